@@ -1,0 +1,123 @@
+package object
+
+import (
+	"fmt"
+	"maps"
+	"slices"
+	"strings"
+	"unicode"
+)
+
+// The label that weir sets, and the annotations that it obeys.
+const (
+	OwnerLabel = "weir.dev/owner"
+
+	AdoptAnnotation        = "weir.dev/adopt"
+	IgnoreAnnotation       = "weir.dev/ignore"
+	IgnoreFieldsAnnotation = "weir.dev/ignore-fields"
+	PruneAnnotation        = "weir.dev/prune"
+	RecreateAnnotation     = "weir.dev/recreate"
+	SubstituteAnnotation   = "weir.dev/substitute"
+	DependsOnAnnotation    = "config.kubernetes.io/depends-on"
+)
+
+// Directives are what a manifest's annotations ask of weir.
+type Directives struct {
+	Adopt, Ignore, Recreate, NoPrune bool
+
+	IgnoreFields []Path
+	DependsOn    []ID
+}
+
+func (o *Object) readDirectives(fields Fields) {
+	labels, annotations := stringMap(fields.Map("metadata", "labels")), stringMap(fields.Map("metadata", "annotations"))
+	for _, key := range slices.Sorted(maps.Keys(annotations)) {
+		o.readAnnotation(key, annotations[key])
+	}
+	o.Adopt = annotations[AdoptAnnotation] == "true"
+	o.Ignore = annotations[IgnoreAnnotation] == "true"
+	o.Recreate = annotations[RecreateAnnotation] == "true"
+	o.NoPrune = ForbidsPruning(labels, annotations)
+}
+
+func stringMap(fields Fields) map[string]string {
+	m := make(map[string]string, len(fields))
+	for key, value := range fields {
+		if text, ok := value.(string); ok {
+			m[key] = text
+		}
+	}
+	return m
+}
+
+func (o *Object) readAnnotation(key, value string) {
+	switch key {
+	case AdoptAnnotation, IgnoreAnnotation, PruneAnnotation, RecreateAnnotation, SubstituteAnnotation:
+		if value != "true" && value != "false" {
+			o.note(Error, fmt.Sprintf(`%s must be "true" or "false", not %q`, key, value), "")
+		}
+	case IgnoreFieldsAnnotation:
+		o.IgnoreFields = parseList(o, key, value, parseIgnoredField)
+	case DependsOnAnnotation:
+		o.DependsOn = parseList(o, key, value, ParseDependency)
+	case "helm.sh/hook", "argocd.argoproj.io/hook", "argocd.argoproj.io/sync-wave":
+		o.note(Warning, key+" is not obeyed: this is applied like any other object",
+			"To order objects, use "+DependsOnAnnotation+".")
+	default:
+		if strings.HasPrefix(key, "weir.dev/") {
+			o.note(Warning, key+" is not an annotation that weir knows", "Check its spelling.")
+		}
+	}
+}
+
+// parseList reads the items of an annotation, parted by commas or white space.
+func parseList[T any](o *Object, key, value string, parse func(string) (T, error)) []T {
+	var items []T
+	for _, text := range strings.FieldsFunc(value, func(r rune) bool { return r == ',' || unicode.IsSpace(r) }) {
+		if item, err := parse(text); err != nil {
+			o.note(Error, key+": "+err.Error(), "")
+		} else {
+			items = append(items, item)
+		}
+	}
+	return items
+}
+
+func parseIgnoredField(pointer string) (Path, error) {
+	switch pointer {
+	case "/apiVersion", "/kind", "/metadata", "/metadata/name", "/metadata/namespace":
+		return nil, fmt.Errorf("%s is part of the object's identity, and cannot be left to others", pointer)
+	}
+	return ParsePointer(pointer)
+}
+
+// ParseDependency reads "group/namespaces/namespace/Kind/name" or "group/Kind/name",
+// the format that kpt and cli-utils gave the depends-on annotation.
+func ParseDependency(text string) (ID, error) {
+	var id ID
+	switch parts := strings.Split(text, "/"); {
+	case len(parts) == 3:
+		id = ID{GroupKind{parts[0], parts[1]}, "", parts[2]}
+	case len(parts) == 5 && parts[1] == "namespaces" && parts[2] != "":
+		id = ID{GroupKind{parts[0], parts[3]}, parts[2], parts[4]}
+	}
+	if id.Name == "" || id.Kind == "" || !unicode.IsUpper(rune(id.Kind[0])) {
+		return ID{}, fmt.Errorf("%q is not group/namespaces/NAMESPACE/Kind/NAME or group/Kind/NAME, such as apps/namespaces/shop/Deployment/db", text)
+	}
+	return id, nil
+}
+
+// ForbidsPruning reports whether weir's, Flux v2's or Argo CD's mark against pruning is set.
+func ForbidsPruning(labels, annotations map[string]string) bool {
+	const flux = "kustomize.toolkit.fluxcd.io/prune"
+	if annotations[PruneAnnotation] == "false" ||
+		strings.EqualFold(annotations[flux], "disabled") || strings.EqualFold(labels[flux], "disabled") {
+		return true
+	}
+	for option := range strings.SplitSeq(annotations["argocd.argoproj.io/sync-options"], ",") {
+		if option = strings.TrimSpace(option); option == "Prune=false" || option == "Prune=confirm" {
+			return true
+		}
+	}
+	return false
+}

@@ -1,0 +1,112 @@
+package object
+
+import (
+	"cmp"
+	"slices"
+)
+
+// Facts are what planning needs from a manifest, read once so that it need not be decoded again.
+type Facts struct {
+	// Needs are the accounts, roles, ConfigMaps and Secrets that the object refers to.
+	Needs []Ref
+	// Defines is set on a CRD.
+	Defines *Definition
+	// Scales is set on an autoscaler.
+	Scales *Ref
+	// Expires is true of a Job that its TTL removes once it has finished.
+	Expires bool
+}
+
+// Ref names an object in the namespace of the one that refers to it.
+type Ref struct {
+	GroupKind
+	Name string
+}
+
+// In places the reference in a namespace.
+func (r Ref) In(namespace string) ID {
+	if r.GroupKind == ClusterRole {
+		namespace = ""
+	}
+	return ID{r.GroupKind, namespace, r.Name}
+}
+
+// Definition is the kind that a CRD adds.
+type Definition struct {
+	GroupKind
+	Namespaced bool
+}
+
+func (o *Object) readFacts(fields Fields) {
+	o.Needs = References(fields)
+	switch o.ID.GroupKind {
+	case CRD:
+		o.Defines = DefinitionOf(fields)
+	case Autoscaler, GroupKind{"keda.sh", "ScaledObject"}:
+		o.Scales = ScaleTarget(fields)
+	case Job:
+		o.Expires = fields.Get("spec", "ttlSecondsAfterFinished") != nil
+	}
+}
+
+// DefinitionOf reads a CRD.
+func DefinitionOf(crd Fields) *Definition {
+	return &Definition{
+		GroupKind{crd.Text("spec", "group"), crd.Text("spec", "names", "kind")},
+		crd.Text("spec", "scope") != "Cluster",
+	}
+}
+
+// ScaleTarget reads what an autoscaler scales.
+func ScaleTarget(autoscaler Fields) *Ref {
+	target := autoscaler.Map("spec", "scaleTargetRef")
+	group, _ := SplitAPIVersion(cmp.Or(target.Text("apiVersion"), "apps/v1"))
+	return &Ref{GroupKind{group, cmp.Or(target.Text("kind"), Deployment.Kind)}, target.Text("name")}
+}
+
+// PodSpec finds the pod of a Pod, a CronJob, or any kind with a pod template.
+func PodSpec(fields Fields) Fields {
+	for _, keys := range [][]string{{"spec", "template", "spec"}, {"spec", "jobTemplate", "spec", "template", "spec"}, {"spec"}} {
+		if spec := fields.Map(keys...); spec["containers"] != nil {
+			return spec
+		}
+	}
+	return nil
+}
+
+// References lists what a binding or a pod cannot do without.
+func References(fields Fields) []Ref {
+	var refs []Ref
+	add := func(kind GroupKind, from Fields, key string) {
+		ref := Ref{kind, from.Text(key)}
+		if ref.Name != "" && from["optional"] != true && !slices.Contains(refs, ref) {
+			refs = append(refs, ref)
+		}
+	}
+	add(GroupKind{rbacGroup, fields.Text("roleRef", "kind")}, fields.Map("roleRef"), "name")
+
+	pod := PodSpec(fields)
+	add(ServiceAccount, pod, "serviceAccountName")
+	for _, secret := range pod.Maps("imagePullSecrets") {
+		add(Secret, secret, "name")
+	}
+	for _, volume := range pod.Maps("volumes") {
+		add(ConfigMap, volume.Map("configMap"), "name")
+		add(Secret, volume.Map("secret"), "secretName")
+		for _, source := range volume.Maps("projected", "sources") {
+			add(ConfigMap, source.Map("configMap"), "name")
+			add(Secret, source.Map("secret"), "name")
+		}
+	}
+	for _, container := range append(pod.Maps("initContainers"), pod.Maps("containers")...) {
+		for _, source := range container.Maps("envFrom") {
+			add(ConfigMap, source.Map("configMapRef"), "name")
+			add(Secret, source.Map("secretRef"), "name")
+		}
+		for _, env := range container.Maps("env") {
+			add(ConfigMap, env.Map("valueFrom", "configMapKeyRef"), "name")
+			add(Secret, env.Map("valueFrom", "secretKeyRef"), "name")
+		}
+	}
+	return refs
+}

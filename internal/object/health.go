@@ -1,0 +1,26 @@
+package object
+
+// Condition is how an applied object is doing.
+type Condition string
+
+// The conditions. An object that has nothing to report is Healthy once it exists.
+const (
+	Healthy     Condition = "healthy"
+	Progressing Condition = "progressing"
+	Failing     Condition = "failed"
+	// Unknown is a custom resource on which no controller has reported.
+	Unknown Condition = "unknown"
+)
+
+// Health is a condition, and the reason for any but Healthy.
+type Health struct {
+	Condition Condition `json:"condition"`
+	Reason    string    `json:"reason,omitempty"`
+}
+
+func (h Health) String() string {
+	if h.Reason == "" {
+		return string(h.Condition)
+	}
+	return string(h.Condition) + ": " + h.Reason
+}

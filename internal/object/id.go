@@ -1,0 +1,180 @@
+// Package object is weir's vocabulary: what an object is called, what it holds,
+// where it came from, and what can be wrong with it.
+package object
+
+import (
+	"cmp"
+	"fmt"
+	"strings"
+	"unicode"
+)
+
+// clusterScope stands where a cluster-scoped object has no namespace.
+const clusterScope = "<cluster>"
+
+// GroupKind names a kind of object, whatever its version.
+type GroupKind struct {
+	Group string `json:"group,omitempty"`
+	Kind  string `json:"kind"`
+}
+
+// Kinds that weir treats in a way of their own.
+var (
+	Namespace          = GroupKind{"", "Namespace"}
+	Secret             = GroupKind{"", "Secret"}
+	ConfigMap          = GroupKind{"", "ConfigMap"}
+	ServiceAccount     = GroupKind{"", "ServiceAccount"}
+	Service            = GroupKind{"", "Service"}
+	Pod                = GroupKind{"", "Pod"}
+	Volume             = GroupKind{"", "PersistentVolume"}
+	Claim              = GroupKind{"", "PersistentVolumeClaim"}
+	CRD                = GroupKind{"apiextensions.k8s.io", "CustomResourceDefinition"}
+	Job                = GroupKind{"batch", "Job"}
+	Deployment         = GroupKind{"apps", "Deployment"}
+	StatefulSet        = GroupKind{"apps", "StatefulSet"}
+	Role               = GroupKind{rbacGroup, "Role"}
+	ClusterRole        = GroupKind{rbacGroup, "ClusterRole"}
+	RoleBinding        = GroupKind{rbacGroup, "RoleBinding"}
+	ClusterRoleBinding = GroupKind{rbacGroup, "ClusterRoleBinding"}
+	Autoscaler         = GroupKind{"autoscaling", "HorizontalPodAutoscaler"}
+)
+
+const rbacGroup = "rbac.authorization.k8s.io"
+
+// String gives the kind as kubectl takes it: "deployment.apps".
+func (gk GroupKind) String() string {
+	if gk.Group == "" {
+		return strings.ToLower(gk.Kind)
+	}
+	return strings.ToLower(gk.Kind) + "." + gk.Group
+}
+
+// APIVersion joins the group to a version.
+func (gk GroupKind) APIVersion(version string) string {
+	if gk.Group == "" {
+		return version
+	}
+	return gk.Group + "/" + version
+}
+
+// SplitAPIVersion parts "apps/v1" into its group and version.
+func SplitAPIVersion(apiVersion string) (group, version string) {
+	if group, version, ok := strings.Cut(apiVersion, "/"); ok {
+		return group, version
+	}
+	return "", apiVersion
+}
+
+// ID is an object's identity. It has no version, so that a manifest can move
+// to a newer apiVersion and stay the same object.
+type ID struct {
+	GroupKind
+	Namespace string `json:"namespace,omitempty"`
+	Name      string `json:"name"`
+}
+
+// String gives "namespace:kind/name". Use Names where two groups may share a kind.
+func (id ID) String() string { return id.spell(strings.ToLower(id.Kind)) }
+
+// Qualified gives "namespace:kind.group/name", which no other object shares.
+func (id ID) Qualified() string {
+	if id.Group == "" {
+		return id.spell(id.GroupKind.String() + "." + coreGroup)
+	}
+	return id.spell(id.GroupKind.String())
+}
+
+func (id ID) spell(kind string) string {
+	return cmp.Or(id.Namespace, clusterScope) + ":" + kind + "/" + id.Name
+}
+
+// Compare orders IDs by namespace, kind and name.
+func (id ID) Compare(other ID) int {
+	return cmp.Or(
+		strings.Compare(id.Namespace, other.Namespace),
+		strings.Compare(id.Kind, other.Kind),
+		strings.Compare(id.Name, other.Name),
+		strings.Compare(id.Group, other.Group),
+	)
+}
+
+// Names spells IDs for people, adding the group only where two groups share a kind.
+// The zero value is ready to use.
+type Names struct {
+	groups map[string]string
+	shared map[string]bool
+}
+
+// Add makes a kind known.
+func (n *Names) Add(gk GroupKind) {
+	if n.groups == nil {
+		n.groups, n.shared = map[string]string{}, map[string]bool{}
+	}
+	if group, seen := n.groups[gk.Kind]; !seen {
+		n.groups[gk.Kind] = gk.Group
+	} else if group != gk.Group {
+		n.shared[gk.Kind] = true
+	}
+}
+
+// Of spells one ID.
+func (n *Names) Of(id ID) string {
+	if n.shared[id.Kind] {
+		return id.Qualified()
+	}
+	return id.String()
+}
+
+// coreGroup spells the group that has no name. Custom groups must hold a dot,
+// so none can be called this.
+const coreGroup = "core"
+
+// Pattern is an ID as a person typed it: the namespace and the group may be missing.
+type Pattern struct {
+	text                         string
+	namespace, kind, group, name string
+}
+
+// ParsePattern reads "[namespace:]kind[.group]/name".
+func ParsePattern(text string) (Pattern, error) {
+	p := Pattern{text: text}
+	head, name, _ := strings.Cut(text, "/")
+	namespace, kind, scoped := strings.Cut(head, ":")
+	if !scoped {
+		namespace, kind = "", head
+	}
+	kind, group, grouped := strings.Cut(kind, ".")
+	if name == "" || kind == "" || scoped && namespace == "" || grouped && group == "" ||
+		strings.Contains(name, "/") || strings.Contains(kind+group, ":") || strings.ContainsFunc(head, unicode.IsSpace) {
+		return p, fmt.Errorf("%q is not an object ID: write namespace:kind/name, such as shop:deployment/web", text)
+	}
+	p.namespace, p.kind, p.group, p.name = namespace, kind, group, name
+	return p, nil
+}
+
+func (p Pattern) String() string { return p.text }
+
+// Matches reports whether id fits all that the pattern gives.
+func (p Pattern) Matches(id ID) bool {
+	return p.name == id.Name && strings.EqualFold(p.kind, id.Kind) &&
+		(p.group == "" || strings.EqualFold(p.group, cmp.Or(id.Group, coreGroup))) &&
+		(p.namespace == "" || p.namespace == cmp.Or(id.Namespace, clusterScope))
+}
+
+// Pick returns the one ID that matches. What describes the candidates, for the error.
+func (p Pattern) Pick(ids []ID, what string) (ID, error) {
+	var found []string
+	var last ID
+	for _, id := range ids {
+		if p.Matches(id) {
+			found, last = append(found, id.Qualified()), id
+		}
+	}
+	switch len(found) {
+	case 0:
+		return ID{}, fmt.Errorf("%s is not among %s", p, what)
+	case 1:
+		return last, nil
+	}
+	return ID{}, fmt.Errorf("%s could mean %s: give one of those", p, strings.Join(found, " or "))
+}

@@ -1,0 +1,77 @@
+package object
+
+import (
+	"crypto/sha256"
+	"encoding/base64"
+	"encoding/json"
+	"fmt"
+)
+
+// Object is one manifest, kept as compact bytes with the few facts that
+// planning needs. It does not change once rendered.
+type Object struct {
+	// ID has the namespace that the manifest gives, which may be none.
+	ID      ID
+	Version string
+	Origin  Origin
+	// Unit is the file or kustomization that yields the object.
+	Unit   string
+	JSON   []byte
+	Digest string
+
+	Directives
+	Facts
+	// SecretPaths are the fields that were filled from a secret variable.
+	SecretPaths []Path
+	// Notes are problems of this object alone. With an error among them it is
+	// never applied, but it is still desired, so it is never pruned either.
+	Notes []Problem
+}
+
+// New normalises fields, which must have an apiVersion, a kind and a name.
+func New(fields Fields, origin Origin) (*Object, error) {
+	group, version := SplitAPIVersion(fields.Text("apiVersion"))
+	o := &Object{
+		ID:      ID{GroupKind{group, fields.Text("kind")}, fields.Text("metadata", "namespace"), fields.Text("metadata", "name")},
+		Version: version,
+		Origin:  origin,
+	}
+	o.normalise(fields)
+	o.readDirectives(fields)
+	o.readFacts(fields)
+
+	// The namespace is part of the ID. Leaving it out of the digest makes a
+	// manifest that spells out the default namespace equal to one that does not.
+	delete(fields.Map("metadata"), "namespace")
+	data, err := json.Marshal(fields)
+	if err != nil {
+		return nil, fmt.Errorf("cannot be written as JSON: %w", err)
+	}
+	o.JSON, o.Digest = data, Digest(data)
+	return o, nil
+}
+
+// Fields decodes a copy of the object that the caller may change, placed in a namespace.
+func (o *Object) Fields(namespace string) Fields {
+	fields, err := Decode(o.JSON)
+	if err != nil {
+		panic("object: cannot read back its own JSON: " + err.Error())
+	}
+	if namespace != "" {
+		fields.Set(namespace, "metadata", "namespace")
+	}
+	return fields
+}
+
+// Refused reports whether the object must not be applied.
+func (o *Object) Refused() bool { return Errors(o.Notes) > 0 }
+
+func (o *Object) note(severity Severity, message, hint string) {
+	o.Notes = append(o.Notes, Problem{Severity: severity, Origin: o.Origin, Message: message, Hint: hint})
+}
+
+// Digest is a short hash: 128 bits keep a ledger small and still never collide.
+func Digest(data []byte) string {
+	sum := sha256.Sum256(data)
+	return base64.RawURLEncoding.EncodeToString(sum[:16])
+}
