@@ -1,0 +1,154 @@
+package git
+
+import (
+	"context"
+	"crypto/sha256"
+	"errors"
+	"fmt"
+	"os"
+	"path/filepath"
+	"sync"
+	"time"
+)
+
+// Options say how to reach repos, and where to keep their mirrors.
+type Options struct {
+	// Dir keeps mirrors between runs, for one process at a time.
+	// If empty, they go in a temporary directory.
+	Dir     string
+	Timeout time.Duration
+	Auth    Auth
+	// Home is the source's own repo, if it has one. Its HTTP credentials go to
+	// its host only, and only a local repo may lead to other local repos.
+	Home *Remote
+}
+
+// Cache holds the mirrors of a source's repo, and of the submodules and remote
+// bases that it leads to. Everything in it can be fetched again.
+type Cache struct {
+	options Options
+
+	mu      sync.Mutex
+	tempDir string
+	mirrors map[string]*Mirror
+	bases   map[string]*base
+}
+
+// base is the last look at a remote base.
+type base struct {
+	mirror *Mirror
+	commit string
+	err    error
+	stale  bool
+}
+
+// NewCache makes a cache, which touches the disk only once it is used.
+func NewCache(options Options) *Cache {
+	return &Cache{options: options, mirrors: map[string]*Mirror{}, bases: map[string]*base{}}
+}
+
+// Close removes the cache if it is a temporary one.
+func (c *Cache) Close() {
+	c.mu.Lock()
+	defer c.mu.Unlock()
+	if c.tempDir != "" {
+		_ = os.RemoveAll(c.tempDir) // at worst, the system clears it
+	}
+}
+
+// Home returns the mirror of the source's own repo.
+func (c *Cache) Home() (*Mirror, error) { return c.mirror(*c.options.Home, "") }
+
+// mirror returns the mirror that serves one use of a remote.
+func (c *Cache) mirror(remote Remote, use string) (*Mirror, error) {
+	home := c.options.Home
+	if remote.local() && home != nil && !home.local() {
+		return nil, fmt.Errorf("%s is on weir's own disk, which a remote repo may not refer to", remote)
+	}
+	auth := c.options.Auth
+	if home == nil || remote.scheme != home.scheme || remote.host != home.host {
+		auth.TokenFile = ""
+	} else if remote.user == "" && remote.password == "" {
+		remote.user, remote.password = home.user, home.password
+	}
+
+	c.mu.Lock()
+	defer c.mu.Unlock()
+	key := fmt.Sprintf("%.12x", sha256.Sum256([]byte(remote.address+"\n"+use)))
+	if m := c.mirrors[key]; m != nil && m.remote == remote {
+		return m, nil
+	}
+	dir, err := c.dir()
+	if err != nil {
+		return nil, fmt.Errorf("cannot make a directory for git mirrors (see --cache-dir): %w", err)
+	}
+	m := &Mirror{cache: c, remote: remote, auth: auth, dir: filepath.Join(dir, key), timeout: c.options.Timeout}
+	c.mirrors[key] = m
+	return m, nil
+}
+
+func (c *Cache) dir() (dir string, err error) {
+	if c.options.Dir != "" {
+		if dir, err = filepath.Abs(filepath.Join(c.options.Dir, "git")); err != nil {
+			return "", err
+		}
+		return dir, os.MkdirAll(dir, 0o700)
+	}
+	if c.tempDir == "" {
+		c.tempDir, err = os.MkdirTemp("", "weir-git-")
+	}
+	return c.tempDir, err
+}
+
+// Expire makes the next use of each remote base look at its remote again.
+func (c *Cache) Expire() {
+	c.mu.Lock()
+	defer c.mu.Unlock()
+	for _, b := range c.bases {
+		b.stale = true
+	}
+}
+
+// Base opens another repo at a branch, tag or commit; at its HEAD if name is empty.
+func (c *Cache) Base(ctx context.Context, address, name string) (*CommitSnapshot, error) {
+	key := address + "\n" + name
+	c.mu.Lock()
+	b := c.bases[key]
+	fresh := b != nil && !b.stale
+	c.mu.Unlock()
+	if !fresh {
+		b = &base{}
+		b.mirror, b.commit, b.err = c.fetchBase(ctx, address, name)
+		b.stale = errors.Is(b.err, context.Canceled)
+		c.mu.Lock()
+		c.bases[key] = b
+		c.mu.Unlock()
+	}
+	if b.err != nil {
+		return nil, b.err
+	}
+	return b.mirror.Snapshot(ctx, b.commit), nil
+}
+
+func (c *Cache) fetchBase(ctx context.Context, address, name string) (*Mirror, string, error) {
+	remote, err := ParseRemote(address)
+	if err != nil {
+		return nil, "", err
+	}
+	ref := Ref{Name: name}
+	if IsCommitID(name) {
+		ref = Ref{Commit: name}
+	}
+	if err := ref.Check(); err != nil {
+		return nil, "", err
+	}
+	mirror, err := c.mirror(remote, "base")
+	if err != nil {
+		return nil, "", err
+	}
+	commit, err := mirror.Fetch(ctx, ref)
+	return mirror, commit.ID, err
+}
+
+// Timeout is how long one fetch may take.
+func (c *Cache) Timeout() time.Duration { return c.options.Timeout }

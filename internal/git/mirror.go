@@ -1,0 +1,215 @@
+package git
+
+import (
+	"cmp"
+	"context"
+	"errors"
+	"fmt"
+	"os"
+	"path/filepath"
+	"regexp"
+	"strconv"
+	"strings"
+	"sync"
+	"sync/atomic"
+	"time"
+
+	"github.com/weir-gitops/weir/internal/object"
+	"github.com/weir-gitops/weir/internal/process"
+)
+
+// Mirror is a bare copy of a remote repo. It assumes that the last run
+// crashed: whatever is wrong with the copy, it is wiped and fetched again.
+type Mirror struct {
+	cache   *Cache
+	remote  Remote
+	auth    Auth
+	dir     string
+	timeout time.Duration
+
+	fetching sync.Mutex
+	trees    treeCache
+	// damaged is set when a read finds an object missing or corrupt.
+	damaged atomic.Bool
+}
+
+// Remote is the repo that the mirror follows.
+func (m *Mirror) Remote() Remote { return m.remote }
+
+// Fetch brings the mirror up to date with ref, and returns the commit that it names.
+func (m *Mirror) Fetch(ctx context.Context, ref Ref) (Commit, error) {
+	m.fetching.Lock()
+	defer m.fetching.Unlock()
+	commit, err := m.fetch(ctx, ref)
+	if err != nil && mirrorFault.MatchString(err.Error()) {
+		m.damaged.Store(true)
+		commit, err = m.fetch(ctx, ref)
+	}
+	if err != nil {
+		return Commit{}, &FetchError{Remote: m.remote, Ref: ref, Err: err}
+	}
+	return commit, nil
+}
+
+var mirrorFault = regexp.MustCompile(`\.lock'|cannot lock ref|corrupt|bad object|not a git repository: |unable to (read|unpack|update local ref)|` +
+	`did not send all necessary objects|is empty|inflate|bad config|broken ref|invalid sha1 pointer|unresolved deltas`)
+
+func (m *Mirror) fetch(ctx context.Context, ref Ref) (Commit, error) {
+	if err := m.prepare(ctx); err != nil {
+		return Commit{}, err
+	}
+	if ref.Commit != "" {
+		return m.fetchCommit(ctx, ref.Commit)
+	}
+	if ref.Semver != "" {
+		listing, err := m.talk(ctx, "ls-remote", "--tags", "--refs", "--", m.remote.address)
+		if err != nil {
+			return Commit{}, err
+		}
+		if ref.Tag, err = highestTag(listing, ref.Semver); err != nil {
+			return Commit{}, err
+		}
+	}
+	name := cmp.Or(ref.Name, "HEAD")
+	if ref.Branch != "" {
+		name = "refs/heads/" + ref.Branch
+	} else if ref.Tag != "" {
+		name = "refs/tags/" + ref.Tag
+	}
+	// Hashed, since "a" and "a/b" cannot both be refs in one repo.
+	local := "refs/weir/" + object.Digest([]byte(name))
+	if err := m.fetchRefs(ctx, "+"+name+":"+local); err != nil {
+		return Commit{}, err
+	}
+	commit, err := m.describe(ctx, local)
+	commit.Ref = cmp.Or(ref.Branch, ref.Tag, name)
+	return commit, err
+}
+
+func (m *Mirror) prepare(ctx context.Context) error {
+	_, err := os.Stat(filepath.Join(m.dir, "HEAD"))
+	if !m.damaged.Swap(false) && err == nil {
+		return nil
+	}
+	if err := os.RemoveAll(m.dir); err != nil {
+		return err
+	}
+	if err := os.MkdirAll(m.dir, 0o700); err != nil {
+		return err
+	}
+	_, err = m.run(ctx, newEnvironment(), "init", "--quiet", "--bare", "--template=")
+	return err
+}
+
+// fetchCommit asks for a commit only if the mirror lacks it. Servers may refuse
+// to send one by ID, and none takes a short ID, so all refs are the last resort.
+func (m *Mirror) fetchCommit(ctx context.Context, id string) (Commit, error) {
+	if commit, err := m.describe(ctx, id); err == nil {
+		return commit, nil
+	}
+	const fullID = 40
+	if len(id) < fullID || m.fetchRefs(ctx, "+"+id+":refs/weir/commit") != nil {
+		if err := m.fetchRefs(ctx, "+refs/heads/*:refs/heads/*", "+refs/tags/*:refs/tags/*"); err != nil {
+			return Commit{}, err
+		}
+	}
+	commit, err := m.describe(ctx, id)
+	if err != nil && ctx.Err() == nil {
+		return Commit{}, errors.New("the repo has no such commit")
+	}
+	return commit, err
+}
+
+func (m *Mirror) fetchRefs(ctx context.Context, refspecs ...string) error {
+	args := []string{"fetch", "--quiet", "--prune", "--no-tags", "--no-recurse-submodules", "--no-write-fetch-head", "--", m.remote.address}
+	_, err := m.talk(ctx, append(args, refspecs...)...)
+	return err
+}
+
+func (m *Mirror) describe(ctx context.Context, revision string) (Commit, error) {
+	out, err := m.run(ctx, newEnvironment(), "rev-list", "--max-count=1", "--format=%ct%n%s", "--end-of-options", revision+"^{commit}", "--")
+	if err != nil {
+		return Commit{}, err
+	}
+	header, rest, _ := strings.Cut(out, "\n")
+	stamp, subject, _ := strings.Cut(rest, "\n")
+	seconds, _ := strconv.ParseInt(stamp, 10, 64) // git accepts commits with no valid date
+	return Commit{ID: strings.TrimPrefix(header, "commit "), Subject: strings.TrimSpace(subject), Time: time.Unix(seconds, 0).UTC()}, nil
+}
+
+// Tidy packs the objects that many small fetches leave loose, if there are enough of them.
+func (m *Mirror) Tidy(ctx context.Context) error {
+	env := newEnvironment()
+	env.config("gc.auto", "1000")
+	env.config("gc.autoDetach", "false")
+	_, err := m.run(ctx, env, "gc", "--auto", "--quiet")
+	return err
+}
+
+// talk runs a command that reaches the remote.
+func (m *Mirror) talk(ctx context.Context, args ...string) (out string, err error) {
+	env := newEnvironment()
+	defer env.close()
+	if m.remote.overHTTP() {
+		err = env.useHTTP(m.remote, m.auth.TokenFile)
+	} else if !m.remote.local() {
+		err = env.useSSH(m.auth, m.dir)
+	}
+	if err != nil {
+		return "", err
+	}
+	return m.run(ctx, env, args...)
+}
+
+func (m *Mirror) run(ctx context.Context, env *environment, args ...string) (string, error) {
+	out, err := m.command(env, args...).Output(ctx)
+	return string(out), err
+}
+
+func (m *Mirror) command(env *environment, args ...string) process.Command {
+	return process.Command{
+		Name: "git " + args[0], Args: append([]string{"git", "--git-dir=" + m.dir}, args...),
+		Env: env.vars, Timeout: m.timeout, Secrets: env.secrets,
+	}
+}
+
+// FetchError says what could not be fetched, and why.
+type FetchError struct {
+	Remote Remote
+	Ref    Ref
+	Err    error
+}
+
+func (e *FetchError) Error() string {
+	return fmt.Sprintf("cannot fetch %s of %s: %v", e.Ref, e.Remote, e.Err)
+}
+
+func (e *FetchError) Unwrap() error { return e.Err }
+
+// Hint says what to do about it, if the cause is a known one.
+func (e *FetchError) Hint() string {
+	var child *process.Error
+	if !errors.As(e.Err, &child) {
+		return ""
+	}
+	says := func(phrases ...string) bool {
+		return regexp.MustCompile(strings.Join(phrases, "|")).MatchString(child.Stderr)
+	}
+	switch {
+	case child.TimedOut:
+		return "Check that the server answers. A large repo may need a longer --git-timeout."
+	case says("Host key verification failed"):
+		return "Check the server's host key, and put it in the file named by --git-known-hosts."
+	case says(`Permission denied \(`):
+		return "Check that the key (--git-key-file) may read the repo."
+	case says("Authentication failed", "could not read (Username|Password)", "error: 40[13]"):
+		return "Check that the token (--git-token-file) is valid and may read the repo."
+	case says("couldn't find remote ref HEAD"):
+		return "The repo is empty or has no default branch. Push a commit, or name a branch with --git-branch."
+	case says("couldn't find remote ref"):
+		return "Push it, or follow another."
+	case says("died of signal 9"):
+		return "A child of git got SIGKILL, most likely because the kernel ran out of memory: check the memory limit."
+	}
+	return ""
+}

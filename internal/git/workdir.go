@@ -1,0 +1,208 @@
+package git
+
+import (
+	"context"
+	"errors"
+	"fmt"
+	"io/fs"
+	"os"
+	"path/filepath"
+	"strings"
+	"sync"
+	"time"
+
+	"github.com/weir-gitops/weir/internal/process"
+)
+
+// Workdir is a snapshot of files on disk. Its root is that of the checkout
+// that holds them, so paths mean the same as in a commit. Outside a checkout
+// the root is the directory that holds all the paths, and a kustomization may
+// reach above it.
+type Workdir struct {
+	root, cwd string
+	checkout  bool
+	// Paths are the paths that were asked for, relative to the root.
+	Paths []string
+
+	mu   sync.Mutex
+	dirs map[string][]Entry
+}
+
+// OpenWorkdir opens the files at paths, which are as a user typed them.
+func OpenWorkdir(paths []string) (*Workdir, error) {
+	cwd, err := os.Getwd()
+	if err != nil {
+		return nil, err
+	}
+	w := &Workdir{cwd: realPath(cwd), dirs: map[string][]Entry{}}
+	absolute := make([]string, len(paths))
+	for i, p := range paths {
+		if absolute[i], err = filepath.Abs(p); err != nil {
+			return nil, err
+		}
+		absolute[i] = realPath(absolute[i])
+	}
+	w.root, w.checkout = findRoot(absolute)
+	for _, p := range absolute {
+		rel, err := filepath.Rel(w.root, p)
+		if err != nil {
+			return nil, err
+		}
+		w.Paths = append(w.Paths, filepath.ToSlash(rel))
+	}
+	return w, nil
+}
+
+// realPath follows symlinks as far as the path exists.
+func realPath(name string) string {
+	if resolved, err := filepath.EvalSymlinks(name); err == nil {
+		return resolved
+	}
+	if parent := filepath.Dir(name); parent != name {
+		return filepath.Join(realPath(parent), filepath.Base(name))
+	}
+	return name
+}
+
+func findRoot(paths []string) (root string, checkout bool) {
+	root = paths[0]
+	for !holdsAll(root, paths) && root != filepath.Dir(root) {
+		root = filepath.Dir(root)
+	}
+	for dir := root; ; dir = filepath.Dir(dir) {
+		if _, err := os.Stat(filepath.Join(dir, ".git")); err == nil {
+			return dir, true
+		}
+		if dir == filepath.Dir(dir) {
+			return root, false
+		}
+	}
+}
+
+func holdsAll(dir string, paths []string) bool {
+	for _, p := range paths {
+		if rel, err := filepath.Rel(dir, p); err != nil || Escapes(filepath.ToSlash(rel)) {
+			return false
+		}
+	}
+	info, err := os.Stat(dir)
+	return err == nil && info.IsDir()
+}
+
+// List implements Snapshot.
+func (w *Workdir) List(dir string) ([]Entry, error) {
+	if w.checkout && Escapes(dir) {
+		return nil, ErrOutside
+	}
+	w.mu.Lock()
+	defer w.mu.Unlock()
+	if entries, seen := w.dirs[dir]; seen {
+		return entries, nil
+	}
+	found, err := os.ReadDir(filepath.Join(w.root, dir))
+	if err != nil {
+		return nil, bare(err)
+	}
+	if len(found) == 0 && w.isSubmodule(dir) {
+		return nil, errors.New("is a submodule that is not checked out: run git submodule update --init")
+	}
+	var entries []Entry
+	for _, e := range found {
+		switch {
+		case e.Name() == ".git":
+		case e.IsDir():
+			entries = append(entries, Entry{Name: e.Name(), Type: Dir})
+		case e.Type()&fs.ModeSymlink != 0:
+			entries = append(entries, Entry{Name: e.Name(), Type: Symlink})
+		case e.Type().IsRegular():
+			entries = append(entries, Entry{Name: e.Name(), Type: File})
+		}
+	}
+	w.dirs[dir] = entries
+	return entries, nil
+}
+
+func (w *Workdir) isSubmodule(dir string) bool {
+	config, err := os.ReadFile(filepath.Join(w.root, ".gitmodules"))
+	if err != nil {
+		return false
+	}
+	urls, err := submoduleURLs(config)
+	return err == nil && urls[dir] != ""
+}
+
+// Read implements Snapshot.
+func (w *Workdir) Read(file string) ([]byte, error) {
+	name := filepath.Join(w.root, file)
+	info, err := os.Lstat(name)
+	switch {
+	case err != nil:
+		return nil, bare(err)
+	case info.Mode()&fs.ModeSymlink != 0:
+		target, err := os.Readlink(name)
+		return []byte(filepath.ToSlash(target)), bare(err)
+	case info.Size() > MaxFileSize:
+		return nil, ErrTooLarge
+	}
+	data, err := os.ReadFile(name)
+	return data, bare(err)
+}
+
+// bare drops the path from an error: the caller names the file in its own way.
+func bare(err error) error {
+	if pathErr, ok := errors.AsType[*fs.PathError](err); ok {
+		return pathErr.Err
+	}
+	return err
+}
+
+// Label implements Snapshot: a path that can be opened from the current directory.
+func (w *Workdir) Label(file string) string {
+	name := filepath.Join(w.root, file)
+	if rel, err := filepath.Rel(w.cwd, name); err == nil && len(rel) < len(name) {
+		return rel
+	}
+	return name
+}
+
+// Identity names the repo as Remote.Identity would name the checkout's origin.
+func (w *Workdir) Identity(ctx context.Context) string {
+	if origin, err := w.git(ctx, "config", "--get", "remote.origin.url"); err == nil {
+		if remote, err := ParseRemote(origin); err == nil {
+			return remote.Identity()
+		}
+	}
+	return Remote{path: filepath.ToSlash(w.root)}.Identity()
+}
+
+// At opens a revision of the checkout, with no fetch but for submodules.
+func (w *Workdir) At(ctx context.Context, cache *Cache, revision string) (*CommitSnapshot, error) {
+	gitDir, err := w.git(ctx, "rev-parse", "--absolute-git-dir")
+	if err != nil {
+		return nil, err
+	}
+	m := &Mirror{cache: cache, dir: gitDir, timeout: cache.options.Timeout}
+	origin, err := w.git(ctx, "config", "--get", "remote.origin.url")
+	if err != nil {
+		origin = w.root // git, too, resolves relative submodule URLs from here
+	}
+	if m.remote, err = ParseRemote(origin); err != nil {
+		return nil, err
+	}
+	commit, err := m.describe(ctx, revision)
+	if err != nil {
+		return nil, fmt.Errorf("%q is not a revision of this checkout (a shallow clone may lack it): %w", revision, err)
+	}
+	return m.Snapshot(ctx, commit.ID), nil
+}
+
+func (w *Workdir) git(ctx context.Context, args ...string) (string, error) {
+	if !w.checkout {
+		return "", fmt.Errorf("%s is not in a git checkout", w.Label("."))
+	}
+	out, err := process.Command{
+		Name: "git " + args[0], Args: append([]string{"git"}, args...),
+		Dir: w.root, Env: newEnvironment().vars, Timeout: time.Minute,
+	}.Output(ctx)
+	return strings.TrimSpace(string(out)), err
+}
