@@ -1,0 +1,126 @@
+package render
+
+import (
+	"bytes"
+	"path"
+	"slices"
+	"strings"
+	"sync"
+
+	"go.yaml.in/yaml/v3"
+
+	"github.com/weir-gitops/weir/internal/git"
+	"github.com/weir-gitops/weir/internal/object"
+)
+
+// Parsing takes some forty times a document's size, so large files take turns.
+const largeDocument = 1 << 20
+
+var largeFiles sync.Mutex
+
+// file renders a plain YAML or JSON file.
+func (b *builder) file(snap git.Snapshot) {
+	label := snap.Label(b.name)
+	data, err := snap.Read(b.name)
+	if err != nil {
+		b.failRead(label, err)
+		return
+	}
+	if len(data) > largeDocument {
+		largeFiles.Lock()
+		defer largeFiles.Unlock()
+	}
+	if strings.EqualFold(path.Ext(b.name), ".json") {
+		if bad := jsonFault(data); bad != nil && isCommentedConfig(data) {
+			b.skipped = []Skip{{Origin: object.Origin{File: label}, Reason: "JSON with comments, and not a manifest", Unit: b.name}}
+			return
+		} else if bad != nil {
+			b.failAt(label, bad)
+			return
+		}
+	}
+	b.documents(data, label)
+}
+
+// isCommentedConfig tells editor and compiler settings, such as tsconfig.json, from a broken manifest.
+func isCommentedConfig(data []byte) bool {
+	return !bytes.Contains(data, []byte("apiVersion")) && (bytes.Contains(data, []byte("// ")) || bytes.Contains(data, []byte("/*")))
+}
+
+func (b *builder) documents(data []byte, label string) {
+	var strays []object.Origin
+	for doc, bad := range documents(data) {
+		if bad != nil {
+			b.failAt(label, bad)
+			continue
+		}
+		if doc.root == nil {
+			continue
+		}
+		origin := object.Origin{File: label, Line: doc.line(doc.root)}
+		switch reason := whyNotManifest(doc.root); reason {
+		case "":
+			b.manifest(doc, origin)
+		case notKubernetes:
+			strays = append(strays, origin)
+			fallthrough
+		default:
+			b.skipped = append(b.skipped, Skip{Origin: origin, Reason: reason})
+		}
+	}
+	if len(b.objects) == 0 && len(b.skipped) > 0 {
+		b.skipped = []Skip{{Origin: object.Origin{File: label}, Reason: b.skipped[0].Reason, Unit: b.name}}
+		return
+	}
+	for _, origin := range strays {
+		b.problems = append(b.problems, object.Problem{
+			Severity: object.Warning, Origin: origin, Message: "this document stands among manifests but is not one, and is skipped",
+			Hint: "If it belongs to the object above, remove the --- before it.",
+		})
+	}
+}
+
+func (b *builder) failAt(file string, f *fault) {
+	b.fail(object.Origin{File: file, Line: f.line}, f.message, f.hint)
+}
+
+const notKubernetes = "not a Kubernetes manifest"
+
+// toolGroups are the API groups of programs whose settings look like manifests, and that no cluster serves.
+var toolGroups = []string{
+	"backstage.io", "eksctl.io", "k3d.io", "kind.x-k8s.io", "kpt.dev", "kubeadm.k8s.io",
+	"kustomize.config.k8s.io", "scaffolder.backstage.io", "skaffold",
+}
+
+// whyNotManifest gives the reason to skip a document, or "" if it is a manifest or was meant as one.
+func whyNotManifest(root *yaml.Node) string {
+	if root.Kind == yaml.SequenceNode {
+		if slices.ContainsFunc(root.Content, func(item *yaml.Node) bool { return scalar(item, "apiVersion") != "" && scalar(item, "kind") != "" }) {
+			return ""
+		}
+		return notKubernetes
+	}
+	group, version := object.SplitAPIVersion(scalar(root, "apiVersion"))
+	switch {
+	case slices.Contains(toolGroups, group) || version == "builtin" || scalar(root, "kind") == "Kustomization" && version == "":
+		return "settings of another tool"
+	case scalar(root, "metadata", "annotations", "config.kubernetes.io/local-config") == "true":
+		return "marked config.kubernetes.io/local-config"
+	}
+	signs := 0
+	for _, sign := range []bool{
+		strings.HasPrefix(version, "v") || group != "",
+		scalar(root, "kind") != "" && strings.ToLower(scalar(root, "kind")) != scalar(root, "kind"),
+		scalar(root, "metadata", "name") != "",
+		lookup(root, "spec") != nil || lookup(root, "data") != nil || lookup(root, "stringData") != nil,
+	} {
+		if sign {
+			signs++
+		}
+	}
+	// One sign is enough in a document with nothing else: it was cut short.
+	if signs >= 2 || version != "" && lookup(root, "kind") != nil || signs == 1 && len(root.Content) == 2 && lookup(root, "data") == nil {
+		return ""
+	}
+	return notKubernetes
+}

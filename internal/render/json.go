@@ -1,0 +1,112 @@
+package render
+
+import (
+	"bytes"
+	"encoding/json"
+	"errors"
+	"fmt"
+	"io"
+	"strings"
+
+	"go.yaml.in/yaml/v3"
+)
+
+// splitJSON cuts a text into JSON values, if it is nothing else. JSON is almost
+// YAML, but YAML parsers refuse some of its escapes, and values in a row.
+func splitJSON(text []byte) ([]chunk, bool) {
+	chunks, err := jsonValues(text)
+	return chunks, err == nil && len(chunks) > 0
+}
+
+var errNotJSON = errors.New("does not begin with { or [")
+
+func jsonValues(text []byte) ([]chunk, error) {
+	if start := bytes.TrimSpace(text); len(start) > 0 && start[0] != '{' && start[0] != '[' {
+		return nil, errNotJSON
+	}
+	var chunks []chunk
+	lines := lineCounter{text: text}
+	for decoder := json.NewDecoder(bytes.NewReader(text)); ; {
+		var value json.RawMessage
+		if err := decoder.Decode(&value); errors.Is(err, io.EOF) {
+			return chunks, nil
+		} else if err != nil {
+			return nil, err
+		}
+		chunks = append(chunks, chunk{text: value, offset: lines.at(int(decoder.InputOffset())-len(value)) - 1})
+	}
+}
+
+// jsonFault says why a .json file is not JSON, if it is not.
+func jsonFault(data []byte) *fault {
+	text, bad := decodeText(data)
+	if bad != nil {
+		return bad
+	}
+	_, err := jsonValues(text)
+	if err == nil {
+		return nil
+	}
+	lines := lineCounter{text: text}
+	f := &fault{line: 1, message: "invalid JSON: " + err.Error()}
+	if syntax, ok := errors.AsType[*json.SyntaxError](err); ok {
+		// The decoder's offsets drift in a stream; those of a whole-text scan do not.
+		if whole, ok := errors.AsType[*json.SyntaxError](json.Unmarshal(text, new(json.RawMessage))); ok && whole.Error() == syntax.Error() {
+			syntax = whole
+		}
+		f.line = lines.at(max(int(syntax.Offset)-1, 0))
+		if strings.HasSuffix(syntax.Error(), "exceeded max depth") {
+			f.message = tooDeep
+		}
+	} else if errors.Is(err, io.ErrUnexpectedEOF) {
+		f.line, f.message = lines.at(len(bytes.TrimSpace(text))), "invalid JSON: the file ends too early"
+	}
+	return f
+}
+
+// lineCounter gives the line of ever later offsets.
+type lineCounter struct {
+	text           []byte
+	offset, breaks int
+}
+
+func (c *lineCounter) at(offset int) int {
+	offset = min(offset, len(c.text))
+	c.breaks += bytes.Count(c.text[c.offset:offset], []byte("\n"))
+	c.offset = offset
+	return c.breaks + 1
+}
+
+// jsonNodes gives valid JSON the shape of parsed YAML, so that one set of checks serves both.
+func jsonNodes(text []byte) *yaml.Node {
+	decoder := json.NewDecoder(bytes.NewReader(text))
+	decoder.UseNumber()
+	lines := lineCounter{text: text}
+	open := []*yaml.Node{{}}
+	for {
+		token, err := decoder.Token()
+		if err != nil {
+			return open[0].Content[0]
+		}
+		if token == json.Delim('}') || token == json.Delim(']') {
+			open = open[:len(open)-1]
+			continue
+		}
+		node := &yaml.Node{Kind: yaml.ScalarNode, Line: lines.at(int(decoder.InputOffset()))}
+		parent := open[len(open)-1]
+		parent.Content = append(parent.Content, node)
+		switch token := token.(type) {
+		case json.Delim:
+			if node.Kind = yaml.MappingNode; token == '[' {
+				node.Kind = yaml.SequenceNode
+			}
+			open = append(open, node)
+		case string:
+			node.Tag, node.Style, node.Value = "!!str", yaml.DoubleQuotedStyle, token
+		case nil:
+			node.Tag = "!!null"
+		default:
+			node.Value = fmt.Sprint(token)
+		}
+	}
+}

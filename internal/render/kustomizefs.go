@@ -1,0 +1,268 @@
+package render
+
+import (
+	"context"
+	"errors"
+	"fmt"
+	"io/fs"
+	"path"
+	"path/filepath"
+	"slices"
+	"strings"
+
+	"go.yaml.in/yaml/v3"
+	"sigs.k8s.io/kustomize/kyaml/filesys"
+
+	"github.com/weir-gitops/weir/internal/git"
+	"github.com/weir-gitops/weir/internal/object"
+)
+
+// Where Kustomize sees things. The repo lies deep, so that a path that climbs
+// out of it arrives at the snapshot as one, to be refused or allowed there.
+const (
+	repoMount   = "/_/_/_/_/_/_/_/_/_/_/_/_/_/_/_/_/weir-repo"
+	remoteMount = "/weir-remote/"
+)
+
+// reads are the inputs of one build.
+type reads struct {
+	// paths gives, for each path that was asked for, what stood there.
+	paths map[string]string
+	bases map[remoteBase]string
+	urls  map[string]string
+}
+
+// stamp is equal for equal content at a path. It is empty if that is not known.
+func stamp(entry git.Entry, err error) string {
+	switch {
+	case err != nil:
+		return err.Error()
+	case entry.Type == git.Dir:
+		return "directory"
+	}
+	return entry.ID
+}
+
+func (r *reads) current(ctx context.Context, snap git.Snapshot, remotes *remotes) bool {
+	for name, was := range r.paths {
+		if _, entry, err := git.Resolve(snap, name); was == "" || stamp(entry, err) != was {
+			return false
+		}
+	}
+	for base, was := range r.bases {
+		if snap, err := remotes.base(ctx, base); err != nil || snap.Commit() != was {
+			return false
+		}
+	}
+	for address, was := range r.urls {
+		if _, digest, err := remotes.file(ctx, address); err != nil || digest != was {
+			return false
+		}
+	}
+	return true
+}
+
+// mount is a snapshot or a download, as Kustomize sees it.
+type mount struct {
+	root  string
+	label string
+	snap  git.Snapshot
+	data  []byte
+}
+
+// buildFS is all that Kustomize can read in one build: the snapshot, and what
+// kustomizations name by URL. It records each read.
+type buildFS struct {
+	// FileSystem is empty, and stands in for the methods that a build never calls.
+	filesys.FileSystem
+
+	repo   mount
+	mounts []mount
+	// top is the unit's directory.
+	top   string
+	fetch func(address string, wantFile bool) (mount, string, error)
+
+	reads   *reads
+	inputs  *inputs
+	retry   bool
+	openAPI bool
+}
+
+func newBuildFS(ctx context.Context, snap git.Snapshot, dir string, remotes *remotes) *buildFS {
+	f := &buildFS{
+		FileSystem: filesys.MakeFsInMemory(),
+		repo:       mount{root: repoMount, snap: snap},
+		top:        path.Join(repoMount, dir),
+		reads:      &reads{paths: map[string]string{}, bases: map[remoteBase]string{}, urls: map[string]string{}},
+		inputs:     newInputs(),
+	}
+	f.fetch = func(address string, wantFile bool) (mount, string, error) {
+		root := remoteMount + fmt.Sprint(len(f.mounts))
+		base, isBase := parseRemoteBase(address)
+		if !isBase || wantFile {
+			data, digest, err := remotes.file(ctx, address)
+			f.reads.urls[address] = digest
+			// The name stays, since a generator makes a key of it.
+			return mount{root: root + "/" + path.Base(showURL(address)), label: showURL(address), data: data}, "", err
+		}
+		snap, err := remotes.base(ctx, base)
+		if err != nil {
+			return mount{}, "", err
+		}
+		f.reads.bases[base] = snap.Commit()
+		return mount{root: root, label: showURL(base.repo) + "//", snap: snap}, base.dir, nil
+	}
+	return f
+}
+
+// locate finds the mount that holds a path, and the path within it.
+func (f *buildFS) locate(name string) (mount, string) {
+	name = path.Clean(filepath.ToSlash(name))
+	for _, m := range f.mounts {
+		if within(name, m.root) {
+			return m, relative(m.root, name)
+		}
+	}
+	if !strings.HasPrefix(name, "/_/") {
+		return mount{}, name
+	}
+	return f.repo, relative(repoMount, name)
+}
+
+func relative(from, to string) string {
+	rel, _ := filepath.Rel(from, to) // both are absolute
+	return filepath.ToSlash(rel)
+}
+
+// label gives a path as a person should see it.
+func (f *buildFS) label(name string) string {
+	m, rel := f.locate(name)
+	if m.snap == nil {
+		return strings.TrimSuffix(m.label+rel, ".")
+	}
+	return m.label + m.snap.Label(rel)
+}
+
+func (f *buildFS) resolve(name string) (m mount, actual string, entry git.Entry, err error) {
+	m, rel := f.locate(name)
+	switch {
+	case m.root == "":
+		return m, "", entry, git.ErrOutside
+	case m.snap == nil:
+		return m, ".", git.Entry{Type: git.File}, nil
+	}
+	actual, entry, err = git.Resolve(m.snap, rel)
+	if m.root == repoMount {
+		f.reads.paths[rel] = stamp(entry, err)
+	}
+	f.retry = f.retry || err != nil && !lasting(err)
+	return m, actual, entry, err
+}
+
+func (f *buildFS) Exists(name string) bool {
+	_, _, _, err := f.resolve(name)
+	return err == nil
+}
+
+func (f *buildFS) IsDir(name string) bool {
+	_, _, entry, err := f.resolve(name)
+	return err == nil && entry.Type == git.Dir
+}
+
+func (f *buildFS) CleanedAbs(name string) (filesys.ConfirmedDir, string, error) {
+	m, actual, entry, err := f.resolve(name)
+	if err != nil {
+		return "", "", err
+	}
+	full := path.Join(m.root, actual)
+	if entry.Type == git.Dir {
+		return filesys.ConfirmedDir(full), "", nil
+	}
+	return filesys.ConfirmedDir(path.Dir(full)), path.Base(full), nil
+}
+
+func (f *buildFS) ReadFile(name string) ([]byte, error) {
+	name = filepath.ToSlash(name)
+	m, actual, entry, err := f.resolve(name)
+	if err != nil {
+		return nil, err
+	}
+	if entry.Type == git.Dir {
+		return nil, errors.New("is a directory")
+	}
+	data := m.data
+	if m.snap != nil {
+		if data, err = m.snap.Read(actual); err != nil {
+			f.retry = f.retry || !lasting(err)
+			f.inputs.problems = append(f.inputs.problems, readProblem(f.label(name), err))
+			return nil, err
+		}
+	}
+	if slices.Contains(kustomizationFiles, path.Base(name)) && f.inputs.roles[name] == "" {
+		return f.readKustomization(name, data)
+	}
+	return f.inputs.read(name, f.label(name), data)
+}
+
+// readKustomization points a kustomization's URLs at mounts, so that Kustomize
+// runs no git of its own, and has it say where each object came from.
+func (f *buildFS) readKustomization(name string, data []byte) ([]byte, error) {
+	label, dir := f.label(name), path.Dir(name)
+	doc, bad := firstDocument(data)
+	if bad == nil && doc.root != nil {
+		bad = doc.checkLimits()
+	}
+	if bad != nil {
+		return nil, f.inputs.refuse(label, bad)
+	}
+	if doc.root == nil || doc.root.Kind != yaml.MappingNode {
+		return data, nil
+	}
+	if faults := append(doc.checkKeys(doc.root), checkKustomization(doc)...); len(faults) > 0 {
+		return nil, f.inputs.refuse(label, faults[0])
+	}
+	f.inputs.noteSecrets(doc.root)
+	f.openAPI = f.openAPI || lookup(doc.root, "openapi") != nil
+	for _, ref := range references(doc.root) {
+		if err := f.follow(dir, ref); err != nil {
+			p := readProblem(label, err)
+			p.Line, p.Message = doc.line(ref.node), fmt.Sprintf("%s: %s: %s", ref.role, showURL(ref.path()), p.Message)
+			f.inputs.problems = append(f.inputs.problems, p)
+			return nil, err
+		}
+	}
+	if dir == f.top {
+		f.inputs.top = object.Origin{File: label}
+		f.inputs.keepOrigins = askForOrigins(doc.root)
+	}
+	return yaml.Marshal(doc.root)
+}
+
+// follow checks that a reference leads somewhere, and mounts it if it is a URL.
+func (f *buildFS) follow(dir string, ref reference) error {
+	name := path.Join(dir, ref.path())
+	if path.IsAbs(ref.path()) {
+		return git.ErrOutside
+	}
+	if isRemote(ref.path()) {
+		wantFile := !slices.Contains([]string{"resources", "bases", "components", "generators", "transformers", "validators"}, ref.role)
+		m, sub, err := f.fetch(ref.path(), wantFile)
+		if err != nil {
+			f.retry = true
+			return err
+		}
+		f.mounts = append(f.mounts, m)
+		name = path.Join(m.root, sub)
+	}
+	_, _, entry, err := f.resolve(name)
+	if errors.Is(err, fs.ErrNotExist) && strings.Contains(ref.path(), ": ") {
+		return nil // one line of inline YAML
+	}
+	if err == nil && isRemote(ref.path()) {
+		ref.node.Value = ref.key + relative(dir, name)
+	}
+	if entry.Type != git.Dir {
+		f.inputs.roles[name] = ref.role
+	}
+	return err
+}

@@ -1,0 +1,214 @@
+package render
+
+import (
+	"bytes"
+	"encoding/base64"
+	"fmt"
+	"reflect"
+	"slices"
+	"strings"
+
+	"go.yaml.in/yaml/v3"
+	"sigs.k8s.io/kustomize/api/types"
+
+	"github.com/weir-gitops/weir/internal/object"
+	"github.com/weir-gitops/weir/internal/redact"
+)
+
+// inputs looks at each file on its way into Kustomize, whose own errors have
+// no lines and quote secrets, and which has no limits.
+type inputs struct {
+	// top is the unit's kustomization.
+	top         object.Origin
+	keepOrigins bool
+	// roles gives the field of a kustomization that names each file.
+	roles map[string]string
+	// manifests are those of each file.
+	manifests map[string][]sighting
+	problems  []object.Problem
+	secrets   redact.Secrets
+}
+
+type sighting struct {
+	kind, name string
+	line       int
+}
+
+func newInputs() *inputs {
+	return &inputs{roles: map[string]string{}, manifests: map[string][]sighting{}}
+}
+
+func (in *inputs) refuse(label string, f *fault) error {
+	in.problems = append(in.problems, object.Problem{
+		Severity: object.Error, Origin: object.Origin{File: label, Line: f.line}, Message: f.message, Hint: f.hint,
+	})
+	return f
+}
+
+// read checks a file, and returns it in the form that Kustomize reads right.
+func (in *inputs) read(name, label string, data []byte) ([]byte, error) {
+	role := in.roles[name]
+	if role == "secretGenerator" {
+		in.secrets = append(in.secrets, string(data))
+		for line := range strings.Lines(string(data)) {
+			_, value, _ := strings.Cut(line, "=")
+			in.secrets = append(in.secrets, strings.TrimSpace(value))
+		}
+	}
+	if strings.HasSuffix(role, "Generator") {
+		return data, nil // its bytes are the value
+	}
+	var clean [][]byte
+	for doc, bad := range documents(data) {
+		if bad == nil && doc.root != nil {
+			bad = in.check(name, doc)
+		}
+		if bad != nil && (role != "" || bad.message == tooDeep || bad.message == tooManyAliases) {
+			return nil, in.refuse(label, bad)
+		}
+		if bad == nil && doc.root != nil {
+			clean = append(clean, bytes.TrimPrefix(doc.text, []byte("---\n")))
+		}
+	}
+	if role != "resources" && role != "bases" && len(clean) != 1 || role == "" {
+		return data, nil
+	}
+	return joinDocuments(clean), nil
+}
+
+// joinDocuments writes a stream with the only separator that Kustomize splits on.
+func joinDocuments(texts [][]byte) []byte {
+	var stream []byte
+	for i, text := range texts {
+		if i > 0 {
+			stream = append(stream, "---\n"...)
+		}
+		for line := range bytes.Lines(text) {
+			if isMarker(line, "---") {
+				line = bytes.TrimLeft(line[3:], " \t")
+			}
+			stream = append(stream, line...)
+		}
+		if !bytes.HasSuffix(stream, []byte("\n")) && i < len(texts)-1 {
+			stream = append(stream, '\n')
+		}
+	}
+	return stream
+}
+
+func (in *inputs) check(name string, doc *document) *fault {
+	if bad := doc.checkLimits(); bad != nil {
+		return bad
+	}
+	in.noteSecrets(doc.root)
+	if faults := doc.checkKeys(doc.root); len(faults) > 0 {
+		return faults[0]
+	}
+	manifests := []*yaml.Node{doc.root}
+	if strings.HasSuffix(scalar(doc.root, "kind"), "List") && lookup(doc.root, "items") != nil {
+		manifests = items(doc.root, "items")
+	}
+	for _, m := range manifests {
+		s := sighting{scalar(m, "kind"), scalar(m, "metadata", "name"), doc.line(m)}
+		if in.roles[name] == "resources" && m.Kind == yaml.MappingNode && (s.kind == "" || s.name == "") {
+			return &fault{line: s.line, message: "is listed under resources, but has no kind or no metadata.name"}
+		}
+		in.manifests[name] = append(in.manifests[name], s)
+	}
+	return nil
+}
+
+// line finds a manifest in a file. Its name may since have gained a prefix or a suffix.
+func (in *inputs) line(file, kind, name string) int {
+	var best sighting
+	for _, s := range in.manifests[file] {
+		if s.kind == kind && strings.Contains(name, s.name) && len(s.name) > len(best.name) {
+			best = s
+		}
+	}
+	return best.line
+}
+
+// noteSecrets gathers what may be a Secret's value in a manifest, a patch or a kustomization.
+func (in *inputs) noteSecrets(node *yaml.Node) {
+	add := func(value string) {
+		plain, _ := base64.StdEncoding.DecodeString(value) // if it is not base64, the value itself is enough
+		in.secrets = append(in.secrets, value, string(plain))
+	}
+	for _, generator := range items(node, "secretGenerator") {
+		for _, literal := range items(generator, "literals") {
+			_, value, _ := strings.Cut(scalar(literal), "=")
+			in.secrets = append(in.secrets, scalar(literal), value, strings.Trim(value, `"'`))
+		}
+	}
+	if path := scalar(node, "path"); scalar(node, "op") != "" && (strings.HasPrefix(path, "/data") || strings.HasPrefix(path, "/stringData")) {
+		eachValue(lookup(node, "value"), add)
+	}
+	eachValue(lookup(node, "stringData"), add)
+	if kind := scalar(node, "kind"); kind == "" || kind == object.Secret.Kind {
+		eachValue(lookup(node, "data"), add)
+	}
+	nested := slices.Concat(items(node), items(node, "items"), items(node, "patches"), items(node, "patchesJson6902"), items(node, "patchesStrategicMerge"))
+	if patch := lookup(node, "patch"); patch != nil {
+		nested = append(nested, patch)
+	}
+	for _, inner := range nested {
+		if !strings.Contains(scalar(inner), ":") {
+			in.noteSecrets(inner)
+			continue
+		}
+		in.secrets = append(in.secrets, inlineSecrets(inner.Value)...)
+	}
+}
+
+// inlineSecrets gives the secrets of a patch that is written as a string. If it
+// cannot be parsed, any of it may be one.
+func inlineSecrets(patch string) redact.Secrets {
+	in := newInputs()
+	for doc, bad := range documents([]byte(patch)) {
+		if bad != nil || doc.root != nil && doc.checkLimits() != nil {
+			return redact.Secrets{patch}
+		}
+		in.noteSecrets(doc.root)
+	}
+	return in.secrets
+}
+
+// eachValue visits the scalars under a node, less the keys.
+func eachValue(node *yaml.Node, visit func(string)) {
+	if node = follow(node); node == nil {
+		return
+	}
+	if node.Kind == yaml.ScalarNode {
+		visit(node.Value)
+	}
+	for i, child := range node.Content {
+		if node.Kind != yaml.MappingNode || i%2 == 1 {
+			eachValue(child, visit)
+		}
+	}
+}
+
+// checkKustomization gives a line to the mistakes that are most often made in one.
+func checkKustomization(doc *document) []*fault {
+	var faults []*fault
+	for i := 0; i < len(doc.root.Content); i += 2 {
+		switch key := doc.root.Content[i]; {
+		case key.Value == "helmCharts" || key.Value == "helmChartInflationGenerator":
+			faults = append(faults, &fault{
+				line: doc.line(key), message: key.Value + " would run the helm program, which weir does not do",
+				hint: "Commit the output of helm template, and list it under resources.",
+			})
+		case key.Tag != "!!merge" && !isKustomizationField(key.Value):
+			faults = append(faults, &fault{line: doc.line(key), message: fmt.Sprintf("a kustomization has no field %q", key.Value)})
+		}
+	}
+	return faults
+}
+
+func isKustomizationField(key string) bool {
+	return slices.ContainsFunc(reflect.VisibleFields(reflect.TypeFor[types.Kustomization]()), func(field reflect.StructField) bool {
+		name, _, _ := strings.Cut(field.Tag.Get("json"), ",")
+		return strings.EqualFold(name, key)
+	})
+}

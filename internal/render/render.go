@@ -1,0 +1,196 @@
+// Package render turns a snapshot of a repo into objects and problems.
+//
+// A unit is one plain file or one kustomization. It yields all its objects or
+// none, and its result is kept until one of the files that it read changes.
+package render
+
+import (
+	"context"
+	"errors"
+	"io/fs"
+	"runtime"
+	"slices"
+	"strings"
+
+	"golang.org/x/sync/errgroup"
+
+	"github.com/weir-gitops/weir/internal/git"
+	"github.com/weir-gitops/weir/internal/object"
+)
+
+// Input is what to render.
+type Input struct {
+	Snapshot git.Snapshot
+	// Paths are files or directories of the snapshot.
+	Paths []string
+	Vars  Vars
+	// Bases are the paths that kustomizations included in earlier renders.
+	Bases []string
+}
+
+// Result is a render.
+type Result struct {
+	Objects  []*object.Object
+	Problems []object.Problem
+	// Failed are the units and directories whose objects are unknown.
+	Failed  []string
+	Skipped []Skip
+	// Bases are the paths that are deployed only through a kustomization.
+	Bases []string
+	// Built counts the units that were not in the cache.
+	Built int
+	// Retry is set if a failure may pass with no change to the repo.
+	Retry bool
+}
+
+// Skip is a file or directory that is left out, in whole or in part.
+type Skip struct {
+	object.Origin
+	Reason string `json:"reason"`
+	// Unit is set if the whole of it is left out for what it holds, and not because the user said so.
+	Unit string `json:"-"`
+}
+
+// Renderer renders one source, commit after commit. It is not safe for concurrent use.
+type Renderer struct {
+	remotes        *remotes
+	units          map[string]*unit
+	kustomizations map[string]*kustomization
+}
+
+// New makes a renderer that fetches remote bases through cache.
+func New(cache *git.Cache) *Renderer {
+	return &Renderer{remotes: newRemotes(cache)}
+}
+
+// Expire makes the next render look again at remote bases that follow a branch or a URL.
+func (r *Renderer) Expire() { r.remotes.expire() }
+
+// unit is the result of one file or kustomization.
+type unit struct {
+	objects  []*object.Object
+	problems []object.Problem
+	skipped  []Skip
+	// retry marks a failure that the inputs do not explain, which is never reused.
+	retry bool
+
+	// id is a plain file's content; reads are what a kustomization read.
+	id    string
+	reads *reads
+	// vars is the digest of the variables, if the unit used any.
+	vars string
+}
+
+// Render renders every unit under the paths.
+func (r *Renderer) Render(ctx context.Context, in Input) Result {
+	defer r.remotes.close()
+	w := walk(in, r.kustomizations)
+	r.kustomizations = w.kustomizations
+	result := w.result
+
+	units := make([]*unit, len(w.targets))
+	var builders errgroup.Group
+	builders.SetLimit(runtime.GOMAXPROCS(0))
+	vars := in.Vars.digest()
+	for i, t := range w.targets {
+		if u := r.units[t.path]; u != nil && r.current(ctx, u, t, in.Snapshot, vars) {
+			units[i] = u
+			continue
+		}
+		result.Built++
+		builders.Go(func() error {
+			units[i] = r.build(ctx, t, in)
+			return nil
+		})
+	}
+	_ = builders.Wait() // a failure is part of its unit
+
+	r.units = make(map[string]*unit, len(units))
+	for i, u := range units {
+		r.units[w.targets[i].path] = u
+		result.add(w.targets[i].path, u)
+	}
+	return result
+}
+
+func (r *Renderer) current(ctx context.Context, u *unit, t target, snap git.Snapshot, vars string) bool {
+	if u.retry || u.vars != "" && u.vars != vars || t.kustomize != (u.reads != nil) {
+		return false
+	}
+	if t.kustomize {
+		return u.reads.current(ctx, snap, r.remotes)
+	}
+	return t.id != "" && t.id == u.id
+}
+
+func (r *Renderer) build(ctx context.Context, t target, in Input) *unit {
+	b := &builder{unit: &unit{id: t.id}, name: t.path, vars: in.Vars}
+	switch {
+	case ctx.Err() != nil:
+		b.failRead(in.Snapshot.Label(t.path), context.Cause(ctx))
+	case t.kustomize:
+		b.kustomize(ctx, in.Snapshot, r.remotes)
+	default:
+		b.file(in.Snapshot)
+	}
+	return b.unit
+}
+
+func (res *Result) add(name string, u *unit) {
+	res.Problems = append(res.Problems, u.problems...)
+	res.Skipped = append(res.Skipped, u.skipped...)
+	res.Retry = res.Retry || u.retry
+	if object.Errors(u.problems) > 0 {
+		res.Failed = append(res.Failed, name)
+		return
+	}
+	res.Objects = append(res.Objects, u.objects...)
+}
+
+// Unknown reports whether a unit failed, or lies in a directory that did.
+func (res *Result) Unknown(unit string) bool {
+	return slices.ContainsFunc(res.Failed, func(failed string) bool { return within(unit, failed) })
+}
+
+// within reports whether name is dir, or lies in it.
+func within(name, dir string) bool {
+	rest, ok := strings.CutPrefix(name, dir)
+	return dir == "." && !git.Escapes(name) || ok && (rest == "" || rest[0] == '/')
+}
+
+// builder gathers one unit's result.
+type builder struct {
+	*unit
+	name string
+	vars Vars
+}
+
+func (b *builder) fail(origin object.Origin, message, hint string) {
+	b.problems = append(b.problems, object.Problem{Severity: object.Error, Origin: origin, Message: message, Hint: hint})
+}
+
+func (b *builder) failRead(file string, err error) {
+	b.problems = append(b.problems, readProblem(file, err))
+	b.retry = !lasting(err)
+}
+
+var errLasting = errors.New("a fault of the repo itself")
+
+// lasting reports whether the same snapshot would give the same error again.
+func lasting(err error) bool {
+	return slices.ContainsFunc([]error{errLasting, fs.ErrNotExist, git.ErrTooLarge, git.ErrOutside, git.ErrLoop},
+		func(kind error) bool { return errors.Is(err, kind) })
+}
+
+func readProblem(file string, err error) object.Problem {
+	p := object.Problem{Severity: object.Error, Origin: object.Origin{File: file}, Message: err.Error()}
+	switch fetch, isFetch := errors.AsType[*git.FetchError](err); {
+	case isFetch:
+		p.Hint = fetch.Hint()
+	case errors.Is(err, fs.ErrNotExist):
+		p.Message = "no such file or directory"
+	case errors.Is(err, git.ErrTooLarge):
+		p.Hint = "Split it, or list it in .weirignore."
+	}
+	return p
+}

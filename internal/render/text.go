@@ -1,0 +1,122 @@
+package render
+
+import (
+	"bytes"
+	"unicode/utf8"
+
+	"golang.org/x/text/encoding"
+	"golang.org/x/text/encoding/unicode"
+	"golang.org/x/text/encoding/unicode/utf32"
+)
+
+// fault is something wrong at a line of a file. It never quotes a value.
+type fault struct {
+	line          int
+	message, hint string
+}
+
+func (f *fault) Error() string { return f.message }
+
+var byteOrderMark = []byte("\ufeff")
+
+// decodeText gives a file as UTF-8 with plain newlines, however it was saved.
+func decodeText(data []byte) ([]byte, *fault) {
+	if wide := wideEncoding(data); wide != nil {
+		var err error
+		if data, err = wide.NewDecoder().Bytes(data); err != nil {
+			return nil, &fault{message: "is not valid UTF-16 or UTF-32", hint: "Save it as UTF-8."}
+		}
+	}
+	data = bytes.TrimPrefix(data, byteOrderMark)
+	if bytes.IndexByte(data, '\r') >= 0 {
+		data = bytes.ReplaceAll(bytes.ReplaceAll(data, []byte("\r\n"), []byte("\n")), []byte("\r"), []byte("\n"))
+	}
+	if !utf8.Valid(data) {
+		return nil, &fault{line: firstLine(data, func(line []byte) bool { return !utf8.Valid(line) }), message: "is not UTF-8 text", hint: "Save it as UTF-8."}
+	}
+	return data, nil
+}
+
+// wideEncoding tells UTF-16 and UTF-32 as the YAML standard does: by the byte
+// order mark, or else by the zero bytes of the first character.
+func wideEncoding(data []byte) encoding.Encoding {
+	starts := func(prefix string) bool { return bytes.HasPrefix(data, []byte(prefix)) }
+	switch {
+	case len(data) < 2:
+		return nil
+	case starts("\x00\x00"):
+		return utf32.UTF32(utf32.BigEndian, utf32.IgnoreBOM)
+	case starts("\xff\xfe\x00\x00"), bytes.HasPrefix(data[1:], []byte("\x00\x00\x00")):
+		return utf32.UTF32(utf32.LittleEndian, utf32.IgnoreBOM)
+	case starts("\xfe\xff"), data[0] == 0:
+		return unicode.UTF16(unicode.BigEndian, unicode.IgnoreBOM)
+	case starts("\xff\xfe"), data[1] == 0:
+		return unicode.UTF16(unicode.LittleEndian, unicode.IgnoreBOM)
+	}
+	return nil
+}
+
+// firstLine numbers the first line that matches, or gives 0.
+func firstLine(text []byte, matches func([]byte) bool) int {
+	n := 0
+	for line := range bytes.Lines(text) {
+		if n++; matches(line) {
+			return n
+		}
+	}
+	return 0
+}
+
+// chunk is the text of one YAML document.
+type chunk struct {
+	text []byte
+	// offset is the number of lines before it.
+	offset int
+}
+
+// splitDocuments cuts a YAML stream at its markers. YAML forbids a line that
+// starts with one anywhere else, even in a string, so no parsing is needed.
+func splitDocuments(text []byte) []chunk {
+	var chunks []chunk
+	var current chunk
+	begun, n := false, 0
+	end := func(next int) {
+		if begun {
+			chunks = append(chunks, current)
+		}
+		current, begun = chunk{offset: next}, false
+	}
+	for line := range bytes.Lines(text) {
+		n++
+		line = bytes.TrimPrefix(line, byteOrderMark) // files joined with cat keep theirs
+		switch {
+		case isMarker(line, "...") && isBlank(line[3:]):
+			end(n)
+			continue
+		case isMarker(line, "---"):
+			if begun {
+				end(n - 1)
+			}
+			begun = true
+		case bytes.HasPrefix(line, []byte("%YAML 1.")):
+			line = []byte("\n") // the parsers know only 1.1, and refuse a file that says 1.2
+		case !begun:
+			begun = !isBlank(line) && line[0] != '%'
+		}
+		current.text = append(current.text, line...)
+	}
+	begun = begun || bytes.HasPrefix(current.text, []byte("%")) || bytes.Contains(current.text, []byte("\n%")) // for the parser to refuse
+	end(n)
+	return chunks
+}
+
+func isMarker(line []byte, marker string) bool {
+	rest, ok := bytes.CutPrefix(line, []byte(marker))
+	return ok && (len(rest) == 0 || rest[0] == ' ' || rest[0] == '\t' || rest[0] == '\n')
+}
+
+// isBlank reports whether a line holds nothing but perhaps a comment.
+func isBlank(line []byte) bool {
+	line = bytes.TrimLeft(line, " \t\n")
+	return len(line) == 0 || line[0] == '#'
+}

@@ -1,0 +1,217 @@
+package render
+
+import (
+	"errors"
+	"io/fs"
+	"path"
+	"slices"
+	"strings"
+
+	"github.com/go-git/go-git/v5/plumbing/format/gitignore"
+
+	"github.com/weir-gitops/weir/internal/git"
+	"github.com/weir-gitops/weir/internal/object"
+)
+
+const ignoreFile = ".weirignore"
+
+// target is a unit that is yet to be rendered.
+type target struct {
+	path string
+	// id is a file's content ID.
+	id        string
+	kustomize bool
+	// named is true of a path that the user gave.
+	named bool
+}
+
+// walker finds the units under a set of paths.
+type walker struct {
+	snap    git.Snapshot
+	targets []target
+	result  Result
+
+	// index finds a real path among the targets; a plain directory has -1.
+	index map[string]int
+	// open are the directories that the walk is in.
+	open []string
+
+	known, kustomizations map[string]*kustomization
+}
+
+func walk(in Input, known map[string]*kustomization) *walker {
+	w := &walker{snap: in.Snapshot, index: map[string]int{}, known: known, kustomizations: map[string]*kustomization{}}
+	for _, name := range in.Paths {
+		w.named(name)
+	}
+	w.dropBases(in.Bases)
+	return w
+}
+
+func (w *walker) named(name string) {
+	actual, entry, err := git.Resolve(w.snap, name)
+	switch {
+	case err != nil:
+		w.fail(name, err)
+	case entry.Type == git.Dir:
+		w.dir(actual, w.inheritedRules(actual), true)
+	case slices.Contains(kustomizationFiles, path.Base(actual)):
+		w.add(target{path: path.Dir(actual), kustomize: true, named: true})
+	default:
+		w.add(target{path: actual, id: entry.ID, named: true})
+	}
+}
+
+func (w *walker) add(t target) {
+	if i, seen := w.index[t.path]; seen {
+		w.targets[i].named = w.targets[i].named || t.named
+		return
+	}
+	w.index[t.path] = len(w.targets)
+	w.targets = append(w.targets, t)
+}
+
+func (w *walker) dir(dir string, rules []gitignore.Pattern, named bool) {
+	entries, err := w.snap.List(dir)
+	if err != nil {
+		w.fail(dir, err)
+		return
+	}
+	if _, found := kustomizationIn(entries); found {
+		w.add(target{path: dir, kustomize: true, named: named})
+		return
+	}
+	if _, seen := w.index[dir]; seen {
+		return
+	}
+	w.index[dir] = -1
+	if _, found := git.Find(entries, "Chart.yaml"); found {
+		w.skip(dir, "a Helm chart", dir)
+		return
+	}
+	if rules, err = w.readRules(dir, entries, rules); err != nil {
+		w.fail(dir, err)
+		return
+	}
+	w.open = append(w.open, dir)
+	for _, entry := range entries {
+		w.entry(dir, entry, rules)
+	}
+	w.open = w.open[:len(w.open)-1]
+}
+
+func (w *walker) entry(dir string, entry git.Entry, rules []gitignore.Pattern) {
+	if entry.Type == git.File && !isManifestName(entry.Name) {
+		return
+	}
+	name := entry.Name
+	if dir != "." {
+		name = dir + "/" + name
+	}
+	switch {
+	case len(rules) > 0 && gitignore.NewMatcher(rules).Match(strings.Split(name, "/"), entry.Type != git.File):
+		w.skip(name, "listed in "+ignoreFile, "")
+	case entry.Type == git.Symlink:
+		w.link(name, rules)
+	case entry.Type == git.Dir:
+		w.dir(name, rules, false)
+	default:
+		w.add(target{path: name, id: entry.ID})
+	}
+}
+
+func (w *walker) link(name string, rules []gitignore.Pattern) {
+	actual, entry, err := git.Resolve(w.snap, name)
+	switch {
+	case err != nil && path.Ext(name) != "" && !isManifestName(name):
+		// By its name it is neither a manifest nor a directory, such as README.md.
+	case errors.Is(err, git.ErrOutside):
+		w.fail(name, reworded{"is a symlink that leaves the repo", err})
+	case errors.Is(err, fs.ErrNotExist):
+		w.fail(name, reworded{"is a symlink to something that does not exist", errLasting})
+	case err != nil:
+		w.fail(name, err)
+	case entry.Type == git.Dir && slices.ContainsFunc(w.open, func(open string) bool { return within(open, actual) }):
+		w.fail(name, git.ErrLoop)
+	case entry.Type == git.Dir:
+		w.dir(actual, rules, false)
+	case isManifestName(name):
+		w.add(target{path: actual, id: entry.ID})
+	}
+}
+
+// reworded gives an error other words, and keeps its kind.
+type reworded struct {
+	message string
+	kind    error
+}
+
+func (e reworded) Error() string { return e.message }
+func (e reworded) Unwrap() error { return e.kind }
+
+func isManifestName(name string) bool {
+	ext := strings.ToLower(path.Ext(name))
+	return ext == ".yaml" || ext == ".yml" || ext == ".json"
+}
+
+// inheritedRules reads the ignore files above a directory that the user named.
+func (w *walker) inheritedRules(dir string) []gitignore.Pattern {
+	if dir == "." || git.Escapes(dir) {
+		return nil
+	}
+	parent := path.Dir(dir)
+	rules := w.inheritedRules(parent)
+	entries, err := w.snap.List(parent)
+	if err == nil {
+		rules, err = w.readRules(parent, entries, rules)
+	}
+	if err != nil {
+		w.fail(dir, err)
+		return []gitignore.Pattern{gitignore.ParsePattern("*", nil)}
+	}
+	return rules
+}
+
+func (w *walker) readRules(dir string, entries []git.Entry, rules []gitignore.Pattern) ([]gitignore.Pattern, error) {
+	if _, found := git.Find(entries, ignoreFile); !found {
+		return rules, nil
+	}
+	data, _, err := readThroughLinks(w.snap, path.Join(dir, ignoreFile))
+	if err != nil {
+		return nil, reworded{"cannot read its " + ignoreFile + ": " + err.Error(), err}
+	}
+	text, bad := decodeText(data)
+	if bad != nil {
+		return nil, reworded{"cannot read its " + ignoreFile + ": " + bad.message, errLasting}
+	}
+	var domain []string
+	if dir != "." {
+		domain = strings.Split(dir, "/")
+	}
+	rules = slices.Clip(rules)
+	for line := range strings.SplitSeq(string(text), "\n") {
+		if strings.TrimSpace(line) != "" && !strings.HasPrefix(line, "#") {
+			rules = append(rules, gitignore.ParsePattern(line, domain))
+		}
+	}
+	return rules, nil
+}
+
+func readThroughLinks(snap git.Snapshot, name string) ([]byte, git.Entry, error) {
+	actual, entry, err := git.Resolve(snap, name)
+	if err != nil {
+		return nil, entry, err
+	}
+	data, err := snap.Read(actual)
+	return data, entry, err
+}
+
+func (w *walker) fail(name string, err error) {
+	w.result.Problems = append(w.result.Problems, readProblem(w.snap.Label(name), err))
+	w.result.Failed = append(w.result.Failed, name)
+	w.result.Retry = w.result.Retry || !lasting(err)
+}
+
+func (w *walker) skip(name, reason, unit string) {
+	w.result.Skipped = append(w.result.Skipped, Skip{Origin: object.Origin{File: w.snap.Label(name)}, Reason: reason, Unit: unit})
+}
