@@ -1,0 +1,134 @@
+// Package kube holds all talk with the API server: kinds, reads and writes,
+// watches, health and the Lease. No request in it is without a deadline.
+package kube
+
+import (
+	"cmp"
+	"errors"
+	"fmt"
+	"net/http"
+	"net/url"
+	"os"
+	"path/filepath"
+	"strings"
+	"sync"
+	"time"
+
+	_ "k8s.io/client-go/plugin/pkg/client/auth/oidc" // kubeconfigs that kubectl accepts
+	"k8s.io/client-go/rest"
+	"k8s.io/client-go/tools/clientcmd"
+)
+
+// Config selects a cluster as kubectl does.
+type Config struct {
+	Kubeconfig, Context string
+	UserAgent           string
+}
+
+const serviceAccountDir = "/var/run/secrets/kubernetes.io/serviceaccount"
+
+func (c Config) loader() clientcmd.ClientConfig {
+	rules := clientcmd.NewDefaultClientConfigLoadingRules()
+	rules.ExplicitPath = c.Kubeconfig
+	return clientcmd.NewNonInteractiveDeferredLoadingClientConfig(rules, &clientcmd.ConfigOverrides{CurrentContext: c.Context})
+}
+
+// Namespace is the context's, else "default". It needs no cluster, and is never the pod's.
+func (c Config) Namespace() string {
+	raw, err := c.loader().RawConfig()
+	if context := raw.Contexts[cmp.Or(c.Context, raw.CurrentContext)]; err == nil && context != nil && context.Namespace != "" {
+		return context.Namespace
+	}
+	return "default"
+}
+
+func (c Config) load() (*rest.Config, error) {
+	config, err := c.loader().ClientConfig()
+	if clientcmd.IsEmptyConfig(err) {
+		return nil, errors.New("no cluster is configured: give --kubeconfig, set KUBECONFIG, or run in a pod")
+	}
+	if err != nil {
+		return nil, fmt.Errorf("cannot load the kubeconfig: %w", err)
+	}
+	config.UserAgent = c.UserAgent
+	config.DisableCompression = true // it costs the server more time than it saves
+	return config, nil
+}
+
+// Client talks to one API server. It sets no rate limit of its own, and obeys the server's.
+type Client struct {
+	server *url.URL
+	http   *http.Client
+	// HomeNamespace is the pod's own, else the context's.
+	HomeNamespace string
+
+	kinds   kinds
+	classes storageClasses
+	self    account
+}
+
+// Connect makes a client. It sends no request.
+func Connect(c Config) (*Client, error) {
+	config, err := c.load()
+	if err != nil {
+		return nil, err
+	}
+	server, _, err := rest.DefaultServerUrlFor(config)
+	if err != nil {
+		return nil, fmt.Errorf("the kubeconfig's server is not a URL: %w", err)
+	}
+	transport, err := rest.TransportFor(config)
+	if err != nil {
+		return nil, fmt.Errorf("cannot use the kubeconfig's credentials: %w", err)
+	}
+	client := &Client{
+		server:        server,
+		http:          &http.Client{Transport: &credentials{config: c, host: config.Host, current: transport}},
+		HomeNamespace: c.Namespace(),
+	}
+	if filepath.Dir(config.BearerTokenFile) == serviceAccountDir {
+		if namespace, err := os.ReadFile(serviceAccountDir + "/namespace"); err == nil {
+			client.HomeNamespace = strings.TrimSpace(string(namespace))
+		}
+	}
+	return client, nil
+}
+
+// Server is the API server's address.
+func (c *Client) Server() string { return c.server.Redacted() }
+
+// credentials reads the kubeconfig and its token again when the server stops accepting them.
+type credentials struct {
+	config Config
+	host   string
+
+	mu       sync.Mutex
+	current  http.RoundTripper
+	reloaded time.Time
+}
+
+func (c *credentials) RoundTrip(request *http.Request) (*http.Response, error) {
+	c.mu.Lock()
+	transport := c.current
+	c.mu.Unlock()
+	response, err := transport.RoundTrip(request)
+	if err == nil && response.StatusCode == http.StatusUnauthorized {
+		c.reload()
+	}
+	return response, err
+}
+
+func (c *credentials) reload() {
+	c.mu.Lock()
+	defer c.mu.Unlock()
+	if time.Since(c.reloaded) < time.Second {
+		return
+	}
+	c.reloaded = time.Now()
+	// The user may have switched context since, and another cluster's token must not be sent here.
+	if config, err := c.config.load(); err == nil && config.Host == c.host {
+		if transport, err := rest.TransportFor(config); err == nil {
+			c.current = transport
+		}
+	}
+}

@@ -1,0 +1,153 @@
+package kube
+
+import (
+	"errors"
+	"net/http"
+	"regexp"
+	"slices"
+	"strings"
+
+	apierrors "k8s.io/apimachinery/pkg/api/errors"
+	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
+
+	"github.com/weir-gitops/weir/internal/redact"
+)
+
+func statusOf(err error) metav1.Status {
+	if status, ok := errors.AsType[*apierrors.StatusError](err); ok {
+		return status.ErrStatus
+	}
+	return metav1.Status{}
+}
+
+// The server answers 500 when a manifest does not fit the schema.
+var schemaMismatch = regexp.MustCompile(`(?s)^.*failed to (?:create typed patch object|convert new object[^:]*) \([^)]*\)[^:]*: (?:errors:\n)?(.*)`)
+
+// Unreachable reports whether the request got no answer.
+func Unreachable(err error) bool {
+	_, ok := errors.AsType[*UnreachableError](err)
+	return ok
+}
+
+// passing reports whether the same request may well succeed a moment later.
+func passing(err error) bool {
+	if unreachable, ok := errors.AsType[*UnreachableError](err); ok {
+		_, late := errors.AsType[deadlineError](unreachable.Err)
+		return !late
+	}
+	status := statusOf(err)
+	return status.Code == http.StatusUnauthorized ||
+		status.Code >= http.StatusInternalServerError && !Invalid(err) && !strings.Contains(status.Message, "webhook")
+}
+
+// Invalid reports whether the manifest is at fault, so that sending it again cannot help.
+func Invalid(err error) bool {
+	status := statusOf(err)
+	if strings.Contains(status.Message, "denied") { // by a policy, which may change
+		return false
+	}
+	return schemaMismatch.MatchString(status.Message) || slices.Contains(
+		[]int32{http.StatusBadRequest, http.StatusUnprocessableEntity, http.StatusRequestEntityTooLarge}, status.Code)
+}
+
+func causes(err error) []metav1.StatusCause {
+	if status := statusOf(err); status.Details != nil && status.Reason == metav1.StatusReasonInvalid {
+		return status.Details.Causes
+	}
+	return nil
+}
+
+var immutable = regexp.MustCompile(`(?i)\bimmutable\b|cannot change roleRef|may not change once set|updates to \w+ (spec for fields other than .*)?are forbidden|pod updates may not change`)
+
+// ImmutableFields lists the fields that the server would not let change.
+func ImmutableFields(err error) []string {
+	var fields []string
+	for _, cause := range causes(err) {
+		if immutable.MatchString(detail(cause.Message)) && !slices.Contains(fields, cause.Field) {
+			fields = append(fields, cause.Field)
+		}
+	}
+	return fields
+}
+
+// Rejects reports whether validation failed on a field.
+func Rejects(err error, field string) bool {
+	return slices.ContainsFunc(causes(err), func(cause metav1.StatusCause) bool { return cause.Field == field })
+}
+
+// MissingNamespace reports whether a write failed because its namespace does not exist.
+func MissingNamespace(err error) bool {
+	status := statusOf(err)
+	return status.Code == http.StatusNotFound && status.Details != nil && status.Details.Kind == "namespaces"
+}
+
+var (
+	structureDump = regexp.MustCompile(`(?s)^(Invalid value): (?:[\w.&]*\{.*\}|\[.*\]): `)
+	goValue       = regexp.MustCompile(`&(?:value\.valueUnstructured)?\{(?:Value:)?(.*)\}$`)
+)
+
+// detail drops the copy of a whole structure that the server puts before its reason.
+func detail(message string) string { return structureDump.ReplaceAllString(message, "") }
+
+// Explain gives the server's words, one cause to a line, less the secrets.
+// With pathsOnly, a schema error gives no value at all.
+func Explain(err error, secrets redact.Secrets, pathsOnly bool) string {
+	var lines []string
+	for _, cause := range causes(err) {
+		line := detail(cause.Message)
+		if cause.Field != "" && cause.Field != "<nil>" {
+			line = cause.Field + ": " + line
+		}
+		if !slices.Contains(lines, line) {
+			lines = append(lines, line)
+		}
+	}
+	if match := schemaMismatch.FindStringSubmatch(statusOf(err).Message); match != nil {
+		for line := range strings.Lines(match[1]) {
+			lines = append(lines, explainSchema(strings.TrimPrefix(strings.TrimSpace(line), "."), pathsOnly))
+		}
+		slices.Sort(lines)
+	}
+	if len(lines) == 0 {
+		lines = []string{strings.TrimPrefix(err.Error(), "Internal error occurred: ")}
+	}
+	const maxLine = 1000
+	for i, line := range lines {
+		if line = secrets.From(line); len(line) > maxLine {
+			line = strings.ToValidUTF8(line[:maxLine], "") + "…"
+		}
+		lines[i] = line
+	}
+	return strings.Join(lines, "\n")
+}
+
+func explainSchema(line string, pathsOnly bool) string {
+	if strings.HasSuffix(line, ": field not declared in schema") {
+		return strings.TrimSuffix(line, "field not declared in schema") + "unknown field"
+	}
+	if expected, _, found := strings.Cut(line, ", got "); pathsOnly && found {
+		return expected
+	} else if pathsOnly {
+		path, _, _ := strings.Cut(line, ": ")
+		return path + ": does not fit the schema"
+	}
+	return goValue.ReplaceAllString(strings.Replace(line, "numeric (int or float)", "a number", 1), "$1")
+}
+
+// Hint says what to do about the errors whose remedy is known.
+func Hint(err error) string {
+	switch status := statusOf(err); {
+	case MissingNamespace(err):
+		return "Add the Namespace to the repo, or create it."
+	case status.Code == http.StatusUnauthorized:
+		return "The server does not accept weir's credentials. They are read again on each refusal."
+	case status.Code == http.StatusForbidden && strings.Contains(status.Message, " cannot "):
+		return "Grant that right to weir's account."
+	case strings.Contains(status.Message, "failed calling webhook"), strings.Contains(status.Message, "conversion webhook"):
+		return "Check the webhook's backend."
+	}
+	if unserved, ok := errors.AsType[*NotServedError](err); ok && len(unserved.Versions) == 0 {
+		return "Check the spelling of apiVersion and kind. A custom kind needs its CRD."
+	}
+	return ""
+}

@@ -1,0 +1,228 @@
+package kube
+
+import (
+	"context"
+	"errors"
+	"fmt"
+	"slices"
+	"strings"
+	"sync"
+	"time"
+
+	apierrors "k8s.io/apimachinery/pkg/api/errors"
+	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
+
+	"github.com/weir-gitops/weir/internal/object"
+)
+
+// discoveryTimeout is short, since a group that is down may never answer.
+const discoveryTimeout = 5 * time.Second
+
+// Resource is a kind as the server serves it in one version.
+type Resource struct {
+	object.GroupKind
+	Version    string
+	Plural     string
+	Namespaced bool
+	// HasStatus is true if a controller is expected to report on each object.
+	HasStatus bool
+}
+
+// Resources that every cluster serves, and that weir uses for its own ends.
+var (
+	Secrets    = Resource{GroupKind: object.Secret, Version: "v1", Plural: "secrets", Namespaced: true}
+	ConfigMaps = Resource{GroupKind: object.ConfigMap, Version: "v1", Plural: "configmaps", Namespaced: true}
+)
+
+func groupPath(group, version string) string {
+	if group == "" {
+		return "/api/" + version
+	}
+	return "/apis/" + group + "/" + version
+}
+
+func (r Resource) path(namespace, name string) string {
+	path := groupPath(r.Group, r.Version)
+	if r.Namespaced && namespace != "" {
+		path += "/namespaces/" + namespace
+	}
+	return strings.TrimSuffix(path+"/"+r.Plural+"/"+name, "/")
+}
+
+// NotServedError is the server's sure answer that it has no such kind in that version.
+type NotServedError struct {
+	Kind    object.GroupKind
+	Version string
+	// Versions are those in which it does serve the kind.
+	Versions []string
+}
+
+func (e *NotServedError) Error() string {
+	if len(e.Versions) == 0 {
+		return fmt.Sprintf("the server has no kind %s in %s", e.Kind.Kind, e.Kind.APIVersion(e.Version))
+	}
+	return fmt.Sprintf("the server does not serve %s in %s; it serves %s", e.Kind.Kind, e.Kind.APIVersion(e.Version), strings.Join(e.Versions, ", "))
+}
+
+// kinds caches discovery. Each group is asked on its own, so one that is down costs only its own kinds.
+type kinds struct {
+	mu      sync.Mutex
+	answers map[string]*answer
+}
+
+// answer is what one discovery path gave: a group's versions, or a version's resources.
+type answer struct {
+	once      sync.Once
+	versions  []string
+	resources []Resource
+	err       error
+	// missed is set once it has failed to hold what was looked for.
+	missed bool
+}
+
+func (c *Client) discover(ctx context.Context, group, version string) *answer {
+	path := strings.TrimSuffix(groupPath(group, version), "/")
+	c.kinds.mu.Lock()
+	if c.kinds.answers == nil {
+		c.kinds.answers = map[string]*answer{}
+	}
+	a := c.kinds.answers[path]
+	if a == nil {
+		a = &answer{}
+		c.kinds.answers[path] = a
+	}
+	c.kinds.mu.Unlock()
+
+	a.once.Do(func() {
+		r := request{path: path, timeout: discoveryTimeout}
+		switch {
+		case version != "":
+			var list metav1.APIResourceList
+			list, a.err = getJSON[metav1.APIResourceList](ctx, c, r)
+			a.resources = resourcesOf(list, group, version)
+		case group == "":
+			a.versions = []string{"v1"}
+		default:
+			var found metav1.APIGroup
+			found, a.err = getJSON[metav1.APIGroup](ctx, c, r)
+			for _, v := range found.Versions {
+				a.versions = append(a.versions, v.Version)
+			}
+		}
+		if apierrors.IsNotFound(a.err) {
+			a.err = nil
+		} else if a.err != nil {
+			a.err = fmt.Errorf("API group %s is unavailable: %w", strings.TrimSuffix(object.GroupKind{Group: group}.APIVersion(version), "/"), a.err)
+		}
+	})
+	return a
+}
+
+// resourcesOf keeps the resources that hold objects.
+func resourcesOf(list metav1.APIResourceList, group, version string) []Resource {
+	var resources []Resource
+	for _, r := range list.APIResources {
+		if !strings.Contains(r.Name, "/") && slices.Contains(r.Verbs, "delete") {
+			resources = append(resources, Resource{
+				GroupKind: object.GroupKind{Group: group, Kind: r.Kind}, Version: version, Plural: r.Name, Namespaced: r.Namespaced,
+				HasStatus: slices.ContainsFunc(list.APIResources, func(sub metav1.APIResource) bool { return sub.Name == r.Name+"/status" }),
+			})
+		}
+	}
+	return resources
+}
+
+func (c *Client) lookIn(ctx context.Context, kind object.GroupKind, version string) (Resource, bool, error) {
+	a := c.discover(ctx, kind.Group, version)
+	if i := slices.IndexFunc(a.resources, func(r Resource) bool { return r.GroupKind == kind }); i >= 0 {
+		return a.resources[i], true, nil
+	}
+	c.kinds.mu.Lock()
+	defer c.kinds.mu.Unlock()
+	a.missed = true
+	return Resource{}, false, a.err
+}
+
+// Resource finds a kind in one version. If the error is a NotServedError with
+// other versions, the Resource is that of the first of them.
+func (c *Client) Resource(ctx context.Context, kind object.GroupKind, version string) (Resource, error) {
+	resource, found, err := c.lookIn(ctx, kind, version)
+	if found || err != nil {
+		return resource, err
+	}
+	group := c.discover(ctx, kind.Group, "")
+	if group.err != nil {
+		return Resource{}, group.err
+	}
+	unserved := &NotServedError{Kind: kind, Version: version}
+	for _, v := range slices.Backward(group.versions) {
+		other, found, err := c.lookIn(ctx, kind, v)
+		if err != nil {
+			return Resource{}, err
+		}
+		if found {
+			resource, unserved.Versions = other, slices.Insert(unserved.Versions, 0, kind.APIVersion(v))
+		}
+	}
+	return resource, unserved
+}
+
+// AnyVersion finds a kind in the given version, or else in the one that the server prefers.
+func (c *Client) AnyVersion(ctx context.Context, kind object.GroupKind, version string) (Resource, error) {
+	resource, err := c.Resource(ctx, kind, version)
+	if unserved, ok := errors.AsType[*NotServedError](err); ok && len(unserved.Versions) > 0 {
+		return resource, nil
+	}
+	return resource, err
+}
+
+// ForgetMisses makes the next lookup of each kind that was not found ask the server again.
+func (c *Client) ForgetMisses() {
+	c.kinds.mu.Lock()
+	defer c.kinds.mu.Unlock()
+	for path, a := range c.kinds.answers {
+		if isGroup := strings.Count(path, "/") < 3 && path != "/api/v1"; a.missed || isGroup {
+			delete(c.kinds.answers, path)
+		}
+	}
+}
+
+// ForgetGroup drops what is known of a group, whose kinds have changed.
+func (c *Client) ForgetGroup(group string) {
+	c.kinds.mu.Lock()
+	defer c.kinds.mu.Unlock()
+	for path := range c.kinds.answers {
+		if strings.HasPrefix(path+"/", groupPath(group, "")) {
+			delete(c.kinds.answers, path)
+		}
+	}
+}
+
+// NamespacedResources asks every group for the kinds that a namespace can hold.
+// It is the one place where a group that git does not use can fail.
+func (c *Client) NamespacedResources(ctx context.Context) ([]Resource, error) {
+	list, err := getJSON[metav1.APIGroupList](ctx, c, request{path: "/apis"})
+	if err != nil {
+		return nil, err
+	}
+	core := metav1.APIGroup{Versions: []metav1.GroupVersionForDiscovery{{Version: "v1"}}}
+	var resources []Resource
+	for _, group := range append(list.Groups, core) {
+		if strings.HasSuffix(group.Name, "metrics.k8s.io") {
+			continue // they store nothing, and are often down
+		}
+		c.ForgetGroup(group.Name)
+		for _, version := range group.Versions {
+			a := c.discover(ctx, group.Name, version.Version)
+			if a.err != nil {
+				return nil, a.err
+			}
+			for _, r := range a.resources {
+				if r.Namespaced && !slices.ContainsFunc(resources, func(seen Resource) bool { return seen.GroupKind == r.GroupKind }) {
+					resources = append(resources, r)
+				}
+			}
+		}
+	}
+	return resources, nil
+}

@@ -1,0 +1,244 @@
+package kube
+
+import (
+	"context"
+	"errors"
+	"fmt"
+	"net/http"
+	"sync"
+	"time"
+
+	apierrors "k8s.io/apimachinery/pkg/api/errors"
+	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
+	coordination "k8s.io/client-go/kubernetes/typed/coordination/v1"
+	"k8s.io/client-go/rest"
+	"k8s.io/client-go/tools/leaderelection"
+	"k8s.io/client-go/tools/leaderelection/resourcelock"
+
+	"github.com/weir-gitops/weir/internal/object"
+)
+
+// DefaultLeaseDuration lets a standby take over within 20 s.
+const DefaultLeaseDuration = 15 * time.Second
+
+// ErrLeaseLost ends the work of a process that could not renew its Lease.
+var ErrLeaseLost = errors.New("lost the Lease")
+
+// Lease keeps two writers of one source apart.
+type Lease struct {
+	owner    object.Owner
+	duration time.Duration
+	lock     *observedLock
+}
+
+// LeaseView is what the last requests for a Lease showed.
+type LeaseView struct {
+	// Holder is another process that holds it, if any.
+	Holder string
+	// Alive is set once that holder has been seen to renew it.
+	Alive bool
+	Err   error
+}
+
+// Lease names a source's Lease. A process that starts with the identity of the
+// holder resumes it at once, so no two running processes may share one.
+func (c *Client) Lease(owner object.Owner, identity string, duration time.Duration) (*Lease, error) {
+	client, err := coordination.NewForConfigAndClient(&rest.Config{Host: c.server.String(), QPS: -1},
+		&http.Client{Transport: c.http.Transport, Timeout: max(duration/3, 2*time.Second)})
+	if err != nil {
+		return nil, err
+	}
+	return &Lease{owner: owner, duration: duration, lock: &observedLock{client: c, Interface: &resourcelock.LeaseLock{
+		LeaseMeta:  metav1.ObjectMeta{Namespace: owner.Namespace, Name: owner.StateName("lease")},
+		Client:     client,
+		LockConfig: resourcelock.ResourceLockConfig{Identity: identity},
+	}}}, nil
+}
+
+// View says who holds the Lease, or why that is not known.
+func (l *Lease) View() LeaseView {
+	l.lock.mu.Lock()
+	defer l.lock.mu.Unlock()
+	return l.lock.view
+}
+
+// Held reports whether the Lease is surely still ours. It is asked before each
+// write, since a process that was frozen learns of its loss only later.
+func (l *Lease) Held() bool {
+	l.lock.mu.Lock()
+	defer l.lock.mu.Unlock()
+	return time.Since(l.lock.renewed) < l.duration*4/5
+}
+
+// Hold waits for the Lease, runs work, and gives the Lease up. Work's context
+// ends with ctx, or with ErrLeaseLost as its cause. Hold reports whether work ran.
+func (l *Lease) Hold(ctx context.Context, work func(context.Context)) (bool, error) {
+	// The election outlives ctx, so that the Lease is renewed until work has stopped.
+	election, resign := context.WithCancel(context.WithoutCancel(ctx))
+	defer resign()
+	won, over := make(chan context.Context, 1), make(chan struct{})
+	elector, err := leaderelection.NewLeaderElector(leaderelection.LeaderElectionConfig{
+		Lock: l.lock, LeaseDuration: l.duration, RenewDeadline: l.duration * 2 / 3, RetryPeriod: l.duration / 15,
+		Callbacks: leaderelection.LeaderCallbacks{
+			OnStartedLeading: func(leading context.Context) { won <- leading },
+			OnStoppedLeading: func() { close(over) },
+		},
+	})
+	if err != nil {
+		return false, err
+	}
+	go elector.Run(election)
+	defer func() {
+		resign()
+		<-over
+		l.release(ctx)
+	}()
+	select {
+	case <-ctx.Done():
+		return false, nil
+	case leading := <-won:
+		workCtx, stop := context.WithCancelCause(ctx)
+		defer stop(nil)
+		defer context.AfterFunc(leading, func() { stop(ErrLeaseLost) })()
+		work(workCtx)
+		return true, nil
+	}
+}
+
+// release lets the next process in at once. If it fails, the Lease runs out.
+func (l *Lease) release(ctx context.Context) {
+	if !l.Held() {
+		return
+	}
+	ctx, cancel := context.WithTimeout(context.WithoutCancel(ctx), 2*time.Second)
+	defer cancel()
+	if record, _, err := l.lock.Get(ctx); err == nil && record.HolderIdentity == l.lock.Identity() {
+		record.HolderIdentity, record.LeaseDurationSeconds = "", 1
+		_ = l.lock.Update(ctx, *record)
+	}
+}
+
+// HoldOnce is Hold for a command that must not wait for ever. It waits only for a dead holder's Lease to run out.
+func (l *Lease) HoldOnce(ctx context.Context, waiting func(holder string), work func(context.Context)) error {
+	ctx, giveUp := context.WithCancelCause(ctx)
+	defer giveUp(nil)
+	campaign, won := context.WithCancel(ctx)
+	defer won()
+	go func() {
+		for told := false; sleep(campaign, 50*time.Millisecond); {
+			switch view := l.View(); {
+			case view.Alive:
+				giveUp(&LeaseHeldError{l.owner, view.Holder})
+			case view.Err != nil && (!passing(view.Err) || l.lock.failing() > time.Second):
+				giveUp(l.Explain(view.Err))
+			case view.Holder != "" && !told:
+				told = true
+				waiting(view.Holder)
+			}
+		}
+	}()
+	ran, err := l.Hold(ctx, func(ctx context.Context) {
+		won()
+		work(ctx)
+	})
+	if err == nil && !ran {
+		err = context.Cause(ctx)
+	}
+	return err
+}
+
+// Explain says why the Lease could not be taken.
+func (l *Lease) Explain(err error) error {
+	if MissingNamespace(err) {
+		return fmt.Errorf("the state namespace %q does not exist: create it, or choose another with --state-namespace", l.owner.Namespace)
+	}
+	return fmt.Errorf("cannot take the Lease %s: %w", l.lock.Describe(), err)
+}
+
+// LeaseHeldError says that another process is writing the source.
+type LeaseHeldError struct {
+	Owner  object.Owner
+	Holder string
+}
+
+func (e *LeaseHeldError) Error() string {
+	return fmt.Sprintf("source %s is being synced by %s", e.Owner, e.Holder)
+}
+
+// observedLock keeps what leader election would only log.
+type observedLock struct {
+	resourcelock.Interface
+	client *Client
+
+	mu           sync.Mutex
+	view         LeaseView
+	seen         metav1.Time
+	renewed      time.Time
+	failingSince time.Time
+}
+
+func (o *observedLock) Get(ctx context.Context) (*resourcelock.LeaderElectionRecord, []byte, error) {
+	record, raw, err := o.Interface.Get(ctx)
+	o.mu.Lock()
+	defer o.mu.Unlock()
+	switch {
+	case err != nil && !apierrors.IsNotFound(err):
+		o.fail(ctx, err)
+	case err == nil && record.HolderIdentity != "" && record.HolderIdentity != o.Identity():
+		alive := o.view.Holder == record.HolderIdentity && (o.view.Alive || !o.seen.Equal(&record.RenewTime))
+		o.view, o.seen, o.renewed = LeaseView{Holder: record.HolderIdentity, Alive: alive}, record.RenewTime, time.Time{}
+	}
+	return record, raw, err
+}
+
+func (o *observedLock) Create(ctx context.Context, record resourcelock.LeaderElectionRecord) error {
+	return o.write(ctx, record, o.Interface.Create)
+}
+
+func (o *observedLock) Update(ctx context.Context, record resourcelock.LeaderElectionRecord) error {
+	return o.write(ctx, record, o.Interface.Update)
+}
+
+func (o *observedLock) write(ctx context.Context, record resourcelock.LeaderElectionRecord,
+	send func(context.Context, resourcelock.LeaderElectionRecord) error,
+) error {
+	sent := time.Now()
+	err := send(ctx, record)
+	o.mu.Lock()
+	defer o.mu.Unlock()
+	switch {
+	case err == nil && record.HolderIdentity == "":
+		o.view, o.renewed = LeaseView{}, time.Time{}
+	case err == nil:
+		o.view, o.renewed = LeaseView{}, sent
+	case !apierrors.IsConflict(err) && !apierrors.IsAlreadyExists(err):
+		o.fail(ctx, err)
+	}
+	return err
+}
+
+func (o *observedLock) fail(ctx context.Context, err error) {
+	if errors.Is(ctx.Err(), context.Canceled) {
+		return
+	}
+	if o.view.Err == nil {
+		o.failingSince = time.Now()
+	}
+	if o.view.Err = err; statusOf(err).Code == 0 {
+		o.view.Err = &UnreachableError{o.client.Server(), innermost(err)}
+	}
+}
+
+func (o *observedLock) failing() time.Duration {
+	o.mu.Lock()
+	defer o.mu.Unlock()
+	return time.Since(o.failingSince)
+}
+
+// innermost drops the method and URL that net/http puts before a cause.
+func innermost(err error) error {
+	if inner := errors.Unwrap(err); inner != nil {
+		return inner
+	}
+	return err
+}

@@ -1,0 +1,101 @@
+package kube
+
+import (
+	"path"
+	"slices"
+	"strings"
+
+	"github.com/weir-gitops/weir/internal/object"
+)
+
+// State is the little that weir keeps of a live object.
+type State struct {
+	UID, Version string
+	Fingerprint  string
+	// ByHand changes with the fields that people own. It is empty if they own none.
+	ByHand string
+	Health object.Health
+	// Replicas is spec.replicas, or NoReplicas.
+	Replicas int32
+
+	// Gone is set if the object was deleted, or lost the owner label.
+	Gone        bool
+	Terminating bool
+	Ignored     bool
+	// Managed is set if the source's manager has applied it.
+	Managed bool
+
+	// pendingClass is the storage class of a claim that is not bound.
+	pendingClass string
+}
+
+// NoReplicas is State.Replicas where an object has none.
+const NoReplicas = -1
+
+// Hands are patterns for the field managers of tools that people use by hand.
+type Hands []string
+
+// DefaultHands leaves out kubectl create, which owns every default, and kubectl
+// rollout, whose restart must not be undone by a second one.
+var DefaultHands = Hands{
+	"kubectl", "kubectl-edit", "kubectl-patch", "kubectl-label", "kubectl-annotate", "kubectl-set", "kubectl-replace",
+	"kubectl-client-side-apply", "kubectl.exe", "k9s", "dashboard", "node-fetch", "Mozilla", "curl",
+}
+
+// Made reports whether a person made the entry. Scaling does not count: a
+// manifest with no replicas leaves them open.
+func (h Hands) Made(entry Entry) bool {
+	return entry.Subresource == "" && h.Include(entry.Manager)
+}
+
+// Include reports whether a manager is one of them.
+func (h Hands) Include(manager string) bool {
+	return slices.ContainsFunc(h, func(pattern string) bool {
+		matched, _ := path.Match(pattern, manager) // a malformed pattern matches nothing
+		return matched
+	})
+}
+
+// Reduce keeps what a source needs to know of an object.
+func (s *Store) Reduce(resource Resource, live *Live) State {
+	state := State{
+		UID: string(live.UID), Version: live.ResourceVersion,
+		Fingerprint: live.Fingerprint(s.owner.Manager()),
+		Health:      healthy,
+		Replicas:    NoReplicas,
+		Terminating: live.DeletionTimestamp != nil,
+		Ignored:     live.Annotations[object.IgnoreAnnotation] == "true",
+		Managed:     live.Applied(s.owner.Manager()) != nil,
+	}
+	var byHand []byte
+	for _, entry := range live.ManagedFields {
+		if s.hands.Made(entry) {
+			byHand = appendEntry(byHand, entry)
+		}
+	}
+	if byHand != nil {
+		state.ByHand = object.Digest(byHand)
+	}
+	if resource.reports() {
+		fields := live.Fields()
+		state.Health = healthOf(resource, fields)
+		if replicas, ok := fields.Get("spec", "replicas").(int64); ok {
+			state.Replicas = int32(replicas)
+		}
+		if resource.GroupKind == object.Claim && state.Health.Condition == object.Progressing && !state.Terminating {
+			state.pendingClass = fields.Text("spec", "storageClassName")
+		}
+	}
+	if state.Terminating {
+		state.Health = progressing(Terminating(live))
+	}
+	return state
+}
+
+// Terminating says that an object is being deleted, and what it waits for.
+func Terminating(live *Live) string {
+	if len(live.Finalizers) == 0 {
+		return "terminating"
+	}
+	return "terminating, held by finalizer " + strings.Join(live.Finalizers, ", ")
+}

@@ -1,0 +1,175 @@
+package kube
+
+import (
+	"sync"
+
+	"k8s.io/apimachinery/pkg/util/resourceversion"
+
+	"github.com/weir-gitops/weir/internal/object"
+)
+
+// Store is a source's picture of its live objects. Watches and the answers to
+// its own writes both feed it, and the newer version wins.
+type Store struct {
+	owner object.Owner
+	hands Hands
+
+	mu     sync.RWMutex
+	states map[object.ID]stored
+	// listed are the scopes in which an object that the store lacks does not exist.
+	listed map[scope]bool
+	// clock counts writes, to tell a list from what was learnt after it began.
+	clock   uint64
+	changed func(object.ID, Change)
+}
+
+type stored struct {
+	State
+	at uint64
+}
+
+// scope is a kind in one namespace, or in all.
+type scope struct {
+	kind      object.GroupKind
+	namespace string
+}
+
+// Change says how much of an object's state changed.
+type Change uint8
+
+// The changes, each more telling than the last.
+const (
+	// Touched is any new version.
+	Touched Change = iota
+	// HealthChanged is a new condition.
+	HealthChanged
+	// Edited is a change that may call for a repair.
+	Edited
+)
+
+// NewStore makes an empty store. Changed is told of what watches bring, and must not block.
+func NewStore(owner object.Owner, hands Hands, changed func(object.ID, Change)) *Store {
+	return &Store{owner: owner, hands: hands, changed: changed, states: map[object.ID]stored{}, listed: map[scope]bool{}}
+}
+
+// Get returns an object's state, and false if nothing is known of it.
+func (s *Store) Get(id object.ID) (State, bool) {
+	s.mu.RLock()
+	defer s.mu.RUnlock()
+	if found, ok := s.states[id]; ok {
+		return found.State, true
+	}
+	return State{Gone: true}, s.listed[scope{id.GroupKind, ""}] || s.listed[scope{id.GroupKind, id.Namespace}]
+}
+
+// Observe records the answer to one of the source's own requests.
+func (s *Store) Observe(ref Ref, live *Live) {
+	if s.owner.Named() && live.Labels[object.OwnerLabel] != s.owner.Label() {
+		s.Forget(ref.ID()) // no watch would keep it current
+		return
+	}
+	s.put(ref.ID(), ref.Resource, live, false, 0)
+}
+
+// Forget records that an object was found not to exist.
+func (s *Store) Forget(id object.ID) {
+	s.mu.Lock()
+	defer s.mu.Unlock()
+	s.clock++
+	s.states[id] = stored{State{Gone: true, Version: s.states[id].Version}, s.clock}
+}
+
+// put stores a version unless a newer one is there, and reports what changed.
+// A list that began at clock since overrules whatever is older than itself, so
+// the store recovers even if the server's versions go back, as after a restore.
+func (s *Store) put(id object.ID, resource Resource, live *Live, gone bool, since uint64) (Change, bool) {
+	s.mu.RLock()
+	old := s.states[id]
+	s.mu.RUnlock()
+	if old.Version == live.ResourceVersion && old.Gone == gone {
+		return Touched, false
+	}
+	state := s.Reduce(resource, live)
+	state.Gone = gone
+
+	s.mu.Lock()
+	defer s.mu.Unlock()
+	old, existed := s.states[id]
+	if order, err := resourceversion.CompareResourceVersion(old.Version, state.Version); err == nil && order > 0 && old.at >= since {
+		return Touched, false
+	}
+	s.clock++
+	s.states[id] = stored{state, s.clock}
+	switch {
+	case !existed, old.Gone != gone, old.Fingerprint != state.Fingerprint, old.Ignored != state.Ignored, old.ByHand != state.ByHand:
+		return Edited, true
+	case old.Health.Condition != state.Health.Condition:
+		return HealthChanged, true
+	}
+	return Touched, true
+}
+
+// feed brings one watch's news to the store.
+type feed struct {
+	*Store
+	query Query
+	since uint64
+	seen  map[object.ID]bool
+}
+
+func (f *feed) id(live *Live) object.ID { return f.query.At(live.Namespace, live.Name).ID() }
+
+func (f *feed) BeginList() {
+	f.mu.Lock()
+	defer f.mu.Unlock()
+	f.clock++
+	f.since, f.seen = f.clock, map[object.ID]bool{}
+}
+
+func (f *feed) Listed(live *Live) {
+	f.seen[f.id(live)] = true
+	f.tell(live, false, f.since)
+}
+
+func (f *feed) EndList() {
+	var lost []object.ID
+	f.mu.Lock()
+	f.listed[scope{f.query.GroupKind, f.query.Namespace}] = true
+	for id, state := range f.states {
+		if f.covers(id) && state.at < f.since && !f.seen[id] {
+			delete(f.states, id)
+			if !state.Gone {
+				lost = append(lost, id)
+			}
+		}
+	}
+	f.mu.Unlock()
+	f.seen = nil
+	for _, id := range lost {
+		f.changed(id, Edited)
+	}
+}
+
+func (f *feed) Event(live *Live, deleted bool) { f.tell(live, deleted, 0) }
+
+func (f *feed) tell(live *Live, gone bool, since uint64) {
+	if change, isNew := f.put(f.id(live), f.query.Resource, live, gone, since); isNew {
+		f.changed(f.id(live), change)
+	}
+}
+
+func (f *feed) covers(id object.ID) bool {
+	return id.GroupKind == f.query.GroupKind && (f.query.Namespace == "" || f.query.Namespace == id.Namespace)
+}
+
+// drop forgets all that the feed brought.
+func (f *feed) drop() {
+	f.mu.Lock()
+	defer f.mu.Unlock()
+	delete(f.listed, scope{f.query.GroupKind, f.query.Namespace})
+	for id := range f.states {
+		if f.covers(id) {
+			delete(f.states, id)
+		}
+	}
+}

@@ -1,0 +1,126 @@
+package kube
+
+import (
+	"cmp"
+	"context"
+	"slices"
+	"sync"
+
+	"github.com/weir-gitops/weir/internal/object"
+)
+
+// Watches keeps a store current, with one watch for each kind that a source
+// manages, selected by its owner label.
+type Watches struct {
+	client *Client
+	store  *Store
+	// namespaces, if any, are the only ones that the source may see.
+	namespaces []string
+
+	mu      sync.Mutex
+	running map[Query]*running
+}
+
+type running struct {
+	*Watch
+	feed      *feed
+	following bool
+	stop      context.CancelFunc
+	done      chan struct{}
+}
+
+// Watches prepares the watches of a store.
+func (c *Client) Watches(store *Store, namespaces []string) *Watches {
+	return &Watches{client: c, store: store, namespaces: namespaces, running: map[Query]*running{}}
+}
+
+func (w *Watches) queries(resources []Resource) []Query {
+	var queries []Query
+	for _, resource := range resources {
+		query := Query{Resource: resource, Labels: object.OwnerLabel + "=" + w.store.owner.Label(), MetadataOnly: !resource.reports()}
+		if !resource.Namespaced || len(w.namespaces) == 0 {
+			queries = append(queries, query)
+			continue
+		}
+		for _, query.Namespace = range w.namespaces {
+			queries = append(queries, query)
+		}
+	}
+	return queries
+}
+
+// Cover makes the store hold exactly these kinds. It lists the new ones and
+// waits for that; with follow, it then watches them until Close.
+func (w *Watches) Cover(ctx context.Context, resources []Resource, follow bool) {
+	queries := w.queries(resources)
+	var fresh []*running
+	w.mu.Lock()
+	for query, r := range w.running {
+		if !slices.Contains(queries, query) {
+			r.end()
+			r.feed.drop()
+			delete(w.running, query)
+		}
+	}
+	for _, query := range queries {
+		old := w.running[query]
+		if old != nil && (old.following || !follow) {
+			continue
+		}
+		if old != nil {
+			old.end()
+		}
+		w.running[query] = w.start(context.WithoutCancel(ctx), query, follow)
+		fresh = append(fresh, w.running[query])
+	}
+	w.mu.Unlock()
+	for _, r := range fresh {
+		r.await(ctx)
+	}
+}
+
+func (w *Watches) start(ctx context.Context, query Query, follow bool) *running {
+	r := &running{feed: &feed{Store: w.store, query: query}, following: follow, done: make(chan struct{})}
+	r.Watch = w.client.Watch(query, r.feed)
+	ctx, r.stop = context.WithCancel(ctx)
+	go func() {
+		defer close(r.done)
+		if follow {
+			r.Run(ctx)
+		} else {
+			_, _ = r.list(ctx) // its status has the error, and its objects stay unknown
+		}
+	}()
+	return r
+}
+
+func (r *running) end() {
+	r.stop()
+	<-r.done
+}
+
+// Close stops every watch.
+func (w *Watches) Close() { w.Cover(context.Background(), nil, false) }
+
+// Relist has every watch check its picture.
+func (w *Watches) Relist() {
+	w.mu.Lock()
+	defer w.mu.Unlock()
+	for _, r := range w.running {
+		r.Relist()
+	}
+}
+
+// Statuses gives the status of each watch, in order of kind.
+func (w *Watches) Statuses() []WatchStatus {
+	w.mu.Lock()
+	defer w.mu.Unlock()
+	var statuses []WatchStatus
+	for _, r := range w.running {
+		statuses = append(statuses, r.Status())
+	}
+	slices.SortFunc(statuses, func(a, b WatchStatus) int {
+		return cmp.Or(cmp.Compare(a.Query.GroupKind.String(), b.Query.GroupKind.String()), cmp.Compare(a.Query.Namespace, b.Query.Namespace))
+	})
+	return statuses
+}

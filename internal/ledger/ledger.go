@@ -1,0 +1,218 @@
+// Package ledger records what a source has applied, in the cluster itself.
+// Only what it lists is ever pruned, so a lost ledger deletes nothing.
+package ledger
+
+import (
+	"iter"
+	"slices"
+	"sync"
+
+	"github.com/weir-gitops/weir/internal/object"
+)
+
+// shardSize keeps a shard near 70 KiB, so that rewriting one for a one-line commit is quick.
+const shardSize = 1000
+
+// Entry is what the ledger knows of one object.
+type Entry struct {
+	Version string `json:"version"`
+	// UID is empty until the object has been applied.
+	UID  string `json:"uid,omitempty"`
+	Unit string `json:"unit"`
+	// Digest is that of the manifest last applied. It is empty while an apply's outcome is unknown.
+	Digest      string `json:"digest,omitempty"`
+	Fingerprint string `json:"fingerprint,omitempty"`
+	// Pending is written before the object is created, so that a crash orphans
+	// nothing. While it is set, the object may exist with a UID not yet recorded.
+	Pending bool `json:"pending,omitempty"`
+	// Keep is set if the manifest forbade pruning.
+	Keep bool `json:"keep,omitempty"`
+	// Revision and Time (in Unix seconds) are those of the last apply.
+	Revision string `json:"revision,omitempty"`
+	Time     int64  `json:"time,omitempty"`
+	Hold     Hold   `json:"hold,omitzero"`
+}
+
+// Hold is why an object that left git has not been deleted.
+type Hold struct {
+	Reason Reason `json:"reason"`
+	Detail string `json:"detail"`
+}
+
+// Reason is a kind of hold.
+type Reason string
+
+// The reasons that are worked out afresh in each sync, and lift when their cause clears.
+const (
+	PruningOff   Reason = "pruning-off"
+	RenderFailed Reason = "render-failed"
+	ApplyFailed  Reason = "apply-failed"
+	InUse        Reason = "in-use"
+	Ignored      Reason = "ignored"
+	Unchecked    Reason = "unchecked"
+)
+
+// The reasons that stand until the deletion is confirmed, or the object returns to git.
+const (
+	EmptyRender Reason = "empty-render"
+	OverLimit   Reason = "over-limit"
+	OtherOrigin Reason = "other-origin"
+	HoldsData   Reason = "data"
+)
+
+// Stands reports whether only a person can lift the hold.
+func (r Reason) Stands() bool {
+	return r == EmptyRender || r == OverLimit || r == OtherOrigin || r == HoldsData
+}
+
+// Head is what the ledger knows of the source as a whole.
+type Head struct {
+	Origin Origin `json:"origin"`
+	// Bases are the paths that kustomizations include, or once did.
+	Bases []string `json:"bases,omitempty"`
+}
+
+// Origin is the repo and the paths that a ledger was written for.
+type Origin struct {
+	Repo  string   `json:"repo"`
+	Paths []string `json:"paths"`
+}
+
+// Equal reports whether two origins are the same.
+func (o Origin) Equal(other Origin) bool {
+	return o.Repo == other.Repo && slices.Equal(o.Paths, other.Paths)
+}
+
+// Ledger is a source's ledger in memory. Changes last only once it is saved.
+// It is safe for concurrent use.
+type Ledger struct {
+	owner object.Owner
+
+	mu      sync.RWMutex
+	entries map[object.ID]*placed
+	shards  []*shard
+	head    Head
+	// headRecord is where the head is stored.
+	headRecord record
+	// found is set if any of it is in the cluster.
+	found bool
+	// damaged are the stored parts that could not be read.
+	damaged []object.Problem
+
+	saving sync.Mutex
+}
+
+type placed struct {
+	Entry
+	shard *shard
+}
+
+// shard is one stored part. An entry stays in the shard in which it was first
+// put, so that one change rewrites one shard and nothing is ever moved.
+type shard struct {
+	record
+	ids map[object.ID]struct{}
+	// damaged shards are left as they are, for a person to look at.
+	damaged bool
+}
+
+// New makes an empty ledger.
+func New(owner object.Owner) *Ledger {
+	return &Ledger{owner: owner, entries: map[object.ID]*placed{}, headRecord: record{part: headPart}}
+}
+
+// Found reports whether the cluster holds a ledger of this source.
+func (l *Ledger) Found() bool {
+	l.mu.RLock()
+	defer l.mu.RUnlock()
+	return l.found
+}
+
+// Problems are warnings of stored parts that could not be read.
+func (l *Ledger) Problems() []object.Problem { return l.damaged }
+
+// Head returns the head, which is zero in a new ledger.
+func (l *Ledger) Head() Head {
+	l.mu.RLock()
+	defer l.mu.RUnlock()
+	return l.head
+}
+
+// SetHead replaces the head.
+func (l *Ledger) SetHead(head Head) {
+	l.mu.Lock()
+	defer l.mu.Unlock()
+	if !head.Origin.Equal(l.head.Origin) || !slices.Equal(head.Bases, l.head.Bases) {
+		l.head, l.headRecord.dirty = head, true
+	}
+}
+
+// Len counts the entries.
+func (l *Ledger) Len() int {
+	l.mu.RLock()
+	defer l.mu.RUnlock()
+	return len(l.entries)
+}
+
+// Get returns an object's entry.
+func (l *Ledger) Get(id object.ID) (Entry, bool) {
+	l.mu.RLock()
+	defer l.mu.RUnlock()
+	if p := l.entries[id]; p != nil {
+		return p.Entry, true
+	}
+	return Entry{}, false
+}
+
+// All visits the entries in no order. The loop must not call the ledger.
+func (l *Ledger) All() iter.Seq2[object.ID, Entry] {
+	return func(yield func(object.ID, Entry) bool) {
+		l.mu.RLock()
+		defer l.mu.RUnlock()
+		for id, p := range l.entries {
+			if !yield(id, p.Entry) {
+				return
+			}
+		}
+	}
+}
+
+// Edit changes an entry, and adds it if need be.
+func (l *Ledger) Edit(id object.ID, edit func(*Entry)) {
+	l.mu.Lock()
+	defer l.mu.Unlock()
+	p := l.entries[id]
+	if p == nil {
+		p = &placed{shard: l.shardWithRoom()}
+		p.shard.ids[id], p.shard.dirty, l.entries[id] = struct{}{}, true, p
+	}
+	before := p.Entry
+	edit(&p.Entry)
+	p.shard.dirty = p.shard.dirty || p.Entry != before
+}
+
+// Remove drops an entry.
+func (l *Ledger) Remove(id object.ID) {
+	l.mu.Lock()
+	defer l.mu.Unlock()
+	if p := l.entries[id]; p != nil {
+		delete(l.entries, id)
+		delete(p.shard.ids, id)
+		p.shard.dirty = true
+	}
+}
+
+func (l *Ledger) shardWithRoom() *shard {
+	for i := 0; ; i++ {
+		if s := l.shard(i); len(s.ids) < shardSize && !s.damaged {
+			return s
+		}
+	}
+}
+
+func (l *Ledger) shard(i int) *shard {
+	for len(l.shards) <= i {
+		l.shards = append(l.shards, &shard{record: record{part: shardPart(len(l.shards))}, ids: map[object.ID]struct{}{}})
+	}
+	return l.shards[i]
+}
