@@ -120,6 +120,11 @@ func (m *Mirror) fetchCommit(ctx context.Context, id string) (Commit, error) {
 	return commit, err
 }
 
+// Lookup finds a commit that the mirror already has, such as "4f2a9c1" or "4f2a9c1~2".
+func (m *Mirror) Lookup(ctx context.Context, revision string) (Commit, error) {
+	return m.describe(ctx, revision)
+}
+
 func (m *Mirror) fetchRefs(ctx context.Context, refspecs ...string) error {
 	args := []string{"fetch", "--quiet", "--prune", "--no-tags", "--no-recurse-submodules", "--no-write-fetch-head", "--", m.remote.address}
 	_, err := m.talk(ctx, append(args, refspecs...)...)

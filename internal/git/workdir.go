@@ -166,6 +166,7 @@ func (w *Workdir) Label(file string) string {
 }
 
 // Identity names the repo as Remote.Identity would name the checkout's origin.
+// Outside a checkout it is the root directory.
 func (w *Workdir) Identity(ctx context.Context) string {
 	if origin, err := w.git(ctx, "config", "--get", "remote.origin.url"); err == nil {
 		if remote, err := ParseRemote(origin); err == nil {

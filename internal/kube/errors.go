@@ -1,6 +1,7 @@
 package kube
 
 import (
+	"context"
 	"errors"
 	"net/http"
 	"regexp"
@@ -79,6 +80,37 @@ func Rejects(err error, field string) bool {
 func MissingNamespace(err error) bool {
 	status := statusOf(err)
 	return status.Code == http.StatusNotFound && status.Details != nil && status.Details.Kind == "namespaces"
+}
+
+// MissingAccount reports whether a Pod was refused because its ServiceAccount does not exist.
+func MissingAccount(err error) bool {
+	return apierrors.IsForbidden(err) && strings.Contains(err.Error(), "error looking up service account")
+}
+
+// PathNotServed reports a 404 for the resource itself, which says nothing of the object.
+func PathNotServed(err error) bool {
+	status := statusOf(err)
+	return status.Code == http.StatusNotFound && (status.Details == nil || status.Details.Name == "")
+}
+
+// NamespaceTerminating reports whether a write failed because its namespace is being deleted.
+func NamespaceTerminating(err error) bool {
+	return apierrors.HasStatusCause(err, "NamespaceTerminating")
+}
+
+// AddressTaken reports whether all that is wrong with a Service is that its address or port is in use.
+func AddressTaken(err error) bool {
+	found := causes(err)
+	return len(found) > 0 && !slices.ContainsFunc(found, func(cause metav1.StatusCause) bool {
+		return !strings.Contains(cause.Message, "already allocated")
+	})
+}
+
+// Undecided reports whether a write that failed may have gone through all the same.
+func Undecided(err error) bool {
+	status := statusOf(err)
+	return Unreachable(err) || errors.Is(err, context.Canceled) ||
+		status.Code >= http.StatusInternalServerError && !Invalid(err) && !strings.Contains(status.Message, "webhook")
 }
 
 var (

@@ -34,6 +34,9 @@ var (
 	ConfigMaps = Resource{GroupKind: object.ConfigMap, Version: "v1", Plural: "configmaps", Namespaced: true}
 )
 
+// Autoscalers are in the version that has been served the longest.
+var Autoscalers = Resource{GroupKind: object.Autoscaler, Version: "v1", Plural: "horizontalpodautoscalers", Namespaced: true}
+
 func groupPath(group, version string) string {
 	if group == "" {
 		return "/api/" + version

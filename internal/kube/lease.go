@@ -125,7 +125,7 @@ func (l *Lease) HoldOnce(ctx context.Context, waiting func(holder string), work 
 	campaign, won := context.WithCancel(ctx)
 	defer won()
 	go func() {
-		for told := false; sleep(campaign, 50*time.Millisecond); {
+		for told := false; Sleep(campaign, 50*time.Millisecond); {
 			switch view := l.View(); {
 			case view.Alive:
 				giveUp(&LeaseHeldError{l.owner, view.Holder})

@@ -65,7 +65,7 @@ func (c *Client) List(ctx context.Context, q Query, visit func(*Live) bool) (str
 			retries = 0
 		case tooBig(err) && size > 1 && ctx.Err() == nil:
 			size = max(size/pageShrink, 1)
-		case passing(err) && retries < quickRetries && sleep(ctx, quickRetryDelay<<retries):
+		case passing(err) && retries < quickRetries && Sleep(ctx, quickRetryDelay<<retries):
 			retries++
 		default:
 			return "", err

@@ -91,7 +91,7 @@ func (c *Client) stream(ctx context.Context, r request, read func(*http.Response
 				return err
 			}
 		}
-		if !sleep(ctx, wait) {
+		if !Sleep(ctx, wait) {
 			return err
 		}
 	}
@@ -101,8 +101,8 @@ type deadlineError time.Duration
 
 func (d deadlineError) Error() string { return "waited " + time.Duration(d).String() }
 
-// sleep reports whether it slept to the end.
-func sleep(ctx context.Context, d time.Duration) bool {
+// Sleep waits, unless ctx ends first. It reports whether it slept to the end.
+func Sleep(ctx context.Context, d time.Duration) bool {
 	timer := time.NewTimer(d)
 	defer timer.Stop()
 	select {

@@ -1,6 +1,7 @@
 package kube
 
 import (
+	"bytes"
 	"path"
 	"slices"
 	"strings"
@@ -24,6 +25,8 @@ type State struct {
 	Ignored     bool
 	// Managed is set if the source's manager has applied it.
 	Managed bool
+	// OwnsReplicas is set if that manager owns a field of that name.
+	OwnsReplicas bool
 
 	// pendingClass is the storage class of a claim that is not bound.
 	pendingClass string
@@ -81,6 +84,8 @@ func (s *Store) Reduce(resource Resource, live *Live) State {
 		state.Health = healthOf(resource, fields)
 		if replicas, ok := fields.Get("spec", "replicas").(int64); ok {
 			state.Replicas = int32(replicas)
+			own := live.Applied(s.owner.Manager())
+			state.OwnsReplicas = own != nil && own.FieldsV1 != nil && bytes.Contains(own.FieldsV1.GetRawBytes(), []byte(`"f:replicas"`))
 		}
 		if resource.GroupKind == object.Claim && state.Health.Condition == object.Progressing && !state.Terminating {
 			state.pendingClass = fields.Text("spec", "storageClassName")

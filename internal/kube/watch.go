@@ -124,7 +124,7 @@ func (w *Watch) Run(ctx context.Context) {
 		if failures++; w.failed(err) || failures > 1 {
 			version = "" // where watches do not work, lists still do
 		}
-		sleep(ctx, min(minWatchRetry<<min(failures-1, 10), maxWatchRetry))
+		Sleep(ctx, min(minWatchRetry<<min(failures-1, 10), maxWatchRetry))
 	}
 }
 

@@ -50,6 +50,8 @@ const (
 	InUse        Reason = "in-use"
 	Ignored      Reason = "ignored"
 	Unchecked    Reason = "unchecked"
+	// ContentsHeld is a Namespace or CRD that waits for other deletions.
+	ContentsHeld Reason = "contents-held"
 )
 
 // The reasons that stand until the deletion is confirmed, or the object returns to git.

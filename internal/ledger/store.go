@@ -10,6 +10,7 @@ import (
 	"strings"
 
 	"golang.org/x/sync/errgroup"
+	apierrors "k8s.io/apimachinery/pkg/api/errors"
 
 	"github.com/weir-gitops/weir/internal/kube"
 	"github.com/weir-gitops/weir/internal/object"
@@ -163,6 +164,17 @@ func (l *Ledger) encodeShard(s *shard) ([]byte, error) {
 	l.mu.RUnlock()
 	slices.SortFunc(entries, func(a, b storedEntry) int { return a.Compare(b.ID) })
 	return encode(storedShard{format, entries})
+}
+
+// Exists reports whether a source has a ledger.
+func Exists(ctx context.Context, client *kube.Client, owner object.Owner) (bool, error) {
+	_, err := client.Get(ctx, kube.Secrets.At(owner.Namespace, owner.StateName(headPart)))
+	if apierrors.IsNotFound(err) {
+		return false, nil
+	} else if err != nil {
+		return false, fmt.Errorf("cannot read the ledger of %s: %w", owner, err)
+	}
+	return true, nil
 }
 
 // Sources lists the sources that keep a ledger anywhere that the client may look.

@@ -38,6 +38,21 @@ func (o *Object) readDirectives(fields Fields) {
 	o.Ignore = annotations[IgnoreAnnotation] == "true"
 	o.Recreate = annotations[RecreateAnnotation] == "true"
 	o.NoPrune = ForbidsPruning(labels, annotations)
+	o.ignoreEmptyCABundles(fields)
+}
+
+// ignoreEmptyCABundles leaves to an injector the fields that hold only a placeholder for it.
+func (o *Object) ignoreEmptyCABundles(fields Fields) {
+	if !slices.Contains([]string{CRD.Group, "admissionregistration.k8s.io", "apiregistration.k8s.io"}, o.ID.Group) {
+		return
+	}
+	const newline = "Cg=="
+	fields.EditLeaves(func(path Path, value any) any {
+		if path[len(path)-1] == "caBundle" && (value == nil || value == "" || value == newline) && !slices.Contains(path, "schema") {
+			o.IgnoreFields = append(o.IgnoreFields, slices.Clone(path))
+		}
+		return value
+	})
 }
 
 func stringMap(fields Fields) map[string]string {

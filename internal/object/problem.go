@@ -44,6 +44,16 @@ func (p Problem) Where() string {
 	return strings.TrimSpace(p.Origin.String() + "  " + p.ID)
 }
 
+// HintedError is an error that knows what to do about it.
+type HintedError struct {
+	Err  error
+	Hint string
+}
+
+func (e *HintedError) Error() string { return e.Err.Error() }
+
+func (e *HintedError) Unwrap() error { return e.Err }
+
 // Errors counts the problems that fail a sync.
 func Errors(problems []Problem) int {
 	n := 0

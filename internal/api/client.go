@@ -1,0 +1,174 @@
+package api
+
+import (
+	"bytes"
+	"context"
+	"encoding/json"
+	"errors"
+	"fmt"
+	"io"
+	"net"
+	"net/http"
+	"net/url"
+	"strings"
+	"time"
+
+	"github.com/weir-gitops/weir/internal/daemon"
+	"github.com/weir-gitops/weir/internal/object"
+	"github.com/weir-gitops/weir/internal/status"
+)
+
+const (
+	// quick bounds what the daemon answers from memory or with a read or two, and slow what may wait for a pass or for git.
+	quick, slow = 20 * time.Second, 10 * time.Minute
+	// silence is how long a stream may bring nothing, heartbeats included.
+	silence = 60 * heartbeat
+)
+
+// Client talks to a daemon.
+type Client struct {
+	base *url.URL
+}
+
+// NewClient checks the daemon's address.
+func NewClient(address string) (*Client, error) {
+	if !strings.Contains(address, "://") {
+		address = "http://" + address
+	}
+	base, err := url.Parse(address)
+	if err != nil || base.Host == "" || base.Scheme != "http" && base.Scheme != "https" {
+		return nil, errors.New("--url must be like http://127.0.0.1:3030")
+	}
+	return &Client{base}, nil
+}
+
+// UnreachableError means that no daemon has got the request.
+type UnreachableError struct {
+	URL string
+	Err error
+}
+
+func (e *UnreachableError) Error() string {
+	return fmt.Sprintf("no daemon answers at %s: %v", e.URL, e.Err)
+}
+
+func (c *Client) open(ctx context.Context, method, route string, body []byte) (io.ReadCloser, error) {
+	request, err := http.NewRequestWithContext(ctx, method, strings.TrimSuffix(c.base.String(), "/")+prefix+route, bytes.NewReader(body))
+	if err != nil {
+		return nil, err
+	}
+	request.Header.Set("Content-Type", "application/json")
+	response, err := http.DefaultClient.Do(request)
+	if dial, ok := errors.AsType[*net.OpError](err); ok && dial.Op == "dial" {
+		return nil, &object.HintedError{Err: &UnreachableError{c.base.Redacted(), dial.Err}, Hint: "Start one with weir run, or give its address with --url."}
+	} else if err != nil {
+		return nil, fmt.Errorf("no answer from the daemon at %s: %w", c.base.Redacted(), cause(ctx, errors.Unwrap(err)))
+	}
+	if response.StatusCode == http.StatusOK {
+		return response.Body, nil
+	}
+	defer response.Body.Close()
+	var failure Failure
+	if json.NewDecoder(response.Body).Decode(&failure) != nil || failure.Message == "" {
+		failure = Failure{fmt.Sprintf("%s answered %s", c.base.Redacted(), response.Status), "Check that --url is the address of a weir daemon, as new as this command."}
+	}
+	return nil, &object.HintedError{Err: errors.New(failure.Message), Hint: failure.Hint}
+}
+
+func cause(ctx context.Context, err error) error {
+	if ctx.Err() != nil {
+		return context.Cause(ctx)
+	}
+	return err
+}
+
+func call[T any](ctx context.Context, c *Client, timeout time.Duration, method, route string, body []byte) (value T, err error) {
+	ctx, cancel := context.WithTimeoutCause(ctx, timeout, fmt.Errorf("waited %s", timeout))
+	defer cancel()
+	answer, err := c.open(ctx, method, route, body)
+	if err != nil {
+		return value, err
+	}
+	defer answer.Close()
+	if err := json.NewDecoder(answer).Decode(&value); err != nil {
+		return value, fmt.Errorf("cannot read the answer from %s: %w", c.base.Redacted(), cause(ctx, err))
+	}
+	return value, nil
+}
+
+func post[T, B any](ctx context.Context, c *Client, route string, request B) (value T, err error) {
+	body, err := json.Marshal(request)
+	if err != nil {
+		return value, err
+	}
+	return call[T](ctx, c, slow, http.MethodPost, route, body)
+}
+
+// Status gets the daemon's status.
+func (c *Client) Status(ctx context.Context) (status.Source, error) {
+	return call[status.Source](ctx, c, quick, http.MethodGet, "status", nil)
+}
+
+// History gets the recent syncs and repairs.
+func (c *Client) History(ctx context.Context) (status.History, error) {
+	return call[status.History](ctx, c, quick, http.MethodGet, "history", nil)
+}
+
+// Explain gets all that is known of one object.
+func (c *Client) Explain(ctx context.Context, pattern object.Pattern) (status.Explanation, error) {
+	return call[status.Explanation](ctx, c, quick, http.MethodGet, "explain?id="+url.QueryEscape(pattern.String()), nil)
+}
+
+// Doctor has the daemon check what it depends on.
+func (c *Client) Doctor(ctx context.Context) ([]status.Check, error) {
+	answer, err := call[Checks](ctx, c, slow, http.MethodGet, "doctor", nil)
+	return answer.Checks, err
+}
+
+// Holds gets the held deletions.
+func (c *Client) Holds(ctx context.Context) ([]status.Hold, error) {
+	answer, err := call[Holds](ctx, c, slow, http.MethodGet, "holds", nil)
+	return answer.Held, err
+}
+
+// Prune confirms held deletions.
+func (c *Client) Prune(ctx context.Context, confirmed []status.Confirmation) (status.Sync, error) {
+	return post[status.Sync](ctx, c, "prune", Confirmations{confirmed})
+}
+
+// Control changes the controls.
+func (c *Client) Control(ctx context.Context, change status.ControlChange) (status.ControlResult, error) {
+	return post[status.ControlResult](ctx, c, "controls", change)
+}
+
+// Sync has the daemon fetch and sync, and passes its events on.
+func (c *Client) Sync(ctx context.Context, request daemon.SyncRequest, observer status.Observer) (status.Sync, error) {
+	body, err := json.Marshal(request)
+	if err != nil {
+		return status.Sync{}, err
+	}
+	ctx, cancel := context.WithCancelCause(ctx)
+	defer cancel(nil)
+	watchdog := time.AfterFunc(silence, func() { cancel(fmt.Errorf("it has said nothing for %s", silence)) })
+	defer watchdog.Stop()
+	answer, err := c.open(ctx, http.MethodPost, "sync", body)
+	if err != nil {
+		return status.Sync{}, err
+	}
+	defer answer.Close()
+	last := status.Step{Name: "starting", Since: time.Now()}
+	for decoder := json.NewDecoder(answer); ; watchdog.Reset(silence) {
+		var event status.Event
+		switch err := decoder.Decode(&event); {
+		case err != nil:
+			return status.Sync{}, &object.HintedError{
+				Err: fmt.Errorf("lost touch with the daemon while it was %s: %w", last, cause(ctx, err)), Hint: "The sync may have gone on. See: weir status",
+			}
+		case event.Report != nil:
+			return *event.Report, nil
+		case event.Step != nil:
+			last = *event.Step
+		}
+		observer(event)
+	}
+}

@@ -1,0 +1,164 @@
+// Package api is the daemon's HTTP interface, and the client that the commands use.
+package api
+
+import (
+	"encoding/json"
+	"errors"
+	"fmt"
+	"io"
+	"net"
+	"net/http"
+	"net/netip"
+	"strings"
+
+	"github.com/prometheus/client_golang/prometheus/promhttp"
+
+	"github.com/weir-gitops/weir/internal/daemon"
+	"github.com/weir-gitops/weir/internal/object"
+	"github.com/weir-gitops/weir/internal/source"
+	"github.com/weir-gitops/weir/internal/status"
+)
+
+const (
+	prefix = "/api/v1/"
+	// maxBody holds a confirmation for each of 100,000 objects.
+	maxBody = 32 << 20
+)
+
+// Failure is the body of every answer that is not a success.
+type Failure struct {
+	Message string `json:"error"`
+	Hint    string `json:"hint,omitempty"`
+}
+
+// Holds is the list of held deletions.
+type Holds struct {
+	Held []status.Hold `json:"held"`
+}
+
+// Confirmations is a request to make held deletions.
+type Confirmations struct {
+	Confirm []status.Confirmation `json:"confirm"`
+}
+
+// Checks is what the doctor found.
+type Checks struct {
+	Checks []status.Check `json:"checks"`
+}
+
+// Handler serves the API to loopback callers, and the probes and metrics to all.
+func Handler(d *daemon.Daemon) http.Handler {
+	api := http.NewServeMux()
+	api.Handle("GET "+prefix+"status", answer(func(r *http.Request) (status.Source, error) { return d.Status(r.Context()), nil }))
+	api.Handle("GET "+prefix+"history", answer(func(r *http.Request) (status.History, error) { return d.History(r.Context()) }))
+	api.Handle("GET "+prefix+"doctor", answer(func(r *http.Request) (Checks, error) { return Checks{d.Doctor(r.Context())}, nil }))
+	api.Handle("GET "+prefix+"explain", answer(func(r *http.Request) (status.Explanation, error) {
+		pattern, err := object.ParsePattern(r.URL.Query().Get("id"))
+		if err != nil {
+			return status.Explanation{}, badRequest{err}
+		}
+		return d.Explain(r.Context(), pattern)
+	}))
+	api.Handle("GET "+prefix+"holds", answer(func(r *http.Request) (Holds, error) {
+		held, err := d.Holds(r.Context())
+		return Holds{held}, err
+	}))
+	api.Handle("POST "+prefix+"prune", answer(func(r *http.Request) (status.Sync, error) {
+		body, err := readBody[Confirmations](r)
+		if err != nil {
+			return status.Sync{}, err
+		}
+		return d.Prune(r.Context(), body.Confirm)
+	}))
+	api.Handle("POST "+prefix+"controls", answer(func(r *http.Request) (status.ControlResult, error) {
+		change, err := readBody[status.ControlChange](r)
+		if err != nil {
+			return status.ControlResult{}, err
+		} else if err := change.Check(); err != nil {
+			return status.ControlResult{}, badRequest{err}
+		}
+		return d.Control(r.Context(), change)
+	}))
+	api.Handle("POST "+prefix+"sync", syncStream(d))
+
+	mux := http.NewServeMux()
+	mux.Handle(prefix, loopbackOnly(http.NewCrossOriginProtection().Handler(api)))
+	mux.Handle("GET /healthz", probe(d.Healthy))
+	mux.Handle("GET /readyz", probe(d.Ready))
+	mux.Handle("GET /metrics", promhttp.HandlerFor(d.Metrics(), promhttp.HandlerOpts{}))
+	return mux
+}
+
+// loopbackOnly checks the Host too, or a web page could rebind its own name to 127.0.0.1.
+func loopbackOnly(next http.Handler) http.Handler {
+	return http.HandlerFunc(func(w http.ResponseWriter, r *http.Request) {
+		if !isLoopback(r.RemoteAddr) || !isLoopback(r.Host) {
+			writeJSON(w, http.StatusForbidden, Failure{
+				"the API answers only callers on the daemon's own machine, at a loopback address", "Reach it through kubectl port-forward.",
+			})
+			return
+		}
+		next.ServeHTTP(w, r)
+	})
+}
+
+func isLoopback(address string) bool {
+	host, _, err := net.SplitHostPort(address)
+	if err != nil {
+		host = strings.Trim(address, "[]")
+	}
+	ip, err := netip.ParseAddr(host)
+	return strings.EqualFold(host, "localhost") || err == nil && ip.Unmap().IsLoopback()
+}
+
+// probe gives its reason only to loopback callers, since anyone may ask.
+func probe(check func() error) http.HandlerFunc {
+	return func(w http.ResponseWriter, r *http.Request) {
+		switch err := check(); {
+		case err == nil:
+			_, _ = fmt.Fprintln(w, "ok")
+		case isLoopback(r.RemoteAddr):
+			http.Error(w, err.Error(), http.StatusServiceUnavailable)
+		default:
+			http.Error(w, "not ok: see weir status", http.StatusServiceUnavailable)
+		}
+	}
+}
+
+type badRequest struct{ error }
+
+func readBody[T any](r *http.Request) (body T, err error) {
+	decoder := json.NewDecoder(http.MaxBytesReader(nil, r.Body, maxBody))
+	decoder.DisallowUnknownFields() // an option that a newer client asks for must not be dropped unseen
+	if err := decoder.Decode(&body); err != nil && !errors.Is(err, io.EOF) {
+		return body, badRequest{fmt.Errorf("cannot read the request: %w", err)}
+	}
+	return body, nil
+}
+
+func answer[T any](serve func(*http.Request) (T, error)) http.HandlerFunc {
+	return func(w http.ResponseWriter, r *http.Request) {
+		if value, err := serve(r); err != nil {
+			writeError(w, err)
+		} else {
+			writeJSON(w, http.StatusOK, value)
+		}
+	}
+}
+
+func writeError(w http.ResponseWriter, err error) {
+	problem, code := source.Problem(err), http.StatusUnprocessableEntity
+	if idle, ok := errors.AsType[*daemon.NotLeadingError](err); ok {
+		problem, code = idle.Problem, http.StatusServiceUnavailable
+	} else if _, ok := errors.AsType[badRequest](err); ok {
+		code = http.StatusBadRequest
+	}
+	writeJSON(w, code, Failure{problem.Message, problem.Hint})
+}
+
+func writeJSON[T any](w http.ResponseWriter, code int, value T) {
+	w.Header().Set("Content-Type", "application/json")
+	w.Header().Set("X-Content-Type-Options", "nosniff")
+	w.WriteHeader(code)
+	_ = json.NewEncoder(w).Encode(value) // only a caller that has left can make it fail
+}

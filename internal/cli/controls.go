@@ -1,0 +1,96 @@
+package cli
+
+import (
+	"os/user"
+	"reflect"
+
+	"github.com/spf13/cobra"
+
+	"github.com/weir-gitops/weir/internal/status"
+)
+
+// controlCommand makes a command that changes the controls.
+func controlCommand(ui *ui, command *cobra.Command, change func(args []string) status.ControlChange) *cobra.Command {
+	var flags keeperFlags
+	command.RunE = func(command *cobra.Command, args []string) error {
+		if err := change(args).Check(); err != nil {
+			return misuse(command, err)
+		}
+		result, err := withKeeper(ui, &flags, command, func(k keeper) (status.ControlResult, error) {
+			return k.Control(command.Context(), change(args))
+		})
+		if err == nil && ui.json() {
+			writeJSON(ui.out, result)
+		} else if err == nil {
+			ui.out.controlResult(result)
+		}
+		return err
+	}
+	flags.bind(command)
+	ui.bind(command)
+	return command
+}
+
+func (s *screen) controlResult(result status.ControlResult) {
+	s.field("Source", bold, result.Owner.String())
+	s.controls(result.After)
+	switch free := len(result.After.Suspensions) == 0 && result.After.Pin.Commit == ""; {
+	case free && len(result.Before.Suspensions) == 0 && result.Before.Pin.Commit == "":
+		s.field("Control", plain, "none; there was nothing to resume")
+	case free:
+		s.field("Control", green, "none; it has resumed")
+	case reflect.DeepEqual(result.Before, result.After):
+		s.line(plain, "Nothing has changed.")
+	}
+}
+
+func note(reason string) status.Note {
+	n := status.Note{Reason: reason}
+	if current, err := user.Current(); err == nil {
+		n.By = current.Username
+	}
+	return n
+}
+
+func suspendCommand(ui *ui) *cobra.Command {
+	var reason string
+	var namespace name
+	var lasts period
+	command := &cobra.Command{
+		Use: "suspend -m REASON", Short: "Stop every write: applies, repairs and pruning", Args: takes(cobra.NoArgs),
+		Long:    "Stop every write: applies, repairs and pruning.\nIt is kept in the cluster, so it works while the daemon is down and survives a restart.",
+		Example: "  weir suspend -m 'debugging checkout' --for 2h -n shop",
+	}
+	command.Flags().StringVarP(&reason, "message", "m", "", "the `reason`, for whoever finds it")
+	command.Flags().Var(&lasts, "for", "end it after this long (default: at weir resume)")
+	command.Flags().VarP(&namespace, "namespace", "n", "suspend only this namespace")
+	return controlCommand(ui, command, func([]string) status.ControlChange {
+		return status.ControlChange{Suspend: &status.Suspend{Namespace: string(namespace), Note: note(reason), Seconds: lasts.Seconds()}}
+	})
+}
+
+func pinCommand(ui *ui) *cobra.Command {
+	var reason string
+	command := &cobra.Command{
+		Use: "pin REV", Short: "Hold the cluster at an earlier commit", Args: takes(cobra.ExactArgs(1)),
+		Long: `Hold the cluster at a commit until weir resume. Drift is still repaired, and with
+--prune on the daemon, what was added since that commit is pruned.
+REV is a commit, a tag, a branch, or HEAD~N. With no daemon it must be a commit's ID.`,
+		Example: "  weir pin HEAD~1 -m 'the new release loses orders'",
+	}
+	command.Flags().StringVarP(&reason, "message", "m", "", "the `reason`, for whoever finds it")
+	return controlCommand(ui, command, func(args []string) status.ControlChange {
+		return status.ControlChange{Pin: &status.Pin{Commit: args[0], Note: note(reason)}}
+	})
+}
+
+func resumeCommand(ui *ui) *cobra.Command {
+	var namespace name
+	var keepPin bool
+	command := &cobra.Command{Use: "resume", Short: "End every suspension, and the pin", Args: takes(cobra.NoArgs)}
+	command.Flags().VarP(&namespace, "namespace", "n", "end only the suspension of this namespace")
+	command.Flags().BoolVar(&keepPin, "keep-pin", false, "end only the suspensions")
+	return controlCommand(ui, command, func([]string) status.ControlChange {
+		return status.ControlChange{Resume: &status.Resume{Namespace: string(namespace), KeepPin: keepPin}}
+	})
+}

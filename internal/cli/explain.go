@@ -1,0 +1,64 @@
+package cli
+
+import (
+	"strings"
+	"time"
+
+	"github.com/spf13/cobra"
+
+	"github.com/weir-gitops/weir/internal/object"
+	"github.com/weir-gitops/weir/internal/status"
+)
+
+func explainCommand(ui *ui) *cobra.Command {
+	var flags daemonFlags
+	command := &cobra.Command{
+		Use: "explain ID", Short: "Show an object's file, last change and health, and why it waits or fails", Args: takes(cobra.ExactArgs(1)),
+		Example: "  weir explain shop:deployment/web",
+		RunE: func(command *cobra.Command, args []string) error {
+			pattern, err := object.ParsePattern(args[0])
+			if err != nil {
+				return err
+			}
+			client, err := flags.client()
+			if err != nil {
+				return err
+			}
+			e, err := client.Explain(command.Context(), pattern)
+			if err == nil && ui.json() {
+				writeJSON(ui.out, e)
+			} else if err == nil {
+				ui.out.explanation(e)
+			}
+			return err
+		},
+	}
+	flags.bind(command)
+	ui.bind(command)
+	return command
+}
+
+func (s *screen) explanation(e status.Explanation) {
+	s.field("Object", bold, e.ID)
+	switch {
+	case e.File == "":
+		s.field("File", plain, "none now; it was in "+e.Unit)
+	case e.File != e.Unit:
+		s.field("File", plain, e.Origin.String()+", through "+e.Unit)
+	default:
+		s.field("File", plain, e.Origin.String())
+	}
+	if e.State == string(status.Failed) {
+		e.Detail = "" // it is among the problems
+	}
+	s.field("State", plain, withDetail(e.State, e.Detail))
+	s.field("Applied", plain, reached(e.LastApplied, time.Now()))
+	if c := e.LastChange; c != nil {
+		s.field("Change", plain, withDetail(string(c.Action), c.Detail))
+	}
+	s.field("Health", plain, e.Health.String())
+	if len(e.DependsOn) > 0 {
+		s.field("Needs", plain, strings.Join(e.DependsOn, ", "))
+	}
+	s.outstanding(status.Outstanding{Problems: e.Problems, Drift: e.Drift}, "")
+}

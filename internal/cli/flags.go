@@ -1,0 +1,220 @@
+package cli
+
+import (
+	"cmp"
+	"errors"
+	"fmt"
+	"path"
+	"slices"
+	"strings"
+	"time"
+
+	"github.com/spf13/cobra"
+
+	"github.com/weir-gitops/weir/internal/git"
+	"github.com/weir-gitops/weir/internal/kube"
+	"github.com/weir-gitops/weir/internal/object"
+	"github.com/weir-gitops/weir/internal/reconcile"
+	"github.com/weir-gitops/weir/internal/render"
+	"github.com/weir-gitops/weir/internal/source"
+)
+
+// clusterFlags find a cluster, and a source's state in it.
+type clusterFlags struct {
+	kube.Config
+	name, stateNamespace name
+}
+
+func (f *clusterFlags) bind(command *cobra.Command, nameUsage string) {
+	flags := command.Flags()
+	flags.StringVar(&f.Kubeconfig, "kubeconfig", "", "kubeconfig `file` (default $KUBECONFIG, ~/.kube/config, or the pod's account)")
+	flags.StringVar(&f.Context, "context", "", "kubeconfig `context`")
+	flags.Var(&f.stateNamespace, "state-namespace", "namespace of the ledger and of --vars-from (default: the pod's, else the context's)")
+	if nameUsage != "" {
+		flags.Var(&f.name, "name", nameUsage)
+	}
+}
+
+func (f *clusterFlags) connect(s *source.Source) (err error) {
+	f.UserAgent = "weir/" + version()
+	if s.Client, err = kube.Connect(f.Config); err == nil {
+		s.Owner = object.Owner{Namespace: cmp.Or(string(f.stateNamespace), s.Client.HomeNamespace), Name: string(f.name)}
+	}
+	return err
+}
+
+// inputFlags say where manifests are, and how to render them.
+type inputFlags struct {
+	source.Location
+	url              string
+	timeout          period
+	vars, varsFrom   []string
+	defaultNamespace name
+}
+
+func (f *inputFlags) bind(command *cobra.Command) {
+	flags := command.Flags()
+	flags.StringVar(&f.url, "git-url", "", "`URL` or path of the repo")
+	flags.StringVar(&f.Ref.Branch, "git-branch", "", "`branch` to follow (default: the remote's HEAD)")
+	flags.StringVar(&f.Ref.Tag, "git-tag", "", "`tag` to follow")
+	flags.StringVar(&f.Ref.Commit, "git-commit", "", "`commit` to stay at")
+	flags.StringVar(&f.Ref.Semver, "git-semver", "", "follow the highest tag in a `range`, such as 1.x")
+	flags.StringSliceVar(&f.Paths, "git-path", nil, "`path` in the repo; repeatable (default: all of it)")
+	f.timeout.Duration = time.Minute
+	flags.Var(&f.timeout, "git-timeout", "limit on each git operation")
+	flags.StringVar(&f.Auth.KeyFile, "git-key-file", "", "`file` with an SSH private key")
+	flags.StringVar(&f.Auth.KnownHosts, "git-known-hosts", "", "`file` with the SSH host keys to trust")
+	flags.StringVar(&f.Auth.TokenFile, "git-token-file", "", "`file` with a token or password for HTTP")
+	flags.StringVar(&f.CacheDir, "cache-dir", "", "`directory` that keeps git mirrors between runs (default: a temporary one)")
+	flags.StringArrayVar(&f.vars, "var", nil, "`KEY=VALUE` for objects annotated "+object.SubstituteAnnotation+"; repeatable")
+	flags.StringArrayVar(&f.varsFrom, "vars-from", nil, "variables from `configmap/NAME` or secret/NAME; repeatable")
+	flags.Var(&f.defaultNamespace, "k8s-default-namespace", "namespace for objects that give none (default: the context's, else default)")
+}
+
+func (f *inputFlags) location(args []string) (source.Location, error) {
+	l := f.Location
+	l.Timeout = f.timeout.Duration
+	refs := 0
+	for _, ref := range []string{l.Ref.Branch, l.Ref.Tag, l.Ref.Commit, l.Ref.Semver} {
+		refs += min(len(ref), 1)
+	}
+	switch {
+	case refs > 1:
+		return l, errors.New("give only one of --git-branch, --git-tag, --git-commit and --git-semver")
+	case f.url == "" && refs+len(l.Paths) > 0:
+		return l, errors.New("--git-path, and the flags that choose a ref, need --git-url; give paths on disk as arguments")
+	}
+	if l.Paths = append(l.Paths, args...); len(l.Paths) == 0 {
+		l.Paths = []string{"."}
+	}
+	for _, p := range l.Paths {
+		if p == "" {
+			return l, errors.New(`a path is empty; write "." for the whole`)
+		} else if p == "-" && f.url == "" {
+			return l, errors.New("weir reads files and directories, not standard input")
+		}
+	}
+	if f.url == "" {
+		return l, nil
+	}
+	for i, p := range l.Paths {
+		if l.Paths[i] = path.Clean(strings.TrimLeft(p, "/")); git.Escapes(l.Paths[i]) {
+			return l, fmt.Errorf("the path %q is outside the repo", p)
+		}
+	}
+	remote, err := git.ParseRemote(f.url)
+	l.Remote = &remote
+	return l, cmp.Or(err, l.Ref.Check())
+}
+
+func (f *inputFlags) variables() (source.Vars, error) {
+	vars := source.Vars{Values: map[string]string{}}
+	for _, text := range f.vars {
+		key, value, ok := strings.Cut(text, "=")
+		if !ok || !render.IsVarName(key) {
+			return vars, errors.New("--var must be KEY=VALUE, with a key of letters, digits, _, . and -")
+		}
+		vars.Values[key] = value
+	}
+	for _, text := range f.varsFrom {
+		from, err := source.ParseVarSource(text)
+		if err != nil {
+			return vars, fmt.Errorf("--vars-from: %w", err)
+		}
+		vars.From = append(vars.From, from)
+	}
+	return vars, nil
+}
+
+// policyFlags say what may be done to the cluster.
+type policyFlags struct {
+	reconcile.Config
+	drift choice
+	hands []string
+}
+
+func (f *policyFlags) bind(command *cobra.Command) {
+	flags := command.Flags()
+	flags.BoolVar(&f.Prune, "prune", false, "delete what this source applied and git no longer has")
+	flags.IntVar(&f.PruneLimit, "prune-limit", 30, "hold the deletions if more than `N` objects would go at once")
+	flags.BoolVar(&f.Adopt, "adopt", false, "take over objects that another source or tool owns")
+	flags.StringSliceVar(&f.Namespaces, "k8s-allow-namespace", nil, "read and write only this `namespace`; repeatable")
+	flags.StringSliceVar(&f.hands, "drift-manager", nil, "`pattern` for more field managers whose additions count as made by hand; repeatable")
+	f.drift = choice{string(reconcile.Repair), []string{string(reconcile.Repair), string(reconcile.Strict), string(reconcile.Report)}}
+	f.drift.bind(command, "drift", "", "what to do about changes made in the cluster")
+}
+
+func (f *policyFlags) bindPreflight(command *cobra.Command) {
+	command.Flags().BoolVar(&f.Preflight, "preflight", false, "dry-run the changed objects first, and apply none if any fails")
+}
+
+func (f *policyFlags) config() (reconcile.Config, error) {
+	config := f.Config
+	config.Drift, config.Hands = reconcile.DriftMode(f.drift.value), append(f.hands, kube.DefaultHands...)
+	config.Namespaces = slices.Compact(slices.Sorted(slices.Values(f.Namespaces)))
+	if config.PruneLimit < 0 {
+		return config, errors.New("--prune-limit cannot be negative")
+	}
+	for _, namespace := range config.Namespaces {
+		if err := object.CheckName(namespace); err != nil {
+			return config, fmt.Errorf("--k8s-allow-namespace %w", err)
+		}
+	}
+	for _, pattern := range f.hands {
+		if _, err := path.Match(pattern, ""); err != nil {
+			return config, fmt.Errorf("--drift-manager %q is not a pattern such as my-tool or my-*", pattern)
+		}
+	}
+	return config, nil
+}
+
+// sourceFlags describe a whole source.
+type sourceFlags struct {
+	cluster clusterFlags
+	input   inputFlags
+	policy  policyFlags
+}
+
+func (f *sourceFlags) bind(command *cobra.Command, nameUsage string) {
+	command.Flags().SortFlags = false
+	f.input.bind(command)
+	f.cluster.bind(command, nameUsage)
+	f.policy.bind(command)
+}
+
+// open makes the source, whose repo the caller must close. Offline, it connects only if variables come from the cluster.
+func (f *sourceFlags) open(command *cobra.Command, args []string, offline bool) (*source.Source, error) {
+	location, errLocation := f.input.location(args)
+	vars, errVars := f.input.variables()
+	config, errConfig := f.policy.config()
+	if err := cmp.Or(errLocation, errVars, errConfig); err != nil {
+		return nil, misuse(command, err)
+	}
+	if config.Prune && f.cluster.name == "" {
+		return nil, misuse(command, errors.New("--prune needs --name, since only what a ledger lists is ever deleted"))
+	}
+	config.DefaultNamespace = cmp.Or(string(f.input.defaultNamespace), f.cluster.Namespace())
+	s := &source.Source{Config: config, Vars: vars}
+	if !offline || len(vars.From) > 0 {
+		if err := f.cluster.connect(s); err != nil {
+			return nil, err
+		}
+	}
+	s.Repo = source.OpenRepo(location)
+	return s, nil
+}
+
+// pruneAdvice is the command that confirms a source's holds with no daemon.
+func (f *clusterFlags) pruneAdvice() string {
+	text := "weir prune --name " + string(f.name)
+	if f.stateNamespace != "" {
+		text += " --state-namespace " + string(f.stateNamespace)
+	}
+	if f.Context != "" {
+		text += " --context " + f.Context
+	}
+	if f.Kubeconfig != "" {
+		text += " --kubeconfig " + f.Kubeconfig
+	}
+	return text
+}

@@ -1,0 +1,63 @@
+package cli
+
+import (
+	"cmp"
+	"slices"
+	"strings"
+	"time"
+
+	"github.com/spf13/cobra"
+
+	"github.com/weir-gitops/weir/internal/status"
+)
+
+func historyCommand(ui *ui) *cobra.Command {
+	var flags keeperFlags
+	var limit uint
+	command := &cobra.Command{
+		Use: "history", Short: "Show recent syncs and repairs, with what changed", Args: takes(cobra.NoArgs),
+		RunE: func(command *cobra.Command, _ []string) error {
+			history, err := withKeeper(ui, &flags, command, func(k keeper) (status.History, error) { return k.History(command.Context()) })
+			if err != nil {
+				return err
+			}
+			if limit > 0 && limit < uint(len(history.Records)) {
+				history.Records = history.Records[:limit]
+			}
+			if history.Records = append([]status.Record{}, history.Records...); ui.json() {
+				writeJSON(ui.out, history)
+			} else {
+				ui.out.history(history.Records)
+			}
+			return nil
+		},
+	}
+	command.Flags().UintVar(&limit, "limit", 20, "show the newest `N`, or with 0, all")
+	flags.bind(command)
+	ui.bind(command)
+	return command
+}
+
+func (s *screen) history(records []status.Record) {
+	if len(records) == 0 {
+		s.line(plain, "Nothing has been synced yet.")
+	}
+	for _, r := range records {
+		heading := []string{r.Time.Local().Format(time.DateTime + " MST"), string(r.Kind), r.Revision.Short(), r.Revision.Subject}
+		if r.Kind == status.RepairRecord {
+			heading = heading[:2]
+		}
+		s.line(bold, "%s", strings.Join(slices.DeleteFunc(heading, func(part string) bool { return part == "" }), "  "))
+		s.line(faint, "    %s", cmp.Or(countsText(r.Counts, false), "no objects"))
+		for _, change := range r.Changes {
+			s.write("    ")
+			s.change(change)
+		}
+		if more := r.Counts.Created + r.Counts.Configured + r.Counts.Deleted + r.Counts.Released - len(r.Changes); more > 0 {
+			s.line(faint, "      and %s more", number(more))
+		}
+		for _, p := range r.Problems {
+			s.indented(red, "✗ "+strings.TrimPrefix(p.Where()+": "+p.Message, ": "))
+		}
+	}
+}

@@ -1,0 +1,183 @@
+package cli
+
+import (
+	"cmp"
+	"fmt"
+	"slices"
+	"strings"
+
+	"github.com/weir-gitops/weir/internal/ledger"
+	"github.com/weir-gitops/weir/internal/object"
+	"github.com/weir-gitops/weir/internal/source"
+	"github.com/weir-gitops/weir/internal/status"
+)
+
+// listed is how many of a kind of thing are shown before the rest are counted. JSON has them all.
+const listed = 20
+
+func (s *screen) problem(p object.Problem) {
+	mark, style := "✗", red
+	if p.Severity == object.Warning {
+		mark, style = "!", yellow
+	}
+	first, rest, _ := strings.Cut(p.Message, "\n")
+	if p.Where() == "" {
+		s.line(style, "%s %s", mark, first)
+		s.indented(plain, rest)
+	} else {
+		s.line(style, "%s %s", mark, p.Where())
+		s.indented(plain, p.Message)
+	}
+	s.indented(faint, p.Hint)
+}
+
+// problems shows every error. A warning that many objects share is shown a few times.
+func (s *screen) problems(problems []object.Problem) {
+	const repeats = 3
+	seen := map[string]int{}
+	var repeated []string
+	for _, p := range problems {
+		if p.Severity == object.Warning {
+			if seen[p.Message]++; seen[p.Message] == repeats+1 {
+				repeated = append(repeated, p.Message)
+			}
+		}
+		if p.Severity == object.Error || seen[p.Message] <= repeats {
+			s.problem(p)
+		}
+	}
+	for _, message := range repeated {
+		s.line(yellow, "! and %s: %s", count(seen[message]-repeats, "more object"), message)
+	}
+}
+
+func (s *screen) change(c status.Change) {
+	mark, style := "~", yellow
+	switch c.Action {
+	case status.Created:
+		mark, style = "+", green
+	case status.Deleted, status.Released:
+		mark, style = "-", red
+	default:
+	}
+	s.line(style, "%s %s %s", mark, c.ID, withDetail(string(c.Action), c.Detail))
+}
+
+func withDetail(text, detail string) string {
+	if detail == "" {
+		return text
+	}
+	return text + ": " + detail
+}
+
+func (s *screen) rollout(r status.Rollout) {
+	switch r.Condition {
+	case object.Healthy:
+		s.line(green, "✓ %s %s", r.ID, r.Health)
+	case object.Failing:
+		s.line(red, "✗ %s %s", r.ID, r.Health)
+	default:
+		s.line(plain, "… %s %s", r.ID, r.Health)
+	}
+}
+
+// some shows the first of a list, and counts the rest.
+func some[T any](s *screen, things []T, noun string, show func(T)) {
+	for _, thing := range things[:min(len(things), listed)] {
+		show(thing)
+	}
+	if len(things) > listed {
+		s.line(faint, "  and %s %s; -o json lists all", number(len(things)-listed), noun)
+	}
+}
+
+// outstanding shows all that is left. Prune is the command that deals with holds.
+func (s *screen) outstanding(o status.Outstanding, prune string) {
+	s.problems(o.Problems)
+	explained := map[string]bool{}
+	for _, p := range o.Problems {
+		explained[p.ID] = true
+	}
+	unexplained := func(changes []status.Change) []status.Change {
+		return slices.DeleteFunc(slices.Clone(changes), func(c status.Change) bool { return explained[c.ID] })
+	}
+	some(s, unexplained(o.Waiting), "more waiting", func(c status.Change) { s.line(plain, "… %s is waiting: it %s", c.ID, c.Detail) })
+	some(s, unexplained(o.Skipped), "more skipped", func(c status.Change) { s.line(plain, "· %s skipped: %s", c.ID, c.Detail) })
+	some(s, o.Drift, "more with drift", func(d status.Drift) { s.line(yellow, "! %s has drifted: %s", d.ID, d) })
+	if len(o.Held) == 0 {
+		return
+	}
+	advice := "Confirm with: " + prune
+	if !slices.ContainsFunc(o.Held, func(h status.Hold) bool { return !h.Blocked }) || prune == "" {
+		advice = ""
+	} else if slices.ContainsFunc(o.Held, func(h status.Hold) bool { return h.Reason == string(ledger.PruningOff) }) {
+		advice = "Use --prune, or confirm with: " + prune
+	}
+	s.line(yellow, "%s", strings.TrimSpace(fmt.Sprintf("! %s held. %s", count(len(o.Held), "deletion"), advice)))
+	some(s, o.Held, "more held", func(h status.Hold) { s.line(plain, "    %s: %s", h.ID, h.Detail) })
+}
+
+func countsText(counts status.Counts, dry bool) string {
+	planned := map[status.Action]string{status.Created: "to create", status.Configured: "to change", status.Deleted: "to delete", status.Released: "to release"}
+	var parts []string
+	for _, action := range status.Actions {
+		word := string(action)
+		if dry {
+			word = cmp.Or(planned[action], word)
+		}
+		if n := *counts.Of(action); n > 0 {
+			parts = append(parts, number(n)+" "+word)
+		}
+	}
+	return strings.Join(parts, ", ")
+}
+
+func (s *screen) summary(report status.Sync) {
+	text, style := countsText(report.Counts, report.DryRun), bold
+	if others := object.Errors(report.Problems) - report.Counts.Failed; others > 0 && text == "" && report.Revision.Commit == "" {
+		return // the errors say it all
+	} else if others > 0 {
+		text = strings.TrimPrefix(text+", "+count(others, "error"), ", ")
+	}
+	if text = cmp.Or(text, "no objects"); report.Revision.Commit != "" {
+		text = report.Revision.Short() + ": " + text
+	}
+	if !report.DryRun {
+		text += fmt.Sprintf(" in %.1fs", report.Seconds)
+	}
+	if report.Failed() {
+		style += ";" + red
+	}
+	s.line(style, "%s", text)
+}
+
+// observer shows a sync as it goes. Failures wait for the report, where they stand together.
+func (u *ui) observer(event status.Event) {
+	switch {
+	case event.Step != nil:
+		u.progress.set(*event.Step)
+	case u.json():
+	case event.Change != nil && event.Change.Action.Changes():
+		u.progress.above(func() { u.out.change(*event.Change) })
+	case event.Rollout != nil:
+		u.progress.above(func() { u.out.rollout(*event.Rollout) })
+	}
+}
+
+// conclude shows how a sync ended. Its JSON has one shape, even if it could not begin.
+func (u *ui) conclude(report status.Sync, err error, prune string) error {
+	u.progress.clear()
+	if err != nil {
+		report = status.Failure(source.Problem(err))
+	}
+	switch {
+	case u.json():
+		writeJSON(u.out, report)
+	case err != nil:
+		return err
+	default:
+		u.out.outstanding(report.Outstanding, prune)
+		u.out.summary(report)
+	}
+	return failIf(report.Failed())
+}

@@ -1,0 +1,103 @@
+// Package cli is weir's command line: flags in, text or JSON out.
+package cli
+
+import (
+	"context"
+	"errors"
+	"fmt"
+	"log/slog"
+	"os"
+	"os/signal"
+	"syscall"
+
+	"github.com/spf13/cobra"
+	"k8s.io/klog/v2"
+
+	"github.com/weir-gitops/weir/internal/api"
+	"github.com/weir-gitops/weir/internal/memlimit"
+	"github.com/weir-gitops/weir/internal/object"
+	"github.com/weir-gitops/weir/internal/source"
+)
+
+// exit ends a command that has already said all there is to say.
+type exit int
+
+func (e exit) Error() string { return fmt.Sprint("exit status ", int(e)) }
+
+// troubleCode is the annotation of a command whose failures do not exit with 1.
+const troubleCode = "trouble-is-2"
+
+// Main runs the command in os.Args, and returns its exit status.
+func Main() int {
+	klog.SetSlogLogger(slog.New(slog.DiscardHandler)) // what client-go would log is reported through errors
+	memlimit.Follow(memlimit.Limit())
+	ctx, stop := signal.NotifyContext(context.Background(), os.Interrupt, syscall.SIGTERM)
+	defer stop()
+	context.AfterFunc(ctx, stop) // a second signal ends the process at once
+
+	ui := newUI(os.Stdin, os.Stdout, os.Stderr)
+	command, err := newRoot(ui).ExecuteContextC(ctx)
+	ui.progress.clear()
+	code, said := errors.AsType[exit](err)
+	switch {
+	case err == nil:
+		return 0
+	case said:
+		return int(code)
+	}
+	problem := source.Problem(err)
+	if ui.json() {
+		writeJSON(ui.out, api.Failure{Message: problem.Message, Hint: problem.Hint})
+	}
+	ui.err.problem(problem)
+	if command.Annotations[troubleCode] != "" {
+		return 2
+	}
+	return 1
+}
+
+func newRoot(ui *ui) *cobra.Command {
+	root := &cobra.Command{
+		Use: "weir", Short: "Keep a Kubernetes cluster equal to a git repo",
+		Version: version(), SilenceErrors: true, SilenceUsage: true,
+	}
+	root.SetVersionTemplate("weir {{.Version}}\n")
+	root.SetFlagErrorFunc(func(command *cobra.Command, err error) error { return misuse(command, err) })
+	for _, group := range []struct {
+		title    string
+		commands []*cobra.Command
+	}{
+		{"With no daemon:", []*cobra.Command{renderCommand(ui), diffCommand(ui), applyCommand(ui)}},
+		{"The daemon:", []*cobra.Command{runCommand(ui), syncCommand(ui), statusCommand(ui), explainCommand(ui), historyCommand(ui), pruneCommand(ui)}},
+		{"In an incident:", []*cobra.Command{suspendCommand(ui), pinCommand(ui), resumeCommand(ui), doctorCommand(ui)}},
+	} {
+		root.AddGroup(&cobra.Group{ID: group.title, Title: group.title})
+		for _, command := range group.commands {
+			command.GroupID = group.title
+			root.AddCommand(command)
+		}
+	}
+	root.AddCommand(versionCommand(ui))
+	return root
+}
+
+func misuse(command *cobra.Command, err error) error {
+	return &object.HintedError{Err: err, Hint: "See: " + command.CommandPath() + " --help"}
+}
+
+// takes wraps a check of arguments, so that its error says what is wanted.
+func takes(check cobra.PositionalArgs) cobra.PositionalArgs {
+	return func(command *cobra.Command, args []string) error {
+		if check(command, args) != nil {
+			return misuse(command, fmt.Errorf("wrong number of arguments; the usage is: %s", command.UseLine()))
+		}
+		return nil
+	}
+}
+
+func failIf(failed bool) error {
+	if failed {
+		return exit(1)
+	}
+	return nil
+}

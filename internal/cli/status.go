@@ -1,0 +1,117 @@
+package cli
+
+import (
+	"fmt"
+	"slices"
+	"strings"
+	"time"
+
+	"github.com/spf13/cobra"
+
+	"github.com/weir-gitops/weir/internal/status"
+)
+
+func statusCommand(ui *ui) *cobra.Command {
+	var flags daemonFlags
+	command := &cobra.Command{
+		Use: "status", Short: "Show what is fetched, applied and healthy, and every problem", Args: takes(cobra.NoArgs),
+		Long: "Show what is fetched, applied and healthy, how old that knowledge is, and every problem.\nIt exits 0 if the daemon answers, whatever it reports.",
+		RunE: func(command *cobra.Command, _ []string) error {
+			client, err := flags.client()
+			if err != nil {
+				return err
+			}
+			s, err := client.Status(command.Context())
+			if err == nil && ui.json() {
+				writeJSON(ui.out, s)
+			} else if err == nil {
+				ui.out.status(s, flags.pruneAdvice())
+			}
+			return err
+		},
+	}
+	flags.bind(command)
+	ui.bind(command)
+	return command
+}
+
+func (s *screen) field(name string, style style, text string) {
+	s.write(s.paint(faint, fmt.Sprintf("%-9s ", name)) + s.paint(style, strings.ReplaceAll(text, "\n", "\n"+strings.Repeat(" ", 10))) + "\n")
+}
+
+func (s *screen) status(src status.Source, prune string) {
+	s.field("Source", bold, src.Owner.String())
+	s.field("Repo", plain, fmt.Sprintf("%s, %s, path %s", src.Repo, src.Ref, strings.Join(src.Paths, ", ")))
+	if src.Leading {
+		s.field("Fetched", plain, reached(src.Fetched, src.Now))
+	}
+	if src.Synced.Commit != src.Applied.Commit {
+		s.field("Tried", yellow, reached(src.Synced, src.Now))
+	}
+	s.field("Applied", plain, reached(src.Applied, src.Now))
+	s.controls(src.Controls)
+	for _, step := range src.Running {
+		s.field("Running", cyan, step.String())
+	}
+	if src.Leading && src.Synced.Commit != "" {
+		s.standing(src)
+	}
+	if len(src.Problems)+len(src.Waiting)+len(src.Skipped)+len(src.Held)+len(src.Drift)+len(src.Unhealthy) > 0 {
+		s.write("\n")
+	}
+	s.outstanding(src.Outstanding, prune)
+	some(s, src.Unhealthy, "more not healthy", s.rollout)
+}
+
+func (s *screen) standing(src status.Source) {
+	o, h := src.Objects, src.Health
+	s.field("Objects", plain, tallies(tally{o.Applied, "applied"}, tally{o.Skipped, "skipped"}, tally{o.Waiting, "waiting"}, tally{o.Failed, "failed"}))
+	s.field("Health", plain, tallies(tally{h.Healthy, "healthy"}, tally{h.Progressing, "progressing"}, tally{h.Failed, "failed"}, tally{h.Unknown, "unknown"}))
+	if len(src.Watches) == 0 {
+		return
+	}
+	oldest := slices.MinFunc(src.Watches, func(a, b status.Watch) int { return a.Heard.Compare(b.Heard) })
+	text := "all heard from in the last " + span(src.Now.Sub(oldest.Heard)+time.Second)
+	if oldest.Heard.IsZero() {
+		text = oldest.String() + " not heard from yet"
+	}
+	stalls := 0
+	for _, w := range src.Watches {
+		stalls += w.Stalls
+	}
+	if stalls > 0 {
+		text += "; " + count(stalls, "stall")
+	}
+	s.field("Watches", plain, number(len(src.Watches))+", "+text)
+}
+
+func (s *screen) controls(controls status.Controls) {
+	for _, suspension := range controls.Suspensions {
+		s.field("Control", yellow, suspension.String())
+	}
+	if controls.Pin.Commit != "" {
+		s.field("Control", yellow, controls.Pin.String())
+	}
+}
+
+func reached(r status.Reached, now time.Time) string {
+	if r.At.IsZero() {
+		return "nothing yet"
+	}
+	return strings.TrimSpace(fmt.Sprintf("%s  %s ago  %s", r.Short(), span(now.Sub(r.At)), r.Subject))
+}
+
+type tally struct {
+	n    int
+	word string
+}
+
+func tallies(all ...tally) string {
+	var parts []string
+	for i, t := range all {
+		if t.n > 0 || i == 0 {
+			parts = append(parts, number(t.n)+" "+t.word)
+		}
+	}
+	return strings.Join(parts, ", ")
+}

@@ -1,0 +1,135 @@
+package cli
+
+import (
+	"encoding/json"
+	"fmt"
+	"io"
+	"os"
+	"strconv"
+	"strings"
+	"time"
+	"unicode"
+
+	"github.com/spf13/cobra"
+	"golang.org/x/term"
+)
+
+// ui is the way to and from the person.
+type ui struct {
+	in       *os.File
+	out, err *screen
+	progress *progress
+	format   choice
+}
+
+func newUI(in, out, err *os.File) *ui {
+	u := &ui{in: in, out: newScreen(out), err: newScreen(err), format: choice{value: "text", options: []string{"text", "json"}}}
+	u.progress = &progress{screen: u.err}
+	return u
+}
+
+func (u *ui) bind(command *cobra.Command) { u.format.bind(command, "output", "o", "output format") }
+
+func (u *ui) json() bool { return u.format.value == "json" }
+
+// style is an ANSI colour.
+type style string
+
+const (
+	plain  style = ""
+	bold   style = "1"
+	faint  style = "2"
+	red    style = "31"
+	green  style = "32"
+	yellow style = "33"
+	cyan   style = "36"
+)
+
+// screen is standard output or error.
+type screen struct {
+	*os.File
+	terminal, colour bool
+}
+
+func newScreen(file *os.File) *screen {
+	terminal := isTerminal(file) && os.Getenv("TERM") != "dumb"
+	return &screen{File: file, terminal: terminal, colour: terminal && os.Getenv("NO_COLOR") == ""}
+}
+
+func isTerminal(file *os.File) bool { return term.IsTerminal(int(file.Fd())) }
+
+func (s *screen) write(text string) { _, _ = io.WriteString(s, text) } // there is nowhere to report it
+
+// line writes text that may hold anyone's words, such as a commit's subject.
+func (s *screen) line(style style, format string, args ...any) {
+	s.write(s.paint(style, fmt.Sprintf(format, args...)) + "\n")
+}
+
+func (s *screen) paint(style style, text string) string {
+	if text = printable(text); !s.colour || style == plain {
+		return text
+	}
+	return "\x1b[" + string(style) + "m" + text + "\x1b[0m"
+}
+
+// printable spells out the characters that a terminal would obey.
+func printable(text string) string {
+	obeyed := func(r rune) bool {
+		return r != '\n' && r != '\t' && (unicode.IsControl(r) || unicode.Is(unicode.Bidi_Control, r))
+	}
+	if text = strings.ToValidUTF8(text, "\uFFFD"); !strings.ContainsFunc(text, obeyed) {
+		return text
+	}
+	var b strings.Builder
+	for _, r := range text {
+		if obeyed(r) {
+			b.WriteString(strings.Trim(strconv.QuoteRuneToASCII(r), "'"))
+		} else {
+			b.WriteRune(r)
+		}
+	}
+	return b.String()
+}
+
+// indented writes the lines of a text under a heading.
+func (s *screen) indented(style style, text string) {
+	for line := range strings.Lines(text) {
+		s.line(style, "    %s", strings.TrimSuffix(line, "\n"))
+	}
+}
+
+func writeJSON[T any](s *screen, value T) {
+	encoder := json.NewEncoder(s)
+	encoder.SetIndent("", "  ")
+	encoder.SetEscapeHTML(false)
+	_ = encoder.Encode(value) // there is nowhere to report it
+}
+
+// number groups digits: 5,045.
+func number(n int) string {
+	text := strconv.Itoa(n)
+	for i := len(text) - 3; i > 0; i -= 3 {
+		text = text[:i] + "," + text[i:]
+	}
+	return text
+}
+
+func count(n int, noun string) string {
+	if n == 1 {
+		return "1 " + noun
+	}
+	return number(n) + " " + noun + "s"
+}
+
+// span gives a time in its largest useful unit.
+func span(d time.Duration) string {
+	switch {
+	case d < 2*time.Minute:
+		return fmt.Sprintf("%ds", max(int(d.Seconds()), 0))
+	case d < 2*time.Hour:
+		return fmt.Sprintf("%dm", int(d.Minutes()))
+	case d < 48*time.Hour:
+		return fmt.Sprintf("%dh", int(d.Hours()))
+	}
+	return fmt.Sprintf("%dd", int(d.Hours()/24))
+}

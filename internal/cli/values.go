@@ -1,0 +1,64 @@
+package cli
+
+import (
+	"errors"
+	"slices"
+	"strings"
+	"time"
+
+	"github.com/spf13/cobra"
+
+	"github.com/weir-gitops/weir/internal/object"
+)
+
+// choice is a flag with a few allowed values.
+type choice struct {
+	value   string
+	options []string
+}
+
+func (c *choice) String() string { return c.value }
+func (c *choice) Type() string   { return strings.Join(c.options, "|") }
+
+func (c *choice) Set(value string) error {
+	if !slices.Contains(c.options, value) {
+		return errors.New("it must be one of " + strings.Join(c.options, ", "))
+	}
+	c.value = value
+	return nil
+}
+
+func (c *choice) bind(command *cobra.Command, name, short, usage string) {
+	command.Flags().VarP(c, name, short, usage)
+	_ = command.RegisterFlagCompletionFunc(name, cobra.FixedCompletions(c.options, cobra.ShellCompDirectiveNoFileComp)) // the flag exists
+}
+
+// period is a flag for a time that must be positive.
+type period struct{ time.Duration }
+
+func (p *period) Type() string { return "duration" }
+
+func (p *period) String() string {
+	if p.Duration == 0 {
+		return ""
+	}
+	return strings.Replace(p.Duration.String(), "m0s", "m", 1)
+}
+
+func (p *period) Set(text string) (err error) {
+	if p.Duration, err = time.ParseDuration(text); err != nil || p.Duration <= 0 {
+		return errors.New("it must be a positive time such as 30s, 5m or 2h")
+	}
+	return nil
+}
+
+// name is a flag for the name of a source or a namespace.
+type name string
+
+func (n *name) String() string { return string(*n) }
+func (n *name) Type() string   { return "name" }
+
+func (n *name) Set(text string) error {
+	*n = name(text)
+	return object.CheckName(text)
+}

@@ -1,0 +1,108 @@
+package daemon
+
+import (
+	"context"
+	"log/slog"
+	"time"
+
+	"github.com/weir-gitops/weir/internal/kube"
+	"github.com/weir-gitops/weir/internal/object"
+	"github.com/weir-gitops/weir/internal/status"
+)
+
+// given keeps the pairs that have a value.
+func given(pairs ...string) []slog.Attr {
+	var attrs []slog.Attr
+	for i := 0; i < len(pairs); i += 2 {
+		if pairs[i+1] != "" {
+			attrs = append(attrs, slog.String(pairs[i], pairs[i+1]))
+		}
+	}
+	return attrs
+}
+
+func logProblem(log *slog.Logger, p object.Problem) {
+	level := slog.LevelWarn
+	if p.Severity == object.Error {
+		level = slog.LevelError
+	}
+	log.LogAttrs(context.Background(), level, p.Message, given("file", p.Origin.String(), "object", p.ID, "hint", p.Hint)...)
+}
+
+func logChange(log *slog.Logger, c status.Change) {
+	message := string(c.Action)
+	if c.Repair {
+		message = "repaired"
+	}
+	log.LogAttrs(context.Background(), slog.LevelInfo, message, given("object", c.ID, "detail", c.Detail)...)
+}
+
+func logSync(log *slog.Logger, report status.Sync) {
+	attrs := given("commit", report.Revision.Short())
+	for _, action := range status.Actions {
+		if n := *report.Counts.Of(action); n > 0 {
+			attrs = append(attrs, slog.Int(string(action), n))
+		}
+	}
+	took := time.Duration(report.Seconds * float64(time.Second)).Round(time.Millisecond)
+	attrs = append(attrs, slog.Int("errors", object.Errors(report.Problems)), slog.String("took", took.String()))
+	log.LogAttrs(context.Background(), slog.LevelInfo, "synced", attrs...)
+}
+
+func logControls(log *slog.Logger, controls status.Controls) {
+	for _, s := range controls.Suspensions {
+		log.Warn(s.String())
+	}
+	if controls.Pin.Commit != "" {
+		log.Warn(controls.Pin.String())
+	} else if len(controls.Suspensions) == 0 {
+		log.Info("resumed")
+	}
+}
+
+// told is what has been logged and still holds, so that each thing is logged once and not once a pass.
+type told map[object.Problem]bool
+
+// news logs what is outstanding and was not after the last pass, and returns it.
+func (t *told) news(log *slog.Logger, now status.Outstanding) []object.Problem {
+	all := append([]object.Problem(nil), now.Problems...)
+	for _, hold := range now.Held {
+		all = append(all, object.Problem{Severity: object.Warning, ID: hold.ID, Message: "deletion held: " + hold.Detail})
+	}
+	for _, drift := range now.Drift {
+		all = append(all, object.Problem{Severity: object.Warning, ID: drift.ID, Message: "drift: " + drift.String()})
+	}
+	for _, w := range now.Waiting {
+		all = append(all, object.Problem{Severity: object.Warning, Origin: w.Origin, ID: w.ID, Message: "waiting: it " + w.Detail})
+	}
+	var news []object.Problem
+	next := make(told, len(all))
+	for _, problem := range all {
+		if next[problem] = true; !(*t)[problem] {
+			logProblem(log, problem)
+			news = append(news, problem)
+		}
+	}
+	*t = next
+	return news
+}
+
+// logWatches tells of each watch that stalls or fails.
+func (t *term) logWatches(ctx context.Context) {
+	last := map[string]status.Watch{}
+	for kube.Sleep(ctx, time.Second) {
+		now := map[string]status.Watch{}
+		for _, w := range t.watches() {
+			now[w.String()] = w
+			switch old := last[w.String()]; {
+			case w.Stalls > old.Stalls:
+				t.daemon.Log.Warn("a watch went silent, and was opened again", "kind", w.String())
+			case w.Error != "" && old.Error == "":
+				t.daemon.Log.Warn("cannot watch", "kind", w.String(), "error", w.Error)
+			case w.Error == "" && old.Error != "":
+				t.daemon.Log.Info("watching again", "kind", w.String())
+			}
+		}
+		last = now
+	}
+}

@@ -1,0 +1,143 @@
+package daemon
+
+import (
+	"cmp"
+	"context"
+
+	"time"
+
+	"github.com/prometheus/client_golang/prometheus"
+	"github.com/prometheus/client_golang/prometheus/collectors"
+
+	"github.com/weir-gitops/weir/internal/object"
+	"github.com/weir-gitops/weir/internal/status"
+)
+
+// metrics counts what happens. What is so at the moment is read from the status at each scrape.
+type metrics struct {
+	daemon   *Daemon
+	registry *prometheus.Registry
+
+	syncs         *prometheus.HistogramVec
+	fetches       prometheus.Histogram
+	fetchFailures prometheus.Counter
+	changes       *prometheus.CounterVec
+	repairs       prometheus.Counter
+}
+
+func newMetrics(d *Daemon) *metrics {
+	buckets := []float64{.01, .025, .05, .1, .25, .5, 1, 2.5, 5, 10, 30, 60, 120, 300}
+	m := &metrics{
+		daemon: d, registry: prometheus.NewRegistry(),
+		syncs: prometheus.NewHistogramVec(prometheus.HistogramOpts{
+			Name: "weir_sync_duration_seconds", Help: "Time of each sync or repair, less fetch and render.", Buckets: buckets,
+		}, []string{"kind", "result"}),
+		fetches:       prometheus.NewHistogram(prometheus.HistogramOpts{Name: "weir_fetch_duration_seconds", Help: "Time of each git fetch.", Buckets: buckets}),
+		fetchFailures: prometheus.NewCounter(prometheus.CounterOpts{Name: "weir_fetch_failures_total", Help: "Git fetches that failed."}),
+		changes:       prometheus.NewCounterVec(prometheus.CounterOpts{Name: "weir_changes_total", Help: "Objects changed, by action."}, []string{"action"}),
+		repairs:       prometheus.NewCounter(prometheus.CounterOpts{Name: "weir_drift_repairs_total", Help: "Objects restored after a change in the cluster."}),
+	}
+	m.registry.MustRegister(m, m.syncs, m.fetches, m.fetchFailures, m.changes, m.repairs,
+		collectors.NewGoCollector(), collectors.NewProcessCollector(collectors.ProcessCollectorOpts{}))
+	return m
+}
+
+// Metrics are the daemon's, and those of its process.
+func (d *Daemon) Metrics() prometheus.Gatherer { return d.metrics.registry }
+
+func (m *metrics) fetched(took time.Duration, err error) {
+	if m.fetches.Observe(took.Seconds()); err != nil {
+		m.fetchFailures.Inc()
+	}
+}
+
+func (m *metrics) passed(repair, failed bool, took time.Duration) {
+	kind, result := status.SyncRecord, "success"
+	if repair {
+		kind = status.RepairRecord
+	}
+	if failed {
+		result = "failure"
+	}
+	m.syncs.WithLabelValues(string(kind), result).Observe(took.Seconds())
+}
+
+func (m *metrics) changed(change status.Change) {
+	if change.Action.Changes() {
+		m.changes.WithLabelValues(string(change.Action)).Inc()
+	}
+	if change.Repair {
+		m.repairs.Inc()
+	}
+}
+
+// Describe implements prometheus.Collector. It gives nothing, since the series depend on the state.
+func (*metrics) Describe(chan<- *prometheus.Desc) {}
+
+// Collect implements prometheus.Collector.
+func (m *metrics) Collect(out chan<- prometheus.Metric) {
+	ctx, cancel := context.WithTimeout(context.Background(), time.Second)
+	defer cancel()
+	s, series := m.daemon.known(ctx), series(out)
+	series.gauge("weir_build_info", "The version, as a label.", 1, "version", s.Version)
+	series.gauge("weir_leader", "1 if this replica holds the Lease and works.", flag(s.Leading))
+	errors := object.Errors(s.Problems)
+	for severity, n := range map[object.Severity]int{object.Error: errors, object.Warning: len(s.Problems) - errors} {
+		series.gauge("weir_problems", "Problems that status shows.", float64(n), "severity", string(severity))
+	}
+	if s.Leading {
+		series.objects(s)
+		series.ages(s, m.daemon.started)
+	}
+}
+
+type series chan<- prometheus.Metric
+
+func (out series) objects(s status.Source) {
+	for state, n := range map[string]int{"applied": s.Objects.Applied, "skipped": s.Objects.Skipped, "waiting": s.Objects.Waiting, "failed": s.Objects.Failed} {
+		out.gauge("weir_objects", "Objects in git, by state.", float64(n), "state", state)
+	}
+	for condition, n := range map[object.Condition]int{
+		object.Healthy: s.Health.Healthy, object.Progressing: s.Health.Progressing, object.Failing: s.Health.Failed, object.Unknown: s.Health.Unknown,
+	} {
+		out.gauge("weir_object_health", "Live objects, by health.", float64(n), "condition", string(condition))
+	}
+	drifted := map[string]bool{}
+	for _, drift := range s.Drift {
+		drifted[drift.ID] = true
+	}
+	out.gauge("weir_drifted_objects", "Objects with drift that is reported and not repaired.", float64(len(drifted)))
+	out.gauge("weir_held_deletions", "Deletions that are held.", float64(len(s.Held)))
+	out.gauge("weir_suspensions", "Suspensions in force.", float64(len(s.Suspensions)))
+	out.gauge("weir_pinned", "1 if the cluster is pinned at a commit.", flag(s.Pin.Commit != ""))
+	out.gauge("weir_up_to_date", "1 if the commit last fetched has been applied whole.", flag(s.Fetched.Commit != "" && s.Fetched.Commit == s.Applied.Commit))
+}
+
+// ages counts from the start for what has never worked, so that an alert on them fires then too.
+func (out series) ages(s status.Source, started time.Time) {
+	age := func(since time.Time) float64 { return s.Now.Sub(cmp.Or(since, started)).Seconds() }
+	out.gauge("weir_fetch_age_seconds", "Time since a git fetch last worked.", age(s.Fetched.At))
+	for _, w := range s.Watches {
+		out.gauge("weir_watch_age_seconds", "Time since the server last showed that a watch is current.", age(w.Heard), "kind", w.Kind, "namespace", w.Namespace)
+		out.add(prometheus.CounterValue, "weir_watch_stalls_total", "Watches that went silent.", float64(w.Stalls), "kind", w.Kind, "namespace", w.Namespace)
+	}
+}
+
+func (out series) gauge(name, help string, value float64, pairs ...string) {
+	out.add(prometheus.GaugeValue, name, help, value, pairs...)
+}
+
+func (out series) add(kind prometheus.ValueType, name, help string, value float64, pairs ...string) {
+	labels := prometheus.Labels{}
+	for i := 0; i < len(pairs); i += 2 {
+		labels[pairs[i]] = pairs[i+1]
+	}
+	out <- prometheus.MustNewConstMetric(prometheus.NewDesc(name, help, nil, labels), kind, value)
+}
+
+func flag(set bool) float64 {
+	if set {
+		return 1
+	}
+	return 0
+}

@@ -1,0 +1,83 @@
+package daemon
+
+import (
+	"context"
+	"errors"
+
+	"github.com/weir-gitops/weir/internal/ledger"
+	"github.com/weir-gitops/weir/internal/object"
+	"github.com/weir-gitops/weir/internal/status"
+)
+
+// Holds lists the held deletions, with what each would take with it.
+func (d *Daemon) Holds(ctx context.Context) (holds []status.Hold, err error) {
+	t, idle := d.leading(ctx)
+	if idle != nil {
+		return nil, idle
+	}
+	stopped := t.writer.do(ctx, func(ctx context.Context) {
+		t.writing.begin("checking the held deletions")
+		holds, err = t.Review(ctx)
+	})
+	if stopped != nil {
+		return nil, stopped
+	}
+	return holds, err
+}
+
+// Prune makes the held deletions that a person has confirmed.
+func (d *Daemon) Prune(ctx context.Context, confirmed []status.Confirmation) (report status.Sync, err error) {
+	t, idle := d.leading(ctx)
+	if idle != nil {
+		return report, idle
+	}
+	stopped := t.writer.do(ctx, func(ctx context.Context) { report, err = t.Prune(ctx, confirmed, t.writer.observer(nil)) })
+	if stopped != nil {
+		return status.Sync{}, stopped
+	}
+	// A pass follows each job, and status must not be asked before it has ended.
+	_ = t.writer.do(ctx, func(context.Context) {})
+	return report, err
+}
+
+// Control changes the controls. A standby can too, since they are kept in the cluster.
+func (d *Daemon) Control(ctx context.Context, change status.ControlChange) (status.ControlResult, error) {
+	if change.Pin != nil {
+		revision, err := d.source.Repo.Resolve(ctx, change.Pin.Commit)
+		if err != nil {
+			return status.ControlResult{}, err
+		}
+		change.Pin.Commit = revision.Commit
+	}
+	return d.controls.Change(ctx, change)
+}
+
+// History gives the recent syncs and repairs.
+func (d *Daemon) History(ctx context.Context) (status.History, error) {
+	if t := d.term.Load(); t != nil {
+		return t.History(), nil
+	}
+	return ledger.History(d.source.Client, d.source.Owner).Read(ctx)
+}
+
+// Explain tells all that is known of one object.
+func (d *Daemon) Explain(ctx context.Context, pattern object.Pattern) (status.Explanation, error) {
+	t, err := d.leading(ctx)
+	if err != nil {
+		return status.Explanation{}, err
+	}
+	latest := t.Latest()
+	if latest == nil {
+		return status.Explanation{}, &object.HintedError{Err: errors.New("the daemon has not finished a sync yet"), Hint: "See why with: weir status"}
+	}
+	return t.Explain(ctx, latest, pattern)
+}
+
+// Doctor checks what the daemon depends on, with the daemon's own credentials.
+func (d *Daemon) Doctor(ctx context.Context) []status.Check {
+	var watches []status.Watch
+	if t := d.term.Load(); t != nil {
+		watches = t.watches()
+	}
+	return d.source.Doctor(ctx, watches)
+}

@@ -1,0 +1,105 @@
+package daemon
+
+import (
+	"context"
+	"sync"
+	"time"
+
+	"github.com/weir-gitops/weir/internal/object"
+	"github.com/weir-gitops/weir/internal/source"
+	"github.com/weir-gitops/weir/internal/status"
+)
+
+// term is the daemon's state while it holds the Lease.
+type term struct {
+	*source.Term
+	daemon *Daemon
+	// over is closed when the loops have stopped.
+	over chan struct{}
+
+	fetcher           *fetcher
+	writer            *writer
+	fetching, writing activity
+
+	mu sync.Mutex
+	// fetched is the head, and synced the commit of the last pass.
+	fetched, synced status.Reached
+	// fetchProblem and passProblem are why the last fetch or pass could not be made.
+	fetchProblem, passProblem *object.Problem
+}
+
+func newTerm(d *Daemon, begun *source.Term) *term {
+	t := &term{Term: begun, daemon: d, over: make(chan struct{})}
+	t.fetcher, t.writer = newFetcher(t), newWriter(t)
+	return t
+}
+
+func (t *term) run(ctx context.Context) {
+	t.Follow(t.writer.poke)
+	t.daemon.term.Store(t)
+	var loops sync.WaitGroup
+	loops.Go(func() { t.daemon.controls.Follow(ctx) })
+	loops.Go(func() { t.fetcher.run(ctx) })
+	loops.Go(func() { t.writer.run(ctx) })
+	loops.Go(func() { t.logWatches(ctx) })
+	loops.Wait()
+	t.daemon.term.Store(nil)
+	t.Close()
+	close(t.over)
+}
+
+func (t *term) update(change func()) {
+	t.mu.Lock()
+	defer t.mu.Unlock()
+	change()
+}
+
+func (t *term) controlsChanged() {
+	logControls(t.daemon.Log, t.daemon.controls.Known())
+	t.fetcher.wake.ring()
+	t.writer.poke(true)
+}
+
+// bell wakes a loop. It has one slot, so a burst of calls is one wake-up.
+type bell chan struct{}
+
+func newBell() bell { return make(bell, 1) }
+
+func (b bell) ring() {
+	select {
+	case b <- struct{}{}:
+	default:
+	}
+}
+
+// activity is the step that a loop is in.
+type activity struct {
+	mu       sync.Mutex
+	step     *status.Step
+	progress time.Time
+}
+
+func (a *activity) set(step *status.Step) {
+	a.mu.Lock()
+	defer a.mu.Unlock()
+	a.step, a.progress = step, time.Now()
+}
+
+func (a *activity) begin(name string) { a.set(&status.Step{Name: name, Since: time.Now()}) }
+
+// current is nil if the loop is idle.
+func (a *activity) current() *status.Step {
+	a.mu.Lock()
+	defer a.mu.Unlock()
+	return a.step
+}
+
+// stalled says how long a step has gone with no progress.
+func (a *activity) stalled(now time.Time) (*status.Step, time.Duration) {
+	a.mu.Lock()
+	defer a.mu.Unlock()
+	if a.step == nil {
+		return nil, 0
+	}
+	return a.step, now.Sub(a.progress)
+}

@@ -1,0 +1,255 @@
+package daemon
+
+import (
+	"context"
+	"errors"
+	"sync"
+	"time"
+
+	"github.com/weir-gitops/weir/internal/object"
+	"github.com/weir-gitops/weir/internal/reconcile"
+	"github.com/weir-gitops/weir/internal/source"
+	"github.com/weir-gitops/weir/internal/status"
+)
+
+const (
+	// overtakeAfter is how long a pass that only retries may keep newer work waiting.
+	overtakeAfter = 200 * time.Millisecond
+	// pollEvery is for dependencies that are outside git, which no watch covers.
+	pollEvery = 2 * time.Second
+)
+
+var errOvertaken = errors.New("overtaken by newer work")
+
+// writer is the loop that makes every write to the cluster, one pass at a time.
+type writer struct {
+	*term
+	wake bell
+	told told
+	// refused are the objects that have failed in this pass, and have an Event of their own.
+	refused map[string]bool
+
+	rendering *source.Rendering
+	failures  int
+	// retryAt is when the pass as a whole is tried again, and dueAt when one of its objects is.
+	retryAt, dueAt time.Time
+
+	queue sync.Mutex
+	next  agenda
+	// overtake is set while a pass that only retries is running.
+	overtake func()
+}
+
+// agenda is the work that has come in since the last pass began.
+type agenda struct {
+	rendering *source.Rendering
+	tickets   []*ticket
+	jobs      []func(context.Context)
+}
+
+func newWriter(t *term) *writer {
+	return &writer{term: t, wake: newBell(), refused: map[string]bool{}}
+}
+
+func (w *writer) add(overtakes bool, change func(*agenda)) {
+	w.queue.Lock()
+	defer w.queue.Unlock()
+	change(&w.next)
+	if overtakes && w.overtake != nil {
+		time.AfterFunc(overtakeAfter, w.overtake)
+		w.overtake = nil
+	}
+	w.wake.ring()
+}
+
+// poke asks for a pass.
+func (w *writer) poke(urgent bool) { w.add(urgent, func(*agenda) {}) }
+
+func (w *writer) submit(rendering *source.Rendering, tickets []*ticket) {
+	for _, t := range tickets {
+		t.at.Store(&w.writing)
+	}
+	var moved bool
+	w.update(func() { moved = rendering.Revision.Commit != w.synced.Commit })
+	w.add(moved || len(tickets) > 0, func(a *agenda) { a.rendering, a.tickets = rendering, append(a.tickets, tickets...) })
+}
+
+// do runs a job between two passes.
+func (w *writer) do(ctx context.Context, job func(context.Context)) error {
+	done := make(chan struct{})
+	w.add(true, func(a *agenda) {
+		a.jobs = append(a.jobs, func(termCtx context.Context) {
+			defer close(done)
+			if ctx.Err() == nil {
+				job(termCtx)
+			}
+		})
+	})
+	select {
+	case <-done:
+		return context.Cause(ctx)
+	case <-w.over:
+		return errStopped
+	}
+}
+
+func (w *writer) run(ctx context.Context) {
+	interval := time.NewTicker(w.daemon.SyncInterval)
+	defer interval.Stop()
+	for {
+		var due <-chan time.Time
+		if at := w.nextDue(); !at.IsZero() {
+			due = time.After(time.Until(at))
+		}
+		retry := reconcile.RetryNone
+		select {
+		case <-ctx.Done():
+			return
+		case <-w.wake:
+		case <-due:
+			retry = reconcile.RetryDue
+		case <-interval.C:
+			w.Relist()
+			retry = reconcile.RetryAll
+		}
+		w.turn(ctx, retry)
+		w.writing.set(nil)
+	}
+}
+
+func (w *writer) nextDue() time.Time {
+	due := reconcile.Earliest(w.retryAt, w.dueAt)
+	for _, s := range w.daemon.controls.Known().Suspensions {
+		due = reconcile.Earliest(due, s.Until)
+	}
+	return due
+}
+
+func (w *writer) turn(ctx context.Context, retry reconcile.Retry) {
+	passCtx, cancel := context.WithCancelCause(ctx)
+	defer cancel(nil)
+	w.queue.Lock()
+	work := w.next
+	if w.next, w.overtake = (agenda{}), nil; retry > reconcile.RetryNone && work.rendering == nil && len(work.jobs) == 0 {
+		w.overtake = func() { cancel(errOvertaken) }
+	}
+	w.queue.Unlock()
+
+	for _, job := range work.jobs {
+		job(ctx)
+	}
+	options := w.options(work, retry)
+	if work.rendering != nil {
+		w.rendering = work.rendering
+	}
+	if w.rendering != nil {
+		w.pass(passCtx, options, work.tickets)
+	}
+}
+
+func (w *writer) options(work agenda, retry reconcile.Retry) source.Options {
+	options := source.Options{Retry: retry}
+	if r := work.rendering; r != nil && (w.rendering == nil || r.Revision.Commit != w.rendering.Revision.Commit) {
+		options.Retry = max(retry, reconcile.RetryQuick)
+	}
+	for _, t := range work.tickets {
+		options.Retry, options.Reapply = reconcile.RetryAll, options.Reapply || t.reapply
+	}
+	return options
+}
+
+func (w *writer) pass(ctx context.Context, options source.Options, tickets []*ticket) {
+	began := time.Now()
+	clear(w.refused)
+	result, err := w.Sync(ctx, w.rendering, options, w.observer(tickets))
+	overtaken := errors.Is(context.Cause(ctx), errOvertaken)
+	switch {
+	case errors.Is(err, source.ErrRepinned):
+		w.retryAt, w.dueAt = time.Time{}, time.Time{}
+		w.fetcher.submit(tickets...)
+	case overtaken:
+		w.retryAt = time.Now()
+	case ctx.Err() != nil: // the term is over, which tells the tickets
+	case err != nil:
+		w.failed(source.Problem(err), tickets)
+		w.dueAt = time.Time{}
+		w.schedule(true, true)
+	default:
+		w.passed(result, tickets, began)
+		if w.dueAt = result.Due; result.Polls && len(result.Waiting) > 0 {
+			w.dueAt = reconcile.Earliest(w.dueAt, time.Now().Add(pollEvery))
+		}
+		w.schedule(result.Retry, options.Retry > reconcile.RetryNone)
+	}
+}
+
+// schedule backs off only over real tries, so that a run of repairs does not put the next one off.
+func (w *writer) schedule(again, tried bool) {
+	switch {
+	case !again:
+		w.failures, w.retryAt = 0, time.Time{}
+	case tried, w.retryAt.IsZero():
+		w.failures++
+		w.retryAt = time.Now().Add(reconcile.Backoff(w.failures))
+	}
+}
+
+func (w *writer) failed(problem object.Problem, tickets []*ticket) {
+	var old *object.Problem
+	w.update(func() { old, w.passProblem = w.passProblem, &problem })
+	if old == nil || *old != problem {
+		logProblem(w.daemon.Log, problem)
+	}
+	for _, t := range tickets {
+		report := status.Failure(problem)
+		report.Revision = w.rendering.Revision
+		t.finish(report)
+	}
+}
+
+func (w *writer) passed(result *reconcile.Result, tickets []*ticket, began time.Time) {
+	var moved bool
+	w.update(func() {
+		moved = w.synced.Commit != result.Revision.Commit
+		w.synced, w.passProblem = status.Reached{Revision: result.Revision, At: time.Now()}, nil
+	})
+	for _, t := range tickets {
+		t.result = result
+		t.finish(result.Sync)
+	}
+	for _, problem := range w.told.news(w.daemon.Log, result.Outstanding) {
+		if problem.Severity == object.Error && !w.refused[problem.ID] {
+			w.daemon.events.sourceFailed("SyncFailed", problem)
+		}
+	}
+	if moved || len(tickets) > 0 || len(result.Changes) > 0 {
+		repair := !moved && len(tickets) == 0 && result.OnlyRepairs()
+		w.daemon.metrics.passed(repair, result.Failed(), time.Since(began))
+		if !repair {
+			logSync(w.daemon.Log, result.Sync)
+		}
+	}
+}
+
+func (w *writer) observer(tickets []*ticket) status.Observer {
+	return func(event status.Event) {
+		if event.Step != nil {
+			w.writing.set(event.Step)
+			return
+		}
+		w.announce(*event.Change)
+		for _, t := range tickets {
+			t.tell(event)
+		}
+	}
+}
+
+func (w *writer) announce(change status.Change) {
+	if change.Action == status.Failed {
+		w.refused[change.ID] = true
+	} else {
+		logChange(w.daemon.Log, change)
+	}
+	w.daemon.metrics.changed(change)
+	w.daemon.events.changed(change)
+}

@@ -1,0 +1,57 @@
+package kube
+
+import (
+	"context"
+	"encoding/json"
+	"errors"
+	"io"
+	"net/http"
+	"time"
+
+	authorization "k8s.io/api/authorization/v1"
+	"k8s.io/apimachinery/pkg/version"
+
+	"github.com/weir-gitops/weir/internal/object"
+)
+
+// Leases and Events are resources that weir needs rights to for its own ends.
+var (
+	Leases = Resource{GroupKind: object.GroupKind{Group: "coordination.k8s.io", Kind: "Lease"}, Version: "v1", Plural: "leases", Namespaced: true}
+	Events = Resource{GroupKind: object.GroupKind{Kind: "Event"}, Version: "v1", Plural: "events", Namespaced: true}
+)
+
+// Version asks the server for its version.
+func (c *Client) Version(ctx context.Context) (string, error) {
+	info, err := getJSON[version.Info](ctx, c, request{path: "/version", timeout: discoveryTimeout})
+	return info.GitVersion, err
+}
+
+// May asks whether the client has a right in a namespace, or with none, everywhere.
+func (c *Client) May(ctx context.Context, verb string, resource Resource, namespace string) (bool, error) {
+	body, err := json.Marshal(authorization.SelfSubjectAccessReview{Spec: authorization.SelfSubjectAccessReviewSpec{
+		ResourceAttributes: &authorization.ResourceAttributes{Verb: verb, Group: resource.Group, Resource: resource.Plural, Namespace: namespace},
+	}})
+	if err != nil {
+		return false, err
+	}
+	review, err := getJSON[authorization.SelfSubjectAccessReview](ctx, c, request{
+		method: http.MethodPost, path: "/apis/authorization.k8s.io/v1/selfsubjectaccessreviews", body: body,
+	})
+	return review.Status.Allowed, err
+}
+
+// TryWatch opens a watch of one second, and fails unless its end comes through on time.
+func (c *Client) TryWatch(ctx context.Context, query Query) error {
+	r := query.request(metadataOnly)
+	r.timeout = time.Second + watchGrace
+	r.query.Set("watch", "true")
+	r.query.Set("timeoutSeconds", "1")
+	err := c.stream(ctx, r, func(reply *http.Response) error {
+		_, err := io.Copy(io.Discard, reply.Body)
+		return err
+	})
+	if _, late := errors.AsType[deadlineError](err); late {
+		return errors.New("a watch was opened and then went silent")
+	}
+	return err
+}

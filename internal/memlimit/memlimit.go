@@ -1,0 +1,36 @@
+// Package memlimit keeps the process within the memory that its cgroup allows.
+package memlimit
+
+import (
+	"os"
+	"runtime/debug"
+	"runtime/metrics"
+
+	cgroup "github.com/KimMachineGun/automemlimit/memlimit"
+)
+
+// heapShare leaves the rest of the limit to the program's own pages and to git.
+const heapShare = 0.75
+
+// Limit is the cgroup's memory limit in bytes, or 0 if there is none.
+func Limit() uint64 {
+	limit, err := cgroup.FromCgroup()
+	if err != nil {
+		return 0
+	}
+	return limit
+}
+
+// Follow has the garbage collector work harder as the process nears a limit, unless GOMEMLIMIT says otherwise.
+func Follow(limit uint64) {
+	if limit > 0 && os.Getenv("GOMEMLIMIT") == "" {
+		debug.SetMemoryLimit(int64(float64(limit) * heapShare))
+	}
+}
+
+// InUse is the memory that the Go runtime holds, in bytes.
+func InUse() uint64 {
+	samples := []metrics.Sample{{Name: "/memory/classes/total:bytes"}, {Name: "/memory/classes/heap/released:bytes"}}
+	metrics.Read(samples)
+	return samples[0].Value.Uint64() - samples[1].Value.Uint64()
+}

@@ -1,0 +1,273 @@
+package reconcile
+
+import (
+	"context"
+	"errors"
+	"time"
+
+	apierrors "k8s.io/apimachinery/pkg/api/errors"
+
+	"github.com/weir-gitops/weir/internal/kube"
+	"github.com/weir-gitops/weir/internal/ledger"
+	"github.com/weir-gitops/weir/internal/object"
+	"github.com/weir-gitops/weir/internal/redact"
+	"github.com/weir-gitops/weir/internal/status"
+)
+
+// Every write names the version of the object that it was decided on. A
+// conflict means only that the decision must be made again, on a fresh read.
+const conflictRetries = 8
+
+// application is the work on one object.
+type application struct {
+	*run
+	*step
+	ref kube.Ref
+	// writer is the pass's, but dry if the step may only report.
+	writer kube.Writer
+	// live is the object before the write, if it was read and exists.
+	live *kube.Live
+	// sent is set once a write has been tried.
+	sent bool
+}
+
+func (x *run) apply(ctx context.Context, s *step) outcome {
+	a := &application{run: x, step: s, writer: x.writer}
+	a.writer.DryRun = x.DryRun || !x.repairs(s)
+	o, err := a.attempt(ctx)
+	for try := 1; err != nil && a.awaitsDefinition(ctx, err, try); try++ {
+		o, err = a.attempt(ctx)
+	}
+	if err != nil {
+		o = a.failed(err)
+	}
+	return o
+}
+
+func (a *application) attempt(ctx context.Context) (outcome, error) {
+	resource, err := a.client.Resource(ctx, a.ID.GroupKind, a.Version)
+	if err != nil {
+		return outcome{}, err
+	}
+	if resource.Namespaced != (a.ID.Namespace != "") {
+		return refused("the CRD in git and the server disagree on whether this kind has a namespace", "").retried(), nil
+	}
+	a.ref = resource.At(a.ID.Namespace, a.ID.Name)
+	if version, blind := a.blindVersion(); blind {
+		o, err := a.send(ctx, a.manifest(), version)
+		if version == kube.CreateOnly {
+			a.countExisting(apierrors.IsConflict(err))
+		}
+		if !apierrors.IsConflict(err) && !a.remediable(err) {
+			return o, err
+		}
+	}
+	for try := 1; ; try++ {
+		if o, err := a.readAndApply(ctx); !apierrors.IsConflict(err) || try == conflictRetries {
+			return o, err
+		}
+	}
+}
+
+// blindVersion gives the version to write to if that is safe with no read:
+// the object is new, or the watches show it as it was last applied.
+func (a *application) blindVersion() (string, bool) {
+	switch {
+	case a.writer.DryRun:
+		return "", false
+	case a.state.Gone:
+		const tolerated = 8
+		return kube.CreateOnly, a.entry.UID == "" && a.existed.Load() < tolerated
+	}
+	intact := a.state.Managed && (a.entry.UID == "" || a.state.Fingerprint == a.entry.Fingerprint)
+	return a.state.Version, intact && a.why != inspected && !a.mayYield()
+}
+
+func (a *application) countExisting(existed bool) {
+	if existed {
+		a.existed.Add(1)
+	} else if a.existed.Load() > 0 {
+		a.existed.Add(-1)
+	}
+}
+
+// manifest is the object as it is sent.
+func (a *application) manifest() object.Fields {
+	fields := a.Fields(a.ID.Namespace)
+	if a.config.Owner.Named() {
+		fields.Set(a.config.Owner.Label(), "metadata", "labels", object.OwnerLabel)
+	}
+	return fields
+}
+
+func (a *application) readAndApply(ctx context.Context) (outcome, error) {
+	var err error
+	a.live, err = a.client.Get(ctx, a.ref)
+	if a.countExisting(err == nil); apierrors.IsNotFound(err) {
+		a.store.Forget(a.ID)
+		a.state = kube.State{Gone: true}
+		return a.create(ctx)
+	} else if err != nil {
+		return outcome{}, err
+	}
+	a.observe(a.live)
+	if o, stopped := a.standsInTheWay(); stopped {
+		return o, nil
+	}
+	if a.why == drifted || a.why == inspected {
+		if a.live.Fingerprint(a.writer.Manager) == a.entry.Fingerprint && !a.state.Gone {
+			a.edit(a.ID, func(e *ledger.Entry) { e.Pending = false })
+			return a.inspect(ctx, unchanged, a.live)
+		}
+	}
+	if o, backingOff := a.backOff(); backingOff {
+		return o, nil
+	}
+	return a.update(ctx)
+}
+
+// observe tells the store of an answer, and keeps the state that the outcome is true of.
+func (a *application) observe(live *kube.Live) {
+	a.store.Observe(a.ref, live)
+	if a.state = a.store.Reduce(a.ref.Resource, live); live.Labels[object.OwnerLabel] != a.config.Owner.Label() { // as the plan will see it
+		a.state = kube.State{Gone: true, UID: a.state.UID}
+	}
+}
+
+func (a *application) standsInTheWay() (outcome, bool) {
+	expired := a.Expires && a.entry.Digest == a.Digest
+	switch {
+	case a.live.Annotations[object.IgnoreAnnotation] == "true":
+		o := skipped(pausedLive)
+		o.retry = a.state.Gone // no watch will say when that ends
+		return o, true
+	case a.live.DeletionTimestamp != nil && expired:
+		return unchanged, true
+	case a.live.DeletionTimestamp != nil:
+		return waiting(terminating(kube.Terminating(a.live))).retried(), true
+	}
+	return a.refuseForeign()
+}
+
+func (a *application) create(ctx context.Context) (outcome, error) {
+	switch {
+	case a.Expires && a.entry.Digest == a.Digest:
+		return unchanged, nil
+	case !a.repairs(a.step):
+		return outcome{action: status.Unchanged, drift: []status.Drift{{ID: a.name(a.ID), Kind: "deleted"}}}, nil
+	}
+	if o, backingOff := a.backOff(); backingOff {
+		return o, nil
+	}
+	if err := a.expectCreation(ctx); err != nil {
+		return outcome{}, err
+	}
+	return a.send(ctx, a.manifest(), kube.CreateOnly)
+}
+
+// expectCreation stores that the object may be about to exist, if the plan did not foresee it.
+func (a *application) expectCreation(ctx context.Context) error {
+	if entry, _ := a.ledger.Get(a.ID); entry.Pending {
+		return nil
+	}
+	a.edit(a.ID, func(e *ledger.Entry) { e.Pending = true })
+	return a.save(ctx)
+}
+
+func (a *application) update(ctx context.Context) (outcome, error) {
+	current, err := a.takeOver(ctx)
+	if err != nil {
+		return outcome{}, err
+	}
+	fields := a.manifest()
+	if err := a.yield(ctx, fields, current); err != nil {
+		return outcome{}, err
+	}
+	o, err := a.send(ctx, fields, current.ResourceVersion)
+	if a.remediable(err) {
+		return a.remedy(ctx, fields, current, err)
+	}
+	return o, err
+}
+
+// send applies fields to one version of the object, and does all that follows from a success.
+func (a *application) send(ctx context.Context, fields object.Fields, version string) (outcome, error) {
+	a.sent = true
+	written, err := a.writer.Apply(ctx, a.ref, fields, version)
+	if err != nil {
+		return outcome{}, err
+	}
+	o := outcome{action: status.Configured}
+	if written.Created {
+		o.action, a.live = status.Created, nil
+	}
+	for _, text := range written.Warnings {
+		o.warnings = append(o.warnings, warning{message: a.secrets().From(text)})
+	}
+	if a.writer.DryRun {
+		return a.preview(ctx, o, written.Live)
+	}
+	after := a.shed(ctx, written.Live)
+	if !written.Created && (written.ResourceVersion == version && a.live == nil || a.live != nil && sameContent(a.live, after)) {
+		o.action = status.Unchanged
+	}
+	if a.record(after, o.action); a.why == drifted && o.action != status.Unchanged {
+		o.repair, o.detail = true, a.noteRepair(after)
+	}
+	if a.Defines != nil {
+		if err := a.awaitEstablished(ctx, after); err != nil {
+			a.edit(a.ID, func(e *ledger.Entry) { e.Digest = "" })
+			return outcome{}, err
+		}
+	}
+	return a.inspect(ctx, o, after)
+}
+
+// record puts a write in the store and the ledger.
+func (a *application) record(live *kube.Live, action status.Action) {
+	a.observe(live)
+	a.edit(a.ID, func(e *ledger.Entry) {
+		*e = filed(*e, a.Item)
+		e.Version, e.UID, e.Digest, e.Fingerprint, e.Pending = a.Version, string(live.UID), a.Digest, live.Fingerprint(a.writer.Manager), false
+		if action != status.Unchanged || e.Time == 0 {
+			e.Revision, e.Time = a.Revision.Commit, time.Now().Unix()
+		}
+	})
+}
+
+func (a *application) failed(err error) outcome {
+	if a.sent && !a.writer.DryRun && a.why == changed && (kube.Undecided(err) || !answered(err)) {
+		a.edit(a.ID, func(e *ledger.Entry) { e.Digest = "" })
+	}
+	if o, excused := a.excuseInDryRun(err); excused {
+		return o
+	}
+	if kube.NamespaceTerminating(err) {
+		return waiting("needs " + a.name(namespaceOf(a.ID)) + ", which is terminating").retried()
+	}
+	if apierrors.IsNotFound(err) && !kube.MissingNamespace(err) {
+		a.client.ForgetGroup(a.ID.Group) // the kind may no longer be served
+	}
+	o := failure(a.ID, err, a.secrets())
+	if fields := kube.ImmutableFields(err); len(fields) > 0 {
+		o.hint = a.immutableHint(fields)
+	}
+	return o
+}
+
+func answered(err error) bool {
+	_, ok := errors.AsType[*apierrors.StatusError](err)
+	return ok
+}
+
+// secrets are the values that an answer about this object could echo.
+func (a *application) secrets() redact.Secrets {
+	secrets := a.Secrets[:len(a.Secrets):len(a.Secrets)]
+	if a.ID.GroupKind == object.Secret {
+		secrets = append(secrets, object.SecretValues(a.manifest())...)
+		if a.live != nil {
+			secrets = append(secrets, object.SecretValues(a.live.Fields())...)
+		}
+	}
+	return secrets
+}

@@ -1,0 +1,163 @@
+package reconcile
+
+import (
+	"context"
+	"sync"
+
+	apierrors "k8s.io/apimachinery/pkg/api/errors"
+
+	"github.com/weir-gitops/weir/internal/kube"
+	"github.com/weir-gitops/weir/internal/object"
+	"github.com/weir-gitops/weir/internal/status"
+)
+
+// obstacle is what is wrong with something that an object waits for. The zero value is nothing.
+type obstacle struct {
+	why    string
+	doomed bool
+}
+
+// blocker gives the outcome of a step that must wait.
+func (x *run) blocker(ctx context.Context, s *step) (outcome, bool) {
+	wait := func(relation string, id object.ID, o obstacle) outcome {
+		return outcome{action: status.Waiting, detail: relation + " " + x.name(id) + ", which " + o.why, doomed: o.doomed}
+	}
+	for _, id := range x.desired.needs(s.Item) {
+		if o := x.lack(ctx, s, id); o.why != "" {
+			return wait("needs", id, o), true
+		}
+	}
+	// A repair restores what was already there, and a dry run starts nothing.
+	if s.why != changed || x.DryRun {
+		return outcome{}, false
+	}
+	for _, id := range s.DependsOn {
+		if o := x.unhealthy(ctx, id); o.why != "" {
+			return wait("depends on", id, o), true
+		}
+	}
+	return outcome{}, false
+}
+
+func (x *run) lack(ctx context.Context, s *step, need object.ID) obstacle {
+	if need.GroupKind == object.Namespace {
+		if state, _ := x.store.Get(need); state.Terminating && !state.Gone && x.watched(need) {
+			return obstacle{why: "is terminating"}
+		}
+		// One that exists will do, even if its own apply failed.
+		if o := x.unapplied(need); o.why != "" && x.probe(ctx, need).Gone {
+			return o
+		}
+		return obstacle{}
+	}
+	if s.why != changed && need.GroupKind != object.CRD {
+		return obstacle{}
+	}
+	return x.unapplied(need)
+}
+
+// unapplied says why an object from git is not yet as git has it.
+func (x *run) unapplied(id object.ID) obstacle {
+	if x.desired.byID[id] == nil {
+		if entry, listed := x.ledger.Get(id); listed && x.Render.Unknown(entry.Unit) {
+			return obstacle{"is in " + entry.Unit + ", and that failed to render", true}
+		}
+		return obstacle{}
+	}
+	switch o := x.outcomeOf(id); o.action {
+	case status.Failed:
+		return obstacle{"failed", true}
+	case status.Waiting, untried:
+		return obstacle{"is waiting", o.doomed}
+	default:
+		return obstacle{}
+	}
+}
+
+func (x *run) unhealthy(ctx context.Context, id object.ID) obstacle {
+	if o := x.unapplied(id); o.why != "" {
+		return o
+	}
+	seen := x.probe(ctx, id)
+	switch health := x.client.Health(ctx, seen.State); {
+	case seen.Err != nil:
+		return obstacle{why: "cannot be read: " + seen.Err.Error()}
+	case seen.Gone && x.desired.byID[id] == nil:
+		return obstacle{"is neither in git nor in the cluster", len(x.Render.Failed) > 0}
+	case seen.Gone && x.desired.byID[id].Expires && x.outcomeOf(id).action == status.Unchanged:
+		return obstacle{} // it finished, and its TTL removed it
+	case seen.Gone:
+		return obstacle{why: "does not exist"}
+	case health.Condition == object.Healthy, health.Condition == object.Unknown && !seen.Resource.HasStatus:
+		return obstacle{}
+	case health.Condition == object.Failing:
+		return obstacle{"has failed: " + health.Reason, true}
+	default:
+		return obstacle{why: "is not healthy yet: " + health.Reason}
+	}
+}
+
+// Sighting is what a look at one object showed.
+type Sighting struct {
+	kube.State
+	Resource kube.Resource
+	Err      error
+}
+
+// probe looks at an object. If no watch covers it, the server is asked, once in a pass.
+func (x *run) probe(ctx context.Context, id object.ID) Sighting {
+	if x.watched(id) {
+		if seen := x.Look(ctx, id); !seen.Gone {
+			return seen
+		}
+	}
+	x.mu.Lock()
+	look := x.probes[id]
+	if look == nil {
+		look = sync.OnceValue(func() Sighting { return x.ask(ctx, id) })
+		x.probes[id] = look
+	}
+	x.mu.Unlock()
+	return look()
+}
+
+// watched reports whether the store follows an object.
+func (r *Reconciler) watched(id object.ID) bool {
+	_, listed := r.Ledger().Get(id)
+	_, known := r.store.Get(id)
+	return listed && known && r.config.Owner.Named()
+}
+
+// Look gives an object's state: from the watches, or else from the server.
+func (r *Reconciler) Look(ctx context.Context, id object.ID) Sighting {
+	if !r.watched(id) {
+		return r.ask(ctx, id)
+	}
+	state, _ := r.store.Get(id)
+	resource, _ := r.resource(ctx, id) // without it there is still the state
+	return Sighting{State: state, Resource: resource}
+}
+
+func (r *Reconciler) ask(ctx context.Context, id object.ID) Sighting {
+	resource, err := r.resource(ctx, id)
+	var live *kube.Live
+	if err == nil {
+		live, err = r.client.Get(ctx, resource.At(id.Namespace, id.Name))
+	}
+	switch {
+	case apierrors.IsNotFound(err), kindIsGone(err):
+		return Sighting{State: kube.State{Gone: true}, Resource: resource}
+	case err != nil:
+		return Sighting{Err: err}
+	}
+	return Sighting{State: r.store.Reduce(resource, live), Resource: resource}
+}
+
+// resource finds an object's kind, in the version last applied if that is still served.
+func (r *Reconciler) resource(ctx context.Context, id object.ID) (kube.Resource, error) {
+	version := "v1"
+	if entry, listed := r.Ledger().Get(id); listed {
+		version = entry.Version
+	}
+	return r.client.AnyVersion(ctx, id.GroupKind, version)
+}

@@ -1,0 +1,115 @@
+package reconcile
+
+import (
+	"context"
+	"fmt"
+	"slices"
+	"sync"
+
+	"github.com/weir-gitops/weir/internal/ledger"
+	"github.com/weir-gitops/weir/internal/object"
+	"github.com/weir-gitops/weir/internal/render"
+	"github.com/weir-gitops/weir/internal/status"
+)
+
+// blocked reports whether a hold has a cause that no confirmation removes.
+func blocked(reason ledger.Reason) bool { return reason == ledger.InUse || reason == ledger.Ignored }
+
+// ledgerRun begins a pass that has only the ledger to go by.
+func (r *Reconciler) ledgerRun(ctx context.Context, pass Pass) (*run, []orphan, error) {
+	if err := r.reload(ctx); err != nil {
+		return nil, nil, err
+	}
+	pass.Render = &render.Result{}
+	x := r.newRun(pass)
+	x.refreshed = sync.OnceValue(func() error { return x.Guard.Refresh(ctx) })
+	var orphans []orphan
+	for id, entry := range x.ledger.All() {
+		if x.desired.Names.Add(id.GroupKind); entry.Hold.Reason != "" {
+			orphans = append(orphans, orphan{id: id, known: known{entry: entry}})
+		}
+	}
+	slices.SortFunc(orphans, func(a, b orphan) int { return a.id.Compare(b.id) })
+	return x, orphans, nil
+}
+
+// Review lists the held deletions, and finds by a dry run which would take data with them.
+func (r *Reconciler) Review(ctx context.Context) ([]status.Hold, error) {
+	x, orphans, err := r.ledgerRun(ctx, Pass{DryRun: true, Guard: Unguarded{}, Observer: func(status.Event) {}})
+	if err != nil {
+		return nil, err
+	}
+	x.deleteAll(ctx, slices.DeleteFunc(slices.Clone(orphans), func(o orphan) bool { return blocked(o.entry.Hold.Reason) }), func(orphan) bool { return false })
+	holds := []status.Hold{}
+	for _, o := range orphans {
+		hold := x.describeHold(o.id, o.entry.UID, held(o.entry.Hold.Reason, o.entry.Hold.Detail))
+		switch verdict := x.outcomeOf(o.id); {
+		case verdict.action == left:
+			continue
+		case verdict.action == status.Held && blocked(verdict.hold):
+			hold.Detail, hold.Data, hold.Blocked = verdict.detail, "", true
+		case verdict.action == status.Held:
+			hold.Data = verdict.detail
+		}
+		holds = append(holds, hold)
+	}
+	return holds, context.Cause(ctx)
+}
+
+// Confirm makes the deletions that a person has been shown, if they are still the same objects and still held.
+func (r *Reconciler) Confirm(ctx context.Context, confirmed []status.Confirmation, guard Guard, observer status.Observer) (status.Sync, error) {
+	x, orphans, err := r.ledgerRun(ctx, Pass{Guard: guard, Observer: observer})
+	if err == nil {
+		err = x.refreshed()
+	}
+	if err != nil {
+		return status.Sync{}, err
+	}
+	byID := map[object.ID]orphan{}
+	for _, o := range orphans {
+		byID[o.id] = o
+	}
+	named := map[object.ID]bool{}
+	orphans = orphans[:0]
+	for _, c := range confirmed {
+		o, isHeld := byID[c.Object]
+		if _, repeated := named[c.Object]; repeated {
+			continue
+		}
+		if named[c.Object] = c.Named; isHeld && o.entry.UID == c.UID && !blocked(o.entry.Hold.Reason) {
+			orphans = append(orphans, o)
+		} else {
+			x.set(c.Object, refused("is no longer held as it was shown, and was not deleted", "Run weir prune again."))
+		}
+	}
+	x.deleteAll(ctx, orphans, func(o orphan) bool { return named[o.id] })
+	for _, o := range orphans {
+		if verdict := x.outcomeOf(o.id); verdict.action == status.Held || verdict.action == status.Skipped {
+			x.set(o.id, refused("was not deleted: "+verdict.detail, confirmHint(x.name(o.id), verdict)))
+		}
+	}
+	if err := x.save(ctx); err != nil {
+		x.fail(err)
+	}
+	x.tally()
+	return x.report, nil
+}
+
+func confirmHint(name string, verdict outcome) string {
+	if verdict.action != status.Held || blocked(verdict.hold) {
+		return ""
+	}
+	return fmt.Sprintf("To delete it all the same: weir prune %q", name)
+}
+
+// Unguarded is the guard of a pass that has no ledger, or writes nothing.
+type Unguarded struct{}
+
+// Refresh implements Guard.
+func (Unguarded) Refresh(context.Context) error { return nil }
+
+// Forbids implements Guard.
+func (Unguarded) Forbids(object.ID) string { return "" }
+
+// Leads implements Guard.
+func (Unguarded) Leads() bool { return true }

@@ -1,0 +1,123 @@
+package reconcile
+
+import (
+	"sync"
+	"time"
+
+	"github.com/weir-gitops/weir/internal/kube"
+	"github.com/weir-gitops/weir/internal/object"
+)
+
+const (
+	minBackoff, maxBackoff = time.Second, time.Minute
+	// quickFailure is the longest that a retry may take and still ride along with a commit.
+	quickFailure = time.Second
+)
+
+// Backoff is the wait after some number of failures in a row.
+func Backoff(failures int) time.Duration {
+	return min(minBackoff<<min(max(failures-1, 0), 10), maxBackoff)
+}
+
+// memory keeps the outcomes that still hold, so that a pass need not ask again.
+// It is what makes a repair cost one object, however many others are failing.
+type memory struct {
+	mu     *sync.Mutex
+	memos  map[object.ID]memo
+	fights map[object.ID]fight
+}
+
+func newMemory() memory {
+	return memory{mu: &sync.Mutex{}, memos: map[object.ID]memo{}, fights: map[object.ID]fight{}}
+}
+
+type memo struct {
+	outcome
+	// of is the manifest and live object that the outcome is true of.
+	of       circumstances
+	attempts int
+	took     time.Duration
+	// due is when to try again. It is zero if only a change can help.
+	due time.Time
+}
+
+type circumstances struct {
+	digest, fingerprint, byHand string
+	gone                        bool
+}
+
+func circumstancesOf(digest string, state kube.State) circumstances {
+	if state.Gone {
+		return circumstances{digest: digest, gone: true}
+	}
+	return circumstances{digest: digest, fingerprint: state.Fingerprint, byHand: state.ByHand}
+}
+
+// stands reports whether a pass can take the outcome as it is.
+func (m memo) stands(now circumstances, retry Retry, at time.Time) bool {
+	switch {
+	case m.of != now:
+		return false
+	case retry == RetryAll && (!m.settled() || len(m.drift) > 0):
+		return false
+	case m.due.IsZero():
+		return true
+	case retry == RetryQuick && m.took < quickFailure && !m.settled():
+		return false
+	}
+	return retry == RetryNone || at.Before(m.due)
+}
+
+func (m memory) recall(id object.ID) (memo, bool) {
+	m.mu.Lock()
+	defer m.mu.Unlock()
+	found, ok := m.memos[id]
+	return found, ok
+}
+
+// keep remembers an outcome, and reports whether it is news.
+func (m memory) keep(id object.ID, o outcome, of circumstances, took time.Duration) bool {
+	m.mu.Lock()
+	defer m.mu.Unlock()
+	old := m.memos[id]
+	if o.settled() && of.byHand == "" && len(o.drift) == 0 && o.retryAt.IsZero() {
+		delete(m.memos, id)
+		return true
+	}
+	next := memo{outcome: o.lasting(), of: of, took: took, attempts: 1, due: o.retryAt}
+	if old.of.digest == of.digest && old.action == o.action {
+		next.attempts = old.attempts + 1
+	}
+	if o.retry {
+		next.due = time.Now().Add(Backoff(next.attempts))
+	}
+	m.memos[id] = next
+	return old.action != o.action || old.detail != o.detail
+}
+
+// sweep forgets the objects that the last pass had nothing to say of, and returns the next retry.
+func (m memory) sweep(remains func(object.ID) bool) (due time.Time) {
+	m.mu.Lock()
+	defer m.mu.Unlock()
+	for id, memo := range m.memos {
+		if !remains(id) {
+			delete(m.memos, id)
+		} else {
+			due = Earliest(due, memo.due)
+		}
+	}
+	for id, f := range m.fights {
+		if f.over(time.Now()) {
+			delete(m.fights, id)
+		}
+	}
+	return due
+}
+
+// Earliest takes the zero time for never.
+func Earliest(a, b time.Time) time.Time {
+	if a.IsZero() || !b.IsZero() && b.Before(a) {
+		return b
+	}
+	return a
+}

@@ -1,0 +1,196 @@
+package reconcile
+
+import (
+	"slices"
+	"time"
+
+	"github.com/weir-gitops/weir/internal/kube"
+	"github.com/weir-gitops/weir/internal/ledger"
+	"github.com/weir-gitops/weir/internal/object"
+	"github.com/weir-gitops/weir/internal/status"
+)
+
+// why is the reason that an object needs a request.
+type why int
+
+const (
+	// changed is a manifest that the ledger does not have.
+	changed why = iota + 1
+	// resent is an object that is sent only because the user said so.
+	resent
+	// drifted is a live object that may not be what was applied.
+	drifted
+	// inspected is one with fields that a person has set.
+	inspected
+)
+
+// known is what the ledger and the watches say of an object.
+type known struct {
+	entry ledger.Entry
+	state kube.State
+	// seen is false if the watches cannot say, and then the state is Gone.
+	seen bool
+}
+
+// step is an object that needs a request.
+type step struct {
+	*Item
+	known
+	why why
+}
+
+// orphan is an object that the ledger lists and git does not.
+type orphan struct {
+	id object.ID
+	known
+}
+
+// plan is the work of one pass.
+type plan struct {
+	steps   []*step
+	orphans []orphan
+	// outcomes are those that are known with no request. An object with neither step nor outcome is unchanged.
+	outcomes map[object.ID]outcome
+	// refiled are the items whose entries need only their unit, marks or hold brought up to date.
+	refiled []*Item
+}
+
+// planner is all that a plan is made from. It makes no request and changes nothing.
+type planner struct {
+	config  Config
+	pass    Pass
+	desired *Desired
+	ledger  *ledger.Ledger
+	live    func(object.ID) (kube.State, bool)
+	recall  func(object.ID) (memo, bool)
+	now     time.Time
+}
+
+func (x *run) plan() plan {
+	return planner{x.config, x.Pass, x.desired, x.ledger, x.store.Get, x.memory.recall, time.Now()}.plan()
+}
+
+func (pl planner) plan() plan {
+	p := plan{outcomes: map[object.ID]outcome{}}
+	var recalled []*step
+	listed := 0
+	for _, item := range pl.desired.Items {
+		s, inLedger := pl.stepFor(item)
+		if inLedger {
+			listed++
+			if s.entry != filed(s.entry, item) {
+				p.refiled = append(p.refiled, item)
+			}
+		}
+		if o, decided := pl.decide(&s); decided {
+			p.outcomes[item.ID] = o
+		} else if s.why == 0 {
+			continue
+		} else if m, found := pl.recall(item.ID); found && s.why != resent && m.stands(circumstancesOf(item.Digest, s.state), pl.pass.Retry, pl.now) {
+			p.outcomes[item.ID], recalled = m.outcome, append(recalled, new(s))
+		} else {
+			p.steps = append(p.steps, new(s))
+		}
+	}
+	p.retryWithNeeds(recalled, pl.desired)
+	if listed < pl.ledger.Len() {
+		p.orphans = pl.orphans()
+	}
+	return p
+}
+
+func (pl planner) stepFor(item *Item) (step, bool) {
+	s := step{Item: item}
+	var listed bool
+	s.entry, listed = pl.ledger.Get(item.ID)
+	if s.state = (kube.State{Gone: true}); listed && pl.config.Owner.Named() {
+		s.state, s.seen = pl.live(item.ID)
+	}
+	expired := item.Expires && s.seen && (s.state.Gone || s.state.Terminating)
+	switch {
+	case s.entry.Digest != item.Digest:
+		s.why = changed
+	case expired: // its TTL has removed it
+	case !pl.config.Owner.Named(): // this same command has applied it
+	case pl.pass.Reapply:
+		s.why = resent
+	case s.state.Gone, s.entry.Pending, s.state.Fingerprint != s.entry.Fingerprint:
+		s.why = drifted
+	case s.state.ByHand != "":
+		s.why = inspected
+	}
+	return s, listed
+}
+
+// filed is an entry with what its manifest says besides the object itself.
+func filed(entry ledger.Entry, item *Item) ledger.Entry {
+	entry.Unit, entry.Keep, entry.Hold = item.Unit, item.NoPrune || item.Ignore, ledger.Hold{}
+	return entry
+}
+
+const pausedLive = "paused by " + object.IgnoreAnnotation + " on the live object"
+
+// decide gives the outcome of an object for which no request could do any good.
+func (pl planner) decide(s *step) (outcome, bool) {
+	switch {
+	case !pl.config.Allows(s.ID):
+		o := skipped(outOfBounds)
+		o.warnings = []warning{{"is skipped: it is " + outOfBounds, ""}}
+		return o, true
+	case len(s.Faults) > 0:
+		return outcome{action: status.Failed}, true
+	case s.Ignore:
+		return skipped("paused by " + object.IgnoreAnnotation + " in git"), true
+	case s.state.Ignored && !s.state.Gone:
+		return skipped(pausedLive), true
+	case s.why == 0:
+		return outcome{}, false
+	case s.state.Terminating && !s.state.Gone:
+		return waiting(terminating(s.state.Health.Reason)), true
+	}
+	return outcome{}, false
+}
+
+func terminating(reason string) string {
+	return "is " + reason + "; it will be created again once it is gone"
+}
+
+const outOfBounds = "outside the namespaces of --k8s-allow-namespace"
+
+// Allows reports whether an object is within bounds. Of the cluster-scoped, only a Namespace can be outside.
+func (c Config) Allows(id object.ID) bool {
+	if id.GroupKind == object.Namespace {
+		id.Namespace = id.Name
+	}
+	return len(c.Namespaces) == 0 || id.Namespace == "" || slices.Contains(c.Namespaces, id.Namespace)
+}
+
+// retryWithNeeds does not let a failure stand if something that the object needs is about to change.
+func (p *plan) retryWithNeeds(recalled []*step, desired *Desired) {
+	if len(recalled) == 0 {
+		return
+	}
+	moving := make(map[object.ID]bool, len(p.steps))
+	for _, s := range p.steps {
+		moving[s.ID] = true
+	}
+	for _, s := range recalled {
+		if !p.outcomes[s.ID].settled() && slices.ContainsFunc(desired.needs(s.Item), func(id object.ID) bool { return moving[id] }) {
+			delete(p.outcomes, s.ID)
+			p.steps = append(p.steps, s)
+		}
+	}
+}
+
+func (pl planner) orphans() []orphan {
+	var orphans []orphan
+	for id, entry := range pl.ledger.All() {
+		if pl.desired.byID[id] == nil {
+			o := orphan{id: id, known: known{entry: entry}}
+			o.state, o.seen = pl.live(id)
+			orphans = append(orphans, o)
+		}
+	}
+	slices.SortFunc(orphans, func(a, b orphan) int { return a.id.Compare(b.id) })
+	return orphans
+}

@@ -1,0 +1,111 @@
+package reconcile
+
+import (
+	"context"
+	"errors"
+	"reflect"
+	"slices"
+
+	apierrors "k8s.io/apimachinery/pkg/api/errors"
+	"sigs.k8s.io/structured-merge-diff/v6/fieldpath"
+
+	"github.com/weir-gitops/weir/internal/kube"
+	"github.com/weir-gitops/weir/internal/object"
+	"github.com/weir-gitops/weir/internal/show"
+	"github.com/weir-gitops/weir/internal/status"
+)
+
+// content is an object less what the server and its controllers write.
+func content(live *kube.Live) object.Fields {
+	if live == nil {
+		return nil
+	}
+	fields := live.Fields()
+	object.StripServerFields(fields)
+	return fields
+}
+
+func sameContent(a, b *kube.Live) bool { return reflect.DeepEqual(content(a), content(b)) }
+
+// preview makes the outcome of a dry run from the server's answer.
+func (a *application) preview(ctx context.Context, o outcome, after *kube.Live) (outcome, error) {
+	if !a.repairs(a.step) {
+		return a.reportDrift(after), nil
+	}
+	if a.live == nil {
+		return a.compare(o, after.Fields()), nil
+	}
+	// A real run would take these fields over, and so remove them.
+	doomed := after.Owned(a.predecessor).Difference(after.Owned(func(entry kube.Entry) bool { return !a.predecessor(entry) }))
+	if a.config.Drift == Strict {
+		doomed = doomed.Union(a.addedByHand(after, func(kube.Entry) bool { return true }))
+	} else {
+		o.drift = a.additions(after)
+	}
+	return a.compare(o, a.without(ctx, after, doomed)), nil
+}
+
+// without removes fields from a dry run's answer, and has the server fill in its defaults again.
+func (a *application) without(ctx context.Context, live *kube.Live, doomed *fieldpath.Set) object.Fields {
+	fields, leaves := live.Fields(), doomed.Leaves()
+	if doomed.Empty() {
+		return fields
+	}
+	var whole, parts []fieldpath.Path
+	for field := range doomed.All() {
+		if field[len(field)-1].FieldName == nil {
+			whole = append(whole, field.Copy())
+		} else if leaves.Has(field) {
+			parts = append(parts, field.Copy())
+		}
+	}
+	for _, field := range append(whole, parts...) { // list items first, while they have their keys
+		if path, found := pathIn(fields, field); found {
+			drop(fields, path)
+		}
+	}
+	if defaulted, err := a.writer.Update(ctx, a.ref, fields); err == nil {
+		return defaulted.Fields()
+	}
+	return fields
+}
+
+// compare adds the diff from the live object, and finds the object unchanged if there is none.
+func (a *application) compare(o outcome, after object.Fields) outcome {
+	object.StripServerFields(after)
+	name := a.name(a.ID)
+	o.diff = show.Diff(show.Side{Label: "live/" + name, Fields: content(a.live)}, show.Side{Label: "git/" + name, Fields: after},
+		show.Hidden{Paths: a.SecretPaths, Values: a.Secrets})
+	if o.diff == "" {
+		o.action = status.Unchanged
+	}
+	o.repair = a.why == drifted && o.diff != ""
+	return o
+}
+
+// excuseInDryRun shows the manifest itself if the server refuses it only for want of what the same change makes.
+func (a *application) excuseInDryRun(err error) (outcome, bool) {
+	if !a.DryRun {
+		return outcome{}, false
+	}
+	_, unserved := errors.AsType[*kube.NotServedError](err)
+	needs := a.desired.needs(a.Item)
+	i := slices.IndexFunc(needs, func(need object.ID) bool {
+		switch action := a.outcomeOf(need).action; need.GroupKind {
+		case object.Namespace:
+			return action == status.Created && kube.MissingNamespace(err)
+		case object.CRD:
+			return action.Changes() && (unserved || kube.Invalid(err))
+		default:
+			return action == status.Created && (apierrors.IsNotFound(err) && !kube.MissingNamespace(err) || kube.MissingAccount(err))
+		}
+	})
+	if i < 0 {
+		return outcome{}, false
+	}
+	o := outcome{action: status.Created, detail: "not checked by the server, since it needs " + a.name(needs[i])}
+	if a.live != nil {
+		o.action = status.Configured
+	}
+	return a.compare(o, a.manifest()), true
+}

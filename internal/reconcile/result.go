@@ -1,0 +1,161 @@
+package reconcile
+
+import (
+	"cmp"
+	"maps"
+	"slices"
+	"time"
+
+	"github.com/weir-gitops/weir/internal/ledger"
+	"github.com/weir-gitops/weir/internal/object"
+	"github.com/weir-gitops/weir/internal/status"
+)
+
+// Result is how a pass left things. It does not change.
+type Result struct {
+	status.Sync
+	Desired *Desired
+	Objects status.Objects
+	// Whole is set if all that git asks for has been applied.
+	Whole bool
+	// Due is the earliest retry that an object asks for, or zero.
+	Due time.Time
+	// Retry is set if the pass as a whole is worth trying again, and Polls if it waits for what no watch shows.
+	Retry, Polls bool
+	// CutShort is set if the server could not be reached, and the pass gave up.
+	CutShort bool
+
+	outcomes map[object.ID]outcome
+}
+
+// Standing gives what became of an object: unchanged, if there is nothing to say.
+func (r *Result) Standing(id object.ID) (action status.Action, detail string) {
+	o, found := r.outcomes[id]
+	switch {
+	case !found:
+		return status.Unchanged, ""
+	case o.action == left:
+		return status.Skipped, cmp.Or(o.detail, "its file failed to render, so it is left as it is")
+	}
+	return o.action, o.detail
+}
+
+// Doomed reports whether an object waits for something that has failed.
+func (r *Result) Doomed(id object.ID) bool { return r.outcomes[id].doomed }
+
+func (x *run) result() *Result {
+	r := &Result{Desired: x.desired, outcomes: x.outcomes, Retry: x.retry || x.desired.unserved, Polls: len(x.probes) > 0}
+	r.CutShort = x.breaker.tripped() != nil
+	r.Whole = len(x.Render.Failed) == 0 && len(x.problems) == 0
+	r.Objects.Total = len(x.desired.Items)
+	for id, o := range x.outcomes {
+		if o.action == untried {
+			o, r.Retry = x.interrupted(id), true
+			x.outcomes[id] = o
+		}
+		if x.desired.byID[id] != nil {
+			r.count(o)
+		}
+	}
+	r.Objects.Applied = r.Objects.Total - r.Objects.Failed - r.Objects.Waiting - r.Objects.Skipped
+	x.problems = slices.Concat(x.problems, x.Render.Problems, x.desired.Warnings, x.ledger.Problems())
+	x.tally()
+	x.report.Counts.Unchanged = r.Objects.Applied - x.report.Counts.Created - x.report.Counts.Configured
+	if !x.DryRun {
+		r.Due = x.memory.sweep(func(id object.ID) bool {
+			o, found := x.outcomes[id]
+			return found && o.action != left && (o.action != status.Held || o.retry) && !x.blockedNow(id, o)
+		})
+	}
+	r.Sync = x.report
+	return r
+}
+
+// blockedNow reports whether an outcome was reached with no request, so that an older one is of no use.
+func (x *run) blockedNow(id object.ID, o outcome) bool {
+	m, _ := x.memory.recall(id)
+	return !o.action.Changes() && (m.action != o.action || m.detail != o.detail)
+}
+
+// interrupted is the outcome of a step that the pass did not get to.
+func (x *run) interrupted(id object.ID) outcome {
+	if m, found := x.memory.recall(id); found && !m.settled() {
+		return m.outcome
+	}
+	return waiting("was not reached before the sync was cut short")
+}
+
+func (r *Result) count(o outcome) {
+	r.Whole = r.Whole && o.settled() && !o.behind
+	switch o.action {
+	case status.Failed:
+		r.Objects.Failed++
+	case status.Waiting:
+		r.Objects.Waiting++
+	case status.Skipped:
+		r.Objects.Skipped++
+	default:
+	}
+}
+
+// tally puts the outcomes in the report.
+func (x *run) tally() {
+	report := &x.report
+	report.Problems = append(report.Problems, x.problems...)
+	counts := map[status.Action]int{}
+	for _, id := range slices.SortedFunc(maps.Keys(x.outcomes), object.ID.Compare) {
+		o := x.outcomes[id]
+		counts[o.action]++
+		report.Drift = append(report.Drift, o.drift...)
+		report.Problems = append(report.Problems, x.problemsOf(id, o)...)
+		switch {
+		case o.action.Changes():
+			report.Changes = append(report.Changes, x.change(id, o))
+		case o.action == status.Waiting, o.action == untried:
+			report.Waiting = append(report.Waiting, x.change(id, o))
+		case o.action == status.Skipped:
+			report.Skipped = append(report.Skipped, x.change(id, o))
+		case o.action == status.Held:
+			entry, _ := x.ledger.Get(id)
+			report.Held = append(report.Held, x.describeHold(id, entry.UID, o))
+		}
+	}
+	for _, action := range status.Actions {
+		*report.Counts.Of(action) = counts[action]
+	}
+	object.SortProblems(report.Problems)
+	report.Seconds = time.Since(report.Started).Seconds()
+}
+
+func (x *run) change(id object.ID, o outcome) status.Change {
+	change := status.Change{ID: x.name(id), Action: o.action, Detail: o.detail, Repair: o.repair, Diff: o.diff}
+	if item := x.desired.byID[id]; item != nil {
+		change.Origin = item.Origin
+	}
+	return change
+}
+
+func (x *run) problemsOf(id object.ID, o outcome) []object.Problem {
+	var problems []object.Problem
+	var origin object.Origin
+	if item := x.desired.byID[id]; item != nil && o.action == status.Failed && len(item.Faults) > 0 {
+		return item.Faults
+	} else if item != nil {
+		origin = item.Origin
+	}
+	if o.action == status.Failed {
+		problems = append(problems, object.Problem{Severity: object.Error, Origin: origin, ID: x.name(id), Message: o.detail, Hint: o.hint})
+	}
+	for _, w := range o.warnings {
+		problems = append(problems, object.Problem{Severity: object.Warning, Origin: origin, ID: x.name(id), Message: w.message, Hint: w.hint})
+	}
+	return problems
+}
+
+func (x *run) describeHold(id object.ID, uid string, o outcome) status.Hold {
+	hold := status.Hold{ID: x.name(id), Object: id, UID: uid, Reason: string(o.hold), Detail: o.detail, Blocked: blocked(o.hold)}
+	if o.hold == ledger.HoldsData {
+		hold.Data = o.detail
+	}
+	return hold
+}

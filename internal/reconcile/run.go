@@ -1,0 +1,246 @@
+package reconcile
+
+import (
+	"context"
+	"maps"
+	"slices"
+	"sync"
+	"sync/atomic"
+	"time"
+
+	"github.com/weir-gitops/weir/internal/kube"
+	"github.com/weir-gitops/weir/internal/ledger"
+	"github.com/weir-gitops/weir/internal/object"
+	"github.com/weir-gitops/weir/internal/status"
+)
+
+// run is the state of one pass.
+type run struct {
+	*Reconciler
+	Pass
+	ledger  *ledger.Ledger
+	desired *Desired
+	writer  kube.Writer
+	report  status.Sync
+
+	mu       sync.Mutex
+	outcomes map[object.ID]outcome
+	// touched are the objects that the pass may write.
+	touched  map[object.ID]bool
+	probes   map[object.ID]func() Sighting
+	progress status.Step
+	// problems are those of the pass as a whole.
+	problems []object.Problem
+	// retry is set if the pass as a whole is to be tried again.
+	retry           bool
+	preflightFailed bool
+
+	refreshed func() error
+	breaker   breaker
+	// existed is how many more objects turned out to exist than to be new.
+	existed atomic.Int64
+	scalers autoscalers
+}
+
+func (r *Reconciler) newRun(pass Pass) *run {
+	x := &run{
+		Reconciler: r, Pass: pass, ledger: r.Ledger(), desired: &Desired{}, report: status.NewSync(),
+		writer:   kube.Writer{Client: r.client, Manager: r.config.Owner.Manager(), DryRun: pass.DryRun},
+		outcomes: map[object.ID]outcome{}, touched: map[object.ID]bool{}, probes: map[object.ID]func() Sighting{},
+	}
+	x.report.Revision, x.report.DryRun = pass.Revision, pass.DryRun
+	return x
+}
+
+func (x *run) execute(ctx context.Context, p plan) error {
+	x.outcomes = p.outcomes
+	x.refreshed = sync.OnceValue(func() error { return x.Guard.Refresh(ctx) })
+	if len(p.steps) > 0 {
+		if err := x.refreshed(); err != nil {
+			return err
+		}
+	}
+	x.running.Store(x)
+	defer x.running.Store(nil)
+
+	suspended := x.Guard.Forbids(object.ID{}) != ""
+	if !suspended {
+		x.file(p)
+	}
+	steps := x.admit(p.steps)
+	if x.config.Preflight && !x.DryRun {
+		steps = x.preflight(ctx, steps)
+	}
+	if err := x.writeAhead(ctx, steps); err != nil {
+		return err
+	}
+	x.applyAll(ctx, steps)
+	x.prune(ctx, p.orphans)
+	if suspended {
+		return nil
+	}
+	if err := x.save(ctx); err != nil {
+		x.fail(err)
+	}
+	return nil
+}
+
+// file brings the ledger's bookkeeping up to date, which takes no request.
+func (x *run) file(p plan) {
+	for _, item := range p.refiled {
+		x.edit(item.ID, func(e *ledger.Entry) { *e = filed(*e, item) })
+	}
+	// The head forgets the old origin, so the holds that it calls for go in with it.
+	for i, o := range p.orphans {
+		if hold, foreign := x.otherOrigin(o); foreign {
+			p.orphans[i].entry.Hold = hold
+			x.edit(o.id, func(e *ledger.Entry) { e.Hold = hold })
+		}
+	}
+	if !x.DryRun && x.config.Owner.Named() {
+		x.ledger.SetHead(ledger.Head{Origin: x.Origin, Bases: x.Render.Bases})
+	}
+}
+
+// admit skips the steps that the guard forbids, and marks the others as yet to run.
+func (x *run) admit(steps []*step) []*step {
+	x.mu.Lock()
+	defer x.mu.Unlock()
+	return slices.DeleteFunc(steps, func(s *step) bool {
+		o, forbidden := x.forbidden(s)
+		if !forbidden {
+			o, x.touched[s.ID] = outcome{action: untried}, true
+		}
+		x.outcomes[s.ID] = o
+		return forbidden
+	})
+}
+
+func (x *run) forbidden(s *step) (outcome, bool) {
+	why := x.Guard.Forbids(s.ID)
+	o := skipped(why)
+	o.behind = s.why == changed
+	return o, why != ""
+}
+
+// sameSecond is how long after an apply the next could leave the same fingerprint, whose time has whole seconds.
+const sameSecond = 2 * time.Second
+
+// writeAhead stores what a crash must not lose: that an object may be about to
+// exist, or to change in a way that its fingerprint would not show.
+func (x *run) writeAhead(ctx context.Context, steps []*step) error {
+	needed := false
+	for _, s := range steps {
+		creates := s.state.Gone && !s.entry.Pending && x.repairs(s) && (s.seen || s.entry.UID == "")
+		blurs := s.why == changed && s.entry.Digest != "" && time.Since(time.Unix(s.entry.Time, 0)) < sameSecond
+		if needed = needed || creates || blurs; creates || blurs {
+			x.edit(s.ID, func(e *ledger.Entry) {
+				*e = filed(*e, s.Item)
+				if e.Version, e.Pending = s.Version, e.Pending || creates; blurs {
+					e.Digest = ""
+				}
+			})
+		}
+		needed = needed || s.entry.Pending // the last attempt to store that may have failed
+	}
+	if !needed {
+		return nil
+	}
+	return x.save(ctx)
+}
+
+// repairs reports whether a step may write.
+func (x *run) repairs(s *step) bool {
+	return x.config.Drift != Report || s.why == changed || s.why == resent
+}
+
+// preflight dry-runs what git has changed. If any of that fails, only repairs go on.
+func (x *run) preflight(ctx context.Context, steps []*step) []*step {
+	changes := slices.DeleteFunc(slices.Clone(steps), func(s *step) bool { return s.why != changed })
+	failed := len(x.Render.Failed) > 0 || slices.ContainsFunc(x.desired.Items, func(item *Item) bool {
+		entry, _ := x.ledger.Get(item.ID)
+		return x.outcomeOf(item.ID).action == status.Failed && (len(item.Faults) > 0 || entry.Digest != item.Digest)
+	})
+	if len(changes) > 0 && (!failed || x.Retry > RetryNone) {
+		failed = !x.rehearse(ctx, changes) || failed
+	}
+	if !failed {
+		return steps
+	}
+	x.preflightFailed = true
+	x.problems = append(x.problems, object.Problem{
+		Severity: object.Error, Message: "the preflight failed, so none of the changes in git was applied",
+	})
+	for _, s := range changes {
+		if x.outcomeOf(s.ID).action == untried {
+			x.set(s.ID, outcome{action: status.Skipped, detail: "the preflight failed", behind: true})
+		}
+	}
+	return slices.DeleteFunc(steps, func(s *step) bool { return s.why == changed })
+}
+
+// rehearse reports whether every step passed its dry run, and records those that did not.
+func (x *run) rehearse(ctx context.Context, steps []*step) bool {
+	pass := x.Pass
+	pass.DryRun = true
+	pass.Observer = func(event status.Event) {
+		if event.Step != nil {
+			x.Observer(event)
+		}
+	}
+	dry := x.newRun(pass)
+	dry.desired, dry.outcomes = x.desired, maps.Clone(x.outcomes)
+	dry.applyAll(ctx, steps)
+	x.problems, x.retry = append(x.problems, dry.problems...), x.retry || dry.retry
+	passed := true
+	for _, s := range steps {
+		o := dry.outcomeOf(s.ID)
+		if o.action == status.Failed {
+			x.finish(s, o, 0)
+		}
+		passed = passed && o.action != status.Failed && o.action != untried
+	}
+	return passed
+}
+
+func (x *run) outcomeOf(id object.ID) outcome {
+	x.mu.Lock()
+	defer x.mu.Unlock()
+	if o, found := x.outcomes[id]; found {
+		return o
+	}
+	return unchanged
+}
+
+func (x *run) set(id object.ID, o outcome) {
+	x.mu.Lock()
+	defer x.mu.Unlock()
+	x.outcomes[id] = o
+}
+
+func (x *run) touches(id object.ID) bool {
+	x.mu.Lock()
+	defer x.mu.Unlock()
+	return x.touched[id]
+}
+
+// fail records an error of the pass as a whole.
+func (x *run) fail(err error) {
+	x.mu.Lock()
+	defer x.mu.Unlock()
+	x.retry = true
+	x.problems = append(x.problems, object.Problem{Severity: object.Error, Message: err.Error(), Hint: kube.Hint(err)})
+}
+
+func (x *run) name(id object.ID) string { return x.desired.Names.Of(id) }
+
+// lingering gives work that must not be dropped a few seconds more than ctx.
+func lingering(ctx context.Context) (context.Context, context.CancelFunc) {
+	const grace = 5 * time.Second
+	longer, cancel := context.WithCancelCause(context.WithoutCancel(ctx))
+	stop := context.AfterFunc(ctx, func() { time.AfterFunc(grace, func() { cancel(context.Cause(ctx)) }) })
+	return longer, func() {
+		stop()
+		cancel(nil)
+	}
+}

@@ -1,0 +1,186 @@
+package reconcile
+
+import (
+	"context"
+	"errors"
+	"slices"
+	"sync"
+	"time"
+
+	apierrors "k8s.io/apimachinery/pkg/api/errors"
+
+	"github.com/weir-gitops/weir/internal/kube"
+	"github.com/weir-gitops/weir/internal/object"
+	"github.com/weir-gitops/weir/internal/status"
+)
+
+const (
+	// inFlight keeps the server busy across 150 ms of latency, and is under the 100 streams of an HTTP/2 connection.
+	inFlight = 64
+	// stragglerWait is how long a tier's slowest requests may hold the next tier up.
+	stragglerWait = 2 * time.Second
+)
+
+// applyAll runs the steps in order. Hooks go only after everything else that can.
+func (x *run) applyAll(ctx context.Context, steps []*step) {
+	if len(steps) == 0 {
+		return
+	}
+	name := "applying"
+	if x.DryRun {
+		name = "dry-running"
+	}
+	x.begin(name, len(steps))
+	ctx, stop := x.breaker.arm(ctx)
+	defer stop()
+
+	var early, late []*step
+	for _, s := range steps {
+		if tierOf(s.ID.GroupKind) == hooks {
+			late = append(late, s)
+		} else {
+			early = append(early, s)
+		}
+	}
+	if blocked := x.settle(ctx, early); len(late) > 0 {
+		x.settle(ctx, append(blocked, late...))
+	}
+	if err := x.breaker.tripped(); err != nil {
+		x.fail(err)
+	}
+}
+
+// settle runs steps, and again those that had to wait, for as long as that gets anywhere. It returns the rest.
+func (x *run) settle(ctx context.Context, steps []*step) []*step {
+	for {
+		var mu sync.Mutex
+		var blocked []*step
+		inTiers(ctx, steps, func(s *step) tier { return tierOf(s.ID.GroupKind) }, func(s *step) {
+			if o, waits := x.blocker(ctx, s); waits {
+				x.set(s.ID, o)
+				mu.Lock()
+				defer mu.Unlock()
+				blocked = append(blocked, s)
+				return
+			}
+			x.perform(ctx, s)
+		})
+		if len(blocked) == 0 || ctx.Err() != nil || len(blocked) == len(steps) && !x.spreadDoom(ctx, blocked) {
+			return blocked
+		}
+		steps = blocked
+	}
+}
+
+// spreadDoom reports whether a step has just been found to wait, through others, for a failure.
+func (x *run) spreadDoom(ctx context.Context, blocked []*step) bool {
+	return slices.ContainsFunc(blocked, func(s *step) bool {
+		o, _ := x.blocker(ctx, s)
+		return o.doomed && !x.outcomeOf(s.ID).doomed
+	})
+}
+
+// inTiers does many things at once, but begins a tier only when the one before has ended or stalled.
+func inTiers[T any](ctx context.Context, things []T, tierOf func(T) tier, do func(T)) {
+	var sorted [tiers][]T
+	for _, thing := range things {
+		t := tierOf(thing)
+		sorted[t] = append(sorted[t], thing)
+	}
+	slots := make(chan struct{}, inFlight)
+	var all sync.WaitGroup
+	defer all.Wait()
+	for _, members := range slices.DeleteFunc(sorted[:], func(members []T) bool { return len(members) == 0 }) {
+		var running sync.WaitGroup
+		for _, thing := range members {
+			if slots <- struct{}{}; ctx.Err() != nil {
+				return
+			}
+			running.Go(func() {
+				defer func() { <-slots }()
+				do(thing)
+			})
+		}
+		ended := make(chan struct{})
+		all.Go(func() {
+			running.Wait()
+			close(ended)
+		})
+		select {
+		case <-ended:
+		case <-time.After(stragglerWait):
+		}
+	}
+}
+
+func (x *run) perform(ctx context.Context, s *step) {
+	if o, forbidden := x.forbidden(s); forbidden {
+		x.set(s.ID, o)
+		return
+	}
+	began := time.Now()
+	o := x.apply(ctx, s)
+	if o.err != nil && ctx.Err() != nil {
+		return // the pass was cut short, which is no fault of the object
+	}
+	x.breaker.note(o.err)
+	x.finish(s, o, time.Since(began))
+}
+
+// finish records a step's outcome, and tells of it if it is news.
+func (x *run) finish(s *step, o outcome, took time.Duration) {
+	x.conclude(s.ID, o, circumstancesOf(s.Digest, s.state), took, status.Subject{ID: s.ID, Version: s.Version, UID: s.state.UID})
+}
+
+func (x *run) conclude(id object.ID, o outcome, of circumstances, took time.Duration, subject status.Subject) {
+	news := x.DryRun || x.memory.keep(id, o, of, took)
+	x.mu.Lock()
+	defer x.mu.Unlock()
+	x.outcomes[id] = o
+	if o.action.Changes() || o.action == status.Failed && news {
+		change := x.change(id, o)
+		change.Subject = subject
+		x.Observer(status.Event{Change: &change})
+	}
+	x.progress.Done++
+	x.Observer(status.Event{Step: new(x.progress)})
+}
+
+func (x *run) begin(name string, total int) {
+	x.mu.Lock()
+	defer x.mu.Unlock()
+	x.progress = status.Step{Name: name, Since: time.Now(), Total: total}
+	x.Observer(status.Event{Step: new(x.progress)})
+}
+
+// breaker ends a pass whose requests all fail for one reason that is not the
+// objects': the rest would only take minutes to say the same.
+type breaker struct {
+	mu       sync.Mutex
+	failures int
+	err      error
+	cancel   context.CancelFunc
+}
+
+func (b *breaker) arm(ctx context.Context) (context.Context, context.CancelFunc) {
+	ctx, b.cancel = context.WithCancel(ctx)
+	return ctx, b.cancel
+}
+
+func (b *breaker) note(err error) {
+	const limit = 8
+	b.mu.Lock()
+	defer b.mu.Unlock()
+	if !kube.Unreachable(err) && !apierrors.IsUnauthorized(err) && !errors.Is(err, kube.ErrLeaseLost) {
+		b.failures = 0
+	} else if b.failures++; b.failures == limit {
+		b.err = err
+		b.cancel()
+	}
+}
+
+func (b *breaker) tripped() error {
+	b.mu.Lock()
+	defer b.mu.Unlock()
+	return b.err
+}

@@ -1,0 +1,130 @@
+package reconcile
+
+import (
+	"context"
+	"fmt"
+	"slices"
+	"sync"
+
+	apierrors "k8s.io/apimachinery/pkg/api/errors"
+
+	"github.com/weir-gitops/weir/internal/kube"
+	"github.com/weir-gitops/weir/internal/object"
+)
+
+var replicasPath = object.Path{"spec", "replicas"}
+
+// mayYield reports whether the manifest could have fields that are others' to set.
+func (a *application) mayYield() bool {
+	return len(a.IgnoreFields) > 0 || a.rescales(a.manifest())
+}
+
+// rescales reports whether an apply would change replicas that an autoscaler may have chosen.
+func (a *application) rescales(fields object.Fields) bool {
+	if a.state.Replicas == kube.NoReplicas {
+		return false
+	}
+	wanted, inGit := fields.Get(replicasPath...).(int64)
+	switch {
+	case !inGit:
+		return a.state.OwnsReplicas // omitting it would scale to 1
+	case wanted == 0, a.state.Replicas == 0 && a.state.OwnsReplicas:
+		return false // an autoscaler stands still at zero, so git says when to stop and start
+	case a.state.OwnsReplicas:
+		return wanted != int64(a.state.Replicas) && a.desired.scaled[a.ID]
+	}
+	return true
+}
+
+// yield makes the manifest leave some fields as they are on the live object.
+func (a *application) yield(ctx context.Context, fields object.Fields, live *kube.Live) error {
+	paths := a.IgnoreFields
+	state := a.state
+	a.state = a.store.Reduce(a.ref.Resource, live)
+	if a.writer.DryRun && slices.ContainsFunc(live.ManagedFields, a.predecessor) {
+		a.state.OwnsReplicas = true // as it may after a real takeover
+	}
+	rescales := a.rescales(fields) || a.live.Applied(a.writer.Manager) == nil && a.state.Replicas > 0 && fields.Get(replicasPath...) != int64(0)
+	if a.state = state; rescales {
+		scaled, err := a.autoscaled(ctx)
+		if err != nil {
+			return err
+		}
+		if scaled {
+			paths = append(paths[:len(paths):len(paths)], replicasPath)
+		}
+	}
+	for _, path := range paths {
+		a.leave(fields, path, live)
+	}
+	return nil
+}
+
+// leave omits a field if others hold it. If we do, omitting would delete it, so
+// its live value is sent instead; the write's precondition keeps that current.
+func (a *application) leave(fields object.Fields, path object.Path, live *kube.Live) {
+	current := live.Fields()
+	livePath := counterpart(path, fields, current)
+	if livePath == nil {
+		return // a list item that is new
+	}
+	ours := func(entry kube.Entry) bool {
+		return entry.Manager == a.writer.Manager || a.writer.DryRun && a.predecessor(entry)
+	}
+	ownWithin, ownAround := reach(live.Owned(ours), current, livePath)
+	theirs, _ := reach(live.Owned(func(entry kube.Entry) bool { return !ours(entry) }), current, livePath)
+	_, inGit := valueAt(fields, path)
+	switch value, exists := valueAt(current, livePath); {
+	case !exists, theirs && !ownWithin && !ownAround:
+		if parent, _ := valueAt(fields, path[:len(path)-1]); !isList(parent) || exists {
+			drop(fields, path)
+		}
+	case inGit, ownWithin, ownAround:
+		put(fields, path, value)
+	}
+}
+
+func isList(value any) bool {
+	_, ok := value.([]any)
+	return ok
+}
+
+// autoscalers remembers, for one pass, the targets in each namespace that was asked about.
+type autoscalers struct {
+	mu      sync.Mutex
+	targets map[string]func() ([]object.Ref, error)
+}
+
+func (a *application) autoscaled(ctx context.Context) (bool, error) {
+	if a.desired.scaled[a.ID] {
+		return true, nil
+	}
+	namespace := a.ID.Namespace
+	a.scalers.mu.Lock()
+	if a.scalers.targets == nil {
+		a.scalers.targets = map[string]func() ([]object.Ref, error){}
+	}
+	list := a.scalers.targets[namespace]
+	if list == nil {
+		list = sync.OnceValues(func() ([]object.Ref, error) { return a.scaleTargets(ctx, namespace) })
+		a.scalers.targets[namespace] = list
+	}
+	a.scalers.mu.Unlock()
+	targets, err := list()
+	return slices.Contains(targets, object.Ref{GroupKind: a.ID.GroupKind, Name: a.ID.Name}), err
+}
+
+func (x *run) scaleTargets(ctx context.Context, namespace string) ([]object.Ref, error) {
+	if namespace == "" {
+		return nil, nil
+	}
+	var targets []object.Ref
+	_, err := x.client.List(ctx, kube.Query{Resource: kube.Autoscalers, Namespace: namespace}, func(live *kube.Live) bool {
+		targets = append(targets, *object.ScaleTarget(live.Fields()))
+		return true
+	})
+	if err != nil && !apierrors.IsForbidden(err) { // without the right to look, only those in git count
+		return nil, fmt.Errorf("cannot check for an autoscaler: %w", err)
+	}
+	return targets, nil
+}

@@ -1,0 +1,82 @@
+package source
+
+import (
+	"context"
+	"slices"
+	"strings"
+	"time"
+
+	"github.com/weir-gitops/weir/internal/object"
+	"github.com/weir-gitops/weir/internal/reconcile"
+	"github.com/weir-gitops/weir/internal/status"
+)
+
+// Explain tells all that a pass and the ledger know of one object.
+func (t *Term) Explain(ctx context.Context, result *reconcile.Result, pattern object.Pattern) (status.Explanation, error) {
+	id, err := pattern.Pick(t.candidates(result, pattern), "the objects that this source manages")
+	if err != nil {
+		return status.Explanation{}, err
+	}
+	entry, _ := t.Ledger().Get(id)
+	e := status.Explanation{ID: result.Desired.Names.Of(id), Unit: entry.Unit, State: "applied"}
+	action, detail := result.Standing(id)
+	if item := result.Desired.Get(id); item != nil {
+		e.Origin, e.Unit = item.Origin, item.Unit
+		for _, dependency := range item.DependsOn {
+			e.DependsOn = append(e.DependsOn, result.Desired.Names.Of(dependency))
+		}
+	}
+	if action != status.Unchanged && action != status.Created && action != status.Configured {
+		e.State, e.Detail = string(action), detail
+	}
+	if entry.Time != 0 {
+		e.LastApplied = status.Reached{Revision: status.Revision{Commit: entry.Revision}, At: time.Unix(entry.Time, 0).UTC()}
+	}
+	e.Problems = slices.DeleteFunc(slices.Clone(result.Problems), func(p object.Problem) bool { return p.ID != e.ID })
+	e.Drift = slices.DeleteFunc(slices.Clone(result.Drift), func(d status.Drift) bool { return d.ID != e.ID })
+	e.Health = t.health(ctx, id)
+	t.recall(&e)
+	return e, nil
+}
+
+func (t *Term) candidates(result *reconcile.Result, pattern object.Pattern) []object.ID {
+	var ids []object.ID
+	for _, item := range result.Desired.Items {
+		if pattern.Matches(item.ID) {
+			ids = append(ids, item.ID)
+		}
+	}
+	for id := range t.Ledger().All() {
+		if pattern.Matches(id) && result.Desired.Get(id) == nil {
+			ids = append(ids, id)
+		}
+	}
+	return ids
+}
+
+func (t *Term) health(ctx context.Context, id object.ID) object.Health {
+	seen := t.Look(ctx, id)
+	switch {
+	case seen.Err != nil:
+		return object.Health{Condition: object.Unknown, Reason: "cannot be read: " + seen.Err.Error()}
+	case seen.Gone:
+		return object.Health{Condition: object.Unknown, Reason: "no such object in the cluster carries this source's label"}
+	}
+	health := t.source.Client.Health(ctx, seen.State)
+	if health.Condition != object.Healthy {
+		health.Reason = strings.Trim(health.Reason+"; "+t.source.Client.PodTrouble(ctx, seen.Resource.At(id.Namespace, id.Name)), "; ")
+	}
+	return health
+}
+
+// recall adds what the history has: the last change, and the subject of the commit that was applied.
+func (t *Term) recall(e *status.Explanation) {
+	for _, record := range t.History().Records {
+		if i := slices.IndexFunc(record.Changes, func(c status.Change) bool { return c.ID == e.ID }); i >= 0 && e.LastChange == nil {
+			e.LastChange = &record.Changes[i]
+		}
+		if e.LastApplied.Commit != "" && record.Revision.Commit == e.LastApplied.Commit {
+			e.LastApplied.Revision = record.Revision
+		}
+	}
+}

@@ -1,0 +1,192 @@
+package source
+
+import (
+	"context"
+	"errors"
+	"fmt"
+	"io/fs"
+	"regexp"
+	"slices"
+	"sync"
+	"time"
+
+	"github.com/weir-gitops/weir/internal/git"
+	"github.com/weir-gitops/weir/internal/ledger"
+	"github.com/weir-gitops/weir/internal/redact"
+	"github.com/weir-gitops/weir/internal/render"
+	"github.com/weir-gitops/weir/internal/status"
+)
+
+// Location says where manifests are.
+type Location struct {
+	// Remote is nil for files on disk.
+	Remote *git.Remote
+	Ref    git.Ref
+	// Paths are in the repo, or else on disk as the user typed them.
+	Paths []string
+
+	Auth     git.Auth
+	Timeout  time.Duration
+	CacheDir string
+}
+
+// Repo fetches and renders one location. It is safe for concurrent use.
+type Repo struct {
+	Location
+	cache *git.Cache
+
+	mu       sync.Mutex
+	renderer *render.Renderer
+}
+
+// Rendering is a render, and what it was made from.
+type Rendering struct {
+	render.Result
+	Revision status.Revision
+	Origin   ledger.Origin
+	Secrets  redact.Secrets
+	// Pin is the pin that chose the revision, if one did.
+	Pin string
+}
+
+// OpenRepo touches nothing until the repo is used.
+func OpenRepo(location Location) *Repo {
+	cache := git.NewCache(git.Options{Dir: location.CacheDir, Timeout: location.Timeout, Auth: location.Auth, Home: location.Remote})
+	return &Repo{Location: location, cache: cache, renderer: render.New(cache)}
+}
+
+// Close removes a temporary cache.
+func (r *Repo) Close() { r.cache.Close() }
+
+// Fetch returns the head of the ref that is followed. Files on disk have none.
+func (r *Repo) Fetch(ctx context.Context) (status.Revision, error) {
+	if r.Remote == nil {
+		return status.Revision{}, nil
+	}
+	return r.withMirror(func(m *git.Mirror) (git.Commit, error) { return m.Fetch(ctx, r.Ref) })
+}
+
+// Lookup finds a commit with no fetch.
+func (r *Repo) Lookup(ctx context.Context, commit string) (status.Revision, error) {
+	return r.withMirror(func(m *git.Mirror) (git.Commit, error) { return m.Lookup(ctx, commit) })
+}
+
+var ancestry = regexp.MustCompile(`^(.*?)((?:[~^]\d*)*)$`)
+
+// Resolve finds a commit by its ID, a tag or a branch, with any "~N" after it. HEAD is the ref that is followed.
+func (r *Repo) Resolve(ctx context.Context, revision string) (status.Revision, error) {
+	parts := ancestry.FindStringSubmatch(revision)
+	if parts == nil || parts[1] == "" {
+		return status.Revision{}, fmt.Errorf("%q is not a commit, a tag or a branch", revision)
+	}
+	ref := git.Ref{Name: parts[1]}
+	if parts[1] == "HEAD" {
+		ref = r.Ref
+	} else if git.IsCommitID(parts[1]) {
+		ref = git.Ref{Commit: parts[1]}
+	}
+	if err := ref.Check(); err != nil {
+		return status.Revision{}, err
+	}
+	return r.withMirror(func(m *git.Mirror) (git.Commit, error) {
+		commit, err := m.Fetch(ctx, ref)
+		if err != nil || parts[2] == "" {
+			return commit, err
+		}
+		if commit, err = m.Lookup(ctx, commit.ID+parts[2]); err != nil {
+			err = fmt.Errorf("the repo has no commit %s", revision)
+		}
+		return commit, err
+	})
+}
+
+func (r *Repo) withMirror(find func(*git.Mirror) (git.Commit, error)) (status.Revision, error) {
+	mirror, err := r.cache.Home()
+	if err != nil {
+		return status.Revision{}, err
+	}
+	commit, err := find(mirror)
+	return status.Revision{Commit: commit.ID, Ref: commit.Ref, Subject: commit.Subject, Time: commit.Time}, err
+}
+
+// Tidy keeps the mirror small. It is of no harm if it fails.
+func (r *Repo) Tidy(ctx context.Context) error {
+	mirror, err := r.cache.Home()
+	if err != nil {
+		return err
+	}
+	return mirror.Tidy(ctx)
+}
+
+// Expire makes the next render look again at the remote bases that can move.
+func (r *Repo) Expire() {
+	r.mu.Lock()
+	defer r.mu.Unlock()
+	r.renderer.Expire()
+}
+
+// Render renders a fetched revision, or the files on disk. Bases are those of earlier renders.
+func (r *Repo) Render(ctx context.Context, revision status.Revision, vars render.Vars, bases []string) (*Rendering, error) {
+	if r.Remote == nil {
+		dir, err := git.OpenWorkdir(r.Paths)
+		if err != nil {
+			return nil, err
+		}
+		return r.render(ctx, render.Input{Snapshot: dir, Paths: dir.Paths, Vars: vars, Bases: bases}, dir.Identity(ctx), revision)
+	}
+	mirror, err := r.cache.Home()
+	if err != nil {
+		return nil, err
+	}
+	snapshot := mirror.Snapshot(ctx, revision.Commit)
+	defer snapshot.Close()
+	return r.render(ctx, render.Input{Snapshot: snapshot, Paths: r.Paths, Vars: vars, Bases: bases}, r.Remote.Identity(), revision)
+}
+
+// RenderBase renders the same paths as they were at another revision. A path that did not exist then is empty.
+func (r *Repo) RenderBase(ctx context.Context, revision string, vars render.Vars) (*Rendering, error) {
+	snapshot, paths, err := r.openBase(ctx, revision)
+	if err != nil {
+		return nil, err
+	}
+	defer snapshot.Close()
+	paths = slices.DeleteFunc(slices.Clone(paths), func(path string) bool {
+		_, _, err := git.Resolve(snapshot, path)
+		return errors.Is(err, fs.ErrNotExist)
+	})
+	return r.render(ctx, render.Input{Snapshot: snapshot, Paths: paths, Vars: vars}, "", status.Revision{Commit: snapshot.Commit()})
+}
+
+func (r *Repo) openBase(ctx context.Context, revision string) (*git.CommitSnapshot, []string, error) {
+	if r.Remote == nil {
+		dir, err := git.OpenWorkdir(r.Paths)
+		if err != nil {
+			return nil, nil, err
+		}
+		snapshot, err := dir.At(ctx, r.cache, revision)
+		return snapshot, dir.Paths, err
+	}
+	base, err := r.Resolve(ctx, revision)
+	if err != nil {
+		return nil, nil, err
+	}
+	mirror, err := r.cache.Home()
+	if err != nil {
+		return nil, nil, err
+	}
+	return mirror.Snapshot(ctx, base.Commit), r.Paths, nil
+}
+
+func (r *Repo) render(ctx context.Context, in render.Input, identity string, revision status.Revision) (*Rendering, error) {
+	r.mu.Lock()
+	defer r.mu.Unlock()
+	return &Rendering{
+		Result: r.renderer.Render(ctx, in), Revision: revision, Secrets: in.Vars.Secrets(),
+		Origin: ledger.Origin{Repo: identity, Paths: slices.Compact(slices.Sorted(slices.Values(in.Paths)))},
+	}, context.Cause(ctx)
+}
+
+// Follows reports whether a ledger was written for this repo and these paths.
+func (r *Repo) Follows(origin ledger.Origin) bool {
+	return r.Remote != nil && origin.Equal(ledger.Origin{Repo: r.Remote.Identity(), Paths: slices.Compact(slices.Sorted(slices.Values(r.Paths)))})
+}

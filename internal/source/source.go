@@ -1,0 +1,41 @@
+// Package source joins a repo to a cluster. It holds what a single command and
+// the daemon share: fetch, render, one pass under the Lease, and the wait for health.
+package source
+
+import (
+	"context"
+	"errors"
+
+	"github.com/weir-gitops/weir/internal/git"
+	"github.com/weir-gitops/weir/internal/kube"
+	"github.com/weir-gitops/weir/internal/object"
+	"github.com/weir-gitops/weir/internal/reconcile"
+	"github.com/weir-gitops/weir/internal/status"
+)
+
+// Source is one repo, ref and set of paths, under a name. It has no global state, so a process can run many.
+type Source struct {
+	reconcile.Config
+	// Repo is nil for a command that works from the ledger alone.
+	Repo   *Repo
+	Vars   Vars
+	Client *kube.Client
+}
+
+// Render reads the variables and renders a fetched revision.
+func (s *Source) Render(ctx context.Context, revision status.Revision, bases []string) (*Rendering, error) {
+	return s.Repo.Render(ctx, revision, s.Vars.Read(ctx, s.Client, s.Owner.Namespace), bases)
+}
+
+// Problem says what an error is, and what to do about it.
+func Problem(err error) object.Problem {
+	problem := object.Problem{Severity: object.Error, Message: err.Error(), Hint: kube.Hint(err)}
+	if hinted, ok := errors.AsType[*object.HintedError](err); ok {
+		problem.Hint = hinted.Hint
+	} else if fetch, ok := errors.AsType[*git.FetchError](err); ok {
+		problem.Hint = fetch.Hint()
+	} else if _, ok := errors.AsType[*kube.LeaseHeldError](err); ok {
+		problem.Hint = "If that is a daemon, ask it instead: weir sync, or weir prune with no --name."
+	}
+	return problem
+}

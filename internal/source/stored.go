@@ -1,0 +1,93 @@
+package source
+
+import (
+	"context"
+	"fmt"
+	"slices"
+	"strings"
+
+	"github.com/weir-gitops/weir/internal/git"
+	"github.com/weir-gitops/weir/internal/kube"
+	"github.com/weir-gitops/weir/internal/ledger"
+	"github.com/weir-gitops/weir/internal/object"
+	"github.com/weir-gitops/weir/internal/status"
+)
+
+// Stored does for a source, from its state in the cluster alone, what people otherwise ask its daemon for.
+type Stored struct {
+	source *Source
+}
+
+// OpenStored checks that a source has a ledger, so that a slip in a name cannot
+// seem to work. With search, the only source of that name in any namespace will do.
+func OpenStored(ctx context.Context, s *Source, search bool) (*Stored, error) {
+	found, err := ledger.Exists(ctx, s.Client, s.Owner)
+	if err != nil || found {
+		return &Stored{s}, err
+	}
+	others, _ := ledger.Sources(ctx, s.Client) // without the right to look, there are none to offer
+	others = slices.DeleteFunc(others, func(o object.Owner) bool { return o.Name != s.Owner.Name })
+	if !search || len(others) != 1 {
+		return nil, s.noLedger(ctx)
+	}
+	s.Owner = others[0]
+	return &Stored{s}, nil
+}
+
+func (s *Source) noLedger(ctx context.Context) error {
+	hint := "Check --name, --state-namespace and the kubeconfig's context."
+	others, _ := ledger.Sources(ctx, s.Client) // without the right to look, there are none to offer
+	var flags []string
+	for _, o := range others[:min(len(others), 5)] {
+		flags = append(flags, fmt.Sprintf("--name %s --state-namespace %s", o.Name, o.Namespace))
+	}
+	if len(flags) > 0 {
+		hint = "This cluster has: " + strings.Join(flags, "; ")
+	}
+	return &object.HintedError{Err: fmt.Errorf("found no ledger for %q in namespace %q", s.Owner.Name, s.Owner.Namespace), Hint: hint}
+}
+
+func (s *Stored) String() string {
+	return fmt.Sprintf("source %s in the cluster at %s", s.source.Owner, s.source.Client.Server())
+}
+
+// History reads the history.
+func (s *Stored) History(ctx context.Context) (status.History, error) {
+	return ledger.History(s.source.Client, s.source.Owner).Read(ctx)
+}
+
+// Control changes the controls. With no repo to ask, a pin must be a commit's ID.
+func (s *Stored) Control(ctx context.Context, change status.ControlChange) (status.ControlResult, error) {
+	if pin := change.Pin; pin != nil {
+		if !git.IsCommitID(pin.Commit) {
+			return status.ControlResult{}, &object.HintedError{
+				Err: fmt.Errorf("with no daemon to look up %q, a pin needs a commit's ID", pin.Commit), Hint: "Find one with: weir history",
+			}
+		}
+		pin.Commit = strings.ToLower(pin.Commit)
+		history, _ := s.History(ctx) // the daemon can complete the ID too
+		if i := slices.IndexFunc(history.Records, func(r status.Record) bool { return strings.HasPrefix(r.Revision.Commit, pin.Commit) }); i >= 0 {
+			pin.Commit = history.Records[i].Revision.Commit
+		}
+	}
+	return NewControls(s.source.Client, s.source.Owner, func() {}).Change(ctx, change)
+}
+
+// Holds lists the held deletions.
+func (s *Stored) Holds(ctx context.Context) (holds []status.Hold, err error) {
+	err = s.source.during(ctx, nil, func(ctx context.Context, t *Term) (err error) {
+		holds, err = t.Review(ctx)
+		return err
+	})
+	return holds, err
+}
+
+// Prune makes the deletions that a person has confirmed.
+func (s *Stored) Prune(ctx context.Context, confirmed []status.Confirmation) (report status.Sync, err error) {
+	ignore := func(status.Event) {}
+	err = s.source.lead(ctx, kube.DefaultLeaseDuration, ignore, func(ctx context.Context, t *Term) (err error) {
+		report, err = t.Prune(ctx, confirmed, ignore)
+		return err
+	})
+	return report, err
+}

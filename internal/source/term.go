@@ -1,0 +1,123 @@
+package source
+
+import (
+	"context"
+	"sync/atomic"
+	"time"
+
+	"github.com/weir-gitops/weir/internal/kube"
+	"github.com/weir-gitops/weir/internal/object"
+	"github.com/weir-gitops/weir/internal/reconcile"
+	"github.com/weir-gitops/weir/internal/status"
+)
+
+// Term is a spell of being a source's only writer. Nothing learnt of the
+// cluster outlives it, since another writer may come next.
+type Term struct {
+	*reconcile.Reconciler
+	source   *Source
+	controls *Controls
+	lease    *kube.Lease
+	journal  *journal
+	latest   atomic.Pointer[reconcile.Result]
+}
+
+// Begin reads the source's state. The lease is nil if nothing that needs one will be written.
+func (s *Source) Begin(ctx context.Context, lease *kube.Lease, controls *Controls) (*Term, error) {
+	reconciler, err := reconcile.Open(ctx, s.Client, s.Config)
+	if err == nil {
+		err = controls.Refresh(ctx)
+	}
+	if err != nil {
+		return nil, err
+	}
+	return &Term{Reconciler: reconciler, source: s, controls: controls, lease: lease, journal: openJournal(ctx, s)}, nil
+}
+
+// Options vary one pass.
+type Options struct {
+	Retry   reconcile.Retry
+	Reapply bool
+	Reclaim bool
+}
+
+// Latest is the result of the last pass, or nil.
+func (t *Term) Latest() *reconcile.Result { return t.latest.Load() }
+
+// History is the source's history, with what could not yet be stored.
+func (t *Term) History() status.History { return t.journal.history() }
+
+func (t *Term) pass(rendering *Rendering, observer status.Observer) reconcile.Pass {
+	return reconcile.Pass{
+		Render: &rendering.Result, Origin: rendering.Origin, Revision: rendering.Revision, Secrets: rendering.Secrets, Observer: observer,
+	}
+}
+
+// Sync makes one pass over a rendering, and records it.
+func (t *Term) Sync(ctx context.Context, rendering *Rendering, options Options, observer status.Observer) (*reconcile.Result, error) {
+	guard := guard{t.controls, t.lease, rendering}
+	if guard.repinned() {
+		return nil, ErrRepinned
+	}
+	pass := t.pass(rendering, observer)
+	pass.Retry, pass.Reapply, pass.Reclaim, pass.Guard = options.Retry, options.Reapply, options.Reclaim, guard
+	result, err := t.Run(ctx, pass)
+	if err != nil {
+		return nil, err
+	}
+	// A Lease that is late in being renewed makes a pass skip, and no watch tells when it is back.
+	result.Retry = result.Retry || !guard.Leads()
+	if guard.Forbids(object.ID{}) == "" || len(result.Changes) > 0 {
+		t.journal.noteSync(result)
+	}
+	t.store(ctx, guard, &result.Sync)
+	t.latest.Store(result)
+	return result, nil
+}
+
+// Diff is the pass that Sync would make with no control in its way, run dry.
+func (t *Term) Diff(ctx context.Context, rendering *Rendering, observer status.Observer) (*reconcile.Result, error) {
+	pass := t.pass(rendering, observer)
+	pass.DryRun, pass.Reclaim, pass.Guard = true, true, reconcile.Unguarded{}
+	return t.Run(ctx, pass)
+}
+
+// Prune makes the held deletions that a person has confirmed.
+func (t *Term) Prune(ctx context.Context, confirmed []status.Confirmation, observer status.Observer) (status.Sync, error) {
+	guard := guard{controls: t.controls, lease: t.lease}
+	report, err := t.Confirm(ctx, confirmed, guard, observer)
+	if err == nil && len(report.Changes) > 0 {
+		t.journal.note(func(h status.History) status.History { return h.With(status.NewRecord(status.PruneRecord, report)) })
+		t.store(ctx, guard, &report)
+	}
+	return report, err
+}
+
+// store writes the history. A failure costs only the history, so it is a warning.
+func (t *Term) store(ctx context.Context, guard guard, report *status.Sync) {
+	if !t.source.Owner.Named() || guard.Forbids(object.ID{}) != "" {
+		return
+	}
+	ctx, cancel := context.WithTimeout(context.WithoutCancel(ctx), 3*time.Second)
+	defer cancel()
+	if err := t.journal.store(ctx); err != nil {
+		report.Problems = append(report.Problems, object.Problem{Severity: object.Warning, Message: err.Error(), Hint: kube.Hint(err)})
+	}
+}
+
+// ControlProblems says which controls keep a sync from doing what was asked.
+func ControlProblems(controls status.Controls) []object.Problem {
+	const hint = "To end that: weir resume"
+	var problems []object.Problem
+	for _, s := range controls.Suspensions {
+		if s.Namespace == "" {
+			problems = append(problems, object.Problem{Severity: object.Error, Message: "nothing is written: " + s.String(), Hint: hint})
+		} else {
+			problems = append(problems, object.Problem{Severity: object.Warning, Message: s.String(), Hint: hint + " -n " + s.Namespace})
+		}
+	}
+	if controls.Pin.Commit != "" {
+		problems = append(problems, object.Problem{Severity: object.Warning, Message: "newer commits are not applied: " + controls.Pin.String(), Hint: hint})
+	}
+	return problems
+}

@@ -1,0 +1,128 @@
+package status
+
+import (
+	"time"
+
+	"github.com/weir-gitops/weir/internal/object"
+)
+
+// Source is all that a daemon knows, and how old that knowledge is.
+type Source struct {
+	object.Owner
+	Version string `json:"version"`
+	// Now is the daemon's clock, against which the other times are to be read.
+	Now time.Time `json:"now"`
+	// Leading is false on a standby, which knows only what the cluster stores.
+	Leading bool `json:"leading"`
+	// Leader is the process that holds the Lease, if that is known.
+	Leader string `json:"leader,omitempty"`
+
+	Repo  string   `json:"repo"`
+	Ref   string   `json:"ref"`
+	Paths []string `json:"paths"`
+
+	// Fetched is the head at the last fetch that worked.
+	Fetched Reached `json:"fetched,omitzero"`
+	// Synced is the commit that the cluster is being kept at, and when it was last compared.
+	Synced Reached `json:"synced,omitzero"`
+	// Applied is the last commit of which every object was applied.
+	Applied Reached `json:"applied,omitzero"`
+	Running []Step  `json:"running"`
+
+	Controls
+	Objects Objects `json:"objects"`
+	Outstanding
+	Health    HealthCounts `json:"health"`
+	Unhealthy []Rollout    `json:"unhealthy"`
+	Watches   []Watch      `json:"watches"`
+}
+
+// Reached is a revision, and when a stage came to it.
+type Reached struct {
+	Revision
+	At time.Time `json:"at"`
+}
+
+// Objects counts the objects in git by state.
+type Objects struct {
+	Total   int `json:"total"`
+	Applied int `json:"applied"`
+	Skipped int `json:"skipped"`
+	Waiting int `json:"waiting"`
+	Failed  int `json:"failed"`
+}
+
+// HealthCounts counts the live objects by condition.
+type HealthCounts struct {
+	Healthy     int `json:"healthy"`
+	Progressing int `json:"progressing"`
+	Failed      int `json:"failed"`
+	Unknown     int `json:"unknown"`
+}
+
+// Add counts one object.
+func (c *HealthCounts) Add(condition object.Condition) {
+	switch condition {
+	case object.Healthy:
+		c.Healthy++
+	case object.Progressing:
+		c.Progressing++
+	case object.Failing:
+		c.Failed++
+	case object.Unknown:
+		c.Unknown++
+	}
+}
+
+// Watch says how far the picture of one kind can be trusted.
+type Watch struct {
+	Kind      string `json:"kind"`
+	Namespace string `json:"namespace,omitempty"`
+	// Heard is when the server last showed that the picture is current.
+	Heard  time.Time `json:"heard,omitzero"`
+	Stalls int       `json:"stalls"`
+	Error  string    `json:"error,omitempty"`
+}
+
+func (w Watch) String() string {
+	if w.Namespace == "" {
+		return w.Kind
+	}
+	return w.Kind + " in " + w.Namespace
+}
+
+// Explanation is all that is known of one object.
+type Explanation struct {
+	ID string `json:"id"`
+	object.Origin
+	Unit string `json:"unit,omitempty"`
+	// State is "applied", or the action that stands in its way.
+	State  string `json:"state"`
+	Detail string `json:"detail,omitempty"`
+	// LastApplied is the last write, and the commit that it came from.
+	LastApplied Reached `json:"lastApplied,omitzero"`
+	// LastChange is the newest entry for the object in the history.
+	LastChange *Change          `json:"lastChange,omitempty"`
+	Health     object.Health    `json:"health,omitzero"`
+	DependsOn  []string         `json:"dependsOn,omitempty"`
+	Problems   []object.Problem `json:"problems,omitempty"`
+	Drift      []Drift          `json:"drift,omitempty"`
+}
+
+// Verdict is how a check came out.
+type Verdict string
+
+// The verdicts.
+const (
+	Pass Verdict = "ok"
+	Warn Verdict = "warning"
+	Fail Verdict = "error"
+)
+
+// Check is one finding of weir doctor.
+type Check struct {
+	Name    string  `json:"name"`
+	Verdict Verdict `json:"verdict"`
+	Message string  `json:"message"`
+	Hint    string  `json:"hint,omitempty"`
+}

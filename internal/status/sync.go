@@ -1,0 +1,235 @@
+// Package status holds the reports that every way out shows. Their JSON is the
+// public form: fields may be added, but none is renamed or removed.
+package status
+
+import (
+	"fmt"
+	"slices"
+	"strings"
+	"time"
+
+	"github.com/weir-gitops/weir/internal/object"
+)
+
+// Action is what a sync did with an object.
+type Action string
+
+// The actions.
+const (
+	Created    Action = "created"
+	Configured Action = "configured"
+	Unchanged  Action = "unchanged"
+	Deleted    Action = "deleted"
+	// Released is an object that left the ledger and stays in the cluster.
+	Released Action = "released"
+	// Skipped is an object that is paused, suspended or out of bounds.
+	Skipped Action = "skipped"
+	Waiting Action = "waiting"
+	Held    Action = "held"
+	Failed  Action = "failed"
+)
+
+// Changes reports whether the action changed the cluster or the ledger.
+func (a Action) Changes() bool {
+	return a == Created || a == Configured || a == Deleted || a == Released
+}
+
+// Change is the result for one object.
+type Change struct {
+	ID string `json:"id"`
+	object.Origin
+	Action Action `json:"action"`
+	Detail string `json:"detail,omitempty"`
+	// Repair is set if the cluster had changed, and git had not.
+	Repair bool `json:"repair,omitempty"`
+	// Diff is given by a dry run.
+	Diff string `json:"diff,omitempty"`
+
+	// Subject finds the object in the cluster, within the process that made the change.
+	Subject Subject `json:"-"`
+}
+
+// Subject is an object as a Kubernetes Event names it.
+type Subject struct {
+	object.ID
+	Version, UID string
+}
+
+// Counts are the objects of a sync by action.
+type Counts struct {
+	Created    int `json:"created"`
+	Configured int `json:"configured"`
+	Unchanged  int `json:"unchanged"`
+	Deleted    int `json:"deleted"`
+	Released   int `json:"released"`
+	Skipped    int `json:"skipped"`
+	Waiting    int `json:"waiting"`
+	Held       int `json:"held"`
+	Failed     int `json:"failed"`
+}
+
+// Actions are in the order in which counts are shown.
+var Actions = []Action{Created, Configured, Deleted, Released, Unchanged, Skipped, Waiting, Held, Failed}
+
+// Of returns the count of one action.
+func (c *Counts) Of(action Action) *int {
+	return map[Action]*int{
+		Created: &c.Created, Configured: &c.Configured, Unchanged: &c.Unchanged, Deleted: &c.Deleted, Released: &c.Released,
+		Skipped: &c.Skipped, Waiting: &c.Waiting, Held: &c.Held, Failed: &c.Failed,
+	}[action]
+}
+
+// Revision is a commit. A directory has none.
+type Revision struct {
+	Commit  string    `json:"commit"`
+	Ref     string    `json:"ref,omitempty"`
+	Subject string    `json:"subject,omitempty"`
+	Time    time.Time `json:"time,omitzero"`
+}
+
+// Short is the commit's ID as people quote it.
+func (r Revision) Short() string { return r.Commit[:min(len(r.Commit), 7)] }
+
+// Hold is a deletion that has not been made.
+type Hold struct {
+	ID     string    `json:"id"`
+	Object object.ID `json:"object"`
+	UID    string    `json:"uid,omitempty"`
+	Reason string    `json:"reason"`
+	Detail string    `json:"detail"`
+	// Data says what would go with it. Such a deletion is confirmed only by name.
+	Data string `json:"data,omitempty"`
+	// Blocked is set if no confirmation can lift the hold.
+	Blocked bool `json:"blocked,omitempty"`
+}
+
+// Confirmation lifts one hold, for the very object that was shown.
+type Confirmation struct {
+	Object object.ID `json:"object"`
+	UID    string    `json:"uid,omitempty"`
+	// Named allows the deletion to take data with it.
+	Named bool `json:"named,omitempty"`
+}
+
+// Drift is a way in which an object still differs from git.
+type Drift struct {
+	ID string `json:"id"`
+	// Kind is "added", "changed" or "deleted".
+	Kind     string   `json:"kind"`
+	Managers []string `json:"managers,omitempty"`
+	Fields   []string `json:"fields,omitempty"`
+}
+
+func (d Drift) String() string {
+	text := d.Kind
+	if len(d.Fields) > 0 {
+		text = strings.Join(d.Fields, ", ") + " " + text
+	}
+	if len(d.Managers) > 0 {
+		text += " by " + strings.Join(d.Managers, ", ")
+	}
+	return text
+}
+
+// Outstanding is all that keeps the cluster from being equal to git.
+type Outstanding struct {
+	Problems []object.Problem `json:"problems"`
+	Waiting  []Change         `json:"waiting"`
+	Skipped  []Change         `json:"skipped"`
+	Held     []Hold           `json:"held"`
+	Drift    []Drift          `json:"drift"`
+}
+
+// Sync is the report of one sync, repair or dry run.
+type Sync struct {
+	Revision Revision  `json:"revision,omitzero"`
+	DryRun   bool      `json:"dryRun,omitempty"`
+	Started  time.Time `json:"started"`
+	Seconds  float64   `json:"seconds"`
+	Counts   Counts    `json:"counts"`
+	Changes  []Change  `json:"changes"`
+	Outstanding
+}
+
+// NewSync begins a report whose lists are empty, and not null, in JSON.
+func NewSync() Sync {
+	return Sync{Started: time.Now(), Changes: []Change{}, Outstanding: Outstanding{
+		Problems: []object.Problem{}, Waiting: []Change{}, Skipped: []Change{}, Held: []Hold{}, Drift: []Drift{},
+	}}
+}
+
+// Failure is the report of a sync that one problem ended.
+func Failure(problem object.Problem) Sync {
+	report := NewSync()
+	report.Problems = append(report.Problems, problem)
+	return report
+}
+
+// Failed reports whether any problem is an error.
+func (s Sync) Failed() bool { return object.Errors(s.Problems) > 0 }
+
+// OnlyRepairs reports whether there are changes, and git called for none of them.
+func (s Sync) OnlyRepairs() bool {
+	return len(s.Changes) > 0 && !slices.ContainsFunc(s.Changes, func(c Change) bool { return !c.Repair })
+}
+
+// Then adds a later pass over the same objects, which has the last word on what is outstanding.
+func (s Sync) Then(next Sync) Sync {
+	next.Started, next.Seconds = s.Started, time.Since(s.Started).Seconds()
+	next.Changes = append(s.Changes[:len(s.Changes):len(s.Changes)], next.Changes...)
+	for _, action := range Actions {
+		if action.Changes() {
+			*next.Counts.Of(action) += *s.Counts.Of(action)
+		}
+	}
+	// The server gives its warnings only with a write.
+	written := map[string]bool{}
+	for _, change := range s.Changes {
+		written[change.ID] = true
+	}
+	next.Problems = slices.Clip(next.Problems)
+	for _, p := range s.Problems {
+		if p.Severity == object.Warning && written[p.ID] && p.File != "" && !slices.Contains(next.Problems, p) {
+			next.Problems = append(next.Problems, p)
+		}
+	}
+	next.Counts.Unchanged = max(next.Counts.Unchanged-s.Counts.Created-s.Counts.Configured, 0)
+	return next
+}
+
+// Step is what a loop is doing.
+type Step struct {
+	Name  string    `json:"name"`
+	Since time.Time `json:"since"`
+	// Done and Total count objects, where the step has any.
+	Done  int `json:"done,omitempty"`
+	Total int `json:"total,omitempty"`
+}
+
+func (s Step) String() string {
+	text := s.Name + " since " + s.Since.UTC().Format("15:04:05 UTC")
+	if s.Total > 0 {
+		text += fmt.Sprintf(" (%d of %d)", s.Done, s.Total)
+	}
+	return text
+}
+
+// Rollout is the health of one object.
+type Rollout struct {
+	ID string `json:"id"`
+	object.Health
+}
+
+// Event is news of a running sync. One field is set, and the last event has the report.
+type Event struct {
+	Step    *Step    `json:"step,omitempty"`
+	Change  *Change  `json:"change,omitempty"`
+	Rollout *Rollout `json:"rollout,omitempty"`
+	Report  *Sync    `json:"report,omitempty"`
+}
+
+// Observer is told of events, from any goroutine. It must not block.
+type Observer func(Event)
+
+// Begin announces a step.
+func (o Observer) Begin(name string) { o(Event{Step: &Step{Name: name, Since: time.Now()}}) }
