@@ -123,7 +123,8 @@ func (d *deletion) liveContents(ctx context.Context, live *kube.Live) (string, e
 				}
 				return n < 2
 			})
-			if err != nil && !apierrors.IsMethodNotSupported(err) {
+			vanished := d.id.GroupKind == object.Namespace && apierrors.IsNotFound(err) // its CRD has just gone
+			if err != nil && !vanished && !apierrors.IsMethodNotSupported(err) {
 				return fmt.Errorf("%s: %w", query.GroupKind, err)
 			}
 			return nil

@@ -1,0 +1,33 @@
+version: "2"
+run:
+  tests: true
+  timeout: 15m
+linters:
+  default: standard
+  enable:
+    - bodyclose
+    - copyloopvar
+    - errorlint
+    - gocritic
+    - gocyclo
+    - misspell
+    - nilerr
+    - nolintlint
+    - revive
+    - unconvert
+    - unparam
+    - usestdlibvars
+    - wastedassign
+  settings:
+    gocyclo:
+      min-complexity: 20
+    errcheck:
+      # Closing what was only read cannot lose anything.
+      exclude-functions:
+        - (io.Closer).Close
+        - (io.ReadCloser).Close
+        - (net.Listener).Close
+        - (*os.File).Close
+issues:
+  max-issues-per-linter: 0
+  max-same-issues: 0

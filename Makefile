@@ -1,0 +1,30 @@
+.PHONY: build tools test lint fuzz demo bench
+
+build:
+	go build -o bin/weir ./cmd/weir
+
+tools:
+	@tools/install.sh
+
+# The end-to-end tests mostly wait, so more run at once than there are cores.
+test: tools
+	go test -race -count=1 -parallel 6 -timeout 20m ./...
+
+lint:
+	test -z "$$(gofmt -l cmd internal test | tee /dev/stderr)"
+	go vet ./...
+	golangci-lint run ./...
+	go mod tidy -diff
+	go -C tools mod tidy -diff
+
+fuzz:
+	go test ./internal/render -run '^$$' -fuzz FuzzDocuments -fuzztime 1m
+	go test ./internal/object -run '^$$' -fuzz FuzzPattern -fuzztime 1m
+
+demo: tools build
+	@go build -o bin/demo ./test/demo
+	@exec bin/demo $(if $(ONCE),-once)
+
+bench: tools build
+	@go build -o bin/bench ./test/bench
+	@exec bin/bench $(BENCH)

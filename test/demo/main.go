@@ -1,0 +1,171 @@
+// Command demo runs weir against a throwaway cluster and a repo made from examples/.
+package main
+
+import (
+	"context"
+	"flag"
+	"fmt"
+	"os"
+	"os/exec"
+	"os/signal"
+	"path/filepath"
+	"strings"
+	"syscall"
+	"time"
+
+	"github.com/weir-gitops/weir/test/testbed"
+)
+
+func main() {
+	once := flag.Bool("once", false, "exit after the first sync")
+	flag.Parse()
+	ctx, stop := signal.NotifyContext(context.Background(), os.Interrupt, syscall.SIGTERM, syscall.SIGHUP)
+	d := &demo{}
+	err := d.run(ctx, *once)
+	d.close()
+	interrupted := ctx.Err() != nil
+	if stop(); err != nil && !interrupted {
+		fmt.Fprintln(os.Stderr, "demo:", err)
+		os.Exit(1)
+	}
+}
+
+type demo struct {
+	root, dir string
+	cluster   *testbed.Cluster
+	repo      *testbed.Repo
+	server    *testbed.GitServer
+	daemon    *testbed.Daemon
+	closers   []func()
+}
+
+func (d *demo) close() {
+	for i := len(d.closers) - 1; i >= 0; i-- {
+		d.closers[i]()
+	}
+}
+
+func (d *demo) run(ctx context.Context, once bool) error {
+	for _, step := range []func(context.Context) error{d.prepare, d.startCluster, d.serveRepo, d.startDaemon, d.showFirstSync} {
+		if err := step(ctx); err != nil {
+			return err
+		}
+	}
+	if once {
+		return nil
+	}
+	if err := d.instruct(); err != nil {
+		return err
+	}
+	d.followLog(ctx)
+	fmt.Println("\nStopping.")
+	return nil
+}
+
+func (d *demo) prepare(context.Context) (err error) {
+	if d.root, err = testbed.Root(); err != nil {
+		return err
+	}
+	if d.dir, err = os.MkdirTemp("", "weir-demo-"); err == nil {
+		d.closers = append(d.closers, func() { _ = os.RemoveAll(d.dir) })
+	}
+	return err
+}
+
+func (d *demo) startCluster(ctx context.Context) (err error) {
+	fmt.Println("Starting etcd, kube-apiserver and kube-controller-manager. There is no node: pods only pretend to run.")
+	if d.cluster, err = testbed.StartCluster(ctx, filepath.Join(d.dir, "cluster")); err != nil {
+		return err
+	}
+	ctx, stop := context.WithCancel(ctx)
+	d.closers = append(d.closers, d.cluster.Stop, stop)
+	return d.cluster.StartControllers(ctx)
+}
+
+func (d *demo) serveRepo(context.Context) (err error) {
+	if d.repo, err = testbed.NewRepo(d.dir); err != nil {
+		return err
+	}
+	if err := os.CopyFS(d.repo.Work, os.DirFS(filepath.Join(d.root, "examples"))); err != nil {
+		return err
+	}
+	for _, setting := range [][2]string{{"user.name", "demo"}, {"user.email", "demo@localhost"}, {"commit.gpgSign", "false"}} {
+		if _, err := d.repo.Git("config", setting[0], setting[1]); err != nil {
+			return err
+		}
+	}
+	if _, err := d.repo.Commit("Add the examples", nil); err != nil {
+		return err
+	}
+	if d.server, err = d.repo.ServeOverHTTP(); err == nil {
+		d.closers = append(d.closers, d.server.Close)
+	}
+	return err
+}
+
+func (d *demo) weir() string { return filepath.Join(d.root, "bin", "weir") }
+
+func (d *demo) startDaemon(ctx context.Context) (err error) {
+	kubeconfig := filepath.Join(d.dir, "weir.kubeconfig")
+	if err := d.cluster.Weir.WriteKubeconfig(kubeconfig); err != nil {
+		return err
+	}
+	args := []string{"--git-url", d.server.URL, "--git-poll-interval", "2s", "--prune", "--var", "CLUSTER=demo"}
+	fmt.Println("\n$ weir run", strings.Join(args, " "))
+	env := []string{"KUBECONFIG=" + kubeconfig, "TMPDIR=" + d.dir}
+	if d.daemon, err = testbed.StartDaemon(ctx, d.weir(), "", filepath.Join(d.dir, "weir.log"), env, args...); d.daemon != nil {
+		d.closers = append(d.closers, func() { d.daemon.Stop(syscall.SIGTERM) })
+	}
+	return err
+}
+
+func (d *demo) showFirstSync(ctx context.Context) error {
+	if err := d.daemon.Await(ctx, func() bool { return strings.Contains(d.daemon.Log(), "msg=synced") }); err != nil {
+		return err
+	}
+	fmt.Print(d.daemon.Log())
+	for _, args := range [][]string{{"sync", "--wait"}, {"status"}} {
+		fmt.Println("\n$ weir", strings.Join(args, " "))
+		command := exec.CommandContext(ctx, d.weir(), append(args, "--url", d.daemon.URL)...)
+		command.Stdout, command.Stderr = os.Stdout, os.Stderr
+		if err := command.Run(); err != nil {
+			return fmt.Errorf("weir %s: %w", args[0], err)
+		}
+	}
+	return nil
+}
+
+func quote(text string) string { return "'" + strings.ReplaceAll(text, "'", `'\''`) + "'" }
+
+func (d *demo) instruct() error {
+	env := fmt.Sprintf("export KUBECONFIG=%s WEIR_URL=%s PATH=%s:\"$PATH\"\ncd %s\n",
+		quote(d.cluster.Kubeconfig()), d.daemon.URL, quote(filepath.Dir(d.weir())+":"+d.cluster.Tools), quote(d.repo.Work))
+	fmt.Printf(`
+Now try it, in another terminal:
+
+  . %s
+  sed -i 's/replicas: 2/replicas: 4/' hello.yaml
+  weir diff --name default --var CLUSTER=demo
+  git commit -am 'Scale hello' && git push && weir sync --wait
+
+  kubectl -n hello delete service hello      # weir puts it back
+  weir history
+
+The daemon's log follows. Ctrl-C stops everything, and removes it.
+
+`, quote(filepath.Join(d.dir, "env")))
+	return testbed.Files{"env": env}.Write(d.dir)
+}
+
+func (d *demo) followLog(ctx context.Context) {
+	for shown := len(d.daemon.Log()); ; {
+		select {
+		case <-ctx.Done():
+			return
+		case <-time.After(100 * time.Millisecond):
+			log := d.daemon.Log()
+			fmt.Print(log[shown:])
+			shown = len(log)
+		}
+	}
+}

@@ -1,0 +1,91 @@
+// Package e2e runs the weir program, as its users do, against a real control plane and real git servers.
+package e2e
+
+import (
+	"context"
+	"fmt"
+	"os"
+	"strings"
+	"testing"
+	"time"
+
+	"github.com/rogpeppe/go-internal/testscript"
+
+	"github.com/weir-gitops/weir/internal/cli"
+	"github.com/weir-gitops/weir/test/testbed"
+)
+
+// cluster is shared. A test keeps to a namespace of its own, or else does not run in parallel.
+var cluster *testbed.Cluster
+
+func TestMain(m *testing.M) {
+	// The test binary is also the program, so that the race detector covers it.
+	testscript.Main(suite{m}, map[string]func(){"weir": func() { os.Exit(cli.Main()) }})
+}
+
+type suite struct{ *testing.M }
+
+func (s suite) Run() int {
+	ctx, stop := context.WithCancel(context.Background())
+	defer stop()
+	dir, err := os.MkdirTemp("", "weir-e2e-")
+	if err == nil {
+		defer func() { _ = os.RemoveAll(dir) }()
+		cluster, err = testbed.StartCluster(ctx, dir)
+	}
+	if err == nil {
+		defer cluster.Stop()
+		err = cluster.StartControllers(ctx)
+	}
+	if err != nil {
+		fmt.Fprintln(os.Stderr, "cannot start the testbed:", err)
+		return 1
+	}
+	return s.M.Run()
+}
+
+// patience only ends a test that would otherwise hang. It measures nothing.
+const patience = 90 * time.Second
+
+func eventually(t *testing.T, what string, holds func() bool) {
+	t.Helper()
+	tick := time.NewTicker(50 * time.Millisecond)
+	defer tick.Stop()
+	for deadline := time.Now().Add(patience); !holds(); <-tick.C {
+		if time.Now().After(deadline) {
+			t.Fatalf("gave up waiting until %s", what)
+		}
+	}
+}
+
+func check(t *testing.T, err error) {
+	t.Helper()
+	if err != nil {
+		t.Fatal(err)
+	}
+}
+
+func equal[T comparable](t *testing.T, what string, got, want T) {
+	t.Helper()
+	if got != want {
+		t.Fatalf("%s: got %+v, want %+v", what, got, want)
+	}
+}
+
+func contains(t *testing.T, text string, parts ...string) {
+	t.Helper()
+	for _, part := range parts {
+		if !strings.Contains(text, part) {
+			t.Fatalf("%q is not in:\n%s", part, text)
+		}
+	}
+}
+
+func lacks(t *testing.T, text string, parts ...string) {
+	t.Helper()
+	for _, part := range parts {
+		if strings.Contains(text, part) {
+			t.Fatalf("%q must not be in:\n%s", part, text)
+		}
+	}
+}

@@ -1,0 +1,327 @@
+package e2e
+
+import (
+	"bytes"
+	"cmp"
+	"context"
+	"encoding/json"
+	"errors"
+	"fmt"
+	"os"
+	"os/exec"
+	"path/filepath"
+	"slices"
+	"strings"
+	"sync/atomic"
+	"testing"
+
+	core "k8s.io/api/core/v1"
+	apierrors "k8s.io/apimachinery/pkg/api/errors"
+	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
+
+	"github.com/weir-gitops/weir/internal/object"
+	"github.com/weir-gitops/weir/internal/status"
+	"github.com/weir-gitops/weir/test/testbed"
+)
+
+type files = testbed.Files
+
+const deleted = testbed.Deleted
+
+// world is one test's namespace, repo, and way to the API server.
+// In manifests and arguments, $NS stands for the namespace, and so makes any name unique.
+type world struct {
+	t          *testing.T
+	ns, dir    string
+	repo       *testbed.Repo
+	url        string
+	proxy      *testbed.Proxy
+	kubeconfig string
+	// env is added to that of each weir.
+	env []string
+}
+
+var worlds atomic.Int32
+
+func newWorld(t *testing.T) *world {
+	t.Parallel()
+	return newSerialWorld(t)
+}
+
+// newSerialWorld is for a test that disturbs the whole cluster.
+func newSerialWorld(t *testing.T) *world {
+	w := &world{t: t, ns: fmt.Sprintf("t%03d", worlds.Add(1)), dir: t.TempDir()}
+	_, err := cluster.Client.CoreV1().Namespaces().Create(t.Context(), &core.Namespace{ObjectMeta: metav1.ObjectMeta{Name: w.ns}}, metav1.CreateOptions{})
+	check(t, err)
+	w.repo, err = testbed.NewRepo(w.dir)
+	check(t, err)
+	w.proxy, err = cluster.StartProxy()
+	check(t, err)
+	t.Cleanup(w.proxy.Close)
+	w.url, w.kubeconfig = w.repo.Bare, filepath.Join(w.dir, "kubeconfig")
+	w.useToken(cluster.Weir.Token)
+	return w
+}
+
+func (w *world) useToken(token string) {
+	access := w.proxy.Access
+	access.Namespace, access.Token = w.ns, token
+	check(w.t, access.WriteKubeconfig(w.kubeconfig))
+}
+
+func (w *world) expand(text string) string { return strings.ReplaceAll(text, "$NS", w.ns) }
+
+func (w *world) expandAll(texts []string) []string {
+	expanded := make([]string, len(texts))
+	for i, text := range texts {
+		expanded[i] = w.expand(text)
+	}
+	return expanded
+}
+
+func (w *world) commit(changes files) string {
+	w.t.Helper()
+	expanded := files{}
+	for name, content := range changes {
+		expanded[name] = w.expand(content)
+	}
+	id, err := w.repo.Commit("A change", expanded)
+	check(w.t, err)
+	return id
+}
+
+func (w *world) git(args ...string) string {
+	w.t.Helper()
+	out, err := w.repo.Git(args...)
+	check(w.t, err)
+	return out
+}
+
+// isolated is the environment of a weir that sees nothing of the machine's own set-up.
+func isolated(dir string) []string {
+	return append([]string{"TMPDIR=" + dir, "WEIR_URL=http://127.0.0.1:1", "GORACE=atexit_sleep_ms=0 halt_on_error=1", "SSH_AUTH_SOCK=", "GIT_SSH_COMMAND=ssh -F /dev/null"}, testbed.GitEnv...)
+}
+
+func (w *world) environment() []string {
+	return slices.Concat(isolated(w.dir), []string{"KUBECONFIG=" + w.kubeconfig}, w.env)
+}
+
+// ran is a command that has ended.
+type ran struct {
+	t              *testing.T
+	stdout, stderr string
+	code           int
+}
+
+func (r ran) text() string { return r.stdout + r.stderr }
+
+func (r ran) exits(code int) ran {
+	r.t.Helper()
+	if r.code != code {
+		r.t.Fatalf("exit status %d, want %d:\n%s", r.code, code, r.text())
+	}
+	return r
+}
+
+func (r ran) says(parts ...string) ran {
+	r.t.Helper()
+	contains(r.t, r.text(), parts...)
+	return r
+}
+
+func decode[T any](r ran) (value T) {
+	r.t.Helper()
+	if err := json.Unmarshal([]byte(r.stdout), &value); err != nil {
+		r.t.Fatalf("%v:\n%s", err, r.text())
+	}
+	return value
+}
+
+func (w *world) run(command *exec.Cmd) ran {
+	w.t.Helper()
+	var stdout, stderr bytes.Buffer
+	command.Stdout, command.Stderr, command.Dir = &stdout, &stderr, w.repo.Work
+	if _, exited := errors.AsType[*exec.ExitError](command.Run()); !exited && command.ProcessState == nil {
+		w.t.Errorf("cannot run %s", command.Path)
+	}
+	return ran{w.t, stdout.String(), stderr.String(), command.ProcessState.ExitCode()}
+}
+
+// weir runs the program in the clone.
+func (w *world) weir(args ...string) ran {
+	w.t.Helper()
+	ctx, cancel := context.WithTimeout(w.t.Context(), 2*patience)
+	defer cancel()
+	command := exec.CommandContext(ctx, "weir", w.expandAll(args)...)
+	command.Env = append(os.Environ(), w.environment()...)
+	return w.run(command)
+}
+
+func (w *world) applyArgs(args []string) []string {
+	return append([]string{"apply", "--git-url", w.url, "--name", "default", "--prune"}, args...)
+}
+
+// try is one sync with pruning, as text.
+func (w *world) try(args ...string) ran {
+	w.t.Helper()
+	return w.weir(w.applyArgs(args)...)
+}
+
+// apply is one sync with pruning, which must succeed.
+func (w *world) apply(args ...string) status.Sync {
+	w.t.Helper()
+	return decode[status.Sync](w.try(append(args, "-o", "json")...).exits(0))
+}
+
+// push commits and applies.
+func (w *world) push(changes files, args ...string) status.Sync {
+	w.t.Helper()
+	w.commit(changes)
+	return w.apply(args...)
+}
+
+func (w *world) kubectlWith(stdin string, args ...string) ran {
+	w.t.Helper()
+	flags := []string{"--kubeconfig", cluster.Kubeconfig(), "--cache-dir", filepath.Join(cluster.Dir, "kubectl"), "-n", w.ns}
+	command := exec.Command(filepath.Join(cluster.Tools, "kubectl"), append(flags, w.expandAll(args)...)...)
+	command.Stdin = strings.NewReader(w.expand(stdin))
+	return w.run(command)
+}
+
+// kubectl is a person at work in the world's namespace.
+func (w *world) kubectl(args ...string) string {
+	w.t.Helper()
+	return w.kubectlWith("", args...).exits(0).stdout
+}
+
+// byHand gives a manifest to kubectl.
+func (w *world) byHand(manifest string, args ...string) {
+	w.t.Helper()
+	w.kubectlWith(manifest, append(args, "-f", "-")...).exits(0)
+}
+
+// paths has where the server keeps each kind that the tests read.
+var paths = map[string]string{
+	"configmap": "/api/v1/$IN/configmaps", "secret": "/api/v1/$IN/secrets", "service": "/api/v1/$IN/services",
+	"pvc": "/api/v1/$IN/persistentvolumeclaims", "serviceaccount": "/api/v1/$IN/serviceaccounts", "endpoints": "/api/v1/$IN/endpoints",
+	"deployment": "/apis/apps/v1/$IN/deployments", "statefulset": "/apis/apps/v1/$IN/statefulsets", "job": "/apis/batch/v1/$IN/jobs",
+	"hpa": "/apis/autoscaling/v2/$IN/horizontalpodautoscalers", "lease": "/apis/coordination.k8s.io/v1/$IN/leases",
+	"rolebinding": "/apis/rbac.authorization.k8s.io/v1/$IN/rolebindings", "clusterrole": "/apis/rbac.authorization.k8s.io/v1/clusterroles",
+	"namespace": "/api/v1/namespaces", "crd": "/apis/apiextensions.k8s.io/v1/customresourcedefinitions",
+	"webhook": "/apis/admissionregistration.k8s.io/v1/validatingwebhookconfigurations", "widget": "/apis/$NS.example.com/v1/$IN/widgets",
+}
+
+func (w *world) path(id string) string {
+	namespace, rest, scoped := strings.Cut(id, ":")
+	if !scoped {
+		namespace, rest = "", id
+	}
+	kind, name, _ := strings.Cut(rest, "/")
+	if paths[kind] == "" {
+		w.t.Fatalf("no path for the kind of %s", id)
+	}
+	return w.expand(strings.Replace(paths[kind], "$IN", "namespaces/"+cmp.Or(namespace, w.ns), 1) + "/" + name)
+}
+
+// find reads "[namespace:]kind/name" straight from the server. It is nil if there is none.
+func (w *world) find(id string) object.Fields {
+	w.t.Helper()
+	data, err := cluster.Client.RESTClient().Get().AbsPath(w.path(id)).DoRaw(w.t.Context())
+	if apierrors.IsNotFound(err) {
+		return nil
+	}
+	check(w.t, err)
+	fields, err := object.Decode(data)
+	check(w.t, err)
+	return fields
+}
+
+func (w *world) get(id string) object.Fields {
+	w.t.Helper()
+	fields := w.find(id)
+	if fields == nil {
+		w.t.Fatalf("%s does not exist", id)
+	}
+	return fields
+}
+
+func (w *world) uid(id string) string {
+	w.t.Helper()
+	return w.get(id).Text("metadata", "uid")
+}
+
+// value is that of a ConfigMap made by configMap, or "" if there is none.
+func (w *world) value(name string) string {
+	w.t.Helper()
+	return w.find("configmap/"+name).Text("data", "key")
+}
+
+func (w *world) replicas(name string) int64 {
+	w.t.Helper()
+	n, _ := w.get("deployment/"+name).Get("spec", "replicas").(int64)
+	return n
+}
+
+func (w *world) exist(ids ...string) {
+	w.t.Helper()
+	for _, id := range ids {
+		if w.get(id).Get("metadata", "deletionTimestamp") != nil {
+			w.t.Fatalf("%s is being deleted", id)
+		}
+	}
+}
+
+func (w *world) absent(ids ...string) {
+	w.t.Helper()
+	for _, id := range ids {
+		if w.find(id) != nil {
+			w.t.Fatalf("%s exists", id)
+		}
+	}
+}
+
+func (w *world) awaitValue(name, want string) {
+	w.t.Helper()
+	eventually(w.t, fmt.Sprintf("configmap/%s has %q", name, want), func() bool { return w.value(name) == want })
+}
+
+func (w *world) awaitGone(id string) {
+	w.t.Helper()
+	eventually(w.t, id+" is gone", func() bool { return w.find(id) == nil })
+}
+
+// edit changes the value of a ConfigMap by hand.
+func (w *world) edit(name, value string) {
+	w.t.Helper()
+	w.kubectl("patch", "configmap", name, "-p", fmt.Sprintf(`{"data":{"key":%q}}`, value))
+}
+
+// writes are weir's since the last look, dry runs included.
+func (w *world) writes() []testbed.Request {
+	return slices.DeleteFunc(w.proxy.Take(), func(r testbed.Request) bool { return !r.Writes() })
+}
+
+// wroteNothing runs a sync, and fails if it sends any write.
+func (w *world) wroteNothing(sync func()) {
+	w.t.Helper()
+	w.proxy.Take()
+	sync()
+	if writes := slices.DeleteFunc(w.writes(), func(r testbed.Request) bool { return strings.HasSuffix(r.URL.Path, "/events") }); len(writes) > 0 {
+		w.t.Fatalf("it wrote: %v", writes)
+	}
+}
+
+func (w *world) settled(args ...string) {
+	w.t.Helper()
+	w.wroteNothing(func() { w.apply(args...) })
+}
+
+// holds gives each held deletion as "kind/name reason".
+func holds(o status.Outstanding) string {
+	var parts []string
+	for _, hold := range o.Held {
+		_, id, _ := strings.Cut(hold.ID, ":")
+		parts = append(parts, id+" "+hold.Reason)
+	}
+	return strings.Join(parts, ", ")
+}

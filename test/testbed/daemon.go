@@ -1,0 +1,41 @@
+package testbed
+
+import (
+	"context"
+	"net/http"
+	"os"
+	"os/exec"
+)
+
+// Daemon is a running weir run.
+type Daemon struct {
+	*Process
+	// Address is where it listens, and URL is its API.
+	Address, URL string
+}
+
+// StartDaemon runs the program as a daemon, at a free address if given none, and waits until it listens.
+func StartDaemon(ctx context.Context, program, address, log string, env []string, args ...string) (d *Daemon, err error) {
+	if address == "" {
+		if address, err = FreeAddress(); err != nil {
+			return nil, err
+		}
+	}
+	command := exec.Command(program, append([]string{"run", "--listen", address}, args...)...)
+	command.Env = append(os.Environ(), env...)
+	d = &Daemon{Address: address, URL: "http://" + address}
+	if d.Process, err = Start(command, log); err != nil {
+		return nil, err
+	}
+	return d, d.Await(ctx, func() bool { return d.Probe("/healthz") == http.StatusOK })
+}
+
+// Probe gives the status code of a path, or 0 if there is no answer.
+func (d *Daemon) Probe(path string) int {
+	response, err := http.Get(d.URL + path)
+	if err != nil {
+		return 0
+	}
+	defer response.Body.Close()
+	return response.StatusCode
+}

@@ -1,0 +1,74 @@
+package testbed
+
+import (
+	"cmp"
+	"context"
+	"errors"
+	"fmt"
+	"net"
+	"os"
+	"os/exec"
+	"os/user"
+	"path/filepath"
+	"syscall"
+)
+
+// SSHServer is OpenSSH's, for the current user and one key, with no shell.
+type SSHServer struct {
+	// URL is that of the repo. KeyFile may read it, and KnownHosts has the server's key.
+	URL, KeyFile, KnownHosts string
+	// Host is the server's name in a known-hosts file.
+	Host    string
+	process *Process
+}
+
+// NewKey writes a private key to path, and returns its public half.
+func NewKey(path string) (string, error) {
+	if out, err := exec.Command("ssh-keygen", "-q", "-t", "ed25519", "-N", "", "-C", "", "-f", path).CombinedOutput(); err != nil {
+		return "", fmt.Errorf("ssh-keygen: %w: %s", err, out)
+	}
+	public, err := os.ReadFile(path + ".pub")
+	return string(public), err
+}
+
+// ServeOverSSH starts a server for the repo, with its files in dir.
+func (r *Repo) ServeOverSSH(ctx context.Context, dir string) (*SSHServer, error) {
+	sshd, err := exec.LookPath("sshd")
+	if err != nil {
+		if sshd, err = exec.LookPath("/usr/sbin/sshd"); err != nil {
+			return nil, errors.New("sshd is missing; install the package openssh-server")
+		}
+	}
+	in := func(name string) string { return filepath.Join(dir, name) }
+	address, errAddress := FreeAddress()
+	me, errUser := user.Current()
+	hostKey, errHost := NewKey(in("host"))
+	_, errKey := NewKey(in("key"))
+	if err := cmp.Or(errAddress, errUser, errHost, errKey); err != nil {
+		return nil, err
+	}
+	host, port, _ := net.SplitHostPort(address) // it came from a listener
+	s := &SSHServer{URL: "ssh://" + me.Username + "@" + address + r.Bare, KeyFile: in("key"), KnownHosts: in("known_hosts"), Host: "[" + host + "]:" + port}
+	config := fmt.Sprintf("ListenAddress %s\nHostKey %q\nAuthorizedKeysFile %q\nPidFile none\nStrictModes no\nUsePAM no\n"+
+		"PasswordAuthentication no\nKbdInteractiveAuthentication no\nDisableForwarding yes\nPermitUserRC no\n"+
+		"ForceCommand git upload-pack '%s'\n", address, in("host"), in("key.pub"), r.Bare)
+	if err := (Files{"sshd_config": config, "known_hosts": s.Host + " " + hostKey}).Write(dir); err != nil {
+		return nil, err
+	}
+	if os.Geteuid() == 0 { // as root it insists on this directory, which only its service would make
+		if err := os.MkdirAll("/run/sshd", 0o755); err != nil {
+			return nil, err
+		}
+	}
+	if s.process, err = Start(exec.Command(sshd, "-D", "-e", "-f", in("sshd_config")), in("sshd.log")); err != nil {
+		return nil, err
+	}
+	if err := s.process.Await(ctx, func() bool { return listening(address) }); err != nil {
+		s.Close()
+		return nil, err
+	}
+	return s, nil
+}
+
+// Close stops the server.
+func (s *SSHServer) Close() { s.process.Stop(syscall.SIGTERM) }
