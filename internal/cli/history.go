@@ -57,7 +57,7 @@ func (s *screen) history(records []status.Record) {
 			s.line(faint, "      and %s more", number(more))
 		}
 		for _, p := range r.Problems {
-			s.indented(red, "✗ "+strings.TrimPrefix(p.Where()+": "+p.Message, ": "))
+			s.indented(red, "✗ "+p.String())
 		}
 	}
 }

@@ -79,7 +79,7 @@ func (f *keeperFlags) stored(ctx context.Context) (*source.Stored, error) {
 	if err := cluster.connect(s); err != nil {
 		return nil, err
 	}
-	return source.OpenStored(ctx, s, cluster.stateNamespace == "")
+	return source.OpenStored(ctx, s)
 }
 
 // withKeeper asks the daemon, and if there is none, the cluster of the kubeconfig.

@@ -52,7 +52,7 @@ func (e *events) changed(c status.Change) {
 }
 
 func (e *events) sourceFailed(reason string, p object.Problem) {
-	e.add(kube.Event{Subject: e.lease, Version: kube.Leases.Version, Warning: true, Reason: reason, Message: strings.TrimPrefix(p.Where()+": "+p.Message, ": ")})
+	e.add(kube.Event{Subject: e.lease, Version: kube.Leases.Version, Warning: true, Reason: reason, Message: p.String()})
 }
 
 func (e *events) run(ctx context.Context, allowed func(object.ID) bool) {

@@ -22,10 +22,7 @@ func given(pairs ...string) []slog.Attr {
 }
 
 func logProblem(log *slog.Logger, p object.Problem) {
-	level := slog.LevelWarn
-	if p.Severity == object.Error {
-		level = slog.LevelError
-	}
+	level := map[object.Severity]slog.Level{object.Error: slog.LevelError, object.Warning: slog.LevelWarn}[p.Severity] // else info
 	log.LogAttrs(context.Background(), level, p.Message, given("file", p.Origin.String(), "object", p.ID, "hint", p.Hint)...)
 }
 
@@ -73,7 +70,7 @@ func (t *told) news(log *slog.Logger, now status.Outstanding) []object.Problem {
 		all = append(all, object.Problem{Severity: object.Warning, ID: drift.ID, Message: "drift: " + drift.String()})
 	}
 	for _, w := range now.Waiting {
-		all = append(all, object.Problem{Severity: object.Warning, Origin: w.Origin, ID: w.ID, Message: "waiting: it " + w.Detail})
+		all = append(all, object.Problem{Origin: w.Origin, ID: w.ID, Message: "waiting: it " + w.Detail})
 	}
 	var news []object.Problem
 	next := make(told, len(all))

@@ -59,7 +59,19 @@ func (s *Store) Get(id object.ID) (State, bool) {
 	if found, ok := s.states[id]; ok {
 		return found.State, true
 	}
-	return State{Gone: true}, s.listed[scope{id.GroupKind, ""}] || s.listed[scope{id.GroupKind, id.Namespace}]
+	return State{Gone: true}, s.follows(id)
+}
+
+// Follows reports whether an object's kind could be listed when that was last tried.
+// If not, what Get has of it is only what was last seen.
+func (s *Store) Follows(id object.ID) bool {
+	s.mu.RLock()
+	defer s.mu.RUnlock()
+	return s.follows(id)
+}
+
+func (s *Store) follows(id object.ID) bool {
+	return s.listed[scope{id.GroupKind, ""}] || s.listed[scope{id.GroupKind, id.Namespace}]
 }
 
 // Observe records the answer to one of the source's own requests.
@@ -131,12 +143,12 @@ func (f *feed) Listed(live *Live) {
 	f.tell(live, false, f.since)
 }
 
-func (f *feed) EndList() {
+func (f *feed) EndList(whole bool) {
 	var lost []object.ID
 	f.mu.Lock()
-	f.listed[scope{f.query.GroupKind, f.query.Namespace}] = true
+	f.listed[scope{f.query.GroupKind, f.query.Namespace}] = whole
 	for id, state := range f.states {
-		if f.covers(id) && state.at < f.since && !f.seen[id] {
+		if whole && f.covers(id) && state.at < f.since && !f.seen[id] {
 			delete(f.states, id)
 			if !state.Gone {
 				lost = append(lost, id)

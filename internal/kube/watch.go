@@ -27,10 +27,10 @@ const (
 
 // Sink takes what a watch finds. Its methods are called one at a time.
 type Sink interface {
-	// BeginList and EndList enclose all the objects there are. A list that fails has no end.
+	// BeginList and EndList enclose all the objects there are, unless the list fails and is not whole.
 	BeginList()
 	Listed(*Live)
-	EndList()
+	EndList(whole bool)
 	Event(live *Live, deleted bool)
 }
 
@@ -150,11 +150,10 @@ func (w *Watch) list(ctx context.Context) (string, error) {
 		w.sink.Listed(live)
 		return true
 	})
-	if err != nil {
+	if w.sink.EndList(err == nil); err != nil {
 		w.update(func() { w.status.Err = err })
 		return "", err
 	}
-	w.sink.EndList()
 	w.heard()
 	return version, nil
 }

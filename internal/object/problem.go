@@ -44,6 +44,9 @@ func (p Problem) Where() string {
 	return strings.TrimSpace(p.Origin.String() + "  " + p.ID)
 }
 
+// String leaves the hint out.
+func (p Problem) String() string { return strings.TrimPrefix(p.Where()+": "+p.Message, ": ") }
+
 // HintedError is an error that knows what to do about it.
 type HintedError struct {
 	Err  error

@@ -41,7 +41,7 @@ func (x *run) blocker(ctx context.Context, s *step) (outcome, bool) {
 
 func (x *run) lack(ctx context.Context, s *step, need object.ID) obstacle {
 	if need.GroupKind == object.Namespace {
-		if state, _ := x.store.Get(need); state.Terminating && !state.Gone && x.watched(need) {
+		if state, _ := x.store.Get(need); state.Terminating && !state.Gone && x.Watched(need) {
 			return obstacle{why: "is terminating"}
 		}
 		// One that exists will do, even if its own apply failed.
@@ -106,7 +106,7 @@ type Sighting struct {
 
 // probe looks at an object. If no watch covers it, the server is asked, once in a pass.
 func (x *run) probe(ctx context.Context, id object.ID) Sighting {
-	if x.watched(id) {
+	if x.Watched(id) {
 		if seen := x.Look(ctx, id); !seen.Gone {
 			return seen
 		}
@@ -121,16 +121,15 @@ func (x *run) probe(ctx context.Context, id object.ID) Sighting {
 	return look()
 }
 
-// watched reports whether the store follows an object.
-func (r *Reconciler) watched(id object.ID) bool {
+// Watched reports whether the store follows an object.
+func (r *Reconciler) Watched(id object.ID) bool {
 	_, listed := r.Ledger().Get(id)
-	_, known := r.store.Get(id)
-	return listed && known && r.config.Owner.Named()
+	return listed && r.store.Follows(id)
 }
 
 // Look gives an object's state: from the watches, or else from the server.
 func (r *Reconciler) Look(ctx context.Context, id object.ID) Sighting {
-	if !r.watched(id) {
+	if !r.Watched(id) {
 		return r.ask(ctx, id)
 	}
 	state, _ := r.store.Get(id)

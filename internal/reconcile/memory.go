@@ -96,11 +96,11 @@ func (m memory) keep(id object.ID, o outcome, of circumstances, took time.Durati
 }
 
 // sweep forgets the objects that the last pass had nothing to say of, and returns the next retry.
-func (m memory) sweep(remains func(object.ID) bool) (due time.Time) {
+func (m memory) sweep(remains func(object.ID, outcome) bool) (due time.Time) {
 	m.mu.Lock()
 	defer m.mu.Unlock()
 	for id, memo := range m.memos {
-		if !remains(id) {
+		if !remains(id, memo.outcome) {
 			delete(m.memos, id)
 		} else {
 			due = Earliest(due, memo.due)

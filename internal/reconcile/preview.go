@@ -47,19 +47,24 @@ func (a *application) preview(ctx context.Context, o outcome, after *kube.Live) 
 
 // without removes fields from a dry run's answer, and has the server fill in its defaults again.
 func (a *application) without(ctx context.Context, live *kube.Live, doomed *fieldpath.Set) object.Fields {
-	fields, leaves := live.Fields(), doomed.Leaves()
+	fields := live.Fields()
 	if doomed.Empty() {
 		return fields
 	}
-	var whole, parts []fieldpath.Path
-	for field := range doomed.All() {
-		if field[len(field)-1].FieldName == nil {
-			whole = append(whole, field.Copy())
-		} else if leaves.Has(field) {
-			parts = append(parts, field.Copy())
+	// As in the server, a field goes with all that is in it, unless any of that has another owner.
+	kept := fieldpath.NewSet()
+	for field := range live.Owned(func(kube.Entry) bool { return true }).Difference(doomed).All() {
+		for i := range field {
+			kept.Insert(field[:i+1].Copy())
 		}
 	}
-	for _, field := range append(whole, parts...) { // list items first, while they have their keys
+	var gone []fieldpath.Path
+	for field := range doomed.Difference(kept).All() {
+		gone = append(gone, field.Copy())
+	}
+	// A list item goes before its keys, without which it cannot be found.
+	slices.SortFunc(gone, func(a, b fieldpath.Path) int { return len(a) - len(b) })
+	for _, field := range gone {
 		if path, found := pathIn(fields, field); found {
 			drop(fields, path)
 		}

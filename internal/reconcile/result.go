@@ -62,19 +62,20 @@ func (x *run) result() *Result {
 	x.tally()
 	x.report.Counts.Unchanged = r.Objects.Applied - x.report.Counts.Created - x.report.Counts.Configured
 	if !x.DryRun {
-		r.Due = x.memory.sweep(func(id object.ID) bool {
-			o, found := x.outcomes[id]
-			return found && o.action != left && (o.action != status.Held || o.retry) && !x.blockedNow(id, o)
-		})
+		r.Due = x.memory.sweep(x.remains)
 	}
 	r.Sync = x.report
 	return r
 }
 
-// blockedNow reports whether an outcome was reached with no request, so that an older one is of no use.
-func (x *run) blockedNow(id object.ID, o outcome) bool {
-	m, _ := x.memory.recall(id)
-	return !o.action.Changes() && (m.action != o.action || m.detail != o.detail)
+// remains reports whether a remembered outcome is still the object's. If this
+// pass has reached another with no request, a retry of the old one would never be made.
+func (x *run) remains(id object.ID, remembered outcome) bool {
+	o, found := x.outcomes[id]
+	if !found || o.action == left || o.action == status.Held && !o.retry {
+		return false
+	}
+	return o.action.Changes() || o.action == remembered.action && o.detail == remembered.detail
 }
 
 // interrupted is the outcome of a step that the pass did not get to.

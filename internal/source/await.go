@@ -150,7 +150,7 @@ func (w *watcher) assess(ctx context.Context, id object.ID, r *rollout, asks *in
 func (w *watcher) sight(ctx context.Context, id object.ID, r *rollout, asking bool) reconcile.Sighting {
 	state, known := w.term.State(id)
 	switch {
-	case w.term.source.Owner.Named() && known:
+	case w.term.Watched(id):
 		return w.term.Look(ctx, id)
 	case known && !state.Gone && state.Health.Condition == object.Healthy:
 		return reconcile.Sighting{State: state}

@@ -91,7 +91,7 @@ func (c *Controls) Follow(ctx context.Context) {
 		case <-news:
 			// Until this works, each pass that would write fails on the same read.
 			if c.Refresh(ctx) != nil && kube.Sleep(ctx, time.Second) {
-				news.EndList()
+				news.ring()
 			}
 		}
 	}
@@ -102,9 +102,10 @@ type nudge chan struct{}
 
 func (nudge) BeginList()               {}
 func (nudge) Listed(*kube.Live)        {}
-func (n nudge) Event(*kube.Live, bool) { n.EndList() }
+func (n nudge) EndList(bool)           { n.ring() }
+func (n nudge) Event(*kube.Live, bool) { n.ring() }
 
-func (n nudge) EndList() {
+func (n nudge) ring() {
 	select {
 	case n <- struct{}{}:
 	default:

@@ -18,20 +18,13 @@ type Stored struct {
 	source *Source
 }
 
-// OpenStored checks that a source has a ledger, so that a slip in a name cannot
-// seem to work. With search, the only source of that name in any namespace will do.
-func OpenStored(ctx context.Context, s *Source, search bool) (*Stored, error) {
+// OpenStored checks that a source has a ledger, so that a slip in a name cannot seem to work.
+func OpenStored(ctx context.Context, s *Source) (*Stored, error) {
 	found, err := ledger.Exists(ctx, s.Client, s.Owner)
-	if err != nil || found {
-		return &Stored{s}, err
+	if err == nil && !found {
+		err = s.noLedger(ctx)
 	}
-	others, _ := ledger.Sources(ctx, s.Client) // without the right to look, there are none to offer
-	others = slices.DeleteFunc(others, func(o object.Owner) bool { return o.Name != s.Owner.Name })
-	if !search || len(others) != 1 {
-		return nil, s.noLedger(ctx)
-	}
-	s.Owner = others[0]
-	return &Stored{s}, nil
+	return &Stored{s}, err
 }
 
 func (s *Source) noLedger(ctx context.Context) error {

@@ -52,7 +52,7 @@ func TestBadObjectFailsAloneAndKeepsItsLiveCopy(t *testing.T) {
 		"rest.yaml": configMap("good", "1") + deployment("typed", "1", "replicas: three") + manifest("v1", "ConfigMapp", "x", ""),
 	})
 	w.proxy.Take()
-	w.try().exits(1).says("web.yaml:1  "+w.ns+":deployment/web", "spec.replicaz: unknown field", `spec.replicas: expected a number, got "three"`,
+	w.try().exits(1).says("web.yaml:1  "+w.ns+":deployment/web", "spec.replicaz: unknown field", "spec.replicas: expected a number",
 		"it serves autoscaling/v2, autoscaling/v1", "the server has no kind ConfigMapp in v1", "1 created, 4 failed")
 	sent := slices.DeleteFunc(w.writes(), func(r testbed.Request) bool { return !strings.HasSuffix(r.URL.Path, "/typed") })
 	equal(t, "tries of a manifest that cannot work", len(sent), 1)

@@ -45,7 +45,7 @@ func (s suite) Run() int {
 }
 
 // patience only ends a test that would otherwise hang. It measures nothing.
-const patience = 90 * time.Second
+const patience = 60 * time.Second
 
 func eventually(t *testing.T, what string, holds func() bool) {
 	t.Helper()

@@ -282,7 +282,7 @@ func TestPruneConfirmsOnlyWhatWasShown(t *testing.T) {
 	}
 	report, err := d.client.Prune(t.Context(), confirmed)
 	check(t, err)
-	contains(t, fmt.Sprint(report.Problems), "configmap/back is no longer held")
+	contains(t, fmt.Sprint(report.Problems), "configmap/back: is no longer held")
 	w.absent("configmap/a")
 	w.exist("configmap/b", "configmap/back")
 	equal(t, "holds", holds(d.status().Outstanding), "configmap/b pruning-off")

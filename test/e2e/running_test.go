@@ -1,6 +1,7 @@
 package e2e
 
 import (
+	"encoding/json"
 	"fmt"
 	"io"
 	"net/http"
@@ -51,7 +52,7 @@ func (w *world) start(args ...string) *running {
 
 func (d *running) awaitPass() *running {
 	d.w.t.Helper()
-	d.await("it has made a pass", func(s status.Source) bool { return s.Synced.Commit != "" && len(s.Running) == 0 })
+	d.await("it has made a pass", func(s status.Source) bool { return s.Leading && s.Synced.Commit != "" && len(s.Running) == 0 })
 	return d
 }
 
@@ -78,7 +79,8 @@ func (d *running) await(what string, holds func(status.Source) bool) (s status.S
 	d.w.t.Helper()
 	defer func() {
 		if d.w.t.Failed() {
-			d.w.t.Logf("last status: %+v", s)
+			text, _ := json.Marshal(s)
+			d.w.t.Logf("last status: %s", text)
 		}
 	}()
 	eventually(d.w.t, what, func() bool {

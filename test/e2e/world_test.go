@@ -150,7 +150,7 @@ func (w *world) run(command *exec.Cmd) ran {
 // weir runs the program in the clone.
 func (w *world) weir(args ...string) ran {
 	w.t.Helper()
-	ctx, cancel := context.WithTimeout(w.t.Context(), 2*patience)
+	ctx, cancel := context.WithTimeout(w.t.Context(), patience)
 	defer cancel()
 	command := exec.CommandContext(ctx, "weir", w.expandAll(args)...)
 	command.Env = append(os.Environ(), w.environment()...)

@@ -1,0 +1,96 @@
+package git
+
+import (
+	"strings"
+	"testing"
+	"time"
+
+	"github.com/weir-gitops/weir/test/testbed"
+)
+
+func check(t *testing.T, err error) {
+	t.Helper()
+	if err != nil {
+		t.Fatal(err)
+	}
+}
+
+func TestSpellingsOfOneRepoShareAnIdentity(t *testing.T) {
+	for _, text := range []string{
+		"https://Example.com/org/repo", "https://bob:hunter2@example.com/org/repo.git/", "git@example.com:org/repo.git", "ssh://git@example.com:2222/org/repo",
+	} {
+		remote, err := ParseRemote(text)
+		check(t, err)
+		if remote.Identity() != "example.com/org/repo" || strings.Contains(remote.String()+remote.address, "hunter2") {
+			t.Errorf("%s is %s, shown as %s", text, remote.Identity(), remote)
+		}
+	}
+}
+
+func TestBadURLIsRefusedWithoutBeingQuoted(t *testing.T) {
+	for _, text := range []string{
+		"", "--upload-pack=hunter2", "ext://hunter2", "https://bob:hunter2%@example.com/r", "https://bob:12/hunter2@example.com/r",
+		"bob:hunter2@example.com/r", "ssh://bob:hunter2@example.com/r",
+	} {
+		if _, err := ParseRemote(text); err == nil || strings.Contains(err.Error(), "hunter2") {
+			t.Errorf("%q: got %v", text, err)
+		}
+	}
+}
+
+func TestFetchFollowsEachKindOfRef(t *testing.T) {
+	repo, err := testbed.NewRepo(t.TempDir())
+	check(t, err)
+	commits := map[string]string{}
+	for _, tag := range []string{"v1.2.0", "v1.10.0", "v1.11.0-rc.1", "v2.0.0", "20240101", "main"} {
+		commits[tag], err = repo.Commit("Release "+tag, nil)
+		check(t, err)
+		_, err = repo.Git("tag", "-a", "-m", "a release", tag)
+		check(t, err)
+	}
+	_, err = repo.Git("push", "origin", "--tags", commits["v1.2.0"]+":refs/heads/release/1")
+	check(t, err)
+	head, err := repo.Git("commit-tree", "-p", "HEAD", "-m", "Past the tag", "HEAD^{tree}")
+	check(t, err)
+	_, err = repo.Git("push", "origin", head+":refs/heads/main")
+	check(t, err)
+
+	remote, err := ParseRemote(repo.Bare)
+	check(t, err)
+	for ref, want := range map[Ref]string{
+		{}: head, {Branch: "main"}: head, {Tag: "main"}: commits["main"], {Branch: "release/1"}: commits["v1.2.0"],
+		{Semver: "1.x"}: commits["v1.10.0"], {Semver: "*"}: commits["v2.0.0"],
+		{Commit: commits["v2.0.0"]}: commits["v2.0.0"], {Commit: commits["v2.0.0"][:8]}: commits["v2.0.0"],
+		{Semver: "3.x"}: "no tag is in that range", {Tag: "nosuch"}: "couldn't find remote ref", {Commit: "0000000"}: "no such commit",
+	} {
+		mirror, err := NewCache(Options{Dir: t.TempDir(), Timeout: time.Minute, Home: &remote}).Home()
+		check(t, err)
+		if commit, err := mirror.Fetch(t.Context(), ref); commit.ID != want && (err == nil || !strings.Contains(err.Error(), want)) {
+			t.Errorf("%s: got %s, %v; want %s", ref, commit.ID, err, want)
+		}
+	}
+}
+
+func TestRefThatCouldChangeARefspecIsRefused(t *testing.T) {
+	for _, ref := range []Ref{{Branch: "a:b"}, {Branch: "-x"}, {Tag: "v*"}, {Name: "a..b"}, {Commit: "HEAD"}, {Semver: "latest"}} {
+		if ref.Check() == nil {
+			t.Errorf("%+v is accepted", ref)
+		}
+	}
+}
+
+func TestRemoteRepoCannotLeadToALocalOne(t *testing.T) {
+	home, err := ParseRemote("https://example.com/org/repo")
+	check(t, err)
+	cache := NewCache(Options{Dir: t.TempDir(), Timeout: time.Minute, Home: &home, Auth: Auth{TokenFile: "token"}})
+	if _, err := cache.Base(t.Context(), "file://"+t.TempDir(), ""); err == nil || !strings.Contains(err.Error(), "own disk") {
+		t.Errorf("got %v", err)
+	}
+	other, err := ParseRemote("https://example.org/org/repo")
+	check(t, err)
+	mirror, err := cache.mirror(other, "base")
+	check(t, err)
+	if mirror.auth.TokenFile != "" {
+		t.Error("another host would be given the token")
+	}
+}

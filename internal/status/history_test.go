@@ -1,0 +1,30 @@
+package status
+
+import (
+	"encoding/json"
+	"slices"
+	"strings"
+	"testing"
+
+	"github.com/weir-gitops/weir/internal/object"
+)
+
+func TestRepairsCannotPushSyncsOutOfTheHistory(t *testing.T) {
+	history := History{}.With(Record{Kind: SyncRecord})
+	for range 3 * recordsOfKind {
+		history = history.With(Record{Kind: RepairRecord})
+	}
+	if n := len(history.Records); n != recordsOfKind+1 || history.Records[n-1].Kind != SyncRecord {
+		t.Errorf("%d records, of which the oldest is a %s", n, history.Records[n-1].Kind)
+	}
+}
+
+func TestRecordOfAHugeSyncIsSmall(t *testing.T) {
+	long := strings.Repeat("x", 10_000)
+	report := Sync{Counts: Counts{Created: 1000}, Changes: slices.Repeat([]Change{{Detail: long}}, 1000)}
+	report.Problems = slices.Repeat([]object.Problem{{Severity: object.Error, Message: long}}, 1000)
+	record := NewRecord(SyncRecord, report)
+	if data, err := json.Marshal(record); err != nil || len(data) > 10_000 || record.Counts.Created != 1000 {
+		t.Errorf("%d bytes and the counts %+v: %v", len(data), record.Counts, err)
+	}
+}

@@ -1,0 +1,138 @@
+package main
+
+import (
+	"context"
+	"fmt"
+	"os"
+	"os/exec"
+	"path/filepath"
+	"slices"
+	"strings"
+	"syscall"
+	"time"
+
+	"github.com/weir-gitops/weir/internal/api"
+	"github.com/weir-gitops/weir/internal/daemon"
+	"github.com/weir-gitops/weir/internal/status"
+	"github.com/weir-gitops/weir/test/testbed"
+)
+
+// rig is a fresh cluster with no controllers, and a fleet served over HTTP.
+type rig struct {
+	*testbed.Cluster
+	ctx     context.Context
+	dir     string
+	fleet   fleet
+	repo    *testbed.Repo
+	url     string
+	version int
+	closers []func()
+}
+
+// withRig runs work on a new rig, and leaves nothing behind.
+func withRig(ctx context.Context, f fleet, work func(*rig)) {
+	r := &rig{ctx: ctx, dir: must(os.MkdirTemp("", "weir-bench-")), fleet: f}
+	defer func() {
+		for _, stop := range slices.Backward(r.closers) {
+			stop()
+		}
+		_ = os.RemoveAll(r.dir)
+	}()
+	r.repo = must(testbed.NewRepo(r.dir))
+	must(r.repo.Commit("The fleet", f.files()))
+	server := must(r.repo.ServeOverHTTP())
+	r.url, r.closers = server.URL, append(r.closers, server.Close)
+	r.Cluster = must(testbed.StartCluster(ctx, filepath.Join(r.dir, "cluster")))
+	r.closers = append(r.closers, r.Stop)
+	work(r)
+}
+
+func (r *rig) env(access testbed.Access) []string {
+	path := filepath.Join(r.dir, "kubeconfig")
+	check(access.WriteKubeconfig(path))
+	return append([]string{"KUBECONFIG=" + path, "TMPDIR=" + r.dir, "KUBECACHEDIR=" + r.dir}, testbed.GitEnv...)
+}
+
+func (r *rig) command(access testbed.Access, program string, args ...string) {
+	command := exec.CommandContext(r.ctx, program, args...)
+	command.Env = append(os.Environ(), r.env(access)...)
+	if out, err := command.CombinedOutput(); err != nil {
+		check(fmt.Errorf("%s: %w: %s", filepath.Base(program), err, out[max(len(out)-2000, 0):]))
+	}
+}
+
+func weirProgram() string { return filepath.Join(must(testbed.Root()), "bin", "weir") }
+
+func (r *rig) kubectlApply() {
+	r.command(r.Weir, filepath.Join(r.Tools, "kubectl"), "apply", "--server-side", "-R", "-f", r.repo.Work)
+}
+
+func (r *rig) weirApply(access testbed.Access) {
+	r.command(access, weirProgram(), "apply", "--name", "default", "--prune", "--git-url", r.url)
+}
+
+func (r *rig) proxy() *testbed.Proxy {
+	proxy := must(r.StartProxy())
+	r.closers = append(r.closers, proxy.Close)
+	return proxy
+}
+
+// bump pushes a one-line commit, which gives an app a new image.
+func (r *rig) bump(app int) {
+	r.version++
+	must(r.repo.Commit("A new image", testbed.Files{fileOf(app): appManifests(app, r.version)}))
+}
+
+type weir struct {
+	*testbed.Daemon
+	*rig
+	client *api.Client
+}
+
+// launch starts a daemon that fetches only when it is told to.
+func (r *rig) launch(access testbed.Access) *weir {
+	log := filepath.Join(r.dir, fmt.Sprint("weir-", len(r.closers), ".log"))
+	d := must(testbed.StartDaemon(r.ctx, weirProgram(), "", log, r.env(access),
+		"--git-url", r.url, "--prune", "--git-poll-interval", "1h", "--cache-dir", filepath.Join(r.dir, fmt.Sprint("cache-", len(r.closers)))))
+	r.closers = append(r.closers, func() { d.Stop(syscall.SIGKILL) })
+	return &weir{d, r, must(api.NewClient(d.URL))}
+}
+
+// start launches a daemon, and waits until it has applied the head and watches all of it.
+func (r *rig) start(access testbed.Access) *weir {
+	w := r.launch(access)
+	w.awaitSettled()
+	return w
+}
+
+func (w *weir) awaitSettled() {
+	w.until(100*time.Millisecond, func() bool {
+		s := must(w.client.Status(w.ctx))
+		if len(s.Problems) > 0 && s.Leading {
+			check(fmt.Errorf("the daemon has a problem: %s", s.Problems[0]))
+		}
+		return s.Leading && s.Synced.Commit != "" && s.Synced.Commit == s.Applied.Commit && len(s.Running) == 0
+	})
+}
+
+func (r *rig) until(every time.Duration, holds func() bool) {
+	for !holds() {
+		check(r.ctx.Err())
+		time.Sleep(every)
+	}
+}
+
+func (w *weir) sync() status.Sync {
+	result := must(w.client.Sync(w.ctx, daemon.SyncRequest{}, func(status.Event) {}))
+	if result.Failed() {
+		check(fmt.Errorf("the sync failed: %s", result.Problems[0]))
+	}
+	return result
+}
+
+// mebibytes reads a figure of the daemon's from the kernel, such as VmHWM, its peak resident memory.
+func (w *weir) mebibytes(key string) (n int) {
+	_, rest, _ := strings.Cut(string(must(os.ReadFile(fmt.Sprintf("/proc/%d/status", w.PID())))), key+":")
+	must(fmt.Sscan(rest, &n))
+	return n / 1024
+}

@@ -1,0 +1,121 @@
+package e2e
+
+import (
+	"fmt"
+	"strings"
+	"testing"
+
+	"github.com/weir-gitops/weir/internal/object"
+	"github.com/weir-gitops/weir/internal/status"
+	"github.com/weir-gitops/weir/test/testbed"
+)
+
+// release lets the slow pods of the world become ready.
+func (w *world) release() {
+	w.t.Helper()
+	eventually(w.t, "there is a pod", func() bool { return w.kubectl("get", "pods", "-o", "name") != "" })
+	w.kubectl("label", "pods", "--all", "--overwrite", testbed.Released+"=yes")
+}
+
+// background runs a command while the test goes on.
+func background(run func() ran) func() ran {
+	done := make(chan ran, 1)
+	go func() { done <- run() }()
+	return func() ran { return <-done }
+}
+
+func TestHealthIsKeptApartFromApplied(t *testing.T) {
+	w := newWorld(t)
+	pod := manifest("v1", "Pod", "p", "spec: {restartPolicy: Never, containers: [{name: main, image: 'app:"+testbed.FailingImage+"'}]}")
+	eventually(t, "the namespace has its account", func() bool { return w.find("serviceaccount/default") != nil })
+	commit := w.commit(files{"a.yaml": job("j", testbed.SlowImage, "") + pod + service("lb", "type: LoadBalancer") + widgets(sized) + widget("w", "")})
+	d := w.start()
+	s := d.await("the pod has failed", func(s status.Source) bool {
+		return s.Health == status.HealthCounts{Healthy: 1, Progressing: 2, Failed: 1, Unknown: 1}
+	})
+	equal(t, "applied", s.Applied.Commit, commit)
+	for id, want := range map[string]object.Condition{"job/j": object.Progressing, "pod/p": object.Failing, "service/lb": object.Progressing, "widget/w": object.Unknown} {
+		equal(t, id, decode[status.Explanation](d.weir("explain", id, "-o", "json")).Health.Condition, want)
+	}
+	d.weir("sync").exits(0)
+	contains(t, d.metrics(), `weir_object_health{condition="failed"} 1`, `weir_objects{state="applied"} 5`)
+}
+
+func TestWaitGivesThePodsReason(t *testing.T) {
+	w := newWorld(t)
+	w.commit(files{"a.yaml": deployment("pull", testbed.MissingImage, "") + deployment("crash", testbed.CrashingImage, "") + job("j", testbed.FailingImage, "") + deployment("good", "1", "")})
+	d := w.start()
+	eventually(t, "the pods are in trouble", func() bool {
+		return strings.Count(w.kubectl("get", "pods"), "BackOff") == 2 && d.status().Health == status.HealthCounts{Healthy: 1, Progressing: 2, Failed: 1}
+	})
+	reasons := []string{"container main: ImagePullBackOff", "container main: CrashLoopBackOff", "job/j\n    is applied, and has failed: BackoffLimitExceeded", "exit code 1", "3 errors"}
+	d.weir("sync", "--wait", "--timeout", "3s").exits(1).says(reasons...)
+	d.weir("explain", "deployment/pull").exits(0).says("a.yaml:1", "ImagePullBackOff")
+	w.weir("apply", "--name", "other", "--adopt", "--wait", "--timeout", "3s").exits(1).says(reasons...)
+}
+
+func TestWaitWithNoNameAndNoTimeoutGivesUpOnAFailingContainer(t *testing.T) {
+	w := newWorld(t)
+	w.commit(files{"a.yaml": deployment("pull", testbed.MissingImage, "") + deployment("good", "1", "")})
+	w.weir("apply", "--wait").exits(1).says("ImagePullBackOff", "1 error")
+}
+
+func TestFixOvertakesAStuckRollout(t *testing.T) {
+	w := newWorld(t)
+	const next = "next"
+	dependent := configMap(next, "1", dependsOn("apps", "Deployment", "web"))
+	w.commit(files{"a.yaml": deployment("web", testbed.MissingImage, "") + dependent})
+	d := w.start()
+	waited := background(func() ran { return d.weir("sync", "--wait", "--timeout", "50s") })
+	eventually(t, "the wait has begun", func() bool { return strings.Count(d.Log(), "msg=synced") == 2 })
+	equal(t, "configured", d.push(files{"a.yaml": deployment("web", "2", "") + dependent}).Counts.Configured, 1)
+	waited().exits(0).says("deployment/web healthy")
+	w.exist("configmap/" + next)
+}
+
+func TestDependsOnWaitsForHealthAndBlocksNothingElse(t *testing.T) {
+	w := newWorld(t)
+	first := w.commit(files{"a.yaml": job("migrate", testbed.SlowImage, "") + configMap("settings", "1", dependsOn("batch", "Job", "migrate")) +
+		consumer("web", "settings", "") + configMap("outside", "1", dependsOn("", "Secret", "made-by-hand")), "b.yaml": configMap("free", "1")})
+	d := w.start()
+	d.weir("sync").exits(0).says("3 waiting")
+	d.weir("explain", "configmap/settings").exits(0).says("depends on " + w.ns + ":job/migrate, which is not healthy yet: the Job has not finished")
+	equal(t, "applied", d.status().Applied.Commit == first, false)
+
+	second := w.commit(files{"b.yaml": configMap("free", "2")})
+	d.sync()
+	equal(t, "value", w.value("free"), "2")
+	w.absent("configmap/settings", "deployment/web", "configmap/outside")
+
+	w.release()
+	eventually(t, "the dependents exist", func() bool { return w.find("deployment/web") != nil })
+	w.byHand(secret("made-by-hand", "1"), "create")
+	d.awaitApplied(second)
+}
+
+func TestApplyWaitsForDependenciesAndFailsWithThem(t *testing.T) {
+	w := newWorld(t)
+	after := configMap("after", "1", dependsOn("batch", "Job", "j"))
+	w.commit(files{"a.yaml": job("j", testbed.SlowImage, "") + after})
+	w.try("--timeout", "1s").exits(1).says("is not applied after", "the Job has not finished")
+	applied := background(func() ran { return w.try() })
+	w.release()
+	applied().exits(0).says("configmap/after created")
+
+	w.commit(files{"b.yaml": job("bad", testbed.FailingImage, "") + configMap("never", "1", dependsOn("batch", "Job", "bad")) + consumer("nor", "never", "")})
+	w.try().exits(1).says("job/bad, which has failed")
+	w.absent("configmap/never", "deployment/nor")
+}
+
+func TestClaimThatBindsOnFirstUseKeepsNothingWaiting(t *testing.T) {
+	w := newWorld(t)
+	class := manifest("storage.k8s.io/v1", "StorageClass", "$NS", "provisioner: example.com/none\nvolumeBindingMode: WaitForFirstConsumer")
+	report := w.push(files{"a.yaml": class + claim("data", "storageClassName: $NS") + deployment("db", "1", "", dependsOn("", "PersistentVolumeClaim", "data"))}, "--wait")
+	equal(t, "counts", report.Counts, status.Counts{Created: 3})
+}
+
+func TestCycleNamesItsMembers(t *testing.T) {
+	w := newWorld(t)
+	w.commit(files{"a.yaml": configMap("a", "1", dependsOn("", "ConfigMap", "b")) + configMap("b", "1", dependsOn("apps", "Deployment", "web")) + consumer("web", "a", "") + stay})
+	w.try().exits(1).says(fmt.Sprintf("dependency cycle: %s:configmap/a, %[1]s:configmap/b and %[1]s:deployment/web", w.ns), "1 created, 3 failed")
+}
