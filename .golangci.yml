@@ -21,6 +21,9 @@ linters:
   settings:
     gocyclo:
       min-complexity: 20
+    staticcheck:
+      # QF1008 would have x.Origin.String() be x.String(), which hides what is printed.
+      checks: [all, -QF1008]
     errcheck:
       # Closing what was only read cannot lose anything.
       exclude-functions:

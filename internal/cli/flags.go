@@ -150,7 +150,7 @@ func (f *policyFlags) bindPreflight(command *cobra.Command) {
 
 func (f *policyFlags) config() (reconcile.Config, error) {
 	config := f.Config
-	config.Drift, config.Hands = reconcile.DriftMode(f.drift.value), append(f.hands, kube.DefaultHands...)
+	config.Drift, config.Hands = reconcile.DriftMode(f.drift.value), slices.Concat(kube.DefaultHands, f.hands)
 	config.Namespaces = slices.Compact(slices.Sorted(slices.Values(f.Namespaces)))
 	if config.PruneLimit < 0 {
 		return config, errors.New("--prune-limit cannot be negative")

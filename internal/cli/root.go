@@ -62,7 +62,7 @@ func newRoot(ui *ui) *cobra.Command {
 		Version: version(), SilenceErrors: true, SilenceUsage: true,
 	}
 	root.SetVersionTemplate("weir {{.Version}}\n")
-	root.SetFlagErrorFunc(func(command *cobra.Command, err error) error { return misuse(command, err) })
+	root.SetFlagErrorFunc(misuse)
 	for _, group := range []struct {
 		title    string
 		commands []*cobra.Command

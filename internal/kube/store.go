@@ -74,13 +74,15 @@ func (s *Store) follows(id object.ID) bool {
 	return s.listed[scope{id.GroupKind, ""}] || s.listed[scope{id.GroupKind, id.Namespace}]
 }
 
-// Observe records the answer to one of the source's own requests.
-func (s *Store) Observe(ref Ref, live *Live) {
+// Observe records the answer to one of the source's own requests, and returns the state that a watch would give.
+func (s *Store) Observe(ref Ref, live *Live) State {
 	if s.owner.Named() && live.Labels[object.OwnerLabel] != s.owner.Label() {
 		s.Forget(ref.ID()) // no watch would keep it current
-		return
+		return State{Gone: true, UID: string(live.UID)}
 	}
-	s.put(ref.ID(), ref.Resource, live, false, 0)
+	state := s.Reduce(ref.Resource, live)
+	s.put(ref.ID(), state, 0)
+	return state
 }
 
 // Forget records that an object was found not to exist.
@@ -94,16 +96,7 @@ func (s *Store) Forget(id object.ID) {
 // put stores a version unless a newer one is there, and reports what changed.
 // A list that began at clock since overrules whatever is older than itself, so
 // the store recovers even if the server's versions go back, as after a restore.
-func (s *Store) put(id object.ID, resource Resource, live *Live, gone bool, since uint64) (Change, bool) {
-	s.mu.RLock()
-	old := s.states[id]
-	s.mu.RUnlock()
-	if old.Version == live.ResourceVersion && old.Gone == gone {
-		return Touched, false
-	}
-	state := s.Reduce(resource, live)
-	state.Gone = gone
-
+func (s *Store) put(id object.ID, state State, since uint64) (Change, bool) {
 	s.mu.Lock()
 	defer s.mu.Unlock()
 	old, existed := s.states[id]
@@ -113,7 +106,7 @@ func (s *Store) put(id object.ID, resource Resource, live *Live, gone bool, sinc
 	s.clock++
 	s.states[id] = stored{state, s.clock}
 	switch {
-	case !existed, old.Gone != gone, old.Fingerprint != state.Fingerprint, old.Ignored != state.Ignored, old.ByHand != state.ByHand:
+	case !existed, old.Gone != state.Gone, old.Fingerprint != state.Fingerprint, old.Ignored != state.Ignored, old.ByHand != state.ByHand:
 		return Edited, true
 	case old.Health.Condition != state.Health.Condition:
 		return HealthChanged, true
@@ -165,8 +158,14 @@ func (f *feed) EndList(whole bool) {
 func (f *feed) Event(live *Live, deleted bool) { f.tell(live, deleted, 0) }
 
 func (f *feed) tell(live *Live, gone bool, since uint64) {
-	if change, isNew := f.put(f.id(live), f.query.Resource, live, gone, since); isNew {
-		f.changed(f.id(live), change)
+	id := f.id(live)
+	if old, _ := f.Get(id); old.Version == live.ResourceVersion && old.Gone == gone {
+		return
+	}
+	state := f.Reduce(f.query.Resource, live)
+	state.Gone = gone
+	if change, isNew := f.put(id, state, since); isNew {
+		f.changed(id, change)
 	}
 }
 

@@ -127,12 +127,7 @@ func (a *application) readAndApply(ctx context.Context) (outcome, error) {
 }
 
 // observe tells the store of an answer, and keeps the state that the outcome is true of.
-func (a *application) observe(live *kube.Live) {
-	a.store.Observe(a.ref, live)
-	if a.state = a.store.Reduce(a.ref.Resource, live); live.Labels[object.OwnerLabel] != a.config.Owner.Label() { // as the plan will see it
-		a.state = kube.State{Gone: true, UID: a.state.UID}
-	}
-}
+func (a *application) observe(live *kube.Live) { a.state = a.store.Observe(a.ref, live) }
 
 func (a *application) standsInTheWay() (outcome, bool) {
 	expired := a.Expires && a.entry.Digest == a.Digest

@@ -68,7 +68,7 @@ func pathIn(fields object.Fields, field fieldpath.Path) (object.Path, bool) {
 	var path object.Path
 	var at any = map[string]any(fields)
 	for _, element := range field {
-		step := ""
+		var step string
 		if list, _ := at.([]any); element.FieldName != nil {
 			step = *element.FieldName
 		} else {

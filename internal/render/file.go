@@ -106,7 +106,13 @@ func whyNotManifest(root *yaml.Node) string {
 		return "settings of another tool"
 	case scalar(root, "metadata", "annotations", "config.kubernetes.io/local-config") == "true":
 		return "marked config.kubernetes.io/local-config"
+	case !looksLikeManifest(root, group, version):
+		return notKubernetes
 	}
+	return ""
+}
+
+func looksLikeManifest(root *yaml.Node, group, version string) bool {
 	signs := 0
 	for _, sign := range []bool{
 		strings.HasPrefix(version, "v") || group != "",
@@ -119,8 +125,5 @@ func whyNotManifest(root *yaml.Node) string {
 		}
 	}
 	// One sign is enough in a document with nothing else: it was cut short.
-	if signs >= 2 || version != "" && lookup(root, "kind") != nil || signs == 1 && len(root.Content) == 2 && lookup(root, "data") == nil {
-		return ""
-	}
-	return notKubernetes
+	return signs >= 2 || version != "" && lookup(root, "kind") != nil || signs == 1 && len(root.Content) == 2 && lookup(root, "data") == nil
 }

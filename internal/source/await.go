@@ -134,16 +134,18 @@ func (w *watcher) assess(ctx context.Context, id object.ID, r *rollout, asks *in
 	}
 	if asking || health.Condition == object.Failing && !r.over {
 		*asks--
-		r.diagnose(w.term.source.Client.PodTrouble(ctx, seen.Resource.At(id.Namespace, id.Name)))
+		r.asked, r.trouble = time.Now(), w.term.source.Client.PodTrouble(ctx, seen.Resource.At(id.Namespace, id.Name))
 	}
-	if r.trouble != "" {
-		health.Reason = strings.TrimPrefix(health.Reason+"; "+r.trouble, "; ")
-	}
-	stuck := !w.Patient && strings.Contains(health.Reason, "container ") && time.Since(r.troubleSince) > stuckAfter
+	health.Reason = strings.Trim(health.Reason+"; "+r.trouble, "; ")
+	return health, r.stuck(health) && !w.Patient || health.Condition == object.Failing
+}
+
+// stuck reports whether a container has been failing for long. A pod that waits for a node has none yet.
+func (r *rollout) stuck(health object.Health) bool {
 	if !strings.Contains(health.Reason, "container ") || r.troubleSince.IsZero() {
-		r.troubleSince, stuck = time.Now(), false
+		r.troubleSince = time.Now()
 	}
-	return health, health.Condition == object.Failing || stuck
+	return time.Since(r.troubleSince) > stuckAfter
 }
 
 // sight uses the watches. An apply with no name has none: it has its own answers, and asks again for the rest.
@@ -161,8 +163,6 @@ func (w *watcher) sight(ctx context.Context, id object.ID, r *rollout, asking bo
 	}
 	return r.seen
 }
-
-func (r *rollout) diagnose(trouble string) { r.asked, r.trouble = time.Now(), trouble }
 
 func (w *watcher) problem(id object.ID) object.Problem {
 	r, item := w.pending[id], w.result.Desired.Get(id)

@@ -28,7 +28,7 @@ var suites = []suite{{"first", firstSync}, {"daemon", plainDaemon}, {"kustomize"
 func main() {
 	var o options
 	flag.IntVar(&o.apps, "apps", 1250, "apps, of four objects each, in 50 namespaces")
-	flag.IntVar(&o.rounds, "rounds", 3, "rounds of the first sync")
+	flag.IntVar(&o.rounds, "rounds", 5, "rounds of the first sync")
 	flag.IntVar(&o.commits, "commits", 5000, "commits of the soak")
 	flag.BoolVar(&o.kubectl, "kubectl", true, "time kubectl too")
 	names := flag.String("run", "first,daemon,kustomize,neighbours,faults", "suites to run; there is also soak")

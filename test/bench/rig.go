@@ -122,12 +122,11 @@ func (r *rig) until(every time.Duration, holds func() bool) {
 	}
 }
 
-func (w *weir) sync() status.Sync {
+func (w *weir) sync() {
 	result := must(w.client.Sync(w.ctx, daemon.SyncRequest{}, func(status.Event) {}))
 	if result.Failed() {
 		check(fmt.Errorf("the sync failed: %s", result.Problems[0]))
 	}
-	return result
 }
 
 // mebibytes reads a figure of the daemon's from the kernel, such as VmHWM, its peak resident memory.

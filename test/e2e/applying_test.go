@@ -99,7 +99,7 @@ func TestExportedManifestAppliesCleanly(t *testing.T) {
 func TestObjectWaitsForWhatItNeeds(t *testing.T) {
 	w := newWorld(t)
 	bad := manifest("v1", "ConfigMap", "settings", "dataa: {}")
-	w.commit(files{"a.yaml": consumer("web", "settings", "") + deployment("other", "1", ""), "b.yaml": bad,
+	w.commit(files{"a.yaml": consumer("web", "settings") + deployment("other", "1", ""), "b.yaml": bad,
 		"c.yaml": manifest("v1", "Namespace", "$NS-bad", "specc: {}") + configMap("$NS-bad:inside", "1")})
 	w.try().exits(1).says("needs "+w.ns+":configmap/settings, which failed", "needs <cluster>:namespace/"+w.ns+"-bad, which failed", "1 created, 2 waiting, 2 failed")
 	w.absent("deployment/web")
@@ -109,19 +109,19 @@ func TestObjectWaitsForWhatItNeeds(t *testing.T) {
 
 func TestImmutableFieldNeedsTheRecreateAnnotation(t *testing.T) {
 	w := newWorld(t)
-	w.push(files{"a.yaml": job("migrate", "1", "") + binding("b", "view") + claim("data", "storageClassName: a")})
+	w.push(files{"a.yaml": job("migrate", "1", "") + binding("view") + claim("data", "storageClassName: a")})
 	jobUID, claimUID := w.uid("job/migrate"), w.uid("pvc/data")
 
-	w.commit(files{"a.yaml": job("migrate", "2", "") + binding("b", "edit") + claim("data", "storageClassName: a")})
+	w.commit(files{"a.yaml": job("migrate", "2", "") + binding("edit") + claim("data", "storageClassName: a")})
 	w.try().exits(1).says("spec.template: field is immutable", "spec.template cannot change", "roleRef cannot change", recreate)
 
-	w.commit(files{"a.yaml": job("migrate", "2", "parallelism: -1", recreate) + binding("b", "view") + claim("data", "storageClassName: b", recreate)})
+	w.commit(files{"a.yaml": job("migrate", "2", "parallelism: -1", recreate) + binding("view") + claim("data", "storageClassName: b", recreate)})
 	w.try().exits(1).says("spec.parallelism", "weir never recreates an object that holds data", "2 failed")
 	equal(t, "the invalid Job", w.uid("job/migrate"), jobUID)
 	w.exist("pvc/data")
 	equal(t, "the claim", w.uid("pvc/data"), claimUID)
 
-	w.commit(files{"a.yaml": job("migrate", "2", "", recreate) + binding("b", "edit", recreate) + claim("data", "storageClassName: a")})
+	w.commit(files{"a.yaml": job("migrate", "2", "", recreate) + binding("edit", recreate) + claim("data", "storageClassName: a")})
 	w.weir("diff", "--name", "default").exits(1).says("deleted and created again")
 	equal(t, "the Job after a diff", w.uid("job/migrate"), jobUID)
 	w.try().exits(0).says("job/migrate configured: deleted and created again")
@@ -280,7 +280,7 @@ func TestSecretValuesAppearNowhere(t *testing.T) {
 	w.commit(files{"bad.yaml": manifest("v1", "Secret", "number", "data: {key: "+values[2]+"}") +
 		manifest("v1", "Secret", "list", "stringData: {key: "+values[1]+"}\nimmutable: "+values[1]) +
 		manifest("v1", "Secret", "docker", "type: kubernetes.io/dockerconfigjson\nstringData: {.dockerconfigjson: "+values[1]+"}") +
-		deployment("web", "1", "replicas: ${TOKEN}", substitute) + service("svc", "type: '${TOKEN}'", substitute)})
+		deployment("web", "1", "replicas: ${TOKEN}", substitute) + manifest("v1", "Service", "svc", "spec: {ports: [{port: 1}], type: '${TOKEN}'}", substitute)})
 	run("diff", "--name", "default").exits(2)
 	all.WriteString(d.weir("sync").exits(1).says("5 failed", "data.key: expected a string", "immutable").text())
 	w.edit("c", "by hand")

@@ -218,7 +218,7 @@ func TestDeadServerEndsASyncWithOneCause(t *testing.T) {
 
 func TestRotatedTokenIsPickedUp(t *testing.T) {
 	w := newWorld(t)
-	w.restrict(configMapRule)
+	w.restrict()
 	w.commit(files{"a.yaml": configMap("a", "1")})
 	d := w.start("--k8s-allow-namespace", "$NS")
 	fresh := strings.TrimSpace(w.kubectl("create", "token", "narrow", "--duration", "2h"))

@@ -182,10 +182,10 @@ func TestPasswordInTheURLIsMasked(t *testing.T) {
 
 // wrapGit puts a script before git, which runs for a fetch while the file that it returns exists.
 func (w *world) wrapGit(script string) (trigger string) {
-	real, err := exec.LookPath("git")
+	git, err := exec.LookPath("git")
 	check(w.t, err)
 	trigger = w.file("trigger", "")
-	wrapper := w.file("bin/git", fmt.Sprintf("#!/bin/sh\nif [ \"$2\" = fetch ] && [ -e %q ]; then\n%s\nfi\nexec %q \"$@\"\n", trigger, script, real))
+	wrapper := w.file("bin/git", fmt.Sprintf("#!/bin/sh\nif [ \"$2\" = fetch ] && [ -e %q ]; then\n%s\nfi\nexec %q \"$@\"\n", trigger, script, git))
 	check(w.t, os.Chmod(wrapper, 0o700))
 	w.env = append(w.env, "PATH="+filepath.Dir(wrapper)+":"+os.Getenv("PATH"))
 	return trigger

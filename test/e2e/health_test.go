@@ -76,7 +76,7 @@ func TestFixOvertakesAStuckRollout(t *testing.T) {
 func TestDependsOnWaitsForHealthAndBlocksNothingElse(t *testing.T) {
 	w := newWorld(t)
 	first := w.commit(files{"a.yaml": job("migrate", testbed.SlowImage, "") + configMap("settings", "1", dependsOn("batch", "Job", "migrate")) +
-		consumer("web", "settings", "") + configMap("outside", "1", dependsOn("", "Secret", "made-by-hand")), "b.yaml": configMap("free", "1")})
+		consumer("web", "settings") + configMap("outside", "1", dependsOn("", "Secret", "made-by-hand")), "b.yaml": configMap("free", "1")})
 	d := w.start()
 	d.weir("sync").exits(0).says("3 waiting")
 	d.weir("explain", "configmap/settings").exits(0).says("depends on " + w.ns + ":job/migrate, which is not healthy yet: the Job has not finished")
@@ -102,7 +102,7 @@ func TestApplyWaitsForDependenciesAndFailsWithThem(t *testing.T) {
 	w.release()
 	applied().exits(0).says("configmap/after created")
 
-	w.commit(files{"b.yaml": job("bad", testbed.FailingImage, "") + configMap("never", "1", dependsOn("batch", "Job", "bad")) + consumer("nor", "never", "")})
+	w.commit(files{"b.yaml": job("bad", testbed.FailingImage, "") + configMap("never", "1", dependsOn("batch", "Job", "bad")) + consumer("nor", "never")})
 	w.try().exits(1).says("job/bad, which has failed")
 	w.absent("configmap/never", "deployment/nor")
 }
@@ -116,6 +116,6 @@ func TestClaimThatBindsOnFirstUseKeepsNothingWaiting(t *testing.T) {
 
 func TestCycleNamesItsMembers(t *testing.T) {
 	w := newWorld(t)
-	w.commit(files{"a.yaml": configMap("a", "1", dependsOn("", "ConfigMap", "b")) + configMap("b", "1", dependsOn("apps", "Deployment", "web")) + consumer("web", "a", "") + stay})
+	w.commit(files{"a.yaml": configMap("a", "1", dependsOn("", "ConfigMap", "b")) + configMap("b", "1", dependsOn("apps", "Deployment", "web")) + consumer("web", "a") + stay})
 	w.try().exits(1).says(fmt.Sprintf("dependency cycle: %s:configmap/a, %[1]s:configmap/b and %[1]s:deployment/web", w.ns), "1 created, 3 failed")
 }

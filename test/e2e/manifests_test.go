@@ -36,12 +36,12 @@ func configMaps(prefix string, n int, value string) string {
 	return b.String()
 }
 
-func secret(name, value string, annotations ...string) string {
-	return manifest("v1", "Secret", name, fmt.Sprintf("stringData: {key: %q}", value), annotations...)
+func secret(name, value string) string {
+	return manifest("v1", "Secret", name, fmt.Sprintf("stringData: {key: %q}", value))
 }
 
-func namespace(name string, annotations ...string) string {
-	return manifest("v1", "Namespace", name, "", annotations...)
+func namespace(name string) string {
+	return manifest("v1", "Namespace", name, "")
 }
 
 // workload is the spec of one whose pods are labelled by its name. Extra are more lines of it, and container more fields of its container.
@@ -56,8 +56,8 @@ func deployment(name, tag, extra string, annotations ...string) string {
 }
 
 // consumer is a Deployment that takes its environment from a ConfigMap.
-func consumer(name, configMap, extra string, annotations ...string) string {
-	return manifest("apps/v1", "Deployment", name, workload(name, "1", extra, "envFrom: [{configMapRef: {name: "+configMap+"}}]"), annotations...)
+func consumer(name, configMap string) string {
+	return manifest("apps/v1", "Deployment", name, workload(name, "1", "", "envFrom: [{configMapRef: {name: "+configMap+"}}]"))
 }
 
 func job(name, tag, extra string, annotations ...string) string {
@@ -65,8 +65,8 @@ func job(name, tag, extra string, annotations ...string) string {
 		fmt.Sprintf("spec:\n  %s\n  backoffLimit: 0\n  template: {spec: {restartPolicy: Never, containers: [{name: main, image: 'app:%s'}]}}", extra, tag), annotations...)
 }
 
-func service(name, extra string, annotations ...string) string {
-	return manifest("v1", "Service", name, fmt.Sprintf("spec: {selector: {app: %s}, ports: [{port: 443}], %s}", name[strings.Index(name, ":")+1:], extra), annotations...)
+func service(name, extra string) string {
+	return manifest("v1", "Service", name, fmt.Sprintf("spec: {selector: {app: %s}, ports: [{port: 443}], %s}", name[strings.Index(name, ":")+1:], extra))
 }
 
 func claim(name, extra string, annotations ...string) string {
@@ -78,8 +78,8 @@ func autoscaler(target string) string {
 		"spec: {maxReplicas: 9, scaleTargetRef: {apiVersion: apps/v1, kind: Deployment, name: "+target+"}}")
 }
 
-func binding(name, role string, annotations ...string) string {
-	return manifest("rbac.authorization.k8s.io/v1", "RoleBinding", name,
+func binding(role string, annotations ...string) string {
+	return manifest("rbac.authorization.k8s.io/v1", "RoleBinding", "b",
 		"roleRef: {apiGroup: rbac.authorization.k8s.io, kind: ClusterRole, name: "+role+"}\nsubjects: [{kind: ServiceAccount, name: default}]", annotations...)
 }
 
@@ -100,8 +100,8 @@ func widgets(properties string) string {
 
 const sized = "size: {type: integer}"
 
-func widget(name, spec string, annotations ...string) string {
-	return manifest("$NS.example.com/v1", "Widget", name, "spec: {"+spec+"}", annotations...)
+func widget(name, spec string) string {
+	return manifest("$NS.example.com/v1", "Widget", name, "spec: {"+spec+"}")
 }
 
 // webhook guards an operation on the ConfigMaps of the world that are labelled "guarded". Nothing listens behind it.

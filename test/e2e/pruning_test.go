@@ -118,8 +118,8 @@ func TestOwnInstallIsHeld(t *testing.T) {
 	const rbac = "rbac.authorization.k8s.io/v1"
 	account := manifest("v1", "ServiceAccount", "ops", "") + manifest(rbac, "ClusterRole", "$NS", `rules: [{apiGroups: ["*"], resources: ["*"], verbs: ["*"]}]`) +
 		manifest(rbac, "ClusterRoleBinding", "$NS", "roleRef: {apiGroup: rbac.authorization.k8s.io, kind: ClusterRole, name: $NS}\nsubjects: [{kind: ServiceAccount, name: ops, namespace: $NS}]")
-	self := strings.Replace(consumer("gitops", "settings", ""), "spec: {containers", "spec: {serviceAccountName: ops, containers", 1)
-	w.push(files{"install.yaml": account + self + configMap("settings", "1") + consumer("app", "other", "") + configMap("other", "1"), "stay.yaml": stay})
+	self := strings.Replace(consumer("gitops", "settings"), "spec: {containers", "spec: {serviceAccountName: ops, containers", 1)
+	w.push(files{"install.yaml": account + self + configMap("settings", "1") + consumer("app", "other") + configMap("other", "1"), "stay.yaml": stay})
 	w.useToken(strings.TrimSpace(w.kubectl("create", "token", "ops")))
 	report := w.push(files{"install.yaml": deleted})
 	equal(t, "holds", holds(report.Outstanding),

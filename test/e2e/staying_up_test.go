@@ -56,21 +56,19 @@ func TestDaemonWaitsOutAClusterThatIsDown(t *testing.T) {
 	equal(t, "/readyz", d.Probe("/readyz"), http.StatusOK)
 }
 
-// restrict gives weir an account with these rules in the world's namespace, and those for its state.
-func (w *world) restrict(rules string) {
+// restrict gives weir an account that may manage only the ConfigMaps of the world's namespace, and its own state.
+func (w *world) restrict() {
 	const rbac = "rbac.authorization.k8s.io/v1"
 	w.byHand(manifest("v1", "ServiceAccount", "narrow", "")+manifest(rbac, "Role", "narrow", `rules:
 - {apiGroups: [""], resources: [secrets], verbs: [get, list, watch, create, update]}
 - {apiGroups: [coordination.k8s.io], resources: [leases], verbs: [get, create, update]}
-`+rules)+manifest(rbac, "RoleBinding", "narrow", "roleRef: {apiGroup: rbac.authorization.k8s.io, kind: Role, name: narrow}\nsubjects: [{kind: ServiceAccount, name: narrow}]"), "apply")
+- {apiGroups: [""], resources: [configmaps], verbs: [get, list, watch, create, patch, delete]}`)+manifest(rbac, "RoleBinding", "narrow", "roleRef: {apiGroup: rbac.authorization.k8s.io, kind: Role, name: narrow}\nsubjects: [{kind: ServiceAccount, name: narrow}]"), "apply")
 	w.useToken(strings.TrimSpace(w.kubectl("create", "token", "narrow")))
 }
 
-const configMapRule = `- {apiGroups: [""], resources: [configmaps], verbs: [get, list, watch, create, patch, delete]}`
-
 func TestNamespaceOnlyRBACIsEnough(t *testing.T) {
 	w := newWorld(t)
-	w.restrict(configMapRule)
+	w.restrict()
 	w.commit(files{"a.yaml": configMap("a", "1") + configMap("elsewhere:a", "1"), "b.yaml": configMap("b", "1")})
 	d := w.start("--k8s-allow-namespace", "$NS")
 	w.edit("a", "by hand")
@@ -83,7 +81,7 @@ func TestNamespaceOnlyRBACIsEnough(t *testing.T) {
 
 func TestKindThatCannotBeWatchedIsSaidSo(t *testing.T) {
 	w := newWorld(t)
-	w.restrict(configMapRule)
+	w.restrict()
 	w.commit(files{"a.yaml": configMap("a", "1")})
 	d := w.start()
 	d.awaitProblem("cannot watch configmap")
@@ -97,7 +95,7 @@ func TestDoctorSaysWhatToDoForEachFault(t *testing.T) {
 	w.commit(files{"a.yaml": configMap("a", "1") + widgets(sized) + widget("w", "")})
 	w.weir("doctor", "--git-url", w.url).exits(0).says("✓ git", "✓ api", "✓ rbac", "✓ watch", "✓ memory")
 
-	w.restrict(configMapRule)
+	w.restrict()
 	w.commit(files{"a.yaml": configMap("a", "1") + deployment("web", "1", "") + widget("w", "")})
 	w.proxy.SilenceWatches(true)
 	w.wroteNothing(func() {
