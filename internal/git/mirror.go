@@ -41,7 +41,7 @@ func (m *Mirror) Fetch(ctx context.Context, ref Ref) (Commit, error) {
 	m.fetching.Lock()
 	defer m.fetching.Unlock()
 	commit, err := m.fetch(ctx, ref)
-	if err != nil && mirrorFault.MatchString(err.Error()) {
+	if err != nil && mirrorFault.MatchString(err.Error()) && !strings.Contains(err.Error(), "on the remote side") {
 		m.damaged.Store(true)
 		commit, err = m.fetch(ctx, ref)
 	}

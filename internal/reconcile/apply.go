@@ -203,7 +203,7 @@ func (a *application) send(ctx context.Context, fields object.Fields, version st
 		return a.preview(ctx, o, written.Live)
 	}
 	after := a.shed(ctx, written.Live)
-	if !written.Created && (written.ResourceVersion == version && a.live == nil || a.live != nil && sameContent(a.live, after)) {
+	if !written.Created && a.sameAsBefore(after) {
 		o.action = status.Unchanged
 	}
 	if a.record(after, o.action); a.why == drifted && o.action != status.Unchanged {
@@ -216,6 +216,18 @@ func (a *application) send(ctx context.Context, fields object.Fields, version st
 		}
 	}
 	return a.inspect(ctx, o, after)
+}
+
+// sameAsBefore reports whether a write changed nothing. The server sometimes
+// stores a new version all the same, so that is only the last thing to go by.
+func (a *application) sameAsBefore(after *kube.Live) bool {
+	switch {
+	case a.live != nil:
+		return sameContent(a.live, after)
+	case a.why == resent:
+		return after.Fingerprint(a.writer.Manager) == a.state.Fingerprint
+	}
+	return after.ResourceVersion == a.state.Version
 }
 
 // record puts a write in the store and the ledger.
