@@ -92,8 +92,10 @@ type Ledger struct {
 
 	mu      sync.RWMutex
 	entries map[object.ID]*placed
-	shards  []*shard
-	head    Head
+	// kinds counts the entries, so that no pass has to go through them all to learn what to watch.
+	kinds  map[kindVersion]int
+	shards []*shard
+	head   Head
 	// headRecord is where the head is stored.
 	headRecord record
 	// found is set if any of it is in the cluster.
@@ -102,6 +104,11 @@ type Ledger struct {
 	damaged []object.Problem
 
 	saving sync.Mutex
+}
+
+type kindVersion struct {
+	object.GroupKind
+	version string
 }
 
 type placed struct {
@@ -120,7 +127,7 @@ type shard struct {
 
 // New makes an empty ledger.
 func New(owner object.Owner) *Ledger {
-	return &Ledger{owner: owner, entries: map[object.ID]*placed{}, headRecord: record{part: headPart}}
+	return &Ledger{owner: owner, entries: map[object.ID]*placed{}, kinds: map[kindVersion]int{}, headRecord: record{part: headPart}}
 }
 
 // Found reports whether the cluster holds a ledger of this source.
@@ -179,6 +186,19 @@ func (l *Ledger) All() iter.Seq2[object.ID, Entry] {
 	}
 }
 
+// Kinds gives the kinds that are listed, each with one of the versions in which it was applied.
+func (l *Ledger) Kinds() map[object.GroupKind]string {
+	l.mu.RLock()
+	defer l.mu.RUnlock()
+	versions := map[object.GroupKind]string{}
+	for kind, n := range l.kinds {
+		if n > 0 {
+			versions[kind.GroupKind] = max(versions[kind.GroupKind], kind.version)
+		}
+	}
+	return versions
+}
+
 // Edit changes an entry, and adds it if need be.
 func (l *Ledger) Edit(id object.ID, edit func(*Entry)) {
 	l.mu.Lock()
@@ -187,9 +207,12 @@ func (l *Ledger) Edit(id object.ID, edit func(*Entry)) {
 	if p == nil {
 		p = &placed{shard: l.shardWithRoom()}
 		p.shard.ids[id], p.shard.dirty, l.entries[id] = struct{}{}, true, p
+	} else {
+		l.kinds[kindVersion{id.GroupKind, p.Version}]--
 	}
 	before := p.Entry
 	edit(&p.Entry)
+	l.kinds[kindVersion{id.GroupKind, p.Version}]++
 	p.shard.dirty = p.shard.dirty || p.Entry != before
 }
 
@@ -198,6 +221,7 @@ func (l *Ledger) Remove(id object.ID) {
 	l.mu.Lock()
 	defer l.mu.Unlock()
 	if p := l.entries[id]; p != nil {
+		l.kinds[kindVersion{id.GroupKind, p.Version}]--
 		delete(l.entries, id)
 		delete(p.shard.ids, id)
 		p.shard.dirty = true

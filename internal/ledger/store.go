@@ -97,6 +97,7 @@ func (l *Ledger) loadShard(s *shard, secret *kube.Live) error {
 			continue
 		}
 		s.ids[e.ID], l.entries[e.ID] = struct{}{}, &placed{e.Entry, s}
+		l.kinds[kindVersion{e.GroupKind, e.Version}]++
 	}
 	return nil
 }

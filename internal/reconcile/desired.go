@@ -66,7 +66,7 @@ type Resolver struct {
 	Client *kube.Client
 	// Ledger settles the scope of a kind that the server cannot be asked about.
 	Ledger *ledger.Ledger
-	// Definitions, if any, are where to look for CRDs, in place of the objects themselves.
+	// Definitions are more objects to look among for CRDs. The last for a kind counts.
 	Definitions []*object.Object
 }
 
@@ -89,7 +89,7 @@ func (r Resolver) Resolve(ctx context.Context, objects []*object.Object) *Desire
 		byID: make(map[object.ID]*Item, len(objects)), Items: make([]*Item, 0, len(objects)),
 		crds: map[object.GroupKind]*Item{}, scaled: map[object.ID]bool{}, awaited: map[object.ID]bool{},
 	}
-	scopes := r.scopes(ctx, objects)
+	scopes, scopeOf := r.scopes(ctx, objects)
 	for kind, s := range scopes {
 		d.Names.Add(kind.GroupKind)
 		d.unserved = d.unserved || s.err != nil
@@ -97,7 +97,7 @@ func (r Resolver) Resolve(ctx context.Context, objects []*object.Object) *Desire
 	items := make([]Item, len(objects))
 	twins := map[*Item][]*object.Object{}
 	for i, o := range objects {
-		s := scopes[kindVersion{o.ID.GroupKind, o.Version}]
+		s := scopeOf[i]
 		items[i] = Item{Object: o, ID: r.place(o.ID, s)}
 		if first := d.byID[items[i].ID]; first != nil {
 			twins[first] = append(twins[first], o)
@@ -113,20 +113,25 @@ func (r Resolver) Resolve(ctx context.Context, objects []*object.Object) *Desire
 }
 
 // scopes asks about each kind on its own, so that a slow group delays the others only once.
-func (r Resolver) scopes(ctx context.Context, objects []*object.Object) map[kindVersion]*scope {
-	scopes, defined := map[kindVersion]*scope{}, map[object.GroupKind]*object.Definition{}
-	for _, o := range objects {
-		if kind := (kindVersion{o.ID.GroupKind, o.Version}); scopes[kind] == nil {
-			scopes[kind] = &scope{clusterWide: builtInClusterWide(kind.GroupKind)}
-		}
-	}
-	if r.Definitions != nil {
-		objects = r.Definitions
-	}
-	for _, o := range objects {
+// It gives the scopes by kind, and for each object.
+func (r Resolver) scopes(ctx context.Context, objects []*object.Object) (map[kindVersion]*scope, []*scope) {
+	scopes, scopeOf := map[kindVersion]*scope{}, make([]*scope, len(objects))
+	defined := map[object.GroupKind]*object.Definition{}
+	define := func(o *object.Object) {
 		if o.Defines != nil {
 			defined[o.Defines.GroupKind] = o.Defines
 		}
+	}
+	for i, o := range objects {
+		kind := kindVersion{o.ID.GroupKind, o.Version}
+		if scopeOf[i] = scopes[kind]; scopeOf[i] == nil {
+			scopeOf[i] = &scope{clusterWide: builtInClusterWide(kind.GroupKind)}
+			scopes[kind] = scopeOf[i]
+		}
+		define(o)
+	}
+	for _, o := range r.Definitions {
+		define(o)
 	}
 	var lookups sync.WaitGroup
 	for kind, s := range scopes {
@@ -142,7 +147,7 @@ func (r Resolver) scopes(ctx context.Context, objects []*object.Object) map[kind
 		}
 	}
 	lookups.Wait()
-	return scopes
+	return scopes, scopeOf
 }
 
 func (r Resolver) place(id object.ID, s *scope) object.ID {

@@ -171,12 +171,7 @@ func (r *Reconciler) Cover(ctx context.Context) {
 	if !r.config.Owner.Named() {
 		return // there is no label to select by
 	}
-	versions := map[object.GroupKind]string{}
-	for id, entry := range r.Ledger().All() {
-		if entry.Version > versions[id.GroupKind] {
-			versions[id.GroupKind] = entry.Version
-		}
-	}
+	versions := r.Ledger().Kinds()
 	kinds := slices.Collect(maps.Keys(versions))
 	resources := make([]kube.Resource, len(kinds))
 	var lookups sync.WaitGroup
