@@ -126,8 +126,12 @@ func (c *Client) Doctor(ctx context.Context) ([]status.Check, error) {
 }
 
 // Holds gets the held deletions.
-func (c *Client) Holds(ctx context.Context) ([]status.Hold, error) {
-	answer, err := call[Holds](ctx, c, slow, http.MethodGet, "holds", nil)
+func (c *Client) Holds(ctx context.Context, only []object.Pattern) ([]status.Hold, error) {
+	query := url.Values{}
+	for _, pattern := range only {
+		query.Add("id", pattern.String())
+	}
+	answer, err := call[Holds](ctx, c, slow, http.MethodGet, "holds?"+query.Encode(), nil)
 	return answer.Held, err
 }
 

@@ -60,7 +60,11 @@ func Handler(d *daemon.Daemon) http.Handler {
 		return d.Explain(r.Context(), pattern)
 	}))
 	api.Handle("GET "+prefix+"holds", answer(func(r *http.Request) (Holds, error) {
-		held, err := d.Holds(r.Context())
+		only, err := object.ParsePatterns(r.URL.Query()["id"])
+		if err != nil {
+			return Holds{}, badRequest{err}
+		}
+		held, err := d.Holds(r.Context(), only)
 		return Holds{held}, err
 	}))
 	api.Handle("POST "+prefix+"prune", answer(func(r *http.Request) (status.Sync, error) {

@@ -28,18 +28,25 @@ func pruneCommand(ui *ui) *cobra.Command {
 One that would take data with it is deleted only if its ID is given.`,
 		Example: "  weir prune --dry-run\n  weir prune --yes\n  weir prune shop:persistentvolumeclaim/orders\n  weir prune --name prod",
 		RunE: func(command *cobra.Command, args []string) error {
+			only, err := object.ParsePatterns(args)
+			if err != nil {
+				return err
+			}
 			k, err := flags.open(command)
 			if err != nil {
 				return err
 			}
-			holds, err := k.Holds(command.Context())
+			holds, err := k.Holds(command.Context(), only)
 			if _, down := errors.AsType[*api.UnreachableError](err); down {
 				return &object.HintedError{Err: err, Hint: "Give its address with --url, or work with no daemon by giving --name."}
-			} else if err == nil {
-				holds, err = pickHolds(holds, args)
-			}
-			if err != nil {
+			} else if err != nil {
 				return err
+			}
+			if i := slices.IndexFunc(holds, func(hold status.Hold) bool { return hold.Blocked }); i >= 0 && len(only) > 0 {
+				return fmt.Errorf("%s cannot be deleted: %s", holds[i].ID, holds[i].Detail)
+			}
+			if flags.direct() && len(holds) > 0 {
+				ui.err.line(faint, "These are as of the last sync. If git has changed since, run weir apply first.")
 			}
 			return flags.prune(command.Context(), ui, k, holds, len(args) > 0)
 		},
@@ -49,29 +56,6 @@ One that would take data with it is deleted only if its ID is given.`,
 	flags.bind(command)
 	ui.bind(command)
 	return command
-}
-
-// pickHolds keeps those that are named, or all if none is.
-func pickHolds(holds []status.Hold, args []string) ([]status.Hold, error) {
-	var ids, picked []object.ID
-	for _, hold := range holds {
-		ids = append(ids, hold.Object)
-	}
-	for _, arg := range args {
-		pattern, err := object.ParsePattern(arg)
-		if err != nil {
-			return nil, err
-		}
-		id, err := pattern.Pick(ids, "the held deletions")
-		if err != nil {
-			return nil, &object.HintedError{Err: err, Hint: "Nothing was deleted. List them with --dry-run and no ID."}
-		}
-		if hold := holds[slices.Index(ids, id)]; hold.Blocked {
-			return nil, fmt.Errorf("%s cannot be deleted: %s", hold.ID, hold.Detail)
-		}
-		picked = append(picked, id)
-	}
-	return slices.DeleteFunc(holds, func(hold status.Hold) bool { return len(args) > 0 && !slices.Contains(picked, hold.Object) }), nil
 }
 
 func (f *pruneFlags) prune(ctx context.Context, ui *ui, k keeper, holds []status.Hold, named bool) error {
@@ -124,6 +108,8 @@ func (s *screen) holds(holds []status.Hold, named bool) {
 		switch {
 		case hold.Blocked:
 			s.line(plain, "· %s stays", hold.ID)
+		case hold.Release:
+			s.line(plain, "· %s leaves the ledger, and stays", hold.ID)
 		case hold.Data != "" && !named:
 			s.line(yellow, "! %s stays unless it is named", hold.ID)
 		default:

@@ -42,7 +42,7 @@ func (f *daemonFlags) pruneAdvice() string {
 type keeper interface {
 	History(context.Context) (status.History, error)
 	Control(context.Context, status.ControlChange) (status.ControlResult, error)
-	Holds(context.Context) ([]status.Hold, error)
+	Holds(context.Context, []object.Pattern) ([]status.Hold, error)
 	Prune(context.Context, []status.Confirmation) (status.Sync, error)
 }
 

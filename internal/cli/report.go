@@ -107,14 +107,24 @@ func (s *screen) outstanding(o status.Outstanding, prune string) {
 	if len(o.Held) == 0 {
 		return
 	}
-	advice := "Confirm with: " + prune
-	if !slices.ContainsFunc(o.Held, func(h status.Hold) bool { return !h.Blocked }) || prune == "" {
-		advice = ""
-	} else if slices.ContainsFunc(o.Held, func(h status.Hold) bool { return h.Reason == string(ledger.PruningOff) }) {
-		advice = "Use --prune, or confirm with: " + prune
-	}
-	s.line(yellow, "%s", strings.TrimSpace(fmt.Sprintf("! %s held. %s", count(len(o.Held), "deletion"), advice)))
+	s.line(yellow, "%s", strings.TrimSpace(fmt.Sprintf("! %s held. %s", count(len(o.Held), "deletion"), holdAdvice(o.Held, prune))))
 	some(s, o.Held, "more held", func(h status.Hold) { s.line(plain, "    %s: %s", h.ID, h.Detail) })
+}
+
+// holdAdvice does not urge anyone to confirm what is held only until a mistake is put right.
+func holdAdvice(holds []status.Hold, prune string) string {
+	all := func(is func(ledger.Reason) bool) bool {
+		return !slices.ContainsFunc(holds, func(h status.Hold) bool { return !h.Blocked && !is(ledger.Reason(h.Reason)) })
+	}
+	switch {
+	case prune == "" || all(func(ledger.Reason) bool { return false }):
+		return ""
+	case all(func(r ledger.Reason) bool { return r == ledger.PruningOff }):
+		return "Use --prune, or confirm with: " + prune
+	case all(func(r ledger.Reason) bool { return r.Stands() || r == ledger.ContentsHeld }):
+		return "Confirm with: " + prune
+	}
+	return "Put the cause right, or review them with: " + prune + " --dry-run"
 }
 
 func countsText(counts status.Counts, dry bool) string {

@@ -6,18 +6,19 @@ import (
 
 	"github.com/weir-gitops/weir/internal/ledger"
 	"github.com/weir-gitops/weir/internal/object"
+	"github.com/weir-gitops/weir/internal/source"
 	"github.com/weir-gitops/weir/internal/status"
 )
 
 // Holds lists the held deletions, with what each would take with it.
-func (d *Daemon) Holds(ctx context.Context) (holds []status.Hold, err error) {
+func (d *Daemon) Holds(ctx context.Context, only []object.Pattern) (holds []status.Hold, err error) {
 	t, idle := d.leading(ctx)
 	if idle != nil {
 		return nil, idle
 	}
 	stopped := t.writer.do(ctx, func(ctx context.Context) {
 		t.writing.begin("checking the held deletions")
-		holds, err = t.Review(ctx)
+		holds, err = t.Review(ctx, only)
 	})
 	if stopped != nil {
 		return nil, stopped
@@ -25,11 +26,18 @@ func (d *Daemon) Holds(ctx context.Context) (holds []status.Hold, err error) {
 	return holds, err
 }
 
-// Prune makes the held deletions that a person has confirmed.
+// Prune makes the held deletions that a person has confirmed. It syncs first, since one may have returned to git.
 func (d *Daemon) Prune(ctx context.Context, confirmed []status.Confirmation) (report status.Sync, err error) {
 	t, idle := d.leading(ctx)
 	if idle != nil {
 		return report, idle
+	}
+	bounded, cancel := t.bound(ctx, source.DefaultTimeout)
+	defer cancel()
+	if failure, result := t.await(bounded, false, source.DefaultTimeout, func(status.Event) {}); result == nil {
+		failure.Problems = append(failure.Problems, object.Problem{Severity: object.Error, Message: "nothing was deleted, since they may have returned to git"})
+		failure.Counts, failure.Changes, failure.Held = status.Counts{}, []status.Change{}, []status.Hold{}
+		return failure, nil
 	}
 	stopped := t.writer.do(ctx, func(ctx context.Context) { report, err = t.Prune(ctx, confirmed, t.writer.observer(nil)) })
 	if stopped != nil {

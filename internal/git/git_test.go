@@ -30,7 +30,7 @@ func TestSpellingsOfOneRepoShareAnIdentity(t *testing.T) {
 func TestBadURLIsRefusedWithoutBeingQuoted(t *testing.T) {
 	for _, text := range []string{
 		"", "--upload-pack=hunter2", "ext://hunter2", "https://bob:hunter2%@example.com/r", "https://bob:12/hunter2@example.com/r",
-		"bob:hunter2@example.com/r", "ssh://bob:hunter2@example.com/r",
+		"bob:hunter2@example.com/r", "https://example.com/r?token=hunter2", "ssh://bob:hunter2@example.com/r",
 	} {
 		if _, err := ParseRemote(text); err == nil || strings.Contains(err.Error(), "hunter2") {
 			t.Errorf("%q: got %v", text, err)

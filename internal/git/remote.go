@@ -46,6 +46,9 @@ func parseURL(text string) (Remote, error) {
 	if err != nil || u.User == nil && u.Host != "" && strings.Contains(u.Path+u.RawQuery+u.Fragment, "@") && strings.Contains(u.Host, ":") {
 		return Remote{}, errors.New("the git URL is malformed; if it has a password, percent-encode its special characters or use --git-token-file")
 	}
+	if u.RawQuery != "" || u.Fragment != "" {
+		return Remote{}, errors.New("the git URL cannot have a query or a fragment; give a token with --git-token-file, and a ref with --git-branch")
+	}
 	r := Remote{scheme: u.Scheme, host: u.Host, path: u.Path}
 	switch u.Scheme {
 	case "http", "https":

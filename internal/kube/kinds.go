@@ -32,6 +32,7 @@ type Resource struct {
 var (
 	Secrets    = Resource{GroupKind: object.Secret, Version: "v1", Plural: "secrets", Namespaced: true}
 	ConfigMaps = Resource{GroupKind: object.ConfigMap, Version: "v1", Plural: "configmaps", Namespaced: true}
+	Claims     = Resource{GroupKind: object.Claim, Version: "v1", Plural: "persistentvolumeclaims", Namespaced: true}
 )
 
 // Autoscalers are in the version that has been served the longest.

@@ -5,6 +5,7 @@ package ledger
 import (
 	"iter"
 	"slices"
+	"strings"
 	"sync"
 
 	"github.com/weir-gitops/weir/internal/object"
@@ -27,10 +28,33 @@ type Entry struct {
 	Pending bool `json:"pending,omitempty"`
 	// Keep is set if the manifest forbade pruning.
 	Keep bool `json:"keep,omitempty"`
+	// SecretFields are those that were filled from a secret variable, as JSON pointers, one to a line.
+	SecretFields string `json:"secretFields,omitempty"`
 	// Revision and Time (in Unix seconds) are those of the last apply.
 	Revision string `json:"revision,omitempty"`
 	Time     int64  `json:"time,omitempty"`
 	Hold     Hold   `json:"hold,omitzero"`
+}
+
+// SecretPaths are the fields that a diff must mask, even once the variable has another value.
+func (e *Entry) SecretPaths() []object.Path {
+	var paths []object.Path
+	for pointer := range strings.SplitSeq(e.SecretFields, "\n") {
+		if path, err := object.ParsePointer(pointer); err == nil {
+			paths = append(paths, path)
+		}
+	}
+	return paths
+}
+
+// SetSecretPaths replaces them.
+func (e *Entry) SetSecretPaths(paths []object.Path) {
+	var pointers []string
+	for _, path := range paths {
+		pointers = append(pointers, path.Pointer())
+	}
+	slices.Sort(pointers)
+	e.SecretFields = strings.Join(slices.Compact(pointers), "\n")
 }
 
 // Hold is why an object that left git has not been deleted.
@@ -78,11 +102,13 @@ type Head struct {
 type Origin struct {
 	Repo  string   `json:"repo"`
 	Paths []string `json:"paths"`
+	// DefaultNamespace is where the objects that give none were put.
+	DefaultNamespace string `json:"defaultNamespace"`
 }
 
 // Equal reports whether two origins are the same.
 func (o Origin) Equal(other Origin) bool {
-	return o.Repo == other.Repo && slices.Equal(o.Paths, other.Paths)
+	return o.Repo == other.Repo && o.DefaultNamespace == other.DefaultNamespace && slices.Equal(o.Paths, other.Paths)
 }
 
 // Ledger is a source's ledger in memory. Changes last only once it is saved.

@@ -37,7 +37,8 @@ func (o *Object) readDirectives(fields Fields) {
 	o.Adopt = annotations[AdoptAnnotation] == "true"
 	o.Ignore = annotations[IgnoreAnnotation] == "true"
 	o.Recreate = annotations[RecreateAnnotation] == "true"
-	o.NoPrune = ForbidsPruning(labels, annotations)
+	// A mark that is malformed was surely not meant to allow pruning.
+	o.NoPrune = ForbidsPruning(labels, annotations) || fields.Get("metadata", "annotations", PruneAnnotation) == false
 	o.ignoreEmptyCABundles(fields)
 }
 
@@ -125,7 +126,7 @@ func ParseDependency(text string) (ID, error) {
 // ForbidsPruning reports whether weir's, Flux v2's or Argo CD's mark against pruning is set.
 func ForbidsPruning(labels, annotations map[string]string) bool {
 	const flux = "kustomize.toolkit.fluxcd.io/prune"
-	if annotations[PruneAnnotation] == "false" ||
+	if mark := annotations[PruneAnnotation]; mark != "" && mark != "true" ||
 		strings.EqualFold(annotations[flux], "disabled") || strings.EqualFold(labels[flux], "disabled") {
 		return true
 	}

@@ -80,6 +80,15 @@ func ParsePointer(pointer string) (Path, error) {
 	return path, nil
 }
 
+// Pointer gives the path as a JSON pointer.
+func (p Path) Pointer() string {
+	var b strings.Builder
+	for _, step := range p {
+		b.WriteString("/" + strings.NewReplacer("~", "~0", "/", "~1").Replace(step))
+	}
+	return b.String()
+}
+
 // String gives the path as the API server would: "spec.ports[0].name".
 func (p Path) String() string {
 	var b strings.Builder

@@ -152,6 +152,17 @@ func ParsePattern(text string) (Pattern, error) {
 	return p, nil
 }
 
+// ParsePatterns reads each of some patterns.
+func ParsePatterns(texts []string) (patterns []Pattern, err error) {
+	patterns = make([]Pattern, len(texts))
+	for i, text := range texts {
+		if patterns[i], err = ParsePattern(text); err != nil {
+			return nil, err
+		}
+	}
+	return patterns, nil
+}
+
 func (p Pattern) String() string { return p.text }
 
 // Matches reports whether id fits all that the pattern gives.

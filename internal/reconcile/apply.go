@@ -236,6 +236,7 @@ func (a *application) record(live *kube.Live, action status.Action) {
 	a.edit(a.ID, func(e *ledger.Entry) {
 		*e = filed(*e, a.Item)
 		e.Version, e.UID, e.Digest, e.Fingerprint, e.Pending = a.Version, string(live.UID), a.Digest, live.Fingerprint(a.writer.Manager), false
+		e.SetSecretPaths(a.SecretPaths)
 		if action != status.Unchanged || e.Time == 0 {
 			e.Revision, e.Time = a.Revision.Commit, time.Now().Unix()
 		}

@@ -2,7 +2,6 @@ package reconcile
 
 import (
 	"context"
-	"sync"
 
 	apierrors "k8s.io/apimachinery/pkg/api/errors"
 
@@ -111,14 +110,8 @@ func (x *run) probe(ctx context.Context, id object.ID) Sighting {
 			return seen
 		}
 	}
-	x.mu.Lock()
-	look := x.probes[id]
-	if look == nil {
-		look = sync.OnceValue(func() Sighting { return x.ask(ctx, id) })
-		x.probes[id] = look
-	}
-	x.mu.Unlock()
-	return look()
+	seen, _ := x.probes.get(id, func() (Sighting, error) { return x.ask(ctx, id), nil }) // it holds its own error
+	return seen
 }
 
 // Watched reports whether the store follows an object.

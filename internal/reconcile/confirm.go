@@ -2,7 +2,6 @@ package reconcile
 
 import (
 	"context"
-	"fmt"
 	"slices"
 	"sync"
 
@@ -22,6 +21,7 @@ func (r *Reconciler) ledgerRun(ctx context.Context, pass Pass) (*run, []orphan, 
 	}
 	pass.Render = &render.Result{}
 	x := r.newRun(pass)
+	x.confirming = true
 	x.refreshed = sync.OnceValue(func() error { return x.Guard.Refresh(ctx) })
 	var orphans []orphan
 	for id, entry := range x.ledger.All() {
@@ -33,9 +33,28 @@ func (r *Reconciler) ledgerRun(ctx context.Context, pass Pass) (*run, []orphan, 
 	return x, orphans, nil
 }
 
-// Review lists the held deletions, and finds by a dry run which would take data with them.
-func (r *Reconciler) Review(ctx context.Context) ([]status.Hold, error) {
+// pick keeps the orphans that are named, or all if none is.
+func pick(orphans []orphan, only []object.Pattern) ([]orphan, error) {
+	var ids, picked []object.ID
+	for _, o := range orphans {
+		ids = append(ids, o.id)
+	}
+	for _, pattern := range only {
+		id, err := pattern.Pick(ids, "the held deletions")
+		if err != nil {
+			return nil, &object.HintedError{Err: err, Hint: "Nothing was deleted. List them with --dry-run and no ID."}
+		}
+		picked = append(picked, id)
+	}
+	return slices.DeleteFunc(orphans, func(o orphan) bool { return len(only) > 0 && !slices.Contains(picked, o.id) }), nil
+}
+
+// Review lists the held deletions, or only some, and finds by a dry run what they would take with them.
+func (r *Reconciler) Review(ctx context.Context, only []object.Pattern) ([]status.Hold, error) {
 	x, orphans, err := r.ledgerRun(ctx, Pass{DryRun: true, Guard: Unguarded{}, Observer: func(status.Event) {}})
+	if err == nil {
+		orphans, err = pick(orphans, only)
+	}
 	if err != nil {
 		return nil, err
 	}
@@ -50,6 +69,8 @@ func (r *Reconciler) Review(ctx context.Context) ([]status.Hold, error) {
 			hold.Detail, hold.Data, hold.Blocked = verdict.detail, "", true
 		case verdict.action == status.Held:
 			hold.Data = verdict.detail
+		case verdict.action == status.Released:
+			hold.Detail, hold.Data, hold.Release = verdict.detail, "", true
 		}
 		holds = append(holds, hold)
 	}
@@ -85,7 +106,7 @@ func (r *Reconciler) Confirm(ctx context.Context, confirmed []status.Confirmatio
 	x.deleteAll(ctx, orphans, func(o orphan) bool { return named[o.id] })
 	for _, o := range orphans {
 		if verdict := x.outcomeOf(o.id); verdict.action == status.Held || verdict.action == status.Skipped {
-			x.set(o.id, refused("was not deleted: "+verdict.detail, confirmHint(x.name(o.id), verdict)))
+			x.set(o.id, refused("was not deleted: "+verdict.detail, confirmHint(verdict)))
 		}
 	}
 	if err := x.save(ctx); err != nil {
@@ -95,11 +116,11 @@ func (r *Reconciler) Confirm(ctx context.Context, confirmed []status.Confirmatio
 	return x.report, nil
 }
 
-func confirmHint(name string, verdict outcome) string {
+func confirmHint(verdict outcome) string {
 	if verdict.action != status.Held || blocked(verdict.hold) {
 		return ""
 	}
-	return fmt.Sprintf("To delete it all the same: weir prune %q", name)
+	return "To delete it all the same, run weir prune again with its ID."
 }
 
 // Unguarded is the guard of a pass that has no ledger, or writes nothing.

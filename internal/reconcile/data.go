@@ -1,6 +1,7 @@
 package reconcile
 
 import (
+	"cmp"
 	"context"
 	"fmt"
 	"slices"
@@ -9,6 +10,7 @@ import (
 
 	"golang.org/x/sync/errgroup"
 	apierrors "k8s.io/apimachinery/pkg/api/errors"
+	"k8s.io/apimachinery/pkg/types"
 
 	"github.com/weir-gitops/weir/internal/kube"
 	"github.com/weir-gitops/weir/internal/ledger"
@@ -26,10 +28,16 @@ func (d *deletion) dataAtRisk(ctx context.Context, live *kube.Live) (outcome, bo
 	case deletesClaims(d.id, live):
 		why = "its volume claims would go with it"
 	case tierOf(d.id.GroupKind) == definitions:
-		if verdict, found := d.listedContents(live); found {
+		verdict, found := d.listedContents(live)
+		if found && (verdict.hold == ledger.InUse || !d.confirming) {
 			return verdict, true
 		}
-		why, err = d.liveContents(ctx, live)
+		// A person who may overrule the hold must be told of all that would go.
+		if why, err = d.liveContents(ctx, live); found && err == nil {
+			return held(verdict.hold, cmp.Or(why, verdict.detail)), true
+		}
+	case strings.Contains(d.id.Group, ".") && tierOf(d.id.GroupKind) == workloads:
+		why, err = d.ownedClaim(ctx, live)
 	}
 	if why == "" && err == nil {
 		why, err = d.ownInstall(ctx, live)
@@ -46,6 +54,27 @@ func deletesClaims(id object.ID, live *kube.Live) bool {
 	}
 	spec := live.Fields().Map("spec")
 	return len(spec.Maps("volumeClaimTemplates")) > 0 && spec.Text("persistentVolumeClaimRetentionPolicy", "whenDeleted") == "Delete"
+}
+
+// ownedClaim names a volume claim that the garbage collector would delete with a custom resource, such as a database's.
+func (d *deletion) ownedClaim(ctx context.Context, live *kube.Live) (string, error) {
+	owned, err := d.claims.get(d.id.Namespace, func() (map[types.UID]object.ID, error) {
+		owned := map[types.UID]object.ID{}
+		_, err := d.client.List(ctx, kube.Query{Resource: kube.Claims, Namespace: d.id.Namespace, MetadataOnly: true}, func(claim *kube.Live) bool {
+			for _, owner := range claim.OwnerReferences {
+				owned[owner.UID] = kube.Claims.At(claim.Namespace, claim.Name).ID()
+			}
+			return true
+		})
+		if apierrors.IsForbidden(err) {
+			err = nil // or narrow rights would keep every custom resource from being pruned
+		}
+		return owned, err
+	})
+	if claim, found := owned[live.UID]; found {
+		return "it owns " + d.name(claim) + ", which would go with it", nil
+	}
+	return "", err
 }
 
 // contains reports whether deleting a Namespace or CRD would delete an object. A kind
@@ -65,15 +94,20 @@ func (x *run) contains(ctx context.Context, container, id object.ID, version str
 // listedContents finds what the ledger lists in a Namespace or CRD, and this pass has not deleted.
 func (d *deletion) listedContents(live *kube.Live) (outcome, bool) {
 	defines := object.DefinitionOf(live.Fields()).GroupKind
-	var wanted, pending []object.ID
+	var wanted, pending, paused []object.ID
 	for id, entry := range d.ledger.All() {
 		if d.id.GroupKind == object.Namespace && id.Namespace == d.id.Name || d.id.GroupKind == object.CRD && id.GroupKind == defines {
-			if entry.Hold.Reason == "" {
+			if entry.Hold.Reason == ledger.Ignored {
+				paused = append(paused, id)
+			} else if entry.Hold.Reason == "" {
 				wanted = append(wanted, id)
 			} else {
 				pending = append(pending, id)
 			}
 		}
+	}
+	if paused = slices.DeleteFunc(paused, d.going); len(paused) > 0 {
+		return held(ledger.InUse, d.name(slices.MinFunc(paused, object.ID.Compare))+" is paused, and would go with it"), true
 	}
 	var names []string
 	slices.SortFunc(wanted, object.ID.Compare)
@@ -109,7 +143,7 @@ func (d *deletion) liveContents(ctx context.Context, live *kube.Live) (string, e
 		return "", err
 	}
 	var mu sync.Mutex
-	var found []string
+	var found []object.ID
 	var lists errgroup.Group
 	lists.SetLimit(8)
 	for _, query := range queries {
@@ -119,7 +153,7 @@ func (d *deletion) liveContents(ctx context.Context, live *kube.Live) (string, e
 				if id := query.At(member.Namespace, member.Name).ID(); isContent(id, member) && d.outcomeOf(id).action != status.Deleted {
 					mu.Lock()
 					defer mu.Unlock()
-					found, n = append(found, d.name(id)), n+1
+					found, n = append(found, id), n+1
 				}
 				return n < 2
 			})
@@ -133,9 +167,16 @@ func (d *deletion) liveContents(ctx context.Context, live *kube.Live) (string, e
 	if err := lists.Wait(); len(found) == 0 {
 		return "", err
 	}
-	slices.Sort(found)
-	const shown = 3
-	return "it holds objects that are not being pruned, such as " + enumerate(found[:min(len(found), shown)]), nil
+	rank := func(id object.ID) int {
+		return -slices.Index([]object.GroupKind{object.Secret, object.Claim}, id.GroupKind)
+	} // data first
+	slices.SortFunc(found, func(a, b object.ID) int { return cmp.Or(rank(a)-rank(b), a.Compare(b)) })
+	const shown = 4
+	var names []string
+	for _, id := range found[:min(len(found), shown)] {
+		names = append(names, d.name(id))
+	}
+	return "it holds objects that are not being pruned, such as " + enumerate(names), nil
 }
 
 func (d *deletion) contentQueries(ctx context.Context, live *kube.Live) ([]kube.Query, error) {

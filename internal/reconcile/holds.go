@@ -1,11 +1,15 @@
 package reconcile
 
 import (
+	"cmp"
 	"context"
 	"fmt"
 	"slices"
 	"strings"
 
+	apierrors "k8s.io/apimachinery/pkg/api/errors"
+
+	"github.com/weir-gitops/weir/internal/kube"
 	"github.com/weir-gitops/weir/internal/ledger"
 	"github.com/weir-gitops/weir/internal/object"
 	"github.com/weir-gitops/weir/internal/status"
@@ -20,6 +24,8 @@ func (x *run) otherOrigin(o orphan) (ledger.Hold, bool) {
 	detail := "the ledger does not say which repo it was written for"
 	if was.Repo != "" && was.Repo != x.Origin.Repo {
 		detail = "the ledger was written for another repo, " + was.Repo
+	} else if was.Repo != "" && slices.Equal(was.Paths, x.Origin.Paths) {
+		detail = "the ledger was written for another default namespace, " + was.DefaultNamespace
 	} else if was.Repo != "" {
 		detail = "the ledger was written for other paths: " + strings.Join(was.Paths, ", ")
 	}
@@ -32,30 +38,26 @@ type doubts struct {
 	unapplied string
 	// stuck finds a workload whose update is not applied, in each namespace: it may still use the old config.
 	stuck map[string]string
-	// skipped says why each unit that is left out for what it holds is left out.
-	skipped map[string]string
+	// moved finds an object that is new and skipped, by its kind and name.
+	moved map[object.Ref]string
+	// unread says why a unit that is still there no longer yields its objects.
+	unread map[string]string
 	// used finds a desired object in each Namespace and each CRD, by the container's ID.
 	used map[object.ID]string
 }
 
 func (x *run) doubts(ctx context.Context, orphans []orphan) doubts {
-	d := doubts{stuck: map[string]string{}, skipped: map[string]string{}, used: map[object.ID]string{}}
-	for _, skip := range x.Render.Skipped {
-		d.skipped[skip.Unit] = skip.Reason
-	}
-	for _, item := range x.desired.Items {
-		if o := x.outcomeOf(item.ID); o.settled() && o.action != untried && !o.behind {
-			continue
-		}
-		entry, _ := x.ledger.Get(item.ID)
-		if entry.UID == "" && d.unapplied == "" {
-			d.unapplied = x.name(item.ID)
-		}
-		if entry.Digest != item.Digest && tierOf(item.ID.GroupKind) == workloads && d.stuck[item.ID.Namespace] == "" {
-			d.stuck[item.ID.Namespace] = x.name(item.ID)
+	d := doubts{stuck: map[string]string{}, moved: map[object.Ref]string{}, unread: map[string]string{}, used: map[object.ID]string{}}
+	x.paused = map[string][]object.ID{}
+	for id, o := range x.outcomes {
+		if item := x.desired.byID[id]; item != nil {
+			x.doubt(&d, item, o)
 		}
 	}
 	for _, o := range orphans {
+		if _, seen := d.unread[o.entry.Unit]; !seen {
+			d.unread[o.entry.Unit] = x.whyUnread(o.entry.Unit)
+		}
 		if tierOf(o.id.GroupKind) == definitions {
 			if i := slices.IndexFunc(x.desired.Items, func(item *Item) bool { return x.contains(ctx, o.id, item.ID, item.Version) }); i >= 0 {
 				d.used[o.id] = x.name(x.desired.Items[i].ID)
@@ -63,6 +65,38 @@ func (x *run) doubts(ctx context.Context, orphans []orphan) doubts {
 		}
 	}
 	return d
+}
+
+// doubt notes an object that is not as git has it. One that is skipped may
+// stay so for good, and therefore holds back only what it is known to bear on.
+func (x *run) doubt(d *doubts, item *Item, o outcome) {
+	entry, _ := x.ledger.Get(item.ID)
+	name, workload := x.name(item.ID), tierOf(item.ID.GroupKind) == workloads
+	first := func(old string) string { return min(cmp.Or(old, name), name) } // the same in every pass
+	switch {
+	case !o.settled() || o.action == untried || o.behind:
+		if entry.UID == "" {
+			d.unapplied = first(d.unapplied)
+		}
+		if workload && entry.Digest != item.Digest {
+			d.stuck[item.ID.Namespace] = first(d.stuck[item.ID.Namespace])
+		}
+	case o.action == status.Skipped && entry.UID == "":
+		ref := object.Ref{GroupKind: item.ID.GroupKind, Name: item.ID.Name}
+		d.moved[ref] = first(d.moved[ref])
+	case o.action == status.Skipped && workload:
+		x.paused[item.ID.Namespace] = append(x.paused[item.ID.Namespace], item.ID)
+	}
+}
+
+func (x *run) whyUnread(unit string) string {
+	if skip, found := x.Render.SkipOf(unit); found {
+		return fmt.Sprintf("%s is still there, but is now skipped: %s", skip.Unit, skip.Reason)
+	}
+	if x.Render.Dissolved(unit) {
+		return fmt.Sprintf("the kustomization in %s is gone, but its files are still there", unit)
+	}
+	return ""
 }
 
 // judge gives the outcome of an orphan that is not to be looked at in this pass.
@@ -84,8 +118,8 @@ func (x *run) judge(o orphan, d doubts) (outcome, bool) {
 		return held(ledger.InUse, d.used[o.id]+" is still in git, and would go with it"), true
 	case len(x.Render.Failed) > 0:
 		return held(ledger.RenderFailed, "it may have moved to "+enumerate(x.Render.Failed)+", which failed to render"), true
-	case d.skipped[o.entry.Unit] != "":
-		return held(ledger.RenderFailed, fmt.Sprintf("%s is still there, but is now skipped: %s", o.entry.Unit, d.skipped[o.entry.Unit])), true
+	case d.unread[o.entry.Unit] != "" && !o.entry.Keep:
+		return held(ledger.RenderFailed, d.unread[o.entry.Unit]), true
 	case o.entry.Keep:
 		return outcome{}, false
 	case !x.config.Prune:
@@ -97,18 +131,45 @@ func (x *run) judge(o orphan, d doubts) (outcome, bool) {
 }
 
 func (x *run) judgeByOutcomes(o orphan, d doubts) (outcome, bool) {
-	isConfig := slices.Contains([]object.GroupKind{object.ConfigMap, object.Secret, object.ServiceAccount}, o.id.GroupKind)
+	renamed := cmp.Or(d.unapplied, d.moved[object.Ref{GroupKind: o.id.GroupKind, Name: o.id.Name}])
 	switch {
 	case x.preflightFailed:
 		return held(ledger.ApplyFailed, "the preflight failed"), true
-	case d.unapplied != "":
-		return held(ledger.ApplyFailed, "it may have been renamed to "+d.unapplied+", which is not applied"), true
-	case isConfig && d.stuck[o.id.Namespace] != "":
+	case renamed != "":
+		return held(ledger.ApplyFailed, "it may have been renamed to "+renamed+", which is not applied"), true
+	case isConfig(o.id) && d.stuck[o.id.Namespace] != "":
 		return held(ledger.ApplyFailed, "it may still be used by "+d.stuck[o.id.Namespace]+", whose change is not applied"), true
 	case o.state.Ignored:
 		return held(ledger.Ignored, "it is "+pausedLive), true
 	}
 	return outcome{}, false
+}
+
+func isConfig(id object.ID) bool {
+	return id.GroupKind == object.ConfigMap || id.GroupKind == object.Secret || id.GroupKind == object.ServiceAccount
+}
+
+// usedWhilePaused holds config that a skipped workload still refers to.
+func (d *deletion) usedWhilePaused(ctx context.Context) (outcome, bool, error) {
+	if !isConfig(d.id) {
+		return outcome{}, false, nil
+	}
+	for _, id := range d.paused[d.id.Namespace] {
+		resource, err := d.resource(ctx, id)
+		var live *kube.Live
+		if err == nil {
+			live, err = d.client.Get(ctx, resource.At(id.Namespace, id.Name))
+		}
+		if apierrors.IsNotFound(err) || kindIsGone(err) {
+			continue
+		} else if err != nil {
+			return outcome{}, false, err
+		}
+		if slices.Contains(object.References(live.Fields()), object.Ref{GroupKind: d.id.GroupKind, Name: d.id.Name}) {
+			return held(ledger.ApplyFailed, "it is still used by "+d.name(id)+", which is paused"), true, nil
+		}
+	}
+	return outcome{}, false, nil
 }
 
 // left is the action for an object that is neither desired nor to be deleted, and is not counted.

@@ -80,7 +80,7 @@ func (a *application) compare(o outcome, after object.Fields) outcome {
 	object.StripServerFields(after)
 	name := a.name(a.ID)
 	o.diff = show.Diff(show.Side{Label: "live/" + name, Fields: content(a.live)}, show.Side{Label: "git/" + name, Fields: after},
-		show.Hidden{Paths: a.SecretPaths, Values: a.Secrets})
+		show.Hidden{Paths: append(a.entry.SecretPaths(), a.SecretPaths...), Values: a.Secrets})
 	if o.diff == "" {
 		o.action = status.Unchanged
 	}

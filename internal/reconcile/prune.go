@@ -159,6 +159,9 @@ func (d *deletion) attempt(ctx context.Context) (outcome, error) {
 	case live.Annotations[object.IgnoreAnnotation] == "true":
 		return held(ledger.Ignored, "it is "+pausedLive), nil
 	}
+	if verdict, used, err := d.usedWhilePaused(ctx); used || err != nil {
+		return verdict, err
+	}
 	if verdict, atRisk := d.dataAtRisk(ctx, live); atRisk && (!d.named || verdict.hold == ledger.InUse) {
 		return verdict, nil
 	}
@@ -218,7 +221,7 @@ func (d *deletion) remove(ctx context.Context, live *kube.Live) (outcome, error)
 	}
 	o := outcome{action: status.Deleted}
 	if d.DryRun {
-		o.diff = show.Diff(show.Side{Label: "live/" + d.name(d.id), Fields: content(live)}, show.Side{}, show.Hidden{Values: d.Secrets})
+		o.diff = show.Diff(show.Side{Label: "live/" + d.name(d.id), Fields: content(live)}, show.Side{}, show.Hidden{Paths: d.entry.SecretPaths(), Values: d.Secrets})
 		return o, nil
 	}
 	d.unscale(live)

@@ -44,7 +44,7 @@ func (r *Result) Standing(id object.ID) (action status.Action, detail string) {
 func (r *Result) Doomed(id object.ID) bool { return r.outcomes[id].doomed }
 
 func (x *run) result() *Result {
-	r := &Result{Desired: x.desired, outcomes: x.outcomes, Retry: x.retry || x.desired.unserved, Polls: len(x.probes) > 0}
+	r := &Result{Desired: x.desired, outcomes: x.outcomes, Retry: x.retry || x.desired.unserved, Polls: len(x.probes.answers) > 0}
 	r.CutShort = x.breaker.tripped() != nil
 	r.Whole = len(x.Render.Failed) == 0 && len(x.problems) == 0
 	r.Objects.Total = len(x.desired.Items)

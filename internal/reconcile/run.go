@@ -8,6 +8,8 @@ import (
 	"sync/atomic"
 	"time"
 
+	"k8s.io/apimachinery/pkg/types"
+
 	"github.com/weir-gitops/weir/internal/kube"
 	"github.com/weir-gitops/weir/internal/ledger"
 	"github.com/weir-gitops/weir/internal/object"
@@ -27,26 +29,33 @@ type run struct {
 	outcomes map[object.ID]outcome
 	// touched are the objects that the pass may write.
 	touched  map[object.ID]bool
-	probes   map[object.ID]func() Sighting
 	progress status.Step
 	// problems are those of the pass as a whole.
 	problems []object.Problem
 	// retry is set if the pass as a whole is to be tried again.
 	retry           bool
 	preflightFailed bool
+	// confirming is set if a person decides on the deletions.
+	confirming bool
 
 	refreshed func() error
 	breaker   breaker
 	// existed is how many more objects turned out to exist than to be new.
 	existed atomic.Int64
-	scalers autoscalers
+
+	probes asked[object.ID, Sighting]
+	// scalers are the targets of autoscalers, and claims the volume claims by their owners' UIDs, in each namespace.
+	scalers asked[string, []object.Ref]
+	claims  asked[string, map[types.UID]object.ID]
+	// paused are the workloads that are skipped, by namespace.
+	paused map[string][]object.ID
 }
 
 func (r *Reconciler) newRun(pass Pass) *run {
 	x := &run{
 		Reconciler: r, Pass: pass, ledger: r.Ledger(), desired: &Desired{}, report: status.NewSync(),
 		writer:   kube.Writer{Client: r.client, Manager: r.config.Owner.Manager(), DryRun: pass.DryRun},
-		outcomes: map[object.ID]outcome{}, touched: map[object.ID]bool{}, probes: map[object.ID]func() Sighting{},
+		outcomes: map[object.ID]outcome{}, touched: map[object.ID]bool{},
 	}
 	x.report.Revision, x.report.DryRun = pass.Revision, pass.DryRun
 	return x

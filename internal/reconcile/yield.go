@@ -4,7 +4,6 @@ import (
 	"context"
 	"fmt"
 	"slices"
-	"sync"
 
 	apierrors "k8s.io/apimachinery/pkg/api/errors"
 
@@ -89,28 +88,11 @@ func isList(value any) bool {
 	return ok
 }
 
-// autoscalers remembers, for one pass, the targets in each namespace that was asked about.
-type autoscalers struct {
-	mu      sync.Mutex
-	targets map[string]func() ([]object.Ref, error)
-}
-
 func (a *application) autoscaled(ctx context.Context) (bool, error) {
 	if a.desired.scaled[a.ID] {
 		return true, nil
 	}
-	namespace := a.ID.Namespace
-	a.scalers.mu.Lock()
-	if a.scalers.targets == nil {
-		a.scalers.targets = map[string]func() ([]object.Ref, error){}
-	}
-	list := a.scalers.targets[namespace]
-	if list == nil {
-		list = sync.OnceValues(func() ([]object.Ref, error) { return a.scaleTargets(ctx, namespace) })
-		a.scalers.targets[namespace] = list
-	}
-	a.scalers.mu.Unlock()
-	targets, err := list()
+	targets, err := a.scalers.get(a.ID.Namespace, func() ([]object.Ref, error) { return a.scaleTargets(ctx, a.ID.Namespace) })
 	return slices.Contains(targets, object.Ref{GroupKind: a.ID.GroupKind, Name: a.ID.Name}), err
 }
 

@@ -32,7 +32,7 @@ func (w *walker) dropBases(remembered []string) {
 	w.targets = slices.DeleteFunc(w.targets, func(t target) bool {
 		reason := w.whyNotUnit(t, users[t.path], bases[t.path])
 		if reason != "" {
-			w.skip(t.path, reason, t.path)
+			w.skip(t.path, reason)
 		}
 		if len(users[t.path]) > 0 {
 			bases[t.path] = true

@@ -47,7 +47,7 @@ type Result struct {
 type Skip struct {
 	object.Origin
 	Reason string `json:"reason"`
-	// Unit is set if the whole of it is left out for what it holds, and not because the user said so.
+	// Unit is its path, if the whole of it is left out.
 	Unit string `json:"-"`
 }
 
@@ -150,6 +150,24 @@ func (res *Result) add(name string, u *unit) {
 // Unknown reports whether a unit failed, or lies in a directory that did.
 func (res *Result) Unknown(unit string) bool {
 	return slices.ContainsFunc(res.Failed, func(failed string) bool { return within(unit, failed) })
+}
+
+// SkipOf finds the skip of a unit, or of a directory that it lies in.
+func (res *Result) SkipOf(unit string) (Skip, bool) {
+	for _, skip := range res.Skipped {
+		if skip.Unit != "" && within(unit, skip.Unit) {
+			return skip, true
+		}
+	}
+	return Skip{}, false
+}
+
+// Dissolved reports whether a directory that was one unit is now read file by file.
+func (res *Result) Dissolved(unit string) bool {
+	if isManifestName(unit) {
+		return false
+	}
+	return slices.ContainsFunc(res.Objects, func(o *object.Object) bool { return o.Unit != unit && within(o.Unit, unit) })
 }
 
 // within reports whether name is dir, or lies in it.

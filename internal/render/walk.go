@@ -86,7 +86,7 @@ func (w *walker) dir(dir string, rules []gitignore.Pattern, named bool) {
 	}
 	w.index[dir] = -1
 	if _, found := git.Find(entries, "Chart.yaml"); found {
-		w.skip(dir, "a Helm chart", dir)
+		w.skip(dir, "a Helm chart")
 		return
 	}
 	if rules, err = w.readRules(dir, entries, rules); err != nil {
@@ -110,7 +110,7 @@ func (w *walker) entry(dir string, entry git.Entry, rules []gitignore.Pattern) {
 	}
 	switch {
 	case len(rules) > 0 && gitignore.NewMatcher(rules).Match(strings.Split(name, "/"), entry.Type != git.File):
-		w.skip(name, "listed in "+ignoreFile, "")
+		w.skip(name, "listed in "+ignoreFile)
 	case entry.Type == git.Symlink:
 		w.link(name, rules)
 	case entry.Type == git.Dir:
@@ -212,6 +212,6 @@ func (w *walker) fail(name string, err error) {
 	w.result.Retry = w.result.Retry || !lasting(err)
 }
 
-func (w *walker) skip(name, reason, unit string) {
-	w.result.Skipped = append(w.result.Skipped, Skip{Origin: object.Origin{File: w.snap.Label(name)}, Reason: reason, Unit: unit})
+func (w *walker) skip(name, reason string) {
+	w.result.Skipped = append(w.result.Skipped, Skip{Origin: object.Origin{File: w.snap.Label(name)}, Reason: reason, Unit: name})
 }

@@ -25,23 +25,41 @@ type Hidden struct {
 // Mask hides secrets in place, in a way that the API server refuses: a Secret's
 // value is no longer base64, and any other is no longer a string.
 func Mask(fields object.Fields, paths []object.Path) {
-	isSecret := isSecret(fields)
+	own := ownSecrets(fields)
 	fields.EditLeaves(func(path object.Path, value any) any {
 		switch {
-		case isSecret && holdsValues(path):
+		case own(path, value) && path[0] == "data":
 			return redact.Mask
-		case slices.ContainsFunc(paths, func(p object.Path) bool { return slices.Equal(p, path) }):
+		case own(path, value), slices.ContainsFunc(paths, func(p object.Path) bool { return slices.Equal(p, path) }):
 			return map[string]any{"masked": redact.Mask}
 		}
 		return value
 	})
 }
 
-func isSecret(fields object.Fields) bool {
-	return fields.Text("kind") == object.Secret.Kind && fields.Text("apiVersion") == "v1"
+// ownSecrets tells the fields that hold a Secret's values. It allows for a
+// misspelt kind or field, since a render is often the first to meet one.
+func ownSecrets(fields object.Fields) func(object.Path, any) bool {
+	if !strings.EqualFold(fields.Text("kind"), object.Secret.Kind) {
+		return func(object.Path, any) bool { return false }
+	}
+	group, _ := object.SplitAPIVersion(fields.Text("apiVersion"))
+	custom := strings.Contains(group, ".")
+	values := redact.Secrets(object.SecretValues(fields))
+	return func(path object.Path, value any) bool {
+		switch path[0] {
+		case "data", "stringData":
+			return true
+		case "metadata": // tools copy whole manifests into annotations
+			text := fmt.Sprint(value)
+			return len(path) == 3 && path[1] == "annotations" && !strings.HasPrefix(path[2], "weir.dev/") && values.Values(text) != text ||
+				len(path) > 2 && (path[1] == "data" || path[1] == "stringData")
+		case "apiVersion", "kind", "type", "immutable":
+			return false
+		}
+		return !custom
+	}
 }
-
-func holdsValues(path object.Path) bool { return path[0] == "data" || path[0] == "stringData" }
 
 // YAML writes an object as it is. No object is no text.
 func YAML(fields object.Fields) string {
@@ -79,14 +97,10 @@ func (s Side) label() string {
 // secretsOf finds the fields that hold a secret, by path.
 func secretsOf(fields object.Fields, hidden Hidden) map[string]any {
 	found := map[string]any{}
-	var own redact.Secrets
-	if isSecret(fields) {
-		own = object.SecretValues(fields) // tools copy whole manifests into annotations
-	}
+	own := ownSecrets(fields)
 	fields.EditLeaves(func(path object.Path, value any) any {
 		text := fmt.Sprint(value)
-		annotation := len(path) == 3 && path[1] == "annotations"
-		if isSecret(fields) && (holdsValues(path) || annotation && own.Values(text) != text) ||
+		if own(path, value) ||
 			slices.ContainsFunc(hidden.Paths, func(p object.Path) bool { return alike(p, path) }) ||
 			!isIdentity(path) && hidden.Values.Values(text) != text {
 			found[key(path)] = value

@@ -188,5 +188,5 @@ func (r *Repo) render(ctx context.Context, in render.Input, identity string, rev
 
 // Follows reports whether a ledger was written for this repo and these paths.
 func (r *Repo) Follows(origin ledger.Origin) bool {
-	return r.Remote != nil && origin.Equal(ledger.Origin{Repo: r.Remote.Identity(), Paths: slices.Compact(slices.Sorted(slices.Values(r.Paths)))})
+	return r.Remote != nil && origin.Repo == r.Remote.Identity() && slices.Equal(origin.Paths, slices.Compact(slices.Sorted(slices.Values(r.Paths))))
 }

@@ -24,7 +24,11 @@ type Source struct {
 
 // Render reads the variables and renders a fetched revision.
 func (s *Source) Render(ctx context.Context, revision status.Revision, bases []string) (*Rendering, error) {
-	return s.Repo.Render(ctx, revision, s.Vars.Read(ctx, s.Client, s.Owner.Namespace), bases)
+	rendering, err := s.Repo.Render(ctx, revision, s.Vars.Read(ctx, s.Client, s.Owner.Namespace), bases)
+	if err == nil {
+		rendering.Origin.DefaultNamespace = s.DefaultNamespace
+	}
+	return rendering, err
 }
 
 // Problem says what an error is, and what to do about it.

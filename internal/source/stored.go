@@ -37,6 +37,9 @@ func (s *Source) noLedger(ctx context.Context) error {
 	if len(flags) > 0 {
 		hint = "This cluster has: " + strings.Join(flags, "; ")
 	}
+	if more := len(others) - len(flags); more > 0 {
+		hint += fmt.Sprintf("; and %d more", more)
+	}
 	return &object.HintedError{Err: fmt.Errorf("found no ledger for %q in namespace %q", s.Owner.Name, s.Owner.Namespace), Hint: hint}
 }
 
@@ -67,9 +70,9 @@ func (s *Stored) Control(ctx context.Context, change status.ControlChange) (stat
 }
 
 // Holds lists the held deletions.
-func (s *Stored) Holds(ctx context.Context) (holds []status.Hold, err error) {
+func (s *Stored) Holds(ctx context.Context, only []object.Pattern) (holds []status.Hold, err error) {
 	err = s.source.during(ctx, nil, func(ctx context.Context, t *Term) (err error) {
-		holds, err = t.Review(ctx)
+		holds, err = t.Review(ctx, only)
 		return err
 	})
 	return holds, err

@@ -226,15 +226,17 @@ func TestDoubtHoldsDeletionsUntilItClears(t *testing.T) {
 		"broken file":        {files{"old.yaml": deleted, "new.yaml": "kind: [broken"}, "render-failed", 1},
 		"failed new object":  {files{"old.yaml": deleted, "new.yaml": manifest("v1", "ConfigMap", "new", "dataa: {}")}, "apply-failed", 1},
 		"failed workload":    {files{"old.yaml": deleted, "web.yaml": deployment("web", "1", "replicas: -1")}, "apply-failed", 1},
+		"ignored file":       {files{".weirignore": "old.yaml"}, "render-failed", 0},
+		"chart":              {files{"Chart.yaml": "name: chart"}, "render-failed", 0},
 		"no longer manifest": {files{"old.yaml": "some: settings"}, "render-failed", 0},
 	} {
 		t.Run(name, func(t *testing.T) {
 			w := newWorld(t)
 			w.push(files{"old.yaml": configMap("old", "1"), "web.yaml": deployment("web", "1", "")})
 			w.commit(c.doubt)
-			equal(t, "holds", holds(decode[status.Sync](w.try("-o", "json").exits(c.code)).Outstanding), "configmap/old "+c.reason)
+			contains(t, holds(decode[status.Sync](w.try("-o", "json").exits(c.code)).Outstanding), "configmap/old "+c.reason)
 			w.exist("configmap/old")
-			w.push(files{"old.yaml": deleted, "new.yaml": configMap("new", "1"), "web.yaml": deployment("web", "1", "")})
+			w.push(files{"old.yaml": deleted, ".weirignore": deleted, "Chart.yaml": deleted, "new.yaml": configMap("new", "1"), "web.yaml": deployment("web", "1", "")})
 			w.absent("configmap/old")
 		})
 	}
@@ -272,9 +274,9 @@ func TestPruneConfirmsOnlyWhatWasShown(t *testing.T) {
 	w.commit(files{"a.yaml": configMap("a", "1") + configMap("back", "1"), "b.yaml": configMap("b", "1") + stay})
 	d := w.start("--prune=false")
 	d.push(files{"a.yaml": deleted})
-	shown, err := d.client.Holds(t.Context())
+	shown, err := d.client.Holds(t.Context(), nil)
 	check(t, err)
-	d.push(files{"a.yaml": configMap("back", "1"), "b.yaml": stay})
+	w.commit(files{"a.yaml": configMap("back", "1"), "b.yaml": stay}) // the daemon has not fetched this
 
 	var confirmed []status.Confirmation
 	for _, hold := range shown {
