@@ -41,6 +41,11 @@ func (s *screen) controlResult(result status.ControlResult) {
 		s.field("Control", green, "none; it has resumed")
 	case reflect.DeepEqual(result.Before, result.After):
 		s.line(plain, "Nothing has changed.")
+	case result.After.Pin.Commit != "" && len(result.After.Suspensions) > 0:
+		s.line(yellow, "! The pin is not applied to what is suspended. To end only the suspensions: weir resume --keep-pin")
+	}
+	if result.Warning != "" {
+		s.line(yellow, "! %s", result.Warning)
 	}
 }
 

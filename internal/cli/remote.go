@@ -94,6 +94,9 @@ func withKeeper[T any](ui *ui, f *keeperFlags, command *cobra.Command, ask func(
 		return answer, err
 	}
 	stored, err := f.stored(command.Context())
+	if err == nil {
+		err = stored.Alone(command.Context())
+	}
 	if err != nil {
 		return answer, &object.HintedError{Err: fmt.Errorf("%w\nand with no daemon: %w", down, err), Hint: source.Problem(err).Hint}
 	}

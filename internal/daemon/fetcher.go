@@ -25,12 +25,20 @@ type fetcher struct {
 	// commits counts those since the mirror was last tidied.
 	commits int
 
+	// fetchErr is that of the last fetch.
+	fetchErr error
+
 	queue   sync.Mutex
 	tickets []*ticket
+	// hurried is set if a fetch is wanted before its time.
+	hurried bool
+	// pin is that of the last round, and abandon ends that round's fetch.
+	pin     string
+	abandon context.CancelFunc
 }
 
 func newFetcher(t *term) *fetcher {
-	return &fetcher{term: t, repo: t.daemon.source.Repo, wake: newBell(), bases: t.Ledger().Head().Bases}
+	return &fetcher{term: t, repo: t.daemon.source.Repo, wake: newBell(), abandon: func() {}, bases: t.Ledger().Head().Bases}
 }
 
 func (f *fetcher) submit(tickets ...*ticket) {
@@ -43,49 +51,81 @@ func (f *fetcher) submit(tickets ...*ticket) {
 	f.wake.ring()
 }
 
-func (f *fetcher) take() (tickets []*ticket) {
+// hurry asks for a fetch that nobody waits for.
+func (f *fetcher) hurry() {
 	f.queue.Lock()
 	defer f.queue.Unlock()
-	tickets, f.tickets = f.tickets, nil
-	return tickets
+	f.hurried = true
+	f.wake.ring()
+}
+
+// repin has a change of pin take effect at once. It must not wait for a fetch, which may hang.
+func (f *fetcher) repin(pin string) {
+	f.queue.Lock()
+	defer f.queue.Unlock()
+	if pin != f.pin {
+		f.abandon()
+		f.wake.ring()
+	}
 }
 
 func (f *fetcher) run(ctx context.Context) {
+	f.queue.Lock()
+	f.pin = f.daemon.controls.Known().Pin.Commit
+	f.queue.Unlock()
 	poll := time.NewTimer(0)
 	defer poll.Stop()
 	for {
-		polled := false
 		select {
 		case <-ctx.Done():
 			return
 		case <-poll.C:
-			polled = true
+			f.hurry()
+			continue
 		case <-f.wake:
 		}
-		tickets := f.take()
-		pin := f.daemon.controls.Known().Pin.Commit
-		if !polled && len(tickets) == 0 && (f.rendering == nil || f.rendering.Pin == pin) {
-			continue
+		if next, fetched := f.turn(ctx); fetched {
+			poll.Reset(next)
 		}
-		// A new pin does not wait for the head, which a dead server would never give.
-		poll.Reset(f.round(ctx, tickets, pin, polled || len(tickets) > 0 || pin == ""))
 		f.tidy(ctx)
 		f.fetching.set(nil)
 	}
 }
 
-// round fetches, renders, and hands the result to the writer. It returns the time until the next.
-func (f *fetcher) round(ctx context.Context, tickets []*ticket, pin string, fetch bool) time.Duration {
-	var fetchErr error
-	if fetch {
-		fetchErr = f.fetch(ctx)
+// turn makes the round that is called for, if any. If that fetched, it gives the time until the next poll.
+func (f *fetcher) turn(ctx context.Context) (time.Duration, bool) {
+	fetchCtx, abandon := context.WithCancel(ctx)
+	defer abandon()
+	f.queue.Lock()
+	pin, tickets, wanted := f.daemon.controls.Known().Pin.Commit, f.tickets, f.hurried || len(f.tickets) > 0
+	repinned := pin != f.pin
+	if f.pin, f.abandon = pin, abandon; !repinned {
+		f.tickets, f.hurried = nil, false
 	}
-	rendering, err := f.render(ctx, pin, fetchErr == nil)
+	f.queue.Unlock()
+	switch {
+	case repinned: // first with what the mirror has
+		f.round(ctx, nil, pin)
+		f.hurry()
+		return 0, false
+	case !wanted:
+		return 0, false
+	}
+	if f.fetch(fetchCtx); fetchCtx.Err() != nil {
+		f.submit(tickets...)
+		return 0, false
+	}
+	return f.round(ctx, tickets, pin), true
+}
+
+// round renders, and hands the result to the writer. It returns the time until the next.
+func (f *fetcher) round(ctx context.Context, tickets []*ticket, pin string) time.Duration {
+	rendering, err := f.render(ctx, pin, f.fetchErr == nil)
 	if ctx.Err() != nil {
 		return f.daemon.PollInterval
 	}
-	if fetchErr != nil && (err == nil || pin == "") {
-		err = fetchErr
+	if f.fetchErr != nil && (err == nil || pin == "") {
+		err = f.fetchErr
 	}
 	problem := f.note(err)
 	for _, t := range tickets {
@@ -105,15 +145,16 @@ func (f *fetcher) round(ctx context.Context, tickets []*ticket, pin string, fetc
 	return min(reconcile.Backoff(f.failures), f.daemon.PollInterval)
 }
 
-func (f *fetcher) fetch(ctx context.Context) error {
+func (f *fetcher) fetch(ctx context.Context) {
 	f.fetching.begin("fetching")
 	began := time.Now()
 	head, err := f.repo.Fetch(ctx)
 	if ctx.Err() != nil {
-		return err
+		return
 	}
-	if f.daemon.metrics.fetched(time.Since(began), err); err != nil {
-		return err
+	f.daemon.metrics.fetched(time.Since(began), err)
+	if f.fetchErr = err; err != nil {
+		return
 	}
 	f.update(func() {
 		if head.Commit != f.fetched.Commit {
@@ -123,7 +164,6 @@ func (f *fetcher) fetch(ctx context.Context) error {
 		f.fetched = status.Reached{Revision: head, At: time.Now()}
 	})
 	f.repo.Expire()
-	return nil
 }
 
 func (f *fetcher) render(ctx context.Context, pin string, fresh bool) (*source.Rendering, error) {
@@ -153,7 +193,7 @@ func (f *fetcher) target(ctx context.Context, pin string) (head status.Revision,
 		return f.rendering.Revision, nil
 	case pin != "":
 		f.fetching.begin("fetching the pinned commit")
-		if head, err = f.repo.Resolve(ctx, pin); err != nil {
+		if head, err = f.repo.Resolve(ctx, pin, ""); err != nil {
 			err = &object.HintedError{Err: fmt.Errorf("nothing is applied while the pinned commit is missing: %w", err), Hint: "Pin another, or end the pin with: weir resume"}
 		}
 		return head, err

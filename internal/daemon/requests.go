@@ -3,9 +3,11 @@ package daemon
 import (
 	"context"
 	"errors"
+	"slices"
 
 	"github.com/weir-gitops/weir/internal/ledger"
 	"github.com/weir-gitops/weir/internal/object"
+	"github.com/weir-gitops/weir/internal/reconcile"
 	"github.com/weir-gitops/weir/internal/source"
 	"github.com/weir-gitops/weir/internal/status"
 )
@@ -50,14 +52,24 @@ func (d *Daemon) Prune(ctx context.Context, confirmed []status.Confirmation) (re
 
 // Control changes the controls. A standby can too, since they are kept in the cluster.
 func (d *Daemon) Control(ctx context.Context, change status.ControlChange) (status.ControlResult, error) {
+	var head string
+	var latest *reconcile.Result
+	if t := d.term.Load(); t != nil {
+		t.update(func() { head, latest = t.fetched.Commit, t.Latest() })
+	}
 	if change.Pin != nil {
-		revision, err := d.source.Repo.Resolve(ctx, change.Pin.Commit)
+		revision, err := d.source.Repo.Resolve(ctx, change.Pin.Commit, head)
 		if err != nil {
-			return status.ControlResult{}, err
+			return status.ControlResult{}, &object.HintedError{Err: err, Hint: "The commits in weir history can be pinned by ID, even while git is down."}
 		}
 		change.Pin.Commit = revision.Commit
 	}
-	return d.controls.Change(ctx, change)
+	result, err := d.controls.Change(ctx, change)
+	if s := change.Suspend; s != nil && s.Namespace != "" && latest != nil &&
+		!slices.ContainsFunc(latest.Desired.Items, func(item *reconcile.Item) bool { return item.ID.Namespace == s.Namespace }) {
+		result.Warning = "git has no object in namespace " + s.Namespace + "; check its spelling"
+	}
+	return result, err
 }
 
 // History gives the recent syncs and repairs.

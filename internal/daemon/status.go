@@ -88,6 +88,9 @@ func (t *term) addLoops(s *status.Source) {
 func (t *term) addHealth(ctx context.Context, s *status.Source, latest *reconcile.Result) {
 	for _, item := range latest.Desired.Items {
 		state, known := t.State(item.ID)
+		if item.Expires && t.Watched(item.ID) {
+			state = t.Look(ctx, item.ID).State
+		}
 		if !known || state.Gone {
 			continue
 		}

@@ -139,7 +139,13 @@ func unfinished(cause error, step *status.Step, timeout time.Duration) object.Pr
 // awaitHealth follows later passes too: they apply what waited, and a fix that is pushed meanwhile.
 func (t *term) awaitHealth(ctx context.Context, seen *reconcile.Result, patient bool, observer status.Observer) status.Sync {
 	report := seen.Sync
+	const fetchEvery = 5 * time.Second
+	fetched := time.Now()
 	follow := func() {
+		if time.Since(fetched) > fetchEvery {
+			fetched = time.Now()
+			t.fetcher.hurry()
+		}
 		if latest := t.Latest(); latest != seen {
 			seen, report = latest, report.Then(latest.Sync)
 			for _, change := range latest.Changes {

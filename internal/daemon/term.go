@@ -55,8 +55,9 @@ func (t *term) update(change func()) {
 }
 
 func (t *term) controlsChanged() {
-	logControls(t.daemon.Log, t.daemon.controls.Known())
-	t.fetcher.wake.ring()
+	controls := t.daemon.controls.Known()
+	logControls(t.daemon.Log, controls)
+	t.fetcher.repin(controls.Pin.Commit)
 	t.writer.poke(true)
 }
 

@@ -15,6 +15,8 @@ import (
 const (
 	// overtakeAfter is how long a pass that only retries may keep newer work waiting.
 	overtakeAfter = 200 * time.Millisecond
+	// minPause keeps retries from ever becoming a busy loop.
+	minPause = 100 * time.Millisecond
 	// pollEvery is for dependencies that are outside git, which no watch covers.
 	pollEvery = 2 * time.Second
 )
@@ -98,8 +100,8 @@ func (w *writer) run(ctx context.Context) {
 	defer interval.Stop()
 	for {
 		var due <-chan time.Time
-		if at := w.nextDue(); !at.IsZero() {
-			due = time.After(time.Until(at))
+		if at := reconcile.Earliest(w.retryAt, w.dueAt); !at.IsZero() {
+			due = time.After(max(time.Until(at), minPause))
 		}
 		retry := reconcile.RetryNone
 		select {
@@ -115,14 +117,6 @@ func (w *writer) run(ctx context.Context) {
 		w.turn(ctx, retry)
 		w.writing.set(nil)
 	}
-}
-
-func (w *writer) nextDue() time.Time {
-	due := reconcile.Earliest(w.retryAt, w.dueAt)
-	for _, s := range w.daemon.controls.Known().Suspensions {
-		due = reconcile.Earliest(due, s.Until)
-	}
-	return due
 }
 
 func (w *writer) turn(ctx context.Context, retry reconcile.Retry) {
@@ -161,6 +155,13 @@ func (w *writer) options(work agenda, retry reconcile.Retry) source.Options {
 func (w *writer) pass(ctx context.Context, options source.Options, tickets []*ticket) {
 	began := time.Now()
 	clear(w.refused)
+	// A suspension that runs out during the pass must still bring another.
+	suspensions := w.daemon.controls.Known().Suspensions
+	defer func() {
+		for _, s := range suspensions {
+			w.dueAt = reconcile.Earliest(w.dueAt, s.Until)
+		}
+	}()
 	result, err := w.Sync(ctx, w.rendering, options, w.observer(tickets))
 	overtaken := errors.Is(context.Cause(ctx), errOvertaken)
 	switch {

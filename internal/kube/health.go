@@ -63,6 +63,9 @@ func healthOf(resource Resource, fields object.Fields) object.Health {
 	case result.Status == kstatus.FailedStatus:
 		return failing(result.Message)
 	}
+	if resource.GroupKind == object.Deployment && fields.Get("spec", "paused") == true {
+		return progressing("the rollout is paused; " + result.Message)
+	}
 	if blocked := condition(fields, "ReplicaFailure"); blocked.Text("status") == "True" {
 		return progressing(words(blocked))
 	}

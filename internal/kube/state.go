@@ -16,6 +16,10 @@ type State struct {
 	// ByHand changes with the fields that people own. It is empty if they own none.
 	ByHand string
 	Health object.Health
+	// Ended is Healthy or Failing for a Job that has finished.
+	Ended object.Condition
+	// Generation is zero for the kinds that have none.
+	Generation int64
 	// Replicas is spec.replicas, or NoReplicas.
 	Replicas int32
 
@@ -64,10 +68,11 @@ func (s *Store) Reduce(resource Resource, live *Live) State {
 	state := State{
 		UID: string(live.UID), Version: live.ResourceVersion,
 		Fingerprint: live.Fingerprint(s.owner.Manager()),
+		Generation:  live.Generation,
 		Health:      healthy,
 		Replicas:    NoReplicas,
 		Terminating: live.DeletionTimestamp != nil,
-		Ignored:     live.Annotations[object.IgnoreAnnotation] == "true",
+		Ignored:     object.Pauses(live.Annotations),
 		Managed:     live.Applied(s.owner.Manager()) != nil,
 	}
 	var byHand []byte
@@ -86,6 +91,9 @@ func (s *Store) Reduce(resource Resource, live *Live) State {
 			state.Replicas = int32(replicas)
 			own := live.Applied(s.owner.Manager())
 			state.OwnsReplicas = own != nil && own.FieldsV1 != nil && bytes.Contains(own.FieldsV1.GetRawBytes(), []byte(`"f:replicas"`))
+		}
+		if c := state.Health.Condition; resource.GroupKind == object.Job && (c == object.Healthy || c == object.Failing) {
+			state.Ended = c
 		}
 		if resource.GroupKind == object.Claim && state.Health.Condition == object.Progressing && !state.Terminating {
 			state.pendingClass = fields.Text("spec", "storageClassName")

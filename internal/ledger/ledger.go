@@ -28,6 +28,8 @@ type Entry struct {
 	Pending bool `json:"pending,omitempty"`
 	// Keep is set if the manifest forbade pruning.
 	Keep bool `json:"keep,omitempty"`
+	// Ended is how a Job with a TTL finished, which nothing else tells once it is gone.
+	Ended object.Condition `json:"ended,omitempty"`
 	// SecretFields are those that were filled from a secret variable, as JSON pointers, one to a line.
 	SecretFields string `json:"secretFields,omitempty"`
 	// Revision and Time (in Unix seconds) are those of the last apply.

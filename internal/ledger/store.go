@@ -178,10 +178,10 @@ func Exists(ctx context.Context, client *kube.Client, owner object.Owner) (bool,
 	return true, nil
 }
 
-// Sources lists the sources that keep a ledger anywhere that the client may look.
-func Sources(ctx context.Context, client *kube.Client) ([]object.Owner, error) {
+// Sources lists the sources that keep a ledger in a namespace, or with none, in any.
+func Sources(ctx context.Context, client *kube.Client, namespace string) ([]object.Owner, error) {
 	var owners []object.Owner
-	_, err := client.List(ctx, kube.Query{Resource: kube.Secrets, Labels: partLabel + "=" + headPart, MetadataOnly: true}, func(secret *kube.Live) bool {
+	_, err := client.List(ctx, kube.Query{Resource: kube.Secrets, Namespace: namespace, Labels: partLabel + "=" + headPart, MetadataOnly: true}, func(secret *kube.Live) bool {
 		if owner := (object.Owner{Namespace: secret.Namespace, Name: secret.Labels[StateLabel]}); !slices.Contains(owners, owner) {
 			owners = append(owners, owner)
 		}

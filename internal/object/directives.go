@@ -123,6 +123,13 @@ func ParseDependency(text string) (ID, error) {
 	return id, nil
 }
 
+// Pauses reports whether a live object is marked to be left alone. Nothing checks
+// what is typed there, so any value but "false" counts.
+func Pauses(annotations map[string]string) bool {
+	mark := annotations[IgnoreAnnotation]
+	return mark != "" && !strings.EqualFold(mark, "false")
+}
+
 // ForbidsPruning reports whether weir's, Flux v2's or Argo CD's mark against pruning is set.
 func ForbidsPruning(labels, annotations map[string]string) bool {
 	const flux = "kustomize.toolkit.fluxcd.io/prune"

@@ -33,7 +33,7 @@ type application struct {
 
 func (x *run) apply(ctx context.Context, s *step) outcome {
 	a := &application{run: x, step: s, writer: x.writer}
-	a.writer.DryRun = x.DryRun || !x.repairs(s)
+	a.writer.DryRun = x.DryRun || !s.repairs()
 	o, err := a.attempt(ctx)
 	for try := 1; err != nil && a.awaitsDefinition(ctx, err, try); try++ {
 		o, err = a.attempt(ctx)
@@ -104,8 +104,11 @@ func (a *application) readAndApply(ctx context.Context) (outcome, error) {
 	var err error
 	a.live, err = a.client.Get(ctx, a.ref)
 	if a.countExisting(err == nil); apierrors.IsNotFound(err) {
+		spent := a.spent()
 		a.store.Forget(a.ID)
-		a.state = kube.State{Gone: true}
+		if a.state = (kube.State{Gone: true}); spent {
+			return unchanged, nil
+		}
 		return a.create(ctx)
 	} else if err != nil {
 		return outcome{}, err
@@ -130,13 +133,12 @@ func (a *application) readAndApply(ctx context.Context) (outcome, error) {
 func (a *application) observe(live *kube.Live) { a.state = a.store.Observe(a.ref, live) }
 
 func (a *application) standsInTheWay() (outcome, bool) {
-	expired := a.Expires && a.entry.Digest == a.Digest
 	switch {
-	case a.live.Annotations[object.IgnoreAnnotation] == "true":
-		o := skipped(pausedLive)
+	case object.Pauses(a.live.Annotations):
+		o := a.step.paused()
 		o.retry = a.state.Gone // no watch will say when that ends
 		return o, true
-	case a.live.DeletionTimestamp != nil && expired:
+	case a.live.DeletionTimestamp != nil && a.spent():
 		return unchanged, true
 	case a.live.DeletionTimestamp != nil:
 		return waiting(terminating(kube.Terminating(a.live))).retried(), true
@@ -145,10 +147,7 @@ func (a *application) standsInTheWay() (outcome, bool) {
 }
 
 func (a *application) create(ctx context.Context) (outcome, error) {
-	switch {
-	case a.Expires && a.entry.Digest == a.Digest:
-		return unchanged, nil
-	case !a.repairs(a.step):
+	if !a.repairs() {
 		return outcome{action: status.Unchanged, drift: []status.Drift{{ID: a.name(a.ID), Kind: "deleted"}}}, nil
 	}
 	if o, backingOff := a.backOff(); backingOff {
@@ -236,7 +235,9 @@ func (a *application) record(live *kube.Live, action status.Action) {
 	a.edit(a.ID, func(e *ledger.Entry) {
 		*e = filed(*e, a.Item)
 		e.Version, e.UID, e.Digest, e.Fingerprint, e.Pending = a.Version, string(live.UID), a.Digest, live.Fingerprint(a.writer.Manager), false
-		e.SetSecretPaths(a.SecretPaths)
+		if e.SetSecretPaths(a.SecretPaths); a.Expires {
+			e.Ended = a.state.Ended
+		}
 		if action != status.Unchanged || e.Time == 0 {
 			e.Revision, e.Time = a.Revision.Commit, time.Now().Unix()
 		}

@@ -19,7 +19,7 @@ type obstacle struct {
 // blocker gives the outcome of a step that must wait.
 func (x *run) blocker(ctx context.Context, s *step) (outcome, bool) {
 	wait := func(relation string, id object.ID, o obstacle) outcome {
-		return outcome{action: status.Waiting, detail: relation + " " + x.name(id) + ", which " + o.why, doomed: o.doomed}
+		return outcome{action: status.Waiting, detail: relation + " " + x.name(id) + ", which " + o.why, doomed: o.doomed, unasked: true}
 	}
 	for _, id := range x.desired.needs(s.Item) {
 		if o := x.lack(ctx, s, id); o.why != "" {
@@ -77,6 +77,9 @@ func (x *run) unhealthy(ctx context.Context, id object.ID) obstacle {
 	if o := x.unapplied(id); o.why != "" {
 		return o
 	}
+	if x.outcomeOf(id).behind {
+		return obstacle{"has a change that is skipped", true}
+	}
 	seen := x.probe(ctx, id)
 	switch health := x.client.Health(ctx, seen.State); {
 	case seen.Err != nil:
@@ -84,7 +87,7 @@ func (x *run) unhealthy(ctx context.Context, id object.ID) obstacle {
 	case seen.Gone && x.desired.byID[id] == nil:
 		return obstacle{"is neither in git nor in the cluster", len(x.Render.Failed) > 0}
 	case seen.Gone && x.desired.byID[id].Expires && x.outcomeOf(id).action == status.Unchanged:
-		return obstacle{} // it finished, and its TTL removed it
+		return obstacle{"was removed by its TTL before weir saw how it ended; change its manifest to run it again", true}
 	case seen.Gone:
 		return obstacle{why: "does not exist"}
 	case health.Condition == object.Healthy, health.Condition == object.Unknown && !seen.Resource.HasStatus:
@@ -110,7 +113,7 @@ func (x *run) probe(ctx context.Context, id object.ID) Sighting {
 			return seen
 		}
 	}
-	seen, _ := x.probes.get(id, func() (Sighting, error) { return x.ask(ctx, id), nil }) // it holds its own error
+	seen, _ := x.probes.get(id, func() (Sighting, error) { return x.outlast(id, x.ask(ctx, id)), nil }) // it holds its own error
 	return seen
 }
 
@@ -122,12 +125,25 @@ func (r *Reconciler) Watched(id object.ID) bool {
 
 // Look gives an object's state: from the watches, or else from the server.
 func (r *Reconciler) Look(ctx context.Context, id object.ID) Sighting {
-	if !r.Watched(id) {
-		return r.ask(ctx, id)
+	var seen Sighting
+	if r.Watched(id) {
+		seen.State, _ = r.store.Get(id)
+		seen.Resource, _ = r.resource(ctx, id) // without it there is still the state
+	} else {
+		seen = r.ask(ctx, id)
 	}
-	state, _ := r.store.Get(id)
-	resource, _ := r.resource(ctx, id) // without it there is still the state
-	return Sighting{State: state, Resource: resource}
+	return r.outlast(id, seen)
+}
+
+// outlast keeps the verdict of a Job that its TTL has removed.
+func (r *Reconciler) outlast(id object.ID, seen Sighting) Sighting {
+	if entry, _ := r.Ledger().Get(id); id.GroupKind == object.Job && (seen.Gone || seen.Terminating) && !entry.Pending {
+		desired := r.desired.Load()
+		if ended := (known{entry: entry, state: seen.State}).ended(); ended != "" && desired != nil && desired.byID[id] != nil && desired.byID[id].Expires {
+			seen.Gone, seen.Health = false, object.Health{Condition: ended, Reason: "the Job ended so, and its TTL has removed it"}
+		}
+	}
+	return seen
 }
 
 func (r *Reconciler) ask(ctx context.Context, id object.ID) Sighting {

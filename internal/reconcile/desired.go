@@ -41,7 +41,7 @@ type Desired struct {
 	byID map[object.ID]*Item
 	// crds finds the CRD in git that defines a kind.
 	crds map[object.GroupKind]*Item
-	// scaled are the targets of autoscalers in git, and awaited those of depends-on.
+	// scaled are the targets of autoscalers in git, and awaited the objects whose health a pass must hear of.
 	scaled, awaited map[object.ID]bool
 	// unserved is set if the server did not know a kind, which it may later.
 	unserved bool
@@ -181,6 +181,9 @@ func (d *Desired) add(item *Item, unserved error) {
 	}
 	if item.Scales != nil {
 		d.scaled[item.Scales.In(item.ID.Namespace)] = true
+	}
+	if item.Expires {
+		d.awaited[item.ID] = true
 	}
 	for _, id := range item.DependsOn {
 		d.awaited[id] = true

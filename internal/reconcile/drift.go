@@ -3,6 +3,7 @@ package reconcile
 import (
 	"context"
 	"fmt"
+	"reflect"
 	"slices"
 	"time"
 
@@ -32,9 +33,13 @@ func (a *application) undone(after *kube.Live) edit {
 			e.managers, taken = append(e.managers, entry.Manager), taken.Union(lost)
 		}
 	}
-	before := a.live.Fields()
+	// A field that was removed, or scaled to zero, has no owner to tell of it.
+	was, is, leaves := a.live.Fields(), after.Fields(), regained.Leaves()
 	for field := range regained.All() {
-		if _, exists := pathIn(before, field); !exists {
+		oldPath, existed := pathIn(was, field)
+		newPath, _ := pathIn(is, field)
+		old, _ := valueAt(was, oldPath)
+		if restored, _ := valueAt(is, newPath); !existed || leaves.Has(field) && !reflect.DeepEqual(old, restored) {
 			taken.Insert(field.Copy())
 		}
 	}
@@ -75,6 +80,19 @@ func (a *application) reportDrift(after *kube.Live) outcome {
 		o.drift = append(o.drift, status.Drift{ID: a.name(a.ID), Kind: "changed", Managers: e.managers, Fields: e.fields})
 	}
 	return o
+}
+
+// unrepaired is the drift of an object that cannot be applied for now, as far as the watches show it.
+func (x *run) unrepaired(id object.ID, k known) []status.Drift {
+	switch {
+	case !k.seen || k.entry.UID == "" || k.ended() != "" || k.state.Terminating && !k.state.Gone:
+		return nil
+	case k.state.Gone:
+		return []status.Drift{{ID: x.name(id), Kind: "deleted"}}
+	case k.state.Fingerprint != k.entry.Fingerprint:
+		return []status.Drift{{ID: x.name(id), Kind: "changed"}}
+	}
+	return nil
 }
 
 // addedByHand is the fields that people have set and git does not, in the entries that match.

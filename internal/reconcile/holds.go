@@ -74,7 +74,7 @@ func (x *run) doubt(d *doubts, item *Item, o outcome) {
 	name, workload := x.name(item.ID), tierOf(item.ID.GroupKind) == workloads
 	first := func(old string) string { return min(cmp.Or(old, name), name) } // the same in every pass
 	switch {
-	case !o.settled() || o.action == untried || o.behind:
+	case !o.settled() || o.action == untried || o.behind && !o.paused:
 		if entry.UID == "" {
 			d.unapplied = first(d.unapplied)
 		}
@@ -106,14 +106,14 @@ func (x *run) judge(o orphan, d doubts) (outcome, bool) {
 	switch {
 	case !x.config.Allows(o.id):
 		return held(ledger.InUse, "it is "+outOfBounds), true
+	case x.Render.Unknown(o.entry.Unit) && stored.Reason == "" && (o.entry.UID != "" || !o.state.Gone):
+		return outcome{action: left, drift: x.unrepaired(o.id, o.known)}, true
 	case o.seen && o.state.Gone:
 		return outcome{}, false
 	case o.state.Terminating && o.state.UID == o.entry.UID:
 		return lingers(o.state.Health.Reason), true
 	case stored.Reason.Stands():
 		return held(stored.Reason, stored.Detail), true
-	case x.Render.Unknown(o.entry.Unit) && stored.Reason == "":
-		return outcome{action: left}, true
 	case d.used[o.id] != "":
 		return held(ledger.InUse, d.used[o.id]+" is still in git, and would go with it"), true
 	case len(x.Render.Failed) > 0:

@@ -42,8 +42,8 @@ type memo struct {
 }
 
 type circumstances struct {
-	digest, fingerprint, byHand string
-	gone                        bool
+	digest, fingerprint, byHand, version string
+	gone                                 bool
 }
 
 func circumstancesOf(digest string, state kube.State) circumstances {
@@ -58,7 +58,7 @@ func (m memo) stands(now circumstances, retry Retry, at time.Time) bool {
 	switch {
 	case m.of != now:
 		return false
-	case retry == RetryAll && (!m.settled() || len(m.drift) > 0):
+	case retry == RetryAll && (!m.settled() || len(m.drift) > 0 || now.version != ""):
 		return false
 	case m.due.IsZero():
 		return true
@@ -80,7 +80,7 @@ func (m memory) keep(id object.ID, o outcome, of circumstances, took time.Durati
 	m.mu.Lock()
 	defer m.mu.Unlock()
 	old := m.memos[id]
-	if o.settled() && of.byHand == "" && len(o.drift) == 0 && o.retryAt.IsZero() {
+	if o.settled() && of.byHand+of.version == "" && len(o.drift) == 0 && o.retryAt.IsZero() {
 		delete(m.memos, id)
 		return true
 	}

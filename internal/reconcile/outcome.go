@@ -29,6 +29,10 @@ type outcome struct {
 	repair       bool
 	// behind marks a skipped object that git has changed.
 	behind bool
+	// paused marks an object that is skipped for its live annotation.
+	paused bool
+	// unasked marks an outcome that was reached with no request, so that no retry could change it.
+	unasked bool
 	// doomed marks a wait for something that has failed.
 	doomed bool
 

@@ -1,7 +1,9 @@
 package reconcile
 
 import (
+	"cmp"
 	"slices"
+	"strconv"
 	"time"
 
 	"github.com/weir-gitops/weir/internal/kube"
@@ -37,6 +39,35 @@ type step struct {
 	*Item
 	known
 	why why
+	// reports is set if drift is only to be reported.
+	reports bool
+}
+
+// ended is how a Job finished, if it has been seen to.
+func (k known) ended() object.Condition {
+	if k.state.UID == k.entry.UID {
+		return cmp.Or(k.state.Ended, k.entry.Ended)
+	}
+	return k.entry.Ended
+}
+
+// spent reports whether the step's Job has run, so that its going is the work of its TTL.
+// If its end was not seen, it is taken to have: running it twice could do more harm.
+func (s *step) spent() bool {
+	unfinished := s.entry.Pending || s.state.UID == s.entry.UID && s.ended() == ""
+	return s.Expires && s.entry.Digest == s.Digest && !unfinished
+}
+
+// circumstances are those of the step's outcome. Drift that is not repaired takes fields
+// out of the fingerprint for good, so from then on any change to the object counts.
+func (s *step) circumstances() circumstances {
+	of := circumstancesOf(s.Digest, s.state)
+	if s.reports && s.why == drifted && !s.state.Gone {
+		if of.version = s.state.Version; s.state.Generation > 0 {
+			of.version = strconv.FormatInt(s.state.Generation, 10)
+		}
+	}
+	return of
 }
 
 // orphan is an object that the ledger lists and git does not.
@@ -51,8 +82,8 @@ type plan struct {
 	orphans []orphan
 	// outcomes are those that are known with no request. An object with neither step nor outcome is unchanged.
 	outcomes map[object.ID]outcome
-	// refiled are the items whose entries need only their unit, marks or hold brought up to date.
-	refiled []*Item
+	// refiled are the objects whose entries need only their unit, marks or hold brought up to date.
+	refiled []*step
 }
 
 // planner is all that a plan is made from. It makes no request and changes nothing.
@@ -86,15 +117,16 @@ func (pl planner) plan() plan {
 		s, inLedger := pl.stepFor(item)
 		if inLedger {
 			listed++
-			if s.entry != filed(s.entry, item) {
-				p.refiled = append(p.refiled, item)
+			if s.entry != filed(s.entry, item) || item.Expires && s.ended() != s.entry.Ended {
+				p.refiled = append(p.refiled, new(s))
 			}
 		}
 		if o, decided := pl.decide(&s); decided {
+			o.unasked = true
 			p.outcomes[item.ID] = o
 		} else if s.why == 0 {
 			continue
-		} else if m, found := pl.recall(item.ID); found && s.why != resent && m.stands(circumstancesOf(item.Digest, s.state), pl.pass.Retry, pl.now) {
+		} else if m, found := pl.recall(item.ID); found && s.why != resent && m.stands(s.circumstances(), pl.pass.Retry, pl.now) {
 			p.outcomes[item.ID], recalled = m.outcome, append(recalled, new(s))
 		} else {
 			p.steps = append(p.steps, new(s))
@@ -108,13 +140,13 @@ func (pl planner) plan() plan {
 }
 
 func (pl planner) stepFor(item *Item) (step, bool) {
-	s := step{Item: item}
+	s := step{Item: item, reports: pl.config.Drift == Report}
 	var listed bool
 	s.entry, listed = pl.ledger.Get(item.ID)
 	if s.state = (kube.State{Gone: true}); listed && pl.config.Owner.Named() {
 		s.state, s.seen = pl.live(item.ID)
 	}
-	expired := item.Expires && s.seen && (s.state.Gone || s.state.Terminating)
+	expired := s.spent() && s.seen && (s.state.Gone || s.state.Terminating)
 	switch {
 	case s.entry.Digest != item.Digest:
 		s.why = changed
@@ -150,13 +182,21 @@ func (pl planner) decide(s *step) (outcome, bool) {
 	case s.Ignore:
 		return skipped("paused by " + object.IgnoreAnnotation + " in git"), true
 	case s.state.Ignored && !s.state.Gone:
-		return skipped(pausedLive), true
+		return s.paused(), true
 	case s.why == 0:
 		return outcome{}, false
 	case s.state.Terminating && !s.state.Gone:
 		return waiting(terminating(s.state.Health.Reason)), true
 	}
 	return outcome{}, false
+}
+
+func (s *step) paused() outcome {
+	o := skipped(pausedLive)
+	if o.paused, o.behind = true, s.why == changed; o.behind {
+		o.detail += ", and behind git"
+	}
+	return o
 }
 
 func terminating(reason string) string {

@@ -29,7 +29,7 @@ func sameContent(a, b *kube.Live) bool { return reflect.DeepEqual(content(a), co
 
 // preview makes the outcome of a dry run from the server's answer.
 func (a *application) preview(ctx context.Context, o outcome, after *kube.Live) (outcome, error) {
-	if !a.repairs(a.step) {
+	if !a.repairs() {
 		return a.reportDrift(after), nil
 	}
 	if a.live == nil {

@@ -156,7 +156,7 @@ func (d *deletion) attempt(ctx context.Context) (outcome, error) {
 		return outcome{action: untried}, nil
 	case d.entry.Keep, object.ForbidsPruning(live.Labels, live.Annotations):
 		return d.forget(outcome{action: status.Released, detail: "it is marked not to be pruned"}), nil
-	case live.Annotations[object.IgnoreAnnotation] == "true":
+	case object.Pauses(live.Annotations):
 		return held(ledger.Ignored, "it is "+pausedLive), nil
 	}
 	if verdict, used, err := d.usedWhilePaused(ctx); used || err != nil {

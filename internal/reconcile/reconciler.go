@@ -155,12 +155,14 @@ func (r *Reconciler) Relist() { r.watches.Relist() }
 func (r *Reconciler) State(id object.ID) (kube.State, bool) { return r.store.Get(id) }
 
 func (r *Reconciler) changed(id object.ID, change kube.Change) {
+	entry, listed := r.Ledger().Get(id) // controllers copy the owner label to their children
 	desired := r.desired.Load()
-	if change == kube.Touched || change == kube.HealthChanged && (desired == nil || !desired.awaited[id]) {
-		return
+	news := change == kube.Edited || change == kube.HealthChanged && desired != nil && desired.awaited[id]
+	if !news && r.config.Drift == Report {
+		state, _ := r.store.Get(id)
+		news = state.Fingerprint != entry.Fingerprint
 	}
-	if _, listed := r.Ledger().Get(id); listed { // controllers copy the owner label to their children
-		x := r.running.Load()
+	if x := r.running.Load(); listed && news {
 		r.wake(x == nil || !x.touches(id))
 	}
 }

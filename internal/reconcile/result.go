@@ -53,8 +53,9 @@ func (x *run) result() *Result {
 			o, r.Retry = x.interrupted(id), true
 			x.outcomes[id] = o
 		}
-		if x.desired.byID[id] != nil {
+		if item := x.desired.byID[id]; item != nil {
 			r.count(o)
+			x.noteUnrepaired(item, o)
 		}
 	}
 	r.Objects.Applied = r.Objects.Total - r.Objects.Failed - r.Objects.Waiting - r.Objects.Skipped
@@ -68,11 +69,22 @@ func (x *run) result() *Result {
 	return r
 }
 
+func (x *run) noteUnrepaired(item *Item, o outcome) {
+	if stuck := !o.settled() || o.action == status.Skipped && !o.paused && !item.Ignore; !stuck || x.DryRun || !x.config.Owner.Named() {
+		return
+	}
+	var k known
+	k.entry, _ = x.ledger.Get(item.ID)
+	k.state, k.seen = x.store.Get(item.ID)
+	o.drift = x.unrepaired(item.ID, k)
+	x.outcomes[item.ID] = o
+}
+
 // remains reports whether a remembered outcome is still the object's. If this
 // pass has reached another with no request, a retry of the old one would never be made.
 func (x *run) remains(id object.ID, remembered outcome) bool {
 	o, found := x.outcomes[id]
-	if !found || o.action == left || o.action == status.Held && !o.retry {
+	if !found || o.unasked || o.action == left || o.action == status.Held && !o.retry {
 		return false
 	}
 	return o.action.Changes() || o.action == remembered.action && o.detail == remembered.detail

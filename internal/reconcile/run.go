@@ -96,8 +96,12 @@ func (x *run) execute(ctx context.Context, p plan) error {
 
 // file brings the ledger's bookkeeping up to date, which takes no request.
 func (x *run) file(p plan) {
-	for _, item := range p.refiled {
-		x.edit(item.ID, func(e *ledger.Entry) { *e = filed(*e, item) })
+	for _, s := range p.refiled {
+		x.edit(s.ID, func(e *ledger.Entry) {
+			if *e = filed(*e, s.Item); s.Expires {
+				e.Ended = s.ended()
+			}
+		})
 	}
 	// The head forgets the old origin, so the holds that it calls for go in with it.
 	for i, o := range p.orphans {
@@ -128,7 +132,7 @@ func (x *run) admit(steps []*step) []*step {
 func (x *run) forbidden(s *step) (outcome, bool) {
 	why := x.Guard.Forbids(s.ID)
 	o := skipped(why)
-	o.behind = s.why == changed
+	o.behind, o.unasked = s.why == changed, true
 	return o, why != ""
 }
 
@@ -140,7 +144,7 @@ const sameSecond = 2 * time.Second
 func (x *run) writeAhead(ctx context.Context, steps []*step) error {
 	needed := false
 	for _, s := range steps {
-		creates := s.state.Gone && !s.entry.Pending && x.repairs(s) && (s.seen || s.entry.UID == "")
+		creates := s.state.Gone && !s.entry.Pending && s.repairs() && (s.seen || s.entry.UID == "")
 		blurs := s.why == changed && s.entry.Digest != "" && time.Since(time.Unix(s.entry.Time, 0)) < sameSecond
 		if needed = needed || creates || blurs; creates || blurs {
 			x.edit(s.ID, func(e *ledger.Entry) {
@@ -159,8 +163,8 @@ func (x *run) writeAhead(ctx context.Context, steps []*step) error {
 }
 
 // repairs reports whether a step may write.
-func (x *run) repairs(s *step) bool {
-	return x.config.Drift != Report || s.why == changed || s.why == resent
+func (s *step) repairs() bool {
+	return !s.reports || s.why == changed || s.why == resent
 }
 
 // preflight dry-runs what git has changed. If any of that fails, only repairs go on.

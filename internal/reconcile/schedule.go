@@ -129,7 +129,7 @@ func (x *run) perform(ctx context.Context, s *step) {
 
 // finish records a step's outcome, and tells of it if it is news.
 func (x *run) finish(s *step, o outcome, took time.Duration) {
-	x.conclude(s.ID, o, circumstancesOf(s.Digest, s.state), took, status.Subject{ID: s.ID, Version: s.Version, UID: s.state.UID})
+	x.conclude(s.ID, o, s.circumstances(), took, status.Subject{ID: s.ID, Version: s.Version, UID: s.state.UID})
 }
 
 func (x *run) conclude(id object.ID, o outcome, of circumstances, took time.Duration, subject status.Subject) {

@@ -123,8 +123,8 @@ func (w *watcher) assess(ctx context.Context, id object.ID, r *rollout, asks *in
 	switch {
 	case seen.Err != nil:
 		health = object.Health{Condition: object.Progressing, Reason: "cannot be read: " + seen.Err.Error()}
-	case w.result.Desired.Get(id).Expires && (seen.Gone || seen.Terminating) && r.health.Condition != object.Failing:
-		return object.Health{Condition: object.Healthy, Reason: "finished and removed"}, true
+	case w.result.Desired.Get(id).Expires && seen.Gone && seen.UID == "":
+		return object.Health{Condition: object.Unknown, Reason: "its TTL removed it before its end was seen"}, true
 	case seen.Gone:
 		health = object.Health{Condition: object.Progressing, Reason: "it does not exist"}
 	case health.Condition == object.Healthy:

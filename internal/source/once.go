@@ -134,6 +134,7 @@ func (t *Term) finishOnce(ctx context.Context, rendering *Rendering, report stat
 	waitCtx, cancel := context.WithTimeout(ctx, once.Timeout)
 	defer cancel()
 	problems := t.Await(waitCtx, once.Wait, advance, observer)
+	advance() // what the wait saw last may be for the ledger
 	return Conclude(report, problems)
 }
 

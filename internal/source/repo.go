@@ -73,23 +73,33 @@ func (r *Repo) Lookup(ctx context.Context, commit string) (status.Revision, erro
 
 var ancestry = regexp.MustCompile(`^(.*?)((?:[~^]\d*)*)$`)
 
-// Resolve finds a commit by its ID, a tag or a branch, with any "~N" after it. HEAD is the ref that is followed.
-func (r *Repo) Resolve(ctx context.Context, revision string) (status.Revision, error) {
+// Resolve finds a commit by its ID, a tag or a branch, with any "~N" after it. HEAD is
+// head, or with none, the ref that is followed. A commit that the mirror has needs no server.
+func (r *Repo) Resolve(ctx context.Context, revision, head string) (status.Revision, error) {
 	parts := ancestry.FindStringSubmatch(revision)
 	if parts == nil || parts[1] == "" {
 		return status.Revision{}, fmt.Errorf("%q is not a commit, a tag or a branch", revision)
 	}
-	ref := git.Ref{Name: parts[1]}
-	if parts[1] == "HEAD" {
+	name := parts[1]
+	if name == "HEAD" && head != "" {
+		name = head
+	}
+	ref := git.Ref{Name: name}
+	if name == "HEAD" {
 		ref = r.Ref
-	} else if git.IsCommitID(parts[1]) {
-		ref = git.Ref{Commit: parts[1]}
+	} else if git.IsCommitID(name) {
+		ref = git.Ref{Commit: name}
 	}
 	if err := ref.Check(); err != nil {
 		return status.Revision{}, err
 	}
-	return r.withMirror(func(m *git.Mirror) (git.Commit, error) {
-		commit, err := m.Fetch(ctx, ref)
+	return r.withMirror(func(m *git.Mirror) (commit git.Commit, err error) {
+		if ref.Commit != "" {
+			commit, _ = m.Lookup(ctx, ref.Commit) // if it is not there, the fetch says why
+		}
+		if commit.ID == "" {
+			commit, err = m.Fetch(ctx, ref)
+		}
 		if err != nil || parts[2] == "" {
 			return commit, err
 		}
@@ -166,7 +176,7 @@ func (r *Repo) openBase(ctx context.Context, revision string) (*git.CommitSnapsh
 		snapshot, err := dir.At(ctx, r.cache, revision)
 		return snapshot, dir.Paths, err
 	}
-	base, err := r.Resolve(ctx, revision)
+	base, err := r.Resolve(ctx, revision, "")
 	if err != nil {
 		return nil, nil, err
 	}

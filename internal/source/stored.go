@@ -28,19 +28,31 @@ func OpenStored(ctx context.Context, s *Source) (*Stored, error) {
 }
 
 func (s *Source) noLedger(ctx context.Context) error {
-	hint := "Check --name, --state-namespace and the kubeconfig's context."
-	others, _ := ledger.Sources(ctx, s.Client) // without the right to look, there are none to offer
+	others, _ := ledger.Sources(ctx, s.Client, "") // without the right to look, there are none to offer
+	return &object.HintedError{Err: fmt.Errorf("found no ledger for %q in namespace %q", s.Owner.Name, s.Owner.Namespace), Hint: offer(others)}
+}
+
+// Alone returns an error if the state namespace has other sources, one of which may have been meant.
+func (s *Stored) Alone(ctx context.Context) error {
+	all, err := ledger.Sources(ctx, s.source.Client, s.source.Owner.Namespace)
+	if len(all) > 1 {
+		return &object.HintedError{Err: fmt.Errorf("namespace %q has several sources, so one must be named", s.source.Owner.Namespace), Hint: offer(all)}
+	}
+	return err
+}
+
+func offer(sources []object.Owner) string {
+	if len(sources) == 0 {
+		return "Check --name, --state-namespace and the kubeconfig's context."
+	}
 	var flags []string
-	for _, o := range others[:min(len(others), 5)] {
+	for _, o := range sources[:min(len(sources), 5)] {
 		flags = append(flags, fmt.Sprintf("--name %s --state-namespace %s", o.Name, o.Namespace))
 	}
-	if len(flags) > 0 {
-		hint = "This cluster has: " + strings.Join(flags, "; ")
+	if more := len(sources) - len(flags); more > 0 {
+		flags = append(flags, fmt.Sprintf("and %d more", more))
 	}
-	if more := len(others) - len(flags); more > 0 {
-		hint += fmt.Sprintf("; and %d more", more)
-	}
-	return &object.HintedError{Err: fmt.Errorf("found no ledger for %q in namespace %q", s.Owner.Name, s.Owner.Namespace), Hint: hint}
+	return "This cluster has: " + strings.Join(flags, "; ")
 }
 
 func (s *Stored) String() string {

@@ -117,7 +117,7 @@ func (c ControlChange) Check() error {
 	return nil
 }
 
-// Suspend asks for a suspension, which replaces any of the same namespace.
+// Suspend asks for a suspension, which never shortens another: that may be a colleague's.
 type Suspend struct {
 	Namespace string `json:"namespace,omitempty"`
 	Note
@@ -134,22 +134,20 @@ type Resume struct {
 // With makes a change.
 func (c Controls) With(change ControlChange, now time.Time) Controls {
 	c = c.At(now)
-	end := func(namespace string) {
-		c.Suspensions = slices.DeleteFunc(c.Suspensions, func(s Suspension) bool { return s.Namespace == namespace })
-	}
 	switch {
 	case change.Suspend != nil:
 		s := Suspension{Namespace: change.Suspend.Namespace, Note: change.Suspend.Note}
 		if s.Since = now; change.Suspend.Seconds > 0 {
 			s.Until = now.Add(time.Duration(change.Suspend.Seconds * float64(time.Second)))
 		}
-		end(s.Namespace)
-		c.Suspensions = append(c.Suspensions, s)
+		c.Suspensions = append(slices.DeleteFunc(c.Suspensions, func(old Suspension) bool {
+			return old.Namespace == s.Namespace && (s.Until.IsZero() || old.over(s.Until))
+		}), s)
 	case change.Pin != nil:
 		c.Pin = *change.Pin
 		c.Pin.Since = now
 	case change.Resume != nil && change.Resume.Namespace != "":
-		end(change.Resume.Namespace)
+		c.Suspensions = slices.DeleteFunc(c.Suspensions, func(s Suspension) bool { return s.Namespace == change.Resume.Namespace })
 	case change.Resume != nil && change.Resume.KeepPin:
 		c.Suspensions = nil
 	case change.Resume != nil:
@@ -161,6 +159,7 @@ func (c Controls) With(change ControlChange, now time.Time) Controls {
 // ControlResult is the controls of a source, before and after a change.
 type ControlResult struct {
 	object.Owner
-	Before Controls `json:"before"`
-	After  Controls `json:"after"`
+	Before  Controls `json:"before"`
+	After   Controls `json:"after"`
+	Warning string   `json:"warning,omitempty"`
 }

@@ -21,17 +21,22 @@ func firstSync(ctx context.Context, o options) {
 			ours = append(ours, timed(func() { r.weirApply(r.Weir) }))
 			r.checkApplied()
 		})
-		if round == 0 && o.kubectl {
+		if round == 0 {
 			withRig(ctx, fleet{apps: o.apps}, func(r *rig) { kubectl, again = sample{timed(r.kubectlApply)}, sample{timed(r.kubectlApply)} })
 		}
 	}
-	if o.kubectl {
-		report("kubectl apply --server-side", "%s", kubectl)
-		report("the same again, with no change", "%s", again)
-	}
+	report("kubectl apply --server-side", "%s", kubectl)
+	report("the same again, with no change", "%s", again)
 	report("bare client, 32 applies in flight", "%s", bare)
 	report("weir apply, with clone, render and ledger", "%s", ours)
 	report("weir / bare client", "%.2f", ours.median().Seconds()/bare.median().Seconds())
+}
+
+// bareAlone is for sizes at which the daemon's start stands in for weir apply, to save a run.
+func bareAlone(ctx context.Context, o options) {
+	withRig(ctx, fleet{apps: o.apps}, func(r *rig) {
+		report("bare client, 32 applies in flight", "%.1f s", timed(r.prepareBareClient()).Seconds())
+	})
 }
 
 // prepareBareClient does all but the requests, which are what it returns.

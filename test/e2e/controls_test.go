@@ -1,6 +1,7 @@
 package e2e
 
 import (
+	"net/http"
 	"syscall"
 	"testing"
 
@@ -21,6 +22,7 @@ func TestSuspendStopsEveryWrite(t *testing.T) {
 		d.weir("prune", "--yes")
 		d = d.restart(syscall.SIGTERM).awaitPass()
 		d.weir("status").exits(0).says("suspended by", "an incident")
+		d.awaitDrift("configmap/b: changed")
 		contains(t, d.metrics(), "weir_suspensions 1", "weir_up_to_date 0")
 	})
 	equal(t, "values", w.value("a")+w.value("old")+w.value("new")+w.value("b"), "11by hand")
@@ -54,6 +56,9 @@ func TestControlsWorkWhileTheDaemonIsDown(t *testing.T) {
 	w.weir("resume", "--name", "default").exits(0)
 	w.awaitValue("a", "3")
 	lacks(t, d.weir("status").stdout, "pinned")
+
+	w.weir("apply", "--name", "second", t.TempDir()).exits(0)
+	w.weir("suspend", "-m", "which one?").exits(1).says("several sources", "--name second")
 }
 
 func TestSuspensionIsObeyedEvenIfNoWatchTellsOfIt(t *testing.T) {
@@ -80,7 +85,14 @@ func TestSuspensionOfANamespaceRunsOut(t *testing.T) {
 	equal(t, "values", w.get("$NS-a:configmap/a").Text("data", "key")+w.value("b"), "12")
 	equal(t, "applied", d.status().Applied.Commit == commit, false)
 
-	d.weir("suspend", "-m", "briefly", "-n", "$NS-a", "--for", "1s").exits(0).says("until")
+	d.weir("suspend", "-m", "a colleague", "-n", "$NS-a", "--for", "1ms").exits(0).says("only there")
+	d.weir("suspend", "-m", "a slip", "-n", "nosuch", "--for", "1ms").exits(0).says("check its spelling")
+	d.weir("sync").exits(0).says("1 skipped")
+
+	d.weir("resume", "-n", "$NS-a").exits(0)
+	d.awaitApplied(commit)
+	d.weir("suspend", "-m", "briefly", "-n", "$NS-a", "--for", "2s").exits(0).says("until")
+	commit = d.push(all("3")).Revision.Commit
 	d.awaitApplied(commit)
 	equal(t, "suspensions", len(d.status().Suspensions), 0)
 }
@@ -105,6 +117,25 @@ func TestPinHoldsAnEarlierCommit(t *testing.T) {
 
 	d.weir("resume").exits(0)
 	w.awaitValue("a", "3")
+}
+
+func TestPinAndResumeDoNotWaitForAGitServerThatHangs(t *testing.T) {
+	w := newWorld(t)
+	server := w.overHTTP()
+	w.commit(files{"a.yaml": configMap("a", "1")})
+	d := w.start("--git-timeout", "1h")
+	d.push(files{"a.yaml": configMap("a", "2")})
+	server.Set(testbed.Answer(http.StatusBadGateway))
+	d.weir("sync").exits(1)
+	server.Set(testbed.Hang)
+	d.await("a fetch hangs", func(s status.Source) bool { return len(s.Running) > 0 })
+
+	d.weir("pin", "HEAD~1").exits(0)
+	w.awaitValue("a", "1")
+	d.weir("status").says("502")
+	d.weir("resume").exits(0)
+	w.awaitValue("a", "2")
+	d.Stop(syscall.SIGTERM)
 }
 
 func TestHistoryAndExplainTellWhatChanged(t *testing.T) {

@@ -111,6 +111,27 @@ func TestReportModeOnlyReports(t *testing.T) {
 	equal(t, "values", w.value("a")+w.value("b"), "21")
 }
 
+func TestReportModeFollowsAFieldThatWeirNoLongerOwns(t *testing.T) {
+	w := newWorld(t)
+	w.commit(files{"a.yaml": deployment("web", "1", "replicas: 1")})
+	d := w.start("--drift", "report")
+	for _, replicas := range []int{5, 1, 0, 1} {
+		w.scale("web", replicas)
+		d.awaitDrift(map[int]string{5: "deployment/web: spec.replicas changed by kube-controller-manager", 0: "deployment/web: spec.replicas changed"}[replicas])
+	}
+}
+
+func TestObjectOfABrokenFileIsReportedWhenItGoes(t *testing.T) {
+	w := newWorld(t)
+	w.commit(files{"a.yaml": configMap("a", "1")})
+	d := w.start()
+	w.commit(files{"a.yaml": "kind: [broken"})
+	d.trySync()
+	w.kubectl("delete", "configmap/a")
+	d.awaitDrift("configmap/a: deleted")
+	d.weir("explain", "configmap/a").exits(0).says("failed to render")
+}
+
 func TestIgnoredFieldsAreLeftToOthers(t *testing.T) {
 	w := newWorld(t)
 	web := func(tag, extra string) files {

@@ -3,6 +3,7 @@ package e2e
 import (
 	"fmt"
 	"strings"
+	"syscall"
 	"testing"
 
 	"github.com/weir-gitops/weir/internal/object"
@@ -68,7 +69,7 @@ func TestFixOvertakesAStuckRollout(t *testing.T) {
 	d := w.start()
 	waited := background(func() ran { return d.weir("sync", "--wait", "--timeout", "50s") })
 	eventually(t, "the wait has begun", func() bool { return strings.Count(d.Log(), "msg=synced") == 2 })
-	equal(t, "configured", d.push(files{"a.yaml": deployment("web", "2", "") + dependent}).Counts.Configured, 1)
+	w.commit(files{"a.yaml": deployment("web", "2", "") + dependent})
 	waited().exits(0).says("deployment/web healthy")
 	w.exist("configmap/" + next)
 }
@@ -105,6 +106,57 @@ func TestApplyWaitsForDependenciesAndFailsWithThem(t *testing.T) {
 	w.commit(files{"b.yaml": job("bad", testbed.FailingImage, "") + configMap("never", "1", dependsOn("batch", "Job", "bad")) + consumer("nor", "never")})
 	w.try().exits(1).says("job/bad, which has failed")
 	w.absent("configmap/never", "deployment/nor")
+}
+
+func TestJobThatItsTTLRemovedKeepsItsVerdict(t *testing.T) {
+	w := newWorld(t)
+	const ttl = "ttlSecondsAfterFinished: 0"
+	after := func(name, value string) string {
+		return configMap("after-"+name, value, dependsOn("batch", "Job", name))
+	}
+	w.commit(files{
+		"jobs.yaml":  job("bad", testbed.SlowImage, ttl+"\n  activeDeadlineSeconds: 3") + job("good", testbed.SlowImage, ttl),
+		"after.yaml": after("bad", "1") + after("good", "1"),
+	})
+	d := w.start()
+	uid := w.uid("job/good")
+	w.kubectl("delete", "job/good", "--wait=false")
+	eventually(t, "the Job that was deleted unfinished is back", func() bool {
+		again := w.find("job/good").Text("metadata", "uid")
+		return again != "" && again != uid
+	})
+	w.awaitGone("job/bad")
+	eventually(t, "the good Job has finished", func() bool {
+		w.kubectlWith("", "label", "pods", "--all", testbed.Released+"=yes") // its pod may not exist yet
+		return w.value("after-good") == "1"
+	})
+	w.awaitGone("job/good")
+	d.sync()
+
+	d = d.restart(syscall.SIGKILL).awaitPass()
+	d.push(files{"after.yaml": after("bad", "2") + after("good", "2")})
+	equal(t, "values", w.value("after-bad")+w.value("after-good"), "2")
+	d.weir("sync", "--wait").exits(1).says("job/bad, which has failed")
+	w.absent("job/bad", "job/good")
+}
+
+func TestDependentWaitsForAChangeThatIsSkipped(t *testing.T) {
+	w := newWorld(t)
+	all := func(value string) files {
+		return files{"a.yaml": configMap("db", value) + configMap("web", value, dependsOn("", "ConfigMap", "db"))}
+	}
+	first := w.commit(all("1"))
+	d := w.start()
+	w.kubectl("annotate", "configmap/db", "weir.dev/ignore=True")
+	w.commit(all("2"))
+	d.weir("sync").exits(0).says("behind git", "which has a change that is skipped")
+	equal(t, "value", w.value("web"), "1")
+	equal(t, "applied", d.status().Applied.Commit, first)
+
+	w.kubectl("delete", "configmap/web")
+	d.awaitDrift("configmap/web: deleted")
+	w.kubectl("annotate", "configmap/db", "weir.dev/ignore-")
+	w.awaitValue("web", "2")
 }
 
 func TestClaimThatBindsOnFirstUseKeepsNothingWaiting(t *testing.T) {
