@@ -97,11 +97,12 @@ func (d *deletion) listedContents(live *kube.Live) (outcome, bool) {
 	var wanted, pending, paused []object.ID
 	for id, entry := range d.ledger.All() {
 		if d.id.GroupKind == object.Namespace && id.Namespace == d.id.Name || d.id.GroupKind == object.CRD && id.GroupKind == defines {
-			if entry.Hold.Reason == ledger.Ignored {
+			switch entry.Hold.Reason {
+			case ledger.Ignored:
 				paused = append(paused, id)
-			} else if entry.Hold.Reason == "" {
+			case "":
 				wanted = append(wanted, id)
-			} else {
+			default:
 				pending = append(pending, id)
 			}
 		}

@@ -21,12 +21,13 @@ func (x *run) otherOrigin(o orphan) (ledger.Hold, bool) {
 	if was.Equal(x.Origin) || o.entry.Hold.Reason.Stands() {
 		return ledger.Hold{}, false
 	}
-	detail := "the ledger does not say which repo it was written for"
-	if was.Repo != "" && was.Repo != x.Origin.Repo {
+	detail := "the ledger was written for another default namespace, " + was.DefaultNamespace
+	switch {
+	case was.Repo == "":
+		detail = "the ledger does not say which repo it was written for"
+	case was.Repo != x.Origin.Repo:
 		detail = "the ledger was written for another repo, " + was.Repo
-	} else if was.Repo != "" && slices.Equal(was.Paths, x.Origin.Paths) {
-		detail = "the ledger was written for another default namespace, " + was.DefaultNamespace
-	} else if was.Repo != "" {
+	case !slices.Equal(was.Paths, x.Origin.Paths):
 		detail = "the ledger was written for other paths: " + strings.Join(was.Paths, ", ")
 	}
 	return ledger.Hold{Reason: ledger.OtherOrigin, Detail: detail}, true
