@@ -167,7 +167,7 @@ func TestRandomWalkEndsEqualToGit(t *testing.T) {
 			w, m := newWorld(t), newModel(seed)
 			untouched := w.bystanders()
 			w.commit(m.mutate())
-			d := w.start("--git-poll-interval", "100ms")
+			d := w.start("--git-poll-interval", "100ms", "--prune-limit", "1000")
 			live := cluster.Client.CoreV1().ConfigMaps(w.ns)
 			for range 60 {
 				// The object may not exist yet, or any more, which is part of the walk.
@@ -185,7 +185,7 @@ func TestRandomWalkEndsEqualToGit(t *testing.T) {
 					w.commit(files{"broken.yaml": []string{"kind: [broken", deleted}[m.IntN(2)]})
 				case 8:
 					w.proxy.Set(nil)
-					d.trySync()
+					d.weir("sync") // it may fail, or find the daemon still starting
 				case 9:
 					d = d.restart([]syscall.Signal{syscall.SIGKILL, syscall.SIGTERM}[m.IntN(2)])
 				}

@@ -135,7 +135,6 @@ func TestPinAndResumeDoNotWaitForAGitServerThatHangs(t *testing.T) {
 	d.weir("status").says("502")
 	d.weir("resume").exits(0)
 	w.awaitValue("a", "2")
-	d.Stop(syscall.SIGTERM)
 }
 
 func TestHistoryAndExplainTellWhatChanged(t *testing.T) {

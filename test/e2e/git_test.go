@@ -138,8 +138,9 @@ func TestGitOutageKeepsRepairingAndRecovers(t *testing.T) {
 			w.edit("a", "after a restart")
 			w.awaitValue("a", "1")
 
+			commit := w.commit(files{"a.yaml": configMap("a", "2")})
 			server.Set(nil)
-			d.awaitApplied(w.commit(files{"a.yaml": configMap("a", "2")}))
+			d.awaitApplied(commit)
 			equal(t, "problems", fmt.Sprint(d.status().Problems), "[]")
 		})
 	}

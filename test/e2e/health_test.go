@@ -115,7 +115,7 @@ func TestJobThatItsTTLRemovedKeepsItsVerdict(t *testing.T) {
 		return configMap("after-"+name, value, dependsOn("batch", "Job", name))
 	}
 	w.commit(files{
-		"jobs.yaml":  job("bad", testbed.SlowImage, ttl+"\n  activeDeadlineSeconds: 3") + job("good", testbed.SlowImage, ttl),
+		"jobs.yaml":  job("bad", testbed.SlowImage, ttl) + job("good", testbed.SlowImage, ttl),
 		"after.yaml": after("bad", "1") + after("good", "1"),
 	})
 	d := w.start()
@@ -125,6 +125,7 @@ func TestJobThatItsTTLRemovedKeepsItsVerdict(t *testing.T) {
 		again := w.find("job/good").Text("metadata", "uid")
 		return again != "" && again != uid
 	})
+	w.kubectl("patch", "job/bad", "--field-manager=test", "-p", `{"spec":{"activeDeadlineSeconds":1}}`)
 	w.awaitGone("job/bad")
 	eventually(t, "the good Job has finished", func() bool {
 		w.kubectlWith("", "label", "pods", "--all", testbed.Released+"=yes") // its pod may not exist yet

@@ -34,7 +34,8 @@ func (w *world) launch(address string, args ...string) *running {
 	d, err := testbed.StartDaemon(w.t.Context(), "weir", address, log, w.environment(), all...)
 	check(w.t, err)
 	w.t.Cleanup(func() {
-		d.Stop(syscall.SIGKILL)
+		d.Signal(syscall.SIGCONT)
+		d.Stop(syscall.SIGTERM) // so that no git outlives it, and writes to a directory that is being removed
 		if log := d.Log(); w.t.Failed() || strings.Contains(log, "DATA RACE") || strings.Contains(log, "panic") {
 			w.t.Errorf("the daemon's log ends:\n%s", log[max(len(log)-8000, 0):])
 		}

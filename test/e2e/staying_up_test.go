@@ -26,15 +26,17 @@ func TestStandbyAnswersTruthfullyAndTakesOver(t *testing.T) {
 	contains(t, standby.metrics(), "weir_leader 0")
 
 	// A frozen leader is the hard case: it wakes up believing that it leads.
+	second := w.commit(files{"a.yaml": configMap("a", "2")})
 	leader.Signal(syscall.SIGSTOP)
-	standby.awaitApplied(w.commit(files{"a.yaml": configMap("a", "2")}))
+	standby.awaitApplied(second)
 	leader.Signal(syscall.SIGCONT)
 	leader.await("it has stood down", func(s status.Source) bool { return !s.Leading && strings.Contains(s.Leader, standby.Address) })
 	equal(t, "value", w.value("a"), "2")
 	lacks(t, leader.Log(), "msg=repaired")
 
+	third := w.commit(files{"a.yaml": configMap("a", "3")})
 	standby.Stop(syscall.SIGKILL)
-	leader.awaitApplied(w.commit(files{"a.yaml": configMap("a", "3")}))
+	leader.awaitApplied(third)
 }
 
 func TestRestartedDaemonResumesItsOwnLease(t *testing.T) {
