@@ -242,7 +242,7 @@ func TestSubmodulesAndRemoteBasesAreFetchedWithTheSameToken(t *testing.T) {
 	server.Set(testbed.RequirePassword("the-token"))
 	shared, err := testbed.NewRepo(t.TempDir())
 	check(t, err)
-	check(t, os.Symlink(shared.Bare, filepath.Join(w.dir, "shared.git")))
+	check(t, os.Symlink(shared.Bare, filepath.Join(w.dir, "common.git")))
 	publish := func(value string) string {
 		commit, err := shared.Commit("Shared", files{"base/kustomization.yaml": "resources: [a.yaml]", "base/a.yaml": configMap("a", value)})
 		check(t, err)
@@ -251,8 +251,8 @@ func TestSubmodulesAndRemoteBasesAreFetchedWithTheSameToken(t *testing.T) {
 	w.git("update-index", "--add", "--cacheinfo", "160000,"+publish("1")+",vendor")
 	check(t, os.Mkdir(filepath.Join(w.repo.Work, "vendor"), 0o700))
 	w.commit(files{
-		".gitmodules":               "[submodule \"vendor\"]\n\tpath = vendor\n\turl = ../shared.git\n",
-		"remote/kustomization.yaml": "namePrefix: remote-\nresources:\n- " + strings.Replace(w.url, "repo.git", "shared.git", 1) + "//base?ref=main",
+		".gitmodules":               "[submodule \"vendor\"]\n\tpath = vendor\n\turl = ../common.git\n",
+		"remote/kustomization.yaml": "namePrefix: remote-\nresources:\n- " + strings.Replace(w.url, "repo.git", "common.git", 1) + "//base?ref=main",
 	})
 	d := w.start("--git-token-file", w.file("token", "the-token"))
 	equal(t, "values", w.value("a")+w.value("remote-a"), "11")
@@ -260,7 +260,7 @@ func TestSubmodulesAndRemoteBasesAreFetchedWithTheSameToken(t *testing.T) {
 	d.sync()
 	equal(t, "values once the branch has moved", w.value("a")+w.value("remote-a"), "12")
 
-	check(t, os.Remove(filepath.Join(w.dir, "shared.git")))
-	d.weir("sync").exits(1).says("remote/kustomization.yaml", "shared.git")
+	check(t, os.Remove(filepath.Join(w.dir, "common.git")))
+	d.weir("sync").exits(1).says("remote/kustomization.yaml", "common.git")
 	w.exist("configmap/remote-a")
 }
