@@ -37,11 +37,7 @@ The exit status is 0 for no differences, 1 for some, and 2 for trouble.`,
 			if base != "" {
 				return ui.showDiff(compare(command.Context(), s, base))
 			}
-			return ui.showDiff(s.Diff(command.Context(), func(event status.Event) {
-				if event.Step != nil {
-					ui.observer(event)
-				}
-			}))
+			return ui.showDiff(s.Diff(command.Context(), status.Observer(ui.observer).Steps))
 		},
 	}
 	command.Flags().StringVar(&base, "base", "", "compare with the render at this `revision`, and not with a cluster")

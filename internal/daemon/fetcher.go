@@ -120,7 +120,7 @@ func (f *fetcher) turn(ctx context.Context) (time.Duration, bool) {
 
 // round renders, and hands the result to the writer. It returns the time until the next.
 func (f *fetcher) round(ctx context.Context, tickets []*ticket, pin string) time.Duration {
-	rendering, err := f.render(ctx, pin, f.fetchErr == nil)
+	rendering, err := f.render(ctx, pin)
 	if ctx.Err() != nil {
 		return f.daemon.PollInterval
 	}
@@ -166,13 +166,13 @@ func (f *fetcher) fetch(ctx context.Context) {
 	f.repo.Expire()
 }
 
-func (f *fetcher) render(ctx context.Context, pin string, fresh bool) (*source.Rendering, error) {
+func (f *fetcher) render(ctx context.Context, pin string) (*source.Rendering, error) {
 	revision, err := f.target(ctx, pin)
 	if err != nil {
 		return nil, err
 	}
 	// With git down, a mirror that had to be wiped could only turn a good rendering into a bad one.
-	if last := f.rendering; !fresh && last != nil && !last.Retry && last.Revision.Commit == revision.Commit && last.Pin == pin {
+	if last := f.rendering; f.fetchErr != nil && last != nil && !last.Retry && last.Revision.Commit == revision.Commit && last.Pin == pin {
 		return last, nil
 	}
 	f.fetching.begin("rendering")

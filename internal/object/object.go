@@ -63,9 +63,6 @@ func (o *Object) Fields(namespace string) Fields {
 	return fields
 }
 
-// Refused reports whether the object must not be applied.
-func (o *Object) Refused() bool { return Errors(o.Notes) > 0 }
-
 func (o *Object) note(severity Severity, message, hint string) {
 	o.Notes = append(o.Notes, Problem{Severity: severity, Origin: o.Origin, Message: message, Hint: hint})
 }

@@ -147,18 +147,25 @@ func (r *Reconciler) outlast(id object.ID, seen Sighting) Sighting {
 }
 
 func (r *Reconciler) ask(ctx context.Context, id object.ID) Sighting {
-	resource, err := r.resource(ctx, id)
-	var live *kube.Live
-	if err == nil {
-		live, err = r.client.Get(ctx, resource.At(id.Namespace, id.Name))
-	}
+	resource, live, err := r.find(ctx, id)
 	switch {
-	case apierrors.IsNotFound(err), kindIsGone(err):
-		return Sighting{State: kube.State{Gone: true}, Resource: resource}
 	case err != nil:
 		return Sighting{Err: err}
+	case live == nil:
+		return Sighting{State: kube.State{Gone: true}, Resource: resource}
 	}
 	return Sighting{State: r.store.Reduce(resource, live), Resource: resource}
+}
+
+// find reads an object from the server. It is nil if the object or its kind does not exist.
+func (r *Reconciler) find(ctx context.Context, id object.ID) (resource kube.Resource, live *kube.Live, err error) {
+	if resource, err = r.resource(ctx, id); err == nil {
+		live, err = r.client.Get(ctx, resource.At(id.Namespace, id.Name))
+	}
+	if apierrors.IsNotFound(err) || kindIsGone(err) {
+		return resource, nil, nil
+	}
+	return resource, live, err
 }
 
 // resource finds an object's kind, in the version last applied if that is still served.

@@ -7,9 +7,6 @@ import (
 	"slices"
 	"strings"
 
-	apierrors "k8s.io/apimachinery/pkg/api/errors"
-
-	"github.com/weir-gitops/weir/internal/kube"
 	"github.com/weir-gitops/weir/internal/ledger"
 	"github.com/weir-gitops/weir/internal/object"
 	"github.com/weir-gitops/weir/internal/status"
@@ -156,17 +153,11 @@ func (d *deletion) usedWhilePaused(ctx context.Context) (outcome, bool, error) {
 		return outcome{}, false, nil
 	}
 	for _, id := range d.paused[d.id.Namespace] {
-		resource, err := d.resource(ctx, id)
-		var live *kube.Live
-		if err == nil {
-			live, err = d.client.Get(ctx, resource.At(id.Namespace, id.Name))
-		}
-		if apierrors.IsNotFound(err) || kindIsGone(err) {
-			continue
-		} else if err != nil {
+		_, live, err := d.find(ctx, id)
+		if err != nil {
 			return outcome{}, false, err
 		}
-		if slices.Contains(object.References(live.Fields()), object.Ref{GroupKind: d.id.GroupKind, Name: d.id.Name}) {
+		if live != nil && slices.Contains(object.References(live.Fields()), object.Ref{GroupKind: d.id.GroupKind, Name: d.id.Name}) {
 			return held(ledger.ApplyFailed, "it is still used by "+d.name(id)+", which is paused"), true, nil
 		}
 	}

@@ -195,12 +195,7 @@ func (x *run) preflight(ctx context.Context, steps []*step) []*step {
 // rehearse reports whether every step passed its dry run, and records those that did not.
 func (x *run) rehearse(ctx context.Context, steps []*step) bool {
 	pass := x.Pass
-	pass.DryRun = true
-	pass.Observer = func(event status.Event) {
-		if event.Step != nil {
-			x.Observer(event)
-		}
-	}
+	pass.DryRun, pass.Observer = true, x.Observer.Steps
 	dry := x.newRun(pass)
 	dry.desired, dry.outcomes = x.desired, maps.Clone(x.outcomes)
 	dry.applyAll(ctx, steps)

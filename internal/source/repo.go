@@ -192,11 +192,14 @@ func (r *Repo) render(ctx context.Context, in render.Input, identity string, rev
 	defer r.mu.Unlock()
 	return &Rendering{
 		Result: r.renderer.Render(ctx, in), Revision: revision, Secrets: in.Vars.Secrets(),
-		Origin: ledger.Origin{Repo: identity, Paths: slices.Compact(slices.Sorted(slices.Values(in.Paths)))},
+		Origin: ledger.Origin{Repo: identity, Paths: pathSet(in.Paths)},
 	}, context.Cause(ctx)
 }
 
+// pathSet is how an origin holds paths: their order and repeats do not count.
+func pathSet(paths []string) []string { return slices.Compact(slices.Sorted(slices.Values(paths))) }
+
 // Follows reports whether a ledger was written for this repo and these paths.
 func (r *Repo) Follows(origin ledger.Origin) bool {
-	return r.Remote != nil && origin.Repo == r.Remote.Identity() && slices.Equal(origin.Paths, slices.Compact(slices.Sorted(slices.Values(r.Paths))))
+	return r.Remote != nil && origin.Repo == r.Remote.Identity() && slices.Equal(origin.Paths, pathSet(r.Paths))
 }

@@ -233,5 +233,12 @@ type Event struct {
 // Observer is told of events, from any goroutine. It must not block.
 type Observer func(Event)
 
+// Steps passes on only the steps, as for a dry run, whose changes are not made.
+func (o Observer) Steps(event Event) {
+	if event.Step != nil {
+		o(event)
+	}
+}
+
 // Begin announces a step.
 func (o Observer) Begin(name string) { o(Event{Step: &Step{Name: name, Since: time.Now()}}) }
