@@ -72,6 +72,12 @@ func (x *run) execute(ctx context.Context, p plan) error {
 	x.running.Store(x)
 	defer x.running.Store(nil)
 
+	// This does not depend on being able to store it: a suspension can end in mid-pass.
+	for i, o := range p.orphans {
+		if hold, foreign := x.otherOrigin(o); foreign {
+			p.orphans[i].entry.Hold = hold
+		}
+	}
 	suspended := x.Guard.Forbids(object.ID{}) != ""
 	if !suspended {
 		x.file(p)
@@ -104,10 +110,9 @@ func (x *run) file(p plan) {
 		})
 	}
 	// The head forgets the old origin, so the holds that it calls for go in with it.
-	for i, o := range p.orphans {
-		if hold, foreign := x.otherOrigin(o); foreign {
-			p.orphans[i].entry.Hold = hold
-			x.edit(o.id, func(e *ledger.Entry) { e.Hold = hold })
+	for _, o := range p.orphans {
+		if o.entry.Hold.Reason == ledger.OtherOrigin {
+			x.edit(o.id, func(e *ledger.Entry) { e.Hold = o.entry.Hold })
 		}
 	}
 	if !x.DryRun && x.config.Owner.Named() {

@@ -52,6 +52,17 @@ func TestObjectThatSeemsToMoveByMistakeIsHeld(t *testing.T) {
 	}
 }
 
+func TestOtherPathsAreHeldWhileSuspendedToo(t *testing.T) {
+	w := newWorld(t)
+	w.push(files{"one/a.yaml": configMap("a", "1"), "two/b.yaml": configMap("b", "1")})
+	w.weir("suspend", "-m", "moving", "--name", "default").exits(0)
+	d := w.start("--git-path", "one")
+	equal(t, "holds", holds(d.status().Outstanding), "configmap/b other-origin")
+	d.weir("resume").exits(0)
+	equal(t, "holds once it has resumed", holds(d.sync().Outstanding), "configmap/b other-origin")
+	w.exist("configmap/b")
+}
+
 func TestCustomResourceThatOwnsAClaimIsHeld(t *testing.T) {
 	w := newWorld(t)
 	w.push(files{"crd.yaml": widgets(sized), "a.yaml": widget("db", "") + widget("plain", "")})
