@@ -9,13 +9,12 @@ import (
 
 	"go.yaml.in/yaml/v3"
 
+	"github.com/weir-gitops/weir/internal/document"
 	"github.com/weir-gitops/weir/internal/git"
 	"github.com/weir-gitops/weir/internal/object"
 )
 
-// Parsing takes some forty times a document's size, so large files take turns.
-const largeDocument = 1 << 20
-
+// largeFiles has them parsed in turns.
 var largeFiles sync.Mutex
 
 // file renders a plain YAML or JSON file.
@@ -26,12 +25,12 @@ func (b *builder) file(snap git.Snapshot) {
 		b.failRead(label, err)
 		return
 	}
-	if len(data) > largeDocument {
+	if len(data) > document.Large {
 		largeFiles.Lock()
 		defer largeFiles.Unlock()
 	}
 	if strings.EqualFold(path.Ext(b.name), ".json") {
-		if bad := jsonFault(data); bad != nil && isCommentedConfig(data) {
+		if bad := document.JSONFault(data); bad != nil && isCommentedConfig(data) {
 			b.skipped = []Skip{{Origin: object.Origin{File: label}, Reason: "JSON with comments, and not a manifest", Unit: b.name}}
 			return
 		} else if bad != nil {
@@ -49,16 +48,16 @@ func isCommentedConfig(data []byte) bool {
 
 func (b *builder) documents(data []byte, label string) {
 	var strays []object.Origin
-	for doc, bad := range documents(data) {
+	for doc, bad := range document.All(data) {
 		if bad != nil {
 			b.failAt(label, bad)
 			continue
 		}
-		if doc.root == nil {
+		if doc.Root == nil {
 			continue
 		}
-		origin := object.Origin{File: label, Line: doc.line(doc.root)}
-		switch reason := whyNotManifest(doc.root); reason {
+		origin := object.Origin{File: label, Line: doc.Line(doc.Root)}
+		switch reason := whyNotManifest(doc.Root); reason {
 		case "":
 			b.manifest(doc, origin)
 		case notKubernetes:
@@ -80,8 +79,8 @@ func (b *builder) documents(data []byte, label string) {
 	}
 }
 
-func (b *builder) failAt(file string, f *fault) {
-	b.fail(object.Origin{File: file, Line: f.line}, f.message, f.hint)
+func (b *builder) failAt(file string, f *document.Fault) {
+	b.fail(object.Origin{File: file, Line: f.Line}, f.Message, f.Hint)
 }
 
 const notKubernetes = "not a Kubernetes manifest"
@@ -95,16 +94,18 @@ var toolGroups = []string{
 // whyNotManifest gives the reason to skip a document, or "" if it is a manifest or was meant as one.
 func whyNotManifest(root *yaml.Node) string {
 	if root.Kind == yaml.SequenceNode {
-		if slices.ContainsFunc(root.Content, func(item *yaml.Node) bool { return scalar(item, "apiVersion") != "" && scalar(item, "kind") != "" }) {
+		if slices.ContainsFunc(root.Content, func(item *yaml.Node) bool {
+			return document.Scalar(item, "apiVersion") != "" && document.Scalar(item, "kind") != ""
+		}) {
 			return ""
 		}
 		return notKubernetes
 	}
-	group, version := object.SplitAPIVersion(scalar(root, "apiVersion"))
+	group, version := object.SplitAPIVersion(document.Scalar(root, "apiVersion"))
 	switch {
-	case slices.Contains(toolGroups, group) || version == "builtin" || scalar(root, "kind") == "Kustomization" && version == "":
+	case slices.Contains(toolGroups, group) || version == "builtin" || document.Scalar(root, "kind") == "Kustomization" && version == "":
 		return "settings of another tool"
-	case scalar(root, "metadata", "annotations", "config.kubernetes.io/local-config") == "true":
+	case document.Scalar(root, "metadata", "annotations", "config.kubernetes.io/local-config") == "true":
 		return "marked config.kubernetes.io/local-config"
 	case !looksLikeManifest(root, group, version):
 		return notKubernetes
@@ -116,14 +117,14 @@ func looksLikeManifest(root *yaml.Node, group, version string) bool {
 	signs := 0
 	for _, sign := range []bool{
 		strings.HasPrefix(version, "v") || group != "",
-		scalar(root, "kind") != "" && strings.ToLower(scalar(root, "kind")) != scalar(root, "kind"),
-		scalar(root, "metadata", "name") != "",
-		lookup(root, "spec") != nil || lookup(root, "data") != nil || lookup(root, "stringData") != nil,
+		document.Scalar(root, "kind") != "" && strings.ToLower(document.Scalar(root, "kind")) != document.Scalar(root, "kind"),
+		document.Scalar(root, "metadata", "name") != "",
+		document.Lookup(root, "spec") != nil || document.Lookup(root, "data") != nil || document.Lookup(root, "stringData") != nil,
 	} {
 		if sign {
 			signs++
 		}
 	}
 	// One sign is enough in a document with nothing else: it was cut short.
-	return signs >= 2 || version != "" && lookup(root, "kind") != nil || signs == 1 && len(root.Content) == 2 && lookup(root, "data") == nil
+	return signs >= 2 || version != "" && document.Lookup(root, "kind") != nil || signs == 1 && len(root.Content) == 2 && document.Lookup(root, "data") == nil
 }

@@ -6,6 +6,7 @@ import (
 
 	"go.yaml.in/yaml/v3"
 
+	"github.com/weir-gitops/weir/internal/document"
 	"github.com/weir-gitops/weir/internal/git"
 )
 
@@ -32,10 +33,10 @@ var relativePath = regexp.MustCompile(`\.\./[^\s"',\]}#]+`)
 
 func outlineKustomization(data []byte, id string) *kustomization {
 	k := &kustomization{id: id}
-	doc, bad := firstDocument(data)
-	if bad == nil && doc.root != nil {
-		k.component = scalar(doc.root, "kind") == "Component"
-		for _, ref := range references(doc.root) {
+	doc, bad := document.First(data)
+	if bad == nil && doc.Root != nil {
+		k.component = document.Scalar(doc.Root, "kind") == "Component"
+		for _, ref := range references(doc.Root) {
 			if !isRemote(ref.path()) {
 				k.paths = append(k.paths, ref.path())
 			}
@@ -48,15 +49,6 @@ func outlineKustomization(data []byte, id string) *kustomization {
 		k.paths = append(k.paths, relativePath.FindAllString(line, -1)...)
 	}
 	return k
-}
-
-func firstDocument(data []byte) (*document, *fault) {
-	for doc, bad := range documents(data) {
-		if bad != nil || doc.root != nil {
-			return doc, bad
-		}
-	}
-	return &document{}, nil
 }
 
 // reference is a place where a kustomization names a file, a directory or a URL.
@@ -75,7 +67,7 @@ func references(root *yaml.Node) []reference {
 	add := func(role string, nodes ...*yaml.Node) {
 		for _, node := range nodes {
 			// Some fields take YAML text in place of a path.
-			if node = follow(node); node == nil || node.Kind != yaml.ScalarNode || node.Value == "" || strings.ContainsAny(node.Value, "\n{") {
+			if node = document.Follow(node); node == nil || node.Kind != yaml.ScalarNode || node.Value == "" || strings.ContainsAny(node.Value, "\n{") {
 				continue
 			}
 			ref := reference{node: node, role: role}
@@ -88,20 +80,20 @@ func references(root *yaml.Node) []reference {
 	for _, field := range []string{
 		"resources", "bases", "components", "crds", "configurations", "generators", "transformers", "validators", "patchesStrategicMerge",
 	} {
-		add(field, items(root, field)...)
+		add(field, document.Items(root, field)...)
 	}
 	for _, field := range []string{"patches", "patchesJson6902", "replacements"} {
-		for _, item := range items(root, field) {
-			add(field, lookup(item, "path"))
+		for _, item := range document.Items(root, field) {
+			add(field, document.Lookup(item, "path"))
 		}
 	}
 	for _, field := range []string{"configMapGenerator", "secretGenerator"} {
-		for _, item := range items(root, field) {
-			add(field, items(item, "files")...)
-			add(field, items(item, "envs")...)
-			add(field, lookup(item, "env"))
+		for _, item := range document.Items(root, field) {
+			add(field, document.Items(item, "files")...)
+			add(field, document.Items(item, "envs")...)
+			add(field, document.Lookup(item, "env"))
 		}
 	}
-	add("openapi", lookup(root, "openapi", "path"))
+	add("openapi", document.Lookup(root, "openapi", "path"))
 	return refs
 }

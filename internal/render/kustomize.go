@@ -20,6 +20,7 @@ import (
 	"sigs.k8s.io/kustomize/api/types"
 	"sigs.k8s.io/kustomize/kyaml/openapi"
 
+	"github.com/weir-gitops/weir/internal/document"
 	"github.com/weir-gitops/weir/internal/git"
 	"github.com/weir-gitops/weir/internal/object"
 )
@@ -94,10 +95,10 @@ func (b *builder) runKustomize(files *buildFS) (err error) {
 
 // askForOrigins turns on origin annotations, and reports whether the user already had.
 func askForOrigins(root *yaml.Node) bool {
-	if slices.ContainsFunc(items(root, "buildMetadata"), func(n *yaml.Node) bool { return n.Value == types.OriginAnnotations }) {
+	if slices.ContainsFunc(document.Items(root, "buildMetadata"), func(n *yaml.Node) bool { return n.Value == types.OriginAnnotations }) {
 		return true
 	}
-	options := lookup(root, "buildMetadata")
+	options := document.Lookup(root, "buildMetadata")
 	if options == nil {
 		options = &yaml.Node{}
 		root.Content = append(root.Content, &yaml.Node{Kind: yaml.ScalarNode, Value: "buildMetadata"}, options)

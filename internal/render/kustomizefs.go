@@ -13,6 +13,7 @@ import (
 	"go.yaml.in/yaml/v3"
 	"sigs.k8s.io/kustomize/kyaml/filesys"
 
+	"github.com/weir-gitops/weir/internal/document"
 	"github.com/weir-gitops/weir/internal/git"
 	"github.com/weir-gitops/weir/internal/object"
 )
@@ -208,34 +209,34 @@ func (f *buildFS) ReadFile(name string) ([]byte, error) {
 // runs no git of its own, and has it say where each object came from.
 func (f *buildFS) readKustomization(name string, data []byte) ([]byte, error) {
 	label, dir := f.label(name), path.Dir(name)
-	doc, bad := firstDocument(data)
-	if bad == nil && doc.root != nil {
-		bad = doc.checkLimits()
+	doc, bad := document.First(data)
+	if bad == nil && doc.Root != nil {
+		bad = doc.CheckLimits()
 	}
 	if bad != nil {
 		return nil, f.inputs.refuse(label, bad)
 	}
-	if doc.root == nil || doc.root.Kind != yaml.MappingNode {
+	if doc.Root == nil || doc.Root.Kind != yaml.MappingNode {
 		return data, nil
 	}
-	if faults := append(doc.checkKeys(doc.root), checkKustomization(doc)...); len(faults) > 0 {
+	if faults := append(doc.CheckKeys(doc.Root), checkKustomization(doc)...); len(faults) > 0 {
 		return nil, f.inputs.refuse(label, faults[0])
 	}
-	f.inputs.noteSecrets(doc.root)
-	f.openAPI = f.openAPI || lookup(doc.root, "openapi") != nil
-	for _, ref := range references(doc.root) {
+	f.inputs.noteSecrets(doc.Root)
+	f.openAPI = f.openAPI || document.Lookup(doc.Root, "openapi") != nil
+	for _, ref := range references(doc.Root) {
 		if err := f.follow(dir, ref); err != nil {
 			p := readProblem(label, err)
-			p.Line, p.Message = doc.line(ref.node), fmt.Sprintf("%s: %s: %s", ref.role, showURL(ref.path()), p.Message)
+			p.Line, p.Message = doc.Line(ref.node), fmt.Sprintf("%s: %s: %s", ref.role, showURL(ref.path()), p.Message)
 			f.inputs.problems = append(f.inputs.problems, p)
 			return nil, err
 		}
 	}
 	if dir == f.top {
 		f.inputs.top = object.Origin{File: label}
-		f.inputs.keepOrigins = askForOrigins(doc.root)
+		f.inputs.keepOrigins = askForOrigins(doc.Root)
 	}
-	return yaml.Marshal(doc.root)
+	return yaml.Marshal(doc.Root)
 }
 
 // follow checks that a reference leads somewhere, and mounts it if it is a URL.

@@ -11,6 +11,7 @@ import (
 	"go.yaml.in/yaml/v3"
 	"sigs.k8s.io/kustomize/api/types"
 
+	"github.com/weir-gitops/weir/internal/document"
 	"github.com/weir-gitops/weir/internal/object"
 	"github.com/weir-gitops/weir/internal/redact"
 )
@@ -38,9 +39,9 @@ func newInputs() *inputs {
 	return &inputs{roles: map[string]string{}, manifests: map[string][]sighting{}}
 }
 
-func (in *inputs) refuse(label string, f *fault) error {
+func (in *inputs) refuse(label string, f *document.Fault) error {
 	in.problems = append(in.problems, object.Problem{
-		Severity: object.Error, Origin: object.Origin{File: label, Line: f.line}, Message: f.message, Hint: f.hint,
+		Severity: object.Error, Origin: object.Origin{File: label, Line: f.Line}, Message: f.Message, Hint: f.Hint,
 	})
 	return f
 }
@@ -59,15 +60,15 @@ func (in *inputs) read(name, label string, data []byte) ([]byte, error) {
 		return data, nil // its bytes are the value
 	}
 	var clean [][]byte
-	for doc, bad := range documents(data) {
-		if bad == nil && doc.root != nil {
+	for doc, bad := range document.All(data) {
+		if bad == nil && doc.Root != nil {
 			bad = in.check(name, doc)
 		}
-		if bad != nil && (role != "" || bad.message == tooDeep || bad.message == tooManyAliases) {
+		if bad != nil && (role != "" || bad.OverLimit()) {
 			return nil, in.refuse(label, bad)
 		}
-		if bad == nil && doc.root != nil {
-			clean = append(clean, bytes.TrimPrefix(doc.text, []byte("---\n")))
+		if bad == nil && doc.Root != nil {
+			clean = append(clean, bytes.TrimPrefix(doc.Text, []byte("---\n")))
 		}
 	}
 	if role != "resources" && role != "bases" && len(clean) != 1 || role == "" {
@@ -84,7 +85,7 @@ func joinDocuments(texts [][]byte) []byte {
 			stream = append(stream, "---\n"...)
 		}
 		for line := range bytes.Lines(text) {
-			if isMarker(line, "---") {
+			if document.IsMarker(line, "---") {
 				line = bytes.TrimLeft(line[3:], " \t")
 			}
 			stream = append(stream, line...)
@@ -96,22 +97,22 @@ func joinDocuments(texts [][]byte) []byte {
 	return stream
 }
 
-func (in *inputs) check(name string, doc *document) *fault {
-	if bad := doc.checkLimits(); bad != nil {
+func (in *inputs) check(name string, doc *document.Document) *document.Fault {
+	if bad := doc.CheckLimits(); bad != nil {
 		return bad
 	}
-	in.noteSecrets(doc.root)
-	if faults := doc.checkKeys(doc.root); len(faults) > 0 {
+	in.noteSecrets(doc.Root)
+	if faults := doc.CheckKeys(doc.Root); len(faults) > 0 {
 		return faults[0]
 	}
-	manifests := []*yaml.Node{doc.root}
-	if strings.HasSuffix(scalar(doc.root, "kind"), "List") && lookup(doc.root, "items") != nil {
-		manifests = items(doc.root, "items")
+	manifests := []*yaml.Node{doc.Root}
+	if strings.HasSuffix(document.Scalar(doc.Root, "kind"), "List") && document.Lookup(doc.Root, "items") != nil {
+		manifests = document.Items(doc.Root, "items")
 	}
 	for _, m := range manifests {
-		s := sighting{scalar(m, "kind"), scalar(m, "metadata", "name"), doc.line(m)}
+		s := sighting{document.Scalar(m, "kind"), document.Scalar(m, "metadata", "name"), doc.Line(m)}
 		if in.roles[name] == "resources" && m.Kind == yaml.MappingNode && (s.kind == "" || s.name == "") {
-			return &fault{line: s.line, message: "is listed under resources, but has no kind or no metadata.name"}
+			return &document.Fault{Line: s.line, Message: "is listed under resources, but has no kind or no metadata.name"}
 		}
 		in.manifests[name] = append(in.manifests[name], s)
 	}
@@ -135,25 +136,25 @@ func (in *inputs) noteSecrets(node *yaml.Node) {
 		plain, _ := base64.StdEncoding.DecodeString(value) // if it is not base64, the value itself is enough
 		in.secrets = append(in.secrets, value, string(plain))
 	}
-	for _, generator := range items(node, "secretGenerator") {
-		for _, literal := range items(generator, "literals") {
-			_, value, _ := strings.Cut(scalar(literal), "=")
-			in.secrets = append(in.secrets, scalar(literal), value, strings.Trim(value, `"'`))
+	for _, generator := range document.Items(node, "secretGenerator") {
+		for _, literal := range document.Items(generator, "literals") {
+			_, value, _ := strings.Cut(document.Scalar(literal), "=")
+			in.secrets = append(in.secrets, document.Scalar(literal), value, strings.Trim(value, `"'`))
 		}
 	}
-	if path := scalar(node, "path"); scalar(node, "op") != "" && (strings.HasPrefix(path, "/data") || strings.HasPrefix(path, "/stringData")) {
-		eachValue(lookup(node, "value"), add)
+	if path := document.Scalar(node, "path"); document.Scalar(node, "op") != "" && (strings.HasPrefix(path, "/data") || strings.HasPrefix(path, "/stringData")) {
+		eachValue(document.Lookup(node, "value"), add)
 	}
-	eachValue(lookup(node, "stringData"), add)
-	if kind := scalar(node, "kind"); kind == "" || kind == object.Secret.Kind {
-		eachValue(lookup(node, "data"), add)
+	eachValue(document.Lookup(node, "stringData"), add)
+	if kind := document.Scalar(node, "kind"); kind == "" || kind == object.Secret.Kind {
+		eachValue(document.Lookup(node, "data"), add)
 	}
-	nested := slices.Concat(items(node), items(node, "items"), items(node, "patches"), items(node, "patchesJson6902"), items(node, "patchesStrategicMerge"))
-	if patch := lookup(node, "patch"); patch != nil {
+	nested := slices.Concat(document.Items(node), document.Items(node, "items"), document.Items(node, "patches"), document.Items(node, "patchesJson6902"), document.Items(node, "patchesStrategicMerge"))
+	if patch := document.Lookup(node, "patch"); patch != nil {
 		nested = append(nested, patch)
 	}
 	for _, inner := range nested {
-		if !strings.Contains(scalar(inner), ":") {
+		if !strings.Contains(document.Scalar(inner), ":") {
 			in.noteSecrets(inner)
 			continue
 		}
@@ -165,18 +166,18 @@ func (in *inputs) noteSecrets(node *yaml.Node) {
 // cannot be parsed, any of it may be one.
 func inlineSecrets(patch string) redact.Secrets {
 	in := newInputs()
-	for doc, bad := range documents([]byte(patch)) {
-		if bad != nil || doc.root != nil && doc.checkLimits() != nil {
+	for doc, bad := range document.All([]byte(patch)) {
+		if bad != nil || doc.Root != nil && doc.CheckLimits() != nil {
 			return redact.Secrets{patch}
 		}
-		in.noteSecrets(doc.root)
+		in.noteSecrets(doc.Root)
 	}
 	return in.secrets
 }
 
 // eachValue visits the scalars under a node, less the keys.
 func eachValue(node *yaml.Node, visit func(string)) {
-	if node = follow(node); node == nil {
+	if node = document.Follow(node); node == nil {
 		return
 	}
 	if node.Kind == yaml.ScalarNode {
@@ -190,17 +191,17 @@ func eachValue(node *yaml.Node, visit func(string)) {
 }
 
 // checkKustomization gives a line to the mistakes that are most often made in one.
-func checkKustomization(doc *document) []*fault {
-	var faults []*fault
-	for i := 0; i < len(doc.root.Content); i += 2 {
-		switch key := doc.root.Content[i]; {
+func checkKustomization(doc *document.Document) []*document.Fault {
+	var faults []*document.Fault
+	for i := 0; i < len(doc.Root.Content); i += 2 {
+		switch key := doc.Root.Content[i]; {
 		case key.Value == "helmCharts" || key.Value == "helmChartInflationGenerator":
-			faults = append(faults, &fault{
-				line: doc.line(key), message: key.Value + " would run the helm program, which weir does not do",
-				hint: "Commit the output of helm template, and list it under resources.",
+			faults = append(faults, &document.Fault{
+				Line: doc.Line(key), Message: key.Value + " would run the helm program, which weir does not do",
+				Hint: "Commit the output of helm template, and list it under resources.",
 			})
 		case key.Tag != "!!merge" && !isKustomizationField(key.Value):
-			faults = append(faults, &fault{line: doc.line(key), message: fmt.Sprintf("a kustomization has no field %q", key.Value)})
+			faults = append(faults, &document.Fault{Line: doc.Line(key), Message: fmt.Sprintf("a kustomization has no field %q", key.Value)})
 		}
 	}
 	return faults

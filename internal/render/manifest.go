@@ -9,6 +9,7 @@ import (
 
 	"go.yaml.in/yaml/v3"
 
+	"github.com/weir-gitops/weir/internal/document"
 	"github.com/weir-gitops/weir/internal/object"
 )
 
@@ -21,32 +22,32 @@ type placed struct {
 }
 
 // manifest checks and decodes a document, and adds its objects.
-func (b *builder) manifest(doc *document, origin object.Origin) {
-	if doc.root.Kind == yaml.SequenceNode {
+func (b *builder) manifest(doc *document.Document, origin object.Origin) {
+	if doc.Root.Kind == yaml.SequenceNode {
 		b.fail(origin, "is a bare list of manifests", "Make each a document of its own, or put them in the items of a List.")
 		return
 	}
-	if bad := doc.checkLimits(); bad != nil {
+	if bad := doc.CheckLimits(); bad != nil {
 		b.failAt(origin.File, bad)
 		return
 	}
-	faults := doc.checkKeys(doc.root)
+	faults := doc.CheckKeys(doc.Root)
 	for _, bad := range faults {
 		b.failAt(origin.File, bad)
 	}
 	if len(faults) > 0 {
 		return
 	}
-	fields, bad := doc.values()
+	fields, bad := doc.Values()
 	if bad != nil {
 		b.failAt(origin.File, bad)
 		return
 	}
-	b.add(placed{fields, doc.root, func(node *yaml.Node) object.Origin {
+	b.add(placed{fields, doc.Root, func(node *yaml.Node) object.Origin {
 		if node == nil {
 			return origin
 		}
-		return object.Origin{File: origin.File, Line: doc.line(node)}
+		return object.Origin{File: origin.File, Line: doc.Line(node)}
 	}})
 }
 
@@ -95,10 +96,10 @@ func isList(fields object.Fields) bool {
 func (b *builder) list(m placed) {
 	members, ok := m.fields["items"].([]any)
 	if !ok && m.fields["items"] != nil {
-		b.fail(m.at(lookup(m.node, "items")), "items: expected a list", "")
+		b.fail(m.at(document.Lookup(m.node, "items")), "items: expected a list", "")
 	}
 	for i, member := range members {
-		node := lookup(m.node, "items", strconv.Itoa(i))
+		node := document.Lookup(m.node, "items", strconv.Itoa(i))
 		item, ok := member.(map[string]any)
 		if !ok {
 			b.fail(m.at(node), fmt.Sprintf("items[%d]: expected a manifest", i), "")

@@ -11,6 +11,7 @@ import (
 
 	"go.yaml.in/yaml/v3"
 
+	"github.com/weir-gitops/weir/internal/document"
 	"github.com/weir-gitops/weir/internal/object"
 	"github.com/weir-gitops/weir/internal/redact"
 )
@@ -128,7 +129,7 @@ func (f *filling) fill(path object.Path, text string) string {
 func (f *filling) fail(path object.Path, message, hint string) {
 	f.identityUnknown = f.identityUnknown || isIdentity(path)
 	f.problems = append(f.problems, object.Problem{
-		Severity: object.Error, Origin: f.at(lookup(f.node, path...)), Message: path.String() + ": " + message, Hint: hint,
+		Severity: object.Error, Origin: f.at(document.Lookup(f.node, path...)), Message: path.String() + ": " + message, Hint: hint,
 	})
 }
 
@@ -139,7 +140,7 @@ func isIdentity(path object.Path) bool {
 // typed makes a number or a boolean of a variable that stands alone and
 // unquoted, as in "replicas: ${REPLICAS}", unless the field is always text.
 func (f *filling) typed(path object.Path, original, filled string) any {
-	node := lookup(f.node, path...)
+	node := document.Lookup(f.node, path...)
 	if !variable.MatchString(original) || node == nil || node.Style&^yaml.FlowStyle != 0 || alwaysText(path) {
 		return filled
 	}

@@ -9,6 +9,7 @@ import (
 
 	"github.com/go-git/go-git/v5/plumbing/format/gitignore"
 
+	"github.com/weir-gitops/weir/internal/document"
 	"github.com/weir-gitops/weir/internal/git"
 	"github.com/weir-gitops/weir/internal/object"
 )
@@ -180,9 +181,9 @@ func (w *walker) readRules(dir string, entries []git.Entry, rules []gitignore.Pa
 	if err != nil {
 		return nil, reworded{"cannot read its " + ignoreFile + ": " + err.Error(), err}
 	}
-	text, bad := decodeText(data)
+	text, bad := document.Decode(data)
 	if bad != nil {
-		return nil, reworded{"cannot read its " + ignoreFile + ": " + bad.message, errLasting}
+		return nil, reworded{"cannot read its " + ignoreFile + ": " + bad.Message, errLasting}
 	}
 	var domain []string
 	if dir != "." {

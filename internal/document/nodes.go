@@ -1,4 +1,4 @@
-package render
+package document
 
 import (
 	"fmt"
@@ -24,21 +24,24 @@ var (
 	tooManyAliases = fmt.Sprintf("its aliases expand beyond the limit of %d MiB, or make up nearly all of it", maxAliasBytes>>20)
 )
 
+// OverLimit reports whether the fault is one that CheckLimits finds in text that is valid.
+func (f *Fault) OverLimit() bool { return f.Message == tooDeep || f.Message == tooManyAliases }
+
 // extent is the size and depth of a node with its aliases expanded.
 type extent struct{ bytes, depth int }
 
 // measurer applies the limits without expanding anything.
 type measurer struct {
-	doc     *document
+	doc     *Document
 	anchors map[*yaml.Node]extent
 	aliased int
-	fault   *fault
+	fault   *Fault
 }
 
-// checkLimits refuses a document that would cost too much to decode.
-func (d *document) checkLimits() *fault {
+// CheckLimits refuses a document that would cost too much to decode.
+func (d *Document) CheckLimits() *Fault {
 	m := measurer{doc: d, anchors: map[*yaml.Node]extent{}}
-	m.measure(d.root, 0)
+	m.measure(d.Root, 0)
 	return m.fault
 }
 
@@ -71,26 +74,26 @@ func (m *measurer) measure(node *yaml.Node, depth int) extent {
 
 func (m *measurer) refuse(node *yaml.Node, message string) {
 	if m.fault == nil {
-		m.fault = &fault{line: m.doc.line(node), message: message}
+		m.fault = &Fault{Line: m.doc.Line(node), Message: message}
 	}
 }
 
-// checkKeys finds the keys that would lose a value: those given twice, and those that JSON cannot hold.
-func (d *document) checkKeys(node *yaml.Node) []*fault {
-	var faults []*fault
+// CheckKeys finds the keys that would lose a value: those given twice, and those that JSON cannot hold.
+func (d *Document) CheckKeys(node *yaml.Node) []*Fault {
+	var faults []*Fault
 	if node.Kind == yaml.MappingNode {
 		seen := make(map[string]*yaml.Node, len(node.Content)/2)
 		for i := 0; i < len(node.Content); i += 2 {
-			at, key := node.Content[i], follow(node.Content[i])
+			at, key := node.Content[i], Follow(node.Content[i])
 			switch name := keyName(key); {
 			case key.Kind != yaml.ScalarNode:
-				return []*fault{{line: d.line(at), message: "a key is a mapping or a list", hint: "Put quotes around a value that begins with {{. " + templateHint}}
+				return []*Fault{{Line: d.Line(at), Message: "a key is a mapping or a list", Hint: "Put quotes around a value that begins with {{. " + templateHint}}
 			case key.Tag == "!!null":
-				faults = append(faults, &fault{line: d.line(at), message: "a key is empty or null", hint: "Put it in quotes."})
+				faults = append(faults, &Fault{Line: d.Line(at), Message: "a key is empty or null", Hint: "Put it in quotes."})
 			case seen[name] != nil && key.Tag != "!!merge":
-				faults = append(faults, &fault{
-					line: d.line(at), message: fmt.Sprintf("key %q is given twice, first on line %d", key.Value, d.line(seen[name])),
-					hint: "Remove one. If they belong to two objects, put --- between them.",
+				faults = append(faults, &Fault{
+					Line: d.Line(at), Message: fmt.Sprintf("key %q is given twice, first on line %d", key.Value, d.Line(seen[name])),
+					Hint: "Remove one. If they belong to two objects, put --- between them.",
 				})
 			default:
 				seen[name] = at
@@ -98,7 +101,7 @@ func (d *document) checkKeys(node *yaml.Node) []*fault {
 		}
 	}
 	for _, child := range node.Content {
-		faults = append(faults, d.checkKeys(child)...)
+		faults = append(faults, d.CheckKeys(child)...)
 	}
 	return faults
 }
@@ -119,19 +122,20 @@ func keyName(key *yaml.Node) string {
 	return key.Value
 }
 
-func follow(node *yaml.Node) *yaml.Node {
+// Follow gives the node that an alias stands for.
+func Follow(node *yaml.Node) *yaml.Node {
 	if node != nil && node.Kind == yaml.AliasNode {
 		return node.Alias
 	}
 	return node
 }
 
-// lookup finds the node at a path, through aliases and merge keys, or gives nil.
-func lookup(node *yaml.Node, path ...string) *yaml.Node {
+// Lookup finds the node at a path, through aliases and merge keys, or gives nil.
+func Lookup(node *yaml.Node, path ...string) *yaml.Node {
 	for _, step := range path {
-		node = member(follow(node), step, map[*yaml.Node]bool{})
+		node = member(Follow(node), step, map[*yaml.Node]bool{})
 	}
-	return follow(node)
+	return Follow(node)
 }
 
 func member(node *yaml.Node, step string, merged map[*yaml.Node]bool) *yaml.Node {
@@ -146,7 +150,7 @@ func member(node *yaml.Node, step string, merged map[*yaml.Node]bool) *yaml.Node
 	}
 	var sources []*yaml.Node
 	for i := 0; i < len(node.Content); i += 2 {
-		switch key, value := follow(node.Content[i]), follow(node.Content[i+1]); {
+		switch key, value := Follow(node.Content[i]), Follow(node.Content[i+1]); {
 		case key.Tag == "!!merge" && value.Kind == yaml.SequenceNode:
 			sources = append(sources, value.Content...)
 		case key.Tag == "!!merge":
@@ -156,7 +160,7 @@ func member(node *yaml.Node, step string, merged map[*yaml.Node]bool) *yaml.Node
 		}
 	}
 	for _, source := range sources {
-		if source = follow(source); !merged[source] {
+		if source = Follow(source); !merged[source] {
 			merged[source] = true
 			if found := member(source, step, merged); found != nil {
 				return found
@@ -166,17 +170,17 @@ func member(node *yaml.Node, step string, merged map[*yaml.Node]bool) *yaml.Node
 	return nil
 }
 
-// scalar is the text at a path, or "".
-func scalar(node *yaml.Node, path ...string) string {
-	if node = lookup(node, path...); node == nil || node.Kind != yaml.ScalarNode || node.Tag == "!!null" {
+// Scalar is the text at a path, or "".
+func Scalar(node *yaml.Node, path ...string) string {
+	if node = Lookup(node, path...); node == nil || node.Kind != yaml.ScalarNode || node.Tag == "!!null" {
 		return ""
 	}
 	return node.Value
 }
 
-// items are the members of the list at a path.
-func items(node *yaml.Node, path ...string) []*yaml.Node {
-	if node = lookup(node, path...); node == nil || node.Kind != yaml.SequenceNode {
+// Items are the members of the list at a path.
+func Items(node *yaml.Node, path ...string) []*yaml.Node {
+	if node = Lookup(node, path...); node == nil || node.Kind != yaml.SequenceNode {
 		return nil
 	}
 	return node.Content

@@ -1,4 +1,6 @@
-package render
+// Package document reads a YAML or JSON file, however it was saved, as documents
+// that know where each of their nodes stands.
+package document
 
 import (
 	"bytes"
@@ -16,28 +18,28 @@ import (
 	"github.com/weir-gitops/weir/internal/object"
 )
 
-// document is one YAML document or JSON value, read twice: its nodes give
+// Large is the size from which a text is costly to parse: that takes some forty times as much.
+const Large = 1 << 20
+
+// Document is one YAML document or JSON value, read twice: its nodes give
 // positions and duplicate keys, and kubectl's parser gives its values, so that
 // yes, 0400 and merge keys mean what they mean to kubectl.
-type document struct {
+type Document struct {
 	chunk
-	// root is nil if the document is empty.
-	root   *yaml.Node
-	isJSON bool
+	// Root is nil if the document is empty.
+	Root   *yaml.Node
+	IsJSON bool
 }
 
-// documents parses a file's documents one at a time, so that only one is in memory.
-func documents(data []byte) iter.Seq2[*document, *fault] {
-	return func(yield func(*document, *fault) bool) {
-		text, bad := decodeText(data)
+// All parses a file's documents one at a time, so that only one is in memory.
+func All(data []byte) iter.Seq2[*Document, *Fault] {
+	return func(yield func(*Document, *Fault) bool) {
+		text, bad := Decode(data)
 		if bad != nil {
 			yield(nil, bad)
 			return
 		}
-		chunks, isJSON := splitJSON(text)
-		if !isJSON {
-			chunks = splitDocuments(text)
-		}
+		chunks, isJSON := split(text)
 		for _, c := range chunks {
 			if !yield(parseChunk(c, isJSON)) {
 				return
@@ -46,13 +48,30 @@ func documents(data []byte) iter.Seq2[*document, *fault] {
 	}
 }
 
-func parseChunk(c chunk, isJSON bool) (*document, *fault) {
-	d := &document{chunk: c, isJSON: isJSON}
+func split(text []byte) (chunks []chunk, isJSON bool) {
+	if chunks, isJSON = splitJSON(text); !isJSON {
+		chunks = splitDocuments(text)
+	}
+	return chunks, isJSON
+}
+
+// First gives the first document that is not empty, or an empty one.
+func First(data []byte) (*Document, *Fault) {
+	for doc, bad := range All(data) {
+		if bad != nil || doc.Root != nil {
+			return doc, bad
+		}
+	}
+	return &Document{}, nil
+}
+
+func parseChunk(c chunk, isJSON bool) (*Document, *Fault) {
+	d := &Document{chunk: c, IsJSON: isJSON}
 	if isJSON {
-		d.root = jsonNodes(c.text)
+		d.Root = jsonNodes(c.Text)
 		return d, nil
 	}
-	decoder := yaml.NewDecoder(bytes.NewReader(c.text))
+	decoder := yaml.NewDecoder(bytes.NewReader(c.Text))
 	var first, second yaml.Node
 	if err := decoder.Decode(&first); errors.Is(err, io.EOF) {
 		return d, nil
@@ -61,25 +80,26 @@ func parseChunk(c chunk, isJSON bool) (*document, *fault) {
 	}
 	// Whatever follows the document would be lost.
 	if err := decoder.Decode(&second); err == nil {
-		return nil, &fault{line: d.line(&second), message: "a document begins after an unusual line break", hint: "Put --- on a line of its own."}
+		return nil, &Fault{Line: d.Line(&second), Message: "a document begins after an unusual line break", Hint: "Put --- on a line of its own."}
 	} else if !errors.Is(err, io.EOF) {
 		return nil, d.syntaxFault(err)
 	}
 	if len(first.Content) > 0 && first.Content[0].Tag != "!!null" {
-		d.root = first.Content[0]
+		d.Root = first.Content[0]
 	}
 	return d, nil
 }
 
-func (d *document) line(node *yaml.Node) int { return d.offset + node.Line }
+// Line is the line of a node in the file.
+func (d *Document) Line(node *yaml.Node) int { return d.offset + node.Line }
 
 var (
 	yamlPosition  = regexp.MustCompile(`(?s)^yaml: (?:line (\d+): )?(.*)`)
 	unknownAnchor = regexp.MustCompile(`unknown anchor '(.*)' referenced`)
 )
 
-func (d *document) syntaxFault(err error) *fault {
-	f := &fault{line: d.offset + 1, message: "is not valid YAML"}
+func (d *Document) syntaxFault(err error) *Fault {
+	f := &Fault{Line: d.offset + 1, Message: "is not valid YAML"}
 	match := yamlPosition.FindStringSubmatch(err.Error())
 	if match == nil {
 		return f
@@ -87,27 +107,27 @@ func (d *document) syntaxFault(err error) *fault {
 	// The parser names the line where a construct began, which may be far
 	// above the mistake, and sometimes names none.
 	said, _ := strconv.Atoi(match[1])
-	f.line = d.offset + firstBadLine(d.text, match[2], max(said, 1))
-	f.message = "invalid YAML: " + match[2]
-	line := lineAt(d.text, f.line-d.offset)
+	f.Line = d.offset + firstBadLine(d.Text, match[2], max(said, 1))
+	f.Message = "invalid YAML: " + match[2]
+	line := lineAt(d.Text, f.Line-d.offset)
 	switch {
 	case unknownAnchor.MatchString(match[2]): // its name may be a password
-		f.message, f.hint = "invalid YAML: an alias has no anchor in this document", "Put quotes around a value that begins with *."
+		f.Message, f.Hint = "invalid YAML: an alias has no anchor in this document", "Put quotes around a value that begins with *."
 	case strings.HasPrefix(match[2], "exceeded max depth"):
-		f.message = tooDeep
-	case strings.HasPrefix(line, "<<<<<<<") || bytes.Contains(d.text, []byte("\n<<<<<<< ")):
-		f.hint = "The file has a merge conflict."
+		f.Message = tooDeep
+	case strings.HasPrefix(line, "<<<<<<<") || bytes.Contains(d.Text, []byte("\n<<<<<<< ")):
+		f.Hint = "The file has a merge conflict."
 	case strings.HasPrefix(strings.TrimLeft(line, " "), "\t"):
-		f.hint = "Indent with spaces, not tabs."
-	case bytes.Contains(d.text, []byte("{{")):
-		f.hint = templateHint
+		f.Hint = "Indent with spaces, not tabs."
+	case bytes.Contains(d.Text, []byte("{{")):
+		f.Hint = templateHint
 	}
 	return f
 }
 
 // firstBadLine finds the fewest lines, from first on, that give the same error as the whole text.
 func firstBadLine(text []byte, message string, first int) int {
-	if len(text) > largeDocument {
+	if len(text) > Large {
 		return first
 	}
 	var ends []int
@@ -147,11 +167,11 @@ func lineAt(text []byte, n int) string {
 	return ""
 }
 
-// values decodes a document that has passed its checks.
-func (d *document) values() (object.Fields, *fault) {
-	data := d.text
+// Values decodes a document that has passed its checks.
+func (d *Document) Values() (object.Fields, *Fault) {
+	data := d.Text
 	var err error
-	if !d.isJSON {
+	if !d.IsJSON {
 		data, err = kubeyaml.YAMLToJSON(data)
 	}
 	var fields object.Fields
@@ -162,13 +182,13 @@ func (d *document) values() (object.Fields, *fault) {
 		return fields, nil
 	}
 	// The errors of this step quote values, so only their kind is passed on.
-	f := &fault{line: d.line(d.root), message: "has a value that does not fit its tag, or a number out of range"}
+	f := &Fault{Line: d.Line(d.Root), Message: "has a value that does not fit its tag, or a number out of range"}
 	if _, unsupported := errors.AsType[*json.UnsupportedValueError](err); unsupported {
-		f.message, f.hint = "has .inf or .nan, which JSON cannot hold", "Put the value in quotes."
+		f.Message, f.Hint = "has .inf or .nan, which JSON cannot hold", "Put the value in quotes."
 	} else if strings.Contains(err.Error(), "excessive aliasing") {
-		f.message = tooManyAliases
+		f.Message = tooManyAliases
 	} else if strings.Contains(err.Error(), "map merge") {
-		f.message = "has a merge key (<<) whose value is not a mapping"
+		f.Message = "has a merge key (<<) whose value is not a mapping"
 	}
 	return nil, f
 }

@@ -1,4 +1,4 @@
-package render
+package document
 
 import (
 	"bytes"
@@ -9,22 +9,22 @@ import (
 	"golang.org/x/text/encoding/unicode/utf32"
 )
 
-// fault is something wrong at a line of a file. It never quotes a value.
-type fault struct {
-	line          int
-	message, hint string
+// Fault is something wrong at a line of a file. It never quotes a value.
+type Fault struct {
+	Line          int
+	Message, Hint string
 }
 
-func (f *fault) Error() string { return f.message }
+func (f *Fault) Error() string { return f.Message }
 
 var byteOrderMark = []byte("\ufeff")
 
-// decodeText gives a file as UTF-8 with plain newlines, however it was saved.
-func decodeText(data []byte) ([]byte, *fault) {
+// Decode gives a file as UTF-8 with plain newlines, however it was saved.
+func Decode(data []byte) ([]byte, *Fault) {
 	if wide := wideEncoding(data); wide != nil {
 		var err error
 		if data, err = wide.NewDecoder().Bytes(data); err != nil {
-			return nil, &fault{message: "is not valid UTF-16 or UTF-32", hint: "Save it as UTF-8."}
+			return nil, &Fault{Message: "is not valid UTF-16 or UTF-32", Hint: "Save it as UTF-8."}
 		}
 	}
 	data = bytes.TrimPrefix(data, byteOrderMark)
@@ -32,7 +32,7 @@ func decodeText(data []byte) ([]byte, *fault) {
 		data = bytes.ReplaceAll(bytes.ReplaceAll(data, []byte("\r\n"), []byte("\n")), []byte("\r"), []byte("\n"))
 	}
 	if !utf8.Valid(data) {
-		return nil, &fault{line: firstLine(data, func(line []byte) bool { return !utf8.Valid(line) }), message: "is not UTF-8 text", hint: "Save it as UTF-8."}
+		return nil, &Fault{Line: firstLine(data, func(line []byte) bool { return !utf8.Valid(line) }), Message: "is not UTF-8 text", Hint: "Save it as UTF-8."}
 	}
 	return data, nil
 }
@@ -69,9 +69,10 @@ func firstLine(text []byte, matches func([]byte) bool) int {
 
 // chunk is the text of one YAML document.
 type chunk struct {
-	text []byte
-	// offset is the number of lines before it.
-	offset int
+	// Text is as Decode gives it.
+	Text []byte
+	// offset is the number of lines before it, and column the bytes before it on its first line.
+	offset, column int
 }
 
 // splitDocuments cuts a YAML stream at its markers. YAML forbids a line that
@@ -90,10 +91,10 @@ func splitDocuments(text []byte) []chunk {
 		n++
 		line = bytes.TrimPrefix(line, byteOrderMark) // files joined with cat keep theirs
 		switch {
-		case isMarker(line, "...") && isBlank(line[3:]):
+		case IsMarker(line, "...") && isBlank(line[3:]):
 			end(n)
 			continue
-		case isMarker(line, "---"):
+		case IsMarker(line, "---"):
 			if begun {
 				end(n - 1)
 			}
@@ -103,14 +104,15 @@ func splitDocuments(text []byte) []chunk {
 		case !begun:
 			begun = !isBlank(line) && line[0] != '%'
 		}
-		current.text = append(current.text, line...)
+		current.Text = append(current.Text, line...)
 	}
-	begun = begun || bytes.HasPrefix(current.text, []byte("%")) || bytes.Contains(current.text, []byte("\n%")) // for the parser to refuse
+	begun = begun || bytes.HasPrefix(current.Text, []byte("%")) || bytes.Contains(current.Text, []byte("\n%")) // for the parser to refuse
 	end(n)
 	return chunks
 }
 
-func isMarker(line []byte, marker string) bool {
+// IsMarker reports whether a line begins or ends a document with marker.
+func IsMarker(line []byte, marker string) bool {
 	rest, ok := bytes.CutPrefix(line, []byte(marker))
 	return ok && (len(rest) == 0 || rest[0] == ' ' || rest[0] == '\t' || rest[0] == '\n')
 }

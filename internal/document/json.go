@@ -1,4 +1,4 @@
-package render
+package document
 
 import (
 	"bytes"
@@ -33,13 +33,15 @@ func jsonValues(text []byte) ([]chunk, error) {
 		} else if err != nil {
 			return nil, err
 		}
-		chunks = append(chunks, chunk{text: value, offset: lines.at(int(decoder.InputOffset())-len(value)) - 1})
+		start := int(decoder.InputOffset()) - len(value)
+		line := lines.at(start)
+		chunks = append(chunks, chunk{Text: value, offset: line - 1, column: start - lines.start})
 	}
 }
 
-// jsonFault says why a .json file is not JSON, if it is not.
-func jsonFault(data []byte) *fault {
-	text, bad := decodeText(data)
+// JSONFault says why a .json file is not JSON, if it is not.
+func JSONFault(data []byte) *Fault {
+	text, bad := Decode(data)
 	if bad != nil {
 		return bad
 	}
@@ -48,18 +50,18 @@ func jsonFault(data []byte) *fault {
 		return nil
 	}
 	lines := lineCounter{text: text}
-	f := &fault{line: 1, message: "invalid JSON: " + err.Error()}
+	f := &Fault{Line: 1, Message: "invalid JSON: " + err.Error()}
 	if syntax, ok := errors.AsType[*json.SyntaxError](err); ok {
 		// The decoder's offsets drift in a stream; those of a whole-text scan do not.
 		if whole, ok := errors.AsType[*json.SyntaxError](json.Unmarshal(text, new(json.RawMessage))); ok && whole.Error() == syntax.Error() {
 			syntax = whole
 		}
-		f.line = lines.at(max(int(syntax.Offset)-1, 0))
+		f.Line = lines.at(max(int(syntax.Offset)-1, 0))
 		if strings.HasSuffix(syntax.Error(), "exceeded max depth") {
-			f.message = tooDeep
+			f.Message = tooDeep
 		}
 	} else if errors.Is(err, io.ErrUnexpectedEOF) {
-		f.line, f.message = lines.at(len(bytes.TrimSpace(text))), "invalid JSON: the file ends too early"
+		f.Line, f.Message = lines.at(len(bytes.TrimSpace(text))), "invalid JSON: the file ends too early"
 	}
 	return f
 }
@@ -68,22 +70,29 @@ func jsonFault(data []byte) *fault {
 type lineCounter struct {
 	text           []byte
 	offset, breaks int
+	// start is the offset at which the last line given begins.
+	start int
 }
 
 func (c *lineCounter) at(offset int) int {
 	offset = min(offset, len(c.text))
 	c.breaks += bytes.Count(c.text[c.offset:offset], []byte("\n"))
+	if i := bytes.LastIndexByte(c.text[c.offset:offset], '\n'); i >= 0 {
+		c.start = c.offset + i + 1
+	}
 	c.offset = offset
 	return c.breaks + 1
 }
 
 // jsonNodes gives valid JSON the shape of parsed YAML, so that one set of checks serves both.
+// Its columns count bytes.
 func jsonNodes(text []byte) *yaml.Node {
 	decoder := json.NewDecoder(bytes.NewReader(text))
 	decoder.UseNumber()
 	lines := lineCounter{text: text}
 	open := []*yaml.Node{{}}
 	for {
+		start := len(text) - len(bytes.TrimLeft(text[decoder.InputOffset():], " \t\n,:"))
 		token, err := decoder.Token()
 		if err != nil {
 			return open[0].Content[0]
@@ -92,12 +101,13 @@ func jsonNodes(text []byte) *yaml.Node {
 			open = open[:len(open)-1]
 			continue
 		}
-		node := &yaml.Node{Kind: yaml.ScalarNode, Line: lines.at(int(decoder.InputOffset()))}
+		node := &yaml.Node{Kind: yaml.ScalarNode, Line: lines.at(start)}
+		node.Column = start - lines.start + 1
 		parent := open[len(open)-1]
 		parent.Content = append(parent.Content, node)
 		switch token := token.(type) {
 		case json.Delim:
-			if node.Kind = yaml.MappingNode; token == '[' {
+			if node.Kind, node.Style = yaml.MappingNode, yaml.FlowStyle; token == '[' {
 				node.Kind = yaml.SequenceNode
 			}
 			open = append(open, node)

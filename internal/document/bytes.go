@@ -1,0 +1,131 @@
+package document
+
+import (
+	"bytes"
+	"slices"
+	"strings"
+	"unicode/utf8"
+
+	"go.yaml.in/yaml/v3"
+	"golang.org/x/text/encoding"
+)
+
+// File is a file cut into its documents, with every byte kept.
+type File struct {
+	Parts []Part
+	wide  encoding.Encoding
+}
+
+// Part is one document as UTF-8, with the line ends and the marks that it was saved with.
+type Part struct {
+	Raw []byte
+	// Offset is the number of lines before it.
+	Offset int
+}
+
+// Cut parts a file. It has at least one part.
+func Cut(data []byte) (*File, *Fault) {
+	text, bad := Decode(data)
+	if bad != nil {
+		return nil, bad
+	}
+	f, raw := &File{wide: wideEncoding(data)}, data
+	if f.wide != nil {
+		raw, _ = f.wide.NewDecoder().Bytes(data) // Decode has done the same
+	}
+	chunks, _ := split(text)
+	starts := lineStarts(raw)
+	from, offset := 0, 0
+	for _, c := range chunks[min(1, len(chunks)):] {
+		to := starts[c.offset] + c.column
+		f.Parts = append(f.Parts, Part{raw[from:to:to], offset})
+		from, offset = to, c.offset
+	}
+	if f.Parts = append(f.Parts, Part{raw[from:], offset}); !bytes.Equal(f.Bytes(), data) {
+		return nil, &Fault{Message: "is not valid UTF-16 or UTF-32", Hint: "Save it as UTF-8."}
+	}
+	return f, nil
+}
+
+// Bytes joins the parts, in the file's own encoding.
+func (f *File) Bytes() []byte {
+	var data []byte
+	for _, part := range f.Parts {
+		data = append(data, part.Raw...)
+	}
+	if f.wide != nil {
+		data, _ = f.wide.NewEncoder().Bytes(data) // these encodings hold every character
+	}
+	return data
+}
+
+// lineStarts gives where the text of each line begins, past any byte order mark.
+func lineStarts(raw []byte) []int {
+	var starts []int
+	for at := 0; ; {
+		if bytes.HasPrefix(raw[at:], byteOrderMark) {
+			at += len(byteOrderMark)
+		}
+		starts = append(starts, at)
+		i := bytes.IndexAny(raw[at:], "\r\n")
+		if i < 0 {
+			return starts
+		}
+		at += i + len(lineEnd(raw[at+i:]))
+	}
+}
+
+// lineEnd is the first line end in a text, or "".
+func lineEnd(raw []byte) string {
+	switch i := bytes.IndexAny(raw, "\r\n"); {
+	case i < 0:
+		return ""
+	case bytes.HasPrefix(raw[i:], []byte("\r\n")):
+		return "\r\n"
+	default:
+		return string(raw[i])
+	}
+}
+
+// Index is where a node begins in Text. Its anchor and its tag are part of it.
+func (d *Document) Index(node *yaml.Node) int {
+	breaks := "\n\u0085\u2028\u2029" // as the YAML parser counts lines
+	if d.IsJSON {
+		breaks = "\n"
+	}
+	at := 0
+	for range node.Line - 1 {
+		i := bytes.IndexAny(d.Text[at:], breaks)
+		if i < 0 {
+			return len(d.Text)
+		}
+		_, size := utf8.DecodeRune(d.Text[at+i:])
+		at += i + size
+	}
+	if d.IsJSON {
+		return at + node.Column - 1
+	}
+	for range node.Column - 1 {
+		_, size := utf8.DecodeRune(d.Text[at:])
+		at += size
+	}
+	return at
+}
+
+// Splice replaces Text[from:to] in raw, the UTF-8 that the document was parsed from. New lines end as their neighbours do.
+func (d *Document) Splice(raw []byte, from, to int, text string) []byte {
+	starts := lineStarts(raw)
+	place := func(i int) (line, at int) {
+		line, column := bytes.Count(d.Text[:i], []byte("\n")), i-bytes.LastIndexByte(d.Text[:i], '\n')-1
+		if line == 0 {
+			column += d.column
+		}
+		return d.offset + line, min(starts[d.offset+line]+column, len(raw))
+	}
+	line, start := place(from)
+	_, end := place(to)
+	if ending := lineEnd(raw[starts[min(line, max(len(starts)-2, 0))]:]); ending != "" {
+		text = strings.ReplaceAll(text, "\n", ending)
+	}
+	return slices.Concat(raw[:start], []byte(text), raw[end:])
+}
