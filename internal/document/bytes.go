@@ -12,15 +12,9 @@ import (
 
 // File is a file cut into its documents, with every byte kept.
 type File struct {
-	Parts []Part
+	// Parts are UTF-8, with the line ends and the marks that they were saved with.
+	Parts [][]byte
 	wide  encoding.Encoding
-}
-
-// Part is one document as UTF-8, with the line ends and the marks that it was saved with.
-type Part struct {
-	Raw []byte
-	// Offset is the number of lines before it.
-	Offset int
 }
 
 // Cut parts a file. It has at least one part.
@@ -35,13 +29,13 @@ func Cut(data []byte) (*File, *Fault) {
 	}
 	chunks, _ := split(text)
 	starts := lineStarts(raw)
-	from, offset := 0, 0
+	from := 0
 	for _, c := range chunks[min(1, len(chunks)):] {
 		to := starts[c.offset] + c.column
-		f.Parts = append(f.Parts, Part{raw[from:to:to], offset})
-		from, offset = to, c.offset
+		f.Parts = append(f.Parts, raw[from:to:to])
+		from = to
 	}
-	if f.Parts = append(f.Parts, Part{raw[from:], offset}); !bytes.Equal(f.Bytes(), data) {
+	if f.Parts = append(f.Parts, raw[from:]); !bytes.Equal(f.Bytes(), data) {
 		return nil, &Fault{Message: "is not valid UTF-16 or UTF-32", Hint: "Save it as UTF-8."}
 	}
 	return f, nil
@@ -49,10 +43,7 @@ func Cut(data []byte) (*File, *Fault) {
 
 // Bytes joins the parts, in the file's own encoding.
 func (f *File) Bytes() []byte {
-	var data []byte
-	for _, part := range f.Parts {
-		data = append(data, part.Raw...)
-	}
+	data := slices.Concat(f.Parts...)
 	if f.wide != nil {
 		data, _ = f.wide.NewEncoder().Bytes(data) // these encodings hold every character
 	}
