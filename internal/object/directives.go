@@ -3,6 +3,7 @@ package object
 import (
 	"fmt"
 	"maps"
+	"regexp"
 	"slices"
 	"strings"
 	"unicode"
@@ -20,6 +21,9 @@ const (
 	SubstituteAnnotation   = "weir.dev/substitute"
 	DependsOnAnnotation    = "config.kubernetes.io/depends-on"
 )
+
+// imagePolicy matches the annotations that package workload reads.
+var imagePolicy = regexp.MustCompile(`^weir\.dev/(automated|locked(_user|_msg)?|min-age|(tag|rolled-back)\..+)$`)
 
 // Directives are what a manifest's annotations ask of weir.
 type Directives struct {
@@ -80,7 +84,7 @@ func (o *Object) readAnnotation(key, value string) {
 		o.note(Warning, key+" is not obeyed: this is applied like any other object",
 			"To order objects, use "+DependsOnAnnotation+".")
 	default:
-		if strings.HasPrefix(key, "weir.dev/") {
+		if strings.HasPrefix(key, "weir.dev/") && !imagePolicy.MatchString(key) {
 			o.note(Warning, key+" is not an annotation that weir knows", "Check its spelling.")
 		}
 	}

@@ -3,6 +3,7 @@ package object
 import (
 	"cmp"
 	"slices"
+	"strings"
 )
 
 // Facts are what planning needs from a manifest, read once so that it need not be decoded again.
@@ -15,6 +16,10 @@ type Facts struct {
 	Scales *Ref
 	// Expires is true of a Job that its TTL removes once it has finished.
 	Expires bool
+	// Runs is true of an object that may run images, and can be given new ones.
+	Runs bool
+	// MayAutomate is true of one that has an annotation "automated", under any prefix.
+	MayAutomate bool
 }
 
 // Ref names an object in the namespace of the one that refers to it.
@@ -39,6 +44,10 @@ type Definition struct {
 
 func (o *Object) readFacts(fields Fields) {
 	o.Needs = References(fields)
+	o.Runs = o.runs(fields)
+	for key := range fields.Map("metadata", "annotations") {
+		o.MayAutomate = o.MayAutomate || o.Runs && strings.HasSuffix(key, "/automated")
+	}
 	switch o.ID.GroupKind {
 	case CRD:
 		o.Defines = DefinitionOf(fields)
@@ -47,6 +56,15 @@ func (o *Object) readFacts(fields Fields) {
 	case Job:
 		o.Expires = fields.Get("spec", "ttlSecondsAfterFinished") != nil
 	}
+}
+
+// runs leaves out the built-in kinds that roll no change out, and a Job unless it is recreated for one.
+func (o *Object) runs(fields Fields) bool {
+	switch o.ID.Kind {
+	case Deployment.Kind, StatefulSet.Kind, "DaemonSet", "CronJob", HelmRelease.Kind:
+		return true
+	}
+	return o.ID.GroupKind == Job && o.Recreate || strings.Contains(o.ID.Group, ".") && o.ID.GroupKind != CRD && fields.Map("spec") != nil
 }
 
 // DefinitionOf reads a CRD.

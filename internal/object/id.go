@@ -37,6 +37,7 @@ var (
 	RoleBinding        = GroupKind{rbacGroup, "RoleBinding"}
 	ClusterRoleBinding = GroupKind{rbacGroup, "ClusterRoleBinding"}
 	Autoscaler         = GroupKind{"autoscaling", "HorizontalPodAutoscaler"}
+	HelmRelease        = GroupKind{"helm.fluxcd.io", "HelmRelease"}
 )
 
 const rbacGroup = "rbac.authorization.k8s.io"

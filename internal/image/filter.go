@@ -1,0 +1,156 @@
+package image
+
+import (
+	"cmp"
+	"fmt"
+	"regexp"
+	"slices"
+	"strings"
+
+	"github.com/Masterminds/semver/v3"
+)
+
+// Filter selects tags, and says how they are ordered. The zero value takes every tag, by build time.
+type Filter struct {
+	text    string
+	pattern *regexp.Regexp
+	// versions is set for semver, and natural for an order by the numbers in the tag.
+	versions *semver.Constraints
+	natural  bool
+}
+
+// ParseFilter reads "semver:RANGE", "glob:PATTERN", "regexp:PATTERN", "natural:PATTERN", or a bare glob.
+func ParseFilter(text string) (Filter, error) {
+	kind, body, prefixed := strings.Cut(text, ":")
+	if !prefixed {
+		kind, body = "glob", text
+	}
+	f := Filter{text: kind + ":" + body, natural: kind == "natural"}
+	var err error
+	switch kind {
+	case "semver":
+		if f.versions, err = semver.NewConstraint(body); err != nil {
+			return Filter{}, fmt.Errorf("%q is not a version range such as semver:~1.2 or semver:>=1.2 <2", text)
+		}
+	case "regexp", "regex":
+		if f.pattern, err = regexp.Compile(body); err != nil {
+			return Filter{}, fmt.Errorf("%q: %w", text, err)
+		}
+	case "glob", "natural":
+		if !IsTag(strings.ReplaceAll(body, "*", "x")) {
+			return Filter{}, fmt.Errorf("%q can match no tag: a glob has only letters, digits, _, ., - and *. For a version range, begin with semver:", text) //nolint:staticcheck // the colon is part of the advice
+		}
+		f.pattern = Glob(body)
+	default:
+		return Filter{}, fmt.Errorf("%q does not begin with semver:, glob:, regexp: or natural:", text) //nolint:staticcheck // the colon is part of the advice
+	}
+	return f, nil
+}
+
+// Glob matches a whole text. Its only wildcard is *.
+func Glob(pattern string) *regexp.Regexp {
+	return regexp.MustCompile("^" + strings.ReplaceAll(regexp.QuoteMeta(strings.ToValidUTF8(pattern, "?")), `\*`, ".*") + "$")
+}
+
+func (f Filter) String() string { return cmp.Or(f.text, "glob:*") }
+
+// IsDefault reports whether the filter leaves every tag in.
+func (f Filter) IsDefault() bool { return f.String() == "glob:*" }
+
+// ByTime reports whether images are ordered by when they were built, and not by their tags.
+func (f Filter) ByTime() bool { return f.versions == nil && !f.natural }
+
+// Admits reports whether a tag fits the pattern or the range.
+func (f Filter) Admits(tag string) bool {
+	if f.versions != nil {
+		version, err := semver.NewVersion(tag)
+		return err == nil && f.versions.Check(version)
+	}
+	return f.pattern == nil || f.pattern.MatchString(tag)
+}
+
+// attachment is how cosign and OCI referrers tag what they attach to an image.
+var attachment = regexp.MustCompile(`^sha(256|512)-[0-9a-f]{64}`)
+
+// excludes gives the reason that a tag is no candidate, if there is one. Bare is the breadth that counts besides dotted.
+func (f Filter) excludes(tag string, bare int) string {
+	switch {
+	case attachment.MatchString(tag):
+		return "a signature or an attestation"
+	case !f.Admits(tag):
+		return "does not match the filter"
+	case strings.EqualFold(tag, latest) && f.text != "glob:"+tag:
+		return "only the filter glob:" + tag + " takes it"
+	case f.natural && len(numbers(tag)) == 0:
+		return "has no number"
+	case f.versions != nil && breadth(tag) != dotted && breadth(tag) != bare:
+		return "a bare number, which may be a date or a build"
+	}
+	return ""
+}
+
+// The breadths of a version. A bare number would outrank every release, so it counts only where one like it is running.
+const (
+	dotted = iota
+	short
+	long
+)
+
+var bareNumber = regexp.MustCompile(`^v?(\d+)($|[-+])`)
+
+func breadth(tag string) int {
+	const dateDigits = 6
+	switch match := bareNumber.FindStringSubmatch(tag); {
+	case match == nil:
+		return dotted
+	case len(match[1]) < dateDigits:
+		return short
+	}
+	return long
+}
+
+// bare gives the breadth of the running tag. A long number beside real versions is rather a commit's ID.
+func (f Filter) bare(running string, tags []string) int {
+	if breadth(running) == long && slices.ContainsFunc(tags, func(tag string) bool { return breadth(tag) == dotted && f.Admits(tag) }) {
+		return dotted
+	}
+	return breadth(running)
+}
+
+// rank is a tag's place under a filter that is not by time.
+type rank struct {
+	version *semver.Version
+	numbers []string
+}
+
+func (f Filter) rank(tag string) rank {
+	if f.natural {
+		return rank{numbers: numbers(tag)}
+	}
+	version, _ := semver.NewVersion(tag) // it is nil for a tag that has no rank
+	return rank{version: version}
+}
+
+func (r rank) compare(other rank) int {
+	if r.version != nil && other.version != nil {
+		return r.version.Compare(other.version)
+	}
+	return slices.CompareFunc(r.numbers, other.numbers, func(a, b string) int { return cmp.Or(len(a)-len(b), cmp.Compare(a, b)) })
+}
+
+// ranks reports whether a candidate can be compared with another tag, which may be outside the filter, by the tags alone.
+func (f Filter) ranks(candidate, other string) bool {
+	if f.natural {
+		return f.Admits(other) && len(numbers(other)) > 0
+	}
+	return f.versions != nil && f.rank(other).version != nil && (breadth(other) != long || breadth(candidate) == long)
+}
+
+// numbers are the runs of digits in a tag, with no leading zeros.
+func numbers(tag string) []string {
+	runs := strings.FieldsFunc(tag, func(r rune) bool { return r < '0' || r > '9' })
+	for i, run := range runs {
+		runs[i] = strings.TrimLeft(run, "0")
+	}
+	return runs
+}

@@ -1,0 +1,96 @@
+// Package image has image references, the filters over their tags, and the choice of the newest.
+package image
+
+import (
+	"errors"
+	"fmt"
+	"regexp"
+	"strings"
+
+	"github.com/google/go-containerregistry/pkg/name"
+)
+
+// Ref is a reference that remembers how its name was spelt.
+type Ref struct {
+	Name, Tag, Digest string
+}
+
+var (
+	validTag    = regexp.MustCompile(`^\w[-.\w]{0,127}$`)
+	validDigest = regexp.MustCompile(`^(sha256:[0-9a-f]{64}|sha512:[0-9a-f]{128})$`)
+	validPath   = regexp.MustCompile(`^[a-z0-9]+([-._/]+[a-z0-9]+)*$`)
+)
+
+// IsTag reports whether text can be a tag.
+func IsTag(text string) bool { return validTag.MatchString(text) }
+
+// IsDigest reports whether text is a digest.
+func IsDigest(text string) bool { return validDigest.MatchString(text) }
+
+// Split parts any text as a reference, with no check.
+func Split(text string) Ref {
+	var r Ref
+	r.Name, r.Digest, _ = strings.Cut(text, "@")
+	if colon := strings.LastIndexByte(r.Name, ':'); colon > strings.LastIndexByte(r.Name, '/') {
+		r.Name, r.Tag = r.Name[:colon], r.Name[colon+1:]
+	}
+	return r
+}
+
+// Parse reads "[host[:port]/]path[:tag][@digest]".
+func Parse(text string) (Ref, error) {
+	r := Split(text)
+	if strings.Contains(text, "@") && !IsDigest(r.Digest) {
+		// The text is left out, since what stands before an @ may be a password.
+		return Ref{}, errors.New("the image has an @, but no whole digest such as sha256:… after it")
+	}
+	repo, err := name.NewRepository(r.Name)
+	if err != nil || !validPath.MatchString(repo.RepositoryStr()) || r.Tag != "" && !IsTag(r.Tag) || r.String() != text {
+		return Ref{}, fmt.Errorf("%q is not an image such as registry.example.com/team/app:1.2", text)
+	}
+	return r, nil
+}
+
+func (r Ref) String() string { return r.Name + r.Suffix() }
+
+// Suffix is all that follows the name.
+func (r Ref) Suffix() (suffix string) {
+	if r.Tag != "" {
+		suffix = ":" + r.Tag
+	}
+	if r.Digest != "" {
+		suffix += "@" + r.Digest
+	}
+	return suffix
+}
+
+// Version is the tag and the digest, as far as the reference has them.
+func (r Ref) Version() string { return strings.TrimPrefix(r.Suffix(), ":") }
+
+// Repository is the same for all spellings of a name, such as "index.docker.io/library/nginx".
+func (r Ref) Repository() string {
+	repo, err := name.NewRepository(r.Name)
+	if err != nil {
+		return r.Name
+	}
+	return strings.ToLower(repo.Name())
+}
+
+// Host is the registry, with its port.
+func (r Ref) Host() string {
+	host, _, _ := strings.Cut(r.Repository(), "/")
+	return host
+}
+
+// Identifier is what a registry is asked for to get the image.
+func (r Ref) Identifier() string {
+	switch {
+	case r.Digest != "":
+		return r.Digest
+	case r.Tag != "":
+		return r.Tag
+	}
+	return latest
+}
+
+const latest = "latest"
