@@ -29,6 +29,7 @@ type Command struct {
 	Args    []string
 	Dir     string
 	Env     []string
+	Stdin   []byte
 	Timeout time.Duration
 	// Secrets are masked in errors.
 	Secrets redact.Secrets
@@ -42,6 +43,8 @@ type Error struct {
 	Stderr   string
 	TimedOut bool
 	Signaled bool
+	// Code is the exit status, if it exited.
+	Code int
 }
 
 func (e *Error) Error() string {
@@ -60,6 +63,9 @@ func (c Command) Output(ctx context.Context) ([]byte, error) {
 	stdout := &boundedBuffer{limit: maxStdout, overflow: cancel}
 	cmd, stderr := c.prepare(ctx)
 	cmd.Stdout = stdout
+	if c.Stdin != nil {
+		cmd.Stdin = bytes.NewReader(c.Stdin)
+	}
 	err := cmd.Run()
 	if stdout.overflowed {
 		return nil, &Error{Name: c.Name, Outcome: fmt.Sprintf("printed more than %d MiB", maxStdout>>20)}
@@ -93,7 +99,8 @@ func (c Command) explain(ctx context.Context, cmd *exec.Cmd, err error, stderr *
 		e.Outcome = "was killed by " + signalOf(cmd.ProcessState)
 		killGroup(cmd)
 	default:
-		e.Outcome = fmt.Sprintf("exited with code %d", cmd.ProcessState.ExitCode())
+		e.Code = cmd.ProcessState.ExitCode()
+		e.Outcome = fmt.Sprint("exited with code ", e.Code)
 	}
 	return e
 }

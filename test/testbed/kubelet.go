@@ -11,7 +11,7 @@ import (
 )
 
 // The kubelet's stand-in pulls and runs nothing. A pod becomes ready, or if it
-// is a Job's, succeeds, unless its first image has one of these tags.
+// is a Job's, succeeds, unless its first image has one of these tags, or a tag that ends in a hyphen and one.
 const (
 	MissingImage  = "missing"
 	CrashingImage = "crashes"
@@ -38,7 +38,7 @@ func (c *Cluster) startKubelet(ctx context.Context) error {
 func report(pod *core.Pod) bool {
 	container := core.ContainerStatus{Name: pod.Spec.Containers[0].Name, Image: pod.Spec.Containers[0].Image}
 	ready := core.ConditionFalse
-	switch _, tag, _ := strings.Cut(container.Image, ":"); {
+	switch tag := container.Image[strings.LastIndexAny(container.Image, ":-")+1:]; {
 	case tag == SlowImage && pod.Labels[Released] == "":
 		return false
 	case tag == MissingImage:

@@ -37,7 +37,10 @@ func NewRepo(dir string) (*Repo, error) {
 	if err := os.MkdirAll(r.Work, 0o700); err != nil {
 		return nil, err
 	}
-	for _, args := range [][]string{{"init", "--bare", "-b", "main", r.Bare}, {"init", "-b", "main"}, {"remote", "add", "origin", r.Bare}} {
+	for _, args := range [][]string{
+		{"init", "--bare", "-b", "main", r.Bare}, {"init", "-b", "main"}, {"remote", "add", "origin", r.Bare},
+		{"-C", r.Bare, "config", "http.receivepack", "true"},
+	} {
 		if _, err := r.Git(args...); err != nil {
 			return nil, err
 		}
@@ -84,6 +87,18 @@ func (r *Repo) Commit(subject string, files Files) (string, error) {
 		}
 	}
 	return r.Git("rev-parse", "HEAD")
+}
+
+// Pull brings in what others have pushed, so that the next Commit does not overwrite it.
+func (r *Repo) Pull() error {
+	_, err := r.Git("pull", "--quiet", "--ff-only")
+	return err
+}
+
+// Hook gives the bare repo a shell script as one of its hooks.
+func (r *Repo) Hook(name, script string) error {
+	dir := filepath.Join(r.Bare, "hooks")
+	return cmp.Or(os.MkdirAll(dir, 0o700), os.WriteFile(filepath.Join(dir, name), []byte("#!/bin/sh\n"+script+"\n"), 0o700))
 }
 
 // GitServer serves a repo with git http-backend.

@@ -18,8 +18,9 @@ type SSHServer struct {
 	// URL is that of the repo. KeyFile may read it, and KnownHosts has the server's key.
 	URL, KeyFile, KnownHosts string
 	// Host is the server's name in a known-hosts file.
-	Host    string
-	process *Process
+	Host     string
+	process  *Process
+	writable string
 }
 
 // NewKey writes a private key to path, and returns its public half.
@@ -49,10 +50,14 @@ func (r *Repo) ServeOverSSH(ctx context.Context, dir string) (*SSHServer, error)
 	}
 	host, port, _ := net.SplitHostPort(address) // it came from a listener
 	s := &SSHServer{URL: "ssh://" + me.Username + "@" + address + r.Bare, KeyFile: in("key"), KnownHosts: in("known_hosts"), Host: "[" + host + "]:" + port}
+	s.writable = in("writable")
 	config := fmt.Sprintf("ListenAddress %s\nHostKey %q\nAuthorizedKeysFile %q\nPidFile none\nStrictModes no\nUsePAM no\n"+
 		"PasswordAuthentication no\nKbdInteractiveAuthentication no\nDisableForwarding yes\nPermitUserRC no\n"+
-		"ForceCommand git upload-pack '%s'\n", address, in("host"), in("key.pub"), r.Bare)
-	if err := (Files{"sshd_config": config, "known_hosts": s.Host + " " + hostKey}).Write(dir); err != nil {
+		"ForceCommand sh '%s'\n", address, in("host"), in("key.pub"), in("serve"))
+	serve := fmt.Sprintf(`case $SSH_ORIGINAL_COMMAND in git-upload-pack*) exec git upload-pack '%s';; esac
+[ -e '%s' ] && exec git receive-pack '%[1]s'
+echo 'ERROR: This key is read-only.' >&2; exit 1`, r.Bare, s.writable)
+	if err := (Files{"sshd_config": config, "serve": serve, "known_hosts": s.Host + " " + hostKey}).Write(dir); err != nil {
 		return nil, err
 	}
 	if os.Geteuid() == 0 { // as root it insists on this directory, which only its service would make
@@ -69,6 +74,9 @@ func (r *Repo) ServeOverSSH(ctx context.Context, dir string) (*SSHServer, error)
 	}
 	return s, nil
 }
+
+// AllowWrites lets the key push too.
+func (s *SSHServer) AllowWrites() error { return os.WriteFile(s.writable, nil, 0o600) }
 
 // Close stops the server.
 func (s *SSHServer) Close() { s.process.Stop(syscall.SIGTERM) }

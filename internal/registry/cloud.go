@@ -1,0 +1,137 @@
+package registry
+
+import (
+	"context"
+	"encoding/base64"
+	"encoding/json"
+	"errors"
+	"fmt"
+	"net/http"
+	"net/url"
+	"regexp"
+	"strings"
+
+	"github.com/Azure/azure-sdk-for-go/sdk/azcore"
+	"github.com/Azure/azure-sdk-for-go/sdk/azcore/policy"
+	"github.com/Azure/azure-sdk-for-go/sdk/azidentity"
+	"github.com/aws/aws-sdk-go-v2/aws"
+	awshttp "github.com/aws/aws-sdk-go-v2/aws/transport/http"
+	awsconfig "github.com/aws/aws-sdk-go-v2/config"
+	"github.com/aws/aws-sdk-go-v2/service/ecr"
+	"github.com/google/go-containerregistry/pkg/authn"
+	"github.com/google/go-containerregistry/pkg/v1/remote/transport"
+	"golang.org/x/oauth2"
+	"golang.org/x/oauth2/google"
+)
+
+var (
+	ecrHost    = regexp.MustCompile(`^\d{12}\.dkr[.-]ecr(-fips)?\.([a-z0-9-]+)\.(amazonaws\.com(\.cn)?|on\.aws)$`)
+	googleHost = regexp.MustCompile(`^(([a-z0-9-]+\.)?gcr\.io|[a-z0-9-]+-docker\.pkg\.dev)$`)
+	azureHost  = regexp.MustCompile(`^[a-z0-9.-]+\.azurecr\.(io|cn|us)$`)
+)
+
+// cloudOf gives the login of the cloud that a host belongs to, or nil. No other host ever gets a cloud's token.
+func (c *Client) cloudOf(h *host) func(context.Context) (key, error) {
+	var source string
+	var login func(context.Context, *host) (authn.AuthConfig, error)
+	switch {
+	case ecrHost.MatchString(h.address):
+		source, login = "the AWS identity", c.loginECR
+	case googleHost.MatchString(h.address):
+		source, login = "the Google Cloud identity", c.loginGoogle
+	case azureHost.MatchString(h.address):
+		source, login = "the Azure identity", c.loginACR
+	default:
+		return nil
+	}
+	return func(ctx context.Context) (key, error) {
+		ctx, cancel := context.WithTimeout(ctx, c.config.Timeout)
+		defer cancel()
+		auth, err := login(ctx, h)
+		if err != nil {
+			return key{}, fmt.Errorf("cannot use %s: %s", source, clip(strings.Join(strings.Fields(err.Error()), " ")))
+		}
+		return key{source: source, auth: auth}, nil
+	}
+}
+
+// cloudClient checks certificates, even for a registry that is listed as insecure.
+func (c *Client) cloudClient() *http.Client {
+	transport := c.transport(false)
+	transport.DisableKeepAlives = true
+	return &http.Client{Transport: transport, Timeout: c.config.Timeout}
+}
+
+func (c *Client) loginECR(ctx context.Context, h *host) (authn.AuthConfig, error) {
+	parts := ecrHost.FindStringSubmatch(h.address)
+	options := []func(*awsconfig.LoadOptions) error{awsconfig.WithRegion(parts[2])}
+	if parts[1] != "" {
+		options = append(options, awsconfig.WithUseFIPSEndpoint(aws.FIPSEndpointStateEnabled))
+	}
+	if c.config.dial != nil {
+		options = append(options, awsconfig.WithHTTPClient(awshttp.NewBuildableClient().WithTransportOptions(func(t *http.Transport) {
+			t.DialContext, t.TLSClientConfig, t.Proxy = c.config.dial, c.config.tls.Clone(), nil
+		})))
+	}
+	config, err := awsconfig.LoadDefaultConfig(ctx, options...)
+	if err != nil {
+		return authn.AuthConfig{}, err
+	}
+	answer, err := ecr.NewFromConfig(config).GetAuthorizationToken(ctx, &ecr.GetAuthorizationTokenInput{})
+	if err != nil {
+		return authn.AuthConfig{}, err
+	}
+	for _, data := range answer.AuthorizationData {
+		token, _ := base64.StdEncoding.DecodeString(aws.ToString(data.AuthorizationToken)) // a bad one has no colon
+		if user, password, found := strings.Cut(string(token), ":"); found {
+			return authn.AuthConfig{Username: user, Password: password}, nil
+		}
+	}
+	return authn.AuthConfig{}, errors.New("ECR gave no token")
+}
+
+func (c *Client) loginGoogle(ctx context.Context, _ *host) (authn.AuthConfig, error) {
+	source, err := google.DefaultTokenSource(context.WithValue(ctx, oauth2.HTTPClient, c.cloudClient()), "https://www.googleapis.com/auth/cloud-platform")
+	if err != nil {
+		return authn.AuthConfig{}, err
+	}
+	token, err := source.Token()
+	if err != nil {
+		return authn.AuthConfig{}, err
+	}
+	return authn.AuthConfig{Username: "oauth2accesstoken", Password: token.AccessToken}, nil
+}
+
+// loginACR trades an Entra token for one of the registry's own.
+func (c *Client) loginACR(ctx context.Context, h *host) (auth authn.AuthConfig, err error) {
+	client := c.cloudClient()
+	identity, err := azidentity.NewDefaultAzureCredential(&azidentity.DefaultAzureCredentialOptions{ClientOptions: azcore.ClientOptions{Transport: client}})
+	if err != nil {
+		return auth, err
+	}
+	token, err := identity.GetToken(ctx, policy.TokenRequestOptions{Scopes: []string{"https://containerregistry.azure.net/.default"}})
+	if err != nil {
+		return auth, err
+	}
+	form := url.Values{"grant_type": {"access_token"}, "service": {h.address}, "access_token": {token.Token}}
+	request, err := http.NewRequestWithContext(ctx, http.MethodPost, "https://"+h.address+"/oauth2/exchange", strings.NewReader(form.Encode()))
+	if err != nil {
+		return auth, err
+	}
+	request.Header.Set("Content-Type", "application/x-www-form-urlencoded")
+	response, err := client.Do(request)
+	if err != nil {
+		return auth, err
+	}
+	defer response.Body.Close()
+	if refusal, ok := errors.AsType[*transport.Error](transport.CheckError(response, http.StatusOK)); ok {
+		return auth, errors.New(key{auth: authn.AuthConfig{Password: token.Token}}.secrets().From(words(refusal)))
+	}
+	var answer struct {
+		Token string `json:"refresh_token"`
+	}
+	if json.NewDecoder(response.Body).Decode(&answer) != nil || answer.Token == "" {
+		return auth, errors.New("the registry gave no token")
+	}
+	return authn.AuthConfig{Username: "00000000-0000-0000-0000-000000000000", Password: answer.Token}, nil
+}

@@ -1,0 +1,234 @@
+package registry
+
+import (
+	"bytes"
+	"context"
+	"crypto/tls"
+	"errors"
+	"fmt"
+	"io"
+	"math"
+	"net/http"
+	"net/netip"
+	"net/url"
+	"strconv"
+	"strings"
+	"sync"
+	"sync/atomic"
+	"syscall"
+	"time"
+
+	"github.com/google/go-containerregistry/pkg/name"
+	"github.com/google/go-containerregistry/pkg/v1/remote/transport"
+	"golang.org/x/time/rate"
+)
+
+const (
+	// maxAnswer is four times the largest manifest that registries take.
+	maxAnswer = 16 << 20
+	// A request waits out a pause up to shortPause, and fails at once during a longer one.
+	shortPause = 3 * time.Second
+	// maxBackoff is short, since a person may be waiting to try again. A server's own wish is obeyed up to maxRetryAfter.
+	maxBackoff, maxRetryAfter = time.Minute, 6 * time.Hour
+)
+
+// host carries every request that is made for one registry, to its token server and its storage too.
+type host struct {
+	address   string
+	transport *http.Transport
+	limiter   *rate.Limiter
+	timeout   time.Duration
+	userAgent string
+	// allowsHTTP is true of an insecure host and of loopback, and usesHTTP once such a host has shown that it has no TLS.
+	allowsHTTP bool
+	usesHTTP   atomic.Bool
+	requests   atomic.Uint64
+	// helper and cloud are the credentials that are costly to get.
+	helper, cloud memo
+
+	mu       sync.Mutex
+	failures int
+	paused   *pauseError
+}
+
+func newHost(address string, insecure bool, transport *http.Transport, config Config) *host {
+	hostname := (&url.URL{Host: address}).Hostname()
+	ip, _ := netip.ParseAddr(hostname) // a name gives an address that is not loopback
+	return &host{
+		address: address, transport: transport, timeout: config.Timeout, userAgent: config.UserAgent,
+		limiter:    rate.NewLimiter(rate.Limit(config.RPS), int(min(math.Ceil(config.RPS), 10))),
+		allowsHTTP: insecure || hostname == "localhost" || ip.IsLoopback(),
+	}
+}
+
+// pauseError is trouble with a whole host, which is left alone for a while.
+type pauseError struct {
+	cause error
+	until time.Time
+}
+
+func (e *pauseError) Error() string { return e.cause.Error() }
+func (e *pauseError) Unwrap() error { return e.cause }
+
+// RoundTrip implements http.RoundTripper. The answer has been read whole, so one deadline covers it.
+func (h *host) RoundTrip(request *http.Request) (*http.Response, error) {
+	ctx := request.Context()
+	if err := h.await(ctx); err != nil {
+		return nil, err
+	}
+	h.requests.Add(1)
+	response, err := h.exchange(request)
+	switch {
+	case ctx.Err() != nil:
+		return nil, context.Cause(ctx)
+	case errors.Is(err, errTooLarge), errors.Is(err, errPlainHTTP):
+		return nil, err
+	case err != nil:
+		return nil, h.pause(err, 0)
+	}
+	switch response.StatusCode {
+	case http.StatusTooManyRequests, http.StatusBadGateway, http.StatusServiceUnavailable, http.StatusGatewayTimeout:
+		return nil, h.pause(transport.CheckError(response), retryAfter(response))
+	}
+	h.mu.Lock()
+	defer h.mu.Unlock()
+	if h.paused != nil && time.Now().After(h.paused.until) {
+		h.failures, h.paused = 0, nil
+	}
+	return response, nil
+}
+
+// await takes its turn first, so that one which was queued when a pause began still obeys it.
+func (h *host) await(ctx context.Context) error {
+	for {
+		if paused := h.inPause(); paused != nil && time.Until(paused.until) > shortPause {
+			return paused
+		} else if paused != nil {
+			select {
+			case <-ctx.Done():
+			case <-time.After(time.Until(paused.until)):
+			}
+		}
+		if err := h.limiter.Wait(ctx); err != nil {
+			return errors.New("the time ran out while it waited for its turn (see --registry-rps)")
+		}
+		if h.inPause() == nil {
+			return nil
+		}
+	}
+}
+
+func (h *host) inPause() *pauseError {
+	h.mu.Lock()
+	defer h.mu.Unlock()
+	if h.paused == nil || time.Now().After(h.paused.until) {
+		return nil
+	}
+	return h.paused
+}
+
+// pause counts the failures of requests that were under way together as one.
+func (h *host) pause(cause error, asked time.Duration) error {
+	h.mu.Lock()
+	defer h.mu.Unlock()
+	now := time.Now()
+	until := now.Add(min(asked, maxRetryAfter))
+	if h.paused == nil || now.After(h.paused.until) {
+		h.failures++
+		until = later(until, now.Add(min(time.Second<<min(h.failures-1, 10), maxBackoff)))
+	} else {
+		until = later(until, h.paused.until)
+	}
+	h.paused = &pauseError{cause, until}
+	return h.paused
+}
+
+func later(a, b time.Time) time.Time {
+	if a.After(b) {
+		return a
+	}
+	return b
+}
+
+func retryAfter(response *http.Response) time.Duration {
+	text := response.Header.Get("Retry-After")
+	if seconds, err := strconv.ParseUint(text, 10, 31); err == nil {
+		return time.Duration(seconds) * time.Second
+	}
+	if at, err := http.ParseTime(text); err == nil {
+		return time.Until(at)
+	}
+	return 0
+}
+
+var (
+	errTooLarge  = fmt.Errorf("the answer is larger than %d MiB", maxAnswer>>20)
+	errPlainHTTP = errors.New("it sends weir to a plain HTTP address")
+)
+
+// exchange chooses the scheme itself: the library would send credentials in the clear to any private address.
+func (h *host) exchange(request *http.Request) (*http.Response, error) {
+	ctx, cancel := context.WithTimeoutCause(request.Context(), h.timeout, timeoutError(h.timeout))
+	defer cancel()
+	request = request.Clone(ctx)
+	request.Header.Set("User-Agent", h.userAgent)
+	own := request.URL.Host == h.address
+	switch {
+	case own && h.usesHTTP.Load():
+		request.URL.Scheme = "http"
+	case own:
+		request.URL.Scheme = "https"
+	case request.URL.Scheme != "https" && !h.allowsHTTP:
+		return nil, errPlainHTTP
+	}
+	response, err := h.send(request)
+	if own && h.allowsHTTP && request.URL.Scheme == "https" && lacksTLS(err) {
+		request.URL.Scheme = "http"
+		response, err = h.send(request)
+	}
+	if own {
+		h.usesHTTP.Store(err == nil && request.URL.Scheme == "http")
+	}
+	if err != nil && ctx.Err() != nil {
+		return nil, context.Cause(ctx)
+	} else if err == nil && own {
+		h.respellLink(response)
+	}
+	return response, err
+}
+
+func lacksTLS(err error) bool {
+	_, notTLS := errors.AsType[tls.RecordHeaderError](err)
+	return notTLS || errors.Is(err, syscall.ECONNREFUSED)
+}
+
+func (h *host) send(request *http.Request) (*http.Response, error) {
+	response, err := h.transport.RoundTrip(request)
+	if err != nil {
+		return nil, err
+	}
+	defer response.Body.Close()
+	body, err := io.ReadAll(io.LimitReader(response.Body, maxAnswer+1))
+	if len(body) > maxAnswer {
+		return nil, errTooLarge
+	}
+	response.Body = io.NopCloser(bytes.NewReader(body))
+	return response, err
+}
+
+// respellLink gives the next page the scheme that the library expects of this host, or it would refuse to follow.
+func (h *host) respellLink(response *http.Response) {
+	target, rest, found := strings.Cut(strings.TrimPrefix(response.Header.Get("Link"), "<"), ">")
+	next, err := response.Request.URL.Parse(target)
+	registry, _ := name.NewRegistry(h.address) // it is part of a reference that has been parsed
+	if found && target != "" && err == nil {
+		next.Scheme = registry.Scheme()
+		response.Header.Set("Link", "<"+next.String()+">"+rest)
+	}
+}
+
+type timeoutError time.Duration
+
+func (e timeoutError) Error() string {
+	return fmt.Sprintf("no answer in %s (--registry-timeout)", time.Duration(e))
+}

@@ -1,0 +1,196 @@
+package registry
+
+import (
+	"cmp"
+	"context"
+	"encoding/json"
+	"errors"
+	"fmt"
+	"iter"
+	"os"
+	"path"
+	"path/filepath"
+	"regexp"
+	"slices"
+	"strings"
+	"sync"
+	"time"
+
+	"github.com/google/go-containerregistry/pkg/authn"
+	"github.com/google/go-containerregistry/pkg/name"
+
+	"github.com/weir-gitops/weir/internal/process"
+)
+
+// Keyring holds the credentials of one workload, in the order in which they are tried.
+type Keyring struct {
+	keys []key
+	// Faults say why some could not be read. They are told only if a registry refuses.
+	Faults []string
+}
+
+// key is one set of credentials. It has none for an anonymous try.
+type key struct {
+	source string
+	// scope is a host, perhaps with wildcards, a port and a path.
+	scope string
+	auth  authn.AuthConfig
+}
+
+// dockerConfig is Docker's config.json, which is also what a pull secret holds.
+type dockerConfig struct {
+	Auths   map[string]authn.AuthConfig `json:"auths"`
+	Helpers map[string]string           `json:"credHelpers"`
+	Store   string                      `json:"credsStore"`
+}
+
+// errNotConfig stands in for the decoder's errors, which may quote a password.
+var errNotConfig = errors.New("is not a valid Docker configuration")
+
+// Add takes a pull secret's .dockerconfigjson, or if legacy, its .dockercfg. It never runs a helper that one names.
+func (k *Keyring) Add(source string, data []byte, legacy bool) {
+	var config dockerConfig
+	var err error
+	if legacy {
+		err = json.Unmarshal(data, &config.Auths)
+	} else {
+		err = json.Unmarshal(data, &config)
+	}
+	if err != nil {
+		k.Faults = append(k.Faults, source+" "+errNotConfig.Error())
+		return
+	}
+	k.add(source, config)
+}
+
+func (k *Keyring) add(source string, config dockerConfig) {
+	var keys []key
+	for address, auth := range config.Auths {
+		if auth.Password+auth.IdentityToken+auth.RegistryToken != "" {
+			keys = append(keys, key{source, scopeOf(address), auth})
+		}
+	}
+	slices.SortFunc(keys, func(a, b key) int { return cmp.Or(len(b.scope)-len(a.scope), cmp.Compare(a.scope, b.scope)) })
+	k.keys = append(k.keys, keys...)
+}
+
+var apiPath = regexp.MustCompile(`^([^/]+)/v[12](/|$)`)
+
+func scopeOf(address string) string {
+	if _, rest, found := strings.Cut(address, "://"); found {
+		address = rest
+	}
+	host, dir, _ := strings.Cut(apiPath.ReplaceAllString(strings.ToLower(address), "$1/"), "/")
+	if host == "docker.io" || host == "registry-1.docker.io" {
+		host = name.DefaultRegistry
+	}
+	return path.Join(host, dir)
+}
+
+// match follows the kubelet: a wildcard stands for one label of the host, and a path narrows the scope.
+func (k Keyring) match(repo name.Repository) (keys []key) {
+	labels := strings.NewReplacer(".", "/", ":", "/:", "[", "", "]", "")
+	for _, candidate := range k.keys {
+		host, dir, _ := strings.Cut(candidate.scope, "/")
+		sameHost, _ := path.Match(labels.Replace(host), labels.Replace(repo.RegistryStr())) // a malformed pattern matches nothing
+		if sameHost && strings.HasPrefix(repo.RepositoryStr(), dir) {
+			keys = append(keys, candidate)
+		}
+	}
+	return keys
+}
+
+// keys gives all that may open a repository. A cloud comes last, so that a public image never has its metadata server asked.
+func (c *Client) keys(ctx context.Context, repo name.Repository, h *host, own []key) iter.Seq2[key, error] {
+	return func(yield func(key, error) bool) {
+		config, err := readDockerConfig(c.config.DockerConfig)
+		if err != nil && !yield(key{}, err) {
+			return
+		}
+		var file Keyring
+		file.add("--docker-config", config)
+		for _, k := range slices.Concat(own, file.match(repo)) {
+			if !yield(k, nil) {
+				return
+			}
+		}
+		if helper := config.helper(h.address); helper != "" && !yield(h.helper.get(ctx, func() (key, error) { return c.askHelper(ctx, helper, h.address) })) {
+			return
+		}
+		if login := c.cloudOf(h); yield(key{source: "no credentials"}, nil) && login != nil {
+			yield(h.cloud.get(ctx, func() (key, error) { return login(ctx) }))
+		}
+	}
+}
+
+// CheckDockerConfig reports a --docker-config that cannot be used.
+func CheckDockerConfig(file string) error {
+	_, err := readDockerConfig(file)
+	return err
+}
+
+func readDockerConfig(file string) (config dockerConfig, err error) {
+	if file == "" {
+		return config, nil
+	}
+	if info, err := os.Stat(file); err == nil && info.IsDir() {
+		file = filepath.Join(file, "config.json")
+	}
+	data, err := os.ReadFile(file)
+	if err != nil {
+		return config, fmt.Errorf("cannot read --docker-config: %w", err)
+	}
+	if json.Unmarshal([]byte(strings.TrimPrefix(string(data), "\ufeff")), &config) != nil {
+		return dockerConfig{}, fmt.Errorf("--docker-config %s %w", file, errNotConfig)
+	}
+	return config, nil
+}
+
+func (c dockerConfig) helper(host string) string {
+	for address, helper := range c.Helpers {
+		if scopeOf(address) == host {
+			return helper
+		}
+	}
+	return c.Store
+}
+
+// askHelper speaks the protocol itself, since Docker's library would wait for a helper for ever.
+func (c *Client) askHelper(ctx context.Context, helper, host string) (key, error) {
+	if host == name.DefaultRegistry {
+		host = authn.DefaultAuthKey
+	}
+	program := "docker-credential-" + helper
+	out, err := process.Command{Name: program, Args: []string{program, "get"}, Stdin: []byte(host), Timeout: c.config.Timeout}.Output(ctx)
+	if err != nil {
+		return key{}, err
+	}
+	var answer struct{ Username, Secret string }
+	if json.Unmarshal(out, &answer) != nil || answer.Secret == "" {
+		return key{}, errors.New(program + " gave no credentials")
+	}
+	if answer.Username == "<token>" {
+		return key{source: program, auth: authn.AuthConfig{IdentityToken: answer.Secret}}, nil
+	}
+	return key{source: program, auth: authn.AuthConfig{Username: answer.Username, Password: answer.Secret}}, nil
+}
+
+// memo lets the many repositories of a host share one login. Each keeps it for as long as it works.
+type memo struct {
+	mu  sync.Mutex
+	key key
+	err error
+	at  time.Time
+}
+
+func (m *memo) get(ctx context.Context, login func() (key, error)) (key, error) {
+	const lasts = time.Minute
+	m.mu.Lock()
+	defer m.mu.Unlock()
+	if time.Since(m.at) > lasts {
+		if m.key, m.err = login(); ctx.Err() == nil {
+			m.at = time.Now()
+		}
+	}
+	return m.key, m.err
+}
