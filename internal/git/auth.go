@@ -130,8 +130,13 @@ func (e *environment) usableKey(file, scratch string) (string, error) {
 	if info, err := os.Stat(file); err == nil && info.Mode().Perm()&0o077 == 0 && bytes.Equal(key, clean) {
 		return file, nil
 	}
-	e.keyCopy = filepath.Join(scratch, "identity")
-	return e.keyCopy, os.WriteFile(e.keyCopy, clean, 0o600)
+	private, err := os.CreateTemp(scratch, "identity-") // a push may run beside a fetch
+	if err != nil {
+		return "", err
+	}
+	e.keyCopy = private.Name()
+	_, err = private.Write(clean)
+	return e.keyCopy, errors.Join(err, private.Close())
 }
 
 // sshFileOption quotes a path for ssh's option parser, and then for the shell.

@@ -124,7 +124,7 @@ func (s *CommitSnapshot) open(dir string) directory {
 		return directory{err: fs.ErrNotExist}
 	}
 	within := path.Join(parent.within, entry.Name)
-	if !entry.submodule {
+	if !entry.Submodule {
 		return parent.owner.tree(entry.ID, within)
 	}
 	sub, err := parent.owner.submodule(within, entry.ID)
@@ -190,7 +190,9 @@ func parseTree(data []byte, idSize int) []Entry {
 		case "40000", "040000":
 			entry.Type = Dir
 		case "160000":
-			entry.Type, entry.submodule = Dir, true
+			entry.Type, entry.Submodule = Dir, true
+		case "100755":
+			entry.executable = true
 		case "120000":
 			entry.Type = Symlink
 		}

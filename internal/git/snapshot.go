@@ -35,9 +35,10 @@ type Entry struct {
 	Name string
 	Type Type
 	// ID is equal for equal content. It is empty where that is not known.
-	ID string
+	ID        string
+	Submodule bool
 
-	submodule bool
+	executable bool
 }
 
 // Snapshot is a tree of files. Paths are clean, slash-separated and relative

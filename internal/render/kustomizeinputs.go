@@ -158,17 +158,16 @@ func (in *inputs) noteSecrets(node *yaml.Node) {
 			in.noteSecrets(inner)
 			continue
 		}
-		in.secrets = append(in.secrets, inlineSecrets(inner.Value)...)
+		in.secrets = append(in.secrets, SecretsIn([]byte(inner.Value))...)
 	}
 }
 
-// inlineSecrets gives the secrets of a patch that is written as a string. If it
-// cannot be parsed, any of it may be one.
-func inlineSecrets(patch string) redact.Secrets {
+// SecretsIn gives what may be the values of Secrets in a manifest, a patch or a kustomization.
+func SecretsIn(data []byte) redact.Secrets {
 	in := newInputs()
-	for doc, bad := range document.All([]byte(patch)) {
+	for doc, bad := range document.All(data) {
 		if bad != nil || doc.Root != nil && doc.CheckLimits() != nil {
-			return redact.Secrets{patch}
+			return redact.Secrets{string(data)} // any of it may be one
 		}
 		in.noteSecrets(doc.Root)
 	}

@@ -1,0 +1,210 @@
+package git
+
+import (
+	"cmp"
+	"context"
+	"errors"
+	"fmt"
+	"os"
+	"path/filepath"
+	"regexp"
+	"strconv"
+	"strings"
+	"time"
+
+	"github.com/weir-gitops/weir/internal/object"
+	"github.com/weir-gitops/weir/internal/process"
+)
+
+// Person is the author or the committer of a commit.
+type Person struct{ Name, Email string }
+
+// Message is all of a commit but its files.
+type Message struct {
+	Text              string
+	Author, Committer Person
+}
+
+// Commit stores a draft in the mirror, on no branch.
+func (m *Mirror) Commit(ctx context.Context, draft *Draft, message Message) (Commit, error) {
+	scratch, err := os.MkdirTemp(m.dir, "draft-")
+	if err != nil {
+		return Commit{}, err
+	}
+	defer func() { _ = os.RemoveAll(scratch) }() // at worst, it goes with the mirror
+	index, err := m.storeFiles(ctx, draft, scratch)
+	if err != nil {
+		return Commit{}, err
+	}
+	env := newEnvironment()
+	env.vars = append(env.vars, "GIT_INDEX_FILE="+filepath.Join(scratch, "index"))
+	if _, err := m.run(ctx, env, "read-tree", draft.commit); err != nil {
+		return Commit{}, err
+	}
+	if _, err := m.feed(ctx, env, index, "update-index", "-z", "--index-info"); err != nil {
+		return Commit{}, err
+	}
+	tree, err := m.run(ctx, env, "write-tree")
+	if err != nil {
+		return Commit{}, err
+	}
+	return m.commitTree(ctx, strings.TrimSpace(tree), message, draft.commit)
+}
+
+// storeFiles stores the bytes as they are, whatever .gitattributes says, and gives the lines that put them in an index.
+func (m *Mirror) storeFiles(ctx context.Context, draft *Draft, scratch string) (index string, err error) {
+	var paths string
+	files := draft.Changed()
+	for i, file := range files {
+		copied := filepath.Join(scratch, strconv.Itoa(i))
+		if err := os.WriteFile(copied, draft.files[file], 0o600); err != nil {
+			return "", err
+		}
+		paths += copied + "\n"
+	}
+	ids, err := m.feed(ctx, newEnvironment(), paths, "hash-object", "-w", "--no-filters", "--stdin-paths")
+	for i, id := range strings.Fields(ids) {
+		entry, err := draft.entry(files[i])
+		if err != nil {
+			return "", err
+		}
+		mode := "100644"
+		if entry.executable {
+			mode = "100755"
+		}
+		index += mode + " " + id + "\t" + files[i] + "\x00"
+	}
+	return index, err
+}
+
+func (m *Mirror) commitTree(ctx context.Context, tree string, message Message, parents ...string) (Commit, error) {
+	env, author := newEnvironment(), cmp.Or(message.Author, message.Committer)
+	env.vars = append(env.vars, "GIT_AUTHOR_NAME="+author.Name, "GIT_AUTHOR_EMAIL="+author.Email,
+		"GIT_COMMITTER_NAME="+message.Committer.Name, "GIT_COMMITTER_EMAIL="+message.Committer.Email)
+	args := []string{"commit-tree", "--no-gpg-sign", tree}
+	for _, parent := range parents {
+		args = append(args, "-p", parent)
+	}
+	id, err := m.feed(ctx, env, strings.TrimSpace(message.Text)+"\n", args...)
+	if err != nil {
+		return Commit{}, err
+	}
+	return m.describe(ctx, strings.TrimSpace(id))
+}
+
+func (m *Mirror) feed(ctx context.Context, env *environment, input string, args ...string) (string, error) {
+	command := m.command(env, args...)
+	command.Stdin = []byte(input)
+	out, err := command.Output(ctx)
+	return string(out), err
+}
+
+// Push moves a branch to a commit, only if it is still at from, or with none, does not exist.
+// A plain push would not do: after someone has rewound the branch, it would bring back what they dropped.
+func (m *Mirror) Push(ctx context.Context, commit, branch, from string) error {
+	return m.push(ctx, commit, branch, "--force-with-lease=refs/heads/"+branch+":"+from)
+}
+
+// MayPush asks whether the credentials may write, and changes nothing. A server's rules for a branch are not tried.
+func (m *Mirror) MayPush(ctx context.Context, commit string) error {
+	return m.push(ctx, commit, "weir-write-check", "--dry-run")
+}
+
+func (m *Mirror) push(ctx context.Context, commit, branch, option string) error {
+	_, err := m.talk(ctx, "push", "--quiet", "--no-follow-tags", "--recurse-submodules=no", option, "--", m.remote.address, commit+":refs/heads/"+branch)
+	child, failed := errors.AsType[*process.Error](err)
+	if !failed {
+		return err
+	}
+	hint := "Check that the key or token may write, and that the branch is not protected. To push to another for review, use --git-push-branch."
+	if child.TimedOut {
+		hint = "Check that the server answers."
+	}
+	child.Stderr = strings.Join(strings.Fields(pushNoise.ReplaceAllString(child.Stderr, "")), " ")
+	return &object.HintedError{Err: fmt.Errorf("cannot push to %s: %w", m.remote, child), Hint: hint}
+}
+
+var pushNoise = regexp.MustCompile(`(^|; )(remote:\s*(;|$)|To \S+;|error: failed to push some refs.*)|[0-9a-f]{40,} -> `)
+
+// Branch gives the name of the branch that a ref follows, asking the remote if that is its default.
+func (m *Mirror) Branch(ctx context.Context, ref Ref) (string, error) {
+	if ref != (Ref{}) {
+		return ref.Branch, nil
+	}
+	listing, err := m.talk(ctx, "ls-remote", "--symref", "--", m.remote.address, "HEAD")
+	if err != nil {
+		return "", &FetchError{Remote: m.remote, Ref: ref, Err: err}
+	}
+	if match := symbolicHead.FindStringSubmatch(listing); match != nil {
+		return match[1], nil
+	}
+	return "", errors.New("the server does not say which branch is its default; name it with --git-branch")
+}
+
+var symbolicHead = regexp.MustCompile(`(?m)^ref: refs/heads/(\S+)\tHEAD$`)
+
+// Tip fetches a branch. It gives no commit if there is no such branch.
+func (m *Mirror) Tip(ctx context.Context, branch string) (string, error) {
+	commit, err := m.Fetch(ctx, Ref{Branch: branch})
+	if err != nil && strings.Contains(err.Error(), "couldn't find remote ref") {
+		return "", nil
+	}
+	return commit.ID, err
+}
+
+// Contains reports whether a commit is tip, or comes before it.
+func (m *Mirror) Contains(ctx context.Context, tip, commit string) bool {
+	_, err := m.run(ctx, newEnvironment(), "merge-base", "--is-ancestor", commit, tip)
+	return err == nil
+}
+
+// ErrConflict means that two commits cannot be merged unaided.
+var ErrConflict = errors.New("they conflict")
+
+// Combine gives a commit that has what head has, and what tip adds to it. That is head itself
+// if tip adds nothing, as after it has been merged in any way. It needs git 2.38.
+func (m *Mirror) Combine(ctx context.Context, head, tip string, message Message) (string, error) {
+	switch {
+	case m.Contains(ctx, head, tip):
+		return head, nil
+	case m.Contains(ctx, tip, head):
+		return tip, nil
+	}
+	merged, err := m.run(ctx, newEnvironment(), "merge-tree", "--write-tree", "--no-messages", tip, head)
+	if child, failed := errors.AsType[*process.Error](err); failed && child.Code == 1 {
+		return "", ErrConflict
+	} else if err != nil {
+		return "", err
+	}
+	tree, err := m.run(ctx, newEnvironment(), "rev-parse", head+"^{tree}")
+	if err != nil || tree == merged {
+		return head, err
+	}
+	commit, err := m.commitTree(ctx, strings.TrimSpace(merged), message, tip, head)
+	return commit.ID, err
+}
+
+// Earlier lists, from the newest back, the commits just before those that changed any of some paths.
+func (m *Mirror) Earlier(ctx context.Context, commit string, paths []string, limit int) (earlier []string, err error) {
+	env := newEnvironment()
+	env.vars = append(env.vars, "GIT_LITERAL_PATHSPECS=1")
+	listing, err := m.run(ctx, env, append([]string{"rev-list", "--first-parent", "--format=%P", "--max-count=" + strconv.Itoa(limit), commit, "--"}, paths...)...)
+	for line := range strings.Lines(listing) {
+		if parents := strings.Fields(line); len(parents) > 0 && parents[0] != "commit" {
+			earlier = append(earlier, parents[0])
+		}
+	}
+	return earlier, err
+}
+
+// User is "Name <email>" from the git configuration of whoever runs weir, as far as that has them.
+func User(ctx context.Context) string {
+	setting := func(key string) string {
+		out, _ := process.Command{Name: "git config", Args: []string{"git", "config", "--get", key}, Timeout: 5 * time.Second}.Output(ctx) // it may be unset
+		return strings.TrimSpace(string(out))
+	}
+	if email := setting("user.email"); email != "" {
+		return strings.TrimSpace(setting("user.name") + " <" + email + ">")
+	}
+	return setting("user.name")
+}

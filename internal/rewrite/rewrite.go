@@ -1,0 +1,213 @@
+// Package rewrite changes fields of rendered objects where their values come from in a repo.
+//
+// It does not predict Kustomize. It lists the places where a value may come from, edits the
+// likeliest, renders again, and keeps the edit only if exactly the intended fields changed.
+package rewrite
+
+import (
+	"context"
+	"errors"
+	"fmt"
+	"maps"
+	"slices"
+
+	"github.com/weir-gitops/weir/internal/git"
+	"github.com/weir-gitops/weir/internal/object"
+	"github.com/weir-gitops/weir/internal/render"
+	"github.com/weir-gitops/weir/internal/workload"
+)
+
+// Change is what is wanted of one object. It is made whole, or not at all.
+type Change struct {
+	Object *object.Object
+	Edits  []workload.Edit
+
+	// Files are those that were edited for it, and Err says why none was.
+	Files []string
+	Err   error
+}
+
+// Render renders one unit of a snapshot.
+type Render func(ctx context.Context, snap git.Snapshot, unit string) render.Result
+
+// Apply makes the changes that it safely can, and returns the draft with them.
+func Apply(ctx context.Context, draft *git.Draft, changes []*Change, renderUnit Render) (*git.Draft, error) {
+	r := &rewriter{draft: draft, render: renderUnit}
+	units := map[string][]*Change{}
+	for _, c := range changes {
+		units[c.Object.Unit] = append(units[c.Object.Unit], c)
+	}
+	for _, name := range slices.Sorted(maps.Keys(units)) {
+		u, err := r.open(ctx, name)
+		if err != nil {
+			return nil, err
+		}
+		u.solve(ctx, units[name])
+	}
+	return r.draft, context.Cause(ctx)
+}
+
+type rewriter struct {
+	draft    *git.Draft
+	render   Render
+	includes *render.Includes
+}
+
+// unit is a file or a kustomization that is being changed.
+type unit struct {
+	*rewriter
+	name      string
+	kustomize bool
+	layers    []render.Layer
+	// rendered is the unit as the draft has it.
+	rendered render.Result
+}
+
+func (r *rewriter) open(ctx context.Context, name string) (*unit, error) {
+	_, entry, err := git.Resolve(r.draft, name)
+	if err != nil {
+		return nil, fmt.Errorf("%s: %w", name, err)
+	}
+	u := &unit{rewriter: r, name: name, kustomize: entry.Type == git.Dir, rendered: r.render(ctx, r.draft, name)}
+	if u.kustomize && r.includes == nil {
+		if r.includes, err = render.ReadIncludes(r.draft); err != nil {
+			return nil, fmt.Errorf("cannot find out which kustomizations share a base: %w", err)
+		}
+	}
+	if u.kustomize {
+		u.layers = r.includes.Layers(name)
+	}
+	return u, nil
+}
+
+// step is one edit, and the ways to make it that are left.
+type step struct {
+	*Change
+	workload.Edit
+	ways []way
+	// why is the most telling reason that an earlier way failed.
+	why error
+}
+
+// way edits one file.
+type way struct {
+	file string
+	edit func(*workspace) error
+}
+
+func (s *step) advance(why error) {
+	if s.ways = s.ways[1:]; s.why == nil || errors.Is(s.why, errNoEffect) {
+		s.why = why
+	}
+}
+
+// solve tries the changes together, since one edit may serve several. If something else changes too, it tries them in halves.
+func (u *unit) solve(ctx context.Context, changes []*Change) {
+	steps := u.plan(changes)
+	for ctx.Err() == nil {
+		if steps = dropExhausted(steps); len(steps) == 0 {
+			return
+		}
+		draft, edited := u.edit(steps)
+		if !edited {
+			continue
+		}
+		after := u.render(ctx, draft, u.name)
+		verdict := compare(u.rendered, after, steps)
+		switch live := changesOf(steps); {
+		case len(verdict.missed) > 0:
+			for _, s := range verdict.missed {
+				s.advance(noEffect(s))
+			}
+		case verdict.harm == nil:
+			u.draft, u.rendered = draft, after
+			noteFiles(steps)
+			return
+		case len(live) > 1:
+			for _, half := range halves(live) {
+				u.solve(ctx, half)
+			}
+			return
+		default:
+			for _, s := range verdict.suspects(steps) {
+				s.advance(verdict.harm)
+			}
+		}
+	}
+}
+
+func (u *unit) plan(changes []*Change) (steps []*step) {
+	files := newWorkspace(u.draft)
+	for _, c := range changes {
+		for _, e := range c.Edits {
+			s := &step{Change: c, Edit: e}
+			s.ways, s.why = u.ways(files, c.Object, e)
+			steps = append(steps, s)
+		}
+	}
+	return steps
+}
+
+// dropExhausted refuses each change of which a step has no way left.
+func dropExhausted(steps []*step) []*step {
+	for _, s := range steps {
+		if len(s.ways) == 0 && s.Err == nil {
+			s.Err = s.why
+		}
+	}
+	return slices.DeleteFunc(steps, func(s *step) bool { return s.Err != nil })
+}
+
+func (u *unit) edit(steps []*step) (draft *git.Draft, edited bool) {
+	files := newWorkspace(u.draft)
+	edited = true
+	for _, s := range steps {
+		if err := s.ways[0].edit(files); err != nil {
+			s.advance(fmt.Errorf("%s: %w", s.ways[0].file, err))
+			edited = false
+		}
+	}
+	return files.draft(), edited
+}
+
+func noteFiles(steps []*step) {
+	for _, s := range steps {
+		if !slices.Contains(s.Files, s.ways[0].file) {
+			s.Files = append(s.Files, s.ways[0].file)
+		}
+	}
+}
+
+func changesOf(steps []*step) (changes []*Change) {
+	for _, s := range steps {
+		changes = append(changes, s.Change)
+	}
+	return slices.Compact(changes)
+}
+
+// halves keeps together, for as long as it can, the changes that set one value.
+func halves(changes []*Change) [2][]*Change {
+	group := map[*Change]int{}
+	first := map[string]int{}
+	for i, c := range changes {
+		group[c] = i
+		for _, e := range c.Edits {
+			if g, seen := first[e.To]; seen {
+				group[c] = min(group[c], g)
+			}
+		}
+		for _, e := range c.Edits {
+			first[e.To] = group[c]
+		}
+	}
+	groups := slices.Compact(slices.Sorted(maps.Values(group)))
+	var parts [2][]*Change
+	for i, c := range changes {
+		if len(groups) == 1 && i < len(changes)/2 || group[c] < groups[len(groups)/2] {
+			parts[0] = append(parts[0], c)
+		} else {
+			parts[1] = append(parts[1], c)
+		}
+	}
+	return parts
+}
