@@ -19,6 +19,7 @@ lint:
 
 fuzz:
 	go test ./internal/render -run '^$$' -fuzz FuzzDocuments -fuzztime 1m
+	go test ./internal/edit -run '^$$' -fuzz FuzzSet -fuzztime 1m
 	go test ./internal/object -run '^$$' -fuzz FuzzPattern -fuzztime 1m
 
 demo: tools build

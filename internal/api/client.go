@@ -2,6 +2,7 @@ package api
 
 import (
 	"bytes"
+	"cmp"
 	"context"
 	"encoding/json"
 	"errors"
@@ -15,6 +16,7 @@ import (
 
 	"github.com/weir-gitops/weir/internal/daemon"
 	"github.com/weir-gitops/weir/internal/object"
+	"github.com/weir-gitops/weir/internal/release"
 	"github.com/weir-gitops/weir/internal/status"
 )
 
@@ -127,12 +129,26 @@ func (c *Client) Doctor(ctx context.Context) ([]status.Check, error) {
 
 // Holds gets the held deletions.
 func (c *Client) Holds(ctx context.Context, only []object.Pattern) ([]status.Hold, error) {
+	answer, err := call[Holds](ctx, c, slow, http.MethodGet, "holds?"+ids(only).Encode(), nil)
+	return answer.Held, err
+}
+
+func ids(patterns []object.Pattern) url.Values {
 	query := url.Values{}
-	for _, pattern := range only {
+	for _, pattern := range patterns {
 		query.Add("id", pattern.String())
 	}
-	answer, err := call[Holds](ctx, c, slow, http.MethodGet, "holds?"+query.Encode(), nil)
-	return answer.Held, err
+	return query
+}
+
+// Workloads lists them, with their tags if the listing asks for a scan.
+func (c *Client) Workloads(ctx context.Context, listing release.Listing) ([]status.Workload, error) {
+	route, query := "workloads?", ids(listing.Only)
+	if query.Set("namespace", listing.Namespace); listing.Scan {
+		route, query["limit"] = "images?", []string{fmt.Sprint(listing.Limit)}
+	}
+	answer, err := call[Workloads](ctx, c, slow, http.MethodGet, route+query.Encode(), nil)
+	return answer.Workloads, err
 }
 
 // Prune confirms held deletions.
@@ -147,17 +163,29 @@ func (c *Client) Control(ctx context.Context, change status.ControlChange) (stat
 
 // Sync has the daemon fetch and sync, and passes its events on.
 func (c *Client) Sync(ctx context.Context, request daemon.SyncRequest, observer status.Observer) (status.Sync, error) {
+	last, err := follow(ctx, c, "sync", request, observer, "The sync may have gone on. See: weir status")
+	return *cmp.Or(last.Report, &status.Sync{}), err
+}
+
+// Release has the daemon commit a change, and passes its events on.
+func (c *Client) Release(ctx context.Context, request release.Request, observer status.Observer) (status.Release, error) {
+	last, err := follow(ctx, c, "release", request, observer, "It may have been committed, and gone on. See: weir history")
+	return *cmp.Or(last.Release, &status.Release{}), err
+}
+
+// follow reads a stream, and returns its last event.
+func follow[B any](ctx context.Context, c *Client, route string, request B, observer status.Observer, hint string) (status.Event, error) {
 	body, err := json.Marshal(request)
 	if err != nil {
-		return status.Sync{}, err
+		return status.Event{}, err
 	}
 	ctx, cancel := context.WithCancelCause(ctx)
 	defer cancel(nil)
 	watchdog := time.AfterFunc(silence, func() { cancel(fmt.Errorf("it has said nothing for %s", silence)) })
 	defer watchdog.Stop()
-	answer, err := c.open(ctx, http.MethodPost, "sync", body)
+	answer, err := c.open(ctx, http.MethodPost, route, body)
 	if err != nil {
-		return status.Sync{}, err
+		return status.Event{}, err
 	}
 	defer answer.Close()
 	last := status.Step{Name: "starting", Since: time.Now()}
@@ -165,11 +193,9 @@ func (c *Client) Sync(ctx context.Context, request daemon.SyncRequest, observer 
 		var event status.Event
 		switch err := decoder.Decode(&event); {
 		case err != nil:
-			return status.Sync{}, &object.HintedError{
-				Err: fmt.Errorf("lost touch with the daemon while it was %s: %w", last, cause(ctx, err)), Hint: "The sync may have gone on. See: weir status",
-			}
-		case event.Report != nil:
-			return *event.Report, nil
+			return status.Event{}, &object.HintedError{Err: fmt.Errorf("lost touch with the daemon while it was %s: %w", last, cause(ctx, err)), Hint: hint}
+		case event.Report != nil, event.Release != nil && event.Release.Done:
+			return event, nil
 		case event.Step != nil:
 			last = *event.Step
 		}

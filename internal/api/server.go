@@ -2,6 +2,7 @@
 package api
 
 import (
+	"cmp"
 	"encoding/json"
 	"errors"
 	"fmt"
@@ -9,12 +10,14 @@ import (
 	"net"
 	"net/http"
 	"net/netip"
+	"strconv"
 	"strings"
 
 	"github.com/prometheus/client_golang/prometheus/promhttp"
 
 	"github.com/weir-gitops/weir/internal/daemon"
 	"github.com/weir-gitops/weir/internal/object"
+	"github.com/weir-gitops/weir/internal/release"
 	"github.com/weir-gitops/weir/internal/source"
 	"github.com/weir-gitops/weir/internal/status"
 )
@@ -44,6 +47,11 @@ type Confirmations struct {
 // Checks is what the doctor found.
 type Checks struct {
 	Checks []status.Check `json:"checks"`
+}
+
+// Workloads is a list of them.
+type Workloads struct {
+	Workloads []status.Workload `json:"workloads"`
 }
 
 // Handler serves the API to loopback callers, and the probes and metrics to all.
@@ -84,6 +92,9 @@ func Handler(d *daemon.Daemon) http.Handler {
 		return d.Control(r.Context(), change)
 	}))
 	api.Handle("POST "+prefix+"sync", syncStream(d))
+	api.Handle("GET "+prefix+"workloads", listWorkloads(d, false))
+	api.Handle("GET "+prefix+"images", listWorkloads(d, true))
+	api.Handle("POST "+prefix+"release", releaseStream(d))
 
 	mux := http.NewServeMux()
 	mux.Handle(prefix, loopbackOnly(http.NewCrossOriginProtection().Handler(api)))
@@ -91,6 +102,22 @@ func Handler(d *daemon.Daemon) http.Handler {
 	mux.Handle("GET /readyz", probe(d.Ready))
 	mux.Handle("GET /metrics", promhttp.HandlerFor(d.Metrics(), promhttp.HandlerOpts{}))
 	return mux
+}
+
+func listWorkloads(d *daemon.Daemon, scan bool) http.HandlerFunc {
+	return answer(func(r *http.Request) (Workloads, error) {
+		query := r.URL.Query()
+		only, err := object.ParsePatterns(query["id"])
+		if err != nil {
+			return Workloads{}, badRequest{err}
+		}
+		limit, err := strconv.ParseUint(cmp.Or(query.Get("limit"), "0"), 10, 0)
+		if err != nil {
+			return Workloads{}, badRequest{errors.New("the limit must be a whole number")}
+		}
+		workloads, err := d.Workloads(r.Context(), release.Listing{Only: only, Namespace: query.Get("namespace"), Scan: scan, Limit: uint(limit)})
+		return Workloads{workloads}, err
+	})
 }
 
 // loopbackOnly checks the Host too, or a web page could rebind its own name to 127.0.0.1.

@@ -6,6 +6,7 @@ import (
 	"time"
 
 	"github.com/weir-gitops/weir/internal/daemon"
+	"github.com/weir-gitops/weir/internal/release"
 	"github.com/weir-gitops/weir/internal/status"
 )
 
@@ -27,6 +28,25 @@ func syncStream(d *daemon.Daemon) http.HandlerFunc {
 			return
 		}
 		s.send(status.Event{Report: &report})
+	}
+}
+
+// releaseStream answers in the same way. Each stage brings the release's report, and the last is done.
+func releaseStream(d *daemon.Daemon) http.HandlerFunc {
+	return func(w http.ResponseWriter, r *http.Request) {
+		request, err := readBody[release.Request](r)
+		if err == nil && request.Check() != nil {
+			err = badRequest{request.Check()}
+		}
+		s, report := &stream{w: w}, status.Release{}
+		if err == nil {
+			report, err = d.Release(r.Context(), request, s.send)
+		}
+		if err == nil {
+			s.send(status.Event{Release: &report})
+		} else if s.sent.IsZero() { // or else the caller has left
+			writeError(w, err)
+		}
 	}
 }
 

@@ -83,10 +83,9 @@ func (u *ui) showDiff(report status.Sync, err error) error {
 
 func (s *screen) diff(text string) {
 	var b strings.Builder
-	n := 0
 	for line := range strings.Lines(text) {
 		style := map[byte]style{'+': green, '-': red, '@': cyan}[line[0]]
-		if n++; n <= 2 {
+		if strings.HasPrefix(line, "--- ") || strings.HasPrefix(line, "+++ ") {
 			style = bold
 		}
 		b.WriteString(s.paint(style, strings.TrimSuffix(line, "\n")) + "\n")

@@ -65,7 +65,7 @@ func (f *inputFlags) bind(command *cobra.Command) {
 	flags.StringVar(&f.Auth.KeyFile, "git-key-file", "", "`file` with an SSH private key")
 	flags.StringVar(&f.Auth.KnownHosts, "git-known-hosts", "", "`file` with the SSH host keys to trust")
 	flags.StringVar(&f.Auth.TokenFile, "git-token-file", "", "`file` with a token or password for HTTP")
-	flags.StringVar(&f.CacheDir, "cache-dir", "", "`directory` that keeps git mirrors between runs (default: a temporary one)")
+	flags.StringVar(&f.CacheDir, "cache-dir", "", "`directory` that keeps git mirrors and image metadata between runs (default: a temporary one)")
 	flags.StringArrayVar(&f.vars, "var", nil, "`KEY=VALUE` for objects annotated "+object.SubstituteAnnotation+"; repeatable")
 	flags.StringArrayVar(&f.varsFrom, "vars-from", nil, "variables from `configmap/NAME` or secret/NAME; repeatable")
 	flags.Var(&f.defaultNamespace, "k8s-default-namespace", "namespace for objects that give none (default: the context's, else default)")

@@ -15,7 +15,7 @@ func historyCommand(ui *ui) *cobra.Command {
 	var flags keeperFlags
 	var limit uint
 	command := &cobra.Command{
-		Use: "history", Short: "Show recent syncs and repairs, with what changed", Args: takes(cobra.NoArgs),
+		Use: "history", Short: "Show recent syncs, repairs and releases, with what changed", Args: takes(cobra.NoArgs),
 		RunE: func(command *cobra.Command, _ []string) error {
 			history, err := withKeeper(ui, &flags, command, func(k keeper) (status.History, error) { return k.History(command.Context()) })
 			if err != nil {
@@ -48,16 +48,42 @@ func (s *screen) history(records []status.Record) {
 			heading = heading[:2]
 		}
 		s.line(bold, "%s", strings.Join(slices.DeleteFunc(heading, func(part string) bool { return part == "" }), "  "))
-		s.line(faint, "    %s", cmp.Or(countsText(r.Counts, false), "no objects"))
-		for _, change := range r.Changes {
-			s.write("    ")
-			s.change(change)
-		}
-		if more := r.Counts.Created + r.Counts.Configured + r.Counts.Deleted + r.Counts.Released - len(r.Changes); more > 0 {
-			s.line(faint, "      and %s more", number(more))
+		if r.Release != nil {
+			s.released(r.Release)
+		} else {
+			s.synced(r)
 		}
 		for _, p := range r.Problems {
 			s.indented(red, "✗ "+p.String())
 		}
+	}
+}
+
+func (s *screen) synced(r status.Record) {
+	s.line(faint, "    %s", cmp.Or(countsText(r.Counts, false), "no objects"))
+	for _, change := range r.Changes {
+		s.write("    ")
+		s.change(change)
+	}
+	s.more(r.Counts.Created + r.Counts.Configured + r.Counts.Deleted + r.Counts.Released - len(r.Changes))
+}
+
+func (s *screen) released(r *status.ReleaseSummary) {
+	s.line(faint, "    %s", strings.TrimSuffix(string(r.Kind)+", by "+r.By, ", by "))
+	for _, w := range r.Workloads {
+		for _, update := range w.Updates {
+			s.indented(yellow, "~ "+w.ID+" "+update.String())
+		}
+	}
+	s.more(r.Total - len(r.Workloads))
+	for _, stage := range r.Stages {
+		s.write("    ")
+		s.stage(stage)
+	}
+}
+
+func (s *screen) more(n int) {
+	if n > 0 {
+		s.line(faint, "      and %s more", number(n))
 	}
 }

@@ -7,11 +7,13 @@ import (
 
 	"github.com/spf13/cobra"
 
+	"github.com/weir-gitops/weir/internal/fluxv1"
 	"github.com/weir-gitops/weir/internal/object"
 	"github.com/weir-gitops/weir/internal/reconcile"
 	"github.com/weir-gitops/weir/internal/render"
 	"github.com/weir-gitops/weir/internal/show"
 	"github.com/weir-gitops/weir/internal/source"
+	"github.com/weir-gitops/weir/internal/workload"
 )
 
 // rendered is the JSON of weir render.
@@ -71,9 +73,11 @@ func (u *ui) showRendering(rendering *source.Rendering, desired *reconcile.Desir
 		Objects: []renderedObject{}, Skipped: append([]render.Skip{}, rendering.Skipped...),
 		Problems: append([]object.Problem{}, slices.Concat(rendering.Problems, desired.Problems())...),
 	}
-	object.SortProblems(result.Problems)
 	shown := 0
 	for _, item := range desired.Items {
+		if w := workload.Read(item.Object, fluxv1.Spelling); w != nil {
+			result.Problems = append(result.Problems, w.Problems(desired.Names.Of(item.ID))...)
+		}
 		if len(item.Faults) > 0 {
 			continue
 		}
@@ -87,7 +91,7 @@ func (u *ui) showRendering(rendering *source.Rendering, desired *reconcile.Desir
 			u.out.write("---\n# " + strings.ReplaceAll(printable(item.Origin.String()), "\n", " ") + "\n" + show.YAML(fields))
 		}
 	}
-	if u.json() {
+	if object.SortProblems(result.Problems); u.json() {
 		writeJSON(u.out, result)
 	} else {
 		u.err.renderSummary(result, shown, skipped)

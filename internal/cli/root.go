@@ -69,6 +69,7 @@ func newRoot(ui *ui) *cobra.Command {
 	}{
 		{"With no daemon:", []*cobra.Command{renderCommand(ui), diffCommand(ui), applyCommand(ui)}},
 		{"The daemon:", []*cobra.Command{runCommand(ui), syncCommand(ui), statusCommand(ui), explainCommand(ui), historyCommand(ui), pruneCommand(ui)}},
+		{"Images:", append([]*cobra.Command{workloadsCommand(ui), imagesCommand(ui), releaseCommand(ui), rollbackCommand(ui), policyCommand(ui)}, switchCommands(ui)...)},
 		{"In an incident:", []*cobra.Command{suspendCommand(ui), pinCommand(ui), resumeCommand(ui), doctorCommand(ui)}},
 	} {
 		root.AddGroup(&cobra.Group{ID: group.title, Title: group.title})

@@ -25,6 +25,7 @@ const defaultName = "default"
 
 type runFlags struct {
 	sourceFlags
+	automation       automationFlags
 	listen           string
 	poll, interval   period
 	lease            leaseFlag
@@ -44,6 +45,9 @@ func runCommand(ui *ui) *cobra.Command {
 			if f.input.url == "" {
 				return misuse(command, errors.New("--git-url is needed; it may be the path of a local repo"))
 			}
+			if err := f.automation.check(f.input.Ref); err != nil {
+				return misuse(command, err)
+			}
 			s, err := f.open(command, nil, false)
 			if err != nil {
 				return err
@@ -59,6 +63,7 @@ func runCommand(ui *ui) *cobra.Command {
 	flags.Var(&f.poll, "git-poll-interval", "how often to fetch")
 	flags.Var(&f.interval, "sync-interval", "how often to check the watches against a fresh list")
 	f.lease.bind(command)
+	f.automation.bind(command)
 	flags.StringVar(&f.listen, "listen", ":3030", "`address` of the API, the probes and the metrics")
 	f.logFormat.bind(command, "log-format", "", "format of the log")
 	f.level.bind(command, "log-level", "", "least level that is logged")
@@ -104,10 +109,13 @@ func (f *runFlags) serve(ctx context.Context, s *source.Source, log *slog.Logger
 	if err != nil {
 		return err
 	}
+	commits := f.automation.config(s.Repo.CacheDir)
+	defer commits.Registry.Close()
 	// No two running processes have the same host and port, and a restarted one has its old ones.
 	d, err := daemon.New(s, daemon.Config{
 		Identity: host + " (" + listener.Addr().String() + ")", Version: version(), Log: log,
 		PollInterval: f.poll.Duration, SyncInterval: f.interval.Duration, LeaseDuration: f.lease.Duration,
+		AutomationInterval: f.automation.interval.Duration, Commits: commits,
 	})
 	if err = errors.Join(err, logStderr(log)); err != nil {
 		return err

@@ -67,6 +67,7 @@ func (s *screen) standing(src status.Source) {
 	o, h := src.Objects, src.Health
 	s.field("Objects", plain, tallies(tally{o.Applied, "applied"}, tally{o.Skipped, "skipped"}, tally{o.Waiting, "waiting"}, tally{o.Failed, "failed"}))
 	s.field("Health", plain, tallies(tally{h.Healthy, "healthy"}, tally{h.Progressing, "progressing"}, tally{h.Failed, "failed"}, tally{h.Unknown, "unknown"}))
+	s.automation(src.Automation, src.Now)
 	if len(src.Watches) == 0 {
 		return
 	}
@@ -83,6 +84,27 @@ func (s *screen) standing(src status.Source) {
 		text += "; " + count(stalls, "stall")
 	}
 	s.field("Watches", plain, number(len(src.Watches))+", "+text)
+}
+
+func (s *screen) automation(a status.Automation, now time.Time) {
+	if a.Workloads == 0 {
+		return
+	}
+	if a.Off != "" {
+		s.field("Images", yellow, count(a.Workloads, "workload")+" marked as automated, but "+a.Off)
+		return
+	}
+	s.field("Images", plain, count(a.Workloads, "workload")+" automated")
+	for _, r := range a.Registries {
+		text, style := count(r.Images, "image")+", all scanned in the last "+span(now.Sub(r.Scanned)+time.Second), plain
+		if r.Scanned.IsZero() {
+			text = count(r.Images, "image") + ", not all scanned yet"
+		}
+		if r.Failing > 0 {
+			text, style = text+"; "+number(r.Failing)+" failing", red
+		}
+		s.field("Registry", style, r.Host+": "+text)
+	}
 }
 
 func (s *screen) controls(controls status.Controls) {

@@ -1,6 +1,6 @@
 // Package daemon runs a source for as long as the process lives. While it holds
-// the Lease it has two loops: one fetches and renders, the other writes. A git
-// server that hangs therefore never delays a repair.
+// the Lease it has three loops: one fetches and renders, one writes, and one scans
+// registries. A git server or a registry that hangs therefore never delays a repair.
 package daemon
 
 import (
@@ -15,18 +15,21 @@ import (
 	"github.com/weir-gitops/weir/internal/kube"
 	"github.com/weir-gitops/weir/internal/object"
 	"github.com/weir-gitops/weir/internal/reconcile"
+	"github.com/weir-gitops/weir/internal/release"
 	"github.com/weir-gitops/weir/internal/source"
 )
 
 // Config is what a daemon needs besides its source.
 type Config struct {
 	// Identity is the same after a restart, and shared with no running process.
-	Identity      string
-	Version       string
-	PollInterval  time.Duration
-	SyncInterval  time.Duration
-	LeaseDuration time.Duration
-	Log           *slog.Logger
+	Identity           string
+	Version            string
+	PollInterval       time.Duration
+	SyncInterval       time.Duration
+	LeaseDuration      time.Duration
+	AutomationInterval time.Duration
+	Commits            release.Config
+	Log                *slog.Logger
 }
 
 // Daemon keeps one source in sync.
@@ -154,6 +157,18 @@ func (d *Daemon) leading(ctx context.Context) (*term, error) {
 			return nil, &NotLeadingError{d.whyIdle()}
 		}
 	}
+}
+
+// passed returns the term and its last pass.
+func (d *Daemon) passed(ctx context.Context) (*term, *reconcile.Result, error) {
+	t, err := d.leading(ctx)
+	if err != nil {
+		return nil, nil, err
+	}
+	if latest := t.Latest(); latest != nil {
+		return t, latest, nil
+	}
+	return nil, nil, &object.HintedError{Err: errors.New("the daemon has not finished a sync yet"), Hint: "See why with: weir status"}
 }
 
 // Ready returns why the daemon has not yet found its place, as leader or standby.

@@ -46,6 +46,35 @@ func logSync(log *slog.Logger, report status.Sync) {
 	log.LogAttrs(context.Background(), slog.LevelInfo, "synced", attrs...)
 }
 
+// logRelease tells of the newest stage.
+func logRelease(log *slog.Logger, report status.Release) {
+	stage := report.Stages[len(report.Stages)-1]
+	if stage.Name == status.Committed {
+		for _, w := range report.Workloads {
+			for _, update := range w.Updates {
+				log.LogAttrs(context.Background(), slog.LevelInfo, "updated in git",
+					given("object", w.ID, "container", update.Container, "policy", update.Policy, "from", update.From, "to", update.To)...)
+			}
+		}
+	}
+	attrs := given("commit", report.Revision.Short(), "kind", string(report.Kind), "by", report.By, "detail", stage.Detail)
+	if stage.Verdict == status.Pass {
+		log.LogAttrs(context.Background(), slog.LevelInfo, "release "+string(stage.Name), attrs...)
+		return
+	}
+	level := map[status.Verdict]slog.Level{status.Warn: slog.LevelWarn, status.Fail: slog.LevelError}[stage.Verdict]
+	log.LogAttrs(context.Background(), level, "release not "+string(stage.Name), append(attrs, given("error", firstError(report))...)...)
+}
+
+func firstError(report status.Release) string {
+	for _, problem := range report.Problems {
+		if problem.Severity == object.Error {
+			return problem.String()
+		}
+	}
+	return ""
+}
+
 func logControls(log *slog.Logger, controls status.Controls) {
 	for _, s := range controls.Suspensions {
 		log.Warn(s.String())

@@ -3,7 +3,6 @@ package daemon
 import (
 	"cmp"
 	"context"
-
 	"time"
 
 	"github.com/prometheus/client_golang/prometheus"
@@ -23,6 +22,7 @@ type metrics struct {
 	fetchFailures prometheus.Counter
 	changes       *prometheus.CounterVec
 	repairs       prometheus.Counter
+	stages        *prometheus.CounterVec
 }
 
 func newMetrics(d *Daemon) *metrics {
@@ -36,8 +36,11 @@ func newMetrics(d *Daemon) *metrics {
 		fetchFailures: prometheus.NewCounter(prometheus.CounterOpts{Name: "weir_fetch_failures_total", Help: "Git fetches that failed."}),
 		changes:       prometheus.NewCounterVec(prometheus.CounterOpts{Name: "weir_changes_total", Help: "Objects changed, by action."}, []string{"action"}),
 		repairs:       prometheus.NewCounter(prometheus.CounterOpts{Name: "weir_drift_repairs_total", Help: "Objects restored after a change in the cluster."}),
+		stages: prometheus.NewCounterVec(prometheus.CounterOpts{
+			Name: "weir_release_stages_total", Help: "How each stage of weir's own commits came out.",
+		}, []string{"kind", "stage", "result"}),
 	}
-	m.registry.MustRegister(m, m.syncs, m.fetches, m.fetchFailures, m.changes, m.repairs,
+	m.registry.MustRegister(m, m.syncs, m.fetches, m.fetchFailures, m.changes, m.repairs, m.stages,
 		collectors.NewGoCollector(), collectors.NewProcessCollector(collectors.ProcessCollectorOpts{}))
 	return m
 }
@@ -71,6 +74,11 @@ func (m *metrics) changed(change status.Change) {
 	}
 }
 
+func (m *metrics) staged(kind status.ReleaseKind, stage status.Stage) {
+	result := map[status.Verdict]string{status.Pass: "success", status.Warn: "unknown", status.Fail: "failure"}[stage.Verdict]
+	m.stages.WithLabelValues(string(kind), string(stage.Name), result).Inc()
+}
+
 // Describe implements prometheus.Collector. It gives nothing, since the series depend on the state.
 func (*metrics) Describe(chan<- *prometheus.Desc) {}
 
@@ -88,6 +96,9 @@ func (m *metrics) Collect(out chan<- prometheus.Metric) {
 	if s.Leading {
 		series.objects(s)
 		series.ages(s, m.daemon.started)
+	}
+	for host, n := range m.daemon.Commits.Registry.Requests() {
+		series.add(prometheus.CounterValue, "weir_registry_requests_total", "Requests made for each registry.", float64(n), "host", host)
 	}
 }
 
@@ -107,6 +118,7 @@ func (out series) objects(s status.Source) {
 		drifted[drift.ID] = true
 	}
 	out.gauge("weir_drifted_objects", "Objects with drift that is reported and not repaired.", float64(len(drifted)))
+	out.gauge("weir_automated_workloads", "Workloads that are automated, and neither locked nor ignored.", float64(s.Automation.Workloads))
 	out.gauge("weir_held_deletions", "Deletions that are held.", float64(len(s.Held)))
 	out.gauge("weir_suspensions", "Suspensions in force.", float64(len(s.Suspensions)))
 	out.gauge("weir_pinned", "1 if the cluster is pinned at a commit.", flag(s.Pin.Commit != ""))
@@ -117,6 +129,10 @@ func (out series) objects(s status.Source) {
 func (out series) ages(s status.Source, started time.Time) {
 	age := func(since time.Time) float64 { return s.Now.Sub(cmp.Or(since, started)).Seconds() }
 	out.gauge("weir_fetch_age_seconds", "Time since a git fetch last worked.", age(s.Fetched.At))
+	for _, r := range s.Automation.Registries {
+		out.gauge("weir_registry_scan_age_seconds", "Age of the oldest good scan of a registry's automated images.", age(r.Scanned), "host", r.Host)
+		out.gauge("weir_registry_failing_images", "Automated images whose last scan failed.", float64(r.Failing), "host", r.Host)
+	}
 	for _, w := range s.Watches {
 		out.gauge("weir_watch_age_seconds", "Time since the server last showed that a watch is current.", age(w.Heard), "kind", w.Kind, "namespace", w.Namespace)
 		out.add(prometheus.CounterValue, "weir_watch_stalls_total", "Watches that went silent.", float64(w.Stalls), "kind", w.Kind, "namespace", w.Namespace)

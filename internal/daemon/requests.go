@@ -2,7 +2,6 @@ package daemon
 
 import (
 	"context"
-	"errors"
 	"slices"
 
 	"github.com/weir-gitops/weir/internal/ledger"
@@ -82,22 +81,17 @@ func (d *Daemon) History(ctx context.Context) (status.History, error) {
 
 // Explain tells all that is known of one object.
 func (d *Daemon) Explain(ctx context.Context, pattern object.Pattern) (status.Explanation, error) {
-	t, err := d.leading(ctx)
+	t, latest, err := d.passed(ctx)
 	if err != nil {
 		return status.Explanation{}, err
-	}
-	latest := t.Latest()
-	if latest == nil {
-		return status.Explanation{}, &object.HintedError{Err: errors.New("the daemon has not finished a sync yet"), Hint: "See why with: weir status"}
 	}
 	return t.Explain(ctx, latest, pattern)
 }
 
 // Doctor checks what the daemon depends on, with the daemon's own credentials.
 func (d *Daemon) Doctor(ctx context.Context) []status.Check {
-	var watches []status.Watch
 	if t := d.term.Load(); t != nil {
-		watches = t.watches()
+		return append(d.source.Doctor(ctx, t.watches()), t.automation.Checks(ctx)...)
 	}
-	return d.source.Doctor(ctx, watches)
+	return d.source.Doctor(ctx, nil)
 }

@@ -47,6 +47,7 @@ func (d *Daemon) known(ctx context.Context) status.Source {
 		Owner: d.source.Owner, Version: d.Version, Now: time.Now(), Leader: d.lease.View().Holder,
 		Repo: repo.Remote.String(), Ref: repo.Ref.String(), Paths: repo.Paths, Controls: d.controls.Known(),
 		Outstanding: status.NewSync().Outstanding, Running: []status.Step{}, Unhealthy: []status.Rollout{}, Watches: []status.Watch{},
+		Automation: status.Automation{Registries: []status.Registry{}},
 	}
 	t := d.term.Load()
 	if t == nil {
@@ -60,6 +61,8 @@ func (d *Daemon) known(ctx context.Context) status.Source {
 		t.addHealth(ctx, &s, latest)
 	}
 	t.addLoops(&s)
+	automation, problems := t.automation.Status()
+	s.Automation, s.Problems = automation, append(s.Problems, problems...)
 	if err := d.lease.View().Err; err != nil {
 		s.Problems = append(s.Problems, source.Problem(d.lease.Explain(err)))
 	} else {

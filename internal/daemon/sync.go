@@ -72,10 +72,7 @@ func (d *Daemon) Sync(ctx context.Context, request SyncRequest, observer status.
 	if err != nil {
 		return status.Sync{}, err
 	}
-	timeout := source.DefaultTimeout
-	if request.TimeoutSeconds > 0 {
-		timeout = time.Duration(request.TimeoutSeconds * float64(time.Second))
-	}
+	timeout := orDefault(time.Duration(request.TimeoutSeconds * float64(time.Second)))
 	ctx, cancel := t.bound(ctx, timeout)
 	defer cancel()
 

@@ -6,6 +6,7 @@ import (
 	"time"
 
 	"github.com/weir-gitops/weir/internal/object"
+	"github.com/weir-gitops/weir/internal/release"
 	"github.com/weir-gitops/weir/internal/source"
 	"github.com/weir-gitops/weir/internal/status"
 )
@@ -20,6 +21,10 @@ type term struct {
 	fetcher           *fetcher
 	writer            *writer
 	fetching, writing activity
+	releaser          *release.Releaser
+	automation        *release.Automation
+	// afterPass wakes the automation.
+	afterPass bell
 
 	mu sync.Mutex
 	// fetched is the head, and synced the commit of the last pass.
@@ -29,8 +34,9 @@ type term struct {
 }
 
 func newTerm(d *Daemon, begun *source.Term) *term {
-	t := &term{Term: begun, daemon: d, over: make(chan struct{})}
+	t := &term{Term: begun, daemon: d, over: make(chan struct{}), afterPass: newBell(), releaser: release.New(d.Commits, d.source, begun)}
 	t.fetcher, t.writer = newFetcher(t), newWriter(t)
+	t.automation = newAutomation(t)
 	return t
 }
 
@@ -41,6 +47,7 @@ func (t *term) run(ctx context.Context) {
 	loops.Go(func() { t.daemon.controls.Follow(ctx) })
 	loops.Go(func() { t.fetcher.run(ctx) })
 	loops.Go(func() { t.writer.run(ctx) })
+	loops.Go(func() { t.automation.Run(ctx) })
 	loops.Go(func() { t.logWatches(ctx) })
 	loops.Wait()
 	t.daemon.term.Store(nil)

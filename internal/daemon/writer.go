@@ -214,6 +214,7 @@ func (w *writer) passed(result *reconcile.Result, tickets []*ticket, began time.
 		moved = w.synced.Commit != result.Revision.Commit
 		w.synced, w.passProblem = status.Reached{Revision: result.Revision, At: time.Now()}, nil
 	})
+	w.afterPass.ring()
 	for _, t := range tickets {
 		t.result = result
 		t.finish(result.Sync)

@@ -30,9 +30,10 @@ type Resource struct {
 
 // Resources that every cluster serves, and that weir uses for its own ends.
 var (
-	Secrets    = Resource{GroupKind: object.Secret, Version: "v1", Plural: "secrets", Namespaced: true}
-	ConfigMaps = Resource{GroupKind: object.ConfigMap, Version: "v1", Plural: "configmaps", Namespaced: true}
-	Claims     = Resource{GroupKind: object.Claim, Version: "v1", Plural: "persistentvolumeclaims", Namespaced: true}
+	Secrets         = Resource{GroupKind: object.Secret, Version: "v1", Plural: "secrets", Namespaced: true}
+	ServiceAccounts = Resource{GroupKind: object.ServiceAccount, Version: "v1", Plural: "serviceaccounts", Namespaced: true}
+	ConfigMaps      = Resource{GroupKind: object.ConfigMap, Version: "v1", Plural: "configmaps", Namespaced: true}
+	Claims          = Resource{GroupKind: object.Claim, Version: "v1", Plural: "persistentvolumeclaims", Namespaced: true}
 )
 
 // Autoscalers are in the version that has been served the longest.

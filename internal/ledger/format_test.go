@@ -55,6 +55,7 @@ func TestStoredStateOpensWhole(t *testing.T) {
 	opensWhole[storedShard](t, "format1/ledger-0.json")
 	opensWhole[storedDocument[status.Controls]](t, "format1/controls.json")
 	opensWhole[storedDocument[status.History]](t, "format1/history.json")
+	opensWhole[storedDocument[status.History]](t, "format1/history-releases.json")
 }
 
 func TestNewerFormatIsRefused(t *testing.T) {

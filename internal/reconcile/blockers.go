@@ -147,7 +147,7 @@ func (r *Reconciler) outlast(id object.ID, seen Sighting) Sighting {
 }
 
 func (r *Reconciler) ask(ctx context.Context, id object.ID) Sighting {
-	resource, live, err := r.find(ctx, id)
+	resource, live, err := r.Find(ctx, id)
 	switch {
 	case err != nil:
 		return Sighting{Err: err}
@@ -157,8 +157,8 @@ func (r *Reconciler) ask(ctx context.Context, id object.ID) Sighting {
 	return Sighting{State: r.store.Reduce(resource, live), Resource: resource}
 }
 
-// find reads an object from the server. It is nil if the object or its kind does not exist.
-func (r *Reconciler) find(ctx context.Context, id object.ID) (resource kube.Resource, live *kube.Live, err error) {
+// Find reads an object from the server. It gives nil if there is none.
+func (r *Reconciler) Find(ctx context.Context, id object.ID) (resource kube.Resource, live *kube.Live, err error) {
 	if resource, err = r.resource(ctx, id); err == nil {
 		live, err = r.client.Get(ctx, resource.At(id.Namespace, id.Name))
 	}

@@ -21,6 +21,8 @@ type Item struct {
 	ID object.ID
 	// Faults keep it from being applied. It is desired all the same.
 	Faults []object.Problem
+	// Twin is set if it is defined more than once.
+	Twin bool
 }
 
 // AsWritten is the manifest with only the namespace that git gives it, if it can have one.
@@ -100,7 +102,7 @@ func (r Resolver) Resolve(ctx context.Context, objects []*object.Object) *Desire
 		s := scopeOf[i]
 		items[i] = Item{Object: o, ID: r.place(o.ID, s)}
 		if first := d.byID[items[i].ID]; first != nil {
-			twins[first] = append(twins[first], o)
+			twins[first], first.Twin = append(twins[first], o), true
 			continue
 		}
 		d.add(&items[i], s.err)

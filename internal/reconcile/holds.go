@@ -153,7 +153,7 @@ func (d *deletion) usedWhilePaused(ctx context.Context) (outcome, bool, error) {
 		return outcome{}, false, nil
 	}
 	for _, id := range d.paused[d.id.Namespace] {
-		_, live, err := d.find(ctx, id)
+		_, live, err := d.Find(ctx, id)
 		if err != nil {
 			return outcome{}, false, err
 		}

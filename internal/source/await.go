@@ -32,6 +32,8 @@ type Wait struct {
 	Health bool
 	// Patient waits for a failing container too, for as long as the context lasts.
 	Patient bool
+	// Only leaves all other objects out.
+	Only []object.ID
 }
 
 // watcher follows the objects that a wait is not done with.
@@ -96,7 +98,7 @@ func (w *watcher) look(ctx context.Context) bool {
 		name = "waiting for health"
 	}
 	if open > 0 {
-		total := len(w.result.Desired.Items)
+		total := cmp.Or(len(w.Only), len(w.result.Desired.Items))
 		w.observer(status.Event{Step: &status.Step{Name: name, Since: w.began, Done: total - len(w.pending), Total: total}})
 	}
 	return open > 0
@@ -105,7 +107,16 @@ func (w *watcher) look(ctx context.Context) bool {
 func (w *watcher) follow(result *reconcile.Result) {
 	old := w.pending
 	w.result, w.pending = result, map[object.ID]*rollout{}
-	for _, item := range result.Desired.Items {
+	items := result.Desired.Items
+	if w.Only != nil {
+		items = nil
+		for _, id := range w.Only {
+			if item := result.Desired.Get(id); item != nil {
+				items = append(items, item)
+			}
+		}
+	}
+	for _, item := range items {
 		action, _ := result.Standing(item.ID)
 		if action == status.Waiting || w.Health && action != status.Failed && action != status.Skipped {
 			w.pending[item.ID] = cmp.Or(old[item.ID], &rollout{})

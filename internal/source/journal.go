@@ -51,7 +51,7 @@ func (j *journal) noteSync(result *reconcile.Result) {
 		kind = status.RepairRecord
 	}
 	record := status.NewRecord(kind, result.Sync)
-	last := slices.IndexFunc(h.Records, func(r status.Record) bool { return r.Kind != status.PruneRecord })
+	last := slices.IndexFunc(h.Records, func(r status.Record) bool { return r.Kind == status.SyncRecord || r.Kind == status.RepairRecord })
 	news := moved || len(result.Changes) > 0 || last < 0 || !slices.Equal(h.Records[last].Problems, record.Problems)
 	applied := result.Whole && (h.Applied.Commit != result.Revision.Commit || h.Applied.At.IsZero())
 	if !news && !applied {

@@ -47,6 +47,8 @@ type Rendering struct {
 	Secrets  redact.Secrets
 	// Pin is the pin that chose the revision, if one did.
 	Pin string
+
+	vars render.Vars
 }
 
 // OpenRepo touches nothing until the repo is used.
@@ -117,6 +119,17 @@ func (r *Repo) withMirror(find func(*git.Mirror) (git.Commit, error)) (status.Re
 	}
 	commit, err := find(mirror)
 	return status.Revision{Commit: commit.ID, Ref: commit.Ref, Subject: commit.Subject, Time: commit.Time}, err
+}
+
+// Mirror is that of a repo that has a remote.
+func (r *Repo) Mirror() (*git.Mirror, error) { return r.cache.Home() }
+
+// UnitRenderer renders single units of any snapshot, with the variables of a rendering. It leaves the cache of the syncs alone.
+func (r *Repo) UnitRenderer(like *Rendering) func(context.Context, git.Snapshot, string) render.Result {
+	renderer := render.New(r.cache)
+	return func(ctx context.Context, snap git.Snapshot, unit string) render.Result {
+		return renderer.Render(ctx, render.Input{Snapshot: snap, Paths: []string{unit}, Vars: like.vars})
+	}
 }
 
 // Tidy keeps the mirror small. It is of no harm if it fails.
@@ -191,7 +204,7 @@ func (r *Repo) render(ctx context.Context, in render.Input, identity string, rev
 	r.mu.Lock()
 	defer r.mu.Unlock()
 	return &Rendering{
-		Result: r.renderer.Render(ctx, in), Revision: revision, Secrets: in.Vars.Secrets(),
+		Result: r.renderer.Render(ctx, in), Revision: revision, Secrets: in.Vars.Secrets(), vars: in.Vars,
 		Origin: ledger.Origin{Repo: identity, Paths: pathSet(in.Paths)},
 	}, context.Cause(ctx)
 }

@@ -47,6 +47,18 @@ func (t *Term) Latest() *reconcile.Result { return t.latest.Load() }
 // History is the source's history, with what could not yet be stored.
 func (t *Term) History() status.History { return t.journal.history() }
 
+// Controls are those in force.
+func (t *Term) Controls() status.Controls { return t.controls.Known() }
+
+// Leads reports whether the Lease is still held.
+func (t *Term) Leads() bool { return guard{lease: t.lease}.Leads() }
+
+// NoteRelease records a commit of weir's, as far as it has come. It must not overlap with a pass.
+func (t *Term) NoteRelease(ctx context.Context, report status.Release) {
+	t.journal.note(func(h status.History) status.History { return h.WithRelease(report) })
+	t.store(ctx, guard{controls: t.controls, lease: t.lease}, new(status.Sync)) // the next pass tries again, and reports it
+}
+
 func (t *Term) pass(rendering *Rendering, observer status.Observer) reconcile.Pass {
 	return reconcile.Pass{
 		Render: &rendering.Result, Origin: rendering.Origin, Revision: rendering.Revision, Secrets: rendering.Secrets, Observer: observer,

@@ -21,12 +21,13 @@ type RecordKind string
 
 // The kinds of record.
 const (
-	SyncRecord   RecordKind = "sync"
-	RepairRecord RecordKind = "repair"
-	PruneRecord  RecordKind = "prune"
+	SyncRecord    RecordKind = "sync"
+	RepairRecord  RecordKind = "repair"
+	PruneRecord   RecordKind = "prune"
+	ReleaseRecord RecordKind = "release"
 )
 
-// Record is a sync that changed something or failed in a new way. Its counts
+// Record is a sync that changed something or failed in a new way, or a commit of weir's. Its counts
 // are whole, and its lists are only the beginning.
 type Record struct {
 	Kind     RecordKind       `json:"kind"`
@@ -36,6 +37,17 @@ type Record struct {
 	Counts   Counts           `json:"counts"`
 	Changes  []Change         `json:"changes,omitempty"`
 	Problems []object.Problem `json:"problems,omitempty"`
+	Release  *ReleaseSummary  `json:"release,omitempty"`
+}
+
+// ReleaseSummary is what a record keeps of a release.
+type ReleaseSummary struct {
+	Kind ReleaseKind `json:"kind"`
+	By   string      `json:"by,omitempty"`
+	// Total counts the workloads that it changed.
+	Total     int       `json:"total"`
+	Workloads []Updated `json:"workloads"`
+	Stages    []Stage   `json:"stages"`
 }
 
 // These keep a history far below the 1 MiB that a Secret holds.
@@ -80,5 +92,31 @@ func (h History) With(record Record) History {
 		}
 		return r.Kind == record.Kind && n > recordsOfKind
 	})
+	return h
+}
+
+// WithRelease records a release, in place of any earlier record of its commit.
+func (h History) WithRelease(report Release) History {
+	record := NewRecord(ReleaseRecord, Sync{Started: report.Started, Revision: report.Revision, Outstanding: Outstanding{Problems: report.Problems}})
+	record.Seconds = report.Stages[len(report.Stages)-1].At.Sub(report.Started).Seconds()
+	record.Release = &ReleaseSummary{Kind: report.Kind, By: report.By, Stages: report.Stages}
+	for _, w := range report.Workloads {
+		if w.Skipped != "" {
+			continue
+		}
+		if record.Release.Total++; record.Release.Total <= recordChanges {
+			updates := slices.Clone(w.Updates[:min(len(w.Updates), recordProblems)])
+			for i, u := range updates {
+				updates[i].From, updates[i].To = clip(u.From), clip(u.To)
+			}
+			record.Release.Workloads = append(record.Release.Workloads, Updated{ID: w.ID, Updates: updates})
+		}
+	}
+	i := slices.IndexFunc(h.Records, func(r Record) bool { return r.Kind == ReleaseRecord && r.Revision.Commit == report.Revision.Commit })
+	if i < 0 {
+		return h.With(record)
+	}
+	h.Records = slices.Clone(h.Records)
+	h.Records[i] = record
 	return h
 }

@@ -32,9 +32,10 @@ type Source struct {
 	Controls
 	Objects Objects `json:"objects"`
 	Outstanding
-	Health    HealthCounts `json:"health"`
-	Unhealthy []Rollout    `json:"unhealthy"`
-	Watches   []Watch      `json:"watches"`
+	Health     HealthCounts `json:"health"`
+	Unhealthy  []Rollout    `json:"unhealthy"`
+	Watches    []Watch      `json:"watches"`
+	Automation Automation   `json:"automation"`
 }
 
 // Reached is a revision, and when a stage came to it.

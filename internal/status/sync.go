@@ -222,12 +222,13 @@ type Rollout struct {
 	object.Health
 }
 
-// Event is news of a running sync. One field is set, and the last event has the report.
+// Event is news of a running sync or release. One field is set. The last event has the report, or a release that is done.
 type Event struct {
 	Step    *Step    `json:"step,omitempty"`
 	Change  *Change  `json:"change,omitempty"`
 	Rollout *Rollout `json:"rollout,omitempty"`
 	Report  *Sync    `json:"report,omitempty"`
+	Release *Release `json:"release,omitempty"`
 }
 
 // Observer is told of events, from any goroutine. It must not block.

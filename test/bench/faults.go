@@ -31,10 +31,10 @@ func faults(ctx context.Context, o options) {
 		proxy.SilenceWatches(false)
 
 		standby := r.launch(proxy.Access)
-		r.until(100*time.Millisecond, func() bool { return must(standby.client.Status(ctx)).Leader != "" })
+		r.until(100*time.Millisecond, func() bool { return standby.status().Leader != "" })
 		killed := time.Now()
 		w.Daemon.Stop(syscall.SIGKILL)
-		r.until(20*time.Millisecond, func() bool { return must(standby.client.Status(ctx)).Leading })
+		r.until(20*time.Millisecond, func() bool { return standby.status().Leading })
 		leads := time.Since(killed)
 		standby.awaitSettled()
 		report("standby, after the leader is killed", "leads in %.1f s, has synced in %.1f s", leads.Seconds(), time.Since(killed).Seconds())

@@ -90,24 +90,26 @@ type weir struct {
 }
 
 // launch starts a daemon that fetches only when it is told to.
-func (r *rig) launch(access testbed.Access) *weir {
+func (r *rig) launch(access testbed.Access, args ...string) *weir {
 	log := filepath.Join(r.dir, fmt.Sprint("weir-", len(r.closers), ".log"))
 	d := must(testbed.StartDaemon(r.ctx, weirProgram(), "", log, r.env(access),
-		"--git-url", r.url, "--prune", "--git-poll-interval", "1h", "--cache-dir", filepath.Join(r.dir, fmt.Sprint("cache-", len(r.closers)))))
+		append([]string{"--git-url", r.url, "--prune", "--git-poll-interval", "1h", "--cache-dir", filepath.Join(r.dir, fmt.Sprint("cache-", len(r.closers)))}, args...)...))
 	r.closers = append(r.closers, func() { d.Stop(syscall.SIGKILL) })
 	return &weir{d, r, must(api.NewClient(d.URL))}
 }
 
 // start launches a daemon, and waits until it has applied the head and watches all of it.
-func (r *rig) start(access testbed.Access) *weir {
-	w := r.launch(access)
+func (r *rig) start(access testbed.Access, args ...string) *weir {
+	w := r.launch(access, args...)
 	w.awaitSettled()
 	return w
 }
 
+func (w *weir) status() status.Source { return must(w.client.Status(w.ctx)) }
+
 func (w *weir) awaitSettled() {
 	w.until(100*time.Millisecond, func() bool {
-		s := must(w.client.Status(w.ctx))
+		s := w.status()
 		if len(s.Problems) > 0 && s.Leading {
 			check(fmt.Errorf("the daemon has a problem: %s", s.Problems[0]))
 		}

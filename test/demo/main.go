@@ -1,4 +1,4 @@
-// Command demo runs weir against a throwaway cluster and a repo made from examples/.
+// Command demo runs weir against a throwaway cluster, a registry, and a repo made from examples/.
 package main
 
 import (
@@ -17,11 +17,17 @@ import (
 )
 
 func main() {
-	once := flag.Bool("once", false, "exit after the first sync")
+	once := flag.Bool("once", false, "exit after the first automatic release")
+	push := flag.String("push", "", "push an empty `image` to the registry of a running demo, and exit")
 	flag.Parse()
 	ctx, stop := signal.NotifyContext(context.Background(), os.Interrupt, syscall.SIGTERM, syscall.SIGHUP)
 	d := &demo{}
-	err := d.run(ctx, *once)
+	var err error
+	if host, image, found := strings.Cut(*push, "/"); found {
+		_, err = (&testbed.Registry{Host: host}).Push(ctx, image, time.Now())
+	} else {
+		err = d.run(ctx, *once)
+	}
 	d.close()
 	interrupted := ctx.Err() != nil
 	if stop(); err != nil && !interrupted {
@@ -35,6 +41,7 @@ type demo struct {
 	cluster   *testbed.Cluster
 	repo      *testbed.Repo
 	server    *testbed.GitServer
+	registry  *testbed.Registry
 	daemon    *testbed.Daemon
 	closers   []func()
 }
@@ -46,7 +53,7 @@ func (d *demo) close() {
 }
 
 func (d *demo) run(ctx context.Context, once bool) error {
-	for _, step := range []func(context.Context) error{d.prepare, d.startCluster, d.serveRepo, d.startDaemon, d.showFirstSync} {
+	for _, step := range []func(context.Context) error{d.prepare, d.startCluster, d.startRegistry, d.serveRepo, d.startDaemon, d.showFirstSync, d.showAutomation} {
 		if err := step(ctx); err != nil {
 			return err
 		}
@@ -89,6 +96,9 @@ func (d *demo) serveRepo(context.Context) (err error) {
 	if err := os.CopyFS(d.repo.Work, os.DirFS(filepath.Join(d.root, "examples"))); err != nil {
 		return err
 	}
+	if err := (testbed.Files{"greeter.yaml": strings.ReplaceAll(greeter, "REGISTRY", d.registry.Host)}).Write(d.repo.Work); err != nil {
+		return err
+	}
 	for _, setting := range [][2]string{{"user.name", "demo"}, {"user.email", "demo@localhost"}, {"commit.gpgSign", "false"}} {
 		if _, err := d.repo.Git("config", setting[0], setting[1]); err != nil {
 			return err
@@ -110,7 +120,8 @@ func (d *demo) startDaemon(ctx context.Context) (err error) {
 	if err := d.cluster.Weir.WriteKubeconfig(kubeconfig); err != nil {
 		return err
 	}
-	args := []string{"--git-url", d.server.URL, "--git-poll-interval", "2s", "--prune", "--var", "CLUSTER=demo"}
+	args := []string{"--git-url", d.server.URL, "--git-poll-interval", "2s", "--automation-interval", "2s", "--prune", "--var", "CLUSTER=demo"}
+	args = append(args, "--registry-include-image", d.registry.Host+"/*") // the demo reaches nothing but loopback
 	fmt.Println("\n$ weir run", strings.Join(args, " "))
 	env := []string{"KUBECONFIG=" + kubeconfig, "TMPDIR=" + d.dir}
 	if d.daemon, err = testbed.StartDaemon(ctx, d.weir(), "", filepath.Join(d.dir, "weir.log"), env, args...); d.daemon != nil {
@@ -124,7 +135,13 @@ func (d *demo) showFirstSync(ctx context.Context) error {
 		return err
 	}
 	fmt.Print(d.daemon.Log())
-	for _, args := range [][]string{{"sync", "--wait"}, {"status"}} {
+	return d.show(ctx, "sync --wait")
+}
+
+// show runs commands as if they were typed.
+func (d *demo) show(ctx context.Context, commands ...string) error {
+	for _, typed := range commands {
+		args := strings.Fields(typed)
 		fmt.Println("\n$ weir", strings.Join(args, " "))
 		command := exec.CommandContext(ctx, d.weir(), append(args, "--url", d.daemon.URL)...)
 		command.Stdout, command.Stderr = os.Stdout, os.Stderr
@@ -138,17 +155,19 @@ func (d *demo) showFirstSync(ctx context.Context) error {
 func quote(text string) string { return "'" + strings.ReplaceAll(text, "'", `'\''`) + "'" }
 
 func (d *demo) instruct() error {
-	env := fmt.Sprintf("export KUBECONFIG=%s WEIR_URL=%s PATH=%s:\"$PATH\"\ncd %s\n",
-		quote(d.cluster.Kubeconfig()), d.daemon.URL, quote(filepath.Dir(d.weir())+":"+d.cluster.Tools), quote(d.repo.Work))
+	env := fmt.Sprintf("export KUBECONFIG=%s WEIR_URL=%s PATH=%s:\"$PATH\"\ncd %s\npush() { demo -push %s/\"$1\"; }\n",
+		quote(d.cluster.Kubeconfig()), d.daemon.URL, quote(filepath.Dir(d.weir())+":"+d.cluster.Tools), quote(d.repo.Work), d.registry.Host)
 	fmt.Printf(`
 Now try it, in another terminal:
 
   . %s
-  sed -i 's/replicas: 2/replicas: 4/' hello.yaml
+  git pull && sed -i 's/replicas: 2/replicas: 4/' hello.yaml
   weir diff --name default --var CLUSTER=demo
   git commit -am 'Scale hello' && git push && weir sync --wait
 
   kubectl -n hello delete service hello      # weir puts it back
+  push greeter:1.2.0                         # weir commits it, and rolls it out
+  weir rollback -w deployment/greeter --wait
   weir history
 
 The daemon's log follows. Ctrl-C stops everything, and removes it.

@@ -39,6 +39,9 @@ type world struct {
 	kubeconfig string
 	// env is added to that of each weir.
 	env []string
+	// registry is nil until the test asks for one. Builds counts the images pushed to it.
+	registry *testbed.Registry
+	builds   int
 }
 
 var worlds atomic.Int32
@@ -69,7 +72,12 @@ func (w *world) useToken(token string) {
 	check(w.t, access.WriteKubeconfig(w.kubeconfig))
 }
 
-func (w *world) expand(text string) string { return strings.ReplaceAll(text, "$NS", w.ns) }
+func (w *world) expand(text string) string {
+	if w.registry != nil {
+		text = strings.ReplaceAll(text, "$REG", w.registry.Host)
+	}
+	return strings.ReplaceAll(text, "$NS", w.ns)
+}
 
 func (w *world) expandAll(texts []string) []string {
 	expanded := make([]string, len(texts))

@@ -1,0 +1,178 @@
+package cli
+
+import (
+	"cmp"
+	"errors"
+	"strings"
+
+	"github.com/spf13/cobra"
+
+	"github.com/weir-gitops/weir/internal/git"
+	"github.com/weir-gitops/weir/internal/release"
+	"github.com/weir-gitops/weir/internal/source"
+	"github.com/weir-gitops/weir/internal/status"
+)
+
+// requestFlags are those of every command that has the daemon commit.
+type requestFlags struct {
+	release.Request
+	daemon  daemonFlags
+	timeout period
+}
+
+func (f *requestFlags) bind(ui *ui, command *cobra.Command, messageUsage string) {
+	flags := command.Flags()
+	flags.StringSliceVarP(&f.Workloads, "workload", "w", nil, "`ID` of a workload; repeatable")
+	flags.BoolVar(&f.DryRun, "dry-run", false, "show the git diff, and commit nothing")
+	flags.StringVarP(&f.Message, "message", "m", "", messageUsage)
+	flags.StringVar(&f.User, "user", "", "who asks, as `'Name <email>'` (default: from your git configuration)")
+	flags.Var(&f.timeout, "timeout", "how long to wait (default 5m, or 45s for a container that keeps failing)")
+	f.daemon.bind(command)
+	ui.bind(command)
+}
+
+func (f *requestFlags) bindRollout(command *cobra.Command, forceUsage string) {
+	flags := command.Flags()
+	flags.StringVar(&f.Container, "container", "", "change only the container of this `name`")
+	flags.BoolVar(&f.Wait, "wait", false, "wait until it is healthy, and not only applied")
+	flags.BoolVarP(&f.Force, "force", "f", false, forceUsage)
+}
+
+func (f *requestFlags) user(command *cobra.Command) string {
+	if f.User == "" {
+		f.User = cmp.Or(git.User(command.Context()), note("").By)
+	}
+	return f.User
+}
+
+func (f *requestFlags) send(ui *ui, command *cobra.Command) error {
+	f.User, f.TimeoutSeconds = f.user(command), f.timeout.Seconds()
+	if !f.All && len(f.Workloads) == 0 && f.Kind() != status.ManualRelease {
+		return misuse(command, errors.New("name a workload with -w ID"))
+	} else if err := f.Check(); err != nil {
+		return misuse(command, err)
+	}
+	client, err := f.daemon.client()
+	if err != nil {
+		return err
+	}
+	view := &releaseView{ui: ui}
+	report, err := client.Release(command.Context(), f.Request, view.observe)
+	if ui.progress.clear(); err != nil && !ui.json() {
+		return err
+	} else if err != nil { // the JSON has one shape, and says how far it came
+		if report = view.last; report.Kind == "" {
+			report = status.NewRelease(f.Kind())
+		}
+		report.Problems = append(report.Problems, source.Problem(err))
+	}
+	view.conclude(report)
+	return failIf(report.Failed())
+}
+
+func releaseCommand(ui *ui) *cobra.Command {
+	var f requestFlags
+	command := &cobra.Command{
+		Use: "release", Short: "Commit a new image, and follow it into the cluster", Args: takes(cobra.NoArgs),
+		Long: `Commit a new image, and report each stage as it is reached: committed, applied, and with --wait, healthy.
+If one fails, it says which and why, and exits 1. An image that the registry lacks is refused.`,
+		Example: `  weir release -w shop:deployment/web -i registry.example.com/web:1.4.2 --wait
+  weir release --all -i registry.example.com/web:1.4.2 --exclude shop:cronjob/report
+  weir release --all --update-all-images --dry-run`,
+		RunE: func(command *cobra.Command, _ []string) error { return f.send(ui, command) },
+	}
+	flags := command.Flags()
+	flags.StringVarP(&f.Image, "update-image", "i", "", "the `IMAGE:TAG` for each container that runs an image of that name")
+	flags.BoolVar(&f.Newest, "update-all-images", false, "give each container the newest image that its policy allows")
+	flags.BoolVar(&f.All, "all", false, "release to every workload, in place of -w")
+	flags.StringSliceVar(&f.Exclude, "exclude", nil, "`ID` of a workload to leave out; repeatable")
+	f.bindRollout(command, "overrule the lock of a named workload, the filter for a named image, and a registry that cannot be asked")
+	f.bind(ui, command, "the commit's `subject`")
+	return command
+}
+
+func rollbackCommand(ui *ui) *cobra.Command {
+	f := requestFlags{Request: release.Request{Rollback: true}}
+	command := &cobra.Command{
+		Use: "rollback -w ID", Short: "Commit a workload's previous image, and keep automation from undoing that", Args: takes(cobra.NoArgs),
+		Long: `Commit the image that git had for a workload before its last change of image.
+The bad one is noted in an annotation, so that automation takes only an image that is newer still.`,
+		Example: "  weir rollback -w shop:deployment/web --wait",
+		RunE:    func(command *cobra.Command, _ []string) error { return f.send(ui, command) },
+	}
+	f.bindRollout(command, "overrule a lock, and a registry that cannot be asked")
+	f.bind(ui, command, "the commit's `subject`")
+	return command
+}
+
+// releaseView shows each part of a release once, as it comes.
+type releaseView struct {
+	*ui
+	last             status.Release
+	stages, problems int
+}
+
+func (v *releaseView) observe(event status.Event) {
+	switch {
+	case event.Release != nil:
+		v.progress.above(func() { v.show(*event.Release) })
+	case event.Rollout == nil || event.Rollout.Reason != "": // the stage says when they are healthy
+		v.observer(event)
+	}
+}
+
+func (v *releaseView) show(report status.Release) {
+	first := v.last.Kind == ""
+	if v.last = report; v.json() {
+		return
+	}
+	if first {
+		v.out.updates(report.Workloads)
+		v.out.diff(report.Diff)
+	}
+	v.out.problems(report.Problems[v.problems:])
+	for _, stage := range report.Stages[v.stages:] {
+		v.out.stage(stage)
+	}
+	v.stages, v.problems = len(report.Stages), len(report.Problems)
+}
+
+func (v *releaseView) conclude(report status.Release) {
+	switch v.show(report); {
+	case v.json():
+		report.Done = false
+		writeJSON(v.out, report)
+	case report.DryRun:
+		v.out.line(bold, "Dry run: nothing was committed.")
+	case len(report.Stages) == 0:
+		v.out.line(bold, "Nothing to commit.")
+	case len(report.Stages) == 2 && report.Kind != status.PolicyChange && !report.Failed():
+		v.out.line(faint, "· %-9s  not waited for: add --wait, or see weir history", status.Healthy)
+	}
+}
+
+func (s *screen) updates(workloads []status.Updated) {
+	var skipped []status.Updated
+	for _, w := range workloads {
+		if w.Skipped != "" {
+			skipped = append(skipped, w)
+			continue
+		}
+		s.line(yellow, "~ %s  %s", w.ID, strings.Join(w.Files, ", "))
+		for _, update := range w.Updates {
+			s.indented(plain, update.String())
+		}
+	}
+	some(s, skipped, "more left as they are", func(w status.Updated) { s.line(plain, "· %s: %s", w.ID, w.Skipped) })
+}
+
+func (s *screen) stage(stage status.Stage) {
+	switch stage.Verdict {
+	case status.Pass:
+		s.line(green, "✓ %-9s  %s", stage.Name, stage.Detail)
+	case status.Warn:
+		s.line(yellow, "? %-9s  %s", stage.Name, stage.Detail)
+	default:
+		s.line(red, "✗ %-9s  failed: %s", stage.Name, stage.Detail)
+	}
+}

@@ -1,0 +1,113 @@
+package release
+
+import (
+	"cmp"
+	"context"
+	"maps"
+	"slices"
+	"time"
+
+	"github.com/weir-gitops/weir/internal/image"
+	"github.com/weir-gitops/weir/internal/object"
+	"github.com/weir-gitops/weir/internal/reconcile"
+	"github.com/weir-gitops/weir/internal/status"
+)
+
+// What has been found is committed when all scans have ended, or none has succeeded for batchQuiet, and within batchLimit.
+const batchQuiet, batchLimit = 2 * time.Second, time.Minute
+
+// offers reports whether a watch has an image for git. One that was refused, or is in review, is offered again after a commit, or a while.
+func (a *Automation) offers(w *watch) bool {
+	const again = 10 * time.Minute
+	return w.next != (image.Ref{}) && (w.tried != a.attempt(w) || time.Since(w.triedAt) > again) && a.halted(w.subject) == ""
+}
+
+func (a *Automation) attempt(w *watch) string {
+	return w.next.String() + " " + a.term.Latest().Revision.Commit
+}
+
+// halted gives the reason that automation leaves a workload alone for now, if there is one.
+func (r *Releaser) halted(s *subject) string {
+	controls := r.term.Controls()
+	if suspension, found := controls.Suspends(s.item.ID, time.Now()); found {
+		return suspension.String()
+	} else if controls.Pin.Commit != "" {
+		return controls.Pin.String()
+	}
+	return r.held(s)
+}
+
+func (a *Automation) commitAt() time.Time {
+	if a.found.IsZero() || a.scanning == 0 {
+		return a.found
+	}
+	return reconcile.Earliest(a.heard.Add(batchQuiet), a.found.Add(batchLimit))
+}
+
+func (a *Automation) commit(ctx context.Context) {
+	a.found = time.Time{}
+	offered := slices.DeleteFunc(slices.Collect(maps.Values(a.watches)), func(w *watch) bool { return !a.offers(w) })
+	if len(offered) == 0 {
+		return
+	}
+	slices.SortFunc(offered, func(a, b *watch) int {
+		return cmp.Or(a.item.ID.Compare(b.item.ID), cmp.Compare(a.container.Name, b.container.Name))
+	})
+	attempts := make([]string, len(offered))
+	for i, w := range offered {
+		attempts[i] = a.attempt(w)
+	}
+	b := &batch{Releaser: a.Releaser, offered: offered, scanner: &scanner{Releaser: a.Releaser}}
+	o := (&job{Releaser: a.Releaser, kind: status.AutomaticRelease, plan: b.plan, observer: func(status.Event) {}}).run(ctx)
+	refusals := map[object.ID]error{}
+	for _, in := range o.intents {
+		refusals[in.item.ID] = in.Err
+	}
+	for i, w := range offered {
+		if w.refusal, w.pushErr = refusals[w.item.ID], o.err; o.err == nil {
+			w.tried, w.triedAt = attempts[i], time.Now()
+		}
+	}
+	if o.Revision.Commit != "" {
+		a.Released(o)
+	} else if b.outdated && !o.Review {
+		a.Stale()
+	}
+}
+
+// batch plans the commit for what the scans have found.
+type batch struct {
+	*Releaser
+	offered []*watch
+	scanner *scanner
+	// outdated is set if git no longer has a container as it was scanned.
+	outdated bool
+}
+
+// plan takes a choice only if it was made for the very image and policy that the head has.
+// So it never undoes what someone has just committed, nor what another cluster has.
+func (b *batch) plan(ctx context.Context, h *head) (intents []*intent, err error) {
+	for _, w := range b.offered {
+		s := b.subject(h.desired, h.desired.Get(w.item.ID))
+		if s == nil || !s.automatic() || b.halted(s) != "" || s.Container(w.container.Name) == nil {
+			b.outdated = true
+			continue
+		}
+		c, next := s.Container(w.container.Name), w.next
+		if (query{s, c}).signature() != w.signature {
+			if b.outdated = true; b.PushBranch == "" || c.Ref == next || c.BadRule != "" {
+				continue
+			}
+			choice, err := b.scanner.chooseOne(ctx, s, c) // the branch for review is ahead of the cluster
+			if err != nil {
+				return nil, err
+			}
+			next = cmp.Or(choice.Next, c.Ref)
+		}
+		if len(intents) == 0 || intents[len(intents)-1].item.ID != s.item.ID {
+			intents = append(intents, newIntent(s))
+		}
+		intents[len(intents)-1].move(c, next)
+	}
+	return intents, nil
+}

@@ -1,0 +1,222 @@
+package release
+
+import (
+	"cmp"
+	"context"
+	"errors"
+	"fmt"
+	"math/rand/v2"
+	"slices"
+	"time"
+
+	"github.com/weir-gitops/weir/internal/git"
+	"github.com/weir-gitops/weir/internal/kube"
+	"github.com/weir-gitops/weir/internal/object"
+	"github.com/weir-gitops/weir/internal/rewrite"
+	"github.com/weir-gitops/weir/internal/source"
+	"github.com/weir-gitops/weir/internal/status"
+)
+
+// Outcome is a job's report, and what there is to follow into the cluster.
+type Outcome struct {
+	status.Release
+	intents []*intent
+	// err is why the job as a whole failed.
+	err error
+}
+
+// job makes at most one commit.
+type job struct {
+	*Releaser
+	Request
+	kind     status.ReleaseKind
+	plan     func(context.Context, *head) ([]*intent, error)
+	observer status.Observer
+
+	mirror *git.Mirror
+}
+
+// Do serves a request that has been checked, as far as the commit.
+func (r *Releaser) Do(ctx context.Context, request Request, observer status.Observer) Outcome {
+	m := &manual{Releaser: r, Request: request, scanner: &scanner{Releaser: r}}
+	return (&job{Releaser: r, Request: request, kind: request.Kind(), plan: m.plan, observer: observer}).run(ctx)
+}
+
+var errRaced = errors.New("others kept pushing first")
+
+// run begins again on the new head whenever someone else pushes first.
+func (j *job) run(ctx context.Context) Outcome {
+	const attempts = 10
+	began := status.NewRelease(j.kind)
+	began.By, began.DryRun = oneLine(j.User), j.DryRun
+	o := Outcome{Release: began}
+	err := cmp.Or(j.prepare(), errRaced)
+	for attempt := 0; attempt < attempts && errors.Is(err, errRaced); attempt++ {
+		if attempt == 1 {
+			defer j.takeTurn(ctx)()
+		} else if attempt > 1 {
+			kube.Sleep(ctx, rand.N(time.Duration(attempt)*100*time.Millisecond))
+		}
+		o = Outcome{Release: began}
+		err = j.attempt(ctx, &o)
+	}
+	o.conclude(err)
+	return o
+}
+
+func (j *job) takeTurn(ctx context.Context) (release func()) {
+	select {
+	case j.turn <- struct{}{}:
+		return func() { <-j.turn }
+	case <-ctx.Done():
+		return func() {}
+	}
+}
+
+func (j *job) prepare() (err error) {
+	if reason := j.WhyReadOnly(j.source.Repo.Ref); reason != "" && !j.DryRun {
+		return &object.HintedError{Err: errors.New(reason), Hint: "To see the diff, and commit it yourself, add --dry-run."}
+	}
+	if j.PushBranch != "" && j.Wait {
+		return fmt.Errorf("there is nothing to wait for: commits go to branch %s for review", j.PushBranch)
+	}
+	j.mirror, err = j.source.Repo.Mirror()
+	return err
+}
+
+func (j *job) attempt(ctx context.Context, o *Outcome) error {
+	j.observer.Begin("fetching")
+	target, err := j.fetch(ctx)
+	if err != nil {
+		return err
+	}
+	j.observer.Begin("finding the images")
+	h, err := j.open(ctx, target.base)
+	if err == nil {
+		o.intents, err = j.plan(ctx, h)
+	}
+	if err != nil {
+		return err
+	}
+	j.observer.Begin("editing")
+	snapshot := j.mirror.Snapshot(ctx, target.base)
+	defer snapshot.Close()
+	draft, err := rewrite.Apply(ctx, git.NewDraft(snapshot), changesOf(o.intents), j.source.Repo.UnitRenderer(h.rendering))
+	o.Review = target.review
+	switch {
+	case err != nil:
+		return err
+	// Workloads that are named together are meant to move together.
+	case len(j.Workloads) > 0 && slices.ContainsFunc(o.intents, func(in *intent) bool { return in.Err != nil }):
+		return errRefused
+	case j.DryRun:
+		o.Diff, err = rewrite.Diff(draft)
+		return err
+	case len(draft.Changed()) == 0:
+		return nil
+	}
+	j.observer.Begin("pushing")
+	commit, err := j.mirror.Commit(ctx, draft, j.message(o.intents))
+	if err == nil {
+		err = j.push(ctx, commit.ID, target)
+	}
+	if err == nil {
+		o.Revision = status.Revision{Commit: commit.ID, Ref: target.branch, Subject: commit.Subject, Time: commit.Time}
+	}
+	return err
+}
+
+var errRefused = errors.New("a workload was refused")
+
+func changesOf(intents []*intent) (changes []*rewrite.Change) {
+	for _, in := range intents {
+		if len(in.Edits) > 0 && in.Err == nil && in.item.Twin {
+			in.Err = &object.HintedError{Err: errors.New("is defined more than once, so it is not clear which to edit"), Hint: "See where with: weir status"}
+		} else if len(in.Edits) > 0 && in.Err == nil {
+			changes = append(changes, &in.Change)
+		}
+	}
+	return changes
+}
+
+// target is where a commit goes.
+type target struct {
+	// tip is where the branch is now, and base the commit to build on. They differ only on a branch for review.
+	branch, tip, base string
+	review            bool
+}
+
+// fetch builds on the branch for review, if that has anything unmerged, so that nothing is proposed twice and nothing on it is lost.
+func (j *job) fetch(ctx context.Context) (t target, err error) {
+	synced, err := j.source.Repo.Fetch(ctx)
+	t.tip, t.base = synced.Commit, synced.Commit
+	if err != nil || j.WhyReadOnly(j.source.Repo.Ref) != "" {
+		return t, err
+	}
+	if t.branch, err = j.mirror.Branch(ctx, j.source.Repo.Ref); err != nil || j.PushBranch == "" || j.PushBranch == t.branch {
+		return t, err
+	}
+	main := t.branch
+	t.branch, t.review = j.PushBranch, true
+	if t.tip, err = j.mirror.Tip(ctx, t.branch); err != nil || t.tip == "" {
+		return t, err
+	}
+	t.base, err = j.mirror.Combine(ctx, synced.Commit, t.tip, git.Message{Text: "Merge " + main + " into " + t.branch + j.Footer, Committer: j.Committer})
+	if errors.Is(err, git.ErrConflict) {
+		err = &object.HintedError{Err: fmt.Errorf("branch %s conflicts with %s", t.branch, main), Hint: "Resolve that, or delete " + t.branch + "."}
+	}
+	return t, err
+}
+
+func (j *job) push(ctx context.Context, commit string, t target) error {
+	if !j.term.Leads() {
+		return kube.ErrLeaseLost
+	}
+	refusal := j.mirror.Push(ctx, commit, t.branch, t.tip)
+	if refusal == nil {
+		return nil
+	}
+	switch tip, err := j.mirror.Tip(ctx, t.branch); {
+	case err != nil || tip == t.tip:
+		return refusal
+	case tip != "" && j.mirror.Contains(ctx, tip, commit):
+		return nil // it went through, and only the answer was lost
+	}
+	return errRaced
+}
+
+// conclude reports each workload, and how the commit went.
+func (o *Outcome) conclude(err error) {
+	for _, in := range o.intents {
+		updated := status.Updated{ID: in.name, Updates: in.updates, Files: in.Files}
+		if in.Err != nil {
+			o.Problems = append(o.Problems, in.problem(object.Error, in.Err))
+			continue
+		} else if err != nil {
+			continue
+		}
+		for _, warning := range in.warnings {
+			o.Problems = append(o.Problems, in.problem(object.Warning, warning))
+		}
+		if len(in.updates) == 0 {
+			updated.Skipped = cmp.Or(in.skipped, upToDate)
+		}
+		o.Workloads = append(o.Workloads, updated)
+	}
+	if o.err = err; err != nil && !errors.Is(err, errRefused) {
+		o.Problems = append(o.Problems, source.Problem(err))
+	}
+	switch {
+	case o.DryRun:
+	case o.Revision.Commit != "" && o.Review:
+		o.Release = o.With(status.Committed, status.Pass, o.Revision.Short()+" to "+o.Revision.Ref+"; it is applied once that is merged")
+	case o.Revision.Commit != "":
+		o.Release = o.With(status.Committed, status.Pass, o.Revision.Short()+" to "+o.Revision.Ref)
+	case o.Failed():
+		o.Release = o.With(status.Committed, status.Fail, "nothing was pushed")
+	case len(o.followed()) > 0:
+		o.Release = o.With(status.Committed, status.Pass, "git has it already")
+	}
+}
+
+const upToDate = "up to date"

@@ -1,0 +1,102 @@
+package release
+
+import (
+	"cmp"
+	"context"
+	"slices"
+
+	"github.com/weir-gitops/weir/internal/image"
+	"github.com/weir-gitops/weir/internal/object"
+	"github.com/weir-gitops/weir/internal/reconcile"
+	"github.com/weir-gitops/weir/internal/source"
+	"github.com/weir-gitops/weir/internal/status"
+	"github.com/weir-gitops/weir/internal/workload"
+)
+
+// Listing says which workloads to list.
+type Listing struct {
+	// Only is empty for all, and Namespace for all namespaces.
+	Only      []object.Pattern
+	Namespace string
+	// Scan asks the registries: about every container of a workload that is named, and else about those with a policy.
+	Scan bool
+	// Limit is how many candidates to give for each container, or 0 for all.
+	Limit uint
+}
+
+// List gives the workloads of a pass.
+func (r *Releaser) List(ctx context.Context, pass *reconcile.Result, listing Listing) ([]status.Workload, error) {
+	subjects, err := r.subjects(pass.Desired, listing.Only)
+	if err != nil {
+		return nil, err
+	}
+	subjects = slices.DeleteFunc(subjects, func(s *subject) bool { return listing.Namespace != "" && s.item.ID.Namespace != listing.Namespace })
+	workloads, scanner := make([]status.Workload, len(subjects)), &scanner{Releaser: r}
+	each(len(subjects), func(i int) {
+		s := subjects[i]
+		workloads[i] = r.describe(ctx, pass, s)
+		for j := 0; listing.Scan && j < len(s.Containers); j++ {
+			workloads[i].Containers[j].Scan = scanner.survey(ctx, s, &s.Containers[j], listing)
+		}
+	})
+	return workloads, nil
+}
+
+func (r *Releaser) describe(ctx context.Context, pass *reconcile.Result, s *subject) status.Workload {
+	w := status.Workload{
+		ID: s.name, Origin: s.item.Origin, Automated: s.Automated, Locked: s.Locked, Ignored: s.Ignored, MinAge: s.Value(workload.MinAge),
+		State: "applied", Problems: s.Problems(s.name), Containers: []status.Container{},
+	}
+	if s.Locked {
+		w.LockedBy, w.LockReason = s.Value(workload.LockedUser), s.Value(workload.LockedMsg)
+	}
+	action, detail := pass.Standing(s.item.ID)
+	if !isApplied(action) {
+		w.State, w.Detail = string(action), detail
+	}
+	if state, _ := r.term.State(s.item.ID); !state.Gone {
+		w.Health = state.Health
+	}
+	// The cluster is asked only where it may differ from git.
+	var live map[string]string
+	if !isApplied(action) || len(s.item.IgnoreFields) > 0 || slices.ContainsFunc(pass.Drift, func(d status.Drift) bool { return d.ID == s.name }) {
+		live = r.liveImages(ctx, s)
+	}
+	for _, c := range s.Containers {
+		container := status.Container{Name: c.Name, Image: c.Image, Filter: s.Value(workload.Tag + c.Name), RolledBack: s.Value(workload.RolledBack + c.Name)}
+		if live[c.Name] != c.Image && c.Unreadable == "" && len(s.item.SecretPaths) == 0 {
+			container.Running = live[c.Name]
+		}
+		w.Containers = append(w.Containers, container)
+	}
+	return w
+}
+
+func isApplied(action status.Action) bool {
+	return action == status.Unchanged || action == status.Created || action == status.Configured
+}
+
+// liveImages is empty if the object cannot be read.
+func (r *Releaser) liveImages(ctx context.Context, s *subject) map[string]string {
+	if _, live, _ := r.term.Find(ctx, s.item.ID); live != nil {
+		return workload.Images(live.Fields(), r.Spelling)
+	}
+	return nil
+}
+
+func (s *scanner) survey(ctx context.Context, of *subject, c *workload.Container, listing Listing) *status.Scan {
+	unasked := ""
+	if len(listing.Only) == 0 && !of.Automated && of.Value(workload.Tag+c.Name) == "" {
+		// To date every tag of every image would spend a public registry's allowance.
+		unasked = "it has no policy, so it is scanned only if named with -w"
+	}
+	if reason := cmp.Or(c.Unreadable, c.BadRule, s.Registry.Excludes(c.Ref), unasked); reason != "" {
+		return report(image.Choice{Stall: reason}, 0)
+	}
+	choice, err := s.chooseOne(ctx, of, c)
+	scan := report(choice, listing.Limit)
+	if err != nil {
+		scan.Error = new(source.Problem(err))
+	}
+	return scan
+}

@@ -1,0 +1,94 @@
+package release
+
+import (
+	"cmp"
+	"fmt"
+	"regexp"
+	"slices"
+	"strings"
+	"unicode"
+
+	"github.com/weir-gitops/weir/internal/git"
+	"github.com/weir-gitops/weir/internal/status"
+	"github.com/weir-gitops/weir/internal/workload"
+)
+
+// message has a subject, then each update, then who asked.
+func (j *job) message(intents []*intent) git.Message {
+	var names, images []string
+	var body string
+	for _, in := range intents {
+		if in.Err != nil || len(in.updates) == 0 {
+			continue
+		}
+		names, body = append(names, in.name), body+"\n"+in.name+"\n"
+		for _, update := range in.updates {
+			if body += "  " + oneLine(update.String()) + "\n"; update.Container != "" {
+				name, _, _ := strings.Cut(update.To, "@")
+				images = append(images, name)
+			}
+		}
+	}
+	slices.Sort(images)
+	text := cmp.Or(strings.TrimSpace(printable(j.Message)), j.title(several(slices.Compact(images), "images"), several(names, "workloads"))) + "\n" + body
+	message := git.Message{Committer: j.Committer}
+	if user := oneLine(j.User); user != "" {
+		text += "\nRequested-by: " + user + "\n"
+		if author := person(user, j.Committer.Email); j.SetAuthor && author.Name != "" {
+			message.Author = author
+		}
+	}
+	message.Text = strings.TrimSpace(text) + j.Footer
+	return message
+}
+
+func several(names []string, noun string) string {
+	if len(names) == 1 {
+		return names[0]
+	}
+	return fmt.Sprint(len(names), " ", noun)
+}
+
+func (j *job) title(images, workloads string) string {
+	switch j.kind {
+	case status.AutomaticRelease:
+		return "Auto-release " + images + " to " + workloads
+	case status.ManualRelease:
+		return "Release " + images + " to " + workloads
+	case status.Rollback:
+		return "Roll back " + workloads + " to " + images
+	default:
+	}
+	if value, set := j.Policy[workload.Locked]; set {
+		return map[string]string{"true": "Lock ", "": "Unlock "}[value] + workloads
+	} else if value, set := j.Policy[workload.Automated]; set {
+		return map[string]string{"true": "Automate ", "": "Deautomate "}[value] + workloads
+	}
+	return "Change the policy of " + workloads
+}
+
+// printable drops what git refuses, or a terminal would obey.
+func printable(text string) string {
+	return strings.Map(func(r rune) rune {
+		if r != '\n' && r != '\t' && (unicode.IsControl(r) || unicode.Is(unicode.Bidi_Control, r)) {
+			return -1
+		}
+		return r
+	}, text)
+}
+
+func oneLine(text string) string { return strings.Join(strings.Fields(printable(text)), " ") }
+
+var nameAndEmail = regexp.MustCompile(`^(.*?)\s*<([^<>]+)>$`)
+
+// person has no name if git would make nothing of it.
+func person(user, email string) git.Person {
+	p := git.Person{Name: user, Email: email}
+	if match := nameAndEmail.FindStringSubmatch(user); match != nil {
+		p = git.Person{Name: cmp.Or(match[1], match[2]), Email: match[2]}
+	}
+	if !strings.ContainsFunc(p.Name, func(r rune) bool { return unicode.IsLetter(r) || unicode.IsDigit(r) }) {
+		return git.Person{}
+	}
+	return p
+}

@@ -1,0 +1,248 @@
+package release
+
+import (
+	"cmp"
+	"context"
+	"errors"
+	"fmt"
+	"maps"
+	"slices"
+	"strings"
+
+	"github.com/weir-gitops/weir/internal/image"
+	"github.com/weir-gitops/weir/internal/object"
+	"github.com/weir-gitops/weir/internal/registry"
+	"github.com/weir-gitops/weir/internal/rewrite"
+	"github.com/weir-gitops/weir/internal/status"
+	"github.com/weir-gitops/weir/internal/workload"
+)
+
+// intent is what a job wants of one workload. Its Err refuses the whole of it.
+type intent struct {
+	*subject
+	rewrite.Change
+	updates []status.Update
+	// images are those that its containers should end with, changed or not.
+	images   map[string]string
+	skipped  string
+	warnings []error
+}
+
+func newIntent(s *subject) *intent {
+	return &intent{subject: s, Change: rewrite.Change{Object: s.item.Object}, images: map[string]string{}}
+}
+
+func (in *intent) move(c *workload.Container, to image.Ref) {
+	if in.images[c.Name] = to.String(); to != c.Ref {
+		in.Edits = append(in.Edits, c.Edits(to)...)
+		in.updates = append(in.updates, status.Update{Container: c.Name, From: c.Image, To: to.String()})
+	}
+}
+
+func (in *intent) setPolicy(name, value string) {
+	edits, err := in.Set(name, value)
+	if in.Err = cmp.Or(in.Err, err); len(edits) > 0 {
+		in.Edits = append(in.Edits, edits...)
+		in.updates = append(in.updates, status.Update{Policy: name, From: in.Value(name), To: value})
+	}
+}
+
+func (in *intent) noSuchContainer(name string) error {
+	return fmt.Errorf("has no container %s, only %s", name, in.Names())
+}
+
+// manual plans a request.
+type manual struct {
+	*Releaser
+	Request
+	scanner *scanner
+}
+
+func (m *manual) plan(ctx context.Context, h *head) ([]*intent, error) {
+	named, _ := object.ParsePatterns(m.Workloads) // the request has been checked
+	excluded, _ := object.ParsePatterns(m.Exclude)
+	subjects, err := m.subjects(h.desired, named)
+	if err != nil {
+		return nil, h.explain(err)
+	}
+	for _, pattern := range excluded {
+		if !slices.ContainsFunc(h.desired.Items, matching(pattern)) { // a slip here would release what was meant to be spared
+			return nil, fmt.Errorf("--exclude %s is not among the workloads in git", pattern)
+		}
+	}
+	intents := make([]*intent, len(subjects))
+	each(len(subjects), func(i int) {
+		intents[i] = m.intend(ctx, h, subjects[i], matchesAny(excluded, subjects[i].item.ID))
+	})
+	if intents = slices.DeleteFunc(intents, func(in *intent) bool { return in == nil }); len(intents) == 0 {
+		return nil, h.explain(fmt.Errorf("no workload in git runs %s", cmp.Or(image.Split(m.Image).Name, "such a container")))
+	}
+	return intents, nil
+}
+
+// intend gives nil for a workload that the request has nothing to do with.
+func (m *manual) intend(ctx context.Context, h *head, s *subject, excluded bool) *intent {
+	in := newIntent(s)
+	containers, err := m.containers(in)
+	switch held := m.held(s); {
+	case err != nil && m.All:
+		return nil
+	case excluded:
+		in.skipped = "excluded"
+	case err != nil:
+		in.Err = err
+	case m.Kind() == status.PolicyChange:
+		m.changePolicy(in)
+	case held != "" && m.All:
+		in.skipped = held
+	case held != "" && !m.Force:
+		in.Err = &object.HintedError{Err: errors.New("is " + held), Hint: "To go ahead all the same, add --force."}
+	case m.Rollback:
+		in.Err = cmp.Or(m.rollBack(ctx, h, in, containers), in.Err)
+	default:
+		for _, c := range containers {
+			in.Err = cmp.Or(m.release(ctx, in, c), in.Err)
+		}
+	}
+	return in
+}
+
+func (m *manual) containers(in *intent) (found []*workload.Container, err error) {
+	var images []string
+	for i := range in.Containers {
+		c := &in.Containers[i]
+		if m.Container != "" && c.Name != m.Container {
+			continue
+		}
+		if c.Unreadable != "" {
+			err = fmt.Errorf("container %s cannot be given an image: %s", c.Name, c.Unreadable)
+		} else if images = append(images, c.Ref.Name); m.Image == "" || c.Ref.Repository() == image.Split(m.Image).Repository() {
+			found = append(found, c)
+		}
+	}
+	switch {
+	case len(found) > 0 || m.Kind() == status.PolicyChange:
+		return found, nil
+	case err != nil:
+		return nil, err
+	case len(images) == 0:
+		return nil, in.noSuchContainer(m.Container)
+	}
+	return nil, fmt.Errorf("does not run %s, only %s", image.Split(m.Image).Name, strings.Join(slices.Compact(images), ", "))
+}
+
+func (m *manual) release(ctx context.Context, in *intent, c *workload.Container) error {
+	if !m.Newest {
+		return m.releaseImage(ctx, in, c)
+	}
+	if reason := m.Registry.Excludes(c.Ref); reason != "" {
+		in.skipped = reason
+		return nil
+	}
+	choice, err := m.scanner.chooseOne(ctx, in.subject, c)
+	if err == nil && choice.Stall != "" {
+		in.warnings = append(in.warnings, stalled(c, choice))
+	}
+	in.move(c, cmp.Or(choice.Next, c.Ref))
+	return err
+}
+
+func stalled(c *workload.Container, choice image.Choice) error {
+	return fmt.Errorf("no image can be chosen for container %s: %s", c.Name, choice.Stall)
+}
+
+func (m *manual) releaseImage(ctx context.Context, in *intent, c *workload.Container) error {
+	to := image.Split(m.Image)
+	to.Name = c.Ref.Name
+	if !m.Force && (c.BadRule != "" || !c.Rule.Filter.Admits(to.Tag)) {
+		reason := fmt.Sprintf("the filter of container %s, %s, does not take %s", c.Name, in.Value(workload.Tag+c.Name), to.Version())
+		if m.All {
+			in.skipped = cmp.Or(c.BadRule, reason)
+			return nil
+		}
+		return &object.HintedError{Err: errors.New(cmp.Or(c.BadRule, reason)), Hint: "To release it all the same, add --force."}
+	}
+	needsDigest := c.Ref.Digest != "" && to.Digest == ""
+	digest, err := m.verify(ctx, in, to, needsDigest)
+	if err != nil {
+		return err
+	}
+	if needsDigest {
+		to.Digest = digest
+	}
+	in.move(c, to)
+	// Whoever names an image that was rolled back has changed their mind about it.
+	rule := c.Rule
+	rule.RolledBack = slices.DeleteFunc(slices.Clone(rule.RolledBack), func(bad image.Ref) bool { return bad == to })
+	if len(rule.RolledBack) < len(c.Rule.RolledBack) {
+		in.setPolicy(workload.RolledBack+c.Name, versions(rule.RolledBack))
+	}
+	if in.Automated && m.held(in.subject) == "" && digest != "" {
+		m.warnOfAutomation(ctx, in, &workload.Container{Name: c.Name, Image: to.String(), Ref: to, Rule: rule, BadRule: c.BadRule})
+	}
+	return nil
+}
+
+func (m *manual) warnOfAutomation(ctx context.Context, in *intent, after *workload.Container) {
+	if choice, err := m.scanner.chooseOne(ctx, in.subject, after); err == nil && choice.Next != (image.Ref{}) {
+		in.warnings = append(in.warnings, &object.HintedError{
+			Err:  fmt.Errorf("automation will move container %s on to %s", after.Name, choice.Next.Tag),
+			Hint: "To stay on an older image, use weir rollback, or weir lock and then release with --force.",
+		})
+	}
+}
+
+// verify gives an image's digest. Force lets it through with none if the registry cannot be asked, but never if it lacks the image.
+func (m *manual) verify(ctx context.Context, in *intent, ref image.Ref, needsDigest bool) (string, error) {
+	digest, err := m.scanner.digest(ctx, in.subject, ref)
+	switch {
+	case err == nil:
+		return digest, nil
+	case errors.Is(err, registry.ErrNoSuchImage):
+		return "", &object.HintedError{Err: err, Hint: "See what it has with: weir images -w " + in.name}
+	case needsDigest:
+		return "", fmt.Errorf("the reference has a digest, and that of %s is not known: %w", ref, err)
+	case m.Force:
+		in.warnings = append(in.warnings, fmt.Errorf("%s is not known to exist: %w", ref, err))
+		return "", nil
+	}
+	return "", &object.HintedError{
+		Err: fmt.Errorf("cannot check that %s exists: %w", ref, err), Hint: strings.TrimSpace(in.problem(object.Error, err).Hint + " To go ahead unchecked, add --force."),
+	}
+}
+
+func (m *manual) changePolicy(in *intent) {
+	values := map[string]string{}
+	for _, name := range slices.Sorted(maps.Keys(m.Policy)) { // * sorts before any name
+		value := m.Policy[name]
+		if filter, err := image.ParseFilter(value); err == nil && strings.HasPrefix(name, workload.Tag) {
+			if value = filter.String(); filter.IsDefault() {
+				value = ""
+			}
+		}
+		switch policy, container, perContainer := strings.Cut(name, "."); {
+		case container == "*":
+			for _, c := range in.Containers {
+				values[policy+"."+c.Name] = value
+			}
+		case perContainer && in.Container(container) == nil && (value != "" || in.Value(name) == ""):
+			in.Err = in.noSuchContainer(container)
+		default:
+			values[name] = value
+		}
+	}
+	for _, name := range slices.Sorted(maps.Keys(values)) {
+		in.setPolicy(name, values[name])
+	}
+	if values[workload.Automated] == "" {
+		return
+	}
+	for _, c := range in.Containers {
+		if filter, set := values[workload.Tag+c.Name]; filter == "" && (set || in.Value(workload.Tag+c.Name) == "") {
+			in.warnings = append(in.warnings, &object.HintedError{
+				Err:  fmt.Errorf("container %s has no filter, so it takes whichever tag of %s was built last", c.Name, c.Ref.Name),
+				Hint: fmt.Sprintf("To narrow that: weir policy -w %s --tag '%s=semver:^1'", in.name, c.Name),
+			})
+		}
+	}
+}

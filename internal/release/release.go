@@ -1,0 +1,152 @@
+// Package release changes images and policies in git, on request or by automation, and follows each commit into the cluster.
+package release
+
+import (
+	"context"
+	"errors"
+	"fmt"
+	"slices"
+	"strings"
+
+	"github.com/weir-gitops/weir/internal/git"
+	"github.com/weir-gitops/weir/internal/object"
+	"github.com/weir-gitops/weir/internal/reconcile"
+	"github.com/weir-gitops/weir/internal/registry"
+	"github.com/weir-gitops/weir/internal/source"
+	"github.com/weir-gitops/weir/internal/status"
+	"github.com/weir-gitops/weir/internal/workload"
+)
+
+// Config says how images are found, and how commits are made.
+type Config struct {
+	Registry *registry.Client
+	Spelling workload.Spelling
+
+	ReadOnly bool
+	// PushBranch takes the commits in place of the branch that is synced.
+	PushBranch string
+	Committer  git.Person
+	// SetAuthor makes whoever asked the author.
+	SetAuthor bool
+	// Footer ends each message.
+	Footer string
+}
+
+// Releaser serves one term of a source. It is safe for concurrent use.
+type Releaser struct {
+	Config
+	source *source.Source
+	term   *source.Term
+	// turn is held by a job that has lost a race to push, so that the losers do not race again.
+	turn chan struct{}
+}
+
+// New prepares one.
+func New(config Config, s *source.Source, term *source.Term) *Releaser {
+	return &Releaser{Config: config, source: s, term: term, turn: make(chan struct{}, 1)}
+}
+
+// WhyReadOnly gives the reason that nothing can be pushed for a source, if there is one.
+func (c Config) WhyReadOnly(ref git.Ref) string {
+	switch {
+	case c.ReadOnly:
+		return "weir runs with --git-readonly"
+	case ref.Branch == "" && ref != git.Ref{}:
+		return "weir follows the " + ref.String() + ", which is not a branch"
+	}
+	return ""
+}
+
+// subject is a workload in its place.
+type subject struct {
+	*workload.Workload
+	item *reconcile.Item
+	// name is its ID as people read it.
+	name string
+}
+
+func (r *Releaser) subject(desired *reconcile.Desired, item *reconcile.Item) *subject {
+	if item == nil || !r.source.Allows(item.ID) {
+		return nil
+	}
+	w := workload.Read(item.Object, r.Spelling)
+	if w == nil {
+		return nil
+	}
+	return &subject{w, item, desired.Names.Of(item.ID)}
+}
+
+// subjects gives the workloads that match any of the patterns, each of which must name one. With none, it gives all.
+func (r *Releaser) subjects(desired *reconcile.Desired, patterns []object.Pattern) ([]*subject, error) {
+	var found []*subject
+	var ids []object.ID
+	for _, item := range desired.Items {
+		if len(patterns) > 0 && !matchesAny(patterns, item.ID) {
+			continue
+		}
+		if s := r.subject(desired, item); s != nil {
+			found, ids = append(found, s), append(ids, item.ID)
+		}
+	}
+	for _, pattern := range patterns {
+		if _, err := pattern.Pick(ids, "the workloads in git"); err != nil {
+			return nil, &object.HintedError{Err: err, Hint: "List them with: weir workloads"}
+		}
+	}
+	slices.SortFunc(found, func(a, b *subject) int { return a.item.ID.Compare(b.item.ID) })
+	return found, nil
+}
+
+func matchesAny(patterns []object.Pattern, id object.ID) bool {
+	return slices.ContainsFunc(patterns, func(p object.Pattern) bool { return p.Matches(id) })
+}
+
+func (s *subject) problem(severity object.Severity, err error) object.Problem {
+	p := source.Problem(err)
+	p.Severity, p.Origin, p.ID = severity, s.item.Origin, s.name
+	return p
+}
+
+// held gives the reason that a workload takes no new image unless forced, if there is one.
+func (r *Releaser) held(s *subject) string {
+	switch state, _ := r.term.State(s.item.ID); {
+	case s.Locked:
+		return s.Lock()
+	case s.Ignored:
+		return "ignored in git"
+	case state.Ignored && !state.Gone:
+		return "paused by " + object.IgnoreAnnotation + " on the live object"
+	}
+	return ""
+}
+
+// head is a commit that a change is made on.
+type head struct {
+	rendering *source.Rendering
+	desired   *reconcile.Desired
+}
+
+func (r *Releaser) open(ctx context.Context, commit string) (*head, error) {
+	rendering, err := r.source.Render(ctx, status.Revision{Commit: commit}, r.term.Ledger().Head().Bases)
+	if err != nil {
+		return nil, err
+	}
+	runners := slices.DeleteFunc(slices.Clone(rendering.Objects), func(o *object.Object) bool { return !o.Runs })
+	resolver := reconcile.Resolver{DefaultNamespace: r.source.DefaultNamespace, Client: r.source.Client, Ledger: r.term.Ledger(), Definitions: rendering.Objects}
+	h := &head{rendering: rendering, desired: resolver.Resolve(ctx, runners)}
+	return h, context.Cause(ctx)
+}
+
+// explain adds what does not render to the error that a workload was not found, since it may be there.
+func (h *head) explain(err error) error {
+	var faults []string
+	for _, p := range h.rendering.Problems {
+		if p.Severity == object.Error && len(faults) < 3 {
+			faults = append(faults, p.String())
+		}
+	}
+	if len(faults) == 0 {
+		return err
+	}
+	return errors.Join(err, fmt.Errorf("it may be in a file that does not render:\n%s", strings.Join(faults, "\n")))
+}

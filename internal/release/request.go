@@ -1,0 +1,115 @@
+package release
+
+import (
+	"errors"
+	"fmt"
+	"maps"
+	"slices"
+	"strings"
+	"unicode/utf8"
+
+	"github.com/weir-gitops/weir/internal/image"
+	"github.com/weir-gitops/weir/internal/object"
+	"github.com/weir-gitops/weir/internal/status"
+	"github.com/weir-gitops/weir/internal/workload"
+)
+
+// Request asks for a change in git. It has one of Image, Newest, Rollback and Policy.
+type Request struct {
+	// Workloads are IDs. All takes every workload in their place, but for those in Exclude.
+	Workloads []string `json:"workloads,omitempty"`
+	All       bool     `json:"all,omitempty"`
+	Exclude   []string `json:"exclude,omitempty"`
+	// Container leaves the others as they are.
+	Container string `json:"container,omitempty"`
+
+	// Image goes to each container that runs an image of that name.
+	Image string `json:"image,omitempty"`
+	// Newest gives each container the newest image that its policy allows.
+	Newest   bool `json:"newest,omitempty"`
+	Rollback bool `json:"rollback,omitempty"`
+	// Policy has new values by the name that follows an annotation's prefix. An empty one
+	// removes the policy. In place of a container's name, * stands for all that are not named.
+	Policy map[string]string `json:"policy,omitempty"`
+
+	DryRun bool `json:"dryRun,omitempty"`
+	// Force overrules the lock of a workload that is named, and the filter for an image that is.
+	Force bool `json:"force,omitempty"`
+	// Wait waits for health too.
+	Wait           bool    `json:"wait,omitempty"`
+	TimeoutSeconds float64 `json:"timeoutSeconds,omitempty"`
+	Message        string  `json:"message,omitempty"`
+	// User is a name, or "Name <email>".
+	User string `json:"user,omitempty"`
+}
+
+// Kind is what the request is for.
+func (r Request) Kind() status.ReleaseKind {
+	switch {
+	case r.Rollback:
+		return status.Rollback
+	case len(r.Policy) > 0:
+		return status.PolicyChange
+	}
+	return status.ManualRelease
+}
+
+// Check reports a request that makes no sense.
+func (r Request) Check() error {
+	const maxText, maxSeconds = 10_000, 7 * 24 * 3600
+	asked := slices.DeleteFunc([]bool{r.Image != "", r.Newest, r.Rollback, len(r.Policy) > 0}, func(set bool) bool { return !set })
+	switch {
+	case len(asked) != 1:
+		return errors.New("give either an image with -i IMAGE:TAG, or --update-all-images")
+	case r.All == (len(r.Workloads) > 0), r.All && r.Kind() != status.ManualRelease:
+		return errors.New("name a workload with -w ID, or for a release, give --all in its place")
+	case r.Force && r.All && r.Newest:
+		return errors.New("--force does nothing with both --all and --update-all-images: it lifts only the lock of a named workload, and the filter for a named image")
+	case r.DryRun && r.Wait:
+		return errors.New("a dry run has nothing to wait for")
+	case r.TimeoutSeconds < 0 || r.TimeoutSeconds > maxSeconds:
+		return errors.New("the timeout must be positive, and at most a week")
+	case len(r.Message) > maxText || len(r.User) > maxUser || !utf8.ValidString(r.Message+r.User):
+		return fmt.Errorf("the message and the user must be UTF-8, of at most %d and %d bytes", maxText, maxUser)
+	}
+	if _, err := object.ParsePatterns(slices.Concat(r.Workloads, r.Exclude)); err != nil {
+		return err
+	}
+	return errors.Join(r.checkImage(), r.checkPolicy())
+}
+
+const maxUser = 200
+
+func (r Request) checkImage() error {
+	if r.Image == "" {
+		return nil
+	}
+	ref, err := image.Parse(r.Image)
+	if err == nil && ref.Suffix() == "" {
+		return fmt.Errorf("the image needs a tag, as in %s:1.2", r.Image)
+	}
+	return err
+}
+
+func (r Request) checkPolicy() (err error) {
+	const maxValue = 1000
+	for _, name := range slices.Sorted(maps.Keys(r.Policy)) {
+		switch value := r.Policy[name]; {
+		case len(value) > maxValue:
+			err = fmt.Errorf("the value of %s is longer than %d bytes", name, maxValue)
+		case name == workload.LockedUser, name == workload.LockedMsg:
+		case (name == workload.Automated || name == workload.Locked) && (value == "true" || value == ""):
+		case value == "" && (name == workload.MinAge || strings.HasPrefix(name, workload.Tag) || strings.HasPrefix(name, workload.RolledBack)):
+		case name == workload.MinAge:
+			_, err = workload.ParseAge(value)
+		case strings.HasPrefix(name, workload.Tag):
+			_, err = image.ParseFilter(value)
+		default:
+			err = fmt.Errorf("%q is not a policy that can be set to %q", name, value)
+		}
+		if err != nil {
+			return err
+		}
+	}
+	return nil
+}

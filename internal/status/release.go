@@ -1,0 +1,171 @@
+package status
+
+import (
+	"slices"
+	"time"
+
+	"github.com/weir-gitops/weir/internal/object"
+)
+
+// ReleaseKind is what a commit of weir's is for.
+type ReleaseKind string
+
+// The kinds of release.
+const (
+	ManualRelease    ReleaseKind = "manual"
+	AutomaticRelease ReleaseKind = "automatic"
+	Rollback         ReleaseKind = "rollback"
+	PolicyChange     ReleaseKind = "policy"
+)
+
+// Release is the report of a change that weir makes in git, as far as it has come.
+type Release struct {
+	Kind    ReleaseKind `json:"kind"`
+	By      string      `json:"by,omitempty"`
+	DryRun  bool        `json:"dryRun,omitempty"`
+	Started time.Time   `json:"started"`
+	// Revision is the commit that was pushed, and its branch. It is empty if there was nothing to commit.
+	Revision Revision `json:"revision,omitzero"`
+	// Review is set if that branch is not the one that is synced.
+	Review    bool             `json:"review,omitempty"`
+	Workloads []Updated        `json:"workloads"`
+	Stages    []Stage          `json:"stages"`
+	Problems  []object.Problem `json:"problems"`
+	// Diff is given by a dry run.
+	Diff string `json:"diff,omitempty"`
+	// Done is set on the last report that a caller gets.
+	Done bool `json:"done,omitempty"`
+}
+
+// NewRelease begins a report whose lists are empty, and not null, in JSON.
+func NewRelease(kind ReleaseKind) Release {
+	return Release{Kind: kind, Started: time.Now().UTC(), Workloads: []Updated{}, Stages: []Stage{}, Problems: []object.Problem{}}
+}
+
+// Updated is what a release does with one workload.
+type Updated struct {
+	ID      string   `json:"id"`
+	Updates []Update `json:"updates,omitempty"`
+	Files   []string `json:"files,omitempty"`
+	// Skipped says why it has no update.
+	Skipped string `json:"skipped,omitempty"`
+}
+
+// Update is a new image for a container, or a new value for a policy.
+type Update struct {
+	Container string `json:"container,omitempty"`
+	Policy    string `json:"policy,omitempty"`
+	From      string `json:"from"`
+	To        string `json:"to"`
+}
+
+func (u Update) String() string {
+	switch {
+	case u.Policy == "":
+		return u.Container + ": " + u.From + " → " + u.To
+	case u.To == "":
+		return u.Policy + " removed"
+	}
+	return u.Policy + " = " + u.To
+}
+
+// StageName is one of the three facts of a release.
+type StageName string
+
+// The stages, in order.
+const (
+	Committed StageName = "committed"
+	Applied   StageName = "applied"
+	Healthy   StageName = "healthy"
+)
+
+// Stage is how one of them came out. A warning means that it is not known to hold.
+type Stage struct {
+	Name    StageName `json:"name"`
+	Verdict Verdict   `json:"verdict"`
+	At      time.Time `json:"at"`
+	Detail  string    `json:"detail,omitempty"`
+}
+
+// With gives the report with one more stage, and the problems of that stage.
+func (r Release) With(name StageName, verdict Verdict, detail string, problems ...object.Problem) Release {
+	r.Stages = append(slices.Clip(r.Stages), Stage{name, verdict, time.Now().UTC(), detail})
+	r.Problems = append(slices.Clip(r.Problems), problems...)
+	return r
+}
+
+// Failed reports whether any problem is an error.
+func (r Release) Failed() bool { return object.Errors(r.Problems) > 0 }
+
+// Workload is an object that runs images, as git has it.
+type Workload struct {
+	ID string `json:"id"`
+	object.Origin
+	Automated bool `json:"automated"`
+	Locked    bool `json:"locked"`
+	Ignored   bool `json:"ignored"`
+	// LockedBy and LockReason are for information only.
+	LockedBy   string `json:"lockedBy,omitempty"`
+	LockReason string `json:"lockReason,omitempty"`
+	MinAge     string `json:"minAge,omitempty"`
+	// State is "applied", or the action that stands in its way.
+	State      string           `json:"state"`
+	Detail     string           `json:"detail,omitempty"`
+	Health     object.Health    `json:"health,omitzero"`
+	Containers []Container      `json:"containers"`
+	Problems   []object.Problem `json:"problems,omitempty"`
+}
+
+// Container is one image of a workload.
+type Container struct {
+	Name  string `json:"name"`
+	Image string `json:"image"`
+	// Running is the image in the cluster, if that is another.
+	Running    string `json:"running,omitempty"`
+	Filter     string `json:"filter,omitempty"`
+	RolledBack string `json:"rolledBack,omitempty"`
+	// Scan is given only by weir images.
+	Scan *Scan `json:"scan,omitempty"`
+}
+
+// Scan is what a registry has for a container.
+type Scan struct {
+	// Next is the image that its policy chooses, if that is a new one.
+	Next string `json:"next,omitempty"`
+	// Note says why there was no scan, or why no image can be chosen.
+	Note string `json:"note,omitempty"`
+	// Error is why the scan failed.
+	Error *object.Problem `json:"error,omitempty"`
+	// Tags counts all, and Matching those that the filter takes. Candidates may be fewer.
+	Tags       int         `json:"tags"`
+	Matching   int         `json:"matching"`
+	Candidates []Candidate `json:"candidates"`
+}
+
+// Candidate is a tag, and why it is or is not chosen. Its digest and build time are given where the policy needed them.
+type Candidate struct {
+	Tag     string    `json:"tag"`
+	Digest  string    `json:"digest,omitempty"`
+	Built   time.Time `json:"built,omitzero"`
+	Verdict string    `json:"verdict"`
+	Reason  string    `json:"reason"`
+}
+
+// Automation is how the search for new images is going.
+type Automation struct {
+	// Workloads counts those that are automated, and neither locked nor ignored.
+	Workloads int `json:"workloads"`
+	// Off says why none of them is scanned.
+	Off        string     `json:"off,omitempty"`
+	Registries []Registry `json:"registries"`
+}
+
+// Registry says how old the knowledge of one host is.
+type Registry struct {
+	Host string `json:"host"`
+	// Images counts the containers whose images it has, and Failing those whose last scan failed.
+	Images  int `json:"images"`
+	Failing int `json:"failing"`
+	// Scanned is the oldest of their last good scans. It is zero if one has had none.
+	Scanned time.Time `json:"scanned,omitzero"`
+}
