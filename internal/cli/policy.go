@@ -27,8 +27,6 @@ func (f *requestFlags) setSwitch(command *cobra.Command, policy, value string) {
 	}
 }
 
-const policyMessage = "the commit's subject, or for a lock, the `reason`"
-
 func switchCommands(ui *ui) (commands []*cobra.Command) {
 	for _, s := range switches {
 		var f requestFlags
@@ -40,7 +38,11 @@ func switchCommands(ui *ui) (commands []*cobra.Command) {
 				return f.send(ui, command)
 			},
 		}
-		f.bind(ui, command, policyMessage)
+		usage := "the commit's `subject`"
+		if s.name == "lock" {
+			usage = "the `reason`, for whoever finds it"
+		}
+		f.bind(ui, command, usage)
 		commands = append(commands, command)
 	}
 	return commands
@@ -75,16 +77,16 @@ A filter is semver:RANGE, natural:GLOB, glob:GLOB or regexp:PATTERN. To see the 
 	for _, s := range switches {
 		flags.Bool(s.name, false, "as weir "+s.name)
 	}
-	f.bind(ui, command, policyMessage)
+	f.bind(ui, command, "the commit's `subject`, or with --lock, the reason")
 	return command
 }
 
 func (f *policyChangeFlags) gather(command *cobra.Command) error {
 	f.Policy = map[string]string{}
-	for _, s := range switches {
+	for i, s := range switches {
 		on, _ := command.Flags().GetBool(s.name) // the flag exists
 		if _, taken := f.Policy[s.policy]; on && taken {
-			return fmt.Errorf("--%s contradicts another flag", s.name)
+			return fmt.Errorf("--%s contradicts --%s", s.name, switches[i-1].name)
 		} else if on {
 			f.setSwitch(command, s.policy, s.value)
 		}

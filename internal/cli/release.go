@@ -26,7 +26,7 @@ func (f *requestFlags) bind(ui *ui, command *cobra.Command, messageUsage string)
 	flags.BoolVar(&f.DryRun, "dry-run", false, "show the git diff, and commit nothing")
 	flags.StringVarP(&f.Message, "message", "m", "", messageUsage)
 	flags.StringVar(&f.User, "user", "", "who asks, as `'Name <email>'` (default: from your git configuration)")
-	flags.Var(&f.timeout, "timeout", "how long to wait (default 5m, or 45s for a container that keeps failing)")
+	flags.Var(&f.timeout, "timeout", "how long to wait (default 5m)")
 	f.daemon.bind(command)
 	ui.bind(command)
 }
@@ -34,7 +34,7 @@ func (f *requestFlags) bind(ui *ui, command *cobra.Command, messageUsage string)
 func (f *requestFlags) bindRollout(command *cobra.Command, forceUsage string) {
 	flags := command.Flags()
 	flags.StringVar(&f.Container, "container", "", "change only the container of this `name`")
-	flags.BoolVar(&f.Wait, "wait", false, "wait until it is healthy, and not only applied")
+	flags.BoolVar(&f.Wait, "wait", false, "wait until it is healthy, and not only applied; with no --timeout, 45s for a container that keeps failing")
 	flags.BoolVarP(&f.Force, "force", "f", false, forceUsage)
 }
 
@@ -72,6 +72,7 @@ func (f *requestFlags) send(ui *ui, command *cobra.Command) error {
 
 func releaseCommand(ui *ui) *cobra.Command {
 	var f requestFlags
+	var images []string
 	command := &cobra.Command{
 		Use: "release", Short: "Commit a new image, and follow it into the cluster", Args: takes(cobra.NoArgs),
 		Long: `Commit a new image, and report each stage as it is reached: committed, applied, and with --wait, healthy.
@@ -79,14 +80,19 @@ If one fails, it says which and why, and exits 1. An image that the registry lac
 		Example: `  weir release -w shop:deployment/web -i registry.example.com/web:1.4.2 --wait
   weir release --all -i registry.example.com/web:1.4.2 --exclude shop:cronjob/report
   weir release --all --update-all-images --dry-run`,
-		RunE: func(command *cobra.Command, _ []string) error { return f.send(ui, command) },
+		RunE: func(command *cobra.Command, _ []string) error {
+			if f.Image = strings.Join(images, ""); len(images) > 1 {
+				return misuse(command, errors.New("give one image at a time"))
+			}
+			return f.send(ui, command)
+		},
 	}
 	flags := command.Flags()
-	flags.StringVarP(&f.Image, "update-image", "i", "", "the `IMAGE:TAG` for each container that runs an image of that name")
+	flags.StringArrayVarP(&images, "update-image", "i", nil, "the `IMAGE:TAG` for each container that runs an image of that name")
 	flags.BoolVar(&f.Newest, "update-all-images", false, "give each container the newest image that its policy allows")
 	flags.BoolVar(&f.All, "all", false, "release to every workload, in place of -w")
 	flags.StringSliceVar(&f.Exclude, "exclude", nil, "`ID` of a workload to leave out; repeatable")
-	f.bindRollout(command, "overrule the lock of a named workload, the filter for a named image, and a registry that cannot be asked")
+	f.bindRollout(command, "overrule the lock or ignore of a named workload, the filter for a named image, and a registry that cannot be asked")
 	f.bind(ui, command, "the commit's `subject`")
 	return command
 }
@@ -100,7 +106,7 @@ The bad one is noted in an annotation, so that automation takes only an image th
 		Example: "  weir rollback -w shop:deployment/web --wait",
 		RunE:    func(command *cobra.Command, _ []string) error { return f.send(ui, command) },
 	}
-	f.bindRollout(command, "overrule a lock, and a registry that cannot be asked")
+	f.bindRollout(command, "overrule a lock or ignore, and a registry that cannot be asked")
 	f.bind(ui, command, "the commit's `subject`")
 	return command
 }

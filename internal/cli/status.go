@@ -94,7 +94,7 @@ func (s *screen) automation(a status.Automation, now time.Time) {
 		s.field("Images", yellow, count(a.Workloads, "workload")+" marked as automated, but "+a.Off)
 		return
 	}
-	s.field("Images", plain, count(a.Workloads, "workload")+" automated")
+	s.field("Images", plain, tallies(tally{a.Workloads, "automated"}, tally{a.InReview, "waiting for review"}))
 	for _, r := range a.Registries {
 		text, style := count(r.Images, "image")+", all scanned in the last "+span(now.Sub(r.Scanned)+time.Second), plain
 		if r.Scanned.IsZero() {

@@ -3,6 +3,7 @@ package git
 import (
 	"bytes"
 	"cmp"
+	"context"
 	"errors"
 	"fmt"
 	"os"
@@ -19,6 +20,8 @@ type Auth struct {
 	KeyFile    string
 	KnownHosts string
 	TokenFile  string
+	// DeployKey gives the file of a key that is offered beside those of the SSH set-up, or "".
+	DeployKey func(context.Context) (string, error)
 }
 
 // environment is what one run of git is given.
@@ -95,11 +98,22 @@ func (e *environment) useHTTP(remote Remote, tokenFile string) error {
 	return nil
 }
 
-func (e *environment) useSSH(auth Auth, scratch string) error {
-	if auth.KeyFile == "" && auth.KnownHosts == "" {
+func (e *environment) useSSH(ctx context.Context, auth Auth, scratch string) error {
+	if auth.KeyFile == "" && auth.KnownHosts == "" && auth.DeployKey == nil {
 		return nil
 	}
-	command := cmp.Or(os.Getenv("GIT_SSH_COMMAND"), "ssh") + " -o BatchMode=yes -o StrictHostKeyChecking=yes"
+	command := cmp.Or(os.Getenv("GIT_SSH_COMMAND"), "ssh") + " -o BatchMode=yes"
+	if auth.KeyFile != "" || auth.KnownHosts != "" {
+		command += " -o StrictHostKeyChecking=yes"
+	}
+	if auth.KeyFile == "" && auth.DeployKey != nil {
+		key, err := auth.DeployKey(ctx)
+		if err != nil {
+			return err
+		} else if key != "" {
+			command += sshFileOption("IdentityFile", key)
+		}
+	}
 	if auth.KeyFile != "" {
 		key, err := e.usableKey(auth.KeyFile, scratch)
 		if err != nil {

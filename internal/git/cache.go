@@ -18,6 +18,7 @@ type Options struct {
 	Dir     string
 	Timeout time.Duration
 	Auth    Auth
+	Trust   Trust
 	// Home is the source's own repo, if it has one. Its HTTP credentials go to
 	// its host only, and only a local repo may lead to other local repos.
 	Home *Remote

@@ -6,6 +6,7 @@ import (
 	"maps"
 	"path"
 	"slices"
+	"strings"
 
 	"github.com/weir-gitops/weir/internal/object"
 )
@@ -13,24 +14,60 @@ import (
 // Draft is a commit with some files changed, in memory. It can be rendered before it is committed.
 type Draft struct {
 	*CommitSnapshot
-	files map[string][]byte
+	files map[string]content
 }
 
-// NewDraft begins with no change.
-func NewDraft(base *CommitSnapshot) *Draft { return &Draft{base, map[string][]byte{}} }
+type content struct {
+	data []byte
+	mode mode
+}
 
-// With gives a copy in which some files have other content. Each must be Writable.
-func (d *Draft) With(files map[string][]byte) *Draft {
+// mode is a file's mode in git's index.
+type mode string
+
+const (
+	regular    mode = "100644"
+	executable mode = "100755"
+	link       mode = "120000"
+	removed    mode = "000000"
+	// untracked is a file that can be read, and is never committed.
+	untracked mode = ""
+)
+
+// NewDraft begins with no change.
+func NewDraft(base *CommitSnapshot) *Draft { return &Draft{base, map[string]content{}} }
+
+func (d *Draft) with(files map[string]content) *Draft {
 	next := &Draft{d.CommitSnapshot, maps.Clone(d.files)}
 	maps.Copy(next.files, files)
 	return next
 }
 
-// Changed lists the files that have been given content.
-func (d *Draft) Changed() []string { return slices.Sorted(maps.Keys(d.files)) }
+// With gives a copy in which some files have other content. Each must be new, or Writable.
+func (d *Draft) With(files map[string][]byte) *Draft {
+	contents := map[string]content{}
+	for file, data := range files {
+		contents[file] = content{data, regular}
+		if entry, _ := d.entry(file); entry.executable { // a new file has none
+			contents[file] = content{data, executable}
+		}
+	}
+	return d.with(contents)
+}
+
+// Changed lists the files that a commit of the draft would change.
+func (d *Draft) Changed() []string {
+	return slices.DeleteFunc(slices.Sorted(maps.Keys(d.files)), func(file string) bool { return d.files[file].mode == untracked })
+}
 
 // Writable says why a commit to this repo cannot change a file.
 func (d *Draft) Writable(file string) error {
+	switch c, known := d.files[file]; {
+	case known && c.mode == untracked:
+		return errors.New("is not in git as it is read, but encrypted")
+	case known && c.mode != removed:
+		return nil
+	}
 	_, err := d.entry(file)
 	return err
 }
@@ -51,25 +88,49 @@ func (d *Draft) entry(file string) (Entry, error) {
 	return entry, nil
 }
 
+// Version is equal for drafts of equal content.
+func (d *Draft) Version() string {
+	version := d.commit
+	for _, file := range slices.Sorted(maps.Keys(d.files)) {
+		version = object.Digest(slices.Concat([]byte(version+file+"\x00"+string(d.files[file].mode)), d.files[file].data))
+	}
+	return version
+}
+
 // List implements Snapshot.
 func (d *Draft) List(dir string) ([]Entry, error) {
 	entries, err := d.CommitSnapshot.List(dir)
-	cloned := false
-	for i, entry := range entries {
-		if data, changed := d.files[path.Join(dir, entry.Name)]; changed {
-			if !cloned {
-				entries, cloned = slices.Clone(entries), true
-			}
-			entries[i].ID = object.Digest(data)
+	if err != nil && !errors.Is(err, fs.ErrNotExist) {
+		return nil, err
+	}
+	for file, c := range d.files {
+		rest, inside := strings.CutPrefix(file, strings.TrimPrefix(dir+"/", "./"))
+		name, _, deeper := strings.Cut(rest, "/")
+		if _, listed := Find(entries, name); !inside || deeper && (listed || c.mode == removed) {
+			continue
 		}
+		entries, err = slices.DeleteFunc(slices.Clone(entries), func(e Entry) bool { return e.Name == name }), nil
+		switch {
+		case deeper:
+			entries = append(entries, Entry{Name: name, Type: Dir})
+		case c.mode == link:
+			entries = append(entries, Entry{Name: name, Type: Symlink, ID: object.Digest(c.data)})
+		case c.mode != removed:
+			entries = append(entries, Entry{Name: name, ID: object.Digest(c.data)})
+		}
+		sortEntries(entries)
 	}
 	return entries, err
 }
 
 // Read implements Snapshot.
 func (d *Draft) Read(file string) ([]byte, error) {
-	if data, changed := d.files[file]; changed {
-		return data, nil
+	switch c, changed := d.files[file]; {
+	case !changed:
+		return d.CommitSnapshot.Read(file)
+	case c.mode == removed:
+		return nil, fs.ErrNotExist
+	default:
+		return c.data, nil
 	}
-	return d.CommitSnapshot.Read(file)
 }

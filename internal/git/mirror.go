@@ -158,7 +158,7 @@ func (m *Mirror) talk(ctx context.Context, args ...string) (out string, err erro
 	if m.remote.overHTTP() {
 		err = env.useHTTP(m.remote, m.auth.TokenFile)
 	} else if !m.remote.local() {
-		err = env.useSSH(m.auth, m.dir)
+		err = env.useSSH(ctx, m.auth, m.dir)
 	}
 	if err != nil {
 		return "", err
@@ -206,7 +206,7 @@ func (e *FetchError) Hint() string {
 	case says("Host key verification failed"):
 		return "Check the server's host key, and put it in the file named by --git-known-hosts."
 	case says(`Permission denied \(`):
-		return "Check that the key (--git-key-file) may read the repo."
+		return "Check that the key may read the repo. Give one with --git-key-file, or see the daemon's with: weir identity"
 	case says("Authentication failed", "could not read (Username|Password)", "error: 40[13]"):
 		return "Check that the token (--git-token-file) is valid and may read the repo."
 	case says("couldn't find remote ref HEAD"):

@@ -1,13 +1,13 @@
 package git
 
 import (
-	"cmp"
 	"context"
 	"errors"
 	"fmt"
 	"os"
 	"path/filepath"
 	"regexp"
+	"slices"
 	"strconv"
 	"strings"
 	"time"
@@ -57,31 +57,24 @@ func (m *Mirror) storeFiles(ctx context.Context, draft *Draft, scratch string) (
 	files := draft.Changed()
 	for i, file := range files {
 		copied := filepath.Join(scratch, strconv.Itoa(i))
-		if err := os.WriteFile(copied, draft.files[file], 0o600); err != nil {
+		if err := os.WriteFile(copied, draft.files[file].data, 0o600); err != nil {
 			return "", err
 		}
 		paths += copied + "\n"
 	}
 	ids, err := m.feed(ctx, newEnvironment(), paths, "hash-object", "-w", "--no-filters", "--stdin-paths")
 	for i, id := range strings.Fields(ids) {
-		entry, err := draft.entry(files[i])
-		if err != nil {
-			return "", err
-		}
-		mode := "100644"
-		if entry.executable {
-			mode = "100755"
-		}
-		index += mode + " " + id + "\t" + files[i] + "\x00"
+		index += string(draft.files[files[i]].mode) + " " + id + "\t" + files[i] + "\x00"
 	}
 	return index, err
 }
 
 func (m *Mirror) commitTree(ctx context.Context, tree string, message Message, parents ...string) (Commit, error) {
-	env, author := newEnvironment(), cmp.Or(message.Author, message.Committer)
-	env.vars = append(env.vars, "GIT_AUTHOR_NAME="+author.Name, "GIT_AUTHOR_EMAIL="+author.Email,
-		"GIT_COMMITTER_NAME="+message.Committer.Name, "GIT_COMMITTER_EMAIL="+message.Committer.Email)
-	args := []string{"commit-tree", "--no-gpg-sign", tree}
+	env, args := m.signing(message), []string{"commit-tree", "--no-gpg-sign", tree}
+	defer env.close()
+	if m.cache.options.Trust.SigningKey != "" {
+		args[1] = "--gpg-sign"
+	}
 	for _, parent := range parents {
 		args = append(args, "-p", parent)
 	}
@@ -102,16 +95,16 @@ func (m *Mirror) feed(ctx context.Context, env *environment, input string, args 
 // Push moves a branch to a commit, only if it is still at from, or with none, does not exist.
 // A plain push would not do: after someone has rewound the branch, it would bring back what they dropped.
 func (m *Mirror) Push(ctx context.Context, commit, branch, from string) error {
-	return m.push(ctx, commit, branch, "--force-with-lease=refs/heads/"+branch+":"+from)
+	return m.push(ctx, commit+":refs/heads/"+branch, "--force-with-lease=refs/heads/"+branch+":"+from)
 }
 
 // MayPush asks whether the credentials may write, and changes nothing. A server's rules for a branch are not tried.
 func (m *Mirror) MayPush(ctx context.Context, commit string) error {
-	return m.push(ctx, commit, "weir-write-check", "--dry-run")
+	return m.push(ctx, commit+":refs/heads/weir-write-check", "--dry-run")
 }
 
-func (m *Mirror) push(ctx context.Context, commit, branch, option string) error {
-	_, err := m.talk(ctx, "push", "--quiet", "--no-follow-tags", "--recurse-submodules=no", option, "--", m.remote.address, commit+":refs/heads/"+branch)
+func (m *Mirror) push(ctx context.Context, refspec, option string) error {
+	_, err := m.talk(ctx, "push", "--quiet", "--no-follow-tags", "--recurse-submodules=no", option, "--", m.remote.address, refspec)
 	child, failed := errors.AsType[*process.Error](err)
 	if !failed {
 		return err
@@ -158,6 +151,12 @@ func (m *Mirror) Contains(ctx context.Context, tip, commit string) bool {
 	return err == nil
 }
 
+// Between lists the newest of the commits that tip has and base, which may be empty, lacks.
+func (m *Mirror) Between(ctx context.Context, base, tip string, limit int) ([]string, error) {
+	listing, err := m.run(ctx, newEnvironment(), slices.Concat([]string{"rev-list", "--ignore-missing", "--max-count=" + strconv.Itoa(limit), tip}, excluding(base))...)
+	return strings.Fields(listing), err
+}
+
 // ErrConflict means that two commits cannot be merged unaided.
 var ErrConflict = errors.New("they conflict")
 
@@ -170,18 +169,42 @@ func (m *Mirror) Combine(ctx context.Context, head, tip string, message Message)
 	case m.Contains(ctx, tip, head):
 		return tip, nil
 	}
-	merged, err := m.run(ctx, newEnvironment(), "merge-tree", "--write-tree", "--no-messages", tip, head)
-	if child, failed := errors.AsType[*process.Error](err); failed && child.Code == 1 {
-		return "", ErrConflict
-	} else if err != nil {
-		return "", err
-	}
-	tree, err := m.run(ctx, newEnvironment(), "rev-parse", head+"^{tree}")
-	if err != nil || tree == merged {
+	if merged, err := m.squashed(ctx, head, tip); merged || err != nil {
 		return head, err
 	}
-	commit, err := m.commitTree(ctx, strings.TrimSpace(merged), message, tip, head)
+	tree, err := m.merge(ctx, head, tip)
+	if err != nil {
+		return "", err
+	}
+	commit, err := m.commitTree(ctx, tree, message, tip, head)
 	return commit.ID, err
+}
+
+func (m *Mirror) merge(ctx context.Context, one, other string) (string, error) {
+	tree, err := m.run(ctx, newEnvironment(), "merge-tree", "--write-tree", "--no-messages", one, other)
+	if child, failed := errors.AsType[*process.Error](err); failed && child.Code == 1 {
+		return "", ErrConflict
+	}
+	return strings.TrimSpace(tree), err
+}
+
+// squashed reports whether some commit of head's had all that tip adds, even if that has been changed or reverted since.
+func (m *Mirror) squashed(ctx context.Context, head, tip string) (bool, error) {
+	env := newEnvironment()
+	env.vars = append(env.vars, "GIT_LITERAL_PATHSPECS=1")
+	files, err := m.run(ctx, env, "diff", "--name-only", "-z", "--no-renames", head+"..."+tip)
+	if err != nil || files == "" {
+		return err == nil, err
+	}
+	args := []string{"log", "--first-parent", "--no-show-signature", "--max-count=200", "--format=%H %T", head, "^" + tip, "--"}
+	listing, err := m.run(ctx, env, append(args, strings.Split(strings.TrimSuffix(files, "\x00"), "\x00")...)...)
+	for line := range strings.Lines(listing) {
+		commit, tree, _ := strings.Cut(strings.TrimSpace(line), " ")
+		if merged, err := m.merge(ctx, commit, tip); merged == tree || err != nil && !errors.Is(err, ErrConflict) {
+			return err == nil, err
+		}
+	}
+	return false, err
 }
 
 // Earlier lists, from the newest back, the commits just before those that changed any of some paths.

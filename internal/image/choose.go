@@ -5,7 +5,6 @@ import (
 	"context"
 	"fmt"
 	"slices"
-	"strings"
 	"time"
 )
 
@@ -156,7 +155,7 @@ func (c *chooser) walk(ctx context.Context) error {
 		candidate := &c.Candidates[i]
 		switch {
 		case c.isRunning(candidate):
-			candidate.Verdict, candidate.Reason, rest = Current, "in git", "not newer than "+c.running.Tag
+			candidate.Verdict, candidate.Reason, rest = Current, "in git", c.notAfter(c.running.Tag)
 		case c.Filter.ByTime() && c.unusable(candidate.Info) != "":
 			candidate.Verdict, candidate.Reason = Unusable, c.unusable(candidate.Info)
 		case rest != "":
@@ -166,9 +165,11 @@ func (c *chooser) walk(ctx context.Context) error {
 				return err
 			}
 			if candidate.Verdict == Chosen {
-				c.chosen, rest = candidate, "not newer than "+candidate.Tag
+				c.chosen, rest = candidate, c.notAfter(candidate.Tag)
+			} else if candidate.Verdict == Passed && candidate.Reason == rolledBack {
+				rest = c.notAfter(candidate.Tag) + ", which " + rolledBack
 			} else if candidate.Verdict == Passed {
-				rest = "not newer than " + candidate.Tag
+				rest = c.notAfter(candidate.Tag)
 			}
 		}
 	}
@@ -177,6 +178,15 @@ func (c *chooser) walk(ctx context.Context) error {
 		c.Stall = "no image that matches " + c.Filter.String() + " has a build time to order it by; use semver: or natural:"
 	}
 	return nil
+}
+
+const rolledBack = "was rolled back"
+
+func (c *chooser) notAfter(tag string) string {
+	if c.Filter.ByTime() {
+		return "built no later than " + tag
+	}
+	return "not newer than " + tag
 }
 
 // isRunning allows for a tag that has moved on from the digest in git.
@@ -211,6 +221,9 @@ func (c *chooser) describe(ctx context.Context, name string) (Info, error) {
 
 func (c *chooser) judge(ctx context.Context, candidate *Candidate) (err error) {
 	for i, bound := range append([]Ref{c.running.Ref}, c.RolledBack...) {
+		if i > 0 && bound.Tag != "" && !c.Filter.Admits(bound.Tag) {
+			continue // a failed try of 2.0 must not stop the patches of 1.x
+		}
 		if candidate.Reason, err = c.whyNotNewer(ctx, candidate, bound, i == 0); err != nil || candidate.Reason != "" {
 			candidate.Verdict = Passed
 			return err
@@ -235,18 +248,33 @@ func (c *chooser) judge(ctx context.Context, candidate *Candidate) (err error) {
 
 // whyNotNewer compares with the running image, or with one that was rolled back: by their tags if it can, else by build time.
 func (c *chooser) whyNotNewer(ctx context.Context, candidate *Candidate, bound Ref, running bool) (reason string, err error) {
-	other := cmp.Or(bound.Tag, strings.TrimPrefix(bound.Version(), "@"), latest)
-	if reason = "not newer than " + other; !running && candidate.Tag == bound.Tag {
-		reason = "was rolled back"
-	} else if !running {
-		reason += ", which was rolled back"
+	other := bound.label()
+	ranked := c.Filter.ranks(candidate.Tag, bound.Tag)
+	if reason = "built no later than " + other; ranked {
+		reason = c.notAfter(other)
 	}
-	if c.Filter.ranks(candidate.Tag, bound.Tag) {
+	if !running && candidate.Tag == bound.Tag {
+		reason = rolledBack
+	} else if !running {
+		reason += ", which " + rolledBack
+	}
+	if ranked {
 		if c.Filter.rank(candidate.Tag).compare(c.Filter.rank(bound.Tag)) > 0 {
 			return "", nil
 		}
 		return reason, nil
 	}
+	if later, why, err := c.builtLater(ctx, candidate, bound, running); later || err != nil {
+		return "", err
+	} else if why != "" {
+		return why, nil
+	}
+	return reason, nil
+}
+
+// builtLater gives a reason of its own where the dates alone do not settle it.
+func (c *chooser) builtLater(ctx context.Context, candidate *Candidate, bound Ref, running bool) (later bool, why string, err error) {
+	other := bound.label()
 	old, err := c.describe(ctx, bound.Identifier())
 	if err == nil {
 		candidate.Info, err = c.describe(ctx, candidate.Tag)
@@ -255,26 +283,26 @@ func (c *chooser) whyNotNewer(ctx context.Context, candidate *Candidate, bound R
 	floats := running && bound.Identifier() == latest
 	switch built := candidate.Info.Built; {
 	case err != nil:
-		return "", err
+		return false, "", err
 	case old.Missing && old.Built.IsZero() && (c.running.Settled || !running):
-		return "", nil
+		return true, "", nil
 	case old.Missing && old.Built.IsZero():
 		c.Stall = "the registry lacks " + other + ", which may be newer and still on its way"
-		return "cannot be compared with " + other, nil
+		return false, "cannot be compared with " + other, nil
 	case old.Digest == candidate.Info.Digest && floats:
-		return "", nil
+		return true, "", nil
 	case old.Digest == candidate.Info.Digest && candidate.Tag != bound.Tag && running:
-		return "the same image as " + other, nil
+		return false, "the same image as " + other, nil
 	case old.Built.IsZero() || built.IsZero():
 		c.Stall = fmt.Sprintf("%s and %s cannot be compared, since one has no build time; release a matching tag by hand", other, candidate.Tag)
-		return "cannot be compared with " + other, nil
+		return false, "cannot be compared with " + other, nil
 	case built.After(old.Built):
-		return "", nil
+		return true, "", nil
 	}
-	return reason, nil
+	return false, "", nil
 }
 
-// confirm looks again at the chosen tag, if the choice rests on what it pointed to.
+// confirm looks again at the chosen tag and the running one, if the choice rests on what they pointed to.
 func (c *chooser) confirm(ctx context.Context) (moved bool, err error) {
 	if c.chosen == nil {
 		return false, nil
@@ -286,6 +314,14 @@ func (c *chooser) confirm(ctx context.Context) (moved bool, err error) {
 	if c.chosen.Info.Digest == "" {
 		return false, nil
 	}
-	now, err := c.catalog.Describe(ctx, []string{c.chosen.Tag}, true)
-	return err == nil && (now[0].Digest != c.chosen.Info.Digest || now[0].Missing), err
+	names := []string{c.chosen.Tag}
+	if !c.Filter.ranks(c.chosen.Tag, c.running.Tag) {
+		names = append(names, c.running.Identifier())
+	}
+	before, err := c.catalog.Describe(ctx, names, false)
+	if err != nil {
+		return false, err
+	}
+	after, err := c.catalog.Describe(ctx, names, true)
+	return err == nil && !slices.EqualFunc(before, after, func(a, b Info) bool { return a.Digest == b.Digest && a.Missing == b.Missing }), err
 }

@@ -2,6 +2,7 @@
 package image
 
 import (
+	"cmp"
 	"errors"
 	"fmt"
 	"regexp"
@@ -92,5 +93,8 @@ func (r Ref) Identifier() string {
 	}
 	return latest
 }
+
+// label names the image for a person who knows its repository.
+func (r Ref) label() string { return cmp.Or(r.Tag, r.Identifier()) }
 
 const latest = "latest"

@@ -203,31 +203,46 @@ func (c *Client) ForgetGroup(group string) {
 	}
 }
 
-// NamespacedResources asks every group for the kinds that a namespace can hold.
-// It is the one place where a group that git does not use can fail.
-func (c *Client) NamespacedResources(ctx context.Context) ([]Resource, error) {
+// Groups names every API group that stores objects. The core group has no name.
+func (c *Client) Groups(ctx context.Context) ([]string, error) {
 	list, err := getJSON[metav1.APIGroupList](ctx, c, request{path: "/apis"})
+	groups := []string{""}
+	for _, group := range list.Groups {
+		if !strings.HasSuffix(group.Name, "metrics.k8s.io") { // they store nothing, and are often down
+			groups = append(groups, group.Name)
+		}
+	}
+	return groups, err
+}
+
+// ResourcesOf asks a group afresh for its kinds, each in the first version that serves it.
+func (c *Client) ResourcesOf(ctx context.Context, group string) (resources []Resource, err error) {
+	c.ForgetGroup(group)
+	found := c.discover(ctx, group, "")
+	for _, version := range found.versions {
+		a := c.discover(ctx, group, version)
+		if a.err != nil {
+			return nil, a.err
+		}
+		for _, r := range a.resources {
+			if !slices.ContainsFunc(resources, func(seen Resource) bool { return seen.GroupKind == r.GroupKind }) {
+				resources = append(resources, r)
+			}
+		}
+	}
+	return resources, found.err
+}
+
+// NamespacedResources asks every group for the kinds that a namespace can hold, and fails if any group does.
+func (c *Client) NamespacedResources(ctx context.Context) (resources []Resource, err error) {
+	groups, err := c.Groups(ctx)
+	for i := 0; err == nil && i < len(groups); i++ {
+		var more []Resource
+		more, err = c.ResourcesOf(ctx, groups[i])
+		resources = append(resources, slices.DeleteFunc(more, func(r Resource) bool { return !r.Namespaced })...)
+	}
 	if err != nil {
 		return nil, err
-	}
-	core := metav1.APIGroup{Versions: []metav1.GroupVersionForDiscovery{{Version: "v1"}}}
-	var resources []Resource
-	for _, group := range append(list.Groups, core) {
-		if strings.HasSuffix(group.Name, "metrics.k8s.io") {
-			continue // they store nothing, and are often down
-		}
-		c.ForgetGroup(group.Name)
-		for _, version := range group.Versions {
-			a := c.discover(ctx, group.Name, version.Version)
-			if a.err != nil {
-				return nil, a.err
-			}
-			for _, r := range a.resources {
-				if r.Namespaced && !slices.ContainsFunc(resources, func(seen Resource) bool { return seen.GroupKind == r.GroupKind }) {
-					resources = append(resources, r)
-				}
-			}
-		}
 	}
 	return resources, nil
 }

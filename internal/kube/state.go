@@ -72,7 +72,7 @@ func (s *Store) Reduce(resource Resource, live *Live) State {
 		Health:      healthy,
 		Replicas:    NoReplicas,
 		Terminating: live.DeletionTimestamp != nil,
-		Ignored:     object.Pauses(live.Annotations),
+		Ignored:     s.aliases.Pauses(live.Annotations),
 		Managed:     live.Applied(s.owner.Manager()) != nil,
 	}
 	var byHand []byte

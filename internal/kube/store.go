@@ -11,8 +11,9 @@ import (
 // Store is a source's picture of its live objects. Watches and the answers to
 // its own writes both feed it, and the newer version wins.
 type Store struct {
-	owner object.Owner
-	hands Hands
+	owner   object.Owner
+	hands   Hands
+	aliases object.Aliases
 
 	mu     sync.RWMutex
 	states map[object.ID]stored
@@ -48,8 +49,8 @@ const (
 )
 
 // NewStore makes an empty store. Changed is told of what watches bring, and must not block.
-func NewStore(owner object.Owner, hands Hands, changed func(object.ID, Change)) *Store {
-	return &Store{owner: owner, hands: hands, changed: changed, states: map[object.ID]stored{}, listed: map[scope]bool{}}
+func NewStore(owner object.Owner, hands Hands, aliases object.Aliases, changed func(object.ID, Change)) *Store {
+	return &Store{owner: owner, hands: hands, aliases: aliases, changed: changed, states: map[object.ID]stored{}, listed: map[scope]bool{}}
 }
 
 // Get returns an object's state, and false if nothing is known of it.

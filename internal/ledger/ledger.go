@@ -26,6 +26,8 @@ type Entry struct {
 	// Pending is written before the object is created, so that a crash orphans
 	// nothing. While it is set, the object may exist with a UID not yet recorded.
 	Pending bool `json:"pending,omitempty"`
+	// Inherited is set on an object that another tool applied, until it has the owner label.
+	Inherited bool `json:"inherited,omitempty"`
 	// Keep is set if the manifest forbade pruning.
 	Keep bool `json:"keep,omitempty"`
 	// Ended is how a Job with a TTL finished, which nothing else tells once it is gone.
@@ -98,6 +100,9 @@ type Head struct {
 	Origin Origin `json:"origin"`
 	// Bases are the paths that kustomizations include, or once did.
 	Bases []string `json:"bases,omitempty"`
+	// Searched is set once the cluster has been searched for what another tool applied, but for the API groups in Unsearched.
+	Searched   bool     `json:"searched,omitempty"`
+	Unsearched []string `json:"unsearched,omitempty"`
 }
 
 // Origin is the repo and the paths that a ledger was written for.
@@ -179,7 +184,8 @@ func (l *Ledger) Head() Head {
 func (l *Ledger) SetHead(head Head) {
 	l.mu.Lock()
 	defer l.mu.Unlock()
-	if !head.Origin.Equal(l.head.Origin) || !slices.Equal(head.Bases, l.head.Bases) {
+	if !head.Origin.Equal(l.head.Origin) || !slices.Equal(head.Bases, l.head.Bases) ||
+		head.Searched != l.head.Searched || !slices.Equal(head.Unsearched, l.head.Unsearched) {
 		l.head, l.headRecord.dirty = head, true
 	}
 }

@@ -42,7 +42,7 @@ func (o *Object) readDirectives(fields Fields) {
 	o.Ignore = annotations[IgnoreAnnotation] == "true"
 	o.Recreate = annotations[RecreateAnnotation] == "true"
 	// A mark that is malformed was surely not meant to allow pruning.
-	o.NoPrune = ForbidsPruning(labels, annotations) || fields.Get("metadata", "annotations", PruneAnnotation) == false
+	o.NoPrune = forbidsPruning(labels, annotations) || fields.Get("metadata", "annotations", PruneAnnotation) == false
 	o.ignoreEmptyCABundles(fields)
 }
 
@@ -127,15 +127,39 @@ func ParseDependency(text string) (ID, error) {
 	return id, nil
 }
 
-// Pauses reports whether a live object is marked to be left alone. Nothing checks
-// what is typed there, so any value but "false" counts.
-func Pauses(annotations map[string]string) bool {
-	mark := annotations[IgnoreAnnotation]
-	return mark != "" && !strings.EqualFold(mark, "false")
+// Alias is another tool's annotation that pauses an object, or only keeps it from being pruned.
+type Alias struct {
+	Key, Value string
+	Pauses     bool
 }
 
-// ForbidsPruning reports whether weir's, Flux v2's or Argo CD's mark against pruning is set.
-func ForbidsPruning(labels, annotations map[string]string) bool {
+// Aliases are obeyed like weir's own annotations.
+type Aliases []Alias
+
+// Pauses reports whether a live object is marked to be left alone. Nothing checks
+// what is typed there, so any value of weir's own annotation but "false" counts.
+func (a Aliases) Pauses(annotations map[string]string) bool {
+	mark := annotations[IgnoreAnnotation]
+	return mark != "" && !strings.EqualFold(mark, "false") || a.marks(annotations, true)
+}
+
+// ForbidsPruning reports whether any mark against pruning is set.
+func (a Aliases) ForbidsPruning(labels, annotations map[string]string) bool {
+	return forbidsPruning(labels, annotations) || a.marks(annotations, false)
+}
+
+func (a Aliases) marks(annotations map[string]string, pauses bool) bool {
+	return slices.ContainsFunc(a, func(alias Alias) bool { return alias.Pauses == pauses && annotations[alias.Key] == alias.Value })
+}
+
+// Read adds what they say in a manifest to its directives.
+func (a Aliases) Read(fields Fields, into *Directives) {
+	annotations := stringMap(fields.Map("metadata", "annotations"))
+	into.Ignore, into.NoPrune = into.Ignore || a.marks(annotations, true), into.NoPrune || a.marks(annotations, false)
+}
+
+// forbidsPruning looks for weir's mark, Flux v2's and Argo CD's.
+func forbidsPruning(labels, annotations map[string]string) bool {
 	const flux = "kustomize.toolkit.fluxcd.io/prune"
 	if mark := annotations[PruneAnnotation]; mark != "" && mark != "true" ||
 		strings.EqualFold(annotations[flux], "disabled") || strings.EqualFold(labels[flux], "disabled") {

@@ -3,6 +3,7 @@ package reconcile
 import (
 	"context"
 	"errors"
+	"fmt"
 	"time"
 
 	apierrors "k8s.io/apimachinery/pkg/api/errors"
@@ -97,6 +98,9 @@ func (a *application) manifest() object.Fields {
 	if a.config.Owner.Named() {
 		fields.Set(a.config.Owner.Label(), "metadata", "labels", object.OwnerLabel)
 	}
+	if f := a.config.Forerunner; f != nil {
+		fields.Set(f.Mark(a.ID), "metadata", "labels", f.Label)
+	}
 	return fields
 }
 
@@ -134,7 +138,7 @@ func (a *application) observe(live *kube.Live) { a.state = a.store.Observe(a.ref
 
 func (a *application) standsInTheWay() (outcome, bool) {
 	switch {
-	case object.Pauses(a.live.Annotations):
+	case a.config.Aliases.Pauses(a.live.Annotations):
 		o := a.step.paused()
 		o.retry = a.state.Gone // no watch will say when that ends
 		return o, true
@@ -235,6 +239,7 @@ func (a *application) record(live *kube.Live, action status.Action) {
 	a.edit(a.ID, func(e *ledger.Entry) {
 		*e = filed(*e, a.Item)
 		e.Version, e.UID, e.Digest, e.Fingerprint, e.Pending = a.Version, string(live.UID), a.Digest, live.Fingerprint(a.writer.Manager), false
+		e.Inherited = false
 		if e.SetSecretPaths(a.SecretPaths); a.Expires {
 			e.Ended = a.state.Ended
 		}
@@ -272,6 +277,11 @@ func answered(err error) bool {
 // secrets are the values that an answer about this object could echo.
 func (a *application) secrets() redact.Secrets {
 	secrets := a.Secrets[:len(a.Secrets):len(a.Secrets)]
+	for _, path := range a.SecretPaths {
+		if value, found := valueAt(a.manifest(), path); found {
+			secrets = append(secrets, fmt.Sprint(value))
+		}
+	}
 	if a.ID.GroupKind == object.Secret {
 		secrets = append(secrets, object.SecretValues(a.manifest())...)
 		if a.live != nil {

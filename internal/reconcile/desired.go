@@ -19,6 +19,8 @@ type Item struct {
 	*object.Object
 	// ID has the namespace that the object will have.
 	ID object.ID
+	// Digest covers all that is sent: the manifest, and any mark besides the owner label.
+	Digest string
 	// Faults keep it from being applied. It is desired all the same.
 	Faults []object.Problem
 	// Twin is set if it is defined more than once.
@@ -100,7 +102,7 @@ func (r Resolver) Resolve(ctx context.Context, objects []*object.Object) *Desire
 	twins := map[*Item][]*object.Object{}
 	for i, o := range objects {
 		s := scopeOf[i]
-		items[i] = Item{Object: o, ID: r.place(o.ID, s)}
+		items[i] = Item{Object: o, ID: r.place(o.ID, s), Digest: o.Digest}
 		if first := d.byID[items[i].ID]; first != nil {
 			twins[first], first.Twin = append(twins[first], o), true
 			continue

@@ -104,6 +104,9 @@ func (a *application) addedByHand(live *kube.Live, matches func(kube.Entry) bool
 	added = added.Difference(live.Owned(func(entry kube.Entry) bool { return entry.Manager == a.writer.Manager }))
 	fields, manifest := live.Fields(), a.manifest()
 	exempt := []object.Path{{"status"}, {"metadata", "annotations", object.LastApplied}, {"metadata", "annotations", object.IgnoreAnnotation}}
+	for _, alias := range a.config.Aliases {
+		exempt = append(exempt, object.Path{"metadata", "annotations", alias.Key})
+	}
 	if a.desired.scaled[a.ID] {
 		exempt = append(exempt, replicasPath)
 	}

@@ -74,7 +74,7 @@ func (r *Reconciler) otherOwner(live *kube.Live, lastUID string) string {
 // was adopted from this source is not taken back, or the two would fight.
 func (a *application) refuseForeign() (outcome, bool) {
 	other := a.otherOwner(a.live, a.entry.UID)
-	adopt := a.config.Adopt || a.Adopt
+	adopt := a.config.Adopt || a.Adopt || a.config.Forerunner.marked(a.ID, a.live)
 	taken := string(a.live.UID) == a.entry.UID
 	switch {
 	case other == "", adopt && (!taken || a.why == changed || a.Reclaim):
@@ -102,8 +102,8 @@ func (a *application) predecessor(entry kube.Entry) bool {
 	case object.IsWeirManager(entry.Manager):
 		return true
 	case entry.Manager == "kubectl-client-side-apply", entry.Manager == "kubectl":
-		// Once the object is ours, these are edits by hand.
-		return a.live.Applied(a.writer.Manager) == nil
+		// Once the object is ours, these are edits by hand, unless the forerunner has had it back meanwhile.
+		return a.live.Applied(a.writer.Manager) == nil || a.config.Forerunner.wrote(entry)
 	}
 	return slices.ContainsFunc(rivals, func(r rival) bool { return slices.Contains(r.managers, entry.Manager) })
 }

@@ -168,7 +168,7 @@ func filed(entry ledger.Entry, item *Item) ledger.Entry {
 	return entry
 }
 
-const pausedLive = "paused by " + object.IgnoreAnnotation + " on the live object"
+const pausedLive = "paused by an ignore annotation on the live object"
 
 // decide gives the outcome of an object for which no request could do any good.
 func (pl planner) decide(s *step) (outcome, bool) {
@@ -180,7 +180,7 @@ func (pl planner) decide(s *step) (outcome, bool) {
 	case len(s.Faults) > 0:
 		return outcome{action: status.Failed}, true
 	case s.Ignore:
-		return skipped("paused by " + object.IgnoreAnnotation + " in git"), true
+		return skipped("paused by an ignore annotation in git"), true
 	case s.state.Ignored && !s.state.Gone:
 		return s.paused(), true
 	case s.why == 0:

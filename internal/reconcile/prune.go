@@ -20,6 +20,7 @@ func (x *run) prune(ctx context.Context, orphans []orphan) {
 	if len(orphans) == 0 {
 		return
 	}
+	orphans = x.claim(ctx, orphans)
 	doubts := x.doubts(ctx, orphans)
 	orphans = slices.DeleteFunc(orphans, func(o orphan) bool {
 		verdict, decided := x.judge(o, doubts)
@@ -154,9 +155,11 @@ func (d *deletion) attempt(ctx context.Context) (outcome, error) {
 		return lingers(kube.Terminating(live)), nil
 	case d.seen && d.state.Gone: // the verdict was for an object that is gone
 		return outcome{action: untried}, nil
-	case d.entry.Keep, object.ForbidsPruning(live.Labels, live.Annotations):
+	case d.entry.Keep, d.config.Aliases.ForbidsPruning(live.Labels, live.Annotations):
 		return d.forget(outcome{action: status.Released, detail: "it is marked not to be pruned"}), nil
-	case object.Pauses(live.Annotations):
+	case d.config.Forerunner.spares(d.ref, live) != "":
+		return d.forget(outcome{action: status.Released, detail: d.config.Forerunner.spares(d.ref, live)}), nil
+	case d.config.Aliases.Pauses(live.Annotations):
 		return held(ledger.Ignored, "it is "+pausedLive), nil
 	}
 	if verdict, used, err := d.usedWhilePaused(ctx); used || err != nil {
@@ -202,7 +205,7 @@ func (d *deletion) notOurs(live *kube.Live) string {
 	switch {
 	case string(live.UID) != d.entry.UID && (!d.entry.Pending || live.Applied(d.writer.Manager) == nil):
 		return "it is not the object that weir created"
-	case live.Labels[object.OwnerLabel] != d.config.Owner.Label():
+	case live.Labels[object.OwnerLabel] != d.config.Owner.Label() && !d.entry.Inherited:
 		return "it no longer has the label " + object.OwnerLabel
 	}
 	return ""

@@ -46,6 +46,9 @@ type Config struct {
 	Adopt      bool
 	Drift      DriftMode
 	Hands      kube.Hands
+	Aliases    object.Aliases
+	// Forerunner is nil unless the source stands in for another tool.
+	Forerunner *Forerunner
 }
 
 // Retry says which earlier failures a pass tries again.
@@ -113,7 +116,7 @@ type Reconciler struct {
 // Open reads a source's ledger.
 func Open(ctx context.Context, client *kube.Client, config Config) (*Reconciler, error) {
 	r := &Reconciler{config: config, client: client, wake: func(bool) {}, memory: newMemory()}
-	r.store = kube.NewStore(config.Owner, config.Hands, r.changed)
+	r.store = kube.NewStore(config.Owner, config.Hands, config.Aliases, r.changed)
 	r.watches = client.Watches(r.store, config.Namespaces)
 	r.ledger.Store(ledger.New(config.Owner))
 	r.stale.Store(config.Owner.Named())
@@ -195,6 +198,7 @@ func (r *Reconciler) resolve(ctx context.Context, pass Pass) *Desired {
 	desired := r.desired.Load()
 	if pass.Render != r.rendered || desired.unserved && pass.Retry > RetryNone {
 		desired = Resolver{DefaultNamespace: r.config.DefaultNamespace, Client: r.client, Ledger: r.Ledger()}.Resolve(ctx, pass.Render.Objects)
+		r.config.Forerunner.salt(desired)
 		if ctx.Err() == nil { // or its faults tell only of that
 			r.rendered = pass.Render
 			r.desired.Store(desired)
@@ -212,6 +216,7 @@ func (r *Reconciler) Run(ctx context.Context, pass Pass) (*Result, error) {
 		return nil, err
 	}
 	x.ledger, x.desired = r.Ledger(), r.resolve(ctx, pass)
+	x.inherit(ctx)
 	r.Cover(ctx)
 	if err := context.Cause(ctx); err != nil {
 		return nil, err

@@ -18,6 +18,8 @@ type Result struct {
 	Objects status.Objects
 	// Whole is set if all that git asks for has been applied.
 	Whole bool
+	// Settled is the same, but lets a paused object be behind git.
+	Settled bool
 	// Due is the earliest retry that an object asks for, or zero.
 	Due time.Time
 	// Retry is set if the pass as a whole is worth trying again, and Polls if it waits for what no watch shows.
@@ -47,6 +49,7 @@ func (x *run) result() *Result {
 	r := &Result{Desired: x.desired, outcomes: x.outcomes, Retry: x.retry || x.desired.unserved, Polls: len(x.probes.answers) > 0}
 	r.CutShort = x.breaker.tripped() != nil
 	r.Whole = len(x.Render.Failed) == 0 && len(x.problems) == 0
+	r.Settled = r.Whole
 	r.Objects.Total = len(x.desired.Items)
 	for id, o := range x.outcomes {
 		if o.action == untried {
@@ -59,7 +62,7 @@ func (x *run) result() *Result {
 		}
 	}
 	r.Objects.Applied = r.Objects.Total - r.Objects.Failed - r.Objects.Waiting - r.Objects.Skipped
-	x.problems = slices.Concat(x.problems, x.Render.Problems, x.desired.Warnings, x.ledger.Problems())
+	x.problems = slices.Concat(x.problems, x.Render.Problems, x.desired.Warnings, x.ledger.Problems(), x.unsearched())
 	x.tally()
 	x.report.Counts.Unchanged = r.Objects.Applied - x.report.Counts.Created - x.report.Counts.Configured
 	if !x.DryRun {
@@ -100,6 +103,7 @@ func (x *run) interrupted(id object.ID) outcome {
 
 func (r *Result) count(o outcome) {
 	r.Whole = r.Whole && o.settled() && !o.behind
+	r.Settled = r.Settled && o.settled() && (!o.behind || o.paused)
 	switch o.action {
 	case status.Failed:
 		r.Objects.Failed++

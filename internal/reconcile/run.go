@@ -116,7 +116,7 @@ func (x *run) file(p plan) {
 		}
 	}
 	if !x.DryRun && x.config.Owner.Named() {
-		x.ledger.SetHead(ledger.Head{Origin: x.Origin, Bases: x.Render.Bases})
+		x.ledger.SetHead(ledger.Head{Origin: x.Origin, Bases: x.Render.Bases, Unsearched: x.ledger.Head().Unsearched, Searched: x.ledger.Head().Searched})
 	}
 }
 

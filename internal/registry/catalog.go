@@ -30,7 +30,7 @@ type catalog struct {
 	mu      sync.Mutex
 	shelf   *shelf
 	changed bool
-	// asked has the names that this scan was asked about, each with whether the registry was too.
+	// asked has the names that this scan has asked the registry about.
 	asked   map[string]bool
 	configs singleflight.Group
 }
@@ -56,6 +56,9 @@ func (c *catalog) Describe(ctx context.Context, names []string, fresh bool) (inf
 	}
 	interrupted := context.Cause(ctx)
 	if err := cmp.Or(group.Wait(), interrupted); err != nil {
+		for _, name := range due {
+			c.asked[name] = c.shelf.Names[name].Checked == c.now.Unix() // or the next to ask would get nothing, and no error
+		}
 		return nil, c.explain(err).hinted()
 	}
 	for _, name := range names {
@@ -64,13 +67,19 @@ func (c *catalog) Describe(ctx context.Context, names []string, fresh bool) (inf
 	return infos, nil
 }
 
-// due also notes that the name is wanted.
+// forgetAfter is for the names that no list of tags has.
+const forgetAfter = 60 * 24 * time.Hour
+
+// due notes that the registry is about to be asked.
 func (c *catalog) due(name string, fresh bool) bool {
+	p, known := c.shelf.Names[name]
 	if c.asked[name] || !c.listed(name) {
-		c.asked[name] = true
+		if known && c.now.Sub(time.Unix(p.Checked, 0)) > forgetAfter/2 { // a deleted tag is remembered for as long as it is asked about
+			p.Checked, p.Missing = c.now.Unix(), true
+			c.shelf.Names[name], c.changed = p, true
+		}
 		return false
 	}
-	p, known := c.shelf.Names[name]
 	c.asked[name] = !known || fresh || c.now.Sub(time.Unix(p.Checked, 0)) > c.trust(name, p)
 	return c.asked[name]
 }
@@ -136,7 +145,7 @@ func (c *catalog) info(name string) image.Info {
 	return info
 }
 
-// close forgets the tags that have been deleted, unless this scan asked about them, and what only they led to.
+// close forgets the tags that were deleted long ago, and what only they led to.
 func (c *catalog) close() {
 	if c.shelf == nil {
 		return
@@ -145,10 +154,8 @@ func (c *catalog) close() {
 	if !c.changed {
 		return
 	}
-	const digestsKept = 30 * 24 * time.Hour
 	maps.DeleteFunc(c.shelf.Names, func(name string, p pointer) bool {
-		_, asked := c.asked[name]
-		return !asked && (!c.listed(name) || image.IsDigest(name) && c.now.Sub(time.Unix(p.Checked, 0)) > digestsKept)
+		return (!c.listed(name) || image.IsDigest(name)) && c.now.Sub(time.Unix(p.Checked, 0)) > forgetAfter
 	})
 	used := map[string]bool{}
 	for _, p := range c.shelf.Names {

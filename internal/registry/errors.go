@@ -75,6 +75,8 @@ func (s *session) explain(err error) *Error {
 		e.hint = "Add its CA to $SSL_CERT_FILE or $SSL_CERT_DIR, or list it in --registry-insecure-host."
 	case notTLS, errors.Is(err, errPlainHTTP):
 		e.hint = "To allow plain HTTP, list " + s.repo.RegistryStr() + " in --registry-insecure-host."
+	case errors.As(err, new(timeoutError)):
+		e.hint = "Check that weir's pod can reach it, through $HTTPS_PROXY if need be."
 	case e.status == http.StatusTooManyRequests:
 		e.hint = "weir waits as long as it is asked to. Log in to it, lower --registry-rps, or use semver: or natural: filters, which need only the list of tags."
 	}

@@ -11,6 +11,7 @@ import (
 	"net/http"
 	"net/netip"
 	"net/url"
+	"regexp"
 	"strconv"
 	"strings"
 	"sync"
@@ -43,6 +44,8 @@ type host struct {
 	allowsHTTP bool
 	usesHTTP   atomic.Bool
 	requests   atomic.Uint64
+	// troubled is the repository of the last request, if that failed.
+	troubled atomic.Pointer[string]
 	// helper and cloud are the credentials that are costly to get.
 	helper, cloud memo
 
@@ -83,19 +86,30 @@ func (h *host) RoundTrip(request *http.Request) (*http.Response, error) {
 		return nil, context.Cause(ctx)
 	case errors.Is(err, errTooLarge), errors.Is(err, errPlainHTTP):
 		return nil, err
-	case err != nil:
+	case err != nil && h.spreads(request):
 		return nil, h.pause(err, 0)
+	case err != nil:
+		return nil, err
 	}
-	switch response.StatusCode {
-	case http.StatusTooManyRequests, http.StatusBadGateway, http.StatusServiceUnavailable, http.StatusGatewayTimeout:
+	switch code := response.StatusCode; {
+	case code != http.StatusTooManyRequests && code < http.StatusInternalServerError:
+		h.troubled.Store(nil)
+	case code == http.StatusTooManyRequests || retryAfter(response) > 0 || h.spreads(request):
 		return nil, h.pause(transport.CheckError(response), retryAfter(response))
 	}
-	h.mu.Lock()
-	defer h.mu.Unlock()
-	if h.paused != nil && time.Now().After(h.paused.until) {
-		h.failures, h.paused = 0, nil
-	}
 	return response, nil
+}
+
+var repositoryPath = regexp.MustCompile(`^/v2/(.+)/(tags|manifests|blobs)/[^/]+$`)
+
+// spreads notes a failure, and reports whether it is the host's: it is if it follows one of another repository.
+func (h *host) spreads(request *http.Request) bool {
+	match := repositoryPath.FindStringSubmatch(request.URL.Path)
+	if match == nil {
+		return request.URL.Path == "/v2/"
+	}
+	last := h.troubled.Swap(&match[1])
+	return last != nil && *last != match[1]
 }
 
 // await takes its turn first, so that one which was queued when a pause began still obeys it.
@@ -133,6 +147,10 @@ func (h *host) pause(cause error, asked time.Duration) error {
 	defer h.mu.Unlock()
 	now := time.Now()
 	until := now.Add(min(asked, maxRetryAfter))
+	// A success proves little: a host that limits pulls goes on listing tags.
+	if h.paused != nil && now.Sub(h.paused.until) > 2*maxBackoff {
+		h.failures = 0
+	}
 	if h.paused == nil || now.After(h.paused.until) {
 		h.failures++
 		until = later(until, now.Add(min(time.Second<<min(h.failures-1, 10), maxBackoff)))

@@ -105,7 +105,7 @@ func (c *Client) Excludes(ref image.Ref) string {
 }
 
 // Scan lists the tags of an image's repository, and lends them to use.
-func (c *Client) Scan(ctx context.Context, ref image.Ref, keys Keyring, use func(image.Catalog) error) error {
+func (c *Client) Scan(ctx context.Context, ref image.Ref, keys Keyring, use func(image.Catalog)) error {
 	var tags []string
 	s, err := c.authorised(ctx, ref, keys, func(s *session) (err error) {
 		tags, err = s.tags(ctx)
@@ -116,7 +116,8 @@ func (c *Client) Scan(ctx context.Context, ref image.Ref, keys Keyring, use func
 	}
 	catalog := &catalog{session: s, tags: tags, cache: c.cache, useLabels: c.useLabels.match(ref), now: time.Now()}
 	defer catalog.close()
-	return use(catalog)
+	use(catalog)
+	return nil
 }
 
 // ErrNoSuchImage is the sure answer that a registry lacks a tag or a digest.
@@ -129,7 +130,10 @@ func (c *Client) Digest(ctx context.Context, ref image.Ref, keys Keyring) (diges
 		return err
 	})
 	if failure, ok := errors.AsType[*Error](err); ok && failure.status == http.StatusNotFound {
-		return "", fmt.Errorf("%s: %w", ref, ErrNoSuchImage)
+		// Some registries say so of all that they deny, so it counts only if the tags can be read.
+		if err = c.Scan(ctx, ref, keys, func(image.Catalog) {}); err == nil {
+			err = fmt.Errorf("%s: %w", ref, ErrNoSuchImage)
+		}
 	}
 	return digest, err
 }

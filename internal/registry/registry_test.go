@@ -82,10 +82,10 @@ func (f *fixture) try(filter, running string) (choice image.Choice, err error) {
 	parsed, err := image.ParseFilter(filter)
 	check(f.t, err)
 	ref := image.Split(f.host + "/app:" + running)
-	return choice, f.client.Scan(f.t.Context(), ref, f.keys, func(catalog image.Catalog) error {
+	unlisted := f.client.Scan(f.t.Context(), ref, f.keys, func(catalog image.Catalog) {
 		choice, err = image.Choose(f.t.Context(), catalog, image.Rule{Filter: parsed}, image.Running{Ref: ref, Settled: true}, time.Now())
-		return err
 	})
+	return choice, errors.Join(unlisted, err)
 }
 
 func (f *fixture) chooses(filter, running, want string) image.Choice {
@@ -208,7 +208,10 @@ func TestWhatHasBeenSeenIsNotFetchedAgain(t *testing.T) {
 	f.chooses("*", "d", "e")
 	f.Take()
 	check(t, f.Delete("app:e"))
-	f.chooses("*", "e", "") // the date of a deleted tag is remembered
+	f.push("other", day(2))
+	f.chooses("o*", "other", "")
+	f.chooses("*", "e", "") // the date of a deleted tag is remembered, whoever has scanned since
+	check(t, f.Delete("app:other"))
 	f.Take()
 
 	files, _ := filepath.Glob(filepath.Join(f.config.CacheDir, "registry", "*"))
@@ -224,10 +227,10 @@ func TestOldTagsAreRecheckedRarely(t *testing.T) {
 		after time.Duration
 		heads int
 	}{{0, 0}, {30 * time.Minute, 0}, {3 * time.Hour, 1}, {6 * 24 * time.Hour, 1}, {15 * 24 * time.Hour, 2}} {
-		check(t, f.client.Scan(t.Context(), image.Split(f.host+"/app"), Keyring{}, func(scanned image.Catalog) error {
+		check(t, f.client.Scan(t.Context(), image.Split(f.host+"/app"), Keyring{}, func(scanned image.Catalog) {
 			scanned.(*catalog).now = time.Now().Add(c.after)
 			_, err := scanned.Describe(t.Context(), scanned.Tags(), false)
-			return err
+			check(t, err)
 		}))
 		if got := f.Take()["HEAD manifests"]; got != c.heads {
 			t.Errorf("after %s: %d rechecked, want %d", c.after, got, c.heads)
@@ -275,6 +278,48 @@ func TestAHostThatAsksForAPauseGetsOne(t *testing.T) {
 	if after := f.client.Requests()[f.host]; after != before {
 		t.Errorf("%d requests during the pause", after-before)
 	}
+}
+
+func TestPausesGrowThoughTagsCanBeListed(t *testing.T) {
+	f := newFixture(t, "a", "b")
+	f.Set(testbed.Only(func(r testbed.Request) bool { return strings.Contains(r.URL.Path, "/manifests/") }, testbed.Answer(http.StatusTooManyRequests)))
+	for range 5 {
+		f.fails("*", "a", "429")
+		f.client.host(f.host).paused.until = time.Now()
+	}
+	if wait := time.Until(f.fails("*", "a", "429").RetryAt); wait < 16*time.Second {
+		t.Errorf("the sixth pause is %s", wait)
+	}
+}
+
+func TestOneBrokenRepositoryDoesNotCloseItsHost(t *testing.T) {
+	f := newFixture(t, "1", "2")
+	f.Set(testbed.Only(func(r testbed.Request) bool { return strings.HasPrefix(r.URL.Path, "/v2/bad/") }, testbed.Answer(http.StatusBadGateway)))
+	f.host = f.Host + "/bad"
+	for range 5 {
+		if failure := f.fails("*", "1", "502"); !failure.RetryAt.IsZero() {
+			t.Fatal("the host is paused")
+		}
+	}
+	f.host = f.Host
+	f.chooses("semver:*", "1", "2")
+}
+
+func TestAnImageIsKnownToBeMissingOnlyIfTagsCanBeRead(t *testing.T) {
+	f := newFixture(t, "1")
+	for repository, sure := range map[string]bool{"/app:2": true, "/hidden:1": false} {
+		if _, err := f.client.Digest(t.Context(), image.Split(f.host+repository), Keyring{}); err == nil || errors.Is(err, ErrNoSuchImage) != sure {
+			t.Errorf("%s: got %v", repository, err)
+		}
+	}
+}
+
+func TestARunningTagThatHasMovedIsLookedAtAgain(t *testing.T) {
+	f := newFixture(t, "1.0", "latest")
+	f.chooses("semver:*", "latest", "")
+	f.push("latest", day(20))
+	f.push("1.1", day(10))
+	f.chooses("semver:*", "latest", "")
 }
 
 func TestATagWhoseManifestIsGoneStopsNothing(t *testing.T) {

@@ -66,6 +66,8 @@ type watch struct {
 	// tried is the image that was last offered to git, and at which commit.
 	tried   string
 	triedAt time.Time
+	// proposed is set while the branch for review has it.
+	proposed bool
 	// refusal is why no edit was safe, and pushErr why the whole commit failed.
 	refusal, pushErr error
 }
@@ -73,8 +75,7 @@ type watch struct {
 type scanResult struct {
 	began   time.Time
 	watches []*watch
-	choices []image.Choice
-	err     error
+	answers []answer
 }
 
 // Run works until ctx ends.
@@ -199,10 +200,10 @@ func (a *Automation) dispatch(ctx context.Context, scans *sync.WaitGroup, result
 		slots, scanner := a.hosts[host], a.scanner
 		scans.Go(func() {
 			slots <- struct{}{} // each holder ends with ctx
-			choices, err := scanner.choose(ctx, queries)
+			answers := scanner.choose(ctx, queries)
 			<-slots
 			select {
-			case results <- scanResult{now, watches, choices, err}:
+			case results <- scanResult{now, watches, answers}:
 			case <-ctx.Done():
 			}
 		})
@@ -212,29 +213,33 @@ func (a *Automation) dispatch(ctx context.Context, scans *sync.WaitGroup, result
 
 func (a *Automation) take(result scanResult) {
 	now := time.Now()
-	if a.scanning--; result.err == nil && (a.found.IsZero() || result.began.Before(a.found)) {
-		a.heard = now
-	}
-	failure, known := errors.AsType[*registry.Error](result.err)
-	if known && failure.Refused() {
-		a.renewed = time.Time{}
-	}
+	a.scanning--
 	for i, w := range result.watches {
 		// All fall due together, so that one round makes one commit.
-		w.busy, w.err, w.next, w.due = false, result.err, image.Ref{}, now.Add(a.Interval-now.Sub(a.began)%a.Interval)
-		switch {
-		case result.err == nil:
-			w.failures, w.scanned, w.next, w.stall = 0, now, result.choices[i].Next, result.choices[i].Stall
-		case known && !failure.RetryAt.IsZero():
-			w.due = failure.RetryAt
-		case !known || !failure.Refused(): // to press a wrong password could lock the account
-			w.failures++
-			w.due = reconcile.Earliest(w.due, now.Add(reconcile.Backoff(w.failures)))
+		w.busy, w.err, w.next, w.due = false, result.answers[i].err, result.answers[i].Next, now.Add(a.Interval-now.Sub(a.began)%a.Interval)
+		if w.err != nil {
+			a.retry(w, now)
+			continue
+		}
+		if w.failures, w.scanned, w.stall = 0, now, result.answers[i].Stall; a.found.IsZero() || result.began.Before(a.found) {
+			a.heard = now
 		}
 		if w.next == (image.Ref{}) {
-			w.refusal, w.pushErr = nil, nil
+			w.refusal, w.pushErr, w.proposed = nil, nil, false
 		} else if a.found.IsZero() && a.offers(w) {
 			a.found = now
 		}
+	}
+}
+
+func (a *Automation) retry(w *watch, now time.Time) {
+	failure, known := errors.AsType[*registry.Error](w.err)
+	if known && failure.Refused() { // to press a wrong password could lock the account, so it waits for the next round
+		a.renewed = time.Time{}
+		return
+	}
+	w.failures++
+	if w.due = reconcile.Earliest(w.due, now.Add(reconcile.Backoff(w.failures))); known && failure.RetryAt.After(w.due) {
+		w.due = failure.RetryAt
 	}
 }

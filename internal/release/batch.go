@@ -8,7 +8,6 @@ import (
 	"time"
 
 	"github.com/weir-gitops/weir/internal/image"
-	"github.com/weir-gitops/weir/internal/object"
 	"github.com/weir-gitops/weir/internal/reconcile"
 	"github.com/weir-gitops/weir/internal/status"
 )
@@ -51,7 +50,7 @@ func (a *Automation) commit(ctx context.Context) {
 		return
 	}
 	slices.SortFunc(offered, func(a, b *watch) int {
-		return cmp.Or(a.item.ID.Compare(b.item.ID), cmp.Compare(a.container.Name, b.container.Name))
+		return cmp.Or(a.item.ID.Compare(b.item.ID), cmp.Compare(a.access(), b.access()), cmp.Compare(a.container.Name, b.container.Name))
 	})
 	attempts := make([]string, len(offered))
 	for i, w := range offered {
@@ -59,16 +58,19 @@ func (a *Automation) commit(ctx context.Context) {
 	}
 	b := &batch{Releaser: a.Releaser, offered: offered, scanner: &scanner{Releaser: a.Releaser}}
 	o := (&job{Releaser: a.Releaser, kind: status.AutomaticRelease, plan: b.plan, observer: func(status.Event) {}}).run(ctx)
-	refusals := map[object.ID]error{}
+	refusals := map[watchKey]error{}
 	for _, in := range o.intents {
-		refusals[in.item.ID] = in.Err
+		for name := range in.images {
+			refusals[watchKey{in.item.ID, name}] = in.Err
+		}
 	}
 	for i, w := range offered {
-		if w.refusal, w.pushErr = refusals[w.item.ID], o.err; o.err == nil {
-			w.tried, w.triedAt = attempts[i], time.Now()
+		if w.refusal, w.pushErr = refusals[watchKey{w.item.ID, w.container.Name}], o.err; o.err == nil {
+			w.tried, w.triedAt, w.proposed = attempts[i], time.Now(), o.Review && w.refusal == nil
 		}
 	}
 	if o.Revision.Commit != "" {
+		o.Problems = nil // they are those of other workloads, which status shows
 		a.Released(o)
 	} else if b.outdated && !o.Review {
 		a.Stale()
@@ -87,6 +89,7 @@ type batch struct {
 // plan takes a choice only if it was made for the very image and policy that the head has.
 // So it never undoes what someone has just committed, nor what another cluster has.
 func (b *batch) plan(ctx context.Context, h *head) (intents []*intent, err error) {
+	var last *watch
 	for _, w := range b.offered {
 		s := b.subject(h.desired, h.desired.Get(w.item.ID))
 		if s == nil || !s.automatic() || b.halted(s) != "" || s.Container(w.container.Name) == nil {
@@ -94,20 +97,20 @@ func (b *batch) plan(ctx context.Context, h *head) (intents []*intent, err error
 			continue
 		}
 		c, next := s.Container(w.container.Name), w.next
-		if (query{s, c}).signature() != w.signature {
-			if b.outdated = true; b.PushBranch == "" || c.Ref == next || c.BadRule != "" {
-				continue
-			}
-			choice, err := b.scanner.chooseOne(ctx, s, c) // the branch for review is ahead of the cluster
-			if err != nil {
-				return nil, err
-			}
-			next = cmp.Or(choice.Next, c.Ref)
+		stale := (query{s, c}).signature() != w.signature
+		if b.outdated = b.outdated || stale; stale && (b.PushBranch == "" || c.Ref == next || c.BadRule != "") {
+			continue
 		}
-		if len(intents) == 0 || intents[len(intents)-1].item.ID != s.item.ID {
+		// The containers of one image move together. One of another image that cannot be edited does not hold them back.
+		if last == nil || last.item.ID != s.item.ID || last.access() != w.access() {
 			intents = append(intents, newIntent(s))
 		}
-		intents[len(intents)-1].move(c, next)
+		in := intents[len(intents)-1]
+		if last = w; stale { // the branch for review is ahead of the cluster
+			choice, err := b.scanner.chooseOne(ctx, s, c)
+			in.Err, next = cmp.Or(in.Err, err), cmp.Or(choice.Next, c.Ref)
+		}
+		in.move(c, next)
 	}
 	return intents, nil
 }

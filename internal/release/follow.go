@@ -154,7 +154,9 @@ func (f Follower) obstacle(in *intent) error {
 		return nil
 	}
 	refusal := &object.HintedError{Err: errors.New("is not applied: " + detail)}
-	if i := slices.IndexFunc(pass.Problems, func(p object.Problem) bool { return p.ID == now.name && p.Severity == object.Error }); i >= 0 {
+	if _, suspended := f.term.Controls().Suspends(in.item.ID, time.Now()); suspended {
+		refusal.Hint = "It is applied once that ends: weir resume"
+	} else if i := slices.IndexFunc(pass.Problems, func(p object.Problem) bool { return p.ID == now.name && p.Severity == object.Error }); i >= 0 {
 		refusal = &object.HintedError{Err: errors.New("is not applied: " + pass.Problems[i].Message), Hint: pass.Problems[i].Hint}
 	}
 	return refusal

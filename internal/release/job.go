@@ -5,6 +5,7 @@ import (
 	"context"
 	"errors"
 	"fmt"
+	"maps"
 	"math/rand/v2"
 	"slices"
 	"time"
@@ -78,7 +79,7 @@ func (j *job) prepare() (err error) {
 		return &object.HintedError{Err: errors.New(reason), Hint: "To see the diff, and commit it yourself, add --dry-run."}
 	}
 	if j.PushBranch != "" && j.Wait {
-		return fmt.Errorf("there is nothing to wait for: commits go to branch %s for review", j.PushBranch)
+		return &object.HintedError{Err: fmt.Errorf("there is nothing to wait for: commits go to branch %s for review", j.PushBranch), Hint: "Leave out --wait."}
 	}
 	j.mirror, err = j.source.Repo.Mirror()
 	return err
@@ -101,8 +102,8 @@ func (j *job) attempt(ctx context.Context, o *Outcome) error {
 	j.observer.Begin("editing")
 	snapshot := j.mirror.Snapshot(ctx, target.base)
 	defer snapshot.Close()
-	draft, err := rewrite.Apply(ctx, git.NewDraft(snapshot), changesOf(o.intents), j.source.Repo.UnitRenderer(h.rendering))
-	o.Review = target.review
+	draft, err := rewrite.Apply(ctx, rewrite.Config{Render: j.source.Repo.UnitRenderer(h.rendering)}, git.NewDraft(snapshot), changesOf(o.intents))
+	o.Review, o.intents = target.review, merged(o.intents)
 	switch {
 	case err != nil:
 		return err
@@ -139,6 +140,19 @@ func changesOf(intents []*intent) (changes []*rewrite.Change) {
 	return changes
 }
 
+// merged joins the neighbours that are for one workload, and have both succeeded.
+func merged(intents []*intent) (joined []*intent) {
+	for _, in := range intents {
+		if n := len(joined) - 1; n >= 0 && joined[n].item.ID == in.item.ID && joined[n].Err == nil && in.Err == nil {
+			joined[n].updates, joined[n].Files = append(joined[n].updates, in.updates...), slices.Compact(append(joined[n].Files, in.Files...))
+			maps.Copy(joined[n].images, in.images)
+		} else {
+			joined = append(joined, in)
+		}
+	}
+	return joined
+}
+
 // target is where a commit goes.
 type target struct {
 	// tip is where the branch is now, and base the commit to build on. They differ only on a branch for review.
@@ -153,8 +167,10 @@ func (j *job) fetch(ctx context.Context) (t target, err error) {
 	if err != nil || j.WhyReadOnly(j.source.Repo.Ref) != "" {
 		return t, err
 	}
-	if t.branch, err = j.mirror.Branch(ctx, j.source.Repo.Ref); err != nil || j.PushBranch == "" || j.PushBranch == t.branch {
+	if t.branch, err = j.mirror.Branch(ctx, j.source.Repo.Ref); err != nil || j.PushBranch == "" {
 		return t, err
+	} else if j.PushBranch == t.branch {
+		return t, fmt.Errorf("--git-push-branch names %s, which is the branch that is synced", t.branch)
 	}
 	main := t.branch
 	t.branch, t.review = j.PushBranch, true

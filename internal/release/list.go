@@ -97,6 +97,19 @@ func (s *scanner) survey(ctx context.Context, of *subject, c *workload.Container
 	scan := report(choice, listing.Limit)
 	if err != nil {
 		scan.Error = new(source.Problem(err))
+	} else if scan.Next != "" {
+		scan.Note = s.whyUnreleased(of, c)
 	}
 	return scan
+}
+
+func (r *Releaser) whyUnreleased(s *subject, c *workload.Container) string {
+	if !s.Automated {
+		return "it is not automated; to take it: weir release -w " + s.name + " --update-all-images"
+	} else if reason := cmp.Or(r.halted(s), r.WhyReadOnly(r.source.Repo.Ref)); reason != "" {
+		return "automation leaves it for now: " + reason
+	} else if notes := r.unreleased.Load(); notes != nil {
+		return (*notes)[watchKey{s.item.ID, c.Name}]
+	}
+	return ""
 }

@@ -5,7 +5,6 @@ import (
 	"context"
 	"errors"
 	"fmt"
-	"maps"
 	"slices"
 	"strings"
 
@@ -34,7 +33,13 @@ func newIntent(s *subject) *intent {
 
 func (in *intent) move(c *workload.Container, to image.Ref) {
 	if in.images[c.Name] = to.String(); to != c.Ref {
-		in.Edits = append(in.Edits, c.Edits(to)...)
+		edits := c.Edits(to)
+		for _, ignored := range in.Object.IgnoreFields {
+			if slices.ContainsFunc(edits, func(e workload.Edit) bool { return strings.HasPrefix(e.Path.Pointer()+"/", ignored.Pointer()+"/") }) {
+				in.Err = fmt.Errorf("%s is in %s, so a new image would never be applied", ignored.Pointer(), object.IgnoreFieldsAnnotation)
+			}
+		}
+		in.Edits = append(in.Edits, edits...)
 		in.updates = append(in.updates, status.Update{Container: c.Name, From: c.Image, To: to.String()})
 	}
 }
@@ -128,7 +133,9 @@ func (m *manual) containers(in *intent) (found []*workload.Container, err error)
 	case len(images) == 0:
 		return nil, in.noSuchContainer(m.Container)
 	}
-	return nil, fmt.Errorf("does not run %s, only %s", image.Split(m.Image).Name, strings.Join(slices.Compact(images), ", "))
+	return nil, &object.HintedError{
+		Err: fmt.Errorf("does not run %s, only %s", image.Split(m.Image).Name, strings.Join(slices.Compact(images), ", ")), Hint: "Give -i the whole name, with its registry.",
+	}
 }
 
 func (m *manual) release(ctx context.Context, in *intent, c *workload.Container) error {
@@ -142,6 +149,9 @@ func (m *manual) release(ctx context.Context, in *intent, c *workload.Container)
 	choice, err := m.scanner.chooseOne(ctx, in.subject, c)
 	if err == nil && choice.Stall != "" {
 		in.warnings = append(in.warnings, stalled(c, choice))
+	}
+	if i := slices.IndexFunc(choice.Candidates, func(c image.Candidate) bool { return c.Verdict == image.Young }); i >= 0 {
+		in.skipped = choice.Candidates[i].Tag + " " + choice.Candidates[i].Reason
 	}
 	in.move(c, cmp.Or(choice.Next, c.Ref))
 	return err
@@ -162,13 +172,9 @@ func (m *manual) releaseImage(ctx context.Context, in *intent, c *workload.Conta
 		}
 		return &object.HintedError{Err: errors.New(cmp.Or(c.BadRule, reason)), Hint: "To release it all the same, add --force."}
 	}
-	needsDigest := c.Ref.Digest != "" && to.Digest == ""
-	digest, err := m.verify(ctx, in, to, needsDigest)
+	to, known, err := m.resolve(ctx, in, c, to)
 	if err != nil {
 		return err
-	}
-	if needsDigest {
-		to.Digest = digest
 	}
 	in.move(c, to)
 	// Whoever names an image that was rolled back has changed their mind about it.
@@ -177,10 +183,28 @@ func (m *manual) releaseImage(ctx context.Context, in *intent, c *workload.Conta
 	if len(rule.RolledBack) < len(c.Rule.RolledBack) {
 		in.setPolicy(workload.RolledBack+c.Name, versions(rule.RolledBack))
 	}
-	if in.Automated && m.held(in.subject) == "" && digest != "" {
+	if in.Automated && m.held(in.subject) == "" && known {
 		m.warnOfAutomation(ctx, in, &workload.Container{Name: c.Name, Image: to.String(), Ref: to, Rule: rule, BadRule: c.BadRule})
 	}
 	return nil
+}
+
+// resolve checks an image against its registry, and gives it a digest if the container's has one.
+func (m *manual) resolve(ctx context.Context, in *intent, c *workload.Container, to image.Ref) (resolved image.Ref, known bool, err error) {
+	if to.Tag == "" && c.NeedsTag() {
+		return to, false, fmt.Errorf("the values of %s have a tag, so give the image as IMAGE:TAG@DIGEST", c.Name)
+	}
+	needsDigest := c.Ref.Digest != "" && to.Digest == ""
+	digest, err := m.verify(ctx, in, to, needsDigest)
+	if needsDigest {
+		to.Digest = digest
+	} else if digest != "" && to.Tag != "" && to.Digest != "" {
+		var tagged string
+		if tagged, err = m.verify(ctx, in, image.Ref{Name: to.Name, Tag: to.Tag}, false); err == nil && tagged != digest && !m.Force {
+			err = &object.HintedError{Err: fmt.Errorf("tag %s points to %s, not to that digest", to.Tag, tagged), Hint: "If it has moved since, add --force."}
+		}
+	}
+	return to, digest != "", err
 }
 
 func (m *manual) warnOfAutomation(ctx context.Context, in *intent, after *workload.Container) {
@@ -208,41 +232,5 @@ func (m *manual) verify(ctx context.Context, in *intent, ref image.Ref, needsDig
 	}
 	return "", &object.HintedError{
 		Err: fmt.Errorf("cannot check that %s exists: %w", ref, err), Hint: strings.TrimSpace(in.problem(object.Error, err).Hint + " To go ahead unchecked, add --force."),
-	}
-}
-
-func (m *manual) changePolicy(in *intent) {
-	values := map[string]string{}
-	for _, name := range slices.Sorted(maps.Keys(m.Policy)) { // * sorts before any name
-		value := m.Policy[name]
-		if filter, err := image.ParseFilter(value); err == nil && strings.HasPrefix(name, workload.Tag) {
-			if value = filter.String(); filter.IsDefault() {
-				value = ""
-			}
-		}
-		switch policy, container, perContainer := strings.Cut(name, "."); {
-		case container == "*":
-			for _, c := range in.Containers {
-				values[policy+"."+c.Name] = value
-			}
-		case perContainer && in.Container(container) == nil && (value != "" || in.Value(name) == ""):
-			in.Err = in.noSuchContainer(container)
-		default:
-			values[name] = value
-		}
-	}
-	for _, name := range slices.Sorted(maps.Keys(values)) {
-		in.setPolicy(name, values[name])
-	}
-	if values[workload.Automated] == "" {
-		return
-	}
-	for _, c := range in.Containers {
-		if filter, set := values[workload.Tag+c.Name]; filter == "" && (set || in.Value(workload.Tag+c.Name) == "") {
-			in.warnings = append(in.warnings, &object.HintedError{
-				Err:  fmt.Errorf("container %s has no filter, so it takes whichever tag of %s was built last", c.Name, c.Ref.Name),
-				Hint: fmt.Sprintf("To narrow that: weir policy -w %s --tag '%s=semver:^1'", in.name, c.Name),
-			})
-		}
 	}
 }

@@ -7,6 +7,7 @@ import (
 	"fmt"
 	"slices"
 	"strings"
+	"sync/atomic"
 
 	"github.com/weir-gitops/weir/internal/git"
 	"github.com/weir-gitops/weir/internal/object"
@@ -39,6 +40,8 @@ type Releaser struct {
 	term   *source.Term
 	// turn is held by a job that has lost a race to push, so that the losers do not race again.
 	turn chan struct{}
+	// unreleased says, of each automated container that has a newer image, why automation has not released it.
+	unreleased atomic.Pointer[map[watchKey]string]
 }
 
 // New prepares one.
@@ -90,7 +93,7 @@ func (r *Releaser) subjects(desired *reconcile.Desired, patterns []object.Patter
 	}
 	for _, pattern := range patterns {
 		if _, err := pattern.Pick(ids, "the workloads in git"); err != nil {
-			return nil, &object.HintedError{Err: err, Hint: "List them with: weir workloads"}
+			return nil, &object.HintedError{Err: err, Hint: "Write the kind in full, as in deployment/web. List them with: weir workloads"}
 		}
 	}
 	slices.SortFunc(found, func(a, b *subject) int { return a.item.ID.Compare(b.item.ID) })
@@ -115,7 +118,7 @@ func (r *Releaser) held(s *subject) string {
 	case s.Ignored:
 		return "ignored in git"
 	case state.Ignored && !state.Gone:
-		return "paused by " + object.IgnoreAnnotation + " on the live object"
+		return "paused by an ignore annotation on the live object"
 	}
 	return ""
 }

@@ -86,7 +86,7 @@ func (r Request) checkImage() error {
 	}
 	ref, err := image.Parse(r.Image)
 	if err == nil && ref.Suffix() == "" {
-		return fmt.Errorf("the image needs a tag, as in %s:1.2", r.Image)
+		return fmt.Errorf("%q has no tag: give a whole image, such as registry.example.com/app:1.2", r.Image)
 	}
 	return err
 }

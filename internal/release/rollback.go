@@ -34,6 +34,11 @@ func (m *manual) rollBack(ctx context.Context, h *head, in *intent, containers [
 		if _, err := m.verify(ctx, in, to, false); err != nil {
 			return fmt.Errorf("its previous image cannot be released: %w", err)
 		}
+		if pass := m.term.Latest(); m.PushBranch != "" && pass != nil {
+			if now := m.subject(pass.Desired, pass.Desired.Get(in.item.ID)); now != nil && now.Container(c.Name) != nil && now.Container(c.Name).Ref != c.Ref {
+				in.warnings = append(in.warnings, fmt.Errorf("this only withdraws %s from branch %s: the cluster has %s", c.Ref.Version(), m.PushBranch, now.Container(c.Name).Image))
+			}
+		}
 		in.move(c, to)
 		bad := append([]image.Ref{c.Ref}, slices.DeleteFunc(slices.Clone(c.Rule.RolledBack), func(old image.Ref) bool { return old == c.Ref })...)
 		in.setPolicy(workload.RolledBack+c.Name, versions(bad[:min(len(bad), rollbacksKept)]))

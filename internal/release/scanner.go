@@ -85,19 +85,25 @@ func (q query) signature() string {
 	return fmt.Sprint(q.access(), q.container.Image, rule.Filter.String(), rule.MinAge, rule.RolledBack, q.container.BadRule)
 }
 
-// choose answers queries that have the same access.
-func (s *scanner) choose(ctx context.Context, queries []query) ([]image.Choice, error) {
-	choices := make([]image.Choice, len(queries))
-	first := queries[0]
-	return choices, s.Registry.Scan(ctx, first.container.Ref, s.keyring(ctx, first.subject), func(catalog image.Catalog) (err error) {
+// answer is the choice for a query, or why there is none.
+type answer struct {
+	image.Choice
+	err error
+}
+
+// choose answers queries that have the same access. They share only the list of tags, and a failure to get it.
+func (s *scanner) choose(ctx context.Context, queries []query) []answer {
+	answers, first := make([]answer, len(queries)), queries[0]
+	err := s.Registry.Scan(ctx, first.container.Ref, s.keyring(ctx, first.subject), func(catalog image.Catalog) {
 		for i, q := range queries {
 			running := image.Running{Ref: q.container.Ref, Settled: s.settled(q.subject)}
-			if choices[i], err = image.Choose(ctx, catalog, q.container.Rule, running, time.Now()); err != nil {
-				return err
-			}
+			answers[i].Choice, answers[i].err = image.Choose(ctx, catalog, q.container.Rule, running, time.Now())
 		}
-		return nil
 	})
+	for i := 0; err != nil && i < len(answers); i++ {
+		answers[i].err = err
+	}
+	return answers
 }
 
 func (s *scanner) chooseOne(ctx context.Context, of *subject, c *workload.Container) (image.Choice, error) {
@@ -106,8 +112,8 @@ func (s *scanner) chooseOne(ctx context.Context, of *subject, c *workload.Contai
 	}
 	q := query{of, c}
 	return s.choices.get(q.signature(), func() (image.Choice, error) {
-		choices, err := s.choose(ctx, []query{q})
-		return choices[0], err
+		answer := s.choose(ctx, []query{q})[0]
+		return answer.Choice, answer.err
 	})
 }
 

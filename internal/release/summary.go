@@ -1,6 +1,7 @@
 package release
 
 import (
+	"cmp"
 	"context"
 	"errors"
 	"fmt"
@@ -30,13 +31,19 @@ func (a *Automation) Status() (status.Automation, []object.Problem) {
 
 func (a *Automation) publish() {
 	s := &summary{Automation: status.Automation{Off: a.whyOff(), Registries: []status.Registry{}}}
-	hosts, told := map[string]*status.Registry{}, map[string]bool{}
+	hosts, told, unreleased := map[string]*status.Registry{}, map[string]bool{}, map[watchKey]string{}
 	for _, of := range a.subjects {
 		if s.problems = append(s.problems, of.Problems(of.name)...); of.automatic() {
 			s.Workloads++
 		}
 		for i := range of.Containers {
-			if w := a.watches[watchKey{of.item.ID, of.Containers[i].Name}]; w != nil {
+			key := watchKey{of.item.ID, of.Containers[i].Name}
+			if w := a.watches[key]; w != nil {
+				if err := cmp.Or(w.refusal, w.pushErr); err != nil {
+					unreleased[key] = "automation cannot commit it: " + err.Error()
+				} else if w.proposed {
+					unreleased[key], s.InReview = "it waits for review on branch "+a.PushBranch, s.InReview+1
+				}
 				w.count(hosts)
 				s.problems = append(s.problems, w.problems(told)...)
 			}
@@ -48,6 +55,7 @@ func (a *Automation) publish() {
 	if err := a.Registry.CacheFault(); err != nil {
 		s.problems = append(s.problems, object.Problem{Severity: object.Warning, Message: err.Error(), Hint: "Give a writable --cache-dir."})
 	}
+	a.unreleased.Store(&unreleased)
 	s.problems = slices.Compact(s.problems)
 	if old := a.summary.Swap(s); old == nil || !slices.Equal(old.problems, s.problems) {
 		a.Changed(s.problems)

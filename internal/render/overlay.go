@@ -52,6 +52,20 @@ func (in *Includes) read(snap git.Snapshot, dir string) error {
 // Users are the directories whose kustomizations name a path.
 func (in *Includes) Users(name string) []string { return in.users[name] }
 
+// Deployers are the outermost kustomizations that lead to a file, but for those of its own directory and above, which only gather it.
+func (in *Includes) Deployers(file string) (dirs []string) {
+	if len(in.users[file]) == 0 {
+		return nil
+	}
+	for dir := range in.files {
+		if len(in.users[dir]) == 0 && !within(file, dir) && slices.Contains(in.Reach(dir), file) {
+			dirs = append(dirs, dir)
+		}
+	}
+	slices.Sort(dirs)
+	return dirs
+}
+
 // Reach lists a unit, and all that it leads to in the repo.
 func (in *Includes) Reach(unit string) []string {
 	reached := map[string]bool{unit: true}

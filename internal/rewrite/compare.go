@@ -25,7 +25,7 @@ var errNoEffect = errors.New("an edit has no effect on it")
 func noEffect(s *step) error {
 	return &object.HintedError{
 		Err:  fmt.Errorf("%s: %w in %s", s.Path, errNoEffect, s.ways[0].file),
-		Hint: "Something else sets it: a replacement, a transformer, a variable, or an images entry that another workload needs at another tag.",
+		Hint: "Something else sets it: a replacement, a transformer, commonAnnotations, a variable, or an images entry that another workload needs at another tag.",
 	}
 }
 
@@ -84,7 +84,7 @@ func (v *verdict) compareObject(old, next *object.Object, steps []*step) {
 			v.value = fmt.Sprint(is[pointer].value)
 			v.harm = &object.HintedError{
 				Err:  fmt.Errorf("the edit would also change %s of %s", cmp.Or(is[pointer].path, was[pointer].path), name(old.ID)),
-				Hint: "They share an images entry, a patch, a YAML anchor or a replacement. Release them together, or give each a value of its own.",
+				Hint: "They share an images entry, a patch, a YAML anchor or a replacement. Name each with -w to move them together, or give each a value of its own.",
 			}
 		}
 	}

@@ -1,6 +1,8 @@
 package rewrite
 
 import (
+	"errors"
+	"io/fs"
 	"strings"
 
 	"github.com/aymanbagabas/go-udiff"
@@ -15,13 +17,13 @@ func Diff(draft *git.Draft) (string, error) {
 	var diff strings.Builder
 	for _, file := range draft.Changed() {
 		old, err := draft.CommitSnapshot.Read(file)
-		if err != nil {
+		if err != nil && !errors.Is(err, fs.ErrNotExist) {
 			return "", err
 		}
-		next, _ := draft.Read(file) // it is in memory
+		next, _ := draft.Read(file) // it is in memory, or deleted
 		before, _ := document.Decode(old)
 		after, _ := document.Decode(next)
-		secrets, context := render.SecretsIn(old), udiff.DefaultContextLines
+		secrets, context := append(render.SecretsIn(old), render.SecretsIn(next)...), udiff.DefaultContextLines
 		if len(secrets) > 0 {
 			context = 0
 		}

@@ -29,10 +29,7 @@ type layer struct {
 // them overrule each other. Then it looks for where to overrule it, as near to the manifest as it may.
 func (s *search) inOverlay(u *unit) {
 	if users := u.includes.Users(u.name); len(users) > 0 {
-		s.obstacle = &object.HintedError{
-			Err:  fmt.Errorf("%s is a base of %s, which an edit would change too", u.name, strings.Join(users, " and ")),
-			Hint: "Deploy it through an overlay of its own.",
-		}
+		s.obstacle = sharedBase(u.name, users)
 		return
 	}
 	manifest, _, _ := git.Resolve(u.draft, s.object.Origin.File) // one in a remote base has no path
@@ -45,7 +42,7 @@ func (s *search) inOverlay(u *unit) {
 		s.inManifests(manifest, true)
 	}
 	for _, l := range slices.Backward(layers) {
-		if s.Container != "" && !s.inImages(l, false) {
+		if s.Container != "" && !s.diverges && !s.inImages(l, false) {
 			s.addImage(l)
 		}
 	}
@@ -54,6 +51,13 @@ func (s *search) inOverlay(u *unit) {
 		if s.object.ID.Namespace != "" {
 			s.addPatch(l, s.object.ID.Namespace)
 		}
+	}
+}
+
+func sharedBase(name string, users []string) error {
+	return &object.HintedError{
+		Err:  fmt.Errorf("%s is a base of %s, which an edit would change too", name, strings.Join(users, " and ")),
+		Hint: "Deploy it through an overlay of its own.",
 	}
 }
 
@@ -210,11 +214,21 @@ func (s *search) setInPatch(d *edit.Doc) error {
 		// A policy is removed by making it empty: Kustomize turns a null annotation into "null" if the patch has a target.
 		return d.Set(s.Path, edit.Text(s.To))
 	}
+	// Kustomize moves the containers that a patch names to the front, so it must name those before this one too.
 	list := s.Path[:len(s.Path)-2]
-	for i, container := range document.Items(d.Root(), list...) {
-		if document.Scalar(container, "name") == s.Container {
-			return d.Set(slices.Concat(list, object.Path{strconv.Itoa(i), "image"}), edit.Text(s.To))
+	named := func(name string) int {
+		return slices.IndexFunc(document.Items(d.Root(), list...), func(container *yaml.Node) bool { return document.Scalar(container, "name") == name })
+	}
+	for _, container := range s.object.Fields("").Maps(list...) {
+		name := container.Text("name")
+		if named(name) < 0 {
+			if err := d.Append(list, edit.Map("name", name)); err != nil {
+				return err
+			}
+		}
+		if name == s.Container {
+			return d.Set(slices.Concat(list, object.Path{strconv.Itoa(named(name)), "image"}), edit.Text(s.To))
 		}
 	}
-	return d.Append(list, edit.Map("name", s.Container, "image", s.To))
+	return errNoEffect
 }

@@ -12,6 +12,7 @@ import (
 	"slices"
 
 	"github.com/weir-gitops/weir/internal/git"
+	"github.com/weir-gitops/weir/internal/image"
 	"github.com/weir-gitops/weir/internal/object"
 	"github.com/weir-gitops/weir/internal/render"
 	"github.com/weir-gitops/weir/internal/workload"
@@ -30,9 +31,16 @@ type Change struct {
 // Render renders one unit of a snapshot.
 type Render func(ctx context.Context, snap git.Snapshot, unit string) render.Result
 
+// Config says how a repo is read.
+type Config struct {
+	Render Render
+	// NoKustomize is set where kustomizations are files like any other, and so make no base of a manifest.
+	NoKustomize bool
+}
+
 // Apply makes the changes that it safely can, and returns the draft with them.
-func Apply(ctx context.Context, draft *git.Draft, changes []*Change, renderUnit Render) (*git.Draft, error) {
-	r := &rewriter{draft: draft, render: renderUnit}
+func Apply(ctx context.Context, config Config, draft *git.Draft, changes []*Change) (*git.Draft, error) {
+	r := &rewriter{Config: config, draft: draft}
 	units := map[string][]*Change{}
 	for _, c := range changes {
 		units[c.Object.Unit] = append(units[c.Object.Unit], c)
@@ -48,8 +56,8 @@ func Apply(ctx context.Context, draft *git.Draft, changes []*Change, renderUnit 
 }
 
 type rewriter struct {
+	Config
 	draft    *git.Draft
-	render   Render
 	includes *render.Includes
 }
 
@@ -68,8 +76,8 @@ func (r *rewriter) open(ctx context.Context, name string) (*unit, error) {
 	if err != nil {
 		return nil, fmt.Errorf("%s: %w", name, err)
 	}
-	u := &unit{rewriter: r, name: name, kustomize: entry.Type == git.Dir, rendered: r.render(ctx, r.draft, name)}
-	if u.kustomize && r.includes == nil {
+	u := &unit{rewriter: r, name: name, kustomize: entry.Type == git.Dir, rendered: r.Render(ctx, r.draft, name)}
+	if !r.NoKustomize && r.includes == nil {
 		if r.includes, err = render.ReadIncludes(r.draft); err != nil {
 			return nil, fmt.Errorf("cannot find out which kustomizations share a base: %w", err)
 		}
@@ -112,7 +120,7 @@ func (u *unit) solve(ctx context.Context, changes []*Change) {
 		if !edited {
 			continue
 		}
-		after := u.render(ctx, draft, u.name)
+		after := u.Render(ctx, draft, u.name)
 		verdict := compare(u.rendered, after, steps)
 		switch live := changesOf(steps); {
 		case len(verdict.missed) > 0:
@@ -130,18 +138,25 @@ func (u *unit) solve(ctx context.Context, changes []*Change) {
 			return
 		default:
 			for _, s := range verdict.suspects(steps) {
-				s.advance(verdict.harm)
+				s.advance(fmt.Errorf("in %s, %w", s.ways[0].file, verdict.harm))
 			}
 		}
 	}
 }
 
 func (u *unit) plan(changes []*Change) (steps []*step) {
-	files := newWorkspace(u.draft)
+	files, targets := newWorkspace(u.draft), map[string][]string{}
+	for _, c := range changes {
+		for _, e := range c.Edits {
+			if name := image.Split(e.From).Name; !slices.Contains(targets[name], e.To) {
+				targets[name] = append(targets[name], e.To)
+			}
+		}
+	}
 	for _, c := range changes {
 		for _, e := range c.Edits {
 			s := &step{Change: c, Edit: e}
-			s.ways, s.why = u.ways(files, c.Object, e)
+			s.ways, s.why = u.ways(&search{Edit: e, files: files, object: c.Object, diverges: len(targets[image.Split(e.From).Name]) > 1})
 			steps = append(steps, s)
 		}
 	}

@@ -82,7 +82,7 @@ func rewritten(t *testing.T, repo files, path string, wishes ...string) (*git.Dr
 	for _, text := range wishes {
 		changes = wish(t, whole.Objects, changes, text)
 	}
-	draft, err := Apply(t.Context(), git.NewDraft(snap), changes, renderUnit)
+	draft, err := Apply(t.Context(), Config{Render: renderUnit}, git.NewDraft(snap), changes)
 	check(t, err)
 	refusals := ""
 	for _, c := range changes {
@@ -129,6 +129,7 @@ func TestPlainFiles(t *testing.T) {
 	anchored := deployment("web", "&i app:1") + "      initContainers:\n      - {name: init, image: *i}\n"
 	twins := strings.Replace(deployment("web", "app:1"), "web\n", "web\n  namespace: a\n", 1) + "---\n"
 	release := "apiVersion: helm.fluxcd.io/v1\nkind: HelmRelease\nmetadata: {name: r}\nspec:\n  values:\n"
+	aliased := strings.Replace(release, "r}", "r, annotations: {repository.fluxcd.io/app: image.repository, tag.fluxcd.io/app: image.tag}}", 1)
 	for name, s := range map[string]scenario{
 		"one name in two namespaces": {
 			files{"a.yaml": twins + strings.Replace(twins, ": a\n", ": b\n", 1)}, ".", []string{"b:web main app:2"},
@@ -144,7 +145,7 @@ func TestPlainFiles(t *testing.T) {
 		},
 		"an anchor whose other user stays, beside a workload that can move": {
 			files{"a.yaml": anchored + "---\n" + deployment("api", "app:1")}, ".", []string{"web main app:2", "api main app:2"},
-			files{"a.yaml": anchored + "---\n" + deployment("api", "app:2")}, "web: the edit would also change spec.template.spec.initContainers[0].image of deployment/web",
+			files{"a.yaml": anchored + "---\n" + deployment("api", "app:2")}, "web: in a.yaml, the edit would also change spec.template.spec.initContainers[0].image of deployment/web",
 		},
 		"a registry from a variable": {
 			files{"a.yaml": deployment("web", "${REG}/app:1", substitute)}, ".", []string{"web main r.example.com/app:2"},
@@ -163,6 +164,16 @@ func TestPlainFiles(t *testing.T) {
 		"a filter keeps its key": {
 			files{"a.yaml": deployment("web", "app:1", "filter.fluxcd.io/main: glob:a*")}, ".", []string{"web tag.main=semver:~1"},
 			files{"a.yaml": deployment("web", "app:1", "filter.fluxcd.io/main: semver:~1")}, "",
+		},
+		"a file that another directory's overlay includes": {
+			files{"prod/a.yaml": deployment("web", "app:1"), "staging/kustomization.yaml": "resources: [../prod/a.yaml]"}, "prod", []string{"web main app:2"}, nil, "is a base of staging",
+		},
+		"values that leave the tag to the chart": {
+			files{"a.yaml": release + "    image:\n      repository: app\n"}, ".", []string{"r chart-image app:v2"}, files{"a.yaml": release + "    image:\n      repository: app\n      tag: v2\n"}, "",
+		},
+		"values under an alias keep their digest": {
+			files{"a.yaml": aliased + "    image: {repository: app, tag: v1, digest: '" + digest1 + "'}\n"}, ".", []string{"r app app:v2@" + digest2},
+			files{"a.yaml": aliased + "    image: {repository: app, tag: v2, digest: '" + digest2 + "'}\n"}, "",
 		},
 		"values in each layout": {
 			files{"a.yaml": release + "    image: {registry: r.example.com, repository: a/b, tag: 1.2}\n    db: {image: 'pg:1'}\n    ui: {image: ui, tag: ''}\n"}, ".",
@@ -213,6 +224,10 @@ func TestKustomize(t *testing.T) {
 		"a patch, where an entry would move another": {
 			twoUsers, "prod", move,
 			files{k: top + patch + "    spec:\n      template:\n        spec:\n          containers:\n          - name: main\n            image: app:2\n"}, "",
+		},
+		"one image to two versions, in two containers": {
+			with(base, files{"base/web.yaml": deployment("web", "app:1") + "      - {name: side, image: 'app:1'}\n"}), "prod", []string{"web side app:3", "web main app:2"},
+			files{k: top + patch + "    spec:\n      template:\n        spec:\n          containers:\n          - name: main\n            image: app:2\n          - name: side\n            image: app:3\n"}, "",
 		},
 		"an entry that holds another too": {
 			with(twoUsers, files{k: entry("  newTag: v1\n")}), "prod", move, nil, "would also change spec.template.spec.containers[0].image of deployment/db",

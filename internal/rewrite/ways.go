@@ -22,21 +22,25 @@ type search struct {
 	workload.Edit
 	files  *workspace
 	object *object.Object
-	ways   []way
+	// diverges is set if another step gives the same image another version, so that no new images entry can serve.
+	diverges bool
+	ways     []way
 	// obstacle is why a place that may hold the value cannot be edited.
 	obstacle error
 }
 
 // ways gives the likeliest first, and the reason to give if none works.
-func (u *unit) ways(files *workspace, o *object.Object, e workload.Edit) ([]way, error) {
-	s := &search{Edit: e, files: files, object: o}
-	if u.kustomize {
+func (u *unit) ways(s *search) ([]way, error) {
+	switch {
+	case u.kustomize:
 		s.inOverlay(u)
-	} else {
+	case !u.NoKustomize && len(u.includes.Deployers(u.name)) > 0:
+		s.obstacle = sharedBase(u.name, u.includes.Deployers(u.name))
+	default:
 		s.inManifests(u.name, false)
 	}
 	if len(s.ways) == 0 && s.obstacle == nil {
-		s.obstacle = fmt.Errorf("cannot find where %s is written", e.Path)
+		s.obstacle = fmt.Errorf("cannot find where %s is written", s.Path)
 	}
 	return s.ways, s.obstacle
 }

@@ -132,7 +132,7 @@ type Container struct {
 type Scan struct {
 	// Next is the image that its policy chooses, if that is a new one.
 	Next string `json:"next,omitempty"`
-	// Note says why there was no scan, or why no image can be chosen.
+	// Note says why there was no scan, why no image can be chosen, or why the chosen one is not released.
 	Note string `json:"note,omitempty"`
 	// Error is why the scan failed.
 	Error *object.Problem `json:"error,omitempty"`
@@ -155,6 +155,8 @@ type Candidate struct {
 type Automation struct {
 	// Workloads counts those that are automated, and neither locked nor ignored.
 	Workloads int `json:"workloads"`
+	// InReview counts the images that wait on the branch for review.
+	InReview int `json:"inReview,omitempty"`
 	// Off says why none of them is scanned.
 	Off        string     `json:"off,omitempty"`
 	Registries []Registry `json:"registries"`

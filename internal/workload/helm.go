@@ -46,7 +46,11 @@ func (w *Workload) detect(release object.Fields, name string, at object.Path) {
 	}
 	if release.Text(under(at, key)...) != "" {
 		part := func(key string) field { return fieldAt(release, under(at, key)) }
-		w.add(name, layout{registry: part("registry"), name: part(key), tag: part("tag"), digest: part("digest")})
+		l := layout{registry: part("registry"), name: part(key), tag: part("tag"), digest: part("digest")}
+		if key == "repository" && l.tag.path == nil { // the chart has a default, and would put that after a tag in the repository
+			l.tag = field{path: under(at, "tag"), absent: true}
+		}
+		w.add(name, l)
 	}
 }
 
@@ -54,11 +58,13 @@ func (w *Workload) detect(release object.Fields, name string, at object.Path) {
 func fieldAt(fields object.Fields, path object.Path) field {
 	last := len(path) - 1
 	switch value, present := fields.Map(path[:last]...)[path[last]]; value.(type) {
-	case string, int64, float64:
-		return field{path, fmt.Sprint(value)}
+	case string:
+		return field{path: path, value: fmt.Sprint(value)}
+	case int64, float64:
+		return field{path: path, value: fmt.Sprint(value), number: true}
 	case nil:
 		if present {
-			return field{path, ""}
+			return field{path: path}
 		}
 	}
 	return field{}
@@ -99,6 +105,7 @@ func (w *Workload) readAlias(release object.Fields, alias string, keys map[strin
 		return
 	}
 	// One that was found unaided under another name would be automated twice, under two policies.
-	w.Containers = slices.DeleteFunc(w.Containers, func(c Container) bool { return slices.Equal(c.layout.name.path, parts["repository"].path) })
-	w.add(alias, layout{registry: parts["registry"], name: parts["repository"], tag: parts["tag"]})
+	name := parts["repository"].path
+	w.Containers = slices.DeleteFunc(w.Containers, func(c Container) bool { return slices.Equal(c.layout.name.path, name) })
+	w.add(alias, layout{registry: parts["registry"], name: parts["repository"], tag: parts["tag"], digest: fieldAt(release, under(name[:len(name)-1], "digest"))})
 }

@@ -18,6 +18,8 @@ type layout struct {
 type field struct {
 	path  object.Path
 	value string
+	// absent marks one that is to be added if it is needed, and number one that is not quoted.
+	absent, number bool
 }
 
 func (l layout) image() string {
@@ -45,13 +47,16 @@ type Edit struct {
 	Container string
 }
 
+// NeedsTag reports whether the layout has no place for a digest alone.
+func (c *Container) NeedsTag() bool { return c.layout.tag.path != nil && c.layout.digest.value == "" }
+
 // Edits give the container another image, in the layout that it has.
 func (c *Container) Edits(to image.Ref) []Edit {
 	var edits []Edit
 	l := c.layout
 	set := func(f field, value string) {
 		if f.value != value {
-			edits = append(edits, Edit{Path: f.path, From: f.value, To: value})
+			edits = append(edits, Edit{Path: f.path, From: f.value, To: value, Add: f.absent})
 		}
 	}
 	if l.digest.value != "" {

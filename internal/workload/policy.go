@@ -1,6 +1,7 @@
 package workload
 
 import (
+	"cmp"
 	"fmt"
 	"maps"
 	"slices"
@@ -34,6 +35,8 @@ type Spelling struct {
 	Prefixes []Prefix
 	// ValuesDomain makes annotations such as "repository.DOMAIN/ALIAS" point into a release's values.
 	ValuesDomain string
+	// NewKeys is the prefix that policies are added under, if not weir's own.
+	NewKeys string
 }
 
 // Prefix begins an annotation's key, and stands for the beginning of a policy's name.
@@ -53,6 +56,10 @@ type Policy struct {
 
 	// annotations has those that set each policy, the one that counts first.
 	annotations map[string][]annotation
+	// strayFilter is set if a filter is for no container.
+	strayFilter bool
+	// newKeys begins the key of a policy that is added.
+	newKeys string
 }
 
 type annotation struct{ key, value string }
@@ -80,7 +87,7 @@ func isPolicy(name string) bool {
 }
 
 func (w *Workload) readPolicy(annotations object.Fields, spelling Spelling) {
-	w.annotations = map[string][]annotation{}
+	w.annotations, w.newKeys = map[string][]annotation{}, cmp.Or(spelling.NewKeys, ownPrefix)
 	keys := slices.Sorted(maps.Keys(annotations))
 	for _, prefix := range append([]Prefix{{Key: ownPrefix}}, spelling.Prefixes...) {
 		for _, key := range keys {
@@ -93,6 +100,16 @@ func (w *Workload) readPolicy(annotations object.Fields, spelling Spelling) {
 		w.check(name, w.annotations[name])
 	}
 	w.Automated, w.Locked, w.Ignored = w.Value(Automated) == "true", w.Value(Locked) == "true", w.Value(ignore) == "true"
+	if mark := annotations.Text(ownPrefix + Locked); mark != "" && mark != "false" { // it was surely not meant to leave it open
+		w.Locked = true
+	}
+	w.strayFilter = slices.ContainsFunc(keys, func(key string) bool {
+		return strings.HasPrefix(key, ownPrefix+"tag") && !strings.HasPrefix(key, ownPrefix+Tag)
+	})
+	for name := range w.annotations {
+		container, found := strings.CutPrefix(name, Tag)
+		w.strayFilter = w.strayFilter || found && w.Value(name) != "" && w.Container(container) == nil
+	}
 	for i := range w.Containers {
 		w.readRule(&w.Containers[i])
 	}
@@ -108,7 +125,7 @@ func (w *Workload) check(name string, all []annotation) {
 	_, container, perContainer := strings.Cut(name, ".")
 	switch {
 	case (name == Automated || name == Locked) && !slices.Contains([]string{"true", "false", ""}, first.value):
-		w.warn(`It counts as "false".`, `%s must be "true" or "false", not %q`, first.key, first.value)
+		w.warn("", `%s must be "true" or "false", not %q`, first.key, first.value)
 	case perContainer && first.value != "" && w.Container(container) == nil:
 		w.warn("Its containers are: "+w.Names(), "%s is for a container that the workload does not have", first.key)
 	}
@@ -131,20 +148,11 @@ func (w *Workload) readRule(c *Container) {
 		w.warn("No image is chosen for container "+c.Name+" until it is put right.", "%s", c.BadRule)
 	case c.Unreadable != "" && w.Automated:
 		w.warn("", "container %s cannot be automated: %s", c.Name, c.Unreadable)
-	case w.Automated && w.Value(Tag+c.Name) == "" && w.hasStrayFilter():
+	case w.Automated && w.Value(Tag+c.Name) == "" && w.strayFilter:
 		// The filter was surely meant for it, and with none it would take any tag.
-		c.BadRule = "it has no filter, and one names a container that does not exist"
+		c.BadRule = "it has no filter, and the workload has one that fits no container"
 		w.warn("Put the name right, or remove that filter.", "no image is chosen for container %s: %s", c.Name, c.BadRule)
 	}
-}
-
-func (w *Workload) hasStrayFilter() bool {
-	for name := range w.annotations {
-		if container, found := strings.CutPrefix(name, Tag); found && w.Value(name) != "" && w.Container(container) == nil {
-			return true
-		}
-	}
-	return false
 }
 
 // ParseAge reads a time such as 30m, 24h or 7d.
@@ -182,8 +190,8 @@ func (p *Policy) Set(name, value string) (edits []Edit, err error) {
 	if len(p.annotations[name]) > 0 || value == "" {
 		return edits, nil
 	}
-	if faults := validation.IsQualifiedName(ownPrefix + name); len(faults) > 0 {
-		return nil, fmt.Errorf("%s cannot be an annotation: %s", ownPrefix+name, faults[0])
+	if faults := validation.IsQualifiedName(p.newKeys + name); len(faults) > 0 {
+		return nil, fmt.Errorf("%s cannot be an annotation: %s", p.newKeys+name, faults[0])
 	}
-	return []Edit{{Path: at(ownPrefix + name), To: value, Add: true}}, nil
+	return []Edit{{Path: at(p.newKeys + name), To: value, Add: true}}, nil
 }

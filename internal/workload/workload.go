@@ -116,6 +116,11 @@ func (w *Workload) readContainers(fields object.Fields, spelling Spelling) {
 
 // findPods looks at any depth, since custom kinds keep their templates where they like.
 func (w *Workload) findPods(fields object.Fields, path object.Path) {
+	for key := range fields.Map("metadata", "annotations") {
+		if strings.HasSuffix(key, "/"+Automated) {
+			w.warn("Move it to the workload's own annotations.", "%s does nothing on a pod template", key)
+		}
+	}
 	if len(fields.Maps("containers"))+len(fields.Maps("initContainers")) > 0 {
 		w.readPod(fields, path)
 		return
@@ -136,7 +141,7 @@ func (w *Workload) readPod(pod object.Fields, path object.Path) {
 	for _, list := range []string{"containers", "initContainers"} {
 		for i, container := range pod.Maps(list) {
 			if text := container.Text("image"); text != "" {
-				w.add(w.freeName(container.Text("name")), layout{name: field{under(path, list, strconv.Itoa(i), "image"), text}, inPod: true})
+				w.add(w.freeName(container.Text("name")), layout{name: field{path: under(path, list, strconv.Itoa(i), "image"), value: text}, inPod: true})
 			}
 		}
 	}
@@ -164,6 +169,9 @@ func (w *Workload) freeName(name string) string {
 
 func (w *Workload) add(name string, l layout) {
 	c := Container{Name: name, Image: l.image(), layout: l}
+	if l.tag.number {
+		w.warn("Put it in quotes.", "%s is a number, so weir and Helm read it as %s, whatever zeros it ends in", l.tag.path, l.tag.value)
+	}
 	var err error
 	switch c.Ref, err = image.Parse(c.Image); {
 	case strings.Contains(c.Image, object.Ciphertext):

@@ -71,6 +71,12 @@ func TestAPolicyThatIsAmissIsToldOf(t *testing.T) {
 			t.Errorf("%s: got %s", annotations, got)
 		}
 	}
+	if w := read(t, "apps/v1 Deployment", "weir.dev/locked: 'True'", pod); !w.Locked {
+		t.Error("a misspelt lock does not hold")
+	}
+	if got := fmt.Sprint(read(t, release, "", "values: {image: a, tag: 1.10}").Problems("")); !strings.Contains(got, "read it as 1.1") {
+		t.Errorf("a tag that is a number: got %s", got)
+	}
 	if got := fmt.Sprint(read(t, release, "repository.fluxcd.io/app: a.b", "values: {}").Problems("")); !strings.Contains(got, "spec.values has no text at a.b") {
 		t.Errorf("a path to nothing: got %s", got)
 	}

@@ -39,7 +39,7 @@ func TestAPushedImageIsCommittedAppliedAndRolledOut(t *testing.T) {
 	equal(t, "commit", w.server("log", "-1", "--format=%an <%ae>%n%B"), w.expand(
 		"Release Bot <bot@example.com>\nAuto-release $REG/web:1.1.0 to $NS:deployment/web\n\n$NS:deployment/web\n  main: $REG/web:1.0.0 → $REG/web:1.1.0\n\n[ci skip]"))
 	d.weir("history").exits(0).says("automatic", "✓ committed", "✓ applied", "✓ healthy")
-	d.weir("status").exits(0).says("1 workload automated", w.registry.Host+": 1 image, all scanned in the last")
+	d.weir("status").exits(0).says("Images    1 automated", w.registry.Host+": 1 image, all scanned in the last")
 	d.weir("doctor").says("the git credentials may write")
 	d.weir("images").exits(0).says("= 1.1.0", "not newer than 1.1.0", "does not match the filter")
 	contains(t, d.metrics(), `weir_release_stages_total{kind="automatic",result="success",stage="healthy"} 1`, "weir_registry_scan_age_seconds{")
@@ -178,6 +178,19 @@ func TestABadRegistryHoldsUpOnlyItself(t *testing.T) {
 	w.automate("--registry-timeout", "300ms").awaitProblem("cannot read registry " + hung.Host + ": no answer in 300ms")
 }
 
+func TestOneContainersTroubleStopsNoOther(t *testing.T) {
+	w := newWorld(t)
+	registry := w.useRegistry("web:1.0", "web:1.1", "web:dev-a", "side:1", "side:2")
+	registry.Set(testbed.Only(func(r testbed.Request) bool { return strings.HasSuffix(r.URL.Path, "/dev-a") }, testbed.Answer(http.StatusInternalServerError)))
+	web := app("web", "web:1.0", automated, filter("semver:*"), `weir.dev/substitute: "true"`)
+	w.commit(files{"apps.yaml": strings.Replace(web, "}]}", "}, {name: side, image: '$REG/side:${SIDE:=1}'}]}", 1) + app("dev", "web:dev-0", automated, filter("dev-*"))})
+	d := w.automate()
+
+	w.awaitImage("web", "web:1.1")
+	d.awaitProblem("comes from a variable")
+	d.awaitProblem("deployment/dev: cannot read")
+}
+
 func TestTwoClustersWriteOneFileAndSettle(t *testing.T) {
 	w := newWorld(t)
 	w.useRegistry("web:1.0")
@@ -222,8 +235,11 @@ func TestAutomationProposesOnABranchForReview(t *testing.T) {
 	w.git("merge", "--squash", "origin/updates")
 	d.push(nil)
 	equal(t, "after the merge", w.image("web"), "web:1.2")
+	d.push(files{"db.yaml": app("db", "web:1.0")}) // which undoes a part of what was merged
 	proposes("1.3")
 	equal(t, "commits to review", w.server("rev-list", "--count", "main..updates"), "1")
+	d.weir("images").says("waits for review on branch updates")
+	d.weir("rollback", "-w", "deployment/web", "--dry-run").says("this only withdraws 1.3")
 
 	d.push(files{"web.yaml": app("web", "web:1.1", automated, filter("semver:*"))})
 	d.awaitProblem("branch updates conflicts with main")

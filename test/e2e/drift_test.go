@@ -162,7 +162,7 @@ func TestIgnoreAnnotationPausesOneObject(t *testing.T) {
 	w.edit("git", "by hand")
 	equal(t, "skipped", d.sync().Counts.Skipped, 2)
 	equal(t, "values", w.value("live")+w.value("git"), "by handby hand")
-	d.weir("explain", "configmap/live").exits(0).says("paused by weir.dev/ignore on the live object")
+	d.weir("explain", "configmap/live").exits(0).says("paused by an ignore annotation on the live object")
 
 	equal(t, "holds", holds(d.push(files{"a.yaml": stay}).Outstanding), "configmap/live ignored")
 	d.push(files{"a.yaml": configMap("live", "2") + stay})

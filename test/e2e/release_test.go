@@ -19,12 +19,15 @@ func (d *running) release(name, image string, args ...string) ran {
 
 func TestAReleaseReportsEachStage(t *testing.T) {
 	w := newWorld(t)
-	w.useRegistry("web:1", "web:2", "web:3", "web:4-crashes")
+	w.useRegistry("web:1", "web:2", "web:4-crashes")
+	digest := w.publish("web:3")
 	w.commit(files{"web.yaml": app("web", "web:1")})
 	d := w.start("--git-set-author")
 
 	d.release("web", "web:9").exits(1).says("web:9: the registry has no such image", "✗ committed")
 	d.release("web", "web:9", "--force").exits(1).says("no such image")
+	d.release("web", "web:9@"+digest).exits(1).says("web:9: the registry has no such image")
+	d.release("web", "web:2@"+digest).exits(1).says("not to that digest")
 	d.release("web", "other:1").exits(1).says("does not run")
 	d.release("wbe", "web:2").exits(1).says("is not among the workloads in git")
 	d.release("web", "web:2", "--dry-run").exits(0).says("--- a/web.yaml", "+    spec: {containers: [{name: main, image: '"+w.registry.Host+"/web:2'")
@@ -79,6 +82,7 @@ func TestLocksAndFiltersHoldUnlessForced(t *testing.T) {
 
 	const reason = "it's: \"down\" #1\n- x"
 	d.weir("lock", "-w", "deployment/a", "-m", reason, "--user", "On Call").exits(0)
+	d.weir("lock", "-w", "deployment/a").exits(0).says("Nothing to commit")
 	d.weir("policy", "-w", "deployment/b", "--tag", "main=semver:~1", "--min-age", "1d").exits(0)
 	d.weir("policy", "-w", "deployment/b", "--tag", "mian=1.*").exits(1).says("has no container mian, only main")
 	listed := decode[api.Workloads](d.weir("workloads", "-o", "json").exits(0)).Workloads
@@ -205,6 +209,7 @@ func TestWhatCannotBeEditedSafelyIsRefused(t *testing.T) {
 		"sealed.yaml": strings.Replace(app("sealed", "web:1", automated), "\n---\n", "\nsops: {mac: 'ENC[AES256_GCM,data:x]'}\n", 1),
 		"twice.yaml":  app("twice", "web:1") + app("twice", "web:1"),
 		"hidden.yaml": app("hidden", "${HIDDEN}:1", automated, `weir.dev/substitute: "true"`),
+		"theirs.yaml": app("theirs", "web:1", "weir.dev/ignore-fields: /spec/template/spec/containers/0/image"),
 		"fine.yaml":   app("fine", "web:1", automated),
 	})
 	d := w.automate("--vars-from", "secret/vars")
@@ -212,6 +217,7 @@ func TestWhatCannotBeEditedSafelyIsRefused(t *testing.T) {
 	w.awaitImage("fine", "web:2")
 	d.awaitProblem("sealed.yaml is encrypted with SOPS")
 	d.release("sealed", "web:2").exits(1).says("is encrypted with SOPS")
+	d.release("theirs", "web:2").exits(1).says("a new image would never be applied")
 	d.release("twice", "web:2").exits(1).says("defined more than once")
 	said := d.release("hidden", "web:2").exits(1).says("comes from a secret variable").text()
 	lacks(t, said+d.weir("workloads").text()+d.weir("images", "-o", "json").text()+d.Log(), "a-hidden-name")

@@ -1,0 +1,89 @@
+package git
+
+import (
+	"context"
+	"errors"
+	"strings"
+
+	"github.com/weir-gitops/weir/internal/process"
+)
+
+// fetchAside fetches one ref with no wait for the fetch of the syncs. It reports whether the remote has it.
+func (m *Mirror) fetchAside(ctx context.Context, ref string) (bool, error) {
+	err := m.fetchRefs(ctx, "+"+ref+":"+ref)
+	if err != nil && strings.Contains(err.Error(), "couldn't find remote ref") {
+		_, err = m.run(ctx, newEnvironment(), "update-ref", "-d", ref)
+		return false, err
+	}
+	return err == nil, err
+}
+
+// Tag is where a tag of the remote points.
+type Tag struct {
+	Commit string
+	// Verified is set if the tag itself has a good signature.
+	Verified bool
+}
+
+// FetchTag gives the zero Tag if there is none. The mirror must have been fetched.
+func (m *Mirror) FetchTag(ctx context.Context, name string) (Tag, error) {
+	ref := "refs/tags/" + name
+	if found, err := m.fetchAside(ctx, ref); !found {
+		return Tag{}, err
+	}
+	commit, err := m.describe(ctx, ref)
+	if err != nil || !m.cache.options.Trust.Verifies() {
+		return Tag{Commit: commit.ID}, err
+	}
+	env := m.verifying()
+	env.config("gpg.minTrustLevel", "marginal") // as for a commit
+	_, unverified := m.run(ctx, env, "verify-tag", ref)
+	return Tag{commit.ID, unverified == nil}, nil
+}
+
+// MoveTag makes an annotated tag, signed if weir signs, and forces it on the remote.
+func (m *Mirror) MoveTag(ctx context.Context, name, commit string, message Message) error {
+	env, kind := m.signing(message), "--no-sign"
+	defer env.close()
+	if m.cache.options.Trust.SigningKey != "" {
+		kind = "--sign"
+	}
+	if _, err := m.feed(ctx, env, message.Text+"\n", "tag", "--force", "--annotate", kind, "--file=-", "--", name, commit); err != nil {
+		return err
+	}
+	return m.push(ctx, "refs/tags/"+name+":refs/tags/"+name, "--force")
+}
+
+// AddNote puts a note on a commit, on top of the notes that the remote has. Calls must not overlap.
+func (m *Mirror) AddNote(ctx context.Context, notes, commit string, message Message) (err error) {
+	const attempts = 3
+	ref, env := "refs/notes/"+notes, m.signing(message)
+	defer env.close()
+	for range attempts { // another cluster may push its own in between
+		if _, err = m.fetchAside(ctx, ref); err == nil {
+			_, err = m.feed(ctx, env, message.Text, "notes", "--ref="+ref, "add", "--force", "--file=-", commit)
+		}
+		if err != nil {
+			return err
+		}
+		if err = m.push(ctx, ref+":"+ref, "--no-force"); err == nil {
+			break
+		}
+	}
+	return err
+}
+
+// FindNote gives a note that holds a text, and its commit. Calls must not overlap with each other, or with AddNote.
+func (m *Mirror) FindNote(ctx context.Context, notes, text string) (commit, note string, err error) {
+	ref := "refs/notes/" + notes
+	if found, err := m.fetchAside(ctx, ref); !found {
+		return "", "", err
+	}
+	listing, err := m.run(ctx, newEnvironment(), "grep", "--null", "--fixed-strings", "--no-line-number", "--no-color", "-e", text, ref)
+	if child, failed := errors.AsType[*process.Error](err); failed && child.Code == 1 {
+		return "", "", nil
+	}
+	file, note, _ := strings.Cut(strings.TrimPrefix(listing, ref+":"), "\x00")
+	note, _, _ = strings.Cut(note, "\n")
+	return strings.ReplaceAll(file, "/", ""), note, err
+}
