@@ -55,11 +55,15 @@ func (e *UnreachableError) Error() string {
 }
 
 func (c *Client) open(ctx context.Context, method, route string, body []byte) (io.ReadCloser, error) {
-	request, err := http.NewRequestWithContext(ctx, method, strings.TrimSuffix(c.base.String(), "/")+prefix+route, bytes.NewReader(body))
+	if !strings.HasPrefix(route, "/") {
+		route = prefix + route
+	}
+	request, err := http.NewRequestWithContext(ctx, method, strings.TrimSuffix(c.base.String(), "/")+route, bytes.NewReader(body))
 	if err != nil {
 		return nil, err
 	}
 	request.Header.Set("Content-Type", "application/json")
+	request.Header.Set("Accept", "application/json")
 	response, err := http.DefaultClient.Do(request)
 	if dial, ok := errors.AsType[*net.OpError](err); ok && dial.Op == "dial" {
 		return nil, &object.HintedError{Err: &UnreachableError{c.base.Redacted(), dial.Err}, Hint: "Start one with weir run, or give its address with --url."}
@@ -98,12 +102,13 @@ func call[T any](ctx context.Context, c *Client, timeout time.Duration, method, 
 	return value, nil
 }
 
-func post[T, B any](ctx context.Context, c *Client, route string, request B) (value T, err error) {
+// Call makes a request that may be slow. A route that begins with a slash is outside weir's own API.
+func Call[T, B any](ctx context.Context, c *Client, method, route string, request B) (value T, err error) {
 	body, err := json.Marshal(request)
 	if err != nil {
 		return value, err
 	}
-	return call[T](ctx, c, slow, http.MethodPost, route, body)
+	return call[T](ctx, c, slow, method, route, body)
 }
 
 // Status gets the daemon's status.
@@ -153,12 +158,12 @@ func (c *Client) Workloads(ctx context.Context, listing release.Listing) ([]stat
 
 // Prune confirms held deletions.
 func (c *Client) Prune(ctx context.Context, confirmed []status.Confirmation) (status.Sync, error) {
-	return post[status.Sync](ctx, c, "prune", Confirmations{confirmed})
+	return Call[status.Sync](ctx, c, http.MethodPost, "prune", Confirmations{confirmed})
 }
 
 // Control changes the controls.
 func (c *Client) Control(ctx context.Context, change status.ControlChange) (status.ControlResult, error) {
-	return post[status.ControlResult](ctx, c, "controls", change)
+	return Call[status.ControlResult](ctx, c, http.MethodPost, "controls", change)
 }
 
 // Sync has the daemon fetch and sync, and passes its events on.

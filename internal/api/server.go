@@ -13,6 +13,7 @@ import (
 	"strconv"
 	"strings"
 
+	"github.com/prometheus/client_golang/prometheus"
 	"github.com/prometheus/client_golang/prometheus/promhttp"
 
 	"github.com/weir-gitops/weir/internal/daemon"
@@ -54,8 +55,42 @@ type Workloads struct {
 	Workloads []status.Workload `json:"workloads"`
 }
 
-// Handler serves the API to loopback callers, and the probes and metrics to all.
-func Handler(d *daemon.Daemon) http.Handler {
+// Auth says who may use the API.
+type Auth string
+
+// The kinds of access.
+const (
+	// Local lets in callers on loopback, as through a port-forward, which Kubernetes has authorised.
+	Local Auth = "local"
+	// Open lets anyone in.
+	Open Auth = "none"
+)
+
+// Trusts checks the Host too, or a web page could rebind its own name to 127.0.0.1.
+func (a Auth) Trusts(r *http.Request) bool {
+	return a == Open || isLoopback(r.RemoteAddr) && isLoopback(r.Host)
+}
+
+// Routes says what is served besides weir's own API, and to whom.
+type Routes struct {
+	Auth    Auth
+	Metrics prometheus.Gatherer
+	// MetricsApart leaves them to MetricsHandler.
+	MetricsApart bool
+	// More serves all under MorePrefix, and checks its callers itself.
+	More       http.Handler
+	MorePrefix string
+}
+
+// MetricsHandler serves /metrics to all.
+func (routes Routes) MetricsHandler() http.Handler {
+	mux := http.NewServeMux()
+	mux.Handle("GET /metrics", promhttp.HandlerFor(routes.Metrics, promhttp.HandlerOpts{}))
+	return mux
+}
+
+// Handler serves the API to trusted callers, and the probes and metrics to all.
+func (routes Routes) Handler(d *daemon.Daemon) http.Handler {
 	api := http.NewServeMux()
 	api.Handle("GET "+prefix+"status", answer(func(r *http.Request) (status.Source, error) { return d.Status(r.Context()), nil }))
 	api.Handle("GET "+prefix+"history", answer(func(r *http.Request) (status.History, error) { return d.History(r.Context()) }))
@@ -97,10 +132,15 @@ func Handler(d *daemon.Daemon) http.Handler {
 	api.Handle("POST "+prefix+"release", releaseStream(d))
 
 	mux := http.NewServeMux()
-	mux.Handle(prefix, loopbackOnly(http.NewCrossOriginProtection().Handler(api)))
+	mux.Handle(prefix, routes.Auth.guard(http.NewCrossOriginProtection().Handler(api)))
 	mux.Handle("GET /healthz", probe(d.Healthy))
 	mux.Handle("GET /readyz", probe(d.Ready))
-	mux.Handle("GET /metrics", promhttp.HandlerFor(d.Metrics(), promhttp.HandlerOpts{}))
+	if !routes.MetricsApart {
+		mux.Handle("/metrics", routes.MetricsHandler())
+	}
+	if routes.More != nil {
+		mux.Handle(routes.MorePrefix, routes.More)
+	}
 	return mux
 }
 
@@ -120,10 +160,9 @@ func listWorkloads(d *daemon.Daemon, scan bool) http.HandlerFunc {
 	})
 }
 
-// loopbackOnly checks the Host too, or a web page could rebind its own name to 127.0.0.1.
-func loopbackOnly(next http.Handler) http.Handler {
+func (a Auth) guard(next http.Handler) http.Handler {
 	return http.HandlerFunc(func(w http.ResponseWriter, r *http.Request) {
-		if !isLoopback(r.RemoteAddr) || !isLoopback(r.Host) {
+		if !a.Trusts(r) {
 			writeJSON(w, http.StatusForbidden, Failure{
 				"the API answers only callers on the daemon's own machine, at a loopback address", "Reach it through kubectl port-forward.",
 			})

@@ -7,7 +7,7 @@ import (
 )
 
 func TestAPIAnswersOnlyLoopbackCallers(t *testing.T) {
-	handler := loopbackOnly(http.HandlerFunc(func(http.ResponseWriter, *http.Request) {}))
+	handler := Local.guard(http.HandlerFunc(func(http.ResponseWriter, *http.Request) {}))
 	for caller, want := range map[string]int{
 		"127.0.0.1:9": http.StatusOK, "[::1]:9": http.StatusOK, "[::ffff:127.0.0.1]:9": http.StatusOK,
 		"192.0.2.1:9": http.StatusForbidden, "[2001:db8::1]:9": http.StatusForbidden,

@@ -9,10 +9,10 @@ import (
 
 	"github.com/spf13/cobra"
 
-	"github.com/weir-gitops/weir/internal/fluxv1"
 	"github.com/weir-gitops/weir/internal/git"
 	"github.com/weir-gitops/weir/internal/registry"
 	"github.com/weir-gitops/weir/internal/release"
+	"github.com/weir-gitops/weir/internal/source"
 )
 
 // automationFlags say how the daemon finds images, and how it commits.
@@ -30,6 +30,7 @@ func (f *automationFlags) bind(command *cobra.Command) {
 	flags.StringVar(&f.release.Committer.Email, "git-email", "weir@localhost", "`address` that weir commits under")
 	flags.BoolVar(&f.release.SetAuthor, "git-set-author", false, "make whoever asks for a commit its author")
 	flags.BoolVar(&f.ciSkip, "git-ci-skip", false, "end each commit message with [ci skip]")
+	flags.StringVar(&f.release.Footer, "git-ci-skip-message", "", "end each commit message with this `text`, exactly")
 	flags.BoolVar(&f.release.ReadOnly, "git-readonly", false, "never push: no automation, releases or policy changes")
 	flags.StringVar(&f.release.PushBranch, "git-push-branch", "", "push to this `branch` for review, and not to the one that is synced")
 	flags.Var(&f.interval, "automation-interval", "how often to look for new images")
@@ -43,7 +44,7 @@ func (f *automationFlags) bind(command *cobra.Command) {
 	flags.StringVar(&f.registry.DockerConfig, "docker-config", "", "Docker's config.json, a `file` with credentials or credential helpers")
 }
 
-func (f *automationFlags) check(synced git.Ref) error {
+func (f *automationFlags) check(synced source.Location) error {
 	committer := f.release.Committer
 	switch {
 	case !(f.registry.RPS > 0) || math.IsInf(f.registry.RPS, 0):
@@ -52,7 +53,7 @@ func (f *automationFlags) check(synced git.Ref) error {
 		return errors.New("--git-user must not be empty, and neither it nor --git-email may hold < or >")
 	case f.release.PushBranch != "" && f.release.WhyReadOnly(synced) != "":
 		return errors.New("--git-push-branch cannot be used, since " + f.release.WhyReadOnly(synced))
-	case f.release.PushBranch != "" && f.release.PushBranch == synced.Branch:
+	case f.release.PushBranch != "" && f.release.PushBranch == synced.Ref.Branch:
 		return errors.New("--git-push-branch must be another branch than the one that is synced")
 	}
 	for _, host := range f.registry.Insecure {
@@ -66,13 +67,11 @@ func (f *automationFlags) check(synced git.Ref) error {
 	return registry.CheckDockerConfig(f.registry.DockerConfig)
 }
 
-// config has a registry client, which the caller must close.
-func (f *automationFlags) config(cacheDir string) release.Config {
+func (f *automationFlags) config(cacheDir string) (release.Config, registry.Config) {
 	config, access := f.release, f.registry
 	access.Timeout, access.CacheDir, access.UserAgent = f.timeout.Duration, cacheDir, "weir/"+version()
-	config.Registry, config.Spelling = registry.New(access), fluxv1.Spelling
-	if f.ciSkip {
+	if f.ciSkip && config.Footer == "" {
 		config.Footer = "\n\n[ci skip]"
 	}
-	return config
+	return config, access
 }

@@ -11,11 +11,14 @@ import (
 
 	"github.com/spf13/cobra"
 
+	"github.com/weir-gitops/weir/internal/fluxv1"
+	"github.com/weir-gitops/weir/internal/fluxv1/fluxd"
 	"github.com/weir-gitops/weir/internal/git"
 	"github.com/weir-gitops/weir/internal/kube"
 	"github.com/weir-gitops/weir/internal/object"
 	"github.com/weir-gitops/weir/internal/reconcile"
 	"github.com/weir-gitops/weir/internal/render"
+	"github.com/weir-gitops/weir/internal/sops"
 	"github.com/weir-gitops/weir/internal/source"
 )
 
@@ -50,6 +53,7 @@ type inputFlags struct {
 	timeout          period
 	vars, varsFrom   []string
 	defaultNamespace name
+	sops             bool
 }
 
 func (f *inputFlags) bind(command *cobra.Command) {
@@ -68,12 +72,15 @@ func (f *inputFlags) bind(command *cobra.Command) {
 	flags.StringVar(&f.CacheDir, "cache-dir", "", "`directory` that keeps git mirrors and image metadata between runs (default: a temporary one)")
 	flags.StringArrayVar(&f.vars, "var", nil, "`KEY=VALUE` for objects annotated "+object.SubstituteAnnotation+"; repeatable")
 	flags.StringArrayVar(&f.varsFrom, "vars-from", nil, "variables from `configmap/NAME` or secret/NAME; repeatable")
+	flags.BoolVar(&f.sops, "sops", false, "decrypt the files that SOPS has encrypted, with keys found as sops finds them")
 	flags.Var(&f.defaultNamespace, "k8s-default-namespace", "namespace for objects that give none (default: the context's, else default)")
 }
 
 func (f *inputFlags) location(args []string) (source.Location, error) {
 	l := f.Location
-	l.Timeout = f.timeout.Duration
+	if l.Timeout, l.Paths = f.timeout.Duration, slices.Clone(l.Paths); f.sops {
+		l.Reading.Decrypt = sops.Decrypt
+	}
 	refs := 0
 	for _, ref := range []string{l.Ref.Branch, l.Ref.Tag, l.Ref.Commit, l.Ref.Semver} {
 		refs += min(len(ref), 1)
@@ -173,6 +180,7 @@ type sourceFlags struct {
 	cluster clusterFlags
 	input   inputFlags
 	policy  policyFlags
+	flux    fluxv1.Flags
 }
 
 func (f *sourceFlags) bind(command *cobra.Command, nameUsage string) {
@@ -180,28 +188,46 @@ func (f *sourceFlags) bind(command *cobra.Command, nameUsage string) {
 	f.input.bind(command)
 	f.cluster.bind(command, nameUsage)
 	f.policy.bind(command)
+	f.flux.BindSource(command.Flags())
+}
+
+// repo is as the flags spell it.
+func (f *sourceFlags) repo() fluxv1.Repo {
+	return fluxv1.Repo{URL: f.input.url, Branch: f.input.Ref.Branch, Paths: f.input.Paths}
 }
 
 // open makes the source, whose repo the caller must close. Offline, it connects only if variables come from the cluster.
 func (f *sourceFlags) open(command *cobra.Command, args []string, offline bool) (*source.Source, error) {
+	if err := f.flux.Settle(); err != nil {
+		return nil, misuse(command, err)
+	}
+	s, location, err := f.prepare(command, args, offline)
+	if err == nil {
+		s.Repo = source.OpenRepo(location)
+	}
+	return s, err
+}
+
+// prepare makes a source that has no repo yet.
+func (f *sourceFlags) prepare(command *cobra.Command, args []string, offline bool) (*source.Source, source.Location, error) {
 	location, errLocation := f.input.location(args)
 	vars, errVars := f.input.variables()
 	config, errConfig := f.policy.config()
-	if err := cmp.Or(errLocation, errVars, errConfig); err != nil {
-		return nil, misuse(command, err)
+	if err := cmp.Or(errLocation, errVars, errConfig, fluxd.Read(&f.flux, f.repo(), &location, &config)); err != nil {
+		return nil, location, misuse(command, err)
 	}
 	if config.Prune && f.cluster.name == "" {
-		return nil, misuse(command, errors.New("--prune needs --name, since only what a ledger lists is ever deleted"))
+		return nil, location, misuse(command, errors.New("--prune needs --name, since only what a ledger lists is ever deleted"))
+	}
+	if f.flux.Mode && !offline && (f.input.url == "" || len(args) > 0) {
+		return nil, location, misuse(command, errors.New("--flux-v1 needs --git-url and --git-path as Flux has them, since its marks are made from those"))
 	}
 	config.DefaultNamespace = cmp.Or(string(f.input.defaultNamespace), f.cluster.Namespace())
 	s := &source.Source{Config: config, Vars: vars}
 	if !offline || len(vars.From) > 0 {
-		if err := f.cluster.connect(s); err != nil {
-			return nil, err
-		}
+		return s, location, f.cluster.connect(s)
 	}
-	s.Repo = source.OpenRepo(location)
-	return s, nil
+	return s, location, nil
 }
 
 // pruneAdvice is the command that confirms a source's holds with no daemon.

@@ -57,6 +57,7 @@ It needs no cluster, so it serves as a check in CI: any error makes it exit 1.`,
 	ui.bind(command)
 	flags.input.bind(command)
 	flags.cluster.bind(command, "")
+	flags.flux.BindSource(command.Flags())
 	return command
 }
 

@@ -8,6 +8,9 @@ import (
 	"log/slog"
 	"os"
 	"os/signal"
+	"path/filepath"
+	"slices"
+	"strings"
 	"syscall"
 
 	"github.com/spf13/cobra"
@@ -36,7 +39,12 @@ func Main() int {
 	context.AfterFunc(ctx, stop) // a second signal ends the process at once
 
 	ui := newUI(os.Stdin, os.Stdout, os.Stderr)
-	command, err := newRoot(ui).ExecuteContextC(ctx)
+	root := newRoot(ui)
+	asFluxd := invokedAsFluxd(root, os.Args)
+	if asFluxd {
+		root.SetArgs(append([]string{"run", "--flux-v1"}, os.Args[1:]...))
+	}
+	command, err := root.ExecuteContextC(ctx)
 	ui.progress.clear()
 	code, said := errors.AsType[exit](err)
 	switch {
@@ -50,10 +58,25 @@ func Main() int {
 		writeJSON(ui.out, api.Failure{Message: problem.Message, Hint: problem.Hint})
 	}
 	ui.err.problem(problem)
-	if command.Annotations[troubleCode] != "" {
+	if _, badFlag := errors.AsType[flagError](err); command.Annotations[troubleCode] != "" || asFluxd && badFlag {
 		return 2
 	}
 	return 1
+}
+
+// flagError is a flag that cannot be parsed.
+type flagError struct{ error }
+
+// invokedAsFluxd reports whether the program has that name, or is given flags and no command, as in Flux v1's Deployment.
+func invokedAsFluxd(root *cobra.Command, args []string) bool {
+	if strings.TrimSuffix(filepath.Base(args[0]), ".exe") == "fluxd" {
+		return true
+	}
+	if len(args) < 2 || !strings.HasPrefix(args[1], "-") || slices.Contains([]string{"-h", "--help", "-v", "--version"}, args[1]) {
+		return false
+	}
+	command, _, _ := root.Find(args[1:]) // it fails on what is no command
+	return command == root
 }
 
 func newRoot(ui *ui) *cobra.Command {
@@ -62,13 +85,13 @@ func newRoot(ui *ui) *cobra.Command {
 		Version: version(), SilenceErrors: true, SilenceUsage: true,
 	}
 	root.SetVersionTemplate("weir {{.Version}}\n")
-	root.SetFlagErrorFunc(misuse)
+	root.SetFlagErrorFunc(func(command *cobra.Command, err error) error { return misuse(command, flagError{err}) })
 	for _, group := range []struct {
 		title    string
 		commands []*cobra.Command
 	}{
 		{"With no daemon:", []*cobra.Command{renderCommand(ui), diffCommand(ui), applyCommand(ui)}},
-		{"The daemon:", []*cobra.Command{runCommand(ui), syncCommand(ui), statusCommand(ui), explainCommand(ui), historyCommand(ui), pruneCommand(ui)}},
+		{"The daemon:", []*cobra.Command{runCommand(ui), syncCommand(ui), statusCommand(ui), explainCommand(ui), historyCommand(ui), pruneCommand(ui), identityCommand(ui), exportCommand(ui)}},
 		{"Images:", append([]*cobra.Command{workloadsCommand(ui), imagesCommand(ui), releaseCommand(ui), rollbackCommand(ui), policyCommand(ui)}, switchCommands(ui)...)},
 		{"In an incident:", []*cobra.Command{suspendCommand(ui), pinCommand(ui), resumeCommand(ui), doctorCommand(ui)}},
 	} {

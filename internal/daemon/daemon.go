@@ -22,14 +22,20 @@ import (
 // Config is what a daemon needs besides its source.
 type Config struct {
 	// Identity is the same after a restart, and shared with no running process.
-	Identity           string
-	Version            string
-	PollInterval       time.Duration
-	SyncInterval       time.Duration
+	Identity     string
+	Version      string
+	PollInterval time.Duration
+	SyncInterval time.Duration
+	// GeneratorTime is how long the generators of one render may take.
+	GeneratorTime      time.Duration
 	LeaseDuration      time.Duration
 	AutomationInterval time.Duration
 	Commits            release.Config
-	Log                *slog.Logger
+	// Troubles gives more problems for the status. It may be nil.
+	Troubles func() []object.Problem
+	// Listen is told of all news, from any goroutine, and must not block. It may be nil.
+	Listen func(News)
+	Log    *slog.Logger
 }
 
 // Daemon keeps one source in sync.
@@ -186,7 +192,7 @@ func (d *Daemon) Healthy() error {
 		return nil
 	}
 	// A render may fetch several remote bases, each with its own deadline.
-	limit := 10*time.Minute + 10*d.source.Repo.Timeout
+	limit := 10*time.Minute + 10*d.source.Repo.Timeout + d.GeneratorTime
 	for _, a := range []*activity{&t.fetching, &t.writing} {
 		if step, idle := a.stalled(time.Now()); idle > limit {
 			return fmt.Errorf("a loop has made no progress in %q for %s", step.Name, idle.Round(time.Second))

@@ -25,7 +25,9 @@ type fetcher struct {
 	// commits counts those since the mirror was last tidied.
 	commits int
 
-	// fetchErr is that of the last fetch.
+	// verified is the head, or the last commit before it that has a good signature.
+	verified status.Revision
+	// fetchErr is that of the last fetch, or says why its head is not verified.
 	fetchErr error
 
 	queue   sync.Mutex
@@ -111,7 +113,7 @@ func (f *fetcher) turn(ctx context.Context) (time.Duration, bool) {
 	case !wanted:
 		return 0, false
 	}
-	if f.fetch(fetchCtx); fetchCtx.Err() != nil {
+	if f.fetch(fetchCtx, len(tickets) > 0); fetchCtx.Err() != nil {
 		f.submit(tickets...)
 		return 0, false
 	}
@@ -128,6 +130,7 @@ func (f *fetcher) round(ctx context.Context, tickets []*ticket, pin string) time
 		err = f.fetchErr
 	}
 	problem := f.note(err)
+	f.daemon.tell(News{Fetch: &FetchNews{Head: f.head(), Err: err}})
 	for _, t := range tickets {
 		if t.fetchProblem = problem; rendering == nil {
 			t.finish(status.Failure(*problem))
@@ -145,7 +148,8 @@ func (f *fetcher) round(ctx context.Context, tickets []*ticket, pin string) time
 	return min(reconcile.Backoff(f.failures), f.daemon.PollInterval)
 }
 
-func (f *fetcher) fetch(ctx context.Context) {
+// fetch runs the generators again if someone has asked for it.
+func (f *fetcher) fetch(ctx context.Context, asked bool) {
 	f.fetching.begin("fetching")
 	began := time.Now()
 	head, err := f.repo.Fetch(ctx)
@@ -156,6 +160,13 @@ func (f *fetcher) fetch(ctx context.Context) {
 	if f.fetchErr = err; err != nil {
 		return
 	}
+	if f.repo.Trust.Verifies() {
+		f.fetching.begin("verifying signatures")
+	}
+	var verified status.Revision
+	if verified, f.fetchErr = f.Verify(ctx, head); verified.Commit != "" {
+		f.verified = verified
+	}
 	f.update(func() {
 		if head.Commit != f.fetched.Commit {
 			f.commits++
@@ -163,7 +174,7 @@ func (f *fetcher) fetch(ctx context.Context) {
 		}
 		f.fetched = status.Reached{Revision: head, At: time.Now()}
 	})
-	f.repo.Expire()
+	f.repo.Expire(asked)
 }
 
 func (f *fetcher) render(ctx context.Context, pin string) (*source.Rendering, error) {
@@ -187,21 +198,26 @@ func (f *fetcher) render(ctx context.Context, pin string) (*source.Rendering, er
 // target is the commit to keep the cluster at. Until a fetch has worked, it is
 // the one that the cluster was last synced to, if the mirror has it.
 func (f *fetcher) target(ctx context.Context, pin string) (head status.Revision, err error) {
-	f.update(func() { head = f.fetched.Revision })
-	switch {
+	switch head = f.verified; {
 	case pin != "" && f.rendering != nil && f.rendering.Pin == pin && !f.rendering.Retry:
 		return f.rendering.Revision, nil
 	case pin != "":
 		f.fetching.begin("fetching the pinned commit")
+		const hint = "Pin another, or end the pin with: weir resume"
 		if head, err = f.repo.Resolve(ctx, pin, ""); err != nil {
-			err = &object.HintedError{Err: fmt.Errorf("nothing is applied while the pinned commit is missing: %w", err), Hint: "Pin another, or end the pin with: weir resume"}
+			return head, &object.HintedError{Err: fmt.Errorf("nothing is applied while the pinned commit is missing: %w", err), Hint: hint}
+		} else if err := f.VerifyAside(ctx, head.Commit); err != nil {
+			return head, &object.HintedError{Err: fmt.Errorf("nothing is applied while the pinned commit is not verified: %w", err), Hint: hint}
 		}
-		return head, err
+		return head, nil
 	case head.Commit != "":
 		return head, nil
 	}
 	if last := f.History().Synced.Commit; last != "" && f.repo.Follows(f.Ledger().Head().Origin) {
-		return f.repo.Lookup(ctx, last)
+		if head, err = f.repo.Lookup(ctx, last); err == nil {
+			err = f.VerifyAside(ctx, last)
+		}
+		return head, err
 	}
 	return head, errors.New("no commit has been fetched")
 }

@@ -15,7 +15,7 @@ import (
 func newAutomation(t *term) *release.Automation {
 	var told told
 	return &release.Automation{
-		Releaser: t.releaser, Interval: t.daemon.AutomationInterval, Passed: t.afterPass, Stale: t.fetcher.hurry,
+		Releaser: t.releaser, Interval: t.daemon.AutomationInterval, Passed: t.afterPass, Pushed: t.pushed, Stale: t.fetcher.hurry,
 		Released: func(o release.Outcome) { go t.follow(o, 0, func(status.Event) {}) },
 		Changed: func(problems []object.Problem) {
 			for _, problem := range told.news(t.daemon.Log, status.Outstanding{Problems: problems}) {
@@ -119,6 +119,7 @@ func (t *term) announce(report status.Release) {
 		return
 	}
 	logRelease(t.daemon.Log, report)
+	t.daemon.tell(News{Release: &report})
 	stage := report.Stages[len(report.Stages)-1]
 	t.daemon.metrics.staged(report.Kind, stage)
 	if report.Done {

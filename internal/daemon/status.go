@@ -63,6 +63,9 @@ func (d *Daemon) known(ctx context.Context) status.Source {
 	t.addLoops(&s)
 	automation, problems := t.automation.Status()
 	s.Automation, s.Problems = automation, append(s.Problems, problems...)
+	if d.Troubles != nil {
+		s.Problems = append(s.Problems, d.Troubles()...)
+	}
 	if err := d.lease.View().Err; err != nil {
 		s.Problems = append(s.Problems, source.Problem(d.lease.Explain(err)))
 	} else {

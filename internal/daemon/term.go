@@ -25,6 +25,7 @@ type term struct {
 	automation        *release.Automation
 	// afterPass wakes the automation.
 	afterPass bell
+	pushed    chan string
 
 	mu sync.Mutex
 	// fetched is the head, and synced the commit of the last pass.
@@ -34,7 +35,7 @@ type term struct {
 }
 
 func newTerm(d *Daemon, begun *source.Term) *term {
-	t := &term{Term: begun, daemon: d, over: make(chan struct{}), afterPass: newBell(), releaser: release.New(d.Commits, d.source, begun)}
+	t := &term{Term: begun, daemon: d, over: make(chan struct{}), afterPass: newBell(), pushed: make(chan string, 100), releaser: release.New(d.Commits, d.source, begun)}
 	t.fetcher, t.writer = newFetcher(t), newWriter(t)
 	t.automation = newAutomation(t)
 	return t
@@ -59,6 +60,11 @@ func (t *term) update(change func()) {
 	t.mu.Lock()
 	defer t.mu.Unlock()
 	change()
+}
+
+func (t *term) head() (head status.Revision) {
+	t.update(func() { head = t.fetched.Revision })
+	return head
 }
 
 func (t *term) controlsChanged() {

@@ -198,6 +198,7 @@ func (w *writer) schedule(again, tried bool) {
 func (w *writer) failed(problem object.Problem, tickets []*ticket) {
 	var old *object.Problem
 	w.update(func() { old, w.passProblem = w.passProblem, &problem })
+	w.daemon.tell(News{Pass: &PassNews{Problem: &problem}})
 	if old == nil || *old != problem {
 		logProblem(w.daemon.Log, problem)
 	}
@@ -215,6 +216,7 @@ func (w *writer) passed(result *reconcile.Result, tickets []*ticket, began time.
 		w.synced, w.passProblem = status.Reached{Revision: result.Revision, At: time.Now()}, nil
 	})
 	w.afterPass.ring()
+	w.daemon.tell(News{Pass: &PassNews{Result: result, Took: time.Since(began)}})
 	for _, t := range tickets {
 		t.result = result
 		t.finish(result.Sync)

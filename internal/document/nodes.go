@@ -93,7 +93,7 @@ func (d *Document) CheckKeys(node *yaml.Node) []*Fault {
 			case seen[name] != nil && key.Tag != "!!merge":
 				faults = append(faults, &Fault{
 					Line: d.Line(at), Message: fmt.Sprintf("key %q is given twice, first on line %d", key.Value, d.Line(seen[name])),
-					Hint: "Remove one. If they belong to two objects, put --- between them.",
+					Hint: "Remove one. If they belong to two objects, put --- between them.", Repeats: true,
 				})
 			default:
 				seen[name] = at

@@ -13,6 +13,8 @@ import (
 type Fault struct {
 	Line          int
 	Message, Hint string
+	// Repeats marks a key that is given twice.
+	Repeats bool
 }
 
 func (f *Fault) Error() string { return f.Message }

@@ -1,6 +1,7 @@
 package git
 
 import (
+	"bytes"
 	"errors"
 	"io/fs"
 	"maps"
@@ -58,6 +59,14 @@ func (d *Draft) With(files map[string][]byte) *Draft {
 // Changed lists the files that a commit of the draft would change.
 func (d *Draft) Changed() []string {
 	return slices.DeleteFunc(slices.Sorted(maps.Keys(d.files)), func(file string) bool { return d.files[file].mode == untracked })
+}
+
+// ChangedSince lists the files that differ from those of an earlier draft.
+func (d *Draft) ChangedSince(old *Draft) []string {
+	return slices.DeleteFunc(d.Changed(), func(file string) bool {
+		was, known := old.files[file]
+		return known && was.mode == d.files[file].mode && bytes.Equal(was.data, d.files[file].data)
+	})
 }
 
 // Writable says why a commit to this repo cannot change a file.

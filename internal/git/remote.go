@@ -83,6 +83,9 @@ func (r Remote) Identity() string {
 
 func (r Remote) local() bool { return r.scheme == "file" }
 
+// OverSSH reports whether an SSH key is of any use for it.
+func (r Remote) OverSSH() bool { return strings.HasSuffix(r.scheme, "ssh") }
+
 func (r Remote) overHTTP() bool { return r.scheme == "http" || r.scheme == "https" }
 
 // relative resolves a submodule's URL, which may be relative to this one.

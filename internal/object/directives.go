@@ -154,6 +154,9 @@ func (a Aliases) marks(annotations map[string]string, pauses bool) bool {
 
 // Read adds what they say in a manifest to its directives.
 func (a Aliases) Read(fields Fields, into *Directives) {
+	if fields.Map("metadata", "annotations") == nil {
+		return
+	}
 	annotations := stringMap(fields.Map("metadata", "annotations"))
 	into.Ignore, into.NoPrune = into.Ignore || a.marks(annotations, true), into.NoPrune || a.marks(annotations, false)
 }

@@ -14,14 +14,16 @@ type Object struct {
 	ID      ID
 	Version string
 	Origin  Origin
-	// Unit is the file or kustomization that yields the object.
+	// Unit is the file, kustomization or generated directory that yields the object.
 	Unit   string
 	JSON   []byte
 	Digest string
 
 	Directives
 	Facts
-	// SecretPaths are the fields that were filled from a secret variable.
+	// Generated is set if a program printed it.
+	Generated bool
+	// SecretPaths are the fields that were filled from a secret variable, or were encrypted.
 	SecretPaths []Path
 	// Notes are problems of this object alone. With an error among them it is
 	// never applied, but it is still desired, so it is never pruned either.

@@ -96,6 +96,9 @@ func (x *run) inherit(ctx context.Context) {
 
 func (x *run) searchGroup(ctx context.Context, group string) (failure error) {
 	f := x.config.Forerunner
+	if group != "" && f.Overlooks(kube.Resource{GroupKind: object.GroupKind{Group: group}, Version: "*"}) {
+		return nil
+	}
 	resources, failure := x.client.ResourcesOf(ctx, group)
 	for _, resource := range slices.DeleteFunc(resources, f.Overlooks) {
 		namespaces := []string{""}

@@ -40,6 +40,7 @@ type host struct {
 	limiter   *rate.Limiter
 	timeout   time.Duration
 	userAgent string
+	observe   func(path string, took time.Duration, ok bool)
 	// allowsHTTP is true of an insecure host and of loopback, and usesHTTP once such a host has shown that it has no TLS.
 	allowsHTTP bool
 	usesHTTP   atomic.Bool
@@ -58,7 +59,7 @@ func newHost(address string, insecure bool, transport *http.Transport, config Co
 	hostname := (&url.URL{Host: address}).Hostname()
 	ip, _ := netip.ParseAddr(hostname) // a name gives an address that is not loopback
 	return &host{
-		address: address, transport: transport, timeout: config.Timeout, userAgent: config.UserAgent,
+		address: address, transport: transport, timeout: config.Timeout, userAgent: config.UserAgent, observe: config.Observe,
 		limiter:    rate.NewLimiter(rate.Limit(config.RPS), int(min(math.Ceil(config.RPS), 10))),
 		allowsHTTP: insecure || hostname == "localhost" || ip.IsLoopback(),
 	}
@@ -80,7 +81,11 @@ func (h *host) RoundTrip(request *http.Request) (*http.Response, error) {
 		return nil, err
 	}
 	h.requests.Add(1)
+	began := time.Now()
 	response, err := h.exchange(request)
+	if h.observe != nil {
+		h.observe(request.URL.Path, time.Since(began), err == nil && response.StatusCode < http.StatusBadRequest)
+	}
 	switch {
 	case ctx.Err() != nil:
 		return nil, context.Cause(ctx)

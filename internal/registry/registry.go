@@ -29,6 +29,10 @@ type Config struct {
 	Include, Exclude []string
 	// UseLabels are globs for the images that are dated by a label.
 	UseLabels []string
+	// Refuses, if set, gives one more reason never to ask a host.
+	Refuses func(host string) string
+	// Observe, if set, is told of each request.
+	Observe func(path string, took time.Duration, ok bool)
 	// Insecure hosts may use plain HTTP, or a certificate that cannot be verified.
 	Insecure []string
 	// RPS is the requests a second that each host gets, and Timeout the limit on one.
@@ -100,6 +104,8 @@ func (c *Client) Excludes(ref image.Ref) string {
 		return ref.Repository() + " matches --registry-exclude-image"
 	case len(c.include) > 0 && !c.include.match(ref):
 		return ref.Repository() + " matches no --registry-include-image"
+	case c.config.Refuses != nil:
+		return c.config.Refuses(ref.Host())
 	}
 	return ""
 }

@@ -33,6 +33,8 @@ type Automation struct {
 	Stale    func()
 
 	summary atomic.Pointer[summary]
+	// Pushed brings the repositories that are said to have a new image.
+	Pushed <-chan string
 
 	desired  *reconcile.Desired
 	subjects []*subject
@@ -58,11 +60,12 @@ type watch struct {
 	signature, host string
 
 	due, scanned time.Time
-	busy         bool
-	failures     int
-	err          error
-	next         image.Ref
-	stall        string
+	// again is set if news came while it was busy.
+	busy, again bool
+	failures    int
+	err         error
+	next        image.Ref
+	stall       string
 	// tried is the image that was last offered to git, and at which commit.
 	tried   string
 	triedAt time.Time
@@ -102,6 +105,12 @@ func (a *Automation) Run(ctx context.Context) {
 			return
 		case <-a.Passed:
 		case <-due:
+		case repository := <-a.Pushed:
+			for _, w := range a.watches {
+				if w.err == nil && w.container.Ref.Repository() == repository {
+					w.due, w.again = w.scanned.Add(time.Second), w.busy
+				}
+			}
 		case result := <-results:
 			a.take(result)
 			a.gather(results)
@@ -170,7 +179,7 @@ func (a *Automation) watch(s *subject, old map[watchKey]*watch) {
 func (s *subject) automatic() bool { return s.Automated && !s.Locked && !s.Ignored }
 
 func (a *Automation) whyOff() string {
-	return cmp.Or(a.Registry.Off(), a.WhyReadOnly(a.source.Repo.Ref))
+	return cmp.Or(a.Registry.Off(), a.WhyReadOnly(a.source.Repo.Location))
 }
 
 // dispatch starts the scans that are due, and gives the time of the next.
@@ -220,6 +229,9 @@ func (a *Automation) take(result scanResult) {
 		if w.err != nil {
 			a.retry(w, now)
 			continue
+		}
+		if w.again {
+			w.due, w.again = now.Add(time.Second), false
 		}
 		if w.failures, w.scanned, w.stall = 0, now, result.answers[i].Stall; a.found.IsZero() || result.began.Before(a.found) {
 			a.heard = now

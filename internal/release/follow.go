@@ -15,7 +15,7 @@ import (
 // followed are the workloads that git now has as they were asked for.
 func (o Outcome) followed() []*intent {
 	return slices.DeleteFunc(slices.Clone(o.intents), func(in *intent) bool {
-		return o.err != nil || in.Err != nil || len(in.updates) == 0 && (len(in.images) == 0 || o.Revision.Commit != "")
+		return o.err != nil || in.Err != nil || len(in.Updates) == 0 && (len(in.images) == 0 || o.Revision.Commit != "")
 	})
 }
 

@@ -49,7 +49,7 @@ var errRaced = errors.New("others kept pushing first")
 func (j *job) run(ctx context.Context) Outcome {
 	const attempts = 10
 	began := status.NewRelease(j.kind)
-	began.By, began.DryRun = oneLine(j.User), j.DryRun
+	began.By, began.DryRun, began.Job = oneLine(j.User), j.DryRun, j.Job
 	o := Outcome{Release: began}
 	err := cmp.Or(j.prepare(), errRaced)
 	for attempt := 0; attempt < attempts && errors.Is(err, errRaced); attempt++ {
@@ -75,7 +75,7 @@ func (j *job) takeTurn(ctx context.Context) (release func()) {
 }
 
 func (j *job) prepare() (err error) {
-	if reason := j.WhyReadOnly(j.source.Repo.Ref); reason != "" && !j.DryRun {
+	if reason := j.WhyReadOnly(j.source.Repo.Location); reason != "" && !j.DryRun {
 		return &object.HintedError{Err: errors.New(reason), Hint: "To see the diff, and commit it yourself, add --dry-run."}
 	}
 	if j.PushBranch != "" && j.Wait {
@@ -102,13 +102,18 @@ func (j *job) attempt(ctx context.Context, o *Outcome) error {
 	j.observer.Begin("editing")
 	snapshot := j.mirror.Snapshot(ctx, target.base)
 	defer snapshot.Close()
-	draft, err := rewrite.Apply(ctx, rewrite.Config{Render: j.source.Repo.UnitRenderer(h.rendering)}, git.NewDraft(snapshot), changesOf(o.intents))
+	draft, err := j.source.Repo.Open(ctx, snapshot)
+	if err != nil {
+		return err
+	}
+	config := rewrite.Config{Render: j.source.Repo.UnitRenderer(h.rendering), NoKustomize: j.source.Repo.Reading.Plain != nil, Updater: j.Updater, Spelling: j.Spelling}
+	draft, err = rewrite.Apply(ctx, config, draft, changesOf(o.intents))
 	o.Review, o.intents = target.review, merged(o.intents)
 	switch {
 	case err != nil:
 		return err
 	// Workloads that are named together are meant to move together.
-	case len(j.Workloads) > 0 && slices.ContainsFunc(o.intents, func(in *intent) bool { return in.Err != nil }):
+	case !j.lenient() && j.kind != status.AutomaticRelease && slices.ContainsFunc(o.intents, func(in *intent) bool { return in.Err != nil }):
 		return errRefused
 	case j.DryRun:
 		o.Diff, err = rewrite.Diff(draft)
@@ -144,7 +149,7 @@ func changesOf(intents []*intent) (changes []*rewrite.Change) {
 func merged(intents []*intent) (joined []*intent) {
 	for _, in := range intents {
 		if n := len(joined) - 1; n >= 0 && joined[n].item.ID == in.item.ID && joined[n].Err == nil && in.Err == nil {
-			joined[n].updates, joined[n].Files = append(joined[n].updates, in.updates...), slices.Compact(append(joined[n].Files, in.Files...))
+			joined[n].Updates, joined[n].Files = append(joined[n].Updates, in.Updates...), slices.Compact(append(joined[n].Files, in.Files...))
 			maps.Copy(joined[n].images, in.images)
 		} else {
 			joined = append(joined, in)
@@ -163,8 +168,11 @@ type target struct {
 // fetch builds on the branch for review, if that has anything unmerged, so that nothing is proposed twice and nothing on it is lost.
 func (j *job) fetch(ctx context.Context) (t target, err error) {
 	synced, err := j.source.Repo.Fetch(ctx)
+	if err == nil {
+		_, err = j.term.Verify(ctx, synced) // a commit of weir's must not vouch for what is under it
+	}
 	t.tip, t.base = synced.Commit, synced.Commit
-	if err != nil || j.WhyReadOnly(j.source.Repo.Ref) != "" {
+	if err != nil || j.WhyReadOnly(j.source.Repo.Location) != "" {
 		return t, err
 	}
 	if t.branch, err = j.mirror.Branch(ctx, j.source.Repo.Ref); err != nil || j.PushBranch == "" {
@@ -176,6 +184,9 @@ func (j *job) fetch(ctx context.Context) (t target, err error) {
 	t.branch, t.review = j.PushBranch, true
 	if t.tip, err = j.mirror.Tip(ctx, t.branch); err != nil || t.tip == "" {
 		return t, err
+	}
+	if err := j.term.VerifyAside(ctx, t.tip); err != nil {
+		return t, fmt.Errorf("on branch %s, %w", t.branch, err)
 	}
 	t.base, err = j.mirror.Combine(ctx, synced.Commit, t.tip, git.Message{Text: "Merge " + main + " into " + t.branch + j.Footer, Committer: j.Committer})
 	if errors.Is(err, git.ErrConflict) {
@@ -204,7 +215,7 @@ func (j *job) push(ctx context.Context, commit string, t target) error {
 // conclude reports each workload, and how the commit went.
 func (o *Outcome) conclude(err error) {
 	for _, in := range o.intents {
-		updated := status.Updated{ID: in.name, Updates: in.updates, Files: in.Files}
+		updated := status.Updated{ID: in.name, Updates: in.Updates, Files: in.Files}
 		if in.Err != nil {
 			o.Problems = append(o.Problems, in.problem(object.Error, in.Err))
 			continue
@@ -214,8 +225,8 @@ func (o *Outcome) conclude(err error) {
 		for _, warning := range in.warnings {
 			o.Problems = append(o.Problems, in.problem(object.Warning, warning))
 		}
-		if len(in.updates) == 0 {
-			updated.Skipped = cmp.Or(in.skipped, upToDate)
+		if len(in.Updates) == 0 {
+			updated.Skipped = cmp.Or(in.skipped, status.UpToDate)
 		}
 		o.Workloads = append(o.Workloads, updated)
 	}
@@ -234,5 +245,3 @@ func (o *Outcome) conclude(err error) {
 		o.Release = o.With(status.Committed, status.Pass, "git has it already")
 	}
 }
-
-const upToDate = "up to date"

@@ -36,10 +36,30 @@ func (r *Releaser) List(ctx context.Context, pass *reconcile.Result, listing Lis
 		s := subjects[i]
 		workloads[i] = r.describe(ctx, pass, s)
 		for j := 0; listing.Scan && j < len(s.Containers); j++ {
-			workloads[i].Containers[j].Scan = scanner.survey(ctx, s, &s.Containers[j], listing)
+			workloads[i].Containers[j].Scan = scanner.survey(ctx, s, &s.Containers[j], len(listing.Only) > 0, listing.Limit)
 		}
 	})
 	return workloads, nil
+}
+
+// Survey scans the containers of any object, which need not be in git. Unless thorough, one with no policy gets only its tags.
+func (r *Releaser) Survey(ctx context.Context, objects []*reconcile.Item, thorough bool) [][]status.Container {
+	surveys, scanner := make([][]status.Container, len(objects)), &scanner{Releaser: r}
+	each(len(objects), func(i int) {
+		s := &subject{workload.Read(objects[i].Object, r.Spelling), objects[i], objects[i].ID.String()}
+		for j := 0; s.Workload != nil && j < len(s.Containers); j++ {
+			c := s.Containers[j]
+			if !thorough && !s.hasPolicy(&c) {
+				c.Rule.Filter, _ = image.ParseFilter("natural:*") // it is valid
+			}
+			surveys[i] = append(surveys[i], status.Container{Name: c.Name, Image: c.Image, Scan: scanner.survey(ctx, s, &c, true, 0)})
+		}
+	})
+	return surveys
+}
+
+func (s *subject) hasPolicy(c *workload.Container) bool {
+	return s.Automated || s.Value(workload.Tag+c.Name) != ""
 }
 
 func (r *Releaser) describe(ctx context.Context, pass *reconcile.Result, s *subject) status.Workload {
@@ -84,9 +104,9 @@ func (r *Releaser) liveImages(ctx context.Context, s *subject) map[string]string
 	return nil
 }
 
-func (s *scanner) survey(ctx context.Context, of *subject, c *workload.Container, listing Listing) *status.Scan {
+func (s *scanner) survey(ctx context.Context, of *subject, c *workload.Container, asked bool, limit uint) *status.Scan {
 	unasked := ""
-	if len(listing.Only) == 0 && !of.Automated && of.Value(workload.Tag+c.Name) == "" {
+	if !asked && !of.hasPolicy(c) {
 		// To date every tag of every image would spend a public registry's allowance.
 		unasked = "it has no policy, so it is scanned only if named with -w"
 	}
@@ -94,7 +114,7 @@ func (s *scanner) survey(ctx context.Context, of *subject, c *workload.Container
 		return report(image.Choice{Stall: reason}, 0)
 	}
 	choice, err := s.chooseOne(ctx, of, c)
-	scan := report(choice, listing.Limit)
+	scan := report(choice, limit)
 	if err != nil {
 		scan.Error = new(source.Problem(err))
 	} else if scan.Next != "" {
@@ -106,7 +126,7 @@ func (s *scanner) survey(ctx context.Context, of *subject, c *workload.Container
 func (r *Releaser) whyUnreleased(s *subject, c *workload.Container) string {
 	if !s.Automated {
 		return "it is not automated; to take it: weir release -w " + s.name + " --update-all-images"
-	} else if reason := cmp.Or(r.halted(s), r.WhyReadOnly(r.source.Repo.Ref)); reason != "" {
+	} else if reason := cmp.Or(r.halted(s), r.WhyReadOnly(r.source.Repo.Location)); reason != "" {
 		return "automation leaves it for now: " + reason
 	} else if notes := r.unreleased.Load(); notes != nil {
 		return (*notes)[watchKey{s.item.ID, c.Name}]

@@ -17,12 +17,14 @@ import (
 func (j *job) message(intents []*intent) git.Message {
 	var names, images []string
 	var body string
+	var updated []status.Updated
 	for _, in := range intents {
-		if in.Err != nil || len(in.updates) == 0 {
+		if in.Err != nil || len(in.Updates) == 0 {
 			continue
 		}
 		names, body = append(names, in.name), body+"\n"+in.name+"\n"
-		for _, update := range in.updates {
+		updated = append(updated, status.Updated{ID: in.name, Updates: in.Updates})
+		for _, update := range in.Updates {
 			if body += "  " + oneLine(update.String()) + "\n"; update.Container != "" {
 				name, _, _ := strings.Cut(update.To, "@")
 				images = append(images, name)
@@ -37,6 +39,9 @@ func (j *job) message(intents []*intent) git.Message {
 		if author := person(user, j.Committer.Email); j.SetAuthor && author.Name != "" {
 			message.Author = author
 		}
+	}
+	if j.Wording != nil {
+		text = printable(j.Wording(j.Request, j.kind, updated))
 	}
 	message.Text = strings.TrimSpace(text) + j.Footer
 	return message

@@ -5,6 +5,7 @@ import (
 	"context"
 	"errors"
 	"fmt"
+	"maps"
 	"slices"
 	"strings"
 
@@ -20,7 +21,6 @@ import (
 type intent struct {
 	*subject
 	rewrite.Change
-	updates []status.Update
 	// images are those that its containers should end with, changed or not.
 	images   map[string]string
 	skipped  string
@@ -28,7 +28,7 @@ type intent struct {
 }
 
 func newIntent(s *subject) *intent {
-	return &intent{subject: s, Change: rewrite.Change{Object: s.item.Object}, images: map[string]string{}}
+	return &intent{subject: s, Change: rewrite.Change{Object: s.item.Object, ID: s.item.ID}, images: map[string]string{}}
 }
 
 func (in *intent) move(c *workload.Container, to image.Ref) {
@@ -40,7 +40,7 @@ func (in *intent) move(c *workload.Container, to image.Ref) {
 			}
 		}
 		in.Edits = append(in.Edits, edits...)
-		in.updates = append(in.updates, status.Update{Container: c.Name, From: c.Image, To: to.String()})
+		in.Updates = append(in.Updates, status.Update{Container: c.Name, From: c.Image, To: to.String()})
 	}
 }
 
@@ -48,7 +48,7 @@ func (in *intent) setPolicy(name, value string) {
 	edits, err := in.Set(name, value)
 	if in.Err = cmp.Or(in.Err, err); len(edits) > 0 {
 		in.Edits = append(in.Edits, edits...)
-		in.updates = append(in.updates, status.Update{Policy: name, From: in.Value(name), To: value})
+		in.Updates = append(in.Updates, status.Update{Policy: name, From: in.Value(name), To: value})
 	}
 }
 
@@ -61,10 +61,12 @@ type manual struct {
 	*Releaser
 	Request
 	scanner *scanner
+	// images are those of one workload of Each.
+	images map[string]Move
 }
 
 func (m *manual) plan(ctx context.Context, h *head) ([]*intent, error) {
-	named, _ := object.ParsePatterns(m.Workloads) // the request has been checked
+	named, _ := object.ParsePatterns(m.named()) // the request has been checked
 	excluded, _ := object.ParsePatterns(m.Exclude)
 	subjects, err := m.subjects(h.desired, named)
 	if err != nil {
@@ -77,12 +79,23 @@ func (m *manual) plan(ctx context.Context, h *head) ([]*intent, error) {
 	}
 	intents := make([]*intent, len(subjects))
 	each(len(subjects), func(i int) {
-		intents[i] = m.intend(ctx, h, subjects[i], matchesAny(excluded, subjects[i].item.ID))
+		intents[i] = m.narrowed(subjects[i].item.ID).intend(ctx, h, subjects[i], matchesAny(excluded, subjects[i].item.ID))
 	})
 	if intents = slices.DeleteFunc(intents, func(in *intent) bool { return in == nil }); len(intents) == 0 {
 		return nil, h.explain(fmt.Errorf("no workload in git runs %s", cmp.Or(image.Split(m.Image).Name, "such a container")))
 	}
 	return intents, nil
+}
+
+// narrowed gives the request as it is for one workload.
+func (m *manual) narrowed(id object.ID) *manual {
+	own := *m
+	for text, wish := range m.Each {
+		if pattern, _ := object.ParsePattern(text); pattern.Matches(id) { // the request has been checked
+			own.Policy, own.images = wish.Policy, wish.Images
+		}
+	}
+	return &own
 }
 
 // intend gives nil for a workload that the request has nothing to do with.
@@ -92,13 +105,17 @@ func (m *manual) intend(ctx context.Context, h *head, s *subject, excluded bool)
 	switch held := m.held(s); {
 	case err != nil && m.All:
 		return nil
+	case m.images != nil && (held == "" || m.Force):
+		in.Err = cmp.Or(m.moveEach(ctx, in), in.Err)
 	case excluded:
 		in.skipped = "excluded"
+	case err != nil && m.lenient() && m.Image != "":
+		in.skipped = err.Error()
 	case err != nil:
 		in.Err = err
 	case m.Kind() == status.PolicyChange:
 		m.changePolicy(in)
-	case held != "" && m.All:
+	case held != "" && m.lenient() && (m.All || !m.Force):
 		in.skipped = held
 	case held != "" && !m.Force:
 		in.Err = &object.HintedError{Err: errors.New("is " + held), Hint: "To go ahead all the same, add --force."}
@@ -140,7 +157,7 @@ func (m *manual) containers(in *intent) (found []*workload.Container, err error)
 
 func (m *manual) release(ctx context.Context, in *intent, c *workload.Container) error {
 	if !m.Newest {
-		return m.releaseImage(ctx, in, c)
+		return m.releaseImage(ctx, in, c, image.Split(m.Image))
 	}
 	if reason := m.Registry.Excludes(c.Ref); reason != "" {
 		in.skipped = reason
@@ -157,16 +174,37 @@ func (m *manual) release(ctx context.Context, in *intent, c *workload.Container)
 	return err
 }
 
+func (m *manual) moveEach(ctx context.Context, in *intent) error {
+	for _, name := range slices.Sorted(maps.Keys(m.images)) {
+		c, from, to := in.Container(name), image.Split(m.images[name].From), image.Split(m.images[name].To)
+		switch {
+		case c == nil:
+			return in.noSuchContainer(name)
+		case c.Ref.Repository() != to.Repository():
+			return fmt.Errorf("container %s does not run %s", name, to.Name)
+		case from.Name != "" && from.Tag != c.Ref.Tag:
+			if err := fmt.Errorf("container %s has %s, and no longer %s", name, c.Image, from); !m.SkipMismatches {
+				return err
+			}
+			in.skipped = "a different image"
+		default:
+			if err := m.releaseImage(ctx, in, c, to); err != nil {
+				return err
+			}
+		}
+	}
+	return nil
+}
+
 func stalled(c *workload.Container, choice image.Choice) error {
 	return fmt.Errorf("no image can be chosen for container %s: %s", c.Name, choice.Stall)
 }
 
-func (m *manual) releaseImage(ctx context.Context, in *intent, c *workload.Container) error {
-	to := image.Split(m.Image)
+func (m *manual) releaseImage(ctx context.Context, in *intent, c *workload.Container, to image.Ref) error {
 	to.Name = c.Ref.Name
 	if !m.Force && (c.BadRule != "" || !c.Rule.Filter.Admits(to.Tag)) {
 		reason := fmt.Sprintf("the filter of container %s, %s, does not take %s", c.Name, in.Value(workload.Tag+c.Name), to.Version())
-		if m.All {
+		if m.lenient() {
 			in.skipped = cmp.Or(c.BadRule, reason)
 			return nil
 		}

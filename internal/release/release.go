@@ -13,6 +13,7 @@ import (
 	"github.com/weir-gitops/weir/internal/object"
 	"github.com/weir-gitops/weir/internal/reconcile"
 	"github.com/weir-gitops/weir/internal/registry"
+	"github.com/weir-gitops/weir/internal/rewrite"
 	"github.com/weir-gitops/weir/internal/source"
 	"github.com/weir-gitops/weir/internal/status"
 	"github.com/weir-gitops/weir/internal/workload"
@@ -31,6 +32,10 @@ type Config struct {
 	SetAuthor bool
 	// Footer ends each message.
 	Footer string
+	// Wording, if set, gives the rest of a message in place of weir's own.
+	Wording func(Request, status.ReleaseKind, []status.Updated) string
+	// Updater changes what is generated.
+	Updater rewrite.Updater
 }
 
 // Releaser serves one term of a source. It is safe for concurrent use.
@@ -50,12 +55,14 @@ func New(config Config, s *source.Source, term *source.Term) *Releaser {
 }
 
 // WhyReadOnly gives the reason that nothing can be pushed for a source, if there is one.
-func (c Config) WhyReadOnly(ref git.Ref) string {
-	switch {
+func (c Config) WhyReadOnly(repo source.Location) string {
+	switch ref := repo.Ref; {
 	case c.ReadOnly:
 		return "weir runs with --git-readonly"
 	case ref.Branch == "" && ref != git.Ref{}:
 		return "weir follows the " + ref.String() + ", which is not a branch"
+	case repo.Trust.Verifies() && repo.Trust.SigningKey == "":
+		return "weir verifies signatures and has no --git-signing-key, so its own commit would stop the syncs"
 	}
 	return ""
 }

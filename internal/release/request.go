@@ -1,6 +1,7 @@
 package release
 
 import (
+	"cmp"
 	"errors"
 	"fmt"
 	"maps"
@@ -32,6 +33,15 @@ type Request struct {
 	// removes the policy. In place of a container's name, * stands for all that are not named.
 	Policy map[string]string `json:"policy,omitempty"`
 
+	// Each takes the place of all the above, with something else for each workload, by its ID.
+	Each map[string]Wish `json:"-"`
+	// Partial lets the named workloads go ahead without those that are locked or refused, as All does.
+	Partial bool `json:"-"`
+	// SkipMismatches leaves alone a container that does not have the image that a Move is from.
+	SkipMismatches bool `json:"-"`
+	// Job is passed on to the report.
+	Job string `json:"-"`
+
 	DryRun bool `json:"dryRun,omitempty"`
 	// Force overrules the lock of a workload that is named, and the filter for an image that is.
 	Force bool `json:"force,omitempty"`
@@ -43,12 +53,27 @@ type Request struct {
 	User string `json:"user,omitempty"`
 }
 
+// Wish is for one workload: images by container, or a policy.
+type Wish struct {
+	Images map[string]Move
+	Policy map[string]string
+}
+
+// Move is from an image, which may be left out, to another.
+type Move struct{ From, To string }
+
+func (r Request) named() []string {
+	return slices.Concat(r.Workloads, slices.Sorted(maps.Keys(r.Each)))
+}
+
+func (r Request) lenient() bool { return r.All || r.Partial }
+
 // Kind is what the request is for.
 func (r Request) Kind() status.ReleaseKind {
 	switch {
 	case r.Rollback:
 		return status.Rollback
-	case len(r.Policy) > 0:
+	case len(r.Policy) > 0, slices.ContainsFunc(slices.Collect(maps.Values(r.Each)), func(w Wish) bool { return w.Policy != nil }):
 		return status.PolicyChange
 	}
 	return status.ManualRelease
@@ -57,11 +82,11 @@ func (r Request) Kind() status.ReleaseKind {
 // Check reports a request that makes no sense.
 func (r Request) Check() error {
 	const maxText, maxSeconds = 10_000, 7 * 24 * 3600
-	asked := slices.DeleteFunc([]bool{r.Image != "", r.Newest, r.Rollback, len(r.Policy) > 0}, func(set bool) bool { return !set })
+	asked := slices.DeleteFunc([]bool{r.Image != "", r.Newest, r.Rollback, len(r.Policy) > 0, len(r.Each) > 0}, func(set bool) bool { return !set })
 	switch {
 	case len(asked) != 1:
 		return errors.New("give either an image with -i IMAGE:TAG, or --update-all-images")
-	case r.All == (len(r.Workloads) > 0), r.All && r.Kind() != status.ManualRelease:
+	case r.All == (len(r.named()) > 0), r.All && r.Kind() != status.ManualRelease:
 		return errors.New("name a workload with -w ID, or for a release, give --all in its place")
 	case r.Force && r.All && r.Newest:
 		return errors.New("--force does nothing with both --all and --update-all-images: it lifts only the lock of a named workload, and the filter for a named image")
@@ -72,10 +97,17 @@ func (r Request) Check() error {
 	case len(r.Message) > maxText || len(r.User) > maxUser || !utf8.ValidString(r.Message+r.User):
 		return fmt.Errorf("the message and the user must be UTF-8, of at most %d and %d bytes", maxText, maxUser)
 	}
-	if _, err := object.ParsePatterns(slices.Concat(r.Workloads, r.Exclude)); err != nil {
+	if _, err := object.ParsePatterns(slices.Concat(r.named(), r.Exclude)); err != nil {
 		return err
 	}
-	return errors.Join(r.checkImage(), r.checkPolicy())
+	err := cmp.Or(r.checkImage(), r.checkPolicy())
+	for _, wish := range r.Each {
+		err = cmp.Or(err, Request{Policy: wish.Policy}.checkPolicy())
+		for _, move := range wish.Images {
+			err = cmp.Or(err, Request{Image: cmp.Or(move.To, " ")}.checkImage())
+		}
+	}
+	return err
 }
 
 const maxUser = 200

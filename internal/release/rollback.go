@@ -61,19 +61,27 @@ func (m *manual) previous(ctx context.Context, h *head, in *intent, containers [
 		return nil, err
 	}
 	unit, commit := in.item.Unit, h.rendering.Revision.Commit
-	snapshot := mirror.Snapshot(ctx, commit)
-	includes, err := render.ReadIncludes(snapshot)
-	if snapshot.Close(); err != nil {
-		return nil, err
+	inputs := []string{"."} // a generator may read anything
+	if !in.Object.Generated {
+		snapshot := mirror.Snapshot(ctx, commit)
+		includes, err := render.ReadIncludes(snapshot)
+		if snapshot.Close(); err != nil {
+			return nil, err
+		}
+		inputs = includes.Reach(unit)
 	}
-	earlier, err := mirror.Earlier(ctx, commit, includes.Reach(unit), historyDepth)
+	earlier, err := mirror.Earlier(ctx, commit, inputs, historyDepth)
 	if err != nil {
 		return nil, err
 	}
 	renderUnit := m.source.Repo.UnitRenderer(h.rendering)
 	for _, commit := range earlier {
+		if in.Object.Generated && m.term.VerifyAside(ctx, commit) != nil {
+			continue // its commands must not be run
+		}
 		snapshot := mirror.Snapshot(ctx, commit)
-		result := renderUnit(ctx, snapshot, unit)
+		draft, _ := m.source.Repo.Open(ctx, snapshot) // a unit that needs what is hidden fails
+		result := renderUnit(ctx, draft, in.Object)
 		if snapshot.Close(); ctx.Err() != nil {
 			return nil, context.Cause(ctx)
 		} else if result.Retry { // to pass over it would go back too far

@@ -2,6 +2,7 @@ package render
 
 import (
 	"bytes"
+	"context"
 	"path"
 	"slices"
 	"strings"
@@ -18,9 +19,12 @@ import (
 var largeFiles sync.Mutex
 
 // file renders a plain YAML or JSON file.
-func (b *builder) file(snap git.Snapshot) {
+func (b *builder) file(ctx context.Context, snap git.Snapshot) {
 	label := snap.Label(b.name)
 	data, err := snap.Read(b.name)
+	if err == nil && b.options.Decrypt != nil {
+		data, b.decrypted, err = b.options.Decrypt(ctx, b.name, data)
+	}
 	if err != nil {
 		b.failRead(label, err)
 		return
@@ -57,7 +61,7 @@ func (b *builder) documents(data []byte, label string) {
 			continue
 		}
 		origin := object.Origin{File: label, Line: doc.Line(doc.Root)}
-		switch reason := whyNotManifest(doc.Root); reason {
+		switch reason := whyNotManifest(doc.Root, b.options.Plain != nil); reason {
 		case "":
 			b.manifest(doc, origin)
 		case notKubernetes:
@@ -92,7 +96,7 @@ var toolGroups = []string{
 }
 
 // whyNotManifest gives the reason to skip a document, or "" if it is a manifest or was meant as one.
-func whyNotManifest(root *yaml.Node) string {
+func whyNotManifest(root *yaml.Node, plain bool) string {
 	if root.Kind == yaml.SequenceNode {
 		if slices.ContainsFunc(root.Content, func(item *yaml.Node) bool {
 			return document.Scalar(item, "apiVersion") != "" && document.Scalar(item, "kind") != ""
@@ -105,7 +109,9 @@ func whyNotManifest(root *yaml.Node) string {
 	switch {
 	case slices.Contains(toolGroups, group) || version == "builtin" || document.Scalar(root, "kind") == "Kustomization" && version == "":
 		return "settings of another tool"
-	case document.Scalar(root, "metadata", "annotations", "config.kubernetes.io/local-config") == "true":
+	case plain && document.Scalar(root, "kind") == "":
+		return notKubernetes
+	case !plain && document.Scalar(root, "metadata", "annotations", "config.kubernetes.io/local-config") == "true":
 		return "marked config.kubernetes.io/local-config"
 	case !looksLikeManifest(root, group, version):
 		return notKubernetes

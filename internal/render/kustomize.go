@@ -23,6 +23,7 @@ import (
 	"github.com/weir-gitops/weir/internal/document"
 	"github.com/weir-gitops/weir/internal/git"
 	"github.com/weir-gitops/weir/internal/object"
+	"github.com/weir-gitops/weir/internal/redact"
 )
 
 // kustomizing serialises builds: Kustomize keeps its schema in globals.
@@ -33,6 +34,11 @@ func (b *builder) kustomize(ctx context.Context, snap git.Snapshot, remotes *rem
 	files := newBuildFS(ctx, snap, b.name, remotes)
 	files.inputs.top = object.Origin{File: snap.Label(b.name)}
 	b.reads = files.reads
+	if b.options.Decrypt != nil {
+		files.decrypt = func(name string, data []byte) ([]byte, redact.Secrets, error) {
+			return b.options.Decrypt(ctx, name, data)
+		}
+	}
 
 	kustomizing.Lock()
 	defer kustomizing.Unlock()
@@ -88,6 +94,7 @@ func (b *builder) runKustomize(files *buildFS) (err error) {
 		if err != nil {
 			return err
 		}
+		b.decrypted = slices.Concat(files.decrypted[""], files.decrypted[origin.File])
 		b.add(placed{fields, r.YNode(), func(*yaml.Node) object.Origin { return origin }})
 	}
 	return nil

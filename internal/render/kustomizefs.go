@@ -16,6 +16,7 @@ import (
 	"github.com/weir-gitops/weir/internal/document"
 	"github.com/weir-gitops/weir/internal/git"
 	"github.com/weir-gitops/weir/internal/object"
+	"github.com/weir-gitops/weir/internal/redact"
 )
 
 // Where Kustomize sees things. The repo lies deep, so that a path that climbs
@@ -83,6 +84,10 @@ type buildFS struct {
 	top   string
 	fetch func(address string, wantFile bool) (mount, string, error)
 
+	// decrypt is nil if nothing is. Decrypted has the values of each manifest by its label, and under "", those that any object may hold.
+	decrypt   func(name string, data []byte) ([]byte, redact.Secrets, error)
+	decrypted map[string]redact.Secrets
+
 	reads   *reads
 	inputs  *inputs
 	retry   bool
@@ -96,6 +101,7 @@ func newBuildFS(ctx context.Context, snap git.Snapshot, dir string, remotes *rem
 		top:        path.Join(repoMount, dir),
 		reads:      &reads{paths: map[string]string{}, bases: map[remoteBase]string{}, urls: map[string]string{}},
 		inputs:     newInputs(),
+		decrypted:  map[string]redact.Secrets{},
 	}
 	f.fetch = func(address string, wantFile bool) (mount, string, error) {
 		root := remoteMount + fmt.Sprint(len(f.mounts))
@@ -193,16 +199,32 @@ func (f *buildFS) ReadFile(name string) ([]byte, error) {
 	}
 	data := m.data
 	if m.snap != nil {
-		if data, err = m.snap.Read(actual); err != nil {
-			f.retry = f.retry || !lasting(err)
-			f.inputs.problems = append(f.inputs.problems, readProblem(f.label(name), err))
-			return nil, err
-		}
+		data, err = m.snap.Read(actual)
+	}
+	if err == nil && f.decrypt != nil {
+		data, err = f.reveal(name, data)
+	}
+	if err != nil {
+		f.retry = f.retry || !lasting(err)
+		f.inputs.problems = append(f.inputs.problems, readProblem(f.label(name), err))
+		return nil, err
 	}
 	if slices.Contains(kustomizationFiles, path.Base(name)) && f.inputs.roles[name] == "" {
 		return f.readKustomization(name, data)
 	}
 	return f.inputs.read(name, f.label(name), data)
+}
+
+func (f *buildFS) reveal(name string, data []byte) ([]byte, error) {
+	plain, secrets, err := f.decrypt(name, data)
+	switch f.inputs.secrets = append(f.inputs.secrets, secrets...); f.inputs.roles[name] {
+	case "secretGenerator": // a Secret's values are masked as such
+	case "resources", "bases":
+		f.decrypted[f.label(name)] = secrets
+	default:
+		f.decrypted[""] = append(f.decrypted[""], secrets...)
+	}
+	return plain, err
 }
 
 // readKustomization points a kustomization's URLs at mounts, so that Kustomize

@@ -31,11 +31,13 @@ func (b *builder) manifest(doc *document.Document, origin object.Origin) {
 		b.failAt(origin.File, bad)
 		return
 	}
-	faults := doc.CheckKeys(doc.Root)
-	for _, bad := range faults {
-		b.failAt(origin.File, bad)
+	errors := object.Errors(b.problems)
+	for _, bad := range doc.CheckKeys(doc.Root) {
+		if b.failAt(origin.File, bad); bad.Repeats && b.options.Plain != nil {
+			b.problems[len(b.problems)-1].Severity = object.Warning
+		}
 	}
-	if len(faults) > 0 {
+	if object.Errors(b.problems) > errors {
 		return
 	}
 	fields, bad := doc.Values()
@@ -72,7 +74,8 @@ func (b *builder) add(m placed) {
 		b.fail(origin, err.Error(), "")
 		return
 	}
-	o.Unit, o.SecretPaths = b.name, filled.secretPaths
+	o.Unit, o.SecretPaths = b.name, append(filled.secretPaths, decryptedPaths(m.fields, b.decrypted)...)
+	b.options.Aliases.Read(m.fields, &o.Directives)
 	if len(filled.problems) > 0 {
 		o.Notes = filled.problems // any other note may only follow from these
 	}
@@ -121,7 +124,7 @@ var (
 // whyNoIdentity says what keeps a manifest from having an ID.
 func whyNoIdentity(fields object.Fields) (message, hint string) {
 	if strings.HasPrefix(fields.Text("kind"), object.Ciphertext) || strings.HasPrefix(fields.Text("metadata", "name"), object.Ciphertext) {
-		return "is still encrypted with SOPS, and ciphertext is never applied", "Decrypt it before weir reads it, or list the file in .weirignore."
+		return "is still encrypted with SOPS, and ciphertext is never applied", "To decrypt it, use --sops. Or list the file in .weirignore."
 	}
 	for _, path := range []object.Path{{"apiVersion"}, {"kind"}, {"metadata", "name"}, {"metadata", "namespace"}} {
 		value := fields.Get(path...)

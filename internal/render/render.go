@@ -1,6 +1,6 @@
 // Package render turns a snapshot of a repo into objects and problems.
 //
-// A unit is one plain file or one kustomization. It yields all its objects or
+// A unit is one plain file, one kustomization or one generated directory. It yields all its objects or
 // none, and its result is kept until one of the files that it read changes.
 package render
 
@@ -8,14 +8,17 @@ import (
 	"context"
 	"errors"
 	"io/fs"
+	"maps"
 	"runtime"
 	"slices"
 	"strings"
+	"time"
 
 	"golang.org/x/sync/errgroup"
 
 	"github.com/weir-gitops/weir/internal/git"
 	"github.com/weir-gitops/weir/internal/object"
+	"github.com/weir-gitops/weir/internal/redact"
 )
 
 // Input is what to render.
@@ -53,18 +56,24 @@ type Skip struct {
 
 // Renderer renders one source, commit after commit. It is not safe for concurrent use.
 type Renderer struct {
+	options        Options
 	remotes        *remotes
 	units          map[string]*unit
 	kustomizations map[string]*kustomization
 }
 
 // New makes a renderer that fetches remote bases through cache.
-func New(cache *git.Cache) *Renderer {
-	return &Renderer{remotes: newRemotes(cache)}
+func New(cache *git.Cache, options Options) *Renderer {
+	return &Renderer{options: options, remotes: newRemotes(cache)}
 }
 
 // Expire makes the next render look again at remote bases that follow a branch or a URL.
 func (r *Renderer) Expire() { r.remotes.expire() }
+
+// Regenerate makes the next render run the generators again.
+func (r *Renderer) Regenerate() {
+	maps.DeleteFunc(r.units, func(_ string, u *unit) bool { return !u.generated.IsZero() })
+}
 
 // unit is the result of one file or kustomization.
 type unit struct {
@@ -74,9 +83,10 @@ type unit struct {
 	// retry marks a failure that the inputs do not explain, which is never reused.
 	retry bool
 
-	// id is a plain file's content; reads are what a kustomization read.
-	id    string
-	reads *reads
+	// id is a plain file's content, or for a generator, the whole snapshot's; reads are what a kustomization read.
+	id        string
+	reads     *reads
+	generated time.Time
 	// vars is the digest of the variables, if the unit used any.
 	vars string
 }
@@ -84,7 +94,9 @@ type unit struct {
 // Render renders every unit under the paths.
 func (r *Renderer) Render(ctx context.Context, in Input) Result {
 	defer r.remotes.close()
-	w := walk(in, r.kustomizations)
+	shop := &workshop{snap: in.Snapshot}
+	defer shop.close()
+	w := walk(in, r.options, r.kustomizations)
 	r.kustomizations = w.kustomizations
 	result := w.result
 
@@ -99,7 +111,7 @@ func (r *Renderer) Render(ctx context.Context, in Input) Result {
 		}
 		result.Built++
 		builders.Go(func() error {
-			units[i] = r.build(ctx, t, in)
+			units[i] = r.build(ctx, t, in, shop)
 			return nil
 		})
 	}
@@ -114,8 +126,11 @@ func (r *Renderer) Render(ctx context.Context, in Input) Result {
 }
 
 func (r *Renderer) current(ctx context.Context, u *unit, t target, snap git.Snapshot, vars string) bool {
-	if u.retry || u.vars != "" && u.vars != vars || t.kustomize != (u.reads != nil) {
+	if u.retry || u.vars != "" && u.vars != vars || t.kustomize != (u.reads != nil) || t.generate == u.generated.IsZero() {
 		return false
+	}
+	if t.generate {
+		return u.id != "" && u.id == versionOf(snap) && time.Since(u.generated) < r.options.Regenerate
 	}
 	if t.kustomize {
 		return u.reads.current(ctx, snap, r.remotes)
@@ -123,15 +138,17 @@ func (r *Renderer) current(ctx context.Context, u *unit, t target, snap git.Snap
 	return t.id != "" && t.id == u.id
 }
 
-func (r *Renderer) build(ctx context.Context, t target, in Input) *unit {
-	b := &builder{unit: &unit{id: t.id}, name: t.path, vars: in.Vars}
+func (r *Renderer) build(ctx context.Context, t target, in Input, shop *workshop) *unit {
+	b := &builder{unit: &unit{id: t.id}, name: t.path, vars: in.Vars, options: r.options}
 	switch {
 	case ctx.Err() != nil:
 		b.failRead(in.Snapshot.Label(t.path), context.Cause(ctx))
+	case t.generate:
+		b.generate(ctx, shop)
 	case t.kustomize:
 		b.kustomize(ctx, in.Snapshot, r.remotes)
 	default:
-		b.file(in.Snapshot)
+		b.file(ctx, in.Snapshot)
 	}
 	return b.unit
 }
@@ -179,8 +196,11 @@ func within(name, dir string) bool {
 // builder gathers one unit's result.
 type builder struct {
 	*unit
-	name string
-	vars Vars
+	name    string
+	vars    Vars
+	options Options
+	// decrypted are the values from encrypted files that the next object may hold.
+	decrypted redact.Secrets
 }
 
 func (b *builder) fail(origin object.Origin, message, hint string) {
@@ -202,6 +222,9 @@ func lasting(err error) bool {
 
 func readProblem(file string, err error) object.Problem {
 	p := object.Problem{Severity: object.Error, Origin: object.Origin{File: file}, Message: err.Error()}
+	if hinted, ok := errors.AsType[*object.HintedError](err); ok {
+		p.Hint = hinted.Hint
+	}
 	switch fetch, isFetch := errors.AsType[*git.FetchError](err); {
 	case isFetch:
 		p.Hint = fetch.Hint()

@@ -46,7 +46,7 @@ func newFixture(t *testing.T) *fixture {
 	cache := git.NewCache(git.Options{Dir: t.TempDir(), Timeout: time.Minute, Home: &remote})
 	mirror, err := cache.Home()
 	check(t, err)
-	return &fixture{Repo: repo, t: t, mirror: mirror, renderer: New(cache)}
+	return &fixture{Repo: repo, t: t, mirror: mirror, renderer: New(cache, Options{})}
 }
 
 func (f *fixture) render(changes files, paths ...string) Result {

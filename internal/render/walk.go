@@ -20,14 +20,15 @@ const ignoreFile = ".weirignore"
 type target struct {
 	path string
 	// id is a file's content ID.
-	id        string
-	kustomize bool
+	id                  string
+	kustomize, generate bool
 	// named is true of a path that the user gave.
 	named bool
 }
 
 // walker finds the units under a set of paths.
 type walker struct {
+	Options
 	snap    git.Snapshot
 	targets []target
 	result  Result
@@ -40,8 +41,8 @@ type walker struct {
 	known, kustomizations map[string]*kustomization
 }
 
-func walk(in Input, known map[string]*kustomization) *walker {
-	w := &walker{snap: in.Snapshot, index: map[string]int{}, known: known, kustomizations: map[string]*kustomization{}}
+func walk(in Input, options Options, known map[string]*kustomization) *walker {
+	w := &walker{Options: options, snap: in.Snapshot, index: map[string]int{}, known: known, kustomizations: map[string]*kustomization{}}
 	for _, name := range in.Paths {
 		w.named(name)
 	}
@@ -51,11 +52,21 @@ func walk(in Input, known map[string]*kustomization) *walker {
 
 func (w *walker) named(name string) {
 	actual, entry, err := git.Resolve(w.snap, name)
+	if err == nil && w.Generator != nil {
+		if dir, claimed := w.Generator.Claim(w.snap, actual); claimed {
+			w.add(target{path: dir, generate: true, named: true})
+			return
+		}
+	}
 	switch {
 	case err != nil:
 		w.fail(name, err)
 	case entry.Type == git.Dir:
 		w.dir(actual, w.inheritedRules(actual), true)
+	case w.Plain != nil && !w.isManifest(name) && !w.isManifest(actual):
+		w.skip(actual, "not "+strings.Join(w.Plain.Extensions, " or "))
+	case w.Plain != nil:
+		w.add(target{path: actual, id: entry.ID, named: true})
 	case slices.Contains(kustomizationFiles, path.Base(actual)):
 		w.add(target{path: path.Dir(actual), kustomize: true, named: true})
 	default:
@@ -64,7 +75,7 @@ func (w *walker) named(name string) {
 }
 
 func (w *walker) add(t target) {
-	if i, seen := w.index[t.path]; seen {
+	if i, seen := w.index[t.path]; seen && i >= 0 {
 		w.targets[i].named = w.targets[i].named || t.named
 		return
 	}
@@ -78,7 +89,7 @@ func (w *walker) dir(dir string, rules []gitignore.Pattern, named bool) {
 		w.fail(dir, err)
 		return
 	}
-	if _, found := kustomizationIn(entries); found {
+	if _, found := kustomizationIn(entries); found && w.Plain == nil {
 		w.add(target{path: dir, kustomize: true, named: named})
 		return
 	}
@@ -86,7 +97,7 @@ func (w *walker) dir(dir string, rules []gitignore.Pattern, named bool) {
 		return
 	}
 	w.index[dir] = -1
-	if _, found := git.Find(entries, "Chart.yaml"); found {
+	if w.isChart(entries) {
 		w.skip(dir, "a Helm chart")
 		return
 	}
@@ -102,7 +113,7 @@ func (w *walker) dir(dir string, rules []gitignore.Pattern, named bool) {
 }
 
 func (w *walker) entry(dir string, entry git.Entry, rules []gitignore.Pattern) {
-	if entry.Type == git.File && !isManifestName(entry.Name) {
+	if entry.Type == git.File && !w.isManifest(entry.Name) {
 		return
 	}
 	name := entry.Name
@@ -112,6 +123,8 @@ func (w *walker) entry(dir string, entry git.Entry, rules []gitignore.Pattern) {
 	switch {
 	case len(rules) > 0 && gitignore.NewMatcher(rules).Match(strings.Split(name, "/"), entry.Type != git.File):
 		w.skip(name, "listed in "+ignoreFile)
+	case entry.Submodule && w.Plain != nil:
+		w.skip(name, "a submodule")
 	case entry.Type == git.Symlink:
 		w.link(name, rules)
 	case entry.Type == git.Dir:
@@ -124,7 +137,8 @@ func (w *walker) entry(dir string, entry git.Entry, rules []gitignore.Pattern) {
 func (w *walker) link(name string, rules []gitignore.Pattern) {
 	actual, entry, err := git.Resolve(w.snap, name)
 	switch {
-	case err != nil && path.Ext(name) != "" && !isManifestName(name):
+	case w.Plain != nil && (!w.isManifest(name) || entry.Type == git.Dir):
+	case err != nil && path.Ext(name) != "" && !w.isManifest(name):
 		// By its name it is neither a manifest nor a directory, such as README.md.
 	case errors.Is(err, git.ErrOutside):
 		w.fail(name, reworded{"is a symlink that leaves the repo", err})
@@ -136,7 +150,7 @@ func (w *walker) link(name string, rules []gitignore.Pattern) {
 		w.fail(name, git.ErrLoop)
 	case entry.Type == git.Dir:
 		w.dir(actual, rules, false)
-	case isManifestName(name):
+	case w.isManifest(name):
 		w.add(target{path: actual, id: entry.ID})
 	}
 }
@@ -149,11 +163,6 @@ type reworded struct {
 
 func (e reworded) Error() string { return e.message }
 func (e reworded) Unwrap() error { return e.kind }
-
-func isManifestName(name string) bool {
-	ext := strings.ToLower(path.Ext(name))
-	return ext == ".yaml" || ext == ".yml" || ext == ".json"
-}
 
 // inheritedRules reads the ignore files above a directory that the user named.
 func (w *walker) inheritedRules(dir string) []gitignore.Pattern {

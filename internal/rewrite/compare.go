@@ -29,12 +29,21 @@ func noEffect(s *step) error {
 	}
 }
 
-func compare(before, after render.Result, steps []*step) (v verdict) {
+var errAddsOrRemoves = errors.New("the edit would add or remove an object")
+
+func whyNotRendered(after render.Result) error {
 	if i := slices.IndexFunc(after.Problems, func(p object.Problem) bool { return p.Severity == object.Error }); i >= 0 {
-		return verdict{harm: fmt.Errorf("with the edit, it would not render: %s", after.Problems[i])}
+		return fmt.Errorf("with the edit, it would not render: %s", after.Problems[i])
+	}
+	return nil
+}
+
+func compare(before, after render.Result, steps []*step) (v verdict) {
+	if err := whyNotRendered(after); err != nil {
+		return verdict{harm: err}
 	}
 	if len(before.Objects) != len(after.Objects) {
-		return verdict{harm: errors.New("the edit would add or remove an object")}
+		return verdict{harm: errAddsOrRemoves}
 	}
 	wanted := map[object.ID][]*step{}
 	for _, s := range steps {

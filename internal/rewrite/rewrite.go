@@ -15,6 +15,7 @@ import (
 	"github.com/weir-gitops/weir/internal/image"
 	"github.com/weir-gitops/weir/internal/object"
 	"github.com/weir-gitops/weir/internal/render"
+	"github.com/weir-gitops/weir/internal/status"
 	"github.com/weir-gitops/weir/internal/workload"
 )
 
@@ -22,20 +23,26 @@ import (
 type Change struct {
 	Object *object.Object
 	Edits  []workload.Edit
+	// ID and Updates say the same in the terms of a workload, for an Updater.
+	ID      object.ID
+	Updates []status.Update
 
 	// Files are those that were edited for it, and Err says why none was.
 	Files []string
 	Err   error
 }
 
-// Render renders one unit of a snapshot.
-type Render func(ctx context.Context, snap git.Snapshot, unit string) render.Result
+// Render renders the unit of an object, as a snapshot has it.
+type Render func(ctx context.Context, snap git.Snapshot, of *object.Object) render.Result
 
 // Config says how a repo is read.
 type Config struct {
 	Render Render
 	// NoKustomize is set where kustomizations are files like any other, and so make no base of a manifest.
 	NoKustomize bool
+	// Updater changes what is generated, and Spelling reads the result.
+	Updater  Updater
+	Spelling workload.Spelling
 }
 
 // Apply makes the changes that it safely can, and returns the draft with them.
@@ -46,7 +53,12 @@ func Apply(ctx context.Context, config Config, draft *git.Draft, changes []*Chan
 		units[c.Object.Unit] = append(units[c.Object.Unit], c)
 	}
 	for _, name := range slices.Sorted(maps.Keys(units)) {
-		u, err := r.open(ctx, name)
+		first := units[name][0].Object
+		if first.Generated {
+			r.update(ctx, r.Render(ctx, r.draft, first), units[name])
+			continue
+		}
+		u, err := r.open(ctx, first)
 		if err != nil {
 			return nil, err
 		}
@@ -71,12 +83,13 @@ type unit struct {
 	rendered render.Result
 }
 
-func (r *rewriter) open(ctx context.Context, name string) (*unit, error) {
+func (r *rewriter) open(ctx context.Context, of *object.Object) (*unit, error) {
+	name := of.Unit
 	_, entry, err := git.Resolve(r.draft, name)
 	if err != nil {
 		return nil, fmt.Errorf("%s: %w", name, err)
 	}
-	u := &unit{rewriter: r, name: name, kustomize: entry.Type == git.Dir, rendered: r.Render(ctx, r.draft, name)}
+	u := &unit{rewriter: r, name: name, kustomize: entry.Type == git.Dir, rendered: r.Render(ctx, r.draft, of)}
 	if !r.NoKustomize && r.includes == nil {
 		if r.includes, err = render.ReadIncludes(r.draft); err != nil {
 			return nil, fmt.Errorf("cannot find out which kustomizations share a base: %w", err)
@@ -120,7 +133,7 @@ func (u *unit) solve(ctx context.Context, changes []*Change) {
 		if !edited {
 			continue
 		}
-		after := u.Render(ctx, draft, u.name)
+		after := u.Render(ctx, draft, steps[0].Object)
 		verdict := compare(u.rendered, after, steps)
 		switch live := changesOf(steps); {
 		case len(verdict.missed) > 0:

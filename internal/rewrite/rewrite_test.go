@@ -70,11 +70,11 @@ func rewritten(t *testing.T, repo files, path string, wishes ...string) (*git.Dr
 	check(t, err)
 	snap := mirror.Snapshot(t.Context(), head.ID)
 	t.Cleanup(snap.Close)
-	renderer, vars := render.New(cache), render.Vars{Values: map[string]render.Var{"REG": {Value: "r.example.com"}, "TAG": {Value: "1"}}}
-	renderUnit := func(ctx context.Context, snap git.Snapshot, unit string) render.Result {
-		return renderer.Render(ctx, render.Input{Snapshot: snap, Paths: []string{unit}, Vars: vars})
+	renderer, vars := render.New(cache, render.Options{}), render.Vars{Values: map[string]render.Var{"REG": {Value: "r.example.com"}, "TAG": {Value: "1"}}}
+	renderUnit := func(ctx context.Context, snap git.Snapshot, of *object.Object) render.Result {
+		return renderer.Render(ctx, render.Input{Snapshot: snap, Paths: []string{of.Unit}, Vars: vars})
 	}
-	whole := renderUnit(t.Context(), snap, path)
+	whole := renderUnit(t.Context(), snap, &object.Object{Unit: path})
 	if len(whole.Failed) > 0 {
 		t.Fatal(whole.Problems)
 	}

@@ -37,6 +37,16 @@ func Mask(fields object.Fields, paths []object.Path) {
 	})
 }
 
+// MaskLike hides the fields of a live object that are at those paths, in whichever item of a list.
+func MaskLike(fields object.Fields, paths []object.Path) {
+	fields.EditLeaves(func(path object.Path, value any) any {
+		if slices.ContainsFunc(paths, func(p object.Path) bool { return alike(p, path) }) {
+			return redact.Mask
+		}
+		return value
+	})
+}
+
 // ownSecrets tells the fields that hold a Secret's values. It allows for a
 // misspelt kind or field, since a render is often the first to meet one.
 func ownSecrets(fields object.Fields) func(object.Path, any) bool {

@@ -12,6 +12,7 @@ import (
 
 	"github.com/weir-gitops/weir/internal/git"
 	"github.com/weir-gitops/weir/internal/ledger"
+	"github.com/weir-gitops/weir/internal/object"
 	"github.com/weir-gitops/weir/internal/redact"
 	"github.com/weir-gitops/weir/internal/render"
 	"github.com/weir-gitops/weir/internal/status"
@@ -26,8 +27,13 @@ type Location struct {
 	Paths []string
 
 	Auth     git.Auth
+	Trust    git.Trust
 	Timeout  time.Duration
 	CacheDir string
+
+	Reading render.Options
+	// Reveal, if set, adds to a commit the files that it holds in a hidden form.
+	Reveal func(context.Context, *git.Draft) (*git.Draft, error)
 }
 
 // Repo fetches and renders one location. It is safe for concurrent use.
@@ -53,8 +59,8 @@ type Rendering struct {
 
 // OpenRepo touches nothing until the repo is used.
 func OpenRepo(location Location) *Repo {
-	cache := git.NewCache(git.Options{Dir: location.CacheDir, Timeout: location.Timeout, Auth: location.Auth, Home: location.Remote})
-	return &Repo{Location: location, cache: cache, renderer: render.New(cache)}
+	cache := git.NewCache(git.Options{Dir: location.CacheDir, Timeout: location.Timeout, Auth: location.Auth, Trust: location.Trust, Home: location.Remote})
+	return &Repo{Location: location, cache: cache, renderer: render.New(cache, location.Reading)}
 }
 
 // Close removes a temporary cache.
@@ -125,11 +131,30 @@ func (r *Repo) withMirror(find func(*git.Mirror) (git.Commit, error)) (status.Re
 func (r *Repo) Mirror() (*git.Mirror, error) { return r.cache.Home() }
 
 // UnitRenderer renders single units of any snapshot, with the variables of a rendering. It leaves the cache of the syncs alone.
-func (r *Repo) UnitRenderer(like *Rendering) func(context.Context, git.Snapshot, string) render.Result {
-	renderer := render.New(r.cache)
-	return func(ctx context.Context, snap git.Snapshot, unit string) render.Result {
-		return renderer.Render(ctx, render.Input{Snapshot: snap, Paths: []string{unit}, Vars: like.vars})
+func (r *Repo) UnitRenderer(like *Rendering) func(context.Context, git.Snapshot, *object.Object) render.Result {
+	options := r.Reading
+	options.Generator = nil
+	files, generated := render.New(r.cache, options), render.New(r.cache, r.Reading)
+	return func(ctx context.Context, snap git.Snapshot, of *object.Object) render.Result {
+		in := render.Input{Snapshot: snap, Paths: []string{of.Unit}, Vars: like.vars}
+		if of.Generated {
+			return generated.Render(ctx, in)
+		}
+		return files.Render(ctx, in)
 	}
+}
+
+// Open gives a commit as it is rendered. If revealing fails, it gives what git has, and the error.
+func (r *Repo) Open(ctx context.Context, snapshot *git.CommitSnapshot) (*git.Draft, error) {
+	draft := git.NewDraft(snapshot)
+	if r.Reveal == nil {
+		return draft, nil
+	}
+	revealed, err := r.Reveal(ctx, draft)
+	if err != nil {
+		return draft, err
+	}
+	return revealed, nil
 }
 
 // Tidy keeps the mirror small. It is of no harm if it fails.
@@ -141,11 +166,13 @@ func (r *Repo) Tidy(ctx context.Context) error {
 	return mirror.Tidy(ctx)
 }
 
-// Expire makes the next render look again at the remote bases that can move.
-func (r *Repo) Expire() {
+// Expire makes the next render look again at the remote bases that can move, and if wholly, run the generators again.
+func (r *Repo) Expire(wholly bool) {
 	r.mu.Lock()
 	defer r.mu.Unlock()
-	r.renderer.Expire()
+	if r.renderer.Expire(); wholly {
+		r.renderer.Regenerate()
+	}
 }
 
 // Render renders a fetched revision, or the files on disk. Bases are those of earlier renders.
@@ -163,7 +190,12 @@ func (r *Repo) Render(ctx context.Context, revision status.Revision, vars render
 	}
 	snapshot := mirror.Snapshot(ctx, revision.Commit)
 	defer snapshot.Close()
-	return r.render(ctx, render.Input{Snapshot: snapshot, Paths: r.Paths, Vars: vars, Bases: bases}, r.Remote.Identity(), revision)
+	draft, hidden := r.Open(ctx, snapshot)
+	rendering, err := r.render(ctx, render.Input{Snapshot: draft, Paths: r.Paths, Vars: vars, Bases: bases}, r.Remote.Identity(), revision)
+	if hidden != nil { // the rest is applied, and nothing is pruned
+		rendering.Problems, rendering.Failed, rendering.Retry = append(rendering.Problems, Problem(hidden)), append(rendering.Failed, "."), true
+	}
+	return rendering, err
 }
 
 // RenderBase renders the same paths as they were at another revision. A path that did not exist then is empty.
@@ -177,7 +209,11 @@ func (r *Repo) RenderBase(ctx context.Context, revision string, vars render.Vars
 		_, _, err := git.Resolve(snapshot, path)
 		return errors.Is(err, fs.ErrNotExist)
 	})
-	return r.render(ctx, render.Input{Snapshot: snapshot, Paths: paths, Vars: vars}, "", status.Revision{Commit: snapshot.Commit()})
+	draft, err := r.Open(ctx, snapshot)
+	if err != nil {
+		return nil, err
+	}
+	return r.render(ctx, render.Input{Snapshot: draft, Paths: paths, Vars: vars}, "", status.Revision{Commit: snapshot.Commit()})
 }
 
 func (r *Repo) openBase(ctx context.Context, revision string) (*git.CommitSnapshot, []string, error) {

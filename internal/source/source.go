@@ -20,6 +20,8 @@ type Source struct {
 	Repo   *Repo
 	Vars   Vars
 	Client *kube.Client
+	// Vouched gives commits whose history needs no verifying, besides the one last synced. It may be nil.
+	Vouched func(context.Context) []string
 }
 
 // Render reads the variables and renders a fetched revision.
@@ -38,6 +40,8 @@ func Problem(err error) object.Problem {
 		problem.Hint = hinted.Hint
 	} else if fetch, ok := errors.AsType[*git.FetchError](err); ok {
 		problem.Hint = fetch.Hint()
+	} else if _, ok := errors.AsType[*git.UnverifiedError](err); ok {
+		problem.Hint = "Replace it with a signed commit. To accept it as it is, give it or a later commit to --git-trust-commit."
 	} else if _, ok := errors.AsType[*kube.LeaseHeldError](err); ok {
 		problem.Hint = "If that is a daemon, ask it instead: weir sync, or weir prune with no --name."
 	}

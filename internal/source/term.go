@@ -19,6 +19,7 @@ type Term struct {
 	controls *Controls
 	lease    *kube.Lease
 	journal  *journal
+	verifier verifier
 	latest   atomic.Pointer[reconcile.Result]
 }
 

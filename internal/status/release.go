@@ -33,6 +33,8 @@ type Release struct {
 	Problems  []object.Problem `json:"problems"`
 	// Diff is given by a dry run.
 	Diff string `json:"diff,omitempty"`
+	// Job is that of the request, within the process that served it.
+	Job string `json:"-"`
 	// Done is set on the last report that a caller gets.
 	Done bool `json:"done,omitempty"`
 }
@@ -50,6 +52,9 @@ type Updated struct {
 	// Skipped says why it has no update.
 	Skipped string `json:"skipped,omitempty"`
 }
+
+// UpToDate is why a workload is skipped if git has it as it was asked for.
+const UpToDate = "up to date"
 
 // Update is a new image for a container, or a new value for a policy.
 type Update struct {

@@ -72,6 +72,17 @@ func (p *Policy) Value(name string) string {
 	return ""
 }
 
+// All gives each policy that is set.
+func (p *Policy) All() map[string]string {
+	all := map[string]string{}
+	for name := range p.annotations {
+		if p.Value(name) != "" {
+			all[name] = p.Value(name)
+		}
+	}
+	return all
+}
+
 // Lock says who locked the workload and why, as far as that is known.
 func (p *Policy) Lock() string {
 	text := "locked"

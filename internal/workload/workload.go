@@ -69,6 +69,11 @@ func Read(o *object.Object, spelling Spelling) *Workload {
 func Images(fields object.Fields, spelling Spelling) map[string]string {
 	w := &Workload{}
 	w.readContainers(fields, spelling)
+	return w.Images()
+}
+
+// Images gives that of each container.
+func (w *Workload) Images() map[string]string {
 	images := map[string]string{}
 	for _, c := range w.Containers {
 		images[c.Name] = c.Image
@@ -177,7 +182,7 @@ func (w *Workload) add(name string, l layout) {
 	case strings.Contains(c.Image, object.Ciphertext):
 		c.Image, c.Unreadable = "(encrypted)", "its image is encrypted with SOPS"
 	case strings.Contains(c.Image, redact.Mask):
-		c.Image, c.Unreadable = redact.Mask, "its image comes from a secret variable"
+		c.Image, c.Unreadable = redact.Mask, "its image is encrypted, or comes from a secret variable"
 	case err != nil:
 		c.Unreadable = err.Error()
 	}

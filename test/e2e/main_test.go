@@ -20,7 +20,8 @@ var cluster *testbed.Cluster
 
 func TestMain(m *testing.M) {
 	// The test binary is also the program, so that the race detector covers it.
-	testscript.Main(suite{m}, map[string]func(){"weir": func() { os.Exit(cli.Main()) }})
+	program := func() { os.Exit(cli.Main()) }
+	testscript.Main(suite{m}, map[string]func(){"weir": program, "fluxd": program})
 }
 
 type suite struct{ *testing.M }

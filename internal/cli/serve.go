@@ -1,0 +1,121 @@
+package cli
+
+import (
+	"context"
+	"errors"
+	"fmt"
+	"log/slog"
+	"net"
+	"net/http"
+	"os"
+	"sync"
+	"time"
+
+	"github.com/weir-gitops/weir/internal/api"
+	"github.com/weir-gitops/weir/internal/daemon"
+	"github.com/weir-gitops/weir/internal/fluxv1/fluxd"
+	"github.com/weir-gitops/weir/internal/git"
+	"github.com/weir-gitops/weir/internal/object"
+	"github.com/weir-gitops/weir/internal/registry"
+	"github.com/weir-gitops/weir/internal/source"
+)
+
+func listen(ctx context.Context, address, what, flag string) (net.Listener, error) {
+	listener, err := new(net.ListenConfig).Listen(ctx, "tcp", address)
+	if err != nil {
+		return nil, &object.HintedError{Err: fmt.Errorf("cannot serve the %s: %w", what, err), Hint: "Choose another address with " + flag + "."}
+	}
+	return listener, nil
+}
+
+// serve runs a daemon until ctx ends.
+func (f *runFlags) serve(ctx context.Context, s *source.Source, compat *fluxd.Compat, log *slog.Logger) error {
+	listener, err := listen(ctx, f.listen, "API", "--listen")
+	if err != nil {
+		return err
+	}
+	defer listener.Close()
+	host, err := os.Hostname()
+	if err != nil {
+		return err
+	}
+	commits, access := f.automation.config(s.Repo.CacheDir)
+	// No two running processes have the same host and port, and a restarted one has its old ones.
+	config := daemon.Config{
+		Identity: host + " (" + listener.Addr().String() + ")", Version: version(), Log: log, Commits: commits,
+		PollInterval: f.poll.Duration, SyncInterval: f.interval.Duration, LeaseDuration: f.lease.Duration, AutomationInterval: f.automation.interval.Duration,
+	}
+	compat.Configure(s, &config, &access)
+	config.Commits.Registry = registry.New(access)
+	defer config.Commits.Registry.Close()
+	d, err := daemon.New(s, config)
+	if err = errors.Join(err, logStderr(log)); err != nil {
+		return err
+	}
+	log.Info("started", "version", version(), "source", s.Owner.String(), "repo", s.Repo.Remote.String(),
+		"ref", s.Repo.Ref.String(), "cluster", s.Client.Server(), "listen", listener.Addr().String())
+	f.importKeys(ctx, log)
+
+	routes := api.Routes{Auth: api.Auth(f.auth.value), Metrics: d.Metrics(), MetricsApart: f.listenMetrics != ""}
+	compat.Attach(d, &routes)
+	handlers := map[net.Listener]http.Handler{listener: routes.Handler(d)}
+	if routes.MetricsApart {
+		metrics, err := listen(ctx, f.listenMetrics, "metrics", "--listen-metrics")
+		if err != nil {
+			return err
+		}
+		handlers[metrics] = routes.MetricsHandler()
+	}
+	err = runWith(ctx, handlers, log, func(ctx context.Context) error {
+		var beside sync.WaitGroup
+		defer beside.Wait()
+		ctx, stop := context.WithCancel(ctx)
+		defer stop()
+		beside.Go(func() { compat.Run(ctx) })
+		return d.Run(ctx)
+	})
+	log.Info("stopped")
+	return err
+}
+
+// importKeys only logs a failure, since whatever needs the key will say so.
+func (f *runFlags) importKeys(ctx context.Context, log *slog.Logger) {
+	imported, err := git.ImportKeys(ctx, f.trust.imports, f.input.Trust.Verifies())
+	if err != nil {
+		log.Error(err.Error())
+	}
+	for _, file := range imported {
+		log.Info("imported GPG keys", "file", file)
+	}
+}
+
+// runWith serves for as long as work runs, and ends that if a server fails.
+func runWith(ctx context.Context, handlers map[net.Listener]http.Handler, log *slog.Logger, work func(context.Context) error) error {
+	running, stop := context.WithCancel(ctx)
+	defer stop()
+	var servers []*http.Server
+	served := make(chan error, len(handlers))
+	for listener, handler := range handlers {
+		server := &http.Server{
+			Handler: handler, ReadHeaderTimeout: 10 * time.Second, IdleTimeout: 2 * time.Minute, ErrorLog: slog.NewLogLogger(log.Handler(), slog.LevelWarn),
+		}
+		servers = append(servers, server)
+		go func() {
+			served <- server.Serve(listener)
+			stop()
+		}()
+	}
+	err := work(running)
+
+	closing, cancel := context.WithTimeout(context.WithoutCancel(ctx), 2*time.Second)
+	defer cancel()
+	for _, server := range servers {
+		_ = server.Shutdown(closing) // a caller that is still there is cut off by the exit
+	}
+	for range servers {
+		if serveErr := <-served; !errors.Is(serveErr, http.ErrServerClosed) {
+			err = errors.Join(err, serveErr)
+		}
+	}
+	return err
+}

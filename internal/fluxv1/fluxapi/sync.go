@@ -1,0 +1,90 @@
+package fluxapi
+
+import (
+	"context"
+	"errors"
+	"net/http"
+	"slices"
+	"time"
+
+	"github.com/weir-gitops/weir/internal/git"
+	"github.com/weir-gitops/weir/internal/object"
+	"github.com/weir-gitops/weir/internal/source"
+	"github.com/weir-gitops/weir/internal/status"
+)
+
+// syncStatus lists the commits up to a ref that are not applied. Where more waiting will not
+// help, it answers with the cause, which fluxctl prints in place of a timeout.
+func (s *Server) syncStatus(r *http.Request) (reply, error) {
+	ctx, ref := r.Context(), r.URL.Query().Get("ref")
+	if ref == "" {
+		return reply{}, missing(errors.New("give a ref"))
+	}
+	pass, _, err := s.Daemon.View(ctx)
+	if err != nil {
+		return reply{}, err
+	}
+	revision, err := s.Source.Repo.Resolve(ctx, ref, "")
+	if err != nil {
+		return reply{}, err
+	}
+	mirror, err := s.Source.Repo.Mirror()
+	if err != nil {
+		return reply{}, err
+	}
+	// The wait spares fluxctl its own, which begins at a second.
+	own := s.awaitRelease(ctx, revision.Commit)
+	s.mu.Lock()
+	settled, fetchErr := s.settled, s.fetchErr
+	s.mu.Unlock()
+	const most = 1000
+	pending, err := mirror.Between(ctx, settled, revision.Commit, most)
+	switch {
+	case err != nil:
+		return reply{}, err
+	// A commit of weir's is applied once its own workloads are, whatever else is broken.
+	case len(pending) == 0, len(own.Stages) > 1 && own.Stages[1].Verdict == status.Pass:
+		return jsonReply([]string{}), nil
+	case own.Review:
+		return reply{}, errors.New("the commit went to branch " + own.Revision.Ref + " for review, and is applied once that is merged")
+	}
+	problems := source.ControlProblems(s.Daemon.Controls())
+	tried := pass != nil && mirror.Contains(ctx, pass.Revision.Commit, revision.Commit)
+	for i := range problems {
+		if !tried || len(pass.Skipped) > 0 {
+			problems[i].Severity = object.Error
+		}
+	}
+	if tried && len(own.Stages) != 1 {
+		problems = append(problems, pass.Problems...)
+	} else if !tried && stillHolds(fetchErr) {
+		problems = append(problems, source.Problem(fetchErr))
+	}
+	if text := causes(problems); text != "" {
+		return reply{}, errors.New(revision.Short() + " is not applied:\n" + text)
+	}
+	if !tried {
+		s.Daemon.Hurry()
+	}
+	return jsonReply(pending), nil
+}
+
+// stillHolds leaves out a fetch that failed: the commit has been found since, so the next will work.
+func stillHolds(fetchErr error) bool {
+	_, passing := errors.AsType[*git.FetchError](fetchErr)
+	return fetchErr != nil && !passing
+}
+
+// awaitRelease gives the report of a commit of weir's, or none. It waits a moment for that to be applied.
+func (s *Server) awaitRelease(ctx context.Context, commit string) (report status.Release) {
+	for began := time.Now(); ; time.Sleep(20 * time.Millisecond) {
+		s.mu.Lock()
+		if i := slices.IndexFunc(s.releases, func(r status.Release) bool { return r.Revision.Commit == commit }); i >= 0 {
+			report = s.releases[i]
+		}
+		s.mu.Unlock()
+		if len(report.Stages) != 1 || report.Done || time.Since(began) > time.Second || ctx.Err() != nil {
+			return report
+		}
+	}
+}

@@ -1,0 +1,80 @@
+package fluxyaml
+
+import (
+	"context"
+	"errors"
+	"fmt"
+	"path"
+	"path/filepath"
+	"time"
+
+	"github.com/weir-gitops/weir/internal/git"
+	"github.com/weir-gitops/weir/internal/object"
+	"github.com/weir-gitops/weir/internal/process"
+	"github.com/weir-gitops/weir/internal/render"
+)
+
+// Generator runs what .flux.yaml files say.
+type Generator struct {
+	// Timeout is for a command that gives none.
+	Timeout time.Duration
+}
+
+// Claim implements render.Generator. A .flux.yaml that is broken claims its directory too, or the files there would be applied as they are.
+func (Generator) Claim(snap git.Snapshot, name string) (string, bool) {
+	if _, entry, err := git.Resolve(snap, name); err != nil || entry.Type != git.Dir && path.Base(name) != fileName {
+		return "", false
+	} else if entry.Type != git.Dir {
+		name = path.Dir(name)
+	}
+	c := find(snap, name)
+	return name, c != nil && (!c.scans || len(c.problems) > 0)
+}
+
+// Generate implements render.Generator.
+func (g Generator) Generate(ctx context.Context, snap git.Snapshot, checkout *git.Checkout, dir string) ([]render.Output, []object.Problem) {
+	c := find(snap, dir)
+	outputs, problems := g.generate(ctx, c, checkout, dir)
+	if len(problems) > 0 || c.patchFile == "" {
+		return outputs, problems
+	}
+	patches, problems := readPatches(snap, dir, c)
+	if len(problems) > 0 {
+		return nil, problems
+	}
+	return patches.applyTo(outputs)
+}
+
+func (g Generator) generate(ctx context.Context, c *config, checkout *git.Checkout, dir string) (outputs []render.Output, problems []object.Problem) {
+	if c == nil {
+		return nil, []object.Problem{{Severity: object.Error, Origin: object.Origin{File: dir}, Message: "has no " + fileName + " any more"}}
+	} else if len(c.problems) > 0 {
+		return nil, c.problems
+	}
+	for _, generator := range c.generators {
+		data, err := g.run(ctx, "the generator for "+dir, generator, checkout, dir, checkout.Env)
+		if err != nil {
+			problem := object.Problem{Severity: object.Error, Origin: generator.Origin, Message: err.Error()}
+			if child, ok := errors.AsType[*process.Error](err); ok && child.TimedOut {
+				problem.Hint = "Give the command a longer timeout, or raise --sync-timeout."
+			}
+			return nil, []object.Problem{problem}
+		}
+		outputs = append(outputs, render.Output{Origin: generator.Origin, Data: data})
+	}
+	return outputs, nil
+}
+
+// run leaves the command's text out of any error, since its place is given and it may hold a token.
+func (g Generator) run(ctx context.Context, name string, c command, checkout *git.Checkout, dir string, env []string) ([]byte, error) {
+	if c.timeout < time.Second {
+		c.timeout = g.Timeout
+	}
+	return process.Command{
+		Name: name, Args: []string{"/bin/sh", "-c", c.text}, Dir: filepath.Join(checkout.Dir, dir), Env: env, Timeout: c.timeout, Secrets: checkout.Secrets,
+	}.Output(ctx)
+}
+
+func asError(problems []object.Problem) error {
+	return &object.HintedError{Err: fmt.Errorf("%s", problems[0]), Hint: problems[0].Hint}
+}

@@ -1,0 +1,227 @@
+package fluxyaml
+
+import (
+	"encoding/json"
+	"errors"
+	"fmt"
+	"io/fs"
+	"maps"
+	"path"
+	"strings"
+
+	jsonpatch "gopkg.in/evanphx/json-patch.v4"
+	"k8s.io/apimachinery/pkg/runtime"
+	"k8s.io/apimachinery/pkg/runtime/schema"
+	"k8s.io/apimachinery/pkg/util/strategicpatch"
+	"k8s.io/client-go/kubernetes/scheme"
+
+	"github.com/weir-gitops/weir/internal/document"
+	"github.com/weir-gitops/weir/internal/git"
+	"github.com/weir-gitops/weir/internal/object"
+	"github.com/weir-gitops/weir/internal/render"
+)
+
+// key names an object as a patch does: as it is generated, with no default namespace.
+type key struct{ kind, namespace, name string }
+
+func keyOf(fields object.Fields) key {
+	return key{strings.ToLower(fields.Text("kind")), fields.Text("metadata", "namespace"), fields.Text("metadata", "name")}
+}
+
+func (k key) String() string { return strings.TrimPrefix(k.namespace+":"+k.kind+"/"+k.name, ":") }
+
+// patchFile is the changes that weir, or Flux before it, has made to what is generated.
+type patchFile struct {
+	// name is its real path. It has no data if it does not exist yet.
+	name    string
+	data    []byte
+	patches []*patch
+}
+
+type patch struct {
+	object.Origin
+	key    key
+	fields object.Fields
+	used   bool
+}
+
+func readPatches(snap git.Snapshot, dir string, c *config) (*patchFile, []object.Problem) {
+	name := path.Join(dir, c.patchFile)
+	fail := func(line int, message, hint string) (*patchFile, []object.Problem) {
+		return nil, []object.Problem{{Severity: object.Error, Origin: object.Origin{File: snap.Label(name), Line: line}, Message: message, Hint: hint}}
+	}
+	parent, _, err := git.Resolve(snap, path.Dir(name))
+	if err != nil || git.Escapes(name) || path.IsAbs(c.patchFile) {
+		return fail(0, "the directory of this patch file is not in the repo", "")
+	}
+	f := &patchFile{name: path.Join(parent, path.Base(name))}
+	if actual, _, err := git.Resolve(snap, name); errors.Is(err, fs.ErrNotExist) {
+		return f, nil
+	} else if f.name = actual; err != nil {
+		return fail(0, err.Error(), "")
+	}
+	if f.data, err = snap.Read(f.name); err != nil {
+		return fail(0, err.Error(), "")
+	}
+	for doc, bad := range document.All(f.data) {
+		var fields object.Fields
+		if bad == nil && doc.Root == nil {
+			continue
+		} else if bad == nil {
+			fields, bad = valuesOf(doc)
+		}
+		if bad != nil {
+			return fail(bad.Line, bad.Message, bad.Hint)
+		}
+		p := &patch{Origin: object.Origin{File: snap.Label(name), Line: doc.Line(doc.Root)}, key: keyOf(fields), fields: fields}
+		if p.key.kind == "" || p.key.name == "" {
+			return fail(p.Line, "a patch needs a kind and a metadata.name", "")
+		} else if first := f.find(p.key); first != nil {
+			return fail(p.Line, fmt.Sprintf("%s is patched twice, first on line %d", p.key, first.Line), "Join the two.")
+		}
+		f.patches = append(f.patches, p)
+	}
+	return f, nil
+}
+
+func valuesOf(doc *document.Document) (object.Fields, *document.Fault) {
+	if bad := doc.CheckLimits(); bad != nil {
+		return nil, bad
+	}
+	return doc.Values()
+}
+
+func (f *patchFile) find(k key) *patch {
+	for _, p := range f.patches {
+		if p.key == k {
+			return p
+		}
+	}
+	return nil
+}
+
+// manifests calls visit with each that an output holds. It gives false if any document cannot be read, which the render reports.
+func manifests(output render.Output, visit func(object.Fields)) (documents []object.Fields, whole bool) {
+	for doc, bad := range document.All(output.Data) {
+		if bad != nil {
+			return nil, false
+		} else if doc.Root == nil {
+			continue
+		}
+		fields, bad := valuesOf(doc)
+		if bad != nil {
+			return nil, false
+		}
+		if documents = append(documents, fields); !strings.HasSuffix(fields.Text("kind"), "List") || fields["items"] == nil {
+			visit(fields)
+		}
+		for _, item := range fields.Maps("items") {
+			visit(item)
+		}
+	}
+	return documents, true
+}
+
+func (f *patchFile) applyTo(outputs []render.Output) (patched []render.Output, problems []object.Problem) {
+	for _, output := range outputs {
+		touched := false
+		documents, whole := manifests(output, func(fields object.Fields) {
+			if p := f.find(keyOf(fields)); p != nil {
+				if p.used, touched = true, true; apply(fields, p.fields) != nil { // the library's errors quote values
+					problems = append(problems, object.Problem{Severity: object.Error, Origin: p.Origin, Message: "this patch does not fit " + p.key.String() + " as it is generated"})
+				}
+			}
+		})
+		if !whole && len(f.patches) > 0 {
+			return nil, []object.Problem{unreadable(output)}
+		} else if touched {
+			output.Data = nil
+			for _, fields := range documents {
+				data, _ := json.Marshal(fields) // it came from JSON
+				output.Data = append(append(output.Data, data...), '\n')
+			}
+		}
+		patched = append(patched, output)
+	}
+	for _, p := range f.patches {
+		if !p.used {
+			problems = append(problems, object.Problem{Severity: object.Warning, Origin: p.Origin, Message: "this patch is for " + p.key.String() + ", which is not generated", Hint: "Remove it."})
+		}
+	}
+	return patched, problems
+}
+
+func unreadable(output render.Output) object.Problem {
+	problem := object.Problem{Severity: object.Error, Origin: output.Origin}
+	for doc, bad := range document.All(output.Data) {
+		if bad == nil && doc.Root != nil {
+			if _, bad = valuesOf(doc); bad != nil && document.Lookup(doc.Root, "kind") == nil {
+				bad = &document.Fault{Line: doc.Line(doc.Root), Message: "is not a manifest"}
+			}
+		}
+		if bad != nil {
+			problem.Message, problem.Hint = fmt.Sprintf("line %d of its output: %s", bad.Line, bad.Message), bad.Hint
+			break
+		}
+	}
+	return problem
+}
+
+// typeOf gives nil for a kind that takes a JSON merge patch.
+func typeOf(fields object.Fields) runtime.Object {
+	typed, _ := scheme.Scheme.New(schema.FromAPIVersionAndKind(fields.Text("apiVersion"), fields.Text("kind"))) // only built-in kinds have one
+	return typed
+}
+
+// apply changes fields in place. The generator has the last word on the apiVersion, which a patch written long ago may not know.
+func apply(fields, patch object.Fields) (err error) {
+	defer func() {
+		if recover() != nil {
+			err = errors.New("the patch is malformed")
+		}
+	}()
+	original, _ := json.Marshal(fields) // both came from JSON
+	changes, _ := json.Marshal(patch)
+	var result []byte
+	if typed := typeOf(fields); typed != nil {
+		result, err = strategicpatch.StrategicMergePatch(original, changes, typed)
+	} else {
+		result, err = jsonpatch.MergePatch(original, changes)
+	}
+	if err != nil {
+		return err
+	}
+	next, err := object.Decode(result)
+	if err != nil || keyOf(next) != keyOf(fields) {
+		return errors.New("the patch takes the object's name away")
+	}
+	next["apiVersion"], next["kind"] = fields["apiVersion"], fields["kind"]
+	clear(fields)
+	maps.Copy(fields, next)
+	return nil
+}
+
+// difference is the patch that makes one object into another. It is nil if they are equal.
+func difference(generated, wanted object.Fields) (patch object.Fields, err error) {
+	from, _ := json.Marshal(generated) // both came from JSON
+	to, _ := json.Marshal(wanted)
+	var data []byte
+	if typed := typeOf(generated); typed != nil {
+		data, err = strategicpatch.CreateTwoWayMergePatch(from, to, typed)
+	} else {
+		data, err = jsonpatch.CreateMergePatch(from, to)
+	}
+	if err != nil {
+		return nil, errors.New("the change cannot be written as a patch")
+	}
+	if patch, err = object.Decode(data); len(patch) == 0 {
+		return nil, err
+	}
+	patch["apiVersion"], patch["kind"] = generated["apiVersion"], generated["kind"]
+	for _, field := range []string{"name", "namespace"} {
+		if value := generated.Text("metadata", field); value != "" {
+			patch.Set(value, "metadata", field)
+		}
+	}
+	return patch, nil
+}

@@ -1,0 +1,70 @@
+package render
+
+import (
+	"context"
+	"path"
+	"slices"
+	"strings"
+	"time"
+
+	"github.com/weir-gitops/weir/internal/git"
+	"github.com/weir-gitops/weir/internal/object"
+	"github.com/weir-gitops/weir/internal/redact"
+)
+
+// Options vary how a repo is read. The zero value is weir's own way.
+type Options struct {
+	// Plain, if set, takes the place of the rules for finding units.
+	Plain   *Plain
+	Aliases object.Aliases
+	// Decrypt gives a file as it is if that is not encrypted, and else the values in it that must not be shown.
+	Decrypt func(ctx context.Context, name string, data []byte) ([]byte, redact.Secrets, error)
+	// Generator may claim any of the paths. What it gives for a commit is used for Regenerate.
+	Generator  Generator
+	Regenerate time.Duration
+}
+
+// Plain reads files one by one, whatever kustomization lies beside them, and enters no linked directory or submodule.
+// It skips a document with no kind, and of a key that is given twice takes the last.
+type Plain struct {
+	Extensions []string
+	// ChartFiles mark a directory as a chart if all of them are in it.
+	ChartFiles []string
+}
+
+func (o Options) isManifest(name string) bool {
+	if o.Plain != nil {
+		return slices.Contains(o.Plain.Extensions, path.Ext(name))
+	}
+	return isManifestName(name)
+}
+
+func isManifestName(name string) bool {
+	ext := strings.ToLower(path.Ext(name))
+	return ext == ".yaml" || ext == ".yml" || ext == ".json"
+}
+
+func (o Options) isChart(entries []git.Entry) bool {
+	files := []string{"Chart.yaml"}
+	if o.Plain != nil {
+		files = o.Plain.ChartFiles
+	}
+	return !slices.ContainsFunc(files, func(name string) bool {
+		_, found := git.Find(entries, name)
+		return !found
+	})
+}
+
+// Generator makes the manifests of a directory by running programs.
+type Generator interface {
+	// Claim gives the directory that it generates for a path, if it does.
+	Claim(snap git.Snapshot, name string) (dir string, claimed bool)
+	// Generate fails if any of the problems is an error.
+	Generate(ctx context.Context, snap git.Snapshot, checkout *git.Checkout, dir string) ([]Output, []object.Problem)
+}
+
+// Output is a stream of manifests, and where the command that printed it is written.
+type Output struct {
+	object.Origin
+	Data []byte
+}
