@@ -2,6 +2,7 @@ package daemon
 
 import (
 	"context"
+	"fmt"
 	"slices"
 
 	"github.com/weir-gitops/weir/internal/ledger"
@@ -60,6 +61,11 @@ func (d *Daemon) Control(ctx context.Context, change status.ControlChange) (stat
 		revision, err := d.source.Repo.Resolve(ctx, change.Pin.Commit, head)
 		if err != nil {
 			return status.ControlResult{}, &object.HintedError{Err: err, Hint: "The commits in weir history can be pinned by ID, even while git is down."}
+		}
+		if t := d.term.Load(); t != nil { // what a standby lets through, the leader does not apply
+			if err := t.VerifyAside(ctx, revision.Commit); err != nil {
+				return status.ControlResult{}, fmt.Errorf("cannot pin %s: %w", revision.Short(), err)
+			}
 		}
 		change.Pin.Commit = revision.Commit
 	}

@@ -112,9 +112,18 @@ func (f *Flags) hide(names ...string) {
 // alias gives a flag another name, if the command has it.
 func (f *Flags) alias(name, of string) {
 	if target := f.set.Lookup(of); target != nil {
-		f.set.AddFlag(&pflag.Flag{Name: name, Value: target.Value, NoOptDefVal: target.NoOptDefVal, Hidden: true})
+		f.set.AddFlag(&pflag.Flag{Name: name, Value: aliased{target.Value, f.set, of}, NoOptDefVal: target.NoOptDefVal, Hidden: true})
 	}
 }
+
+// aliased has the flag that it stands for count as given.
+type aliased struct {
+	pflag.Value
+	set *pflag.FlagSet
+	of  string
+}
+
+func (a aliased) Set(value string) error { return a.set.Set(a.of, value) }
 
 // translated takes some more values, and an empty one as none, as the Helm chart of Flux gives them.
 type translated struct {

@@ -164,11 +164,12 @@ func (c *chooser) walk(ctx context.Context) error {
 			if err := c.judge(ctx, candidate); err != nil {
 				return err
 			}
-			if candidate.Verdict == Chosen {
+			switch {
+			case candidate.Verdict == Chosen:
 				c.chosen, rest = candidate, c.notAfter(candidate.Tag)
-			} else if candidate.Verdict == Passed && candidate.Reason == rolledBack {
+			case candidate.Verdict == Passed && candidate.Reason == rolledBack:
 				rest = c.notAfter(candidate.Tag) + ", which " + rolledBack
-			} else if candidate.Verdict == Passed {
+			case candidate.Verdict == Passed:
 				rest = c.notAfter(candidate.Tag)
 			}
 		}

@@ -38,11 +38,11 @@ func ParseFilter(text string) (Filter, error) {
 		}
 	case "glob", "natural":
 		if !IsTag(strings.ReplaceAll(body, "*", "x")) {
-			return Filter{}, fmt.Errorf("%q can match no tag: a glob has only letters, digits, _, ., - and *. For a version range, begin with semver:", text) //nolint:staticcheck // the colon is part of the advice
+			return Filter{}, fmt.Errorf("%q can match no tag: a glob has only letters, digits, _, ., - and *. For a version range, put semver: before it", text)
 		}
 		f.pattern = Glob(body)
 	default:
-		return Filter{}, fmt.Errorf("%q does not begin with semver:, glob:, regexp: or natural:", text) //nolint:staticcheck // the colon is part of the advice
+		return Filter{}, fmt.Errorf("%q does not have semver:, glob:, regexp: or natural: at its start", text)
 	}
 	return f, nil
 }

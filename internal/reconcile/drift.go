@@ -145,6 +145,12 @@ func (a *application) additions(live *kube.Live) []status.Drift {
 
 // inspect deals with the fields added by hand to an object that is otherwise as git has it.
 func (a *application) inspect(ctx context.Context, o outcome, live *kube.Live) (outcome, error) {
+	if !a.writer.DryRun && a.handedBack(live) {
+		a.live = live
+		again, err := a.update(ctx)
+		again.repair = false
+		return again, err
+	}
 	additions := a.additions(live)
 	if len(additions) == 0 || a.config.Drift != Strict {
 		o.drift = additions

@@ -43,6 +43,22 @@ func (f *Forerunner) wrote(entry kube.Entry) bool {
 	return f != nil && kube.FieldsOf(entry).Has(fieldpath.MakePathOrDie("metadata", "annotations", f.Signature))
 }
 
+// handedBack reports whether the forerunner has applied an object since this source did.
+func (a *application) handedBack(live *kube.Live) bool {
+	return slices.ContainsFunc(live.ManagedFields, func(entry kube.Entry) bool {
+		return clientSide(entry) && a.config.Forerunner.wrote(entry)
+	}) && live.Applied(a.writer.Manager) != nil
+}
+
+// searchAgain has the next pass look for what the forerunner has made meanwhile.
+func (x *run) searchAgain() {
+	x.mu.Lock()
+	defer x.mu.Unlock()
+	head := x.ledger.Head()
+	head.Searched, x.retry = false, true
+	x.ledger.SetHead(head)
+}
+
 // spares gives the reason that it would not have pruned an object, if there is one.
 func (f *Forerunner) spares(ref kube.Ref, live *kube.Live) string {
 	switch {
@@ -171,7 +187,7 @@ func (x *run) claim(ctx context.Context, orphans []orphan) []orphan {
 
 func (x *run) claimOne(ctx context.Context, o *orphan) error {
 	if o.state, o.seen = (kube.State{}), false; x.DryRun || !x.config.Allows(o.id) || x.refreshed() != nil || x.Guard.Forbids(o.id) != "" {
-		return nil
+		return nil //nolint:nilerr // the prune that follows reports it
 	}
 	resource, live, err := x.Find(ctx, o.id)
 	if err != nil {

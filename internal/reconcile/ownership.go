@@ -101,11 +101,16 @@ func (a *application) predecessor(entry kube.Entry) bool {
 		return entry.Operation == metav1.ManagedFieldsOperationUpdate
 	case object.IsWeirManager(entry.Manager):
 		return true
-	case entry.Manager == "kubectl-client-side-apply", entry.Manager == "kubectl":
+	case clientSide(entry):
 		// Once the object is ours, these are edits by hand, unless the forerunner has had it back meanwhile.
 		return a.live.Applied(a.writer.Manager) == nil || a.config.Forerunner.wrote(entry)
 	}
 	return slices.ContainsFunc(rivals, func(r rival) bool { return slices.Contains(r.managers, entry.Manager) })
+}
+
+// clientSide reports whether an entry may be that of kubectl apply, which older versions did not mark as such.
+func clientSide(entry kube.Entry) bool {
+	return entry.Subresource == "" && (entry.Manager == "kubectl-client-side-apply" || entry.Manager == "kubectl")
 }
 
 // takeOver returns the object once its predecessors' fields are ours. A dry run cannot do that: see preview.
@@ -118,6 +123,9 @@ func (a *application) takeOver(ctx context.Context) (*kube.Live, error) {
 	trial.DryRun = true
 	if _, err := trial.Apply(ctx, a.ref, a.manifest(), a.live.ResourceVersion); err != nil && !a.remediable(err) {
 		return nil, err
+	}
+	if a.handedBack(a.live) {
+		a.searchAgain()
 	}
 	return a.takeFrom(ctx, a.live)
 }

@@ -97,7 +97,12 @@ func (f *fixture) chooses(filter, running, want string) image.Choice {
 	return choice
 }
 
-func (f *fixture) fails(filter, running string, says ...string) *Error {
+type failure struct {
+	RetryAt time.Time
+	text    string
+}
+
+func (f *fixture) fails(filter, running string, says ...string) failure {
 	f.t.Helper()
 	choice, err := f.try(filter, running)
 	hinted, _ := errors.AsType[*object.HintedError](err)
@@ -106,7 +111,8 @@ func (f *fixture) fails(filter, running string, says ...string) *Error {
 			f.t.Fatalf("got %+v, %v; want %q", choice.Next, err, part)
 		}
 	}
-	return hinted.Err.(*Error) //nolint:errorlint // it is wrapped once
+	cause, _ := errors.AsType[*Error](err)
+	return failure{cause.RetryAt, err.Error()}
 }
 
 func (f *fixture) made(want map[string]int) {
@@ -369,7 +375,7 @@ func TestAnExpiredTokenIsRenewed(t *testing.T) {
 	})
 	f.keys.Add("one", []byte(`{"auths":{"`+f.host+`":{"username":"u","password":"hunter2"}}}`), false)
 	f.keys.Add("broken", []byte(`{"auths":{"x":{"auth":"hunter2"}}}`), false)
-	if failure := f.fails("semver:*", "1", "u may not use *** (tried: one, no credentials); broken is not a valid"); strings.Contains(failure.Error(), "hunter2") {
+	if failure := f.fails("semver:*", "1", "u may not use *** (tried: one, no credentials); broken is not a valid"); strings.Contains(failure.text, "hunter2") {
 		t.Error(failure)
 	}
 	f.keys.Add("legacy", []byte(`{"http://`+f.host+`/v1/":{"auth":"dTpyaWdodA=="}}`), true)

@@ -74,7 +74,7 @@ func (b *builder) add(m placed) {
 		b.fail(origin, err.Error(), "")
 		return
 	}
-	o.Unit, o.SecretPaths = b.name, append(filled.secretPaths, decryptedPaths(m.fields, b.decrypted)...)
+	o.Unit, o.SecretPaths = b.name, slices.Concat(filled.secretPaths, decryptedPaths(m.fields, b.decrypted))
 	b.options.Aliases.Read(m.fields, &o.Directives)
 	if len(filled.problems) > 0 {
 		o.Notes = filled.problems // any other note may only follow from these

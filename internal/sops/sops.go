@@ -75,7 +75,7 @@ func storeOf(name string, data []byte) store {
 func Decrypt(ctx context.Context, name string, data []byte) (plain []byte, secrets redact.Secrets, err error) {
 	text, bad := document.Decode(data)
 	if bad != nil {
-		return data, nil, nil //nolint:nilerr // sops writes only text
+		return data, nil, nil // sops writes only text
 	}
 	format := storeOf(name, text)
 	if format == nil {

@@ -99,7 +99,7 @@ func TestEachKindOfWorkloadIsUpdatedInOneCommit(t *testing.T) {
 
 	w.awaitImage("web", "b:old-but-later")
 	d.awaitRound()
-	equal(t, "commits", w.subjects("main"), "Auto-release 5 images to 7 workloads\nA change")
+	equal(t, "commits", w.subjects(), "Auto-release 5 images to 7 workloads\nA change")
 	equal(t, "digest", w.image("pinned"), "pinned:1.1@"+next)
 	apps := w.pulled("apps.yaml")
 	equal(t, "workloads at main-63", strings.Count(apps, "a:main-63"), 4)
@@ -138,7 +138,7 @@ func TestAutomationWaitsForWhatHoldsItBack(t *testing.T) {
 		d.weir(control...).exits(0)
 		w.publish("web:1.1")
 		d.awaitRound()
-		equal(t, "commits", w.subjects("main"), "A change")
+		equal(t, "commits", w.subjects(), "A change")
 		if control[0] == "suspend" {
 			d.weir("pin", "HEAD").exits(0)
 			d.weir("resume", "--keep-pin").exits(0)
@@ -264,5 +264,5 @@ func TestNothingIsScannedOrPushedWhereThatIsOff(t *testing.T) {
 	d.weir("lock", "-w", "deployment/web").exits(1).says("--git-readonly")
 	equal(t, "requests", len(registry.Take()), 0)
 	d.weir("release", "--all", "--update-all-images", "--dry-run").exits(0).says("+++ b/web.yaml", "web:2")
-	equal(t, "commits", w.subjects("main"), "A change")
+	equal(t, "commits", w.subjects(), "A change")
 }

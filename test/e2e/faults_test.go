@@ -253,3 +253,8 @@ func TestAPIServerRestartNeedsNoRestartOfWeir(t *testing.T) {
 	w.edit("a", "by hand")
 	w.awaitValue("a", "2")
 }
+
+// breakGroup has every request for an API group fail, as it does while its server is down.
+func (w *world) breakGroup(group string) {
+	w.proxy.Set(testbed.Only(func(r testbed.Request) bool { return strings.HasPrefix(r.URL.Path, "/apis/"+group) }, testbed.Answer(http.StatusServiceUnavailable)))
+}

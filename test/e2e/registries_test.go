@@ -71,10 +71,10 @@ func (w *world) server(args ...string) string {
 	return w.git(append([]string{"-C", w.repo.Bare}, args...)...)
 }
 
-// subjects are those of a branch's commits, the newest first.
-func (w *world) subjects(branch string) string {
+// subjects are those of the server's commits, the newest first.
+func (w *world) subjects() string {
 	w.t.Helper()
-	return strings.NewReplacer(w.registry.Host, "$REG", w.ns, "$NS").Replace(w.server("log", "--format=%s", branch))
+	return strings.NewReplacer(w.registry.Host, "$REG", w.ns, "$NS").Replace(w.server("log", "--format=%s", "main"))
 }
 
 // pulled is a file as the server has it now.

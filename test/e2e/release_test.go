@@ -31,7 +31,7 @@ func TestAReleaseReportsEachStage(t *testing.T) {
 	d.release("web", "other:1").exits(1).says("does not run")
 	d.release("wbe", "web:2").exits(1).says("is not among the workloads in git")
 	d.release("web", "web:2", "--dry-run").exits(0).says("--- a/web.yaml", "+    spec: {containers: [{name: main, image: '"+w.registry.Host+"/web:2'")
-	equal(t, "commits", w.subjects("main"), "A change")
+	equal(t, "commits", w.subjects(), "A change")
 
 	const message = "--amend $(touch x) `y` \x1b[31m%s"
 	d.release("web", "web:2", "--wait", "-m", message, "--user", "On Call\n<call@example.com>").exits(0).says("✓ committed", "✓ applied", "✓ healthy")
@@ -130,7 +130,7 @@ func TestARollbackIsNotUndoneByAutomation(t *testing.T) {
 
 	w.publish("web:1.3")
 	w.awaitImage("web", "web:1.3")
-	equal(t, "commits", w.subjects("main"), strings.ReplaceAll("Auto-release $REG/web:1.3 to ID\nRoll back ID to $REG/web:0.9\nRoll back ID to $REG/web:1.0\n"+
+	equal(t, "commits", w.subjects(), strings.ReplaceAll("Auto-release $REG/web:1.3 to ID\nRoll back ID to $REG/web:0.9\nRoll back ID to $REG/web:1.0\n"+
 		"Auto-release $REG/web:1.2 to ID\nA change\nA change", "ID", "$NS:deployment/web"))
 }
 
@@ -156,11 +156,11 @@ func TestAPushThatLosesARaceIsRedoneOnTheNewHead(t *testing.T) {
 	beforePush(func() { w.commit(files{"c.yaml": configMap("c", "theirs")}) })
 	d.release("web", "web:2").exits(0)
 	equal(t, "their change", w.value("c"), "theirs")
-	equal(t, "commits", w.subjects("main"), "Release $REG/web:2 to $NS:deployment/web\nA change\nA change")
+	equal(t, "commits", w.subjects(), "Release $REG/web:2 to $NS:deployment/web\nA change\nA change")
 
 	beforePush(func() { w.server("update-ref", "refs/heads/main", first) })
 	d.release("web", "web:3").exits(0)
-	equal(t, "commits after a rewind", w.subjects("main"), "Release $REG/web:3 to $NS:deployment/web\nA change")
+	equal(t, "commits after a rewind", w.subjects(), "Release $REG/web:3 to $NS:deployment/web\nA change")
 
 	server.Set(testbed.Only(func(r testbed.Request) bool { return strings.HasSuffix(r.URL.Path, "/git-receive-pack") }, testbed.LoseAnswer))
 	d.weir("rollback", "-w", "deployment/web").exits(0)
@@ -221,5 +221,5 @@ func TestWhatCannotBeEditedSafelyIsRefused(t *testing.T) {
 	d.release("twice", "web:2").exits(1).says("defined more than once")
 	said := d.release("hidden", "web:2").exits(1).says("comes from a secret variable").text()
 	lacks(t, said+d.weir("workloads").text()+d.weir("images", "-o", "json").text()+d.Log(), "a-hidden-name")
-	equal(t, "commits", w.subjects("main"), "Auto-release $REG/web:2 to $NS:deployment/fine\nA change")
+	equal(t, "commits", w.subjects(), "Auto-release $REG/web:2 to $NS:deployment/fine\nA change")
 }

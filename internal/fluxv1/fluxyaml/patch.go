@@ -47,21 +47,21 @@ type patch struct {
 
 func readPatches(snap git.Snapshot, dir string, c *config) (*patchFile, []object.Problem) {
 	name := path.Join(dir, c.patchFile)
-	fail := func(line int, message, hint string) (*patchFile, []object.Problem) {
-		return nil, []object.Problem{{Severity: object.Error, Origin: object.Origin{File: snap.Label(name), Line: line}, Message: message, Hint: hint}}
+	fail := func(line int, message, hint string) []object.Problem {
+		return []object.Problem{{Severity: object.Error, Origin: object.Origin{File: snap.Label(name), Line: line}, Message: message, Hint: hint}}
 	}
 	parent, _, err := git.Resolve(snap, path.Dir(name))
 	if err != nil || git.Escapes(name) || path.IsAbs(c.patchFile) {
-		return fail(0, "the directory of this patch file is not in the repo", "")
+		return nil, fail(0, "the directory of this patch file is not in the repo", "")
 	}
 	f := &patchFile{name: path.Join(parent, path.Base(name))}
 	if actual, _, err := git.Resolve(snap, name); errors.Is(err, fs.ErrNotExist) {
 		return f, nil
 	} else if f.name = actual; err != nil {
-		return fail(0, err.Error(), "")
+		return nil, fail(0, err.Error(), "")
 	}
 	if f.data, err = snap.Read(f.name); err != nil {
-		return fail(0, err.Error(), "")
+		return nil, fail(0, err.Error(), "")
 	}
 	for doc, bad := range document.All(f.data) {
 		var fields object.Fields
@@ -71,13 +71,13 @@ func readPatches(snap git.Snapshot, dir string, c *config) (*patchFile, []object
 			fields, bad = valuesOf(doc)
 		}
 		if bad != nil {
-			return fail(bad.Line, bad.Message, bad.Hint)
+			return nil, fail(bad.Line, bad.Message, bad.Hint)
 		}
 		p := &patch{Origin: object.Origin{File: snap.Label(name), Line: doc.Line(doc.Root)}, key: keyOf(fields), fields: fields}
 		if p.key.kind == "" || p.key.name == "" {
-			return fail(p.Line, "a patch needs a kind and a metadata.name", "")
+			return nil, fail(p.Line, "a patch needs a kind and a metadata.name", "")
 		} else if first := f.find(p.key); first != nil {
-			return fail(p.Line, fmt.Sprintf("%s is patched twice, first on line %d", p.key, first.Line), "Join the two.")
+			return nil, fail(p.Line, fmt.Sprintf("%s is patched twice, first on line %d", p.key, first.Line), "Join the two.")
 		}
 		f.patches = append(f.patches, p)
 	}

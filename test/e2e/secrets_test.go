@@ -1,0 +1,92 @@
+package e2e
+
+import (
+	"encoding/base64"
+	"io/fs"
+	"os"
+	"os/exec"
+	"path/filepath"
+	"strings"
+	"syscall"
+	"testing"
+
+	"github.com/weir-gitops/weir/test/testbed"
+)
+
+func (w *world) secretValue(name string) string {
+	w.t.Helper()
+	value, err := base64.StdEncoding.DecodeString(w.get("secret/"+name).Text("data", "key"))
+	check(w.t, err)
+	return string(value)
+}
+
+// leavesNone fails if any file of the world, which has weir's logs, cache and temporary files, holds one of the texts.
+func (w *world) leavesNone(texts ...string) {
+	w.t.Helper()
+	check(w.t, filepath.WalkDir(w.dir, func(name string, entry fs.DirEntry, _ error) error {
+		if data, err := os.ReadFile(name); err == nil && entry.Type().IsRegular() {
+			lacks(w.t, string(data), texts...)
+		}
+		return nil
+	}))
+}
+
+func TestSOPSFilesAreDecryptedAndNeverShown(t *testing.T) {
+	w := newWorld(t)
+	identity, key, err := testbed.NewAgeKey()
+	check(t, err)
+	_, strangers, err := testbed.NewAgeKey()
+	check(t, err)
+	encrypt := func(name, plain, only string) string {
+		text, err := testbed.Encrypt(name, strings.TrimSuffix(plain, "---\n"), only, key)
+		check(t, err)
+		return text
+	}
+	const plain, fromEnv, inConfig, invalid = "pla1n-passw0rd", "fr0m-the-env-file", "in-a-c0nfigmap", "N0t-A-Valid-Type"
+	w.commit(files{
+		"plain/s.yaml": encrypt("s.yaml", secret("s", plain), ""), "plain/c.yaml": encrypt("c.yaml", configMap("c", inConfig), "^data$"),
+		"made/kustomization.yaml": "secretGenerator: [{name: made, envs: [vars.env], options: {disableNameSuffixHash: true}}]", "made/vars.env": encrypt("vars.env", "key="+fromEnv+"\n", ""),
+	})
+	w.try().exits(1).says("plain/s.yaml", "--sops")
+	w.absent("secret/s", "secret/made", "configmap/c")
+
+	w.env = []string{"SOPS_AGE_KEY=" + identity}
+	said := w.weir("render", "--sops", ".").exits(0).text() + w.weir("diff", "--sops", ".").exits(1).text()
+	d := w.start("--sops")
+	equal(t, "values", w.secretValue("s")+w.secretValue("made")+w.value("c"), plain+fromEnv+inConfig)
+
+	foreign, err := testbed.Encrypt("s.yaml", strings.TrimSuffix(secret("s", "2"), "---\n"), "", strangers)
+	check(t, err)
+	w.commit(files{
+		"plain/s.yaml": foreign, "plain/c.yaml": strings.Replace(encrypt("c.yaml", configMap("c", inConfig), "^data$"), "name: c", "name: d", 1),
+		"plain/bad.yaml": encrypt("bad.yaml", service("bad", "type: "+invalid), "^type$"),
+	})
+	said += d.weir("sync").exits(1).says("plain/s.yaml", "cannot be decrypted", "plain/c.yaml", "MAC does not match", "service/bad", "spec.type").text()
+	w.exist("secret/s", "configmap/c")
+	said += d.weir("status", "-o", "json").text() + d.weir("history").text() + d.weir("explain", "configmap/c").text() + w.kubectl("get", "events")
+	secrets := []string{plain, fromEnv, inConfig, invalid, base64.StdEncoding.EncodeToString([]byte(plain)), base64.StdEncoding.EncodeToString([]byte(fromEnv))}
+	lacks(t, said, secrets...)
+	w.leavesNone(secrets...)
+}
+
+func TestGitSecretIsRevealed(t *testing.T) {
+	w := newWorld(t)
+	ring, _, file := w.gpgKey("ops@example.com")
+	const hidden = "h1dden-by-git-secret"
+	check(t, files{"s.yaml": secret("s", hidden)}.Write(w.repo.Work))
+	hide := exec.Command("sh", "-ec", "git secret init; git secret tell ops@example.com; git secret add s.yaml; git secret hide -d; gpgconf --homedir .gitsecret/keys --kill all")
+	hide.Env = append(append(os.Environ(), testbed.GitEnv...), ring.Env())
+	w.run(hide).exits(0)
+	w.commit(files{"a.yaml": configMap("a", "1")})
+
+	w.env = []string{w.keyring().Env()}
+	d := w.asFlux("--git-secret", "--git-gpg-key-import", file)
+	equal(t, "value", w.secretValue("s"), hidden)
+	d.push(files{"a.yaml": configMap("a", "2")})
+	d.Stop(syscall.SIGTERM)
+
+	w.env = []string{w.keyring().Env()}
+	w.asFlux("--git-secret").weir("sync").exits(1).says("git secret reveal", "--git-gpg-key-import")
+	w.exist("secret/s")
+	w.leavesNone(hidden)
+}
