@@ -13,6 +13,7 @@ import (
 
 	"github.com/weir-gitops/weir/internal/api"
 	"github.com/weir-gitops/weir/internal/fluxv1/fluxd"
+	"github.com/weir-gitops/weir/internal/memlimit"
 	"github.com/weir-gitops/weir/internal/source"
 )
 
@@ -70,6 +71,7 @@ func (f *runFlags) run(ui *ui, command *cobra.Command) error {
 	if err != nil {
 		return err
 	}
+	memlimit.Tighten()
 	log := f.logger(ui.err.File)
 	location.Reading.Regenerate = f.interval.Duration
 	compat, err := fluxd.New(&f.flux, f.repo(), &location, log)

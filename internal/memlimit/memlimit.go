@@ -28,6 +28,14 @@ func Follow(limit uint64) {
 	}
 }
 
+// Tighten has the heap grow by less between collections, unless GOGC says otherwise. A daemon's heap is
+// mostly objects that stay, so Go's default would double it for little gain.
+func Tighten() {
+	if os.Getenv("GOGC") == "" {
+		debug.SetGCPercent(70)
+	}
+}
+
 // InUse is the memory that the Go runtime holds, in bytes.
 func InUse() uint64 {
 	samples := []metrics.Sample{{Name: "/memory/classes/total:bytes"}, {Name: "/memory/classes/heap/released:bytes"}}
