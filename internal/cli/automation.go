@@ -64,7 +64,7 @@ func (f *automationFlags) check(synced source.Location) error {
 	if err := (git.Ref{Branch: f.release.PushBranch}).Check(); err != nil {
 		return fmt.Errorf("--git-push-branch: %w", err)
 	}
-	return registry.CheckDockerConfig(f.registry.DockerConfig)
+	return nil
 }
 
 func (f *automationFlags) config(cacheDir string) (release.Config, registry.Config) {

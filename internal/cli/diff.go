@@ -27,7 +27,7 @@ The exit status is 0 for no differences, 1 for some, and 2 for trouble.`,
 				return misuse(command, errors.New("--base compares two renders, and has no use for --name"))
 			}
 			if !command.Flags().Changed("prune") {
-				flags.policy.Prune = flags.cluster.name != ""
+				flags.policy.Prune = flags.cluster.name != "" && !flags.flux.Mode
 			}
 			s, err := flags.open(command, args, base != "")
 			if err != nil {

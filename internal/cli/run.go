@@ -14,6 +14,7 @@ import (
 	"github.com/weir-gitops/weir/internal/api"
 	"github.com/weir-gitops/weir/internal/fluxv1/fluxd"
 	"github.com/weir-gitops/weir/internal/memlimit"
+	"github.com/weir-gitops/weir/internal/registry"
 	"github.com/weir-gitops/weir/internal/source"
 )
 
@@ -94,6 +95,9 @@ func (f *runFlags) settle(command *cobra.Command) (err error) {
 		f.cluster.name = name(fluxd.SourceName(f.repo(), f.listen))
 	}
 	if f.input.Trust, err = f.trust.config(); err != nil {
+		return err
+	}
+	if err := registry.CheckDockerConfig(f.automation.registry.DockerConfig); err != nil && !f.flux.Mode { // Flux starts without it, and each scan says so
 		return err
 	}
 	return f.automation.check(f.input.Location)

@@ -57,6 +57,21 @@ func (m *Mirror) signing(message Message) *environment {
 	return env
 }
 
+// checkSigned takes the outcome of making a commit. One that weir would not sync must never be pushed, since it would stop all later syncs.
+func (m *Mirror) checkSigned(ctx context.Context, commit string, err error) error {
+	trust := m.cache.options.Trust
+	if err != nil && trust.SigningKey != "" {
+		return fmt.Errorf("cannot sign with --git-signing-key, which must be a key of the GPG keyring or the file of an SSH key: %w", err)
+	} else if err != nil || !trust.Verifies() {
+		return err
+	}
+	bad, err := m.firstUnsigned(ctx, []string{commit})
+	if bad != nil {
+		return errors.New("weir does not trust its own --git-signing-key: add it to --git-allowed-signers or --git-gpg-key-import")
+	}
+	return err
+}
+
 func (m *Mirror) verifying() *environment {
 	env := newEnvironment()
 	env.config("gpg.ssh.allowedSignersFile", cmp.Or(m.cache.options.Trust.AllowedSigners, os.DevNull))

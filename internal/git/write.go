@@ -79,7 +79,7 @@ func (m *Mirror) commitTree(ctx context.Context, tree string, message Message, p
 		args = append(args, "-p", parent)
 	}
 	id, err := m.feed(ctx, env, strings.TrimSpace(message.Text)+"\n", args...)
-	if err != nil {
+	if err = m.checkSigned(ctx, strings.TrimSpace(id), err); err != nil {
 		return Commit{}, err
 	}
 	return m.describe(ctx, strings.TrimSpace(id))

@@ -177,6 +177,8 @@ func Hint(err error) string {
 		return "Grant that right to weir's account."
 	case strings.Contains(status.Message, "failed calling webhook"), strings.Contains(status.Message, "conversion webhook"):
 		return "Check the webhook's backend."
+	case strings.Contains(status.Message, "duplicate entries for key"):
+		return "Server-side apply takes each only once. Remove all but the last."
 	}
 	if unserved, ok := errors.AsType[*NotServedError](err); ok && len(unserved.Versions) == 0 {
 		return "Check the spelling of apiVersion and kind. A custom kind needs its CRD."

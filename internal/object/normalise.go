@@ -57,7 +57,7 @@ func (o *Object) normalise(fields Fields) {
 	if o.encrypted(fields) {
 		o.Notes = nil
 		o.note(Error, "is still encrypted with SOPS, and ciphertext is never applied",
-			"To decrypt it, use --sops. Or list the file in .weirignore.")
+			"To decrypt it, use --sops, or in a generator, sops -d. Or list the file in .weirignore.")
 	}
 }
 

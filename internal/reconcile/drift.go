@@ -85,7 +85,7 @@ func (a *application) reportDrift(after *kube.Live) outcome {
 // unrepaired is the drift of an object that cannot be applied for now, as far as the watches show it.
 func (x *run) unrepaired(id object.ID, k known) []status.Drift {
 	switch {
-	case !k.seen || k.entry.UID == "" || k.ended() != "" || k.state.Terminating && !k.state.Gone:
+	case !k.seen || k.entry.UID == "" || k.entry.Inherited || k.ended() != "" || k.state.Terminating && !k.state.Gone:
 		return nil
 	case k.state.Gone:
 		return []status.Drift{{ID: x.name(id), Kind: "deleted"}}

@@ -91,6 +91,9 @@ func (x *run) whyUnread(unit string) string {
 	if skip, found := x.Render.SkipOf(unit); found {
 		return fmt.Sprintf("%s is still there, but is now skipped: %s", skip.Unit, skip.Reason)
 	}
+	if slices.Contains(x.Render.Ungenerated, unit) {
+		return fmt.Sprintf("%s still has its generators, but there is no --manifest-generation", unit)
+	}
 	if x.Render.Dissolved(unit) {
 		return fmt.Sprintf("the kustomization in %s is gone, but its files are still there", unit)
 	}

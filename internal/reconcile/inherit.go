@@ -43,6 +43,14 @@ func (f *Forerunner) wrote(entry kube.Entry) bool {
 	return f != nil && kube.FieldsOf(entry).Has(fieldpath.MakePathOrDie("metadata", "annotations", f.Signature))
 }
 
+// rival names another of its kind that has applied an object of the ledger, and so put its own mark there.
+func (f *Forerunner) rival(id object.ID, live *kube.Live, lastUID string) string {
+	if string(live.UID) != lastUID || f.marked(id, live) || !slices.ContainsFunc(live.ManagedFields, func(entry kube.Entry) bool { return clientSide(entry) && f.wrote(entry) }) {
+		return ""
+	}
+	return "another " + f.Name
+}
+
 // handedBack reports whether the forerunner has applied an object since this source did.
 func (a *application) handedBack(live *kube.Live) bool {
 	return slices.ContainsFunc(live.ManagedFields, func(entry kube.Entry) bool {

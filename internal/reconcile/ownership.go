@@ -73,7 +73,7 @@ func (r *Reconciler) otherOwner(live *kube.Live, lastUID string) string {
 // refuseForeign stops at another's object, unless told to adopt it. One that
 // was adopted from this source is not taken back, or the two would fight.
 func (a *application) refuseForeign() (outcome, bool) {
-	other := a.otherOwner(a.live, a.entry.UID)
+	other := cmp.Or(a.otherOwner(a.live, a.entry.UID), a.config.Forerunner.rival(a.ID, a.live, a.entry.UID))
 	adopt := a.config.Adopt || a.Adopt || a.config.Forerunner.marked(a.ID, a.live)
 	taken := string(a.live.UID) == a.entry.UID
 	switch {

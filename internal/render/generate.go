@@ -48,6 +48,9 @@ func (b *builder) generate(ctx context.Context, w *workshop) {
 	for _, output := range outputs {
 		b.output(output)
 	}
+	if len(b.objects)+len(b.skipped)+object.Errors(b.problems) == 0 { // a pipe hides the failure of all but its last command
+		b.skipped = []Skip{{Origin: object.Origin{File: w.snap.Label(b.name)}, Reason: "its generators print no object", Unit: b.name}}
+	}
 }
 
 // output places objects and problems at the command, since its output is in no file.

@@ -94,7 +94,7 @@ func (b *builder) runKustomize(files *buildFS) (err error) {
 		if err != nil {
 			return err
 		}
-		b.decrypted = slices.Concat(files.decrypted[""], files.decrypted[origin.File])
+		b.decrypted = files.secretsIn(origin.File)
 		b.add(placed{fields, r.YNode(), func(*yaml.Node) object.Origin { return origin }})
 	}
 	return nil

@@ -5,8 +5,10 @@ import (
 	"errors"
 	"fmt"
 	"io/fs"
+	"maps"
 	"path"
 	"path/filepath"
+	"regexp"
 	"slices"
 	"strings"
 
@@ -87,6 +89,8 @@ type buildFS struct {
 	// decrypt is nil if nothing is. Decrypted has the values of each manifest by its label, and under "", those that any object may hold.
 	decrypt   func(name string, data []byte) ([]byte, redact.Secrets, error)
 	decrypted map[string]redact.Secrets
+	// copies is set if a value may go from one object to another.
+	copies bool
 
 	reads   *reads
 	inputs  *inputs
@@ -210,21 +214,33 @@ func (f *buildFS) ReadFile(name string) ([]byte, error) {
 		return nil, err
 	}
 	if slices.Contains(kustomizationFiles, path.Base(name)) && f.inputs.roles[name] == "" {
+		f.copies = f.copies || copying.Match(data)
 		return f.readKustomization(name, data)
 	}
 	return f.inputs.read(name, f.label(name), data)
 }
 
+var copying = regexp.MustCompile(`\b(replacements|vars|transformers)["']?\s*:`)
+
 func (f *buildFS) reveal(name string, data []byte) ([]byte, error) {
 	plain, secrets, err := f.decrypt(name, data)
 	switch f.inputs.secrets = append(f.inputs.secrets, secrets...); f.inputs.roles[name] {
-	case "secretGenerator": // a Secret's values are masked as such
-	case "resources", "bases":
+	case "resources", "bases", "secretGenerator":
 		f.decrypted[f.label(name)] = secrets
 	default:
-		f.decrypted[""] = append(f.decrypted[""], secrets...)
+		if len(secrets) > 0 { // the whole file may become one value
+			f.decrypted[""] = append(append(f.decrypted[""], secrets...), string(plain))
+		}
 	}
 	return plain, err
+}
+
+// secretsIn gives the decrypted values that an object from a file may hold.
+func (f *buildFS) secretsIn(file string) redact.Secrets {
+	if !f.copies {
+		return slices.Concat(f.decrypted[""], f.decrypted[file])
+	}
+	return slices.Concat(slices.Collect(maps.Values(f.decrypted))...)
 }
 
 // readKustomization points a kustomization's URLs at mounts, so that Kustomize

@@ -38,6 +38,8 @@ type Result struct {
 	// Failed are the units and directories whose objects are unknown.
 	Failed  []string
 	Skipped []Skip
+	// Ungenerated are the paths that a dormant generator would have claimed.
+	Ungenerated []string
 	// Bases are the paths that are deployed only through a kustomization.
 	Bases []string
 	// Built counts the units that were not in the cache.

@@ -58,6 +58,7 @@ func (w *walker) named(name string) {
 			return
 		}
 	}
+	defer w.noteDormant(actual)
 	switch {
 	case err != nil:
 		w.fail(name, err)
@@ -71,6 +72,16 @@ func (w *walker) named(name string) {
 		w.add(target{path: path.Dir(actual), kustomize: true, named: true})
 	default:
 		w.add(target{path: actual, id: entry.ID, named: true})
+	}
+}
+
+func (w *walker) noteDormant(name string) {
+	if w.Dormant == nil || name == "" {
+		return
+	}
+	dir, claimed := w.Dormant.Claim(w.snap, name)
+	if i, seen := w.index[dir]; claimed && (!seen || i < 0) { // or it is a kustomization now
+		w.result.Ungenerated = append(w.result.Ungenerated, dir)
 	}
 }
 
@@ -107,6 +118,11 @@ func (w *walker) dir(dir string, rules []gitignore.Pattern, named bool) {
 	}
 	w.open = append(w.open, dir)
 	for _, entry := range entries {
+		if plain, hidden := strings.CutSuffix(entry.Name, w.Hidden); hidden && w.Hidden != "" && w.isManifest(plain) {
+			if _, revealed := git.Find(entries, plain); !revealed {
+				w.skip(path.Join(dir, plain), "hidden in "+entry.Name+", and there is no --git-secret")
+			}
+		}
 		w.entry(dir, entry, rules)
 	}
 	w.open = w.open[:len(w.open)-1]

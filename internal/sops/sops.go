@@ -71,7 +71,7 @@ func storeOf(name string, data []byte) store {
 }
 
 // Decrypt returns a file that is not encrypted as it is. The secrets are the values that were
-// encrypted, less those that name an object, and those of a Secret, which are masked wherever they are.
+// encrypted, less those that name an object.
 func Decrypt(ctx context.Context, name string, data []byte) (plain []byte, secrets redact.Secrets, err error) {
 	text, bad := document.Decode(data)
 	if bad != nil {
@@ -104,9 +104,7 @@ func Decrypt(ctx context.Context, name string, data []byte) (plain []byte, secre
 	if plain, err = format.EmitPlainFile(tree.Branches); err != nil {
 		return nil, nil, errDamaged
 	}
-	if !slices.ContainsFunc(tree.Branches, func(b sops.TreeBranch) bool { return !isSecret(b) }) {
-		return plain, nil, nil
-	} else if _, whole := format.(*json.BinaryStore); whole {
+	if _, whole := format.(*json.BinaryStore); whole {
 		return plain, redact.Secrets{string(plain)}, nil
 	}
 	return plain, cipher.secrets, nil
@@ -115,10 +113,6 @@ func Decrypt(ctx context.Context, name string, data []byte) (plain []byte, secre
 // errDamaged stands in for the library's errors, which quote values and a hash of them.
 var errDamaged = &object.HintedError{
 	Err: errors.New("has been changed since SOPS encrypted it, so its MAC does not match"), Hint: "Edit it only with the sops program, and keep each encrypted file apart from others.",
-}
-
-func isSecret(branch sops.TreeBranch) bool {
-	return slices.ContainsFunc(branch, func(item sops.TreeItem) bool { return item.Key == "kind" && item.Value == object.Secret.Kind })
 }
 
 // witness notes what it decrypts.

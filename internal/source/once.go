@@ -162,7 +162,7 @@ func (s *Source) Diff(ctx context.Context, observer status.Observer) (report sta
 			return err
 		}
 		report = result.Sync
-		if s.Owner.Named() && !t.Ledger().Found() {
+		if s.Owner.Named() && !t.Ledger().Found() && !t.Ledger().Head().Searched {
 			problem := Problem(s.noLedger(ctx))
 			problem.Severity, problem.Message = object.Warning, problem.Message+", so nothing is shown as pruned"
 			report.Problems = append(report.Problems, problem)

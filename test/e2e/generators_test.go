@@ -45,6 +45,8 @@ func TestAFailedGeneratorIsAFailedUnit(t *testing.T) {
 		{generators("command: echo '- ['"), "made/.flux.yaml:4.*line 1 of its output"},
 		{generators(fmt.Sprintf("{command: 'sleep 600 & echo $! > %s; wait', timeout: 2s}", pid)), "2s.*--sync-timeout"},
 		{generators("comand: cat a"), `made/.flux.yaml:4.*no field "comand"`},
+		{generators("command: [cat, a]"), "made/.flux.yaml:4.*must be one string"},
+		{generators("command:"), "made/.flux.yaml:4.*needs a command"},
 		{"version: 2\nscanForFiles: {}", "version: 1"},
 	} {
 		w.commit(files{"made/.flux.yaml": c.config, "plain/b.yaml": configMap("b", fmt.Sprint(i))})
@@ -53,6 +55,11 @@ func TestAFailedGeneratorIsAFailedUnit(t *testing.T) {
 		equal(t, "the other unit's value", w.value("b"), fmt.Sprint(i))
 		w.exist("configmap/a")
 	}
+	w.commit(files{"made/.flux.yaml": generators("command: cat missing | cat")})
+	contains(t, fmt.Sprint(w.apply(flags...).Held), "configmap/a", "its generators print no object")
+	contains(t, fmt.Sprint(w.apply(flags[1:]...).Held), "configmap/a", "there is no --manifest-generation")
+	w.exist("configmap/a")
+
 	child, err := os.ReadFile(pid)
 	check(t, err)
 	eventually(t, "the generator's child is gone", func() bool {

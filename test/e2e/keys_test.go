@@ -155,6 +155,7 @@ func TestASignedMergeVouchesOnlyInFirstParentMode(t *testing.T) {
 	key := filepath.Join(w.dir, "signer")
 	public, err := testbed.NewKey(key)
 	check(t, err)
+	w.env = []string{w.keyring().Env()}
 	unsigned := w.commit(files{"a.yaml": configMap("a", "1") + deployment("web", "1", "")})
 	flags := []string{"--git-allowed-signers", w.file("signers", "* "+public), "--git-signing-key", key}
 	d := w.launch("", append(flags, "--git-verify-signatures-mode=all")...)
@@ -182,4 +183,14 @@ func TestASignedMergeVouchesOnlyInFirstParentMode(t *testing.T) {
 	w.awaitValue("b", "1")
 	report := decode[status.Release](d.weir("lock", "-w", "deployment/web", "-o", "json").exits(0))
 	d.awaitApplied(report.Revision.Commit)
+	d.Stop(syscall.SIGTERM)
+
+	_, err = testbed.NewKey(key + "-untrusted")
+	check(t, err)
+	for suffix, says := range map[string]string{"-untrusted": "does not trust its own --git-signing-key", "-missing": "cannot sign with --git-signing-key"} {
+		d = w.start(append(flags, "--git-verify-signatures-mode=first-parent", "--git-signing-key", key+suffix)...)
+		d.weir("unlock", "-w", "deployment/web").exits(1).says(says)
+		d.Stop(syscall.SIGTERM)
+	}
+	equal(t, "head", w.server("rev-parse", "main"), report.Revision.Commit)
 }

@@ -69,6 +69,25 @@ func TestSOPSFilesAreDecryptedAndNeverShown(t *testing.T) {
 	w.leavesNone(secrets...)
 }
 
+func TestWhatSOPSEncryptedIsMaskedWhereverKustomizePutsIt(t *testing.T) {
+	w := newWorld(t)
+	identity, key, err := testbed.NewAgeKey()
+	check(t, err)
+	w.env = []string{"SOPS_AGE_KEY=" + identity}
+	const copied, annotated, short = "c0pied-by-a-replacement", "in-an-ann0tation", "hunter2"
+	whole, err := testbed.Encrypt("s.yaml", header("v1", "Secret", "s", []string{"note: " + annotated})+"stringData: {key: "+copied+"}", "", key)
+	check(t, err)
+	settings, err := testbed.Encrypt("settings.yaml", "password: "+short, "", key)
+	check(t, err)
+	w.commit(files{"s.yaml": whole, "settings.yaml": settings, "c.yaml": configMap("c", "1"), "kustomization.yaml": `resources: [s.yaml, c.yaml]
+configMapGenerator: [{name: settings, files: [settings.yaml]}]
+replacements:
+- source: {kind: Secret, name: s, fieldPath: stringData.key}
+  targets: [{select: {name: c}, fieldPaths: [data.key]}]`})
+	lacks(t, w.weir("render", "--sops").exits(0).text()+w.weir("diff", "--sops").exits(1).text(), copied, annotated, short)
+	w.weir("render", "--sops", "--show-secrets").says(copied, annotated, short)
+}
+
 func TestGitSecretIsRevealed(t *testing.T) {
 	w := newWorld(t)
 	ring, _, file := w.gpgKey("ops@example.com")
@@ -86,7 +105,10 @@ func TestGitSecretIsRevealed(t *testing.T) {
 	d.Stop(syscall.SIGTERM)
 
 	w.env = []string{w.keyring().Env()}
-	w.asFlux("--git-secret").weir("sync").exits(1).says("git secret reveal", "--git-gpg-key-import")
+	d = w.asFlux("--git-secret")
+	d.weir("sync").exits(1).says("git secret reveal", "--git-gpg-key-import")
+	d.Stop(syscall.SIGTERM)
+	w.asFlux().weir("sync").says("secret/s", "there is no --git-secret")
 	w.exist("secret/s")
 	w.leavesNone(hidden)
 }

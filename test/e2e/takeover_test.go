@@ -67,7 +67,8 @@ func TestWhatFluxAppliedIsTakenOverAndHandedBack(t *testing.T) {
 	before := pods()
 	commit := w.commit(files{"web.yaml": deployment("web", "1", "revisionHistoryLimit: 3"), "two.yaml": two, "new.yaml": configMap("new", "1")})
 
-	w.weir("diff", "--flux-v1", "--name=flux", "--git-url", w.url, "--git-branch=main", "--sync-garbage-collection").exits(1).says("configmap/left", "configmap/new")
+	preview := w.weir("diff", "--flux-v1", "--name=flux", "--git-url", w.url, "--git-branch=main", "--sync-garbage-collection")
+	lacks(t, preview.exits(1).says("configmap/left", "configmap/new").text(), "no ledger")
 	w.proxy.Take()
 	d := w.asFlux()
 	d.awaitApplied(commit)
@@ -99,7 +100,9 @@ func TestWhatFluxAppliedIsTakenOverAndHandedBack(t *testing.T) {
 	d = w.launch(d.Address, d.args...)
 	w.awaitGone("configmap/meanwhile")
 	equal(t, "a field that Flux applied", w.get("configmap/two").Text("data", "extra"), "")
-	d.await("nothing is amiss", func(s status.Source) bool { return s.Leading && len(s.Drift) == 0 && holds(s.Outstanding) == "configmap/ignored ignored" })
+	d.await("nothing is amiss", func(s status.Source) bool {
+		return s.Leading && len(s.Drift) == 0 && holds(s.Outstanding) == "configmap/ignored ignored"
+	})
 	equal(t, "pods", pods(), before)
 }
 
@@ -121,6 +124,26 @@ func TestTakeOverPrunesOnlyIfFluxWouldAndUnderTheGuards(t *testing.T) {
 	d.push(files{"s.yaml": secret("s", "1")})
 	d.push(files{"s.yaml": deleted})
 	w.exist("secret/s")
+}
+
+func TestWhatAnotherFluxHasTakenIsLeftToIt(t *testing.T) {
+	w := newWorld(t)
+	w.commit(files{"a.yaml": configMap("a", "1"), "moved.yaml": configMap("moved", "1")})
+	d := w.asFlux()
+	w.markedByFlux("sha256.of-another-flux", configMap("moved", "2"))
+	d.awaitProblem("adopted by another Flux v1")
+	d.push(files{"moved.yaml": deleted})
+	equal(t, "value", w.value("moved"), "2")
+}
+
+func TestAnInheritedObjectThatDoesNotApplyStays(t *testing.T) {
+	w := newWorld(t)
+	twice := manifest("apps/v1", "Deployment", "web", workload("web", "1", "", "env: [{name: A, value: a}, {name: A, value: b}]"))
+	w.byFlux("deployment/web", twice)
+	w.commit(files{"web.yaml": twice})
+	d := w.asFlux("--docker-config", "absent.json")
+	lacks(t, d.weir("status").says("duplicate entries", "only once").text()+d.Log(), "drift")
+	w.exist("deployment/web")
 }
 
 func TestTakeOverSurvivesABrokenGroup(t *testing.T) {

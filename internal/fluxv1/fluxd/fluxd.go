@@ -2,6 +2,7 @@
 package fluxd
 
 import (
+	"cmp"
 	"context"
 	"errors"
 	"io"
@@ -30,11 +31,15 @@ func Read(flags *fluxv1.Flags, repo fluxv1.Repo, location *source.Location, conf
 	location.Reading.Aliases, config.Aliases = fluxv1.Aliases, fluxv1.Aliases
 	if flags.Generate {
 		location.Reading.Generator = fluxyaml.Generator{Timeout: flags.SyncTimeout}
+	} else {
+		location.Reading.Dormant = fluxyaml.Generator{}
 	}
 	if flags.GitSecret && location.Remote != nil {
 		location.Reveal = fluxv1.RevealSecrets(flags.SyncTimeout)
 	} else if flags.GitSecret {
 		return errors.New("--git-secret needs --git-url; in a checkout of your own, run git secret reveal")
+	} else {
+		location.Reading.Hidden = cmp.Or(os.Getenv("SECRETS_EXTENSION"), ".secret")
 	}
 	if flags.Mode {
 		location.Reading.Plain = fluxv1.Loading

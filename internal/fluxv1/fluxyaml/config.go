@@ -134,7 +134,11 @@ func (c *config) readGenerators(mode *yaml.Node) {
 		c.refuse(mode, "it needs a list of generators")
 	}
 	for _, entry := range document.Items(mode, "generators") {
-		c.generators = append(c.generators, c.command(entry))
+		known := len(c.problems)
+		generator := c.command(entry)
+		if c.generators = append(c.generators, generator); strings.TrimSpace(generator.text) == "" && len(c.problems) == known {
+			c.refuse(entry, "a generator needs a command")
+		}
 	}
 }
 
@@ -144,6 +148,9 @@ func (c *config) command(node *yaml.Node) (parsed command) {
 	}
 	c.only(node, "a command", "command", "timeout")
 	parsed = command{Origin: object.Origin{File: c.label, Line: c.doc.Line(node)}, text: document.Scalar(node, "command")}
+	if given := document.Lookup(node, "command"); given != nil && document.Follow(given).Kind != yaml.ScalarNode {
+		c.refuse(given, "a command must be one string, for the shell")
+	}
 	if text := document.Scalar(node, "timeout"); text != "" {
 		var err error
 		if parsed.timeout, err = time.ParseDuration(text); err != nil {
