@@ -34,11 +34,12 @@ func Read(flags *fluxv1.Flags, repo fluxv1.Repo, location *source.Location, conf
 	} else {
 		location.Reading.Dormant = fluxyaml.Generator{}
 	}
-	if flags.GitSecret && location.Remote != nil {
+	switch {
+	case flags.GitSecret && location.Remote != nil:
 		location.Reveal = fluxv1.RevealSecrets(flags.SyncTimeout)
-	} else if flags.GitSecret {
+	case flags.GitSecret:
 		return errors.New("--git-secret needs --git-url; in a checkout of your own, run git secret reveal")
-	} else {
+	default:
 		location.Reading.Hidden = cmp.Or(os.Getenv("SECRETS_EXTENSION"), ".secret")
 	}
 	if flags.Mode {
