@@ -90,8 +90,9 @@ func (r *Repo) Commit(subject string, files Files) (string, error) {
 }
 
 // Pull brings in what others have pushed, so that the next Commit does not overwrite it.
+// It leaves tags out, since git fails if one that it follows moves in mid-fetch.
 func (r *Repo) Pull() error {
-	_, err := r.Git("pull", "--quiet", "--ff-only")
+	_, err := r.Git("pull", "--no-tags", "--quiet", "--ff-only")
 	return err
 }
 
