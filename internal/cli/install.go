@@ -2,10 +2,8 @@ package cli
 
 import (
 	"cmp"
-	"context"
 	"errors"
 	"fmt"
-	"os"
 	"slices"
 	"strings"
 
@@ -18,7 +16,6 @@ import (
 	"github.com/weir-gitops/weir/internal/install"
 	"github.com/weir-gitops/weir/internal/object"
 	"github.com/weir-gitops/weir/internal/source"
-	"github.com/weir-gitops/weir/internal/status"
 )
 
 var (
@@ -101,7 +98,7 @@ func (f *installFlags) install(ui *ui, command *cobra.Command) (err error) {
 		advice, err = f.prepareSSH(ctx, remote, earlier.Files)
 	}
 	if err == nil && !f.yes {
-		err = f.confirmLosses(ctx, ui, earlier)
+		err = f.confirmLosses(command, ui, earlier)
 	}
 	if err != nil {
 		return err
@@ -124,8 +121,10 @@ func (f *installFlags) install(ui *ui, command *cobra.Command) (err error) {
 	return err
 }
 
-func (f *installFlags) confirmLosses(ctx context.Context, ui *ui, earlier install.Earlier) error {
-	dropped, moved := earlier.Dropped(f.options), earlier.URL != "" && !slices.Contains(f.options.Args, "--git-url="+earlier.URL)
+// confirmLosses takes a flag that is set back to its default, such as --replicas=1, as meant.
+func (f *installFlags) confirmLosses(command *cobra.Command, ui *ui, earlier install.Earlier) error {
+	dropped := slices.DeleteFunc(earlier.Dropped(f.options), func(flag string) bool { return command.Flags().Changed(strings.TrimPrefix(flag, "--")) })
+	moved := earlier.URL != "" && !slices.Contains(f.options.Args, "--git-url="+earlier.URL)
 	if len(dropped) > 0 {
 		ui.out.line(bold, "The install that is there has flags that this one lacks: %s", strings.Join(dropped, " "))
 	}
@@ -134,7 +133,7 @@ func (f *installFlags) confirmLosses(ctx context.Context, ui *ui, earlier instal
 	} else if len(dropped) == 0 {
 		return nil
 	}
-	return ui.confirm(ctx, "Replace it?")
+	return ui.confirm(command.Context(), "Replace it?")
 }
 
 func (f *installFlags) selection() (flags string) {
@@ -193,125 +192,4 @@ func (f *installFlags) fitForAPod(flags *pflag.FlagSet, remote git.Remote) error
 		return errors.New("--namespaced needs the team's namespace, given with -n")
 	}
 	return nil
-}
-
-func (f *installFlags) passOn() error {
-	f.options.Files = map[string][]byte{}
-	if f.ageKey != "" {
-		path, err := f.take(install.AgeKeyFile, f.ageKey)
-		if err != nil {
-			return err
-		}
-		f.options.Env = map[string]string{"SOPS_AGE_KEY_FILE": path}
-	}
-	for _, flag := range f.given {
-		values, files := []string{flag.value}, slices.Contains(fileFlags, flag.name)
-		switch {
-		case slices.Contains(fixedFlags, flag.name):
-			return fmt.Errorf("--%s cannot be used, since the manifests depend on it", flag.name)
-		case flag.name == install.GPGKeyFile:
-			values, files = git.KeyFiles(strings.Split(flag.value, ",")), true
-		case flag.name == "git-signing-key":
-			_, err := os.Stat(flag.value)
-			files = err == nil || strings.ContainsRune(flag.value, os.PathSeparator)
-		}
-		for _, value := range values {
-			if files {
-				var err error
-				if value, err = f.take(flag.name, value); err != nil {
-					return err
-				}
-			}
-			f.options.Args = append(f.options.Args, "--"+flag.name+"="+value)
-		}
-	}
-	return nil
-}
-
-// take puts a file in the Secret, under the name of its flag, and gives its path in the pod.
-func (f *installFlags) take(flag, file string) (string, error) {
-	data, err := os.ReadFile(file)
-	if err != nil {
-		return "", fmt.Errorf("--%s: %w", flag, err)
-	} else if len(data) == 0 {
-		return "", fmt.Errorf("--%s: %s is empty", flag, file)
-	}
-	name := flag
-	for n := 2; f.options.Files[name] != nil; n++ {
-		name = fmt.Sprint(flag, "-", n)
-	}
-	f.options.Files[name] = data
-	return install.Path(name), nil
-}
-
-// prepareSSH gives the install a key and the host's, if the user has not.
-func (f *installFlags) prepareSSH(ctx context.Context, remote git.Remote, earlier map[string][]byte) (advice []string, err error) {
-	const keyFlag, hostsFlag = "git-key-file", "git-known-hosts"
-	add := func(flag string, data []byte) {
-		f.options.Files[flag], f.options.Args = data, append(f.options.Args, "--"+flag+"="+install.Path(flag))
-	}
-	key, address := f.options.Files[keyFlag], remote.SSHAddress()
-	given := key != nil
-	if !given {
-		if key = earlier[keyFlag]; key == nil {
-			key, err = install.NewKey()
-		}
-		add(keyFlag, key)
-	}
-	public, errKey := install.PublicKey(key)
-	if err = cmp.Or(err, errKey); err != nil {
-		return nil, fmt.Errorf("--%s: %w", keyFlag, err)
-	} else if !given {
-		advice = append(advice, "Give this deploy key access to the repo. It needs to write only if weir is to commit new images:\n  "+public)
-	}
-	switch {
-	case f.options.Files[hostsFlag] != nil:
-	case install.Knows(earlier[hostsFlag], address):
-		add(hostsFlag, earlier[hostsFlag])
-	default:
-		host, err := install.ScanHost(ctx, address)
-		if err != nil {
-			return nil, &object.HintedError{Err: fmt.Errorf("cannot get the host key of %s: %w", address, err), Hint: "Give a file that has it with --git-known-hosts."}
-		}
-		add(hostsFlag, []byte(host.Line))
-		advice = append(advice, "weir will trust this key of "+address+". Check it against the one that the host publishes:\n  "+host.Fingerprint)
-	}
-	return advice, nil
-}
-
-func uninstallCommand(ui *ui) *cobra.Command {
-	cluster := clusterFlags{name: defaultName, stateNamespace: object.InstallNamespace}
-	var yes, dryRun bool
-	command := &cobra.Command{
-		Use: "uninstall", Short: "Remove weir and its state from a cluster, and leave all that it applied", Args: takes(cobra.NoArgs),
-		Long: "Remove the daemon, its rights, its credentials, its ledger and its finalizers.\nAll that it applied stays, and so do Helm releases, the HelmRelease CRD and the namespace.",
-		RunE: func(command *cobra.Command, _ []string) error {
-			ctx, s := status.WithCaller(command.Context(), status.Caller{Name: userName()}), &source.Source{}
-			if err := cluster.connect(s); err != nil {
-				return err
-			}
-			removal, err := install.FindRemoval(ctx, s.Client, s.Owner)
-			if err != nil {
-				return err
-			}
-			if !yes || dryRun {
-				ui.out.line(bold, "This would be done in the cluster at %s:", s.Client.Server())
-				for _, change := range removal.Changes() {
-					ui.out.change(change)
-				}
-				if dryRun {
-					return nil
-				} else if err := ui.confirm(ctx, "Uninstall "+s.Owner.String()+"?"); err != nil {
-					return err
-				}
-			}
-			return removal.Run(ctx, ui.out.change)
-		},
-	}
-	cluster.bind(command, "name of the source")
-	command.Flags().Lookup("state-namespace").Hidden = true
-	command.Flags().VarP(&cluster.stateNamespace, "namespace", "n", "namespace that it runs in")
-	command.Flags().BoolVarP(&yes, "yes", "y", false, "do not ask")
-	command.Flags().BoolVar(&dryRun, "dry-run", false, "only show what would go")
-	return command
 }

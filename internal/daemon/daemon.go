@@ -156,12 +156,13 @@ func (e *NotLeadingError) Error() string { return e.Message }
 // leading returns the term. It waits a little for a daemon that is about to have one.
 func (d *Daemon) leading(ctx context.Context) (*term, error) {
 	const patience = 5 * time.Second
+	threeTries := d.LeaseDuration / 5
 	for began := time.Now(); ; {
 		if t := d.term.Load(); t != nil {
 			return t, nil
 		}
 		view := d.lease.View()
-		hopeless := view.Holder != "" || d.starting.Load() != nil || view.Err != nil && time.Since(began) > 3*d.LeaseDuration/15
+		hopeless := view.Holder != "" || d.starting.Load() != nil || view.Err != nil && time.Since(began) > threeTries
 		if hopeless || time.Since(began) > patience || !pace.Sleep(ctx, 10*time.Millisecond) {
 			return nil, &NotLeadingError{d.whyIdle()}
 		}

@@ -67,10 +67,8 @@ func logRelease(log *slog.Logger, report status.Release) {
 }
 
 func firstError(report status.Release) string {
-	for _, problem := range report.Problems {
-		if problem.Severity == object.Error {
-			return problem.String()
-		}
+	if problem, failed := report.FirstError(); failed {
+		return problem.String()
 	}
 	return ""
 }

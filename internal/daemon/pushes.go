@@ -10,8 +10,8 @@ import (
 
 // Pushed has the leader fetch every repo. A Service sends a webhook to any replica, so a standby passes it on through the cluster.
 func (d *Daemon) Pushed(ctx context.Context) error {
-	if t := d.term.Load(); t != nil {
-		t.fetchAll()
+	if d.term.Load() != nil {
+		d.FetchAll()
 		return nil
 	}
 	_, err := ledger.Pushes(d.source.Client, d.source.Owner).Update(ctx, func(time.Time) time.Time { return time.Now().UTC() })

@@ -1,6 +1,7 @@
 package install
 
 import (
+	"cmp"
 	"context"
 	"encoding/base64"
 	"fmt"
@@ -24,67 +25,76 @@ type Earlier struct {
 }
 
 // Installed reads it, so that another install neither replaces its key nor forgets a flag.
-func Installed(ctx context.Context, client *kube.Client, owner object.Owner) (earlier Earlier, err error) {
-	o := Options{Owner: owner}
-	get := func(kind object.GroupKind, name string) object.Fields {
-		resource, failed := client.Resource(ctx, kind, "v1")
-		var live *kube.Live
-		if failed == nil {
-			if live, failed = client.Get(ctx, resource.At(owner.Namespace, name)); failed == nil {
-				return live.Fields()
-			}
-		}
-		if !apierrors.IsNotFound(failed) {
-			err = fmt.Errorf("cannot look for an earlier install: %w", failed)
-		}
-		return nil
+// It goes by the objects themselves, which an overlay or a person may have changed since.
+func Installed(ctx context.Context, client *kube.Client, owner object.Owner) (Earlier, error) {
+	o := Options{Owner: owner, Files: map[string][]byte{}}
+	secret, errSecret := read(ctx, client, object.Secret, owner.Namespace, o.Name())
+	deployment, errDeployment := read(ctx, client, object.Deployment, owner.Namespace, o.Name())
+	binding, errBinding := read(ctx, client, object.RoleBinding, owner.Namespace, o.sharedName()+".admin")
+	if err := cmp.Or(errSecret, errDeployment, errBinding); err != nil {
+		return Earlier{}, fmt.Errorf("cannot look for an earlier install: %w", err)
 	}
-	earlier.Files = map[string][]byte{}
-	data := get(object.Secret, o.Name()).Map("data")
-	for name := range data {
-		earlier.Files[name], _ = base64.StdEncoding.DecodeString(data.Text(name)) // the server encoded it
+	for name := range secret.Map("data") {
+		o.Files[name], _ = base64.StdEncoding.DecodeString(secret.Text("data", name)) // the server encoded it
 	}
-	pod := object.PodSpec(get(object.Deployment, o.Name()))
+	pod := object.PodSpec(deployment)
+	replicas, _ := deployment.Get("spec", "replicas").(int64)
+	o.Replicas, o.Namespaced = uint(replicas), binding != nil
+	for _, pull := range pod.Maps("imagePullSecrets") {
+		o.PullSecrets = append(o.PullSecrets, pull.Text("name"))
+	}
+	earlier := Earlier{Files: o.Files, flags: o.ownFlags()}
 	for _, container := range pod.Maps("containers") {
 		args, _ := container.Get("args").([]any)
 		for _, arg := range args {
-			flag, value, _ := strings.Cut(fmt.Sprint(arg), "=")
-			if earlier.flags = append(earlier.flags, flag); flag == "--k8s-allow-namespace" {
-				earlier.namespaces = append(earlier.namespaces, strings.Split(value, ",")...)
-			} else if flag == "--git-url" {
-				earlier.URL = strings.ReplaceAll(value, "$$", "$")
-			}
+			earlier.add(fmt.Sprint(arg))
 		}
 	}
-	if get(object.RoleBinding, o.sharedName()+".admin") != nil {
-		earlier.flags = append(earlier.flags, namespacedFlag)
-	}
-	if len(pod.Maps("imagePullSecrets")) > 0 {
-		earlier.flags = append(earlier.flags, pullSecretFlag)
-	}
-	if earlier.Files[AgeKeyFile] != nil {
-		earlier.flags = append(earlier.flags, "--"+AgeKeyFile)
-	}
-	return earlier, err
+	return earlier, nil
 }
 
-// These flags of weir install are no arguments of the daemon.
-const (
-	namespacedFlag = "--namespaced"
-	pullSecretFlag = "--image-pull-secret"
-	// AgeKeyFile is also the name of its file.
-	AgeKeyFile = "sops-age-key-file"
-)
+// read gives nil for an object that does not exist.
+func read(ctx context.Context, client *kube.Client, kind object.GroupKind, namespace, name string) (object.Fields, error) {
+	resource, err := client.Resource(ctx, kind, "v1")
+	if err != nil {
+		return nil, err
+	}
+	live, err := client.Get(ctx, resource.At(namespace, name))
+	if apierrors.IsNotFound(err) {
+		return nil, nil
+	} else if err != nil {
+		return nil, err
+	}
+	return live.Fields(), nil
+}
 
-// GPGKeyFile is how the names of the files of GPG keys begin.
-const GPGKeyFile = "git-gpg-key-import"
+func (e *Earlier) add(arg string) {
+	flag, value, _ := strings.Cut(arg, "=")
+	switch e.flags = append(e.flags, flag); flag {
+	case "--k8s-allow-namespace":
+		e.namespaces = append(e.namespaces, strings.Split(value, ",")...)
+	case "--git-url":
+		e.URL = strings.ReplaceAll(value, "$$", "$")
+	}
+}
+
+// ownFlags are those of weir install that are no arguments of the daemon.
+func (o Options) ownFlags() (flags []string) {
+	for flag, set := range map[string]bool{
+		"namespaced": o.Namespaced, "image-pull-secret": len(o.PullSecrets) > 0, "replicas": o.Replicas > 1, AgeKeyFile: o.Files[AgeKeyFile] != nil,
+	} {
+		if set {
+			flags = append(flags, "--"+flag)
+		}
+	}
+	return flags
+}
 
 // Dropped gives the flags that it has and a new install lacks.
 func (e Earlier) Dropped(o Options) []string {
-	kept := map[string]bool{namespacedFlag: o.Namespaced, pullSecretFlag: len(o.PullSecrets) > 0, "--" + AgeKeyFile: o.Files[AgeKeyFile] != nil}
+	next := Earlier{flags: o.ownFlags()}
 	for _, arg := range o.arguments() {
-		flag, _, _ := strings.Cut(arg, "=")
-		kept[flag] = true
+		next.add(arg)
 	}
-	return slices.DeleteFunc(slices.Compact(slices.Sorted(slices.Values(e.flags))), func(flag string) bool { return kept[flag] })
+	return slices.DeleteFunc(slices.Compact(slices.Sorted(slices.Values(e.flags))), func(flag string) bool { return slices.Contains(next.flags, flag) })
 }

@@ -23,6 +23,9 @@ const (
 	PodNameVariable = "WEIR_POD_NAME"
 	// Directory is where the files of the Secret are mounted.
 	Directory = "/etc/weir"
+	// AgeKeyFile is a flag and the name of its file, and GPGKeyFile is how the names of the files of GPG keys begin.
+	AgeKeyFile, GPGKeyFile = "sops-age-key-file", "git-gpg-key-import"
+
 	// label has the owner label of the source, on each object of its install.
 	label = "weir.dev/install"
 	// user is in the image's passwd file, without which ssh does not start.

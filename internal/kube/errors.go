@@ -36,9 +36,13 @@ func passing(err error) bool {
 		_, late := errors.AsType[deadlineError](unreachable.Err)
 		return !late
 	}
+	return statusOf(err).Code == http.StatusUnauthorized || serverFault(err)
+}
+
+// serverFault reports a 5xx that neither the manifest nor a webhook caused.
+func serverFault(err error) bool {
 	status := statusOf(err)
-	return status.Code == http.StatusUnauthorized ||
-		status.Code >= http.StatusInternalServerError && !Invalid(err) && !strings.Contains(status.Message, "webhook")
+	return status.Code >= http.StatusInternalServerError && !Invalid(err) && !strings.Contains(status.Message, "webhook")
 }
 
 // Invalid reports whether the manifest is at fault, so that sending it again cannot help.
@@ -108,9 +112,7 @@ func AddressTaken(err error) bool {
 
 // Undecided reports whether a write that failed may have gone through all the same.
 func Undecided(err error) bool {
-	status := statusOf(err)
-	return Unreachable(err) || errors.Is(err, context.Canceled) ||
-		status.Code >= http.StatusInternalServerError && !Invalid(err) && !strings.Contains(status.Message, "webhook")
+	return Unreachable(err) || errors.Is(err, context.Canceled) || serverFault(err)
 }
 
 var (

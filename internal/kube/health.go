@@ -2,6 +2,7 @@ package kube
 
 import (
 	"cmp"
+	"context"
 	"fmt"
 	"strings"
 
@@ -129,4 +130,9 @@ func condition(fields object.Fields, name string) object.Fields {
 // words joins a reason to its message.
 func words(status object.Fields) string {
 	return strings.Trim(status.Text("reason")+": "+status.Text("message"), ": ")
+}
+
+// HealthOf is that of an object that has just been read.
+func (c *Client) HealthOf(ctx context.Context, resource Resource, live *Live) object.Health {
+	return c.Health(ctx, (&Store{selection: AppliedBy(object.Owner{})}).Reduce(resource, live))
 }

@@ -20,7 +20,6 @@ import (
 // A source's state is in Secrets, since the digest of a Secret is enough to
 // guess a weak value. Each holds one gzipped JSON document.
 const (
-	// StateLabel names the source that a stored part belongs to. It is not the
 	partLabel  = "weir.dev/part"
 	secretType = "weir.dev/state"
 	dataKey    = "state.json.gz"

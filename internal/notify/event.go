@@ -6,7 +6,6 @@ import (
 	"cmp"
 	"fmt"
 	"regexp"
-	"slices"
 	"strings"
 	"time"
 
@@ -105,9 +104,9 @@ func OfRelease(report status.Release) Event {
 	if stage.Verdict != status.Pass {
 		e.Message = fmt.Sprintf("%s: not %s", report.Revision.Subject, stage.Name)
 	}
-	if i := slices.IndexFunc(report.Problems, func(p object.Problem) bool { return p.Severity == object.Error }); i >= 0 {
-		e.Kind, e.ID, e.Hint = Failed, report.Problems[i].ID, report.Problems[i].Hint
-		e.Message += ": " + report.Problems[i].Message
+	if problem, failed := report.FirstError(); failed {
+		e.Kind, e.ID, e.Hint = Failed, problem.ID, problem.Hint
+		e.Message += ": " + problem.Message
 	} else if report.By != "" {
 		e.Message += ", asked for by " + report.By
 	}

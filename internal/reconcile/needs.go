@@ -1,6 +1,7 @@
 package reconcile
 
 import (
+	"math"
 	"slices"
 
 	"github.com/weir-gitops/weir/internal/object"
@@ -45,7 +46,7 @@ type cycleSearch struct {
 }
 
 func (c *cycleSearch) visit(item *Item) int {
-	const finished = int(^uint(0) >> 1)
+	const finished = math.MaxInt
 	if low, seen := c.low[item]; seen {
 		return low
 	}

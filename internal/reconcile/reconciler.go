@@ -6,7 +6,6 @@ package reconcile
 
 import (
 	"context"
-	"errors"
 	"maps"
 	"slices"
 	"sync"
@@ -238,28 +237,4 @@ func (r *Reconciler) Run(ctx context.Context, pass Pass) (*Result, error) {
 		r.Cover(ctx)
 	}
 	return x.result(), nil
-}
-
-// save stores the ledger, even if ctx has ended: what was applied must be recorded.
-func (x *run) save(ctx context.Context) error {
-	if x.DryRun || !x.config.Owner.Named() {
-		return nil
-	}
-	if !x.Guard.Leads() {
-		return kube.ErrLeaseLost
-	}
-	ctx, cancel := lingering(ctx)
-	defer cancel()
-	err := x.ledger.Save(ctx, x.client)
-	if errors.Is(err, ledger.ErrConflict) {
-		x.stale.Store(true)
-	}
-	return err
-}
-
-// edit changes a ledger entry. A source with no name has them too, in memory, for its later passes.
-func (x *run) edit(id object.ID, change func(*ledger.Entry)) {
-	if !x.DryRun {
-		x.ledger.Edit(id, change)
-	}
 }

@@ -2,7 +2,7 @@ package reconcile
 
 import (
 	"context"
-	"maps"
+	"errors"
 	"slices"
 	"sync"
 	"sync/atomic"
@@ -116,7 +116,9 @@ func (x *run) file(p plan) {
 		}
 	}
 	if !x.DryRun && x.config.Owner.Named() {
-		x.ledger.SetHead(ledger.Head{Origin: x.Origin, Bases: x.Render.Bases, Unsearched: x.ledger.Head().Unsearched, Searched: x.ledger.Head().Searched})
+		head := x.ledger.Head()
+		head.Origin, head.Bases = x.Origin, x.Render.Bases
+		x.ledger.SetHead(head)
 	}
 }
 
@@ -172,50 +174,6 @@ func (s *step) repairs() bool {
 	return !s.reports || s.why == changed || s.why == resent
 }
 
-// preflight dry-runs what git has changed. If any of that fails, only repairs go on.
-func (x *run) preflight(ctx context.Context, steps []*step) []*step {
-	changes := slices.DeleteFunc(slices.Clone(steps), func(s *step) bool { return s.why != changed })
-	failed := len(x.Render.Failed) > 0 || slices.ContainsFunc(x.desired.Items, func(item *Item) bool {
-		entry, _ := x.ledger.Get(item.ID)
-		return x.outcomeOf(item.ID).action == status.Failed && (len(item.Faults) > 0 || entry.Digest != item.Digest)
-	})
-	if len(changes) > 0 && (!failed || x.Retry > RetryNone) {
-		failed = !x.rehearse(ctx, changes) || failed
-	}
-	if !failed {
-		return steps
-	}
-	x.preflightFailed = true
-	x.problems = append(x.problems, object.Problem{
-		Severity: object.Error, Message: "the preflight failed, so none of the changes in git was applied",
-	})
-	for _, s := range changes {
-		if x.outcomeOf(s.ID).action == untried {
-			x.set(s.ID, outcome{action: status.Skipped, detail: "the preflight failed", behind: true})
-		}
-	}
-	return slices.DeleteFunc(steps, func(s *step) bool { return s.why == changed })
-}
-
-// rehearse reports whether every step passed its dry run, and records those that did not.
-func (x *run) rehearse(ctx context.Context, steps []*step) bool {
-	pass := x.Pass
-	pass.DryRun, pass.Observer = true, x.Observer.Steps
-	dry := x.newRun(pass)
-	dry.desired, dry.outcomes = x.desired, maps.Clone(x.outcomes)
-	dry.applyAll(ctx, steps)
-	x.problems, x.retry = append(x.problems, dry.problems...), x.retry || dry.retry
-	passed := true
-	for _, s := range steps {
-		o := dry.outcomeOf(s.ID)
-		if o.action == status.Failed {
-			x.finish(s, o, 0)
-		}
-		passed = passed && o.action != status.Failed && o.action != untried
-	}
-	return passed
-}
-
 func (x *run) outcomeOf(id object.ID) outcome {
 	x.mu.Lock()
 	defer x.mu.Unlock()
@@ -255,5 +213,29 @@ func lingering(ctx context.Context) (context.Context, context.CancelFunc) {
 	return longer, func() {
 		stop()
 		cancel(nil)
+	}
+}
+
+// save stores the ledger, even if ctx has ended: what was applied must be recorded.
+func (x *run) save(ctx context.Context) error {
+	if x.DryRun || !x.config.Owner.Named() {
+		return nil
+	}
+	if !x.Guard.Leads() {
+		return kube.ErrLeaseLost
+	}
+	ctx, cancel := lingering(ctx)
+	defer cancel()
+	err := x.ledger.Save(ctx, x.client)
+	if errors.Is(err, ledger.ErrConflict) {
+		x.stale.Store(true)
+	}
+	return err
+}
+
+// edit changes a ledger entry. A source with no name has them too, in memory, for its later passes.
+func (x *run) edit(id object.ID, change func(*ledger.Entry)) {
+	if !x.DryRun {
+		x.ledger.Edit(id, change)
 	}
 }

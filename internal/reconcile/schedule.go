@@ -2,14 +2,10 @@ package reconcile
 
 import (
 	"context"
-	"errors"
 	"slices"
 	"sync"
 	"time"
 
-	apierrors "k8s.io/apimachinery/pkg/api/errors"
-
-	"github.com/weir-gitops/weir/internal/kube"
 	"github.com/weir-gitops/weir/internal/object"
 	"github.com/weir-gitops/weir/internal/status"
 )
@@ -151,36 +147,4 @@ func (x *run) begin(name string, total int) {
 	defer x.mu.Unlock()
 	x.progress = status.Step{Name: name, Since: time.Now(), Total: total}
 	x.Observer(status.Event{Step: new(x.progress)})
-}
-
-// breaker ends a pass whose requests all fail for one reason that is not the
-// objects': the rest would only take minutes to say the same.
-type breaker struct {
-	mu       sync.Mutex
-	failures int
-	err      error
-	cancel   context.CancelFunc
-}
-
-func (b *breaker) arm(ctx context.Context) (context.Context, context.CancelFunc) {
-	ctx, b.cancel = context.WithCancel(ctx)
-	return ctx, b.cancel
-}
-
-func (b *breaker) note(err error) {
-	const limit = 8
-	b.mu.Lock()
-	defer b.mu.Unlock()
-	if !kube.Unreachable(err) && !apierrors.IsUnauthorized(err) && !errors.Is(err, kube.ErrLeaseLost) {
-		b.failures = 0
-	} else if b.failures++; b.failures == limit {
-		b.err = err
-		b.cancel()
-	}
-}
-
-func (b *breaker) tripped() error {
-	b.mu.Lock()
-	defer b.mu.Unlock()
-	return b.err
 }

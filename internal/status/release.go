@@ -102,6 +102,16 @@ func (r Release) With(name StageName, verdict Verdict, detail string, problems .
 // Failed reports whether any problem is an error.
 func (r Release) Failed() bool { return object.Errors(r.Problems) > 0 }
 
+// FirstError is the problem that best says why it failed.
+func (r Release) FirstError() (object.Problem, bool) {
+	for _, problem := range r.Problems {
+		if problem.Severity == object.Error {
+			return problem, true
+		}
+	}
+	return object.Problem{}, false
+}
+
 // Workload is an object that runs images, as git has it.
 type Workload struct {
 	ID string `json:"id"`

@@ -1,0 +1,98 @@
+package cli
+
+import (
+	"cmp"
+	"context"
+	"fmt"
+	"os"
+	"slices"
+	"strings"
+
+	"github.com/weir-gitops/weir/internal/git"
+	"github.com/weir-gitops/weir/internal/install"
+	"github.com/weir-gitops/weir/internal/object"
+)
+
+func (f *installFlags) passOn() error {
+	f.options.Files = map[string][]byte{}
+	if f.ageKey != "" {
+		path, err := f.take(install.AgeKeyFile, f.ageKey)
+		if err != nil {
+			return err
+		}
+		f.options.Env = map[string]string{"SOPS_AGE_KEY_FILE": path}
+	}
+	for _, flag := range f.given {
+		values, files := []string{flag.value}, slices.Contains(fileFlags, flag.name)
+		switch {
+		case slices.Contains(fixedFlags, flag.name):
+			return fmt.Errorf("--%s cannot be used, since the manifests depend on it", flag.name)
+		case flag.name == install.GPGKeyFile:
+			values, files = git.KeyFiles(strings.Split(flag.value, ",")), true
+		case flag.name == "git-signing-key":
+			_, err := os.Stat(flag.value)
+			files = err == nil || strings.ContainsRune(flag.value, os.PathSeparator)
+		}
+		for _, value := range values {
+			if files {
+				var err error
+				if value, err = f.take(flag.name, value); err != nil {
+					return err
+				}
+			}
+			f.options.Args = append(f.options.Args, "--"+flag.name+"="+value)
+		}
+	}
+	return nil
+}
+
+// take puts a file in the Secret, under the name of its flag, and gives its path in the pod.
+func (f *installFlags) take(flag, file string) (string, error) {
+	data, err := os.ReadFile(file)
+	if err != nil {
+		return "", fmt.Errorf("--%s: %w", flag, err)
+	} else if len(data) == 0 {
+		return "", fmt.Errorf("--%s: %s is empty", flag, file)
+	}
+	name := flag
+	for n := 2; f.options.Files[name] != nil; n++ {
+		name = fmt.Sprint(flag, "-", n)
+	}
+	f.options.Files[name] = data
+	return install.Path(name), nil
+}
+
+// prepareSSH gives the install a key and the host's, if the user has not.
+func (f *installFlags) prepareSSH(ctx context.Context, remote git.Remote, earlier map[string][]byte) (advice []string, err error) {
+	const keyFlag, hostsFlag = "git-key-file", "git-known-hosts"
+	add := func(flag string, data []byte) {
+		f.options.Files[flag], f.options.Args = data, append(f.options.Args, "--"+flag+"="+install.Path(flag))
+	}
+	key, address := f.options.Files[keyFlag], remote.SSHAddress()
+	given := key != nil
+	if !given {
+		if key = earlier[keyFlag]; key == nil {
+			key, err = install.NewKey()
+		}
+		add(keyFlag, key)
+	}
+	public, errKey := install.PublicKey(key)
+	if err = cmp.Or(err, errKey); err != nil {
+		return nil, fmt.Errorf("--%s: %w", keyFlag, err)
+	} else if !given {
+		advice = append(advice, "Give this deploy key access to the repo. It needs to write only if weir is to commit new images:\n  "+public)
+	}
+	switch {
+	case f.options.Files[hostsFlag] != nil:
+	case install.Knows(earlier[hostsFlag], address):
+		add(hostsFlag, earlier[hostsFlag])
+	default:
+		host, err := install.ScanHost(ctx, address)
+		if err != nil {
+			return nil, &object.HintedError{Err: fmt.Errorf("cannot get the host key of %s: %w", address, err), Hint: "Give a file that has it with --git-known-hosts."}
+		}
+		add(hostsFlag, []byte(host.Line))
+		advice = append(advice, "weir will trust this key of "+address+". Check it against the one that the host publishes:\n  "+host.Fingerprint)
+	}
+	return advice, nil
+}

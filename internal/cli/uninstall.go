@@ -1,0 +1,47 @@
+package cli
+
+import (
+	"github.com/spf13/cobra"
+
+	"github.com/weir-gitops/weir/internal/install"
+	"github.com/weir-gitops/weir/internal/object"
+	"github.com/weir-gitops/weir/internal/source"
+	"github.com/weir-gitops/weir/internal/status"
+)
+
+func uninstallCommand(ui *ui) *cobra.Command {
+	cluster := clusterFlags{name: defaultName, stateNamespace: object.InstallNamespace}
+	var yes, dryRun bool
+	command := &cobra.Command{
+		Use: "uninstall", Short: "Remove weir and its state from a cluster, and leave all that it applied", Args: takes(cobra.NoArgs),
+		Long: "Remove the daemon, its rights, its credentials, its ledger and its finalizers.\nAll that it applied stays, and so do Helm releases, the HelmRelease CRD and the namespace.",
+		RunE: func(command *cobra.Command, _ []string) error {
+			ctx, s := status.WithCaller(command.Context(), status.Caller{Name: userName()}), &source.Source{}
+			if err := cluster.connect(s); err != nil {
+				return err
+			}
+			removal, err := install.FindRemoval(ctx, s.Client, s.Owner)
+			if err != nil {
+				return err
+			}
+			if !yes || dryRun {
+				ui.out.line(bold, "This would be done in the cluster at %s:", s.Client.Server())
+				for _, change := range removal.Changes() {
+					ui.out.change(change)
+				}
+				if dryRun {
+					return nil
+				} else if err := ui.confirm(ctx, "Uninstall "+s.Owner.String()+"?"); err != nil {
+					return err
+				}
+			}
+			return removal.Run(ctx, ui.out.change)
+		},
+	}
+	cluster.bind(command, "name of the source")
+	command.Flags().Lookup("state-namespace").Hidden = true
+	command.Flags().VarP(&cluster.stateNamespace, "namespace", "n", "namespace that it runs in")
+	command.Flags().BoolVarP(&yes, "yes", "y", false, "do not ask")
+	command.Flags().BoolVar(&dryRun, "dry-run", false, "only show what would go")
+	return command
+}

@@ -1,0 +1,88 @@
+package reconcile
+
+import (
+	"context"
+
+	apierrors "k8s.io/apimachinery/pkg/api/errors"
+
+	"github.com/weir-gitops/weir/internal/kube"
+	"github.com/weir-gitops/weir/internal/object"
+)
+
+// Sighting is what a look at one object showed.
+type Sighting struct {
+	kube.State
+	Resource kube.Resource
+	Err      error
+}
+
+// probe looks at an object. If no watch covers it, the server is asked, once in a pass.
+func (x *run) probe(ctx context.Context, id object.ID) Sighting {
+	if x.Watched(id) {
+		if seen := x.Look(ctx, id); !seen.Gone {
+			return seen
+		}
+	}
+	seen, _ := x.probes.get(id, func() (Sighting, error) { return x.outlast(id, x.ask(ctx, id)), nil }) // it holds its own error
+	return seen
+}
+
+// Watched reports whether the store follows an object.
+func (r *Reconciler) Watched(id object.ID) bool {
+	_, listed := r.Ledger().Get(id)
+	return listed && r.store.Follows(id)
+}
+
+// Look gives an object's state: from the watches, or else from the server.
+func (r *Reconciler) Look(ctx context.Context, id object.ID) Sighting {
+	var seen Sighting
+	if r.Watched(id) {
+		seen.State, _ = r.store.Get(id)
+		seen.Resource, _ = r.resource(ctx, id) // without it there is still the state
+	} else {
+		seen = r.ask(ctx, id)
+	}
+	return r.outlast(id, seen)
+}
+
+// outlast keeps the verdict of a Job that its TTL has removed.
+func (r *Reconciler) outlast(id object.ID, seen Sighting) Sighting {
+	if entry, _ := r.Ledger().Get(id); id.GroupKind == object.Job && (seen.Gone || seen.Terminating) && !entry.Pending {
+		desired := r.desired.Load()
+		if ended := (known{entry: entry, state: seen.State}).ended(); ended != "" && desired != nil && desired.byID[id] != nil && desired.byID[id].Expires {
+			seen.Gone, seen.Health = false, object.Health{Condition: ended, Reason: "the Job ended so, and its TTL has removed it"}
+		}
+	}
+	return seen
+}
+
+func (r *Reconciler) ask(ctx context.Context, id object.ID) Sighting {
+	resource, live, err := r.Find(ctx, id)
+	switch {
+	case err != nil:
+		return Sighting{Err: err}
+	case live == nil:
+		return Sighting{State: kube.State{Gone: true}, Resource: resource}
+	}
+	return Sighting{State: r.store.Reduce(resource, live), Resource: resource}
+}
+
+// Find reads an object from the server. It gives nil if there is none.
+func (r *Reconciler) Find(ctx context.Context, id object.ID) (resource kube.Resource, live *kube.Live, err error) {
+	if resource, err = r.resource(ctx, id); err == nil {
+		live, err = r.client.Get(ctx, resource.At(id.Namespace, id.Name))
+	}
+	if apierrors.IsNotFound(err) || kindIsGone(err) {
+		return resource, nil, nil
+	}
+	return resource, live, err
+}
+
+// resource finds an object's kind, in the version last applied if that is still served.
+func (r *Reconciler) resource(ctx context.Context, id object.ID) (kube.Resource, error) {
+	version := "v1"
+	if entry, listed := r.Ledger().Get(id); listed {
+		version = entry.Version
+	}
+	return r.client.AnyVersion(ctx, id.GroupKind, version)
+}
