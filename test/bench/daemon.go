@@ -2,8 +2,10 @@ package main
 
 import (
 	"context"
+	"encoding/json"
 	"errors"
 	"fmt"
+	"net/http"
 	"slices"
 	"strings"
 	"syscall"
@@ -14,6 +16,7 @@ import (
 	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
 	"k8s.io/apimachinery/pkg/types"
 
+	"github.com/weir-gitops/weir/internal/api"
 	"github.com/weir-gitops/weir/internal/daemon"
 	"github.com/weir-gitops/weir/internal/status"
 	"github.com/weir-gitops/weir/test/testbed"
@@ -45,8 +48,20 @@ func measureDaemon(r *rig) {
 	report("manual edit repaired", "%s", repairs)
 	report("sync with no change", "%s", idle)
 	report("peak resident memory", "%d MiB", w.mebibytes("VmHWM"))
+	w.timePage()
 	w.Daemon.Stop(syscall.SIGTERM)
 	countRequests(r)
+}
+
+// timePage times what the web page asks for every few seconds, and a notifier too computes.
+func (w *weir) timePage() {
+	for _, route := range []string{"status?brief=true", "objects", "objects?q=deployment+app-001"} {
+		var times sample
+		for range samples {
+			times = append(times, timed(func() { must(api.Call[json.RawMessage](w.ctx, w.client, http.MethodGet, route, struct{}{})) }))
+		}
+		report("GET "+route, "%s", times)
+	}
 }
 
 // pick spreads the samples over the fleet.
