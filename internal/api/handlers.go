@@ -33,13 +33,11 @@ type Workloads struct {
 	Workloads []status.Workload `json:"workloads"`
 }
 
-// showStatus can be brief, since in a suspension every object of a repo may be listed as skipped.
 func showStatus(d *daemon.Daemon) http.HandlerFunc {
-	const few = 100
 	return answer(func(r *http.Request) (status.Source, error) {
 		s := d.Status(r.Context())
 		if r.URL.Query().Get("brief") == "true" {
-			s.Waiting, s.Skipped = s.Waiting[:min(len(s.Waiting), few)], s.Skipped[:min(len(s.Skipped), few)]
+			s = s.Brief()
 		}
 		return s, nil
 	})

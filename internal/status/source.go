@@ -39,6 +39,29 @@ type Source struct {
 	Automation Automation   `json:"automation"`
 	// HelmReleases is absent without --helm. It has those that are not in git too.
 	HelmReleases []HelmRelease `json:"helmReleases,omitzero"`
+	Omitted      Omitted       `json:"omitted,omitzero"`
+}
+
+// Omitted counts what a brief status leaves out of each list.
+type Omitted struct {
+	Problems int `json:"problems"`
+	Waiting  int `json:"waiting"`
+	Skipped  int `json:"skipped"`
+	Held     int `json:"held"`
+	Drift    int `json:"drift"`
+}
+
+// Brief keeps only the beginning of the lists that can have every object of a repo, as in a suspension or after an empty render.
+func (s Source) Brief() Source {
+	s.Omitted = Omitted{cut(&s.Problems), cut(&s.Waiting), cut(&s.Skipped), cut(&s.Held), cut(&s.Drift)}
+	return s
+}
+
+func cut[T any](list *[]T) (omitted int) {
+	const few = 100
+	omitted = max(len(*list)-few, 0)
+	*list = (*list)[:len(*list)-omitted]
+	return omitted
 }
 
 // HelmRelease is one that the daemon runs.

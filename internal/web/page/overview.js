@@ -49,14 +49,16 @@ const holdRow = (hold) => row(badge("progressing", hold.data ? "has data" : "hel
 
 const changeRow = (c) => row(badge("progressing", c.action), [h("p", place(c), c.file && " ", objectLink(c.id)), h("p", c.detail)]);
 
+const total = (s, name) => s[name].length + (s.omitted?.[name] ?? 0);
+
 export const overview = {
   render: (s) => [
     headline(s), tiles(s),
-    list("Problems", s.problems, problemRow),
-    list("Held deletions", s.held, holdRow, s.held.some((hold) => !hold.blocked && !hold.data) && h("button", { id: "prune", onclick: () => prune() }, "Review and delete…")),
+    list("Problems", s.problems, problemRow, null, total(s, "problems")),
+    list("Held deletions", s.held, holdRow, s.held.some((hold) => !hold.blocked && !hold.data) && h("button", { id: "prune", onclick: () => prune() }, "Review and delete…"), total(s, "held")),
     list("Not healthy", s.unhealthy, (r) => row(badge(r.condition), [objectLink(r.id), h("p.text", r.reason)])),
-    list("Waiting or skipped", [...s.waiting, ...s.skipped], changeRow, null, Math.max(s.waiting.length, s.objects.waiting) + Math.max(s.skipped.length, s.objects.skipped)),
-    list("Drift that is not repaired", s.drift, driftRow),
+    list("Waiting or skipped", [...s.waiting, ...s.skipped], changeRow, null, total(s, "waiting") + total(s, "skipped")),
+    list("Drift that is not repaired", s.drift, driftRow, null, total(s, "drift")),
     list("Helm releases", s.helmReleases, (r) => row(badge(r.health.condition), [objectLink(r.id), h("span.faint", ` ${r.chart ?? ""}`)], r.phase)),
   ],
 };
