@@ -49,6 +49,20 @@ type Config struct {
 	tls  *tls.Config
 }
 
+// CheckGlobs reports the globs that can match no image.
+func (c Config) CheckGlobs() error {
+	check := func(flag string, patterns []string) error {
+		if slices.ContainsFunc(patterns, versionInGlob.MatchString) {
+			return errors.New(flag + " has a glob with a tag or a digest, which matches nothing; give the name alone, such as docker.io/library/nginx")
+		}
+		return nil
+	}
+	return errors.Join(check("--registry-include-image", c.Include), check("--registry-exclude-image", c.Exclude), check("--registry-use-labels", c.UseLabels))
+}
+
+// A name has a colon only in its host: before a port, or within an IPv6 address.
+var versionInGlob = regexp.MustCompile(`@|/.*:|:\d*([^*/\]\d][^\]]*)?$`)
+
 // Client is safe for concurrent use.
 type Client struct {
 	config                      Config

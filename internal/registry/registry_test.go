@@ -402,3 +402,16 @@ func TestCredentialsGoOnlyWhereAKubeletWouldSendThem(t *testing.T) {
 		}
 	}
 }
+
+func TestATagInAGlobIsToldFromAPort(t *testing.T) {
+	for tagged, patterns := range map[bool][]string{
+		true:  {"docker.io/library/nginx:*", "*/web:1.2", "*:latest", "*:1.*", "nginx:1", "r.io:5000/web:v*", "*@sha256:*"},
+		false: {"*", "*/web", "r.io:5000/*", "r.io:5000*", "r.io:*/web", "*:*", "[::1]:5000/*", "[fd00::a]/*"},
+	} {
+		for _, pattern := range patterns {
+			if err := (Config{Exclude: []string{pattern}}).CheckGlobs(); (err != nil) != tagged {
+				t.Errorf("%s: got %v", pattern, err)
+			}
+		}
+	}
+}

@@ -245,6 +245,15 @@ func TestAutomationProposesOnABranchForReview(t *testing.T) {
 	d.awaitProblem("branch updates conflicts with main")
 }
 
+func TestAGlobWithATagIsRefusedOrInFluxModeToldOf(t *testing.T) {
+	w := newWorld(t)
+	w.commit(files{"a.yaml": configMap("a", "1")})
+	const flag, says = "--registry-exclude-image=*/web:1.*", "--registry-exclude-image has a glob with a tag"
+	w.weir("run", "--git-url", w.url, "--listen=127.0.0.1:0", flag).exits(1).says(says)
+	w.weir("install", "--git-url", "https://127.0.0.1:1/fleet.git", "--image", "weir:1", flag).exits(1).says(says)
+	contains(t, w.asFlux(flag).Log(), says)
+}
+
 func TestNothingIsScannedOrPushedWhereThatIsOff(t *testing.T) {
 	w := newWorld(t)
 	registry := w.useRegistry("web:1", "web:2")

@@ -111,6 +111,9 @@ func (c *Compat) Configure(s *source.Source, config *daemon.Config, access *regi
 	if c.flags.Mode {
 		config.Commits.Wording, access.Observe = signals.Wording, c.signals.Fetched
 	}
+	if err := access.CheckGlobs(); err != nil { // in any other mode, weir has refused them
+		c.log.Warn(err.Error())
+	}
 	if s.Helm != nil {
 		c.helm = signals.NewOperator()
 	}
