@@ -16,6 +16,22 @@ import (
 	"github.com/weir-gitops/weir/internal/status"
 )
 
+// shortKinds are kubectl's, for the kinds of workload.
+var shortKinds = map[string]string{"deploy": "deployment", "sts": "statefulset", "ds": "daemonset", "cj": "cronjob", "hr": "helmrelease"}
+
+// inFull spells out the short kinds in some IDs. A kind with a group stays, so a custom one of such a name can still be given.
+func inFull(ids []string) []string {
+	full := slices.Clone(ids)
+	for i, id := range ids {
+		head, name, found := strings.Cut(id, "/")
+		start := strings.IndexByte(head, ':') + 1
+		if kind := shortKinds[strings.ToLower(head[start:])]; found && kind != "" {
+			full[i] = head[:start] + kind + "/" + name
+		}
+	}
+	return full
+}
+
 // listCommand makes a command that lists workloads.
 func listCommand(ui *ui, command *cobra.Command, listing *release.Listing, show func(*screen, []status.Workload)) *cobra.Command {
 	var flags daemonFlags
@@ -23,7 +39,7 @@ func listCommand(ui *ui, command *cobra.Command, listing *release.Listing, show 
 	var namespace name
 	command.Args = takes(cobra.NoArgs)
 	command.RunE = func(command *cobra.Command, _ []string) (err error) {
-		if listing.Only, err = object.ParsePatterns(ids); err != nil {
+		if listing.Only, err = object.ParsePatterns(inFull(ids)); err != nil {
 			return misuse(command, err)
 		}
 		client, err := flags.client(command.Context())

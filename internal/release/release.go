@@ -100,7 +100,7 @@ func (r *Releaser) subjects(desired *reconcile.Desired, patterns []object.Patter
 	}
 	for _, pattern := range patterns {
 		if _, err := pattern.Pick(ids, "the workloads in git"); err != nil {
-			return nil, &object.HintedError{Err: err, Hint: "Write the kind in full, as in deployment/web. List them with: weir workloads"}
+			return nil, &object.HintedError{Err: err, Hint: "List them with: weir workloads"}
 		}
 	}
 	slices.SortFunc(found, func(a, b *subject) int { return a.item.ID.Compare(b.item.ID) })

@@ -107,6 +107,10 @@ func TestEachKindOfWorkloadIsUpdatedInOneCommit(t *testing.T) {
 	equal(t, "locked", w.image("locked"), "a:main-9")
 	equal(t, "not automated", w.image("manual"), "a:main-9")
 	d.weir("workloads").exits(0).says("widget/custom", "chart-image", "automated, locked")
+	d.weir("workloads", "-w", "deploy/web,$NS:sts/db,ds/agent,cj/report,hr/chart").exits(0).
+		says("deployment/web", "statefulset/db", "daemonset/agent", "cronjob/report", "helmrelease/chart")
+	d.weir("lock", "-w", "sts/db", "--dry-run").exits(0).says("statefulset/db")
+	d.weir("release", "--all", "--update-all-images", "--exclude", "deploy/manual", "--dry-run").exits(0).says("deployment/manual: excluded")
 }
 
 func TestAutomationEditsTheOverlayAndNotItsBase(t *testing.T) {
