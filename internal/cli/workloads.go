@@ -2,8 +2,10 @@ package cli
 
 import (
 	"cmp"
+	"errors"
 	"fmt"
 	"slices"
+	"strconv"
 	"strings"
 	"text/tabwriter"
 
@@ -78,15 +80,30 @@ func workloadsCommand(ui *ui) *cobra.Command {
 }
 
 func imagesCommand(ui *ui) *cobra.Command {
-	listing := &release.Listing{Scan: true}
+	listing := &release.Listing{Scan: true, Limit: 10}
 	command := &cobra.Command{
 		Use: "images", Short: "Show each container's tags, and why each is or is not chosen",
 		Long: `Ask the registries now, and show each container's tags, the newest first, with why each is or is not chosen.
 Without -w, only containers that have a policy are scanned. It exits 1 if a scan fails.`,
 		Example: "  weir images -w shop:deployment/web",
 	}
-	command.Flags().UintVar(&listing.Limit, "limit", 10, "show the newest `N` tags, or with 0, all")
+	command.Flags().Var((*limitFlag)(&listing.Limit), "limit", "show the newest `N` tags, or with 0, all")
 	return listCommand(ui, command, listing, (*screen).images)
+}
+
+// limitFlag is how many things to show.
+type limitFlag uint
+
+func (l *limitFlag) String() string { return fmt.Sprint(uint(*l)) }
+func (l *limitFlag) Type() string   { return "uint" }
+
+func (l *limitFlag) Set(text string) error {
+	n, err := strconv.ParseUint(text, 10, 0)
+	if err != nil {
+		return errors.New("it must be a number such as 20, or 0 for all")
+	}
+	*l = limitFlag(n)
+	return nil
 }
 
 // table aligns cells that may hold anyone's words.

@@ -42,6 +42,8 @@ func TestAPushedImageIsCommittedAppliedAndRolledOut(t *testing.T) {
 	d.weir("status").exits(0).says("Images    1 automated", w.registry.Host+": 1 image, all scanned in the last")
 	d.weir("doctor").says("the git credentials may write")
 	d.weir("images").exits(0).says("= 1.1.0", "not newer than 1.1.0", "does not match the filter")
+	d.weir("images", "--limit", "1").exits(0).says("--limit 0 shows them")
+	d.weir("images", "--limit", "-1").exits(1).says("it must be a number such as 20, or 0 for all")
 	contains(t, d.metrics(), `weir_release_stages_total{kind="automatic",result="success",stage="healthy"} 1`, "weir_registry_scan_age_seconds{")
 	eventually(t, "an Event tells of it", func() bool { return strings.Contains(w.kubectl("get", "events"), "Released") })
 }
