@@ -1,14 +1,17 @@
 package cli
 
 import (
+	"context"
 	"errors"
 	"net/http"
 
 	"github.com/spf13/cobra"
 
 	"github.com/weir-gitops/weir/internal/api"
+	"github.com/weir-gitops/weir/internal/fluxv1/deploykey"
 	"github.com/weir-gitops/weir/internal/fluxv1/fluxapi"
 	"github.com/weir-gitops/weir/internal/object"
+	"github.com/weir-gitops/weir/internal/source"
 )
 
 func identityCommand(ui *ui) *cobra.Command {
@@ -18,12 +21,7 @@ func identityCommand(ui *ui) *cobra.Command {
 		Use: "identity", Short: "Show the public half of the daemon's SSH key", Args: takes(cobra.NoArgs),
 		Long: "Show the public half of the daemon's SSH key, to add to the repo as a deploy key.",
 		RunE: func(command *cobra.Command, _ []string) error {
-			client, err := flags.client(command.Context())
-			if err != nil {
-				return err
-			}
-			config, err := api.Call[fluxapi.GitConfig](command.Context(), client, http.MethodPost, fluxapi.Prefix+"/v9/git-repo-config", regenerate)
-			switch key := config.PublicSSHKey; {
+			switch key, err := publicKey(command.Context(), &flags, regenerate); {
 			case err != nil:
 				return err
 			case key.Key == "":
@@ -45,21 +43,18 @@ func identityCommand(ui *ui) *cobra.Command {
 	return command
 }
 
-func exportCommand(ui *ui) *cobra.Command {
-	var flags daemonFlags
-	command := &cobra.Command{
-		Use: "export", Short: "Print the cluster's Namespaces and workloads as manifests", Args: takes(cobra.NoArgs),
-		Long: "Print the cluster's Namespaces and workloads, whoever manages them, less what the server writes.\nValues that weir took from a secret are masked.",
-		RunE: func(command *cobra.Command, _ []string) error {
-			client, err := flags.client(command.Context())
-			if err != nil {
-				return err
-			}
-			stream, err := api.Call[[]byte](command.Context(), client, http.MethodGet, fluxapi.Prefix+"/v6/export", struct{}{})
-			ui.out.write(string(stream))
-			return err
-		},
+// keyWithNoDaemon matters since the key is wanted most before the daemon first works.
+const keyWithNoDaemon = "With no daemon, run the same weir install --apply again: it keeps the key that it made, and prints it. " +
+	"A key that the daemon made is identity.pub in the Secret of --k8s-secret-name."
+
+func publicKey(ctx context.Context, flags *daemonFlags, regenerate bool) (deploykey.Public, error) {
+	var config fluxapi.GitConfig
+	client, err := flags.client(ctx)
+	if err == nil {
+		config, err = api.Call[fluxapi.GitConfig](ctx, client, http.MethodPost, fluxapi.Prefix+"/v9/git-repo-config", regenerate)
 	}
-	flags.bind(command)
-	return command
+	if _, down := errors.AsType[*api.UnreachableError](err); down && !regenerate {
+		err = &object.HintedError{Err: err, Hint: source.Problem(err).Hint + "\n" + keyWithNoDaemon}
+	}
+	return config.PublicSSHKey, err
 }

@@ -69,6 +69,7 @@ func TestADeployKeyIsMadeStoredAndRotated(t *testing.T) {
 	}
 	authorize := func(public string) { check(t, os.WriteFile(server.KeyFile+".pub", []byte(public), 0o600)) }
 
+	w.weir("identity").exits(1).says("no daemon answers", "--url", "weir install --apply again", "identity.pub in the Secret")
 	d := w.launch("", "--k8s-secret-name=key", "--ssh-keygen-type=ed25519")
 	d.awaitProblem("Permission denied")
 	first := d.weir("identity").exits(0).says("ssh-ed25519 ").stdout

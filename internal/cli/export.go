@@ -1,0 +1,29 @@
+package cli
+
+import (
+	"net/http"
+
+	"github.com/spf13/cobra"
+
+	"github.com/weir-gitops/weir/internal/api"
+	"github.com/weir-gitops/weir/internal/fluxv1/fluxapi"
+)
+
+func exportCommand(ui *ui) *cobra.Command {
+	var flags daemonFlags
+	command := &cobra.Command{
+		Use: "export", Short: "Print the cluster's Namespaces and workloads as manifests", Args: takes(cobra.NoArgs),
+		Long: "Print the cluster's Namespaces and workloads, whoever manages them, less what the server writes.\nValues that weir took from a secret are masked.",
+		RunE: func(command *cobra.Command, _ []string) error {
+			client, err := flags.client(command.Context())
+			if err != nil {
+				return err
+			}
+			stream, err := api.Call[[]byte](command.Context(), client, http.MethodGet, fluxapi.Prefix+"/v6/export", struct{}{})
+			ui.out.write(string(stream))
+			return err
+		},
+	}
+	flags.bind(command)
+	return command
+}
