@@ -6,6 +6,8 @@ import (
 	"fmt"
 	"io"
 	"net/http"
+	"os"
+	"os/exec"
 	"strings"
 	"syscall"
 	"testing"
@@ -181,4 +183,18 @@ func TestFluxctlSyncGivesTheCause(t *testing.T) {
 	d.says("GET /v5/services", "", http.StatusGone)
 	d.says("GET /v6/jobs?id=nonsense", "", http.StatusNotFound, `"type":"missing"`)
 	d.says("POST /v9/update-manifests", "{", http.StatusBadRequest)
+}
+
+func TestTheFluxctlLinkSendsItsToken(t *testing.T) {
+	w := newWorld(t)
+	w.commit(files{"a.yaml": configMap("a", "1")})
+	d := w.launch("", "--api-auth=token")
+	w.awaitValue("a", "1")
+	fluxctl := func(token string) ran {
+		command := exec.Command("fluxctl", "--url", d.URL+"/api/flux", "--token", token, "sync")
+		command.Env = append(os.Environ(), w.environment()...)
+		return w.run(command)
+	}
+	fluxctl(cluster.Weir.Token).exits(0)
+	lacks(t, fluxctl("n0t-a-t0ken").exits(1).says("does not accept the token").text(), "n0t-a-t0ken")
 }
