@@ -119,7 +119,7 @@ func (c *chooser) gather(ctx context.Context) error {
 	if len(tags) == 0 {
 		c.Stall = fmt.Sprintf("none of its %d tags matches %s", len(c.unmatched), c.Filter)
 	}
-	if c.Filter.ByTime() {
+	if c.Filter.byTime() {
 		return c.orderByTime(ctx, tags)
 	}
 	ranks := make(map[string]rank, len(tags))
@@ -156,7 +156,7 @@ func (c *chooser) walk(ctx context.Context) error {
 		switch {
 		case c.isRunning(candidate):
 			candidate.Verdict, candidate.Reason, rest = Current, "in git", c.notAfter(c.running.Tag)
-		case c.Filter.ByTime() && c.unusable(candidate.Info) != "":
+		case c.Filter.byTime() && c.unusable(candidate.Info) != "":
 			candidate.Verdict, candidate.Reason = Unusable, c.unusable(candidate.Info)
 		case rest != "":
 			candidate.Verdict, candidate.Reason = Passed, rest
@@ -175,7 +175,7 @@ func (c *chooser) walk(ctx context.Context) error {
 		}
 	}
 	dated := slices.ContainsFunc(c.Candidates, func(candidate Candidate) bool { return !candidate.Info.Built.IsZero() })
-	if c.Filter.ByTime() && len(c.Candidates) > 0 && !dated {
+	if c.Filter.byTime() && len(c.Candidates) > 0 && !dated {
 		c.Stall = "no image that matches " + c.Filter.String() + " has a build time to order it by; use semver: or natural:"
 	}
 	return nil
@@ -184,7 +184,7 @@ func (c *chooser) walk(ctx context.Context) error {
 const rolledBack = "was rolled back"
 
 func (c *chooser) notAfter(tag string) string {
-	if c.Filter.ByTime() {
+	if c.Filter.byTime() {
 		return "built no later than " + tag
 	}
 	return "not newer than " + tag
@@ -192,7 +192,7 @@ func (c *chooser) notAfter(tag string) string {
 
 // isRunning allows for a tag that has moved on from the digest in git.
 func (c *chooser) isRunning(candidate *Candidate) bool {
-	return candidate.Tag == c.running.Tag && (c.running.Digest == "" || !c.Filter.ByTime() || candidate.Info.Digest == c.running.Digest)
+	return candidate.Tag == c.running.Tag && (c.running.Digest == "" || !c.Filter.byTime() || candidate.Info.Digest == c.running.Digest)
 }
 
 func (c *chooser) unusable(info Info) string {
@@ -202,7 +202,7 @@ func (c *chooser) unusable(info Info) string {
 		return "is listed, but the registry lacks it or a part of it"
 	case info.Artifact:
 		return "is not an image"
-	case !c.Filter.ByTime():
+	case !c.Filter.byTime():
 		return ""
 	case info.Built.IsZero():
 		return "has no build time"

@@ -57,8 +57,8 @@ func (f Filter) String() string { return cmp.Or(f.text, "glob:*") }
 // IsDefault reports whether the filter leaves every tag in.
 func (f Filter) IsDefault() bool { return f.String() == "glob:*" }
 
-// ByTime reports whether images are ordered by when they were built, and not by their tags.
-func (f Filter) ByTime() bool { return f.versions == nil && !f.natural }
+// byTime reports whether images are ordered by when they were built, and not by their tags.
+func (f Filter) byTime() bool { return f.versions == nil && !f.natural }
 
 // Admits reports whether a tag fits the pattern or the range.
 func (f Filter) Admits(tag string) bool {

@@ -84,15 +84,7 @@ func (r Ref) Host() string {
 }
 
 // Identifier is what a registry is asked for to get the image.
-func (r Ref) Identifier() string {
-	switch {
-	case r.Digest != "":
-		return r.Digest
-	case r.Tag != "":
-		return r.Tag
-	}
-	return latest
-}
+func (r Ref) Identifier() string { return cmp.Or(r.Digest, r.Tag, latest) }
 
 // label names the image for a person who knows its repository.
 func (r Ref) label() string { return cmp.Or(r.Tag, r.Identifier()) }

@@ -4,7 +4,6 @@ import (
 	"bytes"
 	"context"
 	"fmt"
-	"io"
 	"slices"
 
 	v1 "github.com/google/go-containerregistry/pkg/v1"
@@ -40,14 +39,5 @@ func (s *session) layer(ctx context.Context, identifier, mediaType string) ([]by
 	if i < 0 {
 		return nil, fmt.Errorf("%s has no layer of type %s", identifier, mediaType)
 	}
-	layer, err := s.puller.Layer(ctx, s.repo.Digest(manifest.Layers[i].Digest.String()))
-	if err != nil {
-		return nil, err
-	}
-	content, err := layer.Compressed()
-	if err != nil {
-		return nil, err
-	}
-	defer content.Close()
-	return io.ReadAll(content)
+	return s.blob(ctx, manifest.Layers[i].Digest.String())
 }

@@ -57,9 +57,9 @@ func (c *Client) cloudOf(h *host) func(context.Context) (key, error) {
 
 // cloudClient checks certificates, even for a registry that is listed as insecure.
 func (c *Client) cloudClient() *http.Client {
-	transport := c.transport(false)
-	transport.DisableKeepAlives = true
-	return &http.Client{Transport: transport, Timeout: c.config.Timeout}
+	verifying := c.transport(false)
+	verifying.DisableKeepAlives = true
+	return &http.Client{Transport: verifying, Timeout: c.config.Timeout}
 }
 
 func (c *Client) loginECR(ctx context.Context, h *host) (authn.AuthConfig, error) {

@@ -105,24 +105,15 @@ func (c *catalog) learnConfig(ctx context.Context, digest string) error {
 }
 
 func (c *catalog) readConfig(ctx context.Context, digest string) (facts, error) {
-	blob, err := c.puller.Layer(ctx, c.repo.Digest(digest))
+	data, err := c.blob(ctx, digest)
 	if err != nil {
-		return facts{}, err
-	}
-	reader, err := blob.Compressed()
-	if err != nil {
-		return facts{}, err
-	}
-	defer reader.Close()
-	var data bytes.Buffer
-	if _, err := data.ReadFrom(reader); err != nil { // to its end, which checks the digest
 		return facts{}, err
 	}
 	var config struct {
 		Created string
 		Config  struct{ Labels map[string]string }
 	}
-	malformed := json.Unmarshal(data.Bytes(), &config) != nil
+	malformed := json.Unmarshal(data, &config) != nil
 	labels := config.Config.Labels
 	return facts{
 		Built: realDate(config.Created), Artifact: malformed,

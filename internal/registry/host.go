@@ -22,6 +22,8 @@ import (
 	"github.com/google/go-containerregistry/pkg/name"
 	"github.com/google/go-containerregistry/pkg/v1/remote/transport"
 	"golang.org/x/time/rate"
+
+	"github.com/weir-gitops/weir/internal/pace"
 )
 
 const (
@@ -123,10 +125,7 @@ func (h *host) await(ctx context.Context) error {
 		if paused := h.inPause(); paused != nil && time.Until(paused.until) > shortPause {
 			return paused
 		} else if paused != nil {
-			select {
-			case <-ctx.Done():
-			case <-time.After(time.Until(paused.until)):
-			}
+			pace.Sleep(ctx, time.Until(paused.until))
 		}
 		if err := h.limiter.Wait(ctx); err != nil {
 			return errors.New("the time ran out while it waited for its turn (see --registry-rps)")
@@ -150,27 +149,19 @@ func (h *host) inPause() *pauseError {
 func (h *host) pause(cause error, asked time.Duration) error {
 	h.mu.Lock()
 	defer h.mu.Unlock()
-	now := time.Now()
-	until := now.Add(min(asked, maxRetryAfter))
+	now, wait := time.Now(), min(asked, maxRetryAfter)
 	// A success proves little: a host that limits pulls goes on listing tags.
 	if h.paused != nil && now.Sub(h.paused.until) > 2*maxBackoff {
 		h.failures = 0
 	}
 	if h.paused == nil || now.After(h.paused.until) {
 		h.failures++
-		until = later(until, now.Add(min(time.Second<<min(h.failures-1, 10), maxBackoff)))
+		wait = max(wait, pace.Doubling(time.Second, maxBackoff, h.failures))
 	} else {
-		until = later(until, h.paused.until)
+		wait = max(wait, h.paused.until.Sub(now))
 	}
-	h.paused = &pauseError{cause, until}
+	h.paused = &pauseError{cause, now.Add(wait)}
 	return h.paused
-}
-
-func later(a, b time.Time) time.Time {
-	if a.After(b) {
-		return a
-	}
-	return b
 }
 
 func retryAfter(response *http.Response) time.Duration {

@@ -1,6 +1,7 @@
 package registry
 
 import (
+	"bytes"
 	"cmp"
 	"context"
 	"encoding/json"
@@ -145,7 +146,7 @@ func readDockerConfig(file string) (config dockerConfig, err error) {
 	if err != nil {
 		return config, fmt.Errorf("cannot read --docker-config: %w", err)
 	}
-	if json.Unmarshal([]byte(strings.TrimPrefix(string(data), "\ufeff")), &config) != nil {
+	if json.Unmarshal(bytes.TrimPrefix(data, []byte("\ufeff")), &config) != nil {
 		return dockerConfig{}, fmt.Errorf("--docker-config %s %w", file, errNotConfig)
 	}
 	return config, nil

@@ -6,6 +6,7 @@ import (
 	"encoding/json"
 	"errors"
 	"fmt"
+	"io"
 	"maps"
 	"net/http"
 	"slices"
@@ -30,14 +31,13 @@ type session struct {
 	used time.Time
 }
 
-// authorised makes a request with each of the credentials in turn, as a kubelet would, until one is let in.
+// authorised makes a request in the session that last worked, or if that is refused, in a new one.
 func (c *Client) authorised(ctx context.Context, ref image.Ref, keys Keyring, request func(*session) error) (*session, error) {
 	repo, err := name.NewRepository(ref.Repository())
 	if reason := c.Excludes(ref); err != nil || reason != "" {
 		return nil, cmp.Or(err, errors.New(reason))
 	}
-	own, h := keys.match(repo), c.host(repo.RegistryStr())
-	id := object.Digest(fmt.Append(nil, repo, own))
+	id := object.Digest(fmt.Append(nil, repo, keys.match(repo)))
 	if s := c.recall(id); s != nil {
 		if err := request(s); err == nil {
 			return s, nil
@@ -45,10 +45,19 @@ func (c *Client) authorised(ctx context.Context, ref image.Ref, keys Keyring, re
 			return nil, failure.hinted()
 		}
 	}
+	s, err := c.login(ctx, repo, keys, request)
+	if err == nil {
+		c.keep(id, s)
+	}
+	return s, err
+}
+
+// login makes a request with each of the credentials in turn, as a kubelet would, until one is let in.
+func (c *Client) login(ctx context.Context, repo name.Repository, keys Keyring, request func(*session) error) (*session, error) {
 	var refusal *Error
-	notes := slices.Clone(keys.Faults)
 	var tried []string
-	for k, err := range c.keys(ctx, repo, h, own) {
+	h, notes := c.host(repo.RegistryStr()), slices.Clone(keys.Faults)
+	for k, err := range c.keys(ctx, repo, h, keys.match(repo)) {
 		if err != nil {
 			notes = append(notes, err.Error())
 			continue
@@ -58,7 +67,6 @@ func (c *Client) authorised(ctx context.Context, ref image.Ref, keys Keyring, re
 			err = request(s)
 		}
 		if err == nil {
-			c.keep(id, s)
 			return s, nil
 		}
 		failure := s.explain(err)
@@ -148,4 +156,18 @@ func (s *session) digest(ctx context.Context, identifier string) (string, error)
 		return "", err
 	}
 	return manifest.Digest.String(), nil
+}
+
+// blob reads one to its end, which checks its digest.
+func (s *session) blob(ctx context.Context, digest string) ([]byte, error) {
+	layer, err := s.puller.Layer(ctx, s.repo.Digest(digest))
+	if err != nil {
+		return nil, err
+	}
+	content, err := layer.Compressed()
+	if err != nil {
+		return nil, err
+	}
+	defer content.Close()
+	return io.ReadAll(content)
 }
