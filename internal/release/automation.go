@@ -28,14 +28,14 @@ type Automation struct {
 	Interval time.Duration
 	// Passed rings after each pass.
 	Passed <-chan struct{}
+	// Pushed brings the repositories that are said to have a new image.
+	Pushed <-chan string
 	// Released is given each commit, and Changed the problems. Stale is called when git is found to have moved. None may block.
 	Released func(Outcome)
 	Changed  func([]object.Problem)
 	Stale    func()
 
 	summary atomic.Pointer[summary]
-	// Pushed brings the repositories that are said to have a new image.
-	Pushed <-chan string
 
 	desired  *reconcile.Desired
 	subjects []*subject
@@ -180,7 +180,7 @@ func (a *Automation) watch(s *subject, old map[watchKey]*watch) {
 func (s *subject) automatic() bool { return s.Automated && !s.Locked && !s.Ignored }
 
 func (a *Automation) whyOff() string {
-	return cmp.Or(a.Registry.Off(), a.WhyReadOnly(a.source.Repo.Location))
+	return cmp.Or(a.Registry.Off(), a.whyReadOnly())
 }
 
 // dispatch starts the scans that are due, and gives the time of the next.

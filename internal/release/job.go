@@ -5,7 +5,6 @@ import (
 	"context"
 	"errors"
 	"fmt"
-	"maps"
 	"math/rand/v2"
 	"slices"
 	"time"
@@ -76,7 +75,7 @@ func (j *job) takeTurn(ctx context.Context) (release func()) {
 }
 
 func (j *job) prepare() (err error) {
-	if reason := j.WhyReadOnly(j.source.Repo.Location); reason != "" && !j.DryRun {
+	if reason := j.whyReadOnly(); reason != "" && !j.DryRun {
 		return &object.HintedError{Err: errors.New(reason), Hint: "To see the diff, and commit it yourself, add --dry-run."}
 	}
 	if j.PushBranch != "" && j.Wait {
@@ -103,12 +102,7 @@ func (j *job) attempt(ctx context.Context, o *Outcome) error {
 	j.observer.Begin("editing")
 	snapshot := j.mirror.Snapshot(ctx, target.base)
 	defer snapshot.Close()
-	draft, err := j.source.Repo.Open(ctx, snapshot)
-	if err != nil {
-		return err
-	}
-	config := rewrite.Config{Render: j.source.Repo.UnitRenderer(h.rendering), NoKustomize: j.source.Repo.Reading.Plain != nil, Updater: j.Updater, Spelling: j.Spelling}
-	draft, err = rewrite.Apply(ctx, config, draft, changesOf(o.intents))
+	draft, err := j.edit(ctx, h, snapshot, o.intents)
 	o.Review, o.intents = target.review, merged(o.intents)
 	switch {
 	case err != nil:
@@ -123,41 +117,34 @@ func (j *job) attempt(ctx context.Context, o *Outcome) error {
 		return nil
 	}
 	j.observer.Begin("pushing")
-	commit, err := j.mirror.Commit(ctx, draft, j.message(o.intents))
-	if err == nil {
-		err = j.push(ctx, commit.ID, target)
-	}
-	if err == nil {
-		o.Revision = status.Revision{Commit: commit.ID, Ref: target.branch, Subject: commit.Subject, Time: commit.Time}
-	}
+	o.Revision, err = j.commit(ctx, draft, target, o.intents)
 	return err
 }
 
+// edit gives each intent that cannot be carried out its Err.
+func (j *job) edit(ctx context.Context, h *head, snapshot *git.CommitSnapshot, intents []*intent) (*git.Draft, error) {
+	repo := j.source.Repo
+	draft, err := repo.Open(ctx, snapshot)
+	if err != nil {
+		return nil, err
+	}
+	config := rewrite.Config{Render: repo.UnitRenderer(h.rendering), NoKustomize: repo.Reading.Plain != nil, Updater: j.Updater, Spelling: j.Spelling}
+	return rewrite.Apply(ctx, config, draft, changesOf(intents))
+}
+
+// commit gives a revision only once it is pushed.
+func (j *job) commit(ctx context.Context, draft *git.Draft, t target, intents []*intent) (status.Revision, error) {
+	commit, err := j.mirror.Commit(ctx, draft, j.message(intents))
+	if err == nil {
+		err = j.push(ctx, commit.ID, t)
+	}
+	if err != nil {
+		return status.Revision{}, err
+	}
+	return status.Revision{Commit: commit.ID, Ref: t.branch, Subject: commit.Subject, Time: commit.Time}, nil
+}
+
 var errRefused = errors.New("a workload was refused")
-
-func changesOf(intents []*intent) (changes []*rewrite.Change) {
-	for _, in := range intents {
-		if len(in.Edits) > 0 && in.Err == nil && in.item.Twin {
-			in.Err = &object.HintedError{Err: errors.New("is defined more than once, so it is not clear which to edit"), Hint: "See where with: weir status"}
-		} else if len(in.Edits) > 0 && in.Err == nil {
-			changes = append(changes, &in.Change)
-		}
-	}
-	return changes
-}
-
-// merged joins the neighbours that are for one workload, and have both succeeded.
-func merged(intents []*intent) (joined []*intent) {
-	for _, in := range intents {
-		if n := len(joined) - 1; n >= 0 && joined[n].item.ID == in.item.ID && joined[n].Err == nil && in.Err == nil {
-			joined[n].Updates, joined[n].Files = append(joined[n].Updates, in.Updates...), slices.Compact(append(joined[n].Files, in.Files...))
-			maps.Copy(joined[n].images, in.images)
-		} else {
-			joined = append(joined, in)
-		}
-	}
-	return joined
-}
 
 // target is where a commit goes.
 type target struct {
@@ -173,7 +160,7 @@ func (j *job) fetch(ctx context.Context) (t target, err error) {
 		_, err = j.term.Verify(ctx, synced) // a commit of weir's must not vouch for what is under it
 	}
 	t.tip, t.base = synced.Commit, synced.Commit
-	if err != nil || j.WhyReadOnly(j.source.Repo.Location) != "" {
+	if err != nil || j.whyReadOnly() != "" {
 		return t, err
 	}
 	if t.branch, err = j.mirror.Branch(ctx, j.source.Repo.Ref); err != nil || j.PushBranch == "" {

@@ -126,10 +126,24 @@ func (s *scanner) survey(ctx context.Context, of *subject, c *workload.Container
 func (r *Releaser) whyUnreleased(s *subject, c *workload.Container) string {
 	if !s.Automated {
 		return "it is not automated; to take it: weir release -w " + s.name + " --update-all-images"
-	} else if reason := cmp.Or(r.halted(s), r.WhyReadOnly(r.source.Repo.Location)); reason != "" {
+	} else if reason := cmp.Or(r.halted(s), r.whyReadOnly()); reason != "" {
 		return "automation leaves it for now: " + reason
 	} else if notes := r.unreleased.Load(); notes != nil {
 		return (*notes)[watchKey{s.item.ID, c.Name}]
 	}
 	return ""
+}
+
+// report cuts a choice down to the newest few candidates, and those that matter wherever they stand.
+func report(choice image.Choice, limit uint) *status.Scan {
+	scan := &status.Scan{Next: choice.Next.String(), Note: choice.Stall, Tags: len(choice.Candidates), Candidates: []status.Candidate{}}
+	for i, c := range choice.Candidates {
+		if c.Verdict != image.Unmatched {
+			scan.Matching++
+		}
+		if limit == 0 || uint(i) < limit || c.Verdict == image.Chosen || c.Verdict == image.Current {
+			scan.Candidates = append(scan.Candidates, status.Candidate{Tag: c.Tag, Digest: c.Info.Digest, Built: c.Info.Built, Verdict: string(c.Verdict), Reason: c.Reason})
+		}
+	}
+	return scan
 }

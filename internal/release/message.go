@@ -63,13 +63,24 @@ func (j *job) title(images, workloads string) string {
 	case status.Rollback:
 		return "Roll back " + workloads + " to " + images
 	default:
+		return policyVerb(j.Policy) + " " + workloads
 	}
-	if value, set := j.Policy[workload.Locked]; set {
-		return map[string]string{"true": "Lock ", "": "Unlock "}[value] + workloads
-	} else if value, set := j.Policy[workload.Automated]; set {
-		return map[string]string{"true": "Automate ", "": "Deautomate "}[value] + workloads
+}
+
+func policyVerb(policy map[string]string) string {
+	locked, setsLock := policy[workload.Locked]
+	automated, setsAutomation := policy[workload.Automated]
+	switch {
+	case locked != "":
+		return "Lock"
+	case setsLock:
+		return "Unlock"
+	case automated != "":
+		return "Automate"
+	case setsAutomation:
+		return "Deautomate"
 	}
-	return "Change the policy of " + workloads
+	return "Change the policy of"
 }
 
 // printable drops what git refuses, or a terminal would obey.

@@ -11,50 +11,11 @@ import (
 
 	"github.com/weir-gitops/weir/internal/image"
 	"github.com/weir-gitops/weir/internal/object"
+	"github.com/weir-gitops/weir/internal/reconcile"
 	"github.com/weir-gitops/weir/internal/registry"
-	"github.com/weir-gitops/weir/internal/rewrite"
 	"github.com/weir-gitops/weir/internal/status"
 	"github.com/weir-gitops/weir/internal/workload"
 )
-
-// intent is what a job wants of one workload. Its Err refuses the whole of it.
-type intent struct {
-	*subject
-	rewrite.Change
-	// images are those that its containers should end with, changed or not.
-	images   map[string]string
-	skipped  string
-	warnings []error
-}
-
-func newIntent(s *subject) *intent {
-	return &intent{subject: s, Change: rewrite.Change{Object: s.item.Object, ID: s.item.ID}, images: map[string]string{}}
-}
-
-func (in *intent) move(c *workload.Container, to image.Ref) {
-	if in.images[c.Name] = to.String(); to != c.Ref {
-		edits := c.Edits(to)
-		for _, ignored := range in.Object.IgnoreFields {
-			if slices.ContainsFunc(edits, func(e workload.Edit) bool { return strings.HasPrefix(e.Path.Pointer()+"/", ignored.Pointer()+"/") }) {
-				in.Err = fmt.Errorf("%s is in %s, so a new image would never be applied", ignored.Pointer(), object.IgnoreFieldsAnnotation)
-			}
-		}
-		in.Edits = append(in.Edits, edits...)
-		in.Updates = append(in.Updates, status.Update{Container: c.Name, From: c.Image, To: to.String()})
-	}
-}
-
-func (in *intent) setPolicy(name, value string) {
-	edits, err := in.Set(name, value)
-	if in.Err = cmp.Or(in.Err, err); len(edits) > 0 {
-		in.Edits = append(in.Edits, edits...)
-		in.Updates = append(in.Updates, status.Update{Policy: name, From: in.Value(name), To: value})
-	}
-}
-
-func (in *intent) noSuchContainer(name string) error {
-	return fmt.Errorf("has no container %s, only %s", name, in.Names())
-}
 
 // manual plans a request.
 type manual struct {
@@ -73,7 +34,7 @@ func (m *manual) plan(ctx context.Context, h *head) ([]*intent, error) {
 		return nil, h.explain(err)
 	}
 	for _, pattern := range excluded {
-		if !slices.ContainsFunc(h.desired.Items, matching(pattern)) { // a slip here would release what was meant to be spared
+		if !slices.ContainsFunc(h.desired.Items, func(item *reconcile.Item) bool { return pattern.Matches(item.ID) }) { // a slip here would release what was meant to be spared
 			return nil, fmt.Errorf("--exclude %s is not among the workloads in git", pattern)
 		}
 	}
@@ -165,7 +126,7 @@ func (m *manual) release(ctx context.Context, in *intent, c *workload.Container)
 	}
 	choice, err := m.scanner.chooseOne(ctx, in.subject, c)
 	if err == nil && choice.Stall != "" {
-		in.warnings = append(in.warnings, stalled(c, choice))
+		in.warnings = append(in.warnings, stalled(c, choice.Stall))
 	}
 	if i := slices.IndexFunc(choice.Candidates, func(c image.Candidate) bool { return c.Verdict == image.Young }); i >= 0 {
 		in.skipped = choice.Candidates[i].Tag + " " + choice.Candidates[i].Reason
@@ -196,8 +157,8 @@ func (m *manual) moveEach(ctx context.Context, in *intent) error {
 	return nil
 }
 
-func stalled(c *workload.Container, choice image.Choice) error {
-	return fmt.Errorf("no image can be chosen for container %s: %s", c.Name, choice.Stall)
+func stalled(c *workload.Container, why string) error {
+	return fmt.Errorf("no image can be chosen for container %s: %s", c.Name, why)
 }
 
 func (m *manual) releaseImage(ctx context.Context, in *intent, c *workload.Container, to image.Ref) error {

@@ -67,6 +67,8 @@ func (c Config) WhyReadOnly(repo source.Location) string {
 	return ""
 }
 
+func (r *Releaser) whyReadOnly() string { return r.WhyReadOnly(r.source.Repo.Location) }
+
 // subject is a workload in its place.
 type subject struct {
 	*workload.Workload

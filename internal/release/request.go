@@ -15,7 +15,7 @@ import (
 	"github.com/weir-gitops/weir/internal/workload"
 )
 
-// Request asks for a change in git. It has one of Image, Newest, Rollback and Policy.
+// Request asks for a change in git. It has one of Image, Newest, Rollback, Policy and Each.
 type Request struct {
 	// Workloads are IDs. All takes every workload in their place, but for those in Exclude.
 	Workloads []string `json:"workloads,omitempty"`

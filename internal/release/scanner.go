@@ -1,24 +1,16 @@
 package release
 
 import (
-	"cmp"
 	"context"
-	"encoding/base64"
 	"errors"
 	"fmt"
-	"slices"
 	"sync"
 	"time"
 
 	"golang.org/x/sync/errgroup"
-	apierrors "k8s.io/apimachinery/pkg/api/errors"
 
 	"github.com/weir-gitops/weir/internal/image"
-	"github.com/weir-gitops/weir/internal/kube"
 	"github.com/weir-gitops/weir/internal/object"
-	"github.com/weir-gitops/weir/internal/reconcile"
-	"github.com/weir-gitops/weir/internal/registry"
-	"github.com/weir-gitops/weir/internal/status"
 	"github.com/weir-gitops/weir/internal/workload"
 )
 
@@ -61,10 +53,6 @@ func each(n int, work func(i int)) {
 		})
 	}
 	_ = workers.Wait() // none fails
-}
-
-func matching(pattern object.Pattern) func(*reconcile.Item) bool {
-	return func(item *reconcile.Item) bool { return pattern.Matches(item.ID) }
 }
 
 // query is one container of a workload.
@@ -128,76 +116,4 @@ func (r *Releaser) settled(s *subject) bool {
 func (s *scanner) digest(ctx context.Context, of *subject, ref image.Ref) (string, error) {
 	q := query{of, &workload.Container{Ref: ref}}
 	return s.digests.get(q.access()+ref.Suffix(), func() (string, error) { return s.Registry.Digest(ctx, ref, s.keyring(ctx, of)) })
-}
-
-type pullSecret struct {
-	data   []byte
-	legacy bool
-}
-
-// keyring has the workload's pull secrets, and then those of its account.
-func (s *scanner) keyring(ctx context.Context, of *subject) (keys registry.Keyring) {
-	namespace := cmp.Or(of.Pulls.Namespace, of.item.ID.Namespace)
-	account := kube.ServiceAccounts.At(namespace, cmp.Or(of.Pulls.Account, "default"))
-	if namespace == "" || !s.source.Allows(account.ID()) {
-		return keys
-	}
-	inherited, err := s.accounts.get(account.ID(), func() (names []string, err error) {
-		fields, err := s.read(ctx, account)
-		for _, secret := range fields.Maps("imagePullSecrets") {
-			names = append(names, secret.Text("name"))
-		}
-		return names, err
-	})
-	if err != nil && !apierrors.IsNotFound(err) {
-		keys.Faults = append(keys.Faults, err.Error())
-	}
-	for _, name := range slices.Compact(slices.Concat(of.Pulls.Secrets, inherited)) {
-		ref := kube.Secrets.At(namespace, name)
-		if secret, err := s.secrets.get(ref.ID(), func() (pullSecret, error) { return s.readSecret(ctx, ref) }); err != nil {
-			keys.Faults = append(keys.Faults, err.Error())
-		} else {
-			keys.Add(ref.ID().String(), secret.data, secret.legacy)
-		}
-	}
-	return keys
-}
-
-func (s *scanner) read(ctx context.Context, ref kube.Ref) (object.Fields, error) {
-	if ref.Name == "" || !kube.IsSegment(ref.Name) || !kube.IsSegment(ref.Namespace) {
-		return nil, fmt.Errorf("%s is not a valid name", ref.ID())
-	}
-	live, err := s.source.Client.Get(ctx, ref)
-	if err != nil {
-		return nil, fmt.Errorf("cannot read %s: %w", ref.ID(), err)
-	}
-	return live.Fields(), nil
-}
-
-func (s *scanner) readSecret(ctx context.Context, ref kube.Ref) (pullSecret, error) {
-	fields, err := s.read(ctx, ref)
-	if err != nil {
-		return pullSecret{}, err
-	}
-	for _, key := range []string{".dockerconfigjson", ".dockercfg"} {
-		if encoded := fields.Text("data", key); encoded != "" {
-			data, err := base64.StdEncoding.DecodeString(encoded)
-			return pullSecret{data, key == ".dockercfg"}, err
-		}
-	}
-	return pullSecret{}, fmt.Errorf("%s has no .dockerconfigjson", ref.ID())
-}
-
-// report cuts a choice down to the newest few candidates, and those that matter wherever they stand.
-func report(choice image.Choice, limit uint) *status.Scan {
-	scan := &status.Scan{Next: choice.Next.String(), Note: choice.Stall, Tags: len(choice.Candidates), Candidates: []status.Candidate{}}
-	for i, c := range choice.Candidates {
-		if c.Verdict != image.Unmatched {
-			scan.Matching++
-		}
-		if limit == 0 || uint(i) < limit || c.Verdict == image.Chosen || c.Verdict == image.Current {
-			scan.Candidates = append(scan.Candidates, status.Candidate{Tag: c.Tag, Digest: c.Info.Digest, Built: c.Info.Built, Verdict: string(c.Verdict), Reason: c.Reason})
-		}
-	}
-	return scan
 }

@@ -8,7 +8,6 @@ import (
 	"maps"
 	"slices"
 
-	"github.com/weir-gitops/weir/internal/image"
 	"github.com/weir-gitops/weir/internal/object"
 	"github.com/weir-gitops/weir/internal/registry"
 	"github.com/weir-gitops/weir/internal/source"
@@ -87,7 +86,7 @@ func (w *watch) problems(told map[string]bool) (problems []object.Problem) {
 	} else if w.err != nil {
 		once(w.err.Error(), w.problem(object.Error, w.err))
 	} else if w.stall != "" {
-		problems = append(problems, w.problem(object.Warning, stalled(w.container, image.Choice{Stall: w.stall})))
+		problems = append(problems, w.problem(object.Warning, stalled(w.container, w.stall)))
 	}
 	if w.pushErr != nil {
 		once("", source.Problem(fmt.Errorf("automation cannot commit: %w", w.pushErr)))

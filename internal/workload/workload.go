@@ -2,6 +2,7 @@
 package workload
 
 import (
+	"cmp"
 	"fmt"
 	"maps"
 	"slices"
@@ -121,7 +122,7 @@ func (w *Workload) readContainers(fields object.Fields, spelling Spelling) {
 
 // findPods looks at any depth, since custom kinds keep their templates where they like.
 func (w *Workload) findPods(fields object.Fields, path object.Path) {
-	for key := range fields.Map("metadata", "annotations") {
+	for _, key := range slices.Sorted(maps.Keys(fields.Map("metadata", "annotations"))) {
 		if strings.HasSuffix(key, "/"+Automated) {
 			w.warn("Move it to the workload's own annotations.", "%s does nothing on a pod template", key)
 		}
@@ -162,9 +163,7 @@ func (w *Workload) readPod(pod object.Fields, path object.Path) {
 
 // freeName names a container that has no name, or has that of one in another template.
 func (w *Workload) freeName(name string) string {
-	if name == "" {
-		name = "container"
-	}
+	name = cmp.Or(name, "container")
 	free := name
 	for n := 2; w.Container(free) != nil; n++ {
 		free = fmt.Sprint(name, ".", n)
