@@ -96,6 +96,7 @@ func TestFluxctlListsAndReleases(t *testing.T) {
 	d.says("GET /v10/images?containerFields=&namespace=&service=$NS%3Adeployment%2Fweb", "", http.StatusOK,
 		`"LatestFiltered":{"ID":"$REG/site/web:1.2"`, `"AvailableImagesCount":4`, `"FilteredImagesCount":3`, `"NewFilteredImagesCount":2`)
 	d.says("GET /v10/images?containerFields=&namespace=$NS&service=%3Call%3E", "", http.StatusOK, web, "deployment/stray")
+	lacks(t, d.says("GET /v10/images?containerFields=Name,FilteredImagesCount&service="+web, "", http.StatusOK, `"Name":"main"`, `"FilteredImagesCount":3`), "Available")
 	d.says("GET /v10/images?containerFields=Nonsense&service=%3Call%3E", "", http.StatusUnprocessableEntity, "Nonsense")
 
 	const update = `"PerContainer":[{"Container":"main","Current":"$REG/site/web:1.0","Target":"$REG/site/web:1.1"}]`

@@ -6,7 +6,6 @@ import (
 	"encoding/json"
 	"errors"
 	"fmt"
-	"maps"
 	"net/http"
 	"regexp"
 	"slices"
@@ -215,89 +214,4 @@ func jobOf(spec Spec, request release.Request, report status.Release) (state job
 		state.StatusString, state.Err = failed, "no changes made in repo: "+strings.Join(reasons, "; ")
 	}
 	return state
-}
-
-func requestOf(spec Spec) (request release.Request, err error) {
-	request = release.Request{Message: spec.Cause.Message, User: spec.Cause.User, Partial: true}
-	switch spec.Type {
-	case "image":
-		err = readSpec(spec, &request, imageRequest)
-	case "containers":
-		err = readSpec(spec, &request, containersRequest)
-	case "policy":
-		err = readSpec(spec, &request, policyRequest)
-	default:
-		err = malformed(fmt.Errorf("%q is not a type of job", spec.Type))
-	}
-	if err != nil {
-		return request, err
-	}
-	return request, request.Check()
-}
-
-func readSpec[T any](spec Spec, request *release.Request, fill func(T, *release.Request) error) error {
-	var parsed T
-	if err := json.Unmarshal(spec.Spec, &parsed); err != nil {
-		return malformed(err)
-	}
-	return fill(parsed, request)
-}
-
-func isPlan(kind string) (bool, error) {
-	if kind != "plan" && kind != "execute" {
-		return false, malformed(fmt.Errorf("the kind must be plan or execute, not %q", kind))
-	}
-	return kind == "plan", nil
-}
-
-// fullID reads a bare a/b as the oldest clients meant it.
-func fullID(id string) string {
-	if namespace, name, found := strings.Cut(id, "/"); found && !strings.Contains(namespace, ":") {
-		return namespace + ":service/" + name
-	}
-	return id
-}
-
-func imageRequest(spec imageSpec, request *release.Request) (err error) {
-	if request.All = slices.Contains(spec.ServiceSpecs, "<all>"); !request.All {
-		for _, id := range spec.ServiceSpecs {
-			request.Workloads = append(request.Workloads, fullID(id))
-		}
-	}
-	if request.Newest = spec.ImageSpec == "<all latest>"; !request.Newest {
-		request.Image = newRef(spec.ImageSpec)
-	}
-	request.Exclude, request.Force = spec.Excludes, spec.Force
-	request.DryRun, err = isPlan(spec.Kind)
-	return err
-}
-
-func containersRequest(spec containersSpec, request *release.Request) (err error) {
-	request.Each, request.Force, request.SkipMismatches = map[string]release.Wish{}, spec.Force, spec.SkipMismatches
-	for id, updates := range spec.ContainerSpecs {
-		moves := map[string]release.Move{}
-		for _, u := range updates {
-			moves[u.Container] = release.Move{From: newRef(u.Current), To: newRef(u.Target)}
-		}
-		request.Each[fullID(id)] = release.Wish{Images: moves}
-	}
-	request.DryRun, err = isPlan(spec.Kind)
-	return err
-}
-
-func policyRequest(spec policySpec, request *release.Request) error {
-	request.Each = map[string]release.Wish{}
-	for id, update := range spec {
-		policy := map[string]string{}
-		maps.Copy(policy, update.Add)
-		for name := range update.Remove {
-			policy[name] = ""
-		}
-		if all, given := policy["tag_all"]; given {
-			policy["tag.*"] = all
-			delete(policy, "tag_all")
-		}
-		request.Each[fullID(id)] = release.Wish{Policy: policy}
-	}
-	return nil
 }

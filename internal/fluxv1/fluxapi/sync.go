@@ -9,6 +9,8 @@ import (
 
 	"github.com/weir-gitops/weir/internal/git"
 	"github.com/weir-gitops/weir/internal/object"
+	"github.com/weir-gitops/weir/internal/pace"
+	"github.com/weir-gitops/weir/internal/reconcile"
 	"github.com/weir-gitops/weir/internal/source"
 	"github.com/weir-gitops/weir/internal/status"
 )
@@ -48,25 +50,32 @@ func (s *Server) syncStatus(r *http.Request) (reply, error) {
 	case own.Review:
 		return reply{}, errors.New("the commit went to branch " + own.Revision.Ref + " for review, and is applied once that is merged")
 	}
-	problems := source.ControlProblems(s.Daemon.Controls())
-	tried := pass != nil && mirror.Contains(ctx, pass.Revision.Commit, revision.Commit)
-	for i := range problems {
-		if !tried || len(pass.Skipped) > 0 {
-			problems[i].Severity = object.Error
-		}
+	if pass != nil && !mirror.Contains(ctx, pass.Revision.Commit, revision.Commit) {
+		pass = nil
 	}
-	if tried && len(own.Stages) != 1 {
-		problems = append(problems, pass.Problems...)
-	} else if !tried && stillHolds(fetchErr) {
-		problems = append(problems, source.Problem(fetchErr))
-	}
-	if text := causes(problems); text != "" {
+	if text := causes(s.obstacles(pass, own, fetchErr)); text != "" {
 		return reply{}, errors.New(revision.Short() + " is not applied:\n" + text)
 	}
-	if !tried {
+	if pass == nil {
 		s.Daemon.Hurry()
 	}
 	return jsonReply(pending), nil
+}
+
+// obstacles are what keeps a commit from being applied. The pass is nil if none has tried it.
+func (s *Server) obstacles(pass *reconcile.Result, own status.Release, fetchErr error) []object.Problem {
+	problems := source.ControlProblems(s.Daemon.Controls())
+	for i := range problems {
+		if pass == nil || len(pass.Skipped) > 0 {
+			problems[i].Severity = object.Error
+		}
+	}
+	if pass != nil && len(own.Stages) != 1 {
+		problems = append(problems, pass.Problems...)
+	} else if pass == nil && stillHolds(fetchErr) {
+		problems = append(problems, source.Problem(fetchErr))
+	}
+	return problems
 }
 
 // stillHolds leaves out a fetch that failed: the commit has been found since, so the next will work.
@@ -77,7 +86,7 @@ func stillHolds(fetchErr error) bool {
 
 // awaitRelease gives the report of a commit of weir's, or none. It waits a moment for that to be applied.
 func (s *Server) awaitRelease(ctx context.Context, commit string) (report status.Release) {
-	for began := time.Now(); ; time.Sleep(20 * time.Millisecond) {
+	for began := time.Now(); ; pace.Sleep(ctx, 20*time.Millisecond) {
 		s.mu.Lock()
 		if i := slices.IndexFunc(s.releases, func(r status.Release) bool { return r.Revision.Commit == commit }); i >= 0 {
 			report = s.releases[i]

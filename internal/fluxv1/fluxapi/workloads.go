@@ -5,6 +5,7 @@ import (
 	"errors"
 	"fmt"
 	"net/http"
+	"reflect"
 	"slices"
 	"strings"
 	"time"
@@ -28,6 +29,7 @@ type service struct {
 	Policies                  map[string]string
 }
 
+// container has only exported fields, under the names that a request may choose them by.
 type container struct {
 	Name                    string `json:",omitempty"`
 	Current, LatestFiltered info
@@ -183,28 +185,11 @@ func (c container) only(fields []string) (kept container, err error) {
 		return c, nil
 	}
 	for _, field := range fields {
-		switch field {
-		case "Name":
-			kept.Name = c.Name
-		case "Current":
-			kept.Current = c.Current
-		case "LatestFiltered":
-			kept.LatestFiltered = c.LatestFiltered
-		case "Available":
-			kept.Available = c.Available
-		case "AvailableError":
-			kept.AvailableError = c.AvailableError
-		case "AvailableImagesCount":
-			kept.AvailableImagesCount = c.AvailableImagesCount
-		case "NewAvailableImagesCount":
-			kept.NewAvailableImagesCount = c.NewAvailableImagesCount
-		case "FilteredImagesCount":
-			kept.FilteredImagesCount = c.FilteredImagesCount
-		case "NewFilteredImagesCount":
-			kept.NewFilteredImagesCount = c.NewFilteredImagesCount
-		default:
+		value := reflect.ValueOf(c).FieldByName(field)
+		if !value.IsValid() {
 			return kept, fmt.Errorf("a container has no field %q", field)
 		}
+		reflect.ValueOf(&kept).Elem().FieldByName(field).Set(value)
 	}
 	return kept, nil
 }

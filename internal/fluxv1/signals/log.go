@@ -31,12 +31,13 @@ func (h Handler) Handle(ctx context.Context, record slog.Record) error {
 	})
 	record = record.Clone()
 	frame, _ := runtime.CallersFrames([]uintptr{record.PC}).Next()
-	if record.Add("caller", fmt.Sprint(path.Base(frame.File), ":", frame.Line)); given["component"] == "" {
-		record.Add("component", map[bool]string{false: "sync-loop", true: "daemon"}[given["object"] != ""])
-	}
-	text := record.Message
+	record.Add("caller", fmt.Sprint(path.Base(frame.File), ":", frame.Line))
+	component, text := "sync-loop", record.Message
 	if given["object"] != "" {
-		text = given["object"] + ": " + text
+		component, text = "daemon", given["object"]+": "+text
+	}
+	if given["component"] == "" {
+		record.Add("component", component)
 	}
 	if record.Level >= slog.LevelError && given["error"] == "" {
 		record.Add("error", text)

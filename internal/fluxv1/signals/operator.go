@@ -3,6 +3,7 @@ package signals
 import (
 	"io"
 	"net/http"
+	"strconv"
 	"sync"
 	"time"
 
@@ -46,7 +47,7 @@ func (o *Operator) Hear(news helm.News) {
 	if news.Action == "" || news.Action == helm.Recover {
 		return
 	}
-	labels := []string{string(news.Action), word(news.Succeeded), news.Release.Namespace, news.Release.Name}
+	labels := []string{string(news.Action), strconv.FormatBool(news.Succeeded), news.Release.Namespace, news.Release.Name}
 	o.phases.WithLabelValues(labels...).Observe(news.Took.Seconds())
 	if o.actions.WithLabelValues(labels...).Observe(news.Took.Seconds()); news.Action == helm.Install || news.Action == helm.Upgrade {
 		labels[0] = "sync"
@@ -85,10 +86,9 @@ func (o *Operator) SyncGit(w http.ResponseWriter, _ *http.Request) {
 	o.mu.Lock()
 	defer o.mu.Unlock()
 	if now := time.Now(); now.After(o.polled) {
-		o.polled = later(now, o.polled.Add(time.Second))
-		time.AfterFunc(o.polled.Sub(now), o.Daemon.FetchAll)
+		wait := max(time.Second-now.Sub(o.polled), 0)
+		o.polled = now.Add(wait)
+		time.AfterFunc(wait, o.Daemon.FetchAll)
 	}
 	_, _ = io.WriteString(w, "OK")
 }
-
-func later(a, b time.Time) time.Time { return a.Add(max(b.Sub(a), 0)) }

@@ -29,13 +29,13 @@ type Position struct {
 	log       *slog.Logger
 
 	wanted  atomic.Pointer[string]
-	wake    chan struct{}
+	wake    pace.Bell
 	problem atomic.Pointer[object.Problem]
 }
 
 // NewPosition prepares one, which does nothing if the flags ask for no state.
 func NewPosition(flags *fluxv1.Flags, s *source.Source, committer git.Person, log *slog.Logger) *Position {
-	return &Position{flags: flags, source: s, committer: committer, log: log, wake: make(chan struct{}, 1)}
+	return &Position{flags: flags, source: s, committer: committer, log: log, wake: pace.NewBell()}
 }
 
 // Hear keeps up with the daemon.
@@ -44,10 +44,7 @@ func (p *Position) Hear(news daemon.News) {
 		return
 	}
 	if old := p.wanted.Swap(new(news.Pass.Revision.Commit)); old == nil || *old != news.Pass.Revision.Commit {
-		select {
-		case p.wake <- struct{}{}:
-		default:
-		}
+		p.wake.Ring()
 	}
 }
 

@@ -6,6 +6,7 @@ import (
 	"errors"
 	"log/slog"
 	"slices"
+	"strconv"
 	"strings"
 	"sync"
 	"time"
@@ -53,21 +54,14 @@ func New(log *slog.Logger, repo fluxv1.Repo) *Signals {
 	s.manifests = prometheus.NewGaugeVec(prometheus.GaugeOpts{Name: "flux_daemon_sync_manifests", Help: "Objects applied, and errors, in the last sync."}, []string{"success"})
 	s.gitReady = prometheus.NewGauge(prometheus.GaugeOpts{Name: "flux_git_ready", Help: "1 if the last fetch worked."})
 	s.registry.MustRegister(s.manifests, s.gitReady, prometheus.NewGauge(prometheus.GaugeOpts{Name: "flux_daemon_queue_length_count", Help: "Jobs that wait, which none does."}))
-	for _, success := range []bool{true, false} { // an alert on a series that does not exist never fires
-		s.syncs.WithLabelValues(word(success))
+	for _, success := range []string{"true", "false"} { // an alert on a series that does not exist never fires
+		s.syncs.WithLabelValues(success)
 	}
 	return s
 }
 
 // Metrics are those under Flux v1's names.
 func (s *Signals) Metrics() prometheus.Gatherer { return s.registry }
-
-func word(success bool) string {
-	if success {
-		return "true"
-	}
-	return "false"
-}
 
 // Hear keeps up with the daemon.
 func (s *Signals) Hear(news daemon.News) {
@@ -95,7 +89,7 @@ func (s *Signals) fetched(fetch daemon.FetchNews) {
 		s.log.Error("found invalid GPG signature for commit", "revision", unverified.Commit, "key", unverified.Key)
 	}
 	if fetch.Err != nil && s.synced == "" { // no pass follows
-		s.syncs.WithLabelValues(word(false)).Observe(0)
+		s.syncs.WithLabelValues("false").Observe(0)
 	}
 	if fetch.Head.Commit != s.head {
 		s.head = fetch.Head.Commit
@@ -106,13 +100,13 @@ func (s *Signals) fetched(fetch daemon.FetchNews) {
 // passed counts a sync with any error as failed, which Flux v1 did not.
 func (s *Signals) passed(pass daemon.PassNews) {
 	if pass.Result == nil {
-		s.syncs.WithLabelValues(word(false)).Observe(pass.Took.Seconds())
+		s.syncs.WithLabelValues("false").Observe(pass.Took.Seconds())
 		return
 	}
-	s.manifests.WithLabelValues(word(true)).Set(float64(pass.Objects.Applied + pass.Objects.Skipped))
-	s.manifests.WithLabelValues(word(false)).Set(float64(object.Errors(pass.Problems)))
+	s.manifests.WithLabelValues("true").Set(float64(pass.Objects.Applied + pass.Objects.Skipped))
+	s.manifests.WithLabelValues("false").Set(float64(object.Errors(pass.Problems)))
 	if !pass.OnlyRepairs() {
-		s.syncs.WithLabelValues(word(!pass.Failed() && !s.fetchFailed)).Observe(pass.Took.Seconds())
+		s.syncs.WithLabelValues(strconv.FormatBool(!pass.Failed() && !s.fetchFailed)).Observe(pass.Took.Seconds())
 	}
 	var ids []string
 	for _, change := range pass.Changes {
@@ -145,7 +139,7 @@ func (s *Signals) released(report status.Release) {
 	switch stage := report.Stages[len(report.Stages)-1]; {
 	case stage.Name == status.Committed:
 		if s.event("Commit: " + report.Revision.Short() + ", " + some(ids, "")); report.Kind == status.AutomaticRelease {
-			s.releases.WithLabelValues("automated", "execute", word(true)).Observe(stage.At.Sub(report.Started).Seconds())
+			s.releases.WithLabelValues("automated", "execute", "true").Observe(stage.At.Sub(report.Started).Seconds())
 		}
 	case stage.Name != status.Applied || stage.Verdict != status.Pass || len(refs) == 0: // an image is released only once it is applied
 	case report.Kind == status.AutomaticRelease:
@@ -175,7 +169,7 @@ func (s *Signals) JobBegan(id string) {
 
 // JobEnded has no failure if it succeeded.
 func (s *Signals) JobEnded(id, failure string, took time.Duration) {
-	if s.jobs.WithLabelValues(word(failure == "")).Observe(took.Seconds()); failure == "" {
+	if s.jobs.WithLabelValues(strconv.FormatBool(failure == "")).Observe(took.Seconds()); failure == "" {
 		s.log.Info("job", "jobID", id, "state", "done", "success", true)
 	} else {
 		s.log.Info("job", "jobID", id, "state", "done", "success", false, "error", failure)
@@ -194,15 +188,15 @@ func (s *Signals) ReleaseEnded(request release.Request, success bool, took time.
 		what = "specific_image"
 	}
 	if request.Kind() != status.PolicyChange {
-		s.releases.WithLabelValues(what, kind, word(success)).Observe(took.Seconds())
+		s.releases.WithLabelValues(what, kind, strconv.FormatBool(success)).Observe(took.Seconds())
 	}
 }
 
 // Fetched tells of a request to a registry.
 func (s *Signals) Fetched(path string, took time.Duration, success bool) {
 	if strings.HasSuffix(path, "/tags/list") {
-		s.fetches.WithLabelValues("tags", word(success)).Observe(took.Seconds())
+		s.fetches.WithLabelValues("tags", strconv.FormatBool(success)).Observe(took.Seconds())
 	} else if strings.Contains(path, "/manifests/") {
-		s.fetches.WithLabelValues("metadata", word(success)).Observe(took.Seconds())
+		s.fetches.WithLabelValues("metadata", strconv.FormatBool(success)).Observe(took.Seconds())
 	}
 }
