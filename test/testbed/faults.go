@@ -3,8 +3,27 @@ package testbed
 import (
 	"net/http"
 	"net/http/httptest"
+	"sync/atomic"
 	"time"
 )
+
+// Fault stands between a client and a server. It may answer, or pass the request on.
+type Fault func(w http.ResponseWriter, r *http.Request, next http.Handler)
+
+// Gate is the place before a server where a fault can stand.
+type Gate struct{ fault atomic.Pointer[Fault] }
+
+// Set applies a fault, or a check of credentials, to every request from now on. Nil ends it.
+func (g *Gate) Set(fault Fault) { g.fault.Store(&fault) }
+
+// Serve takes a request through the gate.
+func (g *Gate) Serve(w http.ResponseWriter, r *http.Request, next http.Handler) {
+	if fault := g.fault.Load(); fault != nil && *fault != nil {
+		(*fault)(w, r, next)
+	} else {
+		next.ServeHTTP(w, r)
+	}
+}
 
 // Only applies a fault to the requests that match.
 func Only(matches func(Request) bool, fault Fault) Fault {
@@ -57,5 +76,17 @@ func CutAfter(size int) Fault {
 			}
 			return data
 		}}, r)
+	}
+}
+
+// RequirePassword lets in any user who has the password.
+func RequirePassword(password string) Fault {
+	return func(w http.ResponseWriter, r *http.Request, next http.Handler) {
+		if _, given, _ := r.BasicAuth(); given == password {
+			next.ServeHTTP(w, r)
+			return
+		}
+		w.Header().Set("WWW-Authenticate", `Basic realm="git"`)
+		w.WriteHeader(http.StatusUnauthorized)
 	}
 }

@@ -17,16 +17,13 @@ import (
 	"k8s.io/client-go/rest"
 )
 
-// Fault stands between a client and a server. It may answer, or pass the request on.
-type Fault func(w http.ResponseWriter, r *http.Request, next http.Handler)
-
 // Proxy stands where a load balancer would, before the API server. It speaks
 // HTTP/2, records every request, and goes wrong as it is told to.
 type Proxy struct {
+	Gate
 	// Access is weir's, through the proxy.
 	Access Access
 	server *httptest.Server
-	fault  atomic.Pointer[Fault]
 	// silent has watches pass nothing on, and never end.
 	silent atomic.Bool
 
@@ -70,7 +67,7 @@ func (c *Cluster) StartProxy() (*Proxy, error) {
 	quiet := log.New(io.Discard, "", 0)
 	upstream := &httputil.ReverseProxy{Rewrite: func(r *httputil.ProxyRequest) { r.SetURL(target) }, Transport: transport, ErrorLog: quiet}
 	p := &Proxy{Access: c.Weir, watches: map[*http.Request]context.CancelFunc{}}
-	p.server = httptest.NewUnstartedServer(http.HandlerFunc(func(w http.ResponseWriter, r *http.Request) { p.serve(w, r, upstream) }))
+	p.server = httptest.NewUnstartedServer(http.HandlerFunc(func(w http.ResponseWriter, r *http.Request) { p.relay(w, r, upstream) }))
 	p.server.EnableHTTP2, p.server.Config.ErrorLog = true, quiet
 	p.server.StartTLS()
 	p.Access.Server = p.server.URL
@@ -78,7 +75,7 @@ func (c *Cluster) StartProxy() (*Proxy, error) {
 	return p, nil
 }
 
-func (p *Proxy) serve(w http.ResponseWriter, r *http.Request, upstream http.Handler) {
+func (p *Proxy) relay(w http.ResponseWriter, r *http.Request, upstream http.Handler) {
 	request := Describe(r)
 	p.mu.Lock()
 	p.requests = append(p.requests, request)
@@ -87,11 +84,7 @@ func (p *Proxy) serve(w http.ResponseWriter, r *http.Request, upstream http.Hand
 	if request.IsWatch() {
 		next = http.HandlerFunc(func(w http.ResponseWriter, r *http.Request) { p.watch(w, r, upstream) })
 	}
-	if fault := p.fault.Load(); fault != nil && *fault != nil {
-		(*fault)(w, r, next)
-	} else {
-		next.ServeHTTP(w, r)
-	}
+	p.Serve(w, r, next)
 }
 
 func (p *Proxy) watch(w http.ResponseWriter, r *http.Request, upstream http.Handler) {
@@ -129,9 +122,6 @@ func (f filter) Write(data []byte) (int, error) {
 }
 
 func (f filter) Unwrap() http.ResponseWriter { return f.ResponseWriter }
-
-// Set applies a fault to every request from now on. Nil ends it.
-func (p *Proxy) Set(fault Fault) { p.fault.Store(&fault) }
 
 // SilenceWatches has watches, open or new, go quiet for good while their connection lives.
 func (p *Proxy) SilenceWatches(silent bool) { p.silent.Store(silent) }

@@ -10,9 +10,9 @@ import (
 	"net/http/httptest"
 	"os/exec"
 	"path/filepath"
+	"slices"
 	"strings"
 	"sync"
-	"sync/atomic"
 	"syscall"
 	"time"
 
@@ -81,10 +81,10 @@ func StartDistribution(ctx context.Context, dir, password string) (*Registry, er
 // MemoryRegistry is go-containerregistry's, behind a gate that counts requests and injects faults.
 type MemoryRegistry struct {
 	*Registry
+	Gate
 	// Inner is the registry itself, and Gated what its callers reach.
 	Inner, Gated http.Handler
 
-	gate   atomic.Pointer[Fault]
 	mu     sync.Mutex
 	counts map[string]int
 }
@@ -92,7 +92,7 @@ type MemoryRegistry struct {
 // StartMemoryRegistry serves one over plain HTTP.
 func StartMemoryRegistry() *MemoryRegistry {
 	m := &MemoryRegistry{Inner: registry.New(registry.Logger(log.New(io.Discard, "", 0))), counts: map[string]int{}}
-	m.Gated = http.HandlerFunc(m.serve)
+	m.Gated = http.HandlerFunc(m.count)
 	server := httptest.NewServer(m.Gated)
 	m.Registry = &Registry{Host: server.Listener.Addr().String(), direct: []remote.Option{remote.WithTransport(inProcess{m.Inner})}, Close: func() {
 		server.CloseClientConnections()
@@ -101,7 +101,7 @@ func StartMemoryRegistry() *MemoryRegistry {
 	return m
 }
 
-func (m *MemoryRegistry) serve(w http.ResponseWriter, r *http.Request) {
+func (m *MemoryRegistry) count(w http.ResponseWriter, r *http.Request) {
 	m.mu.Lock()
 	for _, part := range []string{"tags", "manifests", "blobs"} {
 		if strings.Contains(r.URL.Path, "/"+part+"/") {
@@ -109,15 +109,8 @@ func (m *MemoryRegistry) serve(w http.ResponseWriter, r *http.Request) {
 		}
 	}
 	m.mu.Unlock()
-	if gate := m.gate.Load(); gate != nil && *gate != nil {
-		(*gate)(w, r, m.Inner)
-	} else {
-		m.Inner.ServeHTTP(w, r)
-	}
+	m.Serve(w, r, m.Inner)
 }
-
-// Set puts a fault, or a check of credentials, before the registry. Nil takes it away.
-func (m *MemoryRegistry) Set(gate Fault) { m.gate.Store(&gate) }
 
 // Take counts the requests since the last look, under "GET tags", "GET manifests", "HEAD manifests" and "GET blobs".
 func (m *MemoryRegistry) Take() map[string]int {
@@ -153,15 +146,17 @@ func Image(built time.Time, mark string) v1.Image {
 	return image
 }
 
-// Put pushes an image or an index as "repository:tag", and returns its digest.
-func (r *Registry) Put(ctx context.Context, tagged string, content interface {
+// Content is an image or an index.
+type Content interface {
 	remote.Taggable
 	partial.Describable
-},
-) (string, error) {
+}
+
+// Put pushes content as "repository:tag", and returns its digest.
+func (r *Registry) Put(ctx context.Context, tagged string, content Content) (string, error) {
 	tag, err := name.NewTag(r.Host + "/" + tagged)
 	if err == nil {
-		err = remote.Push(tag, content, append(r.direct[:len(r.direct):len(r.direct)], remote.WithContext(ctx))...)
+		err = remote.Push(tag, content, append(slices.Clip(r.direct), remote.WithContext(ctx))...)
 	}
 	digest, _ := content.Digest() // it is in memory
 	return digest.String(), err

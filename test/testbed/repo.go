@@ -11,7 +11,6 @@ import (
 	"os/exec"
 	"path/filepath"
 	"strings"
-	"sync/atomic"
 )
 
 // GitEnv keeps the user's own git configuration out of a test.
@@ -104,9 +103,9 @@ func (r *Repo) Hook(name, script string) error {
 
 // GitServer serves a repo with git http-backend.
 type GitServer struct {
+	Gate
 	URL    string
 	server *httptest.Server
-	gate   atomic.Pointer[Fault]
 }
 
 // ServeOverHTTP starts a server for the repo.
@@ -120,34 +119,13 @@ func (r *Repo) ServeOverHTTP() (*GitServer, error) {
 		Env: append([]string{"GIT_PROJECT_ROOT=" + filepath.Dir(r.Bare), "GIT_HTTP_EXPORT_ALL=1"}, GitEnv...),
 	}
 	s := &GitServer{}
-	s.server = httptest.NewServer(http.HandlerFunc(func(w http.ResponseWriter, request *http.Request) {
-		if gate := s.gate.Load(); gate != nil && *gate != nil {
-			(*gate)(w, request, backend)
-		} else {
-			backend.ServeHTTP(w, request)
-		}
-	}))
+	s.server = httptest.NewServer(http.HandlerFunc(func(w http.ResponseWriter, request *http.Request) { s.Serve(w, request, backend) }))
 	s.URL = s.server.URL + "/" + filepath.Base(r.Bare)
 	return s, nil
 }
-
-// Set puts a fault, or a check of credentials, before the server. Nil takes it away.
-func (s *GitServer) Set(gate Fault) { s.gate.Store(&gate) }
 
 // Close stops the server.
 func (s *GitServer) Close() {
 	s.server.CloseClientConnections()
 	s.server.Close()
-}
-
-// RequirePassword lets in any user who has the password.
-func RequirePassword(password string) Fault {
-	return func(w http.ResponseWriter, r *http.Request, next http.Handler) {
-		if _, given, _ := r.BasicAuth(); given == password {
-			next.ServeHTTP(w, r)
-			return
-		}
-		w.Header().Set("WWW-Authenticate", `Basic realm="git"`)
-		w.WriteHeader(http.StatusUnauthorized)
-	}
 }
