@@ -10,6 +10,7 @@ import (
 	"os"
 	"os/exec"
 	"path/filepath"
+	"sync"
 	"syscall"
 	"time"
 )
@@ -111,14 +112,21 @@ func (p *Process) failure(what string) error {
 	return fmt.Errorf("%s %s; its log ends:\n%s", filepath.Base(p.command.Path), what, log[max(len(log)-2000, 0):])
 }
 
+// given has each port that has been tried. One that is handed out stays free until its server has started, so it is never tried again.
+var given sync.Map
+
 // FreeAddress finds a loopback address that nothing listens on. Its port is below the
 // ephemeral range, or an outgoing connection could take it before the server does.
 func FreeAddress() (string, error) {
 	const first, ports = 10_000, 20_000
-	var err error
+	err := errors.New("no port is left")
 	for range 100 {
+		port := first + rand.IntN(ports)
+		if _, tried := given.LoadOrStore(port, true); tried {
+			continue
+		}
 		var listener net.Listener
-		if listener, err = net.Listen("tcp", fmt.Sprint("127.0.0.1:", first+rand.IntN(ports))); err == nil {
+		if listener, err = net.Listen("tcp", fmt.Sprint("127.0.0.1:", port)); err == nil {
 			return listener.Addr().String(), listener.Close()
 		}
 	}
