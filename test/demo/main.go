@@ -9,6 +9,7 @@ import (
 	"os/exec"
 	"os/signal"
 	"path/filepath"
+	"slices"
 	"strings"
 	"syscall"
 	"time"
@@ -23,7 +24,8 @@ func main() {
 	ctx, stop := signal.NotifyContext(context.Background(), os.Interrupt, syscall.SIGTERM, syscall.SIGHUP)
 	d := &demo{}
 	var err error
-	if host, image, found := strings.Cut(*push, "/"); found {
+	if *push != "" {
+		host, image, _ := strings.Cut(*push, "/")
 		_, err = (&testbed.Registry{Host: host}).Push(ctx, image, time.Now())
 	} else {
 		err = d.run(ctx, *once)
@@ -47,8 +49,8 @@ type demo struct {
 }
 
 func (d *demo) close() {
-	for i := len(d.closers) - 1; i >= 0; i-- {
-		d.closers[i]()
+	for _, closer := range slices.Backward(d.closers) {
+		closer()
 	}
 }
 
