@@ -20,7 +20,7 @@ func TestApplyWithResourceVersionOneCreatesOrConflicts(t *testing.T) {
 	w := newWorld(t)
 	w.push(files{"crd.yaml": widgets(sized)})
 	for id, text := range map[string]string{"configmap/a": configMap("a", "1"), "widget/a": widget("a", "size: 1")} {
-		body := strings.TrimSuffix(strings.Replace(w.expand(text), "metadata:\n", "metadata:\n  resourceVersion: \"1\"\n", 1), "---\n")
+		body := strings.TrimSuffix(withMetadata(w.expand(text), `resourceVersion: "1"`), "---\n")
 		send := func() error {
 			return cluster.Client.RESTClient().Patch(types.ApplyPatchType).AbsPath(w.path(id)).
 				Param("fieldManager", "test").Param("force", "true").Body([]byte(body)).Do(t.Context()).Error()
@@ -64,8 +64,7 @@ func TestSecondSyncWritesNothing(t *testing.T) {
 	w := newWorld(t)
 	const rbac = "rbac.authorization.k8s.io/v1"
 	aggregated := manifest(rbac, "ClusterRole", "$NS", "rules: []\naggregationRule: {clusterRoleSelectors: [{matchLabels: {part-of: $NS}}]}")
-	part := strings.Replace(manifest(rbac, "ClusterRole", "$NS-part", `rules: [{apiGroups: [""], resources: [pods], verbs: [get]}]`),
-		"metadata:\n", "metadata:\n  labels: {part-of: $NS}\n", 1)
+	part := withMetadata(manifest(rbac, "ClusterRole", "$NS-part", `rules: [{apiGroups: [""], resources: [pods], verbs: [get]}]`), "labels: {part-of: $NS}")
 	w.push(files{"all.yaml": aggregated + part + secret("s", "hunter2") + service("web", "") +
 		manifest("apps/v1", "Deployment", "web", workload("web", "1", "", "resources: {limits: {cpu: 1000m}}, ports: [{containerPort: 80}]"))}, "--wait")
 	rules := func() int { return len(w.get("clusterrole/$NS").Maps("rules")) }
@@ -260,7 +259,6 @@ func TestSecretValuesAppearNowhere(t *testing.T) {
 	values := []string{"old-hunter2", "new-hunter2", "7364817", "var-hunter2", "rotated-hunter2"}
 	w.byHand(secret("s", values[0]), "apply") // kubectl copies the value into an annotation
 	w.byHand(manifest("v1", "Secret", "vars", "stringData: {TOKEN: "+values[3]+"}"), "create")
-	const substitute = `weir.dev/substitute: "true"`
 	good := secret("s", values[1]) + configMap("c", "token=${TOKEN}", substitute) + secret("gone", values[1])
 	w.commit(files{"a.yaml": good})
 	var all strings.Builder
@@ -298,7 +296,7 @@ func TestSecretValuesAppearNowhere(t *testing.T) {
 func TestMaskedRenderIsRefusedByTheServer(t *testing.T) {
 	w := newWorld(t)
 	w.byHand(manifest("v1", "Secret", "vars", "stringData: {TOKEN: hunter2}"), "create")
-	w.commit(files{"a.yaml": secret("s", "hunter2") + configMap("c", "${TOKEN}", `weir.dev/substitute: "true"`)})
+	w.commit(files{"a.yaml": secret("s", "hunter2") + configMap("c", "${TOKEN}", substitute)})
 	w.kubectlWith(w.weir("render", "--vars-from", "secret/vars").exits(0).stdout, "apply", "-f", "-").exits(1)
 	w.absent("secret/s", "configmap/c")
 	w.byHand(w.weir("render", "--vars-from", "secret/vars", "--show-secrets").exits(0).stdout, "apply")

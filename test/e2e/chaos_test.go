@@ -7,7 +7,6 @@ import (
 	"net/http"
 	"net/http/httptest"
 	"slices"
-	"strings"
 	"sync"
 	"sync/atomic"
 	"syscall"
@@ -74,7 +73,7 @@ func (m *model) mutate() files {
 
 // bystanders makes objects that weir must never touch, and returns a check of that.
 func (w *world) bystanders() (untouched func()) {
-	w.byHand(configMap("foreign", "1")+strings.Replace(configMap("labelled", "1"), "metadata:\n", "metadata:\n  labels: {weir.dev/owner: $NS.default}\n", 1), "create")
+	w.byHand(configMap("foreign", "1")+withMetadata(configMap("labelled", "1"), "labels: {weir.dev/owner: $NS.default}"), "create")
 	versions := func() string {
 		return w.get("configmap/foreign").Text("metadata", "resourceVersion") + " " + w.get("configmap/labelled").Text("metadata", "resourceVersion")
 	}

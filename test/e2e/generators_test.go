@@ -59,13 +59,7 @@ func TestAFailedGeneratorIsAFailedUnit(t *testing.T) {
 	contains(t, fmt.Sprint(w.apply(flags...).Held), "configmap/a", "its generators print no object")
 	contains(t, fmt.Sprint(w.apply(flags[1:]...).Held), "configmap/a", "there is no --manifest-generation")
 	w.exist("configmap/a")
-
-	child, err := os.ReadFile(pid)
-	check(t, err)
-	eventually(t, "the generator's child is gone", func() bool {
-		stat, err := os.ReadFile("/proc/" + strings.TrimSpace(string(child)) + "/stat")
-		return err != nil || strings.Contains(string(stat), ") Z ")
-	})
+	awaitEnd(t, pid)
 }
 
 func TestAReleaseGoesIntoThePatchFile(t *testing.T) {

@@ -7,7 +7,6 @@ import (
 	"os"
 	"os/exec"
 	"path/filepath"
-	"strconv"
 	"strings"
 	"syscall"
 	"testing"
@@ -151,7 +150,6 @@ func TestSyncThatRunsOutOfTimeNamesTheStep(t *testing.T) {
 	server := w.overHTTP()
 	w.commit(files{"a.yaml": configMap("a", "1")})
 	d := w.start()
-	w.proxy.Set(testbed.Only(func(r testbed.Request) bool { return strings.HasSuffix(r.URL.Path, "/slow") }, testbed.Hang))
 	server.Set(testbed.Hang)
 	d.weir("sync", "--timeout", "1s").exits(1).says("not done after 1s: the daemon has been fetching since")
 	contains(t, d.weir("status").exits(0).stdout, "Running   fetching since")
@@ -209,14 +207,7 @@ func TestDeadlineEndsAHungGitAndItsChildren(t *testing.T) {
 	pidFile := filepath.Join(w.dir, "pid")
 	w.wrapGit(fmt.Sprintf("trap '' TERM; sleep 600 & echo $! > %q; wait", pidFile))
 	w.weir("render", "--git-url", w.url, "--git-timeout", "3s").exits(1).says("git fetch", "3s", "--git-timeout")
-	text, err := os.ReadFile(pidFile)
-	check(t, err)
-	pid, err := strconv.Atoi(strings.TrimSpace(string(text)))
-	check(t, err)
-	eventually(t, "git's child has ended", func() bool {
-		stat, err := os.ReadFile(fmt.Sprintf("/proc/%d/stat", pid))
-		return err != nil || strings.Contains(string(stat), ") Z ")
-	})
+	awaitEnd(t, pidFile)
 }
 
 func TestDamagedMirrorIsFetchedAfresh(t *testing.T) {

@@ -11,18 +11,11 @@ import (
 	"github.com/weir-gitops/weir/test/testbed"
 )
 
-// release lets the slow pods of the world become ready.
-func (w *world) release() {
+// readyPods lets the slow pods of the world become ready.
+func (w *world) readyPods() {
 	w.t.Helper()
 	eventually(w.t, "there is a pod", func() bool { return w.kubectl("get", "pods", "-o", "name") != "" })
 	w.kubectl("label", "pods", "--all", "--overwrite", testbed.Released+"=yes")
-}
-
-// background runs a command while the test goes on.
-func background(run func() ran) func() ran {
-	done := make(chan ran, 1)
-	go func() { done <- run() }()
-	return func() ran { return <-done }
 }
 
 func TestHealthIsKeptApartFromApplied(t *testing.T) {
@@ -63,15 +56,14 @@ func TestWaitWithNoNameAndNoTimeoutGivesUpOnAFailingContainer(t *testing.T) {
 
 func TestFixOvertakesAStuckRollout(t *testing.T) {
 	w := newWorld(t)
-	const next = "next"
-	dependent := configMap(next, "1", dependsOn("apps", "Deployment", "web"))
+	dependent := configMap("next", "1", dependsOn("apps", "Deployment", "web"))
 	w.commit(files{"a.yaml": deployment("web", testbed.MissingImage, "") + dependent})
 	d := w.start()
 	waited := background(func() ran { return d.weir("sync", "--wait", "--timeout", "50s") })
-	eventually(t, "the wait has begun", func() bool { return strings.Count(d.Log(), "msg=synced") == 2 })
+	eventually(t, "the wait has begun", func() bool { return strings.Count(d.Log(), "msg=synced") >= 2 })
 	w.commit(files{"a.yaml": deployment("web", "2", "") + dependent})
 	waited().exits(0).says("deployment/web healthy")
-	w.exist("configmap/" + next)
+	w.exist("configmap/next")
 }
 
 func TestDependsOnWaitsForHealthAndBlocksNothingElse(t *testing.T) {
@@ -88,7 +80,7 @@ func TestDependsOnWaitsForHealthAndBlocksNothingElse(t *testing.T) {
 	equal(t, "value", w.value("free"), "2")
 	w.absent("configmap/settings", "deployment/web", "configmap/outside")
 
-	w.release()
+	w.readyPods()
 	eventually(t, "the dependents exist", func() bool { return w.find("deployment/web") != nil })
 	w.byHand(secret("made-by-hand", "1"), "create")
 	d.awaitApplied(second)
@@ -100,7 +92,7 @@ func TestApplyWaitsForDependenciesAndFailsWithThem(t *testing.T) {
 	w.commit(files{"a.yaml": job("j", testbed.SlowImage, "") + after})
 	w.try("--timeout", "1s").exits(1).says("is not applied after", "the Job has not finished")
 	applied := background(func() ran { return w.try() })
-	w.release()
+	w.readyPods()
 	applied().exits(0).says("configmap/after created")
 
 	w.commit(files{"b.yaml": job("bad", testbed.FailingImage, "") + configMap("never", "1", dependsOn("batch", "Job", "bad")) + consumer("nor", "never")})

@@ -2,7 +2,6 @@ package e2e
 
 import (
 	"fmt"
-	"strings"
 	"testing"
 
 	"github.com/weir-gitops/weir/internal/status"
@@ -66,8 +65,8 @@ func TestOtherPathsAreHeldWhileSuspendedToo(t *testing.T) {
 func TestCustomResourceThatOwnsAClaimIsHeld(t *testing.T) {
 	w := newWorld(t)
 	w.push(files{"crd.yaml": widgets(sized), "a.yaml": widget("db", "") + widget("plain", "")})
-	owner := fmt.Sprintf("metadata:\n  ownerReferences: [{apiVersion: $NS.example.com/v1, kind: Widget, name: db, uid: %s}]\n", w.uid("widget/db"))
-	w.byHand(strings.Replace(claim("data", ""), "metadata:\n", owner, 1), "create")
+	owner := fmt.Sprintf("ownerReferences: [{apiVersion: $NS.example.com/v1, kind: Widget, name: db, uid: %s}]", w.uid("widget/db"))
+	w.byHand(withMetadata(claim("data", ""), owner), "create")
 	equal(t, "holds", holds(w.push(files{"a.yaml": deleted}).Outstanding), "widget/db data")
 	w.absent("widget/plain")
 }
@@ -82,7 +81,6 @@ func TestMalformedMarkAgainstPruningStillKeepsTheObject(t *testing.T) {
 
 func TestDiffMasksTheOldValueOfARotatedVariable(t *testing.T) {
 	w := newWorld(t)
-	const substitute = `weir.dev/substitute: "true"`
 	w.byHand(manifest("v1", "Secret", "vars", "stringData: {PW: hunter2}"), "create")
 	w.push(files{"a.yaml": configMap("renamed", "u:${PW}@db", substitute) + configMap("gone", "${PW}", substitute)}, "--vars-from", "secret/vars")
 	w.kubectl("patch", "secret", "vars", "-p", `{"stringData":{"PW":"rotated"}}`)

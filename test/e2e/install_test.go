@@ -16,21 +16,12 @@ import (
 	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
 
 	"github.com/weir-gitops/weir/internal/status"
-	"github.com/weir-gitops/weir/test/testbed"
 )
 
-var deployKey = regexp.MustCompile(`ssh-ed25519 \S+ weir`)
+// anyNamespace lets kubectl take objects of other namespaces than the world's.
+const anyNamespace = "--namespace="
 
-// privateRepo serves the world's repo over SSH.
-func (w *world) privateRepo() *testbed.SSHServer {
-	w.t.Helper()
-	server, err := w.repo.ServeOverSSH(w.t.Context(), w.t.TempDir())
-	check(w.t, err)
-	w.t.Cleanup(server.Close)
-	check(w.t, server.AllowWrites())
-	w.url = server.URL
-	return server
-}
+var deployKey = regexp.MustCompile(`ssh-ed25519 \S+ weir`)
 
 // install puts weir in a namespace of its own, which enforces the restricted level.
 func (w *world) install(args ...string) ran {
@@ -47,10 +38,10 @@ func (w *world) runPod() *running {
 	eventually(w.t, "weir's pod is admitted", func() bool {
 		all, err := pods.List(ctx, metav1.ListOptions{})
 		check(w.t, err)
-		for _, pod = range all.Items {
-			return true
+		if len(all.Items) > 0 {
+			pod = all.Items[0]
 		}
-		return false
+		return pod.Name != ""
 	})
 	stop, err := cluster.StartNode(ctx, w.ns)
 	check(w.t, err)
@@ -86,7 +77,8 @@ func TestAnInstallDoesItsWholeJobWithItsOwnRights(t *testing.T) {
 			w := newWorld(t)
 			w.commit(files{"README.md": "Ours."})
 			w.needHelmReleases()
-			server := w.privateRepo()
+			server := w.overSSH()
+			check(t, server.AllowWrites())
 			w.useRegistry("web:1.0.0")
 			w.commit(with(chartIn("charts/app", "1.0.0", nil), files{
 				"app.yaml":  helmRelease("$NS:app", w.ownChart("charts/app"), "values: {text: one}"),
@@ -97,7 +89,7 @@ func TestAnInstallDoesItsWholeJobWithItsOwnRights(t *testing.T) {
 			fingerprint := w.run(exec.Command("ssh-keygen", "-lf", server.KnownHosts)).exits(0).stdout
 			contains(t, printed.stderr, strings.Fields(fingerprint)[1])
 			// A warning would be of a field that is unknown, or of the restricted level.
-			w.run(withInput(printed.stdout, "apply", "--warnings-as-errors", "-f", "-")).exits(0)
+			w.byHand(printed.stdout, "apply", "--warnings-as-errors", anyNamespace)
 
 			d := w.runPod()
 			owner := w.run(exec.Command("ps", "-o", "uid=", "-p", fmt.Sprint(d.PID()))).exits(0).stdout
@@ -127,11 +119,10 @@ func TestAnInstallDoesItsWholeJobWithItsOwnRights(t *testing.T) {
 
 			w.inCluster("uninstall").exits(1).says("deployment/weir", "--yes")
 			w.exist("$NS-weir:deployment/weir")
-			uninstalled := make(chan ran, 1)
-			go func() { uninstalled <- w.inCluster("uninstall", "--yes") }()
+			uninstalled := background(func() ran { return w.inCluster("uninstall", "--yes") })
 			w.awaitGone("$NS-weir:deployment/weir")
 			d.Stop(syscall.SIGTERM)
-			(<-uninstalled).exits(0)
+			uninstalled().exits(0)
 			equal(t, "what is left of it", w.kubectl("get", "-n", "$NS-weir", "secrets,leases,services,roles,rolebindings", "-o", "name"), "")
 			lacks(t, w.kubectl("get", "clusterrolebindings,rolebindings,roles", "-o", "name"), w.ns+"-weir")
 			w.exist("configmap/kept", "configmap/app", "deployment/web", "helmrelease/app", "crd/helmreleases.helm.fluxcd.io")
@@ -141,17 +132,10 @@ func TestAnInstallDoesItsWholeJobWithItsOwnRights(t *testing.T) {
 	}
 }
 
-// withInput is kubectl with no namespace of its own.
-func withInput(stdin string, args ...string) *exec.Cmd {
-	command := exec.Command(filepath.Join(cluster.Tools, "kubectl"), append([]string{"--kubeconfig", cluster.Kubeconfig(), "--cache-dir", filepath.Join(cluster.Dir, "kubectl")}, args...)...)
-	command.Stdin = strings.NewReader(stdin)
-	return command
-}
-
 func TestInstallingAgainKeepsTheKeyAndNarrowsTheRights(t *testing.T) {
 	w := newWorld(t)
 	w.commit(files{"a.yaml": configMap("a", "1")})
-	w.privateRepo()
+	w.overSSH()
 	first := w.install("--apply").exits(0).says("deployment/weir", "SHA256:")
 	again := w.install("--apply").exits(0)
 	equal(t, "changes", again.stdout, "")
@@ -190,7 +174,7 @@ func TestAnInstallThatAnOverlayHasMovedIsLeftAlone(t *testing.T) {
 	w := newWorld(t)
 	w.url = "https://git.example.com/fleet.git"
 	moved := strings.ReplaceAll(w.install().exits(0).stdout, w.expand(`namespace: "$NS-weir"`), "namespace: "+w.ns)
-	w.run(withInput(moved, "apply", "-f", "-")).exits(0)
+	w.byHand(moved, "apply", anyNamespace)
 	w.inCluster("uninstall", "--yes").exits(1).says("found nothing")
 	w.install("--apply").exits(1).says("clusterrolebinding", "is not part of this install")
 	contains(t, w.kubectl("get", "roles"), "weir.viewer", "weir.operator")
@@ -212,7 +196,7 @@ func TestANamespacesAdminCanInstallAndUninstall(t *testing.T) {
 func TestTokensAreCheckedForReadingAndWritingApart(t *testing.T) {
 	w := newWorld(t)
 	w.commit(files{"a.yaml": configMap("$NS:a", "1")})
-	server := w.privateRepo()
+	server := w.overSSH()
 	w.install("--apply", "--api-auth", "token", "--git-key-file", server.KeyFile, "--git-known-hosts", server.KnownHosts).exits(0)
 	d := w.runPod()
 	as := func(role string) {

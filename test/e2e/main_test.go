@@ -90,3 +90,14 @@ func lacks(t *testing.T, text string, parts ...string) {
 		}
 	}
 }
+
+// awaitEnd waits for the process whose ID is in a file. Where nothing reaps orphans, it stays as a zombie.
+func awaitEnd(t *testing.T, pidFile string) {
+	t.Helper()
+	pid, err := os.ReadFile(pidFile)
+	check(t, err)
+	eventually(t, "the process in "+pidFile+" has ended", func() bool {
+		stat, err := os.ReadFile("/proc/" + strings.TrimSpace(string(pid)) + "/stat")
+		return err != nil || strings.Contains(string(stat), ") Z ")
+	})
+}

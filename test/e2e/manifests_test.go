@@ -24,6 +24,11 @@ func manifest(apiVersion, kind, name, body string, annotations ...string) string
 	return header(apiVersion, kind, name, annotations) + body + "\n---\n"
 }
 
+// withMetadata adds a line to the metadata of one manifest.
+func withMetadata(manifest, line string) string {
+	return strings.Replace(manifest, "metadata:\n", "metadata:\n  "+line+"\n", 1)
+}
+
 func configMap(name, value string, annotations ...string) string {
 	return manifest("v1", "ConfigMap", name, fmt.Sprintf("data: {key: %q}", value), annotations...)
 }
@@ -118,7 +123,7 @@ func webhook(operation, caBundle string) string {
 }
 
 func guarded(name, value string) string {
-	return strings.Replace(configMap(name, value), "metadata:\n", "metadata:\n  labels: {guarded: \"yes\"}\n", 1)
+	return withMetadata(configMap(name, value), `labels: {guarded: "yes"}`)
 }
 
 // awaitWebhook waits until the server calls the world's webhook.
@@ -134,6 +139,7 @@ func dependsOn(group, kind, name string) string {
 }
 
 const (
-	recreate = `weir.dev/recreate: "true"`
-	adopt    = `weir.dev/adopt: "true"`
+	recreate   = `weir.dev/recreate: "true"`
+	substitute = `weir.dev/substitute: "true"`
+	adopt      = `weir.dev/adopt: "true"`
 )

@@ -39,7 +39,7 @@ func TestChildrenWithOurLabelAreNotOurs(t *testing.T) {
 	w.commit(files{"a.yaml": service("web", "") + manifest("v1", "Endpoints", "external", "") + stay})
 	d := w.start("--drift", "strict")
 	eventually(t, "the Endpoints have the label", func() bool { return w.find("endpoints/web").Text("metadata", "labels", "weir.dev/owner") != "" })
-	w.byHand(strings.Replace(configMap("child", "1"), "metadata:\n", "metadata:\n  labels: {weir.dev/owner: $NS.default}\n", 1), "create")
+	w.byHand(withMetadata(configMap("child", "1"), "labels: {weir.dev/owner: $NS.default}"), "create")
 	w.wroteNothing(func() { equal(t, "drift", len(d.sync().Drift), 0) })
 	d.push(files{"a.yaml": service("web", "") + configMap("stay", "2")})
 	w.exist("endpoints/web", "configmap/child")
@@ -142,7 +142,7 @@ func TestObjectOrKindThatIsAlreadyGoneIsDone(t *testing.T) {
 func TestDiscoveryFailureDoesNotMeanAKindIsGone(t *testing.T) {
 	w := newWorld(t)
 	w.push(files{"crd.yaml": widgets(sized), "a.yaml": widget("w", "")})
-	w.proxy.Set(testbed.Only(func(r testbed.Request) bool { return strings.HasPrefix(r.URL.Path, "/apis/"+w.ns) }, testbed.Answer(http.StatusServiceUnavailable)))
+	w.breakGroup(w.ns + ".example.com")
 	w.commit(files{"a.yaml": deleted})
 	w.try().exits(1).says("cannot be deleted", "API group "+w.ns+".example.com/v1 is unavailable")
 	w.proxy.Set(nil)

@@ -155,6 +155,13 @@ func (w *world) run(command *exec.Cmd) ran {
 	return ran{w.t, stdout.String(), stderr.String(), command.ProcessState.ExitCode()}
 }
 
+// background runs a command while the test goes on.
+func background(run func() ran) func() ran {
+	done := make(chan ran, 1)
+	go func() { done <- run() }()
+	return func() ran { return <-done }
+}
+
 // weir runs the program in the clone.
 func (w *world) weir(args ...string) ran {
 	w.t.Helper()
