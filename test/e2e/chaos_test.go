@@ -12,30 +12,12 @@ import (
 	"syscall"
 	"testing"
 
-	core "k8s.io/api/core/v1"
 	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
 	"k8s.io/apimachinery/pkg/types"
 
 	"github.com/weir-gitops/weir/internal/status"
 	"github.com/weir-gitops/weir/test/testbed"
 )
-
-func (w *world) configMaps() []core.ConfigMap {
-	w.t.Helper()
-	list, err := cluster.Client.CoreV1().ConfigMaps(w.ns).List(w.t.Context(), metav1.ListOptions{FieldSelector: "metadata.name!=kube-root-ca.crt"})
-	check(w.t, err)
-	return list.Items
-}
-
-// values are those of the world's ConfigMaps, by name.
-func (w *world) values() map[string]string {
-	w.t.Helper()
-	values := map[string]string{}
-	for _, c := range w.configMaps() {
-		values[c.Name] = c.Data["key"]
-	}
-	return values
-}
 
 // model is what git holds: ConfigMaps that come, change and go.
 type model struct {

@@ -78,12 +78,3 @@ func TestMalformedMarkAgainstPruningStillKeepsTheObject(t *testing.T) {
 	w.try().exits(1)
 	equal(t, "counts", w.push(files{"a.yaml": deleted}).Counts, status.Counts{Released: 2, Unchanged: 1})
 }
-
-func TestDiffMasksTheOldValueOfARotatedVariable(t *testing.T) {
-	w := newWorld(t)
-	w.byHand(manifest("v1", "Secret", "vars", "stringData: {PW: hunter2}"), "create")
-	w.push(files{"a.yaml": configMap("renamed", "u:${PW}@db", substitute) + configMap("gone", "${PW}", substitute)}, "--vars-from", "secret/vars")
-	w.kubectl("patch", "secret", "vars", "-p", `{"stringData":{"PW":"rotated"}}`)
-	w.commit(files{"a.yaml": manifest("v1", "ConfigMap", "renamed", "data: {other: x}")})
-	lacks(t, w.weir("diff", "--name", "default", "--vars-from", "secret/vars").exits(1).says("1 to change, 1 to delete").text(), "hunter2")
-}

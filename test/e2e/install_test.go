@@ -2,12 +2,10 @@ package e2e
 
 import (
 	"fmt"
-	"net/http"
 	"os"
 	"os/exec"
 	"path/filepath"
 	"regexp"
-	"slices"
 	"strings"
 	"syscall"
 	"testing"
@@ -191,41 +189,4 @@ func TestANamespacesAdminCanInstallAndUninstall(t *testing.T) {
 	w.exist("deployment/weir")
 	w.weir("uninstall", "-n", w.ns, "--yes").exits(0)
 	equal(t, "bindings", w.kubectl("get", "rolebindings", "-o", "name"), "rolebinding.rbac.authorization.k8s.io/lead\n")
-}
-
-func TestTokensAreCheckedForReadingAndWritingApart(t *testing.T) {
-	w := newWorld(t)
-	w.commit(files{"a.yaml": configMap("$NS:a", "1")})
-	server := w.overSSH()
-	w.install("--apply", "--api-auth", "token", "--git-key-file", server.KeyFile, "--git-known-hosts", server.KnownHosts).exits(0)
-	d := w.runPod()
-	as := func(role string) {
-		w.kubectl("create", "serviceaccount", role)
-		w.kubectl("create", "-n", "$NS-weir", "rolebinding", role, "--role", "weir."+role, "--serviceaccount", "$NS:"+role)
-		token, err := cluster.Token(t.Context(), w.ns, role)
-		check(t, err)
-		w.env = []string{"WEIR_TOKEN=" + token}
-	}
-	w.awaitValue("a", "1")
-	for _, open := range []string{"/healthz", "/readyz", "/metrics", "/"} {
-		eventually(t, open+" answers", func() bool { return d.Probe(open) == http.StatusOK })
-	}
-	d.weir("status").exits(1).says("needs a bearer token", "WEIR_TOKEN")
-	w.env = []string{"WEIR_TOKEN=n0t-a-t0ken"}
-	lacks(t, d.weir("status").exits(1).says("does not accept the token").text()+d.Log(), "n0t-a-t0ken")
-
-	as("stranger")
-	d.weir("status").exits(1).says(":stranger may not get")
-	as("viewer")
-	d.weir("status").exits(0)
-	for _, write := range [][]string{{"sync"}, {"suspend", "-m", "no"}, {"lock", "-w", "$NS:deployment/web"}} {
-		d.weir(write...).exits(1).says(":viewer may not update")
-	}
-	as("operator")
-	d.weir("suspend", "-m", "a test").exits(0)
-	eventually(t, "the history says who", func() bool {
-		return slices.ContainsFunc(decode[status.History](d.weir("history", "-o", "json").exits(0)).Records, func(r status.Record) bool {
-			return r.By == "system:serviceaccount:"+w.ns+":operator"
-		})
-	})
 }

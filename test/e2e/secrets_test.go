@@ -112,3 +112,61 @@ func TestGitSecretIsRevealed(t *testing.T) {
 	w.exist("secret/s")
 	w.leavesNone(hidden)
 }
+
+func TestSecretValuesAppearNowhere(t *testing.T) {
+	w := newWorld(t)
+	values := []string{"old-hunter2", "new-hunter2", "7364817", "var-hunter2", "rotated-hunter2"}
+	w.byHand(secret("s", values[0]), "apply") // kubectl copies the value into an annotation
+	w.byHand(manifest("v1", "Secret", "vars", "stringData: {TOKEN: "+values[3]+"}"), "create")
+	good := secret("s", values[1]) + configMap("c", "token=${TOKEN}", substitute) + secret("gone", values[1])
+	w.commit(files{"a.yaml": good})
+	var all strings.Builder
+	run := func(args ...string) ran {
+		r := w.weir(append(args, "--vars-from", "secret/vars")...)
+		all.WriteString(r.text())
+		return r
+	}
+	run("render").exits(0).says("key: '***'")
+	run("diff", "--name", "default").exits(1).says("-  key: '*** (before)'", "+  key: '*** (after)'")
+	d := w.start("--vars-from", "secret/vars", "--log-level", "debug")
+	equal(t, "the filled value", w.value("c"), "token="+values[3])
+
+	w.kubectl("patch", "secret", "vars", "-p", `{"stringData":{"TOKEN":"`+values[4]+`"}}`)
+	w.commit(files{"a.yaml": strings.TrimSuffix(good, secret("gone", values[1]))})
+	run("diff", "--name", "default", "-o", "json").exits(1).says("secret/gone", "configmap/c")
+	w.commit(files{"bad.yaml": manifest("v1", "Secret", "number", "data: {key: "+values[2]+"}") +
+		manifest("v1", "Secret", "list", "stringData: {key: "+values[1]+"}\nimmutable: "+values[1]) +
+		manifest("v1", "Secret", "docker", "type: kubernetes.io/dockerconfigjson\nstringData: {.dockerconfigjson: "+values[1]+"}") +
+		deployment("web", "1", "replicas: ${TOKEN}", substitute) + manifest("v1", "Service", "svc", "spec: {ports: [{port: 1}], type: '${TOKEN}'}", substitute)})
+	run("diff", "--name", "default").exits(2)
+	all.WriteString(d.weir("sync").exits(1).says("5 failed", "data.key: expected a string", "immutable").text())
+	w.edit("c", "by hand")
+	w.awaitValue("c", "token="+values[4])
+	for _, command := range [][]string{{"status"}, {"history"}, {"explain", "secret/list"}} {
+		all.WriteString(d.weir(append(command, "-o", "json")...).exits(0).text())
+	}
+	eventually(t, "there are Events", func() bool { return strings.Contains(w.kubectl("get", "events"), "DriftRepaired") })
+	all.WriteString(d.Log() + d.metrics() + w.kubectl("get", "events", "-o", "yaml"))
+	for _, value := range values {
+		lacks(t, all.String(), value, base64.StdEncoding.EncodeToString([]byte(value)))
+	}
+}
+
+func TestMaskedRenderIsRefusedByTheServer(t *testing.T) {
+	w := newWorld(t)
+	w.byHand(manifest("v1", "Secret", "vars", "stringData: {TOKEN: hunter2}"), "create")
+	w.commit(files{"a.yaml": secret("s", "hunter2") + configMap("c", "${TOKEN}", substitute)})
+	w.kubectlWith(w.weir("render", "--vars-from", "secret/vars").exits(0).stdout, "apply", "-f", "-").exits(1)
+	w.absent("secret/s", "configmap/c")
+	w.byHand(w.weir("render", "--vars-from", "secret/vars", "--show-secrets").exits(0).stdout, "apply")
+	equal(t, "value", w.value("c"), "hunter2")
+}
+
+func TestDiffMasksTheOldValueOfARotatedVariable(t *testing.T) {
+	w := newWorld(t)
+	w.byHand(manifest("v1", "Secret", "vars", "stringData: {PW: hunter2}"), "create")
+	w.push(files{"a.yaml": configMap("renamed", "u:${PW}@db", substitute) + configMap("gone", "${PW}", substitute)}, "--vars-from", "secret/vars")
+	w.kubectl("patch", "secret", "vars", "-p", `{"stringData":{"PW":"rotated"}}`)
+	w.commit(files{"a.yaml": manifest("v1", "ConfigMap", "renamed", "data: {other: x}")})
+	lacks(t, w.weir("diff", "--name", "default", "--vars-from", "secret/vars").exits(1).says("1 to change, 1 to delete").text(), "hunter2")
+}

@@ -1,0 +1,121 @@
+package e2e
+
+import (
+	"cmp"
+	"fmt"
+	"strings"
+
+	core "k8s.io/api/core/v1"
+	apierrors "k8s.io/apimachinery/pkg/api/errors"
+	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
+
+	"github.com/weir-gitops/weir/internal/object"
+)
+
+// paths has where the server keeps each kind that the tests read.
+var paths = map[string]string{
+	"configmap": "/api/v1/$IN/configmaps", "secret": "/api/v1/$IN/secrets", "service": "/api/v1/$IN/services",
+	"pvc": "/api/v1/$IN/persistentvolumeclaims", "serviceaccount": "/api/v1/$IN/serviceaccounts", "endpoints": "/api/v1/$IN/endpoints",
+	"deployment": "/apis/apps/v1/$IN/deployments", "statefulset": "/apis/apps/v1/$IN/statefulsets", "job": "/apis/batch/v1/$IN/jobs",
+	"hpa": "/apis/autoscaling/v2/$IN/horizontalpodautoscalers", "lease": "/apis/coordination.k8s.io/v1/$IN/leases",
+	"rolebinding": "/apis/rbac.authorization.k8s.io/v1/$IN/rolebindings", "clusterrole": "/apis/rbac.authorization.k8s.io/v1/clusterroles",
+	"namespace": "/api/v1/namespaces", "crd": "/apis/apiextensions.k8s.io/v1/customresourcedefinitions",
+	"webhook": "/apis/admissionregistration.k8s.io/v1/validatingwebhookconfigurations", "widget": "/apis/$NS.example.com/v1/$IN/widgets",
+	"helmrelease": "/apis/helm.fluxcd.io/v1/$IN/helmreleases",
+}
+
+func (w *world) path(id string) string {
+	namespace, rest, scoped := strings.Cut(id, ":")
+	if !scoped {
+		namespace, rest = "", id
+	}
+	kind, name, _ := strings.Cut(rest, "/")
+	if paths[kind] == "" {
+		w.t.Fatalf("no path for the kind of %s", id)
+	}
+	return w.expand(strings.Replace(paths[kind], "$IN", "namespaces/"+cmp.Or(namespace, w.ns), 1) + "/" + name)
+}
+
+// find reads "[namespace:]kind/name" straight from the server. It is nil if there is none.
+func (w *world) find(id string) object.Fields {
+	w.t.Helper()
+	data, err := cluster.Client.RESTClient().Get().AbsPath(w.path(id)).DoRaw(w.t.Context())
+	if apierrors.IsNotFound(err) {
+		return nil
+	}
+	check(w.t, err)
+	fields, err := object.Decode(data)
+	check(w.t, err)
+	return fields
+}
+
+func (w *world) get(id string) object.Fields {
+	w.t.Helper()
+	fields := w.find(id)
+	if fields == nil {
+		w.t.Fatalf("%s does not exist", id)
+	}
+	return fields
+}
+
+func (w *world) uid(id string) string {
+	w.t.Helper()
+	return w.get(id).Text("metadata", "uid")
+}
+
+// value is that of a ConfigMap made by configMap, or "" if there is none.
+func (w *world) value(name string) string {
+	w.t.Helper()
+	return w.find("configmap/"+name).Text("data", "key")
+}
+
+func (w *world) replicas(name string) int64 {
+	w.t.Helper()
+	n, _ := w.get("deployment/"+name).Get("spec", "replicas").(int64)
+	return n
+}
+
+func (w *world) exist(ids ...string) {
+	w.t.Helper()
+	for _, id := range ids {
+		if w.get(id).Get("metadata", "deletionTimestamp") != nil {
+			w.t.Fatalf("%s is being deleted", id)
+		}
+	}
+}
+
+func (w *world) absent(ids ...string) {
+	w.t.Helper()
+	for _, id := range ids {
+		if w.find(id) != nil {
+			w.t.Fatalf("%s exists", id)
+		}
+	}
+}
+
+func (w *world) awaitValue(name, want string) {
+	w.t.Helper()
+	eventually(w.t, fmt.Sprintf("configmap/%s has %q", name, want), func() bool { return w.value(name) == want })
+}
+
+func (w *world) awaitGone(id string) {
+	w.t.Helper()
+	eventually(w.t, id+" is gone", func() bool { return w.find(id) == nil })
+}
+
+func (w *world) configMaps() []core.ConfigMap {
+	w.t.Helper()
+	list, err := cluster.Client.CoreV1().ConfigMaps(w.ns).List(w.t.Context(), metav1.ListOptions{FieldSelector: "metadata.name!=kube-root-ca.crt"})
+	check(w.t, err)
+	return list.Items
+}
+
+// values are those of the world's ConfigMaps, by name.
+func (w *world) values() map[string]string {
+	w.t.Helper()
+	values := map[string]string{}
+	for _, c := range w.configMaps() {
+		values[c.Name] = c.Data["key"]
+	}
+	return values
+}
