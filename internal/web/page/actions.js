@@ -86,7 +86,8 @@ export const prune = (id) => attempt("Checking what would be deleted", async () 
   return outcome(report, `Deleted ${count(report.counts.deleted, "object")}.`);
 });
 
+// signIn takes only what a header can hold, or no request could be sent for as long as the tab lives.
 export async function signIn() {
-  const fields = await ask("Sign in", h("label", "A Kubernetes token. It is kept only in this tab", h("input", { name: "token", type: "password", required: true, autocomplete: "off" })), "Sign in");
+  const fields = await ask("Sign in", h("label", "A Kubernetes token. It is kept only in this tab", h("input", { name: "token", type: "password", required: true, pattern: " *[!-~]+ *", title: "A token is one word of ASCII.", autocomplete: "off" })), "Sign in");
   if (fields) setToken(fields.token);
 }

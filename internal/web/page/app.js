@@ -11,7 +11,7 @@ import { workloads } from "./workloads.js";
 const views = new Map(Object.entries({ overview, objects, object, workloads, timeline }));
 const byID = (id) => document.getElementById(id);
 const pollMilliseconds = 1500;
-let status, heard, timer, round = 0, shown;
+let heard, timer, round = 0, shown;
 
 function route() {
   const [name, query] = location.hash.slice(1).split("?");
@@ -21,7 +21,7 @@ function route() {
 async function refresh() {
   clearTimeout(timer);
   const own = ++round, [name, query] = route(), view = views.get(name);
-  let content, data, lost;
+  let status, data, content, lost;
   try {
     status = await get("status", { brief: true });
     data = await view.load?.(query, status);
@@ -30,12 +30,12 @@ async function refresh() {
     else lost = error;
   }
   if (own !== round) return; // the address has changed since
-  showConnection(lost);
+  showConnection(status, lost);
   if (!document.hidden) timer = setTimeout(refresh, pollMilliseconds);
-  if (!lost) show(name, view.controls?.(query, data), content ?? view.render(status, query, data));
+  if (!lost) show(name, status, view.controls?.(query, data), content ?? view.render(status, query, data, refresh));
 }
 
-function showConnection(lost) {
+function showConnection(status, lost) {
   heard = lost ? heard : new Date();
   const text = `The connection to the daemon is lost. ${heard ? `What is shown is from ${heard.toLocaleTimeString()}. ` : ""}Trying again…`;
   if (lost && byID("lost").hidden) byID("lost").textContent = text;
@@ -44,7 +44,7 @@ function showConnection(lost) {
   document.title = `${lost ? "Connection lost" : status ? verdict(status)[1] : "Sign in"} · weir`;
 }
 
-function show(name, controls, content) {
+function show(name, status, controls, content) {
   if (name !== shown) byID("controls").replaceChildren();
   shown = name;
   patch(byID("controls"), [controls]);
