@@ -29,13 +29,18 @@ func chromiumOptions(t *testing.T) []chromedp.ExecAllocatorOption {
 		chromedp.Flag("disable-quic", true), chromedp.Flag("no-proxy-server", true), chromedp.Flag("host-resolver-rules", "MAP * ~NOTFOUND, EXCLUDE 127.0.0.1"))
 }
 
-// browse opens the address that weir ui prints. The test fails if the page logs an error, breaks its own policy, or asks another origin.
+// browse opens the address that weir ui prints.
 func (d *running) browse() *tab {
-	t := d.w.t
-	t.Helper()
+	d.w.t.Helper()
 	address := strings.TrimSpace(d.weir("ui", "--no-browser").exits(0).stdout)
-	equal(t, "address", address, d.URL+"/")
+	equal(d.w.t, "address", address, d.URL+"/")
+	return d.w.browse(address)
+}
 
+// browse fails the test if the page logs an error, breaks its own policy, or asks another origin.
+func (w *world) browse(address string) *tab {
+	t := w.t
+	t.Helper()
 	allocator, quit := chromedp.NewExecAllocator(context.WithoutCancel(t.Context()), chromiumOptions(t)...)
 	ctx, closeTab := chromedp.NewContext(allocator)
 	var listeners sync.WaitGroup
@@ -61,7 +66,7 @@ func (d *running) browse() *tab {
 			}
 		}
 	})
-	b := &tab{t, d.w, ctx}
+	b := &tab{t, w, ctx}
 	b.do(chromedp.Navigate(address))
 	return b
 }
@@ -136,6 +141,23 @@ func (b *tab) click(selector string) {
 func (b *tab) press(keys string) {
 	b.t.Helper()
 	b.do(chromedp.KeyEvent(b.w.expand(keys)))
+}
+
+// paste replaces the text of the field that has the focus.
+func (b *tab) paste(text string) {
+	b.t.Helper()
+	b.eval(fmt.Sprintf("document.activeElement.value = %q", text))
+}
+
+// block has the requests for these paths, and no others, fail as if the network had.
+func (b *tab) block(paths ...string) {
+	b.t.Helper()
+	var patterns []*network.BlockPattern
+	for _, path := range paths {
+		patterns = append(patterns, &network.BlockPattern{URLPattern: "*://*:*" + path, Block: true})
+	}
+	_, err := chromedp.Call(b.ctx, network.SetBlockedURLs, network.SetBlockedURLsParams{URLPatterns: append(patterns, &network.BlockPattern{URLPattern: "*://*:*/*"})})
+	check(b.t, err)
 }
 
 // tabTo presses Tab until an element has the focus.

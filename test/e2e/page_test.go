@@ -1,8 +1,10 @@
 package e2e
 
 import (
-	"fmt"
 	"net/http"
+	"os"
+	"os/exec"
+	"path/filepath"
 	"strings"
 	"syscall"
 	"testing"
@@ -10,6 +12,8 @@ import (
 	"github.com/chromedp/cdproto/emulation"
 	"github.com/chromedp/chromedp"
 	"github.com/chromedp/chromedp/kb"
+
+	"github.com/weir-gitops/weir/test/testbed"
 )
 
 const markup = `<img src=x onerror=alert(1)><b>bold</b>`
@@ -133,6 +137,82 @@ func TestThePageShowsObjectsWorkloadsAndHistory(t *testing.T) {
 	}
 }
 
+func TestThePageScansAWorkloadWithNoPolicyOnRequest(t *testing.T) {
+	w := newWorld(t)
+	registry := w.useRegistry("web:1", "web:2", "plain:1", "plain:2")
+	w.commit(files{"web.yaml": app("web", "web:1", filter("natural:*")), "plain.yaml": app("plain", "plain:1")})
+	d := w.start()
+	b := d.browse()
+	const scan = `[aria-label="Scan $NS:deployment/plain"]`
+
+	b.block("/api/v1/images")
+	b.click(`nav a[href="#workloads"]`)
+	b.shows("#view", "Available Failed to fetch", "Available not scanned")
+	b.click(scan)
+	b.shows("#view", "Available Failed to fetch Scan")
+	b.block()
+	b.shows("#view", "Available $REG/web:2")
+	equal(t, "lists of tags before the click", registry.Take()["GET tags"], 1)
+
+	b.click(scan)
+	b.shows("#view", "Available $REG/plain:2")
+	equal(t, "focus", b.eval("document.activeElement.ariaLabel"), w.expand("Scan $NS:deployment/plain"))
+	b.fitsAPhone()
+
+	d.release("plain", "plain:2").exits(0)
+	b.shows("#view", "Running $REG/plain:2 main Available not scanned")
+	b.click(scan)
+	b.shows("#view", "Running $REG/plain:2 main Available nothing newer")
+}
+
+func TestThePageShowsHelmReleasesAndReportedDrift(t *testing.T) {
+	w := newWorld(t)
+	w.commit(files{"a.yaml": configMap("a", "1")})
+	d := w.withHelm("--drift", "report")
+	d.released(with(chartIn("charts/app", "1.2.3", nil), w.app("")))
+	b := d.browse()
+	b.shows("#view", "Helm releases 1 healthy $NS:helmrelease/app app-1.2.3 Succeeded")
+	b.reads(".verdict h2", "Equal to git")
+
+	w.edit("a", "by hand")
+	const drift = "changed $NS:configmap/a data.key by kubectl-patch"
+	b.shows("#view", "Applied, and not equal to git", "Drift that is not repaired 1 "+drift)
+	b.fitsAPhone()
+	b.click(`.rows a[href$="configmap%2Fa"]`)
+	b.shows("#view", "Drift 1 "+drift)
+
+	b.click(`nav a[href="#overview"]`)
+	b.click(`.rows a[href$="helmrelease%2Fapp"]`)
+	b.shows("#view", "File app.yaml:1", "Helm release $NS/app, app-1.2.3")
+}
+
+func TestThePageIsReachedThroughAPortForward(t *testing.T) {
+	w := newWorld(t)
+	commit := w.commit(files{"a.yaml": configMap("$NS:a", "1")})
+	server := w.overSSH()
+	w.install("--apply", "--git-key-file", server.KeyFile, "--git-known-hosts", server.KnownHosts).exits(0)
+	d := w.runPod().awaitPass()
+
+	command := exec.Command("weir", "ui", "--no-browser", "--kubeconfig", cluster.Kubeconfig(), "--state-namespace", w.ns+"-weir")
+	command.Env = append(os.Environ(), w.environment()...)
+	ui, err := testbed.Start(command, filepath.Join(w.dir, "ui.log"))
+	check(t, err)
+	t.Cleanup(func() { ui.Stop(syscall.SIGKILL) })
+	check(t, ui.Await(t.Context(), func() bool { return strings.Contains(ui.Log(), "Forwarding until Ctrl-C") }))
+	address, _, _ := strings.Cut(ui.Log(), "\n")
+	lacks(t, address, d.Address+"/")
+
+	b := w.browse(address)
+	b.shows(".verdict", "Equal to git", commit[:7])
+	commit = w.commit(files{"a.yaml": configMap("$NS:a", "2")})
+	b.click("#sync")
+	b.shows(".verdict", "Equal to git", commit[:7])
+	equal(t, "value", w.value("a"), "2")
+
+	equal(t, "exit status on Ctrl-C", ui.Stop(syscall.SIGINT), 0)
+	b.shows("#lost", "connection to the daemon is lost")
+}
+
 func TestThePageAsksForATokenWhereOneIsNeeded(t *testing.T) {
 	w := newWorld(t)
 	commit := w.commit(files{"a.yaml": configMap("a", "1")})
@@ -141,7 +221,14 @@ func TestThePageAsksForATokenWhereOneIsNeeded(t *testing.T) {
 	lacks(t, b.text("body"), commit[:7])
 	b.click("#sign-in")
 	b.click("dialog input")
-	b.eval(fmt.Sprintf("document.activeElement.value = %q", cluster.Weir.Token)) // pasted, since it is long
+	b.paste("cut short…")
+	b.press(kb.Enter)
+	b.shows("dialog", "A Kubernetes token")
+	b.paste(cluster.Weir.Token)
 	b.press(kb.Enter)
 	b.shows(".verdict", "Equal to git", commit[:7])
+
+	b.eval(`sessionStorage.setItem("token", "expired")`)
+	b.shows("#view", "does not accept the token", "Sign in with a token")
+	equal(t, "title", b.eval("document.title"), "Sign in · weir")
 }
