@@ -27,15 +27,15 @@ func TestMain(m *testing.M) {
 type suite struct{ *testing.M }
 
 func (s suite) Run() int {
-	ctx, stop := context.WithCancel(context.Background())
-	defer stop()
 	dir, err := os.MkdirTemp("", "weir-e2e-")
 	if err == nil {
 		defer func() { _ = os.RemoveAll(dir) }()
-		cluster, err = testbed.StartCluster(ctx, dir)
+		cluster, err = testbed.StartCluster(context.Background(), dir)
 	}
 	if err == nil {
 		defer cluster.Stop()
+		ctx, stopKubelet := context.WithCancel(context.Background())
+		defer stopKubelet() // first, or it logs that its server has gone
 		err = cluster.StartControllers(ctx)
 	}
 	if err != nil {
