@@ -7,7 +7,6 @@ package helm
 import (
 	"cmp"
 	"context"
-	"errors"
 	"maps"
 	"slices"
 	"sync"
@@ -297,33 +296,3 @@ func (c *Controller) lock(ctx context.Context, release sdk.Name, idle func(func(
 		}
 	}
 }
-
-// gate holds turns back for a short while.
-type gate struct {
-	mu     sync.Mutex
-	opened chan struct{}
-	until  time.Time
-}
-
-func (g *gate) close() (open func()) {
-	const most = 5 * time.Second
-	g.mu.Lock()
-	defer g.mu.Unlock()
-	opened := make(chan struct{})
-	g.opened, g.until = opened, time.Now().Add(most)
-	return func() { close(opened) }
-}
-
-func (g *gate) pass(ctx context.Context) {
-	g.mu.Lock()
-	opened, until := g.opened, g.until
-	g.mu.Unlock()
-	select {
-	case <-opened:
-	case <-time.After(time.Until(until)):
-	case <-ctx.Done():
-	}
-}
-
-// ErrNoCommit is what chart.Config.Home gives until the source has a commit. The next one brings another turn.
-var ErrNoCommit = errors.New("its chart is in this source's repo, of which no commit has been synced yet")

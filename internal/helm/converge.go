@@ -6,8 +6,6 @@ import (
 	"errors"
 	"fmt"
 	"slices"
-	"strconv"
-	"strings"
 	"time"
 
 	"helm.sh/helm/v4/pkg/release/common"
@@ -79,81 +77,6 @@ func (t *turn) gather(ctx context.Context) (err error) {
 		t.with(func() { t.view.chart = g.chart.Name + "-" + g.chart.Version })
 	}
 	return err
-}
-
-// checkOwner reads the records, and refuses a release that is another HelmRelease's.
-func (t *turn) checkOwner(ctx context.Context) error {
-	if err := t.reread(ctx); err != nil {
-		return err
-	}
-	owner, err := ownerOf(ctx, t.release, t.records.Back(0))
-	if other := t.holder(owner); other != "" {
-		t.dismiss()
-		return &object.HintedError{Err: fmt.Errorf("release %s belongs to %s", t.release.Name, other), Hint: "Give one of them another releaseName, or remove one."}
-	}
-	return err
-}
-
-// claim marks the release as this HelmRelease's, and sees to it that a deletion will not be missed.
-func (t *turn) claim(ctx context.Context) error {
-	if err := t.checkOwner(ctx); err != nil {
-		return err
-	}
-	t.owns = true
-	release, source := t.release.Name.String(), t.host.Owner.Label()
-	marks := map[string]*string{releaseAnnotation: &release, sourceMark: &source}
-	if t.hr.recorded() != t.release.Name {
-		marks[object.UninstallAnnotation] = nil // it was said of the old release
-	}
-	if !slices.Contains(t.live.Finalizers, finalizer) || t.live.Annotations[releaseAnnotation] != release || t.live.Annotations[sourceMark] != source {
-		if err := t.mark(ctx, append(withoutFinalizer(t.live), finalizer), marks); err != nil {
-			return err
-		}
-	}
-	return t.label(ctx, t.ownerLabels())
-}
-
-// holder names the other HelmRelease that a mark stands for, if it still wants the release.
-func (t *turn) holder(mark string) string {
-	if mark == "" || mark == markOf(t.id) {
-		return ""
-	}
-	for _, id := range t.naming(t.release.Name, t.id) {
-		if markOf(id) == mark {
-			return id.String()
-		}
-	}
-	if namespace, name, _ := strings.Cut(mark, "."); !t.host.Allows(object.ID{Namespace: namespace}) {
-		return kube.HelmReleases.At(namespace, name).ID().String() + ", which weir may not read"
-	}
-	return ""
-}
-
-func (t *turn) ownerLabels() map[string]string {
-	return map[string]string{ownerLabel: markOf(t.id), sourceMark: t.host.Owner.Label()}
-}
-
-func (t *turn) labelsFor(revision int) map[string]string {
-	labels := t.ownerLabels()
-	labels[inputsLabel], labels[revisionLabel] = t.inputs.digest(), strconv.Itoa(revision)
-	return labels
-}
-
-// label gives the last record those that it lacks.
-func (t *turn) label(ctx context.Context, labels map[string]string) (err error) {
-	last, patch := t.records.Back(0), object.Fields{}
-	for key, value := range labels {
-		if last.Revision > 0 && last.Labels[key] != value {
-			patch.Set(value, "metadata", "labels", key)
-		}
-	}
-	if len(patch) == 0 {
-		return nil
-	}
-	if _, err := t.writer().Merge(ctx, last.Ref, patch, last.ResourceVersion); err != nil {
-		return fmt.Errorf("cannot label %s: %w", last.ID(), err)
-	}
-	return t.reread(ctx)
 }
 
 func (t *turn) reread(ctx context.Context) error {

@@ -61,17 +61,3 @@ func (h Holds) Confirm(ctx context.Context, live *kube.Live) (*kube.Live, error)
 	written, err := kube.Writer{Client: h.Client, Manager: manager}.Merge(ctx, kube.HelmReleases.At(live.Namespace, live.Name), patch, live.ResourceVersion)
 	return written.Live, err
 }
-
-// Marked reports whether a source has put its marks on a HelmRelease.
-func Marked(live *kube.Live, source object.Owner) bool {
-	return live.Annotations[sourceMark] == source.Label()
-}
-
-// Unmark takes them off, the finalizer among them, and leaves the release as it is.
-func Unmark(ctx context.Context, client *kube.Client, live *kube.Live) error {
-	patch := object.Fields{}
-	patch.Set(withoutFinalizer(live), "metadata", "finalizers")
-	patch.Set(map[string]*string{sourceMark: nil, releaseAnnotation: nil}, "metadata", "annotations")
-	_, err := kube.Writer{Client: client, Manager: manager}.Merge(ctx, kube.HelmReleases.At(live.Namespace, live.Name), patch, live.ResourceVersion)
-	return err
-}

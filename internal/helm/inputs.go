@@ -9,17 +9,8 @@ import (
 	"encoding/json"
 	"errors"
 	"fmt"
-	"io/fs"
-	"net/http"
-	"path"
-	"slices"
-	"strconv"
-
-	"helm.sh/helm/v4/pkg/chart/v2/loader"
 
 	"github.com/weir-gitops/weir/internal/chart"
-	"github.com/weir-gitops/weir/internal/document"
-	"github.com/weir-gitops/weir/internal/git"
 	"github.com/weir-gitops/weir/internal/helm/sdk"
 	"github.com/weir-gitops/weir/internal/kube"
 	"github.com/weir-gitops/weir/internal/object"
@@ -48,6 +39,9 @@ func (in inputs) digest() string {
 	values, _ := json.Marshal(in.values) // they were read from JSON or YAML
 	return fmt.Sprintf("1-%.16x", sha256.Sum256(append([]byte(in.chart.Digest+"\n"), values...)))
 }
+
+// ErrNoCommit is what chart.Config.Home gives until the source has a commit. The next one brings another turn.
+var ErrNoCommit = errors.New("its chart is in this source's repo, of which no commit has been synced yet")
 
 // fetchError is a failure to get the chart, and not its values.
 type fetchError struct{ error }
@@ -139,146 +133,4 @@ func (g *gatherer) read(ctx context.Context, resource kube.Resource, from refere
 		data[key], _ = base64.StdEncoding.DecodeString(fields.Text(encoded, key)) // the server takes no other
 	}
 	return ref.ID(), data, nil
-}
-
-// compose merges the values in their order: the later wins.
-func (g *gatherer) compose(ctx context.Context) error {
-	g.values = sdk.Values{}
-	for i, secret := range g.hr.Spec.ValueFileSecrets {
-		if err := g.merge(ctx, valuesSource{Secret: &reference{Name: secret.Name}}); err != nil {
-			return fmt.Errorf("valueFileSecrets[%d]: %w", i, err)
-		}
-	}
-	for i, source := range g.hr.Spec.ValuesFrom {
-		if err := g.merge(ctx, source); err != nil {
-			return fmt.Errorf("valuesFrom[%d]: %w", i, err)
-		}
-	}
-	g.values, g.public = loader.MergeMaps(g.values, g.hr.Spec.Values), append(g.public, leaves(g.hr.Spec.Values)...)
-	return nil
-}
-
-// valuesFile is the text of one source.
-type valuesFile struct {
-	name             string
-	text             []byte
-	optional, secret bool
-}
-
-func (g *gatherer) merge(ctx context.Context, source valuesSource) error {
-	file, err := g.open(ctx, source)
-	if _, missing := errors.AsType[missingError](err); missing && file.optional {
-		return nil
-	} else if err != nil {
-		return err
-	}
-	values, err := file.parse()
-	if g.values = loader.MergeMaps(g.values, values); file.secret {
-		g.secrets = append(g.secrets, leaves(values)...)
-	} else {
-		g.public = append(g.public, leaves(values)...)
-	}
-	return err
-}
-
-func (g *gatherer) open(ctx context.Context, source valuesSource) (file valuesFile, err error) {
-	switch {
-	case source.ConfigMap != nil:
-		return g.key(ctx, kube.ConfigMaps, *source.ConfigMap)
-	case source.Secret != nil:
-		return g.key(ctx, kube.Secrets, *source.Secret)
-	case source.External != nil:
-		return g.url(ctx, source.External.URL, source.External.Optional)
-	case source.ChartFile != nil:
-		return g.chartFile(ctx, source.ChartFile.Path, source.ChartFile.Optional)
-	}
-	return file, errors.New("it has none of configMapKeyRef, secretKeyRef, externalSourceRef and chartFileRef")
-}
-
-func (g *gatherer) key(ctx context.Context, resource kube.Resource, from reference) (valuesFile, error) {
-	id, data, err := g.read(ctx, resource, from)
-	key := cmp.Or(from.Key, "values.yaml")
-	text, found := data[key]
-	if err == nil && !found {
-		err = missingError{fmt.Errorf("%s has no key %s", id, key)}
-	}
-	return valuesFile{fmt.Sprintf("%s, key %s", id, key), text, from.Optional, resource == kube.Secrets || g.hidden(id)}, err
-}
-
-func (g *gatherer) url(ctx context.Context, address string, optional bool) (valuesFile, error) {
-	if !g.URLs {
-		return valuesFile{}, &object.HintedError{Err: errors.New("values from a URL are not allowed"), Hint: "Put them in git, or run weir with --helm-allow-values-url."}
-	}
-	text, err := g.charts.URL(ctx, address)
-	if refusal, ok := errors.AsType[*chart.StatusError](err); ok && (refusal.Code == http.StatusNotFound || refusal.Code == http.StatusGone) {
-		err = missingError{err}
-	}
-	return valuesFile{name: "the answer", text: text, optional: optional}, err
-}
-
-func (g *gatherer) chartFile(ctx context.Context, name string, optional bool) (valuesFile, error) {
-	name = path.Join(".", name)
-	if git.Escapes(name) && !g.OutsideChart {
-		return valuesFile{}, &object.HintedError{Err: errors.New(name + " is outside the chart"), Hint: "Move it into the chart, or run weir with --helm-allow-outside-chart."}
-	}
-	text, err := g.chart.File(ctx, name)
-	if errors.Is(err, fs.ErrNotExist) {
-		err = missingError{errors.New("the chart has no file " + name)}
-	} else if err != nil {
-		err = fmt.Errorf("%s: %w", name, err)
-	}
-	return valuesFile{name: name, text: text, optional: optional}, err
-}
-
-// parse takes the values from Helm's own parser, and from weir's only the line of a fault.
-func (f valuesFile) parse() (sdk.Values, error) {
-	text, bad := document.Decode(f.text)
-	if bad == nil {
-		values, err := loader.LoadValues(bytes.NewReader(text))
-		if err == nil {
-			return values, nil
-		}
-		bad = &document.Fault{Message: "it is not a mapping of values that JSON can hold"}
-		for _, fault := range document.All(text) {
-			if fault != nil {
-				bad = fault
-				break
-			}
-		}
-	}
-	if f.secret {
-		bad.Message = "it cannot be read as YAML values" // a parser's words may quote it
-	}
-	if bad.Line > 0 {
-		return nil, unquotingError{fmt.Errorf("%s, line %d: %s", f.name, bad.Line, bad.Message)}
-	}
-	return nil, unquotingError{fmt.Errorf("%s: %s", f.name, bad.Message)}
-}
-
-// unquotingError is known to hold no secret, so a short one must not mask its line number.
-type unquotingError struct{ error }
-
-// leaves are the strings and numbers among values, as a template would print them.
-func leaves(values sdk.Values) (all redact.Secrets) {
-	object.Fields(values).EditLeaves(func(_ object.Path, value any) any {
-		switch value := value.(type) {
-		case string:
-			all = append(all, value)
-		case float64:
-			all = append(all, fmt.Sprint(value), strconv.FormatFloat(value, 'f', -1, 64))
-		}
-		return value
-	})
-	return all
-}
-
-// secretValues are those of a HelmRelease's own fields that were encrypted in git, or filled from secret variables.
-func secretValues(fields object.Fields, paths []object.Path) (all redact.Secrets) {
-	fields.EditLeaves(func(path object.Path, value any) any {
-		if slices.ContainsFunc(paths, func(p object.Path) bool { return slices.Equal(p, path) }) {
-			all = append(all, fmt.Sprint(value))
-		}
-		return value
-	})
-	return all
 }

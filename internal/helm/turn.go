@@ -264,21 +264,3 @@ func (t *turn) paused() (paused bool) {
 	t.with(func() { _, paused = errors.AsType[pause](t.view.trouble) })
 	return paused
 }
-
-// mark changes the HelmRelease's metadata, if it is still as it was read. A nil annotation is removed.
-func (t *turn) mark(ctx context.Context, finalizers []string, annotations map[string]*string) error {
-	patch := object.Fields{}
-	patch.Set(finalizers, "metadata", "finalizers")
-	for key, value := range annotations {
-		patch.Set(value, "metadata", "annotations", key)
-	}
-	written, err := t.writer().Merge(ctx, t.ref(), patch, t.live.ResourceVersion)
-	if apierrors.IsConflict(err) {
-		t.call(checkAll, t.began)
-		return pause{error: errors.New("it has just changed")}
-	} else if err != nil {
-		return fmt.Errorf("cannot write its finalizer: %w", err)
-	}
-	t.live = written.Live
-	return nil
-}

@@ -6,7 +6,6 @@ import (
 	"errors"
 	"fmt"
 	"slices"
-	"strings"
 	"time"
 
 	apierrors "k8s.io/apimachinery/pkg/api/errors"
@@ -18,10 +17,6 @@ import (
 
 // errFinalized ends a turn whose HelmRelease has no status left to write.
 var errFinalized = errors.New("it has been deleted")
-
-func withoutFinalizer(live *kube.Live) []string {
-	return slices.DeleteFunc(slices.Clone(live.Finalizers), func(name string) bool { return name == finalizer })
-}
 
 func (t *turn) finalize(ctx context.Context) error {
 	if !slices.Contains(t.live.Finalizers, finalizer) {
@@ -136,36 +131,4 @@ func (t *turn) checkHolds(ctx context.Context, release *sdk.Release, last sdk.Re
 
 func (t *turn) answerHint(answer answer, purpose string) string {
 	return fmt.Sprintf("%s: kubectl -n %s annotate --overwrite helmreleases.helm.fluxcd.io %s %s=%s", purpose, t.id.Namespace, t.id.Name, object.UninstallAnnotation, answer)
-}
-
-// ownRecord is the release's last, or none if the release is not marked as this HelmRelease's.
-func ownRecord(ctx context.Context, release *sdk.Release, id object.ID) (sdk.Record, error) {
-	records, err := release.Records(ctx)
-	if err != nil {
-		return sdk.Record{}, err
-	}
-	if owner, err := ownerOf(ctx, release, records.Back(0)); owner != markOf(id) {
-		return sdk.Record{}, err
-	}
-	return records.Back(0), nil
-}
-
-// ownerOf gives the mark of a release's HelmRelease: weir's on the record, or else helm-operator's on the objects.
-func ownerOf(ctx context.Context, release *sdk.Release, record sdk.Record) (string, error) {
-	if record.Revision == 0 || record.Labels[ownerLabel] != "" {
-		return record.Labels[ownerLabel], nil
-	}
-	members, err := release.MembersOf(ctx, record)
-	for _, m := range members {
-		live, err := release.Find(ctx, m.Ref)
-		if err != nil {
-			return "", fmt.Errorf("cannot tell whose release %s is: %w", release.Name, err)
-		} else if live == nil {
-			continue
-		}
-		if namespace, name, marked := strings.Cut(live.Annotations[antecedentAnnotation], ":helmrelease/"); marked {
-			return markOf(kube.HelmReleases.At(namespace, name).ID()), nil
-		}
-	}
-	return "", err
 }

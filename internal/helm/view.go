@@ -4,59 +4,12 @@ import (
 	"cmp"
 	"errors"
 	"slices"
-	"time"
 
 	"github.com/weir-gitops/weir/internal/helm/sdk"
 	"github.com/weir-gitops/weir/internal/kube"
 	"github.com/weir-gitops/weir/internal/object"
 	"github.com/weir-gitops/weir/internal/status"
 )
-
-// Action is something that is done to a release.
-type Action string
-
-// The actions.
-const (
-	Install   Action = "install"
-	Upgrade   Action = "upgrade"
-	Test      Action = "test"
-	Rollback  Action = "rollback"
-	Uninstall Action = "uninstall"
-	// Recover marks a revision that was left pending as failed.
-	Recover Action = "recover"
-)
-
-// News is something that has happened to a release. It has an action, a failure, a note or a repair, and no secret.
-type News struct {
-	Subject status.Subject
-	Release sdk.Name
-
-	Action    Action
-	Succeeded bool
-	Took      time.Duration
-	// Chart is the name and version that an action was for.
-	Chart string
-
-	Failure, Note string
-	Repair        *status.Change
-}
-
-func (t *turn) tell(news News) {
-	news.Subject = status.Subject{ID: t.id, Version: kube.HelmReleases.Version, UID: t.uid}
-	t.with(func() { news.Release, news.Chart = t.seen.release, t.view.chart })
-	t.host.Tell(news)
-}
-
-func (t *turn) run(action Action, do func() error) error {
-	began := time.Now()
-	err := do()
-	t.tell(News{Action: action, Succeeded: err == nil, Took: time.Since(began)})
-	for _, id := range t.release.Kept {
-		t.tell(News{Note: id.String() + " has left the chart, and is not deleted, since data would go with it"})
-	}
-	t.release.Kept = nil
-	return err
-}
 
 // view is what others may know of a follower.
 type view struct {

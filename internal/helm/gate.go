@@ -1,0 +1,34 @@
+package helm
+
+import (
+	"context"
+	"sync"
+	"time"
+)
+
+// gate holds turns back for a short while.
+type gate struct {
+	mu     sync.Mutex
+	opened chan struct{}
+	until  time.Time
+}
+
+func (g *gate) close() (open func()) {
+	const most = 5 * time.Second
+	g.mu.Lock()
+	defer g.mu.Unlock()
+	opened := make(chan struct{})
+	g.opened, g.until = opened, time.Now().Add(most)
+	return func() { close(opened) }
+}
+
+func (g *gate) pass(ctx context.Context) {
+	g.mu.Lock()
+	opened, until := g.opened, g.until
+	g.mu.Unlock()
+	select {
+	case <-opened:
+	case <-time.After(time.Until(until)):
+	case <-ctx.Done():
+	}
+}

@@ -1,0 +1,159 @@
+package helm
+
+import (
+	"context"
+	"errors"
+	"fmt"
+	"slices"
+	"strconv"
+	"strings"
+
+	apierrors "k8s.io/apimachinery/pkg/api/errors"
+
+	"github.com/weir-gitops/weir/internal/helm/sdk"
+	"github.com/weir-gitops/weir/internal/kube"
+	"github.com/weir-gitops/weir/internal/object"
+)
+
+// checkOwner reads the records, and refuses a release that is another HelmRelease's.
+func (t *turn) checkOwner(ctx context.Context) error {
+	if err := t.reread(ctx); err != nil {
+		return err
+	}
+	owner, err := ownerOf(ctx, t.release, t.records.Back(0))
+	if other := t.holder(owner); other != "" {
+		t.dismiss()
+		return &object.HintedError{Err: fmt.Errorf("release %s belongs to %s", t.release.Name, other), Hint: "Give one of them another releaseName, or remove one."}
+	}
+	return err
+}
+
+// claim marks the release as this HelmRelease's, and sees to it that a deletion will not be missed.
+func (t *turn) claim(ctx context.Context) error {
+	if err := t.checkOwner(ctx); err != nil {
+		return err
+	}
+	t.owns = true
+	release, source := t.release.Name.String(), t.host.Owner.Label()
+	marks := map[string]*string{releaseAnnotation: &release, sourceMark: &source}
+	if t.hr.recorded() != t.release.Name {
+		marks[object.UninstallAnnotation] = nil // it was said of the old release
+	}
+	if !slices.Contains(t.live.Finalizers, finalizer) || t.live.Annotations[releaseAnnotation] != release || t.live.Annotations[sourceMark] != source {
+		if err := t.mark(ctx, append(withoutFinalizer(t.live), finalizer), marks); err != nil {
+			return err
+		}
+	}
+	return t.label(ctx, t.ownerLabels())
+}
+
+// holder names the other HelmRelease that a mark stands for, if it still wants the release.
+func (t *turn) holder(mark string) string {
+	if mark == "" || mark == markOf(t.id) {
+		return ""
+	}
+	for _, id := range t.naming(t.release.Name, t.id) {
+		if markOf(id) == mark {
+			return id.String()
+		}
+	}
+	if namespace, name, _ := strings.Cut(mark, "."); !t.host.Allows(object.ID{Namespace: namespace}) {
+		return kube.HelmReleases.At(namespace, name).ID().String() + ", which weir may not read"
+	}
+	return ""
+}
+
+func (t *turn) ownerLabels() map[string]string {
+	return map[string]string{ownerLabel: markOf(t.id), sourceMark: t.host.Owner.Label()}
+}
+
+func (t *turn) labelsFor(revision int) map[string]string {
+	labels := t.ownerLabels()
+	labels[inputsLabel], labels[revisionLabel] = t.inputs.digest(), strconv.Itoa(revision)
+	return labels
+}
+
+// label gives the last record those that it lacks.
+func (t *turn) label(ctx context.Context, labels map[string]string) (err error) {
+	last, patch := t.records.Back(0), object.Fields{}
+	for key, value := range labels {
+		if last.Revision > 0 && last.Labels[key] != value {
+			patch.Set(value, "metadata", "labels", key)
+		}
+	}
+	if len(patch) == 0 {
+		return nil
+	}
+	if _, err := t.writer().Merge(ctx, last.Ref, patch, last.ResourceVersion); err != nil {
+		return fmt.Errorf("cannot label %s: %w", last.ID(), err)
+	}
+	return t.reread(ctx)
+}
+
+// ownRecord is the release's last, or none if the release is not marked as this HelmRelease's.
+func ownRecord(ctx context.Context, release *sdk.Release, id object.ID) (sdk.Record, error) {
+	records, err := release.Records(ctx)
+	if err != nil {
+		return sdk.Record{}, err
+	}
+	if owner, err := ownerOf(ctx, release, records.Back(0)); owner != markOf(id) {
+		return sdk.Record{}, err
+	}
+	return records.Back(0), nil
+}
+
+// ownerOf gives the mark of a release's HelmRelease: weir's on the record, or else helm-operator's on the objects.
+func ownerOf(ctx context.Context, release *sdk.Release, record sdk.Record) (string, error) {
+	if record.Revision == 0 || record.Labels[ownerLabel] != "" {
+		return record.Labels[ownerLabel], nil
+	}
+	members, err := release.MembersOf(ctx, record)
+	for _, m := range members {
+		live, err := release.Find(ctx, m.Ref)
+		if err != nil {
+			return "", fmt.Errorf("cannot tell whose release %s is: %w", release.Name, err)
+		} else if live == nil {
+			continue
+		}
+		if namespace, name, marked := strings.Cut(live.Annotations[antecedentAnnotation], ":helmrelease/"); marked {
+			return markOf(kube.HelmReleases.At(namespace, name).ID()), nil
+		}
+	}
+	return "", err
+}
+
+// mark changes the HelmRelease's metadata, if it is still as it was read. A nil annotation is removed.
+func (t *turn) mark(ctx context.Context, finalizers []string, annotations map[string]*string) error {
+	patch := object.Fields{}
+	patch.Set(finalizers, "metadata", "finalizers")
+	for key, value := range annotations {
+		patch.Set(value, "metadata", "annotations", key)
+	}
+	written, err := t.writer().Merge(ctx, t.ref(), patch, t.live.ResourceVersion)
+	if apierrors.IsConflict(err) {
+		t.call(checkAll, t.began)
+		return pause{error: errors.New("it has just changed")}
+	} else if err != nil {
+		return fmt.Errorf("cannot write its finalizer: %w", err)
+	}
+	t.live = written.Live
+	return nil
+}
+
+func withoutFinalizer(live *kube.Live) []string {
+	return slices.DeleteFunc(slices.Clone(live.Finalizers), func(name string) bool { return name == finalizer })
+}
+
+// Marked reports whether a source has put its marks on a HelmRelease.
+func Marked(live *kube.Live, source object.Owner) bool {
+	return live.Annotations[sourceMark] == source.Label()
+}
+
+// Unmark takes them off, the finalizer among them, and leaves the release as it is.
+func Unmark(ctx context.Context, client *kube.Client, live *kube.Live) error {
+	patch := object.Fields{}
+	patch.Set(withoutFinalizer(live), "metadata", "finalizers")
+	patch.Set(map[string]*string{sourceMark: nil, releaseAnnotation: nil}, "metadata", "annotations")
+	_, err := kube.Writer{Client: client, Manager: manager}.Merge(ctx, kube.HelmReleases.At(live.Namespace, live.Name), patch, live.ResourceVersion)
+	return err
+}
