@@ -159,7 +159,7 @@ func (t *turn) keep(ctx context.Context) error {
 	if err := t.label(ctx, t.labelsFor(t.records.Back(0).Revision)); err != nil {
 		return err
 	}
-	if t.upgradesCRDs() && t.crdsFor != t.inputs.digest() {
+	if t.hr.upgradesCRDs() && t.crdsFor != t.inputs.digest() {
 		if err := t.applyCRDs(ctx); err != nil {
 			return err
 		}

@@ -14,7 +14,6 @@ import (
 	"github.com/weir-gitops/weir/internal/chart"
 	"github.com/weir-gitops/weir/internal/helm/sdk"
 	"github.com/weir-gitops/weir/internal/kube"
-	"github.com/weir-gitops/weir/internal/object"
 )
 
 // deploy installs or upgrades, tests, and undoes what fails. Such a failure is no error: it goes to the status.
@@ -101,17 +100,15 @@ func (t *turn) overtaken(ctx context.Context) func(bool) bool {
 	}
 }
 
-func (t *turn) upgradesCRDs() bool { return t.hr.annotations[object.UpgradeCRDsAnnotation] == "true" }
-
 func (t *turn) applyCRDs(ctx context.Context) error {
 	if t.hr.Spec.SkipCRDs {
 		return nil
 	}
-	changed, err := t.release.ApplyCRDs(ctx, t.inputs.chart, t.inputs.values, t.upgradesCRDs())
+	changed, err := t.release.ApplyCRDs(ctx, t.inputs.chart, t.inputs.values, t.hr.upgradesCRDs())
 	for _, id := range changed {
 		t.tell(News{Note: "applied " + id.String()})
 	}
-	if err == nil && t.upgradesCRDs() {
+	if err == nil && t.hr.upgradesCRDs() {
 		t.crdsFor = t.inputs.digest()
 	}
 	return err

@@ -162,7 +162,7 @@ func (p *preview) upgrade(ctx context.Context, hr, old *helmRelease, live *kube.
 	}
 	after, err := p.release.Locate(ctx, manifest)
 	if err == nil && !hr.Spec.SkipCRDs {
-		err = p.compareCRDs(ctx, g.inputs, hr.annotations[object.UpgradeCRDsAnnotation] == "true")
+		err = p.compareCRDs(ctx, g.inputs, hr.upgradesCRDs())
 	}
 	p.compare(before, after)
 	return err

@@ -86,7 +86,7 @@ func (r *repair) attempt(ctx context.Context) (err error) {
 // adopt gives weir's marks to an object that Helm wrote without it.
 func (r *repair) adopt(ctx context.Context) error {
 	marks := object.Fields{}
-	if r.release.Mark(marks); sdk.Covers(map[string]any(r.object.Fields()), map[string]any(marks)) {
+	if r.release.Mark(marks); sdk.Covers(r.object.Fields(), marks) {
 		return nil
 	}
 	written, err := r.writer().Merge(ctx, r.Ref, marks, r.object.ResourceVersion)
@@ -112,7 +112,7 @@ func (r *repair) leave(fields object.Fields, ignored []object.Path) {
 
 // compare gives nil if restoring the object would change nothing.
 func (r *repair) compare(ctx context.Context, fields object.Fields) (*status.Drift, error) {
-	if sdk.Covers(map[string]any(r.object.Fields()), map[string]any(fields)) {
+	if sdk.Covers(r.object.Fields(), fields) {
 		return nil, nil
 	}
 	trial, err := kube.Writer{Client: r.host.Client, Manager: sdk.Manager, DryRun: true}.Apply(ctx, r.Ref, fields, r.object.ResourceVersion)

@@ -56,8 +56,5 @@ func (h Holds) Confirm(ctx context.Context, live *kube.Live) (*kube.Live, error)
 	if given := answer(live.Annotations[object.UninstallAnnotation]); given == confirmed || given == declined {
 		return live, nil
 	}
-	patch := object.Fields{}
-	patch.Set("true", "metadata", "annotations", object.UninstallAnnotation)
-	written, err := kube.Writer{Client: h.Client, Manager: manager}.Merge(ctx, kube.HelmReleases.At(live.Namespace, live.Name), patch, live.ResourceVersion)
-	return written.Live, err
+	return writeMarks(ctx, h.Client, live, live.Finalizers, map[string]*string{object.UninstallAnnotation: new(string(confirmed))})
 }

@@ -122,21 +122,27 @@ func ownerOf(ctx context.Context, release *sdk.Release, record sdk.Record) (stri
 	return "", err
 }
 
-// mark changes the HelmRelease's metadata, if it is still as it was read. A nil annotation is removed.
-func (t *turn) mark(ctx context.Context, finalizers []string, annotations map[string]*string) error {
+// writeMarks changes a HelmRelease's metadata, if it is still as it was read. A nil annotation is removed.
+func writeMarks(ctx context.Context, client *kube.Client, live *kube.Live, finalizers []string, annotations map[string]*string) (*kube.Live, error) {
 	patch := object.Fields{}
 	patch.Set(finalizers, "metadata", "finalizers")
 	for key, value := range annotations {
 		patch.Set(value, "metadata", "annotations", key)
 	}
-	written, err := t.writer().Merge(ctx, t.ref(), patch, t.live.ResourceVersion)
+	written, err := kube.Writer{Client: client, Manager: manager}.Merge(ctx, kube.HelmReleases.At(live.Namespace, live.Name), patch, live.ResourceVersion)
+	return written.Live, err
+}
+
+// mark calls for another turn if the HelmRelease has changed under this one.
+func (t *turn) mark(ctx context.Context, finalizers []string, annotations map[string]*string) error {
+	live, err := writeMarks(ctx, t.host.Client, t.live, finalizers, annotations)
 	if apierrors.IsConflict(err) {
 		t.call(checkAll, t.began)
 		return pause{error: errors.New("it has just changed")}
 	} else if err != nil {
 		return fmt.Errorf("cannot write its finalizer: %w", err)
 	}
-	t.live = written.Live
+	t.live = live
 	return nil
 }
 
@@ -151,9 +157,6 @@ func Marked(live *kube.Live, source object.Owner) bool {
 
 // Unmark takes them off, the finalizer among them, and leaves the release as it is.
 func Unmark(ctx context.Context, client *kube.Client, live *kube.Live) error {
-	patch := object.Fields{}
-	patch.Set(withoutFinalizer(live), "metadata", "finalizers")
-	patch.Set(map[string]*string{sourceMark: nil, releaseAnnotation: nil}, "metadata", "annotations")
-	_, err := kube.Writer{Client: client, Manager: manager}.Merge(ctx, kube.HelmReleases.At(live.Namespace, live.Name), patch, live.ResourceVersion)
+	_, err := writeMarks(ctx, client, live, withoutFinalizer(live), map[string]*string{sourceMark: nil, releaseAnnotation: nil})
 	return err
 }

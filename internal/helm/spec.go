@@ -193,6 +193,10 @@ func (hr *helmRelease) check() error {
 	return cmp.Or(err, checkName(hr.release()))
 }
 
+func (hr *helmRelease) upgradesCRDs() bool {
+	return hr.annotations[object.UpgradeCRDsAnnotation] == "true"
+}
+
 // answer is what a person has said of the uninstall.
 type answer string
 

@@ -173,10 +173,10 @@ func hintFor(err error) string {
 	if hinted, ok := errors.AsType[*object.HintedError](err); ok {
 		return hinted.Hint
 	}
-	if text := err.Error(); strings.Contains(text, "duplicate entries for key") || strings.Contains(text, "field not declared in schema") {
+	switch text := err.Error(); {
+	case strings.Contains(text, "duplicate entries for key"), strings.Contains(text, "field not declared in schema"):
 		return "Fix the chart or its values. To apply it as it is, set disableOpenAPIValidation: true."
-	}
-	if strings.Contains(err.Error(), "exists and cannot be imported") {
+	case strings.Contains(text, "exists and cannot be imported"):
 		return "Delete that object, or give it the label and annotations named here, once nothing else applies it."
 	}
 	return kube.Hint(err)

@@ -40,7 +40,7 @@ func (r *Release) Lacks(ctx context.Context, crd Member, upgrade bool) (*kube.Li
 	if live == nil {
 		return nil, err == nil, err
 	}
-	return live, upgrade && live.Labels[object.OwnerLabel] == "" && !Covers(map[string]any(live.Fields()), map[string]any(crd.Fields)), nil
+	return live, upgrade && live.Labels[object.OwnerLabel] == "" && !Covers(live.Fields(), crd.Fields), nil
 }
 
 // ApplyCRDs creates those that are missing, and if told to, brings the others up to date. It returns those that it changed.

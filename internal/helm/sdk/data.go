@@ -24,7 +24,7 @@ func (r *Release) Find(ctx context.Context, ref kube.Ref) (*kube.Live, error) {
 
 // Owns reports whether a live object is the release's: no other release and no weir source has taken it.
 func (r *Release) Owns(live *kube.Live) bool {
-	return r.Claims(live) && live.Labels[object.OwnerLabel] == ""
+	return r.claims(live) && live.Labels[object.OwnerLabel] == ""
 }
 
 // Predates reports whether any of a revision's objects was there before it.
@@ -50,7 +50,7 @@ func (r *Release) DataAtRisk(ctx context.Context, record Record) (string, error)
 		}
 		live, err := r.Find(ctx, m.Ref)
 		why := ""
-		if live != nil && r.Claims(live) {
+		if live != nil && r.claims(live) {
 			why, err = r.dataIn(ctx, m.Ref, live, members)
 		}
 		if why != "" || err != nil {

@@ -41,15 +41,15 @@ func (m Member) Stays() bool {
 
 func (m Member) isHook() bool { return m.Fields.Get("metadata", "annotations", hookAnnotation) != nil }
 
-// Claims reports whether a live object has Helm's marks of this release, or none.
-func (n Name) Claims(live *kube.Live) bool {
+// claims reports whether a live object has Helm's marks of this release, or none.
+func (n Name) claims(live *kube.Live) bool {
 	return cmp.Or(live.Annotations[nameAnnotation], n.Name) == n.Name && cmp.Or(live.Annotations[namespaceAnnotation], n.Namespace) == n.Namespace
 }
 
 var sourceComment = regexp.MustCompile(`(?m)^# Source: (.+)$`)
 
-// Parse reads a manifest with no request. Its members have only the kind, version, namespace and name that they give.
-func Parse(manifest string) (members []Member, err error) {
+// parse reads a manifest with no request. Its members have only the kind, version, namespace and name that they give.
+func parse(manifest string) (members []Member, err error) {
 	for reader := utilyaml.NewYAMLReader(bufio.NewReader(strings.NewReader(manifest))); ; {
 		text, err := reader.Read()
 		if errors.Is(err, io.EOF) {
@@ -106,7 +106,7 @@ func (r *Release) Members(ctx context.Context, manifest string) ([]Member, error
 
 // Locate gives the objects of a manifest as they are written, each with its ID. A kind that is not served is taken to have a namespace.
 func (r *Release) Locate(ctx context.Context, manifest string) ([]Member, error) {
-	members, err := Parse(manifest)
+	members, err := parse(manifest)
 	for i, m := range members {
 		members[i].Namespace = cmp.Or(m.Namespace, r.Namespace)
 		if resource, err := r.cluster.Client.AnyVersion(ctx, m.GroupKind, m.Version); err == nil && !resource.Namespaced {
@@ -117,7 +117,7 @@ func (r *Release) Locate(ctx context.Context, manifest string) ([]Member, error)
 }
 
 func (r *Release) place(ctx context.Context, manifest string, stored bool) ([]Member, error) {
-	parsed, err := Parse(manifest)
+	parsed, err := parse(manifest)
 	if err != nil {
 		return nil, err
 	}
@@ -174,23 +174,27 @@ func (r *Release) Mark(fields object.Fields) {
 	}
 }
 
-// Covers reports whether a live value has all that a manifest's has. Where it has not, only the server can tell
+// Covers reports whether a live object has all that a manifest's has. Where it has not, only the server can tell
 // whether it differs, since a value may have been normalised.
-func Covers(live, wanted any) bool {
+func Covers(live, wanted object.Fields) bool {
+	return covers(map[string]any(live), map[string]any(wanted))
+}
+
+func covers(live, wanted any) bool {
 	switch wanted := wanted.(type) {
 	case nil:
 		return true
 	case map[string]any:
 		have, _ := live.(map[string]any)
 		for key, value := range wanted {
-			if !Covers(have[key], value) {
+			if !covers(have[key], value) {
 				return false
 			}
 		}
 		return true
 	case []any:
 		have, _ := live.([]any)
-		return slices.EqualFunc(have, wanted, Covers)
+		return slices.EqualFunc(have, wanted, covers)
 	}
 	return live == wanted
 }
