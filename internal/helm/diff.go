@@ -47,7 +47,7 @@ type preview struct {
 
 // Diff compares what each chart would render with what it last rendered.
 func (p *Preview) Diff(ctx context.Context) (changes []status.Change, problems []object.Problem) {
-	cluster, charts := &sdk.Cluster{Client: p.Client, Allows: p.Allows, Leads: func() bool { return false }}, chart.NewStore(p.Charts)
+	cluster, charts := sdk.ReadOnly(p.Client, p.Allows), chart.NewStore(p.Charts)
 	defer charts.Close()
 	var all []*preview
 	for _, id := range p.Result.Touching(object.HelmRelease) {
@@ -109,29 +109,30 @@ func (p *preview) run(ctx context.Context) error {
 	return p.upgrade(ctx, hr, old, live)
 }
 
+// uninstall shows what would go once any hold is lifted.
 func (p *preview) uninstall(ctx context.Context, old *helmRelease, live *kube.Live) error {
-	if answer(old.annotations[object.UninstallAnnotation]) == declined || checkName(old.recorded()) != nil || p.inGit(old.recorded()) {
-		return nil //nolint:nilerr // no release can have a bad name
-	}
 	p.release = p.cluster.Release(old.recorded())
-	last, err := ownRecord(ctx, p.release, p.id)
+	given, _ := old.answer() // a slip is no answer
+	f, err := fateOf(ctx, p.release, p.id, cmp.Or(given, confirmed), p.naming(p.release.Name))
 	if err != nil {
 		return err
 	}
-	before, err := p.stored(ctx, last, old, live)
+	before, err := p.stored(ctx, f.last, old, live)
 	p.compare(before, nil)
 	return err
 }
 
-// inGit reports whether a HelmRelease in git would take a release over.
-func (p *preview) inGit(release sdk.Name) bool {
-	return slices.ContainsFunc(p.Result.Desired.Items, func(item *reconcile.Item) bool {
+// naming finds the HelmReleases in git that stand for a release.
+func (p *preview) naming(release sdk.Name) (ids []object.ID) {
+	for _, item := range p.Result.Desired.Items {
 		if item.ID.GroupKind != object.HelmRelease {
-			return false
+			continue
 		}
-		hr, _ := parse(item.ID, item.JSON) // the names are enough
-		return hr.release() == release
-	})
+		if hr, _ := parse(item.ID, item.JSON); hr.release() == release { // the names are enough
+			ids = append(ids, item.ID)
+		}
+	}
+	return ids
 }
 
 func (p *preview) upgrade(ctx context.Context, hr, old *helmRelease, live *kube.Live) error {

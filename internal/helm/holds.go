@@ -1,6 +1,7 @@
 package helm
 
 import (
+	"cmp"
 	"context"
 	"slices"
 
@@ -8,6 +9,34 @@ import (
 	"github.com/weir-gitops/weir/internal/kube"
 	"github.com/weir-gitops/weir/internal/object"
 )
+
+// fate is what becomes of a release when its HelmRelease stops standing for it.
+type fate struct {
+	// last is the release's last record, or none if it is to be left as it is.
+	last sdk.Record
+	// heir, if it has a name, takes the release over.
+	heir object.ID
+	// data is what an uninstall would delete that nobody has given up, and unchecked is why that is not known.
+	data      string
+	unchecked error
+}
+
+// fateOf is the rule for uninstalls: the release is surely this HelmRelease's, no other wants it, and a person has the word on data.
+func fateOf(ctx context.Context, release *sdk.Release, id object.ID, given answer, heirs []object.ID) (f fate, err error) {
+	if given == declined || checkName(release.Name) != nil {
+		return fate{}, nil //nolint:nilerr // no release can have a bad name
+	}
+	if f.last, err = ownRecord(ctx, release, id); err != nil || f.last.Revision == 0 {
+		return fate{}, err
+	}
+	if len(heirs) > 0 {
+		return fate{heir: heirs[0]}, nil
+	}
+	if given != confirmed {
+		f.data, f.unchecked = release.DataAtRisk(ctx, f.last)
+	}
+	return f, nil
+}
 
 // Holds tells a source's pruning what a HelmRelease would take with it, whoever runs its release.
 type Holds struct {
@@ -19,36 +48,38 @@ type Holds struct {
 // AtRisk implements reconcile.Releases.
 func (h Holds) AtRisk(ctx context.Context, live *kube.Live) (string, error) {
 	hr, _ := parseLive(live) // the names are enough
-	if answer, _ := hr.answer(); (answer == confirmed || answer == declined) && slices.Contains(live.Finalizers, finalizer) || checkName(hr.recorded()) != nil {
-		return "", nil //nolint:nilerr // no release can have a bad name
+	release := sdk.ReadOnly(h.Client, func(object.ID) bool { return true }).Release(hr.recorded())
+	// Without the finalizer it may be helm-operator's, which heeds neither an answer nor an heir.
+	given, heeded := unasked, slices.Contains(live.Finalizers, finalizer)
+	if heeded {
+		given, _ = hr.answer() // a slip is no answer
 	}
-	release := (&sdk.Cluster{Client: h.Client, Allows: func(object.ID) bool { return true }, Leads: func() bool { return false }}).Release(hr.recorded())
-	last, err := ownRecord(ctx, release, hr.id)
-	if err != nil || last.Revision == 0 {
-		return "", err
-	}
-	why, err := release.DataAtRisk(ctx, last)
-	if why == "" || err != nil {
-		return "", err
-	}
-	// helm-operator would uninstall it even so.
-	if wanted, err := h.wanted(ctx, release.Name, hr.id); err != nil || wanted && slices.Contains(live.Finalizers, finalizer) {
-		return "", err
-	}
-	return "uninstalling it would delete " + why, nil
-}
-
-func (h Holds) wanted(ctx context.Context, release sdk.Name, but object.ID) (wanted bool, err error) {
-	for _, namespace := range spanned(h.Namespaces) {
-		if _, err := h.Client.List(ctx, kube.Query{Resource: kube.HelmReleases, Namespace: namespace}, func(live *kube.Live) bool {
-			other, _ := parseLive(live) // the names are enough
-			wanted = wanted || other.id != but && live.DeletionTimestamp == nil && other.release() == release
-			return !wanted
-		}); err != nil {
-			return false, err
+	f, err := fateOf(ctx, release, hr.id, given, nil)
+	if heeded && f.data != "" && f.unchecked == nil { // only then is it worth listing all HelmReleases
+		var heirs []object.ID
+		if heirs, err = h.naming(ctx, release.Name, hr.id); len(heirs) > 0 {
+			f, err = fateOf(ctx, release, hr.id, given, heirs)
 		}
 	}
-	return wanted, nil
+	if err = cmp.Or(err, f.unchecked); err != nil || f.data == "" {
+		return "", err
+	}
+	return "uninstalling it would delete " + f.data, nil
+}
+
+// naming asks the server what Controller.naming asks its watch.
+func (h Holds) naming(ctx context.Context, release sdk.Name, but object.ID) (ids []object.ID, err error) {
+	for _, namespace := range spanned(h.Namespaces) {
+		if _, err := h.Client.List(ctx, kube.Query{Resource: kube.HelmReleases, Namespace: namespace}, func(live *kube.Live) bool {
+			if other, _ := parseLive(live); other.id != but && live.DeletionTimestamp == nil && other.release() == release { // the names are enough
+				ids = append(ids, other.id)
+			}
+			return true
+		}); err != nil {
+			return nil, err
+		}
+	}
+	return ids, nil
 }
 
 // Confirm implements reconcile.Releases.

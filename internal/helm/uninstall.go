@@ -51,7 +51,7 @@ func (t *turn) retire(ctx context.Context, renamed bool) error {
 	release := t.open(ctx, t.hr.recorded())
 	t.dismiss()
 	answer, err := t.hr.answer()
-	if err != nil || answer == declined || checkName(release.Name) != nil || !t.host.Allows(object.ID{Namespace: release.Namespace}) {
+	if err != nil || !t.host.Allows(object.ID{Namespace: release.Namespace}) {
 		return err
 	}
 	unlock, err := t.lock(ctx, release.Name, t.idle)
@@ -59,19 +59,16 @@ func (t *turn) retire(ctx context.Context, renamed bool) error {
 		return err
 	}
 	defer unlock()
-	last, err := ownRecord(ctx, release, t.id)
-	if err != nil || last.Revision == 0 {
+	f, err := fateOf(ctx, release, t.id, answer, t.naming(release.Name, t.id))
+	if f.heir.Name != "" {
+		t.tell(News{Note: "handed the release over to " + f.heir.String()})
+		t.callNaming(release.Name)
+	}
+	if err != nil || f.last.Revision == 0 {
 		return err
 	}
-	if heirs := t.naming(release.Name, t.id); len(heirs) > 0 {
-		t.tell(News{Note: "handed the release over to " + heirs[0].String()})
-		t.callNaming(release.Name)
-		return nil
-	}
-	if answer != confirmed {
-		if err := t.checkHolds(ctx, release, last, renamed); err != nil {
-			return err
-		}
+	if err := t.hold(release.Name, f, renamed && !t.host.Prune && answer != confirmed); err != nil {
+		return err
 	}
 	return t.uninstall(ctx, release, answer)
 }
@@ -111,20 +108,21 @@ func (t *turn) answered(was answer) (is bool) {
 	return is
 }
 
-func (t *turn) checkHolds(ctx context.Context, release *sdk.Release, last sdk.Record, renamed bool) error {
-	why, err := release.DataAtRisk(ctx, last)
+// hold says why an uninstall must wait for a person, or gives nil.
+func (t *turn) hold(release sdk.Name, f fate, unpruned bool) error {
+	var why string
 	switch {
-	case err != nil:
-		why = "what it would delete cannot be checked: " + err.Error()
-	case why != "":
-		why = "that would delete " + why
-	case renamed && !t.host.Prune:
+	case f.unchecked != nil:
+		why = "what it would delete cannot be checked: " + f.unchecked.Error()
+	case f.data != "":
+		why = "that would delete " + f.data
+	case unpruned:
 		why = "pruning is off"
 	default:
 		return nil
 	}
 	return &object.HintedError{
-		Err:  fmt.Errorf("release %s is not uninstalled, since %s", release.Name, why),
+		Err:  fmt.Errorf("release %s is not uninstalled, since %s", release, why),
 		Hint: t.answerHint(confirmed, "To uninstall it") + ". To keep it, give false.",
 	}
 }

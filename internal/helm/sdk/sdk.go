@@ -51,6 +51,11 @@ type Cluster struct {
 	discovered   time.Time
 }
 
+// ReadOnly is a cluster to which Helm writes nothing.
+func ReadOnly(client *kube.Client, allows func(object.ID) bool) *Cluster {
+	return &Cluster{Client: client, Allows: allows, Leads: func() bool { return false }}
+}
+
 // Name is a release's identity.
 type Name struct{ Namespace, Name string }
 
