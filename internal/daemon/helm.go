@@ -105,20 +105,29 @@ func (d *Daemon) HelmReport() helm.Report {
 
 // recordHelm leaves the storing to the next pass, so that a burst of releases costs few writes.
 func (t *term) recordHelm(news helm.News) {
-	report := status.NewSync()
-	record := status.Record{Kind: status.HelmRecord, Time: report.Started.UTC().Add(-news.Took), Seconds: news.Took.Seconds()}
-	switch {
-	case news.Repair != nil:
-		report.Changes, *report.Counts.Of(news.Repair.Action) = []status.Change{*news.Repair}, 1
-		record = status.NewRecord(status.RepairRecord, "", report)
-	case news.Action == "":
+	if news.Repair == nil && news.Action == "" {
 		return
-	case news.Succeeded:
-		record.Detail = fmt.Sprintf("%s: %s of release %s succeeded", news.Subject.ID, news.Action, news.Release)
-	default:
-		record.Detail = fmt.Sprintf("%s: %s of release %s failed", news.Subject.ID, news.Action, news.Release)
 	}
+	record := helmRecord(news)
 	t.writer.add(false, func(a *agenda) { a.jobs = append(a.jobs, func(context.Context) { t.Note(record) }) })
+}
+
+func helmRecord(news helm.News) status.Record {
+	report := status.NewSync()
+	if news.Repair != nil {
+		report.Changes, *report.Counts.Of(news.Repair.Action) = []status.Change{*news.Repair}, 1
+		return status.NewRecord(status.RepairRecord, "", report)
+	}
+	report.Started, report.Seconds = report.Started.Add(-news.Took), news.Took.Seconds()
+	if news.Cause != "" {
+		report.Problems = []object.Problem{{Severity: object.Error, ID: news.Subject.ID.String(), Message: news.Cause}}
+	}
+	record, outcome := status.NewRecord(status.HelmRecord, "", report), "failed"
+	if news.Succeeded {
+		outcome = "succeeded"
+	}
+	record.Detail = fmt.Sprintf("%s: %s of release %s %s", news.Subject.ID, news.Action, news.Release, outcome)
+	return record
 }
 
 func (t *term) announceHelm(news helm.News) {

@@ -148,7 +148,10 @@ func (t *turn) recover(ctx context.Context) error {
 	if until := last.Written.Add(t.hr.Spec.Timeout.duration()); !ours && time.Now().Before(until) {
 		return pause{told: true, error: fmt.Errorf("revision %d is %s, by another helm, which has until %s", last.Revision, last.Status, until.UTC().Format("15:04:05 UTC"))}
 	}
-	if err := t.run(Recover, func() error { return t.release.Abandon(ctx, last) }); err != nil {
+	began := time.Now()
+	err := t.release.Abandon(ctx, last)
+	t.tell(News{Action: Recover, Succeeded: err == nil, Took: time.Since(began), Cause: fmt.Sprintf("revision %d was left %s", last.Revision, last.Status)})
+	if err != nil {
 		return fmt.Errorf("revision %d is stuck as %s: %w", last.Revision, last.Status, err)
 	}
 	return t.reread(ctx)

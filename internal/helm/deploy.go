@@ -61,7 +61,7 @@ func (t *turn) rollOut(ctx context.Context, action Action) (phase, error) {
 	options.Labels = t.labelsFor(t.records.Back(0).Revision + 1)
 	t.release.Overtaken = t.overtaken(ctx)
 	defer func() { t.release.Overtaken = t.deleting }()
-	err := t.run(action, func() error {
+	err := t.run(t.release, action, func() error {
 		if err := t.applyCRDs(ctx); err != nil {
 			return err
 		}
@@ -117,7 +117,7 @@ func (t *turn) applyCRDs(ctx context.Context) error {
 // test gives no error for a failure that is to be ignored.
 func (t *turn) test(ctx context.Context) error {
 	t.begin(ctx, runningTests)
-	err := t.run(Test, func() error { return t.release.Test(ctx, t.hr.Spec.Test.Timeout.duration()) })
+	err := t.run(t.release, Test, func() error { return t.release.Test(ctx, t.hr.Spec.Test.Timeout.duration()) })
 	if err == nil {
 		t.status.enter(tested, t.release.Name, "")
 	} else if t.hr.Spec.Test.IgnoreFailures {
@@ -156,7 +156,7 @@ func (t *turn) undoInstall(ctx context.Context) {
 		why, err = t.release.DataAtRisk(ctx, t.records.Back(0))
 	}
 	if why == "" && !older && err == nil {
-		err = t.run(Uninstall, func() error { return t.release.Uninstall(ctx, t.hr.Spec.options()) })
+		err = t.run(t.release, Uninstall, func() error { return t.release.Uninstall(ctx, t.hr.Spec.options()) })
 	}
 	if err != nil {
 		t.tell(News{Note: "cannot remove the failed install: " + t.explain(err)})
@@ -165,7 +165,7 @@ func (t *turn) undoInstall(ctx context.Context) {
 
 func (t *turn) rollBack(ctx context.Context, to sdk.Record) {
 	t.begin(ctx, rollingBack)
-	err := t.run(Rollback, func() error {
+	err := t.run(t.release, Rollback, func() error {
 		if err := t.release.Rollback(ctx, to, t.hr.Spec.rollbackOptions()); err != nil || !t.hr.Spec.Rollback.Recreate {
 			return err
 		}

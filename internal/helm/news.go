@@ -1,6 +1,7 @@
 package helm
 
 import (
+	"cmp"
 	"time"
 
 	"github.com/weir-gitops/weir/internal/helm/sdk"
@@ -32,6 +33,8 @@ type News struct {
 	Took      time.Duration
 	// Chart is the name and version that an action was for.
 	Chart string
+	// Cause is why an action failed, or what a recovery found.
+	Cause string
 
 	Failure, Note string
 	Repair        *status.Change
@@ -39,17 +42,22 @@ type News struct {
 
 func (t *turn) tell(news News) {
 	news.Subject = status.Subject{ID: t.id, Version: kube.HelmReleases.Version, UID: t.uid}
-	t.with(func() { news.Release, news.Chart = t.seen.release, t.view.chart })
+	t.with(func() { news.Release, news.Chart = cmp.Or(news.Release, t.seen.release), t.view.chart })
 	t.host.Tell(news)
 }
 
-func (t *turn) run(action Action, do func() error) error {
+// run tells of an action. After a rename, the release may be the old one.
+func (t *turn) run(release *sdk.Release, action Action, do func() error) error {
 	began := time.Now()
 	err := do()
-	t.tell(News{Action: action, Succeeded: err == nil, Took: time.Since(began)})
-	for _, id := range t.release.Kept {
-		t.tell(News{Note: id.String() + " has left the chart, and is not deleted, since data would go with it"})
+	news := News{Release: release.Name, Action: action, Succeeded: err == nil, Took: time.Since(began)}
+	if err != nil {
+		news.Cause = t.explain(err, release.Secrets...)
 	}
-	t.release.Kept = nil
+	t.tell(news)
+	for _, id := range release.Kept {
+		t.tell(News{Release: release.Name, Note: id.String() + " has left the chart, and is not deleted, since data would go with it"})
+	}
+	release.Kept = nil
 	return err
 }

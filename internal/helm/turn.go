@@ -161,8 +161,8 @@ func (t *turn) report(ctx context.Context, err error) error {
 }
 
 // explain is the only way by which an error's text leaves a turn.
-func (t *turn) explain(err error) string {
-	secrets := slices.Concat(t.secrets, t.release.Secrets, secretValues(t.live.Fields(), t.host.SecretPaths(t.id)))
+func (t *turn) explain(err error, moreSecrets ...string) string {
+	secrets := slices.Concat(t.secrets, moreSecrets, t.release.Secrets, secretValues(t.live.Fields(), t.host.SecretPaths(t.id)))
 	if _, plain := errors.AsType[unquotingError](err); plain {
 		secrets = nil
 	}

@@ -61,7 +61,7 @@ func (t *turn) retire(ctx context.Context, renamed bool) error {
 	defer unlock()
 	f, err := fateOf(ctx, release, t.id, answer, t.naming(release.Name, t.id))
 	if f.heir.Name != "" {
-		t.tell(News{Note: "handed the release over to " + f.heir.String()})
+		t.tell(News{Release: release.Name, Note: "handed the release over to " + f.heir.String()})
 		t.callNaming(release.Name)
 	}
 	if err != nil || f.last.Revision == 0 {
@@ -82,7 +82,7 @@ func (t *turn) uninstall(ctx context.Context, release *sdk.Release, answer answe
 	options := t.hr.Spec.options()
 	options.DisableHooks, release.Overtaken = answer == withoutHooks, func(bool) bool { return t.answered(answer) }
 	t.doing("uninstalling")
-	err := t.run(Uninstall, func() error { return release.Uninstall(ctx, options) })
+	err := t.run(release, Uninstall, func() error { return release.Uninstall(ctx, options) })
 	if t.secrets = append(t.secrets, release.Secrets...); err == nil {
 		t.removal = removal{}
 		return nil

@@ -199,6 +199,7 @@ func TestNoValueOfASecretIsShown(t *testing.T) {
 	d.awaitProblem(`Unsupported value: "***"`)
 	d.awaitProblem("secret/broken, key values.yaml")
 	eventually(t, "the pod's trouble is told", func() bool { return strings.Contains(w.kubectl("get", "hr", "d", "-o", "yaml"), "ImagePullBackOff") })
+	d.awaitHistory("no ***")
 	events := w.kubectl("get", "events", "--field-selector", "involvedObject.kind="+object.HelmRelease.Kind, "-o", "yaml")
-	lacks(t, d.Log()+d.weir("status", "-o", "json").text()+w.kubectl("get", "hr", "-o", "yaml")+events+d.metrics(), password)
+	lacks(t, d.Log()+d.weir("status", "-o", "json").text()+w.kubectl("get", "hr", "-o", "yaml")+events+d.metrics()+d.weir("history", "--limit", "0").text(), password)
 }

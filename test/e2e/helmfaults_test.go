@@ -30,9 +30,7 @@ func TestANewChartNeverMeetsOldValues(t *testing.T) {
 			equal(t, "value", w.value("app"), "better")
 			d.weir("explain", "configmap/app").exits(1).says("comes from the chart of " + w.ns + ":helmrelease/app")
 			d.weir("explain", "helmrelease/app").exits(0).says("app-1.0.0")
-			eventually(t, "the history has it", func() bool {
-				return strings.Contains(d.weir("history").text(), "upgrade of release "+w.ns+"/app succeeded")
-			})
+			d.awaitHistory("upgrade of release " + w.ns + "/app succeeded")
 		})
 	}
 }
@@ -116,4 +114,22 @@ func TestAnIgnoredHelmReleaseIsLeftAlone(t *testing.T) {
 	equal(t, "value", w.value("app"), "by hand")
 	w.kubectl("annotate", "hr", "app", "weir.dev/ignore-")
 	w.awaitValue("app", "default")
+}
+
+func TestAReleaseThatAnotherHelmLeftUninstallingIsShownAndMadeWhole(t *testing.T) {
+	w := newWorld(t)
+	w.commit(with(chartIn("charts/app", "1.0.0", nil), w.app("")))
+	w.helm("install", "app", "charts/app")
+	w.rewriteRecord("app", `"status":"deployed"`, `"status":"uninstalling"`)
+	w.kubectl("label", "--overwrite", "secret", "sh.helm.release.v1.app.v1", "status=uninstalling")
+	w.kubectl("delete", "configmap", "app")
+	d := w.withHelm()
+	eventually(t, "the status tells of it", func() bool {
+		return strings.Contains(d.weir("status").text(), "revision 1 is uninstalling, by another helm")
+	})
+	w.absent("configmap/app")
+
+	d.released(w.app("timeout: 1"))
+	equal(t, "value", w.value("app"), "default")
+	d.awaitHistory("revision 1 was left uninstalling")
 }

@@ -132,6 +132,7 @@ func TestANewReleaseNameReplacesTheOldRelease(t *testing.T) {
 	equal(t, "releases", w.releases(), "app")
 	d.released(w.app("releaseName: better"))
 	equal(t, "releases", w.releases(), "better")
+	d.awaitHistory("uninstall of release " + w.ns + "/app succeeded")
 
 	d.released(with(files{"other.yaml": namespace("$NS-other")}, w.app("releaseName: '', targetNamespace: $NS-other")))
 	equal(t, "releases", w.releases(), "")

@@ -129,6 +129,11 @@ func (d *running) awaitHealth(condition object.Condition, reason string) {
 	})
 }
 
+func (d *running) awaitHistory(text string) {
+	d.w.t.Helper()
+	eventually(d.w.t, "the history has "+text, func() bool { return strings.Contains(d.weir("history").text(), text) })
+}
+
 // chartRepo is a Helm repository that the helm program has made.
 type chartRepo struct {
 	w        *world
