@@ -83,7 +83,12 @@ func (t *turn) uninstall(ctx context.Context, release *sdk.Release, answer answe
 	options.DisableHooks, release.Overtaken = answer == withoutHooks, func(bool) bool { return t.answered(answer) }
 	t.doing("uninstalling")
 	err := t.run(release, Uninstall, func() error { return release.Uninstall(ctx, options) })
-	if t.secrets = append(t.secrets, release.Secrets...); err == nil {
+	t.secrets = append(t.secrets, release.Secrets...)
+	_, late := errors.AsType[sdk.LateError](err)
+	if late {
+		t.tell(News{Release: release.Name, Failure: fmt.Sprintf("release %s has gone, but not cleanly: %s", release.Name, t.explain(err))})
+	}
+	if late || err == nil {
 		t.removal = removal{}
 		return nil
 	}

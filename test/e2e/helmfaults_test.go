@@ -133,3 +133,17 @@ func TestAReleaseThatAnotherHelmLeftUninstallingIsShownAndMadeWhole(t *testing.T
 	equal(t, "value", w.value("app"), "default")
 	d.awaitHistory("revision 1 was left uninstalling")
 }
+
+func TestAFailedPostDeleteHookIsInTheHistoryAndLeavesNothingBehind(t *testing.T) {
+	w := newWorld(t)
+	hooks := files{"templates/hooks.yaml": hook("before", "fails", "pre-upgrade") + hook("after", "fails", "post-delete")}
+	w.commit(with(chartIn("charts/app", "1.0.0", with(hooks, webTemplate)), w.app(""), files{"keep.yaml": configMap("keep", "1")}))
+	d := w.withHelm()
+	d.weir("sync", "--wait").exits(0)
+	d.refused(files{"charts/app/templates/web.yaml": deleted})
+
+	d.push(files{"app.yaml": deleted})
+	w.awaitGone("helmrelease/app")
+	w.absent("configmap/app", "deployment/web") // which only the revision before the failed one had
+	d.awaitHistory("job/after has failed")
+}

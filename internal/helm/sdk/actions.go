@@ -134,6 +134,11 @@ func (r *Release) Test(ctx context.Context, timeout time.Duration) error {
 	return cmp.Or(err, tidy())
 }
 
+// LateError is a failure of an uninstall that cannot be tried again, since the release's history has gone: that of a post-delete hook, say.
+type LateError struct{ error }
+
+func (e LateError) Unwrap() error { return e.error }
+
 // Uninstall deletes the release's objects and its history. After a failed upgrade, that takes the objects of the revisions before it too.
 func (r *Release) Uninstall(ctx context.Context, o Options) error {
 	records, errRecords := r.Records(ctx)
@@ -152,12 +157,19 @@ func (r *Release) Uninstall(ctx context.Context, o Options) error {
 	}
 	uninstall := action.NewUninstall(cfg)
 	uninstall.Timeout, uninstall.WaitStrategy, uninstall.DisableHooks = o.Timeout, helmkube.HookOnlyStrategy, o.DisableHooks
-	if _, err = uninstall.Run(r.Name.Name); err != nil {
-		return cmp.Or(writer.refusal, err)
+	_, errRun := uninstall.Run(r.Name.Name)
+	if errRun != nil {
+		errRun = cmp.Or(writer.refusal, errRun)
+		if records, err := r.Records(ctx); err != nil || len(records) > 0 {
+			return errRun
+		}
 	}
 	left, err := writer.withLeftovers(nil, nil)
 	_, errs := writer.Delete(left, metav1.DeletePropagationBackground)
-	return errors.Join(append(errs, err)...)
+	if err := errors.Join(append(errs, errRun, err)...); err != nil {
+		return LateError{err}
+	}
+	return nil
 }
 
 // Patch restores a member with Helm's three-way merge, for one that server-side apply refuses.
