@@ -82,9 +82,9 @@ func (h Holds) naming(ctx context.Context, release sdk.Name, but object.ID) (ids
 	return ids, nil
 }
 
-// Confirm implements reconcile.Releases.
+// Confirm implements reconcile.Releases. It leaves any answer that is there, since even a slip may have been meant to keep the release.
 func (h Holds) Confirm(ctx context.Context, live *kube.Live) (*kube.Live, error) {
-	if given := answer(live.Annotations[object.UninstallAnnotation]); given == confirmed || given == declined {
+	if answer(live.Annotations[object.UninstallAnnotation]) != unasked {
 		return live, nil
 	}
 	return writeMarks(ctx, h.Client, live, live.Finalizers, map[string]*string{object.UninstallAnnotation: new(string(confirmed))})

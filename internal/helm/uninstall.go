@@ -94,10 +94,18 @@ func (t *turn) uninstall(ctx context.Context, release *sdk.Release, answer answe
 	}
 	t.removal.failures++
 	t.removal.due, t.removal.err = time.Now().Add(backoff(t.removal.failures)), &object.HintedError{
-		Err: fmt.Errorf("cannot uninstall release %s: %w", release.Name, err), Hint: t.answerHint(withoutHooks, "To skip its hooks") + ". To leave it as it is, give false.",
+		Err: fmt.Errorf("cannot uninstall release %s: %w", release.Name, err), Hint: t.hooksHint(release.Name, answer),
 	}
 	t.due = t.removal.due
 	return t.removal.err
+}
+
+// hooksHint does not offer an answer that would take back a confirmation, and so bring the hold back.
+func (t *turn) hooksHint(release sdk.Name, given answer) string {
+	if given == confirmed {
+		return fmt.Sprintf("To skip its hooks: helm -n %s uninstall --no-hooks %s. %s", release.Namespace, release.Name, t.answerHint(declined, "To leave it as it is"))
+	}
+	return t.answerHint(withoutHooks, "To skip its hooks") + ". To leave it as it is, give false."
 }
 
 // removal is a run of failures to uninstall.

@@ -147,3 +147,21 @@ func TestAFailedPostDeleteHookIsInTheHistoryAndLeavesNothingBehind(t *testing.T)
 	w.absent("configmap/app", "deployment/web") // which only the revision before the failed one had
 	d.awaitHistory("job/after has failed")
 }
+
+func TestAPruneKeepsAnAnswerAndAFailingHookHasAWayOut(t *testing.T) {
+	w := newWorld(t)
+	templates := files{"templates/data.yaml": claim("data", ""), "templates/hook.yaml": hook("parting", "fails", "pre-delete")}
+	w.commit(with(chartIn("charts/app", "1.0.0", templates), w.app(""), files{"keep.yaml": configMap("keep", "1")}))
+	d := w.withHelm()
+	w.awaitPhase("app", "Succeeded")
+	equal(t, "holds", holds(d.push(files{"app.yaml": deleted}).Outstanding), "helmrelease/app data")
+	w.kubectl("annotate", "hr", "app", "weir.dev/uninstall=False")
+	d.weir("prune", "--yes", "helmrelease/app").exits(0)
+	d.awaitProblem(`not "False"`)
+	w.absent("job/parting")
+
+	w.kubectl("annotate", "--overwrite", "hr", "app", "weir.dev/uninstall=true")
+	d.awaitProblem("helm -n " + w.ns + " uninstall --no-hooks app")
+	w.helm("uninstall", "--no-hooks", "app")
+	w.awaitGone("helmrelease/app")
+}
