@@ -165,3 +165,18 @@ func TestAPruneKeepsAnAnswerAndAFailingHookHasAWayOut(t *testing.T) {
 	w.helm("uninstall", "--no-hooks", "app")
 	w.awaitGone("helmrelease/app")
 }
+
+func TestAFailedReleaseAndItsRecoveryReachPeople(t *testing.T) {
+	w := newWorld(t)
+	in := newInbox(t)
+	w.commit(with(chartIn("charts/app", "1.0.0", nil), w.app("")))
+	d := w.withHelm("--cluster-name", "prod", "--notify-after", "100ms", "--notify-json-file", w.file("json-url", in.URL+"/json"))
+	id := w.ns + ":helmrelease/app"
+	in.await("/json prod released", id, "Helm install", "app-1.0.0")
+
+	d.refused(files{"charts/app/templates/bad.yaml": `{{ fail "no such luck" }}`})
+	in.await("/json prod failed app.yaml "+id, "no such luck")
+
+	d.released(files{"charts/app/templates/bad.yaml": deleted})
+	in.await("/json prod recovered app.yaml "+id, "no such luck")
+}
