@@ -11,6 +11,7 @@ import (
 	"path"
 	"slices"
 	"strconv"
+	"strings"
 
 	"helm.sh/helm/v4/pkg/chart/v2/loader"
 
@@ -112,29 +113,33 @@ func (g *gatherer) chartFile(ctx context.Context, name string, optional bool) (v
 	return valuesFile{name: name, text: text, optional: optional}, err
 }
 
-// parse takes the values from Helm's own parser, and from weir's only the line of a fault.
+// parse takes the values from Helm's own parser, and the faults from weir's: Helm's has no lines, and drops what follows some mistakes.
 func (f valuesFile) parse() (sdk.Values, error) {
-	text, bad := document.Decode(f.text)
-	if bad == nil {
-		values, err := loader.LoadValues(bytes.NewReader(text))
-		if err == nil {
-			return values, nil
+	for _, bad := range document.All(f.text) {
+		if bad != nil {
+			return nil, f.fault(*bad)
 		}
-		bad = &document.Fault{Message: "it is not a mapping of values that JSON can hold"}
-		for _, fault := range document.All(text) {
-			if fault != nil {
-				bad = fault
-				break
-			}
-		}
+	}
+	text, _ := document.Decode(f.text) // All would have had its fault
+	values, err := loader.LoadValues(bytes.NewReader(text))
+	if err != nil {
+		return nil, f.fault(document.Fault{Message: "it is not a mapping of values that JSON can hold"})
+	}
+	return values, nil
+}
+
+func (f valuesFile) fault(bad document.Fault) error {
+	where := f.name
+	if bad.Line > 0 {
+		where = fmt.Sprintf("%s, line %d", f.name, bad.Line)
 	}
 	if f.secret {
 		bad.Message = "it cannot be read as YAML values" // a parser's words may quote it
 	}
-	if bad.Line > 0 {
-		return nil, unquotingError{fmt.Errorf("%s, line %d: %s", f.name, bad.Line, bad.Message)}
+	if strings.Contains(bad.Hint, ".weirignore") { // which is for manifests
+		bad.Hint = ""
 	}
-	return nil, unquotingError{fmt.Errorf("%s: %s", f.name, bad.Message)}
+	return &object.HintedError{Err: unquotingError{fmt.Errorf("%s: %s", where, bad.Message)}, Hint: bad.Hint}
 }
 
 // unquotingError is known to hold no secret, so a short one must not mask its line number.
