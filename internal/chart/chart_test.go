@@ -98,6 +98,36 @@ func TestWhatARepositoryGetsWrongIsNamed(t *testing.T) {
 	}
 }
 
+func TestAMistakeInRepositoriesIsPlacedAndQuotesNothing(t *testing.T) {
+	const first = "repositories:\r\n- {url: 'https://a', password: 0123}\r\n"
+	if got, err := parseRepositories("r", []byte("\ufeff"+first)); err != nil || len(got) != 1 || got[0].Password != "0123" {
+		t.Errorf("got %+v, %v", got, err)
+	}
+	if got, err := parseRepositories("r", []byte("repositories:\n")); err != nil || len(got) != 0 {
+		t.Errorf("with none: got %+v, %v", got, err)
+	}
+	for text, want := range map[string]string{
+		"": "r is not a repositories.yaml", "repositories: hidden": "r is not a repositories.yaml",
+		first + "- password: *hidden":                      "r:3: it is not valid YAML",
+		first + "- {URL: 'https://b', password: hidden}":   "r:3: the repository has no url",
+		first + "- {url: b, pass_credentials_all: hidden}": "r:3: the repository has a field twice, or one of the wrong type",
+	} {
+		if _, err := parseRepositories("r", []byte(text)); err == nil || !strings.HasPrefix(err.Error(), want) || strings.Contains(err.Error(), "hidden") {
+			t.Errorf("%q: got %v, want %s", text, err, want)
+		}
+	}
+}
+
+func TestNoPartOfAPasswordInAnAddressIsShown(t *testing.T) {
+	for address, want := range map[string]string{
+		"https://u:p@ss@host/charts?token=x": "https://***@host/charts", "https://u:pa?ss@host/charts": "https://***", "@alias": "@alias",
+	} {
+		if got := withoutSecrets(address); got != want {
+			t.Errorf("%s: got %s, want %s", address, got, want)
+		}
+	}
+}
+
 func TestAPasswordGoesOnlyToItsRepository(t *testing.T) {
 	var leaked atomic.Bool
 	elsewhere := serve(t, func(_ http.ResponseWriter, r *http.Request) {

@@ -45,17 +45,31 @@ func readRepositories(files []string) (all []repository, err error) {
 		if err != nil {
 			return nil, fmt.Errorf("cannot read --helm-repositories: %w", err)
 		}
-		var parsed struct {
-			Repositories *[]repository `yaml:"repositories"`
+		more, err := parseRepositories(name, data)
+		if err != nil {
+			return nil, err
 		}
-		doc, bad := document.First(data)
-		switch {
-		case bad != nil:
-			return nil, fmt.Errorf("%s: it is not valid YAML", object.Origin{File: name, Line: bad.Line}) // the parser's words may quote a password
-		case doc.Root == nil || doc.Root.Kind != yaml.MappingNode || document.Lookup(doc.Root, "repositories") == nil || doc.Root.Decode(&parsed) != nil:
-			return nil, fmt.Errorf("%s is not a repositories.yaml: it must have a list under repositories, each item with a url", name)
-		case parsed.Repositories != nil:
-			all = append(all, *parsed.Repositories...)
+		all = append(all, more...)
+	}
+	return all, nil
+}
+
+// parseRepositories passes on none of the parser's words, which may quote a password.
+func parseRepositories(name string, data []byte) ([]repository, error) {
+	doc, bad := document.First(data)
+	if bad != nil {
+		return nil, &object.HintedError{Err: fmt.Errorf("%s: it is not valid YAML", object.Origin{File: name, Line: bad.Line}), Hint: bad.Hint}
+	}
+	list := document.Lookup(doc.Root, "repositories")
+	if list == nil || list.Kind != yaml.SequenceNode && list.Tag != "!!null" {
+		return nil, fmt.Errorf("%s is not a repositories.yaml: it must have a list under repositories", name)
+	}
+	all := make([]repository, len(list.Content))
+	for i, item := range list.Content {
+		if at := (object.Origin{File: name, Line: doc.Line(item)}); item.Decode(&all[i]) != nil {
+			return nil, fmt.Errorf("%s: the repository has a field twice, or one of the wrong type", at)
+		} else if all[i].URL == "" {
+			return nil, fmt.Errorf("%s: the repository has no url", at)
 		}
 	}
 	return all, nil

@@ -45,9 +45,11 @@ func (s *Store) fromRepository(ctx context.Context, ref Ref, since time.Time) (C
 
 // withoutSecrets leaves out the parts of a URL that may hold credentials.
 func withoutSecrets(address string) string {
-	address, _, _ = strings.Cut(address, "?")
+	address, query, _ := strings.Cut(address, "?")
 	scheme, rest, _ := strings.Cut(address, "://")
-	if at := strings.LastIndex(rest, "@"); at >= 0 {
+	if strings.Contains(query, "@") { // the question mark may be part of a password
+		return scheme + "://" + redact.Mask
+	} else if at := strings.LastIndex(rest, "@"); at >= 0 {
 		return scheme + "://" + redact.Mask + rest[at:]
 	}
 	return address
