@@ -85,7 +85,7 @@ func (c *Checkout) clone(ctx context.Context) error {
 		return err
 	}
 	_, err := c.git(ctx, "checkout", "--quiet", "--detach", c.draft.commit)
-	if err != nil && mirrorFault.MatchString(err.Error()) {
+	if isDamage(err) {
 		m.damaged.Store(true)
 	}
 	return err

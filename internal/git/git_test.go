@@ -1,6 +1,7 @@
 package git
 
 import (
+	"path/filepath"
 	"strings"
 	"testing"
 	"time"
@@ -94,5 +95,34 @@ func TestRemoteRepoCannotLeadToALocalOne(t *testing.T) {
 	check(t, err)
 	if mirror.auth.TokenFile != "" {
 		t.Error("another host would be given the token")
+	}
+}
+
+func TestFailureThatIsNotTheMirrorsLeavesItWhole(t *testing.T) {
+	repo, err := testbed.NewRepo(t.TempDir())
+	check(t, err)
+	head, err := repo.Commit("First", nil)
+	check(t, err)
+	server, err := repo.ServeOverHTTP()
+	check(t, err)
+	defer server.Close()
+	remote, err := ParseRemote(server.URL)
+	check(t, err)
+	dir := t.TempDir()
+	mirror, err := NewCache(Options{Dir: dir, Timeout: time.Minute, Home: &remote, Auth: Auth{TokenFile: filepath.Join(dir, "token")}}).Home()
+	check(t, err)
+
+	// Each of these errors has words that git also uses for a damaged repo.
+	for want, c := range map[string]struct{ token, branch string }{"is empty": {"", "main"}, "couldn't find": {"hunter2", "fix-corrupt-data"}} {
+		check(t, testbed.Files{"token": "hunter2"}.Write(dir))
+		_, err = mirror.Fetch(t.Context(), Ref{})
+		check(t, err)
+		check(t, testbed.Files{"token": c.token}.Write(dir))
+		if _, err := mirror.Fetch(t.Context(), Ref{Branch: c.branch}); err == nil || !strings.Contains(err.Error(), want) {
+			t.Fatalf("got %v, want %q", err, want)
+		}
+		if _, err := mirror.Lookup(t.Context(), head); err != nil {
+			t.Errorf("after %q, the mirror has lost its commit: %v", want, err)
+		}
 	}
 }

@@ -2,16 +2,13 @@ package git
 
 import (
 	"context"
-	"errors"
 	"strings"
-
-	"github.com/weir-gitops/weir/internal/process"
 )
 
 // fetchAside fetches one ref with no wait for the fetch of the syncs. It reports whether the remote has it.
 func (m *Mirror) fetchAside(ctx context.Context, ref string) (bool, error) {
 	err := m.fetchRefs(ctx, "+"+ref+":"+ref)
-	if err != nil && strings.Contains(err.Error(), "couldn't find remote ref") {
+	if lacksRef(err) {
 		_, err = m.run(ctx, newEnvironment(), "update-ref", "-d", ref)
 		return false, err
 	}
@@ -80,7 +77,7 @@ func (m *Mirror) FindNote(ctx context.Context, notes, text string) (commit, note
 		return "", "", err
 	}
 	listing, err := m.run(ctx, newEnvironment(), "grep", "--null", "--fixed-strings", "--no-line-number", "--no-color", "-e", text, ref)
-	if child, failed := errors.AsType[*process.Error](err); failed && child.Code == 1 {
+	if saidNo(err) {
 		return "", "", nil
 	}
 	file, note, _ := strings.Cut(strings.TrimPrefix(listing, ref+":"), "\x00")

@@ -4,10 +4,8 @@ import (
 	"cmp"
 	"context"
 	"errors"
-	"fmt"
 	"os"
 	"path/filepath"
-	"regexp"
 	"slices"
 	"strconv"
 	"strings"
@@ -42,7 +40,7 @@ func (m *Mirror) Fetch(ctx context.Context, ref Ref) (Commit, error) {
 	m.fetching.Lock()
 	defer m.fetching.Unlock()
 	commit, err := m.fetch(ctx, ref)
-	if err != nil && mirrorFault.MatchString(err.Error()) && !strings.Contains(err.Error(), "on the remote side") {
+	if isDamage(err) {
 		m.damaged.Store(true)
 		commit, err = m.fetch(ctx, ref)
 	}
@@ -51,9 +49,6 @@ func (m *Mirror) Fetch(ctx context.Context, ref Ref) (Commit, error) {
 	}
 	return commit, nil
 }
-
-var mirrorFault = regexp.MustCompile(`\.lock'|cannot lock ref|corrupt|bad object|not a git repository: |unable to (read|unpack|update local ref)|` +
-	`did not send all necessary objects|is empty|inflate|bad config|broken ref|invalid sha1 pointer|unresolved deltas`)
 
 func (m *Mirror) fetch(ctx context.Context, ref Ref) (Commit, error) {
 	if err := m.prepare(ctx); err != nil {
@@ -198,45 +193,4 @@ func (m *Mirror) command(env *environment, args ...string) process.Command {
 		Name: "git " + args[0], Args: append([]string{"git", "--git-dir=" + m.dir}, args...),
 		Env: env.vars, Timeout: m.timeout, Secrets: env.secrets,
 	}
-}
-
-// FetchError says what could not be fetched, and why.
-type FetchError struct {
-	Remote Remote
-	Ref    Ref
-	Err    error
-}
-
-func (e *FetchError) Error() string {
-	return fmt.Sprintf("cannot fetch %s of %s: %v", e.Ref, e.Remote, e.Err)
-}
-
-func (e *FetchError) Unwrap() error { return e.Err }
-
-// Hint says what to do about it, if the cause is a known one.
-func (e *FetchError) Hint() string {
-	var child *process.Error
-	if !errors.As(e.Err, &child) {
-		return ""
-	}
-	says := func(phrases ...string) bool {
-		return regexp.MustCompile(strings.Join(phrases, "|")).MatchString(child.Stderr)
-	}
-	switch {
-	case child.TimedOut:
-		return "Check that the server answers. A large repo may need a longer --git-timeout."
-	case says("Host key verification failed"):
-		return "Check the server's host key, and put it in the file named by --git-known-hosts."
-	case says(`Permission denied \(`):
-		return "Check that the key may read the repo. Give one with --git-key-file, or see the daemon's with: weir identity"
-	case says("Authentication failed", "could not read (Username|Password)", "error: 40[13]"):
-		return "Check that the token (--git-token-file) is valid and may read the repo."
-	case says("couldn't find remote ref HEAD"):
-		return "The repo is empty or has no default branch. Push a commit, or name a branch with --git-branch."
-	case says("couldn't find remote ref"):
-		return "Push it, or follow another."
-	case says("died of signal 9"):
-		return "A child of git got SIGKILL, most likely because the kernel ran out of memory: check the memory limit."
-	}
-	return ""
 }

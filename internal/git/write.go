@@ -139,7 +139,7 @@ var symbolicHead = regexp.MustCompile(`(?m)^ref: refs/heads/(\S+)\tHEAD$`)
 // Tip fetches a branch. It gives no commit if there is no such branch.
 func (m *Mirror) Tip(ctx context.Context, branch string) (string, error) {
 	commit, err := m.Fetch(ctx, Ref{Branch: branch})
-	if err != nil && strings.Contains(err.Error(), "couldn't find remote ref") {
+	if lacksRef(err) {
 		return "", nil
 	}
 	return commit.ID, err
@@ -182,7 +182,7 @@ func (m *Mirror) Combine(ctx context.Context, head, tip string, message Message)
 
 func (m *Mirror) merge(ctx context.Context, one, other string) (string, error) {
 	tree, err := m.run(ctx, newEnvironment(), "merge-tree", "--write-tree", "--no-messages", one, other)
-	if child, failed := errors.AsType[*process.Error](err); failed && child.Code == 1 {
+	if saidNo(err) {
 		return "", ErrConflict
 	}
 	return strings.TrimSpace(tree), err

@@ -1,0 +1,78 @@
+package git
+
+import (
+	"errors"
+	"fmt"
+	"regexp"
+	"strings"
+
+	"github.com/weir-gitops/weir/internal/process"
+)
+
+// stderrOf is what git said as it failed. It is empty for an error that is not git's.
+func stderrOf(err error) string {
+	if child, failed := errors.AsType[*process.Error](err); failed {
+		return child.Stderr
+	}
+	return ""
+}
+
+// saidNo reports whether git exited with 1, which some of its commands use for an answer.
+func saidNo(err error) bool {
+	child, failed := errors.AsType[*process.Error](err)
+	return failed && child.Code == 1
+}
+
+const noSuchRef = "couldn't find remote ref"
+
+func lacksRef(err error) bool { return strings.Contains(stderrOf(err), noSuchRef) }
+
+var mirrorFault = regexp.MustCompile(`\.lock'|cannot lock ref|corrupt|bad object|not a git repository: |unable to (read|unpack|update local ref)|` +
+	`did not send all necessary objects|is empty|inflate|bad config|broken ref|invalid sha1 pointer|unresolved deltas`)
+
+// isDamage reports whether a failure comes from the mirror itself. A missing ref never does, whatever words its name has.
+func isDamage(err error) bool {
+	said := stderrOf(err)
+	return mirrorFault.MatchString(said) && !lacksRef(err) && !strings.Contains(said, "on the remote side")
+}
+
+// FetchError says what could not be fetched, and why.
+type FetchError struct {
+	Remote Remote
+	Ref    Ref
+	Err    error
+}
+
+func (e *FetchError) Error() string {
+	return fmt.Sprintf("cannot fetch %s of %s: %v", e.Ref, e.Remote, e.Err)
+}
+
+func (e *FetchError) Unwrap() error { return e.Err }
+
+// Hint says what to do about it, if the cause is a known one.
+func (e *FetchError) Hint() string {
+	child, failed := errors.AsType[*process.Error](e.Err)
+	if !failed {
+		return ""
+	}
+	says := func(phrases ...string) bool {
+		return regexp.MustCompile(strings.Join(phrases, "|")).MatchString(child.Stderr)
+	}
+	switch {
+	case child.TimedOut:
+		return "Check that the server answers. A large repo may need a longer --git-timeout."
+	case says("Host key verification failed"):
+		return "Check the server's host key, and put it in the file named by --git-known-hosts."
+	case says(`Permission denied \(`):
+		return "Check that the key may read the repo. Give one with --git-key-file, or see the daemon's with: weir identity"
+	case says("Authentication failed", "could not read (Username|Password)", "error: 40[13]"):
+		return "Check that the token (--git-token-file) is valid and may read the repo."
+	case says(noSuchRef + " HEAD"):
+		return "The repo is empty or has no default branch. Push a commit, or name a branch with --git-branch."
+	case says(noSuchRef):
+		return "Push it, or follow another."
+	case says("died of signal 9"):
+		return "A child of git got SIGKILL, most likely because the kernel ran out of memory: check the memory limit."
+	}
+	return ""
+}
