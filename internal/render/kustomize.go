@@ -125,6 +125,11 @@ func (f *buildFS) origin(r *resource.Resource) object.Origin {
 		return object.Origin{File: f.label(path.Join(f.top, origin.ConfiguredIn))}
 	}
 	file := path.Join(f.top, origin.Path)
+	if f.inputs.manifests[file] == nil { // Kustomize reads a linked base at its real path, and reports the link's
+		if dir, _, err := f.CleanedAbs(path.Dir(file)); err == nil {
+			file = path.Join(string(dir), path.Base(file))
+		}
+	}
 	return object.Origin{File: f.label(file), Line: f.inputs.line(file, r.GetKind(), r.GetName())}
 }
 

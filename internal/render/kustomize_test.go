@@ -1,12 +1,16 @@
 package render
 
 import (
+	"context"
 	"fmt"
 	"net/http"
 	"net/http/httptest"
+	"os"
 	"path/filepath"
 	"strings"
 	"testing"
+
+	"github.com/weir-gitops/weir/internal/redact"
 )
 
 func TestOverlayWithComponentAndGenerator(t *testing.T) {
@@ -79,12 +83,49 @@ func TestRemoteBaseIsReadInEachOfItsForms(t *testing.T) {
 	for text, want := range map[string]remoteBase{
 		"github.com/org/repo/deploy/prod?ref=v1":           {"https://github.com/org/repo", "deploy/prod", "v1"},
 		"https://example.com/a/b/c.git//deploy?version=v2": {"https://example.com/a/b/c.git", "deploy", "v2"},
+		"GitHub.com/org/repo/deploy":                       {"https://github.com/org/repo", "deploy", ""},
 		"git@example.com:org/repo.git/deploy":              {"git@example.com:org/repo.git", "deploy", ""},
 		"git::ssh://git@example.com:22/org/repo?ref=main":  {"ssh://git@example.com:22/org/repo", "", "main"},
 		"https://example.com/org/project/_git/repo/deploy": {"https://example.com/org/project/_git/repo", "deploy", ""},
 	} {
 		if got, ok := parseRemoteBase(text); !ok || !isRemote(text) || got != want {
 			t.Errorf("%s: got %+v", text, got)
+		}
+	}
+}
+
+func TestOverlayFollowsALinkThatIsPointedAtAnotherBase(t *testing.T) {
+	f := newFixture(t)
+	f.link("current", "v1")
+	yields(t, f.render(files{
+		"v1/kustomization.yaml": "resources: [a.yaml]", "v1/a.yaml": configMap("one"),
+		"v2/kustomization.yaml": "resources: [a.yaml]", "v2/a.yaml": configMap("two"),
+		"prod/kustomization.yaml": "resources: [../current]",
+	}, "prod"), "one@v1/a.yaml:1")
+	check(t, os.Remove(filepath.Join(f.Work, "current")))
+	f.link("current", "v2")
+	yields(t, f.render(nil, "prod"), "two@v2/a.yaml:1")
+}
+
+func TestDecryptedValueInALinkedBaseIsMarkedSecret(t *testing.T) {
+	f := newFixture(t)
+	f.renderer.options.Decrypt = func(_ context.Context, _ string, data []byte) ([]byte, redact.Secrets, error) {
+		if strings.Contains(string(data), "key: value") {
+			return data, redact.Secrets{"value"}, nil
+		}
+		return data, nil, nil
+	}
+	f.link("current", "bases/v1")
+	result := f.render(files{
+		"bases/v1/kustomization.yaml": "resources: [a.yaml, ../b.yaml]", "bases/v1/a.yaml": configMap("a"), "bases/b.yaml": configMap("b"),
+		"prod/kustomization.yaml": "resources: [../current]",
+	}, "prod")
+	if len(result.Objects) != 2 {
+		t.Fatal(problems(result))
+	}
+	for _, o := range result.Objects {
+		if fmt.Sprint(o.SecretPaths) != "[data.key]" {
+			t.Errorf("the secret fields of %s are %v", o.ID.Name, o.SecretPaths)
 		}
 	}
 }

@@ -36,20 +36,20 @@ type reads struct {
 	urls  map[string]string
 }
 
-// stamp is equal for equal content at a path. It is empty if that is not known.
-func stamp(entry git.Entry, err error) string {
+// stamp is equal where a path leads to the same directory, or to a file of the same content. It is empty if that is not known.
+func stamp(actual string, entry git.Entry, err error) string {
 	switch {
 	case err != nil:
 		return err.Error()
 	case entry.Type == git.Dir:
-		return "directory"
+		return actual + "/"
 	}
 	return entry.ID
 }
 
 func (r *reads) current(ctx context.Context, snap git.Snapshot, remotes *remotes) bool {
 	for name, was := range r.paths {
-		if _, entry, err := git.Resolve(snap, name); was == "" || stamp(entry, err) != was {
+		if was == "" || stamp(git.Resolve(snap, name)) != was {
 			return false
 		}
 	}
@@ -164,7 +164,7 @@ func (f *buildFS) resolve(name string) (m mount, actual string, entry git.Entry,
 	}
 	actual, entry, err = git.Resolve(m.snap, rel)
 	if m.root == repoMount {
-		f.reads.paths[rel] = stamp(entry, err)
+		f.reads.paths[rel] = stamp(actual, entry, err)
 	}
 	f.retry = f.retry || err != nil && !lasting(err)
 	return m, actual, entry, err
@@ -235,10 +235,11 @@ func (f *buildFS) reveal(name string, data []byte) ([]byte, error) {
 	return plain, err
 }
 
-// secretsIn gives the decrypted values that an object from a file may hold.
+// secretsIn gives the decrypted values that an object from a file may hold. If no such file was read, that is all of them.
 func (f *buildFS) secretsIn(file string) redact.Secrets {
-	if !f.copies {
-		return slices.Concat(f.decrypted[""], f.decrypted[file])
+	own, read := f.decrypted[file]
+	if !f.copies && (read || slices.Contains(kustomizationFiles, path.Base(file))) {
+		return slices.Concat(f.decrypted[""], own)
 	}
 	return slices.Concat(slices.Collect(maps.Values(f.decrypted))...)
 }

@@ -19,6 +19,7 @@ import (
 
 var (
 	remoteReference = regexp.MustCompile(`(?i)^(git::)?([a-z][a-z+]*://|[a-z][-\w.]*@[^/:]+[:/]|github\.com[:/])`)
+	shortGitHub     = regexp.MustCompile(`(?i)^github\.com[:/]`)
 	remoteHost      = regexp.MustCompile(`^([a-z][a-z+]*://[^/]*/|[^/:]+[:/])`)
 )
 
@@ -33,9 +34,7 @@ func parseRemoteBase(text string) (remoteBase, bool) {
 	text, query, _ := strings.Cut(strings.TrimPrefix(text, "git::"), "?")
 	options, _ := url.ParseQuery(query) // as in Kustomize, a malformed option is left out
 	base := remoteBase{ref: cmp.Or(options.Get("ref"), options.Get("version"))}
-	if rest, short := strings.CutPrefix(text, "github.com"); short {
-		text = "https://github.com/" + rest[1:]
-	}
+	text = shortGitHub.ReplaceAllString(text, "https://github.com/")
 	host := remoteHost.FindString(text)
 	rest := text[len(host):]
 	if strings.HasPrefix(host, "http") && isManifestName(rest) && base.ref == "" && !strings.Contains(rest, "//") && !strings.Contains(rest, ".git/") {
