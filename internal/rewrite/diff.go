@@ -3,12 +3,15 @@ package rewrite
 import (
 	"errors"
 	"io/fs"
+	"regexp"
+	"slices"
 	"strings"
 
 	"github.com/aymanbagabas/go-udiff"
 
 	"github.com/weir-gitops/weir/internal/document"
 	"github.com/weir-gitops/weir/internal/git"
+	"github.com/weir-gitops/weir/internal/redact"
 	"github.com/weir-gitops/weir/internal/render"
 )
 
@@ -21,24 +24,41 @@ func Diff(draft *git.Draft) (string, error) {
 			return "", err
 		}
 		next, _ := draft.Read(file) // it is in memory, or deleted
-		before, _ := document.Decode(old)
-		after, _ := document.Decode(next)
-		secrets, context := append(render.SecretsIn(old), render.SecretsIn(next)...), udiff.DefaultContextLines
-		if len(secrets) > 0 {
-			context = 0
-		}
-		unified, err := udiff.ToUnifiedDiff("a/"+file, "b/"+file, string(before), udiff.Lines(string(before), string(after)), context)
+		unified, err := diffFile(file, old, next)
 		if err != nil {
 			return "", err
 		}
-		for _, hunk := range unified.Hunks {
-			for i, line := range hunk.Lines {
-				if strings.ContainsAny(line.Content, "{[") || strings.Contains(line.Content, `\n`) { // only then can it hold more than the edited value
-					hunk.Lines[i].Content = secrets.Values(line.Content)
-				}
-			}
-		}
-		diff.WriteString(unified.String())
+		diff.WriteString(unified)
 	}
 	return diff.String(), nil
 }
+
+func diffFile(file string, old, next []byte) (string, error) {
+	before, _ := document.Decode(old) // what is not text has no lines to show
+	after, _ := document.Decode(next)
+	secrets, context := append(render.SecretsIn(old), render.SecretsIn(next)...), udiff.DefaultContextLines
+	if len(secrets) > 0 {
+		context = 0
+	}
+	unified, err := udiff.ToUnifiedDiff("a/"+file, "b/"+file, string(before), udiff.Lines(string(before), string(after)), context)
+	if err != nil {
+		return "", err
+	}
+	// A file that is not YAML counts as one secret, which would hide each of its lines.
+	values := slices.DeleteFunc(slices.Clone(secrets), func(secret string) bool { return secret == string(old) || secret == string(next) })
+	for _, hunk := range unified.Hunks {
+		for i, line := range hunk.Lines {
+			if severalValues.MatchString(line.Content) || wholeValueMasked.MatchString(values.Values(line.Content)) {
+				hunk.Lines[i].Content = secrets.Values(line.Content)
+			}
+		}
+	}
+	return unified.String(), nil
+}
+
+// Other lines are left as they are: to mask "web" in an image's name would tell that it is some Secret's value.
+var (
+	severalValues = regexp.MustCompile(`[{[]|\\n`)
+	// An updater may write a whole file anew, and so change the lines of a Secret too.
+	wholeValueMasked = regexp.MustCompile(`(^|[\s="'])` + regexp.QuoteMeta(redact.Mask) + `($|[\s"'])`)
+)

@@ -277,3 +277,23 @@ func TestADiffShowsNoSecret(t *testing.T) {
 		t.Error(diff)
 	}
 }
+
+func TestADiffShowsNoSecretOnLinesThatAnUpdaterLaidOutAnew(t *testing.T) {
+	t.Parallel()
+	const secret = "---\napiVersion: v1\nkind: Secret\nmetadata:\n  name: s\nstringData:\n  a: hunter2 # old\n  b: |\n    hunter3\n  user: app\n"
+	before := files{
+		"a.yaml":               deployment("a", "app:1") + secret,
+		"k/kustomization.yaml": "secretGenerator:\n  - name: g\n    literals:\n      - k=hunter4\n",
+		"main.jsonnet":         "{\n  a: 1,\n} + {\n  image: 'web:1',\n}\n",
+	}
+	draft, _ := rewritten(t, before, ".")
+	diff, err := Diff(draft.With(map[string][]byte{
+		"a.yaml":               []byte(deployment("a", "app:2") + strings.ReplaceAll(secret, "\n  ", "\n    ")),
+		"k/kustomization.yaml": []byte("secretGenerator:\n- name: g\n  literals:\n  - \"k=hunter4\"\n"),
+		"main.jsonnet":         []byte(strings.Replace(before["main.jsonnet"], "web:1", "web:2", 1)),
+	}))
+	check(t, err)
+	if strings.Contains(diff, "hunter") || !strings.Contains(diff, "+        image: app:2\n") || !strings.Contains(diff, "+  image: 'web:2',\n") {
+		t.Error(diff)
+	}
+}
