@@ -106,3 +106,17 @@ func (v *verdict) suspects(steps []*step) []*step {
 	}
 	return steps
 }
+
+// blame says why a step's present way is refused.
+func (v *verdict) blame(s *step) error {
+	tried := s.ways[0]
+	err := fmt.Errorf("in %s, %w", tried.file, v.harm)
+	if tried.entry == "" || v.value != s.To {
+		return err
+	}
+	return &object.HintedError{
+		Err: err,
+		Hint: "Both get their version from the images entry for " + tried.entry + ", which weir does not split. Release them together, with a -w for each. " +
+			"Or take the version out of that entry, and set each image in a patch.",
+	}
+}

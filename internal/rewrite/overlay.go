@@ -98,6 +98,9 @@ func (s *search) inImages(l layer, versioned bool) (found bool) {
 			values = append(values, [2]string{"newName", to.Name})
 		}
 		s.add(l.place, func(d *edit.Doc) error { return setAll(d, at(nil, "images", i), values) })
+		if versioned {
+			s.ways[len(s.ways)-1].entry = field("name")
+		}
 	}
 	return found
 }
@@ -196,7 +199,7 @@ func (s *search) addPatch(l layer, namespace string) {
 		return l.place, false
 	}
 	where, _ := find(s.files)
-	s.ways = append(s.ways, way{where.file, func(w *workspace) error {
+	s.ways = append(s.ways, way{file: where.file, edit: func(w *workspace) error {
 		if _, found := find(w); !found {
 			header := edit.Join(edit.Map("apiVersion", id.APIVersion(s.object.Version), "kind", id.Kind), edit.Nest(object.Path{"metadata"}, edit.Map("name", name)))
 			entry := edit.Join(edit.Nest(object.Path{"target"}, edit.Map("kind", id.Kind, "name", name, "namespace", namespace)), edit.Map("patch", edit.Block(header)))

@@ -114,6 +114,8 @@ type step struct {
 type way struct {
 	file string
 	edit func(*workspace) error
+	// entry is the name in the images entry that it edits, if one sets the version now.
+	entry string
 }
 
 func (s *step) advance(why error) {
@@ -151,7 +153,7 @@ func (u *unit) solve(ctx context.Context, changes []*Change) {
 			return
 		default:
 			for _, s := range verdict.suspects(steps) {
-				s.advance(fmt.Errorf("in %s, %w", s.ways[0].file, verdict.harm))
+				s.advance(verdict.blame(s))
 			}
 		}
 	}

@@ -2,6 +2,7 @@ package rewrite
 
 import (
 	"context"
+	"errors"
 	"fmt"
 	"maps"
 	"slices"
@@ -88,6 +89,9 @@ func rewritten(t *testing.T, repo files, path string, wishes ...string) (*git.Dr
 	for _, c := range changes {
 		if c.Err != nil {
 			refusals += fmt.Sprintf("%s: %v\n", c.Object.ID.Name, c.Err)
+		}
+		if hinted, ok := errors.AsType[*object.HintedError](c.Err); ok {
+			refusals += hinted.Hint + "\n"
 		}
 	}
 	return draft, refusals
@@ -230,7 +234,15 @@ func TestKustomize(t *testing.T) {
 			files{k: top + patch + "    spec:\n      template:\n        spec:\n          containers:\n          - name: main\n            image: app:2\n          - name: side\n            image: app:3\n"}, "",
 		},
 		"an entry that holds another too": {
-			with(twoUsers, files{k: entry("  newTag: v1\n")}), "prod", move, nil, "would also change spec.template.spec.containers[0].image of deployment/db",
+			with(twoUsers, files{k: entry("  newTag: v1\n")}), "prod", move, nil,
+			"would also change spec.template.spec.containers[0].image of deployment/db\nBoth get their version from the images entry for app, which weir does not split",
+		},
+		"such an entry, with both named": {
+			with(twoUsers, files{k: entry("  newTag: v1\n")}), "prod", []string{"web main app:v2", "db main app:v2"}, files{k: entry("  newTag: v2\n")}, "",
+		},
+		"such an entry, once its version has gone to a patch": {
+			with(twoUsers, files{k: entry("  newName: r.io/app\n") + fmt.Sprintf(ops, "5")}), "prod", []string{"web main r.io/app:2"},
+			files{k: entry("  newName: r.io/app\n") + fmt.Sprintf(ops, "2")}, "",
 		},
 		"a base that others share": {base, "base", move, nil, "base is a base of prod and staging"},
 		"one of two overlays within a unit": {

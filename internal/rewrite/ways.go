@@ -46,7 +46,7 @@ func (u *unit) ways(s *search) ([]way, error) {
 }
 
 func (s *search) add(p place, work func(*edit.Doc) error) {
-	s.ways = append(s.ways, way{p.file, func(w *workspace) error {
+	s.ways = append(s.ways, way{file: p.file, edit: func(w *workspace) error {
 		if s.Remove && p.inline != nil {
 			w.emptied = append(w.emptied, p)
 		}
