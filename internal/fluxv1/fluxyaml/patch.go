@@ -42,7 +42,6 @@ type patch struct {
 	object.Origin
 	key    key
 	fields object.Fields
-	used   bool
 }
 
 func readPatches(snap git.Snapshot, dir string, c *config) (*patchFile, []object.Problem) {
@@ -100,71 +99,42 @@ func (f *patchFile) find(k key) *patch {
 	return nil
 }
 
-// manifests calls visit with each that an output holds. It gives false if any document cannot be read, which the render reports.
-func manifests(output render.Output, visit func(object.Fields)) (documents []object.Fields, whole bool) {
-	for doc, bad := range document.All(output.Data) {
-		if bad != nil {
-			return nil, false
-		} else if doc.Root == nil {
-			continue
-		}
-		fields, bad := valuesOf(doc)
-		if bad != nil {
-			return nil, false
-		}
-		if documents = append(documents, fields); !strings.HasSuffix(fields.Text("kind"), "List") || fields["items"] == nil {
-			visit(fields)
-		}
-		for _, item := range fields.Maps("items") {
-			visit(item)
-		}
-	}
-	return documents, true
-}
-
 func (f *patchFile) applyTo(outputs []render.Output) (patched []render.Output, problems []object.Problem) {
+	if len(f.patches) == 0 {
+		return outputs, nil
+	}
+	used := map[*patch]bool{}
 	for _, output := range outputs {
+		documents, bad := readStream(output.Data)
+		if bad != nil {
+			return nil, unreadable(output, bad)
+		}
 		touched := false
-		documents, whole := manifests(output, func(fields object.Fields) {
-			if p := f.find(keyOf(fields)); p != nil {
-				if p.used, touched = true, true; apply(fields, p.fields) != nil { // the library's errors quote values
-					problems = append(problems, object.Problem{Severity: object.Error, Origin: p.Origin, Message: "this patch does not fit " + p.key.String() + " as it is generated"})
-				}
+		for _, fields := range documents.manifests() {
+			p := f.find(keyOf(fields))
+			if p == nil {
+				continue
 			}
-		})
-		if !whole && len(f.patches) > 0 {
-			return nil, []object.Problem{unreadable(output)}
-		} else if touched {
-			output.Data = nil
-			for _, fields := range documents {
-				data, _ := json.Marshal(fields) // it came from JSON
-				output.Data = append(append(output.Data, data...), '\n')
+			used[p], touched = true, true
+			if apply(fields, p.fields) != nil { // the library's errors quote values
+				problems = append(problems, object.Problem{Severity: object.Error, Origin: p.Origin, Message: "this patch does not fit " + p.key.String() + " as it is generated"})
 			}
+		}
+		if touched {
+			output.Data = documents.bytes()
 		}
 		patched = append(patched, output)
 	}
 	for _, p := range f.patches {
-		if !p.used {
+		if !used[p] {
 			problems = append(problems, object.Problem{Severity: object.Warning, Origin: p.Origin, Message: "this patch is for " + p.key.String() + ", which is not generated", Hint: "Remove it."})
 		}
 	}
 	return patched, problems
 }
 
-func unreadable(output render.Output) object.Problem {
-	problem := object.Problem{Severity: object.Error, Origin: output.Origin}
-	for doc, bad := range document.All(output.Data) {
-		if bad == nil && doc.Root != nil {
-			if _, bad = valuesOf(doc); bad != nil && document.Lookup(doc.Root, "kind") == nil {
-				bad = &document.Fault{Line: doc.Line(doc.Root), Message: "is not a manifest"}
-			}
-		}
-		if bad != nil {
-			problem.Message, problem.Hint = fmt.Sprintf("line %d of its output: %s", bad.Line, bad.Message), bad.Hint
-			break
-		}
-	}
-	return problem
+func unreadable(output render.Output, bad *document.Fault) []object.Problem {
+	return []object.Problem{{Severity: object.Error, Origin: output.Origin, Message: fmt.Sprintf("line %d of its output: %s", bad.Line, bad.Message), Hint: bad.Hint}}
 }
 
 // typeOf gives nil for a kind that takes a JSON merge patch.

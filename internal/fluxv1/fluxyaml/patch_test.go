@@ -3,9 +3,15 @@ package fluxyaml
 import (
 	"strings"
 	"testing"
+	"time"
 
+	"github.com/google/go-cmp/cmp"
+
+	"github.com/weir-gitops/weir/internal/git"
 	"github.com/weir-gitops/weir/internal/object"
+	"github.com/weir-gitops/weir/internal/render"
 	"github.com/weir-gitops/weir/internal/workload"
+	"github.com/weir-gitops/weir/test/testbed"
 )
 
 func TestAPatchFileChangesOnlyWhereItMust(t *testing.T) {
@@ -39,6 +45,40 @@ func TestAPatchFileChangesOnlyWhereItMust(t *testing.T) {
 		}
 		if got, err := repatch([]byte(c.before), generated, []workload.Edit{c.edit}); string(got) != c.after || err != nil {
 			t.Errorf("%s: got %v\n%s\nwant\n%s", name, err, got, c.after)
+		}
+	}
+}
+
+func TestAPatchLeavesAVariableItsType(t *testing.T) {
+	deployment := func(name string) string {
+		return "---\napiVersion: apps/v1\nkind: Deployment\nmetadata:\n  name: " + name + "\n  annotations: {weir.dev/substitute: 'true'}\n" +
+			"spec:\n  replicas: ${N}\n  text: \"${N}\"\n  others: [null, 'yes', '1', 1.5, true, {}, \"\\ta\\n\"]\n"
+	}
+	dir := t.TempDir()
+	err := testbed.Files{
+		fileName:     "version: 1\npatchUpdated:\n  generators: [{command: cat all.txt}]\n  patchFile: patch.yaml\n",
+		"all.txt":    deployment("patched") + deployment("beside"),
+		"patch.yaml": "kind: Deployment\nmetadata: {name: patched}\nspec: {paused: true}\n",
+	}.Write(dir)
+	if err != nil {
+		t.Fatal(err)
+	}
+	snap, err := git.OpenWorkdir([]string{dir})
+	if err != nil {
+		t.Fatal(err)
+	}
+	result := render.New(git.NewCache(git.Options{}), render.Options{Generator: Generator{Timeout: time.Minute}}).Render(t.Context(),
+		render.Input{Snapshot: snap, Paths: snap.Paths, Vars: render.Vars{Values: map[string]render.Var{"N": {Value: "3"}}}})
+	if len(result.Objects) != 2 {
+		t.Fatal(result.Problems)
+	}
+	for _, o := range result.Objects {
+		want := object.Fields{"replicas": int64(3), "text": "3", "others": []any{nil, "yes", "1", 1.5, true, map[string]any{}, "\ta\n"}}
+		if o.ID.Name == "patched" {
+			want["paused"] = true
+		}
+		if diff := cmp.Diff(want, o.Fields("").Map("spec")); diff != "" {
+			t.Errorf("%s (-want +got):\n%s", o.ID.Name, diff)
 		}
 	}
 }

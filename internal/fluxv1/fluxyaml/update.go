@@ -91,7 +91,13 @@ func (g Generator) updatePatches(ctx context.Context, c *config, draft *git.Draf
 	}
 	generated := map[key]object.Fields{}
 	for _, output := range outputs {
-		manifests(output, func(fields object.Fields) { generated[keyOf(fields)] = fields })
+		documents, bad := readStream(output.Data)
+		if bad != nil {
+			return nil, asError(unreadable(output, bad))
+		}
+		for _, fields := range documents.manifests() {
+			generated[keyOf(fields)] = fields
+		}
 	}
 	data := f.data
 	for _, change := range changes {
