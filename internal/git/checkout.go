@@ -11,7 +11,6 @@ import (
 	"slices"
 	"strings"
 
-	"github.com/weir-gitops/weir/internal/process"
 	"github.com/weir-gitops/weir/internal/redact"
 )
 
@@ -67,10 +66,7 @@ func (c *Checkout) Close() {
 }
 
 func (c *Checkout) git(ctx context.Context, args ...string) (string, error) {
-	out, err := process.Command{
-		Name: "git " + args[0], Args: append([]string{"git"}, args...), Dir: c.Dir, Env: newEnvironment().vars, Timeout: c.draft.mirror.timeout,
-	}.Output(ctx)
-	return string(out), err
+	return runIn(ctx, c.Dir, c.draft.mirror.timeout, args...)
 }
 
 func (c *Checkout) clone(ctx context.Context) error {
@@ -96,22 +92,28 @@ func (c *Checkout) overlay(context.Context) error {
 	if err != nil {
 		return err
 	}
-	defer func() { _ = root.Close() }() // nothing is written through it
+	defer func() { _ = root.Close() }() // each file is closed as it is written
 	for file, content := range c.draft.files {
-		switch err = cmp.Or(root.RemoveAll(file), root.MkdirAll(path.Dir(file), 0o755)); content.mode {
-		case removed:
-		case link:
-			err = cmp.Or(err, root.Symlink(string(content.data), file))
-		case executable:
-			err = cmp.Or(err, root.WriteFile(file, content.data, 0o755))
-		default:
-			err = cmp.Or(err, root.WriteFile(file, content.data, 0o644))
-		}
-		if err != nil {
+		if err := content.write(root, file); err != nil {
 			return err
 		}
 	}
 	return nil
+}
+
+func (c content) write(root *os.Root, file string) error {
+	if err := cmp.Or(root.RemoveAll(file), root.MkdirAll(path.Dir(file), 0o755)); err != nil {
+		return err
+	}
+	switch c.mode {
+	case removed:
+		return nil
+	case link:
+		return root.Symlink(string(c.data), file)
+	case executable:
+		return root.WriteFile(file, c.data, 0o755)
+	}
+	return root.WriteFile(file, c.data, 0o644)
 }
 
 func (c *Checkout) authorise(ctx context.Context) error {
@@ -130,15 +132,20 @@ func (c *Checkout) Changes(ctx context.Context) (*Draft, error) {
 		return nil, err
 	}
 	listing, err := c.git(ctx, "diff-index", "--cached", "-z", "--no-renames", "--ignore-submodules", c.draft.commit)
+	if err != nil {
+		return nil, err
+	}
 	next := &Draft{c.draft.CommitSnapshot, map[string]content{}}
 	for record := range slices.Chunk(strings.Split(listing, "\x00"), 2) {
 		fields := strings.Fields(record[0]) // old mode, new mode, old ID, new ID, status
-		if err != nil || len(fields) < 5 {
+		if len(fields) < 5 {
 			break
 		}
 		data := ""
 		if mode(fields[1]) != removed {
-			data, err = c.git(ctx, "cat-file", "blob", fields[3])
+			if data, err = c.git(ctx, "cat-file", "blob", fields[3]); err != nil {
+				return nil, err
+			}
 		}
 		next.files[record[1]] = content{[]byte(data), mode(fields[1])}
 	}
@@ -147,7 +154,7 @@ func (c *Checkout) Changes(ctx context.Context) (*Draft, error) {
 			next.files[file] = old
 		}
 	}
-	return next, err
+	return next, nil
 }
 
 // Untracked gives the draft with the files that programs have added here, as ones that are read and never committed.

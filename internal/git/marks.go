@@ -28,7 +28,7 @@ func (m *Mirror) FetchTag(ctx context.Context, name string) (Tag, error) {
 	if found, err := m.fetchAside(ctx, ref); !found {
 		return Tag{}, err
 	}
-	commit, err := m.describe(ctx, ref)
+	commit, err := m.Lookup(ctx, ref)
 	if err != nil || !m.cache.options.Trust.Verifies() {
 		return Tag{Commit: commit.ID}, err
 	}

@@ -77,7 +77,7 @@ func (m *Mirror) fetch(ctx context.Context, ref Ref) (Commit, error) {
 	if err := m.fetchRefs(ctx, "+"+name+":"+local); err != nil {
 		return Commit{}, err
 	}
-	commit, err := m.describe(ctx, local)
+	commit, err := m.Lookup(ctx, local)
 	commit.Ref = cmp.Or(ref.Branch, ref.Tag, name)
 	return commit, err
 }
@@ -100,7 +100,7 @@ func (m *Mirror) prepare(ctx context.Context) error {
 // fetchCommit asks for a commit only if the mirror lacks it. Servers may refuse
 // to send one by ID, and none takes a short ID, so all refs are the last resort.
 func (m *Mirror) fetchCommit(ctx context.Context, id string) (Commit, error) {
-	if commit, err := m.describe(ctx, id); err == nil {
+	if commit, err := m.Lookup(ctx, id); err == nil {
 		return commit, nil
 	}
 	const fullID = 40
@@ -109,33 +109,11 @@ func (m *Mirror) fetchCommit(ctx context.Context, id string) (Commit, error) {
 			return Commit{}, err
 		}
 	}
-	commit, err := m.describe(ctx, id)
+	commit, err := m.Lookup(ctx, id)
 	if err != nil && ctx.Err() == nil {
 		return Commit{}, errors.New("the repo has no such commit")
 	}
 	return commit, err
-}
-
-// DefaultBranch asks the remote which branch its HEAD is. It gives "" if the remote does not say.
-func (m *Mirror) DefaultBranch(ctx context.Context) (string, error) {
-	m.fetching.Lock()
-	defer m.fetching.Unlock()
-	err := m.prepare(ctx)
-	var listing string
-	if err == nil {
-		listing, err = m.talk(ctx, "ls-remote", "--symref", "--", m.remote.address, "HEAD")
-	}
-	if err != nil {
-		return "", &FetchError{Remote: m.remote, Err: err}
-	}
-	_, rest, _ := strings.Cut(listing, "ref: refs/heads/")
-	branch, _, _ := strings.Cut(rest, "\t")
-	return branch, nil
-}
-
-// Lookup finds a commit that the mirror already has, such as "4f2a9c1" or "4f2a9c1~2".
-func (m *Mirror) Lookup(ctx context.Context, revision string) (Commit, error) {
-	return m.describe(ctx, revision)
 }
 
 func (m *Mirror) fetchRefs(ctx context.Context, refspecs ...string) error {
@@ -148,7 +126,8 @@ func (m *Mirror) fetchRefs(ctx context.Context, refspecs ...string) error {
 	return err
 }
 
-func (m *Mirror) describe(ctx context.Context, revision string) (Commit, error) {
+// Lookup finds a commit that the mirror already has, such as "4f2a9c1" or "4f2a9c1~2".
+func (m *Mirror) Lookup(ctx context.Context, revision string) (Commit, error) {
 	out, err := m.run(ctx, newEnvironment(), "rev-list", "--max-count=1", "--format=%ct%n%s", "--end-of-options", revision+"^{commit}", "--")
 	if err != nil {
 		return Commit{}, err
@@ -188,9 +167,24 @@ func (m *Mirror) run(ctx context.Context, env *environment, args ...string) (str
 	return string(out), err
 }
 
+func (m *Mirror) feed(ctx context.Context, env *environment, input string, args ...string) (string, error) {
+	command := m.command(env, args...)
+	command.Stdin = []byte(input)
+	out, err := command.Output(ctx)
+	return string(out), err
+}
+
 func (m *Mirror) command(env *environment, args ...string) process.Command {
 	return process.Command{
 		Name: "git " + args[0], Args: append([]string{"git", "--git-dir=" + m.dir}, args...),
 		Env: env.vars, Timeout: m.timeout, Secrets: env.secrets,
 	}
+}
+
+// runIn runs git in a work tree.
+func runIn(ctx context.Context, dir string, timeout time.Duration, args ...string) (string, error) {
+	out, err := process.Command{
+		Name: "git " + args[0], Args: append([]string{"git"}, args...), Dir: dir, Env: newEnvironment().vars, Timeout: timeout,
+	}.Output(ctx)
+	return string(out), err
 }

@@ -87,7 +87,8 @@ func (r Remote) Identity() string {
 
 // Site gives the host of the repo's web site, and its path there. An SSH port says nothing of that host's.
 func (r Remote) Site() (host, project string) {
-	if host = r.host; !r.overHTTP() {
+	host = r.host
+	if !r.overHTTP() {
 		host = (&url.URL{Host: r.host}).Hostname()
 	}
 	return host, strings.Trim(strings.TrimSuffix(path.Clean("/"+r.path), ".git"), "/")

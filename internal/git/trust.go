@@ -6,13 +6,8 @@ import (
 	"errors"
 	"fmt"
 	"os"
-	"path/filepath"
-	"regexp"
 	"slices"
 	"strings"
-	"time"
-
-	"github.com/weir-gitops/weir/internal/process"
 )
 
 // VerifyMode says which commits must have a good signature.
@@ -103,15 +98,6 @@ func (e *UnverifiedError) Error() string {
 	return text + fmt.Sprintf(", so nothing after %.7s is synced", e.Verified)
 }
 
-func excluding(commits ...string) (args []string) {
-	for _, commit := range commits {
-		if commit != "" {
-			args = append(args, "^"+commit)
-		}
-	}
-	return args
-}
-
 // Verify checks the commits that head has and none of the bases do, from the oldest on. If one
 // fails, the error gives the newest commit of head's own line that has only good ones before it.
 func (m *Mirror) Verify(ctx context.Context, head string, bases ...string) error {
@@ -139,7 +125,7 @@ func (m *Mirror) Verify(ctx context.Context, head string, bases ...string) error
 			bad.Verified = commit
 		}
 	}
-	if base, err := m.describe(ctx, line[0]+"^"); bad.Verified == "" && err == nil && m.verifyBase(ctx, base.ID) == nil {
+	if base, err := m.Lookup(ctx, line[0]+"^"); bad.Verified == "" && err == nil && m.verifyBase(ctx, base.ID) == nil {
 		bad.Verified = base.ID
 	}
 	return bad
@@ -172,47 +158,4 @@ func (m *Mirror) firstUnsigned(ctx context.Context, commits []string) (*Unverifi
 		}
 	}
 	return nil, nil
-}
-
-var importedKey = regexp.MustCompile(`(?m)^\[GNUPG:\] IMPORT_OK \d+ ([0-9A-F]+)`)
-
-// ImportKeys adds GPG keys to the keyring, from files or from the files of directories. With trust, their signatures count.
-func ImportKeys(ctx context.Context, paths []string, trust bool) (imported []string, failures error) {
-	gpg := func(input string, args ...string) (string, error) {
-		out, err := process.Command{Name: "gpg " + args[0], Args: append([]string{"gpg", "--batch", "--status-fd=1"}, args...), Stdin: []byte(input), Timeout: time.Minute}.Output(ctx)
-		return string(out), err
-	}
-	for _, file := range KeyFiles(paths) {
-		status, err := gpg("", "--import", "--", file)
-		owners := ""
-		for _, match := range importedKey.FindAllStringSubmatch(status, -1) {
-			owners += match[1] + ":6:\n"
-		}
-		if err == nil && trust {
-			_, err = gpg(owners, "--import-ownertrust")
-		}
-		if err != nil {
-			failures = errors.Join(failures, fmt.Errorf("cannot import %s: %w", file, err))
-		} else {
-			imported = append(imported, file)
-		}
-	}
-	return imported, failures
-}
-
-// KeyFiles follows links, since that is how a mounted Secret has its files.
-// KeyFiles puts the files of each directory in its place.
-func KeyFiles(paths []string) (files []string) {
-	for _, name := range paths {
-		entries, err := os.ReadDir(name)
-		if err != nil && name != "" {
-			files = append(files, name)
-		}
-		for _, entry := range entries {
-			if info, err := os.Stat(filepath.Join(name, entry.Name())); err == nil && info.Mode().IsRegular() {
-				files = append(files, filepath.Join(name, entry.Name()))
-			}
-		}
-	}
-	return files
 }

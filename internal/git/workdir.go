@@ -10,8 +10,6 @@ import (
 	"strings"
 	"sync"
 	"time"
-
-	"github.com/weir-gitops/weir/internal/process"
 )
 
 // Workdir is a snapshot of files on disk. Its root is that of the checkout
@@ -199,7 +197,7 @@ func (w *Workdir) At(ctx context.Context, cache *Cache, revision string) (*Commi
 	if m.remote, err = ParseRemote(origin); err != nil {
 		return nil, err
 	}
-	commit, err := m.describe(ctx, revision)
+	commit, err := m.Lookup(ctx, revision)
 	if err != nil {
 		return nil, fmt.Errorf("%q is not a revision of this checkout (a shallow clone may lack it): %w", revision, err)
 	}
@@ -210,9 +208,6 @@ func (w *Workdir) git(ctx context.Context, args ...string) (string, error) {
 	if !w.checkout {
 		return "", fmt.Errorf("%s is not in a git checkout", w.Label("."))
 	}
-	out, err := process.Command{
-		Name: "git " + args[0], Args: append([]string{"git"}, args...),
-		Dir: w.root, Env: newEnvironment().vars, Timeout: time.Minute,
-	}.Output(ctx)
-	return strings.TrimSpace(string(out)), err
+	out, err := runIn(ctx, w.root, time.Minute, args...)
+	return strings.TrimSpace(out), err
 }

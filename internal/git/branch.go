@@ -1,0 +1,83 @@
+package git
+
+import (
+	"context"
+	"errors"
+	"fmt"
+	"regexp"
+	"strings"
+
+	"github.com/weir-gitops/weir/internal/object"
+	"github.com/weir-gitops/weir/internal/process"
+)
+
+var symbolicHead = regexp.MustCompile(`(?m)^ref: refs/heads/(\S+)\tHEAD$`)
+
+// DefaultBranch asks the remote which branch its HEAD is. It gives "" if the remote does not say.
+func (m *Mirror) DefaultBranch(ctx context.Context) (string, error) {
+	m.fetching.Lock()
+	defer m.fetching.Unlock()
+	if err := m.prepare(ctx); err != nil {
+		return "", &FetchError{Remote: m.remote, Err: err}
+	}
+	return m.headOfRemote(ctx)
+}
+
+func (m *Mirror) headOfRemote(ctx context.Context) (string, error) {
+	listing, err := m.talk(ctx, "ls-remote", "--symref", "--", m.remote.address, "HEAD")
+	if err != nil {
+		return "", &FetchError{Remote: m.remote, Err: err}
+	}
+	if match := symbolicHead.FindStringSubmatch(listing); match != nil {
+		return match[1], nil
+	}
+	return "", nil
+}
+
+// Branch gives the name of the branch that a ref follows, asking the remote if that is its default. The mirror must have been fetched.
+func (m *Mirror) Branch(ctx context.Context, ref Ref) (string, error) {
+	if ref != (Ref{}) {
+		return ref.Branch, nil
+	}
+	branch, err := m.headOfRemote(ctx)
+	if err == nil && branch == "" {
+		return "", errors.New("the server does not say which branch is its default; name it with --git-branch")
+	}
+	return branch, err
+}
+
+// Tip fetches a branch. It gives no commit if there is no such branch.
+func (m *Mirror) Tip(ctx context.Context, branch string) (string, error) {
+	commit, err := m.Fetch(ctx, Ref{Branch: branch})
+	if lacksRef(err) {
+		return "", nil
+	}
+	return commit.ID, err
+}
+
+// Push moves a branch to a commit, only if it is still at from, or with none, does not exist.
+// A plain push would not do: after someone has rewound the branch, it would bring back what they dropped.
+func (m *Mirror) Push(ctx context.Context, commit, branch, from string) error {
+	return m.push(ctx, commit+":refs/heads/"+branch, "--force-with-lease=refs/heads/"+branch+":"+from)
+}
+
+// MayPush asks whether the credentials may write, and changes nothing. A server's rules for a branch are not tried.
+func (m *Mirror) MayPush(ctx context.Context, commit string) error {
+	return m.push(ctx, commit+":refs/heads/weir-write-check", "--dry-run")
+}
+
+func (m *Mirror) push(ctx context.Context, refspec, option string) error {
+	_, err := m.talk(ctx, "push", "--quiet", "--no-follow-tags", "--recurse-submodules=no", option, "--", m.remote.address, refspec)
+	child, failed := errors.AsType[*process.Error](err)
+	if !failed {
+		return err
+	}
+	hint := "Check that the key or token may write, and that the branch is not protected. To push to another for review, use --git-push-branch."
+	if child.TimedOut {
+		hint = "Check that the server answers."
+	}
+	child.Stderr = strings.Join(strings.Fields(pushNoise.ReplaceAllString(child.Stderr, "")), " ")
+	return &object.HintedError{Err: fmt.Errorf("cannot push to %s: %w", m.remote, child), Hint: hint}
+}
+
+var pushNoise = regexp.MustCompile(`(^|; )(remote:\s*(;|$)|To \S+;|error: failed to push some refs.*)|[0-9a-f]{40,} -> `)
