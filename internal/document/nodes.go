@@ -40,6 +40,9 @@ type measurer struct {
 
 // CheckLimits refuses a document that would cost too much to decode.
 func (d *Document) CheckLimits() *Fault {
+	if d.Root == nil {
+		return nil
+	}
 	m := measurer{doc: d, anchors: map[*yaml.Node]extent{}}
 	m.measure(d.Root, 0)
 	return m.fault

@@ -115,3 +115,13 @@ func Resolve(snap Snapshot, name string) (string, Entry, error) {
 	}
 	return at, entry, nil
 }
+
+// ReadResolved reads the file that a path leads to.
+func ReadResolved(snap Snapshot, name string) ([]byte, Entry, error) {
+	actual, entry, err := Resolve(snap, name)
+	if err != nil {
+		return nil, entry, err
+	}
+	data, err := snap.Read(actual)
+	return data, entry, err
+}

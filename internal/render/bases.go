@@ -84,7 +84,7 @@ func (w *walker) kustomization(dir string) *kustomization {
 	if file, found := kustomizationIn(entries); found {
 		if old := w.known[dir]; old != nil && old.id != "" && old.id == file.ID && file.Type == git.File {
 			k = old
-		} else if data, entry, err := readThroughLinks(w.snap, path.Join(dir, file.Name)); err == nil {
+		} else if data, entry, err := git.ReadResolved(w.snap, path.Join(dir, file.Name)); err == nil {
 			k = outlineKustomization(data, entry.ID)
 		}
 	}

@@ -249,7 +249,7 @@ func (f *buildFS) secretsIn(file string) redact.Secrets {
 func (f *buildFS) readKustomization(name string, data []byte) ([]byte, error) {
 	label, dir := f.label(name), path.Dir(name)
 	doc, bad := document.First(data)
-	if bad == nil && doc.Root != nil {
+	if bad == nil {
 		bad = doc.CheckLimits()
 	}
 	if bad != nil {

@@ -166,7 +166,7 @@ func (in *inputs) noteSecrets(node *yaml.Node) {
 func SecretsIn(data []byte) redact.Secrets {
 	in := newInputs()
 	for doc, bad := range document.All(data) {
-		if bad != nil || doc.Root != nil && doc.CheckLimits() != nil {
+		if bad != nil || doc.CheckLimits() != nil {
 			return redact.Secrets{string(data)} // any of it may be one
 		}
 		in.noteSecrets(doc.Root)

@@ -29,7 +29,7 @@ func (in *Includes) read(snap git.Snapshot, dir string) error {
 	}
 	if file, found := kustomizationIn(entries); found {
 		in.files[dir] = path.Join(dir, file.Name)
-		data, _, err := readThroughLinks(snap, in.files[dir])
+		data, _, err := git.ReadResolved(snap, in.files[dir])
 		if err != nil && !lasting(err) {
 			return err
 		}

@@ -202,7 +202,7 @@ func (w *walker) readRules(dir string, entries []git.Entry, rules []gitignore.Pa
 	if _, found := git.Find(entries, ignoreFile); !found {
 		return rules, nil
 	}
-	data, _, err := readThroughLinks(w.snap, path.Join(dir, ignoreFile))
+	data, _, err := git.ReadResolved(w.snap, path.Join(dir, ignoreFile))
 	if err != nil {
 		return nil, reworded{"cannot read its " + ignoreFile + ": " + err.Error(), err}
 	}
@@ -221,15 +221,6 @@ func (w *walker) readRules(dir string, entries []git.Entry, rules []gitignore.Pa
 		}
 	}
 	return rules, nil
-}
-
-func readThroughLinks(snap git.Snapshot, name string) ([]byte, git.Entry, error) {
-	actual, entry, err := git.Resolve(snap, name)
-	if err != nil {
-		return nil, entry, err
-	}
-	data, err := snap.Read(actual)
-	return data, entry, err
 }
 
 func (w *walker) fail(name string, err error) {

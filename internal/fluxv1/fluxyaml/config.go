@@ -54,24 +54,22 @@ func find(snap git.Snapshot, dir string) *config {
 
 func read(snap git.Snapshot, file string) *config {
 	c := &config{label: snap.Label(file)}
-	actual, _, err := git.Resolve(snap, file)
-	var data []byte
-	if err == nil {
-		data, err = snap.Read(actual)
-	}
+	data, _, err := git.ReadResolved(snap, file)
 	if err != nil {
 		c.fail(0, err.Error(), "")
 		return c
 	}
 	doc, bad := document.First(data)
-	if bad == nil && doc.Root != nil {
+	if bad == nil {
 		bad = doc.CheckLimits()
 	}
-	if c.doc = doc; bad != nil {
+	switch {
+	case bad != nil:
 		c.fail(bad.Line, bad.Message, bad.Hint)
-	} else if doc.Root == nil {
+	case doc.Root == nil:
 		c.fail(0, "is empty", "It needs version: 1, and one of "+strings.Join(modes, ", ")+".")
-	} else {
+	default:
+		c.doc = doc
 		c.parse(doc.Root)
 	}
 	return c
@@ -112,15 +110,16 @@ func (c *config) parse(root *yaml.Node) {
 	}
 	switch mode := document.Lookup(root, given[0]); given[0] {
 	case "scanForFiles":
-		if c.scans = true; mode.Tag != "!!null" {
+		c.scans = true
+		if mode.Tag != "!!null" {
 			c.only(mode, given[0])
 		}
 	case "patchUpdated":
 		c.only(mode, given[0], "generators", "patchFile")
-		if c.readGenerators(mode); document.Scalar(mode, "patchFile") == "" {
+		c.readGenerators(mode)
+		if c.patchFile = document.Scalar(mode, "patchFile"); c.patchFile == "" {
 			c.refuse(mode, "patchUpdated needs a patchFile")
 		}
-		c.patchFile = document.Scalar(mode, "patchFile")
 	default:
 		c.readGenerators(mode)
 		for _, entry := range document.Items(mode, "updaters") {
@@ -136,7 +135,8 @@ func (c *config) readGenerators(mode *yaml.Node) {
 	for _, entry := range document.Items(mode, "generators") {
 		known := len(c.problems)
 		generator := c.command(entry)
-		if c.generators = append(c.generators, generator); strings.TrimSpace(generator.text) == "" && len(c.problems) == known {
+		c.generators = append(c.generators, generator)
+		if strings.TrimSpace(generator.text) == "" && len(c.problems) == known {
 			c.refuse(entry, "a generator needs a command")
 		}
 	}
@@ -148,7 +148,7 @@ func (c *config) command(node *yaml.Node) (parsed command) {
 	}
 	c.only(node, "a command", "command", "timeout")
 	parsed = command{Origin: object.Origin{File: c.label, Line: c.doc.Line(node)}, text: document.Scalar(node, "command")}
-	if given := document.Lookup(node, "command"); given != nil && document.Follow(given).Kind != yaml.ScalarNode {
+	if given := document.Lookup(node, "command"); given != nil && given.Kind != yaml.ScalarNode {
 		c.refuse(given, "a command must be one string, for the shell")
 	}
 	if text := document.Scalar(node, "timeout"); text != "" {

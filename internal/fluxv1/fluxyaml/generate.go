@@ -3,7 +3,6 @@ package fluxyaml
 import (
 	"context"
 	"errors"
-	"fmt"
 	"path"
 	"path/filepath"
 	"time"
@@ -22,9 +21,11 @@ type Generator struct {
 
 // Claim implements render.Generator. A .flux.yaml that is broken claims its directory too, or the files there would be applied as they are.
 func (Generator) Claim(snap git.Snapshot, name string) (string, bool) {
-	if _, entry, err := git.Resolve(snap, name); err != nil || entry.Type != git.Dir && path.Base(name) != fileName {
+	_, entry, err := git.Resolve(snap, name)
+	if err != nil || entry.Type != git.Dir && path.Base(name) != fileName {
 		return "", false
-	} else if entry.Type != git.Dir {
+	}
+	if entry.Type != git.Dir {
 		name = path.Dir(name)
 	}
 	c := find(snap, name)
@@ -76,5 +77,5 @@ func (g Generator) run(ctx context.Context, name string, c command, checkout *gi
 }
 
 func asError(problems []object.Problem) error {
-	return &object.HintedError{Err: fmt.Errorf("%s", problems[0]), Hint: problems[0].Hint}
+	return &object.HintedError{Err: errors.New(problems[0].String()), Hint: problems[0].Hint}
 }

@@ -46,41 +46,57 @@ type patch struct {
 
 func readPatches(snap git.Snapshot, dir string, c *config) (*patchFile, []object.Problem) {
 	name := path.Join(dir, c.patchFile)
-	fail := func(line int, message, hint string) []object.Problem {
-		return []object.Problem{{Severity: object.Error, Origin: object.Origin{File: snap.Label(name), Line: line}, Message: message, Hint: hint}}
+	f, bad := openPatchFile(snap, name, path.IsAbs(c.patchFile))
+	if bad == nil {
+		bad = f.parse(snap.Label(name))
 	}
+	if bad != nil {
+		return nil, []object.Problem{{Severity: object.Error, Origin: object.Origin{File: snap.Label(name), Line: bad.Line}, Message: bad.Message, Hint: bad.Hint}}
+	}
+	return f, nil
+}
+
+func openPatchFile(snap git.Snapshot, name string, absolute bool) (*patchFile, *document.Fault) {
 	parent, _, err := git.Resolve(snap, path.Dir(name))
-	if err != nil || git.Escapes(name) || path.IsAbs(c.patchFile) {
-		return nil, fail(0, "the directory of this patch file is not in the repo", "")
+	if err != nil || git.Escapes(name) || absolute {
+		return nil, &document.Fault{Message: "the directory of this patch file is not in the repo"}
 	}
-	f := &patchFile{name: path.Join(parent, path.Base(name))}
-	if actual, _, err := git.Resolve(snap, name); errors.Is(err, fs.ErrNotExist) {
-		return f, nil
-	} else if f.name = actual; err != nil {
-		return nil, fail(0, err.Error(), "")
+	actual, _, err := git.Resolve(snap, name)
+	if errors.Is(err, fs.ErrNotExist) {
+		return &patchFile{name: path.Join(parent, path.Base(name))}, nil
 	}
-	if f.data, err = snap.Read(f.name); err != nil {
-		return nil, fail(0, err.Error(), "")
+	f := &patchFile{name: actual}
+	if err == nil {
+		f.data, err = snap.Read(actual)
 	}
+	if err != nil {
+		return nil, &document.Fault{Message: err.Error()}
+	}
+	return f, nil
+}
+
+func (f *patchFile) parse(label string) *document.Fault {
 	for doc, bad := range document.All(f.data) {
-		var fields object.Fields
-		if bad == nil && doc.Root == nil {
-			continue
-		} else if bad == nil {
-			fields, bad = valuesOf(doc)
-		}
 		if bad != nil {
-			return nil, fail(bad.Line, bad.Message, bad.Hint)
+			return bad
 		}
-		p := &patch{Origin: object.Origin{File: snap.Label(name), Line: doc.Line(doc.Root)}, key: keyOf(fields), fields: fields}
+		if doc.Root == nil {
+			continue
+		}
+		fields, bad := valuesOf(doc)
+		if bad != nil {
+			return bad
+		}
+		p := &patch{Origin: object.Origin{File: label, Line: doc.Line(doc.Root)}, key: keyOf(fields), fields: fields}
 		if p.key.kind == "" || p.key.name == "" {
-			return nil, fail(p.Line, "a patch needs a kind and a metadata.name", "")
-		} else if first := f.find(p.key); first != nil {
-			return nil, fail(p.Line, fmt.Sprintf("%s is patched twice, first on line %d", p.key, first.Line), "Join the two.")
+			return &document.Fault{Line: p.Line, Message: "a patch needs a kind and a metadata.name"}
+		}
+		if first := f.find(p.key); first != nil {
+			return &document.Fault{Line: p.Line, Message: fmt.Sprintf("%s is patched twice, first on line %d", p.key, first.Line), Hint: "Join the two."}
 		}
 		f.patches = append(f.patches, p)
 	}
-	return f, nil
+	return nil
 }
 
 func valuesOf(doc *document.Document) (object.Fields, *document.Fault) {

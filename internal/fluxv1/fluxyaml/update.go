@@ -114,11 +114,9 @@ func (g Generator) updatePatches(ctx context.Context, c *config, draft *git.Draf
 	return draft.With(map[string][]byte{f.name: data}), nil
 }
 
-func clone(fields object.Fields) object.Fields { return runtime.DeepCopyJSON(fields) }
-
 // patched is what a document of the patch file makes of an object. It is nil if the two do not fit.
 func patched(generated object.Fields, raw []byte) object.Fields {
-	fields := clone(generated)
+	fields := object.Fields(runtime.DeepCopyJSON(generated))
 	doc, bad := document.First(raw)
 	if bad != nil || doc.Root == nil {
 		return fields
@@ -156,7 +154,8 @@ func repatch(data []byte, generated object.Fields, edits []workload.Edit) ([]byt
 		file.Parts[i] = nil
 	case i < len(file.Docs) && editInPlace(file.Docs[i], edits) && reflect.DeepEqual(patched(generated, file.Parts[i]), wanted):
 	default:
-		if file.Parts[i] = []byte("---\n" + show.YAML(patch)); i > 0 && len(file.Parts[i-1]) > 0 && !bytes.HasSuffix(file.Parts[i-1], []byte("\n")) {
+		file.Parts[i] = []byte("---\n" + show.YAML(patch))
+		if i > 0 && len(file.Parts[i-1]) > 0 && !bytes.HasSuffix(file.Parts[i-1], []byte("\n")) {
 			file.Parts[i] = append([]byte("\n"), file.Parts[i]...)
 		}
 	}
@@ -183,10 +182,13 @@ func assign(fields object.Fields, e workload.Edit) bool {
 		}
 		parent, owner = next, parent
 	}
-	if parent[e.Path[last]] = e.To; e.Remove {
-		if delete(parent, e.Path[last]); len(parent) == 0 {
-			delete(owner, e.Path[last-1])
-		}
+	if !e.Remove {
+		parent[e.Path[last]] = e.To
+		return true
+	}
+	delete(parent, e.Path[last])
+	if len(parent) == 0 {
+		delete(owner, e.Path[last-1])
 	}
 	return true
 }
