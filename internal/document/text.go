@@ -7,6 +7,8 @@ import (
 	"golang.org/x/text/encoding"
 	"golang.org/x/text/encoding/unicode"
 	"golang.org/x/text/encoding/unicode/utf32"
+
+	"github.com/weir-gitops/weir/internal/object"
 )
 
 // Fault is something wrong at a line of a file. It never quotes a value.
@@ -18,6 +20,11 @@ type Fault struct {
 }
 
 func (f *Fault) Error() string { return f.Message }
+
+// Problem places the fault in a file, as an error.
+func (f *Fault) Problem(file string) object.Problem {
+	return object.Problem{Severity: object.Error, Origin: object.Origin{File: file, Line: f.Line}, Message: f.Message, Hint: f.Hint}
+}
 
 var byteOrderMark = []byte("\ufeff")
 

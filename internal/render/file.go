@@ -15,7 +15,7 @@ import (
 	"github.com/weir-gitops/weir/internal/object"
 )
 
-// largeFiles has them parsed in turns.
+// largeFiles has large files parsed one at a time, to bound the memory that they take.
 var largeFiles sync.Mutex
 
 // file renders a plain YAML or JSON file.
@@ -84,7 +84,7 @@ func (b *builder) documents(data []byte, label string) {
 }
 
 func (b *builder) failAt(file string, f *document.Fault) {
-	b.fail(object.Origin{File: file, Line: f.Line}, f.Message, f.Hint)
+	b.problems = append(b.problems, f.Problem(file))
 }
 
 const notKubernetes = "not a Kubernetes manifest"

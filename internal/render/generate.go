@@ -1,6 +1,7 @@
 package render
 
 import (
+	"cmp"
 	"context"
 	"fmt"
 	"sync"
@@ -72,8 +73,8 @@ func (b *builder) output(output Output) {
 	for _, skip := range part.skipped {
 		b.skipped = append(b.skipped, Skip{Origin: output.Origin, Reason: "its output is " + skip.Reason, Unit: skip.Unit})
 	}
-	b.objects, b.problems, b.retry = append(b.objects, part.objects...), append(b.problems, place(part.problems)...), b.retry || part.retry
-	if part.unit.vars != "" {
-		b.unit.vars = part.unit.vars
-	}
+	b.objects = append(b.objects, part.objects...)
+	b.problems = append(b.problems, place(part.problems)...)
+	b.retry = b.retry || part.retry
+	b.varsDigest = cmp.Or(part.varsDigest, b.varsDigest)
 }

@@ -5,10 +5,8 @@ import (
 	"errors"
 	"fmt"
 	"io/fs"
-	"maps"
 	"path"
 	"path/filepath"
-	"regexp"
 	"slices"
 	"strings"
 
@@ -27,44 +25,6 @@ const (
 	repoMount   = "/_/_/_/_/_/_/_/_/_/_/_/_/_/_/_/_/weir-repo"
 	remoteMount = "/weir-remote/"
 )
-
-// reads are the inputs of one build.
-type reads struct {
-	// paths gives, for each path that was asked for, what stood there.
-	paths map[string]string
-	bases map[remoteBase]string
-	urls  map[string]string
-}
-
-// stamp is equal where a path leads to the same directory, or to a file of the same content. It is empty if that is not known.
-func stamp(actual string, entry git.Entry, err error) string {
-	switch {
-	case err != nil:
-		return err.Error()
-	case entry.Type == git.Dir:
-		return actual + "/"
-	}
-	return entry.ID
-}
-
-func (r *reads) current(ctx context.Context, snap git.Snapshot, remotes *remotes) bool {
-	for name, was := range r.paths {
-		if was == "" || stamp(git.Resolve(snap, name)) != was {
-			return false
-		}
-	}
-	for base, was := range r.bases {
-		if snap, err := remotes.base(ctx, base); err != nil || snap.Commit() != was {
-			return false
-		}
-	}
-	for address, was := range r.urls {
-		if _, digest, err := remotes.file(ctx, address); err != nil || digest != was {
-			return false
-		}
-	}
-	return true
-}
 
 // mount is a snapshot or a download, as Kustomize sees it.
 type mount struct {
@@ -86,8 +46,9 @@ type buildFS struct {
 	top   string
 	fetch func(address string, wantFile bool) (mount, string, error)
 
-	// decrypt is nil if nothing is. Decrypted has the values of each manifest by its label, and under "", those that any object may hold.
-	decrypt   func(name string, data []byte) ([]byte, redact.Secrets, error)
+	// decrypt is nil if nothing is.
+	decrypt func(name string, data []byte) ([]byte, redact.Secrets, error)
+	// decrypted has the values of each manifest by its label, and under "", those that any object may hold.
 	decrypted map[string]redact.Secrets
 	// copies is set if a value may go from one object to another.
 	copies bool
@@ -218,30 +179,6 @@ func (f *buildFS) ReadFile(name string) ([]byte, error) {
 		return f.readKustomization(name, data)
 	}
 	return f.inputs.read(name, f.label(name), data)
-}
-
-var copying = regexp.MustCompile(`\b(replacements|vars|transformers)["']?\s*:`)
-
-func (f *buildFS) reveal(name string, data []byte) ([]byte, error) {
-	plain, secrets, err := f.decrypt(name, data)
-	switch f.inputs.secrets = append(f.inputs.secrets, secrets...); f.inputs.roles[name] {
-	case "resources", "bases", "secretGenerator":
-		f.decrypted[f.label(name)] = secrets
-	default:
-		if len(secrets) > 0 { // the whole file may become one value
-			f.decrypted[""] = append(append(f.decrypted[""], secrets...), string(plain))
-		}
-	}
-	return plain, err
-}
-
-// secretsIn gives the decrypted values that an object from a file may hold. If no such file was read, that is all of them.
-func (f *buildFS) secretsIn(file string) redact.Secrets {
-	own, read := f.decrypted[file]
-	if !f.copies && (read || slices.Contains(kustomizationFiles, path.Base(file))) {
-		return slices.Concat(f.decrypted[""], own)
-	}
-	return slices.Concat(slices.Collect(maps.Values(f.decrypted))...)
 }
 
 // readKustomization points a kustomization's URLs at mounts, so that Kustomize

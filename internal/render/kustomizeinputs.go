@@ -2,7 +2,6 @@ package render
 
 import (
 	"bytes"
-	"encoding/base64"
 	"fmt"
 	"reflect"
 	"slices"
@@ -40,9 +39,7 @@ func newInputs() *inputs {
 }
 
 func (in *inputs) refuse(label string, f *document.Fault) error {
-	in.problems = append(in.problems, object.Problem{
-		Severity: object.Error, Origin: object.Origin{File: label, Line: f.Line}, Message: f.Message, Hint: f.Hint,
-	})
+	in.problems = append(in.problems, f.Problem(label))
 	return f
 }
 
@@ -128,65 +125,6 @@ func (in *inputs) line(file, kind, name string) int {
 		}
 	}
 	return best.line
-}
-
-// noteSecrets gathers what may be a Secret's value in a manifest, a patch or a kustomization.
-func (in *inputs) noteSecrets(node *yaml.Node) {
-	add := func(value string) {
-		plain, _ := base64.StdEncoding.DecodeString(value) // if it is not base64, the value itself is enough
-		in.secrets = append(in.secrets, value, string(plain))
-	}
-	for _, generator := range document.Items(node, "secretGenerator") {
-		for _, literal := range document.Items(generator, "literals") {
-			_, value, _ := strings.Cut(document.Scalar(literal), "=")
-			in.secrets = append(in.secrets, document.Scalar(literal), value, strings.Trim(value, `"'`))
-		}
-	}
-	if path := document.Scalar(node, "path"); document.Scalar(node, "op") != "" && (strings.HasPrefix(path, "/data") || strings.HasPrefix(path, "/stringData")) {
-		eachValue(document.Lookup(node, "value"), add)
-	}
-	eachValue(document.Lookup(node, "stringData"), add)
-	if kind := document.Scalar(node, "kind"); kind == "" || kind == object.Secret.Kind {
-		eachValue(document.Lookup(node, "data"), add)
-	}
-	nested := slices.Concat(document.Items(node), document.Items(node, "items"), document.Items(node, "patches"), document.Items(node, "patchesJson6902"), document.Items(node, "patchesStrategicMerge"))
-	if patch := document.Lookup(node, "patch"); patch != nil {
-		nested = append(nested, patch)
-	}
-	for _, inner := range nested {
-		if !strings.Contains(document.Scalar(inner), ":") {
-			in.noteSecrets(inner)
-			continue
-		}
-		in.secrets = append(in.secrets, SecretsIn([]byte(inner.Value))...)
-	}
-}
-
-// SecretsIn gives what may be the values of Secrets in a manifest, a patch or a kustomization.
-func SecretsIn(data []byte) redact.Secrets {
-	in := newInputs()
-	for doc, bad := range document.All(data) {
-		if bad != nil || doc.CheckLimits() != nil {
-			return redact.Secrets{string(data)} // any of it may be one
-		}
-		in.noteSecrets(doc.Root)
-	}
-	return in.secrets
-}
-
-// eachValue visits the scalars under a node, less the keys.
-func eachValue(node *yaml.Node, visit func(string)) {
-	if node = document.Follow(node); node == nil {
-		return
-	}
-	if node.Kind == yaml.ScalarNode {
-		visit(node.Value)
-	}
-	for i, child := range node.Content {
-		if node.Kind != yaml.MappingNode || i%2 == 1 {
-			eachValue(child, visit)
-		}
-	}
 }
 
 // checkKustomization gives a line to the mistakes that are most often made in one.

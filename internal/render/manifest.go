@@ -31,13 +31,7 @@ func (b *builder) manifest(doc *document.Document, origin object.Origin) {
 		b.failAt(origin.File, bad)
 		return
 	}
-	errors := object.Errors(b.problems)
-	for _, bad := range doc.CheckKeys(doc.Root) {
-		if b.failAt(origin.File, bad); bad.Repeats && b.options.Plain != nil {
-			b.problems[len(b.problems)-1].Severity = object.Warning
-		}
-	}
-	if object.Errors(b.problems) > errors {
+	if !b.checkKeys(doc, origin.File) {
 		return
 	}
 	fields, bad := doc.Values()
@@ -51,6 +45,21 @@ func (b *builder) manifest(doc *document.Document, origin object.Origin) {
 		}
 		return object.Origin{File: origin.File, Line: doc.Line(node)}
 	}})
+}
+
+// checkKeys reports whether a document may be decoded.
+func (b *builder) checkKeys(doc *document.Document, file string) bool {
+	ok := true
+	for _, bad := range doc.CheckKeys(doc.Root) {
+		problem := bad.Problem(file)
+		if bad.Repeats && b.options.Plain != nil {
+			problem.Severity = object.Warning
+		} else {
+			ok = false
+		}
+		b.problems = append(b.problems, problem)
+	}
+	return ok
 }
 
 // add adds one object, or the items of a list.

@@ -11,7 +11,6 @@ import (
 	"maps"
 	"runtime"
 	"slices"
-	"strings"
 	"time"
 
 	"golang.org/x/sync/errgroup"
@@ -29,31 +28,6 @@ type Input struct {
 	Vars  Vars
 	// Bases are the paths that kustomizations included in earlier renders.
 	Bases []string
-}
-
-// Result is a render.
-type Result struct {
-	Objects  []*object.Object
-	Problems []object.Problem
-	// Failed are the units and directories whose objects are unknown.
-	Failed  []string
-	Skipped []Skip
-	// Ungenerated are the paths that a dormant generator would have claimed.
-	Ungenerated []string
-	// Bases are the paths that are deployed only through a kustomization.
-	Bases []string
-	// Built counts the units that were not in the cache.
-	Built int
-	// Retry is set if a failure may pass with no change to the repo.
-	Retry bool
-}
-
-// Skip is a file or directory that is left out, in whole or in part.
-type Skip struct {
-	object.Origin
-	Reason string `json:"reason"`
-	// Unit is its path, if the whole of it is left out.
-	Unit string `json:"-"`
 }
 
 // Renderer renders one source, commit after commit. It is not safe for concurrent use.
@@ -77,7 +51,7 @@ func (r *Renderer) Regenerate() {
 	maps.DeleteFunc(r.units, func(_ string, u *unit) bool { return !u.generated.IsZero() })
 }
 
-// unit is the result of one file or kustomization.
+// unit is the result of one file, kustomization or generated directory.
 type unit struct {
 	objects  []*object.Object
 	problems []object.Problem
@@ -89,8 +63,8 @@ type unit struct {
 	id        string
 	reads     *reads
 	generated time.Time
-	// vars is the digest of the variables, if the unit used any.
-	vars string
+	// varsDigest is set if the unit used any variable.
+	varsDigest string
 }
 
 // Render renders every unit under the paths.
@@ -128,7 +102,7 @@ func (r *Renderer) Render(ctx context.Context, in Input) Result {
 }
 
 func (r *Renderer) current(ctx context.Context, u *unit, t target, snap git.Snapshot, vars string) bool {
-	if u.retry || u.vars != "" && u.vars != vars || t.kustomize != (u.reads != nil) || t.generate == u.generated.IsZero() {
+	if u.retry || u.varsDigest != "" && u.varsDigest != vars || t.kustomize != (u.reads != nil) || t.generate == u.generated.IsZero() {
 		return false
 	}
 	if t.generate {
@@ -153,46 +127,6 @@ func (r *Renderer) build(ctx context.Context, t target, in Input, shop *workshop
 		b.file(ctx, in.Snapshot)
 	}
 	return b.unit
-}
-
-func (res *Result) add(name string, u *unit) {
-	res.Problems = append(res.Problems, u.problems...)
-	res.Skipped = append(res.Skipped, u.skipped...)
-	res.Retry = res.Retry || u.retry
-	if object.Errors(u.problems) > 0 {
-		res.Failed = append(res.Failed, name)
-		return
-	}
-	res.Objects = append(res.Objects, u.objects...)
-}
-
-// Unknown reports whether a unit failed, or lies in a directory that did.
-func (res *Result) Unknown(unit string) bool {
-	return slices.ContainsFunc(res.Failed, func(failed string) bool { return within(unit, failed) })
-}
-
-// SkipOf finds the skip of a unit, or of a directory that it lies in.
-func (res *Result) SkipOf(unit string) (Skip, bool) {
-	for _, skip := range res.Skipped {
-		if skip.Unit != "" && within(unit, skip.Unit) {
-			return skip, true
-		}
-	}
-	return Skip{}, false
-}
-
-// Dissolved reports whether a directory that was one unit is now read file by file.
-func (res *Result) Dissolved(unit string) bool {
-	if isManifestName(unit) {
-		return false
-	}
-	return slices.ContainsFunc(res.Objects, func(o *object.Object) bool { return o.Unit != unit && within(o.Unit, unit) })
-}
-
-// within reports whether name is dir, or lies in it.
-func within(name, dir string) bool {
-	rest, ok := strings.CutPrefix(name, dir)
-	return dir == "." && !git.Escapes(name) || ok && (rest == "" || rest[0] == '/')
 }
 
 // builder gathers one unit's result.

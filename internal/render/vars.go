@@ -74,7 +74,7 @@ func (b *builder) substitute(m placed) *filling {
 	if m.fields.Text("metadata", "annotations", object.SubstituteAnnotation) != "true" {
 		return f
 	}
-	b.unit.vars = b.vars.digest()
+	b.varsDigest = b.vars.digest()
 	b.retry = b.retry || b.vars.Err != nil
 	isSecret := m.fields.Text("kind") == object.Secret.Kind
 	m.fields.EditLeaves(func(path object.Path, value any) any {

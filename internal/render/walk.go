@@ -9,12 +9,9 @@ import (
 
 	"github.com/go-git/go-git/v5/plumbing/format/gitignore"
 
-	"github.com/weir-gitops/weir/internal/document"
 	"github.com/weir-gitops/weir/internal/git"
 	"github.com/weir-gitops/weir/internal/object"
 )
-
-const ignoreFile = ".weirignore"
 
 // target is a unit that is yet to be rendered.
 type target struct {
@@ -66,9 +63,7 @@ func (w *walker) named(name string) {
 		w.dir(actual, w.inheritedRules(actual), true)
 	case w.Plain != nil && !w.isManifest(name) && !w.isManifest(actual):
 		w.skip(actual, "not "+strings.Join(w.Plain.Extensions, " or "))
-	case w.Plain != nil:
-		w.add(target{path: actual, id: entry.ID, named: true})
-	case slices.Contains(kustomizationFiles, path.Base(actual)):
+	case w.Plain == nil && slices.Contains(kustomizationFiles, path.Base(actual)):
 		w.add(target{path: path.Dir(actual), kustomize: true, named: true})
 	default:
 		w.add(target{path: actual, id: entry.ID, named: true})
@@ -118,14 +113,20 @@ func (w *walker) dir(dir string, rules []gitignore.Pattern, named bool) {
 	}
 	w.open = append(w.open, dir)
 	for _, entry := range entries {
-		if plain, hidden := strings.CutSuffix(entry.Name, w.Hidden); hidden && w.Hidden != "" && w.isManifest(plain) {
-			if _, revealed := git.Find(entries, plain); !revealed {
-				w.skip(path.Join(dir, plain), "hidden in "+entry.Name+", and there is no --git-secret")
-			}
-		}
+		w.noteHidden(dir, entry, entries)
 		w.entry(dir, entry, rules)
 	}
 	w.open = w.open[:len(w.open)-1]
+}
+
+func (w *walker) noteHidden(dir string, entry git.Entry, beside []git.Entry) {
+	plain, hidden := strings.CutSuffix(entry.Name, w.Hidden)
+	if w.Hidden == "" || !hidden || !w.isManifest(plain) {
+		return
+	}
+	if _, revealed := git.Find(beside, plain); !revealed {
+		w.skip(path.Join(dir, plain), "hidden in "+entry.Name+", and there is no --git-secret")
+	}
 }
 
 func (w *walker) entry(dir string, entry git.Entry, rules []gitignore.Pattern) {
@@ -179,49 +180,6 @@ type reworded struct {
 
 func (e reworded) Error() string { return e.message }
 func (e reworded) Unwrap() error { return e.kind }
-
-// inheritedRules reads the ignore files above a directory that the user named.
-func (w *walker) inheritedRules(dir string) []gitignore.Pattern {
-	if dir == "." || git.Escapes(dir) {
-		return nil
-	}
-	parent := path.Dir(dir)
-	rules := w.inheritedRules(parent)
-	entries, err := w.snap.List(parent)
-	if err == nil {
-		rules, err = w.readRules(parent, entries, rules)
-	}
-	if err != nil {
-		w.fail(dir, err)
-		return []gitignore.Pattern{gitignore.ParsePattern("*", nil)}
-	}
-	return rules
-}
-
-func (w *walker) readRules(dir string, entries []git.Entry, rules []gitignore.Pattern) ([]gitignore.Pattern, error) {
-	if _, found := git.Find(entries, ignoreFile); !found {
-		return rules, nil
-	}
-	data, _, err := git.ReadResolved(w.snap, path.Join(dir, ignoreFile))
-	if err != nil {
-		return nil, reworded{"cannot read its " + ignoreFile + ": " + err.Error(), err}
-	}
-	text, bad := document.Decode(data)
-	if bad != nil {
-		return nil, reworded{"cannot read its " + ignoreFile + ": " + bad.Message, errLasting}
-	}
-	var domain []string
-	if dir != "." {
-		domain = strings.Split(dir, "/")
-	}
-	rules = slices.Clip(rules)
-	for line := range strings.SplitSeq(string(text), "\n") {
-		if strings.TrimSpace(line) != "" && !strings.HasPrefix(line, "#") {
-			rules = append(rules, gitignore.ParsePattern(line, domain))
-		}
-	}
-	return rules, nil
-}
 
 func (w *walker) fail(name string, err error) {
 	w.result.Problems = append(w.result.Problems, readProblem(w.snap.Label(name), err))

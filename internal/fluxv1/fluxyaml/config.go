@@ -65,7 +65,7 @@ func read(snap git.Snapshot, file string) *config {
 	}
 	switch {
 	case bad != nil:
-		c.fail(bad.Line, bad.Message, bad.Hint)
+		c.problems = append(c.problems, bad.Problem(c.label))
 	case doc.Root == nil:
 		c.fail(0, "is empty", "It needs version: 1, and one of "+strings.Join(modes, ", ")+".")
 	default:

@@ -51,7 +51,7 @@ func readPatches(snap git.Snapshot, dir string, c *config) (*patchFile, []object
 		bad = f.parse(snap.Label(name))
 	}
 	if bad != nil {
-		return nil, []object.Problem{{Severity: object.Error, Origin: object.Origin{File: snap.Label(name), Line: bad.Line}, Message: bad.Message, Hint: bad.Hint}}
+		return nil, []object.Problem{bad.Problem(snap.Label(name))}
 	}
 	return f, nil
 }
