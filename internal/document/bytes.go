@@ -35,7 +35,8 @@ func Cut(data []byte) (*File, *Fault) {
 		f.Parts = append(f.Parts, raw[from:to:to])
 		from = to
 	}
-	if f.Parts = append(f.Parts, raw[from:]); !bytes.Equal(f.Bytes(), data) {
+	f.Parts = append(f.Parts, raw[from:])
+	if !bytes.Equal(f.Bytes(), data) {
 		return nil, &Fault{Message: "is not valid UTF-16 or UTF-32", Hint: "Save it as UTF-8."}
 	}
 	return f, nil

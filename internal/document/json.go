@@ -107,7 +107,8 @@ func jsonNodes(text []byte) *yaml.Node {
 		parent.Content = append(parent.Content, node)
 		switch token := token.(type) {
 		case json.Delim:
-			if node.Kind, node.Style = yaml.MappingNode, yaml.FlowStyle; token == '[' {
+			node.Kind, node.Style = yaml.MappingNode, yaml.FlowStyle
+			if token == '[' {
 				node.Kind = yaml.SequenceNode
 			}
 			open = append(open, node)

@@ -17,8 +17,8 @@ import (
 	"github.com/weir-gitops/weir/internal/object"
 )
 
-// ErrLayout means that no splice gives the wanted document.
-var ErrLayout = errors.New("is laid out in a way that weir cannot edit safely")
+// errLayout means that no splice gives the wanted document.
+var errLayout = errors.New("is laid out in a way that weir cannot edit safely")
 
 // File is a file that is being edited.
 type File struct {
@@ -73,7 +73,7 @@ func (d *Doc) Set(path object.Path, value *yaml.Node) error {
 	}
 	switch {
 	case node == nil:
-		return ErrLayout
+		return errLayout
 	case len(rest) == 0 && shape(node, false) == shape(value, false):
 		return nil
 	case len(rest) == 0 && node.Kind == yaml.ScalarNode, node.Tag == nullTag:
@@ -155,7 +155,7 @@ func (d *Doc) choose(splices []splice) error {
 			return nil
 		}
 	}
-	return ErrLayout
+	return errLayout
 }
 
 // oldBoolean matches what kubectl, which reads YAML 1.1, does not take for a string.

@@ -84,7 +84,7 @@ func (o *Object) readAnnotation(key, value string) {
 	case IgnoreFieldsAnnotation:
 		o.IgnoreFields = parseList(o, key, value, parseIgnoredField)
 	case DependsOnAnnotation:
-		o.DependsOn = parseList(o, key, value, ParseDependency)
+		o.DependsOn = parseList(o, key, value, parseDependency)
 	case "helm.sh/hook", "argocd.argoproj.io/hook", "argocd.argoproj.io/sync-wave":
 		o.note(Warning, key+" is not obeyed: this is applied like any other object",
 			"To order objects, use "+DependsOnAnnotation+".")
@@ -116,9 +116,9 @@ func parseIgnoredField(pointer string) (Path, error) {
 	return ParsePointer(pointer)
 }
 
-// ParseDependency reads "group/namespaces/namespace/Kind/name" or "group/Kind/name",
+// parseDependency reads "group/namespaces/namespace/Kind/name" or "group/Kind/name",
 // the format that kpt and cli-utils gave the depends-on annotation.
-func ParseDependency(text string) (ID, error) {
+func parseDependency(text string) (ID, error) {
 	var id ID
 	switch parts := strings.Split(text, "/"); {
 	case len(parts) == 3:

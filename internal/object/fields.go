@@ -67,6 +67,11 @@ func (f Fields) Set(value any, keys ...string) {
 // Path leads to a field: each step is a key, or a list index in digits.
 type Path []string
 
+var (
+	toPointer   = strings.NewReplacer("~", "~0", "/", "~1")
+	fromPointer = strings.NewReplacer("~1", "/", "~0", "~")
+)
+
 // ParsePointer reads a JSON pointer (RFC 6901).
 func ParsePointer(pointer string) (Path, error) {
 	rest, ok := strings.CutPrefix(pointer, "/")
@@ -75,7 +80,7 @@ func ParsePointer(pointer string) (Path, error) {
 	}
 	path := strings.Split(rest, "/")
 	for i, step := range path {
-		path[i] = strings.NewReplacer("~1", "/", "~0", "~").Replace(step)
+		path[i] = fromPointer.Replace(step)
 	}
 	return path, nil
 }
@@ -84,7 +89,7 @@ func ParsePointer(pointer string) (Path, error) {
 func (p Path) Pointer() string {
 	var b strings.Builder
 	for _, step := range p {
-		b.WriteString("/" + strings.NewReplacer("~", "~0", "/", "~1").Replace(step))
+		b.WriteString("/" + toPointer.Replace(step))
 	}
 	return b.String()
 }

@@ -55,7 +55,7 @@ func FuzzPattern(f *testing.F) {
 		f.Add(seed)
 	}
 	f.Fuzz(func(t *testing.T, text string) {
-		if id, err := ParseDependency(text); err == nil && (id.Name == "" || id.Kind == "") {
+		if id, err := parseDependency(text); err == nil && (id.Name == "" || id.Kind == "") {
 			t.Errorf("%q is the dependency %#v", text, id)
 		}
 		p, err := ParsePattern(text)

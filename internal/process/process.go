@@ -42,7 +42,6 @@ type Error struct {
 	Outcome  string
 	Stderr   string
 	TimedOut bool
-	Signaled bool
 	// Code is the exit status, if it exited.
 	Code int
 }
@@ -95,7 +94,6 @@ func (c Command) explain(ctx context.Context, cmd *exec.Cmd, err error, stderr *
 	case cmd.ProcessState == nil:
 		e.Outcome = "could not start: " + err.Error()
 	case signalOf(cmd.ProcessState) != "":
-		e.Signaled = true
 		e.Outcome = "was killed by " + signalOf(cmd.ProcessState)
 		killGroup(cmd)
 	default:

@@ -11,7 +11,7 @@ import (
 // Session is a running child that answers one request after another.
 // The command's Timeout bounds each exchange. It is not safe for concurrent use.
 type Session struct {
-	command Command
+	timeout time.Duration
 	cmd     *exec.Cmd
 	stdin   io.Writer
 	stdout  *bufio.Reader
@@ -23,7 +23,7 @@ type Session struct {
 func (c Command) Start() (*Session, error) {
 	ctx, cancel := context.WithCancelCause(context.Background())
 	cmd, stderr := c.prepare(ctx)
-	s := &Session{command: c, cmd: cmd, cancel: cancel}
+	s := &Session{timeout: c.Timeout, cmd: cmd, cancel: cancel}
 	s.ended = func(err error) error { return c.explain(ctx, cmd, err, stderr) }
 	if err := s.start(); err != nil {
 		defer cancel(nil)
@@ -48,7 +48,7 @@ func (s *Session) start() error {
 // Exchange sends a request and has read take the answer. Read must fail only
 // if reading does; the session is then over, and the error says how the child ended.
 func (s *Session) Exchange(request string, read func(*bufio.Reader) error) error {
-	deadline := time.AfterFunc(s.command.Timeout, func() { s.cancel(errDeadline) })
+	deadline := time.AfterFunc(s.timeout, func() { s.cancel(errDeadline) })
 	defer deadline.Stop()
 	_, err := io.WriteString(s.stdin, request)
 	if err == nil {

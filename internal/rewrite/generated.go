@@ -73,8 +73,11 @@ func (r *rewriter) checkWorkload(id object.ID, was *workload.Workload, now *obje
 	}
 	want := was.Images()
 	for _, c := range changes {
-		for i := 0; c.Object.ID == id && i < len(c.Updates); i++ {
-			if u := c.Updates[i]; u.Container != "" {
+		if c.Object.ID != id {
+			continue
+		}
+		for _, u := range c.Updates {
+			if u.Container != "" {
 				want[u.Container] = u.To
 			} else if is.Value(u.Policy) != u.To {
 				return fmt.Errorf("after the update, its policy %s is %q, and not %q", u.Policy, is.Value(u.Policy), u.To)

@@ -87,7 +87,8 @@ func (s *search) inImages(l layer, versioned bool) (found bool) {
 		if s.Add || s.Remove || cmp.Or(field("newName"), field("name")) != from.Name {
 			continue
 		}
-		if found = true; versioned != (field("newTag")+field("digest") != "") {
+		found = true
+		if versioned != (field("newTag")+field("digest") != "") {
 			continue
 		}
 		values := [][2]string{{"newTag", to.Tag}, {"digest", to.Digest}}

@@ -119,7 +119,8 @@ type way struct {
 }
 
 func (s *step) advance(why error) {
-	if s.ways = s.ways[1:]; s.why == nil || errors.Is(s.why, errNoEffect) {
+	s.ways = s.ways[1:]
+	if s.why == nil || errors.Is(s.why, errNoEffect) {
 		s.why = why
 	}
 }
