@@ -6,12 +6,12 @@ import (
 	"path/filepath"
 	"strings"
 	"testing"
-	"time"
 
 	"github.com/google/go-cmp/cmp"
 
 	"github.com/weir-gitops/weir/internal/git"
 	"github.com/weir-gitops/weir/internal/object"
+	"github.com/weir-gitops/weir/test/gittest"
 	"github.com/weir-gitops/weir/test/testbed"
 )
 
@@ -30,37 +30,24 @@ func configMap(name string) string {
 
 // fixture renders commit after commit of a real repo.
 type fixture struct {
-	*testbed.Repo
+	*gittest.Repo
 	t        *testing.T
-	mirror   *git.Mirror
 	renderer *Renderer
 	vars     Vars
 }
 
 func newFixture(t *testing.T) *fixture {
 	t.Parallel()
-	repo, err := testbed.NewRepo(t.TempDir())
-	check(t, err)
-	remote, err := git.ParseRemote(repo.Bare)
-	check(t, err)
-	cache := git.NewCache(git.Options{Dir: t.TempDir(), Timeout: time.Minute, Home: &remote})
-	mirror, err := cache.Home()
-	check(t, err)
-	return &fixture{Repo: repo, t: t, mirror: mirror, renderer: New(cache, Options{})}
+	repo := gittest.New(t)
+	return &fixture{Repo: repo, t: t, renderer: New(repo.Cache, Options{})}
 }
 
 func (f *fixture) render(changes files, paths ...string) Result {
 	f.t.Helper()
-	_, err := f.Commit("A change", changes)
-	check(f.t, err)
-	commit, err := f.mirror.Fetch(f.t.Context(), git.Ref{})
-	check(f.t, err)
-	snapshot := f.mirror.Snapshot(f.t.Context(), commit.ID)
-	defer snapshot.Close()
 	if len(paths) == 0 {
 		paths = []string{"."}
 	}
-	return f.renderer.Render(f.t.Context(), Input{Snapshot: snapshot, Paths: paths, Vars: f.vars})
+	return f.renderer.Render(f.t.Context(), Input{Snapshot: f.Snapshot(f.t, changes), Paths: paths, Vars: f.vars})
 }
 
 func (f *fixture) link(name, target string) {

@@ -8,7 +8,6 @@ import (
 	"slices"
 	"strings"
 	"testing"
-	"time"
 
 	"github.com/google/go-cmp/cmp"
 
@@ -18,6 +17,7 @@ import (
 	"github.com/weir-gitops/weir/internal/object"
 	"github.com/weir-gitops/weir/internal/render"
 	"github.com/weir-gitops/weir/internal/workload"
+	"github.com/weir-gitops/weir/test/gittest"
 	"github.com/weir-gitops/weir/test/testbed"
 )
 
@@ -58,20 +58,9 @@ func wish(t *testing.T, objects []*object.Object, changes []*Change, text string
 
 // rewritten gives the draft with the wishes, and the refusals.
 func rewritten(t *testing.T, repo files, path string, wishes ...string) (*git.Draft, string) {
-	r, err := testbed.NewRepo(t.TempDir())
-	check(t, err)
-	_, err = r.Commit("All", repo)
-	check(t, err)
-	remote, err := git.ParseRemote(r.Bare)
-	check(t, err)
-	cache := git.NewCache(git.Options{Dir: t.TempDir(), Timeout: time.Minute, Home: &remote})
-	mirror, err := cache.Home()
-	check(t, err)
-	head, err := mirror.Fetch(t.Context(), git.Ref{})
-	check(t, err)
-	snap := mirror.Snapshot(t.Context(), head.ID)
-	t.Cleanup(snap.Close)
-	renderer, vars := render.New(cache, render.Options{}), render.Vars{Values: map[string]render.Var{"REG": {Value: "r.example.com"}, "TAG": {Value: "1"}}}
+	r := gittest.New(t)
+	snap := r.Snapshot(t, repo)
+	renderer, vars := render.New(r.Cache, render.Options{}), render.Vars{Values: map[string]render.Var{"REG": {Value: "r.example.com"}, "TAG": {Value: "1"}}}
 	renderUnit := func(ctx context.Context, snap git.Snapshot, of *object.Object) render.Result {
 		return renderer.Render(ctx, render.Input{Snapshot: snap, Paths: []string{of.Unit}, Vars: vars})
 	}
