@@ -35,7 +35,7 @@ func (b *builder) file(ctx context.Context, snap git.Snapshot) {
 	}
 	if strings.EqualFold(path.Ext(b.name), ".json") {
 		if bad := document.JSONFault(data); bad != nil && isCommentedConfig(data) {
-			b.skipped = []Skip{{Origin: object.Origin{File: label}, Reason: "JSON with comments, and not a manifest", Unit: b.name}}
+			b.skipped = []Skip{{Origin: object.Origin{File: label}, Reason: "JSON with comments, and not a manifest", unit: b.name}}
 			return
 		} else if bad != nil {
 			b.failAt(label, bad)
@@ -72,7 +72,7 @@ func (b *builder) documents(data []byte, label string) {
 		}
 	}
 	if len(b.objects) == 0 && len(b.skipped) > 0 {
-		b.skipped = []Skip{{Origin: object.Origin{File: label}, Reason: b.skipped[0].Reason, Unit: b.name}}
+		b.skipped = []Skip{{Origin: object.Origin{File: label}, Reason: b.skipped[0].Reason, unit: b.name}}
 		return
 	}
 	for _, origin := range strays {

@@ -50,7 +50,7 @@ func (b *builder) generate(ctx context.Context, w *workshop) {
 		b.output(output)
 	}
 	if len(b.objects)+len(b.skipped)+object.Errors(b.problems) == 0 { // a pipe hides the failure of all but its last command
-		b.skipped = []Skip{{Origin: object.Origin{File: w.snap.Label(b.name)}, Reason: "its generators print no object", Unit: b.name}}
+		b.skipped = []Skip{{Origin: object.Origin{File: w.snap.Label(b.name)}, Reason: "its generators print no object", unit: b.name}}
 	}
 }
 
@@ -71,7 +71,7 @@ func (b *builder) output(output Output) {
 		o.Origin, o.Notes, o.Generated = output.Origin, place(o.Notes), true
 	}
 	for _, skip := range part.skipped {
-		b.skipped = append(b.skipped, Skip{Origin: output.Origin, Reason: "its output is " + skip.Reason, Unit: skip.Unit})
+		b.skipped = append(b.skipped, Skip{Origin: output.Origin, Reason: "its output is " + skip.Reason, unit: skip.unit})
 	}
 	b.objects = append(b.objects, part.objects...)
 	b.problems = append(b.problems, place(part.problems)...)

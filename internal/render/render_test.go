@@ -175,3 +175,17 @@ func TestBrokenFileYieldsNoneOfItsObjectsAndStopsNoOther(t *testing.T) {
 		t.Errorf("failed: %v\n%s", result.Failed, problems(result))
 	}
 }
+
+func TestUnitThatIsStillThereSaysWhyItIsNotRead(t *testing.T) {
+	result := newFixture(t).render(files{".weirignore": "drafts", "drafts/a.yaml": configMap("a"), "shop/b.yaml": configMap("b")})
+	for unit, want := range map[string]string{
+		"drafts/a.yaml": "drafts is still there, but is now skipped: listed in .weirignore",
+		"shop":          "the kustomization in shop is gone, but its files are still there",
+		"shop/b.yaml":   "",
+		"gone":          "",
+	} {
+		if got := result.WhyUnread(unit); got != want {
+			t.Errorf("%s: got %q, want %q", unit, got, want)
+		}
+	}
+}

@@ -15,22 +15,23 @@ type Result struct {
 	// Failed are the units and directories whose objects are unknown.
 	Failed  []string
 	Skipped []Skip
-	// Ungenerated are the paths that a dormant generator would have claimed.
-	Ungenerated []string
 	// Bases are the paths that are deployed only through a kustomization.
 	Bases []string
 	// Built counts the units that were not in the cache.
 	Built int
 	// Retry is set if a failure may pass with no change to the repo.
 	Retry bool
+
+	// ungenerated are the paths that a dormant generator would have claimed.
+	ungenerated []string
 }
 
 // Skip is a file or directory that is left out, in whole or in part.
 type Skip struct {
 	object.Origin
 	Reason string `json:"reason"`
-	// Unit is its path, if the whole of it is left out.
-	Unit string `json:"-"`
+	// unit is its path, if the whole of it is left out.
+	unit string
 }
 
 func (res *Result) add(name string, u *unit) {
@@ -49,22 +50,21 @@ func (res *Result) Unknown(unit string) bool {
 	return slices.ContainsFunc(res.Failed, func(failed string) bool { return within(unit, failed) })
 }
 
-// SkipOf finds the skip of a unit, or of a directory that it lies in.
-func (res *Result) SkipOf(unit string) (Skip, bool) {
+// WhyUnread says why a unit of an earlier render is still in the repo, but is no longer read as it was. It is empty for any other unit.
+func (res *Result) WhyUnread(unit string) string {
 	for _, skip := range res.Skipped {
-		if skip.Unit != "" && within(unit, skip.Unit) {
-			return skip, true
+		if skip.unit != "" && within(unit, skip.unit) {
+			return skip.unit + " is still there, but is now skipped: " + skip.Reason
 		}
 	}
-	return Skip{}, false
-}
-
-// Dissolved reports whether a directory that was one unit is now read file by file.
-func (res *Result) Dissolved(unit string) bool {
-	if isManifestName(unit) {
-		return false
+	inside := func(o *object.Object) bool { return o.Unit != unit && within(o.Unit, unit) }
+	switch {
+	case slices.Contains(res.ungenerated, unit):
+		return unit + " still has its generators, but there is no --manifest-generation"
+	case !isManifestName(unit) && slices.ContainsFunc(res.Objects, inside):
+		return "the kustomization in " + unit + " is gone, but its files are still there"
 	}
-	return slices.ContainsFunc(res.Objects, func(o *object.Object) bool { return o.Unit != unit && within(o.Unit, unit) })
+	return ""
 }
 
 // within reports whether name is dir, or lies in it.

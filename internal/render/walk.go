@@ -76,7 +76,7 @@ func (w *walker) noteDormant(name string) {
 	}
 	dir, claimed := w.Dormant.Claim(w.snap, name)
 	if i, seen := w.index[dir]; claimed && (!seen || i < 0) { // or it is a kustomization now
-		w.result.Ungenerated = append(w.result.Ungenerated, dir)
+		w.result.ungenerated = append(w.result.ungenerated, dir)
 	}
 }
 
@@ -188,5 +188,5 @@ func (w *walker) fail(name string, err error) {
 }
 
 func (w *walker) skip(name, reason string) {
-	w.result.Skipped = append(w.result.Skipped, Skip{Origin: object.Origin{File: w.snap.Label(name)}, Reason: reason, Unit: name})
+	w.result.Skipped = append(w.result.Skipped, Skip{Origin: object.Origin{File: w.snap.Label(name)}, Reason: reason, unit: name})
 }
