@@ -8,7 +8,6 @@ import (
 	"time"
 
 	"github.com/spf13/cobra"
-	"github.com/spf13/pflag"
 
 	"github.com/weir-gitops/weir/internal/git"
 	"github.com/weir-gitops/weir/internal/registry"
@@ -24,13 +23,10 @@ type automationFlags struct {
 	registry          registry.Config
 	interval, timeout period
 	ciSkip            bool
-	fluxMode          *pflag.Flag
 }
 
-// bind comes after that of the source's flags.
 func (f *automationFlags) bind(command *cobra.Command) {
 	flags := command.Flags()
-	f.fluxMode = flags.Lookup("flux-v1")
 	f.interval.Duration, f.timeout.Duration = time.Minute, defaultRegistryTimeout
 	flags.StringVar(&f.release.Committer.Name, "git-user", "weir", "`name` that weir commits under")
 	flags.StringVar(&f.release.Committer.Email, "git-email", "weir@localhost", "`address` that weir commits under")
@@ -70,9 +66,6 @@ func (f *automationFlags) check(synced source.Location) error {
 		if strings.ContainsAny(host, "/*@") {
 			return errors.New("--registry-insecure-host takes a host as images name it, such as registry.local:5000")
 		}
-	}
-	if err := f.registry.CheckGlobs(); err != nil && f.fluxMode.Value.String() != "true" { // Flux starts with them, and the log says so
-		return err
 	}
 	if err := (git.Ref{Branch: f.release.PushBranch}).Check(); err != nil {
 		return fmt.Errorf("--git-push-branch: %w", err)

@@ -14,7 +14,7 @@ import (
 
 func historyCommand(ui *ui) *cobra.Command {
 	var flags daemonFlags
-	var limit uint
+	limit := uint(20)
 	command := &cobra.Command{
 		Use: "history", Short: "Show recent syncs, repairs, releases and controls, and who asked", Args: takes(cobra.NoArgs),
 		RunE: func(command *cobra.Command, _ []string) error {
@@ -33,7 +33,7 @@ func historyCommand(ui *ui) *cobra.Command {
 			return nil
 		},
 	}
-	command.Flags().UintVar(&limit, "limit", 20, "show the newest `N`, or with 0, all")
+	command.Flags().Var((*limitFlag)(&limit), "limit", "show the newest `N`, or with 0, all")
 	flags.bind(command)
 	ui.bind(command)
 	return command

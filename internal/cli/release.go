@@ -47,7 +47,6 @@ func (f *requestFlags) user(command *cobra.Command) string {
 
 func (f *requestFlags) send(ui *ui, command *cobra.Command) error {
 	f.User, f.TimeoutSeconds = f.user(command), f.timeout.Seconds()
-	f.Workloads, f.Exclude = inFull(f.Workloads), inFull(f.Exclude)
 	if !f.All && len(f.Workloads) == 0 && f.Kind() != status.ManualRelease {
 		return misuse(command, errors.New("name a workload with -w ID"))
 	} else if err := f.Check(); err != nil {

@@ -109,7 +109,7 @@ func (f *runFlags) settle(command *cobra.Command) (err error) {
 	if f.input.Trust, err = f.trust.config(); err != nil {
 		return err
 	}
-	if err := registry.CheckDockerConfig(f.automation.registry.DockerConfig); err != nil && !f.flux.Mode { // Flux starts without it, and each scan says so
+	if err := cmp.Or(registry.CheckDockerConfig(f.automation.registry.DockerConfig), f.automation.registry.CheckGlobs()); err != nil && !f.flux.Mode { // Flux starts in spite of them, and the log says so
 		return err
 	}
 	return cmp.Or(f.helm.check(command), f.hooks.settle(command, f.input.url), f.automation.check(f.input.Location))

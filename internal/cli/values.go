@@ -2,7 +2,9 @@ package cli
 
 import (
 	"errors"
+	"fmt"
 	"slices"
+	"strconv"
 	"strings"
 	"time"
 
@@ -61,4 +63,20 @@ func (n *name) Type() string   { return "name" }
 func (n *name) Set(text string) error {
 	*n = name(text)
 	return object.CheckName(text)
+}
+
+// limitFlag is how many things to show.
+type limitFlag uint
+
+func (l *limitFlag) String() string { return fmt.Sprint(uint(*l)) }
+
+func (l *limitFlag) Type() string { return "uint" }
+
+func (l *limitFlag) Set(text string) error {
+	n, err := strconv.ParseUint(text, 10, 0)
+	if err != nil {
+		return errors.New("it must be a number such as 20, or 0 for all")
+	}
+	*l = limitFlag(n)
+	return nil
 }

@@ -2,10 +2,8 @@ package cli
 
 import (
 	"cmp"
-	"errors"
 	"fmt"
 	"slices"
-	"strconv"
 	"strings"
 	"text/tabwriter"
 
@@ -18,22 +16,6 @@ import (
 	"github.com/weir-gitops/weir/internal/status"
 )
 
-// shortKinds are kubectl's, for the kinds of workload.
-var shortKinds = map[string]string{"deploy": "deployment", "sts": "statefulset", "ds": "daemonset", "cj": "cronjob", "hr": "helmrelease"}
-
-// inFull spells out the short kinds in some IDs. A kind with a group stays, so a custom one of such a name can still be given.
-func inFull(ids []string) []string {
-	full := slices.Clone(ids)
-	for i, id := range ids {
-		head, name, found := strings.Cut(id, "/")
-		start := strings.IndexByte(head, ':') + 1
-		if kind := shortKinds[strings.ToLower(head[start:])]; found && kind != "" {
-			full[i] = head[:start] + kind + "/" + name
-		}
-	}
-	return full
-}
-
 // listCommand makes a command that lists workloads.
 func listCommand(ui *ui, command *cobra.Command, listing *release.Listing, show func(*screen, []status.Workload)) *cobra.Command {
 	var flags daemonFlags
@@ -41,7 +23,7 @@ func listCommand(ui *ui, command *cobra.Command, listing *release.Listing, show 
 	var namespace name
 	command.Args = takes(cobra.NoArgs)
 	command.RunE = func(command *cobra.Command, _ []string) (err error) {
-		if listing.Only, err = object.ParsePatterns(inFull(ids)); err != nil {
+		if listing.Only, err = object.ParsePatterns(ids); err != nil {
 			return misuse(command, err)
 		}
 		client, err := flags.client(command.Context())
@@ -89,21 +71,6 @@ Without -w, only containers that have a policy are scanned. It exits 1 if a scan
 	}
 	command.Flags().Var((*limitFlag)(&listing.Limit), "limit", "show the newest `N` tags, or with 0, all")
 	return listCommand(ui, command, listing, (*screen).images)
-}
-
-// limitFlag is how many things to show.
-type limitFlag uint
-
-func (l *limitFlag) String() string { return fmt.Sprint(uint(*l)) }
-func (l *limitFlag) Type() string   { return "uint" }
-
-func (l *limitFlag) Set(text string) error {
-	n, err := strconv.ParseUint(text, 10, 0)
-	if err != nil {
-		return errors.New("it must be a number such as 20, or 0 for all")
-	}
-	*l = limitFlag(n)
-	return nil
 }
 
 // table aligns cells that may hold anyone's words.

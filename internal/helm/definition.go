@@ -20,9 +20,9 @@ import (
 //go:embed crd.yaml
 var Definition []byte
 
-// Define installs the CRD if the server lacks it, and leaves alone any that is there.
+// Define sees to the CRD, and keeps any failure for the status.
 func (c *Controller) Define(ctx context.Context) error {
-	err := c.define(ctx)
+	_, err := EnsureDefinition(ctx, c.host.Client, c.host.Guard.Forbids(object.ID{}))
 	if err != nil {
 		err = &object.HintedError{
 			Err:  fmt.Errorf("no HelmRelease is acted on, since their CRD is missing and cannot be installed: %w", err),
@@ -33,30 +33,33 @@ func (c *Controller) Define(ctx context.Context) error {
 	return err
 }
 
-func (c *Controller) define(ctx context.Context) error {
+// EnsureDefinition creates the CRD if the server lacks it, and leaves alone any that is there. Forbidden, if set, is why nothing may be written.
+func EnsureDefinition(ctx context.Context, client *kube.Client, forbidden string) (created *object.ID, err error) {
 	served := func() error {
-		c.host.Client.ForgetGroup(object.HelmRelease.Group)
-		_, err := c.host.Client.Resource(ctx, object.HelmRelease, kube.HelmReleases.Version)
+		client.ForgetGroup(object.HelmRelease.Group)
+		_, err := client.Resource(ctx, object.HelmRelease, kube.HelmReleases.Version)
 		return err
 	}
-	err := served()
+	err = served()
 	if _, absent := errors.AsType[*kube.NotServedError](err); !absent {
-		return err
-	}
-	if why := c.host.Guard.Forbids(object.ID{}); why != "" {
-		return errors.New(why)
+		return nil, err
+	} else if forbidden != "" {
+		return nil, errors.New(forbidden)
 	}
 	var crd object.Fields
 	if err := yaml.Unmarshal(Definition, &crd); err != nil {
-		return err
+		return nil, err
 	}
-	if _, err := c.writer().Create(ctx, kube.Definitions.At("", crd.Text("metadata", "name")), crd); err != nil && !apierrors.IsAlreadyExists(err) {
-		return err
+	ref := kube.Definitions.At("", crd.Text("metadata", "name"))
+	if _, err := (kube.Writer{Client: client, Manager: manager}).Create(ctx, ref, crd); err == nil {
+		created = new(ref.ID())
+	} else if !apierrors.IsAlreadyExists(err) {
+		return nil, err
 	}
 	for deadline := time.Now().Add(10 * time.Second); err != nil && time.Now().Before(deadline) && pace.Sleep(ctx, 20*time.Millisecond); {
 		err = served()
 	}
-	return err
+	return created, err
 }
 
 func (c *Controller) writer() kube.Writer {

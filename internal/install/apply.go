@@ -10,6 +10,7 @@ import (
 	apierrors "k8s.io/apimachinery/pkg/api/errors"
 
 	"github.com/weir-gitops/weir/internal/document"
+	"github.com/weir-gitops/weir/internal/helm"
 	"github.com/weir-gitops/weir/internal/kube"
 	"github.com/weir-gitops/weir/internal/object"
 	"github.com/weir-gitops/weir/internal/reconcile"
@@ -24,6 +25,13 @@ func Apply(ctx context.Context, client *kube.Client, o Options, earlier Earlier,
 	text, err := o.Manifests()
 	if err != nil {
 		return err
+	}
+	if o.Namespaced && o.Helm { // such a daemon may not do this itself
+		if crd, err := helm.EnsureDefinition(ctx, client, ""); err != nil {
+			return &object.HintedError{Err: fmt.Errorf("cannot create the CRD of HelmRelease: %w", err), Hint: "With --helm, a namespaced install takes a cluster admin."}
+		} else if crd != nil {
+			tell(status.Change{ID: crd.String(), Action: status.Created})
+		}
 	}
 	wanted := map[object.ID]bool{}
 	for doc, bad := range document.All(text) {

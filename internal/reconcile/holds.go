@@ -3,7 +3,6 @@ package reconcile
 import (
 	"cmp"
 	"context"
-	"fmt"
 	"slices"
 	"strings"
 
@@ -54,7 +53,7 @@ func (x *run) doubts(ctx context.Context, orphans []orphan) doubts {
 	}
 	for _, o := range orphans {
 		if _, seen := d.unread[o.entry.Unit]; !seen {
-			d.unread[o.entry.Unit] = x.whyUnread(o.entry.Unit)
+			d.unread[o.entry.Unit] = x.Render.WhyUnread(o.entry.Unit)
 		}
 		if tierOf(o.id.GroupKind) == definitions {
 			if i := slices.IndexFunc(x.desired.Items, func(item *Item) bool { return x.contains(ctx, o.id, item.ID, item.Version) }); i >= 0 {
@@ -85,19 +84,6 @@ func (x *run) doubt(d *doubts, item *Item, o outcome) {
 	case o.action == status.Skipped && workload:
 		x.paused[item.ID.Namespace] = append(x.paused[item.ID.Namespace], item.ID)
 	}
-}
-
-func (x *run) whyUnread(unit string) string {
-	if skip, found := x.Render.SkipOf(unit); found {
-		return fmt.Sprintf("%s is still there, but is now skipped: %s", skip.Unit, skip.Reason)
-	}
-	if slices.Contains(x.Render.Ungenerated, unit) {
-		return fmt.Sprintf("%s still has its generators, but there is no --manifest-generation", unit)
-	}
-	if x.Render.Dissolved(unit) {
-		return fmt.Sprintf("the kustomization in %s is gone, but its files are still there", unit)
-	}
-	return ""
 }
 
 // judge gives the outcome of an orphan that is not to be looked at in this pass.

@@ -15,7 +15,7 @@ import (
 	"github.com/weir-gitops/weir/internal/render"
 )
 
-// Diff is a draft as a unified diff. A file that may hold a Secret shows no line but the changed ones, masked.
+// Diff is a draft as a unified diff, less any Secret's values. It has no context lines, since a password may stand in plain text beside an image.
 func Diff(draft *git.Draft) (string, error) {
 	var diff strings.Builder
 	for _, file := range draft.Changed() {
@@ -36,11 +36,8 @@ func Diff(draft *git.Draft) (string, error) {
 func diffFile(file string, old, next []byte) (string, error) {
 	before, _ := document.Decode(old) // what is not text has no lines to show
 	after, _ := document.Decode(next)
-	secrets, context := append(render.SecretsIn(old), render.SecretsIn(next)...), udiff.DefaultContextLines
-	if len(secrets) > 0 {
-		context = 0
-	}
-	unified, err := udiff.ToUnifiedDiff("a/"+file, "b/"+file, string(before), udiff.Lines(string(before), string(after)), context)
+	secrets := append(render.SecretsIn(old), render.SecretsIn(next)...)
+	unified, err := udiff.ToUnifiedDiff("a/"+file, "b/"+file, string(before), udiff.Lines(string(before), string(after)), 0)
 	if err != nil {
 		return "", err
 	}

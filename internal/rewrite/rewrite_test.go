@@ -271,10 +271,11 @@ func TestADiffShowsNoSecret(t *testing.T) {
 		"a.yaml":               deployment("a", "app:1") + "---\n" + secret + "\n",
 		"b.json":               strings.Replace(secret, `"s"`, `"t"`, 1) + `{"apiVersion":"apps/v1","kind":"Deployment","metadata":{"name":"b"},"spec":{"template":{"spec":{"containers":[{"name":"main","image":"app:1"}]}}}}`,
 		"c/kustomization.yaml": "secretGenerator:\n- name: g\n  literals: [k=hunter2]\nimages: [{name: app, newTag: '1'}]\nresources: [c.yaml]\n", "c/c.yaml": deployment("c", "app"),
-	}, ".", "a main app:2", "b main app:2", "c main app:2")
+		"d.yaml": strings.Replace(deployment("d", "app:1"), "app:1\n", "app:1\n        args: [--password=hunter2]\n", 1),
+	}, ".", "a main app:2", "b main app:2", "c main app:2", "d main app:2")
 	diff, err := Diff(draft)
 	check(t, err)
-	if strings.Contains(diff, "hunter2") || strings.Count(diff, "\n+++ b/") != 3 || !strings.Contains(diff, "+        image: app:2\n") {
+	if strings.Contains(diff, "hunter2") || strings.Count(diff, "\n+++ b/") != 4 || !strings.Contains(diff, "+        image: app:2\n") {
 		t.Error(diff)
 	}
 }

@@ -14,6 +14,7 @@ import (
 	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
 
 	"github.com/weir-gitops/weir/internal/status"
+	"github.com/weir-gitops/weir/test/testbed"
 )
 
 // anyNamespace lets kubectl take objects of other namespaces than the world's.
@@ -151,9 +152,10 @@ func TestInstallingAgainKeepsTheKeyAndNarrowsTheRights(t *testing.T) {
 	w.install("--apply").exits(1).says("has flags that this one lacks", "--namespaced", "--yes")
 	equal(t, "it may again", may("get", "secrets"), false)
 
-	w.install("--apply", "--name", "second", "--prune", "--image-pull-secret", "ours").exits(0)
+	w.install("--apply", "--name", "second", "--prune", "--image-pull-secret", "ours", "--replicas", "2").exits(0)
 	contains(t, fmt.Sprint(w.get("$NS-weir:deployment/weir-second").Get("spec", "template", "spec", "imagePullSecrets")), "ours")
-	w.install("--apply", "--name", "second").exits(1).says("lacks: --image-pull-secret --prune\n")
+	w.install("--apply", "--name", "second").exits(1).says("lacks: --image-pull-secret --prune --replicas\n")
+	w.install("--apply", "--name", "second", "--replicas", "1").exits(1).says("lacks: --image-pull-secret --prune\n")
 	w.install("--apply", "--name", "second", "--yes").exits(0).says("deployment/weir-second")
 	w.inCluster("uninstall", "--yes").exits(0)
 	w.absent("$NS-weir:deployment/weir", "$NS-weir:secret/weir")
@@ -176,6 +178,19 @@ func TestAnInstallThatAnOverlayHasMovedIsLeftAlone(t *testing.T) {
 	w.inCluster("uninstall", "--yes").exits(1).says("found nothing")
 	w.install("--apply").exits(1).says("clusterrolebinding", "is not part of this install")
 	contains(t, w.kubectl("get", "roles"), "weir.viewer", "weir.operator")
+}
+
+func TestANamespacedInstallWithHelmGetsItsCRDAndLeavesItBehind(t *testing.T) {
+	w := newWorld(t)
+	bare, err := testbed.StartCluster(t.Context(), t.TempDir()) // the shared one may have the CRD already
+	check(t, err)
+	t.Cleanup(bare.Stop)
+	const crd = "customresourcedefinition/helmreleases.helm.fluxcd.io"
+	install := []string{"install", "--namespaced", "--helm", "-n", "default", "--image", "weir:1", "--git-url", "https://git.example.com/shop.git", "--kubeconfig", bare.Kubeconfig()}
+	lacks(t, w.weir(install...).exits(0).stdout, "CustomResourceDefinition")
+	w.weir(append(install, "--apply")...).exits(0).says(crd + " created")
+	w.weir("uninstall", "-n", "default", "--yes", "--kubeconfig", bare.Kubeconfig()).exits(0)
+	lacks(t, w.weir(append(install, "--apply")...).exits(0).stdout, crd)
 }
 
 func TestANamespacesAdminCanInstallAndUninstall(t *testing.T) {
