@@ -23,8 +23,10 @@ const (
 	PodNameVariable = "WEIR_POD_NAME"
 	// Directory is where the files of the Secret are mounted.
 	Directory = "/etc/weir"
-	// AgeKeyFile is a flag and the name of its file, and GPGKeyFile is how the names of the files of GPG keys begin.
-	AgeKeyFile, GPGKeyFile = "sops-age-key-file", "git-gpg-key-import"
+	// AgeKeyFile is a flag of weir install, and the name of its file.
+	AgeKeyFile = "sops-age-key-file"
+	// GPGKeyFile is how the names of the files of GPG keys begin.
+	GPGKeyFile = "git-gpg-key-import"
 
 	// label has the owner label of the source, on each object of its install.
 	label = "weir.dev/install"
