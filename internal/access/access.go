@@ -110,7 +110,7 @@ func (g *Gate) Admit(r *http.Request, verb Verb) (*http.Request, error) {
 	case g.mode == Local:
 		return nil, refuse(http.StatusForbidden, "Leave out --url, and the command forwards a port.", "the API answers only callers on the daemon's own machine, at a loopback address")
 	default:
-		return nil, refuse(http.StatusUnauthorized, "Give a Kubernetes token in $WEIR_TOKEN, or to fluxctl with --token.", "the API needs a bearer token")
+		return nil, refuse(http.StatusUnauthorized, "Give a Kubernetes token: in $WEIR_TOKEN, to fluxctl with --token, or to the web page by signing in.", "the API needs a bearer token")
 	}
 	return r.WithContext(status.WithCaller(r.Context(), caller)), nil
 }
@@ -167,7 +167,7 @@ func (g *Gate) ask(ctx context.Context, token string, verb Verb) (string, error)
 	case user == nil:
 		return "", refuse(http.StatusUnauthorized, "Make one with: kubectl create token ACCOUNT", "the cluster does not accept the token")
 	case !allowed:
-		return "", refuse(http.StatusForbidden, "weir install makes a viewer and an operator Role to bind.", "%s may not %s sources.weir.dev %q in namespace %s", user.Username, verb, g.source.Name, g.source.Namespace)
+		return "", refuse(http.StatusForbidden, "Bind it to the Role weir.viewer or weir.operator, or those of weir-NAME. A refusal is remembered for 10 seconds.", "%s may not %s sources.weir.dev %q in namespace %s", user.Username, verb, g.source.Name, g.source.Namespace)
 	}
 	return user.Username, nil
 }

@@ -121,6 +121,7 @@ func TestAMistakeInRepositoriesIsPlacedAndQuotesNothing(t *testing.T) {
 func TestNoPartOfAPasswordInAnAddressIsShown(t *testing.T) {
 	for address, want := range map[string]string{
 		"https://u:p@ss@host/charts?token=x": "https://***@host/charts", "https://u:pa?ss@host/charts": "https://***", "@alias": "@alias",
+		"u:pass@host/charts": "***@host/charts", "u:pa?ss@host/charts": "***",
 	} {
 		if got := withoutSecrets(address); got != want {
 			t.Errorf("%s: got %s, want %s", address, got, want)

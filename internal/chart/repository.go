@@ -46,13 +46,16 @@ func (s *Store) fromRepository(ctx context.Context, ref Ref, since time.Time) (C
 // withoutSecrets leaves out the parts of a URL that may hold credentials.
 func withoutSecrets(address string) string {
 	address, query, _ := strings.Cut(address, "?")
-	scheme, rest, _ := strings.Cut(address, "://")
-	if strings.Contains(query, "@") { // the question mark may be part of a password
-		return scheme + "://" + redact.Mask
-	} else if at := strings.LastIndex(rest, "@"); at >= 0 {
-		return scheme + "://" + redact.Mask + rest[at:]
+	scheme := ""
+	if before, rest, found := strings.Cut(address, "://"); found {
+		scheme, address = before+"://", rest
 	}
-	return address
+	if strings.Contains(query, "@") { // the question mark may be part of a password
+		return scheme + redact.Mask
+	} else if at := strings.LastIndex(address, "@"); at > 0 {
+		return scheme + redact.Mask + address[at:]
+	}
+	return scheme + address
 }
 
 func (s *Store) find(ctx context.Context, ref Ref, since time.Time) (Chart, error) {

@@ -117,7 +117,7 @@ func (f *daemonFlags) leader(ctx context.Context, client *kube.Client) (kube.Lea
 	// A source whose daemon is down counts too, or a command that is meant for it would go to another.
 	switch {
 	case len(leaders) == 0 || len(leaders) == 1 && leaders[0].Host == "":
-		return kube.Leader{}, noDaemon(client.Server(), errors.New("none holds a Lease there"), "Install one with weir install, or look at its pod: kubectl get pods -A -l app.kubernetes.io/name=weir")
+		return kube.Leader{}, noDaemon(client.Server(), errors.New("none holds a Lease there"), "If weir is installed, its pod is not running: kubectl get pods -A -l app.kubernetes.io/name=weir\nIf it is not, see: weir install --help")
 	case len(leaders) == 1:
 		return leaders[0], nil
 	}

@@ -2,6 +2,7 @@ package cli
 
 import (
 	"cmp"
+	"context"
 	"errors"
 	"fmt"
 	"slices"
@@ -14,6 +15,7 @@ import (
 	"github.com/weir-gitops/weir/internal/git"
 	"github.com/weir-gitops/weir/internal/image"
 	"github.com/weir-gitops/weir/internal/install"
+	"github.com/weir-gitops/weir/internal/kube"
 	"github.com/weir-gitops/weir/internal/object"
 	"github.com/weir-gitops/weir/internal/source"
 )
@@ -67,6 +69,7 @@ no key it makes one, and with no known hosts it asks the server for its own. --a
 	flags := command.Flags()
 	flags.VisitAll(func(flag *pflag.Flag) {
 		if flag.Hidden = !slices.Contains(shownFlags, flag.Name); !slices.Contains(localFlags, flag.Name) {
+			flag.DefValue = strings.TrimPrefix(flag.DefValue, "[]") // the help no longer knows it for an empty list
 			flag.Value = recorded{flag.Value, func(text string) { f.given = append(f.given, givenFlag{flag.Name, text}) }}
 		}
 	})
@@ -105,12 +108,15 @@ func (f *installFlags) install(ui *ui, command *cobra.Command) (err error) {
 	}
 	if f.apply {
 		err = install.Apply(ctx, s.Client, f.options, earlier, ui.out.change)
-		advice = append(advice, "Then see how it is doing:\n  weir status"+f.selection())
+		advice = append(advice, f.afterApply(ctx, s.Client)...)
 	} else {
 		var text []byte
 		text, err = f.options.Manifests()
 		if ui.out.write(string(text)); len(f.options.Files) > 0 {
 			advice = append(advice, "The manifests have a Secret with your credentials. Do not commit it as it is.")
+		}
+		if f.options.Namespaced && f.options.Helm {
+			advice = append(advice, "The manifests leave out the CRD of HelmRelease. If the cluster lacks it, use --apply, or apply internal/helm/crd.yaml from weir's source.")
 		}
 	}
 	for _, paragraph := range advice {
@@ -136,14 +142,15 @@ func (f *installFlags) confirmLosses(command *cobra.Command, ui *ui, earlier ins
 	return ui.confirm(command.Context(), "Replace it?")
 }
 
-func (f *installFlags) selection() (flags string) {
-	if f.options.Owner.Name != defaultName {
-		flags += " --name " + f.options.Owner.Name
+// afterApply warns of a control that an earlier install left, or an uninstall that was cut short.
+func (f *installFlags) afterApply(ctx context.Context, client *kube.Client) (advice []string) {
+	selection := fmt.Sprintf(" --name %s --state-namespace %s", f.options.Owner.Name, f.options.Owner.Namespace)
+	controls := source.NewControls(client, f.options.Owner, func() {})
+	_ = controls.Refresh(ctx) // the daemon reports it if they cannot be read
+	for _, problem := range source.ControlProblems(controls.Known()) {
+		advice = append(advice, "! "+problem.Message+"\n  "+problem.Hint+selection)
 	}
-	if f.options.Owner.Namespace != object.InstallNamespace {
-		flags += " --state-namespace " + f.options.Owner.Namespace
-	}
-	return flags
+	return append(advice, "Then see how it is doing:\n  weir status"+selection)
 }
 
 // settle finds here what would otherwise stop the pod.

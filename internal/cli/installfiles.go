@@ -28,7 +28,9 @@ func (f *installFlags) passOn() error {
 		case slices.Contains(fixedFlags, flag.name):
 			return fmt.Errorf("--%s cannot be used, since the manifests depend on it", flag.name)
 		case flag.name == install.GPGKeyFile:
-			values, files = git.KeyFiles(strings.Split(flag.value, ",")), true
+			if values, files = git.KeyFiles(strings.Split(flag.value, ",")), true; len(values) == 0 {
+				return fmt.Errorf("--%s: %s has no key files", flag.name, flag.value)
+			}
 		case flag.name == "git-signing-key":
 			_, err := os.Stat(flag.value)
 			files = err == nil || strings.ContainsRune(flag.value, os.PathSeparator)

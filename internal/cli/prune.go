@@ -66,9 +66,9 @@ func (f *pruneFlags) prune(ctx context.Context, ui *ui, k keeper, holds []status
 		}
 	}
 	if !ui.json() {
-		ui.out.holds(holds, named)
+		ui.out.holds(holds, named, f.pruneAdvice())
 	} else if !f.dryRun && !f.yes {
-		ui.err.holds(holds, named)
+		ui.err.holds(holds, named, f.pruneAdvice())
 	}
 	report := status.NewSync()
 	if f.dryRun {
@@ -99,7 +99,7 @@ func (f *pruneFlags) prune(ctx context.Context, ui *ui, k keeper, holds []status
 	return failIf(report.Failed())
 }
 
-func (s *screen) holds(holds []status.Hold, named bool) {
+func (s *screen) holds(holds []status.Hold, named bool, prune string) {
 	if len(holds) == 0 {
 		s.line(plain, "No deletions are held.")
 	}
@@ -110,7 +110,7 @@ func (s *screen) holds(holds []status.Hold, named bool) {
 		case hold.Release:
 			s.line(plain, "· %s leaves the ledger, and stays", hold.ID)
 		case hold.Data != "" && !named:
-			s.line(yellow, "! %s stays unless it is named", hold.ID)
+			s.line(yellow, "! %s stays unless it is named: %s '%[1]s'", hold.ID, prune)
 		default:
 			s.line(red, "- %s", hold.ID)
 		}

@@ -113,7 +113,7 @@ func newRoot(ui *ui) *cobra.Command {
 }
 
 func misuse(command *cobra.Command, err error) error {
-	return &object.HintedError{Err: err, Hint: "See: " + command.CommandPath() + " --help"}
+	return &object.HintedError{Err: err, Hint: strings.TrimSpace(source.Problem(err).Hint + "\nSee: " + command.CommandPath() + " --help")}
 }
 
 // takes wraps a check of arguments, so that its error says what is wanted.

@@ -24,6 +24,9 @@ func uninstallCommand(ui *ui) *cobra.Command {
 			if err != nil {
 				return err
 			}
+			if removal.Unchecked {
+				ui.err.line(yellow, "! You may not list HelmReleases. If this weir ran with --helm, have someone who may uninstall it, or its finalizer stays on them.")
+			}
 			if !yes || dryRun {
 				ui.out.line(bold, "This would be done in the cluster at %s:", s.Client.Server())
 				for _, change := range removal.Changes() {
@@ -35,7 +38,7 @@ func uninstallCommand(ui *ui) *cobra.Command {
 					return err
 				}
 			}
-			return removal.Run(ctx, ui.out.change)
+			return removal.Run(ctx, ui.out.change, func() { ui.err.line(faint, "Waiting for the daemon to stop.") })
 		},
 	}
 	cluster.bind(command, "name of the source")

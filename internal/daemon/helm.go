@@ -127,6 +127,9 @@ func helmRecord(news helm.News) status.Record {
 		outcome = "succeeded"
 	}
 	record.Detail = fmt.Sprintf("%s: %s of release %s %s", news.Subject.ID, news.Action, news.Release, outcome)
+	if news.Found != "" {
+		record.Detail += "; " + news.Found
+	}
 	return record
 }
 

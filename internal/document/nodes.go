@@ -24,6 +24,11 @@ var (
 	tooManyAliases = fmt.Sprintf("its aliases expand beyond the limit of %d MiB, or make up nearly all of it", maxAliasBytes>>20)
 )
 
+// HintOutsideManifests leaves out advice that holds only for a file under a source's paths.
+func (f *Fault) HintOutsideManifests() string {
+	return strings.TrimSpace(strings.TrimSuffix(f.Hint, templateHint))
+}
+
 // OverLimit reports whether the fault is one that CheckLimits finds in text that is valid.
 func (f *Fault) OverLimit() bool { return f.Message == tooDeep || f.Message == tooManyAliases }
 

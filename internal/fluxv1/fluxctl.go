@@ -42,7 +42,7 @@ func FluxctlArgs(args []string) (translated []string) {
 		}
 	}
 	_ = os.Setenv(tokenVariable, token) // only a NUL makes it fail, and no argument has one
-	if address != "" && len(translated) > 0 && !slices.Contains([]string{"version", "help", "completion"}, translated[0]) {
+	if address != "" && len(translated) > 0 && !slices.Contains([]string{"version", "help", "completion", "--help", "-h", "--version", "-v"}, translated[0]) {
 		translated = append(translated, "--url="+strings.TrimSuffix(strings.TrimSuffix(address, "/"), "/api/flux"))
 	}
 	return translated

@@ -14,6 +14,7 @@ func TestFluxctlsArgumentsBecomeWeirs(t *testing.T) {
 		{env: "FLUX_URL=http://a/api/flux", args: "sync", want: "sync --url=http://a"},
 		{env: "FLUX_URL=http://a/api/flux", args: "-u=http://b/api/flux/ sync", want: "sync --url=http://b"},
 		{env: "FLUX_URL=http://a/api/flux", args: "version", want: "version"},
+		{env: "FLUX_URL=http://a/api/flux", args: "--help", want: "--help"},
 		{args: "--token one sync", want: "sync", token: "one"},
 		{args: "sync --token=one==", want: "sync", token: "one=="},
 		{args: "sync -tone", want: "sync", token: "one"},

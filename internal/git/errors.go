@@ -30,10 +30,16 @@ func lacksRef(err error) bool { return strings.Contains(stderrOf(err), noSuchRef
 var mirrorFault = regexp.MustCompile(`\.lock'|cannot lock ref|corrupt|bad object|not a git repository: |unable to (read|unpack|update local ref)|` +
 	`did not send all necessary objects|is empty|inflate|bad config|broken ref|invalid sha1 pointer|unresolved deltas`)
 
-// isDamage reports whether a failure comes from the mirror itself. A missing ref never does, whatever words its name has.
+var (
+	// foreignWords are the server's, and its address.
+	foreignWords = regexp.MustCompile(`(?m)^(remote:|From ).*|\S+://\S+`)
+	remoteFault  = regexp.MustCompile(noSuchRef + `|on the remote side|unable to access|Could not read from remote`)
+)
+
+// isDamage reports whether a failure comes from the mirror itself, whatever words a ref, an address or a server has.
 func isDamage(err error) bool {
 	said := stderrOf(err)
-	return mirrorFault.MatchString(said) && !lacksRef(err) && !strings.Contains(said, "on the remote side")
+	return mirrorFault.MatchString(foreignWords.ReplaceAllString(said, "")) && !remoteFault.MatchString(said)
 }
 
 // FetchError says what could not be fetched, and why.

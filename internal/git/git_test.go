@@ -6,6 +6,7 @@ import (
 	"testing"
 	"time"
 
+	"github.com/weir-gitops/weir/internal/process"
 	"github.com/weir-gitops/weir/test/testbed"
 )
 
@@ -123,6 +124,20 @@ func TestFailureThatIsNotTheMirrorsLeavesItWhole(t *testing.T) {
 		}
 		if _, err := mirror.Lookup(t.Context(), head); err != nil {
 			t.Errorf("after %q, the mirror has lost its commit: %v", want, err)
+		}
+	}
+}
+
+func TestOnlyGitsOwnWordsTellOfDamage(t *testing.T) {
+	for said, want := range map[string]bool{
+		"fatal: repository 'https://example.com/inflate-app.git/' not found":                                          false,
+		"fatal: '/srv/corrupt' does not appear to be a git repository\nfatal: Could not read from remote repository.": false,
+		"remote: the token is empty\nfatal: Authentication failed for 'https://example.com/a.git/'":                   false,
+		"error: object file objects/4f/2a is empty":                                                                   true,
+		"error: https://example.com/a.git did not send all necessary objects":                                         true,
+	} {
+		if got := isDamage(&process.Error{Stderr: said}); got != want {
+			t.Errorf("%s: got %v", said, got)
 		}
 	}
 }

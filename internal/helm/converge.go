@@ -150,7 +150,11 @@ func (t *turn) recover(ctx context.Context) error {
 	}
 	began := time.Now()
 	err := t.release.Abandon(ctx, last)
-	t.tell(News{Action: Recover, Succeeded: err == nil, Took: time.Since(began), Cause: fmt.Sprintf("revision %d was left %s", last.Revision, last.Status)})
+	news := News{Action: Recover, Succeeded: err == nil, Took: time.Since(began), Found: fmt.Sprintf("revision %d was left %s", last.Revision, last.Status)}
+	if err != nil {
+		news.Cause = t.explain(err)
+	}
+	t.tell(news)
 	if err != nil {
 		return fmt.Errorf("revision %d is stuck as %s: %w", last.Revision, last.Status, err)
 	}

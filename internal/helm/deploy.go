@@ -158,7 +158,9 @@ func (t *turn) undoInstall(ctx context.Context) {
 	if why == "" && !older && err == nil {
 		err = t.run(t.release, Uninstall, func() error { return t.release.Uninstall(ctx, t.hr.Spec.options()) })
 	}
-	if err != nil {
+	if _, late := errors.AsType[sdk.LateError](err); late {
+		t.tell(News{Note: "the failed install has gone, but not cleanly: " + t.explain(err)})
+	} else if err != nil {
 		t.tell(News{Note: "cannot remove the failed install: " + t.explain(err)})
 	}
 }

@@ -33,8 +33,8 @@ type News struct {
 	Took      time.Duration
 	// Chart is the name and version that an action was for.
 	Chart string
-	// Cause is why an action failed, or what a recovery found.
-	Cause string
+	// Cause is why an action failed, and Found what a recovery was for.
+	Cause, Found string
 
 	Failure, Note string
 	Repair        *status.Change

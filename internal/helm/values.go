@@ -11,7 +11,6 @@ import (
 	"path"
 	"slices"
 	"strconv"
-	"strings"
 
 	"helm.sh/helm/v4/pkg/chart/v2/loader"
 
@@ -136,10 +135,7 @@ func (f valuesFile) fault(bad document.Fault) error {
 	if f.secret {
 		bad.Message = "it cannot be read as YAML values" // a parser's words may quote it
 	}
-	if strings.Contains(bad.Hint, ".weirignore") { // which is for manifests
-		bad.Hint = ""
-	}
-	return &object.HintedError{Err: unquotingError{fmt.Errorf("%s: %s", where, bad.Message)}, Hint: bad.Hint}
+	return &object.HintedError{Err: unquotingError{fmt.Errorf("%s: %s", where, bad.Message)}, Hint: bad.HintOutsideManifests()}
 }
 
 // unquotingError is known to hold no secret, so a short one must not mask its line number.

@@ -28,7 +28,7 @@ func Apply(ctx context.Context, client *kube.Client, o Options, earlier Earlier,
 	}
 	if o.Namespaced && o.Helm { // such a daemon may not do this itself
 		if crd, err := helm.EnsureDefinition(ctx, client, ""); err != nil {
-			return &object.HintedError{Err: fmt.Errorf("cannot create the CRD of HelmRelease: %w", err), Hint: "With --helm, a namespaced install takes a cluster admin."}
+			return &object.HintedError{Err: fmt.Errorf("cannot create the CRD of HelmRelease: %w", err), Hint: helmNeedsAdmin}
 		} else if crd != nil {
 			tell(status.Change{ID: crd.String(), Action: status.Created})
 		}
@@ -44,18 +44,24 @@ func Apply(ctx context.Context, client *kube.Client, o Options, earlier Earlier,
 		}
 		id, err := apply(ctx, client, o, fields, tell)
 		if wanted[id] = true; err != nil {
-			return &object.HintedError{Err: fmt.Errorf("%s: %s", id, kube.Explain(err, object.SecretValues(fields), id.GroupKind == object.Secret)), Hint: hint(err)}
+			return &object.HintedError{Err: fmt.Errorf("%s: %s", id, kube.Explain(err, object.SecretValues(fields), id.GroupKind == object.Secret)), Hint: o.hint(err)}
 		}
 	}
 	parts, err := find(ctx, client, o.Owner, earlier.namespaces)
 	return cmp.Or(err, remove(ctx, client, slices.DeleteFunc(parts, func(p part) bool { return wanted[p.ID()] }), tell))
 }
 
-func hint(err error) string {
-	if kube.MissingNamespace(err) {
-		return "A namespaced install does not make its namespaces. Create them first."
+const helmNeedsAdmin = "With --helm, a namespaced install takes a cluster admin."
+
+func (o Options) hint(err error) string {
+	const again = "What was applied before it stays. Run weir install again once that is put right."
+	switch {
+	case kube.MissingNamespace(err):
+		return "A namespaced install does not make its namespaces: create them.\n" + again
+	case apierrors.IsForbidden(err) && o.Namespaced && o.Helm:
+		return helmNeedsAdmin + "\n" + again
 	}
-	return "What was applied before it stays. Run weir install again once that is put right."
+	return again
 }
 
 func apply(ctx context.Context, client *kube.Client, o Options, fields object.Fields, tell func(status.Change)) (object.ID, error) {

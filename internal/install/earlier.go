@@ -32,7 +32,11 @@ func Installed(ctx context.Context, client *kube.Client, owner object.Owner) (Ea
 	deployment, errDeployment := read(ctx, client, object.Deployment, owner.Namespace, o.Name())
 	binding, errBinding := read(ctx, client, object.RoleBinding, owner.Namespace, o.sharedName()+".admin")
 	if err := cmp.Or(errSecret, errDeployment, errBinding); err != nil {
-		return Earlier{}, fmt.Errorf("cannot look for an earlier install: %w", err)
+		hint := kube.Hint(err)
+		if apierrors.IsForbidden(err) {
+			hint = "Give the install's namespace with -n, or use an account that is an admin there."
+		}
+		return Earlier{}, &object.HintedError{Err: fmt.Errorf("cannot look for an earlier install: %w", err), Hint: hint}
 	}
 	for name := range secret.Map("data") {
 		o.Files[name], _ = base64.StdEncoding.DecodeString(secret.Text("data", name)) // the server encoded it
@@ -68,14 +72,22 @@ func read(ctx context.Context, client *kube.Client, kind object.GroupKind, names
 	return live.Fields(), nil
 }
 
+// add notes each path and namespace, since leaving one out narrows the install as much as leaving out a flag.
 func (e *Earlier) add(arg string) {
 	flag, value, _ := strings.Cut(arg, "=")
-	switch e.flags = append(e.flags, flag); flag {
+	switch flag {
 	case "--k8s-allow-namespace":
 		e.namespaces = append(e.namespaces, strings.Split(value, ",")...)
+		fallthrough
+	case "--git-path":
+		for one := range strings.SplitSeq(value, ",") {
+			e.flags = append(e.flags, flag+"="+one)
+		}
+		return
 	case "--git-url":
 		e.URL = strings.ReplaceAll(value, "$$", "$")
 	}
+	e.flags = append(e.flags, flag)
 }
 
 // ownFlags are those of weir install that are no arguments of the daemon.

@@ -6,6 +6,8 @@ import (
 	"errors"
 	"fmt"
 	"slices"
+	"strings"
+	"sync"
 	"time"
 
 	apierrors "k8s.io/apimachinery/pkg/api/errors"
@@ -27,6 +29,8 @@ type Removal struct {
 	parts, state []part
 	// releases are the HelmReleases that have the source's finalizer.
 	releases []part
+	// Unchecked is set if some may have it, and cannot be listed.
+	Unchecked bool
 }
 
 // FindRemoval fails if the cluster has nothing of a source.
@@ -40,10 +44,25 @@ func FindRemoval(ctx context.Context, client *kube.Client, owner object.Owner) (
 		err = r.findState(ctx)
 	}
 	if err == nil && len(r.parts)+len(r.state)+len(r.releases) == 0 {
-		others, _ := ledger.Sources(ctx, client, "") // without the right to look, there are none to offer
-		err = &object.HintedError{Err: fmt.Errorf("found nothing of a weir named %q in namespace %q", owner.Name, owner.Namespace), Hint: source.Offer(others)}
+		err = &object.HintedError{Err: fmt.Errorf("found nothing of a weir named %q in namespace %q", owner.Name, owner.Namespace), Hint: offer(ctx, client, owner.Namespace)}
 	}
 	return r, err
+}
+
+// offer names the installs and the ledgers that there are. Without the right to look, there are none.
+func offer(ctx context.Context, client *kube.Client, namespace string) string {
+	owners, _ := ledger.Sources(ctx, client, "")
+	accounts, _ := listWidely(ctx, client, kube.Query{Resource: kube.ServiceAccounts, Namespace: namespace, Labels: label}, nil)
+	for _, account := range accounts {
+		if owner := (object.Owner{Namespace: account.live.Namespace, Name: account.live.Labels["app.kubernetes.io/instance"]}); !slices.Contains(owners, owner) {
+			owners = append(owners, owner)
+		}
+	}
+	elsewhere := func(o object.Owner) bool { return o.Namespace != namespace }
+	if near := slices.DeleteFunc(slices.Clone(owners), elsewhere); len(near) > 0 {
+		owners = near
+	}
+	return strings.ReplaceAll(source.Offer(owners), "--state-namespace", "-n")
 }
 
 func (r *Removal) findState(ctx context.Context) error {
@@ -56,8 +75,10 @@ func (r *Removal) findState(ctx context.Context) error {
 		r.state = append(r.state, found...)
 	}
 	all, err := listWidely(ctx, r.client, kube.Query{Resource: kube.HelmReleases, Namespace: r.owner.Namespace}, r.earlier.namespaces)
-	if r.releases = slices.DeleteFunc(all, func(p part) bool { return !helm.Marked(p.live, r.owner) }); apierrors.IsNotFound(err) ||
-		apierrors.IsForbidden(err) && !slices.Contains(r.earlier.flags, "--helm") {
+	r.releases = slices.DeleteFunc(all, func(p part) bool { return !helm.Marked(p.live, r.owner) })
+	// With its Deployment gone, nothing says whether it ran Helm releases.
+	r.Unchecked = apierrors.IsForbidden(err) && r.earlier.URL == ""
+	if apierrors.IsNotFound(err) || apierrors.IsForbidden(err) && !slices.Contains(r.earlier.flags, "--helm") {
 		return nil
 	}
 	return err
@@ -79,7 +100,8 @@ func unmarked(p part) status.Change {
 }
 
 // Run stops the daemon, and removes the rest only once nothing writes the source any more.
-func (r *Removal) Run(ctx context.Context, tell func(status.Change)) error {
+func (r *Removal) Run(ctx context.Context, tell func(status.Change), waiting func()) error {
+	shown := r.Changes()
 	running := slices.DeleteFunc(slices.Clone(r.parts), func(p part) bool { return p.GroupKind != object.Deployment })
 	if len(running) > 0 {
 		// A daemon that has its own install in git would put it back.
@@ -90,7 +112,7 @@ func (r *Removal) Run(ctx context.Context, tell func(status.Change)) error {
 			return err
 		}
 	}
-	if err := r.awaitStop(ctx, len(running) > 0); err != nil {
+	if err := r.awaitStop(ctx, len(running) > 0, sync.OnceFunc(waiting)); err != nil {
 		return err
 	} else if err := r.findState(ctx); err != nil {
 		return err
@@ -101,21 +123,26 @@ func (r *Removal) Run(ctx context.Context, tell func(status.Change)) error {
 		}
 		tell(unmarked(p))
 	}
-	return remove(ctx, r.client, slices.Concat(r.state, r.parts[len(running):]), tell)
+	return remove(ctx, r.client, slices.Concat(r.state, r.parts[len(running):]), func(c status.Change) {
+		if slices.Contains(shown, c) { // and not the state that this very run has made
+			tell(c)
+		}
+	})
 }
 
 // awaitStop takes the Lease for a moment, which only a daemon that has stopped lets it do. The pods of a Deployment get some time.
-func (r *Removal) awaitStop(ctx context.Context, stopping bool) error {
+func (r *Removal) awaitStop(ctx context.Context, stopping bool, waiting func()) error {
 	const patience = 90 * time.Second
 	for began := time.Now(); ; {
 		lease, err := r.client.Lease(r.owner, "weir uninstall", kube.DefaultLeaseDuration)
 		if err == nil {
-			err = lease.HoldOnce(ctx, func(string) {}, func(context.Context) {})
+			err = lease.HoldOnce(ctx, func(string) { waiting() }, func(context.Context) {})
 		}
 		if _, held := errors.AsType[*kube.LeaseHeldError](err); !held {
 			return err
 		} else if !stopping || time.Since(began) > patience || !pace.Sleep(ctx, time.Second) {
 			return &object.HintedError{Err: cmp.Or(context.Cause(ctx), err), Hint: "Stop that daemon, and run weir uninstall again."}
 		}
+		waiting()
 	}
 }

@@ -167,14 +167,14 @@ func ParsePatterns(texts []string) (patterns []Pattern, err error) {
 func (p Pattern) String() string { return p.text }
 
 // shortKinds are kubectl's, for the kinds that people name most.
-var shortKinds = map[string]GroupKind{
-	"deploy": Deployment, "sts": StatefulSet, "ds": {Group: "apps", Kind: "DaemonSet"}, "cj": {Group: "batch", Kind: "CronJob"}, "hr": HelmRelease,
-	"cm": ConfigMap, "svc": Service, "ns": Namespace, "sa": ServiceAccount, "pvc": Claim, "crd": CRD,
+var shortKinds = map[string]string{
+	"deploy": "Deployment", "sts": "StatefulSet", "ds": "DaemonSet", "cj": "CronJob", "hr": "HelmRelease",
+	"cm": "ConfigMap", "svc": "Service", "ns": "Namespace", "sa": "ServiceAccount", "pvc": "PersistentVolumeClaim", "crd": "CustomResourceDefinition",
 }
 
 // Matches reports whether id fits all that the pattern gives.
 func (p Pattern) Matches(id ID) bool {
-	return p.name == id.Name && (strings.EqualFold(p.kind, id.Kind) || shortKinds[strings.ToLower(p.kind)] == id.GroupKind) &&
+	return p.name == id.Name && (strings.EqualFold(p.kind, id.Kind) || shortKinds[strings.ToLower(p.kind)] == id.Kind) &&
 		(p.group == "" || strings.EqualFold(p.group, cmp.Or(id.Group, coreGroup))) &&
 		(p.namespace == "" || p.namespace == cmp.Or(id.Namespace, ClusterScope))
 }

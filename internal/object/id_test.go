@@ -15,7 +15,7 @@ func TestPatternPicksOneObject(t *testing.T) {
 	ids := []ID{web, {Deployment, "test", "web"}, core, knative, role}
 	for text, want := range map[string]ID{
 		"shop:deployment/web": web, "shop:Deployment.apps/web": web, "shop:service.core/web": core, "service.serving.knative.dev/web": knative,
-		"<cluster>:clusterrole/system:viewer": role, "clusterrole/system:viewer": role, "shop:deploy/web": web, "svc/web": core,
+		"<cluster>:clusterrole/system:viewer": role, "clusterrole/system:viewer": role, "shop:deploy/web": web, "svc.core/web": core,
 	} {
 		pattern, err := ParsePattern(text)
 		if err != nil {

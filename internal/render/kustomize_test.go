@@ -115,16 +115,17 @@ func TestDecryptedValueInALinkedBaseIsMarkedSecret(t *testing.T) {
 		}
 		return data, nil, nil
 	}
-	f.link("current", "bases/v1")
+	f.link("prod/current", "../bases/v1")
 	result := f.render(files{
 		"bases/v1/kustomization.yaml": "resources: [a.yaml, ../b.yaml]", "bases/v1/a.yaml": configMap("a"), "bases/b.yaml": configMap("b"),
-		"prod/kustomization.yaml": "resources: [../current]",
+		// Kustomize names this file for the base's b.yaml too.
+		"prod/kustomization.yaml": "resources: [current, b.yaml]", "prod/b.yaml": strings.Replace(configMap("plain"), "key: value", "key: other", 1),
 	}, "prod")
-	if len(result.Objects) != 2 {
+	if len(result.Objects) != 3 {
 		t.Fatal(problems(result))
 	}
 	for _, o := range result.Objects {
-		if fmt.Sprint(o.SecretPaths) != "[data.key]" {
+		if (fmt.Sprint(o.SecretPaths) == "[data.key]") == (o.ID.Name == "plain") {
 			t.Errorf("the secret fields of %s are %v", o.ID.Name, o.SecretPaths)
 		}
 	}

@@ -50,7 +50,7 @@ type buildFS struct {
 	decrypt func(name string, data []byte) ([]byte, redact.Secrets, error)
 	// decrypted has the values of each manifest by its label, and under "", those that any object may hold.
 	decrypted map[string]redact.Secrets
-	// copies is set if a value may go from one object to another.
+	// copies is set if a value may go from one object to another, or a link may make Kustomize name the wrong file for one.
 	copies bool
 
 	reads   *reads
@@ -127,6 +127,7 @@ func (f *buildFS) resolve(name string) (m mount, actual string, entry git.Entry,
 	if m.root == repoMount {
 		f.reads.paths[rel] = stamp(actual, entry, err)
 	}
+	f.copies = f.copies || err == nil && entry.Type == git.Dir && path.Clean(actual) != path.Clean(rel)
 	f.retry = f.retry || err != nil && !lasting(err)
 	return m, actual, entry, err
 }

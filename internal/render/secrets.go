@@ -1,9 +1,11 @@
 package render
 
 import (
+	"bytes"
 	"encoding/base64"
 	"fmt"
 	"maps"
+	"math"
 	"path"
 	"regexp"
 	"slices"
@@ -44,12 +46,12 @@ func (in *inputs) noteSecrets(node *yaml.Node) {
 			in.noteSecrets(inner)
 			continue
 		}
-		in.secrets = append(in.secrets, SecretsIn([]byte(inner.Value))...)
+		in.secrets = append(in.secrets, secretsOf([]byte(inner.Value))...)
 	}
 }
 
-// SecretsIn gives what may be the values of Secrets in a manifest, a patch or a kustomization.
-func SecretsIn(data []byte) redact.Secrets {
+// secretsOf gives what may be the values of Secrets in a manifest, a patch or a kustomization.
+func secretsOf(data []byte) redact.Secrets {
 	in := newInputs()
 	for doc, bad := range document.All(data) {
 		if bad != nil || doc.CheckLimits() != nil {
@@ -58,6 +60,48 @@ func SecretsIn(data []byte) redact.Secrets {
 		in.noteSecrets(doc.Root)
 	}
 	return in.secrets
+}
+
+// SecretLines gives the lines of a file, with their ends, that may hold part of a Secret's value. It goes by
+// whole documents, since a value can be quoted and folded in many ways.
+func SecretLines(data []byte) map[string]bool {
+	text, _ := document.Decode(data) // what is not text has no lines
+	lines := strings.SplitAfter(string(text), "\n")
+	hidden, judged := map[string]bool{}, make([]bool, len(lines))
+	for doc, bad := range document.All(data) {
+		if bad != nil || doc.CheckLimits() != nil {
+			continue
+		}
+		in := newInputs()
+		in.noteSecrets(doc.Root)
+		first, count := doc.Line(&yaml.Node{Line: 1}), bytes.Count(bytes.TrimSuffix(doc.Text, []byte("\n")), []byte("\n"))+1
+		from, to := imageLines(doc)
+		for n := first; n < first+count; n++ {
+			i := min(n, len(lines)) - 1
+			judged[i], hidden[lines[i]] = true, hidden[lines[i]] || len(in.secrets) > 0 && (n < from || n >= to)
+		}
+	}
+	suspect := bytes.Contains(bytes.ToLower(text), []byte("secret"))
+	for i, line := range lines {
+		hidden[line] = hidden[line] || !judged[i] && suspect
+	}
+	return hidden
+}
+
+// imageLines are those of a kustomization's images, if nothing else is on them.
+func imageLines(doc *document.Document) (from, to int) {
+	root := doc.Root
+	if root == nil || root.Kind != yaml.MappingNode || root.Style == yaml.FlowStyle || doc.IsJSON || bytes.Count(doc.Text, []byte("\r")) > bytes.Count(doc.Text, []byte("\r\n")) {
+		return 0, 0
+	}
+	for i := 0; i < len(root.Content); i += 2 {
+		if from > 0 {
+			return from, doc.Line(root.Content[i])
+		} else if root.Content[i].Value == "images" {
+			from, to = doc.Line(root.Content[i]), math.MaxInt
+		}
+	}
+	return from, to
 }
 
 // eachValue visits the scalars under a node, less the keys.

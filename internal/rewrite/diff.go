@@ -3,8 +3,6 @@ package rewrite
 import (
 	"errors"
 	"io/fs"
-	"regexp"
-	"slices"
 	"strings"
 
 	"github.com/aymanbagabas/go-udiff"
@@ -36,26 +34,17 @@ func Diff(draft *git.Draft) (string, error) {
 func diffFile(file string, old, next []byte) (string, error) {
 	before, _ := document.Decode(old) // what is not text has no lines to show
 	after, _ := document.Decode(next)
-	secrets := append(render.SecretsIn(old), render.SecretsIn(next)...)
 	unified, err := udiff.ToUnifiedDiff("a/"+file, "b/"+file, string(before), udiff.Lines(string(before), string(after)), 0)
 	if err != nil {
 		return "", err
 	}
-	// A file that is not YAML counts as one secret, which would hide each of its lines.
-	values := slices.DeleteFunc(slices.Clone(secrets), func(secret string) bool { return secret == string(old) || secret == string(next) })
+	was, is := render.SecretLines(old), render.SecretLines(next)
 	for _, hunk := range unified.Hunks {
 		for i, line := range hunk.Lines {
-			if severalValues.MatchString(line.Content) || wholeValueMasked.MatchString(values.Values(line.Content)) {
-				hunk.Lines[i].Content = secrets.Values(line.Content)
+			if was[line.Content] || is[line.Content] { // an updater may lay a whole file out anew
+				hunk.Lines[i].Content = redact.Mask + "\n"
 			}
 		}
 	}
 	return unified.String(), nil
 }
-
-// Other lines are left as they are: to mask "web" in an image's name would tell that it is some Secret's value.
-var (
-	severalValues = regexp.MustCompile(`[{[]|\\n`)
-	// An updater may write a whole file anew, and so change the lines of a Secret too.
-	wholeValueMasked = regexp.MustCompile(`(^|[\s="'])` + regexp.QuoteMeta(redact.Mask) + `($|[\s"'])`)
-)

@@ -282,7 +282,7 @@ func TestADiffShowsNoSecret(t *testing.T) {
 
 func TestADiffShowsNoSecretOnLinesThatAnUpdaterLaidOutAnew(t *testing.T) {
 	t.Parallel()
-	const secret = "---\napiVersion: v1\nkind: Secret\nmetadata:\n  name: s\nstringData:\n  a: hunter2 # old\n  b: |\n    hunter3\n  user: app\n"
+	const secret = "---\napiVersion: v1\nkind: Secret\nmetadata:\n  name: s\nstringData:\n  a: hunter2 # old\n  b: |\n    hunter3\n  user: app\n  c: a long hunter5\n    and hunter6\n  d: 'hunter''7'\n"
 	before := files{
 		"a.yaml":               deployment("a", "app:1") + secret,
 		"k/kustomization.yaml": "secretGenerator:\n  - name: g\n    literals:\n      - k=hunter4\n",
@@ -290,12 +290,12 @@ func TestADiffShowsNoSecretOnLinesThatAnUpdaterLaidOutAnew(t *testing.T) {
 	}
 	draft, _ := rewritten(t, before, ".")
 	diff, err := Diff(draft.With(map[string][]byte{
-		"a.yaml":               []byte(deployment("a", "app:2") + strings.ReplaceAll(secret, "\n  ", "\n    ")),
-		"k/kustomization.yaml": []byte("secretGenerator:\n- name: g\n  literals:\n  - \"k=hunter4\"\n"),
+		"a.yaml":               []byte(deployment("a", "app:2") + strings.ReplaceAll(secret, "\n  ", "\n    ") + "---\n: not [YAML\n"),
+		"k/kustomization.yaml": []byte("images:\n- {name: app, newTag: v2}\nsecretGenerator:\n- name: g\n  literals:\n  - \"k=hunter4\"\n"),
 		"main.jsonnet":         []byte(strings.Replace(before["main.jsonnet"], "web:1", "web:2", 1)),
 	}))
 	check(t, err)
-	if strings.Contains(diff, "hunter") || !strings.Contains(diff, "+        image: app:2\n") || !strings.Contains(diff, "+  image: 'web:2',\n") {
+	if strings.Contains(diff, "hunter") || !strings.Contains(diff, "+        image: app:2\n") || !strings.Contains(diff, "+  image: 'web:2',\n") || !strings.Contains(diff, "newTag: v2") {
 		t.Error(diff)
 	}
 }

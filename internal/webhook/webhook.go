@@ -118,7 +118,7 @@ func (h Handler) serve(r *http.Request) (int, string) {
 		return http.StatusBadRequest, "the body is cut short"
 	case !genuine:
 		h.Log.Debug("refused a webhook", "sender", senders[i].name)
-		return http.StatusUnauthorized, "the signature does not match: give " + senders[i].name + " the secret in --webhook-secret-file"
+		return http.StatusUnauthorized, "the signature is missing or does not match: give " + senders[i].name + " the secret in --webhook-secret-file"
 	case !slices.Contains(senders[i].pushes, r.Header.Get(senders[i].header)):
 		return http.StatusOK, "verified, and not a push"
 	}

@@ -156,11 +156,12 @@ func TestInstallingAgainKeepsTheKeyAndNarrowsTheRights(t *testing.T) {
 	contains(t, fmt.Sprint(w.get("$NS-weir:deployment/weir-second").Get("spec", "template", "spec", "imagePullSecrets")), "ours")
 	w.install("--apply", "--name", "second").exits(1).says("lacks: --image-pull-secret --prune --replicas\n")
 	w.install("--apply", "--name", "second", "--replicas", "1").exits(1).says("lacks: --image-pull-secret --prune\n")
-	w.install("--apply", "--name", "second", "--yes").exits(0).says("deployment/weir-second")
-	w.inCluster("uninstall", "--yes").exits(0)
+	w.install("--apply", "--name", "second", "--yes", "--git-path", "a,b").exits(0).says("deployment/weir-second")
+	w.install("--apply", "--name", "second", "--git-path", "a").exits(1).says("lacks: --git-path=b\n")
+	lacks(t, w.inCluster("uninstall", "--yes").exits(0).stdout, "weir.default.controls")
 	w.absent("$NS-weir:deployment/weir", "$NS-weir:secret/weir")
 	w.exist("$NS-weir:deployment/weir-second", "$NS-weir:secret/weir-second")
-	w.inCluster("uninstall", "--yes").exits(1).says("found nothing")
+	w.inCluster("uninstall", "--yes").exits(1).says("found nothing", "--name second -n "+w.ns+"-weir")
 
 	w.url = "https://git.example.com/other.git"
 	w.install("--apply", "--name", "second").exits(1).says("has another --git-url")
@@ -178,6 +179,15 @@ func TestAnInstallThatAnOverlayHasMovedIsLeftAlone(t *testing.T) {
 	w.inCluster("uninstall", "--yes").exits(1).says("found nothing")
 	w.install("--apply").exits(1).says("clusterrolebinding", "is not part of this install")
 	contains(t, w.kubectl("get", "roles"), "weir.viewer", "weir.operator")
+}
+
+func TestAnInstallWarnsOfASuspensionThatIsInForce(t *testing.T) {
+	w := newWorld(t)
+	w.commit(files{"a.yaml": configMap("a", "1")})
+	d := w.start()
+	d.weir("suspend", "-m", "left over").exits(0)
+	w.weir("install", "--apply", "--namespaced", "-n", w.ns, "--image", "weir:1", "--git-url", "https://git.example.com/shop.git", "--kubeconfig", cluster.Kubeconfig()).
+		exits(0).says("left over", "weir resume --name default --state-namespace "+w.ns)
 }
 
 func TestANamespacedInstallWithHelmGetsItsCRDAndLeavesItBehind(t *testing.T) {

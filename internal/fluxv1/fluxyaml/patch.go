@@ -40,8 +40,8 @@ type patchFile struct {
 
 type patch struct {
 	object.Origin
-	key    key
-	fields object.Fields
+	key key
+	printed
 }
 
 func readPatches(snap git.Snapshot, dir string, c *config) (*patchFile, []object.Problem) {
@@ -87,7 +87,7 @@ func (f *patchFile) parse(label string) *document.Fault {
 		if bad != nil {
 			return bad
 		}
-		p := &patch{Origin: object.Origin{File: label, Line: doc.Line(doc.Root)}, key: keyOf(fields), fields: fields}
+		p := &patch{Origin: object.Origin{File: label, Line: doc.Line(doc.Root)}, key: keyOf(fields), printed: printed{fields, unquotedVariables(fields, doc.Root)}}
 		if p.key.kind == "" || p.key.name == "" {
 			return &document.Fault{Line: p.Line, Message: "a patch needs a kind and a metadata.name"}
 		}
@@ -126,13 +126,14 @@ func (f *patchFile) applyTo(outputs []render.Output) (patched []render.Output, p
 			return nil, unreadable(output, bad)
 		}
 		touched := false
-		for _, fields := range documents.manifests() {
-			p := f.find(keyOf(fields))
+		for _, manifest := range documents.manifests() {
+			p := f.find(keyOf(manifest.fields))
 			if p == nil {
 				continue
 			}
 			used[p], touched = true, true
-			if apply(fields, p.fields) != nil { // the library's errors quote values
+			maps.Copy(manifest.unquoted, p.unquoted)
+			if apply(manifest.fields, p.fields) != nil { // the library's errors quote values
 				problems = append(problems, object.Problem{Severity: object.Error, Origin: p.Origin, Message: "this patch does not fit " + p.key.String() + " as it is generated"})
 			}
 		}

@@ -52,13 +52,14 @@ func TestAPatchFileChangesOnlyWhereItMust(t *testing.T) {
 func TestAPatchLeavesAVariableItsType(t *testing.T) {
 	deployment := func(name string) string {
 		return "---\napiVersion: apps/v1\nkind: Deployment\nmetadata:\n  name: " + name + "\n  annotations: {weir.dev/substitute: 'true'}\n" +
-			"spec:\n  replicas: ${N}\n  text: \"${N}\"\n  others: [null, 'yes', '1', 1.5, true, {}, \"\\ta\\n\"]\n"
+			"spec:\n  replicas: ${N}\n  text: \"${N}\"\n  others: [null, 'yes', '1', 1.5, true, {}, \"\\ta\\n\"]\n" +
+			"  template:\n    spec:\n      containers:\n      - name: main\n        port: ${N}\n"
 	}
 	dir := t.TempDir()
 	err := testbed.Files{
 		fileName:     "version: 1\npatchUpdated:\n  generators: [{command: cat all.txt}]\n  patchFile: patch.yaml\n",
 		"all.txt":    deployment("patched") + deployment("beside"),
-		"patch.yaml": "kind: Deployment\nmetadata: {name: patched}\nspec: {paused: true}\n",
+		"patch.yaml": "kind: Deployment\nmetadata: {name: patched}\nspec:\n  minReadySeconds: ${N}\n  template: {spec: {containers: [{name: sidecar}]}}\n",
 	}.Write(dir)
 	if err != nil {
 		t.Fatal(err)
@@ -74,9 +75,11 @@ func TestAPatchLeavesAVariableItsType(t *testing.T) {
 	}
 	for _, o := range result.Objects {
 		want := object.Fields{"replicas": int64(3), "text": "3", "others": []any{nil, "yes", "1", 1.5, true, map[string]any{}, "\ta\n"}}
+		containers := []any{map[string]any{"name": "main", "port": int64(3)}}
 		if o.ID.Name == "patched" {
-			want["paused"] = true
+			want["minReadySeconds"], containers = int64(3), append([]any{map[string]any{"name": "sidecar"}}, containers...)
 		}
+		want.Set(containers, "template", "spec", "containers")
 		if diff := cmp.Diff(want, o.Fields("").Map("spec")); diff != "" {
 			t.Errorf("%s (-want +got):\n%s", o.ID.Name, diff)
 		}

@@ -18,7 +18,21 @@ type stream []printed
 type printed struct {
 	fields object.Fields
 	// unquoted are the fields that hold a variable with no quotes, and so may become a number or a boolean.
-	unquoted []object.Path
+	unquoted map[variable]bool
+}
+
+// variable is a field that holds one. Its path has no place in a list, since a patch may put new items first, and none in a List.
+type variable struct{ path, text string }
+
+// eachVariable visits the fields that begin with one.
+func eachVariable(fields object.Fields, visit func(object.Path, variable)) {
+	fields.EditLeaves(func(path object.Path, value any) any {
+		if text, _ := value.(string); strings.HasPrefix(text, "${") {
+			keys := slices.DeleteFunc(slices.Clone(path), func(step string) bool { return strings.Trim(step, "0123456789") == "" })
+			visit(path, variable{strings.TrimPrefix(keys.Pointer(), "/items"), text})
+		}
+		return value
+	})
 }
 
 func readStream(data []byte) (s stream, _ *document.Fault) {
@@ -40,25 +54,25 @@ func readStream(data []byte) (s stream, _ *document.Fault) {
 	return s, nil
 }
 
-func unquotedVariables(fields object.Fields, root *yaml.Node) (paths []object.Path) {
-	fields.EditLeaves(func(path object.Path, value any) any {
-		if text, _ := value.(string); strings.HasPrefix(text, "${") {
-			if node := document.Lookup(root, path...); node != nil && node.Style == 0 {
-				paths = append(paths, slices.Clone(path))
-			}
+func unquotedVariables(fields object.Fields, root *yaml.Node) map[variable]bool {
+	unquoted := map[variable]bool{}
+	eachVariable(fields, func(path object.Path, v variable) {
+		if node := document.Lookup(root, path...); node != nil && node.Style == 0 {
+			unquoted[v] = true
 		}
-		return value
 	})
-	return paths
+	return unquoted
 }
 
 // manifests has the items of a list in its place. A change to one is a change to the stream.
-func (s stream) manifests() (all []object.Fields) {
+func (s stream) manifests() (all []printed) {
 	for _, doc := range s {
 		if !strings.HasSuffix(doc.fields.Text("kind"), "List") || doc.fields["items"] == nil {
-			all = append(all, doc.fields)
+			all = append(all, doc)
 		}
-		all = append(all, doc.fields.Maps("items")...)
+		for _, item := range doc.fields.Maps("items") {
+			all = append(all, printed{item, doc.unquoted})
+		}
 	}
 	return all
 }
@@ -69,25 +83,21 @@ func (s stream) bytes() (data []byte) {
 	for _, doc := range s {
 		text, _ := json.Marshal(doc.fields) // it came from JSON
 		if needsYAML {
-			text = asYAML(text, doc.unquoted)
+			text = doc.asYAML(text)
 		}
 		data = append(append(data, text...), '\n')
 	}
 	return data
 }
 
-// asYAML keeps the quotes of every string but the variables at some paths, so that no value changes its type.
-func asYAML(text []byte, unquoted []object.Path) []byte {
+// asYAML keeps the quotes of every string but the variables that had none, so that no value changes its type.
+func (p printed) asYAML(text []byte) []byte {
 	doc, _ := document.First(text) // it is valid JSON
-	for _, path := range unquoted {
-		node := document.Lookup(doc.Root, path...)
-		if node == nil || !strings.HasPrefix(node.Value, "${") {
-			continue // a patch has set it
-		}
-		for i := range len(path) + 1 { // inside braces, a variable would need its quotes
+	eachVariable(p.fields, func(path object.Path, v variable) {
+		for i := 0; p.unquoted[v] && i <= len(path); i++ { // inside braces, a variable would need its quotes
 			document.Lookup(doc.Root, path[:i]...).Style = 0
 		}
-	}
+	})
 	spellNulls(doc.Root)
 	text, _ = yaml.Marshal(doc.Root) // its nodes are well formed
 	return append([]byte("---\n"), text...)

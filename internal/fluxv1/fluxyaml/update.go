@@ -95,8 +95,8 @@ func (g Generator) updatePatches(ctx context.Context, c *config, draft *git.Draf
 		if bad != nil {
 			return nil, asError(unreadable(output, bad))
 		}
-		for _, fields := range documents.manifests() {
-			generated[keyOf(fields)] = fields
+		for _, manifest := range documents.manifests() {
+			generated[keyOf(manifest.fields)] = manifest.fields
 		}
 	}
 	data := f.data

@@ -28,7 +28,7 @@ export function list(title, items, toRow, action, total = items?.length) {
     h("ul.rows", items.slice(0, shown).map(toRow), total > shown && row(h("span"), h("span.faint", `and ${number(total - shown)} more`))));
 }
 
-export const empty = (text) => h("section.card", h("p.pad.faint", text));
+export const empty = (text) => h("section.card", h("p.pad.faint.text", text));
 
 export const problemRow = (p) => row(p.severity === "error" ? badge("failed", "error") : badge("progressing", "warning"), [
   (p.file || p.id) && h("p", place(p), p.file && " ", p.id && objectLink(p.id)), h("p.text", p.message), p.hint && h("p.faint.text", p.hint),
@@ -47,13 +47,13 @@ export function stages(reached) {
 
 export function recordRow(record, now, only) {
   const counts = Object.entries(record.counts).filter(([, n]) => n).map(([action, n]) => `${number(n)} ${action}`).join(", ");
-  const failed = record.problems?.length || record.kind === "helm" && record.detail.endsWith(" failed") || record.release?.stages.some((stage) => stage.verdict === "error");
+  const failed = record.problems?.length || record.release?.stages.some((stage) => stage.verdict === "error");
   const about = (item) => !only || item.id === only;
   return row(badge(failed ? "failed" : record.kind === "control" ? "progressing" : "healthy", record.kind), [
     h("p.text", record.detail ?? (record.kind !== "repair" && commit(record.revision))),
     h("p.faint", [counts, record.by && `by ${record.by}`, record.seconds > 0 && `took ${record.seconds.toFixed(2)} s`].filter(Boolean).join(" · ")),
     record.changes?.filter(about).slice(0, 5).map((c) => h("p", objectLink(c.id), ` ${c.action}`, c.detail && h("span.faint", `: ${c.detail}`))),
-    record.release?.workloads?.filter(about).map((w) => h("p", objectLink(w.id), w.updates?.map((u) => h("span.faint", ` ${u.container ?? u.policy}: ${u.from || "none"} → ${u.to || "none"}`)))),
+    record.release?.workloads?.filter(about).map((w) => h("p", objectLink(w.id), w.updates?.map((u, i) => h("span.faint", `${i ? ";" : ""} ${u.container ?? u.policy}: ${u.from || "none"} → ${u.to || "none"}`)))),
     record.release && stages(record.release.stages),
     record.problems?.filter(about).map((p) => h("p.failed.tone.text", place(p), p.file && " ", p.message)),
   ], ago(record.time, now));

@@ -20,7 +20,7 @@ function kept(seconds, ask) {
 
 const inGit = kept(5, () => get("workloads", {}, 30));
 // A scan spends the registries' allowance, and may be slow. Unless it names a workload, it covers only containers with a policy.
-const scan = async (query) => new Map((await get("images", { ...query, limit: 1 }, 300)).workloads.map((w) => [w.id, w]));
+const scan = async (query) => new Map((await get("images", { ...query, limit: 1 }, 300)).workloads.map((w) => [w.id, { ...w, at: new Date() }]));
 const scanned = kept(300, scan);
 // requested has the scans that a person has asked for, by workload. They are never repeated unasked.
 const requested = new Map();
@@ -38,7 +38,8 @@ function finding({ answer, failure }, w, c) {
   if (was?.image !== c.image || was.filter !== c.filter || then.automated !== w.automated) return failure && h("span.failed.tone", failure.message);
   const { error, next, note } = was.scan;
   if (error) return h("span.failed.tone", error.message);
-  return next && next !== c.image ? h("span", h("code.progressing.tone", next), note && h("span.faint", ` ${note}`)) : h("span.faint", note ?? "nothing newer");
+  const found = next && next !== c.image ? [h("code.progressing.tone", next), note && h("span.faint", ` ${note}`)] : h("span.faint", note ?? "nothing newer");
+  return h("span", found, h("span.faint", ` · at ${then.at.toLocaleTimeString()}`), failure && h("span.failed.tone", ` A later scan failed: ${failure.message}`));
 }
 
 function available(w, c, scans, refresh) {
