@@ -48,6 +48,7 @@ func measureDaemon(r *rig) {
 	report("manual edit repaired", "%s", repairs)
 	report("sync with no change", "%s", idle)
 	report("peak resident memory", "%d MiB", w.mebibytes("VmHWM"))
+	report("resident now: the program's file, and the rest", "%d and %d MiB", w.mebibytes("RssFile"), w.mebibytes("RssAnon"))
 	w.timePage()
 	w.Daemon.Stop(syscall.SIGTERM)
 	countRequests(r)
