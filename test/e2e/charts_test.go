@@ -23,7 +23,7 @@ func TestChartsComeFromAHelmRepository(t *testing.T) {
 	for _, version := range []string{"1.9.0", "1.10.0", "1.11.0-rc.1", "2.0.0"} {
 		charts.publish("app", version, nil)
 	}
-	charts.set(testbed.RequirePassword(password))
+	charts.Set(testbed.RequirePassword(password))
 	known := w.file("repositories.yaml", "apiVersion: ''\nrepositories: []\n")
 	w.commit(files{"app.yaml": helmRelease("app", charts.chart("app", "1.x"), "")})
 	d := w.withHelm("--helm-repositories", known)

@@ -136,27 +136,22 @@ func (d *running) awaitHistory(text string) {
 
 // chartRepo is a Helm repository that the helm program has made.
 type chartRepo struct {
+	testbed.Gate
 	w        *world
 	dir, url string
-	gate     atomic.Pointer[testbed.Fault]
 	requests atomic.Int32
 }
 
 func (w *world) serveCharts() *chartRepo {
 	r := &chartRepo{w: w, dir: w.t.TempDir()}
 	server := httptest.NewServer(http.HandlerFunc(func(out http.ResponseWriter, request *http.Request) {
-		if r.requests.Add(1); r.gate.Load() != nil {
-			(*r.gate.Load())(out, request, http.FileServer(http.Dir(r.dir)))
-		} else {
-			http.FileServer(http.Dir(r.dir)).ServeHTTP(out, request)
-		}
+		r.requests.Add(1)
+		r.Serve(out, request, http.FileServer(http.Dir(r.dir)))
 	}))
 	w.t.Cleanup(server.Close)
 	r.url = server.URL
 	return r
 }
-
-func (r *chartRepo) set(gate testbed.Fault) { r.gate.Store(&gate) }
 
 // publish returns the archive of a chart whose default text is its version.
 func (r *chartRepo) publish(name, version string, more files) string {

@@ -183,10 +183,7 @@ func TestARefusedPushReportsTheServersWords(t *testing.T) {
 	w := newWorld(t)
 	w.useRegistry("web:1")
 	w.commit(files{"web.yaml": app("web", "web:1", automated)})
-	server, err := w.repo.ServeOverSSH(t.Context(), w.dir)
-	check(t, err)
-	t.Cleanup(server.Close)
-	w.url = server.URL
+	server := w.overSSH()
 	d := w.automate("--git-key-file", server.KeyFile, "--git-known-hosts", server.KnownHosts, "--automation-interval", "1s")
 
 	d.weir("lock", "-w", "deployment/web").exits(1).says("This key is read-only.", "✗ committed")
