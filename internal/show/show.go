@@ -47,6 +47,21 @@ func MaskLike(fields object.Fields, paths []object.Path) {
 	})
 }
 
+// SecretValues are the values that an object has at those paths, in whichever item of a list, and if it is a Secret, its own.
+func SecretValues(fields object.Fields, paths []object.Path) redact.Secrets {
+	var values redact.Secrets
+	if fields.Text("kind") == object.Secret.Kind {
+		values = object.HeldSecretValues(fields)
+	}
+	fields.EditLeaves(func(path object.Path, value any) any {
+		if slices.ContainsFunc(paths, func(p object.Path) bool { return alike(p, path) }) {
+			values = append(values, fmt.Sprint(value))
+		}
+		return value
+	})
+	return values
+}
+
 // ownSecrets tells the fields that hold a Secret's values. It allows for a
 // misspelt kind or field, since a render is often the first to meet one.
 func ownSecrets(fields object.Fields) func(object.Path, any) bool {
