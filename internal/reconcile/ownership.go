@@ -9,6 +9,9 @@ import (
 	"github.com/weir-gitops/weir/internal/object"
 )
 
+// movedToAnnotation is how a source hands an object over to another. Its value is the new owner's label.
+const movedToAnnotation = "weir.dev/moved-to"
+
 // rival is another tool that deploys objects, and marks them as its own.
 type rival struct {
 	managers []string
@@ -71,8 +74,9 @@ func (a *application) refuseForeign() (outcome, bool) {
 	other := a.otherOwner(a.ID, a.live, a.entry.UID)
 	adopt := a.config.Adopt || a.Adopt || a.config.Forerunner.marked(a.ID, a.live)
 	taken := string(a.live.UID) == a.entry.UID
+	handedOver := a.config.Owner.Named() && a.live.Annotations[movedToAnnotation] == a.config.Owner.Label()
 	switch {
-	case other == "", adopt && (!taken || a.why == changed || a.Reclaim):
+	case other == "", handedOver, adopt && (!taken || a.why == changed || a.Reclaim):
 		return outcome{}, false
 	case taken:
 		return refused("has been adopted by "+other, "Remove it from this repo: it will not be deleted. To take it back, use weir apply --adopt.").retried(), true
@@ -81,6 +85,8 @@ func (a *application) refuseForeign() (outcome, bool) {
 	if source, isWeir := strings.CutPrefix(other, "weir source "); isWeir && !a.config.Owner.Named() {
 		namespace, name, _ := strings.Cut(source, "/")
 		hint = "To act as that source, use --name " + name + " --state-namespace " + namespace + ". " + hint
+	} else if isWeir {
+		hint += " If it has moved here from that source's paths in the same repo, it is handed over once that source has synced."
 	}
 	return refused("belongs to "+other, hint).retried(), true
 }
