@@ -1,0 +1,11 @@
+package object
+
+// Generation says whether generators printed an object, and what they did at the time. The ledger stores it, so that
+// a later render can tell an object that was removed from one whose generator has stopped working.
+type Generation struct {
+	// Generated is set if a program printed the object.
+	Generated bool `json:"generated,omitempty"`
+	// SilentGenerators are the IDs, with spaces between, of the generators of the object's unit that printed no
+	// object. A command that only prepares files for the next one is always among them.
+	SilentGenerators string `json:"silentGenerators,omitempty"`
+}
