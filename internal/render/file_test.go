@@ -88,7 +88,7 @@ func TestNoSpellingOfTheSeparatorLosesADocument(t *testing.T) {
 		}
 	}
 	yields(t, load(t, "--- {apiVersion: v1, kind: ConfigMap, metadata: {name: a}}\n--- {apiVersion: v1, kind: ConfigMap, metadata: {name: b}}"), "a@a.yaml:1", "b@a.yaml:2")
-	yields(t, load(t, "# nothing\n---\n"))
+	yields(t, load(t, "# nothing\n---\n"+configMap("a")+"---\n# nothing\n---\n"), "a@a.yaml:3")
 }
 
 func TestValuesMeanWhatTheyMeanToKubectl(t *testing.T) {
@@ -117,8 +117,10 @@ func TestOtherFilesAreSkippedAndListed(t *testing.T) {
 		"skaffold.yaml":    "apiVersion: skaffold/v4beta1\nkind: Config\nmetadata: {name: x}",
 		"chart/Chart.yaml": "apiVersion: v2\nname: chart\nversion: 1.0.0", "chart/templates/a.yaml": "{{ if .Values.on }}\nkind: [",
 	}
-	result := newFixture(t).render(others)
-	yields(t, result)
+	f := newFixture(t)
+	f.render(others)
+	result := f.render(files{"a.yaml": configMap("a")})
+	yields(t, result, "a@a.yaml:1")
 	if len(result.Skipped) != len(others)-1 { // the chart is skipped whole
 		t.Errorf("skipped: %v", result.Skipped)
 	}

@@ -3,7 +3,11 @@ package render
 import (
 	"cmp"
 	"context"
+	"encoding/base64"
 	"fmt"
+	"maps"
+	"slices"
+	"strings"
 	"sync"
 	"time"
 
@@ -49,15 +53,38 @@ func (b *builder) generate(ctx context.Context, w *workshop) {
 	for _, output := range outputs {
 		b.output(output)
 	}
-	if len(b.objects)+len(b.skipped)+object.Errors(b.problems) == 0 { // a pipe hides the failure of all but its last command
-		b.skipped = []Skip{{Origin: object.Origin{File: w.snap.Label(b.name)}, Reason: "its generators print no object", unit: b.name}}
+	if len(b.objects)+object.Errors(b.problems) == 0 {
+		whole := Skip{Origin: object.Origin{File: w.snap.Label(b.name)}, Reason: generatorsSilent, unit: b.name}
+		b.skipped = append(b.skipped, whole)
 	}
+	var silent []string
+	for _, generator := range b.silent {
+		silent = append(silent, generator.id)
+	}
+	generation := object.Generation{Generated: true, SilentGenerators: strings.Join(silent, " ")}
+	for _, o := range b.objects {
+		o.Generated = generation.Generated
+	}
+}
+
+const generatorsSilent = "its generators print no object"
+
+// silentGenerator is a command that printed no object.
+type silentGenerator struct {
+	id     string
+	origin object.Origin
 }
 
 // output places objects and problems at the command, since its output is in no file.
 func (b *builder) output(output Output) {
 	part := &builder{unit: &unit{}, name: b.name, vars: b.vars, options: b.options}
 	part.documents(output.Data, "")
+	if len(part.objects) == 0 {
+		b.silent = append(b.silent, silentGenerator{id: output.ID, origin: output.Origin})
+	}
+	if where := findLFSPointer(output.Data, part.objects); where != "" {
+		b.fail(output.Origin, fmt.Sprintf("for %s, %s %s", b.name, where, git.ErrLFSPointer), lfsHint)
+	}
 	place := func(problems []object.Problem) []object.Problem {
 		for i, p := range problems {
 			problems[i].Origin = output.Origin
@@ -68,13 +95,37 @@ func (b *builder) output(output Output) {
 		return problems
 	}
 	for _, o := range part.objects {
-		o.Origin, o.Notes, o.Generated = output.Origin, place(o.Notes), true
+		o.Origin, o.Notes = output.Origin, place(o.Notes)
 	}
 	for _, skip := range part.skipped {
-		b.skipped = append(b.skipped, Skip{Origin: output.Origin, Reason: "its output is " + skip.Reason, unit: skip.unit})
+		b.skipped = append(b.skipped, Skip{Origin: output.Origin, Reason: "its output is " + skip.Reason})
 	}
 	b.objects = append(b.objects, part.objects...)
 	b.problems = append(b.problems, place(part.problems)...)
 	b.retry = b.retry || part.retry
 	b.varsDigest = cmp.Or(part.varsDigest, b.varsDigest)
+}
+
+// findLFSPointer says where a command has passed on a Git LFS pointer in place of a file's content: as its whole
+// output, or as a key of a ConfigMap or a Secret, which is as a rule named after the file.
+func findLFSPointer(output []byte, objects []*object.Object) string {
+	if git.IsLFSPointer(output) {
+		return "its output"
+	}
+	for _, o := range objects {
+		if o.ID.GroupKind != object.ConfigMap && o.ID.GroupKind != object.Secret {
+			continue
+		}
+		data := o.Fields("").Map("data")
+		for _, key := range slices.Sorted(maps.Keys(data)) {
+			value := []byte(data.Text(key))
+			if o.ID.GroupKind == object.Secret {
+				value, _ = base64.StdEncoding.DecodeString(string(value)) // the server refuses a malformed one
+			}
+			if git.IsLFSPointer(value) {
+				return fmt.Sprintf("the key %s of %s %s", key, o.ID.Kind, o.ID.Name)
+			}
+		}
+	}
+	return ""
 }

@@ -1,6 +1,7 @@
 package render
 
 import (
+	"cmp"
 	"context"
 	"errors"
 	"fmt"
@@ -44,7 +45,7 @@ type buildFS struct {
 	mounts []mount
 	// top is the unit's directory.
 	top   string
-	fetch func(address string, wantFile bool) (mount, string, error)
+	fetch func(reference) (mount, string, error)
 
 	// decrypt is nil if nothing is.
 	decrypt func(name string, data []byte) ([]byte, redact.Secrets, error)
@@ -52,6 +53,9 @@ type buildFS struct {
 	decrypted map[string]redact.Secrets
 	// copies is set if a value may go from one object to another, or a link may make Kustomize name the wrong file for one.
 	copies bool
+
+	// listed are the repo's files that gave objects, and the directories whose kustomizations were built.
+	listed map[string]bool
 
 	reads   *reads
 	inputs  *inputs
@@ -67,25 +71,42 @@ func newBuildFS(ctx context.Context, snap git.Snapshot, dir string, remotes *rem
 		reads:      &reads{paths: map[string]string{}, bases: map[remoteBase]string{}, urls: map[string]string{}},
 		inputs:     newInputs(),
 		decrypted:  map[string]redact.Secrets{},
+		listed:     map[string]bool{},
 	}
-	f.fetch = func(address string, wantFile bool) (mount, string, error) {
-		root := remoteMount + fmt.Sprint(len(f.mounts))
-		base, isBase := parseRemoteBase(address)
-		if !isBase || wantFile {
-			data, digest, err := remotes.file(ctx, address)
+	f.fetch = func(ref reference) (mount, string, error) { return f.mountURL(ctx, remotes, ref) }
+	return f
+}
+
+// mountURL fetches what a URL stands for. It gives the mount, and the path in it that the URL names.
+func (f *buildFS) mountURL(ctx context.Context, remotes *remotes, ref reference) (mount, string, error) {
+	address, root := ref.path(), remoteMount+fmt.Sprint(len(f.mounts))
+	base, mayBeBase := parseRemoteBase(address)
+	mayBeBase = mayBeBase && slices.Contains(baseRoles, ref.role)
+
+	// As in Kustomize, a web address is tried as a file first, whatever it looks like. A component is never a file.
+	var notFile error
+	if !mayBeBase || isWebAddress(address) && ref.role != "components" {
+		data, digest, err := remotes.file(ctx, address)
+		if !mayBeBase || err == nil && holdsManifest(data) {
 			f.reads.urls[address] = digest
 			// The name stays, since a generator makes a key of it.
 			return mount{root: root + "/" + path.Base(showURL(address)), label: showURL(address), data: data}, "", err
 		}
-		snap, err := remotes.base(ctx, base)
-		if err != nil {
-			return mount{}, "", err
-		}
-		f.reads.bases[base] = snap.Commit()
-		return mount{root: root, label: showURL(base.repo) + "//", snap: snap}, base.dir, nil
+		notFile = cmp.Or(err, errors.New("what it serves holds no manifest"))
 	}
-	return f
+	snap, err := remotes.base(ctx, base)
+	if err != nil && notFile != nil {
+		return mount{}, "", fmt.Errorf("as a git repo: %w; as a file: %w", err, notFile)
+	}
+	if err != nil {
+		return mount{}, "", err
+	}
+	f.reads.bases[base] = snap.Commit()
+	return mount{root: root, label: showURL(base.repo) + "//", snap: snap}, base.dir, nil
 }
+
+// baseRoles are the fields of a kustomization that may name a directory.
+var baseRoles = []string{"resources", "bases", "components", "generators", "transformers", "validators"}
 
 // locate finds the mount that holds a path, and the path within it.
 func (f *buildFS) locate(name string) (mount, string) {
@@ -167,6 +188,9 @@ func (f *buildFS) ReadFile(name string) ([]byte, error) {
 	if m.snap != nil {
 		data, err = m.snap.Read(actual)
 	}
+	if git.IsLFSPointer(data) {
+		err = git.ErrLFSPointer
+	}
 	if err == nil && f.decrypt != nil {
 		data, err = f.reveal(name, data)
 	}
@@ -223,8 +247,7 @@ func (f *buildFS) follow(dir string, ref reference) error {
 		return git.ErrOutside
 	}
 	if isRemote(ref.path()) {
-		wantFile := !slices.Contains([]string{"resources", "bases", "components", "generators", "transformers", "validators"}, ref.role)
-		m, sub, err := f.fetch(ref.path(), wantFile)
+		m, sub, err := f.fetch(ref)
 		if err != nil {
 			f.retry = true
 			return err
@@ -232,7 +255,10 @@ func (f *buildFS) follow(dir string, ref reference) error {
 		f.mounts = append(f.mounts, m)
 		name = path.Join(m.root, sub)
 	}
-	_, _, entry, err := f.resolve(name)
+	m, actual, entry, err := f.resolve(name)
+	if m.root == repoMount && slices.Contains([]string{"resources", "bases", "components"}, ref.role) {
+		f.listed[actual] = true
+	}
 	if errors.Is(err, fs.ErrNotExist) && strings.Contains(ref.path(), ": ") {
 		return nil // one line of inline YAML
 	}

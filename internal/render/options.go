@@ -36,6 +36,11 @@ type Plain struct {
 	ChartFiles []string
 }
 
+// describe says what is read, for a file that is not.
+func (p *Plain) describe() string {
+	return "only " + strings.Join(p.Extensions, " and ") + " files are now read, and no linked directory"
+}
+
 func (o Options) isManifest(name string) bool {
 	if o.Plain != nil {
 		return slices.Contains(o.Plain.Extensions, path.Ext(name))
@@ -43,9 +48,10 @@ func (o Options) isManifest(name string) bool {
 	return isManifestName(name)
 }
 
+var manifestExtensions = []string{".yaml", ".yml", ".json"}
+
 func isManifestName(name string) bool {
-	ext := strings.ToLower(path.Ext(name))
-	return ext == ".yaml" || ext == ".yml" || ext == ".json"
+	return slices.Contains(manifestExtensions, strings.ToLower(path.Ext(name)))
 }
 
 func (o Options) isChart(entries []git.Entry) bool {
@@ -70,5 +76,7 @@ type Generator interface {
 // Output is a stream of manifests, and where the command that printed it is written.
 type Output struct {
 	object.Origin
+	// ID tells the command from the others of its directory, and stays the same while the command does.
+	ID   string
 	Data []byte
 }

@@ -12,6 +12,7 @@ import (
 	"strings"
 	"sync"
 
+	"github.com/weir-gitops/weir/internal/document"
 	"github.com/weir-gitops/weir/internal/git"
 	"github.com/weir-gitops/weir/internal/object"
 	"github.com/weir-gitops/weir/internal/redact"
@@ -25,11 +26,31 @@ var (
 
 func isRemote(ref string) bool { return remoteReference.MatchString(ref) }
 
+// isWebAddress reports whether a URL can be downloaded as a file.
+func isWebAddress(address string) bool {
+	parsed, err := url.Parse(address)
+	return err == nil && (parsed.Scheme == "http" || parsed.Scheme == "https")
+}
+
+// holdsManifest tells a file of manifests from the web page that a git host serves at the address of a repo.
+// A broken file counts if a manifest comes before the fault, so that the fault is what gets reported.
+func holdsManifest(data []byte) bool {
+	for doc, bad := range document.All(data) {
+		if bad != nil {
+			return false
+		}
+		if doc.Root != nil {
+			return document.Scalar(doc.Root, "kind") != ""
+		}
+	}
+	return false
+}
+
 // remoteBase is a directory of another repo, at a branch, tag or commit.
 type remoteBase struct{ repo, dir, ref string }
 
 // parseRemoteBase reads a URL in any of the forms that Kustomize takes. It
-// reports false for a plain file on a web server.
+// reports false for what can only be a plain file on a web server.
 func parseRemoteBase(text string) (remoteBase, bool) {
 	text, query, _ := strings.Cut(strings.TrimPrefix(text, "git::"), "?")
 	options, _ := url.ParseQuery(query) // as in Kustomize, a malformed option is left out

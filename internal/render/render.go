@@ -48,6 +48,7 @@ func (r *Renderer) Expire() { r.remotes.expire() }
 
 // Regenerate makes the next render run the generators again.
 func (r *Renderer) Regenerate() {
+	r.units = maps.Clone(r.units) // the last result shares it
 	maps.DeleteFunc(r.units, func(_ string, u *unit) bool { return !u.generated.IsZero() })
 }
 
@@ -58,6 +59,10 @@ type unit struct {
 	skipped  []Skip
 	// retry marks a failure that the inputs do not explain, which is never reused.
 	retry bool
+	// listed are the files that a kustomization took objects from, and the directories of those that it built.
+	listed map[string]bool
+	// silent are the generators that printed no object.
+	silent []silentGenerator
 
 	// id is a plain file's content, or for a generator, the whole snapshot's; reads are what a kustomization read.
 	id        string
@@ -93,11 +98,12 @@ func (r *Renderer) Render(ctx context.Context, in Input) Result {
 	}
 	_ = builders.Wait() // a failure is part of its unit
 
-	r.units = make(map[string]*unit, len(units))
+	result.units = make(map[string]*unit, len(units))
 	for i, u := range units {
-		r.units[w.targets[i].path] = u
 		result.add(w.targets[i].path, u)
 	}
+	r.units = result.units
+	result.Problems = append(result.Problems, w.emptyPaths(&result)...)
 	return result
 }
 
@@ -152,9 +158,11 @@ var errLasting = errors.New("a fault of the repo itself")
 
 // lasting reports whether the same snapshot would give the same error again.
 func lasting(err error) bool {
-	return slices.ContainsFunc([]error{errLasting, fs.ErrNotExist, git.ErrTooLarge, git.ErrOutside, git.ErrLoop},
-		func(kind error) bool { return errors.Is(err, kind) })
+	kinds := []error{errLasting, fs.ErrNotExist, git.ErrTooLarge, git.ErrOutside, git.ErrLoop, git.ErrLFSPointer}
+	return slices.ContainsFunc(kinds, func(kind error) bool { return errors.Is(err, kind) })
 }
+
+const lfsHint = "Commit the file itself: run git lfs untrack for it, and then git add --renormalize."
 
 func readProblem(file string, err error) object.Problem {
 	p := object.Problem{Severity: object.Error, Origin: object.Origin{File: file}, Message: err.Error()}
@@ -168,6 +176,8 @@ func readProblem(file string, err error) object.Problem {
 		p.Message = "no such file or directory"
 	case errors.Is(err, git.ErrTooLarge):
 		p.Hint = "Split it, or list it in .weirignore."
+	case errors.Is(err, git.ErrLFSPointer):
+		p.Hint = lfsHint
 	}
 	return p
 }

@@ -47,7 +47,7 @@ func (f *fixture) render(changes files, paths ...string) Result {
 	if len(paths) == 0 {
 		paths = []string{"."}
 	}
-	return f.renderer.Render(f.t.Context(), Input{Snapshot: f.Snapshot(f.t, changes), Paths: paths, Vars: f.vars})
+	return f.renderer.Render(f.t.Context(), Input{Snapshot: git.NewDraft(f.Snapshot(f.t, changes)), Paths: paths, Vars: f.vars})
 }
 
 func (f *fixture) link(name, target string) {

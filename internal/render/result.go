@@ -22,8 +22,14 @@ type Result struct {
 	// Retry is set if a failure may pass with no change to the repo.
 	Retry bool
 
-	// ungenerated are the paths that a dormant generator would have claimed.
-	ungenerated []string
+	// units are those that were rendered, by path.
+	units map[string]*unit
+	// dormant are the paths that a generator would have claimed, were it switched on.
+	dormant []string
+	// unread says, of each file and kustomization that the walk passed over, why it did.
+	// For a submodule, it speaks of all that is in it.
+	unread           map[string]string
+	unreadSubmodules []string
 }
 
 // Skip is a file or directory that is left out, in whole or in part.
@@ -35,6 +41,7 @@ type Skip struct {
 }
 
 func (res *Result) add(name string, u *unit) {
+	res.units[name] = u
 	res.Problems = append(res.Problems, u.problems...)
 	res.Skipped = append(res.Skipped, u.skipped...)
 	res.Retry = res.Retry || u.retry
@@ -48,23 +55,6 @@ func (res *Result) add(name string, u *unit) {
 // Unknown reports whether a unit failed, or lies in a directory that did.
 func (res *Result) Unknown(unit string) bool {
 	return slices.ContainsFunc(res.Failed, func(failed string) bool { return within(unit, failed) })
-}
-
-// WhyUnread says why a unit of an earlier render is still in the repo, but is no longer read as it was. It is empty for any other unit.
-func (res *Result) WhyUnread(unit string) string {
-	for _, skip := range res.Skipped {
-		if skip.unit != "" && within(unit, skip.unit) {
-			return skip.unit + " is still there, but is now skipped: " + skip.Reason
-		}
-	}
-	inside := func(o *object.Object) bool { return o.Unit != unit && within(o.Unit, unit) }
-	switch {
-	case slices.Contains(res.ungenerated, unit):
-		return unit + " still has its generators, but there is no --manifest-generation"
-	case !isManifestName(unit) && slices.ContainsFunc(res.Objects, inside):
-		return "the kustomization in " + unit + " is gone, but its files are still there"
-	}
-	return ""
 }
 
 // within reports whether name is dir, or lies in it.

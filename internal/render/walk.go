@@ -23,6 +23,11 @@ type target struct {
 	named bool
 }
 
+const helmChart = "a Helm chart"
+
+// directory is the entry of a path that is known to be one.
+var directory = git.Entry{Type: git.Dir}
+
 // walker finds the units under a set of paths.
 type walker struct {
 	Options
@@ -34,12 +39,22 @@ type walker struct {
 	index map[string]int
 	// open are the directories that the walk is in.
 	open []string
+	// roots are the real paths of those that the user gave.
+	roots []string
+	// links gives where each symlink that the walk followed leads.
+	links map[string]string
+	// noted are the directories that noteUnread has been through.
+	noted map[string]bool
 
 	known, kustomizations map[string]*kustomization
 }
 
 func walk(in Input, options Options, known map[string]*kustomization) *walker {
-	w := &walker{Options: options, snap: in.Snapshot, index: map[string]int{}, known: known, kustomizations: map[string]*kustomization{}}
+	w := &walker{
+		Options: options, snap: in.Snapshot, result: Result{unread: map[string]string{}},
+		index: map[string]int{}, links: map[string]string{}, noted: map[string]bool{},
+		known: known, kustomizations: map[string]*kustomization{},
+	}
 	for _, name := range in.Paths {
 		w.named(name)
 	}
@@ -49,35 +64,38 @@ func walk(in Input, options Options, known map[string]*kustomization) *walker {
 
 func (w *walker) named(name string) {
 	actual, entry, err := git.Resolve(w.snap, name)
-	if err == nil && w.Generator != nil {
-		if dir, claimed := w.Generator.Claim(w.snap, actual); claimed {
-			w.add(target{path: dir, generate: true, named: true})
-			return
-		}
-	}
-	defer w.noteDormant(actual)
-	switch {
-	case err != nil:
+	if err != nil {
 		w.fail(name, err)
+		return
+	}
+	if dir, claimed := claim(w.Generator, w.snap, actual); claimed {
+		w.roots = append(w.roots, dir)
+		w.add(target{path: dir, generate: true, named: true})
+		return
+	}
+	if dir, claimed := claim(w.Dormant, w.snap, actual); claimed {
+		w.result.dormant = append(w.result.dormant, dir)
+	}
+	switch {
 	case entry.Type == git.Dir:
 		w.dir(actual, w.inheritedRules(actual), true)
 	case w.Plain != nil && !w.isManifest(name) && !w.isManifest(actual):
 		w.skip(actual, "not "+strings.Join(w.Plain.Extensions, " or "))
 	case w.Plain == nil && slices.Contains(kustomizationFiles, path.Base(actual)):
-		w.add(target{path: path.Dir(actual), kustomize: true, named: true})
+		actual = path.Dir(actual)
+		w.add(target{path: actual, kustomize: true, named: true})
 	default:
 		w.add(target{path: actual, id: entry.ID, named: true})
 	}
+	w.roots = append(w.roots, actual)
 }
 
-func (w *walker) noteDormant(name string) {
-	if w.Dormant == nil || name == "" {
-		return
+// claim asks a generator, which may be nil, for the directory that it generates for a path.
+func claim(generator Generator, snap git.Snapshot, name string) (dir string, claimed bool) {
+	if generator == nil {
+		return "", false
 	}
-	dir, claimed := w.Dormant.Claim(w.snap, name)
-	if i, seen := w.index[dir]; claimed && (!seen || i < 0) { // or it is a kustomization now
-		w.result.ungenerated = append(w.result.ungenerated, dir)
-	}
+	return generator.Claim(snap, name)
 }
 
 func (w *walker) add(t target) {
@@ -87,6 +105,12 @@ func (w *walker) add(t target) {
 	}
 	w.index[t.path] = len(w.targets)
 	w.targets = append(w.targets, t)
+	switch {
+	case t.kustomize:
+		w.noteUnread(t.path, directory, "the kustomization in "+w.snap.Label(t.path)+" does not list it")
+	case t.generate:
+		w.noteUnread(t.path, directory, "generators now make the manifests of "+w.snap.Label(t.path))
+	}
 }
 
 func (w *walker) dir(dir string, rules []gitignore.Pattern, named bool) {
@@ -104,7 +128,8 @@ func (w *walker) dir(dir string, rules []gitignore.Pattern, named bool) {
 	}
 	w.index[dir] = -1
 	if w.isChart(entries) {
-		w.skip(dir, "a Helm chart")
+		w.skip(dir, helmChart)
+		w.noteUnread(dir, directory, w.snap.Label(dir)+" is now "+helmChart)
 		return
 	}
 	if rules, err = w.readRules(dir, entries, rules); err != nil {
@@ -130,7 +155,7 @@ func (w *walker) noteHidden(dir string, entry git.Entry, beside []git.Entry) {
 }
 
 func (w *walker) entry(dir string, entry git.Entry, rules []gitignore.Pattern) {
-	if entry.Type == git.File && !w.isManifest(entry.Name) {
+	if entry.Type == git.File && !isManifestName(entry.Name) {
 		return
 	}
 	name := entry.Name
@@ -138,8 +163,13 @@ func (w *walker) entry(dir string, entry git.Entry, rules []gitignore.Pattern) {
 		name = dir + "/" + name
 	}
 	switch {
+	case entry.Type == git.File && !w.isManifest(name):
+		w.noteUnread(name, entry, w.Plain.describe())
 	case len(rules) > 0 && gitignore.NewMatcher(rules).Match(strings.Split(name, "/"), entry.Type != git.File):
 		w.skip(name, "listed in "+ignoreFile)
+		if entry.Type == git.Symlink {
+			w.noteUnread(name, entry, "the link to it is now listed in "+ignoreFile)
+		}
 	case entry.Submodule && w.Plain != nil:
 		w.skip(name, "a submodule")
 	case entry.Type == git.Symlink:
@@ -155,6 +185,7 @@ func (w *walker) link(name string, rules []gitignore.Pattern) {
 	actual, entry, err := git.Resolve(w.snap, name)
 	switch {
 	case w.Plain != nil && (!w.isManifest(name) || entry.Type == git.Dir):
+		w.noteUnread(name, git.Entry{Type: git.Symlink}, w.Plain.describe())
 	case err != nil && path.Ext(name) != "" && !w.isManifest(name):
 		// By its name it is neither a manifest nor a directory, such as README.md.
 	case errors.Is(err, git.ErrOutside):
@@ -166,8 +197,10 @@ func (w *walker) link(name string, rules []gitignore.Pattern) {
 	case entry.Type == git.Dir && slices.ContainsFunc(w.open, func(open string) bool { return within(open, actual) }):
 		w.fail(name, git.ErrLoop)
 	case entry.Type == git.Dir:
+		w.links[name] = actual
 		w.dir(actual, rules, false)
 	case w.isManifest(name):
+		w.links[name] = actual
 		w.add(target{path: actual, id: entry.ID})
 	}
 }

@@ -1,0 +1,19 @@
+package git
+
+import (
+	"errors"
+	"regexp"
+)
+
+// ErrLFSPointer is a file whose content is kept in Git LFS, so that git itself has only a pointer to it.
+var ErrLFSPointer = errors.New("is a Git LFS pointer, and weir does not fetch the file that it points to")
+
+// maxLFSPointer is the size that every pointer is below, by the specification of Git LFS.
+const maxLFSPointer = 1024
+
+// Lines of extensions may stand before the oid. The other host is that of pre-release versions.
+var lfsPointer = regexp.MustCompile(
+	`^version https://(git-lfs|hawser)\.github\.com/spec/v1\r?\n(.+\n)*oid sha256:[0-9a-f]{64}\r?\nsize \d+`)
+
+// IsLFSPointer reports whether a file's content is a Git LFS pointer.
+func IsLFSPointer(data []byte) bool { return len(data) < maxLFSPointer && lfsPointer.Match(data) }
