@@ -37,7 +37,9 @@ type Entry struct {
 	// Revision and Time (in Unix seconds) are those of the last apply.
 	Revision string `json:"revision,omitempty"`
 	Time     int64  `json:"time,omitempty"`
-	Hold     Hold   `json:"hold,omitzero"`
+	// Healthy has the commits whose version of a workload was healthy until it was replaced, newest first, one to a line.
+	Healthy string `json:"healthy,omitempty"`
+	Hold    Hold   `json:"hold,omitzero"`
 }
 
 // SecretPaths are the fields that a diff must mask, even once the variable has another value.

@@ -110,6 +110,8 @@ type Reconciler struct {
 	watches *kube.Watches
 	wake    func(urgent bool)
 	follow  bool
+	// chartClaims is nil unless a Helm controller runs. It is set before the first pass.
+	chartClaims ChartClaims
 
 	ledger atomic.Pointer[ledger.Ledger]
 	// stale is set when another writer has changed the stored ledger.
