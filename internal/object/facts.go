@@ -2,13 +2,12 @@ package object
 
 import (
 	"cmp"
-	"slices"
 	"strings"
 )
 
 // Facts are what planning needs from a manifest, read once so that it need not be decoded again.
 type Facts struct {
-	// Needs are the accounts, roles, ConfigMaps and Secrets that the object refers to.
+	// Needs are the accounts, roles, ConfigMaps, Secrets and classes that the object refers to.
 	Needs []Ref
 	// Defines is set on a CRD.
 	Defines *Definition
@@ -30,7 +29,7 @@ type Ref struct {
 
 // In places the reference in a namespace.
 func (r Ref) In(namespace string) ID {
-	if r.GroupKind == ClusterRole {
+	if r.GroupKind == ClusterRole || r.GroupKind == priorityClass || r.GroupKind == runtimeClass {
 		namespace = ""
 	}
 	return ID{r.GroupKind, namespace, r.Name}
@@ -101,35 +100,12 @@ func PodSpec(fields Fields) Fields {
 // References lists what a binding or a pod cannot do without.
 func References(fields Fields) []Ref {
 	var refs []Ref
-	add := func(kind GroupKind, from Fields, key string) {
-		ref := Ref{kind, from.Text(key)}
-		if ref.Name != "" && from["optional"] != true && !slices.Contains(refs, ref) {
-			refs = append(refs, ref)
-		}
+	if name := fields.Text("roleRef", "name"); name != "" {
+		refs = append(refs, Ref{GroupKind{rbacGroup, fields.Text("roleRef", "kind")}, name})
 	}
-	add(GroupKind{rbacGroup, fields.Text("roleRef", "kind")}, fields.Map("roleRef"), "name")
-
-	pod := PodSpec(fields)
-	add(ServiceAccount, pod, "serviceAccountName")
-	for _, secret := range pod.Maps("imagePullSecrets") {
-		add(Secret, secret, "name")
-	}
-	for _, volume := range pod.Maps("volumes") {
-		add(ConfigMap, volume.Map("configMap"), "name")
-		add(Secret, volume.Map("secret"), "secretName")
-		for _, source := range volume.Maps("projected", "sources") {
-			add(ConfigMap, source.Map("configMap"), "name")
-			add(Secret, source.Map("secret"), "name")
-		}
-	}
-	for _, container := range append(pod.Maps("initContainers"), pod.Maps("containers")...) {
-		for _, source := range container.Maps("envFrom") {
-			add(ConfigMap, source.Map("configMapRef"), "name")
-			add(Secret, source.Map("secretRef"), "name")
-		}
-		for _, env := range container.Maps("env") {
-			add(ConfigMap, env.Map("valueFrom", "configMapKeyRef"), "name")
-			add(Secret, env.Map("valueFrom", "secretKeyRef"), "name")
+	for _, use := range PodUses(PodSpec(fields)) {
+		if !use.Optional {
+			refs = append(refs, use.Ref)
 		}
 	}
 	return refs
