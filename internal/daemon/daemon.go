@@ -63,6 +63,8 @@ func New(s *source.Source, config Config) (*Daemon, error) {
 	if err != nil {
 		return nil, err
 	}
+	s.Client.Fence(lease)
+	s.Repo.FencePushes(lease)
 	d := &Daemon{Config: config, source: s, lease: lease, started: time.Now(), events: newEvents(s, config.Log)}
 	d.controls = source.NewControls(s.Client, s.Owner, func() {
 		if t := d.term.Load(); t != nil {
@@ -79,7 +81,7 @@ func (d *Daemon) Run(ctx context.Context) error {
 	defer helpers.Wait()
 	ctx, stop := context.WithCancel(ctx)
 	defer stop()
-	helpers.Go(func() { d.events.run(ctx, d.mayWrite) })
+	helpers.Go(func() { d.events.run(ctx, d.notSuspended) })
 	helpers.Go(func() { d.logCampaign(ctx) })
 	for ctx.Err() == nil {
 		if _, err := d.lease.Hold(ctx, d.lead); err != nil {
@@ -89,9 +91,9 @@ func (d *Daemon) Run(ctx context.Context) error {
 	return nil
 }
 
-func (d *Daemon) mayWrite(id object.ID) bool {
+func (d *Daemon) notSuspended(id object.ID) bool {
 	_, suspended := d.controls.Known().Suspends(id, time.Now())
-	return d.lease.Held() && !suspended
+	return !suspended
 }
 
 func (d *Daemon) lead(ctx context.Context) {

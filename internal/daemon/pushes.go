@@ -5,6 +5,7 @@ import (
 	"errors"
 	"time"
 
+	"github.com/weir-gitops/weir/internal/kube"
 	"github.com/weir-gitops/weir/internal/ledger"
 )
 
@@ -14,7 +15,8 @@ func (d *Daemon) Pushed(ctx context.Context) error {
 		d.FetchAll()
 		return nil
 	}
-	_, err := ledger.Pushes(d.source.Client, d.source.Owner).Update(ctx, func(time.Time) time.Time { return time.Now().UTC() })
+	pushes := ledger.Pushes(d.source.Client, d.source.Owner)
+	_, err := pushes.Update(kube.WithoutLease(ctx), func(time.Time) time.Time { return time.Now().UTC() })
 	if errors.Is(err, ledger.ErrConflict) {
 		return nil // the write that won came after this push too, so the leader's fetch finds both
 	}

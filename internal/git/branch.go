@@ -67,6 +67,9 @@ func (m *Mirror) MayPush(ctx context.Context, commit string) error {
 }
 
 func (m *Mirror) push(ctx context.Context, refspec, option string) error {
+	if err := m.cache.checkPush(); err != nil {
+		return err
+	}
 	_, err := m.talk(ctx, "push", "--quiet", "--no-follow-tags", "--recurse-submodules=no", option, "--", m.remote.address, refspec)
 	child, failed := errors.AsType[*process.Error](err)
 	if !failed {

@@ -28,6 +28,8 @@ type Options struct {
 // bases that it leads to. Everything in it can be fetched again.
 type Cache struct {
 	options Options
+	// checkPush returns why no push may start now.
+	checkPush func() error
 
 	mu      sync.Mutex
 	tempDir string
@@ -45,8 +47,11 @@ type base struct {
 
 // NewCache makes a cache, which touches the disk only once it is used.
 func NewCache(options Options) *Cache {
-	return &Cache{options: options, mirrors: map[string]*Mirror{}, bases: map[string]*base{}}
+	return &Cache{options: options, checkPush: func() error { return nil }, mirrors: map[string]*Mirror{}, bases: map[string]*base{}}
 }
+
+// FencePushes has check called before each push, which its error stops. It must be called before the cache is used.
+func (c *Cache) FencePushes(check func() error) { c.checkPush = check }
 
 // Close removes the cache if it is a temporary one.
 func (c *Cache) Close() {

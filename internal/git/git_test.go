@@ -17,6 +17,29 @@ func check(t *testing.T, err error) {
 	}
 }
 
+func newRepo(t *testing.T) *testbed.Repo {
+	t.Helper()
+	repo, err := testbed.NewRepo(t.TempDir())
+	check(t, err)
+	return repo
+}
+
+func commitTo(t *testing.T, repo *testbed.Repo, files testbed.Files) string {
+	t.Helper()
+	id, err := repo.Commit("A change", files)
+	check(t, err)
+	return id
+}
+
+func mirrorOf(t *testing.T, repo *testbed.Repo) *Mirror {
+	t.Helper()
+	remote, err := ParseRemote(repo.Bare)
+	check(t, err)
+	mirror, err := NewCache(Options{Dir: t.TempDir(), Timeout: time.Minute, Home: &remote}).Home()
+	check(t, err)
+	return mirror
+}
+
 func TestSpellingsOfOneRepoShareAnIdentity(t *testing.T) {
 	for _, text := range []string{
 		"https://Example.com/org/repo", "https://bob:hunter2@example.com/org/repo.git/", "git@example.com:org/repo.git", "ssh://git@example.com:2222/org/repo",

@@ -20,6 +20,9 @@ type Tag struct {
 	Commit string
 	// Verified is set if the tag itself has a good signature.
 	Verified bool
+
+	// object is the ID that the ref holds: that of an annotated tag, or else of the commit.
+	object string
 }
 
 // FetchTag gives the zero Tag if there is none. The mirror must have been fetched.
@@ -28,18 +31,25 @@ func (m *Mirror) FetchTag(ctx context.Context, name string) (Tag, error) {
 	if found, err := m.fetchAside(ctx, ref); !found {
 		return Tag{}, err
 	}
-	commit, err := m.Lookup(ctx, ref)
-	if err != nil || !m.cache.options.Trust.Verifies() {
-		return Tag{Commit: commit.ID}, err
+	ids, err := m.run(ctx, newEnvironment(), "rev-parse", ref, ref+"^{commit}")
+	if err != nil {
+		return Tag{}, err
+	}
+	var tag Tag
+	tag.object, tag.Commit, _ = strings.Cut(strings.TrimSpace(ids), "\n")
+	if !m.cache.options.Trust.Verifies() {
+		return tag, nil
 	}
 	env := m.verifying()
 	env.config("gpg.minTrustLevel", "marginal") // as for a commit
 	_, unverified := m.run(ctx, env, "verify-tag", ref)
-	return Tag{commit.ID, unverified == nil}, nil
+	tag.Verified = unverified == nil
+	return tag, nil
 }
 
-// MoveTag makes an annotated tag, signed if weir signs, and forces it on the remote.
-func (m *Mirror) MoveTag(ctx context.Context, name, commit string, message Message) error {
+// MoveTag makes an annotated tag, signed if weir signs, and pushes it only if the remote still has the tag
+// that FetchTag gave. A push that is slow to arrive therefore cannot undo that of the next leader.
+func (m *Mirror) MoveTag(ctx context.Context, name string, from Tag, commit string, message Message) error {
 	env, kind := m.signing(message), "--no-sign"
 	defer env.close()
 	if m.cache.options.Trust.SigningKey != "" {
@@ -48,7 +58,8 @@ func (m *Mirror) MoveTag(ctx context.Context, name, commit string, message Messa
 	if _, err := m.feed(ctx, env, message.Text+"\n", "tag", "--force", "--annotate", kind, "--file=-", "--", name, commit); err != nil {
 		return err
 	}
-	return m.push(ctx, "refs/tags/"+name+":refs/tags/"+name, "--force")
+	ref := "refs/tags/" + name
+	return m.push(ctx, ref+":"+ref, "--force-with-lease="+ref+":"+from.object)
 }
 
 // AddNote puts a note on a commit, on top of the notes that the remote has. Calls must not overlap.

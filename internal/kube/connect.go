@@ -60,6 +60,7 @@ type Client struct {
 	config Config
 	server *url.URL
 	http   *http.Client
+	fence  *fence
 	// HomeNamespace is the pod's own, else the context's.
 	HomeNamespace string
 
@@ -82,10 +83,12 @@ func Connect(c Config) (*Client, error) {
 	if err != nil {
 		return nil, fmt.Errorf("cannot use the kubeconfig's credentials: %w", err)
 	}
+	fenced := &fence{next: &credentials{config: c, host: config.Host, current: transport}}
 	client := &Client{
 		config:        c,
 		server:        server,
-		http:          &http.Client{Transport: &credentials{config: c, host: config.Host, current: transport}},
+		http:          &http.Client{Transport: fenced},
+		fence:         fenced,
 		HomeNamespace: c.Namespace(),
 	}
 	if filepath.Dir(config.BearerTokenFile) == serviceAccountDir {
@@ -99,7 +102,7 @@ func Connect(c Config) (*Client, error) {
 // Server is the API server's address.
 func (c *Client) Server() string { return c.server.Redacted() }
 
-// RESTConfig is for libraries that make their own requests. They share the client's connections and credentials.
+// RESTConfig is for libraries that make their own requests. They share the client's connections, credentials and fence.
 func (c *Client) RESTConfig() *rest.Config {
 	return &rest.Config{Host: c.server.String(), Transport: c.http.Transport, QPS: -1, Timeout: requestTimeout, WarningHandler: rest.NoWarnings{}}
 }

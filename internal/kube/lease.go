@@ -5,10 +5,8 @@ import (
 	"errors"
 	"fmt"
 	"net/http"
-	"sync"
 	"time"
 
-	apierrors "k8s.io/apimachinery/pkg/api/errors"
 	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
 	coordination "k8s.io/client-go/kubernetes/typed/coordination/v1"
 	"k8s.io/client-go/rest"
@@ -49,12 +47,13 @@ func (c *Client) Lease(owner object.Owner, identity string, duration time.Durati
 	if err != nil {
 		return nil, err
 	}
-	return &Lease{owner: owner, duration: duration, lock: &observedLock{client: c, Interface: &resourcelock.LeaseLock{
+	lock := &observedLock{client: c, validFor: duration * 4 / 5, Interface: &resourcelock.LeaseLock{
 		LeaseMeta:  metav1.ObjectMeta{Namespace: owner.Namespace, Name: owner.StateName("lease")},
 		Client:     client,
 		Labels:     map[string]string{object.StateLabel: owner.Name},
 		LockConfig: resourcelock.ResourceLockConfig{Identity: identity},
-	}}}, nil
+	}}
+	return &Lease{owner: owner, duration: duration, lock: lock}, nil
 }
 
 // View says who holds the Lease, or why that is not known.
@@ -64,12 +63,15 @@ func (l *Lease) View() LeaseView {
 	return l.lock.view
 }
 
-// Held reports whether the Lease is surely still ours. It is asked before each
-// write, since a process that was frozen learns of its loss only later.
-func (l *Lease) Held() bool {
-	l.lock.mu.Lock()
-	defer l.lock.mu.Unlock()
-	return time.Since(l.lock.renewed) < l.duration*4/5
+// Held reports whether Hold is running work, and the Lease has surely been ours ever since that began.
+func (l *Lease) Held() bool { return l.lock.mayWork() }
+
+// Check returns ErrLeaseLost unless the Lease is held.
+func (l *Lease) Check() error {
+	if !l.Held() {
+		return ErrLeaseLost
+	}
+	return nil
 }
 
 // Hold waits for the Lease, runs work, and gives the Lease up. Work's context
@@ -102,6 +104,8 @@ func (l *Lease) Hold(ctx context.Context, work func(context.Context)) (bool, err
 		workCtx, stop := context.WithCancelCause(ctx)
 		defer stop(nil)
 		defer context.AfterFunc(leading, func() { stop(ErrLeaseLost) })()
+		l.lock.setWork(stop)
+		defer l.lock.setWork(nil)
 		work(workCtx)
 		return true, nil
 	}
@@ -109,7 +113,7 @@ func (l *Lease) Hold(ctx context.Context, work func(context.Context)) (bool, err
 
 // release lets the next process in at once. If it fails, the Lease runs out.
 func (l *Lease) release(ctx context.Context) {
-	if !l.Held() {
+	if !l.lock.recentlyRenewed() {
 		return
 	}
 	ctx, cancel := context.WithTimeout(context.WithoutCancel(ctx), 2*time.Second)
@@ -165,82 +169,4 @@ type LeaseHeldError struct {
 
 func (e *LeaseHeldError) Error() string {
 	return fmt.Sprintf("source %s is being synced by %s", e.Owner, e.Holder)
-}
-
-// observedLock keeps what leader election would only log.
-type observedLock struct {
-	resourcelock.Interface
-	client *Client
-
-	mu           sync.Mutex
-	view         LeaseView
-	seen         metav1.Time
-	renewed      time.Time
-	failingSince time.Time
-}
-
-func (o *observedLock) Get(ctx context.Context) (*resourcelock.LeaderElectionRecord, []byte, error) {
-	record, raw, err := o.Interface.Get(ctx)
-	o.mu.Lock()
-	defer o.mu.Unlock()
-	switch {
-	case err != nil && !apierrors.IsNotFound(err):
-		o.fail(ctx, err)
-	case err == nil && record.HolderIdentity != "" && record.HolderIdentity != o.Identity():
-		alive := o.view.Holder == record.HolderIdentity && (o.view.Alive || !o.seen.Equal(&record.RenewTime))
-		o.view, o.seen, o.renewed = LeaseView{Holder: record.HolderIdentity, Alive: alive}, record.RenewTime, time.Time{}
-	}
-	return record, raw, err
-}
-
-func (o *observedLock) Create(ctx context.Context, record resourcelock.LeaderElectionRecord) error {
-	return o.write(ctx, record, o.Interface.Create)
-}
-
-func (o *observedLock) Update(ctx context.Context, record resourcelock.LeaderElectionRecord) error {
-	return o.write(ctx, record, o.Interface.Update)
-}
-
-func (o *observedLock) write(ctx context.Context, record resourcelock.LeaderElectionRecord,
-	send func(context.Context, resourcelock.LeaderElectionRecord) error,
-) error {
-	sent := time.Now()
-	err := send(ctx, record)
-	o.mu.Lock()
-	defer o.mu.Unlock()
-	switch {
-	case err == nil && record.HolderIdentity == "":
-		o.view, o.renewed = LeaseView{}, time.Time{}
-	case err == nil:
-		o.view, o.renewed = LeaseView{}, sent
-	case !apierrors.IsConflict(err) && !apierrors.IsAlreadyExists(err):
-		o.fail(ctx, err)
-	}
-	return err
-}
-
-func (o *observedLock) fail(ctx context.Context, err error) {
-	if errors.Is(ctx.Err(), context.Canceled) {
-		return
-	}
-	if o.view.Err == nil {
-		o.failingSince = time.Now()
-	}
-	if o.view.Err = err; statusOf(err).Code == 0 {
-		o.view.Err = &UnreachableError{o.client.Server(), innermost(err)}
-	}
-}
-
-func (o *observedLock) failing() time.Duration {
-	o.mu.Lock()
-	defer o.mu.Unlock()
-	return time.Since(o.failingSince)
-}
-
-// innermost drops the method and URL that net/http puts before a cause.
-func innermost(err error) error {
-	if inner := errors.Unwrap(err); inner != nil {
-		return inner
-	}
-	return err
 }

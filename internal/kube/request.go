@@ -115,6 +115,9 @@ func (c *Client) attempt(ctx context.Context, r request, read func(*http.Respons
 		request.Header.Set("Content-Type", cmp.Or(r.contentType, jsonType))
 	}
 	reply, err := c.http.Do(request)
+	if errors.Is(err, ErrLeaseLost) {
+		return ErrLeaseLost
+	}
 	if err != nil {
 		return c.unreachable(ctx, errors.Unwrap(err))
 	}

@@ -9,12 +9,13 @@ import (
 	authorization "k8s.io/api/authorization/v1"
 )
 
+// review asks the server a question. It is a POST, but stores nothing.
 func review[T any](ctx context.Context, c *Client, path string, question T) (answer T, err error) {
 	body, err := json.Marshal(question)
 	if err != nil {
 		return answer, err
 	}
-	return getJSON[T](ctx, c, request{method: http.MethodPost, path: path, body: body})
+	return getJSON[T](WithoutLease(ctx), c, request{method: http.MethodPost, path: path, body: body})
 }
 
 // May asks whether the client has a right in a namespace, or with none, everywhere.

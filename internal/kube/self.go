@@ -3,7 +3,6 @@ package kube
 import (
 	"context"
 	"fmt"
-	"net/http"
 	"strings"
 	"sync"
 
@@ -28,13 +27,11 @@ func (c *Client) ServiceAccount(ctx context.Context) (object.ID, error) {
 	if c.self.known {
 		return c.self.id, nil
 	}
-	review, err := getJSON[authentication.SelfSubjectReview](ctx, c, request{
-		method: http.MethodPost, path: "/apis/authentication.k8s.io/v1/selfsubjectreviews", body: []byte("{}"),
-	})
+	answer, err := review(ctx, c, "/apis/authentication.k8s.io/v1/selfsubjectreviews", authentication.SelfSubjectReview{})
 	if err != nil && !apierrors.IsNotFound(err) && !apierrors.IsForbidden(err) {
 		return object.ID{}, fmt.Errorf("cannot ask which account weir uses: %w", err)
 	}
-	if rest, ok := strings.CutPrefix(review.Status.UserInfo.Username, "system:serviceaccount:"); ok {
+	if rest, ok := strings.CutPrefix(answer.Status.UserInfo.Username, "system:serviceaccount:"); ok {
 		namespace, name, _ := strings.Cut(rest, ":")
 		c.self.id = object.ID{GroupKind: object.ServiceAccount, Namespace: namespace, Name: name}
 	}

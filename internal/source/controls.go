@@ -56,10 +56,11 @@ func (c *Controls) learn(controls status.Controls) {
 	}
 }
 
-// Change stores a change. A pin must name its commit by ID.
+// Change stores a change, which needs no Lease. A pin must name its commit by ID.
 func (c *Controls) Change(ctx context.Context, change status.ControlChange) (status.ControlResult, error) {
 	c.mu.Lock()
 	defer c.mu.Unlock()
+	ctx = kube.WithoutLease(ctx)
 	result := status.ControlResult{Owner: c.owner}
 	_, err := c.stored.Read(ctx)
 	if err != nil {

@@ -58,6 +58,7 @@ func (s *Source) lead(ctx context.Context, duration time.Duration, observer stat
 	if err != nil {
 		return err
 	}
+	s.Client.Fence(lease)
 	var failure error
 	err = lease.HoldOnce(ctx, func(holder string) { observer.Begin("waiting for the Lease of " + holder + " to run out") },
 		func(ctx context.Context) { failure = s.during(ctx, lease, work) })

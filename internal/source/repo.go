@@ -12,6 +12,7 @@ import (
 	"time"
 
 	"github.com/weir-gitops/weir/internal/git"
+	"github.com/weir-gitops/weir/internal/kube"
 	"github.com/weir-gitops/weir/internal/ledger"
 	"github.com/weir-gitops/weir/internal/object"
 	"github.com/weir-gitops/weir/internal/redact"
@@ -68,6 +69,9 @@ func OpenRepo(location Location) *Repo {
 
 // Close removes a temporary cache.
 func (r *Repo) Close() { r.cache.Close() }
+
+// FencePushes lets no push start unless the Lease is held. It must be called before the repo is used.
+func (r *Repo) FencePushes(lease *kube.Lease) { r.cache.FencePushes(lease.Check) }
 
 // Fetch returns the head of the ref that is followed. Files on disk have none.
 func (r *Repo) Fetch(ctx context.Context) (status.Revision, error) {

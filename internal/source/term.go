@@ -100,8 +100,6 @@ func (t *Term) Sync(ctx context.Context, rendering *Rendering, options Options, 
 	if err != nil {
 		return nil, err
 	}
-	// A Lease that is late in being renewed makes a pass skip, and no watch tells when it is back.
-	result.Retry = result.Retry || !guard.Leads()
 	if guard.Forbids(object.ID{}) == "" || len(result.Changes) > 0 {
 		t.journal.noteSync(result, options.By)
 	}

@@ -138,6 +138,7 @@ func (r *Ring) store(ctx context.Context, replace bool) error {
 }
 
 func (r *Ring) write(ctx context.Context, secret *kube.Live, key, public []byte) (err error) {
+	ctx = kube.WithoutLease(ctx) // a standby needs the key too, and each write has a precondition
 	fields := object.Fields{"data": map[string][]byte{r.DataKey: key, r.DataKey + ".pub": public}}
 	if secret != nil {
 		_, err = r.Writer.Merge(ctx, r.ref(), fields, secret.ResourceVersion)

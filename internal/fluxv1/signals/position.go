@@ -2,6 +2,7 @@ package signals
 
 import (
 	"context"
+	"errors"
 	"fmt"
 	"log/slog"
 	"sync/atomic"
@@ -66,8 +67,16 @@ func (p *Position) Run(ctx context.Context) {
 		case <-p.wake:
 		case <-retry:
 		}
-		err := p.move(ctx, *p.wanted.Load())
-		if err == nil || ctx.Err() != nil {
+		wanted := p.wanted.Load()
+		if wanted == nil {
+			continue
+		}
+		err := p.move(ctx, *wanted)
+		leaseLost := errors.Is(err, kube.ErrLeaseLost)
+		if leaseLost {
+			p.wanted.CompareAndSwap(wanted, nil) // the next leader moves it after its own first sync
+		}
+		if err == nil || leaseLost || ctx.Err() != nil {
 			p.problem.Store(nil)
 			failures, retry = 0, nil
 			continue
@@ -116,7 +125,7 @@ func (p *Position) moveTag(ctx context.Context, commit string) (string, error) {
 	if err != nil || tag.Commit == commit {
 		return tag.Commit, err
 	}
-	return tag.Commit, mirror.MoveTag(ctx, p.flags.SyncTag, commit, git.Message{Text: "Sync pointer", Committer: p.committer})
+	return tag.Commit, mirror.MoveTag(ctx, p.flags.SyncTag, tag, commit, git.Message{Text: "Sync pointer", Committer: p.committer})
 }
 
 func (p *Position) moveAnnotation(ctx context.Context, commit string) (string, error) {
