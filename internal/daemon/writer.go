@@ -29,7 +29,9 @@ var errOvertaken = errors.New("overtaken by newer work")
 type writer struct {
 	*term
 	wake pace.Bell
-	told told
+	// stopped is closed when the loop has ended, after which no job runs.
+	stopped chan struct{}
+	told    told
 	// refused are the objects that have failed in this pass, and have an Event of their own.
 	refused map[string]bool
 
@@ -53,7 +55,7 @@ type agenda struct {
 }
 
 func newWriter(t *term) *writer {
-	return &writer{term: t, wake: pace.NewBell(), refused: map[string]bool{}}
+	return &writer{term: t, wake: pace.NewBell(), stopped: make(chan struct{}), refused: map[string]bool{}}
 }
 
 func (w *writer) add(overtakes bool, change func(*agenda)) {
@@ -79,7 +81,7 @@ func (w *writer) submit(rendering *source.Rendering, tickets []*ticket) {
 	w.add(moved || len(tickets) > 0, func(a *agenda) { a.rendering, a.tickets = rendering, append(a.tickets, tickets...) })
 }
 
-// do runs a job between two passes.
+// do runs a job between two passes. It returns when the job has run, or the loop has ended without it.
 func (w *writer) do(ctx context.Context, job func(context.Context)) error {
 	done := make(chan struct{})
 	w.add(true, func(a *agenda) {
@@ -93,12 +95,13 @@ func (w *writer) do(ctx context.Context, job func(context.Context)) error {
 	select {
 	case <-done:
 		return context.Cause(ctx)
-	case <-w.over:
+	case <-w.stopped:
 		return errStopped
 	}
 }
 
 func (w *writer) run(ctx context.Context) {
+	defer close(w.stopped)
 	interval := time.NewTicker(w.daemon.SyncInterval)
 	defer interval.Stop()
 	for {

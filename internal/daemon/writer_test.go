@@ -1,0 +1,44 @@
+package daemon
+
+import (
+	"context"
+	"errors"
+	"testing"
+	"testing/synctest"
+	"time"
+)
+
+func idleWriter() *writer {
+	return newWriter(&term{daemon: &Daemon{Config: Config{SyncInterval: time.Hour}}, over: make(chan struct{})})
+}
+
+// A Helm worker waits for jobs, and the term is not over until that worker has returned.
+func TestJobIsNotWaitedForOnceTheWriterHasStopped(t *testing.T) {
+	synctest.Test(t, func(t *testing.T) {
+		w := idleWriter()
+		ctx, stop := context.WithCancel(t.Context())
+		stop()
+		w.run(ctx)
+		err := w.do(t.Context(), func(context.Context) { t.Error("the job ran") })
+		if !errors.Is(err, errStopped) {
+			t.Errorf("got %v", err)
+		}
+	})
+}
+
+func TestJobThatHasBegunIsWaitedFor(t *testing.T) {
+	synctest.Test(t, func(t *testing.T) {
+		w := idleWriter()
+		ctx, stop := context.WithCancel(t.Context())
+		go w.run(ctx)
+		finished := false
+		_ = w.do(ctx, func(context.Context) {
+			stop()
+			time.Sleep(time.Minute)
+			finished = true
+		})
+		if !finished {
+			t.Error("the caller went on while its job was still writing its results")
+		}
+	})
+}
