@@ -80,7 +80,8 @@ type kinds struct {
 
 // answer is what one discovery path gave: a group's versions, or a version's resources.
 type answer struct {
-	once      sync.Once
+	// ready is closed once the next three fields are set.
+	ready     chan struct{}
 	versions  []string
 	resources []Resource
 	err       error
@@ -88,6 +89,7 @@ type answer struct {
 	missed bool
 }
 
+// discover returns the cached answer, or waits for it. Callers share one request, so none of them can cancel it.
 func (c *Client) discover(ctx context.Context, group, version string) *answer {
 	path := strings.TrimSuffix(groupPath(group, version), "/")
 	c.kinds.mu.Lock()
@@ -96,34 +98,43 @@ func (c *Client) discover(ctx context.Context, group, version string) *answer {
 	}
 	a := c.kinds.answers[path]
 	if a == nil {
-		a = &answer{}
+		a = &answer{ready: make(chan struct{})}
 		c.kinds.answers[path] = a
+		go a.fetch(context.WithoutCancel(ctx), c, group, version)
 	}
 	c.kinds.mu.Unlock()
 
-	a.once.Do(func() {
-		r := request{path: path, timeout: discoveryTimeout}
-		switch {
-		case version != "":
-			var list metav1.APIResourceList
-			list, a.err = getJSON[metav1.APIResourceList](ctx, c, r)
-			a.resources = resourcesOf(list, group, version)
-		case group == "":
-			a.versions = []string{"v1"}
-		default:
-			var found metav1.APIGroup
-			found, a.err = getJSON[metav1.APIGroup](ctx, c, r)
-			for _, v := range found.Versions {
-				a.versions = append(a.versions, v.Version)
-			}
+	select {
+	case <-a.ready:
+		return a
+	case <-ctx.Done():
+		return &answer{err: context.Cause(ctx)}
+	}
+}
+
+func (a *answer) fetch(ctx context.Context, c *Client, group, version string) {
+	defer close(a.ready)
+	r := request{path: strings.TrimSuffix(groupPath(group, version), "/"), timeout: discoveryTimeout}
+	switch {
+	case version != "":
+		var list metav1.APIResourceList
+		list, a.err = getJSON[metav1.APIResourceList](ctx, c, r)
+		a.resources = resourcesOf(list, group, version)
+	case group == "":
+		a.versions = []string{"v1"}
+	default:
+		var found metav1.APIGroup
+		found, a.err = getJSON[metav1.APIGroup](ctx, c, r)
+		for _, v := range found.Versions {
+			a.versions = append(a.versions, v.Version)
 		}
-		if apierrors.IsNotFound(a.err) {
-			a.err = nil
-		} else if a.err != nil {
-			a.err = fmt.Errorf("API group %s is unavailable: %w", strings.TrimSuffix(object.GroupKind{Group: group}.APIVersion(version), "/"), a.err)
-		}
-	})
-	return a
+	}
+	if apierrors.IsNotFound(a.err) {
+		a.err = nil
+	} else if a.err != nil {
+		name := strings.TrimSuffix(object.GroupKind{Group: group}.APIVersion(version), "/")
+		a.err = fmt.Errorf("API group %s is unavailable: %w", name, a.err)
+	}
 }
 
 // resourcesOf keeps the resources that hold objects.

@@ -3,8 +3,11 @@ package kube
 import (
 	"cmp"
 	"context"
+	"errors"
 	"slices"
 	"sync"
+
+	"github.com/weir-gitops/weir/internal/object"
 )
 
 // Watches keeps a store current, with one watch for each kind that a source
@@ -45,6 +48,45 @@ func (w *Watches) queries(resources []Resource) []Query {
 		}
 	}
 	return queries
+}
+
+// CoverKinds is Cover for kinds that have yet to be looked up, each with the version that is preferred.
+// The objects of a kind that cannot be found stay unknown, and report the error themselves.
+func (w *Watches) CoverKinds(ctx context.Context, versions map[object.GroupKind]string, follow bool) {
+	found := make(chan Resource, len(versions))
+	var lookups sync.WaitGroup
+	for kind, version := range versions {
+		lookups.Go(func() {
+			if resource, ok := w.resourceToWatch(ctx, kind, version); ok {
+				found <- resource
+			}
+		})
+	}
+	lookups.Wait()
+	close(found)
+	var resources []Resource
+	for resource := range found {
+		resources = append(resources, resource)
+	}
+	if ctx.Err() == nil {
+		w.Cover(ctx, resources, follow)
+	}
+}
+
+// resourceToWatch keeps to the watch that is running if discovery fails, since that says nothing about the kind.
+func (w *Watches) resourceToWatch(ctx context.Context, kind object.GroupKind, version string) (Resource, bool) {
+	resource, err := w.client.AnyVersion(ctx, kind, version)
+	if _, unserved := errors.AsType[*NotServedError](err); err == nil || unserved {
+		return resource, err == nil
+	}
+	w.mu.Lock()
+	defer w.mu.Unlock()
+	for query := range w.running {
+		if query.GroupKind == kind {
+			return query.Resource, true
+		}
+	}
+	return Resource{}, false
 }
 
 // Cover makes the store hold exactly these kinds. It lists the new ones and
