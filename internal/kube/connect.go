@@ -11,8 +11,6 @@ import (
 	"os"
 	"path/filepath"
 	"strings"
-	"sync"
-	"time"
 
 	_ "k8s.io/client-go/plugin/pkg/client/auth/oidc" // kubeconfigs that kubectl accepts
 	"k8s.io/client-go/rest"
@@ -57,10 +55,11 @@ func (c Config) load() (*rest.Config, error) {
 
 // Client talks to one API server. It sets no rate limit of its own, and obeys the server's.
 type Client struct {
-	config Config
-	server *url.URL
-	http   *http.Client
-	fence  *fence
+	config      Config
+	server      *url.URL
+	http        *http.Client
+	fence       *fence
+	credentials credentials
 	// HomeNamespace is the pod's own, else the context's.
 	HomeNamespace string
 
@@ -79,18 +78,12 @@ func Connect(c Config) (*Client, error) {
 	if err != nil {
 		return nil, fmt.Errorf("the kubeconfig's server is not a URL: %w", err)
 	}
-	transport, err := rest.TransportFor(config)
-	if err != nil {
+	client := &Client{config: c, server: server, credentials: credentials{config: c, host: config.Host}, HomeNamespace: c.Namespace()}
+	if err := client.credentials.use(config); err != nil {
 		return nil, fmt.Errorf("cannot use the kubeconfig's credentials: %w", err)
 	}
-	fenced := &fence{next: &credentials{config: c, host: config.Host, current: transport}}
-	client := &Client{
-		config:        c,
-		server:        server,
-		http:          &http.Client{Transport: fenced},
-		fence:         fenced,
-		HomeNamespace: c.Namespace(),
-	}
+	client.fence = &fence{next: &client.credentials}
+	client.http = &http.Client{Transport: client.fence}
 	if filepath.Dir(config.BearerTokenFile) == serviceAccountDir {
 		if namespace, err := os.ReadFile(serviceAccountDir + "/namespace"); err == nil {
 			client.HomeNamespace = strings.TrimSpace(string(namespace))
@@ -105,40 +98,4 @@ func (c *Client) Server() string { return c.server.Redacted() }
 // RESTConfig is for libraries that make their own requests. They share the client's connections, credentials and fence.
 func (c *Client) RESTConfig() *rest.Config {
 	return &rest.Config{Host: c.server.String(), Transport: c.http.Transport, QPS: -1, Timeout: requestTimeout, WarningHandler: rest.NoWarnings{}}
-}
-
-// credentials reads the kubeconfig and its token again when the server stops accepting them.
-type credentials struct {
-	config Config
-	host   string
-
-	mu       sync.Mutex
-	current  http.RoundTripper
-	reloaded time.Time
-}
-
-func (c *credentials) RoundTrip(request *http.Request) (*http.Response, error) {
-	c.mu.Lock()
-	transport := c.current
-	c.mu.Unlock()
-	response, err := transport.RoundTrip(request)
-	if err == nil && response.StatusCode == http.StatusUnauthorized {
-		c.reload()
-	}
-	return response, err
-}
-
-func (c *credentials) reload() {
-	c.mu.Lock()
-	defer c.mu.Unlock()
-	if time.Since(c.reloaded) < time.Second {
-		return
-	}
-	c.reloaded = time.Now()
-	// The user may have switched context since, and another cluster's token must not be sent here.
-	if config, err := c.config.load(); err == nil && config.Host == c.host {
-		if transport, err := rest.TransportFor(config); err == nil {
-			c.current = transport
-		}
-	}
 }

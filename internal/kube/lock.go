@@ -69,7 +69,7 @@ func (o *observedLock) recentlyRenewed() bool {
 }
 
 func (o *observedLock) Get(ctx context.Context) (*resourcelock.LeaderElectionRecord, []byte, error) {
-	record, raw, err := o.Interface.Get(ctx)
+	record, raw, err := o.read(ctx)
 	o.mu.Lock()
 	defer o.mu.Unlock()
 	switch {
@@ -81,6 +81,14 @@ func (o *observedLock) Get(ctx context.Context) (*resourcelock.LeaderElectionRec
 	}
 	o.stopIfLapsed()
 	return record, raw, err
+}
+
+// read logs in first, since it makes the first request of a campaign, whose deadline is short.
+func (o *observedLock) read(ctx context.Context) (*resourcelock.LeaderElectionRecord, []byte, error) {
+	if err := o.client.credentials.logIn(ctx); err != nil {
+		return nil, nil, err
+	}
+	return o.Interface.Get(ctx)
 }
 
 func (o *observedLock) Create(ctx context.Context, record resourcelock.LeaderElectionRecord) error {

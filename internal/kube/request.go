@@ -77,6 +77,9 @@ func (c *Client) do(ctx context.Context, r request) (result response, err error)
 
 // stream sends a request until it is answered, and has read take the answer.
 func (c *Client) stream(ctx context.Context, r request, read func(*http.Response) error) error {
+	if err := c.credentials.logIn(ctx); err != nil {
+		return c.unreachable(ctx, err)
+	}
 	timeout := cmp.Or(r.timeout, requestTimeout)
 	ctx, cancel := context.WithTimeoutCause(ctx, timeout, &UnreachableError{c.Server(), deadlineError(timeout)})
 	defer cancel()
