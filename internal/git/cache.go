@@ -3,10 +3,10 @@ package git
 import (
 	"context"
 	"crypto/sha256"
-	"errors"
 	"fmt"
 	"os"
 	"path/filepath"
+	"regexp"
 	"sync"
 	"time"
 )
@@ -33,7 +33,7 @@ type Cache struct {
 
 	mu      sync.Mutex
 	tempDir string
-	mirrors map[string]*Mirror
+	stores  map[string]*store
 	bases   map[string]*base
 }
 
@@ -42,12 +42,11 @@ type base struct {
 	mirror *Mirror
 	commit string
 	err    error
-	stale  bool
 }
 
 // NewCache makes a cache, which touches the disk only once it is used.
 func NewCache(options Options) *Cache {
-	return &Cache{options: options, checkPush: func() error { return nil }, mirrors: map[string]*Mirror{}, bases: map[string]*base{}}
+	return &Cache{options: options, checkPush: func() error { return nil }, stores: map[string]*store{}, bases: map[string]*base{}}
 }
 
 // FencePushes has check called before each push, which its error stops. It must be called before the cache is used.
@@ -66,12 +65,13 @@ func (c *Cache) Close() {
 func (c *Cache) Home() (*Mirror, error) { return c.mirror(*c.options.Home, "") }
 
 // Other returns the mirror of another repo. A user and password, if given, are the only HTTP credentials that it has.
+// All logins to a repo share one directory, so that a password can rotate.
 func (c *Cache) Other(remote Remote, user, password string) (*Mirror, error) {
 	if user+password == "" {
 		return c.mirror(remote, "other")
 	}
 	remote.user, remote.password, remote.ownLogin = user, password, true
-	return c.mirror(remote, "other\n"+user+"\n"+password)
+	return c.mirror(remote, "other with a login")
 }
 
 // mirror returns the mirror that serves one use of a remote.
@@ -87,19 +87,51 @@ func (c *Cache) mirror(remote Remote, use string) (*Mirror, error) {
 		remote.user, remote.password = home.user, home.password
 	}
 
-	c.mu.Lock()
-	defer c.mu.Unlock()
-	key := fmt.Sprintf("%.12x", sha256.Sum256([]byte(remote.address+"\n"+use)))
-	if m := c.mirrors[key]; m != nil && m.remote == remote {
-		return m, nil
-	}
-	dir, err := c.dir()
+	shared, err := c.store(storeName(remote, use))
 	if err != nil {
 		return nil, fmt.Errorf("cannot make a directory for git mirrors (see --cache-dir): %w", err)
 	}
-	m := &Mirror{cache: c, remote: remote, auth: auth, dir: filepath.Join(dir, key), timeout: c.options.Timeout}
-	c.mirrors[key] = m
-	return m, nil
+	return &Mirror{store: shared, cache: c, remote: remote, auth: auth, timeout: c.options.Timeout}, nil
+}
+
+func storeName(remote Remote, use string) string {
+	return fmt.Sprintf("%.12x", sha256.Sum256([]byte(remote.address+"\n"+use)))
+}
+
+func (c *Cache) store(name string) (*store, error) {
+	c.mu.Lock()
+	defer c.mu.Unlock()
+	if s := c.stores[name]; s != nil {
+		return s, nil
+	}
+	dir, err := c.dir()
+	if err != nil {
+		return nil, err
+	}
+	s := &store{dir: filepath.Join(dir, name)}
+	if _, err := os.Stat(s.dir); err != nil {
+		c.evictUnused(dir)
+	}
+	c.stores[name] = s
+	return s, nil
+}
+
+var storeNames = regexp.MustCompile(`^[0-9a-f]{24}$`)
+
+// evictUnused removes the mirrors of other repos that nothing has fetched for a week. It runs
+// when a mirror is added, which is how the cache grows. The caller holds mu.
+func (c *Cache) evictUnused(dir string) {
+	const maxIdle = 7 * 24 * time.Hour
+	entries, _ := os.ReadDir(dir) // the fetch that follows reports a directory that cannot be used
+	for _, entry := range entries {
+		name := entry.Name()
+		isHome := c.options.Home != nil && name == storeName(*c.options.Home, "")
+		info, err := entry.Info()
+		if err == nil && !isHome && storeNames.MatchString(name) && time.Since(info.ModTime()) > maxIdle {
+			_ = os.RemoveAll(filepath.Join(dir, name)) // the next eviction tries again
+			delete(c.stores, name)
+		}
+	}
 }
 
 func (c *Cache) dir() (dir string, err error) {
@@ -119,9 +151,7 @@ func (c *Cache) dir() (dir string, err error) {
 func (c *Cache) Expire() {
 	c.mu.Lock()
 	defer c.mu.Unlock()
-	for _, b := range c.bases {
-		b.stale = true
-	}
+	clear(c.bases)
 }
 
 // Base opens another repo at a branch, tag or commit; at its HEAD if name is empty.
@@ -129,15 +159,15 @@ func (c *Cache) Base(ctx context.Context, address, name string) (*CommitSnapshot
 	key := address + "\n" + name
 	c.mu.Lock()
 	b := c.bases[key]
-	fresh := b != nil && !b.stale
 	c.mu.Unlock()
-	if !fresh {
+	if b == nil {
 		b = &base{}
 		b.mirror, b.commit, b.err = c.fetchBase(ctx, address, name)
-		b.stale = errors.Is(b.err, context.Canceled)
-		c.mu.Lock()
-		c.bases[key] = b
-		c.mu.Unlock()
+		if ctx.Err() == nil { // one caller's cancellation says nothing of the remote
+			c.mu.Lock()
+			c.bases[key] = b
+			c.mu.Unlock()
+		}
 	}
 	if b.err != nil {
 		return nil, b.err

@@ -74,7 +74,7 @@ func (c *Checkout) clone(ctx context.Context) error {
 	if err := os.Mkdir(c.Dir, 0o700); err != nil {
 		return err
 	}
-	if _, err := c.git(ctx, "init", "--quiet", "--template="); err != nil {
+	if _, err := c.git(ctx, "init", "--quiet", "--template=", "--object-format="+hashOf(c.draft.commit)); err != nil {
 		return err
 	}
 	if err := os.WriteFile(filepath.Join(c.Dir, ".git", "objects", "info", "alternates"), []byte(filepath.Join(m.dir, "objects")+"\n"), 0o600); err != nil {

@@ -38,9 +38,22 @@ var (
 
 // isDamage reports whether a failure comes from the mirror itself, whatever words a ref, an address or a server has.
 func isDamage(err error) bool {
-	said := stderrOf(err)
-	return mirrorFault.MatchString(foreignWords.ReplaceAllString(said, "")) && !remoteFault.MatchString(said)
+	return mirrorFault.MatchString(ownWords(err)) && !remoteFault.MatchString(stderrOf(err))
 }
+
+var (
+	otherHash = regexp.MustCompile(`mismatched algorithms|does not support this repository's object format`)
+	outOfRoom = regexp.MustCompile(`No space left on device|Out of diskspace|(?i:quota exceeded)|File too large`)
+)
+
+// isOtherHash reports whether one side names its objects by SHA-1, and the other by SHA-256.
+func isOtherHash(err error) bool { return otherHash.MatchString(ownWords(err)) }
+
+// isOutOfRoom reports whether git could not write to the mirror's disk.
+func isOutOfRoom(err error) bool { return outOfRoom.MatchString(ownWords(err)) }
+
+// ownWords is what git said as it failed, less what it passed on from the server.
+func ownWords(err error) string { return foreignWords.ReplaceAllString(stderrOf(err), "") }
 
 // FetchError says what could not be fetched, and why.
 type FetchError struct {
@@ -67,6 +80,8 @@ func (e *FetchError) Hint() string {
 	switch {
 	case child.TimedOut:
 		return "Check that the server answers. A large repo may need a longer --git-timeout."
+	case isOutOfRoom(child):
+		return "Make room on the disk of --cache-dir, or else of the temporary directory."
 	case says("Host key verification failed"):
 		return "Check the server's host key, and put it in the file named by --git-known-hosts."
 	case says(`Permission denied \(`):

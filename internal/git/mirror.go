@@ -4,13 +4,9 @@ import (
 	"cmp"
 	"context"
 	"errors"
-	"os"
-	"path/filepath"
 	"slices"
 	"strconv"
 	"strings"
-	"sync"
-	"sync/atomic"
 	"time"
 
 	"github.com/weir-gitops/weir/internal/object"
@@ -20,16 +16,11 @@ import (
 // Mirror is a bare copy of a remote repo. It assumes that the last run
 // crashed: whatever is wrong with the copy, it is wiped and fetched again.
 type Mirror struct {
+	*store
 	cache   *Cache
 	remote  Remote
 	auth    Auth
-	dir     string
 	timeout time.Duration
-
-	fetching sync.Mutex
-	trees    treeCache
-	// damaged is set when a read finds an object missing or corrupt.
-	damaged atomic.Bool
 }
 
 // Remote is the repo that the mirror follows.
@@ -42,7 +33,16 @@ func (m *Mirror) Fetch(ctx context.Context, ref Ref) (Commit, error) {
 	commit, err := m.fetch(ctx, ref)
 	if isDamage(err) {
 		m.damaged.Store(true)
+	}
+	// A fetch that ran out of room has freed what earlier ones left, which may be enough.
+	if isDamage(err) || isOutOfRoom(err) {
 		commit, err = m.fetch(ctx, ref)
+	}
+	if isOtherHash(err) {
+		err = m.switchHash(ctx)
+		if err == nil {
+			commit, err = m.fetch(ctx, ref)
+		}
 	}
 	if err != nil {
 		return Commit{}, &FetchError{Remote: m.remote, Ref: ref, Err: err}
@@ -82,24 +82,12 @@ func (m *Mirror) fetch(ctx context.Context, ref Ref) (Commit, error) {
 	return commit, err
 }
 
-func (m *Mirror) prepare(ctx context.Context) error {
-	_, err := os.Stat(filepath.Join(m.dir, "HEAD"))
-	if !m.damaged.Swap(false) && err == nil {
-		return nil
-	}
-	if err := os.RemoveAll(m.dir); err != nil {
-		return err
-	}
-	if err := os.MkdirAll(m.dir, 0o700); err != nil {
-		return err
-	}
-	_, err = m.run(ctx, newEnvironment(), "init", "--quiet", "--bare", "--template=")
-	return err
-}
-
 // fetchCommit asks for a commit only if the mirror lacks it. Servers may refuse
 // to send one by ID, and none takes a short ID, so all refs are the last resort.
 func (m *Mirror) fetchCommit(ctx context.Context, id string) (Commit, error) {
+	if err := m.checkLogin(ctx); err != nil {
+		return Commit{}, err
+	}
 	if commit, err := m.Lookup(ctx, id); err == nil {
 		return commit, nil
 	}
@@ -123,6 +111,9 @@ func (m *Mirror) fetchRefs(ctx context.Context, refspecs ...string) error {
 		args = append(args, "--prune")
 	}
 	_, err := m.talk(ctx, slices.Concat(args, []string{"--", m.remote.address}, refspecs)...)
+	if err != nil {
+		m.cleanUpAfter(ctx, err)
+	}
 	return err
 }
 

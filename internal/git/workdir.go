@@ -10,6 +10,8 @@ import (
 	"strings"
 	"sync"
 	"time"
+
+	"github.com/weir-gitops/weir/internal/object"
 )
 
 // Workdir is a snapshot of files on disk. Its root is that of the checkout
@@ -163,6 +165,19 @@ func (w *Workdir) Label(file string) string {
 	return name
 }
 
+// CheckOwner returns git's refusal to read a checkout that belongs to another user. Identity and Branches
+// cannot tell such a checkout from one that has no origin.
+func (w *Workdir) CheckOwner(ctx context.Context) error {
+	_, err := w.git(ctx, "rev-parse", "--git-dir")
+	if !strings.Contains(stderrOf(err), "safe.directory") {
+		return nil
+	}
+	return &object.HintedError{
+		Err:  fmt.Errorf("cannot tell which repo %s is a checkout of: git detected dubious ownership", w.root),
+		Hint: "If you trust its owner, as in a CI job, run: git config --global --add safe.directory " + w.root,
+	}
+}
+
 // Identity names the repo as Remote.Identity would name the checkout's origin.
 // Outside a checkout it is the root directory.
 func (w *Workdir) Identity(ctx context.Context) string {
@@ -189,7 +204,7 @@ func (w *Workdir) At(ctx context.Context, cache *Cache, revision string) (*Commi
 	if err != nil {
 		return nil, err
 	}
-	m := &Mirror{cache: cache, dir: gitDir, timeout: cache.options.Timeout}
+	m := &Mirror{store: &store{dir: gitDir}, cache: cache, timeout: cache.options.Timeout}
 	origin, err := w.git(ctx, "config", "--get", "remote.origin.url")
 	if err != nil {
 		origin = w.root // git, too, resolves relative submodule URLs from here

@@ -203,6 +203,18 @@ func (r *Repo) Render(ctx context.Context, revision status.Revision, vars render
 	return rendering, err
 }
 
+// checkOwner fails if the files are in a checkout that git refuses to read.
+func (r *Repo) checkOwner(ctx context.Context) error {
+	if r.Remote != nil {
+		return nil
+	}
+	dir, err := git.OpenWorkdir(r.Paths)
+	if err != nil {
+		return err
+	}
+	return dir.CheckOwner(ctx)
+}
+
 // RenderBase renders the same paths as they were at another revision. A path that did not exist then is empty.
 func (r *Repo) RenderBase(ctx context.Context, revision string, vars render.Vars) (*Rendering, error) {
 	snapshot, paths, err := r.openBase(ctx, revision)

@@ -29,6 +29,12 @@ type Source struct {
 
 // Render reads the variables and renders a fetched revision.
 func (s *Source) Render(ctx context.Context, revision status.Revision, bases []string) (*Rendering, error) {
+	// A ledger records the repo that it is for, and a wrong name would hold every deletion.
+	if s.Owner.Named() {
+		if err := s.Repo.checkOwner(ctx); err != nil {
+			return nil, err
+		}
+	}
 	rendering, err := s.Repo.Render(ctx, revision, s.Vars.Read(ctx, s.Client, s.Owner.Namespace), bases)
 	if err == nil {
 		rendering.Origin.DefaultNamespace = s.DefaultNamespace
