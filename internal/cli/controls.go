@@ -79,7 +79,8 @@ func pinCommand(ui *ui) *cobra.Command {
 		Use: "pin REV", Short: "Hold the cluster at an earlier commit", Args: takes(cobra.ExactArgs(1)),
 		Long: `Hold the cluster at a commit until weir resume. Drift is still repaired, and with
 --prune on the daemon, what was added since that commit is pruned.
-REV is a commit, a tag, a branch, or HEAD~N. With no daemon it must be a commit's ID.`,
+REV is a commit, a tag, a branch, or HEAD~N. With no daemon it must be a commit's ID.
+The ref that the daemon follows must have that commit, or have had it at an earlier sync.`,
 		Example: "  weir pin HEAD~1 -m 'the new release loses orders'",
 	}
 	command.Flags().StringVarP(&reason, "message", "m", "", "the `reason`, for whoever finds it")

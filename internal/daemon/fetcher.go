@@ -202,14 +202,7 @@ func (f *fetcher) target(ctx context.Context, pin string) (head status.Revision,
 	case pin != "" && f.rendering != nil && f.rendering.Pin == pin && !f.rendering.Retry:
 		return f.rendering.Revision, nil
 	case pin != "":
-		f.fetching.begin("fetching the pinned commit")
-		const hint = "Pin another, or end the pin with: weir resume"
-		if head, err = f.repo.Resolve(ctx, pin, ""); err != nil {
-			return head, &object.HintedError{Err: fmt.Errorf("nothing is applied while the pinned commit is missing: %w", err), Hint: hint}
-		} else if err := f.VerifyAside(ctx, head.Commit); err != nil {
-			return head, &object.HintedError{Err: fmt.Errorf("nothing is applied while the pinned commit is not verified: %w", err), Hint: hint}
-		}
-		return head, nil
+		return f.pinned(ctx, pin)
 	case head.Commit != "":
 		return head, nil
 	}
@@ -220,6 +213,28 @@ func (f *fetcher) target(ctx context.Context, pin string) (head status.Revision,
 		return head, err
 	}
 	return head, errors.New("no commit has been fetched")
+}
+
+// pinned finds the commit of a pin and checks it, since a pin can be stored with no daemon to ask.
+func (f *fetcher) pinned(ctx context.Context, pin string) (status.Revision, error) {
+	f.fetching.begin("fetching the pinned commit")
+	refuse := func(why string, err error) (status.Revision, error) {
+		return status.Revision{}, &object.HintedError{
+			Err:  fmt.Errorf("nothing is applied while the pinned commit is %s: %w", why, err),
+			Hint: "Pin another, or end the pin with: weir resume",
+		}
+	}
+	revision, err := f.repo.Resolve(ctx, pin, "")
+	if err != nil {
+		return refuse("missing", err)
+	}
+	if err := f.repo.CheckPin(ctx, revision.Commit, f.head().Commit, f.History()); err != nil {
+		return refuse("not known to be merged", err)
+	}
+	if err := f.VerifyAside(ctx, revision.Commit); err != nil {
+		return refuse("not verified", err)
+	}
+	return revision, nil
 }
 
 // note keeps the round's problem for status, and tells of it if it is new.

@@ -63,16 +63,11 @@ func (d *Daemon) Control(ctx context.Context, change status.ControlChange) (stat
 		t.update(func() { head, latest = t.fetched.Commit, t.Latest() })
 	}
 	if change.Pin != nil {
-		revision, err := d.source.Repo.Resolve(ctx, change.Pin.Commit, head)
+		commit, err := d.resolvePin(ctx, change.Pin.Commit, head)
 		if err != nil {
-			return status.ControlResult{}, &object.HintedError{Err: err, Hint: "The commits in weir history can be pinned by ID, even while git is down."}
+			return status.ControlResult{}, err
 		}
-		if t := d.term.Load(); t != nil { // what a standby lets through, the leader does not apply
-			if err := t.VerifyAside(ctx, revision.Commit); err != nil {
-				return status.ControlResult{}, fmt.Errorf("cannot pin %s: %w", revision.Short(), err)
-			}
-		}
-		change.Pin.Commit = revision.Commit
+		change.Pin.Commit = commit
 	}
 	result, err := d.controls.Change(ctx, change)
 	if s := change.Suspend; s != nil && s.Namespace != "" && latest != nil &&
@@ -80,6 +75,23 @@ func (d *Daemon) Control(ctx context.Context, change status.ControlChange) (stat
 		result.Warning = "git has no object in namespace " + s.Namespace + "; check its spelling"
 	}
 	return result, err
+}
+
+// resolvePin returns the ID of the commit that a revision names, if that may be pinned.
+func (d *Daemon) resolvePin(ctx context.Context, name, head string) (string, error) {
+	revision, err := d.source.Repo.Resolve(ctx, name, head)
+	if err != nil {
+		return "", &object.HintedError{Err: err, Hint: "The commits in weir history can be pinned by ID, even while git is down."}
+	}
+	history, _ := d.History(ctx) // without it, only what the ref has now can be pinned
+	err = d.source.Repo.CheckPin(ctx, revision.Commit, head, history)
+	if t := d.term.Load(); t != nil && err == nil { // what a standby lets through, the leader does not apply
+		err = t.VerifyAside(ctx, revision.Commit)
+	}
+	if err != nil {
+		return "", fmt.Errorf("cannot pin %s: %w", name, err)
+	}
+	return revision.Commit, nil
 }
 
 // History is the leader's even if it cannot be stored or read.

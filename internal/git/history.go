@@ -14,6 +14,37 @@ func (m *Mirror) Contains(ctx context.Context, tip, commit string) bool {
 	return err == nil
 }
 
+// AnyContains reports whether a commit is one of the tips, or comes before one.
+// Tips that are empty, or that the mirror lacks, are passed over.
+func (m *Mirror) AnyContains(ctx context.Context, tips []string, commit string) (bool, error) {
+	// The option applies only to what follows it, so the commit itself must exist.
+	args := slices.Concat([]string{"rev-list", "--max-count=1", commit, "--ignore-missing"}, excluding(tips...))
+	outside, err := m.run(ctx, newEnvironment(), args...)
+	return err == nil && outside == "", err
+}
+
+// RefContains fetches a ref, and reports whether a commit is in its history. A range of versions has that of every tag in it.
+func (m *Mirror) RefContains(ctx context.Context, ref Ref, commit string) (bool, error) {
+	head, err := m.Fetch(ctx, ref)
+	if err != nil {
+		return false, err
+	}
+	if ref.Semver == "" {
+		return m.AnyContains(ctx, []string{head.ID}, commit)
+	}
+	m.fetching.Lock()
+	defer m.fetching.Unlock()
+	if err := m.fetchRefs(ctx, "+refs/tags/*:refs/tags/*"); err != nil {
+		return false, &FetchError{Remote: m.remote, Ref: ref, Err: err}
+	}
+	tags, err := m.run(ctx, newEnvironment(), "for-each-ref", "--format=%(refname)", "--contains="+commit, "refs/tags")
+	if err != nil {
+		return false, err
+	}
+	_, noneInRange := highestTag(tags, ref.Semver)
+	return noneInRange == nil, nil
+}
+
 // Between lists the newest of the commits that tip has and base, which may be empty, lacks.
 func (m *Mirror) Between(ctx context.Context, base, tip string, limit int) ([]string, error) {
 	listing, err := m.run(ctx, newEnvironment(), slices.Concat([]string{"rev-list", "--ignore-missing", "--max-count=" + strconv.Itoa(limit), tip}, excluding(base))...)

@@ -1,6 +1,7 @@
 package source
 
 import (
+	"cmp"
 	"context"
 	"fmt"
 	"slices"
@@ -73,8 +74,9 @@ func (s *Stored) History(ctx context.Context) (status.History, error) {
 	return ledger.History(s.source.Client, s.source.Owner).Read(ctx)
 }
 
-// Control changes the controls. With no repo to ask, a pin must be a commit's ID.
+// Control changes the controls. With no repo to ask, a pin must be a commit's ID, which the daemon checks later.
 func (s *Stored) Control(ctx context.Context, change status.ControlChange) (status.ControlResult, error) {
+	var warning string
 	if pin := change.Pin; pin != nil {
 		if !git.IsCommitID(pin.Commit) {
 			return status.ControlResult{}, &object.HintedError{
@@ -83,11 +85,16 @@ func (s *Stored) Control(ctx context.Context, change status.ControlChange) (stat
 		}
 		pin.Commit = strings.ToLower(pin.Commit)
 		history, _ := s.History(ctx) // the daemon can complete the ID too
-		if i := slices.IndexFunc(history.Records, func(r status.Record) bool { return strings.HasPrefix(r.Revision.Commit, pin.Commit) }); i >= 0 {
-			pin.Commit = history.Records[i].Revision.Commit
+		synced := syncedCommits(history)
+		if i := slices.IndexFunc(synced, func(commit string) bool { return strings.HasPrefix(commit, pin.Commit) }); i >= 0 {
+			pin.Commit = synced[i]
+		} else {
+			warning = "weir history has no sync of this commit. The daemon applies it only if the ref that it follows has it, and else applies nothing."
 		}
 	}
-	return NewControls(s.source.Client, s.source.Owner, func() {}).Change(ctx, change)
+	result, err := NewControls(s.source.Client, s.source.Owner, func() {}).Change(ctx, change)
+	result.Warning = cmp.Or(result.Warning, warning)
+	return result, err
 }
 
 // Holds lists the held deletions.
