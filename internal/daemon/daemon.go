@@ -13,6 +13,7 @@ import (
 	"time"
 
 	"github.com/weir-gitops/weir/internal/kube"
+	"github.com/weir-gitops/weir/internal/ledger"
 	"github.com/weir-gitops/weir/internal/object"
 	"github.com/weir-gitops/weir/internal/pace"
 	"github.com/weir-gitops/weir/internal/reconcile"
@@ -104,11 +105,20 @@ func (d *Daemon) lead(ctx context.Context) {
 		}
 	}()
 	defer d.starting.Store(nil)
+
+	// The watch starts before the state is read, so that no deletion falls between the two.
+	stateDeleted := pace.NewBell()
+	state := ledger.WatchDeletions(d.source.Client, d.source.Owner, stateDeleted.Ring)
+	var watching sync.WaitGroup
+	defer watching.Wait()
+	watching.Go(func() { state.Run(ctx) })
+	state.Await(ctx)
+
 	for failures := 1; ctx.Err() == nil; failures++ {
 		begun, err := d.source.Begin(ctx, d.lease, d.controls)
 		if err == nil {
 			d.starting.Store(nil)
-			newTerm(d, begun).run(ctx)
+			newTerm(d, begun).run(ctx, stateDeleted)
 			return
 		}
 		if problem := source.Problem(err); ctx.Err() == nil {

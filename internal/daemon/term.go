@@ -36,20 +36,26 @@ type term struct {
 	fetched, synced status.Reached
 	// fetchProblem and passProblem are why the last fetch or pass could not be made.
 	fetchProblem, passProblem *object.Problem
+	state                     storedState
 }
 
 func newTerm(d *Daemon, begun *source.Term) *term {
 	t := &term{Term: begun, daemon: d, over: make(chan struct{}), afterPass: pace.NewBell(), pushed: make(chan string, 100), releaser: release.New(d.Commits, d.source, begun)}
+	t.state.restored = map[object.ID]time.Time{}
 	t.fetcher, t.writer = newFetcher(t), newWriter(t)
 	t.automation, t.Releases = newAutomation(t), newReleases(t)
 	return t
 }
 
-func (t *term) run(ctx context.Context) {
+// run works until ctx ends. StateDeleted rings when a Secret of the source's state is deleted.
+func (t *term) run(ctx context.Context, stateDeleted pace.Bell) {
 	t.Follow(t.writer.poke)
 	t.daemon.term.Store(t)
 	var loops sync.WaitGroup
-	loops.Go(func() { t.daemon.controls.Follow(ctx) })
+	loops.Go(func() {
+		t.daemon.controls.Follow(ctx, func(secret object.ID) { t.reportRestored([]object.ID{secret}) })
+	})
+	loops.Go(func() { t.keepState(ctx, stateDeleted) })
 	if t.Releases != nil {
 		_ = t.Releases.Define(ctx) // so that the first pass finds the kind; Run tries again, and status has the error
 		loops.Go(func() { t.Releases.Run(ctx) })

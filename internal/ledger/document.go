@@ -22,6 +22,9 @@ type Document[T any] struct {
 	record record
 	loaded bool
 	value  T
+	// retain is set by Retain. Stored is set once value has been read from the Secret, or written to it,
+	// and deleted while that Secret is known to be gone.
+	retain, stored, deleted bool
 }
 
 type storedDocument[T any] struct {
@@ -49,7 +52,20 @@ func (d *Document[T]) Ref() kube.Ref {
 	return kube.Secrets.At(d.owner.Namespace, d.owner.StateName(d.record.part))
 }
 
-// Read gets the document from the cluster. If there is none, it is the zero value.
+// Retain says whether a Secret that is deleted reads as what it last held, and not as the zero value.
+// That is right only for a process that has kept up with every change.
+func (d *Document[T]) Retain(retain bool) { d.retain = retain }
+
+// Restore writes a retained document again if it was found deleted, and reports whether it did.
+func (d *Document[T]) Restore(ctx context.Context) (bool, error) {
+	if !d.deleted {
+		return false, nil
+	}
+	_, err := d.Update(ctx, func(value T) T { return value })
+	return err == nil, err
+}
+
+// Read gets the document from the cluster. If there is none, it is the zero value, or what is retained.
 func (d *Document[T]) Read(ctx context.Context) (T, error) {
 	var stored storedDocument[T]
 	version := ""
@@ -66,7 +82,11 @@ func (d *Document[T]) Read(ctx context.Context) (T, error) {
 	if d.loaded = err == nil; err != nil {
 		return stored.Value, fmt.Errorf("cannot read the %s of %s: %w", d.record.part, d.owner, err)
 	}
-	d.value, d.record.version = stored.Value, version
+	d.record.version = version
+	d.deleted = version == "" && d.stored && d.retain
+	if !d.deleted {
+		d.value, d.stored = stored.Value, version != ""
+	}
 	return d.value, nil
 }
 
@@ -86,7 +106,7 @@ func (d *Document[T]) Update(ctx context.Context, change func(T) T) (T, error) {
 			d.record.version, err = d.record.write(ctx, d.client, d.owner, packed)
 		}
 		if d.loaded = err == nil; err == nil {
-			d.value = value
+			d.value, d.stored, d.deleted = value, true, false
 			return value, nil
 		}
 		if !errors.Is(err, ErrConflict) || attempt == attempts {

@@ -24,6 +24,8 @@ type Controls struct {
 
 	mu     sync.Mutex
 	stored *ledger.Document[status.Controls]
+	// restored is told when their Secret has been written again. Follow sets it.
+	restored func(object.ID)
 }
 
 // NewControls prepares them. Changed is called when they are found to differ from what was known.
@@ -43,11 +45,25 @@ func (c *Controls) Refresh(ctx context.Context) error {
 	}
 	c.mu.Lock()
 	defer c.mu.Unlock()
-	controls, err := c.stored.Read(ctx)
+	controls, err := c.read(ctx)
 	if err == nil {
 		c.learn(controls)
 	}
 	return err
+}
+
+// read gets them from the cluster, and writes them again if they are retained and were deleted. The caller holds mu.
+func (c *Controls) read(ctx context.Context) (status.Controls, error) {
+	controls, err := c.stored.Read(ctx)
+	if err != nil {
+		return controls, err
+	}
+	restored, err := c.stored.Restore(ctx)
+	if !restored {
+		return controls, err
+	}
+	c.restored(c.stored.Ref().ID())
+	return c.stored.Read(ctx) // another writer may have come first
 }
 
 func (c *Controls) learn(controls status.Controls) {
@@ -60,12 +76,12 @@ func (c *Controls) learn(controls status.Controls) {
 func (c *Controls) Change(ctx context.Context, change status.ControlChange) (status.ControlResult, error) {
 	c.mu.Lock()
 	defer c.mu.Unlock()
-	ctx = kube.WithoutLease(ctx)
 	result := status.ControlResult{Owner: c.owner}
-	_, err := c.stored.Read(ctx)
+	_, err := c.read(ctx)
 	if err != nil {
 		return result, err
 	}
+	ctx = kube.WithoutLease(ctx)
 	now, by := time.Now().UTC().Truncate(time.Millisecond), change.Sign(ctx)
 	result.After, err = c.stored.Update(ctx, func(before status.Controls) status.Controls {
 		result.Before = before.At(now)
@@ -82,8 +98,19 @@ func (c *Controls) Change(ctx context.Context, change status.ControlChange) (sta
 	return result, nil
 }
 
-// Follow keeps them current until ctx ends.
-func (c *Controls) Follow(ctx context.Context) {
+// retain has a deleted Secret written again, and restored told of that. Nil ends it.
+func (c *Controls) retain(restored func(object.ID)) {
+	c.mu.Lock()
+	defer c.mu.Unlock()
+	c.restored = restored
+	c.stored.Retain(restored != nil)
+}
+
+// Follow keeps them current until ctx ends, and is only for the holder of the Lease. If their Secret is deleted
+// meanwhile, they stay in force: it is written again, and restored, which must not block, is told.
+func (c *Controls) Follow(ctx context.Context, restored func(object.ID)) {
+	c.retain(restored)
+	defer c.retain(nil)
 	ref := c.stored.Ref()
 	news := pace.NewBell()
 	var watch sync.WaitGroup

@@ -22,6 +22,7 @@ type journal struct {
 
 func openJournal(ctx context.Context, s *Source) *journal {
 	j := &journal{stored: ledger.History(s.Client, s.Owner)}
+	j.stored.Retain(true)
 	if s.Owner.Named() {
 		j.current, _ = j.stored.Read(ctx) // storing reads it again, and reports the error
 	}
@@ -67,6 +68,14 @@ func (j *journal) noteSync(result *reconcile.Result, by string) {
 		}
 		return h
 	})
+}
+
+// restore writes the history again if its Secret has been deleted, and reports whether it did.
+func (j *journal) restore(ctx context.Context) (bool, error) {
+	if _, err := j.stored.Read(ctx); err != nil {
+		return false, err
+	}
+	return j.stored.Restore(ctx)
 }
 
 func (j *journal) store(ctx context.Context) error {

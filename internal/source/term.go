@@ -1,6 +1,7 @@
 package source
 
 import (
+	"cmp"
 	"context"
 	"sync/atomic"
 	"time"
@@ -74,6 +75,17 @@ func (t *Term) SecretPaths(id object.ID) []object.Path {
 // Note adds a record, which the next pass stores. It must not overlap with a pass.
 func (t *Term) Note(record status.Record) {
 	t.journal.note(func(h status.History) status.History { return h.With(record) })
+}
+
+// RestoreState writes again, from memory, the Secrets of the ledger and the history that have been deleted, and
+// returns them. A suspension does not stop it. It must not overlap with a pass.
+func (t *Term) RestoreState(ctx context.Context) ([]object.ID, error) {
+	secrets, errLedger := t.Ledger().Restore(ctx, t.source.Client)
+	restored, errHistory := t.journal.restore(ctx)
+	if restored {
+		secrets = append(secrets, t.journal.stored.Ref().ID())
+	}
+	return secrets, cmp.Or(errLedger, errHistory)
 }
 
 // NoteRelease records a commit of weir's, as far as it has come. It must not overlap with a pass.
