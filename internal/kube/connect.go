@@ -82,7 +82,7 @@ func Connect(c Config) (*Client, error) {
 	if err := client.credentials.use(config); err != nil {
 		return nil, fmt.Errorf("cannot use the kubeconfig's credentials: %w", err)
 	}
-	client.fence = &fence{next: &client.credentials}
+	client.fence = &fence{next: denialMasker{&client.credentials}}
 	client.http = &http.Client{Transport: client.fence}
 	if filepath.Dir(config.BearerTokenFile) == serviceAccountDir {
 		if namespace, err := os.ReadFile(serviceAccountDir + "/namespace"); err == nil {
