@@ -94,8 +94,12 @@ func table(rows [][]string) []string {
 func (s *screen) workloads(workloads []status.Workload) {
 	rows := [][]string{{"WORKLOAD", "CONTAINER", "IMAGE", "FILTER", "STATE", "POLICY"}}
 	var problems []object.Problem
+	var unhealthy []status.Rollout
 	for _, w := range workloads {
 		problems = append(problems, w.Problems...)
+		if w.Health.Condition == object.Failing || w.Health.Condition == object.Progressing {
+			unhealthy = append(unhealthy, status.Rollout{ID: w.ID, Health: w.Health})
+		}
 		state := cmp.Or(string(w.Health.Condition), w.State)
 		if w.State != "applied" {
 			state = "not applied (" + w.State + ")"
@@ -113,6 +117,7 @@ func (s *screen) workloads(workloads []status.Workload) {
 	for _, line := range lines[1:] {
 		s.line(plain, "%s", line)
 	}
+	some(s, unhealthy, "more not healthy", s.rollout)
 	s.problems(problems)
 }
 

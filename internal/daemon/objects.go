@@ -103,7 +103,7 @@ func (t *term) list(ctx context.Context, latest *reconcile.Result, item *reconci
 	case action == status.Waiting:
 		l.health = object.Health{Condition: object.Progressing, Reason: "it " + detail}
 	case known:
-		l.health = t.daemon.source.Client.Health(ctx, state)
+		l.health = t.Health(ctx, item.ID, state)
 	}
 	return l
 }

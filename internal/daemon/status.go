@@ -98,8 +98,9 @@ func (t *term) addHealth(ctx context.Context, s *status.Source, latest *reconcil
 		if !known {
 			continue
 		}
-		health := t.daemon.source.Client.Health(ctx, state)
-		if s.Health.Add(health.Condition); health.Condition == object.Failing || health.Condition == object.Progressing {
+		health := t.Health(ctx, item.ID, state)
+		s.Health.Add(health.Condition)
+		if health.Condition == object.Failing || health.Condition == object.Progressing {
 			s.Unhealthy = append(s.Unhealthy, status.Rollout{ID: latest.Desired.Names.Of(item.ID), Health: health})
 		}
 	}

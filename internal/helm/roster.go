@@ -159,3 +159,6 @@ func (t *turn) worst(ctx context.Context) (worst object.Health, of *member) {
 	}
 	return worst, of
 }
+
+// CheckPods looks at the pods of the releases' workloads that are not healthy, until ctx ends.
+func (c *Controller) CheckPods(ctx context.Context) { c.members.store.CheckPods(ctx, c.host.Client) }

@@ -6,6 +6,7 @@ import (
 	"slices"
 	"strings"
 
+	"github.com/weir-gitops/weir/internal/health"
 	"github.com/weir-gitops/weir/internal/object"
 )
 
@@ -15,7 +16,11 @@ type State struct {
 	Fingerprint  string
 	// ByHand changes with the fields that people own. It is empty if they own none.
 	ByHand string
+	// Health takes a workload's pods into account, as far as they have been looked at.
 	Health object.Health
+	// Settled is the last condition other than Progressing that the store saw with this fingerprint. A workload that
+	// ran well and is now being scaled is therefore still Healthy here.
+	Settled object.Condition
 	// Ended is Healthy or Failing for a Job that has finished.
 	Ended object.Condition
 	// Generation is zero for the kinds that have none.
@@ -34,6 +39,8 @@ type State struct {
 
 	// pendingClass is the storage class of a claim that is not bound.
 	pendingClass string
+	// unready is set for a workload that is not healthy.
+	unready *unready
 }
 
 // NoReplicas is State.Replicas where an object has none.
@@ -68,13 +75,16 @@ func (h Hands) Include(manager string) bool {
 	})
 }
 
+// reports says whether the object's body can tell anything of its health.
+func (r Resource) reports() bool { return r.HasStatus || !health.BuiltIn(r.GroupKind) }
+
 // Reduce keeps what a source needs to know of an object.
 func (s *Store) Reduce(resource Resource, live *Live) State {
 	state := State{
 		UID: string(live.UID), Version: live.ResourceVersion,
 		Fingerprint: s.selection.Fingerprint(live),
 		Generation:  live.Generation,
-		Health:      healthy,
+		Health:      object.Health{Condition: object.Healthy},
 		Replicas:    NoReplicas,
 		Terminating: live.DeletionTimestamp != nil,
 		Ignored:     s.aliases.Pauses(live.Annotations),
@@ -91,7 +101,8 @@ func (s *Store) Reduce(resource Resource, live *Live) State {
 	}
 	if resource.reports() {
 		fields := live.Fields()
-		state.Health = healthOf(resource, fields)
+		state.Health = health.Of(resource.GroupKind, fields)
+		state.unready = unreadyOf(resource, live, fields, state.Health)
 		if replicas, ok := fields.Get("spec", "replicas").(int64); ok {
 			state.Replicas = int32(replicas)
 			own := live.Applied(s.selection.Manager)
@@ -105,9 +116,36 @@ func (s *Store) Reduce(resource Resource, live *Live) State {
 		}
 	}
 	if state.Terminating {
-		state.Health = progressing(Terminating(live))
+		state.Health, state.unready = object.Health{Condition: object.Progressing, Reason: Terminating(live)}, nil
 	}
 	return state
+}
+
+// sameSpec reports whether two states are of one object at one generation.
+func (s State) sameSpec(other State) bool {
+	return s.UID == other.UID && s.Generation == other.Generation
+}
+
+// after adds to a new version what only the one before it can tell: whether this spec has been healthy, and what was
+// wrong with its pods, which stands until they are looked at again.
+func (s State) after(old State) State {
+	if s.unready != nil && s.sameSpec(old) {
+		workload := s.unready.workload
+		wasHealthy := old.Health.Condition == object.Healthy || old.unready != nil && old.unready.workload.RolledOut
+		workload.RolledOut = workload.RolledOut || wasHealthy
+		s.unready = &unready{workload: workload, pods: s.unready.pods}
+		s = s.WithTrouble(old.Trouble())
+	}
+	return s.settledAfter(old)
+}
+
+func (s State) settledAfter(old State) State {
+	if s.Health.Condition != object.Progressing {
+		s.Settled = s.Health.Condition
+	} else if old.Fingerprint == s.Fingerprint {
+		s.Settled = old.Settled
+	}
+	return s
 }
 
 // Terminating says that an object is being deleted, and what it waits for.

@@ -22,6 +22,8 @@ type Store struct {
 	// clock counts writes, to tell a list from what was learnt after it began.
 	clock   uint64
 	changed func(object.ID, Change)
+	// podChecks has the workloads that are not healthy.
+	podChecks map[object.ID]podCheck
 }
 
 // Selection says which objects a store holds, and what counts as an edit to one.
@@ -59,7 +61,7 @@ type Change uint8
 const (
 	// Touched is any new version.
 	Touched Change = iota
-	// HealthChanged is a new condition.
+	// HealthChanged is a new condition, or a new reason for it.
 	HealthChanged
 	// Edited is a change that may call for a repair.
 	Edited
@@ -67,7 +69,10 @@ const (
 
 // NewStore makes an empty store. Changed is told of what watches bring, and must not block.
 func NewStore(selection Selection, hands Hands, aliases object.Aliases, changed func(object.ID, Change)) *Store {
-	return &Store{selection: selection, hands: hands, aliases: aliases, changed: changed, states: map[object.ID]stored{}, listed: map[scope]bool{}}
+	return &Store{
+		selection: selection, hands: hands, aliases: aliases, changed: changed,
+		states: map[object.ID]stored{}, listed: map[scope]bool{}, podChecks: map[object.ID]podCheck{},
+	}
 }
 
 // Get returns an object's state, and false if nothing is known of it.
@@ -121,12 +126,16 @@ func (s *Store) put(id object.ID, state State, since uint64) (Change, bool) {
 	if order, err := resourceversion.CompareResourceVersion(old.Version, state.Version); err == nil && order > 0 && old.at >= since {
 		return Touched, false
 	}
+	state = state.after(old.State)
+	if state.unready != nil {
+		s.schedulePodCheck(id)
+	}
 	s.clock++
 	s.states[id] = stored{state, s.clock}
 	switch {
 	case !existed, old.Gone != state.Gone, old.Fingerprint != state.Fingerprint, old.Ignored != state.Ignored, old.ByHand != state.ByHand:
 		return Edited, true
-	case old.Health.Condition != state.Health.Condition:
+	case old.Health != state.Health:
 		return HealthChanged, true
 	}
 	return Touched, true

@@ -8,7 +8,7 @@ const (
 	Healthy     Condition = "healthy"
 	Progressing Condition = "progressing"
 	Failing     Condition = "failed"
-	// Unknown is a custom resource on which no controller has reported.
+	// Unknown is an object that is suspended, or a custom resource whose status is absent or not understood.
 	Unknown Condition = "unknown"
 )
 
@@ -16,6 +16,8 @@ const (
 type Health struct {
 	Condition Condition `json:"condition"`
 	Reason    string    `json:"reason,omitempty"`
+	// Retrying is set if a container or a controller fails and is tried again, so that the failure may pass unaided.
+	Retrying bool `json:"-"`
 }
 
 func (h Health) String() string {

@@ -3,6 +3,7 @@ package reconcile
 import (
 	"context"
 
+	"github.com/weir-gitops/weir/internal/health"
 	"github.com/weir-gitops/weir/internal/object"
 	"github.com/weir-gitops/weir/internal/status"
 )
@@ -78,7 +79,7 @@ func (x *run) unhealthy(ctx context.Context, id object.ID) obstacle {
 		return obstacle{"has a change that is skipped", true}
 	}
 	seen := x.probe(ctx, id)
-	switch health := x.client.Health(ctx, seen.State); {
+	switch {
 	case seen.Err != nil:
 		return obstacle{why: "cannot be read: " + seen.Err.Error()}
 	case seen.Gone && x.desired.byID[id] == nil:
@@ -87,11 +88,21 @@ func (x *run) unhealthy(ctx context.Context, id object.ID) obstacle {
 		return obstacle{"was removed by its TTL before weir saw how it ended; change its manifest to run it again", true}
 	case seen.Gone:
 		return obstacle{why: "does not exist"}
-	case health.Condition == object.Healthy, health.Condition == object.Unknown && !seen.Resource.HasStatus:
-		return obstacle{}
-	case health.Condition == object.Failing:
-		return obstacle{"has failed: " + health.Reason, true}
-	default:
-		return obstacle{why: "is not healthy yet: " + health.Reason}
 	}
+	return obstacleOf(x.Health(ctx, id, seen.State), seen.Resource.HasStatus)
+}
+
+// obstacleOf says whether a dependency's health lets what depends on it go ahead. Unknown does not, since it may be
+// broken, except for a kind on which no controller is expected to report.
+func obstacleOf(dependency object.Health, hasStatus bool) obstacle {
+	switch {
+	case dependency.Condition == object.Healthy, dependency == health.Unreported && !hasStatus:
+		return obstacle{}
+	case dependency.Condition == object.Failing:
+		return obstacle{"has failed: " + dependency.Reason, !dependency.Retrying}
+	case dependency.Condition == object.Unknown:
+		const remedy = ". If that stays so, depend on a workload that it makes instead"
+		return obstacle{why: "is not known to be healthy: " + dependency.Reason + remedy}
+	}
+	return obstacle{why: "is not healthy yet: " + dependency.Reason}
 }

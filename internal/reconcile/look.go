@@ -2,11 +2,13 @@ package reconcile
 
 import (
 	"context"
+	"fmt"
 
 	apierrors "k8s.io/apimachinery/pkg/api/errors"
 
 	"github.com/weir-gitops/weir/internal/kube"
 	"github.com/weir-gitops/weir/internal/object"
+	"github.com/weir-gitops/weir/internal/redact"
 )
 
 // Sighting is what a look at one object showed.
@@ -43,6 +45,32 @@ func (r *Reconciler) Look(ctx context.Context, id object.ID) Sighting {
 		seen = r.ask(ctx, id)
 	}
 	return r.outlast(id, seen)
+}
+
+// CheckPods looks at the pods of the workloads that are not healthy, until ctx ends. State and Look give what it finds.
+func (r *Reconciler) CheckPods(ctx context.Context) { r.store.CheckPods(ctx, r.client) }
+
+// Health is an object's health as it may be shown. A controller's message may quote the spec, so the values that were
+// filled from secrets are masked.
+func (r *Reconciler) Health(ctx context.Context, id object.ID, state kube.State) object.Health {
+	health := r.client.Health(ctx, state)
+	desired := r.desired.Load()
+	if health.Reason == "" || desired == nil {
+		return health
+	}
+	item := desired.byID[id]
+	if item == nil || len(item.SecretPaths) == 0 {
+		return health
+	}
+	var secrets redact.Secrets
+	manifest := item.Fields("")
+	for _, path := range item.SecretPaths {
+		if value, found := valueAt(manifest, path); found {
+			secrets = append(secrets, fmt.Sprint(value))
+		}
+	}
+	health.Reason = secrets.From(health.Reason)
+	return health
 }
 
 // outlast keeps the verdict of a Job that its TTL has removed.

@@ -75,7 +75,7 @@ func (r *Releaser) describe(ctx context.Context, pass *reconcile.Result, s *subj
 		w.State, w.Detail = string(action), detail
 	}
 	if state, _ := r.term.State(s.item.ID); !state.Gone {
-		w.Health = state.Health
+		w.Health = r.term.Health(ctx, s.item.ID, state)
 	}
 	// The cluster is asked only where it may differ from git.
 	var live map[string]string

@@ -6,9 +6,9 @@ import (
 	"fmt"
 	"maps"
 	"slices"
-	"strings"
 	"time"
 
+	"github.com/weir-gitops/weir/internal/health"
 	"github.com/weir-gitops/weir/internal/kube"
 	"github.com/weir-gitops/weir/internal/object"
 	"github.com/weir-gitops/weir/internal/pace"
@@ -19,10 +19,6 @@ import (
 const (
 	// DefaultTimeout bounds a sync and its wait, unless the user gives a timeout.
 	DefaultTimeout = 5 * time.Minute
-	// With no timeout from the user, a container that fails for this long ends the wait for its workload.
-	stuckAfter = 45 * time.Second
-	// firstReport is how long a controller gets to say anything of a custom resource.
-	firstReport = 2 * time.Second
 	// askEvery spaces the requests for what no watch shows, and asksAtOnce bounds them.
 	askEvery, asksAtOnce = time.Second, 20
 )
@@ -45,6 +41,8 @@ type watcher struct {
 	began    time.Time
 	result   *reconcile.Result
 	pending  map[object.ID]*rollout
+	// unknown are the objects that the wait has given up on knowing, and goes on without.
+	unknown map[object.ID]*rollout
 }
 
 type rollout struct {
@@ -52,10 +50,15 @@ type rollout struct {
 	// over is set when more waiting will not help.
 	over bool
 
-	seen         reconcile.Sighting
-	asked        time.Time
-	trouble      string
-	troubleSince time.Time
+	// silent is set for an object whose kind reports nothing, so that its unknown health is no news.
+	silent bool
+
+	seen  reconcile.Sighting
+	asked time.Time
+	// trouble and patience are about this generation of the object.
+	generation int64
+	trouble    health.Trouble
+	patience   patience
 }
 
 // Await follows the latest pass until nothing is left to wait for, or ctx ends.
@@ -69,6 +72,10 @@ func (t *Term) Await(ctx context.Context, wait Wait, advance func(), observer st
 	var problems []object.Problem
 	for _, id := range slices.SortedFunc(maps.Keys(w.pending), object.ID.Compare) {
 		problems = append(problems, w.problem(id))
+	}
+	// Whoever names the objects to wait for takes any problem for a failure, and reports unknown health itself.
+	if wait.Only == nil {
+		problems = append(problems, w.warnings()...)
 	}
 	return problems
 }
@@ -85,10 +92,15 @@ func (w *watcher) look(ctx context.Context) bool {
 			return false // keep what was known before the deadline
 		}
 		done := health.Condition == object.Healthy || health.Condition == object.Unknown && over
-		if health != r.health && (!done || r.health.Condition != "") {
+		changed := health.Condition != r.health.Condition || health.Reason != r.health.Reason
+		if changed && (!done || r.health.Condition != "") {
 			w.observer(status.Event{Rollout: &status.Rollout{ID: w.result.Desired.Names.Of(id), Health: health}})
 		}
-		if r.health, r.over = health, over; done {
+		if done && health.Condition == object.Unknown && !r.silent {
+			w.unknown[id] = r
+		}
+		r.health, r.over = health, over
+		if done {
 			delete(w.pending, id)
 		} else if !over {
 			open++
@@ -107,7 +119,8 @@ func (w *watcher) look(ctx context.Context) bool {
 
 func (w *watcher) follow(result *reconcile.Result) {
 	old := w.pending
-	w.result, w.pending = result, map[object.ID]*rollout{}
+	maps.Copy(old, w.unknown)
+	w.result, w.pending, w.unknown = result, map[object.ID]*rollout{}, map[object.ID]*rollout{}
 	items := result.Desired.Items
 	if w.Only != nil {
 		items = nil
@@ -131,10 +144,19 @@ func (w *watcher) assess(ctx context.Context, id object.ID, r *rollout, asks *in
 	}
 	asking := *asks > 0 && time.Since(r.asked) > askEvery
 	seen := w.sight(ctx, id, r, asking)
-	if health, known := w.term.releaseHealth(id, seen.State); known {
-		return health, health.Condition != object.Progressing || r.stuck(health) && !w.Patient
+	if seen.Generation != r.generation && seen.Err == nil {
+		r.restart(seen.Generation)
 	}
-	health = w.term.source.Client.Health(ctx, seen.State)
+	if release, known := w.term.releaseHealth(id, seen.State); known {
+		release = withFailingContainer(release)
+		return release, r.patience.exhausted(release, w.Patient) || release.Condition == object.Unknown
+	}
+	own := seen.Health.Condition
+	if own != object.Healthy && (asking || own == object.Failing && r.health.Condition != object.Failing) {
+		*asks--
+		r.asked, r.trouble = time.Now(), w.term.source.Client.Diagnose(ctx, seen.State).Trouble()
+	}
+	health = w.term.Health(ctx, id, seen.WithTrouble(r.trouble))
 	switch {
 	case seen.Err != nil:
 		health = object.Health{Condition: object.Progressing, Reason: "cannot be read: " + seen.Err.Error()}
@@ -142,25 +164,29 @@ func (w *watcher) assess(ctx context.Context, id object.ID, r *rollout, asks *in
 		return object.Health{Condition: object.Unknown, Reason: "its TTL removed it before its end was seen"}, true
 	case seen.Gone:
 		health = object.Health{Condition: object.Progressing, Reason: "it does not exist"}
-	case health.Condition == object.Healthy:
+	case neverReports(health, seen.Resource):
+		r.silent = true
 		return health, true
-	case health.Condition == object.Unknown:
-		return health, !seen.Resource.HasStatus || time.Since(w.began) > firstReport
 	}
-	if asking || health.Condition == object.Failing && !r.over {
-		*asks--
-		r.asked, r.trouble = time.Now(), w.term.source.Client.PodTrouble(ctx, seen.Resource.At(id.Namespace, id.Name))
-	}
-	health.Reason = strings.Trim(health.Reason+"; "+r.trouble, "; ")
-	return health, r.stuck(health) && !w.Patient || health.Condition == object.Failing
+	return health, r.patience.exhausted(health, w.Patient)
 }
 
-// stuck reports whether a container has been failing for long. A pod that waits for a node has none yet.
-func (r *rollout) stuck(health object.Health) bool {
-	if !strings.Contains(health.Reason, "container ") || r.troubleSince.IsZero() {
-		r.troubleSince = time.Now()
+// restart forgets what was true of an earlier spec, since the new one may be the fix.
+func (r *rollout) restart(generation int64) {
+	r.generation, r.trouble, r.patience = generation, health.Trouble{}, patience{}
+}
+
+// withFailingContainer finds Retrying in the words of a release that is still under way.
+func withFailingContainer(release object.Health) object.Health {
+	if release.Condition == object.Progressing {
+		release.Retrying = health.NamesFailingContainer(release.Reason)
 	}
-	return time.Since(r.troubleSince) > stuckAfter
+	return release
+}
+
+// neverReports recognises a custom resource on which no controller is expected to report.
+func neverReports(h object.Health, resource kube.Resource) bool {
+	return h == health.Unreported && !resource.HasStatus
 }
 
 // sight uses the watches. An apply with no name has none: it has its own answers, and asks again for the rest.
@@ -177,6 +203,18 @@ func (w *watcher) sight(ctx context.Context, id object.ID, r *rollout, asking bo
 		return reconcile.Sighting{State: kube.State{Health: object.Health{Condition: object.Progressing, Reason: "not looked at yet"}}}
 	}
 	return r.seen
+}
+
+// warnings name the objects that the wait has passed without knowing them to be healthy.
+func (w *watcher) warnings() []object.Problem {
+	var warnings []object.Problem
+	for _, id := range slices.SortedFunc(maps.Keys(w.unknown), object.ID.Compare) {
+		warnings = append(warnings, object.Problem{
+			Severity: object.Warning, Origin: w.result.Desired.Get(id).Origin, ID: w.result.Desired.Names.Of(id),
+			Message: "is applied, and its health is unknown: " + w.unknown[id].health.Reason,
+		})
+	}
+	return warnings
 }
 
 func (w *watcher) problem(id object.ID) object.Problem {

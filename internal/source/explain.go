@@ -3,7 +3,6 @@ package source
 import (
 	"context"
 	"slices"
-	"strings"
 	"time"
 
 	"github.com/weir-gitops/weir/internal/object"
@@ -34,7 +33,7 @@ func (t *Term) Explain(ctx context.Context, result *reconcile.Result, pattern ob
 	}
 	e.Problems = slices.DeleteFunc(slices.Clone(result.Problems), func(p object.Problem) bool { return p.ID != e.ID })
 	e.Drift = slices.DeleteFunc(slices.Clone(result.Drift), func(d status.Drift) bool { return d.ID != e.ID })
-	e.Health = t.health(ctx, id)
+	e.Health = t.healthNow(ctx, id)
 	t.recall(&e)
 	return e, nil
 }
@@ -54,7 +53,7 @@ func (t *Term) candidates(result *reconcile.Result, pattern object.Pattern) []ob
 	return ids
 }
 
-func (t *Term) health(ctx context.Context, id object.ID) object.Health {
+func (t *Term) healthNow(ctx context.Context, id object.ID) object.Health {
 	seen := t.Look(ctx, id)
 	switch {
 	case seen.Err != nil:
@@ -62,11 +61,7 @@ func (t *Term) health(ctx context.Context, id object.ID) object.Health {
 	case seen.Gone:
 		return object.Health{Condition: object.Unknown, Reason: "no such object in the cluster carries this source's label"}
 	}
-	health := t.source.Client.Health(ctx, seen.State)
-	if health.Condition != object.Healthy {
-		health.Reason = strings.Trim(health.Reason+"; "+t.source.Client.PodTrouble(ctx, seen.Resource.At(id.Namespace, id.Name)), "; ")
-	}
-	return health
+	return t.Health(ctx, id, t.source.Client.Diagnose(ctx, seen.State))
 }
 
 // recall adds what the history has: the last change, and the subject of the commit that was applied.

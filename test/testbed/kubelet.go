@@ -2,6 +2,7 @@ package testbed
 
 import (
 	"context"
+	"fmt"
 	"strings"
 
 	core "k8s.io/api/core/v1"
@@ -19,31 +20,83 @@ const (
 	// SlowImage stays pending until the pod has the label Released.
 	SlowImage = "slow"
 	Released  = "released"
+	// UnreadyImage runs and fails its readiness probe, and UnmountedImage lacks the Secret of its first volume.
+	// As with a real kubelet, only an Event tells why.
+	UnreadyImage   = "unready"
+	UnmountedImage = "unmounted"
 )
+
+// Crashing is a label that makes a ready pod crash for as long as it has it.
+const Crashing = "crashing"
 
 func (c *Cluster) startKubelet(ctx context.Context) error {
 	pods := cache.NewSharedInformer(cache.NewListWatchFromClient(c.Client.CoreV1().RESTClient(), "pods", "", fields.Everything()), &core.Pod{}, 0)
 	run := func(object any) {
-		if pod := object.(*core.Pod).DeepCopy(); len(pod.Status.ContainerStatuses) == 0 && report(pod) {
-			// A conflict brings another event.
-			_, _ = c.Client.CoreV1().Pods(pod.Namespace).UpdateStatus(ctx, pod, metav1.UpdateOptions{})
+		pod := object.(*core.Pod).DeepCopy()
+		if !needsReport(pod) || !report(pod) {
+			return
 		}
+		// A conflict brings another event, and a namespace that is being deleted takes no Event.
+		if warning := warningOf(pod); warning != nil {
+			_, _ = c.Client.CoreV1().Events(pod.Namespace).Create(ctx, warning, metav1.CreateOptions{})
+		}
+		_, _ = c.Client.CoreV1().Pods(pod.Namespace).UpdateStatus(ctx, pod, metav1.UpdateOptions{})
 	}
 	_, err := pods.AddEventHandler(cache.ResourceEventHandlerFuncs{AddFunc: run, UpdateFunc: func(_, object any) { run(object) }})
 	go pods.RunWithContext(ctx)
 	return err
 }
 
+func needsReport(pod *core.Pod) bool {
+	if len(pod.Status.ContainerStatuses) == 0 {
+		return true
+	}
+	container := pod.Status.ContainerStatuses[0]
+	if pod.Labels[Crashing] != "" {
+		return container.Ready
+	}
+	return container.LastTerminationState.Terminated != nil && tagOf(pod) != CrashingImage
+}
+
+func tagOf(pod *core.Pod) string {
+	image := pod.Spec.Containers[0].Image
+	return image[strings.LastIndexAny(image, ":-")+1:]
+}
+
+// warningOf gives the Event that a kubelet would record of a pod, or nil.
+func warningOf(pod *core.Pod) *core.Event {
+	event := &core.Event{
+		ObjectMeta:     metav1.ObjectMeta{GenerateName: pod.Name + "."},
+		InvolvedObject: core.ObjectReference{Kind: "Pod", Namespace: pod.Namespace, Name: pod.Name, UID: pod.UID},
+		Type:           core.EventTypeWarning, FirstTimestamp: metav1.Now(), LastTimestamp: metav1.Now(),
+	}
+	switch tagOf(pod) {
+	case UnreadyImage:
+		event.Reason, event.Message = "Unhealthy", "Readiness probe failed: HTTP probe failed with statuscode: 503"
+	case UnmountedImage:
+		volume := pod.Spec.Volumes[0]
+		event.Reason = "FailedMount"
+		event.Message = fmt.Sprintf("MountVolume.SetUp failed for volume %q : secret %q not found", volume.Name, volume.Secret.SecretName)
+	default:
+		return nil
+	}
+	return event
+}
+
 // report fills in a pod's status, unless there is nothing to tell yet.
 func report(pod *core.Pod) bool {
 	container := core.ContainerStatus{Name: pod.Spec.Containers[0].Name, Image: pod.Spec.Containers[0].Image}
 	ready := core.ConditionFalse
-	switch tag := container.Image[strings.LastIndexAny(container.Image, ":-")+1:]; {
+	switch tag := tagOf(pod); {
 	case tag == SlowImage && pod.Labels[Released] == "":
 		return false
 	case tag == MissingImage:
 		container.State.Waiting = &core.ContainerStateWaiting{Reason: "ImagePullBackOff", Message: "Back-off pulling image " + container.Image}
-	case tag == CrashingImage:
+	case tag == UnmountedImage:
+		container.State.Waiting = &core.ContainerStateWaiting{Reason: "ContainerCreating"}
+	case tag == UnreadyImage:
+		pod.Status.Phase, container.State.Running = core.PodRunning, &core.ContainerStateRunning{StartedAt: metav1.Now()}
+	case tag == CrashingImage, pod.Labels[Crashing] != "":
 		pod.Status.Phase = core.PodRunning
 		container.State.Waiting = &core.ContainerStateWaiting{Reason: "CrashLoopBackOff", Message: "back-off restarting failed container"}
 		container.LastTerminationState.Terminated = &core.ContainerStateTerminated{Reason: "Error", ExitCode: 1}

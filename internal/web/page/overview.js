@@ -59,6 +59,7 @@ export const overview = {
     list("Not healthy", s.unhealthy, (r) => row(badge(r.condition), [objectLink(r.id), h("p.text", r.reason)])),
     list("Waiting or skipped", [...s.waiting, ...s.skipped], changeRow, null, total(s, "waiting") + total(s, "skipped")),
     list("Drift that is not repaired", s.drift, driftRow, null, total(s, "drift")),
-    list("Helm releases", s.helmReleases, (r) => row(badge(r.health.condition), [objectLink(r.id), h("span.faint", ` ${r.chart ?? ""}`)], r.phase)),
+    list("Helm releases", s.helmReleases, (r) => row(badge(r.health.condition), [objectLink(r.id), h("span.faint", ` ${r.chart ?? ""}`),
+      r.health.reason && h("p.faint.text", r.health.reason)], r.phase)),
   ],
 };

@@ -53,6 +53,7 @@ function available(w, c, scans, refresh) {
 function workloadRow(w, scans, refresh) {
   const marks = [w.automated && "automated", w.locked && "locked", w.ignored && "ignored"].filter(Boolean);
   return row(badge(w.health?.condition ?? "unknown"), [objectLink(w.id),
+    w.health?.reason && h("p.faint.text", w.health.reason),
     w.state !== "applied" && h(`p.text.tone.${w.state === "failed" ? "failed" : "progressing"}`, w.state, w.detail && `: ${w.detail}`), w.containers.map((c) => h("dl",
     h("dt", w.health || c.running ? "Running" : "In git"), h("dd", h("code", c.running ?? c.image), h("span.faint", ` ${c.name}`, c.filter && ` · ${c.filter}`)),
     c.running && [h("dt", "In git"), h("dd", h("code", c.image))],

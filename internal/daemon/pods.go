@@ -1,0 +1,16 @@
+package daemon
+
+import (
+	"context"
+	"sync"
+)
+
+// checkPods finds out why workloads are not healthy, those of Helm releases too, until ctx ends.
+func (t *term) checkPods(ctx context.Context) {
+	var helm sync.WaitGroup
+	defer helm.Wait()
+	if t.Releases != nil {
+		helm.Go(func() { t.Releases.CheckPods(ctx) })
+	}
+	t.CheckPods(ctx)
+}

@@ -1,0 +1,262 @@
+package health
+
+import (
+	"cmp"
+	"fmt"
+	"maps"
+	"slices"
+	"strings"
+
+	"github.com/weir-gitops/weir/internal/object"
+)
+
+// rule judges the objects of one custom kind.
+type rule func(object.Fields) object.Health
+
+// rules has the popular kinds that the conventions would misread, by "group/Kind", or by group for all of its kinds.
+var rules = map[string]rule{
+	"argoproj.io/AnalysisRun": argoRun,
+	"argoproj.io/Experiment":  argoRun,
+	"argoproj.io/Rollout":     argoRollout,
+	"argoproj.io/Workflow":    argoRun,
+
+	"cert-manager.io/Certificate": certificate,
+
+	"flagger.app/Canary": flaggerCanary,
+
+	"gateway.networking.k8s.io/Gateway":        gateway,
+	"gateway.networking.k8s.io/ReferenceGrant": configuration,
+
+	"gateway.solo.io": gloo,
+	"gloo.solo.io":    gloo,
+
+	"helm.toolkit.fluxcd.io":                  flux,
+	"image.toolkit.fluxcd.io":                 flux,
+	"kustomize.toolkit.fluxcd.io":             flux,
+	"notification.toolkit.fluxcd.io":          flux,
+	"notification.toolkit.fluxcd.io/Alert":    configuration,
+	"notification.toolkit.fluxcd.io/Provider": configuration,
+	"source.toolkit.fluxcd.io":                flux,
+	"source.toolkit.fluxcd.io/HelmRepository": fluxHelmRepository,
+
+	"keda.sh/ScaledObject": scaledObject,
+
+	"monitoring.coreos.com/AlertmanagerConfig": configuration,
+	"monitoring.coreos.com/PodMonitor":         configuration,
+	"monitoring.coreos.com/Probe":              configuration,
+	"monitoring.coreos.com/PrometheusRule":     configuration,
+	"monitoring.coreos.com/ScrapeConfig":       configuration,
+	"monitoring.coreos.com/ServiceMonitor":     configuration,
+
+	"networking.istio.io": configuration,
+	"security.istio.io":   configuration,
+	"telemetry.istio.io":  configuration,
+
+	"opentelemetry.io/OpenTelemetryCollector": collector,
+
+	"operators.coreos.com/Subscription": subscription,
+
+	"pkg.crossplane.io/Configuration": crossplanePackage,
+	"pkg.crossplane.io/Function":      crossplanePackage,
+	"pkg.crossplane.io/Provider":      crossplanePackage,
+
+	"serving.kserve.io/InferenceService": inferenceService,
+}
+
+func ruleFor(kind object.GroupKind) rule {
+	for _, key := range []string{kind.Group + "/" + kind.Kind, kind.Group} {
+		if found, listed := rules[key]; listed {
+			return found
+		}
+	}
+	// Each of Crossplane's providers has a group of its own.
+	ofProvider := strings.HasSuffix(kind.Group, ".crossplane.io") || strings.HasSuffix(kind.Group, ".upbound.io")
+	if ofProvider && strings.HasSuffix(kind.Kind, "ProviderConfig") {
+		return configuration
+	}
+	return byConvention
+}
+
+// configuration is for kinds that another program only reads. They have no status, or one that only counts their users,
+// unless an option is on that adds conditions.
+func configuration(fields object.Fields) object.Health {
+	health := byConvention(fields)
+	if health == Unreported || health == notUnderstood {
+		return healthy
+	}
+	return health
+}
+
+// argoRun is for kinds that run to completion, whose Running is not yet a success.
+func argoRun(fields object.Fields) object.Health {
+	status := fields.Map("status")
+	if phase := status.Text("phase"); phase == "Running" {
+		return progressing(joined(": ", "phase is "+phase, explanation(status)))
+	}
+	return byConvention(fields)
+}
+
+// argoRollout goes by the phase, in which the controller sums up its conditions. A pause is a step of the rollout:
+// the new version is not out yet. Before Argo Rollouts 1.0 there was no phase.
+func argoRollout(fields object.Fields) object.Health {
+	status := fields.Map("status")
+	phase := status.Text("phase")
+	switch {
+	case isOutdated(status, number(fields, "metadata", "generation")):
+		return unobserved
+	case phase == "Paused", len(status.Maps("pauseConditions")) > 0, fields.Get("spec", "paused") == true:
+		paused := progressing(joined(": ", "the rollout is paused", status.Text("message")))
+		return Worst(only(object.Failing, ofWord("phase", phase, status)), paused)
+	case phase != "":
+		return cmp.Or(ofWord("phase", phase, status), byConvention(fields))
+	}
+	health := byConvention(fields)
+	wanted, updated := wantedReplicas(fields), number(status, "updatedReplicas")
+	if health == healthy && (updated < wanted || number(status, "replicas") > updated) {
+		return progressing(fmt.Sprintf("Updated: %d/%d", updated, max(wanted, number(status, "replicas"))))
+	}
+	return health
+}
+
+// certificate goes by Issuing first. While that is True, Ready gives the cause of the issuance, such as an invalid or
+// expired key pair, which is no failure. A renewal leaves a valid certificate healthy, unless it fails.
+func certificate(fields object.Fields) object.Health {
+	issuing, ready := conditionOf(fields, "Issuing"), conditionOf(fields, "Ready")
+	read := readConditions([]object.Fields{ready}, number(fields, "metadata", "generation"))
+	switch {
+	case isTrue(issuing) && read.summary == healthy:
+		return healthy
+	case isTrue(issuing):
+		return progressing(describe(issuing))
+	case isFalse(issuing) && issuing.Text("reason") == "Failed":
+		return failed(describe(issuing))
+	}
+	return byConvention(fields)
+}
+
+// collector is OpenTelemetry's, which has its pods' readiness only as a text such as "1/2", and as a sidecar has none.
+func collector(fields object.Fields) object.Health {
+	counts := fields.Text("status", "scale", "statusReplicas")
+	ready, all, counted := strings.Cut(counts, "/")
+	switch {
+	case fields.Text("spec", "mode") == "sidecar":
+		return configuration(fields)
+	case !counted:
+		return byConvention(fields)
+	case ready != all:
+		return progressing("Ready: " + counts)
+	}
+	return configuration(fields)
+}
+
+// crossplanePackage stays Healthy by its old revision while a new one is not yet Installed.
+func crossplanePackage(fields object.Fields) object.Health {
+	health := byConvention(fields)
+	if installed := conditionOf(fields, "Installed"); installed != nil {
+		health = Worst(health, ofPositive(installed))
+	}
+	if health == healthy && conditionOf(fields, "Healthy") == nil {
+		return progressing("it is not Healthy yet")
+	}
+	return health
+}
+
+// flaggerCanary rests in the phase Initialized until its first analysis.
+func flaggerCanary(fields object.Fields) object.Health {
+	if fields.Text("status", "phase") == "Initialized" {
+		return healthy
+	}
+	return byConvention(fields)
+}
+
+// gateway carries traffic only once it is Programmed, and may be so while some of its listeners are refused.
+func gateway(fields object.Fields) object.Health {
+	health := byConvention(fields)
+	if health == Unreported || health == unobserved {
+		return health
+	}
+	listeners := partsOf(fields.Map("status"))
+	health = Worst(health, ofPartConditions(listeners, number(fields, "metadata", "generation")))
+	// Programmed was called Ready before Gateway API 0.6.
+	if conditionOf(fields, "Programmed") == nil && conditionOf(fields, "Ready") == nil {
+		return Worst(health, progressing("it is not Programmed yet"))
+	}
+	return health
+}
+
+// glooStates are the values of the State enum, which older releases write as numbers.
+var glooStates = map[string]string{"0": "Pending", "1": "Accepted", "2": "Rejected", "3": "Warning"}
+
+// gloo has one status for each installation that has read the object, or in older releases only one.
+func gloo(fields object.Fields) object.Health {
+	reports := []object.Fields{fields.Map("status")}
+	if byNamespace := fields.Map("status", "statuses"); byNamespace != nil {
+		reports = nil
+		for _, namespace := range slices.Sorted(maps.Keys(byNamespace)) {
+			reports = append(reports, byNamespace.Map(namespace))
+		}
+	}
+	health := none
+	for _, report := range reports {
+		state := fmt.Sprint(report["state"])
+		state = cmp.Or(glooStates[state], state)
+		if state == "Warning" {
+			// A part of the configuration is left out, as when a route names an upstream that does not exist yet.
+			health = Worst(health, retrying(joined(": ", "state is Warning", explanation(report))))
+		} else {
+			health = Worst(health, ofWord("state", state, report))
+		}
+	}
+	return cmp.Or(health, byConvention(fields))
+}
+
+// flux is for the kinds of Flux v2. A suspended one keeps the status that it last had, however old.
+func flux(fields object.Fields) object.Health {
+	if fields.Get("spec", "suspend") == true {
+		return unknown("it is suspended")
+	}
+	health := byConvention(fields)
+	// Flux tries again at intervals whatever has failed, until it says Stalled.
+	health.Retrying = health.Condition == object.Failing && !isTrue(conditionOf(fields, "Stalled"))
+	return health
+}
+
+// fluxHelmRepository knows that one of type oci is only an address, on which nothing reports.
+func fluxHelmRepository(fields object.Fields) object.Health {
+	if fields.Text("spec", "type") == "oci" && len(fields.Maps("status", "conditions")) == 0 {
+		return healthy
+	}
+	return flux(fields)
+}
+
+// scaledObject stays Ready while its scalers fail and it falls back to a fixed number of replicas.
+func scaledObject(fields object.Fields) object.Health {
+	if fallback := conditionOf(fields, "Fallback"); isTrue(fallback) {
+		return retrying(describe(fallback))
+	}
+	return byConvention(fields)
+}
+
+// subscription is the Operator Lifecycle Manager's, whose states have words of their own.
+func subscription(fields object.Fields) object.Health {
+	state := fields.Text("status", "state")
+	alarm := readConditions(fields.Maps("status", "conditions"), 0).alarm
+	switch state {
+	case "AtLatestKnown":
+		return Worst(alarm, healthy)
+	case "UpgradeAvailable":
+		return Worst(alarm, progressing("state is "+state))
+	}
+	return byConvention(fields)
+}
+
+// inferenceService stays Ready with its old model while a new one fails to load.
+func inferenceService(fields object.Fields) object.Health {
+	model := fields.Map("status", "modelStatus")
+	transition := ofWord("transitionStatus", model.Text("transitionStatus"), model.Map("lastFailureInfo"))
+	health := byConvention(fields)
+	if health == unobserved || transition == healthy {
+		return health
+	}
+	return Worst(transition, health)
+}
