@@ -119,9 +119,11 @@ func holdAdvice(holds []status.Hold, prune string) string {
 	switch {
 	case prune == "" || all(func(ledger.Reason) bool { return false }):
 		return ""
+	case all(ledger.Reason.Passing):
+		return "No action is needed, unless the cause lasts."
 	case all(func(r ledger.Reason) bool { return r == ledger.PruningOff }):
 		return "Use --prune, or confirm with: " + prune
-	case all(func(r ledger.Reason) bool { return r.Stands() || r == ledger.ContentsHeld }):
+	case all(func(r ledger.Reason) bool { return r.Stands() || r == ledger.ContentsHeld || r.Passing() }):
 		return "Confirm with: " + prune
 	}
 	return "Put the cause right, or review them with: " + prune + " --dry-run"

@@ -8,6 +8,7 @@ import (
 	"github.com/weir-gitops/weir/internal/helm/sdk"
 	"github.com/weir-gitops/weir/internal/kube"
 	"github.com/weir-gitops/weir/internal/object"
+	"github.com/weir-gitops/weir/internal/safety"
 )
 
 // fate is what becomes of a release when its HelmRelease stops standing for it.
@@ -16,8 +17,8 @@ type fate struct {
 	last sdk.Record
 	// heir, if it has a name, takes the release over.
 	heir object.ID
-	// data is what an uninstall would delete that nobody has given up, and unchecked is why that is not known.
-	data      string
+	// risk is what an uninstall would harm that nobody has given up, and unchecked is why that is not known.
+	risk      safety.Risk
 	unchecked error
 }
 
@@ -33,7 +34,7 @@ func fateOf(ctx context.Context, release *sdk.Release, id object.ID, given answe
 		return fate{heir: heirs[0]}, nil
 	}
 	if given != confirmed {
-		f.data, f.unchecked = release.DataAtRisk(ctx, f.last)
+		f.risk, f.unchecked = release.UninstallRisk(ctx, f.last)
 	}
 	return f, nil
 }
@@ -46,7 +47,7 @@ type Holds struct {
 }
 
 // AtRisk implements reconcile.Releases.
-func (h Holds) AtRisk(ctx context.Context, live *kube.Live) (string, error) {
+func (h Holds) AtRisk(ctx context.Context, live *kube.Live) (safety.Risk, error) {
 	hr, _ := parseLive(live) // the names are enough
 	release := sdk.ReadOnly(h.Client, func(object.ID) bool { return true }).Release(hr.recorded())
 	// Without the finalizer it may be helm-operator's, which heeds neither an answer nor an heir.
@@ -55,16 +56,24 @@ func (h Holds) AtRisk(ctx context.Context, live *kube.Live) (string, error) {
 		given, _ = hr.answer() // a slip is no answer
 	}
 	f, err := fateOf(ctx, release, hr.id, given, nil)
-	if heeded && f.data != "" && f.unchecked == nil { // only then is it worth listing all HelmReleases
+	if heeded && f.risk.Verdict != safety.Safe && f.unchecked == nil { // only then is it worth listing all HelmReleases
 		var heirs []object.ID
 		if heirs, err = h.naming(ctx, release.Name, hr.id); len(heirs) > 0 {
 			f, err = fateOf(ctx, release, hr.id, given, heirs)
 		}
 	}
-	if err = cmp.Or(err, f.unchecked); err != nil || f.data == "" {
-		return "", err
+	if err = cmp.Or(err, f.unchecked); err != nil || f.risk.Verdict == safety.Safe {
+		return safety.Risk{}, err
 	}
-	return "uninstalling it would delete " + f.data, nil
+	f.risk.Why = "uninstalling it would delete " + f.risk.Why
+	return f.risk, nil
+}
+
+// HasHeir implements reconcile.Releases.
+func (h Holds) HasHeir(ctx context.Context, live *kube.Live) (bool, error) {
+	hr, _ := parseLive(live) // the names are enough
+	heirs, err := h.naming(ctx, hr.recorded(), hr.id)
+	return len(heirs) > 0, err
 }
 
 // naming asks the server what Controller.naming asks its watch.

@@ -13,6 +13,7 @@ import (
 	"github.com/weir-gitops/weir/internal/helm/sdk"
 	"github.com/weir-gitops/weir/internal/kube"
 	"github.com/weir-gitops/weir/internal/object"
+	"github.com/weir-gitops/weir/internal/safety"
 )
 
 // errFinalized ends a turn whose HelmRelease has no status left to write.
@@ -127,8 +128,8 @@ func (t *turn) hold(release sdk.Name, f fate, unpruned bool) error {
 	switch {
 	case f.unchecked != nil:
 		why = "what it would delete cannot be checked: " + f.unchecked.Error()
-	case f.data != "":
-		why = "that would delete " + f.data
+	case f.risk.Verdict != safety.Safe:
+		why = "that would delete " + f.risk.Why
 	case unpruned:
 		why = "pruning is off"
 	default:

@@ -6,27 +6,9 @@ import (
 	"time"
 
 	storage "k8s.io/api/storage/v1"
-	apierrors "k8s.io/apimachinery/pkg/api/errors"
-	"k8s.io/apimachinery/pkg/types"
 
 	"github.com/weir-gitops/weir/internal/object"
 )
-
-// OwnedClaims finds the volume claims of a namespace by the UIDs of their owners. Without the right to look it finds
-// none, or narrow rights would keep every custom resource from being deleted.
-func (c *Client) OwnedClaims(ctx context.Context, namespace string) (map[types.UID]object.ID, error) {
-	owned := map[types.UID]object.ID{}
-	_, err := c.List(ctx, Query{Resource: Claims, Namespace: namespace, MetadataOnly: true}, func(claim *Live) bool {
-		for _, owner := range claim.OwnerReferences {
-			owned[owner.UID] = Claims.At(claim.Namespace, claim.Name).ID()
-		}
-		return true
-	})
-	if apierrors.IsForbidden(err) {
-		err = nil
-	}
-	return owned, err
-}
 
 // storageClasses remembers for a short while which classes bind on first use.
 type storageClasses struct {

@@ -84,6 +84,26 @@ const (
 	ContentsHeld Reason = "contents-held"
 )
 
+// The reasons that are part of an ordinary change, and lift as it completes.
+const (
+	// Unreleased is an object that may have moved into a chart which is not yet released.
+	Unreleased Reason = "unreleased"
+	// Moved is an object that is now in another source's paths, and waits for that source to take it.
+	Moved Reason = "moved"
+	// Needed is an object that a pod or a workload still uses.
+	Needed Reason = "needed"
+	// Queued is an object that waits for the finalizer of an earlier deletion.
+	Queued Reason = "queued"
+	// Confirmed is a deletion that a person has allowed, and that waits for others to end.
+	Confirmed Reason = "confirmed"
+)
+
+// Passing reports whether the hold is part of an ordinary change.
+func (r Reason) Passing() bool { return r == Unreleased || r == Moved || r.Decided() }
+
+// Decided reports whether the deletion has got past every doubt about git, and waits only for the cluster.
+func (r Reason) Decided() bool { return r == Needed || r == Queued || r == Confirmed }
+
 // The reasons that stand until the deletion is confirmed, or the object returns to git.
 const (
 	EmptyRender Reason = "empty-render"

@@ -32,6 +32,7 @@ func PodUses(pod Fields) []Use {
 		}
 	}
 	add(ServiceAccount, pod, "serviceAccountName")
+	add(ServiceAccount, pod, "serviceAccount")
 	add(priorityClass, pod, "priorityClassName")
 	add(runtimeClass, pod, "runtimeClassName")
 	for _, secret := range pod.Maps("imagePullSecrets") {

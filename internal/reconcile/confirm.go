@@ -58,7 +58,8 @@ func (r *Reconciler) Review(ctx context.Context, only []object.Pattern) ([]statu
 	if err != nil {
 		return nil, err
 	}
-	x.deleteAll(ctx, slices.DeleteFunc(slices.Clone(orphans), func(o orphan) bool { return blocked(o.entry.Hold.Reason) }), func(orphan) bool { return false })
+	x.pruning.orphans = slices.DeleteFunc(slices.Clone(orphans), func(o orphan) bool { return blocked(o.entry.Hold.Reason) })
+	x.deleteAll(ctx, x.pruning.orphans, func(orphan) bool { return false })
 	holds := []status.Hold{}
 	for _, o := range orphans {
 		hold := x.describeHold(o.id, o.entry.UID, held(o.entry.Hold.Reason, o.entry.Hold.Detail))
@@ -103,9 +104,11 @@ func (r *Reconciler) Confirm(ctx context.Context, confirmed []status.Confirmatio
 			x.set(c.Object, refused("is no longer held as it was shown, and was not deleted", "Run weir prune again."))
 		}
 	}
+	x.pruning.orphans = orphans
 	x.deleteAll(ctx, orphans, func(o orphan) bool { return named[o.id] })
 	for _, o := range orphans {
-		if verdict := x.outcomeOf(o.id); verdict.action == status.Held || verdict.action == status.Skipped {
+		verdict := x.outcomeOf(o.id)
+		if verdict.action == status.Held && verdict.hold != ledger.Confirmed || verdict.action == status.Skipped {
 			x.set(o.id, refused("was not deleted: "+verdict.detail, confirmHint(verdict)))
 		}
 	}

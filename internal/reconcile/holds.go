@@ -45,7 +45,6 @@ type doubts struct {
 
 func (x *run) doubts(ctx context.Context, orphans []orphan) doubts {
 	d := doubts{stuck: map[string]string{}, moved: map[object.Ref]string{}, unread: map[string]string{}, used: map[object.ID]string{}}
-	x.paused = map[string][]object.ID{}
 	for id, o := range x.outcomes {
 		if item := x.desired.byID[id]; item != nil {
 			x.doubt(&d, item, o)
@@ -81,8 +80,6 @@ func (x *run) doubt(d *doubts, item *Item, o outcome) {
 	case o.action == status.Skipped && entry.UID == "":
 		ref := object.Ref{GroupKind: item.ID.GroupKind, Name: item.ID.Name}
 		d.moved[ref] = first(d.moved[ref])
-	case o.action == status.Skipped && workload:
-		x.paused[item.ID.Namespace] = append(x.paused[item.ID.Namespace], item.ID)
 	}
 }
 
@@ -95,7 +92,7 @@ func (x *run) judge(o orphan, d doubts) (outcome, bool) {
 		return held(ledger.InUse, "it is "+outOfBounds), true
 	case x.Render.Unknown(o.entry.Unit) && stored.Reason == "" && (o.entry.UID != "" || !o.state.Gone):
 		return outcome{action: left, drift: x.unrepaired(o.id, o.known)}, true
-	case o.seen && o.state.Gone:
+	case o.gone():
 		return outcome{}, false
 	case o.state.Terminating && o.state.UID == o.entry.UID:
 		return lingers(o.state.Health.Reason), true
@@ -109,6 +106,7 @@ func (x *run) judge(o orphan, d doubts) (outcome, bool) {
 		return held(ledger.RenderFailed, d.unread[o.entry.Unit]), true
 	case o.entry.Keep:
 		return outcome{}, false
+	case stored.Reason == ledger.Confirmed:
 	case !x.config.Prune:
 		return held(ledger.PruningOff, "it left git, and pruning is off"), true
 	case len(x.desired.Items) == 0:
@@ -134,23 +132,6 @@ func (x *run) judgeByOutcomes(o orphan, d doubts) (outcome, bool) {
 
 func isConfig(id object.ID) bool {
 	return id.GroupKind == object.ConfigMap || id.GroupKind == object.Secret || id.GroupKind == object.ServiceAccount
-}
-
-// usedWhilePaused holds config that a skipped workload still refers to.
-func (d *deletion) usedWhilePaused(ctx context.Context) (outcome, bool, error) {
-	if !isConfig(d.id) {
-		return outcome{}, false, nil
-	}
-	for _, id := range d.paused[d.id.Namespace] {
-		_, live, err := d.Find(ctx, id)
-		if err != nil {
-			return outcome{}, false, err
-		}
-		if live != nil && slices.Contains(object.References(live.Fields()), object.Ref{GroupKind: d.id.GroupKind, Name: d.id.Name}) {
-			return held(ledger.ApplyFailed, "it is still used by "+d.name(id)+", which is paused"), true, nil
-		}
-	}
-	return outcome{}, false, nil
 }
 
 // left is the action for an object that is neither desired nor to be deleted, and is not counted.

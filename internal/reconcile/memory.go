@@ -5,6 +5,7 @@ import (
 	"time"
 
 	"github.com/weir-gitops/weir/internal/kube"
+	"github.com/weir-gitops/weir/internal/ledger"
 	"github.com/weir-gitops/weir/internal/object"
 	"github.com/weir-gitops/weir/internal/pace"
 )
@@ -66,6 +67,19 @@ func (m memory) recall(id object.ID) (memo, bool) {
 	defer m.mu.Unlock()
 	found, ok := m.memos[id]
 	return found, ok
+}
+
+// forgetWaits has the deletions that wait only for the cluster looked at again. It reports whether there are any.
+func (m memory) forgetWaits(which func(object.ID, ledger.Reason) bool) (found bool) {
+	m.mu.Lock()
+	defer m.mu.Unlock()
+	for id, memo := range m.memos {
+		if memo.hold.Decided() && which(id, memo.hold) {
+			delete(m.memos, id)
+			found = true
+		}
+	}
+	return found
 }
 
 // keep remembers an outcome, and reports whether it is news.

@@ -6,9 +6,6 @@ package reconcile
 
 import (
 	"context"
-	"maps"
-	"slices"
-	"sync"
 	"sync/atomic"
 
 	"github.com/weir-gitops/weir/internal/kube"
@@ -16,6 +13,7 @@ import (
 	"github.com/weir-gitops/weir/internal/object"
 	"github.com/weir-gitops/weir/internal/redact"
 	"github.com/weir-gitops/weir/internal/render"
+	"github.com/weir-gitops/weir/internal/safety"
 	"github.com/weir-gitops/weir/internal/status"
 )
 
@@ -53,8 +51,10 @@ type Config struct {
 
 // Releases knows what the deletion of a HelmRelease would uninstall.
 type Releases interface {
-	// AtRisk says what would go that holds data, or gives "".
-	AtRisk(ctx context.Context, release *kube.Live) (string, error)
+	// AtRisk says what an uninstall of its release would put at risk.
+	AtRisk(ctx context.Context, release *kube.Live) (safety.Risk, error)
+	// HasHeir reports whether another HelmRelease names the same release, and so keeps it installed.
+	HasHeir(ctx context.Context, release *kube.Live) (bool, error)
 	// Confirm records on the object that a person has allowed that.
 	Confirm(ctx context.Context, release *kube.Live) (*kube.Live, error)
 }
@@ -89,6 +89,8 @@ type Pass struct {
 	Revision status.Revision
 	// Secrets are the values of secret variables.
 	Secrets redact.Secrets
+	// Siblings finds the other sources of the same repo, as of this revision. It may be nil.
+	Siblings func(context.Context) ([]Sibling, error)
 
 	DryRun bool
 	// Reapply sends every object again.
@@ -121,6 +123,7 @@ type Reconciler struct {
 	desired  atomic.Pointer[Desired]
 	running  atomic.Pointer[run]
 	memory   memory
+	moves    moves
 }
 
 // Open reads a source's ledger.
@@ -175,6 +178,9 @@ func (r *Reconciler) changed(id object.ID, change kube.Change) {
 		state, _ := r.store.Get(id)
 		news = state.Fingerprint != entry.Fingerprint
 	}
+	if listed && change != kube.Touched && r.endsHold(id) {
+		news = true
+	}
 	if x := r.running.Load(); listed && news {
 		r.wake(x == nil || !x.touches(id))
 	}
@@ -186,18 +192,7 @@ func (r *Reconciler) Cover(ctx context.Context) {
 	if !r.config.Owner.Named() {
 		return // there is no label to select by
 	}
-	versions := r.Ledger().Kinds()
-	kinds := slices.Collect(maps.Keys(versions))
-	resources := make([]kube.Resource, len(kinds))
-	var lookups sync.WaitGroup
-	for i, kind := range kinds {
-		// The objects of a kind that cannot be found stay unknown, and report the error themselves.
-		lookups.Go(func() { resources[i], _ = r.client.AnyVersion(ctx, kind, versions[kind]) })
-	}
-	lookups.Wait()
-	if ctx.Err() == nil {
-		r.watches.Cover(ctx, slices.DeleteFunc(resources, func(r kube.Resource) bool { return r.Plural == "" }), r.follow)
-	}
+	r.watches.CoverKinds(ctx, r.Ledger().Kinds(), r.follow)
 }
 
 // resolve reuses the last result while the render is the same and the server knew every kind.
@@ -210,6 +205,7 @@ func (r *Reconciler) resolve(ctx context.Context, pass Pass) *Desired {
 		desired = Resolver{DefaultNamespace: r.config.DefaultNamespace, Client: r.client, Ledger: r.Ledger()}.Resolve(ctx, pass.Render.Objects)
 		r.config.Forerunner.salt(desired)
 		if ctx.Err() == nil { // or its faults tell only of that
+			r.moves.see(pass.Render)
 			r.rendered = pass.Render
 			r.desired.Store(desired)
 		}

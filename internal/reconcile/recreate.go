@@ -2,7 +2,7 @@ package reconcile
 
 import (
 	"context"
-	"slices"
+	"fmt"
 	"time"
 
 	apierrors "k8s.io/apimachinery/pkg/api/errors"
@@ -10,19 +10,20 @@ import (
 	"github.com/weir-gitops/weir/internal/kube"
 	"github.com/weir-gitops/weir/internal/object"
 	"github.com/weir-gitops/weir/internal/pace"
+	"github.com/weir-gitops/weir/internal/safety"
 	"github.com/weir-gitops/weir/internal/status"
 )
 
-// irreplaceable kinds take data with them when they are deleted.
-var irreplaceable = []object.GroupKind{object.Namespace, object.CRD, object.Volume, object.Claim}
-
+// replaceable leaves out the objects that can be seen to hold data with no request. Recreate checks the rest.
 func (a *application) replaceable() bool {
-	return !slices.Contains(irreplaceable, a.ID.GroupKind) && (a.live == nil || a.ID.GroupKind != object.StatefulSet || !object.DeletesClaims(a.live.Fields()))
+	return tierOf(a.ID.GroupKind) != definitions && safety.Storage(a.ID.GroupKind, a.live) == ""
 }
+
+const replaceByHand = "Undo the change, or replace the object by hand."
 
 func (a *application) immutableHint(fields []string) string {
 	if !a.replaceable() {
-		return enumerate(fields) + " cannot change, and weir never recreates an object that holds data. Undo the change, or replace the object by hand."
+		return enumerate(fields) + " cannot change, and weir never recreates an object that holds data. " + replaceByHand
 	}
 	return enumerate(fields) + " cannot change. To have the object deleted and created again, annotate it " + object.RecreateAnnotation + `: "true".`
 }
@@ -33,6 +34,15 @@ func (a *application) recreate(ctx context.Context, live *kube.Live) (outcome, e
 	trial.DryRun = true
 	if _, err := trial.Create(ctx, a.ref, a.manifest()); err != nil && !apierrors.IsAlreadyExists(err) && !kube.AddressTaken(err) {
 		return outcome{}, err
+	}
+	checker := a.newChecker()
+	checker.Recreating = true
+	risk, err := a.risk(ctx, checker, a.ID, live)
+	if err != nil {
+		return outcome{}, fmt.Errorf("is not recreated, since what would go with it cannot be checked: %w", err)
+	}
+	if risk.Verdict != safety.Safe {
+		return refused("has a change that needs it to be recreated, which weir will not do: "+risk.Why, replaceByHand), nil
 	}
 	const detail = "deleted and created again"
 	if a.writer.DryRun {

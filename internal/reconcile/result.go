@@ -8,6 +8,7 @@ import (
 
 	"github.com/weir-gitops/weir/internal/ledger"
 	"github.com/weir-gitops/weir/internal/object"
+	"github.com/weir-gitops/weir/internal/pace"
 	"github.com/weir-gitops/weir/internal/status"
 )
 
@@ -26,6 +27,8 @@ type Result struct {
 	Retry, Polls bool
 	// CutShort is set if the server could not be reached, and the pass gave up.
 	CutShort bool
+	// Draining is set if a deletion waits for pods to shut down, and Queued if one waits for a finalizer.
+	Draining, Queued bool
 
 	outcomes        map[object.ID]outcome
 	preflightFailed bool
@@ -97,8 +100,9 @@ func (x *run) result() *Result {
 	x.tally()
 	x.report.Counts.Unchanged = r.Objects.Applied - x.report.Counts.Created - x.report.Counts.Configured
 	if !x.DryRun {
-		r.Due = x.memory.sweep(x.remains)
+		r.Due = pace.Earliest(x.memory.sweep(x.remains), x.pruning.due)
 	}
+	r.Draining, r.Queued = x.pruning.draining, x.pruning.queued
 	r.Sync = x.report
 	return r
 }
@@ -202,6 +206,7 @@ func (x *run) problemsOf(id object.ID, o outcome) []object.Problem {
 
 func (x *run) describeHold(id object.ID, uid string, o outcome) status.Hold {
 	hold := status.Hold{ID: x.name(id), Object: id, UID: uid, Reason: string(o.hold), Detail: o.detail, Blocked: blocked(o.hold)}
+	hold.Passing = o.hold.Passing()
 	if o.hold == ledger.HoldsData {
 		hold.Data = o.detail
 	}

@@ -8,8 +8,6 @@ import (
 	"sync/atomic"
 	"time"
 
-	"k8s.io/apimachinery/pkg/types"
-
 	"github.com/weir-gitops/weir/internal/kube"
 	"github.com/weir-gitops/weir/internal/ledger"
 	"github.com/weir-gitops/weir/internal/object"
@@ -44,11 +42,9 @@ type run struct {
 	existed atomic.Int64
 
 	probes asked[object.ID, Sighting]
-	// scalers are the targets of autoscalers, and claims the volume claims by their owners' UIDs, in each namespace.
+	// scalers are the targets of autoscalers in each namespace.
 	scalers asked[string, []object.Ref]
-	claims  asked[string, map[types.UID]object.ID]
-	// paused are the workloads that are skipped, by namespace.
-	paused map[string][]object.ID
+	pruning pruning
 }
 
 func (r *Reconciler) newRun(pass Pass) *run {

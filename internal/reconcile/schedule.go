@@ -77,6 +77,7 @@ func (x *run) spreadDoom(ctx context.Context, blocked []*step) bool {
 }
 
 // inTiers does many things at once, but begins a tier only when the one before has ended or stalled.
+// It returns only when all that it began has ended, even if ctx ends first.
 func inTiers[T any](ctx context.Context, things []T, tierOf func(T) tier, do func(T)) {
 	var sorted [tiers][]T
 	for _, thing := range things {
@@ -89,8 +90,9 @@ func inTiers[T any](ctx context.Context, things []T, tierOf func(T) tier, do fun
 	for _, members := range slices.DeleteFunc(sorted[:], func(members []T) bool { return len(members) == 0 }) {
 		var running sync.WaitGroup
 		for _, thing := range members {
-			if slots <- struct{}{}; ctx.Err() != nil {
-				return
+			slots <- struct{}{}
+			if ctx.Err() != nil {
+				break
 			}
 			running.Go(func() {
 				defer func() { <-slots }()
@@ -102,6 +104,9 @@ func inTiers[T any](ctx context.Context, things []T, tierOf func(T) tier, do fun
 			running.Wait()
 			close(ended)
 		})
+		if ctx.Err() != nil {
+			return
+		}
 		select {
 		case <-ended:
 		case <-time.After(stragglerWait):

@@ -101,6 +101,8 @@ type Hold struct {
 	Data string `json:"data,omitempty"`
 	// Blocked is set if no confirmation can lift the hold.
 	Blocked bool `json:"blocked,omitempty"`
+	// Passing is set if the hold is part of an ordinary change, and ends as that completes.
+	Passing bool `json:"passing,omitempty"`
 	// Release is set if a confirmation only takes the object out of the ledger.
 	Release bool `json:"release,omitempty"`
 }

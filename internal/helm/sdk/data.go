@@ -1,16 +1,16 @@
 package sdk
 
 import (
-	"cmp"
 	"context"
-	"errors"
+	"fmt"
 	"slices"
-	"strings"
 
+	helmkube "helm.sh/helm/v4/pkg/kube"
 	apierrors "k8s.io/apimachinery/pkg/api/errors"
 
 	"github.com/weir-gitops/weir/internal/kube"
 	"github.com/weir-gitops/weir/internal/object"
+	"github.com/weir-gitops/weir/internal/safety"
 )
 
 // Find gives nil for an object that does not exist.
@@ -38,72 +38,108 @@ func (r *Release) Predates(ctx context.Context, record Record) (bool, error) {
 	return false, err
 }
 
-// DataAtRisk says what an uninstall would delete that cannot be made again, or is "".
-func (r *Release) DataAtRisk(ctx context.Context, record Record) (string, error) {
+// Marks reports whether a live object has Helm's marks of this release. One that it owns may have lost them.
+func (r *Release) Marks(live *kube.Live) bool {
+	return live.Annotations[nameAnnotation] == r.Name.Name && live.Annotations[namespaceAnnotation] == r.Namespace
+}
+
+// Checker judges the deletion of some of the release's objects.
+func (r *Release) Checker(leaving []object.ID) *safety.Checker {
+	return &safety.Checker{
+		Cluster: r.cluster.Client, Leaving: leaving,
+		Peers: func() []object.ID { return leaving }, PeerLabels: "app.kubernetes.io/managed-by=Helm",
+	}
+}
+
+// UninstallRisk gives the highest risk in the uninstall of a revision. Its reason begins with the object's name.
+func (r *Release) UninstallRisk(ctx context.Context, record Record) (safety.Risk, error) {
 	members, err := r.MembersOf(ctx, record)
 	if err != nil {
-		return "", err
+		return safety.Risk{}, err
 	}
+	members = slices.DeleteFunc(members, Member.Stays)
+	var leaving []object.ID
 	for _, m := range members {
-		if m.Stays() || !mayHoldData(m.GroupKind) {
-			continue
+		leaving = append(leaving, m.ID())
+	}
+	checker := r.Checker(leaving)
+	checker.Gone = func(id object.ID, live *kube.Live) bool {
+		// The workloads of a failed revision go too, and a hook's pod has nothing left to do.
+		_, hook := live.Annotations[hookAnnotation]
+		ours := slices.Contains(leaving, id) || id.Group == "apps" && r.Marks(live) && len(live.OwnerReferences) == 0
+		return hook || ours && r.Owns(live) && !(Member{Fields: metadataOf(live)}).Stays()
+	}
+	var highest safety.Risk
+	for _, m := range members {
+		risk, err := r.riskOf(ctx, checker, m.Ref)
+		if err != nil {
+			return safety.Risk{}, fmt.Errorf("%s: %w", m.ID(), err)
 		}
-		live, err := r.Find(ctx, m.Ref)
-		why := ""
-		if live != nil && r.claims(live) {
-			why, err = r.dataIn(ctx, m.Ref, live, members)
+		if risk.Verdict > highest.Verdict {
+			highest = risk
+			highest.Why = m.ID().String() + ", which " + risk.Why
 		}
-		if why != "" || err != nil {
-			return m.ID().String() + ", " + why, err
+		if highest.Verdict == safety.Data {
+			break
 		}
 	}
-	return "", nil
+	return highest, nil
 }
 
-func mayHoldData(kind object.GroupKind) bool {
-	return strings.Contains(kind.Group, ".") && kind.Group != object.Role.Group ||
-		slices.Contains([]object.GroupKind{object.Claim, object.Volume, object.Namespace, object.StatefulSet, object.Deployment, object.ServiceAccount}, kind)
+func metadataOf(live *kube.Live) object.Fields {
+	fields := object.Fields{}
+	for key, value := range live.Annotations {
+		fields.Set(value, "metadata", "annotations", key)
+	}
+	return fields
 }
 
-// dataIn says what would be lost with an object. Going are those that go too.
-func (r *Release) dataIn(ctx context.Context, ref kube.Ref, live *kube.Live, going []Member) (string, error) {
-	switch {
-	case live.DeletionTimestamp != nil, !mayHoldData(ref.GroupKind):
-		return "", nil
-	case ref.GroupKind == object.Claim, ref.GroupKind == object.Volume:
-		return "which holds the data of a volume", nil
-	case ref.GroupKind == object.Namespace:
-		return "with all that is in it", nil
-	case ref.GroupKind == object.StatefulSet && object.DeletesClaims(live.Fields()):
-		return "with its volume claims", nil
-	case ref.GroupKind == object.CRD:
-		return r.instance(ctx, object.DefinitionOf(live.Fields()).GroupKind, going)
-	case strings.Contains(ref.Group, "."):
-		owned, err := r.cluster.Client.OwnedClaims(ctx, cmp.Or(ref.Namespace, r.Namespace))
-		if claim, found := owned[live.UID]; found {
-			return "which owns " + claim.String(), nil
+// DataAtRisk says what an uninstall would delete that it must not, or is "".
+func (r *Release) DataAtRisk(ctx context.Context, record Record) (string, error) {
+	risk, err := r.UninstallRisk(ctx, record)
+	return risk.Why, err
+}
+
+// riskOf finds no risk in an object that is gone, or is now another's.
+func (r *Release) riskOf(ctx context.Context, checker *safety.Checker, ref kube.Ref) (safety.Risk, error) {
+	if !safety.Applies(ref.GroupKind) {
+		return safety.Risk{}, nil
+	}
+	live, err := r.Find(ctx, ref)
+	if live == nil || !r.Owns(live) {
+		return safety.Risk{}, err
+	}
+	return checker.Check(ctx, ref.ID(), live)
+}
+
+// withoutUnsafe takes out of the originals each that is not among the targets, and may not be deleted yet.
+// It lists those in Release.Kept, and a doubt is enough.
+func (c *client) withoutUnsafe(originals, targets helmkube.ResourceList) (helmkube.ResourceList, error) {
+	dropped := originals.Difference(targets)
+	var leaving []object.ID
+	for _, info := range dropped {
+		leaving = append(leaving, idOf(info))
+	}
+	checker := c.release.Checker(leaving)
+	kept := helmkube.ResourceList{}
+	for _, info := range dropped {
+		ref, err := c.refOf(info)
+		if err != nil {
+			return nil, err
 		}
+		risk, err := c.release.riskOf(c.ctx, checker, ref)
+		if err != nil || risk.Verdict != safety.Safe {
+			kept.Append(info)
+			c.release.Kept = append(c.release.Kept, ref.ID())
+		}
+	}
+	return originals.Difference(kept), nil
+}
+
+func (r *Release) dataIn(ctx context.Context, ref kube.Ref, live *kube.Live, _ []Member) (string, error) {
+	risk, err := r.Checker(nil).Check(ctx, ref.ID(), live)
+	if risk.Verdict != safety.Data {
 		return "", err
 	}
-	account, err := r.cluster.Client.ServiceAccount(ctx)
-	if account.Name != "" && (ref.ID() == account || ref.Namespace == account.Namespace && object.PodSpec(live.Fields()).Text("serviceAccountName") == account.Name) {
-		return "which is part of weir's own install", nil
-	}
-	return "", err
-}
-
-func (r *Release) instance(ctx context.Context, kind object.GroupKind, going []Member) (why string, err error) {
-	resource, err := r.cluster.Client.AnyVersion(ctx, kind, "v1")
-	if _, unserved := errors.AsType[*kube.NotServedError](err); unserved {
-		return "with any objects that it has", nil
-	} else if err != nil {
-		return "", err
-	}
-	_, err = r.cluster.Client.List(ctx, kube.Query{Resource: resource, MetadataOnly: true}, func(live *kube.Live) bool {
-		if id := resource.At(live.Namespace, live.Name).ID(); !slices.ContainsFunc(going, func(m Member) bool { return m.ID() == id }) {
-			why = "and so " + id.String()
-		}
-		return why == ""
-	})
-	return why, err
+	return risk.Why, err
 }

@@ -1,0 +1,111 @@
+package reconcile
+
+import (
+	"context"
+	"sync"
+	"sync/atomic"
+	"time"
+
+	"github.com/weir-gitops/weir/internal/kube"
+	"github.com/weir-gitops/weir/internal/ledger"
+	"github.com/weir-gitops/weir/internal/object"
+	"github.com/weir-gitops/weir/internal/render"
+	"github.com/weir-gitops/weir/internal/status"
+)
+
+// moves is what a source remembers in order to tell an object that has moved from one that is to go.
+type moves struct {
+	// pending is nil unless a Helm controller runs. It is set before the first pass.
+	pending PendingReleases
+	// awaitsRelease is set while a hold waits for news of a HelmRelease.
+	awaitsRelease atomic.Bool
+
+	mu sync.Mutex
+	// render is the newest, and renderedAt is when the first pass over it began.
+	render     *render.Result
+	renderedAt time.Time
+	// orphans and dropped say when each object left git, or a chart.
+	orphans, dropped map[object.ID]time.Time
+
+	// siblings are those of the render siblingsOf. Only passes use them.
+	siblings   []Sibling
+	siblingsOf *render.Result
+}
+
+func (m *moves) see(rendered *render.Result) {
+	m.mu.Lock()
+	defer m.mu.Unlock()
+	if rendered != m.render {
+		m.render, m.renderedAt = rendered, time.Now()
+	}
+}
+
+// track notes when each orphan left git. The zero time stands for before this process began.
+func (m *moves) track(orphans []orphan) {
+	m.mu.Lock()
+	defer m.mu.Unlock()
+	known := m.orphans
+	m.orphans = make(map[object.ID]time.Time, len(orphans))
+	for _, o := range orphans {
+		since, found := known[o.id]
+		if !found && o.entry.Hold.Reason != ledger.Unreleased {
+			since = m.renderedAt
+		}
+		m.orphans[o.id] = since
+	}
+}
+
+func (m *moves) leftGit(id object.ID) time.Time {
+	m.mu.Lock()
+	defer m.mu.Unlock()
+	return m.orphans[id]
+}
+
+// successors are what may be about to take an orphan over. Each is looked for at most once in a pass.
+type successors struct {
+	siblings func() ([]Sibling, error)
+	releases func() []pendingRelease
+}
+
+func (x *run) successors(ctx context.Context) successors {
+	return successors{
+		siblings: sync.OnceValues(func() ([]Sibling, error) { return x.siblings(ctx) }),
+		releases: sync.OnceValue(func() []pendingRelease {
+			x.moves.awaitsRelease.Store(true) // first, so that a release which ends now is not missed
+			return x.pendingReleases(ctx, x.desired)
+		}),
+	}
+}
+
+// judgeMove holds an orphan that has moved to another source, or may have moved into a chart.
+// It is given the verdict so far, which it returns for any other.
+func (x *run) judgeMove(ctx context.Context, o orphan, s successors, verdict outcome, decided bool) (outcome, bool) {
+	stored := o.entry.Hold.Reason
+	if o.gone() || stored.Decided() {
+		return verdict, decided
+	}
+	// A move deletes nothing, so it is made despite most holds. It is looked for once, and again before a deletion.
+	movable := verdict.action == status.Held && verdict.hold != ledger.RenderFailed && verdict.hold != ledger.Ignored
+	unsettled := stored == "" || stored == ledger.Moved || stored == ledger.Unchecked
+	if !decided || movable && unsettled && x.config.Allows(o.id) {
+		moved, found, err := x.handOver(ctx, o, s)
+		switch {
+		case found:
+			return moved, true
+		case err != nil && (!decided || stored == ledger.Moved):
+			return x.unchecked("cannot check whether it has moved to another source", err), true
+		}
+	}
+	if decided || o.entry.Keep || x.DryRun {
+		return verdict, decided
+	}
+	return x.awaitsRelease(ctx, o, s.releases())
+}
+
+// unchecked is the hold of an orphan that the next try of the whole pass looks at again.
+func (x *run) unchecked(what string, err error) outcome {
+	x.mu.Lock()
+	defer x.mu.Unlock()
+	x.retry = true
+	return held(ledger.Unchecked, what+": "+kube.Explain(err, x.Secrets, false))
+}
