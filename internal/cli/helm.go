@@ -38,6 +38,8 @@ func (f *helmFlags) bind(command *cobra.Command, on bool, usage string) {
 
 func (f *helmFlags) bindDaemon(command *cobra.Command) {
 	command.Flags().IntVar(&f.Workers, "helm-workers", f.Workers, "render and apply at most `N` releases at once; one that only waits does not count")
+	command.Flags().BoolVar(&f.OutsideGit, "helm-allow-outside-git", false,
+		"also release HelmReleases that were made or edited by hand; whoever may write one then has all of weir's rights")
 	command.Flags().Var(&f.tiller, "helm-tiller-namespace", "namespace of Helm 2's releases, which are never installed over")
 }
 

@@ -66,7 +66,8 @@ func (f *runFlags) bindAll(command *cobra.Command) {
 	f.hooks.bind(command)
 	flags.StringVarP(&f.listen, "listen", "l", ":3030", "`address` of the API, the probes and the metrics")
 	flags.StringVar(&f.listenMetrics, "listen-metrics", "", "serve the metrics at this `address` instead")
-	f.auth.bind(command, "api-auth", "", "who may use the API: callers on loopback or with a token, only the one or the other, or anyone")
+	f.auth.bind(command, "api-auth", "", "who may use the API: local callers and those with a token, only the one or the other, or anyone; "+
+		"in a pod with a sidecar or on the host's network, a local caller needs the API key, which weir's commands read from the cluster")
 	f.logFormat.bind(command, "log-format", "", "format of the log")
 	f.level.bind(command, "log-level", "", "least level that is logged")
 	f.flux.BindDaemon()

@@ -29,7 +29,8 @@ func newReleases(t *term) *helm.Controller {
 	}
 	return helm.New(config, helm.Host{
 		Config: s.Config, Client: s.Client, PollInterval: d.PollInterval, SyncInterval: d.SyncInterval,
-		Guard: t.Term, SecretPaths: t.SecretPaths, Behind: t.behind, Tell: t.announceHelm, Deployed: t.retryUnserved,
+		Guard: t.Term, SecretPaths: t.SecretPaths, Wanted: t.Wanted, Behind: t.behind,
+		Tell: t.announceHelm, Deployed: t.retryUnserved,
 	})
 }
 

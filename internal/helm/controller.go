@@ -27,6 +27,8 @@ type Config struct {
 	Charts          chart.Config
 	Workers         int
 	TillerNamespace string
+	// OutsideGit has any HelmRelease released as the cluster has it, whoever wrote it.
+	OutsideGit bool
 }
 
 // Host is the source that the controller runs in.
@@ -40,6 +42,8 @@ type Host struct {
 		Leads() bool
 	}
 	SecretPaths func(object.ID) []object.Path
+	// Wanted gives what git and the ledger say of an object.
+	Wanted func(object.ID) reconcile.Wanted
 	// Behind says why the cluster does not have these objects as the commit has them that a chart may be from, or gives "".
 	// It is doomed if more waiting will not help.
 	Behind func(ids []object.ID, chartRevision string) (why string, doomed bool)
@@ -81,7 +85,7 @@ type summary struct {
 	generation              int64
 	release, recorded       sdk.Name
 	answer                  answer
-	upgradeCRDs             string
+	upgradeCRDs, adopt      string
 	ours, deleting, ignored bool
 }
 
@@ -122,14 +126,16 @@ func (c *Controller) summarise(live *kube.Live) summary {
 	return summary{
 		uid: string(live.UID), generation: live.Generation, release: hr.release(), recorded: hr.recorded(), ours: c.runs(live), deleting: live.DeletionTimestamp != nil,
 		answer: answer(live.Annotations[object.UninstallAnnotation]), upgradeCRDs: live.Annotations[object.UpgradeCRDsAnnotation],
+		adopt:   live.Annotations[object.AdoptAnnotation],
 		ignored: object.Aliases{}.Pauses(live.Annotations), // helm-operator went on despite Flux's annotation
 	}
 }
 
-// runs reports whether a HelmRelease is this source's to act on: it applied it, or no source did and no other came first.
+// runs reports whether a HelmRelease is this source's to act on: it applied it or a chart of its own did,
+// or no source did and no other came first.
 func (c *Controller) runs(live *kube.Live) bool {
 	own := c.host.Owner.Label()
-	return cmp.Or(live.Labels[object.OwnerLabel], live.Annotations[sourceMark], own) == own
+	return cmp.Or(live.Labels[object.OwnerLabel], live.Annotations[sourceMark], live.Labels[sourceMark], own) == own
 }
 
 func (c *Controller) summaryOf(id object.ID) summary {
@@ -247,11 +253,12 @@ func (c *Controller) Poll() { c.callAll(pollGit | checkChart) }
 // Wrote has the releases that read an object checked, without waiting for the watch to tell.
 func (c *Controller) Wrote(id object.ID) { c.sources.changed(id) }
 
-// Passed has the releases that waited for the source look again.
+// Passed has the releases look again that waited for the source, or of which git now says something else.
 func (c *Controller) Passed() {
 	for _, f := range c.all() {
 		var waits bool
-		if f.with(func() { waits = f.awaitsPass }); waits {
+		f.with(func() { waits = f.awaitsPass || f.git != gitStateOf(c.host.Wanted(f.id)) })
+		if waits {
 			f.call(checkAll, time.Now())
 		}
 	}

@@ -5,7 +5,6 @@ import (
 	"context"
 	"errors"
 	"fmt"
-	"slices"
 	"time"
 
 	"helm.sh/helm/v4/pkg/release/common"
@@ -45,38 +44,6 @@ func (t *turn) converge(ctx context.Context) error {
 		err = t.act(ctx)
 	}
 	return cmp.Or(err, t.inspect(ctx))
-}
-
-func (t *turn) gatherer() *gatherer {
-	return &gatherer{Policy: t.config.Policy, hr: t.hr, charts: t.charts, allows: t.host.Allows, find: finder(t.release), hidden: func(id object.ID) bool { return len(t.host.SecretPaths(id)) > 0 }}
-}
-
-func finder(release *sdk.Release) func(context.Context, kube.Ref) (object.Fields, error) {
-	return func(ctx context.Context, ref kube.Ref) (object.Fields, error) {
-		live, err := release.Find(ctx, ref)
-		if live == nil {
-			return nil, err
-		}
-		return live.Fields(), nil
-	}
-}
-
-func (t *turn) gather(ctx context.Context) (err error) {
-	t.doing(gathering)
-	g := t.gatherer()
-	t.idle(func() { err = g.gather(ctx, t.fresh) })
-	t.doing("")
-	t.inputs, t.chartDigest, t.secrets = g.inputs, "", slices.Concat(t.secrets, g.secrets)
-	slices.Sort(t.secrets)
-	t.secrets = slices.Compact(t.secrets)
-	if t.sources.follow(ctx, t.follower, g.sources); err == nil {
-		t.chartRef, t.chartDigest, t.chartRevision = g.ref, g.chart.Digest, g.chart.Revision
-	}
-	if g.chart.Digest != "" {
-		t.status.set(fetched.condition(t.release.Name, ""))
-		t.with(func() { t.view.chart = g.chart.Name + "-" + g.chart.Version })
-	}
-	return err
 }
 
 func (t *turn) reread(ctx context.Context) error {
@@ -207,7 +174,12 @@ func (t *turn) retest(ctx context.Context, cutShort bool) (passed bool, err erro
 }
 
 func (t *turn) succeed() {
-	t.status.enter(succeeded, t.release.Name, "")
+	note := ""
+	if t.edited {
+		note = editIgnored
+	}
+	t.status.enter(succeeded, t.release.Name, note)
+	t.knownSecrets.release()
 	t.attempt = attempt{}
 }
 
@@ -232,7 +204,7 @@ func (t *turn) restate() {
 // backingOff starts a new count of failures if the inputs or the spec are new.
 func (t *turn) backingOff() bool {
 	const justTried = time.Second // so that a sync does not at once repeat the try that it brought about
-	if of := fmt.Sprint(t.inputs.digest(), t.live.Generation); t.attempt.of != of {
+	if of := fmt.Sprint(t.inputs.digest(), t.live.Generation, t.hr.adopts()); t.attempt.of != of {
 		t.attempt = attempt{of: of}
 	}
 	if t.calls&retry != 0 && t.attempt.began.Before(t.began.Add(-justTried)) || !time.Now().Before(t.attempt.due) {

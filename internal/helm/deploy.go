@@ -28,6 +28,7 @@ func (t *turn) deploy(ctx context.Context) error {
 	}
 	t.status.LastAttemptedRevision = t.inputs.chart.Revision
 	t.status.drop(isTested)
+	t.knownSecrets.tried = t.knownSecrets.gathered
 	t.begin(ctx, p)
 	p, err := t.rollOut(ctx, action)
 	if errRecords := t.reread(ctx); errRecords != nil || ctx.Err() != nil {

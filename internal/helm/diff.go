@@ -170,12 +170,17 @@ func (p *preview) upgrade(ctx context.Context, hr, old *helmRelease, live *kube.
 }
 
 // find takes a ConfigMap or a Secret as git would make it.
-func (p *preview) find(ctx context.Context, ref kube.Ref) (object.Fields, error) {
+func (p *preview) find(ctx context.Context, ref kube.Ref, key string) (object.Fields, error) {
 	item := p.Result.Desired.Get(ref.ID())
 	if item == nil {
-		return finder(p.release)(ctx, ref)
+		return p.findLive(ctx, ref, key)
 	}
 	return item.Fields(ref.Namespace), nil
+}
+
+func (p *preview) findLive(ctx context.Context, ref kube.Ref, _ string) (object.Fields, error) {
+	live, err := p.release.Find(ctx, ref)
+	return fieldsOf(live), err
 }
 
 func (p *preview) hidden(id object.ID) bool {
@@ -202,7 +207,7 @@ func (p *preview) stored(ctx context.Context, record sdk.Record, old *helmReleas
 
 // publicValues are those that a live HelmRelease has in itself and in ConfigMaps.
 func (p *preview) publicValues(ctx context.Context, old *helmRelease) []string {
-	g := &gatherer{Policy: p.Policy, hr: old, allows: p.Allows, find: finder(p.release), hidden: p.hidden}
+	g := &gatherer{Policy: p.Policy, hr: old, allows: p.Allows, find: p.findLive, hidden: p.hidden}
 	for _, source := range old.Spec.ValuesFrom {
 		if source.ConfigMap != nil {
 			_ = g.merge(ctx, source) // what cannot be read stays masked

@@ -9,7 +9,6 @@ import (
 	"github.com/weir-gitops/weir/internal/helm/sdk"
 	"github.com/weir-gitops/weir/internal/object"
 	"github.com/weir-gitops/weir/internal/pace"
-	"github.com/weir-gitops/weir/internal/redact"
 )
 
 // calls are the reasons for a follower's next turn.
@@ -45,6 +44,8 @@ type follower struct {
 	seen          summary
 	view          view
 	awaitsPass    bool
+	// git is what the last whole turn went by.
+	git gitState
 }
 
 // memory is what a follower keeps from turn to turn. It is all rebuilt after a restart.
@@ -59,8 +60,10 @@ type memory struct {
 	// crdsFor are the inputs whose CRDs have been brought up to date.
 	crdsFor string
 	roster  roster
-	// secrets are among the last inputs, and podTrouble is what the last look at pods found.
-	secrets    redact.Secrets
+	// fromGit is set if the last turn found that the HelmRelease came from git, and withheld if it had no spec to release.
+	fromGit, withheld bool
+	knownSecrets      knownSecrets
+	// podTrouble is what the last look at pods found.
 	podTrouble string
 	// due is when a whole turn is wanted, and look when the pods of an unhealthy workload are.
 	due, look       time.Time
@@ -111,7 +114,8 @@ func (f *follower) see(s summary, now time.Time) {
 	f.with(func() { old, f.seen = f.seen, s })
 	if s.generation != old.generation {
 		f.call(checkAll|pollGit|pollVersions, now)
-	} else if s.answer != old.answer || s.upgradeCRDs != old.upgradeCRDs || s.deleting != old.deleting || s.ignored != old.ignored {
+	} else if s.answer != old.answer || s.upgradeCRDs != old.upgradeCRDs || s.adopt != old.adopt ||
+		s.deleting != old.deleting || s.ignored != old.ignored {
 		f.call(checkAll|retry, now)
 	}
 }
@@ -157,7 +161,7 @@ func (f *follower) serve(ctx context.Context) bool {
 	f.gate.pass(ctx)
 	f.acquire()
 	defer f.yield()
-	t := &turn{follower: f}
+	t := &turn{follower: f, secrets: f.knownSecrets.all()}
 	f.with(func() { t.calls, t.began, t.fresh, f.serving, f.next = f.next, f.called, f.since, f.next, 0 })
 	if t.calls&leave != 0 || ctx.Err() != nil {
 		return false

@@ -58,8 +58,8 @@ type gatherer struct {
 	hidden func(object.ID) bool
 	charts *chart.Store
 	allows func(object.ID) bool
-	// find gives nil for an object that does not exist.
-	find func(context.Context, kube.Ref) (object.Fields, error)
+	// find reads an object for one of its keys, or with "" for all. It gives nil if the object does not exist.
+	find func(ctx context.Context, ref kube.Ref, key string) (object.Fields, error)
 }
 
 // gather leaves the sources and secrets that it came to, even if it fails.
@@ -116,7 +116,7 @@ func (g *gatherer) read(ctx context.Context, resource kube.Resource, from refere
 		return ref.ID(), nil, fmt.Errorf("%s is outside the namespaces of --k8s-allow-namespace", ref.ID())
 	}
 	g.sources = append(g.sources, ref)
-	fields, err := g.find(ctx, ref)
+	fields, err := g.find(ctx, ref, from.Key)
 	if err != nil {
 		return ref.ID(), nil, fmt.Errorf("cannot read %s: %w", ref.ID(), err)
 	} else if fields == nil {

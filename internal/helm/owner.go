@@ -115,8 +115,8 @@ func ownerOf(ctx context.Context, release *sdk.Release, record sdk.Record) (stri
 		} else if live == nil {
 			continue
 		}
-		if namespace, name, marked := strings.Cut(live.Annotations[antecedentAnnotation], ":helmrelease/"); marked {
-			return markOf(kube.HelmReleases.At(namespace, name).ID()), nil
+		if antecedent, marked := antecedentOf(live); marked {
+			return markOf(antecedent), nil
 		}
 	}
 	return "", err

@@ -5,6 +5,7 @@ import (
 	"encoding/json"
 	"errors"
 	"fmt"
+	"maps"
 	"slices"
 	"strings"
 	"time"
@@ -195,6 +196,21 @@ func (hr *helmRelease) check() error {
 
 func (hr *helmRelease) upgradesCRDs() bool {
 	return hr.annotations[object.UpgradeCRDsAnnotation] == "true"
+}
+
+func (hr *helmRelease) adopts() bool { return hr.annotations[object.AdoptAnnotation] == "true" }
+
+// takeAnnotations makes some annotations what they are in another copy of the HelmRelease.
+func (hr *helmRelease) takeAnnotations(from *helmRelease, keys ...string) {
+	annotations := map[string]string{}
+	maps.Copy(annotations, hr.annotations)
+	for _, key := range keys {
+		delete(annotations, key)
+		if value, set := from.annotations[key]; set {
+			annotations[key] = value
+		}
+	}
+	hr.annotations = annotations
 }
 
 // answer is what a person has said of the uninstall.

@@ -17,6 +17,7 @@ import (
 	"github.com/weir-gitops/weir/internal/kube"
 	"github.com/weir-gitops/weir/internal/object"
 	"github.com/weir-gitops/weir/internal/pace"
+	"github.com/weir-gitops/weir/internal/redact"
 )
 
 // turn is one look at a HelmRelease, and all that follows from it.
@@ -32,6 +33,10 @@ type turn struct {
 	release *sdk.Release
 	records sdk.Records
 	inputs  inputs
+	// secrets are the values to mask: those that the follower knows, and those that this turn comes across.
+	secrets redact.Secrets
+	// edited is set if the live spec is not the one from git, which is released in its place.
+	edited bool
 	// owns is set once the release is known not to be another HelmRelease's.
 	owns bool
 }
@@ -79,7 +84,7 @@ func (t *turn) whole(ctx context.Context) bool {
 		return true
 	case t.calls&retry != 0 && (!t.due.IsZero() || slices.ContainsFunc(t.hr.Spec.ValuesFrom, func(s valuesSource) bool { return s.External != nil })):
 		return true
-	case t.calls&checkChart == 0:
+	case t.calls&checkChart == 0, t.withheld:
 		return false
 	case t.chartDigest == "":
 		return t.calls&pollGit == 0 // a failure has its own backoff
@@ -117,14 +122,23 @@ func (t *turn) reconcile(ctx context.Context) (err error) {
 	}
 	t.hr, err = parseLive(live)
 	defer func() { t.hr.Spec.Values = nil }()
-	t.secrets = append(t.secrets, secretValues(live.Fields(), t.host.SecretPaths(t.id))...)
+	t.secrets = append(t.secrets, t.specSecrets(live)...)
 	t.live, t.status, t.release = live, t.hr.Status, t.open(ctx, t.hr.release())
 	if live.DeletionTimestamp != nil {
-		err = t.finalize(ctx)
+		err = t.finalizeFromGit(ctx)
 	} else if err == nil {
-		err = t.converge(ctx)
+		err = t.convergeFromGit(ctx)
 	}
 	return t.report(ctx, err)
+}
+
+// specSecrets are the HelmRelease's own values that were encrypted in git, or filled from secret variables.
+func (t *turn) specSecrets(live *kube.Live) redact.Secrets {
+	secrets := secretValues(live.Fields(), t.host.SecretPaths(t.id))
+	if item := t.host.Wanted(t.id).Item; item != nil && len(item.SecretPaths) > 0 {
+		secrets = append(secrets, secretValues(item.Fields(""), item.SecretPaths)...)
+	}
+	return secrets
 }
 
 func (t *turn) open(ctx context.Context, name sdk.Name) *sdk.Release {
@@ -162,7 +176,7 @@ func (t *turn) report(ctx context.Context, err error) error {
 
 // explain is the only way by which an error's text leaves a turn.
 func (t *turn) explain(err error, moreSecrets ...string) string {
-	secrets := slices.Concat(t.secrets, moreSecrets, t.release.Secrets, secretValues(t.live.Fields(), t.host.SecretPaths(t.id)))
+	secrets := slices.Concat(t.secrets, moreSecrets, t.release.Secrets, t.specSecrets(t.live))
 	if _, plain := errors.AsType[unquotingError](err); plain {
 		secrets = nil
 	}

@@ -78,8 +78,9 @@ func (g *gatherer) open(ctx context.Context, source valuesSource) (file valuesFi
 }
 
 func (g *gatherer) key(ctx context.Context, resource kube.Resource, from reference) (valuesFile, error) {
-	id, data, err := g.read(ctx, resource, from)
 	key := cmp.Or(from.Key, "values.yaml")
+	from.Key = key
+	id, data, err := g.read(ctx, resource, from)
 	text, found := data[key]
 	if err == nil && !found {
 		err = missingError{fmt.Errorf("%s has no key %s", id, key)}

@@ -96,7 +96,7 @@ func TestAReleaseWithDataIsUninstalledOnlyWhenConfirmed(t *testing.T) {
 	w := newWorld(t)
 	chart := chartIn("charts/app", "1.0.0", files{"templates/data.yaml": claim("'{{ .Release.Name }}'", ""), "templates/logs.yaml": claim("'{{ .Release.Name }}-logs'", "")})
 	w.commit(with(chart, w.app(""), files{"keep.yaml": configMap("keep", "1")}))
-	d := w.withHelm()
+	d := w.withHelm("--helm-allow-outside-git")
 	w.byHand(helmRelease("manual", w.ownChart("charts/app"), ""), "create")
 	w.awaitPhase("app", "Succeeded")
 	w.awaitPhase("manual", "Succeeded")
@@ -143,7 +143,10 @@ func TestANewReleaseNameReplacesTheOldRelease(t *testing.T) {
 func TestSourcesShareTheHelmReleasesOfACluster(t *testing.T) {
 	w := newSerialWorld(t)
 	w.commit(with(chartIn("charts/app", "1.0.0", nil), files{"a/app.yaml": helmRelease("a", w.ownChart("charts/app"), ""), "b/app.yaml": helmRelease("b", w.ownChart("charts/app"), "")}))
-	a, b := w.start("--helm", "--name", "a", "--git-path", "a"), w.start("--helm", "--name", "b", "--git-path", "b")
+	start := func(name string) *running {
+		return w.start("--helm", "--helm-allow-outside-git", "--name", name, "--git-path", name)
+	}
+	a, b := start("a"), start("b")
 	w.byHand(helmRelease("manual", w.ownChart("charts/app"), ""), "create")
 	for _, name := range []string{"a", "b", "manual"} {
 		w.awaitPhase(name, "Succeeded")

@@ -67,6 +67,8 @@ type Release struct {
 	cluster *Cluster
 	// Labels and Annotations go on each object of the release that is no hook. They are not part of its stored manifest.
 	Labels, Annotations map[string]string
+	// Wanted reports whether an object has a next owner, and so must not be deleted when it leaves the release.
+	Wanted func(object.ID) bool
 	// Idle runs a wait, during which others may have the worker.
 	Idle func(wait func())
 	// Overtaken reports whether a wait has lost its point. To end it is harmless unless a hook may be at work.
@@ -85,7 +87,10 @@ type Release struct {
 // Release makes no request.
 func (c *Cluster) Release(name Name) *Release {
 	setUp()
-	return &Release{Name: name, cluster: c, Idle: func(wait func()) { wait() }, Overtaken: func(bool) bool { return false }, Waiting: func(string) {}}
+	return &Release{
+		Name: name, cluster: c, Wanted: func(object.ID) bool { return false },
+		Idle: func(wait func()) { wait() }, Overtaken: func(bool) bool { return false }, Waiting: func(string) {},
+	}
 }
 
 // configuration serves one action. Helm passes no context down, so each of its requests is bound to ctx here.
