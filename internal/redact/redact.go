@@ -3,12 +3,11 @@
 package redact
 
 import (
-	"cmp"
 	"encoding/base64"
 	"encoding/json"
+	"iter"
 	"net/url"
 	"regexp"
-	"slices"
 	"strconv"
 	"strings"
 )
@@ -23,21 +22,75 @@ const shortSecret = 5
 // Secrets are values that must never be shown.
 type Secrets []string
 
-// From masks each secret, in all the usual encodings, and the credentials of any HTTP URL.
-func (s Secrets) From(text string) string { return URLs(s.Values(text)) }
+// From is for text that may quote a secret in any way. It masks what Values does, a secret that has been folded,
+// escaped or cut short, and the credentials of any HTTP URL.
+func (s Secrets) From(text string) string {
+	if len(s) == 0 {
+		return URLs(text)
+	}
+	hidden := s.findExact(text)
+	s.findAltered(text, hidden)
+	for _, match := range urlCredentials.FindAllStringSubmatchIndex(text, -1) {
+		hidden.add(match[3], match[1]-len("@"))
+	}
+	return hidden.mask(text)
+}
 
-// Values masks each secret, in all the usual encodings.
+// Values masks each whole secret, and each line of one, in all the usual encodings.
 func (s Secrets) Values(text string) string {
-	var forms []string
+	if len(s) == 0 {
+		return text
+	}
+	return s.findExact(text).mask(text)
+}
+
+// marks says of each byte of a text whether it is secret. All are found before any is masked, or a secret
+// that holds another would be left half visible.
+type marks []bool
+
+func (m marks) add(start, end int) {
+	for i := start; i < end; i++ {
+		m[i] = true
+	}
+}
+
+func (m marks) mask(text string) string {
+	var b strings.Builder
+	for i, secret := range m {
+		if !secret {
+			b.WriteByte(text[i])
+		} else if i == 0 || !m[i-1] {
+			b.WriteString(Mask)
+		}
+	}
+	return b.String()
+}
+
+func (s Secrets) findExact(text string) marks {
+	hidden := make(marks, len(text))
 	for _, secret := range s {
-		forms = append(forms, spellings(secret)...)
+		for _, form := range spellings(secret) {
+			for start, end := range occurrences(text, form) {
+				if len(form) >= shortSecret || !inWord(text, start-1) && !inWord(text, end) {
+					hidden.add(start, end)
+				}
+			}
+		}
 	}
-	// Longest first, or a secret that holds another would be left half visible.
-	slices.SortFunc(forms, func(a, b string) int { return cmp.Or(len(b)-len(a), cmp.Compare(a, b)) })
-	for _, form := range slices.Compact(forms) {
-		text = mask(text, form)
+	return hidden
+}
+
+// occurrences gives the start and the end of each place where text has part.
+func occurrences(text, part string) iter.Seq2[int, int] {
+	return func(yield func(start, end int) bool) {
+		for from := 0; part != ""; {
+			i := strings.Index(text[from:], part)
+			if i < 0 || !yield(from+i, from+i+len(part)) {
+				return
+			}
+			from += i + len(part)
+		}
 	}
-	return text
 }
 
 func spellings(secret string) []string {
@@ -57,24 +110,6 @@ func spellings(secret string) []string {
 		}
 	}
 	return forms
-}
-
-func mask(text, secret string) string {
-	if len(secret) >= shortSecret {
-		return strings.ReplaceAll(text, secret, Mask)
-	}
-	var b strings.Builder
-	for i := 0; i < len(text); {
-		end := i + len(secret)
-		if strings.HasPrefix(text[i:], secret) && !inWord(text, i-1) && !inWord(text, end) {
-			b.WriteString(Mask)
-			i = end
-			continue
-		}
-		b.WriteByte(text[i])
-		i++
-	}
-	return b.String()
 }
 
 func inWord(text string, i int) bool {
