@@ -143,7 +143,7 @@ func dataKey(ctx context.Context, metadata sops.Metadata) ([]byte, error) {
 				answers <- answer{err: errors.New("its list of keys is malformed")}
 			}
 		}()
-		key, err := metadata.GetDataKey()
+		key, err := metadata.GetDataKeyWithKeyServices(keyServices(), decryptionOrder())
 		answers <- answer{key, err}
 	}()
 	select {

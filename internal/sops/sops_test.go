@@ -115,6 +115,7 @@ func keyService(t *testing.T, header, value, answer string) string {
 
 func TestVaultIsAskedWithTheToken(t *testing.T) {
 	address := keyService(t, "X-Vault-Token", "right", `{"data":{"ciphertext":%q,"plaintext":%[1]q}}`)
+	t.Setenv("VAULT_ADDR", address)
 	t.Setenv("VAULT_TOKEN", "right")
 	text := encrypt(t, "a.yaml", "a: "+password, hcvault.NewMasterKey(address, "transit", "fleet"))
 	opens(t, text, "a: "+password)
