@@ -15,7 +15,7 @@ RUN go mod download
 COPY cmd cmd
 COPY internal internal
 COPY tools/build.sh tools/
-RUN tools/build.sh /out/
+RUN sh tools/build.sh /out/
 
 FROM debian:trixie-slim
 # Debian keeps only the newest build of a package, so a pinned version would soon be gone.
@@ -28,8 +28,9 @@ RUN apt-get update \
  && useradd --no-log-init --uid 65532 --gid 65532 --home-dir /tmp --no-create-home weir \
  && ln -s weir /usr/local/bin/fluxd \
  && ln -s weir /usr/local/bin/fluxctl
-COPY deploy/image/ssh_config /etc/ssh/ssh_config.d/weir.conf
-COPY deploy/image/known_hosts /etc/ssh/ssh_known_hosts
+# The checkout may have any modes, and ssh refuses a config that others can write.
+COPY --chmod=644 deploy/image/ssh_config /etc/ssh/ssh_config.d/weir.conf
+COPY --chmod=644 deploy/image/known_hosts /etc/ssh/ssh_known_hosts
 COPY --from=build /out/ /usr/local/bin/
 
 # There is no USER, since a Flux v1 Deployment mounts its keys for root. weir install runs it as 65532.

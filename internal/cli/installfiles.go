@@ -73,14 +73,17 @@ func (f *installFlags) prepareSSH(ctx context.Context, remote git.Remote, earlie
 	key, address := f.options.Files[keyFlag], remote.SSHAddress()
 	given := key != nil
 	if !given {
-		if key = earlier[keyFlag]; key == nil {
-			key, err = install.NewKey()
+		key = earlier[keyFlag]
+		if key == nil || !install.Suits(key, remote) {
+			key, err = install.NewKey(remote)
 		}
 		add(keyFlag, key)
 	}
 	public, errKey := install.PublicKey(key)
 	if err = cmp.Or(err, errKey); err != nil {
 		return nil, fmt.Errorf("--%s: %w", keyFlag, err)
+	} else if !install.Suits(key, remote) {
+		return nil, &object.HintedError{Err: fmt.Errorf("--%s: Azure DevOps takes only RSA keys", keyFlag), Hint: "Leave out the flag, and weir makes one."}
 	} else if !given {
 		advice = append(advice, "Give this deploy key access to the repo. It needs to write only if weir is to commit new images:\n  "+public)
 	}

@@ -2,7 +2,10 @@ package install
 
 import (
 	"context"
+	"crypto"
 	"crypto/ed25519"
+	"crypto/rand"
+	"crypto/rsa"
 	"encoding/pem"
 	"errors"
 	"fmt"
@@ -12,11 +15,13 @@ import (
 
 	"golang.org/x/crypto/ssh"
 	"golang.org/x/crypto/ssh/knownhosts"
+
+	"github.com/weir-gitops/weir/internal/git"
 )
 
-// NewKey makes a private key as OpenSSH writes one.
-func NewKey() ([]byte, error) {
-	_, private, err := ed25519.GenerateKey(nil)
+// NewKey makes a private key of a type that the repo's host takes, as OpenSSH writes one.
+func NewKey(remote git.Remote) ([]byte, error) {
+	private, err := generateKey(remote)
 	if err != nil {
 		return nil, err
 	}
@@ -25,6 +30,21 @@ func NewKey() ([]byte, error) {
 		return nil, err
 	}
 	return pem.EncodeToMemory(block), nil
+}
+
+func generateKey(remote git.Remote) (crypto.Signer, error) {
+	if remote.TakesOnlyRSA() {
+		const bits = 3072 // as ssh-keygen makes them
+		return rsa.GenerateKey(rand.Reader, bits)
+	}
+	_, private, err := ed25519.GenerateKey(nil)
+	return private, err
+}
+
+// Suits reports whether the repo's host takes a private key of this type.
+func Suits(private []byte, remote git.Remote) bool {
+	public, _ := PublicKey(private) // the caller reports a key that cannot be read
+	return !remote.TakesOnlyRSA() || strings.HasPrefix(public, ssh.KeyAlgoRSA+" ")
 }
 
 // PublicKey is the line to give a git host.

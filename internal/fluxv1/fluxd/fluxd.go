@@ -91,6 +91,9 @@ func New(flags *fluxv1.Flags, repo fluxv1.Repo, location *source.Location, log *
 	if c.key.Keeps = flags.KeepsKey() && location.Remote.OverSSH() && c.key.File == ""; c.key.Keeps {
 		c.key.Creates, location.Auth.DeployKey = inPod() || flags.NamesSecret(), c.key.Path
 	}
+	if c.key.Type == "" && location.Remote.TakesOnlyRSA() {
+		c.key.Type = "rsa" // ssh-keygen's default is Ed25519
+	}
 	if !flags.Mode {
 		log = slog.New(slog.DiscardHandler)
 	}
