@@ -27,11 +27,14 @@ func newReleases(t *term) *helm.Controller {
 	config.Charts.Home = func(ctx context.Context, remote git.Remote, ref string) (*chart.Tree, error) {
 		return s.Repo.ChartTree(ctx, remote, ref, *t.commit.Load())
 	}
-	return helm.New(config, helm.Host{
+	controller := helm.New(config, helm.Host{
 		Config: s.Config, Client: s.Client, PollInterval: d.PollInterval, SyncInterval: d.SyncInterval,
 		Guard: t.Term, SecretPaths: t.SecretPaths, Wanted: t.Wanted, Behind: t.behind,
 		Tell: t.announceHelm, Deployed: t.retryUnserved,
+		TurnEnded: t.ReleaseChanged, MayHaveMoved: t.MayHaveMoved,
 	})
+	t.FollowReleases(controller.Pending)
+	return controller
 }
 
 // offerCommit lets the charts in the source's repo move to the commit of a pass, once that is over.

@@ -37,11 +37,8 @@ type Host struct {
 	Client *kube.Client
 	// PollInterval is for charts in git, and SyncInterval for all else that no watch shows.
 	PollInterval, SyncInterval time.Duration
-	Guard                      interface {
-		Forbids(object.ID) string
-		Leads() bool
-	}
-	SecretPaths func(object.ID) []object.Path
+	Guard                      interface{ Forbids(object.ID) string }
+	SecretPaths                func(object.ID) []object.Path
 	// Wanted gives what git and the ledger say of an object.
 	Wanted func(object.ID) reconcile.Wanted
 	// Behind says why the cluster does not have these objects as the commit has them that a chart may be from, or gives "".
@@ -51,6 +48,11 @@ type Host struct {
 	Tell func(News)
 	// Deployed is called after each install or upgrade, before the release counts as healthy.
 	Deployed func(context.Context)
+	// TurnEnded must not block.
+	TurnEnded func()
+	// MayHaveMoved reports whether an object that has left the chart of a HelmRelease may be about to be taken by
+	// another, or by a file.
+	MayHaveMoved func(ctx context.Context, id, from object.ID) bool
 }
 
 // Controller works for as long as its source holds the Lease.
@@ -93,7 +95,7 @@ type summary struct {
 func New(config Config, host Host) *Controller {
 	c := &Controller{
 		config: config, host: host, charts: chart.NewStore(config.Charts), workers: make(chan struct{}, config.Workers),
-		cluster: &sdk.Cluster{Client: host.Client, Allows: host.Allows, Leads: host.Guard.Leads}, news: pace.NewBell(),
+		cluster: &sdk.Cluster{Client: host.Client, Allows: host.Allows}, news: pace.NewBell(),
 		followers: map[object.ID]*follower{}, changed: map[object.ID]bool{}, locks: map[sdk.Name]chan struct{}{},
 	}
 	c.members, c.sources = newMembers(c), &sources{client: host.Client, watches: map[kube.Ref]*sourceWatch{}}

@@ -43,7 +43,7 @@ func (t *turn) converge(ctx context.Context) error {
 	if err = errInputs; err == nil {
 		err = t.act(ctx)
 	}
-	return cmp.Or(err, t.inspect(ctx))
+	return cmp.Or(err, t.inspect(ctx), t.deleteDropped(ctx))
 }
 
 func (t *turn) reread(ctx context.Context) error {

@@ -45,7 +45,8 @@ type follower struct {
 	view          view
 	awaitsPass    bool
 	// git is what the last whole turn went by.
-	git gitState
+	git      gitState
+	progress progress
 }
 
 // memory is what a follower keeps from turn to turn. It is all rebuilt after a restart.
@@ -60,6 +61,7 @@ type memory struct {
 	// crdsFor are the inputs whose CRDs have been brought up to date.
 	crdsFor string
 	roster  roster
+	dropped dropped
 	// fromGit is set if the last turn found that the HelmRelease came from git, and withheld if it had no spec to release.
 	fromGit, withheld bool
 	knownSecrets      knownSecrets
@@ -167,7 +169,9 @@ func (f *follower) serve(ctx context.Context) bool {
 		return false
 	}
 	t.take(ctx)
+	t.noteProgress()
 	f.with(func() { f.serving, f.view.step = 0, "" })
+	f.host.TurnEnded()
 	return true
 }
 

@@ -55,9 +55,6 @@ func (t *turn) run(release *sdk.Release, action Action, do func() error) error {
 		news.Cause = t.explain(err, release.Secrets...)
 	}
 	t.tell(news)
-	for _, id := range release.Kept {
-		t.tell(News{Release: release.Name, Note: id.String() + " has left the chart, and is not deleted, since data would go with it"})
-	}
-	release.Kept = nil
+	t.noteKept(release)
 	return err
 }

@@ -145,6 +145,8 @@ func (t *turn) open(ctx context.Context, name sdk.Name) *sdk.Release {
 	release := t.cluster.Release(name)
 	release.Labels, release.Annotations = map[string]string{sourceMark: t.host.Owner.Label()}, map[string]string{antecedentAnnotation: t.id.String()}
 	release.Idle, release.Since, release.Overtaken = t.idle, t.began, t.deleting
+	release.Wanted = func(id object.ID) bool { return t.host.Wanted(id).Item != nil }
+	release.Awaited = func(id object.ID) bool { return t.host.MayHaveMoved(ctx, id, t.id) }
 	release.Waiting = func(what string) {
 		t.waiting(ctx, strings.TrimSpace(slices.Concat(t.secrets, release.Secrets).From(what)))
 	}

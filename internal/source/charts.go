@@ -69,6 +69,9 @@ func (r *Repo) previewTree(ctx context.Context, remote git.Remote, ref, commit s
 		return r.treeAt(commit)
 	}
 	dir, err := git.OpenWorkdir(r.Paths)
+	if err == nil {
+		err = dir.CheckOwner(ctx)
+	}
 	if err != nil || dir.Identity(ctx) != remote.Identity() || !slices.Contains(dir.Branches(ctx), ref) {
 		return nil, err
 	}

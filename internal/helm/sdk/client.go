@@ -118,7 +118,7 @@ func (c *client) withLeftovers(originals, targets helmkube.ResourceList) (helmku
 			spared.Append(info)
 		}
 	}
-	return originals.Difference(spared), nil
+	return c.withoutUnsafe(originals.Difference(spared), targets)
 }
 
 func (c *client) spares(info *resource.Info) (bool, error) {
@@ -130,11 +130,7 @@ func (c *client) spares(info *resource.Info) (bool, error) {
 	if live == nil || !c.release.Owns(live) || (Member{Fields: live.Fields()}).Stays() {
 		return true, err
 	}
-	why, err := c.release.dataIn(c.ctx, ref, live, nil)
-	if why != "" {
-		c.release.Kept = append(c.release.Kept, ref.ID())
-	}
-	return why != "", err
+	return false, nil
 }
 
 // Delete has nothing to do for a hook whose kind has gone.

@@ -42,9 +42,9 @@ var setUp = sync.OnceFunc(func() {
 // Cluster is what all releases share.
 type Cluster struct {
 	Client *kube.Client
-	// Allows reports whether an object is within bounds, and Leads whether anything may be written.
-	Allows func(object.ID) bool
-	Leads  func() bool
+	// Allows reports whether an object is within bounds.
+	Allows   func(object.ID) bool
+	readOnly bool
 
 	mu           sync.Mutex
 	capabilities *common.Capabilities
@@ -53,7 +53,7 @@ type Cluster struct {
 
 // ReadOnly is a cluster to which Helm writes nothing.
 func ReadOnly(client *kube.Client, allows func(object.ID) bool) *Cluster {
-	return &Cluster{Client: client, Allows: allows, Leads: func() bool { return false }}
+	return &Cluster{Client: client, Allows: allows, readOnly: true}
 }
 
 // Name is a release's identity.
@@ -69,6 +69,8 @@ type Release struct {
 	Labels, Annotations map[string]string
 	// Wanted reports whether an object has a next owner, and so must not be deleted when it leaves the release.
 	Wanted func(object.ID) bool
+	// Awaited reports whether an object may yet find a next owner, so that its deletion is put off.
+	Awaited func(object.ID) bool
 	// Idle runs a wait, during which others may have the worker.
 	Idle func(wait func())
 	// Overtaken reports whether a wait has lost its point. To end it is harmless unless a hook may be at work.
@@ -80,15 +82,16 @@ type Release struct {
 
 	// Secrets are the values of the Secrets that have been rendered.
 	Secrets redact.Secrets
-	// Kept are the objects that left the chart and were not deleted, since they hold data.
+	// Kept are the objects that left the chart and are not deleted yet.
 	Kept []object.ID
 }
 
 // Release makes no request.
 func (c *Cluster) Release(name Name) *Release {
 	setUp()
+	none := func(object.ID) bool { return false }
 	return &Release{
-		Name: name, cluster: c, Wanted: func(object.ID) bool { return false },
+		Name: name, cluster: c, Wanted: none, Awaited: none,
 		Idle: func(wait func()) { wait() }, Overtaken: func(bool) bool { return false }, Waiting: func(string) {},
 	}
 }
@@ -96,7 +99,7 @@ func (c *Cluster) Release(name Name) *Release {
 // configuration serves one action. Helm passes no context down, so each of its requests is bound to ctx here.
 func (r *Release) configuration(ctx context.Context) (*action.Configuration, *client, error) {
 	config := r.cluster.Client.RESTConfig()
-	config.Transport = fenced{ctx, r.cluster.Leads, config.Transport}
+	config.Transport = fenced{ctx, r.cluster.readOnly, config.Transport}
 	secrets, err := core.NewForConfig(config)
 	if err != nil {
 		return nil, nil, err
@@ -148,18 +151,18 @@ func (g getter) ToRESTMapper() (meta.RESTMapper, error) {
 	return restmapper.NewDeferredDiscoveryRESTMapper(server), err
 }
 
-// fenced ends each request with a context, and lets no write out without the Lease.
+// fenced ends each request with a context, and lets no write out to a cluster that is read-only.
 type fenced struct {
-	ctx   context.Context
-	leads func() bool
-	next  http.RoundTripper
+	ctx      context.Context
+	readOnly bool
+	next     http.RoundTripper
 }
 
 func (f fenced) RoundTrip(request *http.Request) (*http.Response, error) {
 	if err := context.Cause(f.ctx); err != nil {
 		return nil, err
-	} else if request.Method != http.MethodGet && !f.leads() {
-		return nil, kube.ErrLeaseLost
+	} else if request.Method != http.MethodGet && f.readOnly {
+		return nil, errors.New("nothing may be written in a dry run")
 	}
 	ctx, cancel := context.WithCancel(request.Context()) // which its timeout ends
 	stop := context.AfterFunc(f.ctx, cancel)
