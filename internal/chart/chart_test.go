@@ -139,7 +139,7 @@ func TestAPasswordGoesOnlyToItsRepository(t *testing.T) {
 	}))
 	check(t, err)
 	for _, address := range []string{"redirected.tgz", elsewhere + "/direct.tgz"} {
-		_, err := newStore(t).archive(t.Context(), repository{address: own, Username: "u", Password: "secret"}, offer{URLs: []string{address}})
+		_, err := newStore(t).archive(t.Context(), repository{address: own, Username: "u", Password: "secret"}, Login{}, offer{URLs: []string{address}})
 		if err != nil || leaked.Load() {
 			t.Errorf("%s: error %v, leaked %v", address, err, leaked.Load())
 		}

@@ -120,5 +120,14 @@ func read(snapshot git.Snapshot, name string) ([]byte, error) {
 	} else if entry.Type == git.Dir {
 		return nil, fs.ErrNotExist
 	}
-	return snapshot.Read(name)
+	return readContent(snapshot, name)
+}
+
+// readContent reads a file at its real path, and refuses one whose content is not in git.
+func readContent(snapshot git.Snapshot, name string) ([]byte, error) {
+	data, err := snapshot.Read(name)
+	if git.IsLFSPointer(data) {
+		return nil, &object.HintedError{Err: git.ErrLFSPointer, Hint: git.LFSHint + " If the release does not need it, list it in .helmignore."}
+	}
+	return data, err
 }

@@ -14,6 +14,7 @@ import (
 	"strings"
 	"time"
 
+	"github.com/weir-gitops/weir/internal/git"
 	"github.com/weir-gitops/weir/internal/object"
 )
 
@@ -79,13 +80,16 @@ func settled(header http.Header) string {
 	return header.Get("Last-Modified")
 }
 
-func (s *Store) archive(ctx context.Context, repo repository, chosen offer) ([]byte, error) {
+func (s *Store) archive(ctx context.Context, repo repository, login Login, chosen offer) ([]byte, error) {
 	if len(chosen.URLs) == 0 {
 		return nil, errors.New("the index gives no URL for it")
 	}
 	address, err := repo.address.JoinPath("/").Parse(chosen.URLs[0])
 	if err != nil {
 		return nil, errors.New("the index gives a malformed URL for it")
+	}
+	if address.Scheme == "oci" { // the registry's own digests are checked in place of the index's
+		return s.pull(ctx, repo, login, address, chosen.Version)
 	}
 	if address.Host == repo.address.Host && address.RawQuery == "" {
 		address.RawQuery = repo.address.RawQuery
@@ -111,7 +115,13 @@ func (s *Store) URL(ctx context.Context, address string) ([]byte, error) {
 
 func (s *Store) bytes(ctx context.Context, repo repository, address *url.URL, limit int64) ([]byte, error) {
 	var data bytes.Buffer
-	err := s.get(ctx, repo, address, http.Header{}, func(response *http.Response) error { return copyUpTo(&data, response.Body, limit) })
+	err := s.get(ctx, repo, address, http.Header{}, func(response *http.Response) error {
+		err := copyUpTo(&data, response.Body, limit)
+		if git.IsLFSPointer(data.Bytes()) {
+			return git.ErrLFSPointer
+		}
+		return err
+	})
 	return data.Bytes(), err
 }
 

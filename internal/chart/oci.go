@@ -3,6 +3,7 @@ package chart
 import (
 	"context"
 	"errors"
+	"net/url"
 	"path"
 	"strings"
 
@@ -11,25 +12,35 @@ import (
 	"github.com/weir-gitops/weir/internal/registry"
 )
 
-const chartLayer = "application/vnd.cncf.helm.chart.content.v1.tar+gzip"
+// The types of a chart's layer. Helm wrote the second before 3.7, and still reads it.
+const (
+	chartLayer       = "application/vnd.cncf.helm.chart.content.v1.tar+gzip"
+	legacyChartLayer = "application/tar+gzip"
+)
 
-func artifact(repo repository, ref Ref, suffix string) (image.Ref, registry.Keyring, error) {
+// keysFor gives the credentials for a registry. A repository's password is for its own host, unless its entry says to pass it on.
+func keysFor(host string, repo repository, login Login) registry.Keyring {
 	var keys registry.Keyring
-	if ref.Login.DockerConfig != "" {
-		keys.Add("chartPullSecret", []byte(ref.Login.DockerConfig), false)
+	if login.DockerConfig != "" {
+		keys.Add("chartPullSecret", []byte(login.DockerConfig), false)
 	}
-	keys.AddPassword("the repository's password", repo.address.Host, repo.Username, repo.Password)
-	parsed, err := image.Parse(path.Join(repo.address.Host, repo.address.Path, ref.Name) + suffix)
-	return parsed, keys, err
+	if host == repo.address.Host || repo.PassCredentials {
+		keys.AddPassword("the repository's password", host, repo.Username, repo.Password)
+	}
+	return keys
 }
 
-// A tag cannot hold a plus, so Helm writes it as an underscore.
+// artifact reads an oci:// URL. A tag cannot hold a plus, so Helm writes it as an underscore.
+func artifact(address *url.URL) (image.Ref, error) {
+	return image.Parse(path.Join(address.Host, strings.ReplaceAll(address.Path, "+", "_")))
+}
+
 func (s *Store) tags(ctx context.Context, repo repository, ref Ref) (found listing, err error) {
-	name, keys, err := artifact(repo, ref, "")
+	name, err := artifact(repo.address.JoinPath(ref.Name))
 	if err != nil {
 		return found, err
 	}
-	tags, err := s.registry.Tags(ctx, name, keys)
+	tags, err := s.registry.Tags(ctx, name, keysFor(repo.address.Host, repo, ref.Login))
 	for _, tag := range tags {
 		// A tag with no dot is a date or a build number, and would outrank every release.
 		if strings.Contains(tag, ".") {
@@ -39,12 +50,16 @@ func (s *Store) tags(ctx context.Context, repo repository, ref Ref) (found listi
 	return found, hintOCI(err)
 }
 
-func (s *Store) pull(ctx context.Context, repo repository, ref Ref) ([]byte, error) {
-	name, keys, err := artifact(repo, ref, ":"+strings.ReplaceAll(ref.Version, "+", "_"))
+// pull gets the chart at an oci:// URL. If that has no tag or digest, the version is the tag.
+func (s *Store) pull(ctx context.Context, repo repository, login Login, address *url.URL, version string) ([]byte, error) {
+	if !strings.ContainsAny(path.Base(address.Path), ":@") {
+		address = &url.URL{Host: address.Host, Path: address.Path + ":" + version}
+	}
+	name, err := artifact(address)
 	if err != nil {
 		return nil, err
 	}
-	data, err := s.registry.Layer(ctx, name, keys, chartLayer)
+	data, err := s.registry.Layer(ctx, name, keysFor(address.Host, repo, login), chartLayer, legacyChartLayer)
 	return data, hintOCI(err)
 }
 

@@ -88,13 +88,13 @@ func (s *Store) find(ctx context.Context, ref Ref, since time.Time) (Chart, erro
 
 func (s *Store) download(ctx context.Context, repo repository, ref Ref, since time.Time) ([]byte, error) {
 	if repo.isOCI() {
-		return s.pull(ctx, repo, ref)
+		return s.pull(ctx, repo, ref.Login, repo.address.JoinPath(ref.Name), ref.Version)
 	}
 	chosen, err := s.choose(ctx, repo, ref, since)
 	if err != nil {
 		return nil, err
 	}
-	return s.archive(ctx, repo, chosen)
+	return s.archive(ctx, repo, ref.Login, chosen)
 }
 
 func (s *Store) choose(ctx context.Context, repo repository, ref Ref, since time.Time) (offer, error) {

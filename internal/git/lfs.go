@@ -8,6 +8,9 @@ import (
 // ErrLFSPointer is a file whose content is kept in Git LFS, so that git itself has only a pointer to it.
 var ErrLFSPointer = errors.New("is a Git LFS pointer, and weir does not fetch the file that it points to")
 
+// LFSHint says what to do about ErrLFSPointer.
+const LFSHint = "Commit the file itself: take it out of .gitattributes, and run git add --renormalize on it."
+
 // maxLFSPointer is the size that every pointer is below, by the specification of Git LFS.
 const maxLFSPointer = 1024
 

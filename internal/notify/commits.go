@@ -1,6 +1,7 @@
 package notify
 
 import (
+	"cmp"
 	"context"
 	"encoding/json"
 	"errors"
@@ -46,6 +47,8 @@ func (c CommitConfig) api() string {
 		return "https://" + c.Server + "/api/v4"
 	case c.Server == "github.com" || c.Server == "ssh.github.com":
 		return "https://api.github.com"
+	case strings.HasSuffix(c.Server, ".ghe.com"): // GitHub Enterprise Cloud with data residency
+		return "https://api." + c.Server
 	}
 	return "https://" + c.Server + "/api/v3"
 }
@@ -61,7 +64,9 @@ const (
 
 type verdict struct {
 	commit string
-	state  state
+	// ref is the branch or tag that is followed, or HEAD for the default branch. It is empty for --git-commit.
+	ref   string
+	state state
 	// words are only counts: a status may be seen by more people than the cluster.
 	words string
 }
@@ -82,7 +87,8 @@ func commitContext(cluster string, source object.Owner) string {
 
 // judge leaves out what is no fault of the commit, such as a registry that is down.
 func judge(s status.Source) verdict {
-	v := verdict{commit: s.Synced.Commit, state: pending}
+	// A pinned commit has no ref of its own.
+	v := verdict{commit: s.Synced.Commit, ref: cmp.Or(s.Synced.Ref, s.Fetched.Ref), state: pending}
 	broken := s.Applied.Commit != v.commit && slices.ContainsFunc(s.Problems, func(p object.Problem) bool { return p.Severity == object.Error && p.Where() != "" })
 	switch {
 	case s.Objects.Failed > 0 || broken:
@@ -115,7 +121,7 @@ func (c *commits) see(s status.Source) {
 		return
 	}
 	if next.commit != c.last.commit && c.last.state == pending {
-		c.put(verdict{c.last.commit, overtaken, "Overtaken by " + s.Synced.Short() + " before it was healthy"})
+		c.put(verdict{c.last.commit, c.last.ref, overtaken, "Overtaken by " + s.Synced.Short() + " before it was healthy"})
 	}
 	c.put(next)
 	c.last, c.queue = next, c.queue[max(len(c.queue)-most, 0):]
@@ -154,6 +160,13 @@ func (c *commits) publish(ctx context.Context, v verdict) error {
 	if c.Host == GitLab {
 		fields["name"], fields["state"] = c.context, map[state]string{pending: "running", succeeded: "success", failed: "failed", overtaken: "canceled"}[v.state]
 		address += "/projects/" + url.PathEscape(c.Project)
+		ref, err := c.gitLabRef(ctx, address, header, v.ref)
+		if err != nil {
+			return err
+		}
+		if ref != "" {
+			fields["ref"] = ref
+		}
 	} else {
 		header.Set("Accept", "application/vnd.github+json")
 		fields["context"], fields["state"] = c.context, map[state]string{pending: "pending", succeeded: "success", failed: "failure", overtaken: "error"}[v.state]
@@ -165,4 +178,23 @@ func (c *commits) publish(ctx context.Context, v verdict) error {
 		return nil // GitLab has that state already, as after a restart
 	}
 	return err
+}
+
+// gitLabRef names the branch or tag whose pipeline a status joins. With none, GitLab would take any branch that has
+// the commit, and refuse a commit that only a tag has.
+func (c *commits) gitLabRef(ctx context.Context, projectURL string, header http.Header, followed string) (string, error) {
+	if followed != "HEAD" {
+		return followed, nil
+	}
+	answer, err := c.request(ctx, http.MethodGet, projectURL, header, nil)
+	if err != nil {
+		return "", err
+	}
+	var project struct {
+		DefaultBranch string `json:"default_branch"`
+	}
+	if json.Unmarshal(answer, &project) != nil {
+		return "", errors.New("its answer is not a project, so it may not be GitLab's API")
+	}
+	return project.DefaultBranch, nil
 }

@@ -23,6 +23,8 @@ type forge struct {
 	lock   sync.Mutex
 	states map[string]string
 	set    []string
+	// ref is that of the last status.
+	ref string
 }
 
 func newForge(t *testing.T, host Host) *forge {
@@ -51,8 +53,16 @@ func newForge(t *testing.T, host Host) *forge {
 			http.Error(w, `{"message":"Cannot transition status via :run from :running"}`, http.StatusBadRequest)
 		default:
 			f.states[sha], f.set = state, append(f.set, sha+" "+state)
+			f.ref = fields["ref"]
 			w.WriteHeader(http.StatusCreated)
 		}
+	})
+	mux.HandleFunc("GET /api/projects/ops%2Ffleet", func(w http.ResponseWriter, r *http.Request) {
+		if r.Header.Get("Authorization") != "Bearer s3cret" {
+			http.Error(w, `{"message":"404 Project Not Found"}`, http.StatusNotFound)
+			return
+		}
+		_, _ = fmt.Fprintf(w, `{"description":%q,"default_branch":"trunk"}`, strings.Repeat("long ", 1000))
 	})
 	server := httptest.NewServer(mux)
 	t.Cleanup(server.Close)
@@ -111,6 +121,26 @@ func TestStateThatGitLabHasAlreadyIsNoFailure(t *testing.T) {
 	same(t, "error", f.shows(with(at("c1"), object.Progressing)), nil)
 }
 
+// With no ref, GitLab takes any branch that has the commit, and refuses a commit that only a tag has.
+func TestGitLabIsToldTheRefThatIsFollowed(t *testing.T) {
+	for name, c := range map[string]struct {
+		host                  Host
+		synced, fetched, want string
+	}{
+		"a branch":           {GitLab, "prod", "prod", "prod"},
+		"a tag":              {GitLab, "v1.2.0", "v1.3.0", "v1.2.0"},
+		"the default branch": {GitLab, "HEAD", "HEAD", "trunk"},
+		"a pin":              {GitLab, "", "prod", "prod"},
+		"a fixed commit":     {GitLab, "", "", ""},
+		"GitHub":             {GitHub, "HEAD", "HEAD", ""},
+	} {
+		f, s := newForge(t, c.host), at("c1")
+		s.Synced.Ref, s.Fetched.Ref = c.synced, c.fetched
+		same(t, name+": error", f.shows(s, "c1 success"), nil)
+		same(t, name, f.ref, c.want)
+	}
+}
+
 func TestStatusesWaitForAGoodToken(t *testing.T) {
 	f := newForge(t, GitHub)
 	good := f.TokenFile
@@ -133,6 +163,7 @@ func TestAPIIsFoundFromTheGitHost(t *testing.T) {
 	for config, want := range map[CommitConfig]string{
 		{Host: GitHub, Server: "github.com"}:           "https://api.github.com",
 		{Host: GitHub, Server: "ssh.github.com"}:       "https://api.github.com",
+		{Host: GitHub, Server: "acme.ghe.com"}:         "https://api.acme.ghe.com",
 		{Host: GitHub, Server: "git.example.com"}:      "https://git.example.com/api/v3",
 		{Host: GitLab, Server: "altssh.gitlab.com"}:    "https://gitlab.com/api/v4",
 		{Host: GitLab, Server: "git.example.com:8443"}: "https://git.example.com:8443/api/v4",

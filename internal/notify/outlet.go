@@ -80,23 +80,32 @@ func (o *outlet) failed(err error, failures int) (wait time.Duration) {
 var client = &http.Client{Timeout: 15 * time.Second, CheckRedirect: func(*http.Request, []*http.Request) error { return http.ErrUseLastResponse }}
 
 func (o *outlet) post(ctx context.Context, address string, header http.Header, body []byte) error {
-	request, err := http.NewRequestWithContext(ctx, http.MethodPost, address, bytes.NewReader(body))
-	if err != nil {
-		return errors.New("its URL is malformed")
-	}
-	request.Header = header
 	header.Set("Content-Type", "application/json")
-	header.Set("User-Agent", o.userAgent)
+	_, err := o.request(ctx, http.MethodPost, address, header, body)
+	return err
+}
+
+// maxAnswer is far more than GitLab's description of a project, which is the only answer that is used.
+const maxAnswer = 1 << 20
+
+// request returns the body of a successful answer.
+func (o *outlet) request(ctx context.Context, method, address string, header http.Header, body []byte) ([]byte, error) {
+	request, err := http.NewRequestWithContext(ctx, method, address, bytes.NewReader(body))
+	if err != nil {
+		return nil, errors.New("its URL is malformed")
+	}
+	request.Header = header.Clone()
+	request.Header.Set("User-Agent", o.userAgent)
 	response, err := client.Do(request)
 	if err != nil {
-		return withoutURL(err, request.URL)
+		return nil, withoutURL(err, request.URL)
 	}
 	defer response.Body.Close()
-	text, _ := io.ReadAll(io.LimitReader(response.Body, 4096)) // the code is enough to go on
+	text, _ := io.ReadAll(io.LimitReader(response.Body, maxAnswer)) // a message has arrived, however its answer ends
 	if response.StatusCode < http.StatusMultipleChoices {
-		return nil
+		return text, nil
 	}
-	return &answerError{response.StatusCode, string(text), retryAfter(response.Header)}
+	return nil, &answerError{response.StatusCode, string(text), retryAfter(response.Header)}
 }
 
 // withoutURL also leaves out the local port, so that a lasting failure keeps its words and is logged once.

@@ -9,6 +9,7 @@ import (
 	"net/http"
 	"net/url"
 	"regexp"
+	"slices"
 	"strings"
 
 	"github.com/Azure/azure-sdk-for-go/sdk/azcore"
@@ -25,17 +26,33 @@ import (
 )
 
 var (
-	ecrHost    = regexp.MustCompile(`^\d{12}\.dkr[.-]ecr(-fips)?\.([a-z0-9-]+)\.(amazonaws\.com(\.cn)?|on\.aws)$`)
+	ecrHost    = regexp.MustCompile(`^\d{12}\.dkr[.-]ecr(-fips)?\.([a-z]+(?:-[a-z]+)+-\d+)\.(.+)$`)
 	googleHost = regexp.MustCompile(`^(([a-z0-9-]+\.)?gcr\.io|[a-z0-9-]+-docker\.pkg\.dev)$`)
 	azureHost  = regexp.MustCompile(`^[a-z0-9.-]+\.azurecr\.(io|cn|us)$`)
 )
+
+// ecrDomains are those of each AWS partition: the one for IPv4, and the dual-stack one.
+var ecrDomains = []string{
+	"amazonaws.com", "on.aws", // commercial, and GovCloud
+	"amazonaws.com.cn", "on.amazonwebservices.com.cn", // China
+	"amazonaws.eu", "on.amazonwebservices.eu", // the European Sovereign Cloud
+	"c2s.ic.gov", "on.aws.ic.gov", // ISO
+	"sc2s.sgov.gov", "on.aws.scloud", // ISO-B
+	"cloud.adc-e.uk", "on.cloud-aws.adc-e.uk", // ISO-E
+	"csp.hci.ic.gov", "on.aws.hci.ic.gov", // ISO-F
+}
+
+func isECR(host string) bool {
+	parts := ecrHost.FindStringSubmatch(host)
+	return parts != nil && slices.Contains(ecrDomains, parts[3])
+}
 
 // cloudOf gives the login of the cloud that a host belongs to, or nil. No other host ever gets a cloud's token.
 func (c *Client) cloudOf(h *host) func(context.Context) (key, error) {
 	var source string
 	var login func(context.Context, *host) (authn.AuthConfig, error)
 	switch {
-	case ecrHost.MatchString(h.address):
+	case isECR(h.address):
 		source, login = "the AWS identity", c.loginECR
 	case googleHost.MatchString(h.address):
 		source, login = "the Google Cloud identity", c.loginGoogle

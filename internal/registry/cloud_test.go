@@ -54,14 +54,24 @@ func header(key string) func(*http.Request) string {
 }
 
 func TestECRWithARoleForTheServiceAccount(t *testing.T) {
+	for region, domain := range map[string]string{
+		"eu-west-1": "amazonaws.com", "cn-north-1": "amazonaws.com.cn", "eusc-de-east-1": "amazonaws.eu",
+		"us-iso-east-1": "c2s.ic.gov", "us-isob-east-1": "sc2s.sgov.gov",
+		"eu-isoe-west-1": "cloud.adc-e.uk", "us-isof-south-1": "csp.hci.ic.gov",
+	} {
+		t.Run(region, func(t *testing.T) { logsInToECR(t, region+"."+domain) })
+	}
+}
+
+func logsInToECR(t *testing.T, domain string) {
 	aws := http.NewServeMux()
-	aws.Handle("POST sts.eu-west-1.amazonaws.com/", given(form("WebIdentityToken"), "pod-token", "text/xml",
+	aws.Handle("POST sts."+domain+"/", given(form("WebIdentityToken"), "pod-token", "text/xml",
 		`<AssumeRoleWithWebIdentityResponse><AssumeRoleWithWebIdentityResult><Credentials><AccessKeyId>id</AccessKeyId><SecretAccessKey>key</SecretAccessKey>`+
 			`<SessionToken>session</SessionToken><Expiration>`+time.Now().Add(time.Hour).UTC().Format(time.RFC3339)+
 			`</Expiration></Credentials></AssumeRoleWithWebIdentityResult></AssumeRoleWithWebIdentityResponse>`))
-	aws.Handle("POST api.ecr.eu-west-1.amazonaws.com/", given(header("X-Amz-Security-Token"), "session", "application/x-amz-json-1.1",
+	aws.Handle("POST api.ecr."+domain+"/", given(header("X-Amz-Security-Token"), "session", "application/x-amz-json-1.1",
 		`{"authorizationData":[{"authorizationToken":"`+base64.StdEncoding.EncodeToString([]byte("AWS:registry-password"))+`"}]}`))
-	f, token := inCloud(t, "123456789012.dkr.ecr.eu-west-1.amazonaws.com", aws)
+	f, token := inCloud(t, "123456789012.dkr.ecr."+domain, aws)
 	t.Setenv("AWS_EC2_METADATA_DISABLED", "true")
 	f.fails("semver:*", "1", "401 Unauthorized", "cannot use the AWS identity")
 
@@ -102,6 +112,7 @@ func TestNoOtherHostGetsACloudsToken(t *testing.T) {
 	client := New(Config{RPS: 1})
 	for _, host := range []string{
 		"gcr.io.example.com", "notgcr.io", "gcr.io:5000", "azurecr.io.example.com", "123456789012.dkr.ecr.eu-west-1.amazonaws.com.example.com", "public.ecr.aws", "quay.io",
+		"123456789012.dkr.ecr.s3.amazonaws.com", "123456789012.dkr.ecr.eusc-de-east-1.amazonaws.eu.example.com",
 	} {
 		if client.cloudOf(client.host(host)) != nil {
 			t.Error(host)

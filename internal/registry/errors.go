@@ -8,6 +8,7 @@ import (
 	"net/http"
 	"net/url"
 	"regexp"
+	"slices"
 	"strings"
 	"time"
 
@@ -33,9 +34,11 @@ func (e *Error) Error() string { return fmt.Sprintf("cannot read %s: %s", e.Subj
 
 func (e *Error) hinted() error { return &object.HintedError{Err: e, Hint: e.hint} }
 
-// Refused reports whether other credentials might do better. Some registries hide what they deny as missing.
+// Refused reports whether other credentials might do better. Some registries hide what they deny as missing,
+// and ECR Public calls an expired token a bad request.
 func (e *Error) Refused() bool {
-	return e.status == http.StatusUnauthorized || e.status == http.StatusForbidden || e.status == http.StatusNotFound
+	refusals := []int{http.StatusBadRequest, http.StatusUnauthorized, http.StatusForbidden, http.StatusNotFound}
+	return slices.Contains(refusals, e.status)
 }
 
 func statusOf(err error) int {

@@ -39,9 +39,14 @@ func (c *Client) authorised(ctx context.Context, ref image.Ref, keys Keyring, re
 	}
 	id := object.Digest(fmt.Append(nil, repo, keys.match(repo)))
 	if s := c.recall(id); s != nil {
-		if err := request(s); err == nil {
+		err := request(s)
+		if err == nil {
 			return s, nil
-		} else if failure := s.explain(err); !failure.Refused() {
+		}
+		// Registries do not agree on how to answer an expired token, so no session outlives a failure.
+		c.drop(id)
+		failure := s.explain(err)
+		if !failure.Refused() {
 			return nil, failure.hinted()
 		}
 	}
@@ -97,6 +102,12 @@ func (c *Client) keep(id string, s *session) {
 	defer c.mu.Unlock()
 	maps.DeleteFunc(c.sessions, func(_ string, old *session) bool { return time.Since(old.used) > time.Hour })
 	c.sessions[id], s.used = s, time.Now()
+}
+
+func (c *Client) drop(id string) {
+	c.mu.Lock()
+	defer c.mu.Unlock()
+	delete(c.sessions, id)
 }
 
 func (s *session) open(ctx context.Context, h *host) error {

@@ -23,7 +23,7 @@ func (b *builder) file(ctx context.Context, snap git.Snapshot) {
 	label := snap.Label(b.name)
 	data, err := snap.Read(b.name)
 	if git.IsLFSPointer(data) {
-		b.fail(object.Origin{File: label}, git.ErrLFSPointer.Error(), lfsHint+" If it is no manifest, list it in "+ignoreFile+".")
+		b.fail(object.Origin{File: label}, git.ErrLFSPointer.Error(), git.LFSHint+" If it is no manifest, list it in "+ignoreFile+".")
 		return
 	}
 	if err == nil && b.options.Decrypt != nil {

@@ -83,7 +83,7 @@ func (b *builder) output(output Output) {
 		b.silent = append(b.silent, silentGenerator{id: output.ID, origin: output.Origin})
 	}
 	if where := findLFSPointer(output.Data, part.objects); where != "" {
-		b.fail(output.Origin, fmt.Sprintf("for %s, %s %s", b.name, where, git.ErrLFSPointer), lfsHint)
+		b.fail(output.Origin, fmt.Sprintf("for %s, %s %s", b.name, where, git.ErrLFSPointer), git.LFSHint)
 	}
 	place := func(problems []object.Problem) []object.Problem {
 		for i, p := range problems {

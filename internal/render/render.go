@@ -162,8 +162,6 @@ func lasting(err error) bool {
 	return slices.ContainsFunc(kinds, func(kind error) bool { return errors.Is(err, kind) })
 }
 
-const lfsHint = "Commit the file itself: run git lfs untrack for it, and then git add --renormalize."
-
 func readProblem(file string, err error) object.Problem {
 	p := object.Problem{Severity: object.Error, Origin: object.Origin{File: file}, Message: err.Error()}
 	if hinted, ok := errors.AsType[*object.HintedError](err); ok {
@@ -177,7 +175,7 @@ func readProblem(file string, err error) object.Problem {
 	case errors.Is(err, git.ErrTooLarge):
 		p.Hint = "Split it, or list it in .weirignore."
 	case errors.Is(err, git.ErrLFSPointer):
-		p.Hint = lfsHint
+		p.Hint = git.LFSHint
 	}
 	return p
 }

@@ -4,6 +4,7 @@
 package webhook
 
 import (
+	"bufio"
 	"bytes"
 	"context"
 	"crypto/hmac"
@@ -51,7 +52,7 @@ type sender struct {
 }
 
 var senders = []sender{
-	{"Gitea", "X-Gitea-Event", []string{"push", "create"}, signed("X-Gitea-Signature", "")},
+	{"Gitea", "X-Gitea-Event", []string{"push", "create"}, fromGitea},
 	{"GitHub", "X-GitHub-Event", []string{"push", "create"}, signed("X-Hub-Signature-256", "sha256=")},
 	{"GitLab", "X-Gitlab-Event", []string{"Push Hook", "Tag Push Hook", "System Hook"}, fromGitLab},
 	{"Bitbucket", "X-Event-Key", []string{"repo:push", "repo:refs_changed", "pr:merged", "mirror:repo_synchronized"}, signed("X-Hub-Signature", "sha256=")},
@@ -69,6 +70,42 @@ func signed(header, prefix string) func([]byte, *http.Request) (bool, error) {
 		sum, err := sign(secret, "", r.Body)
 		return hmac.Equal([]byte(r.Header.Get(header)), []byte(prefix+hex.EncodeToString(sum))), err
 	}
+}
+
+// fromGitea checks a signature that covers the JSON payload, which is the body unless it is sent as a form's one field.
+func fromGitea(secret []byte, r *http.Request) (bool, error) {
+	if r.Header.Get("Content-Type") == "application/x-www-form-urlencoded" {
+		r.Body = io.NopCloser(formDecoder{bufio.NewReader(r.Body)})
+		const field = "payload="
+		start, err := io.ReadAll(io.LimitReader(r.Body, int64(len(field))))
+		if string(start) != field {
+			return false, err
+		}
+	}
+	return signed("X-Gitea-Signature", "")(secret, r)
+}
+
+// formDecoder undoes a form's escapes as it is read, so that an unverified body is never held in memory.
+// A malformed escape is left as it is.
+type formDecoder struct{ encoded *bufio.Reader }
+
+func (d formDecoder) Read(p []byte) (int, error) {
+	for i := range p {
+		next, err := d.encoded.ReadByte()
+		if err != nil {
+			return i, err
+		}
+		p[i] = next
+		switch next {
+		case '+':
+			p[i] = ' '
+		case '%':
+			digits, _ := d.encoded.Peek(2) // the next read meets the same error
+			decoded, _ := hex.Decode(p[i:], digits)
+			_, _ = d.encoded.Discard(2 * decoded) // they are in the buffer
+		}
+	}
+	return len(p), nil
 }
 
 // fromGitLab takes its secret token, which is sent as it is, or its signing token, which follows Standard Webhooks.

@@ -11,6 +11,7 @@ import (
 	"log/slog"
 	"net/http"
 	"net/http/httptest"
+	"net/url"
 	"os"
 	"path/filepath"
 	"strings"
@@ -103,6 +104,21 @@ func TestEachSenderIsVerifiedInItsOwnWay(t *testing.T) {
 
 func TestGiteaIsNotTakenForGitHub(t *testing.T) {
 	newSite(t, secret).post(http.StatusAccepted, body, "X-GitHub-Event: push", "X-Gitea-Event: push", "X-Gitea-Signature: "+signature)
+}
+
+func TestGiteaSignsThePayloadOfAForm(t *testing.T) {
+	const form = "Content-Type: application/x-www-form-urlencoded"
+	payload := strings.Repeat(`{"message": "1 + 1 = 2 & 100% é"}`, 1000)
+	encoded := url.Values{"payload": {payload}}.Encode()
+	fromGitea := []string{form, "X-Gitea-Event: push", fmt.Sprintf("X-Gitea-Signature: %x", mac(secret, payload))}
+	s := newSite(t, secret)
+	s.post(http.StatusAccepted, encoded, fromGitea...)
+	for _, forged := range []string{"", payload, encoded + "x", encoded + "%", encoded + "%zz", encoded + "&more=1", "x" + encoded[1:]} {
+		s.post(http.StatusUnauthorized, forged, fromGitea...)
+	}
+	s.post(http.StatusRequestEntityTooLarge, "payload="+strings.Repeat("+", maxBody), fromGitea...)
+	// GitHub signs the body, whatever its encoding.
+	s.post(http.StatusAccepted, encoded, form, "X-GitHub-Event: push", fmt.Sprintf("X-Hub-Signature-256: sha256=%x", mac(secret, encoded)))
 }
 
 func TestUnsignedTestOfBitbucketServerIsAnswered(t *testing.T) {
