@@ -57,6 +57,12 @@ var errDeadline = errors.New("deadline passed")
 
 // Output runs the command to its end and returns what it printed.
 func (c Command) Output(ctx context.Context) ([]byte, error) {
+	stdout, _, err := c.Outputs(ctx)
+	return stdout, err
+}
+
+// Outputs is like Output, but also gives the standard error of a command that succeeds, as an Error would have it.
+func (c Command) Outputs(ctx context.Context) ([]byte, string, error) {
 	ctx, cancel := context.WithTimeoutCause(ctx, c.Timeout, errDeadline)
 	defer cancel()
 	stdout := &boundedBuffer{limit: maxStdout, overflow: cancel}
@@ -67,12 +73,12 @@ func (c Command) Output(ctx context.Context) ([]byte, error) {
 	}
 	err := cmd.Run()
 	if stdout.overflowed {
-		return nil, &Error{Name: c.Name, Outcome: fmt.Sprintf("printed more than %d MiB", maxStdout>>20)}
+		return nil, "", &Error{Name: c.Name, Outcome: fmt.Sprintf("printed more than %d MiB", maxStdout>>20)}
 	}
 	if err != nil && !errors.Is(err, exec.ErrWaitDelay) {
-		return nil, c.explain(ctx, cmd, err, stderr)
+		return nil, "", c.explain(ctx, cmd, err, stderr)
 	}
-	return stdout.data.Bytes(), nil
+	return stdout.data.Bytes(), c.Secrets.From(stderr.lines()), nil
 }
 
 func (c Command) prepare(ctx context.Context) (*exec.Cmd, *boundedBuffer) {

@@ -41,6 +41,7 @@ func TestAFailedGeneratorIsAFailedUnit(t *testing.T) {
 	for i, c := range []struct{ config, says string }{
 		{generators("command: cat a; echo it broke >&2; exit 3"), "made/.flux.yaml:4.*code 3.*it broke"},
 		{generators("command: kill -KILL $$"), "killed"},
+		{generators("command: cat missing | cat"), "made/.flux.yaml:4.*a pipe that failed.*cat: missing"},
 		{generators("command: yes"), "more than"},
 		{generators("command: echo '- ['"), "made/.flux.yaml:4.*line 1 of its output"},
 		{generators(fmt.Sprintf("{command: 'sleep 600 & echo $! > %s; wait', timeout: 2s}", pid)), "2s.*--sync-timeout"},
@@ -55,7 +56,7 @@ func TestAFailedGeneratorIsAFailedUnit(t *testing.T) {
 		equal(t, "the other unit's value", w.value("b"), fmt.Sprint(i))
 		w.exist("configmap/a")
 	}
-	w.commit(files{"made/.flux.yaml": generators("command: cat missing | cat")})
+	w.commit(files{"made/.flux.yaml": generators("command: grep nothing a | cat")})
 	contains(t, fmt.Sprint(w.apply(flags...).Held), "configmap/a", "its generators print no object")
 	contains(t, fmt.Sprint(w.apply(flags[1:]...).Held), "configmap/a", "there is no --manifest-generation")
 	w.exist("configmap/a")

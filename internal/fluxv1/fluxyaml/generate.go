@@ -3,6 +3,7 @@ package fluxyaml
 import (
 	"context"
 	"errors"
+	"fmt"
 	"path"
 	"path/filepath"
 	"time"
@@ -52,28 +53,45 @@ func (g Generator) generate(ctx context.Context, c *config, checkout *git.Checko
 	} else if len(c.problems) > 0 {
 		return nil, c.problems
 	}
+	repeats := map[string]int{}
 	for _, generator := range c.generators {
-		data, err := g.run(ctx, "the generator for "+dir, generator, checkout, dir, checkout.Env)
+		shell := g.shell("the generator for "+dir, generator, checkout, dir, checkout.Env)
+		data, err := runChecked(ctx, shell, generator.text)
 		if err != nil {
-			problem := object.Problem{Severity: object.Error, Origin: generator.Origin, Message: err.Error()}
-			if child, ok := errors.AsType[*process.Error](err); ok && child.TimedOut {
-				problem.Hint = "Give the command a longer timeout, or raise --sync-timeout."
-			}
-			return nil, []object.Problem{problem}
+			return nil, []object.Problem{generatorProblem(generator, err)}
 		}
-		outputs = append(outputs, render.Output{Origin: generator.Origin, Data: data})
+		repeats[generator.text]++
+		id := object.Digest(fmt.Append(nil, repeats[generator.text], ":", generator.text))
+		outputs = append(outputs, render.Output{Origin: generator.Origin, ID: id, Data: data})
 	}
 	return outputs, nil
 }
 
-// run leaves the command's text out of any error, since its place is given and it may hold a token.
-func (g Generator) run(ctx context.Context, name string, c command, checkout *git.Checkout, dir string, env []string) ([]byte, error) {
+func generatorProblem(generator command, err error) object.Problem {
+	problem := object.Problem{Severity: object.Error, Origin: generator.Origin, Message: err.Error()}
+	if hinted, ok := errors.AsType[*object.HintedError](err); ok {
+		problem.Hint = hinted.Hint
+	}
+	if child, ok := errors.AsType[*process.Error](err); ok && child.TimedOut {
+		problem.Hint = "Give the command a longer timeout, or raise --sync-timeout."
+	}
+	return problem
+}
+
+// shell prepares the process for a command, but for its script. The name leaves the command's text out of any
+// error, since its place is given and it may hold a token.
+func (g Generator) shell(name string, c command, checkout *git.Checkout, dir string, env []string) process.Command {
 	if c.timeout < time.Second {
 		c.timeout = g.Timeout
 	}
 	return process.Command{
-		Name: name, Args: []string{"/bin/sh", "-c", c.text}, Dir: filepath.Join(checkout.Dir, dir), Env: env, Timeout: c.timeout, Secrets: checkout.Secrets,
-	}.Output(ctx)
+		Name: name, Dir: filepath.Join(checkout.Dir, dir), Env: env, Timeout: c.timeout, Secrets: checkout.Secrets,
+	}
+}
+
+func withScript(shell process.Command, script string) process.Command {
+	shell.Args = []string{"/bin/sh", "-c", script}
+	return shell
 }
 
 func asError(problems []object.Problem) error {

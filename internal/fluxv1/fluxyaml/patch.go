@@ -69,6 +69,9 @@ func openPatchFile(snap git.Snapshot, name string, absolute bool) (*patchFile, *
 	if err == nil {
 		f.data, err = snap.Read(actual)
 	}
+	if git.IsLFSPointer(f.data) {
+		return nil, &document.Fault{Message: git.ErrLFSPointer.Error(), Hint: git.LFSHint}
+	}
 	if err != nil {
 		return nil, &document.Fault{Message: err.Error()}
 	}

@@ -70,7 +70,9 @@ func (g Generator) runUpdaters(ctx context.Context, c *config, checkout *git.Che
 		if command.text == "" {
 			continue
 		}
-		if _, err := g.run(ctx, "the updater at "+command.Origin.String(), command, checkout, dir, env); err != nil {
+		shell := g.shell("the updater at "+command.Origin.String(), command, checkout, dir, env)
+		_, err := withScript(shell, command.text).Output(ctx)
+		if err != nil {
 			return err
 		}
 	}
