@@ -23,6 +23,10 @@ type storedState struct {
 
 // keepState writes the ledger and the history again whenever one of their Secrets is deleted, until ctx ends.
 func (t *term) keepState(ctx context.Context, deleted pace.Bell) {
+	if problem, lost := t.LostControls(); lost {
+		logProblem(t.daemon.Log, problem)
+		t.daemon.events.sourceFailed("StateLost", problem)
+	}
 	for failures := 0; ; {
 		var retry <-chan time.Time
 		if failures > 0 {
@@ -82,11 +86,14 @@ func restoredProblem(secret object.ID) object.Problem {
 	}
 }
 
-// stateProblems are the warnings of Secrets that were lately written again, and any failure to do that.
+// stateProblems tell of the Secrets that were deleted: those lately written again, and those that could not be.
 func (t *term) stateProblems() []object.Problem {
+	var problems []object.Problem
+	if problem, lost := t.LostControls(); lost {
+		problems = append(problems, problem)
+	}
 	t.mu.Lock()
 	defer t.mu.Unlock()
-	var problems []object.Problem
 	for id, at := range t.state.restored {
 		if time.Since(at) < restoredWarningFor {
 			problems = append(problems, restoredProblem(id))

@@ -56,6 +56,9 @@ func (d *Document[T]) Ref() kube.Ref {
 // That is right only for a process that has kept up with every change.
 func (d *Document[T]) Retain(retain bool) { d.retain = retain }
 
+// Stored reports whether the value comes from a Secret, and is not the zero value for lack of one.
+func (d *Document[T]) Stored() bool { return d.stored }
+
 // Restore writes a retained document again if it was found deleted, and reports whether it did.
 func (d *Document[T]) Restore(ctx context.Context) (bool, error) {
 	if !d.deleted {

@@ -21,6 +21,8 @@ type Controls struct {
 	client  *kube.Client
 	changed func()
 	known   atomic.Pointer[status.Controls]
+	// found is set if known comes from their Secret.
+	found atomic.Bool
 
 	mu     sync.Mutex
 	stored *ledger.Document[status.Controls]
@@ -66,7 +68,9 @@ func (c *Controls) read(ctx context.Context) (status.Controls, error) {
 	return c.stored.Read(ctx) // another writer may have come first
 }
 
+// learn takes what was read or written. The caller holds mu.
 func (c *Controls) learn(controls status.Controls) {
+	c.found.Store(c.stored.Stored())
 	if old := c.known.Swap(&controls); !reflect.DeepEqual(*old, controls) {
 		c.changed()
 	}

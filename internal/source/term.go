@@ -3,6 +3,7 @@ package source
 import (
 	"cmp"
 	"context"
+	"slices"
 	"sync/atomic"
 	"time"
 
@@ -86,6 +87,20 @@ func (t *Term) RestoreState(ctx context.Context) ([]object.ID, error) {
 		secrets = append(secrets, t.journal.stored.Ref().ID())
 	}
 	return secrets, cmp.Or(errLedger, errHistory)
+}
+
+// LostControls warns if the history shows controls whose Secret is gone. weir never deletes it, not even on a resume.
+func (t *Term) LostControls() (object.Problem, bool) {
+	records := t.History().Records
+	last := slices.IndexFunc(records, func(r status.Record) bool { return r.Kind == status.ControlRecord })
+	if last < 0 || t.controls.found.Load() {
+		return object.Problem{}, false
+	}
+	return object.Problem{
+		Severity: object.Warning, ID: t.controls.stored.Ref().ID().String(),
+		Message: "was deleted while no daemon could keep it, so any suspension or pin has ended; the last change was: " + records[last].Detail,
+		Hint:    "Suspend or pin again if that is still needed. Otherwise clear this warning with: weir resume",
+	}, true
 }
 
 // NoteRelease records a commit of weir's, as far as it has come. It must not overlap with a pass.
