@@ -91,7 +91,11 @@ type told map[object.Problem]bool
 func (t *told) news(log *slog.Logger, now status.Outstanding) []object.Problem {
 	all := append([]object.Problem(nil), now.Problems...)
 	for _, hold := range now.Held {
-		all = append(all, object.Problem{Severity: object.Warning, ID: hold.ID, Message: "deletion held: " + hold.Detail})
+		problem := object.Problem{ID: hold.ID, Message: "deletion held: " + hold.Detail}
+		if !hold.Passing {
+			problem.Severity = object.Warning
+		}
+		all = append(all, problem)
 	}
 	for _, drift := range now.Drift {
 		all = append(all, object.Problem{Severity: object.Warning, ID: drift.ID, Message: "drift: " + drift.String()})

@@ -67,6 +67,7 @@ func (t *term) run(ctx context.Context, stateDeleted pace.Bell) {
 	loops.Go(func() { t.writer.run(ctx) })
 	loops.Go(func() { t.automation.Run(ctx) })
 	loops.Go(func() { t.logWatches(ctx) })
+	loops.Go(func() { t.checkPods(ctx) })
 	loops.Wait()
 	t.daemon.term.Store(nil)
 	t.Close()

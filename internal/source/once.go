@@ -103,6 +103,7 @@ func (t *Term) applyOnce(ctx context.Context, revision status.Revision, once Onc
 	if ctx.Err() == nil && (once.Health || len(report.Waiting) > 0 && !result.CutShort) {
 		report = t.finishOnce(ctx, rendering, report, once, observer)
 	}
+	report = t.finishPrune(ctx, rendering, report, once, observer)
 	if err := context.Cause(ctx); err != nil {
 		report.Problems = append(report.Problems, object.Problem{Severity: object.Error, Message: "the sync was cut short: " + err.Error()})
 	}

@@ -112,6 +112,7 @@ func (t *Term) NoteRelease(ctx context.Context, report status.Release) {
 func (t *Term) pass(rendering *Rendering, observer status.Observer) reconcile.Pass {
 	return reconcile.Pass{
 		Render: &rendering.Result, Origin: rendering.Origin, Revision: rendering.Revision, Secrets: rendering.Secrets, Observer: observer,
+		Siblings: t.source.siblingsOf(rendering),
 	}
 }
 
