@@ -34,6 +34,7 @@ func newReleases(t *term) *helm.Controller {
 		TurnEnded: t.ReleaseChanged, MayHaveMoved: t.MayHaveMoved,
 	})
 	t.FollowReleases(controller.Pending)
+	t.AskCharts(controller.ClaimOn)
 	return controller
 }
 

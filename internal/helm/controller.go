@@ -79,6 +79,8 @@ type Controller struct {
 	locks   map[sdk.Name]chan struct{}
 	// trouble is why the controller has not begun.
 	trouble error
+	// listed is set once the caches have had their first answer.
+	listed bool
 }
 
 // summary is what the watch keeps of a HelmRelease.
@@ -180,6 +182,7 @@ func (c *Controller) Run(ctx context.Context) {
 	for _, cache := range c.releases {
 		cache.Await(ctx)
 	}
+	c.locked(func() { c.listed = true })
 	polls, syncs := time.NewTicker(c.host.PollInterval), time.NewTicker(c.host.SyncInterval)
 	defer polls.Stop()
 	defer syncs.Stop()
@@ -274,6 +277,9 @@ func (c *Controller) Check() { c.callAll(checkAll) }
 func (c *Controller) Commit(move func()) (done func()) {
 	done = c.gate.close()
 	move()
+	for _, f := range c.all() {
+		f.with(func() { f.rendered = nil })
+	}
 	c.callAll(checkChart)
 	return done
 }

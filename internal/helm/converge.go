@@ -60,7 +60,7 @@ func (t *turn) act(ctx context.Context) error {
 		return err
 	}
 	last := t.records.Back(0)
-	if last.Deployed() {
+	if last.Deployed() && !t.adopting {
 		if current, err := t.madeFromInputs(ctx, last); err != nil {
 			return err
 		} else if current {
@@ -180,6 +180,7 @@ func (t *turn) succeed() {
 	}
 	t.status.enter(succeeded, t.release.Name, note)
 	t.knownSecrets.release()
+	t.with(func() { t.rendered = nil })
 	t.attempt = attempt{}
 }
 
@@ -204,7 +205,7 @@ func (t *turn) restate() {
 // backingOff starts a new count of failures if the inputs or the spec are new.
 func (t *turn) backingOff() bool {
 	const justTried = time.Second // so that a sync does not at once repeat the try that it brought about
-	if of := fmt.Sprint(t.inputs.digest(), t.live.Generation, t.hr.adopts()); t.attempt.of != of {
+	if of := fmt.Sprint(t.inputs.digest(), t.live.Generation, t.adopts()); t.attempt.of != of {
 		t.attempt = attempt{of: of}
 	}
 	if t.calls&retry != 0 && t.attempt.began.Before(t.began.Add(-justTried)) || !time.Now().Before(t.attempt.due) {

@@ -60,6 +60,7 @@ func (t *turn) deploy(ctx context.Context) error {
 func (t *turn) rollOut(ctx context.Context, action Action) (phase, error) {
 	options := t.hr.Spec.options()
 	options.Labels = t.labelsFor(t.records.Back(0).Revision + 1)
+	options.Admit = t.admit
 	t.release.Overtaken = t.overtaken(ctx)
 	defer func() { t.release.Overtaken = t.deleting }()
 	err := t.run(t.release, action, func() error {
@@ -105,7 +106,7 @@ func (t *turn) applyCRDs(ctx context.Context) error {
 	if t.hr.Spec.SkipCRDs {
 		return nil
 	}
-	changed, err := t.release.ApplyCRDs(ctx, t.inputs.chart, t.inputs.values, t.hr.upgradesCRDs())
+	changed, err := t.release.ApplyCRDs(ctx, t.inputs.chart, t.inputs.values, t.admission().crdOptions(t.hr.upgradesCRDs()))
 	for _, id := range changed {
 		t.tell(News{Note: "applied " + id.String()})
 	}
@@ -153,6 +154,7 @@ func alike(a, b string) bool {
 func (t *turn) undoInstall(ctx context.Context) {
 	why := ""
 	older, err := t.release.Predates(ctx, t.records.Back(0))
+	older = older || len(t.release.Taken) > 0 // The server's times have whole seconds.
 	if err == nil && !older {
 		why, err = t.release.DataAtRisk(ctx, t.records.Back(0))
 	}
@@ -169,7 +171,7 @@ func (t *turn) undoInstall(ctx context.Context) {
 func (t *turn) rollBack(ctx context.Context, to sdk.Record) {
 	t.begin(ctx, rollingBack)
 	err := t.run(t.release, Rollback, func() error {
-		if err := t.release.Rollback(ctx, to, t.hr.Spec.rollbackOptions()); err != nil || !t.hr.Spec.Rollback.Recreate {
+		if err := t.release.Rollback(ctx, t.records.Back(0), to, t.hr.Spec.rollbackOptions()); err != nil || !t.hr.Spec.Rollback.Recreate {
 			return err
 		}
 		return t.recreatePods(ctx, to)

@@ -22,7 +22,8 @@ import (
 type Preview struct {
 	Config
 	Client *kube.Client
-	Allows func(object.ID) bool
+	// Source is the policy of the source.
+	Source reconcile.Config
 	Result *reconcile.Result
 	// Secrets are the values of secret variables.
 	Secrets redact.Secrets
@@ -47,7 +48,7 @@ type preview struct {
 
 // Diff compares what each chart would render with what it last rendered.
 func (p *Preview) Diff(ctx context.Context) (changes []status.Change, problems []object.Problem) {
-	cluster, charts := sdk.ReadOnly(p.Client, p.Allows), chart.NewStore(p.Charts)
+	cluster, charts := sdk.ReadOnly(p.Client, p.Source.Allows), chart.NewStore(p.Charts)
 	defer charts.Close()
 	var all []*preview
 	for _, id := range p.Result.Touching(object.HelmRelease) {
@@ -137,7 +138,7 @@ func (p *preview) naming(release sdk.Name) (ids []object.ID) {
 
 func (p *preview) upgrade(ctx context.Context, hr, old *helmRelease, live *kube.Live) error {
 	p.release = p.cluster.Release(hr.release())
-	g := &gatherer{Policy: p.Policy, hr: hr, charts: p.charts, allows: p.Allows, find: p.find, hidden: p.hidden}
+	g := &gatherer{Policy: p.Policy, hr: hr, charts: p.charts, allows: p.Source.Allows, find: p.find, hidden: p.hidden}
 	err := g.gather(ctx, chart.Since{})
 	if p.secrets = append(p.secrets, g.secrets...); err != nil {
 		return err
@@ -157,16 +158,30 @@ func (p *preview) upgrade(ctx context.Context, hr, old *helmRelease, live *kube.
 		return err
 	}
 	options.DryRun, options.Replacing = true, old != nil && old.recorded() != hr.release()
+	admission := p.admission(hr, records)
+	options.Admit = admission.admit
 	manifest, err := p.release.Deploy(ctx, g.chart, g.values, records, options)
 	if err != nil {
 		return err
 	}
 	after, err := p.release.Locate(ctx, manifest)
 	if err == nil && !hr.Spec.SkipCRDs {
-		err = p.compareCRDs(ctx, g.inputs, hr.upgradesCRDs())
+		err = p.compareCRDs(ctx, g.inputs, admission.crdOptions(hr.upgradesCRDs()))
 	}
 	p.compare(before, after)
 	return err
+}
+
+// admission takes the source's other releases to give up whatever this one wants, since each is rendered on its own.
+func (p *preview) admission(hr *helmRelease, records sdk.Records) admission {
+	return admission{
+		release: p.release, source: p.Source.Owner, aliases: p.Source.Aliases, adopt: p.Source.Adopt || hr.adopts(),
+		installed: records.Good().Revision > 0,
+		left:      func(id object.ID) bool { return p.Result.Desired.Get(id) == nil },
+		dropped: func(_ context.Context, _ kube.Ref, live *kube.Live) (bool, error) {
+			return live.Labels[sourceMark] == p.Source.Owner.Label(), nil
+		},
+	}
 }
 
 // find takes a ConfigMap or a Secret as git would make it.
@@ -207,7 +222,7 @@ func (p *preview) stored(ctx context.Context, record sdk.Record, old *helmReleas
 
 // publicValues are those that a live HelmRelease has in itself and in ConfigMaps.
 func (p *preview) publicValues(ctx context.Context, old *helmRelease) []string {
-	g := &gatherer{Policy: p.Policy, hr: old, allows: p.Allows, find: p.findLive, hidden: p.hidden}
+	g := &gatherer{Policy: p.Policy, hr: old, allows: p.Source.Allows, find: p.findLive, hidden: p.hidden}
 	for _, source := range old.Spec.ValuesFrom {
 		if source.ConfigMap != nil {
 			_ = g.merge(ctx, source) // what cannot be read stays masked
@@ -216,10 +231,10 @@ func (p *preview) publicValues(ctx context.Context, old *helmRelease) []string {
 	return append(g.public, leaves(old.Spec.Values)...)
 }
 
-func (p *preview) compareCRDs(ctx context.Context, in inputs, upgrade bool) error {
+func (p *preview) compareCRDs(ctx context.Context, in inputs, options sdk.CRDOptions) error {
 	crds, err := p.release.CRDs(ctx, in.chart, in.values)
 	for _, crd := range crds {
-		live, lacking, err := p.release.Lacks(ctx, crd, upgrade)
+		live, lacking, err := p.release.Lacks(ctx, crd, options)
 		switch {
 		case err != nil:
 			return err
@@ -246,7 +261,7 @@ func (p *preview) compare(before, after []sdk.Member) {
 		delete(old, m.ID())
 	}
 	for _, m := range before {
-		if old[m.ID()] != nil && !m.Stays() {
+		if old[m.ID()] != nil && !m.Stays() && p.Result.Desired.Get(m.ID()) == nil {
 			p.add(&m, nil)
 		}
 	}

@@ -45,7 +45,9 @@ type follower struct {
 	view          view
 	awaitsPass    bool
 	// git is what the last whole turn went by.
-	git      gitState
+	git gitState
+	// rendered are the objects of a manifest that is not deployed yet. It is nil if there is none for the newest commit.
+	rendered map[object.ID]bool
 	progress progress
 }
 

@@ -72,6 +72,14 @@ func (m *members) enrol(f *follower, refs []kube.Ref) {
 	m.news.Ring()
 }
 
+// lacks reports whether a follower's deployed revision is known, and does not have an object.
+func (m *members) lacks(f *follower, id object.ID) bool {
+	m.mu.Lock()
+	defer m.mu.Unlock()
+	refs, known := m.rosters[f]
+	return known && !slices.ContainsFunc(refs, func(ref kube.Ref) bool { return ref.ID() == id })
+}
+
 func (m *members) kinds() []kube.Resource {
 	m.mu.Lock()
 	defer m.mu.Unlock()

@@ -13,6 +13,7 @@ import (
 	"github.com/weir-gitops/weir/internal/helm/sdk"
 	"github.com/weir-gitops/weir/internal/kube"
 	"github.com/weir-gitops/weir/internal/object"
+	"github.com/weir-gitops/weir/internal/reconcile"
 )
 
 // checkOwner reads the records, and refuses a release that is another HelmRelease's.
@@ -21,11 +22,38 @@ func (t *turn) checkOwner(ctx context.Context) error {
 		return err
 	}
 	owner, err := ownerOf(ctx, t.release, t.records.Back(0))
-	if other := t.holder(owner); other != "" {
+	if err != nil {
+		return err
+	}
+	if other := t.holder(owner.mark); other != "" {
 		t.dismiss()
 		return &object.HintedError{Err: fmt.Errorf("release %s belongs to %s", t.release.Name, other), Hint: "Give one of them another releaseName, or remove one."}
 	}
-	return err
+	return t.checkFlux(owner)
+}
+
+// checkFlux refuses a release of Flux v2's, unless told to adopt it. One that Flux has taken from this HelmRelease
+// is taken back only by a new spec, or the two would fight.
+func (t *turn) checkFlux(owner releaseOwner) error {
+	if owner.flux == "" {
+		return nil
+	}
+	taken := owner.mark == markOf(t.id)
+	t.adopting = t.adopts() && (!taken || t.status.ObservedGeneration != t.live.Generation)
+	if t.adopting {
+		return nil
+	}
+	t.dismiss()
+	if taken {
+		return &object.HintedError{
+			Err:  fmt.Errorf("release %s has been adopted by %s", t.release.Name, owner.flux),
+			Hint: "Remove this HelmRelease: the release will not be uninstalled. " + adoptHint + " Then change its spec.",
+		}
+	}
+	return &object.HintedError{
+		Err:  fmt.Errorf("release %s belongs to %s", t.release.Name, owner.flux),
+		Hint: "Suspend that first. " + adoptHint,
+	}
 }
 
 // claim marks the release as this HelmRelease's, and sees to it that a deletion will not be missed.
@@ -43,6 +71,9 @@ func (t *turn) claim(ctx context.Context) error {
 		if err := t.mark(ctx, append(withoutFinalizer(t.live), finalizer), marks); err != nil {
 			return err
 		}
+	}
+	if t.adopting {
+		return nil // The release is Flux's until an upgrade has made a record with the labels.
 	}
 	return t.label(ctx, t.ownerLabels())
 }
@@ -96,30 +127,50 @@ func ownRecord(ctx context.Context, release *sdk.Release, id object.ID) (sdk.Rec
 	if err != nil {
 		return sdk.Record{}, err
 	}
-	if owner, err := ownerOf(ctx, release, records.Back(0)); owner != markOf(id) {
+	if owner, err := ownerOf(ctx, release, records.Back(0)); !owner.is(id) {
 		return sdk.Record{}, err
 	}
 	return records.Back(0), nil
 }
 
-// ownerOf gives the mark of a release's HelmRelease: weir's on the record, or else helm-operator's on the objects.
-func ownerOf(ctx context.Context, release *sdk.Release, record sdk.Record) (string, error) {
-	if record.Revision == 0 || record.Labels[ownerLabel] != "" {
-		return record.Labels[ownerLabel], nil
+// releaseOwner is who has marked a release as theirs.
+type releaseOwner struct {
+	// mark stands for a HelmRelease: it is weir's on the record, or else helm-operator's on the objects.
+	mark string
+	// flux names the HelmRelease of Flux v2 that made the last revision, if one did.
+	flux string
+}
+
+func (o releaseOwner) is(id object.ID) bool { return o.mark == markOf(id) && o.flux == "" }
+
+// ownerOf looks at the objects too unless weir made the record, since any helm copies the labels of the one before.
+func ownerOf(ctx context.Context, release *sdk.Release, record sdk.Record) (releaseOwner, error) {
+	owner := releaseOwner{mark: record.Labels[ownerLabel]}
+	if record.Revision == 0 || owner.mark != "" && stamped(record) {
+		return owner, nil
 	}
 	members, err := release.MembersOf(ctx, record)
 	for _, m := range members {
 		live, err := release.Find(ctx, m.Ref)
 		if err != nil {
-			return "", fmt.Errorf("cannot tell whose release %s is: %w", release.Name, err)
+			return releaseOwner{}, fmt.Errorf("cannot tell whose release %s is: %w", release.Name, err)
 		} else if live == nil {
 			continue
 		}
-		if antecedent, marked := antecedentOf(live); marked {
-			return markOf(antecedent), nil
+		if release.MarksOrNone(live) {
+			owner.flux = reconcile.FluxReleaseClaim(live, owner.mark != "")
+		}
+		if antecedent, marked := antecedentOf(live); marked && owner.mark == "" && owner.flux == "" {
+			owner.mark = markOf(antecedent)
+		}
+		if owner != (releaseOwner{}) {
+			break
 		}
 	}
-	return "", err
+	if err != nil {
+		return releaseOwner{}, err
+	}
+	return owner, nil
 }
 
 // writeMarks changes a HelmRelease's metadata, if it is still as it was read. A nil annotation is removed.

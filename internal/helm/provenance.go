@@ -193,7 +193,7 @@ func (c *Controller) provenanceInChart(ctx context.Context, hr *helmRelease, par
 	if err != nil {
 		return provenance{}, err
 	}
-	if owner, err := ownerOf(ctx, release, records.Back(0)); owner != markOf(parent) {
+	if owner, err := ownerOf(ctx, release, records.Back(0)); !owner.is(parent) {
 		return provenance{}, err
 	}
 	return provenanceInRecords(ctx, hr, release, records)

@@ -15,6 +15,7 @@ import (
 	"github.com/weir-gitops/weir/internal/helm/sdk"
 	"github.com/weir-gitops/weir/internal/kube"
 	"github.com/weir-gitops/weir/internal/object"
+	"github.com/weir-gitops/weir/internal/reconcile"
 )
 
 // What weir writes on a HelmRelease, on its objects and on Helm's records. docs/state.md has their formats.
@@ -23,8 +24,7 @@ const (
 	finalizer = "weir.dev/uninstall"
 	// releaseAnnotation names the release that a HelmRelease last stood for.
 	releaseAnnotation = "weir.dev/helm-release"
-	// sourceMark names the source that runs a release: an annotation on the HelmRelease, and a label on the rest.
-	sourceMark = "weir.dev/helm-source"
+	sourceMark        = reconcile.HelmSourceMark
 
 	ownerLabel    = "weir.dev/helmrelease"
 	inputsLabel   = "weir.dev/helm-inputs"

@@ -39,6 +39,8 @@ type turn struct {
 	edited bool
 	// owns is set once the release is known not to be another HelmRelease's.
 	owns bool
+	// adopting is set if the release is Flux's, and is to be taken over. That takes an upgrade, to remove Flux's marks.
+	adopting bool
 }
 
 // pause is a reason to do nothing yet that is no fault of the release, and is not written to its status.
@@ -145,7 +147,9 @@ func (t *turn) open(ctx context.Context, name sdk.Name) *sdk.Release {
 	release := t.cluster.Release(name)
 	release.Labels, release.Annotations = map[string]string{sourceMark: t.host.Owner.Label()}, map[string]string{antecedentAnnotation: t.id.String()}
 	release.Idle, release.Since, release.Overtaken = t.idle, t.began, t.deleting
-	release.Wanted = func(id object.ID) bool { return t.host.Wanted(id).Item != nil }
+	release.Wanted = func(id object.ID) bool {
+		return t.host.Wanted(id).Item != nil || name != t.release.Name && t.movesOnRename(ctx, id)
+	}
 	release.Awaited = func(id object.ID) bool { return t.host.MayHaveMoved(ctx, id, t.id) }
 	release.Waiting = func(what string) {
 		t.waiting(ctx, strings.TrimSpace(slices.Concat(t.secrets, release.Secrets).From(what)))
@@ -189,11 +193,9 @@ func hintFor(err error) string {
 	if hinted, ok := errors.AsType[*object.HintedError](err); ok {
 		return hinted.Hint
 	}
-	switch text := err.Error(); {
-	case strings.Contains(text, "duplicate entries for key"), strings.Contains(text, "field not declared in schema"):
+	text := err.Error()
+	if strings.Contains(text, "duplicate entries for key") || strings.Contains(text, "field not declared in schema") {
 		return "Fix the chart or its values. To apply it as it is, set disableOpenAPIValidation: true."
-	case strings.Contains(text, "exists and cannot be imported"):
-		return "Delete that object, or give it the label and annotations named here, once nothing else applies it."
 	}
 	return kube.Hint(err)
 }

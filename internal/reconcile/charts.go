@@ -1,6 +1,15 @@
 package reconcile
 
-import "github.com/weir-gitops/weir/internal/kube"
+import (
+	"context"
+	"slices"
+
+	"github.com/weir-gitops/weir/internal/kube"
+	"github.com/weir-gitops/weir/internal/status"
+)
+
+// HelmSourceMark names the source that runs a release: an annotation on the HelmRelease, and a label on the rest.
+const HelmSourceMark = "weir.dev/helm-source"
 
 // ChartClaim is what a Helm release of this source says of an object that has its marks.
 type ChartClaim int
@@ -17,3 +26,32 @@ const (
 
 // ChartClaims asks the source's Helm controller about an object. It makes no request.
 type ChartClaims func(ref kube.Ref, live *kube.Live) ChartClaim
+
+// AskCharts lets a file take over an object that has left a chart. It is called before the first pass.
+func (r *Reconciler) AskCharts(claims ChartClaims) { r.chartClaims = claims }
+
+// chartClaim is for an object of another owner, which may be one of the source's own releases.
+func (a *application) chartClaim(other string) ChartClaim {
+	ownRelease := a.live.Labels[HelmSourceMark] == a.config.Owner.Label()
+	switch {
+	case !ownRelease || other != helmRelease.claim(a.live):
+		return ChartKeeps
+	case a.DryRun:
+		return ChartUndecided // The charts are rendered after the files.
+	case a.chartClaims == nil:
+		return ChartKeeps
+	}
+	claim := a.chartClaims(a.ref, a.live)
+	// Each commit has every release look at its chart. Only a real change is a reason to take an error back.
+	last, found := a.memory.recall(a.ID)
+	if claim == ChartUndecided && found && last.action == status.Failed && !a.releaseIsDue() {
+		return ChartKeeps
+	}
+	return claim
+}
+
+// releaseIsDue reports whether any release has a change that it has yet to try.
+func (x *run) releaseIsDue() bool {
+	releases := x.pendingReleases(context.Background(), x.desired) // It makes no request, and has its own deadline.
+	return slices.ContainsFunc(releases, func(p pendingRelease) bool { return p.MayTake == nil })
+}

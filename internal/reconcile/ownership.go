@@ -31,9 +31,56 @@ var rivals = []rival{
 		}
 		return claimOf("Argo CD application", "", app)
 	}},
-	{[]string{"helm", "helm-controller"}, func(live *kube.Live) string {
-		return claimOf("Helm release", live.Annotations["meta.helm.sh/release-namespace"], live.Annotations["meta.helm.sh/release-name"])
-	}},
+	fluxRelease,
+	helmRelease,
+}
+
+var helmRelease = rival{[]string{"helm", "helm-controller", "weir-helm"}, func(live *kube.Live) string {
+	return ReleaseClaim(live.Annotations["meta.helm.sh/release-namespace"], live.Annotations["meta.helm.sh/release-name"])
+}}
+
+// fluxRelease is a HelmRelease of Flux v2. It labels the objects of its release, and not the release's records.
+var fluxRelease = rival{[]string{"helm-controller"}, func(live *kube.Live) string {
+	const mark = "helm.toolkit.fluxcd.io/"
+	return claimOf("Flux HelmRelease", live.Labels[mark+"namespace"], live.Labels[mark+"name"])
+}}
+
+// claimOn gives the rival's claim. A mark with no manager behind it counts only until weir has applied the object:
+// after that it is left over, or comes from git.
+func (r rival) claimOn(live *kube.Live, applied bool) string {
+	if applied && !managedBy(live, r.managers...) {
+		return ""
+	}
+	return r.claim(live)
+}
+
+// Claimant names an owner of an object other than those given, or is "". Applied says whether the one who asks has
+// applied the object. It is the rule for a source's files and for a release's chart alike.
+func Claimant(live *kube.Live, applied bool, own ...string) string {
+	claims := []string{SourceClaim(live.Labels[object.OwnerLabel])}
+	for _, rival := range rivals {
+		claims = append(claims, rival.claimOn(live, applied))
+	}
+	return cmp.Or(slices.DeleteFunc(claims, func(claim string) bool { return slices.Contains(own, claim) })...)
+}
+
+// SourceClaim names the source of an owner label, as Claimant does.
+func SourceClaim(label string) string {
+	return claimOf("weir source", "", strings.Replace(label, ".", "/", 1))
+}
+
+// ReleaseClaim names a Helm release, as Claimant does.
+func ReleaseClaim(namespace, name string) string { return claimOf("Helm release", namespace, name) }
+
+// FluxReleaseClaim is Claimant for the HelmReleases of Flux v2 alone.
+func FluxReleaseClaim(live *kube.Live, applied bool) string {
+	return fluxRelease.claimOn(live, applied)
+}
+
+// Deployed reports whether an entry is that of a tool that deploys whole objects, whose fields go to the next owner.
+func Deployed(entry kube.Entry) bool {
+	byRival := slices.ContainsFunc(rivals, func(r rival) bool { return slices.Contains(r.managers, entry.Manager) })
+	return entry.Subresource == "" && (byRival || clientSide(entry) || object.IsWeirManager(entry.Manager))
 }
 
 func claimOf(what, namespace, name string) string {
@@ -47,20 +94,12 @@ func managedBy(live *kube.Live, managers ...string) bool {
 	return slices.ContainsFunc(live.ManagedFields, func(entry kube.Entry) bool { return slices.Contains(managers, entry.Manager) })
 }
 
-// otherOwner names whoever else owns an object, or is "". A mark with no
-// manager behind it counts only until the source has applied the object: after
-// that it is left over, or comes from git.
+// otherOwner names whoever else owns an object, or is "".
 func (r *Reconciler) otherOwner(id object.ID, live *kube.Live, lastUID string) string {
 	owner := r.config.Owner
-	label := live.Labels[object.OwnerLabel]
-	if label != "" && label != owner.Label() {
-		return "weir source " + strings.Replace(label, ".", "/", 1)
-	}
-	ours := label != "" || live.Applied(owner.Manager()) != nil
-	for _, rival := range rivals {
-		if claim := rival.claim(live); claim != "" && (!ours || managedBy(live, rival.managers...)) {
-			return claim
-		}
+	ours := live.Labels[object.OwnerLabel] != "" || live.Applied(owner.Manager()) != nil
+	if other := Claimant(live, ours, SourceClaim(owner.Label())); other != "" {
+		return other
 	}
 	if !ours && string(live.UID) == lastUID && live.Applied(object.Owner{}.Manager()) != nil {
 		return "a weir apply with no name"
@@ -75,10 +114,17 @@ func (a *application) refuseForeign() (outcome, bool) {
 	adopt := a.config.Adopt || a.Adopt || a.config.Forerunner.marked(a.ID, a.live)
 	taken := string(a.live.UID) == a.entry.UID
 	handedOver := a.config.Owner.Named() && a.live.Annotations[movedToAnnotation] == a.config.Owner.Label()
-	switch {
-	case other == "", handedOver, adopt && (!taken || a.why == changed || a.Reclaim):
+	if other == "" || handedOver || adopt && (!taken || a.why == changed || a.Reclaim) {
 		return outcome{}, false
-	case taken:
+	}
+	switch a.chartClaim(other) {
+	case ChartDropped:
+		return outcome{}, false
+	case ChartUndecided:
+		return waiting("needs " + other + " to give it up").retried(), true
+	case ChartKeeps:
+	}
+	if taken {
 		return refused("has been adopted by "+other, "Remove it from this repo: it will not be deleted. To take it back, use weir apply --adopt.").retried(), true
 	}
 	hint := "To take it over, use --adopt or annotate it " + object.AdoptAnnotation + `: "true".`

@@ -12,6 +12,8 @@ type Wanted struct {
 	Known bool
 	// Item is nil if git does not have the object, or if its file failed to render.
 	Item *Item
+	// Left is set if no file has the object: none that rendered, and not the one that it was last applied from.
+	Left bool
 	// Entry is the ledger's, if the object is Listed there.
 	Entry  ledger.Entry
 	Listed bool
@@ -24,7 +26,14 @@ func (r *Reconciler) Wanted(id object.ID) Wanted {
 	if desired := r.desired.Load(); desired != nil {
 		w.Known, w.Item = true, desired.Get(id)
 	}
+	w.Left = w.Known && w.Item == nil && (!w.Listed || r.unitRendered(w.Entry.Unit))
 	return w
+}
+
+func (r *Reconciler) unitRendered(unit string) bool {
+	r.moves.mu.Lock()
+	defer r.moves.mu.Unlock()
+	return r.moves.render != nil && !r.moves.render.Unknown(unit)
 }
 
 // Applied reports whether the manifest that git has is the one that was last applied.
@@ -38,8 +47,8 @@ func (c Config) Outdated(w Wanted, live *kube.Live) bool {
 		return false
 	case w.Item == nil && !w.Listed:
 		return !w.Known && live == nil
-	case w.Item == nil && w.Known && w.Entry.Hold.Reason != "":
-		return false // It has left git. With no hold, its file may only have failed to render.
+	case w.Left:
+		return false
 	case live == nil:
 		return true
 	case c.Aliases.Pauses(live.Annotations):

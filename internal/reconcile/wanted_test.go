@@ -20,7 +20,7 @@ func TestAnObjectIsOutdatedWhileTheSourceMayStillWriteIt(t *testing.T) {
 	}
 	unrendered := Wanted{Known: true, Listed: true, Entry: entry}
 	left := unrendered
-	left.Entry.Hold.Reason = ledger.PruningOff
+	left.Left = true
 	for name, c := range map[string]struct {
 		wanted Wanted
 		live   *kube.Live

@@ -84,7 +84,7 @@ func (t *Term) withReleases(ctx context.Context, result *reconcile.Result, rende
 	if s.Helm == nil {
 		return report
 	}
-	preview := helm.Preview{Config: *s.Helm, Client: s.Client, Allows: s.Allows, Result: result, Secrets: rendering.Secrets, SecretPaths: t.SecretPaths}
+	preview := helm.Preview{Config: *s.Helm, Client: s.Client, Source: s.Config, Result: result, Secrets: rendering.Secrets, SecretPaths: t.SecretPaths}
 	preview.Charts.Home = func(ctx context.Context, remote git.Remote, ref string) (*chart.Tree, error) {
 		return s.Repo.previewTree(ctx, remote, ref, rendering.Revision.Commit)
 	}
@@ -94,7 +94,21 @@ func (t *Term) withReleases(ctx context.Context, result *reconcile.Result, rende
 		*report.Counts.Of(change.Action)++
 	}
 	report.Changes = append(report.Changes, changes...)
-	return Conclude(report, problems)
+	return Conclude(withoutMoves(report), problems)
+}
+
+// withoutMoves takes back the deletion of each object that a chart brings, since that is taken over as it is.
+func withoutMoves(report status.Sync) status.Sync {
+	brought := map[string]bool{}
+	for _, change := range report.Changes {
+		brought[change.ID] = brought[change.ID] || change.Action == status.Created
+	}
+	before := len(report.Changes)
+	report.Changes = slices.DeleteFunc(slices.Clone(report.Changes), func(change status.Change) bool {
+		return change.Action == status.Deleted && brought[change.ID]
+	})
+	report.Counts.Deleted -= before - len(report.Changes)
+	return report
 }
 
 // releaseHealth asks the controller, which knows of work that a HelmRelease's status does not show yet.

@@ -34,6 +34,8 @@ type Options struct {
 	Labels map[string]string
 	// DryRun only renders. With Replacing, it takes the objects that are in the way to be about to go.
 	DryRun, Replacing bool
+	// Admit decides on the objects that are in the way. If it is nil, Helm refuses all but the release's own.
+	Admit Admit
 }
 
 func (o Options) strategy() helmkube.WaitStrategy {
@@ -58,6 +60,8 @@ func (r *Release) Deploy(ctx context.Context, c chart.Chart, values Values, reco
 		return "", err
 	}
 	writer.dry, writer.lenient, cfg.Releases.MaxHistory = o.DryRun, o.Lenient, o.MaxHistory
+	writer.admit, writer.clientSide = o.Admit, o.Lenient
+	takesOwnership := o.Admit != nil || o.DryRun && o.Replacing
 	last, errHistory := r.recall(ctx, records, writer)
 	loaded, errChart := c.Load()
 	cfg.Capabilities, err = r.cluster.discover(getter{writer.config}, r.Since)
@@ -69,7 +73,7 @@ func (r *Release) Deploy(ctx context.Context, c chart.Chart, values Values, reco
 		install := action.NewInstall(cfg)
 		install.ReleaseName, install.Namespace, install.Replace, install.SkipCRDs = r.Name.Name, r.Namespace, len(records) > 0, true
 		install.Timeout, install.WaitStrategy, install.Labels, install.DryRunStrategy = o.Timeout, o.strategy(), o.Labels, o.dryRun()
-		install.ServerSideApply, install.ForceConflicts, install.TakeOwnership = !o.Lenient, !o.Lenient, o.DryRun && o.Replacing
+		install.ServerSideApply, install.ForceConflicts, install.TakeOwnership = !o.Lenient, !o.Lenient, takesOwnership
 		made, err = install.Run(loaded, values)
 	} else {
 		upgrade := action.NewUpgrade(cfg)
@@ -77,10 +81,11 @@ func (r *Release) Deploy(ctx context.Context, c chart.Chart, values Values, reco
 		upgrade.Timeout, upgrade.WaitStrategy, upgrade.Labels, upgrade.DryRunStrategy = o.Timeout, o.strategy(), o.Labels, o.dryRun()
 		upgrade.ForceReplace, upgrade.ForceConflicts = o.Force, ServerSide(last) && !o.Force && !o.Lenient
 		upgrade.ServerSideApply = strconv.FormatBool(upgrade.ForceConflicts)
+		upgrade.TakeOwnership, writer.clientSide = takesOwnership, !upgrade.ForceConflicts
 		made, err = upgrade.Run(r.Name.Name, loaded, values)
 	}
 	if err != nil {
-		return "", err
+		return "", cmp.Or(writer.notAdmitted, err)
 	}
 	return made.(*release.Release).Manifest, nil
 }
@@ -108,14 +113,14 @@ func (r *Release) recall(ctx context.Context, records Records, writer *client) (
 	return last, nil
 }
 
-// Rollback makes a new revision with the content of an old one.
-func (r *Release) Rollback(ctx context.Context, to Record, o Options) error {
+// Rollback makes a new revision with the content of an old one, in place of one that has failed.
+func (r *Release) Rollback(ctx context.Context, failed, to Record, o Options) error {
 	target, errRead := r.Read(ctx, to)
 	cfg, writer, err := r.configuration(ctx)
 	if err = cmp.Or(errRead, err); err != nil {
 		return err
 	}
-	writer.lenient = o.Lenient
+	writer.lenient, writer.undoing = o.Lenient, failed
 	rollback := action.NewRollback(cfg)
 	rollback.Version, rollback.MaxHistory, rollback.DisableHooks = to.Revision, o.MaxHistory, o.DisableHooks
 	rollback.Timeout, rollback.WaitStrategy, rollback.ForceConflicts = o.Timeout, o.strategy(), ServerSide(target)

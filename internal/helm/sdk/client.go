@@ -18,6 +18,7 @@ import (
 
 	"github.com/weir-gitops/weir/internal/kube"
 	"github.com/weir-gitops/weir/internal/object"
+	"github.com/weir-gitops/weir/internal/reconcile"
 )
 
 // client is Helm's own, but for how it finds kinds, and for what an update may delete.
@@ -35,6 +36,16 @@ type client struct {
 	leftovers []string
 	// refusal is why a deletion failed, which Helm does not say.
 	refusal error
+
+	// admit is asked once, and reviewed is set after that. It gives taken, or else notAdmitted.
+	admit       Admit
+	reviewed    bool
+	taken       []Member
+	notAdmitted error
+	// clientSide is set if Helm patches or replaces objects, and does not apply them.
+	clientSide bool
+	// undoing is the revision that a rollback is for.
+	undoing Record
 }
 
 // IsReachable makes no request, since the release's records have just been read.
@@ -47,6 +58,9 @@ func (c *client) Build(reader io.Reader, isNew bool) (helmkube.ResourceList, err
 		return nil, err
 	}
 	members, err := c.release.place(c.ctx, string(manifest), !isNew || c.dry)
+	if err == nil && isNew {
+		err = c.review(members)
+	}
 	if err != nil {
 		return nil, err
 	}
@@ -84,6 +98,14 @@ func idOf(info *resource.Info) object.ID {
 	return object.ID{GroupKind: object.GroupKind{Group: kind.Group, Kind: kind.Kind}, Namespace: info.Namespace, Name: info.Name}
 }
 
+// fieldsOf gives the manifest, or the server's answer once Helm has written the object.
+func fieldsOf(info *resource.Info) object.Fields {
+	if decoded, ok := info.Object.(*unstructured.Unstructured); ok {
+		return decoded.Object
+	}
+	return nil
+}
+
 func (c *client) refOf(info *resource.Info) (kube.Ref, error) {
 	found, err := c.release.resource(c.ctx, idOf(info).GroupKind, info.Mapping.GroupVersionKind.Version)
 	return found.At(info.Namespace, info.Name), err
@@ -91,14 +113,36 @@ func (c *client) refOf(info *resource.Info) (kube.Ref, error) {
 
 // Update also deletes what a failed revision left, which Helm would forget, and never what holds data or is now another's.
 func (c *client) Update(originals, targets helmkube.ResourceList, options ...helmkube.ClientUpdateOption) (*helmkube.Result, error) {
-	originals, err := c.withLeftovers(originals, targets)
+	originals, targets, err := c.prepare(originals, targets)
 	if err != nil {
 		return &helmkube.Result{}, err
 	}
 	if c.lenient {
 		options = append(options, helmkube.ClientUpdateOptionFieldValidationDirective(helmkube.FieldValidationDirectiveIgnore))
 	}
-	return c.Interface.Update(originals, targets, options...)
+	result, err := c.Interface.Update(originals, targets, options...)
+	for _, m := range c.taken {
+		if err == nil && c.clientSide {
+			err = c.release.finishTakeOver(c.ctx, m)
+		}
+	}
+	return result, err
+}
+
+// prepare takes over what was admitted, and gives the lists that Helm is to go by.
+func (c *client) prepare(originals, targets helmkube.ResourceList) (_, _ helmkube.ResourceList, err error) {
+	for _, m := range c.taken {
+		if err := c.release.takeFields(c.ctx, m.Ref, reconcile.Deployed); err != nil {
+			return nil, nil, err
+		}
+	}
+	if c.undoing.Revision > 0 {
+		targets, err = c.rollbackTargets(originals, targets)
+	}
+	if err == nil {
+		originals, err = c.withLeftovers(originals, targets)
+	}
+	return originals, targets, err
 }
 
 // withLeftovers adds them to the originals, and takes out all that is not among the targets and must not be deleted.
@@ -110,18 +154,35 @@ func (c *client) withLeftovers(originals, targets helmkube.ResourceList) (helmku
 		}
 		originals = slices.Concat(originals, left.Difference(originals))
 	}
+	originals, err := c.withoutSpared(originals, targets)
+	if err == nil {
+		originals, err = c.withoutUnsafe(originals, targets)
+	}
+	if err != nil {
+		return nil, err
+	}
+	// A release that has just been found to be done may have taken one of them since the first look.
+	return c.withoutSpared(originals, targets)
+}
+
+func (c *client) withoutSpared(originals, targets helmkube.ResourceList) (helmkube.ResourceList, error) {
 	spared := helmkube.ResourceList{}
 	for _, info := range originals.Difference(targets) {
-		if spare, err := c.spares(info); err != nil {
+		spare, err := c.spares(info)
+		if err != nil {
 			return nil, err
-		} else if spare {
+		}
+		if spare {
 			spared.Append(info)
 		}
 	}
-	return c.withoutUnsafe(originals.Difference(spared), targets)
+	return originals.Difference(spared), nil
 }
 
 func (c *client) spares(info *resource.Info) (bool, error) {
+	if c.release.Wanted(idOf(info)) || slices.Contains(c.release.crds, idOf(info)) {
+		return true, nil
+	}
 	ref, err := c.refOf(info)
 	if err != nil {
 		return false, err
@@ -130,11 +191,16 @@ func (c *client) spares(info *resource.Info) (bool, error) {
 	if live == nil || !c.release.Owns(live) || (Member{Fields: live.Fields()}).Stays() {
 		return true, err
 	}
-	return false, nil
+	return c.tookOver(ref.ID(), live), nil
 }
 
-// Delete has nothing to do for a hook whose kind has gone.
+// Delete leaves what has another owner, or soon will, and has nothing to do for a hook whose kind has gone.
 func (c *client) Delete(list helmkube.ResourceList, policy metav1.DeletionPropagation) (*helmkube.Result, []error) {
+	list, err := c.withoutTaken(list.Filter(func(info *resource.Info) bool { return !c.release.Wanted(idOf(info)) }))
+	if err != nil {
+		c.refusal = err
+		return nil, []error{err}
+	}
 	if len(list) == 0 {
 		return &helmkube.Result{}, nil
 	}

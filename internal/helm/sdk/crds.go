@@ -3,13 +3,16 @@ package sdk
 import (
 	"context"
 	"fmt"
+	"reflect"
 	"time"
 
 	chartutil "helm.sh/helm/v4/pkg/chart/v2/util"
+	"sigs.k8s.io/structured-merge-diff/v6/fieldpath"
 
 	"github.com/weir-gitops/weir/internal/chart"
 	"github.com/weir-gitops/weir/internal/kube"
 	"github.com/weir-gitops/weir/internal/object"
+	"github.com/weir-gitops/weir/internal/reconcile"
 )
 
 // CRDs gives what is in the crds directories of a chart, and of the dependencies that the values enable.
@@ -34,33 +37,91 @@ func (r *Release) CRDs(ctx context.Context, c chart.Chart, values Values) (membe
 	return members, nil
 }
 
+// CRDOptions say what becomes of the CRDs that exist already.
+type CRDOptions struct {
+	// Upgrade makes them equal to the chart's.
+	Upgrade bool
+	// Orphaned reports whether one has left the source's files, and would be pruned.
+	Orphaned func(object.ID, *kube.Live) bool
+	Admit    Admit
+}
+
 // Lacks reports whether a CRD is to be written, and gives the live one. One that a weir source applies is left to that.
-func (r *Release) Lacks(ctx context.Context, crd Member, upgrade bool) (*kube.Live, bool, error) {
+func (r *Release) Lacks(ctx context.Context, crd Member, o CRDOptions) (*kube.Live, bool, error) {
 	live, err := r.Find(ctx, crd.Ref)
-	if live == nil {
+	switch {
+	case live == nil:
 		return nil, err == nil, err
+	case !o.Upgrade, live.Labels[object.OwnerLabel] != "" && !o.Orphaned(crd.ID(), live), sameCRD(live, crd.Fields):
+		return live, false, nil
 	}
-	return live, upgrade && live.Labels[object.OwnerLabel] == "" && !Covers(live.Fields(), crd.Fields), nil
+	_, err = o.Admit(ctx, []Member{crd})
+	return live, err == nil, err
+}
+
+// sameCRD reports whether a live CRD has all that the chart's has, and nothing that only an earlier one had.
+func sameCRD(live *kube.Live, wanted object.Fields) bool {
+	fields := live.Fields()
+	// The versions are one atomic list, in which even an empty mapping has a meaning.
+	if !Covers(fields, wanted) || !reflect.DeepEqual(wanted.Get("spec", "versions"), fields.Get("spec", "versions")) {
+		return false
+	}
+	for field := range live.Owned(wroteCRD).Leaves().All() {
+		var path []string
+		for _, step := range field {
+			if step.FieldName == nil {
+				break
+			}
+			path = append(path, *step.FieldName)
+		}
+		if wanted.Get(path...) == nil {
+			return false
+		}
+	}
+	return true
+}
+
+// wroteCRD tells whoever made a CRD from those that only add to it, as a CA injector does.
+func wroteCRD(entry kube.Entry) bool {
+	return reconcile.Deployed(entry) || kube.FieldsOf(entry).Has(fieldpath.MakePathOrDie("spec", "group"))
+}
+
+// applyCRD reports whether it changed the CRD's spec.
+func (r *Release) applyCRD(ctx context.Context, crd Member, o CRDOptions) (bool, error) {
+	live, lacking, err := r.Lacks(ctx, crd, o)
+	switch {
+	case err != nil:
+		return false, err
+	case !lacking && o.Orphaned(crd.ID(), live):
+		return false, r.disown(ctx, crd.Ref, object.Fields{})
+	case !lacking:
+		return false, nil
+	case live != nil:
+		if err := r.takeFields(ctx, crd.Ref, wroteCRD); err != nil {
+			return false, err
+		}
+	}
+	written, err := r.writer().Apply(ctx, crd.Ref, crd.Fields, "")
+	if err != nil {
+		return false, fmt.Errorf("%s: %w", crd.Template, err)
+	}
+	return live == nil || written.Generation != live.Generation, nil
 }
 
 // ApplyCRDs creates those that are missing, and if told to, brings the others up to date. It returns those that it changed.
-func (r *Release) ApplyCRDs(ctx context.Context, c chart.Chart, values Values, upgrade bool) (changed []object.ID, err error) {
+func (r *Release) ApplyCRDs(ctx context.Context, c chart.Chart, values Values, o CRDOptions) (changed []object.ID, err error) {
 	crds, err := r.CRDs(ctx, c, values)
 	if err != nil {
 		return nil, err
 	}
 	var waits []awaited
 	for _, crd := range crds {
-		live, lacking, err := r.Lacks(ctx, crd, upgrade)
-		if lacking {
-			var written kube.Written
-			written, err = kube.Writer{Client: r.cluster.Client, Manager: Manager}.Apply(ctx, crd.Ref, crd.Fields, "")
-			lacking = err == nil && (live == nil || written.Generation != live.Generation)
-		}
+		r.crds = append(r.crds, crd.ID())
+		written, err := r.applyCRD(ctx, crd, o)
 		if err != nil {
-			return changed, fmt.Errorf("%s: %w", crd.Template, err)
+			return changed, err
 		}
-		if lacking {
+		if written {
 			changed, waits = append(changed, crd.ID()), append(waits, r.ready(ctx, crd.Ref), r.served(ctx, crd))
 		}
 	}

@@ -17,6 +17,7 @@ import (
 
 	"github.com/weir-gitops/weir/internal/kube"
 	"github.com/weir-gitops/weir/internal/object"
+	"github.com/weir-gitops/weir/internal/reconcile"
 )
 
 // Helm's own marks on the objects of a release.
@@ -41,9 +42,15 @@ func (m Member) Stays() bool {
 
 func (m Member) isHook() bool { return m.Fields.Get("metadata", "annotations", hookAnnotation) != nil }
 
-// claims reports whether a live object has Helm's marks of this release, or none.
+// MarksOrNone reports whether a live object has Helm's marks of this release, or those of no release.
+func (n Name) MarksOrNone(live *kube.Live) bool {
+	on := ReleaseOn(live)
+	return cmp.Or(on.Name, n.Name) == n.Name && cmp.Or(on.Namespace, n.Namespace) == n.Namespace
+}
+
+// claims reports whether no other release, and no other tool, has taken a live object.
 func (n Name) claims(live *kube.Live) bool {
-	return cmp.Or(live.Annotations[nameAnnotation], n.Name) == n.Name && cmp.Or(live.Annotations[namespaceAnnotation], n.Namespace) == n.Namespace
+	return n.MarksOrNone(live) && reconcile.Claimant(live, true, n.Claim()) == ""
 }
 
 var sourceComment = regexp.MustCompile(`(?m)^# Source: (.+)$`)

@@ -84,6 +84,13 @@ type Release struct {
 	Secrets redact.Secrets
 	// Kept are the objects that left the chart and are not deleted yet.
 	Kept []object.ID
+	// Taken are the objects that the last install or upgrade took over.
+	Taken []object.ID
+	// Previewed are the objects of the last dry run.
+	Previewed []Member
+
+	// crds are the objects of the chart's crds directories, which are never deleted.
+	crds []object.ID
 }
 
 // Release makes no request.

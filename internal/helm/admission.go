@@ -1,0 +1,200 @@
+package helm
+
+import (
+	"context"
+	"errors"
+	"fmt"
+	"slices"
+	"time"
+
+	"github.com/weir-gitops/weir/internal/helm/sdk"
+	"github.com/weir-gitops/weir/internal/kube"
+	"github.com/weir-gitops/weir/internal/object"
+	"github.com/weir-gitops/weir/internal/pace"
+	"github.com/weir-gitops/weir/internal/reconcile"
+)
+
+const adoptHint = "To take it over, annotate the HelmRelease " + object.AdoptAnnotation + `: "true" in git.`
+
+// admission decides whether a release may write the objects of its chart that exist already.
+// The rules are those for plain objects, in package reconcile.
+type admission struct {
+	release *sdk.Release
+	source  object.Owner
+	aliases object.Aliases
+	adopt   bool
+	// installed is set if the release has had a good revision.
+	installed bool
+	// left reports whether no file of the source has an object any more.
+	left func(object.ID) bool
+	// dropped reports whether another release of the source has given an object up.
+	dropped func(context.Context, kube.Ref, *kube.Live) (bool, error)
+}
+
+// admit gives the members that the release takes over, or an error for the first that is another's.
+func (a admission) admit(ctx context.Context, members []sdk.Member) (taken []object.ID, err error) {
+	for _, m := range members {
+		if m.Name == "" {
+			continue
+		}
+		live, err := a.release.Find(ctx, m.Ref)
+		if err != nil {
+			return nil, fmt.Errorf("cannot tell whose %s is: %w", m.ID(), err)
+		} else if live == nil {
+			continue
+		}
+		other := a.otherOwner(m.ID(), live)
+		if err := a.refuse(ctx, m, live, other); err != nil {
+			return nil, err
+		}
+		if a.release.Marks(live) && a.release.Owns(live) && other == "" {
+			continue
+		}
+		if !a.release.Marks(live) && a.aliases.Pauses(live.Annotations) {
+			err := fmt.Errorf("%s: %s exists, and is marked to be left alone", m.Template, m.ID())
+			return nil, &object.HintedError{Err: err, Hint: "To have the release take it over, remove that annotation from it."}
+		}
+		taken = append(taken, m.ID())
+	}
+	return taken, nil
+}
+
+func (a admission) refuse(ctx context.Context, m sdk.Member, live *kube.Live, other string) error {
+	if other == "" || a.adopt {
+		return nil
+	}
+	if other == sdk.ReleaseOn(live).Claim() {
+		dropped, err := a.dropped(ctx, m.Ref, live)
+		if dropped || err != nil {
+			return err
+		}
+	}
+	err := fmt.Errorf("%s: %s belongs to %s", m.Template, m.ID(), other)
+	if other == reconcile.SourceClaim(a.source.Label()) {
+		return &object.HintedError{Err: err, Hint: "Both a file and the chart have it. Remove it from one of them."}
+	}
+	return &object.HintedError{Err: err, Hint: adoptHint}
+}
+
+// otherOwner names whoever else owns an object, or is "".
+func (a admission) otherOwner(id object.ID, live *kube.Live) string {
+	own := []string{a.release.Name.Claim()}
+	if a.orphaned(id, live) {
+		return reconcile.Claimant(live, true, append(own, reconcile.SourceClaim(a.source.Label()))...)
+	}
+	applied := a.release.Marks(live) && live.Labels[sourceMark] != ""
+	other := reconcile.Claimant(live, applied, own...)
+	// Helm 2 had no annotations, and weir may lack the right to read its records. A converted release keeps the labels.
+	byTiller := slices.Contains([]string{live.Labels["heritage"], live.Labels["app.kubernetes.io/managed-by"]}, "Tiller")
+	if other == "" && byTiller && !a.installed && !a.release.Marks(live) {
+		return "a Helm 2 release"
+	}
+	return other
+}
+
+// orphaned reports whether the source applied an object from a file that no longer has it.
+func (a admission) orphaned(id object.ID, live *kube.Live) bool {
+	return live.Labels[object.OwnerLabel] == a.source.Label() && a.left(id)
+}
+
+func (a admission) crdOptions(upgrade bool) sdk.CRDOptions {
+	return sdk.CRDOptions{Upgrade: upgrade, Orphaned: a.orphaned, Admit: a.admit}
+}
+
+func (t *turn) admission() admission {
+	return admission{
+		release: t.release, source: t.host.Owner, aliases: t.host.Aliases, adopt: t.adopts(),
+		installed: t.records.Good().Revision > 0, dropped: t.awaitDropped,
+		left: func(id object.ID) bool { return t.host.Wanted(id).Left },
+	}
+}
+
+func (t *turn) adopts() bool { return t.host.Adopt || t.hr.adopts() }
+
+// admit says what the chart now renders before it waits for anyone, so that two releases can swap objects.
+func (t *turn) admit(ctx context.Context, members []sdk.Member) ([]object.ID, error) {
+	rendered := map[object.ID]bool{}
+	for _, m := range members {
+		rendered[m.ID()] = true
+	}
+	t.with(func() { t.rendered = rendered })
+	return t.admission().admit(ctx, members)
+}
+
+// awaitDropped waits until the release that has an object knows whether it keeps it.
+func (t *turn) awaitDropped(ctx context.Context, ref kube.Ref, live *kube.Live) (dropped bool, err error) {
+	const askEvery = 50 * time.Millisecond // It takes no request.
+	if holder, _ := antecedentOf(live); holder == t.id {
+		return true, nil // It is from this HelmRelease's old release, before a rename.
+	}
+	claim := t.ClaimOn(ref, live)
+	if claim == reconcile.ChartUndecided {
+		t.waiting(ctx, "waiting for "+sdk.ReleaseOn(live).Claim()+" to give up "+ref.ID().String())
+	}
+	deadline := time.Now().Add(t.hr.Spec.Timeout.duration())
+	t.idle(func() {
+		for claim == reconcile.ChartUndecided && time.Now().Before(deadline) && pace.Sleep(ctx, askEvery) {
+			if t.release.Overtaken(true) {
+				err = sdk.ErrOvertaken
+				return
+			}
+			claim = t.ClaimOn(ref, live)
+		}
+	})
+	return claim == reconcile.ChartDropped, errors.Join(err, context.Cause(ctx))
+}
+
+// ClaimOn implements reconcile.ChartClaims.
+func (c *Controller) ClaimOn(ref kube.Ref, live *kube.Live) reconcile.ChartClaim {
+	holder, marked := antecedentOf(live)
+	if !marked || live.Labels[sourceMark] != c.host.Owner.Label() {
+		return reconcile.ChartKeeps
+	}
+	var f *follower
+	var listed bool
+	c.locked(func() { f, listed = c.followers[holder], c.listed })
+	wanted := c.host.Wanted(holder)
+	switch {
+	case wanted.Listed && wanted.Left:
+		return reconcile.ChartDropped
+	case f != nil:
+		return f.claimOn(ref.ID())
+	case wanted.Item != nil, !listed, c.summaryOf(holder).ours:
+		return reconcile.ChartUndecided // Its follower has yet to start.
+	case !wanted.Listed && c.summaryOf(holder).uid == "":
+		return reconcile.ChartDropped // The HelmRelease has gone, and left the object behind.
+	}
+	return reconcile.ChartKeeps
+}
+
+func (f *follower) claimOn(id object.ID) reconcile.ChartClaim {
+	f.state.Lock()
+	rendered, called, serving := f.rendered, f.next&^checkObjects != 0, f.serving&^checkObjects != 0
+	wait, paused := errors.AsType[pause](f.view.trouble)
+	waits := paused && !wait.doomed && !f.seen.ignored
+	f.state.Unlock()
+	switch {
+	case rendered != nil && !rendered[id]:
+		return reconcile.ChartDropped
+	case rendered != nil && !called:
+		return reconcile.ChartKeeps
+	case called, serving, waits:
+		return reconcile.ChartUndecided
+	case f.members.lacks(f, id):
+		return reconcile.ChartDropped
+	}
+	return reconcile.ChartKeeps
+}
+
+// movesOnRename reports whether the release's new name can take an object over from the old. It cannot if that would
+// change an immutable field, such as a selector that has the release's name.
+func (t *turn) movesOnRename(ctx context.Context, id object.ID) bool {
+	at := slices.IndexFunc(t.release.Previewed, func(m sdk.Member) bool { return m.ID() == id })
+	if at < 0 {
+		return false
+	}
+	m := t.release.Previewed[at]
+	trial := kube.Writer{Client: t.host.Client, Manager: sdk.Manager, DryRun: true}
+	_, err := trial.Apply(ctx, m.Ref, m.Fields, "")
+	return len(kube.ImmutableFields(err)) == 0
+}

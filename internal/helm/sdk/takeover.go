@@ -1,0 +1,142 @@
+package sdk
+
+import (
+	"context"
+	"fmt"
+	"slices"
+
+	helmkube "helm.sh/helm/v4/pkg/kube"
+	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
+	"k8s.io/cli-runtime/pkg/resource"
+	"k8s.io/client-go/util/retry"
+	"sigs.k8s.io/structured-merge-diff/v6/fieldpath"
+
+	"github.com/weir-gitops/weir/internal/kube"
+	"github.com/weir-gitops/weir/internal/object"
+	"github.com/weir-gitops/weir/internal/reconcile"
+)
+
+// Admit is shown the objects of a new manifest before anything is written. It gives those that the release is to
+// take over, or an error if one is another's. It stands in for Helm's own check, which knows only Helm's marks.
+type Admit func(context.Context, []Member) (taken []object.ID, err error)
+
+// ReleaseOn gives the release that Helm's marks on an object name, or the zero Name.
+func ReleaseOn(live *kube.Live) Name {
+	return Name{Namespace: live.Annotations[namespaceAnnotation], Name: live.Annotations[nameAnnotation]}
+}
+
+// Claim is the release's name as an owner, as reconcile.Claimant gives it.
+func (n Name) Claim() string { return reconcile.ReleaseClaim(n.Namespace, n.Name) }
+
+func (r *Release) writer() kube.Writer {
+	return kube.Writer{Client: r.cluster.Client, Manager: Manager}
+}
+
+// review is for the first new manifest of an action, which is the release's own. Those of its hooks come later.
+func (c *client) review(members []Member) error {
+	if c.reviewed {
+		return nil
+	}
+	c.reviewed = true
+	if c.dry {
+		c.release.Previewed = members
+	}
+	if c.admit == nil {
+		return nil
+	}
+	c.release.Taken, c.notAdmitted = c.admit(c.ctx, members)
+	for _, m := range members {
+		if slices.Contains(c.release.Taken, m.ID()) {
+			m.Fields = Clone(m.Fields) // Helm changes its own.
+			c.taken = append(c.taken, m)
+		}
+	}
+	return c.notAdmitted
+}
+
+// takeFields gives Helm the fields of the tools that deployed an object before, so that its next apply removes
+// their marks, and all else that the chart lacks.
+func (r *Release) takeFields(ctx context.Context, ref kube.Ref, deployed func(kube.Entry) bool) error {
+	err := retry.RetryOnConflict(retry.DefaultRetry, func() error {
+		live, err := r.Find(ctx, ref)
+		if live == nil {
+			return err
+		}
+		_, err = r.writer().TakeFields(ctx, ref, live, func(entry kube.Entry) *fieldpath.Set {
+			own := entry.Manager == Manager && entry.Operation == metav1.ManagedFieldsOperationApply
+			if own || !deployed(entry) {
+				return nil
+			}
+			return kube.FieldsOf(entry)
+		})
+		return err
+	})
+	if err != nil {
+		return fmt.Errorf("cannot take over %s: %w", ref.ID(), err)
+	}
+	return nil
+}
+
+// finishTakeOver is for a release that patches on the client's side, which removes nothing of the old owner's.
+// If the server will not apply the manifest, only the marks change.
+func (r *Release) finishTakeOver(ctx context.Context, m Member) error {
+	r.Mark(m.Fields)
+	_, err := r.writer().Apply(ctx, m.Ref, m.Fields, "")
+	if kube.Invalid(err) {
+		marks := object.Fields{}
+		r.Mark(marks)
+		err = r.disown(ctx, m.Ref, marks)
+	}
+	if err != nil {
+		return fmt.Errorf("cannot take over %s: %w", m.ID(), err)
+	}
+	return nil
+}
+
+// disown sends a patch that also takes a source's label off an object, so that the source will not prune it.
+func (r *Release) disown(ctx context.Context, ref kube.Ref, patch object.Fields) error {
+	patch.Set(nil, "metadata", "labels", object.OwnerLabel)
+	return retry.RetryOnConflict(retry.DefaultRetry, func() error {
+		live, err := r.Find(ctx, ref)
+		if live != nil {
+			_, err = r.writer().Merge(ctx, ref, patch, live.ResourceVersion)
+		}
+		return err
+	})
+}
+
+// withoutTaken leaves out the objects that another has taken from the release. Hooks have no owner.
+func (c *client) withoutTaken(list helmkube.ResourceList) (helmkube.ResourceList, error) {
+	taken := helmkube.ResourceList{}
+	for _, info := range list {
+		if (Member{Fields: fieldsOf(info)}).isHook() || info.Name == "" {
+			continue
+		}
+		ref, err := c.refOf(info)
+		if err != nil {
+			return nil, err
+		}
+		live, err := c.release.Find(c.ctx, ref)
+		if err != nil {
+			return nil, err
+		}
+		if live != nil && !c.release.Owns(live) {
+			taken.Append(info)
+		}
+	}
+	return list.Difference(taken), nil
+}
+
+// rollbackTargets leaves out the objects that another has taken since the failed upgrade dropped them.
+func (c *client) rollbackTargets(originals, targets helmkube.ResourceList) (helmkube.ResourceList, error) {
+	restored, err := c.withoutTaken(targets.Difference(originals))
+	return targets.Filter(func(info *resource.Info) bool { return originals.Contains(info) || restored.Contains(info) }), err
+}
+
+// tookOver reports whether the upgrade that is being rolled back found an object there, and did not create it.
+func (c *client) tookOver(id object.ID, live *kube.Live) bool {
+	if c.undoing.Revision == 0 {
+		return false
+	}
+	return slices.Contains(c.release.Taken, id) || live.CreationTimestamp.Time.Before(c.undoing.Created)
+}
