@@ -2,18 +2,153 @@ package helm
 
 import (
 	"context"
+	"encoding/json"
+	"errors"
+	"slices"
+	"time"
+
+	apierrors "k8s.io/apimachinery/pkg/api/errors"
 
 	"github.com/weir-gitops/weir/internal/helm/sdk"
+	"github.com/weir-gitops/weir/internal/kube"
+	"github.com/weir-gitops/weir/internal/object"
+	"github.com/weir-gitops/weir/internal/pace"
+	"github.com/weir-gitops/weir/internal/safety"
 )
 
-// dropped is what a follower knows of the objects that have left its chart, and are not yet deleted.
-type dropped struct{}
+// droppedAnnotation lists on a HelmRelease, as JSON, the objects that have left its chart and are yet to be deleted.
+// Helm's records forget them with the next revision.
+const droppedAnnotation = "weir.dev/helm-dropped"
 
+// dropped is what a follower knows of the objects that have left its chart, besides what the annotation has.
+type dropped struct {
+	// unstored are those that Helm's actions have kept since the annotation was written.
+	unstored []object.ID
+	// looks counts the turns in a row that have had to leave some.
+	looks int
+	// told is what has been said of each, so that it is said once.
+	told map[object.ID]string
+}
+
+// noteKept takes note of the objects that an action did not delete.
 func (t *turn) noteKept(release *sdk.Release) {
-	for _, id := range release.Kept {
-		t.tell(News{Release: release.Name, Note: id.String() + " has left the chart, and is not deleted"})
+	if len(release.Kept) > 0 {
+		t.dropped.unstored, t.dropped.looks = append(t.dropped.unstored, release.Kept...), 0
 	}
 	release.Kept = nil
 }
 
-func (t *turn) deleteDropped(context.Context) error { return nil }
+func (t *turn) droppedObjects() []object.ID {
+	var ids []object.ID
+	_ = json.Unmarshal([]byte(t.live.Annotations[droppedAnnotation]), &ids) // a damaged list deletes nothing
+	ids = append(ids, t.dropped.unstored...)
+	slices.SortFunc(ids, object.ID.Compare)
+	return slices.Compact(ids)
+}
+
+// deleteDropped deletes the objects that have left the chart and are no longer needed, and asks for another turn
+// if any is left. It waits for a deployed revision, since a rollback may want them back.
+func (t *turn) deleteDropped(ctx context.Context) error {
+	ids := t.droppedObjects()
+	last := t.records.Back(0)
+	if len(ids) > 0 && last.Deployed() {
+		members, err := t.release.MembersOf(ctx, last)
+		if err != nil {
+			return err
+		}
+		ids = slices.DeleteFunc(ids, func(id object.ID) bool {
+			return slices.ContainsFunc(members, func(m sdk.Member) bool { return m.ID() == id })
+		})
+		ids = t.deleteUnused(ctx, t.release, ids, safety.Safe)
+		if len(ids) > 0 {
+			t.dropped.looks++
+			t.due = pace.Earliest(t.due, time.Now().Add(pace.Backoff(t.dropped.looks)))
+		}
+	}
+	return t.storeDropped(ctx, ids)
+}
+
+// storeDropped writes the annotation if it has changed.
+func (t *turn) storeDropped(ctx context.Context, ids []object.ID) error {
+	var list *string
+	text := ""
+	if len(ids) > 0 {
+		encoded, _ := json.Marshal(ids) // they are only strings
+		text, list = string(encoded), new(string(encoded))
+	} else {
+		t.dropped.told = nil
+	}
+	if text != t.live.Annotations[droppedAnnotation] {
+		if err := t.mark(ctx, t.live.Finalizers, map[string]*string{droppedAnnotation: list}); err != nil {
+			return err
+		}
+	}
+	t.dropped.unstored = nil
+	return nil
+}
+
+// deleteUnused deletes the objects whose risk is no higher than allowed, and returns those that are to go later.
+func (t *turn) deleteUnused(ctx context.Context, release *sdk.Release, ids []object.ID, allowed safety.Verdict) []object.ID {
+	checker := release.Checker(slices.Clone(ids))
+	return slices.DeleteFunc(ids, func(id object.ID) bool {
+		note, done, err := t.deleteOne(ctx, release, checker, id, allowed)
+		if err != nil {
+			note = "cannot be deleted yet: " + t.explain(err)
+		}
+		if note != "" && note != t.dropped.told[id] {
+			if t.dropped.told == nil {
+				t.dropped.told = map[object.ID]string{}
+			}
+			t.dropped.told[id] = note
+			t.tell(News{Release: release.Name, Note: id.String() + " has left the chart, and " + note})
+		}
+		return done
+	})
+}
+
+// deleteOne says what became of an object, and whether that is final.
+func (t *turn) deleteOne(ctx context.Context, release *sdk.Release, checker *safety.Checker, id object.ID, allowed safety.Verdict) (string, bool, error) {
+	ref, live, err := t.findDropped(ctx, release, id)
+	if live == nil {
+		return "", err == nil, err
+	}
+	if release.Wanted(id) || release.Awaited(id) {
+		return "stays for now, since it may have moved", false, nil
+	}
+	risk, err := checker.Check(ctx, id, live)
+	switch {
+	case err != nil:
+		return "", false, err
+	case risk.Verdict == safety.Data:
+		return "is not deleted, since it " + risk.Why, true, nil
+	case risk.Verdict > allowed:
+		return "stays for now, since it " + risk.Why, false, nil
+	}
+	if why := t.host.Guard.Forbids(id); why != "" {
+		return "stays for now: " + why, false, nil
+	}
+	if err := t.writer().Delete(ctx, ref, live); err != nil && !apierrors.IsNotFound(err) {
+		return "", false, err
+	}
+	return "is deleted", true, nil
+}
+
+// findDropped gives nil unless the object is still the release's to delete. Anyone who may edit
+// the HelmRelease can write the list, so the object must have the release's marks.
+func (t *turn) findDropped(ctx context.Context, release *sdk.Release, id object.ID) (kube.Ref, *kube.Live, error) {
+	if !t.host.Allows(id) || !kube.IsSegment(id.Group) || !kube.IsSegment(id.Namespace) || !kube.IsSegment(id.Name) {
+		return kube.Ref{}, nil, nil
+	}
+	resource, err := t.host.Client.AnyVersion(ctx, id.GroupKind, "v1")
+	if _, unserved := errors.AsType[*kube.NotServedError](err); unserved {
+		return kube.Ref{}, nil, nil
+	} else if err != nil {
+		return kube.Ref{}, nil, err
+	}
+	ref := resource.At(id.Namespace, id.Name)
+	live, err := release.Find(ctx, ref)
+	if live == nil || !release.Marks(live) || !release.Owns(live) || (sdk.Member{Fields: live.Fields()}).Stays() {
+		return ref, nil, err
+	}
+	return ref, live, nil
+}

@@ -2,16 +2,143 @@ package helm
 
 import (
 	"context"
+	"errors"
+	"fmt"
+	"slices"
+	"strings"
+	"time"
 
+	v2 "helm.sh/helm/v4/pkg/chart/v2"
+
+	"github.com/weir-gitops/weir/internal/chart"
+	"github.com/weir-gitops/weir/internal/helm/sdk"
+	"github.com/weir-gitops/weir/internal/object"
 	"github.com/weir-gitops/weir/internal/reconcile"
+	"github.com/weir-gitops/weir/internal/safety"
 )
 
-// progress is how far the last whole turn got with its inputs.
-type progress struct{}
+// chartCheckTimeout bounds the look at a chart that a prune waits for. One that takes longer counts as changed.
+const chartCheckTimeout = 2 * time.Second
 
-func (t *turn) noteProgress() {}
+// progress is how far the last whole turn got with its inputs. It tells a prune whether the release may be
+// about to replace what has left git.
+type progress struct {
+	generation int64
+	// inputs identifies the spec, chart and values, which were read after readAt.
+	inputs string
+	readAt time.Time
+	// ref is zero if the inputs could not all be had.
+	ref                        chart.Ref
+	chartDigest, chartRevision string
+	readsFiles                 bool
+	sources                    []object.ID
 
-// Pending implements reconcile.PendingReleases.
-func (c *Controller) Pending(context.Context, reconcile.ReleaseQuery) (reconcile.Pending, bool) {
-	return reconcile.Pending{}, false
+	released bool
+	// failedAt is when these inputs first failed, and mentions are those of the chart that did.
+	failedAt time.Time
+	mentions safety.Mentions
+}
+
+// noteProgress is called at the end of each turn.
+func (t *turn) noteProgress() {
+	if !t.wasWhole || t.live == nil {
+		return
+	}
+	var old progress
+	var trouble error
+	t.with(func() { old, trouble = t.progress, t.view.trouble })
+	p := progress{
+		generation: t.live.Generation, inputs: fmt.Sprint(t.inputs.digest(), t.live.Generation), readAt: t.began,
+		chartDigest: t.chartDigest, chartRevision: t.chartRevision,
+		readsFiles: slices.ContainsFunc(t.hr.Spec.ValuesFrom, func(s valuesSource) bool { return s.ChartFile != nil }),
+		released:   trouble == nil && t.status.Phase == succeeded,
+	}
+	if t.chartDigest != "" {
+		p.ref = t.chartRef
+	}
+	for _, source := range t.inputs.sources {
+		p.sources = append(p.sources, source.ID())
+	}
+	_, paused := errors.AsType[pause](trouble)
+	switch {
+	case p.released:
+	case p.inputs == old.inputs && !old.failedAt.IsZero():
+		p.failedAt, p.mentions = old.failedAt, old.mentions
+	case !paused:
+		p.failedAt, p.mentions = time.Now(), mentionsOf(t.inputs.chart)
+	}
+	t.with(func() { t.progress = p })
+}
+
+// mentionsOf finds none in a chart that could not be had.
+func mentionsOf(c chart.Chart) (mentions safety.Mentions) {
+	var scan func(*v2.Chart)
+	scan = func(loaded *v2.Chart) {
+		for _, file := range loaded.Raw {
+			mentions.Scan(file.Data)
+		}
+		for _, dependency := range loaded.Dependencies() {
+			scan(dependency)
+		}
+	}
+	if loaded, err := c.Load(); err == nil {
+		scan(loaded)
+	}
+	return mentions
+}
+
+// Pending implements reconcile.PendingReleases. It is ahead of the follower, which may not have seen the commit yet.
+func (c *Controller) Pending(ctx context.Context, query reconcile.ReleaseQuery) (reconcile.Pending, bool) {
+	var f *follower
+	c.locked(func() { f = c.followers[query.ID] })
+	if _, left := errors.AsType[operatorError](c.operators.covering(query.ID.Namespace)); left {
+		return reconcile.Pending{}, false
+	}
+	var p progress
+	var due calls
+	var seen summary
+	if f != nil {
+		f.with(func() { p, due, seen = f.progress, f.next|f.serving, f.seen })
+	}
+	if p.generation == 0 && (seen.ignored || c.host.Guard.Forbids(query.ID) != "") {
+		return reconcile.Pending{}, false // it has been paused for as long as this controller has run
+	}
+	pending := p.pending(query, due, seen.release)
+	if pending.Why == "" || pending.MayTake != nil {
+		if c.chartMoved(ctx, p) {
+			pending = reconcile.Pending{Why: "has a new chart that is not released yet"}
+		}
+	}
+	return pending, true
+}
+
+// pending judges by all but the chart. Due are the calls that the follower has yet to serve to the end.
+func (p progress) pending(query reconcile.ReleaseQuery, due calls, release sdk.Name) reconcile.Pending {
+	rewritten := func(source object.ID) bool { return due&checkAll != 0 && query.AppliedSince(source, p.readAt) }
+	switch {
+	case p.generation < query.Generation, !p.released && p.failedAt.IsZero():
+		return reconcile.Pending{Why: "is not released yet"}
+	case slices.ContainsFunc(p.sources, query.Unapplied), slices.ContainsFunc(p.sources, rewritten):
+		return reconcile.Pending{Why: "has new values that are not released yet"}
+	case p.released:
+		return reconcile.Pending{}
+	case p.chartDigest == "" && due&checkChart != 0:
+		return reconcile.Pending{Why: "is not released yet"} // the commit may have brought what it lacked
+	}
+	// What was already failing when an object left is no replacement for it, unless it looks like one.
+	return reconcile.Pending{Why: "has failed", MayTake: func(id object.ID, left time.Time) bool {
+		namesake := id.Namespace == release.Namespace && strings.HasPrefix(id.Name+"-", release.Name+"-")
+		return !p.failedAt.Before(left) || namesake || p.mentions.Has(id)
+	}}
+}
+
+// chartMoved reports whether a chart in git is no longer the one that the last turn had. It fetches nothing new.
+func (c *Controller) chartMoved(ctx context.Context, p progress) bool {
+	if p.ref.Git == "" {
+		return false
+	}
+	ctx, cancel := context.WithTimeout(ctx, chartCheckTimeout)
+	defer cancel()
+	now, err := c.charts.Get(ctx, p.ref, chart.Since{})
+	return err != nil || now.Digest != p.chartDigest || p.readsFiles && now.Revision != p.chartRevision
 }

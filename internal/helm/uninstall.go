@@ -71,7 +71,12 @@ func (t *turn) retire(ctx context.Context, renamed bool) error {
 	if err := t.hold(release.Name, f, renamed && !t.host.Prune && answer != confirmed); err != nil {
 		return err
 	}
-	return t.uninstall(ctx, release, answer)
+	if err := t.uninstall(ctx, release, answer); err != nil {
+		return err
+	}
+	// No later turn will look after what earlier revisions dropped, so pods that are shutting down are not waited for.
+	t.deleteUnused(ctx, release, t.droppedObjects(), safety.Draining)
+	return t.storeDropped(ctx, nil)
 }
 
 // uninstall has a backoff of its own, since each try writes the record, which calls for another turn.

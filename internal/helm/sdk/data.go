@@ -57,17 +57,21 @@ func (r *Release) UninstallRisk(ctx context.Context, record Record) (safety.Risk
 	if err != nil {
 		return safety.Risk{}, err
 	}
-	members = slices.DeleteFunc(members, Member.Stays)
-	var leaving []object.ID
+	var leaving, staying []object.ID
 	for _, m := range members {
-		leaving = append(leaving, m.ID())
+		if m.Stays() || r.Wanted(m.ID()) {
+			staying = append(staying, m.ID())
+		} else {
+			leaving = append(leaving, m.ID())
+		}
 	}
+	members = slices.DeleteFunc(members, func(m Member) bool { return slices.Contains(staying, m.ID()) })
 	checker := r.Checker(leaving)
 	checker.Gone = func(id object.ID, live *kube.Live) bool {
 		// The workloads of a failed revision go too, and a hook's pod has nothing left to do.
 		_, hook := live.Annotations[hookAnnotation]
 		ours := slices.Contains(leaving, id) || id.Group == "apps" && r.Marks(live) && len(live.OwnerReferences) == 0
-		return hook || ours && r.Owns(live) && !(Member{Fields: metadataOf(live)}).Stays()
+		return hook || ours && r.Owns(live) && !slices.Contains(staying, id)
 	}
 	var highest safety.Risk
 	for _, m := range members {
@@ -84,14 +88,6 @@ func (r *Release) UninstallRisk(ctx context.Context, record Record) (safety.Risk
 		}
 	}
 	return highest, nil
-}
-
-func metadataOf(live *kube.Live) object.Fields {
-	fields := object.Fields{}
-	for key, value := range live.Annotations {
-		fields.Set(value, "metadata", "annotations", key)
-	}
-	return fields
 }
 
 // DataAtRisk says what an uninstall would delete that it must not, or is "".
@@ -128,18 +124,10 @@ func (c *client) withoutUnsafe(originals, targets helmkube.ResourceList) (helmku
 			return nil, err
 		}
 		risk, err := c.release.riskOf(c.ctx, checker, ref)
-		if err != nil || risk.Verdict != safety.Safe {
+		if err != nil || risk.Verdict != safety.Safe || c.release.Awaited(ref.ID()) {
 			kept.Append(info)
 			c.release.Kept = append(c.release.Kept, ref.ID())
 		}
 	}
 	return originals.Difference(kept), nil
-}
-
-func (r *Release) dataIn(ctx context.Context, ref kube.Ref, live *kube.Live, _ []Member) (string, error) {
-	risk, err := r.Checker(nil).Check(ctx, ref.ID(), live)
-	if risk.Verdict != safety.Data {
-		return "", err
-	}
-	return risk.Why, err
 }
