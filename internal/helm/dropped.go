@@ -13,6 +13,7 @@ import (
 	"github.com/weir-gitops/weir/internal/kube"
 	"github.com/weir-gitops/weir/internal/object"
 	"github.com/weir-gitops/weir/internal/pace"
+	"github.com/weir-gitops/weir/internal/reconcile"
 	"github.com/weir-gitops/weir/internal/safety"
 )
 
@@ -74,7 +75,8 @@ func (t *turn) storeDropped(ctx context.Context, ids []object.ID) error {
 	text := ""
 	if len(ids) > 0 {
 		encoded, _ := json.Marshal(ids) // they are only strings
-		text, list = string(encoded), new(string(encoded))
+		text = string(encoded)
+		list = &text
 	} else {
 		t.dropped.told = nil
 	}
@@ -87,50 +89,86 @@ func (t *turn) storeDropped(ctx context.Context, ids []object.ID) error {
 	return nil
 }
 
-// deleteUnused deletes the objects whose risk is no higher than allowed, and returns those that are to go later.
+// sweep is one look at the objects that have left a chart.
+type sweep struct {
+	release *sdk.Release
+	checker *safety.Checker
+	// allowed is the highest risk that does not stop a deletion.
+	allowed safety.Verdict
+	// left are the objects that are to go later, and finalizing is one of them whose finalizer is running.
+	left       []object.ID
+	finalizing object.ID
+}
+
+// deleteUnused deletes, in the order of a prune, the objects whose risk is no higher than allowed.
+// It returns those that are to go later.
 func (t *turn) deleteUnused(ctx context.Context, release *sdk.Release, ids []object.ID, allowed safety.Verdict) []object.ID {
-	checker := release.Checker(slices.Clone(ids))
-	return slices.DeleteFunc(ids, func(id object.ID) bool {
-		note, done, err := t.deleteOne(ctx, release, checker, id, allowed)
-		if err != nil {
-			note = "cannot be deleted yet: " + t.explain(err)
-		}
-		if note != "" && note != t.dropped.told[id] {
-			if t.dropped.told == nil {
-				t.dropped.told = map[object.ID]string{}
+	s := &sweep{release: release, allowed: allowed}
+	for _, stage := range reconcile.InStages(ids, func(id object.ID) object.GroupKind { return id.GroupKind }) {
+		s.checker = release.Checker(ids) // What an earlier stage read is out of date.
+		awaited := s.finalizing
+		for _, id := range stage {
+			note, done := "stays for now, since the finalizer of "+awaited.String()+" may need it", false
+			if awaited.Name == "" {
+				var err error
+				note, done, err = t.deleteOne(ctx, s, id)
+				if err != nil {
+					note = "cannot be deleted yet: " + t.explain(err)
+				}
 			}
-			t.dropped.told[id] = note
-			t.tell(News{Release: release.Name, Note: id.String() + " has left the chart, and " + note})
+			t.tellOfDropped(release, id, note)
+			if !done {
+				s.left = append(s.left, id)
+			}
 		}
-		return done
-	})
+	}
+	slices.SortFunc(s.left, object.ID.Compare)
+	return s.left
+}
+
+func (t *turn) tellOfDropped(release *sdk.Release, id object.ID, note string) {
+	if note == "" || note == t.dropped.told[id] {
+		return
+	}
+	if t.dropped.told == nil {
+		t.dropped.told = map[object.ID]string{}
+	}
+	t.dropped.told[id] = note
+	t.tell(News{Release: release.Name, Note: id.String() + " has left the chart, and " + note})
 }
 
 // deleteOne says what became of an object, and whether that is final.
-func (t *turn) deleteOne(ctx context.Context, release *sdk.Release, checker *safety.Checker, id object.ID, allowed safety.Verdict) (string, bool, error) {
-	ref, live, err := t.findDropped(ctx, release, id)
+func (t *turn) deleteOne(ctx context.Context, s *sweep, id object.ID) (note string, done bool, err error) {
+	ref, live, err := t.findDropped(ctx, s.release, id)
 	if live == nil {
 		return "", err == nil, err
-	}
-	if release.Wanted(id) || release.Awaited(id) {
-		return "stays for now, since it may have moved", false, nil
-	}
-	risk, err := checker.Check(ctx, id, live)
-	switch {
-	case err != nil:
-		return "", false, err
-	case risk.Verdict == safety.Data:
-		return "is not deleted, since it " + risk.Why, true, nil
-	case risk.Verdict > allowed:
-		return "stays for now, since it " + risk.Why, false, nil
 	}
 	if why := t.host.Guard.Forbids(id); why != "" {
 		return "stays for now: " + why, false, nil
 	}
-	if err := t.writer().Delete(ctx, ref, live); err != nil && !apierrors.IsNotFound(err) {
+	if s.release.Wanted(id) || s.release.Awaited(id) {
+		return "stays for now, since it may have moved", false, nil
+	}
+	risk, err := s.checker.Check(ctx, id, live)
+	switch {
+	case err != nil:
+		return "", false, err
+	case risk.Verdict == safety.Data: // It may be a Namespace whose contents are yet to go.
+		return "is not deleted, since it " + risk.Why, len(s.left) == 0, nil
+	case risk.Verdict > s.allowed:
+		return "stays for now, since it " + risk.Why, false, nil
+	}
+	finalizer := safety.Finalizer(live)
+	if finalizer != "" {
+		s.finalizing = id
+	}
+	if live.DeletionTimestamp == nil {
+		err = t.writer().Delete(ctx, ref, live)
+	}
+	if err != nil && !apierrors.IsNotFound(err) {
 		return "", false, err
 	}
-	return "is deleted", true, nil
+	return "is deleted", finalizer == "", nil
 }
 
 // findDropped gives nil unless the object is still the release's to delete. Anyone who may edit

@@ -5,7 +5,6 @@ import (
 	"errors"
 	"fmt"
 	"slices"
-	"strings"
 	"time"
 
 	v2 "helm.sh/helm/v4/pkg/chart/v2"
@@ -104,10 +103,9 @@ func (c *Controller) Pending(ctx context.Context, query reconcile.ReleaseQuery) 
 		return reconcile.Pending{}, false // it has been paused for as long as this controller has run
 	}
 	pending := p.pending(query, due, seen.release)
-	if pending.Why == "" || pending.MayTake != nil {
-		if c.chartMoved(ctx, p) {
-			pending = reconcile.Pending{Why: "has a new chart that is not released yet"}
-		}
+	holdsAll := pending.Why != "" && pending.MayTake == nil
+	if !holdsAll && c.chartMoved(ctx, p) {
+		pending = reconcile.Pending{Why: "has a new chart that is not released yet"}
 	}
 	return pending, true
 }
@@ -127,8 +125,7 @@ func (p progress) pending(query reconcile.ReleaseQuery, due calls, release sdk.N
 	}
 	// What was already failing when an object left is no replacement for it, unless it looks like one.
 	return reconcile.Pending{Why: "has failed", MayTake: func(id object.ID, left time.Time) bool {
-		namesake := id.Namespace == release.Namespace && strings.HasPrefix(id.Name+"-", release.Name+"-")
-		return !p.failedAt.Before(left) || namesake || p.mentions.Has(id)
+		return !p.failedAt.Before(left) || namedAfter(release, id) || p.mentions.Has(id)
 	}}
 }
 

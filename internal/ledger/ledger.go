@@ -20,6 +20,8 @@ type Entry struct {
 	// UID is empty until the object has been applied.
 	UID  string `json:"uid,omitempty"`
 	Unit string `json:"unit"`
+	// Generation is that of the last render that had the object.
+	object.Generation
 	// Digest is that of the manifest last applied. It is empty while an apply's outcome is unknown.
 	Digest      string `json:"digest,omitempty"`
 	Fingerprint string `json:"fingerprint,omitempty"`

@@ -72,6 +72,8 @@ func (r *Reconciler) Review(ctx context.Context, only []object.Pattern) ([]statu
 			hold.Data = verdict.detail
 		case verdict.action == status.Released:
 			hold.Detail, hold.Data, hold.Release = verdict.detail, "", true
+		case o.entry.Hold.Reason == ledger.Queued, o.entry.Hold.Reason == ledger.Confirmed:
+			hold.Data = hold.Detail // A dry run sees no finalizer. To go before it, the object must be named.
 		}
 		holds = append(holds, hold)
 	}
@@ -107,8 +109,11 @@ func (r *Reconciler) Confirm(ctx context.Context, confirmed []status.Confirmatio
 	x.pruning.orphans = orphans
 	x.deleteAll(ctx, orphans, func(o orphan) bool { return named[o.id] })
 	for _, o := range orphans {
-		verdict := x.outcomeOf(o.id)
-		if verdict.action == status.Held && verdict.hold != ledger.Confirmed || verdict.action == status.Skipped {
+		switch verdict := x.outcomeOf(o.id); {
+		case verdict.hold == ledger.Confirmed && named[o.id]: // A loss is allowed only at the moment that it is shown.
+			x.set(o.id, refused("was not deleted: "+verdict.detail, "Run weir prune again with its ID once that has gone."))
+		case verdict.hold == ledger.Confirmed:
+		case verdict.action == status.Held, verdict.action == status.Skipped:
 			x.set(o.id, refused("was not deleted: "+verdict.detail, confirmHint(verdict)))
 		}
 	}

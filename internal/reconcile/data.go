@@ -28,7 +28,7 @@ func (x *run) newChecker() *safety.Checker {
 		// A dry run shows where the pass leads: a workload that it changes has replaced its pods by then.
 		checker.Gone = func(id object.ID, _ *kube.Live) bool {
 			action := x.outcomeOf(id).action
-			return action == status.Deleted || action == status.Configured
+			return action == status.Deleted || action == status.Configured && stageOf(id.GroupKind) == workloadStage
 		}
 	}
 	return checker
@@ -70,6 +70,8 @@ func (d *deletion) unsafe(ctx context.Context, live *kube.Live) (outcome, bool) 
 		return held(ledger.Unchecked, "cannot check what would go with it: "+kube.Explain(err, nil, false)).retried(), true
 	case lists: // a person who may overrule the hold must be told of all that would go
 		return held(listed.hold, cmp.Or(risk.Why, listed.detail)), true
+	case risk.Verdict == safety.Safe && d.DryRun:
+		return d.usedByNewPods()
 	case risk.Verdict == safety.Safe, risk.Verdict == safety.Draining && d.DryRun:
 		return outcome{}, false
 	case risk.Verdict == safety.Data:
@@ -79,6 +81,20 @@ func (d *deletion) unsafe(ctx context.Context, live *kube.Live) (outcome, bool) 
 	}
 	d.draining = risk.Verdict == safety.Draining
 	return held(ledger.Needed, risk.Why).retried(), true
+}
+
+// usedByNewPods finds a workload that a dry run has left unwritten, and that would use the object.
+func (d *deletion) usedByNewPods() (outcome, bool) {
+	if !slices.Contains(object.UsedByPods, d.id.GroupKind) {
+		return outcome{}, false
+	}
+	for _, item := range d.desired.Items {
+		uses := slices.ContainsFunc(item.Needs, func(ref object.Ref) bool { return ref.In(item.ID.Namespace) == d.id })
+		if uses && d.outcomeOf(item.ID).action.Changes() {
+			return held(ledger.Needed, "it is still used by "+d.name(item.ID)), true
+		}
+	}
+	return outcome{}, false
 }
 
 // contains reports whether deleting a Namespace or CRD would delete an object. A kind

@@ -3,8 +3,9 @@ package reconcile
 import (
 	"context"
 	"errors"
-	"slices"
+	"sync"
 
+	"github.com/weir-gitops/weir/internal/kube"
 	"github.com/weir-gitops/weir/internal/ledger"
 	"github.com/weir-gitops/weir/internal/object"
 )
@@ -16,31 +17,76 @@ type Sibling struct {
 	Has func(object.ID) bool
 }
 
-// siblings are found once for each render, and again in a full sync.
-func (x *run) siblings(ctx context.Context) ([]Sibling, error) {
-	m := &x.moves
-	if x.Siblings == nil || !x.config.Owner.Named() {
+// siblings keeps the first answer that is no error. Passes and the Helm controller share it.
+type siblings struct {
+	mu sync.Mutex
+	// find is nil once it has answered.
+	find  func(context.Context) ([]Sibling, error)
+	found []Sibling
+}
+
+func (s *siblings) get(ctx context.Context) ([]Sibling, error) {
+	s.mu.Lock()
+	defer s.mu.Unlock()
+	if s.find != nil {
+		found, err := s.find(ctx)
+		if err != nil {
+			return nil, err
+		}
+		s.find, s.found = nil, found
+	}
+	return s.found, nil
+}
+
+func (r *Reconciler) findSiblings(ctx context.Context) ([]Sibling, error) {
+	r.moves.mu.Lock()
+	current := r.moves.siblings
+	r.moves.mu.Unlock()
+	if current == nil || !r.config.Owner.Named() {
 		return nil, nil
 	}
-	if m.siblingsOf == x.Render && x.Retry < RetryAll {
-		return m.siblings, nil
+	return current.get(ctx)
+}
+
+func heirAmong(siblings []Sibling, id object.ID) object.Owner {
+	for _, sibling := range siblings {
+		if sibling.Has(id) {
+			return sibling.Owner
+		}
 	}
-	found, err := x.Siblings(ctx)
-	if err == nil {
-		m.siblings, m.siblingsOf = found, x.Render
+	return object.Owner{}
+}
+
+// Heir gives the other source of the same repo that has an object at this source's revision, or one with no name.
+func (r *Reconciler) Heir(ctx context.Context, id object.ID) (object.Owner, error) {
+	siblings, err := r.findSiblings(ctx)
+	return heirAmong(siblings, id), err
+}
+
+// OfferedTo reports whether an object's owner has handed it over to a source.
+func OfferedTo(heir object.Owner, live *kube.Live) bool {
+	return heir.Named() && live.Annotations[movedToAnnotation] == heir.Label()
+}
+
+// Offer marks an object so that another source may take it over.
+func Offer(ctx context.Context, writer kube.Writer, ref kube.Ref, live *kube.Live, heir object.Owner) error {
+	if OfferedTo(heir, live) {
+		return nil
 	}
-	return found, err
+	mark := object.Fields{}
+	mark.Set(heir.Label(), "metadata", "annotations", movedToAnnotation)
+	_, err := writer.Merge(ctx, ref, mark, live.ResourceVersion)
+	return err
 }
 
 // handOver holds an orphan that is now in a sibling's paths, and marks it so that the sibling may take it.
 // The old owner decides, since only it knows that it no longer wants the object: it may be pinned, or follow another ref.
 func (x *run) handOver(ctx context.Context, o orphan, s successors) (outcome, bool, error) {
 	siblings, err := s.siblings()
-	i := slices.IndexFunc(siblings, func(sibling Sibling) bool { return sibling.Has(o.id) })
-	if i < 0 {
+	heir := heirAmong(siblings, o.id)
+	if !heir.Named() {
 		return outcome{}, false, err
 	}
-	heir := siblings[i].Owner
 	verdict := held(ledger.Moved, "it has moved to the paths of source "+heir.String()+", which has yet to take it over")
 	offered := o.entry.Hold.Reason == ledger.Moved && x.Retry < RetryAll
 	if offered || x.DryRun {
@@ -60,13 +106,10 @@ func (x *run) offer(ctx context.Context, o orphan, heir object.Owner) error {
 		return errors.New(why)
 	}
 	resource, live, err := x.Find(ctx, o.id)
-	if live == nil || live.Labels[object.OwnerLabel] != x.config.Owner.Label() || live.Annotations[movedToAnnotation] == heir.Label() {
+	if live == nil || live.Labels[object.OwnerLabel] != x.config.Owner.Label() || OfferedTo(heir, live) {
 		return err
 	}
 	// If the object returns to git it must be applied again, which takes the mark off.
 	x.edit(o.id, func(e *ledger.Entry) { e.Digest, e.Fingerprint = "", "" })
-	mark := object.Fields{}
-	mark.Set(heir.Label(), "metadata", "annotations", movedToAnnotation)
-	_, err = x.writer.Merge(ctx, resource.At(o.id.Namespace, o.id.Name), mark, live.ResourceVersion)
-	return err
+	return Offer(ctx, x.writer, resource.At(o.id.Namespace, o.id.Name), live, heir)
 }

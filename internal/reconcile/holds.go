@@ -87,6 +87,7 @@ func (x *run) doubt(d *doubts, item *Item, o outcome) {
 // Where several holds apply, the one that is hardest to lift comes first.
 func (x *run) judge(o orphan, d doubts) (outcome, bool) {
 	stored := o.entry.Hold
+	unread := cmp.Or(d.unread[o.entry.Unit], x.Render.WhyNotGenerated(o.entry.Unit, o.entry.Generation))
 	switch {
 	case !x.config.Allows(o.id):
 		return held(ledger.InUse, "it is "+outOfBounds), true
@@ -102,8 +103,8 @@ func (x *run) judge(o orphan, d doubts) (outcome, bool) {
 		return held(ledger.InUse, d.used[o.id]+" is still in git, and would go with it"), true
 	case len(x.Render.Failed) > 0:
 		return held(ledger.RenderFailed, "it may have moved to "+enumerate(x.Render.Failed)+", which failed to render"), true
-	case d.unread[o.entry.Unit] != "" && !o.entry.Keep:
-		return held(ledger.RenderFailed, d.unread[o.entry.Unit]), true
+	case unread != "" && !o.entry.Keep:
+		return held(ledger.RenderFailed, unread), true
 	case o.entry.Keep:
 		return outcome{}, false
 	case stored.Reason == ledger.Confirmed:

@@ -27,16 +27,17 @@ type moves struct {
 	// orphans and dropped say when each object left git, or a chart.
 	orphans, dropped map[object.ID]time.Time
 
-	// siblings are those of the render siblingsOf. Only passes use them.
-	siblings   []Sibling
-	siblingsOf *render.Result
+	// siblings are those of the newest render.
+	siblings *siblings
 }
 
-func (m *moves) see(rendered *render.Result) {
+// see takes note of a pass's render, and forgets which siblings were found.
+func (m *moves) see(pass Pass) {
 	m.mu.Lock()
 	defer m.mu.Unlock()
-	if rendered != m.render {
-		m.render, m.renderedAt = rendered, time.Now()
+	m.siblings = &siblings{find: pass.Siblings}
+	if pass.Render != m.render {
+		m.render, m.renderedAt = pass.Render, time.Now()
 	}
 }
 
@@ -69,7 +70,7 @@ type successors struct {
 
 func (x *run) successors(ctx context.Context) successors {
 	return successors{
-		siblings: sync.OnceValues(func() ([]Sibling, error) { return x.siblings(ctx) }),
+		siblings: sync.OnceValues(func() ([]Sibling, error) { return x.findSiblings(ctx) }),
 		releases: sync.OnceValue(func() []pendingRelease {
 			x.moves.awaitsRelease.Store(true) // first, so that a release which ends now is not missed
 			return x.pendingReleases(ctx, x.desired)

@@ -205,7 +205,7 @@ func (r *Reconciler) resolve(ctx context.Context, pass Pass) *Desired {
 		desired = Resolver{DefaultNamespace: r.config.DefaultNamespace, Client: r.client, Ledger: r.Ledger()}.Resolve(ctx, pass.Render.Objects)
 		r.config.Forerunner.salt(desired)
 		if ctx.Err() == nil { // or its faults tell only of that
-			r.moves.see(pass.Render)
+			r.moves.see(pass)
 			r.rendered = pass.Render
 			r.desired.Store(desired)
 		}
@@ -226,6 +226,9 @@ func (r *Reconciler) Run(ctx context.Context, pass Pass) (*Result, error) {
 	r.Cover(ctx)
 	if err := context.Cause(ctx); err != nil {
 		return nil, err
+	}
+	if pass.Retry == RetryAll {
+		r.moves.see(pass) // A source may have been added since.
 	}
 	p := x.plan()
 	if err := x.execute(ctx, p); err != nil {

@@ -3,10 +3,7 @@ package reconcile
 import (
 	"context"
 	"slices"
-	"strings"
 	"time"
-
-	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
 
 	"github.com/weir-gitops/weir/internal/kube"
 	"github.com/weir-gitops/weir/internal/ledger"
@@ -49,6 +46,16 @@ func stageOf(kind object.GroupKind) stage {
 	return resourceStage
 }
 
+// InStages groups things in the order in which they are deleted. Some groups may be empty.
+func InStages[T any](things []T, kindOf func(T) object.GroupKind) [][]T {
+	staged := make([][]T, stages)
+	for _, thing := range things {
+		s := stageOf(kindOf(thing))
+		staged[s] = append(staged[s], thing)
+	}
+	return staged
+}
+
 // deleteAll deletes stage by stage. Named says which may take data with them. A deletion whose turn has not come
 // is tried again for a moment, which is enough for a quick finalizer, and is then left to a later pass.
 func (x *run) deleteAll(ctx context.Context, orphans []orphan, named func(orphan) bool) {
@@ -78,11 +85,7 @@ func awaitsCluster(d *deletion) bool { return d.outcomeOf(d.id).hold != ledger.C
 
 // deleteInStages returns the deletions that have to wait their turn.
 func (x *run) deleteInStages(ctx context.Context, deletions []*deletion) []*deletion {
-	var staged [stages][]*deletion
-	for _, d := range deletions {
-		s := stageOf(d.id.GroupKind)
-		staged[s] = append(staged[s], d)
-	}
+	staged := InStages(deletions, func(d *deletion) object.GroupKind { return d.id.GroupKind })
 	var checker *safety.Checker
 	for s, members := range staged {
 		// What was read before the workloads were deleted is out of date.
@@ -151,15 +154,12 @@ func (x *run) finalizersBefore(s stage) *finalizers {
 // awaitsFinalizer holds an object for as long as the finalizer of an earlier deletion may need it.
 func (d *deletion) awaitsFinalizer(ctx context.Context, live *kube.Live) (outcome, bool, error) {
 	for _, c := range d.finalizers.candidates {
-		if d.named || !d.mayServe(ctx, c, live) {
+		if !d.mayServe(ctx, c, live) {
 			continue
 		}
 		finalizer, err := d.finalizers.names.get(c.id, func() (string, error) {
 			_, earlier, err := d.Find(ctx, c.id)
-			if earlier == nil {
-				return "", err
-			}
-			return controllerFinalizer(earlier.Finalizers), nil
+			return safety.Finalizer(earlier), err
 		})
 		if err != nil {
 			return outcome{}, false, err
@@ -187,26 +187,17 @@ func (d *deletion) mayServe(ctx context.Context, c candidate, live *kube.Live) b
 	case workloadStage:
 		return d.id.GroupKind == object.HelmRelease || object.PodSpec(live.Fields()).Text("serviceAccountName") != ""
 	case accessStage:
-		return true
+		// A binding of people alone serves no controller, and their rights must end at once.
+		subjects := live.Fields().Maps("subjects")
+		return len(subjects) == 0 || slices.ContainsFunc(subjects, func(subject object.Fields) bool {
+			return subject.Text("kind") == object.ServiceAccount.Kind
+		})
 	case containerStage:
 		entry, _ := d.ledger.Get(c.id)
 		return d.contains(ctx, d.id, c.id, entry.Version)
 	default:
 		return false
 	}
-}
-
-// controllerFinalizer gives the first finalizer that Kubernetes does not run itself, or "".
-func controllerFinalizer(finalizers []string) string {
-	for _, name := range finalizers {
-		domain, _, _ := strings.Cut(name, "/")
-		builtIn := name == metav1.FinalizerDeleteDependents || name == metav1.FinalizerOrphanDependents ||
-			domain == "kubernetes.io" || strings.HasSuffix(domain, ".kubernetes.io")
-		if !builtIn {
-			return name
-		}
-	}
-	return ""
 }
 
 // endsHold reports whether news of an object may end a hold, which the next pass then looks at afresh.

@@ -131,10 +131,11 @@ func (x *run) hasHeir(ctx context.Context, id object.ID) (bool, error) {
 }
 
 // MayHaveMoved reports whether an object that has left the chart of a HelmRelease may be in a file that fails
-// to render, or in another release that is not yet deployed. It makes no request.
+// to render, in another release that is not yet deployed, or in another source.
 func (r *Reconciler) MayHaveMoved(ctx context.Context, id, from object.ID) bool {
 	m, desired := &r.moves, r.desired.Load()
-	if desired == nil {
+	heir, err := r.Heir(ctx, id)
+	if desired == nil || heir.Named() || err != nil {
 		return true
 	}
 	releases := r.pendingReleases(ctx, desired)

@@ -40,8 +40,11 @@ func (c *Checker) dataIn(ctx context.Context, id object.ID, live *kube.Live) (st
 		return c.contents(ctx, id, live)
 	case custom(id.GroupKind):
 		return c.ownedData(ctx, id, live)
+	case id.Namespace != "":
+		// A built-in kind owns a claim only if someone has made it so. That is too rare for a failed look to hold it.
+		why, _ = c.ownedData(ctx, id, live)
 	}
-	return "", nil
+	return why, nil
 }
 
 // builtInGroups are those of Kubernetes itself that have a dot in their names, less ".k8s.io".
@@ -56,7 +59,7 @@ func custom(kind object.GroupKind) bool {
 	return strings.Contains(kind.Group, ".") && (!official || !slices.Contains(builtInGroups, short))
 }
 
-// ownedData finds the data that the garbage collector, or an operator, would delete with a custom resource.
+// ownedData finds the data that the garbage collector, or an operator, would delete with an object.
 func (c *Checker) ownedData(ctx context.Context, id object.ID, live *kube.Live) (string, error) {
 	holders, err := c.holders.get(id.Namespace, func() (map[types.UID]object.ID, error) {
 		queries := c.queries(kube.Claims, id.Namespace, true)
@@ -69,7 +72,7 @@ func (c *Checker) ownedData(ctx context.Context, id object.ID, live *kube.Live) 
 	if held, found := holders[live.UID]; found {
 		return "owns " + c.name(held) + ", which would go with it", nil
 	}
-	if err != nil || len(live.Finalizers) == 0 {
+	if err != nil || Finalizer(live) == "" {
 		return "", err
 	}
 	// Some operators give their claims no owner, and delete them from a finalizer.

@@ -10,7 +10,7 @@ import (
 // may have moved there. The zero value has none.
 type Mentions struct{ kinds, names map[string]bool }
 
-var mention = regexp.MustCompile(`\b(kind|name)["']?[ \t]*:[ \t]*["']?([\w.:-]+)`)
+var mention = regexp.MustCompile(`\b(kind|name|fullnameOverride)["']?[ \t]*:[ \t]*["']?([\w.:-]+)`)
 
 // Scan adds those of one file, which need not be valid YAML or JSON.
 func (m *Mentions) Scan(text []byte) {
@@ -28,3 +28,6 @@ func (m *Mentions) Scan(text []byte) {
 
 // Has reports whether both the kind and the name of an object are among them.
 func (m *Mentions) Has(id object.ID) bool { return m.kinds[id.Kind] && m.names[id.Name] }
+
+// HasKind reports whether a kind is among them.
+func (m *Mentions) HasKind(kind object.GroupKind) bool { return m.kinds[kind.Kind] }

@@ -4,8 +4,10 @@ package safety
 
 import (
 	"context"
+	"strings"
 	"sync"
 
+	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
 	"k8s.io/apimachinery/pkg/types"
 
 	"github.com/weir-gitops/weir/internal/kube"
@@ -101,13 +103,21 @@ func (c *Checker) Check(ctx context.Context, id object.ID, live *kube.Live) (Ris
 	return c.inUse(ctx, id)
 }
 
-// Applies reports whether Check can find a risk in an object of a kind. One of any other kind need not be read.
-func Applies(kind object.GroupKind) bool {
-	switch kind {
-	case object.Claim, object.Volume, object.Namespace, object.CRD:
-		return true
+// Finalizer gives the first of an object's finalizers that Kubernetes does not run itself, or "". Live may be nil.
+// Until the object has gone, the controller that runs it may need any other object that is to be deleted.
+func Finalizer(live *kube.Live) string {
+	if live == nil {
+		return ""
 	}
-	return kind.Group == "apps" || kind.Group == object.Role.Group || usable(kind) || custom(kind)
+	for _, name := range live.Finalizers {
+		domain, _, _ := strings.Cut(name, "/")
+		builtIn := name == metav1.FinalizerDeleteDependents || name == metav1.FinalizerOrphanDependents ||
+			domain == "kubernetes.io" || strings.HasSuffix(domain, ".kubernetes.io")
+		if !builtIn {
+			return name
+		}
+	}
+	return ""
 }
 
 func (c *Checker) name(id object.ID) string {

@@ -20,6 +20,10 @@ const (
 	runsAs     = "Pod/p {spec: {containers: [], serviceAccountName: a}}"
 	binds      = "RoleBinding/b {roleRef: {kind: Role, name: r}, subjects: [{kind: ServiceAccount, name: a}]}"
 	withClaims = "spec: {volumeClaimTemplates: [{}]}"
+
+	takesClaims = "StatefulSet/s {spec: {volumeClaimTemplates: [{}], persistentVolumeClaimRetentionPolicy: {whenDeleted: Delete}}}"
+	ownedSet    = "StatefulSet/s < Database/d {" + withClaims + "}"
+	finalized   = "Database/d {metadata: {finalizers: [x]}}"
 )
 
 func TestCheck(t *testing.T) {
@@ -37,7 +41,7 @@ func TestCheck(t *testing.T) {
 		"claim already deleted":  {objects: objects{claim + " {" + deleting + "}"}},
 		"snapshot":               {objects: objects{"VolumeSnapshot/s"}, want: Data},
 		"set that keeps claims":  {objects: objects{"StatefulSet/s {" + withClaims + "}"}},
-		"set that takes claims":  {objects: objects{"StatefulSet/s {spec: {volumeClaimTemplates: [{}], persistentVolumeClaimRetentionPolicy: {whenDeleted: Delete}}}"}, want: Data},
+		"set that takes claims":  {objects: objects{takesClaims}, want: Data},
 		"owner of a claim":       {objects: objects{"Database/d", claim + " < Database/d"}, want: Data, why: "owns shop:persistentvolumeclaim/data"},
 		"owner through a chain":  {objects: objects{"Database/d", "StatefulSet/s < Database/d", claim + " < StatefulSet/s"}, want: Data},
 		"owner, to be recreated": {objects: objects{"Database/d", claim + " < Database/d"}, recreating: true, want: Data},
@@ -48,8 +52,9 @@ func TestCheck(t *testing.T) {
 		"claims unreadable":      {objects: objects{"Database/d"}, forbidden: "PersistentVolumeClaim", unknown: true},
 		"chain unreadable":       {objects: objects{"Database/d", claim + " < StatefulSet/s"}, forbidden: "StatefulSet", unknown: true},
 		"built-in kind":          {objects: objects{"Ingress/i"}, forbidden: "PersistentVolumeClaim"},
-		"finalizer over a set":   {objects: objects{"Database/d {metadata: {finalizers: [x]}}", "StatefulSet/s < Database/d {" + withClaims + "}"}, want: Data},
-		"no finalizer over it":   {objects: objects{"Database/d", "StatefulSet/s < Database/d {" + withClaims + "}"}},
+		"built-in owner":         {objects: objects{"Deployment/d", claim + " < Deployment/d"}, want: Data},
+		"finalizer over a set":   {objects: objects{finalized, ownedSet}, want: Data},
+		"no finalizer over it":   {objects: objects{"Database/d", ownedSet}},
 
 		"empty CRD":               {objects: objects{crd}},
 		"CRD, owned object":       {objects: objects{crd, "Tenant/t", "Database/d < Tenant/t"}, want: Data, why: "database/d"},
@@ -98,9 +103,6 @@ func TestCheck(t *testing.T) {
 			if (err != nil) != c.unknown || risk.Verdict != c.want || !strings.Contains(risk.Why, c.why) {
 				t.Errorf("got %+v and error %v, want verdict %d with %q", risk, err, c.want, c.why)
 			}
-			if risk.Verdict != Safe && !Applies(id.GroupKind) {
-				t.Errorf("Applies leaves out %s", id.Kind)
-			}
 		})
 	}
 }
@@ -112,6 +114,22 @@ func TestMentionsNeedKindAndName(t *testing.T) {
 	for name, want := range map[string]bool{"Deployment/web": true, "Secret/db.tls": true, "ConfigMap/web": false, "Deployment/we": false} {
 		if m.Has(idOf(name)) != want {
 			t.Errorf("%s: want %t", name, want)
+		}
+	}
+}
+
+func TestFinalizerLeavesOutThoseOfKubernetes(t *testing.T) {
+	for finalizers, want := range map[string]string{
+		"": "",
+		"foregroundDeletion orphan kubernetes.io/pvc-protection": "",
+		"service.kubernetes.io/load-balancer-cleanup":            "",
+		"kubernetes.io/pvc-protection example.com/cleanup":       "example.com/cleanup",
+		"ingress.k8s.aws/resources":                              "ingress.k8s.aws/resources",
+	} {
+		live := &kube.Live{}
+		live.Finalizers = strings.Fields(finalizers)
+		if got := Finalizer(live); got != want {
+			t.Errorf("%q: got %q, want %q", finalizers, got, want)
 		}
 	}
 }

@@ -27,8 +27,6 @@ var (
 	}
 )
 
-func usable(kind object.GroupKind) bool { return slices.Contains(object.UsedByPods, kind) }
-
 // usage is what the pods, or the workloads, of a namespace refer to.
 type usage struct {
 	required, optional map[object.ID][]*node
@@ -40,18 +38,19 @@ type usage struct {
 
 // inUse finds a pod that uses an object, or a workload whose next pod will.
 func (c *Checker) inUse(ctx context.Context, id object.ID) (Risk, error) {
+	const stillUsed = "is still used by %s"
 	if id.Group == object.Role.Group {
 		rights, err := c.rights.get(struct{}{}, func() (map[object.ID]Risk, error) { return c.rightsInUse(ctx) })
 		return rights[id], err
 	}
-	if !usable(id.GroupKind) {
+	if !slices.Contains(object.UsedByPods, id.GroupKind) {
 		return Risk{}, nil
 	}
 	pods, err := c.pods.get(id.Namespace, func() (usage, error) { return c.usageIn(ctx, id.Namespace, kube.Pods) })
 	if err != nil {
 		return Risk{}, err
 	}
-	risk, err := c.usedBy(ctx, pods.required[id], "is still used by %s")
+	risk, err := c.usedBy(ctx, pods.required[id], stillUsed)
 	if risk.Verdict != Safe || err != nil {
 		return risk, err
 	}
@@ -64,7 +63,7 @@ func (c *Checker) inUse(ctx context.Context, id object.ID) (Risk, error) {
 	if len(workloads.optional[id]) == 0 {
 		users = slices.Concat(users, pods.optional[id])
 	}
-	risk, err = c.usedBy(ctx, users, "is still used by %s")
+	risk, err = c.usedBy(ctx, users, stillUsed)
 	if risk.Verdict != Safe || err != nil || !pods.forbidden {
 		return risk, err
 	}

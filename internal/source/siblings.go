@@ -13,6 +13,7 @@ import (
 	apierrors "k8s.io/apimachinery/pkg/api/errors"
 
 	"github.com/weir-gitops/weir/internal/git"
+	"github.com/weir-gitops/weir/internal/helm"
 	"github.com/weir-gitops/weir/internal/ledger"
 	"github.com/weir-gitops/weir/internal/object"
 	"github.com/weir-gitops/weir/internal/reconcile"
@@ -70,12 +71,15 @@ type contents struct {
 	namespaces map[object.Ref][]string
 	// unrendered has what the files mention that this source cannot render.
 	unrendered safety.Mentions
+	// charts are those of its HelmReleases that are in the repo. Their values may be secret, so they are not rendered.
+	charts []*helm.Outline
 }
 
 func (c *contents) has(id object.ID) bool {
 	namespaces := c.namespaces[object.Ref{GroupKind: id.GroupKind, Name: id.Name}]
 	clusterWide := id.Namespace == "" && len(namespaces) > 0
-	return clusterWide || slices.Contains(namespaces, id.Namespace) || c.unrendered.Has(id)
+	inChart := slices.ContainsFunc(c.charts, func(chart *helm.Outline) bool { return chart.MayHave(id) })
+	return clusterWide || inChart || slices.Contains(namespaces, id.Namespace) || c.unrendered.Has(id)
 }
 
 // contentsOf renders another source's paths. It runs none of their generators, and decrypts none of their files.
@@ -112,26 +116,37 @@ func (r *Repo) contentsOf(ctx context.Context, like *Rendering, head ledger.Head
 	options.Generator, options.Decrypt = nil, nil
 	result := render.New(r.cache, options).Render(ctx, render.Input{Snapshot: snapshot, Paths: paths, Vars: like.vars, Bases: head.Bases})
 	for _, o := range result.Objects {
-		ref := object.Ref{GroupKind: o.ID.GroupKind, Name: o.ID.Name}
-		c.namespaces[ref] = append(c.namespaces[ref], cmp.Or(o.ID.Namespace, head.Origin.DefaultNamespace))
+		id := o.ID
+		id.Namespace = cmp.Or(id.Namespace, head.Origin.DefaultNamespace)
+		ref := object.Ref{GroupKind: id.GroupKind, Name: id.Name}
+		c.namespaces[ref] = append(c.namespaces[ref], id.Namespace)
+		if outline := helm.OutlineOf(id, o.JSON); outline != nil {
+			scan(snapshot, outline.Path, &outline.Mentions)
+			c.charts = append(c.charts, outline)
+		}
 	}
 	for _, unit := range result.Failed {
-		if name, entry, err := git.Resolve(snapshot, unit); err == nil {
-			c.scan(snapshot, name, entry.Type)
-		}
+		scan(snapshot, unit, &c.unrendered)
 	}
 	return c, context.Cause(ctx)
 }
 
 // scan notes what a file mentions, or each file under a directory. One that cannot be read mentions nothing.
-func (c *contents) scan(snapshot git.Snapshot, name string, kind git.Type) {
-	if kind != git.Dir {
-		text, _ := snapshot.Read(name)
-		c.unrendered.Scan(text)
-		return
+func scan(snapshot git.Snapshot, name string, mentions *safety.Mentions) {
+	var visit func(name string, kind git.Type)
+	visit = func(name string, kind git.Type) {
+		if kind != git.Dir {
+			text, _ := snapshot.Read(name)
+			mentions.Scan(text)
+			return
+		}
+		entries, _ := snapshot.List(name)
+		for _, entry := range entries {
+			visit(path.Join(name, entry.Name), entry.Type)
+		}
 	}
-	entries, _ := snapshot.List(name)
-	for _, entry := range entries {
-		c.scan(snapshot, path.Join(name, entry.Name), entry.Type)
+	resolved, entry, err := git.Resolve(snapshot, name)
+	if err == nil {
+		visit(resolved, entry.Type)
 	}
 }

@@ -33,9 +33,19 @@ func mounting(name, tag, account, configMap string) string {
 // accountWithRights is an account, a role and their binding, all of one name.
 func accountWithRights(name string) string {
 	const rbac = "rbac.authorization.k8s.io/v1"
+	const binds = "roleRef: {apiGroup: rbac.authorization.k8s.io, kind: Role, name: %s}\nsubjects: [{kind: ServiceAccount, name: %[1]s}]"
 	short := name[strings.Index(name, ":")+1:]
-	return manifest("v1", "ServiceAccount", name, "") + manifest(rbac, "Role", name, "") + manifest(rbac, "RoleBinding", name,
-		fmt.Sprintf("roleRef: {apiGroup: rbac.authorization.k8s.io, kind: Role, name: %s}\nsubjects: [{kind: ServiceAccount, name: %[1]s}]", short))
+	return manifest("v1", "ServiceAccount", name, "") + manifest(rbac, "Role", name, "") +
+		manifest(rbac, "RoleBinding", name, fmt.Sprintf(binds, short))
+}
+
+func finalized(manifest string) string {
+	return withMetadata(manifest, "finalizers: [example.com/cleanup]")
+}
+
+// finalize does what the controller of a finalized object would.
+func (w *world) finalize(args ...string) {
+	w.kubectl(append([]string{"patch", "--type=merge", "-p", `{"metadata":{"finalizers":null}}`}, args...)...)
 }
 
 // releaseSlowPod lets the pod of a rollout to testbed.SlowImage become ready.
@@ -72,14 +82,16 @@ func TestCRDWhoseObjectsHaveOwnersIsHeld(t *testing.T) {
 	w.push(files{"crd.yaml": widgets(sized), "stay.yaml": stay})
 	w.byHand(w.ownedBy(widget("db", ""), "configmap/stay"), "create")
 	w.byHand(w.ownedBy(claim("data", ""), "widget/db"), "create")
-	equal(t, "holds", holds(w.push(files{"crd.yaml": deleted}).Outstanding), w.expand("customresourcedefinition/widgets.$NS.example.com data"))
+	report := w.push(files{"crd.yaml": deleted})
+	equal(t, "holds", holds(report.Outstanding), w.expand("customresourcedefinition/widgets.$NS.example.com data"))
 	w.exist("widget/db", "pvc/data")
 }
 
 func TestCustomResourceIsHeldIfClaimsCannotBeListed(t *testing.T) {
 	w := newWorld(t)
 	w.push(files{"crd.yaml": widgets(sized), "a.yaml": widget("db", "")})
-	w.proxy.Set(testbed.Only(func(r testbed.Request) bool { return strings.HasSuffix(r.URL.Path, "/persistentvolumeclaims") }, testbed.Answer(http.StatusForbidden)))
+	listsClaims := func(r testbed.Request) bool { return strings.HasSuffix(r.URL.Path, "/persistentvolumeclaims") }
+	w.proxy.Set(testbed.Only(listsClaims, testbed.Answer(http.StatusForbidden)))
 	equal(t, "holds", holds(w.push(files{"a.yaml": deleted}).Outstanding), "widget/db unchecked")
 	w.prune("--yes", "widget/db").exits(0).says("1 deleted")
 }
@@ -90,6 +102,8 @@ func TestConfigStaysUntilNoPodUsesIt(t *testing.T) {
 		return files{"a.yaml": accountWithRights(v) + configMap(v, "1") + mounting("web", tag, v, v)}
 	}
 	w.push(version("v1", "1"), "--wait")
+	w.commit(files{"a.yaml": accountWithRights("v1") + mounting("web", "2", "v1", "v1")})
+	w.weir("diff", "--git-url", w.url, "--name", "default").exits(1).says("1 deletion held", "still used by")
 	w.commit(version("v2", testbed.SlowImage))
 	w.weir("diff", "--git-url", w.url, "--name", "default").exits(1).says("4 to delete")
 	w.try().exits(0).says("4 deletions held", "still used by a pod of "+w.ns+":deployment/web")
@@ -124,7 +138,7 @@ func TestConfigStaysForAUserOutsideGit(t *testing.T) {
 func TestEachStageOfAPruneWaitsForTheLast(t *testing.T) {
 	w := newWorld(t)
 	operator := accountWithRights("$NS-a:operator") + configMap("$NS-a:settings", "1") + mounting("$NS-a:operator", "1", "operator", "settings")
-	resource := withMetadata(widget("w", ""), "finalizers: [example.com/cleanup]")
+	resource := finalized(widget("w", ""))
 	w.commit(files{"a.yaml": namespace("$NS-a") + widgets(sized) + operator + resource, "b.yaml": configMap("b", "1") + stay})
 	d := w.start()
 	d.weir("sync", "--wait").exits(0)
@@ -136,38 +150,54 @@ func TestEachStageOfAPruneWaitsForTheLast(t *testing.T) {
 	equal(t, "held after a restart", d.sync().Counts.Held, 7)
 	w.exist("$NS-a:deployment/operator", "$NS-a:serviceaccount/operator", "$NS-a:rolebinding/operator")
 
-	w.kubectl("patch", "widget/w", "--type=merge", "-p", `{"metadata":{"finalizers":null}}`)
+	w.finalize("widget/w")
 	w.awaitGone("namespace/$NS-a")
 	w.awaitGone(widgetCRD)
 }
 
 func TestOneApplyFinishesAPruneInStages(t *testing.T) {
 	w := newWorld(t)
-	resource := withMetadata(configMap("$NS-a:resource", "1"), "finalizers: [example.com/cleanup]")
+	resource := finalized(configMap("$NS-a:resource", "1"))
 	app := accountWithRights("$NS-a:web") + configMap("$NS-a:settings", "1") + mounting("$NS-a:web", "1", "web", "settings")
 	w.push(files{"a.yaml": namespace("$NS-a") + app + resource, "stay.yaml": stay}, "--wait")
 	w.commit(files{"a.yaml": deleted})
 	applied := background(func() ran { return w.try() })
-	eventually(t, "the account is held", func() bool { return strings.Contains(w.prune("--dry-run").text(), "example.com/cleanup may need it") })
+	eventually(t, "the account is held", func() bool {
+		return strings.Contains(w.prune("--dry-run").text(), "example.com/cleanup may need it")
+	})
 	w.exist("$NS-a:serviceaccount/web")
-	w.kubectl("patch", "-n", "$NS-a", "configmap/resource", "--type=merge", "-p", `{"metadata":{"finalizers":null}}`)
+	w.finalize("-n", "$NS-a", "configmap/resource")
 	lacks(t, applied().exits(0).says("7 deleted").stdout, "deletions held")
 }
 
 func TestConfirmedDeletionsWaitTheirTurnToo(t *testing.T) {
 	w := newWorld(t)
-	w.commit(files{"a.yaml": accountWithRights("a") + withMetadata(configMap("resource", "1"), "finalizers: [example.com/cleanup]"), "stay.yaml": stay})
+	w.commit(files{"a.yaml": accountWithRights("a") + finalized(configMap("resource", "1")), "stay.yaml": stay})
 	d := w.start("--prune=false")
 	d.push(files{"a.yaml": deleted})
 	d.weir("prune", "--yes").exits(0).says("1 deleted", "3 held")
 	equal(t, "holds", holds(d.sync().Outstanding), "role/a confirmed, rolebinding/a confirmed, serviceaccount/a confirmed")
-	w.kubectl("patch", "configmap/resource", "--type=merge", "-p", `{"metadata":{"finalizers":null}}`)
+	d.weir("prune", "--yes").exits(0).says("stays unless it is named")
+	d.weir("prune", "--yes", "role/a").exits(0).says("1 deleted")
+	w.finalize("configmap/resource")
 	w.awaitGone("serviceaccount/a")
+}
+
+func TestNamedNamespaceOutlivesAFinalizerInIt(t *testing.T) {
+	w := newWorld(t)
+	w.push(files{"a.yaml": namespace("$NS-a") + finalized(configMap("$NS-a:resource", "1")), "stay.yaml": stay})
+	w.byHand(secret("$NS-a:theirs", "1"), "create", "-n", "$NS-a")
+	w.push(files{"a.yaml": deleted}, "--prune=false")
+	w.prune("--yes", "namespace/$NS-a", "configmap/resource").exits(1).says("1 deleted", "example.com/cleanup may need it")
+	w.finalize("-n", "$NS-a", "configmap/resource")
+	equal(t, "holds", holds(w.apply().Outstanding), w.expand("namespace/$NS-a data"))
 }
 
 func TestObjectThatMovesBetweenSourcesKeepsItsUID(t *testing.T) {
 	w := newWorld(t)
-	w.commit(files{"a/x.yaml": configMap("x", "1"), "a/old.yaml": configMap("old", "1"), "a/stay.yaml": stay, "b/b.yaml": configMap("b", "1")})
+	w.commit(files{
+		"a/x.yaml": configMap("x", "1"), "a/old.yaml": configMap("old", "1"), "a/stay.yaml": stay, "b/b.yaml": configMap("b", "1"),
+	})
 	a, b := w.start("--name", "a", "--git-path", "a"), w.start("--name", "b", "--git-path", "b")
 	uid := w.uid("configmap/x")
 	awaitOwner := func(name string, former *running) {

@@ -12,7 +12,10 @@ const templateTypo = "{{ .Values.no.such }}"
 
 func TestNothingIsPrunedUntilTheChartThatMayReplaceItIsReleased(t *testing.T) {
 	w := newWorld(t)
-	w.commit(files{"a.yaml": deployment("a", "1", ""), "b.yaml": deployment("b", "1", ""), "c.yaml": deployment("c", "1", ""), "values.yaml": chartValues("")})
+	w.commit(files{
+		"a.yaml": deployment("a", "1", ""), "b.yaml": deployment("b", "1", ""), "c.yaml": deployment("c", "1", ""),
+		"values.yaml": chartValues(""),
+	})
 	d := w.withHelm()
 	staysUntilFixed := func(id string, broken, fixed files) {
 		t.Helper()
@@ -24,7 +27,8 @@ func TestNothingIsPrunedUntilTheChartThatMayReplaceItIsReleased(t *testing.T) {
 	}
 	const template = "charts/app/templates/new.yaml"
 	release := with(chartIn("charts/app", "1.0.0", nil), w.app("valuesFrom: [{configMapKeyRef: {name: values}}]"))
-	staysUntilFixed("deployment/a", with(release, files{"a.yaml": deleted, template: templateTypo}), files{template: deployment("new-a", "1", "")})
+	broken := with(release, files{"a.yaml": deleted, template: templateTypo})
+	staysUntilFixed("deployment/a", broken, files{template: deployment("new-a", "1", "")})
 
 	// Only the chart changes.
 	guard := "{{ if .Values.broken }}" + templateTypo + "{{ end }}"
@@ -94,4 +98,59 @@ func TestHelmSparesWhatOwnsAClaimThroughAChain(t *testing.T) {
 	w.exist("widget/a")
 	equal(t, "holds", holds(d.push(files{"app.yaml": deleted}).Outstanding), "helmrelease/app data")
 	w.exist("widget/b", "pvc/a", "pvc/b")
+}
+
+func TestHelmDeletesAnAccountOnlyAfterTheFinalizerThatMayNeedIt(t *testing.T) {
+	w := newWorld(t)
+	operated := func(name string) string { return accountWithRights(name) + finalized(configMap(name, "1")) }
+	chart := chartIn("charts/app", "1.0.0", files{"templates/a.yaml": operated("a"), "templates/b.yaml": operated("b")})
+	w.commit(with(chart, w.app(""), files{"stay.yaml": stay}))
+	d := w.withHelm()
+	w.awaitPhase("app", "Succeeded")
+	staysUntilFinalized := func(name string) {
+		t.Helper()
+		eventually(t, "the ConfigMap is terminating", func() bool {
+			return w.get("configmap/"+name).Text("metadata", "deletionTimestamp") != ""
+		})
+		w.exist("serviceaccount/"+name, "rolebinding/"+name)
+		w.finalize("configmap/" + name)
+		w.awaitGone("serviceaccount/" + name)
+	}
+
+	d.released(files{"charts/app/templates/a.yaml": deleted})
+	staysUntilFinalized("a")
+	d.push(files{"app.yaml": deleted})
+	staysUntilFinalized("b")
+	w.awaitGone("helmrelease/app")
+}
+
+func TestObjectOfAChartThatMovesBetweenSourcesKeepsItsUID(t *testing.T) {
+	w := newWorld(t)
+	const template = "charts/app/templates/x.yaml"
+	x, release := configMap("x", "1"), w.app("")["app.yaml"]
+	w.commit(with(chartIn("charts/app", "1.0.0", nil), files{
+		"a/x.yaml": x, "a/stay.yaml": stay, "b/b.yaml": configMap("b", "1"), "b/app.yaml": release,
+	}))
+	a, b := w.withHelm("--name", "a", "--git-path", "a"), w.withHelm("--name", "b", "--git-path", "b")
+	w.awaitPhase("app", "Succeeded")
+	uid := w.uid("configmap/x")
+	move := func(changes files, from, to *running, label, owner string) {
+		t.Helper()
+		w.commit(changes)
+		from.trySync()
+		eventually(t, owner+" has it", func() bool {
+			to.trySync()
+			return w.get("configmap/x").Text("metadata", "labels", label) == w.ns+"."+owner
+		})
+		equal(t, "uid", w.uid("configmap/x"), uid)
+		equal(t, "mark", w.get("configmap/x").Text("metadata", "annotations", "weir.dev/moved-to"), "")
+	}
+	const inChart, inFile = "weir.dev/helm-source", "weir.dev/owner"
+
+	move(files{"a/x.yaml": deleted, template: x}, a, b, inChart, "b")
+	move(files{"a/x.yaml": x, template: deleted}, b, a, inFile, "a")
+	move(files{"a/x.yaml": deleted, template: x}, a, b, inChart, "b")
+	move(files{"b/app.yaml": deleted, "a/app.yaml": release}, b, a, inChart, "a")
+	move(files{"a/app.yaml": deleted, "b/x.yaml": x}, a, b, inFile, "b")
+	w.awaitGone("configmap/app")
 }

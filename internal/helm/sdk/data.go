@@ -4,12 +4,16 @@ import (
 	"context"
 	"fmt"
 	"slices"
+	"time"
 
 	helmkube "helm.sh/helm/v4/pkg/kube"
 	apierrors "k8s.io/apimachinery/pkg/api/errors"
+	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
+	"k8s.io/cli-runtime/pkg/resource"
 
 	"github.com/weir-gitops/weir/internal/kube"
 	"github.com/weir-gitops/weir/internal/object"
+	"github.com/weir-gitops/weir/internal/reconcile"
 	"github.com/weir-gitops/weir/internal/safety"
 )
 
@@ -98,9 +102,6 @@ func (r *Release) DataAtRisk(ctx context.Context, record Record) (string, error)
 
 // riskOf finds no risk in an object that is gone, or is now another's.
 func (r *Release) riskOf(ctx context.Context, checker *safety.Checker, ref kube.Ref) (safety.Risk, error) {
-	if !safety.Applies(ref.GroupKind) {
-		return safety.Risk{}, nil
-	}
 	live, err := r.Find(ctx, ref)
 	if live == nil || !r.Owns(live) {
 		return safety.Risk{}, err
@@ -109,9 +110,13 @@ func (r *Release) riskOf(ctx context.Context, checker *safety.Checker, ref kube.
 }
 
 // withoutUnsafe takes out of the originals each that is not among the targets, and may not be deleted yet.
-// It lists those in Release.Kept, and a doubt is enough.
+// It lists those in Release.Kept, and a doubt is enough. If one has a finalizer, all are left to be deleted in stages.
 func (c *client) withoutUnsafe(originals, targets helmkube.ResourceList) (helmkube.ResourceList, error) {
 	dropped := originals.Difference(targets)
+	finalizing, err := c.finalizing(dropped)
+	if err != nil {
+		return nil, err
+	}
 	var leaving []object.ID
 	for _, info := range dropped {
 		leaving = append(leaving, idOf(info))
@@ -124,10 +129,68 @@ func (c *client) withoutUnsafe(originals, targets helmkube.ResourceList) (helmku
 			return nil, err
 		}
 		risk, err := c.release.riskOf(c.ctx, checker, ref)
-		if err != nil || risk.Verdict != safety.Safe || c.release.Awaited(ref.ID()) {
+		if len(finalizing) > 0 || err != nil || risk.Verdict != safety.Safe || c.release.Awaited(ref.ID()) {
 			kept.Append(info)
 			c.release.Kept = append(c.release.Kept, ref.ID())
 		}
 	}
 	return originals.Difference(kept), nil
+}
+
+// finalizing finds the objects of a list that have a controller's finalizer.
+func (c *client) finalizing(list helmkube.ResourceList) ([]kube.Ref, error) {
+	var refs []kube.Ref
+	for _, info := range list {
+		ref, err := c.refOf(info)
+		if err != nil {
+			return nil, err
+		}
+		live, err := c.release.Find(c.ctx, ref)
+		if err != nil {
+			return nil, err
+		}
+		if safety.Finalizer(live) != "" {
+			refs = append(refs, ref)
+		}
+	}
+	return refs, nil
+}
+
+// finalizerTimeout is how long one try of an uninstall waits for the finalizers of a stage. It is Helm's usual timeout.
+const finalizerTimeout = 5 * time.Minute
+
+// deleteInStages deletes in the order of a prune, so that a controller outlives the objects that it must finalize.
+func (c *client) deleteInStages(list helmkube.ResourceList, policy metav1.DeletionPropagation) (*helmkube.Result, []error) {
+	stages := reconcile.InStages(list, func(info *resource.Info) object.GroupKind { return idOf(info).GroupKind })
+	stages = slices.DeleteFunc(stages, func(stage []*resource.Info) bool { return len(stage) == 0 })
+	for i, stage := range stages {
+		_, errs := c.Interface.Delete(stage, policy)
+		if len(errs) > 0 {
+			return nil, errs
+		}
+		if i == len(stages)-1 {
+			break
+		}
+		if err := c.awaitFinalizers(stage); err != nil {
+			return nil, []error{err}
+		}
+	}
+	return &helmkube.Result{Deleted: list}, nil
+}
+
+func (c *client) awaitFinalizers(deleted helmkube.ResourceList) error {
+	refs, err := c.finalizing(deleted)
+	if err != nil {
+		return err
+	}
+	var all []awaited
+	for _, ref := range refs {
+		all = append(all, c.release.polled(c.ctx, ref, func(live *kube.Live) object.Health {
+			if safety.Finalizer(live) == "" || live.DeletionTimestamp == nil {
+				return done
+			}
+			return object.Health{Condition: object.Progressing, Reason: "it is " + kube.Terminating(live)}
+		}))
+	}
+	return c.release.await(c.ctx, all, finalizerTimeout, false)
 }
