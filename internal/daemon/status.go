@@ -62,6 +62,7 @@ func (d *Daemon) Known(ctx context.Context) status.Source {
 	}
 	t.addLoops(&s)
 	t.addReleases(&s)
+	s.Problems = append(s.Problems, t.stateProblems()...)
 	automation, problems := t.automation.Status()
 	s.Automation, s.Problems = automation, append(s.Problems, problems...)
 	if d.Troubles != nil {

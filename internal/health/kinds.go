@@ -122,9 +122,11 @@ func argoRollout(fields object.Fields) object.Health {
 // expired key pair, which is no failure. A renewal leaves a valid certificate healthy, unless it fails.
 func certificate(fields object.Fields) object.Health {
 	issuing, ready := conditionOf(fields, "Issuing"), conditionOf(fields, "Ready")
-	read := readConditions([]object.Fields{ready}, number(fields, "metadata", "generation"))
+	summary := readConditions([]object.Fields{ready}, number(fields, "metadata", "generation")).summary
 	switch {
-	case isTrue(issuing) && read.summary == healthy:
+	case summary == unobserved:
+		return unobserved
+	case isTrue(issuing) && summary == healthy:
 		return healthy
 	case isTrue(issuing):
 		return progressing(describe(issuing))

@@ -1,0 +1,29 @@
+package reconcile
+
+import (
+	"testing"
+
+	"github.com/weir-gitops/weir/internal/health"
+	"github.com/weir-gitops/weir/internal/object"
+)
+
+func TestWhichHealthLetsADependentGoAhead(t *testing.T) {
+	strange := object.Health{Condition: object.Unknown, Reason: "a strange phase"}
+	for _, c := range []struct {
+		name                     string
+		health                   object.Health
+		hasStatus, waits, doomed bool
+	}{
+		{name: "healthy", health: object.Health{Condition: object.Healthy}},
+		{name: "a kind that reports nothing", health: health.Unreported},
+		{name: "no report yet", health: health.Unreported, hasStatus: true, waits: true},
+		{name: "not understood", health: strange, hasStatus: true, waits: true},
+		{name: "not understood, with no subresource", health: strange, waits: true},
+		{name: "failing, and retried", health: object.Health{Condition: object.Failing, Retrying: true}, waits: true},
+		{name: "failed", health: object.Health{Condition: object.Failing}, waits: true, doomed: true},
+	} {
+		if got := obstacleOf(c.health, c.hasStatus); (got.why != "") != c.waits || got.doomed != c.doomed {
+			t.Errorf("%s: got %+v", c.name, got)
+		}
+	}
+}
