@@ -13,7 +13,7 @@ import (
 
 var (
 	unobserved    = progressing("its controller has not reported on the latest change yet")
-	notUnderstood = unknown("its status has no condition, phase or state that weir understands")
+	notUnderstood = unknown("its status has no condition or state that weir understands")
 )
 
 // stateKeys name the fields that hold an object's state in a word.
@@ -59,7 +59,26 @@ func byConvention(fields object.Fields) object.Health {
 		whole = Worst(details, replicas, strange)
 	}
 	health := Worst(conditions.alarm, whole, only(object.Failing, details), wrongPart)
+	if health == none && !hasVerdict(status, parts) {
+		return noVerdict
+	}
 	return cmp.Or(health, notUnderstood)
+}
+
+// hasVerdict reports whether a status or one of its parts has conditions or a state, understood or not.
+func hasVerdict(status object.Fields, parts []part) bool {
+	for key := range status {
+		if key == "conditions" || namesState(key) && status.Text(key) != "" {
+			return true
+		}
+	}
+	return slices.ContainsFunc(parts, func(p part) bool { return hasVerdict(p.fields, nil) })
+}
+
+// namesState recognises keys such as phase and currentState.
+func namesState(key string) bool {
+	words := wordsOf(key)
+	return len(words) > 0 && slices.Contains(stateKeys, words[len(words)-1])
 }
 
 // isOutdated reports whether a status is about an earlier spec. Some controllers write the generation as text, and
@@ -94,8 +113,7 @@ func ofState(status object.Fields) (health, strange object.Health) {
 func ofOtherStates(status object.Fields) object.Health {
 	health := none
 	for _, key := range slices.Sorted(maps.Keys(status)) {
-		words := wordsOf(key)
-		if len(words) < 2 || !slices.Contains(stateKeys, words[len(words)-1]) || isHistory(key) {
+		if !namesState(key) || slices.Contains(stateKeys, key) || isHistory(key) {
 			continue
 		}
 		health = Worst(health, ofWord(key, status.Text(key), status))

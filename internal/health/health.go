@@ -16,10 +16,20 @@ import (
 // maxReason bounds what is kept of a controller's message, since one is held in memory for each object.
 const maxReason = 1000
 
-// Unreported is the health of a custom resource that has no status.
-var Unreported = unknown("no controller has reported on it")
+var (
+	// Unreported is the health of a custom resource that has no status.
+	Unreported = unknown("no controller has reported on it")
+	// noVerdict is that of one whose status has only facts, such as an address or a count.
+	noVerdict = unknown("its status has no condition, phase or state")
 
-var healthy = object.Health{Condition: object.Healthy}
+	healthy = object.Health{Condition: object.Healthy}
+)
+
+// NeverReports recognises a custom resource whose health is unknown and will stay so, which is therefore not waited
+// for. Either its controller has written a status that says nothing of health, or its kind has no status subresource.
+func NeverReports(health object.Health, hasStatusSubresource bool) bool {
+	return health == noVerdict || health == Unreported && !hasStatusSubresource
+}
 
 // Of judges one object. It does not change the fields.
 func Of(kind object.GroupKind, fields object.Fields) object.Health {

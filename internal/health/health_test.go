@@ -154,6 +154,28 @@ func TestStatusThatIsNotUnderstoodIsUnknown(t *testing.T) {
 	check(t, "sparkoperator.k8s.io/SparkApplication", []example{{"", "attempts: 1", "unknown"}})
 }
 
+func TestOnlyAResourceThatSaysNothingOfItsHealthNeverReports(t *testing.T) {
+	for _, c := range []struct {
+		status            string
+		subresource, want bool
+	}{
+		{"", false, true},
+		{"", true, false},
+		{"observedGeneration: 2, url: example.com", true, true},
+		{"observedGeneration: 1, url: example.com", true, false},
+		{"phase: Wobbly", false, false},
+		{"currentState: Wobbly", true, false},
+		{"result: {status: Wobbly}", true, false},
+		{listOf("Orphan=True"), true, false},
+		{"parents: [{" + listOf("Orphan=True") + "}]", true, false},
+	} {
+		health := Of(object.GroupKind{Group: "example.com", Kind: "Pool"}, parse(t, "metadata: {generation: 2}, status: {"+c.status+"}"))
+		if got := NeverReports(health, c.subresource); got != c.want {
+			t.Errorf("status {%s}, subresource %v: got %v, want %v", c.status, c.subresource, got, c.want)
+		}
+	}
+}
+
 func TestStatusOfAnEarlierSpecIsNotBelieved(t *testing.T) {
 	stale := summary(unobserved)
 	check(t, custom, []example{
@@ -215,6 +237,7 @@ func TestKindsThatBreakTheConventions(t *testing.T) {
 		},
 		"source.toolkit.fluxcd.io/HelmRepository": {{"type: oci", "", "healthy"}, {"", "", "unknown"}},
 		"keda.sh/ScaledObject":                    {{"", listOf("Ready=True", "Fallback=True"), "failed"}},
+		"metallb.io/L2Advertisement":              {{"", "", "healthy"}},
 		"monitoring.coreos.com/Prometheus": {
 			{"", listOf("Available=True@2", "Reconciled=True@2"), "healthy"},
 			{"", listOf("Available=Degraded/SomePodsNotReady@2", "Reconciled=True@2"), "progressing"},

@@ -41,6 +41,8 @@ var rules = map[string]rule{
 
 	"keda.sh/ScaledObject": scaledObject,
 
+	"metallb.io": configuration,
+
 	"monitoring.coreos.com/AlertmanagerConfig": configuration,
 	"monitoring.coreos.com/PodMonitor":         configuration,
 	"monitoring.coreos.com/Probe":              configuration,
@@ -81,7 +83,7 @@ func ruleFor(kind object.GroupKind) rule {
 // unless an option is on that adds conditions.
 func configuration(fields object.Fields) object.Health {
 	health := byConvention(fields)
-	if health == Unreported || health == notUnderstood {
+	if health == Unreported || health == noVerdict || health == notUnderstood {
 		return healthy
 	}
 	return health

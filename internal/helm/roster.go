@@ -3,7 +3,6 @@ package helm
 import (
 	"context"
 	"slices"
-	"strings"
 	"time"
 
 	"github.com/weir-gitops/weir/internal/helm/sdk"
@@ -16,8 +15,10 @@ import (
 // roster is the little that is kept of the objects of the deployed revision. Their manifests stay in its record.
 type roster struct {
 	// record is that record's UID.
-	record  string
-	members []*member
+	record string
+	// deployed is when Helm finished that revision.
+	deployed time.Time
+	members  []*member
 }
 
 type member struct {
@@ -50,7 +51,7 @@ func (r roster) edited(store *kube.Store) bool {
 
 // dismiss stops following the objects of a release that is in no state to be repaired.
 func (t *turn) dismiss() {
-	t.roster, t.look = roster{}, time.Time{}
+	t.roster = roster{}
 	t.members.enrol(t.follower, nil)
 	t.with(func() { t.view.drift, t.view.warnings = nil, nil })
 }
@@ -103,7 +104,7 @@ func lastOfEach(manifests []sdk.Member) []sdk.Member {
 }
 
 func (t *turn) enrol(record sdk.Record, manifests []sdk.Member) {
-	t.roster, t.looks = roster{record: record.UID}, 0
+	t.roster = roster{record: record.UID, deployed: record.Written}
 	refs := make([]kube.Ref, len(manifests))
 	for i, m := range manifests {
 		refs[i], t.roster.members = m.Ref, append(t.roster.members, &member{Ref: m.Ref})
@@ -124,41 +125,3 @@ func (t *turn) showDrift() {
 	}
 	t.with(func() { t.view.drift, t.view.warnings = drift, warnings })
 }
-
-// noteHealth puts the worst of the objects in the status. No watch shows a workload's pods, so they are asked about, less and less often.
-func (t *turn) noteHealth(ctx context.Context) {
-	worst, of := t.worst(ctx)
-	if of == nil {
-		t.look, t.looks = time.Time{}, 0
-		t.status.noteHealth(t.hr.release(), worst)
-		return
-	}
-	if t.look.IsZero() || !time.Now().Before(t.look) {
-		if t.podTrouble = ""; t.looks > 0 || t.status.get(isDeployed).Reason != string(deployed) {
-			t.podTrouble = t.host.Client.PodTrouble(ctx, of.Ref)
-		}
-		t.looks++
-		t.look = time.Now().Add(pace.Doubling(2*time.Second, 30*time.Second, t.looks))
-	}
-	worst.Reason = of.ID().String() + ": " + t.secrets.From(strings.Trim(worst.Reason+"; "+t.podTrouble, "; "))
-	t.status.noteHealth(t.hr.release(), worst)
-}
-
-func (t *turn) worst(ctx context.Context) (worst object.Health, of *member) {
-	worst.Condition = object.Healthy
-	for _, m := range t.roster.members {
-		health := m.health
-		if state, _ := t.members.store.Get(m.ID()); !state.Gone {
-			health = t.host.Client.Health(ctx, state)
-		}
-		if health.Condition == object.Failing {
-			return health, m
-		} else if health.Condition == object.Progressing && of == nil {
-			worst, of = health, m
-		}
-	}
-	return worst, of
-}
-
-// CheckPods looks at the pods of the releases' workloads that are not healthy, until ctx ends.
-func (c *Controller) CheckPods(ctx context.Context) { c.members.store.CheckPods(ctx, c.host.Client) }

@@ -34,7 +34,7 @@ func (s *Store) CheckPods(ctx context.Context, client *Client) {
 }
 
 func (s *Store) checkPods(ctx context.Context, diagnose func(context.Context, State) State) {
-	for pace.Sleep(ctx, podCheckPause) {
+	for s.awaitPodChecks(ctx) && pace.Sleep(ctx, podCheckPause) {
 		id, state, due := s.nextPodCheck()
 		if !due {
 			continue
@@ -47,6 +47,22 @@ func (s *Store) checkPods(ctx context.Context, diagnose func(context.Context, St
 	}
 }
 
+// awaitPodChecks blocks while no check is scheduled. It reports false if ctx ends first.
+func (s *Store) awaitPodChecks(ctx context.Context) bool {
+	s.mu.RLock()
+	scheduled := len(s.podChecks)
+	s.mu.RUnlock()
+	if scheduled > 0 {
+		return true
+	}
+	select {
+	case <-s.podCheckAdded:
+		return true
+	case <-ctx.Done():
+		return false
+	}
+}
+
 // schedulePodCheck brings a check forward when a workload has changed. The caller holds the lock.
 func (s *Store) schedulePodCheck(id object.ID) {
 	check := s.podChecks[id]
@@ -55,6 +71,7 @@ func (s *Store) schedulePodCheck(id object.ID) {
 		check.due = check.rested
 	}
 	s.podChecks[id] = check
+	s.podCheckAdded.Ring()
 }
 
 // nextPodCheck gives the workload whose check is the longest overdue, and forgets those that need none any more.

@@ -6,6 +6,7 @@ import (
 	"k8s.io/apimachinery/pkg/util/resourceversion"
 
 	"github.com/weir-gitops/weir/internal/object"
+	"github.com/weir-gitops/weir/internal/pace"
 )
 
 // Store is a source's picture of its live objects. Watches and the answers to
@@ -24,6 +25,8 @@ type Store struct {
 	changed func(object.ID, Change)
 	// podChecks has the workloads that are not healthy.
 	podChecks map[object.ID]podCheck
+	// podCheckAdded wakes CheckPods, which sleeps while there is none.
+	podCheckAdded pace.Bell
 }
 
 // Selection says which objects a store holds, and what counts as an edit to one.
@@ -71,7 +74,8 @@ const (
 func NewStore(selection Selection, hands Hands, aliases object.Aliases, changed func(object.ID, Change)) *Store {
 	return &Store{
 		selection: selection, hands: hands, aliases: aliases, changed: changed,
-		states: map[object.ID]stored{}, listed: map[scope]bool{}, podChecks: map[object.ID]podCheck{},
+		states: map[object.ID]stored{}, listed: map[scope]bool{},
+		podChecks: map[object.ID]podCheck{}, podCheckAdded: pace.NewBell(),
 	}
 }
 

@@ -88,15 +88,20 @@ func (x *run) unhealthy(ctx context.Context, id object.ID) obstacle {
 		return obstacle{"was removed by its TTL before weir saw how it ended; change its manifest to run it again", true}
 	case seen.Gone:
 		return obstacle{why: "does not exist"}
+	case seen.NeverReports():
+		return obstacle{}
 	}
-	return obstacleOf(x.Health(ctx, id, seen.State), seen.Resource.HasStatus)
+	return obstacleOf(x.Health(ctx, id, seen.State))
 }
 
+// NeverReports reports whether the object's health is unknown and will stay so.
+func (s Sighting) NeverReports() bool { return health.NeverReports(s.Health, s.Resource.HasStatus) }
+
 // obstacleOf says whether a dependency's health lets what depends on it go ahead. Unknown does not, since it may be
-// broken, except for a kind on which no controller is expected to report.
-func obstacleOf(dependency object.Health, hasStatus bool) obstacle {
+// broken.
+func obstacleOf(dependency object.Health) obstacle {
 	switch {
-	case dependency.Condition == object.Healthy, dependency == health.Unreported && !hasStatus:
+	case dependency.Condition == object.Healthy:
 		return obstacle{}
 	case dependency.Condition == object.Failing:
 		return obstacle{"has failed: " + dependency.Reason, !dependency.Retrying}

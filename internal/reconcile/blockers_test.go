@@ -10,19 +10,17 @@ import (
 func TestWhichHealthLetsADependentGoAhead(t *testing.T) {
 	strange := object.Health{Condition: object.Unknown, Reason: "a strange phase"}
 	for _, c := range []struct {
-		name                     string
-		health                   object.Health
-		hasStatus, waits, doomed bool
+		name          string
+		health        object.Health
+		waits, doomed bool
 	}{
 		{name: "healthy", health: object.Health{Condition: object.Healthy}},
-		{name: "a kind that reports nothing", health: health.Unreported},
-		{name: "no report yet", health: health.Unreported, hasStatus: true, waits: true},
-		{name: "not understood", health: strange, hasStatus: true, waits: true},
-		{name: "not understood, with no subresource", health: strange, waits: true},
+		{name: "no report yet", health: health.Unreported, waits: true},
+		{name: "not understood", health: strange, waits: true},
 		{name: "failing, and retried", health: object.Health{Condition: object.Failing, Retrying: true}, waits: true},
 		{name: "failed", health: object.Health{Condition: object.Failing}, waits: true, doomed: true},
 	} {
-		if got := obstacleOf(c.health, c.hasStatus); (got.why != "") != c.waits || got.doomed != c.doomed {
+		if got := obstacleOf(c.health); (got.why != "") != c.waits || got.doomed != c.doomed {
 			t.Errorf("%s: got %+v", c.name, got)
 		}
 	}

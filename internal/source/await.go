@@ -164,7 +164,7 @@ func (w *watcher) assess(ctx context.Context, id object.ID, r *rollout, asks *in
 		return object.Health{Condition: object.Unknown, Reason: "its TTL removed it before its end was seen"}, true
 	case seen.Gone:
 		health = object.Health{Condition: object.Progressing, Reason: "it does not exist"}
-	case neverReports(health, seen.Resource):
+	case seen.NeverReports():
 		r.silent = true
 		return health, true
 	}
@@ -182,11 +182,6 @@ func withFailingContainer(release object.Health) object.Health {
 		release.Retrying = health.NamesFailingContainer(release.Reason)
 	}
 	return release
-}
-
-// neverReports recognises a custom resource on which no controller is expected to report.
-func neverReports(h object.Health, resource kube.Resource) bool {
-	return h == health.Unreported && !resource.HasStatus
 }
 
 // sight uses the watches. An apply with no name has none: it has its own answers, and asks again for the rest.

@@ -50,8 +50,9 @@ func TestWaitGivesThePodsReason(t *testing.T) {
 
 func TestWaitWithNoNameAndNoTimeoutGivesUpOnAFailingContainer(t *testing.T) {
 	w := newWorld(t)
-	w.commit(files{"a.yaml": deployment("pull", testbed.MissingImage, "") + deployment("good", "1", "")})
-	w.weir("apply", "--wait").exits(1).says("ImagePullBackOff", "1 error")
+	failing := deployment("pull", testbed.MissingImage, "") + deployment("loop", testbed.RestartingImage, "")
+	w.commit(files{"a.yaml": failing + deployment("good", "1", "")})
+	w.weir("apply", "--wait").exits(1).says("ImagePullBackOff", "(last exit: Error, code 1)", "2 errors")
 }
 
 func TestFixOvertakesAStuckRollout(t *testing.T) {

@@ -4,6 +4,7 @@ import (
 	"context"
 	"fmt"
 	"strings"
+	"time"
 
 	core "k8s.io/api/core/v1"
 	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
@@ -17,6 +18,8 @@ const (
 	MissingImage  = "missing"
 	CrashingImage = "crashes"
 	FailingImage  = "fails"
+	// RestartingImage crashes too, but runs for a moment after each back-off, as under a real kubelet.
+	RestartingImage = "restarts"
 	// SlowImage stays pending until the pod has the label Released.
 	SlowImage = "slow"
 	Released  = "released"
@@ -33,6 +36,10 @@ func (c *Cluster) startKubelet(ctx context.Context) error {
 	pods := cache.NewSharedInformer(cache.NewListWatchFromClient(c.Client.CoreV1().RESTClient(), "pods", "", fields.Everything()), &core.Pod{}, 0)
 	run := func(object any) {
 		pod := object.(*core.Pod).DeepCopy()
+		if tagOf(pod) == RestartingImage && len(pod.Status.ContainerStatuses) > 0 {
+			time.AfterFunc(3*time.Second, func() { c.restartOrCrash(ctx, pod) })
+			return
+		}
 		if !needsReport(pod) || !report(pod) {
 			return
 		}
@@ -45,6 +52,25 @@ func (c *Cluster) startKubelet(ctx context.Context) error {
 	_, err := pods.AddEventHandler(cache.ResourceEventHandlerFuncs{AddFunc: run, UpdateFunc: func(_, object any) { run(object) }})
 	go pods.RunWithContext(ctx)
 	return err
+}
+
+// restartOrCrash takes a container one step further in its crash loop.
+func (c *Cluster) restartOrCrash(ctx context.Context, pod *core.Pod) {
+	container := &pod.Status.ContainerStatuses[0]
+	if container.State.Running == nil {
+		container.State = core.ContainerState{Running: &core.ContainerStateRunning{StartedAt: metav1.Now()}}
+		container.RestartCount++
+	} else {
+		crash(container)
+	}
+	// A conflict brings another event, and the loop ends with the pod.
+	_, _ = c.Client.CoreV1().Pods(pod.Namespace).UpdateStatus(ctx, pod, metav1.UpdateOptions{})
+}
+
+func crash(container *core.ContainerStatus) {
+	backOff := &core.ContainerStateWaiting{Reason: "CrashLoopBackOff", Message: "back-off restarting failed container"}
+	container.State = core.ContainerState{Waiting: backOff}
+	container.LastTerminationState.Terminated = &core.ContainerStateTerminated{Reason: "Error", ExitCode: 1, FinishedAt: metav1.Now()}
 }
 
 func needsReport(pod *core.Pod) bool {
@@ -96,10 +122,9 @@ func report(pod *core.Pod) bool {
 		container.State.Waiting = &core.ContainerStateWaiting{Reason: "ContainerCreating"}
 	case tag == UnreadyImage:
 		pod.Status.Phase, container.State.Running = core.PodRunning, &core.ContainerStateRunning{StartedAt: metav1.Now()}
-	case tag == CrashingImage, pod.Labels[Crashing] != "":
+	case tag == CrashingImage, tag == RestartingImage, pod.Labels[Crashing] != "":
 		pod.Status.Phase = core.PodRunning
-		container.State.Waiting = &core.ContainerStateWaiting{Reason: "CrashLoopBackOff", Message: "back-off restarting failed container"}
-		container.LastTerminationState.Terminated = &core.ContainerStateTerminated{Reason: "Error", ExitCode: 1}
+		crash(&container)
 	case tag == FailingImage:
 		pod.Status.Phase, container.State.Terminated = core.PodFailed, &core.ContainerStateTerminated{Reason: "Error", ExitCode: 1, FinishedAt: metav1.Now()}
 	case pod.Spec.RestartPolicy != core.RestartPolicyAlways:

@@ -1,0 +1,72 @@
+package helm
+
+import (
+	"context"
+	"time"
+
+	"github.com/weir-gitops/weir/internal/health"
+	"github.com/weir-gitops/weir/internal/kube"
+	"github.com/weir-gitops/weir/internal/object"
+)
+
+// firstReport is how long after a revision is deployed its custom resources are waited for to get a status. The wait
+// cannot last, since charts have many that never get one.
+const firstReport = 10 * time.Second
+
+// CheckPods looks at the pods of the releases' workloads that are not healthy, until ctx ends.
+func (c *Controller) CheckPods(ctx context.Context) { c.members.store.CheckPods(ctx, c.host.Client) }
+
+// noteHealth puts the worst of the objects in the status, as long as they are those of a revision that was deployed.
+func (t *turn) noteHealth(ctx context.Context) {
+	t.look = time.Time{}
+	if t.status.get(isDeployed).Status != yes {
+		return
+	}
+	worst := t.worstObject(ctx)
+	worst.Reason = t.secrets.From(worst.Reason)
+	reason, cause := health.DeployedReason(worst)
+	condition := deployed.condition(t.hr.release(), cause)
+	if reason != "" {
+		condition.Reason = reason
+	}
+	t.status.set(condition)
+}
+
+// worstObject prefers, among equals, a workload whose pods have a known trouble: the others may only be waiting for it.
+func (t *turn) worstObject(ctx context.Context) object.Health {
+	var explained, others []object.Health
+	for _, m := range t.roster.members {
+		one := m.health
+		state, _ := t.members.store.Get(m.ID())
+		if !state.Gone {
+			one = t.host.Client.Health(ctx, state)
+		}
+		if awaitsFirstReport(m.Resource, one, time.Since(t.roster.deployed)) {
+			one.Condition, t.look = object.Progressing, t.roster.deployed.Add(firstReport)
+		}
+		if !weighsOnRelease(m.GroupKind, one) {
+			continue
+		}
+		one.Reason = m.ID().String() + ": " + one.Reason
+		if state.Trouble().Reason != "" {
+			explained = append(explained, one)
+		} else {
+			others = append(others, one)
+		}
+	}
+	return health.Worst(append(explained, others...)...)
+}
+
+// awaitsFirstReport keeps a release from looking healthy in the moment before an operator has seen its objects.
+func awaitsFirstReport(resource kube.Resource, h object.Health, sinceDeployed time.Duration) bool {
+	return h == health.Unreported && resource.HasStatus && sinceDeployed < firstReport
+}
+
+// weighsOnRelease leaves out, of the objects whose health is unknown, a suspended Job and a custom resource that says
+// nothing of it. A status that weir does not understand may hide a failure, and counts.
+func weighsOnRelease(kind object.GroupKind, h object.Health) bool {
+	if h.Condition == object.Unknown {
+		return !health.NeverReports(h, false) && !health.BuiltIn(kind)
+	}
+	return h.Condition == object.Progressing || h.Condition == object.Failing
+}
