@@ -4,12 +4,11 @@ package access
 import (
 	"context"
 	"crypto/sha256"
+	"crypto/subtle"
 	"errors"
 	"fmt"
 	"maps"
-	"net"
 	"net/http"
-	"net/netip"
 	"net/url"
 	"strings"
 	"sync"
@@ -28,9 +27,9 @@ type Mode string
 
 // The modes.
 const (
-	// Auto trusts callers on loopback, as through a port-forward, which Kubernetes has authorised. Others need a token.
+	// Auto trusts local callers, as through a port-forward, which Kubernetes has authorised. Others need a token.
 	Auto Mode = "auto"
-	// Token is for a service mesh, whose proxy makes every caller seem to be on loopback.
+	// Token trusts nobody for being local.
 	Token Mode = "token"
 	// Local is for a daemon that may not review tokens.
 	Local Mode = "local"
@@ -67,9 +66,10 @@ func refuse(code int, hint, format string, args ...any) error {
 
 // Gate is safe for concurrent use.
 type Gate struct {
-	mode   Mode
-	client *kube.Client
-	source object.Owner
+	mode     Mode
+	client   *kube.Client
+	source   object.Owner
+	loopback *loopback
 	// reviews keeps strangers from making the daemon flood the API server.
 	reviews *rate.Limiter
 
@@ -91,28 +91,89 @@ type verdict struct {
 // NewGate guards the API of a source.
 func NewGate(mode Mode, client *kube.Client, source object.Owner) *Gate {
 	const perSecond = 20
-	return &Gate{mode: mode, client: client, source: source, reviews: rate.NewLimiter(perSecond, 2*perSecond), verdicts: map[question]verdict{}}
+	return &Gate{
+		mode: mode, client: client, source: source, loopback: &loopback{client: client, source: source},
+		reviews: rate.NewLimiter(perSecond, 2*perSecond), verdicts: map[question]verdict{},
+	}
 }
+
+// InPod tells the gate that the daemon runs in a pod, whose loopback others may share. It must come before any other call.
+func (g *Gate) InPod(name string) { g.loopback.pod = name }
+
+// Prepare returns the reason that local callers need the API key, if they do. Calling it at the start keeps
+// them working through a later outage of the API server.
+func (g *Gate) Prepare(ctx context.Context) string {
+	if !g.trustsLocal() {
+		return ""
+	}
+	return g.loopback.get(ctx).reason
+}
+
+func (g *Gate) trustsLocal() bool { return g.mode == Auto || g.mode == Local }
+
+func (g *Gate) reviewsTokens() bool { return g.mode == Auto || g.mode == Token }
 
 // Admit gives the request with its caller in its context, or a Refusal.
 func (g *Gate) Admit(r *http.Request, verb Verb) (*http.Request, error) {
-	// The Host counts too, or a web page could rebind its own name to 127.0.0.1.
-	trusted := g.mode == None || g.mode != Token && OnLoopback(r.RemoteAddr) && OnLoopback(r.Host)
-	caller := status.Caller{Name: claimed(r)}
-	switch token := tokenOf(r); {
-	case token != "" && (g.mode == Auto || g.mode == Token):
-		if user, err := g.review(r.Context(), token, verb); err == nil {
-			caller = status.Caller{Name: user, Verified: true}
-		} else if !trusted {
-			return nil, err
+	caller, refusal := status.Caller{Name: claimed(r)}, g.checkUnreviewed(r)
+	if token := tokenOf(r); token != "" && !isKey(token) && g.reviewsTokens() {
+		user, err := g.review(r.Context(), token, verb)
+		if err == nil {
+			caller, refusal = status.Caller{Name: user, Verified: true}, nil
+		} else if refusal != nil {
+			refusal = err
 		}
-	case trusted:
-	case g.mode == Local:
-		return nil, refuse(http.StatusForbidden, "Leave out --url, and the command forwards a port.", "the API answers only callers on the daemon's own machine, at a loopback address")
-	default:
-		return nil, refuse(http.StatusUnauthorized, "Give a Kubernetes token: in $WEIR_TOKEN, to fluxctl with --token, or to the web page by signing in.", "the API needs a bearer token")
+	}
+	if refusal != nil {
+		return nil, refusal
 	}
 	return r.WithContext(status.WithCaller(r.Context(), caller)), nil
+}
+
+// Trusts reports whether a request would be let in with no Kubernetes token.
+func (g *Gate) Trusts(r *http.Request) bool { return g.checkUnreviewed(r) == nil }
+
+// checkUnreviewed gives the Refusal of a request that has no Kubernetes token, or nil if it needs none.
+func (g *Gate) checkUnreviewed(r *http.Request) error {
+	switch {
+	case g.mode == None:
+		return nil
+	case g.trustsLocal() && isLocal(r):
+		return g.checkKey(r)
+	case g.mode == Local:
+		const hint = "Leave out --url, and the command forwards a port."
+		return refuse(http.StatusForbidden, hint, "the API answers only callers on the daemon's own machine, at 127.0.0.1 or ::1")
+	}
+	const hint = "Give a Kubernetes token: in $WEIR_TOKEN, to fluxctl with --token and --url, or to the web page by signing in."
+	return refuse(http.StatusUnauthorized, hint, "the API needs a bearer token")
+}
+
+// checkKey lets a local caller in, if nobody else can be local or it has the API key.
+func (g *Gate) checkKey(r *http.Request) error {
+	shared := g.loopback.get(r.Context())
+	switch {
+	case shared.reason == "":
+		return nil
+	case shared.key == "":
+		return refuse(http.StatusServiceUnavailable, "",
+			"a local caller needs the API key, since %s; and the daemon cannot get that key: %v", shared.reason, shared.keyErr)
+	case subtle.ConstantTimeCompare([]byte(tokenOf(r)), []byte(shared.key)) == 1:
+		return nil
+	}
+	// Given a token and no URL, fluxctl would send the token to Weave Cloud.
+	hint := fmt.Sprintf("weir's commands read it from %s. For fluxctl, run kubectl port-forward, and give both "+
+		"--url http://127.0.0.1:PORT/api/flux and --token with that Secret's field %q.", KeySecret(g.source).ID(), keyField)
+	return refuse(http.StatusUnauthorized, hint, "a local caller needs the API key, since %s", shared.reason)
+}
+
+// Challenge adds KeyHeader to the answers that a local caller gets for want of the API key.
+func (g *Gate) Challenge(next http.Handler) http.Handler {
+	return http.HandlerFunc(func(w http.ResponseWriter, r *http.Request) {
+		if g.trustsLocal() && isLocal(r) && !g.Trusts(r) {
+			w.Header().Set(KeyHeader, g.source.String())
+		}
+		next.ServeHTTP(w, r)
+	})
 }
 
 func claimed(r *http.Request) string {
@@ -170,14 +231,4 @@ func (g *Gate) ask(ctx context.Context, token string, verb Verb) (string, error)
 		return "", refuse(http.StatusForbidden, "Bind it to the Role weir.viewer or weir.operator, or those of weir-NAME. A refusal is remembered for 10 seconds.", "%s may not %s sources.weir.dev %q in namespace %s", user.Username, verb, g.source.Name, g.source.Namespace)
 	}
 	return user.Username, nil
-}
-
-// OnLoopback takes a host, with or without a port.
-func OnLoopback(address string) bool {
-	host, _, err := net.SplitHostPort(address)
-	if err != nil {
-		host = strings.Trim(address, "[]")
-	}
-	ip, err := netip.ParseAddr(host)
-	return strings.EqualFold(host, "localhost") || err == nil && ip.Unmap().IsLoopback()
 }

@@ -1,9 +1,13 @@
 package access
 
 import (
+	"context"
+	"net"
 	"net/http"
 	"net/http/httptest"
 	"testing"
+
+	core "k8s.io/api/core/v1"
 
 	"github.com/weir-gitops/weir/internal/object"
 )
@@ -17,6 +21,47 @@ func TestOnlyLoopbackCallersNeedNoToken(t *testing.T) {
 			if _, err := NewGate(mode, nil, object.Owner{}).Admit(request, Read); (err == nil) != want {
 				t.Errorf("%s with --api-auth=%s: %v", caller, mode, err)
 			}
+		}
+	}
+}
+
+func TestLocalMeansThatBothEndsAreLocalhost(t *testing.T) {
+	for _, c := range []struct {
+		from, to, host string
+		local          bool
+	}{
+		{"127.0.0.1", "127.0.0.1", "127.0.0.1:3030", true},
+		{"::1", "::1", "[::1]:3030", true},
+		{"127.0.0.6", "192.0.2.1", "localhost", false},
+		{"127.0.0.6", "127.0.0.1", "localhost", false},
+		{"::6", "::1", "localhost", false},
+		{"127.0.0.1", "192.0.2.1", "localhost", false},
+		{"127.0.0.1", "127.0.0.1", "example.com", false},
+	} {
+		ctx := context.WithValue(t.Context(), http.LocalAddrContextKey, &net.TCPAddr{IP: net.ParseIP(c.to), Port: 3030})
+		request := httptest.NewRequestWithContext(ctx, http.MethodPost, "/", nil)
+		request.RemoteAddr, request.Host = net.JoinHostPort(c.from, "9"), c.host
+		if _, err := NewGate(Auto, nil, object.Owner{}).Admit(request, Write); (err == nil) != c.local {
+			t.Errorf("%+v: %v", c, err)
+		}
+	}
+}
+
+func TestWhichPodsShareTheirLoopback(t *testing.T) {
+	weir := []core.Container{{Name: "weir"}}
+	sidecar := []core.Container{{Name: "proxy", RestartPolicy: new(core.ContainerRestartPolicyAlways)}}
+	for name, c := range map[string]struct {
+		pod    core.PodSpec
+		shared bool
+	}{
+		"one container":      {core.PodSpec{Containers: weir}, false},
+		"an init container":  {core.PodSpec{Containers: weir, InitContainers: []core.Container{{Name: "prepare"}}}, false},
+		"two containers":     {core.PodSpec{Containers: []core.Container{{Name: "weir"}, {Name: "proxy"}}}, true},
+		"a native sidecar":   {core.PodSpec{Containers: weir, InitContainers: sidecar}, true},
+		"the host's network": {core.PodSpec{Containers: weir, HostNetwork: true}, true},
+	} {
+		if reason := whyShared(c.pod); (reason != "") != c.shared {
+			t.Errorf("%s: got %q", name, reason)
 		}
 	}
 }

@@ -31,6 +31,7 @@ const (
 // Client talks to a daemon.
 type Client struct {
 	base *url.URL
+	http *http.Client
 	// Token is a Kubernetes token, or "". Without one, the history names User.
 	Token, User string
 }
@@ -44,7 +45,7 @@ func NewClient(address string) (*Client, error) {
 	if err != nil || base.Host == "" || base.Scheme != "http" && base.Scheme != "https" {
 		return nil, errors.New("--url must be like http://127.0.0.1:3030")
 	}
-	return &Client{base: base}, nil
+	return &Client{base: base, http: http.DefaultClient}, nil
 }
 
 // Page is the address of the web page, less any password.
@@ -77,7 +78,10 @@ func (c *Client) open(ctx context.Context, method, route string, body []byte) (i
 	if request.Header.Set(access.UserHeader, url.QueryEscape(c.User)); c.Token != "" {
 		request.Header.Set("Authorization", "Bearer "+c.Token)
 	}
-	response, err := http.DefaultClient.Do(request)
+	response, err := c.http.Do(request)
+	if noKey, ok := errors.AsType[keyError](err); ok {
+		return nil, noKey
+	}
 	if dial, ok := errors.AsType[*net.OpError](err); ok && dial.Op == "dial" {
 		return nil, &object.HintedError{Err: &UnreachableError{c.base.Redacted(), dial.Err}, Hint: "Start one with weir run, or give its address with --url."}
 	} else if err != nil {

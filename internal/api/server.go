@@ -54,16 +54,16 @@ func (routes Routes) Handler(d *daemon.Daemon) http.Handler {
 	api.Handle("POST "+prefix+"release", releaseStream(d))
 
 	mux := http.NewServeMux()
-	mux.Handle(prefix, http.NewCrossOriginProtection().Handler(routes.guard(api)))
+	mux.Handle(prefix, http.NewCrossOriginProtection().Handler(routes.Gate.Challenge(routes.guard(api))))
 	mux.Handle("/{file}", web.Handler())
 	mux.Handle("/{$}", web.Handler())
-	mux.Handle("GET /healthz", probe(d.Healthy))
-	mux.Handle("GET /readyz", probe(d.Ready))
+	mux.Handle("GET /healthz", routes.probe(d.Healthy))
+	mux.Handle("GET /readyz", routes.probe(d.Ready))
 	if !routes.MetricsApart {
 		mux.Handle("/metrics", routes.MetricsHandler())
 	}
 	for pattern, handler := range routes.More {
-		mux.Handle(pattern, handler)
+		mux.Handle(pattern, routes.Gate.Challenge(handler))
 	}
 	return mux
 }
@@ -82,13 +82,13 @@ func (routes Routes) guard(next http.Handler) http.Handler {
 	})
 }
 
-// probe gives its reason only to loopback callers, since anyone may ask.
-func probe(check func() error) http.HandlerFunc {
+// probe gives its reason only to callers whom the gate trusts, since anyone may ask.
+func (routes Routes) probe(check func() error) http.HandlerFunc {
 	return func(w http.ResponseWriter, r *http.Request) {
 		switch err := check(); {
 		case err == nil:
 			_, _ = fmt.Fprintln(w, "ok")
-		case access.OnLoopback(r.RemoteAddr):
+		case routes.Gate.Trusts(r):
 			http.Error(w, err.Error(), http.StatusServiceUnavailable)
 		default:
 			http.Error(w, "not ok: see weir status", http.StatusServiceUnavailable)

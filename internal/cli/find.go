@@ -61,39 +61,48 @@ func (f *daemonFlags) address(ctx context.Context) (string, error) {
 // client's tunnel, if it needs one, lasts as long as ctx.
 func (f *daemonFlags) client(ctx context.Context) (*api.Client, error) {
 	address, err := f.address(ctx)
-	if address == "" && err == nil {
-		var tunnel kube.Tunnel
-		tunnel, err = f.tunnel(ctx, 0)
-		address = fmt.Sprint("127.0.0.1:", tunnel.Port)
-	}
 	if err != nil {
 		return nil, err
 	}
-	client, err := api.NewClient(address)
-	if err == nil {
-		client.Token, client.User = strings.TrimSpace(os.Getenv("WEIR_TOKEN")), userName()
+	if address != "" {
+		return newClient(address, f.keyOfNamed)
 	}
+	client, _, err := f.forward(ctx)
 	return client, err
 }
 
-func (f *daemonFlags) tunnel(ctx context.Context, port uint16) (kube.Tunnel, error) {
+func newClient(address string, keys api.KeyReader) (*api.Client, error) {
+	client, err := api.NewClient(address)
+	if err != nil {
+		return nil, err
+	}
+	client.Token, client.User = strings.TrimSpace(os.Getenv("WEIR_TOKEN")), userName()
+	client.UseKeys(keys)
+	return client, nil
+}
+
+// forward gives a client of the leader, and what tells when its tunnel has closed.
+func (f *daemonFlags) forward(ctx context.Context) (client *api.Client, closed <-chan error, err error) {
 	s := &source.Source{}
 	if err := f.cluster.connect(s); err != nil {
-		return kube.Tunnel{}, noDaemon(localDaemon, err, "Start one with weir run, or give its address with --url.")
+		return nil, nil, noDaemon(localDaemon, err, "Start one with weir run, or give its address with --url.")
 	}
 	leader, err := f.leader(ctx, s.Client)
 	if err != nil {
-		return kube.Tunnel{}, err
+		return nil, nil, err
 	}
 	pod := kube.Pods.At(leader.Namespace, leader.Host)
 	if _, err := s.Client.Get(ctx, pod); apierrors.IsNotFound(err) {
-		return kube.Tunnel{}, noDaemon(s.Client.Server(), fmt.Errorf("source %s was last led by %s, which is no pod of its namespace", leader.Owner, leader.Host), "If it runs elsewhere, give its address with --url.")
+		err = fmt.Errorf("source %s was last led by %s, which is no pod of its namespace", leader.Owner, leader.Host)
+		return nil, nil, noDaemon(s.Client.Server(), err, "If it runs elsewhere, give its address with --url.")
 	}
-	tunnel, err := s.Client.Forward(ctx, pod, port, leader.Port)
+	tunnel, err := s.Client.Forward(ctx, pod, leader.Port)
 	if err != nil {
-		return tunnel, noDaemon(pod.ID().String(), fmt.Errorf("cannot forward a port: %w", err), "That takes the right to get and create pods/portforward there.")
+		err = fmt.Errorf("cannot forward a port: %w", err)
+		return nil, nil, noDaemon(pod.ID().String(), err, "That takes the right to get and create pods/portforward there.")
 	}
-	return tunnel, nil
+	client, err = newClient(fmt.Sprint("127.0.0.1:", tunnel.Port), keyOf(s.Client, leader.Owner))
+	return client, tunnel.Closed, err
 }
 
 func noDaemon(where string, err error, hint string) error {

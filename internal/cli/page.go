@@ -4,9 +4,13 @@ import (
 	"cmp"
 	"context"
 	"fmt"
+	"log/slog"
+	"net"
+	"net/http"
 	"os/exec"
 	"runtime"
 	"strings"
+	"sync/atomic"
 	"time"
 
 	"github.com/spf13/cobra"
@@ -16,58 +20,101 @@ import (
 	"github.com/weir-gitops/weir/internal/source"
 )
 
+type pageFlags struct {
+	ui        *ui
+	daemon    daemonFlags
+	port      uint16
+	noBrowser bool
+}
+
 func uiCommand(ui *ui) *cobra.Command {
-	var flags daemonFlags
-	var port uint16
-	var noBrowser bool
+	page := &pageFlags{ui: ui}
 	command := &cobra.Command{
 		Use: "ui", Short: "Open the daemon's web page", Args: takes(cobra.NoArgs),
-		Long: "Open the daemon's web page. If that takes a port-forward, it runs until Ctrl-C, and follows the leader from pod to pod.",
-		RunE: func(command *cobra.Command, _ []string) error {
-			ctx := command.Context()
-			open := func(address string) {
-				if ui.out.line(plain, "%s", address); !noBrowser {
-					browse(address)
-				}
-			}
-			address, err := flags.address(ctx)
-			if err != nil {
-				return err
-			} else if address == "" {
-				return flags.keepTunnel(ctx, ui, port, open)
-			}
-			client, err := api.NewClient(address)
-			if err == nil {
-				open(client.Page())
-			}
-			return err
-		},
+		Long: "Open the daemon's web page. If that takes a port-forward or the API key, it runs until Ctrl-C.\n" +
+			"It follows the leader from pod to pod.",
+		RunE: func(command *cobra.Command, _ []string) error { return page.show(command.Context()) },
 	}
-	command.Flags().Uint16Var(&port, "port", 0, "local `port` of the port-forward (default: a free one)")
-	command.Flags().BoolVar(&noBrowser, "no-browser", false, "only print the address")
-	flags.bind(command)
+	command.Flags().Uint16Var(&page.port, "port", 0, "local `port` of the port-forward (default: a free one)")
+	command.Flags().BoolVar(&page.noBrowser, "no-browser", false, "only print the address")
+	page.daemon.bind(command)
 	return command
 }
 
-func (f *daemonFlags) keepTunnel(ctx context.Context, ui *ui, port uint16, open func(address string)) error {
-	tunnel, err := f.tunnel(ctx, port)
+func (f *pageFlags) show(ctx context.Context) error {
+	address, err := f.daemon.address(ctx)
 	if err != nil {
 		return err
 	}
-	port = tunnel.Port
-	open(fmt.Sprintf("http://127.0.0.1:%d/", port))
-	ui.err.line(faint, "Forwarding until Ctrl-C.")
-	for said := ""; ; {
+	if address == "" {
+		return f.showLeader(ctx)
+	}
+	client, err := newClient(address, f.daemon.keyOfNamed)
+	if err != nil {
+		return err
+	}
+	if client.NeedsKey(ctx) {
+		return f.serve(ctx, client.Proxy(), func(ctx context.Context) { <-ctx.Done() })
+	}
+	f.open(client.Page())
+	return nil
+}
+
+// showLeader opens a new tunnel whenever the last one closes. The page's address stays the same.
+func (f *pageFlags) showLeader(ctx context.Context) error {
+	client, closed, err := f.daemon.forward(ctx)
+	if err != nil {
+		return err
+	}
+	var leader atomic.Pointer[api.Client]
+	leader.Store(client)
+	handler := http.HandlerFunc(func(w http.ResponseWriter, r *http.Request) { leader.Load().Proxy().ServeHTTP(w, r) })
+	return f.serve(ctx, handler, func(ctx context.Context) {
+		for client != nil {
+			leader.Store(client)
+			select {
+			case <-closed:
+				client, closed = f.reconnect(ctx)
+			case <-ctx.Done():
+				return
+			}
+		}
+	})
+}
+
+// reconnect gives nil once ctx has ended.
+func (f *pageFlags) reconnect(ctx context.Context) (*api.Client, <-chan error) {
+	for said := ""; pace.Sleep(ctx, time.Second); {
+		client, closed, err := f.daemon.forward(ctx)
 		if err == nil {
-			<-tunnel.Closed
-		} else if text := source.Problem(err).Message; text != said {
+			return client, closed
+		}
+		if text := source.Problem(err).Message; text != said && ctx.Err() == nil {
 			said = text
-			ui.err.line(yellow, "! %s; trying again", text)
+			f.ui.err.line(yellow, "! %s; trying again", text)
 		}
-		if !pace.Sleep(ctx, time.Second) {
-			return nil
-		}
-		tunnel, err = f.tunnel(ctx, port)
+	}
+	return nil, nil
+}
+
+// serve offers the page on this machine for as long as work runs.
+func (f *pageFlags) serve(ctx context.Context, handler http.Handler, work func(context.Context)) error {
+	listener, err := listen(ctx, fmt.Sprint("127.0.0.1:", f.port), "page", "--port")
+	if err != nil {
+		return err
+	}
+	f.open("http://" + listener.Addr().String() + "/")
+	f.ui.err.line(faint, "Forwarding until Ctrl-C.")
+	return runWith(ctx, map[net.Listener]http.Handler{listener: handler}, slog.New(slog.DiscardHandler), func(ctx context.Context) error {
+		work(ctx)
+		return nil
+	})
+}
+
+func (f *pageFlags) open(address string) {
+	f.ui.out.line(plain, "%s", address)
+	if !f.noBrowser {
+		browse(address)
 	}
 }
 

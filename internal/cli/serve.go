@@ -47,7 +47,7 @@ func (f *runFlags) serve(ctx context.Context, s *source.Source, compat *fluxd.Co
 	}
 	commits, scanning := f.automation.config(s.Repo.CacheDir)
 	config := daemon.Config{
-		Identity: kube.DaemonIdentity(cmp.Or(os.Getenv(install.PodNameVariable), host), listener.Addr()), Webhooks: f.hooks.secretFile != "",
+		Identity: kube.DaemonIdentity(cmp.Or(podName(host), host), listener.Addr()), Webhooks: f.hooks.secretFile != "",
 		Version: version(), Log: log, Commits: commits,
 		PollInterval: f.poll.Duration, SyncInterval: f.interval.Duration, LeaseDuration: f.lease.Duration, AutomationInterval: f.automation.interval.Duration,
 	}
@@ -65,7 +65,9 @@ func (f *runFlags) serve(ctx context.Context, s *source.Source, compat *fluxd.Co
 		"ref", s.Repo.Ref.String(), "cluster", s.Client.Server(), "listen", listener.Addr().String())
 	f.importKeys(ctx, log)
 
-	routes := api.Routes{Gate: access.NewGate(access.Mode(f.auth.value), s.Client, s.Owner), Metrics: d.Metrics(), MetricsApart: f.listenMetrics != ""}
+	gate := access.NewGate(access.Mode(f.auth.value), s.Client, s.Owner)
+	gate.InPod(podName(host))
+	routes := api.Routes{Gate: gate, Metrics: d.Metrics(), MetricsApart: f.listenMetrics != ""}
 	compat.Attach(d, &routes)
 	handlers := map[net.Listener]http.Handler{listener: routes.Handler(d)}
 	for _, apart := range []struct {
@@ -90,12 +92,28 @@ func (f *runFlags) serve(ctx context.Context, s *source.Source, compat *fluxd.Co
 		defer beside.Wait()
 		ctx, stop := context.WithCancel(ctx)
 		defer stop()
+		go prepareGate(ctx, gate, log) // it has a deadline of its own, which the exit need not wait for
 		beside.Go(func() { compat.Run(ctx) })
 		beside.Go(func() { notifier.Run(ctx, d.Known) })
 		return d.Run(ctx)
 	})
 	log.Info("stopped")
 	return err
+}
+
+// podName gives "" outside a pod. Flux v1's Deployment does not set the variable, but a pod's host is named after it.
+func podName(host string) string {
+	name := os.Getenv(install.PodNameVariable)
+	if name == "" && os.Getenv("KUBERNETES_SERVICE_HOST") != "" {
+		return host
+	}
+	return name
+}
+
+func prepareGate(ctx context.Context, gate *access.Gate, log *slog.Logger) {
+	if reason := gate.Prepare(ctx); reason != "" {
+		log.Info("local callers need the API key, which weir's commands read from the cluster", "reason", reason)
+	}
 }
 
 // importKeys only logs a failure, since whatever needs the key will say so.

@@ -4,7 +4,6 @@ import (
 	"cmp"
 	"context"
 	"errors"
-	"fmt"
 	"io"
 	"net/http"
 	"time"
@@ -21,14 +20,15 @@ type Tunnel struct {
 	Closed <-chan error
 }
 
-// Forward opens a tunnel as kubectl port-forward does, from a free port if given 0. It lasts until ctx ends or the pod goes.
-func (c *Client) Forward(ctx context.Context, pod Ref, from uint16, to string) (Tunnel, error) {
+// Forward opens a tunnel as kubectl port-forward does, from a free port. It lasts until ctx ends or the pod goes.
+func (c *Client) Forward(ctx context.Context, pod Ref, to string) (Tunnel, error) {
 	dialer, err := c.podDialer(pod)
 	if err != nil {
 		return Tunnel{}, err
 	}
 	ready, closed := make(chan struct{}), make(chan error, 1)
-	forwarder, err := portforward.NewOnAddressesForStreamingWithContext(ctx, dialer, []string{"127.0.0.1"}, []string{fmt.Sprint(from, ":", to)}, ready, io.Discard, io.Discard)
+	addresses, ports := []string{"127.0.0.1"}, []string{"0:" + to}
+	forwarder, err := portforward.NewOnAddressesForStreamingWithContext(ctx, dialer, addresses, ports, ready, io.Discard, io.Discard)
 	if err != nil {
 		return Tunnel{}, err
 	}

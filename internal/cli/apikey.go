@@ -1,0 +1,51 @@
+package cli
+
+import (
+	"context"
+	"fmt"
+
+	"github.com/weir-gitops/weir/internal/access"
+	"github.com/weir-gitops/weir/internal/api"
+	"github.com/weir-gitops/weir/internal/kube"
+	"github.com/weir-gitops/weir/internal/object"
+	"github.com/weir-gitops/weir/internal/source"
+)
+
+// keyOf reads the key of one source, whichever the daemon names, or one team's daemon could ask for another's key.
+func keyOf(client *kube.Client, owner object.Owner) api.KeyReader {
+	return func(ctx context.Context, _ object.Owner) (string, error) { return readKey(ctx, client, owner) }
+}
+
+// keyOfNamed is for a daemon that was reached by its address. The source that it names is believed only if it is in the
+// caller's own namespace, as it is for a command in the daemon's container, or is the one that commands find unaided.
+func (f *daemonFlags) keyOfNamed(ctx context.Context, named object.Owner) (string, error) {
+	s := &source.Source{}
+	if err := f.cluster.connect(s); err != nil {
+		return "", noKey(named, err)
+	}
+	if named.Namespace != s.Client.HomeNamespace {
+		leader, err := f.leader(ctx, s.Client)
+		if err != nil || leader.Owner != named {
+			return "", &object.HintedError{
+				Err:  fmt.Errorf("the daemon asks for the API key of source %s, but may not be that source's daemon", named),
+				Hint: fmt.Sprintf("In place of its address, give --name %s --state-namespace %s", named.Name, named.Namespace),
+			}
+		}
+	}
+	return readKey(ctx, s.Client, named)
+}
+
+func readKey(ctx context.Context, client *kube.Client, owner object.Owner) (string, error) {
+	key, err := access.ReadKey(ctx, client, owner)
+	if err != nil {
+		return "", noKey(owner, err)
+	}
+	return key, nil
+}
+
+func noKey(owner object.Owner, err error) error {
+	return &object.HintedError{
+		Err:  fmt.Errorf("the daemon asks local callers for its API key, which cannot be read: %w", err),
+		Hint: fmt.Sprintf("That takes the right to get %s. Or give a token in $WEIR_TOKEN.", access.KeySecret(owner).ID()),
+	}
+}
