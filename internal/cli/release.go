@@ -100,8 +100,9 @@ If one fails, it says which and why, and exits 1. An image that the registry lac
 func rollbackCommand(ui *ui) *cobra.Command {
 	f := requestFlags{Request: release.Request{Rollback: true}}
 	command := &cobra.Command{
-		Use: "rollback -w ID", Short: "Commit a workload's previous image, and keep automation from undoing that", Args: takes(cobra.NoArgs),
-		Long: `Commit the last other image that weir saw healthy in a workload, or where it knows of none, the one that git had before.
+		Use: "rollback -w ID", Short: "Commit a workload's last healthy image, and keep automation from undoing that", Args: takes(cobra.NoArgs),
+		Long: `Commit the last other image that weir saw healthy in a workload.
+Where it knows of none, it takes the one that git had before.
 The bad one is noted in an annotation, so that automation takes only an image that is newer still.`,
 		Example: "  weir rollback -w shop:deployment/web --wait",
 		RunE:    func(command *cobra.Command, _ []string) error { return f.send(ui, command) },

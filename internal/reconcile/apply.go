@@ -35,6 +35,7 @@ type application struct {
 func (x *run) apply(ctx context.Context, s *step) outcome {
 	a := &application{run: x, step: s, writer: x.writer}
 	a.writer.DryRun = x.DryRun || !s.repairs()
+	x.noteHealthy(s)
 	o, err := a.attempt(ctx)
 	for try := 1; err != nil && a.awaitsDefinition(ctx, err, try); try++ {
 		o, err = a.attempt(ctx)

@@ -8,11 +8,10 @@ import (
 // ranWell reports whether the live object is the version that the ledger lists, and has got through its rollout without
 // failing. Where a kind's health is unknown, that the server took the version is all there is to go by.
 func (k known) ranWell() bool {
-	if k.state.Gone || k.state.Fingerprint != k.entry.Fingerprint {
+	if k.state.Gone || k.state.Fingerprint != k.entry.Fingerprint || k.state.Health.Condition == object.Failing {
 		return false
 	}
-	condition := k.state.Health.Condition
-	return condition == object.Healthy || condition == object.Unknown
+	return k.state.Settled == object.Healthy || k.state.Settled == object.Unknown
 }
 
 // noteHealthy records how a workload's version ran, just before git replaces it. The ledger is
