@@ -41,6 +41,8 @@ type Running struct {
 	Ref
 	// Settled is set if the image must once have been in the registry. One that is missing there has then been deleted, and is not still on its way.
 	Settled bool
+	// Applied is when its workload was last applied. It stands in for the build time of an image that has been deleted.
+	Applied time.Time
 }
 
 // Verdict is what becomes of a tag.
@@ -285,10 +287,13 @@ func (c *chooser) builtLater(ctx context.Context, candidate *Candidate, bound Re
 	switch built := candidate.Info.Built; {
 	case err != nil:
 		return false, "", err
-	case old.Missing && old.Built.IsZero() && (c.running.Settled || !running):
+	case old.Missing && old.Built.IsZero() && (!running || c.running.Settled && built.After(c.running.Applied)):
 		return true, "", nil
 	case old.Missing && old.Built.IsZero():
 		c.Stall = "the registry lacks " + other + ", which may be newer and still on its way"
+		if c.running.Settled {
+			c.Stall = "the registry no longer has " + other + ", which may be newer; push another image, or release one by hand"
+		}
 		return false, "cannot be compared with " + other, nil
 	case old.Digest == candidate.Info.Digest && floats:
 		return true, "", nil

@@ -108,6 +108,7 @@ func TestTheChoiceOfAnImage(t *testing.T) {
 		"neither latest nor a signature":      {filter: "*", running: "a", tags: "a=3h LATEST=1h " + signature + ".sig=1m " + signature + "=1m"},
 		"nor a date in the future":            {filter: "*", running: "a", tags: "a=3h b=2h c=-100h", want: "b"},
 		"the running tag was deleted":         {filter: "*", running: "gone", tags: "a=2h b=1h", want: "b"},
+		"and may have been the newest":        {filter: "*", running: "gone", tags: "a=5h b=4h", stalls: true},
 		"or is still on its way":              {filter: "*", running: "coming", tags: "a=2h", unsettled: true, stalls: true},
 		"a digest moves with its tag":         {filter: "semver:*", running: "1.0@" + digestA, tags: "1.0=2h 1.1=1h", want: "1.1@" + digestB},
 		"a digest follows a tag":              {filter: "latest", running: "latest@" + digestA, tags: "old=2h latest=1h", want: "latest@" + digestB},
@@ -123,7 +124,8 @@ func TestTheChoiceOfAnImage(t *testing.T) {
 			if c.rule.Filter, err = ParseFilter(c.filter); err != nil {
 				t.Fatal(err)
 			}
-			choice, err := Choose(t.Context(), stock(c.tags), c.rule, Running{Split("app:" + c.running), !c.unsettled}, now)
+			running := Running{Ref: Split("app:" + c.running), Settled: !c.unsettled, Applied: now.Add(-3 * time.Hour)}
+			choice, err := Choose(t.Context(), stock(c.tags), c.rule, running, now)
 			if err != nil || choice.Next.Version() != c.want || c.stalls != (choice.Stall != "") {
 				t.Errorf("got %+v, %v", choice, err)
 			}

@@ -83,7 +83,7 @@ func (s *scanner) choose(ctx context.Context, queries []query) []answer {
 	answers, first := make([]answer, len(queries)), queries[0]
 	err := s.Registry.Scan(ctx, first.container.Ref, s.keyring(ctx, first.subject), func(catalog image.Catalog) {
 		for i, q := range queries {
-			running := image.Running{Ref: q.container.Ref, Settled: s.settled(q.subject)}
+			running := s.running(q.subject, q.container.Ref)
 			answers[i].Choice, answers[i].err = image.Choose(ctx, catalog, q.container.Rule, running, time.Now())
 		}
 	})
@@ -104,13 +104,15 @@ func (s *scanner) chooseOne(ctx context.Context, of *subject, c *workload.Contai
 	})
 }
 
-// settled reports whether a workload's images must once have been in their registries: its pods run them, or they were applied long ago.
-func (r *Releaser) settled(s *subject) bool {
+// running describes an image of a workload. It must once have been in its registry if pods run it, or it was applied long ago.
+func (r *Releaser) running(s *subject, ref image.Ref) image.Running {
 	const pushDelay = time.Hour
 	entry, _ := r.term.Ledger().Get(s.item.ID)
 	state, _ := r.term.State(s.item.ID)
 	runs := s.item.ID.Group == "apps" && state.Replicas != 0 && !state.Gone && state.Health.Condition == object.Healthy
-	return entry.Digest == s.item.Digest && (runs || time.Since(time.Unix(entry.Time, 0)) > pushDelay)
+	applied := time.Unix(entry.Time, 0)
+	settled := entry.Digest == s.item.Digest && (runs || time.Since(applied) > pushDelay)
+	return image.Running{Ref: ref, Settled: settled, Applied: applied}
 }
 
 func (s *scanner) digest(ctx context.Context, of *subject, ref image.Ref) (string, error) {
