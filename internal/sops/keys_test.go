@@ -71,6 +71,7 @@ func TestAnAzureVaultOutsideAzureIsNotAsked(t *testing.T) {
 	address, requests := listener(t)
 	text := encrypt(t, "a.yaml", "a: "+password, ageKey(t))
 	ageKey(t)
+	t.Setenv("AZURE_TOKEN_CREDENTIALS", "EnvironmentCredential") // never the cloud's metadata service, even if the guard breaks
 	refuses(t, withKey(text, "azure_kv", fmt.Sprintf("vault_url: %q, name: fleet, version: '1'", address)), "WEIR_AZURE_KEY_VAULTS")
 	if requests.Load() > 0 {
 		t.Error("it was asked")
