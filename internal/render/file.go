@@ -37,6 +37,9 @@ func (b *builder) file(ctx context.Context, snap git.Snapshot) {
 		largeFiles.Lock()
 		defer largeFiles.Unlock()
 	}
+	if isRevealed(snap, b.name, b.options.Hidden) {
+		b.decrypted = append(b.decrypted, revealedValues(data)...)
+	}
 	if strings.EqualFold(path.Ext(b.name), ".json") {
 		if bad := document.JSONFault(data); bad != nil && isCommentedConfig(data) {
 			b.skipped = []Skip{{Origin: object.Origin{File: label}, Reason: "JSON with comments, and not a manifest", unit: b.name}}

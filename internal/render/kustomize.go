@@ -33,6 +33,7 @@ var kustomizing sync.Mutex
 func (b *builder) kustomize(ctx context.Context, snap git.Snapshot, remotes *remotes) {
 	files := newBuildFS(ctx, snap, b.name, remotes)
 	files.inputs.top = object.Origin{File: snap.Label(b.name)}
+	files.hidden = b.options.Hidden
 	b.reads, b.listed = files.reads, files.listed
 	if b.options.Decrypt != nil {
 		files.decrypt = func(name string, data []byte) ([]byte, redact.Secrets, error) {

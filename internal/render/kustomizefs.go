@@ -49,6 +49,8 @@ type buildFS struct {
 
 	// decrypt is nil if nothing is.
 	decrypt func(name string, data []byte) ([]byte, redact.Secrets, error)
+	// hidden is Options.Hidden.
+	hidden string
 	// decrypted has the values of each manifest by its label, and under "", those that any object may hold.
 	decrypted map[string]redact.Secrets
 	// copies is set if a value may go from one object to another, or a link may make Kustomize name the wrong file for one.
@@ -191,8 +193,8 @@ func (f *buildFS) ReadFile(name string) ([]byte, error) {
 	if git.IsLFSPointer(data) {
 		err = git.ErrLFSPointer
 	}
-	if err == nil && f.decrypt != nil {
-		data, err = f.reveal(name, data)
+	if err == nil {
+		data, err = f.reveal(name, data, isRevealed(m.snap, actual, f.hidden))
 	}
 	if err != nil {
 		f.retry = f.retry || !lasting(err)

@@ -47,11 +47,7 @@ func (in *inputs) refuse(label string, f *document.Fault) error {
 func (in *inputs) read(name, label string, data []byte) ([]byte, error) {
 	role := in.roles[name]
 	if role == "secretGenerator" {
-		in.secrets = append(in.secrets, string(data))
-		for line := range strings.Lines(string(data)) {
-			_, value, _ := strings.Cut(line, "=")
-			in.secrets = append(in.secrets, strings.TrimSpace(value))
-		}
+		in.secrets = append(in.secrets, envValues(data)...)
 	}
 	if strings.HasSuffix(role, "Generator") {
 		return data, nil // its bytes are the value

@@ -22,10 +22,12 @@ type Options struct {
 	// Generator may claim any of the paths. What it gives for a commit is used for Regenerate.
 	Generator  Generator
 	Regenerate time.Duration
-	// Dormant is a generator that is switched off, and Hidden ends the name of a file that is not revealed.
+	// Dormant is a generator that is switched off, and Hidden ends the name of a file that git has in a hidden form.
 	// What either gave before is then held, since a flag may only have been forgotten.
 	Dormant Generator
 	Hidden  string
+	// Reveals is set if each hidden file should have its plain text beside it. Wherever one has, its values are secrets.
+	Reveals bool
 }
 
 // Plain reads files one by one, whatever kustomization lies beside them, and enters no linked directory or submodule.

@@ -122,8 +122,16 @@ func eachValue(node *yaml.Node, visit func(string)) {
 // copying matches the fields of a kustomization that can take a value from one object to another.
 var copying = regexp.MustCompile(`\b(replacements|vars|transformers)["']?\s*:`)
 
-func (f *buildFS) reveal(name string, data []byte) ([]byte, error) {
-	plain, secrets, err := f.decrypt(name, data)
+// reveal decrypts a file if need be, and notes its secrets.
+func (f *buildFS) reveal(name string, data []byte, wasHidden bool) (plain []byte, err error) {
+	var secrets redact.Secrets
+	plain = data
+	if f.decrypt != nil {
+		plain, secrets, err = f.decrypt(name, data)
+	}
+	if wasHidden {
+		secrets = append(secrets, revealedValues(plain)...)
+	}
 	f.inputs.secrets = append(f.inputs.secrets, secrets...)
 	switch f.inputs.roles[name] {
 	case "resources", "bases", "secretGenerator":

@@ -146,7 +146,7 @@ func (w *walker) dir(dir string, rules []gitignore.Pattern, named bool) {
 
 func (w *walker) noteHidden(dir string, entry git.Entry, beside []git.Entry) {
 	plain, hidden := strings.CutSuffix(entry.Name, w.Hidden)
-	if w.Hidden == "" || !hidden || !w.isManifest(plain) {
+	if w.Hidden == "" || w.Reveals || !hidden || !w.isManifest(plain) {
 		return
 	}
 	if _, revealed := git.Find(beside, plain); !revealed {

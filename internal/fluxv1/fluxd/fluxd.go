@@ -35,13 +35,12 @@ func Read(flags *fluxv1.Flags, repo fluxv1.Repo, location *source.Location, conf
 	} else {
 		location.Reading.Dormant = fluxyaml.Generator{}
 	}
+	location.Reading.Hidden, location.Reading.Reveals = cmp.Or(os.Getenv("SECRETS_EXTENSION"), ".secret"), flags.GitSecret
 	switch {
 	case flags.GitSecret && location.Remote != nil:
 		location.Reveal = fluxv1.RevealSecrets(flags.SyncTimeout)
 	case flags.GitSecret:
 		return errors.New("--git-secret needs --git-url; in a checkout of your own, run git secret reveal")
-	default:
-		location.Reading.Hidden = cmp.Or(os.Getenv("SECRETS_EXTENSION"), ".secret")
 	}
 	if flags.Mode {
 		location.Reading.Plain = fluxv1.Loading
