@@ -13,7 +13,9 @@ func exportCommand(ui *ui) *cobra.Command {
 	var flags daemonFlags
 	command := &cobra.Command{
 		Use: "export", Short: "Print the cluster's Namespaces and workloads as manifests", Args: takes(cobra.NoArgs),
-		Long: "Print the cluster's Namespaces and workloads, whoever manages them, less what the server writes.\nValues that weir took from a secret are masked.",
+		Long: "Print the cluster's Namespaces and workloads, less what the server writes.\n" +
+			"Values that weir took from a secret are masked. What a HelmRelease or another source made may hold such values too,\n" +
+			"so it is only named, in a comment.",
 		RunE: func(command *cobra.Command, _ []string) error {
 			client, err := flags.client(command.Context())
 			if err != nil {

@@ -22,6 +22,9 @@ var workloadKinds = []object.GroupKind{
 	object.Deployment, {Group: "apps", Kind: "DaemonSet"}, object.StatefulSet, {Group: "batch", Kind: "CronJob"}, object.HelmRelease,
 }
 
+// antecedentAnnotation names the HelmRelease that made an object.
+const antecedentAnnotation = "helm.fluxcd.io/antecedent"
+
 // selection is the workloads of some IDs, or else of one namespace, or else all.
 type selection struct {
 	namespace string
@@ -110,9 +113,13 @@ func isAddon(live *kube.Live) bool {
 // export gives the Namespaces and the workloads as manifests that could be committed.
 func (s *Server) export(r *http.Request) (reply, error) {
 	pass, _, _ := s.Daemon.View(r.Context())
-	var stream []byte
+	var stream, leftOut []byte
 	var withheld error
 	err := s.visit(r.Context(), pass, append([]object.GroupKind{object.Namespace}, workloadKinds...), selection{}, func(id object.ID, fields object.Fields, inGit *reconcile.Item) {
+		if maker := s.otherMaker(fields); maker != "" {
+			leftOut = fmt.Appendf(leftOut, "# %s is left out, since %s may have filled it from a secret.\n", id, maker)
+			return
+		}
 		object.StripServerFields(fields)
 		metadata := fields.Map("metadata")
 		if pass == nil && metadata.Text("labels", object.OwnerLabel) != "" {
@@ -124,7 +131,21 @@ func (s *Server) export(r *http.Request) (reply, error) {
 		show.MaskLike(fields, s.secretPaths(id, inGit))
 		stream = append(stream, "---\n"+show.YAML(fields)...)
 	})
-	return jsonReply(stream), cmp.Or(err, withheld)
+	return jsonReply(append(stream, leftOut...)), cmp.Or(err, withheld)
+}
+
+// otherMaker says what made an object from git, if that was not this source's own sync, which alone knows its secret fields.
+func (s *Server) otherMaker(fields object.Fields) string {
+	owner := fields.Text("metadata", "labels", object.OwnerLabel)
+	switch {
+	case owner == s.Source.Owner.Label():
+		return ""
+	case owner != "":
+		return "another source"
+	case fields.Text("metadata", "annotations", antecedentAnnotation) != "":
+		return "its HelmRelease"
+	}
+	return ""
 }
 
 // secretPaths are the fields that git fills from a secret now, or did when the object was applied.

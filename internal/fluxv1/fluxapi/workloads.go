@@ -85,7 +85,7 @@ func (s *Server) services(r *http.Request) (reply, error) {
 	services := []service{}
 	err = s.visit(r.Context(), pass, s.kinds(pass), only, func(id object.ID, fields object.Fields, inGit *reconcile.Item) {
 		described := service{ID: id.String(), ReadOnly: s.whyReadOnly(pass, inGit), Policies: map[string]string{}}
-		if antecedent := fields.Text("metadata", "annotations", "helm.fluxcd.io/antecedent"); validID.MatchString(antecedent) {
+		if antecedent := fields.Text("metadata", "annotations", antecedentAnnotation); validID.MatchString(antecedent) {
 			described.Antecedent = antecedent
 		}
 		described.Status, described.Rollout = rolloutOf(id, fields)
