@@ -27,8 +27,8 @@ func (c *Client) Forward(ctx context.Context, pod Ref, to string) (Tunnel, error
 		return Tunnel{}, err
 	}
 	ready, closed := make(chan struct{}), make(chan error, 1)
-	addresses, ports := []string{"127.0.0.1"}, []string{"0:" + to}
-	forwarder, err := portforward.NewOnAddressesForStreamingWithContext(ctx, dialer, addresses, ports, ready, io.Discard, io.Discard)
+	from, mapping := []string{"127.0.0.1"}, []string{"0:" + to}
+	forwarder, err := portforward.NewOnAddressesForStreamingWithContext(ctx, dialer, from, mapping, ready, io.Discard, io.Discard)
 	if err != nil {
 		return Tunnel{}, err
 	}

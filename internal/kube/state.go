@@ -140,9 +140,11 @@ func (s State) after(old State) State {
 }
 
 func (s State) settledAfter(old State) State {
+	// Two applies within one second can share a fingerprint, so a new spec counts as the old one only if it is scaled.
+	sameVersion := old.Fingerprint == s.Fingerprint && (s.sameSpec(old) || s.Replicas != old.Replicas)
 	if s.Health.Condition != object.Progressing {
 		s.Settled = s.Health.Condition
-	} else if old.Fingerprint == s.Fingerprint {
+	} else if sameVersion {
 		s.Settled = old.Settled
 	}
 	return s
