@@ -102,6 +102,8 @@ func judge(s status.Source) verdict {
 		v.words = "Not all applied yet"
 	case s.Health.Progressing > 0:
 		v.words = "Applied, and not healthy yet"
+	case s.Health.Unknown > 0: // that may never change, so it cannot stay pending
+		v.state, v.words = succeeded, fmt.Sprintf("Applied, and none has failed; the health of %d objects is unknown", s.Health.Unknown)
 	default:
 		v.state, v.words = succeeded, "Applied and healthy"
 	}

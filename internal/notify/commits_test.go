@@ -151,6 +151,13 @@ func TestStatusesWaitForAGoodToken(t *testing.T) {
 	same(t, "error", f.shows(at("c2"), "c1 success", "c2 success"), nil)
 }
 
+func TestCommitWithObjectsOfUnknownHealthIsNotCalledHealthy(t *testing.T) {
+	s := at("c1")
+	s.Health.Unknown = 2
+	same(t, "state", judge(s).state, succeeded)
+	same(t, "words", judge(s).words, "Applied, and none has failed; the health of 2 objects is unknown")
+}
+
 func TestStatusSaysNothingOfTheCluster(t *testing.T) {
 	for _, s := range []status.Source{at("c1", badFile), with(at("c1"), object.Failing)} {
 		if words := judge(s).words; strings.Contains(words, "a.yaml") || strings.Contains(words, "shop") {

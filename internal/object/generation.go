@@ -5,7 +5,7 @@ package object
 type Generation struct {
 	// Generated is set if a program printed the object.
 	Generated bool `json:"generated,omitempty"`
-	// SilentGenerators are the IDs, with spaces between, of the generators of the object's unit that printed no
-	// object. A command that only prepares files for the next one is always among them.
-	SilentGenerators string `json:"silentGenerators,omitempty"`
+	// Anomalies are the IDs, with spaces between, of the generators of the object's unit that printed no object, and of
+	// the steps that failed without stopping one. The object was printed in spite of them, so they are harmless to it.
+	Anomalies string `json:"anomalies,omitempty"`
 }

@@ -31,11 +31,11 @@ var (
 	azureHost  = regexp.MustCompile(`^[a-z0-9.-]+\.azurecr\.(io|cn|us)$`)
 )
 
-// ecrDomains are those of each AWS partition: the one for IPv4, and the dual-stack one.
+// ecrDomains are those of each AWS partition: first the one for IPv4, then the dual-stack ones.
 var ecrDomains = []string{
 	"amazonaws.com", "on.aws", // commercial, and GovCloud
 	"amazonaws.com.cn", "on.amazonwebservices.com.cn", // China
-	"amazonaws.eu", "on.amazonwebservices.eu", // the European Sovereign Cloud
+	"amazonaws.eu", "amazonwebservices.eu", "on.amazonwebservices.eu", // the European Sovereign Cloud
 	"c2s.ic.gov", "on.aws.ic.gov", // ISO
 	"sc2s.sgov.gov", "on.aws.scloud", // ISO-B
 	"cloud.adc-e.uk", "on.cloud-aws.adc-e.uk", // ISO-E

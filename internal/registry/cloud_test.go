@@ -108,6 +108,17 @@ func TestACRWithAFederatedToken(t *testing.T) {
 	f.chooses("semver:*", "1", "2")
 }
 
+func TestDualStackHostsAreECR(t *testing.T) {
+	for _, domain := range []string{
+		"us-west-2.on.aws", "cn-north-1.on.amazonwebservices.com.cn", "eusc-de-east-1.amazonwebservices.eu", "us-iso-west-1.on.aws.ic.gov",
+		"us-isob-east-1.on.aws.scloud", "eu-isoe-west-1.on.cloud-aws.adc-e.uk", "us-isof-south-1.on.aws.hci.ic.gov",
+	} {
+		if client := New(Config{RPS: 1}); client.cloudOf(client.host("123456789012.dkr-ecr."+domain)) == nil {
+			t.Error(domain)
+		}
+	}
+}
+
 func TestNoOtherHostGetsACloudsToken(t *testing.T) {
 	client := New(Config{RPS: 1})
 	for _, host := range []string{

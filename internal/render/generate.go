@@ -57,11 +57,11 @@ func (b *builder) generate(ctx context.Context, w *workshop) {
 		whole := Skip{Origin: object.Origin{File: w.snap.Label(b.name)}, Reason: generatorsSilent, unit: b.name}
 		b.skipped = append(b.skipped, whole)
 	}
-	var silent []string
-	for _, generator := range b.silent {
-		silent = append(silent, generator.id)
+	var ids []string
+	for _, a := range b.anomalies {
+		ids = append(ids, a.id)
 	}
-	generation := object.Generation{Generated: true, SilentGenerators: strings.Join(silent, " ")}
+	generation := object.Generation{Generated: true, Anomalies: strings.Join(ids, " ")}
 	for _, o := range b.objects {
 		o.Generated = generation.Generated
 	}
@@ -69,19 +69,24 @@ func (b *builder) generate(ctx context.Context, w *workshop) {
 
 const generatorsSilent = "its generators print no object"
 
-// silentGenerator is a command that printed no object.
-type silentGenerator struct {
-	id     string
-	origin object.Origin
+// anomaly is a sign that a generator has left objects out: it printed none, or went on after a failure.
+type anomaly struct{ id, description string }
+
+func (b *builder) noteAnomalies(output Output, objects int) {
+	generator := "the generator at " + output.Origin.String()
+	for _, failure := range output.Failures {
+		b.anomalies = append(b.anomalies, anomaly{failure.ID, generator + " went on after a failure: " + failure.Outcome})
+	}
+	if objects == 0 {
+		b.anomalies = append(b.anomalies, anomaly{output.ID, generator + " now prints no object for " + b.name})
+	}
 }
 
 // output places objects and problems at the command, since its output is in no file.
 func (b *builder) output(output Output) {
 	part := &builder{unit: &unit{}, name: b.name, vars: b.vars, options: b.options}
 	part.documents(output.Data, "")
-	if len(part.objects) == 0 {
-		b.silent = append(b.silent, silentGenerator{id: output.ID, origin: output.Origin})
-	}
+	b.noteAnomalies(output, len(part.objects))
 	if where := findLFSPointer(output.Data, part.objects); where != "" {
 		b.fail(output.Origin, fmt.Sprintf("for %s, %s %s", b.name, where, git.ErrLFSPointer), git.LFSHint)
 	}

@@ -81,4 +81,13 @@ type Output struct {
 	// ID tells the command from the others of its directory, and stays the same while the command does.
 	ID   string
 	Data []byte
+	// Failures are the steps of the command that failed without stopping it, so that Data may lack objects.
+	Failures []Failure
+}
+
+// Failure is a step of a generator's command that failed.
+type Failure struct {
+	// ID stays the same while the step does.
+	ID      string
+	Outcome string
 }

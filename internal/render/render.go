@@ -61,8 +61,8 @@ type unit struct {
 	retry bool
 	// listed are the files that a kustomization took objects from, and the directories of those that it built.
 	listed map[string]bool
-	// silent are the generators that printed no object.
-	silent []silentGenerator
+	// anomalies are those of the unit's generators.
+	anomalies []anomaly
 
 	// id is a plain file's content, or for a generator, the whole snapshot's; reads are what a kustomization read.
 	id        string

@@ -37,8 +37,8 @@ func (res *Result) WhyUnread(unit string) string {
 const withoutFlag = " still has its generators, but there is no --manifest-generation"
 
 // WhyNotGenerated says why an object may be missing from a unit although nobody removed it: generators have
-// started or stopped making the unit, or one of them has fallen silent. Was is the object's Generation in the last
-// render that had it. The answer is empty if there is no such doubt.
+// started or stopped making the unit, or one of them has newly fallen silent or failed in part. Was is the object's
+// Generation in the last render that had it. The answer is empty if there is no such doubt.
 func (res *Result) WhyNotGenerated(unit string, was object.Generation) string {
 	now := res.units[unit]
 	generated := now != nil && !now.generated.IsZero()
@@ -54,9 +54,9 @@ func (res *Result) WhyNotGenerated(unit string, was object.Generation) string {
 	case !was.Generated && res.unread[unit] != "":
 		return "the kustomization in " + unit + " is still there, but " + res.unread[unit]
 	}
-	for _, generator := range now.silent {
-		if !slices.Contains(strings.Fields(was.SilentGenerators), generator.id) {
-			return "the generator at " + generator.origin.String() + " now prints no object for " + unit
+	for _, a := range now.anomalies {
+		if !slices.Contains(strings.Fields(was.Anomalies), a.id) {
+			return a.description
 		}
 	}
 	return ""

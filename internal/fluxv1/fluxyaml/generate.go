@@ -6,11 +6,15 @@ import (
 	"fmt"
 	"path"
 	"path/filepath"
+	"regexp"
+	"slices"
+	"strings"
 	"time"
 
 	"github.com/weir-gitops/weir/internal/git"
 	"github.com/weir-gitops/weir/internal/object"
 	"github.com/weir-gitops/weir/internal/process"
+	"github.com/weir-gitops/weir/internal/redact"
 	"github.com/weir-gitops/weir/internal/render"
 )
 
@@ -56,13 +60,13 @@ func (g Generator) generate(ctx context.Context, c *config, checkout *git.Checko
 	repeats := map[string]int{}
 	for _, generator := range c.generators {
 		shell := g.shell("the generator for "+dir, generator, checkout, dir, checkout.Env)
-		data, err := runChecked(ctx, shell, generator.text)
+		data, failures, err := runChecked(ctx, shell, generator.text)
 		if err != nil {
 			return nil, []object.Problem{generatorProblem(generator, err)}
 		}
 		repeats[generator.text]++
 		id := object.Digest(fmt.Append(nil, repeats[generator.text], ":", generator.text))
-		outputs = append(outputs, render.Output{Origin: generator.Origin, ID: id, Data: data})
+		outputs = append(outputs, render.Output{Origin: generator.Origin, ID: id, Data: data, Failures: failures})
 	}
 	return outputs, nil
 }
@@ -85,8 +89,24 @@ func (g Generator) shell(name string, c command, checkout *git.Checkout, dir str
 		c.timeout = g.Timeout
 	}
 	return process.Command{
-		Name: name, Dir: filepath.Join(checkout.Dir, dir), Env: env, Timeout: c.timeout, Secrets: checkout.Secrets,
+		Name: name, Dir: filepath.Join(checkout.Dir, dir), Env: env, Timeout: c.timeout,
+		Secrets: slices.Concat(checkout.Secrets, credentialsIn(env)),
 	}
+}
+
+// credentialName matches the usual names of variables that hold a credential, such as VAULT_TOKEN and SOPS_AGE_KEY.
+var credentialName = regexp.MustCompile(`(?i)(TOKEN|SECRET|PASSWORD|PASSPHRASE|KEY)$`)
+
+// credentialsIn finds the values of an environment that no error may show. A command prints them under set -x.
+func credentialsIn(env []string) redact.Secrets {
+	var values redact.Secrets
+	for _, variable := range env {
+		name, value, _ := strings.Cut(variable, "=")
+		if value != "" && credentialName.MatchString(name) {
+			values = append(values, value)
+		}
+	}
+	return values
 }
 
 func withScript(shell process.Command, script string) process.Command {

@@ -1,0 +1,29 @@
+package e2e
+
+import (
+	"net/http"
+	"testing"
+
+	"github.com/weir-gitops/weir/internal/kube"
+	"github.com/weir-gitops/weir/internal/object"
+	"github.com/weir-gitops/weir/internal/reconcile"
+	"github.com/weir-gitops/weir/test/testbed"
+)
+
+func TestFailedDiscoveryStopsNoRunningWatch(t *testing.T) {
+	w := newWorld(t)
+	w.push(files{"a.yaml": configMap("a", "1")})
+	client, err := kube.Connect(kube.Config{Kubeconfig: w.kubeconfig})
+	check(t, err)
+	reconciler, err := reconcile.Open(t.Context(), client, reconcile.Config{Owner: object.Owner{Namespace: w.ns, Name: "default"}})
+	check(t, err)
+	defer reconciler.Close()
+	reconciler.Follow(func(bool) {})
+	reconciler.Cover(t.Context())
+
+	isDiscovery := func(r testbed.Request) bool { return r.URL.Path == "/api/v1" }
+	w.proxy.Set(testbed.Only(isDiscovery, testbed.Answer(http.StatusServiceUnavailable)))
+	client.ForgetGroup("")
+	reconciler.Cover(t.Context())
+	equal(t, "watches", len(reconciler.Watches()), 1)
+}

@@ -1,0 +1,83 @@
+package e2e
+
+import (
+	"fmt"
+	"strings"
+	"syscall"
+	"testing"
+
+	"github.com/weir-gitops/weir/internal/status"
+)
+
+func (w *world) deleteAndAwaitState(parts ...string) {
+	w.t.Helper()
+	w.kubectl("delete", "secrets", "--wait=false", "-l", "weir.dev/state-of=default")
+	for _, part := range parts {
+		eventually(w.t, part+" is written again", func() bool { return w.find("secret/weir.default."+part) != nil })
+	}
+}
+
+func TestDeletedStateIsWrittenAgain(t *testing.T) {
+	w := newWorld(t)
+	first := w.commit(files{"a.yaml": configMap("a", "1"), "stay.yaml": stay})
+	d := w.start()
+	w.deleteAndAwaitState("ledger", "ledger-0", "history")
+	d.awaitProblem("has been written again")
+	eventually(t, "it is an Event", func() bool { return strings.Contains(w.kubectl("get", "events"), "StateRestored") })
+	contains(t, d.Log(), "weir.default.ledger-0", "has been written again")
+
+	d.Stop(syscall.SIGTERM)
+	w.weir("history").exits(0).says(first[:7])
+	w.push(files{"a.yaml": deleted})
+	w.absent("configmap/a")
+}
+
+func TestSuspensionOutlivesTheDeletionOfItsSecret(t *testing.T) {
+	w := newWorld(t)
+	w.commit(files{"a.yaml": configMap("a", "1")})
+	d := w.start()
+	d.weir("suspend", "-m", "an incident").exits(0)
+	w.commit(files{"a.yaml": configMap("a", "2")})
+	d.trySync()
+	w.deleteAndAwaitState("controls", "ledger", "ledger-0", "history")
+	d.awaitProblem("weir.default.controls")
+	d = d.restart(syscall.SIGKILL).awaitPass()
+	d.weir("sync").exits(1).says("an incident")
+	equal(t, "value", w.value("a"), "1")
+
+	d.weir("resume").exits(0)
+	w.awaitValue("a", "2")
+}
+
+func TestControlsThatWereDeletedWithNoDaemonAreReported(t *testing.T) {
+	w := newWorld(t)
+	w.push(files{"a.yaml": stay})
+	w.weir("suspend", "-m", "an incident").exits(0)
+	w.kubectl("delete", "secret", "weir.default.controls")
+	d := w.start()
+	d.weir("status").says("was deleted while no daemon", "an incident")
+	contains(t, d.Log(), "was deleted while no daemon")
+	d.weir("resume").exits(0)
+	lacks(t, d.weir("status").text(), "was deleted while no daemon")
+}
+
+func TestDeletingDamagedStateRecoversWithNoRestart(t *testing.T) {
+	w := newWorld(t)
+	w.push(files{"a.yaml": configMap("a", "1")})
+	w.weir("suspend", "-m", "an incident").exits(0)
+	for _, part := range []string{"controls", "ledger-0", "history"} {
+		w.kubectl("patch", "secret", "weir.default."+part, "-p", `{"stringData":{"state.json.gz":"not gzip"}}`)
+	}
+	w.commit(files{"a.yaml": configMap("a", "2")})
+	d := w.launch("")
+	d.awaitProblem("must be restored or deleted")
+	w.kubectl("delete", "secret", "weir.default.controls")
+	w.awaitValue("a", "2")
+
+	d.awaitProblem("this part of the ledger cannot be read")
+	w.kubectl("delete", "secret", "weir.default.ledger-0", "weir.default.history")
+	d.await("no damage is reported", func(s status.Source) bool {
+		problems := fmt.Sprint(s.Problems)
+		return !strings.Contains(problems, "cannot be read") && !strings.Contains(problems, "damaged")
+	})
+}
