@@ -12,6 +12,7 @@ import (
 	"github.com/weir-gitops/weir/internal/object"
 	"github.com/weir-gitops/weir/internal/pace"
 	"github.com/weir-gitops/weir/internal/reconcile"
+	"github.com/weir-gitops/weir/internal/ssa"
 	"github.com/weir-gitops/weir/internal/status"
 )
 
@@ -59,7 +60,9 @@ func (r *repair) attempt(ctx context.Context) (err error) {
 	if err != nil {
 		return err
 	}
-	if r.release.Mark(fields); r.Namespaced {
+	object.Prepare(fields)
+	r.release.Mark(fields)
+	if r.Namespaced {
 		fields.Set(r.Namespace, "metadata", "namespace")
 	}
 	switch r.health = (object.Health{}); {
@@ -115,13 +118,27 @@ func (r *repair) compare(ctx context.Context, fields object.Fields) (*status.Dri
 	if sdk.Covers(r.object.Fields(), fields) {
 		return nil, nil
 	}
-	trial, err := kube.Writer{Client: r.host.Client, Manager: sdk.Manager, DryRun: true}.Apply(ctx, r.Ref, fields, r.object.ResourceVersion)
+	trial, err := r.apply(ctx, fields, true)
 	if kube.Invalid(err) && !r.serverSide {
 		return r.patch(ctx, fields)
 	} else if err != nil || reconcile.SameContent(r.object, trial.Live) {
 		return nil, err
 	}
 	return new(reconcile.Undone(r.object, trial.Live, sdk.Manager)), nil
+}
+
+// apply writes the object, and removes what was added by hand and cannot stand beside the chart's fields.
+func (r *repair) apply(ctx context.Context, fields object.Fields, dryRun bool) (kube.Written, error) {
+	writer := kube.Writer{Client: r.host.Client, Manager: sdk.Manager, DryRun: dryRun}
+	if r.object == nil {
+		return ssa.Apply(ctx, writer, r.Ref, fields, kube.CreateOnly)
+	}
+	written, err := ssa.Apply(ctx, writer, r.Ref, fields, r.object.ResourceVersion)
+	if !kube.Refused(err) {
+		return written, err
+	}
+	patched, err := ssa.Patch{Writer: writer, Ref: r.Ref, Live: r.object, Manifest: fields, Hands: r.host.Hands}.Run(ctx)
+	return patched.Written, err
 }
 
 // patch is for an object that only the client's side can apply. Whether it had drifted shows only afterwards.
@@ -149,11 +166,7 @@ func (r *repair) restore(ctx context.Context, fields object.Fields, drift status
 		r.trouble, r.repairAt = "is in a fight, so repairs have slowed down: "+drift.String(), r.fight.Until
 		return nil
 	}
-	version := kube.CreateOnly
-	if r.object != nil {
-		version = r.object.ResourceVersion
-	}
-	written, err := kube.Writer{Client: r.host.Client, Manager: sdk.Manager}.Apply(ctx, r.Ref, fields, version)
+	written, err := r.apply(ctx, fields, false)
 	if kube.Invalid(err) && !r.serverSide {
 		_, err = r.patch(ctx, fields)
 	} else if err == nil {

@@ -47,12 +47,47 @@ func serverFault(err error) bool {
 
 // Invalid reports whether the manifest is at fault, so that sending it again cannot help.
 func Invalid(err error) bool {
-	status := statusOf(err)
-	if strings.Contains(status.Message, "denied") { // by a policy, which may change
+	if Denied(err) { // by a policy, which may change
 		return false
 	}
+	status := statusOf(err)
 	return schemaMismatch.MatchString(status.Message) || slices.Contains(
 		[]int32{http.StatusBadRequest, http.StatusUnprocessableEntity, http.StatusRequestEntityTooLarge}, status.Code)
+}
+
+// Denied reports whether an admission webhook or policy refused a write.
+func Denied(err error) bool { return strings.Contains(statusOf(err).Message, "denied") }
+
+// Refused reports whether the server refused the object that an apply would have made, for a reason that may lie in
+// the live object's part of it. A change to an immutable field is not one.
+func Refused(err error) bool {
+	status := statusOf(err)
+	if schemaMismatch.MatchString(status.Message) || status.Code == http.StatusRequestEntityTooLarge || len(ImmutableFields(err)) > 0 {
+		return false
+	}
+	return Invalid(err) || Denied(err) || strings.Contains(status.Message, "failed to create typed live object")
+}
+
+// RefusedFields lists the fields on which validation failed, as far as the server names them.
+func RefusedFields(err error) []string {
+	var fields []string
+	for _, cause := range causes(err) {
+		if cause.Field != "" && cause.Field != "<nil>" {
+			fields = append(fields, cause.Field)
+		}
+	}
+	return fields
+}
+
+// RefusedNulls lists the fields of a custom resource that are null, and may not be.
+func RefusedNulls(err error) []string {
+	var fields []string
+	for _, cause := range causes(err) {
+		if strings.HasPrefix(cause.Message, `Invalid value: "null"`) {
+			fields = append(fields, cause.Field)
+		}
+	}
+	return fields
 }
 
 func causes(err error) []metav1.StatusCause {
@@ -73,11 +108,6 @@ func ImmutableFields(err error) []string {
 		}
 	}
 	return fields
-}
-
-// Rejects reports whether validation failed on a field.
-func Rejects(err error, field string) bool {
-	return slices.ContainsFunc(causes(err), func(cause metav1.StatusCause) bool { return cause.Field == field })
 }
 
 // MissingNamespace reports whether a write failed because its namespace does not exist.

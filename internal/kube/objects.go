@@ -3,11 +3,18 @@ package kube
 import (
 	"context"
 	"encoding/json"
+	"errors"
+	"fmt"
 	"net/http"
 	"net/url"
+	"regexp"
+	"slices"
 	"strings"
+	"unicode/utf8"
 
+	apierrors "k8s.io/apimachinery/pkg/api/errors"
 	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
+	"k8s.io/apimachinery/pkg/runtime/schema"
 	"k8s.io/apimachinery/pkg/types"
 
 	"github.com/weir-gitops/weir/internal/object"
@@ -85,6 +92,26 @@ const CreateOnly = "1"
 // Apply is a forced server-side apply. With a version, it changes only that
 // version of the object, or creates it if there is none.
 func (w Writer) Apply(ctx context.Context, ref Ref, fields object.Fields, version string) (Written, error) {
+	written, err := w.apply(ctx, ref, fields, version)
+	if version != CreateOnly || !refusesVersion(err) {
+		return written, err
+	}
+	// An aggregated API, such as Calico's, may take no version on a create. Then a read has to show that there is no object.
+	_, err = w.Client.Get(ctx, ref)
+	switch {
+	case err == nil:
+		return Written{}, apierrors.NewConflict(schema.GroupResource{Group: ref.Group, Resource: ref.Plural}, ref.Name, errors.New("it exists"))
+	case apierrors.IsNotFound(err):
+		return w.apply(ctx, ref, fields, "")
+	}
+	return Written{}, err
+}
+
+func refusesVersion(err error) bool {
+	return !apierrors.IsConflict(err) && strings.Contains(strings.ToLower(statusOf(err).Message), "resourceversion")
+}
+
+func (w Writer) apply(ctx context.Context, ref Ref, fields object.Fields, version string) (Written, error) {
 	if version != "" {
 		fields.Set(version, "metadata", "resourceVersion")
 		defer delete(fields.Map("metadata"), "resourceVersion")
@@ -105,6 +132,28 @@ func (w Writer) Update(ctx context.Context, ref Ref, fields object.Fields) (Writ
 	return w.write(ctx, request{method: http.MethodPut, path: ref.url(), query: url.Values{}}, fields)
 }
 
+// Overwrite replaces the version of an object that was read, as Update does, but needs only the right to patch.
+// The fields must have that version in their metadata.
+func (w Writer) Overwrite(ctx context.Context, ref Ref, live *Live, fields object.Fields) (Written, error) {
+	type operation struct {
+		Op    string `json:"op"`
+		Path  string `json:"path"`
+		Value any    `json:"value,omitempty"`
+	}
+	var patch []operation
+	for key := range live.Fields() {
+		if _, stays := fields[key]; !stays {
+			patch = append(patch, operation{Op: "remove", Path: object.Path{key}.Pointer()})
+		}
+	}
+	for key, value := range fields {
+		if value != nil {
+			patch = append(patch, operation{Op: "add", Path: object.Path{key}.Pointer(), Value: value})
+		}
+	}
+	return w.write(ctx, request{method: http.MethodPatch, path: ref.url(), contentType: string(types.JSONPatchType), query: url.Values{}}, patch)
+}
+
 // Merge sends a JSON merge patch to one version of an object.
 func (w Writer) Merge(ctx context.Context, ref Ref, patch object.Fields, version string) (Written, error) {
 	patch.Set(version, "metadata", "resourceVersion")
@@ -117,22 +166,36 @@ func (w Writer) MergeStatus(ctx context.Context, ref Ref, patch object.Fields, u
 	return w.write(ctx, request{method: http.MethodPatch, path: ref.url() + "/status", contentType: string(types.MergePatchType), query: url.Values{}}, patch)
 }
 
-func (w Writer) write(ctx context.Context, r request, fields object.Fields) (Written, error) {
+func (w Writer) write(ctx context.Context, r request, body any) (Written, error) {
 	r.query.Set("fieldManager", w.Manager)
 	r.query.Set("fieldValidation", metav1.FieldValidationStrict)
 	if w.DryRun {
 		r.query.Set("dryRun", metav1.DryRunAll)
 	}
-	var err error
-	if r.body, err = json.Marshal(fields); err != nil {
+	data, err := json.Marshal(body)
+	if err != nil {
 		return Written{}, err
 	}
+	r.body = escapeForYAML(data)
 	reply, err := w.Client.do(ctx, r)
 	if err != nil {
 		return Written{}, err
 	}
 	live, err := parseLive(reply.body)
 	return Written{Live: live, Created: reply.created, Warnings: reply.warnings}, err
+}
+
+var notYAML = regexp.MustCompile(`[\x{7f}-\x{9f}\x{feff}\x{fffe}\x{ffff}]`)
+
+// escapeForYAML escapes the characters that JSON may hold as they are and YAML may not. The server reads an apply as YAML.
+func escapeForYAML(data []byte) []byte {
+	if !slices.ContainsFunc(data, func(b byte) bool { return b >= 0x7f }) {
+		return data // most are plain ASCII, and the search is slow
+	}
+	return notYAML.ReplaceAllFunc(data, func(character []byte) []byte {
+		r, _ := utf8.DecodeRune(character)
+		return fmt.Appendf(nil, `\u%04x`, r)
+	})
 }
 
 // Delete deletes the very version of the object that was read, or any if that is cleared, and leaves its

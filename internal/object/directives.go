@@ -32,9 +32,15 @@ var imagePolicy = regexp.MustCompile(`^weir\.dev/(automated|locked(_user|_msg)?|
 // Directives are what a manifest's annotations ask of weir.
 type Directives struct {
 	Adopt, Ignore, Recreate, NoPrune bool
+	// CreateOnly leaves an object that exists as it is.
+	CreateOnly bool
+	// Merge keeps the fields that kubectl has set.
+	Merge bool
+	Hook  Hook
 
 	IgnoreFields []Path
-	DependsOn    []ID
+	// DependsOn has the IDs as they are written. One with no namespace may mean the object's own.
+	DependsOn []ID
 }
 
 func (o *Object) readDirectives(fields Fields) {
@@ -43,10 +49,13 @@ func (o *Object) readDirectives(fields Fields) {
 		o.readAnnotation(key, annotations[key])
 	}
 	o.Adopt = annotations[AdoptAnnotation] == "true"
-	o.Ignore = annotations[IgnoreAnnotation] == "true"
+	o.Ignore = annotations[IgnoreAnnotation] == "true" || marked(labels, annotations, untouched)
+	o.CreateOnly = marked(labels, annotations, neverUpdated)
+	o.Merge = marked(labels, annotations, othersFieldsKept)
 	o.Recreate = annotations[RecreateAnnotation] == "true"
 	// A mark that is malformed was surely not meant to allow pruning.
 	o.NoPrune = forbidsPruning(labels, annotations) || fields.Get("metadata", "annotations", PruneAnnotation) == false
+	o.readHook(annotations)
 	o.ignoreEmptyCABundles(fields)
 }
 
@@ -85,7 +94,7 @@ func (o *Object) readAnnotation(key, value string) {
 		o.IgnoreFields = parseList(o, key, value, parseIgnoredField)
 	case DependsOnAnnotation:
 		o.DependsOn = parseList(o, key, value, parseDependency)
-	case "helm.sh/hook", "argocd.argoproj.io/hook", "argocd.argoproj.io/sync-wave":
+	case "argocd.argoproj.io/sync-wave":
 		o.note(Warning, key+" is not obeyed: this is applied like any other object",
 			"To order objects, use "+DependsOnAnnotation+".")
 	default:
@@ -127,56 +136,8 @@ func parseDependency(text string) (ID, error) {
 		id = ID{GroupKind{parts[0], parts[3]}, parts[2], parts[4]}
 	}
 	if id.Name == "" || id.Kind == "" || !unicode.IsUpper(rune(id.Kind[0])) {
-		return ID{}, fmt.Errorf("%q is not group/namespaces/NAMESPACE/Kind/NAME or group/Kind/NAME, such as apps/namespaces/shop/Deployment/db", text)
+		const forms = "group/Kind/NAME or group/namespaces/NAMESPACE/Kind/NAME"
+		return ID{}, fmt.Errorf("%q is not %s, such as apps/Deployment/db or apps/namespaces/shop/Deployment/db", text, forms)
 	}
 	return id, nil
-}
-
-// Alias is another tool's annotation that pauses an object, or only keeps it from being pruned.
-type Alias struct {
-	Key, Value string
-	Pauses     bool
-}
-
-// Aliases are obeyed like weir's own annotations.
-type Aliases []Alias
-
-// Pauses reports whether a live object is marked to be left alone. Nothing checks
-// what is typed there, so any value of weir's own annotation but "false" counts.
-func (a Aliases) Pauses(annotations map[string]string) bool {
-	mark := annotations[IgnoreAnnotation]
-	return mark != "" && !strings.EqualFold(mark, "false") || a.marks(annotations, true)
-}
-
-// ForbidsPruning reports whether any mark against pruning is set.
-func (a Aliases) ForbidsPruning(labels, annotations map[string]string) bool {
-	return forbidsPruning(labels, annotations) || a.marks(annotations, false)
-}
-
-func (a Aliases) marks(annotations map[string]string, pauses bool) bool {
-	return slices.ContainsFunc(a, func(alias Alias) bool { return alias.Pauses == pauses && annotations[alias.Key] == alias.Value })
-}
-
-// Read adds what they say in a manifest to its directives.
-func (a Aliases) Read(fields Fields, into *Directives) {
-	if fields.Map("metadata", "annotations") == nil {
-		return
-	}
-	annotations := stringMap(fields.Map("metadata", "annotations"))
-	into.Ignore, into.NoPrune = into.Ignore || a.marks(annotations, true), into.NoPrune || a.marks(annotations, false)
-}
-
-// forbidsPruning looks for weir's mark, Flux v2's and Argo CD's.
-func forbidsPruning(labels, annotations map[string]string) bool {
-	const flux = "kustomize.toolkit.fluxcd.io/prune"
-	if mark := annotations[PruneAnnotation]; mark != "" && mark != "true" ||
-		strings.EqualFold(annotations[flux], "disabled") || strings.EqualFold(labels[flux], "disabled") {
-		return true
-	}
-	for option := range strings.SplitSeq(annotations["argocd.argoproj.io/sync-options"], ",") {
-		if option = strings.TrimSpace(option); option == "Prune=false" || option == "Prune=confirm" {
-			return true
-		}
-	}
-	return false
 }

@@ -61,7 +61,7 @@ func (o *Object) normalise(fields Fields) {
 	}
 }
 
-// requireStrings reports whether parent[key] is absent or maps to strings only.
+// requireStrings reports whether parent[key] is absent or maps to strings only. It drops the nulls, as kubectl does.
 // Its notes name keys and never values, which may be secret.
 func (o *Object) requireStrings(parent Fields, key, path string) bool {
 	values := parent.Map(key)
@@ -74,7 +74,7 @@ func (o *Object) requireStrings(parent Fields, key, path string) bool {
 		switch values[name].(type) {
 		case string:
 		case nil:
-			values[name] = ""
+			delete(values, name)
 		default:
 			ok = false
 			o.note(Error, fmt.Sprintf("%s.%s: expected a string", path, name), "Put the value in quotes.")

@@ -21,8 +21,7 @@ type Object struct {
 
 	Directives
 	Facts
-	// Generated is set if a program printed it.
-	Generated bool
+	Generation
 	// SecretPaths are the fields that were filled from a secret variable, or were encrypted.
 	SecretPaths []Path
 	// Notes are problems of this object alone. With an error among them it is
@@ -30,7 +29,7 @@ type Object struct {
 	Notes []Problem
 }
 
-// New normalises fields, which must have an apiVersion, a kind and a name.
+// New makes an object of fields, which must have an apiVersion, a kind and a name. It changes them.
 func New(fields Fields, origin Origin) (*Object, error) {
 	group, version := SplitAPIVersion(fields.Text("apiVersion"))
 	o := &Object{
@@ -50,6 +49,11 @@ func New(fields Fields, origin Origin) (*Object, error) {
 		return nil, fmt.Errorf("cannot be written as JSON: %w", err)
 	}
 	o.JSON, o.Digest = data, Digest(data)
+	// The digest is of what is sent. A Job's is of its manifest alone, since another digest would run it again.
+	if o.ID.GroupKind != Job && Prepare(fields) {
+		prepared, _ := json.Marshal(fields) // it has no value that it lacked before
+		o.Digest = Digest(prepared)
+	}
 	return o, nil
 }
 

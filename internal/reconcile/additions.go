@@ -9,14 +9,15 @@ import (
 
 	"github.com/weir-gitops/weir/internal/kube"
 	"github.com/weir-gitops/weir/internal/object"
+	"github.com/weir-gitops/weir/internal/ssa"
 	"github.com/weir-gitops/weir/internal/status"
 )
 
 // addedByHand is the fields that people have set and git does not, in the entries that match.
 func (a *application) addedByHand(live *kube.Live, matches func(kube.Entry) bool) *fieldpath.Set {
 	added := live.Owned(func(entry kube.Entry) bool { return a.config.Hands.Made(entry) && matches(entry) })
-	if added.Empty() {
-		return added
+	if added.Empty() || a.Merge {
+		return fieldpath.NewSet()
 	}
 	added = added.Difference(live.Owned(func(entry kube.Entry) bool { return entry.Manager == a.writer.Manager }))
 	fields, manifest := live.Fields(), a.manifest()
@@ -86,10 +87,7 @@ func (a *application) inspect(ctx context.Context, o outcome, live *kube.Live) (
 	a.record(live, status.Configured)
 	o.repair = o.repair || o.action == status.Unchanged
 	for _, added := range additions {
-		if o.detail != "" {
-			o.detail += "; "
-		}
-		o.detail += fmt.Sprintf("removed %s, added by %s", enumerate(added.Fields), added.Managers[0])
+		o.addDetail(fmt.Sprintf("removed %s, added by %s", enumerate(added.Fields), added.Managers[0]))
 		a.memory.repaired(a.ID, added, false)
 	}
 	o.action, o.drift = status.Configured, a.additions(live)
@@ -111,6 +109,10 @@ func (a *application) strip(ctx context.Context, live *kube.Live) (*kube.Live, e
 	if err := a.yield(ctx, fields, taken); err != nil {
 		return nil, err
 	}
-	written, err := a.writer.Apply(ctx, a.ref, fields, taken.ResourceVersion)
+	written, err := ssa.Apply(ctx, a.writer, a.ref, fields, taken.ResourceVersion)
+	if kube.Refused(err) {
+		patched, err := a.patch(ctx, fields, taken)
+		return patched.Live, err
+	}
 	return written.Live, err
 }

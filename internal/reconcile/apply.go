@@ -1,9 +1,10 @@
 package reconcile
 
 import (
+	"cmp"
 	"context"
 	"errors"
-	"fmt"
+	"slices"
 	"time"
 
 	apierrors "k8s.io/apimachinery/pkg/api/errors"
@@ -12,6 +13,8 @@ import (
 	"github.com/weir-gitops/weir/internal/ledger"
 	"github.com/weir-gitops/weir/internal/object"
 	"github.com/weir-gitops/weir/internal/redact"
+	"github.com/weir-gitops/weir/internal/show"
+	"github.com/weir-gitops/weir/internal/ssa"
 	"github.com/weir-gitops/weir/internal/status"
 )
 
@@ -51,6 +54,11 @@ func (a *application) attempt(ctx context.Context) (outcome, error) {
 	if err != nil {
 		return outcome{}, err
 	}
+	if resource.Namespaced != (a.ID.Namespace != "") && a.desired.crds[a.ID.GroupKind] == nil {
+		a.desired.rescoped.Store(true)
+		a.wake(false)
+		return waiting("its CRD has changed its scope").retried(), nil
+	}
 	if resource.Namespaced != (a.ID.Namespace != "") {
 		return refused("the CRD in git and the server disagree on whether this kind has a namespace", "").retried(), nil
 	}
@@ -60,7 +68,7 @@ func (a *application) attempt(ctx context.Context) (outcome, error) {
 		if version == kube.CreateOnly {
 			a.countExisting(apierrors.IsConflict(err))
 		}
-		if !apierrors.IsConflict(err) && !a.remediable(err) {
+		if !apierrors.IsConflict(err) && (version == kube.CreateOnly || !a.remediable(err)) {
 			return o, err
 		}
 	}
@@ -75,14 +83,17 @@ func (a *application) attempt(ctx context.Context) (outcome, error) {
 // the object is new, or the watches show it as it was last applied.
 func (a *application) blindVersion() (string, bool) {
 	switch {
-	case a.writer.DryRun:
+	case a.writer.DryRun, a.CreateOnly:
 		return "", false
 	case a.state.Gone:
 		const tolerated = 8
 		return kube.CreateOnly, a.entry.UID == "" && a.existed.Load() < tolerated
 	}
 	intact := a.state.Managed && (a.entry.UID == "" || a.state.Fingerprint == a.entry.Fingerprint)
-	return a.state.Version, intact && a.why != inspected && !a.mayYield()
+	// Old secrets must be known, to mask them in the answer. Only a read shows that a Service is headless.
+	holdsSecrets := a.ID.GroupKind == object.Secret || len(a.SecretPaths) > 0 || a.entry.SecretFields != ""
+	needsLive := holdsSecrets || a.ID.GroupKind == object.Service
+	return a.state.Version, intact && a.why != inspected && !needsLive && !a.mayYield()
 }
 
 func (a *application) countExisting(existed bool) {
@@ -96,6 +107,7 @@ func (a *application) countExisting(existed bool) {
 // manifest is the object as it is sent.
 func (a *application) manifest() object.Fields {
 	fields := a.Fields(a.ID.Namespace)
+	object.Prepare(fields)
 	if a.config.Owner.Named() {
 		fields.Set(a.config.Owner.Label(), "metadata", "labels", object.OwnerLabel)
 	}
@@ -147,8 +159,19 @@ func (a *application) standsInTheWay() (outcome, bool) {
 		return unchanged, true
 	case a.live.DeletionTimestamp != nil:
 		return waiting(terminating(kube.Terminating(a.live))).retried(), true
+	case a.CreateOnly:
+		return a.leaveExisting(), true
 	}
 	return a.refuseForeign()
+}
+
+// leaveExisting is the outcome of an object that is marked only to be created, and exists.
+func (a *application) leaveExisting() outcome {
+	if a.state.Gone || !a.state.Managed {
+		return skipped("it exists, and is marked only to be created")
+	}
+	a.record(a.live, status.Unchanged)
+	return unchanged
 }
 
 func (a *application) create(ctx context.Context) (outcome, error) {
@@ -174,34 +197,45 @@ func (a *application) expectCreation(ctx context.Context) error {
 }
 
 func (a *application) update(ctx context.Context) (outcome, error) {
-	current, err := a.takeOver(ctx)
-	if err != nil {
-		return outcome{}, err
-	}
 	fields := a.manifest()
-	if err := a.yield(ctx, fields, current); err != nil {
+	if err := a.yield(ctx, fields, a.live); err != nil {
 		return outcome{}, err
 	}
-	o, err := a.send(ctx, fields, current.ResourceVersion)
+	var o outcome
+	current, err := a.live, a.staysHeadless(fields, a.live)
+	if err == nil {
+		current, err = a.takeOver(ctx, fields)
+	}
+	if err == nil {
+		o, err = a.send(ctx, fields, current.ResourceVersion)
+	}
 	if a.remediable(err) {
-		return a.remedy(ctx, fields, current, err)
+		return a.remedy(ctx, fields, cmp.Or(current, a.live), err)
 	}
 	return o, err
 }
 
-// send applies fields to one version of the object, and does all that follows from a success.
+// send applies fields to one version of the object.
 func (a *application) send(ctx context.Context, fields object.Fields, version string) (outcome, error) {
 	a.sent = true
-	written, err := a.writer.Apply(ctx, a.ref, fields, version)
+	written, err := ssa.Apply(ctx, a.writer, a.ref, fields, version)
 	if err != nil {
 		return outcome{}, err
 	}
+	return a.applied(ctx, written)
+}
+
+// applied does all that follows from a write that succeeded.
+func (a *application) applied(ctx context.Context, written kube.Written) (outcome, error) {
 	o := outcome{action: status.Configured}
+	for _, text := range written.Warnings {
+		o.warnings = append(o.warnings, warning{message: a.secrets().From(text)})
+	}
 	if written.Created {
 		o.action, a.live = status.Created, nil
 	}
-	for _, text := range written.Warnings {
-		o.warnings = append(o.warnings, warning{message: a.secrets().From(text)})
+	if a.config.Owner.Named() && written.Labels[object.OwnerLabel] != a.config.Owner.Label() {
+		o.warnings = append(o.warnings, labelDropped)
 	}
 	if a.writer.DryRun {
 		return a.preview(ctx, o, written.Live)
@@ -220,6 +254,11 @@ func (a *application) send(ctx context.Context, fields object.Fields, version st
 		}
 	}
 	return a.inspect(ctx, o, after)
+}
+
+var labelDropped = warning{
+	message: "lost the label " + object.OwnerLabel + " as it was written, so it is not watched, and would not be pruned",
+	hint:    "A mutating admission webhook or policy, or the API that serves this kind, drops the label. Have it keep it.",
 }
 
 // sameAsBefore reports whether a write changed nothing. The server sometimes
@@ -275,19 +314,11 @@ func answered(err error) bool {
 	return ok
 }
 
-// secrets are the values that an answer about this object could echo.
+// secrets are the values that an answer about this object could echo, both wanted and live.
 func (a *application) secrets() redact.Secrets {
-	secrets := a.Secrets[:len(a.Secrets):len(a.Secrets)]
-	for _, path := range a.SecretPaths {
-		if value, found := valueAt(a.manifest(), path); found {
-			secrets = append(secrets, fmt.Sprint(value))
-		}
-	}
-	if a.ID.GroupKind == object.Secret {
-		secrets = append(secrets, object.SecretValues(a.manifest())...)
-		if a.live != nil {
-			secrets = append(secrets, object.SecretValues(a.live.Fields())...)
-		}
+	secrets := slices.Concat(a.Secrets, show.SecretValues(a.manifest(), a.SecretPaths))
+	if a.live != nil {
+		secrets = append(secrets, show.SecretValues(a.live.Fields(), slices.Concat(a.SecretPaths, a.entry.SecretPaths()))...)
 	}
 	return secrets
 }

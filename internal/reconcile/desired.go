@@ -8,6 +8,7 @@ import (
 	"slices"
 	"strings"
 	"sync"
+	"sync/atomic"
 
 	"github.com/weir-gitops/weir/internal/kube"
 	"github.com/weir-gitops/weir/internal/ledger"
@@ -25,6 +26,8 @@ type Item struct {
 	Faults []object.Problem
 	// Twin is set if it is defined more than once.
 	Twin bool
+	// DependsOn are the objects that must be healthy before it changes, each in its place.
+	DependsOn []object.ID
 }
 
 // AsWritten is the manifest with only the namespace that git gives it, if it can have one.
@@ -35,7 +38,7 @@ func (i *Item) AsWritten() object.Fields {
 	return i.Fields(i.Object.ID.Namespace)
 }
 
-// Desired is what git asks for, each object once. It does not change once resolved.
+// Desired is what git asks for, each object once. Its items do not change once resolved.
 type Desired struct {
 	Items []*Item
 	// Warnings are those of single objects.
@@ -49,6 +52,13 @@ type Desired struct {
 	scaled, awaited map[object.ID]bool
 	// unserved is set if the server did not know a kind, which it may later.
 	unserved bool
+	// rescoped is set, later, if a kind turns out to have gained or lost its namespace, so that the IDs are wrong.
+	rescoped atomic.Bool
+}
+
+// outdated reports whether resolving the same objects again might give other IDs or faults.
+func (d *Desired) outdated(retry Retry) bool {
+	return d.rescoped.Load() || d.unserved && retry > RetryNone
 }
 
 // Get finds an item, or returns nil.
@@ -112,6 +122,7 @@ func (r Resolver) Resolve(ctx context.Context, objects []*object.Object) *Desire
 	for item, others := range twins {
 		d.noteTwins(item, others)
 	}
+	r.placeDependencies(ctx, d)
 	d.refuseCycles()
 	return d
 }
@@ -177,7 +188,7 @@ func (d *Desired) add(item *Item, unserved error) {
 			d.Warnings = append(d.Warnings, note)
 		}
 	}
-	if unserved != nil && !item.Ignore {
+	if unserved != nil && !item.Ignore && item.Hook != object.OtherHook {
 		item.Faults = append(item.Faults, d.problem(item, object.Error, unserved.Error(), kube.Hint(unserved)))
 	}
 	if item.Defines != nil {
@@ -188,9 +199,6 @@ func (d *Desired) add(item *Item, unserved error) {
 	}
 	if item.Expires {
 		d.awaited[item.ID] = true
-	}
-	for _, id := range item.DependsOn {
-		d.awaited[id] = true
 	}
 }
 

@@ -1,6 +1,7 @@
 package reconcile
 
 import (
+	"context"
 	"math"
 	"slices"
 
@@ -22,6 +23,50 @@ func (d *Desired) needs(item *Item) []object.ID {
 	}
 	for _, ref := range item.Needs {
 		ids = append(ids, ref.In(item.ID.Namespace))
+	}
+	return ids
+}
+
+// placeDependencies gives each item the IDs of the objects that it depends on.
+func (r Resolver) placeDependencies(ctx context.Context, d *Desired) {
+	for _, item := range d.Items {
+		for _, id := range item.Object.DependsOn {
+			if id.Namespace == "" && item.ID.Namespace != "" && r.namespaced(ctx, d, id, item.ID.Namespace) {
+				id.Namespace = item.ID.Namespace
+			}
+			item.DependsOn = append(item.DependsOn, id)
+		}
+		if item.Hook == object.PostSyncHook && tierOf(item.ID.GroupKind) == workloads {
+			item.DependsOn = append(item.DependsOn, d.workloadsBefore(item)...)
+		}
+		for _, id := range item.DependsOn {
+			d.awaited[id] = true
+		}
+	}
+}
+
+// namespaced reports whether a dependency that was named with no namespace is of a kind that has one.
+func (r Resolver) namespaced(ctx context.Context, d *Desired, id object.ID, namespace string) bool {
+	switch {
+	case d.byID[id] != nil, builtInClusterWide(id.GroupKind):
+		return false
+	case d.byID[object.ID{GroupKind: id.GroupKind, Namespace: namespace, Name: id.Name}] != nil, r.Client == nil:
+		return true
+	}
+	resource, err := r.Client.AnyVersion(ctx, id.GroupKind, "v1")
+	d.unserved = d.unserved || err != nil
+	return resource.Namespaced
+}
+
+// workloadsBefore are those that a hook for after the sync waits for: the ones of its namespace that do not wait for it.
+func (d *Desired) workloadsBefore(hook *Item) []object.ID {
+	isHook := func(id object.ID) bool { return id.GroupKind == hook.ID.GroupKind && id.Name == hook.ID.Name }
+	var ids []object.ID
+	for _, item := range d.Items {
+		rollsOut := item.ID.Group == "apps" && item.Hook == object.NoHook && !item.Ignore
+		if rollsOut && item.ID.Namespace == hook.ID.Namespace && !slices.ContainsFunc(item.Object.DependsOn, isHook) {
+			ids = append(ids, item.ID)
+		}
 	}
 	return ids
 }

@@ -64,6 +64,13 @@ func (o outcome) retried() outcome {
 	return o
 }
 
+func (o *outcome) addDetail(text string) {
+	if o.detail != "" {
+		o.detail += "; "
+	}
+	o.detail += text
+}
+
 // settled reports whether nothing is left to try.
 func (o outcome) settled() bool {
 	return o.action != status.Failed && o.action != status.Waiting && o.action != status.Held

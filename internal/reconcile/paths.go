@@ -9,6 +9,7 @@ import (
 	"sigs.k8s.io/structured-merge-diff/v6/value"
 
 	"github.com/weir-gitops/weir/internal/object"
+	"github.com/weir-gitops/weir/internal/ssa"
 )
 
 // A manifest's paths count list items, and managedFields name them by key. With
@@ -72,7 +73,7 @@ func pathIn(fields object.Fields, field fieldpath.Path) (object.Path, bool) {
 		if list, _ := at.([]any); element.FieldName != nil {
 			step = *element.FieldName
 		} else {
-			step = strconv.Itoa(slices.IndexFunc(list, func(item any) bool { return selects(element, item) }))
+			step = strconv.Itoa(slices.IndexFunc(list, func(item any) bool { return ssa.Selects(element, item) }))
 		}
 		var ok bool
 		if at, ok = child(at, step); !ok {
@@ -81,16 +82,6 @@ func pathIn(fields object.Fields, field fieldpath.Path) (object.Path, bool) {
 		path = append(path, step)
 	}
 	return path, true
-}
-
-func selects(element fieldpath.PathElement, item any) bool {
-	switch {
-	case element.Key != nil:
-		return !slices.ContainsFunc(*element.Key, func(key value.Field) bool { return !equalAt(item, key.Name, key.Value) })
-	case element.Value != nil:
-		return value.Equals(value.NewValueInterface(item), *element.Value)
-	}
-	return false
 }
 
 func under(path, ancestor object.Path) bool {

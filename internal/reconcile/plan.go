@@ -181,6 +181,8 @@ func (pl planner) decide(s *step) (outcome, bool) {
 		return outcome{action: status.Failed}, true
 	case s.Ignore:
 		return skipped("paused by an ignore annotation in git"), true
+	case s.Hook == object.OtherHook:
+		return skipped("it is a hook that weir does not run"), true
 	case s.state.Ignored && !s.state.Gone:
 		return s.paused(), true
 	case s.why == 0:

@@ -201,7 +201,7 @@ func (r *Reconciler) resolve(ctx context.Context, pass Pass) *Desired {
 		r.client.ForgetMisses()
 	}
 	desired := r.desired.Load()
-	if pass.Render != r.rendered || desired.unserved && pass.Retry > RetryNone {
+	if pass.Render != r.rendered || desired.outdated(pass.Retry) {
 		desired = Resolver{DefaultNamespace: r.config.DefaultNamespace, Client: r.client, Ledger: r.Ledger()}.Resolve(ctx, pass.Render.Objects)
 		r.config.Forerunner.salt(desired)
 		if ctx.Err() == nil { // or its faults tell only of that

@@ -2,58 +2,72 @@ package reconcile
 
 import (
 	"context"
+	"fmt"
+	"maps"
+	"slices"
+
+	apierrors "k8s.io/apimachinery/pkg/api/errors"
+	"k8s.io/apimachinery/pkg/runtime/schema"
+	"k8s.io/apimachinery/pkg/util/validation/field"
 
 	"github.com/weir-gitops/weir/internal/kube"
 	"github.com/weir-gitops/weir/internal/object"
+	"github.com/weir-gitops/weir/internal/ssa"
 	"github.com/weir-gitops/weir/internal/status"
 )
 
-// remediable reports whether a change that the server refuses as it stands can be made another way.
-func (a *application) remediable(err error) bool {
-	return err != nil && (a.staleStrategy(err) != "" || a.Recreate && a.replaceable() && len(kube.ImmutableFields(err)) > 0)
+// remediable reports whether a change that the server refuses as it stands may be made another way.
+func (a *application) remediable(err error) bool { return kube.Refused(err) || a.recreates(err) }
+
+func (a *application) recreates(err error) bool {
+	return a.Recreate && a.replaceable() && len(kube.ImmutableFields(err)) > 0
 }
 
-// staleStrategy names the strategy, if the server refuses a new one because of the rollingUpdate that it defaulted for the old.
-func (a *application) staleStrategy(err error) string {
-	for _, strategy := range []string{"strategy", "updateStrategy"} {
-		if a.ID.Group == "apps" && kube.Rejects(err, "spec."+strategy+".rollingUpdate") {
-			if wanted := a.manifest().Map("spec", strategy); wanted.Text("type") != "" && wanted["rollingUpdate"] == nil {
-				return strategy
-			}
-		}
-	}
-	return ""
-}
-
+// remedy makes a change that is remediable.
 func (a *application) remedy(ctx context.Context, fields object.Fields, live *kube.Live, refusal error) (outcome, error) {
-	if strategy := a.staleStrategy(refusal); strategy != "" {
-		return a.switchStrategy(ctx, fields, live, strategy)
+	if a.recreates(refusal) {
+		return a.recreate(ctx, live)
 	}
-	return a.recreate(ctx, live)
+	patched, err := a.patch(ctx, fields, live)
+	switch {
+	case a.recreates(err):
+		return a.recreate(ctx, live)
+	case err != nil:
+		return outcome{}, err
+	case !a.repairs():
+		return a.reportDrift(patched.Live), nil
+	case a.writer.DryRun:
+		return a.compare(outcome{action: status.Configured}, patched.Fields()), nil
+	}
+	o, err := a.applied(ctx, patched.Written)
+	for _, manager := range slices.Sorted(maps.Keys(patched.Removed)) {
+		o.addDetail(fmt.Sprintf("removed %s, set by %s, which could not stand beside git's", enumerate(patched.Removed[manager]), manager))
+	}
+	return o, err
 }
 
-// switchStrategy clears rollingUpdate in place. Nobody owns a default, so no apply can.
-func (a *application) switchStrategy(ctx context.Context, fields object.Fields, live *kube.Live, strategy string) (outcome, error) {
-	wanted := fields.Text("spec", strategy, "type")
-	patch := object.Fields{}
-	patch.Set(map[string]any{"type": wanted, "rollingUpdate": nil}, "spec", strategy)
-	if a.writer.DryRun {
-		// Dry runs do not add up, so the rest is tried under the old strategy.
-		fields.Set(live.Fields().Text("spec", strategy, "type"), "spec", strategy, "type")
-		written, err := a.writer.Apply(ctx, a.ref, fields, live.ResourceVersion)
-		if err != nil {
-			return outcome{}, err
-		}
-		after := written.Fields()
-		after.Set(map[string]any{"type": wanted}, "spec", strategy)
-		return a.compare(outcome{action: status.Configured}, after), nil
+func (a *application) patch(ctx context.Context, fields object.Fields, live *kube.Live) (ssa.Patched, error) {
+	a.sent = true
+	return ssa.Patch{
+		Writer: a.writer, Ref: a.ref, Live: live, Manifest: fields,
+		Inherits: a.predecessor, Hands: a.config.Hands, Ignored: a.IgnoreFields,
+	}.Run(ctx)
+}
+
+// staysHeadless gives the error that the server leaves out when "clusterIP: None" leaves git.
+// It takes a Service with no clusterIP to mean the one that it has.
+func (a *application) staysHeadless(fields object.Fields, live *kube.Live) error {
+	if a.ID.GroupKind != object.Service {
+		return nil
 	}
-	written, err := a.writer.Merge(ctx, a.ref, patch, live.ResourceVersion)
-	if err == nil {
-		live, err = a.takeFrom(ctx, written.Live)
+	current, spec := live.Fields(), fields.Map("spec")
+	wantsAddress := spec.Text("clusterIP") == "" && spec["clusterIPs"] == nil && spec.Text("type") != "ExternalName"
+	others := live.Owned(func(entry kube.Entry) bool { return !a.ours(entry) })
+	setByOthers, _ := reach(others, current, object.Path{"spec", "clusterIP"})
+	if current.Text("spec", "clusterIP") != "None" || !wantsAddress || setByOthers {
+		return nil
 	}
-	if err != nil {
-		return outcome{}, err
-	}
-	return a.send(ctx, fields, live.ResourceVersion)
+	return apierrors.NewInvalid(schema.GroupKind{Kind: a.ID.Kind}, a.ID.Name, field.ErrorList{
+		field.Forbidden(field.NewPath("spec", "clusterIP"), "the Service is headless and git's is not, but the field is immutable"),
+	})
 }

@@ -10,6 +10,7 @@ import (
 
 	"github.com/weir-gitops/weir/internal/kube"
 	"github.com/weir-gitops/weir/internal/object"
+	"github.com/weir-gitops/weir/internal/ssa"
 )
 
 // predecessor reports whether an entry is that of a tool that deployed the
@@ -23,11 +24,18 @@ func (a *application) predecessor(entry kube.Entry) bool {
 		return entry.Operation == metav1.ManagedFieldsOperationUpdate
 	case object.IsWeirManager(entry.Manager):
 		return true
+	case clientSide(entry) && a.Merge:
+		return false
 	case clientSide(entry):
 		// Once the object is ours, these are edits by hand, unless the forerunner has had it back meanwhile.
 		return a.live.Applied(a.writer.Manager) == nil || a.config.Forerunner.wrote(entry)
 	}
 	return slices.ContainsFunc(rivals, func(r rival) bool { return slices.Contains(r.managers, entry.Manager) })
+}
+
+// ours reports whether an entry's fields are the source's, or are about to be.
+func (a *application) ours(entry kube.Entry) bool {
+	return entry.Manager == a.writer.Manager || a.predecessor(entry)
 }
 
 // clientSide reports whether an entry may be that of kubectl apply, which older versions did not mark as such.
@@ -36,24 +44,21 @@ func clientSide(entry kube.Entry) bool {
 }
 
 // takeOver returns the object once its predecessors' fields are ours. A dry run cannot do that: see preview.
-func (a *application) takeOver(ctx context.Context) (*kube.Live, error) {
+func (a *application) takeOver(ctx context.Context, fields object.Fields) (*kube.Live, error) {
 	if a.writer.DryRun || !slices.ContainsFunc(a.live.ManagedFields, a.predecessor) {
 		return a.live, nil
 	}
 	// The manifest must be good before anything is taken from the old owner.
 	trial := a.writer
 	trial.DryRun = true
-	if _, err := trial.Apply(ctx, a.ref, a.manifest(), a.live.ResourceVersion); err != nil && !a.remediable(err) {
-		return nil, err
-	}
-	if a.handedBack(a.live) {
+	_, err := ssa.Apply(ctx, trial, a.ref, fields, a.live.ResourceVersion)
+	if a.handedBack(a.live) && (err == nil || a.remediable(err)) {
 		a.searchAgain()
 	}
-	return a.takeFrom(ctx, a.live)
-}
-
-func (a *application) takeFrom(ctx context.Context, live *kube.Live) (*kube.Live, error) {
-	return a.writer.TakeFields(ctx, a.ref, live, func(entry kube.Entry) *fieldpath.Set {
+	if err != nil {
+		return nil, err
+	}
+	return a.writer.TakeFields(ctx, a.ref, a.live, func(entry kube.Entry) *fieldpath.Set {
 		if a.predecessor(entry) {
 			return kube.FieldsOf(entry)
 		}
@@ -61,17 +66,19 @@ func (a *application) takeFrom(ctx context.Context, live *kube.Live) (*kube.Live
 	})
 }
 
-// shed ends the shared ownership that is left where the object was created by
-// hand or its managedFields were cleared, so that a field can still leave git.
+// shed ends the ownership that is shared where a person had already set a field as git does,
+// or the object's managedFields were cleared, so that the field can still leave git.
 func (a *application) shed(ctx context.Context, live *kube.Live) *kube.Live {
-	creators := []string{"kubectl-create", "kubectl-replace", "before-first-apply"}
+	byPerson := func(entry kube.Entry) bool {
+		return a.config.Hands.Made(entry) || slices.Contains([]string{"kubectl-create", "before-first-apply"}, entry.Manager)
+	}
 	own := live.Applied(a.writer.Manager)
-	if own == nil || !managedBy(live, creators...) {
+	if own == nil || a.Merge || !slices.ContainsFunc(live.ManagedFields, byPerson) {
 		return live
 	}
 	ours := kube.FieldsOf(*own)
 	shed, err := a.writer.TakeFields(ctx, a.ref, live, func(entry kube.Entry) *fieldpath.Set {
-		if slices.Contains(creators, entry.Manager) {
+		if byPerson(entry) {
 			return kube.FieldsOf(entry).Intersection(ours)
 		}
 		return nil

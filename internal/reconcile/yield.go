@@ -40,8 +40,8 @@ func (a *application) yield(ctx context.Context, fields object.Fields, live *kub
 	paths := a.IgnoreFields
 	state := a.state
 	a.state = a.store.Reduce(a.ref.Resource, live)
-	if a.writer.DryRun && slices.ContainsFunc(live.ManagedFields, a.predecessor) {
-		a.state.OwnsReplicas = true // as it may after a real takeover
+	if slices.ContainsFunc(live.ManagedFields, a.predecessor) {
+		a.state.OwnsReplicas, _ = reach(live.Owned(a.ours), live.Fields(), replicasPath) // once it is taken over
 	}
 	rescales := a.rescales(fields) || a.live.Applied(a.writer.Manager) == nil && a.state.Replicas > 0 && fields.Get(replicasPath...) != int64(0)
 	if a.state = state; rescales {
@@ -67,11 +67,8 @@ func (a *application) leave(fields object.Fields, path object.Path, live *kube.L
 	if livePath == nil {
 		return // a list item that is new
 	}
-	ours := func(entry kube.Entry) bool {
-		return entry.Manager == a.writer.Manager || a.writer.DryRun && a.predecessor(entry)
-	}
-	ownWithin, ownAround := reach(live.Owned(ours), current, livePath)
-	theirs, _ := reach(live.Owned(func(entry kube.Entry) bool { return !ours(entry) }), current, livePath)
+	ownWithin, ownAround := reach(live.Owned(a.ours), current, livePath)
+	theirs, _ := reach(live.Owned(func(entry kube.Entry) bool { return !a.ours(entry) }), current, livePath)
 	_, inGit := valueAt(fields, path)
 	switch value, exists := valueAt(current, livePath); {
 	case !exists, theirs && !ownWithin && !ownAround:

@@ -138,7 +138,7 @@ func TestWhatAnotherFluxHasTakenIsLeftToIt(t *testing.T) {
 
 func TestAnInheritedObjectThatDoesNotApplyStays(t *testing.T) {
 	w := newWorld(t)
-	twice := manifest("apps/v1", "Deployment", "web", workload("web", "1", "", "env: [{name: A, value: a}, {name: A, value: b}]"))
+	twice := manifest("apps/v1", "Deployment", "web", workload("web", "1", "", "env: [{name: A, value: a}, {name: A, value: '$(A)b'}]"))
 	w.byFlux("deployment/web", twice)
 	w.commit(files{"web.yaml": twice})
 	d := w.asFlux("--docker-config", "absent.json")

@@ -12,9 +12,9 @@ import (
 // layers go from the bottom up. A package imports only from the layers below its own, and from its own directory.
 var layers = []string{
 	"object redact pace image memlimit web",
-	"status process document show workload",
+	"status process document show workload health",
 	"git kube edit registry sops notify webhook",
-	"render ledger chart access",
+	"render ledger chart access ssa safety",
 	"reconcile rewrite",
 	"helm",
 	"source",
