@@ -6,7 +6,6 @@ package health
 
 import (
 	"cmp"
-	"slices"
 	"strings"
 
 	"github.com/weir-gitops/weir/internal/object"
@@ -37,23 +36,12 @@ func Of(kind object.GroupKind, fields object.Fields) object.Health {
 		return OfRelease(fields)
 	}
 	judge := ruleFor(kind)
-	if BuiltIn(kind) {
+	if kind.BuiltIn() {
 		judge = func(fields object.Fields) object.Health { return ofBuiltIn(kind, fields) }
 	}
 	health := judge(fields)
 	health.Reason = presentable(health.Reason)
 	return health
-}
-
-// builtInGroups are Kubernetes' own groups that end in ".k8s.io". Add-ons use that suffix too.
-var builtInGroups = strings.Fields(`admissionregistration apiextensions apiregistration authentication authorization
-	certificates coordination discovery events flowcontrol.apiserver internal.apiserver networking node
-	rbac.authorization resource scheduling storage storagemigration`)
-
-// BuiltIn reports whether Kubernetes itself defines the kind.
-func BuiltIn(kind object.GroupKind) bool {
-	name, suffixed := strings.CutSuffix(kind.Group, ".k8s.io")
-	return !strings.Contains(kind.Group, ".") || suffixed && slices.Contains(builtInGroups, name)
 }
 
 func progressing(reason string) object.Health {

@@ -50,7 +50,7 @@ func (a admission) admit(ctx context.Context, members []sdk.Member) (taken []obj
 		if a.release.Marks(live) && a.release.Owns(live) && other == "" {
 			continue
 		}
-		if !a.release.Marks(live) && a.aliases.Pauses(live.Annotations) {
+		if !a.release.Marks(live) && a.aliases.Pauses(live.Labels, live.Annotations) {
 			err := fmt.Errorf("%s: %s exists, and is marked to be left alone", m.Template, m.ID())
 			return nil, &object.HintedError{Err: err, Hint: "To have the release take it over, remove that annotation from it."}
 		}

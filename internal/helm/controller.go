@@ -97,7 +97,7 @@ type summary struct {
 func New(config Config, host Host) *Controller {
 	c := &Controller{
 		config: config, host: host, charts: chart.NewStore(config.Charts), workers: make(chan struct{}, config.Workers),
-		cluster: &sdk.Cluster{Client: host.Client, Allows: host.Allows}, news: pace.NewBell(),
+		cluster: &sdk.Cluster{Client: host.Client, Allows: host.Allows, Hands: host.Hands}, news: pace.NewBell(),
 		followers: map[object.ID]*follower{}, changed: map[object.ID]bool{}, locks: map[sdk.Name]chan struct{}{},
 	}
 	c.members, c.sources = newMembers(c), &sources{client: host.Client, watches: map[kube.Ref]*sourceWatch{}}
@@ -131,7 +131,7 @@ func (c *Controller) summarise(live *kube.Live) summary {
 		uid: string(live.UID), generation: live.Generation, release: hr.release(), recorded: hr.recorded(), ours: c.runs(live), deleting: live.DeletionTimestamp != nil,
 		answer: answer(live.Annotations[object.UninstallAnnotation]), upgradeCRDs: live.Annotations[object.UpgradeCRDsAnnotation],
 		adopt:   live.Annotations[object.AdoptAnnotation],
-		ignored: object.Aliases{}.Pauses(live.Annotations), // helm-operator went on despite Flux's annotation
+		ignored: object.Aliases{}.Pauses(live.Labels, live.Annotations), // helm-operator went on despite Flux's annotation
 	}
 }
 

@@ -12,7 +12,6 @@ import (
 	"github.com/weir-gitops/weir/internal/object"
 	"github.com/weir-gitops/weir/internal/pace"
 	"github.com/weir-gitops/weir/internal/reconcile"
-	"github.com/weir-gitops/weir/internal/ssa"
 	"github.com/weir-gitops/weir/internal/status"
 )
 
@@ -75,7 +74,8 @@ func (r *repair) attempt(ctx context.Context) (err error) {
 		r.trouble = "has been taken by another release or by a weir source, and is left to it"
 		return nil
 	}
-	if err := r.adopt(ctx); err != nil || directives.Ignore || r.object.DeletionTimestamp != nil || r.host.Aliases.Pauses(r.object.Annotations) {
+	paused := directives.Ignore || r.host.Aliases.Pauses(r.object.Labels, r.object.Annotations)
+	if err := r.adopt(ctx); err != nil || paused || r.object.DeletionTimestamp != nil {
 		return err
 	}
 	r.leave(fields, directives.IgnoreFields)
@@ -127,18 +127,8 @@ func (r *repair) compare(ctx context.Context, fields object.Fields) (*status.Dri
 	return new(reconcile.Undone(r.object, trial.Live, sdk.Manager)), nil
 }
 
-// apply writes the object, and removes what was added by hand and cannot stand beside the chart's fields.
 func (r *repair) apply(ctx context.Context, fields object.Fields, dryRun bool) (kube.Written, error) {
-	writer := kube.Writer{Client: r.host.Client, Manager: sdk.Manager, DryRun: dryRun}
-	if r.object == nil {
-		return ssa.Apply(ctx, writer, r.Ref, fields, kube.CreateOnly)
-	}
-	written, err := ssa.Apply(ctx, writer, r.Ref, fields, r.object.ResourceVersion)
-	if !kube.Refused(err) {
-		return written, err
-	}
-	patched, err := ssa.Patch{Writer: writer, Ref: r.Ref, Live: r.object, Manifest: fields, Hands: r.host.Hands}.Run(ctx)
-	return patched.Written, err
+	return r.release.Apply(ctx, sdk.Member{Ref: r.Ref, Fields: fields}, r.object, dryRun)
 }
 
 // patch is for an object that only the client's side can apply. Whether it had drifted shows only afterwards.

@@ -66,7 +66,7 @@ func awaitsFirstReport(resource kube.Resource, h object.Health, sinceDeployed ti
 // nothing of it. A status that weir does not understand may hide a failure, and counts.
 func weighsOnRelease(kind object.GroupKind, h object.Health) bool {
 	if h.Condition == object.Unknown {
-		return !health.NeverReports(h, false) && !health.BuiltIn(kind)
+		return !health.NeverReports(h, false) && !kind.BuiltIn()
 	}
 	return h.Condition == object.Progressing || h.Condition == object.Failing
 }

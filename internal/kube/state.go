@@ -76,7 +76,7 @@ func (h Hands) Include(manager string) bool {
 }
 
 // reports says whether the object's body can tell anything of its health.
-func (r Resource) reports() bool { return r.HasStatus || !health.BuiltIn(r.GroupKind) }
+func (r Resource) reports() bool { return r.HasStatus || !r.BuiltIn() }
 
 // Reduce keeps what a source needs to know of an object.
 func (s *Store) Reduce(resource Resource, live *Live) State {
@@ -87,7 +87,7 @@ func (s *Store) Reduce(resource Resource, live *Live) State {
 		Health:      object.Health{Condition: object.Healthy},
 		Replicas:    NoReplicas,
 		Terminating: live.DeletionTimestamp != nil,
-		Ignored:     s.aliases.Pauses(live.Annotations),
+		Ignored:     s.aliases.Pauses(live.Labels, live.Annotations),
 		Managed:     live.Applied(s.selection.Manager) != nil,
 	}
 	var byHand []byte

@@ -5,6 +5,7 @@ package object
 import (
 	"cmp"
 	"fmt"
+	"slices"
 	"strings"
 	"unicode"
 )
@@ -56,6 +57,17 @@ func (gk GroupKind) APIVersion(version string) string {
 		return version
 	}
 	return gk.Group + "/" + version
+}
+
+// builtInGroups are Kubernetes' own groups that end in ".k8s.io". Add-ons use that suffix too.
+var builtInGroups = strings.Fields(`admissionregistration apiextensions apiregistration authentication authorization
+	certificates coordination discovery events flowcontrol.apiserver internal.apiserver networking node
+	rbac.authorization resource scheduling storage storagemigration`)
+
+// BuiltIn reports whether Kubernetes itself defines the kind.
+func (gk GroupKind) BuiltIn() bool {
+	name, suffixed := strings.CutSuffix(gk.Group, ".k8s.io")
+	return !strings.Contains(gk.Group, ".") || suffixed && slices.Contains(builtInGroups, name)
 }
 
 // SplitAPIVersion parts "apps/v1" into its group and version.

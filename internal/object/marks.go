@@ -78,9 +78,9 @@ type Aliases []Alias
 
 // Pauses reports whether a live object is marked to be left alone. Nothing checks
 // what is typed there, so any value of weir's own annotation but "false" counts.
-func (a Aliases) Pauses(annotations map[string]string) bool {
+func (a Aliases) Pauses(labels, annotations map[string]string) bool {
 	own := annotations[IgnoreAnnotation]
-	return own != "" && !strings.EqualFold(own, "false") || a.marks(annotations, true) || marked(nil, annotations, untouched)
+	return own != "" && !strings.EqualFold(own, "false") || a.marks(annotations, true) || marked(labels, annotations, untouched)
 }
 
 // ForbidsPruning reports whether any mark against pruning is set.

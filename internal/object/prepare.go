@@ -11,13 +11,14 @@ import (
 // It reports whether it changed anything.
 func Prepare(fields Fields) (changed bool) {
 	group, _ := SplitAPIVersion(fields.Text("apiVersion"))
-	custom := strings.Contains(group, ".") && !strings.HasSuffix(group, ".k8s.io") || group == CRD.Group
+	kind := GroupKind{group, fields.Text("kind")}
+	custom := !kind.BuiltIn() || kind == CRD
 	DropNulls(fields, func(path Path) bool {
 		absent := !custom || !mayHoldNull(path)
 		changed = changed || absent
 		return absent
 	})
-	if pod := PodSpec(fields); pod != nil && !strings.Contains(group, ".") {
+	if pod := PodSpec(fields); pod != nil && !custom {
 		changed = nameAccountTwice(pod) || changed
 		for _, container := range slices.Concat(pod.Maps("initContainers"), pod.Maps("containers")) {
 			changed = dropOverriddenEnv(container) || changed

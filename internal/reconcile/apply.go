@@ -151,7 +151,7 @@ func (a *application) observe(live *kube.Live) { a.state = a.store.Observe(a.ref
 
 func (a *application) standsInTheWay() (outcome, bool) {
 	switch {
-	case a.config.Aliases.Pauses(a.live.Annotations):
+	case a.config.Aliases.Pauses(a.live.Labels, a.live.Annotations):
 		o := a.step.paused()
 		o.retry = a.state.Gone // no watch will say when that ends
 		return o, true

@@ -103,7 +103,7 @@ func (d *deletion) attempt(ctx context.Context) (outcome, error) {
 		return d.forget(outcome{action: status.Released, detail: "it is marked not to be pruned"}), nil
 	case d.config.Forerunner.spares(d.ref, live) != "":
 		return d.forget(outcome{action: status.Released, detail: d.config.Forerunner.spares(d.ref, live)}), nil
-	case d.config.Aliases.Pauses(live.Annotations):
+	case d.config.Aliases.Pauses(live.Labels, live.Annotations):
 		return held(ledger.Ignored, "it is "+pausedLive), nil
 	}
 	if verdict, queued, err := d.awaitsFinalizer(ctx, live); queued || err != nil {

@@ -165,6 +165,7 @@ func (pl planner) stepFor(item *Item) (step, bool) {
 // filed is an entry with what its manifest says besides the object itself.
 func filed(entry ledger.Entry, item *Item) ledger.Entry {
 	entry.Unit, entry.Keep, entry.Hold = item.Unit, item.NoPrune || item.Ignore, ledger.Hold{}
+	entry.Generation = item.Generation
 	return entry
 }
 

@@ -51,7 +51,7 @@ func (c Config) Outdated(w Wanted, live *kube.Live) bool {
 		return false
 	case live == nil:
 		return true
-	case c.Aliases.Pauses(live.Annotations):
+	case c.Aliases.Pauses(live.Labels, live.Annotations):
 		return false
 	case w.Item != nil && !w.Applied():
 		return true

@@ -63,7 +63,7 @@ func (b *builder) generate(ctx context.Context, w *workshop) {
 	}
 	generation := object.Generation{Generated: true, Anomalies: strings.Join(ids, " ")}
 	for _, o := range b.objects {
-		o.Generated = generation.Generated
+		o.Generation = generation
 	}
 }
 

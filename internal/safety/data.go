@@ -3,7 +3,6 @@ package safety
 import (
 	"context"
 	"fmt"
-	"slices"
 	"strings"
 
 	"k8s.io/apimachinery/pkg/types"
@@ -38,25 +37,13 @@ func (c *Checker) dataIn(ctx context.Context, id object.ID, live *kube.Live) (st
 		return why, nil
 	case id.GroupKind == object.Namespace, id.GroupKind == object.CRD:
 		return c.contents(ctx, id, live)
-	case custom(id.GroupKind):
+	case !id.BuiltIn():
 		return c.ownedData(ctx, id, live)
 	case id.Namespace != "":
 		// A built-in kind owns a claim only if someone has made it so. That is too rare for a failed look to hold it.
 		why, _ = c.ownedData(ctx, id, live)
 	}
 	return why, nil
-}
-
-// builtInGroups are those of Kubernetes itself that have a dot in their names, less ".k8s.io".
-var builtInGroups = []string{
-	"admissionregistration", "apiextensions", "apiregistration", "certificates", "coordination", "discovery", "events",
-	"flowcontrol.apiserver", "networking", "node", "rbac.authorization", "resource", "scheduling", "storage",
-}
-
-// custom reports whether a kind is an operator's, which may make anything for it.
-func custom(kind object.GroupKind) bool {
-	short, official := strings.CutSuffix(kind.Group, ".k8s.io")
-	return strings.Contains(kind.Group, ".") && (!official || !slices.Contains(builtInGroups, short))
 }
 
 // ownedData finds the data that the garbage collector, or an operator, would delete with an object.

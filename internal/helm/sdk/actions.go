@@ -120,7 +120,7 @@ func (r *Release) Rollback(ctx context.Context, failed, to Record, o Options) er
 	if err = cmp.Or(errRead, err); err != nil {
 		return err
 	}
-	writer.lenient, writer.undoing = o.Lenient, failed
+	writer.lenient, writer.undoing, writer.clientSide = o.Lenient, failed, !ServerSide(target)
 	rollback := action.NewRollback(cfg)
 	rollback.Version, rollback.MaxHistory, rollback.DisableHooks = to.Revision, o.MaxHistory, o.DisableHooks
 	rollback.Timeout, rollback.WaitStrategy, rollback.ForceConflicts = o.Timeout, o.strategy(), ServerSide(target)
@@ -183,6 +183,7 @@ func (r *Release) Patch(ctx context.Context, m Member) error {
 	if err != nil {
 		return err
 	}
+	writer.clientSide = true
 	list, err := writer.infos([]Member{m})
 	if err == nil {
 		_, err = writer.Interface.Update(list, list,

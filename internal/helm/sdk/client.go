@@ -21,7 +21,7 @@ import (
 	"github.com/weir-gitops/weir/internal/reconcile"
 )
 
-// client is Helm's own, but for how it finds kinds, and for what an update may delete.
+// client is Helm's own, but for how it finds kinds, what an update may delete, and what follows when an apply is refused.
 type client struct {
 	helmkube.Interface
 	ctx     context.Context
@@ -69,6 +69,9 @@ func (c *client) Build(reader io.Reader, isNew bool) (helmkube.ResourceList, err
 
 func (c *client) infos(members []Member) (list helmkube.ResourceList, err error) {
 	for _, m := range members {
+		if !c.clientSide {
+			object.Prepare(m.Fields)
+		}
 		if !m.isHook() {
 			c.release.Mark(m.Fields)
 		}
@@ -120,7 +123,7 @@ func (c *client) Update(originals, targets helmkube.ResourceList, options ...hel
 	if c.lenient {
 		options = append(options, helmkube.ClientUpdateOptionFieldValidationDirective(helmkube.FieldValidationDirectiveIgnore))
 	}
-	result, err := c.Interface.Update(originals, targets, options...)
+	result, err := c.update(originals, targets, options)
 	for _, m := range c.taken {
 		if err == nil && c.clientSide {
 			err = c.release.finishTakeOver(c.ctx, m)

@@ -43,7 +43,9 @@ var setUp = sync.OnceFunc(func() {
 type Cluster struct {
 	Client *kube.Client
 	// Allows reports whether an object is within bounds.
-	Allows   func(object.ID) bool
+	Allows func(object.ID) bool
+	// Hands are the field managers that stand for people.
+	Hands    kube.Hands
 	readOnly bool
 
 	mu           sync.Mutex

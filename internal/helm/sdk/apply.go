@@ -1,0 +1,81 @@
+package sdk
+
+import (
+	"context"
+
+	helmkube "helm.sh/helm/v4/pkg/kube"
+	"k8s.io/apimachinery/pkg/apis/meta/v1/unstructured"
+	"k8s.io/cli-runtime/pkg/resource"
+	"k8s.io/client-go/util/retry"
+
+	"github.com/weir-gitops/weir/internal/kube"
+	"github.com/weir-gitops/weir/internal/ssa"
+)
+
+// Apply writes a member over its live object, which is nil if there is none. What somebody else has added to that,
+// and cannot stand beside the chart's fields, goes.
+func (r *Release) Apply(ctx context.Context, m Member, live *kube.Live, dryRun bool) (kube.Written, error) {
+	writer := r.writer()
+	writer.DryRun = dryRun
+	if live == nil {
+		return ssa.Apply(ctx, writer, m.Ref, m.Fields, kube.CreateOnly)
+	}
+	written, err := ssa.Apply(ctx, writer, m.Ref, m.Fields, live.ResourceVersion)
+	if !kube.Refused(err) {
+		return written, err
+	}
+	patched, err := ssa.Patch{Writer: writer, Ref: m.Ref, Live: live, Manifest: m.Fields, Hands: r.cluster.Hands}.Run(ctx)
+	return patched.Written, err
+}
+
+// Create implements helmkube.Interface.
+func (c *client) Create(list helmkube.ResourceList, options ...helmkube.ClientCreateOption) (*helmkube.Result, error) {
+	result, err := c.Interface.Create(list, options...)
+	if c.remedied(err, list) {
+		return &helmkube.Result{Created: list}, nil
+	}
+	return result, err
+}
+
+func (c *client) update(originals, targets helmkube.ResourceList, options []helmkube.ClientUpdateOption) (*helmkube.Result, error) {
+	result, err := c.Interface.Update(originals, targets, options...)
+	if !c.remedied(err, targets) {
+		return result, err
+	}
+	// Helm has stopped short of its deletions.
+	rest, err := c.Interface.Update(originals.Difference(targets), nil, options...)
+	result.Deleted = rest.Deleted
+	return result, err
+}
+
+// remedied writes what Helm has left unwritten after the server refused an apply, and reports whether all of it went in.
+func (c *client) remedied(refusal error, list helmkube.ResourceList) bool {
+	if c.clientSide || !kube.Refused(refusal) {
+		return false
+	}
+	for _, info := range list {
+		written := info.ResourceVersion != ""
+		if !written && c.apply(info) != nil {
+			return false
+		}
+	}
+	return true
+}
+
+func (c *client) apply(info *resource.Info) error {
+	ref, err := c.refOf(info)
+	if err != nil {
+		return err
+	}
+	return retry.RetryOnConflict(retry.DefaultRetry, func() error {
+		live, err := c.release.Find(c.ctx, ref)
+		if err != nil {
+			return err
+		}
+		written, err := c.release.Apply(c.ctx, Member{Ref: ref, Fields: fieldsOf(info)}, live, false)
+		if err != nil {
+			return err
+		}
+		return info.Refresh(&unstructured.Unstructured{Object: written.Fields()}, true)
+	})
+}
