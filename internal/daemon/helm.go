@@ -31,7 +31,7 @@ func newReleases(t *term) *helm.Controller {
 		Config: s.Config, Client: s.Client, PollInterval: d.PollInterval, SyncInterval: d.SyncInterval,
 		Guard: t.Term, SecretPaths: t.SecretPaths, Wanted: t.Wanted, Behind: t.behind,
 		Tell: t.announceHelm, Deployed: t.retryUnserved,
-		TurnEnded: t.ReleaseChanged, MayHaveMoved: t.MayHaveMoved,
+		TurnEnded: t.ReleaseChanged, Heir: t.Heir, MayHaveMoved: t.MayHaveMoved,
 	})
 	t.FollowReleases(controller.Pending)
 	t.AskCharts(controller.ClaimOn)

@@ -200,6 +200,7 @@ func TestKindsThatBreakTheConventions(t *testing.T) {
 			{"", `observedGeneration: "1", phase: Healthy`, "progressing"},
 			{"", `observedGeneration: "2", phase: Degraded, message: aborted`, "failed: phase is Degraded: aborted"},
 			{"", `observedGeneration: "2", phase: Paused, message: CanaryPauseStep`, "progressing: the rollout is paused: CanaryPauseStep"},
+			{"workloadRef: {name: a}", `observedGeneration: "2", workloadObservedGeneration: "1", phase: Healthy`, "progressing"},
 			{"replicas: 2", "observedGeneration: c4555, replicas: 3, updatedReplicas: 2, " + listOf("Available=True"), "progressing: Updated: 2/3"},
 		},
 		"argoproj.io/Workflow": {{"", "phase: Running", "progressing"}, {"", "phase: Succeeded", "healthy"}},

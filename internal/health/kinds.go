@@ -103,8 +103,11 @@ func argoRun(fields object.Fields) object.Health {
 func argoRollout(fields object.Fields) object.Health {
 	status := fields.Map("status")
 	phase := status.Text("phase")
+	// With a workloadRef, the pod template is in a Deployment, which has a generation of its own.
+	template := fields.Text("metadata", "annotations", "rollout.argoproj.io/workload-generation")
+	templateUnseen := fields.Map("spec", "workloadRef") != nil && template != status.Text("workloadObservedGeneration")
 	switch {
-	case isOutdated(status, number(fields, "metadata", "generation")):
+	case isOutdated(status, number(fields, "metadata", "generation")), templateUnseen:
 		return unobserved
 	case phase == "Paused", len(status.Maps("pauseConditions")) > 0, fields.Get("spec", "paused") == true:
 		paused := progressing(joined(": ", "the rollout is paused", status.Text("message")))

@@ -60,7 +60,7 @@ func (a admission) admit(ctx context.Context, members []sdk.Member) (taken []obj
 }
 
 func (a admission) refuse(ctx context.Context, m sdk.Member, live *kube.Live, other string) error {
-	if other == "" || a.adopt {
+	if other == "" || a.adopt || reconcile.OfferedTo(a.source, live) {
 		return nil
 	}
 	if other == sdk.ReleaseOn(live).Claim() {
@@ -118,7 +118,9 @@ func (t *turn) admit(ctx context.Context, members []sdk.Member) ([]object.ID, er
 		rendered[m.ID()] = true
 	}
 	t.with(func() { t.rendered = rendered })
-	return t.admission().admit(ctx, members)
+	taken, err := t.admission().admit(ctx, members)
+	t.with(func() { t.contested = err != nil })
+	return taken, err
 }
 
 // awaitDropped waits until the release that has an object knows whether it keeps it.

@@ -50,6 +50,8 @@ type Host struct {
 	Deployed func(context.Context)
 	// TurnEnded must not block.
 	TurnEnded func()
+	// Heir gives the other source that now has an object, or one with no name.
+	Heir func(context.Context, object.ID) (object.Owner, error)
 	// MayHaveMoved reports whether an object that has left the chart of a HelmRelease may be about to be taken by
 	// another, or by a file.
 	MayHaveMoved func(ctx context.Context, id, from object.ID) bool
@@ -278,7 +280,11 @@ func (c *Controller) Commit(move func()) (done func()) {
 	done = c.gate.close()
 	move()
 	for _, f := range c.all() {
-		f.with(func() { f.rendered = nil })
+		var contested bool
+		f.with(func() { contested, f.rendered = f.contested, nil })
+		if contested {
+			f.call(checkAll|afresh, time.Now())
+		}
 	}
 	c.callAll(checkChart)
 	return done

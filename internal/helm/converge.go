@@ -205,7 +205,7 @@ func (t *turn) restate() {
 // backingOff starts a new count of failures if the inputs or the spec are new.
 func (t *turn) backingOff() bool {
 	const justTried = time.Second // so that a sync does not at once repeat the try that it brought about
-	if of := fmt.Sprint(t.inputs.digest(), t.live.Generation, t.adopts()); t.attempt.of != of {
+	if of := fmt.Sprint(t.inputs.digest(), t.live.Generation, t.adopts()); t.attempt.of != of || t.calls&afresh != 0 {
 		t.attempt = attempt{of: of}
 	}
 	if t.calls&retry != 0 && t.attempt.began.Before(t.began.Add(-justTried)) || !time.Now().Before(t.attempt.due) {

@@ -86,10 +86,12 @@ func (r *repair) attempt(ctx context.Context) (err error) {
 	return r.restore(ctx, fields, *drift)
 }
 
-// adopt gives weir's marks to an object that Helm wrote without it.
+// adopt gives weir's marks to an object that Helm wrote without it, and ends the offer of one that is back in the chart.
 func (r *repair) adopt(ctx context.Context) error {
 	marks := object.Fields{}
-	if r.release.Mark(marks); sdk.Covers(r.object.Fields(), marks) {
+	r.release.Mark(marks)
+	offered := reconcile.WithdrawOffer(r.object, marks)
+	if !offered && sdk.Covers(r.object.Fields(), marks) {
 		return nil
 	}
 	written, err := r.writer().Merge(ctx, r.Ref, marks, r.object.ResourceVersion)

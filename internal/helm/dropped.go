@@ -147,7 +147,7 @@ func (t *turn) deleteOne(ctx context.Context, s *sweep, id object.ID) (note stri
 		return "stays for now: " + why, false, nil
 	}
 	if s.release.Wanted(id) || s.release.Awaited(id) {
-		return "stays for now, since it may have moved", false, nil
+		return "stays for now, since it may have moved", false, t.offer(ctx, ref, live)
 	}
 	risk, err := s.checker.Check(ctx, id, live)
 	switch {
@@ -169,6 +169,15 @@ func (t *turn) deleteOne(ctx context.Context, s *sweep, id object.ID) (note stri
 		return "", false, err
 	}
 	return "is deleted", finalizer == "", nil
+}
+
+// offer lets another source take an object, if that is where it has moved.
+func (t *turn) offer(ctx context.Context, ref kube.Ref, live *kube.Live) error {
+	heir, err := t.host.Heir(ctx, ref.ID())
+	if !heir.Named() {
+		return err
+	}
+	return reconcile.Offer(ctx, t.writer(), ref, live, heir)
 }
 
 // findDropped gives nil unless the object is still the release's to delete. Anyone who may edit

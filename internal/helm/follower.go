@@ -21,6 +21,8 @@ const (
 	checkAll
 	// retry does not wait for a failure's backoff.
 	retry
+	// afresh forgets the failures so far.
+	afresh
 	// pollGit and pollVersions make what is known of a git ref, or of a repository, too old.
 	pollGit
 	pollVersions
@@ -48,7 +50,9 @@ type follower struct {
 	git gitState
 	// rendered are the objects of a manifest that is not deployed yet. It is nil if there is none for the newest commit.
 	rendered map[object.ID]bool
-	progress progress
+	// contested is set if the last try found an object to be another's, which any commit may change.
+	contested bool
+	progress  progress
 }
 
 // memory is what a follower keeps from turn to turn. It is all rebuilt after a restart.

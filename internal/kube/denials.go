@@ -14,13 +14,13 @@ import (
 )
 
 var (
-	secretPath = regexp.MustCompile(`/api/v1/namespaces/[^/]+/secrets/[^/]+$`)
+	secretPath = regexp.MustCompile(`/api/v1/namespaces/[^/]+/secrets(/[^/]+)?$`)
 	// admissionLead is the server's own text, up to where a webhook's or a policy's begins.
 	admissionLead = regexp.MustCompile(`(?s)^.*?(?:denied (?:the )?request|failed calling webhook "[^"]*"):`)
 )
 
-// denialMasker takes the live values of a Secret out of an admission check's refusal to change or delete it. The check is
-// shown the live object and may quote it, while the caller may never have read it. As a transport, it covers Helm's writes too.
+// denialMasker takes the values of a Secret out of an admission check's refusal to write it. The check is shown the live
+// object and may quote it, while the caller may never have read it. As a transport it covers Helm too, which stores its errors.
 type denialMasker struct{ next http.RoundTripper }
 
 func (m denialMasker) RoundTrip(request *http.Request) (*http.Response, error) {
@@ -63,6 +63,10 @@ func (m denialMasker) maskFor(write *http.Request) func(string) string {
 	withhold := func(string) string {
 		return " the reason is not shown, since it may quote the Secret, which cannot be read"
 	}
+	sent := sentValues(write)
+	if write.Method == http.MethodPost {
+		return sent.From
+	}
 	read := write.Clone(write.Context())
 	read.Method, read.URL.RawQuery = http.MethodGet, ""
 	read.Body, read.GetBody, read.ContentLength = nil, nil, 0
@@ -73,11 +77,23 @@ func (m denialMasker) maskFor(write *http.Request) func(string) string {
 	}
 	defer response.Body.Close()
 	if response.StatusCode == http.StatusNotFound {
-		return func(text string) string { return text }
+		return sent.From
 	}
 	var live object.Fields
 	if response.StatusCode != http.StatusOK || json.NewDecoder(response.Body).Decode(&live) != nil {
 		return withhold
 	}
-	return redact.Secrets(object.HeldSecretValues(live)).From
+	return append(sent, object.HeldSecretValues(live)...).From
+}
+
+// sentValues finds none in a request whose body is no JSON object.
+func sentValues(write *http.Request) redact.Secrets {
+	if write.GetBody == nil {
+		return nil
+	}
+	var secret object.Fields
+	if body, err := write.GetBody(); err == nil {
+		_ = json.NewDecoder(body).Decode(&secret)
+	}
+	return object.SecretValues(secret)
 }

@@ -79,6 +79,15 @@ func Offer(ctx context.Context, writer kube.Writer, ref kube.Ref, live *kube.Liv
 	return err
 }
 
+// WithdrawOffer has a merge patch take that mark off, and reports whether the object has it.
+func WithdrawOffer(live *kube.Live, patch object.Fields) bool {
+	_, offered := live.Annotations[movedToAnnotation]
+	if offered {
+		patch.Set(nil, "metadata", "annotations", movedToAnnotation)
+	}
+	return offered
+}
+
 // handOver holds an orphan that is now in a sibling's paths, and marks it so that the sibling may take it.
 // The old owner decides, since only it knows that it no longer wants the object: it may be pinned, or follow another ref.
 func (x *run) handOver(ctx context.Context, o orphan, s successors) (outcome, bool, error) {

@@ -113,8 +113,7 @@ func (a *application) refuseForeign() (outcome, bool) {
 	other := a.otherOwner(a.ID, a.live, a.entry.UID)
 	adopt := a.config.Adopt || a.Adopt || a.config.Forerunner.marked(a.ID, a.live)
 	taken := string(a.live.UID) == a.entry.UID
-	handedOver := a.config.Owner.Named() && a.live.Annotations[movedToAnnotation] == a.config.Owner.Label()
-	if other == "" || handedOver || adopt && (!taken || a.why == changed || a.Reclaim) {
+	if other == "" || OfferedTo(a.config.Owner, a.live) || adopt && (!taken || a.why == changed || a.Reclaim) {
 		return outcome{}, false
 	}
 	switch a.chartClaim(other) {

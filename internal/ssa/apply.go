@@ -19,14 +19,36 @@ func Apply(ctx context.Context, w kube.Writer, ref kube.Ref, manifest object.Fie
 	if dropNulls(manifest, kube.RefusedNulls(err)) {
 		written, err = w.Apply(ctx, ref, manifest, version)
 	}
-	if err != nil || w.DryRun || written.Created || !bytes.Contains(written.JSON, []byte(":null")) {
+	if err != nil || w.DryRun || written.Created {
 		return written, err
 	}
 	// The server turns a mapping or list into null when its last member leaves. A second apply makes it empty.
-	if nulled(map[string]any(manifest), map[string]any(written.Fields())) {
-		return w.Apply(ctx, ref, manifest, written.ResourceVersion)
+	if bytes.Contains(written.JSON, []byte(":null")) && nulled(map[string]any(manifest), map[string]any(written.Fields())) {
+		written, err = w.Apply(ctx, ref, manifest, written.ResourceVersion)
 	}
-	return written, nil
+	if err == nil && !ref.BuiltIn() && bytes.Contains(written.JSON, []byte(":[]")) {
+		return dropEmptyLists(ctx, w, ref, manifest, written)
+	}
+	return written, err
+}
+
+// dropEmptyLists removes those that have left a custom resource's manifest. An apply owns the items of a keyed list and
+// not the list, so an empty one has no owner, and would stay in the place of its default.
+func dropEmptyLists(ctx context.Context, w kube.Writer, ref kube.Ref, manifest object.Fields, written kube.Written) (kube.Written, error) {
+	p := Patch{Writer: w, Ref: ref, Live: written.Live, Manifest: manifest}
+	_, extras := p.merge(nil)
+	left := slices.DeleteFunc(extras, func(e extra) bool {
+		list, isList := e.value.([]any)
+		return !isList || len(list) > 0 || len(e.owners) > 0 || !p.removable(e, false)
+	})
+	if len(left) == 0 {
+		return written, nil
+	}
+	patched, err := p.write(ctx, w, left)
+	if kube.Refused(err) {
+		return written, nil // The list is needed.
+	}
+	return patched, err
 }
 
 // dropNulls removes the nulls at the fields that the server named, and reports whether there was one.

@@ -102,6 +102,7 @@ func matches(step fieldpath.PathElement, item any, defaulted bool) bool {
 type extra struct {
 	path   fieldpath.Path
 	owners owners
+	value  any
 }
 
 // merger lays a manifest over a live object as a server-side apply would. It has no schema, and learns from the
@@ -151,7 +152,7 @@ func (m *merger) leftover(live any, all owners, path fieldpath.Path) (any, bool)
 		rest := m.list(have, nil, all, path)
 		return rest, len(rest) > 0
 	}
-	return live, m.keeps(extra{path, all})
+	return live, m.keeps(extra{path, all, live})
 }
 
 func (m *merger) keeps(e extra) bool {
@@ -189,7 +190,7 @@ func (m *merger) list(live, wanted []any, all owners, path fieldpath.Path) []any
 		switch {
 		case match >= 0:
 			merged[match], last = m.wanted(live[i], wanted[match], of, below(path, step)), match+1
-		case !adders.onlyOurs() && m.keeps(extra{below(path, step), of}):
+		case !adders.onlyOurs() && m.keeps(extra{below(path, step), of, live[i]}):
 			followers[last] = append(followers[last], live[i])
 		}
 	}

@@ -150,7 +150,7 @@ func TestEachStageOfAPruneWaitsForTheLast(t *testing.T) {
 	equal(t, "held after a restart", d.sync().Counts.Held, 7)
 	w.exist("$NS-a:deployment/operator", "$NS-a:serviceaccount/operator", "$NS-a:rolebinding/operator")
 
-	w.finalize("widget/w")
+	w.finalize("widgets.$NS.example.com/w")
 	w.awaitGone("namespace/$NS-a")
 	w.awaitGone(widgetCRD)
 }

@@ -74,15 +74,12 @@ func TestAWebhookThatQuotesASecretShowsNoValueAnywhere(t *testing.T) {
 	var lenient atomic.Bool
 	w.quotingWebhook(&lenient)
 
-	shown := d.refused(with(version("dormouse", "echidna"), files{"pruned.yaml": deleted})).says("secret/changed", "rotate it first").text()
+	shown := d.refused(files{"pruned.yaml": deleted}).says("secret/pruned", "rotate it first").text()
+	in.await("secret/pruned", "rotate it first")
+	shown += d.refused(version("dormouse", "echidna")).says("secret/changed", "rotate it first").text()
 	in.await("secret/changed", "rotate it first")
 	in.await("helmrelease/app", "rotate it first")
 	shown += w.kubectl("get", "helmrelease/app", "-o", "yaml") + w.helm("history", "app").text() + d.weir("status").text()
-
-	// A deletion waits for the failed applies to be mended.
-	w.commit(version("aardvark", "bandicoot"))
-	d.trySync()
-	in.await("secret/pruned", "rotate it first")
 	eventually(t, "an Event tells of it", func() bool { return strings.Contains(w.kubectl("get", "events", "-o", "yaml"), "rotate it first") })
 
 	lenient.Store(true)

@@ -21,7 +21,7 @@ var paths = map[string]string{
 	"rolebinding": "/apis/rbac.authorization.k8s.io/v1/$IN/rolebindings", "clusterrole": "/apis/rbac.authorization.k8s.io/v1/clusterroles",
 	"namespace": "/api/v1/namespaces", "crd": "/apis/apiextensions.k8s.io/v1/customresourcedefinitions",
 	"webhook": "/apis/admissionregistration.k8s.io/v1/validatingwebhookconfigurations", "widget": "/apis/$NS.example.com/v1/$IN/widgets",
-	"helmrelease": "/apis/helm.fluxcd.io/v1/$IN/helmreleases",
+	"role": "/apis/rbac.authorization.k8s.io/v1/$IN/roles", "helmrelease": "/apis/helm.fluxcd.io/v1/$IN/helmreleases",
 }
 
 func (w *world) path(id string) string {

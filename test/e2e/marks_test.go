@@ -13,7 +13,7 @@ func TestHookNeverRunsAtAMomentThatItDoesNotName(t *testing.T) {
 		hook("skip", "argocd.argoproj.io/hook: Skip") + hook("pre-delete", "helm.sh/hook: pre-delete") + hook("test", "helm.sh/hook: test") +
 		hook("sync", "argocd.argoproj.io/hook: Sync") + hook("post-sync", "argocd.argoproj.io/hook: PostSync")
 	w.commit(files{"hooks.yaml": hooks, "web.yaml": deployment("web", "1", "paused: true")})
-	w.try().says("job/post-delete", "is not applied", "depends on "+w.ns+":deployment/web")
+	w.try("--timeout", "5s").says("job/post-delete", "is not applied", "depends on "+w.ns+":deployment/web")
 	w.exist("job/sync")
 	w.absent("job/post-sync")
 

@@ -207,7 +207,7 @@ func (c *client) Delete(list helmkube.ResourceList, policy metav1.DeletionPropag
 	if len(list) == 0 {
 		return &helmkube.Result{}, nil
 	}
-	result, errs := c.Interface.Delete(list, policy)
+	result, errs := c.deleteInStages(list, policy)
 	c.refusal = errors.Join(errs...)
 	return result, errs
 }
