@@ -60,7 +60,7 @@ func (t *keyTransport) RoundTrip(request *http.Request) (*http.Response, error) 
 	}
 	fresh, err := t.read(request.Context(), owner)
 	if err != nil && hasToken {
-		return response, nil //nolint:nilerr // the caller relied on the token, so needs to know why that was refused
+		return response, nil // The caller relied on the token, so needs to know why that was refused.
 	}
 	_ = response.Body.Close() // it is only the refusal
 	if err != nil {

@@ -60,7 +60,7 @@ func (all *conditions) add(c object.Fields) {
 	case slices.Contains(verdictTypes, name):
 		health := ofVerdict(c)
 		all.detail = Worst(all.detail, health)
-		all.alarm = Worst(all.alarm, only(object.Failing, health))
+		all.alarm = Worst(all.alarm, ifFailed(health))
 	case meaning == bad, meaning == lacking:
 		all.alarm = Worst(all.alarm, ofNegative(c))
 		if name == "NotReady" && isFalse(c) {
@@ -76,7 +76,7 @@ func (all *conditions) add(c object.Fields) {
 			all.unmet = Worst(all.unmet, ofPositive(c))
 		}
 	default:
-		all.detail = Worst(all.detail, only(object.Failing, ofPositive(c)))
+		all.detail = Worst(all.detail, ifFailed(ofPositive(c)))
 	}
 }
 

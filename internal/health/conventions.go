@@ -33,7 +33,7 @@ func byConvention(fields object.Fields) object.Health {
 	if isOutdated(status, generation) {
 		// Some controllers advance the status's generation only when they succeed, but date each condition.
 		if conditions.current {
-			return cmp.Or(only(object.Failing, conditions.overall()), unobserved)
+			return cmp.Or(ifFailed(conditions.overall()), unobserved)
 		}
 		return unobserved
 	}
@@ -58,7 +58,7 @@ func byConvention(fields object.Fields) object.Health {
 		// A word that is not understood may be a bad one, so no detail can make the object healthy.
 		whole = Worst(details, replicas, strange)
 	}
-	health := Worst(conditions.alarm, whole, only(object.Failing, details), wrongPart)
+	health := Worst(conditions.alarm, whole, ifFailed(details), wrongPart)
 	if health == none && !hasVerdict(status, parts) {
 		return noVerdict
 	}

@@ -92,9 +92,9 @@ func seriousness(health object.Health) int {
 	return 0
 }
 
-// only keeps a health if it has the condition.
-func only(condition object.Condition, health object.Health) object.Health {
-	if health.Condition != condition {
+// ifFailed keeps a health only if it is a failure.
+func ifFailed(health object.Health) object.Health {
+	if health.Condition != object.Failing {
 		return none
 	}
 	return health

@@ -111,7 +111,7 @@ func argoRollout(fields object.Fields) object.Health {
 		return unobserved
 	case phase == "Paused", len(status.Maps("pauseConditions")) > 0, fields.Get("spec", "paused") == true:
 		paused := progressing(joined(": ", "the rollout is paused", status.Text("message")))
-		return Worst(only(object.Failing, ofWord("phase", phase, status)), paused)
+		return Worst(ifFailed(ofWord("phase", phase, status)), paused)
 	case phase != "":
 		return cmp.Or(ofWord("phase", phase, status), byConvention(fields))
 	}

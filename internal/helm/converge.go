@@ -9,8 +9,8 @@ import (
 
 	"helm.sh/helm/v4/pkg/release/common"
 
+	"github.com/weir-gitops/weir/internal/health"
 	"github.com/weir-gitops/weir/internal/helm/sdk"
-	"github.com/weir-gitops/weir/internal/kube"
 	"github.com/weir-gitops/weir/internal/object"
 )
 
@@ -196,7 +196,7 @@ func (t *turn) wasRolledBack(ctx context.Context) (bool, error) {
 func (t *turn) restate() {
 	for _, p := range []phase{testFailed, deployFailed} {
 		if c := t.status.get(phases[p].sets); c.Status == no {
-			t.status.fail(p, t.release.Name, kube.ReleaseCause(c.Message))
+			t.status.fail(p, t.release.Name, health.ReleaseCause(c.Message))
 		}
 	}
 	t.status.Phase = rolledBack

@@ -71,11 +71,9 @@ type memory struct {
 	// fromGit is set if the last turn found that the HelmRelease came from git, and withheld if it had no spec to release.
 	fromGit, withheld bool
 	knownSecrets      knownSecrets
-	// podTrouble is what the last look at pods found.
-	podTrouble string
-	// due is when a whole turn is wanted, and look when the pods of an unhealthy workload are.
-	due, look       time.Time
-	failures, looks int
+	// due is when a whole turn is wanted, and look when the health of the release's objects is to be judged again.
+	due, look time.Time
+	failures  int
 }
 
 // attempt is a run of failures to release the same thing.

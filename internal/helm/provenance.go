@@ -103,7 +103,7 @@ func (t *turn) finalizeFromGit(ctx context.Context) error {
 // maintain repairs the objects of the deployed revision and follows their health, which takes no spec.
 func (t *turn) maintain(ctx context.Context) error {
 	if checkName(t.release.Name) != nil || !t.host.Allows(object.ID{Namespace: t.release.Namespace}) {
-		return nil //nolint:nilerr // There can be no such release.
+		return nil // There can be no such release.
 	}
 	unlock, err := t.lock(ctx, t.release.Name, t.idle)
 	if err != nil {

@@ -8,8 +8,6 @@ import (
 	"time"
 
 	"github.com/weir-gitops/weir/internal/helm/sdk"
-	"github.com/weir-gitops/weir/internal/kube"
-	"github.com/weir-gitops/weir/internal/object"
 )
 
 // releaseStatus has only what helm-operator's CRD allows.
@@ -121,18 +119,6 @@ func (s *releaseStatus) fail(p phase, name sdk.Name, cause string) {
 	s.enter(p, name, cause)
 	c := p.condition(name, cause)
 	c.Type = isReleased
-	s.set(c)
-}
-
-// noteHealth tells of the release's objects, as long as they are those of a revision that was deployed.
-func (s *releaseStatus) noteHealth(name sdk.Name, health object.Health) {
-	if s.get(isDeployed).Status != yes {
-		return
-	}
-	c := deployed.condition(name, health.Reason)
-	if reason, unwell := map[object.Condition]string{object.Progressing: kube.ObjectsProgressing, object.Failing: kube.ObjectsFailed}[health.Condition]; unwell {
-		c.Reason = reason
-	}
 	s.set(c)
 }
 

@@ -13,6 +13,7 @@ import (
 	"k8s.io/apimachinery/pkg/types"
 
 	"github.com/weir-gitops/weir/internal/chart"
+	"github.com/weir-gitops/weir/internal/health"
 	"github.com/weir-gitops/weir/internal/helm/sdk"
 	"github.com/weir-gitops/weir/internal/kube"
 	"github.com/weir-gitops/weir/internal/object"
@@ -221,7 +222,7 @@ func (t *turn) flush(ctx context.Context) error {
 		t.live = written.Live
 	}
 	if was, is := before.get(isReleased), t.status.get(isReleased); is.Status == no && is.Message != was.Message {
-		t.tell(News{Failure: kube.ReleaseCause(is.Message)})
+		t.tell(News{Failure: health.ReleaseCause(is.Message)})
 	}
 	return nil
 }

@@ -5,6 +5,7 @@ import (
 	"errors"
 	"slices"
 
+	"github.com/weir-gitops/weir/internal/health"
 	"github.com/weir-gitops/weir/internal/helm/sdk"
 	"github.com/weir-gitops/weir/internal/kube"
 	"github.com/weir-gitops/weir/internal/object"
@@ -24,7 +25,7 @@ type view struct {
 }
 
 func (t *turn) show(live *kube.Live) {
-	health := kube.ReleaseHealth(live.Fields())
+	health := health.OfRelease(live.Fields())
 	t.with(func() { t.view.status, t.view.health = t.status, health })
 }
 
@@ -151,7 +152,7 @@ func (r *Report) add(id object.ID, release sdk.Name, v view) {
 	if released := v.status.get(isReleased); released.Status == no {
 		problem(object.Error, failureOf(v.status))
 	} else if test := v.status.get(isTested); test.Status == no {
-		problem(object.Warning, "its test failed: "+kube.ReleaseCause(test.Message))
+		problem(object.Warning, "its test failed: "+health.ReleaseCause(test.Message))
 	}
 	for _, warning := range v.warnings {
 		problem(object.Warning, warning)
@@ -160,12 +161,12 @@ func (r *Report) add(id object.ID, release sdk.Name, v view) {
 }
 
 func failureOf(s releaseStatus) string {
-	cause := kube.ReleaseCause(s.get(isReleased).Message)
+	cause := health.ReleaseCause(s.get(isReleased).Message)
 	switch rollback := s.get(isRolledBack); {
 	case s.Phase == rolledBack:
 		return "was rolled back: " + cause
 	case rollback.Status == no:
-		return "is not released: " + cause + "\nIts rollback failed too: " + kube.ReleaseCause(rollback.Message)
+		return "is not released: " + cause + "\nIts rollback failed too: " + health.ReleaseCause(rollback.Message)
 	}
 	return "is not released: " + cause
 }

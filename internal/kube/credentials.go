@@ -84,7 +84,7 @@ func (c *credentials) logIn(ctx context.Context) error {
 	}
 	done := make(chan error, 1)
 	go func() { // client-go runs the plugin with no context
-		_, err := plugin.RoundTrip(request)
+		_, err := plugin.RoundTrip(request) //nolint:bodyclose // Nothing is sent, so there is no body.
 		done <- err
 	}()
 	select {

@@ -100,14 +100,15 @@ func (s Sighting) NeverReports() bool { return health.NeverReports(s.Health, s.R
 // obstacleOf says whether a dependency's health lets what depends on it go ahead. Unknown does not, since it may be
 // broken.
 func obstacleOf(dependency object.Health) obstacle {
-	switch {
-	case dependency.Condition == object.Healthy:
+	switch dependency.Condition {
+	case object.Healthy:
 		return obstacle{}
-	case dependency.Condition == object.Failing:
+	case object.Failing:
 		return obstacle{"has failed: " + dependency.Reason, !dependency.Retrying}
-	case dependency.Condition == object.Unknown:
+	case object.Unknown:
 		const remedy = ". If that stays so, depend on a workload that it makes instead"
 		return obstacle{why: "is not known to be healthy: " + dependency.Reason + remedy}
+	default:
+		return obstacle{why: "is not healthy yet: " + dependency.Reason}
 	}
-	return obstacle{why: "is not healthy yet: " + dependency.Reason}
 }

@@ -49,7 +49,7 @@ func base64Forms(secret string) []string {
 
 // byteForms are how Go prints a Secret's bytes, with %v and with %x.
 func byteForms(secret string) []string {
-	forms := []string{flatten(fmt.Sprint([]byte(secret)))}
+	forms := []string{flatten(fmt.Sprintf("%d", []byte(secret)))}
 	if len(secret) >= shortSecret {
 		forms = append(forms, hex.EncodeToString([]byte(secret)))
 	}

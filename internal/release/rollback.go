@@ -141,7 +141,7 @@ func (m *manual) openPast(ctx context.Context, h *head, in *intent, containers [
 	renderUnit := m.source.Repo.UnitRenderer(h.rendering)
 	read := func(ctx context.Context, commit string) (*workload.Workload, error) {
 		if in.Object.Generated && m.term.VerifyAside(ctx, commit) != nil {
-			return nil, nil //nolint:nilerr // its commands must not be run
+			return nil, nil // Its commands must not be run.
 		}
 		snapshot := mirror.Snapshot(ctx, commit)
 		defer snapshot.Close()

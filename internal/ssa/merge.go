@@ -186,7 +186,7 @@ func (m *merger) list(live, wanted []any, all owners, path fieldpath.Path) []any
 		step := all.stepTo(live[i])
 		of := all.at(step)
 		// An item goes with whoever put it in the list, whoever has changed a field of it since.
-		adders := owners(slices.DeleteFunc(slices.Clone(of), func(o owner) bool { return !o.whole }))
+		adders := slices.DeleteFunc(slices.Clone(of), func(o owner) bool { return !o.whole })
 		switch {
 		case match >= 0:
 			merged[match], last = m.wanted(live[i], wanted[match], of, below(path, step)), match+1

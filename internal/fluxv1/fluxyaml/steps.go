@@ -59,7 +59,7 @@ func runChecked(ctx context.Context, shell process.Command, script string) ([]by
 	if err != nil {
 		return nil, nil, fmt.Errorf("%s could not start: %w", shell.Name, err)
 	}
-	defer os.Remove(log.Name())
+	defer func() { _ = os.Remove(log.Name()) }()
 	defer log.Close()
 
 	stdout, stderr, err := withScript(shell, instrument(script, steps, log.Name())).Outputs(ctx)
