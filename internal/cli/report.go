@@ -113,17 +113,19 @@ func (s *screen) outstanding(o status.Outstanding, prune string) {
 
 // holdAdvice does not urge anyone to confirm what is held only until a mistake is put right.
 func holdAdvice(holds []status.Hold, prune string) string {
-	all := func(is func(ledger.Reason) bool) bool {
-		return !slices.ContainsFunc(holds, func(h status.Hold) bool { return !h.Blocked && !is(ledger.Reason(h.Reason)) })
+	holds = slices.DeleteFunc(slices.Clone(holds), func(h status.Hold) bool { return h.Blocked })
+	// all reports whether each hold is passing, or has a reason that fits.
+	all := func(fits func(ledger.Reason) bool) bool {
+		return !slices.ContainsFunc(holds, func(h status.Hold) bool { return !h.Passing && !fits(ledger.Reason(h.Reason)) })
 	}
 	switch {
-	case prune == "" || all(func(ledger.Reason) bool { return false }):
+	case prune == "" || len(holds) == 0:
 		return ""
-	case all(ledger.Reason.Passing):
+	case all(func(ledger.Reason) bool { return false }):
 		return "No action is needed, unless the cause lasts."
 	case all(func(r ledger.Reason) bool { return r == ledger.PruningOff }):
 		return "Use --prune, or confirm with: " + prune
-	case all(func(r ledger.Reason) bool { return r.Stands() || r == ledger.ContentsHeld || r.Passing() }):
+	case all(func(r ledger.Reason) bool { return r.Stands() || r == ledger.ContentsHeld }):
 		return "Confirm with: " + prune
 	}
 	return "Put the cause right, or review them with: " + prune + " --dry-run"

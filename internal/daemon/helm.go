@@ -31,7 +31,7 @@ func newReleases(t *term) *helm.Controller {
 		Config: s.Config, Client: s.Client, PollInterval: d.PollInterval, SyncInterval: d.SyncInterval,
 		Guard: t.Term, SecretPaths: t.SecretPaths, Wanted: t.Wanted, Behind: t.behind,
 		Tell: t.announceHelm, Deployed: t.retryUnserved,
-		TurnEnded: t.ReleaseChanged, Heir: t.Heir, MayHaveMoved: t.MayHaveMoved,
+		TurnEnded: t.ReleaseChanged, Heir: t.Heir, HoldOf: t.HoldOf,
 	})
 	t.FollowReleases(controller.Pending)
 	t.AskCharts(controller.ClaimOn)
@@ -175,6 +175,7 @@ func (t *term) addReleases(s *status.Source) {
 	}
 	report, latest := t.Releases.Report(), t.Latest()
 	s.HelmReleases, s.Drift, s.Waiting = report.Releases, append(slices.Clip(s.Drift), report.Drift...), slices.Clip(s.Waiting)
+	s.Held = append(slices.Clip(s.Held), report.Held...)
 	origins, failed := map[string]object.Origin{}, map[string]bool{}
 	for _, r := range report.Releases {
 		if latest != nil && latest.Desired.Get(r.Object) != nil {

@@ -52,6 +52,8 @@ func byKstatus(kind object.GroupKind, fields object.Fields) object.Health {
 		return unknown("its status cannot be read")
 	case result.Status == kstatus.CurrentStatus:
 		return healthy
+	case result.Status == kstatus.FailedStatus && kind == object.Deployment && changedSinceDeadline(fields):
+		return retrying(result.Message)
 	case result.Status == kstatus.FailedStatus:
 		return failed(result.Message)
 	case kind == object.Deployment && fields.Get("spec", "paused") == true:
@@ -61,6 +63,13 @@ func byKstatus(kind object.GroupKind, fields object.Fields) object.Health {
 		return progressing(explanation(blocked))
 	}
 	return progressing(result.Message)
+}
+
+// changedSinceDeadline reports whether a Deployment has been written since its rollout failed. After a revert, its
+// controller reports on the new generation before it takes the old failure back.
+func changedSinceDeadline(deployment object.Fields) bool {
+	failedAt := timeOf(conditionOf(deployment, "Progressing"), "lastUpdateTime")
+	return !failedAt.IsZero() && !lastWrite(deployment).Before(failedAt)
 }
 
 func ofJob(job object.Fields) object.Health {

@@ -14,6 +14,8 @@ var (
 	summaryTypes = []string{"Ready", "Available", "Healthy", "Programmed"}
 	// verdictTypes say whether the controller could do what the spec asks. False is a failure.
 	verdictTypes = []string{"Accepted", "Admitted", "Reconciled", "ResolvedRefs", "Succeeded", "Synced", "Valid"}
+	// finalTypes tell of a failure that more waiting will not mend.
+	finalTypes = []string{"Failed", "InvalidSpec", "Stalled", "Succeeded"}
 )
 
 // conditions is what one list of conditions says, by how much each part counts.
@@ -138,6 +140,10 @@ func failureUnlessExcused(c object.Fields) object.Health {
 	case halted:
 		return unknown(describe(c))
 	default:
+	}
+	// A controller goes on trying, and the cause may be only that something else is not ready yet.
+	if !slices.Contains(finalTypes, c.Text("type")) {
+		return retrying(describe(c))
 	}
 	return failed(describe(c))
 }

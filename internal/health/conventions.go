@@ -135,7 +135,9 @@ func ofWord(name, word string, holder object.Fields) object.Health {
 	case halted:
 		return unknown(reason)
 	case bad:
-		return failed(joined(": ", name+" is "+word, cmp.Or(errorText(holder), explanation(holder), complaint(holder))))
+		health := failed(joined(": ", name+" is "+word, cmp.Or(errorText(holder), explanation(holder), complaint(holder))))
+		health.Retrying = !hasAny(wordsOf(word), finalWords)
+		return health
 	default:
 		return none
 	}
@@ -165,6 +167,11 @@ func ofErrors(status object.Fields) object.Health {
 	if text := errorText(status); text != "" {
 		return retrying(text)
 	}
+	if errors, _ := status["errors"].([]any); len(errors) > 0 {
+		text, _ := errors[0].(string)
+		first, _ := errors[0].(map[string]any)
+		return retrying(cmp.Or(text, explanation(first), "its status lists errors"))
+	}
 	return none
 }
 
@@ -178,11 +185,16 @@ func errorText(status object.Fields) string {
 // ofReplicas reads the counts of a kind that is modelled on a Deployment.
 func ofReplicas(fields object.Fields) object.Health {
 	ready, counted := fields.Get("status", "readyReplicas").(int64)
+	if !counted {
+		ready, counted = fields.Get("status", "availableReplicas").(int64)
+	}
 	wanted, set := fields.Get("spec", "replicas").(int64)
 	if !set {
 		wanted, set = fields.Get("status", "replicas").(int64)
 	}
-	switch {
+	switch unavailable := number(fields, "status", "unavailableReplicas"); {
+	case !counted && unavailable > 0:
+		return progressing(fmt.Sprintf("Unavailable: %d", unavailable))
 	case !counted || !set:
 		return none
 	case ready < wanted:

@@ -71,24 +71,24 @@ const custom = "example.com/Database"
 
 func TestBrokenCustomResourceHasFailedWithItsOwnMessage(t *testing.T) {
 	check(t, custom, []example{
-		{"", `conditions: [{type: Degraded, status: "True", message: disk full}]`, "failed: Degraded=True: disk full"},
-		{"", `conditions: [{type: Synced, status: "False", message: no quota}]`, "failed: Synced=False: no quota"},
-		{"", `conditions: [{type: NotReady, status: "True", reason: Exception, message: no broker}]`, "failed: NotReady=True: Exception: no broker"},
-		{"", `conditions: [{type: Degraded, status: true}]`, "failed: Degraded=true"},
+		{"", `conditions: [{type: Degraded, status: "True", message: disk full}]`, "failed, retrying: Degraded=True: disk full"},
+		{"", `conditions: [{type: Synced, status: "False", message: no quota}]`, "failed, retrying: Synced=False: no quota"},
+		{"", `conditions: [{type: NotReady, status: "True", reason: Exception, message: no broker}]`, "failed, retrying: NotReady=True: Exception: no broker"},
+		{"", `conditions: [{type: Degraded, status: true}]`, "failed, retrying: Degraded=true"},
 		{"", "phase: Failed, message: no backup", "failed: phase is Failed: no backup"},
 		{"", "phase: Failed, " + listOf("Ready=False/NoLeader"), "failed: phase is Failed: Ready=False: NoLeader"},
-		{"", "health: red, phase: Ready", "failed: health is red"},
-		{"", "health: {status: Degraded, message: no shard}", "failed: health.status is Degraded: no shard"},
+		{"", "health: red, phase: Ready", "failed, retrying: health is red"},
+		{"", "health: {status: Degraded, message: no shard}", "failed, retrying: health.status is Degraded: no shard"},
 		{"", "state: CREATE_FAILED", "failed"},
 		{"", "updateStatus: failed", "failed: updateStatus is failed"},
 		{"", "applicationState: {state: FAILED, errorMessage: no driver}", "failed: applicationState.state is FAILED: no driver"},
-		{"", listOf("Ready=True", "Synced=False/ReconcileError"), "failed: Synced=False"},
-		{"", listOf("Ready=True", "Degraded=True"), "failed: Degraded=True"},
+		{"", listOf("Ready=True", "Synced=False/ReconcileError"), "failed, retrying: Synced=False"},
+		{"", listOf("Ready=True", "Degraded=True"), "failed, retrying: Degraded=True"},
 		{"", listOf("Reconciling=True", "Stalled=True/Progressing"), "failed: Stalled=True"},
 		{"", listOf("Available=True", "Progressing=False/ProgressDeadlineExceeded"), "failed: Progressing=False"},
 		{"", listOf("Complete=True/JobFailed"), "failed"},
 		{"", listOf("vendor.example.com.Terminal=True"), "failed"},
-		{"", "parents: [{parentRef: {name: edge}, " + listOf("Accepted=False/NotAllowed") + "}]", "failed: parents edge: Accepted=False"},
+		{"", "parents: [{parentRef: {name: edge}, " + listOf("Accepted=False/NotAllowed") + "}]", "failed, retrying: parents edge: Accepted=False"},
 		{"", listOf("Ready=False/TLSError"), "failed, retrying: Ready=False: TLSError"},
 		{"", listOf("Ready=False/SecretNotFound"), "failed, retrying"},
 		{"", `conditions: [{type: Ready, status: "False", severity: Error}]`, "failed, retrying"},
@@ -198,12 +198,19 @@ func TestKindsThatBreakTheConventions(t *testing.T) {
 		"argoproj.io/Rollout": {
 			{"", `observedGeneration: "2", phase: Healthy, ` + listOf("Paused=False"), "healthy"},
 			{"", `observedGeneration: "1", phase: Healthy`, "progressing"},
-			{"", `observedGeneration: "2", phase: Degraded, message: aborted`, "failed: phase is Degraded: aborted"},
+			{"", `observedGeneration: "2", phase: Degraded, message: aborted`, "failed, retrying: phase is Degraded: aborted"},
 			{"", `observedGeneration: "2", phase: Paused, message: CanaryPauseStep`, "progressing: the rollout is paused: CanaryPauseStep"},
 			{"workloadRef: {name: a}", `observedGeneration: "2", workloadObservedGeneration: "1", phase: Healthy`, "progressing"},
 			{"replicas: 2", "observedGeneration: c4555, replicas: 3, updatedReplicas: 2, " + listOf("Available=True"), "progressing: Updated: 2/3"},
 		},
-		"argoproj.io/Workflow": {{"", "phase: Running", "progressing"}, {"", "phase: Succeeded", "healthy"}},
+		"example.com/DatabaseBackup": {{"", "state: running", "progressing"}, {"", "state: succeeded", "healthy"}},
+		"example.com/Server": {
+			{"replicas: 3", "phase: Running, availableReplicas: 0", "progressing: Ready: 0/3"},
+			{"", "unavailableReplicas: 3", "progressing"},
+			{"", "errors: [{message: no licence}]", "failed, retrying: no licence"},
+		},
+		"pxc.percona.com/PerconaXtraDBCluster": {{"", "state: ready, " + listOf("initializing=True", "Error=True", "ready=True"), "healthy"}},
+		"argoproj.io/Workflow":                 {{"", "phase: Running", "progressing"}, {"", "phase: Succeeded", "healthy"}},
 		"cert-manager.io/Certificate": {
 			{"", listOf("Ready=False/InvalidKeyPair@2", "Issuing=True/InvalidKeyPair@2"), "progressing: Issuing=True"},
 			{"", listOf("Ready=True@2", "Issuing=True/Renewing@2"), "healthy"},
@@ -217,7 +224,7 @@ func TestKindsThatBreakTheConventions(t *testing.T) {
 			{"", listOf("Accepted=Unknown/Pending", "Programmed=Unknown/Pending"), "progressing"},
 			{"", listOf(accepted, "Programmed=False/AddressNotAssigned@2"), "progressing: Programmed=False: AddressNotAssigned"},
 			{"", listOf(accepted, "Programmed=False/Invalid@2"), "failed"},
-			{"", listOf(accepted, "Programmed=True@2") + ", listeners: [{name: tls, " + listOf("Conflicted=True@2") + "}]", "failed: listeners tls"},
+			{"", listOf(accepted, "Programmed=True@2") + ", listeners: [{name: tls, " + listOf("Conflicted=True@2") + "}]", "failed, retrying: listeners tls"},
 		},
 		"gateway.networking.k8s.io/HTTPRoute": {
 			{"", "parents: [{" + listOf(accepted, "ResolvedRefs=True@2") + "}]", "healthy"},
@@ -323,5 +330,17 @@ func TestReasonIsShortAndHasNoCredentials(t *testing.T) {
 	got := Of(object.GroupKind{Group: "example.com", Kind: "Repo"}, parse(t, "status: {phase: Failed, message: '"+message+"'}"))
 	if strings.Contains(got.Reason, "hunter2") || !strings.HasSuffix(got.Reason, " again …") || len(got.Reason) > 2*maxReason {
 		t.Errorf("got %s", got)
+	}
+}
+
+func TestDeadlineOfAnEarlierSpecEndsNoWait(t *testing.T) {
+	const deployment = `metadata: {generation: 2, managedFields: [{time: "2026-01-01T00:00:%sZ"}]}, spec: {replicas: 1},
+		status: {observedGeneration: 2, conditions: [
+			{type: Progressing, status: "False", reason: ProgressDeadlineExceeded, lastUpdateTime: "2026-01-01T00:00:30Z"}]}`
+	for written, retrying := range map[string]bool{"00": false, "30": true, "40": true} {
+		got := Of(object.Deployment, parse(t, strings.ReplaceAll(fmt.Sprintf(deployment, written), "\t", " ")))
+		if got.Condition != object.Failing || got.Retrying != retrying {
+			t.Errorf("written at second %s: got %s", written, summary(got))
+		}
 	}
 }

@@ -15,10 +15,9 @@ type rule func(object.Fields) object.Health
 
 // rules has the popular kinds that the conventions would misread, by "group/Kind", or by group for all of its kinds.
 var rules = map[string]rule{
-	"argoproj.io/AnalysisRun": argoRun,
-	"argoproj.io/Experiment":  argoRun,
-	"argoproj.io/Rollout":     argoRollout,
-	"argoproj.io/Workflow":    argoRun,
+	"argoproj.io/Experiment": toCompletion,
+	"argoproj.io/Rollout":    argoRollout,
+	"argoproj.io/Workflow":   toCompletion,
 
 	"cert-manager.io/Certificate": certificate,
 
@@ -62,6 +61,9 @@ var rules = map[string]rule{
 	"pkg.crossplane.io/Function":      crossplanePackage,
 	"pkg.crossplane.io/Provider":      crossplanePackage,
 
+	"psmdb.percona.com/PerconaServerMongoDB": perconaCluster,
+	"pxc.percona.com/PerconaXtraDBCluster":   perconaCluster,
+
 	"serving.kserve.io/InferenceService": inferenceService,
 }
 
@@ -76,8 +78,14 @@ func ruleFor(kind object.GroupKind) rule {
 	if ofProvider && strings.HasSuffix(kind.Kind, "ProviderConfig") {
 		return configuration
 	}
+	if words := wordsOf(kind.Kind); len(words) > 0 && slices.Contains(taskWords, words[len(words)-1]) {
+		return toCompletion
+	}
 	return byConvention
 }
+
+// taskWords end the names of kinds that run to completion.
+var taskWords = []string{"backup", "job", "migration", "restore", "run"}
 
 // configuration is for kinds that another program only reads. They have no status, or one that only counts their users,
 // unless an option is on that adds conditions.
@@ -89,13 +97,23 @@ func configuration(fields object.Fields) object.Health {
 	return health
 }
 
-// argoRun is for kinds that run to completion, whose Running is not yet a success.
-func argoRun(fields object.Fields) object.Health {
+// toCompletion is for kinds that run to completion, whose Running is not yet a success.
+func toCompletion(fields object.Fields) object.Health {
 	status := fields.Map("status")
-	if phase := status.Text("phase"); phase == "Running" {
-		return progressing(joined(": ", "phase is "+phase, explanation(status)))
+	health := byConvention(fields)
+	for _, key := range stateKeys {
+		if word := status.Text(key); strings.EqualFold(word, "running") {
+			return Worst(health, progressing(joined(": ", key+" is "+word, explanation(status))))
+		}
 	}
-	return byConvention(fields)
+	return health
+}
+
+// perconaCluster keeps a log of its past states as conditions, so only its state counts.
+func perconaCluster(fields object.Fields) object.Health {
+	status := maps.Clone(fields.Map("status"))
+	delete(status, "conditions")
+	return byConvention(object.Fields{"metadata": fields["metadata"], "status": map[string]any(status)})
 }
 
 // argoRollout goes by the phase, in which the controller sums up its conditions. A pause is a step of the rollout:

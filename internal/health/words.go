@@ -25,7 +25,9 @@ var (
 		err error errored errors exceeded fail failed failing failure failures fatal forbidden illegal invalid lost
 		misconfigured red refused rejected stalled terminal timedout timeout unable unauthorized unhealthy unreachable
 		unrecoverable unsupported violation`)
-	busyWords = strings.Fields(`applying awaiting bootstrapping building configuring creating deleting deploying
+	// finalWords are the bad ones that a controller does not come back from by itself.
+	finalWords = strings.Fields(`aborted failed fatal invalid rejected terminal unrecoverable`)
+	busyWords  = strings.Fields(`applying awaiting bootstrapping building configuring creating deleting deploying
 		finalising finalizing initialising initializing inprogress installing issuing migrating new pending
 		preparing processing progress progressing promoting provisioning queued reconciling recovering requested
 		restarting restoring rolling scaling scheduled scheduling starting stopping submitted syncing terminating

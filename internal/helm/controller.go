@@ -16,6 +16,7 @@ import (
 	"github.com/weir-gitops/weir/internal/chart"
 	"github.com/weir-gitops/weir/internal/helm/sdk"
 	"github.com/weir-gitops/weir/internal/kube"
+	"github.com/weir-gitops/weir/internal/ledger"
 	"github.com/weir-gitops/weir/internal/object"
 	"github.com/weir-gitops/weir/internal/pace"
 	"github.com/weir-gitops/weir/internal/reconcile"
@@ -52,9 +53,8 @@ type Host struct {
 	TurnEnded func()
 	// Heir gives the other source that now has an object, or one with no name.
 	Heir func(context.Context, object.ID) (object.Owner, error)
-	// MayHaveMoved reports whether an object that has left the chart of a HelmRelease may be about to be taken by
-	// another, or by a file.
-	MayHaveMoved func(ctx context.Context, id, from object.ID) bool
+	// HoldOf says why an object that has left a chart must stay for the sake of others.
+	HoldOf func(context.Context, reconcile.Dropped) (ledger.Hold, error)
 }
 
 // Controller works for as long as its source holds the Lease.
@@ -133,7 +133,7 @@ func (c *Controller) summarise(live *kube.Live) summary {
 		uid: string(live.UID), generation: live.Generation, release: hr.release(), recorded: hr.recorded(), ours: c.runs(live), deleting: live.DeletionTimestamp != nil,
 		answer: answer(live.Annotations[object.UninstallAnnotation]), upgradeCRDs: live.Annotations[object.UpgradeCRDsAnnotation],
 		adopt:   live.Annotations[object.AdoptAnnotation],
-		ignored: object.Aliases{}.Pauses(live.Labels, live.Annotations), // helm-operator went on despite Flux's annotation
+		ignored: sdk.Paused(live), // helm-operator went on despite Flux's annotation
 	}
 }
 

@@ -14,6 +14,7 @@ import (
 	"github.com/weir-gitops/weir/internal/chart"
 	"github.com/weir-gitops/weir/internal/helm/sdk"
 	"github.com/weir-gitops/weir/internal/kube"
+	"github.com/weir-gitops/weir/internal/safety"
 )
 
 // deploy installs or upgrades, tests, and undoes what fails. Such a failure is no error: it goes to the status.
@@ -74,6 +75,7 @@ func (t *turn) rollOut(ctx context.Context, action Action) (phase, error) {
 		return deployFailed, err
 	}
 	if t.status.enter(deployed, t.release.Name, ""); t.hr.Spec.Test.Enable {
+		_ = t.storeDropped(ctx, t.droppedObjects()) // Tests take long, and a restart must not lose these. The turn's end tries again.
 		err = t.test(ctx)
 	}
 	return testFailed, err
@@ -150,15 +152,15 @@ func alike(a, b string) bool {
 	return podName.ReplaceAllString(a, "") == podName.ReplaceAllString(b, "")
 }
 
-// undoInstall lets the next try start afresh, unless objects were there before it or hold data. Then that try replaces them.
+// undoInstall lets the next try start afresh, unless objects were there before it, hold data or are in use. Then that try replaces them.
 func (t *turn) undoInstall(ctx context.Context) {
-	why := ""
+	var risk safety.Risk
 	older, err := t.release.Predates(ctx, t.records.Back(0))
 	older = older || len(t.release.Taken) > 0 // The server's times have whole seconds.
 	if err == nil && !older {
-		why, err = t.release.DataAtRisk(ctx, t.records.Back(0))
+		risk, err = t.release.UninstallRisk(ctx, t.records.Back(0))
 	}
-	if why == "" && !older && err == nil {
+	if risk.Verdict == safety.Safe && !older && err == nil {
 		err = t.run(t.release, Uninstall, func() error { return t.release.Uninstall(ctx, t.hr.Spec.options()) })
 	}
 	if _, late := errors.AsType[sdk.LateError](err); late {

@@ -74,7 +74,8 @@ func (r *repair) attempt(ctx context.Context) (err error) {
 		r.trouble = "has been taken by another release or by a weir source, and is left to it"
 		return nil
 	}
-	paused := directives.Ignore || r.host.Aliases.Pauses(r.object.Labels, r.object.Annotations)
+	paused := directives.Ignore || directives.CreateOnly || object.ForbidsRepair(r.object.Labels, r.object.Annotations) ||
+		r.host.Aliases.Pauses(r.object.Labels, r.object.Annotations)
 	if err := r.adopt(ctx); err != nil || paused || r.object.DeletionTimestamp != nil {
 		return err
 	}
@@ -90,7 +91,7 @@ func (r *repair) attempt(ctx context.Context) (err error) {
 func (r *repair) adopt(ctx context.Context) error {
 	marks := object.Fields{}
 	r.release.Mark(marks)
-	offered := reconcile.WithdrawOffer(r.object, marks)
+	offered := !r.withheld && reconcile.WithdrawOffer(r.object, marks)
 	if !offered && sdk.Covers(r.object.Fields(), marks) {
 		return nil
 	}

@@ -4,6 +4,7 @@ import (
 	"context"
 	"encoding/json"
 	"errors"
+	"maps"
 	"slices"
 	"time"
 
@@ -11,6 +12,7 @@ import (
 
 	"github.com/weir-gitops/weir/internal/helm/sdk"
 	"github.com/weir-gitops/weir/internal/kube"
+	"github.com/weir-gitops/weir/internal/ledger"
 	"github.com/weir-gitops/weir/internal/object"
 	"github.com/weir-gitops/weir/internal/pace"
 	"github.com/weir-gitops/weir/internal/reconcile"
@@ -36,6 +38,7 @@ func (t *turn) noteKept(release *sdk.Release) {
 	if len(release.Kept) > 0 {
 		t.dropped.unstored, t.dropped.looks = append(t.dropped.unstored, release.Kept...), 0
 	}
+	t.with(func() { t.leaving = slices.Concat(t.leaving, release.Kept) })
 	release.Kept = nil
 }
 
@@ -86,6 +89,10 @@ func (t *turn) storeDropped(ctx context.Context, ids []object.ID) error {
 		}
 	}
 	t.dropped.unstored = nil
+	t.with(func() {
+		t.leaving = ids
+		maps.DeleteFunc(t.view.held, func(id object.ID, _ ledger.Hold) bool { return !slices.Contains(ids, id) })
+	})
 	return nil
 }
 
@@ -108,13 +115,15 @@ func (t *turn) deleteUnused(ctx context.Context, release *sdk.Release, ids []obj
 		s.checker = release.Checker(ids) // What an earlier stage read is out of date.
 		awaited := s.finalizing
 		for _, id := range stage {
-			note, done := "stays for now, since the finalizer of "+awaited.String()+" may need it", false
+			note, done := "", false
 			if awaited.Name == "" {
 				var err error
 				note, done, err = t.deleteOne(ctx, s, id)
 				if err != nil {
-					note = "cannot be deleted yet: " + t.explain(err)
+					note = t.stays(id, ledger.Hold{Reason: ledger.Unchecked, Detail: "it cannot be deleted: " + t.explain(err)})
 				}
+			} else {
+				note = t.stays(id, ledger.Hold{Reason: ledger.Queued, Detail: "the finalizer of " + awaited.String() + " may need it"})
 			}
 			t.tellOfDropped(release, id, note)
 			if !done {
@@ -124,6 +133,12 @@ func (t *turn) deleteUnused(ctx context.Context, release *sdk.Release, ids []obj
 	}
 	slices.SortFunc(s.left, object.ID.Compare)
 	return s.left
+}
+
+// stays shows a hold in the status, and words it for the log.
+func (t *turn) stays(id object.ID, hold ledger.Hold) string {
+	t.with(func() { t.view.held[id] = hold })
+	return "stays for now, since " + hold.Detail
 }
 
 func (t *turn) tellOfDropped(release *sdk.Release, id object.ID, note string) {
@@ -139,6 +154,7 @@ func (t *turn) tellOfDropped(release *sdk.Release, id object.ID, note string) {
 
 // deleteOne says what became of an object, and whether that is final.
 func (t *turn) deleteOne(ctx context.Context, s *sweep, id object.ID) (note string, done bool, err error) {
+	t.with(func() { delete(t.view.held, id) })
 	ref, live, err := t.findDropped(ctx, s.release, id)
 	if live == nil {
 		return "", err == nil, err
@@ -146,8 +162,15 @@ func (t *turn) deleteOne(ctx context.Context, s *sweep, id object.ID) (note stri
 	if why := t.host.Guard.Forbids(id); why != "" {
 		return "stays for now: " + why, false, nil
 	}
-	if s.release.Wanted(id) || s.release.Awaited(id) {
-		return "stays for now, since it may have moved", false, t.offer(ctx, ref, live)
+	if s.release.Wanted(id) {
+		return "stays, since it has moved", false, nil
+	}
+	hold, err := t.holdOf(ctx, id, live)
+	if hold.Reason == ledger.Moved && err == nil {
+		err = t.offer(ctx, ref, live)
+	}
+	if hold.Reason != "" || err != nil {
+		return t.stays(id, hold), false, err
 	}
 	risk, err := s.checker.Check(ctx, id, live)
 	switch {
@@ -156,7 +179,7 @@ func (t *turn) deleteOne(ctx context.Context, s *sweep, id object.ID) (note stri
 	case risk.Verdict == safety.Data: // It may be a Namespace whose contents are yet to go.
 		return "is not deleted, since it " + risk.Why, len(s.left) == 0, nil
 	case risk.Verdict > s.allowed:
-		return "stays for now, since it " + risk.Why, false, nil
+		return t.stays(id, ledger.Hold{Reason: ledger.Needed, Detail: "it " + risk.Why}), false, nil
 	}
 	finalizer := safety.Finalizer(live)
 	if finalizer != "" {
@@ -169,6 +192,16 @@ func (t *turn) deleteOne(ctx context.Context, s *sweep, id object.ID) (note stri
 		return "", false, err
 	}
 	return "is deleted", finalizer == "", nil
+}
+
+func (t *turn) holdOf(ctx context.Context, id object.ID, live *kube.Live) (ledger.Hold, error) {
+	d := reconcile.Dropped{ID: id, From: t.id, Live: live}
+	for _, f := range t.all() {
+		if f != t.follower {
+			f.with(func() { d.Others = append(d.Others, f.leaving...) })
+		}
+	}
+	return t.host.HoldOf(ctx, d)
 }
 
 // offer lets another source take an object, if that is where it has moved.
@@ -194,7 +227,7 @@ func (t *turn) findDropped(ctx context.Context, release *sdk.Release, id object.
 	}
 	ref := resource.At(id.Namespace, id.Name)
 	live, err := release.Find(ctx, ref)
-	if live == nil || !release.Marks(live) || !release.Owns(live) || (sdk.Member{Fields: live.Fields()}).Stays() {
+	if live == nil || !release.Marks(live) || !release.Owns(live) || sdk.Stays(live) || sdk.Paused(live) {
 		return ref, nil, err
 	}
 	return ref, live, nil

@@ -7,6 +7,7 @@ import (
 
 	"github.com/weir-gitops/weir/internal/chart"
 	"github.com/weir-gitops/weir/internal/helm/sdk"
+	"github.com/weir-gitops/weir/internal/ledger"
 	"github.com/weir-gitops/weir/internal/object"
 	"github.com/weir-gitops/weir/internal/pace"
 )
@@ -50,6 +51,8 @@ type follower struct {
 	git gitState
 	// rendered are the objects of a manifest that is not deployed yet. It is nil if there is none for the newest commit.
 	rendered map[object.ID]bool
+	// leaving are the objects that have left the chart, and are not gone yet.
+	leaving []object.ID
 	// contested is set if the last try found an object to be another's, which any commit may change.
 	contested bool
 	progress  progress
@@ -90,7 +93,7 @@ func backoff(failures int) time.Duration {
 }
 
 func newFollower(c *Controller, id object.ID, uid string) *follower {
-	return &follower{Controller: c, id: id, uid: uid, wake: pace.NewBell()}
+	return &follower{Controller: c, id: id, uid: uid, wake: pace.NewBell(), view: view{held: map[object.ID]ledger.Hold{}}}
 }
 
 func (f *follower) with(change func()) {

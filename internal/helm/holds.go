@@ -47,9 +47,10 @@ type Holds struct {
 }
 
 // AtRisk implements reconcile.Releases.
-func (h Holds) AtRisk(ctx context.Context, live *kube.Live) (safety.Risk, error) {
+func (h Holds) AtRisk(ctx context.Context, live *kube.Live, leaving []object.ID) (safety.Risk, error) {
 	hr, _ := parseLive(live) // the names are enough
-	release := sdk.ReadOnly(h.Client, func(object.ID) bool { return true }).Release(hr.recorded())
+	release := h.releaseOf(hr)
+	release.Going = fromRelease(func(id object.ID) bool { return slices.Contains(leaving, id) })
 	// Without the finalizer it may be helm-operator's, which heeds neither an answer nor an heir.
 	given, heeded := unasked, slices.Contains(live.Finalizers, finalizer)
 	if heeded {
@@ -67,6 +68,43 @@ func (h Holds) AtRisk(ctx context.Context, live *kube.Live) (safety.Risk, error)
 	}
 	f.risk.Why = "uninstalling it would delete " + f.risk.Why
 	return f.risk, nil
+}
+
+func (h Holds) releaseOf(hr *helmRelease) *sdk.Release {
+	return sdk.ReadOnly(h.Client, func(object.ID) bool { return true }).Release(hr.recorded())
+}
+
+// fromRelease recognises the objects that an uninstall of some HelmReleases would delete.
+func fromRelease(among func(object.ID) bool) func(*kube.Live) bool {
+	return func(live *kube.Live) bool {
+		holder, marked := antecedentOf(live)
+		return marked && among(holder) && !sdk.Stays(live)
+	}
+}
+
+// Members implements reconcile.Releases.
+func (h Holds) Members(ctx context.Context, live *kube.Live) ([]object.ID, error) {
+	hr, _ := parseLive(live) // the names are enough
+	release := h.releaseOf(hr)
+	if given, _ := hr.answer(); given == declined || checkName(release.Name) != nil {
+		return nil, nil //nolint:nilerr // no release can have a bad name
+	}
+	record, err := ownRecord(ctx, release, hr.id)
+	if record.Revision == 0 {
+		return nil, err
+	}
+	members, err := release.MembersOf(ctx, record)
+	var ids []object.ID
+	for _, m := range members {
+		live, err := release.Find(ctx, m.Ref)
+		if err != nil {
+			return nil, err
+		}
+		if live != nil && release.Owns(live) && !m.Stays() {
+			ids = append(ids, m.ID())
+		}
+	}
+	return ids, err
 }
 
 // HasHeir implements reconcile.Releases.

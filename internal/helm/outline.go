@@ -6,6 +6,7 @@ import (
 	"strings"
 
 	"github.com/weir-gitops/weir/internal/helm/sdk"
+	"github.com/weir-gitops/weir/internal/kube"
 	"github.com/weir-gitops/weir/internal/object"
 	"github.com/weir-gitops/weir/internal/safety"
 )
@@ -16,6 +17,7 @@ type Outline struct {
 	Path     string
 	Mentions safety.Mentions
 	release  sdk.Name
+	spec     spec
 }
 
 // OutlineOf gives nil unless a manifest is that of a HelmRelease whose chart is in git.
@@ -27,10 +29,20 @@ func OutlineOf(id object.ID, manifest []byte) *Outline {
 	if !hr.Spec.Chart.inGit() {
 		return nil
 	}
-	o := &Outline{Path: path.Clean(strings.TrimPrefix(hr.Spec.Chart.Path, "/")), release: hr.release()}
+	o := &Outline{Path: path.Clean(strings.TrimPrefix(hr.Spec.Chart.Path, "/")), release: hr.release(), spec: hr.Spec}
 	values, _ := json.Marshal(hr.Spec.Values) // They were read from JSON.
 	o.Mentions.Scan(values)
 	return o
+}
+
+// ReleasedAt gives the commit of the chart that the live HelmRelease has released, if it has the outline's spec
+// and has nothing left to do. Otherwise it gives "".
+func (o *Outline) ReleasedAt(live *kube.Live) string {
+	hr, err := parseLive(live)
+	if err != nil || !sameSpec(hr.Spec, o.spec) || hr.Status.ObservedGeneration != live.Generation || hr.Status.Phase != succeeded {
+		return ""
+	}
+	return hr.Status.Revision
 }
 
 // MayHave reports whether the chart has an object's kind, and either its name or one that a template would make.

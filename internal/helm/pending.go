@@ -63,10 +63,22 @@ func (t *turn) noteProgress() {
 	case p.released:
 	case p.inputs == old.inputs && !old.failedAt.IsZero():
 		p.failedAt, p.mentions = old.failedAt, old.mentions
+	case !paused && old.failedAt.IsZero() && !old.released:
+		p.failedAt, p.mentions = t.failingSince(), mentionsOf(t.inputs.chart)
 	case !paused:
 		p.failedAt, p.mentions = time.Now(), mentionsOf(t.inputs.chart)
 	}
 	t.with(func() { t.progress = p })
+}
+
+// failingSince dates the first failure that a follower sees. The same one may have been there before a restart.
+func (t *turn) failingSince() time.Time {
+	was, is := t.stored.get(isReleased), t.status.get(isReleased)
+	since, err := time.Parse(time.RFC3339, was.LastUpdate)
+	if err != nil || was.Status != no || was.Message != is.Message || t.stored.ObservedGeneration != t.live.Generation {
+		return time.Now()
+	}
+	return since
 }
 
 // mentionsOf finds none in a chart that could not be had.
@@ -99,13 +111,17 @@ func (c *Controller) Pending(ctx context.Context, query reconcile.ReleaseQuery) 
 	if f != nil {
 		f.with(func() { p, due, seen = f.progress, f.next|f.serving, f.seen })
 	}
-	if p.generation == 0 && (seen.ignored || c.host.Guard.Forbids(query.ID) != "") {
+	paused := seen.ignored || c.host.Guard.Forbids(query.ID) != ""
+	if p.generation == 0 && paused {
 		return reconcile.Pending{}, false // it has been paused for as long as this controller has run
 	}
 	pending := p.pending(query, due, seen.release)
 	holdsAll := pending.Why != "" && pending.MayTake == nil
 	if !holdsAll && c.chartMoved(ctx, p) {
 		pending = reconcile.Pending{Why: "has a new chart that is not released yet"}
+	}
+	if paused && pending.Why != "" && pending.MayTake == nil {
+		pending = reconcile.PendingWhilePaused(query.ID)
 	}
 	return pending, true
 }
@@ -124,7 +140,7 @@ func (p progress) pending(query reconcile.ReleaseQuery, due calls, release sdk.N
 		return reconcile.Pending{Why: "is not released yet"} // the commit may have brought what it lacked
 	}
 	// What was already failing when an object left is no replacement for it, unless it looks like one.
-	return reconcile.Pending{Why: "has failed", MayTake: func(id object.ID, left time.Time) bool {
+	return reconcile.Pending{Why: "has failed", Failed: true, MayTake: func(id object.ID, left time.Time) bool {
 		return !p.failedAt.Before(left) || namedAfter(release, id) || p.mentions.Has(id)
 	}}
 }

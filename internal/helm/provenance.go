@@ -83,7 +83,7 @@ func (t *turn) convergeFromGit(ctx context.Context) error {
 
 // finalizeFromGit lets a HelmRelease that is not from git go, and leaves its release installed.
 func (t *turn) finalizeFromGit(ctx context.Context) error {
-	// A release that drops a HelmRelease from its chart no longer has the proof, so that of an earlier turn counts.
+	// A release that has been uninstalled no longer has the proof, so that of an earlier turn counts.
 	if t.fromGit || !slices.Contains(t.live.Finalizers, finalizer) {
 		return t.finalize(ctx)
 	}
@@ -203,9 +203,6 @@ func (c *Controller) provenanceInChart(ctx context.Context, hr *helmRelease, par
 func provenanceInRecords(ctx context.Context, hr *helmRelease, release *sdk.Release, records sdk.Records) (provenance, error) {
 	var p provenance
 	for _, record := range slices.Backward(records) {
-		if record.Revision < records.Good().Revision {
-			break
-		}
 		members, err := release.MembersOf(ctx, record)
 		if err != nil {
 			return provenance{}, err
@@ -213,6 +210,10 @@ func provenanceInRecords(ctx context.Context, hr *helmRelease, release *sdk.Rele
 		at := slices.IndexFunc(members, func(m sdk.Member) bool { return m.ID() == hr.id })
 		if at < 0 {
 			continue
+		}
+		if record.Revision < records.Good().Revision {
+			left := pause{error: errors.New("it has left the chart of release " + release.Name.String()), called: true}
+			return provenance{fromGit: true, wait: cmp.Or(p.wait, error(left))}, nil
 		}
 		manifest, err := parseFields(hr.id, members[at].Fields)
 		if err == nil && (sameSpec(hr.Spec, manifest.Spec) || records.Back(0).Deployed()) {

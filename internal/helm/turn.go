@@ -29,11 +29,12 @@ type turn struct {
 	fresh    chart.Since
 	wasWhole bool
 
-	live    *kube.Live
-	status  releaseStatus
-	release *sdk.Release
-	records sdk.Records
-	inputs  inputs
+	live *kube.Live
+	// stored is the status as the turn found it.
+	stored, status releaseStatus
+	release        *sdk.Release
+	records        sdk.Records
+	inputs         inputs
 	// secrets are the values to mask: those that the follower knows, and those that this turn comes across.
 	secrets redact.Secrets
 	// edited is set if the live spec is not the one from git, which is released in its place.
@@ -126,6 +127,7 @@ func (t *turn) reconcile(ctx context.Context) (err error) {
 	t.hr, err = parseLive(live)
 	defer func() { t.hr.Spec.Values = nil }()
 	t.secrets = append(t.secrets, t.specSecrets(live)...)
+	t.stored = t.hr.Status
 	t.live, t.status, t.release = live, t.hr.Status, t.open(ctx, t.hr.release())
 	if live.DeletionTimestamp != nil {
 		err = t.finalizeFromGit(ctx)
@@ -151,7 +153,11 @@ func (t *turn) open(ctx context.Context, name sdk.Name) *sdk.Release {
 	release.Wanted = func(id object.ID) bool {
 		return t.host.Wanted(id).Item != nil || name != t.release.Name && t.movesOnRename(ctx, id)
 	}
-	release.Awaited = func(id object.ID) bool { return t.host.MayHaveMoved(ctx, id, t.id) }
+	release.Awaited = func(id object.ID, live *kube.Live) bool {
+		hold, err := t.holdOf(ctx, id, live)
+		return hold.Reason != "" || err != nil
+	}
+	release.Going = fromRelease(func(id object.ID) bool { return t.summaryOf(id).deleting })
 	release.Waiting = func(what string) {
 		t.waiting(ctx, strings.TrimSpace(slices.Concat(t.secrets, release.Secrets).From(what)))
 	}

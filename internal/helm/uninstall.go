@@ -68,11 +68,6 @@ func (t *turn) retire(ctx context.Context, renamed bool) error {
 	if err != nil || f.last.Revision == 0 {
 		return err
 	}
-	if answer != confirmed {
-		if err := t.awaitMoves(ctx, release, f.last); err != nil {
-			return err
-		}
-	}
 	if err := t.hold(release.Name, f, renamed && !t.host.Prune && answer != confirmed); err != nil {
 		return err
 	}
@@ -80,37 +75,10 @@ func (t *turn) retire(ctx context.Context, renamed bool) error {
 		return err
 	}
 	// No later turn will look after what earlier revisions dropped, so pods that are shutting down are not waited for.
-	t.deleteUnused(ctx, release, t.droppedObjects(), safety.Draining)
+	for _, id := range t.deleteUnused(ctx, release, t.droppedObjects(), safety.Draining) {
+		t.tell(News{Release: release.Name, Note: id.String() + " is left in the cluster, and its release has gone"})
+	}
 	return t.storeDropped(ctx, nil)
-}
-
-// awaitMoves puts off the uninstall of a HelmRelease that has left git while another may yet take one of its objects.
-func (t *turn) awaitMoves(ctx context.Context, release *sdk.Release, last sdk.Record) error {
-	// Two that are still in git, and were deleted by hand or renamed, would wait for each other.
-	if wanted := t.host.Wanted(t.id); !wanted.Listed || wanted.Item != nil {
-		return nil
-	}
-	members, err := release.MembersOf(ctx, last)
-	if err != nil {
-		return err
-	}
-	var wait error
-	for _, m := range members {
-		if release.Wanted(m.ID()) || !release.Awaited(m.ID()) {
-			continue
-		}
-		ref, live, err := t.findDropped(ctx, release, m.ID())
-		if live != nil {
-			err = t.offer(ctx, ref, live)
-			why := fmt.Errorf("release %s is not uninstalled yet, since %s may have moved to another release or source. %s",
-				release.Name, m.ID(), t.answerHint(confirmed, "To uninstall it now"))
-			wait = cmp.Or(wait, error(pause{error: why, told: true}))
-		}
-		if err != nil {
-			return err
-		}
-	}
-	return wait
 }
 
 // uninstall has a backoff of its own, since each try writes the record, which calls for another turn.

@@ -3,11 +3,13 @@ package helm
 import (
 	"cmp"
 	"errors"
+	"maps"
 	"slices"
 
 	"github.com/weir-gitops/weir/internal/health"
 	"github.com/weir-gitops/weir/internal/helm/sdk"
 	"github.com/weir-gitops/weir/internal/kube"
+	"github.com/weir-gitops/weir/internal/ledger"
 	"github.com/weir-gitops/weir/internal/object"
 	"github.com/weir-gitops/weir/internal/status"
 )
@@ -22,6 +24,8 @@ type view struct {
 	trouble  error
 	drift    []status.Drift
 	warnings []string
+	// held says why each object that has left the chart is still there.
+	held map[object.ID]ledger.Hold
 }
 
 func (t *turn) show(live *kube.Live) {
@@ -107,6 +111,8 @@ type Report struct {
 	// Problems have no origin, and the IDs of their HelmReleases.
 	Problems []object.Problem
 	Drift    []status.Drift
+	// Held are the objects that have left a chart. They are in no ledger, so they cannot be confirmed.
+	Held []status.Hold
 	// Queued counts the releases that wait for a worker.
 	Queued int
 }
@@ -156,6 +162,13 @@ func (r *Report) add(id object.ID, release sdk.Name, v view) {
 	}
 	for _, warning := range v.warnings {
 		problem(object.Warning, warning)
+	}
+	for _, dropped := range slices.SortedFunc(maps.Keys(v.held), object.ID.Compare) {
+		hold := v.held[dropped]
+		r.Held = append(r.Held, status.Hold{
+			ID: dropped.String(), Object: dropped, Reason: string(hold.Reason), Blocked: true, Passing: hold.Reason.Passing(),
+			Detail: "it has left the chart of " + entry.ID + ", and " + hold.Detail,
+		})
 	}
 	r.Releases, r.Drift = append(r.Releases, entry), append(r.Drift, v.drift...)
 }

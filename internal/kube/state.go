@@ -36,6 +36,8 @@ type State struct {
 	Managed bool
 	// OwnsReplicas is set if that manager owns a field of that name.
 	OwnsReplicas bool
+	// LacksAccountCopy is set if it owns only one of the two fields that name a pod's account.
+	LacksAccountCopy bool
 
 	// pendingClass is the storage class of a claim that is not bound.
 	pendingClass string
@@ -99,14 +101,18 @@ func (s *Store) Reduce(resource Resource, live *Live) State {
 	if byHand != nil {
 		state.ByHand = object.Digest(byHand)
 	}
+	owns := func(field string) bool {
+		own := live.Applied(s.selection.Manager)
+		return own != nil && own.FieldsV1 != nil && bytes.Contains(own.FieldsV1.GetRawBytes(), []byte(`"f:`+field+`"`))
+	}
 	if resource.reports() {
+		state.LacksAccountCopy = resource.BuiltIn() && owns("serviceAccountName") != owns("serviceAccount")
 		fields := live.Fields()
 		state.Health = health.Of(resource.GroupKind, fields)
 		state.unready = unreadyOf(resource, live, fields, state.Health)
 		if replicas, ok := fields.Get("spec", "replicas").(int64); ok {
 			state.Replicas = int32(replicas)
-			own := live.Applied(s.selection.Manager)
-			state.OwnsReplicas = own != nil && own.FieldsV1 != nil && bytes.Contains(own.FieldsV1.GetRawBytes(), []byte(`"f:replicas"`))
+			state.OwnsReplicas = owns("replicas")
 		}
 		if c := state.Health.Condition; resource.GroupKind == object.Job && (c == object.Healthy || c == object.Failing) {
 			state.Ended = c

@@ -37,10 +37,20 @@ type Directives struct {
 	// Merge keeps the fields that kubectl has set.
 	Merge bool
 	Hook  Hook
+	// Once is set for a hook that runs only at an install.
+	Once bool
 
 	IgnoreFields []Path
 	// DependsOn has the IDs as they are written. One with no namespace may mean the object's own.
 	DependsOn []ID
+}
+
+// DirectivesOf reads those of a manifest that is not from a file, and passes over any that is malformed.
+func DirectivesOf(fields Fields) Directives {
+	group, _ := SplitAPIVersion(fields.Text("apiVersion"))
+	o := Object{ID: ID{GroupKind: GroupKind{group, fields.Text("kind")}}}
+	o.readDirectives(fields)
+	return o.Directives
 }
 
 func (o *Object) readDirectives(fields Fields) {

@@ -23,13 +23,15 @@ func (o *Object) readHook(annotations map[string]string) {
 		key = "helm.sh/hook"
 	}
 	moments := annotations[key]
+	runs := o.ID.GroupKind == Job || o.ID.GroupKind == Pod
+	o.Once = runs && lists(moments, "pre-install", "post-install") && !lists(moments, "pre-upgrade", "post-upgrade")
 	switch {
 	case moments == "":
 	case lists(moments, "Skip"):
 		o.Hook = OtherHook
 	case lists(moments, "PreSync", "Sync", "pre-install", "crd-install"):
 		o.Hook = SyncHook
-		o.note(Warning, fmt.Sprintf("is a hook (%s: %q), and is applied with each sync that changes it, but nothing waits for it", key, moments),
+		o.note(Warning, fmt.Sprintf("is a hook (%s: %q), and is applied, but nothing waits for it", key, moments),
 			"To have a workload wait for it, use "+DependsOnAnnotation+".")
 	case lists(moments, "PostSync", "post-install"):
 		o.Hook = PostSyncHook

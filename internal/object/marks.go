@@ -14,6 +14,8 @@ const (
 	// neverUpdated allows creating and deleting.
 	neverUpdated
 	neverPruned
+	// neverRepaired is for an object of a chart, which upgrades still write.
+	neverRepaired
 	// othersFieldsKept forbids removing the fields that kubectl has set.
 	othersFieldsKept
 )
@@ -35,6 +37,7 @@ var marks = []mark{
 	{"argocd.argoproj.io/sync-options", "Prune=false", neverPruned},
 	{"argocd.argoproj.io/sync-options", "Prune=confirm", neverPruned},
 	{"helm.sh/resource-policy", "keep", neverPruned},
+	{"helm.toolkit.fluxcd.io/driftDetection", "disabled", neverRepaired},
 	// kpt and Config Sync.
 	{"cli-utils.sigs.k8s.io/on-remove", "keep", neverPruned},
 	{"client.lifecycle.config.k8s.io/deletion", "detach", neverPruned},
@@ -65,6 +68,11 @@ func lists(list string, words ...string) bool {
 func forbidsPruning(labels, annotations map[string]string) bool {
 	own := annotations[PruneAnnotation]
 	return own != "" && own != "true" || marked(labels, annotations, neverPruned)
+}
+
+// ForbidsRepair reports whether a chart's object is marked to keep the edits that are made to it.
+func ForbidsRepair(labels, annotations map[string]string) bool {
+	return marked(labels, annotations, neverRepaired)
 }
 
 // Alias is an annotation of a tool that weir stands in for. It pauses an object, or only keeps it from being pruned.

@@ -49,11 +49,6 @@ func New(fields Fields, origin Origin) (*Object, error) {
 		return nil, fmt.Errorf("cannot be written as JSON: %w", err)
 	}
 	o.JSON, o.Digest = data, Digest(data)
-	// The digest is of what is sent. A Job's is of its manifest alone, since another digest would run it again.
-	if o.ID.GroupKind != Job && Prepare(fields) {
-		prepared, _ := json.Marshal(fields) // it has no value that it lacked before
-		o.Digest = Digest(prepared)
-	}
 	return o, nil
 }
 

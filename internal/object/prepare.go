@@ -1,30 +1,28 @@
 package object
 
 import (
-	"fmt"
+	"cmp"
 	"slices"
 	"strconv"
 	"strings"
 )
 
 // Prepare rewrites a manifest so that a server-side apply of it has the result of kubectl apply.
-// It reports whether it changed anything.
-func Prepare(fields Fields) (changed bool) {
+func Prepare(fields Fields) {
 	group, _ := SplitAPIVersion(fields.Text("apiVersion"))
 	kind := GroupKind{group, fields.Text("kind")}
 	custom := !kind.BuiltIn() || kind == CRD
-	DropNulls(fields, func(path Path) bool {
-		absent := !custom || !mayHoldNull(path)
-		changed = changed || absent
-		return absent
-	})
-	if pod := PodSpec(fields); pod != nil && !custom {
-		changed = nameAccountTwice(pod) || changed
-		for _, container := range slices.Concat(pod.Maps("initContainers"), pod.Maps("containers")) {
-			changed = dropOverriddenEnv(container) || changed
-		}
+	DropNulls(fields, func(path Path) bool { return !custom || !mayHoldNull(path) })
+	pod := PodSpec(fields)
+	if pod == nil || custom {
+		return
 	}
-	return changed
+	NameAccountTwice(fields)
+	joinRepeated(pod, "imagePullSecrets", "name", "")
+	joinRepeated(pod, "hostAliases", "ip", "hostnames")
+	for _, container := range slices.Concat(pod.Maps("initContainers"), pod.Maps("containers")) {
+		dropOverriddenEnv(container)
+	}
 }
 
 // mayHoldNull reports whether a null at this place in a custom resource may be a value. In Helm's values it removes a
@@ -55,38 +53,64 @@ func dropNulls(value any, path Path, absent func(Path) bool) {
 	}
 }
 
-// nameAccountTwice sets both of a pod's fields for its account. The server copies each into the other,
-// so the copy, which nobody would own, would bring back an account that has left git.
-func nameAccountTwice(pod Fields) bool {
-	name, hasName := pod["serviceAccountName"]
-	old, hasOld := pod["serviceAccount"]
-	switch {
-	case hasName && !hasOld:
-		pod["serviceAccount"] = name
-	case hasOld && !hasName:
-		pod["serviceAccountName"] = old
+// NameAccountTwice sets both fields for the account of a built-in workload's pods. The server copies each into the
+// other, so the copy would bring back an account that has left git.
+func NameAccountTwice(fields Fields) {
+	group, _ := SplitAPIVersion(fields.Text("apiVersion"))
+	pod := PodSpec(fields)
+	name := cmp.Or(pod["serviceAccountName"], pod["serviceAccount"])
+	if name != nil && (GroupKind{Group: group}).BuiltIn() {
+		pod["serviceAccountName"], pod["serviceAccount"] = name, name
 	}
-	return hasName != hasOld
+}
+
+// joinRepeated leaves one item of a list for each key, since a server-side apply refuses two. It joins their inner lists.
+func joinRepeated(holder Fields, list, key, inner string) {
+	var joined []any
+	first := map[string]Fields{}
+	for _, item := range holder.Maps(list) {
+		earlier := first[item.Text(key)]
+		if earlier == nil {
+			first[item.Text(key)], joined = item, append(joined, map[string]any(item))
+		} else if more, ok := item[inner].([]any); ok {
+			had, _ := earlier[inner].([]any)
+			earlier[inner] = append(had, more...)
+		}
+	}
+	if len(joined) < len(holder.Maps(list)) {
+		holder[list] = joined
+	}
 }
 
 // dropOverriddenEnv keeps only the last variable of each name, which is the one that the container gets.
-// A server-side apply refuses a list with two. One that another variable expands meanwhile has to stay.
-func dropOverriddenEnv(container Fields) bool {
+// One that another variable expands meanwhile is written out there, or if its value is not plain text, has to stay.
+func dropOverriddenEnv(container Fields) {
 	env := container.Maps("env")
 	var kept []any
 	for i, variable := range env {
 		name, later := variable.Text("name"), env[i+1:]
 		next := slices.IndexFunc(later, func(other Fields) bool { return other.Text("name") == name })
-		expanded := slices.ContainsFunc(later[:next+1], func(other Fields) bool {
-			return strings.Contains(other.Text("value"), fmt.Sprintf("$(%s)", name))
-		})
-		if next < 0 || expanded {
+		if next < 0 || !expand(variable, later[:next+1]) {
 			kept = append(kept, map[string]any(variable))
 		}
 	}
-	if len(kept) == len(env) {
-		return false
+	if len(kept) < len(env) {
+		container["env"] = kept
 	}
-	container["env"] = kept
+}
+
+// expand writes a variable's value into those that refer to it, and reports whether none still does.
+func expand(variable Fields, others []Fields) bool {
+	reference, value := "$("+variable.Text("name")+")", variable.Text("value")
+	for _, other := range others {
+		text := other.Text("value")
+		if !strings.Contains(text, reference) {
+			continue
+		}
+		if variable["valueFrom"] != nil || strings.Contains(value, "$") || strings.Contains(text, "$$") {
+			return false
+		}
+		other["value"] = strings.ReplaceAll(text, reference, value)
+	}
 	return true
 }

@@ -61,6 +61,15 @@ func (a *application) additions(live *kube.Live) []status.Drift {
 	return drift
 }
 
+// inspectUnchanged is for an object that needs no apply. A person may have applied git's own values to it.
+func (a *application) inspectUnchanged(ctx context.Context) (outcome, error) {
+	live := a.shedApplied(ctx, a.live)
+	if live != a.live {
+		a.record(live, status.Unchanged)
+	}
+	return a.inspect(ctx, unchanged, live)
+}
+
 // inspect deals with the fields added by hand to an object that is otherwise as git has it.
 func (a *application) inspect(ctx context.Context, o outcome, live *kube.Live) (outcome, error) {
 	if !a.writer.DryRun && a.handedBack(live) {

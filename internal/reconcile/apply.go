@@ -92,8 +92,8 @@ func (a *application) blindVersion() (string, bool) {
 	intact := a.state.Managed && (a.entry.UID == "" || a.state.Fingerprint == a.entry.Fingerprint)
 	// Old secrets must be known, to mask them in the answer. Only a read shows that a Service is headless.
 	holdsSecrets := a.ID.GroupKind == object.Secret || len(a.SecretPaths) > 0 || a.entry.SecretFields != ""
-	needsLive := holdsSecrets || a.ID.GroupKind == object.Service
-	return a.state.Version, intact && a.why != inspected && !needsLive && !a.mayYield()
+	needsLive := holdsSecrets || a.ID.GroupKind == object.Service || a.state.ByHand != "" || a.state.LacksAccountCopy
+	return a.state.Version, intact && !needsLive && !a.mayYield()
 }
 
 func (a *application) countExisting(existed bool) {
@@ -137,7 +137,7 @@ func (a *application) readAndApply(ctx context.Context) (outcome, error) {
 	if a.why == drifted || a.why == inspected {
 		if a.live.Fingerprint(a.writer.Manager) == a.entry.Fingerprint && !a.state.Gone {
 			a.edit(a.ID, func(e *ledger.Entry) { e.Pending = false })
-			return a.inspect(ctx, unchanged, a.live)
+			return a.inspectUnchanged(ctx)
 		}
 	}
 	if o, backingOff := a.backOff(); backingOff {
@@ -202,9 +202,15 @@ func (a *application) update(ctx context.Context) (outcome, error) {
 		return outcome{}, err
 	}
 	var o outcome
-	current, err := a.live, a.staysHeadless(fields, a.live)
+	current, err := a.live, ssa.StaysHeadless(a.ref, a.live, fields, a.ours)
 	if err == nil {
 		current, err = a.takeOver(ctx, fields)
+	}
+	if err == nil {
+		current, err = a.shed(ctx, current)
+	}
+	if err == nil {
+		current, err = ssa.ClaimAccount(ctx, a.writer, a.ref, current, fields)
 	}
 	if err == nil {
 		o, err = a.send(ctx, fields, current.ResourceVersion)
@@ -240,7 +246,7 @@ func (a *application) applied(ctx context.Context, written kube.Written) (outcom
 	if a.writer.DryRun {
 		return a.preview(ctx, o, written.Live)
 	}
-	after := a.shed(ctx, written.Live)
+	after := a.shedApplied(ctx, written.Live)
 	if !written.Created && a.sameAsBefore(after) {
 		o.action = status.Unchanged
 	}

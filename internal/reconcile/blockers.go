@@ -79,12 +79,16 @@ func (x *run) unhealthy(ctx context.Context, id object.ID) obstacle {
 		return obstacle{"has a change that is skipped", true}
 	}
 	seen := x.probe(ctx, id)
-	switch {
+	switch item := x.desired.byID[id]; {
 	case seen.Err != nil:
 		return obstacle{why: "cannot be read: " + seen.Err.Error()}
-	case seen.Gone && x.desired.byID[id] == nil:
+	case seen.Gone && item == nil:
 		return obstacle{"is neither in git nor in the cluster", len(x.Render.Failed) > 0}
-	case seen.Gone && x.desired.byID[id].Expires && x.outcomeOf(id).action == status.Unchanged:
+	case seen.Gone && item.Hook == object.OtherHook:
+		return obstacle{"is a hook that weir does not run", true}
+	case seen.Gone && item.Once && x.outcomeOf(id).action == status.Skipped:
+		return obstacle{}
+	case seen.Gone && item.Expires && x.outcomeOf(id).action == status.Unchanged:
 		return obstacle{"was removed by its TTL before weir saw how it ended; change its manifest to run it again", true}
 	case seen.Gone:
 		return obstacle{why: "does not exist"}

@@ -48,6 +48,8 @@ type Desired struct {
 	byID map[object.ID]*Item
 	// crds finds the CRD in git that defines a kind.
 	crds map[object.GroupKind]*Item
+	// secrets are the Secrets in git, by namespace.
+	secrets map[string][]*Item
 	// scaled are the targets of autoscalers in git, and awaited the objects whose health a pass must hear of.
 	scaled, awaited map[object.ID]bool
 	// unserved is set if the server did not know a kind, which it may later.
@@ -102,6 +104,7 @@ func (r Resolver) Resolve(ctx context.Context, objects []*object.Object) *Desire
 	d := &Desired{
 		byID: make(map[object.ID]*Item, len(objects)), Items: make([]*Item, 0, len(objects)),
 		crds: map[object.GroupKind]*Item{}, scaled: map[object.ID]bool{}, awaited: map[object.ID]bool{},
+		secrets: map[string][]*Item{},
 	}
 	scopes, scopeOf := r.scopes(ctx, objects)
 	for kind, s := range scopes {
@@ -118,6 +121,9 @@ func (r Resolver) Resolve(ctx context.Context, objects []*object.Object) *Desire
 			continue
 		}
 		d.add(&items[i], s.err)
+		if id := items[i].ID; id.GroupKind == object.Secret {
+			d.secrets[id.Namespace] = append(d.secrets[id.Namespace], &items[i])
+		}
 	}
 	for item, others := range twins {
 		d.noteTwins(item, others)

@@ -1,6 +1,7 @@
 package reconcile
 
 import (
+	"cmp"
 	"context"
 	"errors"
 	"sync"
@@ -96,29 +97,39 @@ func (x *run) handOver(ctx context.Context, o orphan, s successors) (outcome, bo
 	if !heir.Named() {
 		return outcome{}, false, err
 	}
-	verdict := held(ledger.Moved, "it has moved to the paths of source "+heir.String()+", which has yet to take it over")
+	verdict := held(ledger.Moved, "it "+movedTo(heir))
 	offered := o.entry.Hold.Reason == ledger.Moved && x.Retry < RetryAll
 	if offered || x.DryRun {
 		return verdict, true, nil
 	}
-	if err := x.offer(ctx, o, heir); err != nil {
+	if err := x.offer(ctx, o.id, heir); err != nil {
 		return x.unchecked("it has moved to the paths of source "+heir.String()+", and cannot be handed over", err), true, nil
 	}
 	return verdict, true, nil
 }
 
-func (x *run) offer(ctx context.Context, o orphan, heir object.Owner) error {
+func movedTo(heir object.Owner) string {
+	return "has moved to the paths of source " + heir.String() + ", which has yet to take it over"
+}
+
+// offer is for an object of the source's files, or of one of its charts.
+func (x *run) offer(ctx context.Context, id object.ID, heir object.Owner) error {
 	if err := x.refreshed(); err != nil {
 		return err
 	}
-	if why := x.Guard.Forbids(o.id); why != "" {
+	if why := x.Guard.Forbids(id); why != "" {
 		return errors.New(why)
 	}
-	resource, live, err := x.Find(ctx, o.id)
-	if live == nil || live.Labels[object.OwnerLabel] != x.config.Owner.Label() || OfferedTo(heir, live) {
+	resource, live, err := x.Find(ctx, id)
+	if live == nil || OfferedTo(heir, live) {
 		return err
 	}
-	// If the object returns to git it must be applied again, which takes the mark off.
-	x.edit(o.id, func(e *ledger.Entry) { e.Digest, e.Fingerprint = "", "" })
-	return Offer(ctx, x.writer, resource.At(o.id.Namespace, o.id.Name), live, heir)
+	if cmp.Or(live.Labels[object.OwnerLabel], live.Labels[HelmSourceMark]) != x.config.Owner.Label() {
+		return nil
+	}
+	if _, listed := x.ledger.Get(id); listed {
+		// If the object returns to git it must be applied again, which takes the mark off.
+		x.edit(id, func(e *ledger.Entry) { e.Digest, e.Fingerprint = "", "" })
+	}
+	return Offer(ctx, x.writer, resource.At(id.Namespace, id.Name), live, heir)
 }

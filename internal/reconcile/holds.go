@@ -43,13 +43,19 @@ type doubts struct {
 	used map[object.ID]string
 }
 
-func (x *run) doubts(ctx context.Context, orphans []orphan) doubts {
+// doubts gives those that follow from the pass's applies.
+func (x *run) doubts() doubts {
 	d := doubts{stuck: map[string]string{}, moved: map[object.Ref]string{}, unread: map[string]string{}, used: map[object.ID]string{}}
 	for id, o := range x.outcomes {
 		if item := x.desired.byID[id]; item != nil {
 			x.doubt(&d, item, o)
 		}
 	}
+	return d
+}
+
+// doubtOrphans adds those that follow from what has left git.
+func (x *run) doubtOrphans(ctx context.Context, d doubts, orphans []orphan) {
 	for _, o := range orphans {
 		if _, seen := d.unread[o.entry.Unit]; !seen {
 			d.unread[o.entry.Unit] = x.Render.WhyUnread(o.entry.Unit)
@@ -60,7 +66,6 @@ func (x *run) doubts(ctx context.Context, orphans []orphan) doubts {
 			}
 		}
 	}
-	return d
 }
 
 // doubt notes an object that is not as git has it. One that is skipped may
@@ -102,7 +107,7 @@ func (x *run) judge(o orphan, d doubts) (outcome, bool) {
 	case d.used[o.id] != "":
 		return held(ledger.InUse, d.used[o.id]+" is still in git, and would go with it"), true
 	case len(x.Render.Failed) > 0:
-		return held(ledger.RenderFailed, "it may have moved to "+enumerate(x.Render.Failed)+", which failed to render"), true
+		return held(ledger.RenderFailed, movedToFailed(x.Render.Failed)), true
 	case unread != "" && !o.entry.Keep:
 		return held(ledger.RenderFailed, unread), true
 	case o.entry.Keep:
@@ -122,13 +127,21 @@ func (x *run) judgeByOutcomes(o orphan, d doubts) (outcome, bool) {
 	case x.preflightFailed:
 		return held(ledger.ApplyFailed, "the preflight failed"), true
 	case renamed != "":
-		return held(ledger.ApplyFailed, "it may have been renamed to "+renamed+", which is not applied"), true
+		return held(ledger.ApplyFailed, renamedTo(renamed)), true
 	case isConfig(o.id) && d.stuck[o.id.Namespace] != "":
 		return held(ledger.ApplyFailed, "it may still be used by "+d.stuck[o.id.Namespace]+", whose change is not applied"), true
 	case o.state.Ignored:
 		return held(ledger.Ignored, "it is "+pausedLive), true
 	}
 	return outcome{}, false
+}
+
+func movedToFailed(units []string) string {
+	return "it may have moved to " + enumerate(units) + ", which failed to render"
+}
+
+func renamedTo(name string) string {
+	return "it may have been renamed to " + name + ", which is not applied"
 }
 
 func isConfig(id object.ID) bool {

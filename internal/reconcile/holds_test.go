@@ -51,6 +51,7 @@ func TestAControllerIsDeletedAfterItsResourcesAndBeforeItsRights(t *testing.T) {
 	want := [][]object.GroupKind{
 		{{Group: admissionGroup, Kind: "ValidatingWebhookConfiguration"}},
 		{{Group: "example.com", Kind: "Database"}, {Group: "networking.k8s.io", Kind: "Ingress"}},
+		nil, // No kind is in releaseStage by itself.
 		{object.Deployment, object.Job, object.HelmRelease},
 		{object.ConfigMap, object.Secret, object.Service, object.Claim, {Group: "resource.k8s.io", Kind: "ResourceClaim"}},
 		{object.ServiceAccount, object.Role, object.ClusterRoleBinding},
@@ -91,9 +92,9 @@ func TestAnOrphanKeepsTheTimeAtWhichItLeftGit(t *testing.T) {
 	beforeRestart.entry.Hold.Reason = ledger.Unreleased
 	first, second := time.Unix(1, 0), time.Unix(2, 0)
 	m := &moves{renderedAt: first}
-	m.track([]orphan{a, beforeRestart})
+	m.track([]orphan{a, beforeRestart}, "")
 	m.renderedAt = second
-	m.track([]orphan{a, b, beforeRestart})
+	m.track([]orphan{a, b, beforeRestart}, "")
 	for id, want := range map[object.ID]time.Time{a.id: first, b.id: second, beforeRestart.id: {}} {
 		if got := m.leftGit(id); !got.Equal(want) {
 			t.Errorf("%s: got %v, want %v", id.Name, got, want)

@@ -2,13 +2,14 @@ package reconcile
 
 import (
 	"context"
-	"fmt"
 
 	apierrors "k8s.io/apimachinery/pkg/api/errors"
 
+	"github.com/weir-gitops/weir/internal/health"
 	"github.com/weir-gitops/weir/internal/kube"
 	"github.com/weir-gitops/weir/internal/object"
 	"github.com/weir-gitops/weir/internal/redact"
+	"github.com/weir-gitops/weir/internal/show"
 )
 
 // Sighting is what a look at one object showed.
@@ -50,27 +51,25 @@ func (r *Reconciler) Look(ctx context.Context, id object.ID) Sighting {
 // CheckPods looks at the pods of the workloads that are not healthy, until ctx ends. State and Look give what it finds.
 func (r *Reconciler) CheckPods(ctx context.Context) { r.store.CheckPods(ctx, r.client) }
 
-// Health is an object's health as it may be shown. A controller's message may quote the spec, so the values that were
-// filled from secrets are masked.
+// Health is an object's health as it may be shown. A controller's message may quote the spec, and an operator's
+// a Secret that it has read, so the values that git has for those are masked.
 func (r *Reconciler) Health(ctx context.Context, id object.ID, state kube.State) object.Health {
-	health := r.client.Health(ctx, state)
+	shown := r.client.Health(ctx, state)
 	desired := r.desired.Load()
-	if health.Reason == "" || desired == nil {
-		return health
-	}
-	item := desired.byID[id]
-	if item == nil || len(item.SecretPaths) == 0 {
-		return health
+	if shown.Reason == "" || desired == nil || health.NeverReports(shown, false) {
+		return shown
 	}
 	var secrets redact.Secrets
-	manifest := item.Fields("")
-	for _, path := range item.SecretPaths {
-		if value, found := valueAt(manifest, path); found {
-			secrets = append(secrets, fmt.Sprint(value))
+	if item := desired.byID[id]; item != nil && len(item.SecretPaths) > 0 {
+		secrets = show.SecretValues(item.Fields(""), item.SecretPaths)
+	}
+	if !id.BuiltIn() {
+		for _, secret := range desired.secrets[id.Namespace] {
+			secrets = append(secrets, object.SecretValues(secret.Fields(""))...)
 		}
 	}
-	health.Reason = secrets.From(health.Reason)
-	return health
+	shown.Reason = secrets.From(shown.Reason)
+	return shown
 }
 
 // outlast keeps the verdict of a Job that its TTL has removed.

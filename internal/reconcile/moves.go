@@ -2,6 +2,7 @@ package reconcile
 
 import (
 	"context"
+	"slices"
 	"sync"
 	"sync/atomic"
 	"time"
@@ -24,6 +25,9 @@ type moves struct {
 	// render is the newest, and renderedAt is when the first pass over it began.
 	render     *render.Result
 	renderedAt time.Time
+	// applied is set once a pass has made that render's applies, and unapplied is a new object that it could not create.
+	applied   bool
+	unapplied string
 	// orphans and dropped say when each object left git, or a chart.
 	orphans, dropped map[object.ID]time.Time
 
@@ -37,14 +41,18 @@ func (m *moves) see(pass Pass) {
 	defer m.mu.Unlock()
 	m.siblings = &siblings{find: pass.Siblings}
 	if pass.Render != m.render {
-		m.render, m.renderedAt = pass.Render, time.Now()
+		m.render, m.renderedAt, m.applied = pass.Render, time.Now(), false
+	}
+	if m.dropped == nil {
+		m.dropped = map[object.ID]time.Time{}
 	}
 }
 
-// track notes when each orphan left git. The zero time stands for before this process began.
-func (m *moves) track(orphans []orphan) {
+// track notes what a pass has applied, and when each orphan left git. The zero time stands for before this process began.
+func (m *moves) track(orphans []orphan, unapplied string) {
 	m.mu.Lock()
 	defer m.mu.Unlock()
+	m.applied, m.unapplied = true, unapplied
 	known := m.orphans
 	m.orphans = make(map[object.ID]time.Time, len(orphans))
 	for _, o := range orphans {
@@ -100,7 +108,45 @@ func (x *run) judgeMove(ctx context.Context, o orphan, s successors, verdict out
 	if decided || o.entry.Keep || x.DryRun {
 		return verdict, decided
 	}
-	return x.awaitsRelease(ctx, o, s.releases())
+	verdict, decided = x.awaitsRelease(ctx, o, s.releases())
+	if decided || o.id.GroupKind != object.HelmRelease {
+		return verdict, decided
+	}
+	verdict, decided, err := x.awaitsMembers(ctx, o, s)
+	if err != nil {
+		return x.unchecked("cannot check whether its objects have moved", err), true
+	}
+	return verdict, decided
+}
+
+// awaitsMembers holds a HelmRelease while another release or source may yet take one of its objects.
+func (x *run) awaitsMembers(ctx context.Context, o orphan, s successors) (verdict outcome, holds bool, err error) {
+	siblings, err := s.siblings()
+	if len(siblings)+len(s.releases()) == 0 || err != nil {
+		return outcome{}, false, err
+	}
+	if heir, err := x.hasHeir(ctx, o.id); heir || err != nil {
+		return outcome{}, false, err
+	}
+	members, err := x.membersOf(ctx, o.id)
+	if err != nil {
+		return outcome{}, false, err
+	}
+	since := x.moves.leftGit(o.id)
+	for _, id := range members {
+		heir := heirAmong(siblings, id)
+		taker := slices.IndexFunc(s.releases(), func(p pendingRelease) bool { return p.mayTake(id, since) })
+		switch {
+		case heir.Named():
+			verdict, holds = held(ledger.Moved, x.name(id)+" "+movedTo(heir)), true
+			if err := x.offer(ctx, id, heir); err != nil {
+				return outcome{}, false, err
+			}
+		case taker >= 0 && !holds:
+			verdict, holds = x.unreleased(x.name(id), s.releases()[taker]), true
+		}
+	}
+	return verdict, holds, nil
 }
 
 // unchecked is the hold of an orphan that the next try of the whole pass looks at again.

@@ -58,13 +58,17 @@ func (r Resolver) namespaced(ctx context.Context, d *Desired, id object.ID, name
 	return resource.Namespaced
 }
 
+var argoRollout = object.GroupKind{Group: "argoproj.io", Kind: "Rollout"}
+
 // workloadsBefore are those that a hook for after the sync waits for: the ones of its namespace that do not wait for it.
 func (d *Desired) workloadsBefore(hook *Item) []object.ID {
 	isHook := func(id object.ID) bool { return id.GroupKind == hook.ID.GroupKind && id.Name == hook.ID.Name }
 	var ids []object.ID
 	for _, item := range d.Items {
-		rollsOut := item.ID.Group == "apps" && item.Hook == object.NoHook && !item.Ignore
-		if rollsOut && item.ID.Namespace == hook.ID.Namespace && !slices.ContainsFunc(item.Object.DependsOn, isHook) {
+		kind := item.ID.GroupKind
+		runs := kind.Group == "apps" || kind == object.Job || kind == object.HelmRelease || kind == argoRollout
+		earlier := item.Hook == object.NoHook || item.Hook == object.SyncHook
+		if runs && earlier && !item.Ignore && item.ID.Namespace == hook.ID.Namespace && !slices.ContainsFunc(item.Object.DependsOn, isHook) {
 			ids = append(ids, item.ID)
 		}
 	}

@@ -188,6 +188,8 @@ func (pl planner) decide(s *step) (outcome, bool) {
 		return s.paused(), true
 	case s.why == 0:
 		return outcome{}, false
+	case s.Once && s.entry.UID != "" && s.ended() != object.Failing && (s.why == changed || s.state.Gone && s.seen):
+		return skipped("it is a hook for an install, and has run"), true
 	case s.state.Terminating && !s.state.Gone:
 		return waiting(terminating(s.state.Health.Reason)), true
 	}

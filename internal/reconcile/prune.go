@@ -15,6 +15,8 @@ import (
 type pruning struct {
 	// orphans are all that have left git, or those that a person has confirmed.
 	orphans []orphan
+	// early are the HelmReleases among them that belong in releaseStage.
+	early map[object.ID]bool
 	// draining and queued are set if a deletion waits for pods to shut down, or for a finalizer.
 	draining, queued bool
 	// due is when to look again at the holds that may end with no news from a watch.
@@ -23,13 +25,14 @@ type pruning struct {
 
 // prune holds or deletes each orphan.
 func (x *run) prune(ctx context.Context, orphans []orphan) {
-	x.moves.track(orphans)
+	doubts := x.doubts()
+	x.moves.track(orphans, doubts.unapplied)
 	if len(orphans) == 0 {
 		return
 	}
 	orphans = x.claim(ctx, orphans)
 	x.pruning.orphans = slices.Clone(orphans)
-	doubts := x.doubts(ctx, orphans)
+	x.doubtOrphans(ctx, doubts, orphans)
 	successors := x.successors(ctx)
 	orphans = slices.DeleteFunc(orphans, func(o orphan) bool {
 		verdict, decided := x.judge(o, doubts)

@@ -51,8 +51,10 @@ type Config struct {
 
 // Releases knows what the deletion of a HelmRelease would uninstall.
 type Releases interface {
-	// AtRisk says what an uninstall of its release would put at risk.
-	AtRisk(ctx context.Context, release *kube.Live) (safety.Risk, error)
+	// AtRisk says what an uninstall of its release would put at risk. Leaving are the objects that go with it.
+	AtRisk(ctx context.Context, release *kube.Live, leaving []object.ID) (safety.Risk, error)
+	// Members lists the objects that an uninstall would delete.
+	Members(ctx context.Context, release *kube.Live) ([]object.ID, error)
 	// HasHeir reports whether another HelmRelease names the same release, and so keeps it installed.
 	HasHeir(ctx context.Context, release *kube.Live) (bool, error)
 	// Confirm records on the object that a person has allowed that.

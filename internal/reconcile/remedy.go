@@ -6,10 +6,6 @@ import (
 	"maps"
 	"slices"
 
-	apierrors "k8s.io/apimachinery/pkg/api/errors"
-	"k8s.io/apimachinery/pkg/runtime/schema"
-	"k8s.io/apimachinery/pkg/util/validation/field"
-
 	"github.com/weir-gitops/weir/internal/kube"
 	"github.com/weir-gitops/weir/internal/object"
 	"github.com/weir-gitops/weir/internal/ssa"
@@ -52,22 +48,4 @@ func (a *application) patch(ctx context.Context, fields object.Fields, live *kub
 		Writer: a.writer, Ref: a.ref, Live: live, Manifest: fields,
 		Inherits: a.predecessor, Hands: a.config.Hands, Ignored: a.IgnoreFields,
 	}.Run(ctx)
-}
-
-// staysHeadless gives the error that the server leaves out when "clusterIP: None" leaves git.
-// It takes a Service with no clusterIP to mean the one that it has.
-func (a *application) staysHeadless(fields object.Fields, live *kube.Live) error {
-	if a.ID.GroupKind != object.Service {
-		return nil
-	}
-	current, spec := live.Fields(), fields.Map("spec")
-	wantsAddress := spec.Text("clusterIP") == "" && spec["clusterIPs"] == nil && spec.Text("type") != "ExternalName"
-	others := live.Owned(func(entry kube.Entry) bool { return !a.ours(entry) })
-	setByOthers, _ := reach(others, current, object.Path{"spec", "clusterIP"})
-	if current.Text("spec", "clusterIP") != "None" || !wantsAddress || setByOthers {
-		return nil
-	}
-	return apierrors.NewInvalid(schema.GroupKind{Kind: a.ID.Kind}, a.ID.Name, field.ErrorList{
-		field.Forbidden(field.NewPath("spec", "clusterIP"), "the Service is headless and git's is not, but the field is immutable"),
-	})
 }

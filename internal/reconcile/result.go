@@ -206,7 +206,7 @@ func (x *run) problemsOf(id object.ID, o outcome) []object.Problem {
 
 func (x *run) describeHold(id object.ID, uid string, o outcome) status.Hold {
 	hold := status.Hold{ID: x.name(id), Object: id, UID: uid, Reason: string(o.hold), Detail: o.detail, Blocked: blocked(o.hold)}
-	hold.Passing = o.hold.Passing()
+	hold.Passing = o.hold.Passing() && !o.doomed
 	if o.hold == ledger.HoldsData {
 		hold.Data = o.detail
 	}

@@ -3,6 +3,7 @@ package reconcile
 import (
 	"context"
 	"slices"
+	"strings"
 	"time"
 
 	"github.com/weir-gitops/weir/internal/kube"
@@ -20,6 +21,8 @@ const (
 	hookStage stage = iota
 	// resourceStage has the custom resources, and the other kinds that a controller acts on, such as Ingress.
 	resourceStage
+	// releaseStage has the HelmReleases whose charts have such a resource, with a finalizer.
+	releaseStage
 	// workloadStage has what runs pods, and so the controllers.
 	workloadStage
 	configStage
@@ -46,11 +49,33 @@ func stageOf(kind object.GroupKind) stage {
 	return resourceStage
 }
 
+func (x *run) stageOf(id object.ID) stage {
+	if x.pruning.early[id] {
+		return releaseStage
+	}
+	return stageOf(id.GroupKind)
+}
+
+// findEarlyReleases finds those of releaseStage. One that cannot be read counts, so that it holds the workloads.
+func (x *run) findEarlyReleases(ctx context.Context) {
+	x.pruning.early = map[object.ID]bool{}
+	for _, o := range x.pruning.orphans {
+		if o.id.GroupKind == object.HelmRelease {
+			finalizer, err := x.operatorsFinalizer(ctx, o.id)
+			x.pruning.early[o.id] = finalizer != "" || err != nil
+		}
+	}
+}
+
 // InStages groups things in the order in which they are deleted. Some groups may be empty.
 func InStages[T any](things []T, kindOf func(T) object.GroupKind) [][]T {
+	return inStages(things, func(thing T) stage { return stageOf(kindOf(thing)) })
+}
+
+func inStages[T any](things []T, stageOf func(T) stage) [][]T {
 	staged := make([][]T, stages)
 	for _, thing := range things {
-		s := stageOf(kindOf(thing))
+		s := stageOf(thing)
 		staged[s] = append(staged[s], thing)
 	}
 	return staged
@@ -61,6 +86,7 @@ func InStages[T any](things []T, kindOf func(T) object.GroupKind) [][]T {
 func (x *run) deleteAll(ctx context.Context, orphans []orphan, named func(orphan) bool) {
 	x.begin("pruning", len(orphans))
 	x.postpone(orphans, nil)
+	x.findEarlyReleases(ctx)
 	waiting := make([]*deletion, len(orphans))
 	x.mu.Lock()
 	for i, o := range orphans {
@@ -85,7 +111,7 @@ func awaitsCluster(d *deletion) bool { return d.outcomeOf(d.id).hold != ledger.C
 
 // deleteInStages returns the deletions that have to wait their turn.
 func (x *run) deleteInStages(ctx context.Context, deletions []*deletion) []*deletion {
-	staged := InStages(deletions, func(d *deletion) object.GroupKind { return d.id.GroupKind })
+	staged := inStages(deletions, func(d *deletion) stage { return x.stageOf(d.id) })
 	var checker *safety.Checker
 	for s, members := range staged {
 		// What was read before the workloads were deleted is out of date.
@@ -138,12 +164,14 @@ func (x *run) finalizersBefore(s stage) *finalizers {
 	}
 	for _, o := range x.pruning.orphans {
 		_, listed := x.ledger.Get(o.id)
-		if !listed || stageOf(o.id.GroupKind) >= s {
+		if !listed || x.stageOf(o.id) >= s {
 			continue
 		}
 		verdict := x.outcomeOf(o.id)
 		terminating := verdict.action == status.Deleted || verdict.action == left && o.state.Terminating
 		delayed := verdict.action == status.Failed || verdict.hold == ledger.HoldsData || verdict.hold == ledger.Unchecked
+		// A release that a workload still needs must not hold that workload.
+		delayed = delayed || verdict.hold == ledger.Needed && s > workloadStage
 		if terminating || delayed && stageOf(o.id.GroupKind) < configStage {
 			f.candidates = append(f.candidates, candidate{id: o.id, recent: x.touches(o.id), terminating: terminating})
 		}
@@ -165,11 +193,14 @@ func (d *deletion) awaitsFinalizer(ctx context.Context, live *kube.Live) (outcom
 			return outcome{}, false, err
 		}
 		if finalizer != "" {
-			why := "it waits for " + d.name(c.id) + " to go, since the finalizer " + finalizer + " may need it"
-			return held(ledger.Queued, why).retried(), true, nil
+			return held(ledger.Queued, queuedBehind(d.name(c.id), finalizer)).retried(), true, nil
 		}
 	}
 	return outcome{}, false, nil
+}
+
+func queuedBehind(name, finalizer string) string {
+	return "it waits for " + name + " to go, since the finalizer " + finalizer + " may need it"
 }
 
 // mayServe reports whether an earlier orphan's finalizer may need this one. Of those that left git together,
@@ -177,27 +208,37 @@ func (d *deletion) awaitsFinalizer(ctx context.Context, live *kube.Live) (outcom
 // stuck does not stop all pruning.
 func (d *deletion) mayServe(ctx context.Context, c candidate, live *kube.Live) bool {
 	stored := d.entry.Hold.Reason
-	if c.recent || stored == ledger.Queued || stored == ledger.Confirmed {
-		return true
-	}
-	if !c.terminating {
+	switch {
+	case bindsOnlyPeople(d.id, live):
 		return false
-	}
-	switch stageOf(d.id.GroupKind) {
-	case workloadStage:
-		return d.id.GroupKind == object.HelmRelease || object.PodSpec(live.Fields()).Text("serviceAccountName") != ""
-	case accessStage:
-		// A binding of people alone serves no controller, and their rights must end at once.
-		subjects := live.Fields().Maps("subjects")
-		return len(subjects) == 0 || slices.ContainsFunc(subjects, func(subject object.Fields) bool {
-			return subject.Text("kind") == object.ServiceAccount.Kind
-		})
-	case containerStage:
+	case c.recent, stored == ledger.Queued, stored == ledger.Confirmed:
+		return true
+	case !c.terminating:
+		return false
+	case stageOf(d.id.GroupKind) == containerStage:
 		entry, _ := d.ledger.Get(c.id)
 		return d.contains(ctx, d.id, c.id, entry.Version)
-	default:
+	}
+	return mayRunController(d.id, live)
+}
+
+// mayRunController reports whether a controller could be running on an object.
+func mayRunController(id object.ID, live *kube.Live) bool {
+	if stageOf(id.GroupKind) == workloadStage {
+		return id.GroupKind == object.HelmRelease || object.PodSpec(live.Fields()).Text("serviceAccountName") != ""
+	}
+	return stageOf(id.GroupKind) == accessStage && !bindsOnlyPeople(id, live)
+}
+
+// bindsOnlyPeople recognises a binding that serves no controller. The rights of people must end at once.
+func bindsOnlyPeople(id object.ID, live *kube.Live) bool {
+	if id.Group != rbacGroup {
 		return false
 	}
+	subjects := live.Fields().Maps("subjects")
+	return len(subjects) > 0 && !slices.ContainsFunc(subjects, func(subject object.Fields) bool {
+		return subject.Text("kind") == object.ServiceAccount.Kind || strings.HasPrefix(subject.Text("name"), "system:")
+	})
 }
 
 // endsHold reports whether news of an object may end a hold, which the next pass then looks at afresh.

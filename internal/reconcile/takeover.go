@@ -68,28 +68,33 @@ func (a *application) takeOver(ctx context.Context, fields object.Fields) (*kube
 
 // shed ends the ownership that is shared where a person had already set a field as git does,
 // or the object's managedFields were cleared, so that the field can still leave git.
-func (a *application) shed(ctx context.Context, live *kube.Live) *kube.Live {
+func (a *application) shed(ctx context.Context, live *kube.Live) (*kube.Live, error) {
 	byPerson := func(entry kube.Entry) bool {
 		return a.config.Hands.Made(entry) || slices.Contains([]string{"kubectl-create", "before-first-apply"}, entry.Manager)
 	}
 	own := live.Applied(a.writer.Manager)
-	if own == nil || a.Merge || !slices.ContainsFunc(live.ManagedFields, byPerson) {
-		return live
+	if own == nil || a.Merge || a.writer.DryRun || !slices.ContainsFunc(live.ManagedFields, byPerson) {
+		return live, nil
 	}
 	ours := kube.FieldsOf(*own)
-	shed, err := a.writer.TakeFields(ctx, a.ref, live, func(entry kube.Entry) *fieldpath.Set {
+	return a.writer.TakeFields(ctx, a.ref, live, func(entry kube.Entry) *fieldpath.Set {
 		if byPerson(entry) {
 			return kube.FieldsOf(entry).Intersection(ours)
 		}
 		return nil
 	})
+}
+
+// shedApplied is shed for an object that is as git has it. If it fails, the next apply tries again.
+func (a *application) shedApplied(ctx context.Context, live *kube.Live) *kube.Live {
+	shed, err := a.shed(ctx, live)
 	if apierrors.IsConflict(err) { // a controller has written the status
 		if fresh, err := a.client.Get(ctx, a.ref); err == nil && fresh.Fingerprint(a.writer.Manager) == live.Fingerprint(a.writer.Manager) {
-			return a.shed(ctx, fresh)
+			return a.shedApplied(ctx, fresh)
 		}
 	}
 	if err != nil {
-		return live // the apply stands, and the next one tries again
+		return live
 	}
 	return shed
 }

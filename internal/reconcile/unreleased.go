@@ -26,6 +26,8 @@ type ReleaseQuery struct {
 type Pending struct {
 	// Why goes after "which", as in "has failed".
 	Why string
+	// Failed is set if it will not be released unaided.
+	Failed bool
 	// MayTake reports whether the change may bring an object that left its old place at a time, or its replacement.
 	// If it is nil, the change may bring any.
 	MayTake func(id object.ID, left time.Time) bool
@@ -51,6 +53,17 @@ type pendingRelease struct {
 
 func (p pendingRelease) mayTake(id object.ID, left time.Time) bool {
 	return p.MayTake == nil || p.MayTake(id, left)
+}
+
+func (p pendingRelease) mayHave(desired *Desired) string {
+	return "may have moved into the chart of " + desired.Names.Of(p.id) + ", which " + p.Why
+}
+
+// PendingWhilePaused is that of a HelmRelease which is paused, and behind git. A pause may last for good, so it holds
+// back only what it is likely to bear on.
+func PendingWhilePaused(release object.ID) Pending {
+	nearby := func(id object.ID, _ time.Time) bool { return id.Namespace == release.Namespace }
+	return Pending{Why: "is paused, and behind git", Failed: true, MayTake: nearby}
 }
 
 // pendingReleases looks only at the HelmReleases in git, so that nobody else's can stop a prune.
@@ -83,9 +96,7 @@ func (r *Reconciler) pendingRelease(ctx context.Context, desired *Desired, relea
 	}
 	switch {
 	case query.Unapplied(release) && state.Ignored:
-		// A pause may last for good, so it holds back only what it is likely to bear on.
-		nearby := func(id object.ID, _ time.Time) bool { return id.Namespace == release.Namespace }
-		return Pending{Why: "is paused, and behind git", MayTake: nearby}
+		return PendingWhilePaused(release)
 	case query.Unapplied(release):
 		return Pending{Why: "is not applied as git has it"}
 	case r.moves.pending != nil && !state.Gone:
@@ -118,8 +129,15 @@ func (x *run) awaitsRelease(ctx context.Context, o orphan, releases []pendingRel
 			return outcome{}, false
 		}
 	}
+	return x.unreleased("it", releases[i]), true
+}
+
+// unreleased is the hold for an object that a release may take.
+func (x *run) unreleased(subject string, taker pendingRelease) outcome {
 	x.pruning.due = time.Now().Add(recheckReleases)
-	return held(ledger.Unreleased, "it may have moved into the chart of "+x.name(releases[i].id)+", which "+releases[i].Why), true
+	verdict := held(ledger.Unreleased, subject+" "+taker.mayHave(x.desired))
+	verdict.doomed = taker.Failed
+	return verdict
 }
 
 func (x *run) hasHeir(ctx context.Context, id object.ID) (bool, error) {
@@ -128,31 +146,4 @@ func (x *run) hasHeir(ctx context.Context, id object.ID) (bool, error) {
 		return false, err
 	}
 	return x.config.Releases.HasHeir(ctx, live)
-}
-
-// MayHaveMoved reports whether an object that has left the chart of a HelmRelease may be in a file that fails
-// to render, in another release that is not yet deployed, or in another source.
-func (r *Reconciler) MayHaveMoved(ctx context.Context, id, from object.ID) bool {
-	m, desired := &r.moves, r.desired.Load()
-	heir, err := r.Heir(ctx, id)
-	if desired == nil || heir.Named() || err != nil {
-		return true
-	}
-	releases := r.pendingReleases(ctx, desired)
-	m.mu.Lock()
-	defer m.mu.Unlock()
-	since, found := m.dropped[id]
-	if !found {
-		since = m.renderedAt
-	}
-	takes := func(p pendingRelease) bool { return p.id != from && p.mayTake(id, since) }
-	if len(m.render.Failed) == 0 && !slices.ContainsFunc(releases, takes) {
-		delete(m.dropped, id)
-		return false
-	}
-	if m.dropped == nil {
-		m.dropped = map[object.ID]time.Time{}
-	}
-	m.dropped[id] = since
-	return true
 }

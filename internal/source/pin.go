@@ -3,7 +3,6 @@ package source
 import (
 	"context"
 	"fmt"
-	"slices"
 
 	"github.com/weir-gitops/weir/internal/object"
 	"github.com/weir-gitops/weir/internal/status"
@@ -34,14 +33,20 @@ func (r *Repo) CheckPin(ctx context.Context, commit, head string, history status
 	return nil
 }
 
-// syncedCommits lists the commits that the history shows as synced. It leaves out those of releases,
-// which may have been pushed to a branch for review.
+// syncedCommits lists the commits that the history shows as synced from the ref. It leaves out those of pins, and those
+// of releases, which may have been pushed to a branch for review.
 func syncedCommits(history status.History) []string {
-	commits := []string{history.Synced.Commit, history.Applied.Commit}
+	revisions := []status.Revision{history.Synced.Revision, history.Applied.Revision}
 	for _, record := range history.Records {
 		if record.Kind == status.SyncRecord {
-			commits = append(commits, record.Revision.Commit)
+			revisions = append(revisions, record.Revision)
 		}
 	}
-	return slices.DeleteFunc(commits, func(commit string) bool { return commit == "" })
+	var commits []string
+	for _, revision := range revisions {
+		if revision.Ref != "" {
+			commits = append(commits, revision.Commit)
+		}
+	}
+	return commits
 }

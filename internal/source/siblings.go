@@ -14,6 +14,7 @@ import (
 
 	"github.com/weir-gitops/weir/internal/git"
 	"github.com/weir-gitops/weir/internal/helm"
+	"github.com/weir-gitops/weir/internal/kube"
 	"github.com/weir-gitops/weir/internal/ledger"
 	"github.com/weir-gitops/weir/internal/object"
 	"github.com/weir-gitops/weir/internal/reconcile"
@@ -36,7 +37,7 @@ func (s *Source) siblingsOf(rendering *Rendering) func(context.Context) ([]recon
 			if owner == s.Owner || origin.Repo != rendering.Origin.Repo || slices.Equal(origin.Paths, rendering.Origin.Paths) {
 				continue
 			}
-			contents, err := s.Repo.contentsOf(ctx, rendering, heads[owner])
+			contents, err := s.contentsOf(ctx, rendering, heads[owner])
 			if err != nil {
 				return nil, err
 			}
@@ -71,7 +72,7 @@ type contents struct {
 	namespaces map[object.Ref][]string
 	// unrendered has what the files mention that this source cannot render.
 	unrendered safety.Mentions
-	// charts are those of its HelmReleases that are in the repo. Their values may be secret, so they are not rendered.
+	// charts are those in the repo that its HelmReleases have yet to release. Their values may be secret, so they are not rendered.
 	charts []*helm.Outline
 }
 
@@ -83,7 +84,8 @@ func (c *contents) has(id object.ID) bool {
 }
 
 // contentsOf renders another source's paths. It runs none of their generators, and decrypts none of their files.
-func (r *Repo) contentsOf(ctx context.Context, like *Rendering, head ledger.Head) (*contents, error) {
+func (s *Source) contentsOf(ctx context.Context, like *Rendering, head ledger.Head) (*contents, error) {
+	r := s.Repo
 	var snapshot git.Snapshot
 	if r.Remote == nil {
 		dir, err := git.OpenWorkdir(r.Paths)
@@ -120,7 +122,7 @@ func (r *Repo) contentsOf(ctx context.Context, like *Rendering, head ledger.Head
 		id.Namespace = cmp.Or(id.Namespace, head.Origin.DefaultNamespace)
 		ref := object.Ref{GroupKind: id.GroupKind, Name: id.Name}
 		c.namespaces[ref] = append(c.namespaces[ref], id.Namespace)
-		if outline := helm.OutlineOf(id, o.JSON); outline != nil {
+		if outline := helm.OutlineOf(id, o.JSON); outline != nil && !s.released(ctx, id, outline, snapshot) {
 			scan(snapshot, outline.Path, &outline.Mentions)
 			c.charts = append(c.charts, outline)
 		}
@@ -129,6 +131,24 @@ func (r *Repo) contentsOf(ctx context.Context, like *Rendering, head ledger.Head
 		scan(snapshot, unit, &c.unrendered)
 	}
 	return c, context.Cause(ctx)
+}
+
+// released reports whether another source's HelmRelease is deployed as a snapshot has it. It then has all the objects
+// that it wants, so there is no need to guess at them.
+func (s *Source) released(ctx context.Context, id object.ID, outline *helm.Outline, snapshot git.Snapshot) bool {
+	if s.Repo.Remote == nil {
+		return false
+	}
+	live, errLive := s.Client.Get(ctx, kube.HelmReleases.At(id.Namespace, id.Name))
+	mirror, errMirror := s.Repo.cache.Home()
+	if errLive != nil || errMirror != nil || !git.IsCommitID(outline.ReleasedAt(live)) {
+		return false
+	}
+	deployed := mirror.Snapshot(ctx, outline.ReleasedAt(live))
+	defer deployed.Close()
+	_, was, errWas := git.Resolve(deployed, outline.Path)
+	_, is, errIs := git.Resolve(snapshot, outline.Path)
+	return errWas == nil && errIs == nil && is.ID != "" && was.ID == is.ID
 }
 
 // scan notes what a file mentions, or each file under a directory. One that cannot be read mentions nothing.

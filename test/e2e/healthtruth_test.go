@@ -220,3 +220,12 @@ func TestPodsReasonIsShownWhereverItsWorkloadIs(t *testing.T) {
 		b.shows("#view", mount, probe, account)
 	}
 }
+
+func TestStatusThatQuotesASecretFromGitIsMasked(t *testing.T) {
+	w := newWorld(t)
+	w.commit(files{"a.yaml": reportingKind("$NS.example.com", "Widget") + widget("db", "") + secret("login", "correct-horse")})
+	d := w.start()
+	w.reportStatus(widgetResource+"db", `{"phase": "Failed", "message": "cannot log in with correct-horse"}`)
+	eventually(t, "the failure shows", func() bool { return strings.Contains(d.weir("status").text(), "cannot log in with ***") })
+	lacks(t, d.weir("sync", "--wait").exits(1).text(), "correct-horse")
+}

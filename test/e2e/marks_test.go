@@ -4,6 +4,7 @@ import (
 	"testing"
 
 	"github.com/weir-gitops/weir/internal/status"
+	"github.com/weir-gitops/weir/test/testbed"
 )
 
 func TestHookNeverRunsAtAMomentThatItDoesNotName(t *testing.T) {
@@ -66,4 +67,47 @@ func TestAnotherToolsMarkProtectsAnObject(t *testing.T) {
 	for name, want := range map[string]string{"ignored": "real", "disabled": "real", "live": "1", "kept": "2"} {
 		equal(t, name, w.value(name), want)
 	}
+}
+
+func TestMarksProtectAChartsObjects(t *testing.T) {
+	w := newWorld(t)
+	all := func(value string) string {
+		return configMap("once", value, "kustomize.toolkit.fluxcd.io/ssa: IfNotPresent") + configMap("paused", value) +
+			configMap("drifts", value, "helm.toolkit.fluxcd.io/driftDetection: disabled") + configMap("plain", value)
+	}
+	w.commit(w.charted("app", all("1"), ""))
+	d := w.withHelm()
+	d.weir("sync", "--wait").exits(0)
+	w.kubectl("annotate", "configmap/paused", "kustomize.toolkit.fluxcd.io/reconcile=disabled")
+	for _, name := range []string{"once", "paused", "drifts", "plain"} {
+		w.edit(name, "real")
+	}
+	w.awaitValue("plain", "1")
+	equal(t, "after a repair", w.value("once")+w.value("paused")+w.value("drifts"), "realrealreal")
+	d.released(files{templateOf("app"): all("2")})
+	equal(t, "after an upgrade", w.value("once")+w.value("paused")+w.value("drifts"), "realreal2")
+}
+
+func TestHookForAnInstallRunsOnce(t *testing.T) {
+	w := newWorld(t)
+	hook := func(tag string) files {
+		return files{"hook.yaml": job("seed", tag, "", "helm.sh/hook: post-install", recreate)}
+	}
+	w.push(hook("1"), "--wait")
+	uid := w.uid("job/seed")
+	w.push(hook("2"))
+	equal(t, "the Job, after a commit", w.uid("job/seed"), uid)
+	w.kubectl("delete", "job/seed")
+	w.apply()
+	w.absent("job/seed")
+}
+
+func TestHookForAfterTheSyncWaitsForTheOneBefore(t *testing.T) {
+	w := newWorld(t)
+	w.commit(files{"hooks.yaml": job("before", testbed.FailingImage, "backoffLimit: 0", "argocd.argoproj.io/hook: PreSync") +
+		job("after", "1", "", "argocd.argoproj.io/hook: PostSync") +
+		job("skipped", "1", "", "helm.sh/hook: pre-upgrade") + configMap("a", "1", "config.kubernetes.io/depends-on: batch/Job/skipped"),
+	})
+	w.try().exits(1).says("job/before, which has failed", "job/skipped, which is a hook that weir does not run")
+	w.absent("job/after", "configmap/a")
 }

@@ -7,6 +7,7 @@ import (
 	"io"
 	"net/http"
 	"net/http/httptest"
+	"path/filepath"
 	"strings"
 	"testing"
 
@@ -265,4 +266,49 @@ func TestChartsObjectsTakeTheSameChanges(t *testing.T) {
 	equal(t, "strategy", fmt.Sprint(w.get("deployment/web").Map("spec", "strategy")), "map[type:Recreate]")
 	lacks(t, fmt.Sprint(w.podOfWeb()), "serviceAccount", "pool")
 	equal(t, "revisions", w.history("app"), "superseded deployed")
+}
+
+func TestAccountLeavesAPodThatWasAppliedWithOneField(t *testing.T) {
+	named, without := webWith("1", "serviceAccountName: web,", ""), webWith("1", "", "")
+	t.Run("by an older weir", func(t *testing.T) {
+		w := newWorld(t)
+		w.push(files{"web.yaml": named})
+		live := w.get("deployment/web")
+		labelled := withMetadata(named, "labels: {weir.dev/owner: "+live.Text("metadata", "labels", "weir.dev/owner")+"}")
+		manager := live.Maps("metadata", "managedFields")[0].Text("manager")
+		w.byHand(labelled, "apply", "--server-side", "--field-manager", manager)
+		w.push(files{"web.yaml": without})
+		lacks(t, fmt.Sprint(w.podOfWeb()), "serviceAccount")
+	})
+	for _, way := range []string{"--server-side=true", "--server-side=false"} {
+		t.Run("by helm "+way, func(t *testing.T) {
+			w := newWorld(t)
+			w.commit(w.charted("app", named, ""))
+			w.helm("install", "app", filepath.Join(w.repo.Work, "charts/app"), way)
+			d := w.withHelm()
+			d.weir("sync", "--wait").exits(0)
+			d.released(files{templateOf("app"): without})
+			lacks(t, fmt.Sprint(w.podOfWeb()), "serviceAccount")
+		})
+	}
+}
+
+func TestFieldLeavesWithGitAfterAPersonHasAppliedTheSameFile(t *testing.T) {
+	w := newWorld(t)
+	first := webWith("1", "", "env: [{name: OLD, value: a}]")
+	w.push(files{"web.yaml": first})
+	w.byHand(first, "apply", "--server-side")
+	w.push(files{"web.yaml": webWith("2", "", "")})
+	equal(t, "env", w.containerField("env"), "<nil>")
+	w.settled()
+}
+
+func TestChartsHeadlessServiceCannotLoseThatInSilence(t *testing.T) {
+	w := newWorld(t)
+	w.commit(w.charted("app", service("web", "clusterIP: None"), ""))
+	d := w.withHelm()
+	d.weir("sync", "--wait").exits(0)
+	d.refused(files{templateOf("app"): service("web", "")}).says("the Service is headless", "delete the Service")
+	w.kubectl("delete", "service/web")
+	w.awaitPhase("app", "Succeeded")
 }

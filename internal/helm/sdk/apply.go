@@ -9,6 +9,8 @@ import (
 	"k8s.io/client-go/util/retry"
 
 	"github.com/weir-gitops/weir/internal/kube"
+	"github.com/weir-gitops/weir/internal/object"
+	"github.com/weir-gitops/weir/internal/reconcile"
 	"github.com/weir-gitops/weir/internal/ssa"
 )
 
@@ -24,8 +26,43 @@ func (r *Release) Apply(ctx context.Context, m Member, live *kube.Live, dryRun b
 	if !kube.Refused(err) {
 		return written, err
 	}
-	patched, err := ssa.Patch{Writer: writer, Ref: m.Ref, Live: live, Manifest: m.Fields, Hands: r.cluster.Hands}.Run(ctx)
+	patched, err := ssa.Patch{
+		Writer: writer, Ref: m.Ref, Live: live, Manifest: m.Fields,
+		Hands: r.cluster.Hands, Ignored: object.DirectivesOf(m.Fields).IgnoreFields,
+	}.Run(ctx)
 	return patched.Written, err
+}
+
+// Paused reports whether a live object has a mark that forbids any write.
+func Paused(live *kube.Live) bool { return object.Aliases{}.Pauses(live.Labels, live.Annotations) }
+
+// ready does what must come before Helm updates an object, or reports that a mark protects it from that.
+// Original is from the last revision, and is nil if that lacked the object.
+func (c *client) ready(original, target *resource.Info) (protected bool, err error) {
+	ref, err := c.refOf(target)
+	if err != nil {
+		return false, err
+	}
+	manifest := fieldsOf(target)
+	err = retry.RetryOnConflict(retry.DefaultRetry, func() error {
+		live, err := c.release.Find(c.ctx, ref)
+		if live == nil {
+			return err
+		}
+		// A pause that the chart itself has set stops only repairs, or no upgrade could end it.
+		pausedByHand := Paused(live) && original != nil && !object.DirectivesOf(fieldsOf(original)).Ignore
+		if protected = pausedByHand || object.DirectivesOf(manifest).CreateOnly; protected {
+			return nil
+		}
+		if err := ssa.StaysHeadless(ref, live, manifest, reconcile.Deployed); err != nil {
+			return &object.HintedError{Err: err, Hint: "Undo the change, or delete the Service."}
+		}
+		if !c.clientSide {
+			_, err = ssa.ClaimAccount(c.ctx, c.release.writer(), ref, live, manifest)
+		}
+		return err
+	})
+	return protected, err
 }
 
 // Create implements helmkube.Interface.

@@ -69,7 +69,9 @@ func (c *client) Build(reader io.Reader, isNew bool) (helmkube.ResourceList, err
 
 func (c *client) infos(members []Member) (list helmkube.ResourceList, err error) {
 	for _, m := range members {
-		if !c.clientSide {
+		if c.clientSide {
+			object.NameAccountTwice(m.Fields)
+		} else {
 			object.Prepare(m.Fields)
 		}
 		if !m.isHook() {
@@ -114,6 +116,15 @@ func (c *client) refOf(info *resource.Info) (kube.Ref, error) {
 	return found.At(info.Namespace, info.Name), err
 }
 
+// find gives nil for an object that does not exist.
+func (c *client) find(info *resource.Info) (*kube.Live, error) {
+	ref, err := c.refOf(info)
+	if err != nil {
+		return nil, err
+	}
+	return c.release.Find(c.ctx, ref)
+}
+
 // Update also deletes what a failed revision left, which Helm would forget, and never what holds data or is now another's.
 func (c *client) Update(originals, targets helmkube.ResourceList, options ...helmkube.ClientUpdateOption) (*helmkube.Result, error) {
 	originals, targets, err := c.prepare(originals, targets)
@@ -145,7 +156,20 @@ func (c *client) prepare(originals, targets helmkube.ResourceList) (_, _ helmkub
 	if err == nil {
 		originals, err = c.withLeftovers(originals, targets)
 	}
-	return originals, targets, err
+	if err != nil {
+		return nil, nil, err
+	}
+	protected := helmkube.ResourceList{}
+	for _, target := range targets {
+		isProtected, err := c.ready(originals.Get(target), target)
+		if err != nil {
+			return nil, nil, err
+		}
+		if isProtected {
+			protected.Append(target)
+		}
+	}
+	return originals.Difference(protected), targets.Difference(protected), nil
 }
 
 // withLeftovers adds them to the originals, and takes out all that is not among the targets and must not be deleted.
@@ -186,15 +210,11 @@ func (c *client) spares(info *resource.Info) (bool, error) {
 	if c.release.Wanted(idOf(info)) || slices.Contains(c.release.crds, idOf(info)) {
 		return true, nil
 	}
-	ref, err := c.refOf(info)
-	if err != nil {
-		return false, err
-	}
-	live, err := c.release.Find(c.ctx, ref)
-	if live == nil || !c.release.Owns(live) || (Member{Fields: live.Fields()}).Stays() {
+	live, err := c.find(info)
+	if live == nil || !c.release.Owns(live) || Stays(live) || Paused(live) {
 		return true, err
 	}
-	return c.tookOver(ref.ID(), live), nil
+	return c.tookOver(idOf(info), live), nil
 }
 
 // Delete leaves what has another owner, or soon will, and has nothing to do for a hook whose kind has gone.

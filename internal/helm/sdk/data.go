@@ -75,7 +75,10 @@ func (r *Release) UninstallRisk(ctx context.Context, record Record) (safety.Risk
 		// The workloads of a failed revision go too, and a hook's pod has nothing left to do.
 		_, hook := live.Annotations[hookAnnotation]
 		ours := slices.Contains(leaving, id) || id.Group == "apps" && r.Marks(live) && len(live.OwnerReferences) == 0
-		return hook || ours && r.Owns(live) && !slices.Contains(staying, id)
+		if r.Marks(live) && !hook {
+			return ours && r.Owns(live) && !slices.Contains(staying, id)
+		}
+		return hook || ours && r.Owns(live) || r.Going(live) && len(live.OwnerReferences) == 0
 	}
 	var highest safety.Risk
 	for _, m := range members {
@@ -92,12 +95,6 @@ func (r *Release) UninstallRisk(ctx context.Context, record Record) (safety.Risk
 		}
 	}
 	return highest, nil
-}
-
-// DataAtRisk says what an uninstall would delete that it must not, or is "".
-func (r *Release) DataAtRisk(ctx context.Context, record Record) (string, error) {
-	risk, err := r.UninstallRisk(ctx, record)
-	return risk.Why, err
 }
 
 // riskOf finds no risk in an object that is gone, or is now another's.
@@ -124,17 +121,21 @@ func (c *client) withoutUnsafe(originals, targets helmkube.ResourceList) (helmku
 	checker := c.release.Checker(leaving)
 	kept := helmkube.ResourceList{}
 	for _, info := range dropped {
-		ref, err := c.refOf(info)
-		if err != nil {
-			return nil, err
-		}
-		risk, err := c.release.riskOf(c.ctx, checker, ref)
-		if len(finalizing) > 0 || err != nil || risk.Verdict != safety.Safe || c.release.Awaited(ref.ID()) {
+		if len(finalizing) > 0 || !c.mayDelete(checker, info) {
 			kept.Append(info)
-			c.release.Kept = append(c.release.Kept, ref.ID())
+			c.release.Kept = append(c.release.Kept, idOf(info))
 		}
 	}
 	return originals.Difference(kept), nil
+}
+
+func (c *client) mayDelete(checker *safety.Checker, info *resource.Info) bool {
+	live, err := c.find(info)
+	if live == nil {
+		return err == nil
+	}
+	risk, err := checker.Check(c.ctx, idOf(info), live)
+	return err == nil && risk.Verdict == safety.Safe && !c.release.Awaited(idOf(info), live)
 }
 
 // finalizing finds the objects of a list that have a controller's finalizer.
@@ -163,13 +164,10 @@ const finalizerTimeout = 5 * time.Minute
 func (c *client) deleteInStages(list helmkube.ResourceList, policy metav1.DeletionPropagation) (*helmkube.Result, []error) {
 	stages := reconcile.InStages(list, func(info *resource.Info) object.GroupKind { return idOf(info).GroupKind })
 	stages = slices.DeleteFunc(stages, func(stage []*resource.Info) bool { return len(stage) == 0 })
-	for i, stage := range stages {
+	for _, stage := range stages {
 		_, errs := c.Interface.Delete(stage, policy)
 		if len(errs) > 0 {
 			return nil, errs
-		}
-		if i == len(stages)-1 {
-			break
 		}
 		if err := c.awaitFinalizers(stage); err != nil {
 			return nil, []error{err}

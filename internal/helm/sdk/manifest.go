@@ -25,6 +25,7 @@ const (
 	nameAnnotation      = "meta.helm.sh/release-name"
 	namespaceAnnotation = "meta.helm.sh/release-namespace"
 	hookAnnotation      = "helm.sh/hook"
+	policyAnnotation    = "helm.sh/resource-policy"
 )
 
 // Member is an object of a manifest.
@@ -37,8 +38,13 @@ type Member struct {
 
 // Stays reports whether the chart tells Helm never to delete it.
 func (m Member) Stays() bool {
-	return strings.EqualFold(strings.TrimSpace(m.Fields.Text("metadata", "annotations", "helm.sh/resource-policy")), "keep")
+	return isKeep(m.Fields.Text("metadata", "annotations", policyAnnotation))
 }
+
+// Stays reports the same of a live object.
+func Stays(live *kube.Live) bool { return isKeep(live.Annotations[policyAnnotation]) }
+
+func isKeep(policy string) bool { return strings.EqualFold(strings.TrimSpace(policy), "keep") }
 
 func (m Member) isHook() bool { return m.Fields.Get("metadata", "annotations", hookAnnotation) != nil }
 

@@ -71,8 +71,10 @@ type Release struct {
 	Labels, Annotations map[string]string
 	// Wanted reports whether an object has a next owner, and so must not be deleted when it leaves the release.
 	Wanted func(object.ID) bool
-	// Awaited reports whether an object may yet find a next owner, so that its deletion is put off.
-	Awaited func(object.ID) bool
+	// Awaited reports whether an object may yet find a next owner, or a finalizer may need it, so that its deletion is put off.
+	Awaited func(object.ID, *kube.Live) bool
+	// Going reports whether an object belongs to a release that is being uninstalled too.
+	Going func(*kube.Live) bool
 	// Idle runs a wait, during which others may have the worker.
 	Idle func(wait func())
 	// Overtaken reports whether a wait has lost its point. To end it is harmless unless a hook may be at work.
@@ -98,9 +100,9 @@ type Release struct {
 // Release makes no request.
 func (c *Cluster) Release(name Name) *Release {
 	setUp()
-	none := func(object.ID) bool { return false }
 	return &Release{
-		Name: name, cluster: c, Wanted: none, Awaited: none,
+		Name: name, cluster: c, Wanted: func(object.ID) bool { return false },
+		Awaited: func(object.ID, *kube.Live) bool { return false }, Going: func(*kube.Live) bool { return false },
 		Idle: func(wait func()) { wait() }, Overtaken: func(bool) bool { return false }, Waiting: func(string) {},
 	}
 }

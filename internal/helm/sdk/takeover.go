@@ -112,11 +112,7 @@ func (c *client) withoutTaken(list helmkube.ResourceList) (helmkube.ResourceList
 		if (Member{Fields: fieldsOf(info)}).isHook() || info.Name == "" {
 			continue
 		}
-		ref, err := c.refOf(info)
-		if err != nil {
-			return nil, err
-		}
-		live, err := c.release.Find(c.ctx, ref)
+		live, err := c.find(info)
 		if err != nil {
 			return nil, err
 		}
