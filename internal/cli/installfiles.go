@@ -83,7 +83,8 @@ func (f *installFlags) prepareSSH(ctx context.Context, remote git.Remote, earlie
 	if err = cmp.Or(err, errKey); err != nil {
 		return nil, fmt.Errorf("--%s: %w", keyFlag, err)
 	} else if !install.Suits(key, remote) {
-		return nil, &object.HintedError{Err: fmt.Errorf("--%s: Azure DevOps takes only RSA keys", keyFlag), Hint: "Leave out the flag, and weir makes one."}
+		err := fmt.Errorf("--%s: Azure DevOps takes only RSA keys", keyFlag)
+		return nil, &object.HintedError{Err: err, Hint: "Leave out the flag, and weir makes one."}
 	} else if !given {
 		advice = append(advice, "Give this deploy key access to the repo. It needs to write only if weir is to commit new images:\n  "+public)
 	}

@@ -174,7 +174,8 @@ func (d *deletion) remove(ctx context.Context, live *kube.Live) (outcome, error)
 	}
 	o := outcome{action: status.Deleted}
 	if d.DryRun {
-		o.diff = show.Diff(show.Side{Label: "live/" + d.name(d.id), Fields: Content(live)}, show.Side{}, show.Hidden{Paths: d.entry.SecretPaths(), Values: d.Secrets})
+		before := show.Side{Label: "live/" + d.name(d.id), Fields: Content(live)}
+		o.diff = show.Diff(before, show.Side{}, show.Hidden{Paths: d.entry.SecretPaths(), Values: d.Secrets})
 		return o, nil
 	}
 	d.unscale(live)

@@ -37,7 +37,8 @@ func (m *manual) rollBack(ctx context.Context, h *head, in *intent, containers [
 			return fmt.Errorf("its previous image cannot be released: %w", err)
 		}
 		if synced := m.syncedInstead(in, c); synced != "" {
-			in.warnings = append(in.warnings, fmt.Errorf("this only withdraws %s from branch %s: the cluster has %s", c.Ref.Version(), m.PushBranch, synced))
+			warning := fmt.Errorf("this only withdraws %s from branch %s: the cluster has %s", c.Ref.Version(), m.PushBranch, synced)
+			in.warnings = append(in.warnings, warning)
 		}
 		in.move(c, to)
 		bad := append([]image.Ref{c.Ref}, slices.DeleteFunc(slices.Clone(c.Rule.RolledBack), func(old image.Ref) bool { return old == c.Ref })...)
@@ -107,7 +108,9 @@ func noEarlierImage(in *intent, why error) error {
 func passedOver(containers []*workload.Container, inGit, chosen map[string]image.Ref) (warnings []error) {
 	for _, c := range containers {
 		if last, found := inGit[c.Name]; found && last != chosen[c.Name] {
-			warnings = append(warnings, fmt.Errorf("this passes over %s for container %s, since weir has not seen it healthy", versions([]image.Ref{last}), c.Name))
+			version := versions([]image.Ref{last})
+			warning := fmt.Errorf("this passes over %s for container %s, since weir has not seen it healthy", version, c.Name)
+			warnings = append(warnings, warning)
 		}
 	}
 	return warnings

@@ -84,7 +84,10 @@ func (t *Term) withReleases(ctx context.Context, result *reconcile.Result, rende
 	if s.Helm == nil {
 		return report
 	}
-	preview := helm.Preview{Config: *s.Helm, Client: s.Client, Source: s.Config, Result: result, Secrets: rendering.Secrets, SecretPaths: t.SecretPaths}
+	preview := helm.Preview{
+		Config: *s.Helm, Client: s.Client, Source: s.Config,
+		Result: result, Secrets: rendering.Secrets, SecretPaths: t.SecretPaths,
+	}
 	preview.Charts.Home = func(ctx context.Context, remote git.Remote, ref string) (*chart.Tree, error) {
 		return s.Repo.previewTree(ctx, remote, ref, rendering.Revision.Commit)
 	}

@@ -89,7 +89,8 @@ func (s *Stored) Control(ctx context.Context, change status.ControlChange) (stat
 		if i := slices.IndexFunc(synced, func(commit string) bool { return strings.HasPrefix(commit, pin.Commit) }); i >= 0 {
 			pin.Commit = synced[i]
 		} else {
-			warning = "weir history has no sync of this commit. The daemon applies it only if the ref that it follows has it, and else applies nothing."
+			warning = "weir history has no sync of this commit. " +
+				"The daemon applies it only if the ref that it follows has it, and else applies nothing."
 		}
 	}
 	result, err := NewControls(s.source.Client, s.source.Owner, func() {}).Change(ctx, change)
