@@ -33,7 +33,7 @@ func newReleases(t *term) *helm.Controller {
 		Tell: t.announceHelm, Deployed: t.retryUnserved,
 		TurnEnded: t.ReleaseChanged, Heir: t.Heir, HoldOf: t.HoldOf,
 	})
-	t.FollowReleases(controller.Pending)
+	t.FollowReleases(controller)
 	t.AskCharts(controller.ClaimOn)
 	return controller
 }

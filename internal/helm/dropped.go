@@ -195,13 +195,17 @@ func (t *turn) deleteOne(ctx context.Context, s *sweep, id object.ID) (note stri
 }
 
 func (t *turn) holdOf(ctx context.Context, id object.ID, live *kube.Live) (ledger.Hold, error) {
-	d := reconcile.Dropped{ID: id, From: t.id, Live: live}
-	for _, f := range t.all() {
-		if f != t.follower {
-			f.with(func() { d.Others = append(d.Others, f.leaving...) })
-		}
+	return t.host.HoldOf(ctx, reconcile.Dropped{ID: id, From: t.id, Live: live})
+}
+
+// Leaving implements reconcile.ReleaseController.
+func (c *Controller) Leaving() []object.ID {
+	var ids []object.ID
+	for _, f := range c.all() {
+		f.with(func() { ids = append(ids, f.leaving...) })
 	}
-	return t.host.HoldOf(ctx, d)
+	slices.SortFunc(ids, object.ID.Compare)
+	return ids
 }
 
 // offer lets another source take an object, if that is where it has moved.

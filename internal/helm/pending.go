@@ -98,7 +98,7 @@ func mentionsOf(c chart.Chart) (mentions safety.Mentions) {
 	return mentions
 }
 
-// Pending implements reconcile.PendingReleases. It is ahead of the follower, which may not have seen the commit yet.
+// Pending implements reconcile.ReleaseController. It is ahead of the follower, which may not have seen the commit yet.
 func (c *Controller) Pending(ctx context.Context, query reconcile.ReleaseQuery) (reconcile.Pending, bool) {
 	var f *follower
 	c.locked(func() { f = c.followers[query.ID] })

@@ -10,14 +10,26 @@ import (
 
 // obstacle is what is wrong with something that an object waits for. The zero value is nothing.
 type obstacle struct {
-	why    string
-	doomed bool
+	why     string
+	outlook outlook
 }
+
+// outlook says whether a wait is likely to end well.
+type outlook int
+
+// Each is worse than the one before it.
+const (
+	underWay outlook = iota
+	// retrying is a wait for something that has failed, and that its controller tries again.
+	retrying
+	// doomed is a wait for something that has failed for good.
+	doomed
+)
 
 // blocker gives the outcome of a step that must wait.
 func (x *run) blocker(ctx context.Context, s *step) (outcome, bool) {
 	wait := func(relation string, id object.ID, o obstacle) outcome {
-		return outcome{action: status.Waiting, detail: relation + " " + x.name(id) + ", which " + o.why, doomed: o.doomed, unasked: true}
+		return outcome{action: status.Waiting, detail: relation + " " + x.name(id) + ", which " + o.why, outlook: o.outlook, unasked: true}
 	}
 	for _, id := range x.desired.needs(s.Item) {
 		if o := x.lack(ctx, s, id); o.why != "" {
@@ -57,39 +69,43 @@ func (x *run) lack(ctx context.Context, s *step, need object.ID) obstacle {
 func (x *run) unapplied(id object.ID) obstacle {
 	if x.desired.byID[id] == nil {
 		if entry, listed := x.ledger.Get(id); listed && x.Render.Unknown(entry.Unit) {
-			return obstacle{"is in " + entry.Unit + ", and that failed to render", true}
+			return obstacle{"is in " + entry.Unit + ", and that failed to render", doomed}
 		}
 		return obstacle{}
 	}
 	switch o := x.outcomeOf(id); o.action {
 	case status.Failed:
-		return obstacle{"failed", true}
+		return obstacle{"failed", doomed}
 	case status.Waiting, untried:
-		return obstacle{"is waiting", o.doomed}
+		return obstacle{"is waiting", o.outlook}
 	default:
 		return obstacle{}
 	}
 }
+
+const missingDependency = "is neither in git nor in the cluster"
 
 func (x *run) unhealthy(ctx context.Context, id object.ID) obstacle {
 	if o := x.unapplied(id); o.why != "" {
 		return o
 	}
 	if x.outcomeOf(id).behind {
-		return obstacle{"has a change that is skipped", true}
+		return obstacle{"has a change that is skipped", doomed}
 	}
 	seen := x.probe(ctx, id)
 	switch item := x.desired.byID[id]; {
 	case seen.Err != nil:
 		return obstacle{why: "cannot be read: " + seen.Err.Error()}
+	case seen.Gone && item == nil && len(x.Render.Failed) > 0:
+		return obstacle{missingDependency, doomed}
 	case seen.Gone && item == nil:
-		return obstacle{"is neither in git nor in the cluster", len(x.Render.Failed) > 0}
+		return obstacle{why: missingDependency}
 	case seen.Gone && item.Hook == object.OtherHook:
-		return obstacle{"is a hook that weir does not run", true}
+		return obstacle{"is a hook that weir does not run", doomed}
 	case seen.Gone && item.Once && x.outcomeOf(id).action == status.Skipped:
 		return obstacle{}
 	case seen.Gone && item.Expires && x.outcomeOf(id).action == status.Unchanged:
-		return obstacle{"was removed by its TTL before weir saw how it ended; change its manifest to run it again", true}
+		return obstacle{"was removed by its TTL before weir saw how it ended; change its manifest to run it again", doomed}
 	case seen.Gone:
 		return obstacle{why: "does not exist"}
 	case seen.NeverReports():
@@ -108,7 +124,10 @@ func obstacleOf(dependency object.Health) obstacle {
 	case object.Healthy:
 		return obstacle{}
 	case object.Failing:
-		return obstacle{"has failed: " + dependency.Reason, !dependency.Retrying}
+		if dependency.Retrying {
+			return obstacle{"has failed: " + dependency.Reason, retrying}
+		}
+		return obstacle{"has failed: " + dependency.Reason, doomed}
 	case object.Unknown:
 		const remedy = ". If that stays so, depend on a workload that it makes instead"
 		return obstacle{why: "is not known to be healthy: " + dependency.Reason + remedy}

@@ -14,8 +14,6 @@ import (
 type Dropped struct {
 	ID, From object.ID
 	Live     *kube.Live
-	// Others are the objects that have left the source's other charts, and are not gone yet.
-	Others []object.ID
 }
 
 // HoldOf gives the hold that a prune would put on the object for the sake of others, or one with no reason.
@@ -25,7 +23,7 @@ func (r *Reconciler) HoldOf(ctx context.Context, d Dropped) (ledger.Hold, error)
 	if hold.Reason != "" || err != nil || !mayRunController(d.ID, d.Live) {
 		return hold, err
 	}
-	for _, id := range slices.Concat(r.leaving(), d.Others) {
+	for _, id := range slices.Concat(r.leaving(), r.leavingCharts()) {
 		finalizer, err := r.operatorsFinalizer(ctx, id)
 		if finalizer != "" || err != nil {
 			return ledger.Hold{Reason: ledger.Queued, Detail: queuedBehind(id.String(), finalizer)}, err
@@ -81,6 +79,14 @@ func (r *Reconciler) leaving() []object.ID {
 	}
 	slices.SortFunc(ids, object.ID.Compare)
 	return ids
+}
+
+// leavingCharts lists the objects that have left the source's charts, and are not gone yet.
+func (r *Reconciler) leavingCharts() []object.ID {
+	if r.moves.releases == nil {
+		return nil
+	}
+	return r.moves.releases.Leaving()
 }
 
 // operatorsFinalizer gives the finalizer of an object that is deleted before any workload, or for a HelmRelease,

@@ -16,8 +16,8 @@ import (
 
 // moves is what a source remembers in order to tell an object that has moved from one that is to go.
 type moves struct {
-	// pending is nil unless a Helm controller runs. It is set before the first pass.
-	pending PendingReleases
+	// releases is nil unless a Helm controller runs. It is set before the first pass.
+	releases ReleaseController
 	// awaitsRelease is set while a hold waits for news of a HelmRelease.
 	awaitsRelease atomic.Bool
 

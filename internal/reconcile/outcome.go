@@ -33,8 +33,8 @@ type outcome struct {
 	paused bool
 	// unasked marks an outcome that was reached with no request, so that no retry could change it.
 	unasked bool
-	// doomed marks a wait for something that has failed.
-	doomed bool
+	// outlook is that of a wait or a hold.
+	outlook outlook
 
 	// err is the cause of a failure that came from the server.
 	err error

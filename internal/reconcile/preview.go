@@ -37,30 +37,30 @@ func (a *application) preview(ctx context.Context, o outcome, after *kube.Live) 
 		return a.compare(o, after.Fields()), nil
 	}
 	// A real run would take these fields over, and so remove them.
-	doomed := after.Owned(a.predecessor).Difference(after.Owned(func(entry kube.Entry) bool { return !a.predecessor(entry) }))
+	removed := after.Owned(a.predecessor).Difference(after.Owned(func(entry kube.Entry) bool { return !a.predecessor(entry) }))
 	if a.config.Drift == Strict {
-		doomed = doomed.Union(a.addedByHand(after, func(kube.Entry) bool { return true }))
+		removed = removed.Union(a.addedByHand(after, func(kube.Entry) bool { return true }))
 	} else {
 		o.drift = a.additions(after)
 	}
-	return a.compare(o, a.without(ctx, after, doomed)), nil
+	return a.compare(o, a.without(ctx, after, removed)), nil
 }
 
 // without removes fields from a dry run's answer, and has the server fill in its defaults again.
-func (a *application) without(ctx context.Context, live *kube.Live, doomed *fieldpath.Set) object.Fields {
+func (a *application) without(ctx context.Context, live *kube.Live, removed *fieldpath.Set) object.Fields {
 	fields := live.Fields()
-	if doomed.Empty() {
+	if removed.Empty() {
 		return fields
 	}
 	// As in the server, a field goes with all that is in it, unless any of that has another owner.
 	kept := fieldpath.NewSet()
-	for field := range live.Owned(func(kube.Entry) bool { return true }).Difference(doomed).All() {
+	for field := range live.Owned(func(kube.Entry) bool { return true }).Difference(removed).All() {
 		for i := range field {
 			kept.Insert(field[:i+1].Copy())
 		}
 	}
 	var gone []fieldpath.Path
-	for field := range doomed.Difference(kept).All() {
+	for field := range removed.Difference(kept).All() {
 		gone = append(gone, field.Copy())
 	}
 	// A list item goes before its keys, without which it cannot be found.

@@ -50,10 +50,10 @@ func (r *Result) Standing(id object.ID) (action status.Action, detail string) {
 func (r *Result) Refused() bool { return r.preflightFailed }
 
 // Behind reports whether an object is not as git has it, other than by a person's wish, and whether waiting cannot help.
-func (r *Result) Behind(id object.ID) (behind, doomed bool) {
+func (r *Result) Behind(id object.ID) (behind, forGood bool) {
 	o := r.outcomes[id]
-	doomed = o.action == status.Failed || o.action == left && o.detail == "" || o.doomed
-	return doomed || o.action == status.Waiting || o.behind && !o.paused, doomed
+	forGood = o.action == status.Failed || o.action == left && o.detail == "" || o.outlook == doomed
+	return forGood || o.action == status.Waiting || o.behind && !o.paused, forGood
 }
 
 // Touching lists the objects of a kind that are, or would be, applied or deleted.
@@ -76,8 +76,11 @@ func (r *Result) Touching(kind object.GroupKind) (ids []object.ID) {
 // Unserved reports whether git has an object of a kind that the server did not know.
 func (r *Result) Unserved() bool { return r.Desired.unserved }
 
-// Doomed reports whether an object waits for something that has failed.
-func (r *Result) Doomed(id object.ID) bool { return r.outcomes[id].doomed }
+// Doomed reports whether an object waits for something that has failed for good.
+func (r *Result) Doomed(id object.ID) bool { return r.outcomes[id].outlook == doomed }
+
+// AwaitsRetry reports whether an object waits for something that has failed, and that its controller tries again.
+func (r *Result) AwaitsRetry(id object.ID) bool { return r.outcomes[id].outlook == retrying }
 
 func (x *run) result() *Result {
 	r := &Result{Desired: x.desired, outcomes: x.outcomes, Retry: x.retry || x.desired.unserved, Polls: len(x.probes.answers) > 0}
@@ -206,7 +209,7 @@ func (x *run) problemsOf(id object.ID, o outcome) []object.Problem {
 
 func (x *run) describeHold(id object.ID, uid string, o outcome) status.Hold {
 	hold := status.Hold{ID: x.name(id), Object: id, UID: uid, Reason: string(o.hold), Detail: o.detail, Blocked: blocked(o.hold)}
-	hold.Passing = o.hold.Passing() && !o.doomed
+	hold.Passing = o.hold.Passing() && o.outlook != doomed
 	if o.hold == ledger.HoldsData {
 		hold.Data = o.detail
 	}

@@ -72,7 +72,7 @@ func (x *run) settle(ctx context.Context, steps []*step) []*step {
 func (x *run) spreadDoom(ctx context.Context, blocked []*step) bool {
 	return slices.ContainsFunc(blocked, func(s *step) bool {
 		o, _ := x.blocker(ctx, s)
-		return o.doomed && !x.outcomeOf(s.ID).doomed
+		return o.outlook > x.outcomeOf(s.ID).outlook
 	})
 }
 

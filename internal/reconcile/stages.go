@@ -176,6 +176,11 @@ func (x *run) finalizersBefore(s stage) *finalizers {
 			f.candidates = append(f.candidates, candidate{id: o.id, recent: x.touches(o.id), terminating: terminating})
 		}
 	}
+	for _, id := range x.leavingCharts() {
+		if stageOf(id.GroupKind) <= resourceStage && s > resourceStage {
+			f.candidates = append(f.candidates, candidate{id: id, terminating: true})
+		}
+	}
 	return f
 }
 

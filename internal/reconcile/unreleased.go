@@ -33,11 +33,16 @@ type Pending struct {
 	MayTake func(id object.ID, left time.Time) bool
 }
 
-// PendingReleases asks a Helm controller. It reports false for a HelmRelease that the controller does not act on.
-type PendingReleases func(context.Context, ReleaseQuery) (Pending, bool)
+// ReleaseController is what a prune asks of the controller that runs the source's HelmReleases.
+type ReleaseController interface {
+	// Pending reports false for a HelmRelease that the controller does not act on.
+	Pending(context.Context, ReleaseQuery) (Pending, bool)
+	// Leaving lists the objects that have left a chart, and are not gone yet.
+	Leaving() []object.ID
+}
 
 // FollowReleases has deletions wait for the releases of a controller. It is called before the first pass.
-func (r *Reconciler) FollowReleases(pending PendingReleases) { r.moves.pending = pending }
+func (r *Reconciler) FollowReleases(releases ReleaseController) { r.moves.releases = releases }
 
 // ReleaseChanged brings a pass if a deletion waits for a release. It does not block.
 func (r *Reconciler) ReleaseChanged() {
@@ -99,8 +104,8 @@ func (r *Reconciler) pendingRelease(ctx context.Context, desired *Desired, relea
 		return PendingWhilePaused(release)
 	case query.Unapplied(release):
 		return Pending{Why: "is not applied as git has it"}
-	case r.moves.pending != nil && !state.Gone:
-		if pending, known := r.moves.pending(ctx, query); known {
+	case r.moves.releases != nil && !state.Gone:
+		if pending, known := r.moves.releases.Pending(ctx, query); known {
 			return pending
 		}
 	}
@@ -136,7 +141,9 @@ func (x *run) awaitsRelease(ctx context.Context, o orphan, releases []pendingRel
 func (x *run) unreleased(subject string, taker pendingRelease) outcome {
 	x.pruning.due = time.Now().Add(recheckReleases)
 	verdict := held(ledger.Unreleased, subject+" "+taker.mayHave(x.desired))
-	verdict.doomed = taker.Failed
+	if taker.Failed {
+		verdict.outlook = doomed
+	}
 	return verdict
 }
 

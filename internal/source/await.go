@@ -140,7 +140,8 @@ func (w *watcher) follow(result *reconcile.Result) {
 
 func (w *watcher) assess(ctx context.Context, id object.ID, r *rollout, asks *int) (health object.Health, over bool) {
 	if action, detail := w.result.Standing(id); action == status.Waiting {
-		return object.Health{Condition: object.Progressing, Reason: detail}, w.result.Doomed(id)
+		health = object.Health{Condition: object.Progressing, Reason: detail, Retrying: w.result.AwaitsRetry(id)}
+		return health, r.patience.exhausted(health, w.Patient) || w.result.Doomed(id)
 	}
 	asking := *asks > 0 && time.Since(r.asked) > askEvery
 	seen := w.sight(ctx, id, r, asking)

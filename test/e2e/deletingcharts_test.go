@@ -79,7 +79,7 @@ func TestConfigThatLeavesAChartStaysUntilNoPodUsesIt(t *testing.T) {
 	w.awaitPhase("app", "Succeeded")
 	w.byHand(consumer("theirs", "config-c"), "create")
 	d.push(files{"app.yaml": deleted})
-	d.await("it is held", func(s status.Source) bool { return holds(s.Outstanding) == "helmrelease/app needed" })
+	d.awaitHold("helmrelease/app needed")
 	w.kubectl("delete", "deployment/theirs")
 	w.awaitGone("helmrelease/app")
 	w.absent("configmap/config-b", "configmap/config-c")

@@ -164,7 +164,7 @@ func TestRestartLosesNothingThatHasLeftAChart(t *testing.T) {
 		d.weir("sync", "--wait").exits(0)
 		w.byHand(consumer("theirs", "config-a"), "create")
 		d.push(w.app("test: {enable: true}, values: {text: b, tag: " + testbed.SlowImage + "}"))
-		w.awaitPhase("app", "Testing")
+		eventually(t, "it is tested", func() bool { return w.get("helmrelease/app").Text("status", "phase") == "Testing" })
 		contains(t, w.get("helmrelease/app").Text("metadata", "annotations", "weir.dev/helm-dropped"), "config-a")
 	})
 }

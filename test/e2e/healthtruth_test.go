@@ -96,7 +96,11 @@ func TestDependsOnOpensOnlyOnACustomResourceThatIsKnownToBeHealthy(t *testing.T)
 
 	w.reportStatus(widgetResource+"db", `{"conditions": [{"type": "Degraded", "status": "True", "message": "the disk is full"}]}`)
 	d.awaitUnhealthy("widget/db", object.Failing, "the disk is full")
-	d.weir("sync", "--wait").exits(1).says("is applied, and has failed: Degraded=True: the disk is full", "widget/db, which has failed")
+	d.weir("sync", "--wait", "--timeout", "2s").exits(1).says("is applied, and has failed: Degraded=True: the disk is full")
+
+	w.reportStatus(widgetResource+"db", `{"conditions": [{"type": "Stalled", "status": "True", "message": "it is too big"}]}`)
+	d.awaitWaitingFor("it is too big")
+	d.weir("sync", "--wait").exits(1).says("is applied, and has failed: Stalled=True: it is too big", "widget/db, which has failed")
 
 	w.reportStatus(widgetResource+"db", `{"phase": "Wobbly"}`)
 	d.awaitWaitingFor(`phase "Wobbly"`)

@@ -104,7 +104,7 @@ func TestHookForAnInstallRunsOnce(t *testing.T) {
 
 func TestHookForAfterTheSyncWaitsForTheOneBefore(t *testing.T) {
 	w := newWorld(t)
-	w.commit(files{"hooks.yaml": job("before", testbed.FailingImage, "backoffLimit: 0", "argocd.argoproj.io/hook: PreSync") +
+	w.commit(files{"hooks.yaml": job("before", testbed.FailingImage, "", "argocd.argoproj.io/hook: PreSync") +
 		job("after", "1", "", "argocd.argoproj.io/hook: PostSync") +
 		job("skipped", "1", "", "helm.sh/hook: pre-upgrade") + configMap("a", "1", "config.kubernetes.io/depends-on: batch/Job/skipped"),
 	})

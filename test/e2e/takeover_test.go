@@ -138,7 +138,8 @@ func TestWhatAnotherFluxHasTakenIsLeftToIt(t *testing.T) {
 
 func TestAnInheritedObjectThatDoesNotApplyStays(t *testing.T) {
 	w := newWorld(t)
-	twice := manifest("apps/v1", "Deployment", "web", workload("web", "1", "", "env: [{name: A, value: a}, {name: A, value: '$(A)b'}]"))
+	const env = "env: [{name: A, valueFrom: {fieldRef: {fieldPath: metadata.name}}}, {name: A, value: '$(A)b'}]"
+	twice := manifest("apps/v1", "Deployment", "web", workload("web", "1", "", env))
 	w.byFlux("deployment/web", twice)
 	w.commit(files{"web.yaml": twice})
 	d := w.asFlux("--docker-config", "absent.json")
