@@ -75,7 +75,8 @@ func (c *Client) open(ctx context.Context, method, route string, body []byte) (i
 	}
 	request.Header.Set("Content-Type", "application/json")
 	request.Header.Set("Accept", "application/json")
-	if request.Header.Set(access.UserHeader, url.QueryEscape(c.User)); c.Token != "" {
+	request.Header.Set(access.UserHeader, url.QueryEscape(c.User))
+	if c.Token != "" {
 		request.Header.Set("Authorization", "Bearer "+c.Token)
 	}
 	response, err := c.http.Do(request)
@@ -166,7 +167,8 @@ func ids(patterns []object.Pattern) url.Values {
 // Workloads lists them, with their tags if the listing asks for a scan.
 func (c *Client) Workloads(ctx context.Context, listing release.Listing) ([]status.Workload, error) {
 	route, query := "workloads?", ids(listing.Only)
-	if query.Set("namespace", listing.Namespace); listing.Scan {
+	query.Set("namespace", listing.Namespace)
+	if listing.Scan {
 		route, query["limit"] = "images?", []string{fmt.Sprint(listing.Limit)}
 	}
 	answer, err := call[Workloads](ctx, c, slow, http.MethodGet, route+query.Encode(), nil)

@@ -110,7 +110,8 @@ func (b *builder) walk(dir, within string, rules *ignore.Rules, depth int) (file
 
 func (b *builder) readFile(name string) ([]byte, error) {
 	data, err := readContent(b.snapshot, name)
-	if b.size += int64(len(data)); b.size > archive.MaxDecompressedChartSize {
+	b.size += int64(len(data))
+	if b.size > archive.MaxDecompressedChartSize {
 		return nil, fmt.Errorf("with it the chart is over Helm's limit of %d MiB", archive.MaxDecompressedChartSize>>20)
 	}
 	return bytes.TrimPrefix(data, []byte("\ufeff")), err

@@ -90,7 +90,8 @@ func (s *Store) repository(ref Ref) (repository, error) {
 	} else if aliased {
 		return repo, errors.New("no repository of that name is in --helm-repositories")
 	}
-	if repo.address, err = url.Parse(repo.URL); err != nil || repo.address.Host == "" || !slices.Contains([]string{"http", "https", "oci"}, repo.address.Scheme) {
+	repo.address, err = url.Parse(repo.URL)
+	if err != nil || repo.address.Host == "" || !slices.Contains([]string{"http", "https", "oci"}, repo.address.Scheme) {
 		return repo, errors.New("a repository must be an https://, http:// or oci:// URL; Helm's downloader plugins are not run")
 	}
 	if user := repo.address.User; user != nil {
@@ -110,7 +111,8 @@ func (r repository) tls() (*tls.Config, error) {
 		if err != nil {
 			return nil, fmt.Errorf("cannot read its caFile: %w", err)
 		}
-		if config.RootCAs, err = x509.SystemCertPool(); err != nil { // a chart may be served from elsewhere
+		config.RootCAs, err = x509.SystemCertPool()
+		if err != nil { // a chart may be served from elsewhere
 			config.RootCAs = x509.NewCertPool()
 		}
 		if !config.RootCAs.AppendCertsFromPEM(certificates) {

@@ -155,7 +155,8 @@ func (s *Store) exchange(ctx context.Context, repo repository, address *url.URL,
 	transport.ResponseHeaderTimeout = s.config.Registry.Timeout
 	// Some servers call an archive gzip-encoded, and Go would then unpack it.
 	transport.DisableCompression = !strings.HasSuffix(address.Path, ".yaml")
-	if transport.TLSClientConfig, err = repo.tls(); err != nil {
+	transport.TLSClientConfig, err = repo.tls()
+	if err != nil {
 		return err
 	}
 	request, err := http.NewRequestWithContext(ctx, http.MethodGet, address.String(), nil)

@@ -64,14 +64,16 @@ func scanYAML(r io.Reader, chart string) ([]offer, error) {
 		if len(text) == 0 {
 			continue
 		}
-		if keyIndent = cmp.Or(keyIndent, indent); indent == 0 {
+		keyIndent = cmp.Or(keyIndent, indent)
+		if indent == 0 {
 			break
 		}
 		if indent > keyIndent || isItem(text) {
 			continue
 		}
 		key, rest, _ := strings.Cut(string(text), ":")
-		if rest = strings.TrimSpace(rest); rest != "" && rest != "[]" {
+		rest = strings.TrimSpace(rest)
+		if rest != "" && rest != "[]" {
 			return nil, errNoIndex
 		} else if strings.Trim(key, `"'`) == chart {
 			return scanVersions(lines, keyIndent)
@@ -98,7 +100,8 @@ func scanVersions(lines *bufio.Scanner, keyIndent int) (offers []offer, err erro
 		if indent < keyIndent || indent == keyIndent && !isItem(text) {
 			break
 		}
-		if itemIndent = cmp.Or(itemIndent, indent); indent == itemIndent {
+		itemIndent = cmp.Or(itemIndent, indent)
+		if indent == itemIndent {
 			flush()
 		}
 	}
@@ -108,7 +111,8 @@ func scanVersions(lines *bufio.Scanner, keyIndent int) (offers []offer, err erro
 
 // indented gives no text for a comment.
 func indented(line []byte) (indent int, text []byte) {
-	if text = bytes.TrimLeft(line, " "); bytes.HasPrefix(text, []byte("#")) {
+	text = bytes.TrimLeft(line, " ")
+	if bytes.HasPrefix(text, []byte("#")) {
 		return 0, nil
 	}
 	return len(line) - len(text), text

@@ -39,10 +39,12 @@ func (m *memo[K, V]) get(ctx context.Context, key K, since time.Time, stands fun
 		return e.value, e.err
 	}
 	began := time.Now()
-	if value, err = fetch(e.value); ctx.Err() != nil {
+	value, err = fetch(e.value)
+	if ctx.Err() != nil {
 		return value, context.Cause(ctx)
 	}
-	if e.err, e.began = err, began; err == nil {
+	e.err, e.began = err, began
+	if err == nil {
 		e.value = value
 	}
 	return value, err

@@ -79,7 +79,8 @@ func (u *ui) showDiff(report status.Sync, err error) error {
 		writeJSON(u.out, report)
 	} else {
 		for _, change := range report.Changes {
-			if u.out.diff(change.Diff); change.Detail != "" {
+			u.out.diff(change.Diff)
+			if change.Detail != "" {
 				u.err.line(faint, "· %s: %s", change.ID, change.Detail)
 			}
 		}

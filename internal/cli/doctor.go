@@ -46,7 +46,8 @@ this command runs them itself. It changes nothing, and exits 1 on an error.`,
 
 func (f *doctorFlags) examine(command *cobra.Command, args []string) ([]status.Check, error) {
 	if len(args) == 0 && f.input.url == "" {
-		if f.daemon.cluster = f.cluster; !command.Flags().Changed("name") {
+		f.daemon.cluster = f.cluster
+		if !command.Flags().Changed("name") {
 			f.daemon.cluster.name = ""
 		}
 		var checks []status.Check

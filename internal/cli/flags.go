@@ -41,7 +41,8 @@ func (f *clusterFlags) bind(command *cobra.Command, nameUsage string) {
 
 func (f *clusterFlags) connect(s *source.Source) (err error) {
 	f.UserAgent = userAgent()
-	if s.Client, err = kube.Connect(f.Config); err == nil {
+	s.Client, err = kube.Connect(f.Config)
+	if err == nil {
 		s.Owner = object.Owner{Namespace: cmp.Or(string(f.stateNamespace), s.Client.HomeNamespace), Name: string(f.name)}
 		s.Releases = helm.Holds{Client: s.Client, Namespaces: s.Namespaces}
 	}
@@ -80,7 +81,8 @@ func (f *inputFlags) bind(command *cobra.Command) {
 
 func (f *inputFlags) location(args []string) (source.Location, error) {
 	l := f.Location
-	if l.Timeout, l.Paths = f.timeout.Duration, slices.Clone(l.Paths); f.sops {
+	l.Timeout, l.Paths = f.timeout.Duration, slices.Clone(l.Paths)
+	if f.sops {
 		l.Reading.Decrypt = sops.Decrypt
 	}
 	refs := 0
@@ -93,7 +95,8 @@ func (f *inputFlags) location(args []string) (source.Location, error) {
 	case f.url == "" && refs+len(l.Paths) > 0:
 		return l, errors.New("--git-path, and the flags that choose a ref, need --git-url; give paths on disk as arguments")
 	}
-	if l.Paths = append(l.Paths, args...); len(l.Paths) == 0 {
+	l.Paths = append(l.Paths, args...)
+	if len(l.Paths) == 0 {
 		l.Paths = []string{"."}
 	}
 	for _, p := range l.Paths {
@@ -107,7 +110,8 @@ func (f *inputFlags) location(args []string) (source.Location, error) {
 		return l, nil
 	}
 	for i, p := range l.Paths {
-		if l.Paths[i] = path.Clean(strings.TrimLeft(p, "/")); git.Escapes(l.Paths[i]) {
+		l.Paths[i] = path.Clean(strings.TrimLeft(p, "/"))
+		if git.Escapes(l.Paths[i]) {
 			return l, fmt.Errorf("the path %q is outside the repo", p)
 		}
 	}

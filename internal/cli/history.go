@@ -25,7 +25,8 @@ func historyCommand(ui *ui) *cobra.Command {
 			if limit > 0 && limit < uint(len(history.Records)) {
 				history.Records = history.Records[:limit]
 			}
-			if history.Records = append([]status.Record{}, history.Records...); ui.json() {
+			history.Records = append([]status.Record{}, history.Records...)
+			if ui.json() {
 				writeJSON(ui.out, history)
 			} else {
 				ui.out.history(history.Records)

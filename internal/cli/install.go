@@ -68,7 +68,8 @@ no key it makes one, and with no known hosts it asks the server for its own. --a
 	f.run.bindAll(command)
 	flags := command.Flags()
 	flags.VisitAll(func(flag *pflag.Flag) {
-		if flag.Hidden = !slices.Contains(shownFlags, flag.Name); !slices.Contains(localFlags, flag.Name) {
+		flag.Hidden = !slices.Contains(shownFlags, flag.Name)
+		if !slices.Contains(localFlags, flag.Name) {
 			flag.DefValue = strings.TrimPrefix(flag.DefValue, "[]") // the help no longer knows it for an empty list
 			flag.Value = recorded{flag.Value, func(text string) { f.given = append(f.given, givenFlag{flag.Name, text}) }}
 		}
@@ -112,7 +113,8 @@ func (f *installFlags) install(ui *ui, command *cobra.Command) (err error) {
 	} else {
 		var text []byte
 		text, err = f.options.Manifests()
-		if ui.out.write(string(text)); len(f.options.Files) > 0 {
+		ui.out.write(string(text))
+		if len(f.options.Files) > 0 {
 			advice = append(advice, "The manifests have a Secret with your credentials. Do not commit it as it is.")
 		}
 		if f.options.Namespaced && f.options.Helm {

@@ -28,7 +28,8 @@ func (f *installFlags) passOn() error {
 		case slices.Contains(fixedFlags, flag.name):
 			return fmt.Errorf("--%s cannot be used, since the manifests depend on it", flag.name)
 		case flag.name == install.GPGKeyFile:
-			if values, files = git.KeyFiles(strings.Split(flag.value, ",")), true; len(values) == 0 {
+			values, files = git.KeyFiles(strings.Split(flag.value, ",")), true
+			if len(values) == 0 {
 				return fmt.Errorf("--%s: %s has no key files", flag.name, flag.value)
 			}
 		case flag.name == "git-signing-key":
@@ -38,7 +39,8 @@ func (f *installFlags) passOn() error {
 		for _, value := range values {
 			if files {
 				var err error
-				if value, err = f.take(flag.name, value); err != nil {
+				value, err = f.take(flag.name, value)
+				if err != nil {
 					return err
 				}
 			}

@@ -55,7 +55,8 @@ func (f *hookFlags) settle(command *cobra.Command, repo string) error {
 	f.After, f.UserAgent, f.Commits.Host = f.after.Duration, userAgent(), notify.Host(f.host.value)
 	f.Commits.Server, f.Commits.Project = remote.Site()
 	for _, kind := range f.kinds {
-		if f.Kinds = append(f.Kinds, notify.Kind(kind)); !slices.Contains(notify.Kinds, notify.Kind(kind)) {
+		f.Kinds = append(f.Kinds, notify.Kind(kind))
+		if !slices.Contains(notify.Kinds, notify.Kind(kind)) {
 			return fmt.Errorf("--notify-on takes failed, recovered, drifted, held and released, not %q", kind)
 		}
 	}

@@ -19,10 +19,12 @@ var switches = []struct{ name, policy, value, usage string }{
 }
 
 func (f *requestFlags) setSwitch(command *cobra.Command, policy, value string) {
-	if f.Policy[policy] = value; policy != workload.Locked {
+	f.Policy[policy] = value
+	if policy != workload.Locked {
 		return
 	}
-	if f.Policy[workload.LockedUser], f.Policy[workload.LockedMsg] = "", ""; value != "" {
+	f.Policy[workload.LockedUser], f.Policy[workload.LockedMsg] = "", ""
+	if value != "" {
 		f.Policy[workload.LockedUser], f.Policy[workload.LockedMsg], f.Message = f.user(command), f.Message, ""
 	}
 }

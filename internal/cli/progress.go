@@ -36,7 +36,8 @@ func (p *progress) set(step status.Step) {
 	if step.Name != p.step.Name {
 		p.began, p.told = time.Now(), time.Now()
 	}
-	if p.step = step; p.ticker == nil {
+	p.step = step
+	if p.ticker == nil {
 		p.ticker = time.AfterFunc(barAfter, p.tick)
 	}
 }

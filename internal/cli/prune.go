@@ -114,7 +114,8 @@ func (s *screen) holds(holds []status.Hold, named bool, prune string) {
 		default:
 			s.line(red, "- %s", hold.ID)
 		}
-		if s.indented(plain, hold.Detail); hold.Data != "" && hold.Data != hold.Detail {
+		s.indented(plain, hold.Detail)
+		if hold.Data != "" && hold.Data != hold.Detail {
 			s.indented(plain, hold.Data)
 		}
 	}

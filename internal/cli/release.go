@@ -58,10 +58,12 @@ func (f *requestFlags) send(ui *ui, command *cobra.Command) error {
 	}
 	view := &releaseView{ui: ui}
 	report, err := client.Release(command.Context(), f.Request, view.observe)
-	if ui.progress.clear(); err != nil && !ui.json() {
+	ui.progress.clear()
+	if err != nil && !ui.json() {
 		return err
 	} else if err != nil { // the JSON has one shape, and says how far it came
-		if report = view.last; report.Kind == "" {
+		report = view.last
+		if report.Kind == "" {
 			report = status.NewRelease(f.Kind())
 		}
 		report.Problems = append(report.Problems, source.Problem(err))
@@ -81,7 +83,8 @@ If one fails, it says which and why, and exits 1. An image that the registry lac
   weir release --all -i registry.example.com/web:1.4.2 --exclude shop:cronjob/report
   weir release --all --update-all-images --dry-run`,
 		RunE: func(command *cobra.Command, _ []string) error {
-			if f.Image = strings.Join(images, ""); len(images) > 1 {
+			f.Image = strings.Join(images, "")
+			if len(images) > 1 {
 				return misuse(command, errors.New("give one image at a time"))
 			}
 			return f.send(ui, command)
@@ -130,7 +133,8 @@ func (v *releaseView) observe(event status.Event) {
 
 func (v *releaseView) show(report status.Release) {
 	first := v.last.Kind == ""
-	if v.last = report; v.json() {
+	v.last = report
+	if v.json() {
 		return
 	}
 	if first {
@@ -145,7 +149,8 @@ func (v *releaseView) show(report status.Release) {
 }
 
 func (v *releaseView) conclude(report status.Release) {
-	switch v.show(report); {
+	v.show(report)
+	switch {
 	case v.json():
 		report.Done = false
 		writeJSON(v.out, report)

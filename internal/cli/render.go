@@ -83,7 +83,8 @@ func (u *ui) showRendering(rendering *source.Rendering, desired *reconcile.Desir
 			continue
 		}
 		fields := item.AsWritten()
-		if shown++; !secrets {
+		shown++
+		if !secrets {
 			show.Mask(fields, item.SecretPaths)
 		}
 		if u.json() {
@@ -92,7 +93,8 @@ func (u *ui) showRendering(rendering *source.Rendering, desired *reconcile.Desir
 			u.out.write("---\n# " + strings.ReplaceAll(printable(item.Origin.String()), "\n", " ") + "\n" + show.YAML(fields))
 		}
 	}
-	if object.SortProblems(result.Problems); u.json() {
+	object.SortProblems(result.Problems)
+	if u.json() {
 		writeJSON(u.out, result)
 	} else {
 		u.err.renderSummary(result, shown, skipped)

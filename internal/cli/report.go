@@ -38,7 +38,8 @@ func (s *screen) problems(problems []object.Problem) {
 	var repeated []string
 	for _, p := range problems {
 		if p.Severity == object.Warning {
-			if seen[p.Message]++; seen[p.Message] == repeats+1 {
+			seen[p.Message]++
+			if seen[p.Message] == repeats+1 {
 				repeated = append(repeated, p.Message)
 			}
 		}
@@ -153,7 +154,8 @@ func (s *screen) summary(report status.Sync) {
 	} else if others > 0 {
 		text = strings.TrimPrefix(text+", "+count(others, "error"), ", ")
 	}
-	if text = cmp.Or(text, "no objects"); report.Revision.Commit != "" {
+	text = cmp.Or(text, "no objects")
+	if report.Revision.Commit != "" {
 		text = report.Revision.Short() + ": " + text
 	}
 	if !report.DryRun {

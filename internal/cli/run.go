@@ -107,7 +107,8 @@ func (f *runFlags) settle(command *cobra.Command) (err error) {
 	if f.flux.Mode && !command.Flags().Changed("name") {
 		f.cluster.name = name(fluxd.SourceName(f.repo(), f.listen))
 	}
-	if f.input.Trust, err = f.trust.config(); err != nil {
+	f.input.Trust, err = f.trust.config()
+	if err != nil {
 		return err
 	}
 	if err := cmp.Or(registry.CheckDockerConfig(f.automation.registry.DockerConfig), f.automation.registry.CheckGlobs()); err != nil && !f.flux.Mode { // Flux starts in spite of them, and the log says so

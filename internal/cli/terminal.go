@@ -93,7 +93,8 @@ func (s *screen) line(style style, format string, args ...any) {
 }
 
 func (s *screen) paint(style style, text string) string {
-	if text = printable(text); !s.colour || style == plain {
+	text = printable(text)
+	if !s.colour || style == plain {
 		return text
 	}
 	return "\x1b[" + string(style) + "m" + text + "\x1b[0m"
@@ -104,7 +105,8 @@ func printable(text string) string {
 	obeyed := func(r rune) bool {
 		return r != '\n' && r != '\t' && (unicode.IsControl(r) || unicode.Is(unicode.Bidi_Control, r))
 	}
-	if text = strings.ToValidUTF8(text, "\uFFFD"); !strings.ContainsFunc(text, obeyed) {
+	text = strings.ToValidUTF8(text, "\uFFFD")
+	if !strings.ContainsFunc(text, obeyed) {
 		return text
 	}
 	var b strings.Builder

@@ -48,7 +48,8 @@ func (p *period) String() string {
 }
 
 func (p *period) Set(text string) (err error) {
-	if p.Duration, err = time.ParseDuration(text); err != nil || p.Duration <= 0 {
+	p.Duration, err = time.ParseDuration(text)
+	if err != nil || p.Duration <= 0 {
 		return errors.New("it must be a positive time such as 30s, 5m or 2h")
 	}
 	return nil

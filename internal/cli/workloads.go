@@ -23,7 +23,8 @@ func listCommand(ui *ui, command *cobra.Command, listing *release.Listing, show 
 	var namespace name
 	command.Args = takes(cobra.NoArgs)
 	command.RunE = func(command *cobra.Command, _ []string) (err error) {
-		if listing.Only, err = object.ParsePatterns(ids); err != nil {
+		listing.Only, err = object.ParsePatterns(ids)
+		if err != nil {
 			return misuse(command, err)
 		}
 		client, err := flags.client(command.Context())
@@ -35,7 +36,8 @@ func listCommand(ui *ui, command *cobra.Command, listing *release.Listing, show 
 			status.Observer(ui.observer).Begin("asking the registries")
 		}
 		workloads, err := client.Workloads(command.Context(), *listing)
-		switch ui.progress.clear(); {
+		ui.progress.clear()
+		switch {
 		case err != nil:
 			return err
 		case ui.json():

@@ -101,7 +101,8 @@ func (f *fetcher) turn(ctx context.Context) (time.Duration, bool) {
 	f.queue.Lock()
 	pin, tickets, wanted := f.daemon.controls.Known().Pin.Commit, f.tickets, f.hurried || len(f.tickets) > 0
 	repinned := pin != f.pin
-	if f.pin, f.abandon = pin, abandon; !repinned {
+	f.pin, f.abandon = pin, abandon
+	if !repinned {
 		f.tickets, f.hurried = nil, false
 	}
 	f.queue.Unlock()
@@ -113,7 +114,8 @@ func (f *fetcher) turn(ctx context.Context) (time.Duration, bool) {
 	case !wanted:
 		return 0, false
 	}
-	if f.fetch(fetchCtx, len(tickets) > 0); fetchCtx.Err() != nil {
+	f.fetch(fetchCtx, len(tickets) > 0)
+	if fetchCtx.Err() != nil {
 		f.submit(tickets...)
 		return 0, false
 	}
@@ -132,7 +134,8 @@ func (f *fetcher) round(ctx context.Context, tickets []*ticket, pin string) time
 	problem := f.note(err)
 	f.daemon.tell(News{Fetch: &FetchNews{Head: f.head(), Err: err}})
 	for _, t := range tickets {
-		if t.fetchProblem = problem; rendering == nil {
+		t.fetchProblem = problem
+		if rendering == nil {
 			t.finish(status.Failure(*problem))
 		}
 	}
@@ -157,14 +160,16 @@ func (f *fetcher) fetch(ctx context.Context, asked bool) {
 		return
 	}
 	f.daemon.metrics.fetched(time.Since(began), err)
-	if f.fetchErr = err; err != nil {
+	f.fetchErr = err
+	if err != nil {
 		return
 	}
 	if f.repo.Trust.Verifies() {
 		f.fetching.begin("verifying signatures")
 	}
 	var verified status.Revision
-	if verified, f.fetchErr = f.Verify(ctx, head); verified.Commit != "" {
+	verified, f.fetchErr = f.Verify(ctx, head)
+	if verified.Commit != "" {
 		f.verified = verified
 	}
 	f.update(func() {
@@ -198,7 +203,8 @@ func (f *fetcher) render(ctx context.Context, pin string) (*source.Rendering, er
 // target is the commit to keep the cluster at. Until a fetch has worked, it is
 // the one that the cluster was last synced to, if the mirror has it.
 func (f *fetcher) target(ctx context.Context, pin string) (head status.Revision, err error) {
-	switch head = f.verified; {
+	head = f.verified
+	switch {
 	case pin != "" && f.rendering != nil && f.rendering.Pin == pin && !f.rendering.Retry:
 		return f.rendering.Revision, nil
 	case pin != "":
@@ -207,7 +213,8 @@ func (f *fetcher) target(ctx context.Context, pin string) (head status.Revision,
 		return head, nil
 	}
 	if last := f.History().Synced.Commit; last != "" && f.repo.Follows(f.Ledger().Head().Origin) {
-		if head, err = f.repo.Lookup(ctx, last); err == nil {
+		head, err = f.repo.Lookup(ctx, last)
+		if err == nil {
 			err = f.VerifyAside(ctx, last)
 		}
 		return head, err

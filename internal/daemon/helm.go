@@ -77,7 +77,8 @@ func (t *term) explainRelease(e *status.Explanation, pattern object.Pattern, err
 	}
 	for _, r := range t.Releases.Report().Releases {
 		if pattern.Matches(r.Object) && (err != nil || r.ID == e.ID) {
-			if e.HelmRelease = &r; err != nil {
+			e.HelmRelease = &r
+			if err != nil {
 				e.ID, e.State, e.Health = r.ID, "not in git", r.Health
 			}
 			return nil
@@ -160,7 +161,8 @@ func (t *term) announceHelm(news helm.News) {
 	case news.Succeeded:
 		log(slog.LevelInfo, "helm "+string(news.Action), "chart", news.Chart, "took", news.Took.Round(time.Millisecond).String())
 		d.metrics.helmActions.WithLabelValues(string(news.Action), "success").Observe(news.Took.Seconds())
-		if event.Reason, event.Message = "ReleaseSynced", string(news.Action)+" of "+news.Release.String()+" succeeded"; news.Action != helm.Uninstall {
+		event.Reason, event.Message = "ReleaseSynced", string(news.Action)+" of "+news.Release.String()+" succeeded"
+		if news.Action != helm.Uninstall {
 			d.events.add(event)
 		}
 	default:

@@ -106,7 +106,8 @@ func (t *told) news(log *slog.Logger, now status.Outstanding) []object.Problem {
 	var news []object.Problem
 	next := make(told, len(all))
 	for _, problem := range all {
-		if next[problem] = true; !(*t)[problem] {
+		next[problem] = true
+		if !(*t)[problem] {
 			logProblem(log, problem)
 			news = append(news, problem)
 		}

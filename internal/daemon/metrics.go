@@ -54,7 +54,8 @@ func newMetrics(d *Daemon) *metrics {
 func (d *Daemon) Metrics() prometheus.Gatherer { return d.metrics.registry }
 
 func (m *metrics) fetched(took time.Duration, err error) {
-	if m.fetches.Observe(took.Seconds()); err != nil {
+	m.fetches.Observe(took.Seconds())
+	if err != nil {
 		m.fetchFailures.Inc()
 	}
 }

@@ -65,7 +65,8 @@ func (d *Daemon) Objects(ctx context.Context, q ObjectQuery) (status.ObjectPage,
 	kinds, namespaces, words := map[string]bool{}, map[string]*status.NamespaceHealth{}, strings.Fields(strings.ToLower(q.Words))
 	for _, item := range latest.Desired.Items {
 		l, namespace := t.list(ctx, latest, item), cmp.Or(item.ID.Namespace, object.ClusterScope)
-		if kinds[item.ID.Kind] = true; namespaces[namespace] == nil {
+		kinds[item.ID.Kind] = true
+		if namespaces[namespace] == nil {
 			namespaces[namespace] = &status.NamespaceHealth{Name: namespace}
 		}
 		namespaces[namespace].Add(l.health.Condition)

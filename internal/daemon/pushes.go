@@ -31,7 +31,8 @@ func (d *Daemon) FetchAll() {
 }
 
 func (t *term) fetchAll() {
-	if t.fetcher.hurry(); t.Releases != nil {
+	t.fetcher.hurry()
+	if t.Releases != nil {
 		t.Releases.Poll()
 	}
 }

@@ -99,7 +99,8 @@ func (t *term) follow(o release.Outcome, timeout time.Duration, observer status.
 		t.announce(report)
 		observer(status.Event{Release: &report})
 	}
-	if staged(o.Release, !o.Follows()); !o.Follows() {
+	staged(o.Release, !o.Follows())
+	if !o.Follows() {
 		return
 	}
 	ctx, cancel := t.bound(context.Background(), orDefault(timeout))

@@ -113,7 +113,8 @@ func (t *term) await(ctx context.Context, reapply bool, timeout time.Duration, o
 	for {
 		select {
 		case report := <-k.report:
-			if k.flush(observer); k.fetchProblem != nil {
+			k.flush(observer)
+			if k.fetchProblem != nil {
 				return report, nil
 			}
 			return report, k.result

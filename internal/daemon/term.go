@@ -89,7 +89,8 @@ func (t *term) controlsChanged() {
 	controls := t.daemon.controls.Known()
 	logControls(t.daemon.Log, controls)
 	t.fetcher.repin(controls.Pin.Commit)
-	if t.writer.poke(true); t.Releases != nil {
+	t.writer.poke(true)
+	if t.Releases != nil {
 		t.Releases.Check()
 	}
 }

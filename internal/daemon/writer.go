@@ -130,7 +130,8 @@ func (w *writer) turn(ctx context.Context, retry reconcile.Retry) {
 	defer cancel(nil)
 	w.queue.Lock()
 	work := w.next
-	if w.next, w.overtake = (agenda{}), nil; retry > reconcile.RetryNone && work.rendering == nil && len(work.jobs) == 0 {
+	w.next, w.overtake = (agenda{}), nil
+	if retry > reconcile.RetryNone && work.rendering == nil && len(work.jobs) == 0 {
 		w.overtake = func() { cancel(errOvertaken) }
 	}
 	w.queue.Unlock()
@@ -186,7 +187,8 @@ func (w *writer) pass(ctx context.Context, options source.Options, tickets []*ti
 		w.schedule(true, true)
 	default:
 		w.passed(result, tickets, began)
-		if w.dueAt = result.Due; result.Polls && len(result.Waiting) > 0 {
+		w.dueAt = result.Due
+		if result.Polls && len(result.Waiting) > 0 {
 			w.dueAt = pace.Earliest(w.dueAt, time.Now().Add(pollEvery))
 		}
 		w.schedule(result.Retry, options.Retry > reconcile.RetryNone)

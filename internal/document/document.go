@@ -49,7 +49,8 @@ func All(data []byte) iter.Seq2[*Document, *Fault] {
 }
 
 func split(text []byte) (chunks []chunk, isJSON bool) {
-	if chunks, isJSON = splitJSON(text); !isJSON {
+	chunks, isJSON = splitJSON(text)
+	if !isJSON {
 		chunks = splitDocuments(text)
 	}
 	return chunks, isJSON
@@ -160,7 +161,8 @@ func parseAll(text []byte) error {
 
 func lineAt(text []byte, n int) string {
 	for line := range bytes.Lines(text) {
-		if n--; n == 0 {
+		n--
+		if n == 0 {
 			return string(line)
 		}
 	}

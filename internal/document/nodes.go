@@ -57,10 +57,12 @@ func (m *measurer) measure(node *yaml.Node, depth int) extent {
 	e := extent{bytes: nodeBytes + len(node.Value)}
 	if node.Kind == yaml.AliasNode {
 		var closed bool
-		if e, closed = m.anchors[node.Alias]; !closed {
+		e, closed = m.anchors[node.Alias]
+		if !closed {
 			m.refuse(node, "an alias refers to an anchor that holds it")
 		}
-		if m.aliased += e.bytes; m.aliased > maxAliasBytes {
+		m.aliased += e.bytes
+		if m.aliased > maxAliasBytes {
 			m.refuse(node, tooManyAliases)
 		}
 	}
@@ -168,7 +170,8 @@ func member(node *yaml.Node, step string, merged map[*yaml.Node]bool) *yaml.Node
 		}
 	}
 	for _, source := range sources {
-		if source = Follow(source); !merged[source] {
+		source = Follow(source)
+		if !merged[source] {
 			merged[source] = true
 			if found := member(source, step, merged); found != nil {
 				return found
@@ -180,7 +183,8 @@ func member(node *yaml.Node, step string, merged map[*yaml.Node]bool) *yaml.Node
 
 // Scalar is the text at a path, or "".
 func Scalar(node *yaml.Node, path ...string) string {
-	if node = Lookup(node, path...); node == nil || node.Kind != yaml.ScalarNode || node.Tag == "!!null" {
+	node = Lookup(node, path...)
+	if node == nil || node.Kind != yaml.ScalarNode || node.Tag == "!!null" {
 		return ""
 	}
 	return node.Value
@@ -188,7 +192,8 @@ func Scalar(node *yaml.Node, path ...string) string {
 
 // Items are the members of the list at a path.
 func Items(node *yaml.Node, path ...string) []*yaml.Node {
-	if node = Lookup(node, path...); node == nil || node.Kind != yaml.SequenceNode {
+	node = Lookup(node, path...)
+	if node == nil || node.Kind != yaml.SequenceNode {
 		return nil
 	}
 	return node.Content

@@ -32,7 +32,8 @@ var byteOrderMark = []byte("\ufeff")
 func Decode(data []byte) ([]byte, *Fault) {
 	if wide := wideEncoding(data); wide != nil {
 		var err error
-		if data, err = wide.NewDecoder().Bytes(data); err != nil {
+		data, err = wide.NewDecoder().Bytes(data)
+		if err != nil {
 			return nil, &Fault{Message: "is not valid UTF-16 or UTF-32", Hint: "Save it as UTF-8."}
 		}
 	}
@@ -69,7 +70,8 @@ func wideEncoding(data []byte) encoding.Encoding {
 func firstLine(text []byte, matches func([]byte) bool) int {
 	n := 0
 	for line := range bytes.Lines(text) {
-		if n++; matches(line) {
+		n++
+		if matches(line) {
 			return n
 		}
 	}

@@ -56,7 +56,8 @@ func (d *Doc) Root() *yaml.Node {
 func parse(raw []byte) *document.Document {
 	only, n := &document.Document{}, 0
 	for doc, bad := range document.All(raw) {
-		if n++; n > 1 || bad != nil || doc.Root == nil || doc.CheckLimits() != nil {
+		n++
+		if n > 1 || bad != nil || doc.Root == nil || doc.CheckLimits() != nil {
 			return &document.Document{}
 		}
 		only = doc

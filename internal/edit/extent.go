@@ -93,7 +93,8 @@ func (t text) collectionEnd(node *yaml.Node, start int) int {
 	if !isFlow(node) || !strings.ContainsAny(t.src[start:min(start+1, len(t.src))], "{[") { // a pair in a flow list has no braces
 		return at
 	}
-	if at = t.skip(at); strings.HasPrefix(t.src[at:], ",") {
+	at = t.skip(at)
+	if strings.HasPrefix(t.src[at:], ",") {
 		at = t.skip(at + 1)
 	}
 	return min(at+1, len(t.src))

@@ -38,7 +38,8 @@ func (l *layout) pick(options ...string) string { return rapid.SampledFrom(optio
 func (l *layout) some(least, most int) int { return rapid.IntRange(least, most).Draw(l.T, "") }
 
 func (l *layout) anchor() string {
-	if l.anchors++; l.some(0, 6) == 0 {
+	l.anchors++
+	if l.some(0, 6) == 0 {
 		return fmt.Sprintf("&a%d ", l.anchors)
 	}
 	return ""

@@ -82,7 +82,8 @@ func (f *Flags) BindDaemon() {
 	f.hide("version", "git-verify-signatures", "registry-poll-interval", "registry-ecr-region", "registry-ecr-include-id", "registry-ecr-exclude-id")
 	for _, group := range idle {
 		for _, name := range strings.Fields(group.names) {
-			if set.String(name, "", ""); name == "registry-trace" || name == "k8s-in-cluster" {
+			set.String(name, "", "")
+			if name == "registry-trace" || name == "k8s-in-cluster" {
 				set.Lookup(name).NoOptDefVal = "true"
 			}
 			f.hide(name)
@@ -211,7 +212,8 @@ func (f *Flags) settleState() error {
 	if f.SyncState == "" && (f.Mode || f.SyncTag != "") {
 		f.SyncState = "git"
 	}
-	if f.SyncTag = cmp.Or(f.SyncTag, "flux-sync"); f.SyncState == "git" && f.value("git-readonly") == "true" {
+	f.SyncTag = cmp.Or(f.SyncTag, "flux-sync")
+	if f.SyncState == "git" && f.value("git-readonly") == "true" {
 		f.SyncState = "secret"
 	}
 	if !slices.Contains([]string{"", "git", "secret"}, f.SyncState) {

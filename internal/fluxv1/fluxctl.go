@@ -27,7 +27,8 @@ func FluxctlArgs(args []string) (translated []string) {
 	token := cmp.Or(os.Getenv(tokenVariable), os.Getenv("WEAVE_CLOUD_TOKEN"), os.Getenv("FLUX_SERVICE_TOKEN"))
 	for _, arg := range joinTexts(args) {
 		flag, value, joined := strings.Cut(arg, "=")
-		switch flag = cmp.Or(fluxctlFlags[flag], flag); {
+		flag = cmp.Or(fluxctlFlags[flag], flag)
+		switch {
 		case flag == "--url" && joined:
 			address = value
 		case flag == "--token" && joined:

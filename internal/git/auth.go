@@ -71,7 +71,8 @@ func (e *environment) useHTTP(remote Remote, tokenFile string) error {
 	user, password := remote.user, remote.password
 	if tokenFile != "" {
 		var err error
-		if password, err = document.ReadLine(tokenFile); err != nil {
+		password, err = document.ReadLine(tokenFile)
+		if err != nil {
 			return fmt.Errorf("cannot read the git token: %w", err)
 		}
 	}

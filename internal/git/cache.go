@@ -136,7 +136,8 @@ func (c *Cache) evictUnused(dir string) {
 
 func (c *Cache) dir() (dir string, err error) {
 	if c.options.Dir != "" {
-		if dir, err = filepath.Abs(filepath.Join(c.options.Dir, "git")); err != nil {
+		dir, err = filepath.Abs(filepath.Join(c.options.Dir, "git"))
+		if err != nil {
 			return "", err
 		}
 		return dir, os.MkdirAll(dir, 0o700)

@@ -45,7 +45,8 @@ func (*Workdir) Version() string { return "" }
 // Checkout implements Checkoutable with a throwaway clone, which has the history but no submodules.
 func (d *Draft) Checkout(ctx context.Context) (c *Checkout, err error) {
 	c = &Checkout{draft: d}
-	if c.scratch, err = os.MkdirTemp("", "weir-checkout-"); err != nil {
+	c.scratch, err = os.MkdirTemp("", "weir-checkout-")
+	if err != nil {
 		return nil, err
 	}
 	c.Dir = filepath.Join(c.scratch, "repo")
@@ -143,7 +144,8 @@ func (c *Checkout) Changes(ctx context.Context) (*Draft, error) {
 		}
 		data := ""
 		if mode(fields[1]) != removed {
-			if data, err = c.git(ctx, "cat-file", "blob", fields[3]); err != nil {
+			data, err = c.git(ctx, "cat-file", "blob", fields[3])
+			if err != nil {
 				return nil, err
 			}
 		}

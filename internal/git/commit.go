@@ -206,7 +206,8 @@ func parseTree(data []byte, idSize int) []Entry {
 
 func (s *CommitSnapshot) object(id string) (data []byte, err error) {
 	if s.reader == nil {
-		if s.reader, err = s.mirror.command(newEnvironment(), "cat-file", "--batch").Start(); err != nil {
+		s.reader, err = s.mirror.command(newEnvironment(), "cat-file", "--batch").Start()
+		if err != nil {
 			return nil, err
 		}
 	}
@@ -258,7 +259,8 @@ func (c *treeCache) get(id string) ([]Entry, bool) {
 	defer c.mu.Unlock()
 	entries, found := c.current[id]
 	if !found {
-		if entries, found = c.previous[id]; found {
+		entries, found = c.previous[id]
+		if found {
 			c.current[id] = entries
 		}
 	}

@@ -68,7 +68,8 @@ func (m *Mirror) AddNote(ctx context.Context, notes, commit string, message Mess
 	ref, env := "refs/notes/"+notes, m.signing(message)
 	defer env.close()
 	for range attempts { // another cluster may push its own in between
-		if _, err = m.fetchAside(ctx, ref); err == nil {
+		_, err = m.fetchAside(ctx, ref)
+		if err == nil {
 			_, err = m.feed(ctx, env, message.Text, "notes", "--ref="+ref, "add", "--force", "--file=-", commit)
 		}
 		if err != nil {

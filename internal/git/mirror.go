@@ -62,7 +62,8 @@ func (m *Mirror) fetch(ctx context.Context, ref Ref) (Commit, error) {
 		if err != nil {
 			return Commit{}, err
 		}
-		if ref.Tag, err = highestTag(listing, ref.Semver); err != nil {
+		ref.Tag, err = highestTag(listing, ref.Semver)
+		if err != nil {
 			return Commit{}, err
 		}
 	}

@@ -84,7 +84,8 @@ func Resolve(snap Snapshot, name string) (string, Entry, error) {
 			return "", Entry{}, fs.ErrNotExist
 		}
 		if step == "." || step == "" || step == ".." {
-			if at, entry = path.Join(at, step), (Entry{Type: Dir}); links > 0 && Escapes(at) {
+			at, entry = path.Join(at, step), (Entry{Type: Dir})
+			if links > 0 && Escapes(at) {
 				return "", Entry{}, ErrOutside
 			}
 			continue
@@ -101,7 +102,8 @@ func Resolve(snap Snapshot, name string) (string, Entry, error) {
 			at, entry = path.Join(at, step), next
 			continue
 		}
-		if links++; links > maxLinks {
+		links++
+		if links > maxLinks {
 			return "", Entry{}, ErrLoop
 		}
 		target, err := snap.Read(path.Join(at, step))

@@ -37,7 +37,8 @@ func OpenWorkdir(paths []string) (*Workdir, error) {
 	w := &Workdir{cwd: realPath(cwd), dirs: map[string][]Entry{}}
 	absolute := make([]string, len(paths))
 	for i, p := range paths {
-		if absolute[i], err = filepath.Abs(p); err != nil {
+		absolute[i], err = filepath.Abs(p)
+		if err != nil {
 			return nil, err
 		}
 		absolute[i] = realPath(absolute[i])
@@ -209,7 +210,8 @@ func (w *Workdir) At(ctx context.Context, cache *Cache, revision string) (*Commi
 	if err != nil {
 		origin = w.root // git, too, resolves relative submodule URLs from here
 	}
-	if m.remote, err = ParseRemote(origin); err != nil {
+	m.remote, err = ParseRemote(origin)
+	if err != nil {
 		return nil, err
 	}
 	commit, err := m.Lookup(ctx, revision)

@@ -66,7 +66,8 @@ func filled(values sdk.Values) sdk.Values {
 	kept := sdk.Values{}
 	for key, value := range values {
 		if nested, isMap := value.(map[string]any); isMap {
-			if value = filled(nested); len(value.(sdk.Values)) == 0 {
+			value = filled(nested)
+			if len(value.(sdk.Values)) == 0 {
 				continue
 			}
 		}

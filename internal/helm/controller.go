@@ -296,7 +296,8 @@ func (c *Controller) lock(ctx context.Context, release sdk.Name, idle func(func(
 		var taken chan struct{}
 		own := make(chan struct{})
 		c.locked(func() {
-			if taken = c.locks[release]; taken == nil {
+			taken = c.locks[release]
+			if taken == nil {
 				c.locks[release] = own
 			}
 		})

@@ -40,7 +40,8 @@ func (t *turn) converge(ctx context.Context) error {
 	if err := t.claim(ctx); err != nil {
 		return err
 	}
-	if err = errInputs; err == nil {
+	err = errInputs
+	if err == nil {
 		err = t.act(ctx)
 	}
 	return cmp.Or(err, t.inspect(ctx), t.deleteDropped(ctx))
@@ -167,7 +168,8 @@ func (t *turn) retest(ctx context.Context, cutShort bool) (passed bool, err erro
 	if failure == nil || ctx.Err() != nil {
 		return failure == nil, context.Cause(ctx)
 	}
-	if t.failed(testFailed, failure); cutShort && t.hr.Spec.Rollback.Enable && t.records.Back(1).Status == common.StatusSuperseded {
+	t.failed(testFailed, failure)
+	if cutShort && t.hr.Spec.Rollback.Enable && t.records.Back(1).Status == common.StatusSuperseded {
 		t.rollBack(ctx, t.records.Back(1))
 	}
 	return false, t.reread(ctx)

@@ -74,7 +74,8 @@ func (t *turn) rollOut(ctx context.Context, action Action) (phase, error) {
 	if err != nil {
 		return deployFailed, err
 	}
-	if t.status.enter(deployed, t.release.Name, ""); t.hr.Spec.Test.Enable {
+	t.status.enter(deployed, t.release.Name, "")
+	if t.hr.Spec.Test.Enable {
 		_ = t.storeDropped(ctx, t.droppedObjects()) // Tests take long, and a restart must not lose these. The turn's end tries again.
 		err = t.test(ctx)
 	}
@@ -134,7 +135,8 @@ func (t *turn) test(ctx context.Context) error {
 // failed keeps the first cause in sight, since a later one may only follow from it.
 func (t *turn) failed(p phase, err error) {
 	cause := t.explain(err)
-	if t.attempt.first = cmp.Or(t.attempt.first, cause); !alike(cause, t.attempt.first) {
+	t.attempt.first = cmp.Or(t.attempt.first, cause)
+	if !alike(cause, t.attempt.first) {
 		cause += "\nAt first: " + t.attempt.first
 	} else {
 		cause = t.attempt.first
@@ -187,7 +189,8 @@ func (t *turn) rollBack(ctx context.Context, to sdk.Record) {
 		return
 	}
 	t.status.enter(rolledBack, t.release.Name, "")
-	if t.status.RollbackCount++; !t.hr.Spec.retries(t.status.RollbackCount) {
+	t.status.RollbackCount++
+	if !t.hr.Spec.retries(t.status.RollbackCount) {
 		t.due = time.Time{}
 	}
 }
@@ -200,7 +203,8 @@ func (t *turn) recreatePods(ctx context.Context, of sdk.Record) error {
 			continue
 		}
 		var workload *kube.Live
-		if workload, err = t.release.Find(ctx, m.Ref); workload != nil {
+		workload, err = t.release.Find(ctx, m.Ref)
+		if workload != nil {
 			err = t.deletePods(ctx, workload)
 		}
 	}

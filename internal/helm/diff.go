@@ -97,7 +97,8 @@ func (p *preview) run(ctx context.Context) error {
 	}
 	if p.item != nil {
 		hr, err = parse(p.id, p.item.JSON)
-		if p.secrets = append(p.secrets, secretValues(p.item.Fields(""), p.item.SecretPaths)...); err == nil {
+		p.secrets = append(p.secrets, secretValues(p.item.Fields(""), p.item.SecretPaths)...)
+		if err == nil {
 			err = hr.check()
 		}
 	}
@@ -140,7 +141,8 @@ func (p *preview) upgrade(ctx context.Context, hr, old *helmRelease, live *kube.
 	p.release = p.cluster.Release(hr.release())
 	g := &gatherer{Policy: p.Policy, hr: hr, charts: p.charts, allows: p.Source.Allows, find: p.find, hidden: p.hidden}
 	err := g.gather(ctx, chart.Since{})
-	if p.secrets = append(p.secrets, g.secrets...); err != nil {
+	p.secrets = append(p.secrets, g.secrets...)
+	if err != nil {
 		return err
 	}
 	records, err := p.release.Records(ctx)
@@ -278,7 +280,8 @@ func (p *preview) add(before, after *sdk.Member) {
 		return show.Side{Label: label + change.ID, Fields: m.Fields}
 	}
 	old, next := side("release/", before, status.Created), side("chart/", after, status.Deleted)
-	if change.Diff = show.Diff(old, next, show.Hidden{Values: p.secrets}); change.Diff == "" {
+	change.Diff = show.Diff(old, next, show.Hidden{Values: p.secrets})
+	if change.Diff == "" {
 		return
 	}
 	if p.item != nil {

@@ -51,7 +51,8 @@ func (t *turn) examine(ctx context.Context, m *member, manifest sdk.Member, serv
 }
 
 func (r *repair) attempt(ctx context.Context) (err error) {
-	if r.object, err = r.release.Find(ctx, r.Ref); err != nil {
+	r.object, err = r.release.Find(ctx, r.Ref)
+	if err != nil {
 		return err
 	}
 	fields := object.Fields(sdk.Clone(r.manifest.Fields))
@@ -64,7 +65,8 @@ func (r *repair) attempt(ctx context.Context) (err error) {
 	if r.Namespaced {
 		fields.Set(r.Namespace, "metadata", "namespace")
 	}
-	switch r.health = (object.Health{}); {
+	r.health = (object.Health{})
+	switch {
 	case r.object == nil && (directives.Expires || directives.Ignore):
 		return nil
 	case r.object == nil:
@@ -152,7 +154,8 @@ func (r *repair) patch(ctx context.Context, fields object.Fields) (*status.Drift
 
 func (r *repair) restore(ctx context.Context, fields object.Fields, drift status.Drift) error {
 	drift.ID = r.ID().String()
-	if r.drift = &drift; r.host.Drift == reconcile.Report {
+	r.drift = &drift
+	if r.host.Drift == reconcile.Report {
 		return nil
 	}
 	if time.Now().Before(r.fight.Until) {

@@ -104,7 +104,8 @@ func (f *follower) with(change func()) {
 
 func (f *follower) call(what calls, now time.Time) {
 	f.with(func() {
-		if f.next |= what; what != checkObjects {
+		f.next |= what
+		if what != checkObjects {
 			f.called = now
 		}
 		if what&pollGit != 0 {

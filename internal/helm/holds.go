@@ -27,7 +27,8 @@ func fateOf(ctx context.Context, release *sdk.Release, id object.ID, given answe
 	if given == declined || checkName(release.Name) != nil {
 		return fate{}, nil //nolint:nilerr // no release can have a bad name
 	}
-	if f.last, err = ownRecord(ctx, release, id); err != nil || f.last.Revision == 0 {
+	f.last, err = ownRecord(ctx, release, id)
+	if err != nil || f.last.Revision == 0 {
 		return fate{}, err
 	}
 	if len(heirs) > 0 {
@@ -59,7 +60,8 @@ func (h Holds) AtRisk(ctx context.Context, live *kube.Live, leaving []object.ID)
 	f, err := fateOf(ctx, release, hr.id, given, nil)
 	if heeded && f.risk.Verdict != safety.Safe && f.unchecked == nil { // only then is it worth listing all HelmReleases
 		var heirs []object.ID
-		if heirs, err = h.naming(ctx, release.Name, hr.id); len(heirs) > 0 {
+		heirs, err = h.naming(ctx, release.Name, hr.id)
+		if len(heirs) > 0 {
 			f, err = fateOf(ctx, release, hr.id, given, heirs)
 		}
 	}

@@ -64,7 +64,8 @@ type gatherer struct {
 
 // gather leaves the sources and secrets that it came to, even if it fails.
 func (g *gatherer) gather(ctx context.Context, since chart.Since) (err error) {
-	if g.ref, err = g.chartRef(ctx); err == nil {
+	g.ref, err = g.chartRef(ctx)
+	if err == nil {
 		g.chart, err = g.charts.Get(ctx, g.ref, since)
 	}
 	if err != nil {
@@ -93,7 +94,8 @@ func (g *gatherer) login(ctx context.Context, field string, secret *reference) (
 	}
 	id, data, err := g.read(ctx, kube.Secrets, *secret)
 	login = chart.Login{Username: string(bytes.TrimSpace(data["username"])), Password: string(bytes.TrimRight(data["password"], "\r\n")), DockerConfig: string(data[".dockerconfigjson"])}
-	if g.secrets = append(g.secrets, login.Password); err == nil && login.Password+login.DockerConfig == "" {
+	g.secrets = append(g.secrets, login.Password)
+	if err == nil && login.Password+login.DockerConfig == "" {
 		err = fmt.Errorf("%s has no password", id)
 	}
 	if err != nil {

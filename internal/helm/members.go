@@ -63,7 +63,8 @@ func (m *members) enrol(f *follower, refs []kube.Ref) {
 			delete(m.followers, old.ID())
 		}
 	}
-	if m.rosters[f] = refs; refs == nil {
+	m.rosters[f] = refs
+	if refs == nil {
 		delete(m.rosters, f)
 	}
 	for _, ref := range refs {

@@ -76,7 +76,8 @@ func (t *turn) inspect(ctx context.Context) error {
 			return err
 		}
 		manifests = lastOfEach(manifests)
-		if fresh = fresh || len(manifests) != len(t.roster.members); fresh {
+		fresh = fresh || len(manifests) != len(t.roster.members)
+		if fresh {
 			t.enrol(last, manifests)
 		}
 		for i, m := range t.roster.members {
@@ -119,7 +120,8 @@ func (t *turn) showDrift() {
 		if m.drift != nil {
 			drift = append(drift, *m.drift)
 		}
-		if t.due = pace.Earliest(t.due, m.repairAt); m.trouble != "" {
+		t.due = pace.Earliest(t.due, m.repairAt)
+		if m.trouble != "" {
 			warnings = append(warnings, m.ID().String()+" "+m.trouble)
 		}
 	}

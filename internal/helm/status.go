@@ -108,7 +108,8 @@ func (s *releaseStatus) drop(kind conditionType) {
 
 func (s *releaseStatus) enter(p phase, name sdk.Name, cause string) {
 	s.Phase = p
-	if s.set(p.condition(name, cause)); p == succeeded {
+	s.set(p.condition(name, cause))
+	if p == succeeded {
 		s.drop(isRolledBack)
 		s.RollbackCount = 0
 	}
@@ -128,7 +129,8 @@ func (s *releaseStatus) stamp(stored releaseStatus) bool {
 	s.Conditions = slices.SortedFunc(slices.Values(s.Conditions), byType)
 	for i, c := range s.Conditions {
 		old := stored.get(c.Type)
-		if c.LastUpdate, c.LastTransition = old.LastUpdate, old.LastTransition; c != old {
+		c.LastUpdate, c.LastTransition = old.LastUpdate, old.LastTransition
+		if c != old {
 			c.LastUpdate = now
 		}
 		if c.Status != old.Status {

@@ -68,7 +68,8 @@ func (t *turn) take(ctx context.Context) {
 			t.conclude(err)
 		}
 	}()
-	if t.wasWhole = t.whole(ctx); t.wasWhole {
+	t.wasWhole = t.whole(ctx)
+	if t.wasWhole {
 		t.due, t.look = time.Time{}, time.Time{}
 		t.with(func() { t.awaitsPass = false })
 		err = t.reconcile(ctx)
@@ -105,7 +106,8 @@ func (t *turn) forbidden() error {
 		return pause{error: err}
 	}
 	var seen summary
-	if t.with(func() { seen = t.seen }); seen.ignored && !seen.deleting {
+	t.with(func() { seen = t.seen })
+	if seen.ignored && !seen.deleting {
 		return pause{error: errors.New("it has the annotation " + object.IgnoreAnnotation), called: true}
 	}
 	if why := cmp.Or(t.host.Guard.Forbids(t.id), t.host.Guard.Forbids(object.ID{GroupKind: object.Secret, Namespace: seen.release.Namespace})); why != "" {
@@ -170,7 +172,8 @@ func (t *turn) report(ctx context.Context, err error) error {
 		return err
 	}
 	if err != nil {
-		if t.failures, t.attempt = t.failures+1, (attempt{}); t.removal.err == nil || t.due.IsZero() {
+		t.failures, t.attempt = t.failures+1, (attempt{})
+		if t.removal.err == nil || t.due.IsZero() {
 			t.due = pace.Earliest(t.due, time.Now().Add(pace.Backoff(t.failures)))
 		}
 		p := failed
@@ -181,7 +184,8 @@ func (t *turn) report(ctx context.Context, err error) error {
 	} else {
 		t.failures = 0
 	}
-	if t.status.ObservedGeneration = t.live.Generation; t.owns {
+	t.status.ObservedGeneration = t.live.Generation
+	if t.owns {
 		t.status.ReleaseName, t.status.ReleaseStatus = t.release.Name.Name, string(t.records.Back(0).Status)
 	}
 	return t.flush(ctx)
@@ -276,7 +280,8 @@ func (t *turn) conclude(err error) {
 		return // the last whole turn has the word
 	}
 	var old error
-	switch t.with(func() { old, t.view.trouble = t.view.trouble, err }); {
+	t.with(func() { old, t.view.trouble = t.view.trouble, err })
+	switch {
 	case err == nil || old != nil && old.Error() == err.Error():
 	case !paused:
 		t.tell(News{Failure: err.Error()})

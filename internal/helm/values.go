@@ -55,7 +55,8 @@ func (g *gatherer) merge(ctx context.Context, source valuesSource) error {
 		return err
 	}
 	values, err := file.parse()
-	if g.values = loader.MergeMaps(g.values, values); file.secret {
+	g.values = loader.MergeMaps(g.values, values)
+	if file.secret {
 		g.secrets = append(g.secrets, leaves(values)...)
 	} else {
 		g.public = append(g.public, leaves(values)...)

@@ -95,7 +95,8 @@ func (c *Controller) HolderOf(pattern object.Pattern) string {
 // Watches gives the status of each, once they have begun.
 func (c *Controller) Watches() []kube.WatchStatus {
 	var trouble error
-	if c.locked(func() { trouble = c.trouble }); trouble != nil {
+	c.locked(func() { trouble = c.trouble })
+	if trouble != nil {
 		return nil
 	}
 	watches := slices.Concat(c.members.watches.Statuses(), c.sources.statuses())
@@ -121,7 +122,8 @@ type Report struct {
 func (c *Controller) Report() Report {
 	r := Report{Releases: []status.HelmRelease{}, Queued: int(c.queued.Load())}
 	var trouble error
-	if c.locked(func() { trouble = c.trouble }); trouble != nil {
+	c.locked(func() { trouble = c.trouble })
+	if trouble != nil {
 		r.Problems = append(r.Problems, object.Problem{Severity: object.Error, Message: trouble.Error(), Hint: hintFor(trouble)})
 		return r
 	}

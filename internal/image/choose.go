@@ -227,13 +227,15 @@ func (c *chooser) judge(ctx context.Context, candidate *Candidate) (err error) {
 		if i > 0 && bound.Tag != "" && !c.Filter.Admits(bound.Tag) {
 			continue // a failed try of 2.0 must not stop the patches of 1.x
 		}
-		if candidate.Reason, err = c.whyNotNewer(ctx, candidate, bound, i == 0); err != nil || candidate.Reason != "" {
+		candidate.Reason, err = c.whyNotNewer(ctx, candidate, bound, i == 0)
+		if err != nil || candidate.Reason != "" {
 			candidate.Verdict = Passed
 			return err
 		}
 	}
 	if c.MinAge > 0 || c.running.Digest != "" {
-		if candidate.Info, err = c.describe(ctx, candidate.Tag); err != nil {
+		candidate.Info, err = c.describe(ctx, candidate.Tag)
+		if err != nil {
 			return err
 		}
 	}
@@ -253,7 +255,8 @@ func (c *chooser) judge(ctx context.Context, candidate *Candidate) (err error) {
 func (c *chooser) whyNotNewer(ctx context.Context, candidate *Candidate, bound Ref, running bool) (reason string, err error) {
 	other := bound.label()
 	ranked := c.Filter.ranks(candidate.Tag, bound.Tag)
-	if reason = "built no later than " + other; ranked {
+	reason = "built no later than " + other
+	if ranked {
 		reason = c.notAfter(other)
 	}
 	if !running && candidate.Tag == bound.Tag {

@@ -29,11 +29,13 @@ func ParseFilter(text string) (Filter, error) {
 	var err error
 	switch kind {
 	case "semver":
-		if f.versions, err = semver.NewConstraint(body); err != nil {
+		f.versions, err = semver.NewConstraint(body)
+		if err != nil {
 			return Filter{}, fmt.Errorf("%q is not a version range such as semver:~1.2 or semver:>=1.2 <2", text)
 		}
 	case "regexp", "regex":
-		if f.pattern, err = regexp.Compile(body); err != nil {
+		f.pattern, err = regexp.Compile(body)
+		if err != nil {
 			return Filter{}, fmt.Errorf("%q: %w", text, err)
 		}
 	case "glob", "natural":

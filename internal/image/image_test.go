@@ -121,7 +121,8 @@ func TestTheChoiceOfAnImage(t *testing.T) {
 	} {
 		t.Run(name, func(t *testing.T) {
 			var err error
-			if c.rule.Filter, err = ParseFilter(c.filter); err != nil {
+			c.rule.Filter, err = ParseFilter(c.filter)
+			if err != nil {
 				t.Fatal(err)
 			}
 			running := Running{Ref: Split("app:" + c.running), Settled: !c.unsettled, Applied: now.Add(-3 * time.Hour)}

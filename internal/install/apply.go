@@ -43,7 +43,8 @@ func Apply(ctx context.Context, client *kube.Client, o Options, earlier Earlier,
 			return bad
 		}
 		id, err := apply(ctx, client, o, fields, tell)
-		if wanted[id] = true; err != nil {
+		wanted[id] = true
+		if err != nil {
 			return &object.HintedError{Err: fmt.Errorf("%s: %s", id, kube.Explain(err, object.SecretValues(fields), id.GroupKind == object.Secret)), Hint: o.hint(err)}
 		}
 	}

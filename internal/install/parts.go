@@ -25,7 +25,8 @@ var kinds = []object.GroupKind{object.Deployment, object.Service, object.Secret,
 func find(ctx context.Context, client *kube.Client, owner object.Owner, allowed []string) (parts []part, err error) {
 	for _, kind := range kinds {
 		query := kube.Query{Namespace: owner.Namespace, Labels: label + "=" + owner.Label()}
-		if query.Resource, err = client.Resource(ctx, kind, "v1"); err != nil {
+		query.Resource, err = client.Resource(ctx, kind, "v1")
+		if err != nil {
 			return nil, err
 		}
 		var more []part

@@ -40,7 +40,8 @@ func FindRemoval(ctx context.Context, client *kube.Client, owner object.Owner) (
 		return nil, err
 	}
 	r := &Removal{client: client, owner: owner, earlier: earlier}
-	if r.parts, err = find(ctx, client, owner, earlier.namespaces); err == nil {
+	r.parts, err = find(ctx, client, owner, earlier.namespaces)
+	if err == nil {
 		err = r.findState(ctx)
 	}
 	if err == nil && len(r.parts)+len(r.state)+len(r.releases) == 0 {

@@ -86,7 +86,8 @@ func (c *Cache[T]) Event(live *Live, deleted bool) {
 func (c *Cache[T]) put(id object.ID, value *T) {
 	c.mu.Lock()
 	old, existed := c.objects[id]
-	if delete(c.objects, id); value != nil {
+	delete(c.objects, id)
+	if value != nil {
 		c.objects[id] = *value
 	}
 	c.mu.Unlock()

@@ -177,7 +177,8 @@ func Explain(err error, secrets redact.Secrets, pathsOnly bool) string {
 	}
 	const maxLine = 1000
 	for i, line := range lines {
-		if line = secrets.From(line); len(line) > maxLine {
+		line = secrets.From(line)
+		if len(line) > maxLine {
 			line = strings.ToValidUTF8(line[:maxLine], "") + "…"
 		}
 		lines[i] = line

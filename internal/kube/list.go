@@ -95,7 +95,8 @@ func readPage(body io.Reader, visit func(*Live) bool) (page metav1.ListMeta, err
 			err = decoder.Decode(&page)
 		case key == "items":
 			var more bool
-			if more, err = readItems(decoder, visit); err == nil && !more {
+			more, err = readItems(decoder, visit)
+			if err == nil && !more {
 				return metav1.ListMeta{}, nil
 			}
 		default:

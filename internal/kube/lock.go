@@ -125,7 +125,8 @@ func (o *observedLock) fail(ctx context.Context, err error) {
 	if o.view.Err == nil {
 		o.failingSince = time.Now()
 	}
-	if o.view.Err = err; statusOf(err).Code == 0 {
+	o.view.Err = err
+	if statusOf(err).Code == 0 {
 		o.view.Err = &UnreachableError{o.client.Server(), innermost(err)}
 	}
 }

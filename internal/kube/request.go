@@ -92,7 +92,8 @@ func (c *Client) stream(ctx context.Context, r request, read func(*http.Response
 		if seconds, told := apierrors.SuggestsClientDelay(err); told && apierrors.IsTooManyRequests(err) {
 			wait = time.Duration(seconds) * time.Second
 		} else if !apierrors.IsTooManyRequests(err) {
-			if retries++; r.once || retries > quickRetries || !passing(err) {
+			retries++
+			if r.once || retries > quickRetries || !passing(err) {
 				return err
 			}
 		}

@@ -40,7 +40,8 @@ type Selection struct {
 // AppliedBy selects the objects that a source applies.
 func AppliedBy(owner object.Owner) Selection {
 	s := Selection{Label: object.OwnerLabel, Manager: owner.Manager()}
-	if s.Fingerprint = func(live *Live) string { return live.Fingerprint(s.Manager) }; owner.Named() {
+	s.Fingerprint = func(live *Live) string { return live.Fingerprint(s.Manager) }
+	if owner.Named() {
 		s.Value = owner.Label()
 	}
 	return s

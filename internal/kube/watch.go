@@ -123,7 +123,8 @@ func (w *Watch) Run(ctx context.Context) {
 		if interrupted || err == nil && failures == 0 && time.Since(began) > time.Second {
 			continue
 		}
-		if failures++; w.failed(err) || failures > 1 {
+		failures++
+		if w.failed(err) || failures > 1 {
 			version = "" // where watches do not work, lists still do
 		}
 		pace.Sleep(ctx, min(minWatchRetry<<min(failures-1, 10), maxWatchRetry))
@@ -152,7 +153,8 @@ func (w *Watch) list(ctx context.Context) (string, error) {
 		w.sink.Listed(live)
 		return true
 	})
-	if w.sink.EndList(err == nil); err != nil {
+	w.sink.EndList(err == nil)
+	if err != nil {
 		w.update(func() { w.status.Err = err })
 		return "", err
 	}

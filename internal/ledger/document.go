@@ -82,7 +82,8 @@ func (d *Document[T]) Read(ctx context.Context) (T, error) {
 			err = fmt.Errorf("%s is damaged, and must be restored or deleted: %w", d.Ref().ID(), err)
 		}
 	}
-	if d.loaded = err == nil; err != nil {
+	d.loaded = err == nil
+	if err != nil {
 		return stored.Value, fmt.Errorf("cannot read the %s of %s: %w", d.record.part, d.owner, err)
 	}
 	d.record.version = version
@@ -108,7 +109,8 @@ func (d *Document[T]) Update(ctx context.Context, change func(T) T) (T, error) {
 		if err == nil {
 			d.record.version, err = d.record.write(ctx, d.client, d.owner, packed)
 		}
-		if d.loaded = err == nil; err == nil {
+		d.loaded = err == nil
+		if err == nil {
 			d.value, d.stored, d.deleted = value, true, false
 			return value, nil
 		}

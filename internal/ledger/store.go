@@ -88,7 +88,8 @@ func (l *Ledger) load(part string, secret *kube.Live) error {
 
 func (l *Ledger) loadShard(s *shard, secret *kube.Live) error {
 	stored, err := decode[storedShard](secret, format)
-	if s.version, s.damaged = secret.ResourceVersion, err != nil; err != nil {
+	s.version, s.damaged = secret.ResourceVersion, err != nil
+	if err != nil {
 		return err
 	}
 	for _, e := range stored.Entries {

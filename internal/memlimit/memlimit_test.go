@@ -14,7 +14,8 @@ func TestGoLimitFollowsTheCgroupUnlessTheUserSetsOne(t *testing.T) {
 		want  int64
 	}{{0, "", math.MaxInt64}, {4 << 30, "1GiB", math.MaxInt64}, {4 << 30, "", 3 << 30}} {
 		t.Setenv("GOMEMLIMIT", c.env)
-		if Follow(c.limit); debug.SetMemoryLimit(-1) != c.want {
+		Follow(c.limit)
+		if debug.SetMemoryLimit(-1) != c.want {
 			t.Errorf("%+v: the limit is %d", c, debug.SetMemoryLimit(-1))
 		}
 	}

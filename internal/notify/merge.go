@@ -65,7 +65,8 @@ func (m *merger) see(s status.Source, now time.Time) {
 			l.told, l.Time, l.Count = true, now, 1
 			m.due = append(m.due, l.Event)
 		case !l.present:
-			if delete(m.standing, k); l.told && k.kind == Failed {
+			delete(m.standing, k)
+			if l.told && k.kind == Failed {
 				first, _, _ := strings.Cut(l.Message, "\n")
 				m.due = append(m.due, Event{Kind: Recovered, Time: now, ID: l.ID, Origin: l.Origin, Message: "no longer fails with: " + first, Commit: s.Synced.Commit, Count: 1})
 			}

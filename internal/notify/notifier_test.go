@@ -48,7 +48,8 @@ func saved(t *testing.T, text string) string {
 // at is a leader's status. The commit is applied if there is no problem.
 func at(commit string, problems ...object.Problem) status.Source {
 	s := status.Source{Leading: true}
-	if s.Synced.Commit, s.Problems = commit, problems; len(problems) == 0 {
+	s.Synced.Commit, s.Problems = commit, problems
+	if len(problems) == 0 {
 		s.Applied.Commit = commit
 	}
 	return s
@@ -236,7 +237,8 @@ func TestMessageIsSentAgainUntilItIsTaken(t *testing.T) {
 func TestRateLimitsAreObeyed(t *testing.T) {
 	for _, slack := range []bool{true, false} {
 		play(t, Kinds, func(s *scene) {
-			if s.fails(answering(http.StatusTooManyRequests, "Retry-After: 600")); !slack {
+			s.fails(answering(http.StatusTooManyRequests, "Retry-After: 600"))
+			if !slack {
 				s.fails(answering(http.StatusForbidden, "X-Ratelimit-Remaining: 0", fmt.Sprint("X-Ratelimit-Reset: ", time.Now().Unix()+600)))
 			}
 			s.Tell(repair)
@@ -296,7 +298,8 @@ func TestNoFailureShowsTheURL(t *testing.T) {
 		r := n.receivers[0]
 		r.add(Message{Events: []Event{repair}})
 		_, err := r.send(t.Context())
-		if r.failed(err, 1); err == nil || strings.Contains(fmt.Sprint(err, n.Problems(), log.String()), "s3cret") {
+		r.failed(err, 1)
+		if err == nil || strings.Contains(fmt.Sprint(err, n.Problems(), log.String()), "s3cret") {
 			t.Errorf("%s: %v", name, err)
 		}
 	}

@@ -169,7 +169,8 @@ func ParsePattern(text string) (Pattern, error) {
 func ParsePatterns(texts []string) (patterns []Pattern, err error) {
 	patterns = make([]Pattern, len(texts))
 	for i, text := range texts {
-		if patterns[i], err = ParsePattern(text); err != nil {
+		patterns[i], err = ParsePattern(text)
+		if err != nil {
 			return nil, err
 		}
 	}

@@ -63,7 +63,8 @@ func (f Fight) Repaired(byController bool) Fight {
 	if f.Over(now) {
 		f.repairs = 0
 	}
-	if f.repairs, f.Until = f.repairs+1, now; f.repairs >= limit {
+	f.repairs, f.Until = f.repairs+1, now
+	if f.repairs >= limit {
 		f.Until = now.Add(Doubling(minTruce, maxTruce, f.repairs-limit+1))
 	}
 	return f

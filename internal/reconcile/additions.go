@@ -29,7 +29,8 @@ func (a *application) addedByHand(live *kube.Live, matches func(kube.Entry) bool
 		exempt = append(exempt, replicasPath)
 	}
 	for _, path := range a.IgnoreFields {
-		if path = counterpart(path, manifest, fields); path != nil {
+		path = counterpart(path, manifest, fields)
+		if path != nil {
 			exempt = append(exempt, path)
 		}
 	}

@@ -120,10 +120,12 @@ func (a *application) manifest() object.Fields {
 func (a *application) readAndApply(ctx context.Context) (outcome, error) {
 	var err error
 	a.live, err = a.client.Get(ctx, a.ref)
-	if a.countExisting(err == nil); apierrors.IsNotFound(err) {
+	a.countExisting(err == nil)
+	if apierrors.IsNotFound(err) {
 		spent := a.spent()
 		a.store.Forget(a.ID)
-		if a.state = (kube.State{Gone: true}); spent {
+		a.state = (kube.State{Gone: true})
+		if spent {
 			return unchanged, nil
 		}
 		return a.create(ctx)
@@ -250,7 +252,8 @@ func (a *application) applied(ctx context.Context, written kube.Written) (outcom
 	if !written.Created && a.sameAsBefore(after) {
 		o.action = status.Unchanged
 	}
-	if a.record(after, o.action); a.why == drifted && o.action != status.Unchanged {
+	a.record(after, o.action)
+	if a.why == drifted && o.action != status.Unchanged {
 		o.repair, o.detail = true, a.noteRepair(after)
 	}
 	if a.Defines != nil {
@@ -286,7 +289,8 @@ func (a *application) record(live *kube.Live, action status.Action) {
 		*e = filed(*e, a.Item)
 		e.Version, e.UID, e.Digest, e.Fingerprint, e.Pending = a.Version, string(live.UID), a.Digest, live.Fingerprint(a.writer.Manager), false
 		e.Inherited = false
-		if e.SetSecretPaths(a.SecretPaths); a.Expires {
+		e.SetSecretPaths(a.SecretPaths)
+		if a.Expires {
 			e.Ended = a.state.Ended
 		}
 		if action != status.Unchanged || e.Time == 0 {

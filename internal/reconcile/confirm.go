@@ -25,7 +25,8 @@ func (r *Reconciler) ledgerRun(ctx context.Context, pass Pass) (*run, []orphan, 
 	x.refreshed = sync.OnceValue(func() error { return x.Guard.Refresh(ctx) })
 	var orphans []orphan
 	for id, entry := range x.ledger.All() {
-		if x.desired.Names.Add(id.GroupKind); entry.Hold.Reason != "" {
+		x.desired.Names.Add(id.GroupKind)
+		if entry.Hold.Reason != "" {
 			orphans = append(orphans, orphan{id: id, known: known{entry: entry}})
 		}
 	}
@@ -100,7 +101,8 @@ func (r *Reconciler) Confirm(ctx context.Context, confirmed []status.Confirmatio
 		if _, repeated := named[c.Object]; repeated {
 			continue
 		}
-		if named[c.Object] = c.Named; isHeld && o.entry.UID == c.UID && !blocked(o.entry.Hold.Reason) {
+		named[c.Object] = c.Named
+		if isHeld && o.entry.UID == c.UID && !blocked(o.entry.Hold.Reason) {
 			orphans = append(orphans, o)
 		} else {
 			x.set(c.Object, refused("is no longer held as it was shown, and was not deleted", "Run weir prune again."))

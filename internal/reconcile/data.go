@@ -127,7 +127,8 @@ func (d *deletion) listedContents(live *kube.Live) (outcome, bool) {
 			}
 		}
 	}
-	if paused = slices.DeleteFunc(paused, d.going); len(paused) > 0 {
+	paused = slices.DeleteFunc(paused, d.going)
+	if len(paused) > 0 {
 		return held(ledger.InUse, d.name(slices.MinFunc(paused, object.ID.Compare))+" is paused, and would go with it"), true
 	}
 	var names []string

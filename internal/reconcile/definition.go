@@ -32,7 +32,8 @@ func (a *application) awaitEstablished(ctx context.Context, crd *kube.Live) erro
 			return context.Cause(ctx)
 		}
 		var err error
-		if crd, err = a.client.Get(ctx, a.ref); err != nil {
+		crd, err = a.client.Get(ctx, a.ref)
+		if err != nil {
 			return err
 		}
 		a.store.Observe(a.ref, crd)

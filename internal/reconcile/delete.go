@@ -165,7 +165,8 @@ func (d *deletion) forget(o outcome) outcome {
 func (d *deletion) remove(ctx context.Context, live *kube.Live) (outcome, error) {
 	if d.named && d.id.GroupKind == object.HelmRelease && !d.DryRun {
 		var err error
-		if live, err = d.config.Releases.Confirm(ctx, live); err != nil {
+		live, err = d.config.Releases.Confirm(ctx, live)
+		if err != nil {
 			return outcome{}, err
 		}
 	}

@@ -145,7 +145,8 @@ func (r Resolver) scopes(ctx context.Context, objects []*object.Object) (map[kin
 	}
 	for i, o := range objects {
 		kind := kindVersion{o.ID.GroupKind, o.Version}
-		if scopeOf[i] = scopes[kind]; scopeOf[i] == nil {
+		scopeOf[i] = scopes[kind]
+		if scopeOf[i] == nil {
 			scopeOf[i] = &scope{clusterWide: builtInClusterWide(kind.GroupKind)}
 			scopes[kind] = scopeOf[i]
 		}
@@ -161,7 +162,8 @@ func (r Resolver) scopes(ctx context.Context, objects []*object.Object) (map[kin
 		} else if r.Client != nil {
 			lookups.Go(func() {
 				resource, err := r.Client.Resource(ctx, kind.GroupKind, kind.version)
-				if s.err, s.guessed = err, resource.Plural == ""; !s.guessed {
+				s.err, s.guessed = err, resource.Plural == ""
+				if !s.guessed {
 					s.clusterWide = !resource.Namespaced
 				}
 			})
@@ -173,7 +175,8 @@ func (r Resolver) scopes(ctx context.Context, objects []*object.Object) (map[kin
 
 func (r Resolver) place(id object.ID, s *scope) object.ID {
 	namespace := cmp.Or(id.Namespace, r.DefaultNamespace)
-	if id.Namespace = ""; s.clusterWide {
+	id.Namespace = ""
+	if s.clusterWide {
 		return id
 	}
 	if s.guessed && r.Ledger != nil {
@@ -188,7 +191,8 @@ func (r Resolver) place(id object.ID, s *scope) object.ID {
 func (d *Desired) add(item *Item, unserved error) {
 	d.Items, d.byID[item.ID] = append(d.Items, item), item
 	for _, note := range item.Notes {
-		if note.ID = d.Names.Of(item.ID); note.Severity == object.Error {
+		note.ID = d.Names.Of(item.ID)
+		if note.Severity == object.Error {
 			item.Faults = append(item.Faults, note)
 		} else {
 			d.Warnings = append(d.Warnings, note)

@@ -95,7 +95,8 @@ func (r *Reconciler) operatorsFinalizer(ctx context.Context, id object.ID) (stri
 	ids := []object.ID{id}
 	if id.GroupKind == object.HelmRelease {
 		var err error
-		if ids, err = r.membersOf(ctx, id); err != nil {
+		ids, err = r.membersOf(ctx, id)
+		if err != nil {
 			return "", err
 		}
 	}

@@ -96,7 +96,8 @@ func (x *run) inherit(ctx context.Context) {
 	groups := head.Unsearched
 	if !head.Searched {
 		var err error
-		if groups, err = x.client.Groups(ctx); err != nil {
+		groups, err = x.client.Groups(ctx)
+		if err != nil {
 			x.fail(fmt.Errorf("cannot look for what %s applied: %w", x.config.Forerunner.Name, err))
 			return
 		}
@@ -115,7 +116,8 @@ func (x *run) inherit(ctx context.Context) {
 			return nil
 		})
 	}
-	if _ = searches.Wait(); ctx.Err() == nil { // none fails
+	_ = searches.Wait()
+	if ctx.Err() == nil { // none fails
 		slices.Sort(head.Unsearched)
 		x.ledger.SetHead(head)
 	}
@@ -189,7 +191,8 @@ func (x *run) claim(ctx context.Context, orphans []orphan) []orphan {
 	_ = claims.Wait() // none fails
 	var claimed []orphan
 	for i, o := range orphans {
-		if x.retry = x.retry || failed[i]; !failed[i] {
+		x.retry = x.retry || failed[i]
+		if !failed[i] {
 			claimed = append(claimed, o)
 		}
 	}
@@ -197,7 +200,8 @@ func (x *run) claim(ctx context.Context, orphans []orphan) []orphan {
 }
 
 func (x *run) claimOne(ctx context.Context, o *orphan) error {
-	if o.state, o.seen = (kube.State{}), false; x.DryRun || !x.config.Allows(o.id) || x.refreshed() != nil || x.Guard.Forbids(o.id) != "" {
+	o.state, o.seen = (kube.State{}), false
+	if x.DryRun || !x.config.Allows(o.id) || x.refreshed() != nil || x.Guard.Forbids(o.id) != "" {
 		return nil //nolint:nilerr // the prune that follows reports it
 	}
 	resource, live, err := x.Find(ctx, o.id)

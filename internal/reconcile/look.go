@@ -96,7 +96,8 @@ func (r *Reconciler) ask(ctx context.Context, id object.ID) Sighting {
 
 // Find reads an object from the server. It gives nil if there is none.
 func (r *Reconciler) Find(ctx context.Context, id object.ID) (resource kube.Resource, live *kube.Live, err error) {
-	if resource, err = r.resource(ctx, id); err == nil {
+	resource, err = r.resource(ctx, id)
+	if err == nil {
 		live, err = r.client.Get(ctx, resource.At(id.Namespace, id.Name))
 	}
 	if apierrors.IsNotFound(err) || kindIsGone(err) {

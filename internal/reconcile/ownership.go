@@ -26,7 +26,8 @@ var rivals = []rival{
 	}},
 	{[]string{"argocd-controller", "argocd-application-controller"}, func(live *kube.Live) string {
 		app, _, _ := strings.Cut(live.Annotations["argocd.argoproj.io/tracking-id"], ":")
-		if app = cmp.Or(app, live.Labels["argocd.argoproj.io/instance"]); app == "" && managedBy(live, "argocd-controller", "argocd-application-controller") {
+		app = cmp.Or(app, live.Labels["argocd.argoproj.io/instance"])
+		if app == "" && managedBy(live, "argocd-controller", "argocd-application-controller") {
 			app = live.Labels["app.kubernetes.io/instance"]
 		}
 		return claimOf("Argo CD application", "", app)

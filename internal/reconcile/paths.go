@@ -33,7 +33,8 @@ func valueAt(fields object.Fields, path object.Path) (any, bool) {
 	var at any = map[string]any(fields)
 	for _, step := range path {
 		var ok bool
-		if at, ok = child(at, step); !ok {
+		at, ok = child(at, step)
+		if !ok {
 			return nil, false
 		}
 	}
@@ -76,7 +77,8 @@ func pathIn(fields object.Fields, field fieldpath.Path) (object.Path, bool) {
 			step = strconv.Itoa(slices.IndexFunc(list, func(item any) bool { return ssa.Selects(element, item) }))
 		}
 		var ok bool
-		if at, ok = child(at, step); !ok {
+		at, ok = child(at, step)
+		if !ok {
 			return nil, false
 		}
 		path = append(path, step)

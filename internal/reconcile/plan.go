@@ -63,7 +63,8 @@ func (s *step) spent() bool {
 func (s *step) circumstances() circumstances {
 	of := circumstancesOf(s.Digest, s.state)
 	if s.reports && s.why == drifted && !s.state.Gone {
-		if of.version = s.state.Version; s.state.Generation > 0 {
+		of.version = s.state.Version
+		if s.state.Generation > 0 {
 			of.version = strconv.FormatInt(s.state.Generation, 10)
 		}
 	}
@@ -143,7 +144,8 @@ func (pl planner) stepFor(item *Item) (step, bool) {
 	s := step{Item: item, reports: pl.config.Drift == Report}
 	var listed bool
 	s.entry, listed = pl.ledger.Get(item.ID)
-	if s.state = (kube.State{Gone: true}); listed && pl.config.Owner.Named() {
+	s.state = (kube.State{Gone: true})
+	if listed && pl.config.Owner.Named() {
 		s.state, s.seen = pl.live(item.ID)
 	}
 	expired := s.spent() && s.seen && (s.state.Gone || s.state.Terminating)
@@ -198,7 +200,8 @@ func (pl planner) decide(s *step) (outcome, bool) {
 
 func (s *step) paused() outcome {
 	o := skipped(pausedLive)
-	if o.paused, o.behind = true, s.why == changed; o.behind {
+	o.paused, o.behind = true, s.why == changed
+	if o.behind {
 		o.detail += ", and behind git"
 	}
 	return o

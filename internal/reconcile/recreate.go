@@ -73,7 +73,8 @@ func (a *application) awaitDeletion(ctx context.Context) (*kube.Live, error) {
 		} else if err != nil {
 			return nil, err
 		}
-		if a.observe(live); delay > time.Second/2 || !pace.Sleep(ctx, delay) {
+		a.observe(live)
+		if delay > time.Second/2 || !pace.Sleep(ctx, delay) {
 			return live, nil
 		}
 	}

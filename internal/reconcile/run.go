@@ -100,7 +100,8 @@ func (x *run) execute(ctx context.Context, p plan) error {
 func (x *run) file(p plan) {
 	for _, s := range p.refiled {
 		x.edit(s.ID, func(e *ledger.Entry) {
-			if *e = filed(*e, s.Item); s.Expires {
+			*e = filed(*e, s.Item)
+			if s.Expires {
 				e.Ended = s.ended()
 			}
 		})
@@ -149,10 +150,12 @@ func (x *run) writeAhead(ctx context.Context, steps []*step) error {
 	for _, s := range steps {
 		creates := s.state.Gone && !s.entry.Pending && s.repairs() && (s.seen || s.entry.UID == "")
 		blurs := s.why == changed && s.entry.Digest != "" && time.Since(time.Unix(s.entry.Time, 0)) < sameSecond
-		if needed = needed || creates || blurs; creates || blurs {
+		needed = needed || creates || blurs
+		if creates || blurs {
 			x.edit(s.ID, func(e *ledger.Entry) {
 				*e = filed(*e, s.Item)
-				if e.Version, e.Pending = s.Version, e.Pending || creates; blurs {
+				e.Version, e.Pending = s.Version, e.Pending || creates
+				if blurs {
 					e.Digest = ""
 				}
 			})

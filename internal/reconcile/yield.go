@@ -44,7 +44,8 @@ func (a *application) yield(ctx context.Context, fields object.Fields, live *kub
 		a.state.OwnsReplicas, _ = reach(live.Owned(a.ours), live.Fields(), replicasPath) // once it is taken over
 	}
 	rescales := a.rescales(fields) || a.live.Applied(a.writer.Manager) == nil && a.state.Replicas > 0 && fields.Get(replicasPath...) != int64(0)
-	if a.state = state; rescales {
+	a.state = state
+	if rescales {
 		scaled, err := a.autoscaled(ctx)
 		if err != nil {
 			return err

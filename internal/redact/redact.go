@@ -105,7 +105,8 @@ func spellings(secret string) []string {
 		base64.StdEncoding.EncodeToString([]byte(secret)),
 	}
 	for line := range strings.Lines(secret) {
-		if line = strings.TrimSpace(line); len(line) >= shortSecret || line == strings.TrimSpace(secret) {
+		line = strings.TrimSpace(line)
+		if len(line) >= shortSecret || line == strings.TrimSpace(secret) {
 			forms = append(forms, line)
 		}
 	}

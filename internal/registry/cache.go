@@ -113,10 +113,12 @@ func (c *cache) save(s *shelf) {
 	if err == nil {
 		err = c.write(s.file, data)
 	}
-	if c.fault = nil; err != nil {
+	c.fault = nil
+	if err != nil {
 		c.fault = fmt.Errorf("cannot write the registry cache, so each scan fetches everything again: %w", err)
 	}
-	if c.written += int64(len(data)); c.written > c.limit/16 {
+	c.written += int64(len(data))
+	if c.written > c.limit/16 {
 		c.written = 0
 		c.evict()
 	}
@@ -124,7 +126,8 @@ func (c *cache) save(s *shelf) {
 
 func (c *cache) write(file string, data []byte) (err error) {
 	if c.dir == "" {
-		if c.dir, err = os.MkdirTemp("", "weir-registry-"); err != nil {
+		c.dir, err = os.MkdirTemp("", "weir-registry-")
+		if err != nil {
 			return err
 		}
 	}
@@ -147,7 +150,8 @@ func (c *cache) evict() {
 	slices.SortFunc(files, func(a, b fs.FileInfo) int { return b.ModTime().Compare(a.ModTime()) })
 	size := c.limit / 16
 	for _, file := range files {
-		if size += file.Size(); size > c.limit {
+		size += file.Size()
+		if size > c.limit {
 			_ = os.Remove(filepath.Join(c.dir, file.Name())) // the next round tries again
 		}
 	}

@@ -41,7 +41,8 @@ func (c *catalog) Tags() []string { return c.tags }
 // Describe implements image.Catalog. What it learns before a failure is kept for the next scan.
 func (c *catalog) Describe(ctx context.Context, names []string, fresh bool) (infos []image.Info, err error) {
 	if c.shelf == nil {
-		if c.shelf, err = c.cache.open(ctx, c.repo.Name()); err != nil {
+		c.shelf, err = c.cache.open(ctx, c.repo.Name())
+		if err != nil {
 			return nil, c.explain(err).hinted()
 		}
 		c.asked = map[string]bool{}
@@ -120,7 +121,8 @@ func (c *catalog) check(ctx context.Context, name string) (err error) {
 	if err != nil && !missing {
 		return err
 	}
-	if p.Missing, p.Checked = missing, c.now.Unix(); !known {
+	p.Missing, p.Checked = missing, c.now.Unix()
+	if !known {
 		p.Seen = p.Checked
 	}
 	if !missing && digest != p.Digest {

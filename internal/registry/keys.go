@@ -194,7 +194,8 @@ func (m *memo) get(ctx context.Context, login func() (key, error)) (key, error) 
 	m.mu.Lock()
 	defer m.mu.Unlock()
 	if time.Since(m.at) > lasts {
-		if m.key, m.err = login(); ctx.Err() == nil {
+		m.key, m.err = login()
+		if ctx.Err() == nil {
 			m.at = time.Now()
 		}
 	}

@@ -155,7 +155,8 @@ func (c *Client) Digest(ctx context.Context, ref image.Ref, keys Keyring) (diges
 	})
 	if failure, ok := errors.AsType[*Error](err); ok && failure.status == http.StatusNotFound {
 		// Some registries say so of all that they deny, so it counts only if the tags can be read.
-		if _, err = c.Tags(ctx, ref, keys); err == nil {
+		_, err = c.Tags(ctx, ref, keys)
+		if err == nil {
 			err = fmt.Errorf("%s: %w", ref, ErrNoSuchImage)
 		}
 	}

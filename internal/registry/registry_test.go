@@ -126,7 +126,8 @@ func (f *fixture) made(want map[string]int) {
 func paged(failing *atomic.Bool) testbed.Fault {
 	return func(w http.ResponseWriter, r *http.Request, next http.Handler) {
 		var page int
-		if _, _ = fmt.Sscan(r.URL.Query().Get("page"), &page); !strings.HasSuffix(r.URL.Path, "/tags/list") {
+		_, _ = fmt.Sscan(r.URL.Query().Get("page"), &page)
+		if !strings.HasSuffix(r.URL.Path, "/tags/list") {
 			next.ServeHTTP(w, r)
 			return
 		} else if page == 5 && failing.Load() {
@@ -265,7 +266,8 @@ func TestTheCacheIsBoundedAndMayBeUnwritable(t *testing.T) {
 
 	f.config.CacheDir = filepath.Join(f.config.CacheDir, "registry", files[0].Name())
 	f.host, f.client = f.Host, New(f.config)
-	if f.chooses("*", "a", "b"); f.client.CacheFault() == nil {
+	f.chooses("*", "a", "b")
+	if f.client.CacheFault() == nil {
 		t.Error("a cache that cannot be written is not reported")
 	}
 }
@@ -340,7 +342,8 @@ func TestPlainHTTPAndUnknownCertificatesNeedTheFlag(t *testing.T) {
 	for _, secure := range []bool{false, true} {
 		f := newFixture(t, "1", "2")
 		server := httptest.NewUnstartedServer(f.Gated)
-		if server.Config.ErrorLog = log.New(io.Discard, "", 0); secure {
+		server.Config.ErrorLog = log.New(io.Discard, "", 0)
+		if secure {
 			server.StartTLS()
 		} else {
 			server.Start()

@@ -78,7 +78,8 @@ func (c *Client) login(ctx context.Context, repo name.Repository, keys Keyring, 
 		if !failure.Refused() {
 			return nil, failure.hinted()
 		}
-		if tried = append(tried, k.source); refusal == nil || failure.status == http.StatusNotFound {
+		tried = append(tried, k.source)
+		if refusal == nil || failure.status == http.StatusNotFound {
 			refusal = failure
 		}
 	}
@@ -133,7 +134,8 @@ func (s *session) tags(ctx context.Context) ([]string, error) {
 			return nil, fmt.Errorf("its list of tags goes on past %d pages or %d tags", maxPages, maxTags)
 		}
 		var page *remote.Tags
-		if page, err = lister.Next(ctx); err == nil {
+		page, err = lister.Next(ctx)
+		if err == nil {
 			tags = append(tags, page.Tags...)
 		}
 	}

@@ -234,7 +234,8 @@ func (a *Automation) take(result scanResult) {
 		if w.again {
 			w.due, w.again = now.Add(time.Second), false
 		}
-		if w.failures, w.scanned, w.stall = 0, now, result.answers[i].Stall; a.found.IsZero() || result.began.Before(a.found) {
+		w.failures, w.scanned, w.stall = 0, now, result.answers[i].Stall
+		if a.found.IsZero() || result.began.Before(a.found) {
 			a.heard = now
 		}
 		if w.next == (image.Ref{}) {
@@ -252,7 +253,8 @@ func (a *Automation) retry(w *watch, now time.Time) {
 		return
 	}
 	w.failures++
-	if w.due = pace.Earliest(w.due, now.Add(pace.Backoff(w.failures))); known && failure.RetryAt.After(w.due) {
+	w.due = pace.Earliest(w.due, now.Add(pace.Backoff(w.failures)))
+	if known && failure.RetryAt.After(w.due) {
 		w.due = failure.RetryAt
 	}
 }

@@ -65,7 +65,8 @@ func (a *Automation) commit(ctx context.Context) {
 		}
 	}
 	for i, w := range offered {
-		if w.refusal, w.pushErr = refusals[watchKey{w.item.ID, w.container.Name}], o.err; o.err == nil {
+		w.refusal, w.pushErr = refusals[watchKey{w.item.ID, w.container.Name}], o.err
+		if o.err == nil {
 			w.tried, w.triedAt, w.proposed = attempts[i], time.Now(), o.Review && w.refusal == nil
 		}
 	}
@@ -98,7 +99,8 @@ func (b *batch) plan(ctx context.Context, h *head) (intents []*intent, err error
 		}
 		c, next := s.Container(w.container.Name), w.next
 		stale := (query{s, c}).signature() != w.signature
-		if b.outdated = b.outdated || stale; stale && (b.PushBranch == "" || c.Ref == next || c.BadRule != "") {
+		b.outdated = b.outdated || stale
+		if stale && (b.PushBranch == "" || c.Ref == next || c.BadRule != "") {
 			continue
 		}
 		// The containers of one image move together. One of another image that cannot be edited does not hold them back.
@@ -106,7 +108,8 @@ func (b *batch) plan(ctx context.Context, h *head) (intents []*intent, err error
 			intents = append(intents, newIntent(s))
 		}
 		in := intents[len(intents)-1]
-		if last = w; stale { // the branch for review is ahead of the cluster
+		last = w
+		if stale { // the branch for review is ahead of the cluster
 			choice, err := b.scanner.chooseOne(ctx, s, c)
 			in.Err, next = cmp.Or(in.Err, err), cmp.Or(choice.Next, c.Ref)
 		}

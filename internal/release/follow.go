@@ -49,7 +49,8 @@ func (f Follower) Follow(ctx context.Context, o Outcome) {
 	}
 	report := o.With(status.Applied, verdict, share(len(applied), len(all)), problems...)
 	last := len(applied) == 0 || o.Kind == status.PolicyChange
-	if f.Staged(report, last); last {
+	f.Staged(report, last)
+	if last {
 		return
 	}
 	began := time.Now()
@@ -117,7 +118,8 @@ func (f Follower) await(ctx context.Context, intents []*intent, health bool) ([]
 			return err != nil
 		})
 	}
-	if sift(); len(intents) == 0 {
+	sift()
+	if len(intents) == 0 {
 		return nil, problems
 	}
 	wait := source.Wait{Health: health, Patient: f.Patient}

@@ -30,7 +30,8 @@ func newIntent(s *subject) *intent {
 }
 
 func (in *intent) move(c *workload.Container, to image.Ref) {
-	if in.images[c.Name] = to.String(); to != c.Ref {
+	in.images[c.Name] = to.String()
+	if to != c.Ref {
 		edits := c.Edits(to)
 		for _, ignored := range in.Object.IgnoreFields {
 			if slices.ContainsFunc(edits, func(e workload.Edit) bool { return strings.HasPrefix(e.Path.Pointer()+"/", ignored.Pointer()+"/") }) {
@@ -44,7 +45,8 @@ func (in *intent) move(c *workload.Container, to image.Ref) {
 
 func (in *intent) setPolicy(name, value string) {
 	edits, err := in.Set(name, value)
-	if in.Err = cmp.Or(in.Err, err); len(edits) > 0 {
+	in.Err = cmp.Or(in.Err, err)
+	if len(edits) > 0 {
 		in.Edits = append(in.Edits, edits...)
 		in.Updates = append(in.Updates, status.Update{Policy: name, From: in.Value(name), To: value})
 	}

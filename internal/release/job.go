@@ -163,14 +163,16 @@ func (j *job) fetch(ctx context.Context) (t target, err error) {
 	if err != nil || j.whyReadOnly() != "" {
 		return t, err
 	}
-	if t.branch, err = j.mirror.Branch(ctx, j.source.Repo.Ref); err != nil || j.PushBranch == "" {
+	t.branch, err = j.mirror.Branch(ctx, j.source.Repo.Ref)
+	if err != nil || j.PushBranch == "" {
 		return t, err
 	} else if j.PushBranch == t.branch {
 		return t, fmt.Errorf("--git-push-branch names %s, which is the branch that is synced", t.branch)
 	}
 	main := t.branch
 	t.branch, t.review = j.PushBranch, true
-	if t.tip, err = j.mirror.Tip(ctx, t.branch); err != nil || t.tip == "" {
+	t.tip, err = j.mirror.Tip(ctx, t.branch)
+	if err != nil || t.tip == "" {
 		return t, err
 	}
 	if err := j.term.VerifyAside(ctx, t.tip); err != nil {
@@ -218,7 +220,8 @@ func (o *Outcome) conclude(err error) {
 		}
 		o.Workloads = append(o.Workloads, updated)
 	}
-	if o.err = err; err != nil && !errors.Is(err, errRefused) {
+	o.err = err
+	if err != nil && !errors.Is(err, errRefused) {
 		o.Problems = append(o.Problems, source.Problem(err))
 	}
 	switch {

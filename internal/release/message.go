@@ -25,7 +25,8 @@ func (j *job) message(intents []*intent) git.Message {
 		names, body = append(names, in.name), body+"\n"+in.name+"\n"
 		updated = append(updated, status.Updated{ID: in.name, Updates: in.Updates})
 		for _, update := range in.Updates {
-			if body += "  " + oneLine(update.String()) + "\n"; update.Container != "" {
+			body += "  " + oneLine(update.String()) + "\n"
+			if update.Container != "" {
 				name, _, _ := strings.Cut(update.To, "@")
 				images = append(images, name)
 			}

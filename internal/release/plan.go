@@ -42,7 +42,8 @@ func (m *manual) plan(ctx context.Context, h *head) ([]*intent, error) {
 	each(len(subjects), func(i int) {
 		intents[i] = m.narrowed(subjects[i].item.ID).intend(ctx, h, subjects[i], matchesAny(excluded, subjects[i].item.ID))
 	})
-	if intents = slices.DeleteFunc(intents, func(in *intent) bool { return in == nil }); len(intents) == 0 {
+	intents = slices.DeleteFunc(intents, func(in *intent) bool { return in == nil })
+	if len(intents) == 0 {
 		return nil, h.explain(fmt.Errorf("no workload in git runs %s", cmp.Or(image.Split(m.Image).Name, "such a container")))
 	}
 	return intents, nil
@@ -199,7 +200,8 @@ func (m *manual) resolve(ctx context.Context, in *intent, c *workload.Container,
 		to.Digest = digest
 	} else if digest != "" && to.Tag != "" && to.Digest != "" {
 		var tagged string
-		if tagged, err = m.verify(ctx, in, image.Ref{Name: to.Name, Tag: to.Tag}, false); err == nil && tagged != digest && !m.Force {
+		tagged, err = m.verify(ctx, in, image.Ref{Name: to.Name, Tag: to.Tag}, false)
+		if err == nil && tagged != digest && !m.Force {
 			err = &object.HintedError{Err: fmt.Errorf("tag %s points to %s, not to that digest", to.Tag, tagged), Hint: "If it has moved since, add --force."}
 		}
 	}

@@ -16,7 +16,8 @@ func (m *manual) changePolicy(in *intent) {
 	for _, name := range slices.Sorted(maps.Keys(m.Policy)) { // * sorts before any name
 		value := m.Policy[name]
 		if filter, err := image.ParseFilter(value); err == nil && strings.HasPrefix(name, workload.Tag) {
-			if value = filter.String(); filter.IsDefault() {
+			value = filter.String()
+			if filter.IsDefault() {
 				value = ""
 			}
 		}

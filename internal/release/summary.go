@@ -32,7 +32,8 @@ func (a *Automation) publish() {
 	s := &summary{Automation: status.Automation{Off: a.whyOff(), Registries: []status.Registry{}}}
 	hosts, told, unreleased := map[string]*status.Registry{}, map[string]bool{}, map[watchKey]string{}
 	for _, of := range a.subjects {
-		if s.problems = append(s.problems, of.Problems(of.name)...); of.automatic() {
+		s.problems = append(s.problems, of.Problems(of.name)...)
+		if of.automatic() {
 			s.Workloads++
 		}
 		for i := range of.Containers {
@@ -66,7 +67,8 @@ func (w *watch) count(hosts map[string]*status.Registry) {
 		hosts[w.host] = &status.Registry{Host: w.host, Scanned: w.scanned}
 	}
 	r := hosts[w.host]
-	if r.Images++; w.err != nil {
+	r.Images++
+	if w.err != nil {
 		r.Failing++
 	}
 	if w.scanned.Before(r.Scanned) {

@@ -43,7 +43,8 @@ func (b *builder) generate(ctx context.Context, w *workshop) {
 	b.id, b.generated = versionOf(w.snap), time.Now()
 	if w.checkout == nil {
 		var err error
-		if w.checkout, err = w.snap.(git.Checkoutable).Checkout(ctx); err != nil {
+		w.checkout, err = w.snap.(git.Checkoutable).Checkout(ctx)
+		if err != nil {
 			b.failRead(w.snap.Label(b.name), fmt.Errorf("cannot be checked out for its generators: %w", err))
 			return
 		}

@@ -67,7 +67,8 @@ func references(root *yaml.Node) []reference {
 	add := func(role string, nodes ...*yaml.Node) {
 		for _, node := range nodes {
 			// Some fields take YAML text in place of a path.
-			if node = document.Follow(node); node == nil || node.Kind != yaml.ScalarNode || node.Value == "" || strings.ContainsAny(node.Value, "\n{") {
+			node = document.Follow(node)
+			if node == nil || node.Kind != yaml.ScalarNode || node.Value == "" || strings.ContainsAny(node.Value, "\n{") {
 				continue
 			}
 			ref := reference{node: node, role: role}

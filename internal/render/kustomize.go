@@ -77,7 +77,8 @@ func (b *builder) runKustomize(files *buildFS) (err error) {
 	options := krusty.MakeDefaultOptions()
 	options.LoadRestrictions = types.LoadRestrictionsNone // the file system is the restriction
 	var resources resmap.ResMap
-	if resources, err = krusty.MakeKustomizer(options).Run(files, files.top); err != nil {
+	resources, err = krusty.MakeKustomizer(options).Run(files, files.top)
+	if err != nil {
 		return err
 	}
 	for _, r := range resources.Resources() {
@@ -150,7 +151,8 @@ func (f *buildFS) explain(err error) string {
 	message = mountedPath.ReplaceAllStringFunc(message, func(name string) string {
 		return f.label("/" + strings.TrimLeft(name, "./"))
 	})
-	if message = strings.Join(strings.Fields(message), " "); len(message) > maxMessage {
+	message = strings.Join(strings.Fields(message), " ")
+	if len(message) > maxMessage {
 		message = strings.ToValidUTF8(message[:maxMessage/2]+" … "+message[len(message)-maxMessage/2:], "")
 	}
 	return "kustomize: " + message

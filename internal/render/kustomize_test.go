@@ -59,7 +59,8 @@ func TestBrokenKustomizationSaysWhereAndKeepsSecrets(t *testing.T) {
 	} {
 		result := f.render(files{"k/kustomization.yaml": text})
 		reports(t, result, "error k/", want)
-		if has(t, result); strings.Contains(problems(result), "hunter2") || !result.Unknown("k") {
+		has(t, result)
+		if strings.Contains(problems(result), "hunter2") || !result.Unknown("k") {
 			t.Errorf("%q:\n%s", text, problems(result))
 		}
 	}

@@ -134,7 +134,8 @@ func (r *remotes) file(ctx context.Context, address string) ([]byte, string, err
 	defer r.mu.Unlock()
 	d, seen := r.files[address]
 	if !seen {
-		if d.data, d.err = r.download(ctx, address); ctx.Err() == nil {
+		d.data, d.err = r.download(ctx, address)
+		if ctx.Err() == nil {
 			r.files[address] = d
 		}
 	}

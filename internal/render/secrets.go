@@ -106,7 +106,8 @@ func imageLines(doc *document.Document) (from, to int) {
 
 // eachValue visits the scalars under a node, less the keys.
 func eachValue(node *yaml.Node, visit func(string)) {
-	if node = document.Follow(node); node == nil {
+	node = document.Follow(node)
+	if node == nil {
 		return
 	}
 	if node.Kind == yaml.ScalarNode {

@@ -132,7 +132,8 @@ func (w *walker) dir(dir string, rules []gitignore.Pattern, named bool) {
 		w.noteUnread(dir, directory, w.snap.Label(dir)+" is now "+helmChart)
 		return
 	}
-	if rules, err = w.readRules(dir, entries, rules); err != nil {
+	rules, err = w.readRules(dir, entries, rules)
+	if err != nil {
 		w.fail(dir, err)
 		return
 	}

@@ -91,7 +91,8 @@ func (r *rewriter) open(ctx context.Context, of *object.Object) (*unit, error) {
 	}
 	u := &unit{rewriter: r, name: name, kustomize: entry.Type == git.Dir, rendered: r.Render(ctx, r.draft, of)}
 	if !r.NoKustomize && r.includes == nil {
-		if r.includes, err = render.ReadIncludes(r.draft); err != nil {
+		r.includes, err = render.ReadIncludes(r.draft)
+		if err != nil {
 			return nil, fmt.Errorf("cannot find out which kustomizations share a base: %w", err)
 		}
 	}
@@ -129,7 +130,8 @@ func (s *step) advance(why error) {
 func (u *unit) solve(ctx context.Context, changes []*Change) {
 	steps := u.plan(changes)
 	for ctx.Err() == nil {
-		if steps = dropExhausted(steps); len(steps) == 0 {
+		steps = dropExhausted(steps)
+		if len(steps) == 0 {
 			return
 		}
 		draft, edited := u.edit(steps)

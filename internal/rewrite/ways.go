@@ -152,7 +152,8 @@ func (s *search) inTree(p place, path object.Path, node *yaml.Node) {
 	if pointer, err := object.ParsePointer(document.Scalar(node, "path")); err == nil && pointer[len(pointer)-1] == key && !s.Remove {
 		s.inField(p, slices.Concat(path, object.Path{"value"}), document.Lookup(node, "value"))
 	}
-	if node = document.Follow(node); node == nil {
+	node = document.Follow(node)
+	if node == nil {
 		return
 	}
 	for i, child := range node.Content {

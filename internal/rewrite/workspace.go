@@ -39,7 +39,8 @@ func (w *workspace) open(file string) (*edit.File, error) {
 	f := w.files[file]
 	if f == nil {
 		f = &opened{}
-		if f.err = w.base.Writable(file); f.err == nil {
+		f.err = w.base.Writable(file)
+		if f.err == nil {
 			f.data, f.err = w.base.Read(file)
 		}
 		if f.err == nil {

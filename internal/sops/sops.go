@@ -101,7 +101,8 @@ func Decrypt(ctx context.Context, name string, data []byte) (plain []byte, secre
 	if errValues != nil || errMAC != nil || stored != mac {
 		return nil, nil, errDamaged
 	}
-	if plain, err = format.EmitPlainFile(tree.Branches); err != nil {
+	plain, err = format.EmitPlainFile(tree.Branches)
+	if err != nil {
 		return nil, nil, errDamaged
 	}
 	if _, whole := format.(*json.BinaryStore); whole {

@@ -23,7 +23,8 @@ func (r *Repo) ChartTree(ctx context.Context, remote git.Remote, ref, commit str
 	followed := cmp.Or(r.Ref.Branch, r.Ref.Tag)
 	if r.Ref == (git.Ref{}) && ref != "HEAD" {
 		var err error
-		if followed, err = r.headBranch(ctx); err != nil {
+		followed, err = r.headBranch(ctx)
+		if err != nil {
 			return nil, err
 		}
 	} else if r.Ref == (git.Ref{}) {

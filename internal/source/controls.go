@@ -94,7 +94,8 @@ func (c *Controls) Change(ctx context.Context, change status.ControlChange) (sta
 	if err != nil {
 		return result, err
 	}
-	if c.learn(result.After); result.Changed() {
+	c.learn(result.After)
+	if result.Changed() {
 		if _, err := ledger.History(c.client, c.owner).Update(ctx, func(h status.History) status.History { return h.WithControl(change, by, now) }); err != nil {
 			result.Warning = "it is in force, but " + err.Error()
 		}

@@ -94,7 +94,8 @@ func (d *doctor) checkRepo(ctx context.Context, reachable bool) *Rendering {
 func (d *doctor) checkKinds(ctx context.Context, rendering *Rendering) []need {
 	samples, defined := map[object.GroupKind]*object.Object{}, map[object.GroupKind]bool{}
 	for _, o := range rendering.Objects {
-		if samples[o.ID.GroupKind] = o; o.Defines != nil {
+		samples[o.ID.GroupKind] = o
+		if o.Defines != nil {
 			defined[o.Defines.GroupKind] = true
 		}
 	}
@@ -131,7 +132,8 @@ func (d *doctor) checkWatches(ctx context.Context, watches []status.Watch) {
 		d.fail("watch", err, hint)
 	}
 	for _, w := range watches {
-		if stalls += w.Stalls; w.Error != "" {
+		stalls += w.Stalls
+		if w.Error != "" {
 			d.add("watch", status.Fail, "cannot watch "+w.String()+": "+w.Error, "Drift in that kind is not seen until this is put right.")
 		}
 	}

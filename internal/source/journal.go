@@ -60,7 +60,8 @@ func (j *journal) noteSync(result *reconcile.Result, by string) {
 	}
 	reached := status.Reached{Revision: record.Revision, At: time.Now().UTC()}
 	j.note(func(h status.History) status.History {
-		if h.Synced = reached; applied {
+		h.Synced = reached
+		if applied {
 			h.Applied = reached
 		}
 		if news {

@@ -116,7 +116,8 @@ func (r *Repo) Resolve(ctx context.Context, revision, head string) (status.Revis
 		if err != nil || parts[2] == "" {
 			return commit, err
 		}
-		if commit, err = m.Lookup(ctx, commit.ID+parts[2]); err != nil {
+		commit, err = m.Lookup(ctx, commit.ID+parts[2])
+		if err != nil {
 			err = fmt.Errorf("the repo has no commit %s", revision)
 		}
 		return commit, err
@@ -175,7 +176,8 @@ func (r *Repo) Tidy(ctx context.Context) error {
 func (r *Repo) Expire(wholly bool) {
 	r.mu.Lock()
 	defer r.mu.Unlock()
-	if r.renderer.Expire(); wholly {
+	r.renderer.Expire()
+	if wholly {
 		r.renderer.Regenerate()
 	}
 }

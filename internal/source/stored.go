@@ -24,7 +24,8 @@ type Stored struct {
 func OpenStored(ctx context.Context, s *Source, guessedName, guessedNamespace bool) (*Stored, error) {
 	found, err := ledger.Exists(ctx, s.Client, s.Owner)
 	if installed := (object.Owner{Namespace: object.InstallNamespace, Name: s.Owner.Name}); !found && guessedNamespace {
-		if found, _ = ledger.Exists(ctx, s.Client, installed); found { // without the right to look, it is not there
+		found, _ = ledger.Exists(ctx, s.Client, installed)
+		if found { // without the right to look, it is not there
 			s.Owner, err = installed, nil
 		}
 	}

@@ -97,7 +97,8 @@ func (c ControlChange) Check() error {
 	var namespace string
 	switch {
 	case c.Suspend != nil && c.Pin == nil && c.Resume == nil:
-		if note, namespace = c.Suspend.Note, c.Suspend.Namespace; strings.TrimSpace(note.Reason) == "" {
+		note, namespace = c.Suspend.Note, c.Suspend.Namespace
+		if strings.TrimSpace(note.Reason) == "" {
 			return errors.New("a suspension needs a reason, for whoever finds it: give one with -m")
 		} else if c.Suspend.Seconds < 0 || c.Suspend.Seconds > maxSeconds {
 			return errors.New("a suspension must last for a positive time, of at most 100 years")
@@ -168,7 +169,8 @@ func (c Controls) With(change ControlChange, now time.Time) Controls {
 	switch {
 	case change.Suspend != nil:
 		s := Suspension{Namespace: change.Suspend.Namespace, Note: change.Suspend.Note}
-		if s.Since = now; change.Suspend.Seconds > 0 {
+		s.Since = now
+		if change.Suspend.Seconds > 0 {
 			s.Until = now.Add(time.Duration(change.Suspend.Seconds * float64(time.Second)))
 		}
 		c.Suspensions = append(slices.DeleteFunc(c.Suspensions, func(old Suspension) bool {

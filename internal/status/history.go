@@ -130,7 +130,8 @@ func (h History) WithRelease(report Release) History {
 		if w.Skipped != "" {
 			continue
 		}
-		if record.Release.Total++; record.Release.Total <= recordChanges {
+		record.Release.Total++
+		if record.Release.Total <= recordChanges {
 			updates := slices.Clone(w.Updates[:min(len(w.Updates), recordProblems)])
 			for i, u := range updates {
 				updates[i].From, updates[i].To = clip(u.From), clip(u.To)

@@ -95,7 +95,8 @@ func (w *Workload) readAlias(release object.Fields, alias string, keys map[strin
 	parts := map[string]field{}
 	for _, part := range slices.Sorted(maps.Keys(keys)) {
 		dotted := release.Text("metadata", "annotations", keys[part])
-		if parts[part] = fieldAt(release, under(valuesPath, strings.Split(strings.TrimPrefix(dotted, "."), ".")...)); parts[part].path == nil {
+		parts[part] = fieldAt(release, under(valuesPath, strings.Split(strings.TrimPrefix(dotted, "."), ".")...))
+		if parts[part].path == nil {
 			w.warn("", "%s: spec.values has no text at %s, so the image %s is left out", keys[part], dotted, alias)
 			return
 		}

@@ -58,7 +58,8 @@ func Read(o *object.Object, spelling Spelling) *Workload {
 		return value
 	})
 	w := &Workload{origin: o.Origin}
-	if w.readContainers(fields, spelling); len(w.Containers) == 0 && len(w.problems) == 0 {
+	w.readContainers(fields, spelling)
+	if len(w.Containers) == 0 && len(w.problems) == 0 {
 		return nil
 	}
 	w.readPolicy(fields.Map("metadata", "annotations"), spelling)
@@ -177,7 +178,8 @@ func (w *Workload) add(name string, l layout) {
 		w.warn("Put it in quotes.", "%s is a number, so weir and Helm read it as %s, whatever zeros it ends in", l.tag.path, l.tag.value)
 	}
 	var err error
-	switch c.Ref, err = image.Parse(c.Image); {
+	c.Ref, err = image.Parse(c.Image)
+	switch {
 	case strings.Contains(c.Image, object.Ciphertext):
 		c.Image, c.Unreadable = "(encrypted)", "its image is encrypted with SOPS"
 	case strings.Contains(c.Image, redact.Mask):

@@ -55,7 +55,8 @@ func helmReleases(ctx context.Context, _ options) {
 		})
 		withChart(ctx, func(r *rig) {
 			w, took := r.installReleases(r.Weir)
-			if daemon, peaks = append(daemon, took), append(peaks, w.mebibytes("VmHWM")); round == helmRounds-1 {
+			daemon, peaks = append(daemon, took), append(peaks, w.mebibytes("VmHWM"))
+			if round == helmRounds-1 {
 				report("helm install in a loop, 100 releases", "%s", program)
 				report("weir, from its start", "%s", daemon)
 				report("peak memory", "%d to %d MiB, of which %d are the program's own pages", slices.Min(peaks), slices.Max(peaks), w.mebibytes("RssFile"))

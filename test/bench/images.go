@@ -44,7 +44,8 @@ func (r imageRig) publish(tag int) {
 		path := fmt.Sprintf("/v2/%s/manifests/1.0.%d", nameOf(r.fleet.apps-1-app), tag)
 		request, answer := httptest.NewRequest(http.MethodPut, path, bytes.NewReader(must(image.RawManifest()))), httptest.NewRecorder()
 		request.Header.Set("Content-Type", string(must(image.MediaType())))
-		if r.registry.Inner.ServeHTTP(answer, request); answer.Code != http.StatusCreated {
+		r.registry.Inner.ServeHTTP(answer, request)
+		if answer.Code != http.StatusCreated {
 			check(fmt.Errorf("the registry answered %d", answer.Code))
 		}
 	}

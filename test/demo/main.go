@@ -32,7 +32,8 @@ func main() {
 	}
 	d.close()
 	interrupted := ctx.Err() != nil
-	if stop(); err != nil && !interrupted {
+	stop()
+	if err != nil && !interrupted {
 		fmt.Fprintln(os.Stderr, "demo:", err)
 		os.Exit(1)
 	}
@@ -72,10 +73,12 @@ func (d *demo) run(ctx context.Context, once bool) error {
 }
 
 func (d *demo) prepare(context.Context) (err error) {
-	if d.root, err = testbed.Root(); err != nil {
+	d.root, err = testbed.Root()
+	if err != nil {
 		return err
 	}
-	if d.dir, err = os.MkdirTemp("", "weir-demo-"); err == nil {
+	d.dir, err = os.MkdirTemp("", "weir-demo-")
+	if err == nil {
 		d.closers = append(d.closers, func() { _ = os.RemoveAll(d.dir) })
 	}
 	return err
@@ -83,7 +86,8 @@ func (d *demo) prepare(context.Context) (err error) {
 
 func (d *demo) startCluster(ctx context.Context) (err error) {
 	fmt.Println("Starting etcd, kube-apiserver and kube-controller-manager. There is no node: pods only pretend to run.")
-	if d.cluster, err = testbed.StartCluster(ctx, filepath.Join(d.dir, "cluster")); err != nil {
+	d.cluster, err = testbed.StartCluster(ctx, filepath.Join(d.dir, "cluster"))
+	if err != nil {
 		return err
 	}
 	ctx, stop := context.WithCancel(ctx)
@@ -92,7 +96,8 @@ func (d *demo) startCluster(ctx context.Context) (err error) {
 }
 
 func (d *demo) serveRepo(context.Context) (err error) {
-	if d.repo, err = testbed.NewRepo(d.dir); err != nil {
+	d.repo, err = testbed.NewRepo(d.dir)
+	if err != nil {
 		return err
 	}
 	if err := os.CopyFS(d.repo.Work, os.DirFS(filepath.Join(d.root, "examples"))); err != nil {
@@ -109,7 +114,8 @@ func (d *demo) serveRepo(context.Context) (err error) {
 	if _, err := d.repo.Commit("Add the examples", nil); err != nil {
 		return err
 	}
-	if d.server, err = d.repo.ServeOverHTTP(); err == nil {
+	d.server, err = d.repo.ServeOverHTTP()
+	if err == nil {
 		d.closers = append(d.closers, d.server.Close)
 	}
 	return err
@@ -126,7 +132,8 @@ func (d *demo) startDaemon(ctx context.Context) (err error) {
 	args = append(args, "--registry-include-image", d.registry.Host+"/*") // the demo reaches nothing but loopback
 	fmt.Println("\n$ weir run", strings.Join(args, " "))
 	env := []string{"KUBECONFIG=" + kubeconfig, "TMPDIR=" + d.dir}
-	if d.daemon, err = testbed.StartDaemon(ctx, d.weir(), "", filepath.Join(d.dir, "weir.log"), env, args...); d.daemon != nil {
+	d.daemon, err = testbed.StartDaemon(ctx, d.weir(), "", filepath.Join(d.dir, "weir.log"), env, args...)
+	if d.daemon != nil {
 		d.closers = append(d.closers, func() { d.daemon.Stop(syscall.SIGTERM) })
 	}
 	return err

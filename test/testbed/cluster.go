@@ -90,10 +90,12 @@ func (c *Cluster) path(name string) string { return filepath.Join(c.Dir, name) }
 func (c *Cluster) Kubeconfig() string { return c.path("admin.kubeconfig") }
 
 func (c *Cluster) prepare(context.Context) (err error) {
-	if c.Tools, err = Tools(); err != nil {
+	c.Tools, err = Tools()
+	if err != nil {
 		return err
 	}
-	if c.address, err = FreeAddress(); err != nil {
+	c.address, err = FreeAddress()
+	if err != nil {
 		return err
 	}
 	certificate, key, errCert := cert.GenerateSelfSignedCertKey("127.0.0.1", nil, nil)
@@ -108,7 +110,8 @@ func (c *Cluster) prepare(context.Context) (err error) {
 	if err != nil {
 		return err
 	}
-	if c.Client, err = kubernetes.NewForConfig(c.Admin.Config()); err == nil {
+	c.Client, err = kubernetes.NewForConfig(c.Admin.Config())
+	if err == nil {
 		c.Dynamic, err = dynamic.NewForConfig(c.Admin.Config())
 	}
 	return err

@@ -17,7 +17,8 @@ type Daemon struct {
 // StartDaemon runs the program as a daemon, at a free address if given none, and waits until it listens.
 func StartDaemon(ctx context.Context, program, address, log string, env []string, args ...string) (d *Daemon, err error) {
 	if address == "" {
-		if address, err = FreeAddress(); err != nil {
+		address, err = FreeAddress()
+		if err != nil {
 			return nil, err
 		}
 	}
@@ -29,7 +30,8 @@ func StartDaemon(ctx context.Context, program, address, log string, env []string
 
 func startDaemon(ctx context.Context, command *exec.Cmd, address, log string) (d *Daemon, err error) {
 	d = &Daemon{Address: address, URL: "http://" + address}
-	if d.Process, err = Start(command, log); err != nil {
+	d.Process, err = Start(command, log)
+	if err != nil {
 		return nil, err
 	}
 	return d, d.Await(ctx, func() bool { return d.Probe("/healthz") == http.StatusOK })

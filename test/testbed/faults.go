@@ -71,7 +71,8 @@ func CutAfter(size int) Fault {
 	return func(w http.ResponseWriter, r *http.Request, next http.Handler) {
 		sent := 0
 		next.ServeHTTP(filter{w, func(data []byte) []byte {
-			if sent += len(data); sent > size {
+			sent += len(data)
+			if sent > size {
 				panic(http.ErrAbortHandler)
 			}
 			return data

@@ -36,7 +36,8 @@ func (c *Cluster) RunPod(ctx context.Context, pod *core.Pod, access Access, prog
 		return nil, err
 	}
 	access.Namespace = pod.Namespace
-	if access.Token, err = c.Token(ctx, pod.Namespace, pod.Spec.ServiceAccountName); err != nil {
+	access.Token, err = c.Token(ctx, pod.Namespace, pod.Spec.ServiceAccountName)
+	if err != nil {
 		return nil, err
 	}
 	kubeconfig, linked := filepath.Join(dir, "kubeconfig"), filepath.Join(dir, filepath.Base(program))
@@ -56,7 +57,8 @@ func (c *Cluster) RunPod(ctx context.Context, pod *core.Pod, access Access, prog
 		}
 		command.Env = append(command.Env, mounts.Replace(variable.Name+"="+variable.Value))
 	}
-	if command.SysProcAttr = childAttributes(); os.Geteuid() == 0 {
+	command.SysProcAttr = childAttributes()
+	if os.Geteuid() == 0 {
 		command.SysProcAttr.Credential = &syscall.Credential{Uid: nobody, Gid: nobody}
 	}
 	return startDaemon(ctx, command, address, filepath.Join(dir, "log"))

@@ -126,7 +126,8 @@ func FreeAddress() (string, error) {
 			continue
 		}
 		var listener net.Listener
-		if listener, err = net.Listen("tcp", fmt.Sprint("127.0.0.1:", port)); err == nil {
+		listener, err = net.Listen("tcp", fmt.Sprint("127.0.0.1:", port))
+		if err == nil {
 			return listener.Addr().String(), listener.Close()
 		}
 	}

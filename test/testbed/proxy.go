@@ -100,7 +100,8 @@ func (p *Proxy) watch(w http.ResponseWriter, r *http.Request, upstream http.Hand
 	}()
 	muted := false
 	upstream.ServeHTTP(filter{w, func(data []byte) []byte {
-		if muted = muted || p.silent.Load(); muted {
+		muted = muted || p.silent.Load()
+		if muted {
 			return nil
 		}
 		return data

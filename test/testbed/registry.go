@@ -124,7 +124,8 @@ func (m *MemoryRegistry) Take() map[string]int {
 type inProcess struct{ http.Handler }
 
 func (p inProcess) RoundTrip(request *http.Request) (*http.Response, error) {
-	if request = request.Clone(request.Context()); request.Body == nil {
+	request = request.Clone(request.Context())
+	if request.Body == nil {
 		request.Body = http.NoBody
 	}
 	recorder := httptest.NewRecorder()

@@ -36,7 +36,8 @@ func NewKey(path string) (string, error) {
 func (r *Repo) ServeOverSSH(ctx context.Context, dir string) (*SSHServer, error) {
 	sshd, err := exec.LookPath("sshd")
 	if err != nil {
-		if sshd, err = exec.LookPath("/usr/sbin/sshd"); err != nil {
+		sshd, err = exec.LookPath("/usr/sbin/sshd")
+		if err != nil {
 			return nil, errors.New("sshd is missing; install the package openssh-server")
 		}
 	}
@@ -65,7 +66,8 @@ echo 'ERROR: This key is read-only.' >&2; exit 1`, r.Bare, s.writable)
 			return nil, err
 		}
 	}
-	if s.process, err = Start(exec.Command(sshd, "-D", "-e", "-f", in("sshd_config")), in("sshd.log")); err != nil {
+	s.process, err = Start(exec.Command(sshd, "-D", "-e", "-f", in("sshd_config")), in("sshd.log"))
+	if err != nil {
 		return nil, err
 	}
 	if err := s.process.Await(ctx, func() bool { return listening(address) }); err != nil {

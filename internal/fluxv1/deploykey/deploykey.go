@@ -153,7 +153,8 @@ func (r *Ring) prepare() (err error) {
 	if r.private != "" {
 		return nil
 	}
-	if r.private, err = os.MkdirTemp(r.Dir, "weir-key-"); err != nil { // the directory given may be the read-only mount
+	r.private, err = os.MkdirTemp(r.Dir, "weir-key-")
+	if err != nil { // the directory given may be the read-only mount
 		r.private, err = os.MkdirTemp("", "weir-key-")
 	}
 	return err
@@ -200,7 +201,8 @@ func (r *Ring) use(ctx context.Context, key []byte) error {
 	if err != nil {
 		return err
 	}
-	if r.key = key; public.Key != r.Public().Key {
+	r.key = key
+	if public.Key != r.Public().Key {
 		r.Log.Info("this deploy key needs access to the repo", "component", "cluster", "identity.pub", strings.TrimSpace(public.Key))
 	}
 	r.public.Store(&public)
@@ -219,7 +221,8 @@ func (r *Ring) link(file string) {
 }
 
 func describe(ctx context.Context, file string) (public Public, err error) {
-	if public.Key, err = keygen(ctx, "-y", "-P", "", "-f", file); err != nil {
+	public.Key, err = keygen(ctx, "-y", "-P", "", "-f", file)
+	if err != nil {
 		return public, err
 	}
 	if err := os.WriteFile(file+".pub", []byte(public.Key), 0o600); err != nil {

@@ -42,7 +42,8 @@ type GitConfig struct {
 func (s *Server) gitConfig(r *http.Request) (reply, error) {
 	regenerate, err := decode[bool](r)
 	if err == nil && regenerate {
-		if _, err = s.Gate.Admit(r, access.Write); err == nil {
+		_, err = s.Gate.Admit(r, access.Write)
+		if err == nil {
 			err = s.regenerate(r.Context())
 		}
 	}

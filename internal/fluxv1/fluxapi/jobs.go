@@ -48,8 +48,10 @@ func (j *jobs) set(id string, state job) {
 	if j.byID == nil {
 		j.byID = map[string]job{}
 	}
-	if j.byID[id] = state; state.StatusString != running {
-		if j.ended = append(j.ended, id); len(j.ended) > keptJobs {
+	j.byID[id] = state
+	if state.StatusString != running {
+		j.ended = append(j.ended, id)
+		if len(j.ended) > keptJobs {
 			delete(j.byID, j.ended[0])
 			j.ended = j.ended[1:]
 		}
@@ -116,7 +118,8 @@ func (s *Server) submit(ctx context.Context, spec Spec) (reply, error) {
 	var request release.Request
 	if spec.Type != "sync" {
 		var err error
-		if request, err = requestOf(spec); err != nil {
+		request, err = requestOf(spec)
+		if err != nil {
 			return reply{}, err
 		}
 		request.Job, request.TimeoutSeconds = id, s.patience()
@@ -157,7 +160,8 @@ func (s *Server) sync(ctx context.Context) (state job) {
 	if err != nil {
 		report = status.Failure(source.Problem(err))
 	}
-	if state.Result.Revision, state.StatusString = report.Revision.Commit, succeeded; !report.Failed() {
+	state.Result.Revision, state.StatusString = report.Revision.Commit, succeeded
+	if !report.Failed() {
 		return state
 	}
 	state.StatusString, state.Err = failed, causes(report.Problems)
@@ -195,7 +199,8 @@ func (s *Server) release(ctx context.Context, spec Spec, request release.Request
 
 func jobOf(spec Spec, request release.Request, report status.Release) (state job) {
 	state.Result.Spec, state.Result.Result, state.StatusString = &spec, resultsOf(report), succeeded
-	if state.Result.Revision = report.Revision.Commit; report.Revision.Commit != "" {
+	state.Result.Revision = report.Revision.Commit
+	if report.Revision.Commit != "" {
 		return state
 	}
 	wholly := slices.ContainsFunc(report.Problems, func(p object.Problem) bool { return p.Severity == object.Error && p.ID == "" })

@@ -52,12 +52,14 @@ func fullID(id string) string {
 }
 
 func imageRequest(spec imageSpec, request *release.Request) (err error) {
-	if request.All = slices.Contains(spec.ServiceSpecs, "<all>"); !request.All {
+	request.All = slices.Contains(spec.ServiceSpecs, "<all>")
+	if !request.All {
 		for _, id := range spec.ServiceSpecs {
 			request.Workloads = append(request.Workloads, fullID(id))
 		}
 	}
-	if request.Newest = spec.ImageSpec == "<all latest>"; !request.Newest {
+	request.Newest = spec.ImageSpec == "<all latest>"
+	if !request.Newest {
 		request.Image = newRef(spec.ImageSpec)
 	}
 	request.Exclude, request.Force = spec.Excludes, spec.Force

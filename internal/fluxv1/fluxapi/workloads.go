@@ -98,7 +98,8 @@ func (s *Server) services(r *http.Request) (reply, error) {
 				described.Containers = append(described.Containers, container{Name: c.Name, Current: info{ID: oldRef(c.Image)}})
 			}
 		}
-		if described.Labels = fields.Map("metadata", "labels"); inGit != nil {
+		described.Labels = fields.Map("metadata", "labels")
+		if inGit != nil {
 			if action, detail := pass.Standing(id); action == status.Failed {
 				described.SyncError = cmp.Or(detail, causes(inGit.Faults))
 			}
@@ -169,7 +170,8 @@ func containerOf(c status.Container) container {
 	}
 	for i, candidate := range c.Scan.Candidates {
 		tagged := info{ID: oldRef(ref.Name + ":" + candidate.Tag), Digest: candidate.Digest, CreatedAt: candidate.Built}
-		if described.Available = append(described.Available, tagged); i == 0 && candidate.Verdict != string(image.Unmatched) {
+		described.Available = append(described.Available, tagged)
+		if i == 0 && candidate.Verdict != string(image.Unmatched) {
 			described.LatestFiltered = tagged
 		}
 		if candidate.Tag == ref.Tag { // fluxctl finds the running one by this ID, and would lose the tag of one with a digest

@@ -87,7 +87,8 @@ func New(flags *fluxv1.Flags, repo fluxv1.Repo, location *source.Location, log *
 		return nil, err
 	}
 	c := &Compat{flags: flags, repo: repo, log: log, key: &deploykey.Ring{KeyFlags: flags.Key, File: location.Auth.KeyFile, Log: log}}
-	if c.key.Keeps = flags.KeepsKey() && location.Remote.OverSSH() && c.key.File == ""; c.key.Keeps {
+	c.key.Keeps = flags.KeepsKey() && location.Remote.OverSSH() && c.key.File == ""
+	if c.key.Keeps {
 		c.key.Creates, location.Auth.DeployKey = inPod() || flags.NamesSecret(), c.key.Path
 	}
 	if c.key.Type == "" && location.Remote.TakesOnlyRSA() {

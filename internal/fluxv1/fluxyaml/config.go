@@ -87,7 +87,8 @@ func (c *config) refuse(node *yaml.Node, format string, args ...any) {
 
 // only refuses all but a mapping with no other keys.
 func (c *config) only(node *yaml.Node, what string, keys ...string) {
-	if node = document.Follow(node); node.Kind != yaml.MappingNode {
+	node = document.Follow(node)
+	if node.Kind != yaml.MappingNode {
 		c.refuse(node, "%s must be a mapping", what)
 		return
 	}
@@ -117,7 +118,8 @@ func (c *config) parse(root *yaml.Node) {
 	case "patchUpdated":
 		c.only(mode, given[0], "generators", "patchFile")
 		c.readGenerators(mode)
-		if c.patchFile = document.Scalar(mode, "patchFile"); c.patchFile == "" {
+		c.patchFile = document.Scalar(mode, "patchFile")
+		if c.patchFile == "" {
 			c.refuse(mode, "patchUpdated needs a patchFile")
 		}
 	default:
@@ -153,7 +155,8 @@ func (c *config) command(node *yaml.Node) (parsed command) {
 	}
 	if text := document.Scalar(node, "timeout"); text != "" {
 		var err error
-		if parsed.timeout, err = time.ParseDuration(text); err != nil {
+		parsed.timeout, err = time.ParseDuration(text)
+		if err != nil {
 			c.refuse(document.Lookup(node, "timeout"), "timeout %q is not a time such as 30s or 5m", text)
 		}
 	}

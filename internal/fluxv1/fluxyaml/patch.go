@@ -204,7 +204,8 @@ func difference(generated, wanted object.Fields) (patch object.Fields, err error
 	if err != nil {
 		return nil, errors.New("the change cannot be written as a patch")
 	}
-	if patch, err = object.Decode(data); len(patch) == 0 {
+	patch, err = object.Decode(data)
+	if len(patch) == 0 {
 		return nil, err
 	}
 	patch["apiVersion"], patch["kind"] = generated["apiVersion"], generated["kind"]

@@ -109,7 +109,8 @@ func (g Generator) updatePatches(ctx context.Context, c *config, draft *git.Draf
 			return nil, errors.New("its name or namespace comes from a variable, so no patch can name it")
 		}
 		var err error
-		if data, err = repatch(data, original, change.Edits); err != nil {
+		data, err = repatch(data, original, change.Edits)
+		if err != nil {
 			return nil, fmt.Errorf("%s: %w", f.name, err)
 		}
 	}

@@ -49,7 +49,8 @@ func (o *Operator) Hear(news helm.News) {
 	}
 	labels := []string{string(news.Action), strconv.FormatBool(news.Succeeded), news.Release.Namespace, news.Release.Name}
 	o.phases.WithLabelValues(labels...).Observe(news.Took.Seconds())
-	if o.actions.WithLabelValues(labels...).Observe(news.Took.Seconds()); news.Action == helm.Install || news.Action == helm.Upgrade {
+	o.actions.WithLabelValues(labels...).Observe(news.Took.Seconds())
+	if news.Action == helm.Install || news.Action == helm.Upgrade {
 		labels[0] = "sync"
 		o.actions.WithLabelValues(labels...).Observe(news.Took.Seconds())
 		o.releases.WithLabelValues(labels[1:]...).Observe(news.Took.Seconds())

@@ -79,7 +79,8 @@ func (s *Signals) Hear(news daemon.News) {
 
 func (s *Signals) fetched(fetch daemon.FetchNews) {
 	_, unreachable := errors.AsType[*git.FetchError](fetch.Err)
-	if s.fetchFailed = fetch.Err != nil; unreachable {
+	s.fetchFailed = fetch.Err != nil
+	if unreachable {
 		s.gitReady.Set(0)
 		s.log.Error("git repo not ready: " + fetch.Err.Error())
 	} else {
@@ -110,7 +111,8 @@ func (s *Signals) passed(pass daemon.PassNews) {
 	}
 	var ids []string
 	for _, change := range pass.Changes {
-		if ids = append(ids, change.ID); change.Action == status.Deleted {
+		ids = append(ids, change.ID)
+		if change.Action == status.Deleted {
 			s.log.Info("deleted", "info", "cluster resource not in resources to be synced; deleting", "dry-run", false, "resource", change.ID)
 		}
 	}
@@ -138,7 +140,8 @@ func (s *Signals) released(report status.Release) {
 	ids, refs := namesOf(report.Workloads)
 	switch stage := report.Stages[len(report.Stages)-1]; {
 	case stage.Name == status.Committed:
-		if s.event("Commit: " + report.Revision.Short() + ", " + some(ids, "")); report.Kind == status.AutomaticRelease {
+		s.event("Commit: " + report.Revision.Short() + ", " + some(ids, ""))
+		if report.Kind == status.AutomaticRelease {
 			s.releases.WithLabelValues("automated", "execute", "true").Observe(stage.At.Sub(report.Started).Seconds())
 		}
 	case stage.Name != status.Applied || stage.Verdict != status.Pass || len(refs) == 0: // an image is released only once it is applied
@@ -152,7 +155,8 @@ func (s *Signals) released(report status.Release) {
 func namesOf(workloads []status.Updated) (ids, refs []string) {
 	for _, w := range workloads {
 		for _, u := range w.Updates {
-			if ids = append(ids, w.ID); u.Container != "" {
+			ids = append(ids, w.ID)
+			if u.Container != "" {
 				refs = append(refs, u.To)
 			}
 		}
@@ -169,7 +173,8 @@ func (s *Signals) JobBegan(id string) {
 
 // JobEnded has no failure if it succeeded.
 func (s *Signals) JobEnded(id, failure string, took time.Duration) {
-	if s.jobs.WithLabelValues(strconv.FormatBool(failure == "")).Observe(took.Seconds()); failure == "" {
+	s.jobs.WithLabelValues(strconv.FormatBool(failure == "")).Observe(took.Seconds())
+	if failure == "" {
 		s.log.Info("job", "jobID", id, "state", "done", "success", true)
 	} else {
 		s.log.Info("job", "jobID", id, "state", "done", "success", false, "error", failure)

@@ -69,7 +69,8 @@ func (r *Release) Deploy(ctx context.Context, c chart.Chart, values Values, reco
 		return "", err
 	}
 	var made any
-	if values = Clone(values); records.Good().Revision == 0 {
+	values = Clone(values)
+	if records.Good().Revision == 0 {
 		install := action.NewInstall(cfg)
 		install.ReleaseName, install.Namespace, install.Replace, install.SkipCRDs = r.Name.Name, r.Namespace, len(records) > 0, true
 		install.Timeout, install.WaitStrategy, install.Labels, install.DryRunStrategy = o.Timeout, o.strategy(), o.Labels, o.dryRun()
@@ -105,7 +106,8 @@ func (r *Release) recall(ctx context.Context, records Records, writer *client) (
 		if err != nil {
 			return nil, err
 		}
-		if last = cmp.Or(last, stored); record.Status != common.StatusFailed {
+		last = cmp.Or(last, stored)
+		if record.Status != common.StatusFailed {
 			break
 		}
 		writer.leftovers = append(writer.leftovers, stored.Manifest)

@@ -51,7 +51,8 @@ func (c *client) ready(original, target *resource.Info) (protected bool, err err
 		}
 		// A pause that the chart itself has set stops only repairs, or no upgrade could end it.
 		pausedByHand := Paused(live) && original != nil && !object.DirectivesOf(fieldsOf(original)).Ignore
-		if protected = pausedByHand || object.DirectivesOf(manifest).CreateOnly; protected {
+		protected = pausedByHand || object.DirectivesOf(manifest).CreateOnly
+		if protected {
 			return nil
 		}
 		if err := ssa.StaysHeadless(ref, live, manifest, reconcile.Deployed); err != nil {

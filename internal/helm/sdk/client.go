@@ -80,7 +80,8 @@ func (c *client) infos(members []Member) (list helmkube.ResourceList, err error)
 		version := schema.GroupVersion{Group: m.Group, Version: m.Version}
 		config := rest.CopyConfig(c.config)
 		config.ContentConfig, config.APIPath = resource.UnstructuredPlusDefaultContentConfig(), "/apis"
-		if config.GroupVersion = &version; m.Group == "" {
+		config.GroupVersion = &version
+		if m.Group == "" {
 			config.APIPath = "/api"
 		}
 		info := &resource.Info{
@@ -90,7 +91,8 @@ func (c *client) infos(members []Member) (list helmkube.ResourceList, err error)
 		if m.Namespaced {
 			info.Mapping.Scope = meta.RESTScopeNamespace
 		}
-		if info.Client, err = rest.RESTClientFor(config); err != nil {
+		info.Client, err = rest.RESTClientFor(config)
+		if err != nil {
 			return nil, err
 		}
 		list.Append(info)

@@ -28,7 +28,8 @@ func Explain(err error, secrets redact.Secrets) string {
 		text = respelt.ReplaceAllString(text, "${1}${2}${3}"+redact.Mask+"${4}")
 	}
 	const most = 2000
-	if text = strings.TrimSpace(secrets.From(text)); len(text) > most {
+	text = strings.TrimSpace(secrets.From(text))
+	if len(text) > most {
 		text = strings.ToValidUTF8(text[:most], "") + "…"
 	}
 	return text

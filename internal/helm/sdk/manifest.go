@@ -94,7 +94,8 @@ func appendMember(members []Member, fields object.Fields, template string) (_ []
 	m.Kind, m.Namespace, m.Name = fields.Text("kind"), fields.Text("metadata", "namespace"), fields.Text("metadata", "name")
 	if _, hasItems := fields["items"]; hasItems && strings.HasSuffix(m.Kind, "List") {
 		for _, item := range fields.Maps("items") {
-			if members, err = appendMember(members, item, template); err != nil {
+			members, err = appendMember(members, item, template)
+			if err != nil {
 				return nil, err
 			}
 		}
@@ -145,7 +146,8 @@ func (r *Release) place(ctx context.Context, manifest string, stored bool) ([]Me
 		} else if err != nil && (!ok || !stored) {
 			return nil, fmt.Errorf("%s: %w", m.Template, err)
 		}
-		if m = r.address(m, resource); !r.cluster.Allows(m.ID()) {
+		m = r.address(m, resource)
+		if !r.cluster.Allows(m.ID()) {
 			return nil, fmt.Errorf("%s: %s is outside the namespaces of --k8s-allow-namespace", m.Template, m.ID())
 		}
 		members = append(members, m)
@@ -164,7 +166,8 @@ func (r *Release) resource(ctx context.Context, kind object.GroupKind, version s
 
 func (r *Release) address(m Member, resource kube.Resource) Member {
 	m.Fields["apiVersion"] = resource.APIVersion(resource.Version)
-	if m.Resource = resource; resource.Namespaced {
+	m.Resource = resource
+	if resource.Namespaced {
 		m.Namespace = cmp.Or(m.Namespace, r.Namespace)
 		m.Fields.Set(m.Namespace, "metadata", "namespace")
 	} else {

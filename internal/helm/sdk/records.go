@@ -79,7 +79,8 @@ func (r *Release) Records(ctx context.Context) (records Records, err error) {
 		if seconds, err := strconv.ParseInt(live.Labels["modifiedAt"], 10, 64); err == nil {
 			record.Written = time.Unix(seconds, 0)
 		}
-		if record.Revision, _ = strconv.Atoi(live.Labels["version"]); record.Revision > 0 { // no other is Helm's
+		record.Revision, _ = strconv.Atoi(live.Labels["version"])
+		if record.Revision > 0 { // no other is Helm's
 			records = append(records, record)
 		}
 		return true

@@ -63,7 +63,8 @@ func (r *Release) await(ctx context.Context, all []awaited, timeout time.Duratio
 
 func (w *wait) over() bool {
 	for ; len(w.pending) > 0; w.pending = w.pending[1:] {
-		if w.health = w.pending[0].ask(); w.health.Condition != object.Healthy && w.health.Condition != object.Unknown {
+		w.health = w.pending[0].ask()
+		if w.health.Condition != object.Healthy && w.health.Condition != object.Unknown {
 			return w.health.Condition == object.Failing
 		}
 	}
