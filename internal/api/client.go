@@ -192,9 +192,9 @@ func (c *Client) Sync(ctx context.Context, request daemon.SyncRequest, observer 
 }
 
 // Release has the daemon commit a change, and passes its events on.
-func (c *Client) Release(ctx context.Context, request release.Request, observer status.Observer) (status.Release, error) {
+func (c *Client) Release(ctx context.Context, request release.Request, observer status.Observer) (status.ImageUpdate, error) {
 	last, err := follow(ctx, c, "release", request, observer, "It may have been committed, and gone on. See: weir history")
-	return *cmp.Or(last.Release, &status.Release{}), err
+	return *cmp.Or(last.Release, &status.ImageUpdate{}), err
 }
 
 // follow reads a stream, and returns its last event.

@@ -38,7 +38,7 @@ func releaseStream(d *daemon.Daemon) http.HandlerFunc {
 		if err == nil && request.Check() != nil {
 			err = badRequest{request.Check()}
 		}
-		s, report := &stream{w: w}, status.Release{}
+		s, report := &stream{w: w}, status.ImageUpdate{}
 		if err == nil {
 			report, err = d.Release(r.Context(), request, s.send)
 		}

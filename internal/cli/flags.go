@@ -163,7 +163,7 @@ func (f *policyFlags) bindPreflight(command *cobra.Command) {
 
 func (f *policyFlags) config() (reconcile.Config, error) {
 	config := f.Config
-	config.Drift, config.Hands = reconcile.DriftMode(f.drift.value), slices.Concat(kube.DefaultHands, f.hands)
+	config.Drift, config.ManualManagers = reconcile.DriftMode(f.drift.value), slices.Concat(kube.DefaultManualManagers, f.hands)
 	config.Namespaces = slices.Compact(slices.Sorted(slices.Values(f.Namespaces)))
 	if config.PruneLimit < 0 {
 		return config, errors.New("--prune-limit cannot be negative")

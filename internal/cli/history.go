@@ -73,10 +73,10 @@ func (s *screen) synced(r status.Record) {
 		s.write("    ")
 		s.change(change)
 	}
-	s.more(r.Counts.Created + r.Counts.Configured + r.Counts.Deleted + r.Counts.Released - len(r.Changes))
+	s.more(r.Counts.Created + r.Counts.Configured + r.Counts.Deleted + r.Counts.Abandoned - len(r.Changes))
 }
 
-func (s *screen) released(r *status.ReleaseSummary) {
+func (s *screen) released(r *status.UpdateSummary) {
 	s.line(faint, "    %s", strings.TrimSuffix(string(r.Kind)+", by "+r.By, ", by "))
 	for _, w := range r.Workloads {
 		for _, update := range w.Updates {

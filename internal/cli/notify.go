@@ -85,9 +85,9 @@ func attach(n *notify.Notifier, config *daemon.Config) {
 	config.Listen = func(news daemon.News) {
 		listen(news)
 		for _, event := range eventsOf(news) {
-			n.Tell(event)
+			n.Publish(event)
 		}
-		n.Nudge()
+		n.Refresh()
 	}
 }
 
@@ -100,7 +100,7 @@ func eventsOf(news daemon.News) (events []notify.Event) {
 			}
 		}
 	case news.Release != nil && news.Release.Done && news.Release.Kind != status.PolicyChange:
-		events = append(events, notify.OfRelease(*news.Release))
+		events = append(events, notify.OfUpdate(*news.Release))
 	case h != nil && h.Repair != nil:
 		events = append(events, notify.OfRepair(*h.Repair))
 	case h != nil && h.Succeeded && (h.Action == helm.Install || h.Action == helm.Upgrade):

@@ -47,7 +47,7 @@ func (f *requestFlags) user(command *cobra.Command) string {
 
 func (f *requestFlags) send(ui *ui, command *cobra.Command) error {
 	f.User, f.TimeoutSeconds = f.user(command), f.timeout.Seconds()
-	if !f.All && len(f.Workloads) == 0 && f.Kind() != status.ManualRelease {
+	if !f.All && len(f.Workloads) == 0 && f.Kind() != status.ManualUpdate {
 		return misuse(command, errors.New("name a workload with -w ID"))
 	} else if err := f.Check(); err != nil {
 		return misuse(command, err)
@@ -64,7 +64,7 @@ func (f *requestFlags) send(ui *ui, command *cobra.Command) error {
 	} else if err != nil { // the JSON has one shape, and says how far it came
 		report = view.last
 		if report.Kind == "" {
-			report = status.NewRelease(f.Kind())
+			report = status.NewImageUpdate(f.Kind())
 		}
 		report.Problems = append(report.Problems, source.Problem(err))
 	}
@@ -118,7 +118,7 @@ The bad one is noted in an annotation, so that automation takes only an image th
 // releaseView shows each part of a release once, as it comes.
 type releaseView struct {
 	*ui
-	last             status.Release
+	last             status.ImageUpdate
 	stages, problems int
 }
 
@@ -131,7 +131,7 @@ func (v *releaseView) observe(event status.Event) {
 	}
 }
 
-func (v *releaseView) show(report status.Release) {
+func (v *releaseView) show(report status.ImageUpdate) {
 	first := v.last.Kind == ""
 	v.last = report
 	if v.json() {
@@ -148,7 +148,7 @@ func (v *releaseView) show(report status.Release) {
 	v.stages, v.problems = len(report.Stages), len(report.Problems)
 }
 
-func (v *releaseView) conclude(report status.Release) {
+func (v *releaseView) conclude(report status.ImageUpdate) {
 	v.show(report)
 	switch {
 	case v.json():

@@ -57,7 +57,7 @@ func (s *screen) change(c status.Change) {
 	switch c.Action {
 	case status.Created:
 		mark, style = "+", green
-	case status.Deleted, status.Released:
+	case status.Deleted, status.Abandoned:
 		mark, style = "-", red
 	default:
 	}
@@ -133,7 +133,7 @@ func holdAdvice(holds []status.Hold, prune string) string {
 }
 
 func countsText(counts status.Counts, dry bool) string {
-	planned := map[status.Action]string{status.Created: "to create", status.Configured: "to change", status.Deleted: "to delete", status.Released: "to release"}
+	planned := map[status.Action]string{status.Created: "to create", status.Configured: "to change", status.Deleted: "to delete", status.Abandoned: "to release"}
 	var parts []string
 	for _, action := range status.Actions {
 		word := string(action)

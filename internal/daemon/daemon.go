@@ -52,8 +52,8 @@ type Daemon struct {
 	events   *events
 	started  time.Time
 
-	// term is nil on a standby.
-	term atomic.Pointer[term]
+	// session is nil on a standby.
+	session atomic.Pointer[session]
 	// starting is why the daemon holds the Lease and cannot begin.
 	starting atomic.Pointer[object.Problem]
 }
@@ -68,7 +68,7 @@ func New(s *source.Source, config Config) (*Daemon, error) {
 	s.Repo.FencePushes(lease)
 	d := &Daemon{Config: config, source: s, lease: lease, started: time.Now(), events: newEvents(s, config.Log)}
 	d.controls = source.NewControls(s.Client, s.Owner, func() {
-		if t := d.term.Load(); t != nil {
+		if t := d.session.Load(); t != nil {
 			t.controlsChanged()
 		}
 	})
@@ -107,18 +107,18 @@ func (d *Daemon) lead(ctx context.Context) {
 	defer d.starting.Store(nil)
 
 	// The watch starts before the state is read, so that no deletion falls between the two.
-	stateDeleted := pace.NewBell()
-	state := ledger.WatchDeletions(d.source.Client, d.source.Owner, stateDeleted.Ring)
+	stateDeleted := pace.NewTrigger()
+	state := ledger.WatchDeletions(d.source.Client, d.source.Owner, stateDeleted.Fire)
 	var watching sync.WaitGroup
 	defer watching.Wait()
 	watching.Go(func() { state.Run(ctx) })
 	state.Await(ctx)
 
 	for failures := 1; ctx.Err() == nil; failures++ {
-		begun, err := d.source.Begin(ctx, d.lease, d.controls)
+		begun, err := d.source.OpenSession(ctx, d.lease, d.controls)
 		if err == nil {
 			d.starting.Store(nil)
-			newTerm(d, begun).run(ctx, stateDeleted)
+			newSession(d, begun).run(ctx, stateDeleted)
 			return
 		}
 		if problem := source.Problem(err); ctx.Err() == nil {
@@ -165,12 +165,12 @@ type NotLeadingError struct{ object.Problem }
 
 func (e *NotLeadingError) Error() string { return e.Message }
 
-// leading returns the term. It waits a little for a daemon that is about to have one.
-func (d *Daemon) leading(ctx context.Context) (*term, error) {
+// currentSession returns the term. It waits a little for a daemon that is about to have one.
+func (d *Daemon) currentSession(ctx context.Context) (*session, error) {
 	const patience = 5 * time.Second
 	threeTries := d.LeaseDuration / 5
 	for began := time.Now(); ; {
-		if t := d.term.Load(); t != nil {
+		if t := d.session.Load(); t != nil {
 			return t, nil
 		}
 		view := d.lease.View()
@@ -181,9 +181,9 @@ func (d *Daemon) leading(ctx context.Context) (*term, error) {
 	}
 }
 
-// passed returns the term and its last pass.
-func (d *Daemon) passed(ctx context.Context) (*term, *reconcile.Result, error) {
-	t, err := d.leading(ctx)
+// lastPass returns the term and its last pass.
+func (d *Daemon) lastPass(ctx context.Context) (*session, *reconcile.Result, error) {
+	t, err := d.currentSession(ctx)
 	if err != nil {
 		return nil, nil, err
 	}
@@ -195,7 +195,7 @@ func (d *Daemon) passed(ctx context.Context) (*term, *reconcile.Result, error) {
 
 // Ready returns why the daemon has not yet found its place, as leader or standby.
 func (d *Daemon) Ready() error {
-	if view := d.lease.View(); d.term.Load() != nil || view.Holder != "" && view.Err == nil {
+	if view := d.lease.View(); d.session.Load() != nil || view.Holder != "" && view.Err == nil {
 		return nil
 	}
 	return &NotLeadingError{d.whyIdle()}
@@ -203,7 +203,7 @@ func (d *Daemon) Ready() error {
 
 // Healthy returns an error only if a loop has made no progress for longer than any deadline allows.
 func (d *Daemon) Healthy() error {
-	t := d.term.Load()
+	t := d.session.Load()
 	if t == nil {
 		return nil
 	}

@@ -12,8 +12,8 @@ import (
 
 func TestOnlyALoopThatMakesNoProgressIsUnhealthy(t *testing.T) {
 	synctest.Test(t, func(t *testing.T) { // its clock is not real, so these sleeps take no time
-		d, term := &Daemon{source: &source.Source{Repo: &source.Repo{}}}, &term{}
-		d.term.Store(term)
+		d, term := &Daemon{source: &source.Source{Repo: &source.Repo{}}}, &session{}
+		d.session.Store(term)
 		time.Sleep(24 * time.Hour)
 		for done := range 100 {
 			if err := d.Healthy(); err != nil {

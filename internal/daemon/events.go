@@ -56,7 +56,7 @@ func (e *events) sourceFailed(reason string, p object.Problem) {
 	e.add(kube.Event{Subject: e.lease, Version: kube.Leases.Version, Warning: true, Reason: reason, Message: p.String()})
 }
 
-func (e *events) released(report status.Release) {
+func (e *events) released(report status.ImageUpdate) {
 	event := kube.Event{Subject: e.lease, Version: kube.Leases.Version, Reason: "Released", Message: report.Revision.Short() + " " + report.Revision.Subject}
 	if report.Failed() {
 		event.Warning, event.Reason, event.Message = true, "ReleaseFailed", event.Message+": "+firstError(report)

@@ -15,9 +15,9 @@ import (
 
 // fetcher is the loop that turns the head, or the pinned commit, into a rendering.
 type fetcher struct {
-	*term
+	*session
 	repo *source.Repo
-	wake pace.Bell
+	wake pace.Trigger
 
 	rendering *source.Rendering
 	bases     []string
@@ -31,7 +31,7 @@ type fetcher struct {
 	fetchErr error
 
 	queue   sync.Mutex
-	tickets []*ticket
+	tickets []*syncRequest
 	// hurried is set if a fetch is wanted before its time.
 	hurried bool
 	// pin is that of the last round, and abandon ends that round's fetch.
@@ -39,26 +39,26 @@ type fetcher struct {
 	abandon context.CancelFunc
 }
 
-func newFetcher(t *term) *fetcher {
-	return &fetcher{term: t, repo: t.daemon.source.Repo, wake: pace.NewBell(), abandon: func() {}, bases: t.Ledger().Head().Bases}
+func newFetcher(t *session) *fetcher {
+	return &fetcher{session: t, repo: t.daemon.source.Repo, wake: pace.NewTrigger(), abandon: func() {}, bases: t.Ledger().Head().Bases}
 }
 
-func (f *fetcher) submit(tickets ...*ticket) {
+func (f *fetcher) submit(tickets ...*syncRequest) {
 	f.queue.Lock()
 	defer f.queue.Unlock()
 	for _, t := range tickets {
 		t.at.Store(&f.fetching)
 	}
 	f.tickets = append(f.tickets, tickets...)
-	f.wake.Ring()
+	f.wake.Fire()
 }
 
-// hurry asks for a fetch that nobody waits for.
-func (f *fetcher) hurry() {
+// requestFetch asks for a fetch that nobody waits for.
+func (f *fetcher) requestFetch() {
 	f.queue.Lock()
 	defer f.queue.Unlock()
 	f.hurried = true
-	f.wake.Ring()
+	f.wake.Fire()
 }
 
 // repin has a change of pin take effect at once. It must not wait for a fetch, which may hang.
@@ -67,7 +67,7 @@ func (f *fetcher) repin(pin string) {
 	defer f.queue.Unlock()
 	if pin != f.pin {
 		f.abandon()
-		f.wake.Ring()
+		f.wake.Fire()
 	}
 }
 
@@ -82,11 +82,11 @@ func (f *fetcher) run(ctx context.Context) {
 		case <-ctx.Done():
 			return
 		case <-poll.C:
-			f.hurry()
+			f.requestFetch()
 			continue
 		case <-f.wake:
 		}
-		if next, fetched := f.turn(ctx); fetched {
+		if next, fetched := f.runOnce(ctx); fetched {
 			poll.Reset(next)
 		}
 		f.tidy(ctx)
@@ -94,8 +94,8 @@ func (f *fetcher) run(ctx context.Context) {
 	}
 }
 
-// turn makes the round that is called for, if any. If that fetched, it gives the time until the next poll.
-func (f *fetcher) turn(ctx context.Context) (time.Duration, bool) {
+// runOnce makes the round that is called for, if any. If that fetched, it gives the time until the next poll.
+func (f *fetcher) runOnce(ctx context.Context) (time.Duration, bool) {
 	fetchCtx, abandon := context.WithCancel(ctx)
 	defer abandon()
 	f.queue.Lock()
@@ -108,8 +108,8 @@ func (f *fetcher) turn(ctx context.Context) (time.Duration, bool) {
 	f.queue.Unlock()
 	switch {
 	case repinned: // first with what the mirror has
-		f.round(ctx, nil, pin)
-		f.hurry()
+		f.renderAndSubmit(ctx, nil, pin)
+		f.requestFetch()
 		return 0, false
 	case !wanted:
 		return 0, false
@@ -119,11 +119,11 @@ func (f *fetcher) turn(ctx context.Context) (time.Duration, bool) {
 		f.submit(tickets...)
 		return 0, false
 	}
-	return f.round(ctx, tickets, pin), true
+	return f.renderAndSubmit(ctx, tickets, pin), true
 }
 
-// round renders, and hands the result to the writer. It returns the time until the next.
-func (f *fetcher) round(ctx context.Context, tickets []*ticket, pin string) time.Duration {
+// renderAndSubmit renders, and hands the result to the writer. It returns the time until the next.
+func (f *fetcher) renderAndSubmit(ctx context.Context, tickets []*syncRequest, pin string) time.Duration {
 	rendering, err := f.render(ctx, pin)
 	if ctx.Err() != nil {
 		return f.daemon.PollInterval
@@ -132,7 +132,7 @@ func (f *fetcher) round(ctx context.Context, tickets []*ticket, pin string) time
 		err = f.fetchErr
 	}
 	problem := f.note(err)
-	f.daemon.tell(News{Fetch: &FetchNews{Head: f.head(), Err: err}})
+	f.daemon.publish(News{Fetch: &FetchNews{Head: f.head(), Err: err}})
 	for _, t := range tickets {
 		t.fetchProblem = problem
 		if rendering == nil {
@@ -172,7 +172,7 @@ func (f *fetcher) fetch(ctx context.Context, asked bool) {
 	if verified.Commit != "" {
 		f.verified = verified
 	}
-	f.update(func() {
+	f.locked(func() {
 		if head.Commit != f.fetched.Commit {
 			f.commits++
 			f.daemon.Log.Info("fetched", "commit", head.Short(), "ref", head.Ref, "subject", head.Subject)
@@ -250,7 +250,7 @@ func (f *fetcher) note(err error) *object.Problem {
 	if err != nil {
 		problem = new(source.Problem(err))
 	}
-	f.update(func() { old, f.fetchProblem = f.fetchProblem, problem })
+	f.locked(func() { old, f.fetchProblem = f.fetchProblem, problem })
 	if problem != nil && (old == nil || *old != *problem) {
 		logProblem(f.daemon.Log, *problem)
 		f.daemon.events.sourceFailed("FetchFailed", *problem)

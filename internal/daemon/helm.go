@@ -17,7 +17,7 @@ import (
 )
 
 // newReleases gives nil without --helm.
-func newReleases(t *term) *helm.Controller {
+func newReleases(t *session) *helm.Controller {
 	d, s := t.daemon, t.daemon.source
 	if s.Helm == nil {
 		return nil
@@ -29,9 +29,9 @@ func newReleases(t *term) *helm.Controller {
 	}
 	controller := helm.New(config, helm.Host{
 		Config: s.Config, Client: s.Client, PollInterval: d.PollInterval, SyncInterval: d.SyncInterval,
-		Guard: t.Term, SecretPaths: t.SecretPaths, Wanted: t.Wanted, Behind: t.behind,
-		Tell: t.announceHelm, Deployed: t.retryUnserved,
-		TurnEnded: t.ReleaseChanged, Heir: t.Heir, HoldOf: t.HoldOf,
+		Guard: t.Session, SecretPaths: t.SecretPaths, Wanted: t.Wanted, Behind: t.behind,
+		Publish: t.announceHelm, Deployed: t.retryUnserved,
+		Reconciled: t.ReleaseChanged, NewOwner: t.NewOwner, HoldOf: t.HoldOf,
 	})
 	t.FollowReleases(controller)
 	t.AskCharts(controller.ClaimOn)
@@ -39,7 +39,7 @@ func newReleases(t *term) *helm.Controller {
 }
 
 // offerCommit lets the charts in the source's repo move to the commit of a pass, once that is over.
-func (t *term) offerCommit(commit string) (applied func()) {
+func (t *session) offerCommit(commit string) (applied func()) {
 	if t.Releases == nil {
 		return func() {}
 	} else if *t.commit.Load() == commit {
@@ -52,7 +52,7 @@ func (t *term) offerCommit(commit string) (applied func()) {
 	}
 }
 
-func (t *term) behind(ids []object.ID, chartRevision string) (why string, doomed bool) {
+func (t *session) behind(ids []object.ID, chartRevision string) (why string, doomed bool) {
 	latest, ownChart := t.Latest(), chartRevision == *t.commit.Load()
 	switch {
 	case ownChart && (latest == nil || latest.Revision.Commit != chartRevision):
@@ -71,7 +71,7 @@ func (t *term) behind(ids []object.ID, chartRevision string) (why string, doomed
 }
 
 // explainRelease adds what Helm has of a HelmRelease, and names the one that an object comes from.
-func (t *term) explainRelease(e *status.Explanation, pattern object.Pattern, err error) error {
+func (t *session) explainRelease(e *status.Explanation, pattern object.Pattern, err error) error {
 	if t.Releases == nil {
 		return err
 	}
@@ -91,31 +91,31 @@ func (t *term) explainRelease(e *status.Explanation, pattern object.Pattern, err
 }
 
 // retryUnserved makes a pass if a release may have brought a kind that git needs.
-func (t *term) retryUnserved(ctx context.Context) {
+func (t *session) retryUnserved(ctx context.Context) {
 	if latest := t.Latest(); latest != nil && !latest.Unserved() {
 		return
 	}
-	t.writer.add(true, func(a *agenda) { a.retry = reconcile.RetryQuick })
+	t.writer.add(true, func(a *pendingWork) { a.retry = reconcile.RetryQuick })
 	for range 2 { // a pass follows each job, so the second runs after it
-		_ = t.writer.do(ctx, func(context.Context) {})
+		_ = t.writer.runBetweenPasses(ctx, func(context.Context) {})
 	}
 }
 
 // HelmReport is empty on a standby.
 func (d *Daemon) HelmReport() helm.Report {
-	if t := d.term.Load(); t != nil && t.Releases != nil {
+	if t := d.session.Load(); t != nil && t.Releases != nil {
 		return t.Releases.Report()
 	}
 	return helm.Report{}
 }
 
 // recordHelm leaves the storing to the next pass, so that a burst of releases costs few writes.
-func (t *term) recordHelm(news helm.News) {
+func (t *session) recordHelm(news helm.News) {
 	if news.Repair == nil && news.Action == "" {
 		return
 	}
 	record := helmRecord(news)
-	t.writer.add(false, func(a *agenda) { a.jobs = append(a.jobs, func(context.Context) { t.Note(record) }) })
+	t.writer.add(false, func(a *pendingWork) { a.jobs = append(a.jobs, func(context.Context) { t.Note(record) }) })
 }
 
 func helmRecord(news helm.News) status.Record {
@@ -139,12 +139,12 @@ func helmRecord(news helm.News) status.Record {
 	return record
 }
 
-func (t *term) announceHelm(news helm.News) {
+func (t *session) announceHelm(news helm.News) {
 	d := t.daemon
-	d.tell(News{Helm: &news})
+	d.publish(News{Helm: &news})
 	t.recordHelm(news)
 	log := func(level slog.Level, message string, pairs ...string) {
-		d.Log.LogAttrs(context.Background(), level, message, given(append([]string{"object", news.Subject.String(), "release", news.Release.String()}, pairs...)...)...)
+		d.Log.LogAttrs(context.Background(), level, message, nonEmptyAttrs(append([]string{"object", news.Subject.String(), "release", news.Release.String()}, pairs...)...)...)
 	}
 	event := kube.Event{Subject: news.Subject.ID, Version: news.Subject.Version, UID: news.Subject.UID}
 	switch {
@@ -171,7 +171,7 @@ func (t *term) announceHelm(news helm.News) {
 }
 
 // addReleases lists each trouble once: a release that has a problem is not also among the unhealthy.
-func (t *term) addReleases(s *status.Source) {
+func (t *session) addReleases(s *status.Source) {
 	if t.Releases == nil {
 		return
 	}

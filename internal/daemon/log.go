@@ -10,8 +10,8 @@ import (
 	"github.com/weir-gitops/weir/internal/status"
 )
 
-// given keeps the pairs that have a value.
-func given(pairs ...string) []slog.Attr {
+// nonEmptyAttrs keeps the pairs that have a value.
+func nonEmptyAttrs(pairs ...string) []slog.Attr {
 	var attrs []slog.Attr
 	for i := 0; i < len(pairs); i += 2 {
 		if pairs[i+1] != "" {
@@ -23,7 +23,7 @@ func given(pairs ...string) []slog.Attr {
 
 func logProblem(log *slog.Logger, p object.Problem) {
 	level := map[object.Severity]slog.Level{object.Error: slog.LevelError, object.Warning: slog.LevelWarn}[p.Severity] // else info
-	log.LogAttrs(context.Background(), level, p.Message, given("file", p.Origin.String(), "object", p.ID, "hint", p.Hint)...)
+	log.LogAttrs(context.Background(), level, p.Message, nonEmptyAttrs("file", p.Origin.String(), "object", p.ID, "hint", p.Hint)...)
 }
 
 func logChange(log *slog.Logger, c status.Change) {
@@ -31,11 +31,11 @@ func logChange(log *slog.Logger, c status.Change) {
 	if c.Repair {
 		message = "repaired"
 	}
-	log.LogAttrs(context.Background(), slog.LevelInfo, message, given("object", c.ID, "detail", c.Detail)...)
+	log.LogAttrs(context.Background(), slog.LevelInfo, message, nonEmptyAttrs("object", c.ID, "detail", c.Detail)...)
 }
 
 func logSync(log *slog.Logger, report status.Sync) {
-	attrs := given("commit", report.Revision.Short())
+	attrs := nonEmptyAttrs("commit", report.Revision.Short())
 	for _, action := range status.Actions {
 		if n := *report.Counts.Of(action); n > 0 {
 			attrs = append(attrs, slog.Int(string(action), n))
@@ -46,27 +46,27 @@ func logSync(log *slog.Logger, report status.Sync) {
 	log.LogAttrs(context.Background(), slog.LevelInfo, "synced", attrs...)
 }
 
-// logRelease tells of the newest stage.
-func logRelease(log *slog.Logger, report status.Release) {
+// logUpdate tells of the newest stage.
+func logUpdate(log *slog.Logger, report status.ImageUpdate) {
 	stage := report.Stages[len(report.Stages)-1]
 	if stage.Name == status.Committed {
 		for _, w := range report.Workloads {
 			for _, update := range w.Updates {
 				log.LogAttrs(context.Background(), slog.LevelInfo, "updated in git",
-					given("object", w.ID, "container", update.Container, "policy", update.Policy, "from", update.From, "to", update.To)...)
+					nonEmptyAttrs("object", w.ID, "container", update.Container, "policy", update.Policy, "from", update.From, "to", update.To)...)
 			}
 		}
 	}
-	attrs := given("commit", report.Revision.Short(), "kind", string(report.Kind), "by", report.By, "detail", stage.Detail)
+	attrs := nonEmptyAttrs("commit", report.Revision.Short(), "kind", string(report.Kind), "by", report.By, "detail", stage.Detail)
 	if stage.Verdict == status.Pass {
 		log.LogAttrs(context.Background(), slog.LevelInfo, "release "+string(stage.Name), attrs...)
 		return
 	}
 	level := map[status.Verdict]slog.Level{status.Warn: slog.LevelWarn, status.Fail: slog.LevelError}[stage.Verdict]
-	log.LogAttrs(context.Background(), level, "release not "+string(stage.Name), append(attrs, given("error", firstError(report))...)...)
+	log.LogAttrs(context.Background(), level, "release not "+string(stage.Name), append(attrs, nonEmptyAttrs("error", firstError(report))...)...)
 }
 
-func firstError(report status.Release) string {
+func firstError(report status.ImageUpdate) string {
 	if problem, failed := report.FirstError(); failed {
 		return problem.String()
 	}
@@ -84,11 +84,11 @@ func logControls(log *slog.Logger, controls status.Controls) {
 	}
 }
 
-// told is what has been logged and still holds, so that each thing is logged once and not once a pass.
-type told map[object.Problem]bool
+// loggedProblems is what has been logged and still holds, so that each thing is logged once and not once a pass.
+type loggedProblems map[object.Problem]bool
 
 // news logs what is outstanding and was not after the last pass, and returns it.
-func (t *told) news(log *slog.Logger, now status.Outstanding) []object.Problem {
+func (t *loggedProblems) news(log *slog.Logger, now status.Outstanding) []object.Problem {
 	all := append([]object.Problem(nil), now.Problems...)
 	for _, hold := range now.Held {
 		problem := object.Problem{ID: hold.ID, Message: "deletion held: " + hold.Detail}
@@ -104,7 +104,7 @@ func (t *told) news(log *slog.Logger, now status.Outstanding) []object.Problem {
 		all = append(all, object.Problem{Origin: w.Origin, ID: w.ID, Message: "waiting: it " + w.Detail})
 	}
 	var news []object.Problem
-	next := make(told, len(all))
+	next := make(loggedProblems, len(all))
 	for _, problem := range all {
 		next[problem] = true
 		if !(*t)[problem] {
@@ -117,7 +117,7 @@ func (t *told) news(log *slog.Logger, now status.Outstanding) []object.Problem {
 }
 
 // logWatches tells of each watch that stalls or fails.
-func (t *term) logWatches(ctx context.Context) {
+func (t *session) logWatches(ctx context.Context) {
 	last := map[string]status.Watch{}
 	for pace.Sleep(ctx, time.Second) {
 		now := map[string]status.Watch{}

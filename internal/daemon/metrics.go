@@ -80,7 +80,7 @@ func (m *metrics) changed(change status.Change) {
 	}
 }
 
-func (m *metrics) staged(kind status.ReleaseKind, stage status.Stage) {
+func (m *metrics) staged(kind status.UpdateKind, stage status.Stage) {
 	result := map[status.Verdict]string{status.Pass: "success", status.Warn: "unknown", status.Fail: "failure"}[stage.Verdict]
 	m.stages.WithLabelValues(string(kind), string(stage.Name), result).Inc()
 }

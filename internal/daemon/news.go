@@ -14,7 +14,7 @@ type News struct {
 	Fetch *FetchNews
 	Pass  *PassNews
 	// Release is a commit of weir's, after each of its stages.
-	Release *status.Release
+	Release *status.ImageUpdate
 	Helm    *helm.News
 }
 
@@ -31,7 +31,7 @@ type PassNews struct {
 	Took    time.Duration
 }
 
-func (d *Daemon) tell(news News) {
+func (d *Daemon) publish(news News) {
 	if d.Listen != nil {
 		d.Listen(news)
 	}

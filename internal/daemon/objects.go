@@ -28,23 +28,23 @@ type listed struct {
 	action status.Action
 }
 
-// shelf is where an object is listed: what needs a person first, and then by namespace.
-type shelf struct {
+// sortKey is where an object is listed: what needs a person first, and then by namespace.
+type sortKey struct {
 	rank      int
 	namespace string
 }
 
-func (l listed) shelf() shelf {
-	return shelf{slices.Index([]object.Condition{object.Failing, object.Progressing, object.Unknown, object.Healthy}, l.health.Condition), l.ID.Namespace}
+func (l listed) sortKey() sortKey {
+	return sortKey{slices.Index([]object.Condition{object.Failing, object.Progressing, object.Unknown, object.Healthy}, l.health.Condition), l.ID.Namespace}
 }
 
-func (s shelf) compare(other shelf) int {
+func (s sortKey) compare(other sortKey) int {
 	return cmp.Or(s.rank-other.rank, strings.Compare(s.namespace, other.namespace))
 }
 
 // pageOf sorts only the shelves that the page is on, since an open page asks every few seconds.
-func pageOf(found map[shelf][]listed, offset, limit int) (page []listed) {
-	for _, key := range slices.SortedFunc(maps.Keys(found), shelf.compare) {
+func pageOf(found map[sortKey][]listed, offset, limit int) (page []listed) {
+	for _, key := range slices.SortedFunc(maps.Keys(found), sortKey.compare) {
 		row := found[key]
 		if offset < len(row) && len(page) < limit {
 			slices.SortFunc(row, func(a, b listed) int { return a.ID.Compare(b.ID) })
@@ -57,11 +57,11 @@ func pageOf(found map[shelf][]listed, offset, limit int) (page []listed) {
 
 // Objects makes no request. An object that could not be applied counts as failed, however its last version is doing.
 func (d *Daemon) Objects(ctx context.Context, q ObjectQuery) (status.ObjectPage, error) {
-	t, latest, err := d.passed(ctx)
+	t, latest, err := d.lastPass(ctx)
 	if err != nil {
 		return status.ObjectPage{}, err
 	}
-	found, matching := map[shelf][]listed{}, 0
+	found, matching := map[sortKey][]listed{}, 0
 	kinds, namespaces, words := map[string]bool{}, map[string]*status.NamespaceHealth{}, strings.Fields(strings.ToLower(q.Words))
 	for _, item := range latest.Desired.Items {
 		l, namespace := t.list(ctx, latest, item), cmp.Or(item.ID.Namespace, object.ClusterScope)
@@ -71,7 +71,7 @@ func (d *Daemon) Objects(ctx context.Context, q ObjectQuery) (status.ObjectPage,
 		}
 		namespaces[namespace].Add(l.health.Condition)
 		if cmp.Or(q.Namespace, namespace) == namespace && cmp.Or(q.Kind, item.ID.Kind) == item.ID.Kind && cmp.Or(q.Health, l.health.Condition) == l.health.Condition && mentions(item, words) {
-			key := l.shelf()
+			key := l.sortKey()
 			found[key] = append(found[key], l)
 			matching++
 		}
@@ -95,8 +95,8 @@ func mentions(item *reconcile.Item, words []string) bool {
 	return !slices.ContainsFunc(words, func(word string) bool { return !strings.Contains(text, word) })
 }
 
-func (t *term) list(ctx context.Context, latest *reconcile.Result, item *reconcile.Item) listed {
-	action, detail := latest.Standing(item.ID)
+func (t *session) list(ctx context.Context, latest *reconcile.Result, item *reconcile.Item) listed {
+	action, detail := latest.ActionOf(item.ID)
 	l := listed{item, object.Health{Condition: object.Unknown, Reason: cmp.Or(detail, "it is not in the cluster")}, action}
 	switch state, known := t.stateOf(ctx, item); {
 	case action == status.Failed:
@@ -110,10 +110,10 @@ func (t *term) list(ctx context.Context, latest *reconcile.Result, item *reconci
 }
 
 // stateOf reports false for an object that is not known to exist.
-func (t *term) stateOf(ctx context.Context, item *reconcile.Item) (kube.State, bool) {
+func (t *session) stateOf(ctx context.Context, item *reconcile.Item) (kube.State, bool) {
 	state, known := t.State(item.ID)
 	if item.Expires && t.Watched(item.ID) {
-		state = t.Look(ctx, item.ID).State
+		state = t.LiveState(ctx, item.ID).State
 	}
 	return state, known && !state.Gone
 }

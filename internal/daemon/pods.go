@@ -6,7 +6,7 @@ import (
 )
 
 // checkPods finds out why workloads are not healthy, those of Helm releases too, until ctx ends.
-func (t *term) checkPods(ctx context.Context) {
+func (t *session) checkPods(ctx context.Context) {
 	var helm sync.WaitGroup
 	defer helm.Wait()
 	if t.Releases != nil {

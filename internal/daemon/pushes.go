@@ -11,7 +11,7 @@ import (
 
 // Pushed has the leader fetch every repo. A Service sends a webhook to any replica, so a standby passes it on through the cluster.
 func (d *Daemon) Pushed(ctx context.Context) error {
-	if d.term.Load() != nil {
+	if d.session.Load() != nil {
 		d.FetchAll()
 		return nil
 	}
@@ -25,19 +25,19 @@ func (d *Daemon) Pushed(ctx context.Context) error {
 
 // FetchAll does the same on a leader, and nothing on a standby.
 func (d *Daemon) FetchAll() {
-	if t := d.term.Load(); t != nil {
+	if t := d.session.Load(); t != nil {
 		t.fetchAll()
 	}
 }
 
-func (t *term) fetchAll() {
-	t.fetcher.hurry()
+func (t *session) fetchAll() {
+	t.fetcher.requestFetch()
 	if t.Releases != nil {
 		t.Releases.Poll()
 	}
 }
 
-func (t *term) followPushes(ctx context.Context) {
+func (t *session) followPushes(ctx context.Context) {
 	s := t.daemon.source
 	s.Client.Versions(ledger.Pushes(s.Client, s.Owner).Ref(), t.fetchAll).Run(ctx)
 }

@@ -12,10 +12,10 @@ import (
 	"github.com/weir-gitops/weir/internal/status"
 )
 
-func newAutomation(t *term) *release.Automation {
-	var told told
+func newAutomation(t *session) *release.Automation {
+	var told loggedProblems
 	return &release.Automation{
-		Releaser: t.releaser, Interval: t.daemon.AutomationInterval, Passed: t.afterPass, Pushed: t.pushed, Stale: t.fetcher.hurry,
+		Runner: t.updates, Interval: t.daemon.AutomationInterval, Passed: t.afterPass, Pushed: t.pushed, Stale: t.fetcher.requestFetch,
 		Released: func(o release.Outcome) { go t.follow(o, 0, func(status.Event) {}) },
 		Changed: func(problems []object.Problem) {
 			for _, problem := range told.news(t.daemon.Log, status.Outstanding{Problems: problems}) {
@@ -29,25 +29,25 @@ func newAutomation(t *term) *release.Automation {
 
 // Workloads lists them as the last pass had them.
 func (d *Daemon) Workloads(ctx context.Context, listing release.Listing) ([]status.Workload, error) {
-	t, latest, err := d.passed(ctx)
+	t, latest, err := d.lastPass(ctx)
 	if err != nil {
 		return nil, err
 	}
 	ctx, cancel := t.bound(ctx, source.DefaultTimeout)
 	defer cancel()
-	return t.releaser.List(ctx, latest, listing)
+	return t.updates.List(ctx, latest, listing)
 }
 
 // Release serves a request that has been checked. The observer is called from the caller's goroutine, and may block.
 // Once the commit is pushed it is followed to its end, whether or not the caller waits.
-func (d *Daemon) Release(ctx context.Context, request release.Request, observer status.Observer) (status.Release, error) {
-	t, err := d.leading(ctx)
+func (d *Daemon) Release(ctx context.Context, request release.Request, observer status.Observer) (status.ImageUpdate, error) {
+	t, err := d.currentSession(ctx)
 	if err != nil {
-		return status.Release{}, err
+		return status.ImageUpdate{}, err
 	}
 	request.User = status.AskedBy(ctx, request.User)
 	timeout := time.Duration(request.TimeoutSeconds * float64(time.Second))
-	k := &ticket{}
+	k := &syncRequest{}
 	var step atomic.Pointer[status.Step]
 	step.Store(&status.Step{Name: "starting", Since: time.Now()})
 	tell := func(event status.Event) {
@@ -60,10 +60,10 @@ func (d *Daemon) Release(ctx context.Context, request release.Request, observer 
 	go func() {
 		bounded, cancel := t.bound(ctx, orDefault(timeout))
 		defer cancel()
-		t.follow(t.releaser.Do(bounded, request, tell), timeout, tell)
+		t.follow(t.updates.Do(bounded, request, tell), timeout, tell)
 	}()
 
-	var report status.Release
+	var report status.ImageUpdate
 	for tick := time.Tick(20 * time.Millisecond); !report.Done; observer(status.Event{Step: step.Load()}) {
 		select {
 		case <-ctx.Done():
@@ -93,13 +93,13 @@ func orDefault(timeout time.Duration) time.Duration {
 }
 
 // follow tells of a job's outcome, and of each later stage. The last report is Done.
-func (t *term) follow(o release.Outcome, timeout time.Duration, observer status.Observer) {
-	staged := func(report status.Release, last bool) {
+func (t *session) follow(o release.Outcome, timeout time.Duration, observer status.Observer) {
+	staged := func(report status.ImageUpdate, last bool) {
 		report.Done = last
 		t.announce(report)
 		observer(status.Event{Release: &report})
 	}
-	staged(o.Release, !o.Follows())
+	staged(o.ImageUpdate, !o.Follows())
 	if !o.Follows() {
 		return
 	}
@@ -112,16 +112,16 @@ func (t *term) follow(o release.Outcome, timeout time.Duration, observer status.
 		}
 		return slices.DeleteFunc(slices.Clone(report.Problems), func(p object.Problem) bool { return p.Severity != object.Error || p.Where() != "" })
 	}
-	release.Follower{Releaser: t.releaser, Sync: sync, Patient: timeout > 0, Observer: observer, Staged: staged}.Follow(ctx, o)
+	release.Follower{Runner: t.updates, Sync: sync, Patient: timeout > 0, Observer: observer, Staged: staged}.Follow(ctx, o)
 }
 
 // announce logs the newest stage of a commit, and records it.
-func (t *term) announce(report status.Release) {
+func (t *session) announce(report status.ImageUpdate) {
 	if report.Revision.Commit == "" {
 		return
 	}
-	logRelease(t.daemon.Log, report)
-	t.daemon.tell(News{Release: &report})
+	logUpdate(t.daemon.Log, report)
+	t.daemon.publish(News{Release: &report})
 	stage := report.Stages[len(report.Stages)-1]
 	t.daemon.metrics.staged(report.Kind, stage)
 	if report.Done {
@@ -129,5 +129,5 @@ func (t *term) announce(report status.Release) {
 	} else if stage.Name == status.Committed {
 		return // the pass that applies it should not wait for this
 	}
-	_ = t.writer.do(context.Background(), func(ctx context.Context) { t.NoteRelease(ctx, report) }) // the term's end costs only the record
+	_ = t.writer.runBetweenPasses(context.Background(), func(ctx context.Context) { t.NoteUpdate(ctx, report) }) // the term's end costs only the record
 }

@@ -16,11 +16,11 @@ import (
 
 // Holds lists the held deletions, with what each would take with it.
 func (d *Daemon) Holds(ctx context.Context, only []object.Pattern) (holds []status.Hold, err error) {
-	t, idle := d.leading(ctx)
+	t, idle := d.currentSession(ctx)
 	if idle != nil {
 		return nil, idle
 	}
-	stopped := t.writer.do(ctx, func(ctx context.Context) {
+	stopped := t.writer.runBetweenPasses(ctx, func(ctx context.Context) {
 		t.writing.begin("checking the held deletions")
 		holds, err = t.Review(ctx, only)
 	})
@@ -32,7 +32,7 @@ func (d *Daemon) Holds(ctx context.Context, only []object.Pattern) (holds []stat
 
 // Prune makes the held deletions that a person has confirmed. It syncs first, since one may have returned to git.
 func (d *Daemon) Prune(ctx context.Context, confirmed []status.Confirmation) (report status.Sync, err error) {
-	t, idle := d.leading(ctx)
+	t, idle := d.currentSession(ctx)
 	if idle != nil {
 		return report, idle
 	}
@@ -44,14 +44,14 @@ func (d *Daemon) Prune(ctx context.Context, confirmed []status.Confirmation) (re
 		return failure, nil
 	}
 	caller := status.Caller{Name: status.AskedBy(ctx, "")}
-	stopped := t.writer.do(ctx, func(ctx context.Context) {
+	stopped := t.writer.runBetweenPasses(ctx, func(ctx context.Context) {
 		report, err = t.Prune(status.WithCaller(ctx, caller), confirmed, t.writer.observer(nil))
 	})
 	if stopped != nil {
 		return status.Sync{}, stopped
 	}
 	// A pass follows each job, and status must not be asked before it has ended.
-	_ = t.writer.do(ctx, func(context.Context) {})
+	_ = t.writer.runBetweenPasses(ctx, func(context.Context) {})
 	return report, err
 }
 
@@ -59,8 +59,8 @@ func (d *Daemon) Prune(ctx context.Context, confirmed []status.Confirmation) (re
 func (d *Daemon) Control(ctx context.Context, change status.ControlChange) (status.ControlResult, error) {
 	var head string
 	var latest *reconcile.Result
-	if t := d.term.Load(); t != nil {
-		t.update(func() { head, latest = t.fetched.Commit, t.Latest() })
+	if t := d.session.Load(); t != nil {
+		t.locked(func() { head, latest = t.fetched.Commit, t.Latest() })
 	}
 	if change.Pin != nil {
 		commit, err := d.resolvePin(ctx, change.Pin.Commit, head)
@@ -85,7 +85,7 @@ func (d *Daemon) resolvePin(ctx context.Context, name, head string) (string, err
 	}
 	history, _ := d.History(ctx) // without it, only what the ref has now can be pinned
 	err = d.source.Repo.CheckPin(ctx, revision.Commit, head, history)
-	if t := d.term.Load(); t != nil && err == nil { // what a standby lets through, the leader does not apply
+	if t := d.session.Load(); t != nil && err == nil { // what a standby lets through, the leader does not apply
 		err = t.VerifyAside(ctx, revision.Commit)
 	}
 	if err != nil {
@@ -99,7 +99,7 @@ func (d *Daemon) History(ctx context.Context) (status.History, error) {
 	ctx, cancel := context.WithTimeout(ctx, 5*time.Second)
 	defer cancel()
 	stored, err := ledger.History(d.source.Client, d.source.Owner).Read(ctx)
-	if t := d.term.Load(); t != nil && err == nil {
+	if t := d.session.Load(); t != nil && err == nil {
 		return t.History().WithControlsOf(stored), nil
 	} else if t != nil {
 		return t.History(), nil
@@ -109,7 +109,7 @@ func (d *Daemon) History(ctx context.Context) (status.History, error) {
 
 // Explain tells all that is known of one object.
 func (d *Daemon) Explain(ctx context.Context, pattern object.Pattern) (status.Explanation, error) {
-	t, latest, err := d.passed(ctx)
+	t, latest, err := d.lastPass(ctx)
 	if err != nil {
 		return status.Explanation{}, err
 	}
@@ -120,22 +120,22 @@ func (d *Daemon) Explain(ctx context.Context, pattern object.Pattern) (status.Ex
 
 // Doctor checks what the daemon depends on, with the daemon's own credentials.
 func (d *Daemon) Doctor(ctx context.Context) []status.Check {
-	if t := d.term.Load(); t != nil {
+	if t := d.session.Load(); t != nil {
 		return append(d.source.Doctor(ctx, t.watches()), t.automation.Checks(ctx)...)
 	}
 	return d.source.Doctor(ctx, nil)
 }
 
-// Hurry asks for a fetch, and does not wait for it.
-func (d *Daemon) Hurry() {
-	if t := d.term.Load(); t != nil {
-		t.fetcher.hurry()
+// RequestFetch asks for a fetch, and does not wait for it.
+func (d *Daemon) RequestFetch() {
+	if t := d.session.Load(); t != nil {
+		t.fetcher.requestFetch()
 	}
 }
 
 // Rescan asks for a scan of an image's repository, and does not wait for it.
 func (d *Daemon) Rescan(repository string) {
-	if t := d.term.Load(); t != nil {
+	if t := d.session.Load(); t != nil {
 		select {
 		case t.pushed <- repository:
 		default: // the next round finds it
@@ -144,12 +144,12 @@ func (d *Daemon) Rescan(repository string) {
 }
 
 // View gives the last pass, which may be nil, and what scans images.
-func (d *Daemon) View(ctx context.Context) (*reconcile.Result, *release.Releaser, error) {
-	t, err := d.leading(ctx)
+func (d *Daemon) View(ctx context.Context) (*reconcile.Result, *release.Runner, error) {
+	t, err := d.currentSession(ctx)
 	if err != nil {
 		return nil, nil, err
 	}
-	return t.Latest(), t.releaser, nil
+	return t.Latest(), t.updates, nil
 }
 
 // Controls are those in force, as last read.
@@ -157,7 +157,7 @@ func (d *Daemon) Controls() status.Controls { return d.controls.Known() }
 
 // SecretPaths are the fields of an object that were filled from a secret when it was last applied.
 func (d *Daemon) SecretPaths(id object.ID) []object.Path {
-	if t := d.term.Load(); t != nil {
+	if t := d.session.Load(); t != nil {
 		return t.SecretPaths(id)
 	}
 	return nil

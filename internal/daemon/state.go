@@ -22,7 +22,7 @@ type storedState struct {
 }
 
 // keepState writes the ledger and the history again whenever one of their Secrets is deleted, until ctx ends.
-func (t *term) keepState(ctx context.Context, deleted pace.Bell) {
+func (t *session) keepState(ctx context.Context, deleted pace.Trigger) {
 	if problem, lost := t.LostControls(); lost {
 		logProblem(t.daemon.Log, problem)
 		t.daemon.events.sourceFailed("StateLost", problem)
@@ -39,7 +39,7 @@ func (t *term) keepState(ctx context.Context, deleted pace.Bell) {
 		case <-retry:
 		}
 		var err error
-		stopped := t.writer.do(ctx, func(ctx context.Context) {
+		stopped := t.writer.runBetweenPasses(ctx, func(ctx context.Context) {
 			var secrets []object.ID
 			secrets, err = t.RestoreState(ctx)
 			t.reportRestored(secrets)
@@ -55,12 +55,12 @@ func (t *term) keepState(ctx context.Context, deleted pace.Bell) {
 			failure = new(source.Problem(err))
 			logProblem(t.daemon.Log, *failure)
 		}
-		t.update(func() { t.state.failure = failure })
+		t.locked(func() { t.state.failure = failure })
 	}
 }
 
 // reportRestored tells of Secrets that have been written again: in the log, an Event, status and the history.
-func (t *term) reportRestored(secrets []object.ID) {
+func (t *session) reportRestored(secrets []object.ID) {
 	if len(secrets) == 0 {
 		return
 	}
@@ -69,13 +69,13 @@ func (t *term) reportRestored(secrets []object.ID) {
 		problem := restoredProblem(id)
 		logProblem(t.daemon.Log, problem)
 		t.daemon.events.sourceFailed("StateRestored", problem)
-		t.update(func() { t.state.restored[id] = time.Now() })
+		t.locked(func() { t.state.restored[id] = time.Now() })
 		change := status.Change{ID: id.String(), Action: status.Created, Detail: "weir's own state was deleted", Repair: true}
 		report.Changes = append(report.Changes, change)
 		report.Counts.Created++
 	}
 	record := status.NewRecord(status.RepairRecord, "", report)
-	t.writer.add(false, func(a *agenda) { a.jobs = append(a.jobs, func(context.Context) { t.Note(record) }) })
+	t.writer.add(false, func(a *pendingWork) { a.jobs = append(a.jobs, func(context.Context) { t.Note(record) }) })
 }
 
 func restoredProblem(secret object.ID) object.Problem {
@@ -87,7 +87,7 @@ func restoredProblem(secret object.ID) object.Problem {
 }
 
 // stateProblems tell of the Secrets that were deleted: those lately written again, and those that could not be.
-func (t *term) stateProblems() []object.Problem {
+func (t *session) stateProblems() []object.Problem {
 	var problems []object.Problem
 	if problem, lost := t.LostControls(); lost {
 		problems = append(problems, problem)

@@ -49,7 +49,7 @@ func (d *Daemon) Known(ctx context.Context) status.Source {
 		Outstanding: status.NewSync().Outstanding, Running: []status.Step{}, Unhealthy: []status.Rollout{}, Watches: []status.Watch{},
 		Automation: status.Automation{Registries: []status.Registry{}},
 	}
-	t := d.term.Load()
+	t := d.session.Load()
 	if t == nil {
 		s.Problems = append(s.Problems, d.whyIdle())
 		return s
@@ -77,13 +77,13 @@ func (d *Daemon) Known(ctx context.Context) status.Source {
 	return s
 }
 
-func (t *term) addLoops(s *status.Source) {
+func (t *session) addLoops(s *status.Source) {
 	for _, step := range []*status.Step{t.fetching.current(), t.writing.current()} {
 		if step != nil {
 			s.Running = append(s.Running, *step)
 		}
 	}
-	t.update(func() {
+	t.locked(func() {
 		s.Fetched, s.Synced = t.fetched, t.synced
 		for _, problem := range []*object.Problem{t.fetchProblem, t.passProblem} {
 			if problem != nil {
@@ -93,7 +93,7 @@ func (t *term) addLoops(s *status.Source) {
 	})
 }
 
-func (t *term) addHealth(ctx context.Context, s *status.Source, latest *reconcile.Result) {
+func (t *session) addHealth(ctx context.Context, s *status.Source, latest *reconcile.Result) {
 	for _, item := range latest.Desired.Items {
 		state, known := t.stateOf(ctx, item)
 		if !known {
@@ -109,7 +109,7 @@ func (t *term) addHealth(ctx context.Context, s *status.Source, latest *reconcil
 	s.Unhealthy = s.Unhealthy[:min(len(s.Unhealthy), maxUnhealthy)]
 }
 
-func (t *term) watches() []status.Watch {
+func (t *session) watches() []status.Watch {
 	watches := describeWatches([]status.Watch{}, t.Watches(), false)
 	if t.Releases != nil {
 		watches = describeWatches(watches, t.Releases.Watches(), true)

@@ -18,8 +18,8 @@ import (
 
 var errStopped = errors.New("the daemon stopped, or lost its Lease, before it was done")
 
-// ticket is someone's wait for a fetch and a pass that begin after they asked.
-type ticket struct {
+// syncRequest is someone's wait for a fetch and a pass that begin after they asked.
+type syncRequest struct {
 	reapply bool
 	by      string
 	// at is the loop that has the ticket.
@@ -34,13 +34,13 @@ type ticket struct {
 }
 
 // tell queues an event, so that a slow reader cannot hold a pass up.
-func (t *ticket) tell(event status.Event) {
+func (t *syncRequest) tell(event status.Event) {
 	t.mu.Lock()
 	defer t.mu.Unlock()
 	t.events = append(t.events, event)
 }
 
-func (t *ticket) flush(observer status.Observer) {
+func (t *syncRequest) flush(observer status.Observer) {
 	t.mu.Lock()
 	events := t.events
 	t.events = nil
@@ -50,7 +50,7 @@ func (t *ticket) flush(observer status.Observer) {
 	}
 }
 
-func (t *ticket) finish(report status.Sync) {
+func (t *syncRequest) finish(report status.Sync) {
 	if t.fetchProblem != nil && !slices.Contains(report.Problems, *t.fetchProblem) {
 		report = source.Conclude(report, []object.Problem{*t.fetchProblem})
 	}
@@ -69,7 +69,7 @@ type SyncRequest struct {
 // Sync fetches and syncs now. The observer is called from the caller's goroutine, and may block.
 func (d *Daemon) Sync(ctx context.Context, request SyncRequest, observer status.Observer) (status.Sync, error) {
 	began := time.Now()
-	t, err := d.leading(ctx)
+	t, err := d.currentSession(ctx)
 	if err != nil {
 		return status.Sync{}, err
 	}
@@ -79,7 +79,7 @@ func (d *Daemon) Sync(ctx context.Context, request SyncRequest, observer status.
 
 	report, result := t.await(ctx, request.Reapply, timeout, observer)
 	if t.Releases != nil {
-		t.Releases.Hurry()
+		t.Releases.SyncNow()
 	}
 	if result != nil && request.Wait {
 		report = t.awaitHealth(ctx, result, request.TimeoutSeconds > 0, observer)
@@ -89,7 +89,7 @@ func (d *Daemon) Sync(ctx context.Context, request SyncRequest, observer status.
 }
 
 // bound ends a request's context at a timeout, or with the term.
-func (t *term) bound(ctx context.Context, timeout time.Duration) (context.Context, context.CancelFunc) {
+func (t *session) bound(ctx context.Context, timeout time.Duration) (context.Context, context.CancelFunc) {
 	ctx, stop := context.WithCancelCause(ctx)
 	ctx, cancel := context.WithTimeout(ctx, timeout)
 	go func() {
@@ -104,8 +104,8 @@ func (t *term) bound(ctx context.Context, timeout time.Duration) (context.Contex
 }
 
 // await gives a result too, if the head was fetched and a pass made over it.
-func (t *term) await(ctx context.Context, reapply bool, timeout time.Duration, observer status.Observer) (status.Sync, *reconcile.Result) {
-	k := &ticket{reapply: reapply, by: status.AskedBy(ctx, ""), report: make(chan status.Sync, 1)}
+func (t *session) await(ctx context.Context, reapply bool, timeout time.Duration, observer status.Observer) (status.Sync, *reconcile.Result) {
+	k := &syncRequest{reapply: reapply, by: status.AskedBy(ctx, ""), report: make(chan status.Sync, 1)}
 	t.fetcher.submit(k)
 	tick := time.NewTicker(100 * time.Millisecond)
 	defer tick.Stop()
@@ -139,14 +139,14 @@ func unfinished(cause error, step *status.Step, timeout time.Duration) object.Pr
 }
 
 // awaitHealth follows later passes too: they apply what waited, and a fix that is pushed meanwhile.
-func (t *term) awaitHealth(ctx context.Context, seen *reconcile.Result, patient bool, observer status.Observer) status.Sync {
+func (t *session) awaitHealth(ctx context.Context, seen *reconcile.Result, patient bool, observer status.Observer) status.Sync {
 	report := seen.Sync
 	const fetchEvery = 5 * time.Second
 	fetched := time.Now()
 	follow := func() {
 		if time.Since(fetched) > fetchEvery {
 			fetched = time.Now()
-			t.fetcher.hurry()
+			t.fetcher.requestFetch()
 		}
 		if latest := t.Latest(); latest != seen {
 			seen, report = latest, report.Then(latest.Sync)

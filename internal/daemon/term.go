@@ -13,9 +13,9 @@ import (
 	"github.com/weir-gitops/weir/internal/status"
 )
 
-// term is the daemon's state while it holds the Lease.
-type term struct {
-	*source.Term
+// session is the daemon's state while it holds the Lease.
+type session struct {
+	*source.Session
 	daemon *Daemon
 	// over is closed when the loops have stopped.
 	over chan struct{}
@@ -23,10 +23,10 @@ type term struct {
 	fetcher           *fetcher
 	writer            *writer
 	fetching, writing activity
-	releaser          *release.Releaser
+	updates           *release.Runner
 	automation        *release.Automation
 	// afterPass wakes the automation.
-	afterPass pace.Bell
+	afterPass pace.Trigger
 	pushed    chan string
 	// commit is that of the pass that runs, or ran last.
 	commit atomic.Pointer[string]
@@ -39,8 +39,8 @@ type term struct {
 	state                     storedState
 }
 
-func newTerm(d *Daemon, begun *source.Term) *term {
-	t := &term{Term: begun, daemon: d, over: make(chan struct{}), afterPass: pace.NewBell(), pushed: make(chan string, 100), releaser: release.New(d.Commits, d.source, begun)}
+func newSession(d *Daemon, begun *source.Session) *session {
+	t := &session{Session: begun, daemon: d, over: make(chan struct{}), afterPass: pace.NewTrigger(), pushed: make(chan string, 100), updates: release.New(d.Commits, d.source, begun)}
 	t.state.restored = map[object.ID]time.Time{}
 	t.fetcher, t.writer = newFetcher(t), newWriter(t)
 	t.automation, t.Releases = newAutomation(t), newReleases(t)
@@ -48,9 +48,9 @@ func newTerm(d *Daemon, begun *source.Term) *term {
 }
 
 // run works until ctx ends. StateDeleted rings when a Secret of the source's state is deleted.
-func (t *term) run(ctx context.Context, stateDeleted pace.Bell) {
-	t.Follow(t.writer.poke)
-	t.daemon.term.Store(t)
+func (t *session) run(ctx context.Context, stateDeleted pace.Trigger) {
+	t.Follow(t.writer.requestPass)
+	t.daemon.session.Store(t)
 	var loops sync.WaitGroup
 	loops.Go(func() {
 		t.daemon.controls.Follow(ctx, func(secret object.ID) { t.reportRestored([]object.ID{secret}) })
@@ -69,27 +69,27 @@ func (t *term) run(ctx context.Context, stateDeleted pace.Bell) {
 	loops.Go(func() { t.logWatches(ctx) })
 	loops.Go(func() { t.checkPods(ctx) })
 	loops.Wait()
-	t.daemon.term.Store(nil)
+	t.daemon.session.Store(nil)
 	t.Close()
 	close(t.over)
 }
 
-func (t *term) update(change func()) {
+func (t *session) locked(change func()) {
 	t.mu.Lock()
 	defer t.mu.Unlock()
 	change()
 }
 
-func (t *term) head() (head status.Revision) {
-	t.update(func() { head = t.fetched.Revision })
+func (t *session) head() (head status.Revision) {
+	t.locked(func() { head = t.fetched.Revision })
 	return head
 }
 
-func (t *term) controlsChanged() {
+func (t *session) controlsChanged() {
 	controls := t.daemon.controls.Known()
 	logControls(t.daemon.Log, controls)
 	t.fetcher.repin(controls.Pin.Commit)
-	t.writer.poke(true)
+	t.writer.requestPass(true)
 	if t.Releases != nil {
 		t.Releases.Check()
 	}

@@ -27,11 +27,11 @@ var errOvertaken = errors.New("overtaken by newer work")
 
 // writer is the loop that makes every write to the cluster, one pass at a time.
 type writer struct {
-	*term
-	wake pace.Bell
+	*session
+	wake pace.Trigger
 	// stopped is closed when the loop has ended, after which no job runs.
 	stopped chan struct{}
-	told    told
+	logged  loggedProblems
 	// refused are the objects that have failed in this pass, and have an Event of their own.
 	refused map[string]bool
 
@@ -41,24 +41,24 @@ type writer struct {
 	retryAt, dueAt time.Time
 
 	queue sync.Mutex
-	next  agenda
+	next  pendingWork
 	// overtake is set while a pass that only retries is running.
 	overtake func()
 }
 
-// agenda is the work that has come in since the last pass began.
-type agenda struct {
+// pendingWork is the work that has come in since the last pass began.
+type pendingWork struct {
 	rendering *source.Rendering
-	tickets   []*ticket
+	tickets   []*syncRequest
 	jobs      []func(context.Context)
 	retry     reconcile.Retry
 }
 
-func newWriter(t *term) *writer {
-	return &writer{term: t, wake: pace.NewBell(), stopped: make(chan struct{}), refused: map[string]bool{}}
+func newWriter(t *session) *writer {
+	return &writer{session: t, wake: pace.NewTrigger(), stopped: make(chan struct{}), refused: map[string]bool{}}
 }
 
-func (w *writer) add(overtakes bool, change func(*agenda)) {
+func (w *writer) add(overtakes bool, change func(*pendingWork)) {
 	w.queue.Lock()
 	defer w.queue.Unlock()
 	change(&w.next)
@@ -66,25 +66,25 @@ func (w *writer) add(overtakes bool, change func(*agenda)) {
 		time.AfterFunc(overtakeAfter, w.overtake)
 		w.overtake = nil
 	}
-	w.wake.Ring()
+	w.wake.Fire()
 }
 
-// poke asks for a pass.
-func (w *writer) poke(urgent bool) { w.add(urgent, func(*agenda) {}) }
+// requestPass asks for a pass.
+func (w *writer) requestPass(urgent bool) { w.add(urgent, func(*pendingWork) {}) }
 
-func (w *writer) submit(rendering *source.Rendering, tickets []*ticket) {
+func (w *writer) submit(rendering *source.Rendering, tickets []*syncRequest) {
 	for _, t := range tickets {
 		t.at.Store(&w.writing)
 	}
 	var moved bool
-	w.update(func() { moved = rendering.Revision.Commit != w.synced.Commit })
-	w.add(moved || len(tickets) > 0, func(a *agenda) { a.rendering, a.tickets = rendering, append(a.tickets, tickets...) })
+	w.locked(func() { moved = rendering.Revision.Commit != w.synced.Commit })
+	w.add(moved || len(tickets) > 0, func(a *pendingWork) { a.rendering, a.tickets = rendering, append(a.tickets, tickets...) })
 }
 
-// do runs a job between two passes. It returns when the job has run, or the loop has ended without it.
-func (w *writer) do(ctx context.Context, job func(context.Context)) error {
+// runBetweenPasses runs a job between two passes. It returns when the job has run, or the loop has ended without it.
+func (w *writer) runBetweenPasses(ctx context.Context, job func(context.Context)) error {
 	done := make(chan struct{})
-	w.add(true, func(a *agenda) {
+	w.add(true, func(a *pendingWork) {
 		a.jobs = append(a.jobs, func(termCtx context.Context) {
 			defer close(done)
 			if ctx.Err() == nil {
@@ -120,17 +120,17 @@ func (w *writer) run(ctx context.Context) {
 			w.Relist()
 			retry = reconcile.RetryAll
 		}
-		w.turn(ctx, retry)
+		w.runOnce(ctx, retry)
 		w.writing.set(nil)
 	}
 }
 
-func (w *writer) turn(ctx context.Context, retry reconcile.Retry) {
+func (w *writer) runOnce(ctx context.Context, retry reconcile.Retry) {
 	passCtx, cancel := context.WithCancelCause(ctx)
 	defer cancel(nil)
 	w.queue.Lock()
 	work := w.next
-	w.next, w.overtake = (agenda{}), nil
+	w.next, w.overtake = (pendingWork{}), nil
 	if retry > reconcile.RetryNone && work.rendering == nil && len(work.jobs) == 0 {
 		w.overtake = func() { cancel(errOvertaken) }
 	}
@@ -148,7 +148,7 @@ func (w *writer) turn(ctx context.Context, retry reconcile.Retry) {
 	}
 }
 
-func (w *writer) options(work agenda, retry reconcile.Retry) source.Options {
+func (w *writer) options(work pendingWork, retry reconcile.Retry) source.Options {
 	options := source.Options{Retry: max(retry, work.retry)}
 	if r := work.rendering; r != nil && (w.rendering == nil || r.Revision.Commit != w.rendering.Revision.Commit) {
 		options.Retry = max(options.Retry, reconcile.RetryQuick)
@@ -160,7 +160,7 @@ func (w *writer) options(work agenda, retry reconcile.Retry) source.Options {
 	return options
 }
 
-func (w *writer) pass(ctx context.Context, options source.Options, tickets []*ticket) {
+func (w *writer) pass(ctx context.Context, options source.Options, tickets []*syncRequest) {
 	began := time.Now()
 	clear(w.refused)
 	// A suspension that runs out during the pass must still bring another.
@@ -206,10 +206,10 @@ func (w *writer) schedule(again, tried bool) {
 	}
 }
 
-func (w *writer) failed(problem object.Problem, tickets []*ticket) {
+func (w *writer) failed(problem object.Problem, tickets []*syncRequest) {
 	var old *object.Problem
-	w.update(func() { old, w.passProblem = w.passProblem, &problem })
-	w.daemon.tell(News{Pass: &PassNews{Problem: &problem}})
+	w.locked(func() { old, w.passProblem = w.passProblem, &problem })
+	w.daemon.publish(News{Pass: &PassNews{Problem: &problem}})
 	if old == nil || *old != problem {
 		logProblem(w.daemon.Log, problem)
 	}
@@ -220,19 +220,19 @@ func (w *writer) failed(problem object.Problem, tickets []*ticket) {
 	}
 }
 
-func (w *writer) passed(result *reconcile.Result, tickets []*ticket, began time.Time) {
+func (w *writer) passed(result *reconcile.Result, tickets []*syncRequest, began time.Time) {
 	var moved bool
-	w.update(func() {
+	w.locked(func() {
 		moved = w.synced.Commit != result.Revision.Commit
 		w.synced, w.passProblem = status.Reached{Revision: result.Revision, At: time.Now()}, nil
 	})
-	w.afterPass.Ring()
-	w.daemon.tell(News{Pass: &PassNews{Result: result, Took: time.Since(began)}})
+	w.afterPass.Fire()
+	w.daemon.publish(News{Pass: &PassNews{Result: result, Took: time.Since(began)}})
 	for _, t := range tickets {
 		t.result = result
 		t.finish(result.Sync)
 	}
-	for _, problem := range w.told.news(w.daemon.Log, result.Outstanding) {
+	for _, problem := range w.logged.news(w.daemon.Log, result.Outstanding) {
 		if problem.Severity == object.Error && !w.refused[problem.ID] {
 			w.daemon.events.sourceFailed("SyncFailed", problem)
 		}
@@ -246,7 +246,7 @@ func (w *writer) passed(result *reconcile.Result, tickets []*ticket, began time.
 	}
 }
 
-func (w *writer) observer(tickets []*ticket) status.Observer {
+func (w *writer) observer(tickets []*syncRequest) status.Observer {
 	return func(event status.Event) {
 		if event.Step != nil {
 			w.writing.set(event.Step)

@@ -9,7 +9,7 @@ import (
 )
 
 func idleWriter() *writer {
-	return newWriter(&term{daemon: &Daemon{Config: Config{SyncInterval: time.Hour}}, over: make(chan struct{})})
+	return newWriter(&session{daemon: &Daemon{Config: Config{SyncInterval: time.Hour}}, over: make(chan struct{})})
 }
 
 // A Helm worker waits for jobs, and the term is not over until that worker has returned.
@@ -19,7 +19,7 @@ func TestJobIsNotWaitedForOnceTheWriterHasStopped(t *testing.T) {
 		ctx, stop := context.WithCancel(t.Context())
 		stop()
 		w.run(ctx)
-		err := w.do(t.Context(), func(context.Context) { t.Error("the job ran") })
+		err := w.runBetweenPasses(t.Context(), func(context.Context) { t.Error("the job ran") })
 		if !errors.Is(err, errStopped) {
 			t.Errorf("got %v", err)
 		}
@@ -32,7 +32,7 @@ func TestJobThatHasBegunIsWaitedFor(t *testing.T) {
 		ctx, stop := context.WithCancel(t.Context())
 		go w.run(ctx)
 		finished := false
-		_ = w.do(ctx, func(context.Context) {
+		_ = w.runBetweenPasses(ctx, func(context.Context) {
 			stop()
 			time.Sleep(time.Minute)
 			finished = true

@@ -56,16 +56,16 @@ func hash(parts ...string) string {
 }
 
 // Forerunner is the Flux that synced this repo. Excluded are globs for the kinds that it never listed.
-func (r Repo) Forerunner(excluded []string) *reconcile.Forerunner {
+func (r Repo) Forerunner(excluded []string) *reconcile.Migration {
 	set := hash(append([]string{r.SafeURL(), r.Branch}, r.Paths...)...)
 	globs := []*regexp.Regexp{image.Glob("v1/Endpoints"), image.Glob("v1/ComponentStatus")}
 	for _, pattern := range excluded {
 		globs = append(globs, image.Glob(pattern))
 	}
-	return &reconcile.Forerunner{
+	return &reconcile.Migration{
 		Name: "Flux v1", Label: MarkLabel, Set: set, Signature: ChecksumAnnotation,
 		Mark: func(id object.ID) string { return "sha256." + hash(set, id.String()) },
-		Overlooks: func(resource kube.Resource) bool {
+		SkipsKind: func(resource kube.Resource) bool {
 			group := resource.APIVersion(resource.Version) + "/"
 			return slices.ContainsFunc(globs, func(glob *regexp.Regexp) bool {
 				return glob.MatchString(group) || glob.MatchString(group+resource.Kind)

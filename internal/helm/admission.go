@@ -101,46 +101,46 @@ func (a admission) crdOptions(upgrade bool) sdk.CRDOptions {
 	return sdk.CRDOptions{Upgrade: upgrade, Orphaned: a.orphaned, Admit: a.admit}
 }
 
-func (t *turn) admission() admission {
+func (r *reconciliation) admission() admission {
 	return admission{
-		release: t.release, source: t.host.Owner, aliases: t.host.Aliases, adopt: t.adopts(),
-		installed: t.records.Good().Revision > 0, dropped: t.awaitDropped,
-		left: func(id object.ID) bool { return t.host.Wanted(id).Left },
+		release: r.release, source: r.host.Owner, aliases: r.host.Aliases, adopt: r.adopts(),
+		installed: r.records.Good().Revision > 0, dropped: r.awaitDropped,
+		left: func(id object.ID) bool { return r.host.Wanted(id).Left },
 	}
 }
 
-func (t *turn) adopts() bool { return t.host.Adopt || t.hr.adopts() }
+func (r *reconciliation) adopts() bool { return r.host.Adopt || r.hr.adopts() }
 
 // admit says what the chart now renders before it waits for anyone, so that two releases can swap objects.
-func (t *turn) admit(ctx context.Context, members []sdk.Member) ([]object.ID, error) {
+func (r *reconciliation) admit(ctx context.Context, members []sdk.Member) ([]object.ID, error) {
 	rendered := map[object.ID]bool{}
 	for _, m := range members {
 		rendered[m.ID()] = true
 	}
-	t.with(func() { t.rendered = rendered })
-	taken, err := t.admission().admit(ctx, members)
-	t.with(func() { t.contested = err != nil })
+	r.locked(func() { r.rendered = rendered })
+	taken, err := r.admission().admit(ctx, members)
+	r.locked(func() { r.contested = err != nil })
 	return taken, err
 }
 
 // awaitDropped waits until the release that has an object knows whether it keeps it.
-func (t *turn) awaitDropped(ctx context.Context, ref kube.Ref, live *kube.Live) (dropped bool, err error) {
+func (r *reconciliation) awaitDropped(ctx context.Context, ref kube.Ref, live *kube.Live) (dropped bool, err error) {
 	const askEvery = 50 * time.Millisecond // It takes no request.
-	if holder, _ := antecedentOf(live); holder == t.id {
+	if holder, _ := antecedentOf(live); holder == r.id {
 		return true, nil // It is from this HelmRelease's old release, before a rename.
 	}
-	claim := t.ClaimOn(ref, live)
+	claim := r.ClaimOn(ref, live)
 	if claim == reconcile.ChartUndecided {
-		t.waiting(ctx, "waiting for "+sdk.ReleaseOn(live).Claim()+" to give up "+ref.ID().String())
+		r.waiting(ctx, "waiting for "+sdk.ReleaseOn(live).Claim()+" to give up "+ref.ID().String())
 	}
-	deadline := time.Now().Add(t.hr.Spec.Timeout.duration())
-	t.idle(func() {
+	deadline := time.Now().Add(r.hr.Spec.Timeout.duration())
+	r.withoutSlot(func() {
 		for claim == reconcile.ChartUndecided && time.Now().Before(deadline) && pace.Sleep(ctx, askEvery) {
-			if t.release.Overtaken(true) {
+			if r.release.Overtaken(true) {
 				err = sdk.ErrOvertaken
 				return
 			}
-			claim = t.ClaimOn(ref, live)
+			claim = r.ClaimOn(ref, live)
 		}
 	})
 	return claim == reconcile.ChartDropped, errors.Join(err, context.Cause(ctx))
@@ -152,9 +152,9 @@ func (c *Controller) ClaimOn(ref kube.Ref, live *kube.Live) reconcile.ChartClaim
 	if !marked || live.Labels[sourceMark] != c.host.Owner.Label() {
 		return reconcile.ChartKeeps
 	}
-	var f *follower
+	var f *worker
 	var listed bool
-	c.locked(func() { f, listed = c.followers[holder], c.listed })
+	c.locked(func() { f, listed = c.workers[holder], c.listed })
 	wanted := c.host.Wanted(holder)
 	switch {
 	case wanted.Listed && wanted.Left:
@@ -169,12 +169,12 @@ func (c *Controller) ClaimOn(ref kube.Ref, live *kube.Live) reconcile.ChartClaim
 	return reconcile.ChartKeeps
 }
 
-func (f *follower) claimOn(id object.ID) reconcile.ChartClaim {
-	f.state.Lock()
-	rendered, called, serving := f.rendered, f.next&^checkObjects != 0, f.serving&^checkObjects != 0
-	wait, paused := errors.AsType[pause](f.view.trouble)
-	waits := paused && !wait.doomed && !f.seen.ignored
-	f.state.Unlock()
+func (w *worker) claimOn(id object.ID) reconcile.ChartClaim {
+	w.mu.Lock()
+	rendered, called, serving := w.rendered, w.next&^checkObjects != 0, w.serving&^checkObjects != 0
+	wait, paused := errors.AsType[pause](w.view.trouble)
+	waits := paused && !wait.doomed && !w.seen.ignored
+	w.mu.Unlock()
 	switch {
 	case rendered != nil && !rendered[id]:
 		return reconcile.ChartDropped
@@ -182,7 +182,7 @@ func (f *follower) claimOn(id object.ID) reconcile.ChartClaim {
 		return reconcile.ChartKeeps
 	case called, serving, waits:
 		return reconcile.ChartUndecided
-	case f.members.lacks(f, id):
+	case w.members.lacks(w, id):
 		return reconcile.ChartDropped
 	}
 	return reconcile.ChartKeeps
@@ -190,13 +190,13 @@ func (f *follower) claimOn(id object.ID) reconcile.ChartClaim {
 
 // movesOnRename reports whether the release's new name can take an object over from the old. It cannot if that would
 // change an immutable field, such as a selector that has the release's name.
-func (t *turn) movesOnRename(ctx context.Context, id object.ID) bool {
-	at := slices.IndexFunc(t.release.Previewed, func(m sdk.Member) bool { return m.ID() == id })
+func (r *reconciliation) movesOnRename(ctx context.Context, id object.ID) bool {
+	at := slices.IndexFunc(r.release.Previewed, func(m sdk.Member) bool { return m.ID() == id })
 	if at < 0 {
 		return false
 	}
-	m := t.release.Previewed[at]
-	trial := kube.Writer{Client: t.host.Client, Manager: sdk.Manager, DryRun: true}
+	m := r.release.Previewed[at]
+	trial := kube.Writer{Client: r.host.Client, Manager: sdk.Manager, DryRun: true}
 	_, err := trial.Apply(ctx, m.Ref, m.Fields, "")
 	return len(kube.ImmutableFields(err)) == 0
 }

@@ -45,14 +45,14 @@ type Host struct {
 	// Behind says why the cluster does not have these objects as the commit has them that a chart may be from, or gives "".
 	// It is doomed if more waiting will not help.
 	Behind func(ids []object.ID, chartRevision string) (why string, doomed bool)
-	// Tell must not block.
-	Tell func(News)
+	// Publish must not block.
+	Publish func(News)
 	// Deployed is called after each install or upgrade, before the release counts as healthy.
 	Deployed func(context.Context)
-	// TurnEnded must not block.
-	TurnEnded func()
-	// Heir gives the other source that now has an object, or one with no name.
-	Heir func(context.Context, object.ID) (object.Owner, error)
+	// Reconciled must not block.
+	Reconciled func()
+	// NewOwner gives the other source that now has an object, or one with no name.
+	NewOwner func(context.Context, object.ID) (object.Owner, error)
 	// HoldOf says why an object that has left a chart must stay for the sake of others.
 	HoldOf func(context.Context, reconcile.Dropped) (ledger.Hold, error)
 }
@@ -63,7 +63,7 @@ type Controller struct {
 	host    Host
 	cluster *sdk.Cluster
 	charts  *chart.Store
-	workers chan struct{}
+	slots   chan struct{}
 	queued  atomic.Int32
 
 	releases  []*kube.Cache[summary]
@@ -72,10 +72,10 @@ type Controller struct {
 	sources   *sources
 	gate      gate
 	// news rings when the HelmReleases have changed.
-	news pace.Bell
+	news pace.Trigger
 
-	mu        sync.Mutex
-	followers map[object.ID]*follower
+	mu      sync.Mutex
+	workers map[object.ID]*worker
 	// changed are the HelmReleases whose followers have not been told yet.
 	changed map[object.ID]bool
 	locks   map[sdk.Name]chan struct{}
@@ -98,23 +98,23 @@ type summary struct {
 // New makes no request.
 func New(config Config, host Host) *Controller {
 	c := &Controller{
-		config: config, host: host, charts: chart.NewStore(config.Charts), workers: make(chan struct{}, config.Workers),
-		cluster: &sdk.Cluster{Client: host.Client, Allows: host.Allows, Hands: host.Hands}, news: pace.NewBell(),
-		followers: map[object.ID]*follower{}, changed: map[object.ID]bool{}, locks: map[sdk.Name]chan struct{}{},
+		config: config, host: host, charts: chart.NewStore(config.Charts), slots: make(chan struct{}, config.Workers),
+		cluster: &sdk.Cluster{Client: host.Client, Allows: host.Allows, ManualManagers: host.ManualManagers}, news: pace.NewTrigger(),
+		workers: map[object.ID]*worker{}, changed: map[object.ID]bool{}, locks: map[sdk.Name]chan struct{}{},
 	}
 	c.members, c.sources = newMembers(c), &sources{client: host.Client, watches: map[kube.Ref]*sourceWatch{}}
-	c.operators = newOperators(host, func() { c.callAll(checkAll) })
-	for _, namespace := range spanned(host.Namespaces) {
+	c.operators = newOperators(host, func() { c.enqueueAll(checkAll) })
+	for _, namespace := range queryNamespaces(host.Namespaces) {
 		c.releases = append(c.releases, kube.NewCache(host.Client, kube.Query{Resource: kube.HelmReleases, Namespace: namespace}, c.summarise, func(id object.ID) {
 			c.locked(func() { c.changed[id] = true })
-			c.news.Ring()
+			c.news.Fire()
 		}))
 	}
 	return c
 }
 
-// spanned gives the namespaces to query, where none stands for all.
-func spanned(allowed []string) []string {
+// queryNamespaces gives the namespaces to query, where none stands for all.
+func queryNamespaces(allowed []string) []string {
 	if len(allowed) == 0 {
 		return []string{""}
 	}
@@ -199,7 +199,7 @@ func (c *Controller) Run(ctx context.Context) {
 		case <-syncs.C:
 			c.members.watches.Relist()
 			c.charts.Sweep(time.Now().Add(-time.Hour - 2*c.host.SyncInterval))
-			c.callAll(pollVersions | checkAll)
+			c.enqueueAll(pollVersions | checkAll)
 		}
 	}
 }
@@ -211,15 +211,15 @@ func (c *Controller) dispatch(ctx context.Context, running *sync.WaitGroup) {
 	now := time.Now()
 	for id := range c.changed {
 		s := c.summaryOf(id)
-		f := c.followers[id]
+		f := c.workers[id]
 		if f != nil && (!s.ours || s.uid != f.uid) {
-			f.call(leave, now)
-			delete(c.followers, id)
+			f.enqueue(stop, now)
+			delete(c.workers, id)
 			f = nil
 		}
 		if f == nil && s.ours {
-			f = newFollower(c, id, s.uid)
-			c.followers[id] = f
+			f = newWorker(c, id, s.uid)
+			c.workers[id] = f
 			running.Go(func() { f.run(ctx) })
 		}
 		if f != nil {
@@ -229,64 +229,64 @@ func (c *Controller) dispatch(ctx context.Context, running *sync.WaitGroup) {
 	clear(c.changed)
 }
 
-func (c *Controller) all() (followers []*follower) {
-	c.locked(func() { followers = slices.Collect(maps.Values(c.followers)) })
+func (c *Controller) allWorkers() (followers []*worker) {
+	c.locked(func() { followers = slices.Collect(maps.Values(c.workers)) })
 	return followers
 }
 
-func (c *Controller) callAll(what calls) {
+func (c *Controller) enqueueAll(what triggers) {
 	now := time.Now()
-	for _, f := range c.all() {
-		f.call(what, now)
+	for _, f := range c.allWorkers() {
+		f.enqueue(what, now)
 	}
 }
 
-// callNaming has those that stand for a release look at it again.
-func (c *Controller) callNaming(release sdk.Name) {
+// enqueueByRelease has those that stand for a release look at it again.
+func (c *Controller) enqueueByRelease(release sdk.Name) {
 	now := time.Now()
-	for _, f := range c.all() {
+	for _, f := range c.allWorkers() {
 		if f.standsFor(release) {
-			f.call(checkAll, now)
+			f.enqueue(checkAll, now)
 		}
 	}
 }
 
-// Hurry looks again at all that can move, and tries again what has failed.
-func (c *Controller) Hurry() { c.callAll(pollGit | pollVersions | checkChart | retry) }
+// SyncNow looks again at all that can move, and tries again what has failed.
+func (c *Controller) SyncNow() { c.enqueueAll(pollGit | pollVersions | checkChart | retry) }
 
 // Poll looks for new commits of the charts in git.
-func (c *Controller) Poll() { c.callAll(pollGit | checkChart) }
+func (c *Controller) Poll() { c.enqueueAll(pollGit | checkChart) }
 
 // Wrote has the releases that read an object checked, without waiting for the watch to tell.
 func (c *Controller) Wrote(id object.ID) { c.sources.changed(id) }
 
 // Passed has the releases look again that waited for the source, or of which git now says something else.
 func (c *Controller) Passed() {
-	for _, f := range c.all() {
+	for _, f := range c.allWorkers() {
 		var waits bool
-		f.with(func() { waits = f.awaitsPass || f.git != gitStateOf(c.host.Wanted(f.id)) })
+		f.locked(func() { waits = f.awaitsPass || f.git != gitStateOf(c.host.Wanted(f.id)) })
 		if waits {
-			f.call(checkAll, time.Now())
+			f.enqueue(checkAll, time.Now())
 		}
 	}
 }
 
 // Check has every release compared with its inputs.
-func (c *Controller) Check() { c.callAll(checkAll) }
+func (c *Controller) Check() { c.enqueueAll(checkAll) }
 
 // Commit is called as the source begins to apply one, with what makes its charts move. No turn starts until done is called, or a few seconds
 // have gone, so that a commit which changes a chart, its values and its HelmRelease makes one upgrade.
 func (c *Controller) Commit(move func()) (done func()) {
 	done = c.gate.close()
 	move()
-	for _, f := range c.all() {
+	for _, f := range c.allWorkers() {
 		var contested bool
-		f.with(func() { contested, f.rendered = f.contested, nil })
+		f.locked(func() { contested, f.rendered = f.contested, nil })
 		if contested {
-			f.call(checkAll|afresh, time.Now())
+			f.enqueue(checkAll|resetBackoff, time.Now())
 		}
 	}
-	c.callAll(checkChart)
+	c.enqueueAll(checkChart)
 	return done
 }
 

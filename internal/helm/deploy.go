@@ -18,133 +18,133 @@ import (
 )
 
 // deploy installs or upgrades, tests, and undoes what fails. Such a failure is no error: it goes to the status.
-func (t *turn) deploy(ctx context.Context) error {
-	before, last := t.records.Good(), t.records.Back(0)
+func (r *reconciliation) deploy(ctx context.Context) error {
+	before, last := r.records.Good(), r.records.Back(0)
 	action, p := Upgrade, upgrading
 	if before.Revision == 0 {
 		action, p = Install, installing
-		if err := t.checkTiller(ctx, t.release.Name); err != nil {
+		if err := r.checkTiller(ctx, r.release.Name); err != nil {
 			return err
 		}
 	}
-	t.status.LastAttemptedRevision = t.inputs.chart.Revision
-	t.status.drop(isTested)
-	t.knownSecrets.tried = t.knownSecrets.gathered
-	t.begin(ctx, p)
-	p, err := t.rollOut(ctx, action)
-	if errRecords := t.reread(ctx); errRecords != nil || ctx.Err() != nil {
+	r.status.LastAttemptedRevision = r.inputs.chart.Revision
+	r.status.drop(isTested)
+	r.knownSecrets.tried = r.knownSecrets.gathered
+	r.begin(ctx, p)
+	p, err := r.rollOut(ctx, action)
+	if errRecords := r.reread(ctx); errRecords != nil || ctx.Err() != nil {
 		return cmp.Or(context.Cause(ctx), errRecords)
 	}
-	switch recorded := t.records.Back(0).Revision > last.Revision; {
+	switch recorded := r.records.Back(0).Revision > last.Revision; {
 	case err == nil:
-		t.status.Revision = t.inputs.chart.Revision
-		t.succeed()
-		t.idle(func() { t.host.Deployed(ctx) })
+		r.status.Revision = r.inputs.chart.Revision
+		r.succeed()
+		r.withoutSlot(func() { r.host.Deployed(ctx) })
 		return nil
 	case errors.Is(err, sdk.ErrOvertaken):
-		t.call(checkAll, time.Now())
+		r.enqueue(checkAll, time.Now())
 		return pause{error: err}
 	case recorded && action == Install:
-		t.failed(p, err)
-		t.undoInstall(ctx)
-	case (recorded || last.Status == common.StatusFailed) && before.Deployed() && t.hr.Spec.Rollback.Enable:
-		t.failed(p, err)
-		t.rollBack(ctx, before)
+		r.failed(p, err)
+		r.undoInstall(ctx)
+	case (recorded || last.Status == common.StatusFailed) && before.Deployed() && r.hr.Spec.Rollback.Enable:
+		r.failed(p, err)
+		r.rollBack(ctx, before)
 	default:
-		t.failed(p, err)
+		r.failed(p, err)
 		return nil
 	}
-	return t.reread(ctx)
+	return r.reread(ctx)
 }
 
 // rollOut gives the phase of its failure.
-func (t *turn) rollOut(ctx context.Context, action Action) (phase, error) {
-	options := t.hr.Spec.options()
-	options.Labels = t.labelsFor(t.records.Back(0).Revision + 1)
-	options.Admit = t.admit
-	t.release.Overtaken = t.overtaken(ctx)
-	defer func() { t.release.Overtaken = t.deleting }()
-	err := t.run(t.release, action, func() error {
-		if err := t.applyCRDs(ctx); err != nil {
+func (r *reconciliation) rollOut(ctx context.Context, action Action) (phase, error) {
+	options := r.hr.Spec.options()
+	options.Labels = r.labelsFor(r.records.Back(0).Revision + 1)
+	options.Admit = r.admit
+	r.release.Overtaken = r.overtaken(ctx)
+	defer func() { r.release.Overtaken = r.deleting }()
+	err := r.run(r.release, action, func() error {
+		if err := r.applyCRDs(ctx); err != nil {
 			return err
 		}
-		_, err := t.release.Deploy(ctx, t.inputs.chart, t.inputs.values, t.records, options)
+		_, err := r.release.Deploy(ctx, r.inputs.chart, r.inputs.values, r.records, options)
 		return err
 	})
 	if err != nil {
 		return deployFailed, err
 	}
-	t.status.enter(deployed, t.release.Name, "")
-	if t.hr.Spec.Test.Enable {
-		_ = t.storeDropped(ctx, t.droppedObjects()) // Tests take long, and a restart must not lose these. The turn's end tries again.
-		err = t.test(ctx)
+	r.status.enter(deployed, r.release.Name, "")
+	if r.hr.Spec.Test.Enable {
+		_ = r.storeDropped(ctx, r.droppedObjects()) // Tests take long, and a restart must not lose these. The turn's end tries again.
+		err = r.test(ctx)
 	}
 	return testFailed, err
 }
 
 // overtaken looks at the inputs again whenever the follower has been called, so that a fix need not wait for a timeout.
-func (t *turn) overtaken(ctx context.Context) func(bool) bool {
-	checked := t.began
+func (r *reconciliation) overtaken(ctx context.Context) func(bool) bool {
+	checked := r.began
 	return func(harmless bool) bool {
 		if !harmless {
-			return t.deleting(harmless)
+			return r.deleting(harmless)
 		}
 		var seen summary
 		var called time.Time
 		var since chart.Since
-		t.gate.pass(ctx)
-		t.with(func() { seen, called, since = t.seen, t.called, t.since })
-		if seen.deleting || seen.generation > t.live.Generation {
+		r.gate.pass(ctx)
+		r.locked(func() { seen, called, since = r.seen, r.called, r.since })
+		if seen.deleting || seen.generation > r.live.Generation {
 			return true
 		} else if !called.After(checked) {
 			return false
 		}
 		checked = called
-		g := t.gatherer()
-		return g.gather(ctx, since) == nil && g.digest() != t.inputs.digest()
+		g := r.gatherer()
+		return g.gather(ctx, since) == nil && g.digest() != r.inputs.digest()
 	}
 }
 
-func (t *turn) applyCRDs(ctx context.Context) error {
-	if t.hr.Spec.SkipCRDs {
+func (r *reconciliation) applyCRDs(ctx context.Context) error {
+	if r.hr.Spec.SkipCRDs {
 		return nil
 	}
-	changed, err := t.release.ApplyCRDs(ctx, t.inputs.chart, t.inputs.values, t.admission().crdOptions(t.hr.upgradesCRDs()))
+	changed, err := r.release.ApplyCRDs(ctx, r.inputs.chart, r.inputs.values, r.admission().crdOptions(r.hr.upgradesCRDs()))
 	for _, id := range changed {
-		t.tell(News{Note: "applied " + id.String()})
+		r.publish(News{Note: "applied " + id.String()})
 	}
-	if err == nil && t.hr.upgradesCRDs() {
-		t.crdsFor = t.inputs.digest()
+	if err == nil && r.hr.upgradesCRDs() {
+		r.crdsFor = r.inputs.digest()
 	}
 	return err
 }
 
 // test gives no error for a failure that is to be ignored.
-func (t *turn) test(ctx context.Context) error {
-	t.begin(ctx, runningTests)
-	err := t.run(t.release, Test, func() error { return t.release.Test(ctx, t.hr.Spec.Test.Timeout.duration()) })
+func (r *reconciliation) test(ctx context.Context) error {
+	r.begin(ctx, runningTests)
+	err := r.run(r.release, Test, func() error { return r.release.Test(ctx, r.hr.Spec.Test.Timeout.duration()) })
 	if err == nil {
-		t.status.enter(tested, t.release.Name, "")
-	} else if t.hr.Spec.Test.IgnoreFailures {
-		t.status.enter(testFailed, t.release.Name, t.explain(err))
+		r.status.enter(tested, r.release.Name, "")
+	} else if r.hr.Spec.Test.IgnoreFailures {
+		r.status.enter(testFailed, r.release.Name, r.explain(err))
 		return context.Cause(ctx)
 	}
 	return err
 }
 
 // failed keeps the first cause in sight, since a later one may only follow from it.
-func (t *turn) failed(p phase, err error) {
-	cause := t.explain(err)
-	t.attempt.first = cmp.Or(t.attempt.first, cause)
-	if !alike(cause, t.attempt.first) {
-		cause += "\nAt first: " + t.attempt.first
+func (r *reconciliation) failed(p phase, err error) {
+	cause := r.explain(err)
+	r.attempt.first = cmp.Or(r.attempt.first, cause)
+	if !alike(cause, r.attempt.first) {
+		cause += "\nAt first: " + r.attempt.first
 	} else {
-		cause = t.attempt.first
+		cause = r.attempt.first
 	}
-	t.status.fail(p, t.release.Name, cause)
-	t.attempt.failures++
-	t.attempt.due = time.Now().Add(backoff(t.attempt.failures))
-	t.due = t.attempt.due
+	r.status.fail(p, r.release.Name, cause)
+	r.attempt.failures++
+	r.attempt.due = time.Now().Add(backoff(r.attempt.failures))
+	r.due = r.attempt.due
 }
 
 var podName = regexp.MustCompile(`pod \S+:`)
@@ -155,70 +155,70 @@ func alike(a, b string) bool {
 }
 
 // undoInstall lets the next try start afresh, unless objects were there before it, hold data or are in use. Then that try replaces them.
-func (t *turn) undoInstall(ctx context.Context) {
+func (r *reconciliation) undoInstall(ctx context.Context) {
 	var risk safety.Risk
-	older, err := t.release.Predates(ctx, t.records.Back(0))
-	older = older || len(t.release.Taken) > 0 // The server's times have whole seconds.
+	older, err := r.release.Predates(ctx, r.records.Back(0))
+	older = older || len(r.release.Taken) > 0 // The server's times have whole seconds.
 	if err == nil && !older {
-		risk, err = t.release.UninstallRisk(ctx, t.records.Back(0))
+		risk, err = r.release.UninstallRisk(ctx, r.records.Back(0))
 	}
 	if risk.Verdict == safety.Safe && !older && err == nil {
-		err = t.run(t.release, Uninstall, func() error { return t.release.Uninstall(ctx, t.hr.Spec.options()) })
+		err = r.run(r.release, Uninstall, func() error { return r.release.Uninstall(ctx, r.hr.Spec.options()) })
 	}
 	if _, late := errors.AsType[sdk.LateError](err); late {
-		t.tell(News{Note: "the failed install has gone, but not cleanly: " + t.explain(err)})
+		r.publish(News{Note: "the failed install has gone, but not cleanly: " + r.explain(err)})
 	} else if err != nil {
-		t.tell(News{Note: "cannot remove the failed install: " + t.explain(err)})
+		r.publish(News{Note: "cannot remove the failed install: " + r.explain(err)})
 	}
 }
 
-func (t *turn) rollBack(ctx context.Context, to sdk.Record) {
-	t.begin(ctx, rollingBack)
-	err := t.run(t.release, Rollback, func() error {
-		if err := t.release.Rollback(ctx, t.records.Back(0), to, t.hr.Spec.rollbackOptions()); err != nil || !t.hr.Spec.Rollback.Recreate {
+func (r *reconciliation) rollBack(ctx context.Context, to sdk.Record) {
+	r.begin(ctx, rollingBack)
+	err := r.run(r.release, Rollback, func() error {
+		if err := r.release.Rollback(ctx, r.records.Back(0), to, r.hr.Spec.rollbackOptions()); err != nil || !r.hr.Spec.Rollback.Recreate {
 			return err
 		}
-		return t.recreatePods(ctx, to)
+		return r.recreatePods(ctx, to)
 	})
 	if err != nil {
-		t.status.enter(rollbackFailed, t.release.Name, t.explain(err))
+		r.status.enter(rollbackFailed, r.release.Name, r.explain(err))
 		// Helm leaves a rollback pending if its hook fails.
-		if t.reread(ctx) == nil && t.records.Back(0).Unfinished() {
-			_ = t.release.Abandon(ctx, t.records.Back(0)) // or else a later turn does
+		if r.reread(ctx) == nil && r.records.Back(0).Unfinished() {
+			_ = r.release.Abandon(ctx, r.records.Back(0)) // or else a later turn does
 		}
 		return
 	}
-	t.status.enter(rolledBack, t.release.Name, "")
-	t.status.RollbackCount++
-	if !t.hr.Spec.retries(t.status.RollbackCount) {
-		t.due = time.Time{}
+	r.status.enter(rolledBack, r.release.Name, "")
+	r.status.RollbackCount++
+	if !r.hr.Spec.retries(r.status.RollbackCount) {
+		r.due = time.Time{}
 	}
 }
 
 // recreatePods does what Helm 3's --recreate-pods did.
-func (t *turn) recreatePods(ctx context.Context, of sdk.Record) error {
-	members, err := t.release.MembersOf(ctx, of)
+func (r *reconciliation) recreatePods(ctx context.Context, of sdk.Record) error {
+	members, err := r.release.MembersOf(ctx, of)
 	for _, m := range members {
 		if m.Group != "apps" || err != nil {
 			continue
 		}
 		var workload *kube.Live
-		workload, err = t.release.Find(ctx, m.Ref)
+		workload, err = r.release.Find(ctx, m.Ref)
 		if workload != nil {
-			err = t.deletePods(ctx, workload)
+			err = r.deletePods(ctx, workload)
 		}
 	}
 	return err
 }
 
-func (t *turn) deletePods(ctx context.Context, workload *kube.Live) (failure error) {
+func (r *reconciliation) deletePods(ctx context.Context, workload *kube.Live) (failure error) {
 	pods, runs := kube.PodsOf(workload)
 	if !runs {
 		return nil
 	}
-	_, err := t.host.Client.List(ctx, pods, func(pod *kube.Live) bool {
+	_, err := r.host.Client.List(ctx, pods, func(pod *kube.Live) bool {
 		pod.ResourceVersion = "" // its status may have moved on
-		if err := t.writer().Delete(ctx, kube.Pods.At(pod.Namespace, pod.Name), pod); err != nil && !apierrors.IsNotFound(err) && !apierrors.IsConflict(err) {
+		if err := r.writer().Delete(ctx, kube.Pods.At(pod.Namespace, pod.Name), pod); err != nil && !apierrors.IsNotFound(err) && !apierrors.IsConflict(err) {
 			failure = fmt.Errorf("cannot recreate pod %s: %w", pod.Name, err)
 		}
 		return failure == nil

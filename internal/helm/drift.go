@@ -17,7 +17,7 @@ import (
 
 // repair is the work on one object of a release.
 type repair struct {
-	*turn
+	*reconciliation
 	*member
 	manifest   sdk.Member
 	serverSide bool
@@ -25,27 +25,27 @@ type repair struct {
 	object *kube.Live
 }
 
-func (t *turn) examine(ctx context.Context, m *member, manifest sdk.Member, serverSide bool) {
+func (r *reconciliation) examine(ctx context.Context, m *member, manifest sdk.Member, serverSide bool) {
 	const conflictRetries = 5
-	r := &repair{turn: t, member: m, manifest: manifest, serverSide: serverSide}
+	fix := &repair{reconciliation: r, member: m, manifest: manifest, serverSide: serverSide}
 	m.drift, m.trouble, m.repairAt = nil, "", time.Time{}
-	err := r.attempt(ctx)
+	err := fix.attempt(ctx)
 	for try := 1; apierrors.IsConflict(err) && try < conflictRetries; try++ {
-		err = r.attempt(ctx)
+		err = fix.attempt(ctx)
 	}
 	if err == nil {
 		m.failures = 0
 	} else {
 		m.failures++
-		m.trouble, m.repairAt = "cannot be repaired: "+t.explain(err), time.Now().Add(pace.Backoff(m.failures))
+		m.trouble, m.repairAt = "cannot be repaired: "+r.explain(err), time.Now().Add(pace.Backoff(m.failures))
 	}
 	m.fingerprint = absent
-	if r.object == nil {
-		t.members.store.Forget(m.ID())
+	if fix.object == nil {
+		r.members.store.Forget(m.ID())
 		return
 	}
-	m.health = t.host.Client.HealthOf(ctx, m.Resource, r.object)
-	if state := t.members.store.Observe(m.Ref, r.object); !state.Gone {
+	m.health = r.host.Client.HealthOf(ctx, m.Resource, fix.object)
+	if state := r.members.store.Observe(m.Ref, fix.object); !state.Gone {
 		m.fingerprint = state.Fingerprint
 	}
 }
@@ -107,14 +107,14 @@ func (r *repair) adopt(ctx context.Context) error {
 // leave puts in the live values of the fields that are others' to set. The write's precondition keeps them current.
 func (r *repair) leave(fields object.Fields, ignored []object.Path) {
 	autoscaled := slices.ContainsFunc(r.object.ManagedFields, func(entry kube.Entry) bool {
-		return entry.Subresource == "scale" && !r.host.Hands.Include(entry.Manager)
+		return entry.Subresource == "scale" && !r.host.ManualManagers.Include(entry.Manager)
 	})
 	if autoscaled {
 		ignored = append(slices.Clip(ignored), object.Path{"spec", "replicas"})
 	}
 	live := r.object.Fields()
 	for _, path := range ignored {
-		reconcile.Leave(fields, path, live)
+		reconcile.PreserveField(fields, path, live)
 	}
 }
 
@@ -174,7 +174,7 @@ func (r *repair) restore(ctx context.Context, fields object.Fields, drift status
 
 func (r *repair) repaired(drift status.Drift) {
 	r.drift = nil
-	r.fight = r.fight.Repaired(!r.host.Hands.IncludeAll(drift.Managers))
+	r.fight = r.fight.Repaired(!r.host.ManualManagers.IncludeAll(drift.Managers))
 	change := status.Change{
 		ID: r.ID().String(), Action: status.Configured, Repair: true, Detail: reconcile.Repaired(drift),
 		Subject: status.Subject{ID: r.ID(), Version: r.Version, UID: string(r.object.UID)},
@@ -182,5 +182,5 @@ func (r *repair) repaired(drift status.Drift) {
 	if drift.Kind == "deleted" {
 		change.Action = status.Created
 	}
-	r.tell(News{Repair: &change})
+	r.publish(News{Repair: &change})
 }

@@ -34,46 +34,46 @@ type dropped struct {
 }
 
 // noteKept takes note of the objects that an action did not delete.
-func (t *turn) noteKept(release *sdk.Release) {
+func (r *reconciliation) noteKept(release *sdk.Release) {
 	if len(release.Kept) > 0 {
-		t.dropped.unstored, t.dropped.looks = append(t.dropped.unstored, release.Kept...), 0
+		r.dropped.unstored, r.dropped.looks = append(r.dropped.unstored, release.Kept...), 0
 	}
-	t.with(func() { t.leaving = slices.Concat(t.leaving, release.Kept) })
+	r.locked(func() { r.leaving = slices.Concat(r.leaving, release.Kept) })
 	release.Kept = nil
 }
 
-func (t *turn) droppedObjects() []object.ID {
+func (r *reconciliation) droppedObjects() []object.ID {
 	var ids []object.ID
-	_ = json.Unmarshal([]byte(t.live.Annotations[droppedAnnotation]), &ids) // a damaged list deletes nothing
-	ids = append(ids, t.dropped.unstored...)
+	_ = json.Unmarshal([]byte(r.live.Annotations[droppedAnnotation]), &ids) // a damaged list deletes nothing
+	ids = append(ids, r.dropped.unstored...)
 	slices.SortFunc(ids, object.ID.Compare)
 	return slices.Compact(ids)
 }
 
 // deleteDropped deletes the objects that have left the chart and are no longer needed, and asks for another turn
 // if any is left. It waits for a deployed revision, since a rollback may want them back.
-func (t *turn) deleteDropped(ctx context.Context) error {
-	ids := t.droppedObjects()
-	last := t.records.Back(0)
+func (r *reconciliation) deleteDropped(ctx context.Context) error {
+	ids := r.droppedObjects()
+	last := r.records.Back(0)
 	if len(ids) > 0 && last.Deployed() {
-		members, err := t.release.MembersOf(ctx, last)
+		members, err := r.release.MembersOf(ctx, last)
 		if err != nil {
 			return err
 		}
 		ids = slices.DeleteFunc(ids, func(id object.ID) bool {
 			return slices.ContainsFunc(members, func(m sdk.Member) bool { return m.ID() == id })
 		})
-		ids = t.deleteUnused(ctx, t.release, ids, safety.Safe)
+		ids = r.deleteUnused(ctx, r.release, ids, safety.Safe)
 		if len(ids) > 0 {
-			t.dropped.looks++
-			t.due = pace.Earliest(t.due, time.Now().Add(pace.Backoff(t.dropped.looks)))
+			r.dropped.looks++
+			r.due = pace.Earliest(r.due, time.Now().Add(pace.Backoff(r.dropped.looks)))
 		}
 	}
-	return t.storeDropped(ctx, ids)
+	return r.storeDropped(ctx, ids)
 }
 
 // storeDropped writes the annotation if it has changed.
-func (t *turn) storeDropped(ctx context.Context, ids []object.ID) error {
+func (r *reconciliation) storeDropped(ctx context.Context, ids []object.ID) error {
 	var list *string
 	text := ""
 	if len(ids) > 0 {
@@ -81,17 +81,17 @@ func (t *turn) storeDropped(ctx context.Context, ids []object.ID) error {
 		text = string(encoded)
 		list = &text
 	} else {
-		t.dropped.told = nil
+		r.dropped.told = nil
 	}
-	if text != t.live.Annotations[droppedAnnotation] {
-		if err := t.mark(ctx, t.live.Finalizers, map[string]*string{droppedAnnotation: list}); err != nil {
+	if text != r.live.Annotations[droppedAnnotation] {
+		if err := r.mark(ctx, r.live.Finalizers, map[string]*string{droppedAnnotation: list}); err != nil {
 			return err
 		}
 	}
-	t.dropped.unstored = nil
-	t.with(func() {
-		t.leaving = ids
-		maps.DeleteFunc(t.view.held, func(id object.ID, _ ledger.Hold) bool { return !slices.Contains(ids, id) })
+	r.dropped.unstored = nil
+	r.locked(func() {
+		r.leaving = ids
+		maps.DeleteFunc(r.view.held, func(id object.ID, _ ledger.Hold) bool { return !slices.Contains(ids, id) })
 	})
 	return nil
 }
@@ -109,7 +109,7 @@ type sweep struct {
 
 // deleteUnused deletes, in the order of a prune, the objects whose risk is no higher than allowed.
 // It returns those that are to go later.
-func (t *turn) deleteUnused(ctx context.Context, release *sdk.Release, ids []object.ID, allowed safety.Verdict) []object.ID {
+func (r *reconciliation) deleteUnused(ctx context.Context, release *sdk.Release, ids []object.ID, allowed safety.Verdict) []object.ID {
 	s := &sweep{release: release, allowed: allowed}
 	for _, stage := range reconcile.InStages(ids, func(id object.ID) object.GroupKind { return id.GroupKind }) {
 		s.checker = release.Checker(ids) // What an earlier stage read is out of date.
@@ -118,14 +118,14 @@ func (t *turn) deleteUnused(ctx context.Context, release *sdk.Release, ids []obj
 			note, done := "", false
 			if awaited.Name == "" {
 				var err error
-				note, done, err = t.deleteOne(ctx, s, id)
+				note, done, err = r.deleteOne(ctx, s, id)
 				if err != nil {
-					note = t.stays(id, ledger.Hold{Reason: ledger.Unchecked, Detail: "it cannot be deleted: " + t.explain(err)})
+					note = r.stays(id, ledger.Hold{Reason: ledger.Unchecked, Detail: "it cannot be deleted: " + r.explain(err)})
 				}
 			} else {
-				note = t.stays(id, ledger.Hold{Reason: ledger.Queued, Detail: "the finalizer of " + awaited.String() + " may need it"})
+				note = r.stays(id, ledger.Hold{Reason: ledger.Queued, Detail: "the finalizer of " + awaited.String() + " may need it"})
 			}
-			t.tellOfDropped(release, id, note)
+			r.tellOfDropped(release, id, note)
 			if !done {
 				s.left = append(s.left, id)
 			}
@@ -136,41 +136,41 @@ func (t *turn) deleteUnused(ctx context.Context, release *sdk.Release, ids []obj
 }
 
 // stays shows a hold in the status, and words it for the log.
-func (t *turn) stays(id object.ID, hold ledger.Hold) string {
-	t.with(func() { t.view.held[id] = hold })
+func (r *reconciliation) stays(id object.ID, hold ledger.Hold) string {
+	r.locked(func() { r.view.held[id] = hold })
 	return "stays for now, since " + hold.Detail
 }
 
-func (t *turn) tellOfDropped(release *sdk.Release, id object.ID, note string) {
-	if note == "" || note == t.dropped.told[id] {
+func (r *reconciliation) tellOfDropped(release *sdk.Release, id object.ID, note string) {
+	if note == "" || note == r.dropped.told[id] {
 		return
 	}
-	if t.dropped.told == nil {
-		t.dropped.told = map[object.ID]string{}
+	if r.dropped.told == nil {
+		r.dropped.told = map[object.ID]string{}
 	}
-	t.dropped.told[id] = note
-	t.tell(News{Release: release.Name, Note: id.String() + " has left the chart, and " + note})
+	r.dropped.told[id] = note
+	r.publish(News{Release: release.Name, Note: id.String() + " has left the chart, and " + note})
 }
 
 // deleteOne says what became of an object, and whether that is final.
-func (t *turn) deleteOne(ctx context.Context, s *sweep, id object.ID) (note string, done bool, err error) {
-	t.with(func() { delete(t.view.held, id) })
-	ref, live, err := t.findDropped(ctx, s.release, id)
+func (r *reconciliation) deleteOne(ctx context.Context, s *sweep, id object.ID) (note string, done bool, err error) {
+	r.locked(func() { delete(r.view.held, id) })
+	ref, live, err := r.findDropped(ctx, s.release, id)
 	if live == nil {
 		return "", err == nil, err
 	}
-	if why := t.host.Guard.Forbids(id); why != "" {
+	if why := r.host.Guard.Forbids(id); why != "" {
 		return "stays for now: " + why, false, nil
 	}
 	if s.release.Wanted(id) {
 		return "stays, since it has moved", false, nil
 	}
-	hold, err := t.holdOf(ctx, id, live)
+	hold, err := r.holdOf(ctx, id, live)
 	if hold.Reason == ledger.Moved && err == nil {
-		err = t.offer(ctx, ref, live)
+		err = r.offer(ctx, ref, live)
 	}
 	if hold.Reason != "" || err != nil {
-		return t.stays(id, hold), false, err
+		return r.stays(id, hold), false, err
 	}
 	risk, err := s.checker.Check(ctx, id, live)
 	switch {
@@ -179,14 +179,14 @@ func (t *turn) deleteOne(ctx context.Context, s *sweep, id object.ID) (note stri
 	case risk.Verdict == safety.Data: // It may be a Namespace whose contents are yet to go.
 		return "is not deleted, since it " + risk.Why, len(s.left) == 0, nil
 	case risk.Verdict > s.allowed:
-		return t.stays(id, ledger.Hold{Reason: ledger.Needed, Detail: "it " + risk.Why}), false, nil
+		return r.stays(id, ledger.Hold{Reason: ledger.Needed, Detail: "it " + risk.Why}), false, nil
 	}
 	finalizer := safety.Finalizer(live)
 	if finalizer != "" {
 		s.finalizing = id
 	}
 	if live.DeletionTimestamp == nil {
-		err = t.writer().Delete(ctx, ref, live)
+		err = r.writer().Delete(ctx, ref, live)
 	}
 	if err != nil && !apierrors.IsNotFound(err) {
 		return "", false, err
@@ -194,36 +194,36 @@ func (t *turn) deleteOne(ctx context.Context, s *sweep, id object.ID) (note stri
 	return "is deleted", finalizer == "", nil
 }
 
-func (t *turn) holdOf(ctx context.Context, id object.ID, live *kube.Live) (ledger.Hold, error) {
-	return t.host.HoldOf(ctx, reconcile.Dropped{ID: id, From: t.id, Live: live})
+func (r *reconciliation) holdOf(ctx context.Context, id object.ID, live *kube.Live) (ledger.Hold, error) {
+	return r.host.HoldOf(ctx, reconcile.Dropped{ID: id, From: r.id, Live: live})
 }
 
 // Leaving implements reconcile.ReleaseController.
 func (c *Controller) Leaving() []object.ID {
 	var ids []object.ID
-	for _, f := range c.all() {
-		f.with(func() { ids = append(ids, f.leaving...) })
+	for _, f := range c.allWorkers() {
+		f.locked(func() { ids = append(ids, f.leaving...) })
 	}
 	slices.SortFunc(ids, object.ID.Compare)
 	return ids
 }
 
 // offer lets another source take an object, if that is where it has moved.
-func (t *turn) offer(ctx context.Context, ref kube.Ref, live *kube.Live) error {
-	heir, err := t.host.Heir(ctx, ref.ID())
+func (r *reconciliation) offer(ctx context.Context, ref kube.Ref, live *kube.Live) error {
+	heir, err := r.host.NewOwner(ctx, ref.ID())
 	if !heir.Named() {
 		return err
 	}
-	return reconcile.Offer(ctx, t.writer(), ref, live, heir)
+	return reconcile.Offer(ctx, r.writer(), ref, live, heir)
 }
 
 // findDropped gives nil unless the object is still the release's to delete. Anyone who may edit
 // the HelmRelease can write the list, so the object must have the release's marks.
-func (t *turn) findDropped(ctx context.Context, release *sdk.Release, id object.ID) (kube.Ref, *kube.Live, error) {
-	if !t.host.Allows(id) || !kube.IsSegment(id.Group) || !kube.IsSegment(id.Namespace) || !kube.IsSegment(id.Name) {
+func (r *reconciliation) findDropped(ctx context.Context, release *sdk.Release, id object.ID) (kube.Ref, *kube.Live, error) {
+	if !r.host.Allows(id) || !kube.IsSegment(id.Group) || !kube.IsSegment(id.Namespace) || !kube.IsSegment(id.Name) {
 		return kube.Ref{}, nil, nil
 	}
-	resource, err := t.host.Client.AnyVersion(ctx, id.GroupKind, "v1")
+	resource, err := r.host.Client.AnyVersion(ctx, id.GroupKind, "v1")
 	if _, unserved := errors.AsType[*kube.NotServedError](err); unserved {
 		return kube.Ref{}, nil, nil
 	} else if err != nil {

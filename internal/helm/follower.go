@@ -12,36 +12,36 @@ import (
 	"github.com/weir-gitops/weir/internal/pace"
 )
 
-// calls are the reasons for a follower's next turn.
-type calls uint8
+// triggers are the reasons for a follower's next turn.
+type triggers uint8
 
 const (
 	// checkObjects and checkChart make no request unless they find a change, and then go on as checkAll.
-	checkObjects calls = 1 << iota
+	checkObjects triggers = 1 << iota
 	checkChart
 	checkAll
 	// retry does not wait for a failure's backoff.
 	retry
-	// afresh forgets the failures so far.
-	afresh
+	// resetBackoff forgets the failures so far.
+	resetBackoff
 	// pollGit and pollVersions make what is known of a git ref, or of a repository, too old.
 	pollGit
 	pollVersions
-	leave
+	stop
 )
 
-// follower looks after one HelmRelease.
-type follower struct {
+// worker looks after one HelmRelease.
+type worker struct {
 	*Controller
 	id   object.ID
 	uid  string
-	wake pace.Bell
+	wake pace.Trigger
 	// memory belongs to its goroutine.
 	memory
 
-	state sync.Mutex
+	mu sync.Mutex
 	// next are the calls that wait, and serving those of the turn that runs.
-	next, serving calls
+	next, serving triggers
 	called        time.Time
 	since         chart.Since
 	seen          summary
@@ -68,9 +68,9 @@ type memory struct {
 	attempt                    attempt
 	removal                    removal
 	// crdsFor are the inputs whose CRDs have been brought up to date.
-	crdsFor string
-	roster  roster
-	dropped dropped
+	crdsFor   string
+	inventory inventory
+	dropped   dropped
 	// fromGit is set if the last turn found that the HelmRelease came from git, and withheld if it had no spec to release.
 	fromGit, withheld bool
 	knownSecrets      knownSecrets
@@ -92,116 +92,116 @@ func backoff(failures int) time.Duration {
 	return pace.Doubling(2*time.Second, 5*time.Minute, failures)
 }
 
-func newFollower(c *Controller, id object.ID, uid string) *follower {
-	return &follower{Controller: c, id: id, uid: uid, wake: pace.NewBell(), view: view{held: map[object.ID]ledger.Hold{}}}
+func newWorker(c *Controller, id object.ID, uid string) *worker {
+	return &worker{Controller: c, id: id, uid: uid, wake: pace.NewTrigger(), view: view{held: map[object.ID]ledger.Hold{}}}
 }
 
-func (f *follower) with(change func()) {
-	f.state.Lock()
-	defer f.state.Unlock()
+func (w *worker) locked(change func()) {
+	w.mu.Lock()
+	defer w.mu.Unlock()
 	change()
 }
 
-func (f *follower) call(what calls, now time.Time) {
-	f.with(func() {
-		f.next |= what
+func (w *worker) enqueue(what triggers, now time.Time) {
+	w.locked(func() {
+		w.next |= what
 		if what != checkObjects {
-			f.called = now
+			w.called = now
 		}
 		if what&pollGit != 0 {
-			f.since.Git = now
+			w.since.Git = now
 		}
 		if what&pollVersions != 0 {
-			f.since.Versions = now
+			w.since.Versions = now
 		}
 	})
-	f.wake.Ring()
+	w.wake.Fire()
 }
 
 // see takes news from the watch. A new spec may go with a chart that has only just been pushed.
-func (f *follower) see(s summary, now time.Time) {
+func (w *worker) see(s summary, now time.Time) {
 	var old summary
-	f.with(func() { old, f.seen = f.seen, s })
+	w.locked(func() { old, w.seen = w.seen, s })
 	if s.generation != old.generation {
-		f.call(checkAll|pollGit|pollVersions, now)
+		w.enqueue(checkAll|pollGit|pollVersions, now)
 	} else if s.answer != old.answer || s.upgradeCRDs != old.upgradeCRDs || s.adopt != old.adopt ||
 		s.deleting != old.deleting || s.ignored != old.ignored {
-		f.call(checkAll|retry, now)
+		w.enqueue(checkAll|retry, now)
 	}
 }
 
-func (f *follower) standsFor(release sdk.Name) (stands bool) {
-	f.with(func() { stands = f.seen.release == release })
+func (w *worker) standsFor(release sdk.Name) (stands bool) {
+	w.locked(func() { stands = w.seen.release == release })
 	return stands
 }
 
-func (f *follower) run(ctx context.Context) {
-	defer f.forget()
+func (w *worker) run(ctx context.Context) {
+	defer w.forget()
 	for {
 		var timer <-chan time.Time
-		if at := pace.Earliest(f.due, f.look); !at.IsZero() {
+		if at := pace.Earliest(w.due, w.look); !at.IsZero() {
 			timer = time.After(time.Until(at))
 		}
 		select {
 		case <-ctx.Done():
 			return
-		case <-f.wake:
+		case <-w.wake:
 		case now := <-timer:
-			f.call(f.dueAt(now), now)
-			<-f.wake
+			w.enqueue(w.dueAt(now), now)
+			<-w.wake
 		}
-		if !f.serve(ctx) {
+		if !w.reconcileOnce(ctx) {
 			return
 		}
 	}
 }
 
-func (f *follower) dueAt(now time.Time) calls {
+func (w *worker) dueAt(now time.Time) triggers {
 	switch {
-	case f.due.IsZero() || now.Before(f.due):
+	case w.due.IsZero() || now.Before(w.due):
 		return checkObjects
-	case f.chartDigest == "":
+	case w.chartDigest == "":
 		return checkAll | pollGit | pollVersions
 	}
 	return checkAll
 }
 
-// serve makes one turn, and reports whether there may be another.
-func (f *follower) serve(ctx context.Context) bool {
-	f.gate.pass(ctx)
-	f.acquire()
-	defer f.yield()
-	t := &turn{follower: f, secrets: f.knownSecrets.all()}
-	f.with(func() { t.calls, t.began, t.fresh, f.serving, f.next = f.next, f.called, f.since, f.next, 0 })
-	if t.calls&leave != 0 || ctx.Err() != nil {
+// reconcileOnce makes one turn, and reports whether there may be another.
+func (w *worker) reconcileOnce(ctx context.Context) bool {
+	w.gate.pass(ctx)
+	w.acquireSlot()
+	defer w.releaseSlot()
+	t := &reconciliation{worker: w, secrets: w.knownSecrets.all()}
+	w.locked(func() { t.triggers, t.began, t.fresh, w.serving, w.next = w.next, w.called, w.since, w.next, 0 })
+	if t.triggers&stop != 0 || ctx.Err() != nil {
 		return false
 	}
-	t.take(ctx)
+	t.runOnce(ctx)
 	t.noteProgress()
-	f.with(func() { f.serving, f.view.step = 0, "" })
-	f.host.TurnEnded()
+	w.locked(func() { w.serving, w.view.step = 0, "" })
+	w.host.Reconciled()
 	return true
 }
 
 // forget drops the watches, and lets any other HelmRelease of the same release have it.
-func (f *follower) forget() {
-	f.sources.follow(context.Background(), f, nil)
-	f.members.enrol(f, nil)
+func (w *worker) forget() {
+	w.sources.follow(context.Background(), w, nil)
+	w.members.track(w, nil)
 	var release sdk.Name
-	f.with(func() { release = f.seen.release })
-	f.callNaming(release)
+	w.locked(func() { release = w.seen.release })
+	w.enqueueByRelease(release)
 }
 
-func (c *Controller) acquire() {
+func (c *Controller) acquireSlot() {
 	c.queued.Add(1)
-	c.workers <- struct{}{}
+	c.slots <- struct{}{}
 	c.queued.Add(-1)
 }
 
-func (c *Controller) yield() { <-c.workers }
+func (c *Controller) releaseSlot() { <-c.slots }
 
-func (c *Controller) idle(wait func()) {
-	c.yield()
-	defer c.acquire()
+func (c *Controller) withoutSlot(wait func()) {
+	c.releaseSlot()
+	defer c.acquireSlot()
 	wait()
 }

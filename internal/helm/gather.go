@@ -10,42 +10,42 @@ import (
 	"github.com/weir-gitops/weir/internal/reconcile"
 )
 
-func (t *turn) gatherer() *gatherer {
+func (r *reconciliation) gatherer() *gatherer {
 	return &gatherer{
-		Policy: t.config.Policy, hr: t.hr, charts: t.charts, allows: t.host.Allows, find: t.findSource,
-		hidden: func(id object.ID) bool { return len(t.host.SecretPaths(id)) > 0 },
+		Policy: r.config.Policy, hr: r.hr, charts: r.charts, allows: r.host.Allows, find: r.findSource,
+		hidden: func(id object.ID) bool { return len(r.host.SecretPaths(id)) > 0 },
 	}
 }
 
 // gather gets the turn's inputs, and watches the objects that they come from.
-func (t *turn) gather(ctx context.Context) (err error) {
-	t.doing(gathering)
-	g := t.gatherer()
-	t.idle(func() { err = g.gather(ctx, t.fresh) })
-	t.doing("")
-	t.inputs, t.chartDigest = g.inputs, ""
-	t.knownSecrets.gather(slices.Concat(g.secrets, t.specSecrets(t.live)))
-	t.secrets = append(t.secrets, g.secrets...)
-	t.sources.follow(ctx, t.follower, g.sources)
+func (r *reconciliation) gather(ctx context.Context) (err error) {
+	r.doing(gathering)
+	g := r.gatherer()
+	r.withoutSlot(func() { err = g.gather(ctx, r.fresh) })
+	r.doing("")
+	r.inputs, r.chartDigest = g.inputs, ""
+	r.knownSecrets.gather(slices.Concat(g.secrets, r.specSecrets(r.live)))
+	r.secrets = append(r.secrets, g.secrets...)
+	r.sources.follow(ctx, r.worker, g.sources)
 	if err == nil {
-		t.chartRef, t.chartDigest, t.chartRevision = g.ref, g.chart.Digest, g.chart.Revision
+		r.chartRef, r.chartDigest, r.chartRevision = g.ref, g.chart.Digest, g.chart.Revision
 	}
 	if g.chart.Digest != "" {
-		t.status.set(fetched.condition(t.release.Name, ""))
-		t.with(func() { t.view.chart = g.chart.Name + "-" + g.chart.Version })
+		r.status.set(fetched.condition(r.release.Name, ""))
+		r.locked(func() { r.view.chart = g.chart.Name + "-" + g.chart.Version })
 	}
 	return err
 }
 
 // findSource reads a ConfigMap or a Secret for one of its keys. If git has that key, the release waits while it is
 // missing or about to be written: Helm would otherwise go ahead with the chart's defaults, or with an edit by hand.
-func (t *turn) findSource(ctx context.Context, ref kube.Ref, key string) (object.Fields, error) {
-	live, err := t.release.Find(ctx, ref)
+func (r *reconciliation) findSource(ctx context.Context, ref kube.Ref, key string) (object.Fields, error) {
+	live, err := r.release.Find(ctx, ref)
 	if err != nil {
 		return nil, err
 	}
-	fields, wanted := fieldsOf(live), t.host.Wanted(ref.ID())
-	outdated := t.host.Outdated(wanted, live)
+	fields, wanted := fieldsOf(live), r.host.Wanted(ref.ID())
+	outdated := r.host.Outdated(wanted, live)
 	if wanted.Item != nil && !wanted.Item.Ignore {
 		inGit, inCluster := valueOf(wanted.Item.Fields(""), key), valueOf(fields, key)
 		// What is on its way to the object does not matter if this key is right already.
@@ -54,18 +54,18 @@ func (t *turn) findSource(ctx context.Context, ref kube.Ref, key string) (object
 	if !outdated {
 		return fields, nil
 	}
-	wait := t.awaitPass(ref.ID(), errors.New("it is not as git has it"))
-	wait.doomed = wait.doomed || t.host.Drift == reconcile.Report && wanted.Applied()
-	if t.host.Wanted(ref.ID()) != wanted {
+	wait := r.awaitPass(ref.ID(), errors.New("it is not as git has it"))
+	wait.doomed = wait.doomed || r.host.Drift == reconcile.Report && wanted.Applied()
+	if r.host.Wanted(ref.ID()) != wanted {
 		wait.called = false // The pass may have ended before the wait began.
 	}
 	return nil, wait
 }
 
 // awaitPass gives a pause that lasts until the source's next pass, which may write an object.
-func (t *turn) awaitPass(id object.ID, why error) pause {
-	t.with(func() { t.awaitsPass = true })
-	_, doomed := t.host.Behind([]object.ID{id}, "")
+func (r *reconciliation) awaitPass(id object.ID, why error) pause {
+	r.locked(func() { r.awaitsPass = true })
+	_, doomed := r.host.Behind([]object.ID{id}, "")
 	return pause{error: why, doomed: doomed, called: true}
 }
 

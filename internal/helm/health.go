@@ -17,32 +17,32 @@ const firstReport = 10 * time.Second
 func (c *Controller) CheckPods(ctx context.Context) { c.members.store.CheckPods(ctx, c.host.Client) }
 
 // noteHealth puts the worst of the objects in the status, as long as they are those of a revision that was deployed.
-func (t *turn) noteHealth(ctx context.Context) {
-	t.look = time.Time{}
-	if t.status.get(isDeployed).Status != yes {
+func (r *reconciliation) noteHealth(ctx context.Context) {
+	r.look = time.Time{}
+	if r.status.get(isDeployed).Status != yes {
 		return
 	}
-	worst := t.worstObject(ctx)
-	worst.Reason = t.secrets.From(worst.Reason)
+	worst := r.worstObject(ctx)
+	worst.Reason = r.secrets.From(worst.Reason)
 	reason, cause := health.DeployedReason(worst)
-	condition := deployed.condition(t.hr.release(), cause)
+	condition := deployed.condition(r.hr.release(), cause)
 	if reason != "" {
 		condition.Reason = reason
 	}
-	t.status.set(condition)
+	r.status.set(condition)
 }
 
 // worstObject prefers, among equals, a workload whose pods have a known trouble: the others may only be waiting for it.
-func (t *turn) worstObject(ctx context.Context) object.Health {
+func (r *reconciliation) worstObject(ctx context.Context) object.Health {
 	var explained, others []object.Health
-	for _, m := range t.roster.members {
+	for _, m := range r.inventory.members {
 		one := m.health
-		state, _ := t.members.store.Get(m.ID())
+		state, _ := r.members.store.Get(m.ID())
 		if !state.Gone {
-			one = t.host.Client.Health(ctx, state)
+			one = r.host.Client.Health(ctx, state)
 		}
-		if awaitsFirstReport(m.Resource, one, time.Since(t.roster.deployed)) {
-			one.Condition, t.look = object.Progressing, t.roster.deployed.Add(firstReport)
+		if awaitsFirstReport(m.Resource, one, time.Since(r.inventory.deployed)) {
+			one.Condition, r.look = object.Progressing, r.inventory.deployed.Add(firstReport)
 		}
 		if !weighsOnRelease(m.GroupKind, one) {
 			continue

@@ -118,7 +118,7 @@ func (h Holds) HasHeir(ctx context.Context, live *kube.Live) (bool, error) {
 
 // naming asks the server what Controller.naming asks its watch.
 func (h Holds) naming(ctx context.Context, release sdk.Name, but object.ID) (ids []object.ID, err error) {
-	for _, namespace := range spanned(h.Namespaces) {
+	for _, namespace := range queryNamespaces(h.Namespaces) {
 		if _, err := h.Client.List(ctx, kube.Query{Resource: kube.HelmReleases, Namespace: namespace}, func(live *kube.Live) bool {
 			if other, _ := parseLive(live); other.id != but && live.DeletionTimestamp == nil && other.release() == release { // the names are enough
 				ids = append(ids, other.id)

@@ -19,15 +19,15 @@ type members struct {
 	controller *Controller
 	store      *kube.Store
 	watches    *kube.Watches
-	news       pace.Bell
+	news       pace.Trigger
 
 	mu        sync.Mutex
-	followers map[object.ID]*follower
-	rosters   map[*follower][]kube.Ref
+	followers map[object.ID]*worker
+	rosters   map[*worker][]kube.Ref
 }
 
 func newMembers(c *Controller) *members {
-	m := &members{controller: c, news: pace.NewBell(), followers: map[object.ID]*follower{}, rosters: map[*follower][]kube.Ref{}}
+	m := &members{controller: c, news: pace.NewTrigger(), followers: map[object.ID]*worker{}, rosters: map[*worker][]kube.Ref{}}
 	m.store = kube.NewStore(kube.Selection{Label: sourceMark, Value: c.host.Owner.Label(), Fingerprint: fingerprint}, nil, c.host.Aliases, m.changed)
 	m.watches = c.host.Client.Watches(m.store, c.host.Namespaces)
 	return m
@@ -43,19 +43,19 @@ func fingerprint(live *kube.Live) string {
 
 func (m *members) changed(id object.ID, _ kube.Change) {
 	if release, isRecord := sdk.ReleaseOf(id); isRecord {
-		m.controller.callNaming(release)
+		m.controller.enqueueByRelease(release)
 		return
 	}
 	m.mu.Lock()
 	f := m.followers[id]
 	m.mu.Unlock()
 	if f != nil { // controllers copy labels to their children
-		f.call(checkObjects, time.Now())
+		f.enqueue(checkObjects, time.Now())
 	}
 }
 
-// enrol has a follower called for exactly these objects.
-func (m *members) enrol(f *follower, refs []kube.Ref) {
+// track has a follower called for exactly these objects.
+func (m *members) track(f *worker, refs []kube.Ref) {
 	m.mu.Lock()
 	defer m.mu.Unlock()
 	for _, old := range m.rosters[f] {
@@ -70,11 +70,11 @@ func (m *members) enrol(f *follower, refs []kube.Ref) {
 	for _, ref := range refs {
 		m.followers[ref.ID()] = f
 	}
-	m.news.Ring()
+	m.news.Fire()
 }
 
 // lacks reports whether a follower's deployed revision is known, and does not have an object.
-func (m *members) lacks(f *follower, id object.ID) bool {
+func (m *members) lacks(f *worker, id object.ID) bool {
 	m.mu.Lock()
 	defer m.mu.Unlock()
 	refs, known := m.rosters[f]
@@ -99,7 +99,7 @@ func (m *members) kinds() []kube.Resource {
 func (m *members) run(ctx context.Context) {
 	defer m.watches.Close()
 	for {
-		m.watches.Cover(ctx, m.kinds(), true)
+		m.watches.Ensure(ctx, m.kinds(), true)
 		select {
 		case <-ctx.Done():
 			return

@@ -40,21 +40,21 @@ type News struct {
 	Repair        *status.Change
 }
 
-func (t *turn) tell(news News) {
-	news.Subject = status.Subject{ID: t.id, Version: kube.HelmReleases.Version, UID: t.uid}
-	t.with(func() { news.Release, news.Chart = cmp.Or(news.Release, t.seen.release), t.view.chart })
-	t.host.Tell(news)
+func (r *reconciliation) publish(news News) {
+	news.Subject = status.Subject{ID: r.id, Version: kube.HelmReleases.Version, UID: r.uid}
+	r.locked(func() { news.Release, news.Chart = cmp.Or(news.Release, r.seen.release), r.view.chart })
+	r.host.Publish(news)
 }
 
 // run tells of an action. After a rename, the release may be the old one.
-func (t *turn) run(release *sdk.Release, action Action, do func() error) error {
+func (r *reconciliation) run(release *sdk.Release, action Action, do func() error) error {
 	began := time.Now()
 	err := do()
 	news := News{Release: release.Name, Action: action, Succeeded: err == nil, Took: time.Since(began)}
 	if err != nil {
-		news.Cause = t.explain(err, release.Secrets...)
+		news.Cause = r.explain(err, release.Secrets...)
 	}
-	t.tell(news)
-	t.noteKept(release)
+	r.publish(news)
+	r.noteKept(release)
 	return err
 }

@@ -17,96 +17,96 @@ import (
 )
 
 // checkOwner reads the records, and refuses a release that is another HelmRelease's.
-func (t *turn) checkOwner(ctx context.Context) error {
-	if err := t.reread(ctx); err != nil {
+func (r *reconciliation) checkOwner(ctx context.Context) error {
+	if err := r.reread(ctx); err != nil {
 		return err
 	}
-	owner, err := ownerOf(ctx, t.release, t.records.Back(0))
+	owner, err := ownerOf(ctx, r.release, r.records.Back(0))
 	if err != nil {
 		return err
 	}
-	if other := t.holder(owner.mark); other != "" {
-		t.dismiss()
-		return &object.HintedError{Err: fmt.Errorf("release %s belongs to %s", t.release.Name, other), Hint: "Give one of them another releaseName, or remove one."}
+	if other := r.holder(owner.mark); other != "" {
+		r.untrack()
+		return &object.HintedError{Err: fmt.Errorf("release %s belongs to %s", r.release.Name, other), Hint: "Give one of them another releaseName, or remove one."}
 	}
-	return t.checkFlux(owner)
+	return r.checkFlux(owner)
 }
 
 // checkFlux refuses a release of Flux v2's, unless told to adopt it. One that Flux has taken from this HelmRelease
 // is taken back only by a new spec, or the two would fight.
-func (t *turn) checkFlux(owner releaseOwner) error {
+func (r *reconciliation) checkFlux(owner releaseOwner) error {
 	if owner.flux == "" {
 		return nil
 	}
-	taken := owner.mark == markOf(t.id)
-	t.adopting = t.adopts() && (!taken || t.status.ObservedGeneration != t.live.Generation)
-	if t.adopting {
+	taken := owner.mark == markOf(r.id)
+	r.adopting = r.adopts() && (!taken || r.status.ObservedGeneration != r.live.Generation)
+	if r.adopting {
 		return nil
 	}
-	t.dismiss()
+	r.untrack()
 	if taken {
 		return &object.HintedError{
-			Err:  fmt.Errorf("release %s has been adopted by %s", t.release.Name, owner.flux),
+			Err:  fmt.Errorf("release %s has been adopted by %s", r.release.Name, owner.flux),
 			Hint: "Remove this HelmRelease: the release will not be uninstalled. " + adoptHint + " Then change its spec.",
 		}
 	}
 	return &object.HintedError{
-		Err:  fmt.Errorf("release %s belongs to %s", t.release.Name, owner.flux),
+		Err:  fmt.Errorf("release %s belongs to %s", r.release.Name, owner.flux),
 		Hint: "Suspend that first. " + adoptHint,
 	}
 }
 
 // claim marks the release as this HelmRelease's, and sees to it that a deletion will not be missed.
-func (t *turn) claim(ctx context.Context) error {
-	if err := t.checkOwner(ctx); err != nil {
+func (r *reconciliation) claim(ctx context.Context) error {
+	if err := r.checkOwner(ctx); err != nil {
 		return err
 	}
-	t.owns = true
-	release, source := t.release.Name.String(), t.host.Owner.Label()
+	r.owns = true
+	release, source := r.release.Name.String(), r.host.Owner.Label()
 	marks := map[string]*string{releaseAnnotation: &release, sourceMark: &source}
-	if t.hr.recorded() != t.release.Name {
+	if r.hr.recorded() != r.release.Name {
 		marks[object.UninstallAnnotation] = nil // it was said of the old release
 	}
-	if !slices.Contains(t.live.Finalizers, finalizer) || t.live.Annotations[releaseAnnotation] != release || t.live.Annotations[sourceMark] != source {
-		if err := t.mark(ctx, append(withoutFinalizer(t.live), finalizer), marks); err != nil {
+	if !slices.Contains(r.live.Finalizers, finalizer) || r.live.Annotations[releaseAnnotation] != release || r.live.Annotations[sourceMark] != source {
+		if err := r.mark(ctx, append(withoutFinalizer(r.live), finalizer), marks); err != nil {
 			return err
 		}
 	}
-	if t.adopting {
+	if r.adopting {
 		return nil // The release is Flux's until an upgrade has made a record with the labels.
 	}
-	return t.label(ctx, t.ownerLabels())
+	return r.label(ctx, r.ownerLabels())
 }
 
 // holder names the other HelmRelease that a mark stands for, if it still wants the release.
-func (t *turn) holder(mark string) string {
-	if mark == "" || mark == markOf(t.id) {
+func (r *reconciliation) holder(mark string) string {
+	if mark == "" || mark == markOf(r.id) {
 		return ""
 	}
-	for _, id := range t.naming(t.release.Name, t.id) {
+	for _, id := range r.naming(r.release.Name, r.id) {
 		if markOf(id) == mark {
 			return id.String()
 		}
 	}
-	if namespace, name, _ := strings.Cut(mark, "."); !t.host.Allows(object.ID{Namespace: namespace}) {
+	if namespace, name, _ := strings.Cut(mark, "."); !r.host.Allows(object.ID{Namespace: namespace}) {
 		return kube.HelmReleases.At(namespace, name).ID().String() + ", which weir may not read"
 	}
 	return ""
 }
 
-func (t *turn) ownerLabels() map[string]string {
-	return map[string]string{ownerLabel: markOf(t.id), sourceMark: t.host.Owner.Label()}
+func (r *reconciliation) ownerLabels() map[string]string {
+	return map[string]string{ownerLabel: markOf(r.id), sourceMark: r.host.Owner.Label()}
 }
 
-func (t *turn) labelsFor(revision int) map[string]string {
-	labels := t.ownerLabels()
-	labels[inputsLabel], labels[revisionLabel] = t.inputs.digest(), strconv.Itoa(revision)
+func (r *reconciliation) labelsFor(revision int) map[string]string {
+	labels := r.ownerLabels()
+	labels[inputsLabel], labels[revisionLabel] = r.inputs.digest(), strconv.Itoa(revision)
 	return labels
 }
 
 // label gives the last record those that it lacks.
-func (t *turn) label(ctx context.Context, labels map[string]string) (err error) {
-	last, patch := t.records.Back(0), object.Fields{}
+func (r *reconciliation) label(ctx context.Context, labels map[string]string) (err error) {
+	last, patch := r.records.Back(0), object.Fields{}
 	for key, value := range labels {
 		if last.Revision > 0 && last.Labels[key] != value {
 			patch.Set(value, "metadata", "labels", key)
@@ -115,10 +115,10 @@ func (t *turn) label(ctx context.Context, labels map[string]string) (err error) 
 	if len(patch) == 0 {
 		return nil
 	}
-	if _, err := t.writer().Merge(ctx, last.Ref, patch, last.ResourceVersion); err != nil {
+	if _, err := r.writer().Merge(ctx, last.Ref, patch, last.ResourceVersion); err != nil {
 		return fmt.Errorf("cannot label %s: %w", last.ID(), err)
 	}
-	return t.reread(ctx)
+	return r.reread(ctx)
 }
 
 // ownRecord is the release's last, or none if the release is not marked as this HelmRelease's.
@@ -185,15 +185,15 @@ func writeMarks(ctx context.Context, client *kube.Client, live *kube.Live, final
 }
 
 // mark calls for another turn if the HelmRelease has changed under this one.
-func (t *turn) mark(ctx context.Context, finalizers []string, annotations map[string]*string) error {
-	live, err := writeMarks(ctx, t.host.Client, t.live, finalizers, annotations)
+func (r *reconciliation) mark(ctx context.Context, finalizers []string, annotations map[string]*string) error {
+	live, err := writeMarks(ctx, r.host.Client, r.live, finalizers, annotations)
 	if apierrors.IsConflict(err) {
-		t.call(checkAll, t.began)
+		r.enqueue(checkAll, r.began)
 		return pause{error: errors.New("it has just changed")}
 	} else if err != nil {
 		return fmt.Errorf("cannot write its finalizer: %w", err)
 	}
-	t.live = live
+	r.live = live
 	return nil
 }
 

@@ -39,23 +39,23 @@ type progress struct {
 }
 
 // noteProgress is called at the end of each turn.
-func (t *turn) noteProgress() {
-	if !t.wasWhole || t.live == nil {
+func (r *reconciliation) noteProgress() {
+	if !r.wasFull || r.live == nil {
 		return
 	}
 	var old progress
 	var trouble error
-	t.with(func() { old, trouble = t.progress, t.view.trouble })
+	r.locked(func() { old, trouble = r.progress, r.view.trouble })
 	p := progress{
-		generation: t.live.Generation, inputs: fmt.Sprint(t.inputs.digest(), t.live.Generation), readAt: t.began,
-		chartDigest: t.chartDigest, chartRevision: t.chartRevision,
-		readsFiles: slices.ContainsFunc(t.hr.Spec.ValuesFrom, func(s valuesSource) bool { return s.ChartFile != nil }),
-		released:   trouble == nil && t.status.Phase == succeeded,
+		generation: r.live.Generation, inputs: fmt.Sprint(r.inputs.digest(), r.live.Generation), readAt: r.began,
+		chartDigest: r.chartDigest, chartRevision: r.chartRevision,
+		readsFiles: slices.ContainsFunc(r.hr.Spec.ValuesFrom, func(s valuesSource) bool { return s.ChartFile != nil }),
+		released:   trouble == nil && r.status.Phase == succeeded,
 	}
-	if t.chartDigest != "" {
-		p.ref = t.chartRef
+	if r.chartDigest != "" {
+		p.ref = r.chartRef
 	}
-	for _, source := range t.inputs.sources {
+	for _, source := range r.inputs.sources {
 		p.sources = append(p.sources, source.ID())
 	}
 	_, paused := errors.AsType[pause](trouble)
@@ -64,18 +64,18 @@ func (t *turn) noteProgress() {
 	case p.inputs == old.inputs && !old.failedAt.IsZero():
 		p.failedAt, p.mentions = old.failedAt, old.mentions
 	case !paused && old.failedAt.IsZero() && !old.released:
-		p.failedAt, p.mentions = t.failingSince(), mentionsOf(t.inputs.chart)
+		p.failedAt, p.mentions = r.failingSince(), mentionsOf(r.inputs.chart)
 	case !paused:
-		p.failedAt, p.mentions = time.Now(), mentionsOf(t.inputs.chart)
+		p.failedAt, p.mentions = time.Now(), mentionsOf(r.inputs.chart)
 	}
-	t.with(func() { t.progress = p })
+	r.locked(func() { r.progress = p })
 }
 
 // failingSince dates the first failure that a follower sees. The same one may have been there before a restart.
-func (t *turn) failingSince() time.Time {
-	was, is := t.stored.get(isReleased), t.status.get(isReleased)
+func (r *reconciliation) failingSince() time.Time {
+	was, is := r.stored.get(isReleased), r.status.get(isReleased)
 	since, err := time.Parse(time.RFC3339, was.LastUpdate)
-	if err != nil || was.Status != no || was.Message != is.Message || t.stored.ObservedGeneration != t.live.Generation {
+	if err != nil || was.Status != no || was.Message != is.Message || r.stored.ObservedGeneration != r.live.Generation {
 		return time.Now()
 	}
 	return since
@@ -100,16 +100,16 @@ func mentionsOf(c chart.Chart) (mentions safety.Mentions) {
 
 // Pending implements reconcile.ReleaseController. It is ahead of the follower, which may not have seen the commit yet.
 func (c *Controller) Pending(ctx context.Context, query reconcile.ReleaseQuery) (reconcile.Pending, bool) {
-	var f *follower
-	c.locked(func() { f = c.followers[query.ID] })
+	var f *worker
+	c.locked(func() { f = c.workers[query.ID] })
 	if _, left := errors.AsType[operatorError](c.operators.covering(query.ID.Namespace)); left {
 		return reconcile.Pending{}, false
 	}
 	var p progress
-	var due calls
+	var due triggers
 	var seen summary
 	if f != nil {
-		f.with(func() { p, due, seen = f.progress, f.next|f.serving, f.seen })
+		f.locked(func() { p, due, seen = f.progress, f.next|f.serving, f.seen })
 	}
 	paused := seen.ignored || c.host.Guard.Forbids(query.ID) != ""
 	if p.generation == 0 && paused {
@@ -127,7 +127,7 @@ func (c *Controller) Pending(ctx context.Context, query reconcile.ReleaseQuery) 
 }
 
 // pending judges by all but the chart. Due are the calls that the follower has yet to serve to the end.
-func (p progress) pending(query reconcile.ReleaseQuery, due calls, release sdk.Name) reconcile.Pending {
+func (p progress) pending(query reconcile.ReleaseQuery, due triggers, release sdk.Name) reconcile.Pending {
 	rewritten := func(source object.ID) bool { return due&checkAll != 0 && query.AppliedSince(source, p.readAt) }
 	switch {
 	case p.generation < query.Generation, !p.released && p.failedAt.IsZero():

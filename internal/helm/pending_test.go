@@ -17,7 +17,7 @@ func TestADeletionWaitsForAReleaseThatMayReplaceTheObject(t *testing.T) {
 	web.Scan([]byte("kind: Deployment\nmetadata: {name: web}"))
 	for name, c := range map[string]struct {
 		progress           progress
-		due                calls
+		due                triggers
 		release            string
 		newSpec, unapplied bool
 		want               bool

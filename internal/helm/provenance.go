@@ -54,79 +54,79 @@ func gitStateOf(w reconcile.Wanted) gitState {
 }
 
 // convergeFromGit releases the spec that git has, in place of the live one.
-func (t *turn) convergeFromGit(ctx context.Context) error {
-	p, err := t.provenance(ctx)
+func (r *reconciliation) convergeFromGit(ctx context.Context) error {
+	p, err := r.provenance(ctx)
 	if err != nil {
 		return err
 	}
-	t.fromGit, t.withheld = p.fromGit, p.manifest == nil
+	r.fromGit, r.withheld = p.fromGit, p.manifest == nil
 	switch {
 	case p.wait != nil && p.fromGit:
-		return cmp.Or(t.maintain(ctx), p.wait)
+		return cmp.Or(r.maintain(ctx), p.wait)
 	case p.wait != nil:
 		return p.wait
 	case p.manifest == nil:
-		t.dismiss()
-		t.sources.follow(ctx, t.follower, nil)
+		r.untrack()
+		r.sources.follow(ctx, r.worker, nil)
 		return errNotFromGit
-	case p.manifest.release() != t.release.Name:
+	case p.manifest.release() != r.release.Name:
 		return &object.HintedError{
 			Err:  errors.New("it has been edited, and names another release than git does"),
 			Hint: "Undo the edit of releaseName or targetNamespace.",
 		}
 	}
-	t.edited = !sameSpec(t.hr.Spec, p.manifest.Spec)
-	t.hr.Spec = p.manifest.Spec
-	t.hr.takeAnnotations(p.manifest, object.UpgradeCRDsAnnotation, object.AdoptAnnotation)
-	return t.converge(ctx)
+	r.edited = !sameSpec(r.hr.Spec, p.manifest.Spec)
+	r.hr.Spec = p.manifest.Spec
+	r.hr.takeAnnotations(p.manifest, object.UpgradeCRDsAnnotation, object.AdoptAnnotation)
+	return r.converge(ctx)
 }
 
 // finalizeFromGit lets a HelmRelease that is not from git go, and leaves its release installed.
-func (t *turn) finalizeFromGit(ctx context.Context) error {
+func (r *reconciliation) finalizeFromGit(ctx context.Context) error {
 	// A release that has been uninstalled no longer has the proof, so that of an earlier turn counts.
-	if t.fromGit || !slices.Contains(t.live.Finalizers, finalizer) {
-		return t.finalize(ctx)
+	if r.fromGit || !slices.Contains(r.live.Finalizers, finalizer) {
+		return r.finalize(ctx)
 	}
-	p, err := t.provenance(ctx)
+	p, err := r.provenance(ctx)
 	switch {
 	case err != nil:
 		return err
 	case p.fromGit:
-		return t.finalize(ctx)
+		return r.finalize(ctx)
 	case errors.Is(p.wait, errGitUnread):
 		return p.wait
 	}
-	t.tell(News{Release: t.hr.recorded(), Note: "the release is not uninstalled, since its HelmRelease is not from git"})
-	return cmp.Or(t.mark(ctx, withoutFinalizer(t.live), nil), errFinalized)
+	r.publish(News{Release: r.hr.recorded(), Note: "the release is not uninstalled, since its HelmRelease is not from git"})
+	return cmp.Or(r.mark(ctx, withoutFinalizer(r.live), nil), errFinalized)
 }
 
 // maintain repairs the objects of the deployed revision and follows their health, which takes no spec.
-func (t *turn) maintain(ctx context.Context) error {
-	if checkName(t.release.Name) != nil || !t.host.Allows(object.ID{Namespace: t.release.Namespace}) {
+func (r *reconciliation) maintain(ctx context.Context) error {
+	if checkName(r.release.Name) != nil || !r.host.Allows(object.ID{Namespace: r.release.Namespace}) {
 		return nil // There can be no such release.
 	}
-	unlock, err := t.lock(ctx, t.release.Name, t.idle)
+	unlock, err := r.lock(ctx, r.release.Name, r.withoutSlot)
 	if err != nil {
 		return err
 	}
 	defer unlock()
-	if err := t.reread(ctx); err != nil || t.records.Back(0).Labels[ownerLabel] != markOf(t.id) {
+	if err := r.reread(ctx); err != nil || r.records.Back(0).Labels[ownerLabel] != markOf(r.id) {
 		return err
 	}
-	return cmp.Or(t.inspect(ctx), t.flush(ctx))
+	return cmp.Or(r.inspect(ctx), r.flush(ctx))
 }
 
-func (t *turn) provenance(ctx context.Context) (provenance, error) {
+func (r *reconciliation) provenance(ctx context.Context) (provenance, error) {
 	// The state is read under the lock, so that a pass which ends now is not missed.
-	t.with(func() { t.git = gitStateOf(t.host.Wanted(t.id)) })
-	if t.config.OutsideGit {
-		return provenance{fromGit: true, manifest: t.hr}, nil
+	r.locked(func() { r.git = gitStateOf(r.host.Wanted(r.id)) })
+	if r.config.OutsideGit {
+		return provenance{fromGit: true, manifest: r.hr}, nil
 	}
 	// Real charts nest once or twice. The limit ends a cycle of forged marks.
 	const maxNesting = 5
-	p, err := t.provenanceOf(ctx, t.live, maxNesting)
-	if p.wait != nil && t.host.Wanted(t.id).Item != nil {
-		p.wait = t.awaitPass(t.id, p.wait)
+	p, err := r.provenanceOf(ctx, r.live, maxNesting)
+	if p.wait != nil && r.host.Wanted(r.id).Item != nil {
+		p.wait = r.awaitPass(r.id, p.wait)
 	}
 	return p, err
 }
@@ -165,7 +165,7 @@ func provenanceInGit(wanted reconcile.Wanted, live *kube.Live) provenance {
 	}
 	fields := wanted.Item.Fields("")
 	for _, path := range wanted.Item.IgnoreFields {
-		reconcile.Leave(fields, path, live.Fields())
+		reconcile.PreserveField(fields, path, live.Fields())
 	}
 	manifest, err := parseFields(hr.id, fields)
 	if err == nil && (sameSpec(hr.Spec, manifest.Spec) || p.fromGit && wanted.Applied()) {

@@ -27,7 +27,7 @@ type operator struct {
 func newOperators(host Host, changed func()) (all operators) {
 	for _, label := range []string{"name", "app"} {
 		query := kube.Query{Resource: kube.Pods, Labels: label + " in (helm-operator,flux-helm-operator)"}
-		for _, query.Namespace = range spanned(operatorNamespaces(host)) {
+		for _, query.Namespace = range queryNamespaces(operatorNamespaces(host)) {
 			all = append(all, kube.NewCache(host.Client, query, readOperator, func(object.ID) { changed() }))
 		}
 	}

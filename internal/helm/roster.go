@@ -12,8 +12,8 @@ import (
 	"github.com/weir-gitops/weir/internal/status"
 )
 
-// roster is the little that is kept of the objects of the deployed revision. Their manifests stay in its record.
-type roster struct {
+// inventory is the little that is kept of the objects of the deployed revision. Their manifests stay in its record.
+type inventory struct {
 	// record is that record's UID.
 	record string
 	// deployed is when Helm finished that revision.
@@ -45,49 +45,49 @@ func (m *member) edited(store *kube.Store) bool {
 	return state.Fingerprint != m.fingerprint
 }
 
-func (r roster) edited(store *kube.Store) bool {
+func (r inventory) edited(store *kube.Store) bool {
 	return slices.ContainsFunc(r.members, func(m *member) bool { return m.edited(store) })
 }
 
-// dismiss stops following the objects of a release that is in no state to be repaired.
-func (t *turn) dismiss() {
-	t.roster = roster{}
-	t.members.enrol(t.follower, nil)
-	t.with(func() { t.view.drift, t.view.warnings = nil, nil })
+// untrack stops following the objects of a release that is in no state to be repaired.
+func (r *reconciliation) untrack() {
+	r.inventory = inventory{}
+	r.members.track(r.worker, nil)
+	r.locked(func() { r.view.drift, r.view.warnings = nil, nil })
 }
 
 // inspect looks at the objects that are new or have changed, and repairs them.
-func (t *turn) inspect(ctx context.Context) error {
-	last := t.records.Back(0)
+func (r *reconciliation) inspect(ctx context.Context) error {
+	last := r.records.Back(0)
 	if !last.Deployed() {
-		t.dismiss()
+		r.untrack()
 		return nil
 	}
 	due := func(m *member) bool {
-		return m.edited(t.members.store) || !m.repairAt.IsZero() || t.calls&pollVersions != 0 && !t.members.store.Follows(m.ID())
+		return m.edited(r.members.store) || !m.repairAt.IsZero() || r.triggers&pollVersions != 0 && !r.members.store.Follows(m.ID())
 	}
-	if fresh := t.roster.record != last.UID; fresh || slices.ContainsFunc(t.roster.members, due) {
-		stored, err := t.release.Read(ctx, last)
+	if fresh := r.inventory.record != last.UID; fresh || slices.ContainsFunc(r.inventory.members, due) {
+		stored, err := r.release.Read(ctx, last)
 		if err != nil {
 			return err
 		}
-		manifests, err := t.release.Members(ctx, stored.Manifest)
+		manifests, err := r.release.Members(ctx, stored.Manifest)
 		if err != nil {
 			return err
 		}
 		manifests = lastOfEach(manifests)
-		fresh = fresh || len(manifests) != len(t.roster.members)
+		fresh = fresh || len(manifests) != len(r.inventory.members)
 		if fresh {
-			t.enrol(last, manifests)
+			r.track(last, manifests)
 		}
-		for i, m := range t.roster.members {
+		for i, m := range r.inventory.members {
 			if fresh || due(m) {
-				t.examine(ctx, m, manifests[i], sdk.ServerSide(stored))
+				r.examine(ctx, m, manifests[i], sdk.ServerSide(stored))
 			}
 		}
-		t.showDrift()
+		r.showDrift()
 	}
-	t.noteHealth(ctx)
+	r.noteHealth(ctx)
 	return context.Cause(ctx)
 }
 
@@ -104,26 +104,26 @@ func lastOfEach(manifests []sdk.Member) []sdk.Member {
 	return manifests
 }
 
-func (t *turn) enrol(record sdk.Record, manifests []sdk.Member) {
-	t.roster = roster{record: record.UID, deployed: record.Written}
+func (r *reconciliation) track(record sdk.Record, manifests []sdk.Member) {
+	r.inventory = inventory{record: record.UID, deployed: record.Written}
 	refs := make([]kube.Ref, len(manifests))
 	for i, m := range manifests {
-		refs[i], t.roster.members = m.Ref, append(t.roster.members, &member{Ref: m.Ref})
+		refs[i], r.inventory.members = m.Ref, append(r.inventory.members, &member{Ref: m.Ref})
 	}
-	t.members.enrol(t.follower, refs)
+	r.members.track(r.worker, refs)
 }
 
-func (t *turn) showDrift() {
+func (r *reconciliation) showDrift() {
 	var drift []status.Drift
 	var warnings []string
-	for _, m := range t.roster.members {
+	for _, m := range r.inventory.members {
 		if m.drift != nil {
 			drift = append(drift, *m.drift)
 		}
-		t.due = pace.Earliest(t.due, m.repairAt)
+		r.due = pace.Earliest(r.due, m.repairAt)
 		if m.trouble != "" {
 			warnings = append(warnings, m.ID().String()+" "+m.trouble)
 		}
 	}
-	t.with(func() { t.view.drift, t.view.warnings = drift, warnings })
+	r.locked(func() { r.view.drift, r.view.warnings = drift, warnings })
 }

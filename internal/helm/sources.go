@@ -21,18 +21,18 @@ type sources struct {
 type sourceWatch struct {
 	*kube.Cache[string]
 	stop    context.CancelFunc
-	readers map[*follower]bool
+	readers map[*worker]bool
 }
 
 // follow has a follower called when any of exactly these changes.
-func (s *sources) follow(ctx context.Context, f *follower, refs []kube.Ref) {
+func (s *sources) follow(ctx context.Context, f *worker, refs []kube.Ref) {
 	s.mu.Lock()
 	defer s.mu.Unlock()
 	for _, ref := range refs {
 		if s.watches[ref] == nil {
 			s.watches[ref] = s.start(ctx, ref)
 		} else if !s.watches[ref].readers[f] {
-			f.call(checkAll, time.Now()) // it may have changed since it was read
+			f.enqueue(checkAll, time.Now()) // it may have changed since it was read
 		}
 		s.watches[ref].readers[f] = true
 	}
@@ -48,7 +48,7 @@ func (s *sources) follow(ctx context.Context, f *follower, refs []kube.Ref) {
 }
 
 func (s *sources) start(ctx context.Context, ref kube.Ref) *sourceWatch {
-	w := &sourceWatch{readers: map[*follower]bool{}}
+	w := &sourceWatch{readers: map[*worker]bool{}}
 	w.Cache = s.client.Versions(ref, func() { s.changed(ref.ID()) })
 	ctx, w.stop = context.WithCancel(ctx)
 	go w.Run(ctx)
@@ -61,7 +61,7 @@ func (s *sources) changed(id object.ID) {
 	resource := map[object.GroupKind]kube.Resource{object.Secret: kube.Secrets, object.ConfigMap: kube.ConfigMaps}[id.GroupKind]
 	if w := s.watches[resource.At(id.Namespace, id.Name)]; w != nil {
 		for f := range w.readers {
-			f.call(checkAll, time.Now())
+			f.enqueue(checkAll, time.Now())
 		}
 	}
 }

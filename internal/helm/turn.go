@@ -21,13 +21,13 @@ import (
 	"github.com/weir-gitops/weir/internal/redact"
 )
 
-// turn is one look at a HelmRelease, and all that follows from it.
-type turn struct {
-	*follower
-	calls    calls
+// reconciliation is one look at a HelmRelease, and all that follows from it.
+type reconciliation struct {
+	*worker
+	triggers triggers
 	began    time.Time
 	fresh    chart.Since
-	wasWhole bool
+	wasFull  bool
 
 	live *kube.Live
 	// stored is the status as the turn found it.
@@ -56,144 +56,144 @@ type pause struct {
 
 func (p pause) Unwrap() error { return p.error }
 
-func (t *turn) ref() kube.Ref { return kube.HelmReleases.At(t.id.Namespace, t.id.Name) }
+func (r *reconciliation) ref() kube.Ref { return kube.HelmReleases.At(r.id.Namespace, r.id.Name) }
 
-func (t *turn) take(ctx context.Context) {
+func (r *reconciliation) runOnce(ctx context.Context) {
 	var err error
 	defer func() {
 		if recover() != nil { // its cause may quote a value
 			err = errors.New("the Helm library crashed on this release")
 		}
 		if ctx.Err() == nil {
-			t.conclude(err)
+			r.conclude(err)
 		}
 	}()
-	t.wasWhole = t.whole(ctx)
-	if t.wasWhole {
-		t.due, t.look = time.Time{}, time.Time{}
-		t.with(func() { t.awaitsPass = false })
-		err = t.reconcile(ctx)
-	} else if t.calls&checkObjects != 0 && t.forbidden() == nil {
-		t.status = t.hr.Status
-		t.noteHealth(ctx)
-		err = t.flush(ctx)
-	} else if t.calls&checkObjects != 0 {
-		t.look = time.Time{}
+	r.wasFull = r.needsFullRead(ctx)
+	if r.wasFull {
+		r.due, r.look = time.Time{}, time.Time{}
+		r.locked(func() { r.awaitsPass = false })
+		err = r.reconcile(ctx)
+	} else if r.triggers&checkObjects != 0 && r.forbidden() == nil {
+		r.status = r.hr.Status
+		r.noteHealth(ctx)
+		err = r.flush(ctx)
+	} else if r.triggers&checkObjects != 0 {
+		r.look = time.Time{}
 	}
 }
 
-// whole reports whether the calls, or what they lead to, need the HelmRelease and its records to be read.
-func (t *turn) whole(ctx context.Context) bool {
+// needsFullRead reports whether the calls, or what they lead to, need the HelmRelease and its records to be read.
+func (r *reconciliation) needsFullRead(ctx context.Context) bool {
 	switch {
-	case t.hr == nil, t.calls&checkAll != 0, t.calls&checkObjects != 0 && t.roster.edited(t.members.store):
+	case r.hr == nil, r.triggers&checkAll != 0, r.triggers&checkObjects != 0 && r.inventory.edited(r.members.store):
 		return true
-	case t.calls&retry != 0 && (!t.due.IsZero() || slices.ContainsFunc(t.hr.Spec.ValuesFrom, func(s valuesSource) bool { return s.External != nil })):
+	case r.triggers&retry != 0 && (!r.due.IsZero() || slices.ContainsFunc(r.hr.Spec.ValuesFrom, func(s valuesSource) bool { return s.External != nil })):
 		return true
-	case t.calls&checkChart == 0, t.withheld:
+	case r.triggers&checkChart == 0, r.withheld:
 		return false
-	case t.chartDigest == "":
-		return t.calls&pollGit == 0 // a failure has its own backoff
+	case r.chartDigest == "":
+		return r.triggers&pollGit == 0 // a failure has its own backoff
 	}
 	var now chart.Chart
 	var err error
-	t.idle(func() { now, err = t.charts.Get(ctx, t.chartRef, t.fresh) })
-	readsFiles := now.Revision != t.chartRevision && slices.ContainsFunc(t.hr.Spec.ValuesFrom, func(s valuesSource) bool { return s.ChartFile != nil })
-	return err != nil || now.Digest != t.chartDigest || readsFiles
+	r.withoutSlot(func() { now, err = r.charts.Get(ctx, r.chartRef, r.fresh) })
+	readsFiles := now.Revision != r.chartRevision && slices.ContainsFunc(r.hr.Spec.ValuesFrom, func(s valuesSource) bool { return s.ChartFile != nil })
+	return err != nil || now.Digest != r.chartDigest || readsFiles
 }
 
-func (t *turn) forbidden() error {
-	if err := t.operators.covering(t.id.Namespace); err != nil {
+func (r *reconciliation) forbidden() error {
+	if err := r.operators.covering(r.id.Namespace); err != nil {
 		return pause{error: err}
 	}
 	var seen summary
-	t.with(func() { seen = t.seen })
+	r.locked(func() { seen = r.seen })
 	if seen.ignored && !seen.deleting {
 		return pause{error: errors.New("it has the annotation " + object.IgnoreAnnotation), called: true}
 	}
-	if why := cmp.Or(t.host.Guard.Forbids(t.id), t.host.Guard.Forbids(object.ID{GroupKind: object.Secret, Namespace: seen.release.Namespace})); why != "" {
+	if why := cmp.Or(r.host.Guard.Forbids(r.id), r.host.Guard.Forbids(object.ID{GroupKind: object.Secret, Namespace: seen.release.Namespace})); why != "" {
 		return pause{error: errors.New(why)}
 	}
 	return nil
 }
 
-func (t *turn) reconcile(ctx context.Context) (err error) {
-	if err := t.forbidden(); err != nil {
+func (r *reconciliation) reconcile(ctx context.Context) (err error) {
+	if err := r.forbidden(); err != nil {
 		return err
 	}
-	live, err := t.host.Client.Get(ctx, t.ref())
-	if apierrors.IsNotFound(err) || err == nil && (string(live.UID) != t.uid || !t.runs(live)) {
+	live, err := r.host.Client.Get(ctx, r.ref())
+	if apierrors.IsNotFound(err) || err == nil && (string(live.UID) != r.uid || !r.runs(live)) {
 		return nil // the watch will end the follower
 	} else if err != nil {
 		return fmt.Errorf("cannot be read: %w", err)
 	}
-	t.hr, err = parseLive(live)
-	defer func() { t.hr.Spec.Values = nil }()
-	t.secrets = append(t.secrets, t.specSecrets(live)...)
-	t.stored = t.hr.Status
-	t.live, t.status, t.release = live, t.hr.Status, t.open(ctx, t.hr.release())
+	r.hr, err = parseLive(live)
+	defer func() { r.hr.Spec.Values = nil }()
+	r.secrets = append(r.secrets, r.specSecrets(live)...)
+	r.stored = r.hr.Status
+	r.live, r.status, r.release = live, r.hr.Status, r.open(ctx, r.hr.release())
 	if live.DeletionTimestamp != nil {
-		err = t.finalizeFromGit(ctx)
+		err = r.finalizeFromGit(ctx)
 	} else if err == nil {
-		err = t.convergeFromGit(ctx)
+		err = r.convergeFromGit(ctx)
 	}
-	return t.report(ctx, err)
+	return r.report(ctx, err)
 }
 
 // specSecrets are the HelmRelease's own values that were encrypted in git, or filled from secret variables.
-func (t *turn) specSecrets(live *kube.Live) redact.Secrets {
-	secrets := secretValues(live.Fields(), t.host.SecretPaths(t.id))
-	if item := t.host.Wanted(t.id).Item; item != nil && len(item.SecretPaths) > 0 {
+func (r *reconciliation) specSecrets(live *kube.Live) redact.Secrets {
+	secrets := secretValues(live.Fields(), r.host.SecretPaths(r.id))
+	if item := r.host.Wanted(r.id).Item; item != nil && len(item.SecretPaths) > 0 {
 		secrets = append(secrets, secretValues(item.Fields(""), item.SecretPaths)...)
 	}
 	return secrets
 }
 
-func (t *turn) open(ctx context.Context, name sdk.Name) *sdk.Release {
-	release := t.cluster.Release(name)
-	release.Labels, release.Annotations = map[string]string{sourceMark: t.host.Owner.Label()}, map[string]string{antecedentAnnotation: t.id.String()}
-	release.Idle, release.Since, release.Overtaken = t.idle, t.began, t.deleting
+func (r *reconciliation) open(ctx context.Context, name sdk.Name) *sdk.Release {
+	release := r.cluster.Release(name)
+	release.Labels, release.Annotations = map[string]string{sourceMark: r.host.Owner.Label()}, map[string]string{antecedentAnnotation: r.id.String()}
+	release.WithoutSlot, release.Since, release.Overtaken = r.withoutSlot, r.began, r.deleting
 	release.Wanted = func(id object.ID) bool {
-		return t.host.Wanted(id).Item != nil || name != t.release.Name && t.movesOnRename(ctx, id)
+		return r.host.Wanted(id).Item != nil || name != r.release.Name && r.movesOnRename(ctx, id)
 	}
 	release.Awaited = func(id object.ID, live *kube.Live) bool {
-		hold, err := t.holdOf(ctx, id, live)
+		hold, err := r.holdOf(ctx, id, live)
 		return hold.Reason != "" || err != nil
 	}
-	release.Going = fromRelease(func(id object.ID) bool { return t.summaryOf(id).deleting })
+	release.Going = fromRelease(func(id object.ID) bool { return r.summaryOf(id).deleting })
 	release.Waiting = func(what string) {
-		t.waiting(ctx, strings.TrimSpace(slices.Concat(t.secrets, release.Secrets).From(what)))
+		r.waiting(ctx, strings.TrimSpace(slices.Concat(r.secrets, release.Secrets).From(what)))
 	}
 	return release
 }
 
 // report writes the outcome to the status. What Helm's actions came to is there already.
-func (t *turn) report(ctx context.Context, err error) error {
+func (r *reconciliation) report(ctx context.Context, err error) error {
 	if _, paused := errors.AsType[pause](err); paused || ctx.Err() != nil || errors.Is(err, errFinalized) {
 		return err
 	}
 	if err != nil {
-		t.failures, t.attempt = t.failures+1, (attempt{})
-		if t.removal.err == nil || t.due.IsZero() {
-			t.due = pace.Earliest(t.due, time.Now().Add(pace.Backoff(t.failures)))
+		r.failures, r.attempt = r.failures+1, (attempt{})
+		if r.removal.err == nil || r.due.IsZero() {
+			r.due = pace.Earliest(r.due, time.Now().Add(pace.Backoff(r.failures)))
 		}
 		p := failed
 		if _, ok := errors.AsType[fetchError](err); ok {
 			p = fetchFailed
 		}
-		t.status.fail(p, t.release.Name, t.explain(err))
+		r.status.fail(p, r.release.Name, r.explain(err))
 	} else {
-		t.failures = 0
+		r.failures = 0
 	}
-	t.status.ObservedGeneration = t.live.Generation
-	if t.owns {
-		t.status.ReleaseName, t.status.ReleaseStatus = t.release.Name.Name, string(t.records.Back(0).Status)
+	r.status.ObservedGeneration = r.live.Generation
+	if r.owns {
+		r.status.ReleaseName, r.status.ReleaseStatus = r.release.Name.Name, string(r.records.Back(0).Status)
 	}
-	return t.flush(ctx)
+	return r.flush(ctx)
 }
 
 // explain is the only way by which an error's text leaves a turn.
-func (t *turn) explain(err error, moreSecrets ...string) string {
-	secrets := slices.Concat(t.secrets, moreSecrets, t.release.Secrets, t.specSecrets(t.live))
+func (r *reconciliation) explain(err error, moreSecrets ...string) string {
+	secrets := slices.Concat(r.secrets, moreSecrets, r.release.Secrets, r.specSecrets(r.live))
 	if _, plain := errors.AsType[unquotingError](err); plain {
 		secrets = nil
 	}
@@ -212,85 +212,85 @@ func hintFor(err error) string {
 }
 
 // flush writes the status if it has changed.
-func (t *turn) flush(ctx context.Context) error {
-	before := t.hr.Status
-	if !t.status.stamp(before) {
-		if t.live != nil {
-			t.show(t.live)
+func (r *reconciliation) flush(ctx context.Context) error {
+	before := r.hr.Status
+	if !r.status.stamp(before) {
+		if r.live != nil {
+			r.show(r.live)
 		}
 		return nil
 	}
-	written, err := t.writer().MergeStatus(ctx, t.ref(), object.Fields{"status": t.status}, types.UID(t.uid))
+	written, err := r.writer().MergeStatus(ctx, r.ref(), object.Fields{"status": r.status}, types.UID(r.uid))
 	if apierrors.IsNotFound(err) && !kube.PathNotServed(err) {
 		return nil
 	} else if err != nil {
 		return fmt.Errorf("its status cannot be written: %s", kube.Explain(err, nil, false))
 	}
-	t.hr.Status = t.status
-	t.show(written.Live)
-	if t.live != nil && written.Generation == t.live.Generation {
-		t.live = written.Live
+	r.hr.Status = r.status
+	r.show(written.Live)
+	if r.live != nil && written.Generation == r.live.Generation {
+		r.live = written.Live
 	}
-	if was, is := before.get(isReleased), t.status.get(isReleased); is.Status == no && is.Message != was.Message {
-		t.tell(News{Failure: health.ReleaseCause(is.Message)})
+	if was, is := before.get(isReleased), r.status.get(isReleased); is.Status == no && is.Message != was.Message {
+		r.publish(News{Failure: health.ReleaseCause(is.Message)})
 	}
 	return nil
 }
 
 // begin tells of a phase before it runs. A status that cannot be written does not stop it, and is tried again at the end.
-func (t *turn) begin(ctx context.Context, p phase) {
-	t.status.enter(p, t.release.Name, "")
-	t.status.ReleaseName = t.release.Name.Name
-	t.doing(strings.ToLower(strings.Replace(string(p), "Back", " back", 1)))
-	_ = t.flush(ctx)
+func (r *reconciliation) begin(ctx context.Context, p phase) {
+	r.status.enter(p, r.release.Name, "")
+	r.status.ReleaseName = r.release.Name.Name
+	r.doing(strings.ToLower(strings.Replace(string(p), "Back", " back", 1)))
+	_ = r.flush(ctx)
 }
 
 // waiting tells what the phase that runs is waiting for.
-func (t *turn) waiting(ctx context.Context, what string) {
-	t.with(func() {
-		step, _, _ := strings.Cut(t.view.step, ": ")
-		t.view.step = step + ": " + what
+func (r *reconciliation) waiting(ctx context.Context, what string) {
+	r.locked(func() {
+		step, _, _ := strings.Cut(r.view.step, ": ")
+		r.view.step = step + ": " + what
 	})
-	if t.status.Phase.running() {
-		t.status.enter(t.status.Phase, t.release.Name, what)
-		_ = t.flush(ctx) // the end of the turn reports a failure
+	if r.status.Phase.running() {
+		r.status.enter(r.status.Phase, r.release.Name, what)
+		_ = r.flush(ctx) // the end of the turn reports a failure
 	}
 }
 
-func (t *turn) deleting(bool) (deleting bool) {
-	t.with(func() { deleting = t.seen.deleting })
+func (r *reconciliation) deleting(bool) (deleting bool) {
+	r.locked(func() { deleting = r.seen.deleting })
 	return deleting
 }
 
-func (t *turn) doing(step string) { t.with(func() { t.view.step = step }) }
+func (r *reconciliation) doing(step string) { r.locked(func() { r.view.step = step }) }
 
 // conclude keeps what stopped the turn from reaching the status.
-func (t *turn) conclude(err error) {
+func (r *reconciliation) conclude(err error) {
 	wait, paused := errors.AsType[pause](err)
 	switch {
 	case errors.Is(err, errFinalized):
 		err = nil
 	case paused && wait.called:
 	case paused:
-		t.due, t.look = time.Now().Add(2*time.Second), time.Time{}
+		r.due, r.look = time.Now().Add(2*time.Second), time.Time{}
 	case err != nil:
-		t.failures++
-		t.due, t.look = time.Now().Add(pace.Backoff(t.failures)), time.Time{}
-	case !t.wasWhole && (!t.due.IsZero() || t.paused()):
+		r.failures++
+		r.due, r.look = time.Now().Add(pace.Backoff(r.failures)), time.Time{}
+	case !r.wasFull && (!r.due.IsZero() || r.paused()):
 		return // the last whole turn has the word
 	}
 	var old error
-	t.with(func() { old, t.view.trouble = t.view.trouble, err })
+	r.locked(func() { old, r.view.trouble = r.view.trouble, err })
 	switch {
 	case err == nil || old != nil && old.Error() == err.Error():
 	case !paused:
-		t.tell(News{Failure: err.Error()})
+		r.publish(News{Failure: err.Error()})
 	case wait.told:
-		t.tell(News{Note: "waiting: " + err.Error()})
+		r.publish(News{Note: "waiting: " + err.Error()})
 	}
 }
 
-func (t *turn) paused() (paused bool) {
-	t.with(func() { _, paused = errors.AsType[pause](t.view.trouble) })
+func (r *reconciliation) paused() (paused bool) {
+	r.locked(func() { _, paused = errors.AsType[pause](r.view.trouble) })
 	return paused
 }

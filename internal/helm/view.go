@@ -28,44 +28,44 @@ type view struct {
 	held map[object.ID]ledger.Hold
 }
 
-func (t *turn) show(live *kube.Live) {
+func (r *reconciliation) show(live *kube.Live) {
 	health := health.OfRelease(live.Fields())
-	t.with(func() { t.view.status, t.view.health = t.status, health })
+	r.locked(func() { r.view.status, r.view.health = r.status, health })
 }
 
 // gathering is the step that every whole turn begins with.
 const gathering = "getting its chart and values"
 
 // healthAt is ahead of the status: it knows of work that has not been written there.
-func (f *follower) healthAt(generation int64) (health object.Health) {
-	f.state.Lock()
-	defer f.state.Unlock()
+func (w *worker) healthAt(generation int64) (health object.Health) {
+	w.mu.Lock()
+	defer w.mu.Unlock()
 	health.Condition = object.Progressing
-	wait, paused := errors.AsType[pause](f.view.trouble)
-	switch busy := (f.next|f.serving)&^checkObjects != 0; {
-	case f.view.step != "":
-		health.Reason = f.view.step
-	case f.seen.ignored:
+	wait, paused := errors.AsType[pause](w.view.trouble)
+	switch busy := (w.next|w.serving)&^checkObjects != 0; {
+	case w.view.step != "":
+		health.Reason = w.view.step
+	case w.seen.ignored:
 		return object.Health{Condition: object.Unknown, Reason: "it is paused"}
 	case paused && (busy || !wait.doomed):
-		health.Reason = f.view.trouble.Error()
+		health.Reason = w.view.trouble.Error()
 	case busy:
 		health.Reason = gathering
-	case f.view.trouble != nil:
-		return object.Health{Condition: object.Failing, Reason: f.view.trouble.Error()}
-	case f.view.status.ObservedGeneration < generation:
+	case w.view.trouble != nil:
+		return object.Health{Condition: object.Failing, Reason: w.view.trouble.Error()}
+	case w.view.status.ObservedGeneration < generation:
 		health.Reason = gathering
 	default:
-		return f.view.health
+		return w.view.health
 	}
 	return health
 }
 
 // Health is that of a HelmRelease at a generation, for someone who waits. It reports false for one that is left to helm-operator.
 func (c *Controller) Health(id object.ID, generation int64) (object.Health, bool) {
-	var f *follower
+	var f *worker
 	var trouble error
-	c.locked(func() { f, trouble = c.followers[id], c.trouble })
+	c.locked(func() { f, trouble = c.workers[id], c.trouble })
 	if _, left := errors.AsType[operatorError](c.operators.covering(id.Namespace)); left {
 		return object.Health{}, false
 	} else if f != nil {
@@ -127,10 +127,10 @@ func (c *Controller) Report() Report {
 		r.Problems = append(r.Problems, object.Problem{Severity: object.Error, Message: trouble.Error(), Hint: hintFor(trouble)})
 		return r
 	}
-	followers := c.all()
-	slices.SortFunc(followers, func(a, b *follower) int { return a.id.Compare(b.id) })
+	followers := c.allWorkers()
+	slices.SortFunc(followers, func(a, b *worker) int { return a.id.Compare(b.id) })
 	for _, f := range followers {
-		f.with(func() { r.add(f.id, f.seen.release, f.view) })
+		f.locked(func() { r.add(f.id, f.seen.release, f.view) })
 	}
 	return r
 }

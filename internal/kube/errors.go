@@ -30,8 +30,8 @@ func Unreachable(err error) bool {
 	return ok
 }
 
-// passing reports whether the same request may well succeed a moment later.
-func passing(err error) bool {
+// transient reports whether the same request may well succeed a moment later.
+func transient(err error) bool {
 	if unreachable, ok := errors.AsType[*UnreachableError](err); ok {
 		_, late := errors.AsType[deadlineError](unreachable.Err)
 		return !late

@@ -151,7 +151,7 @@ func resourcesOf(list metav1.APIResourceList, group, version string) []Resource 
 	return resources
 }
 
-func (c *Client) lookIn(ctx context.Context, kind object.GroupKind, version string) (Resource, bool, error) {
+func (c *Client) findInGroup(ctx context.Context, kind object.GroupKind, version string) (Resource, bool, error) {
 	a := c.discover(ctx, kind.Group, version)
 	if i := slices.IndexFunc(a.resources, func(r Resource) bool { return r.GroupKind == kind }); i >= 0 {
 		return a.resources[i], true, nil
@@ -165,7 +165,7 @@ func (c *Client) lookIn(ctx context.Context, kind object.GroupKind, version stri
 // Resource finds a kind in one version. If the error is a NotServedError with
 // other versions, the Resource is that of the first of them.
 func (c *Client) Resource(ctx context.Context, kind object.GroupKind, version string) (Resource, error) {
-	resource, found, err := c.lookIn(ctx, kind, version)
+	resource, found, err := c.findInGroup(ctx, kind, version)
 	if found || err != nil {
 		return resource, err
 	}
@@ -175,7 +175,7 @@ func (c *Client) Resource(ctx context.Context, kind object.GroupKind, version st
 	}
 	unserved := &NotServedError{Kind: kind, Version: version}
 	for _, v := range slices.Backward(group.versions) {
-		other, found, err := c.lookIn(ctx, kind, v)
+		other, found, err := c.findInGroup(ctx, kind, v)
 		if err != nil {
 			return Resource{}, err
 		}

@@ -135,7 +135,7 @@ func (l *Lease) HoldOnce(ctx context.Context, waiting func(holder string), work 
 			switch view := l.View(); {
 			case view.Alive:
 				giveUp(&LeaseHeldError{l.owner, view.Holder})
-			case view.Err != nil && (!passing(view.Err) || l.lock.failing() > time.Second):
+			case view.Err != nil && (!transient(view.Err) || l.lock.failing() > time.Second):
 				giveUp(l.Explain(view.Err))
 			case view.Holder != "" && !told:
 				told = true

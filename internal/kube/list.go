@@ -67,7 +67,7 @@ func (c *Client) List(ctx context.Context, q Query, visit func(*Live) bool) (str
 			retries = 0
 		case tooBig(err) && size > 1 && ctx.Err() == nil:
 			size = max(size/pageShrink, 1)
-		case passing(err) && retries < quickRetries && pace.Sleep(ctx, quickRetryDelay<<retries):
+		case transient(err) && retries < quickRetries && pace.Sleep(ctx, quickRetryDelay<<retries):
 			retries++
 		default:
 			return "", err

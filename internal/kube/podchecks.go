@@ -71,7 +71,7 @@ func (s *Store) schedulePodCheck(id object.ID) {
 		check.due = check.rested
 	}
 	s.podChecks[id] = check
-	s.podCheckAdded.Ring()
+	s.podCheckAdded.Fire()
 }
 
 // nextPodCheck gives the workload whose check is the longest overdue, and forgets those that need none any more.

@@ -93,7 +93,7 @@ func (c *Client) stream(ctx context.Context, r request, read func(*http.Response
 			wait = time.Duration(seconds) * time.Second
 		} else if !apierrors.IsTooManyRequests(err) {
 			retries++
-			if r.once || retries > quickRetries || !passing(err) {
+			if r.once || retries > quickRetries || !transient(err) {
 				return err
 			}
 		}

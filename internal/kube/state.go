@@ -48,29 +48,29 @@ type State struct {
 // NoReplicas is State.Replicas where an object has none.
 const NoReplicas = -1
 
-// Hands are patterns for the field managers of tools that people use by hand.
-type Hands []string
+// ManualManagers are patterns for the field managers of tools that people use by hand.
+type ManualManagers []string
 
-// DefaultHands leaves out kubectl create, which owns every default, and kubectl
+// DefaultManualManagers leaves out kubectl create, which owns every default, and kubectl
 // rollout, whose restart must not be undone by a second one.
-var DefaultHands = Hands{
+var DefaultManualManagers = ManualManagers{
 	"kubectl", "kubectl-edit", "kubectl-patch", "kubectl-label", "kubectl-annotate", "kubectl-set", "kubectl-replace",
 	"kubectl-client-side-apply", "kubectl.exe", "k9s", "dashboard", "node-fetch", "Mozilla", "curl",
 }
 
 // Made reports whether a person made the entry. Scaling does not count: a
 // manifest with no replicas leaves them open.
-func (h Hands) Made(entry Entry) bool {
+func (h ManualManagers) Made(entry Entry) bool {
 	return entry.Subresource == "" && h.Include(entry.Manager)
 }
 
 // IncludeAll reports whether no manager is anything else, such as a controller.
-func (h Hands) IncludeAll(managers []string) bool {
+func (h ManualManagers) IncludeAll(managers []string) bool {
 	return !slices.ContainsFunc(managers, func(manager string) bool { return !h.Include(manager) })
 }
 
 // Include reports whether a manager is one of them.
-func (h Hands) Include(manager string) bool {
+func (h ManualManagers) Include(manager string) bool {
 	return slices.ContainsFunc(h, func(pattern string) bool {
 		matched, _ := path.Match(pattern, manager) // a malformed pattern matches nothing
 		return matched
@@ -80,8 +80,8 @@ func (h Hands) Include(manager string) bool {
 // reports says whether the object's body can tell anything of its health.
 func (r Resource) reports() bool { return r.HasStatus || !r.BuiltIn() }
 
-// Reduce keeps what a source needs to know of an object.
-func (s *Store) Reduce(resource Resource, live *Live) State {
+// StateOf keeps what a source needs to know of an object.
+func (s *Store) StateOf(resource Resource, live *Live) State {
 	state := State{
 		UID: string(live.UID), Version: live.ResourceVersion,
 		Fingerprint: s.selection.Fingerprint(live),
@@ -94,7 +94,7 @@ func (s *Store) Reduce(resource Resource, live *Live) State {
 	}
 	var byHand []byte
 	for _, entry := range live.ManagedFields {
-		if s.hands.Made(entry) {
+		if s.manual.Made(entry) {
 			byHand = appendEntry(byHand, entry)
 		}
 	}

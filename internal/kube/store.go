@@ -13,7 +13,7 @@ import (
 // its own writes both feed it, and the newer version wins.
 type Store struct {
 	selection Selection
-	hands     Hands
+	manual    ManualManagers
 	aliases   object.Aliases
 
 	mu     sync.RWMutex
@@ -26,7 +26,7 @@ type Store struct {
 	// podChecks has the workloads that are not healthy.
 	podChecks map[object.ID]podCheck
 	// podCheckAdded wakes CheckPods, which sleeps while there is none.
-	podCheckAdded pace.Bell
+	podCheckAdded pace.Trigger
 }
 
 // Selection says which objects a store holds, and what counts as an edit to one.
@@ -72,11 +72,11 @@ const (
 )
 
 // NewStore makes an empty store. Changed is told of what watches bring, and must not block.
-func NewStore(selection Selection, hands Hands, aliases object.Aliases, changed func(object.ID, Change)) *Store {
+func NewStore(selection Selection, hands ManualManagers, aliases object.Aliases, changed func(object.ID, Change)) *Store {
 	return &Store{
-		selection: selection, hands: hands, aliases: aliases, changed: changed,
+		selection: selection, manual: hands, aliases: aliases, changed: changed,
 		states: map[object.ID]stored{}, listed: map[scope]bool{},
-		podChecks: map[object.ID]podCheck{}, podCheckAdded: pace.NewBell(),
+		podChecks: map[object.ID]podCheck{}, podCheckAdded: pace.NewTrigger(),
 	}
 }
 
@@ -108,7 +108,7 @@ func (s *Store) Observe(ref Ref, live *Live) State {
 		s.Forget(ref.ID()) // no watch would keep it current
 		return State{Gone: true, UID: string(live.UID)}
 	}
-	state := s.Reduce(ref.Resource, live)
+	state := s.StateOf(ref.Resource, live)
 	s.put(ref.ID(), state, 0)
 	return state
 }
@@ -165,7 +165,7 @@ func (f *feed) BeginList() {
 
 func (f *feed) Listed(live *Live) {
 	f.seen[f.id(live)] = true
-	f.tell(live, false, f.since)
+	f.observe(live, false, f.since)
 }
 
 func (f *feed) EndList(whole bool) {
@@ -187,14 +187,14 @@ func (f *feed) EndList(whole bool) {
 	}
 }
 
-func (f *feed) Event(live *Live, deleted bool) { f.tell(live, deleted, 0) }
+func (f *feed) Event(live *Live, deleted bool) { f.observe(live, deleted, 0) }
 
-func (f *feed) tell(live *Live, gone bool, since uint64) {
+func (f *feed) observe(live *Live, gone bool, since uint64) {
 	id := f.id(live)
 	if old, _ := f.Get(id); old.Version == live.ResourceVersion && old.Gone == gone {
 		return
 	}
-	state := f.Reduce(f.query.Resource, live)
+	state := f.StateOf(f.query.Resource, live)
 	state.Gone = gone
 	if change, isNew := f.put(id, state, since); isNew {
 		f.changed(id, change)

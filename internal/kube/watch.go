@@ -85,7 +85,7 @@ func (w *Watch) update(change func()) {
 	change()
 }
 
-func (w *Watch) heard() { w.update(func() { w.status.Heard, w.status.Err = time.Now(), nil }) }
+func (w *Watch) noteContact() { w.update(func() { w.status.Heard, w.status.Err = time.Now(), nil }) }
 
 // Relist has a running watch check its picture against a fresh list.
 func (w *Watch) Relist() {
@@ -158,7 +158,7 @@ func (w *Watch) list(ctx context.Context) (string, error) {
 		w.update(func() { w.status.Err = err })
 		return "", err
 	}
-	w.heard()
+	w.noteContact()
 	return version, nil
 }
 
@@ -176,13 +176,13 @@ func (w *Watch) follow(ctx context.Context, version string) (string, error) {
 		for decoder := json.NewDecoder(reply.Body); ; {
 			live, err := w.next(decoder)
 			if errors.Is(err, io.EOF) {
-				w.heard()
+				w.noteContact()
 				return nil
 			} else if err != nil {
 				return err
 			}
 			version = live.ResourceVersion
-			w.heard()
+			w.noteContact()
 		}
 	})
 	return version, err
@@ -210,8 +210,8 @@ func (w *Watch) next(decoder *json.Decoder) (*Live, error) {
 	return live, err
 }
 
-// await waits for the first list to end, unless it stops making progress.
-func (w *Watch) await(ctx context.Context) {
+// awaitList waits for the first list to end, unless it stops making progress.
+func (w *Watch) awaitList(ctx context.Context) {
 	const patience = 3 * time.Second
 	for {
 		var left time.Duration

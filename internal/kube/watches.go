@@ -19,10 +19,10 @@ type Watches struct {
 	namespaces []string
 
 	mu      sync.Mutex
-	running map[Query]*running
+	running map[Query]*runningWatch
 }
 
-type running struct {
+type runningWatch struct {
 	*Watch
 	feed      *feed
 	following bool
@@ -32,7 +32,7 @@ type running struct {
 
 // Watches prepares the watches of a store.
 func (c *Client) Watches(store *Store, namespaces []string) *Watches {
-	return &Watches{client: c, store: store, namespaces: namespaces, running: map[Query]*running{}}
+	return &Watches{client: c, store: store, namespaces: namespaces, running: map[Query]*runningWatch{}}
 }
 
 func (w *Watches) queries(resources []Resource) []Query {
@@ -50,9 +50,9 @@ func (w *Watches) queries(resources []Resource) []Query {
 	return queries
 }
 
-// CoverKinds is Cover for kinds that have yet to be looked up, each with the version that is preferred.
+// EnsureKinds is Cover for kinds that have yet to be looked up, each with the version that is preferred.
 // The objects of a kind that cannot be found stay unknown, and report the error themselves.
-func (w *Watches) CoverKinds(ctx context.Context, versions map[object.GroupKind]string, follow bool) {
+func (w *Watches) EnsureKinds(ctx context.Context, versions map[object.GroupKind]string, follow bool) {
 	found := make(chan Resource, len(versions))
 	var lookups sync.WaitGroup
 	for kind, version := range versions {
@@ -69,7 +69,7 @@ func (w *Watches) CoverKinds(ctx context.Context, versions map[object.GroupKind]
 		resources = append(resources, resource)
 	}
 	if ctx.Err() == nil {
-		w.Cover(ctx, resources, follow)
+		w.Ensure(ctx, resources, follow)
 	}
 }
 
@@ -89,11 +89,11 @@ func (w *Watches) resourceToWatch(ctx context.Context, kind object.GroupKind, ve
 	return Resource{}, false
 }
 
-// Cover makes the store hold exactly these kinds. It lists the new ones and
+// Ensure makes the store hold exactly these kinds. It lists the new ones and
 // waits for that; with follow, it then watches them until Close.
-func (w *Watches) Cover(ctx context.Context, resources []Resource, follow bool) {
+func (w *Watches) Ensure(ctx context.Context, resources []Resource, follow bool) {
 	queries := w.queries(resources)
-	var fresh []*running
+	var fresh []*runningWatch
 	w.mu.Lock()
 	for query, r := range w.running {
 		if !slices.Contains(queries, query) {
@@ -115,12 +115,12 @@ func (w *Watches) Cover(ctx context.Context, resources []Resource, follow bool) 
 	}
 	w.mu.Unlock()
 	for _, r := range fresh {
-		r.await(ctx)
+		r.awaitList(ctx)
 	}
 }
 
-func (w *Watches) start(ctx context.Context, query Query, follow bool) *running {
-	r := &running{feed: &feed{Store: w.store, query: query}, following: follow, done: make(chan struct{})}
+func (w *Watches) start(ctx context.Context, query Query, follow bool) *runningWatch {
+	r := &runningWatch{feed: &feed{Store: w.store, query: query}, following: follow, done: make(chan struct{})}
 	r.Watch = w.client.Watch(query, r.feed)
 	ctx, r.stop = context.WithCancel(ctx)
 	go func() {
@@ -134,13 +134,13 @@ func (w *Watches) start(ctx context.Context, query Query, follow bool) *running 
 	return r
 }
 
-func (r *running) end() {
+func (r *runningWatch) end() {
 	r.stop()
 	<-r.done
 }
 
 // Close stops every watch.
-func (w *Watches) Close() { w.Cover(context.Background(), nil, false) }
+func (w *Watches) Close() { w.Ensure(context.Background(), nil, false) }
 
 // Relist has every watch check its picture.
 func (w *Watches) Relist() {

@@ -72,7 +72,7 @@ type verdict struct {
 }
 
 type commits struct {
-	*outlet
+	*sender
 	CommitConfig
 	context string
 
@@ -127,7 +127,7 @@ func (c *commits) see(s status.Source) {
 	}
 	c.put(next)
 	c.last, c.queue = next, c.queue[max(len(c.queue)-most, 0):]
-	c.news.Ring()
+	c.news.Fire()
 }
 
 func (c *commits) put(v verdict) {
@@ -144,7 +144,7 @@ func (c *commits) send(ctx context.Context) (bool, error) {
 	err := c.publish(ctx, queue[0])
 	// GitLab does not find a commit that a forced push has removed, and that one must not hold up the rest.
 	answer, answered := errors.AsType[*answerError](err)
-	if err == nil || hopeless(err) || answered && answer.code == http.StatusNotFound && len(queue) > 1 {
+	if err == nil || isPermanent(err) || answered && answer.code == http.StatusNotFound && len(queue) > 1 {
 		c.mu.Lock()
 		defer c.mu.Unlock()
 		c.queue = slices.DeleteFunc(c.queue, func(v verdict) bool { return v == queue[0] })

@@ -97,8 +97,8 @@ func OfRepair(change status.Change) Event {
 	return Event{Kind: Drifted, ID: change.ID, Origin: change.Origin, Message: "was repaired: " + change.Detail}
 }
 
-// OfRelease tells how far a commit of weir's came.
-func OfRelease(report status.Release) Event {
+// OfUpdate tells how far a commit of weir's came.
+func OfUpdate(report status.ImageUpdate) Event {
 	stage := report.Stages[len(report.Stages)-1]
 	e := Event{Kind: Released, Commit: report.Revision.Commit, Message: fmt.Sprintf("%s: %s", report.Revision.Subject, stage.Name)}
 	if stage.Verdict != status.Pass {

@@ -28,10 +28,10 @@ type Config struct {
 type Notifier struct {
 	config    Config
 	source    object.Owner
-	news      pace.Bell
+	news      pace.Trigger
 	receivers []*receiver
 	commits   *commits
-	outlets   []*outlet
+	outlets   []*sender
 
 	mu     sync.Mutex
 	merger *merger
@@ -39,35 +39,35 @@ type Notifier struct {
 
 // New makes no request.
 func New(config Config, source object.Owner, log *slog.Logger) *Notifier {
-	n := &Notifier{config: config, source: source, news: pace.NewBell(), merger: newMerger(config.After)}
-	open := func(name string) *outlet {
-		n.outlets = append(n.outlets, &outlet{name: name, userAgent: config.UserAgent, log: log, news: pace.NewBell()})
+	n := &Notifier{config: config, source: source, news: pace.NewTrigger(), merger: newMerger(config.After)}
+	open := func(name string) *sender {
+		n.outlets = append(n.outlets, &sender{name: name, userAgent: config.UserAgent, log: log, news: pace.NewTrigger()})
 		return n.outlets[len(n.outlets)-1]
 	}
 	for _, file := range config.SlackFiles {
-		n.receivers = append(n.receivers, &receiver{outlet: open("the URL in " + file), file: file, encode: forSlack})
+		n.receivers = append(n.receivers, &receiver{sender: open("the URL in " + file), file: file, encode: forSlack})
 	}
 	for _, file := range config.JSONFiles {
-		n.receivers = append(n.receivers, &receiver{outlet: open("the URL in " + file), file: file, encode: asJSON})
+		n.receivers = append(n.receivers, &receiver{sender: open("the URL in " + file), file: file, encode: asJSON})
 	}
 	if config.Commits.Host != "" {
-		n.commits = &commits{outlet: open(string(config.Commits.Host) + " of a commit's status"), CommitConfig: config.Commits, context: commitContext(config.Cluster, source)}
+		n.commits = &commits{sender: open(string(config.Commits.Host) + " of a commit's status"), CommitConfig: config.Commits, context: commitContext(config.Cluster, source)}
 	}
 	return n
 }
 
-// Nudge says that the status may have changed.
-func (n *Notifier) Nudge() { n.news.Ring() }
+// Refresh says that the status may have changed.
+func (n *Notifier) Refresh() { n.news.Fire() }
 
-// Tell takes an event that no status would show. It does not block.
-func (n *Notifier) Tell(e Event) {
+// Publish takes an event that no status would show. It does not block.
+func (n *Notifier) Publish(e Event) {
 	if len(n.receivers) == 0 {
 		return
 	}
 	n.mu.Lock()
 	defer n.mu.Unlock()
 	n.merger.add(e, time.Now().UTC())
-	n.news.Ring()
+	n.news.Fire()
 }
 
 // Problems are the receivers that cannot be reached.

@@ -199,15 +199,15 @@ func TestWorkloadBetweenTwoCrashesHasNotRecovered(t *testing.T) {
 
 func TestRepeatedRepairsAreMerged(t *testing.T) {
 	play(t, Kinds, func(s *scene) {
-		s.Tell(repair)
+		s.Publish(repair)
 		s.after(time.Second, "drifted shop:configmap/a 1")
 		for range 20 {
-			s.Tell(repair)
+			s.Publish(repair)
 			s.after(time.Minute)
 		}
 		s.after(quiet, "drifted shop:configmap/a 20")
 		s.after(quiet)
-		s.Tell(repair)
+		s.Publish(repair)
 		s.after(time.Second, "drifted shop:configmap/a 1")
 	})
 }
@@ -241,7 +241,7 @@ func TestRateLimitsAreObeyed(t *testing.T) {
 			if !slack {
 				s.fails(answering(http.StatusForbidden, "X-Ratelimit-Remaining: 0", fmt.Sprint("X-Ratelimit-Reset: ", time.Now().Unix()+600)))
 			}
-			s.Tell(repair)
+			s.Publish(repair)
 			s.after(time.Second)
 			s.fails(nil)
 			s.after(9 * time.Minute)
@@ -265,8 +265,8 @@ func TestReceiverThatHangsBlocksNoCallerAndFillsNoMemory(t *testing.T) {
 		s.fails(func(_ http.ResponseWriter, r *http.Request) { <-r.Context().Done() })
 		for i := range 500 {
 			began := time.Now()
-			s.Tell(Event{Kind: Released, Commit: fmt.Sprint(i)})
-			s.Nudge()
+			s.Publish(Event{Kind: Released, Commit: fmt.Sprint(i)})
+			s.Refresh()
 			s.Problems()
 			same(s.t, "time spent waiting", time.Since(began), 0)
 			s.after(time.Second)

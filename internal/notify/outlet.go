@@ -20,12 +20,12 @@ import (
 	"github.com/weir-gitops/weir/internal/pace"
 )
 
-// outlet sends to one server, one request at a time.
-type outlet struct {
+// sender sends to one server, one request at a time.
+type sender struct {
 	name      string
 	userAgent string
 	log       *slog.Logger
-	news      pace.Bell
+	news      pace.Trigger
 	failure   atomic.Pointer[string]
 }
 
@@ -40,14 +40,14 @@ func (e *answerError) Error() string {
 	return fmt.Sprintf("it answered %d %s", e.code, http.StatusText(e.code))
 }
 
-// hopeless reports whether it is the message that is at fault, so that sending it again would only hold up the next.
-func hopeless(err error) bool {
+// isPermanent reports whether it is the message that is at fault, so that sending it again would only hold up the next.
+func isPermanent(err error) bool {
 	answer, ok := errors.AsType[*answerError](err)
 	return ok && slices.Contains([]int{http.StatusBadRequest, http.StatusRequestEntityTooLarge, http.StatusUnprocessableEntity}, answer.code)
 }
 
 // run calls send whenever there is news, and again with backoff while it fails. Send reports false if it had nothing.
-func (o *outlet) run(ctx context.Context, send func(context.Context) (bool, error)) {
+func (o *sender) run(ctx context.Context, send func(context.Context) (bool, error)) {
 	for failures := 0; ctx.Err() == nil; {
 		switch sent, err := send(ctx); {
 		case err != nil && ctx.Err() == nil:
@@ -65,7 +65,7 @@ func (o *outlet) run(ctx context.Context, send func(context.Context) (bool, erro
 	}
 }
 
-func (o *outlet) failed(err error, failures int) (wait time.Duration) {
+func (o *sender) failed(err error, failures int) (wait time.Duration) {
 	text := fmt.Sprintf("cannot tell %s: %v", o.name, err)
 	if old := o.failure.Swap(&text); old == nil || *old != text {
 		o.log.Warn(text)
@@ -79,7 +79,7 @@ func (o *outlet) failed(err error, failures int) (wait time.Duration) {
 // A redirect would turn the POST into a GET, or take a token elsewhere.
 var client = &http.Client{Timeout: 15 * time.Second, CheckRedirect: func(*http.Request, []*http.Request) error { return http.ErrUseLastResponse }}
 
-func (o *outlet) post(ctx context.Context, address string, header http.Header, body []byte) error {
+func (o *sender) post(ctx context.Context, address string, header http.Header, body []byte) error {
 	header.Set("Content-Type", "application/json")
 	_, err := o.request(ctx, http.MethodPost, address, header, body)
 	return err
@@ -89,7 +89,7 @@ func (o *outlet) post(ctx context.Context, address string, header http.Header, b
 const maxAnswer = 1 << 20
 
 // request returns the body of a successful answer.
-func (o *outlet) request(ctx context.Context, method, address string, header http.Header, body []byte) ([]byte, error) {
+func (o *sender) request(ctx context.Context, method, address string, header http.Header, body []byte) ([]byte, error) {
 	request, err := http.NewRequestWithContext(ctx, method, address, bytes.NewReader(body))
 	if err != nil {
 		return nil, errors.New("its URL is malformed")

@@ -48,9 +48,9 @@ func TestSlackMessageIsBounded(t *testing.T) {
 }
 
 func TestReleaseIsToldAsFarAsItCame(t *testing.T) {
-	report := status.Release{By: "ana", Revision: status.Revision{Commit: "c1", Subject: "Release web:2"}}
-	same(t, "healthy", OfRelease(report.With(status.Healthy, status.Pass, "")),
+	report := status.ImageUpdate{By: "ana", Revision: status.Revision{Commit: "c1", Subject: "Release web:2"}}
+	same(t, "healthy", OfUpdate(report.With(status.Healthy, status.Pass, "")),
 		Event{Kind: Released, Commit: "c1", Message: "Release web:2: healthy, asked for by ana"})
-	same(t, "failed", OfRelease(report.With(status.Healthy, status.Fail, "", object.Problem{Severity: object.Error, ID: "web", Message: "crashes"})),
+	same(t, "failed", OfUpdate(report.With(status.Healthy, status.Fail, "", object.Problem{Severity: object.Error, ID: "web", Message: "crashes"})),
 		Event{Kind: Failed, ID: "web", Commit: "c1", Message: "Release web:2: not healthy: crashes"})
 }

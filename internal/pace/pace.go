@@ -6,14 +6,14 @@ import (
 	"time"
 )
 
-// Bell wakes a loop. It has one slot, so a burst of calls is one wake-up.
-type Bell chan struct{}
+// Trigger wakes a loop. It has one slot, so a burst of calls is one wake-up.
+type Trigger chan struct{}
 
-// NewBell makes one that has not rung.
-func NewBell() Bell { return make(Bell, 1) }
+// NewTrigger makes one that has not rung.
+func NewTrigger() Trigger { return make(Trigger, 1) }
 
-// Ring never blocks.
-func (b Bell) Ring() {
+// Fire never blocks.
+func (b Trigger) Fire() {
 	select {
 	case b <- struct{}{}:
 	default:
@@ -39,9 +39,9 @@ func Earliest(a, b time.Time) time.Time {
 const (
 	// A controller that undoes this many repairs in a row will undo the next. People get more tries.
 	quickRepairs, patientRepairs = 5, 25
-	// calm is how long a repair must last for the count to start again.
-	calm               = 30 * time.Second
-	minTruce, maxTruce = 10 * time.Second, 5 * time.Minute
+	// fightReset is how long a repair must last for the count to start again.
+	fightReset                       = 30 * time.Second
+	minFightBackoff, maxFightBackoff = 10 * time.Second, 5 * time.Minute
 )
 
 // Fight is a run of repairs to one object.
@@ -52,7 +52,7 @@ type Fight struct {
 }
 
 // Over reports whether the last repair has lasted.
-func (f Fight) Over(now time.Time) bool { return now.After(f.Until.Add(calm)) }
+func (f Fight) Over(now time.Time) bool { return now.After(f.Until.Add(fightReset)) }
 
 // Repaired counts one more repair, of a controller's edit or of anyone else's.
 func (f Fight) Repaired(byController bool) Fight {
@@ -65,7 +65,7 @@ func (f Fight) Repaired(byController bool) Fight {
 	}
 	f.repairs, f.Until = f.repairs+1, now
 	if f.repairs >= limit {
-		f.Until = now.Add(Doubling(minTruce, maxTruce, f.repairs-limit+1))
+		f.Until = now.Add(Doubling(minFightBackoff, maxFightBackoff, f.repairs-limit+1))
 	}
 	return f
 }

@@ -15,7 +15,7 @@ import (
 
 // addedByHand is the fields that people have set and git does not, in the entries that match.
 func (a *application) addedByHand(live *kube.Live, matches func(kube.Entry) bool) *fieldpath.Set {
-	added := live.Owned(func(entry kube.Entry) bool { return a.config.Hands.Made(entry) && matches(entry) })
+	added := live.Owned(func(entry kube.Entry) bool { return a.config.ManualManagers.Made(entry) && matches(entry) })
 	if added.Empty() || a.Merge {
 		return fieldpath.NewSet()
 	}
@@ -52,7 +52,7 @@ func (a *application) addedByHand(live *kube.Live, matches func(kube.Entry) bool
 func (a *application) additions(live *kube.Live) []status.Drift {
 	var drift []status.Drift
 	for _, entry := range live.ManagedFields {
-		if !a.config.Hands.Made(entry) || a.writer.DryRun && a.live != nil && a.predecessor(entry) {
+		if !a.config.ManualManagers.Made(entry) || a.writer.DryRun && a.live != nil && a.isPreviousOwner(entry) {
 			continue
 		}
 		if fields := outline(a.addedByHand(live, func(other kube.Entry) bool { return other == entry })); len(fields) > 0 {
@@ -62,17 +62,17 @@ func (a *application) additions(live *kube.Live) []status.Drift {
 	return drift
 }
 
-// inspectUnchanged is for an object that needs no apply. A person may have applied git's own values to it.
-func (a *application) inspectUnchanged(ctx context.Context) (outcome, error) {
-	live := a.shedApplied(ctx, a.live)
+// checkUnchanged is for an object that needs no apply. A person may have applied git's own values to it.
+func (a *application) checkUnchanged(ctx context.Context) (outcome, error) {
+	live := a.ownSharedFieldsAfterApply(ctx, a.live)
 	if live != a.live {
 		a.record(live, status.Unchanged)
 	}
-	return a.inspect(ctx, unchanged, live)
+	return a.handleAdditions(ctx, unchanged, live)
 }
 
-// inspect deals with the fields added by hand to an object that is otherwise as git has it.
-func (a *application) inspect(ctx context.Context, o outcome, live *kube.Live) (outcome, error) {
+// handleAdditions deals with the fields added by hand to an object that is otherwise as git has it.
+func (a *application) handleAdditions(ctx context.Context, o outcome, live *kube.Live) (outcome, error) {
 	if !a.writer.DryRun && a.handedBack(live) {
 		a.live = live
 		again, err := a.update(ctx)
@@ -90,7 +90,7 @@ func (a *application) inspect(ctx context.Context, o outcome, live *kube.Live) (
 	if backedOff, backingOff := a.fighting(); backingOff && o.action == status.Unchanged {
 		return backedOff, nil
 	}
-	live, err := a.strip(ctx, live)
+	live, err := a.removeAdditions(ctx, live)
 	if err != nil {
 		return outcome{}, err
 	}
@@ -104,8 +104,8 @@ func (a *application) inspect(ctx context.Context, o outcome, live *kube.Live) (
 	return o, nil
 }
 
-// strip takes the added fields over, so that an apply removes them.
-func (a *application) strip(ctx context.Context, live *kube.Live) (*kube.Live, error) {
+// removeAdditions takes the added fields over, so that an apply removes them.
+func (a *application) removeAdditions(ctx context.Context, live *kube.Live) (*kube.Live, error) {
 	taken, err := a.writer.TakeFields(ctx, a.ref, live, func(entry kube.Entry) *fieldpath.Set {
 		return a.addedByHand(live, func(other kube.Entry) bool { return other == entry })
 	})
@@ -116,7 +116,7 @@ func (a *application) strip(ctx context.Context, live *kube.Live) (*kube.Live, e
 	if a.live == nil {
 		a.live = live
 	}
-	if err := a.yield(ctx, fields, taken); err != nil {
+	if err := a.preserveIgnoredFields(ctx, fields, taken); err != nil {
 		return nil, err
 	}
 	written, err := ssa.Apply(ctx, a.writer, a.ref, fields, taken.ResourceVersion)

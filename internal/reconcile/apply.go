@@ -63,12 +63,12 @@ func (a *application) attempt(ctx context.Context) (outcome, error) {
 		return refused("the CRD in git and the server disagree on whether this kind has a namespace", "").retried(), nil
 	}
 	a.ref = resource.At(a.ID.Namespace, a.ID.Name)
-	if version, blind := a.blindVersion(); blind {
+	if version, blind := a.versionWithoutRead(); blind {
 		o, err := a.send(ctx, a.manifest(), version)
 		if version == kube.CreateOnly {
 			a.countExisting(apierrors.IsConflict(err))
 		}
-		if !apierrors.IsConflict(err) && (version == kube.CreateOnly || !a.remediable(err)) {
+		if !apierrors.IsConflict(err) && (version == kube.CreateOnly || !a.canRecreateOrPatch(err)) {
 			return o, err
 		}
 	}
@@ -79,9 +79,9 @@ func (a *application) attempt(ctx context.Context) (outcome, error) {
 	}
 }
 
-// blindVersion gives the version to write to if that is safe with no read:
+// versionWithoutRead gives the version to write to if that is safe with no read:
 // the object is new, or the watches show it as it was last applied.
-func (a *application) blindVersion() (string, bool) {
+func (a *application) versionWithoutRead() (string, bool) {
 	switch {
 	case a.writer.DryRun, a.CreateOnly:
 		return "", false
@@ -93,7 +93,7 @@ func (a *application) blindVersion() (string, bool) {
 	// Old secrets must be known, to mask them in the answer. Only a read shows that a Service is headless.
 	holdsSecrets := a.ID.GroupKind == object.Secret || len(a.SecretPaths) > 0 || a.entry.SecretFields != ""
 	needsLive := holdsSecrets || a.ID.GroupKind == object.Service || a.state.ByHand != "" || a.state.LacksAccountCopy
-	return a.state.Version, intact && !needsLive && !a.mayYield()
+	return a.state.Version, intact && !needsLive && !a.mayHaveIgnoredFields()
 }
 
 func (a *application) countExisting(existed bool) {
@@ -111,7 +111,7 @@ func (a *application) manifest() object.Fields {
 	if a.config.Owner.Named() {
 		fields.Set(a.config.Owner.Label(), "metadata", "labels", object.OwnerLabel)
 	}
-	if f := a.config.Forerunner; f != nil {
+	if f := a.config.Migration; f != nil {
 		fields.Set(f.Mark(a.ID), "metadata", "labels", f.Label)
 	}
 	return fields
@@ -122,7 +122,7 @@ func (a *application) readAndApply(ctx context.Context) (outcome, error) {
 	a.live, err = a.client.Get(ctx, a.ref)
 	a.countExisting(err == nil)
 	if apierrors.IsNotFound(err) {
-		spent := a.spent()
+		spent := a.jobCompleted()
 		a.store.Forget(a.ID)
 		a.state = (kube.State{Gone: true})
 		if spent {
@@ -133,13 +133,13 @@ func (a *application) readAndApply(ctx context.Context) (outcome, error) {
 		return outcome{}, err
 	}
 	a.observe(a.live)
-	if o, stopped := a.standsInTheWay(); stopped {
+	if o, stopped := a.checkLive(); stopped {
 		return o, nil
 	}
-	if a.why == drifted || a.why == inspected {
+	if a.why == drifted || a.why == hasAdditions {
 		if a.live.Fingerprint(a.writer.Manager) == a.entry.Fingerprint && !a.state.Gone {
 			a.edit(a.ID, func(e *ledger.Entry) { e.Pending = false })
-			return a.inspectUnchanged(ctx)
+			return a.checkUnchanged(ctx)
 		}
 	}
 	if o, backingOff := a.backOff(); backingOff {
@@ -151,13 +151,13 @@ func (a *application) readAndApply(ctx context.Context) (outcome, error) {
 // observe tells the store of an answer, and keeps the state that the outcome is true of.
 func (a *application) observe(live *kube.Live) { a.state = a.store.Observe(a.ref, live) }
 
-func (a *application) standsInTheWay() (outcome, bool) {
+func (a *application) checkLive() (outcome, bool) {
 	switch {
 	case a.config.Aliases.Pauses(a.live.Labels, a.live.Annotations):
 		o := a.step.paused()
 		o.retry = a.state.Gone // no watch will say when that ends
 		return o, true
-	case a.live.DeletionTimestamp != nil && a.spent():
+	case a.live.DeletionTimestamp != nil && a.jobCompleted():
 		return unchanged, true
 	case a.live.DeletionTimestamp != nil:
 		return waiting(terminating(kube.Terminating(a.live))).retried(), true
@@ -200,7 +200,7 @@ func (a *application) expectCreation(ctx context.Context) error {
 
 func (a *application) update(ctx context.Context) (outcome, error) {
 	fields := a.manifest()
-	if err := a.yield(ctx, fields, a.live); err != nil {
+	if err := a.preserveIgnoredFields(ctx, fields, a.live); err != nil {
 		return outcome{}, err
 	}
 	var o outcome
@@ -209,7 +209,7 @@ func (a *application) update(ctx context.Context) (outcome, error) {
 		current, err = a.takeOver(ctx, fields)
 	}
 	if err == nil {
-		current, err = a.shed(ctx, current)
+		current, err = a.ownSharedFields(ctx, current)
 	}
 	if err == nil {
 		current, err = ssa.ClaimAccount(ctx, a.writer, a.ref, current, fields)
@@ -217,8 +217,8 @@ func (a *application) update(ctx context.Context) (outcome, error) {
 	if err == nil {
 		o, err = a.send(ctx, fields, current.ResourceVersion)
 	}
-	if a.remediable(err) {
-		return a.remedy(ctx, fields, cmp.Or(current, a.live), err)
+	if a.canRecreateOrPatch(err) {
+		return a.recreateOrPatch(ctx, fields, cmp.Or(current, a.live), err)
 	}
 	return o, err
 }
@@ -248,7 +248,7 @@ func (a *application) applied(ctx context.Context, written kube.Written) (outcom
 	if a.writer.DryRun {
 		return a.preview(ctx, o, written.Live)
 	}
-	after := a.shedApplied(ctx, written.Live)
+	after := a.ownSharedFieldsAfterApply(ctx, written.Live)
 	if !written.Created && a.sameAsBefore(after) {
 		o.action = status.Unchanged
 	}
@@ -262,7 +262,7 @@ func (a *application) applied(ctx context.Context, written kube.Written) (outcom
 			return outcome{}, err
 		}
 	}
-	return a.inspect(ctx, o, after)
+	return a.handleAdditions(ctx, o, after)
 }
 
 var labelDropped = warning{
@@ -276,7 +276,7 @@ func (a *application) sameAsBefore(after *kube.Live) bool {
 	switch {
 	case a.live != nil:
 		return SameContent(a.live, after)
-	case a.why == resent:
+	case a.why == reapplied:
 		return after.Fingerprint(a.writer.Manager) == a.state.Fingerprint
 	}
 	return after.ResourceVersion == a.state.Version
@@ -286,7 +286,7 @@ func (a *application) sameAsBefore(after *kube.Live) bool {
 func (a *application) record(live *kube.Live, action status.Action) {
 	a.observe(live)
 	a.edit(a.ID, func(e *ledger.Entry) {
-		*e = filed(*e, a.Item)
+		*e = withManifestMarks(*e, a.Item)
 		e.Version, e.UID, e.Digest, e.Fingerprint, e.Pending = a.Version, string(live.UID), a.Digest, live.Fingerprint(a.writer.Manager), false
 		e.Inherited = false
 		e.SetSecretPaths(a.SecretPaths)

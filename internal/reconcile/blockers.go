@@ -32,7 +32,7 @@ func (x *run) blocker(ctx context.Context, s *step) (outcome, bool) {
 		return outcome{action: status.Waiting, detail: relation + " " + x.name(id) + ", which " + o.why, outlook: o.outlook, unasked: true}
 	}
 	for _, id := range x.desired.needs(s.Item) {
-		if o := x.lack(ctx, s, id); o.why != "" {
+		if o := x.unmetNeed(ctx, s, id); o.why != "" {
 			return wait("needs", id, o), true
 		}
 	}
@@ -48,7 +48,7 @@ func (x *run) blocker(ctx context.Context, s *step) (outcome, bool) {
 	return outcome{}, false
 }
 
-func (x *run) lack(ctx context.Context, s *step, need object.ID) obstacle {
+func (x *run) unmetNeed(ctx context.Context, s *step, need object.ID) obstacle {
 	if need.GroupKind == object.Namespace {
 		if state, _ := x.store.Get(need); state.Terminating && !state.Gone && x.Watched(need) {
 			return obstacle{why: "is terminating"}
@@ -115,7 +115,7 @@ func (x *run) unhealthy(ctx context.Context, id object.ID) obstacle {
 }
 
 // NeverReports reports whether the object's health is unknown and will stay so.
-func (s Sighting) NeverReports() bool { return health.NeverReports(s.Health, s.Resource.HasStatus) }
+func (s Observation) NeverReports() bool { return health.NeverReports(s.Health, s.Resource.HasStatus) }
 
 // obstacleOf says whether a dependency's health lets what depends on it go ahead. Unknown does not, since it may be
 // broken.

@@ -71,7 +71,7 @@ func (r *Reconciler) Review(ctx context.Context, only []object.Pattern) ([]statu
 			hold.Detail, hold.Data, hold.Blocked = verdict.detail, "", true
 		case verdict.action == status.Held:
 			hold.Data = verdict.detail
-		case verdict.action == status.Released:
+		case verdict.action == status.Abandoned:
 			hold.Detail, hold.Data, hold.Release = verdict.detail, "", true
 		case o.entry.Hold.Reason == ledger.Queued, o.entry.Hold.Reason == ledger.Confirmed:
 			hold.Data = hold.Detail // A dry run sees no finalizer. To go before it, the object must be named.

@@ -135,7 +135,7 @@ func (d *deletion) listedContents(live *kube.Live) (outcome, bool) {
 	slices.SortFunc(wanted, object.ID.Compare)
 	for _, id := range wanted {
 		switch o := d.outcomeOf(id); {
-		case d.going(id), o.action == status.Released: // a list will find one that is released
+		case d.going(id), o.action == status.Abandoned: // a list will find one that is released
 		case o.action == status.Failed && d.desired.byID[id] == nil, o.action == status.Held, o.action == untried:
 			pending = append(pending, id)
 		default:
@@ -144,7 +144,7 @@ func (d *deletion) listedContents(live *kube.Live) (outcome, bool) {
 	}
 	slices.SortFunc(pending, object.ID.Compare)
 	for _, id := range pending {
-		if !d.going(id) && d.outcomeOf(id).action != status.Released {
+		if !d.going(id) && d.outcomeOf(id).action != status.Abandoned {
 			names = append(names, d.name(id))
 		}
 	}

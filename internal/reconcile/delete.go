@@ -78,7 +78,7 @@ func (d *deletion) waits() bool {
 func (d *deletion) record(o outcome) {
 	d.storeHold(d.id, o)
 	subject := status.Subject{ID: d.id, Version: d.entry.Version, UID: d.entry.UID}
-	d.conclude(d.id, o, circumstancesOf("", d.state), d.took, subject)
+	d.conclude(d.id, o, inputsOf("", d.state), d.took, subject)
 }
 
 func (d *deletion) attempt(ctx context.Context) (outcome, error) {
@@ -91,18 +91,18 @@ func (d *deletion) attempt(ctx context.Context) (outcome, error) {
 	}
 	d.live = live
 	if why := d.notOurs(live); why != "" {
-		return d.forget(outcome{action: status.Released, detail: why}), nil
+		return d.forget(outcome{action: status.Abandoned, detail: why}), nil
 	}
 	d.store.Observe(d.ref, live)
 	switch {
 	case live.DeletionTimestamp != nil:
-		return lingers(kube.Terminating(live)), nil
+		return stillTerminating(kube.Terminating(live)), nil
 	case d.gone(): // the verdict was for an object that is gone
 		return outcome{action: untried}, nil
 	case d.entry.Keep, d.config.Aliases.ForbidsPruning(live.Labels, live.Annotations):
-		return d.forget(outcome{action: status.Released, detail: "it is marked not to be pruned"}), nil
-	case d.config.Forerunner.spares(d.ref, live) != "":
-		return d.forget(outcome{action: status.Released, detail: d.config.Forerunner.spares(d.ref, live)}), nil
+		return d.forget(outcome{action: status.Abandoned, detail: "it is marked not to be pruned"}), nil
+	case d.config.Migration.whyNotPruned(d.ref, live) != "":
+		return d.forget(outcome{action: status.Abandoned, detail: d.config.Migration.whyNotPruned(d.ref, live)}), nil
 	case d.config.Aliases.Pauses(live.Labels, live.Annotations):
 		return held(ledger.Ignored, "it is "+pausedLive), nil
 	}

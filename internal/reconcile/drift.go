@@ -60,7 +60,7 @@ func (a *application) noteRepair(after *kube.Live) string {
 	if a.live != nil {
 		drift = Undone(a.live, after, a.writer.Manager)
 	}
-	a.memory.repaired(a.ID, drift, !a.config.Hands.IncludeAll(drift.Managers))
+	a.memory.repaired(a.ID, drift, !a.config.ManualManagers.IncludeAll(drift.Managers))
 	return Repaired(drift)
 }
 

@@ -37,7 +37,7 @@ func (r *Reconciler) mayHaveMoved(ctx context.Context, d Dropped) (ledger.Hold, 
 	if desired == nil {
 		return ledger.Hold{Reason: ledger.Unchecked, Detail: "no commit has been synced yet"}, nil
 	}
-	heir, err := r.Heir(ctx, d.ID)
+	heir, err := r.NewOwner(ctx, d.ID)
 	if heir.Named() || err != nil {
 		return ledger.Hold{Reason: ledger.Moved, Detail: "it " + movedTo(heir)}, err
 	}

@@ -49,7 +49,7 @@ func (r *Reconciler) findSiblings(ctx context.Context) ([]Sibling, error) {
 	return current.get(ctx)
 }
 
-func heirAmong(siblings []Sibling, id object.ID) object.Owner {
+func newOwnerAmong(siblings []Sibling, id object.ID) object.Owner {
 	for _, sibling := range siblings {
 		if sibling.Has(id) {
 			return sibling.Owner
@@ -58,10 +58,10 @@ func heirAmong(siblings []Sibling, id object.ID) object.Owner {
 	return object.Owner{}
 }
 
-// Heir gives the other source of the same repo that has an object at this source's revision, or one with no name.
-func (r *Reconciler) Heir(ctx context.Context, id object.ID) (object.Owner, error) {
+// NewOwner gives the other source of the same repo that has an object at this source's revision, or one with no name.
+func (r *Reconciler) NewOwner(ctx context.Context, id object.ID) (object.Owner, error) {
 	siblings, err := r.findSiblings(ctx)
-	return heirAmong(siblings, id), err
+	return newOwnerAmong(siblings, id), err
 }
 
 // OfferedTo reports whether an object's owner has handed it over to a source.
@@ -93,7 +93,7 @@ func WithdrawOffer(live *kube.Live, patch object.Fields) bool {
 // The old owner decides, since only it knows that it no longer wants the object: it may be pinned, or follow another ref.
 func (x *run) handOver(ctx context.Context, o orphan, s successors) (outcome, bool, error) {
 	siblings, err := s.siblings()
-	heir := heirAmong(siblings, o.id)
+	heir := newOwnerAmong(siblings, o.id)
 	if !heir.Named() {
 		return outcome{}, false, err
 	}

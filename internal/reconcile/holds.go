@@ -101,7 +101,7 @@ func (x *run) judge(o orphan, d doubts) (outcome, bool) {
 	case o.gone():
 		return outcome{}, false
 	case o.state.Terminating && o.state.UID == o.entry.UID:
-		return lingers(o.state.Health.Reason), true
+		return stillTerminating(o.state.Health.Reason), true
 	case stored.Reason.Stands():
 		return held(stored.Reason, stored.Detail), true
 	case d.used[o.id] != "":
@@ -151,7 +151,7 @@ func isConfig(id object.ID) bool {
 // left is the action for an object that is neither desired nor to be deleted, and is not counted.
 const left status.Action = "left"
 
-// lingers is the outcome of an object that has been deleted and is not yet gone.
-func lingers(reason string) outcome {
+// stillTerminating is the outcome of an object that has been deleted and is not yet gone.
+func stillTerminating(reason string) outcome {
 	return outcome{action: left, detail: reason, warnings: []warning{{message: "left git and is " + reason}}}
 }

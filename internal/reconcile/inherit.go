@@ -15,41 +15,41 @@ import (
 	"github.com/weir-gitops/weir/internal/object"
 )
 
-// Forerunner is a tool that kept these objects before weir, and may be given them back.
+// Migration is a tool that kept these objects before weir, and may be given them back.
 // What it applied is found by its mark and put in the ledger, and every apply carries that mark.
-type Forerunner struct {
+type Migration struct {
 	Name string
 	// Label has the value that Mark gives. Set is equal for all that give the same marks.
 	Label, Set string
 	Mark       func(object.ID) string
 	// Signature is an annotation that it writes on every apply, and nobody else does.
 	Signature string
-	// Overlooks reports the kinds that it would never have pruned.
-	Overlooks func(kube.Resource) bool
+	// SkipsKind reports the kinds that it would never have pruned.
+	SkipsKind func(kube.Resource) bool
 }
 
-// salt has every object sent again when the marks change.
-func (f *Forerunner) salt(desired *Desired) {
+// addToDigests has every object sent again when the marks change.
+func (f *Migration) addToDigests(desired *Desired) {
 	for i := 0; f != nil && i < len(desired.Items); i++ {
 		desired.Items[i].Digest += "." + f.Set[:min(len(f.Set), 8)]
 	}
 }
 
-func (f *Forerunner) marked(id object.ID, live *kube.Live) bool {
+func (f *Migration) marked(id object.ID, live *kube.Live) bool {
 	return f != nil && live.Labels[f.Label] == f.Mark(id)
 }
 
-func (f *Forerunner) wrote(entry kube.Entry) bool {
+func (f *Migration) wrote(entry kube.Entry) bool {
 	return f != nil && kube.FieldsOf(entry).Has(fieldpath.MakePathOrDie("metadata", "annotations", f.Signature))
 }
 
 // applied reports whether it, or another of its kind, has applied an object with kubectl.
-func (f *Forerunner) applied(live *kube.Live) bool {
+func (f *Migration) applied(live *kube.Live) bool {
 	return slices.ContainsFunc(live.ManagedFields, func(entry kube.Entry) bool { return clientSide(entry) && f.wrote(entry) })
 }
 
-// rival names another of its kind that has applied an object of the ledger, and so put its own mark there.
-func (f *Forerunner) rival(id object.ID, live *kube.Live, lastUID string) string {
+// otherInstance names another of its kind that has applied an object of the ledger, and so put its own mark there.
+func (f *Migration) otherInstance(id object.ID, live *kube.Live, lastUID string) string {
 	if string(live.UID) != lastUID || f.marked(id, live) || !f.applied(live) {
 		return ""
 	}
@@ -58,7 +58,7 @@ func (f *Forerunner) rival(id object.ID, live *kube.Live, lastUID string) string
 
 // handedBack reports whether the forerunner has applied an object since this source did.
 func (a *application) handedBack(live *kube.Live) bool {
-	return a.config.Forerunner.applied(live) && live.Applied(a.writer.Manager) != nil
+	return a.config.Migration.applied(live) && live.Applied(a.writer.Manager) != nil
 }
 
 // searchAgain has the next pass look for what the forerunner has made meanwhile.
@@ -70,11 +70,11 @@ func (x *run) searchAgain() {
 	x.ledger.SetHead(head)
 }
 
-// spares gives the reason that it would not have pruned an object, if there is one.
-func (f *Forerunner) spares(ref kube.Ref, live *kube.Live) string {
+// whyNotPruned gives the reason that it would not have pruned an object, if there is one.
+func (f *Migration) whyNotPruned(ref kube.Ref, live *kube.Live) string {
 	switch {
 	case f == nil:
-	case f.Overlooks(ref.Resource):
+	case f.SkipsKind(ref.Resource):
 		return f.Name + " would not prune that kind"
 	case len(live.OwnerReferences) > 0:
 		return f.Name + " would not prune an object that has an owner"
@@ -85,10 +85,10 @@ func (f *Forerunner) spares(ref kube.Ref, live *kube.Live) string {
 // inherit searches the cluster once. A group that fails is searched again at each full sync, until it answers.
 func (x *run) inherit(ctx context.Context) {
 	head := x.ledger.Head()
-	if x.config.Forerunner == nil || !x.config.Owner.Named() || head.Searched && (len(head.Unsearched) == 0 || x.Retry < RetryAll) {
+	if x.config.Migration == nil || !x.config.Owner.Named() || head.Searched && (len(head.Unsearched) == 0 || x.Retry < RetryAll) {
 		return
 	}
-	x.Observer.Begin("looking for what " + x.config.Forerunner.Name + " applied")
+	x.Observer.Begin("looking for what " + x.config.Migration.Name + " applied")
 	if head.Origin.Repo == "" && x.ledger.Len() == 0 {
 		head.Origin = x.Origin
 		x.ledger.SetHead(head)
@@ -98,7 +98,7 @@ func (x *run) inherit(ctx context.Context) {
 		var err error
 		groups, err = x.client.Groups(ctx)
 		if err != nil {
-			x.fail(fmt.Errorf("cannot look for what %s applied: %w", x.config.Forerunner.Name, err))
+			x.fail(fmt.Errorf("cannot look for what %s applied: %w", x.config.Migration.Name, err))
 			return
 		}
 	}
@@ -124,19 +124,19 @@ func (x *run) inherit(ctx context.Context) {
 }
 
 func (x *run) searchGroup(ctx context.Context, group string) (failure error) {
-	f := x.config.Forerunner
-	if group != "" && f.Overlooks(kube.Resource{GroupKind: object.GroupKind{Group: group}, Version: "*"}) {
+	f := x.config.Migration
+	if group != "" && f.SkipsKind(kube.Resource{GroupKind: object.GroupKind{Group: group}, Version: "*"}) {
 		return nil
 	}
 	resources, failure := x.client.ResourcesOf(ctx, group)
-	for _, resource := range slices.DeleteFunc(resources, f.Overlooks) {
+	for _, resource := range slices.DeleteFunc(resources, f.SkipsKind) {
 		namespaces := []string{""}
 		if resource.Namespaced && len(x.config.Namespaces) > 0 {
 			namespaces = x.config.Namespaces
 		}
 		for _, namespace := range namespaces {
 			_, err := x.client.List(ctx, kube.Query{Resource: resource, Namespace: namespace, Labels: f.Label, MetadataOnly: true}, func(live *kube.Live) bool {
-				x.takeIn(resource.At(live.Namespace, live.Name), live)
+				x.addInherited(resource.At(live.Namespace, live.Name), live)
 				return true
 			})
 			// What weir may not list, the forerunner could not either.
@@ -148,24 +148,24 @@ func (x *run) searchGroup(ctx context.Context, group string) (failure error) {
 	return failure
 }
 
-// takeIn changes the ledger even in a dry run, which never stores it.
-func (x *run) takeIn(ref kube.Ref, live *kube.Live) {
-	f, id := x.config.Forerunner, ref.ID()
-	if _, listed := x.ledger.Get(id); !listed && f.marked(id, live) && f.spares(ref, live) == "" && x.config.Allows(id) {
+// addInherited changes the ledger even in a dry run, which never stores it.
+func (x *run) addInherited(ref kube.Ref, live *kube.Live) {
+	f, id := x.config.Migration, ref.ID()
+	if _, listed := x.ledger.Get(id); !listed && f.marked(id, live) && f.whyNotPruned(ref, live) == "" && x.config.Allows(id) {
 		x.ledger.Edit(id, func(e *ledger.Entry) { e.Version, e.UID, e.Inherited = ref.Version, string(live.UID), true })
 	}
 }
 
 func (x *run) unsearched() []object.Problem {
 	groups := slices.Clone(x.ledger.Head().Unsearched)
-	if x.config.Forerunner == nil || len(groups) == 0 {
+	if x.config.Migration == nil || len(groups) == 0 {
 		return nil
 	}
 	if groups[0] == "" {
 		groups[0] = "core"
 	}
 	return []object.Problem{{
-		Severity: object.Warning, Message: fmt.Sprintf("what %s applied in API group %s is not known, since that could not be listed", x.config.Forerunner.Name, enumerate(groups)),
+		Severity: object.Warning, Message: fmt.Sprintf("what %s applied in API group %s is not known, since that could not be listed", x.config.Migration.Name, enumerate(groups)),
 		Hint: "Only objects of that group which have left git are affected. weir looks again at each --sync-interval.",
 	}}
 }

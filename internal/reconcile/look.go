@@ -12,21 +12,21 @@ import (
 	"github.com/weir-gitops/weir/internal/show"
 )
 
-// Sighting is what a look at one object showed.
-type Sighting struct {
+// Observation is what a look at one object showed.
+type Observation struct {
 	kube.State
 	Resource kube.Resource
 	Err      error
 }
 
 // probe looks at an object. If no watch covers it, the server is asked, once in a pass.
-func (x *run) probe(ctx context.Context, id object.ID) Sighting {
+func (x *run) probe(ctx context.Context, id object.ID) Observation {
 	if x.Watched(id) {
-		if seen := x.Look(ctx, id); !seen.Gone {
+		if seen := x.LiveState(ctx, id); !seen.Gone {
 			return seen
 		}
 	}
-	seen, _ := x.probes.get(id, func() (Sighting, error) { return x.outlast(id, x.ask(ctx, id)), nil }) // it holds its own error
+	seen, _ := x.probes.get(id, func() (Observation, error) { return x.withJobResult(id, x.readState(ctx, id)), nil }) // it holds its own error
 	return seen
 }
 
@@ -36,16 +36,16 @@ func (r *Reconciler) Watched(id object.ID) bool {
 	return listed && r.store.Follows(id)
 }
 
-// Look gives an object's state: from the watches, or else from the server.
-func (r *Reconciler) Look(ctx context.Context, id object.ID) Sighting {
-	var seen Sighting
+// LiveState gives an object's state: from the watches, or else from the server.
+func (r *Reconciler) LiveState(ctx context.Context, id object.ID) Observation {
+	var seen Observation
 	if r.Watched(id) {
 		seen.State, _ = r.store.Get(id)
 		seen.Resource, _ = r.resource(ctx, id) // without it there is still the state
 	} else {
-		seen = r.ask(ctx, id)
+		seen = r.readState(ctx, id)
 	}
-	return r.outlast(id, seen)
+	return r.withJobResult(id, seen)
 }
 
 // CheckPods looks at the pods of the workloads that are not healthy, until ctx ends. State and Look give what it finds.
@@ -72,8 +72,8 @@ func (r *Reconciler) Health(ctx context.Context, id object.ID, state kube.State)
 	return shown
 }
 
-// outlast keeps the verdict of a Job that its TTL has removed.
-func (r *Reconciler) outlast(id object.ID, seen Sighting) Sighting {
+// withJobResult keeps the verdict of a Job that its TTL has removed.
+func (r *Reconciler) withJobResult(id object.ID, seen Observation) Observation {
 	if entry, _ := r.Ledger().Get(id); id.GroupKind == object.Job && (seen.Gone || seen.Terminating) && !entry.Pending {
 		desired := r.desired.Load()
 		if ended := (known{entry: entry, state: seen.State}).ended(); ended != "" && desired != nil && desired.byID[id] != nil && desired.byID[id].Expires {
@@ -83,15 +83,15 @@ func (r *Reconciler) outlast(id object.ID, seen Sighting) Sighting {
 	return seen
 }
 
-func (r *Reconciler) ask(ctx context.Context, id object.ID) Sighting {
+func (r *Reconciler) readState(ctx context.Context, id object.ID) Observation {
 	resource, live, err := r.Find(ctx, id)
 	switch {
 	case err != nil:
-		return Sighting{Err: err}
+		return Observation{Err: err}
 	case live == nil:
-		return Sighting{State: kube.State{Gone: true}, Resource: resource}
+		return Observation{State: kube.State{Gone: true}, Resource: resource}
 	}
-	return Sighting{State: r.store.Reduce(resource, live), Resource: resource}
+	return Observation{State: r.store.StateOf(resource, live), Resource: resource}
 }
 
 // Find reads an object from the server. It gives nil if there is none.

@@ -28,27 +28,27 @@ func newMemory() memory {
 type memo struct {
 	outcome
 	// of is the manifest and live object that the outcome is true of.
-	of       circumstances
+	of       inputs
 	attempts int
 	took     time.Duration
 	// due is when to try again. It is zero if only a change can help.
 	due time.Time
 }
 
-type circumstances struct {
+type inputs struct {
 	digest, fingerprint, byHand, version string
 	gone                                 bool
 }
 
-func circumstancesOf(digest string, state kube.State) circumstances {
+func inputsOf(digest string, state kube.State) inputs {
 	if state.Gone {
-		return circumstances{digest: digest, gone: true}
+		return inputs{digest: digest, gone: true}
 	}
-	return circumstances{digest: digest, fingerprint: state.Fingerprint, byHand: state.ByHand}
+	return inputs{digest: digest, fingerprint: state.Fingerprint, byHand: state.ByHand}
 }
 
-// stands reports whether a pass can take the outcome as it is.
-func (m memo) stands(now circumstances, retry Retry, at time.Time) bool {
+// stillValid reports whether a pass can take the outcome as it is.
+func (m memo) stillValid(now inputs, retry Retry, at time.Time) bool {
 	switch {
 	case m.of != now:
 		return false
@@ -83,7 +83,7 @@ func (m memory) forgetWaits(which func(object.ID, ledger.Reason) bool) (found bo
 }
 
 // keep remembers an outcome, and reports whether it is news.
-func (m memory) keep(id object.ID, o outcome, of circumstances, took time.Duration) bool {
+func (m memory) keep(id object.ID, o outcome, of inputs, took time.Duration) bool {
 	m.mu.Lock()
 	defer m.mu.Unlock()
 	old := m.memos[id]

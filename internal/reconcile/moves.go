@@ -134,7 +134,7 @@ func (x *run) awaitsMembers(ctx context.Context, o orphan, s successors) (verdic
 	}
 	since := x.moves.leftGit(o.id)
 	for _, id := range members {
-		heir := heirAmong(siblings, id)
+		heir := newOwnerAmong(siblings, id)
 		taker := slices.IndexFunc(s.releases(), func(p pendingRelease) bool { return p.mayTake(id, since) })
 		switch {
 		case heir.Named():

@@ -2,14 +2,14 @@ package reconcile
 
 import "sync"
 
-// asked remembers, for one pass, the answer for each key. The zero value is ready to use.
-type asked[K comparable, V any] struct {
+// onceMap remembers, for one pass, the answer for each key. The zero value is ready to use.
+type onceMap[K comparable, V any] struct {
 	mu      sync.Mutex
 	answers map[K]func() (V, error)
 }
 
 // get calls ask only for the first caller with a key. The others wait for its answer.
-func (a *asked[K, V]) get(key K, ask func() (V, error)) (V, error) {
+func (a *onceMap[K, V]) get(key K, ask func() (V, error)) (V, error) {
 	a.mu.Lock()
 	if a.answers == nil {
 		a.answers = map[K]func() (V, error){}

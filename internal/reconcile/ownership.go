@@ -12,14 +12,14 @@ import (
 // movedToAnnotation is how a source hands an object over to another. Its value is the new owner's label.
 const movedToAnnotation = "weir.dev/moved-to"
 
-// rival is another tool that deploys objects, and marks them as its own.
-type rival struct {
+// foreignManager is another tool that deploys objects, and marks them as its own.
+type foreignManager struct {
 	managers []string
 	// claim names the owner that an object's marks give, if it has them.
 	claim func(live *kube.Live) string
 }
 
-var rivals = []rival{
+var foreignManagers = []foreignManager{
 	{[]string{"kustomize-controller"}, func(live *kube.Live) string {
 		const mark = "kustomize.toolkit.fluxcd.io/"
 		return claimOf("Flux Kustomization", live.Labels[mark+"namespace"], live.Labels[mark+"name"])
@@ -36,19 +36,19 @@ var rivals = []rival{
 	helmRelease,
 }
 
-var helmRelease = rival{[]string{"helm", "helm-controller", "weir-helm"}, func(live *kube.Live) string {
+var helmRelease = foreignManager{[]string{"helm", "helm-controller", "weir-helm"}, func(live *kube.Live) string {
 	return ReleaseClaim(live.Annotations["meta.helm.sh/release-namespace"], live.Annotations["meta.helm.sh/release-name"])
 }}
 
 // fluxRelease is a HelmRelease of Flux v2. It labels the objects of its release, and not the release's records.
-var fluxRelease = rival{[]string{"helm-controller"}, func(live *kube.Live) string {
+var fluxRelease = foreignManager{[]string{"helm-controller"}, func(live *kube.Live) string {
 	const mark = "helm.toolkit.fluxcd.io/"
 	return claimOf("Flux HelmRelease", live.Labels[mark+"namespace"], live.Labels[mark+"name"])
 }}
 
 // claimOn gives the rival's claim. A mark with no manager behind it counts only until weir has applied the object:
 // after that it is left over, or comes from git.
-func (r rival) claimOn(live *kube.Live, applied bool) string {
+func (r foreignManager) claimOn(live *kube.Live, applied bool) string {
 	if applied && !managedBy(live, r.managers...) {
 		return ""
 	}
@@ -59,7 +59,7 @@ func (r rival) claimOn(live *kube.Live, applied bool) string {
 // applied the object. It is the rule for a source's files and for a release's chart alike.
 func Claimant(live *kube.Live, applied bool, own ...string) string {
 	claims := []string{SourceClaim(live.Labels[object.OwnerLabel])}
-	for _, rival := range rivals {
+	for _, rival := range foreignManagers {
 		claims = append(claims, rival.claimOn(live, applied))
 	}
 	return cmp.Or(slices.DeleteFunc(claims, func(claim string) bool { return slices.Contains(own, claim) })...)
@@ -80,7 +80,7 @@ func FluxReleaseClaim(live *kube.Live, applied bool) string {
 
 // Deployed reports whether an entry is that of a tool that deploys whole objects, whose fields go to the next owner.
 func Deployed(entry kube.Entry) bool {
-	byRival := slices.ContainsFunc(rivals, func(r rival) bool { return slices.Contains(r.managers, entry.Manager) })
+	byRival := slices.ContainsFunc(foreignManagers, func(r foreignManager) bool { return slices.Contains(r.managers, entry.Manager) })
 	return entry.Subresource == "" && (byRival || clientSide(entry) || object.IsWeirManager(entry.Manager))
 }
 
@@ -105,14 +105,14 @@ func (r *Reconciler) otherOwner(id object.ID, live *kube.Live, lastUID string) s
 	if !ours && string(live.UID) == lastUID && live.Applied(object.Owner{}.Manager()) != nil {
 		return "a weir apply with no name"
 	}
-	return r.config.Forerunner.rival(id, live, lastUID)
+	return r.config.Migration.otherInstance(id, live, lastUID)
 }
 
 // refuseForeign stops at another's object, unless told to adopt it. One that
 // was adopted from this source is not taken back, or the two would fight.
 func (a *application) refuseForeign() (outcome, bool) {
 	other := a.otherOwner(a.ID, a.live, a.entry.UID)
-	adopt := a.config.Adopt || a.Adopt || a.config.Forerunner.marked(a.ID, a.live)
+	adopt := a.config.Adopt || a.Adopt || a.config.Migration.marked(a.ID, a.live)
 	taken := string(a.live.UID) == a.entry.UID
 	if other == "" || OfferedTo(a.config.Owner, a.live) || adopt && (!taken || a.why == changed || a.Reclaim) {
 		return outcome{}, false

@@ -12,18 +12,18 @@ import (
 	"github.com/weir-gitops/weir/internal/status"
 )
 
-// why is the reason that an object needs a request.
-type why int
+// stepReason is the reason that an object needs a request.
+type stepReason int
 
 const (
 	// changed is a manifest that the ledger does not have.
-	changed why = iota + 1
-	// resent is an object that is sent only because the user said so.
-	resent
+	changed stepReason = iota + 1
+	// reapplied is an object that is sent only because the user said so.
+	reapplied
 	// drifted is a live object that may not be what was applied.
 	drifted
-	// inspected is one with fields that a person has set.
-	inspected
+	// hasAdditions is one with fields that a person has set.
+	hasAdditions
 )
 
 // known is what the ledger and the watches say of an object.
@@ -38,7 +38,7 @@ type known struct {
 type step struct {
 	*Item
 	known
-	why why
+	why stepReason
 	// reports is set if drift is only to be reported.
 	reports bool
 }
@@ -51,17 +51,17 @@ func (k known) ended() object.Condition {
 	return k.entry.Ended
 }
 
-// spent reports whether the step's Job has run, so that its going is the work of its TTL.
+// jobCompleted reports whether the step's Job has run, so that its going is the work of its TTL.
 // If its end was not seen, it is taken to have: running it twice could do more harm.
-func (s *step) spent() bool {
+func (s *step) jobCompleted() bool {
 	unfinished := s.entry.Pending || s.state.UID == s.entry.UID && s.ended() == ""
 	return s.Expires && s.entry.Digest == s.Digest && !unfinished
 }
 
-// circumstances are those of the step's outcome. Drift that is not repaired takes fields
+// inputs are those of the step's outcome. Drift that is not repaired takes fields
 // out of the fingerprint for good, so from then on any change to the object counts.
-func (s *step) circumstances() circumstances {
-	of := circumstancesOf(s.Digest, s.state)
+func (s *step) inputs() inputs {
+	of := inputsOf(s.Digest, s.state)
 	if s.reports && s.why == drifted && !s.state.Gone {
 		of.version = s.state.Version
 		if s.state.Generation > 0 {
@@ -118,7 +118,7 @@ func (pl planner) plan() plan {
 		s, inLedger := pl.stepFor(item)
 		if inLedger {
 			listed++
-			if s.entry != filed(s.entry, item) || item.Expires && s.ended() != s.entry.Ended {
+			if s.entry != withManifestMarks(s.entry, item) || item.Expires && s.ended() != s.entry.Ended {
 				p.refiled = append(p.refiled, new(s))
 			}
 		}
@@ -127,7 +127,7 @@ func (pl planner) plan() plan {
 			p.outcomes[item.ID] = o
 		} else if s.why == 0 {
 			continue
-		} else if m, found := pl.recall(item.ID); found && s.why != resent && m.stands(s.circumstances(), pl.pass.Retry, pl.now) {
+		} else if m, found := pl.recall(item.ID); found && s.why != reapplied && m.stillValid(s.inputs(), pl.pass.Retry, pl.now) {
 			p.outcomes[item.ID], recalled = m.outcome, append(recalled, new(s))
 		} else {
 			p.steps = append(p.steps, new(s))
@@ -148,24 +148,24 @@ func (pl planner) stepFor(item *Item) (step, bool) {
 	if listed && pl.config.Owner.Named() {
 		s.state, s.seen = pl.live(item.ID)
 	}
-	expired := s.spent() && s.seen && (s.state.Gone || s.state.Terminating)
+	expired := s.jobCompleted() && s.seen && (s.state.Gone || s.state.Terminating)
 	switch {
 	case s.entry.Digest != item.Digest:
 		s.why = changed
 	case expired: // its TTL has removed it
 	case !pl.config.Owner.Named(): // this same command has applied it
 	case pl.pass.Reapply:
-		s.why = resent
+		s.why = reapplied
 	case s.state.Gone, s.entry.Pending, s.state.Fingerprint != s.entry.Fingerprint:
 		s.why = drifted
 	case s.state.ByHand != "":
-		s.why = inspected
+		s.why = hasAdditions
 	}
 	return s, listed
 }
 
-// filed is an entry with what its manifest says besides the object itself.
-func filed(entry ledger.Entry, item *Item) ledger.Entry {
+// withManifestMarks is an entry with what its manifest says besides the object itself.
+func withManifestMarks(entry ledger.Entry, item *Item) ledger.Entry {
 	entry.Unit, entry.Keep, entry.Hold = item.Unit, item.NoPrune || item.Ignore, ledger.Hold{}
 	entry.Generation = item.Generation
 	return entry

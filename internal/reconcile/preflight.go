@@ -17,7 +17,7 @@ func (x *run) preflight(ctx context.Context, steps []*step) []*step {
 		return x.outcomeOf(item.ID).action == status.Failed && (len(item.Faults) > 0 || entry.Digest != item.Digest)
 	})
 	if len(changes) > 0 && (!failed || x.Retry > RetryNone) {
-		failed = !x.rehearse(ctx, changes) || failed
+		failed = !x.dryRunAll(ctx, changes) || failed
 	}
 	if !failed {
 		return steps
@@ -34,8 +34,8 @@ func (x *run) preflight(ctx context.Context, steps []*step) []*step {
 	return slices.DeleteFunc(steps, func(s *step) bool { return s.why == changed })
 }
 
-// rehearse reports whether every step passed its dry run, and records those that did not.
-func (x *run) rehearse(ctx context.Context, steps []*step) bool {
+// dryRunAll reports whether every step passed its dry run, and records those that did not.
+func (x *run) dryRunAll(ctx context.Context, steps []*step) bool {
 	pass := x.Pass
 	pass.DryRun, pass.Observer = true, x.Observer.Steps
 	dry := x.newRun(pass)

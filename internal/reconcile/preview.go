@@ -37,7 +37,7 @@ func (a *application) preview(ctx context.Context, o outcome, after *kube.Live) 
 		return a.compare(o, after.Fields()), nil
 	}
 	// A real run would take these fields over, and so remove them.
-	removed := after.Owned(a.predecessor).Difference(after.Owned(func(entry kube.Entry) bool { return !a.predecessor(entry) }))
+	removed := after.Owned(a.isPreviousOwner).Difference(after.Owned(func(entry kube.Entry) bool { return !a.isPreviousOwner(entry) }))
 	if a.config.Drift == Strict {
 		removed = removed.Union(a.addedByHand(after, func(kube.Entry) bool { return true }))
 	} else {

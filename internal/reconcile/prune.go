@@ -44,7 +44,7 @@ func (x *run) prune(ctx context.Context, orphans []orphan) {
 	})
 	orphans = slices.DeleteFunc(x.limit(orphans), func(o orphan) bool {
 		m, found := x.memory.recall(o.id)
-		stands := found && m.stands(circumstancesOf("", o.state), x.Retry, time.Now())
+		stands := found && m.stillValid(inputsOf("", o.state), x.Retry, time.Now())
 		if stands {
 			x.set(o.id, m.outcome)
 		}

@@ -37,16 +37,16 @@ type Config struct {
 	// Namespaces, if any, are the only ones that are read or written.
 	Namespaces []string
 
-	Prune      bool
-	PruneLimit int
-	Preflight  bool
-	Adopt      bool
-	Drift      DriftMode
-	Hands      kube.Hands
-	Aliases    object.Aliases
-	// Forerunner is nil unless the source stands in for another tool.
-	Forerunner *Forerunner
-	Releases   Releases
+	Prune          bool
+	PruneLimit     int
+	Preflight      bool
+	Adopt          bool
+	Drift          DriftMode
+	ManualManagers kube.ManualManagers
+	Aliases        object.Aliases
+	// Migration is nil unless the source stands in for another tool.
+	Migration *Migration
+	Releases  Releases
 }
 
 // Releases knows what the deletion of a HelmRelease would uninstall.
@@ -131,7 +131,7 @@ type Reconciler struct {
 // Open reads a source's ledger.
 func Open(ctx context.Context, client *kube.Client, config Config) (*Reconciler, error) {
 	r := &Reconciler{config: config, client: client, wake: func(bool) {}, memory: newMemory()}
-	r.store = kube.NewStore(kube.AppliedBy(config.Owner), config.Hands, config.Aliases, r.changed)
+	r.store = kube.NewStore(kube.AppliedBy(config.Owner), config.ManualManagers, config.Aliases, r.changed)
 	r.watches = client.Watches(r.store, config.Namespaces)
 	r.ledger.Store(ledger.New(config.Owner))
 	r.stale.Store(config.Owner.Named())
@@ -188,13 +188,13 @@ func (r *Reconciler) changed(id object.ID, change kube.Change) {
 	}
 }
 
-// Cover makes the store hold the kinds in the ledger. A kind that is new to the
+// EnsureWatches makes the store hold the kinds in the ledger. A kind that is new to the
 // source needs no list first, since creating an object fails if it exists.
-func (r *Reconciler) Cover(ctx context.Context) {
+func (r *Reconciler) EnsureWatches(ctx context.Context) {
 	if !r.config.Owner.Named() {
 		return // there is no label to select by
 	}
-	r.watches.CoverKinds(ctx, r.Ledger().Kinds(), r.follow)
+	r.watches.EnsureKinds(ctx, r.Ledger().Kinds(), r.follow)
 }
 
 // resolve reuses the last result while the render is the same and the server knew every kind.
@@ -205,7 +205,7 @@ func (r *Reconciler) resolve(ctx context.Context, pass Pass) *Desired {
 	desired := r.desired.Load()
 	if pass.Render != r.rendered || desired.outdated(pass.Retry) {
 		desired = Resolver{DefaultNamespace: r.config.DefaultNamespace, Client: r.client, Ledger: r.Ledger()}.Resolve(ctx, pass.Render.Objects)
-		r.config.Forerunner.salt(desired)
+		r.config.Migration.addToDigests(desired)
 		if ctx.Err() == nil { // or its faults tell only of that
 			r.moves.see(pass)
 			r.rendered = pass.Render
@@ -225,7 +225,7 @@ func (r *Reconciler) Run(ctx context.Context, pass Pass) (*Result, error) {
 	}
 	x.ledger, x.desired = r.Ledger(), r.resolve(ctx, pass)
 	x.inherit(ctx)
-	r.Cover(ctx)
+	r.EnsureWatches(ctx)
 	if err := context.Cause(ctx); err != nil {
 		return nil, err
 	}
@@ -237,7 +237,7 @@ func (r *Reconciler) Run(ctx context.Context, pass Pass) (*Result, error) {
 		return nil, err
 	}
 	if r.follow && len(p.steps)+len(p.orphans) > 0 {
-		r.Cover(ctx)
+		r.EnsureWatches(ctx)
 	}
 	return x.result(), nil
 }

@@ -12,15 +12,17 @@ import (
 	"github.com/weir-gitops/weir/internal/status"
 )
 
-// remediable reports whether a change that the server refuses as it stands may be made another way.
-func (a *application) remediable(err error) bool { return kube.Refused(err) || a.recreates(err) }
+// canRecreateOrPatch reports whether a change that the server refuses as it stands may be made another way.
+func (a *application) canRecreateOrPatch(err error) bool {
+	return kube.Refused(err) || a.recreates(err)
+}
 
 func (a *application) recreates(err error) bool {
 	return a.Recreate && a.replaceable() && len(kube.ImmutableFields(err)) > 0
 }
 
-// remedy makes a change that is remediable.
-func (a *application) remedy(ctx context.Context, fields object.Fields, live *kube.Live, refusal error) (outcome, error) {
+// recreateOrPatch makes a change that is remediable.
+func (a *application) recreateOrPatch(ctx context.Context, fields object.Fields, live *kube.Live, refusal error) (outcome, error) {
 	if a.recreates(refusal) {
 		return a.recreate(ctx, live)
 	}
@@ -46,6 +48,6 @@ func (a *application) patch(ctx context.Context, fields object.Fields, live *kub
 	a.sent = true
 	return ssa.Patch{
 		Writer: a.writer, Ref: a.ref, Live: live, Manifest: fields,
-		Inherits: a.predecessor, Hands: a.config.Hands, Ignored: a.IgnoreFields,
+		Inherits: a.isPreviousOwner, ManualManagers: a.config.ManualManagers, Ignored: a.IgnoreFields,
 	}.Run(ctx)
 }

@@ -34,8 +34,8 @@ type Result struct {
 	preflightFailed bool
 }
 
-// Standing gives what became of an object: unchanged, if there is nothing to say.
-func (r *Result) Standing(id object.ID) (action status.Action, detail string) {
+// ActionOf gives what became of an object: unchanged, if there is nothing to say.
+func (r *Result) ActionOf(id object.ID) (action status.Action, detail string) {
 	o, found := r.outcomes[id]
 	switch {
 	case !found:

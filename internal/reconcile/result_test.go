@@ -18,7 +18,7 @@ func TestNoRetryIsDueForAnObjectThatThePlanDecides(t *testing.T) {
 	r := &Reconciler{config: Config{Owner: owner}, memory: newMemory(), store: kube.NewStore(kube.AppliedBy(owner), nil, nil, nil)}
 	r.ledger.Store(ledger.New(owner))
 	r.Ledger().Edit(item.ID, func(e *ledger.Entry) { e.Digest = "old" })
-	r.memory.keep(item.ID, waiting(terminating("terminating")).retried(), circumstancesOf("new", state), 0)
+	r.memory.keep(item.ID, waiting(terminating("terminating")).retried(), inputsOf("new", state), 0)
 
 	x := r.newRun(Pass{Render: &render.Result{}, Retry: RetryDue})
 	x.desired = &Desired{Items: []*Item{item}, byID: map[object.ID]*Item{item.ID: item}}

@@ -41,9 +41,9 @@ type run struct {
 	// existed is how many more objects turned out to exist than to be new.
 	existed atomic.Int64
 
-	probes asked[object.ID, Sighting]
+	probes onceMap[object.ID, Observation]
 	// scalers are the targets of autoscalers in each namespace.
-	scalers asked[string, []object.Ref]
+	scalers onceMap[string, []object.Ref]
 	pruning pruning
 }
 
@@ -76,7 +76,7 @@ func (x *run) execute(ctx context.Context, p plan) error {
 	}
 	suspended := x.Guard.Forbids(object.ID{}) != ""
 	if !suspended {
-		x.file(p)
+		x.updateLedger(p)
 	}
 	steps := x.admit(p.steps)
 	if x.config.Preflight && !x.DryRun {
@@ -96,11 +96,11 @@ func (x *run) execute(ctx context.Context, p plan) error {
 	return nil
 }
 
-// file brings the ledger's bookkeeping up to date, which takes no request.
-func (x *run) file(p plan) {
+// updateLedger brings the ledger's bookkeeping up to date, which takes no request.
+func (x *run) updateLedger(p plan) {
 	for _, s := range p.refiled {
 		x.edit(s.ID, func(e *ledger.Entry) {
-			*e = filed(*e, s.Item)
+			*e = withManifestMarks(*e, s.Item)
 			if s.Expires {
 				e.Ended = s.ended()
 			}
@@ -153,7 +153,7 @@ func (x *run) writeAhead(ctx context.Context, steps []*step) error {
 		needed = needed || creates || blurs
 		if creates || blurs {
 			x.edit(s.ID, func(e *ledger.Entry) {
-				*e = filed(*e, s.Item)
+				*e = withManifestMarks(*e, s.Item)
 				e.Version, e.Pending = s.Version, e.Pending || creates
 				if blurs {
 					e.Digest = ""
@@ -170,7 +170,7 @@ func (x *run) writeAhead(ctx context.Context, steps []*step) error {
 
 // repairs reports whether a step may write.
 func (s *step) repairs() bool {
-	return !s.reports || s.why == changed || s.why == resent
+	return !s.reports || s.why == changed || s.why == reapplied
 }
 
 func (x *run) outcomeOf(id object.ID) outcome {
@@ -204,8 +204,8 @@ func (x *run) fail(err error) {
 
 func (x *run) name(id object.ID) string { return x.desired.Names.Of(id) }
 
-// lingering gives work that must not be dropped a few seconds more than ctx.
-func lingering(ctx context.Context) (context.Context, context.CancelFunc) {
+// withGrace gives work that must not be dropped a few seconds more than ctx.
+func withGrace(ctx context.Context) (context.Context, context.CancelFunc) {
 	const grace = 5 * time.Second
 	longer, cancel := context.WithCancelCause(context.WithoutCancel(ctx))
 	stop := context.AfterFunc(ctx, func() { time.AfterFunc(grace, func() { cancel(context.Cause(ctx)) }) })
@@ -223,7 +223,7 @@ func (x *run) save(ctx context.Context) error {
 	if !x.Guard.Leads() {
 		return kube.ErrLeaseLost
 	}
-	ctx, cancel := lingering(ctx)
+	ctx, cancel := withGrace(ctx)
 	defer cancel()
 	err := x.ledger.Save(ctx, x.client)
 	if errors.Is(err, ledger.ErrConflict) {

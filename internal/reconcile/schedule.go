@@ -38,16 +38,16 @@ func (x *run) applyAll(ctx context.Context, steps []*step) {
 			early = append(early, s)
 		}
 	}
-	if blocked := x.settle(ctx, early); len(late) > 0 {
-		x.settle(ctx, append(blocked, late...))
+	if blocked := x.applyUntilBlocked(ctx, early); len(late) > 0 {
+		x.applyUntilBlocked(ctx, append(blocked, late...))
 	}
 	if err := x.breaker.tripped(); err != nil {
 		x.fail(err)
 	}
 }
 
-// settle runs steps, and again those that had to wait, for as long as that gets anywhere. It returns the rest.
-func (x *run) settle(ctx context.Context, steps []*step) []*step {
+// applyUntilBlocked runs steps, and again those that had to wait, for as long as that gets anywhere. It returns the rest.
+func (x *run) applyUntilBlocked(ctx context.Context, steps []*step) []*step {
 	for {
 		var mu sync.Mutex
 		var blocked []*step
@@ -61,15 +61,15 @@ func (x *run) settle(ctx context.Context, steps []*step) []*step {
 			}
 			x.perform(ctx, s)
 		})
-		if len(blocked) == 0 || ctx.Err() != nil || len(blocked) == len(steps) && !x.spreadDoom(ctx, blocked) {
+		if len(blocked) == 0 || ctx.Err() != nil || len(blocked) == len(steps) && !x.outlookWorsened(ctx, blocked) {
 			return blocked
 		}
 		steps = blocked
 	}
 }
 
-// spreadDoom reports whether a step has just been found to wait, through others, for a failure.
-func (x *run) spreadDoom(ctx context.Context, blocked []*step) bool {
+// outlookWorsened reports whether a step has just been found to wait, through others, for a failure.
+func (x *run) outlookWorsened(ctx context.Context, blocked []*step) bool {
 	return slices.ContainsFunc(blocked, func(s *step) bool {
 		o, _ := x.blocker(ctx, s)
 		return o.outlook > x.outcomeOf(s.ID).outlook
@@ -130,10 +130,10 @@ func (x *run) perform(ctx context.Context, s *step) {
 
 // finish records a step's outcome, and tells of it if it is news.
 func (x *run) finish(s *step, o outcome, took time.Duration) {
-	x.conclude(s.ID, o, s.circumstances(), took, status.Subject{ID: s.ID, Version: s.Version, UID: s.state.UID})
+	x.conclude(s.ID, o, s.inputs(), took, status.Subject{ID: s.ID, Version: s.Version, UID: s.state.UID})
 }
 
-func (x *run) conclude(id object.ID, o outcome, of circumstances, took time.Duration, subject status.Subject) {
+func (x *run) conclude(id object.ID, o outcome, of inputs, took time.Duration, subject status.Subject) {
 	news := x.DryRun || x.memory.keep(id, o, of, took)
 	x.mu.Lock()
 	defer x.mu.Unlock()

@@ -147,7 +147,7 @@ func (x *run) leaveWaiting(waiting []*deletion) {
 // finalizers are the orphans of earlier stages that may still have a finalizer to run.
 type finalizers struct {
 	candidates []candidate
-	names      asked[object.ID, string]
+	names      onceMap[object.ID, string]
 }
 
 type candidate struct {

@@ -13,8 +13,8 @@ import (
 
 var replicasPath = object.Path{"spec", "replicas"}
 
-// mayYield reports whether the manifest could have fields that are others' to set.
-func (a *application) mayYield() bool {
+// mayHaveIgnoredFields reports whether the manifest could have fields that are others' to set.
+func (a *application) mayHaveIgnoredFields() bool {
 	return len(a.IgnoreFields) > 0 || a.rescales(a.manifest())
 }
 
@@ -35,12 +35,12 @@ func (a *application) rescales(fields object.Fields) bool {
 	return true
 }
 
-// yield makes the manifest leave some fields as they are on the live object.
-func (a *application) yield(ctx context.Context, fields object.Fields, live *kube.Live) error {
+// preserveIgnoredFields makes the manifest leave some fields as they are on the live object.
+func (a *application) preserveIgnoredFields(ctx context.Context, fields object.Fields, live *kube.Live) error {
 	paths := a.IgnoreFields
 	state := a.state
-	a.state = a.store.Reduce(a.ref.Resource, live)
-	if slices.ContainsFunc(live.ManagedFields, a.predecessor) {
+	a.state = a.store.StateOf(a.ref.Resource, live)
+	if slices.ContainsFunc(live.ManagedFields, a.isPreviousOwner) {
 		a.state.OwnsReplicas, _ = reach(live.Owned(a.ours), live.Fields(), replicasPath) // once it is taken over
 	}
 	rescales := a.rescales(fields) || a.live.Applied(a.writer.Manager) == nil && a.state.Replicas > 0 && fields.Get(replicasPath...) != int64(0)
@@ -55,14 +55,14 @@ func (a *application) yield(ctx context.Context, fields object.Fields, live *kub
 		}
 	}
 	for _, path := range paths {
-		a.leave(fields, path, live)
+		a.preserveField(fields, path, live)
 	}
 	return nil
 }
 
-// leave omits a field if others hold it. If we do, omitting would delete it, so
+// preserveField omits a field if others hold it. If we do, omitting would delete it, so
 // its live value is sent instead; the write's precondition keeps that current.
-func (a *application) leave(fields object.Fields, path object.Path, live *kube.Live) {
+func (a *application) preserveField(fields object.Fields, path object.Path, live *kube.Live) {
 	current := live.Fields()
 	livePath := counterpart(path, fields, current)
 	if livePath == nil {
@@ -81,8 +81,8 @@ func (a *application) leave(fields object.Fields, path object.Path, live *kube.L
 	}
 }
 
-// Leave gives a manifest's field the value that it has in the live object, or none.
-func Leave(manifest object.Fields, path object.Path, live object.Fields) {
+// PreserveField gives a manifest's field the value that it has in the live object, or none.
+func PreserveField(manifest object.Fields, path object.Path, live object.Fields) {
 	livePath := counterpart(path, manifest, live)
 	if _, inManifest := valueAt(manifest, path); livePath == nil || !inManifest {
 		return

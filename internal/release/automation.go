@@ -24,7 +24,7 @@ const (
 
 // Automation scans the images of the automated workloads, and commits what it finds. Only Run's goroutine uses its state.
 type Automation struct {
-	*Releaser
+	*Runner
 	Interval time.Duration
 	// Passed rings after each pass.
 	Passed <-chan struct{}
@@ -187,7 +187,7 @@ func (a *Automation) whyOff() string {
 func (a *Automation) dispatch(ctx context.Context, scans *sync.WaitGroup, results chan<- scanResult) (next time.Time) {
 	now := time.Now()
 	if now.Sub(a.renewed) > secretsLast {
-		a.scanner, a.renewed = &scanner{Releaser: a.Releaser}, now
+		a.scanner, a.renewed = &scanner{Runner: a.Runner}, now
 	}
 	groups := map[string][]*watch{}
 	for _, w := range a.watches {

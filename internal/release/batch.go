@@ -26,7 +26,7 @@ func (a *Automation) attempt(w *watch) string {
 }
 
 // halted gives the reason that automation leaves a workload alone for now, if there is one.
-func (r *Releaser) halted(s *subject) string {
+func (r *Runner) halted(s *subject) string {
 	controls := r.term.Controls()
 	if suspension, found := controls.Suspends(s.item.ID, time.Now()); found {
 		return suspension.String()
@@ -56,8 +56,8 @@ func (a *Automation) commit(ctx context.Context) {
 	for i, w := range offered {
 		attempts[i] = a.attempt(w)
 	}
-	b := &batch{Releaser: a.Releaser, offered: offered, scanner: &scanner{Releaser: a.Releaser}}
-	o := (&job{Releaser: a.Releaser, kind: status.AutomaticRelease, plan: b.plan, observer: func(status.Event) {}}).run(ctx)
+	b := &batch{Runner: a.Runner, offered: offered, scanner: &scanner{Runner: a.Runner}}
+	o := (&job{Runner: a.Runner, kind: status.AutomaticUpdate, plan: b.plan, observer: func(status.Event) {}}).run(ctx)
 	refusals := map[watchKey]error{}
 	for _, in := range o.intents {
 		for name := range in.images {
@@ -80,7 +80,7 @@ func (a *Automation) commit(ctx context.Context) {
 
 // batch plans the commit for what the scans have found.
 type batch struct {
-	*Releaser
+	*Runner
 	offered []*watch
 	scanner *scanner
 	// outdated is set if git no longer has a container as it was scanned.

@@ -24,21 +24,21 @@ func (o Outcome) Follows() bool { return !o.DryRun && !o.Review && len(o.followe
 
 // Follower takes a commit through its other two stages.
 type Follower struct {
-	*Releaser
+	*Runner
 	// Sync has a pass made over the head, and says why none could be.
 	Sync func(context.Context) []object.Problem
 	// Patient waits for a failing container for as long as the context lasts.
 	Patient bool
 	// Observer is told of the steps and the rollouts, and Staged of the report after each stage.
 	Observer status.Observer
-	Staged   func(report status.Release, last bool)
+	Staged   func(report status.ImageUpdate, last bool)
 }
 
 // Follow returns when every workload is healthy or has failed, or ctx ends.
 func (f Follower) Follow(ctx context.Context, o Outcome) {
 	all := o.followed()
 	applied, problems := f.apply(ctx, all)
-	if f.cutShort(ctx, o.Release, status.Applied) {
+	if f.cutShort(ctx, o.ImageUpdate, status.Applied) {
 		return
 	}
 	verdict := verdictOf(problems)
@@ -68,7 +68,7 @@ func (f Follower) Follow(ctx context.Context, o Outcome) {
 }
 
 // cutShort ends the report if the follower was stopped, which says nothing about the workloads.
-func (f Follower) cutShort(ctx context.Context, report status.Release, stage status.StageName) bool {
+func (f Follower) cutShort(ctx context.Context, report status.ImageUpdate, stage status.StageName) bool {
 	cause := context.Cause(ctx)
 	if cause == nil || errors.Is(cause, context.DeadlineExceeded) {
 		return false
@@ -151,7 +151,7 @@ func (f Follower) obstacle(in *intent) error {
 			return fmt.Errorf("is overtaken: at commit %s, container %s no longer has %s", pass.Revision.Short(), name, image)
 		}
 	}
-	action, detail := pass.Standing(in.item.ID)
+	action, detail := pass.ActionOf(in.item.ID)
 	if isApplied(action) || action == status.Waiting {
 		return nil
 	}
@@ -167,7 +167,7 @@ func (f Follower) obstacle(in *intent) error {
 // unknown names a workload on whose health nothing reports.
 func (f Follower) unknown(ctx context.Context, intents []*intent) string {
 	for _, in := range intents {
-		if health := f.term.Look(ctx, in.item.ID).Health; health.Condition == object.Unknown {
+		if health := f.term.LiveState(ctx, in.item.ID).Health; health.Condition == object.Unknown {
 			return "not known of " + in.name + ": " + health.Reason
 		}
 	}

@@ -20,7 +20,7 @@ import (
 
 // Outcome is a job's report, and what there is to follow into the cluster.
 type Outcome struct {
-	status.Release
+	status.ImageUpdate
 	intents []*intent
 	// err is why the job as a whole failed.
 	err error
@@ -28,9 +28,9 @@ type Outcome struct {
 
 // job makes at most one commit.
 type job struct {
-	*Releaser
+	*Runner
 	Request
-	kind     status.ReleaseKind
+	kind     status.UpdateKind
 	plan     func(context.Context, *head) ([]*intent, error)
 	observer status.Observer
 
@@ -38,9 +38,9 @@ type job struct {
 }
 
 // Do serves a request that has been checked, as far as the commit.
-func (r *Releaser) Do(ctx context.Context, request Request, observer status.Observer) Outcome {
-	m := &manual{Releaser: r, Request: request, scanner: &scanner{Releaser: r}}
-	return (&job{Releaser: r, Request: request, kind: request.Kind(), plan: m.plan, observer: observer}).run(ctx)
+func (r *Runner) Do(ctx context.Context, request Request, observer status.Observer) Outcome {
+	m := &manual{Runner: r, Request: request, scanner: &scanner{Runner: r}}
+	return (&job{Runner: r, Request: request, kind: request.Kind(), plan: m.plan, observer: observer}).run(ctx)
 }
 
 var errRaced = errors.New("others kept pushing first")
@@ -48,24 +48,24 @@ var errRaced = errors.New("others kept pushing first")
 // run begins again on the new head whenever someone else pushes first.
 func (j *job) run(ctx context.Context) Outcome {
 	const attempts = 10
-	began := status.NewRelease(j.kind)
+	began := status.NewImageUpdate(j.kind)
 	began.By, began.DryRun, began.Job = oneLine(j.User), j.DryRun, j.Job
-	o := Outcome{Release: began}
+	o := Outcome{ImageUpdate: began}
 	err := cmp.Or(j.prepare(), errRaced)
 	for attempt := 0; attempt < attempts && errors.Is(err, errRaced); attempt++ {
 		if attempt == 1 {
-			defer j.takeTurn(ctx)()
+			defer j.acquire(ctx)()
 		} else if attempt > 1 {
 			pace.Sleep(ctx, rand.N(time.Duration(attempt)*100*time.Millisecond))
 		}
-		o = Outcome{Release: began}
+		o = Outcome{ImageUpdate: began}
 		err = j.attempt(ctx, &o)
 	}
 	o.conclude(err)
 	return o
 }
 
-func (j *job) takeTurn(ctx context.Context) (release func()) {
+func (j *job) acquire(ctx context.Context) (release func()) {
 	select {
 	case j.turn <- struct{}{}:
 		return func() { <-j.turn }
@@ -108,7 +108,7 @@ func (j *job) attempt(ctx context.Context, o *Outcome) error {
 	case err != nil:
 		return err
 	// Workloads that are named together are meant to move together.
-	case !j.lenient() && j.kind != status.AutomaticRelease && slices.ContainsFunc(o.intents, func(in *intent) bool { return in.Err != nil }):
+	case !j.lenient() && j.kind != status.AutomaticUpdate && slices.ContainsFunc(o.intents, func(in *intent) bool { return in.Err != nil }):
 		return errRefused
 	case j.DryRun:
 		o.Diff, err = rewrite.Diff(draft)
@@ -227,12 +227,12 @@ func (o *Outcome) conclude(err error) {
 	switch {
 	case o.DryRun:
 	case o.Revision.Commit != "" && o.Review:
-		o.Release = o.With(status.Committed, status.Pass, o.Revision.Short()+" to "+o.Revision.Ref+"; it is applied once that is merged")
+		o.ImageUpdate = o.With(status.Committed, status.Pass, o.Revision.Short()+" to "+o.Revision.Ref+"; it is applied once that is merged")
 	case o.Revision.Commit != "":
-		o.Release = o.With(status.Committed, status.Pass, o.Revision.Short()+" to "+o.Revision.Ref)
+		o.ImageUpdate = o.With(status.Committed, status.Pass, o.Revision.Short()+" to "+o.Revision.Ref)
 	case o.Failed():
-		o.Release = o.With(status.Committed, status.Fail, "nothing was pushed")
+		o.ImageUpdate = o.With(status.Committed, status.Fail, "nothing was pushed")
 	case len(o.followed()) > 0:
-		o.Release = o.With(status.Committed, status.Pass, "git has it already")
+		o.ImageUpdate = o.With(status.Committed, status.Pass, "git has it already")
 	}
 }

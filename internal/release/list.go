@@ -25,13 +25,13 @@ type Listing struct {
 }
 
 // List gives the workloads of a pass.
-func (r *Releaser) List(ctx context.Context, pass *reconcile.Result, listing Listing) ([]status.Workload, error) {
+func (r *Runner) List(ctx context.Context, pass *reconcile.Result, listing Listing) ([]status.Workload, error) {
 	subjects, err := r.subjects(pass.Desired, listing.Only)
 	if err != nil {
 		return nil, err
 	}
 	subjects = slices.DeleteFunc(subjects, func(s *subject) bool { return listing.Namespace != "" && s.item.ID.Namespace != listing.Namespace })
-	workloads, scanner := make([]status.Workload, len(subjects)), &scanner{Releaser: r}
+	workloads, scanner := make([]status.Workload, len(subjects)), &scanner{Runner: r}
 	each(len(subjects), func(i int) {
 		s := subjects[i]
 		workloads[i] = r.describe(ctx, pass, s)
@@ -43,8 +43,8 @@ func (r *Releaser) List(ctx context.Context, pass *reconcile.Result, listing Lis
 }
 
 // Survey scans the containers of any object, which need not be in git. Unless thorough, one with no policy gets only its tags.
-func (r *Releaser) Survey(ctx context.Context, objects []*reconcile.Item, thorough bool) [][]status.Container {
-	surveys, scanner := make([][]status.Container, len(objects)), &scanner{Releaser: r}
+func (r *Runner) Survey(ctx context.Context, objects []*reconcile.Item, thorough bool) [][]status.Container {
+	surveys, scanner := make([][]status.Container, len(objects)), &scanner{Runner: r}
 	each(len(objects), func(i int) {
 		s := &subject{workload.Read(objects[i].Object, r.Spelling), objects[i], objects[i].ID.String()}
 		for j := 0; s.Workload != nil && j < len(s.Containers); j++ {
@@ -62,7 +62,7 @@ func (s *subject) hasPolicy(c *workload.Container) bool {
 	return s.Automated || s.Value(workload.Tag+c.Name) != ""
 }
 
-func (r *Releaser) describe(ctx context.Context, pass *reconcile.Result, s *subject) status.Workload {
+func (r *Runner) describe(ctx context.Context, pass *reconcile.Result, s *subject) status.Workload {
 	w := status.Workload{
 		ID: s.name, Origin: s.item.Origin, Automated: s.Automated, Locked: s.Locked, Ignored: s.Ignored, MinAge: s.Value(workload.MinAge),
 		State: "applied", Problems: s.Problems(s.name), Containers: []status.Container{},
@@ -70,7 +70,7 @@ func (r *Releaser) describe(ctx context.Context, pass *reconcile.Result, s *subj
 	if s.Locked {
 		w.LockedBy, w.LockReason = s.Value(workload.LockedUser), s.Value(workload.LockedMsg)
 	}
-	action, detail := pass.Standing(s.item.ID)
+	action, detail := pass.ActionOf(s.item.ID)
 	if !isApplied(action) {
 		w.State, w.Detail = string(action), detail
 	}
@@ -97,7 +97,7 @@ func isApplied(action status.Action) bool {
 }
 
 // liveImages is empty if the object cannot be read.
-func (r *Releaser) liveImages(ctx context.Context, s *subject) map[string]string {
+func (r *Runner) liveImages(ctx context.Context, s *subject) map[string]string {
 	if _, live, _ := r.term.Find(ctx, s.item.ID); live != nil {
 		return workload.Images(live.Fields(), r.Spelling)
 	}
@@ -123,7 +123,7 @@ func (s *scanner) survey(ctx context.Context, of *subject, c *workload.Container
 	return scan
 }
 
-func (r *Releaser) whyUnreleased(s *subject, c *workload.Container) string {
+func (r *Runner) whyUnreleased(s *subject, c *workload.Container) string {
 	if !s.Automated {
 		return "it is not automated; to take it: weir release -w " + s.name + " --update-all-images"
 	} else if reason := cmp.Or(r.halted(s), r.whyReadOnly()); reason != "" {

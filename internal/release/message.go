@@ -57,9 +57,9 @@ func several(names []string, noun string) string {
 
 func (j *job) title(images, workloads string) string {
 	switch j.kind {
-	case status.AutomaticRelease:
+	case status.AutomaticUpdate:
 		return "Auto-release " + images + " to " + workloads
-	case status.ManualRelease:
+	case status.ManualUpdate:
 		return "Release " + images + " to " + workloads
 	case status.Rollback:
 		return "Roll back " + workloads + " to " + images

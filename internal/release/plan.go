@@ -19,7 +19,7 @@ import (
 
 // manual plans a request.
 type manual struct {
-	*Releaser
+	*Runner
 	Request
 	scanner *scanner
 	// images are those of one workload of Each.

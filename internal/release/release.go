@@ -33,16 +33,16 @@ type Config struct {
 	// Footer ends each message.
 	Footer string
 	// Wording, if set, gives the rest of a message in place of weir's own.
-	Wording func(Request, status.ReleaseKind, []status.Updated) string
+	Wording func(Request, status.UpdateKind, []status.Updated) string
 	// Updater changes what is generated.
 	Updater rewrite.Updater
 }
 
-// Releaser serves one term of a source. It is safe for concurrent use.
-type Releaser struct {
+// Runner serves one term of a source. It is safe for concurrent use.
+type Runner struct {
 	Config
 	source *source.Source
-	term   *source.Term
+	term   *source.Session
 	// turn is held by a job that has lost a race to push, so that the losers do not race again.
 	turn chan struct{}
 	// unreleased says, of each automated container that has a newer image, why automation has not released it.
@@ -50,8 +50,8 @@ type Releaser struct {
 }
 
 // New prepares one.
-func New(config Config, s *source.Source, term *source.Term) *Releaser {
-	return &Releaser{Config: config, source: s, term: term, turn: make(chan struct{}, 1)}
+func New(config Config, s *source.Source, term *source.Session) *Runner {
+	return &Runner{Config: config, source: s, term: term, turn: make(chan struct{}, 1)}
 }
 
 // WhyReadOnly gives the reason that nothing can be pushed for a source, if there is one.
@@ -67,7 +67,7 @@ func (c Config) WhyReadOnly(repo source.Location) string {
 	return ""
 }
 
-func (r *Releaser) whyReadOnly() string { return r.WhyReadOnly(r.source.Repo.Location) }
+func (r *Runner) whyReadOnly() string { return r.WhyReadOnly(r.source.Repo.Location) }
 
 // subject is a workload in its place.
 type subject struct {
@@ -77,7 +77,7 @@ type subject struct {
 	name string
 }
 
-func (r *Releaser) subject(desired *reconcile.Desired, item *reconcile.Item) *subject {
+func (r *Runner) subject(desired *reconcile.Desired, item *reconcile.Item) *subject {
 	if item == nil || !r.source.Allows(item.ID) {
 		return nil
 	}
@@ -89,7 +89,7 @@ func (r *Releaser) subject(desired *reconcile.Desired, item *reconcile.Item) *su
 }
 
 // subjects gives the workloads that match any of the patterns, each of which must name one. With none, it gives all.
-func (r *Releaser) subjects(desired *reconcile.Desired, patterns []object.Pattern) ([]*subject, error) {
+func (r *Runner) subjects(desired *reconcile.Desired, patterns []object.Pattern) ([]*subject, error) {
 	var found []*subject
 	var ids []object.ID
 	for _, item := range desired.Items {
@@ -120,7 +120,7 @@ func (s *subject) problem(severity object.Severity, err error) object.Problem {
 }
 
 // held gives the reason that a workload takes no new image unless forced, if there is one.
-func (r *Releaser) held(s *subject) string {
+func (r *Runner) held(s *subject) string {
 	switch state, _ := r.term.State(s.item.ID); {
 	case s.Locked:
 		return s.Lock()
@@ -138,7 +138,7 @@ type head struct {
 	desired   *reconcile.Desired
 }
 
-func (r *Releaser) open(ctx context.Context, commit string) (*head, error) {
+func (r *Runner) open(ctx context.Context, commit string) (*head, error) {
 	rendering, err := r.source.Render(ctx, status.Revision{Commit: commit}, r.term.Ledger().Head().Bases)
 	if err != nil {
 		return nil, err

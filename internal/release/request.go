@@ -69,14 +69,14 @@ func (r Request) named() []string {
 func (r Request) lenient() bool { return r.All || r.Partial }
 
 // Kind is what the request is for.
-func (r Request) Kind() status.ReleaseKind {
+func (r Request) Kind() status.UpdateKind {
 	switch {
 	case r.Rollback:
 		return status.Rollback
 	case len(r.Policy) > 0, slices.ContainsFunc(slices.Collect(maps.Values(r.Each)), func(w Wish) bool { return w.Policy != nil }):
 		return status.PolicyChange
 	}
-	return status.ManualRelease
+	return status.ManualUpdate
 }
 
 // Check reports a request that makes no sense.
@@ -86,7 +86,7 @@ func (r Request) Check() error {
 	switch {
 	case len(asked) != 1:
 		return errors.New("give either an image with -i IMAGE:TAG, or --update-all-images")
-	case r.All == (len(r.named()) > 0), r.All && r.Kind() != status.ManualRelease:
+	case r.All == (len(r.named()) > 0), r.All && r.Kind() != status.ManualUpdate:
 		return errors.New("name a workload with -w ID, or for a release, give --all in its place")
 	case r.Force && r.All && r.Newest:
 		return errors.New("--force does nothing with both --all and --update-all-images: it lifts only the lock of a named workload, and the filter for a named image")

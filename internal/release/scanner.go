@@ -16,7 +16,7 @@ import (
 
 // scanner asks registries on behalf of workloads, with their pull secrets. It remembers what it has read for as long as it lives.
 type scanner struct {
-	*Releaser
+	*Runner
 	accounts memo[object.ID, []string]
 	secrets  memo[object.ID, pullSecret]
 	digests  memo[string, string]
@@ -105,7 +105,7 @@ func (s *scanner) chooseOne(ctx context.Context, of *subject, c *workload.Contai
 }
 
 // running describes an image of a workload. It must once have been in its registry if pods run it, or it was applied long ago.
-func (r *Releaser) running(s *subject, ref image.Ref) image.Running {
+func (r *Runner) running(s *subject, ref image.Ref) image.Running {
 	const pushDelay = time.Hour
 	entry, _ := r.term.Ledger().Get(s.item.ID)
 	state, _ := r.term.State(s.item.ID)

@@ -123,7 +123,7 @@ func (a *Automation) Checks(ctx context.Context) (checks []status.Check) {
 	return append(checks, status.Check{Name: "push", Verdict: status.Pass, Message: "the git credentials may write; a branch's protection shows only with a real push"})
 }
 
-func (r *Releaser) mayPush(ctx context.Context) error {
+func (r *Runner) mayPush(ctx context.Context) error {
 	head, err := r.source.Repo.Fetch(ctx)
 	if err != nil {
 		return err

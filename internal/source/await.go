@@ -36,7 +36,7 @@ type Wait struct {
 // watcher follows the objects that a wait is not done with.
 type watcher struct {
 	Wait
-	term     *Term
+	session  *Session
 	observer status.Observer
 	began    time.Time
 	result   *reconcile.Result
@@ -53,7 +53,7 @@ type rollout struct {
 	// silent is set for an object whose kind reports nothing, so that its unknown health is no news.
 	silent bool
 
-	seen  reconcile.Sighting
+	seen  reconcile.Observation
 	asked time.Time
 	// trouble and patience are about this generation of the object.
 	generation int64
@@ -64,9 +64,9 @@ type rollout struct {
 // Await follows the latest pass until nothing is left to wait for, or ctx ends.
 // It calls advance, which may make another pass, before each look. It returns
 // a problem for each object that did not get there.
-func (t *Term) Await(ctx context.Context, wait Wait, advance func(), observer status.Observer) []object.Problem {
-	w := &watcher{Wait: wait, term: t, observer: observer, began: time.Now(), pending: map[object.ID]*rollout{}}
-	for w.look(ctx) && pace.Sleep(ctx, 50*time.Millisecond) {
+func (t *Session) Await(ctx context.Context, wait Wait, advance func(), observer status.Observer) []object.Problem {
+	w := &watcher{Wait: wait, session: t, observer: observer, began: time.Now(), pending: map[object.ID]*rollout{}}
+	for w.poll(ctx) && pace.Sleep(ctx, 50*time.Millisecond) {
 		advance()
 	}
 	var problems []object.Problem
@@ -80,9 +80,9 @@ func (t *Term) Await(ctx context.Context, wait Wait, advance func(), observer st
 	return problems
 }
 
-// look reports whether there is still something to wait for.
-func (w *watcher) look(ctx context.Context) bool {
-	if latest := w.term.Latest(); latest != w.result {
+// poll reports whether there is still something to wait for.
+func (w *watcher) poll(ctx context.Context) bool {
+	if latest := w.session.Latest(); latest != w.result {
 		w.follow(latest)
 	}
 	asks, open := asksAtOnce, 0
@@ -131,7 +131,7 @@ func (w *watcher) follow(result *reconcile.Result) {
 		}
 	}
 	for _, item := range items {
-		action, _ := result.Standing(item.ID)
+		action, _ := result.ActionOf(item.ID)
 		if action == status.Waiting || w.Health && action != status.Failed && action != status.Skipped {
 			w.pending[item.ID] = cmp.Or(old[item.ID], &rollout{})
 		}
@@ -139,25 +139,25 @@ func (w *watcher) follow(result *reconcile.Result) {
 }
 
 func (w *watcher) assess(ctx context.Context, id object.ID, r *rollout, asks *int) (health object.Health, over bool) {
-	if action, detail := w.result.Standing(id); action == status.Waiting {
+	if action, detail := w.result.ActionOf(id); action == status.Waiting {
 		health = object.Health{Condition: object.Progressing, Reason: detail, Retrying: w.result.AwaitsRetry(id)}
 		return health, r.patience.exhausted(health, w.Patient) || w.result.Doomed(id)
 	}
 	asking := *asks > 0 && time.Since(r.asked) > askEvery
-	seen := w.sight(ctx, id, r, asking)
+	seen := w.observe(ctx, id, r, asking)
 	if seen.Generation != r.generation && seen.Err == nil {
 		r.restart(seen.Generation)
 	}
-	if release, known := w.term.releaseHealth(id, seen.State); known {
+	if release, known := w.session.releaseHealth(id, seen.State); known {
 		release = withFailingContainer(release)
 		return release, r.patience.exhausted(release, w.Patient) || release.Condition == object.Unknown
 	}
 	own := seen.Health.Condition
 	if own != object.Healthy && (asking || own == object.Failing && r.health.Condition != object.Failing) {
 		*asks--
-		r.asked, r.trouble = time.Now(), w.term.source.Client.Diagnose(ctx, seen.State).Trouble()
+		r.asked, r.trouble = time.Now(), w.session.source.Client.Diagnose(ctx, seen.State).Trouble()
 	}
-	health = w.term.Health(ctx, id, seen.WithTrouble(r.trouble))
+	health = w.session.Health(ctx, id, seen.WithTrouble(r.trouble))
 	switch {
 	case seen.Err != nil:
 		health = object.Health{Condition: object.Progressing, Reason: "cannot be read: " + seen.Err.Error()}
@@ -185,18 +185,18 @@ func withFailingContainer(release object.Health) object.Health {
 	return release
 }
 
-// sight uses the watches. An apply with no name has none: it has its own answers, and asks again for the rest.
-func (w *watcher) sight(ctx context.Context, id object.ID, r *rollout, asking bool) reconcile.Sighting {
-	state, known := w.term.State(id)
+// observe uses the watches. An apply with no name has none: it has its own answers, and asks again for the rest.
+func (w *watcher) observe(ctx context.Context, id object.ID, r *rollout, asking bool) reconcile.Observation {
+	state, known := w.session.State(id)
 	switch {
-	case w.term.Watched(id):
-		return w.term.Look(ctx, id)
+	case w.session.Watched(id):
+		return w.session.LiveState(ctx, id)
 	case known && !state.Gone && state.Health.Condition == object.Healthy:
-		return reconcile.Sighting{State: state}
+		return reconcile.Observation{State: state}
 	case asking:
-		r.seen = w.term.Look(ctx, id)
+		r.seen = w.session.LiveState(ctx, id)
 	case r.asked.IsZero():
-		return reconcile.Sighting{State: kube.State{Health: object.Health{Condition: object.Progressing, Reason: "not looked at yet"}}}
+		return reconcile.Observation{State: kube.State{Health: object.Health{Condition: object.Progressing, Reason: "not looked at yet"}}}
 	}
 	return r.seen
 }
@@ -217,7 +217,7 @@ func (w *watcher) problem(id object.ID) object.Problem {
 	r, item := w.pending[id], w.result.Desired.Get(id)
 	problem := object.Problem{Severity: object.Error, Origin: item.Origin, ID: w.result.Desired.Names.Of(id)}
 	waited := time.Since(w.began).Round(time.Second)
-	switch action, detail := w.result.Standing(id); {
+	switch action, detail := w.result.ActionOf(id); {
 	case action == status.Waiting && r.over:
 		problem.Message = "is not applied: it " + detail
 	case action == status.Waiting:

@@ -80,7 +80,7 @@ func (r *Repo) previewTree(ctx context.Context, remote git.Remote, ref, commit s
 }
 
 // withReleases adds to a dry run the changes to what the charts of its HelmReleases render.
-func (t *Term) withReleases(ctx context.Context, result *reconcile.Result, rendering *Rendering, observer status.Observer) status.Sync {
+func (t *Session) withReleases(ctx context.Context, result *reconcile.Result, rendering *Rendering, observer status.Observer) status.Sync {
 	s, report := t.source, result.Sync
 	if s.Helm == nil {
 		return report
@@ -116,7 +116,7 @@ func withoutMoves(report status.Sync) status.Sync {
 }
 
 // releaseHealth asks the controller, which knows of work that a HelmRelease's status does not show yet.
-func (t *Term) releaseHealth(id object.ID, state kube.State) (object.Health, bool) {
+func (t *Session) releaseHealth(id object.ID, state kube.State) (object.Health, bool) {
 	if t.Releases == nil || id.GroupKind != object.HelmRelease || state.Gone || state.Terminating {
 		return object.Health{}, false
 	}

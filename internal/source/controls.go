@@ -117,20 +117,20 @@ func (c *Controls) Follow(ctx context.Context, restored func(object.ID)) {
 	c.retain(restored)
 	defer c.retain(nil)
 	ref := c.stored.Ref()
-	news := pace.NewBell()
+	news := pace.NewTrigger()
 	var watch sync.WaitGroup
 	defer watch.Wait()
 	watch.Go(func() {
-		c.client.Versions(ref, news.Ring).Run(ctx)
+		c.client.Versions(ref, news.Fire).Run(ctx)
 	})
-	for news.Ring(); ; { // they may have gone since they were read
+	for news.Fire(); ; { // they may have gone since they were read
 		select {
 		case <-ctx.Done():
 			return
 		case <-news:
 			// Until this works, each pass that would write fails on the same read.
 			if c.Refresh(ctx) != nil && pace.Sleep(ctx, time.Second) {
-				news.Ring()
+				news.Fire()
 			}
 		}
 	}

@@ -11,14 +11,14 @@ import (
 )
 
 // Explain tells all that a pass and the ledger know of one object.
-func (t *Term) Explain(ctx context.Context, result *reconcile.Result, pattern object.Pattern) (status.Explanation, error) {
+func (t *Session) Explain(ctx context.Context, result *reconcile.Result, pattern object.Pattern) (status.Explanation, error) {
 	id, err := pattern.Pick(t.candidates(result, pattern), "the objects that this source manages")
 	if err != nil {
 		return status.Explanation{}, err
 	}
 	entry, _ := t.Ledger().Get(id)
 	e := status.Explanation{ID: result.Desired.Names.Of(id), Unit: entry.Unit, State: "applied"}
-	action, detail := result.Standing(id)
+	action, detail := result.ActionOf(id)
 	if item := result.Desired.Get(id); item != nil {
 		e.Origin, e.Unit = item.Origin, item.Unit
 		for _, dependency := range item.DependsOn {
@@ -38,7 +38,7 @@ func (t *Term) Explain(ctx context.Context, result *reconcile.Result, pattern ob
 	return e, nil
 }
 
-func (t *Term) candidates(result *reconcile.Result, pattern object.Pattern) []object.ID {
+func (t *Session) candidates(result *reconcile.Result, pattern object.Pattern) []object.ID {
 	var ids []object.ID
 	for _, item := range result.Desired.Items {
 		if pattern.Matches(item.ID) {
@@ -53,8 +53,8 @@ func (t *Term) candidates(result *reconcile.Result, pattern object.Pattern) []ob
 	return ids
 }
 
-func (t *Term) healthNow(ctx context.Context, id object.ID) object.Health {
-	seen := t.Look(ctx, id)
+func (t *Session) healthNow(ctx context.Context, id object.ID) object.Health {
+	seen := t.LiveState(ctx, id)
 	switch {
 	case seen.Err != nil:
 		return object.Health{Condition: object.Unknown, Reason: "cannot be read: " + seen.Err.Error()}
@@ -65,7 +65,7 @@ func (t *Term) healthNow(ctx context.Context, id object.ID) object.Health {
 }
 
 // recall adds what the history has: the last change, and the subject of the commit that was applied.
-func (t *Term) recall(e *status.Explanation) {
+func (t *Session) recall(e *status.Explanation) {
 	for _, record := range t.History().Records {
 		if i := slices.IndexFunc(record.Changes, func(c status.Change) bool { return c.ID == e.ID }); i >= 0 && e.LastChange == nil {
 			e.LastChange = &record.Changes[i]

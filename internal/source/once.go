@@ -34,7 +34,7 @@ func (s *Source) Apply(ctx context.Context, once Once, observer status.Observer)
 	if err != nil {
 		return report, err
 	}
-	err = s.lead(ctx, once.LeaseDuration, observer, func(ctx context.Context, t *Term) (err error) {
+	err = s.lead(ctx, once.LeaseDuration, observer, func(ctx context.Context, t *Session) (err error) {
 		report, err = t.applyOnce(ctx, revision, once, observer)
 		return err
 	})
@@ -49,7 +49,7 @@ func (s *Source) fetch(ctx context.Context, observer status.Observer) (status.Re
 }
 
 // lead runs work as the source's only writer.
-func (s *Source) lead(ctx context.Context, duration time.Duration, observer status.Observer, work func(context.Context, *Term) error) error {
+func (s *Source) lead(ctx context.Context, duration time.Duration, observer status.Observer, work func(context.Context, *Session) error) error {
 	if !s.Owner.Named() {
 		return s.during(ctx, nil, work)
 	}
@@ -65,14 +65,14 @@ func (s *Source) lead(ctx context.Context, duration time.Duration, observer stat
 	return errors.Join(err, failure)
 }
 
-func (s *Source) during(ctx context.Context, lease *kube.Lease, work func(context.Context, *Term) error) error {
+func (s *Source) during(ctx context.Context, lease *kube.Lease, work func(context.Context, *Session) error) error {
 	if lease == nil {
 		// One clear error is better than the same one for each object.
 		if _, err := s.Client.Version(ctx); kube.Unreachable(err) || apierrors.IsUnauthorized(err) {
 			return err
 		}
 	}
-	t, err := s.Begin(ctx, lease, NewControls(s.Client, s.Owner, func() {}))
+	t, err := s.OpenSession(ctx, lease, NewControls(s.Client, s.Owner, func() {}))
 	if err != nil {
 		return err
 	}
@@ -80,12 +80,12 @@ func (s *Source) during(ctx context.Context, lease *kube.Lease, work func(contex
 	return work(ctx, t)
 }
 
-func (t *Term) renderOnce(ctx context.Context, revision status.Revision, observer status.Observer) (*Rendering, error) {
+func (t *Session) renderOnce(ctx context.Context, revision status.Revision, observer status.Observer) (*Rendering, error) {
 	observer.Begin("rendering")
 	return t.source.Render(ctx, revision, t.Ledger().Head().Bases)
 }
 
-func (t *Term) applyOnce(ctx context.Context, revision status.Revision, once Once, observer status.Observer) (status.Sync, error) {
+func (t *Session) applyOnce(ctx context.Context, revision status.Revision, once Once, observer status.Observer) (status.Sync, error) {
 	pin := t.controls.Known().Pin
 	if pin.Commit != "" && !strings.HasPrefix(revision.Commit, pin.Commit) {
 		return status.Sync{}, &object.HintedError{Err: fmt.Errorf("source %s is %s", t.source.Owner, pin), Hint: "To end that: weir resume"}
@@ -113,7 +113,7 @@ func (t *Term) applyOnce(ctx context.Context, revision status.Revision, once Onc
 }
 
 // finishOnce makes more passes as the objects that others wait for become healthy.
-func (t *Term) finishOnce(ctx context.Context, rendering *Rendering, report status.Sync, once Once, observer status.Observer) status.Sync {
+func (t *Session) finishOnce(ctx context.Context, rendering *Rendering, report status.Sync, once Once, observer status.Observer) status.Sync {
 	var woken atomic.Bool
 	t.Follow(func(bool) { woken.Store(true) })
 	var last time.Time
@@ -132,7 +132,7 @@ func (t *Term) finishOnce(ctx context.Context, rendering *Rendering, report stat
 			report = report.Then(result.Sync)
 		}
 	}
-	t.Cover(ctx)
+	t.EnsureWatches(ctx)
 	waitCtx, cancel := context.WithTimeout(ctx, once.Timeout)
 	defer cancel()
 	problems := t.Await(waitCtx, once.Wait, advance, observer)
@@ -154,7 +154,7 @@ func (s *Source) Diff(ctx context.Context, observer status.Observer) (report sta
 	if err != nil {
 		return report, err
 	}
-	err = s.during(ctx, nil, func(ctx context.Context, t *Term) error {
+	err = s.during(ctx, nil, func(ctx context.Context, t *Session) error {
 		rendering, err := t.renderOnce(ctx, revision, observer)
 		if err != nil {
 			return err

@@ -32,7 +32,7 @@ func OpenStored(ctx context.Context, s *Source, guessedName, guessedNamespace bo
 	if err == nil && !found {
 		err = s.noLedger(ctx)
 	} else if err == nil && guessedName {
-		err = s.alone(ctx)
+		err = s.withLease(ctx)
 	}
 	return &Stored{s}, err
 }
@@ -42,8 +42,8 @@ func (s *Source) noLedger(ctx context.Context) error {
 	return &object.HintedError{Err: fmt.Errorf("found no ledger for %q in namespace %q", s.Owner.Name, s.Owner.Namespace), Hint: Offer(others)}
 }
 
-// alone returns an error if the state namespace has other sources, one of which may have been meant.
-func (s *Source) alone(ctx context.Context) error {
+// withLease returns an error if the state namespace has other sources, one of which may have been meant.
+func (s *Source) withLease(ctx context.Context) error {
 	all, err := ledger.Sources(ctx, s.Client, s.Owner.Namespace)
 	if len(all) > 1 {
 		return &object.HintedError{Err: fmt.Errorf("namespace %q has several sources, so one must be named", s.Owner.Namespace), Hint: Offer(all)}
@@ -101,7 +101,7 @@ func (s *Stored) Control(ctx context.Context, change status.ControlChange) (stat
 
 // Holds lists the held deletions.
 func (s *Stored) Holds(ctx context.Context, only []object.Pattern) (holds []status.Hold, err error) {
-	err = s.source.during(ctx, nil, func(ctx context.Context, t *Term) (err error) {
+	err = s.source.during(ctx, nil, func(ctx context.Context, t *Session) (err error) {
 		holds, err = t.Review(ctx, only)
 		return err
 	})
@@ -111,7 +111,7 @@ func (s *Stored) Holds(ctx context.Context, only []object.Pattern) (holds []stat
 // Prune makes the deletions that a person has confirmed.
 func (s *Stored) Prune(ctx context.Context, confirmed []status.Confirmation) (report status.Sync, err error) {
 	ignore := func(status.Event) {}
-	err = s.source.lead(ctx, kube.DefaultLeaseDuration, ignore, func(ctx context.Context, t *Term) (err error) {
+	err = s.source.lead(ctx, kube.DefaultLeaseDuration, ignore, func(ctx context.Context, t *Session) (err error) {
 		report, err = t.Prune(ctx, confirmed, ignore)
 		return err
 	})

@@ -14,9 +14,9 @@ import (
 	"github.com/weir-gitops/weir/internal/status"
 )
 
-// Term is a spell of being a source's only writer. Nothing learnt of the
+// Session is a spell of being a source's only writer. Nothing learnt of the
 // cluster outlives it, since another writer may come next.
-type Term struct {
+type Session struct {
 	*reconcile.Reconciler
 	// Releases is nil unless the term runs Helm releases.
 	Releases *helm.Controller
@@ -29,8 +29,8 @@ type Term struct {
 	latest   atomic.Pointer[reconcile.Result]
 }
 
-// Begin reads the source's state. The lease is nil if nothing that needs one will be written.
-func (s *Source) Begin(ctx context.Context, lease *kube.Lease, controls *Controls) (*Term, error) {
+// OpenSession reads the source's state. The lease is nil if nothing that needs one will be written.
+func (s *Source) OpenSession(ctx context.Context, lease *kube.Lease, controls *Controls) (*Session, error) {
 	reconciler, err := reconcile.Open(ctx, s.Client, s.Config)
 	if err == nil {
 		err = controls.Refresh(ctx)
@@ -38,7 +38,7 @@ func (s *Source) Begin(ctx context.Context, lease *kube.Lease, controls *Control
 	if err != nil {
 		return nil, err
 	}
-	return &Term{Reconciler: reconciler, source: s, controls: controls, lease: lease, journal: openJournal(ctx, s)}, nil
+	return &Session{Reconciler: reconciler, source: s, controls: controls, lease: lease, journal: openJournal(ctx, s)}, nil
 }
 
 // Options vary one pass.
@@ -51,36 +51,36 @@ type Options struct {
 }
 
 // Latest is the result of the last pass, or nil.
-func (t *Term) Latest() *reconcile.Result { return t.latest.Load() }
+func (t *Session) Latest() *reconcile.Result { return t.latest.Load() }
 
 // History is the source's history, with what could not yet be stored.
-func (t *Term) History() status.History { return t.journal.history() }
+func (t *Session) History() status.History { return t.journal.history() }
 
 // Controls are those in force.
-func (t *Term) Controls() status.Controls { return t.controls.Known() }
+func (t *Session) Controls() status.Controls { return t.controls.Known() }
 
 // Leads reports whether the Lease is still held.
-func (t *Term) Leads() bool { return guard{lease: t.lease}.Leads() }
+func (t *Session) Leads() bool { return guard{lease: t.lease}.Leads() }
 
 // Forbids gives the reason not to write an object, or with the zero ID, anything.
-func (t *Term) Forbids(id object.ID) string {
+func (t *Session) Forbids(id object.ID) string {
 	return guard{controls: t.controls, lease: t.lease}.Forbids(id)
 }
 
 // SecretPaths are the fields of an object that were filled from a secret when it was last applied.
-func (t *Term) SecretPaths(id object.ID) []object.Path {
+func (t *Session) SecretPaths(id object.ID) []object.Path {
 	entry, _ := t.Ledger().Get(id)
 	return entry.SecretPaths()
 }
 
 // Note adds a record, which the next pass stores. It must not overlap with a pass.
-func (t *Term) Note(record status.Record) {
+func (t *Session) Note(record status.Record) {
 	t.journal.note(func(h status.History) status.History { return h.With(record) })
 }
 
 // RestoreState writes again, from memory, the Secrets of the ledger and the history that have been deleted, and
 // returns them. A suspension does not stop it. It must not overlap with a pass.
-func (t *Term) RestoreState(ctx context.Context) ([]object.ID, error) {
+func (t *Session) RestoreState(ctx context.Context) ([]object.ID, error) {
 	secrets, errLedger := t.Ledger().Restore(ctx, t.source.Client)
 	restored, errHistory := t.journal.restore(ctx)
 	if restored {
@@ -90,7 +90,7 @@ func (t *Term) RestoreState(ctx context.Context) ([]object.ID, error) {
 }
 
 // LostControls warns if the history shows controls whose Secret is gone. weir never deletes it, not even on a resume.
-func (t *Term) LostControls() (object.Problem, bool) {
+func (t *Session) LostControls() (object.Problem, bool) {
 	records := t.History().Records
 	last := slices.IndexFunc(records, func(r status.Record) bool { return r.Kind == status.ControlRecord })
 	if last < 0 || t.controls.found.Load() {
@@ -103,13 +103,13 @@ func (t *Term) LostControls() (object.Problem, bool) {
 	}, true
 }
 
-// NoteRelease records a commit of weir's, as far as it has come. It must not overlap with a pass.
-func (t *Term) NoteRelease(ctx context.Context, report status.Release) {
-	t.journal.note(func(h status.History) status.History { return h.WithRelease(report) })
+// NoteUpdate records a commit of weir's, as far as it has come. It must not overlap with a pass.
+func (t *Session) NoteUpdate(ctx context.Context, report status.ImageUpdate) {
+	t.journal.note(func(h status.History) status.History { return h.WithUpdate(report) })
 	t.store(ctx, guard{controls: t.controls, lease: t.lease}, new(status.Sync)) // the next pass tries again, and reports it
 }
 
-func (t *Term) pass(rendering *Rendering, observer status.Observer) reconcile.Pass {
+func (t *Session) pass(rendering *Rendering, observer status.Observer) reconcile.Pass {
 	return reconcile.Pass{
 		Render: &rendering.Result, Origin: rendering.Origin, Revision: rendering.Revision, Secrets: rendering.Secrets, Observer: observer,
 		Siblings: t.source.siblingsOf(rendering),
@@ -117,7 +117,7 @@ func (t *Term) pass(rendering *Rendering, observer status.Observer) reconcile.Pa
 }
 
 // Sync makes one pass over a rendering, and records it.
-func (t *Term) Sync(ctx context.Context, rendering *Rendering, options Options, observer status.Observer) (*reconcile.Result, error) {
+func (t *Session) Sync(ctx context.Context, rendering *Rendering, options Options, observer status.Observer) (*reconcile.Result, error) {
 	guard := guard{t.controls, t.lease, rendering}
 	if guard.repinned() {
 		return nil, ErrRepinned
@@ -137,14 +137,14 @@ func (t *Term) Sync(ctx context.Context, rendering *Rendering, options Options, 
 }
 
 // Diff is the pass that Sync would make with no control in its way, run dry.
-func (t *Term) Diff(ctx context.Context, rendering *Rendering, observer status.Observer) (*reconcile.Result, error) {
+func (t *Session) Diff(ctx context.Context, rendering *Rendering, observer status.Observer) (*reconcile.Result, error) {
 	pass := t.pass(rendering, observer)
 	pass.DryRun, pass.Reclaim, pass.Guard = true, true, reconcile.Unguarded{}
 	return t.Run(ctx, pass)
 }
 
 // Prune makes the held deletions that a person has confirmed.
-func (t *Term) Prune(ctx context.Context, confirmed []status.Confirmation, observer status.Observer) (status.Sync, error) {
+func (t *Session) Prune(ctx context.Context, confirmed []status.Confirmation, observer status.Observer) (status.Sync, error) {
 	guard := guard{controls: t.controls, lease: t.lease}
 	report, err := t.Confirm(ctx, confirmed, guard, observer)
 	if err == nil && len(report.Changes) > 0 {
@@ -157,7 +157,7 @@ func (t *Term) Prune(ctx context.Context, confirmed []status.Confirmation, obser
 }
 
 // store writes the history. A failure costs only the history, so it is a warning.
-func (t *Term) store(ctx context.Context, guard guard, report *status.Sync) {
+func (t *Session) store(ctx context.Context, guard guard, report *status.Sync) {
 	if !t.source.Owner.Named() || guard.Forbids(object.ID{}) != "" {
 		return
 	}

@@ -19,7 +19,7 @@ type verifier struct {
 
 // Verify gives the newest commit that may be synced in place of a head. If that is not the head,
 // the error is an UnverifiedError. There may be none, and then there is only the error.
-func (t *Term) Verify(ctx context.Context, head status.Revision) (status.Revision, error) {
+func (t *Session) Verify(ctx context.Context, head status.Revision) (status.Revision, error) {
 	if !t.source.Repo.Trust.Verifies() {
 		return head, nil
 	}
@@ -43,7 +43,7 @@ func (t *Term) Verify(ctx context.Context, head status.Revision) (status.Revisio
 }
 
 // VerifyAside checks a commit that is not the head, such as a pin, and makes nothing trusted.
-func (t *Term) VerifyAside(ctx context.Context, commit string) error {
+func (t *Session) VerifyAside(ctx context.Context, commit string) error {
 	if !t.source.Repo.Trust.Verifies() {
 		return nil
 	}
@@ -52,7 +52,7 @@ func (t *Term) VerifyAside(ctx context.Context, commit string) error {
 	return t.check(ctx, commit, t.verifier.good)
 }
 
-func (t *Term) check(ctx context.Context, commit string, bases ...string) error {
+func (t *Session) check(ctx context.Context, commit string, bases ...string) error {
 	mirror, err := t.source.Repo.Mirror()
 	if err != nil {
 		return err

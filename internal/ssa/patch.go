@@ -23,9 +23,9 @@ type Patch struct {
 	Manifest object.Fields
 	// Inherits reports whether another manager's fields are to become the writer's. It may be nil.
 	Inherits func(kube.Entry) bool
-	// Hands are the managers whose fields may go to satisfy an admission webhook or policy.
+	// ManualManagers are the managers whose fields may go to satisfy an admission webhook or policy.
 	// To make the object valid, anyone's may.
-	Hands kube.Hands
+	ManualManagers kube.ManualManagers
 	// Ignored are the fields that are left to others, and never go.
 	Ignored []object.Path
 }
@@ -117,7 +117,7 @@ func (p Patch) removable(e extra, denied bool) bool {
 	}
 	ignored := slices.ContainsFunc(p.Ignored, func(ignored object.Path) bool { return startsWith(path, names(ignored.String())) })
 	protected := slices.ContainsFunc(e.owners, func(o owner) bool {
-		return o.entry.Subresource != "" || denied && !o.ours && !p.Hands.Made(o.entry)
+		return o.entry.Subresource != "" || denied && !o.ours && !p.ManualManagers.Made(o.entry)
 	})
 	return !ignored && !protected
 }

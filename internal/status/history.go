@@ -24,7 +24,7 @@ const (
 	SyncRecord    RecordKind = "sync"
 	RepairRecord  RecordKind = "repair"
 	PruneRecord   RecordKind = "prune"
-	ReleaseRecord RecordKind = "release"
+	UpdateRecord  RecordKind = "release"
 	ControlRecord RecordKind = "control"
 	HelmRecord    RecordKind = "helm"
 )
@@ -42,13 +42,13 @@ type Record struct {
 	Counts   Counts           `json:"counts"`
 	Changes  []Change         `json:"changes,omitempty"`
 	Problems []object.Problem `json:"problems,omitempty"`
-	Release  *ReleaseSummary  `json:"release,omitempty"`
+	Release  *UpdateSummary   `json:"release,omitempty"`
 }
 
-// ReleaseSummary is what a record keeps of a release.
-type ReleaseSummary struct {
-	Kind ReleaseKind `json:"kind"`
-	By   string      `json:"by,omitempty"`
+// UpdateSummary is what a record keeps of a release.
+type UpdateSummary struct {
+	Kind UpdateKind `json:"kind"`
+	By   string     `json:"by,omitempty"`
 	// Total counts the workloads that it changed.
 	Total     int       `json:"total"`
 	Workloads []Updated `json:"workloads"`
@@ -121,11 +121,11 @@ func (h History) WithControlsOf(other History) History {
 	return h
 }
 
-// WithRelease records a release, in place of any earlier record of its commit.
-func (h History) WithRelease(report Release) History {
-	record := NewRecord(ReleaseRecord, report.By, Sync{Started: report.Started, Revision: report.Revision, Outstanding: Outstanding{Problems: report.Problems}})
+// WithUpdate records a release, in place of any earlier record of its commit.
+func (h History) WithUpdate(report ImageUpdate) History {
+	record := NewRecord(UpdateRecord, report.By, Sync{Started: report.Started, Revision: report.Revision, Outstanding: Outstanding{Problems: report.Problems}})
 	record.Seconds = report.Stages[len(report.Stages)-1].At.Sub(report.Started).Seconds()
-	record.Release = &ReleaseSummary{Kind: report.Kind, By: report.By, Stages: report.Stages}
+	record.Release = &UpdateSummary{Kind: report.Kind, By: report.By, Stages: report.Stages}
 	for _, w := range report.Workloads {
 		if w.Skipped != "" {
 			continue
@@ -139,7 +139,7 @@ func (h History) WithRelease(report Release) History {
 			record.Release.Workloads = append(record.Release.Workloads, Updated{ID: w.ID, Updates: updates})
 		}
 	}
-	i := slices.IndexFunc(h.Records, func(r Record) bool { return r.Kind == ReleaseRecord && r.Revision.Commit == report.Revision.Commit })
+	i := slices.IndexFunc(h.Records, func(r Record) bool { return r.Kind == UpdateRecord && r.Revision.Commit == report.Revision.Commit })
 	if i < 0 {
 		return h.With(record)
 	}

@@ -7,23 +7,23 @@ import (
 	"github.com/weir-gitops/weir/internal/object"
 )
 
-// ReleaseKind is what a commit of weir's is for.
-type ReleaseKind string
+// UpdateKind is what a commit of weir's is for.
+type UpdateKind string
 
 // The kinds of release.
 const (
-	ManualRelease    ReleaseKind = "manual"
-	AutomaticRelease ReleaseKind = "automatic"
-	Rollback         ReleaseKind = "rollback"
-	PolicyChange     ReleaseKind = "policy"
+	ManualUpdate    UpdateKind = "manual"
+	AutomaticUpdate UpdateKind = "automatic"
+	Rollback        UpdateKind = "rollback"
+	PolicyChange    UpdateKind = "policy"
 )
 
-// Release is the report of a change that weir makes in git, as far as it has come.
-type Release struct {
-	Kind    ReleaseKind `json:"kind"`
-	By      string      `json:"by,omitempty"`
-	DryRun  bool        `json:"dryRun,omitempty"`
-	Started time.Time   `json:"started"`
+// ImageUpdate is the report of a change that weir makes in git, as far as it has come.
+type ImageUpdate struct {
+	Kind    UpdateKind `json:"kind"`
+	By      string     `json:"by,omitempty"`
+	DryRun  bool       `json:"dryRun,omitempty"`
+	Started time.Time  `json:"started"`
 	// Revision is the commit that was pushed, and its branch. It is empty if there was nothing to commit.
 	Revision Revision `json:"revision,omitzero"`
 	// Review is set if that branch is not the one that is synced.
@@ -39,9 +39,9 @@ type Release struct {
 	Done bool `json:"done,omitempty"`
 }
 
-// NewRelease begins a report whose lists are empty, and not null, in JSON.
-func NewRelease(kind ReleaseKind) Release {
-	return Release{Kind: kind, Started: time.Now().UTC(), Workloads: []Updated{}, Stages: []Stage{}, Problems: []object.Problem{}}
+// NewImageUpdate begins a report whose lists are empty, and not null, in JSON.
+func NewImageUpdate(kind UpdateKind) ImageUpdate {
+	return ImageUpdate{Kind: kind, Started: time.Now().UTC(), Workloads: []Updated{}, Stages: []Stage{}, Problems: []object.Problem{}}
 }
 
 // Updated is what a release does with one workload.
@@ -93,17 +93,17 @@ type Stage struct {
 }
 
 // With gives the report with one more stage, and the problems of that stage.
-func (r Release) With(name StageName, verdict Verdict, detail string, problems ...object.Problem) Release {
+func (r ImageUpdate) With(name StageName, verdict Verdict, detail string, problems ...object.Problem) ImageUpdate {
 	r.Stages = append(slices.Clip(r.Stages), Stage{name, verdict, time.Now().UTC(), detail})
 	r.Problems = append(slices.Clip(r.Problems), problems...)
 	return r
 }
 
 // Failed reports whether any problem is an error.
-func (r Release) Failed() bool { return object.Errors(r.Problems) > 0 }
+func (r ImageUpdate) Failed() bool { return object.Errors(r.Problems) > 0 }
 
 // FirstError is the problem that best says why it failed.
-func (r Release) FirstError() (object.Problem, bool) {
+func (r ImageUpdate) FirstError() (object.Problem, bool) {
 	for _, problem := range r.Problems {
 		if problem.Severity == object.Error {
 			return problem, true

@@ -20,8 +20,8 @@ const (
 	Configured Action = "configured"
 	Unchanged  Action = "unchanged"
 	Deleted    Action = "deleted"
-	// Released is an object that left the ledger and stays in the cluster.
-	Released Action = "released"
+	// Abandoned is an object that left the ledger and stays in the cluster.
+	Abandoned Action = "released"
 	// Skipped is an object that is paused, suspended or out of bounds.
 	Skipped Action = "skipped"
 	Waiting Action = "waiting"
@@ -31,7 +31,7 @@ const (
 
 // Changes reports whether the action changed the cluster or the ledger.
 func (a Action) Changes() bool {
-	return a == Created || a == Configured || a == Deleted || a == Released
+	return a == Created || a == Configured || a == Deleted || a == Abandoned
 }
 
 // Change is the result for one object.
@@ -61,7 +61,7 @@ type Counts struct {
 	Configured int `json:"configured"`
 	Unchanged  int `json:"unchanged"`
 	Deleted    int `json:"deleted"`
-	Released   int `json:"released"`
+	Abandoned  int `json:"released"`
 	Skipped    int `json:"skipped"`
 	Waiting    int `json:"waiting"`
 	Held       int `json:"held"`
@@ -69,12 +69,12 @@ type Counts struct {
 }
 
 // Actions are in the order in which counts are shown.
-var Actions = []Action{Created, Configured, Deleted, Released, Unchanged, Skipped, Waiting, Held, Failed}
+var Actions = []Action{Created, Configured, Deleted, Abandoned, Unchanged, Skipped, Waiting, Held, Failed}
 
 // Of returns the count of one action.
 func (c *Counts) Of(action Action) *int {
 	return map[Action]*int{
-		Created: &c.Created, Configured: &c.Configured, Unchanged: &c.Unchanged, Deleted: &c.Deleted, Released: &c.Released,
+		Created: &c.Created, Configured: &c.Configured, Unchanged: &c.Unchanged, Deleted: &c.Deleted, Abandoned: &c.Abandoned,
 		Skipped: &c.Skipped, Waiting: &c.Waiting, Held: &c.Held, Failed: &c.Failed,
 	}[action]
 }
@@ -226,11 +226,11 @@ type Rollout struct {
 
 // Event is news of a running sync or release. One field is set. The last event has the report, or a release that is done.
 type Event struct {
-	Step    *Step    `json:"step,omitempty"`
-	Change  *Change  `json:"change,omitempty"`
-	Rollout *Rollout `json:"rollout,omitempty"`
-	Report  *Sync    `json:"report,omitempty"`
-	Release *Release `json:"release,omitempty"`
+	Step    *Step        `json:"step,omitempty"`
+	Change  *Change      `json:"change,omitempty"`
+	Rollout *Rollout     `json:"rollout,omitempty"`
+	Report  *Sync        `json:"report,omitempty"`
+	Release *ImageUpdate `json:"release,omitempty"`
 }
 
 // Observer is told of events, from any goroutine. It must not block.

@@ -19,11 +19,11 @@ func TestFailedDiscoveryStopsNoRunningWatch(t *testing.T) {
 	check(t, err)
 	defer reconciler.Close()
 	reconciler.Follow(func(bool) {})
-	reconciler.Cover(t.Context())
+	reconciler.EnsureWatches(t.Context())
 
 	isDiscovery := func(r testbed.Request) bool { return r.URL.Path == "/api/v1" }
 	w.proxy.Set(testbed.Only(isDiscovery, testbed.Answer(http.StatusServiceUnavailable)))
 	client.ForgetGroup("")
-	reconciler.Cover(t.Context())
+	reconciler.EnsureWatches(t.Context())
 	equal(t, "watches", len(reconciler.Watches()), 1)
 }

@@ -76,5 +76,5 @@ func TestMalformedMarkAgainstPruningStillKeepsTheObject(t *testing.T) {
 	w.push(files{"a.yaml": configMap("a", "1") + configMap("b", "1"), "stay.yaml": stay})
 	w.commit(files{"a.yaml": configMap("a", "1", "weir.dev/prune: false") + configMap("b", "1", "weir.dev/prune: never")})
 	w.try().exits(1)
-	equal(t, "counts", w.push(files{"a.yaml": deleted}).Counts, status.Counts{Released: 2, Unchanged: 1})
+	equal(t, "counts", w.push(files{"a.yaml": deleted}).Counts, status.Counts{Abandoned: 2, Unchanged: 1})
 }

@@ -182,7 +182,7 @@ func TestASignedMergeVouchesOnlyInFirstParentMode(t *testing.T) {
 
 	d = w.start(append(flags, "--git-verify-signatures-mode=first-parent")...)
 	w.awaitValue("b", "1")
-	report := decode[status.Release](d.weir("lock", "-w", "deployment/web", "-o", "json").exits(0))
+	report := decode[status.ImageUpdate](d.weir("lock", "-w", "deployment/web", "-o", "json").exits(0))
 	d.awaitApplied(report.Revision.Commit)
 	d.Stop(syscall.SIGTERM)
 

@@ -93,7 +93,7 @@ func TestOldSourceNeitherTakesBackNorPrunesWhatWasAdopted(t *testing.T) {
 	old.awaitProblem("has been adopted by weir source " + w.ns + "/new")
 	old.weir("sync").exits(1)
 	equal(t, "value", w.value("a"), "new")
-	equal(t, "counts", old.push(files{"old/a.yaml": deleted}).Counts, status.Counts{Released: 1, Unchanged: 1})
+	equal(t, "counts", old.push(files{"old/a.yaml": deleted}).Counts, status.Counts{Abandoned: 1, Unchanged: 1})
 	equal(t, "value", w.value("a"), "new")
 }
 

@@ -51,7 +51,7 @@ func TestObjectRecreatedByHandIsNotDeleted(t *testing.T) {
 	exported := w.kubectl("get", "configmap", "copy", "-o", "yaml", "--show-managed-fields")
 	w.kubectl("delete", "configmap", "plain", "copy", "again")
 	w.byHand(configMap("plain", "mine")+configMap("again", "mine")+exported, "create")
-	equal(t, "counts", w.push(files{"a.yaml": deleted}).Counts, status.Counts{Released: 2, Configured: 1, Unchanged: 1})
+	equal(t, "counts", w.push(files{"a.yaml": deleted}).Counts, status.Counts{Abandoned: 2, Configured: 1, Unchanged: 1})
 	w.exist("configmap/plain", "configmap/copy")
 	w.push(files{"b.yaml": stay})
 	w.absent("configmap/again")
@@ -212,7 +212,7 @@ func TestObjectMarkedAgainstPruningIsReleased(t *testing.T) {
 	w.push(files{"stay.yaml": stay, "a.yaml": configMap("weir", "1", `weir.dev/prune: "false"`) + configMap("live", "1") +
 		configMap("flux", "1", "kustomize.toolkit.fluxcd.io/prune: disabled") + configMap("argo", "1", "argocd.argoproj.io/sync-options: Validate=false,Prune=false")})
 	w.kubectl("annotate", "configmap/live", "weir.dev/prune=false")
-	equal(t, "counts", w.push(files{"a.yaml": deleted}).Counts, status.Counts{Released: 4, Unchanged: 1})
+	equal(t, "counts", w.push(files{"a.yaml": deleted}).Counts, status.Counts{Abandoned: 4, Unchanged: 1})
 	w.exist("configmap/weir", "configmap/flux", "configmap/argo", "configmap/live")
 	w.settled()
 }

@@ -38,7 +38,7 @@ func TestAReleaseReportsEachStage(t *testing.T) {
 	equal(t, "commit", w.server("log", "-1", "--format=%an|%ae|%cn|%s"), "On Call|call@example.com|weir|--amend $(touch x) `y` [31m%s")
 	d.release("web", "web:2", "--wait").exits(0).says("git has it already", "✓ healthy")
 
-	report := decode[status.Release](d.release("web", "web:3", "-o", "json").exits(0))
+	report := decode[status.ImageUpdate](d.release("web", "web:3", "-o", "json").exits(0))
 	equal(t, "without --wait", stagesOf(report.Stages), "committed ok, applied ok")
 	equal(t, "commit", report.Revision.Commit, w.server("rev-parse", "main"))
 	equal(t, "image", w.image("web"), "web:3")

@@ -23,7 +23,7 @@ func (s *Server) newIdentity(r *http.Request) (reply, error) {
 }
 
 func (s *Server) regenerate(ctx context.Context) error {
-	defer s.Daemon.Hurry()
+	defer s.Daemon.RequestFetch()
 	return s.Key.Regenerate(ctx)
 }
 

@@ -178,7 +178,7 @@ func (s *Server) sync(ctx context.Context) (state job) {
 func (s *Server) release(ctx context.Context, spec Spec, request release.Request, end func(job)) {
 	began := time.Now()
 	var once sync.Once
-	conclude := func(report status.Release) {
+	conclude := func(report status.ImageUpdate) {
 		once.Do(func() {
 			state := jobOf(spec, request, report)
 			s.writeNote(request.Job, spec, report)
@@ -197,7 +197,7 @@ func (s *Server) release(ctx context.Context, spec Spec, request release.Request
 	conclude(report)
 }
 
-func jobOf(spec Spec, request release.Request, report status.Release) (state job) {
+func jobOf(spec Spec, request release.Request, report status.ImageUpdate) (state job) {
 	state.Result.Spec, state.Result.Result, state.StatusString = &spec, resultsOf(report), succeeded
 	state.Result.Revision = report.Revision.Commit
 	if report.Revision.Commit != "" {

@@ -9,7 +9,7 @@ import (
 )
 
 // specOf describes, as Flux v1 would, a commit that did not come through its API.
-func specOf(report status.Release) Spec {
+func specOf(report status.ImageUpdate) Spec {
 	auto, containers, policies := autoSpec{}, containersSpec{Kind: "execute", ContainerSpecs: map[string][]containerUpdate{}}, policySpec{}
 	for id, result := range resultsOf(report) {
 		for _, u := range result.PerContainer {
@@ -30,7 +30,7 @@ func specOf(report status.Release) Spec {
 		policies[oldID(w.ID)] = update
 	}
 	switch cause := (Cause{User: report.By}); report.Kind {
-	case status.AutomaticRelease:
+	case status.AutomaticUpdate:
 		return Spec{"auto", cause, jsonReply(auto).body}
 	case status.PolicyChange:
 		return Spec{"policy", cause, jsonReply(policies).body}
@@ -40,7 +40,7 @@ func specOf(report status.Release) Spec {
 }
 
 // writeNote is apart from the commit's own push, so that a server which refuses notes does not refuse the release.
-func (s *Server) writeNote(id string, spec Spec, report status.Release) {
+func (s *Server) writeNote(id string, spec Spec, report status.ImageUpdate) {
 	if s.Flags.NotesRef == "" || report.Revision.Commit == "" {
 		return
 	}

@@ -44,7 +44,7 @@ type Server struct {
 	fetchErr error
 	fetched  bool
 	// releases has the newest reports of weir's own commits.
-	releases []status.Release
+	releases []status.ImageUpdate
 }
 
 // Hear keeps up with the daemon.
@@ -57,7 +57,7 @@ func (s *Server) Hear(news daemon.News) {
 	case news.Pass != nil && news.Pass.Result != nil && news.Pass.Settled:
 		s.settled = news.Pass.Revision.Commit
 	case news.Release != nil:
-		s.releases = append([]status.Release{*news.Release}, s.releases[:min(len(s.releases), keptJobs)]...)
+		s.releases = append([]status.ImageUpdate{*news.Release}, s.releases[:min(len(s.releases), keptJobs)]...)
 		if len(news.Release.Stages) == 1 && news.Release.Job == "" {
 			go s.writeNote(newJobID(), specOf(*news.Release), *news.Release)
 		}
@@ -143,7 +143,7 @@ func (s *Server) notify(r *http.Request) (reply, error) {
 		remote, err := git.ParseRemote(from.URL)
 		branch := s.Source.Repo.Ref.Branch
 		if err != nil || remote.Identity() != s.Source.Repo.Remote.Identity() || branch == "" || cmp.Or(from.Branch, branch) == branch {
-			s.Daemon.Hurry()
+			s.Daemon.RequestFetch()
 		}
 	}
 	return reply{code: http.StatusAccepted}, nil

@@ -108,7 +108,7 @@ func oldRef(text string) string {
 
 func newRef(text string) string { return strings.Replace(text, "//", "/", 1) }
 
-func resultsOf(report status.Release) results {
+func resultsOf(report status.ImageUpdate) results {
 	all := results{}
 	for _, w := range report.Workloads {
 		result := workloadResult{Status: "success"}
@@ -137,7 +137,7 @@ func resultsOf(report status.Release) results {
 
 const upToDate = "image(s) up to date"
 
-func whySkipped(reason string, kind status.ReleaseKind) (state, why string) {
+func whySkipped(reason string, kind status.UpdateKind) (state, why string) {
 	switch word, _, _ := strings.Cut(strings.ReplaceAll(reason, ":", " "), " "); {
 	case kind == status.PolicyChange:
 		return "skipped", ""

@@ -57,13 +57,13 @@ func (s *Server) syncStatus(r *http.Request) (reply, error) {
 		return reply{}, errors.New(revision.Short() + " is not applied:\n" + text)
 	}
 	if pass == nil {
-		s.Daemon.Hurry()
+		s.Daemon.RequestFetch()
 	}
 	return jsonReply(pending), nil
 }
 
 // obstacles are what keeps a commit from being applied. The pass is nil if none has tried it.
-func (s *Server) obstacles(pass *reconcile.Result, own status.Release, fetchErr error) []object.Problem {
+func (s *Server) obstacles(pass *reconcile.Result, own status.ImageUpdate, fetchErr error) []object.Problem {
 	problems := source.ControlProblems(s.Daemon.Controls())
 	for i := range problems {
 		if pass == nil || len(pass.Skipped) > 0 {
@@ -85,10 +85,10 @@ func stillHolds(fetchErr error) bool {
 }
 
 // awaitRelease gives the report of a commit of weir's, or none. It waits a moment for that to be applied.
-func (s *Server) awaitRelease(ctx context.Context, commit string) (report status.Release) {
+func (s *Server) awaitRelease(ctx context.Context, commit string) (report status.ImageUpdate) {
 	for began := time.Now(); ; pace.Sleep(ctx, 20*time.Millisecond) {
 		s.mu.Lock()
-		if i := slices.IndexFunc(s.releases, func(r status.Release) bool { return r.Revision.Commit == commit }); i >= 0 {
+		if i := slices.IndexFunc(s.releases, func(r status.ImageUpdate) bool { return r.Revision.Commit == commit }); i >= 0 {
 			report = s.releases[i]
 		}
 		s.mu.Unlock()

@@ -100,7 +100,7 @@ func (s *Server) services(r *http.Request) (reply, error) {
 		}
 		described.Labels = fields.Map("metadata", "labels")
 		if inGit != nil {
-			if action, detail := pass.Standing(id); action == status.Failed {
+			if action, detail := pass.ActionOf(id); action == status.Failed {
 				described.SyncError = cmp.Or(detail, causes(inGit.Faults))
 			}
 		}

@@ -30,13 +30,13 @@ type Position struct {
 	log       *slog.Logger
 
 	wanted  atomic.Pointer[string]
-	wake    pace.Bell
+	wake    pace.Trigger
 	problem atomic.Pointer[object.Problem]
 }
 
 // NewPosition prepares one, which does nothing if the flags ask for no state.
 func NewPosition(flags *fluxv1.Flags, s *source.Source, committer git.Person, log *slog.Logger) *Position {
-	return &Position{flags: flags, source: s, committer: committer, log: log, wake: pace.NewBell()}
+	return &Position{flags: flags, source: s, committer: committer, log: log, wake: pace.NewTrigger()}
 }
 
 // Hear keeps up with the daemon.
@@ -45,7 +45,7 @@ func (p *Position) Hear(news daemon.News) {
 		return
 	}
 	if old := p.wanted.Swap(new(news.Pass.Revision.Commit)); old == nil || *old != news.Pass.Revision.Commit {
-		p.wake.Ring()
+		p.wake.Fire()
 	}
 }
 

@@ -136,16 +136,16 @@ func (s *Signals) event(text string) {
 	s.log.Info("event", "component", "daemon", "event", text, "logupstream", false)
 }
 
-func (s *Signals) released(report status.Release) {
+func (s *Signals) released(report status.ImageUpdate) {
 	ids, refs := namesOf(report.Workloads)
 	switch stage := report.Stages[len(report.Stages)-1]; {
 	case stage.Name == status.Committed:
 		s.event("Commit: " + report.Revision.Short() + ", " + some(ids, ""))
-		if report.Kind == status.AutomaticRelease {
+		if report.Kind == status.AutomaticUpdate {
 			s.releases.WithLabelValues("automated", "execute", "true").Observe(stage.At.Sub(report.Started).Seconds())
 		}
 	case stage.Name != status.Applied || stage.Verdict != status.Pass || len(refs) == 0: // an image is released only once it is applied
-	case report.Kind == status.AutomaticRelease:
+	case report.Kind == status.AutomaticUpdate:
 		s.event("Automated release of " + some(refs, ""))
 	default:
 		s.event("Released: " + some(refs, "") + " to " + some(ids, ""))

@@ -12,16 +12,16 @@ import (
 )
 
 // Wording is the message of a commit as Flux v1 would write it.
-func Wording(request release.Request, kind status.ReleaseKind, workloads []status.Updated) string {
+func Wording(request release.Request, kind status.UpdateKind, workloads []status.Updated) string {
 	ids, refs := namesOf(workloads)
 	switch message := strings.TrimSpace(request.Message); {
 	case kind == status.PolicyChange:
 		return policyWording(message, workloads)
 	case message != "":
 		return message
-	case kind == status.AutomaticRelease && len(refs) == 1:
+	case kind == status.AutomaticUpdate && len(refs) == 1:
 		return "Auto-release " + refs[0]
-	case kind == status.AutomaticRelease:
+	case kind == status.AutomaticUpdate:
 		return fmt.Sprintf("Auto-release multiple (%d) images\n\n - %s", len(refs), strings.Join(refs, "\n - "))
 	case request.All:
 		return "Release " + cmp.Or(request.Image, "all latest") + " to all"

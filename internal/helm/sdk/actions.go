@@ -62,7 +62,7 @@ func (r *Release) Deploy(ctx context.Context, c chart.Chart, values Values, reco
 	writer.dry, writer.lenient, cfg.Releases.MaxHistory = o.DryRun, o.Lenient, o.MaxHistory
 	writer.admit, writer.clientSide = o.Admit, o.Lenient
 	takesOwnership := o.Admit != nil || o.DryRun && o.Replacing
-	last, errHistory := r.recall(ctx, records, writer)
+	last, errHistory := r.lastRevision(ctx, records, writer)
 	loaded, errChart := c.Load()
 	cfg.Capabilities, err = r.cluster.discover(getter{writer.config}, r.Since)
 	if err = cmp.Or(errHistory, errChart, err); err != nil {
@@ -96,8 +96,8 @@ func ServerSide(r *release.Release) bool {
 	return r.ApplyMethod == string(release.ApplyMethodServerSideApply)
 }
 
-// recall reads the last revision, and tells the writer of those that failed before it.
-func (r *Release) recall(ctx context.Context, records Records, writer *client) (last *release.Release, err error) {
+// lastRevision reads the last revision, and tells the writer of those that failed before it.
+func (r *Release) lastRevision(ctx context.Context, records Records, writer *client) (last *release.Release, err error) {
 	for _, record := range slices.Backward(records) {
 		if record.Status != common.StatusFailed && last != nil {
 			break

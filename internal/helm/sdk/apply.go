@@ -28,7 +28,7 @@ func (r *Release) Apply(ctx context.Context, m Member, live *kube.Live, dryRun b
 	}
 	patched, err := ssa.Patch{
 		Writer: writer, Ref: m.Ref, Live: live, Manifest: m.Fields,
-		Hands: r.cluster.Hands, Ignored: object.DirectivesOf(m.Fields).IgnoreFields,
+		ManualManagers: r.cluster.ManualManagers, Ignored: object.DirectivesOf(m.Fields).IgnoreFields,
 	}.Run(ctx)
 	return patched.Written, err
 }
@@ -69,7 +69,7 @@ func (c *client) ready(original, target *resource.Info) (protected bool, err err
 // Create implements helmkube.Interface.
 func (c *client) Create(list helmkube.ResourceList, options ...helmkube.ClientCreateOption) (*helmkube.Result, error) {
 	result, err := c.Interface.Create(list, options...)
-	if c.remedied(err, list) {
+	if c.patchRefused(err, list) {
 		return &helmkube.Result{Created: list}, nil
 	}
 	return result, err
@@ -77,7 +77,7 @@ func (c *client) Create(list helmkube.ResourceList, options ...helmkube.ClientCr
 
 func (c *client) update(originals, targets helmkube.ResourceList, options []helmkube.ClientUpdateOption) (*helmkube.Result, error) {
 	result, err := c.Interface.Update(originals, targets, options...)
-	if !c.remedied(err, targets) {
+	if !c.patchRefused(err, targets) {
 		return result, err
 	}
 	// Helm has stopped short of its deletions.
@@ -86,8 +86,8 @@ func (c *client) update(originals, targets helmkube.ResourceList, options []helm
 	return result, err
 }
 
-// remedied writes what Helm has left unwritten after the server refused an apply, and reports whether all of it went in.
-func (c *client) remedied(refusal error, list helmkube.ResourceList) bool {
+// patchRefused writes what Helm has left unwritten after the server refused an apply, and reports whether all of it went in.
+func (c *client) patchRefused(refusal error, list helmkube.ResourceList) bool {
 	if c.clientSide || !kube.Refused(refusal) {
 		return false
 	}

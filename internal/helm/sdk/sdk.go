@@ -44,9 +44,9 @@ type Cluster struct {
 	Client *kube.Client
 	// Allows reports whether an object is within bounds.
 	Allows func(object.ID) bool
-	// Hands are the field managers that stand for people.
-	Hands    kube.Hands
-	readOnly bool
+	// ManualManagers are the field managers that stand for people.
+	ManualManagers kube.ManualManagers
+	readOnly       bool
 
 	mu           sync.Mutex
 	capabilities *common.Capabilities
@@ -75,8 +75,8 @@ type Release struct {
 	Awaited func(object.ID, *kube.Live) bool
 	// Going reports whether an object belongs to a release that is being uninstalled too.
 	Going func(*kube.Live) bool
-	// Idle runs a wait, during which others may have the worker.
-	Idle func(wait func())
+	// WithoutSlot runs a wait, during which others may have the worker.
+	WithoutSlot func(wait func())
 	// Overtaken reports whether a wait has lost its point. To end it is harmless unless a hook may be at work.
 	Overtaken func(harmless bool) bool
 	// Waiting is told what a wait that has lasted is for.
@@ -103,7 +103,7 @@ func (c *Cluster) Release(name Name) *Release {
 	return &Release{
 		Name: name, cluster: c, Wanted: func(object.ID) bool { return false },
 		Awaited: func(object.ID, *kube.Live) bool { return false }, Going: func(*kube.Live) bool { return false },
-		Idle: func(wait func()) { wait() }, Overtaken: func(bool) bool { return false }, Waiting: func(string) {},
+		WithoutSlot: func(wait func()) { wait() }, Overtaken: func(bool) bool { return false }, Waiting: func(string) {},
 	}
 }
 

@@ -51,7 +51,7 @@ type wait struct {
 func (r *Release) await(ctx context.Context, all []awaited, timeout time.Duration, hook bool) (err error) {
 	w := &wait{Release: r, pending: all, hook: hook}
 	if !w.over() {
-		r.Idle(func() { err = w.follow(ctx, time.Now().Add(timeout)) })
+		r.WithoutSlot(func() { err = w.follow(ctx, time.Now().Add(timeout)) })
 	}
 	if err = cmp.Or(context.Cause(ctx), err); err != nil || len(w.pending) == 0 {
 		return err
