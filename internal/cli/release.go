@@ -117,7 +117,7 @@ The bad one is noted in an annotation, so that automation takes only an image th
 
 // releaseView shows each part of a release once, as it comes.
 type releaseView struct {
-	*ui
+	ui               *ui
 	last             status.ImageUpdate
 	stages, problems int
 }
@@ -125,25 +125,25 @@ type releaseView struct {
 func (v *releaseView) observe(event status.Event) {
 	switch {
 	case event.Release != nil:
-		v.progress.above(func() { v.show(*event.Release) })
+		v.ui.progress.above(func() { v.show(*event.Release) })
 	case event.Rollout == nil || event.Rollout.Reason != "": // the stage says when they are healthy
-		v.observer(event)
+		v.ui.observer(event)
 	}
 }
 
 func (v *releaseView) show(report status.ImageUpdate) {
 	first := v.last.Kind == ""
 	v.last = report
-	if v.json() {
+	if v.ui.json() {
 		return
 	}
 	if first {
-		v.out.updates(report.Workloads)
-		v.out.diff(report.Diff)
+		v.ui.out.updates(report.Workloads)
+		v.ui.out.diff(report.Diff)
 	}
-	v.out.problems(report.Problems[v.problems:])
+	v.ui.out.problems(report.Problems[v.problems:])
 	for _, stage := range report.Stages[v.stages:] {
-		v.out.stage(stage)
+		v.ui.out.stage(stage)
 	}
 	v.stages, v.problems = len(report.Stages), len(report.Problems)
 }
@@ -151,15 +151,15 @@ func (v *releaseView) show(report status.ImageUpdate) {
 func (v *releaseView) conclude(report status.ImageUpdate) {
 	v.show(report)
 	switch {
-	case v.json():
+	case v.ui.json():
 		report.Done = false
-		writeJSON(v.out, report)
+		writeJSON(v.ui.out, report)
 	case report.DryRun:
-		v.out.line(bold, "Dry run: nothing was committed.")
+		v.ui.out.line(bold, "Dry run: nothing was committed.")
 	case len(report.Stages) == 0:
-		v.out.line(bold, "Nothing to commit.")
+		v.ui.out.line(bold, "Nothing to commit.")
 	case len(report.Stages) == 2 && report.Kind != status.PolicyChange && !report.Failed():
-		v.out.line(faint, "· %-9s  not waited for: add --wait, or see weir history", status.Healthy)
+		v.ui.out.line(faint, "· %-9s  not waited for: add --wait, or see weir history", status.Healthy)
 	}
 }
 

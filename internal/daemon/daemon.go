@@ -187,7 +187,7 @@ func (d *Daemon) lastPass(ctx context.Context) (*session, *reconcile.Result, err
 	if err != nil {
 		return nil, nil, err
 	}
-	if latest := t.Latest(); latest != nil {
+	if latest := t.app.Latest(); latest != nil {
 		return t, latest, nil
 	}
 	return nil, nil, &object.HintedError{Err: errors.New("the daemon has not finished a sync yet"), Hint: "See why with: weir status"}

@@ -15,9 +15,9 @@ import (
 
 // fetcher is the loop that turns the head, or the pinned commit, into a rendering.
 type fetcher struct {
-	*session
-	repo *source.Repo
-	wake pace.Trigger
+	session *session
+	repo    *source.Repo
+	wake    pace.Trigger
 
 	rendering *source.Rendering
 	bases     []string
@@ -40,14 +40,14 @@ type fetcher struct {
 }
 
 func newFetcher(t *session) *fetcher {
-	return &fetcher{session: t, repo: t.daemon.source.Repo, wake: pace.NewTrigger(), abandon: func() {}, bases: t.Ledger().Head().Bases}
+	return &fetcher{session: t, repo: t.daemon.source.Repo, wake: pace.NewTrigger(), abandon: func() {}, bases: t.app.Engine.Ledger().Head().Bases}
 }
 
 func (f *fetcher) submit(tickets ...*syncRequest) {
 	f.queue.Lock()
 	defer f.queue.Unlock()
 	for _, t := range tickets {
-		t.at.Store(&f.fetching)
+		t.at.Store(&f.session.fetching)
 	}
 	f.tickets = append(f.tickets, tickets...)
 	f.wake.Fire()
@@ -73,7 +73,7 @@ func (f *fetcher) repin(pin string) {
 
 func (f *fetcher) run(ctx context.Context) {
 	f.queue.Lock()
-	f.pin = f.daemon.controls.Known().Pin.Commit
+	f.pin = f.session.daemon.controls.Known().Pin.Commit
 	f.queue.Unlock()
 	poll := time.NewTimer(0)
 	defer poll.Stop()
@@ -90,7 +90,7 @@ func (f *fetcher) run(ctx context.Context) {
 			poll.Reset(next)
 		}
 		f.tidy(ctx)
-		f.fetching.set(nil)
+		f.session.fetching.set(nil)
 	}
 }
 
@@ -99,7 +99,7 @@ func (f *fetcher) runOnce(ctx context.Context) (time.Duration, bool) {
 	fetchCtx, abandon := context.WithCancel(ctx)
 	defer abandon()
 	f.queue.Lock()
-	pin, tickets, wanted := f.daemon.controls.Known().Pin.Commit, f.tickets, f.hurried || len(f.tickets) > 0
+	pin, tickets, wanted := f.session.daemon.controls.Known().Pin.Commit, f.tickets, f.hurried || len(f.tickets) > 0
 	repinned := pin != f.pin
 	f.pin, f.abandon = pin, abandon
 	if !repinned {
@@ -126,13 +126,13 @@ func (f *fetcher) runOnce(ctx context.Context) (time.Duration, bool) {
 func (f *fetcher) renderAndSubmit(ctx context.Context, tickets []*syncRequest, pin string) time.Duration {
 	rendering, err := f.render(ctx, pin)
 	if ctx.Err() != nil {
-		return f.daemon.PollInterval
+		return f.session.daemon.PollInterval
 	}
 	if f.fetchErr != nil && (err == nil || pin == "") {
 		err = f.fetchErr
 	}
 	problem := f.note(err)
-	f.daemon.publish(News{Fetch: &FetchNews{Head: f.head(), Err: err}})
+	f.session.daemon.publish(News{Fetch: &FetchNews{Head: f.session.head(), Err: err}})
 	for _, t := range tickets {
 		t.fetchProblem = problem
 		if rendering == nil {
@@ -141,43 +141,43 @@ func (f *fetcher) renderAndSubmit(ctx context.Context, tickets []*syncRequest, p
 	}
 	if rendering != nil {
 		f.rendering, f.bases = rendering, rendering.Bases
-		f.writer.submit(rendering, tickets)
+		f.session.writer.submit(rendering, tickets)
 	}
 	if err == nil && !rendering.Retry {
 		f.failures = 0
-		return f.daemon.PollInterval
+		return f.session.daemon.PollInterval
 	}
 	f.failures++
-	return min(pace.Backoff(f.failures), f.daemon.PollInterval)
+	return min(pace.Backoff(f.failures), f.session.daemon.PollInterval)
 }
 
 // fetch runs the generators again if someone has asked for it.
 func (f *fetcher) fetch(ctx context.Context, asked bool) {
-	f.fetching.begin("fetching")
+	f.session.fetching.begin("fetching")
 	began := time.Now()
 	head, err := f.repo.Fetch(ctx)
 	if ctx.Err() != nil {
 		return
 	}
-	f.daemon.metrics.fetched(time.Since(began), err)
+	f.session.daemon.metrics.fetched(time.Since(began), err)
 	f.fetchErr = err
 	if err != nil {
 		return
 	}
 	if f.repo.Trust.Verifies() {
-		f.fetching.begin("verifying signatures")
+		f.session.fetching.begin("verifying signatures")
 	}
 	var verified status.Revision
-	verified, f.fetchErr = f.Verify(ctx, head)
+	verified, f.fetchErr = f.session.app.Verify(ctx, head)
 	if verified.Commit != "" {
 		f.verified = verified
 	}
-	f.locked(func() {
-		if head.Commit != f.fetched.Commit {
+	f.session.locked(func() {
+		if head.Commit != f.session.fetched.Commit {
 			f.commits++
-			f.daemon.Log.Info("fetched", "commit", head.Short(), "ref", head.Ref, "subject", head.Subject)
+			f.session.daemon.Log.Info("fetched", "commit", head.Short(), "ref", head.Ref, "subject", head.Subject)
 		}
-		f.fetched = status.Reached{Revision: head, At: time.Now()}
+		f.session.fetched = status.Reached{Revision: head, At: time.Now()}
 	})
 	f.repo.Expire(asked)
 }
@@ -191,8 +191,8 @@ func (f *fetcher) render(ctx context.Context, pin string) (*source.Rendering, er
 	if last := f.rendering; f.fetchErr != nil && last != nil && !last.Retry && last.Revision.Commit == revision.Commit && last.Pin == pin {
 		return last, nil
 	}
-	f.fetching.begin("rendering")
-	rendering, err := f.daemon.source.Render(ctx, revision, f.bases)
+	f.session.fetching.begin("rendering")
+	rendering, err := f.session.daemon.source.Render(ctx, revision, f.bases)
 	if err != nil {
 		return nil, err
 	}
@@ -212,10 +212,10 @@ func (f *fetcher) target(ctx context.Context, pin string) (head status.Revision,
 	case head.Commit != "":
 		return head, nil
 	}
-	if last := f.History().Synced.Commit; last != "" && f.repo.Follows(f.Ledger().Head().Origin) {
+	if last := f.session.app.History().Synced.Commit; last != "" && f.repo.Follows(f.session.app.Engine.Ledger().Head().Origin) {
 		head, err = f.repo.Lookup(ctx, last)
 		if err == nil {
-			err = f.VerifyAside(ctx, last)
+			err = f.session.app.VerifyAside(ctx, last)
 		}
 		return head, err
 	}
@@ -224,7 +224,7 @@ func (f *fetcher) target(ctx context.Context, pin string) (head status.Revision,
 
 // pinned finds the commit of a pin and checks it, since a pin can be stored with no daemon to ask.
 func (f *fetcher) pinned(ctx context.Context, pin string) (status.Revision, error) {
-	f.fetching.begin("fetching the pinned commit")
+	f.session.fetching.begin("fetching the pinned commit")
 	refuse := func(why string, err error) (status.Revision, error) {
 		return status.Revision{}, &object.HintedError{
 			Err:  fmt.Errorf("nothing is applied while the pinned commit is %s: %w", why, err),
@@ -235,10 +235,10 @@ func (f *fetcher) pinned(ctx context.Context, pin string) (status.Revision, erro
 	if err != nil {
 		return refuse("missing", err)
 	}
-	if err := f.repo.CheckPin(ctx, revision.Commit, f.head().Commit, f.History()); err != nil {
+	if err := f.repo.CheckPin(ctx, revision.Commit, f.session.head().Commit, f.session.app.History()); err != nil {
 		return refuse("not known to be merged", err)
 	}
-	if err := f.VerifyAside(ctx, revision.Commit); err != nil {
+	if err := f.session.app.VerifyAside(ctx, revision.Commit); err != nil {
 		return refuse("not verified", err)
 	}
 	return revision, nil
@@ -250,12 +250,12 @@ func (f *fetcher) note(err error) *object.Problem {
 	if err != nil {
 		problem = new(source.Problem(err))
 	}
-	f.locked(func() { old, f.fetchProblem = f.fetchProblem, problem })
+	f.session.locked(func() { old, f.session.fetchProblem = f.session.fetchProblem, problem })
 	if problem != nil && (old == nil || *old != *problem) {
-		logProblem(f.daemon.Log, *problem)
-		f.daemon.events.sourceFailed("FetchFailed", *problem)
+		logProblem(f.session.daemon.Log, *problem)
+		f.session.daemon.events.sourceFailed("FetchFailed", *problem)
 	} else if problem == nil && old != nil {
-		f.daemon.Log.Info("fetching works again")
+		f.session.daemon.Log.Info("fetching works again")
 	}
 	return problem
 }
@@ -266,8 +266,8 @@ func (f *fetcher) tidy(ctx context.Context) {
 		return
 	}
 	f.commits = 0
-	f.fetching.begin("tidying the git mirror")
+	f.session.fetching.begin("tidying the git mirror")
 	if err := f.repo.Tidy(ctx); err != nil && ctx.Err() == nil {
-		f.daemon.Log.Warn("cannot tidy the git mirror", "error", err.Error())
+		f.session.daemon.Log.Warn("cannot tidy the git mirror", "error", err.Error())
 	}
 }

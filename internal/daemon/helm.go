@@ -29,31 +29,31 @@ func newReleases(t *session) *helm.Controller {
 	}
 	controller := helm.New(config, helm.Host{
 		Config: s.Config, Client: s.Client, PollInterval: d.PollInterval, SyncInterval: d.SyncInterval,
-		Guard: t.Session, SecretPaths: t.SecretPaths, Wanted: t.Wanted, Behind: t.behind,
+		Guard: t.app, SecretPaths: t.app.SecretPaths, Wanted: t.app.Engine.Wanted, Behind: t.behind,
 		Publish: t.announceHelm, Deployed: t.retryUnserved,
-		Reconciled: t.ReleaseChanged, NewOwner: t.NewOwner, HoldOf: t.HoldOf,
+		Reconciled: t.app.Engine.ReleaseChanged, NewOwner: t.app.Engine.NewOwner, HoldOf: t.app.Engine.HoldOf,
 	})
-	t.FollowReleases(controller)
-	t.AskCharts(controller.ClaimOn)
+	t.app.Engine.FollowReleases(controller)
+	t.app.Engine.AskCharts(controller.ClaimOn)
 	return controller
 }
 
 // offerCommit lets the charts in the source's repo move to the commit of a pass, once that is over.
 func (t *session) offerCommit(commit string) (applied func()) {
-	if t.Releases == nil {
+	if t.app.Releases == nil {
 		return func() {}
 	} else if *t.commit.Load() == commit {
-		return t.Releases.Passed
+		return t.app.Releases.Passed
 	}
-	done := t.Releases.Commit(func() { t.commit.Store(&commit) })
+	done := t.app.Releases.Commit(func() { t.commit.Store(&commit) })
 	return func() {
-		t.Releases.Passed()
+		t.app.Releases.Passed()
 		done()
 	}
 }
 
 func (t *session) behind(ids []object.ID, chartRevision string) (why string, doomed bool) {
-	latest, ownChart := t.Latest(), chartRevision == *t.commit.Load()
+	latest, ownChart := t.app.Latest(), chartRevision == *t.commit.Load()
 	switch {
 	case ownChart && (latest == nil || latest.Revision.Commit != chartRevision):
 		return "the commit that has its chart is not applied yet", false
@@ -72,10 +72,10 @@ func (t *session) behind(ids []object.ID, chartRevision string) (why string, doo
 
 // explainRelease adds what Helm has of a HelmRelease, and names the one that an object comes from.
 func (t *session) explainRelease(e *status.Explanation, pattern object.Pattern, err error) error {
-	if t.Releases == nil {
+	if t.app.Releases == nil {
 		return err
 	}
-	for _, r := range t.Releases.Report().Releases {
+	for _, r := range t.app.Releases.Report().Releases {
 		if pattern.Matches(r.Object) && (err != nil || r.ID == e.ID) {
 			e.HelmRelease = &r
 			if err != nil {
@@ -84,7 +84,7 @@ func (t *session) explainRelease(e *status.Explanation, pattern object.Pattern, 
 			return nil
 		}
 	}
-	if holder := t.Releases.HolderOf(pattern); err != nil && holder != "" {
+	if holder := t.app.Releases.HolderOf(pattern); err != nil && holder != "" {
 		return &object.HintedError{Err: fmt.Errorf("%s comes from the chart of %s", pattern, holder), Hint: "See: weir explain " + holder}
 	}
 	return err
@@ -92,7 +92,7 @@ func (t *session) explainRelease(e *status.Explanation, pattern object.Pattern, 
 
 // retryUnserved makes a pass if a release may have brought a kind that git needs.
 func (t *session) retryUnserved(ctx context.Context) {
-	if latest := t.Latest(); latest != nil && !latest.Unserved() {
+	if latest := t.app.Latest(); latest != nil && !latest.Unserved() {
 		return
 	}
 	t.writer.add(true, func(a *pendingWork) { a.retry = reconcile.RetryQuick })
@@ -103,8 +103,8 @@ func (t *session) retryUnserved(ctx context.Context) {
 
 // HelmReport is empty on a standby.
 func (d *Daemon) HelmReport() helm.Report {
-	if t := d.session.Load(); t != nil && t.Releases != nil {
-		return t.Releases.Report()
+	if t := d.session.Load(); t != nil && t.app.Releases != nil {
+		return t.app.Releases.Report()
 	}
 	return helm.Report{}
 }
@@ -115,7 +115,7 @@ func (t *session) recordHelm(news helm.News) {
 		return
 	}
 	record := helmRecord(news)
-	t.writer.add(false, func(a *pendingWork) { a.jobs = append(a.jobs, func(context.Context) { t.Note(record) }) })
+	t.writer.add(false, func(a *pendingWork) { a.jobs = append(a.jobs, func(context.Context) { t.app.Note(record) }) })
 }
 
 func helmRecord(news helm.News) status.Record {
@@ -172,10 +172,10 @@ func (t *session) announceHelm(news helm.News) {
 
 // addReleases lists each trouble once: a release that has a problem is not also among the unhealthy.
 func (t *session) addReleases(s *status.Source) {
-	if t.Releases == nil {
+	if t.app.Releases == nil {
 		return
 	}
-	report, latest := t.Releases.Report(), t.Latest()
+	report, latest := t.app.Releases.Report(), t.app.Latest()
 	s.HelmReleases, s.Drift, s.Waiting = report.Releases, append(slices.Clip(s.Drift), report.Drift...), slices.Clip(s.Waiting)
 	s.Held = append(slices.Clip(s.Held), report.Held...)
 	origins, failed := map[string]object.Origin{}, map[string]bool{}

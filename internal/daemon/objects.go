@@ -104,16 +104,16 @@ func (t *session) list(ctx context.Context, latest *reconcile.Result, item *reco
 	case action == status.Waiting:
 		l.health = object.Health{Condition: object.Progressing, Reason: "it " + detail}
 	case known:
-		l.health = t.Health(ctx, item.ID, state)
+		l.health = t.app.Engine.Health(ctx, item.ID, state)
 	}
 	return l
 }
 
 // stateOf reports false for an object that is not known to exist.
 func (t *session) stateOf(ctx context.Context, item *reconcile.Item) (kube.State, bool) {
-	state, known := t.State(item.ID)
-	if item.Expires && t.Watched(item.ID) {
-		state = t.LiveState(ctx, item.ID).State
+	state, known := t.app.Engine.State(item.ID)
+	if item.Expires && t.app.Engine.Watched(item.ID) {
+		state = t.app.Engine.LiveState(ctx, item.ID).State
 	}
 	return state, known && !state.Gone
 }

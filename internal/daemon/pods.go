@@ -9,8 +9,8 @@ import (
 func (t *session) checkPods(ctx context.Context) {
 	var helm sync.WaitGroup
 	defer helm.Wait()
-	if t.Releases != nil {
-		helm.Go(func() { t.Releases.CheckPods(ctx) })
+	if t.app.Releases != nil {
+		helm.Go(func() { t.app.Releases.CheckPods(ctx) })
 	}
-	t.CheckPods(ctx)
+	t.app.Engine.CheckPods(ctx)
 }

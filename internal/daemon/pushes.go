@@ -32,8 +32,8 @@ func (d *Daemon) FetchAll() {
 
 func (t *session) fetchAll() {
 	t.fetcher.requestFetch()
-	if t.Releases != nil {
-		t.Releases.Poll()
+	if t.app.Releases != nil {
+		t.app.Releases.Poll()
 	}
 }
 

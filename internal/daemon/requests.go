@@ -22,7 +22,7 @@ func (d *Daemon) Holds(ctx context.Context, only []object.Pattern) (holds []stat
 	}
 	stopped := t.writer.runBetweenPasses(ctx, func(ctx context.Context) {
 		t.writing.begin("checking the held deletions")
-		holds, err = t.Review(ctx, only)
+		holds, err = t.app.Engine.Review(ctx, only)
 	})
 	if stopped != nil {
 		return nil, stopped
@@ -45,7 +45,7 @@ func (d *Daemon) Prune(ctx context.Context, confirmed []status.Confirmation) (re
 	}
 	caller := status.Caller{Name: status.AskedBy(ctx, "")}
 	stopped := t.writer.runBetweenPasses(ctx, func(ctx context.Context) {
-		report, err = t.Prune(status.WithCaller(ctx, caller), confirmed, t.writer.observer(nil))
+		report, err = t.app.Prune(status.WithCaller(ctx, caller), confirmed, t.writer.observer(nil))
 	})
 	if stopped != nil {
 		return status.Sync{}, stopped
@@ -60,7 +60,7 @@ func (d *Daemon) Control(ctx context.Context, change status.ControlChange) (stat
 	var head string
 	var latest *reconcile.Result
 	if t := d.session.Load(); t != nil {
-		t.locked(func() { head, latest = t.fetched.Commit, t.Latest() })
+		t.locked(func() { head, latest = t.fetched.Commit, t.app.Latest() })
 	}
 	if change.Pin != nil {
 		commit, err := d.resolvePin(ctx, change.Pin.Commit, head)
@@ -86,7 +86,7 @@ func (d *Daemon) resolvePin(ctx context.Context, name, head string) (string, err
 	history, _ := d.History(ctx) // without it, only what the ref has now can be pinned
 	err = d.source.Repo.CheckPin(ctx, revision.Commit, head, history)
 	if t := d.session.Load(); t != nil && err == nil { // what a standby lets through, the leader does not apply
-		err = t.VerifyAside(ctx, revision.Commit)
+		err = t.app.VerifyAside(ctx, revision.Commit)
 	}
 	if err != nil {
 		return "", fmt.Errorf("cannot pin %s: %w", name, err)
@@ -100,9 +100,9 @@ func (d *Daemon) History(ctx context.Context) (status.History, error) {
 	defer cancel()
 	stored, err := ledger.History(d.source.Client, d.source.Owner).Read(ctx)
 	if t := d.session.Load(); t != nil && err == nil {
-		return t.History().WithControlsOf(stored), nil
+		return t.app.History().WithControlsOf(stored), nil
 	} else if t != nil {
-		return t.History(), nil
+		return t.app.History(), nil
 	}
 	return stored, err
 }
@@ -113,7 +113,7 @@ func (d *Daemon) Explain(ctx context.Context, pattern object.Pattern) (status.Ex
 	if err != nil {
 		return status.Explanation{}, err
 	}
-	e, err := t.Explain(ctx, latest, pattern)
+	e, err := t.app.Explain(ctx, latest, pattern)
 	err = t.explainRelease(&e, pattern, err)
 	return e, err
 }
@@ -149,7 +149,7 @@ func (d *Daemon) View(ctx context.Context) (*reconcile.Result, *release.Runner, 
 	if err != nil {
 		return nil, nil, err
 	}
-	return t.Latest(), t.updates, nil
+	return t.app.Latest(), t.updates, nil
 }
 
 // Controls are those in force, as last read.
@@ -158,7 +158,7 @@ func (d *Daemon) Controls() status.Controls { return d.controls.Known() }
 // SecretPaths are the fields of an object that were filled from a secret when it was last applied.
 func (d *Daemon) SecretPaths(id object.ID) []object.Path {
 	if t := d.session.Load(); t != nil {
-		return t.SecretPaths(id)
+		return t.app.SecretPaths(id)
 	}
 	return nil
 }

@@ -23,7 +23,7 @@ type storedState struct {
 
 // keepState writes the ledger and the history again whenever one of their Secrets is deleted, until ctx ends.
 func (t *session) keepState(ctx context.Context, deleted pace.Trigger) {
-	if problem, lost := t.LostControls(); lost {
+	if problem, lost := t.app.LostControls(); lost {
 		logProblem(t.daemon.Log, problem)
 		t.daemon.events.sourceFailed("StateLost", problem)
 	}
@@ -41,7 +41,7 @@ func (t *session) keepState(ctx context.Context, deleted pace.Trigger) {
 		var err error
 		stopped := t.writer.runBetweenPasses(ctx, func(ctx context.Context) {
 			var secrets []object.ID
-			secrets, err = t.RestoreState(ctx)
+			secrets, err = t.app.RestoreState(ctx)
 			t.reportRestored(secrets)
 		})
 		if stopped != nil {
@@ -75,7 +75,7 @@ func (t *session) reportRestored(secrets []object.ID) {
 		report.Counts.Created++
 	}
 	record := status.NewRecord(status.RepairRecord, "", report)
-	t.writer.add(false, func(a *pendingWork) { a.jobs = append(a.jobs, func(context.Context) { t.Note(record) }) })
+	t.writer.add(false, func(a *pendingWork) { a.jobs = append(a.jobs, func(context.Context) { t.app.Note(record) }) })
 }
 
 func restoredProblem(secret object.ID) object.Problem {
@@ -89,7 +89,7 @@ func restoredProblem(secret object.ID) object.Problem {
 // stateProblems tell of the Secrets that were deleted: those lately written again, and those that could not be.
 func (t *session) stateProblems() []object.Problem {
 	var problems []object.Problem
-	if problem, lost := t.LostControls(); lost {
+	if problem, lost := t.app.LostControls(); lost {
 		problems = append(problems, problem)
 	}
 	t.mu.Lock()

@@ -54,8 +54,8 @@ func (d *Daemon) Known(ctx context.Context) status.Source {
 		s.Problems = append(s.Problems, d.whyIdle())
 		return s
 	}
-	s.Leading, s.Leader, s.Applied, s.Watches = true, d.Identity, t.History().Applied, t.watches()
-	if latest := t.Latest(); latest != nil {
+	s.Leading, s.Leader, s.Applied, s.Watches = true, d.Identity, t.app.History().Applied, t.watches()
+	if latest := t.app.Latest(); latest != nil {
 		s.Objects, s.Outstanding = latest.Objects, latest.Outstanding
 		s.Problems = slices.Clone(s.Problems)
 		t.addHealth(ctx, &s, latest)
@@ -99,7 +99,7 @@ func (t *session) addHealth(ctx context.Context, s *status.Source, latest *recon
 		if !known {
 			continue
 		}
-		health := t.Health(ctx, item.ID, state)
+		health := t.app.Engine.Health(ctx, item.ID, state)
 		s.Health.Add(health.Condition)
 		if health.Condition == object.Failing || health.Condition == object.Progressing {
 			s.Unhealthy = append(s.Unhealthy, status.Rollout{ID: latest.Desired.Names.Of(item.ID), Health: health})
@@ -110,9 +110,9 @@ func (t *session) addHealth(ctx context.Context, s *status.Source, latest *recon
 }
 
 func (t *session) watches() []status.Watch {
-	watches := describeWatches([]status.Watch{}, t.Watches(), false)
-	if t.Releases != nil {
-		watches = describeWatches(watches, t.Releases.Watches(), true)
+	watches := describeWatches([]status.Watch{}, t.app.Engine.Watches(), false)
+	if t.app.Releases != nil {
+		watches = describeWatches(watches, t.app.Releases.Watches(), true)
 	}
 	return watches
 }

@@ -78,8 +78,8 @@ func (d *Daemon) Sync(ctx context.Context, request SyncRequest, observer status.
 	defer cancel()
 
 	report, result := t.await(ctx, request.Reapply, timeout, observer)
-	if t.Releases != nil {
-		t.Releases.SyncNow()
+	if t.app.Releases != nil {
+		t.app.Releases.SyncNow()
 	}
 	if result != nil && request.Wait {
 		report = t.awaitHealth(ctx, result, request.TimeoutSeconds > 0, observer)
@@ -148,14 +148,14 @@ func (t *session) awaitHealth(ctx context.Context, seen *reconcile.Result, patie
 			fetched = time.Now()
 			t.fetcher.requestFetch()
 		}
-		if latest := t.Latest(); latest != seen {
+		if latest := t.app.Latest(); latest != seen {
 			seen, report = latest, report.Then(latest.Sync)
 			for _, change := range latest.Changes {
 				observer(status.Event{Change: &change})
 			}
 		}
 	}
-	problems := t.Await(ctx, source.Wait{Health: true, Patient: patient}, follow, observer)
+	problems := t.app.Await(ctx, source.Wait{Health: true, Patient: patient}, follow, observer)
 	follow()
 	if errors.Is(context.Cause(ctx), errStopped) {
 		problems = append(problems, source.Problem(errStopped))

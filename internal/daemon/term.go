@@ -15,7 +15,7 @@ import (
 
 // session is the daemon's state while it holds the Lease.
 type session struct {
-	*source.Session
+	app    *source.Session
 	daemon *Daemon
 	// over is closed when the loops have stopped.
 	over chan struct{}
@@ -40,25 +40,25 @@ type session struct {
 }
 
 func newSession(d *Daemon, begun *source.Session) *session {
-	t := &session{Session: begun, daemon: d, over: make(chan struct{}), afterPass: pace.NewTrigger(), pushed: make(chan string, 100), updates: release.New(d.Commits, d.source, begun)}
+	t := &session{app: begun, daemon: d, over: make(chan struct{}), afterPass: pace.NewTrigger(), pushed: make(chan string, 100), updates: release.New(d.Commits, d.source, begun)}
 	t.state.restored = map[object.ID]time.Time{}
 	t.fetcher, t.writer = newFetcher(t), newWriter(t)
-	t.automation, t.Releases = newAutomation(t), newReleases(t)
+	t.automation, t.app.Releases = newAutomation(t), newReleases(t)
 	return t
 }
 
 // run works until ctx ends. StateDeleted rings when a Secret of the source's state is deleted.
 func (t *session) run(ctx context.Context, stateDeleted pace.Trigger) {
-	t.Follow(t.writer.requestPass)
+	t.app.Engine.Follow(t.writer.requestPass)
 	t.daemon.session.Store(t)
 	var loops sync.WaitGroup
 	loops.Go(func() {
 		t.daemon.controls.Follow(ctx, func(secret object.ID) { t.reportRestored([]object.ID{secret}) })
 	})
 	loops.Go(func() { t.keepState(ctx, stateDeleted) })
-	if t.Releases != nil {
-		_ = t.Releases.Define(ctx) // so that the first pass finds the kind; Run tries again, and status has the error
-		loops.Go(func() { t.Releases.Run(ctx) })
+	if t.app.Releases != nil {
+		_ = t.app.Releases.Define(ctx) // so that the first pass finds the kind; Run tries again, and status has the error
+		loops.Go(func() { t.app.Releases.Run(ctx) })
 	}
 	if t.daemon.Webhooks {
 		loops.Go(func() { t.followPushes(ctx) })
@@ -70,7 +70,7 @@ func (t *session) run(ctx context.Context, stateDeleted pace.Trigger) {
 	loops.Go(func() { t.checkPods(ctx) })
 	loops.Wait()
 	t.daemon.session.Store(nil)
-	t.Close()
+	t.app.Engine.Close()
 	close(t.over)
 }
 
@@ -90,8 +90,8 @@ func (t *session) controlsChanged() {
 	logControls(t.daemon.Log, controls)
 	t.fetcher.repin(controls.Pin.Commit)
 	t.writer.requestPass(true)
-	if t.Releases != nil {
-		t.Releases.Check()
+	if t.app.Releases != nil {
+		t.app.Releases.Check()
 	}
 }
 

@@ -27,8 +27,8 @@ var errOvertaken = errors.New("overtaken by newer work")
 
 // writer is the loop that makes every write to the cluster, one pass at a time.
 type writer struct {
-	*session
-	wake pace.Trigger
+	session *session
+	wake    pace.Trigger
 	// stopped is closed when the loop has ended, after which no job runs.
 	stopped chan struct{}
 	logged  loggedProblems
@@ -74,10 +74,10 @@ func (w *writer) requestPass(urgent bool) { w.add(urgent, func(*pendingWork) {})
 
 func (w *writer) submit(rendering *source.Rendering, tickets []*syncRequest) {
 	for _, t := range tickets {
-		t.at.Store(&w.writing)
+		t.at.Store(&w.session.writing)
 	}
 	var moved bool
-	w.locked(func() { moved = rendering.Revision.Commit != w.synced.Commit })
+	w.session.locked(func() { moved = rendering.Revision.Commit != w.session.synced.Commit })
 	w.add(moved || len(tickets) > 0, func(a *pendingWork) { a.rendering, a.tickets = rendering, append(a.tickets, tickets...) })
 }
 
@@ -102,7 +102,7 @@ func (w *writer) runBetweenPasses(ctx context.Context, job func(context.Context)
 
 func (w *writer) run(ctx context.Context) {
 	defer close(w.stopped)
-	interval := time.NewTicker(w.daemon.SyncInterval)
+	interval := time.NewTicker(w.session.daemon.SyncInterval)
 	defer interval.Stop()
 	for {
 		var due <-chan time.Time
@@ -117,11 +117,11 @@ func (w *writer) run(ctx context.Context) {
 		case <-due:
 			retry = reconcile.RetryDue
 		case <-interval.C:
-			w.Relist()
+			w.session.app.Engine.Relist()
 			retry = reconcile.RetryAll
 		}
 		w.runOnce(ctx, retry)
-		w.writing.set(nil)
+		w.session.writing.set(nil)
 	}
 }
 
@@ -164,20 +164,20 @@ func (w *writer) pass(ctx context.Context, options source.Options, tickets []*sy
 	began := time.Now()
 	clear(w.refused)
 	// A suspension that runs out during the pass must still bring another.
-	suspensions := w.daemon.controls.Known().Suspensions
+	suspensions := w.session.daemon.controls.Known().Suspensions
 	defer func() {
 		for _, s := range suspensions {
 			w.dueAt = pace.Earliest(w.dueAt, s.Until)
 		}
 	}()
-	applied := w.offerCommit(w.rendering.Revision.Commit)
-	result, err := w.Sync(ctx, w.rendering, options, w.observer(tickets))
+	applied := w.session.offerCommit(w.rendering.Revision.Commit)
+	result, err := w.session.app.Sync(ctx, w.rendering, options, w.observer(tickets))
 	applied()
 	overtaken := errors.Is(context.Cause(ctx), errOvertaken)
 	switch {
 	case errors.Is(err, source.ErrRepinned):
 		w.retryAt, w.dueAt = time.Time{}, time.Time{}
-		w.fetcher.submit(tickets...)
+		w.session.fetcher.submit(tickets...)
 	case overtaken:
 		w.retryAt = time.Now()
 	case ctx.Err() != nil: // the term is over, which tells the tickets
@@ -208,10 +208,10 @@ func (w *writer) schedule(again, tried bool) {
 
 func (w *writer) failed(problem object.Problem, tickets []*syncRequest) {
 	var old *object.Problem
-	w.locked(func() { old, w.passProblem = w.passProblem, &problem })
-	w.daemon.publish(News{Pass: &PassNews{Problem: &problem}})
+	w.session.locked(func() { old, w.session.passProblem = w.session.passProblem, &problem })
+	w.session.daemon.publish(News{Pass: &PassNews{Problem: &problem}})
 	if old == nil || *old != problem {
-		logProblem(w.daemon.Log, problem)
+		logProblem(w.session.daemon.Log, problem)
 	}
 	for _, t := range tickets {
 		report := status.Failure(problem)
@@ -222,26 +222,26 @@ func (w *writer) failed(problem object.Problem, tickets []*syncRequest) {
 
 func (w *writer) passed(result *reconcile.Result, tickets []*syncRequest, began time.Time) {
 	var moved bool
-	w.locked(func() {
-		moved = w.synced.Commit != result.Revision.Commit
-		w.synced, w.passProblem = status.Reached{Revision: result.Revision, At: time.Now()}, nil
+	w.session.locked(func() {
+		moved = w.session.synced.Commit != result.Revision.Commit
+		w.session.synced, w.session.passProblem = status.Reached{Revision: result.Revision, At: time.Now()}, nil
 	})
-	w.afterPass.Fire()
-	w.daemon.publish(News{Pass: &PassNews{Result: result, Took: time.Since(began)}})
+	w.session.afterPass.Fire()
+	w.session.daemon.publish(News{Pass: &PassNews{Result: result, Took: time.Since(began)}})
 	for _, t := range tickets {
 		t.result = result
 		t.finish(result.Sync)
 	}
-	for _, problem := range w.logged.news(w.daemon.Log, result.Outstanding) {
+	for _, problem := range w.logged.news(w.session.daemon.Log, result.Outstanding) {
 		if problem.Severity == object.Error && !w.refused[problem.ID] {
-			w.daemon.events.sourceFailed("SyncFailed", problem)
+			w.session.daemon.events.sourceFailed("SyncFailed", problem)
 		}
 	}
 	if moved || len(tickets) > 0 || len(result.Changes) > 0 {
 		repair := !moved && len(tickets) == 0 && result.OnlyRepairs()
-		w.daemon.metrics.passed(repair, result.Failed(), time.Since(began))
+		w.session.daemon.metrics.passed(repair, result.Failed(), time.Since(began))
 		if !repair {
-			logSync(w.daemon.Log, result.Sync)
+			logSync(w.session.daemon.Log, result.Sync)
 		}
 	}
 }
@@ -249,7 +249,7 @@ func (w *writer) passed(result *reconcile.Result, tickets []*syncRequest, began 
 func (w *writer) observer(tickets []*syncRequest) status.Observer {
 	return func(event status.Event) {
 		if event.Step != nil {
-			w.writing.set(event.Step)
+			w.session.writing.set(event.Step)
 			return
 		}
 		w.announce(*event.Change)
@@ -263,11 +263,11 @@ func (w *writer) announce(change status.Change) {
 	if change.Action == status.Failed {
 		w.refused[change.ID] = true
 	} else {
-		logChange(w.daemon.Log, change)
+		logChange(w.session.daemon.Log, change)
 	}
-	if w.Releases != nil {
-		w.Releases.Wrote(change.Subject.ID)
+	if w.session.app.Releases != nil {
+		w.session.app.Releases.Wrote(change.Subject.ID)
 	}
-	w.daemon.metrics.changed(change)
-	w.daemon.events.changed(change)
+	w.session.daemon.metrics.changed(change)
+	w.session.daemon.events.changed(change)
 }

@@ -15,8 +15,8 @@ var symbolicHead = regexp.MustCompile(`(?m)^ref: refs/heads/(\S+)\tHEAD$`)
 
 // DefaultBranch asks the remote which branch its HEAD is. It gives "" if the remote does not say.
 func (m *Mirror) DefaultBranch(ctx context.Context) (string, error) {
-	m.fetching.Lock()
-	defer m.fetching.Unlock()
+	m.store.fetching.Lock()
+	defer m.store.fetching.Unlock()
 	if err := m.prepare(ctx); err != nil {
 		return "", &FetchError{Remote: m.remote, Err: err}
 	}

@@ -63,13 +63,13 @@ func TestMirrorThatIsLongUnusedIsEvicted(t *testing.T) {
 	own, unused, used := fetch(cache.Home()), fetch(other(repos[1])), fetch(other(repos[2]))
 	lastYear := time.Now().AddDate(-1, 0, 0)
 	for _, mirror := range []*Mirror{own, unused, used} {
-		check(t, os.Chtimes(mirror.dir, lastYear, lastYear))
+		check(t, os.Chtimes(mirror.store.dir, lastYear, lastYear))
 	}
 
 	fetch(other(repos[2]))
 	fetch(other(repos[3]))
 	for mirror, want := range map[*Mirror]bool{own: true, unused: false, used: true} {
-		if _, err := os.Stat(filepath.Join(mirror.dir, "HEAD")); (err == nil) != want {
+		if _, err := os.Stat(filepath.Join(mirror.store.dir, "HEAD")); (err == nil) != want {
 			t.Errorf("the mirror of %s: kept is %v, want %v", mirror.remote, err == nil, want)
 		}
 	}

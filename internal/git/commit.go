@@ -49,7 +49,7 @@ func (m *Mirror) Snapshot(ctx context.Context, commit string) *CommitSnapshot {
 }
 
 func newCommitSnapshot(m *Mirror, commit string, fetch func(*Mirror, Ref) error) *CommitSnapshot {
-	m.trees.age(commit)
+	m.store.trees.age(commit)
 	return &CommitSnapshot{mirror: m, commit: commit, fetch: fetch, dirs: map[string]directory{}}
 }
 
@@ -163,14 +163,14 @@ func (s *CommitSnapshot) submodule(dir, commit string) (*CommitSnapshot, error) 
 }
 
 func (s *CommitSnapshot) tree(id, within string) directory {
-	entries, found := s.mirror.trees.get(id)
+	entries, found := s.mirror.store.trees.get(id)
 	if !found {
 		data, err := s.object(id)
 		if err != nil {
 			return directory{err: err}
 		}
 		entries = parseTree(data, len(s.commit)/2)
-		s.mirror.trees.put(id, entries)
+		s.mirror.store.trees.put(id, entries)
 	}
 	return directory{entries: entries, owner: s, within: within}
 }
@@ -233,7 +233,7 @@ func (s *CommitSnapshot) object(id string) (data []byte, err error) {
 		err = fmt.Errorf("the git mirror has lost object %s, and will be fetched afresh", id)
 		fallthrough
 	default:
-		s.mirror.damaged.Store(true)
+		s.mirror.store.damaged.Store(true)
 	}
 	s.closeReader()
 	return nil, err

@@ -32,8 +32,8 @@ func (m *Mirror) RefContains(ctx context.Context, ref Ref, commit string) (bool,
 	if ref.Semver == "" {
 		return m.AnyContains(ctx, []string{head.ID}, commit)
 	}
-	m.fetching.Lock()
-	defer m.fetching.Unlock()
+	m.store.fetching.Lock()
+	defer m.store.fetching.Unlock()
 	if err := m.fetchRefs(ctx, "+refs/tags/*:refs/tags/*"); err != nil {
 		return false, &FetchError{Remote: m.remote, Ref: ref, Err: err}
 	}

@@ -16,7 +16,7 @@ import (
 // Mirror is a bare copy of a remote repo. It assumes that the last run
 // crashed: whatever is wrong with the copy, it is wiped and fetched again.
 type Mirror struct {
-	*store
+	store   *store
 	cache   *Cache
 	remote  Remote
 	auth    Auth
@@ -28,11 +28,11 @@ func (m *Mirror) Remote() Remote { return m.remote }
 
 // Fetch brings the mirror up to date with ref, and returns the commit that it names.
 func (m *Mirror) Fetch(ctx context.Context, ref Ref) (Commit, error) {
-	m.fetching.Lock()
-	defer m.fetching.Unlock()
+	m.store.fetching.Lock()
+	defer m.store.fetching.Unlock()
 	commit, err := m.fetch(ctx, ref)
 	if isDamage(err) {
-		m.damaged.Store(true)
+		m.store.damaged.Store(true)
 	}
 	// A fetch that ran out of room has freed what earlier ones left, which may be enough.
 	if isDamage(err) || isOutOfRoom(err) {
@@ -146,7 +146,7 @@ func (m *Mirror) talk(ctx context.Context, args ...string) (out string, err erro
 	if m.remote.overHTTP() {
 		err = env.useHTTP(m.remote, m.auth.TokenFile)
 	} else if !m.remote.local() {
-		err = env.useSSH(ctx, m.auth, m.dir)
+		err = env.useSSH(ctx, m.auth, m.store.dir)
 	}
 	if err != nil {
 		return "", err
@@ -168,7 +168,7 @@ func (m *Mirror) feed(ctx context.Context, env *environment, input string, args 
 
 func (m *Mirror) command(env *environment, args ...string) process.Command {
 	return process.Command{
-		Name: "git " + args[0], Args: append([]string{"git", "--git-dir=" + m.dir}, args...),
+		Name: "git " + args[0], Args: append([]string{"git", "--git-dir=" + m.store.dir}, args...),
 		Env: env.vars, Timeout: m.timeout, Secrets: env.secrets,
 	}
 }

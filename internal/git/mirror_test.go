@@ -76,7 +76,7 @@ func TestFetchThatRunsOutOfRoomGivesTheRoomBack(t *testing.T) {
 			mirror := mirrorOf(t, repo)
 			_, err := mirror.Fetch(t.Context(), Ref{})
 			check(t, err)
-			before := glob(t, mirror.dir, "objects", "*", "*")
+			before := glob(t, mirror.store.dir, "objects", "*", "*")
 
 			noise := make([]byte, 64<<10)
 			_, _ = rand.Read(noise) // it never fails
@@ -93,7 +93,7 @@ func TestFetchThatRunsOutOfRoomGivesTheRoomBack(t *testing.T) {
 			}
 			t.Setenv("PATH", path)
 
-			if after := glob(t, mirror.dir, "objects", "*", "*"); len(after) != len(before) {
+			if after := glob(t, mirror.store.dir, "objects", "*", "*"); len(after) != len(before) {
 				t.Errorf("the mirror had %v, and now has %v", before, after)
 			}
 			_, err = mirror.Lookup(t.Context(), first)

@@ -33,33 +33,33 @@ func (m *Mirror) loginDigest() [sha256.Size]byte {
 // checkLogin asks the server whether a login may read the repo, unless it has said so before.
 // Otherwise any password would get a commit that another login has fetched.
 func (m *Mirror) checkLogin(ctx context.Context) error {
-	if !m.remote.ownLogin || slices.Contains(m.logins, m.loginDigest()) {
+	if !m.remote.ownLogin || slices.Contains(m.store.logins, m.loginDigest()) {
 		return nil
 	}
 	if _, err := m.talk(ctx, "ls-remote", "--", m.remote.address, "HEAD"); err != nil {
 		return err
 	}
 	const maxLogins = 100
-	m.logins = slices.Insert(m.logins[:min(len(m.logins), maxLogins-1)], 0, m.loginDigest())
+	m.store.logins = slices.Insert(m.store.logins[:min(len(m.store.logins), maxLogins-1)], 0, m.loginDigest())
 	return nil
 }
 
 // prepare makes sure that there is a repo to fetch into, and marks it as in use.
 func (m *Mirror) prepare(ctx context.Context) error {
-	_, err := os.Stat(filepath.Join(m.dir, "HEAD"))
-	if damaged := m.damaged.Swap(false); damaged || err != nil {
+	_, err := os.Stat(filepath.Join(m.store.dir, "HEAD"))
+	if damaged := m.store.damaged.Swap(false); damaged || err != nil {
 		return m.create(ctx, "sha1")
 	}
-	_ = os.Chtimes(m.dir, time.Time{}, time.Now()) // at worst, it is evicted and fetched again
+	_ = os.Chtimes(m.store.dir, time.Time{}, time.Now()) // at worst, it is evicted and fetched again
 	return nil
 }
 
 // create replaces the mirror with an empty one, whose objects are named by the given hash.
 func (m *Mirror) create(ctx context.Context, hash string) error {
-	if err := os.RemoveAll(m.dir); err != nil {
+	if err := os.RemoveAll(m.store.dir); err != nil {
 		return err
 	}
-	if err := os.MkdirAll(m.dir, 0o700); err != nil {
+	if err := os.MkdirAll(m.store.dir, 0o700); err != nil {
 		return err
 	}
 	_, err := m.run(ctx, newEnvironment(), "init", "--quiet", "--bare", "--template=", "--object-format="+hash)
@@ -92,7 +92,7 @@ func (m *Mirror) cleanUpAfter(ctx context.Context, failure error) {
 	if lacksRef(failure) {
 		return // nothing was sent
 	}
-	objects := filepath.Join(m.dir, "objects")
+	objects := filepath.Join(m.store.dir, "objects")
 	halfWritten, _ := fs.Glob(os.DirFS(objects), "*/tmp_*") // the pattern is valid
 	for _, file := range halfWritten {
 		_ = os.Remove(filepath.Join(objects, file))

@@ -43,7 +43,7 @@ func (m *Mirror) signing(message Message) *environment {
 	format := "openpgp"
 	if _, err := os.Stat(key); err == nil {
 		format = "ssh"
-		if usable, err := env.usableKey(key, m.dir); err == nil { // or else git says what is wrong with it
+		if usable, err := env.usableKey(key, m.store.dir); err == nil { // or else git says what is wrong with it
 			key = usable
 		}
 	}

@@ -22,7 +22,7 @@ type Message struct {
 
 // Commit stores a draft in the mirror, on no branch.
 func (m *Mirror) Commit(ctx context.Context, draft *Draft, message Message) (Commit, error) {
-	scratch, err := os.MkdirTemp(m.dir, "draft-")
+	scratch, err := os.MkdirTemp(m.store.dir, "draft-")
 	if err != nil {
 		return Commit{}, err
 	}

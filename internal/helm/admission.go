@@ -109,7 +109,9 @@ func (r *reconciliation) admission() admission {
 	}
 }
 
-func (r *reconciliation) adopts() bool { return r.host.Adopt || r.hr.adopts() }
+func (r *reconciliation) adopts() bool {
+	return r.host.Adopt || r.memory.hr.adopts()
+}
 
 // admit says what the chart now renders before it waits for anyone, so that two releases can swap objects.
 func (r *reconciliation) admit(ctx context.Context, members []sdk.Member) ([]object.ID, error) {
@@ -117,9 +119,9 @@ func (r *reconciliation) admit(ctx context.Context, members []sdk.Member) ([]obj
 	for _, m := range members {
 		rendered[m.ID()] = true
 	}
-	r.locked(func() { r.rendered = rendered })
+	r.worker.locked(func() { r.worker.rendered = rendered })
 	taken, err := r.admission().admit(ctx, members)
-	r.locked(func() { r.contested = err != nil })
+	r.worker.locked(func() { r.worker.contested = err != nil })
 	return taken, err
 }
 
@@ -129,18 +131,18 @@ func (r *reconciliation) awaitDropped(ctx context.Context, ref kube.Ref, live *k
 	if holder, _ := antecedentOf(live); holder == r.id {
 		return true, nil // It is from this HelmRelease's old release, before a rename.
 	}
-	claim := r.ClaimOn(ref, live)
+	claim := r.controller.ClaimOn(ref, live)
 	if claim == reconcile.ChartUndecided {
 		r.waiting(ctx, "waiting for "+sdk.ReleaseOn(live).Claim()+" to give up "+ref.ID().String())
 	}
-	deadline := time.Now().Add(r.hr.Spec.Timeout.duration())
-	r.withoutSlot(func() {
+	deadline := time.Now().Add(r.memory.hr.Spec.Timeout.duration())
+	r.controller.withoutSlot(func() {
 		for claim == reconcile.ChartUndecided && time.Now().Before(deadline) && pace.Sleep(ctx, askEvery) {
 			if r.release.Overtaken(true) {
 				err = sdk.ErrOvertaken
 				return
 			}
-			claim = r.ClaimOn(ref, live)
+			claim = r.controller.ClaimOn(ref, live)
 		}
 	})
 	return claim == reconcile.ChartDropped, errors.Join(err, context.Cause(ctx))
@@ -182,7 +184,7 @@ func (w *worker) claimOn(id object.ID) reconcile.ChartClaim {
 		return reconcile.ChartKeeps
 	case called, serving, waits:
 		return reconcile.ChartUndecided
-	case w.members.lacks(w, id):
+	case w.controller.members.lacks(w, id):
 		return reconcile.ChartDropped
 	}
 	return reconcile.ChartKeeps

@@ -16,7 +16,7 @@ import (
 
 // converge makes the release what the spec asks for. Its objects are repaired even while its inputs cannot be had.
 func (r *reconciliation) converge(ctx context.Context) error {
-	if err := r.hr.check(); err != nil {
+	if err := r.memory.hr.check(); err != nil {
 		return err
 	} else if !r.host.Allows(object.ID{Namespace: r.release.Namespace}) {
 		return fmt.Errorf("targetNamespace %s is outside the namespaces of --k8s-allow-namespace", r.release.Namespace)
@@ -25,14 +25,14 @@ func (r *reconciliation) converge(ctx context.Context) error {
 	if errors.Is(errInputs, ErrNoCommit) {
 		errInputs = pause{error: ErrNoCommit}
 	}
-	if r.hr.recorded() != r.release.Name {
+	if r.memory.hr.recorded() != r.release.Name {
 		if errInputs != nil {
 			return errInputs
 		} else if err := r.rename(ctx); err != nil {
 			return err
 		}
 	}
-	unlock, err := r.lock(ctx, r.release.Name, r.withoutSlot)
+	unlock, err := r.controller.lock(ctx, r.release.Name, r.controller.withoutSlot)
 	if err != nil {
 		return err
 	}
@@ -72,7 +72,7 @@ func (r *reconciliation) act(ctx context.Context) error {
 	switch {
 	case err != nil:
 		return err
-	case again && !r.hr.Spec.retries(r.status.RollbackCount):
+	case again && !r.memory.hr.Spec.retries(r.status.RollbackCount):
 		r.restate()
 		return nil
 	case r.backingOff():
@@ -81,7 +81,7 @@ func (r *reconciliation) act(ctx context.Context) error {
 	if err := r.behind(); err != nil {
 		return err
 	}
-	if !again && r.attempt.failures == 0 {
+	if !again && r.memory.attempt.failures == 0 {
 		r.status.drop(isRolledBack)
 		r.status.RollbackCount = 0
 	}
@@ -94,16 +94,16 @@ func (r *reconciliation) behind() error {
 	for _, source := range r.inputs.sources {
 		ids = append(ids, source.ID())
 	}
-	r.locked(func() { r.awaitsPass = true }) // first, so that a pass which ends now is not missed
+	r.worker.locked(func() { r.worker.awaitsPass = true }) // first, so that a pass which ends now is not missed
 	if why, doomed := r.host.Behind(ids, r.inputs.chart.Revision); why != "" {
 		return pause{error: errors.New(why), doomed: doomed, called: true}
 	}
-	r.locked(func() { r.awaitsPass = false })
+	r.worker.locked(func() { r.worker.awaitsPass = false })
 	return nil
 }
 
 func (r *reconciliation) madeFromInputs(ctx context.Context, record sdk.Record) (bool, error) {
-	return madeFrom(ctx, r.release, record, r.inputs, r.hr.Spec.options().ReuseValues)
+	return madeFrom(ctx, r.release, record, r.inputs, r.memory.hr.Spec.options().ReuseValues)
 }
 
 // recover ends an action that was cut short. One that may be a person's helm is first given the release's timeout.
@@ -113,7 +113,7 @@ func (r *reconciliation) recover(ctx context.Context) error {
 		return nil
 	}
 	ours := stamped(last) && last.Status != common.StatusUninstalling || last.Status == common.StatusPendingRollback && r.status.Phase == rollingBack
-	if until := last.Written.Add(r.hr.Spec.Timeout.duration()); !ours && time.Now().Before(until) {
+	if until := last.Written.Add(r.memory.hr.Spec.Timeout.duration()); !ours && time.Now().Before(until) {
 		return pause{told: true, error: fmt.Errorf("revision %d is %s, by another helm, which has until %s", last.Revision, last.Status, until.UTC().Format("15:04:05 UTC"))}
 	}
 	began := time.Now()
@@ -134,19 +134,19 @@ func (r *reconciliation) keep(ctx context.Context) error {
 	if err := r.label(ctx, r.labelsFor(r.records.Back(0).Revision)); err != nil {
 		return err
 	}
-	if r.hr.upgradesCRDs() && r.crdsFor != r.inputs.digest() {
+	if r.memory.hr.upgradesCRDs() && r.memory.crdsFor != r.inputs.digest() {
 		if err := r.applyCRDs(ctx); err != nil {
 			return err
 		}
 	}
 	cutShort := r.status.Phase.running() && r.status.Phase != rollingBack
-	if r.status.get(isRolledBack).Status != "" || !r.hr.Spec.Test.Enable { // any test was of another revision
+	if r.status.get(isRolledBack).Status != "" || !r.memory.hr.Spec.Test.Enable { // any test was of another revision
 		r.status.drop(isTested)
 	}
 	if r.status.get(isDeployed).Status != yes {
 		r.status.set(deployed.condition(r.release.Name, ""))
 	}
-	untested := r.hr.Spec.Test.Enable && (cutShort || r.status.get(isTested).Status == no && !r.hr.Spec.Test.IgnoreFailures)
+	untested := r.memory.hr.Spec.Test.Enable && (cutShort || r.status.get(isTested).Status == no && !r.memory.hr.Spec.Test.IgnoreFailures)
 	if untested {
 		if passed, err := r.retest(ctx, cutShort); !passed {
 			return err
@@ -169,7 +169,7 @@ func (r *reconciliation) retest(ctx context.Context, cutShort bool) (passed bool
 		return failure == nil, context.Cause(ctx)
 	}
 	r.failed(testFailed, failure)
-	if cutShort && r.hr.Spec.Rollback.Enable && r.records.Back(1).Status == common.StatusSuperseded {
+	if cutShort && r.memory.hr.Spec.Rollback.Enable && r.records.Back(1).Status == common.StatusSuperseded {
 		r.rollBack(ctx, r.records.Back(1))
 	}
 	return false, r.reread(ctx)
@@ -181,9 +181,9 @@ func (r *reconciliation) succeed() {
 		note = editIgnored
 	}
 	r.status.enter(succeeded, r.release.Name, note)
-	r.knownSecrets.release()
-	r.locked(func() { r.rendered = nil })
-	r.attempt = attempt{}
+	r.memory.knownSecrets.release()
+	r.worker.locked(func() { r.worker.rendered = nil })
+	r.memory.attempt = attempt{}
 }
 
 // wasRolledBack reports whether the last rollback was from these very inputs and this spec.
@@ -207,13 +207,13 @@ func (r *reconciliation) restate() {
 // backingOff starts a new count of failures if the inputs or the spec are new.
 func (r *reconciliation) backingOff() bool {
 	const justTried = time.Second // so that a sync does not at once repeat the try that it brought about
-	if of := fmt.Sprint(r.inputs.digest(), r.live.Generation, r.adopts()); r.attempt.of != of || r.triggers&resetBackoff != 0 {
-		r.attempt = attempt{of: of}
+	if of := fmt.Sprint(r.inputs.digest(), r.live.Generation, r.adopts()); r.memory.attempt.of != of || r.triggers&resetBackoff != 0 {
+		r.memory.attempt = attempt{of: of}
 	}
-	if r.triggers&retry != 0 && r.attempt.began.Before(r.began.Add(-justTried)) || !time.Now().Before(r.attempt.due) {
-		r.attempt.began = time.Now()
+	if r.triggers&retry != 0 && r.memory.attempt.began.Before(r.began.Add(-justTried)) || !time.Now().Before(r.memory.attempt.due) {
+		r.memory.attempt.began = time.Now()
 		return false
 	}
-	r.due = r.attempt.due
+	r.memory.due = r.memory.attempt.due
 	return true
 }

@@ -23,13 +23,13 @@ func (r *reconciliation) deploy(ctx context.Context) error {
 	action, p := Upgrade, upgrading
 	if before.Revision == 0 {
 		action, p = Install, installing
-		if err := r.checkTiller(ctx, r.release.Name); err != nil {
+		if err := r.controller.checkTiller(ctx, r.release.Name); err != nil {
 			return err
 		}
 	}
 	r.status.LastAttemptedRevision = r.inputs.chart.Revision
 	r.status.drop(isTested)
-	r.knownSecrets.tried = r.knownSecrets.gathered
+	r.memory.knownSecrets.tried = r.memory.knownSecrets.gathered
 	r.begin(ctx, p)
 	p, err := r.rollOut(ctx, action)
 	if errRecords := r.reread(ctx); errRecords != nil || ctx.Err() != nil {
@@ -39,15 +39,15 @@ func (r *reconciliation) deploy(ctx context.Context) error {
 	case err == nil:
 		r.status.Revision = r.inputs.chart.Revision
 		r.succeed()
-		r.withoutSlot(func() { r.host.Deployed(ctx) })
+		r.controller.withoutSlot(func() { r.host.Deployed(ctx) })
 		return nil
 	case errors.Is(err, sdk.ErrOvertaken):
-		r.enqueue(checkAll, time.Now())
+		r.worker.enqueue(checkAll, time.Now())
 		return pause{error: err}
 	case recorded && action == Install:
 		r.failed(p, err)
 		r.undoInstall(ctx)
-	case (recorded || last.Status == common.StatusFailed) && before.Deployed() && r.hr.Spec.Rollback.Enable:
+	case (recorded || last.Status == common.StatusFailed) && before.Deployed() && r.memory.hr.Spec.Rollback.Enable:
 		r.failed(p, err)
 		r.rollBack(ctx, before)
 	default:
@@ -59,7 +59,7 @@ func (r *reconciliation) deploy(ctx context.Context) error {
 
 // rollOut gives the phase of its failure.
 func (r *reconciliation) rollOut(ctx context.Context, action Action) (phase, error) {
-	options := r.hr.Spec.options()
+	options := r.memory.hr.Spec.options()
 	options.Labels = r.labelsFor(r.records.Back(0).Revision + 1)
 	options.Admit = r.admit
 	r.release.Overtaken = r.overtaken(ctx)
@@ -75,7 +75,7 @@ func (r *reconciliation) rollOut(ctx context.Context, action Action) (phase, err
 		return deployFailed, err
 	}
 	r.status.enter(deployed, r.release.Name, "")
-	if r.hr.Spec.Test.Enable {
+	if r.memory.hr.Spec.Test.Enable {
 		_ = r.storeDropped(ctx, r.droppedObjects()) // Tests take long, and a restart must not lose these. The turn's end tries again.
 		err = r.test(ctx)
 	}
@@ -92,8 +92,8 @@ func (r *reconciliation) overtaken(ctx context.Context) func(bool) bool {
 		var seen summary
 		var called time.Time
 		var since chart.Since
-		r.gate.pass(ctx)
-		r.locked(func() { seen, called, since = r.seen, r.called, r.since })
+		r.controller.gate.pass(ctx)
+		r.worker.locked(func() { seen, called, since = r.worker.seen, r.worker.called, r.worker.since })
 		if seen.deleting || seen.generation > r.live.Generation {
 			return true
 		} else if !called.After(checked) {
@@ -106,15 +106,15 @@ func (r *reconciliation) overtaken(ctx context.Context) func(bool) bool {
 }
 
 func (r *reconciliation) applyCRDs(ctx context.Context) error {
-	if r.hr.Spec.SkipCRDs {
+	if r.memory.hr.Spec.SkipCRDs {
 		return nil
 	}
-	changed, err := r.release.ApplyCRDs(ctx, r.inputs.chart, r.inputs.values, r.admission().crdOptions(r.hr.upgradesCRDs()))
+	changed, err := r.release.ApplyCRDs(ctx, r.inputs.chart, r.inputs.values, r.admission().crdOptions(r.memory.hr.upgradesCRDs()))
 	for _, id := range changed {
 		r.publish(News{Note: "applied " + id.String()})
 	}
-	if err == nil && r.hr.upgradesCRDs() {
-		r.crdsFor = r.inputs.digest()
+	if err == nil && r.memory.hr.upgradesCRDs() {
+		r.memory.crdsFor = r.inputs.digest()
 	}
 	return err
 }
@@ -122,10 +122,10 @@ func (r *reconciliation) applyCRDs(ctx context.Context) error {
 // test gives no error for a failure that is to be ignored.
 func (r *reconciliation) test(ctx context.Context) error {
 	r.begin(ctx, runningTests)
-	err := r.run(r.release, Test, func() error { return r.release.Test(ctx, r.hr.Spec.Test.Timeout.duration()) })
+	err := r.run(r.release, Test, func() error { return r.release.Test(ctx, r.memory.hr.Spec.Test.Timeout.duration()) })
 	if err == nil {
 		r.status.enter(tested, r.release.Name, "")
-	} else if r.hr.Spec.Test.IgnoreFailures {
+	} else if r.memory.hr.Spec.Test.IgnoreFailures {
 		r.status.enter(testFailed, r.release.Name, r.explain(err))
 		return context.Cause(ctx)
 	}
@@ -135,16 +135,16 @@ func (r *reconciliation) test(ctx context.Context) error {
 // failed keeps the first cause in sight, since a later one may only follow from it.
 func (r *reconciliation) failed(p phase, err error) {
 	cause := r.explain(err)
-	r.attempt.first = cmp.Or(r.attempt.first, cause)
-	if !alike(cause, r.attempt.first) {
-		cause += "\nAt first: " + r.attempt.first
+	r.memory.attempt.first = cmp.Or(r.memory.attempt.first, cause)
+	if !alike(cause, r.memory.attempt.first) {
+		cause += "\nAt first: " + r.memory.attempt.first
 	} else {
-		cause = r.attempt.first
+		cause = r.memory.attempt.first
 	}
 	r.status.fail(p, r.release.Name, cause)
-	r.attempt.failures++
-	r.attempt.due = time.Now().Add(backoff(r.attempt.failures))
-	r.due = r.attempt.due
+	r.memory.attempt.failures++
+	r.memory.attempt.due = time.Now().Add(backoff(r.memory.attempt.failures))
+	r.memory.due = r.memory.attempt.due
 }
 
 var podName = regexp.MustCompile(`pod \S+:`)
@@ -163,7 +163,7 @@ func (r *reconciliation) undoInstall(ctx context.Context) {
 		risk, err = r.release.UninstallRisk(ctx, r.records.Back(0))
 	}
 	if risk.Verdict == safety.Safe && !older && err == nil {
-		err = r.run(r.release, Uninstall, func() error { return r.release.Uninstall(ctx, r.hr.Spec.options()) })
+		err = r.run(r.release, Uninstall, func() error { return r.release.Uninstall(ctx, r.memory.hr.Spec.options()) })
 	}
 	if _, late := errors.AsType[sdk.LateError](err); late {
 		r.publish(News{Note: "the failed install has gone, but not cleanly: " + r.explain(err)})
@@ -175,7 +175,7 @@ func (r *reconciliation) undoInstall(ctx context.Context) {
 func (r *reconciliation) rollBack(ctx context.Context, to sdk.Record) {
 	r.begin(ctx, rollingBack)
 	err := r.run(r.release, Rollback, func() error {
-		if err := r.release.Rollback(ctx, r.records.Back(0), to, r.hr.Spec.rollbackOptions()); err != nil || !r.hr.Spec.Rollback.Recreate {
+		if err := r.release.Rollback(ctx, r.records.Back(0), to, r.memory.hr.Spec.rollbackOptions()); err != nil || !r.memory.hr.Spec.Rollback.Recreate {
 			return err
 		}
 		return r.recreatePods(ctx, to)
@@ -190,8 +190,8 @@ func (r *reconciliation) rollBack(ctx context.Context, to sdk.Record) {
 	}
 	r.status.enter(rolledBack, r.release.Name, "")
 	r.status.RollbackCount++
-	if !r.hr.Spec.retries(r.status.RollbackCount) {
-		r.due = time.Time{}
+	if !r.memory.hr.Spec.retries(r.status.RollbackCount) {
+		r.memory.due = time.Time{}
 	}
 }
 
@@ -218,7 +218,7 @@ func (r *reconciliation) deletePods(ctx context.Context, workload *kube.Live) (f
 	}
 	_, err := r.host.Client.List(ctx, pods, func(pod *kube.Live) bool {
 		pod.ResourceVersion = "" // its status may have moved on
-		if err := r.writer().Delete(ctx, kube.Pods.At(pod.Namespace, pod.Name), pod); err != nil && !apierrors.IsNotFound(err) && !apierrors.IsConflict(err) {
+		if err := r.controller.writer().Delete(ctx, kube.Pods.At(pod.Namespace, pod.Name), pod); err != nil && !apierrors.IsNotFound(err) && !apierrors.IsConflict(err) {
 			failure = fmt.Errorf("cannot recreate pod %s: %w", pod.Name, err)
 		}
 		return failure == nil

@@ -17,8 +17,8 @@ import (
 
 // repair is the work on one object of a release.
 type repair struct {
-	*reconciliation
-	*member
+	parent     *reconciliation
+	member     *member
 	manifest   sdk.Member
 	serverSide bool
 	// object is the live one, or nil.
@@ -27,7 +27,7 @@ type repair struct {
 
 func (r *reconciliation) examine(ctx context.Context, m *member, manifest sdk.Member, serverSide bool) {
 	const conflictRetries = 5
-	fix := &repair{reconciliation: r, member: m, manifest: manifest, serverSide: serverSide}
+	fix := &repair{parent: r, member: m, manifest: manifest, serverSide: serverSide}
 	m.drift, m.trouble, m.repairAt = nil, "", time.Time{}
 	err := fix.attempt(ctx)
 	for try := 1; apierrors.IsConflict(err) && try < conflictRetries; try++ {
@@ -41,17 +41,17 @@ func (r *reconciliation) examine(ctx context.Context, m *member, manifest sdk.Me
 	}
 	m.fingerprint = absent
 	if fix.object == nil {
-		r.members.store.Forget(m.ID())
+		r.controller.members.store.Forget(m.ID())
 		return
 	}
 	m.health = r.host.Client.HealthOf(ctx, m.Resource, fix.object)
-	if state := r.members.store.Observe(m.Ref, fix.object); !state.Gone {
+	if state := r.controller.members.store.Observe(m.Ref, fix.object); !state.Gone {
 		m.fingerprint = state.Fingerprint
 	}
 }
 
 func (r *repair) attempt(ctx context.Context) (err error) {
-	r.object, err = r.release.Find(ctx, r.Ref)
+	r.object, err = r.parent.release.Find(ctx, r.member.Ref)
 	if err != nil {
 		return err
 	}
@@ -61,23 +61,23 @@ func (r *repair) attempt(ctx context.Context) (err error) {
 		return err
 	}
 	object.Prepare(fields)
-	r.release.Mark(fields)
-	if r.Namespaced {
-		fields.Set(r.Namespace, "metadata", "namespace")
+	r.parent.release.Mark(fields)
+	if r.member.Namespaced {
+		fields.Set(r.member.Namespace, "metadata", "namespace")
 	}
-	r.health = (object.Health{})
+	r.member.health = (object.Health{})
 	switch {
 	case r.object == nil && (directives.Expires || directives.Ignore):
 		return nil
 	case r.object == nil:
-		r.health = object.Health{Condition: object.Progressing, Reason: "it does not exist"}
+		r.member.health = object.Health{Condition: object.Progressing, Reason: "it does not exist"}
 		return r.restore(ctx, fields, status.Drift{Kind: "deleted"})
-	case !r.release.Owns(r.object):
-		r.trouble = "has been taken by another release or by a weir source, and is left to it"
+	case !r.parent.release.Owns(r.object):
+		r.member.trouble = "has been taken by another release or by a weir source, and is left to it"
 		return nil
 	}
 	paused := directives.Ignore || directives.CreateOnly || object.ForbidsRepair(r.object.Labels, r.object.Annotations) ||
-		r.host.Aliases.Pauses(r.object.Labels, r.object.Annotations)
+		r.parent.host.Aliases.Pauses(r.object.Labels, r.object.Annotations)
 	if err := r.adopt(ctx); err != nil || paused || r.object.DeletionTimestamp != nil {
 		return err
 	}
@@ -92,12 +92,12 @@ func (r *repair) attempt(ctx context.Context) (err error) {
 // adopt gives weir's marks to an object that Helm wrote without it, and ends the offer of one that is back in the chart.
 func (r *repair) adopt(ctx context.Context) error {
 	marks := object.Fields{}
-	r.release.Mark(marks)
-	offered := !r.withheld && reconcile.WithdrawOffer(r.object, marks)
+	r.parent.release.Mark(marks)
+	offered := !r.parent.memory.withheld && reconcile.WithdrawOffer(r.object, marks)
 	if !offered && sdk.Covers(r.object.Fields(), marks) {
 		return nil
 	}
-	written, err := r.writer().Merge(ctx, r.Ref, marks, r.object.ResourceVersion)
+	written, err := r.parent.controller.writer().Merge(ctx, r.member.Ref, marks, r.object.ResourceVersion)
 	if err == nil {
 		r.object = written.Live
 	}
@@ -107,7 +107,7 @@ func (r *repair) adopt(ctx context.Context) error {
 // leave puts in the live values of the fields that are others' to set. The write's precondition keeps them current.
 func (r *repair) leave(fields object.Fields, ignored []object.Path) {
 	autoscaled := slices.ContainsFunc(r.object.ManagedFields, func(entry kube.Entry) bool {
-		return entry.Subresource == "scale" && !r.host.ManualManagers.Include(entry.Manager)
+		return entry.Subresource == "scale" && !r.parent.host.ManualManagers.Include(entry.Manager)
 	})
 	if autoscaled {
 		ignored = append(slices.Clip(ignored), object.Path{"spec", "replicas"})
@@ -133,18 +133,18 @@ func (r *repair) compare(ctx context.Context, fields object.Fields) (*status.Dri
 }
 
 func (r *repair) apply(ctx context.Context, fields object.Fields, dryRun bool) (kube.Written, error) {
-	return r.release.Apply(ctx, sdk.Member{Ref: r.Ref, Fields: fields}, r.object, dryRun)
+	return r.parent.release.Apply(ctx, sdk.Member{Ref: r.member.Ref, Fields: fields}, r.object, dryRun)
 }
 
 // patch is for an object that only the client's side can apply. Whether it had drifted shows only afterwards.
 func (r *repair) patch(ctx context.Context, fields object.Fields) (*status.Drift, error) {
-	if r.host.Drift == reconcile.Report || time.Now().Before(r.fight.Until) {
+	if r.parent.host.Drift == reconcile.Report || time.Now().Before(r.member.fight.Until) {
 		return nil, nil
 	}
 	before := r.object
-	err := r.release.Patch(ctx, sdk.Member{Ref: r.Ref, Fields: fields})
+	err := r.parent.release.Patch(ctx, sdk.Member{Ref: r.member.Ref, Fields: fields})
 	if err == nil {
-		r.object, err = r.release.Find(ctx, r.Ref)
+		r.object, err = r.parent.release.Find(ctx, r.member.Ref)
 	}
 	if err == nil && (before == nil || !reconcile.SameContent(before, r.object)) {
 		r.repaired(status.Drift{Kind: "changed"})
@@ -153,13 +153,13 @@ func (r *repair) patch(ctx context.Context, fields object.Fields) (*status.Drift
 }
 
 func (r *repair) restore(ctx context.Context, fields object.Fields, drift status.Drift) error {
-	drift.ID = r.ID().String()
-	r.drift = &drift
-	if r.host.Drift == reconcile.Report {
+	drift.ID = r.member.ID().String()
+	r.member.drift = &drift
+	if r.parent.host.Drift == reconcile.Report {
 		return nil
 	}
-	if time.Now().Before(r.fight.Until) {
-		r.trouble, r.repairAt = "is in a fight, so repairs have slowed down: "+drift.String(), r.fight.Until
+	if time.Now().Before(r.member.fight.Until) {
+		r.member.trouble, r.member.repairAt = "is in a fight, so repairs have slowed down: "+drift.String(), r.member.fight.Until
 		return nil
 	}
 	written, err := r.apply(ctx, fields, false)
@@ -173,14 +173,14 @@ func (r *repair) restore(ctx context.Context, fields object.Fields, drift status
 }
 
 func (r *repair) repaired(drift status.Drift) {
-	r.drift = nil
-	r.fight = r.fight.Repaired(!r.host.ManualManagers.IncludeAll(drift.Managers))
+	r.member.drift = nil
+	r.member.fight = r.member.fight.Repaired(!r.parent.host.ManualManagers.IncludeAll(drift.Managers))
 	change := status.Change{
-		ID: r.ID().String(), Action: status.Configured, Repair: true, Detail: reconcile.Repaired(drift),
-		Subject: status.Subject{ID: r.ID(), Version: r.Version, UID: string(r.object.UID)},
+		ID: r.member.ID().String(), Action: status.Configured, Repair: true, Detail: reconcile.Repaired(drift),
+		Subject: status.Subject{ID: r.member.ID(), Version: r.member.Version, UID: string(r.object.UID)},
 	}
 	if drift.Kind == "deleted" {
 		change.Action = status.Created
 	}
-	r.publish(News{Repair: &change})
+	r.parent.publish(News{Repair: &change})
 }

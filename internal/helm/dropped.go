@@ -36,16 +36,16 @@ type dropped struct {
 // noteKept takes note of the objects that an action did not delete.
 func (r *reconciliation) noteKept(release *sdk.Release) {
 	if len(release.Kept) > 0 {
-		r.dropped.unstored, r.dropped.looks = append(r.dropped.unstored, release.Kept...), 0
+		r.memory.dropped.unstored, r.memory.dropped.looks = append(r.memory.dropped.unstored, release.Kept...), 0
 	}
-	r.locked(func() { r.leaving = slices.Concat(r.leaving, release.Kept) })
+	r.worker.locked(func() { r.worker.leaving = slices.Concat(r.worker.leaving, release.Kept) })
 	release.Kept = nil
 }
 
 func (r *reconciliation) droppedObjects() []object.ID {
 	var ids []object.ID
 	_ = json.Unmarshal([]byte(r.live.Annotations[droppedAnnotation]), &ids) // a damaged list deletes nothing
-	ids = append(ids, r.dropped.unstored...)
+	ids = append(ids, r.memory.dropped.unstored...)
 	slices.SortFunc(ids, object.ID.Compare)
 	return slices.Compact(ids)
 }
@@ -65,8 +65,8 @@ func (r *reconciliation) deleteDropped(ctx context.Context) error {
 		})
 		ids = r.deleteUnused(ctx, r.release, ids, safety.Safe)
 		if len(ids) > 0 {
-			r.dropped.looks++
-			r.due = pace.Earliest(r.due, time.Now().Add(pace.Backoff(r.dropped.looks)))
+			r.memory.dropped.looks++
+			r.memory.due = pace.Earliest(r.memory.due, time.Now().Add(pace.Backoff(r.memory.dropped.looks)))
 		}
 	}
 	return r.storeDropped(ctx, ids)
@@ -81,17 +81,17 @@ func (r *reconciliation) storeDropped(ctx context.Context, ids []object.ID) erro
 		text = string(encoded)
 		list = &text
 	} else {
-		r.dropped.told = nil
+		r.memory.dropped.told = nil
 	}
 	if text != r.live.Annotations[droppedAnnotation] {
 		if err := r.mark(ctx, r.live.Finalizers, map[string]*string{droppedAnnotation: list}); err != nil {
 			return err
 		}
 	}
-	r.dropped.unstored = nil
-	r.locked(func() {
-		r.leaving = ids
-		maps.DeleteFunc(r.view.held, func(id object.ID, _ ledger.Hold) bool { return !slices.Contains(ids, id) })
+	r.memory.dropped.unstored = nil
+	r.worker.locked(func() {
+		r.worker.leaving = ids
+		maps.DeleteFunc(r.worker.view.held, func(id object.ID, _ ledger.Hold) bool { return !slices.Contains(ids, id) })
 	})
 	return nil
 }
@@ -137,24 +137,24 @@ func (r *reconciliation) deleteUnused(ctx context.Context, release *sdk.Release,
 
 // stays shows a hold in the status, and words it for the log.
 func (r *reconciliation) stays(id object.ID, hold ledger.Hold) string {
-	r.locked(func() { r.view.held[id] = hold })
+	r.worker.locked(func() { r.worker.view.held[id] = hold })
 	return "stays for now, since " + hold.Detail
 }
 
 func (r *reconciliation) tellOfDropped(release *sdk.Release, id object.ID, note string) {
-	if note == "" || note == r.dropped.told[id] {
+	if note == "" || note == r.memory.dropped.told[id] {
 		return
 	}
-	if r.dropped.told == nil {
-		r.dropped.told = map[object.ID]string{}
+	if r.memory.dropped.told == nil {
+		r.memory.dropped.told = map[object.ID]string{}
 	}
-	r.dropped.told[id] = note
+	r.memory.dropped.told[id] = note
 	r.publish(News{Release: release.Name, Note: id.String() + " has left the chart, and " + note})
 }
 
 // deleteOne says what became of an object, and whether that is final.
 func (r *reconciliation) deleteOne(ctx context.Context, s *sweep, id object.ID) (note string, done bool, err error) {
-	r.locked(func() { delete(r.view.held, id) })
+	r.worker.locked(func() { delete(r.worker.view.held, id) })
 	ref, live, err := r.findDropped(ctx, s.release, id)
 	if live == nil {
 		return "", err == nil, err
@@ -186,7 +186,7 @@ func (r *reconciliation) deleteOne(ctx context.Context, s *sweep, id object.ID) 
 		s.finalizing = id
 	}
 	if live.DeletionTimestamp == nil {
-		err = r.writer().Delete(ctx, ref, live)
+		err = r.controller.writer().Delete(ctx, ref, live)
 	}
 	if err != nil && !apierrors.IsNotFound(err) {
 		return "", false, err
@@ -214,7 +214,7 @@ func (r *reconciliation) offer(ctx context.Context, ref kube.Ref, live *kube.Liv
 	if !heir.Named() {
 		return err
 	}
-	return reconcile.Offer(ctx, r.writer(), ref, live, heir)
+	return reconcile.Offer(ctx, r.controller.writer(), ref, live, heir)
 }
 
 // findDropped gives nil unless the object is still the release's to delete. Anyone who may edit

@@ -32,12 +32,12 @@ const (
 
 // worker looks after one HelmRelease.
 type worker struct {
-	*Controller
-	id   object.ID
-	uid  string
-	wake pace.Trigger
+	controller *Controller
+	id         object.ID
+	uid        string
+	wake       pace.Trigger
 	// memory belongs to its goroutine.
-	memory
+	memory memory
 
 	mu sync.Mutex
 	// next are the calls that wait, and serving those of the turn that runs.
@@ -93,7 +93,7 @@ func backoff(failures int) time.Duration {
 }
 
 func newWorker(c *Controller, id object.ID, uid string) *worker {
-	return &worker{Controller: c, id: id, uid: uid, wake: pace.NewTrigger(), view: view{held: map[object.ID]ledger.Hold{}}}
+	return &worker{controller: c, id: id, uid: uid, wake: pace.NewTrigger(), view: view{held: map[object.ID]ledger.Hold{}}}
 }
 
 func (w *worker) locked(change func()) {
@@ -139,7 +139,7 @@ func (w *worker) run(ctx context.Context) {
 	defer w.forget()
 	for {
 		var timer <-chan time.Time
-		if at := pace.Earliest(w.due, w.look); !at.IsZero() {
+		if at := pace.Earliest(w.memory.due, w.memory.look); !at.IsZero() {
 			timer = time.After(time.Until(at))
 		}
 		select {
@@ -158,9 +158,9 @@ func (w *worker) run(ctx context.Context) {
 
 func (w *worker) dueAt(now time.Time) triggers {
 	switch {
-	case w.due.IsZero() || now.Before(w.due):
+	case w.memory.due.IsZero() || now.Before(w.memory.due):
 		return checkObjects
-	case w.chartDigest == "":
+	case w.memory.chartDigest == "":
 		return checkAll | pollGit | pollVersions
 	}
 	return checkAll
@@ -168,10 +168,13 @@ func (w *worker) dueAt(now time.Time) triggers {
 
 // reconcileOnce makes one turn, and reports whether there may be another.
 func (w *worker) reconcileOnce(ctx context.Context) bool {
-	w.gate.pass(ctx)
-	w.acquireSlot()
-	defer w.releaseSlot()
-	t := &reconciliation{worker: w, secrets: w.knownSecrets.all()}
+	w.controller.gate.pass(ctx)
+	w.controller.acquireSlot()
+	defer w.controller.releaseSlot()
+	t := &reconciliation{
+		worker: w, controller: w.controller, host: &w.controller.host, id: w.id, memory: &w.memory,
+		secrets: w.memory.knownSecrets.all(),
+	}
 	w.locked(func() { t.triggers, t.began, t.fresh, w.serving, w.next = w.next, w.called, w.since, w.next, 0 })
 	if t.triggers&stop != 0 || ctx.Err() != nil {
 		return false
@@ -179,17 +182,17 @@ func (w *worker) reconcileOnce(ctx context.Context) bool {
 	t.runOnce(ctx)
 	t.noteProgress()
 	w.locked(func() { w.serving, w.view.step = 0, "" })
-	w.host.Reconciled()
+	w.controller.host.Reconciled()
 	return true
 }
 
 // forget drops the watches, and lets any other HelmRelease of the same release have it.
 func (w *worker) forget() {
-	w.sources.follow(context.Background(), w, nil)
-	w.members.track(w, nil)
+	w.controller.sources.follow(context.Background(), w, nil)
+	w.controller.members.track(w, nil)
 	var release sdk.Name
 	w.locked(func() { release = w.seen.release })
-	w.enqueueByRelease(release)
+	w.controller.enqueueByRelease(release)
 }
 
 func (c *Controller) acquireSlot() {

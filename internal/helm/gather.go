@@ -12,7 +12,7 @@ import (
 
 func (r *reconciliation) gatherer() *gatherer {
 	return &gatherer{
-		Policy: r.config.Policy, hr: r.hr, charts: r.charts, allows: r.host.Allows, find: r.findSource,
+		Policy: r.controller.config.Policy, hr: r.memory.hr, charts: r.controller.charts, allows: r.host.Allows, find: r.findSource,
 		hidden: func(id object.ID) bool { return len(r.host.SecretPaths(id)) > 0 },
 	}
 }
@@ -21,18 +21,18 @@ func (r *reconciliation) gatherer() *gatherer {
 func (r *reconciliation) gather(ctx context.Context) (err error) {
 	r.doing(gathering)
 	g := r.gatherer()
-	r.withoutSlot(func() { err = g.gather(ctx, r.fresh) })
+	r.controller.withoutSlot(func() { err = g.gather(ctx, r.fresh) })
 	r.doing("")
-	r.inputs, r.chartDigest = g.inputs, ""
-	r.knownSecrets.gather(slices.Concat(g.secrets, r.specSecrets(r.live)))
+	r.inputs, r.memory.chartDigest = g.inputs, ""
+	r.memory.knownSecrets.gather(slices.Concat(g.secrets, r.specSecrets(r.live)))
 	r.secrets = append(r.secrets, g.secrets...)
-	r.sources.follow(ctx, r.worker, g.sources)
+	r.controller.sources.follow(ctx, r.worker, g.sources)
 	if err == nil {
-		r.chartRef, r.chartDigest, r.chartRevision = g.ref, g.chart.Digest, g.chart.Revision
+		r.memory.chartRef, r.memory.chartDigest, r.memory.chartRevision = g.ref, g.chart.Digest, g.chart.Revision
 	}
 	if g.chart.Digest != "" {
 		r.status.set(fetched.condition(r.release.Name, ""))
-		r.locked(func() { r.view.chart = g.chart.Name + "-" + g.chart.Version })
+		r.worker.locked(func() { r.worker.view.chart = g.chart.Name + "-" + g.chart.Version })
 	}
 	return err
 }
@@ -64,7 +64,7 @@ func (r *reconciliation) findSource(ctx context.Context, ref kube.Ref, key strin
 
 // awaitPass gives a pause that lasts until the source's next pass, which may write an object.
 func (r *reconciliation) awaitPass(id object.ID, why error) pause {
-	r.locked(func() { r.awaitsPass = true })
+	r.worker.locked(func() { r.worker.awaitsPass = true })
 	_, doomed := r.host.Behind([]object.ID{id}, "")
 	return pause{error: why, doomed: doomed, called: true}
 }

@@ -18,14 +18,14 @@ func (c *Controller) CheckPods(ctx context.Context) { c.members.store.CheckPods(
 
 // noteHealth puts the worst of the objects in the status, as long as they are those of a revision that was deployed.
 func (r *reconciliation) noteHealth(ctx context.Context) {
-	r.look = time.Time{}
+	r.memory.look = time.Time{}
 	if r.status.get(isDeployed).Status != yes {
 		return
 	}
 	worst := r.worstObject(ctx)
 	worst.Reason = r.secrets.From(worst.Reason)
 	reason, cause := health.DeployedReason(worst)
-	condition := deployed.condition(r.hr.release(), cause)
+	condition := deployed.condition(r.memory.hr.release(), cause)
 	if reason != "" {
 		condition.Reason = reason
 	}
@@ -35,14 +35,14 @@ func (r *reconciliation) noteHealth(ctx context.Context) {
 // worstObject prefers, among equals, a workload whose pods have a known trouble: the others may only be waiting for it.
 func (r *reconciliation) worstObject(ctx context.Context) object.Health {
 	var explained, others []object.Health
-	for _, m := range r.inventory.members {
+	for _, m := range r.memory.inventory.members {
 		one := m.health
-		state, _ := r.members.store.Get(m.ID())
+		state, _ := r.controller.members.store.Get(m.ID())
 		if !state.Gone {
 			one = r.host.Client.Health(ctx, state)
 		}
-		if awaitsFirstReport(m.Resource, one, time.Since(r.inventory.deployed)) {
-			one.Condition, r.look = object.Progressing, r.inventory.deployed.Add(firstReport)
+		if awaitsFirstReport(m.Resource, one, time.Since(r.memory.inventory.deployed)) {
+			one.Condition, r.memory.look = object.Progressing, r.memory.inventory.deployed.Add(firstReport)
 		}
 		if !weighsOnRelease(m.GroupKind, one) {
 			continue

@@ -41,8 +41,8 @@ type News struct {
 }
 
 func (r *reconciliation) publish(news News) {
-	news.Subject = status.Subject{ID: r.id, Version: kube.HelmReleases.Version, UID: r.uid}
-	r.locked(func() { news.Release, news.Chart = cmp.Or(news.Release, r.seen.release), r.view.chart })
+	news.Subject = status.Subject{ID: r.id, Version: kube.HelmReleases.Version, UID: r.worker.uid}
+	r.worker.locked(func() { news.Release, news.Chart = cmp.Or(news.Release, r.worker.seen.release), r.worker.view.chart })
 	r.host.Publish(news)
 }
 

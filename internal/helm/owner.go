@@ -64,7 +64,7 @@ func (r *reconciliation) claim(ctx context.Context) error {
 	r.owns = true
 	release, source := r.release.Name.String(), r.host.Owner.Label()
 	marks := map[string]*string{releaseAnnotation: &release, sourceMark: &source}
-	if r.hr.recorded() != r.release.Name {
+	if r.memory.hr.recorded() != r.release.Name {
 		marks[object.UninstallAnnotation] = nil // it was said of the old release
 	}
 	if !slices.Contains(r.live.Finalizers, finalizer) || r.live.Annotations[releaseAnnotation] != release || r.live.Annotations[sourceMark] != source {
@@ -83,7 +83,7 @@ func (r *reconciliation) holder(mark string) string {
 	if mark == "" || mark == markOf(r.id) {
 		return ""
 	}
-	for _, id := range r.naming(r.release.Name, r.id) {
+	for _, id := range r.controller.naming(r.release.Name, r.id) {
 		if markOf(id) == mark {
 			return id.String()
 		}
@@ -115,7 +115,7 @@ func (r *reconciliation) label(ctx context.Context, labels map[string]string) (e
 	if len(patch) == 0 {
 		return nil
 	}
-	if _, err := r.writer().Merge(ctx, last.Ref, patch, last.ResourceVersion); err != nil {
+	if _, err := r.controller.writer().Merge(ctx, last.Ref, patch, last.ResourceVersion); err != nil {
 		return fmt.Errorf("cannot label %s: %w", last.ID(), err)
 	}
 	return r.reread(ctx)
@@ -188,7 +188,7 @@ func writeMarks(ctx context.Context, client *kube.Client, live *kube.Live, final
 func (r *reconciliation) mark(ctx context.Context, finalizers []string, annotations map[string]*string) error {
 	live, err := writeMarks(ctx, r.host.Client, r.live, finalizers, annotations)
 	if apierrors.IsConflict(err) {
-		r.enqueue(checkAll, r.began)
+		r.worker.enqueue(checkAll, r.began)
 		return pause{error: errors.New("it has just changed")}
 	} else if err != nil {
 		return fmt.Errorf("cannot write its finalizer: %w", err)

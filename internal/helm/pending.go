@@ -45,15 +45,15 @@ func (r *reconciliation) noteProgress() {
 	}
 	var old progress
 	var trouble error
-	r.locked(func() { old, trouble = r.progress, r.view.trouble })
+	r.worker.locked(func() { old, trouble = r.worker.progress, r.worker.view.trouble })
 	p := progress{
 		generation: r.live.Generation, inputs: fmt.Sprint(r.inputs.digest(), r.live.Generation), readAt: r.began,
-		chartDigest: r.chartDigest, chartRevision: r.chartRevision,
-		readsFiles: slices.ContainsFunc(r.hr.Spec.ValuesFrom, func(s valuesSource) bool { return s.ChartFile != nil }),
+		chartDigest: r.memory.chartDigest, chartRevision: r.memory.chartRevision,
+		readsFiles: slices.ContainsFunc(r.memory.hr.Spec.ValuesFrom, func(s valuesSource) bool { return s.ChartFile != nil }),
 		released:   trouble == nil && r.status.Phase == succeeded,
 	}
-	if r.chartDigest != "" {
-		p.ref = r.chartRef
+	if r.memory.chartDigest != "" {
+		p.ref = r.memory.chartRef
 	}
 	for _, source := range r.inputs.sources {
 		p.sources = append(p.sources, source.ID())
@@ -68,7 +68,7 @@ func (r *reconciliation) noteProgress() {
 	case !paused:
 		p.failedAt, p.mentions = time.Now(), mentionsOf(r.inputs.chart)
 	}
-	r.locked(func() { r.progress = p })
+	r.worker.locked(func() { r.worker.progress = p })
 }
 
 // failingSince dates the first failure that a follower sees. The same one may have been there before a restart.

@@ -59,7 +59,7 @@ func (r *reconciliation) convergeFromGit(ctx context.Context) error {
 	if err != nil {
 		return err
 	}
-	r.fromGit, r.withheld = p.fromGit, p.manifest == nil
+	r.memory.fromGit, r.memory.withheld = p.fromGit, p.manifest == nil
 	switch {
 	case p.wait != nil && p.fromGit:
 		return cmp.Or(r.maintain(ctx), p.wait)
@@ -67,7 +67,7 @@ func (r *reconciliation) convergeFromGit(ctx context.Context) error {
 		return p.wait
 	case p.manifest == nil:
 		r.untrack()
-		r.sources.follow(ctx, r.worker, nil)
+		r.controller.sources.follow(ctx, r.worker, nil)
 		return errNotFromGit
 	case p.manifest.release() != r.release.Name:
 		return &object.HintedError{
@@ -75,16 +75,16 @@ func (r *reconciliation) convergeFromGit(ctx context.Context) error {
 			Hint: "Undo the edit of releaseName or targetNamespace.",
 		}
 	}
-	r.edited = !sameSpec(r.hr.Spec, p.manifest.Spec)
-	r.hr.Spec = p.manifest.Spec
-	r.hr.takeAnnotations(p.manifest, object.UpgradeCRDsAnnotation, object.AdoptAnnotation)
+	r.edited = !sameSpec(r.memory.hr.Spec, p.manifest.Spec)
+	r.memory.hr.Spec = p.manifest.Spec
+	r.memory.hr.takeAnnotations(p.manifest, object.UpgradeCRDsAnnotation, object.AdoptAnnotation)
 	return r.converge(ctx)
 }
 
 // finalizeFromGit lets a HelmRelease that is not from git go, and leaves its release installed.
 func (r *reconciliation) finalizeFromGit(ctx context.Context) error {
 	// A release that has been uninstalled no longer has the proof, so that of an earlier turn counts.
-	if r.fromGit || !slices.Contains(r.live.Finalizers, finalizer) {
+	if r.memory.fromGit || !slices.Contains(r.live.Finalizers, finalizer) {
 		return r.finalize(ctx)
 	}
 	p, err := r.provenance(ctx)
@@ -96,7 +96,7 @@ func (r *reconciliation) finalizeFromGit(ctx context.Context) error {
 	case errors.Is(p.wait, errGitUnread):
 		return p.wait
 	}
-	r.publish(News{Release: r.hr.recorded(), Note: "the release is not uninstalled, since its HelmRelease is not from git"})
+	r.publish(News{Release: r.memory.hr.recorded(), Note: "the release is not uninstalled, since its HelmRelease is not from git"})
 	return cmp.Or(r.mark(ctx, withoutFinalizer(r.live), nil), errFinalized)
 }
 
@@ -105,7 +105,7 @@ func (r *reconciliation) maintain(ctx context.Context) error {
 	if checkName(r.release.Name) != nil || !r.host.Allows(object.ID{Namespace: r.release.Namespace}) {
 		return nil // There can be no such release.
 	}
-	unlock, err := r.lock(ctx, r.release.Name, r.withoutSlot)
+	unlock, err := r.controller.lock(ctx, r.release.Name, r.controller.withoutSlot)
 	if err != nil {
 		return err
 	}
@@ -118,13 +118,13 @@ func (r *reconciliation) maintain(ctx context.Context) error {
 
 func (r *reconciliation) provenance(ctx context.Context) (provenance, error) {
 	// The state is read under the lock, so that a pass which ends now is not missed.
-	r.locked(func() { r.git = gitStateOf(r.host.Wanted(r.id)) })
-	if r.config.OutsideGit {
-		return provenance{fromGit: true, manifest: r.hr}, nil
+	r.worker.locked(func() { r.worker.git = gitStateOf(r.host.Wanted(r.id)) })
+	if r.controller.config.OutsideGit {
+		return provenance{fromGit: true, manifest: r.memory.hr}, nil
 	}
 	// Real charts nest once or twice. The limit ends a cycle of forged marks.
 	const maxNesting = 5
-	p, err := r.provenanceOf(ctx, r.live, maxNesting)
+	p, err := r.controller.provenanceOf(ctx, r.live, maxNesting)
 	if p.wait != nil && r.host.Wanted(r.id).Item != nil {
 		p.wait = r.awaitPass(r.id, p.wait)
 	}

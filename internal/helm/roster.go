@@ -51,9 +51,9 @@ func (r inventory) edited(store *kube.Store) bool {
 
 // untrack stops following the objects of a release that is in no state to be repaired.
 func (r *reconciliation) untrack() {
-	r.inventory = inventory{}
-	r.members.track(r.worker, nil)
-	r.locked(func() { r.view.drift, r.view.warnings = nil, nil })
+	r.memory.inventory = inventory{}
+	r.controller.members.track(r.worker, nil)
+	r.worker.locked(func() { r.worker.view.drift, r.worker.view.warnings = nil, nil })
 }
 
 // inspect looks at the objects that are new or have changed, and repairs them.
@@ -64,9 +64,9 @@ func (r *reconciliation) inspect(ctx context.Context) error {
 		return nil
 	}
 	due := func(m *member) bool {
-		return m.edited(r.members.store) || !m.repairAt.IsZero() || r.triggers&pollVersions != 0 && !r.members.store.Follows(m.ID())
+		return m.edited(r.controller.members.store) || !m.repairAt.IsZero() || r.triggers&pollVersions != 0 && !r.controller.members.store.Follows(m.ID())
 	}
-	if fresh := r.inventory.record != last.UID; fresh || slices.ContainsFunc(r.inventory.members, due) {
+	if fresh := r.memory.inventory.record != last.UID; fresh || slices.ContainsFunc(r.memory.inventory.members, due) {
 		stored, err := r.release.Read(ctx, last)
 		if err != nil {
 			return err
@@ -76,11 +76,11 @@ func (r *reconciliation) inspect(ctx context.Context) error {
 			return err
 		}
 		manifests = lastOfEach(manifests)
-		fresh = fresh || len(manifests) != len(r.inventory.members)
+		fresh = fresh || len(manifests) != len(r.memory.inventory.members)
 		if fresh {
 			r.track(last, manifests)
 		}
-		for i, m := range r.inventory.members {
+		for i, m := range r.memory.inventory.members {
 			if fresh || due(m) {
 				r.examine(ctx, m, manifests[i], sdk.ServerSide(stored))
 			}
@@ -105,25 +105,25 @@ func lastOfEach(manifests []sdk.Member) []sdk.Member {
 }
 
 func (r *reconciliation) track(record sdk.Record, manifests []sdk.Member) {
-	r.inventory = inventory{record: record.UID, deployed: record.Written}
+	r.memory.inventory = inventory{record: record.UID, deployed: record.Written}
 	refs := make([]kube.Ref, len(manifests))
 	for i, m := range manifests {
-		refs[i], r.inventory.members = m.Ref, append(r.inventory.members, &member{Ref: m.Ref})
+		refs[i], r.memory.inventory.members = m.Ref, append(r.memory.inventory.members, &member{Ref: m.Ref})
 	}
-	r.members.track(r.worker, refs)
+	r.controller.members.track(r.worker, refs)
 }
 
 func (r *reconciliation) showDrift() {
 	var drift []status.Drift
 	var warnings []string
-	for _, m := range r.inventory.members {
+	for _, m := range r.memory.inventory.members {
 		if m.drift != nil {
 			drift = append(drift, *m.drift)
 		}
-		r.due = pace.Earliest(r.due, m.repairAt)
+		r.memory.due = pace.Earliest(r.memory.due, m.repairAt)
 		if m.trouble != "" {
 			warnings = append(warnings, m.ID().String()+" "+m.trouble)
 		}
 	}
-	r.locked(func() { r.view.drift, r.view.warnings = drift, warnings })
+	r.worker.locked(func() { r.worker.view.drift, r.worker.view.warnings = drift, warnings })
 }

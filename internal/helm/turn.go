@@ -23,7 +23,13 @@ import (
 
 // reconciliation is one look at a HelmRelease, and all that follows from it.
 type reconciliation struct {
-	*worker
+	worker *worker
+	// These four are the worker's.
+	controller *Controller
+	host       *Host
+	id         object.ID
+	memory     *memory
+
 	triggers triggers
 	began    time.Time
 	fresh    chart.Since
@@ -56,7 +62,9 @@ type pause struct {
 
 func (p pause) Unwrap() error { return p.error }
 
-func (r *reconciliation) ref() kube.Ref { return kube.HelmReleases.At(r.id.Namespace, r.id.Name) }
+func (r *reconciliation) ref() kube.Ref {
+	return kube.HelmReleases.At(r.id.Namespace, r.id.Name)
+}
 
 func (r *reconciliation) runOnce(ctx context.Context) {
 	var err error
@@ -70,43 +78,43 @@ func (r *reconciliation) runOnce(ctx context.Context) {
 	}()
 	r.wasFull = r.needsFullRead(ctx)
 	if r.wasFull {
-		r.due, r.look = time.Time{}, time.Time{}
-		r.locked(func() { r.awaitsPass = false })
+		r.memory.due, r.memory.look = time.Time{}, time.Time{}
+		r.worker.locked(func() { r.worker.awaitsPass = false })
 		err = r.reconcile(ctx)
 	} else if r.triggers&checkObjects != 0 && r.forbidden() == nil {
-		r.status = r.hr.Status
+		r.status = r.memory.hr.Status
 		r.noteHealth(ctx)
 		err = r.flush(ctx)
 	} else if r.triggers&checkObjects != 0 {
-		r.look = time.Time{}
+		r.memory.look = time.Time{}
 	}
 }
 
 // needsFullRead reports whether the calls, or what they lead to, need the HelmRelease and its records to be read.
 func (r *reconciliation) needsFullRead(ctx context.Context) bool {
 	switch {
-	case r.hr == nil, r.triggers&checkAll != 0, r.triggers&checkObjects != 0 && r.inventory.edited(r.members.store):
+	case r.memory.hr == nil, r.triggers&checkAll != 0, r.triggers&checkObjects != 0 && r.memory.inventory.edited(r.controller.members.store):
 		return true
-	case r.triggers&retry != 0 && (!r.due.IsZero() || slices.ContainsFunc(r.hr.Spec.ValuesFrom, func(s valuesSource) bool { return s.External != nil })):
+	case r.triggers&retry != 0 && (!r.memory.due.IsZero() || slices.ContainsFunc(r.memory.hr.Spec.ValuesFrom, func(s valuesSource) bool { return s.External != nil })):
 		return true
-	case r.triggers&checkChart == 0, r.withheld:
+	case r.triggers&checkChart == 0, r.memory.withheld:
 		return false
-	case r.chartDigest == "":
+	case r.memory.chartDigest == "":
 		return r.triggers&pollGit == 0 // a failure has its own backoff
 	}
 	var now chart.Chart
 	var err error
-	r.withoutSlot(func() { now, err = r.charts.Get(ctx, r.chartRef, r.fresh) })
-	readsFiles := now.Revision != r.chartRevision && slices.ContainsFunc(r.hr.Spec.ValuesFrom, func(s valuesSource) bool { return s.ChartFile != nil })
-	return err != nil || now.Digest != r.chartDigest || readsFiles
+	r.controller.withoutSlot(func() { now, err = r.controller.charts.Get(ctx, r.memory.chartRef, r.fresh) })
+	readsFiles := now.Revision != r.memory.chartRevision && slices.ContainsFunc(r.memory.hr.Spec.ValuesFrom, func(s valuesSource) bool { return s.ChartFile != nil })
+	return err != nil || now.Digest != r.memory.chartDigest || readsFiles
 }
 
 func (r *reconciliation) forbidden() error {
-	if err := r.operators.covering(r.id.Namespace); err != nil {
+	if err := r.controller.operators.covering(r.id.Namespace); err != nil {
 		return pause{error: err}
 	}
 	var seen summary
-	r.locked(func() { seen = r.seen })
+	r.worker.locked(func() { seen = r.worker.seen })
 	if seen.ignored && !seen.deleting {
 		return pause{error: errors.New("it has the annotation " + object.IgnoreAnnotation), called: true}
 	}
@@ -121,16 +129,16 @@ func (r *reconciliation) reconcile(ctx context.Context) (err error) {
 		return err
 	}
 	live, err := r.host.Client.Get(ctx, r.ref())
-	if apierrors.IsNotFound(err) || err == nil && (string(live.UID) != r.uid || !r.runs(live)) {
+	if apierrors.IsNotFound(err) || err == nil && (string(live.UID) != r.worker.uid || !r.controller.runs(live)) {
 		return nil // the watch will end the follower
 	} else if err != nil {
 		return fmt.Errorf("cannot be read: %w", err)
 	}
-	r.hr, err = parseLive(live)
-	defer func() { r.hr.Spec.Values = nil }()
+	r.memory.hr, err = parseLive(live)
+	defer func() { r.memory.hr.Spec.Values = nil }()
 	r.secrets = append(r.secrets, r.specSecrets(live)...)
-	r.stored = r.hr.Status
-	r.live, r.status, r.release = live, r.hr.Status, r.open(ctx, r.hr.release())
+	r.stored = r.memory.hr.Status
+	r.live, r.status, r.release = live, r.memory.hr.Status, r.open(ctx, r.memory.hr.release())
 	if live.DeletionTimestamp != nil {
 		err = r.finalizeFromGit(ctx)
 	} else if err == nil {
@@ -149,9 +157,9 @@ func (r *reconciliation) specSecrets(live *kube.Live) redact.Secrets {
 }
 
 func (r *reconciliation) open(ctx context.Context, name sdk.Name) *sdk.Release {
-	release := r.cluster.Release(name)
+	release := r.controller.cluster.Release(name)
 	release.Labels, release.Annotations = map[string]string{sourceMark: r.host.Owner.Label()}, map[string]string{antecedentAnnotation: r.id.String()}
-	release.WithoutSlot, release.Since, release.Overtaken = r.withoutSlot, r.began, r.deleting
+	release.WithoutSlot, release.Since, release.Overtaken = r.controller.withoutSlot, r.began, r.deleting
 	release.Wanted = func(id object.ID) bool {
 		return r.host.Wanted(id).Item != nil || name != r.release.Name && r.movesOnRename(ctx, id)
 	}
@@ -159,7 +167,7 @@ func (r *reconciliation) open(ctx context.Context, name sdk.Name) *sdk.Release {
 		hold, err := r.holdOf(ctx, id, live)
 		return hold.Reason != "" || err != nil
 	}
-	release.Going = fromRelease(func(id object.ID) bool { return r.summaryOf(id).deleting })
+	release.Going = fromRelease(func(id object.ID) bool { return r.controller.summaryOf(id).deleting })
 	release.Waiting = func(what string) {
 		r.waiting(ctx, strings.TrimSpace(slices.Concat(r.secrets, release.Secrets).From(what)))
 	}
@@ -172,9 +180,9 @@ func (r *reconciliation) report(ctx context.Context, err error) error {
 		return err
 	}
 	if err != nil {
-		r.failures, r.attempt = r.failures+1, (attempt{})
-		if r.removal.err == nil || r.due.IsZero() {
-			r.due = pace.Earliest(r.due, time.Now().Add(pace.Backoff(r.failures)))
+		r.memory.failures, r.memory.attempt = r.memory.failures+1, (attempt{})
+		if r.memory.removal.err == nil || r.memory.due.IsZero() {
+			r.memory.due = pace.Earliest(r.memory.due, time.Now().Add(pace.Backoff(r.memory.failures)))
 		}
 		p := failed
 		if _, ok := errors.AsType[fetchError](err); ok {
@@ -182,7 +190,7 @@ func (r *reconciliation) report(ctx context.Context, err error) error {
 		}
 		r.status.fail(p, r.release.Name, r.explain(err))
 	} else {
-		r.failures = 0
+		r.memory.failures = 0
 	}
 	r.status.ObservedGeneration = r.live.Generation
 	if r.owns {
@@ -213,20 +221,20 @@ func hintFor(err error) string {
 
 // flush writes the status if it has changed.
 func (r *reconciliation) flush(ctx context.Context) error {
-	before := r.hr.Status
+	before := r.memory.hr.Status
 	if !r.status.stamp(before) {
 		if r.live != nil {
 			r.show(r.live)
 		}
 		return nil
 	}
-	written, err := r.writer().MergeStatus(ctx, r.ref(), object.Fields{"status": r.status}, types.UID(r.uid))
+	written, err := r.controller.writer().MergeStatus(ctx, r.ref(), object.Fields{"status": r.status}, types.UID(r.worker.uid))
 	if apierrors.IsNotFound(err) && !kube.PathNotServed(err) {
 		return nil
 	} else if err != nil {
 		return fmt.Errorf("its status cannot be written: %s", kube.Explain(err, nil, false))
 	}
-	r.hr.Status = r.status
+	r.memory.hr.Status = r.status
 	r.show(written.Live)
 	if r.live != nil && written.Generation == r.live.Generation {
 		r.live = written.Live
@@ -247,9 +255,9 @@ func (r *reconciliation) begin(ctx context.Context, p phase) {
 
 // waiting tells what the phase that runs is waiting for.
 func (r *reconciliation) waiting(ctx context.Context, what string) {
-	r.locked(func() {
-		step, _, _ := strings.Cut(r.view.step, ": ")
-		r.view.step = step + ": " + what
+	r.worker.locked(func() {
+		step, _, _ := strings.Cut(r.worker.view.step, ": ")
+		r.worker.view.step = step + ": " + what
 	})
 	if r.status.Phase.running() {
 		r.status.enter(r.status.Phase, r.release.Name, what)
@@ -258,11 +266,11 @@ func (r *reconciliation) waiting(ctx context.Context, what string) {
 }
 
 func (r *reconciliation) deleting(bool) (deleting bool) {
-	r.locked(func() { deleting = r.seen.deleting })
+	r.worker.locked(func() { deleting = r.worker.seen.deleting })
 	return deleting
 }
 
-func (r *reconciliation) doing(step string) { r.locked(func() { r.view.step = step }) }
+func (r *reconciliation) doing(step string) { r.worker.locked(func() { r.worker.view.step = step }) }
 
 // conclude keeps what stopped the turn from reaching the status.
 func (r *reconciliation) conclude(err error) {
@@ -272,15 +280,15 @@ func (r *reconciliation) conclude(err error) {
 		err = nil
 	case paused && wait.called:
 	case paused:
-		r.due, r.look = time.Now().Add(2*time.Second), time.Time{}
+		r.memory.due, r.memory.look = time.Now().Add(2*time.Second), time.Time{}
 	case err != nil:
-		r.failures++
-		r.due, r.look = time.Now().Add(pace.Backoff(r.failures)), time.Time{}
-	case !r.wasFull && (!r.due.IsZero() || r.paused()):
+		r.memory.failures++
+		r.memory.due, r.memory.look = time.Now().Add(pace.Backoff(r.memory.failures)), time.Time{}
+	case !r.wasFull && (!r.memory.due.IsZero() || r.paused()):
 		return // the last whole turn has the word
 	}
 	var old error
-	r.locked(func() { old, r.view.trouble = r.view.trouble, err })
+	r.worker.locked(func() { old, r.worker.view.trouble = r.worker.view.trouble, err })
 	switch {
 	case err == nil || old != nil && old.Error() == err.Error():
 	case !paused:
@@ -291,6 +299,6 @@ func (r *reconciliation) conclude(err error) {
 }
 
 func (r *reconciliation) paused() (paused bool) {
-	r.locked(func() { _, paused = errors.AsType[pause](r.view.trouble) })
+	r.worker.locked(func() { _, paused = errors.AsType[pause](r.worker.view.trouble) })
 	return paused
 }

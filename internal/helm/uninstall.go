@@ -24,7 +24,7 @@ func (r *reconciliation) finalize(ctx context.Context) error {
 		return errFinalized
 	}
 	// Once the watch has the deletion, it also has any HelmRelease that was made before it to take its place.
-	if !r.summaryOf(r.id).deleting {
+	if !r.controller.summaryOf(r.id).deleting {
 		return pause{error: errors.New("it is being deleted")}
 	}
 	if err := r.retire(ctx, false); err != nil {
@@ -35,7 +35,7 @@ func (r *reconciliation) finalize(ctx context.Context) error {
 
 // rename uninstalls the old release, once there is good reason to think that the new one can be installed.
 func (r *reconciliation) rename(ctx context.Context) error {
-	if err := cmp.Or(r.behind(), r.checkOwner(ctx), r.checkTiller(ctx, r.release.Name)); err != nil {
+	if err := cmp.Or(r.behind(), r.checkOwner(ctx), r.controller.checkTiller(ctx, r.release.Name)); err != nil {
 		return err
 	}
 	if namespace, err := r.release.Find(ctx, kube.Namespaces.At("", r.release.Namespace)); namespace == nil && !apierrors.IsForbidden(err) {
@@ -49,21 +49,21 @@ func (r *reconciliation) rename(ctx context.Context) error {
 
 // retire uninstalls the release that the HelmRelease stood for, if it is surely its own and no other wants it.
 func (r *reconciliation) retire(ctx context.Context, renamed bool) error {
-	release := r.open(ctx, r.hr.recorded())
+	release := r.open(ctx, r.memory.hr.recorded())
 	r.untrack()
-	answer, err := r.hr.answer()
+	answer, err := r.memory.hr.answer()
 	if err != nil || !r.host.Allows(object.ID{Namespace: release.Namespace}) {
 		return err
 	}
-	unlock, err := r.lock(ctx, release.Name, r.withoutSlot)
+	unlock, err := r.controller.lock(ctx, release.Name, r.controller.withoutSlot)
 	if err != nil {
 		return err
 	}
 	defer unlock()
-	f, err := fateOf(ctx, release, r.id, answer, r.naming(release.Name, r.id))
+	f, err := fateOf(ctx, release, r.id, answer, r.controller.naming(release.Name, r.id))
 	if f.heir.Name != "" {
 		r.publish(News{Release: release.Name, Note: "handed the release over to " + f.heir.String()})
-		r.enqueueByRelease(release.Name)
+		r.controller.enqueueByRelease(release.Name)
 	}
 	if err != nil || f.last.Revision == 0 {
 		return err
@@ -83,11 +83,11 @@ func (r *reconciliation) retire(ctx context.Context, renamed bool) error {
 
 // uninstall has a backoff of its own, since each try writes the record, which calls for another turn.
 func (r *reconciliation) uninstall(ctx context.Context, release *sdk.Release, answer answer) error {
-	if r.triggers&retry == 0 && time.Now().Before(r.removal.due) {
-		r.due = r.removal.due
-		return r.removal.err
+	if r.triggers&retry == 0 && time.Now().Before(r.memory.removal.due) {
+		r.memory.due = r.memory.removal.due
+		return r.memory.removal.err
 	}
-	options := r.hr.Spec.options()
+	options := r.memory.hr.Spec.options()
 	options.DisableHooks, release.Overtaken = answer == withoutHooks, func(bool) bool { return r.answered(answer) }
 	r.doing("uninstalling")
 	err := r.run(release, Uninstall, func() error { return release.Uninstall(ctx, options) })
@@ -97,15 +97,15 @@ func (r *reconciliation) uninstall(ctx context.Context, release *sdk.Release, an
 		r.publish(News{Release: release.Name, Failure: fmt.Sprintf("release %s has gone, but not cleanly: %s", release.Name, r.explain(err))})
 	}
 	if late || err == nil {
-		r.removal = removal{}
+		r.memory.removal = removal{}
 		return nil
 	}
-	r.removal.failures++
-	r.removal.due, r.removal.err = time.Now().Add(backoff(r.removal.failures)), &object.HintedError{
+	r.memory.removal.failures++
+	r.memory.removal.due, r.memory.removal.err = time.Now().Add(backoff(r.memory.removal.failures)), &object.HintedError{
 		Err: fmt.Errorf("cannot uninstall release %s: %w", release.Name, err), Hint: r.hooksHint(release.Name, answer),
 	}
-	r.due = r.removal.due
-	return r.removal.err
+	r.memory.due = r.memory.removal.due
+	return r.memory.removal.err
 }
 
 // hooksHint does not offer an answer that would take back a confirmation, and so bring the hold back.
@@ -125,7 +125,7 @@ type removal struct {
 
 // answered reports whether a person has said something new while a hook of the uninstall runs.
 func (r *reconciliation) answered(was answer) (is bool) {
-	r.locked(func() { is = r.seen.answer != was })
+	r.worker.locked(func() { is = r.worker.seen.answer != was })
 	return is
 }
 

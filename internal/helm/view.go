@@ -30,7 +30,7 @@ type view struct {
 
 func (r *reconciliation) show(live *kube.Live) {
 	health := health.OfRelease(live.Fields())
-	r.locked(func() { r.view.status, r.view.health = r.status, health })
+	r.worker.locked(func() { r.worker.view.status, r.worker.view.health = r.status, health })
 }
 
 // gathering is the step that every whole turn begins with.

@@ -148,7 +148,7 @@ func (s *Store) put(id object.ID, state State, since uint64) (Change, bool) {
 
 // feed brings one watch's news to the store.
 type feed struct {
-	*Store
+	store *Store
 	query Query
 	since uint64
 	seen  map[object.ID]bool
@@ -157,10 +157,10 @@ type feed struct {
 func (f *feed) id(live *Live) object.ID { return f.query.At(live.Namespace, live.Name).ID() }
 
 func (f *feed) BeginList() {
-	f.mu.Lock()
-	defer f.mu.Unlock()
-	f.clock++
-	f.since, f.seen = f.clock, map[object.ID]bool{}
+	f.store.mu.Lock()
+	defer f.store.mu.Unlock()
+	f.store.clock++
+	f.since, f.seen = f.store.clock, map[object.ID]bool{}
 }
 
 func (f *feed) Listed(live *Live) {
@@ -170,20 +170,20 @@ func (f *feed) Listed(live *Live) {
 
 func (f *feed) EndList(whole bool) {
 	var lost []object.ID
-	f.mu.Lock()
-	f.listed[scope{f.query.GroupKind, f.query.Namespace}] = whole
-	for id, state := range f.states {
+	f.store.mu.Lock()
+	f.store.listed[scope{f.query.GroupKind, f.query.Namespace}] = whole
+	for id, state := range f.store.states {
 		if whole && f.covers(id) && state.at < f.since && !f.seen[id] {
-			delete(f.states, id)
+			delete(f.store.states, id)
 			if !state.Gone {
 				lost = append(lost, id)
 			}
 		}
 	}
-	f.mu.Unlock()
+	f.store.mu.Unlock()
 	f.seen = nil
 	for _, id := range lost {
-		f.changed(id, Edited)
+		f.store.changed(id, Edited)
 	}
 }
 
@@ -191,13 +191,13 @@ func (f *feed) Event(live *Live, deleted bool) { f.observe(live, deleted, 0) }
 
 func (f *feed) observe(live *Live, gone bool, since uint64) {
 	id := f.id(live)
-	if old, _ := f.Get(id); old.Version == live.ResourceVersion && old.Gone == gone {
+	if old, _ := f.store.Get(id); old.Version == live.ResourceVersion && old.Gone == gone {
 		return
 	}
-	state := f.StateOf(f.query.Resource, live)
+	state := f.store.StateOf(f.query.Resource, live)
 	state.Gone = gone
-	if change, isNew := f.put(id, state, since); isNew {
-		f.changed(id, change)
+	if change, isNew := f.store.put(id, state, since); isNew {
+		f.store.changed(id, change)
 	}
 }
 
@@ -207,12 +207,12 @@ func (f *feed) covers(id object.ID) bool {
 
 // drop forgets all that the feed brought.
 func (f *feed) drop() {
-	f.mu.Lock()
-	defer f.mu.Unlock()
-	delete(f.listed, scope{f.query.GroupKind, f.query.Namespace})
-	for id := range f.states {
+	f.store.mu.Lock()
+	defer f.store.mu.Unlock()
+	delete(f.store.listed, scope{f.query.GroupKind, f.query.Namespace})
+	for id := range f.store.states {
 		if f.covers(id) {
-			delete(f.states, id)
+			delete(f.store.states, id)
 		}
 	}
 }

@@ -120,7 +120,7 @@ func (w *Watches) Ensure(ctx context.Context, resources []Resource, follow bool)
 }
 
 func (w *Watches) start(ctx context.Context, query Query, follow bool) *runningWatch {
-	r := &runningWatch{feed: &feed{Store: w.store, query: query}, following: follow, done: make(chan struct{})}
+	r := &runningWatch{feed: &feed{store: w.store, query: query}, following: follow, done: make(chan struct{})}
 	r.Watch = w.client.Watch(query, r.feed)
 	ctx, r.stop = context.WithCancel(ctx)
 	go func() {

@@ -72,7 +72,7 @@ type verdict struct {
 }
 
 type commits struct {
-	*sender
+	sender *sender
 	CommitConfig
 	context string
 
@@ -127,7 +127,7 @@ func (c *commits) see(s status.Source) {
 	}
 	c.put(next)
 	c.last, c.queue = next, c.queue[max(len(c.queue)-most, 0):]
-	c.news.Fire()
+	c.sender.news.Fire()
 }
 
 func (c *commits) put(v verdict) {
@@ -175,7 +175,7 @@ func (c *commits) publish(ctx context.Context, v verdict) error {
 		address += (&url.URL{Path: "/repos/" + c.Project}).EscapedPath()
 	}
 	body, _ := json.Marshal(fields) // it always encodes
-	err = c.post(ctx, address+"/statuses/"+v.commit, header, body)
+	err = c.sender.post(ctx, address+"/statuses/"+v.commit, header, body)
 	if answer, ok := errors.AsType[*answerError](err); ok && strings.Contains(answer.body, "Cannot transition status") {
 		return nil // GitLab has that state already, as after a restart
 	}
@@ -188,7 +188,7 @@ func (c *commits) gitLabRef(ctx context.Context, projectURL string, header http.
 	if followed != "HEAD" {
 		return followed, nil
 	}
-	answer, err := c.request(ctx, http.MethodGet, projectURL, header, nil)
+	answer, err := c.sender.request(ctx, http.MethodGet, projectURL, header, nil)
 	if err != nil {
 		return "", err
 	}

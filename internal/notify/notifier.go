@@ -88,10 +88,10 @@ func (n *Notifier) Run(ctx context.Context, read func(context.Context) status.So
 	var senders sync.WaitGroup
 	defer senders.Wait()
 	for _, r := range n.receivers {
-		senders.Go(func() { r.run(ctx, r.send) })
+		senders.Go(func() { r.sender.run(ctx, r.send) })
 	}
 	if n.commits != nil {
-		senders.Go(func() { n.commits.run(ctx, n.commits.send) })
+		senders.Go(func() { n.commits.sender.run(ctx, n.commits.send) })
 	}
 	// Health changes with no news, and a burst of news makes one message.
 	const look, gather, patience = 2 * time.Second, 500 * time.Millisecond, 5 * time.Second

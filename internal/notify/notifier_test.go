@@ -298,7 +298,7 @@ func TestNoFailureShowsTheURL(t *testing.T) {
 		r := n.receivers[0]
 		r.add(Message{Events: []Event{repair}})
 		_, err := r.send(t.Context())
-		r.failed(err, 1)
+		r.sender.failed(err, 1)
 		if err == nil || strings.Contains(fmt.Sprint(err, n.Problems(), log.String()), "s3cret") {
 			t.Errorf("%s: %v", name, err)
 		}

@@ -24,7 +24,7 @@ type Message struct {
 
 // receiver gets all that has gathered since its last message in one.
 type receiver struct {
-	*sender
+	sender *sender
 	file   string
 	encode func(Message) []byte
 
@@ -44,7 +44,7 @@ func (r *receiver) add(m Message) {
 	r.mu.Lock()
 	defer r.mu.Unlock()
 	r.pending = r.pending.then(m)
-	r.news.Fire()
+	r.sender.news.Fire()
 }
 
 func (r *receiver) send(ctx context.Context) (bool, error) {
@@ -57,7 +57,7 @@ func (r *receiver) send(ctx context.Context) (bool, error) {
 	}
 	address, err := readURL(r.file)
 	if err == nil {
-		err = r.post(ctx, address, http.Header{}, r.encode(m))
+		err = r.sender.post(ctx, address, http.Header{}, r.encode(m))
 	}
 	if err != nil && !isPermanent(err) {
 		r.mu.Lock()

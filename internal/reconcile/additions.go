@@ -15,17 +15,19 @@ import (
 
 // addedByHand is the fields that people have set and git does not, in the entries that match.
 func (a *application) addedByHand(live *kube.Live, matches func(kube.Entry) bool) *fieldpath.Set {
-	added := live.Owned(func(entry kube.Entry) bool { return a.config.ManualManagers.Made(entry) && matches(entry) })
+	added := live.Owned(func(entry kube.Entry) bool {
+		return a.run.config.ManualManagers.Made(entry) && matches(entry)
+	})
 	if added.Empty() || a.Merge {
 		return fieldpath.NewSet()
 	}
 	added = added.Difference(live.Owned(func(entry kube.Entry) bool { return entry.Manager == a.writer.Manager }))
 	fields, manifest := live.Fields(), a.manifest()
 	exempt := []object.Path{{"status"}, {"metadata", "annotations", object.LastApplied}, {"metadata", "annotations", object.IgnoreAnnotation}}
-	for _, alias := range a.config.Aliases {
+	for _, alias := range a.run.config.Aliases {
 		exempt = append(exempt, object.Path{"metadata", "annotations", alias.Key})
 	}
-	if a.desired.scaled[a.ID] {
+	if a.run.desired.scaled[a.ID] {
 		exempt = append(exempt, replicasPath)
 	}
 	for _, path := range a.IgnoreFields {
@@ -52,11 +54,11 @@ func (a *application) addedByHand(live *kube.Live, matches func(kube.Entry) bool
 func (a *application) additions(live *kube.Live) []status.Drift {
 	var drift []status.Drift
 	for _, entry := range live.ManagedFields {
-		if !a.config.ManualManagers.Made(entry) || a.writer.DryRun && a.live != nil && a.isPreviousOwner(entry) {
+		if !a.run.config.ManualManagers.Made(entry) || a.writer.DryRun && a.live != nil && a.isPreviousOwner(entry) {
 			continue
 		}
 		if fields := outline(a.addedByHand(live, func(other kube.Entry) bool { return other == entry })); len(fields) > 0 {
-			drift = append(drift, status.Drift{ID: a.name(a.ID), Kind: "added", Managers: []string{entry.Manager}, Fields: fields})
+			drift = append(drift, status.Drift{ID: a.run.name(a.ID), Kind: "added", Managers: []string{entry.Manager}, Fields: fields})
 		}
 	}
 	return drift
@@ -80,11 +82,11 @@ func (a *application) handleAdditions(ctx context.Context, o outcome, live *kube
 		return again, err
 	}
 	additions := a.additions(live)
-	if len(additions) == 0 || a.config.Drift != Strict {
+	if len(additions) == 0 || a.run.config.Drift != Strict {
 		o.drift = additions
 		return o, nil
 	}
-	if a.DryRun {
+	if a.run.pass.DryRun {
 		return a.preview(ctx, outcome{action: status.Configured}, live)
 	}
 	if backedOff, backingOff := a.fighting(); backingOff && o.action == status.Unchanged {
@@ -98,7 +100,7 @@ func (a *application) handleAdditions(ctx context.Context, o outcome, live *kube
 	o.repair = o.repair || o.action == status.Unchanged
 	for _, added := range additions {
 		o.addDetail(fmt.Sprintf("removed %s, added by %s", enumerate(added.Fields), added.Managers[0]))
-		a.memory.repaired(a.ID, added, false)
+		a.run.memory.repaired(a.ID, added, false)
 	}
 	o.action, o.drift = status.Configured, a.additions(live)
 	return o, nil

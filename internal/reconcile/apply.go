@@ -24,7 +24,7 @@ const conflictRetries = 8
 
 // application is the work on one object.
 type application struct {
-	*run
+	run *run
 	*step
 	ref kube.Ref
 	// writer is the pass's, but dry if the step may only report.
@@ -37,7 +37,7 @@ type application struct {
 
 func (x *run) apply(ctx context.Context, s *step) outcome {
 	a := &application{run: x, step: s, writer: x.writer}
-	a.writer.DryRun = x.DryRun || !s.repairs()
+	a.writer.DryRun = x.pass.DryRun || !s.repairs()
 	x.noteHealthy(s)
 	o, err := a.attempt(ctx)
 	for try := 1; err != nil && a.awaitsDefinition(ctx, err, try); try++ {
@@ -50,13 +50,13 @@ func (x *run) apply(ctx context.Context, s *step) outcome {
 }
 
 func (a *application) attempt(ctx context.Context) (outcome, error) {
-	resource, err := a.client.Resource(ctx, a.ID.GroupKind, a.Version)
+	resource, err := a.run.client.Resource(ctx, a.ID.GroupKind, a.Version)
 	if err != nil {
 		return outcome{}, err
 	}
-	if resource.Namespaced != (a.ID.Namespace != "") && a.desired.crds[a.ID.GroupKind] == nil {
-		a.desired.rescoped.Store(true)
-		a.wake(false)
+	if resource.Namespaced != (a.ID.Namespace != "") && a.run.desired.crds[a.ID.GroupKind] == nil {
+		a.run.desired.rescoped.Store(true)
+		a.run.reconciler.wake(false)
 		return waiting("its CRD has changed its scope").retried(), nil
 	}
 	if resource.Namespaced != (a.ID.Namespace != "") {
@@ -87,7 +87,7 @@ func (a *application) versionWithoutRead() (string, bool) {
 		return "", false
 	case a.state.Gone:
 		const tolerated = 8
-		return kube.CreateOnly, a.entry.UID == "" && a.existed.Load() < tolerated
+		return kube.CreateOnly, a.entry.UID == "" && a.run.existed.Load() < tolerated
 	}
 	intact := a.state.Managed && (a.entry.UID == "" || a.state.Fingerprint == a.entry.Fingerprint)
 	// Old secrets must be known, to mask them in the answer. Only a read shows that a Service is headless.
@@ -98,9 +98,9 @@ func (a *application) versionWithoutRead() (string, bool) {
 
 func (a *application) countExisting(existed bool) {
 	if existed {
-		a.existed.Add(1)
-	} else if a.existed.Load() > 0 {
-		a.existed.Add(-1)
+		a.run.existed.Add(1)
+	} else if a.run.existed.Load() > 0 {
+		a.run.existed.Add(-1)
 	}
 }
 
@@ -108,10 +108,10 @@ func (a *application) countExisting(existed bool) {
 func (a *application) manifest() object.Fields {
 	fields := a.Fields(a.ID.Namespace)
 	object.Prepare(fields)
-	if a.config.Owner.Named() {
-		fields.Set(a.config.Owner.Label(), "metadata", "labels", object.OwnerLabel)
+	if a.run.config.Owner.Named() {
+		fields.Set(a.run.config.Owner.Label(), "metadata", "labels", object.OwnerLabel)
 	}
-	if f := a.config.Migration; f != nil {
+	if f := a.run.config.Migration; f != nil {
 		fields.Set(f.Mark(a.ID), "metadata", "labels", f.Label)
 	}
 	return fields
@@ -119,11 +119,11 @@ func (a *application) manifest() object.Fields {
 
 func (a *application) readAndApply(ctx context.Context) (outcome, error) {
 	var err error
-	a.live, err = a.client.Get(ctx, a.ref)
+	a.live, err = a.run.client.Get(ctx, a.ref)
 	a.countExisting(err == nil)
 	if apierrors.IsNotFound(err) {
 		spent := a.jobCompleted()
-		a.store.Forget(a.ID)
+		a.run.store.Forget(a.ID)
 		a.state = (kube.State{Gone: true})
 		if spent {
 			return unchanged, nil
@@ -138,7 +138,7 @@ func (a *application) readAndApply(ctx context.Context) (outcome, error) {
 	}
 	if a.why == drifted || a.why == hasAdditions {
 		if a.live.Fingerprint(a.writer.Manager) == a.entry.Fingerprint && !a.state.Gone {
-			a.edit(a.ID, func(e *ledger.Entry) { e.Pending = false })
+			a.run.edit(a.ID, func(e *ledger.Entry) { e.Pending = false })
 			return a.checkUnchanged(ctx)
 		}
 	}
@@ -149,11 +149,11 @@ func (a *application) readAndApply(ctx context.Context) (outcome, error) {
 }
 
 // observe tells the store of an answer, and keeps the state that the outcome is true of.
-func (a *application) observe(live *kube.Live) { a.state = a.store.Observe(a.ref, live) }
+func (a *application) observe(live *kube.Live) { a.state = a.run.store.Observe(a.ref, live) }
 
 func (a *application) checkLive() (outcome, bool) {
 	switch {
-	case a.config.Aliases.Pauses(a.live.Labels, a.live.Annotations):
+	case a.run.config.Aliases.Pauses(a.live.Labels, a.live.Annotations):
 		o := a.step.paused()
 		o.retry = a.state.Gone // no watch will say when that ends
 		return o, true
@@ -178,7 +178,7 @@ func (a *application) leaveExisting() outcome {
 
 func (a *application) create(ctx context.Context) (outcome, error) {
 	if !a.repairs() {
-		return outcome{action: status.Unchanged, drift: []status.Drift{{ID: a.name(a.ID), Kind: "deleted"}}}, nil
+		return outcome{action: status.Unchanged, drift: []status.Drift{{ID: a.run.name(a.ID), Kind: "deleted"}}}, nil
 	}
 	if o, backingOff := a.backOff(); backingOff {
 		return o, nil
@@ -191,11 +191,11 @@ func (a *application) create(ctx context.Context) (outcome, error) {
 
 // expectCreation stores that the object may be about to exist, if the plan did not foresee it.
 func (a *application) expectCreation(ctx context.Context) error {
-	if entry, _ := a.ledger.Get(a.ID); entry.Pending {
+	if entry, _ := a.run.ledger.Get(a.ID); entry.Pending {
 		return nil
 	}
-	a.edit(a.ID, func(e *ledger.Entry) { e.Pending = true })
-	return a.save(ctx)
+	a.run.edit(a.ID, func(e *ledger.Entry) { e.Pending = true })
+	return a.run.save(ctx)
 }
 
 func (a *application) update(ctx context.Context) (outcome, error) {
@@ -242,7 +242,7 @@ func (a *application) applied(ctx context.Context, written kube.Written) (outcom
 	if written.Created {
 		o.action, a.live = status.Created, nil
 	}
-	if a.config.Owner.Named() && written.Labels[object.OwnerLabel] != a.config.Owner.Label() {
+	if a.run.config.Owner.Named() && written.Labels[object.OwnerLabel] != a.run.config.Owner.Label() {
 		o.warnings = append(o.warnings, labelDropped)
 	}
 	if a.writer.DryRun {
@@ -258,7 +258,7 @@ func (a *application) applied(ctx context.Context, written kube.Written) (outcom
 	}
 	if a.Defines != nil {
 		if err := a.awaitEstablished(ctx, after); err != nil {
-			a.edit(a.ID, func(e *ledger.Entry) { e.Digest = "" })
+			a.run.edit(a.ID, func(e *ledger.Entry) { e.Digest = "" })
 			return outcome{}, err
 		}
 	}
@@ -285,7 +285,7 @@ func (a *application) sameAsBefore(after *kube.Live) bool {
 // record puts a write in the store and the ledger.
 func (a *application) record(live *kube.Live, action status.Action) {
 	a.observe(live)
-	a.edit(a.ID, func(e *ledger.Entry) {
+	a.run.edit(a.ID, func(e *ledger.Entry) {
 		*e = withManifestMarks(*e, a.Item)
 		e.Version, e.UID, e.Digest, e.Fingerprint, e.Pending = a.Version, string(live.UID), a.Digest, live.Fingerprint(a.writer.Manager), false
 		e.Inherited = false
@@ -294,23 +294,23 @@ func (a *application) record(live *kube.Live, action status.Action) {
 			e.Ended = a.state.Ended
 		}
 		if action != status.Unchanged || e.Time == 0 {
-			e.Revision, e.Time = a.Revision.Commit, time.Now().Unix()
+			e.Revision, e.Time = a.run.pass.Revision.Commit, time.Now().Unix()
 		}
 	})
 }
 
 func (a *application) failed(err error) outcome {
 	if a.sent && !a.writer.DryRun && a.why == changed && (kube.Undecided(err) || !answered(err)) {
-		a.edit(a.ID, func(e *ledger.Entry) { e.Digest = "" })
+		a.run.edit(a.ID, func(e *ledger.Entry) { e.Digest = "" })
 	}
 	if o, excused := a.excuseInDryRun(err); excused {
 		return o
 	}
 	if kube.NamespaceTerminating(err) {
-		return waiting("needs " + a.name(namespaceOf(a.ID)) + ", which is terminating").retried()
+		return waiting("needs " + a.run.name(namespaceOf(a.ID)) + ", which is terminating").retried()
 	}
 	if apierrors.IsNotFound(err) && !kube.MissingNamespace(err) {
-		a.client.ForgetGroup(a.ID.Group) // the kind may no longer be served
+		a.run.client.ForgetGroup(a.ID.Group) // the kind may no longer be served
 	}
 	o := failure(a.ID, err, a.secrets())
 	if fields := kube.ImmutableFields(err); len(fields) > 0 {
@@ -326,7 +326,7 @@ func answered(err error) bool {
 
 // secrets are the values that an answer about this object could echo, both wanted and live.
 func (a *application) secrets() redact.Secrets {
-	secrets := slices.Concat(a.Secrets, show.SecretValues(a.manifest(), a.SecretPaths))
+	secrets := slices.Concat(a.run.pass.Secrets, show.SecretValues(a.manifest(), a.SecretPaths))
 	if a.live != nil {
 		secrets = append(secrets, show.SecretValues(a.live.Fields(), slices.Concat(a.SecretPaths, a.entry.SecretPaths()))...)
 	}

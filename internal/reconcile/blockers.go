@@ -37,7 +37,7 @@ func (x *run) blocker(ctx context.Context, s *step) (outcome, bool) {
 		}
 	}
 	// A repair restores what was already there, and a dry run starts nothing.
-	if s.why != changed || x.DryRun {
+	if s.why != changed || x.pass.DryRun {
 		return outcome{}, false
 	}
 	for _, id := range s.DependsOn {
@@ -50,7 +50,7 @@ func (x *run) blocker(ctx context.Context, s *step) (outcome, bool) {
 
 func (x *run) unmetNeed(ctx context.Context, s *step, need object.ID) obstacle {
 	if need.GroupKind == object.Namespace {
-		if state, _ := x.store.Get(need); state.Terminating && !state.Gone && x.Watched(need) {
+		if state, _ := x.store.Get(need); state.Terminating && !state.Gone && x.reconciler.Watched(need) {
 			return obstacle{why: "is terminating"}
 		}
 		// One that exists will do, even if its own apply failed.
@@ -68,7 +68,7 @@ func (x *run) unmetNeed(ctx context.Context, s *step, need object.ID) obstacle {
 // unapplied says why an object from git is not yet as git has it.
 func (x *run) unapplied(id object.ID) obstacle {
 	if x.desired.byID[id] == nil {
-		if entry, listed := x.ledger.Get(id); listed && x.Render.Unknown(entry.Unit) {
+		if entry, listed := x.ledger.Get(id); listed && x.pass.Render.Unknown(entry.Unit) {
 			return obstacle{"is in " + entry.Unit + ", and that failed to render", doomed}
 		}
 		return obstacle{}
@@ -96,7 +96,7 @@ func (x *run) unhealthy(ctx context.Context, id object.ID) obstacle {
 	switch item := x.desired.byID[id]; {
 	case seen.Err != nil:
 		return obstacle{why: "cannot be read: " + seen.Err.Error()}
-	case seen.Gone && item == nil && len(x.Render.Failed) > 0:
+	case seen.Gone && item == nil && len(x.pass.Render.Failed) > 0:
 		return obstacle{missingDependency, doomed}
 	case seen.Gone && item == nil:
 		return obstacle{why: missingDependency}
@@ -111,7 +111,7 @@ func (x *run) unhealthy(ctx context.Context, id object.ID) obstacle {
 	case seen.NeverReports():
 		return obstacle{}
 	}
-	return obstacleOf(x.Health(ctx, id, seen.State))
+	return obstacleOf(x.reconciler.Health(ctx, id, seen.State))
 }
 
 // NeverReports reports whether the object's health is unknown and will stay so.

@@ -32,19 +32,19 @@ func (r *Reconciler) AskCharts(claims ChartClaims) { r.chartClaims = claims }
 
 // chartClaim is for an object of another owner, which may be one of the source's own releases.
 func (a *application) chartClaim(other string) ChartClaim {
-	ownRelease := a.live.Labels[HelmSourceMark] == a.config.Owner.Label()
+	ownRelease := a.live.Labels[HelmSourceMark] == a.run.config.Owner.Label()
 	switch {
 	case !ownRelease || other != helmRelease.claim(a.live):
 		return ChartKeeps
-	case a.DryRun:
+	case a.run.pass.DryRun:
 		return ChartUndecided // The charts are rendered after the files.
-	case a.chartClaims == nil:
+	case a.run.reconciler.chartClaims == nil:
 		return ChartKeeps
 	}
-	claim := a.chartClaims(a.ref, a.live)
+	claim := a.run.reconciler.chartClaims(a.ref, a.live)
 	// Each commit has every release look at its chart. Only a real change is a reason to take an error back.
-	last, found := a.memory.recall(a.ID)
-	if claim == ChartUndecided && found && last.action == status.Failed && !a.releaseIsDue() {
+	last, found := a.run.memory.recall(a.ID)
+	if claim == ChartUndecided && found && last.action == status.Failed && !a.run.releaseIsDue() {
 		return ChartKeeps
 	}
 	return claim
@@ -52,6 +52,6 @@ func (a *application) chartClaim(other string) ChartClaim {
 
 // releaseIsDue reports whether any release has a change that it has yet to try.
 func (x *run) releaseIsDue() bool {
-	releases := x.pendingReleases(context.Background(), x.desired) // It makes no request, and has its own deadline.
+	releases := x.reconciler.pendingReleases(context.Background(), x.desired) // It makes no request, and has its own deadline.
 	return slices.ContainsFunc(releases, func(p pendingRelease) bool { return p.MayTake == nil })
 }

@@ -22,7 +22,7 @@ func (r *Reconciler) ledgerRun(ctx context.Context, pass Pass) (*run, []orphan, 
 	pass.Render = &render.Result{}
 	x := r.newRun(pass)
 	x.confirming = true
-	x.refreshed = sync.OnceValue(func() error { return x.Guard.Refresh(ctx) })
+	x.refreshed = sync.OnceValue(func() error { return x.pass.Guard.Refresh(ctx) })
 	var orphans []orphan
 	for id, entry := range x.ledger.All() {
 		x.desired.Names.Add(id.GroupKind)

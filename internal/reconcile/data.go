@@ -24,7 +24,7 @@ func (x *run) newChecker() *safety.Checker {
 			checker.Leaving = append(checker.Leaving, o.id)
 		}
 	}
-	if x.DryRun {
+	if x.pass.DryRun {
 		// A dry run shows where the pass leads: a workload that it changes has replaced its pods by then.
 		checker.Gone = func(id object.ID, _ *kube.Live) bool {
 			action := x.outcomeOf(id).action
@@ -61,22 +61,22 @@ func (d *deletion) unsafe(ctx context.Context, live *kube.Live) (outcome, bool) 
 	if tierOf(d.id.GroupKind) == definitions {
 		listed, lists = d.listedContents(live)
 	}
-	if lists && (listed.hold == ledger.InUse || !d.confirming) {
+	if lists && (listed.hold == ledger.InUse || !d.run.confirming) {
 		return listed, true
 	}
-	risk, err := d.risk(ctx, d.checker, d.id, live)
+	risk, err := d.run.risk(ctx, d.checker, d.id, live)
 	switch {
 	case err != nil:
 		return held(ledger.Unchecked, "cannot check what would go with it: "+kube.Explain(err, nil, false)).retried(), true
 	case lists: // a person who may overrule the hold must be told of all that would go
 		return held(listed.hold, cmp.Or(risk.Why, listed.detail)), true
-	case risk.Verdict == safety.Safe && d.DryRun:
+	case risk.Verdict == safety.Safe && d.run.pass.DryRun:
 		return d.usedByNewPods()
-	case risk.Verdict == safety.Safe, risk.Verdict == safety.Draining && d.DryRun:
+	case risk.Verdict == safety.Safe, risk.Verdict == safety.Draining && d.run.pass.DryRun:
 		return outcome{}, false
 	case risk.Verdict == safety.Data:
 		return held(ledger.HoldsData, risk.Why), true
-	case d.outcomeOf(risk.User).action == status.Skipped:
+	case d.run.outcomeOf(risk.User).action == status.Skipped:
 		return held(ledger.ApplyFailed, risk.Why+", which is paused"), true
 	}
 	d.draining = risk.Verdict == safety.Draining
@@ -88,10 +88,10 @@ func (d *deletion) usedByNewPods() (outcome, bool) {
 	if !slices.Contains(object.UsedByPods, d.id.GroupKind) {
 		return outcome{}, false
 	}
-	for _, item := range d.desired.Items {
+	for _, item := range d.run.desired.Items {
 		uses := slices.ContainsFunc(item.Needs, func(ref object.Ref) bool { return ref.In(item.ID.Namespace) == d.id })
-		if uses && d.outcomeOf(item.ID).action.Changes() {
-			return held(ledger.Needed, "it is still used by "+d.name(item.ID)), true
+		if uses && d.run.outcomeOf(item.ID).action.Changes() {
+			return held(ledger.Needed, "it is still used by "+d.run.name(item.ID)), true
 		}
 	}
 	return outcome{}, false
@@ -115,7 +115,7 @@ func (x *run) contains(ctx context.Context, container, id object.ID, version str
 func (d *deletion) listedContents(live *kube.Live) (outcome, bool) {
 	defines := object.DefinitionOf(live.Fields()).GroupKind
 	var wanted, pending, paused []object.ID
-	for id, entry := range d.ledger.All() {
+	for id, entry := range d.run.ledger.All() {
 		if d.id.GroupKind == object.Namespace && id.Namespace == d.id.Name || d.id.GroupKind == object.CRD && id.GroupKind == defines {
 			switch entry.Hold.Reason {
 			case ledger.Ignored:
@@ -127,25 +127,25 @@ func (d *deletion) listedContents(live *kube.Live) (outcome, bool) {
 			}
 		}
 	}
-	paused = slices.DeleteFunc(paused, d.going)
+	paused = slices.DeleteFunc(paused, d.run.going)
 	if len(paused) > 0 {
-		return held(ledger.InUse, d.name(slices.MinFunc(paused, object.ID.Compare))+" is paused, and would go with it"), true
+		return held(ledger.InUse, d.run.name(slices.MinFunc(paused, object.ID.Compare))+" is paused, and would go with it"), true
 	}
 	var names []string
 	slices.SortFunc(wanted, object.ID.Compare)
 	for _, id := range wanted {
-		switch o := d.outcomeOf(id); {
-		case d.going(id), o.action == status.Abandoned: // a list will find one that is released
-		case o.action == status.Failed && d.desired.byID[id] == nil, o.action == status.Held, o.action == untried:
+		switch o := d.run.outcomeOf(id); {
+		case d.run.going(id), o.action == status.Abandoned: // a list will find one that is released
+		case o.action == status.Failed && d.run.desired.byID[id] == nil, o.action == status.Held, o.action == untried:
 			pending = append(pending, id)
 		default:
-			return held(ledger.InUse, d.name(id)+" is still in git, and would go with it"), true
+			return held(ledger.InUse, d.run.name(id)+" is still in git, and would go with it"), true
 		}
 	}
 	slices.SortFunc(pending, object.ID.Compare)
 	for _, id := range pending {
-		if !d.going(id) && d.outcomeOf(id).action != status.Abandoned {
-			names = append(names, d.name(id))
+		if !d.run.going(id) && d.run.outcomeOf(id).action != status.Abandoned {
+			names = append(names, d.run.name(id))
 		}
 	}
 	return held(ledger.ContentsHeld, "it holds "+enumerate(names)+", not yet deleted"), len(names) > 0

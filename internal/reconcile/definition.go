@@ -15,7 +15,7 @@ import (
 // awaitEstablished waits until the server serves the kind that a CRD defines.
 func (a *application) awaitEstablished(ctx context.Context, crd *kube.Live) error {
 	const patience = 30 * time.Second
-	defer a.client.ForgetGroup(a.Defines.Group)
+	defer a.run.client.ForgetGroup(a.Defines.Group)
 	for began, delay := time.Now(), 10*time.Millisecond; ; delay = min(2*delay, time.Second) {
 		for _, condition := range crd.Fields().Maps("status", "conditions") {
 			switch condition.Text("type") + "=" + condition.Text("status") {
@@ -32,19 +32,19 @@ func (a *application) awaitEstablished(ctx context.Context, crd *kube.Live) erro
 			return context.Cause(ctx)
 		}
 		var err error
-		crd, err = a.client.Get(ctx, a.ref)
+		crd, err = a.run.client.Get(ctx, a.ref)
 		if err != nil {
 			return err
 		}
-		a.store.Observe(a.ref, crd)
+		a.run.store.Observe(a.ref, crd)
 	}
 }
 
 // awaitsDefinition waits a moment, and returns true, if an error may mean only
 // that the server's handlers have not caught up with a CRD of this pass.
 func (a *application) awaitsDefinition(ctx context.Context, err error, try int) bool {
-	crd := a.desired.crds[a.ID.GroupKind]
-	if crd == nil || a.DryRun || !a.outcomeOf(crd.ID).action.Changes() {
+	crd := a.run.desired.crds[a.ID.GroupKind]
+	if crd == nil || a.run.pass.DryRun || !a.run.outcomeOf(crd.ID).action.Changes() {
 		return false
 	}
 	tries := 0
@@ -56,6 +56,6 @@ func (a *application) awaitsDefinition(ctx context.Context, err error, try int) 
 	if try > tries || !pace.Sleep(ctx, 20*time.Millisecond<<try) {
 		return false
 	}
-	a.client.ForgetGroup(a.ID.Group)
+	a.run.client.ForgetGroup(a.ID.Group)
 	return true
 }

@@ -60,7 +60,7 @@ func (a *application) noteRepair(after *kube.Live) string {
 	if a.live != nil {
 		drift = Undone(a.live, after, a.writer.Manager)
 	}
-	a.memory.repaired(a.ID, drift, !a.config.ManualManagers.IncludeAll(drift.Managers))
+	a.run.memory.repaired(a.ID, drift, !a.run.config.ManualManagers.IncludeAll(drift.Managers))
 	return Repaired(drift)
 }
 
@@ -69,7 +69,7 @@ func (a *application) reportDrift(after *kube.Live) outcome {
 	o := outcome{action: status.Unchanged, drift: a.additions(after)}
 	if !SameContent(a.live, after) {
 		drift := Undone(a.live, after, a.writer.Manager)
-		drift.ID = a.name(a.ID)
+		drift.ID = a.run.name(a.ID)
 		o.drift = append(o.drift, drift)
 	}
 	return o

@@ -30,9 +30,9 @@ func (a *application) backOff() (outcome, bool) {
 }
 
 func (a *application) fighting() (outcome, bool) {
-	a.memory.mu.Lock()
-	f := a.memory.fights[a.ID]
-	a.memory.mu.Unlock()
+	a.run.memory.mu.Lock()
+	f := a.run.memory.fights[a.ID]
+	a.run.memory.mu.Unlock()
 	if !time.Now().Before(f.Until) {
 		return outcome{}, false
 	}

@@ -98,8 +98,8 @@ func (x *run) handOver(ctx context.Context, o orphan, s successors) (outcome, bo
 		return outcome{}, false, err
 	}
 	verdict := held(ledger.Moved, "it "+movedTo(heir))
-	offered := o.entry.Hold.Reason == ledger.Moved && x.Retry < RetryAll
-	if offered || x.DryRun {
+	offered := o.entry.Hold.Reason == ledger.Moved && x.pass.Retry < RetryAll
+	if offered || x.pass.DryRun {
 		return verdict, true, nil
 	}
 	if err := x.offer(ctx, o.id, heir); err != nil {
@@ -117,10 +117,10 @@ func (x *run) offer(ctx context.Context, id object.ID, heir object.Owner) error 
 	if err := x.refreshed(); err != nil {
 		return err
 	}
-	if why := x.Guard.Forbids(id); why != "" {
+	if why := x.pass.Guard.Forbids(id); why != "" {
 		return errors.New(why)
 	}
-	resource, live, err := x.Find(ctx, id)
+	resource, live, err := x.reconciler.Find(ctx, id)
 	if live == nil || OfferedTo(heir, live) {
 		return err
 	}

@@ -14,16 +14,16 @@ import (
 // otherOrigin holds what was applied from another repo or other paths.
 func (x *run) otherOrigin(o orphan) (ledger.Hold, bool) {
 	was := x.ledger.Head().Origin
-	if was.Equal(x.Origin) || o.entry.Hold.Reason.Stands() {
+	if was.Equal(x.pass.Origin) || o.entry.Hold.Reason.Stands() {
 		return ledger.Hold{}, false
 	}
 	detail := "the ledger was written for another default namespace, " + was.DefaultNamespace
 	switch {
 	case was.Repo == "":
 		detail = "the ledger does not say which repo it was written for"
-	case was.Repo != x.Origin.Repo:
+	case was.Repo != x.pass.Origin.Repo:
 		detail = "the ledger was written for another repo, " + was.Repo
-	case !slices.Equal(was.Paths, x.Origin.Paths):
+	case !slices.Equal(was.Paths, x.pass.Origin.Paths):
 		detail = "the ledger was written for other paths: " + strings.Join(was.Paths, ", ")
 	}
 	return ledger.Hold{Reason: ledger.OtherOrigin, Detail: detail}, true
@@ -58,7 +58,7 @@ func (x *run) doubts() doubts {
 func (x *run) doubtOrphans(ctx context.Context, d doubts, orphans []orphan) {
 	for _, o := range orphans {
 		if _, seen := d.unread[o.entry.Unit]; !seen {
-			d.unread[o.entry.Unit] = x.Render.WhyUnread(o.entry.Unit)
+			d.unread[o.entry.Unit] = x.pass.Render.WhyUnread(o.entry.Unit)
 		}
 		if tierOf(o.id.GroupKind) == definitions {
 			if i := slices.IndexFunc(x.desired.Items, func(item *Item) bool { return x.contains(ctx, o.id, item.ID, item.Version) }); i >= 0 {
@@ -92,11 +92,11 @@ func (x *run) doubt(d *doubts, item *Item, o outcome) {
 // Where several holds apply, the one that is hardest to lift comes first.
 func (x *run) judge(o orphan, d doubts) (outcome, bool) {
 	stored := o.entry.Hold
-	unread := cmp.Or(d.unread[o.entry.Unit], x.Render.WhyNotGenerated(o.entry.Unit, o.entry.Generation))
+	unread := cmp.Or(d.unread[o.entry.Unit], x.pass.Render.WhyNotGenerated(o.entry.Unit, o.entry.Generation))
 	switch {
 	case !x.config.Allows(o.id):
 		return held(ledger.InUse, "it is "+outOfBounds), true
-	case x.Render.Unknown(o.entry.Unit) && stored.Reason == "" && (o.entry.UID != "" || !o.state.Gone):
+	case x.pass.Render.Unknown(o.entry.Unit) && stored.Reason == "" && (o.entry.UID != "" || !o.state.Gone):
 		return outcome{action: left, drift: x.unrepaired(o.id, o.known)}, true
 	case o.gone():
 		return outcome{}, false
@@ -106,8 +106,8 @@ func (x *run) judge(o orphan, d doubts) (outcome, bool) {
 		return held(stored.Reason, stored.Detail), true
 	case d.used[o.id] != "":
 		return held(ledger.InUse, d.used[o.id]+" is still in git, and would go with it"), true
-	case len(x.Render.Failed) > 0:
-		return held(ledger.RenderFailed, movedToFailed(x.Render.Failed)), true
+	case len(x.pass.Render.Failed) > 0:
+		return held(ledger.RenderFailed, movedToFailed(x.pass.Render.Failed)), true
 	case unread != "" && !o.entry.Keep:
 		return held(ledger.RenderFailed, unread), true
 	case o.entry.Keep:

@@ -58,7 +58,7 @@ func (f *Migration) otherInstance(id object.ID, live *kube.Live, lastUID string)
 
 // handedBack reports whether the forerunner has applied an object since this source did.
 func (a *application) handedBack(live *kube.Live) bool {
-	return a.config.Migration.applied(live) && live.Applied(a.writer.Manager) != nil
+	return a.run.config.Migration.applied(live) && live.Applied(a.writer.Manager) != nil
 }
 
 // searchAgain has the next pass look for what the forerunner has made meanwhile.
@@ -85,12 +85,12 @@ func (f *Migration) whyNotPruned(ref kube.Ref, live *kube.Live) string {
 // inherit searches the cluster once. A group that fails is searched again at each full sync, until it answers.
 func (x *run) inherit(ctx context.Context) {
 	head := x.ledger.Head()
-	if x.config.Migration == nil || !x.config.Owner.Named() || head.Searched && (len(head.Unsearched) == 0 || x.Retry < RetryAll) {
+	if x.config.Migration == nil || !x.config.Owner.Named() || head.Searched && (len(head.Unsearched) == 0 || x.pass.Retry < RetryAll) {
 		return
 	}
-	x.Observer.Begin("looking for what " + x.config.Migration.Name + " applied")
+	x.pass.Observer.Begin("looking for what " + x.config.Migration.Name + " applied")
 	if head.Origin.Repo == "" && x.ledger.Len() == 0 {
-		head.Origin = x.Origin
+		head.Origin = x.pass.Origin
 		x.ledger.SetHead(head)
 	}
 	groups := head.Unsearched
@@ -201,10 +201,10 @@ func (x *run) claim(ctx context.Context, orphans []orphan) []orphan {
 
 func (x *run) claimOne(ctx context.Context, o *orphan) error {
 	o.state, o.seen = (kube.State{}), false
-	if x.DryRun || !x.config.Allows(o.id) || x.refreshed() != nil || x.Guard.Forbids(o.id) != "" {
+	if x.pass.DryRun || !x.config.Allows(o.id) || x.refreshed() != nil || x.pass.Guard.Forbids(o.id) != "" {
 		return nil //nolint:nilerr // the prune that follows reports it
 	}
-	resource, live, err := x.Find(ctx, o.id)
+	resource, live, err := x.reconciler.Find(ctx, o.id)
 	if err != nil {
 		return err
 	}
@@ -212,7 +212,7 @@ func (x *run) claimOne(ctx context.Context, o *orphan) error {
 		o.state.Gone, o.seen = true, true
 		return nil
 	}
-	if ref := resource.At(o.id.Namespace, o.id.Name); x.otherOwner(o.id, live, o.entry.UID) == "" {
+	if ref := resource.At(o.id.Namespace, o.id.Name); x.reconciler.otherOwner(o.id, live, o.entry.UID) == "" {
 		label := object.Fields{}
 		label.Set(x.config.Owner.Label(), "metadata", "labels", object.OwnerLabel)
 		written, err := x.writer.Merge(ctx, ref, label, live.ResourceVersion)

@@ -21,12 +21,14 @@ type Observation struct {
 
 // probe looks at an object. If no watch covers it, the server is asked, once in a pass.
 func (x *run) probe(ctx context.Context, id object.ID) Observation {
-	if x.Watched(id) {
-		if seen := x.LiveState(ctx, id); !seen.Gone {
+	if x.reconciler.Watched(id) {
+		if seen := x.reconciler.LiveState(ctx, id); !seen.Gone {
 			return seen
 		}
 	}
-	seen, _ := x.probes.get(id, func() (Observation, error) { return x.withJobResult(id, x.readState(ctx, id)), nil }) // it holds its own error
+	seen, _ := x.probes.get(id, func() (Observation, error) {
+		return x.reconciler.withJobResult(id, x.reconciler.readState(ctx, id)), nil
+	}) // it holds its own error
 	return seen
 }
 

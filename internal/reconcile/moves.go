@@ -78,10 +78,10 @@ type successors struct {
 
 func (x *run) successors(ctx context.Context) successors {
 	return successors{
-		siblings: sync.OnceValues(func() ([]Sibling, error) { return x.findSiblings(ctx) }),
+		siblings: sync.OnceValues(func() ([]Sibling, error) { return x.reconciler.findSiblings(ctx) }),
 		releases: sync.OnceValue(func() []pendingRelease {
-			x.moves.awaitsRelease.Store(true) // first, so that a release which ends now is not missed
-			return x.pendingReleases(ctx, x.desired)
+			x.reconciler.moves.awaitsRelease.Store(true) // first, so that a release which ends now is not missed
+			return x.reconciler.pendingReleases(ctx, x.desired)
 		}),
 	}
 }
@@ -105,7 +105,7 @@ func (x *run) judgeMove(ctx context.Context, o orphan, s successors, verdict out
 			return x.unchecked("cannot check whether it has moved to another source", err), true
 		}
 	}
-	if decided || o.entry.Keep || x.DryRun {
+	if decided || o.entry.Keep || x.pass.DryRun {
 		return verdict, decided
 	}
 	verdict, decided = x.awaitsRelease(ctx, o, s.releases())
@@ -128,11 +128,11 @@ func (x *run) awaitsMembers(ctx context.Context, o orphan, s successors) (verdic
 	if heir, err := x.hasHeir(ctx, o.id); heir || err != nil {
 		return outcome{}, false, err
 	}
-	members, err := x.membersOf(ctx, o.id)
+	members, err := x.reconciler.membersOf(ctx, o.id)
 	if err != nil {
 		return outcome{}, false, err
 	}
-	since := x.moves.leftGit(o.id)
+	since := x.reconciler.moves.leftGit(o.id)
 	for _, id := range members {
 		heir := newOwnerAmong(siblings, id)
 		taker := slices.IndexFunc(s.releases(), func(p pendingRelease) bool { return p.mayTake(id, since) })
@@ -154,5 +154,5 @@ func (x *run) unchecked(what string, err error) outcome {
 	x.mu.Lock()
 	defer x.mu.Unlock()
 	x.retry = true
-	return held(ledger.Unchecked, what+": "+kube.Explain(err, x.Secrets, false))
+	return held(ledger.Unchecked, what+": "+kube.Explain(err, x.pass.Secrets, false))
 }

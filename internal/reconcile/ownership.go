@@ -111,10 +111,10 @@ func (r *Reconciler) otherOwner(id object.ID, live *kube.Live, lastUID string) s
 // refuseForeign stops at another's object, unless told to adopt it. One that
 // was adopted from this source is not taken back, or the two would fight.
 func (a *application) refuseForeign() (outcome, bool) {
-	other := a.otherOwner(a.ID, a.live, a.entry.UID)
-	adopt := a.config.Adopt || a.Adopt || a.config.Migration.marked(a.ID, a.live)
+	other := a.run.reconciler.otherOwner(a.ID, a.live, a.entry.UID)
+	adopt := a.run.config.Adopt || a.Adopt || a.run.config.Migration.marked(a.ID, a.live)
 	taken := string(a.live.UID) == a.entry.UID
-	if other == "" || OfferedTo(a.config.Owner, a.live) || adopt && (!taken || a.why == changed || a.Reclaim) {
+	if other == "" || OfferedTo(a.run.config.Owner, a.live) || adopt && (!taken || a.why == changed || a.run.pass.Reclaim) {
 		return outcome{}, false
 	}
 	switch a.chartClaim(other) {
@@ -128,7 +128,7 @@ func (a *application) refuseForeign() (outcome, bool) {
 		return refused("has been adopted by "+other, "Remove it from this repo: it will not be deleted. To take it back, use weir apply --adopt.").retried(), true
 	}
 	hint := "To take it over, use --adopt or annotate it " + object.AdoptAnnotation + `: "true".`
-	if source, isWeir := strings.CutPrefix(other, "weir source "); isWeir && !a.config.Owner.Named() {
+	if source, isWeir := strings.CutPrefix(other, "weir source "); isWeir && !a.run.config.Owner.Named() {
 		namespace, name, _ := strings.Cut(source, "/")
 		hint = "To act as that source, use --name " + name + " --state-namespace " + namespace + ". " + hint
 	} else if isWeir {

@@ -99,12 +99,12 @@ type planner struct {
 }
 
 func (x *run) plan() plan {
-	return planner{x.config, x.Pass, x.desired, x.ledger, x.live, x.memory.recall, time.Now()}.plan()
+	return planner{x.config, x.pass, x.desired, x.ledger, x.live, x.memory.recall, time.Now()}.plan()
 }
 
 // live is the store's picture. A full sync trusts it only as far as watches keep it.
 func (x *run) live(id object.ID) (kube.State, bool) {
-	if x.Retry == RetryAll && !x.store.Follows(id) {
+	if x.pass.Retry == RetryAll && !x.store.Follows(id) {
 		return kube.State{Gone: true}, false
 	}
 	return x.store.Get(id)

@@ -12,11 +12,11 @@ import (
 // preflight dry-runs what git has changed. If any of that fails, only repairs go on.
 func (x *run) preflight(ctx context.Context, steps []*step) []*step {
 	changes := slices.DeleteFunc(slices.Clone(steps), func(s *step) bool { return s.why != changed })
-	failed := len(x.Render.Failed) > 0 || slices.ContainsFunc(x.desired.Items, func(item *Item) bool {
+	failed := len(x.pass.Render.Failed) > 0 || slices.ContainsFunc(x.desired.Items, func(item *Item) bool {
 		entry, _ := x.ledger.Get(item.ID)
 		return x.outcomeOf(item.ID).action == status.Failed && (len(item.Faults) > 0 || entry.Digest != item.Digest)
 	})
-	if len(changes) > 0 && (!failed || x.Retry > RetryNone) {
+	if len(changes) > 0 && (!failed || x.pass.Retry > RetryNone) {
 		failed = !x.dryRunAll(ctx, changes) || failed
 	}
 	if !failed {
@@ -36,9 +36,9 @@ func (x *run) preflight(ctx context.Context, steps []*step) []*step {
 
 // dryRunAll reports whether every step passed its dry run, and records those that did not.
 func (x *run) dryRunAll(ctx context.Context, steps []*step) bool {
-	pass := x.Pass
-	pass.DryRun, pass.Observer = true, x.Observer.Steps
-	dry := x.newRun(pass)
+	pass := x.pass
+	pass.DryRun, pass.Observer = true, x.pass.Observer.Steps
+	dry := x.reconciler.newRun(pass)
 	dry.desired, dry.outcomes = x.desired, maps.Clone(x.outcomes)
 	dry.applyAll(ctx, steps)
 	x.problems, x.retry = append(x.problems, dry.problems...), x.retry || dry.retry

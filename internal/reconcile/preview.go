@@ -38,7 +38,7 @@ func (a *application) preview(ctx context.Context, o outcome, after *kube.Live) 
 	}
 	// A real run would take these fields over, and so remove them.
 	removed := after.Owned(a.isPreviousOwner).Difference(after.Owned(func(entry kube.Entry) bool { return !a.isPreviousOwner(entry) }))
-	if a.config.Drift == Strict {
+	if a.run.config.Drift == Strict {
 		removed = removed.Union(a.addedByHand(after, func(kube.Entry) bool { return true }))
 	} else {
 		o.drift = a.additions(after)
@@ -79,9 +79,9 @@ func (a *application) without(ctx context.Context, live *kube.Live, removed *fie
 // compare adds the diff from the live object, and finds the object unchanged if there is none.
 func (a *application) compare(o outcome, after object.Fields) outcome {
 	object.StripServerFields(after)
-	name := a.name(a.ID)
+	name := a.run.name(a.ID)
 	o.diff = show.Diff(show.Side{Label: "live/" + name, Fields: Content(a.live)}, show.Side{Label: "git/" + name, Fields: after},
-		show.Hidden{Paths: append(a.entry.SecretPaths(), a.SecretPaths...), Values: a.Secrets})
+		show.Hidden{Paths: append(a.entry.SecretPaths(), a.SecretPaths...), Values: a.run.pass.Secrets})
 	if o.diff == "" {
 		o.action = status.Unchanged
 	}
@@ -91,13 +91,13 @@ func (a *application) compare(o outcome, after object.Fields) outcome {
 
 // excuseInDryRun shows the manifest itself if the server refuses it only for want of what the same change makes.
 func (a *application) excuseInDryRun(err error) (outcome, bool) {
-	if !a.DryRun {
+	if !a.run.pass.DryRun {
 		return outcome{}, false
 	}
 	_, unserved := errors.AsType[*kube.NotServedError](err)
-	needs := a.desired.needs(a.Item)
+	needs := a.run.desired.needs(a.Item)
 	i := slices.IndexFunc(needs, func(need object.ID) bool {
-		switch action := a.outcomeOf(need).action; need.GroupKind {
+		switch action := a.run.outcomeOf(need).action; need.GroupKind {
 		case object.Namespace:
 			return action == status.Created && kube.MissingNamespace(err)
 		case object.CRD:
@@ -109,7 +109,7 @@ func (a *application) excuseInDryRun(err error) (outcome, bool) {
 	if i < 0 {
 		return outcome{}, false
 	}
-	o := outcome{action: status.Created, detail: "not checked by the server, since it needs " + a.name(needs[i])}
+	o := outcome{action: status.Created, detail: "not checked by the server, since it needs " + a.run.name(needs[i])}
 	if a.live != nil {
 		o.action = status.Configured
 	}

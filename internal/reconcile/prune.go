@@ -26,7 +26,7 @@ type pruning struct {
 // prune holds or deletes each orphan.
 func (x *run) prune(ctx context.Context, orphans []orphan) {
 	doubts := x.doubts()
-	x.moves.track(orphans, doubts.unapplied)
+	x.reconciler.moves.track(orphans, doubts.unapplied)
 	if len(orphans) == 0 {
 		return
 	}
@@ -44,7 +44,7 @@ func (x *run) prune(ctx context.Context, orphans []orphan) {
 	})
 	orphans = slices.DeleteFunc(x.limit(orphans), func(o orphan) bool {
 		m, found := x.memory.recall(o.id)
-		stands := found && m.stillValid(inputsOf("", o.state), x.Retry, time.Now())
+		stands := found && m.stillValid(inputsOf("", o.state), x.pass.Retry, time.Now())
 		if stands {
 			x.set(o.id, m.outcome)
 		}
@@ -100,7 +100,7 @@ func (x *run) hold(o orphan, verdict outcome) {
 }
 
 func (x *run) storeHold(id object.ID, verdict outcome) {
-	if verdict.action == status.Held && x.Guard.Forbids(object.ID{}) == "" {
+	if verdict.action == status.Held && x.pass.Guard.Forbids(object.ID{}) == "" {
 		x.edit(id, func(e *ledger.Entry) { e.Hold = ledger.Hold{Reason: verdict.hold, Detail: verdict.detail} })
 	}
 }

@@ -35,9 +35,9 @@ func (a *application) recreate(ctx context.Context, live *kube.Live) (outcome, e
 	if _, err := trial.Create(ctx, a.ref, a.manifest()); err != nil && !apierrors.IsAlreadyExists(err) && !kube.AddressTaken(err) {
 		return outcome{}, err
 	}
-	checker := a.newChecker()
+	checker := a.run.newChecker()
 	checker.Recreating = true
-	risk, err := a.risk(ctx, checker, a.ID, live)
+	risk, err := a.run.risk(ctx, checker, a.ID, live)
 	if err != nil {
 		return outcome{}, fmt.Errorf("is not recreated, since what would go with it cannot be checked: %w", err)
 	}
@@ -67,7 +67,7 @@ func (a *application) recreate(ctx context.Context, live *kube.Live) (outcome, e
 // awaitDeletion returns the object if it is still there after a moment. A watch takes it from there.
 func (a *application) awaitDeletion(ctx context.Context) (*kube.Live, error) {
 	for delay := 25 * time.Millisecond; ; delay *= 2 {
-		live, err := a.client.Get(ctx, a.ref)
+		live, err := a.run.client.Get(ctx, a.ref)
 		if apierrors.IsNotFound(err) {
 			return nil, nil
 		} else if err != nil {

@@ -48,6 +48,6 @@ func (a *application) patch(ctx context.Context, fields object.Fields, live *kub
 	a.sent = true
 	return ssa.Patch{
 		Writer: a.writer, Ref: a.ref, Live: live, Manifest: fields,
-		Inherits: a.isPreviousOwner, ManualManagers: a.config.ManualManagers, Ignored: a.IgnoreFields,
+		Inherits: a.isPreviousOwner, ManualManagers: a.run.config.ManualManagers, Ignored: a.IgnoreFields,
 	}.Run(ctx)
 }

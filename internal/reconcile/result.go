@@ -85,7 +85,7 @@ func (r *Result) AwaitsRetry(id object.ID) bool { return r.outcomes[id].outlook 
 func (x *run) result() *Result {
 	r := &Result{Desired: x.desired, outcomes: x.outcomes, Retry: x.retry || x.desired.unserved, Polls: len(x.probes.answers) > 0}
 	r.CutShort, r.preflightFailed = x.breaker.tripped() != nil, x.preflightFailed
-	r.Whole = len(x.Render.Failed) == 0 && len(x.problems) == 0
+	r.Whole = len(x.pass.Render.Failed) == 0 && len(x.problems) == 0
 	r.Settled = r.Whole
 	r.Objects.Total = len(x.desired.Items)
 	for id, o := range x.outcomes {
@@ -99,10 +99,10 @@ func (x *run) result() *Result {
 		}
 	}
 	r.Objects.Applied = r.Objects.Total - r.Objects.Failed - r.Objects.Waiting - r.Objects.Skipped
-	x.problems = slices.Concat(x.problems, x.Render.Problems, x.desired.Warnings, x.ledger.Problems(), x.unsearched())
+	x.problems = slices.Concat(x.problems, x.pass.Render.Problems, x.desired.Warnings, x.ledger.Problems(), x.unsearched())
 	x.tally()
 	x.report.Counts.Unchanged = r.Objects.Applied - x.report.Counts.Created - x.report.Counts.Configured
-	if !x.DryRun {
+	if !x.pass.DryRun {
 		r.Due = pace.Earliest(x.memory.sweep(x.remains), x.pruning.due)
 	}
 	r.Draining, r.Queued = x.pruning.draining, x.pruning.queued
@@ -111,7 +111,7 @@ func (x *run) result() *Result {
 }
 
 func (x *run) noteUnrepaired(item *Item, o outcome) {
-	if stuck := !o.settled() || o.action == status.Skipped && !o.paused && !item.Ignore; !stuck || x.DryRun || !x.config.Owner.Named() {
+	if stuck := !o.settled() || o.action == status.Skipped && !o.paused && !item.Ignore; !stuck || x.pass.DryRun || !x.config.Owner.Named() {
 		return
 	}
 	var k known

@@ -23,7 +23,7 @@ func TestNoRetryIsDueForAnObjectThatThePlanDecides(t *testing.T) {
 	x := r.newRun(Pass{Render: &render.Result{}, Retry: RetryDue})
 	x.desired = &Desired{Items: []*Item{item}, byID: map[object.ID]*Item{item.ID: item}}
 	live := func(object.ID) (kube.State, bool) { return state, true }
-	x.outcomes = planner{r.config, x.Pass, x.desired, x.ledger, live, r.memory.recall, time.Now().Add(time.Hour)}.plan().outcomes
+	x.outcomes = planner{r.config, x.pass, x.desired, x.ledger, live, r.memory.recall, time.Now().Add(time.Hour)}.plan().outcomes
 	if result := x.result(); len(result.Waiting) != 1 || !result.Due.IsZero() {
 		t.Errorf("%d waiting, and a retry due at %s", len(result.Waiting), result.Due)
 	}

@@ -16,8 +16,14 @@ import (
 
 // run is the state of one pass.
 type run struct {
-	*Reconciler
-	Pass
+	reconciler *Reconciler
+	pass       Pass
+	// These four are the reconciler's.
+	config Config
+	client *kube.Client
+	store  *kube.Store
+	memory memory
+
 	ledger  *ledger.Ledger
 	desired *Desired
 	writer  kube.Writer
@@ -49,7 +55,8 @@ type run struct {
 
 func (r *Reconciler) newRun(pass Pass) *run {
 	x := &run{
-		Reconciler: r, Pass: pass, ledger: r.Ledger(), desired: &Desired{}, report: status.NewSync(),
+		reconciler: r, pass: pass, config: r.config, client: r.client, store: r.store, memory: r.memory,
+		ledger: r.Ledger(), desired: &Desired{}, report: status.NewSync(),
 		writer:   kube.Writer{Client: r.client, Manager: r.config.Owner.Manager(), DryRun: pass.DryRun},
 		outcomes: map[object.ID]outcome{}, touched: map[object.ID]bool{},
 	}
@@ -59,14 +66,14 @@ func (r *Reconciler) newRun(pass Pass) *run {
 
 func (x *run) execute(ctx context.Context, p plan) error {
 	x.outcomes = p.outcomes
-	x.refreshed = sync.OnceValue(func() error { return x.Guard.Refresh(ctx) })
+	x.refreshed = sync.OnceValue(func() error { return x.pass.Guard.Refresh(ctx) })
 	if len(p.steps) > 0 {
 		if err := x.refreshed(); err != nil {
 			return err
 		}
 	}
-	x.running.Store(x)
-	defer x.running.Store(nil)
+	x.reconciler.running.Store(x)
+	defer x.reconciler.running.Store(nil)
 
 	// This does not depend on being able to store it: a suspension can end in mid-pass.
 	for i, o := range p.orphans {
@@ -74,12 +81,12 @@ func (x *run) execute(ctx context.Context, p plan) error {
 			p.orphans[i].entry.Hold = hold
 		}
 	}
-	suspended := x.Guard.Forbids(object.ID{}) != ""
+	suspended := x.pass.Guard.Forbids(object.ID{}) != ""
 	if !suspended {
 		x.updateLedger(p)
 	}
 	steps := x.admit(p.steps)
-	if x.config.Preflight && !x.DryRun {
+	if x.config.Preflight && !x.pass.DryRun {
 		steps = x.preflight(ctx, steps)
 	}
 	if err := x.writeAhead(ctx, steps); err != nil {
@@ -112,9 +119,9 @@ func (x *run) updateLedger(p plan) {
 			x.edit(o.id, func(e *ledger.Entry) { e.Hold = o.entry.Hold })
 		}
 	}
-	if !x.DryRun && x.config.Owner.Named() {
+	if !x.pass.DryRun && x.config.Owner.Named() {
 		head := x.ledger.Head()
-		head.Origin, head.Bases = x.Origin, x.Render.Bases
+		head.Origin, head.Bases = x.pass.Origin, x.pass.Render.Bases
 		x.ledger.SetHead(head)
 	}
 }
@@ -134,7 +141,7 @@ func (x *run) admit(steps []*step) []*step {
 }
 
 func (x *run) forbidden(s *step) (outcome, bool) {
-	why := x.Guard.Forbids(s.ID)
+	why := x.pass.Guard.Forbids(s.ID)
 	o := skipped(why)
 	o.behind, o.unasked = s.why == changed, true
 	return o, why != ""
@@ -217,24 +224,24 @@ func withGrace(ctx context.Context) (context.Context, context.CancelFunc) {
 
 // save stores the ledger, even if ctx has ended: what was applied must be recorded.
 func (x *run) save(ctx context.Context) error {
-	if x.DryRun || !x.config.Owner.Named() {
+	if x.pass.DryRun || !x.config.Owner.Named() {
 		return nil
 	}
-	if !x.Guard.Leads() {
+	if !x.pass.Guard.Leads() {
 		return kube.ErrLeaseLost
 	}
 	ctx, cancel := withGrace(ctx)
 	defer cancel()
 	err := x.ledger.Save(ctx, x.client)
 	if errors.Is(err, ledger.ErrConflict) {
-		x.stale.Store(true)
+		x.reconciler.stale.Store(true)
 	}
 	return err
 }
 
 // edit changes a ledger entry. A source with no name has them too, in memory, for its later passes.
 func (x *run) edit(id object.ID, change func(*ledger.Entry)) {
-	if !x.DryRun {
+	if !x.pass.DryRun {
 		x.ledger.Edit(id, change)
 	}
 }

@@ -23,7 +23,7 @@ func (x *run) applyAll(ctx context.Context, steps []*step) {
 		return
 	}
 	name := "applying"
-	if x.DryRun {
+	if x.pass.DryRun {
 		name = "dry-running"
 	}
 	x.begin(name, len(steps))
@@ -134,22 +134,22 @@ func (x *run) finish(s *step, o outcome, took time.Duration) {
 }
 
 func (x *run) conclude(id object.ID, o outcome, of inputs, took time.Duration, subject status.Subject) {
-	news := x.DryRun || x.memory.keep(id, o, of, took)
+	news := x.pass.DryRun || x.memory.keep(id, o, of, took)
 	x.mu.Lock()
 	defer x.mu.Unlock()
 	x.outcomes[id] = o
 	if o.action.Changes() || o.action == status.Failed && news {
 		change := x.change(id, o)
 		change.Subject = subject
-		x.Observer(status.Event{Change: &change})
+		x.pass.Observer(status.Event{Change: &change})
 	}
 	x.progress.Done++
-	x.Observer(status.Event{Step: new(x.progress)})
+	x.pass.Observer(status.Event{Step: new(x.progress)})
 }
 
 func (x *run) begin(name string, total int) {
 	x.mu.Lock()
 	defer x.mu.Unlock()
 	x.progress = status.Step{Name: name, Since: time.Now(), Total: total}
-	x.Observer(status.Event{Step: new(x.progress)})
+	x.pass.Observer(status.Event{Step: new(x.progress)})
 }

@@ -61,7 +61,7 @@ func (x *run) findEarlyReleases(ctx context.Context) {
 	x.pruning.early = map[object.ID]bool{}
 	for _, o := range x.pruning.orphans {
 		if o.id.GroupKind == object.HelmRelease {
-			finalizer, err := x.operatorsFinalizer(ctx, o.id)
+			finalizer, err := x.reconciler.operatorsFinalizer(ctx, o.id)
 			x.pruning.early[o.id] = finalizer != "" || err != nil
 		}
 	}
@@ -107,7 +107,7 @@ func (x *run) deleteAll(ctx context.Context, orphans []orphan, named func(orphan
 }
 
 // awaitsCluster leaves out a Namespace or CRD that waits for its contents, which may be held for any reason.
-func awaitsCluster(d *deletion) bool { return d.outcomeOf(d.id).hold != ledger.ContentsHeld }
+func awaitsCluster(d *deletion) bool { return d.run.outcomeOf(d.id).hold != ledger.ContentsHeld }
 
 // deleteInStages returns the deletions that have to wait their turn.
 func (x *run) deleteInStages(ctx context.Context, deletions []*deletion) []*deletion {
@@ -159,7 +159,7 @@ type candidate struct {
 
 func (x *run) finalizersBefore(s stage) *finalizers {
 	f := &finalizers{}
-	if x.DryRun {
+	if x.pass.DryRun {
 		return f
 	}
 	for _, o := range x.pruning.orphans {
@@ -176,7 +176,7 @@ func (x *run) finalizersBefore(s stage) *finalizers {
 			f.candidates = append(f.candidates, candidate{id: o.id, recent: x.touches(o.id), terminating: terminating})
 		}
 	}
-	for _, id := range x.leavingCharts() {
+	for _, id := range x.reconciler.leavingCharts() {
 		if stageOf(id.GroupKind) <= resourceStage && s > resourceStage {
 			f.candidates = append(f.candidates, candidate{id: id, terminating: true})
 		}
@@ -191,14 +191,14 @@ func (d *deletion) awaitsFinalizer(ctx context.Context, live *kube.Live) (outcom
 			continue
 		}
 		finalizer, err := d.finalizers.names.get(c.id, func() (string, error) {
-			_, earlier, err := d.Find(ctx, c.id)
+			_, earlier, err := d.run.reconciler.Find(ctx, c.id)
 			return safety.Finalizer(earlier), err
 		})
 		if err != nil {
 			return outcome{}, false, err
 		}
 		if finalizer != "" {
-			return held(ledger.Queued, queuedBehind(d.name(c.id), finalizer)).retried(), true, nil
+			return held(ledger.Queued, queuedBehind(d.run.name(c.id), finalizer)).retried(), true, nil
 		}
 	}
 	return outcome{}, false, nil
@@ -221,8 +221,8 @@ func (d *deletion) mayServe(ctx context.Context, c candidate, live *kube.Live) b
 	case !c.terminating:
 		return false
 	case stageOf(d.id.GroupKind) == containerStage:
-		entry, _ := d.ledger.Get(c.id)
-		return d.contains(ctx, d.id, c.id, entry.Version)
+		entry, _ := d.run.ledger.Get(c.id)
+		return d.run.contains(ctx, d.id, c.id, entry.Version)
 	}
 	return mayRunController(d.id, live)
 }

@@ -28,7 +28,7 @@ func (a *application) isPreviousOwner(entry kube.Entry) bool {
 		return false
 	case clientSide(entry):
 		// Once the object is ours, these are edits by hand, unless the forerunner has had it back meanwhile.
-		return a.live.Applied(a.writer.Manager) == nil || a.config.Migration.wrote(entry)
+		return a.live.Applied(a.writer.Manager) == nil || a.run.config.Migration.wrote(entry)
 	}
 	return slices.ContainsFunc(foreignManagers, func(r foreignManager) bool { return slices.Contains(r.managers, entry.Manager) })
 }
@@ -53,7 +53,7 @@ func (a *application) takeOver(ctx context.Context, fields object.Fields) (*kube
 	trial.DryRun = true
 	_, err := ssa.Apply(ctx, trial, a.ref, fields, a.live.ResourceVersion)
 	if a.handedBack(a.live) && (err == nil || a.canRecreateOrPatch(err)) {
-		a.searchAgain()
+		a.run.searchAgain()
 	}
 	if err != nil {
 		return nil, err
@@ -70,7 +70,7 @@ func (a *application) takeOver(ctx context.Context, fields object.Fields) (*kube
 // or the object's managedFields were cleared, so that the field can still leave git.
 func (a *application) ownSharedFields(ctx context.Context, live *kube.Live) (*kube.Live, error) {
 	byPerson := func(entry kube.Entry) bool {
-		return a.config.ManualManagers.Made(entry) || slices.Contains([]string{"kubectl-create", "before-first-apply"}, entry.Manager)
+		return a.run.config.ManualManagers.Made(entry) || slices.Contains([]string{"kubectl-create", "before-first-apply"}, entry.Manager)
 	}
 	own := live.Applied(a.writer.Manager)
 	if own == nil || a.Merge || a.writer.DryRun || !slices.ContainsFunc(live.ManagedFields, byPerson) {
@@ -89,7 +89,7 @@ func (a *application) ownSharedFields(ctx context.Context, live *kube.Live) (*ku
 func (a *application) ownSharedFieldsAfterApply(ctx context.Context, live *kube.Live) *kube.Live {
 	shed, err := a.ownSharedFields(ctx, live)
 	if apierrors.IsConflict(err) { // a controller has written the status
-		if fresh, err := a.client.Get(ctx, a.ref); err == nil && fresh.Fingerprint(a.writer.Manager) == live.Fingerprint(a.writer.Manager) {
+		if fresh, err := a.run.client.Get(ctx, a.ref); err == nil && fresh.Fingerprint(a.writer.Manager) == live.Fingerprint(a.writer.Manager) {
 			return a.ownSharedFieldsAfterApply(ctx, fresh)
 		}
 	}

@@ -119,7 +119,7 @@ func (r *Reconciler) pendingRelease(ctx context.Context, desired *Desired, relea
 
 // awaitsRelease holds an orphan until each release that may replace it is deployed.
 func (x *run) awaitsRelease(ctx context.Context, o orphan, releases []pendingRelease) (outcome, bool) {
-	since := x.moves.leftGit(o.id)
+	since := x.reconciler.moves.leftGit(o.id)
 	i := slices.IndexFunc(releases, func(p pendingRelease) bool { return p.mayTake(o.id, since) })
 	if i < 0 {
 		return outcome{}, false
@@ -148,7 +148,7 @@ func (x *run) unreleased(subject string, taker pendingRelease) outcome {
 }
 
 func (x *run) hasHeir(ctx context.Context, id object.ID) (bool, error) {
-	_, live, err := x.Find(ctx, id)
+	_, live, err := x.reconciler.Find(ctx, id)
 	if live == nil {
 		return false, err
 	}

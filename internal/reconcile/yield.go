@@ -30,7 +30,7 @@ func (a *application) rescales(fields object.Fields) bool {
 	case wanted == 0, a.state.Replicas == 0 && a.state.OwnsReplicas:
 		return false // an autoscaler stands still at zero, so git says when to stop and start
 	case a.state.OwnsReplicas:
-		return wanted != int64(a.state.Replicas) && a.desired.scaled[a.ID]
+		return wanted != int64(a.state.Replicas) && a.run.desired.scaled[a.ID]
 	}
 	return true
 }
@@ -39,7 +39,7 @@ func (a *application) rescales(fields object.Fields) bool {
 func (a *application) preserveIgnoredFields(ctx context.Context, fields object.Fields, live *kube.Live) error {
 	paths := a.IgnoreFields
 	state := a.state
-	a.state = a.store.StateOf(a.ref.Resource, live)
+	a.state = a.run.store.StateOf(a.ref.Resource, live)
 	if slices.ContainsFunc(live.ManagedFields, a.isPreviousOwner) {
 		a.state.OwnsReplicas, _ = reach(live.Owned(a.ours), live.Fields(), replicasPath) // once it is taken over
 	}
@@ -100,10 +100,10 @@ func isList(value any) bool {
 }
 
 func (a *application) autoscaled(ctx context.Context) (bool, error) {
-	if a.desired.scaled[a.ID] {
+	if a.run.desired.scaled[a.ID] {
 		return true, nil
 	}
-	targets, err := a.scalers.get(a.ID.Namespace, func() ([]object.Ref, error) { return a.scaleTargets(ctx, a.ID.Namespace) })
+	targets, err := a.run.scalers.get(a.ID.Namespace, func() ([]object.Ref, error) { return a.run.scaleTargets(ctx, a.ID.Namespace) })
 	return slices.Contains(targets, object.Ref{GroupKind: a.ID.GroupKind, Name: a.ID.Name}), err
 }
 

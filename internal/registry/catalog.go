@@ -21,7 +21,7 @@ const describers = 4
 
 // catalog is one scan of a repository. It opens the cache only if more than the tags is asked for.
 type catalog struct {
-	*session
+	session   *session
 	tags      []string
 	cache     *cache
 	useLabels bool
@@ -41,9 +41,9 @@ func (c *catalog) Tags() []string { return c.tags }
 // Describe implements image.Catalog. What it learns before a failure is kept for the next scan.
 func (c *catalog) Describe(ctx context.Context, names []string, fresh bool) (infos []image.Info, err error) {
 	if c.shelf == nil {
-		c.shelf, err = c.cache.open(ctx, c.repo.Name())
+		c.shelf, err = c.cache.open(ctx, c.session.repo.Name())
 		if err != nil {
-			return nil, c.explain(err).hinted()
+			return nil, c.session.explain(err).hinted()
 		}
 		c.asked = map[string]bool{}
 	}
@@ -60,7 +60,7 @@ func (c *catalog) Describe(ctx context.Context, names []string, fresh bool) (inf
 		for _, name := range due {
 			c.asked[name] = c.shelf.Names[name].Checked == c.now.Unix() // or the next to ask would get nothing, and no error
 		}
-		return nil, c.explain(err).hinted()
+		return nil, c.session.explain(err).hinted()
 	}
 	for _, name := range names {
 		infos = append(infos, c.info(name))
@@ -102,7 +102,7 @@ func (c *catalog) trust(name string, p pointer) time.Duration {
 		return 0
 	}
 	// The spread keeps tags that were found together from all falling due together.
-	spread := 1 + float64(crc32.ChecksumIEEE([]byte(c.repo.Name()+name))%100)/100
+	spread := 1 + float64(crc32.ChecksumIEEE([]byte(c.session.repo.Name()+name))%100)/100
 	return time.Duration(float64(min(max(age/2, least), most)) * spread)
 }
 
@@ -112,7 +112,7 @@ func (c *catalog) check(ctx context.Context, name string) (err error) {
 	c.mu.Unlock()
 	digest := name
 	if known {
-		digest, err = c.digest(ctx, name)
+		digest, err = c.session.digest(ctx, name)
 	}
 	if err == nil {
 		digest, err = c.learn(ctx, digest, 0)

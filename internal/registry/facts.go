@@ -40,7 +40,7 @@ func (c *catalog) learn(ctx context.Context, identifier string, depth int) (stri
 	if _, known := c.facts(identifier); known {
 		return identifier, nil
 	}
-	fetched, err := c.puller.Get(ctx, c.reference(identifier))
+	fetched, err := c.session.puller.Get(ctx, c.session.reference(identifier))
 	if err != nil {
 		return "", err
 	}
@@ -105,7 +105,7 @@ func (c *catalog) learnConfig(ctx context.Context, digest string) error {
 }
 
 func (c *catalog) readConfig(ctx context.Context, digest string) (facts, error) {
-	data, err := c.blob(ctx, digest)
+	data, err := c.session.blob(ctx, digest)
 	if err != nil {
 		return facts{}, err
 	}

@@ -24,7 +24,7 @@ const (
 
 // Automation scans the images of the automated workloads, and commits what it finds. Only Run's goroutine uses its state.
 type Automation struct {
-	*Runner
+	Runner   *Runner
 	Interval time.Duration
 	// Passed rings after each pass.
 	Passed <-chan struct{}
@@ -133,7 +133,7 @@ func (a *Automation) gather(results <-chan scanResult) {
 
 // refresh brings the watches up to date with the latest pass. It reads only the workloads that have changed.
 func (a *Automation) refresh() {
-	pass := a.term.Latest()
+	pass := a.Runner.session.Latest()
 	if pass == nil || pass.Desired == a.desired {
 		return
 	}
@@ -148,7 +148,7 @@ func (a *Automation) refresh() {
 		}
 		s := known[item.Object]
 		if s == nil {
-			s = a.subject(pass.Desired, item)
+			s = a.Runner.subject(pass.Desired, item)
 		} else {
 			s = &subject{s.Workload, item, s.name} // the old item would keep a whole pass in memory
 		}
@@ -168,7 +168,7 @@ func (a *Automation) watch(s *subject, old map[watchKey]*watch) {
 		key, q := watchKey{s.item.ID, c.Name}, query{s, c}
 		w := old[key]
 		if w == nil || w.container != c && w.signature != q.signature() {
-			if cmp.Or(c.Unreadable, c.BadRule, a.Registry.Excludes(c.Ref)) != "" {
+			if cmp.Or(c.Unreadable, c.BadRule, a.Runner.Registry.Excludes(c.Ref)) != "" {
 				continue
 			}
 			w = &watch{signature: q.signature(), host: c.Ref.Host()}
@@ -180,14 +180,14 @@ func (a *Automation) watch(s *subject, old map[watchKey]*watch) {
 func (s *subject) automatic() bool { return s.Automated && !s.Locked && !s.Ignored }
 
 func (a *Automation) whyOff() string {
-	return cmp.Or(a.Registry.Off(), a.whyReadOnly())
+	return cmp.Or(a.Runner.Registry.Off(), a.Runner.whyReadOnly())
 }
 
 // dispatch starts the scans that are due, and gives the time of the next.
 func (a *Automation) dispatch(ctx context.Context, scans *sync.WaitGroup, results chan<- scanResult) (next time.Time) {
 	now := time.Now()
 	if now.Sub(a.renewed) > secretsLast {
-		a.scanner, a.renewed = &scanner{Runner: a.Runner}, now
+		a.scanner, a.renewed = &scanner{runner: a.Runner}, now
 	}
 	groups := map[string][]*watch{}
 	for _, w := range a.watches {

@@ -18,16 +18,16 @@ const batchQuiet, batchLimit = 2 * time.Second, time.Minute
 // offers reports whether a watch has an image for git. One that was refused, or is in review, is offered again after a commit, or a while.
 func (a *Automation) offers(w *watch) bool {
 	const again = 10 * time.Minute
-	return w.next != (image.Ref{}) && (w.tried != a.attempt(w) || time.Since(w.triedAt) > again) && a.halted(w.subject) == ""
+	return w.next != (image.Ref{}) && (w.tried != a.attempt(w) || time.Since(w.triedAt) > again) && a.Runner.halted(w.subject) == ""
 }
 
 func (a *Automation) attempt(w *watch) string {
-	return w.next.String() + " " + a.term.Latest().Revision.Commit
+	return w.next.String() + " " + a.Runner.session.Latest().Revision.Commit
 }
 
 // halted gives the reason that automation leaves a workload alone for now, if there is one.
 func (r *Runner) halted(s *subject) string {
-	controls := r.term.Controls()
+	controls := r.session.Controls()
 	if suspension, found := controls.Suspends(s.item.ID, time.Now()); found {
 		return suspension.String()
 	} else if controls.Pin.Commit != "" {
@@ -56,8 +56,8 @@ func (a *Automation) commit(ctx context.Context) {
 	for i, w := range offered {
 		attempts[i] = a.attempt(w)
 	}
-	b := &batch{Runner: a.Runner, offered: offered, scanner: &scanner{Runner: a.Runner}}
-	o := (&job{Runner: a.Runner, kind: status.AutomaticUpdate, plan: b.plan, observer: func(status.Event) {}}).run(ctx)
+	b := &batch{runner: a.Runner, offered: offered, scanner: &scanner{runner: a.Runner}}
+	o := (&job{runner: a.Runner, kind: status.AutomaticUpdate, plan: b.plan, observer: func(status.Event) {}}).run(ctx)
 	refusals := map[watchKey]error{}
 	for _, in := range o.intents {
 		for name := range in.images {
@@ -80,7 +80,7 @@ func (a *Automation) commit(ctx context.Context) {
 
 // batch plans the commit for what the scans have found.
 type batch struct {
-	*Runner
+	runner  *Runner
 	offered []*watch
 	scanner *scanner
 	// outdated is set if git no longer has a container as it was scanned.
@@ -92,15 +92,15 @@ type batch struct {
 func (b *batch) plan(ctx context.Context, h *head) (intents []*intent, err error) {
 	var last *watch
 	for _, w := range b.offered {
-		s := b.subject(h.desired, h.desired.Get(w.item.ID))
-		if s == nil || !s.automatic() || b.halted(s) != "" || s.Container(w.container.Name) == nil {
+		s := b.runner.subject(h.desired, h.desired.Get(w.item.ID))
+		if s == nil || !s.automatic() || b.runner.halted(s) != "" || s.Container(w.container.Name) == nil {
 			b.outdated = true
 			continue
 		}
 		c, next := s.Container(w.container.Name), w.next
 		stale := (query{s, c}).signature() != w.signature
 		b.outdated = b.outdated || stale
-		if stale && (b.PushBranch == "" || c.Ref == next || c.BadRule != "") {
+		if stale && (b.runner.PushBranch == "" || c.Ref == next || c.BadRule != "") {
 			continue
 		}
 		// The containers of one image move together. One of another image that cannot be edited does not hold them back.

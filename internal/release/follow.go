@@ -24,7 +24,7 @@ func (o Outcome) Follows() bool { return !o.DryRun && !o.Review && len(o.followe
 
 // Follower takes a commit through its other two stages.
 type Follower struct {
-	*Runner
+	Runner *Runner
 	// Sync has a pass made over the head, and says why none could be.
 	Sync func(context.Context) []object.Problem
 	// Patient waits for a failing container for as long as the context lasts.
@@ -107,7 +107,7 @@ func (f Follower) await(ctx context.Context, intents []*intent, health bool) ([]
 	var problems []object.Problem
 	sift := func() {
 		intents = slices.DeleteFunc(slices.Clone(intents), func(in *intent) bool {
-			name := f.term.Latest().Desired.Names.Of(in.item.ID)
+			name := f.Runner.session.Latest().Desired.Names.Of(in.item.ID)
 			if slices.ContainsFunc(problems, func(p object.Problem) bool { return p.ID == name }) {
 				return true
 			}
@@ -126,7 +126,7 @@ func (f Follower) await(ctx context.Context, intents []*intent, health bool) ([]
 	for _, in := range intents {
 		wait.Only = append(wait.Only, in.item.ID)
 	}
-	for _, p := range f.term.Await(ctx, wait, func() {}, f.Observer) {
+	for _, p := range f.Runner.session.Await(ctx, wait, func() {}, f.Observer) {
 		if health {
 			p.Hint = "To go back: weir rollback -w " + p.ID
 		}
@@ -138,11 +138,11 @@ func (f Follower) await(ctx context.Context, intents []*intent, health bool) ([]
 
 // obstacle says why the latest pass has not put a workload's images in the cluster, and is not about to.
 func (f Follower) obstacle(in *intent) error {
-	pass := f.term.Latest()
-	if pin := f.term.Controls().Pin; pin.Commit != "" {
+	pass := f.Runner.session.Latest()
+	if pin := f.Runner.session.Controls().Pin; pin.Commit != "" {
 		return &object.HintedError{Err: errors.New("is not applied: the cluster is " + pin.String()), Hint: "To end that: weir resume"}
 	}
-	now := f.subject(pass.Desired, pass.Desired.Get(in.item.ID))
+	now := f.Runner.subject(pass.Desired, pass.Desired.Get(in.item.ID))
 	if now == nil {
 		return fmt.Errorf("is not applied: it is gone from commit %s, or its file does not render there", pass.Revision.Short())
 	}
@@ -156,7 +156,7 @@ func (f Follower) obstacle(in *intent) error {
 		return nil
 	}
 	refusal := &object.HintedError{Err: errors.New("is not applied: " + detail)}
-	if _, suspended := f.term.Controls().Suspends(in.item.ID, time.Now()); suspended {
+	if _, suspended := f.Runner.session.Controls().Suspends(in.item.ID, time.Now()); suspended {
 		refusal.Hint = "It is applied once that ends: weir resume"
 	} else if i := slices.IndexFunc(pass.Problems, func(p object.Problem) bool { return p.ID == now.name && p.Severity == object.Error }); i >= 0 {
 		refusal = &object.HintedError{Err: errors.New("is not applied: " + pass.Problems[i].Message), Hint: pass.Problems[i].Hint}
@@ -167,7 +167,7 @@ func (f Follower) obstacle(in *intent) error {
 // unknown names a workload on whose health nothing reports.
 func (f Follower) unknown(ctx context.Context, intents []*intent) string {
 	for _, in := range intents {
-		if health := f.term.LiveState(ctx, in.item.ID).Health; health.Condition == object.Unknown {
+		if health := f.Runner.session.Engine.LiveState(ctx, in.item.ID).Health; health.Condition == object.Unknown {
 			return "not known of " + in.name + ": " + health.Reason
 		}
 	}

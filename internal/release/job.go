@@ -28,8 +28,8 @@ type Outcome struct {
 
 // job makes at most one commit.
 type job struct {
-	*Runner
-	Request
+	runner   *Runner
+	request  Request
 	kind     status.UpdateKind
 	plan     func(context.Context, *head) ([]*intent, error)
 	observer status.Observer
@@ -39,8 +39,8 @@ type job struct {
 
 // Do serves a request that has been checked, as far as the commit.
 func (r *Runner) Do(ctx context.Context, request Request, observer status.Observer) Outcome {
-	m := &manual{Runner: r, Request: request, scanner: &scanner{Runner: r}}
-	return (&job{Runner: r, Request: request, kind: request.Kind(), plan: m.plan, observer: observer}).run(ctx)
+	m := &manual{runner: r, request: request, scanner: &scanner{runner: r}}
+	return (&job{runner: r, request: request, kind: request.Kind(), plan: m.plan, observer: observer}).run(ctx)
 }
 
 var errRaced = errors.New("others kept pushing first")
@@ -49,7 +49,7 @@ var errRaced = errors.New("others kept pushing first")
 func (j *job) run(ctx context.Context) Outcome {
 	const attempts = 10
 	began := status.NewImageUpdate(j.kind)
-	began.By, began.DryRun, began.Job = oneLine(j.User), j.DryRun, j.Job
+	began.By, began.DryRun, began.Job = oneLine(j.request.User), j.request.DryRun, j.request.Job
 	o := Outcome{ImageUpdate: began}
 	err := cmp.Or(j.prepare(), errRaced)
 	for attempt := 0; attempt < attempts && errors.Is(err, errRaced); attempt++ {
@@ -67,21 +67,21 @@ func (j *job) run(ctx context.Context) Outcome {
 
 func (j *job) acquire(ctx context.Context) (release func()) {
 	select {
-	case j.turn <- struct{}{}:
-		return func() { <-j.turn }
+	case j.runner.slot <- struct{}{}:
+		return func() { <-j.runner.slot }
 	case <-ctx.Done():
 		return func() {}
 	}
 }
 
 func (j *job) prepare() (err error) {
-	if reason := j.whyReadOnly(); reason != "" && !j.DryRun {
+	if reason := j.runner.whyReadOnly(); reason != "" && !j.request.DryRun {
 		return &object.HintedError{Err: errors.New(reason), Hint: "To see the diff, and commit it yourself, add --dry-run."}
 	}
-	if j.PushBranch != "" && j.Wait {
-		return &object.HintedError{Err: fmt.Errorf("there is nothing to wait for: commits go to branch %s for review", j.PushBranch), Hint: "Leave out --wait."}
+	if j.runner.PushBranch != "" && j.request.Wait {
+		return &object.HintedError{Err: fmt.Errorf("there is nothing to wait for: commits go to branch %s for review", j.runner.PushBranch), Hint: "Leave out --wait."}
 	}
-	j.mirror, err = j.source.Repo.Mirror()
+	j.mirror, err = j.runner.source.Repo.Mirror()
 	return err
 }
 
@@ -92,7 +92,7 @@ func (j *job) attempt(ctx context.Context, o *Outcome) error {
 		return err
 	}
 	j.observer.Begin("finding the images")
-	h, err := j.open(ctx, target.base)
+	h, err := j.runner.open(ctx, target.base)
 	if err == nil {
 		o.intents, err = j.plan(ctx, h)
 	}
@@ -108,9 +108,9 @@ func (j *job) attempt(ctx context.Context, o *Outcome) error {
 	case err != nil:
 		return err
 	// Workloads that are named together are meant to move together.
-	case !j.lenient() && j.kind != status.AutomaticUpdate && slices.ContainsFunc(o.intents, func(in *intent) bool { return in.Err != nil }):
+	case !j.request.lenient() && j.kind != status.AutomaticUpdate && slices.ContainsFunc(o.intents, func(in *intent) bool { return in.Err != nil }):
 		return errRefused
-	case j.DryRun:
+	case j.request.DryRun:
 		o.Diff, err = rewrite.Diff(draft)
 		return err
 	case len(draft.Changed()) == 0:
@@ -123,12 +123,12 @@ func (j *job) attempt(ctx context.Context, o *Outcome) error {
 
 // edit gives each intent that cannot be carried out its Err.
 func (j *job) edit(ctx context.Context, h *head, snapshot *git.CommitSnapshot, intents []*intent) (*git.Draft, error) {
-	repo := j.source.Repo
+	repo := j.runner.source.Repo
 	draft, err := repo.Open(ctx, snapshot)
 	if err != nil {
 		return nil, err
 	}
-	config := rewrite.Config{Render: repo.UnitRenderer(h.rendering), NoKustomize: repo.Reading.Plain != nil, Updater: j.Updater, Spelling: j.Spelling}
+	config := rewrite.Config{Render: repo.UnitRenderer(h.rendering), NoKustomize: repo.Reading.Plain != nil, Updater: j.runner.Updater, Spelling: j.runner.Spelling}
 	return rewrite.Apply(ctx, config, draft, changesOf(intents))
 }
 
@@ -155,30 +155,30 @@ type target struct {
 
 // fetch builds on the branch for review, if that has anything unmerged, so that nothing is proposed twice and nothing on it is lost.
 func (j *job) fetch(ctx context.Context) (t target, err error) {
-	synced, err := j.source.Repo.Fetch(ctx)
+	synced, err := j.runner.source.Repo.Fetch(ctx)
 	if err == nil {
-		_, err = j.term.Verify(ctx, synced) // a commit of weir's must not vouch for what is under it
+		_, err = j.runner.session.Verify(ctx, synced) // a commit of weir's must not vouch for what is under it
 	}
 	t.tip, t.base = synced.Commit, synced.Commit
-	if err != nil || j.whyReadOnly() != "" {
+	if err != nil || j.runner.whyReadOnly() != "" {
 		return t, err
 	}
-	t.branch, err = j.mirror.Branch(ctx, j.source.Repo.Ref)
-	if err != nil || j.PushBranch == "" {
+	t.branch, err = j.mirror.Branch(ctx, j.runner.source.Repo.Ref)
+	if err != nil || j.runner.PushBranch == "" {
 		return t, err
-	} else if j.PushBranch == t.branch {
+	} else if j.runner.PushBranch == t.branch {
 		return t, fmt.Errorf("--git-push-branch names %s, which is the branch that is synced", t.branch)
 	}
 	main := t.branch
-	t.branch, t.review = j.PushBranch, true
+	t.branch, t.review = j.runner.PushBranch, true
 	t.tip, err = j.mirror.Tip(ctx, t.branch)
 	if err != nil || t.tip == "" {
 		return t, err
 	}
-	if err := j.term.VerifyAside(ctx, t.tip); err != nil {
+	if err := j.runner.session.VerifyAside(ctx, t.tip); err != nil {
 		return t, fmt.Errorf("on branch %s, %w", t.branch, err)
 	}
-	t.base, err = j.mirror.Combine(ctx, synced.Commit, t.tip, git.Message{Text: "Merge " + main + " into " + t.branch + j.Footer, Committer: j.Committer})
+	t.base, err = j.mirror.Combine(ctx, synced.Commit, t.tip, git.Message{Text: "Merge " + main + " into " + t.branch + j.runner.Footer, Committer: j.runner.Committer})
 	if errors.Is(err, git.ErrConflict) {
 		err = &object.HintedError{Err: fmt.Errorf("branch %s conflicts with %s", t.branch, main), Hint: "Resolve that, or delete " + t.branch + "."}
 	}
@@ -186,7 +186,7 @@ func (j *job) fetch(ctx context.Context) (t target, err error) {
 }
 
 func (j *job) push(ctx context.Context, commit string, t target) error {
-	if !j.term.Leads() {
+	if !j.runner.session.Leads() {
 		return kube.ErrLeaseLost
 	}
 	refusal := j.mirror.Push(ctx, commit, t.branch, t.tip)

@@ -31,7 +31,7 @@ func (r *Runner) List(ctx context.Context, pass *reconcile.Result, listing Listi
 		return nil, err
 	}
 	subjects = slices.DeleteFunc(subjects, func(s *subject) bool { return listing.Namespace != "" && s.item.ID.Namespace != listing.Namespace })
-	workloads, scanner := make([]status.Workload, len(subjects)), &scanner{Runner: r}
+	workloads, scanner := make([]status.Workload, len(subjects)), &scanner{runner: r}
 	each(len(subjects), func(i int) {
 		s := subjects[i]
 		workloads[i] = r.describe(ctx, pass, s)
@@ -44,7 +44,7 @@ func (r *Runner) List(ctx context.Context, pass *reconcile.Result, listing Listi
 
 // Survey scans the containers of any object, which need not be in git. Unless thorough, one with no policy gets only its tags.
 func (r *Runner) Survey(ctx context.Context, objects []*reconcile.Item, thorough bool) [][]status.Container {
-	surveys, scanner := make([][]status.Container, len(objects)), &scanner{Runner: r}
+	surveys, scanner := make([][]status.Container, len(objects)), &scanner{runner: r}
 	each(len(objects), func(i int) {
 		s := &subject{workload.Read(objects[i].Object, r.Spelling), objects[i], objects[i].ID.String()}
 		for j := 0; s.Workload != nil && j < len(s.Containers); j++ {
@@ -74,8 +74,8 @@ func (r *Runner) describe(ctx context.Context, pass *reconcile.Result, s *subjec
 	if !isApplied(action) {
 		w.State, w.Detail = string(action), detail
 	}
-	if state, _ := r.term.State(s.item.ID); !state.Gone {
-		w.Health = r.term.Health(ctx, s.item.ID, state)
+	if state, _ := r.session.Engine.State(s.item.ID); !state.Gone {
+		w.Health = r.session.Engine.Health(ctx, s.item.ID, state)
 	}
 	// The cluster is asked only where it may differ from git.
 	var live map[string]string
@@ -98,7 +98,7 @@ func isApplied(action status.Action) bool {
 
 // liveImages is empty if the object cannot be read.
 func (r *Runner) liveImages(ctx context.Context, s *subject) map[string]string {
-	if _, live, _ := r.term.Find(ctx, s.item.ID); live != nil {
+	if _, live, _ := r.session.Engine.Find(ctx, s.item.ID); live != nil {
 		return workload.Images(live.Fields(), r.Spelling)
 	}
 	return nil
@@ -110,7 +110,7 @@ func (s *scanner) survey(ctx context.Context, of *subject, c *workload.Container
 		// To date every tag of every image would spend a public registry's allowance.
 		unasked = "it has no policy, so it is scanned only if named with -w"
 	}
-	if reason := cmp.Or(c.Unreadable, c.BadRule, s.Registry.Excludes(c.Ref), unasked); reason != "" {
+	if reason := cmp.Or(c.Unreadable, c.BadRule, s.runner.Registry.Excludes(c.Ref), unasked); reason != "" {
 		return report(image.Choice{Stall: reason}, 0)
 	}
 	choice, err := s.chooseOne(ctx, of, c)
@@ -118,7 +118,7 @@ func (s *scanner) survey(ctx context.Context, of *subject, c *workload.Container
 	if err != nil {
 		scan.Error = new(source.Problem(err))
 	} else if scan.Next != "" {
-		scan.Note = s.whyUnreleased(of, c)
+		scan.Note = s.runner.whyUnreleased(of, c)
 	}
 	return scan
 }

@@ -33,18 +33,18 @@ func (j *job) message(intents []*intent) git.Message {
 		}
 	}
 	slices.Sort(images)
-	text := cmp.Or(strings.TrimSpace(printable(j.Message)), j.title(several(slices.Compact(images), "images"), several(names, "workloads"))) + "\n" + body
-	message := git.Message{Committer: j.Committer}
-	if user := oneLine(j.User); user != "" {
+	text := cmp.Or(strings.TrimSpace(printable(j.request.Message)), j.title(several(slices.Compact(images), "images"), several(names, "workloads"))) + "\n" + body
+	message := git.Message{Committer: j.runner.Committer}
+	if user := oneLine(j.request.User); user != "" {
 		text += "\nRequested-by: " + user + "\n"
-		if author := person(user, j.Committer.Email); j.SetAuthor && author.Name != "" {
+		if author := person(user, j.runner.Committer.Email); j.runner.SetAuthor && author.Name != "" {
 			message.Author = author
 		}
 	}
-	if j.Wording != nil {
-		text = printable(j.Wording(j.Request, j.kind, updated))
+	if j.runner.Wording != nil {
+		text = printable(j.runner.Wording(j.request, j.kind, updated))
 	}
-	message.Text = strings.TrimSpace(text) + j.Footer
+	message.Text = strings.TrimSpace(text) + j.runner.Footer
 	return message
 }
 
@@ -64,7 +64,7 @@ func (j *job) title(images, workloads string) string {
 	case status.Rollback:
 		return "Roll back " + workloads + " to " + images
 	default:
-		return policyVerb(j.Policy) + " " + workloads
+		return policyVerb(j.request.Policy) + " " + workloads
 	}
 }
 

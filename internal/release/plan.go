@@ -19,17 +19,17 @@ import (
 
 // manual plans a request.
 type manual struct {
-	*Runner
-	Request
+	runner  *Runner
+	request Request
 	scanner *scanner
 	// images are those of one workload of Each.
 	images map[string]Move
 }
 
 func (m *manual) plan(ctx context.Context, h *head) ([]*intent, error) {
-	named, _ := object.ParsePatterns(m.named()) // the request has been checked
-	excluded, _ := object.ParsePatterns(m.Exclude)
-	subjects, err := m.subjects(h.desired, named)
+	named, _ := object.ParsePatterns(m.request.named()) // the request has been checked
+	excluded, _ := object.ParsePatterns(m.request.Exclude)
+	subjects, err := m.runner.subjects(h.desired, named)
 	if err != nil {
 		return nil, h.explain(err)
 	}
@@ -44,7 +44,7 @@ func (m *manual) plan(ctx context.Context, h *head) ([]*intent, error) {
 	})
 	intents = slices.DeleteFunc(intents, func(in *intent) bool { return in == nil })
 	if len(intents) == 0 {
-		return nil, h.explain(fmt.Errorf("no workload in git runs %s", cmp.Or(image.Split(m.Image).Name, "such a container")))
+		return nil, h.explain(fmt.Errorf("no workload in git runs %s", cmp.Or(image.Split(m.request.Image).Name, "such a container")))
 	}
 	return intents, nil
 }
@@ -52,9 +52,9 @@ func (m *manual) plan(ctx context.Context, h *head) ([]*intent, error) {
 // narrowed gives the request as it is for one workload.
 func (m *manual) narrowed(id object.ID) *manual {
 	own := *m
-	for text, wish := range m.Each {
+	for text, wish := range m.request.Each {
 		if pattern, _ := object.ParsePattern(text); pattern.Matches(id) { // the request has been checked
-			own.Policy, own.images = wish.Policy, wish.Images
+			own.request.Policy, own.images = wish.Policy, wish.Images
 		}
 	}
 	return &own
@@ -64,24 +64,24 @@ func (m *manual) narrowed(id object.ID) *manual {
 func (m *manual) intend(ctx context.Context, h *head, s *subject, excluded bool) *intent {
 	in := newIntent(s)
 	containers, err := m.containers(in)
-	switch held := m.held(s); {
-	case err != nil && m.All:
+	switch held := m.runner.held(s); {
+	case err != nil && m.request.All:
 		return nil
-	case m.images != nil && (held == "" || m.Force):
+	case m.images != nil && (held == "" || m.request.Force):
 		in.Err = cmp.Or(m.moveEach(ctx, in), in.Err)
 	case excluded:
 		in.skipped = "excluded"
-	case err != nil && m.lenient() && m.Image != "":
+	case err != nil && m.request.lenient() && m.request.Image != "":
 		in.skipped = err.Error()
 	case err != nil:
 		in.Err = err
-	case m.Kind() == status.PolicyChange:
+	case m.request.Kind() == status.PolicyChange:
 		m.changePolicy(in)
-	case held != "" && m.lenient() && (m.All || !m.Force):
+	case held != "" && m.request.lenient() && (m.request.All || !m.request.Force):
 		in.skipped = held
-	case held != "" && !m.Force:
+	case held != "" && !m.request.Force:
 		in.Err = &object.HintedError{Err: errors.New("is " + held), Hint: "To go ahead all the same, add --force."}
-	case m.Rollback:
+	case m.request.Rollback:
 		in.Err = cmp.Or(m.rollBack(ctx, h, in, containers), in.Err)
 	default:
 		for _, c := range containers {
@@ -95,33 +95,33 @@ func (m *manual) containers(in *intent) (found []*workload.Container, err error)
 	var images []string
 	for i := range in.Containers {
 		c := &in.Containers[i]
-		if m.Container != "" && c.Name != m.Container {
+		if m.request.Container != "" && c.Name != m.request.Container {
 			continue
 		}
 		if c.Unreadable != "" {
 			err = fmt.Errorf("container %s cannot be given an image: %s", c.Name, c.Unreadable)
-		} else if images = append(images, c.Ref.Name); m.Image == "" || c.Ref.Repository() == image.Split(m.Image).Repository() {
+		} else if images = append(images, c.Ref.Name); m.request.Image == "" || c.Ref.Repository() == image.Split(m.request.Image).Repository() {
 			found = append(found, c)
 		}
 	}
 	switch {
-	case len(found) > 0 || m.Kind() == status.PolicyChange:
+	case len(found) > 0 || m.request.Kind() == status.PolicyChange:
 		return found, nil
 	case err != nil:
 		return nil, err
 	case len(images) == 0:
-		return nil, in.noSuchContainer(m.Container)
+		return nil, in.noSuchContainer(m.request.Container)
 	}
 	return nil, &object.HintedError{
-		Err: fmt.Errorf("does not run %s, only %s", image.Split(m.Image).Name, strings.Join(slices.Compact(images), ", ")), Hint: "Give -i the whole name, with its registry.",
+		Err: fmt.Errorf("does not run %s, only %s", image.Split(m.request.Image).Name, strings.Join(slices.Compact(images), ", ")), Hint: "Give -i the whole name, with its registry.",
 	}
 }
 
 func (m *manual) release(ctx context.Context, in *intent, c *workload.Container) error {
-	if !m.Newest {
-		return m.releaseImage(ctx, in, c, image.Split(m.Image))
+	if !m.request.Newest {
+		return m.releaseImage(ctx, in, c, image.Split(m.request.Image))
 	}
-	if reason := m.Registry.Excludes(c.Ref); reason != "" {
+	if reason := m.runner.Registry.Excludes(c.Ref); reason != "" {
 		in.skipped = reason
 		return nil
 	}
@@ -145,7 +145,7 @@ func (m *manual) moveEach(ctx context.Context, in *intent) error {
 		case c.Ref.Repository() != to.Repository():
 			return fmt.Errorf("container %s does not run %s", name, to.Name)
 		case from.Name != "" && from.Tag != c.Ref.Tag:
-			if err := fmt.Errorf("container %s has %s, and no longer %s", name, c.Image, from); !m.SkipMismatches {
+			if err := fmt.Errorf("container %s has %s, and no longer %s", name, c.Image, from); !m.request.SkipMismatches {
 				return err
 			}
 			in.skipped = "a different image"
@@ -164,9 +164,9 @@ func stalled(c *workload.Container, why string) error {
 
 func (m *manual) releaseImage(ctx context.Context, in *intent, c *workload.Container, to image.Ref) error {
 	to.Name = c.Ref.Name
-	if !m.Force && (c.BadRule != "" || !c.Rule.Filter.Admits(to.Tag)) {
+	if !m.request.Force && (c.BadRule != "" || !c.Rule.Filter.Admits(to.Tag)) {
 		reason := fmt.Sprintf("the filter of container %s, %s, does not take %s", c.Name, in.Value(workload.Tag+c.Name), to.Version())
-		if m.lenient() {
+		if m.request.lenient() {
 			in.skipped = cmp.Or(c.BadRule, reason)
 			return nil
 		}
@@ -183,7 +183,7 @@ func (m *manual) releaseImage(ctx context.Context, in *intent, c *workload.Conta
 	if len(rule.RolledBack) < len(c.Rule.RolledBack) {
 		in.setPolicy(workload.RolledBack+c.Name, versions(rule.RolledBack))
 	}
-	if in.Automated && m.held(in.subject) == "" && known {
+	if in.Automated && m.runner.held(in.subject) == "" && known {
 		m.warnOfAutomation(ctx, in, &workload.Container{Name: c.Name, Image: to.String(), Ref: to, Rule: rule, BadRule: c.BadRule})
 	}
 	return nil
@@ -201,7 +201,7 @@ func (m *manual) resolve(ctx context.Context, in *intent, c *workload.Container,
 	} else if digest != "" && to.Tag != "" && to.Digest != "" {
 		var tagged string
 		tagged, err = m.verify(ctx, in, image.Ref{Name: to.Name, Tag: to.Tag}, false)
-		if err == nil && tagged != digest && !m.Force {
+		if err == nil && tagged != digest && !m.request.Force {
 			err = &object.HintedError{Err: fmt.Errorf("tag %s points to %s, not to that digest", to.Tag, tagged), Hint: "If it has moved since, add --force."}
 		}
 	}
@@ -227,7 +227,7 @@ func (m *manual) verify(ctx context.Context, in *intent, ref image.Ref, needsDig
 		return "", &object.HintedError{Err: err, Hint: "See what it has with: weir images -w " + in.name}
 	case needsDigest:
 		return "", fmt.Errorf("the reference has a digest, and that of %s is not known: %w", ref, err)
-	case m.Force:
+	case m.request.Force:
 		in.warnings = append(in.warnings, fmt.Errorf("%s is not known to exist: %w", ref, err))
 		return "", nil
 	}

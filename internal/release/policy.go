@@ -13,8 +13,8 @@ import (
 
 func (m *manual) changePolicy(in *intent) {
 	values := map[string]string{}
-	for _, name := range slices.Sorted(maps.Keys(m.Policy)) { // * sorts before any name
-		value := m.Policy[name]
+	for _, name := range slices.Sorted(maps.Keys(m.request.Policy)) { // * sorts before any name
+		value := m.request.Policy[name]
 		if filter, err := image.ParseFilter(value); err == nil && strings.HasPrefix(name, workload.Tag) {
 			value = filter.String()
 			if filter.IsDefault() {

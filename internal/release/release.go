@@ -41,17 +41,17 @@ type Config struct {
 // Runner serves one term of a source. It is safe for concurrent use.
 type Runner struct {
 	Config
-	source *source.Source
-	term   *source.Session
-	// turn is held by a job that has lost a race to push, so that the losers do not race again.
-	turn chan struct{}
+	source  *source.Source
+	session *source.Session
+	// slot is held by a job that has lost a race to push, so that the losers do not race again.
+	slot chan struct{}
 	// unreleased says, of each automated container that has a newer image, why automation has not released it.
 	unreleased atomic.Pointer[map[watchKey]string]
 }
 
 // New prepares one.
 func New(config Config, s *source.Source, term *source.Session) *Runner {
-	return &Runner{Config: config, source: s, term: term, turn: make(chan struct{}, 1)}
+	return &Runner{Config: config, source: s, session: term, slot: make(chan struct{}, 1)}
 }
 
 // WhyReadOnly gives the reason that nothing can be pushed for a source, if there is one.
@@ -121,7 +121,7 @@ func (s *subject) problem(severity object.Severity, err error) object.Problem {
 
 // held gives the reason that a workload takes no new image unless forced, if there is one.
 func (r *Runner) held(s *subject) string {
-	switch state, _ := r.term.State(s.item.ID); {
+	switch state, _ := r.session.Engine.State(s.item.ID); {
 	case s.Locked:
 		return s.Lock()
 	case s.Ignored:
@@ -139,12 +139,12 @@ type head struct {
 }
 
 func (r *Runner) open(ctx context.Context, commit string) (*head, error) {
-	rendering, err := r.source.Render(ctx, status.Revision{Commit: commit}, r.term.Ledger().Head().Bases)
+	rendering, err := r.source.Render(ctx, status.Revision{Commit: commit}, r.session.Engine.Ledger().Head().Bases)
 	if err != nil {
 		return nil, err
 	}
 	runners := slices.DeleteFunc(slices.Clone(rendering.Objects), func(o *object.Object) bool { return !o.Runs })
-	resolver := reconcile.Resolver{DefaultNamespace: r.source.DefaultNamespace, Client: r.source.Client, Ledger: r.term.Ledger(), Definitions: rendering.Objects}
+	resolver := reconcile.Resolver{DefaultNamespace: r.source.DefaultNamespace, Client: r.source.Client, Ledger: r.session.Engine.Ledger(), Definitions: rendering.Objects}
 	h := &head{rendering: rendering, desired: resolver.Resolve(ctx, runners)}
 	return h, context.Cause(ctx)
 }

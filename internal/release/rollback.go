@@ -37,7 +37,7 @@ func (m *manual) rollBack(ctx context.Context, h *head, in *intent, containers [
 			return fmt.Errorf("its previous image cannot be released: %w", err)
 		}
 		if synced := m.syncedInstead(in, c); synced != "" {
-			warning := fmt.Errorf("this only withdraws %s from branch %s: the cluster has %s", c.Ref.Version(), m.PushBranch, synced)
+			warning := fmt.Errorf("this only withdraws %s from branch %s: the cluster has %s", c.Ref.Version(), m.runner.PushBranch, synced)
 			in.warnings = append(in.warnings, warning)
 		}
 		in.move(c, to)
@@ -57,11 +57,11 @@ func versions(refs []image.Ref) string {
 
 // syncedInstead gives the image that the synced branch has, if the container's own is only proposed for review.
 func (m *manual) syncedInstead(in *intent, c *workload.Container) string {
-	pass := m.term.Latest()
-	if m.PushBranch == "" || pass == nil {
+	pass := m.runner.session.Latest()
+	if m.runner.PushBranch == "" || pass == nil {
 		return ""
 	}
-	now := m.subject(pass.Desired, pass.Desired.Get(in.item.ID))
+	now := m.runner.subject(pass.Desired, pass.Desired.Get(in.item.ID))
 	if now == nil || now.Container(c.Name) == nil || now.Container(c.Name).Ref == c.Ref {
 		return ""
 	}
@@ -80,7 +80,7 @@ func (m *manual) previous(ctx context.Context, h *head, in *intent, containers [
 		return nil, err
 	}
 	proposed := slices.ContainsFunc(containers, func(c *workload.Container) bool { return m.syncedInstead(in, c) != "" })
-	healthy := slices.DeleteFunc(m.term.HealthyCommits(in.item.ID), func(commit string) bool {
+	healthy := slices.DeleteFunc(m.runner.session.Engine.HealthyCommits(in.item.ID), func(commit string) bool {
 		return !past.mirror.Contains(ctx, h.rendering.Revision.Commit, commit) // it has left the branch
 	})
 	if len(healthy) > 0 && !proposed {
@@ -127,7 +127,7 @@ type past struct {
 }
 
 func (m *manual) openPast(ctx context.Context, h *head, in *intent, containers []*workload.Container) (*past, error) {
-	mirror, err := m.source.Repo.Mirror()
+	mirror, err := m.runner.source.Repo.Mirror()
 	if err != nil {
 		return nil, err
 	}
@@ -141,14 +141,14 @@ func (m *manual) openPast(ctx context.Context, h *head, in *intent, containers [
 		}
 		inputs = includes.Reach(in.item.Unit)
 	}
-	renderUnit := m.source.Repo.UnitRenderer(h.rendering)
+	renderUnit := m.runner.source.Repo.UnitRenderer(h.rendering)
 	read := func(ctx context.Context, commit string) (*workload.Workload, error) {
-		if in.Object.Generated && m.term.VerifyAside(ctx, commit) != nil {
+		if in.Object.Generated && m.runner.session.VerifyAside(ctx, commit) != nil {
 			return nil, nil // Its commands must not be run.
 		}
 		snapshot := mirror.Snapshot(ctx, commit)
 		defer snapshot.Close()
-		draft, _ := m.source.Repo.Open(ctx, snapshot) // a unit that needs what is hidden fails
+		draft, _ := m.runner.source.Repo.Open(ctx, snapshot) // a unit that needs what is hidden fails
 		result := renderUnit(ctx, draft, in.Object)
 		if ctx.Err() != nil {
 			return nil, context.Cause(ctx)
@@ -160,7 +160,7 @@ func (m *manual) openPast(ctx context.Context, h *head, in *intent, containers [
 		if i < 0 {
 			return nil, nil
 		}
-		return workload.Read(result.Objects[i], m.Spelling), nil
+		return workload.Read(result.Objects[i], m.runner.Spelling), nil
 	}
 	return &past{mirror: mirror, containers: containers, inputs: inputs, read: read}, nil
 }

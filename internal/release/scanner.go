@@ -16,7 +16,7 @@ import (
 
 // scanner asks registries on behalf of workloads, with their pull secrets. It remembers what it has read for as long as it lives.
 type scanner struct {
-	*Runner
+	runner   *Runner
 	accounts memo[object.ID, []string]
 	secrets  memo[object.ID, pullSecret]
 	digests  memo[string, string]
@@ -81,9 +81,9 @@ type answer struct {
 // choose answers queries that have the same access. They share only the list of tags, and a failure to get it.
 func (s *scanner) choose(ctx context.Context, queries []query) []answer {
 	answers, first := make([]answer, len(queries)), queries[0]
-	err := s.Registry.Scan(ctx, first.container.Ref, s.keyring(ctx, first.subject), func(catalog image.Catalog) {
+	err := s.runner.Registry.Scan(ctx, first.container.Ref, s.keyring(ctx, first.subject), func(catalog image.Catalog) {
 		for i, q := range queries {
-			running := s.running(q.subject, q.container.Ref)
+			running := s.runner.running(q.subject, q.container.Ref)
 			answers[i].Choice, answers[i].err = image.Choose(ctx, catalog, q.container.Rule, running, time.Now())
 		}
 	})
@@ -107,8 +107,8 @@ func (s *scanner) chooseOne(ctx context.Context, of *subject, c *workload.Contai
 // running describes an image of a workload. It must once have been in its registry if pods run it, or it was applied long ago.
 func (r *Runner) running(s *subject, ref image.Ref) image.Running {
 	const pushDelay = time.Hour
-	entry, _ := r.term.Ledger().Get(s.item.ID)
-	state, _ := r.term.State(s.item.ID)
+	entry, _ := r.session.Engine.Ledger().Get(s.item.ID)
+	state, _ := r.session.Engine.State(s.item.ID)
 	runs := s.item.ID.Group == "apps" && state.Replicas != 0 && !state.Gone && state.Health.Condition == object.Healthy
 	applied := time.Unix(entry.Time, 0)
 	settled := entry.Digest == s.item.Digest && (runs || time.Since(applied) > pushDelay)
@@ -117,5 +117,5 @@ func (r *Runner) running(s *subject, ref image.Ref) image.Running {
 
 func (s *scanner) digest(ctx context.Context, of *subject, ref image.Ref) (string, error) {
 	q := query{of, &workload.Container{Ref: ref}}
-	return s.digests.get(q.access()+ref.Suffix(), func() (string, error) { return s.Registry.Digest(ctx, ref, s.keyring(ctx, of)) })
+	return s.digests.get(q.access()+ref.Suffix(), func() (string, error) { return s.runner.Registry.Digest(ctx, ref, s.keyring(ctx, of)) })
 }

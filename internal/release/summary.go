@@ -42,7 +42,7 @@ func (a *Automation) publish() {
 				if err := cmp.Or(w.refusal, w.pushErr); err != nil {
 					unreleased[key] = "automation cannot commit it: " + err.Error()
 				} else if w.proposed {
-					unreleased[key], s.InReview = "it waits for review on branch "+a.PushBranch, s.InReview+1
+					unreleased[key], s.InReview = "it waits for review on branch "+a.Runner.PushBranch, s.InReview+1
 				}
 				w.count(hosts)
 				s.problems = append(s.problems, w.problems(told)...)
@@ -52,10 +52,10 @@ func (a *Automation) publish() {
 	for _, host := range slices.Sorted(maps.Keys(hosts)) {
 		s.Registries = append(s.Registries, *hosts[host])
 	}
-	if err := a.Registry.CacheFault(); err != nil {
+	if err := a.Runner.Registry.CacheFault(); err != nil {
 		s.problems = append(s.problems, object.Problem{Severity: object.Warning, Message: err.Error(), Hint: "Give a writable --cache-dir."})
 	}
-	a.unreleased.Store(&unreleased)
+	a.Runner.unreleased.Store(&unreleased)
 	s.problems = slices.Compact(s.problems)
 	if old := a.summary.Swap(s); old == nil || !slices.Equal(old.problems, s.problems) {
 		a.Changed(s.problems)
@@ -116,7 +116,7 @@ func (a *Automation) Checks(ctx context.Context) (checks []status.Check) {
 		}
 		checks = append(checks, check)
 	}
-	if err := a.mayPush(ctx); err != nil {
+	if err := a.Runner.mayPush(ctx); err != nil {
 		problem := source.Problem(err)
 		return append(checks, status.Check{Name: "push", Verdict: status.Fail, Message: problem.Message, Hint: problem.Hint})
 	}

@@ -28,11 +28,11 @@ type layer struct {
 // inOverlay looks first where the value may be now, in the order in which Kustomize lets
 // them overrule each other. Then it looks for where to overrule it, as near to the manifest as it may.
 func (s *search) inOverlay(u *unit) {
-	if users := u.includes.Users(u.name); len(users) > 0 {
+	if users := u.rewriter.includes.Users(u.name); len(users) > 0 {
 		s.obstacle = sharedBase(u.name, users)
 		return
 	}
-	manifest, _, _ := git.Resolve(u.draft, s.object.Origin.File) // one in a remote base has no path
+	manifest, _, _ := git.Resolve(u.rewriter.draft, s.object.Origin.File) // one in a remote base has no path
 	layers := s.layers(u, manifest)
 	for _, l := range layers {
 		s.inImages(l, true)
@@ -70,7 +70,7 @@ func (s *search) layers(u *unit, manifest string) (layers []layer) {
 			continue
 		}
 		l := layer{own, place{file: own.File, doc: i}, docs[i].Root()}
-		if own.Dir == u.name || manifest == "" || l.isComponent() || slices.Contains(u.includes.Reach(own.Dir), manifest) {
+		if own.Dir == u.name || manifest == "" || l.isComponent() || slices.Contains(u.rewriter.includes.Reach(own.Dir), manifest) {
 			layers = append(layers, l)
 		}
 	}

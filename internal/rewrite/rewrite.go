@@ -75,7 +75,7 @@ type rewriter struct {
 
 // unit is a file or a kustomization that is being changed.
 type unit struct {
-	*rewriter
+	rewriter  *rewriter
 	name      string
 	kustomize bool
 	layers    []render.Layer
@@ -138,7 +138,7 @@ func (u *unit) solve(ctx context.Context, changes []*Change) {
 		if !edited {
 			continue
 		}
-		after := u.Render(ctx, draft, steps[0].Object)
+		after := u.rewriter.Render(ctx, draft, steps[0].Object)
 		verdict := compare(u.rendered, after, steps)
 		switch live := changesOf(steps); {
 		case len(verdict.missed) > 0:
@@ -146,7 +146,7 @@ func (u *unit) solve(ctx context.Context, changes []*Change) {
 				s.advance(noEffect(s))
 			}
 		case verdict.harm == nil:
-			u.draft, u.rendered = draft, after
+			u.rewriter.draft, u.rendered = draft, after
 			noteFiles(steps)
 			return
 		case len(live) > 1:
@@ -163,7 +163,7 @@ func (u *unit) solve(ctx context.Context, changes []*Change) {
 }
 
 func (u *unit) plan(changes []*Change) (steps []*step) {
-	files, targets := newWorkspace(u.draft), map[string][]string{}
+	files, targets := newWorkspace(u.rewriter.draft), map[string][]string{}
 	for _, c := range changes {
 		for _, e := range c.Edits {
 			if name := image.Split(e.From).Name; !slices.Contains(targets[name], e.To) {
@@ -192,7 +192,7 @@ func dropExhausted(steps []*step) []*step {
 }
 
 func (u *unit) edit(steps []*step) (draft *git.Draft, edited bool) {
-	files := newWorkspace(u.draft)
+	files := newWorkspace(u.rewriter.draft)
 	edited = true
 	for _, s := range steps {
 		if err := s.ways[0].edit(files); err != nil {

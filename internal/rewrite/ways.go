@@ -34,8 +34,8 @@ func (u *unit) ways(s *search) ([]way, error) {
 	switch {
 	case u.kustomize:
 		s.inOverlay(u)
-	case !u.NoKustomize && len(u.includes.Deployers(u.name)) > 0:
-		s.obstacle = sharedBase(u.name, u.includes.Deployers(u.name))
+	case !u.rewriter.NoKustomize && len(u.rewriter.includes.Deployers(u.name)) > 0:
+		s.obstacle = sharedBase(u.name, u.rewriter.includes.Deployers(u.name))
 	default:
 		s.inManifests(u.name, false)
 	}

@@ -157,7 +157,7 @@ func (w *watcher) assess(ctx context.Context, id object.ID, r *rollout, asks *in
 		*asks--
 		r.asked, r.trouble = time.Now(), w.session.source.Client.Diagnose(ctx, seen.State).Trouble()
 	}
-	health = w.session.Health(ctx, id, seen.WithTrouble(r.trouble))
+	health = w.session.Engine.Health(ctx, id, seen.WithTrouble(r.trouble))
 	switch {
 	case seen.Err != nil:
 		health = object.Health{Condition: object.Progressing, Reason: "cannot be read: " + seen.Err.Error()}
@@ -187,14 +187,14 @@ func withFailingContainer(release object.Health) object.Health {
 
 // observe uses the watches. An apply with no name has none: it has its own answers, and asks again for the rest.
 func (w *watcher) observe(ctx context.Context, id object.ID, r *rollout, asking bool) reconcile.Observation {
-	state, known := w.session.State(id)
+	state, known := w.session.Engine.State(id)
 	switch {
-	case w.session.Watched(id):
-		return w.session.LiveState(ctx, id)
+	case w.session.Engine.Watched(id):
+		return w.session.Engine.LiveState(ctx, id)
 	case known && !state.Gone && state.Health.Condition == object.Healthy:
 		return reconcile.Observation{State: state}
 	case asking:
-		r.seen = w.session.LiveState(ctx, id)
+		r.seen = w.session.Engine.LiveState(ctx, id)
 	case r.asked.IsZero():
 		return reconcile.Observation{State: kube.State{Health: object.Health{Condition: object.Progressing, Reason: "not looked at yet"}}}
 	}

@@ -18,7 +18,7 @@ import (
 
 // Doctor checks what the source depends on, and changes nothing. Watches are those of a running daemon.
 func (s *Source) Doctor(ctx context.Context, watches []status.Watch) []status.Check {
-	d := &doctor{Source: s}
+	d := &doctor{source: s}
 	reachable := d.checkServer(ctx)
 	rendering := d.checkRepo(ctx, reachable)
 	objects := 0
@@ -37,7 +37,7 @@ func (s *Source) Doctor(ctx context.Context, watches []status.Watch) []status.Ch
 }
 
 type doctor struct {
-	*Source
+	source *Source
 	checks []status.Check
 }
 
@@ -51,31 +51,31 @@ func (d *doctor) fail(name string, err error, hint string) {
 }
 
 func (d *doctor) checkServer(ctx context.Context) bool {
-	version, err := d.Client.Version(ctx)
+	version, err := d.source.Client.Version(ctx)
 	if err != nil {
 		d.fail("cluster", err, "Check the kubeconfig, and the network between weir and the API server.")
 		return false
 	}
-	d.add("cluster", status.Pass, "Kubernetes "+version+" at "+d.Client.Server(), "")
+	d.add("cluster", status.Pass, "Kubernetes "+version+" at "+d.source.Client.Server(), "")
 	return true
 }
 
 func (d *doctor) checkRepo(ctx context.Context, reachable bool) *Rendering {
-	revision, err := d.Repo.Fetch(ctx)
+	revision, err := d.source.Repo.Fetch(ctx)
 	if err != nil {
 		d.fail("git", err, "Check the URL, and the network between weir and the git server.")
 		return nil
 	}
-	if d.Repo.Remote != nil {
-		d.add("git", status.Pass, fmt.Sprintf("%s of %s is at %s", d.Repo.Ref, d.Repo.Remote, revision.Short()), "")
+	if d.source.Repo.Remote != nil {
+		d.add("git", status.Pass, fmt.Sprintf("%s of %s is at %s", d.source.Repo.Ref, d.source.Repo.Remote, revision.Short()), "")
 	}
 	var head ledger.Head
 	if reachable {
-		if stored, err := ledger.Load(ctx, d.Client, d.Owner); err == nil { // the check of rights says why not
+		if stored, err := ledger.Load(ctx, d.source.Client, d.source.Owner); err == nil { // the check of rights says why not
 			head = stored.Head()
 		}
 	}
-	rendering, err := d.Render(ctx, revision, head.Bases)
+	rendering, err := d.source.Render(ctx, revision, head.Bases)
 	switch {
 	case err != nil:
 		d.fail("render", err, "")
@@ -100,18 +100,18 @@ func (d *doctor) checkKinds(ctx context.Context, rendering *Rendering) []need {
 		}
 	}
 	for kind := range samples {
-		d.Client.ForgetGroup(kind.Group)
+		d.source.Client.ForgetGroup(kind.Group)
 	}
 	used := map[object.GroupKind][]string{}
-	for _, item := range (reconcile.Resolver{DefaultNamespace: d.DefaultNamespace, Client: d.Client}).Resolve(ctx, rendering.Objects).Items {
-		if namespaces := used[item.ID.GroupKind]; d.Allows(item.ID) && !slices.Contains(namespaces, item.ID.Namespace) {
+	for _, item := range (reconcile.Resolver{DefaultNamespace: d.source.DefaultNamespace, Client: d.source.Client}).Resolve(ctx, rendering.Objects).Items {
+		if namespaces := used[item.ID.GroupKind]; d.source.Allows(item.ID) && !slices.Contains(namespaces, item.ID.Namespace) {
 			used[item.ID.GroupKind] = append(namespaces, item.ID.Namespace)
 		}
 	}
 	var needs []need
 	faults := len(d.checks)
 	for _, kind := range slices.SortedFunc(maps.Keys(used), func(a, b object.GroupKind) int { return cmp.Compare(a.String(), b.String()) }) {
-		resource, err := d.Client.Resource(ctx, kind, samples[kind].Version)
+		resource, err := d.source.Client.Resource(ctx, kind, samples[kind].Version)
 		if err == nil {
 			needs = append(needs, d.kindNeeds(resource, used[kind])...)
 		} else if !defined[kind] {
@@ -126,7 +126,7 @@ func (d *doctor) checkKinds(ctx context.Context, rendering *Rendering) []need {
 
 func (d *doctor) checkWatches(ctx context.Context, watches []status.Watch) {
 	const hint = "Check any proxy or load balancer between weir and the API server: it must pass long responses on as they come. Until then, drift is seen up to 30 s late."
-	err := d.Client.TryWatch(ctx, kube.Query{Resource: kube.Secrets, Namespace: d.Owner.Namespace, Name: d.Owner.StateName("controls"), MetadataOnly: true})
+	err := d.source.Client.TryWatch(ctx, kube.Query{Resource: kube.Secrets, Namespace: d.source.Owner.Namespace, Name: d.source.Owner.StateName("controls"), MetadataOnly: true})
 	stalls, faults := 0, len(d.checks)
 	if err != nil {
 		d.fail("watch", err, hint)

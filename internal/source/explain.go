@@ -16,7 +16,7 @@ func (t *Session) Explain(ctx context.Context, result *reconcile.Result, pattern
 	if err != nil {
 		return status.Explanation{}, err
 	}
-	entry, _ := t.Ledger().Get(id)
+	entry, _ := t.Engine.Ledger().Get(id)
 	e := status.Explanation{ID: result.Desired.Names.Of(id), Unit: entry.Unit, State: "applied"}
 	action, detail := result.ActionOf(id)
 	if item := result.Desired.Get(id); item != nil {
@@ -45,7 +45,7 @@ func (t *Session) candidates(result *reconcile.Result, pattern object.Pattern) [
 			ids = append(ids, item.ID)
 		}
 	}
-	for id := range t.Ledger().All() {
+	for id := range t.Engine.Ledger().All() {
 		if pattern.Matches(id) && result.Desired.Get(id) == nil {
 			ids = append(ids, id)
 		}
@@ -54,14 +54,14 @@ func (t *Session) candidates(result *reconcile.Result, pattern object.Pattern) [
 }
 
 func (t *Session) healthNow(ctx context.Context, id object.ID) object.Health {
-	seen := t.LiveState(ctx, id)
+	seen := t.Engine.LiveState(ctx, id)
 	switch {
 	case seen.Err != nil:
 		return object.Health{Condition: object.Unknown, Reason: "cannot be read: " + seen.Err.Error()}
 	case seen.Gone:
 		return object.Health{Condition: object.Unknown, Reason: "no such object in the cluster carries this source's label"}
 	}
-	return t.Health(ctx, id, t.source.Client.Diagnose(ctx, seen.State))
+	return t.Engine.Health(ctx, id, t.source.Client.Diagnose(ctx, seen.State))
 }
 
 // recall adds what the history has: the last change, and the subject of the commit that was applied.

@@ -76,13 +76,13 @@ func (s *Source) during(ctx context.Context, lease *kube.Lease, work func(contex
 	if err != nil {
 		return err
 	}
-	defer t.Close()
+	defer t.Engine.Close()
 	return work(ctx, t)
 }
 
 func (t *Session) renderOnce(ctx context.Context, revision status.Revision, observer status.Observer) (*Rendering, error) {
 	observer.Begin("rendering")
-	return t.source.Render(ctx, revision, t.Ledger().Head().Bases)
+	return t.source.Render(ctx, revision, t.Engine.Ledger().Head().Bases)
 }
 
 func (t *Session) applyOnce(ctx context.Context, revision status.Revision, once Once, observer status.Observer) (status.Sync, error) {
@@ -115,7 +115,7 @@ func (t *Session) applyOnce(ctx context.Context, revision status.Revision, once 
 // finishOnce makes more passes as the objects that others wait for become healthy.
 func (t *Session) finishOnce(ctx context.Context, rendering *Rendering, report status.Sync, once Once, observer status.Observer) status.Sync {
 	var woken atomic.Bool
-	t.Follow(func(bool) { woken.Store(true) })
+	t.Engine.Follow(func(bool) { woken.Store(true) })
 	var last time.Time
 	advance := func() {
 		if !woken.Swap(false) && (time.Since(last) < askEvery || len(t.Latest().Waiting) == 0) {
@@ -132,7 +132,7 @@ func (t *Session) finishOnce(ctx context.Context, rendering *Rendering, report s
 			report = report.Then(result.Sync)
 		}
 	}
-	t.EnsureWatches(ctx)
+	t.Engine.EnsureWatches(ctx)
 	waitCtx, cancel := context.WithTimeout(ctx, once.Timeout)
 	defer cancel()
 	problems := t.Await(waitCtx, once.Wait, advance, observer)
@@ -164,7 +164,7 @@ func (s *Source) Diff(ctx context.Context, observer status.Observer) (report sta
 			return err
 		}
 		report = t.withReleases(ctx, result, rendering, observer)
-		if s.Owner.Named() && !t.Ledger().Found() && !t.Ledger().Head().Searched {
+		if s.Owner.Named() && !t.Engine.Ledger().Found() && !t.Engine.Ledger().Head().Searched {
 			problem := Problem(s.noLedger(ctx))
 			problem.Severity, problem.Message = object.Warning, problem.Message+", so nothing is shown as pruned"
 			report.Problems = append(report.Problems, problem)

@@ -35,10 +35,10 @@ func (t *Session) finishPrune(ctx context.Context, rendering *Rendering, report 
 			observer(event)
 		}
 	}
-	t.Follow(func(bool) {})
+	t.Engine.Follow(func(bool) {})
 	began, progressed := time.Now(), time.Now()
 	for {
-		t.RecheckHolds()
+		t.Engine.RecheckHolds()
 		result, err := t.Sync(ctx, rendering, Options{}, changesOnly)
 		if err != nil {
 			return report // the last pass stands, with its holds

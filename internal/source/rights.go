@@ -23,20 +23,20 @@ type need struct {
 
 func (d *doctor) stateNeeds() []need {
 	return []need{
-		{resource: kube.Secrets, namespace: d.Owner.Namespace, verbs: []string{"get", "list", "watch", "create", "update"}},
-		{resource: kube.Leases, namespace: d.Owner.Namespace, verbs: []string{"get", "create", "update"}},
-		{resource: kube.Events, namespace: d.Owner.Namespace, verbs: []string{"create"}, without: "no Events are recorded"},
+		{resource: kube.Secrets, namespace: d.source.Owner.Namespace, verbs: []string{"get", "list", "watch", "create", "update"}},
+		{resource: kube.Leases, namespace: d.source.Owner.Namespace, verbs: []string{"get", "create", "update"}},
+		{resource: kube.Events, namespace: d.source.Owner.Namespace, verbs: []string{"create"}, without: "no Events are recorded"},
 	}
 }
 
 func (d *doctor) kindNeeds(resource kube.Resource, namespaces []string) []need {
 	writes := []string{"get", "create", "patch"}
-	if d.Prune {
+	if d.source.Prune {
 		writes = append(writes, "delete")
 	}
 	watched := []string{""}
-	if resource.Namespaced && len(d.Namespaces) > 0 {
-		watched = d.Namespaces
+	if resource.Namespaced && len(d.source.Namespaces) > 0 {
+		watched = d.source.Namespaces
 	}
 	var needs []need
 	for _, namespace := range watched {
@@ -58,7 +58,7 @@ func (d *doctor) askOnce(ctx context.Context, needs []need) map[right]func() (bo
 	asks := map[right]func() (bool, error){}
 	for _, n := range needs {
 		for _, verb := range n.verbs {
-			asks[right{verb, n.resource}] = sync.OnceValues(func() (bool, error) { return d.Client.May(ctx, verb, n.resource, "") })
+			asks[right{verb, n.resource}] = sync.OnceValues(func() (bool, error) { return d.source.Client.May(ctx, verb, n.resource, "") })
 		}
 	}
 	return asks
@@ -73,7 +73,7 @@ func (d *doctor) checkRights(ctx context.Context, needs []need) {
 			for _, verb := range n.verbs {
 				allowed, err := everywhere[right{verb, n.resource}]()
 				if !allowed && err == nil && n.namespace != "" {
-					allowed, err = d.Client.May(ctx, verb, n.resource, n.namespace)
+					allowed, err = d.source.Client.May(ctx, verb, n.resource, n.namespace)
 				}
 				if err != nil {
 					return fmt.Errorf("cannot ask for weir's rights: %w", err)

@@ -102,7 +102,7 @@ func (s *Stored) Control(ctx context.Context, change status.ControlChange) (stat
 // Holds lists the held deletions.
 func (s *Stored) Holds(ctx context.Context, only []object.Pattern) (holds []status.Hold, err error) {
 	err = s.source.during(ctx, nil, func(ctx context.Context, t *Session) (err error) {
-		holds, err = t.Review(ctx, only)
+		holds, err = t.Engine.Review(ctx, only)
 		return err
 	})
 	return holds, err

@@ -17,7 +17,7 @@ import (
 // Session is a spell of being a source's only writer. Nothing learnt of the
 // cluster outlives it, since another writer may come next.
 type Session struct {
-	*reconcile.Reconciler
+	Engine *reconcile.Reconciler
 	// Releases is nil unless the term runs Helm releases.
 	Releases *helm.Controller
 
@@ -38,7 +38,7 @@ func (s *Source) OpenSession(ctx context.Context, lease *kube.Lease, controls *C
 	if err != nil {
 		return nil, err
 	}
-	return &Session{Reconciler: reconciler, source: s, controls: controls, lease: lease, journal: openJournal(ctx, s)}, nil
+	return &Session{Engine: reconciler, source: s, controls: controls, lease: lease, journal: openJournal(ctx, s)}, nil
 }
 
 // Options vary one pass.
@@ -69,7 +69,7 @@ func (t *Session) Forbids(id object.ID) string {
 
 // SecretPaths are the fields of an object that were filled from a secret when it was last applied.
 func (t *Session) SecretPaths(id object.ID) []object.Path {
-	entry, _ := t.Ledger().Get(id)
+	entry, _ := t.Engine.Ledger().Get(id)
 	return entry.SecretPaths()
 }
 
@@ -81,7 +81,7 @@ func (t *Session) Note(record status.Record) {
 // RestoreState writes again, from memory, the Secrets of the ledger and the history that have been deleted, and
 // returns them. A suspension does not stop it. It must not overlap with a pass.
 func (t *Session) RestoreState(ctx context.Context) ([]object.ID, error) {
-	secrets, errLedger := t.Ledger().Restore(ctx, t.source.Client)
+	secrets, errLedger := t.Engine.Ledger().Restore(ctx, t.source.Client)
 	restored, errHistory := t.journal.restore(ctx)
 	if restored {
 		secrets = append(secrets, t.journal.stored.Ref().ID())
@@ -124,7 +124,7 @@ func (t *Session) Sync(ctx context.Context, rendering *Rendering, options Option
 	}
 	pass := t.pass(rendering, observer)
 	pass.Retry, pass.Reapply, pass.Reclaim, pass.Guard = options.Retry, options.Reapply, options.Reclaim, guard
-	result, err := t.Run(ctx, pass)
+	result, err := t.Engine.Run(ctx, pass)
 	if err != nil {
 		return nil, err
 	}
@@ -140,13 +140,13 @@ func (t *Session) Sync(ctx context.Context, rendering *Rendering, options Option
 func (t *Session) Diff(ctx context.Context, rendering *Rendering, observer status.Observer) (*reconcile.Result, error) {
 	pass := t.pass(rendering, observer)
 	pass.DryRun, pass.Reclaim, pass.Guard = true, true, reconcile.Unguarded{}
-	return t.Run(ctx, pass)
+	return t.Engine.Run(ctx, pass)
 }
 
 // Prune makes the held deletions that a person has confirmed.
 func (t *Session) Prune(ctx context.Context, confirmed []status.Confirmation, observer status.Observer) (status.Sync, error) {
 	guard := guard{controls: t.controls, lease: t.lease}
-	report, err := t.Confirm(ctx, confirmed, guard, observer)
+	report, err := t.Engine.Confirm(ctx, confirmed, guard, observer)
 	if err == nil && len(report.Changes) > 0 {
 		t.journal.note(func(h status.History) status.History {
 			return h.With(status.NewRecord(status.PruneRecord, status.AskedBy(ctx, ""), report))

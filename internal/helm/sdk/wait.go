@@ -28,7 +28,7 @@ var done = object.Health{Condition: object.Healthy}
 
 // waiter implements helmkube.Waiter, and says what it was waiting for.
 type waiter struct {
-	*client
+	client    *client
 	readiness bool
 }
 
@@ -40,7 +40,7 @@ type awaited struct {
 
 // wait is for objects, one after another.
 type wait struct {
-	*Release
+	release *Release
 	pending []awaited
 	// hook is set if they are hooks, which are left to finish unless they cannot start.
 	hook   bool
@@ -49,7 +49,7 @@ type wait struct {
 
 // await gives the worker up as soon as it has to sleep.
 func (r *Release) await(ctx context.Context, all []awaited, timeout time.Duration, hook bool) (err error) {
-	w := &wait{Release: r, pending: all, hook: hook}
+	w := &wait{release: r, pending: all, hook: hook}
 	if !w.over() {
 		r.WithoutSlot(func() { err = w.follow(ctx, time.Now().Add(timeout)) })
 	}
@@ -72,7 +72,7 @@ func (w *wait) over() bool {
 }
 
 func (w *wait) reason(ctx context.Context) string {
-	return strings.Trim(w.health.Reason+"; "+w.cluster.Client.PodTrouble(ctx, w.pending[0].Ref), "; ")
+	return strings.Trim(w.health.Reason+"; "+w.release.cluster.Client.PodTrouble(ctx, w.pending[0].Ref), "; ")
 }
 
 var cannotStart = regexp.MustCompile(`ImagePull|ErrImage|InvalidImageName|CreateContainer|Unschedulable`)
@@ -84,9 +84,9 @@ func (w *wait) follow(ctx context.Context, deadline time.Time) error {
 		if time.Since(told) > tellEvery {
 			reason := w.reason(ctx)
 			told, stuck = time.Now(), cannotStart.MatchString(reason)
-			w.Waiting(w.pending[0].ID().String() + ": " + reason)
+			w.release.Waiting(w.pending[0].ID().String() + ": " + reason)
 		}
-		if w.Overtaken(!w.hook || stuck) {
+		if w.release.Overtaken(!w.hook || stuck) {
 			return ErrOvertaken
 		}
 		if !pace.Sleep(ctx, min(pace.Doubling(25*time.Millisecond, time.Second, looks), time.Until(deadline))) || w.over() {
@@ -121,13 +121,13 @@ func (r *Release) ready(ctx context.Context, ref kube.Ref) awaited {
 func (w waiter) each(list helmkube.ResourceList, timeout time.Duration, hook bool, pick func(*resource.Info) bool, how func(kube.Ref) awaited) error {
 	var all []awaited
 	for _, info := range list.Filter(pick) {
-		ref, err := w.refOf(info)
+		ref, err := w.client.refOf(info)
 		if err != nil {
 			return err
 		}
 		all = append(all, how(ref))
 	}
-	return w.release.await(w.ctx, all, timeout, hook)
+	return w.client.release.await(w.client.ctx, all, timeout, hook)
 }
 
 // Wait is for the kinds that Helm 3 waits for. A Job or a custom resource may itself wait for a later hook.
@@ -135,7 +135,7 @@ func (w waiter) Wait(list helmkube.ResourceList, timeout time.Duration) error {
 	return w.each(list, timeout, false, func(info *resource.Info) bool {
 		kind := idOf(info).GroupKind
 		return w.readiness && (kind.Group == "apps" || slices.Contains([]object.GroupKind{object.Pod, object.Claim, object.Service, object.CRD}, kind))
-	}, func(ref kube.Ref) awaited { return w.release.ready(w.ctx, ref) })
+	}, func(ref kube.Ref) awaited { return w.client.release.ready(w.client.ctx, ref) })
 }
 
 // WaitWithJobs is never asked for, since a HelmRelease has no field for it.
@@ -149,7 +149,7 @@ func (w waiter) WaitForDelete(list helmkube.ResourceList, timeout time.Duration)
 		annotations, _ := meta.NewAccessor().Annotations(info.Object) // it is unstructured
 		return annotations[hookAnnotation] != ""
 	}, func(ref kube.Ref) awaited {
-		return w.release.polled(w.ctx, ref, func(live *kube.Live) object.Health {
+		return w.client.release.polled(w.client.ctx, ref, func(live *kube.Live) object.Health {
 			if live == nil {
 				return done
 			}
@@ -162,14 +162,14 @@ func (w waiter) WaitForDelete(list helmkube.ResourceList, timeout time.Duration)
 func (w waiter) WatchUntilReady(list helmkube.ResourceList, timeout time.Duration) error {
 	var watches sync.WaitGroup
 	defer watches.Wait()
-	ctx, stop := context.WithCancel(w.ctx)
+	ctx, stop := context.WithCancel(w.client.ctx)
 	defer stop()
 	runs := func(info *resource.Info) bool {
 		return idOf(info).GroupKind == object.Job || idOf(info).GroupKind == object.Pod
 	}
 	return w.each(list, timeout, true, runs, func(ref kube.Ref) awaited {
 		var last atomic.Pointer[object.Health]
-		cache := kube.NewCache(w.release.cluster.Client, kube.Query{Resource: ref.Resource, Namespace: ref.Namespace, Name: ref.Name}, func(live *kube.Live) bool {
+		cache := kube.NewCache(w.client.release.cluster.Client, kube.Query{Resource: ref.Resource, Namespace: ref.Namespace, Name: ref.Name}, func(live *kube.Live) bool {
 			last.Store(new(w.hookHealth(ref, live)))
 			return true
 		}, func(object.ID) {})
@@ -191,7 +191,7 @@ func (w waiter) WatchUntilReady(list helmkube.ResourceList, timeout time.Duratio
 }
 
 func (w waiter) hookHealth(ref kube.Ref, live *kube.Live) object.Health {
-	health := w.release.cluster.Client.HealthOf(w.ctx, ref.Resource, live)
+	health := w.client.release.cluster.Client.HealthOf(w.client.ctx, ref.Resource, live)
 	switch fields := live.Fields(); {
 	case fields.Text("status", "phase") == "Succeeded", fields.Get("status", "completionTime") != nil:
 		return done
