@@ -25,7 +25,7 @@ lint:
 
 fuzz:
 	go test ./internal/render -run '^$$' -fuzz FuzzDocuments -fuzztime 1m
-	go test ./internal/edit -run '^$$' -fuzz FuzzSet -fuzztime 1m
+	go test ./internal/images/edit -run '^$$' -fuzz FuzzSet -fuzztime 1m
 	go test ./internal/object -run '^$$' -fuzz FuzzPattern -fuzztime 1m
 
 demo: tools build

@@ -4,11 +4,11 @@ import (
 	"context"
 	"fmt"
 
-	"github.com/weir-gitops/weir/internal/access"
-	"github.com/weir-gitops/weir/internal/api"
-	"github.com/weir-gitops/weir/internal/kube"
+	"github.com/weir-gitops/weir/internal/cluster/kube"
+	"github.com/weir-gitops/weir/internal/controller/source"
 	"github.com/weir-gitops/weir/internal/object"
-	"github.com/weir-gitops/weir/internal/source"
+	"github.com/weir-gitops/weir/internal/server/access"
+	"github.com/weir-gitops/weir/internal/server/api"
 )
 
 // keyOf reads the key of one source, whichever the daemon names, or one team's daemon could ask for another's key.

@@ -9,17 +9,17 @@ import (
 
 	"github.com/spf13/cobra"
 
-	"github.com/weir-gitops/weir/internal/git"
-	"github.com/weir-gitops/weir/internal/registry"
-	"github.com/weir-gitops/weir/internal/release"
-	"github.com/weir-gitops/weir/internal/source"
+	"github.com/weir-gitops/weir/internal/artifact/git"
+	"github.com/weir-gitops/weir/internal/artifact/registry"
+	"github.com/weir-gitops/weir/internal/controller/source"
+	"github.com/weir-gitops/weir/internal/images/update"
 )
 
 const defaultRPS, defaultRegistryTimeout = 50, 30 * time.Second
 
 // automationFlags say how the daemon finds images, and how it commits.
 type automationFlags struct {
-	release           release.Config
+	release           update.Config
 	registry          registry.Config
 	interval, timeout period
 	ciSkip            bool
@@ -73,7 +73,7 @@ func (f *automationFlags) check(synced source.Location) error {
 	return nil
 }
 
-func (f *automationFlags) config(cacheDir string) (release.Config, registry.Config) {
+func (f *automationFlags) config(cacheDir string) (update.Config, registry.Config) {
 	config, access := f.release, f.registry
 	access.Timeout, access.CacheDir, access.UserAgent = f.timeout.Duration, cacheDir, userAgent()
 	if f.ciSkip && config.Footer == "" {

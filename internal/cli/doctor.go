@@ -6,8 +6,8 @@ import (
 
 	"github.com/spf13/cobra"
 
-	"github.com/weir-gitops/weir/internal/api"
 	"github.com/weir-gitops/weir/internal/object"
+	"github.com/weir-gitops/weir/internal/server/api"
 	"github.com/weir-gitops/weir/internal/status"
 )
 

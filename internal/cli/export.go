@@ -5,8 +5,8 @@ import (
 
 	"github.com/spf13/cobra"
 
-	"github.com/weir-gitops/weir/internal/api"
-	"github.com/weir-gitops/weir/internal/fluxv1/fluxapi"
+	"github.com/weir-gitops/weir/internal/frontend/fluxv1/fluxapi"
+	"github.com/weir-gitops/weir/internal/server/api"
 )
 
 func exportCommand(ui *ui) *cobra.Command {

@@ -15,10 +15,10 @@ import (
 	"github.com/spf13/cobra"
 	apierrors "k8s.io/apimachinery/pkg/api/errors"
 
-	"github.com/weir-gitops/weir/internal/api"
-	"github.com/weir-gitops/weir/internal/kube"
+	"github.com/weir-gitops/weir/internal/cluster/kube"
+	"github.com/weir-gitops/weir/internal/controller/source"
 	"github.com/weir-gitops/weir/internal/object"
-	"github.com/weir-gitops/weir/internal/source"
+	"github.com/weir-gitops/weir/internal/server/api"
 )
 
 const localDaemon = "127.0.0.1:3030"

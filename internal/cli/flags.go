@@ -11,16 +11,16 @@ import (
 
 	"github.com/spf13/cobra"
 
-	"github.com/weir-gitops/weir/internal/fluxv1"
-	"github.com/weir-gitops/weir/internal/fluxv1/fluxd"
-	"github.com/weir-gitops/weir/internal/git"
+	"github.com/weir-gitops/weir/internal/artifact/git"
+	"github.com/weir-gitops/weir/internal/cluster/kube"
+	"github.com/weir-gitops/weir/internal/controller/source"
+	"github.com/weir-gitops/weir/internal/engine"
+	"github.com/weir-gitops/weir/internal/frontend/fluxv1"
+	"github.com/weir-gitops/weir/internal/frontend/fluxv1/fluxd"
 	"github.com/weir-gitops/weir/internal/helm"
-	"github.com/weir-gitops/weir/internal/kube"
 	"github.com/weir-gitops/weir/internal/object"
-	"github.com/weir-gitops/weir/internal/reconcile"
 	"github.com/weir-gitops/weir/internal/render"
-	"github.com/weir-gitops/weir/internal/sops"
-	"github.com/weir-gitops/weir/internal/source"
+	"github.com/weir-gitops/weir/internal/render/sops"
 )
 
 // clusterFlags find a cluster, and a source's state in it.
@@ -141,7 +141,7 @@ func (f *inputFlags) variables() (source.Vars, error) {
 
 // policyFlags say what may be done to the cluster.
 type policyFlags struct {
-	reconcile.Config
+	engine.Config
 	drift choice
 	hands []string
 }
@@ -153,7 +153,7 @@ func (f *policyFlags) bind(command *cobra.Command) {
 	flags.BoolVar(&f.Adopt, "adopt", false, "take over objects that another source or tool owns")
 	flags.StringSliceVar(&f.Namespaces, "k8s-allow-namespace", nil, "read and write only this `namespace`; repeatable")
 	flags.StringSliceVar(&f.hands, "drift-manager", nil, "`pattern` for more field managers whose additions count as made by hand; repeatable")
-	f.drift = choice{string(reconcile.Repair), []string{string(reconcile.Repair), string(reconcile.Strict), string(reconcile.Report)}}
+	f.drift = choice{string(engine.Repair), []string{string(engine.Repair), string(engine.Strict), string(engine.Report)}}
 	f.drift.bind(command, "drift", "", "what to do about changes made in the cluster")
 }
 
@@ -161,9 +161,9 @@ func (f *policyFlags) bindPreflight(command *cobra.Command) {
 	command.Flags().BoolVar(&f.Preflight, "preflight", false, "dry-run the changed objects first, and apply none if any fails")
 }
 
-func (f *policyFlags) config() (reconcile.Config, error) {
+func (f *policyFlags) config() (engine.Config, error) {
 	config := f.Config
-	config.Drift, config.ManualManagers = reconcile.DriftMode(f.drift.value), slices.Concat(kube.DefaultManualManagers, f.hands)
+	config.Drift, config.ManualManagers = engine.DriftMode(f.drift.value), slices.Concat(kube.DefaultManualManagers, f.hands)
 	config.Namespaces = slices.Compact(slices.Sorted(slices.Values(f.Namespaces)))
 	if config.PruneLimit < 0 {
 		return config, errors.New("--prune-limit cannot be negative")

@@ -9,11 +9,11 @@ import (
 	"github.com/spf13/cobra"
 	"github.com/spf13/pflag"
 
-	"github.com/weir-gitops/weir/internal/chart"
-	"github.com/weir-gitops/weir/internal/git"
+	"github.com/weir-gitops/weir/internal/artifact/chart"
+	"github.com/weir-gitops/weir/internal/artifact/git"
+	"github.com/weir-gitops/weir/internal/artifact/registry"
+	"github.com/weir-gitops/weir/internal/controller/source"
 	"github.com/weir-gitops/weir/internal/helm"
-	"github.com/weir-gitops/weir/internal/registry"
-	"github.com/weir-gitops/weir/internal/source"
 )
 
 // helmFlags say whether HelmReleases are acted on, and what they may read.

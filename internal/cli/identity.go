@@ -7,11 +7,11 @@ import (
 
 	"github.com/spf13/cobra"
 
-	"github.com/weir-gitops/weir/internal/api"
-	"github.com/weir-gitops/weir/internal/fluxv1/deploykey"
-	"github.com/weir-gitops/weir/internal/fluxv1/fluxapi"
+	"github.com/weir-gitops/weir/internal/controller/source"
+	"github.com/weir-gitops/weir/internal/frontend/fluxv1/deploykey"
+	"github.com/weir-gitops/weir/internal/frontend/fluxv1/fluxapi"
 	"github.com/weir-gitops/weir/internal/object"
-	"github.com/weir-gitops/weir/internal/source"
+	"github.com/weir-gitops/weir/internal/server/api"
 )
 
 func identityCommand(ui *ui) *cobra.Command {

@@ -10,13 +10,13 @@ import (
 
 	"github.com/spf13/cobra"
 
-	"github.com/weir-gitops/weir/internal/daemon"
-	"github.com/weir-gitops/weir/internal/git"
+	"github.com/weir-gitops/weir/internal/artifact/git"
+	"github.com/weir-gitops/weir/internal/controller/daemon"
 	"github.com/weir-gitops/weir/internal/helm"
-	"github.com/weir-gitops/weir/internal/notify"
 	"github.com/weir-gitops/weir/internal/object"
+	"github.com/weir-gitops/weir/internal/server/notify"
+	"github.com/weir-gitops/weir/internal/server/webhook"
 	"github.com/weir-gitops/weir/internal/status"
-	"github.com/weir-gitops/weir/internal/webhook"
 )
 
 // hookFlags say who tells the daemon of a push, and whom it tells.

@@ -7,7 +7,7 @@ import (
 
 	"github.com/spf13/cobra"
 
-	"github.com/weir-gitops/weir/internal/workload"
+	"github.com/weir-gitops/weir/internal/images/workload"
 )
 
 // switches are the policies that each have a command of their own, and a flag of weir policy.

@@ -7,15 +7,15 @@ import (
 
 	"github.com/spf13/cobra"
 
-	"github.com/weir-gitops/weir/internal/git"
-	"github.com/weir-gitops/weir/internal/release"
-	"github.com/weir-gitops/weir/internal/source"
+	"github.com/weir-gitops/weir/internal/artifact/git"
+	"github.com/weir-gitops/weir/internal/controller/source"
+	"github.com/weir-gitops/weir/internal/images/update"
 	"github.com/weir-gitops/weir/internal/status"
 )
 
 // requestFlags are those of every command that has the daemon commit.
 type requestFlags struct {
-	release.Request
+	update.Request
 	daemon  daemonFlags
 	timeout period
 }
@@ -101,7 +101,7 @@ If one fails, it says which and why, and exits 1. An image that the registry lac
 }
 
 func rollbackCommand(ui *ui) *cobra.Command {
-	f := requestFlags{Request: release.Request{Rollback: true}}
+	f := requestFlags{Request: update.Request{Rollback: true}}
 	command := &cobra.Command{
 		Use: "rollback -w ID", Short: "Commit a workload's last healthy image, and keep automation from undoing that", Args: takes(cobra.NoArgs),
 		Long: `Commit the last other image that weir saw healthy in a workload.

@@ -7,13 +7,13 @@ import (
 
 	"github.com/spf13/cobra"
 
-	"github.com/weir-gitops/weir/internal/fluxv1"
+	"github.com/weir-gitops/weir/internal/controller/source"
+	"github.com/weir-gitops/weir/internal/engine"
+	"github.com/weir-gitops/weir/internal/frontend/fluxv1"
+	"github.com/weir-gitops/weir/internal/images/workload"
 	"github.com/weir-gitops/weir/internal/object"
-	"github.com/weir-gitops/weir/internal/reconcile"
 	"github.com/weir-gitops/weir/internal/render"
 	"github.com/weir-gitops/weir/internal/show"
-	"github.com/weir-gitops/weir/internal/source"
-	"github.com/weir-gitops/weir/internal/workload"
 )
 
 // rendered is the JSON of weir render.
@@ -47,7 +47,7 @@ It needs no cluster, so it serves as a check in CI: any error makes it exit 1.`,
 			if err != nil {
 				return err
 			}
-			desired := reconcile.Resolver{DefaultNamespace: s.DefaultNamespace}.Resolve(command.Context(), rendering.Objects)
+			desired := engine.Resolver{DefaultNamespace: s.DefaultNamespace}.Resolve(command.Context(), rendering.Objects)
 			return ui.showRendering(rendering, desired, showSecrets, showSkipped)
 		},
 	}
@@ -69,7 +69,7 @@ func renderHead(ctx context.Context, s *source.Source) (*source.Rendering, error
 	return s.Render(ctx, revision, nil)
 }
 
-func (u *ui) showRendering(rendering *source.Rendering, desired *reconcile.Desired, secrets, skipped bool) error {
+func (u *ui) showRendering(rendering *source.Rendering, desired *engine.Desired, secrets, skipped bool) error {
 	result := rendered{
 		Objects: []renderedObject{}, Skipped: append([]render.Skip{}, rendering.Skipped...),
 		Problems: append([]object.Problem{}, slices.Concat(rendering.Problems, desired.Problems())...),

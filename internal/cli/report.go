@@ -6,9 +6,9 @@ import (
 	"slices"
 	"strings"
 
-	"github.com/weir-gitops/weir/internal/ledger"
+	"github.com/weir-gitops/weir/internal/controller/source"
+	"github.com/weir-gitops/weir/internal/engine/ledger"
 	"github.com/weir-gitops/weir/internal/object"
-	"github.com/weir-gitops/weir/internal/source"
 	"github.com/weir-gitops/weir/internal/status"
 )
 

@@ -16,11 +16,11 @@ import (
 	"github.com/spf13/cobra"
 	"k8s.io/klog/v2"
 
-	"github.com/weir-gitops/weir/internal/api"
-	"github.com/weir-gitops/weir/internal/fluxv1"
+	"github.com/weir-gitops/weir/internal/controller/source"
+	"github.com/weir-gitops/weir/internal/frontend/fluxv1"
 	"github.com/weir-gitops/weir/internal/memlimit"
 	"github.com/weir-gitops/weir/internal/object"
-	"github.com/weir-gitops/weir/internal/source"
+	"github.com/weir-gitops/weir/internal/server/api"
 )
 
 // exit ends a command that has already said all there is to say.

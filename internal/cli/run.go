@@ -12,11 +12,11 @@ import (
 
 	"github.com/spf13/cobra"
 
-	"github.com/weir-gitops/weir/internal/access"
-	"github.com/weir-gitops/weir/internal/fluxv1/fluxd"
+	"github.com/weir-gitops/weir/internal/artifact/registry"
+	"github.com/weir-gitops/weir/internal/controller/source"
+	"github.com/weir-gitops/weir/internal/frontend/fluxv1/fluxd"
 	"github.com/weir-gitops/weir/internal/memlimit"
-	"github.com/weir-gitops/weir/internal/registry"
-	"github.com/weir-gitops/weir/internal/source"
+	"github.com/weir-gitops/weir/internal/server/access"
 )
 
 // defaultName is that of a daemon's source.

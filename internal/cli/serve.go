@@ -12,18 +12,18 @@ import (
 	"sync"
 	"time"
 
-	"github.com/weir-gitops/weir/internal/access"
-	"github.com/weir-gitops/weir/internal/api"
-	"github.com/weir-gitops/weir/internal/daemon"
-	"github.com/weir-gitops/weir/internal/fluxv1/fluxd"
-	"github.com/weir-gitops/weir/internal/git"
+	"github.com/weir-gitops/weir/internal/artifact/git"
+	"github.com/weir-gitops/weir/internal/artifact/registry"
+	"github.com/weir-gitops/weir/internal/cluster/kube"
+	"github.com/weir-gitops/weir/internal/controller/daemon"
+	"github.com/weir-gitops/weir/internal/controller/source"
+	"github.com/weir-gitops/weir/internal/frontend/fluxv1/fluxd"
 	"github.com/weir-gitops/weir/internal/install"
-	"github.com/weir-gitops/weir/internal/kube"
-	"github.com/weir-gitops/weir/internal/notify"
 	"github.com/weir-gitops/weir/internal/object"
-	"github.com/weir-gitops/weir/internal/registry"
-	"github.com/weir-gitops/weir/internal/source"
-	"github.com/weir-gitops/weir/internal/webhook"
+	"github.com/weir-gitops/weir/internal/server/access"
+	"github.com/weir-gitops/weir/internal/server/api"
+	"github.com/weir-gitops/weir/internal/server/notify"
+	"github.com/weir-gitops/weir/internal/server/webhook"
 )
 
 func listen(ctx context.Context, address, what, flag string) (net.Listener, error) {

@@ -3,7 +3,7 @@ package cli
 import (
 	"github.com/spf13/cobra"
 
-	"github.com/weir-gitops/weir/internal/daemon"
+	"github.com/weir-gitops/weir/internal/controller/daemon"
 )
 
 func syncCommand(ui *ui) *cobra.Command {

@@ -9,15 +9,15 @@ import (
 
 	"github.com/spf13/cobra"
 
-	"github.com/weir-gitops/weir/internal/api"
-	"github.com/weir-gitops/weir/internal/image"
+	"github.com/weir-gitops/weir/internal/artifact/image"
+	"github.com/weir-gitops/weir/internal/images/update"
 	"github.com/weir-gitops/weir/internal/object"
-	"github.com/weir-gitops/weir/internal/release"
+	"github.com/weir-gitops/weir/internal/server/api"
 	"github.com/weir-gitops/weir/internal/status"
 )
 
 // listCommand makes a command that lists workloads.
-func listCommand(ui *ui, command *cobra.Command, listing *release.Listing, show func(*screen, []status.Workload)) *cobra.Command {
+func listCommand(ui *ui, command *cobra.Command, listing *update.Listing, show func(*screen, []status.Workload)) *cobra.Command {
 	var flags daemonFlags
 	var ids []string
 	var namespace name
@@ -60,11 +60,11 @@ func listCommand(ui *ui, command *cobra.Command, listing *release.Listing, show 
 
 func workloadsCommand(ui *ui) *cobra.Command {
 	command := &cobra.Command{Use: "workloads", Short: "List the workloads, with their images, policies and health"}
-	return listCommand(ui, command, &release.Listing{}, (*screen).workloads)
+	return listCommand(ui, command, &update.Listing{}, (*screen).workloads)
 }
 
 func imagesCommand(ui *ui) *cobra.Command {
-	listing := &release.Listing{Scan: true, Limit: 10}
+	listing := &update.Listing{Scan: true, Limit: 10}
 	command := &cobra.Command{
 		Use: "images", Short: "Show each container's tags, and why each is or is not chosen",
 		Long: `Ask the registries now, and show each container's tags, the newest first, with why each is or is not chosen.

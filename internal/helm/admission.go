@@ -7,11 +7,11 @@ import (
 	"slices"
 	"time"
 
+	"github.com/weir-gitops/weir/internal/cluster/kube"
+	"github.com/weir-gitops/weir/internal/engine"
 	"github.com/weir-gitops/weir/internal/helm/sdk"
-	"github.com/weir-gitops/weir/internal/kube"
 	"github.com/weir-gitops/weir/internal/object"
 	"github.com/weir-gitops/weir/internal/pace"
-	"github.com/weir-gitops/weir/internal/reconcile"
 )
 
 const adoptHint = "To take it over, annotate the HelmRelease " + object.AdoptAnnotation + `: "true" in git.`
@@ -60,7 +60,7 @@ func (a admission) admit(ctx context.Context, members []sdk.Member) (taken []obj
 }
 
 func (a admission) refuse(ctx context.Context, m sdk.Member, live *kube.Live, other string) error {
-	if other == "" || a.adopt || reconcile.OfferedTo(a.source, live) {
+	if other == "" || a.adopt || engine.OfferedTo(a.source, live) {
 		return nil
 	}
 	if other == sdk.ReleaseOn(live).Claim() {
@@ -70,7 +70,7 @@ func (a admission) refuse(ctx context.Context, m sdk.Member, live *kube.Live, ot
 		}
 	}
 	err := fmt.Errorf("%s: %s belongs to %s", m.Template, m.ID(), other)
-	if other == reconcile.SourceClaim(a.source.Label()) {
+	if other == engine.SourceClaim(a.source.Label()) {
 		return &object.HintedError{Err: err, Hint: "Both a file and the chart have it. Remove it from one of them."}
 	}
 	return &object.HintedError{Err: err, Hint: adoptHint}
@@ -80,10 +80,10 @@ func (a admission) refuse(ctx context.Context, m sdk.Member, live *kube.Live, ot
 func (a admission) otherOwner(id object.ID, live *kube.Live) string {
 	own := []string{a.release.Name.Claim()}
 	if a.orphaned(id, live) {
-		return reconcile.Claimant(live, true, append(own, reconcile.SourceClaim(a.source.Label()))...)
+		return engine.Claimant(live, true, append(own, engine.SourceClaim(a.source.Label()))...)
 	}
 	applied := a.release.Marks(live) && live.Labels[sourceMark] != ""
-	other := reconcile.Claimant(live, applied, own...)
+	other := engine.Claimant(live, applied, own...)
 	// Helm 2 had no annotations, and weir may lack the right to read its records. A converted release keeps the labels.
 	byTiller := slices.Contains([]string{live.Labels["heritage"], live.Labels["app.kubernetes.io/managed-by"]}, "Tiller")
 	if other == "" && byTiller && !a.installed && !a.release.Marks(live) {
@@ -132,12 +132,12 @@ func (r *reconciliation) awaitDropped(ctx context.Context, ref kube.Ref, live *k
 		return true, nil // It is from this HelmRelease's old release, before a rename.
 	}
 	claim := r.controller.ClaimOn(ref, live)
-	if claim == reconcile.ChartUndecided {
+	if claim == engine.ChartUndecided {
 		r.waiting(ctx, "waiting for "+sdk.ReleaseOn(live).Claim()+" to give up "+ref.ID().String())
 	}
 	deadline := time.Now().Add(r.memory.hr.Spec.Timeout.duration())
 	r.controller.withoutSlot(func() {
-		for claim == reconcile.ChartUndecided && time.Now().Before(deadline) && pace.Sleep(ctx, askEvery) {
+		for claim == engine.ChartUndecided && time.Now().Before(deadline) && pace.Sleep(ctx, askEvery) {
 			if r.release.Overtaken(true) {
 				err = sdk.ErrOvertaken
 				return
@@ -145,14 +145,14 @@ func (r *reconciliation) awaitDropped(ctx context.Context, ref kube.Ref, live *k
 			claim = r.controller.ClaimOn(ref, live)
 		}
 	})
-	return claim == reconcile.ChartDropped, errors.Join(err, context.Cause(ctx))
+	return claim == engine.ChartDropped, errors.Join(err, context.Cause(ctx))
 }
 
-// ClaimOn implements reconcile.ChartClaims.
-func (c *Controller) ClaimOn(ref kube.Ref, live *kube.Live) reconcile.ChartClaim {
+// ClaimOn implements engine.ChartClaims.
+func (c *Controller) ClaimOn(ref kube.Ref, live *kube.Live) engine.ChartClaim {
 	holder, marked := antecedentOf(live)
 	if !marked || live.Labels[sourceMark] != c.host.Owner.Label() {
-		return reconcile.ChartKeeps
+		return engine.ChartKeeps
 	}
 	var f *worker
 	var listed bool
@@ -160,18 +160,18 @@ func (c *Controller) ClaimOn(ref kube.Ref, live *kube.Live) reconcile.ChartClaim
 	wanted := c.host.Wanted(holder)
 	switch {
 	case wanted.Listed && wanted.Left:
-		return reconcile.ChartDropped
+		return engine.ChartDropped
 	case f != nil:
 		return f.claimOn(ref.ID())
 	case wanted.Item != nil, !listed, c.summaryOf(holder).ours:
-		return reconcile.ChartUndecided // Its follower has yet to start.
+		return engine.ChartUndecided // Its follower has yet to start.
 	case !wanted.Listed && c.summaryOf(holder).uid == "":
-		return reconcile.ChartDropped // The HelmRelease has gone, and left the object behind.
+		return engine.ChartDropped // The HelmRelease has gone, and left the object behind.
 	}
-	return reconcile.ChartKeeps
+	return engine.ChartKeeps
 }
 
-func (w *worker) claimOn(id object.ID) reconcile.ChartClaim {
+func (w *worker) claimOn(id object.ID) engine.ChartClaim {
 	w.mu.Lock()
 	rendered, called, serving := w.rendered, w.next&^checkObjects != 0, w.serving&^checkObjects != 0
 	wait, paused := errors.AsType[pause](w.view.trouble)
@@ -179,15 +179,15 @@ func (w *worker) claimOn(id object.ID) reconcile.ChartClaim {
 	w.mu.Unlock()
 	switch {
 	case rendered != nil && !rendered[id]:
-		return reconcile.ChartDropped
+		return engine.ChartDropped
 	case rendered != nil && !called:
-		return reconcile.ChartKeeps
+		return engine.ChartKeeps
 	case called, serving, waits:
-		return reconcile.ChartUndecided
+		return engine.ChartUndecided
 	case w.controller.members.lacks(w, id):
-		return reconcile.ChartDropped
+		return engine.ChartDropped
 	}
-	return reconcile.ChartKeeps
+	return engine.ChartKeeps
 }
 
 // movesOnRename reports whether the release's new name can take an object over from the old. It cannot if that would

@@ -13,13 +13,13 @@ import (
 	"sync/atomic"
 	"time"
 
-	"github.com/weir-gitops/weir/internal/chart"
+	"github.com/weir-gitops/weir/internal/artifact/chart"
+	"github.com/weir-gitops/weir/internal/cluster/kube"
+	"github.com/weir-gitops/weir/internal/engine"
+	"github.com/weir-gitops/weir/internal/engine/ledger"
 	"github.com/weir-gitops/weir/internal/helm/sdk"
-	"github.com/weir-gitops/weir/internal/kube"
-	"github.com/weir-gitops/weir/internal/ledger"
 	"github.com/weir-gitops/weir/internal/object"
 	"github.com/weir-gitops/weir/internal/pace"
-	"github.com/weir-gitops/weir/internal/reconcile"
 )
 
 // Config is what the flags say of Helm.
@@ -34,14 +34,14 @@ type Config struct {
 
 // Host is the source that the controller runs in.
 type Host struct {
-	reconcile.Config
+	engine.Config
 	Client *kube.Client
 	// PollInterval is for charts in git, and SyncInterval for all else that no watch shows.
 	PollInterval, SyncInterval time.Duration
 	Guard                      interface{ Forbids(object.ID) string }
 	SecretPaths                func(object.ID) []object.Path
 	// Wanted gives what git and the ledger say of an object.
-	Wanted func(object.ID) reconcile.Wanted
+	Wanted func(object.ID) engine.Wanted
 	// Behind says why the cluster does not have these objects as the commit has them that a chart may be from, or gives "".
 	// It is doomed if more waiting will not help.
 	Behind func(ids []object.ID, chartRevision string) (why string, doomed bool)
@@ -54,7 +54,7 @@ type Host struct {
 	// NewOwner gives the other source that now has an object, or one with no name.
 	NewOwner func(context.Context, object.ID) (object.Owner, error)
 	// HoldOf says why an object that has left a chart must stay for the sake of others.
-	HoldOf func(context.Context, reconcile.Dropped) (ledger.Hold, error)
+	HoldOf func(context.Context, engine.Dropped) (ledger.Hold, error)
 }
 
 // Controller works for as long as its source holds the Lease.

@@ -9,7 +9,7 @@ import (
 
 	"helm.sh/helm/v4/pkg/release/common"
 
-	"github.com/weir-gitops/weir/internal/health"
+	"github.com/weir-gitops/weir/internal/cluster/health"
 	"github.com/weir-gitops/weir/internal/helm/sdk"
 	"github.com/weir-gitops/weir/internal/object"
 )

@@ -11,10 +11,10 @@ import (
 	"helm.sh/helm/v4/pkg/release/common"
 	apierrors "k8s.io/apimachinery/pkg/api/errors"
 
-	"github.com/weir-gitops/weir/internal/chart"
+	"github.com/weir-gitops/weir/internal/artifact/chart"
+	"github.com/weir-gitops/weir/internal/cluster/kube"
+	"github.com/weir-gitops/weir/internal/cluster/safety"
 	"github.com/weir-gitops/weir/internal/helm/sdk"
-	"github.com/weir-gitops/weir/internal/kube"
-	"github.com/weir-gitops/weir/internal/safety"
 )
 
 // deploy installs or upgrades, tests, and undoes what fails. Such a failure is no error: it goes to the status.

@@ -8,11 +8,11 @@ import (
 
 	"golang.org/x/sync/errgroup"
 
-	"github.com/weir-gitops/weir/internal/chart"
+	"github.com/weir-gitops/weir/internal/artifact/chart"
+	"github.com/weir-gitops/weir/internal/cluster/kube"
+	"github.com/weir-gitops/weir/internal/engine"
 	"github.com/weir-gitops/weir/internal/helm/sdk"
-	"github.com/weir-gitops/weir/internal/kube"
 	"github.com/weir-gitops/weir/internal/object"
-	"github.com/weir-gitops/weir/internal/reconcile"
 	"github.com/weir-gitops/weir/internal/redact"
 	"github.com/weir-gitops/weir/internal/show"
 	"github.com/weir-gitops/weir/internal/status"
@@ -23,8 +23,8 @@ type Preview struct {
 	Config
 	Client *kube.Client
 	// Source is the policy of the source.
-	Source reconcile.Config
-	Result *reconcile.Result
+	Source engine.Config
+	Result *engine.Result
 	// Secrets are the values of secret variables.
 	Secrets redact.Secrets
 	// SecretPaths are those of an object as it was last applied.
@@ -38,7 +38,7 @@ type preview struct {
 	charts  *chart.Store
 	id      object.ID
 	// item is nil for one that would be pruned.
-	item *reconcile.Item
+	item *engine.Item
 
 	release  *sdk.Release
 	secrets  redact.Secrets
@@ -247,7 +247,7 @@ func (p *preview) compareCRDs(ctx context.Context, in inputs, options sdk.CRDOpt
 			if err != nil {
 				return err
 			}
-			p.add(&sdk.Member{Ref: crd.Ref, Fields: reconcile.Content(live)}, &sdk.Member{Ref: crd.Ref, Fields: reconcile.Content(trial.Live), Template: crd.Template})
+			p.add(&sdk.Member{Ref: crd.Ref, Fields: engine.Content(live)}, &sdk.Member{Ref: crd.Ref, Fields: engine.Content(trial.Live), Template: crd.Template})
 		}
 	}
 	return err

@@ -7,11 +7,11 @@ import (
 
 	apierrors "k8s.io/apimachinery/pkg/api/errors"
 
+	"github.com/weir-gitops/weir/internal/cluster/kube"
+	"github.com/weir-gitops/weir/internal/engine"
 	"github.com/weir-gitops/weir/internal/helm/sdk"
-	"github.com/weir-gitops/weir/internal/kube"
 	"github.com/weir-gitops/weir/internal/object"
 	"github.com/weir-gitops/weir/internal/pace"
-	"github.com/weir-gitops/weir/internal/reconcile"
 	"github.com/weir-gitops/weir/internal/status"
 )
 
@@ -93,7 +93,7 @@ func (r *repair) attempt(ctx context.Context) (err error) {
 func (r *repair) adopt(ctx context.Context) error {
 	marks := object.Fields{}
 	r.parent.release.Mark(marks)
-	offered := !r.parent.memory.withheld && reconcile.WithdrawOffer(r.object, marks)
+	offered := !r.parent.memory.withheld && engine.WithdrawOffer(r.object, marks)
 	if !offered && sdk.Covers(r.object.Fields(), marks) {
 		return nil
 	}
@@ -114,7 +114,7 @@ func (r *repair) leave(fields object.Fields, ignored []object.Path) {
 	}
 	live := r.object.Fields()
 	for _, path := range ignored {
-		reconcile.PreserveField(fields, path, live)
+		engine.PreserveField(fields, path, live)
 	}
 }
 
@@ -126,10 +126,10 @@ func (r *repair) compare(ctx context.Context, fields object.Fields) (*status.Dri
 	trial, err := r.apply(ctx, fields, true)
 	if kube.Invalid(err) && !r.serverSide {
 		return r.patch(ctx, fields)
-	} else if err != nil || reconcile.SameContent(r.object, trial.Live) {
+	} else if err != nil || engine.SameContent(r.object, trial.Live) {
 		return nil, err
 	}
-	return new(reconcile.Undone(r.object, trial.Live, sdk.Manager)), nil
+	return new(engine.Undone(r.object, trial.Live, sdk.Manager)), nil
 }
 
 func (r *repair) apply(ctx context.Context, fields object.Fields, dryRun bool) (kube.Written, error) {
@@ -138,7 +138,7 @@ func (r *repair) apply(ctx context.Context, fields object.Fields, dryRun bool) (
 
 // patch is for an object that only the client's side can apply. Whether it had drifted shows only afterwards.
 func (r *repair) patch(ctx context.Context, fields object.Fields) (*status.Drift, error) {
-	if r.parent.host.Drift == reconcile.Report || time.Now().Before(r.member.fight.Until) {
+	if r.parent.host.Drift == engine.Report || time.Now().Before(r.member.fight.Until) {
 		return nil, nil
 	}
 	before := r.object
@@ -146,7 +146,7 @@ func (r *repair) patch(ctx context.Context, fields object.Fields) (*status.Drift
 	if err == nil {
 		r.object, err = r.parent.release.Find(ctx, r.member.Ref)
 	}
-	if err == nil && (before == nil || !reconcile.SameContent(before, r.object)) {
+	if err == nil && (before == nil || !engine.SameContent(before, r.object)) {
 		r.repaired(status.Drift{Kind: "changed"})
 	}
 	return nil, err
@@ -155,7 +155,7 @@ func (r *repair) patch(ctx context.Context, fields object.Fields) (*status.Drift
 func (r *repair) restore(ctx context.Context, fields object.Fields, drift status.Drift) error {
 	drift.ID = r.member.ID().String()
 	r.member.drift = &drift
-	if r.parent.host.Drift == reconcile.Report {
+	if r.parent.host.Drift == engine.Report {
 		return nil
 	}
 	if time.Now().Before(r.member.fight.Until) {
@@ -176,7 +176,7 @@ func (r *repair) repaired(drift status.Drift) {
 	r.member.drift = nil
 	r.member.fight = r.member.fight.Repaired(!r.parent.host.ManualManagers.IncludeAll(drift.Managers))
 	change := status.Change{
-		ID: r.member.ID().String(), Action: status.Configured, Repair: true, Detail: reconcile.Repaired(drift),
+		ID: r.member.ID().String(), Action: status.Configured, Repair: true, Detail: engine.Repaired(drift),
 		Subject: status.Subject{ID: r.member.ID(), Version: r.member.Version, UID: string(r.object.UID)},
 	}
 	if drift.Kind == "deleted" {

@@ -10,13 +10,13 @@ import (
 
 	apierrors "k8s.io/apimachinery/pkg/api/errors"
 
+	"github.com/weir-gitops/weir/internal/cluster/kube"
+	"github.com/weir-gitops/weir/internal/cluster/safety"
+	"github.com/weir-gitops/weir/internal/engine"
+	"github.com/weir-gitops/weir/internal/engine/ledger"
 	"github.com/weir-gitops/weir/internal/helm/sdk"
-	"github.com/weir-gitops/weir/internal/kube"
-	"github.com/weir-gitops/weir/internal/ledger"
 	"github.com/weir-gitops/weir/internal/object"
 	"github.com/weir-gitops/weir/internal/pace"
-	"github.com/weir-gitops/weir/internal/reconcile"
-	"github.com/weir-gitops/weir/internal/safety"
 )
 
 // droppedAnnotation lists on a HelmRelease, as JSON, the objects that have left its chart and are yet to be deleted.
@@ -111,7 +111,7 @@ type sweep struct {
 // It returns those that are to go later.
 func (r *reconciliation) deleteUnused(ctx context.Context, release *sdk.Release, ids []object.ID, allowed safety.Verdict) []object.ID {
 	s := &sweep{release: release, allowed: allowed}
-	for _, stage := range reconcile.InStages(ids, func(id object.ID) object.GroupKind { return id.GroupKind }) {
+	for _, stage := range engine.InStages(ids, func(id object.ID) object.GroupKind { return id.GroupKind }) {
 		s.checker = release.Checker(ids) // What an earlier stage read is out of date.
 		awaited := s.finalizing
 		for _, id := range stage {
@@ -195,10 +195,10 @@ func (r *reconciliation) deleteOne(ctx context.Context, s *sweep, id object.ID) 
 }
 
 func (r *reconciliation) holdOf(ctx context.Context, id object.ID, live *kube.Live) (ledger.Hold, error) {
-	return r.host.HoldOf(ctx, reconcile.Dropped{ID: id, From: r.id, Live: live})
+	return r.host.HoldOf(ctx, engine.Dropped{ID: id, From: r.id, Live: live})
 }
 
-// Leaving implements reconcile.ReleaseController.
+// Leaving implements engine.ReleaseController.
 func (c *Controller) Leaving() []object.ID {
 	var ids []object.ID
 	for _, f := range c.allWorkers() {
@@ -214,7 +214,7 @@ func (r *reconciliation) offer(ctx context.Context, ref kube.Ref, live *kube.Liv
 	if !heir.Named() {
 		return err
 	}
-	return reconcile.Offer(ctx, r.controller.writer(), ref, live, heir)
+	return engine.Offer(ctx, r.controller.writer(), ref, live, heir)
 }
 
 // findDropped gives nil unless the object is still the release's to delete. Anyone who may edit

@@ -7,11 +7,11 @@ import (
 
 	"github.com/google/go-cmp/cmp"
 
-	"github.com/weir-gitops/weir/internal/chart"
+	"github.com/weir-gitops/weir/internal/artifact/chart"
+	"github.com/weir-gitops/weir/internal/cluster/kube"
+	"github.com/weir-gitops/weir/internal/engine"
 	"github.com/weir-gitops/weir/internal/helm/sdk"
-	"github.com/weir-gitops/weir/internal/kube"
 	"github.com/weir-gitops/weir/internal/object"
-	"github.com/weir-gitops/weir/internal/reconcile"
 )
 
 // If these changed, a newer weir would upgrade or disown the releases of an older one.
@@ -32,7 +32,7 @@ func TestTheMarksOnAReleaseKeepTheirFormat(t *testing.T) {
 	if want := (sdk.Name{Namespace: "shop", Name: "old-name"}); err != nil || hr.recorded() != want {
 		t.Errorf("the recorded release is %v, %v", hr.recorded(), err)
 	}
-	controller := &Controller{host: Host{Config: reconcile.Config{Owner: object.Owner{Namespace: "weir", Name: "prod"}}}}
+	controller := &Controller{host: Host{Config: engine.Config{Owner: object.Owner{Namespace: "weir", Name: "prod"}}}}
 	one := reconciliation{worker: &worker{controller: controller, id: id}, inputs: inputs{chart: chart.Chart{Digest: "abc"}, values: hr.Spec.Values}}
 	if diff := cmp.Diff(golden.Record, one.labelsFor(7)); diff != "" {
 		t.Error(diff)

@@ -5,9 +5,9 @@ import (
 	"errors"
 	"slices"
 
-	"github.com/weir-gitops/weir/internal/kube"
+	"github.com/weir-gitops/weir/internal/cluster/kube"
+	"github.com/weir-gitops/weir/internal/engine"
 	"github.com/weir-gitops/weir/internal/object"
-	"github.com/weir-gitops/weir/internal/reconcile"
 )
 
 func (r *reconciliation) gatherer() *gatherer {
@@ -55,7 +55,7 @@ func (r *reconciliation) findSource(ctx context.Context, ref kube.Ref, key strin
 		return fields, nil
 	}
 	wait := r.awaitPass(ref.ID(), errors.New("it is not as git has it"))
-	wait.doomed = wait.doomed || r.host.Drift == reconcile.Report && wanted.Applied()
+	wait.doomed = wait.doomed || r.host.Drift == engine.Report && wanted.Applied()
 	if r.host.Wanted(ref.ID()) != wanted {
 		wait.called = false // The pass may have ended before the wait began.
 	}

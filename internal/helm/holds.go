@@ -5,10 +5,10 @@ import (
 	"context"
 	"slices"
 
+	"github.com/weir-gitops/weir/internal/cluster/kube"
+	"github.com/weir-gitops/weir/internal/cluster/safety"
 	"github.com/weir-gitops/weir/internal/helm/sdk"
-	"github.com/weir-gitops/weir/internal/kube"
 	"github.com/weir-gitops/weir/internal/object"
-	"github.com/weir-gitops/weir/internal/safety"
 )
 
 // fate is what becomes of a release when its HelmRelease stops standing for it.
@@ -47,7 +47,7 @@ type Holds struct {
 	Namespaces []string
 }
 
-// AtRisk implements reconcile.Releases.
+// AtRisk implements engine.Releases.
 func (h Holds) AtRisk(ctx context.Context, live *kube.Live, leaving []object.ID) (safety.Risk, error) {
 	hr, _ := parseLive(live) // the names are enough
 	release := h.releaseOf(hr)
@@ -84,7 +84,7 @@ func fromRelease(among func(object.ID) bool) func(*kube.Live) bool {
 	}
 }
 
-// Members implements reconcile.Releases.
+// Members implements engine.Releases.
 func (h Holds) Members(ctx context.Context, live *kube.Live) ([]object.ID, error) {
 	hr, _ := parseLive(live) // the names are enough
 	release := h.releaseOf(hr)
@@ -109,7 +109,7 @@ func (h Holds) Members(ctx context.Context, live *kube.Live) ([]object.ID, error
 	return ids, err
 }
 
-// HasHeir implements reconcile.Releases.
+// HasHeir implements engine.Releases.
 func (h Holds) HasHeir(ctx context.Context, live *kube.Live) (bool, error) {
 	hr, _ := parseLive(live) // the names are enough
 	heirs, err := h.naming(ctx, hr.recorded(), hr.id)
@@ -131,7 +131,7 @@ func (h Holds) naming(ctx context.Context, release sdk.Name, but object.ID) (ids
 	return ids, nil
 }
 
-// Confirm implements reconcile.Releases. It leaves any answer that is there, since even a slip may have been meant to keep the release.
+// Confirm implements engine.Releases. It leaves any answer that is there, since even a slip may have been meant to keep the release.
 func (h Holds) Confirm(ctx context.Context, live *kube.Live) (*kube.Live, error) {
 	if answer(live.Annotations[object.UninstallAnnotation]) != unasked {
 		return live, nil

@@ -10,9 +10,9 @@ import (
 	"errors"
 	"fmt"
 
-	"github.com/weir-gitops/weir/internal/chart"
+	"github.com/weir-gitops/weir/internal/artifact/chart"
+	"github.com/weir-gitops/weir/internal/cluster/kube"
 	"github.com/weir-gitops/weir/internal/helm/sdk"
-	"github.com/weir-gitops/weir/internal/kube"
 	"github.com/weir-gitops/weir/internal/object"
 	"github.com/weir-gitops/weir/internal/redact"
 )

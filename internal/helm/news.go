@@ -4,8 +4,8 @@ import (
 	"cmp"
 	"time"
 
+	"github.com/weir-gitops/weir/internal/cluster/kube"
 	"github.com/weir-gitops/weir/internal/helm/sdk"
-	"github.com/weir-gitops/weir/internal/kube"
 	"github.com/weir-gitops/weir/internal/status"
 )
 

@@ -5,10 +5,10 @@ import (
 	"path"
 	"strings"
 
+	"github.com/weir-gitops/weir/internal/cluster/kube"
+	"github.com/weir-gitops/weir/internal/cluster/safety"
 	"github.com/weir-gitops/weir/internal/helm/sdk"
-	"github.com/weir-gitops/weir/internal/kube"
 	"github.com/weir-gitops/weir/internal/object"
-	"github.com/weir-gitops/weir/internal/safety"
 )
 
 // Outline is what the text of a chart in git tells of a release's objects, with no render.

@@ -10,10 +10,10 @@ import (
 
 	apierrors "k8s.io/apimachinery/pkg/api/errors"
 
+	"github.com/weir-gitops/weir/internal/cluster/kube"
+	"github.com/weir-gitops/weir/internal/engine"
 	"github.com/weir-gitops/weir/internal/helm/sdk"
-	"github.com/weir-gitops/weir/internal/kube"
 	"github.com/weir-gitops/weir/internal/object"
-	"github.com/weir-gitops/weir/internal/reconcile"
 )
 
 // checkOwner reads the records, and refuses a release that is another HelmRelease's.
@@ -158,7 +158,7 @@ func ownerOf(ctx context.Context, release *sdk.Release, record sdk.Record) (rele
 			continue
 		}
 		if release.MarksOrNone(live) {
-			owner.flux = reconcile.FluxReleaseClaim(live, owner.mark != "")
+			owner.flux = engine.FluxReleaseClaim(live, owner.mark != "")
 		}
 		if antecedent, marked := antecedentOf(live); marked && owner.mark == "" && owner.flux == "" {
 			owner.mark = markOf(antecedent)

@@ -9,11 +9,11 @@ import (
 
 	v2 "helm.sh/helm/v4/pkg/chart/v2"
 
-	"github.com/weir-gitops/weir/internal/chart"
+	"github.com/weir-gitops/weir/internal/artifact/chart"
+	"github.com/weir-gitops/weir/internal/cluster/safety"
+	"github.com/weir-gitops/weir/internal/engine"
 	"github.com/weir-gitops/weir/internal/helm/sdk"
 	"github.com/weir-gitops/weir/internal/object"
-	"github.com/weir-gitops/weir/internal/reconcile"
-	"github.com/weir-gitops/weir/internal/safety"
 )
 
 // chartCheckTimeout bounds the look at a chart that a prune waits for. One that takes longer counts as changed.
@@ -98,12 +98,12 @@ func mentionsOf(c chart.Chart) (mentions safety.Mentions) {
 	return mentions
 }
 
-// Pending implements reconcile.ReleaseController. It is ahead of the follower, which may not have seen the commit yet.
-func (c *Controller) Pending(ctx context.Context, query reconcile.ReleaseQuery) (reconcile.Pending, bool) {
+// Pending implements engine.ReleaseController. It is ahead of the follower, which may not have seen the commit yet.
+func (c *Controller) Pending(ctx context.Context, query engine.ReleaseQuery) (engine.Pending, bool) {
 	var f *worker
 	c.locked(func() { f = c.workers[query.ID] })
 	if _, left := errors.AsType[operatorError](c.operators.covering(query.ID.Namespace)); left {
-		return reconcile.Pending{}, false
+		return engine.Pending{}, false
 	}
 	var p progress
 	var due triggers
@@ -113,34 +113,34 @@ func (c *Controller) Pending(ctx context.Context, query reconcile.ReleaseQuery) 
 	}
 	paused := seen.ignored || c.host.Guard.Forbids(query.ID) != ""
 	if p.generation == 0 && paused {
-		return reconcile.Pending{}, false // it has been paused for as long as this controller has run
+		return engine.Pending{}, false // it has been paused for as long as this controller has run
 	}
 	pending := p.pending(query, due, seen.release)
 	holdsAll := pending.Why != "" && pending.MayTake == nil
 	if !holdsAll && c.chartMoved(ctx, p) {
-		pending = reconcile.Pending{Why: "has a new chart that is not released yet"}
+		pending = engine.Pending{Why: "has a new chart that is not released yet"}
 	}
 	if paused && pending.Why != "" && pending.MayTake == nil {
-		pending = reconcile.PendingWhilePaused(query.ID)
+		pending = engine.PendingWhilePaused(query.ID)
 	}
 	return pending, true
 }
 
 // pending judges by all but the chart. Due are the calls that the follower has yet to serve to the end.
-func (p progress) pending(query reconcile.ReleaseQuery, due triggers, release sdk.Name) reconcile.Pending {
+func (p progress) pending(query engine.ReleaseQuery, due triggers, release sdk.Name) engine.Pending {
 	rewritten := func(source object.ID) bool { return due&checkAll != 0 && query.AppliedSince(source, p.readAt) }
 	switch {
 	case p.generation < query.Generation, !p.released && p.failedAt.IsZero():
-		return reconcile.Pending{Why: "is not released yet"}
+		return engine.Pending{Why: "is not released yet"}
 	case slices.ContainsFunc(p.sources, query.Unapplied), slices.ContainsFunc(p.sources, rewritten):
-		return reconcile.Pending{Why: "has new values that are not released yet"}
+		return engine.Pending{Why: "has new values that are not released yet"}
 	case p.released:
-		return reconcile.Pending{}
+		return engine.Pending{}
 	case p.chartDigest == "" && due&checkChart != 0:
-		return reconcile.Pending{Why: "is not released yet"} // the commit may have brought what it lacked
+		return engine.Pending{Why: "is not released yet"} // the commit may have brought what it lacked
 	}
 	// What was already failing when an object left is no replacement for it, unless it looks like one.
-	return reconcile.Pending{Why: "has failed", Failed: true, MayTake: func(id object.ID, left time.Time) bool {
+	return engine.Pending{Why: "has failed", Failed: true, MayTake: func(id object.ID, left time.Time) bool {
 		return !p.failedAt.Before(left) || namedAfter(release, id) || p.mentions.Has(id)
 	}}
 }

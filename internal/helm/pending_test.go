@@ -4,10 +4,10 @@ import (
 	"testing"
 	"time"
 
+	"github.com/weir-gitops/weir/internal/cluster/safety"
+	"github.com/weir-gitops/weir/internal/engine"
 	"github.com/weir-gitops/weir/internal/helm/sdk"
 	"github.com/weir-gitops/weir/internal/object"
-	"github.com/weir-gitops/weir/internal/reconcile"
-	"github.com/weir-gitops/weir/internal/safety"
 )
 
 func TestADeletionWaitsForAReleaseThatMayReplaceTheObject(t *testing.T) {
@@ -33,7 +33,7 @@ func TestADeletionWaitsForAReleaseThatMayReplaceTheObject(t *testing.T) {
 		"failing, and its chart has it": {progress: progress{failedAt: before, mentions: web}, want: true},
 		"failing, and of the same name": {progress: progress{failedAt: before}, release: "web", want: true},
 	} {
-		query := reconcile.ReleaseQuery{
+		query := engine.ReleaseQuery{
 			Unapplied:    func(object.ID) bool { return c.unapplied },
 			AppliedSince: func(object.ID, time.Time) bool { return true },
 		}

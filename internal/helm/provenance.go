@@ -9,10 +9,10 @@ import (
 	"slices"
 	"strings"
 
+	"github.com/weir-gitops/weir/internal/cluster/kube"
+	"github.com/weir-gitops/weir/internal/engine"
 	"github.com/weir-gitops/weir/internal/helm/sdk"
-	"github.com/weir-gitops/weir/internal/kube"
 	"github.com/weir-gitops/weir/internal/object"
-	"github.com/weir-gitops/weir/internal/reconcile"
 )
 
 // A chart is applied with weir's rights, so only a spec that came from git is released. The marks on a HelmRelease prove
@@ -39,13 +39,13 @@ type provenance struct {
 	wait error
 }
 
-// gitState is as much of reconcile.Wanted as a provenance depends on. A pass that changes it calls for a turn.
+// gitState is as much of engine.Wanted as a provenance depends on. A pass that changes it calls for a turn.
 type gitState struct {
 	digest                 string
 	known, listed, applied bool
 }
 
-func gitStateOf(w reconcile.Wanted) gitState {
+func gitStateOf(w engine.Wanted) gitState {
 	state := gitState{known: w.Known, listed: w.Listed, applied: w.Applied()}
 	if w.Item != nil {
 		state.digest = w.Item.Digest
@@ -150,7 +150,7 @@ func (c *Controller) provenanceOf(ctx context.Context, live *kube.Live, nesting 
 }
 
 // provenanceInGit is that of a HelmRelease which the source applies itself.
-func provenanceInGit(wanted reconcile.Wanted, live *kube.Live) provenance {
+func provenanceInGit(wanted engine.Wanted, live *kube.Live) provenance {
 	hr, _ := parseLive(live)
 	p := provenance{fromGit: wanted.Listed && wanted.Entry.UID == string(live.UID)}
 	switch {
@@ -165,7 +165,7 @@ func provenanceInGit(wanted reconcile.Wanted, live *kube.Live) provenance {
 	}
 	fields := wanted.Item.Fields("")
 	for _, path := range wanted.Item.IgnoreFields {
-		reconcile.PreserveField(fields, path, live.Fields())
+		engine.PreserveField(fields, path, live.Fields())
 	}
 	manifest, err := parseFields(hr.id, fields)
 	if err == nil && (sameSpec(hr.Spec, manifest.Spec) || p.fromGit && wanted.Applied()) {

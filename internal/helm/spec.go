@@ -12,10 +12,10 @@ import (
 
 	chartutil "helm.sh/helm/v4/pkg/chart/v2/util"
 
+	"github.com/weir-gitops/weir/internal/cluster/kube"
+	"github.com/weir-gitops/weir/internal/engine"
 	"github.com/weir-gitops/weir/internal/helm/sdk"
-	"github.com/weir-gitops/weir/internal/kube"
 	"github.com/weir-gitops/weir/internal/object"
-	"github.com/weir-gitops/weir/internal/reconcile"
 )
 
 // What weir writes on a HelmRelease, on its objects and on Helm's records. docs/state.md has their formats.
@@ -24,7 +24,7 @@ const (
 	finalizer = "weir.dev/uninstall"
 	// releaseAnnotation names the release that a HelmRelease last stood for.
 	releaseAnnotation = "weir.dev/helm-release"
-	sourceMark        = reconcile.HelmSourceMark
+	sourceMark        = engine.HelmSourceMark
 
 	ownerLabel    = "weir.dev/helmrelease"
 	inputsLabel   = "weir.dev/helm-inputs"

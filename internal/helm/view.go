@@ -6,10 +6,10 @@ import (
 	"maps"
 	"slices"
 
-	"github.com/weir-gitops/weir/internal/health"
+	"github.com/weir-gitops/weir/internal/cluster/health"
+	"github.com/weir-gitops/weir/internal/cluster/kube"
+	"github.com/weir-gitops/weir/internal/engine/ledger"
 	"github.com/weir-gitops/weir/internal/helm/sdk"
-	"github.com/weir-gitops/weir/internal/kube"
-	"github.com/weir-gitops/weir/internal/ledger"
 	"github.com/weir-gitops/weir/internal/object"
 	"github.com/weir-gitops/weir/internal/status"
 )

@@ -9,11 +9,11 @@ import (
 
 	apierrors "k8s.io/apimachinery/pkg/api/errors"
 
+	"github.com/weir-gitops/weir/internal/cluster/kube"
 	"github.com/weir-gitops/weir/internal/document"
+	"github.com/weir-gitops/weir/internal/engine"
 	"github.com/weir-gitops/weir/internal/helm"
-	"github.com/weir-gitops/weir/internal/kube"
 	"github.com/weir-gitops/weir/internal/object"
-	"github.com/weir-gitops/weir/internal/reconcile"
 	"github.com/weir-gitops/weir/internal/status"
 )
 
@@ -90,7 +90,7 @@ func apply(ctx context.Context, client *kube.Client, o Options, fields object.Fi
 	}
 	if written.Created {
 		tell(status.Change{ID: id.String(), Action: status.Created})
-	} else if before != nil && !reconcile.SameContent(before, written.Live) {
+	} else if before != nil && !engine.SameContent(before, written.Live) {
 		tell(status.Change{ID: id.String(), Action: status.Configured})
 	}
 	return id, nil

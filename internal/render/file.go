@@ -10,8 +10,8 @@ import (
 
 	"go.yaml.in/yaml/v3"
 
+	"github.com/weir-gitops/weir/internal/artifact/git"
 	"github.com/weir-gitops/weir/internal/document"
-	"github.com/weir-gitops/weir/internal/git"
 	"github.com/weir-gitops/weir/internal/object"
 )
 

@@ -7,8 +7,8 @@ import (
 
 	"github.com/go-git/go-git/v5/plumbing/format/gitignore"
 
+	"github.com/weir-gitops/weir/internal/artifact/git"
 	"github.com/weir-gitops/weir/internal/document"
-	"github.com/weir-gitops/weir/internal/git"
 )
 
 const ignoreFile = ".weirignore"

@@ -5,7 +5,7 @@ import (
 	"path"
 	"slices"
 
-	"github.com/weir-gitops/weir/internal/git"
+	"github.com/weir-gitops/weir/internal/artifact/git"
 )
 
 // Includes is what each kustomization of a repo names, whether or not this source deploys it.

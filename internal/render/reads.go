@@ -3,7 +3,7 @@ package render
 import (
 	"context"
 
-	"github.com/weir-gitops/weir/internal/git"
+	"github.com/weir-gitops/weir/internal/artifact/git"
 )
 
 // reads are the inputs of one build.

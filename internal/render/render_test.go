@@ -9,7 +9,7 @@ import (
 
 	"github.com/google/go-cmp/cmp"
 
-	"github.com/weir-gitops/weir/internal/git"
+	"github.com/weir-gitops/weir/internal/artifact/git"
 	"github.com/weir-gitops/weir/internal/object"
 	"github.com/weir-gitops/weir/test/gittest"
 	"github.com/weir-gitops/weir/test/testbed"

@@ -16,8 +16,8 @@ import (
 	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
 	"k8s.io/apimachinery/pkg/types"
 
-	"github.com/weir-gitops/weir/internal/api"
-	"github.com/weir-gitops/weir/internal/daemon"
+	"github.com/weir-gitops/weir/internal/controller/daemon"
+	"github.com/weir-gitops/weir/internal/server/api"
 	"github.com/weir-gitops/weir/internal/status"
 	"github.com/weir-gitops/weir/test/testbed"
 )

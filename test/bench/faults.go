@@ -6,7 +6,7 @@ import (
 	"syscall"
 	"time"
 
-	"github.com/weir-gitops/weir/internal/daemon"
+	"github.com/weir-gitops/weir/internal/controller/daemon"
 	"github.com/weir-gitops/weir/internal/object"
 	"github.com/weir-gitops/weir/internal/status"
 	"github.com/weir-gitops/weir/test/testbed"

@@ -11,8 +11,8 @@ import (
 	"syscall"
 	"time"
 
-	"github.com/weir-gitops/weir/internal/api"
-	"github.com/weir-gitops/weir/internal/daemon"
+	"github.com/weir-gitops/weir/internal/controller/daemon"
+	"github.com/weir-gitops/weir/internal/server/api"
 	"github.com/weir-gitops/weir/internal/status"
 	"github.com/weir-gitops/weir/test/testbed"
 )

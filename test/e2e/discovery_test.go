@@ -4,9 +4,9 @@ import (
 	"net/http"
 	"testing"
 
-	"github.com/weir-gitops/weir/internal/kube"
+	"github.com/weir-gitops/weir/internal/cluster/kube"
+	"github.com/weir-gitops/weir/internal/engine"
 	"github.com/weir-gitops/weir/internal/object"
-	"github.com/weir-gitops/weir/internal/reconcile"
 	"github.com/weir-gitops/weir/test/testbed"
 )
 
@@ -15,7 +15,7 @@ func TestFailedDiscoveryStopsNoRunningWatch(t *testing.T) {
 	w.push(files{"a.yaml": configMap("a", "1")})
 	client, err := kube.Connect(kube.Config{Kubeconfig: w.kubeconfig})
 	check(t, err)
-	reconciler, err := reconcile.Open(t.Context(), client, reconcile.Config{Owner: object.Owner{Namespace: w.ns, Name: "default"}})
+	reconciler, err := engine.Open(t.Context(), client, engine.Config{Owner: object.Owner{Namespace: w.ns, Name: "default"}})
 	check(t, err)
 	defer reconciler.Close()
 	reconciler.Follow(func(bool) {})

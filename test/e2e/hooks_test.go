@@ -14,7 +14,7 @@ import (
 	"syscall"
 	"testing"
 
-	"github.com/weir-gitops/weir/internal/notify"
+	"github.com/weir-gitops/weir/internal/server/notify"
 	"github.com/weir-gitops/weir/internal/status"
 	"github.com/weir-gitops/weir/test/testbed"
 )

@@ -7,7 +7,7 @@ import (
 	"sync"
 	"testing"
 
-	"github.com/weir-gitops/weir/internal/api"
+	"github.com/weir-gitops/weir/internal/server/api"
 	"github.com/weir-gitops/weir/internal/status"
 	"github.com/weir-gitops/weir/test/testbed"
 )

@@ -8,7 +8,7 @@ import (
 	"syscall"
 	"testing"
 
-	"github.com/weir-gitops/weir/internal/fluxv1"
+	"github.com/weir-gitops/weir/internal/frontend/fluxv1"
 	"github.com/weir-gitops/weir/internal/object"
 	"github.com/weir-gitops/weir/internal/status"
 )

@@ -9,43 +9,76 @@ import (
 	"testing"
 )
 
-// layers go from the bottom up. A package imports only from the layers below its own, and from its own directory.
+const (
+	root   = "../../internal/"
+	prefix = "github.com/weir-gitops/weir/internal/"
+)
+
+// layers go from the bottom up. A package imports only from the layers below its own.
 var layers = []string{
-	"object redact pace image memlimit web",
-	"status process document show workload health",
-	"git kube edit registry sops notify webhook",
-	"render ledger chart access ssa safety",
-	"reconcile rewrite",
+	"object redact pace memlimit artifact/image server/web",
+	"status process document show images/workload cluster/health",
+	"artifact/git artifact/registry cluster/kube images/edit render/sops server/notify server/webhook",
+	"render artifact/chart cluster/ssa cluster/safety engine/ledger server/access",
+	"engine images/rewrite helm/sdk",
 	"helm",
-	"source",
-	"release install",
-	"daemon",
-	"api",
-	"fluxv1",
+	"controller/source",
+	"images/update install",
+	"controller/daemon",
+	"server/api",
+	"frontend/fluxv1/fluxyaml frontend/fluxv1/deploykey frontend/fluxv1/signals frontend/fluxv1",
+	"frontend/fluxv1/fluxapi",
+	"frontend/fluxv1/fluxd",
 	"cli",
 }
 
 func TestImportsGoOnlyDown(t *testing.T) {
-	const root, prefix = "../../internal/", "github.com/weir-gitops/weir/internal/"
 	level := map[string]int{}
 	for i, layer := range layers {
 		for name := range strings.FieldsSeq(layer) {
 			level[name] = i + 1
 		}
 	}
-	err := filepath.WalkDir(root, func(dir string, entry fs.DirEntry, err error) error {
-		if sources, _ := filepath.Glob(filepath.Join(dir, "*.go")); err != nil || !entry.IsDir() || len(sources) == 0 {
-			return err
-		}
-		name := top(strings.TrimPrefix(filepath.ToSlash(dir), root))
+	for name, imports := range packages(t) {
 		if level[name] == 0 {
 			t.Errorf("%s is in no layer", name)
 		}
+		for _, other := range imports {
+			if level[other] >= level[name] {
+				t.Errorf("%s must not import %s", name, other)
+			}
+		}
+	}
+}
+
+// Every client of the API needs the reports, and nothing else of the daemon.
+func TestStatusImportsOnlyObject(t *testing.T) {
+	for _, other := range packages(t)["status"] {
+		if other != "object" {
+			t.Errorf("status must not import %s", other)
+		}
+	}
+}
+
+// packages gives each package below internal, with those of weir's packages that it imports.
+func packages(t *testing.T) map[string][]string {
+	t.Helper()
+	all := map[string][]string{}
+	err := filepath.WalkDir(root, func(dir string, entry fs.DirEntry, err error) error {
+		if err != nil || !entry.IsDir() {
+			return err
+		}
+		sources, _ := filepath.Glob(filepath.Join(dir, "*.go"))
+		if len(sources) == 0 {
+			return nil
+		}
 		found, err := build.ImportDir(dir, 0)
+		name := strings.TrimPrefix(filepath.ToSlash(dir), root)
+		all[name] = nil
 		for _, path := range found.Imports {
-			rest, ours := strings.CutPrefix(path, prefix)
-			if other := top(rest); ours && other != name && (level[other] >= level[name] || name == "status" && other != "object") {
-				t.Errorf("%s must not import %s", dir, rest)
+			other, ours := strings.CutPrefix(path, prefix)
+			if ours {
+				all[name] = append(all[name], other)
 			}
 		}
 		return err
@@ -53,9 +86,5 @@ func TestImportsGoOnlyDown(t *testing.T) {
 	if err != nil {
 		t.Fatal(err)
 	}
-}
-
-func top(path string) string {
-	name, _, _ := strings.Cut(path, "/")
-	return name
+	return all
 }

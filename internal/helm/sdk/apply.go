@@ -8,10 +8,10 @@ import (
 	"k8s.io/cli-runtime/pkg/resource"
 	"k8s.io/client-go/util/retry"
 
-	"github.com/weir-gitops/weir/internal/kube"
+	"github.com/weir-gitops/weir/internal/cluster/kube"
+	"github.com/weir-gitops/weir/internal/cluster/ssa"
+	"github.com/weir-gitops/weir/internal/engine"
 	"github.com/weir-gitops/weir/internal/object"
-	"github.com/weir-gitops/weir/internal/reconcile"
-	"github.com/weir-gitops/weir/internal/ssa"
 )
 
 // Apply writes a member over its live object, which is nil if there is none. What somebody else has added to that,
@@ -55,7 +55,7 @@ func (c *client) ready(original, target *resource.Info) (protected bool, err err
 		if protected {
 			return nil
 		}
-		if err := ssa.StaysHeadless(ref, live, manifest, reconcile.Deployed); err != nil {
+		if err := ssa.StaysHeadless(ref, live, manifest, engine.Deployed); err != nil {
 			return &object.HintedError{Err: err, Hint: "Undo the change, or delete the Service."}
 		}
 		if !c.clientSide {

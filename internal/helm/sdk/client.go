@@ -16,9 +16,9 @@ import (
 	"k8s.io/cli-runtime/pkg/resource"
 	"k8s.io/client-go/rest"
 
-	"github.com/weir-gitops/weir/internal/kube"
+	"github.com/weir-gitops/weir/internal/cluster/kube"
+	"github.com/weir-gitops/weir/internal/engine"
 	"github.com/weir-gitops/weir/internal/object"
-	"github.com/weir-gitops/weir/internal/reconcile"
 )
 
 // client is Helm's own, but for how it finds kinds, what an update may delete, and what follows when an apply is refused.
@@ -148,7 +148,7 @@ func (c *client) Update(originals, targets helmkube.ResourceList, options ...hel
 // prepare takes over what was admitted, and gives the lists that Helm is to go by.
 func (c *client) prepare(originals, targets helmkube.ResourceList) (_, _ helmkube.ResourceList, err error) {
 	for _, m := range c.taken {
-		if err := c.release.takeFields(c.ctx, m.Ref, reconcile.Deployed); err != nil {
+		if err := c.release.takeFields(c.ctx, m.Ref, engine.Deployed); err != nil {
 			return nil, nil, err
 		}
 	}

@@ -9,10 +9,10 @@ import (
 	chartutil "helm.sh/helm/v4/pkg/chart/v2/util"
 	"sigs.k8s.io/structured-merge-diff/v6/fieldpath"
 
-	"github.com/weir-gitops/weir/internal/chart"
-	"github.com/weir-gitops/weir/internal/kube"
+	"github.com/weir-gitops/weir/internal/artifact/chart"
+	"github.com/weir-gitops/weir/internal/cluster/kube"
+	"github.com/weir-gitops/weir/internal/engine"
 	"github.com/weir-gitops/weir/internal/object"
-	"github.com/weir-gitops/weir/internal/reconcile"
 )
 
 // CRDs gives what is in the crds directories of a chart, and of the dependencies that the values enable.
@@ -83,7 +83,7 @@ func sameCRD(live *kube.Live, wanted object.Fields) bool {
 
 // wroteCRD tells whoever made a CRD from those that only add to it, as a CA injector does.
 func wroteCRD(entry kube.Entry) bool {
-	return reconcile.Deployed(entry) || kube.FieldsOf(entry).Has(fieldpath.MakePathOrDie("spec", "group"))
+	return engine.Deployed(entry) || kube.FieldsOf(entry).Has(fieldpath.MakePathOrDie("spec", "group"))
 }
 
 // applyCRD reports whether it changed the CRD's spec.

@@ -11,10 +11,10 @@ import (
 	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
 	"k8s.io/cli-runtime/pkg/resource"
 
-	"github.com/weir-gitops/weir/internal/kube"
+	"github.com/weir-gitops/weir/internal/cluster/kube"
+	"github.com/weir-gitops/weir/internal/cluster/safety"
+	"github.com/weir-gitops/weir/internal/engine"
 	"github.com/weir-gitops/weir/internal/object"
-	"github.com/weir-gitops/weir/internal/reconcile"
-	"github.com/weir-gitops/weir/internal/safety"
 )
 
 // Find gives nil for an object that does not exist.
@@ -162,7 +162,7 @@ const finalizerTimeout = 5 * time.Minute
 
 // deleteInStages deletes in the order of a prune, so that a controller outlives the objects that it must finalize.
 func (c *client) deleteInStages(list helmkube.ResourceList, policy metav1.DeletionPropagation) (*helmkube.Result, []error) {
-	stages := reconcile.InStages(list, func(info *resource.Info) object.GroupKind { return idOf(info).GroupKind })
+	stages := engine.InStages(list, func(info *resource.Info) object.GroupKind { return idOf(info).GroupKind })
 	stages = slices.DeleteFunc(stages, func(stage []*resource.Info) bool { return len(stage) == 0 })
 	for _, stage := range stages {
 		_, errs := c.Interface.Delete(stage, policy)

@@ -15,9 +15,9 @@ import (
 	utilyaml "k8s.io/apimachinery/pkg/util/yaml"
 	"sigs.k8s.io/yaml"
 
-	"github.com/weir-gitops/weir/internal/kube"
+	"github.com/weir-gitops/weir/internal/cluster/kube"
+	"github.com/weir-gitops/weir/internal/engine"
 	"github.com/weir-gitops/weir/internal/object"
-	"github.com/weir-gitops/weir/internal/reconcile"
 )
 
 // Helm's own marks on the objects of a release.
@@ -56,7 +56,7 @@ func (n Name) MarksOrNone(live *kube.Live) bool {
 
 // claims reports whether no other release, and no other tool, has taken a live object.
 func (n Name) claims(live *kube.Live) bool {
-	return n.MarksOrNone(live) && reconcile.Claimant(live, true, n.Claim()) == ""
+	return n.MarksOrNone(live) && engine.Claimant(live, true, n.Claim()) == ""
 }
 
 var sourceComment = regexp.MustCompile(`(?m)^# Source: (.+)$`)

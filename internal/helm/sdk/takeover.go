@@ -11,9 +11,9 @@ import (
 	"k8s.io/client-go/util/retry"
 	"sigs.k8s.io/structured-merge-diff/v6/fieldpath"
 
-	"github.com/weir-gitops/weir/internal/kube"
+	"github.com/weir-gitops/weir/internal/cluster/kube"
+	"github.com/weir-gitops/weir/internal/engine"
 	"github.com/weir-gitops/weir/internal/object"
-	"github.com/weir-gitops/weir/internal/reconcile"
 )
 
 // Admit is shown the objects of a new manifest before anything is written. It gives those that the release is to
@@ -25,8 +25,8 @@ func ReleaseOn(live *kube.Live) Name {
 	return Name{Namespace: live.Annotations[namespaceAnnotation], Name: live.Annotations[nameAnnotation]}
 }
 
-// Claim is the release's name as an owner, as reconcile.Claimant gives it.
-func (n Name) Claim() string { return reconcile.ReleaseClaim(n.Namespace, n.Name) }
+// Claim is the release's name as an owner, as engine.Claimant gives it.
+func (n Name) Claim() string { return engine.ReleaseClaim(n.Namespace, n.Name) }
 
 func (r *Release) writer() kube.Writer {
 	return kube.Writer{Client: r.cluster.Client, Manager: Manager}

@@ -1,0 +1,161 @@
+// Package chart gets Helm charts from git, Helm repositories and OCI registries, with their dependencies.
+// Charts and indexes stay on disk, so that memory holds only those that are being rendered.
+package chart
+
+import (
+	"cmp"
+	"context"
+	"fmt"
+	"io/fs"
+	"path"
+	"slices"
+	"strings"
+	"time"
+
+	"helm.sh/helm/v4/pkg/chart/loader/archive"
+	v2 "helm.sh/helm/v4/pkg/chart/v2"
+	"helm.sh/helm/v4/pkg/chart/v2/loader"
+
+	"github.com/weir-gitops/weir/internal/artifact/git"
+	"github.com/weir-gitops/weir/internal/artifact/registry"
+)
+
+// Ref says where a chart is: in git if that is set, else in a repository.
+type Ref struct {
+	Git, GitRef, Path string
+	SkipDependencies  bool
+
+	Repository, Name, Version string
+
+	Login Login
+}
+
+// Login is what a release's own Secret gives. It is part of every cache key, so that no release reads what another's opened.
+type Login struct {
+	Username, Password string
+	DockerConfig       string
+}
+
+// Since says how recent the knowledge of what can move must be: a git ref, and the versions in a repository.
+type Since struct{ Git, Versions time.Time }
+
+// Config says how charts are reached.
+type Config struct {
+	Git git.Options
+	// Home gives the source's own files, if they are what a repo and ref stand for. It may be nil.
+	Home func(ctx context.Context, remote git.Remote, ref string) (*Tree, error)
+	// RepositoryFiles are Helm's repositories.yaml, read each time that they are needed.
+	RepositoryFiles []string
+	Registry        registry.Config
+}
+
+// Store is safe for concurrent use.
+type Store struct {
+	config   Config
+	git      *git.Cache
+	registry *registry.Client
+	disk     disk
+
+	heads    memo[Ref, *Tree]
+	built    memo[Ref, built]
+	indexes  memo[Ref, index]
+	versions memo[Ref, listing]
+	archives memo[Ref, Chart]
+}
+
+// NewStore touches nothing until it is used.
+func NewStore(config Config) *Store {
+	return &Store{config: config, git: git.NewCache(config.Git), registry: registry.New(config.Registry), disk: disk{parent: config.Git.Dir}}
+}
+
+// Close removes what is temporary.
+func (s *Store) Close() {
+	s.git.Close()
+	s.registry.Close()
+	s.disk.close()
+}
+
+// Sweep drops all that has not been used since a time.
+func (s *Store) Sweep(unused time.Time) {
+	s.heads.sweep(unused)
+	s.built.sweep(unused)
+	s.indexes.sweep(unused)
+	s.versions.sweep(unused)
+	s.archives.sweep(unused)
+	s.disk.sweep(unused)
+}
+
+// Get finds a chart. One that has not changed costs no download.
+func (s *Store) Get(ctx context.Context, ref Ref, since Since) (Chart, error) {
+	if ref.Git != "" {
+		return s.fromGit(ctx, ref, since)
+	}
+	return s.fromRepository(ctx, ref, since.Versions)
+}
+
+// Chart is one that has been fetched, and is known to load.
+type Chart struct {
+	Name, Version string
+	// Revision is the commit, or else the version.
+	Revision string
+	// Digest covers every file, those of dependencies too.
+	Digest string
+
+	packed string
+	// tree and dir are set for a chart from git.
+	tree *Tree
+	dir  string
+}
+
+// Load gives a copy of the chart, which Helm may change.
+func (c Chart) Load() (*v2.Chart, error) {
+	files, err := unpack(c.packed)
+	if err != nil {
+		return nil, err
+	}
+	return load(files)
+}
+
+// File reads a path from the chart's root. In git it may lead out of the chart, but not out of the repo.
+func (c Chart) File(ctx context.Context, name string) ([]byte, error) {
+	if c.tree == nil {
+		files, err := unpack(c.packed)
+		if i := slices.IndexFunc(files, func(f file) bool { return f.Name == path.Clean(name) }); i >= 0 {
+			return files[i].Data, nil
+		}
+		return nil, cmp.Or(err, fs.ErrNotExist)
+	}
+	snapshot, done := c.tree.Open(ctx)
+	defer done()
+	return read(snapshot, path.Join(c.dir, name))
+}
+
+type file struct {
+	Name string
+	Data []byte
+}
+
+func load(files []file) (*v2.Chart, error) {
+	buffered := make([]*archive.BufferedFile, len(files))
+	for i, f := range files {
+		buffered[i] = &archive.BufferedFile{Name: f.Name, Data: f.Data}
+	}
+	return loader.LoadFiles(buffered)
+}
+
+// keep checks that files are a whole chart, and puts them on disk.
+func (s *Store) keep(files []file) (Chart, error) {
+	slices.SortFunc(files, func(a, b file) int { return strings.Compare(a.Name, b.Name) })
+	loaded, err := load(files)
+	if err != nil {
+		return Chart{}, err
+	}
+	for _, wanted := range loaded.Metadata.Dependencies {
+		if !slices.ContainsFunc(loaded.Dependencies(), func(sub *v2.Chart) bool { return sub.Name() == wanted.Name }) {
+			return Chart{}, fmt.Errorf("it depends on %s, which is not in its charts directory", wanted.Name)
+		}
+	}
+	c := Chart{Name: loaded.Name(), Version: loaded.Metadata.Version, Revision: loaded.Metadata.Version}
+	c.Digest, c.packed, err = s.disk.pack(files)
+	return c, err
+}

@@ -1,0 +1,43 @@
+package engine
+
+import (
+	"context"
+	"errors"
+	"sync"
+
+	apierrors "k8s.io/apimachinery/pkg/api/errors"
+
+	"github.com/weir-gitops/weir/internal/cluster/kube"
+)
+
+// breaker ends a pass whose requests all fail for one reason that is not the
+// objects': the rest would only take minutes to say the same.
+type breaker struct {
+	mu       sync.Mutex
+	failures int
+	err      error
+	cancel   context.CancelFunc
+}
+
+func (b *breaker) arm(ctx context.Context) (context.Context, context.CancelFunc) {
+	ctx, b.cancel = context.WithCancel(ctx)
+	return ctx, b.cancel
+}
+
+func (b *breaker) note(err error) {
+	const limit = 8
+	b.mu.Lock()
+	defer b.mu.Unlock()
+	if !kube.Unreachable(err) && !apierrors.IsUnauthorized(err) && !errors.Is(err, kube.ErrLeaseLost) {
+		b.failures = 0
+	} else if b.failures++; b.failures == limit {
+		b.err = err
+		b.cancel()
+	}
+}
+
+func (b *breaker) tripped() error {
+	b.mu.Lock()
+	defer b.mu.Unlock()
+	return b.err
+}

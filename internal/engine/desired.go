@@ -1,0 +1,259 @@
+package engine
+
+import (
+	"cmp"
+	"context"
+	"errors"
+	"fmt"
+	"slices"
+	"strings"
+	"sync"
+	"sync/atomic"
+
+	"github.com/weir-gitops/weir/internal/cluster/kube"
+	"github.com/weir-gitops/weir/internal/engine/ledger"
+	"github.com/weir-gitops/weir/internal/object"
+)
+
+// Item is a manifest with its place in the cluster.
+type Item struct {
+	*object.Object
+	// ID has the namespace that the object will have.
+	ID object.ID
+	// Digest covers all that is sent: the manifest, and any mark besides the owner label.
+	Digest string
+	// Faults keep it from being applied. It is desired all the same.
+	Faults []object.Problem
+	// Twin is set if it is defined more than once.
+	Twin bool
+	// DependsOn are the objects that must be healthy before it changes, each in its place.
+	DependsOn []object.ID
+}
+
+// AsWritten is the manifest with only the namespace that git gives it, if it can have one.
+func (i *Item) AsWritten() object.Fields {
+	if i.ID.Namespace == "" {
+		return i.Fields("")
+	}
+	return i.Fields(i.Object.ID.Namespace)
+}
+
+// Desired is what git asks for, each object once. Its items do not change once resolved.
+type Desired struct {
+	Items []*Item
+	// Warnings are those of single objects.
+	Warnings []object.Problem
+	Names    object.Names
+
+	byID map[object.ID]*Item
+	// crds finds the CRD in git that defines a kind.
+	crds map[object.GroupKind]*Item
+	// secrets are the Secrets in git, by namespace.
+	secrets map[string][]*Item
+	// scaled are the targets of autoscalers in git, and awaited the objects whose health a pass must hear of.
+	scaled, awaited map[object.ID]bool
+	// unserved is set if the server did not know a kind, which it may later.
+	unserved bool
+	// rescoped is set, later, if a kind turns out to have gained or lost its namespace, so that the IDs are wrong.
+	rescoped atomic.Bool
+}
+
+// outdated reports whether resolving the same objects again might give other IDs or faults.
+func (d *Desired) outdated(retry Retry) bool {
+	return d.rescoped.Load() || d.unserved && retry > RetryNone
+}
+
+// Get finds an item, or returns nil.
+func (d *Desired) Get(id object.ID) *Item { return d.byID[id] }
+
+// Problems are the faults and warnings of all items.
+func (d *Desired) Problems() []object.Problem {
+	problems := slices.Clone(d.Warnings)
+	for _, item := range d.Items {
+		problems = append(problems, item.Faults...)
+	}
+	return problems
+}
+
+// Resolver gives objects their IDs.
+type Resolver struct {
+	DefaultNamespace string
+	// Client says which kinds have a namespace. With none, the built-in ones are known.
+	Client *kube.Client
+	// Ledger settles the scope of a kind that the server cannot be asked about.
+	Ledger *ledger.Ledger
+	// Definitions are more objects to look among for CRDs. The last for a kind counts.
+	Definitions []*object.Object
+}
+
+type kindVersion struct {
+	object.GroupKind
+	version string
+}
+
+// scope is what is known of a kind.
+type scope struct {
+	clusterWide bool
+	// err is why its objects cannot be applied, and guessed is set if clusterWide may be wrong.
+	err     error
+	guessed bool
+}
+
+// Resolve places each object, and finds duplicates and cycles.
+func (r Resolver) Resolve(ctx context.Context, objects []*object.Object) *Desired {
+	d := &Desired{
+		byID: make(map[object.ID]*Item, len(objects)), Items: make([]*Item, 0, len(objects)),
+		crds: map[object.GroupKind]*Item{}, scaled: map[object.ID]bool{}, awaited: map[object.ID]bool{},
+		secrets: map[string][]*Item{},
+	}
+	scopes, scopeOf := r.scopes(ctx, objects)
+	for kind, s := range scopes {
+		d.Names.Add(kind.GroupKind)
+		d.unserved = d.unserved || s.err != nil
+	}
+	items := make([]Item, len(objects))
+	twins := map[*Item][]*object.Object{}
+	for i, o := range objects {
+		s := scopeOf[i]
+		items[i] = Item{Object: o, ID: r.place(o.ID, s), Digest: o.Digest}
+		if first := d.byID[items[i].ID]; first != nil {
+			twins[first], first.Twin = append(twins[first], o), true
+			continue
+		}
+		d.add(&items[i], s.err)
+		if id := items[i].ID; id.GroupKind == object.Secret {
+			d.secrets[id.Namespace] = append(d.secrets[id.Namespace], &items[i])
+		}
+	}
+	for item, others := range twins {
+		d.noteTwins(item, others)
+	}
+	r.placeDependencies(ctx, d)
+	d.refuseCycles()
+	return d
+}
+
+// scopes asks about each kind on its own, so that a slow group delays the others only once.
+// It gives the scopes by kind, and for each object.
+func (r Resolver) scopes(ctx context.Context, objects []*object.Object) (map[kindVersion]*scope, []*scope) {
+	scopes, scopeOf := map[kindVersion]*scope{}, make([]*scope, len(objects))
+	defined := map[object.GroupKind]*object.Definition{}
+	define := func(o *object.Object) {
+		if o.Defines != nil {
+			defined[o.Defines.GroupKind] = o.Defines
+		}
+	}
+	for i, o := range objects {
+		kind := kindVersion{o.ID.GroupKind, o.Version}
+		scopeOf[i] = scopes[kind]
+		if scopeOf[i] == nil {
+			scopeOf[i] = &scope{clusterWide: builtInClusterWide(kind.GroupKind)}
+			scopes[kind] = scopeOf[i]
+		}
+		define(o)
+	}
+	for _, o := range r.Definitions {
+		define(o)
+	}
+	var lookups sync.WaitGroup
+	for kind, s := range scopes {
+		if definition := defined[kind.GroupKind]; definition != nil {
+			s.clusterWide = !definition.Namespaced
+		} else if r.Client != nil {
+			lookups.Go(func() {
+				resource, err := r.Client.Resource(ctx, kind.GroupKind, kind.version)
+				s.err, s.guessed = err, resource.Plural == ""
+				if !s.guessed {
+					s.clusterWide = !resource.Namespaced
+				}
+			})
+		}
+	}
+	lookups.Wait()
+	return scopes, scopeOf
+}
+
+func (r Resolver) place(id object.ID, s *scope) object.ID {
+	namespace := cmp.Or(id.Namespace, r.DefaultNamespace)
+	id.Namespace = ""
+	if s.clusterWide {
+		return id
+	}
+	if s.guessed && r.Ledger != nil {
+		if _, listed := r.Ledger.Get(id); listed {
+			return id
+		}
+	}
+	id.Namespace = namespace
+	return id
+}
+
+func (d *Desired) add(item *Item, unserved error) {
+	d.Items, d.byID[item.ID] = append(d.Items, item), item
+	for _, note := range item.Notes {
+		note.ID = d.Names.Of(item.ID)
+		if note.Severity == object.Error {
+			item.Faults = append(item.Faults, note)
+		} else {
+			d.Warnings = append(d.Warnings, note)
+		}
+	}
+	if unserved != nil && !item.Ignore && item.Hook != object.OtherHook {
+		item.Faults = append(item.Faults, d.problem(item, object.Error, unserved.Error(), kube.Hint(unserved)))
+	}
+	if item.Defines != nil {
+		d.crds[item.Defines.GroupKind] = item
+	}
+	if item.Scales != nil {
+		d.scaled[item.Scales.In(item.ID.Namespace)] = true
+	}
+	if item.Expires {
+		d.awaited[item.ID] = true
+	}
+}
+
+func (d *Desired) problem(item *Item, severity object.Severity, message, hint string) object.Problem {
+	return object.Problem{Severity: severity, Origin: item.Origin, ID: d.Names.Of(item.ID), Message: message, Hint: hint}
+}
+
+func (d *Desired) noteTwins(item *Item, others []*object.Object) {
+	places := []string{item.Origin.String()}
+	identical := true
+	for _, other := range others {
+		identical = identical && other.Digest == item.Digest
+		if place := other.Origin.String(); other.Unit != item.Unit && other.Origin == item.Origin {
+			places[0] = fmt.Sprintf("%s (through %s)", item.Origin, item.Unit)
+			places = append(places, fmt.Sprintf("%s (through %s)", place, other.Unit))
+		} else {
+			places = append(places, place)
+		}
+	}
+	times := "twice"
+	if len(places) > 2 {
+		times = fmt.Sprint(len(places), " times")
+	}
+	message := fmt.Sprintf("is defined %s: %s", times, enumerate(places))
+	if identical {
+		d.Warnings = append(d.Warnings, d.problem(item, object.Warning, message, "They are identical, so it is applied. Remove all but one."))
+	} else {
+		item.Faults = append(item.Faults, d.problem(item, object.Error, message, "Remove one, or give it another name."))
+	}
+}
+
+// enumerate lists the first few of some names.
+func enumerate(names []string) string {
+	const shown = 5
+	if len(names) > shown+1 {
+		names = append(names[:shown:shown], fmt.Sprint(len(names)-shown, " more"))
+	}
+	if last := len(names) - 1; last > 0 {
+		return strings.Join(names[:last], ", ") + " and " + names[last]
+	}
+	return strings.Join(names, "")
+}
+
+// kindIsGone reports the server's sure answer that it serves a kind in no version.
+func kindIsGone(err error) bool {
+	unserved, ok := errors.AsType[*kube.NotServedError](err)
+	return ok && len(unserved.Versions) == 0
+}

@@ -1,0 +1,157 @@
+package engine
+
+import (
+	"cmp"
+	"context"
+	"slices"
+	"strings"
+
+	"github.com/weir-gitops/weir/internal/engine/ledger"
+	"github.com/weir-gitops/weir/internal/object"
+	"github.com/weir-gitops/weir/internal/status"
+)
+
+// otherOrigin holds what was applied from another repo or other paths.
+func (x *run) otherOrigin(o orphan) (ledger.Hold, bool) {
+	was := x.ledger.Head().Origin
+	if was.Equal(x.pass.Origin) || o.entry.Hold.Reason.Stands() {
+		return ledger.Hold{}, false
+	}
+	detail := "the ledger was written for another default namespace, " + was.DefaultNamespace
+	switch {
+	case was.Repo == "":
+		detail = "the ledger does not say which repo it was written for"
+	case was.Repo != x.pass.Origin.Repo:
+		detail = "the ledger was written for another repo, " + was.Repo
+	case !slices.Equal(was.Paths, x.pass.Origin.Paths):
+		detail = "the ledger was written for other paths: " + strings.Join(was.Paths, ", ")
+	}
+	return ledger.Hold{Reason: ledger.OtherOrigin, Detail: detail}, true
+}
+
+// doubts are the facts of a pass that bear on every deletion.
+type doubts struct {
+	// unapplied is a new object that is not in the cluster: what left git may be its old self.
+	unapplied string
+	// stuck finds a workload whose update is not applied, in each namespace: it may still use the old config.
+	stuck map[string]string
+	// moved finds an object that is new and skipped, by its kind and name.
+	moved map[object.Ref]string
+	// unread says why a unit that is still there no longer yields its objects.
+	unread map[string]string
+	// used finds a desired object in each Namespace and each CRD, by the container's ID.
+	used map[object.ID]string
+}
+
+// doubts gives those that follow from the pass's applies.
+func (x *run) doubts() doubts {
+	d := doubts{stuck: map[string]string{}, moved: map[object.Ref]string{}, unread: map[string]string{}, used: map[object.ID]string{}}
+	for id, o := range x.outcomes {
+		if item := x.desired.byID[id]; item != nil {
+			x.doubt(&d, item, o)
+		}
+	}
+	return d
+}
+
+// doubtOrphans adds those that follow from what has left git.
+func (x *run) doubtOrphans(ctx context.Context, d doubts, orphans []orphan) {
+	for _, o := range orphans {
+		if _, seen := d.unread[o.entry.Unit]; !seen {
+			d.unread[o.entry.Unit] = x.pass.Render.WhyUnread(o.entry.Unit)
+		}
+		if tierOf(o.id.GroupKind) == definitions {
+			if i := slices.IndexFunc(x.desired.Items, func(item *Item) bool { return x.contains(ctx, o.id, item.ID, item.Version) }); i >= 0 {
+				d.used[o.id] = x.name(x.desired.Items[i].ID)
+			}
+		}
+	}
+}
+
+// doubt notes an object that is not as git has it. One that is skipped may
+// stay so for good, and therefore holds back only what it is known to bear on.
+func (x *run) doubt(d *doubts, item *Item, o outcome) {
+	entry, _ := x.ledger.Get(item.ID)
+	name, workload := x.name(item.ID), tierOf(item.ID.GroupKind) == workloads
+	first := func(old string) string { return min(cmp.Or(old, name), name) } // the same in every pass
+	switch {
+	case !o.settled() || o.action == untried || o.behind && !o.paused:
+		if entry.UID == "" {
+			d.unapplied = first(d.unapplied)
+		}
+		if workload && entry.Digest != item.Digest {
+			d.stuck[item.ID.Namespace] = first(d.stuck[item.ID.Namespace])
+		}
+	case o.action == status.Skipped && entry.UID == "":
+		ref := object.Ref{GroupKind: item.ID.GroupKind, Name: item.ID.Name}
+		d.moved[ref] = first(d.moved[ref])
+	}
+}
+
+// judge gives the outcome of an orphan that is not to be looked at in this pass.
+// Where several holds apply, the one that is hardest to lift comes first.
+func (x *run) judge(o orphan, d doubts) (outcome, bool) {
+	stored := o.entry.Hold
+	unread := cmp.Or(d.unread[o.entry.Unit], x.pass.Render.WhyNotGenerated(o.entry.Unit, o.entry.Generation))
+	switch {
+	case !x.config.Allows(o.id):
+		return held(ledger.InUse, "it is "+outOfBounds), true
+	case x.pass.Render.Unknown(o.entry.Unit) && stored.Reason == "" && (o.entry.UID != "" || !o.state.Gone):
+		return outcome{action: left, drift: x.unrepaired(o.id, o.known)}, true
+	case o.gone():
+		return outcome{}, false
+	case o.state.Terminating && o.state.UID == o.entry.UID:
+		return stillTerminating(o.state.Health.Reason), true
+	case stored.Reason.Stands():
+		return held(stored.Reason, stored.Detail), true
+	case d.used[o.id] != "":
+		return held(ledger.InUse, d.used[o.id]+" is still in git, and would go with it"), true
+	case len(x.pass.Render.Failed) > 0:
+		return held(ledger.RenderFailed, movedToFailed(x.pass.Render.Failed)), true
+	case unread != "" && !o.entry.Keep:
+		return held(ledger.RenderFailed, unread), true
+	case o.entry.Keep:
+		return outcome{}, false
+	case stored.Reason == ledger.Confirmed:
+	case !x.config.Prune:
+		return held(ledger.PruningOff, "it left git, and pruning is off"), true
+	case len(x.desired.Items) == 0:
+		return held(ledger.EmptyRender, "the render was empty"), true
+	}
+	return x.judgeByOutcomes(o, d)
+}
+
+func (x *run) judgeByOutcomes(o orphan, d doubts) (outcome, bool) {
+	renamed := cmp.Or(d.unapplied, d.moved[object.Ref{GroupKind: o.id.GroupKind, Name: o.id.Name}])
+	switch {
+	case x.preflightFailed:
+		return held(ledger.ApplyFailed, "the preflight failed"), true
+	case renamed != "":
+		return held(ledger.ApplyFailed, renamedTo(renamed)), true
+	case isConfig(o.id) && d.stuck[o.id.Namespace] != "":
+		return held(ledger.ApplyFailed, "it may still be used by "+d.stuck[o.id.Namespace]+", whose change is not applied"), true
+	case o.state.Ignored:
+		return held(ledger.Ignored, "it is "+pausedLive), true
+	}
+	return outcome{}, false
+}
+
+func movedToFailed(units []string) string {
+	return "it may have moved to " + enumerate(units) + ", which failed to render"
+}
+
+func renamedTo(name string) string {
+	return "it may have been renamed to " + name + ", which is not applied"
+}
+
+func isConfig(id object.ID) bool {
+	return id.GroupKind == object.ConfigMap || id.GroupKind == object.Secret || id.GroupKind == object.ServiceAccount
+}
+
+// left is the action for an object that is neither desired nor to be deleted, and is not counted.
+const left status.Action = "left"
+
+// stillTerminating is the outcome of an object that has been deleted and is not yet gone.
+func stillTerminating(reason string) outcome {
+	return outcome{action: left, detail: reason, warnings: []warning{{message: "left git and is " + reason}}}
+}

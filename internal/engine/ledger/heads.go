@@ -1,0 +1,23 @@
+package ledger
+
+import (
+	"context"
+
+	"github.com/weir-gitops/weir/internal/cluster/kube"
+	"github.com/weir-gitops/weir/internal/object"
+)
+
+// Heads reads the head of each ledger in a namespace, or with none, in any. It leaves out one that is damaged.
+func Heads(ctx context.Context, client *kube.Client, namespace string) (map[object.Owner]Head, error) {
+	heads := map[object.Owner]Head{}
+	query := kube.Query{Resource: kube.Secrets, Namespace: namespace, Labels: partLabel + "=" + headPart}
+	_, err := client.List(ctx, query, func(secret *kube.Live) bool {
+		owner := object.Owner{Namespace: secret.Namespace, Name: secret.Labels[object.StateLabel]}
+		stored, err := decode[storedHead](secret, format)
+		if err == nil && secret.Name == owner.StateName(headPart) {
+			heads[owner] = stored.Head
+		}
+		return true
+	})
+	return heads, err
+}

@@ -1,0 +1,82 @@
+package ledger
+
+import (
+	"context"
+	"fmt"
+	"slices"
+
+	"github.com/weir-gitops/weir/internal/cluster/kube"
+	"github.com/weir-gitops/weir/internal/object"
+)
+
+// stateSecrets selects the metadata of all the Secrets that hold a source's state.
+func stateSecrets(owner object.Owner) kube.Query {
+	return kube.Query{Resource: kube.Secrets, Namespace: owner.Namespace, Labels: object.StateLabel + "=" + owner.Name, MetadataOnly: true}
+}
+
+// WatchDeletions prepares a watch that calls deleted, which must not block, when a Secret of a source's state goes.
+func WatchDeletions(client *kube.Client, owner object.Owner, deleted func()) *kube.Cache[struct{}] {
+	var secrets *kube.Cache[struct{}]
+	secrets = kube.NewCache(client, stateSecrets(owner), func(*kube.Live) struct{} { return struct{}{} }, func(id object.ID) {
+		if _, exists := secrets.Get(id); !exists {
+			deleted()
+		}
+	})
+	return secrets
+}
+
+// Restore writes again, from memory, the parts whose Secrets have been deleted, and returns those Secrets.
+// It must not overlap with a pass.
+func (l *Ledger) Restore(ctx context.Context, client *kube.Client) ([]object.ID, error) {
+	existing := map[string]bool{}
+	_, err := client.List(ctx, stateSecrets(l.owner), func(secret *kube.Live) bool {
+		existing[secret.Name] = true
+		return true
+	})
+	if err != nil {
+		return nil, fmt.Errorf("cannot read the ledger of %s: %w", l.owner, err)
+	}
+	deleted := l.markDeleted(existing)
+	if len(deleted) == 0 {
+		return nil, nil
+	}
+	if err := l.Save(ctx, client); err != nil {
+		return nil, err
+	}
+	return deleted, nil
+}
+
+// markDeleted has the next save write each part that was stored and no longer exists.
+func (l *Ledger) markDeleted(existing map[string]bool) []object.ID {
+	l.mu.Lock()
+	defer l.mu.Unlock()
+	isDeleted := func(r *record) bool { return r.version != "" && !existing[l.owner.StateName(r.part)] }
+	records := []*record{&l.headRecord}
+	for _, s := range l.shards {
+		// Nothing is known of what a damaged shard listed, and a backup may be about to take its place.
+		if s.damaged && isDeleted(&s.record) {
+			s.damaged, s.version = false, ""
+			l.forgetDamage(&s.record)
+		}
+		records = append(records, &s.record)
+	}
+	var deleted []object.ID
+	for _, r := range records {
+		if isDeleted(r) {
+			r.dirty = true
+			l.forgetDamage(r)
+			deleted = append(deleted, l.secretOf(r))
+		}
+	}
+	return deleted
+}
+
+// forgetDamage drops the warning that a part cannot be read. The caller holds mu.
+func (l *Ledger) forgetDamage(r *record) {
+	secret := l.secretOf(r).String()
+	l.damaged = slices.DeleteFunc(slices.Clone(l.damaged), func(p object.Problem) bool { return p.ID == secret })
+}
+
+func (l *Ledger) secretOf(r *record) object.ID {
+	return kube.Secrets.At(l.owner.Namespace, l.owner.StateName(r.part)).ID()
+}

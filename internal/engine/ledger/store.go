@@ -1,0 +1,192 @@
+package ledger
+
+import (
+	"context"
+	"errors"
+	"fmt"
+	"maps"
+	"slices"
+	"strconv"
+	"strings"
+
+	"golang.org/x/sync/errgroup"
+	apierrors "k8s.io/apimachinery/pkg/api/errors"
+
+	"github.com/weir-gitops/weir/internal/cluster/kube"
+	"github.com/weir-gitops/weir/internal/object"
+)
+
+// format is the version of the head and the shards. A field may be added under
+// the same version only if an older release can drop it without harm.
+const format = 1
+
+const (
+	headPart = "ledger"
+	// maxShards bounds what a Secret with a wrong label can make Load allocate.
+	maxShards = 10_000
+)
+
+func shardPart(i int) string { return headPart + "-" + strconv.Itoa(i) }
+
+type storedHead struct {
+	Format int `json:"format"`
+	Head
+}
+
+type storedShard struct {
+	Format  int           `json:"format"`
+	Entries []storedEntry `json:"entries"`
+}
+
+type storedEntry struct {
+	object.ID
+	Entry
+}
+
+// Load reads a source's ledger. If there is none, it is empty.
+func Load(ctx context.Context, client *kube.Client, owner object.Owner) (*Ledger, error) {
+	parts := map[string]*kube.Live{}
+	_, err := client.List(ctx, kube.Query{Resource: kube.Secrets, Namespace: owner.Namespace, Labels: object.StateLabel + "=" + owner.Name},
+		func(secret *kube.Live) bool {
+			if part := secret.Labels[partLabel]; secret.Name == owner.StateName(part) {
+				parts[part] = secret
+			}
+			return true
+		})
+	l := New(owner)
+	for _, part := range slices.Sorted(maps.Keys(parts)) {
+		err = errors.Join(err, l.load(part, parts[part]))
+	}
+	if err != nil {
+		return nil, fmt.Errorf("cannot read the ledger of %s: %w", owner, err)
+	}
+	return l, nil
+}
+
+func (l *Ledger) load(part string, secret *kube.Live) error {
+	var err error
+	if part == headPart {
+		var stored storedHead
+		stored, err = decode[storedHead](secret, format)
+		l.head, l.headRecord.version = stored.Head, secret.ResourceVersion
+	} else if i, notShard := strconv.Atoi(strings.TrimPrefix(part, headPart+"-")); notShard == nil && i >= 0 && i < maxShards {
+		err = l.loadShard(l.shard(i), secret)
+	} else {
+		return nil
+	}
+	l.found = true
+	if _, newer := errors.AsType[*NewerFormatError](err); newer || err == nil {
+		return err
+	}
+	l.damaged = append(l.damaged, object.Problem{
+		Severity: object.Warning, ID: kube.Secrets.At(secret.Namespace, secret.Name).ID().String(),
+		Message: "this part of the ledger cannot be read, so nothing that it listed will be pruned: " + err.Error(),
+		Hint:    "Restore it from a backup, or delete it.",
+	})
+	return nil
+}
+
+func (l *Ledger) loadShard(s *shard, secret *kube.Live) error {
+	stored, err := decode[storedShard](secret, format)
+	s.version, s.damaged = secret.ResourceVersion, err != nil
+	if err != nil {
+		return err
+	}
+	for _, e := range stored.Entries {
+		if l.entries[e.ID] != nil {
+			s.dirty = true // a restored shard can repeat another's entry
+			continue
+		}
+		s.ids[e.ID], l.entries[e.ID] = struct{}{}, &placed{e.Entry, s}
+		l.kinds[kindVersion{e.GroupKind, e.Version}]++
+	}
+	return nil
+}
+
+// Save writes the parts that have changed. The head goes last: it must not
+// name a new origin before the holds that this calls for are stored.
+func (l *Ledger) Save(ctx context.Context, client *kube.Client) error {
+	l.saving.Lock()
+	defer l.saving.Unlock()
+	l.mu.RLock()
+	shards := slices.Clone(l.shards)
+	l.mu.RUnlock()
+
+	var writers errgroup.Group
+	writers.SetLimit(4)
+	for _, s := range shards {
+		if l.isDirty(&s.record) {
+			writers.Go(func() error {
+				return l.save(ctx, client, &s.record, func() ([]byte, error) { return l.encodeShard(s) })
+			})
+		}
+	}
+	err := writers.Wait()
+	if err == nil && l.isDirty(&l.headRecord) {
+		err = l.save(ctx, client, &l.headRecord, func() ([]byte, error) { return encode(storedHead{format, l.Head()}) })
+	}
+	if err != nil {
+		return fmt.Errorf("cannot write the ledger: %w", err)
+	}
+	return nil
+}
+
+func (l *Ledger) isDirty(r *record) bool {
+	l.mu.RLock()
+	defer l.mu.RUnlock()
+	return r.dirty
+}
+
+func (l *Ledger) save(ctx context.Context, client *kube.Client, r *record, encode func() ([]byte, error)) error {
+	l.mu.Lock()
+	r.dirty = false // before encoding, so that an edit made meanwhile is saved next time
+	target := *r
+	l.mu.Unlock()
+
+	packed, err := encode()
+	if err == nil {
+		target.version, err = target.write(ctx, client, l.owner, packed)
+	}
+	l.mu.Lock()
+	defer l.mu.Unlock()
+	if err != nil {
+		r.dirty = true
+		return err
+	}
+	r.version, l.found = target.version, true
+	return nil
+}
+
+func (l *Ledger) encodeShard(s *shard) ([]byte, error) {
+	l.mu.RLock()
+	entries := make([]storedEntry, 0, len(s.ids))
+	for id := range s.ids {
+		entries = append(entries, storedEntry{id, l.entries[id].Entry})
+	}
+	l.mu.RUnlock()
+	slices.SortFunc(entries, func(a, b storedEntry) int { return a.Compare(b.ID) })
+	return encode(storedShard{format, entries})
+}
+
+// Exists reports whether a source has a ledger.
+func Exists(ctx context.Context, client *kube.Client, owner object.Owner) (bool, error) {
+	_, err := client.Get(ctx, kube.Secrets.At(owner.Namespace, owner.StateName(headPart)))
+	if apierrors.IsNotFound(err) {
+		return false, nil
+	} else if err != nil {
+		return false, fmt.Errorf("cannot read the ledger of %s: %w", owner, err)
+	}
+	return true, nil
+}
+
+// Sources lists the sources that keep a ledger in a namespace, or with none, in any.
+func Sources(ctx context.Context, client *kube.Client, namespace string) ([]object.Owner, error) {
+	var owners []object.Owner
+	_, err := client.List(ctx, kube.Query{Resource: kube.Secrets, Namespace: namespace, Labels: partLabel + "=" + headPart, MetadataOnly: true}, func(secret *kube.Live) bool {
+		if owner := (object.Owner{Namespace: secret.Namespace, Name: secret.Labels[object.StateLabel]}); !slices.Contains(owners, owner) {
+			owners = append(owners, owner)
+		}
+		return true
+	})
+	return owners, err
+}

@@ -1,0 +1,252 @@
+package engine
+
+import (
+	"cmp"
+	"slices"
+	"strconv"
+	"time"
+
+	"github.com/weir-gitops/weir/internal/cluster/kube"
+	"github.com/weir-gitops/weir/internal/engine/ledger"
+	"github.com/weir-gitops/weir/internal/object"
+	"github.com/weir-gitops/weir/internal/status"
+)
+
+// stepReason is the reason that an object needs a request.
+type stepReason int
+
+const (
+	// changed is a manifest that the ledger does not have.
+	changed stepReason = iota + 1
+	// reapplied is an object that is sent only because the user said so.
+	reapplied
+	// drifted is a live object that may not be what was applied.
+	drifted
+	// hasAdditions is one with fields that a person has set.
+	hasAdditions
+)
+
+// known is what the ledger and the watches say of an object.
+type known struct {
+	entry ledger.Entry
+	state kube.State
+	// seen is false if the watches cannot say, and then the state is Gone.
+	seen bool
+}
+
+// step is an object that needs a request.
+type step struct {
+	*Item
+	known
+	why stepReason
+	// reports is set if drift is only to be reported.
+	reports bool
+}
+
+// ended is how a Job finished, if it has been seen to.
+func (k known) ended() object.Condition {
+	if k.state.UID == k.entry.UID {
+		return cmp.Or(k.state.Ended, k.entry.Ended)
+	}
+	return k.entry.Ended
+}
+
+// jobCompleted reports whether the step's Job has run, so that its going is the work of its TTL.
+// If its end was not seen, it is taken to have: running it twice could do more harm.
+func (s *step) jobCompleted() bool {
+	unfinished := s.entry.Pending || s.state.UID == s.entry.UID && s.ended() == ""
+	return s.Expires && s.entry.Digest == s.Digest && !unfinished
+}
+
+// inputs are those of the step's outcome. Drift that is not repaired takes fields
+// out of the fingerprint for good, so from then on any change to the object counts.
+func (s *step) inputs() inputs {
+	of := inputsOf(s.Digest, s.state)
+	if s.reports && s.why == drifted && !s.state.Gone {
+		of.version = s.state.Version
+		if s.state.Generation > 0 {
+			of.version = strconv.FormatInt(s.state.Generation, 10)
+		}
+	}
+	return of
+}
+
+// orphan is an object that the ledger lists and git does not.
+type orphan struct {
+	id object.ID
+	known
+}
+
+// plan is the work of one pass.
+type plan struct {
+	steps   []*step
+	orphans []orphan
+	// outcomes are those that are known with no request. An object with neither step nor outcome is unchanged.
+	outcomes map[object.ID]outcome
+	// refiled are the objects whose entries need only their unit, marks or hold brought up to date.
+	refiled []*step
+}
+
+// planner is all that a plan is made from. It makes no request and changes nothing.
+type planner struct {
+	config  Config
+	pass    Pass
+	desired *Desired
+	ledger  *ledger.Ledger
+	live    func(object.ID) (kube.State, bool)
+	recall  func(object.ID) (memo, bool)
+	now     time.Time
+}
+
+func (x *run) plan() plan {
+	return planner{x.config, x.pass, x.desired, x.ledger, x.live, x.memory.recall, time.Now()}.plan()
+}
+
+// live is the store's picture. A full sync trusts it only as far as watches keep it.
+func (x *run) live(id object.ID) (kube.State, bool) {
+	if x.pass.Retry == RetryAll && !x.store.Follows(id) {
+		return kube.State{Gone: true}, false
+	}
+	return x.store.Get(id)
+}
+
+func (pl planner) plan() plan {
+	p := plan{outcomes: map[object.ID]outcome{}}
+	var recalled []*step
+	listed := 0
+	for _, item := range pl.desired.Items {
+		s, inLedger := pl.stepFor(item)
+		if inLedger {
+			listed++
+			if s.entry != withManifestMarks(s.entry, item) || item.Expires && s.ended() != s.entry.Ended {
+				p.refiled = append(p.refiled, new(s))
+			}
+		}
+		if o, decided := pl.decide(&s); decided {
+			o.unasked = true
+			p.outcomes[item.ID] = o
+		} else if s.why == 0 {
+			continue
+		} else if m, found := pl.recall(item.ID); found && s.why != reapplied && m.stillValid(s.inputs(), pl.pass.Retry, pl.now) {
+			p.outcomes[item.ID], recalled = m.outcome, append(recalled, new(s))
+		} else {
+			p.steps = append(p.steps, new(s))
+		}
+	}
+	p.retryWithNeeds(recalled, pl.desired)
+	if listed < pl.ledger.Len() {
+		p.orphans = pl.orphans()
+	}
+	return p
+}
+
+func (pl planner) stepFor(item *Item) (step, bool) {
+	s := step{Item: item, reports: pl.config.Drift == Report}
+	var listed bool
+	s.entry, listed = pl.ledger.Get(item.ID)
+	s.state = (kube.State{Gone: true})
+	if listed && pl.config.Owner.Named() {
+		s.state, s.seen = pl.live(item.ID)
+	}
+	expired := s.jobCompleted() && s.seen && (s.state.Gone || s.state.Terminating)
+	switch {
+	case s.entry.Digest != item.Digest:
+		s.why = changed
+	case expired: // its TTL has removed it
+	case !pl.config.Owner.Named(): // this same command has applied it
+	case pl.pass.Reapply:
+		s.why = reapplied
+	case s.state.Gone, s.entry.Pending, s.state.Fingerprint != s.entry.Fingerprint:
+		s.why = drifted
+	case s.state.ByHand != "":
+		s.why = hasAdditions
+	}
+	return s, listed
+}
+
+// withManifestMarks is an entry with what its manifest says besides the object itself.
+func withManifestMarks(entry ledger.Entry, item *Item) ledger.Entry {
+	entry.Unit, entry.Keep, entry.Hold = item.Unit, item.NoPrune || item.Ignore, ledger.Hold{}
+	entry.Generation = item.Generation
+	return entry
+}
+
+const pausedLive = "paused by an ignore annotation on the live object"
+
+// decide gives the outcome of an object for which no request could do any good.
+func (pl planner) decide(s *step) (outcome, bool) {
+	switch {
+	case !pl.config.Allows(s.ID):
+		o := skipped(outOfBounds)
+		o.warnings = []warning{{"is skipped: it is " + outOfBounds, ""}}
+		return o, true
+	case len(s.Faults) > 0:
+		return outcome{action: status.Failed}, true
+	case s.Ignore:
+		return skipped("paused by an ignore annotation in git"), true
+	case s.Hook == object.OtherHook:
+		return skipped("it is a hook that weir does not run"), true
+	case s.state.Ignored && !s.state.Gone:
+		return s.paused(), true
+	case s.why == 0:
+		return outcome{}, false
+	case s.Once && s.entry.UID != "" && s.ended() != object.Failing && (s.why == changed || s.state.Gone && s.seen):
+		return skipped("it is a hook for an install, and has run"), true
+	case s.state.Terminating && !s.state.Gone:
+		return waiting(terminating(s.state.Health.Reason)), true
+	}
+	return outcome{}, false
+}
+
+func (s *step) paused() outcome {
+	o := skipped(pausedLive)
+	o.paused, o.behind = true, s.why == changed
+	if o.behind {
+		o.detail += ", and behind git"
+	}
+	return o
+}
+
+func terminating(reason string) string {
+	return "is " + reason + "; it will be created again once it is gone"
+}
+
+const outOfBounds = "outside the namespaces of --k8s-allow-namespace"
+
+// Allows reports whether an object is within bounds. Of the cluster-scoped, only a Namespace can be outside.
+func (c Config) Allows(id object.ID) bool {
+	if id.GroupKind == object.Namespace {
+		id.Namespace = id.Name
+	}
+	return len(c.Namespaces) == 0 || id.Namespace == "" || slices.Contains(c.Namespaces, id.Namespace)
+}
+
+// retryWithNeeds does not let a failure stand if something that the object needs is about to change.
+func (p *plan) retryWithNeeds(recalled []*step, desired *Desired) {
+	if len(recalled) == 0 {
+		return
+	}
+	moving := make(map[object.ID]bool, len(p.steps))
+	for _, s := range p.steps {
+		moving[s.ID] = true
+	}
+	for _, s := range recalled {
+		if !p.outcomes[s.ID].settled() && slices.ContainsFunc(desired.needs(s.Item), func(id object.ID) bool { return moving[id] }) {
+			delete(p.outcomes, s.ID)
+			p.steps = append(p.steps, s)
+		}
+	}
+}
+
+func (pl planner) orphans() []orphan {
+	var orphans []orphan
+	for id, entry := range pl.ledger.All() {
+		if pl.desired.byID[id] == nil {
+			o := orphan{id: id, known: known{entry: entry}}
+			o.state, o.seen = pl.live(id)
+			orphans = append(orphans, o)
+		}
+	}
+	slices.SortFunc(orphans, func(a, b orphan) int { return a.id.Compare(b.id) })
+	return orphans
+}

@@ -1,0 +1,243 @@
+// Package engine makes a cluster equal to a render.
+//
+// What git wants, what the ledger lists and what the watches see give a plan,
+// with no request. One executor runs it for a sync, a repair or a diff.
+package engine
+
+import (
+	"context"
+	"sync/atomic"
+
+	"github.com/weir-gitops/weir/internal/cluster/kube"
+	"github.com/weir-gitops/weir/internal/cluster/safety"
+	"github.com/weir-gitops/weir/internal/engine/ledger"
+	"github.com/weir-gitops/weir/internal/object"
+	"github.com/weir-gitops/weir/internal/redact"
+	"github.com/weir-gitops/weir/internal/render"
+	"github.com/weir-gitops/weir/internal/status"
+)
+
+// DriftMode is what to do when the cluster has changed and git has not.
+type DriftMode string
+
+// The drift modes.
+const (
+	// Repair restores the fields that git sets, and reports those added by hand.
+	Repair DriftMode = "repair"
+	// Strict also removes the fields added by hand.
+	Strict DriftMode = "strict"
+	// Report changes nothing.
+	Report DriftMode = "report"
+)
+
+// Config is a source's policy.
+type Config struct {
+	Owner            object.Owner
+	DefaultNamespace string
+	// Namespaces, if any, are the only ones that are read or written.
+	Namespaces []string
+
+	Prune          bool
+	PruneLimit     int
+	Preflight      bool
+	Adopt          bool
+	Drift          DriftMode
+	ManualManagers kube.ManualManagers
+	Aliases        object.Aliases
+	// Migration is nil unless the source stands in for another tool.
+	Migration *Migration
+	Releases  Releases
+}
+
+// Releases knows what the deletion of a HelmRelease would uninstall.
+type Releases interface {
+	// AtRisk says what an uninstall of its release would put at risk. Leaving are the objects that go with it.
+	AtRisk(ctx context.Context, release *kube.Live, leaving []object.ID) (safety.Risk, error)
+	// Members lists the objects that an uninstall would delete.
+	Members(ctx context.Context, release *kube.Live) ([]object.ID, error)
+	// HasHeir reports whether another HelmRelease names the same release, and so keeps it installed.
+	HasHeir(ctx context.Context, release *kube.Live) (bool, error)
+	// Confirm records on the object that a person has allowed that.
+	Confirm(ctx context.Context, release *kube.Live) (*kube.Live, error)
+}
+
+// Retry says which earlier failures a pass tries again.
+type Retry int
+
+// Each tries all that the one before it does.
+const (
+	RetryNone Retry = iota
+	// RetryDue takes those whose backoff is over.
+	RetryDue
+	// RetryQuick adds those that failed fast, and so cannot hold a commit up.
+	RetryQuick
+	RetryAll
+)
+
+// Guard decides whether a pass may write.
+type Guard interface {
+	// Refresh is called once before a pass first writes. An error stops the pass.
+	Refresh(ctx context.Context) error
+	// Forbids gives the reason not to write an object, or with the zero ID, anything.
+	Forbids(id object.ID) string
+	// Leads reports whether the Lease is held.
+	Leads() bool
+}
+
+// Pass is one run over a render.
+type Pass struct {
+	Render   *render.Result
+	Origin   ledger.Origin
+	Revision status.Revision
+	// Secrets are the values of secret variables.
+	Secrets redact.Secrets
+	// Siblings finds the other sources of the same repo, as of this revision. It may be nil.
+	Siblings func(context.Context) ([]Sibling, error)
+
+	DryRun bool
+	// Reapply sends every object again.
+	Reapply bool
+	// Reclaim lets Adopt take back even what another owner has adopted from this source.
+	Reclaim bool
+	Retry   Retry
+
+	Guard    Guard
+	Observer status.Observer
+}
+
+// Reconciler keeps what a source knows of its cluster from pass to pass.
+// Passes must not overlap; its other methods may be called at any time.
+type Reconciler struct {
+	config  Config
+	client  *kube.Client
+	store   *kube.Store
+	watches *kube.Watches
+	wake    func(urgent bool)
+	follow  bool
+	// chartClaims is nil unless a Helm controller runs. It is set before the first pass.
+	chartClaims ChartClaims
+
+	ledger atomic.Pointer[ledger.Ledger]
+	// stale is set when another writer has changed the stored ledger.
+	stale atomic.Bool
+
+	rendered *render.Result
+	desired  atomic.Pointer[Desired]
+	running  atomic.Pointer[run]
+	memory   memory
+	moves    moves
+}
+
+// Open reads a source's ledger.
+func Open(ctx context.Context, client *kube.Client, config Config) (*Reconciler, error) {
+	r := &Reconciler{config: config, client: client, wake: func(bool) {}, memory: newMemory()}
+	r.store = kube.NewStore(kube.AppliedBy(config.Owner), config.ManualManagers, config.Aliases, r.changed)
+	r.watches = client.Watches(r.store, config.Namespaces)
+	r.ledger.Store(ledger.New(config.Owner))
+	r.stale.Store(config.Owner.Named())
+	return r, r.reload(ctx)
+}
+
+func (r *Reconciler) reload(ctx context.Context) error {
+	if !r.stale.Load() {
+		return nil
+	}
+	loaded, err := ledger.Load(ctx, r.client, r.config.Owner)
+	if err == nil {
+		r.ledger.Store(loaded)
+		r.stale.Store(false)
+	}
+	return err
+}
+
+// Follow has later passes keep watches open, and calls wake when one brings work.
+// It is urgent unless the pass that is running may itself be the cause. Wake must not block.
+func (r *Reconciler) Follow(wake func(urgent bool)) {
+	r.watches.Close() // no list is left to call the old wake
+	r.wake, r.follow = wake, true
+}
+
+// Close stops the watches.
+func (r *Reconciler) Close() { r.watches.Close() }
+
+// Ledger is the source's ledger, which only the reconciler may change.
+func (r *Reconciler) Ledger() *ledger.Ledger { return r.ledger.Load() }
+
+// Watches gives the status of each watch.
+func (r *Reconciler) Watches() []kube.WatchStatus { return r.watches.Statuses() }
+
+// Relist has every watch check its picture against a fresh list.
+func (r *Reconciler) Relist() { r.watches.Relist() }
+
+// State is what the watches, or the last write, showed of an object.
+func (r *Reconciler) State(id object.ID) (kube.State, bool) { return r.store.Get(id) }
+
+func (r *Reconciler) changed(id object.ID, change kube.Change) {
+	entry, listed := r.Ledger().Get(id) // controllers copy the owner label to their children
+	desired := r.desired.Load()
+	news := change == kube.Edited || change == kube.HealthChanged && desired != nil && desired.awaited[id]
+	if !news && r.config.Drift == Report {
+		state, _ := r.store.Get(id)
+		news = state.Fingerprint != entry.Fingerprint
+	}
+	if listed && change != kube.Touched && r.endsHold(id) {
+		news = true
+	}
+	if x := r.running.Load(); listed && news {
+		r.wake(x == nil || !x.touches(id))
+	}
+}
+
+// EnsureWatches makes the store hold the kinds in the ledger. A kind that is new to the
+// source needs no list first, since creating an object fails if it exists.
+func (r *Reconciler) EnsureWatches(ctx context.Context) {
+	if !r.config.Owner.Named() {
+		return // there is no label to select by
+	}
+	r.watches.EnsureKinds(ctx, r.Ledger().Kinds(), r.follow)
+}
+
+// resolve reuses the last result while the render is the same and the server knew every kind.
+func (r *Reconciler) resolve(ctx context.Context, pass Pass) *Desired {
+	if pass.Retry > RetryNone {
+		r.client.ForgetMisses()
+	}
+	desired := r.desired.Load()
+	if pass.Render != r.rendered || desired.outdated(pass.Retry) {
+		desired = Resolver{DefaultNamespace: r.config.DefaultNamespace, Client: r.client, Ledger: r.Ledger()}.Resolve(ctx, pass.Render.Objects)
+		r.config.Migration.addToDigests(desired)
+		if ctx.Err() == nil { // or its faults tell only of that
+			r.moves.see(pass)
+			r.rendered = pass.Render
+			r.desired.Store(desired)
+		}
+	}
+	return desired
+}
+
+// Run makes one pass. A pass that could not begin, or was cut short before it
+// had a plan, gives an error.
+func (r *Reconciler) Run(ctx context.Context, pass Pass) (*Result, error) {
+	x := r.newRun(pass)
+	pass.Observer.Begin("reading the cluster")
+	if err := r.reload(ctx); err != nil {
+		return nil, err
+	}
+	x.ledger, x.desired = r.Ledger(), r.resolve(ctx, pass)
+	x.inherit(ctx)
+	r.EnsureWatches(ctx)
+	if err := context.Cause(ctx); err != nil {
+		return nil, err
+	}
+	if pass.Retry == RetryAll {
+		r.moves.see(pass) // A source may have been added since.
+	}
+	p := x.plan()
+	if err := x.execute(ctx, p); err != nil {
+		return nil, err
+	}
+	if r.follow && len(p.steps)+len(p.orphans) > 0 {
+		r.EnsureWatches(ctx)
+	}
+	return x.result(), nil
+}

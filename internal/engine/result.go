@@ -1,0 +1,217 @@
+package engine
+
+import (
+	"cmp"
+	"maps"
+	"slices"
+	"time"
+
+	"github.com/weir-gitops/weir/internal/engine/ledger"
+	"github.com/weir-gitops/weir/internal/object"
+	"github.com/weir-gitops/weir/internal/pace"
+	"github.com/weir-gitops/weir/internal/status"
+)
+
+// Result is how a pass left things. It does not change.
+type Result struct {
+	status.Sync
+	Desired *Desired
+	Objects status.Objects
+	// Whole is set if all that git asks for has been applied.
+	Whole bool
+	// Settled is the same, but lets a paused object be behind git.
+	Settled bool
+	// Due is the earliest retry that an object asks for, or zero.
+	Due time.Time
+	// Retry is set if the pass as a whole is worth trying again, and Polls if it waits for what no watch shows.
+	Retry, Polls bool
+	// CutShort is set if the server could not be reached, and the pass gave up.
+	CutShort bool
+	// Draining is set if a deletion waits for pods to shut down, and Queued if one waits for a finalizer.
+	Draining, Queued bool
+
+	outcomes        map[object.ID]outcome
+	preflightFailed bool
+}
+
+// ActionOf gives what became of an object: unchanged, if there is nothing to say.
+func (r *Result) ActionOf(id object.ID) (action status.Action, detail string) {
+	o, found := r.outcomes[id]
+	switch {
+	case !found:
+		return status.Unchanged, ""
+	case o.action == left:
+		return status.Skipped, cmp.Or(o.detail, "its file failed to render, so it is left as it is")
+	}
+	return o.action, o.detail
+}
+
+// Refused reports whether the preflight kept the whole commit out.
+func (r *Result) Refused() bool { return r.preflightFailed }
+
+// Behind reports whether an object is not as git has it, other than by a person's wish, and whether waiting cannot help.
+func (r *Result) Behind(id object.ID) (behind, forGood bool) {
+	o := r.outcomes[id]
+	forGood = o.action == status.Failed || o.action == left && o.detail == "" || o.outlook == doomed
+	return forGood || o.action == status.Waiting || o.behind && !o.paused, forGood
+}
+
+// Touching lists the objects of a kind that are, or would be, applied or deleted.
+func (r *Result) Touching(kind object.GroupKind) (ids []object.ID) {
+	for _, item := range r.Desired.Items {
+		// A manifest may fail only for want of its CRD.
+		if item.ID.GroupKind == kind && r.outcomes[item.ID].action != status.Skipped && !item.Twin && object.Errors(item.Notes) == 0 {
+			ids = append(ids, item.ID)
+		}
+	}
+	for id, o := range r.outcomes {
+		if id.GroupKind == kind && o.action == status.Deleted {
+			ids = append(ids, id)
+		}
+	}
+	slices.SortFunc(ids, object.ID.Compare)
+	return ids
+}
+
+// Unserved reports whether git has an object of a kind that the server did not know.
+func (r *Result) Unserved() bool { return r.Desired.unserved }
+
+// Doomed reports whether an object waits for something that has failed for good.
+func (r *Result) Doomed(id object.ID) bool { return r.outcomes[id].outlook == doomed }
+
+// AwaitsRetry reports whether an object waits for something that has failed, and that its controller tries again.
+func (r *Result) AwaitsRetry(id object.ID) bool { return r.outcomes[id].outlook == retrying }
+
+func (x *run) result() *Result {
+	r := &Result{Desired: x.desired, outcomes: x.outcomes, Retry: x.retry || x.desired.unserved, Polls: len(x.probes.answers) > 0}
+	r.CutShort, r.preflightFailed = x.breaker.tripped() != nil, x.preflightFailed
+	r.Whole = len(x.pass.Render.Failed) == 0 && len(x.problems) == 0
+	r.Settled = r.Whole
+	r.Objects.Total = len(x.desired.Items)
+	for id, o := range x.outcomes {
+		if o.action == untried {
+			o, r.Retry = x.interrupted(id), true
+			x.outcomes[id] = o
+		}
+		if item := x.desired.byID[id]; item != nil {
+			r.count(o)
+			x.noteUnrepaired(item, o)
+		}
+	}
+	r.Objects.Applied = r.Objects.Total - r.Objects.Failed - r.Objects.Waiting - r.Objects.Skipped
+	x.problems = slices.Concat(x.problems, x.pass.Render.Problems, x.desired.Warnings, x.ledger.Problems(), x.unsearched())
+	x.tally()
+	x.report.Counts.Unchanged = r.Objects.Applied - x.report.Counts.Created - x.report.Counts.Configured
+	if !x.pass.DryRun {
+		r.Due = pace.Earliest(x.memory.sweep(x.remains), x.pruning.due)
+	}
+	r.Draining, r.Queued = x.pruning.draining, x.pruning.queued
+	r.Sync = x.report
+	return r
+}
+
+func (x *run) noteUnrepaired(item *Item, o outcome) {
+	if stuck := !o.settled() || o.action == status.Skipped && !o.paused && !item.Ignore; !stuck || x.pass.DryRun || !x.config.Owner.Named() {
+		return
+	}
+	var k known
+	k.entry, _ = x.ledger.Get(item.ID)
+	k.state, k.seen = x.store.Get(item.ID)
+	o.drift = x.unrepaired(item.ID, k)
+	x.outcomes[item.ID] = o
+}
+
+// remains reports whether a remembered outcome is still the object's. If this
+// pass has reached another with no request, a retry of the old one would never be made.
+func (x *run) remains(id object.ID, remembered outcome) bool {
+	o, found := x.outcomes[id]
+	if !found || o.unasked || o.action == left || o.action == status.Held && !o.retry {
+		return false
+	}
+	return o.action.Changes() || o.action == remembered.action && o.detail == remembered.detail
+}
+
+// interrupted is the outcome of a step that the pass did not get to.
+func (x *run) interrupted(id object.ID) outcome {
+	if m, found := x.memory.recall(id); found && !m.settled() {
+		return m.outcome
+	}
+	return waiting("was not reached before the sync was cut short")
+}
+
+func (r *Result) count(o outcome) {
+	r.Whole = r.Whole && o.settled() && !o.behind
+	r.Settled = r.Settled && o.settled() && (!o.behind || o.paused)
+	switch o.action {
+	case status.Failed:
+		r.Objects.Failed++
+	case status.Waiting:
+		r.Objects.Waiting++
+	case status.Skipped:
+		r.Objects.Skipped++
+	default:
+	}
+}
+
+// tally puts the outcomes in the report.
+func (x *run) tally() {
+	report := &x.report
+	report.Problems = append(report.Problems, x.problems...)
+	counts := map[status.Action]int{}
+	for _, id := range slices.SortedFunc(maps.Keys(x.outcomes), object.ID.Compare) {
+		o := x.outcomes[id]
+		counts[o.action]++
+		report.Drift = append(report.Drift, o.drift...)
+		report.Problems = append(report.Problems, x.problemsOf(id, o)...)
+		switch {
+		case o.action.Changes():
+			report.Changes = append(report.Changes, x.change(id, o))
+		case o.action == status.Waiting, o.action == untried:
+			report.Waiting = append(report.Waiting, x.change(id, o))
+		case o.action == status.Skipped:
+			report.Skipped = append(report.Skipped, x.change(id, o))
+		case o.action == status.Held:
+			entry, _ := x.ledger.Get(id)
+			report.Held = append(report.Held, x.describeHold(id, entry.UID, o))
+		}
+	}
+	for _, action := range status.Actions {
+		*report.Counts.Of(action) = counts[action]
+	}
+	object.SortProblems(report.Problems)
+	report.Seconds = time.Since(report.Started).Seconds()
+}
+
+func (x *run) change(id object.ID, o outcome) status.Change {
+	change := status.Change{ID: x.name(id), Action: o.action, Detail: o.detail, Repair: o.repair, Diff: o.diff}
+	if item := x.desired.byID[id]; item != nil {
+		change.Origin = item.Origin
+	}
+	return change
+}
+
+func (x *run) problemsOf(id object.ID, o outcome) []object.Problem {
+	var problems []object.Problem
+	var origin object.Origin
+	if item := x.desired.byID[id]; item != nil && o.action == status.Failed && len(item.Faults) > 0 {
+		return item.Faults
+	} else if item != nil {
+		origin = item.Origin
+	}
+	if o.action == status.Failed {
+		problems = append(problems, object.Problem{Severity: object.Error, Origin: origin, ID: x.name(id), Message: o.detail, Hint: o.hint})
+	}
+	for _, w := range o.warnings {
+		problems = append(problems, object.Problem{Severity: object.Warning, Origin: origin, ID: x.name(id), Message: w.message, Hint: w.hint})
+	}
+	return problems
+}
+
+func (x *run) describeHold(id object.ID, uid string, o outcome) status.Hold {
+	hold := status.Hold{ID: x.name(id), Object: id, UID: uid, Reason: string(o.hold), Detail: o.detail, Blocked: blocked(o.hold)}
+	hold.Passing = o.hold.Passing() && o.outlook != doomed
+	if o.hold == ledger.HoldsData {
+		hold.Data = o.detail
+	}
+	return hold
+}

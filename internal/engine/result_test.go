@@ -1,0 +1,30 @@
+package engine
+
+import (
+	"testing"
+	"time"
+
+	"github.com/weir-gitops/weir/internal/cluster/kube"
+	"github.com/weir-gitops/weir/internal/engine/ledger"
+	"github.com/weir-gitops/weir/internal/object"
+	"github.com/weir-gitops/weir/internal/render"
+)
+
+// A retry that stayed due, and that no pass would make, would have the daemon spin.
+func TestNoRetryIsDueForAnObjectThatThePlanDecides(t *testing.T) {
+	owner := object.Owner{Namespace: "a", Name: "b"}
+	item := &Item{Object: &object.Object{Digest: "new"}, ID: object.ID{GroupKind: object.ConfigMap, Namespace: "a", Name: "c"}}
+	state := kube.State{Terminating: true, Health: object.Health{Reason: "terminating"}}
+	r := &Reconciler{config: Config{Owner: owner}, memory: newMemory(), store: kube.NewStore(kube.AppliedBy(owner), nil, nil, nil)}
+	r.ledger.Store(ledger.New(owner))
+	r.Ledger().Edit(item.ID, func(e *ledger.Entry) { e.Digest = "old" })
+	r.memory.keep(item.ID, waiting(terminating("terminating")).retried(), inputsOf("new", state), 0)
+
+	x := r.newRun(Pass{Render: &render.Result{}, Retry: RetryDue})
+	x.desired = &Desired{Items: []*Item{item}, byID: map[object.ID]*Item{item.ID: item}}
+	live := func(object.ID) (kube.State, bool) { return state, true }
+	x.outcomes = planner{r.config, x.pass, x.desired, x.ledger, live, r.memory.recall, time.Now().Add(time.Hour)}.plan().outcomes
+	if result := x.result(); len(result.Waiting) != 1 || !result.Due.IsZero() {
+		t.Errorf("%d waiting, and a retry due at %s", len(result.Waiting), result.Due)
+	}
+}

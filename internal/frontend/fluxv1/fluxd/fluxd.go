@@ -1,0 +1,155 @@
+// Package fluxd joins the parts that stand in for Flux v1 to a source and its daemon.
+package fluxd
+
+import (
+	"cmp"
+	"context"
+	"errors"
+	"io"
+	"log/slog"
+	"net/http"
+	"os"
+	"time"
+
+	"github.com/prometheus/client_golang/prometheus"
+
+	"github.com/weir-gitops/weir/internal/artifact/git"
+	"github.com/weir-gitops/weir/internal/artifact/registry"
+	"github.com/weir-gitops/weir/internal/cluster/kube"
+	"github.com/weir-gitops/weir/internal/controller/daemon"
+	"github.com/weir-gitops/weir/internal/controller/source"
+	"github.com/weir-gitops/weir/internal/engine"
+	"github.com/weir-gitops/weir/internal/frontend/fluxv1"
+	"github.com/weir-gitops/weir/internal/frontend/fluxv1/deploykey"
+	"github.com/weir-gitops/weir/internal/frontend/fluxv1/fluxapi"
+	"github.com/weir-gitops/weir/internal/frontend/fluxv1/fluxyaml"
+	"github.com/weir-gitops/weir/internal/frontend/fluxv1/signals"
+	"github.com/weir-gitops/weir/internal/server/api"
+)
+
+// Read sets how a source's repo is read, and how its objects are marked.
+func Read(flags *fluxv1.Flags, repo fluxv1.Repo, location *source.Location, config *engine.Config) error {
+	location.Reading.Aliases, config.Aliases = fluxv1.Aliases, fluxv1.Aliases
+	if flags.Generate {
+		location.Reading.Generator = fluxyaml.Generator{Timeout: flags.SyncTimeout}
+	} else {
+		location.Reading.Dormant = fluxyaml.Generator{}
+	}
+	location.Reading.Hidden, location.Reading.Reveals = cmp.Or(os.Getenv("SECRETS_EXTENSION"), ".secret"), flags.GitSecret
+	switch {
+	case flags.GitSecret && location.Remote != nil:
+		location.Reveal = fluxv1.RevealSecrets(flags.SyncTimeout)
+	case flags.GitSecret:
+		return errors.New("--git-secret needs --git-url; in a checkout of your own, run git secret reveal")
+	}
+	if flags.Mode {
+		location.Reading.Plain = fluxv1.Loading
+	}
+	if flags.Mode && repo.URL != "" {
+		config.Migration = repo.Forerunner(flags.Excluded)
+	}
+	return nil
+}
+
+func inPod() bool { return os.Getenv("KUBERNETES_SERVICE_HOST") != "" }
+
+// SourceName is that of a daemon in v1 mode.
+func SourceName(repo fluxv1.Repo, listen string) string {
+	pod := ""
+	if inPod() {
+		pod, _ = os.Hostname() // without it there is the other way
+	}
+	return fluxv1.SourceName(pod, listen, repo)
+}
+
+// Logger writes lines that alerts on Flux v1's log go on matching.
+func Logger(handler func(io.Writer, *slog.HandlerOptions) slog.Handler, to io.Writer, options slog.HandlerOptions) *slog.Logger {
+	options.ReplaceAttr = signals.RenameKeys
+	return slog.New(signals.Handler{Handler: handler(to, &options)})
+}
+
+// Compat is what a daemon has for Flux v1's users. Its API is there in every mode.
+type Compat struct {
+	flags    *fluxv1.Flags
+	repo     fluxv1.Repo
+	log      *slog.Logger
+	key      *deploykey.Ring
+	signals  *signals.Signals
+	position *signals.Position
+	api      *fluxapi.Server
+	// helm is nil without --helm.
+	helm *signals.Operator
+}
+
+// New gives the location a deploy key, if it is to have one.
+func New(flags *fluxv1.Flags, repo fluxv1.Repo, location *source.Location, log *slog.Logger) (*Compat, error) {
+	if err := errors.Join(git.Ref{Tag: flags.SyncTag}.Check(), git.Ref{Name: flags.NotesRef}.Check()); err != nil {
+		return nil, err
+	}
+	c := &Compat{flags: flags, repo: repo, log: log, key: &deploykey.Ring{KeyFlags: flags.Key, File: location.Auth.KeyFile, Log: log}}
+	c.key.Keeps = flags.KeepsKey() && location.Remote.OverSSH() && c.key.File == ""
+	if c.key.Keeps {
+		c.key.Creates, location.Auth.DeployKey = inPod() || flags.NamesSecret(), c.key.Path
+	}
+	if c.key.Type == "" && location.Remote.TakesOnlyRSA() {
+		c.key.Type = "rsa" // ssh-keygen's default is Ed25519
+	}
+	if !flags.Mode {
+		log = slog.New(slog.DiscardHandler)
+	}
+	c.signals = signals.New(log, repo)
+	return c, nil
+}
+
+// Configure is called before the daemon is made.
+func (c *Compat) Configure(s *source.Source, config *daemon.Config, access *registry.Config) {
+	c.key.Writer, c.key.Namespace = kube.Writer{Client: s.Client, Manager: fluxv1.Manager}, s.Owner.Namespace
+	c.position = signals.NewPosition(c.flags, s, config.Commits.Committer, c.log)
+	c.api = &fluxapi.Server{Source: s, Flags: c.flags, Repo: c.repo, Key: c.key, Signals: c.signals}
+	s.Vouched, config.Troubles, access.Refuses = c.position.Vouched, c.position.Problems, c.flags.RefusesHost
+	config.Commits.Spelling, config.Commits.Updater = c.flags.Spelling(), fluxyaml.Generator{Timeout: c.flags.SyncTimeout}
+	if c.flags.Generate {
+		config.GeneratorTime = time.Duration(4*len(s.Repo.Paths)) * c.flags.SyncTimeout // a file rarely has more commands
+	}
+	if c.flags.Mode {
+		config.Commits.Wording, access.Observe = signals.Wording, c.signals.Fetched
+	}
+	if err := access.CheckGlobs(); err != nil { // in any other mode, weir has refused them
+		c.log.Warn(err.Error())
+	}
+	if s.Helm != nil {
+		c.helm = signals.NewOperator()
+	}
+	config.Listen = func(news daemon.News) {
+		if news.Helm != nil {
+			c.helm.Hear(*news.Helm)
+			return
+		}
+		c.position.Hear(news)
+		c.signals.Hear(news)
+		c.api.Hear(news)
+	}
+}
+
+// Attach is called before the daemon runs.
+func (c *Compat) Attach(d *daemon.Daemon, routes *api.Routes) {
+	c.api.Daemon, c.api.Gate = d, routes.Gate
+	routes.More = map[string]http.Handler{fluxapi.Prefix + "/": c.api.Handler()}
+	if c.helm != nil {
+		c.helm.Daemon, routes.More["POST /api/v1/sync-git"] = d, http.HandlerFunc(c.helm.SyncGit)
+		routes.Metrics = prometheus.Gatherers{routes.Metrics, c.helm.Metrics()}
+	}
+	if c.flags.Mode {
+		routes.Metrics = prometheus.Gatherers{routes.Metrics, c.signals.Metrics()}
+	}
+}
+
+// Run works beside the daemon until ctx ends.
+func (c *Compat) Run(ctx context.Context) {
+	for _, notice := range c.flags.Notices() {
+		c.log.Info(notice)
+	}
+	defer c.key.Close()
+	_, _ = c.key.Path(ctx) // so that a standby has it too; each fetch tries again, and reports the error
+	c.position.Run(ctx)
+}

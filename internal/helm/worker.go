@@ -1,0 +1,210 @@
+package helm
+
+import (
+	"context"
+	"sync"
+	"time"
+
+	"github.com/weir-gitops/weir/internal/artifact/chart"
+	"github.com/weir-gitops/weir/internal/engine/ledger"
+	"github.com/weir-gitops/weir/internal/helm/sdk"
+	"github.com/weir-gitops/weir/internal/object"
+	"github.com/weir-gitops/weir/internal/pace"
+)
+
+// triggers are the reasons for a follower's next turn.
+type triggers uint8
+
+const (
+	// checkObjects and checkChart make no request unless they find a change, and then go on as checkAll.
+	checkObjects triggers = 1 << iota
+	checkChart
+	checkAll
+	// retry does not wait for a failure's backoff.
+	retry
+	// resetBackoff forgets the failures so far.
+	resetBackoff
+	// pollGit and pollVersions make what is known of a git ref, or of a repository, too old.
+	pollGit
+	pollVersions
+	stop
+)
+
+// worker looks after one HelmRelease.
+type worker struct {
+	controller *Controller
+	id         object.ID
+	uid        string
+	wake       pace.Trigger
+	// memory belongs to its goroutine.
+	memory memory
+
+	mu sync.Mutex
+	// next are the calls that wait, and serving those of the turn that runs.
+	next, serving triggers
+	called        time.Time
+	since         chart.Since
+	seen          summary
+	view          view
+	awaitsPass    bool
+	// git is what the last whole turn went by.
+	git gitState
+	// rendered are the objects of a manifest that is not deployed yet. It is nil if there is none for the newest commit.
+	rendered map[object.ID]bool
+	// leaving are the objects that have left the chart, and are not gone yet.
+	leaving []object.ID
+	// contested is set if the last try found an object to be another's, which any commit may change.
+	contested bool
+	progress  progress
+}
+
+// memory is what a follower keeps from turn to turn. It is all rebuilt after a restart.
+type memory struct {
+	// hr is as it was last read or written, less its values.
+	hr *helmRelease
+	// chartRef, chartDigest and chartRevision are those of the last inputs that were whole.
+	chartRef                   chart.Ref
+	chartDigest, chartRevision string
+	attempt                    attempt
+	removal                    removal
+	// crdsFor are the inputs whose CRDs have been brought up to date.
+	crdsFor   string
+	inventory inventory
+	dropped   dropped
+	// fromGit is set if the last turn found that the HelmRelease came from git, and withheld if it had no spec to release.
+	fromGit, withheld bool
+	knownSecrets      knownSecrets
+	// due is when a whole turn is wanted, and look when the health of the release's objects is to be judged again.
+	due, look time.Time
+	failures  int
+}
+
+// attempt is a run of failures to release the same thing.
+type attempt struct {
+	of         string
+	failures   int
+	first      string
+	began, due time.Time
+}
+
+// backoff is slower than that of a request, since each try may run hooks and add a revision.
+func backoff(failures int) time.Duration {
+	return pace.Doubling(2*time.Second, 5*time.Minute, failures)
+}
+
+func newWorker(c *Controller, id object.ID, uid string) *worker {
+	return &worker{controller: c, id: id, uid: uid, wake: pace.NewTrigger(), view: view{held: map[object.ID]ledger.Hold{}}}
+}
+
+func (w *worker) locked(change func()) {
+	w.mu.Lock()
+	defer w.mu.Unlock()
+	change()
+}
+
+func (w *worker) enqueue(what triggers, now time.Time) {
+	w.locked(func() {
+		w.next |= what
+		if what != checkObjects {
+			w.called = now
+		}
+		if what&pollGit != 0 {
+			w.since.Git = now
+		}
+		if what&pollVersions != 0 {
+			w.since.Versions = now
+		}
+	})
+	w.wake.Fire()
+}
+
+// see takes news from the watch. A new spec may go with a chart that has only just been pushed.
+func (w *worker) see(s summary, now time.Time) {
+	var old summary
+	w.locked(func() { old, w.seen = w.seen, s })
+	if s.generation != old.generation {
+		w.enqueue(checkAll|pollGit|pollVersions, now)
+	} else if s.answer != old.answer || s.upgradeCRDs != old.upgradeCRDs || s.adopt != old.adopt ||
+		s.deleting != old.deleting || s.ignored != old.ignored {
+		w.enqueue(checkAll|retry, now)
+	}
+}
+
+func (w *worker) standsFor(release sdk.Name) (stands bool) {
+	w.locked(func() { stands = w.seen.release == release })
+	return stands
+}
+
+func (w *worker) run(ctx context.Context) {
+	defer w.forget()
+	for {
+		var timer <-chan time.Time
+		if at := pace.Earliest(w.memory.due, w.memory.look); !at.IsZero() {
+			timer = time.After(time.Until(at))
+		}
+		select {
+		case <-ctx.Done():
+			return
+		case <-w.wake:
+		case now := <-timer:
+			w.enqueue(w.dueAt(now), now)
+			<-w.wake
+		}
+		if !w.reconcileOnce(ctx) {
+			return
+		}
+	}
+}
+
+func (w *worker) dueAt(now time.Time) triggers {
+	switch {
+	case w.memory.due.IsZero() || now.Before(w.memory.due):
+		return checkObjects
+	case w.memory.chartDigest == "":
+		return checkAll | pollGit | pollVersions
+	}
+	return checkAll
+}
+
+// reconcileOnce makes one turn, and reports whether there may be another.
+func (w *worker) reconcileOnce(ctx context.Context) bool {
+	w.controller.gate.pass(ctx)
+	w.controller.acquireSlot()
+	defer w.controller.releaseSlot()
+	t := &reconciliation{
+		worker: w, controller: w.controller, host: &w.controller.host, id: w.id, memory: &w.memory,
+		secrets: w.memory.knownSecrets.all(),
+	}
+	w.locked(func() { t.triggers, t.began, t.fresh, w.serving, w.next = w.next, w.called, w.since, w.next, 0 })
+	if t.triggers&stop != 0 || ctx.Err() != nil {
+		return false
+	}
+	t.runOnce(ctx)
+	t.noteProgress()
+	w.locked(func() { w.serving, w.view.step = 0, "" })
+	w.controller.host.Reconciled()
+	return true
+}
+
+// forget drops the watches, and lets any other HelmRelease of the same release have it.
+func (w *worker) forget() {
+	w.controller.sources.follow(context.Background(), w, nil)
+	w.controller.members.track(w, nil)
+	var release sdk.Name
+	w.locked(func() { release = w.seen.release })
+	w.controller.enqueueByRelease(release)
+}
+
+func (c *Controller) acquireSlot() {
+	c.queued.Add(1)
+	c.slots <- struct{}{}
+	c.queued.Add(-1)
+}
+
+func (c *Controller) releaseSlot() { <-c.slots }
+
+func (c *Controller) withoutSlot(wait func()) {
+	c.releaseSlot()
+	defer c.acquireSlot()
+	wait()
+}

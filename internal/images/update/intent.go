@@ -1,0 +1,81 @@
+package update
+
+import (
+	"cmp"
+	"errors"
+	"fmt"
+	"maps"
+	"slices"
+	"strings"
+
+	"github.com/weir-gitops/weir/internal/artifact/image"
+	"github.com/weir-gitops/weir/internal/images/rewrite"
+	"github.com/weir-gitops/weir/internal/images/workload"
+	"github.com/weir-gitops/weir/internal/object"
+	"github.com/weir-gitops/weir/internal/status"
+)
+
+// intent is what a job wants of one workload. Its Err refuses the whole of it.
+type intent struct {
+	*subject
+	rewrite.Change
+	// images are those that its containers should end with, changed or not.
+	images   map[string]string
+	skipped  string
+	warnings []error
+}
+
+func newIntent(s *subject) *intent {
+	return &intent{subject: s, Change: rewrite.Change{Object: s.item.Object, ID: s.item.ID}, images: map[string]string{}}
+}
+
+func (in *intent) move(c *workload.Container, to image.Ref) {
+	in.images[c.Name] = to.String()
+	if to != c.Ref {
+		edits := c.Edits(to)
+		for _, ignored := range in.Object.IgnoreFields {
+			if slices.ContainsFunc(edits, func(e workload.Edit) bool { return strings.HasPrefix(e.Path.Pointer()+"/", ignored.Pointer()+"/") }) {
+				in.Err = fmt.Errorf("%s is in %s, so a new image would never be applied", ignored.Pointer(), object.IgnoreFieldsAnnotation)
+			}
+		}
+		in.Edits = append(in.Edits, edits...)
+		in.Updates = append(in.Updates, status.Update{Container: c.Name, From: c.Image, To: to.String()})
+	}
+}
+
+func (in *intent) setPolicy(name, value string) {
+	edits, err := in.Set(name, value)
+	in.Err = cmp.Or(in.Err, err)
+	if len(edits) > 0 {
+		in.Edits = append(in.Edits, edits...)
+		in.Updates = append(in.Updates, status.Update{Policy: name, From: in.Value(name), To: value})
+	}
+}
+
+func (in *intent) noSuchContainer(name string) error {
+	return fmt.Errorf("has no container %s, only %s", name, in.Names())
+}
+
+func changesOf(intents []*intent) (changes []*rewrite.Change) {
+	for _, in := range intents {
+		if len(in.Edits) > 0 && in.Err == nil && in.item.Twin {
+			in.Err = &object.HintedError{Err: errors.New("is defined more than once, so it is not clear which to edit"), Hint: "See where with: weir status"}
+		} else if len(in.Edits) > 0 && in.Err == nil {
+			changes = append(changes, &in.Change)
+		}
+	}
+	return changes
+}
+
+// merged joins the neighbours that are for one workload, and have both succeeded.
+func merged(intents []*intent) (joined []*intent) {
+	for _, in := range intents {
+		if n := len(joined) - 1; n >= 0 && joined[n].item.ID == in.item.ID && joined[n].Err == nil && in.Err == nil {
+			joined[n].Updates, joined[n].Files = append(joined[n].Updates, in.Updates...), slices.Compact(append(joined[n].Files, in.Files...))
+			maps.Copy(joined[n].images, in.images)
+		} else {
+			joined = append(joined, in)
+		}
+	}
+	return joined
+}

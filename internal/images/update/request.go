@@ -1,0 +1,147 @@
+package update
+
+import (
+	"cmp"
+	"errors"
+	"fmt"
+	"maps"
+	"slices"
+	"strings"
+	"unicode/utf8"
+
+	"github.com/weir-gitops/weir/internal/artifact/image"
+	"github.com/weir-gitops/weir/internal/images/workload"
+	"github.com/weir-gitops/weir/internal/object"
+	"github.com/weir-gitops/weir/internal/status"
+)
+
+// Request asks for a change in git. It has one of Image, Newest, Rollback, Policy and Each.
+type Request struct {
+	// Workloads are IDs. All takes every workload in their place, but for those in Exclude.
+	Workloads []string `json:"workloads,omitempty"`
+	All       bool     `json:"all,omitempty"`
+	Exclude   []string `json:"exclude,omitempty"`
+	// Container leaves the others as they are.
+	Container string `json:"container,omitempty"`
+
+	// Image goes to each container that runs an image of that name.
+	Image string `json:"image,omitempty"`
+	// Newest gives each container the newest image that its policy allows.
+	Newest   bool `json:"newest,omitempty"`
+	Rollback bool `json:"rollback,omitempty"`
+	// Policy has new values by the name that follows an annotation's prefix. An empty one
+	// removes the policy. In place of a container's name, * stands for all that are not named.
+	Policy map[string]string `json:"policy,omitempty"`
+
+	// Each takes the place of all the above, with something else for each workload, by its ID.
+	Each map[string]Wish `json:"-"`
+	// Partial lets the named workloads go ahead without those that are locked or refused, as All does.
+	Partial bool `json:"-"`
+	// SkipMismatches leaves alone a container that does not have the image that a Move is from.
+	SkipMismatches bool `json:"-"`
+	// Job is passed on to the report.
+	Job string `json:"-"`
+
+	DryRun bool `json:"dryRun,omitempty"`
+	// Force overrules the lock of a workload that is named, and the filter for an image that is.
+	Force bool `json:"force,omitempty"`
+	// Wait waits for health too.
+	Wait           bool    `json:"wait,omitempty"`
+	TimeoutSeconds float64 `json:"timeoutSeconds,omitempty"`
+	Message        string  `json:"message,omitempty"`
+	// User is a name, or "Name <email>".
+	User string `json:"user,omitempty"`
+}
+
+// Wish is for one workload: images by container, or a policy.
+type Wish struct {
+	Images map[string]Move
+	Policy map[string]string
+}
+
+// Move is from an image, which may be left out, to another.
+type Move struct{ From, To string }
+
+func (r Request) named() []string {
+	return slices.Concat(r.Workloads, slices.Sorted(maps.Keys(r.Each)))
+}
+
+func (r Request) lenient() bool { return r.All || r.Partial }
+
+// Kind is what the request is for.
+func (r Request) Kind() status.UpdateKind {
+	switch {
+	case r.Rollback:
+		return status.Rollback
+	case len(r.Policy) > 0, slices.ContainsFunc(slices.Collect(maps.Values(r.Each)), func(w Wish) bool { return w.Policy != nil }):
+		return status.PolicyChange
+	}
+	return status.ManualUpdate
+}
+
+// Check reports a request that makes no sense.
+func (r Request) Check() error {
+	const maxText, maxSeconds = 10_000, 7 * 24 * 3600
+	asked := slices.DeleteFunc([]bool{r.Image != "", r.Newest, r.Rollback, len(r.Policy) > 0, len(r.Each) > 0}, func(set bool) bool { return !set })
+	switch {
+	case len(asked) != 1:
+		return errors.New("give either an image with -i IMAGE:TAG, or --update-all-images")
+	case r.All == (len(r.named()) > 0), r.All && r.Kind() != status.ManualUpdate:
+		return errors.New("name a workload with -w ID, or for a release, give --all in its place")
+	case r.Force && r.All && r.Newest:
+		return errors.New("--force does nothing with both --all and --update-all-images: it lifts only the lock of a named workload, and the filter for a named image")
+	case r.DryRun && r.Wait:
+		return errors.New("a dry run has nothing to wait for")
+	case r.TimeoutSeconds < 0 || r.TimeoutSeconds > maxSeconds:
+		return errors.New("the timeout must be positive, and at most a week")
+	case len(r.Message) > maxText || len(r.User) > maxUser || !utf8.ValidString(r.Message+r.User):
+		return fmt.Errorf("the message and the user must be UTF-8, of at most %d and %d bytes", maxText, maxUser)
+	}
+	if _, err := object.ParsePatterns(slices.Concat(r.named(), r.Exclude)); err != nil {
+		return err
+	}
+	err := cmp.Or(r.checkImage(), r.checkPolicy())
+	for _, wish := range r.Each {
+		err = cmp.Or(err, Request{Policy: wish.Policy}.checkPolicy())
+		for _, move := range wish.Images {
+			err = cmp.Or(err, Request{Image: cmp.Or(move.To, " ")}.checkImage())
+		}
+	}
+	return err
+}
+
+const maxUser = 200
+
+func (r Request) checkImage() error {
+	if r.Image == "" {
+		return nil
+	}
+	ref, err := image.Parse(r.Image)
+	if err == nil && ref.Suffix() == "" {
+		return fmt.Errorf("%q has no tag: give a whole image, such as registry.example.com/app:1.2", r.Image)
+	}
+	return err
+}
+
+func (r Request) checkPolicy() (err error) {
+	const maxValue = 1000
+	for _, name := range slices.Sorted(maps.Keys(r.Policy)) {
+		switch value := r.Policy[name]; {
+		case len(value) > maxValue:
+			err = fmt.Errorf("the value of %s is longer than %d bytes", name, maxValue)
+		case name == workload.LockedUser, name == workload.LockedMsg:
+		case (name == workload.Automated || name == workload.Locked) && (value == "true" || value == ""):
+		case value == "" && (name == workload.MinAge || strings.HasPrefix(name, workload.Tag) || strings.HasPrefix(name, workload.RolledBack)):
+		case name == workload.MinAge:
+			_, err = workload.ParseAge(value)
+		case strings.HasPrefix(name, workload.Tag):
+			_, err = image.ParseFilter(value)
+		default:
+			err = fmt.Errorf("%q is not a policy that can be set to %q", name, value)
+		}
+		if err != nil {
+			return err
+		}
+	}
+	return nil
+}

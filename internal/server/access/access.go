@@ -1,0 +1,234 @@
+// Package access decides who may use the daemon's API.
+package access
+
+import (
+	"context"
+	"crypto/sha256"
+	"crypto/subtle"
+	"errors"
+	"fmt"
+	"maps"
+	"net/http"
+	"net/url"
+	"strings"
+	"sync"
+	"time"
+
+	"golang.org/x/time/rate"
+	apierrors "k8s.io/apimachinery/pkg/api/errors"
+
+	"github.com/weir-gitops/weir/internal/cluster/kube"
+	"github.com/weir-gitops/weir/internal/object"
+	"github.com/weir-gitops/weir/internal/status"
+)
+
+// Mode is a value of --api-auth.
+type Mode string
+
+// The modes.
+const (
+	// Auto trusts local callers, as through a port-forward, which Kubernetes has authorised. Others need a token.
+	Auto Mode = "auto"
+	// Token trusts nobody for being local.
+	Token Mode = "token"
+	// Local is for a daemon that may not review tokens.
+	Local Mode = "local"
+	// None lets anyone in.
+	None Mode = "none"
+)
+
+// Verb is what RBAC must grant a token on the resource sources.weir.dev, which the server does not serve.
+type Verb string
+
+// The verbs.
+const (
+	Read  Verb = "get"
+	Write Verb = "update"
+)
+
+// Sources is that resource.
+var Sources = kube.Resource{GroupKind: object.GroupKind{Group: "weir.dev"}, Plural: "sources"}
+
+// UserHeader is where a caller with no token may say who it is.
+const UserHeader = "Weir-User"
+
+// Refusal has the status code to answer with.
+type Refusal struct {
+	Code int
+	object.HintedError
+}
+
+func (r *Refusal) Unwrap() error { return &r.HintedError }
+
+func refuse(code int, hint, format string, args ...any) error {
+	return &Refusal{code, object.HintedError{Err: fmt.Errorf(format, args...), Hint: hint}}
+}
+
+// Gate is safe for concurrent use.
+type Gate struct {
+	mode     Mode
+	client   *kube.Client
+	source   object.Owner
+	loopback *loopback
+	// reviews keeps strangers from making the daemon flood the API server.
+	reviews *rate.Limiter
+
+	mu       sync.Mutex
+	verdicts map[question]verdict
+}
+
+type question struct {
+	token [sha256.Size]byte
+	verb  Verb
+}
+
+type verdict struct {
+	user  string
+	err   error
+	until time.Time
+}
+
+// NewGate guards the API of a source.
+func NewGate(mode Mode, client *kube.Client, source object.Owner) *Gate {
+	const perSecond = 20
+	return &Gate{
+		mode: mode, client: client, source: source, loopback: &loopback{client: client, source: source},
+		reviews: rate.NewLimiter(perSecond, 2*perSecond), verdicts: map[question]verdict{},
+	}
+}
+
+// InPod tells the gate that the daemon runs in a pod, whose loopback others may share. It must come before any other call.
+func (g *Gate) InPod(name string) { g.loopback.pod = name }
+
+// Prepare returns the reason that local callers need the API key, if they do. Calling it at the start keeps
+// them working through a later outage of the API server.
+func (g *Gate) Prepare(ctx context.Context) string {
+	if !g.trustsLocal() {
+		return ""
+	}
+	return g.loopback.get(ctx).reason
+}
+
+func (g *Gate) trustsLocal() bool { return g.mode == Auto || g.mode == Local }
+
+func (g *Gate) reviewsTokens() bool { return g.mode == Auto || g.mode == Token }
+
+// Admit gives the request with its caller in its context, or a Refusal.
+func (g *Gate) Admit(r *http.Request, verb Verb) (*http.Request, error) {
+	caller, refusal := status.Caller{Name: claimed(r)}, g.checkUnreviewed(r)
+	if token := tokenOf(r); token != "" && !isKey(token) && g.reviewsTokens() {
+		user, err := g.review(r.Context(), token, verb)
+		if err == nil {
+			caller, refusal = status.Caller{Name: user, Verified: true}, nil
+		} else if refusal != nil {
+			refusal = err
+		}
+	}
+	if refusal != nil {
+		return nil, refusal
+	}
+	return r.WithContext(status.WithCaller(r.Context(), caller)), nil
+}
+
+// Trusts reports whether a request would be let in with no Kubernetes token.
+func (g *Gate) Trusts(r *http.Request) bool { return g.checkUnreviewed(r) == nil }
+
+// checkUnreviewed gives the Refusal of a request that has no Kubernetes token, or nil if it needs none.
+func (g *Gate) checkUnreviewed(r *http.Request) error {
+	switch {
+	case g.mode == None:
+		return nil
+	case g.trustsLocal() && isLocal(r):
+		return g.checkKey(r)
+	case g.mode == Local:
+		const hint = "Leave out --url, and the command forwards a port."
+		return refuse(http.StatusForbidden, hint, "the API answers only callers on the daemon's own machine, at 127.0.0.1 or ::1")
+	}
+	const hint = "Give a Kubernetes token: in $WEIR_TOKEN, to fluxctl with --token and --url, or to the web page by signing in."
+	return refuse(http.StatusUnauthorized, hint, "the API needs a bearer token")
+}
+
+// checkKey lets a local caller in, if nobody else can be local or it has the API key.
+func (g *Gate) checkKey(r *http.Request) error {
+	shared := g.loopback.get(r.Context())
+	switch {
+	case shared.reason == "":
+		return nil
+	case shared.key == "":
+		return refuse(http.StatusServiceUnavailable, "",
+			"a local caller needs the API key, since %s; and the daemon cannot get that key: %v", shared.reason, shared.keyErr)
+	case subtle.ConstantTimeCompare([]byte(tokenOf(r)), []byte(shared.key)) == 1:
+		return nil
+	}
+	// Given a token and no URL, fluxctl would send the token to Weave Cloud.
+	hint := fmt.Sprintf("weir's commands read it from %s. For fluxctl, run kubectl port-forward, and give both "+
+		"--url http://127.0.0.1:PORT/api/flux and --token with that Secret's field %q.", KeySecret(g.source).ID(), keyField)
+	return refuse(http.StatusUnauthorized, hint, "a local caller needs the API key, since %s", shared.reason)
+}
+
+// Challenge adds KeyHeader to the answers that a local caller gets for want of the API key.
+func (g *Gate) Challenge(next http.Handler) http.Handler {
+	return http.HandlerFunc(func(w http.ResponseWriter, r *http.Request) {
+		if g.trustsLocal() && isLocal(r) && !g.Trusts(r) {
+			w.Header().Set(KeyHeader, g.source.String())
+		}
+		next.ServeHTTP(w, r)
+	})
+}
+
+func claimed(r *http.Request) string {
+	const most = 200
+	name, _ := url.QueryUnescape(r.Header.Get(UserHeader)) // a malformed one is none
+	return strings.Join(strings.Fields(strings.ToValidUTF8(name[:min(len(name), most)], "")), " ")
+}
+
+// tokenOf also takes fluxctl's own scheme.
+func tokenOf(r *http.Request) string {
+	scheme, token, _ := strings.Cut(r.Header.Get("Authorization"), " ")
+	if scheme == "Scope-Probe" {
+		return strings.TrimPrefix(token, "token=")
+	} else if strings.EqualFold(scheme, "Bearer") {
+		return strings.TrimSpace(token)
+	}
+	return ""
+}
+
+func (g *Gate) review(ctx context.Context, token string, verb Verb) (string, error) {
+	const remembered = 10 * time.Second
+	asked, now := question{sha256.Sum256([]byte(token)), verb}, time.Now()
+	g.mu.Lock()
+	maps.DeleteFunc(g.verdicts, func(_ question, v verdict) bool { return now.After(v.until) })
+	known, found := g.verdicts[asked]
+	g.mu.Unlock()
+	if found {
+		return known.user, known.err
+	} else if !g.reviews.Allow() {
+		return "", refuse(http.StatusTooManyRequests, "Try again in a second.", "the daemon has too many tokens to check")
+	}
+	user, err := g.ask(ctx, token, verb)
+	if refusal, refused := errors.AsType[*Refusal](err); !refused || refusal.Code != http.StatusServiceUnavailable {
+		g.mu.Lock()
+		defer g.mu.Unlock()
+		g.verdicts[asked] = verdict{user, err, now.Add(remembered)}
+	}
+	return user, err
+}
+
+func (g *Gate) ask(ctx context.Context, token string, verb Verb) (string, error) {
+	user, err := g.client.Authenticate(ctx, token)
+	allowed := false
+	if user != nil {
+		allowed, err = g.client.Authorise(ctx, *user, string(verb), Sources.At(g.source.Namespace, g.source.Name))
+	}
+	switch {
+	case apierrors.IsForbidden(err):
+		return "", refuse(http.StatusForbidden, "Bind its account to the ClusterRole system:auth-delegator, or use a port-forward.", "the daemon may not review tokens")
+	case err != nil:
+		return "", refuse(http.StatusServiceUnavailable, "", "the daemon cannot reach the API server to check the token")
+	case user == nil:
+		return "", refuse(http.StatusUnauthorized, "Make one with: kubectl create token ACCOUNT", "the cluster does not accept the token")
+	case !allowed:
+		return "", refuse(http.StatusForbidden, "Bind it to the Role weir.viewer or weir.operator, or those of weir-NAME. A refusal is remembered for 10 seconds.", "%s may not %s sources.weir.dev %q in namespace %s", user.Username, verb, g.source.Name, g.source.Namespace)
+	}
+	return user.Username, nil
+}

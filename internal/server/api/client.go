@@ -1,0 +1,228 @@
+package api
+
+import (
+	"bytes"
+	"cmp"
+	"context"
+	"encoding/json"
+	"errors"
+	"fmt"
+	"io"
+	"net"
+	"net/http"
+	"net/url"
+	"strings"
+	"time"
+
+	"github.com/weir-gitops/weir/internal/controller/daemon"
+	"github.com/weir-gitops/weir/internal/images/update"
+	"github.com/weir-gitops/weir/internal/object"
+	"github.com/weir-gitops/weir/internal/server/access"
+	"github.com/weir-gitops/weir/internal/status"
+)
+
+const (
+	// quick bounds what the daemon answers from memory or with a read or two, and slow what may wait for a pass or for git.
+	quick, slow = 20 * time.Second, 10 * time.Minute
+	// silence is how long a stream may bring nothing, heartbeats included.
+	silence = 60 * heartbeat
+)
+
+// Client talks to a daemon.
+type Client struct {
+	base *url.URL
+	http *http.Client
+	// Token is a Kubernetes token, or "". Without one, the history names User.
+	Token, User string
+}
+
+// NewClient checks the daemon's address.
+func NewClient(address string) (*Client, error) {
+	if !strings.Contains(address, "://") {
+		address = "http://" + address
+	}
+	base, err := url.Parse(address)
+	if err != nil || base.Host == "" || base.Scheme != "http" && base.Scheme != "https" {
+		return nil, errors.New("--url must be like http://127.0.0.1:3030")
+	}
+	return &Client{base: base, http: http.DefaultClient}, nil
+}
+
+// Page is the address of the web page, less any password.
+func (c *Client) Page() string {
+	page := *c.base
+	page.User = nil
+	return strings.TrimSuffix(page.String(), "/") + "/"
+}
+
+// UnreachableError means that no daemon has got the request.
+type UnreachableError struct {
+	URL string
+	Err error
+}
+
+func (e *UnreachableError) Error() string {
+	return fmt.Sprintf("no daemon answers at %s: %v", e.URL, e.Err)
+}
+
+func (c *Client) open(ctx context.Context, method, route string, body []byte) (io.ReadCloser, error) {
+	if !strings.HasPrefix(route, "/") {
+		route = prefix + route
+	}
+	request, err := http.NewRequestWithContext(ctx, method, strings.TrimSuffix(c.base.String(), "/")+route, bytes.NewReader(body))
+	if err != nil {
+		return nil, err
+	}
+	request.Header.Set("Content-Type", "application/json")
+	request.Header.Set("Accept", "application/json")
+	request.Header.Set(access.UserHeader, url.QueryEscape(c.User))
+	if c.Token != "" {
+		request.Header.Set("Authorization", "Bearer "+c.Token)
+	}
+	response, err := c.http.Do(request)
+	if noKey, ok := errors.AsType[keyError](err); ok {
+		return nil, noKey
+	}
+	if dial, ok := errors.AsType[*net.OpError](err); ok && dial.Op == "dial" {
+		return nil, &object.HintedError{Err: &UnreachableError{c.base.Redacted(), dial.Err}, Hint: "Start one with weir run, or give its address with --url."}
+	} else if err != nil {
+		return nil, fmt.Errorf("no answer from the daemon at %s: %w", c.base.Redacted(), cause(ctx, errors.Unwrap(err)))
+	}
+	if response.StatusCode == http.StatusOK {
+		return response.Body, nil
+	}
+	defer response.Body.Close()
+	var failure Failure
+	if json.NewDecoder(response.Body).Decode(&failure) != nil || failure.Message == "" {
+		failure = Failure{fmt.Sprintf("%s answered %s", c.base.Redacted(), response.Status), "Check that --url is the address of a weir daemon, as new as this command."}
+	}
+	return nil, &object.HintedError{Err: errors.New(failure.Message), Hint: failure.Hint}
+}
+
+func cause(ctx context.Context, err error) error {
+	if ctx.Err() != nil {
+		return context.Cause(ctx)
+	}
+	return err
+}
+
+func call[T any](ctx context.Context, c *Client, timeout time.Duration, method, route string, body []byte) (value T, err error) {
+	ctx, cancel := context.WithTimeoutCause(ctx, timeout, fmt.Errorf("waited %s", timeout))
+	defer cancel()
+	answer, err := c.open(ctx, method, route, body)
+	if err != nil {
+		return value, err
+	}
+	defer answer.Close()
+	if err := json.NewDecoder(answer).Decode(&value); err != nil {
+		return value, fmt.Errorf("cannot read the answer from %s: %w", c.base.Redacted(), cause(ctx, err))
+	}
+	return value, nil
+}
+
+// Call makes a request that may be slow. A route that begins with a slash is outside weir's own API.
+func Call[T, B any](ctx context.Context, c *Client, method, route string, request B) (value T, err error) {
+	body, err := json.Marshal(request)
+	if err != nil {
+		return value, err
+	}
+	return call[T](ctx, c, slow, method, route, body)
+}
+
+// Status gets the daemon's status.
+func (c *Client) Status(ctx context.Context) (status.Source, error) {
+	return call[status.Source](ctx, c, quick, http.MethodGet, "status", nil)
+}
+
+// History gets the recent syncs and repairs.
+func (c *Client) History(ctx context.Context) (status.History, error) {
+	return call[status.History](ctx, c, quick, http.MethodGet, "history", nil)
+}
+
+// Explain gets all that is known of one object.
+func (c *Client) Explain(ctx context.Context, pattern object.Pattern) (status.Explanation, error) {
+	return call[status.Explanation](ctx, c, quick, http.MethodGet, "explain?id="+url.QueryEscape(pattern.String()), nil)
+}
+
+// Doctor has the daemon check what it depends on.
+func (c *Client) Doctor(ctx context.Context) ([]status.Check, error) {
+	answer, err := call[Checks](ctx, c, slow, http.MethodGet, "doctor", nil)
+	return answer.Checks, err
+}
+
+// Holds gets the held deletions.
+func (c *Client) Holds(ctx context.Context, only []object.Pattern) ([]status.Hold, error) {
+	answer, err := call[Holds](ctx, c, slow, http.MethodGet, "holds?"+ids(only).Encode(), nil)
+	return answer.Held, err
+}
+
+func ids(patterns []object.Pattern) url.Values {
+	query := url.Values{}
+	for _, pattern := range patterns {
+		query.Add("id", pattern.String())
+	}
+	return query
+}
+
+// Workloads lists them, with their tags if the listing asks for a scan.
+func (c *Client) Workloads(ctx context.Context, listing update.Listing) ([]status.Workload, error) {
+	route, query := "workloads?", ids(listing.Only)
+	query.Set("namespace", listing.Namespace)
+	if listing.Scan {
+		route, query["limit"] = "images?", []string{fmt.Sprint(listing.Limit)}
+	}
+	answer, err := call[Workloads](ctx, c, slow, http.MethodGet, route+query.Encode(), nil)
+	return answer.Workloads, err
+}
+
+// Prune confirms held deletions.
+func (c *Client) Prune(ctx context.Context, confirmed []status.Confirmation) (status.Sync, error) {
+	return Call[status.Sync](ctx, c, http.MethodPost, "prune", Confirmations{confirmed})
+}
+
+// Control changes the controls.
+func (c *Client) Control(ctx context.Context, change status.ControlChange) (status.ControlResult, error) {
+	return Call[status.ControlResult](ctx, c, http.MethodPost, "controls", change)
+}
+
+// Sync has the daemon fetch and sync, and passes its events on.
+func (c *Client) Sync(ctx context.Context, request daemon.SyncRequest, observer status.Observer) (status.Sync, error) {
+	last, err := follow(ctx, c, "sync", request, observer, "The sync may have gone on. See: weir status")
+	return *cmp.Or(last.Report, &status.Sync{}), err
+}
+
+// Release has the daemon commit a change, and passes its events on.
+func (c *Client) Release(ctx context.Context, request update.Request, observer status.Observer) (status.ImageUpdate, error) {
+	last, err := follow(ctx, c, "release", request, observer, "It may have been committed, and gone on. See: weir history")
+	return *cmp.Or(last.Release, &status.ImageUpdate{}), err
+}
+
+// follow reads a stream, and returns its last event.
+func follow[B any](ctx context.Context, c *Client, route string, request B, observer status.Observer, hint string) (status.Event, error) {
+	body, err := json.Marshal(request)
+	if err != nil {
+		return status.Event{}, err
+	}
+	ctx, cancel := context.WithCancelCause(ctx)
+	defer cancel(nil)
+	watchdog := time.AfterFunc(silence, func() { cancel(fmt.Errorf("it has said nothing for %s", silence)) })
+	defer watchdog.Stop()
+	answer, err := c.open(ctx, http.MethodPost, route, body)
+	if err != nil {
+		return status.Event{}, err
+	}
+	defer answer.Close()
+	last := status.Step{Name: "starting", Since: time.Now()}
+	for decoder := json.NewDecoder(answer); ; watchdog.Reset(silence) {
+		var event status.Event
+		switch err := decoder.Decode(&event); {
+		case err != nil:
+			return status.Event{}, &object.HintedError{Err: fmt.Errorf("lost touch with the daemon while it was %s: %w", last, cause(ctx, err)), Hint: hint}
+		case event.Report != nil, event.Release != nil && event.Release.Done:
+			return event, nil
+		case event.Step != nil:
+			last = *event.Step
+		}
+		observer(event)
+	}
+}

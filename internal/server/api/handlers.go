@@ -1,0 +1,118 @@
+package api
+
+import (
+	"cmp"
+	"errors"
+	"fmt"
+	"net/http"
+	"strconv"
+
+	"github.com/weir-gitops/weir/internal/controller/daemon"
+	"github.com/weir-gitops/weir/internal/images/update"
+	"github.com/weir-gitops/weir/internal/object"
+	"github.com/weir-gitops/weir/internal/status"
+)
+
+// Holds is the list of held deletions.
+type Holds struct {
+	Held []status.Hold `json:"held"`
+}
+
+// Confirmations is a request to make held deletions.
+type Confirmations struct {
+	Confirm []status.Confirmation `json:"confirm"`
+}
+
+// Checks is what the doctor found.
+type Checks struct {
+	Checks []status.Check `json:"checks"`
+}
+
+// Workloads is a list of them.
+type Workloads struct {
+	Workloads []status.Workload `json:"workloads"`
+}
+
+func showStatus(d *daemon.Daemon) http.HandlerFunc {
+	return answer(func(r *http.Request) (status.Source, error) {
+		s := d.Status(r.Context())
+		if r.URL.Query().Get("brief") == "true" {
+			s = s.Brief()
+		}
+		return s, nil
+	})
+}
+
+func listWorkloads(d *daemon.Daemon, scan bool) http.HandlerFunc {
+	return answer(func(r *http.Request) (Workloads, error) {
+		query := r.URL.Query()
+		only, err := object.ParsePatterns(query["id"])
+		if err != nil {
+			return Workloads{}, badRequest{err}
+		}
+		limit, err := strconv.ParseUint(cmp.Or(query.Get("limit"), "0"), 10, 0)
+		if err != nil {
+			return Workloads{}, badRequest{errors.New("the limit must be a whole number")}
+		}
+		workloads, err := d.Workloads(r.Context(), update.Listing{Only: only, Namespace: query.Get("namespace"), Scan: scan, Limit: uint(limit)})
+		return Workloads{workloads}, err
+	})
+}
+
+func listObjects(d *daemon.Daemon) http.HandlerFunc {
+	const most = 1000
+	return answer(func(r *http.Request) (status.ObjectPage, error) {
+		query := r.URL.Query()
+		offset, errOffset := strconv.ParseUint(cmp.Or(query.Get("offset"), "0"), 10, 31)
+		limit, errLimit := strconv.ParseUint(cmp.Or(query.Get("limit"), "100"), 10, 31)
+		if errOffset != nil || errLimit != nil || limit > most {
+			return status.ObjectPage{}, badRequest{fmt.Errorf("the offset and the limit must be whole numbers, the limit at most %d", most)}
+		}
+		return d.Objects(r.Context(), daemon.ObjectQuery{
+			Words: query.Get("q"), Namespace: query.Get("namespace"), Kind: query.Get("kind"), Health: object.Condition(query.Get("health")), Offset: int(offset), Limit: int(limit),
+		})
+	})
+}
+
+func explain(d *daemon.Daemon) http.HandlerFunc {
+	return answer(func(r *http.Request) (status.Explanation, error) {
+		pattern, err := object.ParsePattern(r.URL.Query().Get("id"))
+		if err != nil {
+			return status.Explanation{}, badRequest{err}
+		}
+		return d.Explain(r.Context(), pattern)
+	})
+}
+
+func listHolds(d *daemon.Daemon) http.HandlerFunc {
+	return answer(func(r *http.Request) (Holds, error) {
+		only, err := object.ParsePatterns(r.URL.Query()["id"])
+		if err != nil {
+			return Holds{}, badRequest{err}
+		}
+		held, err := d.Holds(r.Context(), only)
+		return Holds{held}, err
+	})
+}
+
+func prune(d *daemon.Daemon) http.HandlerFunc {
+	return answer(func(r *http.Request) (status.Sync, error) {
+		body, err := readBody[Confirmations](r)
+		if err != nil {
+			return status.Sync{}, err
+		}
+		return d.Prune(r.Context(), body.Confirm)
+	})
+}
+
+func control(d *daemon.Daemon) http.HandlerFunc {
+	return answer(func(r *http.Request) (status.ControlResult, error) {
+		change, err := readBody[status.ControlChange](r)
+		if err != nil {
+			return status.ControlResult{}, err
+		} else if err := change.Check(); err != nil {
+			return status.ControlResult{}, badRequest{err}
+		}
+		return d.Control(r.Context(), change)
+	})
+}

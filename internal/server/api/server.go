@@ -1,0 +1,97 @@
+// Package api is the daemon's HTTP interface, and the client that the commands use.
+package api
+
+import (
+	"fmt"
+	"net/http"
+
+	"github.com/prometheus/client_golang/prometheus"
+	"github.com/prometheus/client_golang/prometheus/promhttp"
+
+	"github.com/weir-gitops/weir/internal/controller/daemon"
+	"github.com/weir-gitops/weir/internal/server/access"
+	"github.com/weir-gitops/weir/internal/server/web"
+	"github.com/weir-gitops/weir/internal/status"
+)
+
+const (
+	prefix = "/api/v1/"
+	// maxBody holds a confirmation for each of 100,000 objects.
+	maxBody = 32 << 20
+)
+
+// Routes says what is served besides weir's own API, and to whom.
+type Routes struct {
+	Gate    *access.Gate
+	Metrics prometheus.Gatherer
+	// MetricsApart leaves them to MetricsHandler.
+	MetricsApart bool
+	// More are handlers by their patterns. Each checks its callers itself.
+	More map[string]http.Handler
+}
+
+// MetricsHandler serves /metrics to all.
+func (routes Routes) MetricsHandler() http.Handler {
+	mux := http.NewServeMux()
+	mux.Handle("GET /metrics", promhttp.HandlerFor(routes.Metrics, promhttp.HandlerOpts{}))
+	return mux
+}
+
+// Handler serves the API to those whom the gate admits, and the page, the probes and the metrics to all.
+func (routes Routes) Handler(d *daemon.Daemon) http.Handler {
+	api := http.NewServeMux()
+	api.Handle("GET "+prefix+"status", showStatus(d))
+	api.Handle("GET "+prefix+"history", answer(func(r *http.Request) (status.History, error) { return d.History(r.Context()) }))
+	api.Handle("GET "+prefix+"doctor", answer(func(r *http.Request) (Checks, error) { return Checks{d.Doctor(r.Context())}, nil }))
+	api.Handle("GET "+prefix+"explain", explain(d))
+	api.Handle("GET "+prefix+"holds", listHolds(d))
+	api.Handle("POST "+prefix+"prune", prune(d))
+	api.Handle("POST "+prefix+"controls", control(d))
+	api.Handle("POST "+prefix+"sync", syncStream(d))
+	api.Handle("GET "+prefix+"objects", listObjects(d))
+	api.Handle("GET "+prefix+"workloads", listWorkloads(d, false))
+	api.Handle("GET "+prefix+"images", listWorkloads(d, true))
+	api.Handle("POST "+prefix+"release", releaseStream(d))
+
+	mux := http.NewServeMux()
+	mux.Handle(prefix, http.NewCrossOriginProtection().Handler(routes.Gate.Challenge(routes.guard(api))))
+	mux.Handle("/{file}", web.Handler())
+	mux.Handle("/{$}", web.Handler())
+	mux.Handle("GET /healthz", routes.probe(d.Healthy))
+	mux.Handle("GET /readyz", routes.probe(d.Ready))
+	if !routes.MetricsApart {
+		mux.Handle("/metrics", routes.MetricsHandler())
+	}
+	for pattern, handler := range routes.More {
+		mux.Handle(pattern, routes.Gate.Challenge(handler))
+	}
+	return mux
+}
+
+func (routes Routes) guard(next http.Handler) http.Handler {
+	return http.HandlerFunc(func(w http.ResponseWriter, r *http.Request) {
+		verb := access.Write
+		if r.Method == http.MethodGet || r.Method == http.MethodHead {
+			verb = access.Read
+		}
+		if admitted, err := routes.Gate.Admit(r, verb); err != nil {
+			writeError(w, err)
+		} else {
+			next.ServeHTTP(w, admitted)
+		}
+	})
+}
+
+// probe gives its reason only to callers whom the gate trusts, since anyone may ask.
+func (routes Routes) probe(check func() error) http.HandlerFunc {
+	return func(w http.ResponseWriter, r *http.Request) {
+		switch err := check(); {
+		case err == nil:
+			_, _ = fmt.Fprintln(w, "ok")
+		case routes.Gate.Trusts(r):
+			http.Error(w, err.Error(), http.StatusServiceUnavailable)
+		default:
+			http.Error(w, "not ok: see weir status", http.StatusServiceUnavailable)
+		}
+	}
+}
