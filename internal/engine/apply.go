@@ -122,10 +122,10 @@ func (a *application) readAndApply(ctx context.Context) (outcome, error) {
 	a.live, err = a.run.client.Get(ctx, a.ref)
 	a.countExisting(err == nil)
 	if apierrors.IsNotFound(err) {
-		spent := a.jobCompleted()
+		completed := a.jobCompleted()
 		a.run.store.Forget(a.ID)
 		a.state = (kube.State{Gone: true})
-		if spent {
+		if completed {
 			return unchanged, nil
 		}
 		return a.create(ctx)

@@ -129,8 +129,8 @@ func obstacleOf(dependency object.Health) obstacle {
 		}
 		return obstacle{"has failed: " + dependency.Reason, doomed}
 	case object.Unknown:
-		const remedy = ". If that stays so, depend on a workload that it makes instead"
-		return obstacle{why: "is not known to be healthy: " + dependency.Reason + remedy}
+		const hint = ". If that stays so, depend on a workload that it makes instead"
+		return obstacle{why: "is not known to be healthy: " + dependency.Reason + hint}
 	default:
 		return obstacle{why: "is not healthy yet: " + dependency.Reason}
 	}

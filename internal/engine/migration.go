@@ -56,12 +56,12 @@ func (f *Migration) otherInstance(id object.ID, live *kube.Live, lastUID string)
 	return "another " + f.Name
 }
 
-// handedBack reports whether the forerunner has applied an object since this source did.
+// handedBack reports whether the previous tool has applied an object since this source did.
 func (a *application) handedBack(live *kube.Live) bool {
 	return a.run.config.Migration.applied(live) && live.Applied(a.writer.Manager) != nil
 }
 
-// searchAgain has the next pass look for what the forerunner has made meanwhile.
+// searchAgain has the next pass look for what the previous tool has made meanwhile.
 func (x *run) searchAgain() {
 	x.mu.Lock()
 	defer x.mu.Unlock()
@@ -139,7 +139,7 @@ func (x *run) searchGroup(ctx context.Context, group string) (failure error) {
 				x.addInherited(resource.At(live.Namespace, live.Name), live)
 				return true
 			})
-			// What weir may not list, the forerunner could not either.
+			// What weir may not list, the previous tool could not either.
 			if err != nil && !apierrors.IsForbidden(err) && !apierrors.IsMethodNotSupported(err) && !apierrors.IsNotFound(err) {
 				failure = err
 			}

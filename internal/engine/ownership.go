@@ -46,7 +46,7 @@ var fluxRelease = foreignManager{[]string{"helm-controller"}, func(live *kube.Li
 	return claimOf("Flux HelmRelease", live.Labels[mark+"namespace"], live.Labels[mark+"name"])
 }}
 
-// claimOn gives the rival's claim. A mark with no manager behind it counts only until weir has applied the object:
+// claimOn gives this manager's claim. A mark with no manager behind it counts only until weir has applied the object:
 // after that it is left over, or comes from git.
 func (r foreignManager) claimOn(live *kube.Live, applied bool) string {
 	if applied && !managedBy(live, r.managers...) {
@@ -59,8 +59,8 @@ func (r foreignManager) claimOn(live *kube.Live, applied bool) string {
 // applied the object. It is the rule for a source's files and for a release's chart alike.
 func Claimant(live *kube.Live, applied bool, own ...string) string {
 	claims := []string{SourceClaim(live.Labels[object.OwnerLabel])}
-	for _, rival := range foreignManagers {
-		claims = append(claims, rival.claimOn(live, applied))
+	for _, manager := range foreignManagers {
+		claims = append(claims, manager.claimOn(live, applied))
 	}
 	return cmp.Or(slices.DeleteFunc(claims, func(claim string) bool { return slices.Contains(own, claim) })...)
 }

@@ -27,7 +27,7 @@ func (a *application) isPreviousOwner(entry kube.Entry) bool {
 	case clientSide(entry) && a.Merge:
 		return false
 	case clientSide(entry):
-		// Once the object is ours, these are edits by hand, unless the forerunner has had it back meanwhile.
+		// Once the object is ours, these are edits by hand, unless the previous tool has had it back meanwhile.
 		return a.live.Applied(a.writer.Manager) == nil || a.run.config.Migration.wrote(entry)
 	}
 	return slices.ContainsFunc(foreignManagers, func(r foreignManager) bool { return slices.Contains(r.managers, entry.Manager) })

@@ -164,7 +164,7 @@ func (c *Controller) ClaimOn(ref kube.Ref, live *kube.Live) engine.ChartClaim {
 	case f != nil:
 		return f.claimOn(ref.ID())
 	case wanted.Item != nil, !listed, c.summaryOf(holder).ours:
-		return engine.ChartUndecided // Its follower has yet to start.
+		return engine.ChartUndecided // Its worker has yet to start.
 	case !wanted.Listed && c.summaryOf(holder).uid == "":
 		return engine.ChartDropped // The HelmRelease has gone, and left the object behind.
 	}

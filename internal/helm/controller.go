@@ -1,6 +1,6 @@
 // Package helm makes each HelmRelease a Helm release, and keeps it so.
 //
-// Each HelmRelease has a follower, a goroutine that takes turns at it. A turn needs one of a few workers,
+// Each HelmRelease has a worker, a goroutine that reconciles it. A reconcile needs one of a few slots,
 // and gives it up whenever it only waits: for a hook, for readiness or for a download.
 package helm
 
@@ -76,7 +76,7 @@ type Controller struct {
 
 	mu      sync.Mutex
 	workers map[object.ID]*worker
-	// changed are the HelmReleases whose followers have not been told yet.
+	// changed are the HelmReleases whose workers have not been told yet.
 	changed map[object.ID]bool
 	locks   map[sdk.Name]chan struct{}
 	// trouble is why the controller has not begun.
@@ -128,7 +128,7 @@ func (c *Controller) locked(change func()) {
 }
 
 func (c *Controller) summarise(live *kube.Live) summary {
-	hr, _ := parseLive(live) // its turn reports what is wrong with it
+	hr, _ := parseLive(live) // its reconcile reports what is wrong with it
 	return summary{
 		uid: string(live.UID), generation: live.Generation, release: hr.release(), recorded: hr.recorded(), ours: c.runs(live), deleting: live.DeletionTimestamp != nil,
 		answer: answer(live.Annotations[object.UninstallAnnotation]), upgradeCRDs: live.Annotations[object.UpgradeCRDsAnnotation],
@@ -204,7 +204,7 @@ func (c *Controller) Run(ctx context.Context) {
 	}
 }
 
-// dispatch starts, calls and ends the followers of the HelmReleases that have changed.
+// dispatch starts, calls and ends the workers of the HelmReleases that have changed.
 func (c *Controller) dispatch(ctx context.Context, running *sync.WaitGroup) {
 	c.mu.Lock()
 	defer c.mu.Unlock()
@@ -229,9 +229,9 @@ func (c *Controller) dispatch(ctx context.Context, running *sync.WaitGroup) {
 	clear(c.changed)
 }
 
-func (c *Controller) allWorkers() (followers []*worker) {
-	c.locked(func() { followers = slices.Collect(maps.Values(c.workers)) })
-	return followers
+func (c *Controller) allWorkers() (workers []*worker) {
+	c.locked(func() { workers = slices.Collect(maps.Values(c.workers)) })
+	return workers
 }
 
 func (c *Controller) enqueueAll(what triggers) {
@@ -274,7 +274,7 @@ func (c *Controller) Passed() {
 // Check has every release compared with its inputs.
 func (c *Controller) Check() { c.enqueueAll(checkAll) }
 
-// Commit is called as the source begins to apply one, with what makes its charts move. No turn starts until done is called, or a few seconds
+// Commit is called as the source begins to apply one, with what makes its charts move. No reconcile starts until done is called, or a few seconds
 // have gone, so that a commit which changes a chart, its values and its HelmRelease makes one upgrade.
 func (c *Controller) Commit(move func()) (done func()) {
 	done = c.gate.close()

@@ -76,13 +76,13 @@ func (r *reconciliation) rollOut(ctx context.Context, action Action) (phase, err
 	}
 	r.status.enter(deployed, r.release.Name, "")
 	if r.memory.hr.Spec.Test.Enable {
-		_ = r.storeDropped(ctx, r.droppedObjects()) // Tests take long, and a restart must not lose these. The turn's end tries again.
+		_ = r.storeDropped(ctx, r.droppedObjects()) // Tests take long, and a restart must not lose these. The reconcile's end tries again.
 		err = r.test(ctx)
 	}
 	return testFailed, err
 }
 
-// overtaken looks at the inputs again whenever the follower has been called, so that a fix need not wait for a timeout.
+// overtaken looks at the inputs again whenever the worker has been called, so that a fix need not wait for a timeout.
 func (r *reconciliation) overtaken(ctx context.Context) func(bool) bool {
 	checked := r.began
 	return func(harmless bool) bool {
@@ -184,7 +184,7 @@ func (r *reconciliation) rollBack(ctx context.Context, to sdk.Record) {
 		r.status.enter(rollbackFailed, r.release.Name, r.explain(err))
 		// Helm leaves a rollback pending if its hook fails.
 		if r.reread(ctx) == nil && r.records.Back(0).Unfinished() {
-			_ = r.release.Abandon(ctx, r.records.Back(0)) // or else a later turn does
+			_ = r.release.Abandon(ctx, r.records.Back(0)) // or else a later reconcile does
 		}
 		return
 	}

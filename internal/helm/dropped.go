@@ -23,11 +23,11 @@ import (
 // Helm's records forget them with the next revision.
 const droppedAnnotation = "weir.dev/helm-dropped"
 
-// dropped is what a follower knows of the objects that have left its chart, besides what the annotation has.
+// dropped is what a worker knows of the objects that have left its chart, besides what the annotation has.
 type dropped struct {
 	// unstored are those that Helm's actions have kept since the annotation was written.
 	unstored []object.ID
-	// looks counts the turns in a row that have had to leave some.
+	// looks counts the reconciles in a row that have had to leave some.
 	looks int
 	// told is what has been said of each, so that it is said once.
 	told map[object.ID]string
@@ -50,7 +50,7 @@ func (r *reconciliation) droppedObjects() []object.ID {
 	return slices.Compact(ids)
 }
 
-// deleteDropped deletes the objects that have left the chart and are no longer needed, and asks for another turn
+// deleteDropped deletes the objects that have left the chart and are no longer needed, and asks for another reconcile
 // if any is left. It waits for a deployed revision, since a rollback may want them back.
 func (r *reconciliation) deleteDropped(ctx context.Context) error {
 	ids := r.droppedObjects()

@@ -6,7 +6,7 @@ import (
 	"time"
 )
 
-// gate holds turns back for a short while.
+// gate holds reconciles back for a short while.
 type gate struct {
 	mu     sync.Mutex
 	opened chan struct{}

@@ -17,7 +17,7 @@ func (r *reconciliation) gatherer() *gatherer {
 	}
 }
 
-// gather gets the turn's inputs, and watches the objects that they come from.
+// gather gets the reconcile's inputs, and watches the objects that they come from.
 func (r *reconciliation) gather(ctx context.Context) (err error) {
 	r.doing(gathering)
 	g := r.gatherer()

@@ -47,7 +47,7 @@ type Holds struct {
 	Namespaces []string
 }
 
-// AtRisk implements engine.Releases.
+// AtRisk implements engine.ReleaseController.
 func (h Holds) AtRisk(ctx context.Context, live *kube.Live, leaving []object.ID) (safety.Risk, error) {
 	hr, _ := parseLive(live) // the names are enough
 	release := h.releaseOf(hr)
@@ -55,7 +55,7 @@ func (h Holds) AtRisk(ctx context.Context, live *kube.Live, leaving []object.ID)
 	// Without the finalizer it may be helm-operator's, which heeds neither an answer nor an heir.
 	given, heeded := unasked, slices.Contains(live.Finalizers, finalizer)
 	if heeded {
-		given, _ = hr.answer() // a slip is no answer
+		given, _ = hr.answer() // An invalid value counts as unset, so that a typo never confirms an uninstall.
 	}
 	f, err := fateOf(ctx, release, hr.id, given, nil)
 	if heeded && f.risk.Verdict != safety.Safe && f.unchecked == nil { // only then is it worth listing all HelmReleases
@@ -84,7 +84,7 @@ func fromRelease(among func(object.ID) bool) func(*kube.Live) bool {
 	}
 }
 
-// Members implements engine.Releases.
+// Members implements engine.ReleaseController.
 func (h Holds) Members(ctx context.Context, live *kube.Live) ([]object.ID, error) {
 	hr, _ := parseLive(live) // the names are enough
 	release := h.releaseOf(hr)
@@ -109,7 +109,7 @@ func (h Holds) Members(ctx context.Context, live *kube.Live) ([]object.ID, error
 	return ids, err
 }
 
-// HasHeir implements engine.Releases.
+// HasHeir implements engine.ReleaseController.
 func (h Holds) HasHeir(ctx context.Context, live *kube.Live) (bool, error) {
 	hr, _ := parseLive(live) // the names are enough
 	heirs, err := h.naming(ctx, hr.recorded(), hr.id)
@@ -131,7 +131,7 @@ func (h Holds) naming(ctx context.Context, release sdk.Name, but object.ID) (ids
 	return ids, nil
 }
 
-// Confirm implements engine.Releases. It leaves any answer that is there, since even a slip may have been meant to keep the release.
+// Confirm implements engine.ReleaseController. It leaves any answer that is there, since even a mistyped one may have been meant to keep the release.
 func (h Holds) Confirm(ctx context.Context, live *kube.Live) (*kube.Live, error) {
 	if answer(live.Annotations[object.UninstallAnnotation]) != unasked {
 		return live, nil

@@ -40,7 +40,7 @@ func (in inputs) digest() string {
 	return fmt.Sprintf("1-%.16x", sha256.Sum256(append([]byte(in.chart.Digest+"\n"), values...)))
 }
 
-// ErrNoCommit is what chart.Config.Home gives until the source has a commit. The next one brings another turn.
+// ErrNoCommit is what chart.Config.Home gives until the source has a commit. The next one brings another reconcile.
 var ErrNoCommit = errors.New("its chart is in this source's repo, of which no commit has been synced yet")
 
 // fetchError is a failure to get the chart, and not its values.

@@ -21,13 +21,13 @@ type members struct {
 	watches    *kube.Watches
 	news       pace.Trigger
 
-	mu        sync.Mutex
-	followers map[object.ID]*worker
-	rosters   map[*worker][]kube.Ref
+	mu          sync.Mutex
+	workers     map[object.ID]*worker
+	inventories map[*worker][]kube.Ref
 }
 
 func newMembers(c *Controller) *members {
-	m := &members{controller: c, news: pace.NewTrigger(), followers: map[object.ID]*worker{}, rosters: map[*worker][]kube.Ref{}}
+	m := &members{controller: c, news: pace.NewTrigger(), workers: map[object.ID]*worker{}, inventories: map[*worker][]kube.Ref{}}
 	m.store = kube.NewStore(kube.Selection{Label: sourceMark, Value: c.host.Owner.Label(), Fingerprint: fingerprint}, nil, c.host.Aliases, m.changed)
 	m.watches = c.host.Client.Watches(m.store, c.host.Namespaces)
 	return m
@@ -47,37 +47,37 @@ func (m *members) changed(id object.ID, _ kube.Change) {
 		return
 	}
 	m.mu.Lock()
-	f := m.followers[id]
+	f := m.workers[id]
 	m.mu.Unlock()
 	if f != nil { // controllers copy labels to their children
 		f.enqueue(checkObjects, time.Now())
 	}
 }
 
-// track has a follower called for exactly these objects.
+// track has a worker called for exactly these objects.
 func (m *members) track(f *worker, refs []kube.Ref) {
 	m.mu.Lock()
 	defer m.mu.Unlock()
-	for _, old := range m.rosters[f] {
-		if m.followers[old.ID()] == f {
-			delete(m.followers, old.ID())
+	for _, old := range m.inventories[f] {
+		if m.workers[old.ID()] == f {
+			delete(m.workers, old.ID())
 		}
 	}
-	m.rosters[f] = refs
+	m.inventories[f] = refs
 	if refs == nil {
-		delete(m.rosters, f)
+		delete(m.inventories, f)
 	}
 	for _, ref := range refs {
-		m.followers[ref.ID()] = f
+		m.workers[ref.ID()] = f
 	}
 	m.news.Fire()
 }
 
-// lacks reports whether a follower's deployed revision is known, and does not have an object.
+// lacks reports whether a worker's deployed revision is known, and does not have an object.
 func (m *members) lacks(f *worker, id object.ID) bool {
 	m.mu.Lock()
 	defer m.mu.Unlock()
-	refs, known := m.rosters[f]
+	refs, known := m.inventories[f]
 	return known && !slices.ContainsFunc(refs, func(ref kube.Ref) bool { return ref.ID() == id })
 }
 
@@ -85,7 +85,7 @@ func (m *members) kinds() []kube.Resource {
 	m.mu.Lock()
 	defer m.mu.Unlock()
 	kinds := map[object.GroupKind]kube.Resource{object.Secret: kube.Secrets}
-	for _, refs := range m.rosters {
+	for _, refs := range m.inventories {
 		for _, ref := range refs {
 			// Charts may differ on the version, and the choice must be the same each time.
 			if ref.Version > kinds[ref.GroupKind].Version {

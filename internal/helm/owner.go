@@ -184,7 +184,7 @@ func writeMarks(ctx context.Context, client *kube.Client, live *kube.Live, final
 	return written.Live, err
 }
 
-// mark calls for another turn if the HelmRelease has changed under this one.
+// mark calls for another reconcile if the HelmRelease has changed under this one.
 func (r *reconciliation) mark(ctx context.Context, finalizers []string, annotations map[string]*string) error {
 	live, err := writeMarks(ctx, r.host.Client, r.live, finalizers, annotations)
 	if apierrors.IsConflict(err) {

@@ -19,7 +19,7 @@ import (
 // chartCheckTimeout bounds the look at a chart that a prune waits for. One that takes longer counts as changed.
 const chartCheckTimeout = 2 * time.Second
 
-// progress is how far the last whole turn got with its inputs. It tells a prune whether the release may be
+// progress is how far the last full reconcile got with its inputs. It tells a prune whether the release may be
 // about to replace what has left git.
 type progress struct {
 	generation int64
@@ -38,7 +38,7 @@ type progress struct {
 	mentions safety.Mentions
 }
 
-// noteProgress is called at the end of each turn.
+// noteProgress is called at the end of each reconcile.
 func (r *reconciliation) noteProgress() {
 	if !r.wasFull || r.live == nil {
 		return
@@ -71,7 +71,7 @@ func (r *reconciliation) noteProgress() {
 	r.worker.locked(func() { r.worker.progress = p })
 }
 
-// failingSince dates the first failure that a follower sees. The same one may have been there before a restart.
+// failingSince dates the first failure that a worker sees. The same one may have been there before a restart.
 func (r *reconciliation) failingSince() time.Time {
 	was, is := r.stored.get(isReleased), r.status.get(isReleased)
 	since, err := time.Parse(time.RFC3339, was.LastUpdate)
@@ -98,7 +98,7 @@ func mentionsOf(c chart.Chart) (mentions safety.Mentions) {
 	return mentions
 }
 
-// Pending implements engine.ReleaseController. It is ahead of the follower, which may not have seen the commit yet.
+// Pending implements engine.ReleaseController. It is ahead of the worker, which may not have seen the commit yet.
 func (c *Controller) Pending(ctx context.Context, query engine.ReleaseQuery) (engine.Pending, bool) {
 	var f *worker
 	c.locked(func() { f = c.workers[query.ID] })
@@ -126,7 +126,7 @@ func (c *Controller) Pending(ctx context.Context, query engine.ReleaseQuery) (en
 	return pending, true
 }
 
-// pending judges by all but the chart. Due are the calls that the follower has yet to serve to the end.
+// pending judges by all but the chart. Due are the calls that the worker has yet to serve to the end.
 func (p progress) pending(query engine.ReleaseQuery, due triggers, release sdk.Name) engine.Pending {
 	rewritten := func(source object.ID) bool { return due&checkAll != 0 && query.AppliedSince(source, p.readAt) }
 	switch {
@@ -145,7 +145,7 @@ func (p progress) pending(query engine.ReleaseQuery, due triggers, release sdk.N
 	}}
 }
 
-// chartMoved reports whether a chart in git is no longer the one that the last turn had. It fetches nothing new.
+// chartMoved reports whether a chart in git is no longer the one that the last reconcile had. It fetches nothing new.
 func (c *Controller) chartMoved(ctx context.Context, p progress) bool {
 	if p.ref.Git == "" {
 		return false

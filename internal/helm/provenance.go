@@ -39,7 +39,7 @@ type provenance struct {
 	wait error
 }
 
-// gitState is as much of engine.Wanted as a provenance depends on. A pass that changes it calls for a turn.
+// gitState is as much of engine.Wanted as a provenance depends on. A pass that changes it calls for a reconcile.
 type gitState struct {
 	digest                 string
 	known, listed, applied bool
@@ -83,7 +83,7 @@ func (r *reconciliation) convergeFromGit(ctx context.Context) error {
 
 // finalizeFromGit lets a HelmRelease that is not from git go, and leaves its release installed.
 func (r *reconciliation) finalizeFromGit(ctx context.Context) error {
-	// A release that has been uninstalled no longer has the proof, so that of an earlier turn counts.
+	// A release that has been uninstalled no longer has the proof, so that of an earlier reconcile counts.
 	if r.memory.fromGit || !slices.Contains(r.live.Finalizers, finalizer) {
 		return r.finalize(ctx)
 	}
@@ -132,7 +132,7 @@ func (r *reconciliation) provenance(ctx context.Context) (provenance, error) {
 }
 
 func (c *Controller) provenanceOf(ctx context.Context, live *kube.Live, nesting int) (provenance, error) {
-	hr, _ := parseLive(live) // Its own turn reports what is wrong with it.
+	hr, _ := parseLive(live) // Its own reconcile reports what is wrong with it.
 	wanted := c.host.Wanted(hr.id)
 	p := provenanceInGit(wanted, live)
 	if p.fromGit || wanted.Item != nil {

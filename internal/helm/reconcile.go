@@ -36,12 +36,12 @@ type reconciliation struct {
 	wasFull  bool
 
 	live *kube.Live
-	// stored is the status as the turn found it.
+	// stored is the status as the reconcile found it.
 	stored, status releaseStatus
 	release        *sdk.Release
 	records        sdk.Records
 	inputs         inputs
-	// secrets are the values to mask: those that the follower knows, and those that this turn comes across.
+	// secrets are the values to mask: those that the worker knows, and those that this reconcile comes across.
 	secrets redact.Secrets
 	// edited is set if the live spec is not the one from git, which is released in its place.
 	edited bool
@@ -130,7 +130,7 @@ func (r *reconciliation) reconcile(ctx context.Context) (err error) {
 	}
 	live, err := r.host.Client.Get(ctx, r.ref())
 	if apierrors.IsNotFound(err) || err == nil && (string(live.UID) != r.worker.uid || !r.controller.runs(live)) {
-		return nil // the watch will end the follower
+		return nil // the watch will end the worker
 	} else if err != nil {
 		return fmt.Errorf("cannot be read: %w", err)
 	}
@@ -199,7 +199,7 @@ func (r *reconciliation) report(ctx context.Context, err error) error {
 	return r.flush(ctx)
 }
 
-// explain is the only way by which an error's text leaves a turn.
+// explain is the only way by which an error's text leaves a reconcile.
 func (r *reconciliation) explain(err error, moreSecrets ...string) string {
 	secrets := slices.Concat(r.secrets, moreSecrets, r.release.Secrets, r.specSecrets(r.live))
 	if _, plain := errors.AsType[unquotingError](err); plain {
@@ -261,7 +261,7 @@ func (r *reconciliation) waiting(ctx context.Context, what string) {
 	})
 	if r.status.Phase.running() {
 		r.status.enter(r.status.Phase, r.release.Name, what)
-		_ = r.flush(ctx) // the end of the turn reports a failure
+		_ = r.flush(ctx) // the end of the reconcile reports a failure
 	}
 }
 
@@ -272,7 +272,7 @@ func (r *reconciliation) deleting(bool) (deleting bool) {
 
 func (r *reconciliation) doing(step string) { r.worker.locked(func() { r.worker.view.step = step }) }
 
-// conclude keeps what stopped the turn from reaching the status.
+// conclude keeps what stopped the reconcile from reaching the status.
 func (r *reconciliation) conclude(err error) {
 	wait, paused := errors.AsType[pause](err)
 	switch {
@@ -285,7 +285,7 @@ func (r *reconciliation) conclude(err error) {
 		r.memory.failures++
 		r.memory.due, r.memory.look = time.Now().Add(pace.Backoff(r.memory.failures)), time.Time{}
 	case !r.wasFull && (!r.memory.due.IsZero() || r.paused()):
-		return // the last whole turn has the word
+		return // the last full reconcile has the word
 	}
 	var old error
 	r.worker.locked(func() { old, r.worker.view.trouble = r.worker.view.trouble, err })

@@ -12,7 +12,7 @@ import (
 func TestOnlySecretsThatMayStillBeQuotedAreKept(t *testing.T) {
 	var known knownSecrets
 	for rotation := range 100 {
-		for range 3 { // Most turns find nothing new.
+		for range 3 { // Most reconciles find nothing new.
 			known.gather(redact.Secrets{fmt.Sprint("password-", rotation), "token"})
 			known.release()
 		}

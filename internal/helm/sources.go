@@ -24,7 +24,7 @@ type sourceWatch struct {
 	readers map[*worker]bool
 }
 
-// follow has a follower called when any of exactly these changes.
+// follow has a worker called when any of exactly these changes.
 func (s *sources) follow(ctx context.Context, f *worker, refs []kube.Ref) {
 	s.mu.Lock()
 	defer s.mu.Unlock()

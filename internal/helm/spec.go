@@ -223,7 +223,7 @@ const (
 	withoutHooks answer = "without-hooks"
 )
 
-// answer fails on a slip, which was surely not meant to allow an uninstall.
+// answer fails on an invalid value, which was surely not meant to allow an uninstall.
 func (hr *helmRelease) answer() (answer, error) {
 	given := answer(hr.annotations[object.UninstallAnnotation])
 	if !slices.Contains([]answer{unasked, confirmed, declined, withoutHooks}, given) {

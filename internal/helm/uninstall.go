@@ -16,7 +16,7 @@ import (
 	"github.com/weir-gitops/weir/internal/object"
 )
 
-// errFinalized ends a turn whose HelmRelease has no status left to write.
+// errFinalized ends a reconcile whose HelmRelease has no status left to write.
 var errFinalized = errors.New("it has been deleted")
 
 func (r *reconciliation) finalize(ctx context.Context) error {
@@ -74,14 +74,14 @@ func (r *reconciliation) retire(ctx context.Context, renamed bool) error {
 	if err := r.uninstall(ctx, release, answer); err != nil {
 		return err
 	}
-	// No later turn will look after what earlier revisions dropped, so pods that are shutting down are not waited for.
+	// No later reconcile will look after what earlier revisions dropped, so pods that are shutting down are not waited for.
 	for _, id := range r.deleteUnused(ctx, release, r.droppedObjects(), safety.Draining) {
 		r.publish(News{Release: release.Name, Note: id.String() + " is left in the cluster, and its release has gone"})
 	}
 	return r.storeDropped(ctx, nil)
 }
 
-// uninstall has a backoff of its own, since each try writes the record, which calls for another turn.
+// uninstall has a backoff of its own, since each try writes the record, which calls for another reconcile.
 func (r *reconciliation) uninstall(ctx context.Context, release *sdk.Release, answer answer) error {
 	if r.triggers&retry == 0 && time.Now().Before(r.memory.removal.due) {
 		r.memory.due = r.memory.removal.due

@@ -14,13 +14,13 @@ import (
 	"github.com/weir-gitops/weir/internal/status"
 )
 
-// view is what others may know of a follower.
+// view is what others may know of a worker.
 type view struct {
 	status releaseStatus
 	health object.Health
 	chart  string
 	step   string
-	// trouble is what kept the last turn from reaching the status.
+	// trouble is what kept the last reconcile from reaching the status.
 	trouble  error
 	drift    []status.Drift
 	warnings []string
@@ -33,7 +33,7 @@ func (r *reconciliation) show(live *kube.Live) {
 	r.worker.locked(func() { r.worker.view.status, r.worker.view.health = r.status, health })
 }
 
-// gathering is the step that every whole turn begins with.
+// gathering is the step that every full reconcile begins with.
 const gathering = "getting its chart and values"
 
 // healthAt is ahead of the status: it knows of work that has not been written there.
@@ -84,7 +84,7 @@ func (c *Controller) Health(id object.ID, generation int64) (object.Health, bool
 func (c *Controller) HolderOf(pattern object.Pattern) string {
 	c.members.mu.Lock()
 	defer c.members.mu.Unlock()
-	for id, f := range c.members.followers {
+	for id, f := range c.members.workers {
 		if pattern.Matches(id) {
 			return f.id.String()
 		}
@@ -127,9 +127,9 @@ func (c *Controller) Report() Report {
 		r.Problems = append(r.Problems, object.Problem{Severity: object.Error, Message: trouble.Error(), Hint: hintFor(trouble)})
 		return r
 	}
-	followers := c.allWorkers()
-	slices.SortFunc(followers, func(a, b *worker) int { return a.id.Compare(b.id) })
-	for _, f := range followers {
+	workers := c.allWorkers()
+	slices.SortFunc(workers, func(a, b *worker) int { return a.id.Compare(b.id) })
+	for _, f := range workers {
 		f.locked(func() { r.add(f.id, f.seen.release, f.view) })
 	}
 	return r

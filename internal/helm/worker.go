@@ -12,7 +12,7 @@ import (
 	"github.com/weir-gitops/weir/internal/pace"
 )
 
-// triggers are the reasons for a follower's next turn.
+// triggers are the reasons for a worker's next reconcile.
 type triggers uint8
 
 const (
@@ -40,14 +40,14 @@ type worker struct {
 	memory memory
 
 	mu sync.Mutex
-	// next are the calls that wait, and serving those of the turn that runs.
+	// next are the calls that wait, and serving those of the reconcile that runs.
 	next, serving triggers
 	called        time.Time
 	since         chart.Since
 	seen          summary
 	view          view
 	awaitsPass    bool
-	// git is what the last whole turn went by.
+	// git is what the last full reconcile went by.
 	git gitState
 	// rendered are the objects of a manifest that is not deployed yet. It is nil if there is none for the newest commit.
 	rendered map[object.ID]bool
@@ -58,7 +58,7 @@ type worker struct {
 	progress  progress
 }
 
-// memory is what a follower keeps from turn to turn. It is all rebuilt after a restart.
+// memory is what a worker keeps from reconcile to reconcile. It is all rebuilt after a restart.
 type memory struct {
 	// hr is as it was last read or written, less its values.
 	hr *helmRelease
@@ -71,10 +71,10 @@ type memory struct {
 	crdsFor   string
 	inventory inventory
 	dropped   dropped
-	// fromGit is set if the last turn found that the HelmRelease came from git, and withheld if it had no spec to release.
+	// fromGit is set if the last reconcile found that the HelmRelease came from git, and withheld if it had no spec to release.
 	fromGit, withheld bool
 	knownSecrets      knownSecrets
-	// due is when a whole turn is wanted, and look when the health of the release's objects is to be judged again.
+	// due is when a full reconcile is wanted, and look when the health of the release's objects is to be judged again.
 	due, look time.Time
 	failures  int
 }
@@ -166,7 +166,7 @@ func (w *worker) dueAt(now time.Time) triggers {
 	return checkAll
 }
 
-// reconcileOnce makes one turn, and reports whether there may be another.
+// reconcileOnce makes one reconcile, and reports whether there may be another.
 func (w *worker) reconcileOnce(ctx context.Context) bool {
 	w.controller.gate.pass(ctx)
 	w.controller.acquireSlot()

@@ -17,7 +17,7 @@ type entry[V any] struct {
 	// used is guarded by the memo's lock.
 	used time.Time
 
-	turn chan struct{}
+	lock chan struct{}
 	// value is the last good one.
 	value V
 	err   error
@@ -29,8 +29,8 @@ type entry[V any] struct {
 func (m *memo[K, V]) get(ctx context.Context, key K, since time.Time, stands func(value V, err error, recent bool) bool, fetch func(last V) (V, error)) (value V, err error) {
 	e := m.entry(key)
 	select {
-	case e.turn <- struct{}{}:
-		defer func() { <-e.turn }()
+	case e.lock <- struct{}{}:
+		defer func() { <-e.lock }()
 	case <-ctx.Done():
 		return value, context.Cause(ctx)
 	}
@@ -57,7 +57,7 @@ func (m *memo[K, V]) entry(key K) *entry[V] {
 		m.entries = map[K]*entry[V]{}
 	}
 	if m.entries[key] == nil {
-		m.entries[key] = &entry[V]{turn: make(chan struct{}, 1)}
+		m.entries[key] = &entry[V]{lock: make(chan struct{}, 1)}
 	}
 	m.entries[key].used = time.Now()
 	return m.entries[key]

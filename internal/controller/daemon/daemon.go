@@ -144,7 +144,7 @@ func (d *Daemon) logCampaign(ctx context.Context) {
 	}
 }
 
-// whyIdle says why the daemon has no term.
+// whyIdle says why the daemon has no session.
 func (d *Daemon) whyIdle() object.Problem {
 	switch view, starting := d.lease.View(), d.starting.Load(); {
 	case starting != nil:
@@ -165,7 +165,7 @@ type NotLeadingError struct{ object.Problem }
 
 func (e *NotLeadingError) Error() string { return e.Message }
 
-// currentSession returns the term. It waits a little for a daemon that is about to have one.
+// currentSession returns the session. It waits a little for a daemon that is about to have one.
 func (d *Daemon) currentSession(ctx context.Context) (*session, error) {
 	const patience = 5 * time.Second
 	threeTries := d.LeaseDuration / 5
@@ -181,7 +181,7 @@ func (d *Daemon) currentSession(ctx context.Context) (*session, error) {
 	}
 }
 
-// lastPass returns the term and its last pass.
+// lastPass returns the session and its last pass.
 func (d *Daemon) lastPass(ctx context.Context) (*session, *engine.Result, error) {
 	t, err := d.currentSession(ctx)
 	if err != nil {

@@ -12,14 +12,14 @@ import (
 
 func TestOnlyALoopThatMakesNoProgressIsUnhealthy(t *testing.T) {
 	synctest.Test(t, func(t *testing.T) { // its clock is not real, so these sleeps take no time
-		d, term := &Daemon{source: &source.Source{Repo: &source.Repo{}}}, &session{}
-		d.session.Store(term)
+		d, current := &Daemon{source: &source.Source{Repo: &source.Repo{}}}, &session{}
+		d.session.Store(current)
 		time.Sleep(24 * time.Hour)
 		for done := range 100 {
 			if err := d.Healthy(); err != nil {
 				t.Fatalf("an idle or slow loop: %v", err)
 			}
-			term.writing.set(&status.Step{Name: "applying", Done: done})
+			current.writing.set(&status.Step{Name: "applying", Done: done})
 			time.Sleep(time.Minute)
 		}
 		time.Sleep(time.Hour)

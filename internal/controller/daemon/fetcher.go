@@ -30,8 +30,8 @@ type fetcher struct {
 	// fetchErr is that of the last fetch, or says why its head is not verified.
 	fetchErr error
 
-	queue   sync.Mutex
-	tickets []*syncRequest
+	queue    sync.Mutex
+	requests []*syncRequest
 	// hurried is set if a fetch is wanted before its time.
 	hurried bool
 	// pin is that of the last round, and abandon ends that round's fetch.
@@ -43,13 +43,13 @@ func newFetcher(t *session) *fetcher {
 	return &fetcher{session: t, repo: t.daemon.source.Repo, wake: pace.NewTrigger(), abandon: func() {}, bases: t.app.Engine.Ledger().Head().Bases}
 }
 
-func (f *fetcher) submit(tickets ...*syncRequest) {
+func (f *fetcher) submit(requests ...*syncRequest) {
 	f.queue.Lock()
 	defer f.queue.Unlock()
-	for _, t := range tickets {
+	for _, t := range requests {
 		t.at.Store(&f.session.fetching)
 	}
-	f.tickets = append(f.tickets, tickets...)
+	f.requests = append(f.requests, requests...)
 	f.wake.Fire()
 }
 
@@ -99,11 +99,11 @@ func (f *fetcher) runOnce(ctx context.Context) (time.Duration, bool) {
 	fetchCtx, abandon := context.WithCancel(ctx)
 	defer abandon()
 	f.queue.Lock()
-	pin, tickets, wanted := f.session.daemon.controls.Known().Pin.Commit, f.tickets, f.hurried || len(f.tickets) > 0
+	pin, requests, wanted := f.session.daemon.controls.Known().Pin.Commit, f.requests, f.hurried || len(f.requests) > 0
 	repinned := pin != f.pin
 	f.pin, f.abandon = pin, abandon
 	if !repinned {
-		f.tickets, f.hurried = nil, false
+		f.requests, f.hurried = nil, false
 	}
 	f.queue.Unlock()
 	switch {
@@ -114,16 +114,16 @@ func (f *fetcher) runOnce(ctx context.Context) (time.Duration, bool) {
 	case !wanted:
 		return 0, false
 	}
-	f.fetch(fetchCtx, len(tickets) > 0)
+	f.fetch(fetchCtx, len(requests) > 0)
 	if fetchCtx.Err() != nil {
-		f.submit(tickets...)
+		f.submit(requests...)
 		return 0, false
 	}
-	return f.renderAndSubmit(ctx, tickets, pin), true
+	return f.renderAndSubmit(ctx, requests, pin), true
 }
 
 // renderAndSubmit renders, and hands the result to the writer. It returns the time until the next.
-func (f *fetcher) renderAndSubmit(ctx context.Context, tickets []*syncRequest, pin string) time.Duration {
+func (f *fetcher) renderAndSubmit(ctx context.Context, requests []*syncRequest, pin string) time.Duration {
 	rendering, err := f.render(ctx, pin)
 	if ctx.Err() != nil {
 		return f.session.daemon.PollInterval
@@ -133,7 +133,7 @@ func (f *fetcher) renderAndSubmit(ctx context.Context, tickets []*syncRequest, p
 	}
 	problem := f.note(err)
 	f.session.daemon.publish(News{Fetch: &FetchNews{Head: f.session.head(), Err: err}})
-	for _, t := range tickets {
+	for _, t := range requests {
 		t.fetchProblem = problem
 		if rendering == nil {
 			t.finish(status.Failure(*problem))
@@ -141,7 +141,7 @@ func (f *fetcher) renderAndSubmit(ctx context.Context, tickets []*syncRequest, p
 	}
 	if rendering != nil {
 		f.rendering, f.bases = rendering, rendering.Bases
-		f.session.writer.submit(rendering, tickets)
+		f.session.writer.submit(rendering, requests)
 	}
 	if err == nil && !rendering.Retry {
 		f.failures = 0

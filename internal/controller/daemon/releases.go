@@ -129,5 +129,5 @@ func (t *session) announce(report status.ImageUpdate) {
 	} else if stage.Name == status.Committed {
 		return // the pass that applies it should not wait for this
 	}
-	_ = t.writer.runBetweenPasses(context.Background(), func(ctx context.Context) { t.app.NoteUpdate(ctx, report) }) // the term's end costs only the record
+	_ = t.writer.runBetweenPasses(context.Background(), func(ctx context.Context) { t.app.NoteUpdate(ctx, report) }) // the session's end costs only the record
 }

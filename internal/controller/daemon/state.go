@@ -13,7 +13,7 @@ import (
 // restoredWarningFor is how long status warns that state was deleted. The history keeps it for longer.
 const restoredWarningFor = time.Hour
 
-// storedState is what status has to say of the state Secrets. The term's mu guards it.
+// storedState is what status has to say of the state Secrets. The session's mu guards it.
 type storedState struct {
 	// restored has when each Secret was last written again.
 	restored map[object.ID]time.Time

@@ -22,7 +22,7 @@ var errStopped = errors.New("the daemon stopped, or lost its Lease, before it wa
 type syncRequest struct {
 	reapply bool
 	by      string
-	// at is the loop that has the ticket.
+	// at is the loop that has the request.
 	at           atomic.Pointer[activity]
 	fetchProblem *object.Problem
 	// result is set if the report is that of a pass.
@@ -88,7 +88,7 @@ func (d *Daemon) Sync(ctx context.Context, request SyncRequest, observer status.
 	return source.Conclude(report, source.ControlProblems(d.controls.Known())), nil
 }
 
-// bound ends a request's context at a timeout, or with the term.
+// bound ends a request's context at a timeout, or with the session.
 func (t *session) bound(ctx context.Context, timeout time.Duration) (context.Context, context.CancelFunc) {
 	ctx, stop := context.WithCancelCause(ctx)
 	ctx, cancel := context.WithTimeout(ctx, timeout)

@@ -49,7 +49,7 @@ type writer struct {
 // pendingWork is the work that has come in since the last pass began.
 type pendingWork struct {
 	rendering *source.Rendering
-	tickets   []*syncRequest
+	requests  []*syncRequest
 	jobs      []func(context.Context)
 	retry     engine.Retry
 }
@@ -72,13 +72,13 @@ func (w *writer) add(overtakes bool, change func(*pendingWork)) {
 // requestPass asks for a pass.
 func (w *writer) requestPass(urgent bool) { w.add(urgent, func(*pendingWork) {}) }
 
-func (w *writer) submit(rendering *source.Rendering, tickets []*syncRequest) {
-	for _, t := range tickets {
+func (w *writer) submit(rendering *source.Rendering, requests []*syncRequest) {
+	for _, t := range requests {
 		t.at.Store(&w.session.writing)
 	}
 	var moved bool
 	w.session.locked(func() { moved = rendering.Revision.Commit != w.session.synced.Commit })
-	w.add(moved || len(tickets) > 0, func(a *pendingWork) { a.rendering, a.tickets = rendering, append(a.tickets, tickets...) })
+	w.add(moved || len(requests) > 0, func(a *pendingWork) { a.rendering, a.requests = rendering, append(a.requests, requests...) })
 }
 
 // runBetweenPasses runs a job between two passes. It returns when the job has run, or the loop has ended without it.
@@ -144,7 +144,7 @@ func (w *writer) runOnce(ctx context.Context, retry engine.Retry) {
 		w.rendering = work.rendering
 	}
 	if w.rendering != nil {
-		w.pass(passCtx, options, work.tickets)
+		w.pass(passCtx, options, work.requests)
 	}
 }
 
@@ -153,14 +153,14 @@ func (w *writer) options(work pendingWork, retry engine.Retry) source.Options {
 	if r := work.rendering; r != nil && (w.rendering == nil || r.Revision.Commit != w.rendering.Revision.Commit) {
 		options.Retry = max(options.Retry, engine.RetryQuick)
 	}
-	for _, t := range work.tickets {
+	for _, t := range work.requests {
 		options.Retry, options.Reapply = engine.RetryAll, options.Reapply || t.reapply
 		options.By = cmp.Or(options.By, t.by)
 	}
 	return options
 }
 
-func (w *writer) pass(ctx context.Context, options source.Options, tickets []*syncRequest) {
+func (w *writer) pass(ctx context.Context, options source.Options, requests []*syncRequest) {
 	began := time.Now()
 	clear(w.refused)
 	// A suspension that runs out during the pass must still bring another.
@@ -171,22 +171,22 @@ func (w *writer) pass(ctx context.Context, options source.Options, tickets []*sy
 		}
 	}()
 	applied := w.session.offerCommit(w.rendering.Revision.Commit)
-	result, err := w.session.app.Sync(ctx, w.rendering, options, w.observer(tickets))
+	result, err := w.session.app.Sync(ctx, w.rendering, options, w.observer(requests))
 	applied()
 	overtaken := errors.Is(context.Cause(ctx), errOvertaken)
 	switch {
 	case errors.Is(err, source.ErrRepinned):
 		w.retryAt, w.dueAt = time.Time{}, time.Time{}
-		w.session.fetcher.submit(tickets...)
+		w.session.fetcher.submit(requests...)
 	case overtaken:
 		w.retryAt = time.Now()
-	case ctx.Err() != nil: // the term is over, which tells the tickets
+	case ctx.Err() != nil: // the session is over, which tells the requests
 	case err != nil:
-		w.failed(source.Problem(err), tickets)
+		w.failed(source.Problem(err), requests)
 		w.dueAt = time.Time{}
 		w.schedule(true, true)
 	default:
-		w.passed(result, tickets, began)
+		w.passed(result, requests, began)
 		w.dueAt = result.Due
 		if result.Polls && len(result.Waiting) > 0 {
 			w.dueAt = pace.Earliest(w.dueAt, time.Now().Add(pollEvery))
@@ -206,21 +206,21 @@ func (w *writer) schedule(again, tried bool) {
 	}
 }
 
-func (w *writer) failed(problem object.Problem, tickets []*syncRequest) {
+func (w *writer) failed(problem object.Problem, requests []*syncRequest) {
 	var old *object.Problem
 	w.session.locked(func() { old, w.session.passProblem = w.session.passProblem, &problem })
 	w.session.daemon.publish(News{Pass: &PassNews{Problem: &problem}})
 	if old == nil || *old != problem {
 		logProblem(w.session.daemon.Log, problem)
 	}
-	for _, t := range tickets {
+	for _, t := range requests {
 		report := status.Failure(problem)
 		report.Revision = w.rendering.Revision
 		t.finish(report)
 	}
 }
 
-func (w *writer) passed(result *engine.Result, tickets []*syncRequest, began time.Time) {
+func (w *writer) passed(result *engine.Result, requests []*syncRequest, began time.Time) {
 	var moved bool
 	w.session.locked(func() {
 		moved = w.session.synced.Commit != result.Revision.Commit
@@ -228,7 +228,7 @@ func (w *writer) passed(result *engine.Result, tickets []*syncRequest, began tim
 	})
 	w.session.afterPass.Fire()
 	w.session.daemon.publish(News{Pass: &PassNews{Result: result, Took: time.Since(began)}})
-	for _, t := range tickets {
+	for _, t := range requests {
 		t.result = result
 		t.finish(result.Sync)
 	}
@@ -237,8 +237,8 @@ func (w *writer) passed(result *engine.Result, tickets []*syncRequest, began tim
 			w.session.daemon.events.sourceFailed("SyncFailed", problem)
 		}
 	}
-	if moved || len(tickets) > 0 || len(result.Changes) > 0 {
-		repair := !moved && len(tickets) == 0 && result.OnlyRepairs()
+	if moved || len(requests) > 0 || len(result.Changes) > 0 {
+		repair := !moved && len(requests) == 0 && result.OnlyRepairs()
 		w.session.daemon.metrics.passed(repair, result.Failed(), time.Since(began))
 		if !repair {
 			logSync(w.session.daemon.Log, result.Sync)
@@ -246,14 +246,14 @@ func (w *writer) passed(result *engine.Result, tickets []*syncRequest, began tim
 	}
 }
 
-func (w *writer) observer(tickets []*syncRequest) status.Observer {
+func (w *writer) observer(requests []*syncRequest) status.Observer {
 	return func(event status.Event) {
 		if event.Step != nil {
 			w.session.writing.set(event.Step)
 			return
 		}
 		w.announce(*event.Change)
-		for _, t := range tickets {
+		for _, t := range requests {
 			t.tell(event)
 		}
 	}

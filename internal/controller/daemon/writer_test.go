@@ -12,7 +12,7 @@ func idleWriter() *writer {
 	return newWriter(&session{daemon: &Daemon{Config: Config{SyncInterval: time.Hour}}, over: make(chan struct{})})
 }
 
-// A Helm worker waits for jobs, and the term is not over until that worker has returned.
+// A Helm worker waits for jobs, and the session is not over until that worker has returned.
 func TestJobIsNotWaitedForOnceTheWriterHasStopped(t *testing.T) {
 	synctest.Test(t, func(t *testing.T) {
 		w := idleWriter()

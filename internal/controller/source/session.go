@@ -18,7 +18,7 @@ import (
 // cluster outlives it, since another writer may come next.
 type Session struct {
 	Engine *engine.Reconciler
-	// Releases is nil unless the term runs Helm releases.
+	// Releases is nil unless the session runs Helm releases.
 	Releases *helm.Controller
 
 	source   *Source

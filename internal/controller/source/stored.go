@@ -19,7 +19,7 @@ type Stored struct {
 	source *Source
 }
 
-// OpenStored checks that a source has a ledger, so that a slip in a name cannot seem to work. A name that is only a guess must be
+// OpenStored checks that a source has a ledger, so that a typo in a name cannot seem to work. A name that is only a guess must be
 // the only one in its namespace. A namespace that is only a guess gives way to the one that weir install uses.
 func OpenStored(ctx context.Context, s *Source, guessedName, guessedNamespace bool) (*Stored, error) {
 	found, err := ledger.Exists(ctx, s.Client, s.Owner)

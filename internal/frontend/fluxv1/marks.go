@@ -55,8 +55,8 @@ func hash(parts ...string) string {
 	return base64.RawURLEncoding.EncodeToString(sum[:])
 }
 
-// Forerunner is the Flux that synced this repo. Excluded are globs for the kinds that it never listed.
-func (r Repo) Forerunner(excluded []string) *engine.Migration {
+// Migration is the Flux that synced this repo. Excluded are globs for the kinds that it never listed.
+func (r Repo) Migration(excluded []string) *engine.Migration {
 	set := hash(append([]string{r.SafeURL(), r.Branch}, r.Paths...)...)
 	globs := []*regexp.Regexp{image.Glob("v1/Endpoints"), image.Glob("v1/ComponentStatus")}
 	for _, pattern := range excluded {

@@ -9,9 +9,9 @@ import (
 // A mark that differed from Flux's would have objects left behind, in either direction.
 func TestMarksAreThoseOfFlux(t *testing.T) {
 	for want, got := range map[string]string{
-		"sha256.g2YBRRToAOUol6r0R0F0MrXzFLc9dkWOAzNRc5snm5A": Repo{URL: "git@example.com:acme/config", Branch: "master"}.Forerunner(nil).
+		"sha256.g2YBRRToAOUol6r0R0F0MrXzFLc9dkWOAzNRc5snm5A": Repo{URL: "git@example.com:acme/config", Branch: "master"}.Migration(nil).
 			Mark(object.ID{GroupKind: object.GroupKind{Kind: "ConfigMap"}, Namespace: "default", Name: "c"}),
-		"sha256.qbG21Q_yYMrYxMEZDZB4lvOHeNFi8g-1duBQIPVlbME": Repo{URL: "https://bot:pw@example.com/acme/config.git", Branch: "main", Paths: []string{"base", "clusters/prod"}}.Forerunner(nil).
+		"sha256.qbG21Q_yYMrYxMEZDZB4lvOHeNFi8g-1duBQIPVlbME": Repo{URL: "https://bot:pw@example.com/acme/config.git", Branch: "main", Paths: []string{"base", "clusters/prod"}}.Migration(nil).
 			Mark(object.ID{GroupKind: object.GroupKind{Kind: "Namespace"}, Name: "shop"}),
 	} {
 		if got != want {

@@ -34,7 +34,7 @@ func (m *manual) plan(ctx context.Context, h *head) ([]*intent, error) {
 		return nil, h.explain(err)
 	}
 	for _, pattern := range excluded {
-		if !slices.ContainsFunc(h.desired.Items, func(item *engine.Item) bool { return pattern.Matches(item.ID) }) { // a slip here would release what was meant to be spared
+		if !slices.ContainsFunc(h.desired.Items, func(item *engine.Item) bool { return pattern.Matches(item.ID) }) { // A typo here would release what was meant to be excluded.
 			return nil, fmt.Errorf("--exclude %s is not among the workloads in git", pattern)
 		}
 	}

@@ -31,7 +31,7 @@ type Notifier struct {
 	news      pace.Trigger
 	receivers []*receiver
 	commits   *commits
-	outlets   []*sender
+	senders   []*sender
 
 	mu     sync.Mutex
 	merger *merger
@@ -41,8 +41,8 @@ type Notifier struct {
 func New(config Config, source object.Owner, log *slog.Logger) *Notifier {
 	n := &Notifier{config: config, source: source, news: pace.NewTrigger(), merger: newMerger(config.After)}
 	open := func(name string) *sender {
-		n.outlets = append(n.outlets, &sender{name: name, userAgent: config.UserAgent, log: log, news: pace.NewTrigger()})
-		return n.outlets[len(n.outlets)-1]
+		n.senders = append(n.senders, &sender{name: name, userAgent: config.UserAgent, log: log, news: pace.NewTrigger()})
+		return n.senders[len(n.senders)-1]
 	}
 	for _, file := range config.SlackFiles {
 		n.receivers = append(n.receivers, &receiver{sender: open("the URL in " + file), file: file, encode: forSlack})
@@ -72,7 +72,7 @@ func (n *Notifier) Publish(e Event) {
 
 // Problems are the receivers that cannot be reached.
 func (n *Notifier) Problems() (problems []object.Problem) {
-	for _, o := range n.outlets {
+	for _, o := range n.senders {
 		if failure := o.failure.Load(); failure != nil {
 			problems = append(problems, object.Problem{Severity: object.Warning, Message: *failure})
 		}
@@ -82,7 +82,7 @@ func (n *Notifier) Problems() (problems []object.Problem) {
 
 // Run follows a status until ctx ends. A standby's has only its own errors, such as that the API server is gone.
 func (n *Notifier) Run(ctx context.Context, read func(context.Context) status.Source) {
-	if len(n.outlets) == 0 {
+	if len(n.senders) == 0 {
 		return
 	}
 	var senders sync.WaitGroup

@@ -46,7 +46,7 @@ func Read(flags *fluxv1.Flags, repo fluxv1.Repo, location *source.Location, conf
 		location.Reading.Plain = fluxv1.Loading
 	}
 	if flags.Mode && repo.URL != "" {
-		config.Migration = repo.Forerunner(flags.Excluded)
+		config.Migration = repo.Migration(flags.Excluded)
 	}
 	return nil
 }

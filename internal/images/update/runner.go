@@ -38,7 +38,7 @@ type Config struct {
 	Updater rewrite.Updater
 }
 
-// Runner serves one term of a source. It is safe for concurrent use.
+// Runner serves one session of a source. It is safe for concurrent use.
 type Runner struct {
 	Config
 	source  *source.Source
@@ -50,8 +50,8 @@ type Runner struct {
 }
 
 // New prepares one.
-func New(config Config, s *source.Source, term *source.Session) *Runner {
-	return &Runner{Config: config, source: s, session: term, slot: make(chan struct{}, 1)}
+func New(config Config, s *source.Source, session *source.Session) *Runner {
+	return &Runner{Config: config, source: s, session: session, slot: make(chan struct{}, 1)}
 }
 
 // WhyReadOnly gives the reason that nothing can be pushed for a source, if there is one.
