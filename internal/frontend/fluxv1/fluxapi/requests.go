@@ -82,10 +82,10 @@ func containersRequest(spec containersSpec, request *update.Request) (err error)
 
 func policyRequest(spec policySpec, request *update.Request) error {
 	request.Each = map[string]update.Wish{}
-	for id, update := range spec {
+	for id, change := range spec {
 		policy := map[string]string{}
-		maps.Copy(policy, update.Add)
-		for name := range update.Remove {
+		maps.Copy(policy, change.Add)
+		for name := range change.Remove {
 			policy[name] = ""
 		}
 		if all, given := policy["tag_all"]; given {
