@@ -22,7 +22,7 @@ func (w *world) asFlux(args ...string) *running {
 // mark is the one that a Flux of the world's repo gives to "kind/name".
 func (w *world) mark(id string) string {
 	kind, name, _ := strings.Cut(id, "/")
-	return fluxv1.Repo{URL: w.url, Branch: "main"}.Forerunner(nil).Mark(object.ID{GroupKind: object.GroupKind{Kind: kind}, Namespace: w.ns, Name: name})
+	return fluxv1.Repo{URL: w.url, Branch: "main"}.Migration(nil).Mark(object.ID{GroupKind: object.GroupKind{Kind: kind}, Namespace: w.ns, Name: name})
 }
 
 // byFlux leaves an object as fluxd 1.25 does: applied by kubectl on the client's side, with a mark and a checksum.
