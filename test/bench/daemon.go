@@ -47,7 +47,7 @@ func measureDaemon(r *rig) {
 	report("one-line commit, from being told until it is live", "%s", commits)
 	report("manual edit repaired", "%s", repairs)
 	report("sync with no change", "%s", idle)
-	report("peak resident memory", "%d MiB", w.mebibytes("VmHWM"))
+	report("peak memory", "%d MiB", w.memory.mebibytes())
 	report("resident now: the program's file, and the rest", "%d and %d MiB", w.mebibytes("RssFile"), w.mebibytes("RssAnon"))
 	w.timePage()
 	w.Daemon.Stop(syscall.SIGTERM)
@@ -76,7 +76,7 @@ func countRequests(r *rig) {
 	}
 	var w *weir
 	took := timed(func() { w = r.start(proxy.Access) })
-	report("restart with no change", "%.1f s, %d writes or dry runs, peak %d MiB", took.Seconds(), writes(), w.mebibytes("VmHWM"))
+	report("restart with no change", "%.1f s, %d writes or dry runs, peak %d MiB", took.Seconds(), writes(), w.memory.mebibytes())
 	w.sync()
 	report("requests for a sync with no change", "%d", len(proxy.Take()))
 	r.bump(1)
@@ -134,7 +134,7 @@ func neighbours(ctx context.Context, o options) {
 		measure := func(name string) {
 			w := r.start(r.Weir)
 			w.timeCommit(0)
-			report(name, "%d MiB", w.mebibytes("VmHWM"))
+			report(name, "%d MiB", w.memory.mebibytes())
 			w.Daemon.Stop(syscall.SIGTERM)
 		}
 		measure("peak memory, alone")

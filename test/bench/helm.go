@@ -55,7 +55,7 @@ func helmReleases(ctx context.Context, _ options) {
 		})
 		withChart(ctx, func(r *rig) {
 			w, took := r.installReleases(r.Weir)
-			daemon, peaks = append(daemon, took), append(peaks, w.mebibytes("VmHWM"))
+			daemon, peaks = append(daemon, took), append(peaks, w.memory.mebibytes())
 			if round == helmRounds-1 {
 				report("helm install in a loop, 100 releases", "%s", program)
 				report("weir, from its start", "%s", daemon)

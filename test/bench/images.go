@@ -73,7 +73,7 @@ func (r imageRig) scan(measure string, args ...string) *weir {
 	})
 	n := r.registry.Take()
 	report(measure, "%.1f s; %d tag lists, %d manifests, %d rechecks, %d blobs; peak %d MiB",
-		took.Seconds(), n["GET tags"], n["GET manifests"], n["HEAD manifests"], n["GET blobs"], w.mebibytes("VmHWM"))
+		took.Seconds(), n["GET tags"], n["GET manifests"], n["HEAD manifests"], n["GET blobs"], w.memory.mebibytes())
 	return w
 }
 

@@ -7,7 +7,6 @@ import (
 	"os/exec"
 	"path/filepath"
 	"slices"
-	"strings"
 	"syscall"
 	"time"
 
@@ -87,6 +86,7 @@ type weir struct {
 	*testbed.Daemon
 	*rig
 	client *api.Client
+	memory *peakMemory
 }
 
 // launch starts a daemon that fetches only when it is told to.
@@ -95,7 +95,7 @@ func (r *rig) launch(access testbed.Access, args ...string) *weir {
 	d := must(testbed.StartDaemon(r.ctx, weirProgram(), "", log, r.env(access),
 		append([]string{"--git-url", r.url, "--prune", "--git-poll-interval", "1h", "--cache-dir", filepath.Join(r.dir, fmt.Sprint("cache-", len(r.closers)))}, args...)...))
 	r.closers = append(r.closers, func() { d.Stop(syscall.SIGKILL) })
-	return &weir{d, r, must(api.NewClient(d.URL))}
+	return &weir{d, r, must(api.NewClient(d.URL)), samplePeakMemory(d.PID())}
 }
 
 // start launches a daemon, and waits until it has applied the head and watches all of it.
@@ -129,11 +129,4 @@ func (w *weir) sync() {
 	if result.Failed() {
 		check(fmt.Errorf("the sync failed: %s", result.Problems[0]))
 	}
-}
-
-// mebibytes reads a figure of the daemon's from the kernel, such as VmHWM, its peak resident memory.
-func (w *weir) mebibytes(key string) (n int) {
-	_, rest, _ := strings.Cut(string(must(os.ReadFile(fmt.Sprintf("/proc/%d/status", w.PID())))), key+":")
-	must(fmt.Sscan(rest, &n))
-	return n / 1024
 }
