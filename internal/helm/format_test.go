@@ -32,8 +32,8 @@ func TestTheMarksOnAReleaseKeepTheirFormat(t *testing.T) {
 	if want := (sdk.Name{Namespace: "shop", Name: "old-name"}); err != nil || hr.recorded() != want {
 		t.Errorf("the recorded release is %v, %v", hr.recorded(), err)
 	}
-	controller := &Controller{host: Host{Config: engine.Config{Owner: object.Owner{Namespace: "weir", Name: "prod"}}}}
-	one := reconciliation{worker: &worker{controller: controller, id: id}, inputs: inputs{chart: chart.Chart{Digest: "abc"}, values: hr.Spec.Values}}
+	host := &Host{Config: engine.Config{Owner: object.Owner{Namespace: "weir", Name: "prod"}}}
+	one := reconciliation{host: host, id: id, inputs: inputs{chart: chart.Chart{Digest: "abc"}, values: hr.Spec.Values}}
 	if diff := cmp.Diff(golden.Record, one.labelsFor(7)); diff != "" {
 		t.Error(diff)
 	}
