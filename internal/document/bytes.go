@@ -27,7 +27,10 @@ func Cut(data []byte) (*File, *Fault) {
 	if f.wide != nil {
 		raw, _ = f.wide.NewDecoder().Bytes(data) // Decode has done the same
 	}
-	chunks, _ := split(text)
+	chunks, _, bad := split(text)
+	if bad != nil {
+		return nil, bad
+	}
 	starts := lineStarts(raw)
 	from := 0
 	for _, c := range chunks[min(1, len(chunks)):] {

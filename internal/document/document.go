@@ -29,31 +29,41 @@ type Document struct {
 	// Root is nil if the document is empty.
 	Root   *yaml.Node
 	IsJSON bool
+	meter  *Meter
 }
 
 // All parses a file's documents one at a time, so that only one is in memory.
-func All(data []byte) iter.Seq2[*Document, *Fault] {
+func All(data []byte) iter.Seq2[*Document, *Fault] { return new(Meter).all(data) }
+
+func (m *Meter) all(data []byte) iter.Seq2[*Document, *Fault] {
 	return func(yield func(*Document, *Fault) bool) {
 		text, bad := Decode(data)
 		if bad != nil {
 			yield(nil, bad)
 			return
 		}
-		chunks, isJSON := split(text)
+		chunks, isJSON, bad := split(text)
+		if bad != nil {
+			yield(nil, bad)
+			return
+		}
 		for _, c := range chunks {
-			if !yield(parseChunk(c, isJSON)) {
+			if !yield(m.parse(c, isJSON)) {
 				return
 			}
 		}
 	}
 }
 
-func split(text []byte) (chunks []chunk, isJSON bool) {
+func split(text []byte) (chunks []chunk, isJSON bool, bad *Fault) {
 	chunks, isJSON = splitJSON(text)
 	if !isJSON {
 		chunks = splitDocuments(text)
 	}
-	return chunks, isJSON
+	if len(chunks) > maxDocuments {
+		return nil, false, &Fault{Message: tooManyDocuments, Hint: splitHint, OverLimit: true}
+	}
+	return chunks, isJSON, nil
 }
 
 // First gives the first document that is not empty, or an empty one.
@@ -66,8 +76,11 @@ func First(data []byte) (*Document, *Fault) {
 	return &Document{}, nil
 }
 
-func parseChunk(c chunk, isJSON bool) (*Document, *Fault) {
-	d := &Document{chunk: c, IsJSON: isJSON}
+func (m *Meter) parse(c chunk, isJSON bool) (*Document, *Fault) {
+	if !mayBeParsed(c.Text) {
+		return nil, &Fault{Line: c.offset + 1, Message: tooManyValues, Hint: splitHint, OverLimit: true}
+	}
+	d := &Document{chunk: c, IsJSON: isJSON, meter: m}
 	if isJSON {
 		d.Root = jsonNodes(c.Text)
 		return d, nil
@@ -115,7 +128,7 @@ func (d *Document) syntaxFault(err error) *Fault {
 	case unknownAnchor.MatchString(match[2]): // its name may be a password
 		f.Message, f.Hint = "invalid YAML: an alias has no anchor in this document", "Put quotes around a value that begins with *."
 	case strings.HasPrefix(match[2], "exceeded max depth"):
-		f.Message = tooDeep
+		f.Message, f.OverLimit = tooDeep, true
 	case strings.HasPrefix(line, "<<<<<<<") || bytes.Contains(d.Text, []byte("\n<<<<<<< ")):
 		f.Hint = "The file has a merge conflict."
 	case strings.HasPrefix(strings.TrimLeft(line, " "), "\t"):

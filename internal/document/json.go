@@ -26,7 +26,7 @@ func jsonValues(text []byte) ([]chunk, error) {
 	}
 	var chunks []chunk
 	lines := lineCounter{text: text}
-	for decoder := json.NewDecoder(bytes.NewReader(text)); ; {
+	for decoder := json.NewDecoder(bytes.NewReader(text)); len(chunks) <= maxDocuments; {
 		var value json.RawMessage
 		if err := decoder.Decode(&value); errors.Is(err, io.EOF) {
 			return chunks, nil
@@ -37,6 +37,7 @@ func jsonValues(text []byte) ([]chunk, error) {
 		line := lines.at(start)
 		chunks = append(chunks, chunk{Text: value, offset: line - 1, column: start - lines.start})
 	}
+	return chunks, nil
 }
 
 // JSONFault says why a .json file is not JSON, if it is not.

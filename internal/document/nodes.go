@@ -8,84 +8,11 @@ import (
 	"go.yaml.in/yaml/v3"
 )
 
-const (
-	// maxDepth is four times that of the deepest CRDs in common use.
-	maxDepth = 256
-	// maxAliasBytes bounds what aliases add to one document. The API server would refuse far less.
-	maxAliasBytes = 16 << 20
-	// nodeBytes is about what a decoded value costs, besides its text.
-	nodeBytes = 16
-
-	templateHint = "If this is a template, list it in .weirignore."
-)
-
-var (
-	tooDeep        = fmt.Sprintf("is nested deeper than the limit of %d levels", maxDepth)
-	tooManyAliases = fmt.Sprintf("its aliases expand beyond the limit of %d MiB, or make up nearly all of it", maxAliasBytes>>20)
-)
+const templateHint = "If this is a template, list it in .weirignore."
 
 // HintOutsideManifests leaves out advice that holds only for a file under a source's paths.
 func (f *Fault) HintOutsideManifests() string {
 	return strings.TrimSpace(strings.TrimSuffix(f.Hint, templateHint))
-}
-
-// OverLimit reports whether the fault is one that CheckLimits finds in text that is valid.
-func (f *Fault) OverLimit() bool { return f.Message == tooDeep || f.Message == tooManyAliases }
-
-// extent is the size and depth of a node with its aliases expanded.
-type extent struct{ bytes, depth int }
-
-// measurer applies the limits without expanding anything.
-type measurer struct {
-	doc     *Document
-	anchors map[*yaml.Node]extent
-	aliased int
-	fault   *Fault
-}
-
-// CheckLimits refuses a document that would cost too much to decode.
-func (d *Document) CheckLimits() *Fault {
-	if d.Root == nil {
-		return nil
-	}
-	m := measurer{doc: d, anchors: map[*yaml.Node]extent{}}
-	m.measure(d.Root, 0)
-	return m.fault
-}
-
-func (m *measurer) measure(node *yaml.Node, depth int) extent {
-	e := extent{bytes: nodeBytes + len(node.Value)}
-	if node.Kind == yaml.AliasNode {
-		var closed bool
-		e, closed = m.anchors[node.Alias]
-		if !closed {
-			m.refuse(node, "an alias refers to an anchor that holds it")
-		}
-		m.aliased += e.bytes
-		if m.aliased > maxAliasBytes {
-			m.refuse(node, tooManyAliases)
-		}
-	}
-	if depth+e.depth > maxDepth {
-		m.refuse(node, tooDeep)
-	}
-	for _, child := range node.Content {
-		if m.fault != nil {
-			break
-		}
-		inner := m.measure(child, depth+1)
-		e = extent{e.bytes + inner.bytes, max(e.depth, inner.depth+1)}
-	}
-	if node.Anchor != "" {
-		m.anchors[node] = e
-	}
-	return e
-}
-
-func (m *measurer) refuse(node *yaml.Node, message string) {
-	if m.fault == nil {
-		m.fault = &Fault{Line: m.doc.Line(node), Message: message}
-	}
 }
 
 // CheckKeys finds the keys that would lose a value: those given twice, and those that JSON cannot hold.

@@ -17,6 +17,8 @@ type Fault struct {
 	Message, Hint string
 	// Repeats marks a key that is given twice.
 	Repeats bool
+	// OverLimit marks a text that may be valid, but would cost too much to read.
+	OverLimit bool
 }
 
 func (f *Fault) Error() string { return f.Message }
@@ -99,6 +101,9 @@ func splitDocuments(text []byte) []chunk {
 		current, begun = chunk{offset: next}, false
 	}
 	for line := range bytes.Lines(text) {
+		if len(chunks) > maxDocuments {
+			break
+		}
 		n++
 		line = bytes.TrimPrefix(line, byteOrderMark) // files joined with cat keep theirs
 		switch {

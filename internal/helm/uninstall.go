@@ -41,7 +41,8 @@ func (r *reconciliation) rename(ctx context.Context) error {
 	if namespace, err := r.release.Find(ctx, kube.Namespaces.At("", r.release.Namespace)); namespace == nil && !apierrors.IsForbidden(err) {
 		return cmp.Or(err, fmt.Errorf("targetNamespace %s does not exist", r.release.Namespace))
 	}
-	if _, err := r.release.Deploy(ctx, r.inputs.chart, r.inputs.values, nil, sdk.Options{DryRun: true, Replacing: true}); err != nil {
+	preview := sdk.Options{DryRun: true, Replacing: true, Timeout: r.memory.hr.Spec.options().Timeout}
+	if _, err := r.release.Deploy(ctx, r.inputs.chart, r.inputs.values, nil, preview); err != nil {
 		return err
 	}
 	return r.retire(ctx, true)

@@ -116,7 +116,10 @@ func (g *gatherer) chartFile(ctx context.Context, name string, optional bool) (v
 
 // parse takes the values from Helm's own parser, and the faults from weir's: Helm's has no lines, and drops what follows some mistakes.
 func (f valuesFile) parse() (sdk.Values, error) {
-	for _, bad := range document.All(f.text) {
+	for doc, bad := range document.All(f.text) {
+		if bad == nil {
+			bad = doc.CheckLimits()
+		}
 		if bad != nil {
 			return nil, f.fault(*bad)
 		}
@@ -134,7 +137,7 @@ func (f valuesFile) fault(bad document.Fault) error {
 	if bad.Line > 0 {
 		where = fmt.Sprintf("%s, line %d", f.name, bad.Line)
 	}
-	if f.secret {
+	if f.secret && !bad.OverLimit {
 		bad.Message = "it cannot be read as YAML values" // a parser's words may quote it
 	}
 	return &object.HintedError{Err: unquotingError{fmt.Errorf("%s: %s", where, bad.Message)}, Hint: bad.HintOutsideManifests()}

@@ -49,7 +49,20 @@ func (b *builder) file(ctx context.Context, snap git.Snapshot) {
 			return
 		}
 	}
+	if isBulkData(data) {
+		b.skipped = []Skip{{Origin: object.Origin{File: label}, Reason: notKubernetes, unit: b.name}}
+		return
+	}
 	b.documents(data, label)
+}
+
+// isBulkData tells a large file that can hold no manifest, without the cost of parsing it.
+func isBulkData(data []byte) bool {
+	if len(data) <= document.Large {
+		return false
+	}
+	text, bad := document.Decode(data)
+	return bad == nil && !bytes.Contains(text, []byte("apiVersion"))
 }
 
 // isCommentedConfig tells editor and compiler settings, such as tsconfig.json, from a broken manifest.

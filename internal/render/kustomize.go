@@ -1,33 +1,30 @@
 package render
 
 import (
-	"bytes"
 	"context"
-	"fmt"
-	"io"
-	"log"
+	"errors"
 	"path"
 	"regexp"
-	"runtime/debug"
 	"slices"
 	"strings"
-	"sync"
+	"time"
 
 	"go.yaml.in/yaml/v3"
-	"sigs.k8s.io/kustomize/api/krusty"
-	"sigs.k8s.io/kustomize/api/resmap"
-	"sigs.k8s.io/kustomize/api/resource"
 	"sigs.k8s.io/kustomize/api/types"
-	"sigs.k8s.io/kustomize/kyaml/openapi"
 
 	"github.com/weir-gitops/weir/internal/artifact/git"
 	"github.com/weir-gitops/weir/internal/document"
 	"github.com/weir-gitops/weir/internal/object"
+	"github.com/weir-gitops/weir/internal/process/worker"
 	"github.com/weir-gitops/weir/internal/redact"
 )
 
-// kustomizing serialises builds: Kustomize keeps its schema in globals.
-var kustomizing sync.Mutex
+const (
+	// buildTimeout leaves out the time that a build waits for its files.
+	buildTimeout = 5 * time.Minute
+	// originAnnotation is where Kustomize says which file an object came from.
+	originAnnotation = "config.kubernetes.io/origin"
+)
 
 // kustomize renders a kustomization.
 func (b *builder) kustomize(ctx context.Context, snap git.Snapshot, remotes *remotes) {
@@ -41,65 +38,38 @@ func (b *builder) kustomize(ctx context.Context, snap git.Snapshot, remotes *rem
 		}
 	}
 
-	kustomizing.Lock()
-	defer kustomizing.Unlock()
-	err := b.runKustomize(files)
-	if files.openAPI {
-		openapi.ResetOpenAPI() // or the next build would inherit this one's schema
-	}
-	b.retry = b.retry || files.retry
+	objects, err := kustomizeJob.Run(ctx, buildTimeout, files.top, files.answer)
+	_, badInput := errors.AsType[worker.JobError](err)
+	_, b.overLimit = errors.AsType[worker.LimitError](err)
+	b.retry = files.retry || err != nil && !badInput && !b.overLimit
 	switch {
 	case len(files.inputs.problems) > 0:
 		b.problems = append(b.problems, files.inputs.problems[0])
 	case err != nil:
 		b.fail(files.inputs.top, files.explain(err), "")
 	}
-}
-
-// fatalGuard turns log.Fatal, which Kustomize calls on some bad input, into a panic that can be recovered.
-type fatalGuard struct{ io.Writer }
-
-func (g fatalGuard) Write(message []byte) (int, error) {
-	if stack := debug.Stack(); bytes.Contains(stack, []byte("\nlog.Fatal")) && bytes.Contains(stack, []byte("runKustomize")) {
-		panic(string(message))
+	for _, built := range objects {
+		b.addBuilt(files, built)
 	}
-	return g.Writer.Write(message)
 }
 
-func (b *builder) runKustomize(files *buildFS) (err error) {
-	defer log.SetOutput(log.Writer())
-	log.SetOutput(fatalGuard{log.Writer()})
-	defer func() {
-		if cause := recover(); cause != nil {
-			err = fmt.Errorf("it crashed on this input: %v", cause)
-		}
-	}()
-	options := krusty.MakeDefaultOptions()
-	options.LoadRestrictions = types.LoadRestrictionsNone // the file system is the restriction
-	var resources resmap.ResMap
-	resources, err = krusty.MakeKustomizer(options).Run(files, files.top)
+// addBuilt adds an object that Kustomize has built.
+func (b *builder) addBuilt(files *buildFS, built builtObject) {
+	origin := files.origin(built)
+	fields, err := object.Decode(built.JSON)
 	if err != nil {
-		return err
+		b.fail(origin, err.Error(), "")
+		return
 	}
-	for _, r := range resources.Resources() {
-		origin := files.origin(r)
-		if !files.inputs.keepOrigins {
-			if err := r.SetOrigin(nil); err != nil {
-				return err
-			}
+	if !files.inputs.keepOrigins {
+		annotations := fields.Map("metadata", "annotations")
+		delete(annotations, originAnnotation)
+		if len(annotations) == 0 {
+			delete(fields.Map("metadata"), "annotations")
 		}
-		data, err := r.MarshalJSON()
-		if err != nil {
-			return fmt.Errorf("%s: %w", origin, err)
-		}
-		fields, err := object.Decode(data)
-		if err != nil {
-			return err
-		}
-		b.decrypted = files.secretsIn(origin.File)
-		b.add(placed{fields, r.YNode(), func(*yaml.Node) object.Origin { return origin }})
 	}
-	return nil
+	b.decrypted = files.secretsIn(origin.File)
+	b.add(placed{fields, built.Node, func(*yaml.Node) object.Origin { return origin }})
 }
 
 // askForOrigins turns on origin annotations, and reports whether the user already had.
@@ -118,21 +88,21 @@ func askForOrigins(root *yaml.Node) bool {
 }
 
 // origin is the manifest that a built object began as, or the kustomization that generated it.
-func (f *buildFS) origin(r *resource.Resource) object.Origin {
-	origin, err := r.GetOrigin()
+func (f *buildFS) origin(built builtObject) object.Origin {
+	origin := built.Origin
 	switch {
-	case err != nil || origin == nil:
+	case origin == nil:
 		return f.inputs.top
 	case origin.Path == "":
 		return object.Origin{File: f.label(path.Join(f.top, origin.ConfiguredIn))}
 	}
 	file := path.Join(f.top, origin.Path)
 	if f.inputs.manifests[file] == nil { // Kustomize reads a linked base at its real path, and reports the link's
-		if dir, _, err := f.CleanedAbs(path.Dir(file)); err == nil {
-			file = path.Join(string(dir), path.Base(file))
+		if dir, _, err := f.realPath(path.Dir(file)); err == nil {
+			file = path.Join(dir, path.Base(file))
 		}
 	}
-	return object.Origin{File: f.label(file), Line: f.inputs.line(file, r.GetKind(), r.GetName())}
+	return object.Origin{File: f.label(file), Line: f.inputs.line(file, built.Kind, built.Name)}
 }
 
 var (

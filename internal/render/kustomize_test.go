@@ -66,6 +66,30 @@ func TestBrokenKustomizationSaysWhereAndKeepsSecrets(t *testing.T) {
 	}
 }
 
+func TestASchemaOfOneBuildIsNotUsedInTheNext(t *testing.T) {
+	const (
+		widget = "{apiVersion: example.com/v1, kind: Widget, metadata: {name: w}, parts: [{name: %s}]}"
+		schema = `{"definitions": {"Widget": {
+			"properties": {"parts": {"type": "array", "items": {"type": "object"},
+				"x-kubernetes-patch-strategy": "merge", "x-kubernetes-patch-merge-key": "name"}},
+			"x-kubernetes-group-version-kind": [{"group": "example.com", "version": "v1", "kind": "Widget"}]}}}`
+		patched = "resources: [w.yaml]\npatches: [{path: patch.yaml}]\n"
+	)
+	// This test is not parallel, so that one worker makes both builds.
+	f := newSerialFixture(t)
+	f.render(files{"w.yaml": fmt.Sprintf(widget, "a"), "patch.yaml": fmt.Sprintf(widget, "b"), "schema.json": schema})
+	for _, c := range []struct {
+		kustomization string
+		parts         int
+	}{{patched + "openapi: {path: schema.json}", 2}, {patched, 1}} {
+		result := f.render(files{"kustomization.yaml": c.kustomization})
+		yields(t, result, "w@w.yaml:1")
+		if parts := result.Objects[0].Fields("").Maps("parts"); len(parts) != c.parts {
+			t.Errorf("%s\ngave the parts %v", c.kustomization, parts)
+		}
+	}
+}
+
 func TestFileOnAWebServerIsReadAgainAtEachPoll(t *testing.T) {
 	names := make(chan string, 2)
 	names <- "first"

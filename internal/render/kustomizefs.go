@@ -12,7 +12,6 @@ import (
 	"strings"
 
 	"go.yaml.in/yaml/v3"
-	"sigs.k8s.io/kustomize/kyaml/filesys"
 
 	"github.com/weir-gitops/weir/internal/artifact/git"
 	"github.com/weir-gitops/weir/internal/document"
@@ -38,9 +37,6 @@ type mount struct {
 // buildFS is all that Kustomize can read in one build: the snapshot, and what
 // kustomizations name by URL. It records each read.
 type buildFS struct {
-	// FileSystem is empty, and stands in for the methods that a build never calls.
-	filesys.FileSystem
-
 	repo   mount
 	mounts []mount
 	// top is the unit's directory.
@@ -59,21 +55,19 @@ type buildFS struct {
 	// listed are the repo's files that gave objects, and the directories whose kustomizations were built.
 	listed map[string]bool
 
-	reads   *reads
-	inputs  *inputs
-	retry   bool
-	openAPI bool
+	reads  *reads
+	inputs *inputs
+	retry  bool
 }
 
 func newBuildFS(ctx context.Context, snap git.Snapshot, dir string, remotes *remotes) *buildFS {
 	f := &buildFS{
-		FileSystem: filesys.MakeFsInMemory(),
-		repo:       mount{root: repoMount, snap: snap},
-		top:        path.Join(repoMount, dir),
-		reads:      &reads{paths: map[string]string{}, bases: map[remoteBase]string{}, urls: map[string]string{}},
-		inputs:     newInputs(),
-		decrypted:  map[string]redact.Secrets{},
-		listed:     map[string]bool{},
+		repo:      mount{root: repoMount, snap: snap},
+		top:       path.Join(repoMount, dir),
+		reads:     &reads{paths: map[string]string{}, bases: map[remoteBase]string{}, urls: map[string]string{}},
+		inputs:    newInputs(),
+		decrypted: map[string]redact.Secrets{},
+		listed:    map[string]bool{},
 	}
 	f.fetch = func(ref reference) (mount, string, error) { return f.mountURL(ctx, remotes, ref) }
 	return f
@@ -155,29 +149,20 @@ func (f *buildFS) resolve(name string) (m mount, actual string, entry git.Entry,
 	return m, actual, entry, err
 }
 
-func (f *buildFS) Exists(name string) bool {
-	_, _, _, err := f.resolve(name)
-	return err == nil
-}
-
-func (f *buildFS) IsDir(name string) bool {
-	_, _, entry, err := f.resolve(name)
-	return err == nil && entry.Type == git.Dir
-}
-
-func (f *buildFS) CleanedAbs(name string) (filesys.ConfirmedDir, string, error) {
+// realPath follows the links in a path. It gives no file for a directory.
+func (f *buildFS) realPath(name string) (dir, file string, err error) {
 	m, actual, entry, err := f.resolve(name)
 	if err != nil {
 		return "", "", err
 	}
 	full := path.Join(m.root, actual)
 	if entry.Type == git.Dir {
-		return filesys.ConfirmedDir(full), "", nil
+		return full, "", nil
 	}
-	return filesys.ConfirmedDir(path.Dir(full)), path.Base(full), nil
+	return path.Dir(full), path.Base(full), nil
 }
 
-func (f *buildFS) ReadFile(name string) ([]byte, error) {
+func (f *buildFS) readFile(name string) ([]byte, error) {
 	name = filepath.ToSlash(name)
 	m, actual, entry, err := f.resolve(name)
 	if err != nil {
@@ -222,11 +207,11 @@ func (f *buildFS) readKustomization(name string, data []byte) ([]byte, error) {
 	if doc.Root == nil || doc.Root.Kind != yaml.MappingNode {
 		return data, nil
 	}
-	if faults := append(doc.CheckKeys(doc.Root), checkKustomization(doc)...); len(faults) > 0 {
+	faults := slices.Concat(doc.CheckKeys(doc.Root), checkKustomization(doc), checkInlineYAML(doc))
+	if len(faults) > 0 {
 		return nil, f.inputs.refuse(label, faults[0])
 	}
 	f.inputs.noteSecrets(doc.Root)
-	f.openAPI = f.openAPI || document.Lookup(doc.Root, "openapi") != nil
 	for _, ref := range references(doc.Root) {
 		if err := f.follow(dir, ref); err != nil {
 			p := readProblem(label, err)

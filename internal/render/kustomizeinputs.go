@@ -57,7 +57,7 @@ func (in *inputs) read(name, label string, data []byte) ([]byte, error) {
 		if bad == nil && doc.Root != nil {
 			bad = in.check(name, doc)
 		}
-		if bad != nil && (role != "" || bad.OverLimit()) {
+		if bad != nil && (role != "" || bad.OverLimit) {
 			return nil, in.refuse(label, bad)
 		}
 		if bad == nil && doc.Root != nil {
@@ -138,6 +138,27 @@ func checkKustomization(doc *document.Document) []*document.Fault {
 		}
 	}
 	return faults
+}
+
+// checkInlineYAML applies the limits to the patches and the plugins' settings that a kustomization holds as text.
+func checkInlineYAML(doc *document.Document) []*document.Fault {
+	var texts []*yaml.Node
+	for _, field := range []string{"patchesStrategicMerge", "generators", "transformers", "validators"} {
+		texts = append(texts, document.Items(doc.Root, field)...)
+	}
+	for _, field := range []string{"patches", "patchesJson6902"} {
+		for _, item := range document.Items(doc.Root, field) {
+			texts = append(texts, document.Lookup(item, "patch"))
+		}
+	}
+	var meter document.Meter
+	for _, text := range texts {
+		bad := meter.Check([]byte(document.Scalar(text)))
+		if bad != nil {
+			return []*document.Fault{{Line: doc.Line(text), Message: "the YAML that is given here as text: " + bad.Message}}
+		}
+	}
+	return nil
 }
 
 func isKustomizationField(key string) bool {

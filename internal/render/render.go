@@ -9,7 +9,6 @@ import (
 	"errors"
 	"io/fs"
 	"maps"
-	"runtime"
 	"slices"
 	"time"
 
@@ -17,6 +16,7 @@ import (
 
 	"github.com/weir-gitops/weir/internal/artifact/git"
 	"github.com/weir-gitops/weir/internal/object"
+	"github.com/weir-gitops/weir/internal/process/worker"
 	"github.com/weir-gitops/weir/internal/redact"
 )
 
@@ -46,10 +46,10 @@ func New(cache *git.Cache, options Options) *Renderer {
 // Expire makes the next render look again at remote bases that follow a branch or a URL.
 func (r *Renderer) Expire() { r.remotes.expire() }
 
-// Regenerate makes the next render run the generators again.
+// Regenerate makes the next render run the generators again, and the builds that ran out of time or memory.
 func (r *Renderer) Regenerate() {
 	r.units = maps.Clone(r.units) // the last result shares it
-	maps.DeleteFunc(r.units, func(_ string, u *unit) bool { return !u.generated.IsZero() })
+	maps.DeleteFunc(r.units, func(_ string, u *unit) bool { return !u.generated.IsZero() || u.overLimit })
 }
 
 // unit is the result of one file, kustomization or generated directory.
@@ -59,6 +59,8 @@ type unit struct {
 	skipped  []Skip
 	// retry marks a failure that the inputs do not explain, which is never reused.
 	retry bool
+	// overLimit marks a build that ran out of time or memory. It is too costly to try again at each poll.
+	overLimit bool
 	// listed are the files that a kustomization took objects from, and the directories of those that it built.
 	listed map[string]bool
 	// anomalies are those of the unit's generators.
@@ -83,7 +85,7 @@ func (r *Renderer) Render(ctx context.Context, in Input) Result {
 
 	units := make([]*unit, len(w.targets))
 	var builders errgroup.Group
-	builders.SetLimit(runtime.GOMAXPROCS(0))
+	builders.SetLimit(worker.Parallelism())
 	vars := in.Vars.digest()
 	for i, t := range w.targets {
 		if u := r.units[t.path]; u != nil && r.current(ctx, u, t, in.Snapshot, vars) {

@@ -38,6 +38,11 @@ type fixture struct {
 
 func newFixture(t *testing.T) *fixture {
 	t.Parallel()
+	return newSerialFixture(t)
+}
+
+// newSerialFixture does not make the test parallel.
+func newSerialFixture(t *testing.T) *fixture {
 	repo := gittest.New(t)
 	return &fixture{Repo: repo, t: t, renderer: New(repo.Cache, Options{})}
 }

@@ -96,8 +96,13 @@ func awaitEnd(t *testing.T, pidFile string) {
 	t.Helper()
 	pid, err := os.ReadFile(pidFile)
 	check(t, err)
-	eventually(t, "the process in "+pidFile+" has ended", func() bool {
-		stat, err := os.ReadFile("/proc/" + strings.TrimSpace(string(pid)) + "/stat")
+	awaitExit(t, strings.TrimSpace(string(pid)))
+}
+
+func awaitExit(t *testing.T, pid string) {
+	t.Helper()
+	eventually(t, "process "+pid+" has ended", func() bool {
+		stat, err := os.ReadFile("/proc/" + pid + "/stat")
 		return err != nil || strings.Contains(string(stat), ") Z ")
 	})
 }

@@ -17,7 +17,7 @@ const (
 // layers go from the bottom up. A package imports only from the layers below its own.
 var layers = []string{
 	"object redact pace memlimit artifact/image server/web",
-	"status process document show images/workload cluster/health",
+	"status process process/worker document show images/workload cluster/health",
 	"artifact/git artifact/registry cluster/kube images/edit render/sops server/notify server/webhook",
 	"render artifact/chart cluster/ssa cluster/safety engine/ledger server/access",
 	"engine images/rewrite",

@@ -146,6 +146,10 @@ func load(files []file) (*v2.Chart, error) {
 // keep checks that files are a whole chart, and puts them on disk.
 func (s *Store) keep(files []file) (Chart, error) {
 	slices.SortFunc(files, func(a, b file) int { return strings.Compare(a.Name, b.Name) })
+	err := new(limits).check("", files, 0)
+	if err != nil {
+		return Chart{}, err
+	}
 	loaded, err := load(files)
 	if err != nil {
 		return Chart{}, err

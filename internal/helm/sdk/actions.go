@@ -18,6 +18,9 @@ import (
 	"github.com/weir-gitops/weir/internal/artifact/chart"
 )
 
+// minRenderTime keeps a short timeout, which is meant for the waits, from failing a large chart.
+const minRenderTime = 30 * time.Second
+
 // Values are a chart's, which may have any shape.
 type Values = map[string]any
 
@@ -70,11 +73,13 @@ func (r *Release) Deploy(ctx context.Context, c chart.Chart, values Values, reco
 	}
 	var made any
 	values = Clone(values)
+	templates := r.delegateTemplates(ctx, cfg, loaded, values, max(o.Timeout, minRenderTime))
 	if records.Good().Revision == 0 {
 		install := action.NewInstall(cfg)
 		install.ReleaseName, install.Namespace, install.Replace, install.SkipCRDs = r.Name.Name, r.Namespace, len(records) > 0, true
 		install.Timeout, install.WaitStrategy, install.Labels, install.DryRunStrategy = o.Timeout, o.strategy(), o.Labels, o.dryRun()
 		install.ServerSideApply, install.ForceConflicts, install.TakeOwnership = !o.Lenient, !o.Lenient, takesOwnership
+		install.SkipSchemaValidation = true // The worker validates.
 		made, err = install.Run(loaded, values)
 	} else {
 		upgrade := action.NewUpgrade(cfg)
@@ -83,10 +88,11 @@ func (r *Release) Deploy(ctx context.Context, c chart.Chart, values Values, reco
 		upgrade.ForceReplace, upgrade.ForceConflicts = o.Force, ServerSide(last) && !o.Force && !o.Lenient
 		upgrade.ServerSideApply = strconv.FormatBool(upgrade.ForceConflicts)
 		upgrade.TakeOwnership, writer.clientSide = takesOwnership, !upgrade.ForceConflicts
+		upgrade.SkipSchemaValidation = true // The worker validates.
 		made, err = upgrade.Run(r.Name.Name, loaded, values)
 	}
 	if err != nil {
-		return "", cmp.Or(writer.notAdmitted, err)
+		return "", cmp.Or(templates.err, writer.notAdmitted, err)
 	}
 	return made.(*release.Release).Manifest, nil
 }

@@ -87,6 +87,10 @@ func Decrypt(ctx context.Context, name string, data []byte) (plain []byte, secre
 			plain, secrets, err = nil, nil, errDamaged
 		}
 	}()
+	bad = new(document.Meter).Check(text)
+	if bad != nil {
+		return nil, nil, bad
+	}
 	tree, err := format.LoadEncryptedFile(text)
 	if err != nil {
 		return nil, nil, fmt.Errorf("its SOPS metadata cannot be read: %w", err)

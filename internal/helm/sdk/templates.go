@@ -1,0 +1,135 @@
+package sdk
+
+import (
+	"context"
+	"errors"
+	"fmt"
+	"text/template"
+	"time"
+
+	"helm.sh/helm/v4/pkg/action"
+	"helm.sh/helm/v4/pkg/chart/common"
+	v2 "helm.sh/helm/v4/pkg/chart/v2"
+	"helm.sh/helm/v4/pkg/engine"
+
+	"github.com/weir-gitops/weir/internal/process/worker"
+)
+
+// Helm's actions take no other engine for templates, but they do take functions. So for as long as an action needs to
+// reach its engine, each template is a stub that calls one. The first call has a worker render the real templates,
+// and each call gives its own template's part of the result.
+const (
+	stubFunction = "renderedByWorker"
+	stub         = "{{ " + stubFunction + " .Template.Name .Release }}"
+	// extraStub makes sure of one call, for a chart that has no template.
+	extraStub = "templates/.weir-stub"
+)
+
+// delegation is the rendering of one action's templates in a worker.
+type delegation struct {
+	// run has the worker render the chart, as the action has prepared it by then.
+	run func(common.ReleaseOptions) (map[string]string, error)
+	// restore puts the real templates back, so that they are what the release's record holds.
+	restore func()
+
+	started  bool
+	rendered map[string]string
+	// err is the failure of the rendering, without what the engine would say about the stub.
+	err error
+}
+
+// delegateTemplates must be given the chart and the values that the action is. The action changes both in place,
+// as it drops disabled dependencies and merges the values that are reused.
+func (r *Release) delegateTemplates(
+	ctx context.Context, cfg *action.Configuration, chart *v2.Chart, values Values, timeout time.Duration,
+) *delegation {
+	d := &delegation{restore: stubTemplates(chart)}
+	d.run = func(release common.ReleaseOptions) (map[string]string, error) {
+		in := templateInput{Chart: treeOf(chart), Values: values, Release: release, Capabilities: cfg.Capabilities}
+		return r.renderTemplates(ctx, cfg.RESTClientGetter, in, timeout)
+	}
+	cfg.CustomTemplateFuncs = template.FuncMap{stubFunction: d.output}
+	return d
+}
+
+// stubTemplates changes each file in place, since the copies of a dependency that has aliases share their files.
+func stubTemplates(chart *v2.Chart) (restore func()) {
+	texts := map[*common.File][]byte{}
+	var visit func(*v2.Chart)
+	visit = func(c *v2.Chart) {
+		for _, file := range c.Templates {
+			texts[file], file.Data = file.Data, []byte(stub)
+		}
+		for _, dependency := range c.Dependencies() {
+			visit(dependency)
+		}
+	}
+	visit(chart)
+	own := chart.Templates
+	chart.Templates = append(chart.Templates, &common.File{Name: extraStub, Data: []byte(stub)})
+	return func() {
+		chart.Templates = own
+		for file, text := range texts {
+			file.Data = text
+		}
+	}
+}
+
+// output is the function that the stubs call. The release is the templates' .Release.
+func (d *delegation) output(name string, release map[string]any) (string, error) {
+	if !d.started {
+		d.started = true
+		d.restore()
+		d.rendered, d.err = d.run(common.ReleaseOptions{
+			Name:      release["Name"].(string),
+			Namespace: release["Namespace"].(string),
+			Revision:  release["Revision"].(int),
+			IsInstall: release["IsInstall"].(bool),
+			IsUpgrade: release["IsUpgrade"].(bool),
+		})
+	}
+	return d.rendered[name], d.err
+}
+
+// renderTemplates runs the worker until it is done, its time is up, or a newer change makes it pointless.
+func (r *Release) renderTemplates(
+	ctx context.Context, cluster action.RESTClientGetter, in templateInput, timeout time.Duration,
+) (map[string]string, error) {
+	config, err := cluster.ToRESTConfig()
+	if err != nil {
+		return nil, err
+	}
+	lookup := engine.NewLookupFunction(config)
+	answer := func(q lookupQuery) lookupAnswer {
+		found, err := lookup(q.APIVersion, q.Kind, q.Namespace, q.Name)
+		if err != nil {
+			return lookupAnswer{Error: err.Error()}
+		}
+		return lookupAnswer{Found: found}
+	}
+
+	ctx, cancel := context.WithCancelCause(ctx)
+	defer cancel(nil)
+	var rendered map[string]string
+	finished := make(chan error)
+	go func() {
+		var err error
+		rendered, err = templateJob.Run(ctx, timeout, in, answer)
+		finished <- err
+	}()
+	ticker := time.NewTicker(time.Second)
+	defer ticker.Stop()
+	for {
+		select {
+		case err := <-finished:
+			if _, overLimit := errors.AsType[worker.LimitError](err); overLimit {
+				return nil, fmt.Errorf("the chart cannot be rendered: %w", err)
+			}
+			return rendered, err
+		case <-ticker.C:
+			if r.Overtaken(true) {
+				cancel(ErrOvertaken)
+			}
+		}
+	}
+}

@@ -1,0 +1,70 @@
+package worker
+
+import (
+	"context"
+	"math"
+	"runtime"
+	"runtime/debug"
+)
+
+const (
+	// smallJob is the memory that a job may use beside any number of others.
+	smallJob = 128 << 20
+	// defaultCap is the memory of a large job where the process itself has no limit.
+	defaultCap = 2 << 30
+	// maxStack is many times what the deepest nesting that weir accepts needs.
+	maxStack = 32 << 20
+)
+
+// limits are the memory of a small job, and of the one large job, in bytes.
+type limits struct{ Small, Large uint64 }
+
+// currentLimits gives a large job two thirds of this process's Go memory limit, which is half of its cgroup's.
+func currentLimits() limits {
+	own := debug.SetMemoryLimit(-1)
+	if own == math.MaxInt64 {
+		return limits{Small: smallJob, Large: defaultCap}
+	}
+	large := uint64(own) * 2 / 3
+	return limits{Small: min(smallJob, large/2), Large: large}
+}
+
+// Parallelism is how many jobs a caller should run at once.
+func Parallelism() int {
+	l := currentLimits()
+	fitting := int(l.Large / 2 / smallJob)
+	return max(min(runtime.GOMAXPROCS(0), fitting), 1)
+}
+
+// largeJobs lets one job at a time be large, so that the workers together fit beside the daemon.
+var largeJobs = make(chan struct{}, 1)
+
+// largeSlot is one job's claim on largeJobs.
+type largeSlot struct{ held bool }
+
+func (s *largeSlot) tryAcquire() bool {
+	if !s.held {
+		select {
+		case largeJobs <- struct{}{}:
+			s.held = true
+		default:
+		}
+	}
+	return s.held
+}
+
+func (s *largeSlot) acquire(ctx context.Context) error {
+	select {
+	case largeJobs <- struct{}{}:
+		s.held = true
+		return nil
+	case <-ctx.Done():
+		return context.Cause(ctx)
+	}
+}
+
+func (s *largeSlot) release() {
+	if s.held {
+		<-largeJobs
+	}
+}

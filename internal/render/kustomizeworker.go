@@ -1,0 +1,143 @@
+package render
+
+import (
+	"bytes"
+	"errors"
+	"fmt"
+	"io"
+	"log"
+	"os"
+	"runtime/debug"
+
+	"go.yaml.in/yaml/v3"
+	"sigs.k8s.io/kustomize/api/krusty"
+	"sigs.k8s.io/kustomize/api/resource"
+	"sigs.k8s.io/kustomize/api/types"
+	"sigs.k8s.io/kustomize/kyaml/filesys"
+	"sigs.k8s.io/kustomize/kyaml/openapi"
+	"sigs.k8s.io/kustomize/kyaml/openapi/kubernetesapi"
+
+	"github.com/weir-gitops/weir/internal/object"
+	"github.com/weir-gitops/weir/internal/process/worker"
+)
+
+// kustomizeJob builds one directory. Kustomize has no limits and keeps its schema in globals, so it runs in a worker.
+var kustomizeJob = worker.NewJob("kustomize", runKustomize)
+
+func init() { kustomizeJob.ServeIfChosen() }
+
+// builtObject is one object of a build.
+type builtObject struct {
+	Kind, Name string
+	JSON       []byte
+	Origin     *resource.Origin
+	// Node tells which values were quoted. Only an object that asks for variables needs it.
+	Node *yaml.Node
+}
+
+// runKustomize runs in the worker.
+func runKustomize(dir string, ask func(fileQuery) fileAnswer) ([]builtObject, error) {
+	log.SetOutput(fatalGuard{os.Stderr})
+	defer forgetCustomSchema()
+	options := krusty.MakeDefaultOptions()
+	options.LoadRestrictions = types.LoadRestrictionsNone // The file system is the restriction.
+	resources, err := krusty.MakeKustomizer(options).Run(parentFS{filesys.MakeFsInMemory(), ask}, dir)
+	if err != nil {
+		return nil, err
+	}
+	objects := make([]builtObject, resources.Size())
+	for i, r := range resources.Resources() {
+		built := builtObject{Kind: r.GetKind(), Name: r.GetName()}
+		built.Origin, _ = r.GetOrigin() // Without one, the object is placed at the kustomization.
+		built.JSON, err = r.MarshalJSON()
+		if err != nil {
+			return nil, fmt.Errorf("%s %s: %w", built.Kind, built.Name, err)
+		}
+		if bytes.Contains(built.JSON, []byte(object.SubstituteAnnotation)) {
+			built.Node = r.YNode()
+		}
+		objects[i] = built
+	}
+	return objects, nil
+}
+
+// forgetCustomSchema keeps the next build from inheriting this one's. The built-in schema stays, as it is slow to parse.
+func forgetCustomSchema() {
+	if openapi.GetSchemaVersion() != kubernetesapi.DefaultOpenAPI {
+		openapi.ResetOpenAPI()
+	}
+}
+
+// fatalGuard turns log.Fatal, which Kustomize calls on some bad input, into a panic.
+// The message may quote a secret, and so becomes an error that is masked, and not a line of the log.
+type fatalGuard struct{ io.Writer }
+
+func (g fatalGuard) Write(message []byte) (int, error) {
+	if bytes.Contains(debug.Stack(), []byte("\nlog.Fatal")) {
+		panic(string(message))
+	}
+	return g.Writer.Write(message)
+}
+
+// fileQuery asks the parent about a path.
+type fileQuery struct {
+	Path string
+	// Read asks for the content. Otherwise the question is where the path leads.
+	Read bool
+}
+
+type fileAnswer struct {
+	// Dir and File are where the path leads. A directory has no File.
+	Dir, File string
+	Data      []byte
+	Error     string
+}
+
+func (a fileAnswer) err() error {
+	if a.Error == "" {
+		return nil
+	}
+	return errors.New(a.Error)
+}
+
+// answer runs in the parent.
+func (f *buildFS) answer(query fileQuery) fileAnswer {
+	var a fileAnswer
+	var err error
+	if query.Read {
+		a.Data, err = f.readFile(query.Path)
+	} else {
+		a.Dir, a.File, err = f.realPath(query.Path)
+	}
+	if err != nil {
+		a.Error = err.Error()
+	}
+	return a
+}
+
+// parentFS is the worker's view of the parent's buildFS.
+type parentFS struct {
+	// FileSystem is empty, and stands in for the methods that a build never calls.
+	filesys.FileSystem
+	ask func(fileQuery) fileAnswer
+}
+
+func (p parentFS) Exists(name string) bool {
+	_, _, err := p.CleanedAbs(name)
+	return err == nil
+}
+
+func (p parentFS) IsDir(name string) bool {
+	_, file, err := p.CleanedAbs(name)
+	return err == nil && file == ""
+}
+
+func (p parentFS) CleanedAbs(name string) (filesys.ConfirmedDir, string, error) {
+	a := p.ask(fileQuery{Path: name})
+	return filesys.ConfirmedDir(a.Dir), a.File, a.err()
+}
+
+func (p parentFS) ReadFile(name string) ([]byte, error) {
+	a := p.ask(fileQuery{Path: name, Read: true})
+	return a.Data, a.err()
+}
