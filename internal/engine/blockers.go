@@ -17,11 +17,10 @@ type obstacle struct {
 // outlook says whether a wait is likely to end well.
 type outlook int
 
-// Each is worse than the one before it.
+// The zero value is a wait for something that is under way. Each of the others is worse than the one before it.
 const (
-	underWay outlook = iota
 	// retrying is a wait for something that has failed, and that its controller tries again.
-	retrying
+	retrying outlook = iota + 1
 	// doomed is a wait for something that has failed for good.
 	doomed
 )

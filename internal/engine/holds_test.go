@@ -36,7 +36,7 @@ func TestJudgeGivesTheHoldThatIsHardestToLift(t *testing.T) {
 		"confirmed, and a new doubt":   {entry: stored(ledger.Confirmed), failed: []string{"other.yaml"}, want: ledger.RenderFailed},
 		"it is marked to stay":         {entry: ledger.Entry{Keep: true}, pruningOff: true},
 	} {
-		x := &run{reconciler: &Reconciler{config: Config{Prune: !c.pruningOff}}, desired: &Desired{Items: []*Item{{}}}}
+		x := &run{config: Config{Prune: !c.pruningOff}, desired: &Desired{Items: []*Item{{}}}}
 		x.pass.Render = &render.Result{Failed: c.failed}
 		c.entry.Unit, c.entry.UID = "a.yaml", "1"
 		o := orphan{object.ID{GroupKind: object.ConfigMap, Namespace: "shop", Name: "a"}, known{entry: c.entry}}

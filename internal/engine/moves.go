@@ -108,7 +108,12 @@ func (x *run) judgeMove(ctx context.Context, o orphan, s successors, verdict out
 	if decided || o.entry.Keep || x.pass.DryRun {
 		return verdict, decided
 	}
-	verdict, decided = x.awaitsRelease(ctx, o, s.releases())
+	return x.awaitsCharts(ctx, o, s)
+}
+
+// awaitsCharts holds an orphan that a chart may yet take, or a HelmRelease whose objects another may.
+func (x *run) awaitsCharts(ctx context.Context, o orphan, s successors) (outcome, bool) {
+	verdict, decided := x.awaitsRelease(ctx, o, s.releases())
 	if decided || o.id.GroupKind != object.HelmRelease {
 		return verdict, decided
 	}

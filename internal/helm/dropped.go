@@ -115,7 +115,8 @@ func (r *reconciliation) deleteUnused(ctx context.Context, release *sdk.Release,
 		s.checker = release.Checker(ids) // What an earlier stage read is out of date.
 		awaited := s.finalizing
 		for _, id := range stage {
-			note, done := "", false
+			var note string
+			var done bool
 			if awaited.Name == "" {
 				var err error
 				note, done, err = r.deleteOne(ctx, s, id)

@@ -77,15 +77,16 @@ func (r *reconciliation) runOnce(ctx context.Context) {
 		}
 	}()
 	r.wasFull = r.needsFullRead(ctx)
-	if r.wasFull {
+	switch {
+	case r.wasFull:
 		r.memory.due, r.memory.look = time.Time{}, time.Time{}
 		r.worker.locked(func() { r.worker.awaitsPass = false })
 		err = r.reconcile(ctx)
-	} else if r.triggers&checkObjects != 0 && r.forbidden() == nil {
+	case r.triggers&checkObjects != 0 && r.forbidden() == nil:
 		r.status = r.memory.hr.Status
 		r.noteHealth(ctx)
 		err = r.flush(ctx)
-	} else if r.triggers&checkObjects != 0 {
+	case r.triggers&checkObjects != 0:
 		r.memory.look = time.Time{}
 	}
 }

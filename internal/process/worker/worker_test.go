@@ -26,7 +26,7 @@ var testJob = NewJob("test", func(what string, ask func(string) string) (outcome
 	case "exit":
 		os.Exit(7)
 	case "recurse":
-		recurse(0)
+		return outcome{PID: recurse(0)}, nil
 	case "loop":
 		ask("looping")
 		for {
