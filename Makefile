@@ -1,4 +1,4 @@
-.PHONY: build dist generate tools test lint fuzz demo bench
+.PHONY: build dist generate tools test test-quick lint fuzz demo bench
 
 build:
 	go build -o bin/weir ./cmd/weir
@@ -15,6 +15,10 @@ tools:
 # The end-to-end tests mostly wait, so more run at once than there are cores.
 test: tools
 	go test -race -count=1 -parallel 6 -timeout 30m ./...
+
+# All that needs no API server.
+test-quick:
+	go test ./internal/... ./test/layout
 
 lint:
 	test -z "$$(gofmt -l cmd internal test | tee /dev/stderr)"

@@ -285,8 +285,16 @@ func (a *application) sameAsBefore(after *kube.Live) bool {
 // record puts a write in the store and the ledger.
 func (a *application) record(live *kube.Live, action status.Action) {
 	a.observe(live)
+	if !a.restores {
+		a.run.reconciler.lastApplied.forget(a.ID)
+	}
 	a.run.edit(a.ID, func(e *ledger.Entry) {
-		*e = withManifestMarks(*e, a.Item)
+		revision := a.run.pass.Revision.Commit
+		if a.restores {
+			revision = e.Revision
+		} else {
+			*e = withManifestMarks(*e, a.Item)
+		}
 		e.Version, e.UID, e.Digest, e.Fingerprint, e.Pending = a.Version, string(live.UID), a.Digest, live.Fingerprint(a.writer.Manager), false
 		e.Inherited = false
 		e.SetSecretPaths(a.SecretPaths)
@@ -294,13 +302,14 @@ func (a *application) record(live *kube.Live, action status.Action) {
 			e.Ended = a.state.Ended
 		}
 		if action != status.Unchanged || e.Time == 0 {
-			e.Revision, e.Time = a.run.pass.Revision.Commit, time.Now().Unix()
+			e.Revision, e.Time = revision, time.Now().Unix()
 		}
 	})
 }
 
 func (a *application) failed(err error) outcome {
 	if a.sent && !a.writer.DryRun && a.why == changed && (kube.Undecided(err) || !answered(err)) {
+		a.run.reconciler.lastApplied.forget(a.ID) // The write may have been made.
 		a.run.edit(a.ID, func(e *ledger.Entry) { e.Digest = "" })
 	}
 	if o, excused := a.excuseInDryRun(err); excused {

@@ -16,12 +16,8 @@ type breaker struct {
 	mu       sync.Mutex
 	failures int
 	err      error
-	cancel   context.CancelFunc
-}
-
-func (b *breaker) arm(ctx context.Context) (context.Context, context.CancelFunc) {
-	ctx, b.cancel = context.WithCancel(ctx)
-	return ctx, b.cancel
+	// cancel ends the pass's requests.
+	cancel context.CancelCauseFunc
 }
 
 func (b *breaker) note(err error) {
@@ -30,9 +26,12 @@ func (b *breaker) note(err error) {
 	defer b.mu.Unlock()
 	if !kube.Unreachable(err) && !apierrors.IsUnauthorized(err) && !errors.Is(err, kube.ErrLeaseLost) {
 		b.failures = 0
-	} else if b.failures++; b.failures == limit {
+		return
+	}
+	b.failures++
+	if b.failures == limit {
 		b.err = err
-		b.cancel()
+		b.cancel(nil)
 	}
 }
 

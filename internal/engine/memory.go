@@ -10,9 +10,6 @@ import (
 	"github.com/weir-gitops/weir/internal/pace"
 )
 
-// quickFailure is the longest that a retry may take and still ride along with a commit.
-const quickFailure = time.Second
-
 // memory keeps the outcomes that still hold, so that a pass need not ask again.
 // It is what makes a repair cost one object, however many others are failing.
 type memory struct {
@@ -56,7 +53,7 @@ func (m memo) stillValid(now inputs, retry Retry, at time.Time) bool {
 		return false
 	case m.due.IsZero():
 		return true
-	case retry == RetryQuick && m.took < quickFailure && !m.settled():
+	case retry == RetryQuick && m.took < slowRequest && !m.settled():
 		return false
 	}
 	return retry == RetryNone || at.Before(m.due)

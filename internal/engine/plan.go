@@ -41,6 +41,8 @@ type step struct {
 	why stepReason
 	// reports is set if drift is only to be reported.
 	reports bool
+	// restores is set if the manifest is the one that was last applied, and no longer git's.
+	restores bool
 }
 
 // ended is how a Job finished, if it has been seen to.
@@ -95,11 +97,13 @@ type planner struct {
 	ledger  *ledger.Ledger
 	live    func(object.ID) (kube.State, bool)
 	recall  func(object.ID) (memo, bool)
-	now     time.Time
+	// tried reports whether a superseded pass has just made the object's retry.
+	tried func(object.ID) bool
+	now   time.Time
 }
 
 func (x *run) plan() plan {
-	return planner{x.config, x.pass, x.desired, x.ledger, x.live, x.memory.recall, time.Now()}.plan()
+	return planner{x.config, x.pass, x.desired, x.ledger, x.live, x.memory.recall, x.carried.tried, time.Now()}.plan()
 }
 
 // live is the store's picture. A full sync trusts it only as far as watches keep it.
@@ -127,8 +131,8 @@ func (pl planner) plan() plan {
 			p.outcomes[item.ID] = o
 		} else if s.why == 0 {
 			continue
-		} else if m, found := pl.recall(item.ID); found && s.why != reapplied && m.stillValid(s.inputs(), pl.pass.Retry, pl.now) {
-			p.outcomes[item.ID], recalled = m.outcome, append(recalled, new(s))
+		} else if o, stands := pl.remembered(&s); stands {
+			p.outcomes[item.ID], recalled = o, append(recalled, new(s))
 		} else {
 			p.steps = append(p.steps, new(s))
 		}
@@ -138,6 +142,19 @@ func (pl planner) plan() plan {
 		p.orphans = pl.orphans()
 	}
 	return p
+}
+
+// remembered gives the outcome of the step's last try, and whether that still stands.
+func (pl planner) remembered(s *step) (outcome, bool) {
+	m, found := pl.recall(s.ID)
+	if !found || s.why == reapplied {
+		return outcome{}, false
+	}
+	retry := pl.pass.Retry
+	if pl.tried(s.ID) {
+		retry = RetryNone
+	}
+	return m.outcome, m.stillValid(s.inputs(), retry, pl.now)
 }
 
 func (pl planner) stepFor(item *Item) (step, bool) {

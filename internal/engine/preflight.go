@@ -40,7 +40,7 @@ func (x *run) dryRunAll(ctx context.Context, steps []*step) bool {
 	pass.DryRun, pass.Observer = true, x.pass.Observer.Steps
 	dry := x.reconciler.newRun(pass)
 	dry.desired, dry.outcomes = x.desired, maps.Clone(x.outcomes)
-	dry.applyAll(ctx, steps)
+	_ = dry.applyAll(ctx, steps) // A dry run is never superseded.
 	x.problems, x.retry = append(x.problems, dry.problems...), x.retry || dry.retry
 	passed := true
 	for _, s := range steps {

@@ -93,6 +93,10 @@ type Pass struct {
 	Secrets redact.Secrets
 	// Siblings finds the other sources of the same repo, as of this revision. It may be nil.
 	Siblings func(context.Context) ([]Sibling, error)
+	// RenderAt renders one unit as it was at an earlier commit, as far as that can be done. It may be nil.
+	RenderAt func(ctx context.Context, commit, unit string) []*object.Object
+	// Newer is closed when newer work waits, for which the pass may end with ErrSuperseded. It may be nil.
+	Newer <-chan struct{}
 
 	DryRun bool
 	// Reapply sends every object again.
@@ -101,7 +105,8 @@ type Pass struct {
 	Reclaim bool
 	Retry   Retry
 
-	Guard    Guard
+	Guard Guard
+	// Observer may hear of a change after the pass was superseded, and while a later pass is running.
 	Observer status.Observer
 }
 
@@ -121,16 +126,19 @@ type Reconciler struct {
 	// stale is set when another writer has changed the stored ledger.
 	stale atomic.Bool
 
-	rendered *render.Result
-	desired  atomic.Pointer[Desired]
-	running  atomic.Pointer[run]
-	memory   memory
-	moves    moves
+	rendered    *render.Result
+	desired     atomic.Pointer[Desired]
+	running     atomic.Pointer[run]
+	memory      memory
+	moves       moves
+	carried     *carryOver
+	lastApplied *lastApplied
 }
 
 // Open reads a source's ledger.
 func Open(ctx context.Context, client *kube.Client, config Config) (*Reconciler, error) {
 	r := &Reconciler{config: config, client: client, wake: func(bool) {}, memory: newMemory()}
+	r.carried, r.lastApplied = newCarryOver(), newLastApplied()
 	r.store = kube.NewStore(kube.AppliedBy(config.Owner), config.ManualManagers, config.Aliases, r.changed)
 	r.watches = client.Watches(r.store, config.Namespaces)
 	r.ledger.Store(ledger.New(config.Owner))
@@ -157,8 +165,11 @@ func (r *Reconciler) Follow(wake func(urgent bool)) {
 	r.wake, r.follow = wake, true
 }
 
-// Close stops the watches.
-func (r *Reconciler) Close() { r.watches.Close() }
+// Close stops the watches, and the requests that superseded passes have left. It must not overlap with a pass.
+func (r *Reconciler) Close() {
+	r.carried.stop()
+	r.watches.Close()
+}
 
 // Ledger is the source's ledger, which only the reconciler may change.
 func (r *Reconciler) Ledger() *ledger.Ledger { return r.ledger.Load() }
@@ -204,8 +215,7 @@ func (r *Reconciler) resolve(ctx context.Context, pass Pass) *Desired {
 	}
 	desired := r.desired.Load()
 	if pass.Render != r.rendered || desired.outdated(pass.Retry) {
-		desired = Resolver{DefaultNamespace: r.config.DefaultNamespace, Client: r.client, Ledger: r.Ledger()}.Resolve(ctx, pass.Render.Objects)
-		r.config.Migration.addToDigests(desired)
+		desired = r.resolveObjects(ctx, pass.Render.Objects)
 		if ctx.Err() == nil { // or its faults tell only of that
 			r.moves.see(pass)
 			r.rendered = pass.Render
@@ -215,14 +225,22 @@ func (r *Reconciler) resolve(ctx context.Context, pass Pass) *Desired {
 	return desired
 }
 
+func (r *Reconciler) resolveObjects(ctx context.Context, objects []*object.Object) *Desired {
+	resolver := Resolver{DefaultNamespace: r.config.DefaultNamespace, Client: r.client, Ledger: r.Ledger()}
+	desired := resolver.Resolve(ctx, objects)
+	r.config.Migration.addToDigests(desired)
+	return desired
+}
+
 // Run makes one pass. A pass that could not begin, or was cut short before it
-// had a plan, gives an error.
+// had a plan, gives an error. So does one that is superseded.
 func (r *Reconciler) Run(ctx context.Context, pass Pass) (*Result, error) {
 	x := r.newRun(pass)
 	pass.Observer.Begin("reading the cluster")
 	if err := r.reload(ctx); err != nil {
 		return nil, err
 	}
+	previous := r.desired.Load()
 	x.ledger, x.desired = r.Ledger(), r.resolve(ctx, pass)
 	x.inherit(ctx)
 	r.EnsureWatches(ctx)
@@ -232,7 +250,9 @@ func (r *Reconciler) Run(ctx context.Context, pass Pass) (*Result, error) {
 	if pass.Retry == RetryAll {
 		r.moves.see(pass) // A source may have been added since.
 	}
+	x.carried.collect()
 	p := x.plan()
+	x.prepareRestores(p, previous)
 	if err := x.execute(ctx, p); err != nil {
 		return nil, err
 	}

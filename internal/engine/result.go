@@ -104,6 +104,7 @@ func (x *run) result() *Result {
 	x.report.Counts.Unchanged = r.Objects.Applied - x.report.Counts.Created - x.report.Counts.Configured
 	if !x.pass.DryRun {
 		r.Due = pace.Earliest(x.memory.sweep(x.remains), x.pruning.due)
+		r.Due = pace.Earliest(r.Due, x.reconciler.lastApplied.sweep(x.stuck))
 	}
 	r.Draining, r.Queued = x.pruning.draining, x.pruning.queued
 	r.Sync = x.report
@@ -114,10 +115,7 @@ func (x *run) noteUnrepaired(item *Item, o outcome) {
 	if stuck := !o.settled() || o.action == status.Skipped && !o.paused && !item.Ignore; !stuck || x.pass.DryRun || !x.config.Owner.Named() {
 		return
 	}
-	var k known
-	k.entry, _ = x.ledger.Get(item.ID)
-	k.state, k.seen = x.store.Get(item.ID)
-	o.drift = x.unrepaired(item.ID, k)
+	o.drift = x.unrepaired(item.ID, x.known(item.ID))
 	x.outcomes[item.ID] = o
 }
 

@@ -16,6 +16,7 @@ func TestNoRetryIsDueForAnObjectThatThePlanDecides(t *testing.T) {
 	item := &Item{Object: &object.Object{Digest: "new"}, ID: object.ID{GroupKind: object.ConfigMap, Namespace: "a", Name: "c"}}
 	state := kube.State{Terminating: true, Health: object.Health{Reason: "terminating"}}
 	r := &Reconciler{config: Config{Owner: owner}, memory: newMemory(), store: kube.NewStore(kube.AppliedBy(owner), nil, nil, nil)}
+	r.carried, r.lastApplied = newCarryOver(), newLastApplied()
 	r.ledger.Store(ledger.New(owner))
 	r.Ledger().Edit(item.ID, func(e *ledger.Entry) { e.Digest = "old" })
 	r.memory.keep(item.ID, waiting(terminating("terminating")).retried(), inputsOf("new", state), 0)
@@ -23,7 +24,7 @@ func TestNoRetryIsDueForAnObjectThatThePlanDecides(t *testing.T) {
 	x := r.newRun(Pass{Render: &render.Result{}, Retry: RetryDue})
 	x.desired = &Desired{Items: []*Item{item}, byID: map[object.ID]*Item{item.ID: item}}
 	live := func(object.ID) (kube.State, bool) { return state, true }
-	x.outcomes = planner{r.config, x.pass, x.desired, x.ledger, live, r.memory.recall, time.Now().Add(time.Hour)}.plan().outcomes
+	x.outcomes = planner{r.config, x.pass, x.desired, x.ledger, live, r.memory.recall, x.carried.tried, time.Now().Add(time.Hour)}.plan().outcomes
 	if result := x.result(); len(result.Waiting) != 1 || !result.Due.IsZero() {
 		t.Errorf("%d waiting, and a retry due at %s", len(result.Waiting), result.Due)
 	}

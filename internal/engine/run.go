@@ -23,6 +23,8 @@ type run struct {
 	client *kube.Client
 	store  *kube.Store
 	memory memory
+	// carried is the reconciler's too, but empty for a dry run.
+	carried *carryOver
 
 	ledger  *ledger.Ledger
 	desired *Desired
@@ -32,8 +34,12 @@ type run struct {
 	mu       sync.Mutex
 	outcomes map[object.ID]outcome
 	// touched are the objects that the pass may write.
-	touched  map[object.ID]bool
-	progress status.Step
+	touched map[object.ID]bool
+	// concluded are those that have their outcome from a request.
+	concluded map[object.ID]bool
+	// superseded is set once the pass has given way. Its last requests may still be in flight.
+	superseded bool
+	progress   status.Step
 	// problems are those of the pass as a whole.
 	problems []object.Problem
 	// retry is set if the pass as a whole is to be tried again.
@@ -51,6 +57,8 @@ type run struct {
 	// scalers are the targets of autoscalers in each namespace.
 	scalers onceMap[string, []object.Ref]
 	pruning pruning
+	// restorable are the objects that have drifted while git's manifest may not be one that can be applied.
+	restorable []object.ID
 }
 
 func (r *Reconciler) newRun(pass Pass) *run {
@@ -58,7 +66,11 @@ func (r *Reconciler) newRun(pass Pass) *run {
 		reconciler: r, pass: pass, config: r.config, client: r.client, store: r.store, memory: r.memory,
 		ledger: r.Ledger(), desired: &Desired{}, report: status.NewSync(),
 		writer:   kube.Writer{Client: r.client, Manager: r.config.Owner.Manager(), DryRun: pass.DryRun},
-		outcomes: map[object.ID]outcome{}, touched: map[object.ID]bool{},
+		outcomes: map[object.ID]outcome{}, touched: map[object.ID]bool{}, concluded: map[object.ID]bool{},
+		carried: r.carried,
+	}
+	if pass.DryRun {
+		x.carried = newCarryOver()
 	}
 	x.report.Revision, x.report.DryRun = pass.Revision, pass.DryRun
 	return x
@@ -85,15 +97,22 @@ func (x *run) execute(ctx context.Context, p plan) error {
 	if !suspended {
 		x.updateLedger(p)
 	}
-	steps := x.admit(p.steps)
+	steps := x.admit(x.withoutBusy(p.steps))
 	if x.config.Preflight && !x.pass.DryRun {
 		steps = x.preflight(ctx, steps)
 	}
 	if err := x.writeAhead(ctx, steps); err != nil {
 		return err
 	}
-	x.applyAll(ctx, steps)
+	if err := x.applyAll(ctx, steps); err != nil {
+		if !suspended {
+			_ = x.save(ctx) // The next pass tries again, and reports a failure.
+		}
+		return err
+	}
+	x.adoptChanges()
 	x.prune(ctx, p.orphans)
+	x.restoreAll(ctx)
 	if suspended {
 		return nil
 	}

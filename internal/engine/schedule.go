@@ -10,59 +10,124 @@ import (
 	"github.com/weir-gitops/weir/internal/status"
 )
 
+// phase orders the steps of a pass. Each phase ends before the next begins.
+type phase int
+
 const (
-	// inFlight keeps the server busy across 150 ms of latency, and is under the 100 streams of an HTTP/2 connection.
-	inFlight = 64
-	// stragglerWait is how long a tier's slowest requests may hold the next tier up.
-	stragglerWait = 2 * time.Second
+	ordinary phase = iota
+	// changedHooks come before the slow steps, since a change to a webhook may be what ends their wait.
+	changedHooks
+	// slowSteps are likely to keep a request waiting, to judge by earlier passes.
+	slowSteps
+	// newHooks go only after everything else that can.
+	newHooks
+	phases
 )
 
-// applyAll runs the steps in order. Hooks go only after everything else that can.
-func (x *run) applyAll(ctx context.Context, steps []*step) {
-	if len(steps) == 0 {
-		return
+func (x *run) phaseOf(s *step) phase {
+	isHook := tierOf(s.ID.GroupKind) == hooks
+	switch {
+	case isHook && s.entry.UID == "":
+		return newHooks
+	case x.likelySlow(s):
+		return slowSteps
+	case isHook:
+		return changedHooks
+	}
+	return ordinary
+}
+
+// likelySlow reports whether the same manifest was slow when it was last tried, or was queued behind slow ones.
+func (x *run) likelySlow(s *step) bool {
+	m, found := x.memory.recall(s.ID)
+	return found && m.of.digest == s.Digest && m.took >= slowRequest || x.carried.backlog[s.ID] == s.Digest
+}
+
+// applyAll runs the steps in order. It fails with ErrSuperseded if the work is left to the next pass.
+func (x *run) applyAll(ctx context.Context, steps []*step) error {
+	if len(steps) == 0 && len(x.carried.busy) == 0 {
+		return nil
 	}
 	name := "applying"
 	if x.pass.DryRun {
 		name = "dry-running"
 	}
-	x.begin(name, len(steps))
-	ctx, stop := x.breaker.arm(ctx)
-	defer stop()
+	x.begin(name, len(steps)+len(x.carried.busy))
 
-	var early, late []*step
-	for _, s := range steps {
-		if tierOf(s.ID.GroupKind) == hooks {
-			late = append(late, s)
-		} else {
-			early = append(early, s)
-		}
+	// Requests end with ctx, unless the pass leaves them running.
+	requests, cancel := context.WithCancelCause(context.WithoutCancel(ctx))
+	unlink := context.AfterFunc(ctx, func() { cancel(context.Cause(ctx)) })
+	defer unlink()
+	if ctx.Err() != nil {
+		cancel(context.Cause(ctx))
 	}
-	if blocked := x.applyUntilBlocked(ctx, early); len(late) > 0 {
-		x.applyUntilBlocked(ctx, append(blocked, late...))
+	x.breaker.cancel = cancel
+	left := x.applyPhases(requests, steps)
+	if left != nil {
+		x.carried.add(x, left, cancel)
+		return ErrSuperseded
 	}
-	if err := x.breaker.tripped(); err != nil {
+	cancel(nil)
+	if len(x.carried.busy) > 0 {
+		return x.awaitStragglers(ctx)
+	}
+	err := x.breaker.tripped()
+	if err != nil {
 		x.fail(err)
 	}
+	return nil
+}
+
+// applyPhases returns the requests that it has left running, if it gave way.
+func (x *run) applyPhases(ctx context.Context, steps []*step) *stragglers {
+	var byPhase [phases][]*step
+	for _, s := range steps {
+		p := x.phaseOf(s)
+		byPhase[p] = append(byPhase[p], s)
+	}
+	due := byPhase[:]
+	if len(x.carried.busy) > 0 {
+		due = byPhase[:slowSteps] // More slow requests would only pile up on those of earlier passes.
+	}
+	var blocked []*step
+	for _, members := range due {
+		if len(members) == 0 {
+			continue
+		}
+		var left *stragglers
+		blocked, left = x.applyUntilBlocked(ctx, append(blocked, members...))
+		if left != nil {
+			return left
+		}
+	}
+	return nil
 }
 
 // applyUntilBlocked runs steps, and again those that had to wait, for as long as that gets anywhere. It returns the rest.
-func (x *run) applyUntilBlocked(ctx context.Context, steps []*step) []*step {
+func (x *run) applyUntilBlocked(ctx context.Context, steps []*step) ([]*step, *stragglers) {
 	for {
 		var mu sync.Mutex
 		var blocked []*step
-		inTiers(ctx, steps, func(s *step) tier { return tierOf(s.ID.GroupKind) }, func(s *step) {
-			if o, waits := x.blocker(ctx, s); waits {
+		tasks := make([]task, len(steps))
+		for i, s := range steps {
+			tasks[i] = task{id: s.ID, tier: tierOf(s.ID.GroupKind), do: func() {
+				o, waits := x.blocker(ctx, s)
+				if !waits {
+					x.perform(ctx, s)
+					return
+				}
 				x.set(s.ID, o)
 				mu.Lock()
 				defer mu.Unlock()
 				blocked = append(blocked, s)
-				return
-			}
-			x.perform(ctx, s)
-		})
+			}}
+		}
+		left := runTiers(ctx, tasks, x.giveWay())
+		if left != nil {
+			return nil, left
+		}
 		if len(blocked) == 0 || ctx.Err() != nil || len(blocked) == len(steps) && !x.outlookWorsened(ctx, blocked) {
-			return blocked
+			return blocked, nil
 		}
 		steps = blocked
 	}
@@ -74,44 +139,6 @@ func (x *run) outlookWorsened(ctx context.Context, blocked []*step) bool {
 		o, _ := x.blocker(ctx, s)
 		return o.outlook > x.outcomeOf(s.ID).outlook
 	})
-}
-
-// inTiers does many things at once, but begins a tier only when the one before has ended or stalled.
-// It returns only when all that it began has ended, even if ctx ends first.
-func inTiers[T any](ctx context.Context, things []T, tierOf func(T) tier, do func(T)) {
-	var sorted [tiers][]T
-	for _, thing := range things {
-		t := tierOf(thing)
-		sorted[t] = append(sorted[t], thing)
-	}
-	slots := make(chan struct{}, inFlight)
-	var all sync.WaitGroup
-	defer all.Wait()
-	for _, members := range slices.DeleteFunc(sorted[:], func(members []T) bool { return len(members) == 0 }) {
-		var running sync.WaitGroup
-		for _, thing := range members {
-			slots <- struct{}{}
-			if ctx.Err() != nil {
-				break
-			}
-			running.Go(func() {
-				defer func() { <-slots }()
-				do(thing)
-			})
-		}
-		ended := make(chan struct{})
-		all.Go(func() {
-			running.Wait()
-			close(ended)
-		})
-		if ctx.Err() != nil {
-			return
-		}
-		select {
-		case <-ended:
-		case <-time.After(stragglerWait):
-		}
-	}
 }
 
 func (x *run) perform(ctx context.Context, s *step) {
@@ -137,14 +164,16 @@ func (x *run) conclude(id object.ID, o outcome, of inputs, took time.Duration, s
 	news := x.pass.DryRun || x.memory.keep(id, o, of, took)
 	x.mu.Lock()
 	defer x.mu.Unlock()
-	x.outcomes[id] = o
+	x.outcomes[id], x.concluded[id] = o, true
 	if o.action.Changes() || o.action == status.Failed && news {
 		change := x.change(id, o)
 		change.Subject = subject
 		x.pass.Observer(status.Event{Change: &change})
 	}
 	x.progress.Done++
-	x.pass.Observer(status.Event{Step: new(x.progress)})
+	if !x.superseded {
+		x.pass.Observer(status.Event{Step: new(x.progress)})
+	}
 }
 
 func (x *run) begin(name string, total int) {

@@ -122,10 +122,12 @@ func (x *run) deleteInStages(ctx context.Context, deletions []*deletion) []*dele
 			continue
 		}
 		earlier := x.finalizersBefore(stage(s))
-		inTiers(ctx, members, func(d *deletion) tier { return tiers - 1 - tierOf(d.id.GroupKind) }, func(d *deletion) {
+		tasks := make([]task, len(members))
+		for i, d := range members {
 			d.checker, d.finalizers = checker, earlier
-			d.try(ctx)
-		})
+			tasks[i] = task{id: d.id, tier: tiers - 1 - tierOf(d.id.GroupKind), do: func() { d.try(ctx) }}
+		}
+		runTiers(ctx, tasks, nil)
 	}
 	return slices.DeleteFunc(deletions, func(d *deletion) bool { return !d.waits() })
 }

@@ -148,7 +148,7 @@ func TestDependentWaitsForAChangeThatIsSkipped(t *testing.T) {
 	equal(t, "applied", d.status().Applied.Commit, first)
 
 	w.kubectl("delete", "configmap/web")
-	d.awaitDrift("configmap/web: deleted")
+	w.awaitValue("web", "1")
 	w.kubectl("annotate", "configmap/db", "weir.dev/ignore-")
 	w.awaitValue("web", "2")
 }

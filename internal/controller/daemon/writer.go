@@ -4,6 +4,7 @@ import (
 	"cmp"
 	"context"
 	"errors"
+	"slices"
 	"sync"
 	"time"
 
@@ -32,8 +33,9 @@ type writer struct {
 	// stopped is closed when the loop has ended, after which no job runs.
 	stopped chan struct{}
 	logged  loggedProblems
-	// refused are the objects that have failed in this pass, and have an Event of their own.
-	refused map[string]bool
+	// refused has the IDs of the objects that have failed since the last result, and have an Event of their own.
+	// The requests of a superseded pass write to it too.
+	refused sync.Map
 
 	rendering *source.Rendering
 	failures  int
@@ -42,7 +44,7 @@ type writer struct {
 
 	queue sync.Mutex
 	next  pendingWork
-	// overtake is set while a pass that only retries is running.
+	// overtake tells the running pass that newer work waits.
 	overtake func()
 }
 
@@ -55,7 +57,7 @@ type pendingWork struct {
 }
 
 func newWriter(t *session) *writer {
-	return &writer{session: t, wake: pace.NewTrigger(), stopped: make(chan struct{}), refused: map[string]bool{}}
+	return &writer{session: t, wake: pace.NewTrigger(), stopped: make(chan struct{})}
 }
 
 func (w *writer) add(overtakes bool, change func(*pendingWork)) {
@@ -63,7 +65,7 @@ func (w *writer) add(overtakes bool, change func(*pendingWork)) {
 	defer w.queue.Unlock()
 	change(&w.next)
 	if overtakes && w.overtake != nil {
-		time.AfterFunc(overtakeAfter, w.overtake)
+		w.overtake()
 		w.overtake = nil
 	}
 	w.wake.Fire()
@@ -85,10 +87,10 @@ func (w *writer) submit(rendering *source.Rendering, requests []*syncRequest) {
 func (w *writer) runBetweenPasses(ctx context.Context, job func(context.Context)) error {
 	done := make(chan struct{})
 	w.add(true, func(a *pendingWork) {
-		a.jobs = append(a.jobs, func(termCtx context.Context) {
+		a.jobs = append(a.jobs, func(sessionCtx context.Context) {
 			defer close(done)
 			if ctx.Err() == nil {
-				job(termCtx)
+				job(sessionCtx)
 			}
 		})
 	})
@@ -130,9 +132,12 @@ func (w *writer) runOnce(ctx context.Context, retry engine.Retry) {
 	defer cancel(nil)
 	w.queue.Lock()
 	work := w.next
-	w.next, w.overtake = (pendingWork{}), nil
-	if retry > engine.RetryNone && work.rendering == nil && len(work.jobs) == 0 {
-		w.overtake = func() { cancel(errOvertaken) }
+	w.next = pendingWork{}
+	newer := make(chan struct{})
+	w.overtake = func() { close(newer) }
+	if retry > engine.RetryNone && work.rendering == nil && len(work.jobs)+len(work.requests) == 0 {
+		// A pass that only retries loses nothing by being cut short, whatever it is doing.
+		w.overtake = func() { time.AfterFunc(overtakeAfter, func() { cancel(errOvertaken) }) }
 	}
 	w.queue.Unlock()
 
@@ -140,6 +145,7 @@ func (w *writer) runOnce(ctx context.Context, retry engine.Retry) {
 		job(ctx)
 	}
 	options := w.options(work, retry)
+	options.Newer = newer
 	if work.rendering != nil {
 		w.rendering = work.rendering
 	}
@@ -162,7 +168,6 @@ func (w *writer) options(work pendingWork, retry engine.Retry) source.Options {
 
 func (w *writer) pass(ctx context.Context, options source.Options, requests []*syncRequest) {
 	began := time.Now()
-	clear(w.refused)
 	// A suspension that runs out during the pass must still bring another.
 	suspensions := w.session.daemon.controls.Known().Suspensions
 	defer func() {
@@ -178,6 +183,11 @@ func (w *writer) pass(ctx context.Context, options source.Options, requests []*s
 	case errors.Is(err, source.ErrRepinned):
 		w.retryAt, w.dueAt = time.Time{}, time.Time{}
 		w.session.fetcher.submit(requests...)
+	case errors.Is(err, engine.ErrSuperseded):
+		w.add(false, func(next *pendingWork) {
+			next.requests = slices.Concat(requests, next.requests)
+			next.retry = max(next.retry, options.Retry)
+		})
 	case overtaken:
 		w.retryAt = time.Now()
 	case ctx.Err() != nil: // the session is over, which tells the requests
@@ -233,10 +243,12 @@ func (w *writer) passed(result *engine.Result, requests []*syncRequest, began ti
 		t.finish(result.Sync)
 	}
 	for _, problem := range w.logged.news(w.session.daemon.Log, result.Outstanding) {
-		if problem.Severity == object.Error && !w.refused[problem.ID] {
+		_, hasEvent := w.refused.Load(problem.ID)
+		if problem.Severity == object.Error && !hasEvent {
 			w.session.daemon.events.sourceFailed("SyncFailed", problem)
 		}
 	}
+	w.refused.Clear()
 	if moved || len(requests) > 0 || len(result.Changes) > 0 {
 		repair := !moved && len(requests) == 0 && result.OnlyRepairs()
 		w.session.daemon.metrics.passed(repair, result.Failed(), time.Since(began))
@@ -261,7 +273,7 @@ func (w *writer) observer(requests []*syncRequest) status.Observer {
 
 func (w *writer) announce(change status.Change) {
 	if change.Action == status.Failed {
-		w.refused[change.ID] = true
+		w.refused.Store(change.ID, true)
 	} else {
 		logChange(w.session.daemon.Log, change)
 	}

@@ -205,6 +205,25 @@ func (r *Repo) Render(ctx context.Context, revision status.Revision, vars render
 	return rendering, err
 }
 
+// unitRenderer gives engine.Pass.RenderAt. It runs no generator of an old commit.
+func (r *Repo) unitRenderer(like *Rendering) func(ctx context.Context, commit, unit string) []*object.Object {
+	if r.Remote == nil {
+		return nil
+	}
+	return func(ctx context.Context, commit, unit string) []*object.Object {
+		mirror, err := r.cache.Home()
+		if err != nil {
+			return nil
+		}
+		snapshot := mirror.Snapshot(ctx, commit)
+		defer snapshot.Close()
+		options := r.Reading
+		options.Generator = nil
+		in := render.Input{Snapshot: snapshot, Paths: []string{unit}, Vars: like.vars}
+		return render.New(r.cache, options).Render(ctx, in).Objects
+	}
+}
+
 // checkOwner fails if the files are in a checkout that git refuses to read.
 func (r *Repo) checkOwner(ctx context.Context) error {
 	if r.Remote != nil {

@@ -48,6 +48,8 @@ type Options struct {
 	Reclaim bool
 	// By is who asked for it.
 	By string
+	// Newer is engine.Pass.Newer.
+	Newer <-chan struct{}
 }
 
 // Latest is the result of the last pass, or nil.
@@ -112,7 +114,7 @@ func (t *Session) NoteUpdate(ctx context.Context, report status.ImageUpdate) {
 func (t *Session) pass(rendering *Rendering, observer status.Observer) engine.Pass {
 	return engine.Pass{
 		Render: &rendering.Result, Origin: rendering.Origin, Revision: rendering.Revision, Secrets: rendering.Secrets, Observer: observer,
-		Siblings: t.source.siblingsOf(rendering),
+		Siblings: t.source.siblingsOf(rendering), RenderAt: t.source.Repo.unitRenderer(rendering),
 	}
 }
 
@@ -124,6 +126,7 @@ func (t *Session) Sync(ctx context.Context, rendering *Rendering, options Option
 	}
 	pass := t.pass(rendering, observer)
 	pass.Retry, pass.Reapply, pass.Reclaim, pass.Guard = options.Retry, options.Reapply, options.Reclaim, guard
+	pass.Newer = options.Newer
 	result, err := t.Engine.Run(ctx, pass)
 	if err != nil {
 		return nil, err

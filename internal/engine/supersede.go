@@ -1,0 +1,146 @@
+package engine
+
+import (
+	"context"
+	"errors"
+	"slices"
+
+	"github.com/weir-gitops/weir/internal/object"
+	"github.com/weir-gitops/weir/internal/status"
+)
+
+// ErrSuperseded ends a pass that has left its work to the next, which should begin at once.
+//
+// A pass that waits for slow requests gives way to newer work. It does not cancel those requests, or a stream of
+// repairs could keep them from ever ending. The next pass plans around their objects. Only a pass that began with
+// no request in flight prunes and gives a result, and that result has the changes of the passes before it too.
+var ErrSuperseded = errors.New("superseded by the next pass")
+
+// carryOver is what superseded passes have left to later ones. Only the goroutine that runs passes uses it.
+type carryOver struct {
+	// earlier are the superseded passes that may still have a request in flight.
+	earlier []supersededPass
+	// busy are the objects of those requests.
+	busy map[object.ID]bool
+	// outcomes are those that superseded passes have reached with a request.
+	outcomes map[object.ID]outcome
+	// backlog has the digest of each object that was queued behind slow requests for its kind.
+	backlog map[object.ID]string
+}
+
+type supersededPass struct {
+	run        *run
+	stragglers *stragglers
+	cancel     context.CancelCauseFunc
+}
+
+func newCarryOver() *carryOver {
+	return &carryOver{busy: map[object.ID]bool{}, outcomes: map[object.ID]outcome{}, backlog: map[object.ID]string{}}
+}
+
+// giveWay is closed when newer work waits. It is nil for a pass that the next could not go on from:
+// one that sends every object again, or applies only if every change passes its dry run.
+func (x *run) giveWay() <-chan struct{} {
+	if x.pass.Reapply || x.config.Preflight {
+		return nil
+	}
+	return x.pass.Newer
+}
+
+// add takes over from a pass that has given way.
+func (c *carryOver) add(x *run, left *stragglers, cancel context.CancelCauseFunc) {
+	c.earlier = append(c.earlier, supersededPass{x, left, cancel})
+	slowKinds := map[object.GroupKind]bool{}
+	for _, id := range left.ids {
+		slowKinds[id.GroupKind] = true
+	}
+	x.mu.Lock()
+	defer x.mu.Unlock()
+	x.superseded = true
+	for id := range x.touched {
+		if slowKinds[id.GroupKind] && !x.concluded[id] {
+			c.backlog[id] = x.desired.byID[id].Digest
+		}
+	}
+}
+
+// collect takes in what has ended since the last pass. It must come before the plan, so that each object
+// is either busy or has its outcome in the ledger and the memory.
+func (c *carryOver) collect() {
+	clear(c.busy)
+	c.earlier = slices.DeleteFunc(c.earlier, func(p supersededPass) bool {
+		select {
+		case <-p.stragglers.ended:
+			p.stragglers.ids = nil
+		default:
+		}
+		p.stragglers.ids = c.take(p.run, p.stragglers.ids)
+		for _, id := range p.stragglers.ids {
+			c.busy[id] = true
+		}
+		if len(p.stragglers.ids) > 0 {
+			return false
+		}
+		p.cancel(nil)
+		return true
+	})
+}
+
+// take moves a pass's new outcomes here. It returns those of the given objects that have none yet.
+func (c *carryOver) take(x *run, inFlight []object.ID) []object.ID {
+	x.mu.Lock()
+	defer x.mu.Unlock()
+	inFlight = slices.DeleteFunc(inFlight, func(id object.ID) bool { return x.concluded[id] })
+	for id := range x.concluded {
+		if o := x.outcomes[id]; o.action != status.Unchanged || !c.outcomes[id].action.Changes() {
+			c.outcomes[id] = o
+		}
+	}
+	clear(x.concluded)
+	return inFlight
+}
+
+// tried reports whether a superseded pass has made the object's try, so that this one need not retry it.
+func (c *carryOver) tried(id object.ID) bool {
+	_, found := c.outcomes[id]
+	return found
+}
+
+// stop ends the requests that are in flight, and waits for them.
+func (c *carryOver) stop() {
+	for _, p := range c.earlier {
+		p.cancel(nil)
+		<-p.stragglers.ended
+	}
+}
+
+// withoutBusy leaves out the steps whose objects have a request in flight. What needs one of them waits.
+func (x *run) withoutBusy(steps []*step) []*step {
+	for id := range x.carried.busy {
+		x.set(id, outcome{action: untried})
+	}
+	return slices.DeleteFunc(steps, func(s *step) bool { return x.carried.busy[s.ID] })
+}
+
+// awaitStragglers waits until the oldest requests in flight have ended, or newer work has come.
+// Either calls for another plan.
+func (x *run) awaitStragglers(ctx context.Context) error {
+	x.carried.take(x, nil)
+	select {
+	case <-x.carried.earlier[0].stragglers.ended:
+	case <-x.pass.Newer:
+	case <-ctx.Done():
+		return context.Cause(ctx)
+	}
+	return ErrSuperseded
+}
+
+// adoptChanges makes the changes of superseded passes this one's, unless it has more to say of the object.
+func (x *run) adoptChanges() {
+	for id, o := range x.carried.outcomes {
+		if o.action.Changes() && x.desired.byID[id] != nil && x.outcomeOf(id).action == status.Unchanged {
+			x.set(id, o)
+		}
+	}
+	*x.carried = *newCarryOver()
+}
