@@ -27,8 +27,10 @@ func (f *daemonFlags) keyOfNamed(ctx context.Context, named object.Owner) (strin
 		leader, err := f.leader(ctx, s.Client)
 		if err != nil || leader.Owner != named {
 			return "", &object.HintedError{
-				Err:  fmt.Errorf("the daemon asks for the API key of source %s, but may not be that source's daemon", named),
-				Hint: fmt.Sprintf("In place of its address, give --name %s --state-namespace %s", named.Name, named.Namespace),
+				Err: fmt.Errorf("the daemon asks for the API key of source %s, but may not be that source's daemon",
+					named),
+				Hint: fmt.Sprintf("In place of its address, give --name %s --state-namespace %s", named.Name,
+					named.Namespace),
 			}
 		}
 	}

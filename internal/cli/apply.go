@@ -56,7 +56,8 @@ With --name, weir keeps a ledger in the cluster: it then sends only what has cha
 			defer s.Repo.Close()
 			report, err := s.Apply(status.WithCaller(command.Context(), status.Caller{Name: userName()}), source.Once{
 				Wait:    source.Wait{Health: wait.wait, Patient: wait.timeout.Duration > 0},
-				Timeout: cmp.Or(wait.timeout.Duration, source.DefaultTimeout), Reapply: wait.reapply, LeaseDuration: lease.Duration,
+				Timeout: cmp.Or(wait.timeout.Duration, source.DefaultTimeout), Reapply: wait.reapply,
+				LeaseDuration: lease.Duration,
 			}, ui.observer)
 			return ui.conclude(report, err, flags.cluster.pruneAdvice())
 		},

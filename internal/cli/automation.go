@@ -34,20 +34,26 @@ func (f *automationFlags) bind(command *cobra.Command) {
 	flags.BoolVar(&f.ciSkip, "git-ci-skip", false, "end each commit message with [ci skip]")
 	flags.StringVar(&f.release.Footer, "git-ci-skip-message", "", "end each commit message with this `text`, exactly")
 	flags.BoolVar(&f.release.ReadOnly, "git-readonly", false, "never push: no automation, releases or policy changes")
-	flags.StringVar(&f.release.PushBranch, "git-push-branch", "", "push to this `branch` for review, and not to the one that is synced")
+	flags.StringVar(&f.release.PushBranch, "git-push-branch", "",
+		"push to this `branch` for review, and not to the one that is synced")
 	flags.Var(&f.interval, "automation-interval", "how often to look for new images")
 	flags.BoolVar(&f.registry.Disabled, "registry-disable-scanning", false, "ask no registry, which also stops automation")
-	flags.StringSliceVar(&f.registry.Include, "registry-include-image", nil, "ask only about images whose whole name matches this `glob`; repeatable")
-	flags.StringSliceVar(&f.registry.Exclude, "registry-exclude-image", nil, "never ask about images whose whole name matches this `glob`; repeatable")
-	flags.StringSliceVar(&f.registry.UseLabels, "registry-use-labels", nil, "date the images that match this `glob` by their label; repeatable")
-	flags.StringSliceVar(&f.registry.Insecure, "registry-insecure-host", nil, "let this `host[:port]` use plain HTTP or any certificate; repeatable")
+	flags.StringSliceVar(&f.registry.Include, "registry-include-image", nil,
+		"ask only about images whose whole name matches this `glob`; repeatable")
+	flags.StringSliceVar(&f.registry.Exclude, "registry-exclude-image", nil,
+		"never ask about images whose whole name matches this `glob`; repeatable")
+	flags.StringSliceVar(&f.registry.UseLabels, "registry-use-labels", nil,
+		"date the images that match this `glob` by their label; repeatable")
+	flags.StringSliceVar(&f.registry.Insecure, "registry-insecure-host", nil,
+		"let this `host[:port]` use plain HTTP or any certificate; repeatable")
 	flags.Float64Var(&f.registry.RPS, "registry-rps", defaultRPS, "most requests a second to each registry")
 	flags.Var(&f.timeout, "registry-timeout", "limit on each request to a registry")
 	bindDockerConfig(command, &f.registry.DockerConfig)
 }
 
 func bindDockerConfig(command *cobra.Command, file *string) {
-	command.Flags().StringVar(file, "docker-config", "", "Docker's config.json, a `file` with credentials or credential helpers")
+	command.Flags().StringVar(file, "docker-config", "",
+		"Docker's config.json, a `file` with credentials or credential helpers")
 }
 
 func (f *automationFlags) check(synced source.Location) error {

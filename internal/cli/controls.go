@@ -69,7 +69,9 @@ func suspendCommand(ui *ui) *cobra.Command {
 	command.Flags().Var(&lasts, "for", "end it after this long (default: at weir resume)")
 	command.Flags().VarP(&namespace, "namespace", "n", "suspend only this namespace")
 	return controlCommand(ui, command, func([]string) status.ControlChange {
-		return status.ControlChange{Suspend: &status.Suspend{Namespace: string(namespace), Note: status.Note{Reason: reason}, Seconds: lasts.Seconds()}}
+		return status.ControlChange{Suspend: &status.Suspend{
+			Namespace: string(namespace), Note: status.Note{Reason: reason}, Seconds: lasts.Seconds(),
+		}}
 	})
 }
 

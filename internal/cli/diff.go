@@ -45,14 +45,20 @@ The exit status is 0 for no differences, 1 for some, and 2 for trouble.`,
 			if base != "" {
 				return ui.showDiff(compare(command.Context(), s, base))
 			}
-			s.Helm = charts.config(s.Repo.Location, registry.Config{RPS: defaultRPS, Timeout: defaultRegistryTimeout, UserAgent: userAgent(), DockerConfig: dockerConfig})
+			s.Helm = charts.config(s.Repo.Location, registry.Config{
+				RPS:          defaultRPS,
+				Timeout:      defaultRegistryTimeout,
+				UserAgent:    userAgent(),
+				DockerConfig: dockerConfig,
+			})
 			return ui.showDiff(s.Diff(command.Context(), status.Observer(ui.observer).Steps))
 		},
 	}
 	command.Flags().StringVar(&base, "base", "", "compare with the render at this `revision`, and not with a cluster")
 	ui.bind(command)
 	flags.bind(command, "source whose ledger says what would be pruned")
-	charts.bind(command, true, "also show the changes to what the chart of each HelmRelease renders; off with --flux-v1 and --base")
+	charts.bind(command, true,
+		"also show the changes to what the chart of each HelmRelease renders; off with --flux-v1 and --base")
 	bindDockerConfig(command, &dockerConfig)
 	return command
 }

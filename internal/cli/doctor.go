@@ -56,7 +56,10 @@ func (f *doctorFlags) examine(command *cobra.Command, args []string) ([]status.C
 			checks, err = client.Doctor(command.Context())
 		}
 		if _, down := errors.AsType[*api.UnreachableError](err); down {
-			err = &object.HintedError{Err: err, Hint: "Give its address with --url, or check with no daemon by giving --git-url or a path."}
+			err = &object.HintedError{
+				Err:  err,
+				Hint: "Give its address with --url, or check with no daemon by giving --git-url or a path.",
+			}
 		}
 		return checks, err
 	}

@@ -14,7 +14,8 @@ import (
 func explainCommand(ui *ui) *cobra.Command {
 	var flags daemonFlags
 	command := &cobra.Command{
-		Use: "explain ID", Short: "Show an object's file, last change and health, and why it waits or fails", Args: takes(cobra.ExactArgs(1)),
+		Use: "explain ID", Short: "Show an object's file, last change and health, and why it waits or fails",
+		Args:    takes(cobra.ExactArgs(1)),
 		Example: "  weir explain shop:deployment/web",
 		RunE: func(command *cobra.Command, args []string) error {
 			pattern, err := object.ParsePattern(args[0])

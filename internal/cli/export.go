@@ -21,7 +21,8 @@ func exportCommand(ui *ui) *cobra.Command {
 			if err != nil {
 				return err
 			}
-			stream, err := api.Call[[]byte](command.Context(), client, http.MethodGet, fluxapi.Prefix+"/v6/export", struct{}{})
+			stream, err := api.Call[[]byte](command.Context(), client, http.MethodGet, fluxapi.Prefix+"/v6/export",
+				struct{}{})
 			ui.out.write(string(stream))
 			return err
 		},

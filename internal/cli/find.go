@@ -35,7 +35,8 @@ func (f *daemonFlags) bind(command *cobra.Command) {
 }
 
 func (f *daemonFlags) bindURL(command *cobra.Command) {
-	command.Flags().StringVar(&f.url, "url", "", "`address` of the daemon (default: $WEIR_URL, a daemon on this machine, or else the leader in the cluster)")
+	command.Flags().StringVar(&f.url, "url", "",
+		"`address` of the daemon (default: $WEIR_URL, a daemon on this machine, or else the leader in the cluster)")
 }
 
 // chosen reports whether a flag says which cluster or source is meant.
@@ -117,16 +118,23 @@ func (f *daemonFlags) leader(ctx context.Context, client *kube.Client) (kube.Lea
 		}
 	}
 	if err != nil {
-		return kube.Leader{}, noDaemon(client.Server(), fmt.Errorf("cannot look for its Lease: %w", err), "Give its namespace with --state-namespace, or its address with --url.")
+		return kube.Leader{}, noDaemon(client.Server(), fmt.Errorf("cannot look for its Lease: %w", err),
+			"Give its namespace with --state-namespace, or its address with --url.")
 	}
-	leaders = slices.DeleteFunc(leaders, func(l kube.Leader) bool { return l.Name != cmp.Or(string(f.cluster.name), l.Name) })
-	if near := slices.DeleteFunc(slices.Clone(leaders), func(l kube.Leader) bool { return l.Namespace != client.HomeNamespace }); len(near) > 0 {
+	leaders = slices.DeleteFunc(leaders, func(l kube.Leader) bool {
+		return l.Name != cmp.Or(string(f.cluster.name), l.Name)
+	})
+	near := slices.DeleteFunc(slices.Clone(leaders), func(l kube.Leader) bool {
+		return l.Namespace != client.HomeNamespace
+	})
+	if len(near) > 0 {
 		leaders = near
 	}
 	// A source whose daemon is down counts too, or a command that is meant for it would go to another.
 	switch {
 	case len(leaders) == 0 || len(leaders) == 1 && leaders[0].Host == "":
-		return kube.Leader{}, noDaemon(client.Server(), errors.New("none holds a Lease there"), "If weir is installed, its pod is not running: kubectl get pods -A -l app.kubernetes.io/name=weir\nIf it is not, see: weir install --help")
+		return kube.Leader{}, noDaemon(client.Server(), errors.New("none holds a Lease there"),
+			"If weir is installed, its pod is not running: kubectl get pods -A -l app.kubernetes.io/name=weir\nIf it is not, see: weir install --help")
 	case len(leaders) == 1:
 		return leaders[0], nil
 	}
@@ -134,7 +142,10 @@ func (f *daemonFlags) leader(ctx context.Context, client *kube.Client) (kube.Lea
 	for _, l := range leaders {
 		owners = append(owners, l.Owner)
 	}
-	return kube.Leader{}, &object.HintedError{Err: errors.New("the cluster has several sources, so one must be named"), Hint: source.Offer(owners)}
+	return kube.Leader{}, &object.HintedError{
+		Err:  errors.New("the cluster has several sources, so one must be named"),
+		Hint: source.Offer(owners),
+	}
 }
 
 // pruneAdvice is the command that confirms the daemon's holds.

@@ -31,9 +31,11 @@ type clusterFlags struct {
 
 func (f *clusterFlags) bind(command *cobra.Command, nameUsage string) {
 	flags := command.Flags()
-	flags.StringVar(&f.Kubeconfig, "kubeconfig", "", "kubeconfig `file` (default $KUBECONFIG, ~/.kube/config, or the pod's account)")
+	flags.StringVar(&f.Kubeconfig, "kubeconfig", "",
+		"kubeconfig `file` (default $KUBECONFIG, ~/.kube/config, or the pod's account)")
 	flags.StringVar(&f.Context, "context", "", "kubeconfig `context`")
-	flags.Var(&f.stateNamespace, "state-namespace", "namespace of the ledger and of --vars-from (default: the pod's, else the context's)")
+	flags.Var(&f.stateNamespace, "state-namespace",
+		"namespace of the ledger and of --vars-from (default: the pod's, else the context's)")
 	if nameUsage != "" {
 		flags.Var(&f.name, "name", nameUsage)
 	}
@@ -72,11 +74,14 @@ func (f *inputFlags) bind(command *cobra.Command) {
 	flags.StringVar(&f.Auth.KeyFile, "git-key-file", "", "`file` with an SSH private key")
 	flags.StringVar(&f.Auth.KnownHosts, "git-known-hosts", "", "`file` with the SSH host keys to trust")
 	flags.StringVar(&f.Auth.TokenFile, "git-token-file", "", "`file` with a token or password for HTTP")
-	flags.StringVar(&f.CacheDir, "cache-dir", "", "`directory` that keeps git mirrors and image metadata between runs (default: a temporary one)")
-	flags.StringArrayVar(&f.vars, "var", nil, "`KEY=VALUE` for objects annotated "+object.SubstituteAnnotation+"; repeatable")
+	flags.StringVar(&f.CacheDir, "cache-dir", "",
+		"`directory` that keeps git mirrors and image metadata between runs (default: a temporary one)")
+	flags.StringArrayVar(&f.vars, "var", nil,
+		"`KEY=VALUE` for objects annotated "+object.SubstituteAnnotation+"; repeatable")
 	flags.StringArrayVar(&f.varsFrom, "vars-from", nil, "variables from `configmap/NAME` or secret/NAME; repeatable")
 	flags.BoolVar(&f.sops, "sops", false, "decrypt the files that SOPS has encrypted, with keys found as sops finds them")
-	flags.Var(&f.defaultNamespace, "k8s-default-namespace", "namespace for objects that give none (default: the context's, else default)")
+	flags.Var(&f.defaultNamespace, "k8s-default-namespace",
+		"namespace for objects that give none (default: the context's, else default)")
 }
 
 func (f *inputFlags) location(args []string) (source.Location, error) {
@@ -152,18 +157,21 @@ func (f *policyFlags) bind(command *cobra.Command) {
 	flags.IntVar(&f.PruneLimit, "prune-limit", 30, "hold the deletions if more than `N` objects would go at once")
 	flags.BoolVar(&f.Adopt, "adopt", false, "take over objects that another source or tool owns")
 	flags.StringSliceVar(&f.Namespaces, "k8s-allow-namespace", nil, "read and write only this `namespace`; repeatable")
-	flags.StringSliceVar(&f.hands, "drift-manager", nil, "`pattern` for more field managers whose additions count as made by hand; repeatable")
+	flags.StringSliceVar(&f.hands, "drift-manager", nil,
+		"`pattern` for more field managers whose additions count as made by hand; repeatable")
 	f.drift = choice{string(engine.Repair), []string{string(engine.Repair), string(engine.Strict), string(engine.Report)}}
 	f.drift.bind(command, "drift", "", "what to do about changes made in the cluster")
 }
 
 func (f *policyFlags) bindPreflight(command *cobra.Command) {
-	command.Flags().BoolVar(&f.Preflight, "preflight", false, "dry-run the changed objects first, and apply none if any fails")
+	command.Flags().BoolVar(&f.Preflight, "preflight", false,
+		"dry-run the changed objects first, and apply none if any fails")
 }
 
 func (f *policyFlags) config() (engine.Config, error) {
 	config := f.Config
-	config.Drift, config.ManualManagers = engine.DriftMode(f.drift.value), slices.Concat(kube.DefaultManualManagers, f.hands)
+	config.Drift = engine.DriftMode(f.drift.value)
+	config.ManualManagers = slices.Concat(kube.DefaultManualManagers, f.hands)
 	config.Namespaces = slices.Compact(slices.Sorted(slices.Values(f.Namespaces)))
 	if config.PruneLimit < 0 {
 		return config, errors.New("--prune-limit cannot be negative")
@@ -215,7 +223,9 @@ func (f *sourceFlags) open(command *cobra.Command, args []string, offline bool) 
 }
 
 // prepare makes a source that has no repo yet.
-func (f *sourceFlags) prepare(command *cobra.Command, args []string, offline bool) (*source.Source, source.Location, error) {
+func (f *sourceFlags) prepare(
+	command *cobra.Command, args []string, offline bool,
+) (*source.Source, source.Location, error) {
 	location, errLocation := f.input.location(args)
 	vars, errVars := f.input.variables()
 	config, errConfig := f.policy.config()
@@ -223,10 +233,12 @@ func (f *sourceFlags) prepare(command *cobra.Command, args []string, offline boo
 		return nil, location, misuse(command, err)
 	}
 	if config.Prune && f.cluster.name == "" {
-		return nil, location, misuse(command, errors.New("--prune needs --name, since only what a ledger lists is ever deleted"))
+		return nil, location, misuse(command,
+			errors.New("--prune needs --name, since only what a ledger lists is ever deleted"))
 	}
 	if f.flux.Mode && !offline && (f.input.url == "" || len(args) > 0) {
-		return nil, location, misuse(command, errors.New("--flux-v1 needs --git-url and --git-path as Flux has them, since its marks are made from those"))
+		return nil, location, misuse(command,
+			errors.New("--flux-v1 needs --git-url and --git-path as Flux has them, since its marks are made from those"))
 	}
 	config.DefaultNamespace = cmp.Or(string(f.input.defaultNamespace), f.cluster.Namespace())
 	s := &source.Source{Config: config, Vars: vars}

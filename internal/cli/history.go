@@ -16,9 +16,11 @@ func historyCommand(ui *ui) *cobra.Command {
 	var flags daemonFlags
 	limit := uint(20)
 	command := &cobra.Command{
-		Use: "history", Short: "Show recent syncs, repairs, releases and controls, and who asked", Args: takes(cobra.NoArgs),
+		Use: "history", Short: "Show recent syncs, repairs, releases and controls, and who asked",
+		Args: takes(cobra.NoArgs),
 		RunE: func(command *cobra.Command, _ []string) error {
-			history, err := withKeeper(ui, &flags, command, true, func(ctx context.Context, k keeper) (status.History, error) { return k.History(ctx) })
+			history, err := withKeeper(ui, &flags, command, true,
+				func(ctx context.Context, k keeper) (status.History, error) { return k.History(ctx) })
 			if err != nil {
 				return err
 			}
@@ -45,7 +47,9 @@ func (s *screen) history(records []status.Record) {
 		s.line(plain, "Nothing has been synced yet.")
 	}
 	for _, r := range records {
-		heading := []string{r.Time.Local().Format(time.DateTime + " MST"), string(r.Kind), r.Revision.Short(), r.Revision.Subject}
+		heading := []string{
+			r.Time.Local().Format(time.DateTime + " MST"), string(r.Kind), r.Revision.Short(), r.Revision.Subject,
+		}
 		if r.Kind == status.RepairRecord {
 			heading = heading[:2]
 		}

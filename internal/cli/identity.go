@@ -25,7 +25,10 @@ func identityCommand(ui *ui) *cobra.Command {
 			case err != nil:
 				return err
 			case key.Key == "":
-				return &object.HintedError{Err: errors.New("the daemon has no SSH key of its own"), Hint: "For an SSH URL, give it one with --git-key-file, or have one made with --k8s-secret-name."}
+				return &object.HintedError{
+					Err:  errors.New("the daemon has no SSH key of its own"),
+					Hint: "For an SSH URL, give it one with --git-key-file, or have one made with --k8s-secret-name.",
+				}
 			case ui.json():
 				writeJSON(ui.out, key)
 			case fingerprint:
@@ -36,7 +39,8 @@ func identityCommand(ui *ui) *cobra.Command {
 			return nil
 		},
 	}
-	command.Flags().BoolVar(&regenerate, "regenerate", false, "replace the key; the daemon cannot fetch until the repo has the new one")
+	command.Flags().BoolVar(&regenerate, "regenerate", false,
+		"replace the key; the daemon cannot fetch until the repo has the new one")
 	command.Flags().BoolVar(&fingerprint, "fingerprint", false, "show its fingerprint")
 	flags.bind(command)
 	ui.bind(command)
@@ -51,7 +55,8 @@ func publicKey(ctx context.Context, flags *daemonFlags, regenerate bool) (deploy
 	var config fluxapi.GitConfig
 	client, err := flags.client(ctx)
 	if err == nil {
-		config, err = api.Call[fluxapi.GitConfig](ctx, client, http.MethodPost, fluxapi.Prefix+"/v9/git-repo-config", regenerate)
+		config, err = api.Call[fluxapi.GitConfig](ctx, client, http.MethodPost, fluxapi.Prefix+"/v9/git-repo-config",
+			regenerate)
 	}
 	if _, down := errors.AsType[*api.UnreachableError](err); down && !regenerate {
 		err = &object.HintedError{Err: err, Hint: source.Problem(err).Hint + "\n" + keyWithNoDaemon}

@@ -23,14 +23,18 @@ import (
 var (
 	// fileFlags name a file on this machine, which goes in the install's Secret.
 	fileFlags = []string{
-		"git-key-file", "git-known-hosts", "git-token-file", "git-allowed-signers", "docker-config", "helm-repositories", "helm-git-key-file",
+		"git-key-file", "git-known-hosts", "git-token-file", "git-allowed-signers", "docker-config",
+		"helm-repositories", "helm-git-key-file",
 		"webhook-secret-file", "notify-slack-file", "notify-json-file", "commit-status-token-file",
 	}
 	// localFlags are for the command itself, and fixedFlags are the manifests' to set.
 	localFlags = []string{"kubeconfig", "context", "name", "state-namespace"}
 	fixedFlags = []string{"listen", "listen-metrics", "webhook-listen", "cache-dir", "flux-v1", "kube-config", "version"}
 	// shownFlags are those of weir run that its help repeats.
-	shownFlags = []string{"git-url", "git-branch", "git-path", "git-key-file", "git-known-hosts", "git-token-file", "prune", "helm", "name", "kubeconfig", "context"}
+	shownFlags = []string{
+		"git-url", "git-branch", "git-path", "git-key-file", "git-known-hosts", "git-token-file", "prune", "helm",
+		"name", "kubeconfig", "context",
+	}
 )
 
 // installFlags take all of weir run's, and pass them on.
@@ -58,7 +62,8 @@ func (r recorded) Set(text string) error {
 func installCommand(ui *ui) *cobra.Command {
 	f := &installFlags{}
 	command := &cobra.Command{
-		Use: "install --git-url URL --image IMAGE", Short: "Print or apply the manifests that run the daemon in a cluster", Args: takes(cobra.NoArgs),
+		Use:   "install --git-url URL --image IMAGE",
+		Short: "Print or apply the manifests that run the daemon in a cluster", Args: takes(cobra.NoArgs),
 		Long: `Print the manifests that run the daemon in a cluster, or with --apply, apply them.
 It takes every flag of weir run, and puts the files that they name in a Secret. For an SSH URL with
 no key it makes one, and with no known hosts it asks the server for its own. --apply keeps both from an earlier install.`,
@@ -77,12 +82,15 @@ no key it makes one, and with no known hosts it asks the server for its own. --a
 	f.run.cluster.stateNamespace = object.InstallNamespace
 	flags.VarP(&f.run.cluster.stateNamespace, "namespace", "n", "namespace to run in")
 	flags.StringVar(&f.options.Image, "image", "", "weir's `image`, which you build from the Dockerfile and push")
-	flags.StringSliceVar(&f.options.PullSecrets, "image-pull-secret", nil, "`name` of a Secret in the namespace with which to pull that image")
-	flags.BoolVar(&f.options.Namespaced, "namespaced", false, "confine it by RBAC to its namespace, and any of --k8s-allow-namespace")
+	flags.StringSliceVar(&f.options.PullSecrets, "image-pull-secret", nil,
+		"`name` of a Secret in the namespace with which to pull that image")
+	flags.BoolVar(&f.options.Namespaced, "namespaced", false,
+		"confine it by RBAC to its namespace, and any of --k8s-allow-namespace")
 	flags.UintVar(&f.options.Replicas, "replicas", 1, "run `N` pods, of which one leads")
 	flags.StringVar(&f.ageKey, install.AgeKeyFile, "", "`file` with the age key for --sops")
 	flags.BoolVar(&f.apply, "apply", false, "apply the manifests, and do not print them")
-	flags.BoolVarP(&f.yes, "yes", "y", false, "do not ask if an earlier install has another repo, or flags that this one lacks")
+	flags.BoolVarP(&f.yes, "yes", "y", false,
+		"do not ask if an earlier install has another repo, or flags that this one lacks")
 	return command
 }
 
@@ -118,7 +126,8 @@ func (f *installFlags) install(ui *ui, command *cobra.Command) (err error) {
 			advice = append(advice, "The manifests have a Secret with your credentials. Do not commit it as it is.")
 		}
 		if f.options.Namespaced && f.options.Helm {
-			advice = append(advice, "The manifests leave out the CRD of HelmRelease. If the cluster lacks it, use --apply, or apply internal/helm/crd.yaml from weir's source.")
+			advice = append(advice,
+				"The manifests leave out the CRD of HelmRelease. If the cluster lacks it, use --apply, or apply internal/helm/crd.yaml from weir's source.")
 		}
 	}
 	for _, paragraph := range advice {
@@ -131,13 +140,16 @@ func (f *installFlags) install(ui *ui, command *cobra.Command) (err error) {
 
 // confirmLosses takes a flag that is set back to its default, such as --replicas=1, as meant.
 func (f *installFlags) confirmLosses(command *cobra.Command, ui *ui, earlier install.Earlier) error {
-	dropped := slices.DeleteFunc(earlier.Dropped(f.options), func(flag string) bool { return command.Flags().Changed(strings.TrimPrefix(flag, "--")) })
+	dropped := slices.DeleteFunc(earlier.Dropped(f.options), func(flag string) bool {
+		return command.Flags().Changed(strings.TrimPrefix(flag, "--"))
+	})
 	moved := earlier.URL != "" && !slices.Contains(f.options.Args, "--git-url="+earlier.URL)
 	if len(dropped) > 0 {
 		ui.out.line(bold, "The install that is there has flags that this one lacks: %s", strings.Join(dropped, " "))
 	}
 	if moved {
-		ui.out.line(bold, "The install that is there has another --git-url. To follow a second repo, give this one a --name.")
+		ui.out.line(bold,
+			"The install that is there has another --git-url. To follow a second repo, give this one a --name.")
 	} else if len(dropped) == 0 {
 		return nil
 	}
@@ -169,7 +181,8 @@ func (f *installFlags) settle(command *cobra.Command) (remote git.Remote, err er
 		return remote, err
 	}
 	o := &f.options
-	o.Owner, o.Allowed = object.Owner{Namespace: string(f.run.cluster.stateNamespace), Name: string(f.run.cluster.name)}, config.Namespaces
+	o.Owner = object.Owner{Namespace: string(f.run.cluster.stateNamespace), Name: string(f.run.cluster.name)}
+	o.Allowed = config.Namespaces
 	o.Webhooks, o.Helm, remote = f.run.hooks.secretFile != "", f.run.helm.on, *location.Remote
 	if err := f.fitForAPod(command.Flags(), remote); err != nil {
 		return remote, err

@@ -67,7 +67,9 @@ func (f *installFlags) take(flag, file string) (string, error) {
 }
 
 // prepareSSH gives the install a key and the host's, if the user has not.
-func (f *installFlags) prepareSSH(ctx context.Context, remote git.Remote, earlier map[string][]byte) (advice []string, err error) {
+func (f *installFlags) prepareSSH(
+	ctx context.Context, remote git.Remote, earlier map[string][]byte,
+) (advice []string, err error) {
 	const keyFlag, hostsFlag = "git-key-file", "git-known-hosts"
 	add := func(flag string, data []byte) {
 		f.options.Files[flag], f.options.Args = data, append(f.options.Args, "--"+flag+"="+install.Path(flag))
@@ -88,7 +90,8 @@ func (f *installFlags) prepareSSH(ctx context.Context, remote git.Remote, earlie
 		err := fmt.Errorf("--%s: Azure DevOps takes only RSA keys", keyFlag)
 		return nil, &object.HintedError{Err: err, Hint: "Leave out the flag, and weir makes one."}
 	} else if !given {
-		advice = append(advice, "Give this deploy key access to the repo. It needs to write only if weir is to commit new images:\n  "+public)
+		advice = append(advice,
+			"Give this deploy key access to the repo. It needs to write only if weir is to commit new images:\n  "+public)
 	}
 	switch {
 	case f.options.Files[hostsFlag] != nil:
@@ -97,10 +100,15 @@ func (f *installFlags) prepareSSH(ctx context.Context, remote git.Remote, earlie
 	default:
 		host, err := install.ScanHost(ctx, address)
 		if err != nil {
-			return nil, &object.HintedError{Err: fmt.Errorf("cannot get the host key of %s: %w", address, err), Hint: "Give a file that has it with --git-known-hosts."}
+			return nil, &object.HintedError{
+				Err:  fmt.Errorf("cannot get the host key of %s: %w", address, err),
+				Hint: "Give a file that has it with --git-known-hosts.",
+			}
 		}
 		add(hostsFlag, []byte(host.Line))
-		advice = append(advice, "weir will trust this key of "+address+". Check it against the one that the host publishes:\n  "+host.Fingerprint)
+		advice = append(advice,
+			"weir will trust this key of "+address+
+				". Check it against the one that the host publishes:\n  "+host.Fingerprint)
 	}
 	return advice, nil
 }

@@ -35,15 +35,19 @@ func (f *hookFlags) bind(command *cobra.Command) {
 	for _, kind := range notify.Kinds {
 		f.kinds = append(f.kinds, string(kind))
 	}
-	flags.StringVar(&f.secretFile, "webhook-secret-file", "", "take push webhooks that are signed with the secret in this `file`")
+	flags.StringVar(&f.secretFile, "webhook-secret-file", "",
+		"take push webhooks that are signed with the secret in this `file`")
 	flags.StringVar(&f.listen, "webhook-listen", ":3031", "`address` for those webhooks, which serves nothing else")
-	flags.StringArrayVar(&f.SlackFiles, "notify-slack-file", nil, "send notifications to the Slack-compatible URL in this `file`; repeatable")
-	flags.StringArrayVar(&f.JSONFiles, "notify-json-file", nil, "send notifications as JSON to the URL in this `file`; repeatable")
+	flags.StringArrayVar(&f.SlackFiles, "notify-slack-file", nil,
+		"send notifications to the Slack-compatible URL in this `file`; repeatable")
+	flags.StringArrayVar(&f.JSONFiles, "notify-json-file", nil,
+		"send notifications as JSON to the URL in this `file`; repeatable")
 	flags.StringSliceVar(&f.kinds, "notify-on", f.kinds, "`kinds` of notification to send")
 	flags.Var(&f.after, "notify-after", "how long a failure, or a recovery, must last before it is told")
 	flags.StringVar(&f.Cluster, "cluster-name", "", "`name` of this cluster in notifications and commit statuses")
 	f.host.bind(command, "commit-status", "", "show on this kind of git host how each commit has fared")
-	flags.StringVar(&f.Commits.TokenFile, "commit-status-token-file", "", "`file` with a token that may set commit statuses")
+	flags.StringVar(&f.Commits.TokenFile, "commit-status-token-file", "",
+		"`file` with a token that may set commit statuses")
 	flags.StringVar(&f.Commits.API, "commit-status-api", "", "`URL` of that host's API (default: from --git-url)")
 }
 
@@ -68,7 +72,8 @@ func (f *hookFlags) settle(command *cobra.Command, repo string) error {
 		return errors.New("--commit-status and --commit-status-token-file go together")
 	case f.Commits.API != "" && f.Commits.Host == "":
 		return errors.New("--commit-status-api needs --commit-status")
-	case f.Commits.API != "" && (malformed != nil || api.Host == "" || api.User != nil || api.Scheme != "http" && api.Scheme != "https"):
+	case f.Commits.API != "" &&
+		(malformed != nil || api.Host == "" || api.User != nil || api.Scheme != "http" && api.Scheme != "https"):
 		return errors.New("--commit-status-api must be like https://git.example.com/api/v4")
 	case f.Commits.Host != "" && f.Commits.Server == "":
 		return errors.New("--commit-status needs a --git-url that has a host")
@@ -104,7 +109,11 @@ func eventsOf(news daemon.News) (events []notify.Event) {
 	case h != nil && h.Repair != nil:
 		events = append(events, notify.OfRepair(*h.Repair))
 	case h != nil && h.Succeeded && (h.Action == helm.Install || h.Action == helm.Upgrade):
-		events = append(events, notify.Event{Kind: notify.Released, ID: h.Subject.String(), Message: fmt.Sprintf("Helm %s of %s with %s", h.Action, h.Release, h.Chart)})
+		events = append(events, notify.Event{
+			Kind:    notify.Released,
+			ID:      h.Subject.String(),
+			Message: fmt.Sprintf("Helm %s of %s with %s", h.Action, h.Release, h.Chart),
+		})
 	}
 	return events
 }

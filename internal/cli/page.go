@@ -120,7 +120,9 @@ func (f *pageFlags) open(address string) {
 
 // browse may fail unseen, since the address has been printed.
 func browse(address string) {
-	opener := strings.Fields(cmp.Or(map[string]string{"darwin": "open", "windows": "rundll32 url.dll,FileProtocolHandler"}[runtime.GOOS], "xdg-open"))
+	opener := strings.Fields(cmp.Or(map[string]string{
+		"darwin": "open", "windows": "rundll32 url.dll,FileProtocolHandler",
+	}[runtime.GOOS], "xdg-open"))
 	if command := exec.Command(opener[0], append(opener[1:], address)...); command.Start() == nil {
 		_ = command.Process.Release()
 	}

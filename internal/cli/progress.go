@@ -62,7 +62,8 @@ func (p *progress) draw() {
 	text := fmt.Sprintf("%s  %s", p.step.Name, span(time.Since(p.began)))
 	if p.step.Total > 0 {
 		filled := min(width*p.step.Done/p.step.Total, width)
-		text = fmt.Sprintf("%s%s %s/%s  %s", strings.Repeat("█", filled), strings.Repeat("░", width-filled), number(p.step.Done), number(p.step.Total), text)
+		text = fmt.Sprintf("%s%s %s/%s  %s", strings.Repeat("█", filled), strings.Repeat("░", width-filled),
+			number(p.step.Done), number(p.step.Total), text)
 	}
 	if columns, _, err := term.GetSize(int(p.screen.Fd())); err == nil && columns > 0 && len([]rune(text)) >= columns {
 		text = string([]rune(text)[:columns-1]) // a line that wraps cannot be drawn over

@@ -34,7 +34,8 @@ func (f *requestFlags) bind(ui *ui, command *cobra.Command, messageUsage string)
 func (f *requestFlags) bindRollout(command *cobra.Command, forceUsage string) {
 	flags := command.Flags()
 	flags.StringVar(&f.Container, "container", "", "change only the container of this `name`")
-	flags.BoolVar(&f.Wait, "wait", false, "wait until it is healthy, and not only applied; with no --timeout, 45s for a container that keeps failing")
+	flags.BoolVar(&f.Wait, "wait", false,
+		"wait until it is healthy, and not only applied; with no --timeout, 45s for a container that keeps failing")
 	flags.BoolVarP(&f.Force, "force", "f", false, forceUsage)
 }
 
@@ -91,11 +92,13 @@ If one fails, it says which and why, and exits 1. An image that the registry lac
 		},
 	}
 	flags := command.Flags()
-	flags.StringArrayVarP(&images, "update-image", "i", nil, "the `IMAGE:TAG` for each container that runs an image of that name")
+	flags.StringArrayVarP(&images, "update-image", "i", nil,
+		"the `IMAGE:TAG` for each container that runs an image of that name")
 	flags.BoolVar(&f.Newest, "update-all-images", false, "give each container the newest image that its policy allows")
 	flags.BoolVar(&f.All, "all", false, "release to every workload, in place of -w")
 	flags.StringSliceVar(&f.Exclude, "exclude", nil, "`ID` of a workload to leave out; repeatable")
-	f.bindRollout(command, "overrule the lock or ignore of a named workload, the filter for a named image, and a registry that cannot be asked")
+	f.bindRollout(command,
+		"overrule the lock or ignore of a named workload, the filter for a named image, and a registry that cannot be asked")
 	f.bind(ui, command, "the commit's `subject`")
 	return command
 }
@@ -103,7 +106,8 @@ If one fails, it says which and why, and exits 1. An image that the registry lac
 func rollbackCommand(ui *ui) *cobra.Command {
 	f := requestFlags{Request: update.Request{Rollback: true}}
 	command := &cobra.Command{
-		Use: "rollback -w ID", Short: "Commit a workload's last healthy image, and keep automation from undoing that", Args: takes(cobra.NoArgs),
+		Use: "rollback -w ID", Short: "Commit a workload's last healthy image, and keep automation from undoing that",
+		Args: takes(cobra.NoArgs),
 		Long: `Commit the last other image that weir saw healthy in a workload.
 Where it knows of none, it takes the one that git had before.
 The bad one is noted in an annotation, so that automation takes only an image that is newer still.`,

@@ -32,8 +32,11 @@ func (f *daemonFlags) stored(ctx context.Context) (*source.Stored, error) {
 	return source.OpenStored(ctx, s, f.cluster.name == "", f.cluster.stateNamespace == "")
 }
 
-// withKeeper asks the daemon, and if there is none, the cluster of the kubeconfig. Unless guess is set, that takes a flag that says which source.
-func withKeeper[T any](ui *ui, f *daemonFlags, command *cobra.Command, guess bool, ask func(context.Context, keeper) (T, error)) (answer T, err error) {
+// withKeeper asks the daemon, and if there is none, the cluster of the kubeconfig.
+// Unless guess is set, that takes a flag that says which source.
+func withKeeper[T any](
+	ui *ui, f *daemonFlags, command *cobra.Command, guess bool, ask func(context.Context, keeper) (T, error),
+) (answer T, err error) {
 	ctx := command.Context()
 	client, err := f.client(ctx)
 	if err == nil {
@@ -43,12 +46,16 @@ func withKeeper[T any](ui *ui, f *daemonFlags, command *cobra.Command, guess boo
 	if !isDown {
 		return answer, err
 	} else if !guess && !f.chosen() {
-		return answer, &object.HintedError{Err: err, Hint: "Give its address with --url, or work with no daemon by giving --name."}
+		return answer, &object.HintedError{
+			Err: err, Hint: "Give its address with --url, or work with no daemon by giving --name.",
+		}
 	}
 	stored, err := f.stored(ctx)
 	switch {
 	case err != nil && !f.chosen():
-		return answer, &object.HintedError{Err: fmt.Errorf("%w\nand with no daemon: %w", down, err), Hint: source.Problem(err).Hint}
+		return answer, &object.HintedError{
+			Err: fmt.Errorf("%w\nand with no daemon: %w", down, err), Hint: source.Problem(err).Hint,
+		}
 	case err != nil:
 		return answer, err
 	case !f.chosen():

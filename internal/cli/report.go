@@ -102,13 +102,18 @@ func (s *screen) outstanding(o status.Outstanding, prune string) {
 	unexplained := func(changes []status.Change) []status.Change {
 		return slices.DeleteFunc(slices.Clone(changes), func(c status.Change) bool { return explained[c.ID] })
 	}
-	some(s, unexplained(o.Waiting), "more waiting", func(c status.Change) { s.line(plain, "… %s is waiting: it %s", c.ID, c.Detail) })
-	some(s, unexplained(o.Skipped), "more skipped", func(c status.Change) { s.line(plain, "· %s skipped: %s", c.ID, c.Detail) })
+	some(s, unexplained(o.Waiting), "more waiting", func(c status.Change) {
+		s.line(plain, "… %s is waiting: it %s", c.ID, c.Detail)
+	})
+	some(s, unexplained(o.Skipped), "more skipped", func(c status.Change) {
+		s.line(plain, "· %s skipped: %s", c.ID, c.Detail)
+	})
 	some(s, o.Drift, "more with drift", func(d status.Drift) { s.line(yellow, "! %s has drifted: %s", d.ID, d) })
 	if len(o.Held) == 0 {
 		return
 	}
-	s.line(yellow, "%s", strings.TrimSpace(fmt.Sprintf("! %s held. %s", count(len(o.Held), "deletion"), holdAdvice(o.Held, prune))))
+	s.line(yellow, "%s",
+		strings.TrimSpace(fmt.Sprintf("! %s held. %s", count(len(o.Held), "deletion"), holdAdvice(o.Held, prune))))
 	some(s, o.Held, "more held", func(h status.Hold) { s.line(plain, "    %s: %s", h.ID, h.Detail) })
 }
 
@@ -133,7 +138,12 @@ func holdAdvice(holds []status.Hold, prune string) string {
 }
 
 func countsText(counts status.Counts, dry bool) string {
-	planned := map[status.Action]string{status.Created: "to create", status.Configured: "to change", status.Deleted: "to delete", status.Abandoned: "to release"}
+	planned := map[status.Action]string{
+		status.Created:    "to create",
+		status.Configured: "to change",
+		status.Deleted:    "to delete",
+		status.Abandoned:  "to release",
+	}
 	var parts []string
 	for _, action := range status.Actions {
 		word := string(action)
@@ -149,7 +159,8 @@ func countsText(counts status.Counts, dry bool) string {
 
 func (s *screen) summary(report status.Sync) {
 	text, style := countsText(report.Counts, report.DryRun), bold
-	if others := object.Errors(report.Problems) - report.Counts.Failed; others > 0 && text == "" && report.Revision.Commit == "" {
+	others := object.Errors(report.Problems) - report.Counts.Failed
+	if others > 0 && text == "" && report.Revision.Commit == "" {
 		return // the errors say it all
 	} else if others > 0 {
 		text = strings.TrimPrefix(text+", "+count(others, "error"), ", ")

@@ -78,7 +78,8 @@ func invokedAsFluxd(root *cobra.Command, args []string) bool {
 	if programName(args) == "fluxd" {
 		return true
 	}
-	if len(args) < 2 || !strings.HasPrefix(args[1], "-") || slices.Contains([]string{"-h", "--help", "-v", "--version"}, args[1]) {
+	if len(args) < 2 || !strings.HasPrefix(args[1], "-") ||
+		slices.Contains([]string{"-h", "--help", "-v", "--version"}, args[1]) {
 		return false
 	}
 	command, _, _ := root.Find(args[1:]) // it fails on what is no command
@@ -98,8 +99,17 @@ func newRoot(ui *ui) *cobra.Command {
 	}{
 		{"With no daemon:", []*cobra.Command{renderCommand(ui), diffCommand(ui), applyCommand(ui)}},
 		{"Setting up:", []*cobra.Command{installCommand(ui), uninstallCommand(ui), runCommand(ui)}},
-		{"The daemon:", []*cobra.Command{syncCommand(ui), statusCommand(ui), uiCommand(ui), explainCommand(ui), historyCommand(ui), pruneCommand(ui), identityCommand(ui), exportCommand(ui)}},
-		{"Images:", append([]*cobra.Command{workloadsCommand(ui), imagesCommand(ui), releaseCommand(ui), rollbackCommand(ui), policyCommand(ui)}, switchCommands(ui)...)},
+		{
+			"The daemon:", []*cobra.Command{
+				syncCommand(ui), statusCommand(ui), uiCommand(ui), explainCommand(ui), historyCommand(ui),
+				pruneCommand(ui), identityCommand(ui), exportCommand(ui),
+			},
+		},
+		{
+			"Images:", append([]*cobra.Command{
+				workloadsCommand(ui), imagesCommand(ui), releaseCommand(ui), rollbackCommand(ui), policyCommand(ui),
+			}, switchCommands(ui)...),
+		},
 		{"In an incident:", []*cobra.Command{suspendCommand(ui), pinCommand(ui), resumeCommand(ui), doctorCommand(ui)}},
 	} {
 		root.AddGroup(&cobra.Group{ID: group.title, Title: group.title})
@@ -113,7 +123,10 @@ func newRoot(ui *ui) *cobra.Command {
 }
 
 func misuse(command *cobra.Command, err error) error {
-	return &object.HintedError{Err: err, Hint: strings.TrimSpace(source.Problem(err).Hint + "\nSee: " + command.CommandPath() + " --help")}
+	return &object.HintedError{
+		Err:  err,
+		Hint: strings.TrimSpace(source.Problem(err).Hint + "\nSee: " + command.CommandPath() + " --help"),
+	}
 }
 
 // takes wraps a check of arguments, so that its error says what is wanted.

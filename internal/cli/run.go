@@ -49,15 +49,20 @@ func runCommand(ui *ui) *cobra.Command {
 func (f *runFlags) bindAll(command *cobra.Command) {
 	*f = runFlags{
 		poll: period{time.Minute}, interval: period{5 * time.Minute},
-		auth:      choice{string(access.Auto), []string{string(access.Auto), string(access.Token), string(access.Local), string(access.None)}},
-		logFormat: choice{"logfmt", []string{"logfmt", "json"}}, level: choice{"info", []string{"debug", "info", "warn", "error"}},
+		auth: choice{
+			string(access.Auto),
+			[]string{string(access.Auto), string(access.Token), string(access.Local), string(access.None)},
+		},
+		logFormat: choice{"logfmt", []string{"logfmt", "json"}},
+		level:     choice{"info", []string{"debug", "info", "warn", "error"}},
 	}
 	f.cluster.name = defaultName
 	f.bind(command, "name of the source, which selects its ledger")
 	f.policy.bindPreflight(command)
 	flags := command.Flags()
 	flags.Var(&f.poll, "git-poll-interval", "how often to fetch")
-	flags.Var(&f.interval, "sync-interval", "how often to check the watches against a fresh list, and to run generators again")
+	flags.Var(&f.interval, "sync-interval",
+		"how often to check the watches against a fresh list, and to run generators again")
 	f.lease.bind(command)
 	f.automation.bind(command)
 	f.trust.bind(command)
@@ -66,8 +71,9 @@ func (f *runFlags) bindAll(command *cobra.Command) {
 	f.hooks.bind(command)
 	flags.StringVarP(&f.listen, "listen", "l", ":3030", "`address` of the API, the probes and the metrics")
 	flags.StringVar(&f.listenMetrics, "listen-metrics", "", "serve the metrics at this `address` instead")
-	f.auth.bind(command, "api-auth", "", "who may use the API: local callers and those with a token, only the one or the other, or anyone; "+
-		"in a pod with a sidecar or on the host's network, a local caller needs the API key, which weir's commands read from the cluster")
+	f.auth.bind(command, "api-auth", "",
+		"who may use the API: local callers and those with a token, only the one or the other, or anyone; "+
+			"in a pod with a sidecar or on the host's network, a local caller needs the API key, which weir's commands read from the cluster")
 	f.logFormat.bind(command, "log-format", "", "format of the log")
 	f.level.bind(command, "log-level", "", "least level that is logged")
 	f.flux.BindDaemon()
@@ -111,7 +117,9 @@ func (f *runFlags) settle(command *cobra.Command) (err error) {
 	if err != nil {
 		return err
 	}
-	if err := cmp.Or(registry.CheckDockerConfig(f.automation.registry.DockerConfig), f.automation.registry.CheckGlobs()); err != nil && !f.flux.Mode { // Flux starts in spite of them, and the log says so
+	// Flux starts in spite of them, and the log says so.
+	if err := cmp.Or(registry.CheckDockerConfig(f.automation.registry.DockerConfig),
+		f.automation.registry.CheckGlobs()); err != nil && !f.flux.Mode {
 		return err
 	}
 	return cmp.Or(f.helm.check(command), f.hooks.settle(command, f.input.url), f.automation.check(f.input.Location))

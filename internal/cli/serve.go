@@ -29,7 +29,10 @@ import (
 func listen(ctx context.Context, address, what, flag string) (net.Listener, error) {
 	listener, err := new(net.ListenConfig).Listen(ctx, "tcp", address)
 	if err != nil {
-		return nil, &object.HintedError{Err: fmt.Errorf("cannot serve the %s: %w", what, err), Hint: "Choose another address with " + flag + "."}
+		return nil, &object.HintedError{
+			Err:  fmt.Errorf("cannot serve the %s: %w", what, err),
+			Hint: "Choose another address with " + flag + ".",
+		}
 	}
 	return listener, nil
 }
@@ -49,7 +52,8 @@ func (f *runFlags) serve(ctx context.Context, s *source.Source, compat *fluxd.Co
 	config := daemon.Config{
 		Identity: kube.DaemonIdentity(cmp.Or(podName(host), host), listener.Addr()), Webhooks: f.hooks.secretFile != "",
 		Version: version(), Log: log, Commits: commits,
-		PollInterval: f.poll.Duration, SyncInterval: f.interval.Duration, LeaseDuration: f.lease.Duration, AutomationInterval: f.automation.interval.Duration,
+		PollInterval: f.poll.Duration, SyncInterval: f.interval.Duration, LeaseDuration: f.lease.Duration,
+		AutomationInterval: f.automation.interval.Duration,
 	}
 	s.Helm = f.helm.config(s.Repo.Location, scanning)
 	compat.Configure(s, &config, &scanning)
@@ -76,7 +80,10 @@ func (f *runFlags) serve(ctx context.Context, s *source.Source, compat *fluxd.Co
 		handler             http.Handler
 	}{
 		{routes.MetricsApart, f.listenMetrics, "metrics", "--listen-metrics", routes.MetricsHandler()},
-		{config.Webhooks, f.hooks.listen, "webhooks", "--webhook-listen", webhook.Handler{SecretFile: f.hooks.secretFile, Pushed: d.Pushed, Log: log}},
+		{
+			config.Webhooks, f.hooks.listen, "webhooks", "--webhook-listen",
+			webhook.Handler{SecretFile: f.hooks.secretFile, Pushed: d.Pushed, Log: log},
+		},
 	} {
 		if !apart.wanted {
 			continue
@@ -128,14 +135,17 @@ func (f *runFlags) importKeys(ctx context.Context, log *slog.Logger) {
 }
 
 // runWith serves for as long as work runs, and ends that if a server fails.
-func runWith(ctx context.Context, handlers map[net.Listener]http.Handler, log *slog.Logger, work func(context.Context) error) error {
+func runWith(
+	ctx context.Context, handlers map[net.Listener]http.Handler, log *slog.Logger, work func(context.Context) error,
+) error {
 	running, stop := context.WithCancel(ctx)
 	defer stop()
 	var servers []*http.Server
 	served := make(chan error, len(handlers))
 	for listener, handler := range handlers {
 		server := &http.Server{
-			Handler: handler, ReadHeaderTimeout: 10 * time.Second, ReadTimeout: time.Minute, IdleTimeout: 2 * time.Minute, MaxHeaderBytes: 64 << 10,
+			Handler: handler, ReadHeaderTimeout: 10 * time.Second, ReadTimeout: time.Minute,
+			IdleTimeout: 2 * time.Minute, MaxHeaderBytes: 64 << 10,
 			ErrorLog: slog.NewLogLogger(log.Handler(), slog.LevelWarn),
 		}
 		servers = append(servers, server)

@@ -36,7 +36,8 @@ func statusCommand(ui *ui) *cobra.Command {
 }
 
 func (s *screen) field(name string, style style, text string) {
-	s.write(s.paint(faint, fmt.Sprintf("%-9s ", name)) + s.paint(style, strings.ReplaceAll(text, "\n", "\n"+strings.Repeat(" ", 10))) + "\n")
+	s.write(s.paint(faint, fmt.Sprintf("%-9s ", name)) + s.paint(style,
+		strings.ReplaceAll(text, "\n", "\n"+strings.Repeat(" ", 10))) + "\n")
 }
 
 func (s *screen) status(src status.Source, prune string) {
@@ -65,7 +66,9 @@ func (s *screen) status(src status.Source, prune string) {
 
 func (s *screen) standing(src status.Source) {
 	o := src.Objects
-	s.field("Objects", plain, tallies(tally{o.Applied, "applied"}, tally{o.Skipped, "skipped"}, tally{o.Waiting, "waiting"}, tally{o.Failed, "failed"}))
+	s.field("Objects", plain,
+		tallies(tally{o.Applied, "applied"}, tally{o.Skipped, "skipped"}, tally{o.Waiting, "waiting"},
+			tally{o.Failed, "failed"}))
 	s.field("Health", plain, healthTallies(src.Health))
 	if src.HelmReleases != nil {
 		var releases status.HealthCounts
@@ -136,7 +139,8 @@ type tally struct {
 }
 
 func healthTallies(h status.HealthCounts) string {
-	return tallies(tally{h.Healthy, "healthy"}, tally{h.Progressing, "progressing"}, tally{h.Failed, "failed"}, tally{h.Unknown, "unknown"})
+	return tallies(tally{h.Healthy, "healthy"}, tally{h.Progressing, "progressing"}, tally{h.Failed, "failed"},
+		tally{h.Unknown, "unknown"})
 }
 
 func tallies(all ...tally) string {

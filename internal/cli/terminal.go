@@ -28,7 +28,12 @@ type ui struct {
 }
 
 func newUI(in, out, err *os.File) *ui {
-	u := &ui{in: in, out: newScreen(out), err: newScreen(err), format: choice{value: "text", options: []string{"text", "json"}}}
+	u := &ui{
+		in:     in,
+		out:    newScreen(out),
+		err:    newScreen(err),
+		format: choice{value: "text", options: []string{"text", "json"}},
+	}
 	u.progress = &progress{screen: u.err}
 	return u
 }
@@ -38,7 +43,10 @@ func (u *ui) bind(command *cobra.Command) { u.format.bind(command, "output", "o"
 // confirm asks before something is deleted.
 func (u *ui) confirm(ctx context.Context, question string) error {
 	if !isTerminal(u.in) {
-		return &object.HintedError{Err: errors.New("nothing was changed, since there is no terminal to ask on"), Hint: "Confirm with --yes."}
+		return &object.HintedError{
+			Err:  errors.New("nothing was changed, since there is no terminal to ask on"),
+			Hint: "Confirm with --yes.",
+		}
 	}
 	u.err.write(question + " [y/N] ")
 	answers := make(chan string, 1)

@@ -21,11 +21,15 @@ type trustFlags struct {
 func (f *trustFlags) bind(command *cobra.Command) {
 	flags := command.Flags()
 	flags.StringVar(&f.SigningKey, "git-signing-key", "", "sign with this GPG `key`, or with the SSH key in this file")
-	flags.StringSliceVar(&f.imports, "git-gpg-key-import", nil, "`file` or directory of GPG keys to add to the keyring; repeatable")
-	f.mode = choice{string(git.VerifyNone), []string{string(git.VerifyNone), string(git.VerifyAll), string(git.VerifyFirstParent)}}
+	flags.StringSliceVar(&f.imports, "git-gpg-key-import", nil,
+		"`file` or directory of GPG keys to add to the keyring; repeatable")
+	f.mode = choice{
+		string(git.VerifyNone), []string{string(git.VerifyNone), string(git.VerifyAll), string(git.VerifyFirstParent)},
+	}
 	f.mode.bind(command, "git-verify-signatures-mode", "", "which commits need a good signature")
 	flags.StringVar(&f.AllowedSigners, "git-allowed-signers", "", "`file` of the SSH keys whose signatures count")
-	flags.StringVar(&f.From, "git-trust-commit", "", "take this `commit` and its history as they are, and verify only what follows")
+	flags.StringVar(&f.From, "git-trust-commit", "",
+		"take this `commit` and its history as they are, and verify only what follows")
 }
 
 func (f *trustFlags) config() (trust git.Trust, err error) {

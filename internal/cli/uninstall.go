@@ -13,7 +13,8 @@ func uninstallCommand(ui *ui) *cobra.Command {
 	cluster := clusterFlags{name: defaultName, stateNamespace: object.InstallNamespace}
 	var yes, dryRun bool
 	command := &cobra.Command{
-		Use: "uninstall", Short: "Remove weir and its state from a cluster, and leave all that it applied", Args: takes(cobra.NoArgs),
+		Use: "uninstall", Short: "Remove weir and its state from a cluster, and leave all that it applied",
+		Args: takes(cobra.NoArgs),
 		Long: "Remove the daemon, its rights, its credentials, its ledger and its finalizers.\nAll that it applied stays, and so do Helm releases, the HelmRelease CRD and the namespace.",
 		RunE: func(command *cobra.Command, _ []string) error {
 			ctx, s := status.WithCaller(command.Context(), status.Caller{Name: userName()}), &source.Source{}
@@ -25,7 +26,8 @@ func uninstallCommand(ui *ui) *cobra.Command {
 				return err
 			}
 			if removal.Unchecked {
-				ui.err.line(yellow, "! You may not list HelmReleases. If this weir ran with --helm, have someone who may uninstall it, or its finalizer stays on them.")
+				ui.err.line(yellow,
+					"! You may not list HelmReleases. If this weir ran with --helm, have someone who may uninstall it, or its finalizer stays on them.")
 			}
 			if !yes || dryRun {
 				ui.out.line(bold, "This would be done in the cluster at %s:", s.Client.Server())

@@ -32,7 +32,8 @@ func (c *choice) Set(value string) error {
 
 func (c *choice) bind(command *cobra.Command, name, short, usage string) {
 	command.Flags().VarP(c, name, short, usage)
-	_ = command.RegisterFlagCompletionFunc(name, cobra.FixedCompletions(c.options, cobra.ShellCompDirectiveNoFileComp)) // the flag exists
+	// The flag exists.
+	_ = command.RegisterFlagCompletionFunc(name, cobra.FixedCompletions(c.options, cobra.ShellCompDirectiveNoFileComp))
 }
 
 // period is a flag for a time that must be positive.

@@ -26,7 +26,9 @@ func versionCommand(ui *ui) *cobra.Command {
 		Use: "version", Short: "Print the version", Args: takes(cobra.NoArgs),
 		Run: func(*cobra.Command, []string) {
 			if ui.json() {
-				writeJSON(ui.out, map[string]string{"version": version(), "go": runtime.Version(), "platform": runtime.GOOS + "/" + runtime.GOARCH})
+				writeJSON(ui.out, map[string]string{
+					"version": version(), "go": runtime.Version(), "platform": runtime.GOOS + "/" + runtime.GOARCH,
+				})
 				return
 			}
 			ui.out.line(plain, "weir %s (%s, %s/%s)", version(), runtime.Version(), runtime.GOOS, runtime.GOARCH)

@@ -17,7 +17,9 @@ import (
 )
 
 // listCommand makes a command that lists workloads.
-func listCommand(ui *ui, command *cobra.Command, listing *update.Listing, show func(*screen, []status.Workload)) *cobra.Command {
+func listCommand(
+	ui *ui, command *cobra.Command, listing *update.Listing, show func(*screen, []status.Workload),
+) *cobra.Command {
 	var flags daemonFlags
 	var ids []string
 	var namespace name
@@ -48,7 +50,9 @@ func listCommand(ui *ui, command *cobra.Command, listing *update.Listing, show f
 			show(ui.out, workloads)
 		}
 		return failIf(slices.ContainsFunc(workloads, func(w status.Workload) bool {
-			return slices.ContainsFunc(w.Containers, func(c status.Container) bool { return c.Scan != nil && c.Scan.Error != nil })
+			return slices.ContainsFunc(w.Containers, func(c status.Container) bool {
+				return c.Scan != nil && c.Scan.Error != nil
+			})
 		}))
 	}
 	command.Flags().StringSliceVarP(&ids, "workload", "w", nil, "only the workload of this `ID`; repeatable")
@@ -187,7 +191,12 @@ func (s *screen) scan(scan *status.Scan) {
 		return
 	}
 	marks := map[string]string{string(image.Chosen): "+", string(image.Current): "="}
-	styles := map[string]style{string(image.Chosen): green, string(image.Current): bold, string(image.Young): yellow, string(image.Unmatched): faint}
+	styles := map[string]style{
+		string(image.Chosen):    green,
+		string(image.Current):   bold,
+		string(image.Young):     yellow,
+		string(image.Unmatched): faint,
+	}
 	var rows [][]string
 	for _, c := range scan.Candidates {
 		built := ""
@@ -200,7 +209,9 @@ func (s *screen) scan(scan *status.Scan) {
 		s.indented(styles[scan.Candidates[i].Verdict], line)
 	}
 	if more := scan.Tags - len(scan.Candidates); more > 0 {
-		s.indented(faint, fmt.Sprintf("  and %s more; %s of all %s match; --limit 0 shows them", number(more), number(scan.Matching), number(scan.Tags)))
+		s.indented(faint,
+			fmt.Sprintf("  and %s more; %s of all %s match; --limit 0 shows them", number(more), number(scan.Matching),
+				number(scan.Tags)))
 	}
 	if scan.Note != "" {
 		s.indented(yellow, "! "+scan.Note)

@@ -94,7 +94,11 @@ func (m *Meter) parse(c chunk, isJSON bool) (*Document, *Fault) {
 	}
 	// Whatever follows the document would be lost.
 	if err := decoder.Decode(&second); err == nil {
-		return nil, &Fault{Line: d.Line(&second), Message: "a document begins after an unusual line break", Hint: "Put --- on a line of its own."}
+		return nil, &Fault{
+			Line:    d.Line(&second),
+			Message: "a document begins after an unusual line break",
+			Hint:    "Put --- on a line of its own.",
+		}
 	} else if !errors.Is(err, io.EOF) {
 		return nil, d.syntaxFault(err)
 	}
@@ -126,7 +130,8 @@ func (d *Document) syntaxFault(err error) *Fault {
 	line := lineAt(d.Text, f.Line-d.offset)
 	switch {
 	case unknownAnchor.MatchString(match[2]): // its name may be a password
-		f.Message, f.Hint = "invalid YAML: an alias has no anchor in this document", "Put quotes around a value that begins with *."
+		f.Message = "invalid YAML: an alias has no anchor in this document"
+		f.Hint = "Put quotes around a value that begins with *."
 	case strings.HasPrefix(match[2], "exceeded max depth"):
 		f.Message, f.OverLimit = tooDeep, true
 	case strings.HasPrefix(line, "<<<<<<<") || bytes.Contains(d.Text, []byte("\n<<<<<<< ")):

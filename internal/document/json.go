@@ -54,7 +54,8 @@ func JSONFault(data []byte) *Fault {
 	f := &Fault{Line: 1, Message: "invalid JSON: " + err.Error()}
 	if syntax, ok := errors.AsType[*json.SyntaxError](err); ok {
 		// The decoder's offsets drift in a stream; those of a whole-text scan do not.
-		if whole, ok := errors.AsType[*json.SyntaxError](json.Unmarshal(text, new(json.RawMessage))); ok && whole.Error() == syntax.Error() {
+		if whole, ok := errors.AsType[*json.SyntaxError](json.Unmarshal(text, new(json.RawMessage))); ok &&
+			whole.Error() == syntax.Error() {
 			syntax = whole
 		}
 		f.Line = lines.at(max(int(syntax.Offset)-1, 0))

@@ -21,8 +21,9 @@ const (
 )
 
 var (
-	tooDeep          = fmt.Sprintf("is nested deeper than the limit of %d levels", maxDepth)
-	tooManyAliases   = fmt.Sprintf("its aliases expand beyond the limit of %d MiB, or make up nearly all of it", maxAliasBytes>>20)
+	tooDeep        = fmt.Sprintf("is nested deeper than the limit of %d levels", maxDepth)
+	tooManyAliases = fmt.Sprintf("its aliases expand beyond the limit of %d MiB, or make up nearly all of it",
+		maxAliasBytes>>20)
 	tooManyValues    = fmt.Sprintf("has more keys and values in one document than the limit of %d", maxValues)
 	tooManyDocuments = fmt.Sprintf("has more documents than the limit of %d", maxDocuments)
 )

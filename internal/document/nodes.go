@@ -24,13 +24,19 @@ func (d *Document) CheckKeys(node *yaml.Node) []*Fault {
 			at, key := node.Content[i], Follow(node.Content[i])
 			switch name := keyName(key); {
 			case key.Kind != yaml.ScalarNode:
-				return []*Fault{{Line: d.Line(at), Message: "a key is a mapping or a list", Hint: "Put quotes around a value that begins with {{. " + templateHint}}
+				return []*Fault{{
+					Line:    d.Line(at),
+					Message: "a key is a mapping or a list",
+					Hint:    "Put quotes around a value that begins with {{. " + templateHint,
+				}}
 			case key.Tag == "!!null":
-				faults = append(faults, &Fault{Line: d.Line(at), Message: "a key is empty or null", Hint: "Put it in quotes."})
+				faults = append(faults,
+					&Fault{Line: d.Line(at), Message: "a key is empty or null", Hint: "Put it in quotes."})
 			case seen[name] != nil && key.Tag != "!!merge":
 				faults = append(faults, &Fault{
-					Line: d.Line(at), Message: fmt.Sprintf("key %q is given twice, first on line %d", key.Value, d.Line(seen[name])),
-					Hint: "Remove one. If they belong to two objects, put --- between them.", Repeats: true,
+					Line:    d.Line(at),
+					Message: fmt.Sprintf("key %q is given twice, first on line %d", key.Value, d.Line(seen[name])),
+					Hint:    "Remove one. If they belong to two objects, put --- between them.", Repeats: true,
 				})
 			default:
 				seen[name] = at

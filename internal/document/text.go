@@ -25,7 +25,12 @@ func (f *Fault) Error() string { return f.Message }
 
 // Problem places the fault in a file, as an error.
 func (f *Fault) Problem(file string) object.Problem {
-	return object.Problem{Severity: object.Error, Origin: object.Origin{File: file, Line: f.Line}, Message: f.Message, Hint: f.Hint}
+	return object.Problem{
+		Severity: object.Error,
+		Origin:   object.Origin{File: file, Line: f.Line},
+		Message:  f.Message,
+		Hint:     f.Hint,
+	}
 }
 
 var byteOrderMark = []byte("\ufeff")
@@ -44,7 +49,11 @@ func Decode(data []byte) ([]byte, *Fault) {
 		data = bytes.ReplaceAll(bytes.ReplaceAll(data, []byte("\r\n"), []byte("\n")), []byte("\r"), []byte("\n"))
 	}
 	if !utf8.Valid(data) {
-		return nil, &Fault{Line: firstLine(data, func(line []byte) bool { return !utf8.Valid(line) }), Message: "is not UTF-8 text", Hint: "Save it as UTF-8."}
+		return nil, &Fault{
+			Line:    firstLine(data, func(line []byte) bool { return !utf8.Valid(line) }),
+			Message: "is not UTF-8 text",
+			Hint:    "Save it as UTF-8.",
+		}
 	}
 	return data, nil
 }
@@ -122,7 +131,8 @@ func splitDocuments(text []byte) []chunk {
 		}
 		current.Text = append(current.Text, line...)
 	}
-	begun = begun || bytes.HasPrefix(current.Text, []byte("%")) || bytes.Contains(current.Text, []byte("\n%")) // for the parser to refuse
+	// For the parser to refuse.
+	begun = begun || bytes.HasPrefix(current.Text, []byte("%")) || bytes.Contains(current.Text, []byte("\n%"))
 	end(n)
 	return chunks
 }

@@ -23,7 +23,9 @@ func (a *application) addedByHand(live *kube.Live, matches func(kube.Entry) bool
 	}
 	added = added.Difference(live.Owned(func(entry kube.Entry) bool { return entry.Manager == a.writer.Manager }))
 	fields, manifest := live.Fields(), a.manifest()
-	exempt := []object.Path{{"status"}, {"metadata", "annotations", object.LastApplied}, {"metadata", "annotations", object.IgnoreAnnotation}}
+	exempt := []object.Path{
+		{"status"}, {"metadata", "annotations", object.LastApplied}, {"metadata", "annotations", object.IgnoreAnnotation},
+	}
 	for _, alias := range a.run.config.Aliases {
 		exempt = append(exempt, object.Path{"metadata", "annotations", alias.Key})
 	}
@@ -42,8 +44,10 @@ func (a *application) addedByHand(live *kube.Live, matches func(kube.Entry) bool
 		value, _ := valueAt(fields, path)
 		children, isMap := value.(map[string]any)
 		// A mapping is owned by whoever made it, which says nothing of what is in it now.
-		holder := isMap && len(children) > 0 && field[len(field)-1].FieldName != nil && len(path) == 2 && path[0] == "metadata"
-		if exists && !holder && !slices.ContainsFunc(exempt, func(e object.Path) bool { return under(path, e) || under(e, path) }) {
+		holder := isMap && len(children) > 0 && field[len(field)-1].FieldName != nil && len(path) == 2 &&
+			path[0] == "metadata"
+		if exists && !holder &&
+			!slices.ContainsFunc(exempt, func(e object.Path) bool { return under(path, e) || under(e, path) }) {
 			kept.Insert(field.Copy())
 		}
 	}
@@ -58,7 +62,9 @@ func (a *application) additions(live *kube.Live) []status.Drift {
 			continue
 		}
 		if fields := outline(a.addedByHand(live, func(other kube.Entry) bool { return other == entry })); len(fields) > 0 {
-			drift = append(drift, status.Drift{ID: a.run.name(a.ID), Kind: "added", Managers: []string{entry.Manager}, Fields: fields})
+			drift = append(drift, status.Drift{
+				ID: a.run.name(a.ID), Kind: "added", Managers: []string{entry.Manager}, Fields: fields,
+			})
 		}
 	}
 	return drift

@@ -295,7 +295,11 @@ func (a *application) record(live *kube.Live, action status.Action) {
 		} else {
 			*e = withManifestMarks(*e, a.Item)
 		}
-		e.Version, e.UID, e.Digest, e.Fingerprint, e.Pending = a.Version, string(live.UID), a.Digest, live.Fingerprint(a.writer.Manager), false
+		e.Version = a.Version
+		e.UID = string(live.UID)
+		e.Digest = a.Digest
+		e.Fingerprint = live.Fingerprint(a.writer.Manager)
+		e.Pending = false
 		e.Inherited = false
 		e.SetSecretPaths(a.SecretPaths)
 		if a.Expires {
@@ -337,7 +341,8 @@ func answered(err error) bool {
 func (a *application) secrets() redact.Secrets {
 	secrets := slices.Concat(a.run.pass.Secrets, show.SecretValues(a.manifest(), a.SecretPaths))
 	if a.live != nil {
-		secrets = append(secrets, show.SecretValues(a.live.Fields(), slices.Concat(a.SecretPaths, a.entry.SecretPaths()))...)
+		secrets = append(secrets,
+			show.SecretValues(a.live.Fields(), slices.Concat(a.SecretPaths, a.entry.SecretPaths()))...)
 	}
 	return secrets
 }

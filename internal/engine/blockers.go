@@ -28,7 +28,12 @@ const (
 // blocker gives the outcome of a step that must wait.
 func (x *run) blocker(ctx context.Context, s *step) (outcome, bool) {
 	wait := func(relation string, id object.ID, o obstacle) outcome {
-		return outcome{action: status.Waiting, detail: relation + " " + x.name(id) + ", which " + o.why, outlook: o.outlook, unasked: true}
+		return outcome{
+			action:  status.Waiting,
+			detail:  relation + " " + x.name(id) + ", which " + o.why,
+			outlook: o.outlook,
+			unasked: true,
+		}
 	}
 	for _, id := range x.desired.needs(s.Item) {
 		if o := x.unmetNeed(ctx, s, id); o.why != "" {

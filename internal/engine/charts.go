@@ -52,6 +52,7 @@ func (a *application) chartClaim(other string) ChartClaim {
 
 // releaseIsDue reports whether any release has a change that it has yet to try.
 func (x *run) releaseIsDue() bool {
-	releases := x.reconciler.pendingReleases(context.Background(), x.desired) // It makes no request, and has its own deadline.
+	// It makes no request, and has its own deadline.
+	releases := x.reconciler.pendingReleases(context.Background(), x.desired)
 	return slices.ContainsFunc(releases, func(p pendingRelease) bool { return p.MayTake == nil })
 }

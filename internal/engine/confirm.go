@@ -59,7 +59,9 @@ func (r *Reconciler) Review(ctx context.Context, only []object.Pattern) ([]statu
 	if err != nil {
 		return nil, err
 	}
-	x.pruning.orphans = slices.DeleteFunc(slices.Clone(orphans), func(o orphan) bool { return blocked(o.entry.Hold.Reason) })
+	x.pruning.orphans = slices.DeleteFunc(slices.Clone(orphans), func(o orphan) bool {
+		return blocked(o.entry.Hold.Reason)
+	})
 	x.deleteAll(ctx, x.pruning.orphans, func(orphan) bool { return false })
 	holds := []status.Hold{}
 	for _, o := range orphans {
@@ -82,7 +84,9 @@ func (r *Reconciler) Review(ctx context.Context, only []object.Pattern) ([]statu
 }
 
 // Confirm makes the deletions that a person has been shown, if they are still the same objects and still held.
-func (r *Reconciler) Confirm(ctx context.Context, confirmed []status.Confirmation, guard Guard, observer status.Observer) (status.Sync, error) {
+func (r *Reconciler) Confirm(
+	ctx context.Context, confirmed []status.Confirmation, guard Guard, observer status.Observer,
+) (status.Sync, error) {
 	x, orphans, err := r.ledgerRun(ctx, Pass{Guard: guard, Observer: observer})
 	if err == nil {
 		err = x.refreshed()

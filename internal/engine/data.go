@@ -116,7 +116,8 @@ func (d *deletion) listedContents(live *kube.Live) (outcome, bool) {
 	defines := object.DefinitionOf(live.Fields()).GroupKind
 	var wanted, pending, paused []object.ID
 	for id, entry := range d.run.ledger.All() {
-		if d.id.GroupKind == object.Namespace && id.Namespace == d.id.Name || d.id.GroupKind == object.CRD && id.GroupKind == defines {
+		if d.id.GroupKind == object.Namespace && id.Namespace == d.id.Name ||
+			d.id.GroupKind == object.CRD && id.GroupKind == defines {
 			switch entry.Hold.Reason {
 			case ledger.Ignored:
 				paused = append(paused, id)
@@ -129,7 +130,8 @@ func (d *deletion) listedContents(live *kube.Live) (outcome, bool) {
 	}
 	paused = slices.DeleteFunc(paused, d.run.going)
 	if len(paused) > 0 {
-		return held(ledger.InUse, d.run.name(slices.MinFunc(paused, object.ID.Compare))+" is paused, and would go with it"), true
+		return held(ledger.InUse,
+			d.run.name(slices.MinFunc(paused, object.ID.Compare))+" is paused, and would go with it"), true
 	}
 	var names []string
 	slices.SortFunc(wanted, object.ID.Compare)

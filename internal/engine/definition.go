@@ -48,7 +48,8 @@ func (a *application) awaitsDefinition(ctx context.Context, err error, try int) 
 		return false
 	}
 	tries := 0
-	if _, unserved := errors.AsType[*kube.NotServedError](err); unserved || apierrors.IsNotFound(err) && !kube.MissingNamespace(err) {
+	_, unserved := errors.AsType[*kube.NotServedError](err)
+	if unserved || apierrors.IsNotFound(err) && !kube.MissingNamespace(err) {
 		tries = 6
 	} else if kube.Invalid(err) {
 		tries = 3

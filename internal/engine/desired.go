@@ -234,7 +234,8 @@ func (d *Desired) noteTwins(item *Item, others []*object.Object) {
 	}
 	message := fmt.Sprintf("is defined %s: %s", times, enumerate(places))
 	if identical {
-		d.Warnings = append(d.Warnings, d.problem(item, object.Warning, message, "They are identical, so it is applied. Remove all but one."))
+		d.Warnings = append(d.Warnings,
+			d.problem(item, object.Warning, message, "They are identical, so it is applied. Remove all but one."))
 	} else {
 		item.Faults = append(item.Faults, d.problem(item, object.Error, message, "Remove one, or give it another name."))
 	}

@@ -22,7 +22,8 @@ func Undone(before, after *kube.Live, manager string) status.Drift {
 	drift, taken := status.Drift{Kind: "changed"}, fieldpath.NewSet()
 	for _, entry := range before.ManagedFields {
 		kept := after.Owned(func(other kube.Entry) bool { return other.Manager == entry.Manager })
-		if lost := kube.FieldsOf(entry).Intersection(regained).Difference(kept); !lost.Empty() && !slices.Contains(drift.Managers, entry.Manager) {
+		lost := kube.FieldsOf(entry).Intersection(regained).Difference(kept)
+		if !lost.Empty() && !slices.Contains(drift.Managers, entry.Manager) {
 			drift.Managers, taken = append(drift.Managers, entry.Manager), taken.Union(lost)
 		}
 	}

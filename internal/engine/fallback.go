@@ -22,7 +22,9 @@ func (a *application) recreates(err error) bool {
 }
 
 // recreateOrPatch makes a change that is remediable.
-func (a *application) recreateOrPatch(ctx context.Context, fields object.Fields, live *kube.Live, refusal error) (outcome, error) {
+func (a *application) recreateOrPatch(
+	ctx context.Context, fields object.Fields, live *kube.Live, refusal error,
+) (outcome, error) {
 	if a.recreates(refusal) {
 		return a.recreate(ctx, live)
 	}
@@ -39,7 +41,8 @@ func (a *application) recreateOrPatch(ctx context.Context, fields object.Fields,
 	}
 	o, err := a.applied(ctx, patched.Written)
 	for _, manager := range slices.Sorted(maps.Keys(patched.Removed)) {
-		o.addDetail(fmt.Sprintf("removed %s, set by %s, which could not stand beside git's", enumerate(patched.Removed[manager]), manager))
+		o.addDetail(fmt.Sprintf("removed %s, set by %s, which could not stand beside git's",
+			enumerate(patched.Removed[manager]), manager))
 	}
 	return o, err
 }

@@ -103,7 +103,8 @@ func (x *run) handOver(ctx context.Context, o orphan, s successors) (outcome, bo
 		return verdict, true, nil
 	}
 	if err := x.offer(ctx, o.id, heir); err != nil {
-		return x.unchecked("it has moved to the paths of source "+heir.String()+", and cannot be handed over", err), true, nil
+		return x.unchecked("it has moved to the paths of source "+heir.String()+", and cannot be handed over",
+			err), true, nil
 	}
 	return verdict, true, nil
 }

@@ -45,7 +45,12 @@ type doubts struct {
 
 // doubts gives those that follow from the pass's applies.
 func (x *run) doubts() doubts {
-	d := doubts{stuck: map[string]string{}, moved: map[object.Ref]string{}, unread: map[string]string{}, used: map[object.ID]string{}}
+	d := doubts{
+		stuck:  map[string]string{},
+		moved:  map[object.Ref]string{},
+		unread: map[string]string{},
+		used:   map[object.ID]string{},
+	}
 	for id, o := range x.outcomes {
 		if item := x.desired.byID[id]; item != nil {
 			x.doubt(&d, item, o)
@@ -61,7 +66,10 @@ func (x *run) doubtOrphans(ctx context.Context, d doubts, orphans []orphan) {
 			d.unread[o.entry.Unit] = x.pass.Render.WhyUnread(o.entry.Unit)
 		}
 		if tierOf(o.id.GroupKind) == definitions {
-			if i := slices.IndexFunc(x.desired.Items, func(item *Item) bool { return x.contains(ctx, o.id, item.ID, item.Version) }); i >= 0 {
+			i := slices.IndexFunc(x.desired.Items, func(item *Item) bool {
+				return x.contains(ctx, o.id, item.ID, item.Version)
+			})
+			if i >= 0 {
 				d.used[o.id] = x.name(x.desired.Items[i].ID)
 			}
 		}
@@ -129,7 +137,8 @@ func (x *run) judgeByOutcomes(o orphan, d doubts) (outcome, bool) {
 	case renamed != "":
 		return held(ledger.ApplyFailed, renamedTo(renamed)), true
 	case isConfig(o.id) && d.stuck[o.id.Namespace] != "":
-		return held(ledger.ApplyFailed, "it may still be used by "+d.stuck[o.id.Namespace]+", whose change is not applied"), true
+		return held(ledger.ApplyFailed,
+			"it may still be used by "+d.stuck[o.id.Namespace]+", whose change is not applied"), true
 	case o.state.Ignored:
 		return held(ledger.Ignored, "it is "+pausedLive), true
 	}

@@ -43,7 +43,8 @@ func (a *application) preserveIgnoredFields(ctx context.Context, fields object.F
 	if slices.ContainsFunc(live.ManagedFields, a.isPreviousOwner) {
 		a.state.OwnsReplicas, _ = reach(live.Owned(a.ours), live.Fields(), replicasPath) // once it is taken over
 	}
-	rescales := a.rescales(fields) || a.live.Applied(a.writer.Manager) == nil && a.state.Replicas > 0 && fields.Get(replicasPath...) != int64(0)
+	rescales := a.rescales(fields) ||
+		a.live.Applied(a.writer.Manager) == nil && a.state.Replicas > 0 && fields.Get(replicasPath...) != int64(0)
 	a.state = state
 	if rescales {
 		scaled, err := a.autoscaled(ctx)
@@ -103,7 +104,9 @@ func (a *application) autoscaled(ctx context.Context) (bool, error) {
 	if a.run.desired.scaled[a.ID] {
 		return true, nil
 	}
-	targets, err := a.run.scalers.get(a.ID.Namespace, func() ([]object.Ref, error) { return a.run.scaleTargets(ctx, a.ID.Namespace) })
+	targets, err := a.run.scalers.get(a.ID.Namespace, func() ([]object.Ref, error) {
+		return a.run.scaleTargets(ctx, a.ID.Namespace)
+	})
 	return slices.Contains(targets, object.Ref{GroupKind: a.ID.GroupKind, Name: a.ID.Name}), err
 }
 

@@ -78,8 +78,10 @@ func (r *Reconciler) Health(ctx context.Context, id object.ID, state kube.State)
 func (r *Reconciler) withJobResult(id object.ID, seen Observation) Observation {
 	if entry, _ := r.Ledger().Get(id); id.GroupKind == object.Job && (seen.Gone || seen.Terminating) && !entry.Pending {
 		desired := r.desired.Load()
-		if ended := (known{entry: entry, state: seen.State}).ended(); ended != "" && desired != nil && desired.byID[id] != nil && desired.byID[id].Expires {
-			seen.Gone, seen.Health = false, object.Health{Condition: ended, Reason: "the Job ended so, and its TTL has removed it"}
+		ended := (known{entry: entry, state: seen.State}).ended()
+		if ended != "" && desired != nil && desired.byID[id] != nil && desired.byID[id].Expires {
+			seen.Gone = false
+			seen.Health = object.Health{Condition: ended, Reason: "the Job ended so, and its TTL has removed it"}
 		}
 	}
 	return seen

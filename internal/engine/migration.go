@@ -45,7 +45,9 @@ func (f *Migration) wrote(entry kube.Entry) bool {
 
 // applied reports whether it, or another of its kind, has applied an object with kubectl.
 func (f *Migration) applied(live *kube.Live) bool {
-	return slices.ContainsFunc(live.ManagedFields, func(entry kube.Entry) bool { return clientSide(entry) && f.wrote(entry) })
+	return slices.ContainsFunc(live.ManagedFields, func(entry kube.Entry) bool {
+		return clientSide(entry) && f.wrote(entry)
+	})
 }
 
 // otherInstance names another of its kind that has applied an object of the ledger, and so put its own mark there.
@@ -85,7 +87,8 @@ func (f *Migration) whyNotPruned(ref kube.Ref, live *kube.Live) string {
 // inherit searches the cluster once. A group that fails is searched again at each full sync, until it answers.
 func (x *run) inherit(ctx context.Context) {
 	head := x.ledger.Head()
-	if x.config.Migration == nil || !x.config.Owner.Named() || head.Searched && (len(head.Unsearched) == 0 || x.pass.Retry < RetryAll) {
+	if x.config.Migration == nil || !x.config.Owner.Named() ||
+		head.Searched && (len(head.Unsearched) == 0 || x.pass.Retry < RetryAll) {
 		return
 	}
 	x.pass.Observer.Begin("looking for what " + x.config.Migration.Name + " applied")
@@ -135,12 +138,15 @@ func (x *run) searchGroup(ctx context.Context, group string) (failure error) {
 			namespaces = x.config.Namespaces
 		}
 		for _, namespace := range namespaces {
-			_, err := x.client.List(ctx, kube.Query{Resource: resource, Namespace: namespace, Labels: f.Label, MetadataOnly: true}, func(live *kube.Live) bool {
+			_, err := x.client.List(ctx, kube.Query{
+				Resource: resource, Namespace: namespace, Labels: f.Label, MetadataOnly: true,
+			}, func(live *kube.Live) bool {
 				x.addInherited(resource.At(live.Namespace, live.Name), live)
 				return true
 			})
 			// What weir may not list, the previous tool could not either.
-			if err != nil && !apierrors.IsForbidden(err) && !apierrors.IsMethodNotSupported(err) && !apierrors.IsNotFound(err) {
+			if err != nil && !apierrors.IsForbidden(err) && !apierrors.IsMethodNotSupported(err) &&
+				!apierrors.IsNotFound(err) {
 				failure = err
 			}
 		}
@@ -151,7 +157,8 @@ func (x *run) searchGroup(ctx context.Context, group string) (failure error) {
 // addInherited changes the ledger even in a dry run, which never stores it.
 func (x *run) addInherited(ref kube.Ref, live *kube.Live) {
 	f, id := x.config.Migration, ref.ID()
-	if _, listed := x.ledger.Get(id); !listed && f.marked(id, live) && f.whyNotPruned(ref, live) == "" && x.config.Allows(id) {
+	_, listed := x.ledger.Get(id)
+	if !listed && f.marked(id, live) && f.whyNotPruned(ref, live) == "" && x.config.Allows(id) {
 		x.ledger.Edit(id, func(e *ledger.Entry) { e.Version, e.UID, e.Inherited = ref.Version, string(live.UID), true })
 	}
 }
@@ -165,7 +172,9 @@ func (x *run) unsearched() []object.Problem {
 		groups[0] = "core"
 	}
 	return []object.Problem{{
-		Severity: object.Warning, Message: fmt.Sprintf("what %s applied in API group %s is not known, since that could not be listed", x.config.Migration.Name, enumerate(groups)),
+		Severity: object.Warning,
+		Message: fmt.Sprintf("what %s applied in API group %s is not known, since that could not be listed",
+			x.config.Migration.Name, enumerate(groups)),
 		Hint: "Only objects of that group which have left git are affected. weir looks again at each --sync-interval.",
 	}}
 }

@@ -68,7 +68,8 @@ func (d *Desired) workloadsBefore(hook *Item) []object.ID {
 		kind := item.ID.GroupKind
 		runs := kind.Group == "apps" || kind == object.Job || kind == object.HelmRelease || kind == argoRollout
 		earlier := item.Hook == object.NoHook || item.Hook == object.SyncHook
-		if runs && earlier && !item.Ignore && item.ID.Namespace == hook.ID.Namespace && !slices.ContainsFunc(item.Object.DependsOn, isHook) {
+		if runs && earlier && !item.Ignore && item.ID.Namespace == hook.ID.Namespace &&
+			!slices.ContainsFunc(item.Object.DependsOn, isHook) {
 			ids = append(ids, item.ID)
 		}
 	}
@@ -128,6 +129,7 @@ func (d *Desired) refuseCycle(members []*Item) {
 	slices.Sort(names)
 	for _, member := range members {
 		member.Faults = append(member.Faults, d.problem(member, object.Error,
-			"is in a dependency cycle: "+enumerate(names), "Remove a "+object.DependsOnAnnotation+" annotation from one of them."))
+			"is in a dependency cycle: "+enumerate(names), "Remove a "+object.DependsOnAnnotation+
+				" annotation from one of them."))
 	}
 }

@@ -89,7 +89,9 @@ func failure(id object.ID, err error, secrets redact.Secrets) outcome {
 	o := refused(kube.Explain(err, secrets, id.GroupKind == object.Secret), kube.Hint(err))
 	o.err, o.retry = err, !kube.Invalid(err)
 	aggregated := strings.Contains(id.Group, ".") && !strings.Contains(o.detail, id.Group)
-	if aggregated && (apierrors.IsServiceUnavailable(err) || strings.Contains(o.detail, http.StatusText(http.StatusServiceUnavailable))) {
+	if aggregated &&
+		(apierrors.IsServiceUnavailable(err) ||
+			strings.Contains(o.detail, http.StatusText(http.StatusServiceUnavailable))) {
 		o.detail = fmt.Sprintf("API group %s is unavailable: %s", id.Group, o.detail)
 	}
 	return o

@@ -80,8 +80,10 @@ func FluxReleaseClaim(live *kube.Live, applied bool) string {
 
 // Deployed reports whether an entry is that of a tool that deploys whole objects, whose fields go to the next owner.
 func Deployed(entry kube.Entry) bool {
-	byRival := slices.ContainsFunc(foreignManagers, func(r foreignManager) bool { return slices.Contains(r.managers, entry.Manager) })
-	return entry.Subresource == "" && (byRival || clientSide(entry) || object.IsWeirManager(entry.Manager))
+	foreign := slices.ContainsFunc(foreignManagers, func(r foreignManager) bool {
+		return slices.Contains(r.managers, entry.Manager)
+	})
+	return entry.Subresource == "" && (foreign || clientSide(entry) || object.IsWeirManager(entry.Manager))
 }
 
 func claimOf(what, namespace, name string) string {
@@ -92,7 +94,9 @@ func claimOf(what, namespace, name string) string {
 }
 
 func managedBy(live *kube.Live, managers ...string) bool {
-	return slices.ContainsFunc(live.ManagedFields, func(entry kube.Entry) bool { return slices.Contains(managers, entry.Manager) })
+	return slices.ContainsFunc(live.ManagedFields, func(entry kube.Entry) bool {
+		return slices.Contains(managers, entry.Manager)
+	})
 }
 
 // otherOwner names whoever else owns an object, or is "".
@@ -125,7 +129,8 @@ func (a *application) refuseForeign() (outcome, bool) {
 	case ChartKeeps:
 	}
 	if taken {
-		return refused("has been adopted by "+other, "Remove it from this repo: it will not be deleted. To take it back, use weir apply --adopt.").retried(), true
+		return refused("has been adopted by "+other,
+			"Remove it from this repo: it will not be deleted. To take it back, use weir apply --adopt.").retried(), true
 	}
 	hint := "To take it over, use --adopt or annotate it " + object.AdoptAnnotation + `: "true".`
 	if source, isWeir := strings.CutPrefix(other, "weir source "); isWeir && !a.run.config.Owner.Named() {

@@ -50,7 +50,9 @@ func counterpart(path object.Path, manifest, live object.Fields) object.Path {
 		siblings, _ := valueAt(live, translated[:i])
 		name, named := child(item, "name")
 		if list, isList := siblings.([]any); isList && named {
-			at := slices.IndexFunc(list, func(other any) bool { return equalAt(other, "name", value.NewValueInterface(name)) })
+			at := slices.IndexFunc(list, func(other any) bool {
+				return equalAt(other, "name", value.NewValueInterface(name))
+			})
 			if at < 0 {
 				return nil
 			}

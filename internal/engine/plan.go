@@ -248,7 +248,8 @@ func (p *plan) retryWithNeeds(recalled []*step, desired *Desired) {
 		moving[s.ID] = true
 	}
 	for _, s := range recalled {
-		if !p.outcomes[s.ID].settled() && slices.ContainsFunc(desired.needs(s.Item), func(id object.ID) bool { return moving[id] }) {
+		if !p.outcomes[s.ID].settled() &&
+			slices.ContainsFunc(desired.needs(s.Item), func(id object.ID) bool { return moving[id] }) {
 			delete(p.outcomes, s.ID)
 			p.steps = append(p.steps, s)
 		}

@@ -37,7 +37,9 @@ func (a *application) preview(ctx context.Context, o outcome, after *kube.Live) 
 		return a.compare(o, after.Fields()), nil
 	}
 	// A real run would take these fields over, and so remove them.
-	removed := after.Owned(a.isPreviousOwner).Difference(after.Owned(func(entry kube.Entry) bool { return !a.isPreviousOwner(entry) }))
+	removed := after.Owned(a.isPreviousOwner).Difference(after.Owned(func(entry kube.Entry) bool {
+		return !a.isPreviousOwner(entry)
+	}))
 	if a.run.config.Drift == Strict {
 		removed = removed.Union(a.addedByHand(after, func(kube.Entry) bool { return true }))
 	} else {
@@ -80,7 +82,9 @@ func (a *application) without(ctx context.Context, live *kube.Live, removed *fie
 func (a *application) compare(o outcome, after object.Fields) outcome {
 	object.StripServerFields(after)
 	name := a.run.name(a.ID)
-	o.diff = show.Diff(show.Side{Label: "live/" + name, Fields: Content(a.live)}, show.Side{Label: "git/" + name, Fields: after},
+	o.diff = show.Diff(show.Side{Label: "live/" + name, Fields: Content(a.live)}, show.Side{
+		Label: "git/" + name, Fields: after,
+	},
 		show.Hidden{Paths: append(a.entry.SecretPaths(), a.SecretPaths...), Values: a.run.pass.Secrets})
 	if o.diff == "" {
 		o.action = status.Unchanged
@@ -103,7 +107,8 @@ func (a *application) excuseInDryRun(err error) (outcome, bool) {
 		case object.CRD:
 			return action.Changes() && (unserved || kube.Invalid(err))
 		default:
-			return action == status.Created && (apierrors.IsNotFound(err) && !kube.MissingNamespace(err) || kube.MissingAccount(err))
+			return action == status.Created &&
+				(apierrors.IsNotFound(err) && !kube.MissingNamespace(err) || kube.MissingAccount(err))
 		}
 	})
 	if i < 0 {

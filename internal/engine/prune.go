@@ -75,7 +75,8 @@ func (x *run) limit(orphans []orphan) []orphan {
 	if n <= x.config.PruneLimit {
 		return orphans
 	}
-	verdict := held(ledger.OverLimit, fmt.Sprintf("%d objects would have gone at once, and --prune-limit is %d", n, x.config.PruneLimit))
+	verdict := held(ledger.OverLimit,
+		fmt.Sprintf("%d objects would have gone at once, and --prune-limit is %d", n, x.config.PruneLimit))
 	return slices.DeleteFunc(orphans, func(o orphan) bool {
 		if deletes(o) {
 			x.hold(o, verdict)

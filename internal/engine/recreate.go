@@ -25,14 +25,16 @@ func (a *application) immutableHint(fields []string) string {
 	if !a.replaceable() {
 		return enumerate(fields) + " cannot change, and weir never recreates an object that holds data. " + replaceByHand
 	}
-	return enumerate(fields) + " cannot change. To have the object deleted and created again, annotate it " + object.RecreateAnnotation + `: "true".`
+	return enumerate(fields) +
+		" cannot change. To have the object deleted and created again, annotate it " + object.RecreateAnnotation + `: "true".`
 }
 
 // recreate deletes the object and makes it anew, once the server has found nothing else wrong with it.
 func (a *application) recreate(ctx context.Context, live *kube.Live) (outcome, error) {
 	trial := a.writer
 	trial.DryRun = true
-	if _, err := trial.Create(ctx, a.ref, a.manifest()); err != nil && !apierrors.IsAlreadyExists(err) && !kube.AddressTaken(err) {
+	if _, err := trial.Create(ctx, a.ref, a.manifest()); err != nil && !apierrors.IsAlreadyExists(err) &&
+		!kube.AddressTaken(err) {
 		return outcome{}, err
 	}
 	checker := a.run.newChecker()

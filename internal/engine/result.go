@@ -60,7 +60,8 @@ func (r *Result) Behind(id object.ID) (behind, forGood bool) {
 func (r *Result) Touching(kind object.GroupKind) (ids []object.ID) {
 	for _, item := range r.Desired.Items {
 		// A manifest may fail only for want of its CRD.
-		if item.ID.GroupKind == kind && r.outcomes[item.ID].action != status.Skipped && !item.Twin && object.Errors(item.Notes) == 0 {
+		if item.ID.GroupKind == kind && r.outcomes[item.ID].action != status.Skipped && !item.Twin &&
+			object.Errors(item.Notes) == 0 {
 			ids = append(ids, item.ID)
 		}
 	}
@@ -83,7 +84,12 @@ func (r *Result) Doomed(id object.ID) bool { return r.outcomes[id].outlook == do
 func (r *Result) AwaitsRetry(id object.ID) bool { return r.outcomes[id].outlook == retrying }
 
 func (x *run) result() *Result {
-	r := &Result{Desired: x.desired, outcomes: x.outcomes, Retry: x.retry || x.desired.unserved, Polls: len(x.probes.answers) > 0}
+	r := &Result{
+		Desired:  x.desired,
+		outcomes: x.outcomes,
+		Retry:    x.retry || x.desired.unserved,
+		Polls:    len(x.probes.answers) > 0,
+	}
 	r.CutShort, r.preflightFailed = x.breaker.tripped() != nil, x.preflightFailed
 	r.Whole = len(x.pass.Render.Failed) == 0 && len(x.problems) == 0
 	r.Settled = r.Whole
@@ -112,7 +118,8 @@ func (x *run) result() *Result {
 }
 
 func (x *run) noteUnrepaired(item *Item, o outcome) {
-	if stuck := !o.settled() || o.action == status.Skipped && !o.paused && !item.Ignore; !stuck || x.pass.DryRun || !x.config.Owner.Named() {
+	stuck := !o.settled() || o.action == status.Skipped && !o.paused && !item.Ignore
+	if !stuck || x.pass.DryRun || !x.config.Owner.Named() {
 		return
 	}
 	o.drift = x.unrepaired(item.ID, x.known(item.ID))
@@ -197,16 +204,27 @@ func (x *run) problemsOf(id object.ID, o outcome) []object.Problem {
 		origin = item.Origin
 	}
 	if o.action == status.Failed {
-		problems = append(problems, object.Problem{Severity: object.Error, Origin: origin, ID: x.name(id), Message: o.detail, Hint: o.hint})
+		problems = append(problems, object.Problem{
+			Severity: object.Error, Origin: origin, ID: x.name(id), Message: o.detail, Hint: o.hint,
+		})
 	}
 	for _, w := range o.warnings {
-		problems = append(problems, object.Problem{Severity: object.Warning, Origin: origin, ID: x.name(id), Message: w.message, Hint: w.hint})
+		problems = append(problems, object.Problem{
+			Severity: object.Warning, Origin: origin, ID: x.name(id), Message: w.message, Hint: w.hint,
+		})
 	}
 	return problems
 }
 
 func (x *run) describeHold(id object.ID, uid string, o outcome) status.Hold {
-	hold := status.Hold{ID: x.name(id), Object: id, UID: uid, Reason: string(o.hold), Detail: o.detail, Blocked: blocked(o.hold)}
+	hold := status.Hold{
+		ID:      x.name(id),
+		Object:  id,
+		UID:     uid,
+		Reason:  string(o.hold),
+		Detail:  o.detail,
+		Blocked: blocked(o.hold),
+	}
 	hold.Passing = o.hold.Passing() && o.outlook != doomed
 	if o.hold == ledger.HoldsData {
 		hold.Data = o.detail

@@ -30,7 +30,9 @@ func (a *application) isPreviousOwner(entry kube.Entry) bool {
 		// Once the object is ours, these are edits by hand, unless the previous tool has had it back meanwhile.
 		return a.live.Applied(a.writer.Manager) == nil || a.run.config.Migration.wrote(entry)
 	}
-	return slices.ContainsFunc(foreignManagers, func(r foreignManager) bool { return slices.Contains(r.managers, entry.Manager) })
+	return slices.ContainsFunc(foreignManagers, func(r foreignManager) bool {
+		return slices.Contains(r.managers, entry.Manager)
+	})
 }
 
 // ours reports whether an entry's fields are the source's, or are about to be.
@@ -70,7 +72,8 @@ func (a *application) takeOver(ctx context.Context, fields object.Fields) (*kube
 // or the object's managedFields were cleared, so that the field can still leave git.
 func (a *application) ownSharedFields(ctx context.Context, live *kube.Live) (*kube.Live, error) {
 	byPerson := func(entry kube.Entry) bool {
-		return a.run.config.ManualManagers.Made(entry) || slices.Contains([]string{"kubectl-create", "before-first-apply"}, entry.Manager)
+		return a.run.config.ManualManagers.Made(entry) ||
+			slices.Contains([]string{"kubectl-create", "before-first-apply"}, entry.Manager)
 	}
 	own := live.Applied(a.writer.Manager)
 	if own == nil || a.Merge || a.writer.DryRun || !slices.ContainsFunc(live.ManagedFields, byPerson) {
@@ -89,7 +92,8 @@ func (a *application) ownSharedFields(ctx context.Context, live *kube.Live) (*ku
 func (a *application) ownSharedFieldsAfterApply(ctx context.Context, live *kube.Live) *kube.Live {
 	shed, err := a.ownSharedFields(ctx, live)
 	if apierrors.IsConflict(err) { // a controller has written the status
-		if fresh, err := a.run.client.Get(ctx, a.ref); err == nil && fresh.Fingerprint(a.writer.Manager) == live.Fingerprint(a.writer.Manager) {
+		if fresh, err := a.run.client.Get(ctx, a.ref); err == nil &&
+			fresh.Fingerprint(a.writer.Manager) == live.Fingerprint(a.writer.Manager) {
 			return a.ownSharedFieldsAfterApply(ctx, fresh)
 		}
 	}

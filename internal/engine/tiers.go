@@ -38,7 +38,8 @@ type stragglers struct {
 // runTiers runs many tasks at once, but begins a tier only when the one before has ended or stalled.
 // It returns nil when all that it began has ended, and waits for that even if ctx ends first.
 //
-// Once giveWay is closed, it returns as soon as any task is slow. It then begins no more, and leaves the stragglers running.
+// Once giveWay is closed, it returns as soon as any task is slow.
+// It then begins no more, and leaves the stragglers running.
 func runTiers(ctx context.Context, tasks []task, giveWay <-chan struct{}) *stragglers {
 	d := newDispatcher(tasks)
 	stalled := time.NewTimer(stragglerWait)

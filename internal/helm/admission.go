@@ -52,7 +52,9 @@ func (a admission) admit(ctx context.Context, members []sdk.Member) (taken []obj
 		}
 		if !a.release.Marks(live) && a.aliases.Pauses(live.Labels, live.Annotations) {
 			err := fmt.Errorf("%s: %s exists, and is marked to be left alone", m.Template, m.ID())
-			return nil, &object.HintedError{Err: err, Hint: "To have the release take it over, remove that annotation from it."}
+			return nil, &object.HintedError{
+				Err: err, Hint: "To have the release take it over, remove that annotation from it.",
+			}
 		}
 		taken = append(taken, m.ID())
 	}

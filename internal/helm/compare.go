@@ -16,7 +16,8 @@ import (
 	"github.com/weir-gitops/weir/internal/helm/sdk"
 )
 
-// stamped reports whether a record's labels were written for that very revision. A rollback copies them, and so does helm upgrade.
+// stamped reports whether a record's labels were written for that very revision.
+// A rollback copies them, and so does helm upgrade.
 func stamped(record sdk.Record) bool {
 	return record.Labels[revisionLabel] == strconv.Itoa(record.Revision)
 }
@@ -43,12 +44,14 @@ func madeFrom(ctx context.Context, release *sdk.Release, record sdk.Record, in i
 	if err := chartutil.ProcessDependencies(loaded, sdk.Clone(values)); err != nil {
 		return false, err
 	}
-	return sameChart(loaded, stored.Chart) && (reusesValues || reflect.DeepEqual(filled(loaded.Values), filled(stored.Chart.Values))), nil
+	return sameChart(loaded, stored.Chart) &&
+		(reusesValues || reflect.DeepEqual(filled(loaded.Values), filled(stored.Chart.Values))), nil
 }
 
 func sameChart(a, b *v2.Chart) bool {
 	return a.Name() == b.Name() && a.Metadata.Version == b.Metadata.Version && a.AppVersion() == b.AppVersion() &&
-		maps.EqualFunc(byName(a.Templates), byName(b.Templates), bytes.Equal) && maps.EqualFunc(byName(a.Files), byName(b.Files), bytes.Equal)
+		maps.EqualFunc(byName(a.Templates), byName(b.Templates), bytes.Equal) &&
+		maps.EqualFunc(byName(a.Files), byName(b.Files), bytes.Equal)
 }
 
 func byName(files []*common.File) map[string][]byte {

@@ -99,16 +99,18 @@ type summary struct {
 func New(config Config, host Host) *Controller {
 	c := &Controller{
 		config: config, host: host, charts: chart.NewStore(config.Charts), slots: make(chan struct{}, config.Workers),
-		cluster: &sdk.Cluster{Client: host.Client, Allows: host.Allows, ManualManagers: host.ManualManagers}, news: pace.NewTrigger(),
+		cluster: &sdk.Cluster{Client: host.Client, Allows: host.Allows, ManualManagers: host.ManualManagers},
+		news:    pace.NewTrigger(),
 		workers: map[object.ID]*worker{}, changed: map[object.ID]bool{}, locks: map[sdk.Name]chan struct{}{},
 	}
 	c.members, c.sources = newMembers(c), &sources{client: host.Client, watches: map[kube.Ref]*sourceWatch{}}
 	c.operators = newOperators(host, func() { c.enqueueAll(checkAll) })
 	for _, namespace := range queryNamespaces(host.Namespaces) {
-		c.releases = append(c.releases, kube.NewCache(host.Client, kube.Query{Resource: kube.HelmReleases, Namespace: namespace}, c.summarise, func(id object.ID) {
-			c.locked(func() { c.changed[id] = true })
-			c.news.Fire()
-		}))
+		c.releases = append(c.releases,
+			kube.NewCache(host.Client, kube.Query{Resource: kube.HelmReleases, Namespace: namespace}, c.summarise, func(id object.ID) {
+				c.locked(func() { c.changed[id] = true })
+				c.news.Fire()
+			}))
 	}
 	return c
 }
@@ -130,10 +132,12 @@ func (c *Controller) locked(change func()) {
 func (c *Controller) summarise(live *kube.Live) summary {
 	hr, _ := parseLive(live) // its reconcile reports what is wrong with it
 	return summary{
-		uid: string(live.UID), generation: live.Generation, release: hr.release(), recorded: hr.recorded(), ours: c.runs(live), deleting: live.DeletionTimestamp != nil,
-		answer: answer(live.Annotations[object.UninstallAnnotation]), upgradeCRDs: live.Annotations[object.UpgradeCRDsAnnotation],
-		adopt:   live.Annotations[object.AdoptAnnotation],
-		ignored: sdk.Paused(live), // helm-operator went on despite Flux's annotation
+		uid: string(live.UID), generation: live.Generation, release: hr.release(), recorded: hr.recorded(),
+		ours: c.runs(live), deleting: live.DeletionTimestamp != nil,
+		answer:      answer(live.Annotations[object.UninstallAnnotation]),
+		upgradeCRDs: live.Annotations[object.UpgradeCRDsAnnotation],
+		adopt:       live.Annotations[object.AdoptAnnotation],
+		ignored:     sdk.Paused(live), // helm-operator went on despite Flux's annotation
 	}
 }
 
@@ -274,8 +278,9 @@ func (c *Controller) Passed() {
 // Check has every release compared with its inputs.
 func (c *Controller) Check() { c.enqueueAll(checkAll) }
 
-// Commit is called as the source begins to apply one, with what makes its charts move. No reconcile starts until done is called, or a few seconds
-// have gone, so that a commit which changes a chart, its values and its HelmRelease makes one upgrade.
+// Commit is called as the source begins to apply one, with what makes its charts move. No reconcile starts until done
+// is called, or a few seconds have gone, so that a commit which changes a chart, its values and its HelmRelease makes
+// one upgrade.
 func (c *Controller) Commit(move func()) (done func()) {
 	done = c.gate.close()
 	move()

@@ -112,13 +112,23 @@ func (r *reconciliation) recover(ctx context.Context) error {
 	if !last.Unfinished() {
 		return nil
 	}
-	ours := stamped(last) && last.Status != common.StatusUninstalling || last.Status == common.StatusPendingRollback && r.status.Phase == rollingBack
+	ours := stamped(last) && last.Status != common.StatusUninstalling ||
+		last.Status == common.StatusPendingRollback && r.status.Phase == rollingBack
 	if until := last.Written.Add(r.memory.hr.Spec.Timeout.duration()); !ours && time.Now().Before(until) {
-		return pause{told: true, error: fmt.Errorf("revision %d is %s, by another helm, which has until %s", last.Revision, last.Status, until.UTC().Format("15:04:05 UTC"))}
+		return pause{
+			told: true,
+			error: fmt.Errorf("revision %d is %s, by another helm, which has until %s", last.Revision, last.Status,
+				until.UTC().Format("15:04:05 UTC")),
+		}
 	}
 	began := time.Now()
 	err := r.release.Abandon(ctx, last)
-	news := News{Action: Recover, Succeeded: err == nil, Took: time.Since(began), Found: fmt.Sprintf("revision %d was left %s", last.Revision, last.Status)}
+	news := News{
+		Action:    Recover,
+		Succeeded: err == nil,
+		Took:      time.Since(began),
+		Found:     fmt.Sprintf("revision %d was left %s", last.Revision, last.Status),
+	}
 	if err != nil {
 		news.Cause = r.explain(err)
 	}
@@ -146,7 +156,8 @@ func (r *reconciliation) keep(ctx context.Context) error {
 	if r.status.get(isDeployed).Status != yes {
 		r.status.set(deployed.condition(r.release.Name, ""))
 	}
-	untested := r.memory.hr.Spec.Test.Enable && (cutShort || r.status.get(isTested).Status == no && !r.memory.hr.Spec.Test.IgnoreFailures)
+	untested := r.memory.hr.Spec.Test.Enable &&
+		(cutShort || r.status.get(isTested).Status == no && !r.memory.hr.Spec.Test.IgnoreFailures)
 	if untested {
 		if passed, err := r.retest(ctx, cutShort); !passed {
 			return err
@@ -188,7 +199,8 @@ func (r *reconciliation) succeed() {
 
 // wasRolledBack reports whether the last rollback was from these very inputs and this spec.
 func (r *reconciliation) wasRolledBack(ctx context.Context) (bool, error) {
-	if r.status.get(isRolledBack).Status != yes || r.status.ObservedGeneration != r.live.Generation || len(r.records) < 2 || !r.records.Back(0).Deployed() {
+	if r.status.get(isRolledBack).Status != yes || r.status.ObservedGeneration != r.live.Generation ||
+		len(r.records) < 2 || !r.records.Back(0).Deployed() {
 		return false, nil
 	}
 	return r.madeFromInputs(ctx, r.records.Back(1))
@@ -207,10 +219,12 @@ func (r *reconciliation) restate() {
 // backingOff starts a new count of failures if the inputs or the spec are new.
 func (r *reconciliation) backingOff() bool {
 	const justTried = time.Second // so that a sync does not at once repeat the try that it brought about
-	if of := fmt.Sprint(r.inputs.digest(), r.live.Generation, r.adopts()); r.memory.attempt.of != of || r.triggers&resetBackoff != 0 {
+	of := fmt.Sprint(r.inputs.digest(), r.live.Generation, r.adopts())
+	if r.memory.attempt.of != of || r.triggers&resetBackoff != 0 {
 		r.memory.attempt = attempt{of: of}
 	}
-	if r.triggers&retry != 0 && r.memory.attempt.began.Before(r.began.Add(-justTried)) || !time.Now().Before(r.memory.attempt.due) {
+	if r.triggers&retry != 0 && r.memory.attempt.began.Before(r.began.Add(-justTried)) ||
+		!time.Now().Before(r.memory.attempt.due) {
 		r.memory.attempt.began = time.Now()
 		return false
 	}

@@ -33,7 +33,8 @@ func (c *Controller) Define(ctx context.Context) error {
 	return err
 }
 
-// EnsureDefinition creates the CRD if the server lacks it, and leaves alone any that is there. Forbidden, if set, is why nothing may be written.
+// EnsureDefinition creates the CRD if the server lacks it, and leaves alone any that is there.
+// Forbidden, if set, is why nothing may be written.
 func EnsureDefinition(ctx context.Context, client *kube.Client, forbidden string) (created *object.ID, err error) {
 	served := func() error {
 		client.ForgetGroup(object.HelmRelease.Group)
@@ -56,7 +57,8 @@ func EnsureDefinition(ctx context.Context, client *kube.Client, forbidden string
 	} else if !apierrors.IsAlreadyExists(err) {
 		return nil, err
 	}
-	for deadline := time.Now().Add(10 * time.Second); err != nil && time.Now().Before(deadline) && pace.Sleep(ctx, 20*time.Millisecond); {
+	for deadline := time.Now().Add(10 * time.Second); err != nil && time.Now().Before(deadline) &&
+		pace.Sleep(ctx, 20*time.Millisecond); {
 		err = served()
 	}
 	return created, err

@@ -76,7 +76,8 @@ func (r *reconciliation) rollOut(ctx context.Context, action Action) (phase, err
 	}
 	r.status.enter(deployed, r.release.Name, "")
 	if r.memory.hr.Spec.Test.Enable {
-		_ = r.storeDropped(ctx, r.droppedObjects()) // Tests take long, and a restart must not lose these. The reconcile's end tries again.
+		// Tests take long, and a restart must not lose these. The reconcile's end tries again.
+		_ = r.storeDropped(ctx, r.droppedObjects())
 		err = r.test(ctx)
 	}
 	return testFailed, err
@@ -109,7 +110,8 @@ func (r *reconciliation) applyCRDs(ctx context.Context) error {
 	if r.memory.hr.Spec.SkipCRDs {
 		return nil
 	}
-	changed, err := r.release.ApplyCRDs(ctx, r.inputs.chart, r.inputs.values, r.admission().crdOptions(r.memory.hr.upgradesCRDs()))
+	changed, err := r.release.ApplyCRDs(ctx, r.inputs.chart, r.inputs.values,
+		r.admission().crdOptions(r.memory.hr.upgradesCRDs()))
 	for _, id := range changed {
 		r.publish(News{Note: "applied " + id.String()})
 	}
@@ -154,7 +156,8 @@ func alike(a, b string) bool {
 	return podName.ReplaceAllString(a, "") == podName.ReplaceAllString(b, "")
 }
 
-// undoInstall lets the next try start afresh, unless objects were there before it, hold data or are in use. Then that try replaces them.
+// undoInstall lets the next try start afresh, unless objects were there before it, hold data or are in use.
+// Then that try replaces them.
 func (r *reconciliation) undoInstall(ctx context.Context) {
 	var risk safety.Risk
 	older, err := r.release.Predates(ctx, r.records.Back(0))
@@ -175,7 +178,8 @@ func (r *reconciliation) undoInstall(ctx context.Context) {
 func (r *reconciliation) rollBack(ctx context.Context, to sdk.Record) {
 	r.begin(ctx, rollingBack)
 	err := r.run(r.release, Rollback, func() error {
-		if err := r.release.Rollback(ctx, r.records.Back(0), to, r.memory.hr.Spec.rollbackOptions()); err != nil || !r.memory.hr.Spec.Rollback.Recreate {
+		if err := r.release.Rollback(ctx, r.records.Back(0), to, r.memory.hr.Spec.rollbackOptions()); err != nil ||
+			!r.memory.hr.Spec.Rollback.Recreate {
 			return err
 		}
 		return r.recreatePods(ctx, to)
@@ -218,7 +222,8 @@ func (r *reconciliation) deletePods(ctx context.Context, workload *kube.Live) (f
 	}
 	_, err := r.host.Client.List(ctx, pods, func(pod *kube.Live) bool {
 		pod.ResourceVersion = "" // its status may have moved on
-		if err := r.controller.writer().Delete(ctx, kube.Pods.At(pod.Namespace, pod.Name), pod); err != nil && !apierrors.IsNotFound(err) && !apierrors.IsConflict(err) {
+		if err := r.controller.writer().Delete(ctx, kube.Pods.At(pod.Namespace, pod.Name), pod); err != nil &&
+			!apierrors.IsNotFound(err) && !apierrors.IsConflict(err) {
 			failure = fmt.Errorf("cannot recreate pod %s: %w", pod.Name, err)
 		}
 		return failure == nil

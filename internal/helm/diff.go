@@ -52,7 +52,15 @@ func (p *Preview) Diff(ctx context.Context) (changes []status.Change, problems [
 	defer charts.Close()
 	var all []*preview
 	for _, id := range p.Result.Touching(object.HelmRelease) {
-		all = append(all, &preview{Preview: p, cluster: cluster, charts: charts, id: id, item: p.Result.Desired.Get(id), secrets: slices.Clone(p.Secrets)})
+		all = append(all,
+			&preview{
+				Preview: p,
+				cluster: cluster,
+				charts:  charts,
+				id:      id,
+				item:    p.Result.Desired.Get(id),
+				secrets: slices.Clone(p.Secrets),
+			})
 	}
 	var group errgroup.Group
 	group.SetLimit(p.Workers)
@@ -76,7 +84,9 @@ func (p *preview) note(err error) {
 	if p.release != nil {
 		p.secrets = append(p.secrets, p.release.Secrets...)
 	}
-	problem := object.Problem{Severity: object.Error, ID: p.id.String(), Message: sdk.Explain(err, p.secrets), Hint: hintFor(err)}
+	problem := object.Problem{
+		Severity: object.Error, ID: p.id.String(), Message: sdk.Explain(err, p.secrets), Hint: hintFor(err),
+	}
 	if _, ok := errors.AsType[fetchError](err); ok && problem.Hint == "" {
 		problem.Hint = "To leave charts out of the diff, use --helm=false."
 	}
@@ -206,7 +216,9 @@ func (p *preview) hidden(id object.ID) bool {
 }
 
 // stored gives the objects of a revision. Any of its values that is not known to be public may have come from a Secret.
-func (p *preview) stored(ctx context.Context, record sdk.Record, old *helmRelease, live *kube.Live, public ...string) ([]sdk.Member, error) {
+func (p *preview) stored(
+	ctx context.Context, record sdk.Record, old *helmRelease, live *kube.Live, public ...string,
+) ([]sdk.Member, error) {
 	if record.Revision == 0 {
 		return nil, nil
 	}
@@ -218,7 +230,8 @@ func (p *preview) stored(ctx context.Context, record sdk.Record, old *helmReleas
 		p.secrets = append(p.secrets, secretValues(live.Fields(), p.SecretPaths(p.id))...)
 		public = append(public, p.publicValues(ctx, old)...)
 	}
-	p.secrets = append(p.secrets, slices.DeleteFunc(leaves(stored.Config), func(value string) bool { return slices.Contains(public, value) })...)
+	p.secrets = append(p.secrets,
+		slices.DeleteFunc(leaves(stored.Config), func(value string) bool { return slices.Contains(public, value) })...)
 	return p.release.Locate(ctx, stored.Manifest)
 }
 
@@ -243,11 +256,13 @@ func (p *preview) compareCRDs(ctx context.Context, in inputs, options sdk.CRDOpt
 		case lacking && live == nil:
 			p.add(nil, &crd)
 		case lacking:
-			trial, err := kube.Writer{Client: p.Client, Manager: sdk.Manager, DryRun: true}.Apply(ctx, crd.Ref, crd.Fields, "")
+			trial, err := kube.Writer{Client: p.Client, Manager: sdk.Manager, DryRun: true}.Apply(ctx, crd.Ref,
+				crd.Fields, "")
 			if err != nil {
 				return err
 			}
-			p.add(&sdk.Member{Ref: crd.Ref, Fields: engine.Content(live)}, &sdk.Member{Ref: crd.Ref, Fields: engine.Content(trial.Live), Template: crd.Template})
+			p.add(&sdk.Member{Ref: crd.Ref, Fields: engine.Content(live)},
+				&sdk.Member{Ref: crd.Ref, Fields: engine.Content(trial.Live), Template: crd.Template})
 		}
 	}
 	return err
@@ -271,7 +286,11 @@ func (p *preview) compare(before, after []sdk.Member) {
 
 func (p *preview) add(before, after *sdk.Member) {
 	m := cmp.Or(after, before)
-	change := status.Change{ID: m.ID().String(), Action: status.Configured, Detail: "from " + m.Template + " of " + p.id.String()}
+	change := status.Change{
+		ID:     m.ID().String(),
+		Action: status.Configured,
+		Detail: "from " + m.Template + " of " + p.id.String(),
+	}
 	side := func(label string, m *sdk.Member, ifAbsent status.Action) show.Side {
 		if m == nil {
 			change.Action = ifAbsent

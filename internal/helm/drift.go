@@ -159,7 +159,8 @@ func (r *repair) restore(ctx context.Context, fields object.Fields, drift status
 		return nil
 	}
 	if time.Now().Before(r.member.fight.Until) {
-		r.member.trouble, r.member.repairAt = "is in a fight, so repairs have slowed down: "+drift.String(), r.member.fight.Until
+		r.member.trouble = "is in a fight, so repairs have slowed down: " + drift.String()
+		r.member.repairAt = r.member.fight.Until
 		return nil
 	}
 	written, err := r.apply(ctx, fields, false)

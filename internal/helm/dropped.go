@@ -109,7 +109,9 @@ type sweep struct {
 
 // deleteUnused deletes, in the order of a prune, the objects whose risk is no higher than allowed.
 // It returns those that are to go later.
-func (r *reconciliation) deleteUnused(ctx context.Context, release *sdk.Release, ids []object.ID, allowed safety.Verdict) []object.ID {
+func (r *reconciliation) deleteUnused(
+	ctx context.Context, release *sdk.Release, ids []object.ID, allowed safety.Verdict,
+) []object.ID {
 	s := &sweep{release: release, allowed: allowed}
 	for _, stage := range engine.InStages(ids, func(id object.ID) object.GroupKind { return id.GroupKind }) {
 		s.checker = release.Checker(ids) // What an earlier stage read is out of date.
@@ -121,10 +123,14 @@ func (r *reconciliation) deleteUnused(ctx context.Context, release *sdk.Release,
 				var err error
 				note, done, err = r.deleteOne(ctx, s, id)
 				if err != nil {
-					note = r.stays(id, ledger.Hold{Reason: ledger.Unchecked, Detail: "it cannot be deleted: " + r.explain(err)})
+					note = r.stays(id, ledger.Hold{
+						Reason: ledger.Unchecked, Detail: "it cannot be deleted: " + r.explain(err),
+					})
 				}
 			} else {
-				note = r.stays(id, ledger.Hold{Reason: ledger.Queued, Detail: "the finalizer of " + awaited.String() + " may need it"})
+				note = r.stays(id, ledger.Hold{
+					Reason: ledger.Queued, Detail: "the finalizer of " + awaited.String() + " may need it",
+				})
 			}
 			r.tellOfDropped(release, id, note)
 			if !done {
@@ -220,7 +226,9 @@ func (r *reconciliation) offer(ctx context.Context, ref kube.Ref, live *kube.Liv
 
 // findDropped gives nil unless the object is still the release's to delete. Anyone who may edit
 // the HelmRelease can write the list, so the object must have the release's marks.
-func (r *reconciliation) findDropped(ctx context.Context, release *sdk.Release, id object.ID) (kube.Ref, *kube.Live, error) {
+func (r *reconciliation) findDropped(
+	ctx context.Context, release *sdk.Release, id object.ID,
+) (kube.Ref, *kube.Live, error) {
 	if !r.host.Allows(id) || !kube.IsSegment(id.Group) || !kube.IsSegment(id.Namespace) || !kube.IsSegment(id.Name) {
 		return kube.Ref{}, nil, nil
 	}

@@ -12,7 +12,8 @@ import (
 
 func (r *reconciliation) gatherer() *gatherer {
 	return &gatherer{
-		Policy: r.controller.config.Policy, hr: r.memory.hr, charts: r.controller.charts, allows: r.host.Allows, find: r.findSource,
+		Policy: r.controller.config.Policy, hr: r.memory.hr, charts: r.controller.charts, allows: r.host.Allows,
+		find:   r.findSource,
 		hidden: func(id object.ID) bool { return len(r.host.SecretPaths(id)) > 0 },
 	}
 }

@@ -22,7 +22,8 @@ type fate struct {
 	unchecked error
 }
 
-// fateOf is the rule for uninstalls: the release is surely this HelmRelease's, no other wants it, and a person has the word on data.
+// fateOf is the rule for uninstalls: the release is surely this HelmRelease's, no other wants it, and a person has the
+// word on data.
 func fateOf(ctx context.Context, release *sdk.Release, id object.ID, given answer, heirs []object.ID) (f fate, err error) {
 	if given == declined || checkName(release.Name) != nil {
 		return fate{}, nil //nolint:nilerr // no release can have a bad name
@@ -120,7 +121,8 @@ func (h Holds) HasHeir(ctx context.Context, live *kube.Live) (bool, error) {
 func (h Holds) naming(ctx context.Context, release sdk.Name, but object.ID) (ids []object.ID, err error) {
 	for _, namespace := range queryNamespaces(h.Namespaces) {
 		if _, err := h.Client.List(ctx, kube.Query{Resource: kube.HelmReleases, Namespace: namespace}, func(live *kube.Live) bool {
-			if other, _ := parseLive(live); other.id != but && live.DeletionTimestamp == nil && other.release() == release { // the names are enough
+			// The names are enough.
+			if other, _ := parseLive(live); other.id != but && live.DeletionTimestamp == nil && other.release() == release {
 				ids = append(ids, other.id)
 			}
 			return true
@@ -131,10 +133,12 @@ func (h Holds) naming(ctx context.Context, release sdk.Name, but object.ID) (ids
 	return ids, nil
 }
 
-// Confirm implements engine.ReleaseController. It leaves any answer that is there, since even a mistyped one may have been meant to keep the release.
+// Confirm implements engine.ReleaseController.
+// It leaves any answer that is there, since even a mistyped one may have been meant to keep the release.
 func (h Holds) Confirm(ctx context.Context, live *kube.Live) (*kube.Live, error) {
 	if answer(live.Annotations[object.UninstallAnnotation]) != unasked {
 		return live, nil
 	}
-	return writeMarks(ctx, h.Client, live, live.Finalizers, map[string]*string{object.UninstallAnnotation: new(string(confirmed))})
+	return writeMarks(ctx, h.Client, live, live.Finalizers,
+		map[string]*string{object.UninstallAnnotation: new(string(confirmed))})
 }

@@ -93,7 +93,11 @@ func (g *gatherer) login(ctx context.Context, field string, secret *reference) (
 		return login, nil
 	}
 	id, data, err := g.read(ctx, kube.Secrets, *secret)
-	login = chart.Login{Username: string(bytes.TrimSpace(data["username"])), Password: string(bytes.TrimRight(data["password"], "\r\n")), DockerConfig: string(data[".dockerconfigjson"])}
+	login = chart.Login{
+		Username:     string(bytes.TrimSpace(data["username"])),
+		Password:     string(bytes.TrimRight(data["password"], "\r\n")),
+		DockerConfig: string(data[".dockerconfigjson"]),
+	}
 	g.secrets = append(g.secrets, login.Password)
 	if err == nil && login.Password+login.DockerConfig == "" {
 		err = fmt.Errorf("%s has no password", id)
@@ -113,7 +117,10 @@ func (g *gatherer) read(ctx context.Context, resource kube.Resource, from refere
 	case ref.Name == "" || !kube.IsSegment(ref.Name) || !kube.IsSegment(ref.Namespace):
 		return ref.ID(), nil, fmt.Errorf("%s is not a valid name", ref.ID())
 	case ref.Namespace != g.hr.id.Namespace && !g.CrossNamespace:
-		return ref.ID(), nil, &object.HintedError{Err: fmt.Errorf("%s is in another namespace", ref.ID()), Hint: "Move it beside the HelmRelease, or run weir with --helm-allow-cross-namespace."}
+		return ref.ID(), nil, &object.HintedError{
+			Err:  fmt.Errorf("%s is in another namespace", ref.ID()),
+			Hint: "Move it beside the HelmRelease, or run weir with --helm-allow-cross-namespace.",
+		}
 	case !g.allows(ref.ID()):
 		return ref.ID(), nil, fmt.Errorf("%s is outside the namespaces of --k8s-allow-namespace", ref.ID())
 	}

@@ -64,7 +64,8 @@ func (r *reconciliation) inspect(ctx context.Context) error {
 		return nil
 	}
 	due := func(m *member) bool {
-		return m.edited(r.controller.members.store) || !m.repairAt.IsZero() || r.triggers&pollVersions != 0 && !r.controller.members.store.Follows(m.ID())
+		return m.edited(r.controller.members.store) || !m.repairAt.IsZero() ||
+			r.triggers&pollVersions != 0 && !r.controller.members.store.Follows(m.ID())
 	}
 	if fresh := r.memory.inventory.record != last.UID; fresh || slices.ContainsFunc(r.memory.inventory.members, due) {
 		stored, err := r.release.Read(ctx, last)

@@ -27,13 +27,20 @@ type members struct {
 }
 
 func newMembers(c *Controller) *members {
-	m := &members{controller: c, news: pace.NewTrigger(), workers: map[object.ID]*worker{}, inventories: map[*worker][]kube.Ref{}}
-	m.store = kube.NewStore(kube.Selection{Label: sourceMark, Value: c.host.Owner.Label(), Fingerprint: fingerprint}, nil, c.host.Aliases, m.changed)
+	m := &members{
+		controller:  c,
+		news:        pace.NewTrigger(),
+		workers:     map[object.ID]*worker{},
+		inventories: map[*worker][]kube.Ref{},
+	}
+	m.store = kube.NewStore(kube.Selection{Label: sourceMark, Value: c.host.Owner.Label(), Fingerprint: fingerprint},
+		nil, c.host.Aliases, m.changed)
 	m.watches = c.host.Client.Watches(m.store, c.host.Namespaces)
 	return m
 }
 
-// fingerprint changes with all but an object's status. It cannot go by managedFields, since Helm 3 does not apply on the server's side.
+// fingerprint changes with all but an object's status.
+// It cannot go by managedFields, since Helm 3 does not apply on the server's side.
 func fingerprint(live *kube.Live) string {
 	if live.Generation == 0 {
 		return live.ResourceVersion

@@ -92,10 +92,16 @@ func (e operatorError) Error() string {
 	return "HelmReleases are left to helm-operator, which still runs as " + e.pod.String()
 }
 
-// checkTiller refuses a name that Helm 2 has. Without the right to look, admission still refuses objects with Tiller's labels.
+// checkTiller refuses a name that Helm 2 has.
+// Without the right to look, admission still refuses objects with Tiller's labels.
 func (c *Controller) checkTiller(ctx context.Context, name sdk.Name) error {
 	for _, storage := range []kube.Resource{kube.ConfigMaps, kube.Secrets} {
-		query := kube.Query{Resource: storage, Namespace: c.config.TillerNamespace, Labels: "OWNER=TILLER,STATUS notin (DELETED,SUPERSEDED),NAME=" + name.Name, MetadataOnly: true}
+		query := kube.Query{
+			Resource:     storage,
+			Namespace:    c.config.TillerNamespace,
+			Labels:       "OWNER=TILLER,STATUS notin (DELETED,SUPERSEDED),NAME=" + name.Name,
+			MetadataOnly: true,
+		}
 		var record object.ID
 		_, err := c.host.Client.List(ctx, query, func(live *kube.Live) bool {
 			record = storage.At(live.Namespace, live.Name).ID()

@@ -39,7 +39,8 @@ func OutlineOf(id object.ID, manifest []byte) *Outline {
 // and has nothing left to do. Otherwise it gives "".
 func (o *Outline) ReleasedAt(live *kube.Live) string {
 	hr, err := parseLive(live)
-	if err != nil || !sameSpec(hr.Spec, o.spec) || hr.Status.ObservedGeneration != live.Generation || hr.Status.Phase != succeeded {
+	if err != nil || !sameSpec(hr.Spec, o.spec) || hr.Status.ObservedGeneration != live.Generation ||
+		hr.Status.Phase != succeeded {
 		return ""
 	}
 	return hr.Status.Revision

@@ -27,7 +27,10 @@ func (r *reconciliation) checkOwner(ctx context.Context) error {
 	}
 	if other := r.holder(owner.mark); other != "" {
 		r.untrack()
-		return &object.HintedError{Err: fmt.Errorf("release %s belongs to %s", r.release.Name, other), Hint: "Give one of them another releaseName, or remove one."}
+		return &object.HintedError{
+			Err:  fmt.Errorf("release %s belongs to %s", r.release.Name, other),
+			Hint: "Give one of them another releaseName, or remove one.",
+		}
 	}
 	return r.checkFlux(owner)
 }
@@ -67,7 +70,8 @@ func (r *reconciliation) claim(ctx context.Context) error {
 	if r.memory.hr.recorded() != r.release.Name {
 		marks[object.UninstallAnnotation] = nil // it was said of the old release
 	}
-	if !slices.Contains(r.live.Finalizers, finalizer) || r.live.Annotations[releaseAnnotation] != release || r.live.Annotations[sourceMark] != source {
+	if !slices.Contains(r.live.Finalizers, finalizer) || r.live.Annotations[releaseAnnotation] != release ||
+		r.live.Annotations[sourceMark] != source {
 		if err := r.mark(ctx, append(withoutFinalizer(r.live), finalizer), marks); err != nil {
 			return err
 		}
@@ -174,13 +178,16 @@ func ownerOf(ctx context.Context, release *sdk.Release, record sdk.Record) (rele
 }
 
 // writeMarks changes a HelmRelease's metadata, if it is still as it was read. A nil annotation is removed.
-func writeMarks(ctx context.Context, client *kube.Client, live *kube.Live, finalizers []string, annotations map[string]*string) (*kube.Live, error) {
+func writeMarks(
+	ctx context.Context, client *kube.Client, live *kube.Live, finalizers []string, annotations map[string]*string,
+) (*kube.Live, error) {
 	patch := object.Fields{}
 	patch.Set(finalizers, "metadata", "finalizers")
 	for key, value := range annotations {
 		patch.Set(value, "metadata", "annotations", key)
 	}
-	written, err := kube.Writer{Client: client, Manager: manager}.Merge(ctx, kube.HelmReleases.At(live.Namespace, live.Name), patch, live.ResourceVersion)
+	written, err := kube.Writer{Client: client, Manager: manager}.Merge(ctx,
+		kube.HelmReleases.At(live.Namespace, live.Name), patch, live.ResourceVersion)
 	return written.Live, err
 }
 
@@ -208,6 +215,8 @@ func Marked(live *kube.Live, source object.Owner) bool {
 
 // Unmark takes them off, the finalizer among them, and leaves the release as it is.
 func Unmark(ctx context.Context, client *kube.Client, live *kube.Live) error {
-	_, err := writeMarks(ctx, client, live, withoutFinalizer(live), map[string]*string{sourceMark: nil, releaseAnnotation: nil})
+	_, err := writeMarks(ctx, client, live, withoutFinalizer(live), map[string]*string{
+		sourceMark: nil, releaseAnnotation: nil,
+	})
 	return err
 }

@@ -49,8 +49,10 @@ func (r *reconciliation) noteProgress() {
 	p := progress{
 		generation: r.live.Generation, inputs: fmt.Sprint(r.inputs.digest(), r.live.Generation), readAt: r.began,
 		chartDigest: r.memory.chartDigest, chartRevision: r.memory.chartRevision,
-		readsFiles: slices.ContainsFunc(r.memory.hr.Spec.ValuesFrom, func(s valuesSource) bool { return s.ChartFile != nil }),
-		released:   trouble == nil && r.status.Phase == succeeded,
+		readsFiles: slices.ContainsFunc(r.memory.hr.Spec.ValuesFrom, func(s valuesSource) bool {
+			return s.ChartFile != nil
+		}),
+		released: trouble == nil && r.status.Phase == succeeded,
 	}
 	if r.memory.chartDigest != "" {
 		p.ref = r.memory.chartRef

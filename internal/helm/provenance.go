@@ -96,7 +96,10 @@ func (r *reconciliation) finalizeFromGit(ctx context.Context) error {
 	case errors.Is(p.wait, errGitUnread):
 		return p.wait
 	}
-	r.publish(News{Release: r.memory.hr.recorded(), Note: "the release is not uninstalled, since its HelmRelease is not from git"})
+	r.publish(News{
+		Release: r.memory.hr.recorded(),
+		Note:    "the release is not uninstalled, since its HelmRelease is not from git",
+	})
 	return cmp.Or(r.mark(ctx, withoutFinalizer(r.live), nil), errFinalized)
 }
 
@@ -176,7 +179,9 @@ func provenanceInGit(wanted engine.Wanted, live *kube.Live) provenance {
 }
 
 // provenanceInChart looks for a HelmRelease in the release of its parent, which must be from git itself.
-func (c *Controller) provenanceInChart(ctx context.Context, hr *helmRelease, parent object.ID, nesting int) (provenance, error) {
+func (c *Controller) provenanceInChart(
+	ctx context.Context, hr *helmRelease, parent object.ID, nesting int,
+) (provenance, error) {
 	live, err := c.cluster.Release(sdk.Name{}).Find(ctx, kube.HelmReleases.At(parent.Namespace, parent.Name))
 	if live == nil {
 		return provenance{}, err
@@ -200,7 +205,9 @@ func (c *Controller) provenanceInChart(ctx context.Context, hr *helmRelease, par
 }
 
 // provenanceInRecords allows for an upgrade that is running or has failed, and may or may not have written the HelmRelease.
-func provenanceInRecords(ctx context.Context, hr *helmRelease, release *sdk.Release, records sdk.Records) (provenance, error) {
+func provenanceInRecords(
+	ctx context.Context, hr *helmRelease, release *sdk.Release, records sdk.Records,
+) (provenance, error) {
 	var p provenance
 	for _, record := range slices.Backward(records) {
 		members, err := release.MembersOf(ctx, record)

@@ -94,9 +94,12 @@ func (r *reconciliation) runOnce(ctx context.Context) {
 // needsFullRead reports whether the calls, or what they lead to, need the HelmRelease and its records to be read.
 func (r *reconciliation) needsFullRead(ctx context.Context) bool {
 	switch {
-	case r.memory.hr == nil, r.triggers&checkAll != 0, r.triggers&checkObjects != 0 && r.memory.inventory.edited(r.controller.members.store):
+	case r.memory.hr == nil, r.triggers&checkAll != 0, r.triggers&checkObjects != 0 &&
+		r.memory.inventory.edited(r.controller.members.store):
 		return true
-	case r.triggers&retry != 0 && (!r.memory.due.IsZero() || slices.ContainsFunc(r.memory.hr.Spec.ValuesFrom, func(s valuesSource) bool { return s.External != nil })):
+	case r.triggers&retry != 0 &&
+		(!r.memory.due.IsZero() ||
+			slices.ContainsFunc(r.memory.hr.Spec.ValuesFrom, func(s valuesSource) bool { return s.External != nil })):
 		return true
 	case r.triggers&checkChart == 0, r.memory.withheld:
 		return false
@@ -106,7 +109,8 @@ func (r *reconciliation) needsFullRead(ctx context.Context) bool {
 	var now chart.Chart
 	var err error
 	r.controller.withoutSlot(func() { now, err = r.controller.charts.Get(ctx, r.memory.chartRef, r.fresh) })
-	readsFiles := now.Revision != r.memory.chartRevision && slices.ContainsFunc(r.memory.hr.Spec.ValuesFrom, func(s valuesSource) bool { return s.ChartFile != nil })
+	readsFiles := now.Revision != r.memory.chartRevision &&
+		slices.ContainsFunc(r.memory.hr.Spec.ValuesFrom, func(s valuesSource) bool { return s.ChartFile != nil })
 	return err != nil || now.Digest != r.memory.chartDigest || readsFiles
 }
 
@@ -119,7 +123,9 @@ func (r *reconciliation) forbidden() error {
 	if seen.ignored && !seen.deleting {
 		return pause{error: errors.New("it has the annotation " + object.IgnoreAnnotation), called: true}
 	}
-	if why := cmp.Or(r.host.Guard.Forbids(r.id), r.host.Guard.Forbids(object.ID{GroupKind: object.Secret, Namespace: seen.release.Namespace})); why != "" {
+	why := cmp.Or(r.host.Guard.Forbids(r.id),
+		r.host.Guard.Forbids(object.ID{GroupKind: object.Secret, Namespace: seen.release.Namespace}))
+	if why != "" {
 		return pause{error: errors.New(why)}
 	}
 	return nil
@@ -159,7 +165,8 @@ func (r *reconciliation) specSecrets(live *kube.Live) redact.Secrets {
 
 func (r *reconciliation) open(ctx context.Context, name sdk.Name) *sdk.Release {
 	release := r.controller.cluster.Release(name)
-	release.Labels, release.Annotations = map[string]string{sourceMark: r.host.Owner.Label()}, map[string]string{antecedentAnnotation: r.id.String()}
+	release.Labels = map[string]string{sourceMark: r.host.Owner.Label()}
+	release.Annotations = map[string]string{antecedentAnnotation: r.id.String()}
 	release.WithoutSlot, release.Since, release.Overtaken = r.controller.withoutSlot, r.began, r.deleting
 	release.Wanted = func(id object.ID) bool {
 		return r.host.Wanted(id).Item != nil || name != r.release.Name && r.movesOnRename(ctx, id)
@@ -229,7 +236,8 @@ func (r *reconciliation) flush(ctx context.Context) error {
 		}
 		return nil
 	}
-	written, err := r.controller.writer().MergeStatus(ctx, r.ref(), object.Fields{"status": r.status}, types.UID(r.worker.uid))
+	written, err := r.controller.writer().MergeStatus(ctx, r.ref(), object.Fields{"status": r.status},
+		types.UID(r.worker.uid))
 	if apierrors.IsNotFound(err) && !kube.PathNotServed(err) {
 		return nil
 	} else if err != nil {

@@ -58,7 +58,9 @@ func (s *sources) start(ctx context.Context, ref kube.Ref) *sourceWatch {
 func (s *sources) changed(id object.ID) {
 	s.mu.Lock()
 	defer s.mu.Unlock()
-	resource := map[object.GroupKind]kube.Resource{object.Secret: kube.Secrets, object.ConfigMap: kube.ConfigMaps}[id.GroupKind]
+	resource := map[object.GroupKind]kube.Resource{
+		object.Secret: kube.Secrets, object.ConfigMap: kube.ConfigMaps,
+	}[id.GroupKind]
 	if w := s.watches[resource.At(id.Namespace, id.Name)]; w != nil {
 		for f := range w.readers {
 			f.enqueue(checkAll, time.Now())

@@ -185,7 +185,10 @@ const convertHint = "Convert the release first, with helm-operator's helm.fluxcd
 
 func (hr *helmRelease) check() error {
 	if hr.Spec.HelmVersion != "" && hr.Spec.HelmVersion != "v3" {
-		return &object.HintedError{Err: fmt.Errorf("helmVersion is %s, and weir does not run Helm 2", hr.Spec.HelmVersion), Hint: convertHint}
+		return &object.HintedError{
+			Err:  fmt.Errorf("helmVersion is %s, and weir does not run Helm 2", hr.Spec.HelmVersion),
+			Hint: convertHint,
+		}
 	}
 	if value, set := hr.annotations[object.UpgradeCRDsAnnotation]; set && value != "true" && value != "false" {
 		return fmt.Errorf(`%s must be "true" or "false", not %q`, object.UpgradeCRDsAnnotation, value)
@@ -227,7 +230,8 @@ const (
 func (hr *helmRelease) answer() (answer, error) {
 	given := answer(hr.annotations[object.UninstallAnnotation])
 	if !slices.Contains([]answer{unasked, confirmed, declined, withoutHooks}, given) {
-		return unasked, fmt.Errorf(`%s must be "true", "false" or "without-hooks", not %q`, object.UninstallAnnotation, given)
+		return unasked, fmt.Errorf(`%s must be "true", "false" or "without-hooks", not %q`, object.UninstallAnnotation,
+			given)
 	}
 	return given, nil
 }

@@ -72,10 +72,13 @@ var phases = map[phase]struct {
 }{
 	fetched: {isFetched, yes, "Chart fetch was successful for"}, fetchFailed: {isFetched, no, "Chart fetch failed for"},
 	installing: {isDeployed, unknown, "Running installation for"}, upgrading: {isDeployed, unknown, "Running upgrade for"},
-	deployed: {isDeployed, yes, "Installation or upgrade succeeded for"}, deployFailed: {isDeployed, no, "Installation or upgrade failed for"},
-	runningTests: {isTested, unknown, "Testing"}, tested: {isTested, yes, "Tested"}, testFailed: {isTested, no, "Test failed for"},
-	succeeded: {isReleased, yes, "Release was successful for"}, failed: {isReleased, no, "Release failed for"},
-	rollingBack: {isRolledBack, unknown, "Rolling back"}, rolledBack: {isRolledBack, yes, "Rolled back"}, rollbackFailed: {isRolledBack, no, "Rollback failed for"},
+	deployed:     {isDeployed, yes, "Installation or upgrade succeeded for"},
+	deployFailed: {isDeployed, no, "Installation or upgrade failed for"},
+	runningTests: {isTested, unknown, "Testing"}, tested: {isTested, yes, "Tested"},
+	testFailed: {isTested, no, "Test failed for"},
+	succeeded:  {isReleased, yes, "Release was successful for"}, failed: {isReleased, no, "Release failed for"},
+	rollingBack: {isRolledBack, unknown, "Rolling back"}, rolledBack: {isRolledBack, yes, "Rolled back"},
+	rollbackFailed: {isRolledBack, no, "Rollback failed for"},
 }
 
 func (p phase) running() bool { return phases[p].to == unknown }

@@ -38,7 +38,8 @@ func (r *reconciliation) rename(ctx context.Context) error {
 	if err := cmp.Or(r.behind(), r.checkOwner(ctx), r.controller.checkTiller(ctx, r.release.Name)); err != nil {
 		return err
 	}
-	if namespace, err := r.release.Find(ctx, kube.Namespaces.At("", r.release.Namespace)); namespace == nil && !apierrors.IsForbidden(err) {
+	if namespace, err := r.release.Find(ctx, kube.Namespaces.At("", r.release.Namespace)); namespace == nil &&
+		!apierrors.IsForbidden(err) {
 		return cmp.Or(err, fmt.Errorf("targetNamespace %s does not exist", r.release.Namespace))
 	}
 	preview := sdk.Options{DryRun: true, Replacing: true, Timeout: r.memory.hr.Spec.options().Timeout}
@@ -95,7 +96,10 @@ func (r *reconciliation) uninstall(ctx context.Context, release *sdk.Release, an
 	r.secrets = append(r.secrets, release.Secrets...)
 	_, late := errors.AsType[sdk.LateError](err)
 	if late {
-		r.publish(News{Release: release.Name, Failure: fmt.Sprintf("release %s has gone, but not cleanly: %s", release.Name, r.explain(err))})
+		r.publish(News{
+			Release: release.Name,
+			Failure: fmt.Sprintf("release %s has gone, but not cleanly: %s", release.Name, r.explain(err)),
+		})
 	}
 	if late || err == nil {
 		r.memory.removal = removal{}
@@ -112,7 +116,8 @@ func (r *reconciliation) uninstall(ctx context.Context, release *sdk.Release, an
 // hooksHint does not offer an answer that would take back a confirmation, and so bring the hold back.
 func (r *reconciliation) hooksHint(release sdk.Name, given answer) string {
 	if given == confirmed {
-		return fmt.Sprintf("To skip its hooks: helm -n %s uninstall --no-hooks %s. %s", release.Namespace, release.Name, r.answerHint(declined, "To leave it as it is"))
+		return fmt.Sprintf("To skip its hooks: helm -n %s uninstall --no-hooks %s. %s", release.Namespace, release.Name,
+			r.answerHint(declined, "To leave it as it is"))
 	}
 	return r.answerHint(withoutHooks, "To skip its hooks") + ". To leave it as it is, give false."
 }
@@ -150,5 +155,6 @@ func (r *reconciliation) hold(release sdk.Name, f fate, unpruned bool) error {
 }
 
 func (r *reconciliation) answerHint(answer answer, purpose string) string {
-	return fmt.Sprintf("%s: kubectl -n %s annotate --overwrite helmreleases.helm.fluxcd.io %s %s=%s", purpose, r.id.Namespace, r.id.Name, object.UninstallAnnotation, answer)
+	return fmt.Sprintf("%s: kubectl -n %s annotate --overwrite helmreleases.helm.fluxcd.io %s %s=%s", purpose,
+		r.id.Namespace, r.id.Name, object.UninstallAnnotation, answer)
 }

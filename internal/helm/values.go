@@ -86,15 +86,21 @@ func (g *gatherer) key(ctx context.Context, resource kube.Resource, from referen
 	if err == nil && !found {
 		err = missingError{fmt.Errorf("%s has no key %s", id, key)}
 	}
-	return valuesFile{fmt.Sprintf("%s, key %s", id, key), text, from.Optional, resource == kube.Secrets || g.hidden(id)}, err
+	return valuesFile{
+		fmt.Sprintf("%s, key %s", id, key), text, from.Optional, resource == kube.Secrets || g.hidden(id),
+	}, err
 }
 
 func (g *gatherer) url(ctx context.Context, address string, optional bool) (valuesFile, error) {
 	if !g.URLs {
-		return valuesFile{}, &object.HintedError{Err: errors.New("values from a URL are not allowed"), Hint: "Put them in git, or run weir with --helm-allow-values-url."}
+		return valuesFile{}, &object.HintedError{
+			Err:  errors.New("values from a URL are not allowed"),
+			Hint: "Put them in git, or run weir with --helm-allow-values-url.",
+		}
 	}
 	text, err := g.charts.URL(ctx, address)
-	if refusal, ok := errors.AsType[*chart.StatusError](err); ok && (refusal.Code == http.StatusNotFound || refusal.Code == http.StatusGone) {
+	refusal, ok := errors.AsType[*chart.StatusError](err)
+	if ok && (refusal.Code == http.StatusNotFound || refusal.Code == http.StatusGone) {
 		err = missingError{err}
 	}
 	return valuesFile{name: "the answer", text: text, optional: optional}, err
@@ -103,7 +109,10 @@ func (g *gatherer) url(ctx context.Context, address string, optional bool) (valu
 func (g *gatherer) chartFile(ctx context.Context, name string, optional bool) (valuesFile, error) {
 	name = path.Join(".", name)
 	if git.Escapes(name) && !g.OutsideChart {
-		return valuesFile{}, &object.HintedError{Err: errors.New(name + " is outside the chart"), Hint: "Move it into the chart, or run weir with --helm-allow-outside-chart."}
+		return valuesFile{}, &object.HintedError{
+			Err:  errors.New(name + " is outside the chart"),
+			Hint: "Move it into the chart, or run weir with --helm-allow-outside-chart.",
+		}
 	}
 	text, err := g.chart.File(ctx, name)
 	if errors.Is(err, fs.ErrNotExist) {
@@ -114,7 +123,8 @@ func (g *gatherer) chartFile(ctx context.Context, name string, optional bool) (v
 	return valuesFile{name: name, text: text, optional: optional}, err
 }
 
-// parse takes the values from Helm's own parser, and the faults from weir's: Helm's has no lines, and drops what follows some mistakes.
+// parse takes the values from Helm's own parser, and the faults from weir's: Helm's has no lines, and drops what
+// follows some mistakes.
 func (f valuesFile) parse() (sdk.Values, error) {
 	for doc, bad := range document.All(f.text) {
 		if bad == nil {
@@ -140,7 +150,9 @@ func (f valuesFile) fault(bad document.Fault) error {
 	if f.secret && !bad.OverLimit {
 		bad.Message = "it cannot be read as YAML values" // a parser's words may quote it
 	}
-	return &object.HintedError{Err: unquotingError{fmt.Errorf("%s: %s", where, bad.Message)}, Hint: bad.HintOutsideManifests()}
+	return &object.HintedError{
+		Err: unquotingError{fmt.Errorf("%s: %s", where, bad.Message)}, Hint: bad.HintOutsideManifests(),
+	}
 }
 
 // unquotingError is known to hold no secret, so a short one must not mask its line number.

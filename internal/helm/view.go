@@ -61,7 +61,8 @@ func (w *worker) healthAt(generation int64) (health object.Health) {
 	return health
 }
 
-// Health is that of a HelmRelease at a generation, for someone who waits. It reports false for one that is left to helm-operator.
+// Health is that of a HelmRelease at a generation, for someone who waits.
+// It reports false for one that is left to helm-operator.
 func (c *Controller) Health(id object.ID, generation int64) (object.Health, bool) {
 	var f *worker
 	var trouble error
@@ -124,7 +125,9 @@ func (c *Controller) Report() Report {
 	var trouble error
 	c.locked(func() { trouble = c.trouble })
 	if trouble != nil {
-		r.Problems = append(r.Problems, object.Problem{Severity: object.Error, Message: trouble.Error(), Hint: hintFor(trouble)})
+		r.Problems = append(r.Problems, object.Problem{
+			Severity: object.Error, Message: trouble.Error(), Hint: hintFor(trouble),
+		})
 		return r
 	}
 	workers := c.allWorkers()
@@ -137,8 +140,11 @@ func (c *Controller) Report() Report {
 
 func (r *Report) add(id object.ID, release sdk.Name, v view) {
 	entry := status.HelmRelease{
-		ID: id.String(), Object: id, Release: release.Name, Namespace: release.Namespace, Chart: v.chart, Revision: v.status.Revision,
-		Phase: string(v.status.Phase), Health: cmp.Or(v.health, object.Health{Condition: object.Progressing, Reason: "not looked at yet"}), Conditions: map[string]string{},
+		ID: id.String(), Object: id, Release: release.Name, Namespace: release.Namespace, Chart: v.chart,
+		Revision:   v.status.Revision,
+		Phase:      string(v.status.Phase),
+		Health:     cmp.Or(v.health, object.Health{Condition: object.Progressing, Reason: "not looked at yet"}),
+		Conditions: map[string]string{},
 	}
 	for _, c := range v.status.Conditions {
 		entry.Conditions[string(c.Type)] = string(c.Status)
@@ -149,7 +155,12 @@ func (r *Report) add(id object.ID, release sdk.Name, v view) {
 	switch _, paused := errors.AsType[pause](v.trouble); {
 	case errors.As(v.trouble, new(operatorError)):
 		entry.Health = object.Health{Condition: object.Unknown, Reason: "it is left to helm-operator"}
-		if p := (object.Problem{Severity: object.Error, Message: v.trouble.Error(), Hint: "Scale it to 0, and weir takes its releases over as they are."}); !slices.Contains(r.Problems, p) {
+		p := (object.Problem{
+			Severity: object.Error,
+			Message:  v.trouble.Error(),
+			Hint:     "Scale it to 0, and weir takes its releases over as they are.",
+		})
+		if !slices.Contains(r.Problems, p) {
 			r.Problems = append(r.Problems, p)
 		}
 	case paused && v.step == "":
@@ -168,8 +179,9 @@ func (r *Report) add(id object.ID, release sdk.Name, v view) {
 	for _, dropped := range slices.SortedFunc(maps.Keys(v.held), object.ID.Compare) {
 		hold := v.held[dropped]
 		r.Held = append(r.Held, status.Hold{
-			ID: dropped.String(), Object: dropped, Reason: string(hold.Reason), Blocked: true, Passing: hold.Reason.Passing(),
-			Detail: "it has left the chart of " + entry.ID + ", and " + hold.Detail,
+			ID: dropped.String(), Object: dropped, Reason: string(hold.Reason), Blocked: true,
+			Passing: hold.Reason.Passing(),
+			Detail:  "it has left the chart of " + entry.ID + ", and " + hold.Detail,
 		})
 	}
 	r.Releases, r.Drift = append(r.Releases, entry), append(r.Drift, v.drift...)

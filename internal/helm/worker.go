@@ -71,7 +71,8 @@ type memory struct {
 	crdsFor   string
 	inventory inventory
 	dropped   dropped
-	// fromGit is set if the last reconcile found that the HelmRelease came from git, and withheld if it had no spec to release.
+	// fromGit is set if the last reconcile found that the HelmRelease came from git, and withheld if it had no spec to
+	// release.
 	fromGit, withheld bool
 	knownSecrets      knownSecrets
 	// due is when a full reconcile is wanted, and look when the health of the release's objects is to be judged again.

@@ -28,7 +28,9 @@ func Apply(ctx context.Context, client *kube.Client, o Options, earlier Earlier,
 	}
 	if o.Namespaced && o.Helm { // such a daemon may not do this itself
 		if crd, err := helm.EnsureDefinition(ctx, client, ""); err != nil {
-			return &object.HintedError{Err: fmt.Errorf("cannot create the CRD of HelmRelease: %w", err), Hint: helmNeedsAdmin}
+			return &object.HintedError{
+				Err: fmt.Errorf("cannot create the CRD of HelmRelease: %w", err), Hint: helmNeedsAdmin,
+			}
 		} else if crd != nil {
 			tell(status.Change{ID: crd.String(), Action: status.Created})
 		}
@@ -45,7 +47,11 @@ func Apply(ctx context.Context, client *kube.Client, o Options, earlier Earlier,
 		id, err := apply(ctx, client, o, fields, tell)
 		wanted[id] = true
 		if err != nil {
-			return &object.HintedError{Err: fmt.Errorf("%s: %s", id, kube.Explain(err, object.SecretValues(fields), id.GroupKind == object.Secret)), Hint: o.hint(err)}
+			return &object.HintedError{
+				Err: fmt.Errorf("%s: %s", id,
+					kube.Explain(err, object.SecretValues(fields), id.GroupKind == object.Secret)),
+				Hint: o.hint(err),
+			}
 		}
 	}
 	parts, err := find(ctx, client, o.Owner, earlier.namespaces)
@@ -65,9 +71,15 @@ func (o Options) hint(err error) string {
 	return again
 }
 
-func apply(ctx context.Context, client *kube.Client, o Options, fields object.Fields, tell func(status.Change)) (object.ID, error) {
+func apply(
+	ctx context.Context, client *kube.Client, o Options, fields object.Fields, tell func(status.Change),
+) (object.ID, error) {
 	group, version := object.SplitAPIVersion(fields.Text("apiVersion"))
-	id := object.ID{GroupKind: object.GroupKind{Group: group, Kind: fields.Text("kind")}, Namespace: fields.Text("metadata", "namespace"), Name: fields.Text("metadata", "name")}
+	id := object.ID{
+		GroupKind: object.GroupKind{Group: group, Kind: fields.Text("kind")},
+		Namespace: fields.Text("metadata", "namespace"),
+		Name:      fields.Text("metadata", "name"),
+	}
 	resource, err := client.Resource(ctx, id.GroupKind, version)
 	if err != nil {
 		return id, err

@@ -93,7 +93,8 @@ func (e *Earlier) add(arg string) {
 // ownFlags are those of weir install that are no arguments of the daemon.
 func (o Options) ownFlags() (flags []string) {
 	for flag, set := range map[string]bool{
-		"namespaced": o.Namespaced, "image-pull-secret": len(o.PullSecrets) > 0, "replicas": o.Replicas > 1, AgeKeyFile: o.Files[AgeKeyFile] != nil,
+		"namespaced": o.Namespaced, "image-pull-secret": len(o.PullSecrets) > 0, "replicas": o.Replicas > 1,
+		AgeKeyFile: o.Files[AgeKeyFile] != nil,
 	} {
 		if set {
 			flags = append(flags, "--"+flag)
@@ -108,5 +109,7 @@ func (e Earlier) Dropped(o Options) []string {
 	for _, arg := range o.arguments() {
 		next.add(arg)
 	}
-	return slices.DeleteFunc(slices.Compact(slices.Sorted(slices.Values(e.flags))), func(flag string) bool { return slices.Contains(next.flags, flag) })
+	return slices.DeleteFunc(slices.Compact(slices.Sorted(slices.Values(e.flags))), func(flag string) bool {
+		return slices.Contains(next.flags, flag)
+	})
 }

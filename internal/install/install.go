@@ -67,7 +67,8 @@ func (o Options) sharedName() string { return "weir." + o.Owner.Namespace + "." 
 func (o Options) arguments() []string {
 	all := []string{"run", "--name=" + o.Owner.Name, "--cache-dir=/tmp/cache"}
 	if o.Namespaced {
-		all = append(all, "--api-auth=local", "--k8s-default-namespace="+o.Owner.Namespace, "--k8s-allow-namespace="+o.Owner.Namespace)
+		all = append(all, "--api-auth=local", "--k8s-default-namespace="+o.Owner.Namespace,
+			"--k8s-allow-namespace="+o.Owner.Namespace)
 	}
 	for _, arg := range o.Args {
 		all = append(all, strings.ReplaceAll(arg, "$", "$$")) // the kubelet would expand $(NAME)
@@ -101,7 +102,9 @@ func (o Options) Manifests() ([]byte, error) {
 		Namespaces:   slices.Compact(slices.Sorted(slices.Values(append([]string{o.Owner.Namespace}, o.Allowed...)))),
 		Arguments:    o.arguments(),
 	}
-	parsed, err := template.New("").Funcs(template.FuncMap{"quote": quote, "base64": base64.StdEncoding.EncodeToString}).Parse(manifests)
+	parsed, err := template.New("").Funcs(template.FuncMap{
+		"quote": quote, "base64": base64.StdEncoding.EncodeToString,
+	}).Parse(manifests)
 	if err != nil {
 		return nil, err
 	}

@@ -19,7 +19,10 @@ type part struct {
 }
 
 // kinds are those of an install, in the order of their removal. The Namespace is never removed, since it may hold anything.
-var kinds = []object.GroupKind{object.Deployment, object.Service, object.Secret, object.ClusterRoleBinding, object.RoleBinding, object.Role, object.ServiceAccount}
+var kinds = []object.GroupKind{
+	object.Deployment, object.Service, object.Secret, object.ClusterRoleBinding, object.RoleBinding, object.Role,
+	object.ServiceAccount,
+}
 
 // find gives the objects of an install. Only its rights can be outside its own namespace.
 func find(ctx context.Context, client *kube.Client, owner object.Owner, allowed []string) (parts []part, err error) {
@@ -50,7 +53,8 @@ func (p part) belongsTo(owner object.Owner) bool {
 			return false
 		}
 	}
-	named := p.live.Namespace == owner.Namespace || strings.TrimSuffix(p.live.Name, ".admin") == Options{Owner: owner}.sharedName()
+	named := p.live.Namespace == owner.Namespace ||
+		strings.TrimSuffix(p.live.Name, ".admin") == Options{Owner: owner}.sharedName()
 	return named && p.live.Labels[label] == owner.Label()
 }
 
@@ -87,7 +91,8 @@ func remove(ctx context.Context, client *kube.Client, parts []part, tell func(st
 	for _, p := range parts {
 		// It is the same object whatever has been written to it since the list.
 		p.live.ResourceVersion = ""
-		if err := (kube.Writer{Client: client, Manager: manager}).Delete(ctx, p.Ref, p.live); err != nil && !apierrors.IsNotFound(err) {
+		err := (kube.Writer{Client: client, Manager: manager}).Delete(ctx, p.Ref, p.live)
+		if err != nil && !apierrors.IsNotFound(err) {
 			return fmt.Errorf("cannot delete %s: %w", p.ID(), err)
 		}
 		tell(status.Change{ID: p.ID().String(), Action: status.Deleted})

@@ -77,9 +77,15 @@ func ScanHost(ctx context.Context, address string) (found HostKey, err error) {
 	}
 	_, _, _, err = ssh.NewClientConn(connection, address, &ssh.ClientConfig{
 		// Hosts publish the fingerprint of the first, if they have one.
-		HostKeyAlgorithms: []string{ssh.KeyAlgoED25519, ssh.KeyAlgoECDSA256, ssh.KeyAlgoECDSA384, ssh.KeyAlgoECDSA521, ssh.KeyAlgoRSASHA512, ssh.KeyAlgoRSASHA256, ssh.KeyAlgoRSA},
+		HostKeyAlgorithms: []string{
+			ssh.KeyAlgoED25519, ssh.KeyAlgoECDSA256, ssh.KeyAlgoECDSA384, ssh.KeyAlgoECDSA521, ssh.KeyAlgoRSASHA512,
+			ssh.KeyAlgoRSASHA256, ssh.KeyAlgoRSA,
+		},
 		HostKeyCallback: func(_ string, _ net.Addr, key ssh.PublicKey) error {
-			found = HostKey{knownhosts.Line([]string{address}, key) + "\n", fmt.Sprintf("%s (%s)", ssh.FingerprintSHA256(key), key.Type())}
+			found = HostKey{
+				knownhosts.Line([]string{address}, key) + "\n",
+				fmt.Sprintf("%s (%s)", ssh.FingerprintSHA256(key), key.Type()),
+			}
 			return errors.ErrUnsupported
 		},
 	})

@@ -45,7 +45,10 @@ func FindRemoval(ctx context.Context, client *kube.Client, owner object.Owner) (
 		err = r.findState(ctx)
 	}
 	if err == nil && len(r.parts)+len(r.state)+len(r.releases) == 0 {
-		err = &object.HintedError{Err: fmt.Errorf("found nothing of a weir named %q in namespace %q", owner.Name, owner.Namespace), Hint: offer(ctx, client, owner.Namespace)}
+		err = &object.HintedError{
+			Err:  fmt.Errorf("found nothing of a weir named %q in namespace %q", owner.Name, owner.Namespace),
+			Hint: offer(ctx, client, owner.Namespace),
+		}
 	}
 	return r, err
 }
@@ -53,9 +56,11 @@ func FindRemoval(ctx context.Context, client *kube.Client, owner object.Owner) (
 // offer names the installs and the ledgers that there are. Without the right to look, there are none.
 func offer(ctx context.Context, client *kube.Client, namespace string) string {
 	owners, _ := ledger.Sources(ctx, client, "")
-	accounts, _ := listWidely(ctx, client, kube.Query{Resource: kube.ServiceAccounts, Namespace: namespace, Labels: label}, nil)
+	accounts, _ := listWidely(ctx, client,
+		kube.Query{Resource: kube.ServiceAccounts, Namespace: namespace, Labels: label}, nil)
 	for _, account := range accounts {
-		if owner := (object.Owner{Namespace: account.live.Namespace, Name: account.live.Labels["app.kubernetes.io/instance"]}); !slices.Contains(owners, owner) {
+		owner := (object.Owner{Namespace: account.live.Namespace, Name: account.live.Labels["app.kubernetes.io/instance"]})
+		if !slices.Contains(owners, owner) {
 			owners = append(owners, owner)
 		}
 	}
@@ -69,13 +74,16 @@ func offer(ctx context.Context, client *kube.Client, namespace string) string {
 func (r *Removal) findState(ctx context.Context) error {
 	r.state, r.releases = nil, nil
 	for _, resource := range []kube.Resource{kube.Secrets, kube.Leases} {
-		found, err := list(ctx, r.client, kube.Query{Resource: resource, Namespace: r.owner.Namespace, Labels: object.StateLabel + "=" + r.owner.Name})
+		found, err := list(ctx, r.client, kube.Query{
+			Resource: resource, Namespace: r.owner.Namespace, Labels: object.StateLabel + "=" + r.owner.Name,
+		})
 		if err != nil {
 			return err
 		}
 		r.state = append(r.state, found...)
 	}
-	all, err := listWidely(ctx, r.client, kube.Query{Resource: kube.HelmReleases, Namespace: r.owner.Namespace}, r.earlier.namespaces)
+	all, err := listWidely(ctx, r.client, kube.Query{Resource: kube.HelmReleases, Namespace: r.owner.Namespace},
+		r.earlier.namespaces)
 	r.releases = slices.DeleteFunc(all, func(p part) bool { return !helm.Marked(p.live, r.owner) })
 	// With its Deployment gone, nothing says whether it ran Helm releases.
 	r.Unchecked = apierrors.IsForbidden(err) && r.earlier.URL == ""
@@ -97,7 +105,11 @@ func (r *Removal) Changes() (changes []status.Change) {
 }
 
 func unmarked(p part) status.Change {
-	return status.Change{ID: p.ID().String(), Action: status.Configured, Detail: "weir's finalizer comes off; its release stays"}
+	return status.Change{
+		ID:     p.ID().String(),
+		Action: status.Configured,
+		Detail: "weir's finalizer comes off; its release stays",
+	}
 }
 
 // Run stops the daemon, and removes the rest only once nothing writes the source any more.
@@ -131,7 +143,8 @@ func (r *Removal) Run(ctx context.Context, tell func(status.Change), waiting fun
 	})
 }
 
-// awaitStop takes the Lease for a moment, which only a daemon that has stopped lets it do. The pods of a Deployment get some time.
+// awaitStop takes the Lease for a moment, which only a daemon that has stopped lets it do.
+// The pods of a Deployment get some time.
 func (r *Removal) awaitStop(ctx context.Context, stopping bool, waiting func()) error {
 	const patience = 90 * time.Second
 	for began := time.Now(); ; {
@@ -142,7 +155,9 @@ func (r *Removal) awaitStop(ctx context.Context, stopping bool, waiting func()) 
 		if _, held := errors.AsType[*kube.LeaseHeldError](err); !held {
 			return err
 		} else if !stopping || time.Since(began) > patience || !pace.Sleep(ctx, time.Second) {
-			return &object.HintedError{Err: cmp.Or(context.Cause(ctx), err), Hint: "Stop that daemon, and run weir uninstall again."}
+			return &object.HintedError{
+				Err: cmp.Or(context.Cause(ctx), err), Hint: "Stop that daemon, and run weir uninstall again.",
+			}
 		}
 		waiting()
 	}

@@ -76,7 +76,8 @@ func (o *Object) ignoreEmptyCABundles(fields Fields) {
 	}
 	const newline = "Cg=="
 	fields.EditLeaves(func(path Path, value any) any {
-		if path[len(path)-1] == "caBundle" && (value == nil || value == "" || value == newline) && !slices.Contains(path, "schema") {
+		if path[len(path)-1] == "caBundle" && (value == nil || value == "" || value == newline) &&
+			!slices.Contains(path, "schema") {
 			o.IgnoreFields = append(o.IgnoreFields, slices.Clone(path))
 		}
 		return value
@@ -147,7 +148,8 @@ func parseDependency(text string) (ID, error) {
 	}
 	if id.Name == "" || id.Kind == "" || !unicode.IsUpper(rune(id.Kind[0])) {
 		const forms = "group/Kind/NAME or group/namespaces/NAMESPACE/Kind/NAME"
-		return ID{}, fmt.Errorf("%q is not %s, such as apps/Deployment/db or apps/namespaces/shop/Deployment/db", text, forms)
+		return ID{}, fmt.Errorf("%q is not %s, such as apps/Deployment/db or apps/namespaces/shop/Deployment/db", text,
+			forms)
 	}
 	return id, nil
 }

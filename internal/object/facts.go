@@ -63,7 +63,8 @@ func (o *Object) runs(fields Fields) bool {
 	case Deployment.Kind, StatefulSet.Kind, "DaemonSet", "CronJob", HelmRelease.Kind:
 		return true
 	}
-	return o.ID.GroupKind == Job && o.Recreate || strings.Contains(o.ID.Group, ".") && o.ID.GroupKind != CRD && fields.Map("spec") != nil
+	return o.ID.GroupKind == Job && o.Recreate ||
+		strings.Contains(o.ID.Group, ".") && o.ID.GroupKind != CRD && fields.Map("spec") != nil
 }
 
 // DefinitionOf reads a CRD.
@@ -84,12 +85,15 @@ func ScaleTarget(autoscaler Fields) *Ref {
 // DeletesClaims reports whether a StatefulSet's volume claims go when it does.
 func DeletesClaims(statefulSet Fields) bool {
 	spec := statefulSet.Map("spec")
-	return len(spec.Maps("volumeClaimTemplates")) > 0 && spec.Text("persistentVolumeClaimRetentionPolicy", "whenDeleted") == "Delete"
+	return len(spec.Maps("volumeClaimTemplates")) > 0 &&
+		spec.Text("persistentVolumeClaimRetentionPolicy", "whenDeleted") == "Delete"
 }
 
 // PodSpec finds the pod of a Pod, a CronJob, or any kind with a pod template.
 func PodSpec(fields Fields) Fields {
-	for _, keys := range [][]string{{"spec", "template", "spec"}, {"spec", "jobTemplate", "spec", "template", "spec"}, {"spec"}} {
+	for _, keys := range [][]string{
+		{"spec", "template", "spec"}, {"spec", "jobTemplate", "spec", "template", "spec"}, {"spec"},
+	} {
 		if spec := fields.Map(keys...); spec["containers"] != nil {
 			return spec
 		}

@@ -37,7 +37,8 @@ func (o *Object) readHook(annotations map[string]string) {
 		o.Hook = PostSyncHook
 	default:
 		o.Hook = OtherHook
-		o.note(Warning, fmt.Sprintf("is not applied: it is a hook (%s: %q) for a moment at which weir runs none", key, moments),
+		o.note(Warning, fmt.Sprintf("is not applied: it is a hook (%s: %q) for a moment at which weir runs none", key,
+			moments),
 			"To have it applied like any other object, remove that annotation.")
 	}
 }

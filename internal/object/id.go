@@ -182,7 +182,8 @@ func (p Pattern) String() string { return p.text }
 // shortKinds are kubectl's, for the kinds that people name most.
 var shortKinds = map[string]string{
 	"deploy": "Deployment", "sts": "StatefulSet", "ds": "DaemonSet", "cj": "CronJob", "hr": "HelmRelease",
-	"cm": "ConfigMap", "svc": "Service", "ns": "Namespace", "sa": "ServiceAccount", "pvc": "PersistentVolumeClaim", "crd": "CustomResourceDefinition",
+	"cm": "ConfigMap", "svc": "Service", "ns": "Namespace", "sa": "ServiceAccount", "pvc": "PersistentVolumeClaim",
+	"crd": "CustomResourceDefinition",
 }
 
 // Matches reports whether id fits all that the pattern gives.

@@ -88,7 +88,8 @@ type Aliases []Alias
 // what is typed there, so any value of weir's own annotation but "false" counts.
 func (a Aliases) Pauses(labels, annotations map[string]string) bool {
 	own := annotations[IgnoreAnnotation]
-	return own != "" && !strings.EqualFold(own, "false") || a.marks(annotations, true) || marked(labels, annotations, untouched)
+	return own != "" && !strings.EqualFold(own, "false") || a.marks(annotations, true) ||
+		marked(labels, annotations, untouched)
 }
 
 // ForbidsPruning reports whether any mark against pruning is set.
@@ -97,7 +98,9 @@ func (a Aliases) ForbidsPruning(labels, annotations map[string]string) bool {
 }
 
 func (a Aliases) marks(annotations map[string]string, pauses bool) bool {
-	return slices.ContainsFunc(a, func(alias Alias) bool { return alias.Pauses == pauses && annotations[alias.Key] == alias.Value })
+	return slices.ContainsFunc(a, func(alias Alias) bool {
+		return alias.Pauses == pauses && annotations[alias.Key] == alias.Value
+	})
 }
 
 // Read adds what they say in a manifest to its directives.

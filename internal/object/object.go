@@ -33,7 +33,9 @@ type Object struct {
 func New(fields Fields, origin Origin) (*Object, error) {
 	group, version := SplitAPIVersion(fields.Text("apiVersion"))
 	o := &Object{
-		ID:      ID{GroupKind{group, fields.Text("kind")}, fields.Text("metadata", "namespace"), fields.Text("metadata", "name")},
+		ID: ID{
+			GroupKind{group, fields.Text("kind")}, fields.Text("metadata", "namespace"), fields.Text("metadata", "name"),
+		},
 		Version: version,
 		Origin:  origin,
 	}

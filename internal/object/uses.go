@@ -10,7 +10,9 @@ var (
 )
 
 // UsedByPods are the kinds that PodUses finds.
-var UsedByPods = []GroupKind{ConfigMap, Secret, ServiceAccount, priorityClass, runtimeClass, resourceClaim, resourceClaimTemplate}
+var UsedByPods = []GroupKind{
+	ConfigMap, Secret, ServiceAccount, priorityClass, runtimeClass, resourceClaim, resourceClaimTemplate,
+}
 
 // Use is a pod's reference to another object.
 type Use struct {
@@ -55,7 +57,8 @@ func PodUses(pod Fields) []Use {
 			add(Secret, source.Map("secret"), "name")
 		}
 	}
-	for _, container := range slices.Concat(pod.Maps("initContainers"), pod.Maps("containers"), pod.Maps("ephemeralContainers")) {
+	for _, container := range slices.Concat(pod.Maps("initContainers"), pod.Maps("containers"),
+		pod.Maps("ephemeralContainers")) {
 		for _, source := range container.Maps("envFrom") {
 			add(ConfigMap, source.Map("configMapRef"), "name")
 			add(Secret, source.Map("secretRef"), "name")

@@ -102,7 +102,8 @@ func (w *walker) warnOfSharedBases(users map[string][]string) {
 		}
 		var overlays []string
 		for _, user := range users[base] {
-			if i := slices.IndexFunc(w.targets, func(t target) bool { return t.path == user }); i >= 0 && !w.targets[i].named {
+			i := slices.IndexFunc(w.targets, func(t target) bool { return t.path == user })
+			if i >= 0 && !w.targets[i].named {
 				overlays = append(overlays, w.snap.Label(user))
 			}
 		}

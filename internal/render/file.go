@@ -23,7 +23,8 @@ func (b *builder) file(ctx context.Context, snap git.Snapshot) {
 	label := snap.Label(b.name)
 	data, err := snap.Read(b.name)
 	if git.IsLFSPointer(data) {
-		b.fail(object.Origin{File: label}, git.ErrLFSPointer.Error(), git.LFSHint+" If it is no manifest, list it in "+ignoreFile+".")
+		b.fail(object.Origin{File: label}, git.ErrLFSPointer.Error(),
+			git.LFSHint+" If it is no manifest, list it in "+ignoreFile+".")
 		return
 	}
 	if err == nil && b.options.Decrypt != nil {
@@ -42,7 +43,9 @@ func (b *builder) file(ctx context.Context, snap git.Snapshot) {
 	}
 	if strings.EqualFold(path.Ext(b.name), ".json") {
 		if bad := document.JSONFault(data); bad != nil && isCommentedConfig(data) {
-			b.skipped = []Skip{{Origin: object.Origin{File: label}, Reason: "JSON with comments, and not a manifest", unit: b.name}}
+			b.skipped = []Skip{{
+				Origin: object.Origin{File: label}, Reason: "JSON with comments, and not a manifest", unit: b.name,
+			}}
 			return
 		} else if bad != nil {
 			b.failAt(label, bad)
@@ -67,7 +70,8 @@ func isBulkData(data []byte) bool {
 
 // isCommentedConfig tells editor and compiler settings, such as tsconfig.json, from a broken manifest.
 func isCommentedConfig(data []byte) bool {
-	return !bytes.Contains(data, []byte("apiVersion")) && (bytes.Contains(data, []byte("// ")) || bytes.Contains(data, []byte("/*")))
+	return !bytes.Contains(data, []byte("apiVersion")) &&
+		(bytes.Contains(data, []byte("// ")) || bytes.Contains(data, []byte("/*")))
 }
 
 func (b *builder) documents(data []byte, label string) {
@@ -97,8 +101,9 @@ func (b *builder) documents(data []byte, label string) {
 	}
 	for _, origin := range strays {
 		b.problems = append(b.problems, object.Problem{
-			Severity: object.Warning, Origin: origin, Message: "this document stands among manifests but is not one, and is skipped",
-			Hint: "If it belongs to the object above, remove the --- before it.",
+			Severity: object.Warning, Origin: origin,
+			Message: "this document stands among manifests but is not one, and is skipped",
+			Hint:    "If it belongs to the object above, remove the --- before it.",
 		})
 	}
 }
@@ -127,7 +132,8 @@ func whyNotManifest(root *yaml.Node, plain bool) string {
 	}
 	group, version := object.SplitAPIVersion(document.Scalar(root, "apiVersion"))
 	switch {
-	case slices.Contains(toolGroups, group) || version == "builtin" || document.Scalar(root, "kind") == "Kustomization" && version == "":
+	case slices.Contains(toolGroups, group) || version == "builtin" ||
+		document.Scalar(root, "kind") == "Kustomization" && version == "":
 		return "settings of another tool"
 	case plain && document.Scalar(root, "kind") == "":
 		return notKubernetes
@@ -143,14 +149,17 @@ func looksLikeManifest(root *yaml.Node, group, version string) bool {
 	signs := 0
 	for _, sign := range []bool{
 		strings.HasPrefix(version, "v") || group != "",
-		document.Scalar(root, "kind") != "" && strings.ToLower(document.Scalar(root, "kind")) != document.Scalar(root, "kind"),
+		document.Scalar(root, "kind") != "" &&
+			strings.ToLower(document.Scalar(root, "kind")) != document.Scalar(root, "kind"),
 		document.Scalar(root, "metadata", "name") != "",
-		document.Lookup(root, "spec") != nil || document.Lookup(root, "data") != nil || document.Lookup(root, "stringData") != nil,
+		document.Lookup(root, "spec") != nil || document.Lookup(root, "data") != nil ||
+			document.Lookup(root, "stringData") != nil,
 	} {
 		if sign {
 			signs++
 		}
 	}
 	// One sign is enough in a document with nothing else: it was cut short.
-	return signs >= 2 || version != "" && document.Lookup(root, "kind") != nil || signs == 1 && len(root.Content) == 2 && document.Lookup(root, "data") == nil
+	return signs >= 2 || version != "" && document.Lookup(root, "kind") != nil ||
+		signs == 1 && len(root.Content) == 2 && document.Lookup(root, "data") == nil
 }

@@ -34,7 +34,8 @@ func (in *Includes) read(snap git.Snapshot, dir string) error {
 			return err
 		}
 		for _, ref := range outlineKustomization(data, "").paths {
-			if name, _, err := git.Resolve(snap, path.Join(dir, ref)); err == nil && name != dir && !slices.Contains(in.users[name], dir) {
+			if name, _, err := git.Resolve(snap, path.Join(dir, ref)); err == nil && name != dir &&
+				!slices.Contains(in.users[name], dir) {
 				in.names[dir], in.users[name] = append(in.names[dir], name), append(in.users[name], dir)
 			}
 		}
@@ -52,7 +53,8 @@ func (in *Includes) read(snap git.Snapshot, dir string) error {
 // Users are the directories whose kustomizations name a path.
 func (in *Includes) Users(name string) []string { return in.users[name] }
 
-// Deployers are the outermost kustomizations that lead to a file, but for those of its own directory and above, which only gather it.
+// Deployers are the outermost kustomizations that lead to a file, but for those of its own directory and above, which
+// only gather it.
 func (in *Includes) Deployers(file string) (dirs []string) {
 	if len(in.users[file]) == 0 {
 		return nil

@@ -72,14 +72,16 @@ func references(root *yaml.Node) []reference {
 				continue
 			}
 			ref := reference{node: node, role: role}
-			if key, _, keyed := strings.Cut(node.Value, "="); keyed && strings.HasSuffix(role, "Generator") && !strings.Contains(key, "/") {
+			key, _, keyed := strings.Cut(node.Value, "=")
+			if keyed && strings.HasSuffix(role, "Generator") && !strings.Contains(key, "/") {
 				ref.key = key + "="
 			}
 			refs = append(refs, ref)
 		}
 	}
 	for _, field := range []string{
-		"resources", "bases", "components", "crds", "configurations", "generators", "transformers", "validators", "patchesStrategicMerge",
+		"resources", "bases", "components", "crds", "configurations", "generators", "transformers", "validators",
+		"patchesStrategicMerge",
 	} {
 		add(field, document.Items(root, field)...)
 	}

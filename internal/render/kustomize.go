@@ -74,7 +74,9 @@ func (b *builder) addBuilt(files *buildFS, built builtObject) {
 
 // askForOrigins turns on origin annotations, and reports whether the user already had.
 func askForOrigins(root *yaml.Node) bool {
-	if slices.ContainsFunc(document.Items(root, "buildMetadata"), func(n *yaml.Node) bool { return n.Value == types.OriginAnnotations }) {
+	if slices.ContainsFunc(document.Items(root, "buildMetadata"), func(n *yaml.Node) bool {
+		return n.Value == types.OriginAnnotations
+	}) {
 		return true
 	}
 	options := document.Lookup(root, "buildMetadata")

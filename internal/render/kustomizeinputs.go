@@ -134,7 +134,8 @@ func checkKustomization(doc *document.Document) []*document.Fault {
 				Hint: "Commit the output of helm template, and list it under resources.",
 			})
 		case key.Tag != "!!merge" && !isKustomizationField(key.Value):
-			faults = append(faults, &document.Fault{Line: doc.Line(key), Message: fmt.Sprintf("a kustomization has no field %q", key.Value)})
+			faults = append(faults,
+				&document.Fault{Line: doc.Line(key), Message: fmt.Sprintf("a kustomization has no field %q", key.Value)})
 		}
 	}
 	return faults

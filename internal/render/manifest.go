@@ -24,7 +24,8 @@ type placed struct {
 // manifest checks and decodes a document, and adds its objects.
 func (b *builder) manifest(doc *document.Document, origin object.Origin) {
 	if doc.Root.Kind == yaml.SequenceNode {
-		b.fail(origin, "is a bare list of manifests", "Make each a document of its own, or put them in the items of a List.")
+		b.fail(origin, "is a bare list of manifests",
+			"Make each a document of its own, or put them in the items of a List.")
 		return
 	}
 	if bad := doc.CheckLimits(); bad != nil {
@@ -102,7 +103,8 @@ func isList(fields object.Fields) bool {
 	}
 	members := fields.Maps("items")
 	return itemKind == "" && fields.Text("apiVersion") == "v1" ||
-		len(members) > 0 && !slices.ContainsFunc(members, func(item object.Fields) bool { return item.Text("kind") != itemKind })
+		len(members) > 0 &&
+			!slices.ContainsFunc(members, func(item object.Fields) bool { return item.Text("kind") != itemKind })
 }
 
 func (b *builder) list(m placed) {
@@ -118,7 +120,8 @@ func (b *builder) list(m placed) {
 			continue
 		}
 		// The items of a typed list, as the server gives it, leave out their kind.
-		if kind := strings.TrimSuffix(m.fields.Text("kind"), "List"); kind != "" && item["kind"] == nil && item["apiVersion"] == nil {
+		if kind := strings.TrimSuffix(m.fields.Text("kind"), "List"); kind != "" && item["kind"] == nil &&
+			item["apiVersion"] == nil {
 			item["kind"], item["apiVersion"] = kind, m.fields["apiVersion"]
 		}
 		b.add(placed{item, node, m.at})
@@ -132,7 +135,8 @@ var (
 
 // whyNoIdentity says what keeps a manifest from having an ID.
 func whyNoIdentity(fields object.Fields) (message, hint string) {
-	if strings.HasPrefix(fields.Text("kind"), object.Ciphertext) || strings.HasPrefix(fields.Text("metadata", "name"), object.Ciphertext) {
+	if strings.HasPrefix(fields.Text("kind"), object.Ciphertext) ||
+		strings.HasPrefix(fields.Text("metadata", "name"), object.Ciphertext) {
 		return "is still encrypted with SOPS, and ciphertext is never applied", "To decrypt it, use --sops. Or list the file in .weirignore."
 	}
 	for _, path := range []object.Path{{"apiVersion"}, {"kind"}, {"metadata", "name"}, {"metadata", "namespace"}} {

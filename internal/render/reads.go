@@ -14,7 +14,8 @@ type reads struct {
 	urls  map[string]string
 }
 
-// stamp is equal where a path leads to the same directory, or to a file of the same content. It is empty if that is not known.
+// stamp is equal where a path leads to the same directory, or to a file of the same content.
+// It is empty if that is not known.
 func stamp(actual string, entry git.Entry, err error) string {
 	switch {
 	case err != nil:

@@ -58,7 +58,8 @@ func parseRemoteBase(text string) (remoteBase, bool) {
 	text = shortGitHub.ReplaceAllString(text, "https://github.com/")
 	host := remoteHost.FindString(text)
 	rest := text[len(host):]
-	if strings.HasPrefix(host, "http") && isManifestName(rest) && base.ref == "" && !strings.Contains(rest, "//") && !strings.Contains(rest, ".git/") {
+	if strings.HasPrefix(host, "http") && isManifestName(rest) && base.ref == "" && !strings.Contains(rest, "//") &&
+		!strings.Contains(rest, ".git/") {
 		return base, false
 	}
 	repo := repoPart(rest, strings.HasPrefix(host, "file:"))
@@ -147,7 +148,8 @@ func (r *remotes) file(ctx context.Context, address string) ([]byte, string, err
 
 func (r *remotes) download(ctx context.Context, address string) ([]byte, error) {
 	timeout := r.cache.Timeout()
-	ctx, cancel := context.WithTimeoutCause(ctx, timeout, fmt.Errorf("the server did not finish in %s (--git-timeout)", timeout))
+	ctx, cancel := context.WithTimeoutCause(ctx, timeout,
+		fmt.Errorf("the server did not finish in %s (--git-timeout)", timeout))
 	defer cancel()
 	request, err := http.NewRequestWithContext(ctx, http.MethodGet, address, nil)
 	if err != nil {

@@ -110,7 +110,8 @@ func (r *Renderer) Render(ctx context.Context, in Input) Result {
 }
 
 func (r *Renderer) current(ctx context.Context, u *unit, t target, snap git.Snapshot, vars string) bool {
-	if u.retry || u.varsDigest != "" && u.varsDigest != vars || t.kustomize != (u.reads != nil) || t.generate == u.generated.IsZero() {
+	if u.retry || u.varsDigest != "" && u.varsDigest != vars || t.kustomize != (u.reads != nil) ||
+		t.generate == u.generated.IsZero() {
 		return false
 	}
 	if t.generate {

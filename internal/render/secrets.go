@@ -30,14 +30,16 @@ func (in *inputs) noteSecrets(node *yaml.Node) {
 			in.secrets = append(in.secrets, document.Scalar(literal), value, strings.Trim(value, `"'`))
 		}
 	}
-	if path := document.Scalar(node, "path"); document.Scalar(node, "op") != "" && (strings.HasPrefix(path, "/data") || strings.HasPrefix(path, "/stringData")) {
+	path := document.Scalar(node, "path")
+	if document.Scalar(node, "op") != "" && (strings.HasPrefix(path, "/data") || strings.HasPrefix(path, "/stringData")) {
 		eachValue(document.Lookup(node, "value"), add)
 	}
 	eachValue(document.Lookup(node, "stringData"), add)
 	if kind := document.Scalar(node, "kind"); kind == "" || kind == object.Secret.Kind {
 		eachValue(document.Lookup(node, "data"), add)
 	}
-	nested := slices.Concat(document.Items(node), document.Items(node, "items"), document.Items(node, "patches"), document.Items(node, "patchesJson6902"), document.Items(node, "patchesStrategicMerge"))
+	nested := slices.Concat(document.Items(node), document.Items(node, "items"), document.Items(node, "patches"),
+		document.Items(node, "patchesJson6902"), document.Items(node, "patchesStrategicMerge"))
 	if patch := document.Lookup(node, "patch"); patch != nil {
 		nested = append(nested, patch)
 	}
@@ -91,7 +93,8 @@ func SecretLines(data []byte) map[string]bool {
 // imageLines are those of a kustomization's images, if nothing else is on them.
 func imageLines(doc *document.Document) (from, to int) {
 	root := doc.Root
-	if root == nil || root.Kind != yaml.MappingNode || root.Style == yaml.FlowStyle || doc.IsJSON || bytes.Count(doc.Text, []byte("\r")) > bytes.Count(doc.Text, []byte("\r\n")) {
+	if root == nil || root.Kind != yaml.MappingNode || root.Style == yaml.FlowStyle || doc.IsJSON ||
+		bytes.Count(doc.Text, []byte("\r")) > bytes.Count(doc.Text, []byte("\r\n")) {
 		return 0, 0
 	}
 	for i := 0; i < len(root.Content); i += 2 {

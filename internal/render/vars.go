@@ -83,7 +83,8 @@ func (b *builder) substitute(m placed) *filling {
 			return value
 		}
 		// A generated Secret has its placeholders inside the base64.
-		if plain, err := base64.StdEncoding.DecodeString(text); isSecret && path[0] == "data" && err == nil && strings.Contains(string(plain), "${") {
+		plain, err := base64.StdEncoding.DecodeString(text)
+		if isSecret && path[0] == "data" && err == nil && strings.Contains(string(plain), "${") {
 			return base64.StdEncoding.EncodeToString([]byte(f.fill(path, string(plain))))
 		}
 		if !strings.Contains(text, "${") {
@@ -111,11 +112,13 @@ func (f *filling) fill(path object.Path, text string) string {
 		case f.vars.Err != nil:
 			f.fail(path, fmt.Sprintf("cannot fill ${%s}: %v", name, f.vars.Err), "")
 		case value.Secret && isIdentity(path):
-			f.fail(path, fmt.Sprintf("${%s} comes from a Secret, and this field is shown everywhere", name), "Take it from a ConfigMap or from --var.")
+			f.fail(path, fmt.Sprintf("${%s} comes from a Secret, and this field is shown everywhere", name),
+				"Take it from a ConfigMap or from --var.")
 		case hasDefault && value.Value == "":
 			return match[2]
 		case !set:
-			f.fail(path, fmt.Sprintf("variable %s is not set", name), fmt.Sprintf("Give it with --var or --vars-from, or write ${%s:=default}.", name))
+			f.fail(path, fmt.Sprintf("variable %s is not set", name),
+				fmt.Sprintf("Give it with --var or --vars-from, or write ${%s:=default}.", name))
 		default:
 			if value.Secret {
 				f.secretPaths = append(f.secretPaths, slices.Clone(path))
@@ -129,7 +132,8 @@ func (f *filling) fill(path object.Path, text string) string {
 func (f *filling) fail(path object.Path, message, hint string) {
 	f.identityUnknown = f.identityUnknown || isIdentity(path)
 	f.problems = append(f.problems, object.Problem{
-		Severity: object.Error, Origin: f.at(document.Lookup(f.node, path...)), Message: path.String() + ": " + message, Hint: hint,
+		Severity: object.Error, Origin: f.at(document.Lookup(f.node, path...)), Message: path.String() + ": " + message,
+		Hint: hint,
 	})
 }
 
@@ -159,6 +163,7 @@ func alwaysText(path object.Path) bool {
 		return true
 	}
 	return slices.Contains([]string{"name", "namespace", "image"}, path[last]) ||
-		slices.Contains([]string{"labels", "annotations", "matchLabels", "selector", "nodeSelector", "args", "command"}, path[last-1]) ||
+		slices.Contains([]string{"labels", "annotations", "matchLabels", "selector", "nodeSelector", "args", "command"},
+			path[last-1]) ||
 		last >= 2 && path[last-2] == "env"
 }

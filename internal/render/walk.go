@@ -222,5 +222,7 @@ func (w *walker) fail(name string, err error) {
 }
 
 func (w *walker) skip(name, reason string) {
-	w.result.Skipped = append(w.result.Skipped, Skip{Origin: object.Origin{File: w.snap.Label(name)}, Reason: reason, unit: name})
+	w.result.Skipped = append(w.result.Skipped, Skip{
+		Origin: object.Origin{File: w.snap.Label(name)}, Reason: reason, unit: name,
+	})
 }

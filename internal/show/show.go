@@ -47,7 +47,8 @@ func MaskLike(fields object.Fields, paths []object.Path) {
 	})
 }
 
-// SecretValues are the values that an object has at those paths, in whichever item of a list, and if it is a Secret, its own.
+// SecretValues are the values that an object has at those paths, in whichever item of a list, and if it is a Secret,
+// its own.
 func SecretValues(fields object.Fields, paths []object.Path) redact.Secrets {
 	var values redact.Secrets
 	if fields.Text("kind") == object.Secret.Kind {
@@ -77,7 +78,8 @@ func ownSecrets(fields object.Fields) func(object.Path, any) bool {
 			return true
 		case "metadata": // tools copy whole manifests into annotations
 			text := fmt.Sprint(value)
-			return len(path) == 3 && path[1] == "annotations" && !strings.HasPrefix(path[2], "weir.dev/") && values.Values(text) != text ||
+			return len(path) == 3 && path[1] == "annotations" && !strings.HasPrefix(path[2], "weir.dev/") &&
+				values.Values(text) != text ||
 				len(path) > 2 && (path[1] == "data" || path[1] == "stringData")
 		case "apiVersion", "kind", "type", "immutable":
 			return false

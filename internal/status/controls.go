@@ -180,7 +180,9 @@ func (c Controls) With(change ControlChange, now time.Time) Controls {
 		c.Pin = *change.Pin
 		c.Pin.Since = now
 	case change.Resume != nil && change.Resume.Namespace != "":
-		c.Suspensions = slices.DeleteFunc(c.Suspensions, func(s Suspension) bool { return s.Namespace == change.Resume.Namespace })
+		c.Suspensions = slices.DeleteFunc(c.Suspensions, func(s Suspension) bool {
+			return s.Namespace == change.Resume.Namespace
+		})
 	case change.Resume != nil && change.Resume.KeepPin:
 		c.Suspensions = nil
 	case change.Resume != nil:

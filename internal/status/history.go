@@ -66,7 +66,14 @@ const (
 
 // NewRecord cuts a report down to a record.
 func NewRecord(kind RecordKind, by string, report Sync) Record {
-	r := Record{Kind: kind, By: clip(by), Time: report.Started.UTC(), Seconds: report.Seconds, Revision: report.Revision, Counts: report.Counts}
+	r := Record{
+		Kind:     kind,
+		By:       clip(by),
+		Time:     report.Started.UTC(),
+		Seconds:  report.Seconds,
+		Revision: report.Revision,
+		Counts:   report.Counts,
+	}
 	r.Revision.Subject = clip(r.Revision.Subject)
 	for _, change := range report.Changes[:min(len(report.Changes), recordChanges)] {
 		change.Detail, change.Subject = clip(change.Detail), Subject{}
@@ -105,7 +112,8 @@ func (h History) WithControl(change ControlChange, by string, now time.Time) His
 	return h.With(Record{Kind: ControlRecord, Time: now, By: clip(by), Detail: clip(change.String())})
 }
 
-// WithControlsOf takes the records of controls from another copy. They are stored by whoever changes them, and the rest by the leader.
+// WithControlsOf takes the records of controls from another copy.
+// They are stored by whoever changes them, and the rest by the leader.
 func (h History) WithControlsOf(other History) History {
 	isControl := func(r Record) bool { return r.Kind == ControlRecord }
 	h.Records = slices.DeleteFunc(slices.Clone(h.Records), isControl)
@@ -123,7 +131,11 @@ func (h History) WithControlsOf(other History) History {
 
 // WithUpdate records a release, in place of any earlier record of its commit.
 func (h History) WithUpdate(report ImageUpdate) History {
-	record := NewRecord(UpdateRecord, report.By, Sync{Started: report.Started, Revision: report.Revision, Outstanding: Outstanding{Problems: report.Problems}})
+	record := NewRecord(UpdateRecord, report.By, Sync{
+		Started:     report.Started,
+		Revision:    report.Revision,
+		Outstanding: Outstanding{Problems: report.Problems},
+	})
 	record.Seconds = report.Stages[len(report.Stages)-1].At.Sub(report.Started).Seconds()
 	record.Release = &UpdateSummary{Kind: report.Kind, By: report.By, Stages: report.Stages}
 	for _, w := range report.Workloads {
@@ -139,7 +151,9 @@ func (h History) WithUpdate(report ImageUpdate) History {
 			record.Release.Workloads = append(record.Release.Workloads, Updated{ID: w.ID, Updates: updates})
 		}
 	}
-	i := slices.IndexFunc(h.Records, func(r Record) bool { return r.Kind == UpdateRecord && r.Revision.Commit == report.Revision.Commit })
+	i := slices.IndexFunc(h.Records, func(r Record) bool {
+		return r.Kind == UpdateRecord && r.Revision.Commit == report.Revision.Commit
+	})
 	if i < 0 {
 		return h.With(record)
 	}

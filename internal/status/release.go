@@ -41,7 +41,13 @@ type ImageUpdate struct {
 
 // NewImageUpdate begins a report whose lists are empty, and not null, in JSON.
 func NewImageUpdate(kind UpdateKind) ImageUpdate {
-	return ImageUpdate{Kind: kind, Started: time.Now().UTC(), Workloads: []Updated{}, Stages: []Stage{}, Problems: []object.Problem{}}
+	return ImageUpdate{
+		Kind:      kind,
+		Started:   time.Now().UTC(),
+		Workloads: []Updated{},
+		Stages:    []Stage{},
+		Problems:  []object.Problem{},
+	}
 }
 
 // Updated is what a release does with one workload.

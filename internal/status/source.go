@@ -51,7 +51,8 @@ type Omitted struct {
 	Drift    int `json:"drift"`
 }
 
-// Brief keeps only the beginning of the lists that can have every object of a repo, as in a suspension or after an empty render.
+// Brief keeps only the beginning of the lists that can have every object of a repo, as in a suspension or after an
+// empty render.
 func (s Source) Brief() Source {
 	s.Omitted = Omitted{cut(&s.Problems), cut(&s.Waiting), cut(&s.Skipped), cut(&s.Held), cut(&s.Drift)}
 	return s

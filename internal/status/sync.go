@@ -74,8 +74,9 @@ var Actions = []Action{Created, Configured, Deleted, Abandoned, Unchanged, Skipp
 // Of returns the count of one action.
 func (c *Counts) Of(action Action) *int {
 	return map[Action]*int{
-		Created: &c.Created, Configured: &c.Configured, Unchanged: &c.Unchanged, Deleted: &c.Deleted, Abandoned: &c.Abandoned,
-		Skipped: &c.Skipped, Waiting: &c.Waiting, Held: &c.Held, Failed: &c.Failed,
+		Created: &c.Created, Configured: &c.Configured, Unchanged: &c.Unchanged, Deleted: &c.Deleted,
+		Abandoned: &c.Abandoned,
+		Skipped:   &c.Skipped, Waiting: &c.Waiting, Held: &c.Held, Failed: &c.Failed,
 	}[action]
 }
 

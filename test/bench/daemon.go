@@ -48,7 +48,8 @@ func measureDaemon(r *rig) {
 	report("manual edit repaired", "%s", repairs)
 	report("sync with no change", "%s", idle)
 	report("peak memory", "%d MiB", w.memory.mebibytes())
-	report("resident now: the program's file, and the rest", "%d and %d MiB", w.mebibytes("RssFile"), w.mebibytes("RssAnon"))
+	report("resident now: the program's file, and the rest", "%d and %d MiB", w.mebibytes("RssFile"),
+		w.mebibytes("RssAnon"))
 	w.timePage()
 	w.Daemon.Stop(syscall.SIGTERM)
 	countRequests(r)
@@ -59,7 +60,8 @@ func (w *weir) timePage() {
 	for _, route := range []string{"status?brief=true", "objects", "objects?q=deployment+app-001"} {
 		var times sample
 		for range samples {
-			times = append(times, timed(func() { must(api.Call[json.RawMessage](w.ctx, w.client, http.MethodGet, route, struct{}{})) }))
+			times = append(times,
+				timed(func() { must(api.Call[json.RawMessage](w.ctx, w.client, http.MethodGet, route, struct{}{})) }))
 		}
 		report("GET "+route, "%s", times)
 	}
@@ -76,7 +78,8 @@ func countRequests(r *rig) {
 	}
 	var w *weir
 	took := timed(func() { w = r.start(proxy.Access) })
-	report("restart with no change", "%.1f s, %d writes or dry runs, peak %d MiB", took.Seconds(), writes(), w.memory.mebibytes())
+	report("restart with no change", "%.1f s, %d writes or dry runs, peak %d MiB", took.Seconds(), writes(),
+		w.memory.mebibytes())
 	w.sync()
 	report("requests for a sync with no change", "%d", len(proxy.Take()))
 	r.bump(1)
@@ -88,7 +91,9 @@ func countRequests(r *rig) {
 func (r *rig) imageBecomes(app int, wanted func(image string) bool) func() {
 	deployments := r.Client.AppsV1().Deployments(namespaceOf(app))
 	version := must(deployments.Get(r.ctx, nameOf(app), metav1.GetOptions{})).ResourceVersion
-	watch := must(deployments.Watch(r.ctx, metav1.ListOptions{FieldSelector: "metadata.name=" + nameOf(app), ResourceVersion: version}))
+	watch := must(deployments.Watch(r.ctx, metav1.ListOptions{
+		FieldSelector: "metadata.name=" + nameOf(app), ResourceVersion: version,
+	}))
 	return func() {
 		defer watch.Stop()
 		for event := range watch.ResultChan() {
@@ -140,7 +145,8 @@ func neighbours(ctx context.Context, o options) {
 		measure("peak memory, alone")
 		for i := range 200 {
 			must(r.Client.CoreV1().ConfigMaps(namespaceOf(i)).Create(ctx, &core.ConfigMap{
-				ObjectMeta: metav1.ObjectMeta{Name: fmt.Sprint("theirs-", i)}, Data: map[string]string{"blob": strings.Repeat("x", 1_000_000)},
+				ObjectMeta: metav1.ObjectMeta{Name: fmt.Sprint("theirs-", i)},
+				Data:       map[string]string{"blob": strings.Repeat("x", 1_000_000)},
 			}, metav1.CreateOptions{}))
 		}
 		measure("beside 200 MB of others' ConfigMaps")

@@ -37,7 +37,8 @@ func faults(ctx context.Context, o options) {
 		r.until(20*time.Millisecond, func() bool { return standby.status().Leading })
 		leads := time.Since(killed)
 		standby.awaitSettled()
-		report("standby, after the leader is killed", "leads in %.1f s, has synced in %.1f s", leads.Seconds(), time.Since(killed).Seconds())
+		report("standby, after the leader is killed", "leads in %.1f s, has synced in %.1f s", leads.Seconds(),
+			time.Since(killed).Seconds())
 	})
 }
 

@@ -22,7 +22,9 @@ func firstSync(ctx context.Context, o options) {
 			r.checkApplied()
 		})
 		if round == 0 {
-			withRig(ctx, fleet{apps: o.apps}, func(r *rig) { kubectl, again = sample{timed(r.kubectlApply)}, sample{timed(r.kubectlApply)} })
+			withRig(ctx, fleet{apps: o.apps}, func(r *rig) {
+				kubectl, again = sample{timed(r.kubectlApply)}, sample{timed(r.kubectlApply)}
+			})
 		}
 	}
 	report("kubectl apply --server-side", "%s", kubectl)
@@ -48,11 +50,16 @@ func (r *rig) prepareBareClient() func() {
 	}
 	var first, rest []request
 	for i := range namespaces {
-		first = append(first, request{"/api/v1/namespaces/" + namespaceOf(i), must(yaml.YAMLToJSON([]byte(namespaceManifest(i))))})
+		first = append(first, request{
+			"/api/v1/namespaces/" + namespaceOf(i), must(yaml.YAMLToJSON([]byte(namespaceManifest(i)))),
+		})
 	}
 	for app := range r.fleet.apps {
 		for i, text := range strings.Split(appManifests(app, 0), "---\n") {
-			rest = append(rest, request{fmt.Sprintf(appKinds[i], "namespaces/"+namespaceOf(app)) + "/" + nameOf(app), must(yaml.YAMLToJSON([]byte(text)))})
+			rest = append(rest, request{
+				fmt.Sprintf(appKinds[i], "namespaces/"+namespaceOf(app)) + "/" + nameOf(app),
+				must(yaml.YAMLToJSON([]byte(text))),
+			})
 		}
 	}
 	return func() {

@@ -44,10 +44,13 @@ func (f fleet) files() testbed.Files {
 }
 
 // appKinds are the paths of an app's objects, in the order of its file.
-var appKinds = []string{"/api/v1/%s/serviceaccounts", "/api/v1/%s/configmaps", "/api/v1/%s/services", "/apis/apps/v1/%s/deployments"}
+var appKinds = []string{
+	"/api/v1/%s/serviceaccounts", "/api/v1/%s/configmaps", "/api/v1/%s/services", "/apis/apps/v1/%s/deployments",
+}
 
 func appManifests(app, version int) string {
-	return strings.NewReplacer("NAMESPACE", namespaceOf(app), "NAME", nameOf(app), "VERSION", fmt.Sprint(version)).Replace(`apiVersion: v1
+	return strings.NewReplacer("NAMESPACE", namespaceOf(app), "NAME", nameOf(app), "VERSION",
+		fmt.Sprint(version)).Replace(`apiVersion: v1
 kind: ServiceAccount
 metadata:
   name: NAME

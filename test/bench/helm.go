@@ -22,9 +22,10 @@ const releases, helmRounds = 100, 3
 // chartFiles make the four objects of an app.
 func chartFiles() testbed.Files {
 	return testbed.Files{
-		"chart/Chart.yaml":         "apiVersion: v2\nname: app\nversion: 1.0.0\n",
-		"chart/values.yaml":        "tag: v0\n",
-		"chart/templates/app.yaml": strings.NewReplacer(nameOf(0), "{{ .Release.Name }}", namespaceOf(0), "{{ .Release.Namespace }}", ":v0", ":{{ .Values.tag }}").Replace(appManifests(0, 0)),
+		"chart/Chart.yaml":  "apiVersion: v2\nname: app\nversion: 1.0.0\n",
+		"chart/values.yaml": "tag: v0\n",
+		"chart/templates/app.yaml": strings.NewReplacer(nameOf(0), "{{ .Release.Name }}", namespaceOf(0),
+			"{{ .Release.Namespace }}", ":v0", ":{{ .Values.tag }}").Replace(appManifests(0, 0)),
 	}
 }
 
@@ -49,7 +50,8 @@ func helmReleases(ctx context.Context, _ options) {
 		withChart(ctx, func(r *rig) {
 			program = append(program, timed(func() {
 				for app := range releases {
-					r.command(r.Weir, filepath.Join(r.Tools, "helm"), "install", nameOf(app), filepath.Join(r.repo.Work, "chart"), "--namespace", namespaceOf(app), "--set", "tag=v0")
+					r.command(r.Weir, filepath.Join(r.Tools, "helm"), "install", nameOf(app),
+						filepath.Join(r.repo.Work, "chart"), "--namespace", namespaceOf(app), "--set", "tag=v0")
 				}
 			}))
 		})
@@ -59,7 +61,8 @@ func helmReleases(ctx context.Context, _ options) {
 			if round == helmRounds-1 {
 				report("helm install in a loop, 100 releases", "%s", program)
 				report("weir, from its start", "%s", daemon)
-				report("peak memory", "%d to %d MiB, of which %d are the program's own pages", slices.Min(peaks), slices.Max(peaks), w.mebibytes("RssFile"))
+				report("peak memory", "%d to %d MiB, of which %d are the program's own pages", slices.Min(peaks),
+					slices.Max(peaks), w.mebibytes("RssFile"))
 				w.measureUpgrade()
 			}
 		})

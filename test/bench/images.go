@@ -42,7 +42,8 @@ func (r imageRig) publish(tag int) {
 	must(r.registry.Put(r.ctx, "seed:1", image))
 	for app := range automatedApps {
 		path := fmt.Sprintf("/v2/%s/manifests/1.0.%d", nameOf(r.fleet.apps-1-app), tag)
-		request, answer := httptest.NewRequest(http.MethodPut, path, bytes.NewReader(must(image.RawManifest()))), httptest.NewRecorder()
+		request := httptest.NewRequest(http.MethodPut, path, bytes.NewReader(must(image.RawManifest())))
+		answer := httptest.NewRecorder()
 		request.Header.Set("Content-Type", string(must(image.MediaType())))
 		r.registry.Inner.ServeHTTP(answer, request)
 		if answer.Code != http.StatusCreated {
@@ -68,7 +69,9 @@ func (r imageRig) scan(measure string, args ...string) *weir {
 	w := r.start(r.Weir, append([]string{"--cache-dir", r.dir + "/images", "--automation-interval", "1h"}, args...)...)
 	took := timed(func() {
 		r.until(200*time.Millisecond, func() bool {
-			return slices.ContainsFunc(w.status().Automation.Registries, func(r status.Registry) bool { return r.Images == automatedApps && !r.Scanned.IsZero() })
+			return slices.ContainsFunc(w.status().Automation.Registries, func(r status.Registry) bool {
+				return r.Images == automatedApps && !r.Scanned.IsZero()
+			})
 		})
 	})
 	n := r.registry.Take()

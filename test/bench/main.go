@@ -22,14 +22,18 @@ type suite struct {
 	run  func(context.Context, options)
 }
 
-var suites = []suite{{"first", firstSync}, {"bare", bareAlone}, {"daemon", plainDaemon}, {"kustomize", kustomizeDaemon}, {"neighbours", neighbours}, {"faults", faults}, {"images", images}, {"helm", helmReleases}, {"soak", soak}}
+var suites = []suite{
+	{"first", firstSync}, {"bare", bareAlone}, {"daemon", plainDaemon}, {"kustomize", kustomizeDaemon},
+	{"neighbours", neighbours}, {"faults", faults}, {"images", images}, {"helm", helmReleases}, {"soak", soak},
+}
 
 func main() {
 	var o options
 	flag.IntVar(&o.apps, "apps", 1250, "apps, of four objects each, in 50 namespaces")
 	flag.IntVar(&o.rounds, "rounds", 5, "rounds of the first sync")
 	flag.IntVar(&o.commits, "commits", 5000, "commits of the soak")
-	names := flag.String("run", "first,daemon,kustomize,neighbours,faults,images,helm", "suites to run; there are also bare and soak")
+	names := flag.String("run", "first,daemon,kustomize,neighbours,faults,images,helm",
+		"suites to run; there are also bare and soak")
 	flag.Parse()
 	ctx, stop := signal.NotifyContext(context.Background(), os.Interrupt, syscall.SIGTERM)
 	err := run(ctx, strings.Split(*names, ","), o)
@@ -90,5 +94,6 @@ type sample []time.Duration
 func (s sample) median() time.Duration { return slices.Sorted(slices.Values(s))[len(s)/2] }
 
 func (s sample) String() string {
-	return fmt.Sprintf("%.3f s (%.3f to %.3f, of %d)", s.median().Seconds(), slices.Min(s).Seconds(), slices.Max(s).Seconds(), len(s))
+	return fmt.Sprintf("%.3f s (%.3f to %.3f, of %d)", s.median().Seconds(), slices.Min(s).Seconds(),
+		slices.Max(s).Seconds(), len(s))
 }

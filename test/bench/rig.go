@@ -93,7 +93,10 @@ type weir struct {
 func (r *rig) launch(access testbed.Access, args ...string) *weir {
 	log := filepath.Join(r.dir, fmt.Sprint("weir-", len(r.closers), ".log"))
 	d := must(testbed.StartDaemon(r.ctx, weirProgram(), "", log, r.env(access),
-		append([]string{"--git-url", r.url, "--prune", "--git-poll-interval", "1h", "--cache-dir", filepath.Join(r.dir, fmt.Sprint("cache-", len(r.closers)))}, args...)...))
+		append([]string{
+			"--git-url", r.url, "--prune", "--git-poll-interval", "1h", "--cache-dir",
+			filepath.Join(r.dir, fmt.Sprint("cache-", len(r.closers))),
+		}, args...)...))
 	r.closers = append(r.closers, func() { d.Stop(syscall.SIGKILL) })
 	return &weir{d, r, must(api.NewClient(d.URL)), samplePeakMemory(d.PID())}
 }

@@ -25,7 +25,8 @@ func soak(ctx context.Context, o options) {
 			syncs = append(syncs, timed(func() { w.sync() }))
 			if commit%max(o.commits/10, 1) == 0 {
 				w.until(10*time.Millisecond, func() bool { return len(must(w.client.Status(ctx)).Running) == 0 })
-				report(fmt.Sprint("after ", commit, " commits"), "%d MiB, %s goroutines, %s open files, mirror %.1f MiB, sync %.3f s",
+				report(fmt.Sprint("after ", commit, " commits"),
+					"%d MiB, %s goroutines, %s open files, mirror %.1f MiB, sync %.3f s",
 					w.mebibytes("VmRSS"), w.metric("go_goroutines"), w.metric("process_open_fds"), r.mirrorSize(), syncs.median().Seconds())
 				syncs = nil
 			}
@@ -39,7 +40,8 @@ func (r *rig) prepareCommits(n int) []string {
 	stream.WriteString("reset refs/heads/soak\nfrom refs/heads/main\n")
 	for i := 1; i <= n; i++ {
 		content := appManifests(r.pick(i), i)
-		fmt.Fprintf(&stream, "commit refs/heads/soak\ncommitter testbed <testbed@localhost> now\ndata 11\nA new image\nM 644 inline %s\ndata %d\n%s\n",
+		fmt.Fprintf(&stream,
+			"commit refs/heads/soak\ncommitter testbed <testbed@localhost> now\ndata 11\nA new image\nM 644 inline %s\ndata %d\n%s\n",
 			fileOf(r.pick(i)), len(content), content)
 	}
 	command := exec.CommandContext(r.ctx, "git", "--git-dir", r.repo.Bare, "fast-import", "--quiet", "--date-format=now")

@@ -56,7 +56,9 @@ func (d *demo) close() {
 }
 
 func (d *demo) run(ctx context.Context, once bool) error {
-	for _, step := range []func(context.Context) error{d.prepare, d.startCluster, d.startRegistry, d.serveRepo, d.startDaemon, d.showFirstSync, d.showAutomation} {
+	for _, step := range []func(context.Context) error{
+		d.prepare, d.startCluster, d.startRegistry, d.serveRepo, d.startDaemon, d.showFirstSync, d.showAutomation,
+	} {
 		if err := step(ctx); err != nil {
 			return err
 		}
@@ -106,7 +108,9 @@ func (d *demo) serveRepo(context.Context) (err error) {
 	if err := (testbed.Files{"greeter.yaml": strings.ReplaceAll(greeter, "REGISTRY", d.registry.Host)}).Write(d.repo.Work); err != nil {
 		return err
 	}
-	for _, setting := range [][2]string{{"user.name", "demo"}, {"user.email", "demo@localhost"}, {"commit.gpgSign", "false"}} {
+	for _, setting := range [][2]string{
+		{"user.name", "demo"}, {"user.email", "demo@localhost"}, {"commit.gpgSign", "false"},
+	} {
 		if _, err := d.repo.Git("config", setting[0], setting[1]); err != nil {
 			return err
 		}
@@ -128,7 +132,10 @@ func (d *demo) startDaemon(ctx context.Context) (err error) {
 	if err := d.cluster.Weir.WriteKubeconfig(kubeconfig); err != nil {
 		return err
 	}
-	args := []string{"--git-url", d.server.URL, "--git-poll-interval", "2s", "--automation-interval", "2s", "--prune", "--var", "CLUSTER=demo"}
+	args := []string{
+		"--git-url", d.server.URL, "--git-poll-interval", "2s", "--automation-interval", "2s", "--prune", "--var",
+		"CLUSTER=demo",
+	}
 	args = append(args, "--registry-include-image", d.registry.Host+"/*") // the demo reaches nothing but loopback
 	fmt.Println("\n$ weir run", strings.Join(args, " "))
 	env := []string{"KUBECONFIG=" + kubeconfig, "TMPDIR=" + d.dir}

@@ -61,9 +61,11 @@ func (a Access) Config() *rest.Config {
 // WriteKubeconfig puts a kubeconfig in place all at once.
 func (a Access) WriteKubeconfig(path string) error {
 	err := clientcmd.WriteToFile(clientapi.Config{
-		Clusters:       map[string]*clientapi.Cluster{"testbed": {Server: a.Server, CertificateAuthorityData: a.CA}},
-		AuthInfos:      map[string]*clientapi.AuthInfo{"testbed": {Token: a.Token}},
-		Contexts:       map[string]*clientapi.Context{"testbed": {Cluster: "testbed", AuthInfo: "testbed", Namespace: a.Namespace}},
+		Clusters:  map[string]*clientapi.Cluster{"testbed": {Server: a.Server, CertificateAuthorityData: a.CA}},
+		AuthInfos: map[string]*clientapi.AuthInfo{"testbed": {Token: a.Token}},
+		Contexts: map[string]*clientapi.Context{"testbed": {
+			Cluster: "testbed", AuthInfo: "testbed", Namespace: a.Namespace,
+		}},
 		CurrentContext: "testbed",
 	}, path+".new")
 	if err != nil {
@@ -102,9 +104,15 @@ func (c *Cluster) prepare(context.Context) (err error) {
 	accountKey, errKey := keyutil.MakeEllipticPrivateKeyPEM()
 	c.Admin = Access{Server: "https://" + c.address, CA: certificate, Token: rand.Text()}
 	c.Weir = Access{Server: c.Admin.Server, CA: certificate, Token: rand.Text()}
-	tokens := fmt.Sprintf("%s,admin,admin,system:masters\n%s,%s,weir,system:serviceaccounts\n", c.Admin.Token, c.Weir.Token, weirUser)
+	tokens := fmt.Sprintf("%s,admin,admin,system:masters\n%s,%s,weir,system:serviceaccounts\n", c.Admin.Token,
+		c.Weir.Token, weirUser)
 	err = errors.Join(errCert, errKey, os.MkdirAll(c.Dir, 0o700), c.Admin.WriteKubeconfig(c.Kubeconfig()))
-	for name, data := range map[string][]byte{"server.crt": certificate, "server.key": key, "accounts.key": accountKey, "tokens.csv": []byte(tokens)} {
+	for name, data := range map[string][]byte{
+		"server.crt":   certificate,
+		"server.key":   key,
+		"accounts.key": accountKey,
+		"tokens.csv":   []byte(tokens),
+	} {
 		err = cmp.Or(err, os.WriteFile(c.path(name), data, 0o600))
 	}
 	if err != nil {
@@ -175,7 +183,8 @@ func (c *Cluster) authorise(ctx context.Context) error {
 
 // StartControllers starts the controller manager, and a stand-in for the kubelet that runs until ctx ends.
 func (c *Cluster) StartControllers(ctx context.Context) error {
-	manager, err := c.start("kube-controller-manager", "--kubeconfig="+c.Kubeconfig(), "--secure-port=0", "--leader-elect=false",
+	manager, err := c.start("kube-controller-manager", "--kubeconfig="+c.Kubeconfig(), "--secure-port=0",
+		"--leader-elect=false",
 		"--service-account-private-key-file="+c.path("accounts.key"), "--root-ca-file="+c.path("server.crt"),
 		"--kube-api-qps=200", "--kube-api-burst=400", "--flex-volume-plugin-dir="+c.path("plugins"))
 	if err != nil {

@@ -23,7 +23,8 @@ func StartDaemon(ctx context.Context, program, address, log string, env []string
 		}
 	}
 	command := exec.Command(program, append([]string{"run", "--listen", address}, args...)...)
-	command.Env = append(os.Environ(), "KUBERNETES_SERVICE_HOST=") // the tests may run in a pod, which is not one of this cluster
+	// The tests may run in a pod, which is not one of this cluster.
+	command.Env = append(os.Environ(), "KUBERNETES_SERVICE_HOST=")
 	command.Env = append(command.Env, env...)
 	return startDaemon(ctx, command, address, log)
 }

@@ -33,7 +33,8 @@ const (
 const Crashing = "crashing"
 
 func (c *Cluster) startKubelet(ctx context.Context) error {
-	pods := cache.NewSharedInformer(cache.NewListWatchFromClient(c.Client.CoreV1().RESTClient(), "pods", "", fields.Everything()), &core.Pod{}, 0)
+	pods := cache.NewSharedInformer(cache.NewListWatchFromClient(c.Client.CoreV1().RESTClient(), "pods", "",
+		fields.Everything()), &core.Pod{}, 0)
 	run := func(object any) {
 		pod := object.(*core.Pod).DeepCopy()
 		if tagOf(pod) == RestartingImage && len(pod.Status.ContainerStatuses) > 0 {
@@ -49,7 +50,9 @@ func (c *Cluster) startKubelet(ctx context.Context) error {
 		}
 		_, _ = c.Client.CoreV1().Pods(pod.Namespace).UpdateStatus(ctx, pod, metav1.UpdateOptions{})
 	}
-	_, err := pods.AddEventHandler(cache.ResourceEventHandlerFuncs{AddFunc: run, UpdateFunc: func(_, object any) { run(object) }})
+	_, err := pods.AddEventHandler(cache.ResourceEventHandlerFuncs{
+		AddFunc: run, UpdateFunc: func(_, object any) { run(object) },
+	})
 	go pods.RunWithContext(ctx)
 	return err
 }
@@ -70,7 +73,9 @@ func (c *Cluster) restartOrCrash(ctx context.Context, pod *core.Pod) {
 func crash(container *core.ContainerStatus) {
 	backOff := &core.ContainerStateWaiting{Reason: "CrashLoopBackOff", Message: "back-off restarting failed container"}
 	container.State = core.ContainerState{Waiting: backOff}
-	container.LastTerminationState.Terminated = &core.ContainerStateTerminated{Reason: "Error", ExitCode: 1, FinishedAt: metav1.Now()}
+	container.LastTerminationState.Terminated = &core.ContainerStateTerminated{
+		Reason: "Error", ExitCode: 1, FinishedAt: metav1.Now(),
+	}
 }
 
 func needsReport(pod *core.Pod) bool {
@@ -102,7 +107,8 @@ func warningOf(pod *core.Pod) *core.Event {
 	case UnmountedImage:
 		volume := pod.Spec.Volumes[0]
 		event.Reason = "FailedMount"
-		event.Message = fmt.Sprintf("MountVolume.SetUp failed for volume %q : secret %q not found", volume.Name, volume.Secret.SecretName)
+		event.Message = fmt.Sprintf("MountVolume.SetUp failed for volume %q : secret %q not found", volume.Name,
+			volume.Secret.SecretName)
 	default:
 		return nil
 	}
@@ -117,7 +123,9 @@ func report(pod *core.Pod) bool {
 	case tag == SlowImage && pod.Labels[Released] == "":
 		return false
 	case tag == MissingImage:
-		container.State.Waiting = &core.ContainerStateWaiting{Reason: "ImagePullBackOff", Message: "Back-off pulling image " + container.Image}
+		container.State.Waiting = &core.ContainerStateWaiting{
+			Reason: "ImagePullBackOff", Message: "Back-off pulling image " + container.Image,
+		}
 	case tag == UnmountedImage:
 		container.State.Waiting = &core.ContainerStateWaiting{Reason: "ContainerCreating"}
 	case tag == UnreadyImage:
@@ -126,9 +134,11 @@ func report(pod *core.Pod) bool {
 		pod.Status.Phase = core.PodRunning
 		crash(&container)
 	case tag == FailingImage:
-		pod.Status.Phase, container.State.Terminated = core.PodFailed, &core.ContainerStateTerminated{Reason: "Error", ExitCode: 1, FinishedAt: metav1.Now()}
+		pod.Status.Phase = core.PodFailed
+		container.State.Terminated = &core.ContainerStateTerminated{Reason: "Error", ExitCode: 1, FinishedAt: metav1.Now()}
 	case pod.Spec.RestartPolicy != core.RestartPolicyAlways:
-		pod.Status.Phase, container.State.Terminated = core.PodSucceeded, &core.ContainerStateTerminated{Reason: "Completed", FinishedAt: metav1.Now()}
+		pod.Status.Phase = core.PodSucceeded
+		container.State.Terminated = &core.ContainerStateTerminated{Reason: "Completed", FinishedAt: metav1.Now()}
 	default:
 		pod.Status.Phase, ready = core.PodRunning, core.ConditionTrue
 		container.Ready, container.State.Running = true, &core.ContainerStateRunning{StartedAt: metav1.Now()}

@@ -26,7 +26,8 @@ func (c *Cluster) StartNode(ctx context.Context, name string) (stop func(), err 
 		},
 	}, metav1.CreateOptions{})
 	return func() {
-		_ = c.Client.CoreV1().Nodes().Delete(context.WithoutCancel(ctx), name, metav1.DeleteOptions{}) // a Node that stays is only tainted
+		// A Node that stays is only tainted.
+		_ = c.Client.CoreV1().Nodes().Delete(context.WithoutCancel(ctx), name, metav1.DeleteOptions{})
 		server.Close()
 	}, err
 }

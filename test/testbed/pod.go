@@ -21,7 +21,8 @@ const nobody = 65534
 
 // Token is a new one of a service account.
 func (c *Cluster) Token(ctx context.Context, namespace, account string) (string, error) {
-	made, err := c.Client.CoreV1().ServiceAccounts(namespace).CreateToken(ctx, account, &authentication.TokenRequest{}, metav1.CreateOptions{})
+	made, err := c.Client.CoreV1().ServiceAccounts(namespace).CreateToken(ctx, account, &authentication.TokenRequest{},
+		metav1.CreateOptions{})
 	if err != nil {
 		return "", err
 	}
@@ -29,7 +30,8 @@ func (c *Cluster) Token(ctx context.Context, namespace, account string) (string,
 }
 
 // RunPod does what a kubelet would for a pod of weir's, as far as a plain process allows: it has the pod's arguments,
-// environment, volumes and account, reaches the cluster by access, and is not root. Its mounts are under dir, which any user must be able to reach.
+// environment, volumes and account, reaches the cluster by access, and is not root.
+// Its mounts are under dir, which any user must be able to reach.
 func (c *Cluster) RunPod(ctx context.Context, pod *core.Pod, access Access, program, dir string) (d *Daemon, err error) {
 	address, err := FreeAddress()
 	if err != nil {
@@ -42,7 +44,8 @@ func (c *Cluster) RunPod(ctx context.Context, pod *core.Pod, access Access, prog
 	}
 	kubeconfig, linked := filepath.Join(dir, "kubeconfig"), filepath.Join(dir, filepath.Base(program))
 	mounts, errMounts := c.mount(ctx, pod, dir)
-	if err := cmp.Or(errMounts, access.WriteKubeconfig(kubeconfig), os.Chmod(kubeconfig, 0o644), os.Link(program, linked)); err != nil {
+	if err := cmp.Or(errMounts, access.WriteKubeconfig(kubeconfig), os.Chmod(kubeconfig, 0o644),
+		os.Link(program, linked)); err != nil {
 		return nil, err
 	}
 	command, container := exec.Command(linked), pod.Spec.Containers[0]
@@ -50,7 +53,10 @@ func (c *Cluster) RunPod(ctx context.Context, pod *core.Pod, access Access, prog
 		command.Args = append(command.Args, mounts.Replace(arg))
 	}
 	command.Args, command.Dir = append(command.Args, "--listen="+address), "/"
-	command.Env = []string{"PATH=" + os.Getenv("PATH"), "KUBECONFIG=" + kubeconfig, mounts.Replace("TMPDIR=/tmp"), "GIT_SSH_COMMAND=ssh -F /dev/null"}
+	command.Env = []string{
+		"PATH=" + os.Getenv("PATH"), "KUBECONFIG=" + kubeconfig, mounts.Replace("TMPDIR=/tmp"),
+		"GIT_SSH_COMMAND=ssh -F /dev/null",
+	}
 	for _, variable := range container.Env {
 		if variable.ValueFrom != nil && variable.ValueFrom.FieldRef.FieldPath == "metadata.name" {
 			variable.Value = pod.Name

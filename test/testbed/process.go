@@ -112,7 +112,8 @@ func (p *Process) failure(what string) error {
 	return fmt.Errorf("%s %s; its log ends:\n%s", filepath.Base(p.command.Path), what, log[max(len(log)-2000, 0):])
 }
 
-// given has each port that has been tried. One that is handed out stays free until its server has started, so it is never tried again.
+// given has each port that has been tried. One that is handed out stays free until its server has started, so it is
+// never tried again.
 var given sync.Map
 
 // FreeAddress finds a loopback address that nothing listens on. Its port is below the

@@ -65,9 +65,13 @@ func (c *Cluster) StartProxy() (*Proxy, error) {
 		return nil, err
 	}
 	quiet := log.New(io.Discard, "", 0)
-	upstream := &httputil.ReverseProxy{Rewrite: func(r *httputil.ProxyRequest) { r.SetURL(target) }, Transport: transport, ErrorLog: quiet}
+	upstream := &httputil.ReverseProxy{
+		Rewrite: func(r *httputil.ProxyRequest) { r.SetURL(target) }, Transport: transport, ErrorLog: quiet,
+	}
 	p := &Proxy{Access: c.Weir, watches: map[*http.Request]context.CancelFunc{}}
-	p.server = httptest.NewUnstartedServer(http.HandlerFunc(func(w http.ResponseWriter, r *http.Request) { p.relay(w, r, upstream) }))
+	p.server = httptest.NewUnstartedServer(http.HandlerFunc(func(w http.ResponseWriter, r *http.Request) {
+		p.relay(w, r, upstream)
+	}))
 	p.server.EnableHTTP2, p.server.Config.ErrorLog = true, quiet
 	p.server.StartTLS()
 	p.Access.Server = p.server.URL

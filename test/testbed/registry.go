@@ -66,7 +66,8 @@ func StartDistribution(ctx context.Context, dir, password string) (*Registry, er
 	if err := files.Write(dir); err != nil {
 		return nil, err
 	}
-	process, err := Start(exec.Command(program, "serve", filepath.Join(dir, "config.yml")), filepath.Join(dir, "registry.log"))
+	process, err := Start(exec.Command(program, "serve", filepath.Join(dir, "config.yml")),
+		filepath.Join(dir, "registry.log"))
 	if err != nil {
 		return nil, err
 	}

@@ -16,7 +16,8 @@ import (
 // GitEnv keeps the user's own git configuration out of a test.
 var GitEnv = []string{
 	"GIT_CONFIG_GLOBAL=" + os.DevNull, "GIT_CONFIG_NOSYSTEM=1",
-	"GIT_AUTHOR_NAME=testbed", "GIT_AUTHOR_EMAIL=testbed@localhost", "GIT_COMMITTER_NAME=testbed", "GIT_COMMITTER_EMAIL=testbed@localhost",
+	"GIT_AUTHOR_NAME=testbed", "GIT_AUTHOR_EMAIL=testbed@localhost", "GIT_COMMITTER_NAME=testbed",
+	"GIT_COMMITTER_EMAIL=testbed@localhost",
 }
 
 // Repo is a bare repo, and a clone that pushes to it.
@@ -80,7 +81,9 @@ func (r *Repo) Commit(subject string, files Files) (string, error) {
 	if err := files.Write(r.Work); err != nil {
 		return "", err
 	}
-	for _, args := range [][]string{{"add", "--all"}, {"commit", "--allow-empty", "-m", subject}, {"push", "--force", "-u", "origin", "HEAD"}} {
+	for _, args := range [][]string{
+		{"add", "--all"}, {"commit", "--allow-empty", "-m", subject}, {"push", "--force", "-u", "origin", "HEAD"},
+	} {
 		if _, err := r.Git(args...); err != nil {
 			return "", err
 		}
@@ -119,7 +122,9 @@ func (r *Repo) ServeOverHTTP() (*GitServer, error) {
 		Env: append([]string{"GIT_PROJECT_ROOT=" + filepath.Dir(r.Bare), "GIT_HTTP_EXPORT_ALL=1"}, GitEnv...),
 	}
 	s := &GitServer{}
-	s.server = httptest.NewServer(http.HandlerFunc(func(w http.ResponseWriter, request *http.Request) { s.Serve(w, request, backend) }))
+	s.server = httptest.NewServer(http.HandlerFunc(func(w http.ResponseWriter, request *http.Request) {
+		s.Serve(w, request, backend)
+	}))
 	s.URL = s.server.URL + "/" + filepath.Base(r.Bare)
 	return s, nil
 }

@@ -35,7 +35,8 @@ func NewAgeKey() (identity string, key keys.MasterKey, err error) {
 func Encrypt(name, plain, only string, key keys.MasterKey) (string, error) {
 	settings := config.NewStoresConfig()
 	store := map[string]sops.Store{
-		".yaml": yaml.NewStore(&settings.YAML), ".json": json.NewStore(&settings.JSON), ".env": dotenv.NewStore(&settings.Dotenv), ".ini": ini.NewStore(&settings.INI),
+		".yaml": yaml.NewStore(&settings.YAML), ".json": json.NewStore(&settings.JSON),
+		".env": dotenv.NewStore(&settings.Dotenv), ".ini": ini.NewStore(&settings.INI),
 	}[path.Ext(name)]
 	if store == nil {
 		store = json.NewBinaryStore(&settings.JSONBinary)
@@ -44,14 +45,23 @@ func Encrypt(name, plain, only string, key keys.MasterKey) (string, error) {
 	if err != nil {
 		return "", err
 	}
-	tree := sops.Tree{Branches: branches, Metadata: sops.Metadata{KeyGroups: []sops.KeyGroup{{key}}, EncryptedRegex: only, Version: "3.7.3", LastModified: time.Now().UTC()}}
+	tree := sops.Tree{
+		Branches: branches,
+		Metadata: sops.Metadata{
+			KeyGroups:      []sops.KeyGroup{{key}},
+			EncryptedRegex: only,
+			Version:        "3.7.3",
+			LastModified:   time.Now().UTC(),
+		},
+	}
 	dataKey, errs := tree.GenerateDataKey()
 	if len(errs) > 0 {
 		return "", errors.Join(errs...)
 	}
 	mac, err := tree.Encrypt(dataKey, aes.NewCipher())
 	if err == nil {
-		tree.Metadata.MessageAuthenticationCode, err = aes.NewCipher().Encrypt(mac, dataKey, tree.Metadata.LastModified.Format(time.RFC3339))
+		tree.Metadata.MessageAuthenticationCode, err = aes.NewCipher().Encrypt(mac, dataKey,
+			tree.Metadata.LastModified.Format(time.RFC3339))
 	}
 	if err != nil {
 		return "", err
@@ -79,7 +89,8 @@ func (k *Keyring) Close() {
 }
 
 func (k *Keyring) gpg(args ...string) (string, error) {
-	out, err := exec.Command("gpg", append([]string{"--homedir", k.Home, "--batch", "--pinentry-mode=loopback", "--passphrase="}, args...)...).Output()
+	out, err := exec.Command("gpg",
+		append([]string{"--homedir", k.Home, "--batch", "--pinentry-mode=loopback", "--passphrase="}, args...)...).Output()
 	if exit, ok := errors.AsType[*exec.ExitError](err); ok {
 		err = fmt.Errorf("gpg: %s", exit.Stderr)
 	}

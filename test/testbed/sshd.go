@@ -50,7 +50,12 @@ func (r *Repo) ServeOverSSH(ctx context.Context, dir string) (*SSHServer, error)
 		return nil, err
 	}
 	host, port, _ := net.SplitHostPort(address) // it came from a listener
-	s := &SSHServer{URL: "ssh://" + me.Username + "@" + address + r.Bare, KeyFile: in("key"), KnownHosts: in("known_hosts"), Host: "[" + host + "]:" + port}
+	s := &SSHServer{
+		URL:        "ssh://" + me.Username + "@" + address + r.Bare,
+		KeyFile:    in("key"),
+		KnownHosts: in("known_hosts"),
+		Host:       "[" + host + "]:" + port,
+	}
 	s.writable = in("writable")
 	config := fmt.Sprintf("ListenAddress %s\nHostKey %q\nAuthorizedKeysFile %q\nPidFile none\nStrictModes no\nUsePAM no\n"+
 		"PasswordAuthentication no\nKbdInteractiveAuthentication no\nDisableForwarding yes\nPermitUserRC no\n"+

@@ -29,7 +29,9 @@ type builder struct {
 	size    int64
 }
 
-func (s *Store) build(ctx context.Context, snapshot git.Snapshot, dir string, offline bool, since time.Time) (built, error) {
+func (s *Store) build(
+	ctx context.Context, snapshot git.Snapshot, dir string, offline bool, since time.Time,
+) (built, error) {
 	b := &builder{built: built{read: map[string]string{}}, store: s, snapshot: snapshot, since: since, offline: offline}
 	files, err := b.chartAt(ctx, dir, 0)
 	if err == nil {

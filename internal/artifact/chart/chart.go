@@ -30,7 +30,8 @@ type Ref struct {
 	Login Login
 }
 
-// Login is what a release's own Secret gives. It is part of every cache key, so that no release reads what another's opened.
+// Login is what a release's own Secret gives.
+// It is part of every cache key, so that no release reads what another's opened.
 type Login struct {
 	Username, Password string
 	DockerConfig       string
@@ -65,7 +66,12 @@ type Store struct {
 
 // NewStore touches nothing until it is used.
 func NewStore(config Config) *Store {
-	return &Store{config: config, git: git.NewCache(config.Git), registry: registry.New(config.Registry), disk: disk{parent: config.Git.Dir}}
+	return &Store{
+		config:   config,
+		git:      git.NewCache(config.Git),
+		registry: registry.New(config.Registry),
+		disk:     disk{parent: config.Git.Dir},
+	}
 }
 
 // Close removes what is temporary.

@@ -58,7 +58,10 @@ func readRepositories(files []string) (all []repository, err error) {
 func parseRepositories(name string, data []byte) ([]repository, error) {
 	doc, bad := document.First(data)
 	if bad != nil {
-		return nil, &object.HintedError{Err: fmt.Errorf("%s: it is not valid YAML", object.Origin{File: name, Line: bad.Line}), Hint: bad.HintOutsideManifests()}
+		return nil, &object.HintedError{
+			Err:  fmt.Errorf("%s: it is not valid YAML", object.Origin{File: name, Line: bad.Line}),
+			Hint: bad.HintOutsideManifests(),
+		}
 	}
 	list := document.Lookup(doc.Root, "repositories")
 	if list == nil || list.Kind != yaml.SequenceNode && list.Tag != "!!null" {

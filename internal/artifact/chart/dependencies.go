@@ -21,7 +21,8 @@ func (b *builder) withDependencies(ctx context.Context, dir string, files []file
 	}
 	wanted, have := loaded.Metadata.Dependencies, loaded.Dependencies()
 	for _, dependency := range wanted {
-		if dependency.Repository == "" || slices.ContainsFunc(have, func(sub *v2.Chart) bool { return meets(sub, dependency) }) {
+		if dependency.Repository == "" ||
+			slices.ContainsFunc(have, func(sub *v2.Chart) bool { return meets(sub, dependency) }) {
 			continue
 		}
 		more, err := b.dependency(ctx, dir, *dependency, loaded.Lock, depth)
@@ -44,10 +45,12 @@ func (b *builder) withDependencies(ctx context.Context, dir string, files []file
 }
 
 func meets(sub *v2.Chart, dependency *v2.Dependency) bool {
-	return sub.Name() == dependency.Name && (dependency.Version == "" || chartutil.IsCompatibleRange(dependency.Version, sub.Metadata.Version))
+	return sub.Name() == dependency.Name &&
+		(dependency.Version == "" || chartutil.IsCompatibleRange(dependency.Version, sub.Metadata.Version))
 }
 
-// withoutOutdated drops the archives of a chart that meet no dependency, as helm dependency update would. Helm would install them too.
+// withoutOutdated drops the archives of a chart that meet no dependency, as helm dependency update would.
+// Helm would install them too.
 func withoutOutdated(files []file, name string, wanted []*v2.Dependency) []file {
 	return slices.DeleteFunc(files, func(f file) bool {
 		if path.Dir(f.Name) != "charts" || path.Ext(f.Name) != ".tgz" {
@@ -55,11 +58,14 @@ func withoutOutdated(files []file, name string, wanted []*v2.Dependency) []file 
 		}
 		inner, _ := untar(f.Data) // the chart has been loaded with it
 		sub, err := load(inner)
-		return err == nil && sub.Name() == name && !slices.ContainsFunc(wanted, func(d *v2.Dependency) bool { return meets(sub, d) })
+		return err == nil && sub.Name() == name &&
+			!slices.ContainsFunc(wanted, func(d *v2.Dependency) bool { return meets(sub, d) })
 	})
 }
 
-func (b *builder) dependency(ctx context.Context, dir string, wanted v2.Dependency, lock *v2.Lock, depth int) ([]file, error) {
+func (b *builder) dependency(
+	ctx context.Context, dir string, wanted v2.Dependency, lock *v2.Lock, depth int,
+) ([]file, error) {
 	if relative, local := strings.CutPrefix(wanted.Repository, "file://"); local && path.IsAbs(relative) {
 		return nil, errors.New("a file:// repository must be relative to the chart")
 	} else if local {

@@ -127,7 +127,10 @@ func read(snapshot git.Snapshot, name string) ([]byte, error) {
 func readContent(snapshot git.Snapshot, name string) ([]byte, error) {
 	data, err := snapshot.Read(name)
 	if git.IsLFSPointer(data) {
-		return nil, &object.HintedError{Err: git.ErrLFSPointer, Hint: git.LFSHint + " If the release does not need it, list it in .helmignore."}
+		return nil, &object.HintedError{
+			Err:  git.ErrLFSPointer,
+			Hint: git.LFSHint + " If the release does not need it, list it in .helmignore.",
+		}
 	}
 	return data, err
 }

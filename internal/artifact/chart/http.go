@@ -62,7 +62,9 @@ func (s *Store) index(ctx context.Context, repo repository, name string, last in
 	next := last
 	err := s.get(ctx, repo, repo.address.JoinPath("index.yaml"), header, func(response *http.Response) (err error) {
 		hash := sha256.New()
-		next.file, err = s.disk.write(name, func(w io.Writer) error { return copyUpTo(io.MultiWriter(w, hash), response.Body, maxIndex) })
+		next.file, err = s.disk.write(name, func(w io.Writer) error {
+			return copyUpTo(io.MultiWriter(w, hash), response.Body, maxIndex)
+		})
 		next.digest, next.etag, next.modified = string(hash.Sum(nil)), response.Header.Get("ETag"), settled(response.Header)
 		return err
 	})
@@ -98,7 +100,8 @@ func (s *Store) archive(ctx context.Context, repo repository, login Login, chose
 	if err != nil {
 		return nil, hintHTTP(err)
 	}
-	if want := strings.TrimPrefix(chosen.Digest, "sha256:"); len(want) == 2*sha256.Size && !strings.EqualFold(want, fmt.Sprintf("%x", sha256.Sum256(data))) {
+	want := strings.TrimPrefix(chosen.Digest, "sha256:")
+	if len(want) == 2*sha256.Size && !strings.EqualFold(want, fmt.Sprintf("%x", sha256.Sum256(data))) {
 		return nil, errors.New("the archive does not have the digest that the index gives")
 	}
 	return data, nil
@@ -133,7 +136,9 @@ func copyUpTo(w io.Writer, r io.Reader, limit int64) error {
 	return err
 }
 
-func (s *Store) get(ctx context.Context, repo repository, address *url.URL, header http.Header, read func(*http.Response) error) error {
+func (s *Store) get(
+	ctx context.Context, repo repository, address *url.URL, header http.Header, read func(*http.Response) error,
+) error {
 	err := s.exchange(ctx, repo, address, header, read)
 	if err == nil {
 		return nil
@@ -147,8 +152,11 @@ func (s *Store) get(ctx context.Context, repo repository, address *url.URL, head
 	return fmt.Errorf("cannot get %s: %w", withoutSecrets(address.String()), err)
 }
 
-func (s *Store) exchange(ctx context.Context, repo repository, address *url.URL, header http.Header, read func(*http.Response) error) (err error) {
-	ctx, cancel := context.WithTimeoutCause(ctx, transferTimeout, fmt.Errorf("the download was not over after %s", transferTimeout))
+func (s *Store) exchange(
+	ctx context.Context, repo repository, address *url.URL, header http.Header, read func(*http.Response) error,
+) (err error) {
+	ctx, cancel := context.WithTimeoutCause(ctx, transferTimeout,
+		fmt.Errorf("the download was not over after %s", transferTimeout))
 	defer cancel()
 	transport := http.DefaultTransport.(*http.Transport).Clone()
 	defer transport.CloseIdleConnections()
@@ -192,8 +200,12 @@ func (l loggingIn) RoundTrip(request *http.Request) (*http.Response, error) {
 }
 
 func hintHTTP(err error) error {
-	if refusal, ok := errors.AsType[*StatusError](err); ok && (refusal.Code == http.StatusUnauthorized || refusal.Code == http.StatusForbidden) {
-		return &object.HintedError{Err: err, Hint: "Give a username and password in chart.chartPullSecret, or in the file of --helm-repositories."}
+	refusal, ok := errors.AsType[*StatusError](err)
+	if ok && (refusal.Code == http.StatusUnauthorized || refusal.Code == http.StatusForbidden) {
+		return &object.HintedError{
+			Err:  err,
+			Hint: "Give a username and password in chart.chartPullSecret, or in the file of --helm-repositories.",
+		}
 	}
 	if _, untrusted := errors.AsType[*tls.CertificateVerificationError](err); untrusted {
 		return &object.HintedError{Err: err, Hint: "Give its caFile in the file of --helm-repositories."}

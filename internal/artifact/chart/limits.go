@@ -18,7 +18,8 @@ var (
 	packedDependency = regexp.MustCompile(`^(charts/[^/]+/)*charts/[^_./][^/]*\.tgz$`)
 )
 
-// limits are applied to a chart before Helm loads it. Helm has none on aliases, and its own on size begins anew in each archive.
+// limits are applied to a chart before Helm loads it.
+// Helm has none on aliases, and its own on size begins anew in each archive.
 type limits struct {
 	meter document.Meter
 	size  int64
@@ -33,7 +34,8 @@ func (l *limits) check(within string, files []file, depth int) error {
 		name := path.Join(within, f.Name)
 		l.size += int64(len(f.Data))
 		if l.size > archive.MaxDecompressedChartSize {
-			return fmt.Errorf("%s: with it the chart is over Helm's limit of %d MiB", name, archive.MaxDecompressedChartSize>>20)
+			return fmt.Errorf("%s: with it the chart is over Helm's limit of %d MiB", name,
+				archive.MaxDecompressedChartSize>>20)
 		}
 		if parsedByHelm.MatchString(f.Name) {
 			bad := l.meter.Check(f.Data)

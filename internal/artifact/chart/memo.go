@@ -26,7 +26,9 @@ type entry[V any] struct {
 
 // get fetches unless the last result stands, which by default is so of any whose fetch began since a time.
 // Fetch is given the last good value.
-func (m *memo[K, V]) get(ctx context.Context, key K, since time.Time, stands func(value V, err error, recent bool) bool, fetch func(last V) (V, error)) (value V, err error) {
+func (m *memo[K, V]) get(
+	ctx context.Context, key K, since time.Time, stands func(value V, err error, recent bool) bool, fetch func(last V) (V, error),
+) (value V, err error) {
 	e := m.entry(key)
 	select {
 	case e.lock <- struct{}{}:

@@ -18,7 +18,8 @@ const (
 	legacyChartLayer = "application/tar+gzip"
 )
 
-// keysFor gives the credentials for a registry. A repository's password is for its own host, unless its entry says to pass it on.
+// keysFor gives the credentials for a registry.
+// A repository's password is for its own host, unless its entry says to pass it on.
 func keysFor(host string, repo repository, login Login) registry.Keyring {
 	var keys registry.Keyring
 	if login.DockerConfig != "" {
@@ -65,7 +66,10 @@ func (s *Store) pull(ctx context.Context, repo repository, login Login, address 
 
 func hintOCI(err error) error {
 	if failure, ok := errors.AsType[*registry.Error](err); ok && failure.Refused() {
-		return &object.HintedError{Err: failure, Hint: "Check the chart's name and version, and give a login in chart.chartPullSecret or --docker-config."}
+		return &object.HintedError{
+			Err:  failure,
+			Hint: "Check the chart's name and version, and give a login in chart.chartPullSecret or --docker-config.",
+		}
 	}
 	return err
 }

@@ -55,7 +55,8 @@ func newEnvironment() *environment {
 func (e *environment) config(key, value string) {
 	n := strconv.Itoa(e.configs)
 	e.configs++
-	e.vars = append(e.vars, "GIT_CONFIG_KEY_"+n+"="+key, "GIT_CONFIG_VALUE_"+n+"="+value, "GIT_CONFIG_COUNT="+strconv.Itoa(e.configs))
+	e.vars = append(e.vars, "GIT_CONFIG_KEY_"+n+"="+key, "GIT_CONFIG_VALUE_"+n+"="+value,
+		"GIT_CONFIG_COUNT="+strconv.Itoa(e.configs))
 }
 
 func (e *environment) close() {

@@ -34,7 +34,8 @@ func (m *Mirror) headOfRemote(ctx context.Context) (string, error) {
 	return "", nil
 }
 
-// Branch gives the name of the branch that a ref follows, asking the remote if that is its default. The mirror must have been fetched.
+// Branch gives the name of the branch that a ref follows, asking the remote if that is its default.
+// The mirror must have been fetched.
 func (m *Mirror) Branch(ctx context.Context, ref Ref) (string, error) {
 	if ref != (Ref{}) {
 		return ref.Branch, nil
@@ -70,7 +71,8 @@ func (m *Mirror) push(ctx context.Context, refspec, option string) error {
 	if err := m.cache.checkPush(); err != nil {
 		return err
 	}
-	_, err := m.talk(ctx, "push", "--quiet", "--no-follow-tags", "--recurse-submodules=no", option, "--", m.remote.address, refspec)
+	_, err := m.talk(ctx, "push", "--quiet", "--no-follow-tags", "--recurse-submodules=no", option, "--",
+		m.remote.address, refspec)
 	child, failed := errors.AsType[*process.Error](err)
 	if !failed {
 		return err

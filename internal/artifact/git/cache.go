@@ -46,7 +46,12 @@ type base struct {
 
 // NewCache makes a cache, which touches the disk only once it is used.
 func NewCache(options Options) *Cache {
-	return &Cache{options: options, checkPush: func() error { return nil }, stores: map[string]*store{}, bases: map[string]*base{}}
+	return &Cache{
+		options:   options,
+		checkPush: func() error { return nil },
+		stores:    map[string]*store{},
+		bases:     map[string]*base{},
+	}
 }
 
 // FencePushes has check called before each push, which its error stops. It must be called before the cache is used.

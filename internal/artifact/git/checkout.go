@@ -78,7 +78,8 @@ func (c *Checkout) clone(ctx context.Context) error {
 	if _, err := c.git(ctx, "init", "--quiet", "--template=", "--object-format="+hashOf(c.draft.commit)); err != nil {
 		return err
 	}
-	if err := os.WriteFile(filepath.Join(c.Dir, ".git", "objects", "info", "alternates"), []byte(filepath.Join(m.store.dir, "objects")+"\n"), 0o600); err != nil {
+	if err := os.WriteFile(filepath.Join(c.Dir, ".git", "objects", "info", "alternates"),
+		[]byte(filepath.Join(m.store.dir, "objects")+"\n"), 0o600); err != nil {
 		return err
 	}
 	_, err := c.git(ctx, "checkout", "--quiet", "--detach", c.draft.commit)

@@ -58,7 +58,9 @@ func (d *Draft) With(files map[string][]byte) *Draft {
 
 // Changed lists the files that a commit of the draft would change.
 func (d *Draft) Changed() []string {
-	return slices.DeleteFunc(slices.Sorted(maps.Keys(d.files)), func(file string) bool { return d.files[file].mode == untracked })
+	return slices.DeleteFunc(slices.Sorted(maps.Keys(d.files)), func(file string) bool {
+		return d.files[file].mode == untracked
+	})
 }
 
 // ChangedSince lists the files that differ from those of an earlier draft.

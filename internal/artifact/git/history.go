@@ -23,7 +23,8 @@ func (m *Mirror) AnyContains(ctx context.Context, tips []string, commit string) 
 	return err == nil && outside == "", err
 }
 
-// RefContains fetches a ref, and reports whether a commit is in its history. A range of versions has that of every tag in it.
+// RefContains fetches a ref, and reports whether a commit is in its history.
+// A range of versions has that of every tag in it.
 func (m *Mirror) RefContains(ctx context.Context, ref Ref, commit string) (bool, error) {
 	head, err := m.Fetch(ctx, ref)
 	if err != nil {
@@ -47,7 +48,9 @@ func (m *Mirror) RefContains(ctx context.Context, ref Ref, commit string) (bool,
 
 // Between lists the newest of the commits that tip has and base, which may be empty, lacks.
 func (m *Mirror) Between(ctx context.Context, base, tip string, limit int) ([]string, error) {
-	listing, err := m.run(ctx, newEnvironment(), slices.Concat([]string{"rev-list", "--ignore-missing", "--max-count=" + strconv.Itoa(limit), tip}, excluding(base))...)
+	listing, err := m.run(ctx, newEnvironment(),
+		slices.Concat([]string{"rev-list", "--ignore-missing", "--max-count=" + strconv.Itoa(limit), tip},
+			excluding(base))...)
 	return strings.Fields(listing), err
 }
 
@@ -89,7 +92,9 @@ func (m *Mirror) squashed(ctx context.Context, head, tip string) (bool, error) {
 	if err != nil || files == "" {
 		return err == nil, err
 	}
-	args := []string{"log", "--first-parent", "--no-show-signature", "--max-count=200", "--format=%H %T", head, "^" + tip, "--"}
+	args := []string{
+		"log", "--first-parent", "--no-show-signature", "--max-count=200", "--format=%H %T", head, "^" + tip, "--",
+	}
 	listing, err := m.run(ctx, env, append(args, strings.Split(strings.TrimSuffix(files, "\x00"), "\x00")...)...)
 	for line := range strings.Lines(listing) {
 		commit, tree, _ := strings.Cut(strings.TrimSpace(line), " ")
@@ -103,7 +108,10 @@ func (m *Mirror) squashed(ctx context.Context, head, tip string) (bool, error) {
 // Earlier lists, from the newest back, the commits just before those that changed any of some paths.
 func (m *Mirror) Earlier(ctx context.Context, commit string, paths []string, limit int) (earlier []string, err error) {
 	env := literalPaths()
-	listing, err := m.run(ctx, env, append([]string{"rev-list", "--first-parent", "--format=%P", "--max-count=" + strconv.Itoa(limit), commit, "--"}, paths...)...)
+	listing, err := m.run(ctx, env,
+		append([]string{
+			"rev-list", "--first-parent", "--format=%P", "--max-count=" + strconv.Itoa(limit), commit, "--",
+		}, paths...)...)
 	for line := range strings.Lines(listing) {
 		if parents := strings.Fields(line); len(parents) > 0 && parents[0] != "commit" {
 			earlier = append(earlier, parents[0])

@@ -17,7 +17,12 @@ var importedKey = regexp.MustCompile(`(?m)^\[GNUPG:\] IMPORT_OK \d+ ([0-9A-F]+)`
 // ImportKeys adds GPG keys to the keyring, from files or from the files of directories. With trust, their signatures count.
 func ImportKeys(ctx context.Context, paths []string, trust bool) (imported []string, failures error) {
 	gpg := func(input string, args ...string) (string, error) {
-		out, err := process.Command{Name: "gpg " + args[0], Args: append([]string{"gpg", "--batch", "--status-fd=1"}, args...), Stdin: []byte(input), Timeout: time.Minute}.Output(ctx)
+		out, err := process.Command{
+			Name:    "gpg " + args[0],
+			Args:    append([]string{"gpg", "--batch", "--status-fd=1"}, args...),
+			Stdin:   []byte(input),
+			Timeout: time.Minute,
+		}.Output(ctx)
 		return string(out), err
 	}
 	for _, file := range KeyFiles(paths) {
@@ -38,7 +43,8 @@ func ImportKeys(ctx context.Context, paths []string, trust bool) (imported []str
 	return imported, failures
 }
 
-// KeyFiles puts the files of each directory in its place. It follows links, since that is how a mounted Secret has its files.
+// KeyFiles puts the files of each directory in its place.
+// It follows links, since that is how a mounted Secret has its files.
 func KeyFiles(paths []string) (files []string) {
 	for _, name := range paths {
 		entries, err := os.ReadDir(name)

@@ -55,7 +55,8 @@ func (m *Mirror) MoveTag(ctx context.Context, name string, from Tag, commit stri
 	if m.cache.options.Trust.SigningKey != "" {
 		kind = "--sign"
 	}
-	if _, err := m.feed(ctx, env, message.Text+"\n", "tag", "--force", "--annotate", kind, "--file=-", "--", name, commit); err != nil {
+	_, err := m.feed(ctx, env, message.Text+"\n", "tag", "--force", "--annotate", kind, "--file=-", "--", name, commit)
+	if err != nil {
 		return err
 	}
 	ref := "refs/tags/" + name
@@ -88,7 +89,8 @@ func (m *Mirror) FindNote(ctx context.Context, notes, text string) (commit, note
 	if found, err := m.fetchAside(ctx, ref); !found {
 		return "", "", err
 	}
-	listing, err := m.run(ctx, newEnvironment(), "grep", "--null", "--fixed-strings", "--no-line-number", "--no-color", "-e", text, ref)
+	listing, err := m.run(ctx, newEnvironment(), "grep", "--null", "--fixed-strings", "--no-line-number", "--no-color",
+		"-e", text, ref)
 	if saidNo(err) {
 		return "", "", nil
 	}

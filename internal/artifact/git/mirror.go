@@ -120,14 +120,19 @@ func (m *Mirror) fetchRefs(ctx context.Context, refspecs ...string) error {
 
 // Lookup finds a commit that the mirror already has, such as "4f2a9c1" or "4f2a9c1~2".
 func (m *Mirror) Lookup(ctx context.Context, revision string) (Commit, error) {
-	out, err := m.run(ctx, newEnvironment(), "rev-list", "--max-count=1", "--format=%ct%n%s", "--end-of-options", revision+"^{commit}", "--")
+	out, err := m.run(ctx, newEnvironment(), "rev-list", "--max-count=1", "--format=%ct%n%s", "--end-of-options",
+		revision+"^{commit}", "--")
 	if err != nil {
 		return Commit{}, err
 	}
 	header, rest, _ := strings.Cut(out, "\n")
 	stamp, subject, _ := strings.Cut(rest, "\n")
 	seconds, _ := strconv.ParseInt(stamp, 10, 64) // git accepts commits with no valid date
-	return Commit{ID: strings.TrimPrefix(header, "commit "), Subject: strings.TrimSpace(subject), Time: time.Unix(seconds, 0).UTC()}, nil
+	return Commit{
+		ID:      strings.TrimPrefix(header, "commit "),
+		Subject: strings.TrimSpace(subject),
+		Time:    time.Unix(seconds, 0).UTC(),
+	}, nil
 }
 
 // Tidy packs the objects that many small fetches leave loose, if there are enough of them.
@@ -176,7 +181,8 @@ func (m *Mirror) command(env *environment, args ...string) process.Command {
 // runIn runs git in a work tree.
 func runIn(ctx context.Context, dir string, timeout time.Duration, args ...string) (string, error) {
 	out, err := process.Command{
-		Name: "git " + args[0], Args: append([]string{"git"}, args...), Dir: dir, Env: newEnvironment().vars, Timeout: timeout,
+		Name: "git " + args[0], Args: append([]string{"git"}, args...), Dir: dir, Env: newEnvironment().vars,
+		Timeout: timeout,
 	}.Output(ctx)
 	return string(out), err
 }

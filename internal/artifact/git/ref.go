@@ -79,7 +79,8 @@ func highestTag(listing, versions string) (string, error) {
 		_, tag, _ := strings.Cut(strings.TrimSpace(line), "refs/tags/")
 		// A tag with no dot is a date or a build number, and would outrank every release.
 		version, err := semver.NewVersion(tag)
-		if err == nil && strings.Contains(tag, ".") && constraint.Check(version) && (best == nil || !version.LessThan(best)) {
+		if err == nil && strings.Contains(tag, ".") && constraint.Check(version) &&
+			(best == nil || !version.LessThan(best)) {
 			best = version
 		}
 	}

@@ -47,7 +47,9 @@ func ParseRemote(text string) (Remote, error) {
 func parseURL(text string) (Remote, error) {
 	// The errors leave the text out: in a malformed URL, any part could be the password.
 	u, err := url.Parse(text)
-	if err != nil || u.User == nil && u.Host != "" && strings.Contains(u.Path+u.RawQuery+u.Fragment, "@") && strings.Contains(u.Host, ":") {
+	if err != nil ||
+		u.User == nil && u.Host != "" && strings.Contains(u.Path+u.RawQuery+u.Fragment, "@") &&
+			strings.Contains(u.Host, ":") {
 		return Remote{}, errors.New("the git URL is malformed; if it has a password, percent-encode its special characters or use --git-token-file")
 	}
 	if u.RawQuery != "" || u.Fragment != "" {

@@ -54,7 +54,9 @@ type Snapshot interface {
 
 // Find looks a name up among sorted entries.
 func Find(entries []Entry, name string) (Entry, bool) {
-	i, found := slices.BinarySearchFunc(entries, name, func(e Entry, name string) int { return strings.Compare(e.Name, name) })
+	i, found := slices.BinarySearchFunc(entries, name, func(e Entry, name string) int {
+		return strings.Compare(e.Name, name)
+	})
 	if !found {
 		return Entry{}, false
 	}

@@ -52,7 +52,8 @@ func (m *Mirror) signing(message Message) *environment {
 	return env
 }
 
-// checkSigned takes the outcome of making a commit. One that weir would not sync must never be pushed, since it would stop all later syncs.
+// checkSigned takes the outcome of making a commit.
+// One that weir would not sync must never be pushed, since it would stop all later syncs.
 func (m *Mirror) checkSigned(ctx context.Context, commit string, err error) error {
 	trust := m.cache.options.Trust
 	if err != nil && trust.SigningKey != "" {
@@ -85,8 +86,10 @@ type UnverifiedError struct {
 
 func (e *UnverifiedError) Error() string {
 	why := map[string]string{
-		"N": "is not signed", "B": "has a bad signature", "U": "is signed by a key that is not trusted", "X": "has a signature that has expired",
-		"Y": "is signed by a key that has expired", "R": "is signed by a key that is revoked", "E": "is signed by a key that weir does not have",
+		"N": "is not signed", "B": "has a bad signature", "U": "is signed by a key that is not trusted",
+		"X": "has a signature that has expired",
+		"Y": "is signed by a key that has expired", "R": "is signed by a key that is revoked",
+		"E": "is signed by a key that weir does not have",
 	}[e.code]
 	text := fmt.Sprintf("commit %.7s %s", e.Commit, cmp.Or(why, "has no good signature"))
 	if e.Key != "" {
@@ -103,7 +106,9 @@ func (e *UnverifiedError) Error() string {
 func (m *Mirror) Verify(ctx context.Context, head string, bases ...string) error {
 	trust, not := m.cache.options.Trust, excluding(bases...)
 	list := func(options ...string) ([]string, error) {
-		listing, err := m.run(ctx, newEnvironment(), slices.Concat([]string{"rev-list", "--ignore-missing", "--topo-order", "--reverse", head}, options, not, excluding(trust.From))...)
+		listing, err := m.run(ctx, newEnvironment(),
+			slices.Concat([]string{"rev-list", "--ignore-missing", "--topo-order", "--reverse", head}, options, not,
+				excluding(trust.From))...)
 		return strings.Fields(listing), err
 	}
 	line, err := list("--first-parent")
@@ -146,13 +151,15 @@ func (m *Mirror) verifyBase(ctx context.Context, commit string) error {
 func (m *Mirror) firstUnsigned(ctx context.Context, commits []string) (*UnverifiedError, error) {
 	const atOnce = 50 // each takes a run of gpg, and the timeout is for them all
 	for some := range slices.Chunk(commits, atOnce) {
-		listing, err := m.run(ctx, m.verifying(), append([]string{"log", "--no-walk=unsorted", "--format=%H %G? %GK"}, some...)...)
+		listing, err := m.run(ctx, m.verifying(),
+			append([]string{"log", "--no-walk=unsorted", "--format=%H %G? %GK"}, some...)...)
 		if err != nil {
 			return nil, err
 		}
 		lines := strings.Split(listing, "\n")
 		for i, commit := range some {
-			if fields := append(strings.Fields(lines[min(i, len(lines)-1)]), "", "", ""); fields[0] != commit || fields[1] != "G" {
+			fields := append(strings.Fields(lines[min(i, len(lines)-1)]), "", "", "")
+			if fields[0] != commit || fields[1] != "G" {
 				return &UnverifiedError{Commit: commit, Key: fields[2], code: fields[1]}, nil
 			}
 		}

@@ -83,7 +83,10 @@ func (m *Mirror) commitTree(ctx context.Context, tree string, message Message, p
 // User is "Name <email>" from the git configuration of whoever runs weir, as far as that has them.
 func User(ctx context.Context) string {
 	setting := func(key string) string {
-		out, _ := process.Command{Name: "git config", Args: []string{"git", "config", "--get", key}, Timeout: 5 * time.Second}.Output(ctx) // it may be unset
+		// It may be unset.
+		out, _ := process.Command{
+			Name: "git config", Args: []string{"git", "config", "--get", key}, Timeout: 5 * time.Second,
+		}.Output(ctx)
 		return strings.TrimSpace(string(out))
 	}
 	if email := setting("user.email"); email != "" {

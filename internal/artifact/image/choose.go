@@ -39,7 +39,8 @@ type Rule struct {
 // Running is the image that a choice begins from.
 type Running struct {
 	Ref
-	// Settled is set if the image must once have been in the registry. One that is missing there has then been deleted, and is not still on its way.
+	// Settled is set if the image must once have been in the registry.
+	// One that is missing there has then been deleted, and is not still on its way.
 	Settled bool
 	// Applied is when its workload was last applied. It stands in for the build time of an image that has been deleted.
 	Applied time.Time
@@ -129,7 +130,9 @@ func (c *chooser) gather(ctx context.Context) error {
 		ranks[tag] = c.Filter.rank(tag)
 	}
 	// Of equal versions, 1.2.0 goes before 1.2.
-	slices.SortFunc(c.Candidates, func(a, b Candidate) int { return cmp.Or(ranks[b.Tag].compare(ranks[a.Tag]), cmp.Compare(b.Tag, a.Tag)) })
+	slices.SortFunc(c.Candidates, func(a, b Candidate) int {
+		return cmp.Or(ranks[b.Tag].compare(ranks[a.Tag]), cmp.Compare(b.Tag, a.Tag))
+	})
 	return nil
 }
 
@@ -146,7 +149,9 @@ func (c *chooser) orderByTime(ctx context.Context, tags []string) error {
 	for i, info := range infos {
 		c.Candidates[i].Info = info
 	}
-	slices.SortFunc(c.Candidates, func(a, b Candidate) int { return cmp.Or(b.Info.Built.Compare(a.Info.Built), cmp.Compare(a.Tag, b.Tag)) })
+	slices.SortFunc(c.Candidates, func(a, b Candidate) int {
+		return cmp.Or(b.Info.Built.Compare(a.Info.Built), cmp.Compare(a.Tag, b.Tag))
+	})
 	return err
 }
 
@@ -194,7 +199,8 @@ func (c *chooser) notAfter(tag string) string {
 
 // isRunning allows for a tag that has moved on from the digest in git.
 func (c *chooser) isRunning(candidate *Candidate) bool {
-	return candidate.Tag == c.running.Tag && (c.running.Digest == "" || !c.Filter.byTime() || candidate.Info.Digest == c.running.Digest)
+	return candidate.Tag == c.running.Tag &&
+		(c.running.Digest == "" || !c.Filter.byTime() || candidate.Info.Digest == c.running.Digest)
 }
 
 func (c *chooser) unusable(info Info) string {
@@ -251,8 +257,11 @@ func (c *chooser) judge(ctx context.Context, candidate *Candidate) (err error) {
 	return nil
 }
 
-// whyNotNewer compares with the running image, or with one that was rolled back: by their tags if it can, else by build time.
-func (c *chooser) whyNotNewer(ctx context.Context, candidate *Candidate, bound Ref, running bool) (reason string, err error) {
+// whyNotNewer compares with the running image, or with one that was rolled back: by their tags if it can, else by build
+// time.
+func (c *chooser) whyNotNewer(
+	ctx context.Context, candidate *Candidate, bound Ref, running bool,
+) (reason string, err error) {
 	other := bound.label()
 	ranked := c.Filter.ranks(candidate.Tag, bound.Tag)
 	reason = "built no later than " + other
@@ -279,7 +288,9 @@ func (c *chooser) whyNotNewer(ctx context.Context, candidate *Candidate, bound R
 }
 
 // builtLater gives a reason of its own where the dates alone do not settle it.
-func (c *chooser) builtLater(ctx context.Context, candidate *Candidate, bound Ref, running bool) (later bool, why string, err error) {
+func (c *chooser) builtLater(
+	ctx context.Context, candidate *Candidate, bound Ref, running bool,
+) (later bool, why string, err error) {
 	other := bound.label()
 	old, err := c.describe(ctx, bound.Identifier())
 	if err == nil {
@@ -295,7 +306,8 @@ func (c *chooser) builtLater(ctx context.Context, candidate *Candidate, bound Re
 	case old.Missing && old.Built.IsZero():
 		c.Stall = "the registry lacks " + other + ", which may be newer and still on its way"
 		if c.running.Settled {
-			c.Stall = "the registry no longer has " + other + ", which may be newer; push another image, or release one by hand"
+			c.Stall = "the registry no longer has " + other +
+				", which may be newer; push another image, or release one by hand"
 		}
 		return false, "cannot be compared with " + other, nil
 	case old.Digest == candidate.Info.Digest && floats:
@@ -332,5 +344,8 @@ func (c *chooser) confirm(ctx context.Context) (moved bool, err error) {
 		return false, err
 	}
 	after, err := c.catalog.Describe(ctx, names, true)
-	return err == nil && !slices.EqualFunc(before, after, func(a, b Info) bool { return a.Digest == b.Digest && a.Missing == b.Missing }), err
+	return err == nil &&
+		!slices.EqualFunc(before, after, func(a, b Info) bool {
+			return a.Digest == b.Digest && a.Missing == b.Missing
+		}), err
 }

@@ -51,7 +51,8 @@ func ParseFilter(text string) (Filter, error) {
 
 // Glob matches a whole text. Its only wildcard is *.
 func Glob(pattern string) *regexp.Regexp {
-	return regexp.MustCompile("^" + strings.ReplaceAll(regexp.QuoteMeta(strings.ToValidUTF8(pattern, "?")), `\*`, ".*") + "$")
+	return regexp.MustCompile("^" + strings.ReplaceAll(regexp.QuoteMeta(strings.ToValidUTF8(pattern, "?")), `\*`,
+		".*") + "$")
 }
 
 func (f Filter) String() string { return cmp.Or(f.text, "glob:*") }
@@ -113,7 +114,8 @@ func breadth(tag string) int {
 
 // bare gives the breadth of the running tag. A long number beside real versions is rather a commit's ID.
 func (f Filter) bare(running string, tags []string) int {
-	if breadth(running) == long && slices.ContainsFunc(tags, func(tag string) bool { return breadth(tag) == dotted && f.Admits(tag) }) {
+	if breadth(running) == long &&
+		slices.ContainsFunc(tags, func(tag string) bool { return breadth(tag) == dotted && f.Admits(tag) }) {
 		return dotted
 	}
 	return breadth(running)
@@ -137,7 +139,9 @@ func (r rank) compare(other rank) int {
 	if r.version != nil && other.version != nil {
 		return r.version.Compare(other.version)
 	}
-	return slices.CompareFunc(r.numbers, other.numbers, func(a, b string) int { return cmp.Or(len(a)-len(b), cmp.Compare(a, b)) })
+	return slices.CompareFunc(r.numbers, other.numbers, func(a, b string) int {
+		return cmp.Or(len(a)-len(b), cmp.Compare(a, b))
+	})
 }
 
 // ranks reports whether a candidate can be compared with another tag, which may be outside the filter, by the tags alone.

@@ -58,7 +58,8 @@ func (c *catalog) Describe(ctx context.Context, names []string, fresh bool) (inf
 	interrupted := context.Cause(ctx)
 	if err := cmp.Or(group.Wait(), interrupted); err != nil {
 		for _, name := range due {
-			c.asked[name] = c.shelf.Names[name].Checked == c.now.Unix() // or the next to ask would get nothing, and no error
+			// Or the next to ask would get nothing, and no error.
+			c.asked[name] = c.shelf.Names[name].Checked == c.now.Unix()
 		}
 		return nil, c.session.explain(err).hinted()
 	}
@@ -75,7 +76,8 @@ const forgetAfter = 60 * 24 * time.Hour
 func (c *catalog) due(name string, fresh bool) bool {
 	p, known := c.shelf.Names[name]
 	if c.asked[name] || !c.listed(name) {
-		if known && c.now.Sub(time.Unix(p.Checked, 0)) > forgetAfter/2 { // a deleted tag is remembered for as long as it is asked about
+		// A deleted tag is remembered for as long as it is asked about.
+		if known && c.now.Sub(time.Unix(p.Checked, 0)) > forgetAfter/2 {
 			p.Checked, p.Missing = c.now.Unix(), true
 			c.shelf.Names[name], c.changed = p, true
 		}
@@ -137,7 +139,12 @@ func (c *catalog) check(ctx context.Context, name string) (err error) {
 func (c *catalog) info(name string) image.Info {
 	p := c.shelf.Names[name]
 	f := c.shelf.Images[p.Digest]
-	info := image.Info{Digest: p.Digest, Seen: time.Unix(p.Seen, 0), Missing: p.Missing || !c.listed(name), Artifact: f.Artifact}
+	info := image.Info{
+		Digest:   p.Digest,
+		Seen:     time.Unix(p.Seen, 0),
+		Missing:  p.Missing || !c.listed(name),
+		Artifact: f.Artifact,
+	}
 	if c.useLabels {
 		f.Built = cmp.Or(f.Labelled, f.Built)
 	}

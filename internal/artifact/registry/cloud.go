@@ -86,9 +86,10 @@ func (c *Client) loginECR(ctx context.Context, h *host) (authn.AuthConfig, error
 		options = append(options, awsconfig.WithUseFIPSEndpoint(aws.FIPSEndpointStateEnabled))
 	}
 	if c.config.dial != nil {
-		options = append(options, awsconfig.WithHTTPClient(awshttp.NewBuildableClient().WithTransportOptions(func(t *http.Transport) {
-			t.DialContext, t.TLSClientConfig, t.Proxy = c.config.dial, c.config.tls.Clone(), nil
-		})))
+		options = append(options,
+			awsconfig.WithHTTPClient(awshttp.NewBuildableClient().WithTransportOptions(func(t *http.Transport) {
+				t.DialContext, t.TLSClientConfig, t.Proxy = c.config.dial, c.config.tls.Clone(), nil
+			})))
 	}
 	config, err := awsconfig.LoadDefaultConfig(ctx, options...)
 	if err != nil {
@@ -108,7 +109,8 @@ func (c *Client) loginECR(ctx context.Context, h *host) (authn.AuthConfig, error
 }
 
 func (c *Client) loginGoogle(ctx context.Context, _ *host) (authn.AuthConfig, error) {
-	source, err := google.DefaultTokenSource(context.WithValue(ctx, oauth2.HTTPClient, c.cloudClient()), "https://www.googleapis.com/auth/cloud-platform")
+	source, err := google.DefaultTokenSource(context.WithValue(ctx, oauth2.HTTPClient, c.cloudClient()),
+		"https://www.googleapis.com/auth/cloud-platform")
 	if err != nil {
 		return authn.AuthConfig{}, err
 	}
@@ -126,12 +128,14 @@ func (c *Client) loginACR(ctx context.Context, h *host) (auth authn.AuthConfig, 
 	if err != nil {
 		return auth, err
 	}
-	token, err := identity.GetToken(ctx, policy.TokenRequestOptions{Scopes: []string{"https://containerregistry.azure.net/.default"}})
+	token, err := identity.GetToken(ctx,
+		policy.TokenRequestOptions{Scopes: []string{"https://containerregistry.azure.net/.default"}})
 	if err != nil {
 		return auth, err
 	}
 	form := url.Values{"grant_type": {"access_token"}, "service": {h.address}, "access_token": {token.Token}}
-	request, err := http.NewRequestWithContext(ctx, http.MethodPost, "https://"+h.address+"/oauth2/exchange", strings.NewReader(form.Encode()))
+	request, err := http.NewRequestWithContext(ctx, http.MethodPost, "https://"+h.address+"/oauth2/exchange",
+		strings.NewReader(form.Encode()))
 	if err != nil {
 		return auth, err
 	}

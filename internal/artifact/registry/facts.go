@@ -117,7 +117,8 @@ func (c *catalog) readConfig(ctx context.Context, digest string) (facts, error) 
 	labels := config.Config.Labels
 	return facts{
 		Built: realDate(config.Created), Artifact: malformed,
-		Labelled: cmp.Or(realDate(labels["org.opencontainers.image.created"]), realDate(labels["org.label-schema.build-date"])),
+		Labelled: cmp.Or(realDate(labels["org.opencontainers.image.created"]),
+			realDate(labels["org.label-schema.build-date"])),
 	}, nil
 }
 

@@ -61,7 +61,8 @@ func newHost(address string, insecure bool, transport *http.Transport, config Co
 	hostname := (&url.URL{Host: address}).Hostname()
 	ip, _ := netip.ParseAddr(hostname) // a name gives an address that is not loopback
 	return &host{
-		address: address, transport: transport, timeout: config.Timeout, userAgent: config.UserAgent, observe: config.Observe,
+		address: address, transport: transport, timeout: config.Timeout, userAgent: config.UserAgent,
+		observe:    config.Observe,
 		limiter:    rate.NewLimiter(rate.Limit(config.RPS), int(min(math.Ceil(config.RPS), 10))),
 		allowsHTTP: insecure || hostname == "localhost" || ip.IsLoopback(),
 	}

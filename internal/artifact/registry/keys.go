@@ -98,7 +98,8 @@ func (k Keyring) match(repo name.Repository) (keys []key) {
 	labels := strings.NewReplacer(".", "/", ":", "/:", "[", "", "]", "")
 	for _, candidate := range k.keys {
 		host, dir, _ := strings.Cut(candidate.scope, "/")
-		sameHost, _ := path.Match(labels.Replace(host), labels.Replace(repo.RegistryStr())) // a malformed pattern matches nothing
+		// A malformed pattern matches nothing.
+		sameHost, _ := path.Match(labels.Replace(host), labels.Replace(repo.RegistryStr()))
 		if sameHost && strings.HasPrefix(repo.RepositoryStr(), dir) {
 			keys = append(keys, candidate)
 		}
@@ -106,7 +107,8 @@ func (k Keyring) match(repo name.Repository) (keys []key) {
 	return keys
 }
 
-// keys gives all that may open a repository. A cloud comes last, so that a public image never has its metadata server asked.
+// keys gives all that may open a repository.
+// A cloud comes last, so that a public image never has its metadata server asked.
 func (c *Client) keys(ctx context.Context, repo name.Repository, h *host, own []key) iter.Seq2[key, error] {
 	return func(yield func(key, error) bool) {
 		config, err := readDockerConfig(c.config.DockerConfig)
@@ -120,7 +122,8 @@ func (c *Client) keys(ctx context.Context, repo name.Repository, h *host, own []
 				return
 			}
 		}
-		if helper := config.helper(h.address); helper != "" && !yield(h.helper.get(ctx, func() (key, error) { return c.askHelper(ctx, helper, h.address) })) {
+		helper := config.helper(h.address)
+		if helper != "" && !yield(h.helper.get(ctx, func() (key, error) { return c.askHelper(ctx, helper, h.address) })) {
 			return
 		}
 		if login := c.cloudOf(h); yield(key{source: "no credentials"}, nil) && login != nil {
@@ -167,7 +170,9 @@ func (c *Client) askHelper(ctx context.Context, helper, host string) (key, error
 		host = authn.DefaultAuthKey
 	}
 	program := "docker-credential-" + helper
-	out, err := process.Command{Name: program, Args: []string{program, "get"}, Stdin: []byte(host), Timeout: c.config.Timeout}.Output(ctx)
+	out, err := process.Command{
+		Name: program, Args: []string{program, "get"}, Stdin: []byte(host), Timeout: c.config.Timeout,
+	}.Output(ctx)
 	if err != nil {
 		return key{}, err
 	}

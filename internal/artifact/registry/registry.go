@@ -53,11 +53,13 @@ type Config struct {
 func (c Config) CheckGlobs() error {
 	check := func(flag string, patterns []string) error {
 		if slices.ContainsFunc(patterns, versionInGlob.MatchString) {
-			return errors.New(flag + " has a glob with a tag or a digest, which matches nothing; give the name alone, such as docker.io/library/nginx")
+			return errors.New(flag +
+				" has a glob with a tag or a digest, which matches nothing; give the name alone, such as docker.io/library/nginx")
 		}
 		return nil
 	}
-	return errors.Join(check("--registry-include-image", c.Include), check("--registry-exclude-image", c.Exclude), check("--registry-use-labels", c.UseLabels))
+	return errors.Join(check("--registry-include-image", c.Include), check("--registry-exclude-image", c.Exclude),
+		check("--registry-use-labels", c.UseLabels))
 }
 
 // A name has a colon only in its host: before a port, or within an IPv6 address.
@@ -77,8 +79,9 @@ type Client struct {
 // New touches nothing until the client is used.
 func New(config Config) *Client {
 	return &Client{
-		config: config, include: newGlobs(config.Include), exclude: newGlobs(config.Exclude), useLabels: newGlobs(config.UseLabels),
-		cache: newCache(config.CacheDir), hosts: map[string]*host{}, sessions: map[string]*session{},
+		config: config, include: newGlobs(config.Include), exclude: newGlobs(config.Exclude),
+		useLabels: newGlobs(config.UseLabels),
+		cache:     newCache(config.CacheDir), hosts: map[string]*host{}, sessions: map[string]*session{},
 	}
 }
 
@@ -181,7 +184,9 @@ func (c *Client) host(address string) *host {
 	c.mu.Lock()
 	defer c.mu.Unlock()
 	if c.hosts[address] == nil {
-		insecure := slices.ContainsFunc(c.config.Insecure, func(listed string) bool { return strings.EqualFold(listed, address) })
+		insecure := slices.ContainsFunc(c.config.Insecure, func(listed string) bool {
+			return strings.EqualFold(listed, address)
+		})
 		c.hosts[address] = newHost(address, insecure, c.transport(insecure), c.config)
 	}
 	return c.hosts[address]

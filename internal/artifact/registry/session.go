@@ -32,7 +32,9 @@ type session struct {
 }
 
 // authorised makes a request in the session that last worked, or if that is refused, in a new one.
-func (c *Client) authorised(ctx context.Context, ref image.Ref, keys Keyring, request func(*session) error) (*session, error) {
+func (c *Client) authorised(
+	ctx context.Context, ref image.Ref, keys Keyring, request func(*session) error,
+) (*session, error) {
 	repo, err := name.NewRepository(ref.Repository())
 	if reason := c.Excludes(ref); err != nil || reason != "" {
 		return nil, cmp.Or(err, errors.New(reason))
@@ -58,7 +60,9 @@ func (c *Client) authorised(ctx context.Context, ref image.Ref, keys Keyring, re
 }
 
 // login makes a request with each of the credentials in turn, as a kubelet would, until one is let in.
-func (c *Client) login(ctx context.Context, repo name.Repository, keys Keyring, request func(*session) error) (*session, error) {
+func (c *Client) login(
+	ctx context.Context, repo name.Repository, keys Keyring, request func(*session) error,
+) (*session, error) {
 	var refusal *Error
 	var tried []string
 	h, notes := c.host(repo.RegistryStr()), slices.Clone(keys.Faults)
@@ -83,7 +87,8 @@ func (c *Client) login(ctx context.Context, repo name.Repository, keys Keyring, 
 			refusal = failure
 		}
 	}
-	refusal.Cause = strings.Join(append([]string{fmt.Sprintf("%s (tried: %s)", refusal.Cause, strings.Join(tried, ", "))}, notes...), "; ")
+	refusal.Cause = strings.Join(append([]string{fmt.Sprintf("%s (tried: %s)", refusal.Cause,
+		strings.Join(tried, ", "))}, notes...), "; ")
 	refusal.hint = "Check the image's name, and that the workload or its service account has a pull secret for it, or use --docker-config."
 	return nil, refusal.hinted()
 }
@@ -161,7 +166,8 @@ func (s *session) digest(ctx context.Context, identifier string) (string, error)
 	if err == nil {
 		return head.Digest.String(), nil
 	}
-	if _, paused := errors.AsType[*pauseError](err); paused || statusOf(err) != 0 && statusOf(err) != http.StatusMethodNotAllowed {
+	_, paused := errors.AsType[*pauseError](err)
+	if paused || statusOf(err) != 0 && statusOf(err) != http.StatusMethodNotAllowed {
 		return "", err
 	}
 	manifest, err := s.puller.Get(ctx, s.reference(identifier))

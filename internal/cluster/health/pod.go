@@ -164,7 +164,11 @@ func probeTrouble(pod, container object.Fields, since time.Time) Trouble {
 		// A startup probe has a deadline of its own, at which the container is restarted.
 		probe, since = "startup", time.Time{}
 	}
-	trouble := Trouble{kind: notReady, Reason: "container " + name + " has not passed its " + probe + " probe", since: since}
+	trouble := Trouble{
+		kind:   notReady,
+		Reason: "container " + name + " has not passed its " + probe + " probe",
+		since:  since,
+	}
 	// The Event of an exec probe quotes whatever the command printed, which may be a secret.
 	runsCommand := func(spec object.Fields) bool { return spec.Map(probe+"Probe", "exec") != nil }
 	if !slices.ContainsFunc(specs, runsCommand) {

@@ -31,8 +31,11 @@ func (c *Client) Health(ctx context.Context, state State) object.Health {
 	}
 	lazy, known := classes.lazy[state.pendingClass]
 	if !known {
-		class, err := getJSON[storage.StorageClass](ctx, c, request{path: "/apis/storage.k8s.io/v1/storageclasses/" + state.pendingClass, timeout: discoveryTimeout})
-		lazy = err == nil && class.VolumeBindingMode != nil && *class.VolumeBindingMode == storage.VolumeBindingWaitForFirstConsumer
+		class, err := getJSON[storage.StorageClass](ctx, c, request{
+			path: "/apis/storage.k8s.io/v1/storageclasses/" + state.pendingClass, timeout: discoveryTimeout,
+		})
+		lazy = err == nil && class.VolumeBindingMode != nil &&
+			*class.VolumeBindingMode == storage.VolumeBindingWaitForFirstConsumer
 		classes.lazy[state.pendingClass] = lazy
 	}
 	if lazy {

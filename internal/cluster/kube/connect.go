@@ -28,13 +28,15 @@ const serviceAccountDir = "/var/run/secrets/kubernetes.io/serviceaccount"
 func (c Config) loader() clientcmd.ClientConfig {
 	rules := clientcmd.NewDefaultClientConfigLoadingRules()
 	rules.ExplicitPath = c.Kubeconfig
-	return clientcmd.NewNonInteractiveDeferredLoadingClientConfig(rules, &clientcmd.ConfigOverrides{CurrentContext: c.Context})
+	return clientcmd.NewNonInteractiveDeferredLoadingClientConfig(rules,
+		&clientcmd.ConfigOverrides{CurrentContext: c.Context})
 }
 
 // Namespace is the context's, else "default". It needs no cluster, and is never the pod's.
 func (c Config) Namespace() string {
 	raw, err := c.loader().RawConfig()
-	if context := raw.Contexts[cmp.Or(c.Context, raw.CurrentContext)]; err == nil && context != nil && context.Namespace != "" {
+	context := raw.Contexts[cmp.Or(c.Context, raw.CurrentContext)]
+	if err == nil && context != nil && context.Namespace != "" {
 		return context.Namespace
 	}
 	return "default"
@@ -78,7 +80,12 @@ func Connect(c Config) (*Client, error) {
 	if err != nil {
 		return nil, fmt.Errorf("the kubeconfig's server is not a URL: %w", err)
 	}
-	client := &Client{config: c, server: server, credentials: credentials{config: c, host: config.Host}, HomeNamespace: c.Namespace()}
+	client := &Client{
+		config:        c,
+		server:        server,
+		credentials:   credentials{config: c, host: config.Host},
+		HomeNamespace: c.Namespace(),
+	}
 	if err := client.credentials.use(config); err != nil {
 		return nil, fmt.Errorf("cannot use the kubeconfig's credentials: %w", err)
 	}
@@ -97,5 +104,11 @@ func (c *Client) Server() string { return c.server.Redacted() }
 
 // RESTConfig is for libraries that make their own requests. They share the client's connections, credentials and fence.
 func (c *Client) RESTConfig() *rest.Config {
-	return &rest.Config{Host: c.server.String(), Transport: c.http.Transport, QPS: -1, Timeout: requestTimeout, WarningHandler: rest.NoWarnings{}}
+	return &rest.Config{
+		Host:           c.server.String(),
+		Transport:      c.http.Transport,
+		QPS:            -1,
+		Timeout:        requestTimeout,
+		WarningHandler: rest.NoWarnings{},
+	}
 }

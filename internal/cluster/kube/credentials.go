@@ -76,7 +76,8 @@ func (c *credentials) logIn(ctx context.Context) error {
 	if plugin == nil {
 		return nil
 	}
-	ctx, cancel := context.WithTimeoutCause(ctx, loginTimeout, fmt.Errorf("the credential plugin did not finish in %s", loginTimeout))
+	ctx, cancel := context.WithTimeoutCause(ctx, loginTimeout,
+		fmt.Errorf("the credential plugin did not finish in %s", loginTimeout))
 	defer cancel()
 	request, err := http.NewRequestWithContext(ctx, http.MethodGet, "/", nil)
 	if err != nil {

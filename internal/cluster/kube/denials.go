@@ -20,12 +20,14 @@ var (
 )
 
 // denialMasker takes the values of a Secret out of an admission check's refusal to write it. The check is shown the live
-// object and may quote it, while the caller may never have read it. As a transport it covers Helm too, which stores its errors.
+// object and may quote it, while the caller may never have read it.
+// As a transport it covers Helm too, which stores its errors.
 type denialMasker struct{ next http.RoundTripper }
 
 func (m denialMasker) RoundTrip(request *http.Request) (*http.Response, error) {
 	response, err := m.next.RoundTrip(request)
-	if err != nil || response.StatusCode < http.StatusBadRequest || request.Method == http.MethodGet || !secretPath.MatchString(request.URL.Path) {
+	if err != nil || response.StatusCode < http.StatusBadRequest || request.Method == http.MethodGet ||
+		!secretPath.MatchString(request.URL.Path) {
 		return response, err
 	}
 	defer response.Body.Close()

@@ -46,7 +46,11 @@ func PodsOf(workload *Live) (Query, bool) {
 	if json.Unmarshal(workload.JSON, &parsed) != nil || parsed.Spec.Selector.Size() == 0 {
 		return Query{}, false
 	}
-	return Query{Resource: Pods, Namespace: workload.Namespace, Labels: metav1.FormatLabelSelector(parsed.Spec.Selector)}, true
+	return Query{
+		Resource:  Pods,
+		Namespace: workload.Namespace,
+		Labels:    metav1.FormatLabelSelector(parsed.Spec.Selector),
+	}, true
 }
 
 // Trouble is what the last look at a workload's pods found, if there has been one.
@@ -89,7 +93,9 @@ func (c *Client) Diagnose(ctx context.Context, state State) State {
 
 // eventsOf gives nothing if weir may not list Events.
 func (c *Client) eventsOf(ctx context.Context, namespace, uid string) []object.Fields {
-	reply, err := c.do(ctx, request{path: Events.path(namespace, ""), query: url.Values{"fieldSelector": {"involvedObject.uid=" + uid}}})
+	reply, err := c.do(ctx, request{
+		path: Events.path(namespace, ""), query: url.Values{"fieldSelector": {"involvedObject.uid=" + uid}},
+	})
 	if err != nil {
 		return nil
 	}

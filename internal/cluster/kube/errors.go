@@ -62,7 +62,8 @@ func Denied(err error) bool { return strings.Contains(statusOf(err).Message, "de
 // the live object's part of it. A change to an immutable field is not one.
 func Refused(err error) bool {
 	status := statusOf(err)
-	if schemaMismatch.MatchString(status.Message) || status.Code == http.StatusRequestEntityTooLarge || len(ImmutableFields(err)) > 0 {
+	if schemaMismatch.MatchString(status.Message) || status.Code == http.StatusRequestEntityTooLarge ||
+		len(ImmutableFields(err)) > 0 {
 		return false
 	}
 	return Invalid(err) || Denied(err) || strings.Contains(status.Message, "failed to create typed live object")

@@ -28,7 +28,8 @@ func (c *Client) Forward(ctx context.Context, pod Ref, to string) (Tunnel, error
 	}
 	ready, closed := make(chan struct{}), make(chan error, 1)
 	from, mapping := []string{"127.0.0.1"}, []string{"0:" + to}
-	forwarder, err := portforward.NewOnAddressesForStreamingWithContext(ctx, dialer, from, mapping, ready, io.Discard, io.Discard)
+	forwarder, err := portforward.NewOnAddressesForStreamingWithContext(ctx, dialer, from, mapping, ready, io.Discard,
+		io.Discard)
 	if err != nil {
 		return Tunnel{}, err
 	}
@@ -61,7 +62,8 @@ func (c *Client) podDialer(pod Ref) (httpstream.Dialer, error) {
 	if err = cmp.Or(errSPDY, err); err != nil {
 		return nil, err
 	}
-	return portforward.NewFallbackDialerForStreaming(websocket, spdy.NewDialerForStreaming(upgrader, &http.Client{Transport: transport}, http.MethodPost, target), func(err error) bool {
+	return portforward.NewFallbackDialerForStreaming(websocket, spdy.NewDialerForStreaming(upgrader,
+		&http.Client{Transport: transport}, http.MethodPost, target), func(err error) bool {
 		return httpstream.IsUpgradeFailure(err) || httpstream.IsHTTPSProxyError(err)
 	}), nil
 }

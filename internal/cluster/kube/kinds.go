@@ -40,7 +40,9 @@ var (
 )
 
 // Autoscalers are in the version that has been served the longest.
-var Autoscalers = Resource{GroupKind: object.Autoscaler, Version: "v1", Plural: "horizontalpodautoscalers", Namespaced: true}
+var Autoscalers = Resource{
+	GroupKind: object.Autoscaler, Version: "v1", Plural: "horizontalpodautoscalers", Namespaced: true,
+}
 
 func groupPath(group, version string) string {
 	if group == "" {
@@ -69,7 +71,8 @@ func (e *NotServedError) Error() string {
 	if len(e.Versions) == 0 {
 		return fmt.Sprintf("the server has no kind %s in %s", e.Kind.Kind, e.Kind.APIVersion(e.Version))
 	}
-	return fmt.Sprintf("the server does not serve %s in %s; it serves %s", e.Kind.Kind, e.Kind.APIVersion(e.Version), strings.Join(e.Versions, ", "))
+	return fmt.Sprintf("the server does not serve %s in %s; it serves %s", e.Kind.Kind, e.Kind.APIVersion(e.Version),
+		strings.Join(e.Versions, ", "))
 }
 
 // kinds caches discovery. Each group is asked on its own, so one that is down costs only its own kinds.
@@ -143,8 +146,11 @@ func resourcesOf(list metav1.APIResourceList, group, version string) []Resource 
 	for _, r := range list.APIResources {
 		if !strings.Contains(r.Name, "/") && slices.Contains(r.Verbs, "delete") {
 			resources = append(resources, Resource{
-				GroupKind: object.GroupKind{Group: group, Kind: r.Kind}, Version: version, Plural: r.Name, Namespaced: r.Namespaced,
-				HasStatus: slices.ContainsFunc(list.APIResources, func(sub metav1.APIResource) bool { return sub.Name == r.Name+"/status" }),
+				GroupKind: object.GroupKind{Group: group, Kind: r.Kind}, Version: version, Plural: r.Name,
+				Namespaced: r.Namespaced,
+				HasStatus: slices.ContainsFunc(list.APIResources, func(sub metav1.APIResource) bool {
+					return sub.Name == r.Name+"/status"
+				}),
 			})
 		}
 	}

@@ -12,7 +12,8 @@ import (
 	"github.com/weir-gitops/weir/internal/object"
 )
 
-// DaemonIdentity is the same after a restart, and shared with no running process. It also tells a command where the daemon is.
+// DaemonIdentity is the same after a restart, and shared with no running process.
+// It also tells a command where the daemon is.
 func DaemonIdentity(host string, listening net.Addr) string {
 	return host + " (" + listening.String() + ")"
 }
@@ -33,7 +34,8 @@ func (c *Client) Leaders(ctx context.Context, namespace string) (leaders []Leade
 	_, err = c.List(ctx, Query{Resource: Leases, Namespace: namespace, Labels: object.StateLabel}, func(live *Live) bool {
 		leader := Leader{Owner: object.Owner{Namespace: live.Namespace, Name: live.Labels[object.StateLabel]}}
 		var lease coordination.Lease
-		if json.Unmarshal(live.JSON, &lease) == nil && lease.Spec.HolderIdentity != nil && lease.Spec.RenewTime != nil && time.Since(lease.Spec.RenewTime.Time) < skew {
+		if json.Unmarshal(live.JSON, &lease) == nil && lease.Spec.HolderIdentity != nil &&
+			lease.Spec.RenewTime != nil && time.Since(lease.Spec.RenewTime.Time) < skew {
 			if match := daemonIdentity.FindStringSubmatch(*lease.Spec.HolderIdentity); match != nil && IsSegment(match[1]) {
 				leader.Host, leader.Port = match[1], match[2]
 			}

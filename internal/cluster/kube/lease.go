@@ -156,7 +156,8 @@ func (l *Lease) HoldOnce(ctx context.Context, waiting func(holder string), work 
 // Explain says why the Lease could not be taken.
 func (l *Lease) Explain(err error) error {
 	if MissingNamespace(err) {
-		return fmt.Errorf("the state namespace %q does not exist: create it, or choose another with --state-namespace", l.owner.Namespace)
+		return fmt.Errorf("the state namespace %q does not exist: create it, or choose another with --state-namespace",
+			l.owner.Namespace)
 	}
 	return fmt.Errorf("cannot take the Lease %s: %w", l.lock.Describe(), err)
 }

@@ -78,7 +78,8 @@ func (c *Client) List(ctx context.Context, q Query, visit func(*Live) bool) (str
 // tooBig reports whether a smaller page might get through.
 func tooBig(err error) bool {
 	code := statusOf(err).Code
-	return code == http.StatusGatewayTimeout || code == http.StatusBadGateway || Unreachable(err) && !errors.Is(err, syscall.ECONNREFUSED)
+	return code == http.StatusGatewayTimeout || code == http.StatusBadGateway ||
+		Unreachable(err) && !errors.Is(err, syscall.ECONNREFUSED)
 }
 
 // readPage decodes a list as it arrives. If visit stops it, there is no next page.

@@ -96,11 +96,13 @@ func (w Writer) Apply(ctx context.Context, ref Ref, fields object.Fields, versio
 	if version != CreateOnly || !refusesVersion(err) {
 		return written, err
 	}
-	// An aggregated API, such as Calico's, may take no version on a create. Then a read has to show that there is no object.
+	// An aggregated API, such as Calico's, may take no version on a create.
+	// Then a read has to show that there is no object.
 	_, err = w.Client.Get(ctx, ref)
 	switch {
 	case err == nil:
-		return Written{}, apierrors.NewConflict(schema.GroupResource{Group: ref.Group, Resource: ref.Plural}, ref.Name, errors.New("it exists"))
+		return Written{}, apierrors.NewConflict(schema.GroupResource{Group: ref.Group, Resource: ref.Plural}, ref.Name,
+			errors.New("it exists"))
 	case apierrors.IsNotFound(err):
 		return w.apply(ctx, ref, fields, "")
 	}
@@ -151,19 +153,37 @@ func (w Writer) Overwrite(ctx context.Context, ref Ref, live *Live, fields objec
 			patch = append(patch, operation{Op: "add", Path: object.Path{key}.Pointer(), Value: value})
 		}
 	}
-	return w.write(ctx, request{method: http.MethodPatch, path: ref.url(), contentType: string(types.JSONPatchType), query: url.Values{}}, patch)
+	return w.write(ctx,
+		request{
+			method:      http.MethodPatch,
+			path:        ref.url(),
+			contentType: string(types.JSONPatchType),
+			query:       url.Values{},
+		}, patch)
 }
 
 // Merge sends a JSON merge patch to one version of an object.
 func (w Writer) Merge(ctx context.Context, ref Ref, patch object.Fields, version string) (Written, error) {
 	patch.Set(version, "metadata", "resourceVersion")
-	return w.write(ctx, request{method: http.MethodPatch, path: ref.url(), contentType: string(types.MergePatchType), query: url.Values{}}, patch)
+	return w.write(ctx,
+		request{
+			method:      http.MethodPatch,
+			path:        ref.url(),
+			contentType: string(types.MergePatchType),
+			query:       url.Values{},
+		}, patch)
 }
 
 // MergeStatus sends a JSON merge patch to the status of the object that has this UID.
 func (w Writer) MergeStatus(ctx context.Context, ref Ref, patch object.Fields, uid types.UID) (Written, error) {
 	patch.Set(uid, "metadata", "uid")
-	return w.write(ctx, request{method: http.MethodPatch, path: ref.url() + "/status", contentType: string(types.MergePatchType), query: url.Values{}}, patch)
+	return w.write(ctx,
+		request{
+			method:      http.MethodPatch,
+			path:        ref.url() + "/status",
+			contentType: string(types.MergePatchType),
+			query:       url.Values{},
+		}, patch)
 }
 
 func (w Writer) write(ctx context.Context, r request, body any) (Written, error) {

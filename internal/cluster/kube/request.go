@@ -110,7 +110,8 @@ func (d deadlineError) Error() string { return "waited " + time.Duration(d).Stri
 func (c *Client) attempt(ctx context.Context, r request, read func(*http.Response) error) error {
 	target := *c.server
 	target.Path, target.RawPath, target.RawQuery = strings.TrimSuffix(target.Path, "/")+r.path, "", r.query.Encode()
-	request, err := http.NewRequestWithContext(ctx, cmp.Or(r.method, http.MethodGet), target.String(), bytes.NewReader(r.body))
+	request, err := http.NewRequestWithContext(ctx, cmp.Or(r.method, http.MethodGet), target.String(),
+		bytes.NewReader(r.body))
 	if err != nil {
 		return err
 	}
@@ -155,7 +156,8 @@ func statusError(reply *http.Response) error {
 		status = metav1.Status{Message: strings.TrimSuffix("the server answered "+reply.Status+": "+text, ": ")}
 	}
 	status.Code = int32(reply.StatusCode)
-	if seconds, err := strconv.ParseInt(reply.Header.Get("Retry-After"), 10, 32); err == nil && seconds > 0 && reply.StatusCode == http.StatusTooManyRequests {
+	seconds, err := strconv.ParseInt(reply.Header.Get("Retry-After"), 10, 32)
+	if err == nil && seconds > 0 && reply.StatusCode == http.StatusTooManyRequests {
 		status.Details = &metav1.StatusDetails{RetryAfterSeconds: int32(seconds)}
 	}
 	return &apierrors.StatusError{ErrStatus: status}

@@ -128,7 +128,8 @@ func (s *Store) put(id object.ID, state State, since uint64) (Change, bool) {
 	s.mu.Lock()
 	defer s.mu.Unlock()
 	old, existed := s.states[id]
-	if order, err := resourceversion.CompareResourceVersion(old.Version, state.Version); err == nil && order > 0 && old.at >= since {
+	order, err := resourceversion.CompareResourceVersion(old.Version, state.Version)
+	if err == nil && order > 0 && old.at >= since {
 		return Touched, false
 	}
 	state = state.after(old.State)

@@ -38,7 +38,11 @@ func (c *Client) Watches(store *Store, namespaces []string) *Watches {
 func (w *Watches) queries(resources []Resource) []Query {
 	var queries []Query
 	for _, resource := range resources {
-		query := Query{Resource: resource, Labels: w.store.selection.Label + "=" + w.store.selection.Value, MetadataOnly: !resource.reports()}
+		query := Query{
+			Resource:     resource,
+			Labels:       w.store.selection.Label + "=" + w.store.selection.Value,
+			MetadataOnly: !resource.reports(),
+		}
 		if !resource.Namespaced || len(w.namespaces) == 0 {
 			queries = append(queries, query)
 			continue
@@ -160,7 +164,8 @@ func (w *Watches) Statuses() []WatchStatus {
 		statuses = append(statuses, r.Status())
 	}
 	slices.SortFunc(statuses, func(a, b WatchStatus) int {
-		return cmp.Or(cmp.Compare(a.Query.GroupKind.String(), b.Query.GroupKind.String()), cmp.Compare(a.Query.Namespace, b.Query.Namespace))
+		return cmp.Or(cmp.Compare(a.Query.GroupKind.String(), b.Query.GroupKind.String()),
+			cmp.Compare(a.Query.Namespace, b.Query.Namespace))
 	})
 	return statuses
 }

@@ -83,7 +83,9 @@ func (c *Checker) queries(resource kube.Resource, namespace string, metadataOnly
 }
 
 // byOwner lists objects, and files those that count under the UID of each owner, however far up the chain.
-func (c *Checker) byOwner(ctx context.Context, queries []kube.Query, counts func(*kube.Live) bool) (map[types.UID]object.ID, error) {
+func (c *Checker) byOwner(
+	ctx context.Context, queries []kube.Query, counts func(*kube.Live) bool,
+) (map[types.UID]object.ID, error) {
 	var owned []*node
 	for _, query := range queries {
 		_, err := c.Cluster.List(ctx, query, func(live *kube.Live) bool {

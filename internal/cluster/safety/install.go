@@ -61,7 +61,9 @@ func (c *Checker) usedThrough(ctx context.Context, id object.ID, resource kube.R
 	query := kube.Query{Resource: resource, Namespace: id.Namespace, Labels: c.PeerLabels}
 	_, err := c.Cluster.List(ctx, query, func(live *kube.Live) bool {
 		fields := live.Fields()
-		refers := slices.ContainsFunc(object.References(fields), func(ref object.Ref) bool { return ref.In(live.Namespace) == id })
+		refers := slices.ContainsFunc(object.References(fields), func(ref object.Ref) bool {
+			return ref.In(live.Namespace) == id
+		})
 		used = refers && usesAccount(resource.At(live.Namespace, live.Name).ID(), fields, account)
 		return !used
 	})

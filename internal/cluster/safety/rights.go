@@ -11,7 +11,9 @@ import (
 )
 
 var (
-	roleBindings        = kube.Resource{GroupKind: object.RoleBinding, Version: "v1", Plural: "rolebindings", Namespaced: true}
+	roleBindings = kube.Resource{
+		GroupKind: object.RoleBinding, Version: "v1", Plural: "rolebindings", Namespaced: true,
+	}
 	clusterRoleBindings = kube.Resource{GroupKind: object.ClusterRoleBinding, Version: "v1", Plural: "clusterrolebindings"}
 )
 

@@ -13,7 +13,12 @@ import (
 )
 
 func workload(group, kind, plural string) kube.Resource {
-	return kube.Resource{GroupKind: object.GroupKind{Group: group, Kind: kind}, Version: "v1", Plural: plural, Namespaced: true}
+	return kube.Resource{
+		GroupKind:  object.GroupKind{Group: group, Kind: kind},
+		Version:    "v1",
+		Plural:     plural,
+		Namespaced: true,
+	}
 }
 
 var (
@@ -23,7 +28,8 @@ var (
 	// templates are the kinds that make pods. One that has none now may need an object for its next.
 	templates = []kube.Resource{
 		deployments, statefulSets, replicaSets,
-		workload("apps", "DaemonSet", "daemonsets"), workload("batch", "CronJob", "cronjobs"), workload("batch", "Job", "jobs"),
+		workload("apps", "DaemonSet", "daemonsets"), workload("batch", "CronJob", "cronjobs"),
+		workload("batch", "Job", "jobs"),
 	}
 )
 
@@ -54,7 +60,9 @@ func (c *Checker) inUse(ctx context.Context, id object.ID) (Risk, error) {
 	if risk.Verdict != Safe || err != nil {
 		return risk, err
 	}
-	workloads, err := c.workloads.get(id.Namespace, func() (usage, error) { return c.usageIn(ctx, id.Namespace, templates...) })
+	workloads, err := c.workloads.get(id.Namespace, func() (usage, error) {
+		return c.usageIn(ctx, id.Namespace, templates...)
+	})
 	if err != nil {
 		return Risk{}, err
 	}

@@ -34,7 +34,9 @@ func Apply(ctx context.Context, w kube.Writer, ref kube.Ref, manifest object.Fie
 
 // dropEmptyLists removes those that have left a custom resource's manifest. An apply owns the items of a keyed list and
 // not the list, so an empty one has no owner, and would stay in the place of its default.
-func dropEmptyLists(ctx context.Context, w kube.Writer, ref kube.Ref, manifest object.Fields, written kube.Written) (kube.Written, error) {
+func dropEmptyLists(
+	ctx context.Context, w kube.Writer, ref kube.Ref, manifest object.Fields, written kube.Written,
+) (kube.Written, error) {
 	p := Patch{Writer: w, Ref: ref, Live: written.Live, Manifest: manifest}
 	_, extras := p.merge(nil)
 	left := slices.DeleteFunc(extras, func(e extra) bool {

@@ -17,7 +17,9 @@ var accountFields = map[string]string{"serviceAccountName": "serviceAccount", "s
 
 // ClaimAccount comes before an apply whose manifest names no account for its pods. If the writer applied one of the two
 // fields alone, it takes the server's copy too, which would otherwise bring the account back.
-func ClaimAccount(ctx context.Context, w kube.Writer, ref kube.Ref, live *kube.Live, manifest object.Fields) (*kube.Live, error) {
+func ClaimAccount(
+	ctx context.Context, w kube.Writer, ref kube.Ref, live *kube.Live, manifest object.Fields,
+) (*kube.Live, error) {
 	pod := object.PodSpec(manifest)
 	if w.DryRun || !ref.BuiltIn() || pod == nil || pod["serviceAccountName"] != nil {
 		return live, nil
@@ -51,10 +53,12 @@ func StaysHeadless(ref kube.Ref, live *kube.Live, manifest object.Fields, ours f
 	spec := manifest.Map("spec")
 	wantsAddress := spec.Text("clusterIP") == "" && spec["clusterIPs"] == nil && spec.Text("type") != "ExternalName"
 	others := live.Owned(func(entry kube.Entry) bool { return !ours(entry) })
-	if live.Fields().Text("spec", "clusterIP") != "None" || !wantsAddress || others.Has(fieldpath.MakePathOrDie("spec", "clusterIP")) {
+	if live.Fields().Text("spec", "clusterIP") != "None" || !wantsAddress ||
+		others.Has(fieldpath.MakePathOrDie("spec", "clusterIP")) {
 		return nil
 	}
 	return apierrors.NewInvalid(schema.GroupKind{Kind: ref.Kind}, ref.Name, field.ErrorList{
-		field.Forbidden(field.NewPath("spec", "clusterIP"), "the Service is headless and git's is not, but the field is immutable"),
+		field.Forbidden(field.NewPath("spec", "clusterIP"),
+			"the Service is headless and git's is not, but the field is immutable"),
 	})
 }

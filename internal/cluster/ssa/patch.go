@@ -115,7 +115,9 @@ func (p Patch) removable(e extra, denied bool) bool {
 	if slices.Contains([]string{"metadata", "status", "data", "binaryData"}, path[0]) {
 		return false
 	}
-	ignored := slices.ContainsFunc(p.Ignored, func(ignored object.Path) bool { return startsWith(path, names(ignored.String())) })
+	ignored := slices.ContainsFunc(p.Ignored, func(ignored object.Path) bool {
+		return startsWith(path, names(ignored.String()))
+	})
 	protected := slices.ContainsFunc(e.owners, func(o owner) bool {
 		return o.entry.Subresource != "" || denied && !o.ours && !p.ManualManagers.Made(o.entry)
 	})

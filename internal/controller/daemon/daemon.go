@@ -190,7 +190,9 @@ func (d *Daemon) lastPass(ctx context.Context) (*session, *engine.Result, error)
 	if latest := t.app.Latest(); latest != nil {
 		return t, latest, nil
 	}
-	return nil, nil, &object.HintedError{Err: errors.New("the daemon has not finished a sync yet"), Hint: "See why with: weir status"}
+	return nil, nil, &object.HintedError{
+		Err: errors.New("the daemon has not finished a sync yet"), Hint: "See why with: weir status",
+	}
 }
 
 // Ready returns why the daemon has not yet found its place, as leader or standby.

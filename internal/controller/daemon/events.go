@@ -57,7 +57,12 @@ func (e *events) sourceFailed(reason string, p object.Problem) {
 }
 
 func (e *events) released(report status.ImageUpdate) {
-	event := kube.Event{Subject: e.lease, Version: kube.Leases.Version, Reason: "Released", Message: report.Revision.Short() + " " + report.Revision.Subject}
+	event := kube.Event{
+		Subject: e.lease,
+		Version: kube.Leases.Version,
+		Reason:  "Released",
+		Message: report.Revision.Short() + " " + report.Revision.Subject,
+	}
 	if report.Failed() {
 		event.Warning, event.Reason, event.Message = true, "ReleaseFailed", event.Message+": "+firstError(report)
 	}

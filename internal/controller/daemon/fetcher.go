@@ -40,7 +40,13 @@ type fetcher struct {
 }
 
 func newFetcher(t *session) *fetcher {
-	return &fetcher{session: t, repo: t.daemon.source.Repo, wake: pace.NewTrigger(), abandon: func() {}, bases: t.app.Engine.Ledger().Head().Bases}
+	return &fetcher{
+		session: t,
+		repo:    t.daemon.source.Repo,
+		wake:    pace.NewTrigger(),
+		abandon: func() {},
+		bases:   t.app.Engine.Ledger().Head().Bases,
+	}
 }
 
 func (f *fetcher) submit(requests ...*syncRequest) {
@@ -188,7 +194,8 @@ func (f *fetcher) render(ctx context.Context, pin string) (*source.Rendering, er
 		return nil, err
 	}
 	// With git down, a mirror that had to be wiped could only turn a good rendering into a bad one.
-	if last := f.rendering; f.fetchErr != nil && last != nil && !last.Retry && last.Revision.Commit == revision.Commit && last.Pin == pin {
+	last := f.rendering
+	if f.fetchErr != nil && last != nil && !last.Retry && last.Revision.Commit == revision.Commit && last.Pin == pin {
 		return last, nil
 	}
 	f.session.fetching.begin("rendering")
@@ -212,7 +219,8 @@ func (f *fetcher) target(ctx context.Context, pin string) (head status.Revision,
 	case head.Commit != "":
 		return head, nil
 	}
-	if last := f.session.app.History().Synced.Commit; last != "" && f.repo.Follows(f.session.app.Engine.Ledger().Head().Origin) {
+	last := f.session.app.History().Synced.Commit
+	if last != "" && f.repo.Follows(f.session.app.Engine.Ledger().Head().Origin) {
 		head, err = f.repo.Lookup(ctx, last)
 		if err == nil {
 			err = f.session.app.VerifyAside(ctx, last)

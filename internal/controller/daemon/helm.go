@@ -85,7 +85,10 @@ func (t *session) explainRelease(e *status.Explanation, pattern object.Pattern, 
 		}
 	}
 	if holder := t.app.Releases.HolderOf(pattern); err != nil && holder != "" {
-		return &object.HintedError{Err: fmt.Errorf("%s comes from the chart of %s", pattern, holder), Hint: "See: weir explain " + holder}
+		return &object.HintedError{
+			Err:  fmt.Errorf("%s comes from the chart of %s", pattern, holder),
+			Hint: "See: weir explain " + holder,
+		}
 	}
 	return err
 }
@@ -144,7 +147,9 @@ func (t *session) announceHelm(news helm.News) {
 	d.publish(News{Helm: &news})
 	t.recordHelm(news)
 	log := func(level slog.Level, message string, pairs ...string) {
-		d.Log.LogAttrs(context.Background(), level, message, nonEmptyAttrs(append([]string{"object", news.Subject.String(), "release", news.Release.String()}, pairs...)...)...)
+		d.Log.LogAttrs(context.Background(), level, message,
+			nonEmptyAttrs(append([]string{"object", news.Subject.String(), "release", news.Release.String()},
+				pairs...)...)...)
 	}
 	event := kube.Event{Subject: news.Subject.ID, Version: news.Subject.Version, UID: news.Subject.UID}
 	switch {
@@ -159,7 +164,8 @@ func (t *session) announceHelm(news helm.News) {
 		event.Warning, event.Reason, event.Message = true, "FailedReleaseSync", news.Failure
 		d.events.add(event)
 	case news.Succeeded:
-		log(slog.LevelInfo, "helm "+string(news.Action), "chart", news.Chart, "took", news.Took.Round(time.Millisecond).String())
+		log(slog.LevelInfo, "helm "+string(news.Action), "chart", news.Chart, "took",
+			news.Took.Round(time.Millisecond).String())
 		d.metrics.helmActions.WithLabelValues(string(news.Action), "success").Observe(news.Took.Seconds())
 		event.Reason, event.Message = "ReleaseSynced", string(news.Action)+" of "+news.Release.String()+" succeeded"
 		if news.Action != helm.Uninstall {
@@ -176,7 +182,9 @@ func (t *session) addReleases(s *status.Source) {
 		return
 	}
 	report, latest := t.app.Releases.Report(), t.app.Latest()
-	s.HelmReleases, s.Drift, s.Waiting = report.Releases, append(slices.Clip(s.Drift), report.Drift...), slices.Clip(s.Waiting)
+	s.HelmReleases = report.Releases
+	s.Drift = append(slices.Clip(s.Drift), report.Drift...)
+	s.Waiting = slices.Clip(s.Waiting)
 	s.Held = append(slices.Clip(s.Held), report.Held...)
 	origins, failed := map[string]object.Origin{}, map[string]bool{}
 	for _, r := range report.Releases {
@@ -186,7 +194,9 @@ func (t *session) addReleases(s *status.Source) {
 			s.Unhealthy = append(s.Unhealthy, status.Rollout{ID: r.ID, Health: r.Health})
 		}
 		if r.Waiting != "" {
-			s.Waiting = append(s.Waiting, status.Change{ID: r.ID, Origin: origins[r.ID], Action: status.Waiting, Detail: "is not acted on: " + r.Waiting})
+			s.Waiting = append(s.Waiting, status.Change{
+				ID: r.ID, Origin: origins[r.ID], Action: status.Waiting, Detail: "is not acted on: " + r.Waiting,
+			})
 		}
 	}
 	for _, problem := range report.Problems {

@@ -22,8 +22,10 @@ func nonEmptyAttrs(pairs ...string) []slog.Attr {
 }
 
 func logProblem(log *slog.Logger, p object.Problem) {
-	level := map[object.Severity]slog.Level{object.Error: slog.LevelError, object.Warning: slog.LevelWarn}[p.Severity] // else info
-	log.LogAttrs(context.Background(), level, p.Message, nonEmptyAttrs("file", p.Origin.String(), "object", p.ID, "hint", p.Hint)...)
+	// Else info.
+	level := map[object.Severity]slog.Level{object.Error: slog.LevelError, object.Warning: slog.LevelWarn}[p.Severity]
+	log.LogAttrs(context.Background(), level, p.Message,
+		nonEmptyAttrs("file", p.Origin.String(), "object", p.ID, "hint", p.Hint)...)
 }
 
 func logChange(log *slog.Logger, c status.Change) {
@@ -53,17 +55,20 @@ func logUpdate(log *slog.Logger, report status.ImageUpdate) {
 		for _, w := range report.Workloads {
 			for _, update := range w.Updates {
 				log.LogAttrs(context.Background(), slog.LevelInfo, "updated in git",
-					nonEmptyAttrs("object", w.ID, "container", update.Container, "policy", update.Policy, "from", update.From, "to", update.To)...)
+					nonEmptyAttrs("object", w.ID, "container", update.Container, "policy", update.Policy, "from",
+						update.From, "to", update.To)...)
 			}
 		}
 	}
-	attrs := nonEmptyAttrs("commit", report.Revision.Short(), "kind", string(report.Kind), "by", report.By, "detail", stage.Detail)
+	attrs := nonEmptyAttrs("commit", report.Revision.Short(), "kind", string(report.Kind), "by", report.By, "detail",
+		stage.Detail)
 	if stage.Verdict == status.Pass {
 		log.LogAttrs(context.Background(), slog.LevelInfo, "release "+string(stage.Name), attrs...)
 		return
 	}
 	level := map[status.Verdict]slog.Level{status.Warn: slog.LevelWarn, status.Fail: slog.LevelError}[stage.Verdict]
-	log.LogAttrs(context.Background(), level, "release not "+string(stage.Name), append(attrs, nonEmptyAttrs("error", firstError(report))...)...)
+	log.LogAttrs(context.Background(), level, "release not "+string(stage.Name),
+		append(attrs, nonEmptyAttrs("error", firstError(report))...)...)
 }
 
 func firstError(report status.ImageUpdate) string {

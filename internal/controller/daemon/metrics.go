@@ -32,17 +32,27 @@ func newMetrics(d *Daemon) *metrics {
 	m := &metrics{
 		daemon: d, registry: prometheus.NewRegistry(),
 		syncs: prometheus.NewHistogramVec(prometheus.HistogramOpts{
-			Name: "weir_sync_duration_seconds", Help: "Time of each sync or repair, less fetch and render.", Buckets: buckets,
+			Name: "weir_sync_duration_seconds", Help: "Time of each sync or repair, less fetch and render.",
+			Buckets: buckets,
 		}, []string{"kind", "result"}),
-		fetches:       prometheus.NewHistogram(prometheus.HistogramOpts{Name: "weir_fetch_duration_seconds", Help: "Time of each git fetch.", Buckets: buckets}),
-		fetchFailures: prometheus.NewCounter(prometheus.CounterOpts{Name: "weir_fetch_failures_total", Help: "Git fetches that failed."}),
-		changes:       prometheus.NewCounterVec(prometheus.CounterOpts{Name: "weir_changes_total", Help: "Objects changed, by action."}, []string{"action"}),
-		repairs:       prometheus.NewCounter(prometheus.CounterOpts{Name: "weir_drift_repairs_total", Help: "Objects restored after a change in the cluster."}),
+		fetches: prometheus.NewHistogram(prometheus.HistogramOpts{
+			Name: "weir_fetch_duration_seconds", Help: "Time of each git fetch.", Buckets: buckets,
+		}),
+		fetchFailures: prometheus.NewCounter(prometheus.CounterOpts{
+			Name: "weir_fetch_failures_total", Help: "Git fetches that failed.",
+		}),
+		changes: prometheus.NewCounterVec(prometheus.CounterOpts{
+			Name: "weir_changes_total", Help: "Objects changed, by action.",
+		}, []string{"action"}),
+		repairs: prometheus.NewCounter(prometheus.CounterOpts{
+			Name: "weir_drift_repairs_total", Help: "Objects restored after a change in the cluster.",
+		}),
 		stages: prometheus.NewCounterVec(prometheus.CounterOpts{
 			Name: "weir_release_stages_total", Help: "How each stage of weir's own commits came out.",
 		}, []string{"kind", "stage", "result"}),
 		helmActions: prometheus.NewHistogramVec(prometheus.HistogramOpts{
-			Name: "weir_helm_action_duration_seconds", Help: "Time of each Helm action, with its hooks and waits.", Buckets: buckets,
+			Name: "weir_helm_action_duration_seconds", Help: "Time of each Helm action, with its hooks and waits.",
+			Buckets: buckets,
 		}, []string{"action", "result"}),
 	}
 	m.registry.MustRegister(m, m.syncs, m.fetches, m.fetchFailures, m.changes, m.repairs, m.stages, m.helmActions,
@@ -81,7 +91,9 @@ func (m *metrics) changed(change status.Change) {
 }
 
 func (m *metrics) staged(kind status.UpdateKind, stage status.Stage) {
-	result := map[status.Verdict]string{status.Pass: "success", status.Warn: "unknown", status.Fail: "failure"}[stage.Verdict]
+	result := map[status.Verdict]string{
+		status.Pass: "success", status.Warn: "unknown", status.Fail: "failure",
+	}[stage.Verdict]
 	m.stages.WithLabelValues(string(kind), string(stage.Name), result).Inc()
 }
 
@@ -104,18 +116,25 @@ func (m *metrics) Collect(out chan<- prometheus.Metric) {
 		series.ages(s, m.daemon.started)
 	}
 	for host, n := range m.daemon.Commits.Registry.Requests() {
-		series.add(prometheus.CounterValue, "weir_registry_requests_total", "Requests made for each registry.", float64(n), "host", host)
+		series.add(prometheus.CounterValue, "weir_registry_requests_total", "Requests made for each registry.",
+			float64(n), "host", host)
 	}
 }
 
 type series chan<- prometheus.Metric
 
 func (out series) objects(s status.Source) {
-	for state, n := range map[string]int{"applied": s.Objects.Applied, "skipped": s.Objects.Skipped, "waiting": s.Objects.Waiting, "failed": s.Objects.Failed} {
+	for state, n := range map[string]int{
+		"applied": s.Objects.Applied,
+		"skipped": s.Objects.Skipped,
+		"waiting": s.Objects.Waiting,
+		"failed":  s.Objects.Failed,
+	} {
 		out.gauge("weir_objects", "Objects in git, by state.", float64(n), "state", state)
 	}
 	for condition, n := range map[object.Condition]int{
-		object.Healthy: s.Health.Healthy, object.Progressing: s.Health.Progressing, object.Failing: s.Health.Failed, object.Unknown: s.Health.Unknown,
+		object.Healthy: s.Health.Healthy, object.Progressing: s.Health.Progressing, object.Failing: s.Health.Failed,
+		object.Unknown: s.Health.Unknown,
 	} {
 		out.gauge("weir_object_health", "Live objects, by health.", float64(n), "condition", string(condition))
 	}
@@ -133,11 +152,13 @@ func (out series) objects(s status.Source) {
 		drifted[drift.ID] = true
 	}
 	out.gauge("weir_drifted_objects", "Objects with drift that is reported and not repaired.", float64(len(drifted)))
-	out.gauge("weir_automated_workloads", "Workloads that are automated, and neither locked nor ignored.", float64(s.Automation.Workloads))
+	out.gauge("weir_automated_workloads", "Workloads that are automated, and neither locked nor ignored.",
+		float64(s.Automation.Workloads))
 	out.gauge("weir_held_deletions", "Deletions that are held.", float64(len(s.Held)))
 	out.gauge("weir_suspensions", "Suspensions in force.", float64(len(s.Suspensions)))
 	out.gauge("weir_pinned", "1 if the cluster is pinned at a commit.", flag(s.Pin.Commit != ""))
-	out.gauge("weir_up_to_date", "1 if the commit last fetched has been applied whole.", flag(s.Fetched.Commit != "" && s.Fetched.Commit == s.Applied.Commit))
+	out.gauge("weir_up_to_date", "1 if the commit last fetched has been applied whole.",
+		flag(s.Fetched.Commit != "" && s.Fetched.Commit == s.Applied.Commit))
 }
 
 // ages counts from the start for what has never worked, so that an alert on them fires then too.
@@ -145,12 +166,16 @@ func (out series) ages(s status.Source, started time.Time) {
 	age := func(since time.Time) float64 { return s.Now.Sub(cmp.Or(since, started)).Seconds() }
 	out.gauge("weir_fetch_age_seconds", "Time since a git fetch last worked.", age(s.Fetched.At))
 	for _, r := range s.Automation.Registries {
-		out.gauge("weir_registry_scan_age_seconds", "Age of the oldest good scan of a registry's automated images.", age(r.Scanned), "host", r.Host)
-		out.gauge("weir_registry_failing_images", "Automated images whose last scan failed.", float64(r.Failing), "host", r.Host)
+		out.gauge("weir_registry_scan_age_seconds", "Age of the oldest good scan of a registry's automated images.",
+			age(r.Scanned), "host", r.Host)
+		out.gauge("weir_registry_failing_images", "Automated images whose last scan failed.", float64(r.Failing),
+			"host", r.Host)
 	}
 	for _, w := range byKind(s.Watches) {
-		out.gauge("weir_watch_age_seconds", "Time since the server last showed that a watch is current.", age(w.Heard), "kind", w.Kind, "namespace", w.Namespace)
-		out.add(prometheus.CounterValue, "weir_watch_stalls_total", "Watches that went silent.", float64(w.Stalls), "kind", w.Kind, "namespace", w.Namespace)
+		out.gauge("weir_watch_age_seconds", "Time since the server last showed that a watch is current.", age(w.Heard),
+			"kind", w.Kind, "namespace", w.Namespace)
+		out.add(prometheus.CounterValue, "weir_watch_stalls_total", "Watches that went silent.", float64(w.Stalls),
+			"kind", w.Kind, "namespace", w.Namespace)
 	}
 }
 

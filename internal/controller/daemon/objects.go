@@ -35,7 +35,10 @@ type sortKey struct {
 }
 
 func (l listed) sortKey() sortKey {
-	return sortKey{slices.Index([]object.Condition{object.Failing, object.Progressing, object.Unknown, object.Healthy}, l.health.Condition), l.ID.Namespace}
+	return sortKey{
+		slices.Index([]object.Condition{object.Failing, object.Progressing, object.Unknown, object.Healthy},
+			l.health.Condition), l.ID.Namespace,
+	}
 }
 
 func (s sortKey) compare(other sortKey) int {
@@ -62,7 +65,9 @@ func (d *Daemon) Objects(ctx context.Context, q ObjectQuery) (status.ObjectPage,
 		return status.ObjectPage{}, err
 	}
 	found, matching := map[sortKey][]listed{}, 0
-	kinds, namespaces, words := map[string]bool{}, map[string]*status.NamespaceHealth{}, strings.Fields(strings.ToLower(q.Words))
+	kinds := map[string]bool{}
+	namespaces := map[string]*status.NamespaceHealth{}
+	words := strings.Fields(strings.ToLower(q.Words))
 	for _, item := range latest.Desired.Items {
 		l, namespace := t.list(ctx, latest, item), cmp.Or(item.ID.Namespace, object.ClusterScope)
 		kinds[item.ID.Kind] = true
@@ -70,19 +75,31 @@ func (d *Daemon) Objects(ctx context.Context, q ObjectQuery) (status.ObjectPage,
 			namespaces[namespace] = &status.NamespaceHealth{Name: namespace}
 		}
 		namespaces[namespace].Add(l.health.Condition)
-		if cmp.Or(q.Namespace, namespace) == namespace && cmp.Or(q.Kind, item.ID.Kind) == item.ID.Kind && cmp.Or(q.Health, l.health.Condition) == l.health.Condition && mentions(item, words) {
+		if cmp.Or(q.Namespace, namespace) == namespace && cmp.Or(q.Kind, item.ID.Kind) == item.ID.Kind &&
+			cmp.Or(q.Health, l.health.Condition) == l.health.Condition && mentions(item, words) {
 			key := l.sortKey()
 			found[key] = append(found[key], l)
 			matching++
 		}
 	}
-	page := status.ObjectPage{Matching: matching, Kinds: slices.AppendSeq([]string{}, maps.Keys(kinds)), Namespaces: []status.NamespaceHealth{}, Objects: []status.Object{}}
+	page := status.ObjectPage{
+		Matching:   matching,
+		Kinds:      slices.AppendSeq([]string{}, maps.Keys(kinds)),
+		Namespaces: []status.NamespaceHealth{},
+		Objects:    []status.Object{},
+	}
 	slices.Sort(page.Kinds)
 	for _, name := range slices.Sorted(maps.Keys(namespaces)) {
 		page.Namespaces = append(page.Namespaces, *namespaces[name])
 	}
 	for _, l := range pageOf(found, q.Offset, q.Limit) {
-		page.Objects = append(page.Objects, status.Object{ID: latest.Desired.Names.Of(l.ID), Object: l.ID, Origin: l.Origin, State: l.action.State(), Health: l.health})
+		page.Objects = append(page.Objects, status.Object{
+			ID:     latest.Desired.Names.Of(l.ID),
+			Object: l.ID,
+			Origin: l.Origin,
+			State:  l.action.State(),
+			Health: l.health,
+		})
 	}
 	return page, nil
 }

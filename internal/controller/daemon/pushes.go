@@ -9,7 +9,8 @@ import (
 	"github.com/weir-gitops/weir/internal/engine/ledger"
 )
 
-// Pushed has the leader fetch every repo. A Service sends a webhook to any replica, so a standby passes it on through the cluster.
+// Pushed has the leader fetch every repo. A Service sends a webhook to any replica, so a standby passes it on through
+// the cluster.
 func (d *Daemon) Pushed(ctx context.Context) error {
 	if d.session.Load() != nil {
 		d.FetchAll()

@@ -15,7 +15,8 @@ import (
 func newAutomation(t *session) *update.Automation {
 	var told loggedProblems
 	return &update.Automation{
-		Runner: t.updates, Interval: t.daemon.AutomationInterval, Passed: t.afterPass, Pushed: t.pushed, Stale: t.fetcher.requestFetch,
+		Runner: t.updates, Interval: t.daemon.AutomationInterval, Passed: t.afterPass, Pushed: t.pushed,
+		Stale:    t.fetcher.requestFetch,
 		Released: func(o update.Outcome) { go t.follow(o, 0, func(status.Event) {}) },
 		Changed: func(problems []object.Problem) {
 			for _, problem := range told.news(t.daemon.Log, status.Outstanding{Problems: problems}) {
@@ -40,7 +41,9 @@ func (d *Daemon) Workloads(ctx context.Context, listing update.Listing) ([]statu
 
 // Release serves a request that has been checked. The observer is called from the caller's goroutine, and may block.
 // Once the commit is pushed it is followed to its end, whether or not the caller waits.
-func (d *Daemon) Release(ctx context.Context, request update.Request, observer status.Observer) (status.ImageUpdate, error) {
+func (d *Daemon) Release(
+	ctx context.Context, request update.Request, observer status.Observer,
+) (status.ImageUpdate, error) {
 	t, err := d.currentSession(ctx)
 	if err != nil {
 		return status.ImageUpdate{}, err
@@ -110,7 +113,9 @@ func (t *session) follow(o update.Outcome, timeout time.Duration, observer statu
 		if result != nil {
 			return nil
 		}
-		return slices.DeleteFunc(slices.Clone(report.Problems), func(p object.Problem) bool { return p.Severity != object.Error || p.Where() != "" })
+		return slices.DeleteFunc(slices.Clone(report.Problems), func(p object.Problem) bool {
+			return p.Severity != object.Error || p.Where() != ""
+		})
 	}
 	update.Follower{Runner: t.updates, Sync: sync, Patient: timeout > 0, Observer: observer, Staged: staged}.Follow(ctx, o)
 }
@@ -129,5 +134,6 @@ func (t *session) announce(report status.ImageUpdate) {
 	} else if stage.Name == status.Committed {
 		return // the pass that applies it should not wait for this
 	}
-	_ = t.writer.runBetweenPasses(context.Background(), func(ctx context.Context) { t.app.NoteUpdate(ctx, report) }) // the session's end costs only the record
+	// The session's end costs only the record.
+	_ = t.writer.runBetweenPasses(context.Background(), func(ctx context.Context) { t.app.NoteUpdate(ctx, report) })
 }

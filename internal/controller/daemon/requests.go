@@ -39,7 +39,9 @@ func (d *Daemon) Prune(ctx context.Context, confirmed []status.Confirmation) (re
 	bounded, cancel := t.bound(ctx, source.DefaultTimeout)
 	defer cancel()
 	if failure, result := t.await(bounded, false, source.DefaultTimeout, func(status.Event) {}); result == nil {
-		failure.Problems = append(failure.Problems, object.Problem{Severity: object.Error, Message: "nothing was deleted, since they may have returned to git"})
+		failure.Problems = append(failure.Problems, object.Problem{
+			Severity: object.Error, Message: "nothing was deleted, since they may have returned to git",
+		})
 		failure.Counts, failure.Changes, failure.Held = status.Counts{}, []status.Change{}, []status.Hold{}
 		return failure, nil
 	}
@@ -71,7 +73,9 @@ func (d *Daemon) Control(ctx context.Context, change status.ControlChange) (stat
 	}
 	result, err := d.controls.Change(ctx, change)
 	if s := change.Suspend; s != nil && s.Namespace != "" && latest != nil &&
-		!slices.ContainsFunc(latest.Desired.Items, func(item *engine.Item) bool { return item.ID.Namespace == s.Namespace }) {
+		!slices.ContainsFunc(latest.Desired.Items, func(item *engine.Item) bool {
+			return item.ID.Namespace == s.Namespace
+		}) {
 		result.Warning = "git has no object in namespace " + s.Namespace + "; check its spelling"
 	}
 	return result, err
@@ -81,7 +85,9 @@ func (d *Daemon) Control(ctx context.Context, change status.ControlChange) (stat
 func (d *Daemon) resolvePin(ctx context.Context, name, head string) (string, error) {
 	revision, err := d.source.Repo.Resolve(ctx, name, head)
 	if err != nil {
-		return "", &object.HintedError{Err: err, Hint: "The commits in weir history can be pinned by ID, even while git is down."}
+		return "", &object.HintedError{
+			Err: err, Hint: "The commits in weir history can be pinned by ID, even while git is down.",
+		}
 	}
 	history, _ := d.History(ctx) // without it, only what the ref has now can be pinned
 	err = d.source.Repo.CheckPin(ctx, revision.Commit, head, history)

@@ -40,7 +40,14 @@ type session struct {
 }
 
 func newSession(d *Daemon, begun *source.Session) *session {
-	t := &session{app: begun, daemon: d, over: make(chan struct{}), afterPass: pace.NewTrigger(), pushed: make(chan string, 100), updates: update.New(d.Commits, d.source, begun)}
+	t := &session{
+		app:       begun,
+		daemon:    d,
+		over:      make(chan struct{}),
+		afterPass: pace.NewTrigger(),
+		pushed:    make(chan string, 100),
+		updates:   update.New(d.Commits, d.source, begun),
+	}
 	t.state.restored = map[object.ID]time.Time{}
 	t.fetcher, t.writer = newFetcher(t), newWriter(t)
 	t.automation, t.app.Releases = newAutomation(t), newReleases(t)

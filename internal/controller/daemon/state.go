@@ -70,7 +70,9 @@ func (t *session) reportRestored(secrets []object.ID) {
 		logProblem(t.daemon.Log, problem)
 		t.daemon.events.sourceFailed("StateRestored", problem)
 		t.locked(func() { t.state.restored[id] = time.Now() })
-		change := status.Change{ID: id.String(), Action: status.Created, Detail: "weir's own state was deleted", Repair: true}
+		change := status.Change{
+			ID: id.String(), Action: status.Created, Detail: "weir's own state was deleted", Repair: true,
+		}
 		report.Changes = append(report.Changes, change)
 		report.Counts.Created++
 	}

@@ -46,7 +46,8 @@ func (d *Daemon) Known(ctx context.Context) status.Source {
 	s := status.Source{
 		Owner: d.source.Owner, Version: d.Version, Now: time.Now(), Leader: d.lease.View().Holder,
 		Repo: repo.Remote.String(), Ref: repo.Ref.String(), Paths: repo.Paths, Controls: d.controls.Known(),
-		Outstanding: status.NewSync().Outstanding, Running: []status.Step{}, Unhealthy: []status.Rollout{}, Watches: []status.Watch{},
+		Outstanding: status.NewSync().Outstanding, Running: []status.Step{}, Unhealthy: []status.Rollout{},
+		Watches:    []status.Watch{},
 		Automation: status.Automation{Registries: []status.Registry{}},
 	}
 	t := d.session.Load()
@@ -105,7 +106,8 @@ func (t *session) addHealth(ctx context.Context, s *status.Source, latest *engin
 			s.Unhealthy = append(s.Unhealthy, status.Rollout{ID: latest.Desired.Names.Of(item.ID), Health: health})
 		}
 	}
-	slices.SortStableFunc(s.Unhealthy, func(a, b status.Rollout) int { return cmp.Compare(a.Condition, b.Condition) }) // failed first
+	// Failed first.
+	slices.SortStableFunc(s.Unhealthy, func(a, b status.Rollout) int { return cmp.Compare(a.Condition, b.Condition) })
 	s.Unhealthy = s.Unhealthy[:min(len(s.Unhealthy), maxUnhealthy)]
 }
 
@@ -119,7 +121,14 @@ func (t *session) watches() []status.Watch {
 
 func describeWatches(watches []status.Watch, more []kube.WatchStatus, helm bool) []status.Watch {
 	for _, w := range more {
-		watch := status.Watch{Kind: w.Query.GroupKind.String(), Namespace: w.Query.Namespace, Name: w.Query.Name, Helm: helm, Heard: w.Heard, Stalls: w.Stalls}
+		watch := status.Watch{
+			Kind:      w.Query.GroupKind.String(),
+			Namespace: w.Query.Namespace,
+			Name:      w.Query.Name,
+			Helm:      helm,
+			Heard:     w.Heard,
+			Stalls:    w.Stalls,
+		}
 		if w.Err != nil {
 			watch.Error = kube.Explain(w.Err, nil, false)
 		}
@@ -131,7 +140,9 @@ func describeWatches(watches []status.Watch, more []kube.WatchStatus, helm bool)
 func watchProblems(watches []status.Watch, now time.Time) []object.Problem {
 	var problems []object.Problem
 	for _, w := range watches {
-		problem := object.Problem{Severity: object.Warning, Hint: "Drift in that kind is not seen meanwhile. For advice: weir doctor"}
+		problem := object.Problem{
+			Severity: object.Warning, Hint: "Drift in that kind is not seen meanwhile. For advice: weir doctor",
+		}
 		switch silence := now.Sub(w.Heard); {
 		case w.Error != "":
 			problem.Message = fmt.Sprintf("cannot watch %s: %s", w, w.Error)

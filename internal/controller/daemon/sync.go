@@ -104,7 +104,9 @@ func (t *session) bound(ctx context.Context, timeout time.Duration) (context.Con
 }
 
 // await gives a result too, if the head was fetched and a pass made over it.
-func (t *session) await(ctx context.Context, reapply bool, timeout time.Duration, observer status.Observer) (status.Sync, *engine.Result) {
+func (t *session) await(
+	ctx context.Context, reapply bool, timeout time.Duration, observer status.Observer,
+) (status.Sync, *engine.Result) {
 	k := &syncRequest{reapply: reapply, by: status.AskedBy(ctx, ""), report: make(chan status.Sync, 1)}
 	t.fetcher.submit(k)
 	tick := time.NewTicker(100 * time.Millisecond)
@@ -130,7 +132,11 @@ func (t *session) await(ctx context.Context, reapply bool, timeout time.Duration
 
 func unfinished(cause error, step *status.Step, timeout time.Duration) object.Problem {
 	if errors.Is(cause, errStopped) {
-		return object.Problem{Severity: object.Error, Message: fmt.Sprintf("%v; it was %s", cause, step), Hint: "The next holder of the Lease goes on from there."}
+		return object.Problem{
+			Severity: object.Error,
+			Message:  fmt.Sprintf("%v; it was %s", cause, step),
+			Hint:     "The next holder of the Lease goes on from there.",
+		}
 	}
 	return object.Problem{
 		Severity: object.Error, Message: fmt.Sprintf("not done after %s: the daemon has been %s", timeout, step),
@@ -139,7 +145,9 @@ func unfinished(cause error, step *status.Step, timeout time.Duration) object.Pr
 }
 
 // awaitHealth follows later passes too: they apply what waited, and a fix that is pushed meanwhile.
-func (t *session) awaitHealth(ctx context.Context, seen *engine.Result, patient bool, observer status.Observer) status.Sync {
+func (t *session) awaitHealth(
+	ctx context.Context, seen *engine.Result, patient bool, observer status.Observer,
+) status.Sync {
 	report := seen.Sync
 	const fetchEvery = 5 * time.Second
 	fetched := time.Now()

@@ -80,7 +80,9 @@ func (w *writer) submit(rendering *source.Rendering, requests []*syncRequest) {
 	}
 	var moved bool
 	w.session.locked(func() { moved = rendering.Revision.Commit != w.session.synced.Commit })
-	w.add(moved || len(requests) > 0, func(a *pendingWork) { a.rendering, a.requests = rendering, append(a.requests, requests...) })
+	w.add(moved || len(requests) > 0, func(a *pendingWork) {
+		a.rendering, a.requests = rendering, append(a.requests, requests...)
+	})
 }
 
 // runBetweenPasses runs a job between two passes. It returns when the job has run, or the loop has ended without it.

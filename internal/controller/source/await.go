@@ -196,7 +196,9 @@ func (w *watcher) observe(ctx context.Context, id object.ID, r *rollout, asking 
 	case asking:
 		r.seen = w.session.Engine.LiveState(ctx, id)
 	case r.asked.IsZero():
-		return engine.Observation{State: kube.State{Health: object.Health{Condition: object.Progressing, Reason: "not looked at yet"}}}
+		return engine.Observation{State: kube.State{Health: object.Health{
+			Condition: object.Progressing, Reason: "not looked at yet",
+		}}}
 	}
 	return r.seen
 }
@@ -225,7 +227,8 @@ func (w *watcher) problem(id object.ID) object.Problem {
 	case r.health.Condition == object.Failing:
 		problem.Message = "is applied, and has failed: " + r.health.Reason
 	default:
-		problem.Message = fmt.Sprintf("is applied, and not healthy after %s: %s", waited, cmp.Or(r.health.Reason, "not looked at yet"))
+		problem.Message = fmt.Sprintf("is applied, and not healthy after %s: %s", waited,
+			cmp.Or(r.health.Reason, "not looked at yet"))
 	}
 	return problem
 }

@@ -59,10 +59,12 @@ func (r *Repo) headBranch(ctx context.Context) (string, error) {
 	return branch, err
 }
 
-// previewTree lets what is diffed stand for the default branch too, since a change is mostly diffed before it is merged there.
+// previewTree lets what is diffed stand for the default branch too, since a change is mostly diffed before it is merged
+// there.
 func (r *Repo) previewTree(ctx context.Context, remote git.Remote, ref, commit string) (*chart.Tree, error) {
 	if r.Remote != nil {
-		if tree, err := r.ChartTree(ctx, remote, ref, commit); tree != nil || err != nil || remote.Identity() != r.Remote.Identity() {
+		if tree, err := r.ChartTree(ctx, remote, ref, commit); tree != nil || err != nil ||
+			remote.Identity() != r.Remote.Identity() {
 			return tree, err
 		} else if branch, err := r.headBranch(ctx); branch != ref {
 			return nil, err
@@ -80,7 +82,9 @@ func (r *Repo) previewTree(ctx context.Context, remote git.Remote, ref, commit s
 }
 
 // withReleases adds to a dry run the changes to what the charts of its HelmReleases render.
-func (t *Session) withReleases(ctx context.Context, result *engine.Result, rendering *Rendering, observer status.Observer) status.Sync {
+func (t *Session) withReleases(
+	ctx context.Context, result *engine.Result, rendering *Rendering, observer status.Observer,
+) status.Sync {
 	s, report := t.source, result.Sync
 	if s.Helm == nil {
 		return report

@@ -20,7 +20,8 @@ func Compare(ctx context.Context, base, head *Rendering, defaultNamespace string
 	report.Problems = append(append(report.Problems, head.Problems...), after.Problems()...)
 	for _, problem := range base.Problems {
 		if problem.Severity == object.Error {
-			problem.Severity, problem.Message = object.Warning, "at the base, whose objects from here are unknown: "+problem.Message
+			problem.Severity = object.Warning
+			problem.Message = "at the base, whose objects from here are unknown: " + problem.Message
 			report.Problems = append(report.Problems, problem)
 		}
 	}

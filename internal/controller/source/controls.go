@@ -96,7 +96,9 @@ func (c *Controls) Change(ctx context.Context, change status.ControlChange) (sta
 	}
 	c.learn(result.After)
 	if result.Changed() {
-		if _, err := ledger.History(c.client, c.owner).Update(ctx, func(h status.History) status.History { return h.WithControl(change, by, now) }); err != nil {
+		if _, err := ledger.History(c.client, c.owner).Update(ctx, func(h status.History) status.History {
+			return h.WithControl(change, by, now)
+		}); err != nil {
 			result.Warning = "it is in force, but " + err.Error()
 		}
 	}

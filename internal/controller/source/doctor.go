@@ -67,11 +67,13 @@ func (d *doctor) checkRepo(ctx context.Context, reachable bool) *Rendering {
 		return nil
 	}
 	if d.source.Repo.Remote != nil {
-		d.add("git", status.Pass, fmt.Sprintf("%s of %s is at %s", d.source.Repo.Ref, d.source.Repo.Remote, revision.Short()), "")
+		d.add("git", status.Pass,
+			fmt.Sprintf("%s of %s is at %s", d.source.Repo.Ref, d.source.Repo.Remote, revision.Short()), "")
 	}
 	var head ledger.Head
 	if reachable {
-		if stored, err := ledger.Load(ctx, d.source.Client, d.source.Owner); err == nil { // the check of rights says why not
+		// The check of rights says why not.
+		if stored, err := ledger.Load(ctx, d.source.Client, d.source.Owner); err == nil {
 			head = stored.Head()
 		}
 	}
@@ -81,9 +83,11 @@ func (d *doctor) checkRepo(ctx context.Context, reachable bool) *Rendering {
 		d.fail("render", err, "")
 		return nil
 	case len(rendering.Failed) > 0:
-		d.add("render", status.Fail, "these do not render: "+strings.Join(rendering.Failed, ", "), "See why with: weir render")
+		d.add("render", status.Fail, "these do not render: "+strings.Join(rendering.Failed, ", "),
+			"See why with: weir render")
 	case len(rendering.Objects) == 0:
-		d.add("render", status.Warn, "the paths hold no objects", "Check the paths. See what is left out with: weir render --show-skipped")
+		d.add("render", status.Warn, "the paths hold no objects",
+			"Check the paths. See what is left out with: weir render --show-skipped")
 	default:
 		d.add("render", status.Pass, fmt.Sprint(len(rendering.Objects), " objects"), "")
 	}
@@ -103,14 +107,19 @@ func (d *doctor) checkKinds(ctx context.Context, rendering *Rendering) []need {
 		d.source.Client.ForgetGroup(kind.Group)
 	}
 	used := map[object.GroupKind][]string{}
-	for _, item := range (engine.Resolver{DefaultNamespace: d.source.DefaultNamespace, Client: d.source.Client}).Resolve(ctx, rendering.Objects).Items {
-		if namespaces := used[item.ID.GroupKind]; d.source.Allows(item.ID) && !slices.Contains(namespaces, item.ID.Namespace) {
+	for _, item := range (engine.Resolver{
+		DefaultNamespace: d.source.DefaultNamespace, Client: d.source.Client,
+	}).Resolve(ctx, rendering.Objects).Items {
+		namespaces := used[item.ID.GroupKind]
+		if d.source.Allows(item.ID) && !slices.Contains(namespaces, item.ID.Namespace) {
 			used[item.ID.GroupKind] = append(namespaces, item.ID.Namespace)
 		}
 	}
 	var needs []need
 	faults := len(d.checks)
-	for _, kind := range slices.SortedFunc(maps.Keys(used), func(a, b object.GroupKind) int { return cmp.Compare(a.String(), b.String()) }) {
+	for _, kind := range slices.SortedFunc(maps.Keys(used), func(a, b object.GroupKind) int {
+		return cmp.Compare(a.String(), b.String())
+	}) {
 		resource, err := d.source.Client.Resource(ctx, kind, samples[kind].Version)
 		if err == nil {
 			needs = append(needs, d.kindNeeds(resource, used[kind])...)
@@ -119,14 +128,20 @@ func (d *doctor) checkKinds(ctx context.Context, rendering *Rendering) []need {
 		}
 	}
 	if len(d.checks) == faults {
-		d.add("api", status.Pass, fmt.Sprintf("all %d kinds in the repo are served, or have their CRD in it", len(used)), "")
+		d.add("api", status.Pass,
+			fmt.Sprintf("all %d kinds in the repo are served, or have their CRD in it", len(used)), "")
 	}
 	return needs
 }
 
 func (d *doctor) checkWatches(ctx context.Context, watches []status.Watch) {
 	const hint = "Check any proxy or load balancer between weir and the API server: it must pass long responses on as they come. Until then, drift is seen up to 30 s late."
-	err := d.source.Client.TryWatch(ctx, kube.Query{Resource: kube.Secrets, Namespace: d.source.Owner.Namespace, Name: d.source.Owner.StateName("controls"), MetadataOnly: true})
+	err := d.source.Client.TryWatch(ctx, kube.Query{
+		Resource:     kube.Secrets,
+		Namespace:    d.source.Owner.Namespace,
+		Name:         d.source.Owner.StateName("controls"),
+		MetadataOnly: true,
+	})
 	stalls, faults := 0, len(d.checks)
 	if err != nil {
 		d.fail("watch", err, hint)
@@ -134,7 +149,8 @@ func (d *doctor) checkWatches(ctx context.Context, watches []status.Watch) {
 	for _, w := range watches {
 		stalls += w.Stalls
 		if w.Error != "" {
-			d.add("watch", status.Fail, "cannot watch "+w.String()+": "+w.Error, "Drift in that kind is not seen until this is put right.")
+			d.add("watch", status.Fail, "cannot watch "+w.String()+": "+w.Error,
+				"Drift in that kind is not seen until this is put right.")
 		}
 	}
 	if stalls > 0 {
@@ -156,7 +172,8 @@ func checkMemory(limit, inUse uint64, objects int) status.Check {
 	}
 	check.Message = fmt.Sprintf("about %d MiB is needed, and the limit is %d MiB", needed/mib, limit/mib)
 	if advised := needed * 3 / 2; limit < advised {
-		check.Verdict, check.Hint = status.Warn, fmt.Sprintf("Raise the memory limit to %d MiB or more, so that git has room too.", advised/mib)
+		check.Verdict = status.Warn
+		check.Hint = fmt.Sprintf("Raise the memory limit to %d MiB or more, so that git has room too.", advised/mib)
 	}
 	if limit < needed {
 		check.Verdict = status.Fail

@@ -29,7 +29,9 @@ func (t *Session) Explain(ctx context.Context, result *engine.Result, pattern ob
 		e.State, e.Detail = action.State(), detail
 	}
 	if entry.Time != 0 {
-		e.LastApplied = status.Reached{Revision: status.Revision{Commit: entry.Revision}, At: time.Unix(entry.Time, 0).UTC()}
+		e.LastApplied = status.Reached{
+			Revision: status.Revision{Commit: entry.Revision}, At: time.Unix(entry.Time, 0).UTC(),
+		}
 	}
 	e.Problems = slices.DeleteFunc(slices.Clone(result.Problems), func(p object.Problem) bool { return p.ID != e.ID })
 	e.Drift = slices.DeleteFunc(slices.Clone(result.Drift), func(d status.Drift) bool { return d.ID != e.ID })
@@ -67,7 +69,8 @@ func (t *Session) healthNow(ctx context.Context, id object.ID) object.Health {
 // recall adds what the history has: the last change, and the subject of the commit that was applied.
 func (t *Session) recall(e *status.Explanation) {
 	for _, record := range t.History().Records {
-		if i := slices.IndexFunc(record.Changes, func(c status.Change) bool { return c.ID == e.ID }); i >= 0 && e.LastChange == nil {
+		i := slices.IndexFunc(record.Changes, func(c status.Change) bool { return c.ID == e.ID })
+		if i >= 0 && e.LastChange == nil {
 			e.LastChange = &record.Changes[i]
 		}
 		if e.LastApplied.Commit != "" && record.Revision.Commit == e.LastApplied.Commit {

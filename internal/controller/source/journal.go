@@ -52,7 +52,9 @@ func (j *journal) noteSync(result *engine.Result, by string) {
 		kind = status.RepairRecord
 	}
 	record := status.NewRecord(kind, by, result.Sync)
-	last := slices.IndexFunc(h.Records, func(r status.Record) bool { return r.Kind == status.SyncRecord || r.Kind == status.RepairRecord })
+	last := slices.IndexFunc(h.Records, func(r status.Record) bool {
+		return r.Kind == status.SyncRecord || r.Kind == status.RepairRecord
+	})
 	news := moved || len(result.Changes) > 0 || last < 0 || !slices.Equal(h.Records[last].Problems, record.Problems)
 	applied := result.Whole && (h.Applied.Commit != result.Revision.Commit || h.Applied.At.IsZero())
 	if !news && !applied {

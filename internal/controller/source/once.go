@@ -49,12 +49,15 @@ func (s *Source) fetch(ctx context.Context, observer status.Observer) (status.Re
 }
 
 // lead runs work as the source's only writer.
-func (s *Source) lead(ctx context.Context, duration time.Duration, observer status.Observer, work func(context.Context, *Session) error) error {
+func (s *Source) lead(
+	ctx context.Context, duration time.Duration, observer status.Observer, work func(context.Context, *Session) error,
+) error {
 	if !s.Owner.Named() {
 		return s.during(ctx, nil, work)
 	}
 	host, _ := os.Hostname() // it only helps people to tell who holds the Lease
-	lease, err := s.Client.Lease(s.Owner, fmt.Sprintf("a weir command on %s (%s)", host, strings.ToLower(rand.Text()[:8])), duration)
+	lease, err := s.Client.Lease(s.Owner,
+		fmt.Sprintf("a weir command on %s (%s)", host, strings.ToLower(rand.Text()[:8])), duration)
 	if err != nil {
 		return err
 	}
@@ -85,17 +88,22 @@ func (t *Session) renderOnce(ctx context.Context, revision status.Revision, obse
 	return t.source.Render(ctx, revision, t.Engine.Ledger().Head().Bases)
 }
 
-func (t *Session) applyOnce(ctx context.Context, revision status.Revision, once Once, observer status.Observer) (status.Sync, error) {
+func (t *Session) applyOnce(
+	ctx context.Context, revision status.Revision, once Once, observer status.Observer,
+) (status.Sync, error) {
 	pin := t.controls.Known().Pin
 	if pin.Commit != "" && !strings.HasPrefix(revision.Commit, pin.Commit) {
-		return status.Sync{}, &object.HintedError{Err: fmt.Errorf("source %s is %s", t.source.Owner, pin), Hint: "To end that: weir resume"}
+		return status.Sync{}, &object.HintedError{
+			Err: fmt.Errorf("source %s is %s", t.source.Owner, pin), Hint: "To end that: weir resume",
+		}
 	}
 	rendering, err := t.renderOnce(ctx, revision, observer)
 	if err != nil {
 		return status.Sync{}, err
 	}
 	rendering.Pin = pin.Commit
-	result, err := t.Sync(ctx, rendering, Options{Retry: engine.RetryAll, Reapply: once.Reapply, Reclaim: true, By: status.AskedBy(ctx, "")}, observer)
+	result, err := t.Sync(ctx, rendering,
+		Options{Retry: engine.RetryAll, Reapply: once.Reapply, Reclaim: true, By: status.AskedBy(ctx, "")}, observer)
 	if err != nil {
 		return status.Sync{}, err
 	}
@@ -105,7 +113,9 @@ func (t *Session) applyOnce(ctx context.Context, revision status.Revision, once 
 	}
 	report = t.finishPrune(ctx, rendering, report, once, observer)
 	if err := context.Cause(ctx); err != nil {
-		report.Problems = append(report.Problems, object.Problem{Severity: object.Error, Message: "the sync was cut short: " + err.Error()})
+		report.Problems = append(report.Problems, object.Problem{
+			Severity: object.Error, Message: "the sync was cut short: " + err.Error(),
+		})
 	}
 	report.Problems = append(report.Problems, ControlProblems(t.controls.Known())...)
 	object.SortProblems(report.Problems)
@@ -113,7 +123,9 @@ func (t *Session) applyOnce(ctx context.Context, revision status.Revision, once 
 }
 
 // finishOnce makes more passes as the objects that others wait for become healthy.
-func (t *Session) finishOnce(ctx context.Context, rendering *Rendering, report status.Sync, once Once, observer status.Observer) status.Sync {
+func (t *Session) finishOnce(
+	ctx context.Context, rendering *Rendering, report status.Sync, once Once, observer status.Observer,
+) status.Sync {
 	var woken atomic.Bool
 	t.Engine.Follow(func(bool) { woken.Store(true) })
 	var last time.Time

@@ -18,7 +18,9 @@ const (
 
 // finishPrune makes the deletions that had to wait for a rollout that is now over, for pods to shut down, or for
 // the finalizers of this sync's own deletions. It leaves the rest held, for the next sync.
-func (t *Session) finishPrune(ctx context.Context, rendering *Rendering, report status.Sync, once Once, observer status.Observer) status.Sync {
+func (t *Session) finishPrune(
+	ctx context.Context, rendering *Rendering, report status.Sync, once Once, observer status.Observer,
+) status.Sync {
 	rolledOut := once.Health && slices.ContainsFunc(report.Held, func(hold status.Hold) bool { return hold.Passing })
 	waits := func() bool { return t.Latest().Draining || t.Latest().Queued && report.Counts.Deleted > 0 }
 	if ctx.Err() != nil || !rolledOut && !waits() {

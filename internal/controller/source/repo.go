@@ -63,7 +63,13 @@ type Rendering struct {
 
 // OpenRepo touches nothing until the repo is used.
 func OpenRepo(location Location) *Repo {
-	cache := git.NewCache(git.Options{Dir: location.CacheDir, Timeout: location.Timeout, Auth: location.Auth, Trust: location.Trust, Home: location.Remote})
+	cache := git.NewCache(git.Options{
+		Dir:     location.CacheDir,
+		Timeout: location.Timeout,
+		Auth:    location.Auth,
+		Trust:   location.Trust,
+		Home:    location.Remote,
+	})
 	return &Repo{Location: location, cache: cache, renderer: render.New(cache, location.Reading)}
 }
 
@@ -136,7 +142,8 @@ func (r *Repo) withMirror(find func(*git.Mirror) (git.Commit, error)) (status.Re
 // Mirror is that of a repo that has a remote.
 func (r *Repo) Mirror() (*git.Mirror, error) { return r.cache.Home() }
 
-// UnitRenderer renders single units of any snapshot, with the variables of a rendering. It leaves the cache of the syncs alone.
+// UnitRenderer renders single units of any snapshot, with the variables of a rendering.
+// It leaves the cache of the syncs alone.
 func (r *Repo) UnitRenderer(like *Rendering) func(context.Context, git.Snapshot, *object.Object) render.Result {
 	options := r.Reading
 	options.Generator = nil
@@ -189,7 +196,8 @@ func (r *Repo) Render(ctx context.Context, revision status.Revision, vars render
 		if err != nil {
 			return nil, err
 		}
-		return r.render(ctx, render.Input{Snapshot: dir, Paths: dir.Paths, Vars: vars, Bases: bases}, dir.Identity(ctx), revision)
+		return r.render(ctx, render.Input{Snapshot: dir, Paths: dir.Paths, Vars: vars, Bases: bases}, dir.Identity(ctx),
+			revision)
 	}
 	mirror, err := r.cache.Home()
 	if err != nil {
@@ -198,9 +206,12 @@ func (r *Repo) Render(ctx context.Context, revision status.Revision, vars render
 	snapshot := mirror.Snapshot(ctx, revision.Commit)
 	defer snapshot.Close()
 	draft, hidden := r.Open(ctx, snapshot)
-	rendering, err := r.render(ctx, render.Input{Snapshot: draft, Paths: r.Paths, Vars: vars, Bases: bases}, r.Remote.Identity(), revision)
+	rendering, err := r.render(ctx, render.Input{Snapshot: draft, Paths: r.Paths, Vars: vars, Bases: bases},
+		r.Remote.Identity(), revision)
 	if hidden != nil { // the rest is applied, and nothing is pruned
-		rendering.Problems, rendering.Failed, rendering.Retry = append(rendering.Problems, Problem(hidden)), append(rendering.Failed, "."), true
+		rendering.Problems = append(rendering.Problems, Problem(hidden))
+		rendering.Failed = append(rendering.Failed, ".")
+		rendering.Retry = true
 	}
 	return rendering, err
 }
@@ -251,7 +262,8 @@ func (r *Repo) RenderBase(ctx context.Context, revision string, vars render.Vars
 	if err != nil {
 		return nil, err
 	}
-	return r.render(ctx, render.Input{Snapshot: draft, Paths: paths, Vars: vars}, "", status.Revision{Commit: snapshot.Commit()})
+	return r.render(ctx, render.Input{Snapshot: draft, Paths: paths, Vars: vars}, "",
+		status.Revision{Commit: snapshot.Commit()})
 }
 
 func (r *Repo) openBase(ctx context.Context, revision string) (*git.CommitSnapshot, []string, error) {

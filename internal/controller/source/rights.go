@@ -23,9 +23,18 @@ type need struct {
 
 func (d *doctor) stateNeeds() []need {
 	return []need{
-		{resource: kube.Secrets, namespace: d.source.Owner.Namespace, verbs: []string{"get", "list", "watch", "create", "update"}},
+		{
+			resource:  kube.Secrets,
+			namespace: d.source.Owner.Namespace,
+			verbs:     []string{"get", "list", "watch", "create", "update"},
+		},
 		{resource: kube.Leases, namespace: d.source.Owner.Namespace, verbs: []string{"get", "create", "update"}},
-		{resource: kube.Events, namespace: d.source.Owner.Namespace, verbs: []string{"create"}, without: "no Events are recorded"},
+		{
+			resource:  kube.Events,
+			namespace: d.source.Owner.Namespace,
+			verbs:     []string{"create"},
+			without:   "no Events are recorded",
+		},
 	}
 }
 
@@ -58,7 +67,9 @@ func (d *doctor) askOnce(ctx context.Context, needs []need) map[right]func() (bo
 	asks := map[right]func() (bool, error){}
 	for _, n := range needs {
 		for _, verb := range n.verbs {
-			asks[right{verb, n.resource}] = sync.OnceValues(func() (bool, error) { return d.source.Client.May(ctx, verb, n.resource, "") })
+			asks[right{verb, n.resource}] = sync.OnceValues(func() (bool, error) {
+				return d.source.Client.May(ctx, verb, n.resource, "")
+			})
 		}
 	}
 	return asks
@@ -107,7 +118,8 @@ func (n need) lack(verbs []string) status.Check {
 	if n.namespace == "" && n.resource.Namespaced {
 		check.Hint += " Or name weir's namespaces with --k8s-allow-namespace."
 	}
-	check.Message = fmt.Sprintf("weir may not %s %s %s", strings.Join(verbs, ", "), strings.TrimSuffix(n.resource.Plural+"."+n.resource.Group, "."), where)
+	check.Message = fmt.Sprintf("weir may not %s %s %s", strings.Join(verbs, ", "),
+		strings.TrimSuffix(n.resource.Plural+"."+n.resource.Group, "."), where)
 	if n.without != "" {
 		check.Verdict, check.Message = status.Warn, check.Message+", so "+n.without
 	}

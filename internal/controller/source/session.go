@@ -113,13 +113,16 @@ func (t *Session) NoteUpdate(ctx context.Context, report status.ImageUpdate) {
 
 func (t *Session) pass(rendering *Rendering, observer status.Observer) engine.Pass {
 	return engine.Pass{
-		Render: &rendering.Result, Origin: rendering.Origin, Revision: rendering.Revision, Secrets: rendering.Secrets, Observer: observer,
+		Render: &rendering.Result, Origin: rendering.Origin, Revision: rendering.Revision, Secrets: rendering.Secrets,
+		Observer: observer,
 		Siblings: t.source.siblingsOf(rendering), RenderAt: t.source.Repo.unitRenderer(rendering),
 	}
 }
 
 // Sync makes one pass over a rendering, and records it.
-func (t *Session) Sync(ctx context.Context, rendering *Rendering, options Options, observer status.Observer) (*engine.Result, error) {
+func (t *Session) Sync(
+	ctx context.Context, rendering *Rendering, options Options, observer status.Observer,
+) (*engine.Result, error) {
 	guard := guard{t.controls, t.lease, rendering}
 	if guard.repinned() {
 		return nil, ErrRepinned
@@ -147,7 +150,9 @@ func (t *Session) Diff(ctx context.Context, rendering *Rendering, observer statu
 }
 
 // Prune makes the held deletions that a person has confirmed.
-func (t *Session) Prune(ctx context.Context, confirmed []status.Confirmation, observer status.Observer) (status.Sync, error) {
+func (t *Session) Prune(
+	ctx context.Context, confirmed []status.Confirmation, observer status.Observer,
+) (status.Sync, error) {
 	guard := guard{controls: t.controls, lease: t.lease}
 	report, err := t.Engine.Confirm(ctx, confirmed, guard, observer)
 	if err == nil && len(report.Changes) > 0 {
@@ -167,7 +172,9 @@ func (t *Session) store(ctx context.Context, guard guard, report *status.Sync) {
 	ctx, cancel := context.WithTimeout(context.WithoutCancel(ctx), 3*time.Second)
 	defer cancel()
 	if err := t.journal.store(ctx); err != nil {
-		report.Problems = append(report.Problems, object.Problem{Severity: object.Warning, Message: err.Error(), Hint: kube.Hint(err)})
+		report.Problems = append(report.Problems, object.Problem{
+			Severity: object.Warning, Message: err.Error(), Hint: kube.Hint(err),
+		})
 	}
 }
 
@@ -177,13 +184,21 @@ func ControlProblems(controls status.Controls) []object.Problem {
 	var problems []object.Problem
 	for _, s := range controls.Suspensions {
 		if s.Namespace == "" {
-			problems = append(problems, object.Problem{Severity: object.Error, Message: "nothing is written: " + s.String(), Hint: hint})
+			problems = append(problems, object.Problem{
+				Severity: object.Error, Message: "nothing is written: " + s.String(), Hint: hint,
+			})
 		} else {
-			problems = append(problems, object.Problem{Severity: object.Warning, Message: s.String(), Hint: hint + " -n " + s.Namespace})
+			problems = append(problems, object.Problem{
+				Severity: object.Warning, Message: s.String(), Hint: hint + " -n " + s.Namespace,
+			})
 		}
 	}
 	if controls.Pin.Commit != "" {
-		problems = append(problems, object.Problem{Severity: object.Warning, Message: "newer commits are not applied: " + controls.Pin.String(), Hint: hint})
+		problems = append(problems, object.Problem{
+			Severity: object.Warning,
+			Message:  "newer commits are not applied: " + controls.Pin.String(),
+			Hint:     hint,
+		})
 	}
 	return problems
 }

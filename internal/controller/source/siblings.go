@@ -34,7 +34,8 @@ func (s *Source) siblingsOf(rendering *Rendering) func(context.Context) ([]engin
 		byName := func(a, b object.Owner) int { return strings.Compare(a.String(), b.String()) }
 		for _, owner := range slices.SortedFunc(maps.Keys(heads), byName) {
 			origin := heads[owner].Origin
-			if owner == s.Owner || origin.Repo != rendering.Origin.Repo || slices.Equal(origin.Paths, rendering.Origin.Paths) {
+			if owner == s.Owner || origin.Repo != rendering.Origin.Repo ||
+				slices.Equal(origin.Paths, rendering.Origin.Paths) {
 				continue
 			}
 			contents, err := s.contentsOf(ctx, rendering, heads[owner])
@@ -72,7 +73,8 @@ type contents struct {
 	namespaces map[object.Ref][]string
 	// unrendered has what the files mention that this source cannot render.
 	unrendered safety.Mentions
-	// charts are those in the repo that its HelmReleases have yet to release. Their values may be secret, so they are not rendered.
+	// charts are those in the repo that its HelmReleases have yet to release.
+	// Their values may be secret, so they are not rendered.
 	charts []*helm.Outline
 }
 
@@ -116,7 +118,9 @@ func (s *Source) contentsOf(ctx context.Context, like *Rendering, head ledger.He
 	}
 	options := r.Reading
 	options.Generator, options.Decrypt = nil, nil
-	result := render.New(r.cache, options).Render(ctx, render.Input{Snapshot: snapshot, Paths: paths, Vars: like.vars, Bases: head.Bases})
+	result := render.New(r.cache, options).Render(ctx, render.Input{
+		Snapshot: snapshot, Paths: paths, Vars: like.vars, Bases: head.Bases,
+	})
 	for _, o := range result.Objects {
 		id := o.ID
 		id.Namespace = cmp.Or(id.Namespace, head.Origin.DefaultNamespace)

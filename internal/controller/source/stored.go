@@ -19,8 +19,9 @@ type Stored struct {
 	source *Source
 }
 
-// OpenStored checks that a source has a ledger, so that a typo in a name cannot seem to work. A name that is only a guess must be
-// the only one in its namespace. A namespace that is only a guess gives way to the one that weir install uses.
+// OpenStored checks that a source has a ledger, so that a typo in a name cannot seem to work. A name that is only a
+// guess must be the only one in its namespace.
+// A namespace that is only a guess gives way to the one that weir install uses.
 func OpenStored(ctx context.Context, s *Source, guessedName, guessedNamespace bool) (*Stored, error) {
 	found, err := ledger.Exists(ctx, s.Client, s.Owner)
 	if installed := (object.Owner{Namespace: object.InstallNamespace, Name: s.Owner.Name}); !found && guessedNamespace {
@@ -39,14 +40,20 @@ func OpenStored(ctx context.Context, s *Source, guessedName, guessedNamespace bo
 
 func (s *Source) noLedger(ctx context.Context) error {
 	others, _ := ledger.Sources(ctx, s.Client, "") // without the right to look, there are none to offer
-	return &object.HintedError{Err: fmt.Errorf("found no ledger for %q in namespace %q", s.Owner.Name, s.Owner.Namespace), Hint: Offer(others)}
+	return &object.HintedError{
+		Err:  fmt.Errorf("found no ledger for %q in namespace %q", s.Owner.Name, s.Owner.Namespace),
+		Hint: Offer(others),
+	}
 }
 
 // withLease returns an error if the state namespace has other sources, one of which may have been meant.
 func (s *Source) withLease(ctx context.Context) error {
 	all, err := ledger.Sources(ctx, s.Client, s.Owner.Namespace)
 	if len(all) > 1 {
-		return &object.HintedError{Err: fmt.Errorf("namespace %q has several sources, so one must be named", s.Owner.Namespace), Hint: Offer(all)}
+		return &object.HintedError{
+			Err:  fmt.Errorf("namespace %q has several sources, so one must be named", s.Owner.Namespace),
+			Hint: Offer(all),
+		}
 	}
 	return err
 }
@@ -81,13 +88,15 @@ func (s *Stored) Control(ctx context.Context, change status.ControlChange) (stat
 	if pin := change.Pin; pin != nil {
 		if !git.IsCommitID(pin.Commit) {
 			return status.ControlResult{}, &object.HintedError{
-				Err: fmt.Errorf("with no daemon to look up %q, a pin needs a commit's ID", pin.Commit), Hint: "Find one with: weir history",
+				Err:  fmt.Errorf("with no daemon to look up %q, a pin needs a commit's ID", pin.Commit),
+				Hint: "Find one with: weir history",
 			}
 		}
 		pin.Commit = strings.ToLower(pin.Commit)
 		history, _ := s.History(ctx) // the daemon can complete the ID too
 		synced := syncedCommits(history)
-		if i := slices.IndexFunc(synced, func(commit string) bool { return strings.HasPrefix(commit, pin.Commit) }); i >= 0 {
+		i := slices.IndexFunc(synced, func(commit string) bool { return strings.HasPrefix(commit, pin.Commit) })
+		if i >= 0 {
 			pin.Commit = synced[i]
 		} else {
 			warning = "weir history has no sync of this commit. " +

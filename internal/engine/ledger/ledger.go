@@ -124,7 +124,8 @@ type Head struct {
 	Origin Origin `json:"origin"`
 	// Bases are the paths that kustomizations include, or once did.
 	Bases []string `json:"bases,omitempty"`
-	// Searched is set once the cluster has been searched for what another tool applied, but for the API groups in Unsearched.
+	// Searched is set once the cluster has been searched for what another tool applied, but for the API groups in
+	// Unsearched.
 	Searched   bool     `json:"searched,omitempty"`
 	Unsearched []string `json:"unsearched,omitempty"`
 }
@@ -184,7 +185,12 @@ type shard struct {
 
 // New makes an empty ledger.
 func New(owner object.Owner) *Ledger {
-	return &Ledger{owner: owner, entries: map[object.ID]*placed{}, kinds: map[kindVersion]int{}, headRecord: record{part: headPart}}
+	return &Ledger{
+		owner:      owner,
+		entries:    map[object.ID]*placed{},
+		kinds:      map[kindVersion]int{},
+		headRecord: record{part: headPart},
+	}
 }
 
 // Found reports whether the cluster holds a ledger of this source.

@@ -37,7 +37,8 @@ type NewerFormatError struct {
 }
 
 func (e *NewerFormatError) Error() string {
-	return fmt.Sprintf("%s has format %d, and this weir reads up to %d: run the newer weir that wrote it", e.Secret, e.Format, e.Known)
+	return fmt.Sprintf("%s has format %d, and this weir reads up to %d: run the newer weir that wrote it", e.Secret,
+		e.Format, e.Known)
 }
 
 // record is one stored part.
@@ -87,7 +88,9 @@ func decode[T any](secret *kube.Live, known int) (document T, err error) {
 	case err != nil:
 		return document, err
 	case header.Format > known:
-		return document, &NewerFormatError{Secret: secret.Namespace + ":secret/" + secret.Name, Format: header.Format, Known: known}
+		return document, &NewerFormatError{
+			Secret: secret.Namespace + ":secret/" + secret.Name, Format: header.Format, Known: known,
+		}
 	case header.Format < 1:
 		return document, errors.New("it has no format version")
 	}

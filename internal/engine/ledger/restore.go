@@ -11,7 +11,12 @@ import (
 
 // stateSecrets selects the metadata of all the Secrets that hold a source's state.
 func stateSecrets(owner object.Owner) kube.Query {
-	return kube.Query{Resource: kube.Secrets, Namespace: owner.Namespace, Labels: object.StateLabel + "=" + owner.Name, MetadataOnly: true}
+	return kube.Query{
+		Resource:     kube.Secrets,
+		Namespace:    owner.Namespace,
+		Labels:       object.StateLabel + "=" + owner.Name,
+		MetadataOnly: true,
+	}
 }
 
 // WatchDeletions prepares a watch that calls deleted, which must not block, when a Secret of a source's state goes.

@@ -46,7 +46,9 @@ type storedEntry struct {
 // Load reads a source's ledger. If there is none, it is empty.
 func Load(ctx context.Context, client *kube.Client, owner object.Owner) (*Ledger, error) {
 	parts := map[string]*kube.Live{}
-	_, err := client.List(ctx, kube.Query{Resource: kube.Secrets, Namespace: owner.Namespace, Labels: object.StateLabel + "=" + owner.Name},
+	_, err := client.List(ctx, kube.Query{
+		Resource: kube.Secrets, Namespace: owner.Namespace, Labels: object.StateLabel + "=" + owner.Name,
+	},
 		func(secret *kube.Live) bool {
 			if part := secret.Labels[partLabel]; secret.Name == owner.StateName(part) {
 				parts[part] = secret
@@ -69,7 +71,8 @@ func (l *Ledger) load(part string, secret *kube.Live) error {
 		var stored storedHead
 		stored, err = decode[storedHead](secret, format)
 		l.head, l.headRecord.version = stored.Head, secret.ResourceVersion
-	} else if i, notShard := strconv.Atoi(strings.TrimPrefix(part, headPart+"-")); notShard == nil && i >= 0 && i < maxShards {
+	} else if i, notShard := strconv.Atoi(strings.TrimPrefix(part, headPart+"-")); notShard == nil && i >= 0 &&
+		i < maxShards {
 		err = l.loadShard(l.shard(i), secret)
 	} else {
 		return nil
@@ -182,8 +185,14 @@ func Exists(ctx context.Context, client *kube.Client, owner object.Owner) (bool,
 // Sources lists the sources that keep a ledger in a namespace, or with none, in any.
 func Sources(ctx context.Context, client *kube.Client, namespace string) ([]object.Owner, error) {
 	var owners []object.Owner
-	_, err := client.List(ctx, kube.Query{Resource: kube.Secrets, Namespace: namespace, Labels: partLabel + "=" + headPart, MetadataOnly: true}, func(secret *kube.Live) bool {
-		if owner := (object.Owner{Namespace: secret.Namespace, Name: secret.Labels[object.StateLabel]}); !slices.Contains(owners, owner) {
+	_, err := client.List(ctx, kube.Query{
+		Resource:     kube.Secrets,
+		Namespace:    namespace,
+		Labels:       partLabel + "=" + headPart,
+		MetadataOnly: true,
+	}, func(secret *kube.Live) bool {
+		owner := (object.Owner{Namespace: secret.Namespace, Name: secret.Labels[object.StateLabel]})
+		if !slices.Contains(owners, owner) {
 			owners = append(owners, owner)
 		}
 		return true

@@ -48,7 +48,8 @@ func (f *Flags) BindSource(set *pflag.FlagSet) {
 	set.BoolVar(&f.Generate, "manifest-generation", false, "obey .flux.yaml files, which run commands from the repo")
 	set.DurationVar(&f.SyncTimeout, "sync-timeout", time.Minute, "limit on each command of a .flux.yaml that gives none")
 	set.BoolVar(&f.GitSecret, "git-secret", false, "read the files that git-secret hides")
-	set.StringSliceVar(&f.Excluded, "k8s-unsafe-exclude-resource", []string{"*metrics.k8s.io/*", "webhook.certmanager.k8s.io/*", "v1/Event"},
+	set.StringSliceVar(&f.Excluded, "k8s-unsafe-exclude-resource",
+		[]string{"*metrics.k8s.io/*", "webhook.certmanager.k8s.io/*", "v1/Event"},
 		"with --flux-v1, never prune the kinds that match this `glob`; repeatable")
 	set.BoolVar(&f.dryGC, "sync-garbage-collection-dry", false, "")
 	f.hide("sync-garbage-collection-dry")
@@ -61,13 +62,17 @@ func (f *Flags) BindSource(set *pflag.FlagSet) {
 // BindDaemon adds the rest.
 func (f *Flags) BindDaemon() {
 	set := f.set
-	set.StringVar(&f.SyncState, "sync-state", "", "where to note the commit applied: `git` for a tag, or secret (default: git with --flux-v1, else nowhere)")
+	set.StringVar(&f.SyncState, "sync-state", "",
+		"where to note the commit applied: `git` for a tag, or secret (default: git with --flux-v1, else nowhere)")
 	set.StringVar(&f.SyncTag, "git-sync-tag", "", "the `tag` that notes the commit applied (default flux-sync)")
-	set.StringVar(&f.NotesRef, "git-notes-ref", "", "the `ref` of a git note on each commit that weir makes (default: flux with --flux-v1, else none)")
+	set.StringVar(&f.NotesRef, "git-notes-ref", "",
+		"the `ref` of a git note on each commit that weir makes (default: flux with --flux-v1, else none)")
 	set.StringVar(&f.label, "git-label", "", "the `name` of both the tag and the notes")
-	set.StringVar(&f.Key.Secret, "k8s-secret-name", "flux-git-deploy", "the `Secret` that keeps a generated deploy key; giving it has one generated")
+	set.StringVar(&f.Key.Secret, "k8s-secret-name", "flux-git-deploy",
+		"the `Secret` that keeps a generated deploy key; giving it has one generated")
 	set.StringVar(&f.Key.DataKey, "k8s-secret-data-key", "identity", "the deploy key's `name` in that Secret")
-	set.StringVar(&f.Key.MountPath, "k8s-secret-volume-mount-path", "/etc/fluxd/ssh", "the `directory` where that Secret is mounted")
+	set.StringVar(&f.Key.MountPath, "k8s-secret-volume-mount-path", "/etc/fluxd/ssh",
+		"the `directory` where that Secret is mounted")
 	set.StringVar(&f.Key.Dir, "ssh-keygen-dir", "", "a writable `directory` for the deploy key (default: a temporary one)")
 	set.UintVar(&f.Key.Bits, "ssh-keygen-bits", 0, "-b of ssh-keygen")
 	set.StringVar(&f.Key.Type, "ssh-keygen-type", "", "-t of ssh-keygen")
@@ -79,7 +84,8 @@ func (f *Flags) BindDaemon() {
 	set.StringSliceVar(&f.ecrRegions, "registry-ecr-region", nil, "")
 	set.StringSliceVar(&f.ecrAccounts, "registry-ecr-include-id", nil, "")
 	set.StringSliceVar(&f.ecrSkips, "registry-ecr-exclude-id", nil, "")
-	f.hide("version", "git-verify-signatures", "registry-poll-interval", "registry-ecr-region", "registry-ecr-include-id", "registry-ecr-exclude-id")
+	f.hide("version", "git-verify-signatures", "registry-poll-interval", "registry-ecr-region",
+		"registry-ecr-include-id", "registry-ecr-exclude-id")
 	for _, group := range idle {
 		for _, name := range strings.Fields(group.names) {
 			set.String(name, "", "")
@@ -97,7 +103,10 @@ func (f *Flags) BindDaemon() {
 
 // idle are the flags that no longer have a job.
 var idle = []struct{ names, why string }{
-	{"memcached-hostname memcached-service memcached-port memcached-timeout registry-cache-expiry", "weir needs no memcached, so that can be removed"},
+	{
+		"memcached-hostname memcached-service memcached-port memcached-timeout registry-cache-expiry",
+		"weir needs no memcached, so that can be removed",
+	},
 	{"kubernetes-kubectl k8s-verbosity k8s-in-cluster", "weir talks to the API server itself, with no kubectl"},
 	{"connect token rpc-timeout", "Weave Cloud is gone"},
 	{"registry-burst", "--registry-rps is the only limit"},
@@ -113,7 +122,9 @@ func (f *Flags) hide(names ...string) {
 // alias gives a flag another name, if the command has it.
 func (f *Flags) alias(name, of string) {
 	if target := f.set.Lookup(of); target != nil {
-		f.set.AddFlag(&pflag.Flag{Name: name, Value: aliased{target.Value, f.set, of}, NoOptDefVal: target.NoOptDefVal, Hidden: true})
+		f.set.AddFlag(&pflag.Flag{
+			Name: name, Value: aliased{target.Value, f.set, of}, NoOptDefVal: target.NoOptDefVal, Hidden: true,
+		})
 	}
 }
 
@@ -147,7 +158,8 @@ func (f *Flags) translate(name string, words map[string]string) {
 // defaults are Flux v1's, where weir's differ.
 var defaults = map[string]string{
 	"git-poll-interval": "5m", "git-timeout": "20s", "git-user": "Weave Flux", "git-email": "support@weave.works",
-	"registry-exclude-image": "k8s.gcr.io/*", "registry-use-labels": "index.docker.io/weaveworks/*,index.docker.io/fluxcd/*",
+	"registry-exclude-image":  "k8s.gcr.io/*",
+	"registry-use-labels":     "index.docker.io/weaveworks/*,index.docker.io/fluxcd/*",
 	"registry-ecr-exclude-id": "602401143452,918309763551",
 }
 
@@ -192,7 +204,8 @@ func (f *Flags) takeDefaults() (err error) {
 			err = errors.Join(err, f.assign(name, value))
 		}
 	}
-	if f.value("git-url") != "" && f.value("git-branch")+f.value("git-tag")+f.value("git-commit")+f.value("git-semver") == "" {
+	if f.value("git-url") != "" &&
+		f.value("git-branch")+f.value("git-tag")+f.value("git-commit")+f.value("git-semver") == "" {
 		err = errors.Join(err, f.assign("git-branch", "master"))
 	}
 	// Flux v1 scanned every minute, and released at once, whatever this interval was.
@@ -225,7 +238,8 @@ func (f *Flags) settleState() error {
 // Notices tell of the flags that were given and do nothing. They never quote a value, which may be a token.
 func (f *Flags) Notices() (notices []string) {
 	for _, group := range idle {
-		if given := slices.DeleteFunc(strings.Fields(group.names), func(name string) bool { return !f.set.Changed(name) }); len(given) > 0 {
+		given := slices.DeleteFunc(strings.Fields(group.names), func(name string) bool { return !f.set.Changed(name) })
+		if len(given) > 0 {
 			notices = append(notices, "ignoring --"+strings.Join(given, ", --")+": "+group.why)
 		}
 	}

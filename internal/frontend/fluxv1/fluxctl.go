@@ -8,20 +8,27 @@ import (
 )
 
 var (
-	fluxctlCommands = map[string]string{"list-workloads": "workloads", "list-controllers": "workloads", "list-images": "images", "save": "export"}
+	fluxctlCommands = map[string]string{
+		"list-workloads":   "workloads",
+		"list-controllers": "workloads",
+		"list-images":      "images",
+		"save":             "export",
+	}
 	// fluxctlFlags has -n and -m, since a short flag cannot be joined to an empty value.
 	fluxctlFlags = map[string]string{
 		"-u": "--url", "-t": "--token", "-n": "--namespace", "-m": "--message", "--k8s-fwd-ns": "--state-namespace",
 		"-c": "-w", "--controller": "--workload", "--output-format": "--output", "--watch": "--wait",
 	}
 	// fluxctlTexts are the flags whose value may be any word, and must not be taken for a command or a flag.
-	fluxctlTexts = []string{"-u", "--url", "-t", "--token", "--k8s-fwd-ns", "--context", "-n", "--namespace", "-m", "--message", "--user"}
+	fluxctlTexts = []string{
+		"-u", "--url", "-t", "--token", "--k8s-fwd-ns", "--context", "-n", "--namespace", "-m", "--message", "--user",
+	}
 )
 
 const tokenVariable = "WEIR_TOKEN"
 
-// FluxctlArgs turns fluxctl's usual commands into weir's, for scripts that run it in the daemon's container. The output is weir's own.
-// weir has no flag for a token, so that is put in the environment.
+// FluxctlArgs turns fluxctl's usual commands into weir's, for scripts that run it in the daemon's container.
+// The output is weir's own. weir has no flag for a token, so that is put in the environment.
 func FluxctlArgs(args []string) (translated []string) {
 	address := os.Getenv("FLUX_URL")
 	token := cmp.Or(os.Getenv(tokenVariable), os.Getenv("WEAVE_CLOUD_TOKEN"), os.Getenv("FLUX_SERVICE_TOKEN"))
@@ -43,7 +50,8 @@ func FluxctlArgs(args []string) (translated []string) {
 		}
 	}
 	_ = os.Setenv(tokenVariable, token) // only a NUL makes it fail, and no argument has one
-	if address != "" && len(translated) > 0 && !slices.Contains([]string{"version", "help", "completion", "--help", "-h", "--version", "-v"}, translated[0]) {
+	if address != "" && len(translated) > 0 &&
+		!slices.Contains([]string{"version", "help", "completion", "--help", "-h", "--version", "-v"}, translated[0]) {
 		translated = append(translated, "--url="+strings.TrimSuffix(strings.TrimSuffix(address, "/"), "/api/flux"))
 	}
 	return translated

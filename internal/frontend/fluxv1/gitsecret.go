@@ -18,9 +18,19 @@ func RevealSecrets(timeout time.Duration) func(context.Context, *git.Draft) (*gi
 			return nil, fmt.Errorf("cannot check the repo out for git-secret: %w", err)
 		}
 		defer checkout.Close()
-		reveal := process.Command{Name: "git secret reveal", Args: []string{"git", "secret", "reveal", "-f"}, Dir: checkout.Dir, Env: checkout.Env, Timeout: timeout, Secrets: checkout.Secrets}
+		reveal := process.Command{
+			Name:    "git secret reveal",
+			Args:    []string{"git", "secret", "reveal", "-f"},
+			Dir:     checkout.Dir,
+			Env:     checkout.Env,
+			Timeout: timeout,
+			Secrets: checkout.Secrets,
+		}
 		if _, err := reveal.Output(ctx); err != nil {
-			return nil, &object.HintedError{Err: err, Hint: "Check that git-secret is installed, and that --git-gpg-key-import gives a key that the repo tells."}
+			return nil, &object.HintedError{
+				Err:  err,
+				Hint: "Check that git-secret is installed, and that --git-gpg-key-import gives a key that the repo tells.",
+			}
 		}
 		return checkout.Untracked(ctx)
 	}

@@ -19,7 +19,8 @@ const (
 	MarkLabel = prefix + "sync-gc-mark"
 	// ChecksumAnnotation is on all that it applies. It never decides a deletion, so weir does not write it.
 	ChecksumAnnotation = prefix + "sync-checksum"
-	// Manager writes to the deploy key's Secret. It is not the source's own, whose next apply of that Secret would take the key away.
+	// Manager writes to the deploy key's Secret.
+	// It is not the source's own, whose next apply of that Secret would take the key away.
 	Manager = "fluxd"
 )
 
@@ -33,7 +34,8 @@ var scpURL = regexp.MustCompile(`^(?:(\w+)@)?([\w.-]+):([\w./-]+)\??(.*)$`)
 
 // SafeURL is the URL as Flux v1 shows it, with no password.
 func (r Repo) SafeURL() string {
-	if u, err := url.Parse(r.URL); err == nil && slices.Contains([]string{"ssh", "git", "git+ssh", "http", "https", "ftp", "ftps", "rsync", "file"}, u.Scheme) {
+	if u, err := url.Parse(r.URL); err == nil &&
+		slices.Contains([]string{"ssh", "git", "git+ssh", "http", "https", "ftp", "ftps", "rsync", "file"}, u.Scheme) {
 		if u.User != nil {
 			u.User = url.User(u.User.Username())
 		}

@@ -76,15 +76,27 @@ func (r *Release) Deploy(ctx context.Context, c chart.Chart, values Values, reco
 	templates := r.delegateTemplates(ctx, cfg, loaded, values, max(o.Timeout, minRenderTime))
 	if records.Good().Revision == 0 {
 		install := action.NewInstall(cfg)
-		install.ReleaseName, install.Namespace, install.Replace, install.SkipCRDs = r.Name.Name, r.Namespace, len(records) > 0, true
-		install.Timeout, install.WaitStrategy, install.Labels, install.DryRunStrategy = o.Timeout, o.strategy(), o.Labels, o.dryRun()
+		install.ReleaseName = r.Name.Name
+		install.Namespace = r.Namespace
+		install.Replace = len(records) > 0
+		install.SkipCRDs = true
+		install.Timeout = o.Timeout
+		install.WaitStrategy = o.strategy()
+		install.Labels = o.Labels
+		install.DryRunStrategy = o.dryRun()
 		install.ServerSideApply, install.ForceConflicts, install.TakeOwnership = !o.Lenient, !o.Lenient, takesOwnership
 		install.SkipSchemaValidation = true // The worker validates.
 		made, err = install.Run(loaded, values)
 	} else {
 		upgrade := action.NewUpgrade(cfg)
-		upgrade.Namespace, upgrade.MaxHistory, upgrade.ResetValues, upgrade.ReuseValues = r.Namespace, o.MaxHistory, !o.ReuseValues, o.ReuseValues
-		upgrade.Timeout, upgrade.WaitStrategy, upgrade.Labels, upgrade.DryRunStrategy = o.Timeout, o.strategy(), o.Labels, o.dryRun()
+		upgrade.Namespace = r.Namespace
+		upgrade.MaxHistory = o.MaxHistory
+		upgrade.ResetValues = !o.ReuseValues
+		upgrade.ReuseValues = o.ReuseValues
+		upgrade.Timeout = o.Timeout
+		upgrade.WaitStrategy = o.strategy()
+		upgrade.Labels = o.Labels
+		upgrade.DryRunStrategy = o.dryRun()
 		upgrade.ForceReplace, upgrade.ForceConflicts = o.Force, ServerSide(last) && !o.Force && !o.Lenient
 		upgrade.ServerSideApply = strconv.FormatBool(upgrade.ForceConflicts)
 		upgrade.TakeOwnership, writer.clientSide = takesOwnership, !upgrade.ForceConflicts
@@ -147,12 +159,14 @@ func (r *Release) Test(ctx context.Context, timeout time.Duration) error {
 	return cmp.Or(err, tidy())
 }
 
-// LateError is a failure of an uninstall that cannot be tried again, since the release's history has gone: that of a post-delete hook, say.
+// LateError is a failure of an uninstall that cannot be tried again, since the release's history has gone: that of a
+// post-delete hook, say.
 type LateError struct{ error }
 
 func (e LateError) Unwrap() error { return e.error }
 
-// Uninstall deletes the release's objects and its history. After a failed upgrade, that takes the objects of the revisions before it too.
+// Uninstall deletes the release's objects and its history.
+// After a failed upgrade, that takes the objects of the revisions before it too.
 func (r *Release) Uninstall(ctx context.Context, o Options) error {
 	records, errRecords := r.Records(ctx)
 	cfg, writer, err := r.configuration(ctx)

@@ -75,7 +75,9 @@ func (c *client) Create(list helmkube.ResourceList, options ...helmkube.ClientCr
 	return result, err
 }
 
-func (c *client) update(originals, targets helmkube.ResourceList, options []helmkube.ClientUpdateOption) (*helmkube.Result, error) {
+func (c *client) update(
+	originals, targets helmkube.ResourceList, options []helmkube.ClientUpdateOption,
+) (*helmkube.Result, error) {
 	result, err := c.Interface.Update(originals, targets, options...)
 	if !c.patchRefused(err, targets) {
 		return result, err
@@ -86,7 +88,8 @@ func (c *client) update(originals, targets helmkube.ResourceList, options []helm
 	return result, err
 }
 
-// patchRefused writes what Helm has left unwritten after the server refused an apply, and reports whether all of it went in.
+// patchRefused writes what Helm has left unwritten after the server refused an apply, and reports whether all of it
+// went in.
 func (c *client) patchRefused(refusal error, list helmkube.ResourceList) bool {
 	if c.clientSide || !kube.Refused(refusal) {
 		return false

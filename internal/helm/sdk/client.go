@@ -86,7 +86,11 @@ func (c *client) infos(members []Member) (list helmkube.ResourceList, err error)
 		}
 		info := &resource.Info{
 			Namespace: m.Namespace, Name: m.Name, Object: &unstructured.Unstructured{Object: m.Fields},
-			Mapping: &meta.RESTMapping{Resource: version.WithResource(m.Plural), GroupVersionKind: version.WithKind(m.Kind), Scope: meta.RESTScopeRoot},
+			Mapping: &meta.RESTMapping{
+				Resource:         version.WithResource(m.Plural),
+				GroupVersionKind: version.WithKind(m.Kind),
+				Scope:            meta.RESTScopeRoot,
+			},
 		}
 		if m.Namespaced {
 			info.Mapping.Scope = meta.RESTScopeNamespace
@@ -102,7 +106,11 @@ func (c *client) infos(members []Member) (list helmkube.ResourceList, err error)
 
 func idOf(info *resource.Info) object.ID {
 	kind := info.Mapping.GroupVersionKind
-	return object.ID{GroupKind: object.GroupKind{Group: kind.Group, Kind: kind.Kind}, Namespace: info.Namespace, Name: info.Name}
+	return object.ID{
+		GroupKind: object.GroupKind{Group: kind.Group, Kind: kind.Kind},
+		Namespace: info.Namespace,
+		Name:      info.Name,
+	}
 }
 
 // fieldsOf gives the manifest, or the server's answer once Helm has written the object.
@@ -128,13 +136,16 @@ func (c *client) find(info *resource.Info) (*kube.Live, error) {
 }
 
 // Update also deletes what a failed revision left, which Helm would forget, and never what holds data or is now another's.
-func (c *client) Update(originals, targets helmkube.ResourceList, options ...helmkube.ClientUpdateOption) (*helmkube.Result, error) {
+func (c *client) Update(
+	originals, targets helmkube.ResourceList, options ...helmkube.ClientUpdateOption,
+) (*helmkube.Result, error) {
 	originals, targets, err := c.prepare(originals, targets)
 	if err != nil {
 		return &helmkube.Result{}, err
 	}
 	if c.lenient {
-		options = append(options, helmkube.ClientUpdateOptionFieldValidationDirective(helmkube.FieldValidationDirectiveIgnore))
+		options = append(options,
+			helmkube.ClientUpdateOptionFieldValidationDirective(helmkube.FieldValidationDirectiveIgnore))
 	}
 	result, err := c.update(originals, targets, options)
 	for _, m := range c.taken {

@@ -109,7 +109,9 @@ func (r *Release) applyCRD(ctx context.Context, crd Member, o CRDOptions) (bool,
 }
 
 // ApplyCRDs creates those that are missing, and if told to, brings the others up to date. It returns those that it changed.
-func (r *Release) ApplyCRDs(ctx context.Context, c chart.Chart, values Values, o CRDOptions) (changed []object.ID, err error) {
+func (r *Release) ApplyCRDs(
+	ctx context.Context, c chart.Chart, values Values, o CRDOptions,
+) (changed []object.ID, err error) {
 	crds, err := r.CRDs(ctx, c, values)
 	if err != nil {
 		return nil, err

@@ -35,7 +35,8 @@ func (r *Release) Owns(live *kube.Live) bool {
 func (r *Release) Predates(ctx context.Context, record Record) (bool, error) {
 	members, err := r.MembersOf(ctx, record)
 	for _, m := range members {
-		if live, err := r.Find(ctx, m.Ref); err != nil || live != nil && live.CreationTimestamp.Time.Before(record.Created) {
+		if live, err := r.Find(ctx, m.Ref); err != nil ||
+			live != nil && live.CreationTimestamp.Time.Before(record.Created) {
 			return true, err
 		}
 	}

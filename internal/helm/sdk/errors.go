@@ -22,7 +22,8 @@ func Explain(err error, secrets redact.Secrets) string {
 		text = strings.ReplaceAll(text, refusal.Error(), strings.ReplaceAll(words, "\n", "; "))
 	}
 	if head, findings, isSchema := strings.Cut(text, "\n- at '"); isSchema && !strings.Contains(findings, "\n  ") {
-		text = head + "\n" + strings.Join(slices.Sorted(strings.SplitSeq("- at '"+strings.TrimSpace(findings), "\n")), "\n") // they come in any order
+		// They come in any order.
+		text = head + "\n" + strings.Join(slices.Sorted(strings.SplitSeq("- at '"+strings.TrimSpace(findings), "\n")), "\n")
 	}
 	if len(secrets) > 0 {
 		text = respelt.ReplaceAllString(text, "${1}${2}${3}"+redact.Mask+"${4}")

@@ -118,7 +118,8 @@ func (r *Release) Members(ctx context.Context, manifest string) ([]Member, error
 	return r.place(ctx, manifest, true)
 }
 
-// Locate gives the objects of a manifest as they are written, each with its ID. A kind that is not served is taken to have a namespace.
+// Locate gives the objects of a manifest as they are written, each with its ID.
+// A kind that is not served is taken to have a namespace.
 func (r *Release) Locate(ctx context.Context, manifest string) ([]Member, error) {
 	members, err := parse(manifest)
 	for i, m := range members {

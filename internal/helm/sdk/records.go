@@ -70,11 +70,17 @@ func ReleaseOf(id object.ID) (Name, bool) {
 
 // Records reads no revision's content.
 func (r *Release) Records(ctx context.Context) (records Records, err error) {
-	query := kube.Query{Resource: kube.Secrets, Namespace: r.Namespace, Labels: "owner=helm,name=" + r.Name.Name, MetadataOnly: true}
+	query := kube.Query{
+		Resource:     kube.Secrets,
+		Namespace:    r.Namespace,
+		Labels:       "owner=helm,name=" + r.Name.Name,
+		MetadataOnly: true,
+	}
 	_, err = r.cluster.Client.List(ctx, query, func(live *kube.Live) bool {
 		record := Record{
 			Ref: kube.Secrets.At(r.Namespace, live.Name), UID: string(live.UID), ResourceVersion: live.ResourceVersion,
-			Status: common.Status(live.Labels["status"]), Labels: live.Labels, Created: live.CreationTimestamp.Time, Written: live.CreationTimestamp.Time,
+			Status: common.Status(live.Labels["status"]), Labels: live.Labels, Created: live.CreationTimestamp.Time,
+			Written: live.CreationTimestamp.Time,
 		}
 		if seconds, err := strconv.ParseInt(live.Labels["modifiedAt"], 10, 64); err == nil {
 			record.Written = time.Unix(seconds, 0)

@@ -71,7 +71,8 @@ type Release struct {
 	Labels, Annotations map[string]string
 	// Wanted reports whether an object has a next owner, and so must not be deleted when it leaves the release.
 	Wanted func(object.ID) bool
-	// Awaited reports whether an object may yet find a next owner, or a finalizer may need it, so that its deletion is put off.
+	// Awaited reports whether an object may yet find a next owner, or a finalizer may need it, so that its deletion is
+	// put off.
 	Awaited func(object.ID, *kube.Live) bool
 	// Going reports whether an object belongs to a release that is being uninstalled too.
 	Going func(*kube.Live) bool

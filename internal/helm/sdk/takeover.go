@@ -126,7 +126,9 @@ func (c *client) withoutTaken(list helmkube.ResourceList) (helmkube.ResourceList
 // rollbackTargets leaves out the objects that another has taken since the failed upgrade dropped them.
 func (c *client) rollbackTargets(originals, targets helmkube.ResourceList) (helmkube.ResourceList, error) {
 	restored, err := c.withoutTaken(targets.Difference(originals))
-	return targets.Filter(func(info *resource.Info) bool { return originals.Contains(info) || restored.Contains(info) }), err
+	return targets.Filter(func(info *resource.Info) bool {
+		return originals.Contains(info) || restored.Contains(info)
+	}), err
 }
 
 // tookOver reports whether the upgrade that is being rolled back found an object there, and did not create it.

@@ -118,7 +118,9 @@ func (r *Release) ready(ctx context.Context, ref kube.Ref) awaited {
 	})
 }
 
-func (w waiter) each(list helmkube.ResourceList, timeout time.Duration, hook bool, pick func(*resource.Info) bool, how func(kube.Ref) awaited) error {
+func (w waiter) each(
+	list helmkube.ResourceList, timeout time.Duration, hook bool, pick func(*resource.Info) bool, how func(kube.Ref) awaited,
+) error {
 	var all []awaited
 	for _, info := range list.Filter(pick) {
 		ref, err := w.client.refOf(info)
@@ -134,7 +136,9 @@ func (w waiter) each(list helmkube.ResourceList, timeout time.Duration, hook boo
 func (w waiter) Wait(list helmkube.ResourceList, timeout time.Duration) error {
 	return w.each(list, timeout, false, func(info *resource.Info) bool {
 		kind := idOf(info).GroupKind
-		return w.readiness && (kind.Group == "apps" || slices.Contains([]object.GroupKind{object.Pod, object.Claim, object.Service, object.CRD}, kind))
+		return w.readiness &&
+			(kind.Group == "apps" ||
+				slices.Contains([]object.GroupKind{object.Pod, object.Claim, object.Service, object.CRD}, kind))
 	}, func(ref kube.Ref) awaited { return w.client.release.ready(w.client.ctx, ref) })
 }
 
@@ -169,7 +173,9 @@ func (w waiter) WatchUntilReady(list helmkube.ResourceList, timeout time.Duratio
 	}
 	return w.each(list, timeout, true, runs, func(ref kube.Ref) awaited {
 		var last atomic.Pointer[object.Health]
-		cache := kube.NewCache(w.client.release.cluster.Client, kube.Query{Resource: ref.Resource, Namespace: ref.Namespace, Name: ref.Name}, func(live *kube.Live) bool {
+		cache := kube.NewCache(w.client.release.cluster.Client, kube.Query{
+			Resource: ref.Resource, Namespace: ref.Namespace, Name: ref.Name,
+		}, func(live *kube.Live) bool {
 			last.Store(new(w.hookHealth(ref, live)))
 			return true
 		}, func(object.ID) {})

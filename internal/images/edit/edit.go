@@ -125,7 +125,11 @@ func (d *Doc) text() text { return text{d.parsed, string(d.parsed.Text)} }
 
 func (d *Doc) replace(node, value *yaml.Node) error {
 	splices := d.text().replacements(node, value)
-	node.Kind, node.Tag, node.Style, node.Value, node.Content = value.Kind, value.Tag, value.Style, value.Value, value.Content
+	node.Kind = value.Kind
+	node.Tag = value.Tag
+	node.Style = value.Style
+	node.Value = value.Value
+	node.Content = value.Content
 	return d.choose(splices)
 }
 

@@ -90,7 +90,8 @@ func (t text) collectionEnd(node *yaml.Node, start int) int {
 	if len(node.Content) > 0 {
 		at = t.end(node.Content[len(node.Content)-1])
 	}
-	if !isFlow(node) || !strings.ContainsAny(t.src[start:min(start+1, len(t.src))], "{[") { // a pair in a flow list has no braces
+	// A pair in a flow list has no braces.
+	if !isFlow(node) || !strings.ContainsAny(t.src[start:min(start+1, len(t.src))], "{[") {
 		return at
 	}
 	at = t.skip(at)
@@ -148,7 +149,8 @@ func (t text) style() style {
 	var visit func(*yaml.Node)
 	visit = func(node *yaml.Node) {
 		for i, child := range node.Content {
-			if _, known := steps[child.Kind]; !known && node.Kind == yaml.MappingNode && i%2 == 1 && len(child.Content) > 0 && !isFlow(child) {
+			_, known := steps[child.Kind]
+			if !known && node.Kind == yaml.MappingNode && i%2 == 1 && len(child.Content) > 0 && !isFlow(child) {
 				steps[child.Kind] = max(t.indent(child)-t.indent(node), 0)
 			}
 			visit(child)

@@ -54,7 +54,8 @@ func commonPrefix[T comparable](a, b []T) (n int) {
 // changedLines replaces only those lines of a block scalar that differ.
 func (t text) changedLines(node *yaml.Node, value string) splice {
 	from, _, by := t.content(node)
-	old, next := strings.Split(strings.TrimRight(node.Value, "\n"), "\n"), strings.Split(strings.TrimRight(value, "\n"), "\n")
+	old := strings.Split(strings.TrimRight(node.Value, "\n"), "\n")
+	next := strings.Split(strings.TrimRight(value, "\n"), "\n")
 	head, tail := commonPrefix(old, next), 0
 	for tail < min(len(old), len(next))-head && old[len(old)-1-tail] == next[len(next)-1-tail] {
 		tail++
@@ -82,7 +83,9 @@ func (t text) blockBelow(null, value *yaml.Node) []splice {
 		return nil
 	}
 	s, from, to := t.style(), len(strings.TrimRight(t.src[:t.start(null)], " ")), t.end(null)
-	return []splice{{from, t.lineEnd(to), t.src[to:t.lineEnd(to)] + newLines(s.block(value), t.indent(parent)+s.under(value))}}
+	return []splice{{
+		from, t.lineEnd(to), t.src[to:t.lineEnd(to)] + newLines(s.block(value), t.indent(parent)+s.under(value)),
+	}}
 }
 
 func (t text) additions(collection, addition *yaml.Node) []splice {
@@ -101,7 +104,10 @@ func (t text) additions(collection, addition *yaml.Node) []splice {
 	}
 	lines, end := newLines(s.block(addition), t.indent(collection)), t.lineEnd(last)
 	// A block scalar at the very end of a file would gain a newline from a line after it.
-	return []splice{{end, end, lines}, {first, first, strings.TrimLeft(lines, "\n ") + "\n" + strings.Repeat(" ", t.indent(collection))}}
+	return []splice{
+		{end, end, lines},
+		{first, first, strings.TrimLeft(lines, "\n ") + "\n" + strings.Repeat(" ", t.indent(collection))},
+	}
 }
 
 // removals take out size members of a collection: an item, or a key and its value.
@@ -120,7 +126,9 @@ func (t text) removals(collection *yaml.Node, first, size int) []splice {
 	}
 	switch {
 	case len(members) == size:
-		return append(splices, splice{from, to, ""}, splice{from, t.skip(to) + len(","), ""}, splice{from, to, usual.flow(&yaml.Node{Kind: collection.Kind})})
+		return append(splices, splice{from, to, ""}, splice{from, t.skip(to) + len(","), ""}, splice{
+			from, to, usual.flow(&yaml.Node{Kind: collection.Kind}),
+		})
 	case first+size < len(members):
 		return append(splices, splice{from, t.Index(members[first+size]), ""})
 	}

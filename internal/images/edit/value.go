@@ -61,7 +61,8 @@ var plainText = regexp.MustCompile(`^[\w$/]([-\w ./:@+*~^$<>=|!{}]*[-\w./*}>])?$
 // isPlain reports whether a string may stand with no quotes: YAML 1.1 and 1.2 must both read it as itself.
 func isPlain(value string) bool {
 	var node yaml.Node
-	if !plainText.MatchString(value) || yaml.Unmarshal([]byte(value), &node) != nil || len(node.Content) == 0 || node.Content[0].Tag != textTag {
+	if !plainText.MatchString(value) || yaml.Unmarshal([]byte(value), &node) != nil || len(node.Content) == 0 ||
+		node.Content[0].Tag != textTag {
 		return false
 	}
 	asKubectl, err := kubeyaml.YAMLToJSON([]byte(value))
@@ -139,7 +140,8 @@ func (s style) block(collection *yaml.Node) (lines []string) {
 		case len(value.Content) > 0:
 			lines = append(append(lines, key), indent(s.block(value), s.under(value))...)
 		case isLines(value.Value):
-			lines = append(append(lines, key+" |"), indent(strings.Split(strings.TrimSuffix(value.Value, "\n"), "\n"), s.step)...)
+			lines = append(append(lines, key+" |"),
+				indent(strings.Split(strings.TrimSuffix(value.Value, "\n"), "\n"), s.step)...)
 		default:
 			lines = append(lines, key+" "+s.flow(value))
 		}

@@ -92,7 +92,8 @@ func (v *verdict) compareObject(old, next *object.Object, steps []*step) {
 		if was[pointer] != is[pointer] && v.harm == nil {
 			v.value = fmt.Sprint(is[pointer].value)
 			v.harm = &object.HintedError{
-				Err:  fmt.Errorf("the edit would also change %s of %s", cmp.Or(is[pointer].path, was[pointer].path), name(old.ID)),
+				Err: fmt.Errorf("the edit would also change %s of %s", cmp.Or(is[pointer].path, was[pointer].path),
+					name(old.ID)),
 				Hint: "They share an images entry, a patch, a YAML anchor or a replacement. Name each with -w to move them together, or give each a value of its own.",
 			}
 		}
@@ -116,7 +117,8 @@ func (v *verdict) blame(s *step) error {
 	}
 	return &object.HintedError{
 		Err: err,
-		Hint: "Both get their version from the images entry for " + tried.entry + ", which weir does not split. Release them together, with a -w for each. " +
+		Hint: "Both get their version from the images entry for " + tried.entry +
+			", which weir does not split. Release them together, with a -w for each. " +
 			"Or take the version out of that entry, and set each image in a patch.",
 	}
 }

@@ -13,7 +13,8 @@ import (
 	"github.com/weir-gitops/weir/internal/render"
 )
 
-// Diff is a draft as a unified diff, less any Secret's values. It has no context lines, since a password may stand in plain text beside an image.
+// Diff is a draft as a unified diff, less any Secret's values.
+// It has no context lines, since a password may stand in plain text beside an image.
 func Diff(draft *git.Draft) (string, error) {
 	var diff strings.Builder
 	for _, file := range draft.Changed() {

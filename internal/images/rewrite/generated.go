@@ -41,7 +41,8 @@ func (r *rewriter) update(ctx context.Context, before render.Result, changes []*
 	return r.update(ctx, r.update(ctx, before, parts[0]), parts[1])
 }
 
-// checkWorkloads looks only at images and policies. An updater may well change more, such as a version label or a generated name.
+// checkWorkloads looks only at images and policies.
+// An updater may well change more, such as a version label or a generated name.
 func (r *rewriter) checkWorkloads(before, after render.Result, changes []*Change) error {
 	if err := whyNotRendered(after); err != nil {
 		return err
@@ -87,7 +88,8 @@ func (r *rewriter) checkWorkload(id object.ID, was *workload.Workload, now *obje
 	got := is.Images()
 	for container, image := range want {
 		if got[container] != image {
-			return fmt.Errorf("after the update, container %s of %s has %s, and not %s", container, name(id), got[container], image)
+			return fmt.Errorf("after the update, container %s of %s has %s, and not %s", container, name(id),
+				got[container], image)
 		}
 	}
 	if !maps.Equal(want, got) {

@@ -70,7 +70,8 @@ func (s *search) layers(u *unit, manifest string) (layers []layer) {
 			continue
 		}
 		l := layer{own, place{file: own.File, doc: i}, docs[i].Root()}
-		if own.Dir == u.name || manifest == "" || l.isComponent() || slices.Contains(u.rewriter.includes.Reach(own.Dir), manifest) {
+		if own.Dir == u.name || manifest == "" || l.isComponent() ||
+			slices.Contains(u.rewriter.includes.Reach(own.Dir), manifest) {
 			layers = append(layers, l)
 		}
 	}
@@ -79,7 +80,8 @@ func (s *search) layers(u *unit, manifest string) (layers []layer) {
 
 func (l layer) isComponent() bool { return document.Scalar(l.root, "kind") == "Component" }
 
-// inImages adds the entries for the image that set a version, or else those that do not. It reports whether there is any entry.
+// inImages adds the entries for the image that set a version, or else those that do not.
+// It reports whether there is any entry.
 func (s *search) inImages(l layer, versioned bool) (found bool) {
 	from, to := image.Split(s.From), image.Split(s.To)
 	for i, entry := range slices.Backward(document.Items(l.root, "images")) {
@@ -127,10 +129,13 @@ func (s *search) addImage(l layer) {
 		return
 	}
 	s.add(l.place, func(d *edit.Doc) error {
-		if slices.ContainsFunc(document.Items(d.Root(), "images"), func(entry *yaml.Node) bool { return document.Scalar(entry, "name") == from.Name }) {
+		if slices.ContainsFunc(document.Items(d.Root(), "images"), func(entry *yaml.Node) bool {
+			return document.Scalar(entry, "name") == from.Name
+		}) {
 			return nil // another step has added it
 		}
-		return d.Append(object.Path{"images"}, edit.Map("name", from.Name, "newName", to.Name, "newTag", to.Tag, "digest", to.Digest))
+		return d.Append(object.Path{"images"},
+			edit.Map("name", from.Name, "newName", to.Name, "newTag", to.Tag, "digest", to.Digest))
 	})
 }
 
@@ -151,7 +156,8 @@ func (w *workspace) patches(l layer) (patches []patch) {
 				inline = append(inline, "patch")
 			}
 			text := document.Scalar(root, inline...)
-			file, _, _ := git.Resolve(w.base, path.Join(l.Dir, cmp.Or(document.Scalar(item, "path"), text))) // an inline one is no path
+			// An inline one is no path.
+			file, _, _ := git.Resolve(w.base, path.Join(l.Dir, cmp.Or(document.Scalar(item, "path"), text)))
 			if slices.Contains(l.Own, file) {
 				opened, err := w.open(file)
 				for n := 0; err == nil && n < len(opened.Docs); n++ {
@@ -170,7 +176,8 @@ func (w *workspace) patches(l layer) (patches []patch) {
 func (s *search) inPatches(l layer) {
 	for _, p := range slices.Backward(s.files.patches(l)) {
 		kind, name := document.Scalar(p.target, "kind"), document.Scalar(p.target, "name")
-		aimed := p.target != nil && (kind == "" || kind == s.object.ID.Kind) && (strings.Contains(s.object.ID.Name, name) || strings.ContainsAny(name, `.*|([\`))
+		aimed := p.target != nil && (kind == "" || kind == s.object.ID.Kind) &&
+			(strings.Contains(s.object.ID.Name, name) || strings.ContainsAny(name, `.*|([\`))
 		if !s.Add && (aimed || p.target == nil && s.mayBe(p.root, true)) {
 			s.inTree(p.place, nil, p.root)
 		}
@@ -183,12 +190,15 @@ func (s *search) addPatch(l layer, namespace string) {
 		return
 	}
 	id := s.object.ID
-	name := strings.TrimSuffix(strings.TrimPrefix(id.Name, document.Scalar(l.root, "namePrefix")), document.Scalar(l.root, "nameSuffix"))
+	name := strings.TrimSuffix(strings.TrimPrefix(id.Name, document.Scalar(l.root, "namePrefix")),
+		document.Scalar(l.root, "nameSuffix"))
 	isIt := func(p patch) bool {
 		if p.target != nil {
-			return document.Scalar(p.root, "kind") == id.Kind && document.Scalar(p.target, "name") == name && document.Scalar(p.target, "namespace") == namespace
+			return document.Scalar(p.root, "kind") == id.Kind && document.Scalar(p.target, "name") == name &&
+				document.Scalar(p.target, "namespace") == namespace
 		}
-		return document.Scalar(p.root, "kind") == id.Kind && document.Scalar(p.root, "metadata", "name") == name && namespace == ""
+		return document.Scalar(p.root, "kind") == id.Kind && document.Scalar(p.root, "metadata", "name") == name &&
+			namespace == ""
 	}
 	find := func(w *workspace) (place, bool) {
 		patches := w.patches(l)
@@ -202,9 +212,12 @@ func (s *search) addPatch(l layer, namespace string) {
 	where, _ := find(s.files)
 	s.ways = append(s.ways, way{file: where.file, edit: func(w *workspace) error {
 		if _, found := find(w); !found {
-			header := edit.Join(edit.Map("apiVersion", id.APIVersion(s.object.Version), "kind", id.Kind), edit.Nest(object.Path{"metadata"}, edit.Map("name", name)))
-			entry := edit.Join(edit.Nest(object.Path{"target"}, edit.Map("kind", id.Kind, "name", name, "namespace", namespace)), edit.Map("patch", edit.Block(header)))
-			if err := w.change(l.place, func(d *edit.Doc) error { return d.Append(object.Path{"patches"}, entry) }); err != nil {
+			header := edit.Join(edit.Map("apiVersion", id.APIVersion(s.object.Version), "kind", id.Kind),
+				edit.Nest(object.Path{"metadata"}, edit.Map("name", name)))
+			entry := edit.Join(edit.Nest(object.Path{"target"},
+				edit.Map("kind", id.Kind, "name", name, "namespace", namespace)), edit.Map("patch", edit.Block(header)))
+			err := w.change(l.place, func(d *edit.Doc) error { return d.Append(object.Path{"patches"}, entry) })
+			if err != nil {
 				return err
 			}
 		}
@@ -221,7 +234,9 @@ func (s *search) setInPatch(d *edit.Doc) error {
 	// Kustomize moves the containers that a patch names to the front, so it must name those before this one too.
 	list := s.Path[:len(s.Path)-2]
 	named := func(name string) int {
-		return slices.IndexFunc(document.Items(d.Root(), list...), func(container *yaml.Node) bool { return document.Scalar(container, "name") == name })
+		return slices.IndexFunc(document.Items(d.Root(), list...), func(container *yaml.Node) bool {
+			return document.Scalar(container, "name") == name
+		})
 	}
 	for _, container := range s.object.Fields("").Maps(list...) {
 		name := container.Text("name")

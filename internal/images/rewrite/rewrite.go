@@ -126,7 +126,8 @@ func (s *step) advance(why error) {
 	}
 }
 
-// solve tries the changes together, since one edit may serve several. If something else changes too, it tries them in halves.
+// solve tries the changes together, since one edit may serve several.
+// If something else changes too, it tries them in halves.
 func (u *unit) solve(ctx context.Context, changes []*Change) {
 	steps := u.plan(changes)
 	for ctx.Err() == nil {
@@ -174,7 +175,9 @@ func (u *unit) plan(changes []*Change) (steps []*step) {
 	for _, c := range changes {
 		for _, e := range c.Edits {
 			s := &step{Change: c, Edit: e}
-			s.ways, s.why = u.ways(&search{Edit: e, files: files, object: c.Object, diverges: len(targets[image.Split(e.From).Name]) > 1})
+			s.ways, s.why = u.ways(&search{
+				Edit: e, files: files, object: c.Object, diverges: len(targets[image.Split(e.From).Name]) > 1,
+			})
 			steps = append(steps, s)
 		}
 	}

@@ -104,7 +104,9 @@ func (s *search) inManifests(file string, kustomized bool) {
 
 // mayBe reports whether a manifest or a patch may be about the object. Kustomize adds to names, and sets namespaces.
 func (s *search) mayBe(node *yaml.Node, kustomized bool) bool {
-	kind, name, namespace := document.Scalar(node, "kind"), document.Scalar(node, "metadata", "name"), document.Scalar(node, "metadata", "namespace")
+	kind := document.Scalar(node, "kind")
+	name := document.Scalar(node, "metadata", "name")
+	namespace := document.Scalar(node, "metadata", "namespace")
 	id := s.object.ID
 	return name != "" && (kind == "" || kind == id.Kind) &&
 		(name == id.Name || strings.Contains(name, "${") || kustomized && strings.Contains(id.Name, name)) &&
@@ -123,7 +125,8 @@ func (s *search) inField(p place, path object.Path, node *yaml.Node) {
 		s.add(p, func(d *edit.Doc) error { return d.Set(path, edit.Text(value)) })
 	case strings.Contains(node.Value, "${"):
 		s.obstacle = &object.HintedError{
-			Err: errors.New(p.file + ": " + s.Path.String() + " comes from a variable"), Hint: "Change the variable, or write the tag in the file.",
+			Err:  errors.New(p.file + ": " + s.Path.String() + " comes from a variable"),
+			Hint: "Change the variable, or write the tag in the file.",
 		}
 	}
 }
@@ -144,12 +147,15 @@ func (s *search) successor(node *yaml.Node) (value string, holds bool) {
 // inTree finds the field at any depth of a manifest or a patch, by its key.
 func (s *search) inTree(p place, path object.Path, node *yaml.Node) {
 	key := s.Path[len(s.Path)-1]
-	if name := document.Scalar(node, "name"); s.Container == "" || name == "" || name == s.Container || !strings.Contains(name, ".") && strings.HasPrefix(s.Container, name+".") {
+	name := document.Scalar(node, "name")
+	if s.Container == "" || name == "" || name == s.Container ||
+		!strings.Contains(name, ".") && strings.HasPrefix(s.Container, name+".") {
 		if value := document.Lookup(node, key); value != nil && (value.Tag != "!!null" || s.From == "") {
 			s.inField(p, slices.Concat(path, object.Path{key}), value)
 		}
 	}
-	if pointer, err := object.ParsePointer(document.Scalar(node, "path")); err == nil && pointer[len(pointer)-1] == key && !s.Remove {
+	pointer, err := object.ParsePointer(document.Scalar(node, "path"))
+	if err == nil && pointer[len(pointer)-1] == key && !s.Remove {
 		s.inField(p, slices.Concat(path, object.Path{"value"}), document.Lookup(node, "value"))
 	}
 	node = document.Follow(node)

@@ -32,7 +32,8 @@ func newWorkspace(base *git.Draft) *workspace {
 }
 
 var errEncrypted = &object.HintedError{
-	Err: errors.New("is encrypted with SOPS, so any edit would break its MAC"), Hint: "Keep the image in a file that is not encrypted.",
+	Err:  errors.New("is encrypted with SOPS, so any edit would break its MAC"),
+	Hint: "Keep the image in a file that is not encrypted.",
 }
 
 func (w *workspace) open(file string) (*edit.File, error) {
@@ -46,7 +47,8 @@ func (w *workspace) open(file string) (*edit.File, error) {
 		if f.err == nil {
 			f.File, f.err = edit.Open(f.data)
 		}
-		if f.err == nil && slices.ContainsFunc(f.Docs, func(d *edit.Doc) bool { return document.Lookup(d.Root(), "sops", "mac") != nil }) {
+		if f.err == nil &&
+			slices.ContainsFunc(f.Docs, func(d *edit.Doc) bool { return document.Lookup(d.Root(), "sops", "mac") != nil }) {
 			f.err = errEncrypted
 		}
 		w.files[file] = f

@@ -30,7 +30,8 @@ type Automation struct {
 	Passed <-chan struct{}
 	// Pushed brings the repositories that are said to have a new image.
 	Pushed <-chan string
-	// Released is given each commit, and Changed the problems. Stale is called when git is found to have moved. None may block.
+	// Released is given each commit, and Changed the problems. Stale is called when git is found to have moved.
+	// None may block.
 	Released func(Outcome)
 	Changed  func([]object.Problem)
 	Stale    func()
@@ -226,7 +227,10 @@ func (a *Automation) take(result scanResult) {
 	a.scanning--
 	for i, w := range result.watches {
 		// All fall due together, so that one round makes one commit.
-		w.busy, w.err, w.next, w.due = false, result.answers[i].err, result.answers[i].Next, now.Add(a.Interval-now.Sub(a.began)%a.Interval)
+		w.busy = false
+		w.err = result.answers[i].err
+		w.next = result.answers[i].Next
+		w.due = now.Add(a.Interval - now.Sub(a.began)%a.Interval)
 		if w.err != nil {
 			a.retry(w, now)
 			continue

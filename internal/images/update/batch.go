@@ -15,10 +15,12 @@ import (
 // What has been found is committed when all scans have ended, or none has succeeded for batchQuiet, and within batchLimit.
 const batchQuiet, batchLimit = 2 * time.Second, time.Minute
 
-// offers reports whether a watch has an image for git. One that was refused, or is in review, is offered again after a commit, or a while.
+// offers reports whether a watch has an image for git.
+// One that was refused, or is in review, is offered again after a commit, or a while.
 func (a *Automation) offers(w *watch) bool {
 	const again = 10 * time.Minute
-	return w.next != (image.Ref{}) && (w.tried != a.attempt(w) || time.Since(w.triedAt) > again) && a.Runner.halted(w.subject) == ""
+	return w.next != (image.Ref{}) && (w.tried != a.attempt(w) || time.Since(w.triedAt) > again) &&
+		a.Runner.halted(w.subject) == ""
 }
 
 func (a *Automation) attempt(w *watch) string {
@@ -50,7 +52,8 @@ func (a *Automation) commit(ctx context.Context) {
 		return
 	}
 	slices.SortFunc(offered, func(a, b *watch) int {
-		return cmp.Or(a.item.ID.Compare(b.item.ID), cmp.Compare(a.access(), b.access()), cmp.Compare(a.container.Name, b.container.Name))
+		return cmp.Or(a.item.ID.Compare(b.item.ID), cmp.Compare(a.access(), b.access()),
+			cmp.Compare(a.container.Name, b.container.Name))
 	})
 	attempts := make([]string, len(offered))
 	for i, w := range offered {

@@ -42,7 +42,8 @@ func (f Follower) Follow(ctx context.Context, o Outcome) {
 		return
 	}
 	verdict := verdictOf(problems)
-	if o.Kind == status.PolicyChange && verdict == status.Fail { // a policy is read from git, so it is in force all the same
+	// A policy is read from git, so it is in force all the same.
+	if o.Kind == status.PolicyChange && verdict == status.Fail {
 		for i := range problems {
 			verdict, problems[i].Severity = status.Warn, object.Warning
 		}
@@ -140,15 +141,19 @@ func (f Follower) await(ctx context.Context, intents []*intent, health bool) ([]
 func (f Follower) obstacle(in *intent) error {
 	pass := f.Runner.session.Latest()
 	if pin := f.Runner.session.Controls().Pin; pin.Commit != "" {
-		return &object.HintedError{Err: errors.New("is not applied: the cluster is " + pin.String()), Hint: "To end that: weir resume"}
+		return &object.HintedError{
+			Err: errors.New("is not applied: the cluster is " + pin.String()), Hint: "To end that: weir resume",
+		}
 	}
 	now := f.Runner.subject(pass.Desired, pass.Desired.Get(in.item.ID))
 	if now == nil {
-		return fmt.Errorf("is not applied: it is gone from commit %s, or its file does not render there", pass.Revision.Short())
+		return fmt.Errorf("is not applied: it is gone from commit %s, or its file does not render there",
+			pass.Revision.Short())
 	}
 	for name, image := range in.images {
 		if c := now.Container(name); c == nil || c.Image != image {
-			return fmt.Errorf("is overtaken: at commit %s, container %s no longer has %s", pass.Revision.Short(), name, image)
+			return fmt.Errorf("is overtaken: at commit %s, container %s no longer has %s", pass.Revision.Short(), name,
+				image)
 		}
 	}
 	action, detail := pass.ActionOf(in.item.ID)
@@ -158,8 +163,12 @@ func (f Follower) obstacle(in *intent) error {
 	refusal := &object.HintedError{Err: errors.New("is not applied: " + detail)}
 	if _, suspended := f.Runner.session.Controls().Suspends(in.item.ID, time.Now()); suspended {
 		refusal.Hint = "It is applied once that ends: weir resume"
-	} else if i := slices.IndexFunc(pass.Problems, func(p object.Problem) bool { return p.ID == now.name && p.Severity == object.Error }); i >= 0 {
-		refusal = &object.HintedError{Err: errors.New("is not applied: " + pass.Problems[i].Message), Hint: pass.Problems[i].Hint}
+	} else if i := slices.IndexFunc(pass.Problems, func(p object.Problem) bool {
+		return p.ID == now.name && p.Severity == object.Error
+	}); i >= 0 {
+		refusal = &object.HintedError{
+			Err: errors.New("is not applied: " + pass.Problems[i].Message), Hint: pass.Problems[i].Hint,
+		}
 	}
 	return refusal
 }

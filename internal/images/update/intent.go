@@ -34,8 +34,11 @@ func (in *intent) move(c *workload.Container, to image.Ref) {
 	if to != c.Ref {
 		edits := c.Edits(to)
 		for _, ignored := range in.Object.IgnoreFields {
-			if slices.ContainsFunc(edits, func(e workload.Edit) bool { return strings.HasPrefix(e.Path.Pointer()+"/", ignored.Pointer()+"/") }) {
-				in.Err = fmt.Errorf("%s is in %s, so a new image would never be applied", ignored.Pointer(), object.IgnoreFieldsAnnotation)
+			if slices.ContainsFunc(edits, func(e workload.Edit) bool {
+				return strings.HasPrefix(e.Path.Pointer()+"/", ignored.Pointer()+"/")
+			}) {
+				in.Err = fmt.Errorf("%s is in %s, so a new image would never be applied", ignored.Pointer(),
+					object.IgnoreFieldsAnnotation)
 			}
 		}
 		in.Edits = append(in.Edits, edits...)
@@ -59,7 +62,10 @@ func (in *intent) noSuchContainer(name string) error {
 func changesOf(intents []*intent) (changes []*rewrite.Change) {
 	for _, in := range intents {
 		if len(in.Edits) > 0 && in.Err == nil && in.item.Twin {
-			in.Err = &object.HintedError{Err: errors.New("is defined more than once, so it is not clear which to edit"), Hint: "See where with: weir status"}
+			in.Err = &object.HintedError{
+				Err:  errors.New("is defined more than once, so it is not clear which to edit"),
+				Hint: "See where with: weir status",
+			}
 		} else if len(in.Edits) > 0 && in.Err == nil {
 			changes = append(changes, &in.Change)
 		}
@@ -71,7 +77,8 @@ func changesOf(intents []*intent) (changes []*rewrite.Change) {
 func merged(intents []*intent) (joined []*intent) {
 	for _, in := range intents {
 		if n := len(joined) - 1; n >= 0 && joined[n].item.ID == in.item.ID && joined[n].Err == nil && in.Err == nil {
-			joined[n].Updates, joined[n].Files = append(joined[n].Updates, in.Updates...), slices.Compact(append(joined[n].Files, in.Files...))
+			joined[n].Updates = append(joined[n].Updates, in.Updates...)
+			joined[n].Files = slices.Compact(append(joined[n].Files, in.Files...))
 			maps.Copy(joined[n].images, in.images)
 		} else {
 			joined = append(joined, in)

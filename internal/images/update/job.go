@@ -79,7 +79,10 @@ func (j *job) prepare() (err error) {
 		return &object.HintedError{Err: errors.New(reason), Hint: "To see the diff, and commit it yourself, add --dry-run."}
 	}
 	if j.runner.PushBranch != "" && j.request.Wait {
-		return &object.HintedError{Err: fmt.Errorf("there is nothing to wait for: commits go to branch %s for review", j.runner.PushBranch), Hint: "Leave out --wait."}
+		return &object.HintedError{
+			Err:  fmt.Errorf("there is nothing to wait for: commits go to branch %s for review", j.runner.PushBranch),
+			Hint: "Leave out --wait.",
+		}
 	}
 	j.mirror, err = j.runner.source.Repo.Mirror()
 	return err
@@ -108,7 +111,8 @@ func (j *job) attempt(ctx context.Context, o *Outcome) error {
 	case err != nil:
 		return err
 	// Workloads that are named together are meant to move together.
-	case !j.request.lenient() && j.kind != status.AutomaticUpdate && slices.ContainsFunc(o.intents, func(in *intent) bool { return in.Err != nil }):
+	case !j.request.lenient() && j.kind != status.AutomaticUpdate &&
+		slices.ContainsFunc(o.intents, func(in *intent) bool { return in.Err != nil }):
 		return errRefused
 	case j.request.DryRun:
 		o.Diff, err = rewrite.Diff(draft)
@@ -128,7 +132,12 @@ func (j *job) edit(ctx context.Context, h *head, snapshot *git.CommitSnapshot, i
 	if err != nil {
 		return nil, err
 	}
-	config := rewrite.Config{Render: repo.UnitRenderer(h.rendering), NoKustomize: repo.Reading.Plain != nil, Updater: j.runner.Updater, Spelling: j.runner.Spelling}
+	config := rewrite.Config{
+		Render:      repo.UnitRenderer(h.rendering),
+		NoKustomize: repo.Reading.Plain != nil,
+		Updater:     j.runner.Updater,
+		Spelling:    j.runner.Spelling,
+	}
 	return rewrite.Apply(ctx, config, draft, changesOf(intents))
 }
 
@@ -153,7 +162,8 @@ type target struct {
 	review            bool
 }
 
-// fetch builds on the branch for review, if that has anything unmerged, so that nothing is proposed twice and nothing on it is lost.
+// fetch builds on the branch for review, if that has anything unmerged, so that nothing is proposed twice and nothing
+// on it is lost.
 func (j *job) fetch(ctx context.Context) (t target, err error) {
 	synced, err := j.runner.source.Repo.Fetch(ctx)
 	if err == nil {
@@ -178,9 +188,14 @@ func (j *job) fetch(ctx context.Context) (t target, err error) {
 	if err := j.runner.session.VerifyAside(ctx, t.tip); err != nil {
 		return t, fmt.Errorf("on branch %s, %w", t.branch, err)
 	}
-	t.base, err = j.mirror.Combine(ctx, synced.Commit, t.tip, git.Message{Text: "Merge " + main + " into " + t.branch + j.runner.Footer, Committer: j.runner.Committer})
+	t.base, err = j.mirror.Combine(ctx, synced.Commit, t.tip, git.Message{
+		Text: "Merge " + main + " into " + t.branch + j.runner.Footer, Committer: j.runner.Committer,
+	})
 	if errors.Is(err, git.ErrConflict) {
-		err = &object.HintedError{Err: fmt.Errorf("branch %s conflicts with %s", t.branch, main), Hint: "Resolve that, or delete " + t.branch + "."}
+		err = &object.HintedError{
+			Err:  fmt.Errorf("branch %s conflicts with %s", t.branch, main),
+			Hint: "Resolve that, or delete " + t.branch + ".",
+		}
 	}
 	return t, err
 }
@@ -227,7 +242,8 @@ func (o *Outcome) conclude(err error) {
 	switch {
 	case o.DryRun:
 	case o.Revision.Commit != "" && o.Review:
-		o.ImageUpdate = o.With(status.Committed, status.Pass, o.Revision.Short()+" to "+o.Revision.Ref+"; it is applied once that is merged")
+		o.ImageUpdate = o.With(status.Committed, status.Pass,
+			o.Revision.Short()+" to "+o.Revision.Ref+"; it is applied once that is merged")
 	case o.Revision.Commit != "":
 		o.ImageUpdate = o.With(status.Committed, status.Pass, o.Revision.Short()+" to "+o.Revision.Ref)
 	case o.Failed():

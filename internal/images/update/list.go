@@ -30,7 +30,9 @@ func (r *Runner) List(ctx context.Context, pass *engine.Result, listing Listing)
 	if err != nil {
 		return nil, err
 	}
-	subjects = slices.DeleteFunc(subjects, func(s *subject) bool { return listing.Namespace != "" && s.item.ID.Namespace != listing.Namespace })
+	subjects = slices.DeleteFunc(subjects, func(s *subject) bool {
+		return listing.Namespace != "" && s.item.ID.Namespace != listing.Namespace
+	})
 	workloads, scanner := make([]status.Workload, len(subjects)), &scanner{runner: r}
 	each(len(subjects), func(i int) {
 		s := subjects[i]
@@ -42,7 +44,8 @@ func (r *Runner) List(ctx context.Context, pass *engine.Result, listing Listing)
 	return workloads, nil
 }
 
-// Survey scans the containers of any object, which need not be in git. Unless thorough, one with no policy gets only its tags.
+// Survey scans the containers of any object, which need not be in git.
+// Unless thorough, one with no policy gets only its tags.
 func (r *Runner) Survey(ctx context.Context, objects []*engine.Item, thorough bool) [][]status.Container {
 	surveys, scanner := make([][]status.Container, len(objects)), &scanner{runner: r}
 	each(len(objects), func(i int) {
@@ -52,7 +55,9 @@ func (r *Runner) Survey(ctx context.Context, objects []*engine.Item, thorough bo
 			if !thorough && !s.hasPolicy(&c) {
 				c.Rule.Filter, _ = image.ParseFilter("natural:*") // it is valid
 			}
-			surveys[i] = append(surveys[i], status.Container{Name: c.Name, Image: c.Image, Scan: scanner.survey(ctx, s, &c, true, 0)})
+			surveys[i] = append(surveys[i], status.Container{
+				Name: c.Name, Image: c.Image, Scan: scanner.survey(ctx, s, &c, true, 0),
+			})
 		}
 	})
 	return surveys
@@ -64,8 +69,9 @@ func (s *subject) hasPolicy(c *workload.Container) bool {
 
 func (r *Runner) describe(ctx context.Context, pass *engine.Result, s *subject) status.Workload {
 	w := status.Workload{
-		ID: s.name, Origin: s.item.Origin, Automated: s.Automated, Locked: s.Locked, Ignored: s.Ignored, MinAge: s.Value(workload.MinAge),
-		State: "applied", Problems: s.Problems(s.name), Containers: []status.Container{},
+		ID: s.name, Origin: s.item.Origin, Automated: s.Automated, Locked: s.Locked, Ignored: s.Ignored,
+		MinAge: s.Value(workload.MinAge),
+		State:  "applied", Problems: s.Problems(s.name), Containers: []status.Container{},
 	}
 	if s.Locked {
 		w.LockedBy, w.LockReason = s.Value(workload.LockedUser), s.Value(workload.LockedMsg)
@@ -79,11 +85,17 @@ func (r *Runner) describe(ctx context.Context, pass *engine.Result, s *subject) 
 	}
 	// The cluster is asked only where it may differ from git.
 	var live map[string]string
-	if !isApplied(action) || len(s.item.IgnoreFields) > 0 || slices.ContainsFunc(pass.Drift, func(d status.Drift) bool { return d.ID == s.name }) {
+	if !isApplied(action) || len(s.item.IgnoreFields) > 0 ||
+		slices.ContainsFunc(pass.Drift, func(d status.Drift) bool { return d.ID == s.name }) {
 		live = r.liveImages(ctx, s)
 	}
 	for _, c := range s.Containers {
-		container := status.Container{Name: c.Name, Image: c.Image, Filter: s.Value(workload.Tag + c.Name), RolledBack: s.Value(workload.RolledBack + c.Name)}
+		container := status.Container{
+			Name:       c.Name,
+			Image:      c.Image,
+			Filter:     s.Value(workload.Tag + c.Name),
+			RolledBack: s.Value(workload.RolledBack + c.Name),
+		}
 		if live[c.Name] != c.Image && c.Unreadable == "" && len(s.item.SecretPaths) == 0 {
 			container.Running = live[c.Name]
 		}
@@ -136,13 +148,24 @@ func (r *Runner) whyUnreleased(s *subject, c *workload.Container) string {
 
 // report cuts a choice down to the newest few candidates, and those that matter wherever they stand.
 func report(choice image.Choice, limit uint) *status.Scan {
-	scan := &status.Scan{Next: choice.Next.String(), Note: choice.Stall, Tags: len(choice.Candidates), Candidates: []status.Candidate{}}
+	scan := &status.Scan{
+		Next:       choice.Next.String(),
+		Note:       choice.Stall,
+		Tags:       len(choice.Candidates),
+		Candidates: []status.Candidate{},
+	}
 	for i, c := range choice.Candidates {
 		if c.Verdict != image.Unmatched {
 			scan.Matching++
 		}
 		if limit == 0 || uint(i) < limit || c.Verdict == image.Chosen || c.Verdict == image.Current {
-			scan.Candidates = append(scan.Candidates, status.Candidate{Tag: c.Tag, Digest: c.Info.Digest, Built: c.Info.Built, Verdict: string(c.Verdict), Reason: c.Reason})
+			scan.Candidates = append(scan.Candidates, status.Candidate{
+				Tag:     c.Tag,
+				Digest:  c.Info.Digest,
+				Built:   c.Info.Built,
+				Verdict: string(c.Verdict),
+				Reason:  c.Reason,
+			})
 		}
 	}
 	return scan

@@ -33,7 +33,8 @@ func (j *job) message(intents []*intent) git.Message {
 		}
 	}
 	slices.Sort(images)
-	text := cmp.Or(strings.TrimSpace(printable(j.request.Message)), j.title(several(slices.Compact(images), "images"), several(names, "workloads"))) + "\n" + body
+	text := cmp.Or(strings.TrimSpace(printable(j.request.Message)),
+		j.title(several(slices.Compact(images), "images"), several(names, "workloads"))) + "\n" + body
 	message := git.Message{Committer: j.runner.Committer}
 	if user := oneLine(j.request.User); user != "" {
 		text += "\nRequested-by: " + user + "\n"

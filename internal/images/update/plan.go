@@ -34,7 +34,8 @@ func (m *manual) plan(ctx context.Context, h *head) ([]*intent, error) {
 		return nil, h.explain(err)
 	}
 	for _, pattern := range excluded {
-		if !slices.ContainsFunc(h.desired.Items, func(item *engine.Item) bool { return pattern.Matches(item.ID) }) { // A typo here would release what was meant to be excluded.
+		// A typo here would release what was meant to be excluded.
+		if !slices.ContainsFunc(h.desired.Items, func(item *engine.Item) bool { return pattern.Matches(item.ID) }) {
 			return nil, fmt.Errorf("--exclude %s is not among the workloads in git", pattern)
 		}
 	}
@@ -44,7 +45,8 @@ func (m *manual) plan(ctx context.Context, h *head) ([]*intent, error) {
 	})
 	intents = slices.DeleteFunc(intents, func(in *intent) bool { return in == nil })
 	if len(intents) == 0 {
-		return nil, h.explain(fmt.Errorf("no workload in git runs %s", cmp.Or(image.Split(m.request.Image).Name, "such a container")))
+		return nil, h.explain(fmt.Errorf("no workload in git runs %s",
+			cmp.Or(image.Split(m.request.Image).Name, "such a container")))
 	}
 	return intents, nil
 }
@@ -100,7 +102,8 @@ func (m *manual) containers(in *intent) (found []*workload.Container, err error)
 		}
 		if c.Unreadable != "" {
 			err = fmt.Errorf("container %s cannot be given an image: %s", c.Name, c.Unreadable)
-		} else if images = append(images, c.Ref.Name); m.request.Image == "" || c.Ref.Repository() == image.Split(m.request.Image).Repository() {
+		} else if images = append(images, c.Ref.Name); m.request.Image == "" ||
+			c.Ref.Repository() == image.Split(m.request.Image).Repository() {
 			found = append(found, c)
 		}
 	}
@@ -113,7 +116,8 @@ func (m *manual) containers(in *intent) (found []*workload.Container, err error)
 		return nil, in.noSuchContainer(m.request.Container)
 	}
 	return nil, &object.HintedError{
-		Err: fmt.Errorf("does not run %s, only %s", image.Split(m.request.Image).Name, strings.Join(slices.Compact(images), ", ")), Hint: "Give -i the whole name, with its registry.",
+		Err: fmt.Errorf("does not run %s, only %s", image.Split(m.request.Image).Name,
+			strings.Join(slices.Compact(images), ", ")), Hint: "Give -i the whole name, with its registry.",
 	}
 }
 
@@ -165,12 +169,15 @@ func stalled(c *workload.Container, why string) error {
 func (m *manual) releaseImage(ctx context.Context, in *intent, c *workload.Container, to image.Ref) error {
 	to.Name = c.Ref.Name
 	if !m.request.Force && (c.BadRule != "" || !c.Rule.Filter.Admits(to.Tag)) {
-		reason := fmt.Sprintf("the filter of container %s, %s, does not take %s", c.Name, in.Value(workload.Tag+c.Name), to.Version())
+		reason := fmt.Sprintf("the filter of container %s, %s, does not take %s", c.Name, in.Value(workload.Tag+c.Name),
+			to.Version())
 		if m.request.lenient() {
 			in.skipped = cmp.Or(c.BadRule, reason)
 			return nil
 		}
-		return &object.HintedError{Err: errors.New(cmp.Or(c.BadRule, reason)), Hint: "To release it all the same, add --force."}
+		return &object.HintedError{
+			Err: errors.New(cmp.Or(c.BadRule, reason)), Hint: "To release it all the same, add --force.",
+		}
 	}
 	to, known, err := m.resolve(ctx, in, c, to)
 	if err != nil {
@@ -184,13 +191,16 @@ func (m *manual) releaseImage(ctx context.Context, in *intent, c *workload.Conta
 		in.setPolicy(workload.RolledBack+c.Name, versions(rule.RolledBack))
 	}
 	if in.Automated && m.runner.held(in.subject) == "" && known {
-		m.warnOfAutomation(ctx, in, &workload.Container{Name: c.Name, Image: to.String(), Ref: to, Rule: rule, BadRule: c.BadRule})
+		m.warnOfAutomation(ctx, in,
+			&workload.Container{Name: c.Name, Image: to.String(), Ref: to, Rule: rule, BadRule: c.BadRule})
 	}
 	return nil
 }
 
 // resolve checks an image against its registry, and gives it a digest if the container's has one.
-func (m *manual) resolve(ctx context.Context, in *intent, c *workload.Container, to image.Ref) (resolved image.Ref, known bool, err error) {
+func (m *manual) resolve(
+	ctx context.Context, in *intent, c *workload.Container, to image.Ref,
+) (resolved image.Ref, known bool, err error) {
 	if to.Tag == "" && c.NeedsTag() {
 		return to, false, fmt.Errorf("the values of %s have a tag, so give the image as IMAGE:TAG@DIGEST", c.Name)
 	}
@@ -202,7 +212,10 @@ func (m *manual) resolve(ctx context.Context, in *intent, c *workload.Container,
 		var tagged string
 		tagged, err = m.verify(ctx, in, image.Ref{Name: to.Name, Tag: to.Tag}, false)
 		if err == nil && tagged != digest && !m.request.Force {
-			err = &object.HintedError{Err: fmt.Errorf("tag %s points to %s, not to that digest", to.Tag, tagged), Hint: "If it has moved since, add --force."}
+			err = &object.HintedError{
+				Err:  fmt.Errorf("tag %s points to %s, not to that digest", to.Tag, tagged),
+				Hint: "If it has moved since, add --force.",
+			}
 		}
 	}
 	return to, digest != "", err
@@ -217,7 +230,8 @@ func (m *manual) warnOfAutomation(ctx context.Context, in *intent, after *worklo
 	}
 }
 
-// verify gives an image's digest. Force lets it through with none if the registry cannot be asked, but never if it lacks the image.
+// verify gives an image's digest. Force lets it through with none if the registry cannot be asked, but never if it
+// lacks the image.
 func (m *manual) verify(ctx context.Context, in *intent, ref image.Ref, needsDigest bool) (string, error) {
 	digest, err := m.scanner.digest(ctx, in.subject, ref)
 	switch {
@@ -232,6 +246,7 @@ func (m *manual) verify(ctx context.Context, in *intent, ref image.Ref, needsDig
 		return "", nil
 	}
 	return "", &object.HintedError{
-		Err: fmt.Errorf("cannot check that %s exists: %w", ref, err), Hint: strings.TrimSpace(in.problem(object.Error, err).Hint + " To go ahead unchecked, add --force."),
+		Err:  fmt.Errorf("cannot check that %s exists: %w", ref, err),
+		Hint: strings.TrimSpace(in.problem(object.Error, err).Hint + " To go ahead unchecked, add --force."),
 	}
 }

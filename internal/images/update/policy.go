@@ -48,7 +48,8 @@ func warnOfNoFilter(in *intent, values map[string]string) {
 	for _, c := range in.Containers {
 		if filter, set := values[workload.Tag+c.Name]; filter == "" && (set || in.Value(workload.Tag+c.Name) == "") {
 			in.warnings = append(in.warnings, &object.HintedError{
-				Err:  fmt.Errorf("container %s has no filter, so it takes whichever tag of %s was built last", c.Name, c.Ref.Name),
+				Err: fmt.Errorf("container %s has no filter, so it takes whichever tag of %s was built last", c.Name,
+					c.Ref.Name),
 				Hint: fmt.Sprintf("To narrow that: weir policy -w %s --tag '%s=semver:^1'", in.name, c.Name),
 			})
 		}

@@ -73,7 +73,9 @@ func (r Request) Kind() status.UpdateKind {
 	switch {
 	case r.Rollback:
 		return status.Rollback
-	case len(r.Policy) > 0, slices.ContainsFunc(slices.Collect(maps.Values(r.Each)), func(w Wish) bool { return w.Policy != nil }):
+	case len(r.Policy) > 0, slices.ContainsFunc(slices.Collect(maps.Values(r.Each)), func(w Wish) bool {
+		return w.Policy != nil
+	}):
 		return status.PolicyChange
 	}
 	return status.ManualUpdate
@@ -82,7 +84,8 @@ func (r Request) Kind() status.UpdateKind {
 // Check reports a request that makes no sense.
 func (r Request) Check() error {
 	const maxText, maxSeconds = 10_000, 7 * 24 * 3600
-	asked := slices.DeleteFunc([]bool{r.Image != "", r.Newest, r.Rollback, len(r.Policy) > 0, len(r.Each) > 0}, func(set bool) bool { return !set })
+	asked := slices.DeleteFunc([]bool{r.Image != "", r.Newest, r.Rollback, len(r.Policy) > 0, len(r.Each) > 0},
+		func(set bool) bool { return !set })
 	switch {
 	case len(asked) != 1:
 		return errors.New("give either an image with -i IMAGE:TAG, or --update-all-images")
@@ -131,7 +134,9 @@ func (r Request) checkPolicy() (err error) {
 			err = fmt.Errorf("the value of %s is longer than %d bytes", name, maxValue)
 		case name == workload.LockedUser, name == workload.LockedMsg:
 		case (name == workload.Automated || name == workload.Locked) && (value == "true" || value == ""):
-		case value == "" && (name == workload.MinAge || strings.HasPrefix(name, workload.Tag) || strings.HasPrefix(name, workload.RolledBack)):
+		case value == "" &&
+			(name == workload.MinAge || strings.HasPrefix(name, workload.Tag) ||
+				strings.HasPrefix(name, workload.RolledBack)):
 		case name == workload.MinAge:
 			_, err = workload.ParseAge(value)
 		case strings.HasPrefix(name, workload.Tag):

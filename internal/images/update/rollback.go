@@ -37,11 +37,13 @@ func (m *manual) rollBack(ctx context.Context, h *head, in *intent, containers [
 			return fmt.Errorf("its previous image cannot be released: %w", err)
 		}
 		if synced := m.syncedInstead(in, c); synced != "" {
-			warning := fmt.Errorf("this only withdraws %s from branch %s: the cluster has %s", c.Ref.Version(), m.runner.PushBranch, synced)
+			warning := fmt.Errorf("this only withdraws %s from branch %s: the cluster has %s", c.Ref.Version(),
+				m.runner.PushBranch, synced)
 			in.warnings = append(in.warnings, warning)
 		}
 		in.move(c, to)
-		bad := append([]image.Ref{c.Ref}, slices.DeleteFunc(slices.Clone(c.Rule.RolledBack), func(old image.Ref) bool { return old == c.Ref })...)
+		bad := append([]image.Ref{c.Ref},
+			slices.DeleteFunc(slices.Clone(c.Rule.RolledBack), func(old image.Ref) bool { return old == c.Ref })...)
 		in.setPolicy(workload.RolledBack+c.Name, versions(bad[:min(len(bad), rollbacksKept)]))
 	}
 	return nil
@@ -70,7 +72,9 @@ func (m *manual) syncedInstead(in *intent, c *workload.Container) string {
 
 // previous gives the last other images that were healthy. Beyond what the ledger knows of that, and to
 // withdraw a proposal, it goes by git's history alone.
-func (m *manual) previous(ctx context.Context, h *head, in *intent, containers []*workload.Container) (map[string]image.Ref, error) {
+func (m *manual) previous(
+	ctx context.Context, h *head, in *intent, containers []*workload.Container,
+) (map[string]image.Ref, error) {
 	past, err := m.openPast(ctx, h, in, containers)
 	if err != nil {
 		return nil, err
@@ -90,12 +94,14 @@ func (m *manual) previous(ctx context.Context, h *head, in *intent, containers [
 			return nil, err
 		}
 		if len(found) == 0 && len(inGit) > 0 {
-			return nil, noEarlierImage(in, errors.New("has no earlier image that was healthy, other than those that were rolled back"))
+			return nil, noEarlierImage(in,
+				errors.New("has no earlier image that was healthy, other than those that were rolled back"))
 		}
 		in.warnings = append(in.warnings, passedOver(containers, inGit, found)...)
 	}
 	if len(found) == 0 {
-		return nil, noEarlierImage(in, fmt.Errorf("has no earlier image in the history of %s, other than those that were rolled back", in.item.Unit))
+		return nil, noEarlierImage(in,
+			fmt.Errorf("has no earlier image in the history of %s, other than those that were rolled back", in.item.Unit))
 	}
 	return found, nil
 }
@@ -109,7 +115,8 @@ func passedOver(containers []*workload.Container, inGit, chosen map[string]image
 	for _, c := range containers {
 		if last, found := inGit[c.Name]; found && last != chosen[c.Name] {
 			version := versions([]image.Ref{last})
-			warning := fmt.Errorf("this passes over %s for container %s, since weir has not seen it healthy", version, c.Name)
+			warning := fmt.Errorf("this passes over %s for container %s, since weir has not seen it healthy", version,
+				c.Name)
 			warnings = append(warnings, warning)
 		}
 	}

@@ -144,7 +144,12 @@ func (r *Runner) open(ctx context.Context, commit string) (*head, error) {
 		return nil, err
 	}
 	runners := slices.DeleteFunc(slices.Clone(rendering.Objects), func(o *object.Object) bool { return !o.Runs })
-	resolver := engine.Resolver{DefaultNamespace: r.source.DefaultNamespace, Client: r.source.Client, Ledger: r.session.Engine.Ledger(), Definitions: rendering.Objects}
+	resolver := engine.Resolver{
+		DefaultNamespace: r.source.DefaultNamespace,
+		Client:           r.source.Client,
+		Ledger:           r.session.Engine.Ledger(),
+		Definitions:      rendering.Objects,
+	}
 	h := &head{rendering: rendering, desired: resolver.Resolve(ctx, runners)}
 	return h, context.Cause(ctx)
 }

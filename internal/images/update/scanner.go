@@ -14,7 +14,8 @@ import (
 	"github.com/weir-gitops/weir/internal/object"
 )
 
-// scanner asks registries on behalf of workloads, with their pull secrets. It remembers what it has read for as long as it lives.
+// scanner asks registries on behalf of workloads, with their pull secrets.
+// It remembers what it has read for as long as it lives.
 type scanner struct {
 	runner   *Runner
 	accounts memo[object.ID, []string]
@@ -69,7 +70,8 @@ func (q query) access() string {
 // signature is equal for the queries that have the same answer.
 func (q query) signature() string {
 	rule := q.container.Rule
-	return fmt.Sprint(q.access(), q.container.Image, rule.Filter.String(), rule.MinAge, rule.RolledBack, q.container.BadRule)
+	return fmt.Sprint(q.access(), q.container.Image, rule.Filter.String(), rule.MinAge, rule.RolledBack,
+		q.container.BadRule)
 }
 
 // answer is the choice for a query, or why there is none.
@@ -104,7 +106,8 @@ func (s *scanner) chooseOne(ctx context.Context, of *subject, c *workload.Contai
 	})
 }
 
-// running describes an image of a workload. It must once have been in its registry if pods run it, or it was applied long ago.
+// running describes an image of a workload.
+// It must once have been in its registry if pods run it, or it was applied long ago.
 func (r *Runner) running(s *subject, ref image.Ref) image.Running {
 	const pushDelay = time.Hour
 	entry, _ := r.session.Engine.Ledger().Get(s.item.ID)
@@ -117,5 +120,7 @@ func (r *Runner) running(s *subject, ref image.Ref) image.Running {
 
 func (s *scanner) digest(ctx context.Context, of *subject, ref image.Ref) (string, error) {
 	q := query{of, &workload.Container{Ref: ref}}
-	return s.digests.get(q.access()+ref.Suffix(), func() (string, error) { return s.runner.Registry.Digest(ctx, ref, s.keyring(ctx, of)) })
+	return s.digests.get(q.access()+ref.Suffix(), func() (string, error) {
+		return s.runner.Registry.Digest(ctx, ref, s.keyring(ctx, of))
+	})
 }

@@ -53,7 +53,9 @@ func (a *Automation) publish() {
 		s.Registries = append(s.Registries, *hosts[host])
 	}
 	if err := a.Runner.Registry.CacheFault(); err != nil {
-		s.problems = append(s.problems, object.Problem{Severity: object.Warning, Message: err.Error(), Hint: "Give a writable --cache-dir."})
+		s.problems = append(s.problems, object.Problem{
+			Severity: object.Warning, Message: err.Error(), Hint: "Give a writable --cache-dir.",
+		})
 	}
 	a.Runner.unreleased.Store(&unreleased)
 	s.problems = slices.Compact(s.problems)
@@ -94,7 +96,8 @@ func (w *watch) problems(told map[string]bool) (problems []object.Problem) {
 		once("", source.Problem(fmt.Errorf("automation cannot commit: %w", w.pushErr)))
 	}
 	if w.refusal != nil {
-		problems = append(problems, w.problem(object.Error, fmt.Errorf("automation cannot release %s: %w", w.next, w.refusal)))
+		problems = append(problems,
+			w.problem(object.Error, fmt.Errorf("automation cannot release %s: %w", w.next, w.refusal)))
 	}
 	return problems
 }
@@ -105,12 +108,18 @@ func (a *Automation) Checks(ctx context.Context) (checks []status.Check) {
 	if s.Workloads == 0 {
 		return nil
 	} else if s.Off != "" {
-		return []status.Check{{Name: "automation", Verdict: status.Warn, Message: "workloads are marked as automated, but " + s.Off}}
+		return []status.Check{{
+			Name:    "automation",
+			Verdict: status.Warn,
+			Message: "workloads are marked as automated, but " + s.Off,
+		}}
 	}
 	for _, r := range s.Registries {
 		check := status.Check{Name: "registry", Verdict: status.Pass, Message: r.Host + " answers"}
 		if r.Failing > 0 {
-			check.Verdict, check.Message, check.Hint = status.Fail, fmt.Sprintf("%s: %d of %d scans fail", r.Host, r.Failing, r.Images), "See why with: weir status"
+			check.Verdict = status.Fail
+			check.Message = fmt.Sprintf("%s: %d of %d scans fail", r.Host, r.Failing, r.Images)
+			check.Hint = "See why with: weir status"
 		} else if r.Scanned.IsZero() {
 			check.Verdict, check.Message = status.Warn, r.Host+": the first scan has not ended"
 		}
@@ -118,9 +127,15 @@ func (a *Automation) Checks(ctx context.Context) (checks []status.Check) {
 	}
 	if err := a.Runner.mayPush(ctx); err != nil {
 		problem := source.Problem(err)
-		return append(checks, status.Check{Name: "push", Verdict: status.Fail, Message: problem.Message, Hint: problem.Hint})
+		return append(checks, status.Check{
+			Name: "push", Verdict: status.Fail, Message: problem.Message, Hint: problem.Hint,
+		})
 	}
-	return append(checks, status.Check{Name: "push", Verdict: status.Pass, Message: "the git credentials may write; a branch's protection shows only with a real push"})
+	return append(checks, status.Check{
+		Name:    "push",
+		Verdict: status.Pass,
+		Message: "the git credentials may write; a branch's protection shows only with a real push",
+	})
 }
 
 func (r *Runner) mayPush(ctx context.Context) error {

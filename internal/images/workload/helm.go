@@ -47,7 +47,8 @@ func (w *Workload) detect(release object.Fields, name string, at object.Path) {
 	if release.Text(under(at, key)...) != "" {
 		part := func(key string) field { return fieldAt(release, under(at, key)) }
 		l := layout{registry: part("registry"), name: part(key), tag: part("tag"), digest: part("digest")}
-		if key == "repository" && l.tag.path == nil { // the chart has a default, and would put that after a tag in the repository
+		// The chart has a default, and would put that after a tag in the repository.
+		if key == "repository" && l.tag.path == nil {
 			l.tag = field{path: under(at, "tag"), absent: true}
 		}
 		w.add(name, l)
@@ -108,5 +109,10 @@ func (w *Workload) readAlias(release object.Fields, alias string, keys map[strin
 	// One that was found unaided under another name would be automated twice, under two policies.
 	name := parts["repository"].path
 	w.Containers = slices.DeleteFunc(w.Containers, func(c Container) bool { return slices.Equal(c.layout.name.path, name) })
-	w.add(alias, layout{registry: parts["registry"], name: parts["repository"], tag: parts["tag"], digest: fieldAt(release, under(name[:len(name)-1], "digest"))})
+	w.add(alias, layout{
+		registry: parts["registry"],
+		name:     parts["repository"],
+		tag:      parts["tag"],
+		digest:   fieldAt(release, under(name[:len(name)-1], "digest")),
+	})
 }

@@ -103,7 +103,8 @@ func (w *Workload) readPolicy(annotations object.Fields, spelling Spelling) {
 	for _, prefix := range append([]Prefix{{Key: ownPrefix}}, spelling.Prefixes...) {
 		for _, key := range keys {
 			if rest, found := strings.CutPrefix(key, prefix.Key); found && isPolicy(prefix.Policy+rest) {
-				w.annotations[prefix.Policy+rest] = append(w.annotations[prefix.Policy+rest], annotation{key, annotations.Text(key)})
+				w.annotations[prefix.Policy+rest] = append(w.annotations[prefix.Policy+rest],
+					annotation{key, annotations.Text(key)})
 			}
 		}
 	}
@@ -111,7 +112,8 @@ func (w *Workload) readPolicy(annotations object.Fields, spelling Spelling) {
 		w.check(name, w.annotations[name])
 	}
 	w.Automated, w.Locked, w.Ignored = w.Value(Automated) == "true", w.Value(Locked) == "true", w.Value(ignore) == "true"
-	if mark := annotations.Text(ownPrefix + Locked); mark != "" && mark != "false" { // it was surely not meant to leave it open
+	// It was surely not meant to leave it open.
+	if mark := annotations.Text(ownPrefix + Locked); mark != "" && mark != "false" {
 		w.Locked = true
 	}
 	w.strayFilter = slices.ContainsFunc(keys, func(key string) bool {
@@ -153,7 +155,10 @@ func (w *Workload) readRule(c *Container) {
 	}
 	read(Tag+c.Name, func(text string) (err error) { c.Rule.Filter, err = image.ParseFilter(text); return err })
 	read(MinAge, func(text string) (err error) { c.Rule.MinAge, err = ParseAge(text); return err })
-	read(RolledBack+c.Name, func(text string) (err error) { c.Rule.RolledBack, err = parseVersions(c.Ref.Name, text); return err })
+	read(RolledBack+c.Name, func(text string) (err error) {
+		c.Rule.RolledBack, err = parseVersions(c.Ref.Name, text)
+		return err
+	})
 	switch {
 	case c.BadRule != "":
 		w.warn("No image is chosen for container "+c.Name+" until it is put right.", "%s", c.BadRule)

@@ -110,7 +110,9 @@ func (w *Workload) Problems(id string) []object.Problem {
 }
 
 func (w *Workload) warn(hint, format string, args ...any) {
-	w.problems = append(w.problems, object.Problem{Severity: object.Warning, Origin: w.origin, Message: fmt.Sprintf(format, args...), Hint: hint})
+	w.problems = append(w.problems, object.Problem{
+		Severity: object.Warning, Origin: w.origin, Message: fmt.Sprintf(format, args...), Hint: hint,
+	})
 }
 
 func (w *Workload) readContainers(fields object.Fields, spelling Spelling) {
@@ -148,7 +150,9 @@ func (w *Workload) readPod(pod object.Fields, path object.Path) {
 	for _, list := range []string{"containers", "initContainers"} {
 		for i, container := range pod.Maps(list) {
 			if text := container.Text("image"); text != "" {
-				w.add(w.freeName(container.Text("name")), layout{name: field{path: under(path, list, strconv.Itoa(i), "image"), value: text}, inPod: true})
+				w.add(w.freeName(container.Text("name")), layout{
+					name: field{path: under(path, list, strconv.Itoa(i), "image"), value: text}, inPod: true,
+				})
 			}
 		}
 	}
@@ -175,7 +179,8 @@ func (w *Workload) freeName(name string) string {
 func (w *Workload) add(name string, l layout) {
 	c := Container{Name: name, Image: l.image(), layout: l}
 	if l.tag.number {
-		w.warn("Put it in quotes.", "%s is a number, so weir and Helm read it as %s, whatever zeros it ends in", l.tag.path, l.tag.value)
+		w.warn("Put it in quotes.", "%s is a number, so weir and Helm read it as %s, whatever zeros it ends in",
+			l.tag.path, l.tag.value)
 	}
 	var err error
 	c.Ref, err = image.Parse(c.Image)

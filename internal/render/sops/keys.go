@@ -78,7 +78,8 @@ func checkAzureVault(address string) error {
 			return nil
 		}
 	}
-	return errors.New("this key vault is not asked, since it is outside Azure and " + azureVaultsVariable + " does not name it")
+	return errors.New("this key vault is not asked, since it is outside Azure and " + azureVaultsVariable +
+		" does not name it")
 }
 
 // kmsARN is stricter than the library's pattern, since the region becomes part of the host's name.

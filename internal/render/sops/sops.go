@@ -64,7 +64,8 @@ func storeOf(name string, data []byte) store {
 		return nil
 	case !doc.IsJSON:
 		return yaml.NewStore(&stores.YAML)
-	case len(doc.Root.Content) == 4 && document.Scalar(doc.Root, "data") != "" && !strings.EqualFold(path.Ext(name), ".json"):
+	case len(doc.Root.Content) == 4 && document.Scalar(doc.Root, "data") != "" &&
+		!strings.EqualFold(path.Ext(name), ".json"):
 		return json.NewBinaryStore(&stores.JSONBinary)
 	}
 	return json.NewStore(&stores.JSON)
@@ -101,7 +102,8 @@ func Decrypt(ctx context.Context, name string, data []byte) (plain []byte, secre
 	}
 	cipher := &witness{Cipher: aes.NewCipher()}
 	mac, errValues := tree.Decrypt(key, cipher)
-	stored, errMAC := cipher.Cipher.Decrypt(tree.Metadata.MessageAuthenticationCode, key, tree.Metadata.LastModified.Format(time.RFC3339))
+	stored, errMAC := cipher.Cipher.Decrypt(tree.Metadata.MessageAuthenticationCode, key,
+		tree.Metadata.LastModified.Format(time.RFC3339))
 	if errValues != nil || errMAC != nil || stored != mac {
 		return nil, nil, errDamaged
 	}
@@ -117,7 +119,8 @@ func Decrypt(ctx context.Context, name string, data []byte) (plain []byte, secre
 
 // errDamaged stands in for the library's errors, which quote values and a hash of them.
 var errDamaged = &object.HintedError{
-	Err: errors.New("has been changed since SOPS encrypted it, so its MAC does not match"), Hint: "Edit it only with the sops program, and keep each encrypted file apart from others.",
+	Err:  errors.New("has been changed since SOPS encrypted it, so its MAC does not match"),
+	Hint: "Edit it only with the sops program, and keep each encrypted file apart from others.",
 }
 
 // witness notes what it decrypts.
@@ -128,7 +131,9 @@ type witness struct {
 
 func (w *witness) Decrypt(ciphertext string, key []byte, at string) (any, error) {
 	value, err := w.Cipher.Decrypt(ciphertext, key, at)
-	if _, comment := value.(sops.Comment); err == nil && !comment && !slices.Contains([]string{"apiVersion:", "kind:", "metadata:name:", "metadata:namespace:"}, at) {
+	_, comment := value.(sops.Comment)
+	if err == nil && !comment &&
+		!slices.Contains([]string{"apiVersion:", "kind:", "metadata:name:", "metadata:namespace:"}, at) {
 		w.secrets = append(w.secrets, fmt.Sprint(value))
 	}
 	return value, err

@@ -142,7 +142,8 @@ func (g *Gate) checkUnreviewed(r *http.Request) error {
 		return g.checkKey(r)
 	case g.mode == Local:
 		const hint = "Leave out --url, and the command forwards a port."
-		return refuse(http.StatusForbidden, hint, "the API answers only callers on the daemon's own machine, at 127.0.0.1 or ::1")
+		return refuse(http.StatusForbidden, hint,
+			"the API answers only callers on the daemon's own machine, at 127.0.0.1 or ::1")
 	}
 	const hint = "Give a Kubernetes token: in $WEIR_TOKEN, to fluxctl with --token and --url, or to the web page by signing in."
 	return refuse(http.StatusUnauthorized, hint, "the API needs a bearer token")
@@ -222,13 +223,16 @@ func (g *Gate) ask(ctx context.Context, token string, verb Verb) (string, error)
 	}
 	switch {
 	case apierrors.IsForbidden(err):
-		return "", refuse(http.StatusForbidden, "Bind its account to the ClusterRole system:auth-delegator, or use a port-forward.", "the daemon may not review tokens")
+		return "", refuse(http.StatusForbidden,
+			"Bind its account to the ClusterRole system:auth-delegator, or use a port-forward.", "the daemon may not review tokens")
 	case err != nil:
 		return "", refuse(http.StatusServiceUnavailable, "", "the daemon cannot reach the API server to check the token")
 	case user == nil:
-		return "", refuse(http.StatusUnauthorized, "Make one with: kubectl create token ACCOUNT", "the cluster does not accept the token")
+		return "", refuse(http.StatusUnauthorized, "Make one with: kubectl create token ACCOUNT",
+			"the cluster does not accept the token")
 	case !allowed:
-		return "", refuse(http.StatusForbidden, "Bind it to the Role weir.viewer or weir.operator, or those of weir-NAME. A refusal is remembered for 10 seconds.", "%s may not %s sources.weir.dev %q in namespace %s", user.Username, verb, g.source.Name, g.source.Namespace)
+		return "", refuse(http.StatusForbidden,
+			"Bind it to the Role weir.viewer or weir.operator, or those of weir-NAME. A refusal is remembered for 10 seconds.", "%s may not %s sources.weir.dev %q in namespace %s", user.Username, verb, g.source.Name, g.source.Namespace)
 	}
 	return user.Username, nil
 }

@@ -15,8 +15,9 @@ import (
 	"github.com/weir-gitops/weir/internal/redact"
 )
 
-// Where others share its loopback, a daemon asks local callers for the API key: a random token in a Secret beside its state.
-// To have read it proves a right that Kubernetes has checked, and takes no token review, which a namespaced install may not make.
+// Where others share its loopback, a daemon asks local callers for the API key: a random token in a Secret beside its
+// state. To have read it proves a right that Kubernetes has checked, and takes no token review, which a namespaced
+// install may not make.
 const (
 	// KeyHeader names, as NAMESPACE/NAME, the source whose API key a local caller needs.
 	KeyHeader = "Weir-Key-Of"

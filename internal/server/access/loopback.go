@@ -73,7 +73,8 @@ func (l *loopback) get(ctx context.Context) sharing {
 	if l.pod == "" || time.Now().Before(l.until) {
 		return l.known
 	}
-	ctx, cancel := context.WithTimeout(context.WithoutCancel(ctx), patience) // one caller's leaving must not decide for the next
+	// One caller's leaving must not decide for the next.
+	ctx, cancel := context.WithTimeout(context.WithoutCancel(ctx), patience)
 	defer cancel()
 	if !l.settled {
 		l.known.reason, l.settled = l.inspectPod(ctx)

@@ -69,7 +69,8 @@ func (c *Client) open(ctx context.Context, method, route string, body []byte) (i
 	if !strings.HasPrefix(route, "/") {
 		route = prefix + route
 	}
-	request, err := http.NewRequestWithContext(ctx, method, strings.TrimSuffix(c.base.String(), "/")+route, bytes.NewReader(body))
+	request, err := http.NewRequestWithContext(ctx, method, strings.TrimSuffix(c.base.String(), "/")+route,
+		bytes.NewReader(body))
 	if err != nil {
 		return nil, err
 	}
@@ -84,7 +85,10 @@ func (c *Client) open(ctx context.Context, method, route string, body []byte) (i
 		return nil, noKey
 	}
 	if dial, ok := errors.AsType[*net.OpError](err); ok && dial.Op == "dial" {
-		return nil, &object.HintedError{Err: &UnreachableError{c.base.Redacted(), dial.Err}, Hint: "Start one with weir run, or give its address with --url."}
+		return nil, &object.HintedError{
+			Err:  &UnreachableError{c.base.Redacted(), dial.Err},
+			Hint: "Start one with weir run, or give its address with --url.",
+		}
 	} else if err != nil {
 		return nil, fmt.Errorf("no answer from the daemon at %s: %w", c.base.Redacted(), cause(ctx, errors.Unwrap(err)))
 	}
@@ -94,7 +98,10 @@ func (c *Client) open(ctx context.Context, method, route string, body []byte) (i
 	defer response.Body.Close()
 	var failure Failure
 	if json.NewDecoder(response.Body).Decode(&failure) != nil || failure.Message == "" {
-		failure = Failure{fmt.Sprintf("%s answered %s", c.base.Redacted(), response.Status), "Check that --url is the address of a weir daemon, as new as this command."}
+		failure = Failure{
+			fmt.Sprintf("%s answered %s", c.base.Redacted(), response.Status),
+			"Check that --url is the address of a weir daemon, as new as this command.",
+		}
 	}
 	return nil, &object.HintedError{Err: errors.New(failure.Message), Hint: failure.Hint}
 }
@@ -106,7 +113,9 @@ func cause(ctx context.Context, err error) error {
 	return err
 }
 
-func call[T any](ctx context.Context, c *Client, timeout time.Duration, method, route string, body []byte) (value T, err error) {
+func call[T any](
+	ctx context.Context, c *Client, timeout time.Duration, method, route string, body []byte,
+) (value T, err error) {
 	ctx, cancel := context.WithTimeoutCause(ctx, timeout, fmt.Errorf("waited %s", timeout))
 	defer cancel()
 	answer, err := c.open(ctx, method, route, body)
@@ -192,13 +201,17 @@ func (c *Client) Sync(ctx context.Context, request daemon.SyncRequest, observer 
 }
 
 // Release has the daemon commit a change, and passes its events on.
-func (c *Client) Release(ctx context.Context, request update.Request, observer status.Observer) (status.ImageUpdate, error) {
+func (c *Client) Release(
+	ctx context.Context, request update.Request, observer status.Observer,
+) (status.ImageUpdate, error) {
 	last, err := follow(ctx, c, "release", request, observer, "It may have been committed, and gone on. See: weir history")
 	return *cmp.Or(last.Release, &status.ImageUpdate{}), err
 }
 
 // follow reads a stream, and returns its last event.
-func follow[B any](ctx context.Context, c *Client, route string, request B, observer status.Observer, hint string) (status.Event, error) {
+func follow[B any](
+	ctx context.Context, c *Client, route string, request B, observer status.Observer, hint string,
+) (status.Event, error) {
 	body, err := json.Marshal(request)
 	if err != nil {
 		return status.Event{}, err
@@ -217,7 +230,10 @@ func follow[B any](ctx context.Context, c *Client, route string, request B, obse
 		var event status.Event
 		switch err := decoder.Decode(&event); {
 		case err != nil:
-			return status.Event{}, &object.HintedError{Err: fmt.Errorf("lost touch with the daemon while it was %s: %w", last, cause(ctx, err)), Hint: hint}
+			return status.Event{}, &object.HintedError{
+				Err:  fmt.Errorf("lost touch with the daemon while it was %s: %w", last, cause(ctx, err)),
+				Hint: hint,
+			}
 		case event.Report != nil, event.Release != nil && event.Release.Done:
 			return event, nil
 		case event.Step != nil:

@@ -54,7 +54,9 @@ func listWorkloads(d *daemon.Daemon, scan bool) http.HandlerFunc {
 		if err != nil {
 			return Workloads{}, badRequest{errors.New("the limit must be a whole number")}
 		}
-		workloads, err := d.Workloads(r.Context(), update.Listing{Only: only, Namespace: query.Get("namespace"), Scan: scan, Limit: uint(limit)})
+		workloads, err := d.Workloads(r.Context(), update.Listing{
+			Only: only, Namespace: query.Get("namespace"), Scan: scan, Limit: uint(limit),
+		})
 		return Workloads{workloads}, err
 	})
 }
@@ -69,7 +71,8 @@ func listObjects(d *daemon.Daemon) http.HandlerFunc {
 			return status.ObjectPage{}, badRequest{fmt.Errorf("the offset and the limit must be whole numbers, the limit at most %d", most)}
 		}
 		return d.Objects(r.Context(), daemon.ObjectQuery{
-			Words: query.Get("q"), Namespace: query.Get("namespace"), Kind: query.Get("kind"), Health: object.Condition(query.Get("health")), Offset: int(offset), Limit: int(limit),
+			Words: query.Get("q"), Namespace: query.Get("namespace"), Kind: query.Get("kind"),
+			Health: object.Condition(query.Get("health")), Offset: int(offset), Limit: int(limit),
 		})
 	})
 }

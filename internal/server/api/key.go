@@ -87,7 +87,8 @@ func send(request *http.Request, body []byte, key *string) (*http.Response, erro
 func keyWanted(response *http.Response) (object.Owner, bool) {
 	namespace, name, _ := strings.Cut(response.Header.Get(access.KeyHeader), "/")
 	refused := response.StatusCode == http.StatusUnauthorized || response.StatusCode == http.StatusForbidden
-	return object.Owner{Namespace: namespace, Name: name}, refused && object.CheckName(namespace) == nil && object.CheckName(name) == nil
+	return object.Owner{Namespace: namespace, Name: name}, refused && object.CheckName(namespace) == nil &&
+		object.CheckName(name) == nil
 }
 
 // NeedsKey reports whether the daemon is on localhost, and asks for the API key.

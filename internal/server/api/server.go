@@ -41,8 +41,10 @@ func (routes Routes) MetricsHandler() http.Handler {
 func (routes Routes) Handler(d *daemon.Daemon) http.Handler {
 	api := http.NewServeMux()
 	api.Handle("GET "+prefix+"status", showStatus(d))
-	api.Handle("GET "+prefix+"history", answer(func(r *http.Request) (status.History, error) { return d.History(r.Context()) }))
-	api.Handle("GET "+prefix+"doctor", answer(func(r *http.Request) (Checks, error) { return Checks{d.Doctor(r.Context())}, nil }))
+	api.Handle("GET "+prefix+"history",
+		answer(func(r *http.Request) (status.History, error) { return d.History(r.Context()) }))
+	api.Handle("GET "+prefix+"doctor",
+		answer(func(r *http.Request) (Checks, error) { return Checks{d.Doctor(r.Context())}, nil }))
 	api.Handle("GET "+prefix+"explain", explain(d))
 	api.Handle("GET "+prefix+"holds", listHolds(d))
 	api.Handle("POST "+prefix+"prune", prune(d))

@@ -89,21 +89,29 @@ func commitContext(cluster string, source object.Owner) string {
 func judge(s status.Source) verdict {
 	// A pinned commit has no ref of its own.
 	v := verdict{commit: s.Synced.Commit, ref: cmp.Or(s.Synced.Ref, s.Fetched.Ref), state: pending}
-	broken := s.Applied.Commit != v.commit && slices.ContainsFunc(s.Problems, func(p object.Problem) bool { return p.Severity == object.Error && p.Where() != "" })
+	broken := s.Applied.Commit != v.commit &&
+		slices.ContainsFunc(s.Problems, func(p object.Problem) bool {
+			return p.Severity == object.Error && p.Where() != ""
+		})
 	switch {
 	case s.Objects.Failed > 0 || broken:
-		v.state, v.words = failed, fmt.Sprintf("Not all applied: %d of %d objects failed. See weir status.", s.Objects.Failed, s.Objects.Total)
+		v.state = failed
+		v.words = fmt.Sprintf("Not all applied: %d of %d objects failed. See weir status.", s.Objects.Failed,
+			s.Objects.Total)
 		if s.Objects.Failed == 0 {
 			v.words = "Not all applied: some files do not render. See weir status."
 		}
 	case s.Health.Failed > 0:
-		v.state, v.words = failed, fmt.Sprintf("Applied, and %d of %d objects have failed. See weir status.", s.Health.Failed, s.Objects.Total)
+		v.state = failed
+		v.words = fmt.Sprintf("Applied, and %d of %d objects have failed. See weir status.", s.Health.Failed,
+			s.Objects.Total)
 	case s.Applied.Commit != v.commit:
 		v.words = "Not all applied yet"
 	case s.Health.Progressing > 0:
 		v.words = "Applied, and not healthy yet"
 	case s.Health.Unknown > 0: // that may never change, so it cannot stay pending
-		v.state, v.words = succeeded, fmt.Sprintf("Applied, and none has failed; the health of %d objects is unknown", s.Health.Unknown)
+		v.state = succeeded
+		v.words = fmt.Sprintf("Applied, and none has failed; the health of %d objects is unknown", s.Health.Unknown)
 	default:
 		v.state, v.words = succeeded, "Applied and healthy"
 	}
@@ -160,7 +168,10 @@ func (c *commits) publish(ctx context.Context, v verdict) error {
 	header, fields := http.Header{"Authorization": {"Bearer " + token}}, map[string]string{"description": v.words}
 	address := c.api()
 	if c.Host == GitLab {
-		fields["name"], fields["state"] = c.context, map[state]string{pending: "running", succeeded: "success", failed: "failed", overtaken: "canceled"}[v.state]
+		fields["name"] = c.context
+		fields["state"] = map[state]string{
+			pending: "running", succeeded: "success", failed: "failed", overtaken: "canceled",
+		}[v.state]
 		address += "/projects/" + url.PathEscape(c.Project)
 		ref, err := c.gitLabRef(ctx, address, header, v.ref)
 		if err != nil {
@@ -171,7 +182,10 @@ func (c *commits) publish(ctx context.Context, v verdict) error {
 		}
 	} else {
 		header.Set("Accept", "application/vnd.github+json")
-		fields["context"], fields["state"] = c.context, map[state]string{pending: "pending", succeeded: "success", failed: "failure", overtaken: "error"}[v.state]
+		fields["context"] = c.context
+		fields["state"] = map[state]string{
+			pending: "pending", succeeded: "success", failed: "failure", overtaken: "error",
+		}[v.state]
 		address += (&url.URL{Path: "/repos/" + c.Project}).EscapedPath()
 	}
 	body, _ := json.Marshal(fields) // it always encodes

@@ -84,7 +84,12 @@ func standing(s status.Source) map[key]Event {
 		}
 	}
 	for _, hold := range s.Held {
-		add(Event{Kind: Held, ID: hold.ID, Message: "its deletion is held: " + hold.Detail, Hint: "See it with: weir prune --dry-run"})
+		add(Event{
+			Kind:    Held,
+			ID:      hold.ID,
+			Message: "its deletion is held: " + hold.Detail,
+			Hint:    "See it with: weir prune --dry-run",
+		})
 	}
 	for _, drift := range s.Drift {
 		add(Event{Kind: Drifted, ID: drift.ID, Message: "differs from git: " + drift.String()})
@@ -100,7 +105,11 @@ func OfRepair(change status.Change) Event {
 // OfUpdate tells how far a commit of weir's came.
 func OfUpdate(report status.ImageUpdate) Event {
 	stage := report.Stages[len(report.Stages)-1]
-	e := Event{Kind: Released, Commit: report.Revision.Commit, Message: fmt.Sprintf("%s: %s", report.Revision.Subject, stage.Name)}
+	e := Event{
+		Kind:    Released,
+		Commit:  report.Revision.Commit,
+		Message: fmt.Sprintf("%s: %s", report.Revision.Subject, stage.Name),
+	}
 	if stage.Verdict != status.Pass {
 		e.Message = fmt.Sprintf("%s: not %s", report.Revision.Subject, stage.Name)
 	}

@@ -68,7 +68,15 @@ func (m *merger) see(s status.Source, now time.Time) {
 			delete(m.standing, k)
 			if l.told && k.kind == Failed {
 				first, _, _ := strings.Cut(l.Message, "\n")
-				m.due = append(m.due, Event{Kind: Recovered, Time: now, ID: l.ID, Origin: l.Origin, Message: "no longer fails with: " + first, Commit: s.Synced.Commit, Count: 1})
+				m.due = append(m.due, Event{
+					Kind:    Recovered,
+					Time:    now,
+					ID:      l.ID,
+					Origin:  l.Origin,
+					Message: "no longer fails with: " + first,
+					Commit:  s.Synced.Commit,
+					Count:   1,
+				})
 			}
 		}
 	}
@@ -76,7 +84,9 @@ func (m *merger) see(s status.Source, now time.Time) {
 
 // progressing is what a workload that crashes seems to be between two crashes.
 func progressing(s status.Source, id string) bool {
-	return slices.ContainsFunc(s.Unhealthy, func(r status.Rollout) bool { return r.ID == id && r.Condition == object.Progressing })
+	return slices.ContainsFunc(s.Unhealthy, func(r status.Rollout) bool {
+		return r.ID == id && r.Condition == object.Progressing
+	})
 }
 
 // add tells an event at once, unless it is no failure and the same was told lately.

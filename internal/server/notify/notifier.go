@@ -51,7 +51,11 @@ func New(config Config, source object.Owner, log *slog.Logger) *Notifier {
 		n.receivers = append(n.receivers, &receiver{sender: open("the URL in " + file), file: file, encode: asJSON})
 	}
 	if config.Commits.Host != "" {
-		n.commits = &commits{sender: open(string(config.Commits.Host) + " of a commit's status"), CommitConfig: config.Commits, context: commitContext(config.Cluster, source)}
+		n.commits = &commits{
+			sender:       open(string(config.Commits.Host) + " of a commit's status"),
+			CommitConfig: config.Commits,
+			context:      commitContext(config.Cluster, source),
+		}
 	}
 	return n
 }

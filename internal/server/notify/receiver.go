@@ -72,7 +72,8 @@ func asJSON(m Message) []byte {
 	return body
 }
 
-// asText keeps Slack from making a link or a mention. Its look-alikes also take a bare @here, which a zero-width space breaks.
+// asText keeps Slack from making a link or a mention.
+// Its look-alikes also take a bare @here, which a zero-width space breaks.
 var asText = strings.NewReplacer("&", "&amp;", "<", "&lt;", ">", "&gt;", "@", "@\u200b", "](", "]\u200b(", "`", "'")
 
 func forSlack(m Message) []byte {
@@ -80,7 +81,8 @@ func forSlack(m Message) []byte {
 	text := strings.TrimSuffix("weir "+m.Source.String()+" on "+m.Cluster, " on ")
 	for _, e := range m.Events[:min(len(m.Events), lines)] {
 		line := strings.Join(strings.Fields(object.Problem{Origin: e.Origin, ID: e.ID, Message: e.Message}.String()), " ")
-		text += fmt.Sprintf("\n%s %s: %s", map[Kind]string{Failed: "✗", Recovered: "✓", Drifted: "~", Held: "!", Released: "↑"}[e.Kind], e.Kind, clip(line, lineLength))
+		text += fmt.Sprintf("\n%s %s: %s",
+			map[Kind]string{Failed: "✗", Recovered: "✓", Drifted: "~", Held: "!", Released: "↑"}[e.Kind], e.Kind, clip(line, lineLength))
 		if e.Commit != "" {
 			text += " (at " + status.Revision{Commit: e.Commit}.Short() + ")"
 		}

@@ -43,7 +43,9 @@ func (e *answerError) Error() string {
 // isPermanent reports whether it is the message that is at fault, so that sending it again would only hold up the next.
 func isPermanent(err error) bool {
 	answer, ok := errors.AsType[*answerError](err)
-	return ok && slices.Contains([]int{http.StatusBadRequest, http.StatusRequestEntityTooLarge, http.StatusUnprocessableEntity}, answer.code)
+	return ok && slices.Contains([]int{
+		http.StatusBadRequest, http.StatusRequestEntityTooLarge, http.StatusUnprocessableEntity,
+	}, answer.code)
 }
 
 // run calls send whenever there is news, and again with backoff while it fails. Send reports false if it had nothing.
@@ -77,7 +79,10 @@ func (o *sender) failed(err error, failures int) (wait time.Duration) {
 }
 
 // A redirect would turn the POST into a GET, or take a token elsewhere.
-var client = &http.Client{Timeout: 15 * time.Second, CheckRedirect: func(*http.Request, []*http.Request) error { return http.ErrUseLastResponse }}
+var client = &http.Client{
+	Timeout:       15 * time.Second,
+	CheckRedirect: func(*http.Request, []*http.Request) error { return http.ErrUseLastResponse },
+}
 
 func (o *sender) post(ctx context.Context, address string, header http.Header, body []byte) error {
 	header.Set("Content-Type", "application/json")
@@ -131,7 +136,8 @@ func retryAfter(header http.Header) time.Duration {
 	if seconds, err := strconv.ParseUint(header.Get("Retry-After"), 10, 31); err == nil {
 		return time.Duration(seconds) * time.Second
 	}
-	if reset, err := strconv.ParseInt(header.Get("X-Ratelimit-Reset"), 10, 64); err == nil && header.Get("X-Ratelimit-Remaining") == "0" {
+	if reset, err := strconv.ParseInt(header.Get("X-Ratelimit-Reset"), 10, 64); err == nil &&
+		header.Get("X-Ratelimit-Remaining") == "0" {
 		return time.Until(time.Unix(reset, 0))
 	}
 	return 0
@@ -139,7 +145,10 @@ func retryAfter(header http.Header) time.Duration {
 
 func readURL(file string) (string, error) {
 	text, err := document.ReadLine(file)
-	if address, malformed := url.Parse(text); err == nil && (malformed != nil || address.Host == "" || strings.Contains(text, " ") || address.Scheme != "http" && address.Scheme != "https") {
+	address, malformed := url.Parse(text)
+	if err == nil &&
+		(malformed != nil || address.Host == "" || strings.Contains(text, " ") ||
+			address.Scheme != "http" && address.Scheme != "https") {
 		err = fmt.Errorf("%s must hold an https:// or http:// URL, and nothing else", file)
 	}
 	return text, err

@@ -55,7 +55,10 @@ var senders = []sender{
 	{"Gitea", "X-Gitea-Event", []string{"push", "create"}, fromGitea},
 	{"GitHub", "X-GitHub-Event", []string{"push", "create"}, signed("X-Hub-Signature-256", "sha256=")},
 	{"GitLab", "X-Gitlab-Event", []string{"Push Hook", "Tag Push Hook", "System Hook"}, fromGitLab},
-	{"Bitbucket", "X-Event-Key", []string{"repo:push", "repo:refs_changed", "pr:merged", "mirror:repo_synchronized"}, signed("X-Hub-Signature", "sha256=")},
+	{
+		"Bitbucket", "X-Event-Key", []string{"repo:push", "repo:refs_changed", "pr:merged", "mirror:repo_synchronized"},
+		signed("X-Hub-Signature", "sha256="),
+	},
 }
 
 func sign(key []byte, prefix string, body io.Reader) ([]byte, error) {
@@ -122,7 +125,8 @@ func fromGitLab(secret []byte, r *http.Request) (bool, error) {
 	seconds, _ := strconv.ParseInt(stamp, 10, 64) // a malformed one is too old
 	sum, err := sign(key, r.Header.Get("Webhook-Id")+"."+stamp+".", r.Body)
 	want := []byte("v1," + base64.StdEncoding.EncodeToString(sum))
-	return time.Since(time.Unix(seconds, 0)).Abs() < tolerance && slices.ContainsFunc(signatures, func(s string) bool { return hmac.Equal([]byte(s), want) }), err
+	return time.Since(time.Unix(seconds, 0)).Abs() < tolerance &&
+		slices.ContainsFunc(signatures, func(s string) bool { return hmac.Equal([]byte(s), want) }), err
 }
 
 func (h Handler) ServeHTTP(w http.ResponseWriter, r *http.Request) {
@@ -155,7 +159,8 @@ func (h Handler) serve(r *http.Request) (int, string) {
 		return http.StatusBadRequest, "the body is cut short"
 	case !genuine:
 		h.Log.Debug("refused a webhook", "sender", senders[i].name)
-		return http.StatusUnauthorized, "the signature is missing or does not match: give " + senders[i].name + " the secret in --webhook-secret-file"
+		return http.StatusUnauthorized, "the signature is missing or does not match: give " + senders[i].name +
+			" the secret in --webhook-secret-file"
 	case !slices.Contains(senders[i].pushes, r.Header.Get(senders[i].header)):
 		return http.StatusOK, "verified, and not a push"
 	}

@@ -121,7 +121,8 @@ func (r *Ring) store(ctx context.Context, replace bool) error {
 		} else if err != nil && !missing {
 			return err
 		} else if !missing && !replace {
-			if key, _ := base64.StdEncoding.DecodeString(secret.Fields().Text("data", r.DataKey)); len(key) > 0 { // the server encoded it
+			// The server encoded it.
+			if key, _ := base64.StdEncoding.DecodeString(secret.Fields().Text("data", r.DataKey)); len(key) > 0 {
 				return r.use(ctx, key)
 			}
 		}
@@ -161,7 +162,9 @@ func (r *Ring) prepare() (err error) {
 }
 
 func keygen(ctx context.Context, args ...string) (string, error) {
-	out, err := process.Command{Name: "ssh-keygen", Args: append([]string{"ssh-keygen"}, args...), Timeout: 2 * time.Minute}.Output(ctx)
+	out, err := process.Command{
+		Name: "ssh-keygen", Args: append([]string{"ssh-keygen"}, args...), Timeout: 2 * time.Minute,
+	}.Output(ctx)
 	return string(out), err
 }
 
@@ -172,7 +175,9 @@ func (r *Ring) generate(ctx context.Context) (key, public []byte, err error) {
 	file := filepath.Join(r.private, "new")
 	defer func() { _, _ = os.Remove(file), os.Remove(file+".pub") }() // they may not have been made
 	args := []string{"-q", "-N", "", "-C", "weir", "-f", file}
-	for option, value := range map[string]string{"-b": strings.TrimLeft(fmt.Sprint(r.Bits), "0"), "-t": r.Type, "-m": r.Format} {
+	for option, value := range map[string]string{
+		"-b": strings.TrimLeft(fmt.Sprint(r.Bits), "0"), "-t": r.Type, "-m": r.Format,
+	} {
 		if value != "" {
 			args = append(args, option, value)
 		}
@@ -191,7 +196,8 @@ func (r *Ring) use(ctx context.Context, key []byte) error {
 		return err
 	}
 	staged, file := filepath.Join(r.private, "staged"), filepath.Join(r.private, "key")
-	if err := os.WriteFile(staged, append(bytes.TrimSpace(bytes.ReplaceAll(key, []byte("\r"), nil)), '\n'), 0o600); err != nil {
+	if err := os.WriteFile(staged, append(bytes.TrimSpace(bytes.ReplaceAll(key, []byte("\r"), nil)), '\n'),
+		0o600); err != nil {
 		return err
 	}
 	public, err := describe(ctx, staged)
@@ -203,7 +209,8 @@ func (r *Ring) use(ctx context.Context, key []byte) error {
 	}
 	r.key = key
 	if public.Key != r.Public().Key {
-		r.Log.Info("this deploy key needs access to the repo", "component", "cluster", "identity.pub", strings.TrimSpace(public.Key))
+		r.Log.Info("this deploy key needs access to the repo", "component", "cluster", "identity.pub",
+			strings.TrimSpace(public.Key))
 	}
 	r.public.Store(&public)
 	r.link(file)
@@ -212,7 +219,8 @@ func (r *Ring) use(ctx context.Context, key []byte) error {
 
 // link puts the key where the SSH configuration of Flux v1's image, and its users' scripts, look for it.
 func (r *Ring) link(file string) {
-	if name := filepath.Join(r.Dir, r.DataKey); r.Dir != "" && r.File == "" && filepath.Clean(r.Dir) != filepath.Clean(r.MountPath) {
+	name := filepath.Join(r.Dir, r.DataKey)
+	if r.Dir != "" && r.File == "" && filepath.Clean(r.Dir) != filepath.Clean(r.MountPath) {
 		if info, err := os.Lstat(name); err == nil && info.Mode()&os.ModeSymlink != 0 {
 			_ = os.Remove(name)
 		}

@@ -99,7 +99,12 @@ func causeOf(r *http.Request) Cause {
 
 func (s *Server) updateImages(r *http.Request) (reply, error) {
 	query := r.URL.Query()
-	spec := imageSpec{ServiceSpecs: query["service"], ImageSpec: query.Get("image"), Kind: query.Get("kind"), Excludes: query["exclude"]}
+	spec := imageSpec{
+		ServiceSpecs: query["service"],
+		ImageSpec:    query.Get("image"),
+		Kind:         query.Get("kind"),
+		Excludes:     query["exclude"],
+	}
 	return s.submit(r.Context(), Spec{"image", causeOf(r), jsonReply(spec).body})
 }
 
@@ -168,7 +173,8 @@ func (s *Server) sync(ctx context.Context) (state job) {
 	s.mu.Lock()
 	defer s.mu.Unlock()
 	// fluxctl knows these words, and goes on to wait for the revision.
-	if unverified, ok := errors.AsType[*git.UnverifiedError](s.fetchErr); ok && unverified.Verified != "" && unverified.Verified == report.Revision.Commit {
+	unverified, ok := errors.AsType[*git.UnverifiedError](s.fetchErr)
+	if ok && unverified.Verified != "" && unverified.Verified == report.Revision.Commit {
 		state.Err = fmt.Sprintf("The branch HEAD in the git repo is not verified: %v. The last verified commit was %.8s.", unverified, unverified.Verified)
 	}
 	return state
@@ -203,8 +209,12 @@ func jobOf(spec Spec, request update.Request, report status.ImageUpdate) (state 
 	if report.Revision.Commit != "" {
 		return state
 	}
-	wholly := slices.ContainsFunc(report.Problems, func(p object.Problem) bool { return p.Severity == object.Error && p.ID == "" })
-	if report.Failed() && (wholly || !request.DryRun || !slices.ContainsFunc(report.Workloads, func(w status.Updated) bool { return w.Skipped == "" })) {
+	wholly := slices.ContainsFunc(report.Problems, func(p object.Problem) bool {
+		return p.Severity == object.Error && p.ID == ""
+	})
+	if report.Failed() &&
+		(wholly || !request.DryRun ||
+			!slices.ContainsFunc(report.Workloads, func(w status.Updated) bool { return w.Skipped == "" })) {
 		state.StatusString, state.Err = failed, causes(report.Problems)
 		return state
 	}

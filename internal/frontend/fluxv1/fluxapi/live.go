@@ -19,7 +19,8 @@ import (
 )
 
 var workloadKinds = []object.GroupKind{
-	object.Deployment, {Group: "apps", Kind: "DaemonSet"}, object.StatefulSet, {Group: "batch", Kind: "CronJob"}, object.HelmRelease,
+	object.Deployment, {Group: "apps", Kind: "DaemonSet"}, object.StatefulSet, {Group: "batch", Kind: "CronJob"},
+	object.HelmRelease,
 }
 
 // antecedentAnnotation names the HelmRelease that made an object.
@@ -52,7 +53,9 @@ func selectionOf(namespace string, ids []string) (selection, error) {
 type visitor func(id object.ID, fields object.Fields, inGit *engine.Item)
 
 // visit lists the cluster's workloads, whoever manages them, as Flux v1 did. It does so only on request, and one at a time.
-func (s *Server) visit(ctx context.Context, pass *engine.Result, kinds []object.GroupKind, only selection, visit visitor) error {
+func (s *Server) visit(
+	ctx context.Context, pass *engine.Result, kinds []object.GroupKind, only selection, visit visitor,
+) error {
 	for _, kind := range kinds {
 		resource, err := s.Source.Client.AnyVersion(ctx, kind, "v1")
 		if _, unserved := errors.AsType[*kube.NotServedError](err); unserved {
@@ -89,7 +92,8 @@ func itemOf(pass *engine.Result, id object.ID) *engine.Item {
 func (s *Server) queries(resource kube.Resource, only selection) (queries []kube.Query) {
 	for _, pattern := range only.ids {
 		namespace, rest, _ := strings.Cut(pattern.String(), ":")
-		if _, name, _ := strings.Cut(rest, "/"); pattern.Matches(resource.At(namespace, name).ID()) && object.CheckName(namespace) == nil {
+		_, name, _ := strings.Cut(rest, "/")
+		if pattern.Matches(resource.At(namespace, name).ID()) && object.CheckName(namespace) == nil {
 			queries = append(queries, kube.Query{Resource: resource, Namespace: namespace, Name: name})
 		}
 	}
@@ -107,7 +111,8 @@ func (s *Server) queries(resource kube.Resource, only selection) (queries []kube
 
 func isAddon(live *kube.Live) bool {
 	mode := live.Labels["addonmanager.kubernetes.io/mode"]
-	return live.Namespace == "kube-system" && (live.Labels["kubernetes.io/cluster-service"] == "true" || mode == "EnsureExists" || mode == "Reconcile")
+	return live.Namespace == "kube-system" &&
+		(live.Labels["kubernetes.io/cluster-service"] == "true" || mode == "EnsureExists" || mode == "Reconcile")
 }
 
 // export gives the Namespaces and the workloads as manifests that could be committed.
@@ -134,7 +139,8 @@ func (s *Server) export(r *http.Request) (reply, error) {
 	return jsonReply(append(stream, leftOut...)), cmp.Or(err, withheld)
 }
 
-// otherMaker says what made an object from git, if that was not this source's own sync, which alone knows its secret fields.
+// otherMaker says what made an object from git, if that was not this source's own sync, which alone knows its secret
+// fields.
 func (s *Server) otherMaker(fields object.Fields) string {
 	owner := fields.Text("metadata", "labels", object.OwnerLabel)
 	switch {

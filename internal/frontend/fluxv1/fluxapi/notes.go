@@ -10,12 +10,15 @@ import (
 
 // specOf describes, as Flux v1 would, a commit that did not come through its API.
 func specOf(report status.ImageUpdate) Spec {
-	auto, containers, policies := autoSpec{}, containersSpec{Kind: "execute", ContainerSpecs: map[string][]containerUpdate{}}, policySpec{}
+	auto := autoSpec{}
+	containers := containersSpec{Kind: "execute", ContainerSpecs: map[string][]containerUpdate{}}
+	policies := policySpec{}
 	for id, result := range resultsOf(report) {
 		for _, u := range result.PerContainer {
 			change := autoChange{WorkloadID: id, ImageID: u.Target}
 			change.Container.Name, change.Container.Image = u.Container, u.Current
-			auto.Changes, containers.ContainerSpecs[id] = append(auto.Changes, change), append(containers.ContainerSpecs[id], u)
+			auto.Changes = append(auto.Changes, change)
+			containers.ContainerSpecs[id] = append(containers.ContainerSpecs[id], u)
 		}
 	}
 	for _, w := range report.Workloads {

@@ -68,7 +68,9 @@ func explain(err error, accept string) (answer reply, contentType string) {
 	help := strings.TrimSpace(problem.Message+"\n"+problem.Hint) + "\n"
 	switch {
 	case strings.Contains(accept, "application/json"):
-		return reply{class.code, jsonReply(map[string]string{"type": class.kind, "help": help, "error": problem.Message}).body}, "application/json; charset=utf-8"
+		return reply{
+			class.code, jsonReply(map[string]string{"type": class.kind, "help": help, "error": problem.Message}).body,
+		}, "application/json; charset=utf-8"
 	case strings.Contains(accept, "text/plain"):
 		return reply{class.code, []byte(help)}, "text/plain; charset=utf-8"
 	}

@@ -20,14 +20,29 @@ func rolloutOf(id object.ID, fields object.Fields) (state string, r rollout) {
 	case object.HelmRelease.Kind:
 		return fields.Text("status", "releaseStatus"), r
 	case "DaemonSet":
-		r = rollout{Desired: count("desiredNumberScheduled"), Updated: count("updatedNumberScheduled"), Ready: count("numberReady"), Available: count("numberAvailable")}
+		r = rollout{
+			Desired:   count("desiredNumberScheduled"),
+			Updated:   count("updatedNumberScheduled"),
+			Ready:     count("numberReady"),
+			Available: count("numberAvailable"),
+		}
 		r.Outdated = count("currentNumberScheduled") - r.Updated
 	case object.StatefulSet.Kind:
 		partition := number("spec", "updateStrategy", "rollingUpdate", "partition")
-		r = rollout{Desired: max(number("spec", "replicas")-partition, 0), Updated: count("updatedReplicas"), Ready: count("readyReplicas"), Available: count("readyReplicas")}
+		r = rollout{
+			Desired:   max(number("spec", "replicas")-partition, 0),
+			Updated:   count("updatedReplicas"),
+			Ready:     count("readyReplicas"),
+			Available: count("readyReplicas"),
+		}
 		r.Outdated = max(count("replicas")-r.Updated-partition, 0)
 	case object.Deployment.Kind:
-		r = rollout{Desired: number("spec", "replicas"), Updated: count("updatedReplicas"), Ready: count("readyReplicas"), Available: count("availableReplicas")}
+		r = rollout{
+			Desired:   number("spec", "replicas"),
+			Updated:   count("updatedReplicas"),
+			Ready:     count("readyReplicas"),
+			Available: count("availableReplicas"),
+		}
 		r.Outdated, r.Messages = count("replicas")-r.Updated, troubles(fields)
 	default:
 		return ready, r

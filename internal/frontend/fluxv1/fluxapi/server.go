@@ -142,7 +142,8 @@ func (s *Server) notify(r *http.Request) (reply, error) {
 		// Another repo may be one that a generator or a remote base reads.
 		remote, err := git.ParseRemote(from.URL)
 		branch := s.Source.Repo.Ref.Branch
-		if err != nil || remote.Identity() != s.Source.Repo.Remote.Identity() || branch == "" || cmp.Or(from.Branch, branch) == branch {
+		if err != nil || remote.Identity() != s.Source.Repo.Remote.Identity() || branch == "" ||
+			cmp.Or(from.Branch, branch) == branch {
 			s.Daemon.RequestFetch()
 		}
 	}

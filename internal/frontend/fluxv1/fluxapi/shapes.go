@@ -97,7 +97,8 @@ func oldRef(text string) string {
 	if err != nil {
 		return "unreadable"
 	}
-	if host, rest, found := strings.Cut(ref.Name, "/"); found && strings.Contains(host, ":") && !strings.Contains(rest, "/") && !dottedHost.MatchString(host) {
+	host, rest, found := strings.Cut(ref.Name, "/")
+	if found && strings.Contains(host, ":") && !strings.Contains(rest, "/") && !dottedHost.MatchString(host) {
 		ref.Name = host + "//" + rest
 	}
 	if !strings.HasPrefix(ref.Digest, "sha256:") {
@@ -114,7 +115,9 @@ func resultsOf(report status.ImageUpdate) results {
 		result := workloadResult{Status: "success"}
 		for _, u := range w.Updates {
 			if u.Container != "" {
-				result.PerContainer = append(result.PerContainer, containerUpdate{u.Container, oldRef(u.From), oldRef(u.To)})
+				result.PerContainer = append(result.PerContainer, containerUpdate{
+					u.Container, oldRef(u.From), oldRef(u.To),
+				})
 			}
 		}
 		if w.Skipped != "" {

@@ -48,7 +48,8 @@ func (s *Server) syncStatus(r *http.Request) (reply, error) {
 	case len(pending) == 0, len(own.Stages) > 1 && own.Stages[1].Verdict == status.Pass:
 		return jsonReply([]string{}), nil
 	case own.Review:
-		return reply{}, errors.New("the commit went to branch " + own.Revision.Ref + " for review, and is applied once that is merged")
+		return reply{}, errors.New("the commit went to branch " + own.Revision.Ref +
+			" for review, and is applied once that is merged")
 	}
 	if pass != nil && !mirror.Contains(ctx, pass.Revision.Commit, revision.Commit) {
 		pass = nil
@@ -88,7 +89,8 @@ func stillHolds(fetchErr error) bool {
 func (s *Server) awaitRelease(ctx context.Context, commit string) (report status.ImageUpdate) {
 	for began := time.Now(); ; pace.Sleep(ctx, 20*time.Millisecond) {
 		s.mu.Lock()
-		if i := slices.IndexFunc(s.releases, func(r status.ImageUpdate) bool { return r.Revision.Commit == commit }); i >= 0 {
+		i := slices.IndexFunc(s.releases, func(r status.ImageUpdate) bool { return r.Revision.Commit == commit })
+		if i >= 0 {
 			report = s.releases[i]
 		}
 		s.mu.Unlock()

@@ -68,7 +68,8 @@ func (s *Server) kinds(pass *engine.Result) []object.GroupKind {
 	for i := 0; pass != nil && i < len(pass.Desired.Items); i++ {
 		item := pass.Desired.Items[i]
 		known := slices.ContainsFunc(kinds, func(kind object.GroupKind) bool { return kind.Kind == item.ID.Kind })
-		if item.Runs && !known && item.ID.GroupKind != object.Job && len(item.Faults) == 0 && workload.Read(item.Object, s.Flags.Spelling()) != nil {
+		if item.Runs && !known && item.ID.GroupKind != object.Job && len(item.Faults) == 0 &&
+			workload.Read(item.Object, s.Flags.Spelling()) != nil {
 			kinds = append(kinds, item.ID.GroupKind)
 		}
 	}
@@ -93,9 +94,14 @@ func (s *Server) services(r *http.Request) (reply, error) {
 			described.Status = ready
 		}
 		if w := workload.Read(s.live(id, fields, inGit).Object, s.Flags.Spelling()); w != nil {
-			described.Automated, described.Locked, described.Ignore, described.Policies = w.Automated, w.Locked, w.Ignored, w.All()
+			described.Automated = w.Automated
+			described.Locked = w.Locked
+			described.Ignore = w.Ignored
+			described.Policies = w.All()
 			for _, c := range w.Containers {
-				described.Containers = append(described.Containers, container{Name: c.Name, Current: info{ID: oldRef(c.Image)}})
+				described.Containers = append(described.Containers, container{
+					Name: c.Name, Current: info{ID: oldRef(c.Image)},
+				})
 			}
 		}
 		described.Labels = fields.Map("metadata", "labels")
@@ -162,7 +168,12 @@ func (s *Server) images(r *http.Request) (reply, error) {
 
 func containerOf(c status.Container) container {
 	ref := image.Split(c.Image)
-	described := container{Name: c.Name, Current: info{ID: oldRef(c.Image)}, AvailableImagesCount: c.Scan.Tags, FilteredImagesCount: c.Scan.Matching}
+	described := container{
+		Name:                 c.Name,
+		Current:              info{ID: oldRef(c.Image)},
+		AvailableImagesCount: c.Scan.Tags,
+		FilteredImagesCount:  c.Scan.Matching,
+	}
 	if c.Scan.Error != nil {
 		described.AvailableError = c.Scan.Error.Message
 	} else if c.Scan.Tags == 0 {
@@ -174,8 +185,11 @@ func containerOf(c status.Container) container {
 		if i == 0 && candidate.Verdict != string(image.Unmatched) {
 			described.LatestFiltered = tagged
 		}
-		if candidate.Tag == ref.Tag { // fluxctl finds the running one by this ID, and would lose the tag of one with a digest
-			described.Current, described.NewAvailableImagesCount, described.NewFilteredImagesCount = tagged, i, min(i, c.Scan.Matching)
+		// Fluxctl finds the running one by this ID, and would lose the tag of one with a digest.
+		if candidate.Tag == ref.Tag {
+			described.Current = tagged
+			described.NewAvailableImagesCount = i
+			described.NewFilteredImagesCount = min(i, c.Scan.Matching)
 		}
 	}
 	return described

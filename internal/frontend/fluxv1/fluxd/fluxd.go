@@ -63,7 +63,9 @@ func SourceName(repo fluxv1.Repo, listen string) string {
 }
 
 // Logger writes lines that alerts on Flux v1's log go on matching.
-func Logger(handler func(io.Writer, *slog.HandlerOptions) slog.Handler, to io.Writer, options slog.HandlerOptions) *slog.Logger {
+func Logger(
+	handler func(io.Writer, *slog.HandlerOptions) slog.Handler, to io.Writer, options slog.HandlerOptions,
+) *slog.Logger {
 	options.ReplaceAttr = signals.RenameKeys
 	return slog.New(signals.Handler{Handler: handler(to, &options)})
 }
@@ -86,7 +88,12 @@ func New(flags *fluxv1.Flags, repo fluxv1.Repo, location *source.Location, log *
 	if err := errors.Join(git.Ref{Tag: flags.SyncTag}.Check(), git.Ref{Name: flags.NotesRef}.Check()); err != nil {
 		return nil, err
 	}
-	c := &Compat{flags: flags, repo: repo, log: log, key: &deploykey.Ring{KeyFlags: flags.Key, File: location.Auth.KeyFile, Log: log}}
+	c := &Compat{
+		flags: flags,
+		repo:  repo,
+		log:   log,
+		key:   &deploykey.Ring{KeyFlags: flags.Key, File: location.Auth.KeyFile, Log: log},
+	}
 	c.key.Keeps = flags.KeepsKey() && location.Remote.OverSSH() && c.key.File == ""
 	if c.key.Keeps {
 		c.key.Creates, location.Auth.DeployKey = inPod() || flags.NamesSecret(), c.key.Path

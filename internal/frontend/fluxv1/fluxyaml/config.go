@@ -1,4 +1,5 @@
-// Package fluxyaml obeys .flux.yaml files: it runs their generators, applies their patch file, and makes updates through either.
+// Package fluxyaml obeys .flux.yaml files: it runs their generators, applies their patch file, and makes updates
+// through either.
 package fluxyaml
 
 import (
@@ -78,7 +79,12 @@ func read(snap git.Snapshot, file string) *config {
 var modes = []string{"commandUpdated", "patchUpdated", "scanForFiles"}
 
 func (c *config) fail(line int, message, hint string) {
-	c.problems = append(c.problems, object.Problem{Severity: object.Error, Origin: object.Origin{File: c.label, Line: line}, Message: message, Hint: hint})
+	c.problems = append(c.problems, object.Problem{
+		Severity: object.Error,
+		Origin:   object.Origin{File: c.label, Line: line},
+		Message:  message,
+		Hint:     hint,
+	})
 }
 
 func (c *config) refuse(node *yaml.Node, format string, args ...any) {
@@ -125,7 +131,9 @@ func (c *config) parse(root *yaml.Node) {
 	default:
 		c.readGenerators(mode)
 		for _, entry := range document.Items(mode, "updaters") {
-			c.updaters = append(c.updaters, updater{c.command(document.Lookup(entry, "containerImage")), c.command(document.Lookup(entry, "policy"))})
+			c.updaters = append(c.updaters, updater{
+				c.command(document.Lookup(entry, "containerImage")), c.command(document.Lookup(entry, "policy")),
+			})
 		}
 	}
 }

@@ -24,7 +24,8 @@ type Generator struct {
 	Timeout time.Duration
 }
 
-// Claim implements render.Generator. A .flux.yaml that is broken claims its directory too, or the files there would be applied as they are.
+// Claim implements render.Generator. A .flux.yaml that is broken claims its directory too, or the files there would be
+// applied as they are.
 func (Generator) Claim(snap git.Snapshot, name string) (string, bool) {
 	_, entry, err := git.Resolve(snap, name)
 	if err != nil || entry.Type != git.Dir && path.Base(name) != fileName {
@@ -38,7 +39,9 @@ func (Generator) Claim(snap git.Snapshot, name string) (string, bool) {
 }
 
 // Generate implements render.Generator.
-func (g Generator) Generate(ctx context.Context, snap git.Snapshot, checkout *git.Checkout, dir string) ([]render.Output, []object.Problem) {
+func (g Generator) Generate(
+	ctx context.Context, snap git.Snapshot, checkout *git.Checkout, dir string,
+) ([]render.Output, []object.Problem) {
 	c := find(snap, dir)
 	outputs, problems := g.generate(ctx, c, checkout, dir)
 	if len(problems) > 0 || c.patchFile == "" {
@@ -51,9 +54,15 @@ func (g Generator) Generate(ctx context.Context, snap git.Snapshot, checkout *gi
 	return patches.applyTo(outputs)
 }
 
-func (g Generator) generate(ctx context.Context, c *config, checkout *git.Checkout, dir string) (outputs []render.Output, problems []object.Problem) {
+func (g Generator) generate(
+	ctx context.Context, c *config, checkout *git.Checkout, dir string,
+) (outputs []render.Output, problems []object.Problem) {
 	if c == nil {
-		return nil, []object.Problem{{Severity: object.Error, Origin: object.Origin{File: dir}, Message: "has no " + fileName + " any more"}}
+		return nil, []object.Problem{{
+			Severity: object.Error,
+			Origin:   object.Origin{File: dir},
+			Message:  "has no " + fileName + " any more",
+		}}
 	} else if len(c.problems) > 0 {
 		return nil, c.problems
 	}

@@ -90,12 +90,20 @@ func (f *patchFile) parse(label string) *document.Fault {
 		if bad != nil {
 			return bad
 		}
-		p := &patch{Origin: object.Origin{File: label, Line: doc.Line(doc.Root)}, key: keyOf(fields), printed: printed{fields, unquotedVariables(fields, doc.Root)}}
+		p := &patch{
+			Origin:  object.Origin{File: label, Line: doc.Line(doc.Root)},
+			key:     keyOf(fields),
+			printed: printed{fields, unquotedVariables(fields, doc.Root)},
+		}
 		if p.key.kind == "" || p.key.name == "" {
 			return &document.Fault{Line: p.Line, Message: "a patch needs a kind and a metadata.name"}
 		}
 		if first := f.find(p.key); first != nil {
-			return &document.Fault{Line: p.Line, Message: fmt.Sprintf("%s is patched twice, first on line %d", p.key, first.Line), Hint: "Join the two."}
+			return &document.Fault{
+				Line:    p.Line,
+				Message: fmt.Sprintf("%s is patched twice, first on line %d", p.key, first.Line),
+				Hint:    "Join the two.",
+			}
 		}
 		f.patches = append(f.patches, p)
 	}
@@ -137,7 +145,11 @@ func (f *patchFile) applyTo(outputs []render.Output) (patched []render.Output, p
 			used[p], touched = true, true
 			maps.Copy(manifest.unquoted, p.unquoted)
 			if apply(manifest.fields, p.fields) != nil { // the library's errors quote values
-				problems = append(problems, object.Problem{Severity: object.Error, Origin: p.Origin, Message: "this patch does not fit " + p.key.String() + " as it is generated"})
+				problems = append(problems, object.Problem{
+					Severity: object.Error,
+					Origin:   p.Origin,
+					Message:  "this patch does not fit " + p.key.String() + " as it is generated",
+				})
 			}
 		}
 		if touched {
@@ -147,23 +159,35 @@ func (f *patchFile) applyTo(outputs []render.Output) (patched []render.Output, p
 	}
 	for _, p := range f.patches {
 		if !used[p] {
-			problems = append(problems, object.Problem{Severity: object.Warning, Origin: p.Origin, Message: "this patch is for " + p.key.String() + ", which is not generated", Hint: "Remove it."})
+			problems = append(problems, object.Problem{
+				Severity: object.Warning,
+				Origin:   p.Origin,
+				Message:  "this patch is for " + p.key.String() + ", which is not generated",
+				Hint:     "Remove it.",
+			})
 		}
 	}
 	return patched, problems
 }
 
 func unreadable(output render.Output, bad *document.Fault) []object.Problem {
-	return []object.Problem{{Severity: object.Error, Origin: output.Origin, Message: fmt.Sprintf("line %d of its output: %s", bad.Line, bad.Message), Hint: bad.Hint}}
+	return []object.Problem{{
+		Severity: object.Error,
+		Origin:   output.Origin,
+		Message:  fmt.Sprintf("line %d of its output: %s", bad.Line, bad.Message),
+		Hint:     bad.Hint,
+	}}
 }
 
 // typeOf gives nil for a kind that takes a JSON merge patch.
 func typeOf(fields object.Fields) runtime.Object {
-	typed, _ := scheme.Scheme.New(schema.FromAPIVersionAndKind(fields.Text("apiVersion"), fields.Text("kind"))) // only built-in kinds have one
+	// Only built-in kinds have one.
+	typed, _ := scheme.Scheme.New(schema.FromAPIVersionAndKind(fields.Text("apiVersion"), fields.Text("kind")))
 	return typed
 }
 
-// apply changes fields in place. The generator has the last word on the apiVersion, which a patch written long ago may not know.
+// apply changes fields in place. The generator has the last word on the apiVersion, which a patch written long ago may
+// not know.
 func apply(fields, patch object.Fields) (err error) {
 	defer func() {
 		if recover() != nil {

@@ -77,7 +77,9 @@ func runChecked(ctx context.Context, shell process.Command, script string) ([]by
 		if s.piped {
 			return nil, nil, pipeError(shell.Name, s, status, stderr)
 		}
-		failures = append(failures, render.Failure{ID: object.Digest([]byte(script[s.start:s.end])), Outcome: s.outcome(status)})
+		failures = append(failures, render.Failure{
+			ID: object.Digest([]byte(script[s.start:s.end])), Outcome: s.outcome(status),
+		})
 	}
 	return stdout, failures, nil
 }
@@ -97,7 +99,9 @@ func readStatuses(log io.Reader) map[int][]int {
 
 func pipeError(name string, s step, status int, stderr string) error {
 	return &object.HintedError{
-		Err:  &process.Error{Name: name, Outcome: "has a pipe that failed: " + s.outcome(status), Stderr: stderr, Code: status},
+		Err: &process.Error{
+			Name: name, Outcome: "has a pipe that failed: " + s.outcome(status), Stderr: stderr, Code: status,
+		},
 		Hint: "If that stage may fail, write it as: { COMMAND || true; }",
 	}
 }
@@ -194,7 +198,8 @@ func conditions(statement *syntax.Stmt, tested bool) []*syntax.Stmt {
 		if command.Op == syntax.OrStmt || command.Op == syntax.AndStmt && tested {
 			found = append(found, command.X)
 		} else if command.Op == syntax.AndStmt {
-			// A failure before && skips the rest, so it is worth noting. But it must not fail the script, as a pipe's would.
+			// A failure before && skips the rest, so it is worth noting.
+			// But it must not fail the script, as a pipe's would.
 			found = finalPipe(command.X)
 		}
 		if tested {

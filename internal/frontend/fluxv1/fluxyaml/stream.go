@@ -21,14 +21,17 @@ type printed struct {
 	unquoted map[variable]bool
 }
 
-// variable is a field that holds one. Its path has no place in a list, since a patch may put new items first, and none in a List.
+// variable is a field that holds one. Its path has no place in a list, since a patch may put new items first, and none
+// in a List.
 type variable struct{ path, text string }
 
 // eachVariable visits the fields that begin with one.
 func eachVariable(fields object.Fields, visit func(object.Path, variable)) {
 	fields.EditLeaves(func(path object.Path, value any) any {
 		if text, _ := value.(string); strings.HasPrefix(text, "${") {
-			keys := slices.DeleteFunc(slices.Clone(path), func(step string) bool { return strings.Trim(step, "0123456789") == "" })
+			keys := slices.DeleteFunc(slices.Clone(path), func(step string) bool {
+				return strings.Trim(step, "0123456789") == ""
+			})
 			visit(path, variable{strings.TrimPrefix(keys.Pointer(), "/items"), text})
 		}
 		return value

@@ -27,10 +27,15 @@ import (
 )
 
 // Update implements rewrite.Updater.
-func (g Generator) Update(ctx context.Context, draft *git.Draft, dir string, changes []*rewrite.Change) (*git.Draft, error) {
+func (g Generator) Update(
+	ctx context.Context, draft *git.Draft, dir string, changes []*rewrite.Change,
+) (*git.Draft, error) {
 	c := find(draft, dir)
 	if c == nil || c.patchFile == "" && len(c.updaters) == 0 {
-		return nil, &object.HintedError{Err: errors.New("is generated, and its " + fileName + " has no updaters"), Hint: "Add some, or use patchUpdated."}
+		return nil, &object.HintedError{
+			Err:  errors.New("is generated, and its " + fileName + " has no updaters"),
+			Hint: "Add some, or use patchUpdated.",
+		}
 	}
 	checkout, err := draft.Checkout(ctx)
 	if err != nil {
@@ -51,9 +56,14 @@ func (g Generator) Update(ctx context.Context, draft *git.Draft, dir string, cha
 }
 
 // runUpdaters hands every value over in the environment, so that none is ever read by the shell as code.
-func (g Generator) runUpdaters(ctx context.Context, c *config, checkout *git.Checkout, dir string, id object.ID, update status.Update) error {
+func (g Generator) runUpdaters(
+	ctx context.Context, c *config, checkout *git.Checkout, dir string, id object.ID, update status.Update,
+) error {
 	namespace, _, _ := strings.Cut(id.String(), ":")
-	env := []string{"PATH=" + os.Getenv("PATH"), "FLUX_WORKLOAD=" + id.String(), "FLUX_WL_NS=" + namespace, "FLUX_WL_KIND=" + strings.ToLower(id.Kind), "FLUX_WL_NAME=" + id.Name}
+	env := []string{
+		"PATH=" + os.Getenv("PATH"), "FLUX_WORKLOAD=" + id.String(), "FLUX_WL_NS=" + namespace,
+		"FLUX_WL_KIND=" + strings.ToLower(id.Kind), "FLUX_WL_NAME=" + id.Name,
+	}
 	switch to := image.Split(update.To); {
 	case update.Container != "":
 		env = append(env, "FLUX_CONTAINER="+update.Container, "FLUX_IMG="+to.Name, "FLUX_TAG="+to.Version())
@@ -79,7 +89,9 @@ func (g Generator) runUpdaters(ctx context.Context, c *config, checkout *git.Che
 	return nil
 }
 
-func (g Generator) updatePatches(ctx context.Context, c *config, draft *git.Draft, checkout *git.Checkout, dir string, changes []*rewrite.Change) (*git.Draft, error) {
+func (g Generator) updatePatches(
+	ctx context.Context, c *config, draft *git.Draft, checkout *git.Checkout, dir string, changes []*rewrite.Change,
+) (*git.Draft, error) {
 	outputs, problems := g.generate(ctx, c, checkout, dir)
 	if len(problems) > 0 {
 		return nil, asError(problems)
@@ -130,7 +142,8 @@ func patched(generated object.Fields, raw []byte) object.Fields {
 	return fields
 }
 
-// repatch changes only the document of one object. It edits that in place if it can, and else writes it anew as the difference.
+// repatch changes only the document of one object.
+// It edits that in place if it can, and else writes it anew as the difference.
 func repatch(data []byte, generated object.Fields, edits []workload.Edit) ([]byte, error) {
 	file, err := edit.Open(data)
 	if err != nil {
@@ -155,7 +168,8 @@ func repatch(data []byte, generated object.Fields, edits []workload.Edit) ([]byt
 		return nil, err
 	case patch == nil:
 		file.Parts[i] = nil
-	case i < len(file.Docs) && editInPlace(file.Docs[i], edits) && reflect.DeepEqual(patched(generated, file.Parts[i]), wanted):
+	case i < len(file.Docs) && editInPlace(file.Docs[i], edits) &&
+		reflect.DeepEqual(patched(generated, file.Parts[i]), wanted):
 	default:
 		file.Parts[i] = []byte("---\n" + show.YAML(patch))
 		if i > 0 && len(file.Parts[i-1]) > 0 && !bytes.HasSuffix(file.Parts[i-1], []byte("\n")) {

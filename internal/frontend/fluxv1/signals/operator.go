@@ -30,11 +30,15 @@ func NewOperator() *Operator {
 	o := &Operator{registry: prometheus.NewRegistry()}
 	histogram := func(name, help string, labels ...string) *prometheus.HistogramVec {
 		buckets := []float64{1, 5, 10, 30, 60, 120, 180, 300, 600, 1800}
-		return prometheus.NewHistogramVec(prometheus.HistogramOpts{Name: operatorPrefix + name, Help: help, Buckets: buckets}, labels)
+		return prometheus.NewHistogramVec(prometheus.HistogramOpts{
+			Name: operatorPrefix + name, Help: help, Buckets: buckets,
+		}, labels)
 	}
 	o.releases = histogram("duration_seconds", "Time of each install or upgrade.", "success", "namespace", "release_name")
-	o.phases = histogram("phase_duration_seconds", "Time of each Helm action.", "action", "success", "namespace", "release_name")
-	o.actions = histogram("action_duration_seconds", "Time of each Helm action.", "action", "success", "target_namespace", "release_name")
+	o.phases = histogram("phase_duration_seconds", "Time of each Helm action.", "action", "success", "namespace",
+		"release_name")
+	o.actions = histogram("action_duration_seconds", "Time of each Helm action.", "action", "success",
+		"target_namespace", "release_name")
 	o.registry.MustRegister(o, o.releases, o.phases, o.actions)
 	return o
 }
@@ -63,7 +67,8 @@ func (*Operator) Describe(chan<- *prometheus.Desc) {}
 // Collect implements prometheus.Collector.
 func (o *Operator) Collect(out chan<- prometheus.Metric) {
 	gauge := func(name, help string, value int, labels prometheus.Labels) {
-		out <- prometheus.MustNewConstMetric(prometheus.NewDesc(operatorPrefix+name, help, nil, labels), prometheus.GaugeValue, float64(value))
+		out <- prometheus.MustNewConstMetric(prometheus.NewDesc(operatorPrefix+name, help, nil, labels),
+			prometheus.GaugeValue, float64(value))
 	}
 	report := o.Daemon.HelmReport()
 	gauge("count", "HelmReleases.", len(report.Releases), nil)
@@ -78,7 +83,9 @@ func (o *Operator) Collect(out chan<- prometheus.Metric) {
 		}
 	}
 	for key, value := range worst {
-		gauge("condition_info", "1 for True, 0 for Unknown, -1 for False.", value, prometheus.Labels{"target_namespace": key[0], "release_name": key[1], "condition": key[2]})
+		gauge("condition_info", "1 for True, 0 for Unknown, -1 for False.", value, prometheus.Labels{
+			"target_namespace": key[0], "release_name": key[1], "condition": key[2],
+		})
 	}
 }
 

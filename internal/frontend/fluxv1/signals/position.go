@@ -81,7 +81,11 @@ func (p *Position) Run(ctx context.Context) {
 			failures, retry = 0, nil
 			continue
 		}
-		problem := object.Problem{Severity: object.Warning, Message: fmt.Sprintf("cannot move the %s: %v", p.name(), err), Hint: "Syncs go on without it."}
+		problem := object.Problem{
+			Severity: object.Warning,
+			Message:  fmt.Sprintf("cannot move the %s: %v", p.name(), err),
+			Hint:     "Syncs go on without it.",
+		}
 		if p.flags.SyncState == "git" {
 			problem.Hint += " If the key is meant only to read, use --git-readonly."
 		}
@@ -125,7 +129,9 @@ func (p *Position) moveTag(ctx context.Context, commit string) (string, error) {
 	if err != nil || tag.Commit == commit {
 		return tag.Commit, err
 	}
-	return tag.Commit, mirror.MoveTag(ctx, p.flags.SyncTag, tag, commit, git.Message{Text: "Sync pointer", Committer: p.committer})
+	return tag.Commit, mirror.MoveTag(ctx, p.flags.SyncTag, tag, commit, git.Message{
+		Text: "Sync pointer", Committer: p.committer,
+	})
 }
 
 func (p *Position) moveAnnotation(ctx context.Context, commit string) (string, error) {
@@ -157,7 +163,8 @@ func (p *Position) Vouched(ctx context.Context) []string {
 			}
 		}
 	case "secret":
-		if secret, err := p.source.Client.Get(ctx, p.secret()); err == nil && git.IsCommitID(secret.Annotations[highWaterMark]) {
+		if secret, err := p.source.Client.Get(ctx, p.secret()); err == nil &&
+			git.IsCommitID(secret.Annotations[highWaterMark]) {
 			return []string{secret.Annotations[highWaterMark]}
 		}
 	}

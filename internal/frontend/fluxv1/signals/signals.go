@@ -41,19 +41,28 @@ type Signals struct {
 func New(log *slog.Logger, repo fluxv1.Repo) *Signals {
 	s := &Signals{log: log, repo: repo, registry: prometheus.NewRegistry()}
 	histogram := func(name, help string, buckets []float64, labels ...string) *prometheus.HistogramVec {
-		h := prometheus.NewHistogramVec(prometheus.HistogramOpts{Name: "flux_" + name + "_duration_seconds", Help: help, Buckets: buckets}, labels)
+		h := prometheus.NewHistogramVec(prometheus.HistogramOpts{
+			Name: "flux_" + name + "_duration_seconds", Help: help, Buckets: buckets,
+		}, labels)
 		s.registry.MustRegister(h)
 		return h
 	}
 	jobBuckets := []float64{.1, .5, 1, 2, 5, 10, 15, 20, 30, 45, 60, 120}
-	s.syncs = histogram("daemon_sync", "Time of each sync.", []float64{.5, 5, 10, 20, 30, 40, 50, 60, 75, 90, 120, 240}, "success")
+	s.syncs = histogram("daemon_sync", "Time of each sync.", []float64{.5, 5, 10, 20, 30, 40, 50, 60, 75, 90, 120, 240},
+		"success")
 	s.jobs = histogram("daemon_job", "Time of each job of the API.", jobBuckets, "success")
 	s.queue = histogram("daemon_queue", "Time that each job waited, which is none.", jobBuckets)
 	s.fetches = histogram("client_fetch", "Time of each request to a registry.", nil, "kind", "success")
-	s.releases = histogram("fluxsvc_release", "Time of each release, until it is committed.", nil, "release_type", "release_kind", "success")
-	s.manifests = prometheus.NewGaugeVec(prometheus.GaugeOpts{Name: "flux_daemon_sync_manifests", Help: "Objects applied, and errors, in the last sync."}, []string{"success"})
+	s.releases = histogram("fluxsvc_release", "Time of each release, until it is committed.", nil, "release_type",
+		"release_kind", "success")
+	s.manifests = prometheus.NewGaugeVec(prometheus.GaugeOpts{
+		Name: "flux_daemon_sync_manifests", Help: "Objects applied, and errors, in the last sync.",
+	}, []string{"success"})
 	s.gitReady = prometheus.NewGauge(prometheus.GaugeOpts{Name: "flux_git_ready", Help: "1 if the last fetch worked."})
-	s.registry.MustRegister(s.manifests, s.gitReady, prometheus.NewGauge(prometheus.GaugeOpts{Name: "flux_daemon_queue_length_count", Help: "Jobs that wait, which none does."}))
+	s.registry.MustRegister(s.manifests, s.gitReady,
+		prometheus.NewGauge(prometheus.GaugeOpts{
+			Name: "flux_daemon_queue_length_count", Help: "Jobs that wait, which none does.",
+		}))
 	for _, success := range []string{"true", "false"} { // an alert on a series that does not exist never fires
 		s.syncs.WithLabelValues(success)
 	}
@@ -94,7 +103,8 @@ func (s *Signals) fetched(fetch daemon.FetchNews) {
 	}
 	if fetch.Head.Commit != s.head {
 		s.head = fetch.Head.Commit
-		s.log.Info("refreshed", "event", "refreshed", "url", redact.URLs(s.repo.SafeURL()), "branch", s.repo.Branch, "HEAD", s.head)
+		s.log.Info("refreshed", "event", "refreshed", "url", redact.URLs(s.repo.SafeURL()), "branch", s.repo.Branch,
+			"HEAD", s.head)
 	}
 }
 
@@ -113,7 +123,8 @@ func (s *Signals) passed(pass daemon.PassNews) {
 	for _, change := range pass.Changes {
 		ids = append(ids, change.ID)
 		if change.Action == status.Deleted {
-			s.log.Info("deleted", "info", "cluster resource not in resources to be synced; deleting", "dry-run", false, "resource", change.ID)
+			s.log.Info("deleted", "info", "cluster resource not in resources to be synced; deleting", "dry-run", false,
+				"resource", change.ID)
 		}
 	}
 	if pass.Revision.Commit != s.synced {
@@ -144,7 +155,8 @@ func (s *Signals) released(report status.ImageUpdate) {
 		if report.Kind == status.AutomaticUpdate {
 			s.releases.WithLabelValues("automated", "execute", "true").Observe(stage.At.Sub(report.Started).Seconds())
 		}
-	case stage.Name != status.Applied || stage.Verdict != status.Pass || len(refs) == 0: // an image is released only once it is applied
+		// An image is released only once it is applied.
+	case stage.Name != status.Applied || stage.Verdict != status.Pass || len(refs) == 0:
 	case report.Kind == status.AutomaticUpdate:
 		s.event("Automated release of " + some(refs, ""))
 	default:

@@ -42,7 +42,8 @@ func policyWording(message string, workloads []status.Updated) string {
 	for _, w := range workloads {
 		for _, u := range w.Updates {
 			words, special := map[string][2]string{
-				workload.Automated: {"Deautomated", "Automated"}, workload.Locked: {"Unlocked", "Locked"}, workload.LockedUser: {}, workload.LockedMsg: {},
+				workload.Automated: {"Deautomated", "Automated"}, workload.Locked: {"Unlocked", "Locked"},
+				workload.LockedUser: {}, workload.LockedMsg: {},
 			}[u.Policy]
 			word := words[min(len(u.To), 1)]
 			if !special || len(w.Updates) == 1 && word == "" {
