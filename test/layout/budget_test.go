@@ -1,0 +1,28 @@
+package layout
+
+import (
+	"os/exec"
+	"slices"
+	"strings"
+	"testing"
+)
+
+// Each package that the program links costs memory and start-up time, in the daemon and in every worker.
+// Before you raise a budget, weigh the addition with GODEBUG=inittrace=1 and the benchmark.
+const (
+	maxPackages = 2050
+	maxModules  = 240
+)
+
+func TestTheProgramsImportsStayWithinTheirBudget(t *testing.T) {
+	out, err := exec.Command("go", "list", "-deps", "-f", "{{with .Module}}{{.Path}}{{else}}std{{end}}", "../../cmd/weir").Output()
+	if err != nil {
+		t.Fatal(err)
+	}
+	moduleOfEach := strings.Fields(string(out))
+	packages := len(moduleOfEach)
+	modules := len(slices.Compact(slices.Sorted(slices.Values(moduleOfEach))))
+	if packages > maxPackages || modules > maxModules {
+		t.Errorf("weir links %d packages of %d modules, and the budget is %d of %d", packages, modules, maxPackages, maxModules)
+	}
+}
