@@ -119,7 +119,7 @@ func (c Chart) Load() (*v2.Chart, error) {
 	if err != nil {
 		return nil, err
 	}
-	return load(files)
+	return loadTrusted(files)
 }
 
 // File reads a path from the chart's root. In git it may lead out of the chart, but not out of the repo.
@@ -141,7 +141,17 @@ type file struct {
 	Data []byte
 }
 
+// load has Helm read files that come from outside, if they are within the limits.
 func load(files []file) (*v2.Chart, error) {
+	err := new(limits).check("", files, 0)
+	if err != nil {
+		return nil, err
+	}
+	return loadTrusted(files)
+}
+
+// loadTrusted is for files that load has accepted before.
+func loadTrusted(files []file) (*v2.Chart, error) {
 	buffered := make([]*archive.BufferedFile, len(files))
 	for i, f := range files {
 		buffered[i] = &archive.BufferedFile{Name: f.Name, Data: f.Data}
@@ -152,10 +162,6 @@ func load(files []file) (*v2.Chart, error) {
 // keep checks that files are a whole chart, and puts them on disk.
 func (s *Store) keep(files []file) (Chart, error) {
 	slices.SortFunc(files, func(a, b file) int { return strings.Compare(a.Name, b.Name) })
-	err := new(limits).check("", files, 0)
-	if err != nil {
-		return Chart{}, err
-	}
 	loaded, err := load(files)
 	if err != nil {
 		return Chart{}, err

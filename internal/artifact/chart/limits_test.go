@@ -32,10 +32,10 @@ func TestAChartOverALimitIsRefusedBeforeHelmReadsIt(t *testing.T) {
 		"Chart.yaml:2: its aliases":                              {{"Chart.yaml", bomb}},
 		"charts/db/crds/a.yaml:2: its aliases":                   {{"charts/db/crds/a.yaml", bomb}},
 		"charts/db.tgz/charts/db.tgz/values.yaml:2: its aliases": {packed(t, packed(t, file{"values.yaml", bomb}))},
-		"data: with it the chart is over":                        {large, packed(t, large)},
+		"charts/db.tgz/data: with it the chart is over":          {large, packed(t, large)},
 		"Chart.yaml file is missing":                             {{"files/values.yaml", bomb}},
 	} {
-		_, err := new(Store).keep(files)
+		_, err := load(files)
 		if err == nil || !strings.HasPrefix(err.Error(), want) {
 			t.Errorf("got %v, want %q", err, want)
 		}
