@@ -33,9 +33,10 @@ type Document struct {
 }
 
 // All parses a file's documents one at a time, so that only one is in memory.
-func All(data []byte) iter.Seq2[*Document, *Fault] { return new(Meter).all(data) }
+func All(data []byte) iter.Seq2[*Document, *Fault] { return new(Meter).All(data) }
 
-func (m *Meter) all(data []byte) iter.Seq2[*Document, *Fault] {
+// All is the function of that name, with documents whose CheckLimits counts towards the meter.
+func (m *Meter) All(data []byte) iter.Seq2[*Document, *Fault] {
 	return func(yield func(*Document, *Fault) bool) {
 		text, bad := Decode(data)
 		if bad != nil {

@@ -32,13 +32,15 @@ const splitHint = "Split it."
 
 // Meter applies the limits to files that count as one, such as those of a chart. The zero value is ready.
 type Meter struct {
+	// Values counts the keys and values so far, with those that aliases add.
+	Values int
 	// aliased is what aliases have added so far, in bytes.
 	aliased int
 }
 
 // Check refuses a text that would cost another parser too much. It leaves all other faults to that parser.
 func (m *Meter) Check(data []byte) *Fault {
-	for doc, bad := range m.all(data) {
+	for doc, bad := range m.All(data) {
 		if bad == nil {
 			bad = doc.CheckLimits()
 		}
@@ -68,12 +70,12 @@ func (d *Document) CheckLimits() *Fault {
 		return nil
 	}
 	m := measurer{doc: d, anchors: map[*yaml.Node]extent{}}
-	m.measure(d.Root, 0)
+	d.meter.Values += m.measure(d.Root, 0).values
 	return m.fault
 }
 
 // extent is the size and depth of a node with its aliases expanded.
-type extent struct{ bytes, depth int }
+type extent struct{ bytes, values, depth int }
 
 // measurer applies the limits without expanding anything.
 type measurer struct {
@@ -84,7 +86,7 @@ type measurer struct {
 }
 
 func (m *measurer) measure(node *yaml.Node, depth int) extent {
-	e := extent{bytes: nodeBytes + len(node.Value)}
+	e := extent{bytes: nodeBytes + len(node.Value), values: 1}
 	if node.Kind == yaml.AliasNode {
 		var closed bool
 		e, closed = m.anchors[node.Alias]
@@ -108,7 +110,7 @@ func (m *measurer) measure(node *yaml.Node, depth int) extent {
 			break
 		}
 		inner := m.measure(child, depth+1)
-		e = extent{e.bytes + inner.bytes, max(e.depth, inner.depth+1)}
+		e = extent{e.bytes + inner.bytes, e.values + inner.values, max(e.depth, inner.depth+1)}
 	}
 	if node.Anchor != "" {
 		m.anchors[node] = e

@@ -286,7 +286,7 @@ func (a *application) sameAsBefore(after *kube.Live) bool {
 func (a *application) record(live *kube.Live, action status.Action) {
 	a.observe(live)
 	if !a.restores {
-		a.run.reconciler.lastApplied.forget(a.ID)
+		a.run.noteApplied(a.Item)
 	}
 	a.run.edit(a.ID, func(e *ledger.Entry) {
 		revision := a.run.pass.Revision.Commit

@@ -105,7 +105,7 @@ func (x *run) judge(o orphan, d doubts) (outcome, bool) {
 	case !x.config.Allows(o.id):
 		return held(ledger.InUse, "it is "+outOfBounds), true
 	case x.pass.Render.Unknown(o.entry.Unit) && stored.Reason == "" && (o.entry.UID != "" || !o.state.Gone):
-		return outcome{action: left, drift: x.unrepaired(o.id, o.known)}, true
+		return outcome{action: left, drift: x.unrepaired(o.id, x.known(o.id))}, true
 	case o.gone():
 		return outcome{}, false
 	case o.state.Terminating && o.state.UID == o.entry.UID:

@@ -21,6 +21,9 @@ type pruning struct {
 	draining, queued bool
 	// due is when to look again at the holds that may end with no news from a watch.
 	due time.Time
+	// giveWay and cancel are set if the prune may be cut short for newer work.
+	giveWay <-chan struct{}
+	cancel  context.CancelCauseFunc
 }
 
 // prune holds or deletes each orphan.

@@ -93,7 +93,7 @@ type Pass struct {
 	Secrets redact.Secrets
 	// Siblings finds the other sources of the same repo, as of this revision. It may be nil.
 	Siblings func(context.Context) ([]Sibling, error)
-	// RenderAt renders one unit as it was at an earlier commit, as far as that can be done. It may be nil.
+	// RenderAt renders one unit, or with "" all, as of an earlier commit, as far as that can be done. It may be nil.
 	RenderAt func(ctx context.Context, commit, unit string) []*object.Object
 	// Newer is closed when newer work waits, for which the pass may end with ErrSuperseded. It may be nil.
 	Newer <-chan struct{}
@@ -104,6 +104,8 @@ type Pass struct {
 	// Reclaim lets Adopt take back even what another owner has adopted from this source.
 	Reclaim bool
 	Retry   Retry
+	// Asked is set if a person has just asked for the pass, so that no try by a superseded pass counts as its retry.
+	Asked bool
 
 	Guard Guard
 	// Observer may hear of a change after the pass was superseded, and while a later pass is running.
@@ -251,6 +253,9 @@ func (r *Reconciler) Run(ctx context.Context, pass Pass) (*Result, error) {
 		r.moves.see(pass) // A source may have been added since.
 	}
 	x.carried.collect()
+	if pass.Asked {
+		clear(x.carried.alreadyTried)
+	}
 	p := x.plan()
 	x.prepareRestores(p, previous)
 	if err := x.execute(ctx, p); err != nil {

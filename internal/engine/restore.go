@@ -19,7 +19,7 @@ const renderTimeout = 10 * time.Second
 type lastApplied struct {
 	mu    sync.Mutex
 	items map[object.ID]oldItem
-	// rendered are the units that have been rendered again, so that none is twice.
+	// rendered are the units that have been rendered again, so that none is twice unless a person asks.
 	rendered map[oldUnit]bool
 	// failures are those of the restores, apart from those of the newest manifests.
 	failures memory
@@ -72,10 +72,12 @@ func (l *lastApplied) sweep(stuck func(object.ID) bool) time.Time {
 
 // stuck reports whether a pass has left an object as an older manifest had it.
 func (x *run) stuck(id object.ID) bool {
-	o := x.outcomeOf(id)
 	if x.desired.byID[id] == nil {
-		return o.action == left && o.detail == ""
+		// One with a hold had left git before its file broke.
+		entry, listed := x.ledger.Get(id)
+		return listed && entry.Hold.Reason == "" && x.pass.Render.Unknown(entry.Unit)
 	}
+	o := x.outcomeOf(id)
 	return !o.settled() || o.behind
 }
 
@@ -84,6 +86,9 @@ func (x *run) stuck(id object.ID) bool {
 func (x *run) prepareRestores(p plan, previous *Desired) {
 	if x.pass.DryRun || x.config.Drift == Report || !x.config.Owner.Named() {
 		return
+	}
+	if x.pass.Asked {
+		clear(x.reconciler.lastApplied.rendered)
 	}
 	prepare := func(id object.ID, k known) {
 		if previous != nil {
@@ -118,43 +123,66 @@ func (x *run) known(id object.ID) (k known) {
 	return k
 }
 
-// restoreAll repairs the stuck objects that have drifted.
-func (x *run) restoreAll(ctx context.Context) {
-	if x.pass.Retry == RetryAll {
-		clear(x.reconciler.lastApplied.rendered)
+// noteApplied drops an object's old manifest. After a superseded pass's write, git may have moved on already,
+// and no later pass would come across the manifest, so it is kept at once.
+func (x *run) noteApplied(item *Item) {
+	x.mu.Lock()
+	superseded := x.superseded
+	x.mu.Unlock()
+	x.reconciler.lastApplied.forget(item.ID)
+	if superseded {
+		x.reconciler.lastApplied.keep(item, item.Digest, false)
 	}
-	ids := slices.DeleteFunc(x.restorable, func(id object.ID) bool { return !x.mayRestore(id) })
-	if len(ids) == 0 || ctx.Err() != nil || x.breaker.tripped() != nil {
-		return
+}
+
+// restores gives the steps that repair the objects which have drifted and are by now known to be stuck, each once.
+func (x *run) restores(ctx context.Context) (steps []*step) {
+	var ids []object.ID
+	x.restorable = slices.DeleteFunc(x.restorable, func(id object.ID) bool {
+		due := x.mayRestore(id)
+		if due {
+			ids = append(ids, id)
+		}
+		return due
+	})
+	if len(ids) == 0 || ctx.Err() != nil {
+		return nil
 	}
 	err := x.refreshed()
 	if err != nil {
 		x.fail(err)
-		return
+		return nil
 	}
 	x.renderAgain(ctx, ids)
-	var tasks []task
 	for _, id := range ids {
 		k := x.known(id)
 		old, found := x.reconciler.lastApplied.get(id, k.entry.Digest)
-		if found && (k.state.Gone || !old.renderedAgain) {
-			s := &step{Item: &old.Item, known: k, why: drifted, restores: true}
-			tasks = append(tasks, task{id: id, tier: tierOf(id.GroupKind), do: func() { x.restore(ctx, s) }})
+		if found && restorable(&old.Item) && (k.state.Gone || !old.renderedAgain) {
+			steps = append(steps, &step{Item: &old.Item, known: k, why: drifted, restores: true})
 		}
 	}
-	runTiers(ctx, tasks, nil)
+	return steps
 }
 
 func (x *run) mayRestore(id object.ID) bool {
-	// To create a Job or a bare Pod is to run it, and an outdated one must not run. An object that is marked
-	// to be recreated may have been deleted by weir itself, to make way for the newest manifest.
-	item := x.desired.byID[id]
-	if id.GroupKind == object.Job || id.GroupKind == object.Pod || item != nil && (item.Recreate || item.Ignore) {
+	item, k := x.desired.byID[id], x.known(id)
+	paused := k.state.Ignored && !k.state.Gone
+	if paused || x.carried.busy[id] || item != nil && !restorable(item) {
 		return false
 	}
-	k := x.known(id)
-	paused := k.state.Ignored && !k.state.Gone
-	return x.stuck(id) && !paused && x.config.Allows(id) && x.unrepaired(id, k) != nil
+	return x.stuck(id) && x.config.Allows(id) && x.unrepaired(id, k) != nil
+}
+
+// restorable must hold of both the old manifest and the newest.
+func restorable(item *Item) bool {
+	switch item.ID.GroupKind {
+	case object.Job, object.Pod: // To create one is to run it, and an outdated one must not run.
+		return false
+	case object.HelmRelease: // Only the spec that git has is released.
+		return false
+	}
+	// One that is marked to be recreated may have been deleted by weir itself, to make way for the newest manifest.
+	return !item.Recreate && !item.Ignore && item.Hook != object.OtherHook
 }
 
 // renderAgain looks in git's history for the manifests of deleted objects that this process has not seen.
@@ -164,28 +192,36 @@ func (x *run) renderAgain(ctx context.Context, ids []object.ID) {
 	}
 	ctx, cancel := context.WithTimeout(ctx, renderTimeout)
 	defer cancel()
-	last := x.reconciler.lastApplied
 	for _, id := range ids {
 		k := x.known(id)
-		unit := oldUnit{k.entry.Revision, k.entry.Unit}
-		_, found := last.get(id, k.entry.Digest)
-		if found || !k.state.Gone || unit.commit == "" || last.rendered[unit] {
-			continue
-		}
-		last.rendered[unit] = true
-		old := x.reconciler.resolveObjects(ctx, x.pass.RenderAt(ctx, unit.commit, unit.name))
-		for _, item := range old.Items {
-			entry, _ := x.ledger.Get(item.ID)
-			if _, found := last.get(item.ID, entry.Digest); !found {
-				last.keep(item, entry.Digest, true)
+		// If the object has moved to another file since, only a render of everything finds it.
+		for _, unit := range []string{k.entry.Unit, ""} {
+			_, found := x.reconciler.lastApplied.get(id, k.entry.Digest)
+			if !found && k.state.Gone && k.entry.Revision != "" {
+				x.renderOld(ctx, oldUnit{k.entry.Revision, unit})
 			}
+		}
+	}
+}
+
+func (x *run) renderOld(ctx context.Context, unit oldUnit) {
+	last := x.reconciler.lastApplied
+	if last.rendered[unit] {
+		return
+	}
+	last.rendered[unit] = true
+	old := x.reconciler.resolveObjects(ctx, x.pass.RenderAt(ctx, unit.commit, unit.name))
+	for _, item := range old.Items {
+		entry, _ := x.ledger.Get(item.ID)
+		if _, found := last.get(item.ID, entry.Digest); !found {
+			last.keep(item, entry.Digest, true)
 		}
 	}
 }
 
 // restore applies an old manifest. The object's outcome stays that of the newest one.
 func (x *run) restore(ctx context.Context, s *step) {
-	if s.Ignore || s.Hook == object.OtherHook || x.pass.Guard.Forbids(s.ID) != "" {
+	if x.pass.Guard.Forbids(s.ID) != "" {
 		return
 	}
 	failures := x.reconciler.lastApplied.failures
@@ -207,12 +243,9 @@ func (x *run) restore(ctx context.Context, s *step) {
 		o.addDetail("this is the version that was last applied")
 		change := x.change(s.ID, o)
 		change.Subject = status.Subject{ID: s.ID, Version: s.Version, UID: s.state.UID}
-		x.report.Changes = append(x.report.Changes, change)
+		x.restored = append(x.restored, change)
 		x.pass.Observer(status.Event{Change: &change})
-		newest := x.outcomes[s.ID]
-		newest.drift = nil
-		x.outcomes[s.ID] = newest
-		x.reconciler.wake(false) // Others may have waited for it.
+		x.reconciler.wake(true) // Others may have waited for it.
 	case o.action == status.Failed:
 		x.problems = append(x.problems, object.Problem{
 			Severity: object.Warning, ID: x.name(s.ID), Message: "cannot be restored as it was last applied: " + o.detail,

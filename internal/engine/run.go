@@ -59,6 +59,8 @@ type run struct {
 	pruning pruning
 	// restorable are the objects that have drifted while git's manifest may not be one that can be applied.
 	restorable []object.ID
+	// restored are the repairs that were made with an old manifest. Mu guards it.
+	restored []status.Change
 }
 
 func (r *Reconciler) newRun(pass Pass) *run {
@@ -104,15 +106,17 @@ func (x *run) execute(ctx context.Context, p plan) error {
 	if err := x.writeAhead(ctx, steps); err != nil {
 		return err
 	}
-	if err := x.applyAll(ctx, steps); err != nil {
+	err := x.applyAll(ctx, steps)
+	if err == nil {
+		err = x.pruneUnlessSlow(ctx, p.orphans)
+	}
+	if err != nil {
 		if !suspended {
 			_ = x.save(ctx) // The next pass tries again, and reports a failure.
 		}
 		return err
 	}
 	x.adoptChanges()
-	x.prune(ctx, p.orphans)
-	x.restoreAll(ctx)
 	if suspended {
 		return nil
 	}
@@ -214,10 +218,11 @@ func (x *run) set(id object.ID, o outcome) {
 	x.outcomes[id] = o
 }
 
+// touches reports whether news of an object may be the pass's own doing: it is yet to be written, or is being deleted.
 func (x *run) touches(id object.ID) bool {
 	x.mu.Lock()
 	defer x.mu.Unlock()
-	return x.touched[id]
+	return x.touched[id] && (x.outcomes[id].action == untried || x.desired.byID[id] == nil)
 }
 
 // fail records an error of the pass as a whole.

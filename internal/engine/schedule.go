@@ -40,12 +40,15 @@ func (x *run) phaseOf(s *step) phase {
 // likelySlow reports whether the same manifest was slow when it was last tried, or was queued behind slow ones.
 func (x *run) likelySlow(s *step) bool {
 	m, found := x.memory.recall(s.ID)
+	if s.restores {
+		m, found = x.reconciler.lastApplied.failures.recall(s.ID)
+	}
 	return found && m.of.digest == s.Digest && m.took >= slowRequest || x.carried.backlog[s.ID] == s.Digest
 }
 
 // applyAll runs the steps in order. It fails with ErrSuperseded if the work is left to the next pass.
 func (x *run) applyAll(ctx context.Context, steps []*step) error {
-	if len(steps) == 0 && len(x.carried.busy) == 0 {
+	if len(steps)+len(x.carried.busy)+len(x.restorable) == 0 {
 		return nil
 	}
 	name := "applying"
@@ -81,7 +84,7 @@ func (x *run) applyAll(ctx context.Context, steps []*step) error {
 // applyPhases returns the requests that it has left running, if it gave way.
 func (x *run) applyPhases(ctx context.Context, steps []*step) *stragglers {
 	var byPhase [phases][]*step
-	for _, s := range steps {
+	for _, s := range slices.Concat(steps, x.restores(ctx)) {
 		p := x.phaseOf(s)
 		byPhase[p] = append(byPhase[p], s)
 	}
@@ -100,7 +103,9 @@ func (x *run) applyPhases(ctx context.Context, steps []*step) *stragglers {
 			return left
 		}
 	}
-	return nil
+	// Now it is known which of the newest manifests have failed.
+	_, left := x.applyUntilBlocked(ctx, x.restores(ctx))
+	return left
 }
 
 // applyUntilBlocked runs steps, and again those that had to wait, for as long as that gets anywhere. It returns the rest.
@@ -108,21 +113,28 @@ func (x *run) applyUntilBlocked(ctx context.Context, steps []*step) ([]*step, *s
 	for {
 		var mu sync.Mutex
 		var blocked []*step
+		giveWay, noteBlocked, stop := x.giveWayOrReplan()
 		tasks := make([]task, len(steps))
 		for i, s := range steps {
 			tasks[i] = task{id: s.ID, tier: tierOf(s.ID.GroupKind), do: func() {
+				if s.restores {
+					x.restore(ctx, s)
+					return
+				}
 				o, waits := x.blocker(ctx, s)
 				if !waits {
 					x.perform(ctx, s)
 					return
 				}
 				x.set(s.ID, o)
+				noteBlocked()
 				mu.Lock()
 				defer mu.Unlock()
 				blocked = append(blocked, s)
 			}}
 		}
-		left := runTiers(ctx, tasks, x.giveWay())
+		left := runTiers(ctx, tasks, giveWay)
+		stop()
 		if left != nil {
 			return nil, left
 		}

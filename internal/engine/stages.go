@@ -127,7 +127,11 @@ func (x *run) deleteInStages(ctx context.Context, deletions []*deletion) []*dele
 			d.checker, d.finalizers = checker, earlier
 			tasks[i] = task{id: d.id, tier: tiers - 1 - tierOf(d.id.GroupKind), do: func() { d.try(ctx) }}
 		}
-		runTiers(ctx, tasks, nil)
+		left := runTiers(ctx, tasks, x.pruning.giveWay)
+		if left != nil {
+			x.pruning.cancel(ErrSuperseded)
+			<-left.ended
+		}
 	}
 	return slices.DeleteFunc(deletions, func(d *deletion) bool { return !d.waits() })
 }

@@ -26,6 +26,12 @@ type carryOver struct {
 	outcomes map[object.ID]outcome
 	// backlog has the digest of each object that was queued behind slow requests for its kind.
 	backlog map[object.ID]string
+	// alreadyTried are the objects that have had their try since a person last asked for a sync.
+	alreadyTried map[object.ID]bool
+	// restored are the repairs that superseded passes made with an old manifest.
+	restored []status.Change
+	// cutPrunes counts the prunes that were cut short.
+	cutPrunes int
 }
 
 type supersededPass struct {
@@ -35,7 +41,12 @@ type supersededPass struct {
 }
 
 func newCarryOver() *carryOver {
-	return &carryOver{busy: map[object.ID]bool{}, outcomes: map[object.ID]outcome{}, backlog: map[object.ID]string{}}
+	return &carryOver{
+		busy:         map[object.ID]bool{},
+		outcomes:     map[object.ID]outcome{},
+		backlog:      map[object.ID]string{},
+		alreadyTried: map[object.ID]bool{},
+	}
 }
 
 // giveWay is closed when newer work waits. It is nil for a pass that the next could not go on from:
@@ -45,6 +56,24 @@ func (x *run) giveWay() <-chan struct{} {
 		return nil
 	}
 	return x.pass.Newer
+}
+
+// giveWayOrReplan gives a channel that is closed when newer work waits, or, in a pass that continues no other,
+// when a step is blocked. What blocks it may be of a new kind, which only the next pass would watch.
+func (x *run) giveWayOrReplan() (giveWay <-chan struct{}, noteBlocked, stop func()) {
+	newer := x.giveWay()
+	if newer == nil || len(x.carried.backlog) > 0 {
+		return newer, func() {}, func() {}
+	}
+	either, signal := context.WithCancel(context.Background())
+	go func() {
+		select {
+		case <-newer:
+			signal()
+		case <-either.Done():
+		}
+	}()
+	return either.Done(), signal, signal
 }
 
 // add takes over from a pass that has given way.
@@ -92,19 +121,18 @@ func (c *carryOver) take(x *run, inFlight []object.ID) []object.ID {
 	defer x.mu.Unlock()
 	inFlight = slices.DeleteFunc(inFlight, func(id object.ID) bool { return x.concluded[id] })
 	for id := range x.concluded {
+		c.alreadyTried[id] = true
 		if o := x.outcomes[id]; o.action != status.Unchanged || !c.outcomes[id].action.Changes() {
 			c.outcomes[id] = o
 		}
 	}
 	clear(x.concluded)
+	c.restored, x.restored = append(c.restored, x.restored...), nil
 	return inFlight
 }
 
 // tried reports whether a superseded pass has made the object's try, so that this one need not retry it.
-func (c *carryOver) tried(id object.ID) bool {
-	_, found := c.outcomes[id]
-	return found
-}
+func (c *carryOver) tried(id object.ID) bool { return c.alreadyTried[id] }
 
 // stop ends the requests that are in flight, and waits for them.
 func (c *carryOver) stop() {
@@ -135,12 +163,31 @@ func (x *run) awaitStragglers(ctx context.Context) error {
 	return ErrSuperseded
 }
 
+// pruneUnlessSlow cuts the prune short if a deletion is slow while newer work waits. Deletions are not left running,
+// since the newer commit may want the object. So that a slow one can end, only a few prunes in a row are cut.
+func (x *run) pruneUnlessSlow(ctx context.Context, orphans []orphan) error {
+	const maxCuts = 3
+	ctx, cancel := context.WithCancelCause(ctx)
+	defer cancel(nil)
+	if x.carried.cutPrunes < maxCuts {
+		x.pruning.giveWay, x.pruning.cancel = x.giveWay(), cancel
+	}
+	x.prune(ctx, orphans)
+	if !errors.Is(context.Cause(ctx), ErrSuperseded) {
+		return nil
+	}
+	x.carried.cutPrunes++
+	x.carried.take(x, nil)
+	return ErrSuperseded
+}
+
 // adoptChanges makes the changes of superseded passes this one's, unless it has more to say of the object.
 func (x *run) adoptChanges() {
 	for id, o := range x.carried.outcomes {
-		if o.action.Changes() && x.desired.byID[id] != nil && x.outcomeOf(id).action == status.Unchanged {
+		if o.action.Changes() && x.outcomeOf(id).action == status.Unchanged {
 			x.set(id, o)
 		}
 	}
+	x.report.Changes = slices.Concat(x.report.Changes, x.carried.restored, x.restored)
 	*x.carried = *newCarryOver()
 }

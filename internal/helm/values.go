@@ -126,9 +126,13 @@ func (g *gatherer) chartFile(ctx context.Context, name string, optional bool) (v
 // parse takes the values from Helm's own parser, and the faults from weir's: Helm's has no lines, and drops what
 // follows some mistakes.
 func (f valuesFile) parse() (sdk.Values, error) {
-	for doc, bad := range document.All(f.text) {
+	var meter document.Meter
+	for doc, bad := range meter.All(f.text) {
 		if bad == nil {
 			bad = doc.CheckLimits()
+		}
+		if bad == nil && meter.Values > chart.MaxValues {
+			bad = &document.Fault{Message: chart.ErrTooManyValues.Error(), OverLimit: true}
 		}
 		if bad != nil {
 			return nil, f.fault(*bad)

@@ -15,8 +15,16 @@ import (
 	"github.com/weir-gitops/weir/internal/object"
 )
 
-// largeFiles has large files parsed one at a time, to bound the memory that they take.
 var largeFiles sync.Mutex
+
+// oneLargeAtATime has large texts parsed one at a time, to bound the memory that they take.
+func oneLargeAtATime(text []byte) (done func()) {
+	if len(text) <= document.Large {
+		return func() {}
+	}
+	largeFiles.Lock()
+	return largeFiles.Unlock
+}
 
 // file renders a plain YAML or JSON file.
 func (b *builder) file(ctx context.Context, snap git.Snapshot) {
@@ -34,10 +42,7 @@ func (b *builder) file(ctx context.Context, snap git.Snapshot) {
 		b.failRead(label, err)
 		return
 	}
-	if len(data) > document.Large {
-		largeFiles.Lock()
-		defer largeFiles.Unlock()
-	}
+	defer oneLargeAtATime(data)()
 	if isRevealed(snap, b.name, b.options.Hidden) {
 		b.decrypted = append(b.decrypted, revealedValues(data)...)
 	}

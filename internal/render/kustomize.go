@@ -56,6 +56,7 @@ func (b *builder) kustomize(ctx context.Context, snap git.Snapshot, remotes *rem
 // addBuilt adds an object that Kustomize has built.
 func (b *builder) addBuilt(files *buildFS, built builtObject) {
 	origin := files.origin(built)
+	defer oneLargeAtATime(built.JSON)()
 	fields, err := object.Decode(built.JSON)
 	if err != nil {
 		b.fail(origin, err.Error(), "")

@@ -52,6 +52,7 @@ func (in *inputs) read(name, label string, data []byte) ([]byte, error) {
 	if strings.HasSuffix(role, "Generator") {
 		return data, nil // its bytes are the value
 	}
+	defer oneLargeAtATime(data)()
 	var clean [][]byte
 	for doc, bad := range document.All(data) {
 		if bad == nil && doc.Root != nil {

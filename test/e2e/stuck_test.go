@@ -9,14 +9,16 @@ import (
 	"sync/atomic"
 	"syscall"
 	"testing"
+	"time"
 
 	"github.com/weir-gitops/weir/internal/status"
 )
 
 // slowWrites keeps each write of an object whose name begins with "slow" waiting, as a webhook would, until it is released.
 type slowWrites struct {
-	waiting, cancelled atomic.Int32
-	release            func()
+	// timedOut are those of the cancelled that had waited for most of the time that weir gives a request.
+	waiting, cancelled, timedOut atomic.Int32
+	release                      func()
 }
 
 func (w *world) holdSlowWrites() *slowWrites {
@@ -24,12 +26,17 @@ func (w *world) holdSlowWrites() *slowWrites {
 	s := &slowWrites{release: sync.OnceFunc(func() { close(released) })}
 	w.t.Cleanup(s.release)
 	w.proxy.Set(func(rw http.ResponseWriter, r *http.Request, next http.Handler) {
-		if r.Method == http.MethodPatch && strings.Contains(r.URL.Path, "/slow") {
+		if r.Method != http.MethodGet && strings.Contains(r.URL.Path, "/slow") {
 			s.waiting.Add(1)
+			began := time.Now()
 			select {
 			case <-released:
 			case <-r.Context().Done():
 				s.cancelled.Add(1)
+				if time.Since(began) > 30*time.Second {
+					s.timedOut.Add(1)
+				}
+				return
 			}
 		}
 		next.ServeHTTP(rw, r)
@@ -53,6 +60,8 @@ func TestOnlyTheObjectsThatWaitForAWebhookWait(t *testing.T) {
 	eventually(t, "a later tier of the same commit is applied", func() bool { return w.get("deployment/web").Get("metadata", "generation") != int64(1) })
 
 	w.edit("a", "by hand")
+	w.awaitValue("a", "1")
+	w.kubectl("delete", "configmap/a")
 	w.awaitValue("a", "1")
 	last := w.commit(files{"a.yaml": configMap("a", "2")})
 	second := d.startSync()
@@ -86,6 +95,81 @@ func TestARevertDuringSlowWritesLeavesNothingOfThem(t *testing.T) {
 	second().exits(0)
 	w.absent("configmap/slow-new")
 	lacks(t, w.kubectl("get", "configmaps", "-o", "jsonpath={.items[*].data.key}"), "2")
+}
+
+func TestWhatBecomesDueDuringASlowWriteDoesNotWaitForIt(t *testing.T) {
+	w := newWorld(t)
+	w.commit(files{"slow.yaml": configMap("slow", "1"), "broken.yaml": configMap("broken", "1")})
+	d := w.start()
+	slow := w.holdSlowWrites()
+	w.commit(files{
+		"slow.yaml": configMap("slow", "2"), "broken.yaml": "[",
+		"web.yaml": deployment("web", "1", "") + configMap("after", "1", dependsOn("apps", "Deployment", "web")),
+	})
+	first := d.startSync()
+	w.awaitValue("after", "1")
+	w.kubectl("delete", "configmap/broken")
+	w.awaitValue("broken", "1")
+
+	// The slow write is made after its own file has broken, and is still the one to restore.
+	w.commit(files{"slow.yaml": "[", "a.yaml": configMap("a", "1")})
+	second := d.startSync()
+	w.awaitValue("a", "1")
+	equal(t, "requests that were cancelled", slow.cancelled.Load(), 0)
+	slow.release()
+	first().exits(1).says("this is the version that was last applied")
+	second().exits(1)
+	w.edit("slow", "by hand")
+	w.awaitValue("slow", "2")
+}
+
+func TestASlowDeletionOrRestoreGivesWayToANewerCommit(t *testing.T) {
+	for name, file := range map[string]string{"deletion": deleted, "restore": "["} {
+		t.Run(name, func(t *testing.T) {
+			w := newWorld(t)
+			w.commit(files{"slow.yaml": configMap("slow", "1"), "a.yaml": configMap("a", "1") + configMap("b", "1")})
+			d := w.start()
+			slow := w.holdSlowWrites()
+			w.commit(files{"slow.yaml": file, "a.yaml": configMap("a", "1")})
+			first := d.startSync()
+			if name == "restore" {
+				first()
+				w.edit("slow", "by hand")
+			}
+			eventually(t, "the request waits", func() bool { return slow.waiting.Load() > 0 })
+
+			w.commit(files{"a.yaml": configMap("a", "2")})
+			second := d.startSync()
+			eventually(t, "the newer commit is applied", func() bool { return w.value("a") == "2" })
+			equal(t, "requests that ran out of time", slow.timedOut.Load(), 0)
+			slow.release()
+			report := decode[status.Sync](second())
+			if name == "restore" {
+				w.awaitValue("slow", "1")
+				return
+			}
+			first().exits(0)
+			equal(t, "deleted", report.Counts.Deleted, 2)
+		})
+	}
+}
+
+func TestASyncThatIsAskedForDuringASlowWriteRetriesWhatHasFailed(t *testing.T) {
+	w := newWorld(t)
+	w.commit(files{"a.yaml": configMap("slow", "1")})
+	w.byHand(manifest("v1", "Secret", "taken", "", "meta.helm.sh/release-name: other"), "create")
+	d := w.start()
+	slow := w.holdSlowWrites()
+	w.commit(files{"a.yaml": configMap("slow", "2") + secret("taken", "1")})
+	first := d.startSync()
+	eventually(t, "it has been refused", func() bool { return strings.Contains(w.kubectl("events"), "belongs to Helm release") })
+
+	w.kubectl("delete", "secret/taken")
+	second := d.startSync()
+	eventually(t, "it is applied", func() bool { return w.find("secret/taken") != nil })
+	slow.release()
+	first()
+	second().exits(0)
 }
 
 func TestTheDaemonStopsWhileSupersededWritesWait(t *testing.T) {
@@ -139,29 +223,33 @@ func TestAnObjectWhoseNewestManifestIsStuckIsRestoredAsItWasApplied(t *testing.T
 func TestAfterARestartADeletedObjectIsRestoredFromItsCommit(t *testing.T) {
 	w := newWorld(t)
 	w.commit(files{"k/kustomization.yaml": "resources: [a.yaml]\nnamePrefix: k-", "k/a.yaml": configMap("a", "1"), "b.yaml": configMap("b", "1")})
-	w.start().Stop(syscall.SIGTERM)
-	w.commit(files{"k/a.yaml": "[", "b.yaml": "["})
-	w.kubectl("delete", "configmap/k-a")
+	w.commit(files{"c.yaml": configMap("c", "1")})
+	before := w.start()
+	before.push(files{"c.yaml": deleted, "moved.yaml": configMap("c", "1")})
+	before.Stop(syscall.SIGTERM)
+	w.commit(files{"k/a.yaml": "[", "b.yaml": "[", "moved.yaml": "["})
+	w.kubectl("delete", "configmap/k-a", "configmap/c")
 	w.edit("b", "by hand")
 
 	d := w.start()
 	w.awaitValue("k-a", "1")
+	w.awaitValue("c", "1")
 	d.awaitDrift("configmap/b: changed")
 }
 
 func TestNothingOldIsRestoredThatCouldDoHarm(t *testing.T) {
 	w := newWorld(t)
-	w.commit(files{"a.yaml": job("migrate", "slow", "") + configMap("paused", "1") + configMap("marker", "1"), "gone.yaml": configMap("gone", "1")})
+	w.commit(files{"a.yaml": job("migrate", "slow", "") + configMap("recreated", "1", `weir.dev/recreate: "true"`) + configMap("paused", "1") + configMap("marker", "1"), "gone.yaml": configMap("gone", "1")})
 	d := w.start()
 	w.kubectl("annotate", "configmap/paused", "weir.dev/ignore=true")
 	w.commit(files{"a.yaml": "[", "gone.yaml": deleted})
 	d.trySync()
 
 	w.edit("paused", "by hand")
-	w.kubectl("delete", "job/migrate", "configmap/gone", "configmap/marker")
+	w.kubectl("delete", "job/migrate", "configmap/gone", "configmap/recreated", "configmap/marker")
 	w.awaitValue("marker", "1")
 	report := d.trySync()
-	w.absent("job/migrate", "configmap/gone")
+	w.absent("job/migrate", "configmap/gone", "configmap/recreated")
 	equal(t, "the paused one", w.value("paused"), "by hand")
 	equal(t, fmt.Sprint("the Job is reported in ", report.Drift), slices.ContainsFunc(report.Drift, func(drift status.Drift) bool {
 		return strings.HasSuffix(drift.ID, "job/migrate")

@@ -147,7 +147,11 @@ func load(files []file) (*v2.Chart, error) {
 	if err != nil {
 		return nil, err
 	}
-	return loadTrusted(files)
+	loaded, err := loadTrusted(files)
+	if err == nil && weight(loaded, 0) > MaxValues {
+		return nil, fmt.Errorf("with a copy of each dependency for each of its aliases, %w", ErrTooManyValues)
+	}
+	return loaded, err
 }
 
 // loadTrusted is for files that load has accepted before.

@@ -52,8 +52,10 @@ type writer struct {
 type pendingWork struct {
 	rendering *source.Rendering
 	requests  []*syncRequest
-	jobs      []func(context.Context)
-	retry     engine.Retry
+	// asked is set if any of the requests is new, and not left over from a superseded pass.
+	asked bool
+	jobs  []func(context.Context)
+	retry engine.Retry
 }
 
 func newWriter(t *session) *writer {
@@ -82,6 +84,7 @@ func (w *writer) submit(rendering *source.Rendering, requests []*syncRequest) {
 	w.session.locked(func() { moved = rendering.Revision.Commit != w.session.synced.Commit })
 	w.add(moved || len(requests) > 0, func(a *pendingWork) {
 		a.rendering, a.requests = rendering, append(a.requests, requests...)
+		a.asked = a.asked || len(requests) > 0
 	})
 }
 
@@ -157,7 +160,7 @@ func (w *writer) runOnce(ctx context.Context, retry engine.Retry) {
 }
 
 func (w *writer) options(work pendingWork, retry engine.Retry) source.Options {
-	options := source.Options{Retry: max(retry, work.retry)}
+	options := source.Options{Retry: max(retry, work.retry), Asked: work.asked}
 	if r := work.rendering; r != nil && (w.rendering == nil || r.Revision.Commit != w.rendering.Revision.Commit) {
 		options.Retry = max(options.Retry, engine.RetryQuick)
 	}

@@ -231,6 +231,9 @@ func (r *Repo) unitRenderer(like *Rendering) func(ctx context.Context, commit, u
 		options := r.Reading
 		options.Generator = nil
 		in := render.Input{Snapshot: snapshot, Paths: []string{unit}, Vars: like.vars}
+		if unit == "" {
+			in.Paths, in.Bases = r.Paths, like.Bases
+		}
 		return render.New(r.cache, options).Render(ctx, in).Objects
 	}
 }

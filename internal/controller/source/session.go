@@ -48,7 +48,8 @@ type Options struct {
 	Reclaim bool
 	// By is who asked for it.
 	By string
-	// Newer is engine.Pass.Newer.
+	// Asked and Newer are those of engine.Pass.
+	Asked bool
 	Newer <-chan struct{}
 }
 
@@ -129,7 +130,7 @@ func (t *Session) Sync(
 	}
 	pass := t.pass(rendering, observer)
 	pass.Retry, pass.Reapply, pass.Reclaim, pass.Guard = options.Retry, options.Reapply, options.Reclaim, guard
-	pass.Newer = options.Newer
+	pass.Asked, pass.Newer = options.Asked, options.Newer
 	result, err := t.Engine.Run(ctx, pass)
 	if err != nil {
 		return nil, err

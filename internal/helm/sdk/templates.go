@@ -108,6 +108,9 @@ func (r *Release) renderTemplates(
 		return lookupAnswer{Found: found}
 	}
 
+	// The worker's own clock would leave out the lookups, of which a loop can make any number.
+	ctx, stop := context.WithTimeoutCause(ctx, timeout, worker.OutOfTime(timeout))
+	defer stop()
 	ctx, cancel := context.WithCancelCause(ctx)
 	defer cancel(nil)
 	var rendered map[string]string

@@ -19,8 +19,12 @@ import (
 	"github.com/weir-gitops/weir/internal/process/worker"
 )
 
-// maxRendered is far more than a release's record can hold, which is 1 MiB when compressed.
-const maxRendered = 32 << 20
+// A chart's output is parsed outside the worker. These limits are more than a release's record can hold,
+// which is 1 MiB when compressed.
+const (
+	maxRendered       = 32 << 20
+	maxRenderedValues = 500_000
+)
 
 // templateJob checks a chart's values against its schema, and renders its templates. Either can run without end.
 var templateJob = worker.NewJob("helm", runTemplates)
@@ -30,6 +34,7 @@ func init() {
 	for _, value := range []any{map[string]any{}, []any{}, map[string]string{}, common.Values{}, json.Number("")} {
 		gob.Register(value)
 	}
+	templateJob.Yields = true // Every commit waits for Kustomize, and only one release for this.
 	templateJob.ServeIfChosen()
 }
 
@@ -131,6 +136,10 @@ func checkRendered(rendered map[string]string) error {
 		bad := meter.Check([]byte(rendered[name]))
 		if bad != nil {
 			return fmt.Errorf("%s: line %d of its output: %w", name, bad.Line, bad)
+		}
+		if meter.Values > maxRenderedValues {
+			return fmt.Errorf("%s: with its output, the chart renders more keys and values than the limit of %d",
+				name, maxRenderedValues)
 		}
 	}
 	return nil

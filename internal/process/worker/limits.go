@@ -5,6 +5,8 @@ import (
 	"math"
 	"runtime"
 	"runtime/debug"
+	"sync/atomic"
+	"time"
 )
 
 const (
@@ -36,8 +38,11 @@ func Parallelism() int {
 	return max(min(runtime.GOMAXPROCS(0), fitting), 1)
 }
 
-// largeJobs lets one job at a time be large, so that the workers together fit beside the daemon.
+// largeJobs lets one job at a time be large.
 var largeJobs = make(chan struct{}, 1)
+
+// evictLarge ends the attempt of the job that is large, if that is one that yields.
+var evictLarge atomic.Pointer[func()]
 
 // largeSlot is one job's claim on largeJobs.
 type largeSlot struct{ held bool }
@@ -53,18 +58,27 @@ func (s *largeSlot) tryAcquire() bool {
 	return s.held
 }
 
-func (s *largeSlot) acquire(ctx context.Context) error {
-	select {
-	case largeJobs <- struct{}{}:
-		s.held = true
-		return nil
-	case <-ctx.Done():
-		return context.Cause(ctx)
+// acquire waits for the slot. If evicts is set, it takes it from any job that yields.
+func (s *largeSlot) acquire(ctx context.Context, evicts bool) error {
+	for {
+		if evict := evictLarge.Load(); evicts && evict != nil {
+			(*evict)()
+		}
+		select {
+		case largeJobs <- struct{}{}:
+			s.held = true
+			return nil
+		case <-ctx.Done():
+			return context.Cause(ctx)
+		case <-time.After(100 * time.Millisecond): // Another job that yields may have been first in line.
+		}
 	}
 }
 
 func (s *largeSlot) release() {
 	if s.held {
+		evictLarge.Store(nil)
+		s.held = false
 		<-largeJobs
 	}
 }

@@ -15,6 +15,10 @@ import (
 // Job is one kind of work. While it runs, it may put queries to the parent, which has the files and the credentials.
 // All four types cross a pipe in encoding/gob.
 type Job[In, Out, Query, Answer any] struct {
+	// Yields has a large job of this kind make way for one of another kind, and start again afterwards.
+	// It is for work that nothing else waits for.
+	Yields bool
+
 	name string
 	work func(In, func(Query) Answer) (Out, error)
 	idle pool
@@ -31,6 +35,11 @@ func NewJob[In, Out, Query, Answer any](
 type LimitError string
 
 func (e LimitError) Error() string { return string(e) }
+
+// OutOfTime is the error of a job that has reached its timeout.
+func OutOfTime(timeout time.Duration) LimitError {
+	return LimitError(fmt.Sprintf("it did not finish in %s", timeout))
+}
 
 // JobError is the text of an error that the work itself returned.
 type JobError string
@@ -61,25 +70,27 @@ const (
 	failed
 )
 
-// errMustWait ends a job that has grown large while another is.
+// errMustWait ends a job that is large, while another is or wants to be.
 var errMustWait = errors.New("another large job is running")
 
 // Run does the job in a worker, and calls answer on the caller's goroutine. The timeout leaves out the time spent there.
-// A job may be started twice, so answer must bear hearing a query again.
+// A job may be started more than once, so answer must bear hearing a query again.
 func (j *Job[In, Out, Query, Answer]) Run(
 	ctx context.Context, timeout time.Duration, in In, answer func(Query) Answer,
 ) (Out, error) {
 	r := run[In, Out, Query, Answer]{job: j, limits: currentLimits(), timeout: timeout, answer: answer}
 	defer r.large.release()
-	out, err := r.attempt(ctx, in)
-	if !errors.Is(err, errMustWait) {
-		return out, err
+	for {
+		out, err := r.attempt(ctx, in)
+		if !errors.Is(err, errMustWait) {
+			return out, err
+		}
+		r.large.release()
+		err = r.large.acquire(ctx, !j.Yields)
+		if err != nil {
+			return out, err
+		}
 	}
-	err = r.large.acquire(ctx)
-	if err != nil {
-		return out, err
-	}
-	return r.attempt(ctx, in)
 }
 
 // run is one call of Run.
@@ -130,11 +141,14 @@ func (r *run[In, Out, Query, Answer]) attempt(ctx context.Context, in In) (Out, 
 func (r *run[In, Out, Query, Answer]) converse(c *child, in In, expire func(error)) (message[Out, Query], error) {
 	left := r.timeout
 	deadline := time.AfterFunc(left, func() {
-		expire(LimitError(fmt.Sprintf("it did not finish in %s", r.timeout)))
+		expire(OutOfTime(r.timeout))
 	})
 	defer deadline.Stop()
 	resumed := time.Now()
 
+	if r.large.held {
+		r.allowEviction(expire)
+	}
 	err := c.encoder.Encode(request[In]{In: in, Limits: r.limits})
 	for err == nil {
 		var m message[Out, Query]
@@ -149,6 +163,7 @@ func (r *run[In, Out, Query, Answer]) converse(c *child, in In, expire func(erro
 			if !r.large.tryAcquire() {
 				return m, errMustWait
 			}
+			r.allowEviction(expire)
 		case asking:
 			deadline.Stop()
 			left -= time.Since(resumed)
@@ -159,6 +174,13 @@ func (r *run[In, Out, Query, Answer]) converse(c *child, in In, expire func(erro
 		}
 	}
 	return message[Out, Query]{}, err
+}
+
+func (r *run[In, Out, Query, Answer]) allowEviction(end func(error)) {
+	if r.job.Yields {
+		evict := func() { end(errMustWait) }
+		evictLarge.Store(&evict)
+	}
 }
 
 // ServeIfChosen never returns in a process that was started as this job's worker, and does nothing in any other.

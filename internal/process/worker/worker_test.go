@@ -17,7 +17,9 @@ type outcome struct {
 	Answer string
 }
 
-var testJob = NewJob("test", func(what string, ask func(string) string) (outcome, error) {
+var testJob, yieldingJob = NewJob("test", doTestJob), NewJob("yielding", doTestJob)
+
+func doTestJob(what string, ask func(string) string) (outcome, error) {
 	switch what {
 	case "fail":
 		return outcome{}, errors.New("as asked")
@@ -48,9 +50,13 @@ var testJob = NewJob("test", func(what string, ask func(string) string) (outcome
 		}
 	}
 	return outcome{PID: os.Getpid(), Answer: ask(what)}, nil
-})
+}
 
-func init() { testJob.ServeIfChosen() }
+func init() {
+	yieldingJob.Yields = true
+	testJob.ServeIfChosen()
+	yieldingJob.ServeIfChosen()
+}
 
 func recurse(depth int) int {
 	if depth < 0 {
@@ -179,6 +185,38 @@ func TestLargeJobsRunOneAtATime(t *testing.T) {
 	next, _ := testJob.Run(t.Context(), time.Minute, "next", strings.ToUpper)
 	if next.PID == out.PID {
 		t.Error("a worker that has grown was kept")
+	}
+}
+
+func TestALargeJobThatYieldsMakesWayAndStartsAgain(t *testing.T) {
+	limitMemory(t)
+	otherDone := make(chan struct{})
+	yielded := make(chan error)
+	go func() {
+		_, err := yieldingJob.Run(t.Context(), time.Minute, "large", func(string) string {
+			select {
+			case <-otherDone:
+				return "yes"
+			default:
+				return "no"
+			}
+		})
+		yielded <- err
+	}()
+	for evictLarge.Load() == nil {
+		runtime.Gosched()
+	}
+
+	// This job goes on only once the slot is held by a job that does not yield, which is itself.
+	_, err := testJob.Run(t.Context(), time.Minute, "large", func(string) string {
+		if len(largeJobs) == 1 && evictLarge.Load() == nil {
+			return "yes"
+		}
+		return "no"
+	})
+	close(otherDone)
+	if errYielding := <-yielded; err != nil || errYielding != nil {
+		t.Errorf("the job gave %v, and the one that yields %v", err, errYielding)
 	}
 }
 
