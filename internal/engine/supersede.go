@@ -87,7 +87,7 @@ func (c *carryOver) add(x *run, left *stragglers, cancel context.CancelCauseFunc
 	defer x.mu.Unlock()
 	x.superseded = true
 	for id := range x.touched {
-		if slowKinds[id.GroupKind] && !x.concluded[id] {
+		if slowKinds[id.GroupKind] && x.outcomes[id].action == untried {
 			c.backlog[id] = x.desired.byID[id].Digest
 		}
 	}
