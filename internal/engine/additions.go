@@ -87,6 +87,9 @@ func (a *application) handleAdditions(ctx context.Context, o outcome, live *kube
 		again.repair = false
 		return again, err
 	}
+	if o.action == status.Configured {
+		a.noteRemoved(&o, a.why != changed) // A conflict had come between their taking and their removal.
+	}
 	additions := a.additions(live)
 	if len(additions) == 0 || a.run.config.Drift != Strict {
 		o.drift = additions
@@ -98,28 +101,37 @@ func (a *application) handleAdditions(ctx context.Context, o outcome, live *kube
 	if backedOff, backingOff := a.fighting(); backingOff && o.action == status.Unchanged {
 		return backedOff, nil
 	}
-	live, err := a.removeAdditions(ctx, live)
+	live, err := a.removeAdditions(ctx, live, additions)
 	if err != nil {
 		return outcome{}, err
 	}
 	a.record(live, status.Configured)
-	o.repair = o.repair || o.action == status.Unchanged
-	for _, added := range additions {
-		o.addDetail(fmt.Sprintf("removed %s, added by %s", enumerate(added.Fields), added.Managers[0]))
-		a.run.memory.repaired(a.ID, added, false)
-	}
+	a.noteRemoved(&o, o.action == status.Unchanged)
 	o.action, o.drift = status.Configured, a.additions(live)
 	return o, nil
 }
 
+// noteRemoved describes the additions that a write has removed, if any. Repair says that it did nothing for git.
+func (a *application) noteRemoved(o *outcome, repair bool) {
+	for _, added := range a.removing {
+		o.repair = o.repair || repair
+		o.addDetail(fmt.Sprintf("removed %s, added by %s", enumerate(added.Fields), added.Managers[0]))
+		a.run.memory.repaired(a.ID, added, false)
+	}
+	a.removing = nil
+}
+
 // removeAdditions takes the added fields over, so that an apply removes them.
-func (a *application) removeAdditions(ctx context.Context, live *kube.Live) (*kube.Live, error) {
+func (a *application) removeAdditions(
+	ctx context.Context, live *kube.Live, additions []status.Drift,
+) (*kube.Live, error) {
 	taken, err := a.writer.TakeFields(ctx, a.ref, live, func(entry kube.Entry) *fieldpath.Set {
 		return a.addedByHand(live, func(other kube.Entry) bool { return other == entry })
 	})
 	if err != nil {
 		return nil, err
 	}
+	a.removing = append(a.removing, additions...)
 	fields := a.manifest()
 	if a.live == nil {
 		a.live = live

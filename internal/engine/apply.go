@@ -33,6 +33,8 @@ type application struct {
 	live *kube.Live
 	// sent is set once a write has been tried.
 	sent bool
+	// removing are the additions that have been taken over, so that the next apply that succeeds removes them.
+	removing []status.Drift
 }
 
 func (x *run) apply(ctx context.Context, s *step) outcome {
