@@ -33,7 +33,7 @@ type run struct {
 
 	mu       sync.Mutex
 	outcomes map[object.ID]outcome
-	// touched are the objects that the pass may write.
+	// touched are the objects that the pass has yet to apply, or may delete.
 	touched map[object.ID]bool
 	// concluded are those that have their outcome from a request.
 	concluded map[object.ID]bool
@@ -52,6 +52,8 @@ type run struct {
 	breaker   breaker
 	// existed is how many more objects turned out to exist than to be new.
 	existed atomic.Int64
+	// blockedAny is set if a step has had to wait for another object.
+	blockedAny atomic.Bool
 
 	probes onceMap[object.ID, Observation]
 	// scalers are the targets of autoscalers in each namespace.
@@ -215,14 +217,21 @@ func (x *run) outcomeOf(id object.ID) outcome {
 func (x *run) set(id object.ID, o outcome) {
 	x.mu.Lock()
 	defer x.mu.Unlock()
+	x.setLocked(id, o)
+}
+
+func (x *run) setLocked(id object.ID, o outcome) {
 	x.outcomes[id] = o
+	if x.desired.byID[id] != nil {
+		delete(x.touched, id)
+	}
 }
 
 // touches reports whether news of an object may be the pass's own doing: it is yet to be written, or is being deleted.
 func (x *run) touches(id object.ID) bool {
 	x.mu.Lock()
 	defer x.mu.Unlock()
-	return x.touched[id] && (x.outcomes[id].action == untried || x.desired.byID[id] == nil)
+	return x.touched[id]
 }
 
 // fail records an error of the pass as a whole.

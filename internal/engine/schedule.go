@@ -127,6 +127,7 @@ func (x *run) applyUntilBlocked(ctx context.Context, steps []*step) ([]*step, *s
 					return
 				}
 				x.set(s.ID, o)
+				x.blockedAny.Store(true)
 				noteBlocked()
 				mu.Lock()
 				defer mu.Unlock()
@@ -176,7 +177,8 @@ func (x *run) conclude(id object.ID, o outcome, of inputs, took time.Duration, s
 	news := x.pass.DryRun || x.memory.keep(id, o, of, took)
 	x.mu.Lock()
 	defer x.mu.Unlock()
-	x.outcomes[id], x.concluded[id] = o, true
+	x.setLocked(id, o)
+	x.concluded[id] = true
 	if o.action.Changes() || o.action == status.Failed && news {
 		change := x.change(id, o)
 		change.Subject = subject

@@ -4,6 +4,7 @@ import (
 	"context"
 	"errors"
 	"slices"
+	"time"
 
 	"github.com/weir-gitops/weir/internal/object"
 	"github.com/weir-gitops/weir/internal/status"
@@ -30,6 +31,8 @@ type carryOver struct {
 	alreadyTried map[object.ID]bool
 	// restored are the repairs that superseded passes made with an old manifest.
 	restored []status.Change
+	// continues is set once any pass has left requests running.
+	continues bool
 	// cutPrunes counts the prunes that were cut short.
 	cutPrunes int
 }
@@ -62,7 +65,7 @@ func (x *run) giveWay() <-chan struct{} {
 // when a step is blocked. What blocks it may be of a new kind, which only the next pass would watch.
 func (x *run) giveWayOrReplan() (giveWay <-chan struct{}, noteBlocked, stop func()) {
 	newer := x.giveWay()
-	if newer == nil || len(x.carried.backlog) > 0 {
+	if newer == nil || x.carried.continues {
 		return newer, func() {}, func() {}
 	}
 	either, signal := context.WithCancel(context.Background())
@@ -79,6 +82,7 @@ func (x *run) giveWayOrReplan() (giveWay <-chan struct{}, noteBlocked, stop func
 // add takes over from a pass that has given way.
 func (c *carryOver) add(x *run, left *stragglers, cancel context.CancelCauseFunc) {
 	c.earlier = append(c.earlier, supersededPass{x, left, cancel})
+	c.continues = true
 	slowKinds := map[object.GroupKind]bool{}
 	for _, id := range left.ids {
 		slowKinds[id.GroupKind] = true
@@ -87,8 +91,9 @@ func (c *carryOver) add(x *run, left *stragglers, cancel context.CancelCauseFunc
 	defer x.mu.Unlock()
 	x.superseded = true
 	for id := range x.touched {
-		if slowKinds[id.GroupKind] && x.outcomes[id].action == untried {
-			c.backlog[id] = x.desired.byID[id].Digest
+		// One with a dependency may have been slow only in looking at that.
+		if item := x.desired.byID[id]; slowKinds[id.GroupKind] && len(item.DependsOn) == 0 {
+			c.backlog[id] = item.Digest
 		}
 	}
 }
@@ -151,10 +156,16 @@ func (x *run) withoutBusy(steps []*step) []*step {
 }
 
 // awaitStragglers waits until the oldest requests in flight have ended, or newer work has come.
-// Either calls for another plan.
+// Either calls for another plan. So does a short time, if a step waits for a dependency, which no watch may cover.
 func (x *run) awaitStragglers(ctx context.Context) error {
+	const lookAgain = 2 * time.Second
+	var poll <-chan time.Time
+	if x.blockedAny.Load() {
+		poll = time.After(lookAgain)
+	}
 	x.carried.take(x, nil)
 	select {
+	case <-poll:
 	case <-x.carried.earlier[0].stragglers.ended:
 	case <-x.pass.Newer:
 	case <-ctx.Done():
@@ -188,6 +199,6 @@ func (x *run) adoptChanges() {
 			x.set(id, o)
 		}
 	}
-	x.report.Changes = slices.Concat(x.report.Changes, x.carried.restored, x.restored)
+	x.report.Changes = append(x.report.Changes, slices.Concat(x.carried.restored, x.restored)...)
 	*x.carried = *newCarryOver()
 }

@@ -122,14 +122,14 @@ func TestReportModeFollowsAFieldThatWeirNoLongerOwns(t *testing.T) {
 	}
 }
 
-func TestObjectOfABrokenFileIsReportedWhenItGoes(t *testing.T) {
+func TestObjectOfABrokenFileIsRestoredWhenItGoes(t *testing.T) {
 	w := newWorld(t)
 	w.commit(files{"a.yaml": configMap("a", "1")})
 	d := w.start()
 	w.commit(files{"a.yaml": "kind: [broken"})
 	d.trySync()
 	w.kubectl("delete", "configmap/a")
-	d.awaitDrift("configmap/a: deleted")
+	w.awaitValue("a", "1")
 	d.weir("explain", "configmap/a").exits(0).says("failed to render")
 }
 
