@@ -37,5 +37,5 @@ demo: tools build
 	@exec bin/demo $(if $(ONCE),-once)
 
 bench: tools build
-	@go build -o bin/bench ./test/bench
+	@go build -o bin/ ./test/bench ./test/bench/manyapps
 	@exec bin/bench $(BENCH)

@@ -5,7 +5,7 @@ import (
 	"fmt"
 
 	"github.com/weir-gitops/weir/internal/cluster/kube"
-	"github.com/weir-gitops/weir/internal/controller/source"
+	"github.com/weir-gitops/weir/internal/controller/app"
 	"github.com/weir-gitops/weir/internal/object"
 	"github.com/weir-gitops/weir/internal/server/access"
 	"github.com/weir-gitops/weir/internal/server/api"
@@ -19,11 +19,11 @@ func keyOf(client *kube.Client, owner object.Owner) api.KeyReader {
 // keyOfNamed is for a daemon that was reached by its address. The source that it names is believed only if it is in the
 // caller's own namespace, as it is for a command in the daemon's container, or is the one that commands find unaided.
 func (f *daemonFlags) keyOfNamed(ctx context.Context, named object.Owner) (string, error) {
-	s := &source.Source{}
+	s := &app.Spec{}
 	if err := f.cluster.connect(s); err != nil {
 		return "", noKey(named, err)
 	}
-	if named.Namespace != s.Client.HomeNamespace {
+	if named.Namespace != s.Client.HomeNamespace() {
 		leader, err := f.leader(ctx, s.Client)
 		if err != nil || leader.Owner != named {
 			return "", &object.HintedError{

@@ -8,7 +8,7 @@ import (
 	"github.com/spf13/cobra"
 
 	"github.com/weir-gitops/weir/internal/cluster/kube"
-	"github.com/weir-gitops/weir/internal/controller/source"
+	"github.com/weir-gitops/weir/internal/controller/app"
 	"github.com/weir-gitops/weir/internal/status"
 )
 
@@ -53,10 +53,10 @@ With --name, weir keeps a ledger in the cluster: it then sends only what has cha
 			if err != nil {
 				return err
 			}
-			defer s.Repo.Close()
-			report, err := s.Apply(status.WithCaller(command.Context(), status.Caller{Name: userName()}), source.Once{
-				Wait:    source.Wait{Health: wait.wait, Patient: wait.timeout.Duration > 0},
-				Timeout: cmp.Or(wait.timeout.Duration, source.DefaultTimeout), Reapply: wait.reapply,
+			defer s.Source.Close()
+			report, err := s.Apply(status.WithCaller(command.Context(), status.Caller{Name: userName()}), app.Once{
+				Wait:    app.Wait{Health: wait.wait, Patient: wait.timeout.Duration > 0},
+				Timeout: cmp.Or(wait.timeout.Duration, app.DefaultTimeout), Reapply: wait.reapply,
 				LeaseDuration: lease.Duration,
 			}, ui.observer)
 			return ui.conclude(report, err, flags.cluster.pruneAdvice())

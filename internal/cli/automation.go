@@ -9,9 +9,9 @@ import (
 
 	"github.com/spf13/cobra"
 
+	"github.com/weir-gitops/weir/internal/artifact"
 	"github.com/weir-gitops/weir/internal/artifact/git"
 	"github.com/weir-gitops/weir/internal/artifact/registry"
-	"github.com/weir-gitops/weir/internal/controller/source"
 	"github.com/weir-gitops/weir/internal/images/update"
 )
 
@@ -56,7 +56,7 @@ func bindDockerConfig(command *cobra.Command, file *string) {
 		"Docker's config.json, a `file` with credentials or credential helpers")
 }
 
-func (f *automationFlags) check(synced source.Location) error {
+func (f *automationFlags) check(synced artifact.Location) error {
 	committer := f.release.Committer
 	switch {
 	case !(f.registry.RPS > 0) || math.IsInf(f.registry.RPS, 0):

@@ -8,7 +8,7 @@ import (
 	"github.com/spf13/cobra"
 
 	"github.com/weir-gitops/weir/internal/artifact/registry"
-	"github.com/weir-gitops/weir/internal/controller/source"
+	"github.com/weir-gitops/weir/internal/controller/app"
 	"github.com/weir-gitops/weir/internal/status"
 )
 
@@ -41,11 +41,12 @@ The exit status is 0 for no differences, 1 for some, and 2 for trouble.`,
 			if err != nil {
 				return err
 			}
-			defer s.Repo.Close()
+			defer s.Source.Close()
 			if base != "" {
 				return ui.showDiff(compare(command.Context(), s, base))
 			}
-			s.Helm = charts.config(s.Repo.Location, registry.Config{
+			location, _ := flags.input.location(args) // It was checked when the source was opened.
+			s.Helm = charts.config(location.Location, registry.Config{
 				RPS:          defaultRPS,
 				Timeout:      defaultRegistryTimeout,
 				UserAgent:    userAgent(),
@@ -63,23 +64,23 @@ The exit status is 0 for no differences, 1 for some, and 2 for trouble.`,
 	return command
 }
 
-func compare(ctx context.Context, s *source.Source, revision string) (status.Sync, error) {
+func compare(ctx context.Context, s *app.Spec, revision string) (status.Sync, error) {
 	head, err := renderHead(ctx, s)
 	if err != nil {
 		return status.Sync{}, err
 	}
-	base, err := s.Repo.RenderBase(ctx, revision, s.Vars.Read(ctx, s.Client, s.Owner.Namespace))
+	base, err := s.RenderBase(ctx, revision)
 	if err != nil {
 		return status.Sync{}, err
 	}
-	return source.Compare(ctx, base, head, s.DefaultNamespace), nil
+	return app.Compare(ctx, base, head, s.DefaultNamespace), nil
 }
 
 // showDiff keeps standard output to the diff itself.
 func (u *ui) showDiff(report status.Sync, err error) error {
 	u.progress.clear()
 	if err != nil {
-		report = status.Failure(source.Problem(err))
+		report = status.Failure(app.Problem(err))
 	}
 	if u.json() {
 		writeJSON(u.out, report)

@@ -67,7 +67,7 @@ func (f *doctorFlags) examine(command *cobra.Command, args []string) ([]status.C
 	if err != nil {
 		return nil, err
 	}
-	defer s.Repo.Close()
+	defer s.Source.Close()
 	return s.Doctor(command.Context(), nil), nil
 }
 

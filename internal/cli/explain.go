@@ -57,8 +57,13 @@ func (s *screen) explanation(e status.Explanation) {
 	if r := e.HelmRelease; r != nil {
 		s.field("Release", plain, strings.TrimSpace(fmt.Sprintf("%s/%s  %s  %s", r.Namespace, r.Release, r.Chart, r.Phase)))
 	}
+	if e.FromChartOf != "" {
+		s.field("Chart", plain, "it comes from the chart of "+e.FromChartOf)
+	}
 	s.field("State", plain, withDetail(e.State, e.Detail))
-	s.field("Applied", plain, reached(e.LastApplied, time.Now()))
+	if e.FromChartOf == "" {
+		s.field("Applied", plain, reached(e.LastApplied, time.Now()))
+	}
 	if c := e.LastChange; c != nil {
 		s.field("Change", plain, withDetail(string(c.Action), c.Detail))
 	}

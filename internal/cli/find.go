@@ -16,7 +16,7 @@ import (
 	apierrors "k8s.io/apimachinery/pkg/api/errors"
 
 	"github.com/weir-gitops/weir/internal/cluster/kube"
-	"github.com/weir-gitops/weir/internal/controller/source"
+	"github.com/weir-gitops/weir/internal/controller/app"
 	"github.com/weir-gitops/weir/internal/object"
 	"github.com/weir-gitops/weir/internal/server/api"
 )
@@ -84,7 +84,7 @@ func newClient(address string, keys api.KeyReader) (*api.Client, error) {
 
 // forward gives a client of the leader, and what tells when its tunnel has closed.
 func (f *daemonFlags) forward(ctx context.Context) (client *api.Client, closed <-chan error, err error) {
-	s := &source.Source{}
+	s := &app.Spec{}
 	if err := f.cluster.connect(s); err != nil {
 		return nil, nil, noDaemon(localDaemon, err, "Start one with weir run, or give its address with --url.")
 	}
@@ -112,7 +112,7 @@ func noDaemon(where string, err error, hint string) error {
 
 func (f *daemonFlags) leader(ctx context.Context, client *kube.Client) (kube.Leader, error) {
 	leaders, err := client.Leaders(ctx, string(f.cluster.stateNamespace))
-	for _, namespace := range []string{client.HomeNamespace, object.InstallNamespace} {
+	for _, namespace := range []string{client.HomeNamespace(), object.InstallNamespace} {
 		if apierrors.IsForbidden(err) && f.cluster.stateNamespace == "" {
 			leaders, err = client.Leaders(ctx, namespace)
 		}
@@ -125,7 +125,7 @@ func (f *daemonFlags) leader(ctx context.Context, client *kube.Client) (kube.Lea
 		return l.Name != cmp.Or(string(f.cluster.name), l.Name)
 	})
 	near := slices.DeleteFunc(slices.Clone(leaders), func(l kube.Leader) bool {
-		return l.Namespace != client.HomeNamespace
+		return l.Namespace != client.HomeNamespace()
 	})
 	if len(near) > 0 {
 		leaders = near
@@ -144,7 +144,7 @@ func (f *daemonFlags) leader(ctx context.Context, client *kube.Client) (kube.Lea
 	}
 	return kube.Leader{}, &object.HintedError{
 		Err:  errors.New("the cluster has several sources, so one must be named"),
-		Hint: source.Offer(owners),
+		Hint: app.Offer(owners),
 	}
 }
 

@@ -13,7 +13,7 @@ import (
 
 	"github.com/weir-gitops/weir/internal/artifact/git"
 	"github.com/weir-gitops/weir/internal/cluster/kube"
-	"github.com/weir-gitops/weir/internal/controller/source"
+	"github.com/weir-gitops/weir/internal/controller/app"
 	"github.com/weir-gitops/weir/internal/engine"
 	"github.com/weir-gitops/weir/internal/frontend/fluxv1"
 	"github.com/weir-gitops/weir/internal/frontend/fluxv1/fluxd"
@@ -41,11 +41,12 @@ func (f *clusterFlags) bind(command *cobra.Command, nameUsage string) {
 	}
 }
 
-func (f *clusterFlags) connect(s *source.Source) (err error) {
+func (f *clusterFlags) connect(s *app.Spec) (err error) {
 	f.UserAgent = userAgent()
 	s.Client, err = kube.Connect(f.Config)
 	if err == nil {
-		s.Owner = object.Owner{Namespace: cmp.Or(string(f.stateNamespace), s.Client.HomeNamespace), Name: string(f.name)}
+		s.State = s.Client
+		s.Owner = object.Owner{Namespace: cmp.Or(string(f.stateNamespace), s.Client.HomeNamespace()), Name: string(f.name)}
 		s.Releases = helm.Holds{Client: s.Client, Namespaces: s.Namespaces}
 	}
 	return err
@@ -53,7 +54,7 @@ func (f *clusterFlags) connect(s *source.Source) (err error) {
 
 // inputFlags say where manifests are, and how to render them.
 type inputFlags struct {
-	source.Location
+	app.Input
 	url              string
 	timeout          period
 	vars, varsFrom   []string
@@ -84,8 +85,8 @@ func (f *inputFlags) bind(command *cobra.Command) {
 		"namespace for objects that give none (default: the context's, else default)")
 }
 
-func (f *inputFlags) location(args []string) (source.Location, error) {
-	l := f.Location
+func (f *inputFlags) location(args []string) (app.Input, error) {
+	l := f.Input
 	l.Timeout, l.Paths = f.timeout.Duration, slices.Clone(l.Paths)
 	if f.sops {
 		l.Reading.Decrypt = sops.Decrypt
@@ -125,8 +126,8 @@ func (f *inputFlags) location(args []string) (source.Location, error) {
 	return l, cmp.Or(err, l.Ref.Check())
 }
 
-func (f *inputFlags) variables() (source.Vars, error) {
-	vars := source.Vars{Values: map[string]string{}}
+func (f *inputFlags) variables() (app.Vars, error) {
+	vars := app.Vars{Values: map[string]string{}}
 	for _, text := range f.vars {
 		key, value, ok := strings.Cut(text, "=")
 		if !ok || !render.IsVarName(key) {
@@ -135,7 +136,7 @@ func (f *inputFlags) variables() (source.Vars, error) {
 		vars.Values[key] = value
 	}
 	for _, text := range f.varsFrom {
-		from, err := source.ParseVarSource(text)
+		from, err := app.ParseVarSource(text)
 		if err != nil {
 			return vars, fmt.Errorf("--vars-from: %w", err)
 		}
@@ -211,13 +212,13 @@ func (f *sourceFlags) repo() fluxv1.Repo {
 }
 
 // open makes the source, whose repo the caller must close. Offline, it connects only if variables come from the cluster.
-func (f *sourceFlags) open(command *cobra.Command, args []string, offline bool) (*source.Source, error) {
+func (f *sourceFlags) open(command *cobra.Command, args []string, offline bool) (*app.Spec, error) {
 	if err := f.flux.Settle(); err != nil {
 		return nil, misuse(command, err)
 	}
 	s, location, err := f.prepare(command, args, offline)
 	if err == nil {
-		s.Repo = source.OpenRepo(location)
+		err = s.Open(location)
 	}
 	return s, err
 }
@@ -225,7 +226,7 @@ func (f *sourceFlags) open(command *cobra.Command, args []string, offline bool) 
 // prepare makes a source that has no repo yet.
 func (f *sourceFlags) prepare(
 	command *cobra.Command, args []string, offline bool,
-) (*source.Source, source.Location, error) {
+) (*app.Spec, app.Input, error) {
 	location, errLocation := f.input.location(args)
 	vars, errVars := f.input.variables()
 	config, errConfig := f.policy.config()
@@ -241,7 +242,7 @@ func (f *sourceFlags) prepare(
 			errors.New("--flux-v1 needs --git-url and --git-path as Flux has them, since its marks are made from those"))
 	}
 	config.DefaultNamespace = cmp.Or(string(f.input.defaultNamespace), f.cluster.Namespace())
-	s := &source.Source{Config: config, Vars: vars}
+	s := &app.Spec{Config: config, Vars: vars}
 	if !offline || len(vars.From) > 0 {
 		return s, location, f.cluster.connect(s)
 	}

@@ -9,10 +9,10 @@ import (
 	"github.com/spf13/cobra"
 	"github.com/spf13/pflag"
 
+	"github.com/weir-gitops/weir/internal/artifact"
 	"github.com/weir-gitops/weir/internal/artifact/chart"
 	"github.com/weir-gitops/weir/internal/artifact/git"
 	"github.com/weir-gitops/weir/internal/artifact/registry"
-	"github.com/weir-gitops/weir/internal/controller/source"
 	"github.com/weir-gitops/weir/internal/helm"
 )
 
@@ -68,7 +68,7 @@ func (f *helmFlags) check(command *cobra.Command) (err error) {
 
 // config is nil if Helm is off. Charts reach git and registries as the source does, but no filter for images holds for
 // them.
-func (f *helmFlags) config(home source.Location, images registry.Config) *helm.Config {
+func (f *helmFlags) config(home artifact.Location, images registry.Config) *helm.Config {
 	if !f.on {
 		return nil
 	}

@@ -7,7 +7,7 @@ import (
 
 	"github.com/spf13/cobra"
 
-	"github.com/weir-gitops/weir/internal/controller/source"
+	"github.com/weir-gitops/weir/internal/controller/app"
 	"github.com/weir-gitops/weir/internal/frontend/fluxv1/deploykey"
 	"github.com/weir-gitops/weir/internal/frontend/fluxv1/fluxapi"
 	"github.com/weir-gitops/weir/internal/object"
@@ -59,7 +59,7 @@ func publicKey(ctx context.Context, flags *daemonFlags, regenerate bool) (deploy
 			regenerate)
 	}
 	if _, down := errors.AsType[*api.UnreachableError](err); down && !regenerate {
-		err = &object.HintedError{Err: err, Hint: source.Problem(err).Hint + "\n" + keyWithNoDaemon}
+		err = &object.HintedError{Err: err, Hint: app.Problem(err).Hint + "\n" + keyWithNoDaemon}
 	}
 	return config.PublicSSHKey, err
 }

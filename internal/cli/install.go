@@ -14,7 +14,7 @@ import (
 	"github.com/weir-gitops/weir/internal/artifact/git"
 	"github.com/weir-gitops/weir/internal/artifact/image"
 	"github.com/weir-gitops/weir/internal/cluster/kube"
-	"github.com/weir-gitops/weir/internal/controller/source"
+	"github.com/weir-gitops/weir/internal/controller/app"
 	"github.com/weir-gitops/weir/internal/install"
 	"github.com/weir-gitops/weir/internal/object"
 	"github.com/weir-gitops/weir/internal/server/access"
@@ -99,7 +99,7 @@ func (f *installFlags) install(ui *ui, command *cobra.Command) (err error) {
 	if err != nil {
 		return misuse(command, err)
 	}
-	ctx, s, earlier := command.Context(), &source.Source{}, install.Earlier{}
+	ctx, s, earlier := command.Context(), &app.Spec{}, install.Earlier{}
 	if f.apply {
 		if err = f.run.cluster.connect(s); err == nil {
 			earlier, err = install.Installed(ctx, s.Client, f.options.Owner)
@@ -159,9 +159,9 @@ func (f *installFlags) confirmLosses(command *cobra.Command, ui *ui, earlier ins
 // afterApply warns of a control that an earlier install left, or an uninstall that was cut short.
 func (f *installFlags) afterApply(ctx context.Context, client *kube.Client) (advice []string) {
 	selection := fmt.Sprintf(" --name %s --state-namespace %s", f.options.Owner.Name, f.options.Owner.Namespace)
-	controls := source.NewControls(client, f.options.Owner, func() {})
+	controls := app.NewControls(client, f.options.Owner, func() {})
 	_ = controls.Refresh(ctx) // the daemon reports it if they cannot be read
-	for _, problem := range source.ControlProblems(controls.Known()) {
+	for _, problem := range app.ControlProblems(controls.Known()) {
 		advice = append(advice, "! "+problem.Message+"\n  "+problem.Hint+selection)
 	}
 	return append(advice, "Then see how it is doing:\n  weir status"+selection)

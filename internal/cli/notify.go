@@ -11,7 +11,7 @@ import (
 	"github.com/spf13/cobra"
 
 	"github.com/weir-gitops/weir/internal/artifact/git"
-	"github.com/weir-gitops/weir/internal/controller/daemon"
+	"github.com/weir-gitops/weir/internal/controller"
 	"github.com/weir-gitops/weir/internal/helm"
 	"github.com/weir-gitops/weir/internal/object"
 	"github.com/weir-gitops/weir/internal/server/notify"
@@ -84,10 +84,10 @@ func (f *hookFlags) settle(command *cobra.Command, repo string) error {
 }
 
 // attach has a notifier hear the daemon too, and add its own troubles to the status.
-func attach(n *notify.Notifier, config *daemon.Config) {
+func attach(n *notify.Notifier, config *controller.Options) {
 	listen, troubles := config.Listen, config.Troubles
 	config.Troubles = func() []object.Problem { return append(troubles(), n.Problems()...) }
-	config.Listen = func(news daemon.News) {
+	config.Listen = func(news controller.News) {
 		listen(news)
 		for _, event := range eventsOf(news) {
 			n.Publish(event)
@@ -96,7 +96,7 @@ func attach(n *notify.Notifier, config *daemon.Config) {
 	}
 }
 
-func eventsOf(news daemon.News) (events []notify.Event) {
+func eventsOf(news controller.News) (events []notify.Event) {
 	switch h := news.Helm; {
 	case news.Pass != nil && news.Pass.Result != nil:
 		for _, change := range news.Pass.Changes {

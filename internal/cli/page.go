@@ -15,7 +15,7 @@ import (
 
 	"github.com/spf13/cobra"
 
-	"github.com/weir-gitops/weir/internal/controller/source"
+	"github.com/weir-gitops/weir/internal/controller/app"
 	"github.com/weir-gitops/weir/internal/pace"
 	"github.com/weir-gitops/weir/internal/server/api"
 )
@@ -89,7 +89,7 @@ func (f *pageFlags) reconnect(ctx context.Context) (*api.Client, <-chan error) {
 		if err == nil {
 			return client, closed
 		}
-		if text := source.Problem(err).Message; text != said && ctx.Err() == nil {
+		if text := app.Problem(err).Message; text != said && ctx.Err() == nil {
 			said = text
 			f.ui.err.line(yellow, "! %s; trying again", text)
 		}

@@ -7,7 +7,7 @@ import (
 
 	"github.com/spf13/cobra"
 
-	"github.com/weir-gitops/weir/internal/controller/source"
+	"github.com/weir-gitops/weir/internal/controller/app"
 	"github.com/weir-gitops/weir/internal/object"
 	"github.com/weir-gitops/weir/internal/status"
 )
@@ -41,7 +41,7 @@ One that would take data with it is deleted only if its ID is given.`,
 			if i := slices.IndexFunc(holds, func(hold status.Hold) bool { return hold.Blocked }); i >= 0 && len(only) > 0 {
 				return fmt.Errorf("%s cannot be deleted: %s", holds[i].ID, holds[i].Detail)
 			}
-			if _, direct := k.(*source.Stored); direct && len(holds) > 0 {
+			if _, direct := k.(*app.Stored); direct && len(holds) > 0 {
 				ui.err.line(faint, "These are as of the last sync. If git has changed since, run weir apply first.")
 			}
 			return flags.prune(ctx, ui, k, holds, len(args) > 0)

@@ -8,7 +8,7 @@ import (
 	"github.com/spf13/cobra"
 
 	"github.com/weir-gitops/weir/internal/artifact/git"
-	"github.com/weir-gitops/weir/internal/controller/source"
+	"github.com/weir-gitops/weir/internal/controller/app"
 	"github.com/weir-gitops/weir/internal/images/update"
 	"github.com/weir-gitops/weir/internal/status"
 )
@@ -67,7 +67,7 @@ func (f *requestFlags) send(ui *ui, command *cobra.Command) error {
 		if report.Kind == "" {
 			report = status.NewImageUpdate(f.Kind())
 		}
-		report.Problems = append(report.Problems, source.Problem(err))
+		report.Problems = append(report.Problems, app.Problem(err))
 	}
 	view.conclude(report)
 	return failIf(report.Failed())

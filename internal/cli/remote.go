@@ -8,7 +8,7 @@ import (
 
 	"github.com/spf13/cobra"
 
-	"github.com/weir-gitops/weir/internal/controller/source"
+	"github.com/weir-gitops/weir/internal/controller/app"
 	"github.com/weir-gitops/weir/internal/object"
 	"github.com/weir-gitops/weir/internal/server/api"
 	"github.com/weir-gitops/weir/internal/status"
@@ -22,14 +22,14 @@ type keeper interface {
 	Prune(context.Context, []status.Confirmation) (status.Sync, error)
 }
 
-func (f *daemonFlags) stored(ctx context.Context) (*source.Stored, error) {
+func (f *daemonFlags) stored(ctx context.Context) (*app.Stored, error) {
 	cluster := f.cluster
 	cluster.name = cmp.Or(cluster.name, defaultName)
-	s := &source.Source{}
+	s := &app.Spec{}
 	if err := cluster.connect(s); err != nil {
 		return nil, err
 	}
-	return source.OpenStored(ctx, s, f.cluster.name == "", f.cluster.stateNamespace == "")
+	return app.OpenStored(ctx, s, f.cluster.name == "", f.cluster.stateNamespace == "")
 }
 
 // withKeeper asks the daemon, and if there is none, the cluster of the kubeconfig.
@@ -54,7 +54,7 @@ func withKeeper[T any](
 	switch {
 	case err != nil && !f.chosen():
 		return answer, &object.HintedError{
-			Err: fmt.Errorf("%w\nand with no daemon: %w", down, err), Hint: source.Problem(err).Hint,
+			Err: fmt.Errorf("%w\nand with no daemon: %w", down, err), Hint: app.Problem(err).Hint,
 		}
 	case err != nil:
 		return answer, err

@@ -7,7 +7,7 @@ import (
 
 	"github.com/spf13/cobra"
 
-	"github.com/weir-gitops/weir/internal/controller/source"
+	"github.com/weir-gitops/weir/internal/controller/app"
 	"github.com/weir-gitops/weir/internal/engine"
 	"github.com/weir-gitops/weir/internal/frontend/fluxv1"
 	"github.com/weir-gitops/weir/internal/images/workload"
@@ -42,7 +42,7 @@ It needs no cluster, so it serves as a check in CI: any error makes it exit 1.`,
 			if err != nil {
 				return err
 			}
-			defer s.Repo.Close()
+			defer s.Source.Close()
 			rendering, err := renderHead(command.Context(), s)
 			if err != nil {
 				return err
@@ -61,15 +61,15 @@ It needs no cluster, so it serves as a check in CI: any error makes it exit 1.`,
 	return command
 }
 
-func renderHead(ctx context.Context, s *source.Source) (*source.Rendering, error) {
-	revision, err := s.Repo.Fetch(ctx)
+func renderHead(ctx context.Context, s *app.Spec) (*app.Rendering, error) {
+	revision, err := s.Source.Fetch(ctx)
 	if err != nil {
 		return nil, err
 	}
 	return s.Render(ctx, revision, nil)
 }
 
-func (u *ui) showRendering(rendering *source.Rendering, desired *engine.Desired, secrets, skipped bool) error {
+func (u *ui) showRendering(rendering *app.Rendering, desired *engine.Desired, secrets, skipped bool) error {
 	result := rendered{
 		Objects: []renderedObject{}, Skipped: append([]render.Skip{}, rendering.Skipped...),
 		Problems: append([]object.Problem{}, slices.Concat(rendering.Problems, desired.Problems())...),

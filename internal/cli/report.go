@@ -6,7 +6,7 @@ import (
 	"slices"
 	"strings"
 
-	"github.com/weir-gitops/weir/internal/controller/source"
+	"github.com/weir-gitops/weir/internal/controller/app"
 	"github.com/weir-gitops/weir/internal/engine/ledger"
 	"github.com/weir-gitops/weir/internal/object"
 	"github.com/weir-gitops/weir/internal/status"
@@ -195,7 +195,7 @@ func (u *ui) observer(event status.Event) {
 func (u *ui) conclude(report status.Sync, err error, prune string) error {
 	u.progress.clear()
 	if err != nil {
-		report = status.Failure(source.Problem(err))
+		report = status.Failure(app.Problem(err))
 	}
 	switch {
 	case u.json():

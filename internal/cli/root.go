@@ -16,7 +16,7 @@ import (
 	"github.com/spf13/cobra"
 	"k8s.io/klog/v2"
 
-	"github.com/weir-gitops/weir/internal/controller/source"
+	"github.com/weir-gitops/weir/internal/controller/app"
 	"github.com/weir-gitops/weir/internal/frontend/fluxv1"
 	"github.com/weir-gitops/weir/internal/memlimit"
 	"github.com/weir-gitops/weir/internal/object"
@@ -57,7 +57,7 @@ func Main() int {
 	case said:
 		return int(code)
 	}
-	problem := source.Problem(err)
+	problem := app.Problem(err)
 	if ui.json() {
 		writeJSON(ui.out, api.Failure{Message: problem.Message, Hint: problem.Hint})
 	}
@@ -125,7 +125,7 @@ func newRoot(ui *ui) *cobra.Command {
 func misuse(command *cobra.Command, err error) error {
 	return &object.HintedError{
 		Err:  err,
-		Hint: strings.TrimSpace(source.Problem(err).Hint + "\nSee: " + command.CommandPath() + " --help"),
+		Hint: strings.TrimSpace(app.Problem(err).Hint + "\nSee: " + command.CommandPath() + " --help"),
 	}
 }
 

@@ -13,7 +13,6 @@ import (
 	"github.com/spf13/cobra"
 
 	"github.com/weir-gitops/weir/internal/artifact/registry"
-	"github.com/weir-gitops/weir/internal/controller/source"
 	"github.com/weir-gitops/weir/internal/frontend/fluxv1/fluxd"
 	"github.com/weir-gitops/weir/internal/memlimit"
 	"github.com/weir-gitops/weir/internal/server/access"
@@ -98,8 +97,10 @@ func (f *runFlags) run(ui *ui, command *cobra.Command) error {
 	if err != nil {
 		return misuse(command, err)
 	}
-	s.Repo = source.OpenRepo(location)
-	defer s.Repo.Close()
+	if err := s.Open(location); err != nil {
+		return err
+	}
+	defer s.Source.Close()
 	return f.serve(command.Context(), s, compat, log)
 }
 

@@ -15,8 +15,8 @@ import (
 	"github.com/weir-gitops/weir/internal/artifact/git"
 	"github.com/weir-gitops/weir/internal/artifact/registry"
 	"github.com/weir-gitops/weir/internal/cluster/kube"
-	"github.com/weir-gitops/weir/internal/controller/daemon"
-	"github.com/weir-gitops/weir/internal/controller/source"
+	"github.com/weir-gitops/weir/internal/controller"
+	"github.com/weir-gitops/weir/internal/controller/app"
 	"github.com/weir-gitops/weir/internal/frontend/fluxv1/fluxd"
 	"github.com/weir-gitops/weir/internal/install"
 	"github.com/weir-gitops/weir/internal/object"
@@ -38,7 +38,7 @@ func listen(ctx context.Context, address, what, flag string) (net.Listener, erro
 }
 
 // serve runs a daemon until ctx ends.
-func (f *runFlags) serve(ctx context.Context, s *source.Source, compat *fluxd.Compat, log *slog.Logger) error {
+func (f *runFlags) serve(ctx context.Context, s *app.Spec, compat *fluxd.Compat, log *slog.Logger) error {
 	listener, err := listen(ctx, f.listen, "API", "--listen")
 	if err != nil {
 		return err
@@ -48,25 +48,32 @@ func (f *runFlags) serve(ctx context.Context, s *source.Source, compat *fluxd.Co
 	if err != nil {
 		return err
 	}
-	commits, scanning := f.automation.config(s.Repo.CacheDir)
-	config := daemon.Config{
-		Identity: kube.DaemonIdentity(cmp.Or(podName(host), host), listener.Addr()), Webhooks: f.hooks.secretFile != "",
-		Version: version(), Log: log, Commits: commits,
-		PollInterval: f.poll.Duration, SyncInterval: f.interval.Duration, LeaseDuration: f.lease.Duration,
-		AutomationInterval: f.automation.interval.Duration,
-	}
-	s.Helm = f.helm.config(s.Repo.Location, scanning)
-	compat.Configure(s, &config, &scanning)
+	repo := s.Repo()
+	commits, scanning := f.automation.config(repo.CacheDir)
+	options := controller.Options{Commits: commits, AutomationInterval: f.automation.interval.Duration}
+	s.Helm = f.helm.config(repo.Location, scanning)
+	compat.Configure(s, &options, &scanning)
 	notifier := notify.New(f.hooks.Config, s.Owner, log)
-	attach(notifier, &config)
-	config.Commits.Registry = registry.New(scanning)
-	defer config.Commits.Registry.Close()
-	d, err := daemon.New(s, config)
+	attach(notifier, &options)
+	options.Commits.Registry = registry.New(scanning)
+	defer options.Commits.Registry.Close()
+
+	config := controller.Config{
+		Client: s.State, Name: s.Owner, SingleApp: true,
+		Identity: kube.DaemonIdentity(cmp.Or(podName(host), host), listener.Addr()), Version: version(),
+		LeaseDuration: f.lease.Duration, PollInterval: f.poll.Duration, SyncInterval: f.interval.Duration,
+		Webhooks: f.hooks.secretFile != "", Log: log,
+	}
+	c, err := controller.New(config)
+	if err != nil {
+		return err
+	}
+	d, err := c.Add(s, options)
 	if err = errors.Join(err, logStderr(log)); err != nil {
 		return err
 	}
-	log.Info("started", "version", version(), "source", s.Owner.String(), "repo", s.Repo.Remote.String(),
-		"ref", s.Repo.Ref.String(), "cluster", s.Client.Server(), "listen", listener.Addr().String())
+	log.Info("started", "version", version(), "source", s.Owner.String(), "repo", repo.Remote.String(),
+		"ref", repo.Ref.String(), "cluster", s.Client.Server(), "listen", listener.Addr().String())
 	f.importKeys(ctx, log)
 
 	gate := access.NewGate(access.Mode(f.auth.value), s.Client, s.Owner)
@@ -82,7 +89,7 @@ func (f *runFlags) serve(ctx context.Context, s *source.Source, compat *fluxd.Co
 		{routes.MetricsApart, f.listenMetrics, "metrics", "--listen-metrics", routes.MetricsHandler()},
 		{
 			config.Webhooks, f.hooks.listen, "webhooks", "--webhook-listen",
-			webhook.Handler{SecretFile: f.hooks.secretFile, Pushed: d.Pushed, Log: log},
+			webhook.Handler{SecretFile: f.hooks.secretFile, Pushed: c.Pushed, Log: log},
 		},
 	} {
 		if !apart.wanted {
@@ -102,7 +109,7 @@ func (f *runFlags) serve(ctx context.Context, s *source.Source, compat *fluxd.Co
 		go prepareGate(ctx, gate, log) // it has a deadline of its own, which the exit need not wait for
 		beside.Go(func() { compat.Run(ctx) })
 		beside.Go(func() { notifier.Run(ctx, d.Known) })
-		return d.Run(ctx)
+		return c.Run(ctx)
 	})
 	log.Info("stopped")
 	return err

@@ -3,7 +3,7 @@ package cli
 import (
 	"github.com/spf13/cobra"
 
-	"github.com/weir-gitops/weir/internal/controller/daemon"
+	"github.com/weir-gitops/weir/internal/controller"
 )
 
 func syncCommand(ui *ui) *cobra.Command {
@@ -18,7 +18,7 @@ func syncCommand(ui *ui) *cobra.Command {
 			if err != nil {
 				return err
 			}
-			request := daemon.SyncRequest{Reapply: wait.reapply, Wait: wait.wait, TimeoutSeconds: wait.timeout.Seconds()}
+			request := controller.SyncRequest{Reapply: wait.reapply, Wait: wait.wait, TimeoutSeconds: wait.timeout.Seconds()}
 			report, err := client.Sync(command.Context(), request, ui.observer)
 			return ui.conclude(report, err, flags.pruneAdvice())
 		},

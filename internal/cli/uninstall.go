@@ -3,7 +3,7 @@ package cli
 import (
 	"github.com/spf13/cobra"
 
-	"github.com/weir-gitops/weir/internal/controller/source"
+	"github.com/weir-gitops/weir/internal/controller/app"
 	"github.com/weir-gitops/weir/internal/install"
 	"github.com/weir-gitops/weir/internal/object"
 	"github.com/weir-gitops/weir/internal/status"
@@ -17,7 +17,7 @@ func uninstallCommand(ui *ui) *cobra.Command {
 		Args: takes(cobra.NoArgs),
 		Long: "Remove the daemon, its rights, its credentials, its ledger and its finalizers.\nAll that it applied stays, and so do Helm releases, the HelmRelease CRD and the namespace.",
 		RunE: func(command *cobra.Command, _ []string) error {
-			ctx, s := status.WithCaller(command.Context(), status.Caller{Name: userName()}), &source.Source{}
+			ctx, s := status.WithCaller(command.Context(), status.Caller{Name: userName()}), &app.Spec{}
 			if err := cluster.connect(s); err != nil {
 				return err
 			}

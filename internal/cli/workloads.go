@@ -154,6 +154,9 @@ func filterText(c status.Container) string {
 }
 
 func policyText(w status.Workload) string {
+	if w.FromChartOf != "" {
+		return "from " + w.FromChartOf
+	}
 	var parts []string
 	if w.Automated {
 		parts = append(parts, "automated")

@@ -56,7 +56,11 @@ func (a *application) attempt(ctx context.Context) (outcome, error) {
 	if err != nil {
 		return outcome{}, err
 	}
-	if resource.Namespaced != (a.ID.Namespace != "") && a.run.desired.crds[a.ID.GroupKind] == nil {
+	a.ref = resource.At(a.ID.Namespace, a.ID.Name)
+	if a.run.pass.Deployer != nil {
+		return retryConflicts(ctx, a.checkDeployed)
+	}
+	if resource.Namespaced != (a.ID.Namespace != "") && a.run.desired.definitionOf(a.ID.GroupKind) == nil {
 		a.run.desired.rescoped.Store(true)
 		a.run.reconciler.wake(false)
 		return waiting("its CRD has changed its scope").retried(), nil
@@ -64,7 +68,6 @@ func (a *application) attempt(ctx context.Context) (outcome, error) {
 	if resource.Namespaced != (a.ID.Namespace != "") {
 		return refused("the CRD in git and the server disagree on whether this kind has a namespace", "").retried(), nil
 	}
-	a.ref = resource.At(a.ID.Namespace, a.ID.Name)
 	if version, blind := a.versionWithoutRead(); blind {
 		o, err := a.send(ctx, a.manifest(), version)
 		if version == kube.CreateOnly {
@@ -74,8 +77,13 @@ func (a *application) attempt(ctx context.Context) (outcome, error) {
 			return o, err
 		}
 	}
+	return retryConflicts(ctx, a.readAndApply)
+}
+
+func retryConflicts(ctx context.Context, attempt func(context.Context) (outcome, error)) (outcome, error) {
 	for try := 1; ; try++ {
-		if o, err := a.readAndApply(ctx); !apierrors.IsConflict(err) || try == conflictRetries {
+		o, err := attempt(ctx)
+		if !apierrors.IsConflict(err) || try == conflictRetries {
 			return o, err
 		}
 	}
@@ -110,6 +118,10 @@ func (a *application) countExisting(existed bool) {
 func (a *application) manifest() object.Fields {
 	fields := a.Fields(a.ID.Namespace)
 	object.Prepare(fields)
+	if deployer := a.run.pass.Deployer; deployer != nil {
+		deployer.Mark(fields)
+		return fields
+	}
 	if a.run.config.Owner.Named() {
 		fields.Set(a.run.config.Owner.Label(), "metadata", "labels", object.OwnerLabel)
 	}
@@ -180,7 +192,7 @@ func (a *application) leaveExisting() outcome {
 
 func (a *application) create(ctx context.Context) (outcome, error) {
 	if !a.repairs() {
-		return outcome{action: status.Unchanged, drift: []status.Drift{{ID: a.run.name(a.ID), Kind: "deleted"}}}, nil
+		return a.reportDeletion(), nil
 	}
 	if o, backingOff := a.backOff(); backingOff {
 		return o, nil
@@ -300,7 +312,7 @@ func (a *application) record(live *kube.Live, action status.Action) {
 		e.Version = a.Version
 		e.UID = string(live.UID)
 		e.Digest = a.Digest
-		e.Fingerprint = live.Fingerprint(a.writer.Manager)
+		e.Fingerprint = a.run.store.Fingerprint(live)
 		e.Pending = false
 		e.Inherited = false
 		e.SetSecretPaths(a.SecretPaths)
@@ -328,6 +340,10 @@ func (a *application) failed(err error) outcome {
 		a.run.client.ForgetGroup(a.ID.Group) // the kind may no longer be served
 	}
 	o := failure(a.ID, err, a.secrets())
+	if a.run.pass.Deployer != nil {
+		o.detail = "cannot be repaired: " + o.detail
+		return o.retried()
+	}
 	if fields := kube.ImmutableFields(err); len(fields) > 0 {
 		o.hint = a.immutableHint(fields)
 	}

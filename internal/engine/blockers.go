@@ -71,7 +71,7 @@ func (x *run) unmetNeed(ctx context.Context, s *step, need object.ID) obstacle {
 
 // unapplied says why an object from git is not yet as git has it.
 func (x *run) unapplied(id object.ID) obstacle {
-	if x.desired.byID[id] == nil {
+	if x.desired.Get(id) == nil {
 		if entry, listed := x.ledger.Get(id); listed && x.pass.Render.Unknown(entry.Unit) {
 			return obstacle{"is in " + entry.Unit + ", and that failed to render", doomed}
 		}
@@ -97,7 +97,7 @@ func (x *run) unhealthy(ctx context.Context, id object.ID) obstacle {
 		return obstacle{"has a change that is skipped", doomed}
 	}
 	seen := x.probe(ctx, id)
-	switch item := x.desired.byID[id]; {
+	switch item := x.desired.Get(id); {
 	case seen.Err != nil:
 		return obstacle{why: "cannot be read: " + seen.Err.Error()}
 	case seen.Gone && item == nil && len(x.pass.Render.Failed) > 0:

@@ -138,7 +138,7 @@ func (d *deletion) listedContents(live *kube.Live) (outcome, bool) {
 	for _, id := range wanted {
 		switch o := d.run.outcomeOf(id); {
 		case d.run.going(id), o.action == status.Abandoned: // a list will find one that is released
-		case o.action == status.Failed && d.run.desired.byID[id] == nil, o.action == status.Held, o.action == untried:
+		case o.action == status.Failed && d.run.desired.Get(id) == nil, o.action == status.Held, o.action == untried:
 			pending = append(pending, id)
 		default:
 			return held(ledger.InUse, d.run.name(id)+" is still in git, and would go with it"), true
@@ -157,5 +157,5 @@ func (d *deletion) listedContents(live *kube.Live) (outcome, bool) {
 func (x *run) going(id object.ID) bool {
 	o := x.outcomeOf(id)
 	state, seen := x.store.Get(id)
-	return o.action == status.Deleted || x.desired.byID[id] == nil && seen && (state.Gone || state.Terminating)
+	return o.action == status.Deleted || x.desired.Get(id) == nil && seen && (state.Gone || state.Terminating)
 }

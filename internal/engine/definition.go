@@ -43,7 +43,7 @@ func (a *application) awaitEstablished(ctx context.Context, crd *kube.Live) erro
 // awaitsDefinition waits a moment, and returns true, if an error may mean only
 // that the server's handlers have not caught up with a CRD of this pass.
 func (a *application) awaitsDefinition(ctx context.Context, err error, try int) bool {
-	crd := a.run.desired.crds[a.ID.GroupKind]
+	crd := a.run.desired.definitionOf(a.ID.GroupKind)
 	if crd == nil || a.run.pass.DryRun || !a.run.outcomeOf(crd.ID).action.Changes() {
 		return false
 	}

@@ -42,10 +42,7 @@ func (d *deletion) try(ctx context.Context) {
 	}
 	began := time.Now()
 	d.draining = false
-	o, err := d.attempt(ctx)
-	for try := 1; apierrors.IsConflict(err) && try < conflictRetries; try++ {
-		o, err = d.attempt(ctx)
-	}
+	o, err := retryConflicts(ctx, d.attempt)
 	d.took = time.Since(began)
 	if err != nil && ctx.Err() != nil {
 		return
@@ -158,6 +155,7 @@ func (d *deletion) notOurs(live *kube.Live) string {
 func (d *deletion) forget(o outcome) outcome {
 	if !d.run.pass.DryRun {
 		d.run.ledger.Remove(d.id)
+		d.run.store.MarkDirty(d.id)
 	}
 	return o
 }
@@ -202,7 +200,7 @@ func (d *deletion) unscale(live *kube.Live) {
 		return
 	}
 	target := object.ScaleTarget(live.Fields()).In(d.id.Namespace)
-	if _, listed := d.run.ledger.Get(target); listed && d.run.desired.byID[target] != nil {
+	if _, listed := d.run.ledger.Get(target); listed && d.run.desired.Get(target) != nil {
 		d.run.edit(target, func(e *ledger.Entry) { e.Digest = "" })
 		d.run.reconciler.wake(false)
 	}

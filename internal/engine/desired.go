@@ -45,13 +45,17 @@ type Desired struct {
 	Warnings []object.Problem
 	Names    object.Names
 
-	byID map[object.ID]*Item
+	// The maps hold no item, so that a later version with the same objects can share them.
+	// index gives each object's place in Items.
+	index map[object.ID]int32
 	// crds finds the CRD in git that defines a kind.
-	crds map[object.GroupKind]*Item
+	crds map[object.GroupKind]object.ID
 	// secrets are the Secrets in git, by namespace.
-	secrets map[string][]*Item
+	secrets map[string][]object.ID
 	// scaled are the targets of autoscalers in git, and awaited the objects whose health a pass must hear of.
 	scaled, awaited map[object.ID]bool
+	// twins is set if any object is defined more than once.
+	twins bool
 	// unserved is set if the server did not know a kind, which it may later.
 	unserved bool
 	// rescoped is set, later, if a kind turns out to have gained or lost its namespace, so that the IDs are wrong.
@@ -64,7 +68,22 @@ func (d *Desired) outdated(retry Retry) bool {
 }
 
 // Get finds an item, or returns nil.
-func (d *Desired) Get(id object.ID) *Item { return d.byID[id] }
+func (d *Desired) Get(id object.ID) *Item {
+	i, found := d.index[id]
+	if !found {
+		return nil
+	}
+	return d.Items[i]
+}
+
+// definitionOf finds the CRD in git that defines a kind, or returns nil.
+func (d *Desired) definitionOf(kind object.GroupKind) *Item {
+	id, found := d.crds[kind]
+	if !found {
+		return nil
+	}
+	return d.Get(id)
+}
 
 // Problems are the faults and warnings of all items.
 func (d *Desired) Problems() []object.Problem {
@@ -84,6 +103,8 @@ type Resolver struct {
 	Ledger *ledger.Ledger
 	// Definitions are more objects to look among for CRDs. The last for a kind counts.
 	Definitions []*object.Object
+	// digestSuffix stands for the marks that are sent with each manifest.
+	digestSuffix string
 }
 
 type kindVersion struct {
@@ -102,9 +123,9 @@ type scope struct {
 // Resolve places each object, and finds duplicates and cycles.
 func (r Resolver) Resolve(ctx context.Context, objects []*object.Object) *Desired {
 	d := &Desired{
-		byID: make(map[object.ID]*Item, len(objects)), Items: make([]*Item, 0, len(objects)),
-		crds: map[object.GroupKind]*Item{}, scaled: map[object.ID]bool{}, awaited: map[object.ID]bool{},
-		secrets: map[string][]*Item{},
+		index: make(map[object.ID]int32, len(objects)), Items: make([]*Item, 0, len(objects)),
+		crds: map[object.GroupKind]object.ID{}, scaled: map[object.ID]bool{}, awaited: map[object.ID]bool{},
+		secrets: map[string][]object.ID{},
 	}
 	scopes, scopeOf := r.scopes(ctx, objects)
 	for kind, s := range scopes {
@@ -115,16 +136,17 @@ func (r Resolver) Resolve(ctx context.Context, objects []*object.Object) *Desire
 	twins := map[*Item][]*object.Object{}
 	for i, o := range objects {
 		s := scopeOf[i]
-		items[i] = Item{Object: o, ID: r.place(o.ID, s), Digest: o.Digest}
-		if first := d.byID[items[i].ID]; first != nil {
+		items[i] = Item{Object: o, ID: r.place(o.ID, s), Digest: o.Digest + r.digestSuffix}
+		if first := d.Get(items[i].ID); first != nil {
 			twins[first], first.Twin = append(twins[first], o), true
 			continue
 		}
 		d.add(&items[i], s.err)
 		if id := items[i].ID; id.GroupKind == object.Secret {
-			d.secrets[id.Namespace] = append(d.secrets[id.Namespace], &items[i])
+			d.secrets[id.Namespace] = append(d.secrets[id.Namespace], id)
 		}
 	}
+	d.twins = len(twins) > 0
 	for item, others := range twins {
 		d.noteTwins(item, others)
 	}
@@ -189,7 +211,8 @@ func (r Resolver) place(id object.ID, s *scope) object.ID {
 }
 
 func (d *Desired) add(item *Item, unserved error) {
-	d.Items, d.byID[item.ID] = append(d.Items, item), item
+	d.index[item.ID] = int32(len(d.Items))
+	d.Items = append(d.Items, item)
 	for _, note := range item.Notes {
 		note.ID = d.Names.Of(item.ID)
 		if note.Severity == object.Error {
@@ -202,7 +225,7 @@ func (d *Desired) add(item *Item, unserved error) {
 		item.Faults = append(item.Faults, d.problem(item, object.Error, unserved.Error(), kube.Hint(unserved)))
 	}
 	if item.Defines != nil {
-		d.crds[item.Defines.GroupKind] = item
+		d.crds[item.Defines.GroupKind] = item.ID
 	}
 	if item.Scales != nil {
 		d.scaled[item.Scales.In(item.ID.Namespace)] = true
@@ -220,7 +243,7 @@ func (d *Desired) noteTwins(item *Item, others []*object.Object) {
 	places := []string{item.Origin.String()}
 	identical := true
 	for _, other := range others {
-		identical = identical && other.Digest == item.Digest
+		identical = identical && other.Digest == item.Object.Digest
 		if place := other.Origin.String(); other.Unit != item.Unit && other.Origin == item.Origin {
 			places[0] = fmt.Sprintf("%s (through %s)", item.Origin, item.Unit)
 			places = append(places, fmt.Sprintf("%s (through %s)", place, other.Unit))

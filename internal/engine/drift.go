@@ -12,9 +12,9 @@ import (
 	"github.com/weir-gitops/weir/internal/status"
 )
 
-// Undone says what an apply by a manager undid. It compares the owners of fields before and after: whoever
+// undone says what an apply by a manager undid. It compares the owners of fields before and after: whoever
 // changed a field took it, and the apply takes it back.
-func Undone(before, after *kube.Live, manager string) status.Drift {
+func undone(before, after *kube.Live, manager string) status.Drift {
 	ours := func(entry kube.Entry) bool {
 		return entry.Manager == manager && entry.Operation == metav1.ManagedFieldsOperationApply
 	}
@@ -41,8 +41,8 @@ func Undone(before, after *kube.Live, manager string) status.Drift {
 	return drift
 }
 
-// Repaired describes the repair of some drift.
-func Repaired(drift status.Drift) string {
+// describeRepair describes the repair of some drift.
+func describeRepair(drift status.Drift) string {
 	text := "restored it"
 	if drift.Kind == "deleted" {
 		return "it had been deleted"
@@ -59,21 +59,25 @@ func Repaired(drift status.Drift) string {
 func (a *application) noteRepair(after *kube.Live) string {
 	drift := status.Drift{Kind: "deleted"}
 	if a.live != nil {
-		drift = Undone(a.live, after, a.writer.Manager)
+		drift = undone(a.live, after, a.writer.Manager)
 	}
 	a.run.memory.repaired(a.ID, drift, !a.run.config.ManualManagers.IncludeAll(drift.Managers))
-	return Repaired(drift)
+	return describeRepair(drift)
 }
 
 // reportDrift is the outcome where drift is not repaired, from a dry run of the repair.
 func (a *application) reportDrift(after *kube.Live) outcome {
 	o := outcome{action: status.Unchanged, drift: a.additions(after)}
 	if !SameContent(a.live, after) {
-		drift := Undone(a.live, after, a.writer.Manager)
+		drift := undone(a.live, after, a.writer.Manager)
 		drift.ID = a.run.name(a.ID)
 		o.drift = append(o.drift, drift)
 	}
 	return o
+}
+
+func (a *application) reportDeletion() outcome {
+	return outcome{action: status.Unchanged, drift: []status.Drift{{ID: a.run.name(a.ID), Kind: "deleted"}}}
 }
 
 // unrepaired is the drift of an object that cannot be applied for now, as far as the watches show it.

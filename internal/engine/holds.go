@@ -21,6 +21,8 @@ func (x *run) otherOrigin(o orphan) (ledger.Hold, bool) {
 	switch {
 	case was.Repo == "":
 		detail = "the ledger does not say which repo it was written for"
+	case was.Cluster != x.pass.Origin.Cluster:
+		detail = "the ledger was written for another cluster, " + cmp.Or(was.Cluster, "the one that weir runs in")
 	case was.Repo != x.pass.Origin.Repo:
 		detail = "the ledger was written for another repo, " + was.Repo
 	case !slices.Equal(was.Paths, x.pass.Origin.Paths):
@@ -52,7 +54,7 @@ func (x *run) doubts() doubts {
 		used:   map[object.ID]string{},
 	}
 	for id, o := range x.outcomes {
-		if item := x.desired.byID[id]; item != nil {
+		if item := x.desired.Get(id); item != nil {
 			x.doubt(&d, item, o)
 		}
 	}

@@ -37,6 +37,10 @@ func (a *application) rescales(fields object.Fields) bool {
 
 // preserveIgnoredFields makes the manifest leave some fields as they are on the live object.
 func (a *application) preserveIgnoredFields(ctx context.Context, fields object.Fields, live *kube.Live) error {
+	if a.run.pass.Deployer != nil {
+		a.preserveLiveValues(fields, live)
+		return nil
+	}
 	paths := a.IgnoreFields
 	state := a.state
 	a.state = a.run.store.StateOf(a.ref.Resource, live)

@@ -50,9 +50,6 @@ func (r *Reconciler) LiveState(ctx context.Context, id object.ID) Observation {
 	return r.withJobResult(id, seen)
 }
 
-// CheckPods looks at the pods of the workloads that are not healthy, until ctx ends. State and Look give what it finds.
-func (r *Reconciler) CheckPods(ctx context.Context) { r.store.CheckPods(ctx, r.client) }
-
 // Health is an object's health as it may be shown. A controller's message may quote the spec, and an operator's
 // a Secret that it has read, so the values that git has for those are masked.
 func (r *Reconciler) Health(ctx context.Context, id object.ID, state kube.State) object.Health {
@@ -62,12 +59,12 @@ func (r *Reconciler) Health(ctx context.Context, id object.ID, state kube.State)
 		return shown
 	}
 	var secrets redact.Secrets
-	if item := desired.byID[id]; item != nil && len(item.SecretPaths) > 0 {
+	if item := desired.Get(id); item != nil && len(item.SecretPaths) > 0 {
 		secrets = show.SecretValues(item.Fields(""), item.SecretPaths)
 	}
 	if !id.BuiltIn() {
 		for _, secret := range desired.secrets[id.Namespace] {
-			secrets = append(secrets, object.SecretValues(secret.Fields(""))...)
+			secrets = append(secrets, object.SecretValues(desired.Get(secret).Fields(""))...)
 		}
 	}
 	shown.Reason = secrets.From(shown.Reason)
@@ -79,7 +76,7 @@ func (r *Reconciler) withJobResult(id object.ID, seen Observation) Observation {
 	if entry, _ := r.Ledger().Get(id); id.GroupKind == object.Job && (seen.Gone || seen.Terminating) && !entry.Pending {
 		desired := r.desired.Load()
 		ended := (known{entry: entry, state: seen.State}).ended()
-		if ended != "" && desired != nil && desired.byID[id] != nil && desired.byID[id].Expires {
+		if ended != "" && desired != nil && desired.Get(id) != nil && desired.Get(id).Expires {
 			seen.Gone = false
 			seen.Health = object.Health{Condition: ended, Reason: "the Job ended so, and its TTL has removed it"}
 		}

@@ -28,11 +28,12 @@ type Migration struct {
 	SkipsKind func(kube.Resource) bool
 }
 
-// addToDigests has every object sent again when the marks change.
-func (f *Migration) addToDigests(desired *Desired) {
-	for i := 0; f != nil && i < len(desired.Items); i++ {
-		desired.Items[i].Digest += "." + f.Set[:min(len(f.Set), 8)]
+// digestSuffix goes on the digest of each manifest, so that every object is sent again when the marks change.
+func (f *Migration) digestSuffix() string {
+	if f == nil {
+		return ""
 	}
+	return "." + f.Set[:min(len(f.Set), 8)]
 }
 
 func (f *Migration) marked(id object.ID, live *kube.Live) bool {
@@ -160,6 +161,7 @@ func (x *run) addInherited(ref kube.Ref, live *kube.Live) {
 	_, listed := x.ledger.Get(id)
 	if !listed && f.marked(id, live) && f.whyNotPruned(ref, live) == "" && x.config.Allows(id) {
 		x.ledger.Edit(id, func(e *ledger.Entry) { e.Version, e.UID, e.Inherited = ref.Version, string(live.UID), true })
+		x.store.MarkDirty(id)
 	}
 }
 

@@ -18,7 +18,7 @@ func (d *Desired) needs(item *Item) []object.ID {
 	if item.ID.Namespace != "" {
 		ids = append(ids, namespaceOf(item.ID))
 	}
-	if crd := d.crds[item.ID.GroupKind]; crd != nil {
+	if crd := d.definitionOf(item.ID.GroupKind); crd != nil {
 		ids = append(ids, crd.ID)
 	}
 	for _, ref := range item.Needs {
@@ -48,9 +48,9 @@ func (r Resolver) placeDependencies(ctx context.Context, d *Desired) {
 // namespaced reports whether a dependency that was named with no namespace is of a kind that has one.
 func (r Resolver) namespaced(ctx context.Context, d *Desired, id object.ID, namespace string) bool {
 	switch {
-	case d.byID[id] != nil, builtInClusterWide(id.GroupKind):
+	case d.Get(id) != nil, builtInClusterWide(id.GroupKind):
 		return false
-	case d.byID[object.ID{GroupKind: id.GroupKind, Namespace: namespace, Name: id.Name}] != nil, r.Client == nil:
+	case d.Get(object.ID{GroupKind: id.GroupKind, Namespace: namespace, Name: id.Name}) != nil, r.Client == nil:
 		return true
 	}
 	resource, err := r.Client.AnyVersion(ctx, id.GroupKind, "v1")
@@ -103,7 +103,7 @@ func (c *cycleSearch) visit(item *Item) int {
 	place := len(c.stack)
 	c.stack, c.low[item] = append(c.stack, item), place
 	for _, id := range append(c.desired.needs(item), item.DependsOn...) {
-		if next := c.desired.byID[id]; next != nil {
+		if next := c.desired.Get(id); next != nil {
 			c.low[item] = min(c.visit(next), c.low[item])
 		}
 	}

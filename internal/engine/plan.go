@@ -87,6 +87,8 @@ type plan struct {
 	outcomes map[object.ID]outcome
 	// refiled are the objects whose entries need only their unit, marks or hold brought up to date.
 	refiled []*step
+	// open are the objects that are not simply as git has them. Each is looked at again by the next plan.
+	open []object.ID
 }
 
 // planner is all that a plan is made from. It makes no request and changes nothing.
@@ -102,8 +104,28 @@ type planner struct {
 	now   time.Time
 }
 
+// plan looks only at the objects that are dirty or open, unless anything may have changed.
 func (x *run) plan() plan {
-	return planner{x.config, x.pass, x.desired, x.ledger, x.live, x.memory.recall, x.carried.tried, time.Now()}.plan()
+	r := x.reconciler
+	pl := planner{x.config, x.pass, x.desired, x.ledger, x.live, x.memory.recall, x.carried.tried, time.Now()}
+	dirty, all := x.store.TakeDirty()
+	var p plan
+	if all || r.planAll || x.pass.Full || x.pass.Reapply || x.pass.Retry == RetryAll && !x.followsAllKinds() {
+		p = pl.planAll()
+	} else {
+		p = pl.planOnly(append(dirty, r.open...))
+	}
+	r.open, r.planAll = p.open, false
+	return p
+}
+
+func (x *run) followsAllKinds() bool {
+	for kind := range x.ledger.Kinds() {
+		if !x.store.FollowsKind(kind) {
+			return false
+		}
+	}
+	return true
 }
 
 // live is the store's picture. A full sync trusts it only as far as watches keep it.
@@ -114,32 +136,67 @@ func (x *run) live(id object.ID) (kube.State, bool) {
 	return x.store.Get(id)
 }
 
-func (pl planner) plan() plan {
+// planAll goes through every object.
+func (pl planner) planAll() plan {
+	var others []object.ID
+	for id := range pl.ledger.All() {
+		if pl.desired.Get(id) == nil {
+			others = append(others, id)
+		}
+	}
+	return pl.planFor(pl.desired.Items, others)
+}
+
+// planOnly gives the same plan, if all other objects were unchanged in the last one and nothing has happened to them.
+func (pl planner) planOnly(ids []object.ID) plan {
+	var places []int32
+	var others []object.ID
+	for _, id := range ids {
+		if place, inGit := pl.desired.index[id]; inGit {
+			places = append(places, place)
+		} else {
+			others = append(others, id)
+		}
+	}
+	slices.Sort(places)
+	var items []*Item
+	for _, place := range slices.Compact(places) {
+		items = append(items, pl.desired.Items[place])
+	}
+	return pl.planFor(items, others)
+}
+
+// planFor plans some objects that git has, and some that it does not.
+func (pl planner) planFor(items []*Item, others []object.ID) plan {
 	p := plan{outcomes: map[object.ID]outcome{}}
 	var recalled []*step
-	listed := 0
-	for _, item := range pl.desired.Items {
-		s, inLedger := pl.stepFor(item)
-		if inLedger {
-			listed++
-			if s.entry != withManifestMarks(s.entry, item) || item.Expires && s.ended() != s.entry.Ended {
-				p.refiled = append(p.refiled, new(s))
-			}
+	for _, item := range items {
+		s, listed := pl.stepFor(item)
+		refiled := listed && (s.entry != withManifestMarks(s.entry, item) || item.Expires && s.ended() != s.entry.Ended)
+		if refiled {
+			p.refiled = append(p.refiled, new(s))
 		}
-		if o, decided := pl.decide(&s); decided {
+		o, decided := pl.decide(&s)
+		if refiled || decided || s.why != 0 {
+			p.open = append(p.open, item.ID)
+		}
+		if decided {
 			o.unasked = true
 			p.outcomes[item.ID] = o
-		} else if s.why == 0 {
+		}
+		if decided || s.why == 0 {
 			continue
-		} else if o, stands := pl.remembered(&s); stands {
+		}
+		if o, stands := pl.remembered(&s); stands {
 			p.outcomes[item.ID], recalled = o, append(recalled, new(s))
 		} else {
 			p.steps = append(p.steps, new(s))
 		}
 	}
 	p.retryWithNeeds(recalled, pl.desired)
-	if listed < pl.ledger.Len() {
-		p.orphans = pl.orphans()
+	p.orphans = pl.orphansAmong(others)
+	for _, o := range p.orphans {
+		p.open = append(p.open, o.id)
 	}
 	return p
 }
@@ -256,15 +313,15 @@ func (p *plan) retryWithNeeds(recalled []*step, desired *Desired) {
 	}
 }
 
-func (pl planner) orphans() []orphan {
+func (pl planner) orphansAmong(ids []object.ID) []orphan {
+	slices.SortFunc(ids, object.ID.Compare)
 	var orphans []orphan
-	for id, entry := range pl.ledger.All() {
-		if pl.desired.byID[id] == nil {
+	for _, id := range slices.Compact(ids) {
+		if entry, listed := pl.ledger.Get(id); listed {
 			o := orphan{id: id, known: known{entry: entry}}
 			o.state, o.seen = pl.live(id)
 			orphans = append(orphans, o)
 		}
 	}
-	slices.SortFunc(orphans, func(a, b orphan) int { return a.id.Compare(b.id) })
 	return orphans
 }

@@ -55,9 +55,9 @@ func (s *situation) makePlan(inGit bool) plan {
 	}
 	s.desired = &Desired{}
 	if inGit {
-		s.desired = &Desired{Items: []*Item{&s.item}, byID: map[object.ID]*Item{s.item.ID: &s.item}}
+		s.desired = &Desired{Items: []*Item{&s.item}, index: map[object.ID]int32{s.item.ID: 0}}
 	}
-	return s.plan()
+	return s.planAll()
 }
 
 func TestWhichObjectsNeedARequest(t *testing.T) {

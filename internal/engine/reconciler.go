@@ -99,6 +99,8 @@ type Pass struct {
 	Newer <-chan struct{}
 
 	DryRun bool
+	// Full looks at every object, and not only at those of which there is news.
+	Full bool
 	// Reapply sends every object again.
 	Reapply bool
 	// Reclaim lets Adopt take back even what another owner has adopted from this source.
@@ -108,84 +110,133 @@ type Pass struct {
 	Asked bool
 
 	Guard Guard
+	// Deployer is set for a pass over an inventory.
+	Deployer Deployer
 	// Observer may hear of a change after the pass was superseded, and while a later pass is running.
 	Observer status.Observer
 }
 
-// Reconciler keeps what a source knows of its cluster from pass to pass.
+// Clients are an app's ways to its clusters.
+type Clients struct {
+	// Target writes and reads the app's objects, as the app's identity.
+	Target *kube.Client
+	// State keeps the ledger. It may be of another cluster and identity.
+	State *kube.Client
+	// Live is the target cluster's cache, which other apps may share. If it is nil, the app gets one of its own.
+	Live *kube.LiveCache
+}
+
+// Selection is that of a live cache which holds only this app's objects.
+func (c Config) Selection() kube.Selection {
+	s := kube.Applied()
+	s.Only, s.Namespaces = c.Owner.Route(), c.Namespaces
+	s.ManualManagers, s.Aliases = c.ManualManagers, c.Aliases
+	return s
+}
+
+// Reconciler keeps what an app knows of its cluster from pass to pass.
 // Passes must not overlap; its other methods may be called at any time.
 type Reconciler struct {
-	config  Config
-	client  *kube.Client
-	store   *kube.Store
-	watches *kube.Watches
-	wake    func(urgent bool)
-	follow  bool
+	config Config
+	// client is the target's, and state the ledger's.
+	client, state *kube.Client
+	store         *kube.Store
+	// follower is what Follow was given, or nil.
+	follower atomic.Pointer[func(urgent bool)]
 	// chartClaims is nil unless a Helm controller runs. It is set before the first pass.
 	chartClaims ChartClaims
 
 	ledger atomic.Pointer[ledger.Ledger]
 	// stale is set when another writer has changed the stored ledger.
-	stale atomic.Bool
-
-	rendered    *render.Result
+	stale       atomic.Bool
 	desired     atomic.Pointer[Desired]
 	running     atomic.Pointer[run]
 	memory      memory
 	moves       moves
-	carried     *carryOver
 	lastApplied *lastApplied
+
+	// The rest belongs to the goroutine that runs a pass.
+	rendered *render.Result
+	carried  *carryOver
+	// open is that of the last plan. It does not count while planAll is set.
+	open    []object.ID
+	planAll bool
 }
 
-// Open reads a source's ledger.
-func Open(ctx context.Context, client *kube.Client, config Config) (*Reconciler, error) {
-	r := &Reconciler{config: config, client: client, wake: func(bool) {}, memory: newMemory()}
-	r.carried, r.lastApplied = newCarryOver(), newLastApplied()
-	r.store = kube.NewStore(kube.AppliedBy(config.Owner), config.ManualManagers, config.Aliases, r.changed)
-	r.watches = client.Watches(r.store, config.Namespaces)
-	r.ledger.Store(ledger.New(config.Owner))
+// Open reads an app's ledger. The caller must close the reconciler.
+func Open(ctx context.Context, clients Clients, config Config) (*Reconciler, error) {
+	r := newReconciler(clients, config)
+	if clients.Live == nil {
+		clients.Live = kube.NewLiveCache(clients.Target, config.Selection())
+	}
+	r.store = clients.Live.Open(config.Owner.Route(), r.changed)
 	r.stale.Store(config.Owner.Named())
-	return r, r.reload(ctx)
+	err := r.reload(ctx)
+	if err != nil {
+		r.Close()
+		return nil, err
+	}
+	return r, nil
+}
+
+// newReconciler leaves the store for the caller to open.
+func newReconciler(clients Clients, config Config) *Reconciler {
+	r := &Reconciler{
+		config:      config,
+		client:      clients.Target,
+		state:       clients.State,
+		memory:      newMemory(),
+		lastApplied: newLastApplied(),
+		carried:     newCarryOver(),
+	}
+	r.ledger.Store(ledger.New(config.Owner))
+	return r
 }
 
 func (r *Reconciler) reload(ctx context.Context) error {
 	if !r.stale.Load() {
 		return nil
 	}
-	loaded, err := ledger.Load(ctx, r.client, r.config.Owner)
+	loaded, err := ledger.Load(ctx, r.state, r.config.Owner)
 	if err == nil {
 		r.ledger.Store(loaded)
 		r.stale.Store(false)
+		r.planAll = true
 	}
 	return err
 }
 
 // Follow has later passes keep watches open, and calls wake when one brings work.
 // It is urgent unless the pass that is running may itself be the cause. Wake must not block.
-func (r *Reconciler) Follow(wake func(urgent bool)) {
-	r.watches.Close() // no list is left to call the old wake
-	r.wake, r.follow = wake, true
+func (r *Reconciler) Follow(wake func(urgent bool)) { r.follower.Store(&wake) }
+
+func (r *Reconciler) follows() bool { return r.follower.Load() != nil }
+
+func (r *Reconciler) wake(urgent bool) {
+	if wake := r.follower.Load(); wake != nil {
+		(*wake)(urgent)
+	}
 }
 
-// Close stops the watches, and the requests that superseded passes have left. It must not overlap with a pass.
+// Close gives up the watches, and stops the requests that superseded passes have left. It must not overlap with a pass.
 func (r *Reconciler) Close() {
 	r.carried.stop()
-	r.watches.Close()
+	r.store.Close()
 }
 
 // Ledger is the source's ledger, which only the reconciler may change.
 func (r *Reconciler) Ledger() *ledger.Ledger { return r.ledger.Load() }
 
 // Watches gives the status of each watch.
-func (r *Reconciler) Watches() []kube.WatchStatus { return r.watches.Statuses() }
-
-// Relist has every watch check its picture against a fresh list.
-func (r *Reconciler) Relist() { r.watches.Relist() }
+func (r *Reconciler) Watches() []kube.WatchStatus { return r.store.Watches() }
 
 // State is what the watches, or the last write, showed of an object.
 func (r *Reconciler) State(id object.ID) (kube.State, bool) { return r.store.Get(id) }
 
 func (r *Reconciler) changed(id object.ID, change kube.Change) {
+	if !r.follows() {
+		return // A shared cache has news even while the reconciler is being made.
+	}
 	entry, listed := r.Ledger().Get(id) // controllers copy the owner label to their children
 	desired := r.desired.Load()
 	news := change == kube.Edited || change == kube.HealthChanged && desired != nil && desired.awaited[id]
@@ -207,31 +258,7 @@ func (r *Reconciler) EnsureWatches(ctx context.Context) {
 	if !r.config.Owner.Named() {
 		return // there is no label to select by
 	}
-	r.watches.EnsureKinds(ctx, r.Ledger().Kinds(), r.follow)
-}
-
-// resolve reuses the last result while the render is the same and the server knew every kind.
-func (r *Reconciler) resolve(ctx context.Context, pass Pass) *Desired {
-	if pass.Retry > RetryNone {
-		r.client.ForgetMisses()
-	}
-	desired := r.desired.Load()
-	if pass.Render != r.rendered || desired.outdated(pass.Retry) {
-		desired = r.resolveObjects(ctx, pass.Render.Objects)
-		if ctx.Err() == nil { // or its faults tell only of that
-			r.moves.see(pass)
-			r.rendered = pass.Render
-			r.desired.Store(desired)
-		}
-	}
-	return desired
-}
-
-func (r *Reconciler) resolveObjects(ctx context.Context, objects []*object.Object) *Desired {
-	resolver := Resolver{DefaultNamespace: r.config.DefaultNamespace, Client: r.client, Ledger: r.Ledger()}
-	desired := resolver.Resolve(ctx, objects)
-	r.config.Migration.addToDigests(desired)
-	return desired
+	r.store.EnsureKinds(ctx, r.Ledger().Kinds(), r.follows())
 }
 
 // Run makes one pass. A pass that could not begin, or was cut short before it
@@ -261,7 +288,7 @@ func (r *Reconciler) Run(ctx context.Context, pass Pass) (*Result, error) {
 	if err := x.execute(ctx, p); err != nil {
 		return nil, err
 	}
-	if r.follow && len(p.steps)+len(p.orphans) > 0 {
+	if r.follows() && len(p.steps)+len(p.orphans) > 0 {
 		r.EnsureWatches(ctx)
 	}
 	return x.result(), nil

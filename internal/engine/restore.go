@@ -72,7 +72,7 @@ func (l *lastApplied) sweep(stuck func(object.ID) bool) time.Time {
 
 // stuck reports whether a pass has left an object as an older manifest had it.
 func (x *run) stuck(id object.ID) bool {
-	if x.desired.byID[id] == nil {
+	if x.desired.Get(id) == nil {
 		// One with a hold had left git before its file broke.
 		entry, listed := x.ledger.Get(id)
 		return listed && entry.Hold.Reason == "" && x.pass.Render.Unknown(entry.Unit)
@@ -92,7 +92,7 @@ func (x *run) prepareRestores(p plan, previous *Desired) {
 	}
 	prepare := func(id object.ID, k known) {
 		if previous != nil {
-			x.reconciler.lastApplied.keep(previous.byID[id], k.entry.Digest, false)
+			x.reconciler.lastApplied.keep(previous.Get(id), k.entry.Digest, false)
 		}
 		if x.unrepaired(id, k) != nil {
 			x.restorable = append(x.restorable, id)
@@ -104,7 +104,7 @@ func (x *run) prepareRestores(p plan, previous *Desired) {
 		}
 	}
 	for id := range p.outcomes {
-		k, item := x.known(id), x.desired.byID[id]
+		k, item := x.known(id), x.desired.Get(id)
 		if len(item.Faults) > 0 || item.Digest != k.entry.Digest {
 			prepare(id, k)
 		}
@@ -165,7 +165,7 @@ func (x *run) restores(ctx context.Context) (steps []*step) {
 }
 
 func (x *run) mayRestore(id object.ID) bool {
-	item, k := x.desired.byID[id], x.known(id)
+	item, k := x.desired.Get(id), x.known(id)
 	paused := k.state.Ignored && !k.state.Gone
 	if paused || x.carried.busy[id] || item != nil && !restorable(item) {
 		return false

@@ -46,6 +46,13 @@ func (r *Result) ActionOf(id object.ID) (action status.Action, detail string) {
 	return o.action, o.detail
 }
 
+// TroublesOf gives the problems and the drift of one object.
+func (r *Result) TroublesOf(id object.ID) ([]object.Problem, []status.Drift) {
+	name := r.Desired.Names.Of(id)
+	problems := slices.DeleteFunc(slices.Clone(r.Problems), func(p object.Problem) bool { return p.ID != name })
+	return problems, slices.Clone(r.outcomes[id].drift)
+}
+
 // Refused reports whether the preflight kept the whole commit out.
 func (r *Result) Refused() bool { return r.preflightFailed }
 
@@ -99,7 +106,7 @@ func (x *run) result() *Result {
 			o, r.Retry = x.interrupted(id), true
 			x.outcomes[id] = o
 		}
-		if item := x.desired.byID[id]; item != nil {
+		if item := x.desired.Get(id); item != nil {
 			r.count(o)
 			x.noteUnrepaired(item, o)
 		}
@@ -189,7 +196,7 @@ func (x *run) tally() {
 
 func (x *run) change(id object.ID, o outcome) status.Change {
 	change := status.Change{ID: x.name(id), Action: o.action, Detail: o.detail, Repair: o.repair, Diff: o.diff}
-	if item := x.desired.byID[id]; item != nil {
+	if item := x.desired.Get(id); item != nil {
 		change.Origin = item.Origin
 	}
 	return change
@@ -198,7 +205,7 @@ func (x *run) change(id object.ID, o outcome) status.Change {
 func (x *run) problemsOf(id object.ID, o outcome) []object.Problem {
 	var problems []object.Problem
 	var origin object.Origin
-	if item := x.desired.byID[id]; item != nil && o.action == status.Failed && len(item.Faults) > 0 {
+	if item := x.desired.Get(id); item != nil && o.action == status.Failed && len(item.Faults) > 0 {
 		return item.Faults
 	} else if item != nil {
 		origin = item.Origin

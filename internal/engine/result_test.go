@@ -15,16 +15,15 @@ func TestNoRetryIsDueForAnObjectThatThePlanDecides(t *testing.T) {
 	owner := object.Owner{Namespace: "a", Name: "b"}
 	item := &Item{Object: &object.Object{Digest: "new"}, ID: object.ID{GroupKind: object.ConfigMap, Namespace: "a", Name: "c"}}
 	state := kube.State{Terminating: true, Health: object.Health{Reason: "terminating"}}
-	r := &Reconciler{config: Config{Owner: owner}, memory: newMemory(), store: kube.NewStore(kube.AppliedBy(owner), nil, nil, nil)}
-	r.carried, r.lastApplied = newCarryOver(), newLastApplied()
-	r.ledger.Store(ledger.New(owner))
+	r := newReconciler(Clients{}, Config{Owner: owner})
+	r.store = kube.NewLiveCache(nil, kube.Applied()).Open(owner.Route(), nil)
 	r.Ledger().Edit(item.ID, func(e *ledger.Entry) { e.Digest = "old" })
 	r.memory.keep(item.ID, waiting(terminating("terminating")).retried(), inputsOf("new", state), 0)
 
 	x := r.newRun(Pass{Render: &render.Result{}, Retry: RetryDue})
-	x.desired = &Desired{Items: []*Item{item}, byID: map[object.ID]*Item{item.ID: item}}
+	x.desired = &Desired{Items: []*Item{item}, index: map[object.ID]int32{item.ID: 0}}
 	live := func(object.ID) (kube.State, bool) { return state, true }
-	x.outcomes = planner{r.config, x.pass, x.desired, x.ledger, live, r.memory.recall, x.carried.tried, time.Now().Add(time.Hour)}.plan().outcomes
+	x.outcomes = planner{r.config, x.pass, x.desired, x.ledger, live, r.memory.recall, x.carried.tried, time.Now().Add(time.Hour)}.planAll().outcomes
 	if result := x.result(); len(result.Waiting) != 1 || !result.Due.IsZero() {
 		t.Errorf("%d waiting, and a retry due at %s", len(result.Waiting), result.Due)
 	}

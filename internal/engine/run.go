@@ -69,7 +69,7 @@ func (r *Reconciler) newRun(pass Pass) *run {
 	x := &run{
 		reconciler: r, pass: pass, config: r.config, client: r.client, store: r.store, memory: r.memory,
 		ledger: r.Ledger(), desired: &Desired{}, report: status.NewSync(),
-		writer:   kube.Writer{Client: r.client, Manager: r.config.Owner.Manager(), DryRun: pass.DryRun},
+		writer:   kube.Writer{Client: r.client, Manager: r.store.Manager(), DryRun: pass.DryRun},
 		outcomes: map[object.ID]outcome{}, touched: map[object.ID]bool{}, concluded: map[object.ID]bool{},
 		carried: r.carried,
 	}
@@ -222,7 +222,7 @@ func (x *run) set(id object.ID, o outcome) {
 
 func (x *run) setLocked(id object.ID, o outcome) {
 	x.outcomes[id] = o
-	if x.desired.byID[id] != nil {
+	if x.desired.Get(id) != nil {
 		delete(x.touched, id)
 	}
 }
@@ -265,7 +265,7 @@ func (x *run) save(ctx context.Context) error {
 	}
 	ctx, cancel := withGrace(ctx)
 	defer cancel()
-	err := x.ledger.Save(ctx, x.client)
+	err := x.ledger.Save(ctx, x.reconciler.state)
 	if errors.Is(err, ledger.ErrConflict) {
 		x.reconciler.stale.Store(true)
 	}
@@ -276,5 +276,6 @@ func (x *run) save(ctx context.Context) error {
 func (x *run) edit(id object.ID, change func(*ledger.Entry)) {
 	if !x.pass.DryRun {
 		x.ledger.Edit(id, change)
+		x.store.MarkDirty(id)
 	}
 }

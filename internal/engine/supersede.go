@@ -92,7 +92,7 @@ func (c *carryOver) add(x *run, left *stragglers, cancel context.CancelCauseFunc
 	x.superseded = true
 	for id := range x.touched {
 		// One with a dependency may have been slow only in looking at that.
-		if item := x.desired.byID[id]; slowKinds[id.GroupKind] && len(item.DependsOn) == 0 {
+		if item := x.desired.Get(id); slowKinds[id.GroupKind] && len(item.DependsOn) == 0 {
 			c.backlog[id] = item.Digest
 		}
 	}

@@ -15,6 +15,8 @@ const (
 	maxPerKind = 64
 	// maxInFlight leaves room beside a kind whose requests hang, and is under the 100 streams of an HTTP/2 connection.
 	maxInFlight = 80
+	// minPerKind requests of any kind may run even then, so that several kinds which hang cannot stop the others.
+	minPerKind = 4
 	// stragglerWait is how long a tier's slowest requests may hold the next tier up.
 	stragglerWait = 2 * time.Second
 	// slowRequest is the time from which a request may not keep newer work waiting.
@@ -111,7 +113,7 @@ func newDispatcher(tasks []task) *dispatcher {
 	return &dispatcher{
 		closed:  slices.DeleteFunc(byTier[:], func(lanes []*lane) bool { return len(lanes) == 0 }),
 		running: map[object.ID]runningTask{},
-		ended:   make(chan object.ID, maxInFlight),
+		ended:   make(chan object.ID, maxInFlight+minPerKind*len(lanes)),
 	}
 }
 
@@ -129,12 +131,16 @@ func (d *dispatcher) startAll() (progress bool) {
 	}
 	d.open = slices.DeleteFunc(d.open, func(l *lane) bool { return len(l.queued) == 0 })
 	for _, l := range d.open {
-		for len(l.queued) > 0 && l.running < maxPerKind && len(d.running) < maxInFlight {
+		for len(l.queued) > 0 && d.hasRoom(l) {
 			d.start(l)
 			progress = progress || slices.Contains(d.newest, l)
 		}
 	}
 	return progress
+}
+
+func (d *dispatcher) hasRoom(l *lane) bool {
+	return l.running < minPerKind || l.running < maxPerKind && len(d.running) < maxInFlight
 }
 
 func (d *dispatcher) start(l *lane) {

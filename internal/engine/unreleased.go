@@ -91,7 +91,7 @@ func (r *Reconciler) pendingRelease(ctx context.Context, desired *Desired, relea
 		ID: release, Generation: state.Generation,
 		Unapplied: func(id object.ID) bool {
 			entry, _ := r.Ledger().Get(id)
-			item := desired.byID[id]
+			item := desired.Get(id)
 			return item != nil && !item.Ignore && entry.Digest != item.Digest
 		},
 		AppliedSince: func(id object.ID, since time.Time) bool {

@@ -137,7 +137,7 @@ func (r *reconciliation) awaitDropped(ctx context.Context, ref kube.Ref, live *k
 	if claim == engine.ChartUndecided {
 		r.waiting(ctx, "waiting for "+sdk.ReleaseOn(live).Claim()+" to give up "+ref.ID().String())
 	}
-	deadline := time.Now().Add(r.memory.hr.Spec.Timeout.duration())
+	deadline := time.Now().Add(r.memory.hr.Spec.Deploy.Timeout)
 	r.controller.withoutSlot(func() {
 		for claim == engine.ChartUndecided && time.Now().Before(deadline) && pace.Sleep(ctx, askEvery) {
 			if r.release.Overtaken(true) {
@@ -156,15 +156,15 @@ func (c *Controller) ClaimOn(ref kube.Ref, live *kube.Live) engine.ChartClaim {
 	if !marked || live.Labels[sourceMark] != c.host.Owner.Label() {
 		return engine.ChartKeeps
 	}
-	var f *worker
+	var w *worker
 	var listed bool
-	c.locked(func() { f, listed = c.workers[holder], c.listed })
+	c.locked(func() { w, listed = c.workers[holder], c.listed })
 	wanted := c.host.Wanted(holder)
 	switch {
 	case wanted.Listed && wanted.Left:
 		return engine.ChartDropped
-	case f != nil:
-		return f.claimOn(ref.ID())
+	case w != nil:
+		return w.claimOn(ref.ID())
 	case wanted.Item != nil, !listed, c.summaryOf(holder).ours:
 		return engine.ChartUndecided // Its worker has yet to start.
 	case !wanted.Listed && c.summaryOf(holder).uid == "":
@@ -179,6 +179,7 @@ func (w *worker) claimOn(id object.ID) engine.ChartClaim {
 	wait, paused := errors.AsType[pause](w.view.trouble)
 	waits := paused && !wait.doomed && !w.seen.ignored
 	w.mu.Unlock()
+	inventory := w.inventory.Load()
 	switch {
 	case rendered != nil && !rendered[id]:
 		return engine.ChartDropped
@@ -186,7 +187,7 @@ func (w *worker) claimOn(id object.ID) engine.ChartClaim {
 		return engine.ChartKeeps
 	case called, serving, waits:
 		return engine.ChartUndecided
-	case w.controller.members.lacks(w, id):
+	case inventory != nil && !inventory.Has(id):
 		return engine.ChartDropped
 	}
 	return engine.ChartKeeps

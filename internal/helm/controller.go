@@ -1,7 +1,8 @@
 // Package helm makes each HelmRelease a Helm release, and keeps it so.
 //
-// Each HelmRelease has a worker, a goroutine that reconciles it. A reconcile needs one of a few slots,
-// and gives it up whenever it only waits: for a hook, for readiness or for a download.
+// Each HelmRelease has a worker, which a queue runs when there is something to reconcile. A reconcile needs one of a
+// few slots, and gives it up whenever it only waits: for a hook, for readiness or for a download. Between Helm's
+// actions, the engine watches, repairs and judges a release's objects.
 package helm
 
 import (
@@ -68,7 +69,8 @@ type Controller struct {
 
 	releases  []*kube.Cache[summary]
 	operators operators
-	members   *members
+	live      *kube.LiveCache
+	queue     *pace.Queue[*worker]
 	sources   *sources
 	gate      gate
 	// news rings when the HelmReleases have changed.
@@ -95,7 +97,7 @@ type summary struct {
 	ours, deleting, ignored bool
 }
 
-// New makes no request.
+// New makes no request. The controller must be run.
 func New(config Config, host Host) *Controller {
 	c := &Controller{
 		config: config, host: host, charts: chart.NewStore(config.Charts), slots: make(chan struct{}, config.Workers),
@@ -103,7 +105,9 @@ func New(config Config, host Host) *Controller {
 		news:    pace.NewTrigger(),
 		workers: map[object.ID]*worker{}, changed: map[object.ID]bool{}, locks: map[sdk.Name]chan struct{}{},
 	}
-	c.members, c.sources = newMembers(c), &sources{client: host.Client, watches: map[kube.Ref]*sourceWatch{}}
+	c.live = kube.NewLiveCache(host.Client, selection(host.Config))
+	c.queue = pace.NewQueue[*worker](pace.Limits{}) // The slots are the limit.
+	c.sources = &sources{client: host.Client, watches: map[kube.Ref]*sourceWatch{}}
 	c.operators = newOperators(host, func() { c.enqueueAll(checkAll) })
 	for _, namespace := range queryNamespaces(host.Namespaces) {
 		c.releases = append(c.releases,
@@ -132,7 +136,7 @@ func (c *Controller) locked(change func()) {
 func (c *Controller) summarise(live *kube.Live) summary {
 	hr, _ := parseLive(live) // its reconcile reports what is wrong with it
 	return summary{
-		uid: string(live.UID), generation: live.Generation, release: hr.release(), recorded: hr.recorded(),
+		uid: string(live.UID), generation: live.Generation, release: hr.Spec.Name, recorded: hr.recorded(),
 		ours: c.runs(live), deleting: live.DeletionTimestamp != nil,
 		answer:      answer(live.Annotations[object.UninstallAnnotation]),
 		upgradeCRDs: live.Annotations[object.UpgradeCRDsAnnotation],
@@ -175,12 +179,16 @@ func (c *Controller) Run(ctx context.Context) {
 	defer c.charts.Close()
 	var running sync.WaitGroup
 	defer running.Wait()
+	running.Go(func() { c.serve(ctx) })
 	for failures := 1; c.Define(ctx) != nil; failures++ {
 		if !pace.Sleep(ctx, pace.Backoff(failures)) {
 			return
 		}
 	}
-	running.Go(func() { c.members.run(ctx) })
+	records := c.live.Open(recordsRoute, c.recordChanged)
+	defer records.Close()
+	records.EnsureKinds(ctx, map[object.GroupKind]string{object.Secret: kube.Secrets.Version}, true)
+	running.Go(func() { c.live.CheckPods(ctx) })
 	c.operators.start(ctx, &running)
 	for _, cache := range c.releases {
 		running.Go(func() { cache.Run(ctx) })
@@ -197,37 +205,42 @@ func (c *Controller) Run(ctx context.Context) {
 		case <-ctx.Done():
 			return
 		case <-c.news:
-			c.dispatch(ctx, &running)
+			c.dispatch()
 		case <-polls.C:
 			c.Poll()
 		case <-syncs.C:
-			c.members.watches.Relist()
+			c.live.Relist()
 			c.charts.Sweep(time.Now().Add(-time.Hour - 2*c.host.SyncInterval))
 			c.enqueueAll(pollVersions | checkAll)
 		}
 	}
 }
 
+// serve runs the workers that are called, until ctx ends.
+func (c *Controller) serve(ctx context.Context) {
+	c.queue.Run(ctx, func(w *worker) { w.serve(ctx) })
+	c.live.StopWatches()
+}
+
 // dispatch starts, calls and ends the workers of the HelmReleases that have changed.
-func (c *Controller) dispatch(ctx context.Context, running *sync.WaitGroup) {
+func (c *Controller) dispatch() {
 	c.mu.Lock()
 	defer c.mu.Unlock()
 	now := time.Now()
 	for id := range c.changed {
 		s := c.summaryOf(id)
-		f := c.workers[id]
-		if f != nil && (!s.ours || s.uid != f.uid) {
-			f.enqueue(stop, now)
+		w := c.workers[id]
+		if w != nil && (!s.ours || s.uid != w.uid) {
+			w.enqueue(stop, now)
 			delete(c.workers, id)
-			f = nil
+			w = nil
 		}
-		if f == nil && s.ours {
-			f = newWorker(c, id, s.uid)
-			c.workers[id] = f
-			running.Go(func() { f.run(ctx) })
+		if w == nil && s.ours {
+			w = newWorker(c, id, s.uid)
+			c.workers[id] = w
 		}
-		if f != nil {
-			f.see(s, now)
+		if w != nil {
+			w.see(s, now)
 		}
 	}
 	clear(c.changed)
@@ -240,17 +253,17 @@ func (c *Controller) allWorkers() (workers []*worker) {
 
 func (c *Controller) enqueueAll(what triggers) {
 	now := time.Now()
-	for _, f := range c.allWorkers() {
-		f.enqueue(what, now)
+	for _, w := range c.allWorkers() {
+		w.enqueue(what, now)
 	}
 }
 
 // enqueueByRelease has those that stand for a release look at it again.
 func (c *Controller) enqueueByRelease(release sdk.Name) {
 	now := time.Now()
-	for _, f := range c.allWorkers() {
-		if f.standsFor(release) {
-			f.enqueue(checkAll, now)
+	for _, w := range c.allWorkers() {
+		if w.standsFor(release) {
+			w.enqueue(checkAll, now)
 		}
 	}
 }
@@ -266,11 +279,11 @@ func (c *Controller) Wrote(id object.ID) { c.sources.changed(id) }
 
 // Passed has the releases look again that waited for the source, or of which git now says something else.
 func (c *Controller) Passed() {
-	for _, f := range c.allWorkers() {
+	for _, w := range c.allWorkers() {
 		var waits bool
-		f.locked(func() { waits = f.awaitsPass || f.git != gitStateOf(c.host.Wanted(f.id)) })
+		w.locked(func() { waits = w.awaitsPass || w.git != gitStateOf(c.host.Wanted(w.id)) })
 		if waits {
-			f.enqueue(checkAll, time.Now())
+			w.enqueue(checkAll, time.Now())
 		}
 	}
 }
@@ -284,11 +297,11 @@ func (c *Controller) Check() { c.enqueueAll(checkAll) }
 func (c *Controller) Commit(move func()) (done func()) {
 	done = c.gate.close()
 	move()
-	for _, f := range c.allWorkers() {
+	for _, w := range c.allWorkers() {
 		var contested bool
-		f.locked(func() { contested, f.rendered = f.contested, nil })
+		w.locked(func() { contested, w.rendered = w.contested, nil })
 		if contested {
-			f.enqueue(checkAll|resetBackoff, time.Now())
+			w.enqueue(checkAll|resetBackoff, time.Now())
 		}
 	}
 	c.enqueueAll(checkChart)

@@ -72,7 +72,7 @@ func (r *reconciliation) act(ctx context.Context) error {
 	switch {
 	case err != nil:
 		return err
-	case again && !r.memory.hr.Spec.retries(r.status.RollbackCount):
+	case again && !r.mayRetry():
 		r.restate()
 		return nil
 	case r.backingOff():
@@ -86,6 +86,12 @@ func (r *reconciliation) act(ctx context.Context) error {
 		r.status.RollbackCount = 0
 	}
 	return r.deploy(ctx)
+}
+
+// mayRetry reports whether an upgrade that has been rolled back is tried again.
+func (r *reconciliation) mayRetry() bool {
+	retries := r.memory.hr.Spec.Rollback.Retries
+	return retries > 0 && r.status.RollbackCount <= retries
 }
 
 // behind holds Helm back while only part of a commit is applied, or a new chart would meet old values.
@@ -103,7 +109,7 @@ func (r *reconciliation) behind() error {
 }
 
 func (r *reconciliation) madeFromInputs(ctx context.Context, record sdk.Record) (bool, error) {
-	return madeFrom(ctx, r.release, record, r.inputs, r.memory.hr.Spec.options().ReuseValues)
+	return madeFrom(ctx, r.release, record, r.inputs, r.memory.hr.Spec.Deploy.ReuseValues)
 }
 
 // recover ends an action that was cut short. One that may be a person's helm is first given the release's timeout.
@@ -114,7 +120,7 @@ func (r *reconciliation) recover(ctx context.Context) error {
 	}
 	ours := stamped(last) && last.Status != common.StatusUninstalling ||
 		last.Status == common.StatusPendingRollback && r.status.Phase == rollingBack
-	if until := last.Written.Add(r.memory.hr.Spec.Timeout.duration()); !ours && time.Now().Before(until) {
+	if until := last.Written.Add(r.memory.hr.Spec.Deploy.Timeout); !ours && time.Now().Before(until) {
 		return pause{
 			told: true,
 			error: fmt.Errorf("revision %d is %s, by another helm, which has until %s", last.Revision, last.Status,

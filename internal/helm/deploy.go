@@ -59,7 +59,7 @@ func (r *reconciliation) deploy(ctx context.Context) error {
 
 // rollOut gives the phase of its failure.
 func (r *reconciliation) rollOut(ctx context.Context, action Action) (phase, error) {
-	options := r.memory.hr.Spec.options()
+	options := r.memory.hr.Spec.Deploy
 	options.Labels = r.labelsFor(r.records.Back(0).Revision + 1)
 	options.Admit = r.admit
 	r.release.Overtaken = r.overtaken(ctx)
@@ -124,7 +124,7 @@ func (r *reconciliation) applyCRDs(ctx context.Context) error {
 // test gives no error for a failure that is to be ignored.
 func (r *reconciliation) test(ctx context.Context) error {
 	r.begin(ctx, runningTests)
-	err := r.run(r.release, Test, func() error { return r.release.Test(ctx, r.memory.hr.Spec.Test.Timeout.duration()) })
+	err := r.run(r.release, Test, func() error { return r.release.Test(ctx, r.memory.hr.Spec.Test.Timeout) })
 	if err == nil {
 		r.status.enter(tested, r.release.Name, "")
 	} else if r.memory.hr.Spec.Test.IgnoreFailures {
@@ -166,7 +166,7 @@ func (r *reconciliation) undoInstall(ctx context.Context) {
 		risk, err = r.release.UninstallRisk(ctx, r.records.Back(0))
 	}
 	if risk.Verdict == safety.Safe && !older && err == nil {
-		err = r.run(r.release, Uninstall, func() error { return r.release.Uninstall(ctx, r.memory.hr.Spec.options()) })
+		err = r.run(r.release, Uninstall, func() error { return r.release.Uninstall(ctx, r.memory.hr.Spec.Deploy) })
 	}
 	if _, late := errors.AsType[sdk.LateError](err); late {
 		r.publish(News{Note: "the failed install has gone, but not cleanly: " + r.explain(err)})
@@ -178,8 +178,8 @@ func (r *reconciliation) undoInstall(ctx context.Context) {
 func (r *reconciliation) rollBack(ctx context.Context, to sdk.Record) {
 	r.begin(ctx, rollingBack)
 	err := r.run(r.release, Rollback, func() error {
-		if err := r.release.Rollback(ctx, r.records.Back(0), to, r.memory.hr.Spec.rollbackOptions()); err != nil ||
-			!r.memory.hr.Spec.Rollback.Recreate {
+		if err := r.release.Rollback(ctx, r.records.Back(0), to, r.memory.hr.Spec.Rollback.Options); err != nil ||
+			!r.memory.hr.Spec.Rollback.RecreatePods {
 			return err
 		}
 		return r.recreatePods(ctx, to)
@@ -194,7 +194,7 @@ func (r *reconciliation) rollBack(ctx context.Context, to sdk.Record) {
 	}
 	r.status.enter(rolledBack, r.release.Name, "")
 	r.status.RollbackCount++
-	if !r.memory.hr.Spec.retries(r.status.RollbackCount) {
+	if !r.mayRetry() {
 		r.memory.due = time.Time{}
 	}
 }

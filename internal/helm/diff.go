@@ -12,6 +12,7 @@ import (
 	"github.com/weir-gitops/weir/internal/cluster/kube"
 	"github.com/weir-gitops/weir/internal/engine"
 	"github.com/weir-gitops/weir/internal/helm/sdk"
+	"github.com/weir-gitops/weir/internal/helm/spec"
 	"github.com/weir-gitops/weir/internal/object"
 	"github.com/weir-gitops/weir/internal/redact"
 	"github.com/weir-gitops/weir/internal/show"
@@ -112,7 +113,7 @@ func (p *preview) run(ctx context.Context) error {
 			err = hr.check()
 		}
 	}
-	if err == nil && old != nil && (hr == nil || old.recorded() != hr.release()) {
+	if err == nil && old != nil && (hr == nil || old.recorded() != hr.Spec.Name) {
 		err = p.uninstall(ctx, old, live)
 	}
 	if err != nil || hr == nil {
@@ -140,7 +141,7 @@ func (p *preview) naming(release sdk.Name) (ids []object.ID) {
 		if item.ID.GroupKind != object.HelmRelease {
 			continue
 		}
-		if hr, _ := parse(item.ID, item.JSON); hr.release() == release { // the names are enough
+		if hr, _ := parse(item.ID, item.JSON); hr.Spec.Name == release { // the names are enough
 			ids = append(ids, item.ID)
 		}
 	}
@@ -148,7 +149,7 @@ func (p *preview) naming(release sdk.Name) (ids []object.ID) {
 }
 
 func (p *preview) upgrade(ctx context.Context, hr, old *helmRelease, live *kube.Live) error {
-	p.release = p.cluster.Release(hr.release())
+	p.release = p.cluster.Release(hr.Spec.Name)
 	g := &gatherer{Policy: p.Policy, hr: hr, charts: p.charts, allows: p.Source.Allows, find: p.find, hidden: p.hidden}
 	err := g.gather(ctx, chart.Since{})
 	p.secrets = append(p.secrets, g.secrets...)
@@ -159,7 +160,7 @@ func (p *preview) upgrade(ctx context.Context, hr, old *helmRelease, live *kube.
 	if err != nil {
 		return err
 	}
-	options := hr.Spec.options()
+	options := hr.Spec.Deploy
 	if last := records.Back(0); last.Deployed() {
 		if current, err := madeFrom(ctx, p.release, last, g.inputs, options.ReuseValues); current || err != nil {
 			return err
@@ -169,7 +170,7 @@ func (p *preview) upgrade(ctx context.Context, hr, old *helmRelease, live *kube.
 	if err != nil {
 		return err
 	}
-	options.DryRun, options.Replacing = true, old != nil && old.recorded() != hr.release()
+	options.DryRun, options.Replacing = true, old != nil && old.recorded() != hr.Spec.Name
 	admission := p.admission(hr, records)
 	options.Admit = admission.admit
 	manifest, err := p.release.Deploy(ctx, g.chart, g.values, records, options)
@@ -239,7 +240,7 @@ func (p *preview) stored(
 func (p *preview) publicValues(ctx context.Context, old *helmRelease) []string {
 	g := &gatherer{Policy: p.Policy, hr: old, allows: p.Source.Allows, find: p.findLive, hidden: p.hidden}
 	for _, source := range old.Spec.ValuesFrom {
-		if source.ConfigMap != nil {
+		if source.Kind == spec.FromConfigMap {
 			_ = g.merge(ctx, source) // what cannot be read stays masked
 		}
 	}

@@ -208,8 +208,8 @@ func (r *reconciliation) holdOf(ctx context.Context, id object.ID, live *kube.Li
 // Leaving implements engine.ReleaseController.
 func (c *Controller) Leaving() []object.ID {
 	var ids []object.ID
-	for _, f := range c.allWorkers() {
-		f.locked(func() { ids = append(ids, f.leaving...) })
+	for _, w := range c.allWorkers() {
+		w.locked(func() { ids = append(ids, w.leaving...) })
 	}
 	slices.SortFunc(ids, object.ID.Compare)
 	return ids

@@ -5,16 +5,13 @@ import (
 	"time"
 
 	"github.com/weir-gitops/weir/internal/cluster/health"
-	"github.com/weir-gitops/weir/internal/cluster/kube"
+	"github.com/weir-gitops/weir/internal/engine"
 	"github.com/weir-gitops/weir/internal/object"
 )
 
 // firstReport is how long after a revision is deployed its custom resources are waited for to get a status. The wait
 // cannot last, since charts have many that never get one.
 const firstReport = 10 * time.Second
-
-// CheckPods looks at the pods of the releases' workloads that are not healthy, until ctx ends.
-func (c *Controller) CheckPods(ctx context.Context) { c.members.store.CheckPods(ctx, c.host.Client) }
 
 // noteHealth puts the worst of the objects in the status, as long as they are those of a revision that was deployed.
 func (r *reconciliation) noteHealth(ctx context.Context) {
@@ -25,7 +22,7 @@ func (r *reconciliation) noteHealth(ctx context.Context) {
 	worst := r.worstObject(ctx)
 	worst.Reason = r.secrets.From(worst.Reason)
 	reason, cause := health.DeployedReason(worst)
-	condition := deployed.condition(r.memory.hr.release(), cause)
+	condition := deployed.condition(r.memory.hr.Spec.Name, cause)
 	if reason != "" {
 		condition.Reason = reason
 	}
@@ -35,20 +32,16 @@ func (r *reconciliation) noteHealth(ctx context.Context) {
 // worstObject prefers, among equals, a workload whose pods have a known trouble: the others may only be waiting for it.
 func (r *reconciliation) worstObject(ctx context.Context) object.Health {
 	var explained, others []object.Health
-	for _, m := range r.memory.inventory.members {
-		one := m.health
-		state, _ := r.controller.members.store.Get(m.ID())
-		if !state.Gone {
-			one = r.host.Client.Health(ctx, state)
+	for _, m := range r.members(ctx) {
+		one := m.Health
+		if awaitsFirstReport(m.HasStatus, one, time.Since(r.memory.deployed.at)) {
+			one.Condition, r.memory.look = object.Progressing, r.memory.deployed.at.Add(firstReport)
 		}
-		if awaitsFirstReport(m.Resource, one, time.Since(r.memory.inventory.deployed)) {
-			one.Condition, r.memory.look = object.Progressing, r.memory.inventory.deployed.Add(firstReport)
-		}
-		if !weighsOnRelease(m.GroupKind, one) {
+		if !weighsOnRelease(m.ID.GroupKind, one) {
 			continue
 		}
-		one.Reason = m.ID().String() + ": " + one.Reason
-		if state.Trouble().Reason != "" {
+		one.Reason = m.ID.String() + ": " + one.Reason
+		if m.Diagnosed {
 			explained = append(explained, one)
 		} else {
 			others = append(others, one)
@@ -57,9 +50,17 @@ func (r *reconciliation) worstObject(ctx context.Context) object.Health {
 	return health.Worst(append(explained, others...)...)
 }
 
+func (r *reconciliation) members(ctx context.Context) []engine.Member {
+	inventory := r.worker.inventory.Load()
+	if inventory == nil {
+		return nil
+	}
+	return inventory.Members(ctx, func(*engine.Item) bool { return true })
+}
+
 // awaitsFirstReport keeps a release from looking healthy in the moment before an operator has seen its objects.
-func awaitsFirstReport(resource kube.Resource, h object.Health, sinceDeployed time.Duration) bool {
-	return h == health.Unreported && resource.HasStatus && sinceDeployed < firstReport
+func awaitsFirstReport(hasStatus bool, h object.Health, sinceDeployed time.Duration) bool {
+	return h == health.Unreported && hasStatus && sinceDeployed < firstReport
 }
 
 // weighsOnRelease leaves out, of the objects whose health is unknown, a suspended Job and a custom resource that says

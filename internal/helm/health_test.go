@@ -5,7 +5,6 @@ import (
 	"time"
 
 	"github.com/weir-gitops/weir/internal/cluster/health"
-	"github.com/weir-gitops/weir/internal/cluster/kube"
 	"github.com/weir-gitops/weir/internal/object"
 )
 
@@ -43,7 +42,7 @@ func TestReleaseWaitsOnlyBrieflyForAFirstStatus(t *testing.T) {
 		{"a kind with no status subresource", health.Unreported, time.Second, false, false},
 		{"already reported on", object.Health{Condition: object.Failing}, time.Second, true, false},
 	} {
-		if got := awaitsFirstReport(kube.Resource{HasStatus: c.hasStatus}, c.health, c.since); got != c.want {
+		if got := awaitsFirstReport(c.hasStatus, c.health, c.since); got != c.want {
 			t.Errorf("%s: got %v, want %v", c.name, got, c.want)
 		}
 	}

@@ -122,7 +122,7 @@ func (h Holds) naming(ctx context.Context, release sdk.Name, but object.ID) (ids
 	for _, namespace := range queryNamespaces(h.Namespaces) {
 		if _, err := h.Client.List(ctx, kube.Query{Resource: kube.HelmReleases, Namespace: namespace}, func(live *kube.Live) bool {
 			// The names are enough.
-			if other, _ := parseLive(live); other.id != but && live.DeletionTimestamp == nil && other.release() == release {
+			if other, _ := parseLive(live); other.id != but && live.DeletionTimestamp == nil && other.Spec.Name == release {
 				ids = append(ids, other.id)
 			}
 			return true

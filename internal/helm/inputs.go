@@ -13,6 +13,7 @@ import (
 	"github.com/weir-gitops/weir/internal/artifact/chart"
 	"github.com/weir-gitops/weir/internal/cluster/kube"
 	"github.com/weir-gitops/weir/internal/helm/sdk"
+	"github.com/weir-gitops/weir/internal/helm/spec"
 	"github.com/weir-gitops/weir/internal/object"
 	"github.com/weir-gitops/weir/internal/redact"
 )
@@ -74,21 +75,21 @@ func (g *gatherer) gather(ctx context.Context, since chart.Since) (err error) {
 	return g.compose(ctx)
 }
 
-func (g *gatherer) chartRef(ctx context.Context) (ref chart.Ref, err error) {
-	switch c := g.hr.Spec.Chart; {
-	case c.inGit():
-		ref = chart.Ref{Git: c.Git, GitRef: cmp.Or(c.Ref, g.DefaultRef), Path: c.Path, SkipDependencies: c.SkipDepUpdate}
-		ref.Login, err = g.login(ctx, "chart.secretRef", c.SecretRef)
-	case c.Repository != "" && c.Name != "" && c.Version != "":
-		ref = chart.Ref{Repository: c.Repository, Name: c.Name, Version: c.Version}
-		ref.Login, err = g.login(ctx, "chart.chartPullSecret", c.PullSecret)
-	default:
-		err = errors.New("spec.chart needs git and path, or else repository, name and version")
+func (g *gatherer) chartRef(ctx context.Context) (chart.Ref, error) {
+	c := g.hr.Spec.Chart
+	if c.Invalid != nil {
+		return chart.Ref{}, c.Invalid
 	}
+	ref := chart.Ref{Repository: c.Repository, Name: c.Name, Version: c.Version}
+	if c.InGit() {
+		ref = chart.Ref{Git: c.Git, GitRef: cmp.Or(c.GitRef, g.DefaultRef), Path: c.Path, SkipDependencies: c.SkipDependencies}
+	}
+	var err error
+	ref.Login, err = g.login(ctx, c.Login)
 	return ref, err
 }
 
-func (g *gatherer) login(ctx context.Context, field string, secret *reference) (login chart.Login, err error) {
+func (g *gatherer) login(ctx context.Context, secret *spec.Reference) (login chart.Login, err error) {
 	if secret == nil {
 		return login, nil
 	}
@@ -103,7 +104,7 @@ func (g *gatherer) login(ctx context.Context, field string, secret *reference) (
 		err = fmt.Errorf("%s has no password", id)
 	}
 	if err != nil {
-		return login, fmt.Errorf("%s: %w", field, err)
+		return login, fmt.Errorf("%s: %w", secret.Field, err)
 	}
 	return login, nil
 }
@@ -111,7 +112,9 @@ func (g *gatherer) login(ctx context.Context, field string, secret *reference) (
 // missingError is the sure absence of a source, which is all that "optional" excuses.
 type missingError struct{ error }
 
-func (g *gatherer) read(ctx context.Context, resource kube.Resource, from reference) (object.ID, map[string][]byte, error) {
+func (g *gatherer) read(
+	ctx context.Context, resource kube.Resource, from spec.Reference,
+) (object.ID, map[string][]byte, error) {
 	ref := resource.At(cmp.Or(from.Namespace, g.hr.id.Namespace), from.Name)
 	switch {
 	case ref.Name == "" || !kube.IsSegment(ref.Name) || !kube.IsSegment(ref.Namespace):

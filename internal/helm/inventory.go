@@ -1,95 +1,122 @@
 package helm
 
 import (
+	"cmp"
 	"context"
+	"fmt"
 	"slices"
-	"time"
 
 	"github.com/weir-gitops/weir/internal/cluster/kube"
+	"github.com/weir-gitops/weir/internal/engine"
 	"github.com/weir-gitops/weir/internal/helm/sdk"
 	"github.com/weir-gitops/weir/internal/object"
 	"github.com/weir-gitops/weir/internal/pace"
 	"github.com/weir-gitops/weir/internal/status"
 )
 
-// inventory is the little that is kept of the objects of the deployed revision. Their manifests stay in its record.
-type inventory struct {
-	// record is that record's UID.
-	record string
-	// deployed is when Helm finished that revision.
-	deployed time.Time
-	members  []*member
+// recordsRoute is that of Helm's records in the live cache. An object's is the ID of its HelmRelease.
+const recordsRoute = "records"
+
+// selection is that of the objects of all of an app's releases, and of their records.
+func selection(config engine.Config) kube.Selection {
+	s := config.Selection()
+	s.Label, s.Route, s.Fingerprint = sourceMark, routeOf, fingerprint
+	s.Manager = func(string) string { return sdk.Manager }
+	return s
 }
 
-type member struct {
-	kube.Ref
-	// fingerprint is that of the object as it was last looked at, or absent. It is empty if a look is due.
-	fingerprint string
-	// health is as it was then, for an object that no watch shows.
-	health  object.Health
-	drift   *status.Drift
-	trouble string
-	fight   pace.Fight
-	// repairAt is when a repair that was put off is due.
-	repairAt time.Time
-	failures int
-}
-
-const absent = "absent"
-
-func (m *member) edited(store *kube.Store) bool {
-	state, known := store.Get(m.ID())
-	if state.Gone {
-		return known && m.fingerprint != absent
+func routeOf(live *kube.Live) string {
+	if sdk.IsRecord(live) {
+		return recordsRoute
 	}
-	return state.Fingerprint != m.fingerprint
+	return live.Annotations[antecedentAnnotation]
 }
 
-func (r inventory) edited(store *kube.Store) bool {
-	return slices.ContainsFunc(r.members, func(m *member) bool { return m.edited(store) })
+// fingerprint changes with all but an object's status.
+// It cannot go by managedFields, since Helm 3 does not apply on the server's side.
+func fingerprint(live *kube.Live, _ string) string {
+	if live.Generation == 0 {
+		return live.ResourceVersion
+	}
+	return object.Digest(fmt.Append(nil, live.UID, live.Generation, live.Labels, live.Annotations))
+}
+
+// recordChanged has those that stand for a release look at it again.
+func (c *Controller) recordChanged(id object.ID, _ kube.Change) {
+	if release, isRecord := sdk.ReleaseOf(id); isRecord {
+		c.enqueueByRelease(release)
+	}
 }
 
 // untrack stops following the objects of a release that is in no state to be repaired.
-func (r *reconciliation) untrack() {
-	r.memory.inventory = inventory{}
-	r.controller.members.track(r.worker, nil)
-	r.worker.locked(func() { r.worker.view.drift, r.worker.view.warnings = nil, nil })
+func (w *worker) untrack() {
+	inventory := w.inventory.Swap(nil)
+	if inventory != nil {
+		inventory.Close()
+	}
+	w.locked(func() { w.view.drift, w.view.warnings = nil, nil })
 }
 
-// inspect looks at the objects that are new or have changed, and repairs them.
+// edited reports whether any object of the deployed revision calls for a look.
+func (w *worker) edited() bool {
+	inventory := w.inventory.Load()
+	return inventory != nil && inventory.Due(engine.RetryNone)
+}
+
+// inspect has the engine look at the objects of the deployed revision that are new or have changed, and repair them.
 func (r *reconciliation) inspect(ctx context.Context) error {
 	last := r.records.Back(0)
 	if !last.Deployed() {
-		r.untrack()
+		r.worker.untrack()
 		return nil
 	}
-	due := func(m *member) bool {
-		return m.edited(r.controller.members.store) || !m.repairAt.IsZero() ||
-			r.triggers&pollVersions != 0 && !r.controller.members.store.Follows(m.ID())
+	pass := engine.Pass{Retry: engine.RetryDue, Guard: guard{r.host}, Observer: r.publishRepair}
+	if r.triggers&(retry|pollVersions) != 0 {
+		pass.Retry = engine.RetryAll
 	}
-	if fresh := r.memory.inventory.record != last.UID; fresh || slices.ContainsFunc(r.memory.inventory.members, due) {
-		stored, err := r.release.Read(ctx, last)
+	inventory := r.worker.inventory.Load()
+	if inventory == nil || inventory.Revision() != last.UID || inventory.Due(pass.Retry) {
+		err := r.track(ctx, last)
 		if err != nil {
 			return err
 		}
-		manifests, err := r.release.Members(ctx, stored.Manifest)
-		if err != nil {
-			return err
-		}
-		manifests = lastOfEach(manifests)
-		fresh = fresh || len(manifests) != len(r.memory.inventory.members)
-		if fresh {
-			r.track(last, manifests)
-		}
-		for i, m := range r.memory.inventory.members {
-			if fresh || due(m) {
-				r.examine(ctx, m, manifests[i], sdk.ServerSide(stored))
-			}
-		}
-		r.showDrift()
 	}
+	pass.Deployer = deployer{r}
+	pass.Secrets = slices.Concat(r.secrets, r.memory.deployed.secrets)
+	r.showDrift(r.worker.inventory.Load().Run(ctx, pass))
 	r.noteHealth(ctx)
 	return context.Cause(ctx)
+}
+
+// track gives the engine the objects of a revision, in the versions that are served now.
+func (r *reconciliation) track(ctx context.Context, record sdk.Record) error {
+	stored, err := r.release.Read(ctx, record)
+	if err != nil {
+		return err
+	}
+	members, err := r.release.Members(ctx, stored.Manifest)
+	if err != nil {
+		return err
+	}
+	var objects []*object.Object
+	for _, m := range lastOfEach(members) {
+		o, err := object.New(m.Fields, object.Origin{File: m.Template})
+		if err != nil {
+			return fmt.Errorf("%s: %w", m.Template, err)
+		}
+		objects = append(objects, o)
+	}
+	r.memory.deployed = deployment{
+		at: record.Written, clientSide: !sdk.ServerSide(stored), secrets: distinct(r.release.Secrets),
+	}
+	inventory := r.worker.inventory.Load()
+	if inventory == nil {
+		clients := engine.Clients{Target: r.host.Client, Live: r.controller.live}
+		inventory = engine.OpenInventory(clients, r.host.Config, r.id.String(), r.worker.objectChanged)
+	}
+	inventory.Track(record.UID, objects)
+	r.worker.inventory.Store(inventory)
+	return nil
 }
 
 // lastOfEach keeps the definition that Helm applied last, where a chart has an object twice.
@@ -105,26 +132,77 @@ func lastOfEach(manifests []sdk.Member) []sdk.Member {
 	return manifests
 }
 
-func (r *reconciliation) track(record sdk.Record, manifests []sdk.Member) {
-	r.memory.inventory = inventory{record: record.UID, deployed: record.Written}
-	refs := make([]kube.Ref, len(manifests))
-	for i, m := range manifests {
-		refs[i], r.memory.inventory.members = m.Ref, append(r.memory.inventory.members, &member{Ref: m.Ref})
+func (r *reconciliation) publishRepair(event status.Event) {
+	if event.Change != nil && event.Change.Repair {
+		r.publish(News{Repair: event.Change})
 	}
-	r.controller.members.track(r.worker, refs)
 }
 
-func (r *reconciliation) showDrift() {
-	var drift []status.Drift
+// showDrift shows the engine's problems as warnings, since the release itself is deployed.
+func (r *reconciliation) showDrift(result *engine.Result) {
 	var warnings []string
-	for _, m := range r.memory.inventory.members {
-		if m.drift != nil {
-			drift = append(drift, *m.drift)
+	for _, problem := range result.Problems {
+		warnings = append(warnings, cmp.Or(problem.ID, "a repair failed:")+" "+problem.Message)
+	}
+	r.memory.due = pace.Earliest(r.memory.due, result.Due)
+	r.worker.locked(func() { r.worker.view.drift, r.worker.view.warnings = result.Drift, warnings })
+}
+
+// guard lets a repair be made while the app may write the object.
+type guard struct{ host *Host }
+
+func (guard) Refresh(context.Context) error { return nil }
+func (g guard) Forbids(id object.ID) string { return g.host.Guard.Forbids(id) }
+func (guard) Leads() bool                   { return true }
+
+// deployer lets the engine write as Helm would. Its methods are called from many goroutines, and change nothing here.
+type deployer struct{ r *reconciliation }
+
+func (d deployer) Mark(manifest object.Fields) { d.r.release.Mark(manifest) }
+func (d deployer) Owns(live *kube.Live) bool   { return d.r.release.Owns(live) }
+func (d deployer) ClientSide() bool            { return d.r.memory.deployed.clientSide }
+
+// Adopt gives weir's marks to an object that Helm wrote without it, and ends the offer of one that is back in the chart.
+func (d deployer) Adopt(ctx context.Context, ref kube.Ref, live *kube.Live) (*kube.Live, error) {
+	marks := object.Fields{}
+	d.Mark(marks)
+	offered := !d.r.memory.withheld && engine.WithdrawOffer(live, marks)
+	if !offered && engine.Covers(live.Fields(), marks) {
+		return live, nil
+	}
+	written, err := d.r.controller.writer().Merge(ctx, ref, marks, live.ResourceVersion)
+	return written.Live, err
+}
+
+func (d deployer) Apply(
+	ctx context.Context, ref kube.Ref, manifest object.Fields, live *kube.Live, dryRun bool,
+) (kube.Written, error) {
+	return d.r.release.Apply(ctx, sdk.Member{Ref: ref, Fields: manifest}, live, dryRun)
+}
+
+// Patch takes a release of its own, since Helm's client keeps state there.
+func (d deployer) Patch(ctx context.Context, ref kube.Ref, manifest object.Fields) error {
+	return d.r.open(ctx, d.r.release.Name).Patch(ctx, sdk.Member{Ref: ref, Fields: manifest})
+}
+
+// Member is an object of a release's deployed revision.
+type Member struct {
+	engine.Member
+	// HelmRelease is the one whose chart has it.
+	HelmRelease object.ID
+}
+
+// Members gives the objects of all releases that match. It makes no request for any of them.
+func (c *Controller) Members(ctx context.Context, matches func(*engine.Item) bool) []Member {
+	var members []Member
+	for _, w := range c.allWorkers() {
+		inventory := w.inventory.Load()
+		if inventory == nil {
+			continue
 		}
-		r.memory.due = pace.Earliest(r.memory.due, m.repairAt)
-		if m.trouble != "" {
-			warnings = append(warnings, m.ID().String()+" "+m.trouble)
+		for _, m := range inventory.Members(ctx, matches) {
+			members = append(members, Member{m, w.id})
 		}
 	}
-	r.worker.locked(func() { r.worker.view.drift, r.worker.view.warnings = drift, warnings })
+	return members
 }

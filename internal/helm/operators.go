@@ -12,6 +12,7 @@ import (
 
 	"github.com/weir-gitops/weir/internal/cluster/kube"
 	"github.com/weir-gitops/weir/internal/helm/sdk"
+	"github.com/weir-gitops/weir/internal/helm/spec"
 	"github.com/weir-gitops/weir/internal/object"
 )
 
@@ -108,7 +109,7 @@ func (c *Controller) checkTiller(ctx context.Context, name sdk.Name) error {
 			return false
 		})
 		if record.Name != "" {
-			return &object.HintedError{Err: fmt.Errorf("Helm 2 has a release of that name, kept in %s", record), Hint: convertHint} //nolint:staticcheck // it is a name
+			return &object.HintedError{Err: fmt.Errorf("Helm 2 has a release of that name, kept in %s", record), Hint: spec.ConvertHint} //nolint:staticcheck // it is a name
 		} else if err != nil && !apierrors.IsForbidden(err) {
 			return fmt.Errorf("cannot check for a Helm 2 release: %w", err)
 		}

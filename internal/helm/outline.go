@@ -8,6 +8,7 @@ import (
 	"github.com/weir-gitops/weir/internal/cluster/kube"
 	"github.com/weir-gitops/weir/internal/cluster/safety"
 	"github.com/weir-gitops/weir/internal/helm/sdk"
+	"github.com/weir-gitops/weir/internal/helm/spec"
 	"github.com/weir-gitops/weir/internal/object"
 )
 
@@ -17,7 +18,7 @@ type Outline struct {
 	Path     string
 	Mentions safety.Mentions
 	release  sdk.Name
-	spec     spec
+	spec     spec.Release
 }
 
 // OutlineOf gives nil unless a manifest is that of a HelmRelease whose chart is in git.
@@ -26,10 +27,10 @@ func OutlineOf(id object.ID, manifest []byte) *Outline {
 		return nil
 	}
 	hr, _ := parse(id, manifest) // the names are enough
-	if !hr.Spec.Chart.inGit() {
+	if !hr.Spec.Chart.InGit() {
 		return nil
 	}
-	o := &Outline{Path: path.Clean(strings.TrimPrefix(hr.Spec.Chart.Path, "/")), release: hr.release(), spec: hr.Spec}
+	o := &Outline{Path: path.Clean(strings.TrimPrefix(hr.Spec.Chart.Path, "/")), release: hr.Spec.Name, spec: hr.Spec}
 	values, _ := json.Marshal(hr.Spec.Values) // They were read from JSON.
 	o.Mentions.Scan(values)
 	return o

@@ -26,7 +26,7 @@ func (r *reconciliation) checkOwner(ctx context.Context) error {
 		return err
 	}
 	if other := r.holder(owner.mark); other != "" {
-		r.untrack()
+		r.worker.untrack()
 		return &object.HintedError{
 			Err:  fmt.Errorf("release %s belongs to %s", r.release.Name, other),
 			Hint: "Give one of them another releaseName, or remove one.",
@@ -46,7 +46,7 @@ func (r *reconciliation) checkFlux(owner releaseOwner) error {
 	if r.adopting {
 		return nil
 	}
-	r.untrack()
+	r.worker.untrack()
 	if taken {
 		return &object.HintedError{
 			Err:  fmt.Errorf("release %s has been adopted by %s", r.release.Name, owner.flux),

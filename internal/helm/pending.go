@@ -13,6 +13,7 @@ import (
 	"github.com/weir-gitops/weir/internal/cluster/safety"
 	"github.com/weir-gitops/weir/internal/engine"
 	"github.com/weir-gitops/weir/internal/helm/sdk"
+	"github.com/weir-gitops/weir/internal/helm/spec"
 	"github.com/weir-gitops/weir/internal/object"
 )
 
@@ -49,10 +50,8 @@ func (r *reconciliation) noteProgress() {
 	p := progress{
 		generation: r.live.Generation, inputs: fmt.Sprint(r.inputs.digest(), r.live.Generation), readAt: r.began,
 		chartDigest: r.memory.chartDigest, chartRevision: r.memory.chartRevision,
-		readsFiles: slices.ContainsFunc(r.memory.hr.Spec.ValuesFrom, func(s valuesSource) bool {
-			return s.ChartFile != nil
-		}),
-		released: trouble == nil && r.status.Phase == succeeded,
+		readsFiles: r.memory.hr.Spec.Reads(spec.FromChartFile),
+		released:   trouble == nil && r.status.Phase == succeeded,
 	}
 	if r.memory.chartDigest != "" {
 		p.ref = r.memory.chartRef
@@ -102,16 +101,16 @@ func mentionsOf(c chart.Chart) (mentions safety.Mentions) {
 
 // Pending implements engine.ReleaseController. It is ahead of the worker, which may not have seen the commit yet.
 func (c *Controller) Pending(ctx context.Context, query engine.ReleaseQuery) (engine.Pending, bool) {
-	var f *worker
-	c.locked(func() { f = c.workers[query.ID] })
+	var w *worker
+	c.locked(func() { w = c.workers[query.ID] })
 	if _, left := errors.AsType[operatorError](c.operators.covering(query.ID.Namespace)); left {
 		return engine.Pending{}, false
 	}
 	var p progress
 	var due triggers
 	var seen summary
-	if f != nil {
-		f.locked(func() { p, due, seen = f.progress, f.next|f.serving, f.seen })
+	if w != nil {
+		w.locked(func() { p, due, seen = w.progress, w.next|w.serving, w.seen })
 	}
 	paused := seen.ignored || c.host.Guard.Forbids(query.ID) != ""
 	if p.generation == 0 && paused {

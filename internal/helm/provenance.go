@@ -12,6 +12,7 @@ import (
 	"github.com/weir-gitops/weir/internal/cluster/kube"
 	"github.com/weir-gitops/weir/internal/engine"
 	"github.com/weir-gitops/weir/internal/helm/sdk"
+	"github.com/weir-gitops/weir/internal/helm/spec"
 	"github.com/weir-gitops/weir/internal/object"
 )
 
@@ -66,10 +67,10 @@ func (r *reconciliation) convergeFromGit(ctx context.Context) error {
 	case p.wait != nil:
 		return p.wait
 	case p.manifest == nil:
-		r.untrack()
+		r.worker.untrack()
 		r.controller.sources.follow(ctx, r.worker, nil)
 		return errNotFromGit
-	case p.manifest.release() != r.release.Name:
+	case p.manifest.Spec.Name != r.release.Name:
 		return &object.HintedError{
 			Err:  errors.New("it has been edited, and names another release than git does"),
 			Hint: "Undo the edit of releaseName or targetNamespace.",
@@ -248,7 +249,7 @@ func parseFields(id object.ID, fields object.Fields) (*helmRelease, error) {
 }
 
 // sameSpec overlooks nulls and empty mappings among the values, which a patch may not have stored.
-func sameSpec(a, b spec) bool {
+func sameSpec(a, b spec.Release) bool {
 	a.Values, b.Values = filled(a.Values), filled(b.Values)
 	return reflect.DeepEqual(a, b)
 }

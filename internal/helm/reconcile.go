@@ -16,6 +16,7 @@ import (
 	"github.com/weir-gitops/weir/internal/cluster/health"
 	"github.com/weir-gitops/weir/internal/cluster/kube"
 	"github.com/weir-gitops/weir/internal/helm/sdk"
+	"github.com/weir-gitops/weir/internal/helm/spec"
 	"github.com/weir-gitops/weir/internal/object"
 	"github.com/weir-gitops/weir/internal/pace"
 	"github.com/weir-gitops/weir/internal/redact"
@@ -94,12 +95,11 @@ func (r *reconciliation) runOnce(ctx context.Context) {
 // needsFullRead reports whether the calls, or what they lead to, need the HelmRelease and its records to be read.
 func (r *reconciliation) needsFullRead(ctx context.Context) bool {
 	switch {
-	case r.memory.hr == nil, r.triggers&checkAll != 0, r.triggers&checkObjects != 0 &&
-		r.memory.inventory.edited(r.controller.members.store):
+	case r.memory.hr == nil, r.triggers&checkAll != 0, r.triggers&checkObjects != 0 && r.worker.edited():
 		return true
 	case r.triggers&retry != 0 &&
 		(!r.memory.due.IsZero() ||
-			slices.ContainsFunc(r.memory.hr.Spec.ValuesFrom, func(s valuesSource) bool { return s.External != nil })):
+			r.memory.hr.Spec.Reads(spec.FromURL)):
 		return true
 	case r.triggers&checkChart == 0, r.memory.withheld:
 		return false
@@ -110,7 +110,7 @@ func (r *reconciliation) needsFullRead(ctx context.Context) bool {
 	var err error
 	r.controller.withoutSlot(func() { now, err = r.controller.charts.Get(ctx, r.memory.chartRef, r.fresh) })
 	readsFiles := now.Revision != r.memory.chartRevision &&
-		slices.ContainsFunc(r.memory.hr.Spec.ValuesFrom, func(s valuesSource) bool { return s.ChartFile != nil })
+		r.memory.hr.Spec.Reads(spec.FromChartFile)
 	return err != nil || now.Digest != r.memory.chartDigest || readsFiles
 }
 
@@ -145,7 +145,7 @@ func (r *reconciliation) reconcile(ctx context.Context) (err error) {
 	defer func() { r.memory.hr.Spec.Values = nil }()
 	r.secrets = append(r.secrets, r.specSecrets(live)...)
 	r.stored = r.memory.hr.Status
-	r.live, r.status, r.release = live, r.memory.hr.Status, r.open(ctx, r.memory.hr.release())
+	r.live, r.status, r.release = live, r.memory.hr.Status, r.open(ctx, r.memory.hr.Spec.Name)
 	if live.DeletionTimestamp != nil {
 		err = r.finalizeFromGit(ctx)
 	} else if err == nil {

@@ -42,7 +42,7 @@ func (r *reconciliation) rename(ctx context.Context) error {
 		!apierrors.IsForbidden(err) {
 		return cmp.Or(err, fmt.Errorf("targetNamespace %s does not exist", r.release.Namespace))
 	}
-	preview := sdk.Options{DryRun: true, Replacing: true, Timeout: r.memory.hr.Spec.options().Timeout}
+	preview := sdk.Options{DryRun: true, Replacing: true, Timeout: r.memory.hr.Spec.Deploy.Timeout}
 	if _, err := r.release.Deploy(ctx, r.inputs.chart, r.inputs.values, nil, preview); err != nil {
 		return err
 	}
@@ -52,7 +52,7 @@ func (r *reconciliation) rename(ctx context.Context) error {
 // retire uninstalls the release that the HelmRelease stood for, if it is surely its own and no other wants it.
 func (r *reconciliation) retire(ctx context.Context, renamed bool) error {
 	release := r.open(ctx, r.memory.hr.recorded())
-	r.untrack()
+	r.worker.untrack()
 	answer, err := r.memory.hr.answer()
 	if err != nil || !r.host.Allows(object.ID{Namespace: release.Namespace}) {
 		return err
@@ -89,7 +89,7 @@ func (r *reconciliation) uninstall(ctx context.Context, release *sdk.Release, an
 		r.memory.due = r.memory.removal.due
 		return r.memory.removal.err
 	}
-	options := r.memory.hr.Spec.options()
+	options := r.memory.hr.Spec.Deploy
 	options.DisableHooks, release.Overtaken = answer == withoutHooks, func(bool) bool { return r.answered(answer) }
 	r.doing("uninstalling")
 	err := r.run(release, Uninstall, func() error { return release.Uninstall(ctx, options) })

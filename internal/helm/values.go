@@ -2,7 +2,6 @@ package helm
 
 import (
 	"bytes"
-	"cmp"
 	"context"
 	"errors"
 	"fmt"
@@ -19,6 +18,7 @@ import (
 	"github.com/weir-gitops/weir/internal/cluster/kube"
 	"github.com/weir-gitops/weir/internal/document"
 	"github.com/weir-gitops/weir/internal/helm/sdk"
+	"github.com/weir-gitops/weir/internal/helm/spec"
 	"github.com/weir-gitops/weir/internal/object"
 	"github.com/weir-gitops/weir/internal/redact"
 )
@@ -26,14 +26,9 @@ import (
 // compose merges the values in their order: the later wins.
 func (g *gatherer) compose(ctx context.Context) error {
 	g.values = sdk.Values{}
-	for i, secret := range g.hr.Spec.ValueFileSecrets {
-		if err := g.merge(ctx, valuesSource{Secret: &reference{Name: secret.Name}}); err != nil {
-			return fmt.Errorf("valueFileSecrets[%d]: %w", i, err)
-		}
-	}
-	for i, source := range g.hr.Spec.ValuesFrom {
+	for _, source := range g.hr.Spec.ValuesFrom {
 		if err := g.merge(ctx, source); err != nil {
-			return fmt.Errorf("valuesFrom[%d]: %w", i, err)
+			return fmt.Errorf("%s: %w", source.Field, err)
 		}
 	}
 	g.values, g.public = loader.MergeMaps(g.values, g.hr.Spec.Values), append(g.public, leaves(g.hr.Spec.Values)...)
@@ -42,14 +37,14 @@ func (g *gatherer) compose(ctx context.Context) error {
 
 // valuesFile is the text of one source.
 type valuesFile struct {
-	name             string
-	text             []byte
-	optional, secret bool
+	name   string
+	text   []byte
+	secret bool
 }
 
-func (g *gatherer) merge(ctx context.Context, source valuesSource) error {
+func (g *gatherer) merge(ctx context.Context, source spec.ValuesSource) error {
 	file, err := g.open(ctx, source)
-	if _, missing := errors.AsType[missingError](err); missing && file.optional {
+	if _, missing := errors.AsType[missingError](err); missing && source.Optional {
 		return nil
 	} else if err != nil {
 		return err
@@ -64,34 +59,31 @@ func (g *gatherer) merge(ctx context.Context, source valuesSource) error {
 	return err
 }
 
-func (g *gatherer) open(ctx context.Context, source valuesSource) (file valuesFile, err error) {
-	switch {
-	case source.ConfigMap != nil:
-		return g.key(ctx, kube.ConfigMaps, *source.ConfigMap)
-	case source.Secret != nil:
-		return g.key(ctx, kube.Secrets, *source.Secret)
-	case source.External != nil:
-		return g.url(ctx, source.External.URL, source.External.Optional)
-	case source.ChartFile != nil:
-		return g.chartFile(ctx, source.ChartFile.Path, source.ChartFile.Optional)
+func (g *gatherer) open(ctx context.Context, source spec.ValuesSource) (valuesFile, error) {
+	switch source.Kind {
+	case spec.FromConfigMap:
+		return g.key(ctx, kube.ConfigMaps, source.Reference)
+	case spec.FromSecret:
+		return g.key(ctx, kube.Secrets, source.Reference)
+	case spec.FromURL:
+		return g.url(ctx, source.Name)
+	case spec.FromChartFile:
+		return g.chartFile(ctx, source.Name)
 	}
-	return file, errors.New("it has none of configMapKeyRef, secretKeyRef, externalSourceRef and chartFileRef")
+	return valuesFile{}, source.Invalid
 }
 
-func (g *gatherer) key(ctx context.Context, resource kube.Resource, from reference) (valuesFile, error) {
-	key := cmp.Or(from.Key, "values.yaml")
-	from.Key = key
+func (g *gatherer) key(ctx context.Context, resource kube.Resource, from spec.Reference) (valuesFile, error) {
 	id, data, err := g.read(ctx, resource, from)
-	text, found := data[key]
+	text, found := data[from.Key]
 	if err == nil && !found {
-		err = missingError{fmt.Errorf("%s has no key %s", id, key)}
+		err = missingError{fmt.Errorf("%s has no key %s", id, from.Key)}
 	}
-	return valuesFile{
-		fmt.Sprintf("%s, key %s", id, key), text, from.Optional, resource == kube.Secrets || g.hidden(id),
-	}, err
+	name := fmt.Sprintf("%s, key %s", id, from.Key)
+	return valuesFile{name: name, text: text, secret: resource == kube.Secrets || g.hidden(id)}, err
 }
 
-func (g *gatherer) url(ctx context.Context, address string, optional bool) (valuesFile, error) {
+func (g *gatherer) url(ctx context.Context, address string) (valuesFile, error) {
 	if !g.URLs {
 		return valuesFile{}, &object.HintedError{
 			Err:  errors.New("values from a URL are not allowed"),
@@ -103,10 +95,10 @@ func (g *gatherer) url(ctx context.Context, address string, optional bool) (valu
 	if ok && (refusal.Code == http.StatusNotFound || refusal.Code == http.StatusGone) {
 		err = missingError{err}
 	}
-	return valuesFile{name: "the answer", text: text, optional: optional}, err
+	return valuesFile{name: "the answer", text: text}, err
 }
 
-func (g *gatherer) chartFile(ctx context.Context, name string, optional bool) (valuesFile, error) {
+func (g *gatherer) chartFile(ctx context.Context, name string) (valuesFile, error) {
 	name = path.Join(".", name)
 	if git.Escapes(name) && !g.OutsideChart {
 		return valuesFile{}, &object.HintedError{
@@ -120,7 +112,7 @@ func (g *gatherer) chartFile(ctx context.Context, name string, optional bool) (v
 	} else if err != nil {
 		err = fmt.Errorf("%s: %w", name, err)
 	}
-	return valuesFile{name: name, text: text, optional: optional}, err
+	return valuesFile{name: name, text: text}, err
 }
 
 // parse takes the values from Helm's own parser, and the faults from weir's: Helm's has no lines, and drops what

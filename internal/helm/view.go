@@ -64,13 +64,13 @@ func (w *worker) healthAt(generation int64) (health object.Health) {
 // Health is that of a HelmRelease at a generation, for someone who waits.
 // It reports false for one that is left to helm-operator.
 func (c *Controller) Health(id object.ID, generation int64) (object.Health, bool) {
-	var f *worker
+	var w *worker
 	var trouble error
-	c.locked(func() { f, trouble = c.workers[id], c.trouble })
+	c.locked(func() { w, trouble = c.workers[id], c.trouble })
 	if _, left := errors.AsType[operatorError](c.operators.covering(id.Namespace)); left {
 		return object.Health{}, false
-	} else if f != nil {
-		return f.healthAt(generation), true
+	} else if w != nil {
+		return w.healthAt(generation), true
 	}
 	for _, cache := range c.releases {
 		trouble = cmp.Or(trouble, cache.Status().Err)
@@ -81,18 +81,6 @@ func (c *Controller) Health(id object.ID, generation int64) (object.Health, bool
 	return object.Health{Condition: object.Progressing, Reason: gathering}, true
 }
 
-// HolderOf names the HelmRelease whose chart has an object, or gives "".
-func (c *Controller) HolderOf(pattern object.Pattern) string {
-	c.members.mu.Lock()
-	defer c.members.mu.Unlock()
-	for id, f := range c.members.workers {
-		if pattern.Matches(id) {
-			return f.id.String()
-		}
-	}
-	return ""
-}
-
 // Watches gives the status of each, once they have begun.
 func (c *Controller) Watches() []kube.WatchStatus {
 	var trouble error
@@ -100,7 +88,7 @@ func (c *Controller) Watches() []kube.WatchStatus {
 	if trouble != nil {
 		return nil
 	}
-	watches := slices.Concat(c.members.watches.Statuses(), c.sources.statuses())
+	watches := slices.Concat(c.live.Watches(), c.sources.statuses())
 	for _, cache := range c.releases {
 		watches = append(watches, cache.Status())
 	}
@@ -132,8 +120,8 @@ func (c *Controller) Report() Report {
 	}
 	workers := c.allWorkers()
 	slices.SortFunc(workers, func(a, b *worker) int { return a.id.Compare(b.id) })
-	for _, f := range workers {
-		f.locked(func() { r.add(f.id, f.seen.release, f.view) })
+	for _, w := range workers {
+		w.locked(func() { r.add(w.id, w.seen.release, w.view) })
 	}
 	return r
 }

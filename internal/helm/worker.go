@@ -3,13 +3,16 @@ package helm
 import (
 	"context"
 	"sync"
+	"sync/atomic"
 	"time"
 
 	"github.com/weir-gitops/weir/internal/artifact/chart"
+	"github.com/weir-gitops/weir/internal/engine"
 	"github.com/weir-gitops/weir/internal/engine/ledger"
 	"github.com/weir-gitops/weir/internal/helm/sdk"
 	"github.com/weir-gitops/weir/internal/object"
 	"github.com/weir-gitops/weir/internal/pace"
+	"github.com/weir-gitops/weir/internal/redact"
 )
 
 // triggers are the reasons for a worker's next reconcile.
@@ -35,8 +38,9 @@ type worker struct {
 	controller *Controller
 	id         object.ID
 	uid        string
-	wake       pace.Trigger
-	// memory belongs to its goroutine.
+	// inventory has the objects of the deployed revision. It is nil while there is none.
+	inventory atomic.Pointer[engine.Inventory]
+	// memory belongs to the reconcile that runs.
 	memory memory
 
 	mu sync.Mutex
@@ -68,9 +72,9 @@ type memory struct {
 	attempt                    attempt
 	removal                    removal
 	// crdsFor are the inputs whose CRDs have been brought up to date.
-	crdsFor   string
-	inventory inventory
-	dropped   dropped
+	crdsFor  string
+	deployed deployment
+	dropped  dropped
 	// fromGit is set if the last reconcile found that the HelmRelease came from git, and withheld if it had no spec to
 	// release.
 	fromGit, withheld bool
@@ -78,6 +82,17 @@ type memory struct {
 	// due is when a full reconcile is wanted, and look when the health of the release's objects is to be judged again.
 	due, look time.Time
 	failures  int
+	// stopped is set once the HelmRelease has gone.
+	stopped bool
+}
+
+// deployment is what is kept of the deployed revision, besides its objects.
+type deployment struct {
+	// at is when Helm finished it.
+	at         time.Time
+	clientSide bool
+	// secrets are the values of its Secrets.
+	secrets redact.Secrets
 }
 
 // attempt is a run of failures to release the same thing.
@@ -94,7 +109,7 @@ func backoff(failures int) time.Duration {
 }
 
 func newWorker(c *Controller, id object.ID, uid string) *worker {
-	return &worker{controller: c, id: id, uid: uid, wake: pace.NewTrigger(), view: view{held: map[object.ID]ledger.Hold{}}}
+	return &worker{controller: c, id: id, uid: uid, view: view{held: map[object.ID]ledger.Hold{}}}
 }
 
 func (w *worker) locked(change func()) {
@@ -104,6 +119,13 @@ func (w *worker) locked(change func()) {
 }
 
 func (w *worker) enqueue(what triggers, now time.Time) {
+	w.addTriggers(what, now)
+	w.controller.queue.Add(w)
+}
+
+func (w *worker) objectChanged() { w.enqueue(checkObjects, time.Now()) }
+
+func (w *worker) addTriggers(what triggers, now time.Time) {
 	w.locked(func() {
 		w.next |= what
 		if what != checkObjects {
@@ -116,7 +138,6 @@ func (w *worker) enqueue(what triggers, now time.Time) {
 			w.since.Versions = now
 		}
 	})
-	w.wake.Fire()
 }
 
 // see takes news from the watch. A new spec may go with a chart that has only just been pushed.
@@ -136,25 +157,22 @@ func (w *worker) standsFor(release sdk.Name) (stands bool) {
 	return stands
 }
 
-func (w *worker) run(ctx context.Context) {
-	defer w.forget()
-	for {
-		var timer <-chan time.Time
-		if at := pace.Earliest(w.memory.due, w.memory.look); !at.IsZero() {
-			timer = time.After(time.Until(at))
-		}
-		select {
-		case <-ctx.Done():
-			return
-		case <-w.wake:
-		case now := <-timer:
-			w.enqueue(w.dueAt(now), now)
-			<-w.wake
-		}
-		if !w.reconcileOnce(ctx) {
-			return
-		}
+// serve makes a reconcile if one is called for or due, and schedules the next.
+func (w *worker) serve(ctx context.Context) {
+	if w.memory.stopped {
+		return
 	}
+	now := time.Now()
+	if due := pace.Earliest(w.memory.due, w.memory.look); !due.IsZero() && !now.Before(due) {
+		w.addTriggers(w.dueAt(now), now)
+	}
+	var called bool
+	w.locked(func() { called = w.next != 0 })
+	if called && !w.reconcileOnce(ctx) {
+		w.forget()
+		return
+	}
+	w.controller.queue.AddAt(w, pace.Earliest(w.memory.due, w.memory.look))
 }
 
 func (w *worker) dueAt(now time.Time) triggers {
@@ -190,7 +208,8 @@ func (w *worker) reconcileOnce(ctx context.Context) bool {
 // forget drops the watches, and lets any other HelmRelease of the same release have it.
 func (w *worker) forget() {
 	w.controller.sources.follow(context.Background(), w, nil)
-	w.controller.members.track(w, nil)
+	w.untrack()
+	w.memory = memory{stopped: true}
 	var release sdk.Name
 	w.locked(func() { release = w.seen.release })
 	w.controller.enqueueByRelease(release)

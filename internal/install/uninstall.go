@@ -13,7 +13,7 @@ import (
 	apierrors "k8s.io/apimachinery/pkg/api/errors"
 
 	"github.com/weir-gitops/weir/internal/cluster/kube"
-	"github.com/weir-gitops/weir/internal/controller/source"
+	"github.com/weir-gitops/weir/internal/controller/app"
 	"github.com/weir-gitops/weir/internal/engine/ledger"
 	"github.com/weir-gitops/weir/internal/helm"
 	"github.com/weir-gitops/weir/internal/object"
@@ -68,7 +68,7 @@ func offer(ctx context.Context, client *kube.Client, namespace string) string {
 	if near := slices.DeleteFunc(slices.Clone(owners), elsewhere); len(near) > 0 {
 		owners = near
 	}
-	return strings.ReplaceAll(source.Offer(owners), "--state-namespace", "-n")
+	return strings.ReplaceAll(app.Offer(owners), "--state-namespace", "-n")
 }
 
 func (r *Removal) findState(ctx context.Context) error {
@@ -119,7 +119,7 @@ func (r *Removal) Run(ctx context.Context, tell func(status.Change), waiting fun
 	if len(running) > 0 {
 		// A daemon that has its own install in git would put it back.
 		stop := status.ControlChange{Suspend: &status.Suspend{Note: status.Note{Reason: "it is being uninstalled"}}}
-		if _, err := source.NewControls(r.client, r.owner, func() {}).Change(ctx, stop); err != nil {
+		if _, err := app.NewControls(r.client, r.owner, func() {}).Change(ctx, stop); err != nil {
 			return err
 		} else if err := remove(ctx, r.client, running, tell); err != nil {
 			return err

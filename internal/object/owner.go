@@ -40,11 +40,22 @@ func (o Owner) Label() string {
 }
 
 // Manager is the source's field manager.
-func (o Owner) Manager() string {
+func (o Owner) Manager() string { return ManagerOf(o.Route()) }
+
+// Route is the owner's label, or "" if it has no name.
+func (o Owner) Route() string {
 	if !o.Named() {
+		return ""
+	}
+	return o.Label()
+}
+
+// ManagerOf gives the field manager of the owner that has a route.
+func ManagerOf(route string) string {
+	if route == "" {
 		return "weir"
 	}
-	return "weir:" + o.Label()
+	return "weir:" + route
 }
 
 // IsWeirManager reports whether a field manager is that of any weir source.

@@ -34,7 +34,7 @@ func (flat) Label(file string) string           { return file }
 
 func renderFile(t *testing.T, name, text string, vars Vars) Result {
 	t.Helper()
-	return New(git.NewCache(git.Options{}), Options{}).Render(t.Context(), Input{Snapshot: flat{name: text}, Paths: []string{"."}, Vars: vars})
+	return NewCache(git.NewCache(git.Options{}), Options{}).NewRenderer().Render(t.Context(), Input{Snapshot: flat{name: text}, Paths: []string{"."}, Vars: vars})
 }
 
 func load(t *testing.T, text string) Result { return renderFile(t, "a.yaml", text, Vars{}) }

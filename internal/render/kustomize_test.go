@@ -100,6 +100,7 @@ func TestFileOnAWebServerIsReadAgainAtEachPoll(t *testing.T) {
 	address := server.URL + "/install.yaml"
 	yields(t, f.render(files{"kustomization.yaml": "resources: ['" + address + "']"}), "first@"+address+":1")
 	yields(t, f.render(nil), "first@"+address+":1")
+	f.renderer.cache.Expire()
 	f.renderer.Expire()
 	yields(t, f.render(nil), "second@"+address+":1")
 }

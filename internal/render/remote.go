@@ -104,7 +104,6 @@ func newRemotes(cache *git.Cache) *remotes {
 }
 
 func (r *remotes) expire() {
-	r.cache.Expire()
 	r.mu.Lock()
 	defer r.mu.Unlock()
 	clear(r.files)

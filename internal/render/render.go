@@ -30,20 +30,18 @@ type Input struct {
 	Bases []string
 }
 
-// Renderer renders one source, commit after commit. It is not safe for concurrent use.
+// Renderer renders one app, commit after commit. It is not safe for concurrent use.
 type Renderer struct {
+	cache *Cache
+	// publishes is set if its builds go in the cache.
+	publishes      bool
 	options        Options
 	remotes        *remotes
 	units          map[string]*unit
 	kustomizations map[string]*kustomization
 }
 
-// New makes a renderer that fetches remote bases through cache.
-func New(cache *git.Cache, options Options) *Renderer {
-	return &Renderer{options: options, remotes: newRemotes(cache)}
-}
-
-// Expire makes the next render look again at remote bases that follow a branch or a URL.
+// Expire makes the next render download the files of remote bases again.
 func (r *Renderer) Expire() { r.remotes.expire() }
 
 // Regenerate makes the next render run the generators again, and the builds that ran out of time or memory.
@@ -88,13 +86,16 @@ func (r *Renderer) Render(ctx context.Context, in Input) Result {
 	builders.SetLimit(worker.Parallelism())
 	vars := in.Vars.digest()
 	for i, t := range w.targets {
-		if u := r.units[t.path]; u != nil && r.current(ctx, u, t, in.Snapshot, vars) {
-			units[i] = u
+		units[i] = r.reuse(ctx, t, in.Snapshot, vars)
+		if units[i] != nil {
 			continue
 		}
 		result.Built++
 		builders.Go(func() error {
 			units[i] = r.build(ctx, t, in, shop)
+			if r.publishes {
+				r.cache.put(t.path, units[i])
+			}
 			return nil
 		})
 	}
@@ -107,6 +108,19 @@ func (r *Renderer) Render(ctx context.Context, in Input) Result {
 	r.units = result.units
 	result.Problems = append(result.Problems, w.emptyPaths(&result)...)
 	return result
+}
+
+// reuse finds a build that is still right, this renderer's or another's, or returns nil.
+func (r *Renderer) reuse(ctx context.Context, t target, snap git.Snapshot, vars string) *unit {
+	own := r.units[t.path]
+	if own != nil && r.current(ctx, own, t, snap, vars) {
+		return own
+	}
+	shared := r.cache.get(t.path)
+	if shared != nil && shared != own && r.current(ctx, shared, t, snap, vars) {
+		return shared
+	}
+	return nil
 }
 
 func (r *Renderer) current(ctx context.Context, u *unit, t target, snap git.Snapshot, vars string) bool {

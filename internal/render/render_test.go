@@ -44,7 +44,7 @@ func newFixture(t *testing.T) *fixture {
 // newSerialFixture does not make the test parallel.
 func newSerialFixture(t *testing.T) *fixture {
 	repo := gittest.New(t)
-	return &fixture{Repo: repo, t: t, renderer: New(repo.Cache, Options{})}
+	return &fixture{Repo: repo, t: t, renderer: NewCache(repo.Cache, Options{}).NewRenderer()}
 }
 
 func (f *fixture) render(changes files, paths ...string) Result {

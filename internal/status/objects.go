@@ -16,6 +16,8 @@ type Object struct {
 	ID     string    `json:"id"`
 	Object object.ID `json:"object"`
 	object.Origin
+	// FromChartOf is the HelmRelease whose chart has it, if it is not in a file of the repo. The file is then a template.
+	FromChartOf string `json:"fromChartOf,omitempty"`
 	// State is "applied", or the action that stands in its way.
 	State  string        `json:"state"`
 	Health object.Health `json:"health"`

@@ -122,9 +122,11 @@ func (r ImageUpdate) FirstError() (object.Problem, bool) {
 type Workload struct {
 	ID string `json:"id"`
 	object.Origin
-	Automated bool `json:"automated"`
-	Locked    bool `json:"locked"`
-	Ignored   bool `json:"ignored"`
+	// FromChartOf is the HelmRelease whose chart has it, if it is not in a file of the repo. The file is then a template.
+	FromChartOf string `json:"fromChartOf,omitempty"`
+	Automated   bool   `json:"automated"`
+	Locked      bool   `json:"locked"`
+	Ignored     bool   `json:"ignored"`
 	// LockedBy and LockReason are for information only.
 	LockedBy   string `json:"lockedBy,omitempty"`
 	LockReason string `json:"lockReason,omitempty"`

@@ -148,6 +148,8 @@ type Explanation struct {
 	ID string `json:"id"`
 	object.Origin
 	Unit string `json:"unit,omitempty"`
+	// FromChartOf is the HelmRelease whose chart has it, if it is not in a file of the repo. The file is then a template.
+	FromChartOf string `json:"fromChartOf,omitempty"`
 	// State is "applied", or the action that stands in its way.
 	State  string `json:"state"`
 	Detail string `json:"detail,omitempty"`

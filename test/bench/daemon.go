@@ -16,7 +16,7 @@ import (
 	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
 	"k8s.io/apimachinery/pkg/types"
 
-	"github.com/weir-gitops/weir/internal/controller/daemon"
+	"github.com/weir-gitops/weir/internal/controller"
 	"github.com/weir-gitops/weir/internal/server/api"
 	"github.com/weir-gitops/weir/internal/status"
 	"github.com/weir-gitops/weir/test/testbed"
@@ -113,7 +113,7 @@ func (w *weir) timeCommit(app int) time.Duration {
 	done := make(chan error, 1)
 	took := timed(func() {
 		go func() {
-			_, err := w.client.Sync(w.ctx, daemon.SyncRequest{}, func(status.Event) {})
+			_, err := w.client.Sync(w.ctx, controller.SyncRequest{}, func(status.Event) {})
 			done <- err
 		}()
 		live()
@@ -123,10 +123,10 @@ func (w *weir) timeCommit(app int) time.Duration {
 }
 
 // timeRepair counts from before the edit is sent.
-func (w *weir) timeRepair(app int) time.Duration {
-	repaired := w.imageBecomes(app, func(image string) bool { return image != "edited" })
+func (r *rig) timeRepair(app int) time.Duration {
+	repaired := r.imageBecomes(app, func(image string) bool { return image != "edited" })
 	return timed(func() {
-		must(w.Client.AppsV1().Deployments(namespaceOf(app)).Patch(w.ctx, nameOf(app), types.StrategicMergePatchType,
+		must(r.Client.AppsV1().Deployments(namespaceOf(app)).Patch(r.ctx, nameOf(app), types.StrategicMergePatchType,
 			[]byte(`{"spec":{"template":{"spec":{"containers":[{"name":"app","image":"edited"}]}}}}`), metav1.PatchOptions{FieldManager: "kubectl-edit"}))
 		repaired()
 	})

@@ -6,7 +6,7 @@ import (
 	"syscall"
 	"time"
 
-	"github.com/weir-gitops/weir/internal/controller/daemon"
+	"github.com/weir-gitops/weir/internal/controller"
 	"github.com/weir-gitops/weir/internal/object"
 	"github.com/weir-gitops/weir/internal/status"
 	"github.com/weir-gitops/weir/test/testbed"
@@ -45,7 +45,7 @@ func faults(ctx context.Context, o options) {
 func (w *weir) timeBadCommit() {
 	must(w.repo.Commit("Two mistakes", testbed.Files{"twin.yaml": appManifests(0, -1), "broken.yaml": "kind: [broken"}))
 	var result status.Sync
-	took := timed(func() { result = must(w.client.Sync(w.ctx, daemon.SyncRequest{}, func(status.Event) {})) })
+	took := timed(func() { result = must(w.client.Sync(w.ctx, controller.SyncRequest{}, func(status.Event) {})) })
 	if n := object.Errors(result.Problems); n != 2 {
 		check(fmt.Errorf("a duplicate and a broken file gave %d errors", n))
 	}

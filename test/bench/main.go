@@ -24,7 +24,8 @@ type suite struct {
 
 var suites = []suite{
 	{"first", firstSync}, {"bare", bareAlone}, {"daemon", plainDaemon}, {"kustomize", kustomizeDaemon},
-	{"neighbours", neighbours}, {"faults", faults}, {"images", images}, {"helm", helmReleases}, {"soak", soak},
+	{"neighbours", neighbours}, {"faults", faults}, {"images", images}, {"helm", helmReleases},
+	{"apps", manyApps}, {"soak", soak},
 }
 
 func main() {
@@ -32,7 +33,7 @@ func main() {
 	flag.IntVar(&o.apps, "apps", 1250, "apps, of four objects each, in 50 namespaces")
 	flag.IntVar(&o.rounds, "rounds", 5, "rounds of the first sync")
 	flag.IntVar(&o.commits, "commits", 5000, "commits of the soak")
-	names := flag.String("run", "first,daemon,kustomize,neighbours,faults,images,helm",
+	names := flag.String("run", "first,daemon,kustomize,neighbours,faults,images,helm,apps",
 		"suites to run; there are also bare and soak")
 	flag.Parse()
 	ctx, stop := signal.NotifyContext(context.Background(), os.Interrupt, syscall.SIGTERM)

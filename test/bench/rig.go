@@ -10,7 +10,7 @@ import (
 	"syscall"
 	"time"
 
-	"github.com/weir-gitops/weir/internal/controller/daemon"
+	"github.com/weir-gitops/weir/internal/controller"
 	"github.com/weir-gitops/weir/internal/server/api"
 	"github.com/weir-gitops/weir/internal/status"
 	"github.com/weir-gitops/weir/test/testbed"
@@ -128,7 +128,7 @@ func (r *rig) until(every time.Duration, holds func() bool) {
 }
 
 func (w *weir) sync() {
-	result := must(w.client.Sync(w.ctx, daemon.SyncRequest{}, func(status.Event) {}))
+	result := must(w.client.Sync(w.ctx, controller.SyncRequest{}, func(status.Event) {}))
 	if result.Failed() {
 		check(fmt.Errorf("the sync failed: %s", result.Problems[0]))
 	}

@@ -15,7 +15,7 @@ func TestFailedDiscoveryStopsNoRunningWatch(t *testing.T) {
 	w.push(files{"a.yaml": configMap("a", "1")})
 	client, err := kube.Connect(kube.Config{Kubeconfig: w.kubeconfig})
 	check(t, err)
-	reconciler, err := engine.Open(t.Context(), client, engine.Config{Owner: object.Owner{Namespace: w.ns, Name: "default"}})
+	reconciler, err := engine.Open(t.Context(), engine.Clients{Target: client, State: client}, engine.Config{Owner: object.Owner{Namespace: w.ns, Name: "default"}})
 	check(t, err)
 	defer reconciler.Close()
 	reconciler.Follow(func(bool) {})

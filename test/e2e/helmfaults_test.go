@@ -28,7 +28,7 @@ func TestANewChartNeverMeetsOldValues(t *testing.T) {
 			d.released(with(w.app("values: {word: better}"), files{"bad.yaml": deleted}))
 			equal(t, "history", w.history("app"), "superseded deployed")
 			equal(t, "value", w.value("app"), "better")
-			d.weir("explain", "configmap/app").exits(1).says("comes from the chart of " + w.ns + ":helmrelease/app")
+			d.weir("explain", "configmap/app").exits(0).says("comes from the chart of " + w.ns + ":helmrelease/app")
 			d.weir("explain", "helmrelease/app").exits(0).says("app-1.0.0")
 			d.awaitHistory("upgrade of release " + w.ns + "/app succeeded")
 		})

@@ -10,7 +10,7 @@ import (
 	"sync/atomic"
 	"syscall"
 
-	"github.com/weir-gitops/weir/internal/controller/daemon"
+	"github.com/weir-gitops/weir/internal/controller"
 	"github.com/weir-gitops/weir/internal/server/api"
 	"github.com/weir-gitops/weir/internal/status"
 	"github.com/weir-gitops/weir/test/testbed"
@@ -109,7 +109,7 @@ func (d *running) awaitProblem(text string) {
 
 func (d *running) trySync() status.Sync {
 	d.w.t.Helper()
-	report, err := d.client.Sync(d.w.t.Context(), daemon.SyncRequest{}, func(status.Event) {})
+	report, err := d.client.Sync(d.w.t.Context(), controller.SyncRequest{}, func(status.Event) {})
 	check(d.w.t, err)
 	return report
 }

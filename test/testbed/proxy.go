@@ -154,11 +154,16 @@ func (p *Proxy) Watching(suffix string) (n int) {
 
 // Take returns the requests since the last call, less those for Leases and watches.
 func (p *Proxy) Take() []Request {
+	return slices.DeleteFunc(p.TakeAll(), func(r Request) bool { return r.IsLease() || r.IsWatch() })
+}
+
+// TakeAll returns every request since the last call.
+func (p *Proxy) TakeAll() []Request {
 	p.mu.Lock()
 	defer p.mu.Unlock()
 	requests := p.requests
 	p.requests = nil
-	return slices.DeleteFunc(requests, func(r Request) bool { return r.IsLease() || r.IsWatch() })
+	return requests
 }
 
 // Close stops the proxy.

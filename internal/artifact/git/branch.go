@@ -68,7 +68,7 @@ func (m *Mirror) MayPush(ctx context.Context, commit string) error {
 }
 
 func (m *Mirror) push(ctx context.Context, refspec, option string) error {
-	if err := m.cache.checkPush(); err != nil {
+	if err := m.cache.mayPush(); err != nil {
 		return err
 	}
 	_, err := m.talk(ctx, "push", "--quiet", "--no-follow-tags", "--recurse-submodules=no", option, "--",

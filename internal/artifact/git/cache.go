@@ -8,6 +8,7 @@ import (
 	"path/filepath"
 	"regexp"
 	"sync"
+	"sync/atomic"
 	"time"
 )
 
@@ -15,10 +16,12 @@ import (
 type Options struct {
 	// Dir keeps mirrors between runs, for one process at a time.
 	// If empty, they go in a temporary directory.
-	Dir     string
-	Timeout time.Duration
-	Auth    Auth
-	Trust   Trust
+	Dir string
+	// Credential keeps the mirrors in Dir apart from those of caches that have another.
+	Credential string
+	Timeout    time.Duration
+	Auth       Auth
+	Trust      Trust
 	// Home is the source's own repo, if it has one. Its HTTP credentials go to
 	// its host only, and only a local repo may lead to other local repos.
 	Home *Remote
@@ -29,7 +32,7 @@ type Options struct {
 type Cache struct {
 	options Options
 	// checkPush returns why no push may start now.
-	checkPush func() error
+	checkPush atomic.Pointer[func() error]
 
 	mu      sync.Mutex
 	tempDir string
@@ -47,15 +50,21 @@ type base struct {
 // NewCache makes a cache, which touches the disk only once it is used.
 func NewCache(options Options) *Cache {
 	return &Cache{
-		options:   options,
-		checkPush: func() error { return nil },
-		stores:    map[string]*store{},
-		bases:     map[string]*base{},
+		options: options,
+		stores:  map[string]*store{},
+		bases:   map[string]*base{},
 	}
 }
 
-// FencePushes has check called before each push, which its error stops. It must be called before the cache is used.
-func (c *Cache) FencePushes(check func() error) { c.checkPush = check }
+// FencePushes has check called before each push, which its error stops.
+func (c *Cache) FencePushes(check func() error) { c.checkPush.Store(&check) }
+
+func (c *Cache) mayPush() error {
+	if check := c.checkPush.Load(); check != nil {
+		return (*check)()
+	}
+	return nil
+}
 
 // Close removes the cache if it is a temporary one.
 func (c *Cache) Close() {
@@ -92,14 +101,17 @@ func (c *Cache) mirror(remote Remote, use string) (*Mirror, error) {
 		remote.user, remote.password = home.user, home.password
 	}
 
-	shared, err := c.store(storeName(remote, use))
+	shared, err := c.store(c.storeName(remote, use))
 	if err != nil {
 		return nil, fmt.Errorf("cannot make a directory for git mirrors (see --cache-dir): %w", err)
 	}
 	return &Mirror{store: shared, cache: c, remote: remote, auth: auth, timeout: c.options.Timeout}, nil
 }
 
-func storeName(remote Remote, use string) string {
+func (c *Cache) storeName(remote Remote, use string) string {
+	if c.options.Credential != "" {
+		use += "\n" + c.options.Credential
+	}
 	return fmt.Sprintf("%.12x", sha256.Sum256([]byte(remote.address+"\n"+use)))
 }
 
@@ -130,7 +142,7 @@ func (c *Cache) evictUnused(dir string) {
 	entries, _ := os.ReadDir(dir) // the fetch that follows reports a directory that cannot be used
 	for _, entry := range entries {
 		name := entry.Name()
-		isHome := c.options.Home != nil && name == storeName(*c.options.Home, "")
+		isHome := c.options.Home != nil && name == c.storeName(*c.options.Home, "")
 		info, err := entry.Info()
 		if err == nil && !isHome && storeNames.MatchString(name) && time.Since(info.ModTime()) > maxIdle {
 			_ = os.RemoveAll(filepath.Join(dir, name)) // the next eviction tries again

@@ -11,6 +11,8 @@ import (
 // Cache keeps what matters of each object that a query selects.
 type Cache[T comparable] struct {
 	*Watch
+	// Removed, if it is set before the cache runs, is given what was kept of each object that goes.
+	Removed func(T)
 	reduce  func(*Live) T
 	changed func(object.ID)
 
@@ -93,5 +95,8 @@ func (c *Cache[T]) put(id object.ID, value *T) {
 	c.mu.Unlock()
 	if existed != (value != nil) || existed && old != *value {
 		c.changed(id)
+	}
+	if existed && value == nil && c.Removed != nil {
+		c.Removed(old)
 	}
 }

@@ -23,7 +23,7 @@ func (c *Client) Health(ctx context.Context, state State) object.Health {
 	if state.pendingClass == "" {
 		return state.Health
 	}
-	classes := &c.classes
+	classes := &c.connection.classes
 	classes.mu.Lock()
 	defer classes.mu.Unlock()
 	if time.Since(classes.since) > 10*time.Second {
@@ -31,7 +31,7 @@ func (c *Client) Health(ctx context.Context, state State) object.Health {
 	}
 	lazy, known := classes.lazy[state.pendingClass]
 	if !known {
-		class, err := getJSON[storage.StorageClass](ctx, c, request{
+		class, err := getJSON[storage.StorageClass](ctx, c.connection.own, request{
 			path: "/apis/storage.k8s.io/v1/storageclasses/" + state.pendingClass, timeout: discoveryTimeout,
 		})
 		lazy = err == nil && class.VolumeBindingMode != nil &&

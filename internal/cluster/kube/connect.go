@@ -55,19 +55,24 @@ func (c Config) load() (*rest.Config, error) {
 	return config, nil
 }
 
-// Client talks to one API server. It sets no rate limit of its own, and obeys the server's.
+// Client talks to one API server as one identity. It sets no rate limit of its own, and obeys the server's.
 type Client struct {
-	config      Config
-	server      *url.URL
-	http        *http.Client
-	fence       *fence
-	credentials credentials
-	// HomeNamespace is the pod's own, else the context's.
-	HomeNamespace string
+	connection *connection
+	http       *http.Client
+	self       account
+}
 
-	kinds   kinds
-	classes storageClasses
-	self    account
+// connection is what all identities on one cluster and credential share.
+type connection struct {
+	// own is the client of the credential's own identity. It makes the requests whose answers are shared.
+	own           *Client
+	config        Config
+	server        *url.URL
+	homeNamespace string
+	fence         *fence
+	credentials   credentials
+	kinds         kinds
+	classes       storageClasses
 }
 
 // Connect makes a client. It sends no request.
@@ -80,32 +85,35 @@ func Connect(c Config) (*Client, error) {
 	if err != nil {
 		return nil, fmt.Errorf("the kubeconfig's server is not a URL: %w", err)
 	}
-	client := &Client{
+	shared := &connection{
 		config:        c,
 		server:        server,
 		credentials:   credentials{config: c, host: config.Host},
-		HomeNamespace: c.Namespace(),
+		homeNamespace: c.Namespace(),
 	}
-	if err := client.credentials.use(config); err != nil {
+	if err := shared.credentials.use(config); err != nil {
 		return nil, fmt.Errorf("cannot use the kubeconfig's credentials: %w", err)
 	}
-	client.fence = &fence{next: denialMasker{&client.credentials}}
-	client.http = &http.Client{Transport: client.fence}
+	shared.fence = &fence{next: denialMasker{&shared.credentials}}
+	shared.own = &Client{connection: shared, http: &http.Client{Transport: shared.fence}}
 	if filepath.Dir(config.BearerTokenFile) == serviceAccountDir {
 		if namespace, err := os.ReadFile(serviceAccountDir + "/namespace"); err == nil {
-			client.HomeNamespace = strings.TrimSpace(string(namespace))
+			shared.homeNamespace = strings.TrimSpace(string(namespace))
 		}
 	}
-	return client, nil
+	return shared.own, nil
 }
 
+// HomeNamespace is the pod's own, else the context's.
+func (c *Client) HomeNamespace() string { return c.connection.homeNamespace }
+
 // Server is the API server's address.
-func (c *Client) Server() string { return c.server.Redacted() }
+func (c *Client) Server() string { return c.connection.server.Redacted() }
 
 // RESTConfig is for libraries that make their own requests. They share the client's connections, credentials and fence.
 func (c *Client) RESTConfig() *rest.Config {
 	return &rest.Config{
-		Host:           c.server.String(),
+		Host:           c.connection.server.String(),
 		Transport:      c.http.Transport,
 		QPS:            -1,
 		Timeout:        requestTimeout,

@@ -125,5 +125,5 @@ func (c *Client) HealthOf(ctx context.Context, resource Resource, live *Live) ob
 }
 
 func reduceUnowned(resource Resource, live *Live) State {
-	return (&Store{selection: AppliedBy(object.Owner{})}).StateOf(resource, live)
+	return Applied().stateOf(resource, live, object.Owner{}.Manager())
 }

@@ -11,7 +11,7 @@ import (
 
 // Fence makes the client refuse every later write, with ErrLeaseLost, unless the Lease is held.
 // That covers retries, and the libraries that use RESTConfig.
-func (c *Client) Fence(lease *Lease) { c.fence.lease.Store(lease) }
+func (c *Client) Fence(lease *Lease) { c.connection.fence.lease.Store(lease) }
 
 type withoutLease struct{}
 

@@ -32,8 +32,8 @@ func (s *slowServer) RoundTrip(request *http.Request) (*http.Response, error) {
 
 // leadingClient has just renewed a Lease that is valid for ten seconds. The context is that of its work.
 func leadingClient(t *testing.T, server *slowServer) (*Client, *Lease, context.Context) {
-	client := &Client{server: &url.URL{}, fence: &fence{next: server}}
-	client.http = &http.Client{Transport: client.fence}
+	client := &Client{connection: &connection{server: &url.URL{}, fence: &fence{next: server}}}
+	client.http = &http.Client{Transport: client.connection.fence}
 	work, stop := context.WithCancelCause(t.Context())
 	lease := &Lease{lock: &observedLock{validFor: 10 * time.Second, renewed: thisInstant(), stopWork: stop}}
 	client.Fence(lease)

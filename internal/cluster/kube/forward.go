@@ -52,11 +52,11 @@ func (c *Client) Forward(ctx context.Context, pod Ref, to string) (Tunnel, error
 
 // podDialer tries WebSockets first, which pass through more proxies than SPDY.
 func (c *Client) podDialer(pod Ref) (httpstream.Dialer, error) {
-	config, err := c.config.load()
+	config, err := c.connection.config.load()
 	if err != nil {
 		return nil, err
 	}
-	target := c.server.JoinPath(pod.url(), "portforward")
+	target := c.connection.server.JoinPath(pod.url(), "portforward")
 	transport, upgrader, errSPDY := spdy.RoundTripperFor(config)
 	websocket, err := portforward.NewSPDYOverWebsocketDialerForStreaming(target, config)
 	if err = cmp.Or(errSPDY, err); err != nil {

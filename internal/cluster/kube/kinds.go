@@ -95,17 +95,17 @@ type answer struct {
 // discover returns the cached answer, or waits for it. Callers share one request, so none of them can cancel it.
 func (c *Client) discover(ctx context.Context, group, version string) *answer {
 	path := strings.TrimSuffix(groupPath(group, version), "/")
-	c.kinds.mu.Lock()
-	if c.kinds.answers == nil {
-		c.kinds.answers = map[string]*answer{}
+	c.connection.kinds.mu.Lock()
+	if c.connection.kinds.answers == nil {
+		c.connection.kinds.answers = map[string]*answer{}
 	}
-	a := c.kinds.answers[path]
+	a := c.connection.kinds.answers[path]
 	if a == nil {
 		a = &answer{ready: make(chan struct{})}
-		c.kinds.answers[path] = a
-		go a.fetch(context.WithoutCancel(ctx), c, group, version)
+		c.connection.kinds.answers[path] = a
+		go a.fetch(context.WithoutCancel(ctx), c.connection.own, group, version)
 	}
-	c.kinds.mu.Unlock()
+	c.connection.kinds.mu.Unlock()
 
 	select {
 	case <-a.ready:
@@ -162,8 +162,8 @@ func (c *Client) findInGroup(ctx context.Context, kind object.GroupKind, version
 	if i := slices.IndexFunc(a.resources, func(r Resource) bool { return r.GroupKind == kind }); i >= 0 {
 		return a.resources[i], true, nil
 	}
-	c.kinds.mu.Lock()
-	defer c.kinds.mu.Unlock()
+	c.connection.kinds.mu.Lock()
+	defer c.connection.kinds.mu.Unlock()
 	a.missed = true
 	return Resource{}, false, a.err
 }
@@ -203,22 +203,22 @@ func (c *Client) AnyVersion(ctx context.Context, kind object.GroupKind, version 
 
 // ForgetMisses makes the next lookup of each kind that was not found ask the server again.
 func (c *Client) ForgetMisses() {
-	c.kinds.mu.Lock()
-	defer c.kinds.mu.Unlock()
-	for path, a := range c.kinds.answers {
+	c.connection.kinds.mu.Lock()
+	defer c.connection.kinds.mu.Unlock()
+	for path, a := range c.connection.kinds.answers {
 		if isGroup := strings.Count(path, "/") < 3 && path != "/api/v1"; a.missed || isGroup {
-			delete(c.kinds.answers, path)
+			delete(c.connection.kinds.answers, path)
 		}
 	}
 }
 
 // ForgetGroup drops what is known of a group, whose kinds have changed.
 func (c *Client) ForgetGroup(group string) {
-	c.kinds.mu.Lock()
-	defer c.kinds.mu.Unlock()
-	for path := range c.kinds.answers {
+	c.connection.kinds.mu.Lock()
+	defer c.connection.kinds.mu.Unlock()
+	for path := range c.connection.kinds.answers {
 		if strings.HasPrefix(path+"/", groupPath(group, "")) {
-			delete(c.kinds.answers, path)
+			delete(c.connection.kinds.answers, path)
 		}
 	}
 }

@@ -29,7 +29,8 @@ func (slowDiscovery) RoundTrip(request *http.Request) (*http.Response, error) {
 
 func TestOneCallersCancellationFailsNoOtherLookup(t *testing.T) {
 	synctest.Test(t, func(t *testing.T) {
-		client := &Client{server: &url.URL{}, http: &http.Client{Transport: slowDiscovery{}}}
+		client := &Client{connection: &connection{server: &url.URL{}}, http: &http.Client{Transport: slowDiscovery{}}}
+		client.connection.own = client
 		impatient, cancel := context.WithTimeout(t.Context(), time.Millisecond)
 		defer cancel()
 		if _, err := client.Resource(impatient, object.ConfigMap, "v1"); !errors.Is(err, context.DeadlineExceeded) {

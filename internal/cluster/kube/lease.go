@@ -42,7 +42,7 @@ type LeaseView struct {
 // Lease names a source's Lease. A process that starts with the identity of the
 // holder resumes it at once, so no two running processes may share one.
 func (c *Client) Lease(owner object.Owner, identity string, duration time.Duration) (*Lease, error) {
-	client, err := coordination.NewForConfigAndClient(&rest.Config{Host: c.server.String(), QPS: -1},
+	client, err := coordination.NewForConfigAndClient(&rest.Config{Host: c.connection.server.String(), QPS: -1},
 		&http.Client{Transport: c.http.Transport, Timeout: max(duration/3, 2*time.Second)})
 	if err != nil {
 		return nil, err

@@ -85,7 +85,7 @@ func (o *observedLock) Get(ctx context.Context) (*resourcelock.LeaderElectionRec
 
 // read logs in first, since it makes the first request of a campaign, whose deadline is short.
 func (o *observedLock) read(ctx context.Context) (*resourcelock.LeaderElectionRecord, []byte, error) {
-	if err := o.client.credentials.logIn(ctx); err != nil {
+	if err := o.client.connection.credentials.logIn(ctx); err != nil {
 		return nil, nil, err
 	}
 	return o.Interface.Get(ctx)

@@ -27,36 +27,34 @@ type podCheck struct {
 	count int
 }
 
-// CheckPods keeps the health of the store's workloads informed by their pods, until ctx ends. To watch pods would
+// CheckPods keeps the health of the cache's workloads informed by their pods, until ctx ends. To watch pods would
 // cost in proportion to the cluster, so it polls, and only for the workloads that are not healthy.
-func (s *Store) CheckPods(ctx context.Context, client *Client) {
-	s.checkPods(ctx, client.Diagnose)
+func (c *LiveCache) CheckPods(ctx context.Context) {
+	c.checkPods(ctx, c.client.Diagnose)
 }
 
-func (s *Store) checkPods(ctx context.Context, diagnose func(context.Context, State) State) {
-	for s.awaitPodChecks(ctx) && pace.Sleep(ctx, podCheckPause) {
-		id, state, due := s.nextPodCheck()
+func (c *LiveCache) checkPods(ctx context.Context, diagnose func(context.Context, State) State) {
+	for c.awaitPodChecks(ctx) && pace.Sleep(ctx, podCheckPause) {
+		id, state, due := c.nextPodCheck()
 		if !due {
 			continue
 		}
 		began := time.Now()
 		diagnosed := diagnose(ctx, state)
-		if s.putDiagnosis(id, diagnosed, time.Since(began)) {
-			s.changed(id, HealthChanged)
-		}
+		deliver(c.putDiagnosis(id, diagnosed, time.Since(began)))
 	}
 }
 
 // awaitPodChecks blocks while no check is scheduled. It reports false if ctx ends first.
-func (s *Store) awaitPodChecks(ctx context.Context) bool {
-	s.mu.RLock()
-	scheduled := len(s.podChecks)
-	s.mu.RUnlock()
+func (c *LiveCache) awaitPodChecks(ctx context.Context) bool {
+	c.mu.RLock()
+	scheduled := len(c.podChecks)
+	c.mu.RUnlock()
 	if scheduled > 0 {
 		return true
 	}
 	select {
-	case <-s.podCheckAdded:
+	case <-c.podCheckAdded:
 		return true
 	case <-ctx.Done():
 		return false
@@ -64,48 +62,52 @@ func (s *Store) awaitPodChecks(ctx context.Context) bool {
 }
 
 // schedulePodCheck brings a check forward when a workload has changed. The caller holds the lock.
-func (s *Store) schedulePodCheck(id object.ID) {
-	check := s.podChecks[id]
+func (c *LiveCache) schedulePodCheck(id object.ID) {
+	check := c.podChecks[id]
 	check.due, check.count = pace.Earliest(check.due, time.Now().Add(firstPodCheck)), 0
 	if check.due.Before(check.rested) {
 		check.due = check.rested
 	}
-	s.podChecks[id] = check
-	s.podCheckAdded.Fire()
+	c.podChecks[id] = check
+	c.podCheckAdded.Fire()
 }
 
 // nextPodCheck gives the workload whose check is the longest overdue, and forgets those that need none any more.
-func (s *Store) nextPodCheck() (next object.ID, state State, due bool) {
-	s.mu.Lock()
-	defer s.mu.Unlock()
+func (c *LiveCache) nextPodCheck() (next object.ID, state State, due bool) {
+	c.mu.Lock()
+	defer c.mu.Unlock()
 	earliest := time.Now()
-	for id, check := range s.podChecks {
-		if stored := s.states[id]; stored.unready == nil || stored.Gone {
-			delete(s.podChecks, id)
-		} else if !check.due.After(earliest) {
-			next, state, due, earliest = id, stored.State, true, check.due
+	for id, check := range c.podChecks {
+		entry := c.states[id]
+		if entry == nil || entry.unready == nil || entry.Gone {
+			delete(c.podChecks, id)
+		} else if !check.due.After(earliest) && c.stores[entry.route] != nil {
+			next, state, due, earliest = id, entry.State, true, check.due
 		}
 	}
 	return next, state, due
 }
 
-// putDiagnosis reports whether the workload's health has changed by it.
-func (s *Store) putDiagnosis(id object.ID, diagnosed State, took time.Duration) bool {
-	s.mu.Lock()
-	defer s.mu.Unlock()
+// putDiagnosis gives news if the workload's health has changed by it.
+func (c *LiveCache) putDiagnosis(id object.ID, diagnosed State, took time.Duration) notice {
+	c.mu.Lock()
+	defer c.mu.Unlock()
 	now := time.Now()
-	check := podCheck{count: s.podChecks[id].count + 1, rested: now.Add(min(podCheckRest*took, slowestPodCheck))}
-	old := s.states[id]
+	check := podCheck{count: c.podChecks[id].count + 1, rested: now.Add(min(podCheckRest*took, slowestPodCheck))}
+	entry := c.states[id]
 	check.due = check.rested.Add(pace.Doubling(firstPodCheck, slowestPodCheck, check.count))
-	s.podChecks[id] = check
-	if old.unready == nil || !old.sameSpec(diagnosed) {
-		return false
+	c.podChecks[id] = check
+	if entry == nil || entry.unready == nil || !entry.sameSpec(diagnosed) {
+		return notice{}
 	}
+	old := entry.State
 	if old.Ended != "" && diagnosed.Ended != "" {
 		// The pods of a Job that has ended have nothing more to tell.
-		delete(s.podChecks, id)
+		delete(c.podChecks, id)
 	}
-	state := old.WithTrouble(diagnosed.Trouble()).settledAfter(old.State)
-	s.states[id] = stored{state, old.at}
-	return state.Health != old.Health
+	entry.State = old.WithTrouble(diagnosed.Trouble()).settledAfter(old)
+	if entry.Health == old.Health {
+		return notice{}
+	}
+	return c.markDirty(entry.route, id, HealthChanged)
 }

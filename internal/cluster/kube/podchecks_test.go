@@ -23,13 +23,13 @@ type podCheckRig struct {
 
 func newPodCheckRig(t *testing.T) *podCheckRig {
 	r := &podCheckRig{t: t}
-	r.store = NewStore(AppliedBy(object.Owner{}), nil, object.Aliases{}, func(object.ID, Change) { r.told.Add(1) })
+	r.store = NewLiveCache(nil, Applied()).Open("", func(object.ID, Change) { r.told.Add(1) })
 	pod, err := object.Decode([]byte(`{"metadata": {"name": "db-0", "ownerReferences": [{"controller": true, "uid": "u"}]},
 		"status": {"containerStatuses": [{"name": "main", "state": {"waiting": {"reason": "CrashLoopBackOff"}}}]}}`))
 	if err != nil {
 		t.Fatal(err)
 	}
-	go r.store.checkPods(t.Context(), func(_ context.Context, state State) State {
+	go r.store.cache.checkPods(t.Context(), func(_ context.Context, state State) State {
 		r.checks.Add(1)
 		return state.WithTrouble(state.unready.workload.Diagnose([]health.Pod{health.PodOf(pod)}))
 	})

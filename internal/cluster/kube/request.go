@@ -77,7 +77,7 @@ func (c *Client) do(ctx context.Context, r request) (result response, err error)
 
 // stream sends a request until it is answered, and has read take the answer.
 func (c *Client) stream(ctx context.Context, r request, read func(*http.Response) error) error {
-	if err := c.credentials.logIn(ctx); err != nil {
+	if err := c.connection.credentials.logIn(ctx); err != nil {
 		return c.unreachable(ctx, err)
 	}
 	timeout := cmp.Or(r.timeout, requestTimeout)
@@ -108,7 +108,7 @@ type deadlineError time.Duration
 func (d deadlineError) Error() string { return "waited " + time.Duration(d).String() }
 
 func (c *Client) attempt(ctx context.Context, r request, read func(*http.Response) error) error {
-	target := *c.server
+	target := *c.connection.server
 	target.Path, target.RawPath, target.RawQuery = strings.TrimSuffix(target.Path, "/")+r.path, "", r.query.Encode()
 	request, err := http.NewRequestWithContext(ctx, cmp.Or(r.method, http.MethodGet), target.String(),
 		bytes.NewReader(r.body))

@@ -80,21 +80,21 @@ func (h ManualManagers) Include(manager string) bool {
 // reports says whether the object's body can tell anything of its health.
 func (r Resource) reports() bool { return r.HasStatus || !r.BuiltIn() }
 
-// StateOf keeps what a source needs to know of an object.
-func (s *Store) StateOf(resource Resource, live *Live) State {
+// stateOf keeps what an app needs to know of an object that a manager applies.
+func (s Selection) stateOf(resource Resource, live *Live, manager string) State {
 	state := State{
 		UID: string(live.UID), Version: live.ResourceVersion,
-		Fingerprint: s.selection.Fingerprint(live),
+		Fingerprint: s.Fingerprint(live, manager),
 		Generation:  live.Generation,
 		Health:      object.Health{Condition: object.Healthy},
 		Replicas:    NoReplicas,
 		Terminating: live.DeletionTimestamp != nil,
-		Ignored:     s.aliases.Pauses(live.Labels, live.Annotations),
-		Managed:     live.Applied(s.selection.Manager) != nil,
+		Ignored:     s.Aliases.Pauses(live.Labels, live.Annotations),
+		Managed:     live.Applied(manager) != nil,
 	}
 	var byHand []byte
 	for _, entry := range live.ManagedFields {
-		if s.manual.Made(entry) {
+		if s.ManualManagers.Made(entry) {
 			byHand = appendEntry(byHand, entry)
 		}
 	}
@@ -102,7 +102,7 @@ func (s *Store) StateOf(resource Resource, live *Live) State {
 		state.ByHand = object.Digest(byHand)
 	}
 	owns := func(field string) bool {
-		own := live.Applied(s.selection.Manager)
+		own := live.Applied(manager)
 		return own != nil && own.FieldsV1 != nil && bytes.Contains(own.FieldsV1.GetRawBytes(), []byte(`"f:`+field+`"`))
 	}
 	if resource.reports() {

@@ -1,219 +1,154 @@
 package kube
 
 import (
-	"sync"
-
-	"k8s.io/apimachinery/pkg/util/resourceversion"
+	"maps"
+	"slices"
 
 	"github.com/weir-gitops/weir/internal/object"
-	"github.com/weir-gitops/weir/internal/pace"
 )
 
-// Store is a source's picture of its live objects. Watches and the answers to
-// its own writes both feed it, and the newer version wins.
+// Store is one owner's part of a live cache. To it, an object of any other owner is gone.
 type Store struct {
-	selection Selection
-	manual    ManualManagers
-	aliases   object.Aliases
-
-	mu     sync.RWMutex
-	states map[object.ID]stored
-	// listed are the scopes in which an object that the store lacks does not exist.
-	listed map[scope]bool
-	// clock counts writes, to tell a list from what was learnt after it began.
-	clock   uint64
+	cache   *LiveCache
+	route   string
+	manager string
 	changed func(object.ID, Change)
-	// podChecks has the workloads that are not healthy.
-	podChecks map[object.ID]podCheck
-	// podCheckAdded wakes CheckPods, which sleeps while there is none.
-	podCheckAdded pace.Trigger
+	// The cache's mu guards dirty and epoch, which is the cache's as of the last TakeDirty.
+	dirty dirtySet
+	epoch uint64
 }
 
-// Selection says which objects a store holds, and what counts as an edit to one.
-type Selection struct {
-	// Label has Value on each of them. With no value, the store has only what it is told.
-	Label, Value string
-	Manager      string
-	Fingerprint  func(*Live) string
-}
-
-// AppliedBy selects the objects that a source applies.
-func AppliedBy(owner object.Owner) Selection {
-	s := Selection{Label: object.OwnerLabel, Manager: owner.Manager()}
-	s.Fingerprint = func(live *Live) string { return live.Fingerprint(s.Manager) }
-	if owner.Named() {
-		s.Value = owner.Label()
-	}
+// Open gives the store of a route, which no other may have open. The store of the empty route has no watch, and holds
+// whatever it is told. Changed hears what the watches bring, and must not block.
+func (c *LiveCache) Open(route string, changed func(object.ID, Change)) *Store {
+	s := &Store{cache: c, route: route, manager: c.selection.Manager(route), changed: changed}
+	s.dirty.all = true
+	c.mu.Lock()
+	defer c.mu.Unlock()
+	c.stores[route] = s
 	return s
 }
 
-type stored struct {
-	State
-	at uint64
-}
-
-// scope is a kind in one namespace, or in all.
-type scope struct {
-	kind      object.GroupKind
-	namespace string
-}
-
-// Change says how much of an object's state changed.
-type Change uint8
-
-// The changes, each more telling than the last.
-const (
-	// Touched is any new version.
-	Touched Change = iota
-	// HealthChanged is a new condition, or a new reason for it.
-	HealthChanged
-	// Edited is a change that may call for a repair.
-	Edited
-)
-
-// NewStore makes an empty store. Changed is told of what watches bring, and must not block.
-func NewStore(selection Selection, hands ManualManagers, aliases object.Aliases, changed func(object.ID, Change)) *Store {
-	return &Store{
-		selection: selection, manual: hands, aliases: aliases, changed: changed,
-		states: map[object.ID]stored{}, listed: map[scope]bool{},
-		podChecks: map[object.ID]podCheck{}, podCheckAdded: pace.NewTrigger(),
+// Close ends the watches that no other store needs. The last store takes all that the cache knows with it.
+func (s *Store) Close() {
+	c := s.cache
+	c.setWatches(s, nil, false)
+	c.mu.Lock()
+	defer c.mu.Unlock()
+	if c.stores[s.route] == s {
+		delete(c.stores, s.route)
+	}
+	if len(c.stores) == 0 {
+		clear(c.states)
 	}
 }
 
 // Get returns an object's state, and false if nothing is known of it.
 func (s *Store) Get(id object.ID) (State, bool) {
-	s.mu.RLock()
-	defer s.mu.RUnlock()
-	if found, ok := s.states[id]; ok {
-		return found.State, true
+	c := s.cache
+	c.mu.RLock()
+	defer c.mu.RUnlock()
+	entry := c.states[id]
+	if entry != nil && entry.route == s.route {
+		return entry.State, true
 	}
-	return State{Gone: true}, s.follows(id)
+	return State{Gone: true}, c.follows(id)
 }
 
 // Follows reports whether an object's kind could be listed when that was last tried.
 // If not, what Get has of it is only what was last seen.
 func (s *Store) Follows(id object.ID) bool {
-	s.mu.RLock()
-	defer s.mu.RUnlock()
-	return s.follows(id)
+	s.cache.mu.RLock()
+	defer s.cache.mu.RUnlock()
+	return s.cache.follows(id)
 }
 
-func (s *Store) follows(id object.ID) bool {
-	return s.listed[scope{id.GroupKind, ""}] || s.listed[scope{id.GroupKind, id.Namespace}]
+// FollowsKind reports whether Follows holds for every object of a kind that is within bounds.
+func (s *Store) FollowsKind(kind object.GroupKind) bool {
+	c := s.cache
+	c.mu.RLock()
+	defer c.mu.RUnlock()
+	if len(c.selection.Namespaces) == 0 || c.listed[scope{kind, ""}] {
+		return c.listed[scope{kind, ""}]
+	}
+	unlisted := func(namespace string) bool { return !c.listed[scope{kind, namespace}] }
+	return !slices.ContainsFunc(c.selection.Namespaces, unlisted)
 }
 
-// Observe records the answer to one of the source's own requests, and returns the state that a watch would give.
+// Manager is the field manager of the store's owner.
+func (s *Store) Manager() string { return s.manager }
+
+// Fingerprint is the one that the object's state would have.
+func (s *Store) Fingerprint(live *Live) string { return s.cache.selection.Fingerprint(live, s.manager) }
+
+// StateOf reduces an object as the store would, and stores nothing.
+func (s *Store) StateOf(resource Resource, live *Live) State {
+	return s.cache.selection.stateOf(resource, live, s.manager)
+}
+
+// Observe records the answer to one of the owner's requests, and returns the state that a watch would give.
 func (s *Store) Observe(ref Ref, live *Live) State {
-	if s.selection.Value != "" && live.Labels[s.selection.Label] != s.selection.Value {
-		s.Forget(ref.ID()) // no watch would keep it current
+	if s.route != "" && s.cache.selection.routeOf(live) != s.route {
+		s.Forget(ref.ID())
 		return State{Gone: true, UID: string(live.UID)}
 	}
 	state := s.StateOf(ref.Resource, live)
-	s.put(ref.ID(), state, 0)
+	_, former := s.cache.put(ref.ID(), s.route, state, 0)
+	deliver(former)
 	return state
 }
 
-// Forget records that an object was found not to exist.
+// Forget records that an object was found not to exist, or not to be the owner's.
 func (s *Store) Forget(id object.ID) {
-	s.mu.Lock()
-	defer s.mu.Unlock()
-	s.clock++
-	s.states[id] = stored{State{Gone: true, Version: s.states[id].Version}, s.clock}
-}
-
-// put stores a version unless a newer one is there, and reports what changed.
-// A list that began at clock since overrules whatever is older than itself, so
-// the store recovers even if the server's versions go back, as after a restore.
-func (s *Store) put(id object.ID, state State, since uint64) (Change, bool) {
-	s.mu.Lock()
-	defer s.mu.Unlock()
-	old, existed := s.states[id]
-	order, err := resourceversion.CompareResourceVersion(old.Version, state.Version)
-	if err == nil && order > 0 && old.at >= since {
-		return Touched, false
-	}
-	state = state.after(old.State)
-	if state.unready != nil {
-		s.schedulePodCheck(id)
-	}
-	s.clock++
-	s.states[id] = stored{state, s.clock}
-	switch {
-	case !existed, old.Gone != state.Gone, old.Fingerprint != state.Fingerprint, old.Ignored != state.Ignored, old.ByHand != state.ByHand:
-		return Edited, true
-	case old.Health != state.Health:
-		return HealthChanged, true
-	}
-	return Touched, true
-}
-
-// feed brings one watch's news to the store.
-type feed struct {
-	store *Store
-	query Query
-	since uint64
-	seen  map[object.ID]bool
-}
-
-func (f *feed) id(live *Live) object.ID { return f.query.At(live.Namespace, live.Name).ID() }
-
-func (f *feed) BeginList() {
-	f.store.mu.Lock()
-	defer f.store.mu.Unlock()
-	f.store.clock++
-	f.since, f.seen = f.store.clock, map[object.ID]bool{}
-}
-
-func (f *feed) Listed(live *Live) {
-	f.seen[f.id(live)] = true
-	f.observe(live, false, f.since)
-}
-
-func (f *feed) EndList(whole bool) {
-	var lost []object.ID
-	f.store.mu.Lock()
-	f.store.listed[scope{f.query.GroupKind, f.query.Namespace}] = whole
-	for id, state := range f.store.states {
-		if whole && f.covers(id) && state.at < f.since && !f.seen[id] {
-			delete(f.store.states, id)
-			if !state.Gone {
-				lost = append(lost, id)
-			}
-		}
-	}
-	f.store.mu.Unlock()
-	f.seen = nil
-	for _, id := range lost {
-		f.store.changed(id, Edited)
-	}
-}
-
-func (f *feed) Event(live *Live, deleted bool) { f.observe(live, deleted, 0) }
-
-func (f *feed) observe(live *Live, gone bool, since uint64) {
-	id := f.id(live)
-	if old, _ := f.store.Get(id); old.Version == live.ResourceVersion && old.Gone == gone {
+	c := s.cache
+	c.mu.Lock()
+	defer c.mu.Unlock()
+	version := ""
+	entry := c.states[id]
+	if entry != nil && entry.route != s.route {
 		return
 	}
-	state := f.store.StateOf(f.query.Resource, live)
-	state.Gone = gone
-	if change, isNew := f.store.put(id, state, since); isNew {
-		f.store.changed(id, change)
+	if entry != nil {
+		version = entry.Version
 	}
+	c.clock++
+	c.states[id] = &cached{State: State{Gone: true, Version: version}, route: s.route, at: c.clock}
+	s.dirty.add(id)
 }
 
-func (f *feed) covers(id object.ID) bool {
-	return id.GroupKind == f.query.GroupKind && (f.query.Namespace == "" || f.query.Namespace == id.Namespace)
+// MarkDirty has the next TakeDirty give an object, of which something else has changed than its state.
+func (s *Store) MarkDirty(id object.ID) {
+	s.cache.mu.Lock()
+	defer s.cache.mu.Unlock()
+	s.dirty.add(id)
 }
 
-// drop forgets all that the feed brought.
-func (f *feed) drop() {
-	f.store.mu.Lock()
-	defer f.store.mu.Unlock()
-	delete(f.store.listed, scope{f.query.GroupKind, f.query.Namespace})
-	for id := range f.store.states {
-		if f.covers(id) {
-			delete(f.store.states, id)
-		}
+// TakeDirty gives the objects of which Get or Follows may answer differently than before the last call.
+// If all is set, that may be any.
+func (s *Store) TakeDirty() (ids []object.ID, all bool) {
+	s.cache.mu.Lock()
+	defer s.cache.mu.Unlock()
+	ids, all = slices.Collect(maps.Keys(s.dirty.ids)), s.dirty.all || s.epoch != s.cache.epoch
+	s.dirty, s.epoch = dirtySet{}, s.cache.epoch
+	return ids, all
+}
+
+// dirtySet is a set of objects, which stands for all once it is large. The zero value is empty.
+type dirtySet struct {
+	ids map[object.ID]struct{}
+	all bool
+}
+
+func (d *dirtySet) add(id object.ID) {
+	// With this many to look at, a look at all the others adds little.
+	const limit = 2000
+	switch {
+	case d.all:
+	case len(d.ids) >= limit:
+		*d = dirtySet{all: true}
+	case d.ids == nil:
+		d.ids = map[object.ID]struct{}{id: {}}
+	default:
+		d.ids[id] = struct{}{}
 	}
 }

@@ -21,19 +21,25 @@ var watchedRef = Resource{GroupKind: object.ConfigMap, Version: "v1", Namespaced
 
 func newWatched() *watched {
 	w := &watched{}
-	selection := Selection{Label: "owner", Value: "us", Fingerprint: func(live *Live) string { return live.Annotations["content"] }}
-	w.Store = NewStore(selection, nil, object.Aliases{}, func(_ object.ID, change Change) {
+	selection := Applied()
+	selection.Fingerprint = func(live *Live, _ string) string { return live.Annotations["content"] }
+	w.Store = NewLiveCache(nil, selection).Open("us", func(_ object.ID, change Change) {
 		w.news = append(w.news, map[Change]string{Touched: "touched", HealthChanged: "health", Edited: "edited"}[change])
 	})
-	w.feed = &feed{store: w.Store, query: Query{Resource: watchedRef.Resource}}
+	w.feed = &feed{cache: w.cache, query: Query{Resource: watchedRef.Resource}}
 	return w
 }
 
 func at(version, content string) *Live {
 	return &Live{ObjectMeta: metav1.ObjectMeta{
 		Namespace: "shop", Name: "a", ResourceVersion: version,
-		Labels: map[string]string{"owner": "us"}, Annotations: map[string]string{"content": content},
+		Labels: map[string]string{object.OwnerLabel: "us"}, Annotations: map[string]string{"content": content},
 	}}
+}
+
+func theirs(live *Live) *Live {
+	live.Labels[object.OwnerLabel] = "them"
+	return live
 }
 
 func (w *watched) list(lives ...*Live) {
@@ -81,14 +87,27 @@ func TestWhatTheStoreMakesOfListsEventsAndWrites(t *testing.T) {
 			live.Labels = nil
 			w.Observe(watchedRef, live)
 		}, "gone", ""},
+		"another owner adopts it": {func(w *watched) { w.feed.Event(theirs(at("11", "old")), false) }, "gone", "edited"},
+		"another owner's write adopts it": {func(w *watched) {
+			w.cache.Open("them", nil).Observe(watchedRef, theirs(at("11", "old")))
+		}, "gone", "edited"},
+		"another owner fails to find it": {func(w *watched) { w.cache.Open("them", nil).Forget(watchedRef.ID()) }, "old", ""},
+		"another owner reads it": {func(w *watched) {
+			w.cache.Open("them", nil).Observe(watchedRef, at("10", "old"))
+		}, "old", ""},
 		"the watch ends for good": {func(w *watched) { w.feed.drop() }, "unknown", ""},
 	} {
 		w := newWatched()
 		w.list(at("10", "old"))
 		w.news = nil
+		before, _ := w.Get(watchedRef.ID())
+		w.TakeDirty()
 		c.then(w)
 
 		state, known := w.Get(watchedRef.ID())
+		if dirty, all := w.TakeDirty(); state != before && len(dirty) == 0 && !all {
+			t.Errorf("%s: the state has changed, and is not dirty", name)
+		}
 		got := state.Fingerprint
 		if !known {
 			got = "unknown"
@@ -110,5 +129,14 @@ func TestAnAbsenceIsKnownOnlyWhereAListWasWhole(t *testing.T) {
 	_, elsewhere := w.Get(watchedRef.Resource.At("bank", "a").ID())
 	if before || !after || elsewhere {
 		t.Errorf("known before the list: %t, after it: %t, in another namespace: %t", before, after, elsewhere)
+	}
+}
+
+func TestAStoreThatOpensLaterHasWhatWasListedBefore(t *testing.T) {
+	w := newWatched()
+	w.list(theirs(at("10", "old")))
+	state, known := w.cache.Open("them", nil).Get(watchedRef.ID())
+	if !known || state.Gone || len(w.news) > 0 {
+		t.Errorf("got %+v, known: %t, and the other store heard %q", state, known, w.news)
 	}
 }

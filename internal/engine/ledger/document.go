@@ -13,6 +13,8 @@ import (
 	"github.com/weir-gitops/weir/internal/status"
 )
 
+const controlsPart, pushesPart = "controls", "pushes"
+
 // Document is a small part of a source's state, which is read and written whole.
 // It is not safe for concurrent use.
 type Document[T any] struct {
@@ -34,7 +36,7 @@ type storedDocument[T any] struct {
 
 // Controls is where a source's suspensions and pin are kept.
 func Controls(client *kube.Client, owner object.Owner) *Document[status.Controls] {
-	return &Document[status.Controls]{client: client, owner: owner, format: 1, record: record{part: "controls"}}
+	return &Document[status.Controls]{client: client, owner: owner, format: 1, record: record{part: controlsPart}}
 }
 
 // History is where a source's recent syncs are kept.
@@ -44,7 +46,7 @@ func History(client *kube.Client, owner object.Owner) *Document[status.History] 
 
 // Pushes is where a standby notes the time of the last push that it was told of.
 func Pushes(client *kube.Client, owner object.Owner) *Document[time.Time] {
-	return &Document[time.Time]{client: client, owner: owner, format: 1, record: record{part: "pushes"}}
+	return &Document[time.Time]{client: client, owner: owner, format: 1, record: record{part: pushesPart}}
 }
 
 // Ref is the Secret that holds the document.

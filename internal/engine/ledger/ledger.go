@@ -136,11 +136,14 @@ type Origin struct {
 	Paths []string `json:"paths"`
 	// DefaultNamespace is where the objects that give none were put.
 	DefaultNamespace string `json:"defaultNamespace"`
+	// Cluster is the server that the objects are in. It is empty if that is the one which has the ledger.
+	Cluster string `json:"cluster,omitempty"`
 }
 
 // Equal reports whether two origins are the same.
 func (o Origin) Equal(other Origin) bool {
-	return o.Repo == other.Repo && o.DefaultNamespace == other.DefaultNamespace && slices.Equal(o.Paths, other.Paths)
+	return o.Repo == other.Repo && slices.Equal(o.Paths, other.Paths) &&
+		o.DefaultNamespace == other.DefaultNamespace && o.Cluster == other.Cluster
 }
 
 // Ledger is a source's ledger in memory. Changes last only once it is saved.

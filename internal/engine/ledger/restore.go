@@ -19,17 +19,6 @@ func stateSecrets(owner object.Owner) kube.Query {
 	}
 }
 
-// WatchDeletions prepares a watch that calls deleted, which must not block, when a Secret of a source's state goes.
-func WatchDeletions(client *kube.Client, owner object.Owner, deleted func()) *kube.Cache[struct{}] {
-	var secrets *kube.Cache[struct{}]
-	secrets = kube.NewCache(client, stateSecrets(owner), func(*kube.Live) struct{} { return struct{}{} }, func(id object.ID) {
-		if _, exists := secrets.Get(id); !exists {
-			deleted()
-		}
-	})
-	return secrets
-}
-
 // Restore writes again, from memory, the parts whose Secrets have been deleted, and returns those Secrets.
 // It must not overlap with a pass.
 func (l *Ledger) Restore(ctx context.Context, client *kube.Client) ([]object.ID, error) {

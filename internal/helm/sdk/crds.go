@@ -63,7 +63,7 @@ func (r *Release) Lacks(ctx context.Context, crd Member, o CRDOptions) (*kube.Li
 func sameCRD(live *kube.Live, wanted object.Fields) bool {
 	fields := live.Fields()
 	// The versions are one atomic list, in which even an empty mapping has a meaning.
-	if !Covers(fields, wanted) || !reflect.DeepEqual(wanted.Get("spec", "versions"), fields.Get("spec", "versions")) {
+	if !engine.Covers(fields, wanted) || !reflect.DeepEqual(wanted.Get("spec", "versions"), fields.Get("spec", "versions")) {
 		return false
 	}
 	for field := range live.Owned(wroteCRD).Leaves().All() {

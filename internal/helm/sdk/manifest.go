@@ -9,7 +9,6 @@ import (
 	"fmt"
 	"io"
 	"regexp"
-	"slices"
 	"strings"
 
 	utilyaml "k8s.io/apimachinery/pkg/util/yaml"
@@ -189,29 +188,4 @@ func (r *Release) Mark(fields object.Fields) {
 	for key, value := range r.Annotations {
 		fields.Set(value, "metadata", "annotations", key)
 	}
-}
-
-// Covers reports whether a live object has all that a manifest's has. Where it has not, only the server can tell
-// whether it differs, since a value may have been normalised.
-func Covers(live, wanted object.Fields) bool {
-	return covers(map[string]any(live), map[string]any(wanted))
-}
-
-func covers(live, wanted any) bool {
-	switch wanted := wanted.(type) {
-	case nil:
-		return true
-	case map[string]any:
-		have, _ := live.(map[string]any)
-		for key, value := range wanted {
-			if !covers(have[key], value) {
-				return false
-			}
-		}
-		return true
-	case []any:
-		have, _ := live.([]any)
-		return slices.EqualFunc(have, wanted, covers)
-	}
-	return live == wanted
 }

@@ -62,6 +62,11 @@ func (rs Records) Good() Record {
 	return Record{}
 }
 
+// IsRecord reports whether a live object is one of Helm's records.
+func IsRecord(live *kube.Live) bool {
+	return live.Labels["owner"] == "helm" && strings.HasPrefix(live.Name, storage.HelmStorageType+".")
+}
+
 // ReleaseOf names the release whose record an object is.
 func ReleaseOf(id object.ID) (Name, bool) {
 	rest, isRecord := strings.CutPrefix(id.Name, storage.HelmStorageType+".")

@@ -60,7 +60,7 @@ func wish(t *testing.T, objects []*object.Object, changes []*Change, text string
 func rewritten(t *testing.T, repo files, path string, wishes ...string) (*git.Draft, string) {
 	r := gittest.New(t)
 	snap := r.Snapshot(t, repo)
-	renderer, vars := render.New(r.Cache, render.Options{}), render.Vars{Values: map[string]render.Var{"REG": {Value: "r.example.com"}, "TAG": {Value: "1"}}}
+	renderer, vars := render.NewCache(r.Cache, render.Options{}).NewRenderer(), render.Vars{Values: map[string]render.Var{"REG": {Value: "r.example.com"}, "TAG": {Value: "1"}}}
 	renderUnit := func(ctx context.Context, snap git.Snapshot, of *object.Object) render.Result {
 		return renderer.Render(ctx, render.Input{Snapshot: snap, Paths: []string{of.Unit}, Vars: vars})
 	}

@@ -7,7 +7,7 @@ import (
 	"slices"
 	"time"
 
-	"github.com/weir-gitops/weir/internal/controller/source"
+	"github.com/weir-gitops/weir/internal/controller/app"
 	"github.com/weir-gitops/weir/internal/object"
 	"github.com/weir-gitops/weir/internal/status"
 )
@@ -74,7 +74,7 @@ func (f Follower) cutShort(ctx context.Context, report status.ImageUpdate, stage
 	if cause == nil || errors.Is(cause, context.DeadlineExceeded) {
 		return false
 	}
-	f.Staged(report.With(stage, status.Warn, "not known", source.Problem(cause)), true)
+	f.Staged(report.With(stage, status.Warn, "not known", app.Problem(cause)), true)
 	return true
 }
 
@@ -123,7 +123,7 @@ func (f Follower) await(ctx context.Context, intents []*intent, health bool) ([]
 	if len(intents) == 0 {
 		return nil, problems
 	}
-	wait := source.Wait{Health: health, Patient: f.Patient}
+	wait := app.Wait{Health: health, Patient: f.Patient}
 	for _, in := range intents {
 		wait.Only = append(wait.Only, in.item.ID)
 	}

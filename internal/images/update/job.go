@@ -11,7 +11,7 @@ import (
 
 	"github.com/weir-gitops/weir/internal/artifact/git"
 	"github.com/weir-gitops/weir/internal/cluster/kube"
-	"github.com/weir-gitops/weir/internal/controller/source"
+	"github.com/weir-gitops/weir/internal/controller/app"
 	"github.com/weir-gitops/weir/internal/images/rewrite"
 	"github.com/weir-gitops/weir/internal/object"
 	"github.com/weir-gitops/weir/internal/pace"
@@ -84,7 +84,7 @@ func (j *job) prepare() (err error) {
 			Hint: "Leave out --wait.",
 		}
 	}
-	j.mirror, err = j.runner.source.Repo.Mirror()
+	j.mirror, err = j.runner.spec.Repo().Mirror()
 	return err
 }
 
@@ -127,14 +127,14 @@ func (j *job) attempt(ctx context.Context, o *Outcome) error {
 
 // edit gives each intent that cannot be carried out its Err.
 func (j *job) edit(ctx context.Context, h *head, snapshot *git.CommitSnapshot, intents []*intent) (*git.Draft, error) {
-	repo := j.runner.source.Repo
-	draft, err := repo.Open(ctx, snapshot)
+	spec := j.runner.spec
+	draft, err := spec.Draft(ctx, snapshot)
 	if err != nil {
 		return nil, err
 	}
 	config := rewrite.Config{
-		Render:      repo.UnitRenderer(h.rendering),
-		NoKustomize: repo.Reading.Plain != nil,
+		Render:      spec.UnitRenderer(h.rendering),
+		NoKustomize: spec.Renders.Options().Plain != nil,
 		Updater:     j.runner.Updater,
 		Spelling:    j.runner.Spelling,
 	}
@@ -165,7 +165,7 @@ type target struct {
 // fetch builds on the branch for review, if that has anything unmerged, so that nothing is proposed twice and nothing
 // on it is lost.
 func (j *job) fetch(ctx context.Context) (t target, err error) {
-	synced, err := j.runner.source.Repo.Fetch(ctx)
+	synced, err := j.runner.spec.Repo().Fetch(ctx)
 	if err == nil {
 		_, err = j.runner.session.Verify(ctx, synced) // a commit of weir's must not vouch for what is under it
 	}
@@ -173,7 +173,7 @@ func (j *job) fetch(ctx context.Context) (t target, err error) {
 	if err != nil || j.runner.whyReadOnly() != "" {
 		return t, err
 	}
-	t.branch, err = j.mirror.Branch(ctx, j.runner.source.Repo.Ref)
+	t.branch, err = j.mirror.Branch(ctx, j.runner.spec.Repo().Ref)
 	if err != nil || j.runner.PushBranch == "" {
 		return t, err
 	} else if j.runner.PushBranch == t.branch {
@@ -237,7 +237,7 @@ func (o *Outcome) conclude(err error) {
 	}
 	o.err = err
 	if err != nil && !errors.Is(err, errRefused) {
-		o.Problems = append(o.Problems, source.Problem(err))
+		o.Problems = append(o.Problems, app.Problem(err))
 	}
 	switch {
 	case o.DryRun:

@@ -6,7 +6,7 @@ import (
 	"slices"
 
 	"github.com/weir-gitops/weir/internal/artifact/image"
-	"github.com/weir-gitops/weir/internal/controller/source"
+	"github.com/weir-gitops/weir/internal/controller/app"
 	"github.com/weir-gitops/weir/internal/engine"
 	"github.com/weir-gitops/weir/internal/images/workload"
 	"github.com/weir-gitops/weir/internal/object"
@@ -128,7 +128,7 @@ func (s *scanner) survey(ctx context.Context, of *subject, c *workload.Container
 	choice, err := s.chooseOne(ctx, of, c)
 	scan := report(choice, limit)
 	if err != nil {
-		scan.Error = new(source.Problem(err))
+		scan.Error = new(app.Problem(err))
 	} else if scan.Next != "" {
 		scan.Note = s.runner.whyUnreleased(of, c)
 	}

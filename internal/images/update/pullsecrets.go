@@ -23,7 +23,7 @@ type pullSecret struct {
 func (s *scanner) keyring(ctx context.Context, of *subject) (keys registry.Keyring) {
 	namespace := cmp.Or(of.Pulls.Namespace, of.item.ID.Namespace)
 	account := kube.ServiceAccounts.At(namespace, cmp.Or(of.Pulls.Account, "default"))
-	if namespace == "" || !s.runner.source.Allows(account.ID()) {
+	if namespace == "" || !s.runner.spec.Allows(account.ID()) {
 		return keys
 	}
 	inherited, err := s.accounts.get(account.ID(), func() (names []string, err error) {
@@ -51,7 +51,7 @@ func (s *scanner) read(ctx context.Context, ref kube.Ref) (object.Fields, error)
 	if ref.Name == "" || !kube.IsSegment(ref.Name) || !kube.IsSegment(ref.Namespace) {
 		return nil, fmt.Errorf("%s is not a valid name", ref.ID())
 	}
-	live, err := s.runner.source.Client.Get(ctx, ref)
+	live, err := s.runner.spec.Client.Get(ctx, ref)
 	if err != nil {
 		return nil, fmt.Errorf("cannot read %s: %w", ref.ID(), err)
 	}

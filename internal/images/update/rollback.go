@@ -134,7 +134,7 @@ type past struct {
 }
 
 func (m *manual) openPast(ctx context.Context, h *head, in *intent, containers []*workload.Container) (*past, error) {
-	mirror, err := m.runner.source.Repo.Mirror()
+	mirror, err := m.runner.spec.Repo().Mirror()
 	if err != nil {
 		return nil, err
 	}
@@ -148,14 +148,14 @@ func (m *manual) openPast(ctx context.Context, h *head, in *intent, containers [
 		}
 		inputs = includes.Reach(in.item.Unit)
 	}
-	renderUnit := m.runner.source.Repo.UnitRenderer(h.rendering)
+	renderUnit := m.runner.spec.UnitRenderer(h.rendering)
 	read := func(ctx context.Context, commit string) (*workload.Workload, error) {
 		if in.Object.Generated && m.runner.session.VerifyAside(ctx, commit) != nil {
 			return nil, nil // Its commands must not be run.
 		}
 		snapshot := mirror.Snapshot(ctx, commit)
 		defer snapshot.Close()
-		draft, _ := m.runner.source.Repo.Open(ctx, snapshot) // a unit that needs what is hidden fails
+		draft, _ := m.runner.spec.Draft(ctx, snapshot) // a unit that needs what is hidden fails
 		result := renderUnit(ctx, draft, in.Object)
 		if ctx.Err() != nil {
 			return nil, context.Cause(ctx)

@@ -9,9 +9,10 @@ import (
 	"strings"
 	"sync/atomic"
 
+	"github.com/weir-gitops/weir/internal/artifact"
 	"github.com/weir-gitops/weir/internal/artifact/git"
 	"github.com/weir-gitops/weir/internal/artifact/registry"
-	"github.com/weir-gitops/weir/internal/controller/source"
+	"github.com/weir-gitops/weir/internal/controller/app"
 	"github.com/weir-gitops/weir/internal/engine"
 	"github.com/weir-gitops/weir/internal/images/rewrite"
 	"github.com/weir-gitops/weir/internal/images/workload"
@@ -41,8 +42,8 @@ type Config struct {
 // Runner serves one session of a source. It is safe for concurrent use.
 type Runner struct {
 	Config
-	source  *source.Source
-	session *source.Session
+	spec    *app.Spec
+	session *app.Session
 	// slot is held by a job that has lost a race to push, so that the losers do not race again.
 	slot chan struct{}
 	// unreleased says, of each automated container that has a newer image, why automation has not released it.
@@ -50,12 +51,12 @@ type Runner struct {
 }
 
 // New prepares one.
-func New(config Config, s *source.Source, session *source.Session) *Runner {
-	return &Runner{Config: config, source: s, session: session, slot: make(chan struct{}, 1)}
+func New(config Config, s *app.Spec, session *app.Session) *Runner {
+	return &Runner{Config: config, spec: s, session: session, slot: make(chan struct{}, 1)}
 }
 
 // WhyReadOnly gives the reason that nothing can be pushed for a source, if there is one.
-func (c Config) WhyReadOnly(repo source.Location) string {
+func (c Config) WhyReadOnly(repo artifact.Location) string {
 	switch ref := repo.Ref; {
 	case c.ReadOnly:
 		return "weir runs with --git-readonly"
@@ -67,7 +68,7 @@ func (c Config) WhyReadOnly(repo source.Location) string {
 	return ""
 }
 
-func (r *Runner) whyReadOnly() string { return r.WhyReadOnly(r.source.Repo.Location) }
+func (r *Runner) whyReadOnly() string { return r.WhyReadOnly(r.spec.Repo().Location) }
 
 // subject is a workload in its place.
 type subject struct {
@@ -78,7 +79,7 @@ type subject struct {
 }
 
 func (r *Runner) subject(desired *engine.Desired, item *engine.Item) *subject {
-	if item == nil || !r.source.Allows(item.ID) {
+	if item == nil || !r.spec.Allows(item.ID) {
 		return nil
 	}
 	w := workload.Read(item.Object, r.Spelling)
@@ -114,7 +115,7 @@ func matchesAny(patterns []object.Pattern, id object.ID) bool {
 }
 
 func (s *subject) problem(severity object.Severity, err error) object.Problem {
-	p := source.Problem(err)
+	p := app.Problem(err)
 	p.Severity, p.Origin, p.ID = severity, s.item.Origin, s.name
 	return p
 }
@@ -134,19 +135,19 @@ func (r *Runner) held(s *subject) string {
 
 // head is a commit that a change is made on.
 type head struct {
-	rendering *source.Rendering
+	rendering *app.Rendering
 	desired   *engine.Desired
 }
 
 func (r *Runner) open(ctx context.Context, commit string) (*head, error) {
-	rendering, err := r.source.Render(ctx, status.Revision{Commit: commit}, r.session.Engine.Ledger().Head().Bases)
+	rendering, err := r.spec.Render(ctx, status.Revision{Commit: commit}, r.session.Engine.Ledger().Head().Bases)
 	if err != nil {
 		return nil, err
 	}
 	runners := slices.DeleteFunc(slices.Clone(rendering.Objects), func(o *object.Object) bool { return !o.Runs })
 	resolver := engine.Resolver{
-		DefaultNamespace: r.source.DefaultNamespace,
-		Client:           r.source.Client,
+		DefaultNamespace: r.spec.DefaultNamespace,
+		Client:           r.spec.Client,
 		Ledger:           r.session.Engine.Ledger(),
 		Definitions:      rendering.Objects,
 	}

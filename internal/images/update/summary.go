@@ -9,7 +9,7 @@ import (
 	"slices"
 
 	"github.com/weir-gitops/weir/internal/artifact/registry"
-	"github.com/weir-gitops/weir/internal/controller/source"
+	"github.com/weir-gitops/weir/internal/controller/app"
 	"github.com/weir-gitops/weir/internal/object"
 	"github.com/weir-gitops/weir/internal/status"
 )
@@ -86,14 +86,14 @@ func (w *watch) problems(told map[string]bool) (problems []object.Problem) {
 		}
 	}
 	if failure, known := errors.AsType[*registry.Error](w.err); known && !failure.RetryAt.IsZero() {
-		once(w.host, source.Problem(w.err))
+		once(w.host, app.Problem(w.err))
 	} else if w.err != nil {
 		once(w.err.Error(), w.problem(object.Error, w.err))
 	} else if w.stall != "" {
 		problems = append(problems, w.problem(object.Warning, stalled(w.container, w.stall)))
 	}
 	if w.pushErr != nil {
-		once("", source.Problem(fmt.Errorf("automation cannot commit: %w", w.pushErr)))
+		once("", app.Problem(fmt.Errorf("automation cannot commit: %w", w.pushErr)))
 	}
 	if w.refusal != nil {
 		problems = append(problems,
@@ -126,7 +126,7 @@ func (a *Automation) Checks(ctx context.Context) (checks []status.Check) {
 		checks = append(checks, check)
 	}
 	if err := a.Runner.mayPush(ctx); err != nil {
-		problem := source.Problem(err)
+		problem := app.Problem(err)
 		return append(checks, status.Check{
 			Name: "push", Verdict: status.Fail, Message: problem.Message, Hint: problem.Hint,
 		})
@@ -139,11 +139,11 @@ func (a *Automation) Checks(ctx context.Context) (checks []status.Check) {
 }
 
 func (r *Runner) mayPush(ctx context.Context) error {
-	head, err := r.source.Repo.Fetch(ctx)
+	head, err := r.spec.Repo().Fetch(ctx)
 	if err != nil {
 		return err
 	}
-	mirror, err := r.source.Repo.Mirror()
+	mirror, err := r.spec.Repo().Mirror()
 	if err != nil {
 		return err
 	}

@@ -95,7 +95,7 @@ func (l *loopback) get(ctx context.Context) sharing {
 func (l *loopback) inspectPod(ctx context.Context) (reason string, settled bool) {
 	var pod core.Pod
 	errPod := errors.New("there is none of that name")
-	query := kube.Query{Resource: kube.Pods, Namespace: l.client.HomeNamespace, Name: l.pod}
+	query := kube.Query{Resource: kube.Pods, Namespace: l.client.HomeNamespace(), Name: l.pod}
 	_, err := l.client.List(ctx, query, func(live *kube.Live) bool {
 		errPod = json.Unmarshal(live.JSON, &pod)
 		return true

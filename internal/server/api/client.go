@@ -14,7 +14,7 @@ import (
 	"strings"
 	"time"
 
-	"github.com/weir-gitops/weir/internal/controller/daemon"
+	"github.com/weir-gitops/weir/internal/controller"
 	"github.com/weir-gitops/weir/internal/images/update"
 	"github.com/weir-gitops/weir/internal/object"
 	"github.com/weir-gitops/weir/internal/server/access"
@@ -195,7 +195,7 @@ func (c *Client) Control(ctx context.Context, change status.ControlChange) (stat
 }
 
 // Sync has the daemon fetch and sync, and passes its events on.
-func (c *Client) Sync(ctx context.Context, request daemon.SyncRequest, observer status.Observer) (status.Sync, error) {
+func (c *Client) Sync(ctx context.Context, request controller.SyncRequest, observer status.Observer) (status.Sync, error) {
 	last, err := follow(ctx, c, "sync", request, observer, "The sync may have gone on. See: weir status")
 	return *cmp.Or(last.Report, &status.Sync{}), err
 }

@@ -7,7 +7,7 @@ import (
 	"net/http"
 	"strconv"
 
-	"github.com/weir-gitops/weir/internal/controller/daemon"
+	"github.com/weir-gitops/weir/internal/controller"
 	"github.com/weir-gitops/weir/internal/images/update"
 	"github.com/weir-gitops/weir/internal/object"
 	"github.com/weir-gitops/weir/internal/status"
@@ -33,7 +33,7 @@ type Workloads struct {
 	Workloads []status.Workload `json:"workloads"`
 }
 
-func showStatus(d *daemon.Daemon) http.HandlerFunc {
+func showStatus(d *controller.App) http.HandlerFunc {
 	return answer(func(r *http.Request) (status.Source, error) {
 		s := d.Status(r.Context())
 		if r.URL.Query().Get("brief") == "true" {
@@ -43,7 +43,7 @@ func showStatus(d *daemon.Daemon) http.HandlerFunc {
 	})
 }
 
-func listWorkloads(d *daemon.Daemon, scan bool) http.HandlerFunc {
+func listWorkloads(d *controller.App, scan bool) http.HandlerFunc {
 	return answer(func(r *http.Request) (Workloads, error) {
 		query := r.URL.Query()
 		only, err := object.ParsePatterns(query["id"])
@@ -61,7 +61,7 @@ func listWorkloads(d *daemon.Daemon, scan bool) http.HandlerFunc {
 	})
 }
 
-func listObjects(d *daemon.Daemon) http.HandlerFunc {
+func listObjects(d *controller.App) http.HandlerFunc {
 	const most = 1000
 	return answer(func(r *http.Request) (status.ObjectPage, error) {
 		query := r.URL.Query()
@@ -70,14 +70,14 @@ func listObjects(d *daemon.Daemon) http.HandlerFunc {
 		if errOffset != nil || errLimit != nil || limit > most {
 			return status.ObjectPage{}, badRequest{fmt.Errorf("the offset and the limit must be whole numbers, the limit at most %d", most)}
 		}
-		return d.Objects(r.Context(), daemon.ObjectQuery{
+		return d.Objects(r.Context(), controller.ObjectQuery{
 			Words: query.Get("q"), Namespace: query.Get("namespace"), Kind: query.Get("kind"),
 			Health: object.Condition(query.Get("health")), Offset: int(offset), Limit: int(limit),
 		})
 	})
 }
 
-func explain(d *daemon.Daemon) http.HandlerFunc {
+func explain(d *controller.App) http.HandlerFunc {
 	return answer(func(r *http.Request) (status.Explanation, error) {
 		pattern, err := object.ParsePattern(r.URL.Query().Get("id"))
 		if err != nil {
@@ -87,7 +87,7 @@ func explain(d *daemon.Daemon) http.HandlerFunc {
 	})
 }
 
-func listHolds(d *daemon.Daemon) http.HandlerFunc {
+func listHolds(d *controller.App) http.HandlerFunc {
 	return answer(func(r *http.Request) (Holds, error) {
 		only, err := object.ParsePatterns(r.URL.Query()["id"])
 		if err != nil {
@@ -98,7 +98,7 @@ func listHolds(d *daemon.Daemon) http.HandlerFunc {
 	})
 }
 
-func prune(d *daemon.Daemon) http.HandlerFunc {
+func prune(d *controller.App) http.HandlerFunc {
 	return answer(func(r *http.Request) (status.Sync, error) {
 		body, err := readBody[Confirmations](r)
 		if err != nil {
@@ -108,7 +108,7 @@ func prune(d *daemon.Daemon) http.HandlerFunc {
 	})
 }
 
-func control(d *daemon.Daemon) http.HandlerFunc {
+func control(d *controller.App) http.HandlerFunc {
 	return answer(func(r *http.Request) (status.ControlResult, error) {
 		change, err := readBody[status.ControlChange](r)
 		if err != nil {

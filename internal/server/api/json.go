@@ -8,8 +8,8 @@ import (
 	"net/http"
 	"time"
 
-	"github.com/weir-gitops/weir/internal/controller/daemon"
-	"github.com/weir-gitops/weir/internal/controller/source"
+	"github.com/weir-gitops/weir/internal/controller"
+	"github.com/weir-gitops/weir/internal/controller/app"
 	"github.com/weir-gitops/weir/internal/server/access"
 )
 
@@ -41,8 +41,8 @@ func answer[T any](serve func(*http.Request) (T, error)) http.HandlerFunc {
 }
 
 func writeError(w http.ResponseWriter, err error) {
-	problem, code := source.Problem(err), http.StatusUnprocessableEntity
-	if idle, ok := errors.AsType[*daemon.NotLeadingError](err); ok {
+	problem, code := app.Problem(err), http.StatusUnprocessableEntity
+	if idle, ok := errors.AsType[*controller.NotLeadingError](err); ok {
 		problem, code = idle.Problem, http.StatusServiceUnavailable
 	} else if _, ok := errors.AsType[badRequest](err); ok {
 		code = http.StatusBadRequest

@@ -11,7 +11,7 @@ import (
 	"strings"
 	"sync/atomic"
 
-	"github.com/weir-gitops/weir/internal/controller/source"
+	"github.com/weir-gitops/weir/internal/controller/app"
 	"github.com/weir-gitops/weir/internal/object"
 	"github.com/weir-gitops/weir/internal/server/access"
 )
@@ -120,7 +120,7 @@ func (c *Client) Proxy() http.Handler {
 		ErrorLog: log.New(io.Discard, "", 0), // the page tells of a connection that is lost
 		ErrorHandler: func(w http.ResponseWriter, _ *http.Request, err error) {
 			if _, noKey := errors.AsType[keyError](err); noKey {
-				problem := source.Problem(err)
+				problem := app.Problem(err)
 				writeJSON(w, http.StatusUnauthorized, Failure{problem.Message, problem.Hint})
 				return
 			}

@@ -8,7 +8,7 @@ import (
 	"github.com/prometheus/client_golang/prometheus"
 	"github.com/prometheus/client_golang/prometheus/promhttp"
 
-	"github.com/weir-gitops/weir/internal/controller/daemon"
+	"github.com/weir-gitops/weir/internal/controller"
 	"github.com/weir-gitops/weir/internal/server/access"
 	"github.com/weir-gitops/weir/internal/server/web"
 	"github.com/weir-gitops/weir/internal/status"
@@ -38,7 +38,7 @@ func (routes Routes) MetricsHandler() http.Handler {
 }
 
 // Handler serves the API to those whom the gate admits, and the page, the probes and the metrics to all.
-func (routes Routes) Handler(d *daemon.Daemon) http.Handler {
+func (routes Routes) Handler(d *controller.App) http.Handler {
 	api := http.NewServeMux()
 	api.Handle("GET "+prefix+"status", showStatus(d))
 	api.Handle("GET "+prefix+"history",

@@ -5,7 +5,7 @@ import (
 	"net/http"
 	"time"
 
-	"github.com/weir-gitops/weir/internal/controller/daemon"
+	"github.com/weir-gitops/weir/internal/controller"
 	"github.com/weir-gitops/weir/internal/images/update"
 	"github.com/weir-gitops/weir/internal/status"
 )
@@ -14,9 +14,9 @@ import (
 const heartbeat = time.Second
 
 // syncStream answers with one JSON event to a line. The last has the report.
-func syncStream(d *daemon.Daemon) http.HandlerFunc {
+func syncStream(d *controller.App) http.HandlerFunc {
 	return func(w http.ResponseWriter, r *http.Request) {
-		request, err := readBody[daemon.SyncRequest](r)
+		request, err := readBody[controller.SyncRequest](r)
 		if err != nil {
 			writeError(w, err)
 			return
@@ -32,7 +32,7 @@ func syncStream(d *daemon.Daemon) http.HandlerFunc {
 }
 
 // releaseStream answers in the same way. Each stage brings the release's report, and the last is done.
-func releaseStream(d *daemon.Daemon) http.HandlerFunc {
+func releaseStream(d *controller.App) http.HandlerFunc {
 	return func(w http.ResponseWriter, r *http.Request) {
 		request, err := readBody[update.Request](r)
 		if err == nil && request.Check() != nil {

@@ -9,7 +9,7 @@ import (
 	"time"
 
 	"github.com/weir-gitops/weir/internal/artifact/git"
-	"github.com/weir-gitops/weir/internal/controller/source"
+	"github.com/weir-gitops/weir/internal/controller/app"
 	"github.com/weir-gitops/weir/internal/frontend/fluxv1/deploykey"
 	"github.com/weir-gitops/weir/internal/object"
 	"github.com/weir-gitops/weir/internal/redact"
@@ -52,11 +52,11 @@ func (s *Server) gitConfig(r *http.Request) (reply, error) {
 	}
 	config := GitConfig{Status: "ready"}
 	if err := s.reachGit(r.Context()); err != nil {
-		config.Status, config.Errors = "unreachable", causes([]object.Problem{source.Problem(err)})
+		config.Status, config.Errors = "unreachable", causes([]object.Problem{app.Problem(err)})
 	}
 	// A user's name over HTTP is often a token.
 	config.Remote.URL, config.Remote.Path = redact.URLs(s.Repo.SafeURL()), strings.Join(s.Repo.Paths, ",")
-	config.Remote.Branch, config.PublicSSHKey = cmp.Or(s.Repo.Branch, s.Source.Repo.Ref.String()), s.Key.Public()
+	config.Remote.Branch, config.PublicSSHKey = cmp.Or(s.Repo.Branch, s.Source.Repo().Ref.String()), s.Key.Public()
 	return jsonReply(config), nil
 }
 
@@ -72,7 +72,7 @@ func (s *Server) reachGit(ctx context.Context) error {
 	}
 	verdict := make(chan error, 1)
 	go func() {
-		_, err := s.Source.Repo.Fetch(context.WithoutCancel(ctx))
+		_, err := s.Source.Repo().Fetch(context.WithoutCancel(ctx))
 		verdict <- err
 	}()
 	select {

@@ -14,8 +14,8 @@ import (
 	"time"
 
 	"github.com/weir-gitops/weir/internal/artifact/git"
-	"github.com/weir-gitops/weir/internal/controller/daemon"
-	"github.com/weir-gitops/weir/internal/controller/source"
+	"github.com/weir-gitops/weir/internal/controller"
+	"github.com/weir-gitops/weir/internal/controller/app"
 	"github.com/weir-gitops/weir/internal/images/update"
 	"github.com/weir-gitops/weir/internal/object"
 	"github.com/weir-gitops/weir/internal/status"
@@ -153,7 +153,7 @@ func (s *Server) submit(ctx context.Context, spec Spec) (reply, error) {
 
 // patience is a --sync-timeout that is longer than weir would wait, or else 0.
 func (s *Server) patience() float64 {
-	if s.Flags.SyncTimeout > source.DefaultTimeout {
+	if s.Flags.SyncTimeout > app.DefaultTimeout {
 		return s.Flags.SyncTimeout.Seconds()
 	}
 	return 0
@@ -161,9 +161,9 @@ func (s *Server) patience() float64 {
 
 // sync ends when the pass has, so that it fails with the real cause.
 func (s *Server) sync(ctx context.Context) (state job) {
-	report, err := s.Daemon.Sync(ctx, daemon.SyncRequest{TimeoutSeconds: s.patience()}, func(status.Event) {})
+	report, err := s.Daemon.Sync(ctx, controller.SyncRequest{TimeoutSeconds: s.patience()}, func(status.Event) {})
 	if err != nil {
-		report = status.Failure(source.Problem(err))
+		report = status.Failure(app.Problem(err))
 	}
 	state.Result.Revision, state.StatusString = report.Revision.Commit, succeeded
 	if !report.Failed() {
@@ -198,7 +198,7 @@ func (s *Server) release(ctx context.Context, spec Spec, request update.Request,
 		}
 	})
 	if err != nil {
-		report.Problems = append(report.Problems, source.Problem(err))
+		report.Problems = append(report.Problems, app.Problem(err))
 	}
 	conclude(report)
 }

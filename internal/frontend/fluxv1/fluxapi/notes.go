@@ -53,18 +53,18 @@ func (s *Server) writeNote(id string, spec Spec, report status.ImageUpdate) {
 	}
 	s.noting.Lock()
 	defer s.noting.Unlock()
-	mirror, err := s.Source.Repo.Mirror()
+	mirror, err := s.Source.Repo().Mirror()
 	if err == nil {
-		message := git.Message{Text: string(jsonReply(n).body), Committer: s.Daemon.Commits.Committer}
+		message := git.Message{Text: string(jsonReply(n).body), Committer: s.Committer}
 		err = mirror.AddNote(context.Background(), s.Flags.NotesRef, report.Revision.Commit, message)
 	}
 	if err != nil {
-		s.Daemon.Log.Warn("cannot add the git note", "commit", report.Revision.Short(), "error", err.Error())
+		s.Log.Warn("cannot add the git note", "commit", report.Revision.Short(), "error", err.Error())
 	}
 }
 
 func (s *Server) jobFromNote(ctx context.Context, id string) (state job, found bool) {
-	mirror, err := s.Source.Repo.Mirror()
+	mirror, err := s.Source.Repo().Mirror()
 	if s.Flags.NotesRef == "" || err != nil {
 		return state, false
 	}

@@ -7,8 +7,8 @@ import (
 	"net/http"
 	"strings"
 
-	"github.com/weir-gitops/weir/internal/controller/daemon"
-	"github.com/weir-gitops/weir/internal/controller/source"
+	"github.com/weir-gitops/weir/internal/controller"
+	"github.com/weir-gitops/weir/internal/controller/app"
 	"github.com/weir-gitops/weir/internal/server/access"
 )
 
@@ -54,7 +54,7 @@ func (serve handler) ServeHTTP(w http.ResponseWriter, r *http.Request) {
 }
 
 func explain(err error, accept string) (answer reply, contentType string) {
-	problem, class := source.Problem(err), failure{code: http.StatusUnprocessableEntity, kind: "user"}
+	problem, class := app.Problem(err), failure{code: http.StatusUnprocessableEntity, kind: "user"}
 	if known, ok := errors.AsType[failure](err); ok {
 		class = known
 	} else if refusal, ok := errors.AsType[*access.Refusal](err); ok {
@@ -62,7 +62,7 @@ func explain(err error, accept string) (answer reply, contentType string) {
 		if refusal.Code == http.StatusUnauthorized { // for which fluxctl would show only its own words, of Weave Cloud
 			class.code = http.StatusForbidden
 		}
-	} else if idle, ok := errors.AsType[*daemon.NotLeadingError](err); ok {
+	} else if idle, ok := errors.AsType[*controller.NotLeadingError](err); ok {
 		problem, class = idle.Problem, failure{code: http.StatusInternalServerError, kind: "server"}
 	}
 	help := strings.TrimSpace(problem.Message+"\n"+problem.Hint) + "\n"

@@ -5,6 +5,7 @@ import (
 	"cmp"
 	"errors"
 	"fmt"
+	"log/slog"
 	"net/http"
 	"regexp"
 	"strings"
@@ -12,8 +13,8 @@ import (
 
 	"github.com/weir-gitops/weir/internal/artifact/git"
 	"github.com/weir-gitops/weir/internal/artifact/image"
-	"github.com/weir-gitops/weir/internal/controller/daemon"
-	"github.com/weir-gitops/weir/internal/controller/source"
+	"github.com/weir-gitops/weir/internal/controller"
+	"github.com/weir-gitops/weir/internal/controller/app"
 	"github.com/weir-gitops/weir/internal/frontend/fluxv1"
 	"github.com/weir-gitops/weir/internal/frontend/fluxv1/deploykey"
 	"github.com/weir-gitops/weir/internal/frontend/fluxv1/signals"
@@ -26,13 +27,16 @@ const Prefix = "/api/flux"
 
 // Server answers for one daemon.
 type Server struct {
-	Daemon  *daemon.Daemon
-	Source  *source.Source
-	Flags   *fluxv1.Flags
-	Repo    fluxv1.Repo
-	Key     *deploykey.Ring
-	Signals *signals.Signals
-	Gate    *access.Gate
+	Daemon *controller.App
+	Source *app.Spec
+	// Committer signs the notes.
+	Committer git.Person
+	Log       *slog.Logger
+	Flags     *fluxv1.Flags
+	Repo      fluxv1.Repo
+	Key       *deploykey.Ring
+	Signals   *signals.Signals
+	Gate      *access.Gate
 
 	jobs jobs
 	// noting keeps the writes and reads of notes apart.
@@ -48,7 +52,7 @@ type Server struct {
 }
 
 // Hear keeps up with the daemon.
-func (s *Server) Hear(news daemon.News) {
+func (s *Server) Hear(news controller.News) {
 	s.mu.Lock()
 	defer s.mu.Unlock()
 	switch {
@@ -114,7 +118,7 @@ func unknown(r *http.Request) (reply, error) {
 	return reply{}, missing(fmt.Errorf("the API has no route %s %s", r.Method, r.URL.Path))
 }
 
-func (s *Server) version(*http.Request) (reply, error) { return jsonReply(s.Daemon.Version), nil }
+func (s *Server) version(*http.Request) (reply, error) { return jsonReply(s.Daemon.Version()), nil }
 
 func (s *Server) ping(r *http.Request) (reply, error) {
 	if _, err := s.Source.Client.Version(r.Context()); err != nil {
@@ -141,8 +145,8 @@ func (s *Server) notify(r *http.Request) (reply, error) {
 	default:
 		// Another repo may be one that a generator or a remote base reads.
 		remote, err := git.ParseRemote(from.URL)
-		branch := s.Source.Repo.Ref.Branch
-		if err != nil || remote.Identity() != s.Source.Repo.Remote.Identity() || branch == "" ||
+		branch := s.Source.Repo().Ref.Branch
+		if err != nil || remote.Identity() != s.Source.Repo().Remote.Identity() || branch == "" ||
 			cmp.Or(from.Branch, branch) == branch {
 			s.Daemon.RequestFetch()
 		}

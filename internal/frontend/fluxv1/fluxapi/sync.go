@@ -8,7 +8,7 @@ import (
 	"time"
 
 	"github.com/weir-gitops/weir/internal/artifact/git"
-	"github.com/weir-gitops/weir/internal/controller/source"
+	"github.com/weir-gitops/weir/internal/controller/app"
 	"github.com/weir-gitops/weir/internal/engine"
 	"github.com/weir-gitops/weir/internal/object"
 	"github.com/weir-gitops/weir/internal/pace"
@@ -26,11 +26,11 @@ func (s *Server) syncStatus(r *http.Request) (reply, error) {
 	if err != nil {
 		return reply{}, err
 	}
-	revision, err := s.Source.Repo.Resolve(ctx, ref, "")
+	revision, err := s.Source.Repo().Resolve(ctx, ref, "")
 	if err != nil {
 		return reply{}, err
 	}
-	mirror, err := s.Source.Repo.Mirror()
+	mirror, err := s.Source.Repo().Mirror()
 	if err != nil {
 		return reply{}, err
 	}
@@ -65,7 +65,7 @@ func (s *Server) syncStatus(r *http.Request) (reply, error) {
 
 // obstacles are what keeps a commit from being applied. The pass is nil if none has tried it.
 func (s *Server) obstacles(pass *engine.Result, own status.ImageUpdate, fetchErr error) []object.Problem {
-	problems := source.ControlProblems(s.Daemon.Controls())
+	problems := app.ControlProblems(s.Daemon.Controls())
 	for i := range problems {
 		if pass == nil || len(pass.Skipped) > 0 {
 			problems[i].Severity = object.Error
@@ -74,7 +74,7 @@ func (s *Server) obstacles(pass *engine.Result, own status.ImageUpdate, fetchErr
 	if pass != nil && len(own.Stages) != 1 {
 		problems = append(problems, pass.Problems...)
 	} else if pass == nil && stillHolds(fetchErr) {
-		problems = append(problems, source.Problem(fetchErr))
+		problems = append(problems, app.Problem(fetchErr))
 	}
 	return problems
 }

@@ -121,7 +121,7 @@ func (s *Server) whyReadOnly(pass *engine.Result, inGit *engine.Item) string {
 		return "NotReady"
 	case inGit == nil:
 		return "NotInRepo"
-	case s.Daemon.Commits.WhyReadOnly(s.Source.Repo.Location) != "":
+	case s.Daemon.WhyReadOnly() != "":
 		return "ReadOnlyMode"
 	}
 	return ""

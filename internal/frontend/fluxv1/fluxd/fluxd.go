@@ -16,8 +16,8 @@ import (
 	"github.com/weir-gitops/weir/internal/artifact/git"
 	"github.com/weir-gitops/weir/internal/artifact/registry"
 	"github.com/weir-gitops/weir/internal/cluster/kube"
-	"github.com/weir-gitops/weir/internal/controller/daemon"
-	"github.com/weir-gitops/weir/internal/controller/source"
+	"github.com/weir-gitops/weir/internal/controller"
+	"github.com/weir-gitops/weir/internal/controller/app"
 	"github.com/weir-gitops/weir/internal/engine"
 	"github.com/weir-gitops/weir/internal/frontend/fluxv1"
 	"github.com/weir-gitops/weir/internal/frontend/fluxv1/deploykey"
@@ -28,7 +28,7 @@ import (
 )
 
 // Read sets how a source's repo is read, and how its objects are marked.
-func Read(flags *fluxv1.Flags, repo fluxv1.Repo, location *source.Location, config *engine.Config) error {
+func Read(flags *fluxv1.Flags, repo fluxv1.Repo, location *app.Input, config *engine.Config) error {
 	location.Reading.Aliases, config.Aliases = fluxv1.Aliases, fluxv1.Aliases
 	if flags.Generate {
 		location.Reading.Generator = fluxyaml.Generator{Timeout: flags.SyncTimeout}
@@ -84,7 +84,7 @@ type Compat struct {
 }
 
 // New gives the location a deploy key, if it is to have one.
-func New(flags *fluxv1.Flags, repo fluxv1.Repo, location *source.Location, log *slog.Logger) (*Compat, error) {
+func New(flags *fluxv1.Flags, repo fluxv1.Repo, location *app.Input, log *slog.Logger) (*Compat, error) {
 	if err := errors.Join(git.Ref{Tag: flags.SyncTag}.Check(), git.Ref{Name: flags.NotesRef}.Check()); err != nil {
 		return nil, err
 	}
@@ -109,14 +109,15 @@ func New(flags *fluxv1.Flags, repo fluxv1.Repo, location *source.Location, log *
 }
 
 // Configure is called before the daemon is made.
-func (c *Compat) Configure(s *source.Source, config *daemon.Config, access *registry.Config) {
+func (c *Compat) Configure(s *app.Spec, config *controller.Options, access *registry.Config) {
 	c.key.Writer, c.key.Namespace = kube.Writer{Client: s.Client, Manager: fluxv1.Manager}, s.Owner.Namespace
 	c.position = signals.NewPosition(c.flags, s, config.Commits.Committer, c.log)
 	c.api = &fluxapi.Server{Source: s, Flags: c.flags, Repo: c.repo, Key: c.key, Signals: c.signals}
+	c.api.Committer, c.api.Log = config.Commits.Committer, c.log
 	s.Vouched, config.Troubles, access.Refuses = c.position.Vouched, c.position.Problems, c.flags.RefusesHost
 	config.Commits.Spelling, config.Commits.Updater = c.flags.Spelling(), fluxyaml.Generator{Timeout: c.flags.SyncTimeout}
 	if c.flags.Generate {
-		config.GeneratorTime = time.Duration(4*len(s.Repo.Paths)) * c.flags.SyncTimeout // a file rarely has more commands
+		config.GeneratorTime = time.Duration(4*len(s.Paths)) * c.flags.SyncTimeout // a file rarely has more commands
 	}
 	if c.flags.Mode {
 		config.Commits.Wording, access.Observe = signals.Wording, c.signals.Fetched
@@ -127,7 +128,7 @@ func (c *Compat) Configure(s *source.Source, config *daemon.Config, access *regi
 	if s.Helm != nil {
 		c.helm = signals.NewOperator()
 	}
-	config.Listen = func(news daemon.News) {
+	config.Listen = func(news controller.News) {
 		if news.Helm != nil {
 			c.helm.Hear(*news.Helm)
 			return
@@ -139,7 +140,7 @@ func (c *Compat) Configure(s *source.Source, config *daemon.Config, access *regi
 }
 
 // Attach is called before the daemon runs.
-func (c *Compat) Attach(d *daemon.Daemon, routes *api.Routes) {
+func (c *Compat) Attach(d *controller.App, routes *api.Routes) {
 	c.api.Daemon, c.api.Gate = d, routes.Gate
 	routes.More = map[string]http.Handler{fluxapi.Prefix + "/": c.api.Handler()}
 	if c.helm != nil {

@@ -45,7 +45,7 @@ func renderDir(t *testing.T, options render.Options, files testbed.Files) render
 	if err != nil {
 		t.Fatal(err)
 	}
-	return render.New(git.NewCache(git.Options{}), options).Render(t.Context(), render.Input{Snapshot: snap, Paths: snap.Paths})
+	return render.NewCache(git.NewCache(git.Options{}), options).NewRenderer().Render(t.Context(), render.Input{Snapshot: snap, Paths: snap.Paths})
 }
 
 func TestPipeThatFailsAnywhereFailsItsPath(t *testing.T) {

@@ -68,7 +68,7 @@ func TestAPatchLeavesAVariableItsType(t *testing.T) {
 	if err != nil {
 		t.Fatal(err)
 	}
-	result := render.New(git.NewCache(git.Options{}), render.Options{Generator: Generator{Timeout: time.Minute}}).Render(t.Context(),
+	result := render.NewCache(git.NewCache(git.Options{}), render.Options{Generator: Generator{Timeout: time.Minute}}).NewRenderer().Render(t.Context(),
 		render.Input{Snapshot: snap, Paths: snap.Paths, Vars: render.Vars{Values: map[string]render.Var{"N": {Value: "3"}}}})
 	if len(result.Objects) != 2 {
 		t.Fatal(result.Problems)

@@ -9,7 +9,7 @@ import (
 
 	"github.com/prometheus/client_golang/prometheus"
 
-	"github.com/weir-gitops/weir/internal/controller/daemon"
+	"github.com/weir-gitops/weir/internal/controller"
 	"github.com/weir-gitops/weir/internal/helm"
 )
 
@@ -17,7 +17,7 @@ const operatorPrefix = "flux_helm_operator_release_"
 
 // Operator gives what helm-operator gave: its metrics, and its one route.
 type Operator struct {
-	Daemon                    *daemon.Daemon
+	Daemon                    *controller.App
 	registry                  *prometheus.Registry
 	releases, phases, actions *prometheus.HistogramVec
 

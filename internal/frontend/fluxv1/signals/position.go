@@ -12,8 +12,8 @@ import (
 
 	"github.com/weir-gitops/weir/internal/artifact/git"
 	"github.com/weir-gitops/weir/internal/cluster/kube"
-	"github.com/weir-gitops/weir/internal/controller/daemon"
-	"github.com/weir-gitops/weir/internal/controller/source"
+	"github.com/weir-gitops/weir/internal/controller"
+	"github.com/weir-gitops/weir/internal/controller/app"
 	"github.com/weir-gitops/weir/internal/frontend/fluxv1"
 	"github.com/weir-gitops/weir/internal/object"
 	"github.com/weir-gitops/weir/internal/pace"
@@ -25,7 +25,7 @@ const highWaterMark = "flux.weave.works/sync-hwm"
 // It has a loop of its own, so a push that hangs delays nothing else.
 type Position struct {
 	flags     *fluxv1.Flags
-	source    *source.Source
+	source    *app.Spec
 	committer git.Person
 	log       *slog.Logger
 
@@ -35,12 +35,12 @@ type Position struct {
 }
 
 // NewPosition prepares one, which does nothing if the flags ask for no state.
-func NewPosition(flags *fluxv1.Flags, s *source.Source, committer git.Person, log *slog.Logger) *Position {
+func NewPosition(flags *fluxv1.Flags, s *app.Spec, committer git.Person, log *slog.Logger) *Position {
 	return &Position{flags: flags, source: s, committer: committer, log: log, wake: pace.NewTrigger()}
 }
 
 // Hear keeps up with the daemon.
-func (p *Position) Hear(news daemon.News) {
+func (p *Position) Hear(news controller.News) {
 	if news.Pass == nil || news.Pass.Result == nil || !news.Pass.Settled || p.flags.SyncState == "" {
 		return
 	}
@@ -121,7 +121,7 @@ func (p *Position) move(ctx context.Context, commit string) error {
 }
 
 func (p *Position) moveTag(ctx context.Context, commit string) (string, error) {
-	mirror, err := p.source.Repo.Mirror()
+	mirror, err := p.source.Repo().Mirror()
 	if err != nil {
 		return "", err
 	}
@@ -157,7 +157,7 @@ func (p *Position) moveAnnotation(ctx context.Context, commit string) (string, e
 func (p *Position) Vouched(ctx context.Context) []string {
 	switch p.flags.SyncState {
 	case "git":
-		if mirror, err := p.source.Repo.Mirror(); err == nil {
+		if mirror, err := p.source.Repo().Mirror(); err == nil {
 			if tag, _ := mirror.FetchTag(ctx, p.flags.SyncTag); tag.Verified { // without it, more is verified
 				return []string{tag.Commit}
 			}

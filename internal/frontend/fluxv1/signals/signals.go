@@ -14,7 +14,7 @@ import (
 	"github.com/prometheus/client_golang/prometheus"
 
 	"github.com/weir-gitops/weir/internal/artifact/git"
-	"github.com/weir-gitops/weir/internal/controller/daemon"
+	"github.com/weir-gitops/weir/internal/controller"
 	"github.com/weir-gitops/weir/internal/frontend/fluxv1"
 	"github.com/weir-gitops/weir/internal/images/update"
 	"github.com/weir-gitops/weir/internal/object"
@@ -73,7 +73,7 @@ func New(log *slog.Logger, repo fluxv1.Repo) *Signals {
 func (s *Signals) Metrics() prometheus.Gatherer { return s.registry }
 
 // Hear keeps up with the daemon.
-func (s *Signals) Hear(news daemon.News) {
+func (s *Signals) Hear(news controller.News) {
 	s.mu.Lock()
 	defer s.mu.Unlock()
 	switch {
@@ -86,7 +86,7 @@ func (s *Signals) Hear(news daemon.News) {
 	}
 }
 
-func (s *Signals) fetched(fetch daemon.FetchNews) {
+func (s *Signals) fetched(fetch controller.FetchNews) {
 	_, unreachable := errors.AsType[*git.FetchError](fetch.Err)
 	s.fetchFailed = fetch.Err != nil
 	if unreachable {
@@ -109,7 +109,7 @@ func (s *Signals) fetched(fetch daemon.FetchNews) {
 }
 
 // passed counts a sync with any error as failed, which Flux v1 did not.
-func (s *Signals) passed(pass daemon.PassNews) {
+func (s *Signals) passed(pass controller.PassNews) {
 	if pass.Result == nil {
 		s.syncs.WithLabelValues("false").Observe(pass.Took.Seconds())
 		return

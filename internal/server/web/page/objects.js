@@ -39,6 +39,7 @@ export const object = {
   render(s, _, [e, history]) {
     const facts = {
       "File": e.file ? [place(e), e.unit !== e.file && [", through ", h("code", e.unit)]] : e.unit && ["none now; it was in ", h("code", e.unit)],
+      "Chart of": e.fromChartOf && objectLink(e.fromChartOf),
       "State": [e.state, e.detail && `: ${e.detail}`],
       "Health": e.health && [badge(e.health.condition), " ", e.health.reason],
       "Last applied": e.lastApplied && [commit(e.lastApplied), h("span.faint", " · ", ago(e.lastApplied.at, s.now))],

@@ -43,6 +43,7 @@ function finding({ answer, failure }, w, c) {
 }
 
 function available(w, c, scans, refresh) {
+  if (w.fromChartOf) return h("span.faint", "set by the chart of ", objectLink(w.fromChartOf));
   const asking = h("span.faint", "asking the registry…");
   if (w.automated || c.filter) return finding(scans, w, c) ?? asking;
   const own = requested.get(w.id) ?? {};

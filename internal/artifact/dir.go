@@ -1,0 +1,50 @@
+package artifact
+
+import (
+	"context"
+
+	"github.com/weir-gitops/weir/internal/artifact/git"
+	"github.com/weir-gitops/weir/internal/status"
+)
+
+// Dir is the source of files on disk, which may be in a checkout.
+type Dir struct {
+	Workdir *git.Workdir
+	// Mirrors has the other repos that the files lead to.
+	Mirrors *git.Cache
+}
+
+// OpenDir opens the checkout, or else the directory, that has some paths. Of the location, only the way to reach
+// other repos counts.
+func OpenDir(location Location, paths []string) (*Dir, error) {
+	workdir, err := git.OpenWorkdir(paths)
+	if err != nil {
+		return nil, err
+	}
+	return &Dir{Workdir: workdir, Mirrors: location.newCache()}, nil
+}
+
+// Fetch implements Source. Files on disk have no revision.
+func (d *Dir) Fetch(context.Context) (status.Revision, error) { return status.Revision{}, nil }
+
+// Open implements Source.
+func (d *Dir) Open(context.Context, string) (Tree, error) {
+	return Tree{Files: d.Workdir, Close: func() {}}, nil
+}
+
+// OpenNamed implements Source.
+func (d *Dir) OpenNamed(ctx context.Context, name string) (Tree, error) {
+	snapshot, err := d.Workdir.At(ctx, d.Mirrors, name)
+	if err != nil {
+		return Tree{}, err
+	}
+	return treeOf(snapshot), nil
+}
+
+// Identity implements Source. It fails for a checkout that git refuses to read, whose remote is then unknown.
+func (d *Dir) Identity(ctx context.Context) (string, error) {
+	return d.Workdir.Identity(ctx), d.Workdir.CheckOwner(ctx)
+}
+
+// Close implements Source.
+func (d *Dir) Close() { d.Mirrors.Close() }

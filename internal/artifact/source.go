@@ -1,0 +1,38 @@
+// Package artifact gets what comes from outside the cluster. A Source gives an app its files; the packages below
+// talk to git, to registries and to Helm repositories.
+package artifact
+
+import (
+	"context"
+
+	"github.com/weir-gitops/weir/internal/artifact/git"
+	"github.com/weir-gitops/weir/internal/status"
+)
+
+// Source gives files at a revision. Any number of apps may use one at once, and then share each fetch.
+// Each kind of source has a file in this package.
+type Source interface {
+	// Fetch gets the newest revision.
+	Fetch(ctx context.Context) (status.Revision, error)
+	// Open gives the files of a revision that has been fetched.
+	Open(ctx context.Context, commit string) (Tree, error)
+	// OpenNamed gives those of a revision as a person has typed it.
+	OpenNamed(ctx context.Context, name string) (Tree, error)
+	// Identity is the same for all spellings of one source. A ledger stores it.
+	Identity(ctx context.Context) (string, error)
+	// Close frees what the source keeps on disk for this user of it.
+	Close()
+}
+
+// Tree is the files of one revision.
+type Tree struct {
+	Files git.Snapshot
+	// Commit is empty for files that are in none.
+	Commit string
+	// Close must be called when the files have been read.
+	Close func()
+}
+
+func treeOf(snapshot *git.CommitSnapshot) Tree {
+	return Tree{Files: snapshot, Commit: snapshot.Commit(), Close: snapshot.Close}
+}

@@ -1,0 +1,19 @@
+package kube
+
+import (
+	"net/http"
+
+	"k8s.io/client-go/transport"
+
+	"github.com/weir-gitops/weir/internal/object"
+)
+
+// As gives a client that makes each request as a service account, which this client must be allowed to impersonate.
+// The two share their connections, their fence and what they know of the server's kinds.
+func (c *Client) As(account object.ID) *Client {
+	user := transport.ImpersonationConfig{UserName: "system:serviceaccount:" + account.Namespace + ":" + account.Name}
+	return &Client{
+		connection: c.connection,
+		http:       &http.Client{Transport: transport.NewImpersonatingRoundTripper(user, c.connection.own.http.Transport)},
+	}
+}

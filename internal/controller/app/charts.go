@@ -1,0 +1,117 @@
+package app
+
+import (
+	"cmp"
+	"context"
+	"slices"
+
+	"github.com/weir-gitops/weir/internal/artifact"
+	"github.com/weir-gitops/weir/internal/artifact/chart"
+	"github.com/weir-gitops/weir/internal/artifact/git"
+	"github.com/weir-gitops/weir/internal/cluster/kube"
+	"github.com/weir-gitops/weir/internal/engine"
+	"github.com/weir-gitops/weir/internal/helm"
+	"github.com/weir-gitops/weir/internal/object"
+	"github.com/weir-gitops/weir/internal/status"
+)
+
+// ChartTree gives the commit that is being synced, if a chart names the repo and the ref that are followed.
+// Such a chart then obeys a pin, and is verified with the rest.
+func (s *Spec) ChartTree(ctx context.Context, remote git.Remote, ref, commit string) (*chart.Tree, error) {
+	repo := s.Repo()
+	if repo == nil || remote.Identity() != repo.Remote.Identity() {
+		return nil, nil
+	}
+	followed := cmp.Or(repo.Ref.Branch, repo.Ref.Tag)
+	if repo.Ref == (git.Ref{}) && ref != "HEAD" {
+		var err error
+		followed, err = repo.DefaultBranch(ctx)
+		if err != nil {
+			return nil, err
+		}
+	} else if repo.Ref == (git.Ref{}) {
+		followed = ref
+	}
+	if ref != followed {
+		return nil, nil
+	}
+	return chartTreeAt(repo, commit)
+}
+
+func chartTreeAt(repo *artifact.Repo, commit string) (*chart.Tree, error) {
+	if commit == "" {
+		return nil, helm.ErrNoCommit
+	}
+	mirror, err := repo.Mirror()
+	return chart.TreeOf(mirror, commit), err
+}
+
+// previewTree lets what is diffed stand for the default branch too, since a change is mostly diffed before it is merged
+// there.
+func (s *Spec) previewTree(ctx context.Context, remote git.Remote, ref, commit string) (*chart.Tree, error) {
+	identity, err := s.Source.Identity(ctx)
+	if err != nil || identity != remote.Identity() {
+		return nil, err
+	}
+	if dir, onDisk := s.Source.(*artifact.Dir); onDisk {
+		if !slices.Contains(dir.Workdir.Branches(ctx), ref) {
+			return nil, nil
+		}
+		return &chart.Tree{Open: func(context.Context) (git.Snapshot, func()) { return dir.Workdir, func() {} }}, nil
+	}
+	tree, err := s.ChartTree(ctx, remote, ref, commit)
+	if tree != nil || err != nil || s.Repo() == nil {
+		return tree, err
+	}
+	branch, err := s.Repo().DefaultBranch(ctx)
+	if branch != ref {
+		return nil, err
+	}
+	return chartTreeAt(s.Repo(), commit)
+}
+
+// withReleases adds to a dry run the changes to what the charts of its HelmReleases render.
+func (t *Session) withReleases(
+	ctx context.Context, result *engine.Result, rendering *Rendering, observer status.Observer,
+) status.Sync {
+	s, report := t.spec, result.Sync
+	if s.Helm == nil {
+		return report
+	}
+	preview := helm.Preview{
+		Config: *s.Helm, Client: s.Client, Source: s.Config,
+		Result: result, Secrets: rendering.Secrets, SecretPaths: t.SecretPaths,
+	}
+	preview.Charts.Home = func(ctx context.Context, remote git.Remote, ref string) (*chart.Tree, error) {
+		return s.previewTree(ctx, remote, ref, rendering.Revision.Commit)
+	}
+	observer.Begin("rendering charts")
+	changes, problems := preview.Diff(ctx)
+	for _, change := range changes {
+		*report.Counts.Of(change.Action)++
+	}
+	report.Changes = append(report.Changes, changes...)
+	return Conclude(withoutMoves(report), problems)
+}
+
+// withoutMoves takes back the deletion of each object that a chart brings, since that is taken over as it is.
+func withoutMoves(report status.Sync) status.Sync {
+	brought := map[string]bool{}
+	for _, change := range report.Changes {
+		brought[change.ID] = brought[change.ID] || change.Action == status.Created
+	}
+	before := len(report.Changes)
+	report.Changes = slices.DeleteFunc(slices.Clone(report.Changes), func(change status.Change) bool {
+		return change.Action == status.Deleted && brought[change.ID]
+	})
+	report.Counts.Deleted -= before - len(report.Changes)
+	return report
+}
+
+// releaseHealth asks the controller, which knows of work that a HelmRelease's status does not show yet.
+func (t *Session) releaseHealth(id object.ID, state kube.State) (object.Health, bool) {
+	if t.Releases == nil || id.GroupKind != object.HelmRelease || state.Gone || state.Terminating {
+		return object.Health{}, false
+	}
+	return t.Releases.Health(id, state.Generation)
+}

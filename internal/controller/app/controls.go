@@ -1,0 +1,154 @@
+package app
+
+import (
+	"context"
+	"errors"
+	"reflect"
+	"sync"
+	"sync/atomic"
+	"time"
+
+	"github.com/weir-gitops/weir/internal/cluster/kube"
+	"github.com/weir-gitops/weir/internal/engine/ledger"
+	"github.com/weir-gitops/weir/internal/object"
+	"github.com/weir-gitops/weir/internal/status"
+)
+
+// Controls are a source's suspensions and pin. They live in the cluster, so that they can be set with no daemon.
+type Controls struct {
+	owner   object.Owner
+	client  *kube.Client
+	changed func()
+	known   atomic.Pointer[status.Controls]
+	// found is set if known comes from their Secret.
+	found atomic.Bool
+
+	mu     sync.Mutex
+	stored *ledger.Document[status.Controls]
+	// restored is told when their Secret has been written again. Retain sets it.
+	restored func(object.ID)
+}
+
+// NewControls prepares them. Changed is called when they are found to differ from what was known.
+func NewControls(client *kube.Client, owner object.Owner, changed func()) *Controls {
+	c := &Controls{owner: owner, client: client, changed: changed, stored: ledger.Controls(client, owner)}
+	c.known.Store(&status.Controls{})
+	return c
+}
+
+// Known gives the controls that are in force, as last read.
+func (c *Controls) Known() status.Controls { return c.known.Load().At(time.Now()) }
+
+// Refresh reads them from the cluster.
+func (c *Controls) Refresh(ctx context.Context) error {
+	if !c.owner.Named() {
+		return nil
+	}
+	c.mu.Lock()
+	defer c.mu.Unlock()
+	controls, err := c.read(ctx)
+	if err == nil {
+		c.learn(controls)
+	}
+	return err
+}
+
+// read gets them from the cluster, and writes them again if they are retained and were deleted. The caller holds mu.
+func (c *Controls) read(ctx context.Context) (status.Controls, error) {
+	controls, err := c.stored.Read(ctx)
+	if err != nil {
+		return controls, err
+	}
+	restored, err := c.stored.Restore(ctx)
+	if !restored {
+		return controls, err
+	}
+	c.restored(c.stored.Ref().ID())
+	return c.stored.Read(ctx) // another writer may have come first
+}
+
+// learn takes what was read or written. The caller holds mu.
+func (c *Controls) learn(controls status.Controls) {
+	c.found.Store(c.stored.Stored())
+	if old := c.known.Swap(&controls); !reflect.DeepEqual(*old, controls) {
+		c.changed()
+	}
+}
+
+// Change stores a change, which needs no Lease. A pin must name its commit by ID.
+func (c *Controls) Change(ctx context.Context, change status.ControlChange) (status.ControlResult, error) {
+	c.mu.Lock()
+	defer c.mu.Unlock()
+	result := status.ControlResult{Owner: c.owner}
+	_, err := c.read(ctx)
+	if err != nil {
+		return result, err
+	}
+	ctx = kube.WithoutLease(ctx)
+	now, by := time.Now().UTC().Truncate(time.Millisecond), change.Sign(ctx)
+	result.After, err = c.stored.Update(ctx, func(before status.Controls) status.Controls {
+		result.Before = before.At(now)
+		return before.With(change, now)
+	})
+	if err != nil {
+		return result, err
+	}
+	c.learn(result.After)
+	if result.Changed() {
+		if _, err := ledger.History(c.client, c.owner).Update(ctx, func(h status.History) status.History {
+			return h.WithControl(change, by, now)
+		}); err != nil {
+			result.Warning = "it is in force, but " + err.Error()
+		}
+	}
+	return result, nil
+}
+
+// Retain is for the holder of the Lease, which refreshes them at each change. If their Secret is deleted, they stay in
+// force: it is written again, and restored, which must not block, is told. Nil ends that.
+func (c *Controls) Retain(restored func(object.ID)) {
+	c.mu.Lock()
+	defer c.mu.Unlock()
+	c.restored = restored
+	c.stored.Retain(restored != nil)
+}
+
+// ErrRepinned stops a pass whose commit was chosen under another pin.
+var ErrRepinned = errors.New("the pin has changed")
+
+// guard lets a pass write while the Lease is held and no control forbids it.
+type guard struct {
+	controls *Controls
+	lease    *kube.Lease
+	// rendering is nil if the pass applies no commit.
+	rendering *Rendering
+}
+
+func (g guard) Refresh(ctx context.Context) error {
+	if err := g.controls.Refresh(ctx); err != nil {
+		return err
+	}
+	if g.repinned() {
+		return ErrRepinned
+	}
+	return nil
+}
+
+func (g guard) repinned() bool {
+	return g.rendering != nil && g.rendering.Pin != g.controls.known.Load().Pin.Commit
+}
+
+func (g guard) Leads() bool { return g.lease == nil || g.lease.Held() }
+
+func (g guard) Forbids(id object.ID) string {
+	if suspension, found := g.controls.known.Load().Suspends(id, time.Now()); found {
+		return suspension.String()
+	}
+	if g.repinned() {
+		return ErrRepinned.Error()
+	}
+	if !g.Leads() {
+		return "the Lease could not be renewed"
+	}
+	return ""
+}

@@ -1,0 +1,79 @@
+package app
+
+import (
+	"context"
+	"slices"
+	"time"
+
+	"github.com/weir-gitops/weir/internal/engine"
+	"github.com/weir-gitops/weir/internal/object"
+	"github.com/weir-gitops/weir/internal/status"
+)
+
+// Explain tells all that a pass and the ledger know of one object.
+func (t *Session) Explain(ctx context.Context, result *engine.Result, pattern object.Pattern) (status.Explanation, error) {
+	id, err := pattern.Pick(t.candidates(result, pattern), "the objects that this source manages")
+	if err != nil {
+		return status.Explanation{}, err
+	}
+	entry, _ := t.Engine.Ledger().Get(id)
+	e := status.Explanation{ID: result.Desired.Names.Of(id), Unit: entry.Unit, State: "applied"}
+	action, detail := result.ActionOf(id)
+	if item := result.Desired.Get(id); item != nil {
+		e.Origin, e.Unit = item.Origin, item.Unit
+		for _, dependency := range item.DependsOn {
+			e.DependsOn = append(e.DependsOn, result.Desired.Names.Of(dependency))
+		}
+	}
+	if action.State() != e.State {
+		e.State, e.Detail = action.State(), detail
+	}
+	if entry.Time != 0 {
+		e.LastApplied = status.Reached{
+			Revision: status.Revision{Commit: entry.Revision}, At: time.Unix(entry.Time, 0).UTC(),
+		}
+	}
+	e.Problems, e.Drift = result.TroublesOf(id)
+	e.Health = t.healthNow(ctx, id)
+	t.Recall(&e)
+	return e, nil
+}
+
+func (t *Session) candidates(result *engine.Result, pattern object.Pattern) []object.ID {
+	var ids []object.ID
+	for _, item := range result.Desired.Items {
+		if pattern.Matches(item.ID) {
+			ids = append(ids, item.ID)
+		}
+	}
+	for id := range t.Engine.Ledger().All() {
+		if pattern.Matches(id) && result.Desired.Get(id) == nil {
+			ids = append(ids, id)
+		}
+	}
+	return ids
+}
+
+func (t *Session) healthNow(ctx context.Context, id object.ID) object.Health {
+	seen := t.Engine.LiveState(ctx, id)
+	switch {
+	case seen.Err != nil:
+		return object.Health{Condition: object.Unknown, Reason: "cannot be read: " + seen.Err.Error()}
+	case seen.Gone:
+		return object.Health{Condition: object.Unknown, Reason: "no such object in the cluster carries this source's label"}
+	}
+	return t.Engine.Health(ctx, id, t.spec.Client.Diagnose(ctx, seen.State))
+}
+
+// Recall adds what the history has: the last change, and the subject of the commit that was applied.
+func (t *Session) Recall(e *status.Explanation) {
+	for _, record := range t.History().Records {
+		i := slices.IndexFunc(record.Changes, func(c status.Change) bool { return c.ID == e.ID })
+		if i >= 0 && e.LastChange == nil {
+			e.LastChange = &record.Changes[i]
+		}
+		if e.LastApplied.Commit != "" && record.Revision.Commit == e.LastApplied.Commit {
+			e.LastApplied.Revision = record.Revision
+		}
+	}
+}

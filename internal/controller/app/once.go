@@ -1,0 +1,192 @@
+package app
+
+import (
+	"context"
+	"crypto/rand"
+	"errors"
+	"fmt"
+	"os"
+	"slices"
+	"strings"
+	"sync/atomic"
+	"time"
+
+	apierrors "k8s.io/apimachinery/pkg/api/errors"
+
+	"github.com/weir-gitops/weir/internal/cluster/kube"
+	"github.com/weir-gitops/weir/internal/engine"
+	"github.com/weir-gitops/weir/internal/object"
+	"github.com/weir-gitops/weir/internal/status"
+)
+
+// Once says how to make one sync with no daemon.
+type Once struct {
+	Wait
+	// Timeout bounds the wait. The apply itself is bounded request by request.
+	Timeout       time.Duration
+	Reapply       bool
+	LeaseDuration time.Duration
+}
+
+// Apply makes one sync, and waits for the objects that have to wait.
+func (s *Spec) Apply(ctx context.Context, once Once, observer status.Observer) (report status.Sync, err error) {
+	revision, err := s.fetch(ctx, observer)
+	if err != nil {
+		return report, err
+	}
+	err = s.lead(ctx, once.LeaseDuration, observer, func(ctx context.Context, t *Session) (err error) {
+		report, err = t.applyOnce(ctx, revision, once, observer)
+		return err
+	})
+	return report, err
+}
+
+func (s *Spec) fetch(ctx context.Context, observer status.Observer) (status.Revision, error) {
+	if s.Repo() != nil {
+		observer.Begin("fetching")
+	}
+	return s.Source.Fetch(ctx)
+}
+
+// lead runs work as the source's only writer.
+func (s *Spec) lead(
+	ctx context.Context, duration time.Duration, observer status.Observer, work func(context.Context, *Session) error,
+) error {
+	if !s.Owner.Named() {
+		return s.during(ctx, nil, work)
+	}
+	host, _ := os.Hostname() // it only helps people to tell who holds the Lease
+	lease, err := s.State.Lease(s.Owner,
+		fmt.Sprintf("a weir command on %s (%s)", host, strings.ToLower(rand.Text()[:8])), duration)
+	if err != nil {
+		return err
+	}
+	s.Client.Fence(lease)
+	s.State.Fence(lease)
+	var failure error
+	err = lease.HoldOnce(ctx, func(holder string) { observer.Begin("waiting for the Lease of " + holder + " to run out") },
+		func(ctx context.Context) { failure = s.during(ctx, lease, work) })
+	return errors.Join(err, failure)
+}
+
+func (s *Spec) during(ctx context.Context, lease *kube.Lease, work func(context.Context, *Session) error) error {
+	if lease == nil {
+		// One clear error is better than the same one for each object.
+		if _, err := s.Client.Version(ctx); kube.Unreachable(err) || apierrors.IsUnauthorized(err) {
+			return err
+		}
+	}
+	t, err := s.OpenSession(ctx, lease, NewControls(s.State, s.Owner, func() {}))
+	if err != nil {
+		return err
+	}
+	defer t.Engine.Close()
+	return work(ctx, t)
+}
+
+func (t *Session) renderOnce(ctx context.Context, revision status.Revision, observer status.Observer) (*Rendering, error) {
+	observer.Begin("rendering")
+	return t.spec.Render(ctx, revision, t.Engine.Ledger().Head().Bases)
+}
+
+func (t *Session) applyOnce(
+	ctx context.Context, revision status.Revision, once Once, observer status.Observer,
+) (status.Sync, error) {
+	pin := t.controls.Known().Pin
+	if pin.Commit != "" && !strings.HasPrefix(revision.Commit, pin.Commit) {
+		return status.Sync{}, &object.HintedError{
+			Err: fmt.Errorf("source %s is %s", t.spec.Owner, pin), Hint: "To end that: weir resume",
+		}
+	}
+	rendering, err := t.renderOnce(ctx, revision, observer)
+	if err != nil {
+		return status.Sync{}, err
+	}
+	rendering.Pin = pin.Commit
+	result, err := t.Sync(ctx, rendering,
+		Options{Retry: engine.RetryAll, Reapply: once.Reapply, Reclaim: true, By: status.AskedBy(ctx, "")}, observer)
+	if err != nil {
+		return status.Sync{}, err
+	}
+	report := result.Sync
+	if ctx.Err() == nil && (once.Health || len(report.Waiting) > 0 && !result.CutShort) {
+		report = t.finishOnce(ctx, rendering, report, once, observer)
+	}
+	report = t.finishPrune(ctx, rendering, report, once, observer)
+	if err := context.Cause(ctx); err != nil {
+		report.Problems = append(report.Problems, object.Problem{
+			Severity: object.Error, Message: "the sync was cut short: " + err.Error(),
+		})
+	}
+	report.Problems = append(report.Problems, ControlProblems(t.controls.Known())...)
+	object.SortProblems(report.Problems)
+	return report, nil
+}
+
+// finishOnce makes more passes as the objects that others wait for become healthy.
+func (t *Session) finishOnce(
+	ctx context.Context, rendering *Rendering, report status.Sync, once Once, observer status.Observer,
+) status.Sync {
+	var woken atomic.Bool
+	t.Engine.Follow(func(bool) { woken.Store(true) })
+	var last time.Time
+	advance := func() {
+		if !woken.Swap(false) && (time.Since(last) < askEvery || len(t.Latest().Waiting) == 0) {
+			return
+		}
+		last = time.Now()
+		quiet := func(event status.Event) {
+			if event.Step == nil {
+				observer(event)
+			}
+		}
+		// A pass that cannot begin leaves the last one standing, and is made again.
+		if result, err := t.Sync(ctx, rendering, Options{Retry: engine.RetryDue}, quiet); err == nil {
+			report = report.Then(result.Sync)
+		}
+	}
+	t.Engine.EnsureWatches(ctx)
+	waitCtx, cancel := context.WithTimeout(ctx, once.Timeout)
+	defer cancel()
+	problems := t.Await(waitCtx, once.Wait, advance, observer)
+	advance() // what the wait saw last may be for the ledger
+	return Conclude(report, problems)
+}
+
+// Conclude adds the problems of a wait to a report.
+func Conclude(report status.Sync, problems []object.Problem) status.Sync {
+	report.Problems = append(slices.Clone(report.Problems), problems...)
+	object.SortProblems(report.Problems)
+	report.Seconds = time.Since(report.Started).Seconds()
+	return report
+}
+
+// Diff reports what Apply would do.
+func (s *Spec) Diff(ctx context.Context, observer status.Observer) (report status.Sync, err error) {
+	revision, err := s.fetch(ctx, observer)
+	if err != nil {
+		return report, err
+	}
+	err = s.during(ctx, nil, func(ctx context.Context, t *Session) error {
+		rendering, err := t.renderOnce(ctx, revision, observer)
+		if err != nil {
+			return err
+		}
+		result, err := t.Diff(ctx, rendering, observer)
+		if err != nil {
+			return err
+		}
+		report = t.withReleases(ctx, result, rendering, observer)
+		if s.Owner.Named() && !t.Engine.Ledger().Found() && !t.Engine.Ledger().Head().Searched {
+			problem := Problem(s.noLedger(ctx))
+			problem.Severity, problem.Message = object.Warning, problem.Message+", so nothing is shown as pruned"
+			report.Problems = append(report.Problems, problem)
+		}
+		for _, problem := range ControlProblems(t.controls.Known()) {
+			problem.Severity = object.Warning
+			report.Problems = append(report.Problems, problem)
+		}
+		return context.Cause(ctx)
+	})
+	return report, err
+}

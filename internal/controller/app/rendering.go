@@ -1,0 +1,173 @@
+package app
+
+import (
+	"context"
+	"errors"
+	"io/fs"
+	"slices"
+
+	"github.com/weir-gitops/weir/internal/artifact"
+	"github.com/weir-gitops/weir/internal/artifact/git"
+	"github.com/weir-gitops/weir/internal/engine/ledger"
+	"github.com/weir-gitops/weir/internal/object"
+	"github.com/weir-gitops/weir/internal/redact"
+	"github.com/weir-gitops/weir/internal/render"
+	"github.com/weir-gitops/weir/internal/status"
+)
+
+// Rendering is a render, and what it was made from.
+type Rendering struct {
+	render.Result
+	Revision status.Revision
+	Origin   ledger.Origin
+	Secrets  redact.Secrets
+	// Pin is the pin that chose the revision, if one did.
+	Pin string
+
+	vars render.Vars
+}
+
+// Render reads the variables, and renders a revision that has been fetched. Bases are those of earlier renders.
+func (s *Spec) Render(ctx context.Context, revision status.Revision, bases []string) (*Rendering, error) {
+	origin, err := s.origin(ctx)
+	// A ledger records the repo that it is for, and a wrong name would hold every deletion.
+	if err != nil && s.Owner.Named() {
+		return nil, err
+	}
+	in := render.Input{Paths: s.Paths, Vars: s.Vars.Read(ctx, s.State, s.Owner.Namespace), Bases: bases}
+	tree, err := s.Source.Open(ctx, revision.Commit)
+	if err != nil {
+		return nil, err
+	}
+	defer tree.Close()
+	var hidden error
+	in.Snapshot, hidden = s.revealed(ctx, tree)
+	rendering := s.render(ctx, in)
+	rendering.Revision, rendering.Origin = revision, origin
+	if hidden != nil { // The rest is applied, and nothing is pruned.
+		rendering.Problems = append(rendering.Problems, Problem(hidden))
+		rendering.Failed = append(rendering.Failed, ".")
+		rendering.Retry = true
+	}
+	return rendering, context.Cause(ctx)
+}
+
+// RenderBase renders the same paths as they were at another revision. A path that did not exist then is empty.
+func (s *Spec) RenderBase(ctx context.Context, name string) (*Rendering, error) {
+	in := render.Input{Vars: s.Vars.Read(ctx, s.State, s.Owner.Namespace)}
+	tree, err := s.Source.OpenNamed(ctx, name)
+	if err != nil {
+		return nil, err
+	}
+	defer tree.Close()
+	in.Paths = existing(tree.Files, s.Paths)
+	in.Snapshot, err = s.revealed(ctx, tree)
+	if err != nil {
+		return nil, err
+	}
+	rendering := s.render(ctx, in)
+	rendering.Revision.Commit = tree.Commit
+	return rendering, context.Cause(ctx)
+}
+
+// existing leaves out the paths that a snapshot surely lacks.
+func existing(snapshot git.Snapshot, paths []string) []string {
+	return slices.DeleteFunc(slices.Clone(paths), func(path string) bool {
+		_, _, err := git.Resolve(snapshot, path)
+		return errors.Is(err, fs.ErrNotExist)
+	})
+}
+
+func (s *Spec) render(ctx context.Context, in render.Input) *Rendering {
+	s.mu.Lock()
+	defer s.mu.Unlock()
+	if s.renderer == nil {
+		s.renderer = s.Renders.NewRenderer()
+	}
+	return &Rendering{Result: s.renderer.Render(ctx, in), Secrets: in.Vars.Secrets(), vars: in.Vars}
+}
+
+// Expire makes the next render download remote files again, and if wholly, run the generators again.
+func (s *Spec) Expire(wholly bool) {
+	s.mu.Lock()
+	defer s.mu.Unlock()
+	if s.renderer == nil {
+		return
+	}
+	s.renderer.Expire()
+	if wholly {
+		s.renderer.Regenerate()
+	}
+}
+
+func (s *Spec) revealed(ctx context.Context, tree artifact.Tree) (git.Snapshot, error) {
+	commit, isCommit := tree.Files.(*git.CommitSnapshot)
+	if !isCommit {
+		return tree.Files, nil
+	}
+	return s.Draft(ctx, commit)
+}
+
+// Draft gives a commit as it is rendered. If revealing fails, it gives what git has, and the error.
+func (s *Spec) Draft(ctx context.Context, snapshot *git.CommitSnapshot) (*git.Draft, error) {
+	draft := git.NewDraft(snapshot)
+	if s.Reveal == nil {
+		return draft, nil
+	}
+	revealed, err := s.Reveal(ctx, draft)
+	if err != nil {
+		return draft, err
+	}
+	return revealed, nil
+}
+
+// UnitRenderer renders single units of any snapshot, with the variables of a rendering.
+func (s *Spec) UnitRenderer(like *Rendering) func(context.Context, git.Snapshot, *object.Object) render.Result {
+	files := s.Renders.NewSideRenderer(render.Powers{Decrypt: true})
+	generated := s.Renders.NewSideRenderer(render.Powers{Decrypt: true, Generate: true})
+	return func(ctx context.Context, snap git.Snapshot, of *object.Object) render.Result {
+		in := render.Input{Snapshot: snap, Paths: []string{of.Unit}, Vars: like.vars}
+		if of.Generated {
+			return generated.Render(ctx, in)
+		}
+		return files.Render(ctx, in)
+	}
+}
+
+// renderAt gives engine.Pass.RenderAt. It runs no generator of an old commit.
+func (s *Spec) renderAt(like *Rendering) func(ctx context.Context, commit, unit string) []*object.Object {
+	if like.Revision.Commit == "" {
+		return nil // The source has no history.
+	}
+	return func(ctx context.Context, commit, unit string) []*object.Object {
+		tree, err := s.Source.Open(ctx, commit)
+		if err != nil {
+			return nil
+		}
+		defer tree.Close()
+		in := render.Input{Snapshot: tree.Files, Paths: []string{unit}, Vars: like.vars}
+		if unit == "" {
+			in.Paths, in.Bases = s.Paths, like.Bases
+		}
+		return s.Renders.NewSideRenderer(render.Powers{Decrypt: true}).Render(ctx, in).Objects
+	}
+}
+
+// origin is what a ledger stores of the app. With an error, its repo is only a guess.
+func (s *Spec) origin(ctx context.Context) (ledger.Origin, error) {
+	identity, err := s.Source.Identity(ctx)
+	origin := ledger.Origin{Repo: identity, Paths: pathSet(s.Paths), DefaultNamespace: s.DefaultNamespace}
+	if s.Client != nil && s.Client.Server() != s.State.Server() {
+		origin.Cluster = s.Client.Server()
+	}
+	return origin, err
+}
+
+// pathSet is how an origin holds paths: their order and repeats do not count.
+func pathSet(paths []string) []string { return slices.Compact(slices.Sorted(slices.Values(paths))) }
+
+// Follows reports whether a ledger was written for this source and these paths.
+func (s *Spec) Follows(ctx context.Context, stored ledger.Origin) bool {
+	origin, err := s.origin(ctx)
+	return err == nil && stored.Repo == origin.Repo && slices.Equal(stored.Paths, origin.Paths)
+}

@@ -1,0 +1,128 @@
+package app
+
+import (
+	"cmp"
+	"context"
+	"fmt"
+	"slices"
+	"strings"
+
+	"github.com/weir-gitops/weir/internal/artifact/git"
+	"github.com/weir-gitops/weir/internal/cluster/kube"
+	"github.com/weir-gitops/weir/internal/engine/ledger"
+	"github.com/weir-gitops/weir/internal/object"
+	"github.com/weir-gitops/weir/internal/status"
+)
+
+// Stored does for a source, from its state in the cluster alone, what people otherwise ask its daemon for.
+type Stored struct {
+	spec *Spec
+}
+
+// OpenStored checks that a source has a ledger, so that a typo in a name cannot seem to work. A name that is only a
+// guess must be the only one in its namespace.
+// A namespace that is only a guess gives way to the one that weir install uses.
+func OpenStored(ctx context.Context, s *Spec, guessedName, guessedNamespace bool) (*Stored, error) {
+	found, err := ledger.Exists(ctx, s.State, s.Owner)
+	if installed := (object.Owner{Namespace: object.InstallNamespace, Name: s.Owner.Name}); !found && guessedNamespace {
+		found, _ = ledger.Exists(ctx, s.State, installed)
+		if found { // without the right to look, it is not there
+			s.Owner, err = installed, nil
+		}
+	}
+	if err == nil && !found {
+		err = s.noLedger(ctx)
+	} else if err == nil && guessedName {
+		err = s.withLease(ctx)
+	}
+	return &Stored{s}, err
+}
+
+func (s *Spec) noLedger(ctx context.Context) error {
+	others, _ := ledger.Sources(ctx, s.State, "") // without the right to look, there are none to offer
+	return &object.HintedError{
+		Err:  fmt.Errorf("found no ledger for %q in namespace %q", s.Owner.Name, s.Owner.Namespace),
+		Hint: Offer(others),
+	}
+}
+
+// withLease returns an error if the state namespace has other sources, one of which may have been meant.
+func (s *Spec) withLease(ctx context.Context) error {
+	all, err := ledger.Sources(ctx, s.State, s.Owner.Namespace)
+	if len(all) > 1 {
+		return &object.HintedError{
+			Err:  fmt.Errorf("namespace %q has several sources, so one must be named", s.Owner.Namespace),
+			Hint: Offer(all),
+		}
+	}
+	return err
+}
+
+// Offer gives the flags that name each of some sources.
+func Offer(sources []object.Owner) string {
+	if len(sources) == 0 {
+		return "Check --name, --state-namespace and the kubeconfig's context."
+	}
+	var flags []string
+	for _, o := range sources[:min(len(sources), 5)] {
+		flags = append(flags, fmt.Sprintf("--name %s --state-namespace %s", o.Name, o.Namespace))
+	}
+	if more := len(sources) - len(flags); more > 0 {
+		flags = append(flags, fmt.Sprintf("and %d more", more))
+	}
+	return "This cluster has: " + strings.Join(flags, "; ")
+}
+
+func (s *Stored) String() string {
+	return fmt.Sprintf("source %s in the cluster at %s", s.spec.Owner, s.spec.State.Server())
+}
+
+// History reads the history.
+func (s *Stored) History(ctx context.Context) (status.History, error) {
+	return ledger.History(s.spec.State, s.spec.Owner).Read(ctx)
+}
+
+// Control changes the controls. With no repo to ask, a pin must be a commit's ID, which the daemon checks later.
+func (s *Stored) Control(ctx context.Context, change status.ControlChange) (status.ControlResult, error) {
+	var warning string
+	if pin := change.Pin; pin != nil {
+		if !git.IsCommitID(pin.Commit) {
+			return status.ControlResult{}, &object.HintedError{
+				Err:  fmt.Errorf("with no daemon to look up %q, a pin needs a commit's ID", pin.Commit),
+				Hint: "Find one with: weir history",
+			}
+		}
+		pin.Commit = strings.ToLower(pin.Commit)
+		history, _ := s.History(ctx) // the daemon can complete the ID too
+		synced := syncedCommits(history)
+		i := slices.IndexFunc(synced, func(commit string) bool { return strings.HasPrefix(commit, pin.Commit) })
+		if i >= 0 {
+			pin.Commit = synced[i]
+		} else {
+			warning = "weir history has no sync of this commit. " +
+				"The daemon applies it only if the ref that it follows has it, and else applies nothing."
+		}
+	}
+	result, err := NewControls(s.spec.State, s.spec.Owner, func() {}).Change(ctx, change)
+	result.Warning = cmp.Or(result.Warning, warning)
+	return result, err
+}
+
+// Holds lists the held deletions.
+func (s *Stored) Holds(ctx context.Context, only []object.Pattern) (holds []status.Hold, err error) {
+	err = s.spec.during(ctx, nil, func(ctx context.Context, t *Session) (err error) {
+		holds, err = t.Engine.Review(ctx, only)
+		return err
+	})
+	return holds, err
+}
+
+// Prune makes the deletions that a person has confirmed.
+func (s *Stored) Prune(ctx context.Context, confirmed []status.Confirmation) (report status.Sync, err error) {
+	ignore := func(status.Event) {}
+	err = s.spec.lead(ctx, kube.DefaultLeaseDuration, ignore, func(ctx context.Context, t *Session) (err error) {
+		report, err = t.Prune(ctx, confirmed, ignore)
+		return err
+	})
+	return report, err
+}

@@ -1,0 +1,182 @@
+// Package controller keeps any number of apps in sync, for as long as the process lives.
+//
+// All apps share one Lease. Its holder serves three work queues: one fetches each source, one renders each app, and one
+// makes each app's passes over its cluster. So a git server that hangs never delays a repair, and an app that has
+// nothing to do has no goroutine, watch or timer of its own.
+package controller
+
+import (
+	"context"
+	"fmt"
+	"log/slog"
+	"maps"
+	"slices"
+	"sync"
+	"sync/atomic"
+	"time"
+
+	"github.com/weir-gitops/weir/internal/cluster/kube"
+	"github.com/weir-gitops/weir/internal/controller/app"
+	"github.com/weir-gitops/weir/internal/object"
+	"github.com/weir-gitops/weir/internal/pace"
+)
+
+// Config is what all apps of a process share.
+type Config struct {
+	// Client reaches the cluster that has the Lease and the apps' state.
+	Client *kube.Client
+	// Name names the Lease. Every app keeps its state in that namespace.
+	Name object.Owner
+	// SingleApp is set if the only app will be the one of that name. Then the state of no other is watched.
+	SingleApp bool
+	// Identity is the same after a restart, and shared with no running process.
+	Identity      string
+	Version       string
+	LeaseDuration time.Duration
+	// PollInterval is how often each source is fetched.
+	PollInterval time.Duration
+	// SyncInterval is how often the watches are checked against a fresh list, and every object against its manifest.
+	SyncInterval time.Duration
+	// Webhooks is set if any replica may be told of a push.
+	Webhooks bool
+	Log      *slog.Logger
+}
+
+// Controller runs apps while it holds the Lease.
+type Controller struct {
+	config  Config
+	lease   *kube.Lease
+	metrics *metrics
+	events  *events
+	started time.Time
+	// leadership is nil on a standby.
+	leadership atomic.Pointer[leadership]
+
+	mu   sync.Mutex
+	apps map[object.Owner]*App
+}
+
+// New makes a controller with no apps. It sends no request.
+func New(config Config) (*Controller, error) {
+	lease, err := config.Client.Lease(config.Name, config.Identity, config.LeaseDuration)
+	if err != nil {
+		return nil, err
+	}
+	config.Client.Fence(lease)
+	return &Controller{
+		config:  config,
+		lease:   lease,
+		metrics: newMetrics(),
+		events:  newEvents(config.Log),
+		started: time.Now(),
+		apps:    map[object.Owner]*App{},
+	}, nil
+}
+
+// Add has an app kept in sync from now on. Apps that have the same source share its fetches, and those that have the
+// same live cache its watches. To change an app, remove it and add it again: nothing in the cluster is written for that.
+func (c *Controller) Add(spec *app.Spec, options Options) (*App, error) {
+	owner, name := spec.Owner, c.config.Name
+	if !owner.Named() || owner.Namespace != name.Namespace || c.config.SingleApp && owner != name {
+		return nil, fmt.Errorf("the controller %s cannot run an app named %s", name, owner)
+	}
+	c.mu.Lock()
+	defer c.mu.Unlock()
+	if c.apps[owner] != nil {
+		return nil, fmt.Errorf("there is already an app named %s", owner)
+	}
+	spec.State = c.config.Client
+	if spec.Live == nil {
+		spec.Live = kube.NewLiveCache(spec.Client, spec.Selection())
+	}
+	spec.Client.Fence(c.lease)
+	if repo := spec.Repo(); repo != nil {
+		repo.Mirrors.FencePushes(c.lease.Check)
+	}
+	a := newApp(c, spec, options)
+	c.apps[owner] = a
+	if l := c.leadership.Load(); l != nil {
+		l.opens.Add(a)
+	}
+	return a, nil
+}
+
+// Remove stops syncing an app, and returns when its last request has ended. Its objects and its state stay as they are.
+func (c *Controller) Remove(a *App) {
+	a.remove()
+	a.closeSession()
+	c.mu.Lock()
+	defer c.mu.Unlock()
+	if c.apps[a.spec.Owner] == a {
+		delete(c.apps, a.spec.Owner)
+	}
+}
+
+// App finds one by its name, or returns nil.
+func (c *Controller) App(owner object.Owner) *App {
+	c.mu.Lock()
+	defer c.mu.Unlock()
+	return c.apps[owner]
+}
+
+// Apps lists them in no order.
+func (c *Controller) Apps() []*App {
+	c.mu.Lock()
+	defer c.mu.Unlock()
+	return slices.Collect(maps.Values(c.apps))
+}
+
+func (c *Controller) sessions() []*session {
+	var sessions []*session
+	for _, a := range c.Apps() {
+		if s := a.session.Load(); s != nil {
+			sessions = append(sessions, s)
+		}
+	}
+	return sessions
+}
+
+// Run campaigns for the Lease and works while it has it, until ctx ends.
+func (c *Controller) Run(ctx context.Context) error {
+	var helpers sync.WaitGroup
+	defer helpers.Wait()
+	ctx, stop := context.WithCancel(ctx)
+	defer stop()
+	helpers.Go(func() { c.events.run(ctx) })
+	helpers.Go(func() { c.logCampaign(ctx) })
+	for ctx.Err() == nil {
+		_, err := c.lease.Hold(ctx, c.lead)
+		if err != nil {
+			return err
+		}
+	}
+	return nil
+}
+
+// logCampaign tells, once for each, of the reasons that the controller is not leading.
+func (c *Controller) logCampaign(ctx context.Context) {
+	var last object.Problem
+	for pace.Sleep(ctx, time.Second) {
+		problem, idle := c.whyNotLeading()
+		if idle && problem != last {
+			logProblem(c.config.Log, problem)
+		}
+		last = problem
+	}
+}
+
+// whyNotLeading reports false if nothing is known to be in the way.
+func (c *Controller) whyNotLeading() (object.Problem, bool) {
+	switch view := c.lease.View(); {
+	case view.Err != nil:
+		return app.Problem(c.lease.Explain(view.Err)), true
+	case view.Holder != "":
+		takeover := c.config.LeaseDuration * 4 / 3
+		return object.Problem{
+			Severity: object.Warning,
+			Message:  "this replica is a standby: the Lease is held by " + view.Holder,
+			Hint:     "Ask that one. If it has died, this one takes over within " + takeover.String() + ".",
+		}, true
+	}
+	return object.Problem{}, false
+}

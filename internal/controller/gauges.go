@@ -1,0 +1,133 @@
+package controller
+
+import (
+	"cmp"
+	"context"
+	"time"
+
+	"github.com/prometheus/client_golang/prometheus"
+
+	"github.com/weir-gitops/weir/internal/object"
+	"github.com/weir-gitops/weir/internal/pace"
+	"github.com/weir-gitops/weir/internal/status"
+)
+
+// gauges say what is so of an app at the moment. They are read from its status at each scrape.
+type gauges struct{ app *App }
+
+// Describe implements prometheus.Collector. It gives nothing, since the series depend on the state.
+func (gauges) Describe(chan<- *prometheus.Desc) {}
+
+// Collect implements prometheus.Collector.
+func (g gauges) Collect(out chan<- prometheus.Metric) {
+	ctx, cancel := context.WithTimeout(context.Background(), time.Second)
+	defer cancel()
+	s, series := g.app.Known(ctx), series(out)
+	series.gauge("weir_build_info", "The version, as a label.", 1, "version", s.Version)
+	series.gauge("weir_leader", "1 if this replica holds the Lease and works.", flag(s.Leading))
+	errors := object.Errors(s.Problems)
+	for severity, n := range map[object.Severity]int{object.Error: errors, object.Warning: len(s.Problems) - errors} {
+		series.gauge("weir_problems", "Problems that status shows.", float64(n), "severity", string(severity))
+	}
+	if s.Leading {
+		series.objects(s)
+		series.ages(s, g.app.controller.started)
+	}
+	if !g.app.updatesImages() {
+		return
+	}
+	for host, n := range g.app.options.Commits.Registry.Requests() {
+		series.add(prometheus.CounterValue, "weir_registry_requests_total", "Requests made for each registry.",
+			float64(n), "host", host)
+	}
+}
+
+type series chan<- prometheus.Metric
+
+func (out series) objects(s status.Source) {
+	for state, n := range map[string]int{
+		"applied": s.Objects.Applied,
+		"skipped": s.Objects.Skipped,
+		"waiting": s.Objects.Waiting,
+		"failed":  s.Objects.Failed,
+	} {
+		out.gauge("weir_objects", "Objects in git, by state.", float64(n), "state", state)
+	}
+	for condition, n := range map[object.Condition]int{
+		object.Healthy: s.Health.Healthy, object.Progressing: s.Health.Progressing, object.Failing: s.Health.Failed,
+		object.Unknown: s.Health.Unknown,
+	} {
+		out.gauge("weir_object_health", "Live objects, by health.", float64(n), "condition", string(condition))
+	}
+	if s.HelmReleases != nil {
+		releases := map[object.Condition]int{object.Healthy: 0, object.Progressing: 0, object.Failing: 0, object.Unknown: 0}
+		for _, r := range s.HelmReleases {
+			releases[r.Health.Condition]++
+		}
+		for condition, n := range releases {
+			out.gauge("weir_helm_releases", "Helm releases, by health.", float64(n), "condition", string(condition))
+		}
+	}
+	drifted := map[string]bool{}
+	for _, drift := range s.Drift {
+		drifted[drift.ID] = true
+	}
+	out.gauge("weir_drifted_objects", "Objects with drift that is reported and not repaired.", float64(len(drifted)))
+	out.gauge("weir_automated_workloads", "Workloads that are automated, and neither locked nor ignored.",
+		float64(s.Automation.Workloads))
+	out.gauge("weir_held_deletions", "Deletions that are held.", float64(len(s.Held)))
+	out.gauge("weir_suspensions", "Suspensions in force.", float64(len(s.Suspensions)))
+	out.gauge("weir_pinned", "1 if the cluster is pinned at a commit.", flag(s.Pin.Commit != ""))
+	out.gauge("weir_up_to_date", "1 if the commit last fetched has been applied whole.",
+		flag(s.Fetched.Commit != "" && s.Fetched.Commit == s.Applied.Commit))
+}
+
+// ages counts from the start for what has never worked, so that an alert on them fires then too.
+func (out series) ages(s status.Source, started time.Time) {
+	age := func(since time.Time) float64 { return s.Now.Sub(cmp.Or(since, started)).Seconds() }
+	out.gauge("weir_fetch_age_seconds", "Time since a git fetch last worked.", age(s.Fetched.At))
+	for _, r := range s.Automation.Registries {
+		out.gauge("weir_registry_scan_age_seconds", "Age of the oldest good scan of a registry's automated images.",
+			age(r.Scanned), "host", r.Host)
+		out.gauge("weir_registry_failing_images", "Automated images whose last scan failed.", float64(r.Failing),
+			"host", r.Host)
+	}
+	for _, w := range byKind(s.Watches) {
+		out.gauge("weir_watch_age_seconds", "Time since the server last showed that a watch is current.", age(w.Heard),
+			"kind", w.Kind, "namespace", w.Namespace)
+		out.add(prometheus.CounterValue, "weir_watch_stalls_total", "Watches that went silent.", float64(w.Stalls),
+			"kind", w.Kind, "namespace", w.Namespace)
+	}
+}
+
+// byKind joins the watches that would have the same labels.
+func byKind(watches []status.Watch) map[[2]string]status.Watch {
+	joined := map[[2]string]status.Watch{}
+	for _, w := range watches {
+		key := [2]string{w.Kind, w.Namespace}
+		if other, seen := joined[key]; seen {
+			w.Heard, w.Stalls = pace.Earliest(w.Heard, other.Heard), w.Stalls+other.Stalls
+		}
+		joined[key] = w
+	}
+	return joined
+}
+
+func (out series) gauge(name, help string, value float64, pairs ...string) {
+	out.add(prometheus.GaugeValue, name, help, value, pairs...)
+}
+
+func (out series) add(kind prometheus.ValueType, name, help string, value float64, pairs ...string) {
+	labels := prometheus.Labels{}
+	for i := 0; i < len(pairs); i += 2 {
+		labels[pairs[i]] = pairs[i+1]
+	}
+	out <- prometheus.MustNewConstMetric(prometheus.NewDesc(name, help, nil, labels), kind, value)
+}
+
+func flag(set bool) float64 {
+	if set {
+		return 1
+	}
+	return 0
+}

@@ -1,0 +1,163 @@
+package controller
+
+import (
+	"context"
+	"errors"
+	"sync"
+	"time"
+
+	"github.com/weir-gitops/weir/internal/artifact"
+	"github.com/weir-gitops/weir/internal/cluster/kube"
+	"github.com/weir-gitops/weir/internal/engine"
+	"github.com/weir-gitops/weir/internal/engine/ledger"
+	"github.com/weir-gitops/weir/internal/pace"
+	"github.com/weir-gitops/weir/internal/process/worker"
+)
+
+var (
+	// requestLimits are for work that mostly waits for a server. Many may hang before any other has to wait.
+	requestLimits = pace.Limits{Workers: 16, Slow: 256}
+	// slowRenders is small, since each may have worker processes.
+	slowRenders = 8
+)
+
+// leadership is the controller's state for one spell of holding the Lease. Nothing learnt of a cluster outlives it.
+type leadership struct {
+	controller *Controller
+
+	// opens reads an app's state, and controls reads its controls again.
+	opens    *pace.Queue[*App]
+	controls *pace.Queue[*session]
+	// A change goes through these three in turn.
+	fetches *pace.Queue[*poller]
+	renders *pace.Queue[*session]
+	passes  *pace.Queue[*session]
+
+	mu       sync.Mutex
+	pollers  map[artifact.Source]*poller
+	clusters map[*kube.LiveCache]*cluster
+	// loops are those of the clusters.
+	loops sync.WaitGroup
+}
+
+// cluster is a live cache that apps are using.
+type cluster struct {
+	users int
+	stop  context.CancelFunc
+}
+
+func newLeadership(c *Controller) *leadership {
+	return &leadership{
+		controller: c,
+		opens:      pace.NewQueue[*App](requestLimits),
+		controls:   pace.NewQueue[*session](requestLimits),
+		fetches:    pace.NewQueue[*poller](requestLimits),
+		renders:    pace.NewQueue[*session](pace.Limits{Workers: worker.Parallelism(), Slow: slowRenders}),
+		passes:     pace.NewQueue[*session](requestLimits),
+		pollers:    map[artifact.Source]*poller{},
+		clusters:   map[*kube.LiveCache]*cluster{},
+	}
+}
+
+// lead works until ctx ends.
+func (c *Controller) lead(ctx context.Context) {
+	c.config.Log.Info("holding the Lease", "identity", c.config.Identity)
+	l := newLeadership(c)
+	var running sync.WaitGroup
+	// The watch starts before any state is read, so that no change falls between the two.
+	state := ledger.WatchState(c.config.Client, c.config.Name.Namespace, c.onlyApp(), c.stateChanged)
+	running.Go(func() { state.Run(ctx) })
+	state.Await(ctx)
+
+	c.leadership.Store(l)
+	for _, a := range c.Apps() {
+		l.opens.Add(a)
+	}
+	running.Go(func() { l.serve(ctx) })
+	for pace.Sleep(ctx, c.config.SyncInterval) {
+		l.checkAll()
+	}
+
+	running.Wait()
+	c.leadership.Store(nil)
+	for _, a := range c.Apps() {
+		a.closeSession()
+	}
+	l.loops.Wait()
+	if errors.Is(context.Cause(ctx), kube.ErrLeaseLost) {
+		c.config.Log.Warn("lost the Lease; writing nothing until it is back")
+	}
+}
+
+// onlyApp is the name of the only app, or "" if there may be many.
+func (c *Controller) onlyApp() string {
+	if c.config.SingleApp {
+		return c.config.Name.Name
+	}
+	return ""
+}
+
+// serve runs the queues until ctx ends.
+func (l *leadership) serve(ctx context.Context) {
+	var queues sync.WaitGroup
+	queues.Go(func() { l.opens.Run(ctx, func(a *App) { a.openSession(ctx, l) }) })
+	queues.Go(func() { l.controls.Run(ctx, func(s *session) { s.do(s.refreshControls) }) })
+	queues.Go(func() { l.fetches.Run(ctx, func(p *poller) { p.run(ctx) }) })
+	queues.Go(func() { l.renders.Run(ctx, func(s *session) { s.do(s.renderer.run) }) })
+	queues.Go(func() { l.passes.Run(ctx, func(s *session) { s.do(s.writer.run) }) })
+	queues.Wait()
+}
+
+// checkAll is the periodic check, which finds whatever the watches and the dirty sets have missed.
+func (l *leadership) checkAll() {
+	l.mu.Lock()
+	for cache := range l.clusters {
+		cache.Relist()
+	}
+	l.mu.Unlock()
+	for _, s := range l.controller.sessions() {
+		s.writer.add(false, func(next *pendingWork) { next.full, next.retry = true, engine.RetryAll })
+	}
+}
+
+// join gives a session the poller of its source, and starts the loops of its cluster unless they run.
+func (l *leadership) join(s *session) *poller {
+	spec := s.app.spec
+	l.mu.Lock()
+	defer l.mu.Unlock()
+	if l.clusters[spec.Live] == nil {
+		ctx, stop := context.WithCancel(context.Background())
+		l.clusters[spec.Live] = &cluster{stop: stop}
+		l.loops.Go(func() { spec.Live.CheckPods(ctx) })
+		l.loops.Go(func() { logWatches(ctx, l.controller.config.Log, spec.Live.Watches, false) })
+	}
+	l.clusters[spec.Live].users++
+	if l.pollers[spec.Source] == nil {
+		l.pollers[spec.Source] = newPoller(l, spec.Source)
+	}
+	l.pollers[spec.Source].users++
+	return l.pollers[spec.Source]
+}
+
+// leave undoes join.
+func (l *leadership) leave(s *session) {
+	spec := s.app.spec
+	s.poller.remove(s)
+	l.mu.Lock()
+	defer l.mu.Unlock()
+	s.poller.users--
+	if s.poller.users == 0 {
+		delete(l.pollers, spec.Source)
+	}
+	cluster := l.clusters[spec.Live]
+	cluster.users--
+	if cluster.users == 0 {
+		cluster.stop()
+		delete(l.clusters, spec.Live)
+	}
+}
+
+// retryOpenAt is when an app whose state could not be read is tried again.
+func retryOpenAt(failures int) time.Time {
+	return time.Now().Add(min(pace.Backoff(failures), 10*time.Second))
+}

@@ -1,0 +1,167 @@
+package controller
+
+import (
+	"cmp"
+	"context"
+	"iter"
+	"maps"
+	"slices"
+	"strings"
+
+	"github.com/weir-gitops/weir/internal/cluster/kube"
+	"github.com/weir-gitops/weir/internal/engine"
+	"github.com/weir-gitops/weir/internal/helm"
+	"github.com/weir-gitops/weir/internal/object"
+	"github.com/weir-gitops/weir/internal/status"
+)
+
+// ObjectQuery selects a page of the objects in git and in its charts. What is empty does not narrow it.
+type ObjectQuery struct {
+	// Words must each be in an object's ID or file.
+	Words           string
+	Namespace, Kind string
+	Health          object.Condition
+	Offset, Limit   int
+}
+
+type listed struct {
+	*engine.Item
+	health object.Health
+	action status.Action
+	// member is nil unless the object comes from a chart.
+	member *helm.Member
+}
+
+// sortKey is where an object is listed: what needs a person first, and then by namespace.
+type sortKey struct {
+	rank      int
+	namespace string
+}
+
+func (l listed) sortKey() sortKey {
+	return sortKey{
+		slices.Index([]object.Condition{object.Failing, object.Progressing, object.Unknown, object.Healthy},
+			l.health.Condition), l.ID.Namespace,
+	}
+}
+
+func (s sortKey) compare(other sortKey) int {
+	return cmp.Or(s.rank-other.rank, strings.Compare(s.namespace, other.namespace))
+}
+
+// pageOf sorts only the groups that the page is on, since an open page asks every few seconds.
+func pageOf(found map[sortKey][]listed, offset, limit int) (page []listed) {
+	for _, key := range slices.SortedFunc(maps.Keys(found), sortKey.compare) {
+		row := found[key]
+		if offset < len(row) && len(page) < limit {
+			slices.SortFunc(row, func(a, b listed) int { return a.ID.Compare(b.ID) })
+			page = append(page, row[offset:min(len(row), offset+limit-len(page))]...)
+		}
+		offset = max(offset-len(row), 0)
+	}
+	return page
+}
+
+// Objects makes no request. An object that could not be applied counts as failed, however its last version is doing.
+func (a *App) Objects(ctx context.Context, q ObjectQuery) (status.ObjectPage, error) {
+	s, latest, err := a.lastPass(ctx)
+	if err != nil {
+		return status.ObjectPage{}, err
+	}
+	found, matching := map[sortKey][]listed{}, 0
+	kinds := map[string]bool{}
+	namespaces := map[string]*status.NamespaceHealth{}
+	words := strings.Fields(strings.ToLower(q.Words))
+	for l := range s.listAll(ctx, latest) {
+		item, namespace := l.Item, cmp.Or(l.ID.Namespace, object.ClusterScope)
+		kinds[item.ID.Kind] = true
+		if namespaces[namespace] == nil {
+			namespaces[namespace] = &status.NamespaceHealth{Name: namespace}
+		}
+		namespaces[namespace].Add(l.health.Condition)
+		if cmp.Or(q.Namespace, namespace) == namespace && cmp.Or(q.Kind, item.ID.Kind) == item.ID.Kind &&
+			cmp.Or(q.Health, l.health.Condition) == l.health.Condition && mentions(item, words) {
+			key := l.sortKey()
+			found[key] = append(found[key], l)
+			matching++
+		}
+	}
+	page := status.ObjectPage{
+		Matching:   matching,
+		Kinds:      slices.AppendSeq([]string{}, maps.Keys(kinds)),
+		Namespaces: []status.NamespaceHealth{},
+		Objects:    []status.Object{},
+	}
+	slices.Sort(page.Kinds)
+	for _, name := range slices.Sorted(maps.Keys(namespaces)) {
+		page.Namespaces = append(page.Namespaces, *namespaces[name])
+	}
+	for _, l := range pageOf(found, q.Offset, q.Limit) {
+		o := status.Object{
+			ID:     latest.Desired.Names.Of(l.ID),
+			Object: l.ID,
+			Origin: l.Origin,
+			State:  l.action.State(),
+			Health: l.health,
+		}
+		if l.member != nil {
+			o.ID, o.FromChartOf = l.member.Name, l.member.HelmRelease.String()
+		}
+		page.Objects = append(page.Objects, o)
+	}
+	return page, nil
+}
+
+func mentions(item *engine.Item, words []string) bool {
+	if len(words) == 0 {
+		return true
+	}
+	text := strings.ToLower(item.ID.String() + " " + item.Origin.File)
+	return !slices.ContainsFunc(words, func(word string) bool { return !strings.Contains(text, word) })
+}
+
+// listAll gives the objects of the app's files, and then those of its charts.
+func (s *session) listAll(ctx context.Context, latest *engine.Result) iter.Seq[listed] {
+	return func(yield func(listed) bool) {
+		for _, item := range latest.Desired.Items {
+			if !yield(s.list(ctx, latest, item)) {
+				return
+			}
+		}
+		for _, m := range s.members(ctx, latest, func(*engine.Item) bool { return true }) {
+			if !yield(listed{Item: m.Item, health: shownHealth(m.Health, m.Action, m.Detail), action: m.Action, member: &m}) {
+				return
+			}
+		}
+	}
+}
+
+func (s *session) list(ctx context.Context, latest *engine.Result, item *engine.Item) listed {
+	action, detail := latest.ActionOf(item.ID)
+	var health object.Health
+	if state, known := s.stateOf(ctx, item); known {
+		health = s.opened.Engine.Health(ctx, item.ID, state)
+	}
+	return listed{Item: item, health: shownHealth(health, action, detail), action: action}
+}
+
+// shownHealth puts what keeps an object from being applied before its own health, which is zero if it has none.
+func shownHealth(own object.Health, action status.Action, detail string) object.Health {
+	switch action {
+	case status.Failed:
+		return object.Health{Condition: object.Failing, Reason: cmp.Or(detail, "it is not applied")}
+	case status.Waiting:
+		return object.Health{Condition: object.Progressing, Reason: "it " + detail}
+	default:
+		return cmp.Or(own, object.Health{Condition: object.Unknown, Reason: cmp.Or(detail, "it is not in the cluster")})
+	}
+}
+
+// stateOf reports false for an object that is not known to exist.
+func (s *session) stateOf(ctx context.Context, item *engine.Item) (kube.State, bool) {
+	state, known := s.opened.Engine.State(item.ID)
+	if item.Expires && s.opened.Engine.Watched(item.ID) {
+		state = s.opened.Engine.LiveState(ctx, item.ID).State
+	}
+	return state, known && !state.Gone
+}

@@ -1,0 +1,185 @@
+package controller
+
+import (
+	"context"
+	"fmt"
+	"slices"
+	"time"
+
+	"github.com/weir-gitops/weir/internal/controller/app"
+	"github.com/weir-gitops/weir/internal/engine"
+	"github.com/weir-gitops/weir/internal/engine/ledger"
+	"github.com/weir-gitops/weir/internal/images/update"
+	"github.com/weir-gitops/weir/internal/object"
+	"github.com/weir-gitops/weir/internal/status"
+)
+
+// Holds lists the held deletions, with what each would take with it.
+func (a *App) Holds(ctx context.Context, only []object.Pattern) (holds []status.Hold, err error) {
+	s, idle := a.currentSession(ctx)
+	if idle != nil {
+		return nil, idle
+	}
+	stopped := s.writer.runBetweenPasses(ctx, func(ctx context.Context) {
+		s.writer.writing.begin("checking the held deletions")
+		holds, err = s.opened.Engine.Review(ctx, only)
+	})
+	if stopped != nil {
+		return nil, stopped
+	}
+	return holds, err
+}
+
+// Prune makes the held deletions that a person has confirmed. It syncs first, since one may have returned to git.
+func (a *App) Prune(ctx context.Context, confirmed []status.Confirmation) (report status.Sync, err error) {
+	s, idle := a.currentSession(ctx)
+	if idle != nil {
+		return report, idle
+	}
+	bounded, cancel := s.bound(ctx, app.DefaultTimeout)
+	defer cancel()
+	if failure, result := s.await(bounded, false, app.DefaultTimeout, func(status.Event) {}); result == nil {
+		failure.Problems = append(failure.Problems, object.Problem{
+			Severity: object.Error, Message: "nothing was deleted, since they may have returned to git",
+		})
+		failure.Counts, failure.Changes, failure.Held = status.Counts{}, []status.Change{}, []status.Hold{}
+		return failure, nil
+	}
+	caller := status.Caller{Name: status.AskedBy(ctx, "")}
+	stopped := s.writer.runBetweenPasses(ctx, func(ctx context.Context) {
+		report, err = s.opened.Prune(status.WithCaller(ctx, caller), confirmed, s.writer.observer(nil))
+	})
+	if stopped != nil {
+		return status.Sync{}, stopped
+	}
+	// A pass follows each job, and status must not be asked before it has ended.
+	_ = s.writer.runBetweenPasses(ctx, func(context.Context) {})
+	return report, err
+}
+
+// Control changes the controls. A standby can too, since they are kept in the cluster.
+func (a *App) Control(ctx context.Context, change status.ControlChange) (status.ControlResult, error) {
+	var head string
+	var latest *engine.Result
+	if s := a.session.Load(); s != nil {
+		s.locked(func() { head, latest = s.fetched.Commit, s.opened.Latest() })
+	}
+	if change.Pin != nil {
+		commit, err := a.resolvePin(ctx, change.Pin.Commit, head)
+		if err != nil {
+			return status.ControlResult{}, err
+		}
+		change.Pin.Commit = commit
+	}
+	result, err := a.controls.Change(ctx, change)
+	if suspension := change.Suspend; suspension != nil && suspension.Namespace != "" && latest != nil &&
+		!slices.ContainsFunc(latest.Desired.Items, func(item *engine.Item) bool {
+			return item.ID.Namespace == suspension.Namespace
+		}) {
+		result.Warning = "git has no object in namespace " + suspension.Namespace + "; check its spelling"
+	}
+	return result, err
+}
+
+// resolvePin returns the ID of the commit that a revision names, if that may be pinned.
+func (a *App) resolvePin(ctx context.Context, name, head string) (string, error) {
+	revision, err := a.spec.ResolvePin(ctx, name, head)
+	if err != nil {
+		return "", &object.HintedError{
+			Err: err, Hint: "The commits in weir history can be pinned by ID, even while git is down.",
+		}
+	}
+	history, _ := a.History(ctx) // without it, only what the ref has now can be pinned
+	err = a.spec.CheckPin(ctx, revision.Commit, head, history)
+	if s := a.session.Load(); s != nil && err == nil { // what a standby lets through, the leader does not apply
+		err = s.opened.VerifyAside(ctx, revision.Commit)
+	}
+	if err != nil {
+		return "", fmt.Errorf("cannot pin %s: %w", name, err)
+	}
+	return revision.Commit, nil
+}
+
+// History is the leader's even if it cannot be stored or read.
+func (a *App) History(ctx context.Context) (status.History, error) {
+	ctx, cancel := context.WithTimeout(ctx, 5*time.Second)
+	defer cancel()
+	stored, err := ledger.History(a.spec.State, a.spec.Owner).Read(ctx)
+	if s := a.session.Load(); s != nil && err == nil {
+		return s.opened.History().WithControlsOf(stored), nil
+	} else if s != nil {
+		return s.opened.History(), nil
+	}
+	return stored, err
+}
+
+// Explain tells all that is known of one object.
+func (a *App) Explain(ctx context.Context, pattern object.Pattern) (status.Explanation, error) {
+	s, latest, err := a.lastPass(ctx)
+	if err != nil {
+		return status.Explanation{}, err
+	}
+	e, err := s.opened.Explain(ctx, latest, pattern)
+	err = s.explainRelease(&e, pattern, err)
+	if err == nil {
+		return e, nil
+	}
+	member, found, ambiguous := s.explainMember(ctx, latest, pattern)
+	if !found {
+		return e, err
+	}
+	return member, ambiguous
+}
+
+// Doctor checks what the daemon depends on, with the daemon's own credentials.
+func (a *App) Doctor(ctx context.Context) []status.Check {
+	s := a.session.Load()
+	if s == nil {
+		return a.spec.Doctor(ctx, nil)
+	}
+	checks := a.spec.Doctor(ctx, s.watches())
+	if s.automation != nil {
+		checks = append(checks, s.automation.loop.Checks(ctx)...)
+	}
+	return checks
+}
+
+// RequestFetch asks for a fetch, and does not wait for it.
+func (a *App) RequestFetch() {
+	if s := a.session.Load(); s != nil {
+		s.requestFetch()
+	}
+}
+
+// Rescan asks for a scan of an image's repository, and does not wait for it.
+func (a *App) Rescan(repository string) {
+	if s := a.session.Load(); s != nil && s.automation != nil {
+		select {
+		case s.automation.pushed <- repository:
+		default: // the next round finds it
+		}
+	}
+}
+
+// View gives the last pass, which may be nil, and what scans images.
+func (a *App) View(ctx context.Context) (*engine.Result, *update.Runner, error) {
+	s, err := a.currentSession(ctx)
+	if err != nil {
+		return nil, nil, err
+	}
+	return s.opened.Latest(), s.updates, nil
+}
+
+// Controls are those in force, as last read.
+func (a *App) Controls() status.Controls { return a.controls.Known() }
+
+// SecretPaths are the fields of an object that were filled from a secret when it was last applied.
+func (a *App) SecretPaths(id object.ID) []object.Path {
+	if s := a.session.Load(); s != nil {
+		return s.opened.SecretPaths(id)
+	}
+	return nil
+}
+
+// Version is that of the program.
+func (a *App) Version() string { return a.controller.config.Version }

@@ -1,0 +1,161 @@
+package controller
+
+import (
+	"cmp"
+	"context"
+	"fmt"
+	"slices"
+	"time"
+
+	"github.com/weir-gitops/weir/internal/cluster/kube"
+	"github.com/weir-gitops/weir/internal/controller/app"
+	"github.com/weir-gitops/weir/internal/engine"
+	"github.com/weir-gitops/weir/internal/object"
+	"github.com/weir-gitops/weir/internal/status"
+)
+
+const (
+	// staleWatch is two rounds of a watch, after which its silence is a problem.
+	staleWatch = 50 * time.Second
+	// maxUnhealthy bounds the list. The counts are whole.
+	maxUnhealthy = 100
+)
+
+// Status is all that the daemon knows. A standby has only what the cluster stores.
+func (a *App) Status(ctx context.Context) status.Source {
+	ctx, cancel := context.WithTimeout(ctx, 2*time.Second)
+	defer cancel()
+	report := a.Known(ctx)
+	if report.Leading {
+		return report
+	}
+	history, err := a.History(ctx)
+	if err == nil {
+		err = a.controls.Refresh(ctx)
+	}
+	if err != nil {
+		report.Problems = append(report.Problems, app.Problem(err))
+	}
+	report.Synced, report.Applied, report.Controls = history.Synced, history.Applied, a.controls.Known()
+	return report
+}
+
+// Known is the status as far as it takes no read of the stored state.
+func (a *App) Known(ctx context.Context) status.Source {
+	report := status.Source{
+		Owner: a.spec.Owner, Version: a.controller.config.Version, Now: time.Now(), Leader: a.controller.lease.View().Holder,
+		Paths: a.spec.Paths, Controls: a.controls.Known(),
+		Outstanding: status.NewSync().Outstanding, Running: []status.Step{}, Unhealthy: []status.Rollout{},
+		Watches:    []status.Watch{},
+		Automation: status.Automation{Registries: []status.Registry{}},
+	}
+	if repo := a.spec.Repo(); repo != nil {
+		report.Repo, report.Ref = repo.Remote.String(), repo.Ref.String()
+	}
+	s := a.session.Load()
+	if s == nil {
+		report.Problems = append(report.Problems, a.whyIdle())
+		return report
+	}
+	report.Leading, report.Leader, report.Applied, report.Watches = true, a.controller.config.Identity, s.opened.History().Applied, s.watches()
+	if latest := s.opened.Latest(); latest != nil {
+		report.Objects, report.Outstanding = latest.Objects, latest.Outstanding
+		report.Problems = slices.Clone(report.Problems)
+		s.addHealth(ctx, &report, latest)
+	}
+	s.addLoops(&report)
+	s.addReleases(&report)
+	report.Problems = append(report.Problems, s.stateProblems()...)
+	if s.automation != nil {
+		automation, problems := s.automation.loop.Status()
+		report.Automation, report.Problems = automation, append(report.Problems, problems...)
+	}
+	if a.options.Troubles != nil {
+		report.Problems = append(report.Problems, a.options.Troubles()...)
+	}
+	if err := a.controller.lease.View().Err; err != nil {
+		report.Problems = append(report.Problems, app.Problem(a.controller.lease.Explain(err)))
+	} else {
+		report.Problems = append(report.Problems, watchProblems(report.Watches, report.Now)...)
+	}
+	object.SortProblems(report.Problems)
+	return report
+}
+
+func (s *session) addLoops(report *status.Source) {
+	for _, work := range s.activities() {
+		if step := work.current(); step != nil {
+			report.Running = append(report.Running, *step)
+		}
+	}
+	s.locked(func() {
+		report.Fetched, report.Synced = s.fetched, s.synced
+		for _, problem := range []*object.Problem{s.fetchProblem, s.passProblem} {
+			if problem != nil {
+				report.Problems = append(report.Problems, *problem)
+			}
+		}
+	})
+}
+
+func (s *session) addHealth(ctx context.Context, report *status.Source, latest *engine.Result) {
+	for _, item := range latest.Desired.Items {
+		state, known := s.stateOf(ctx, item)
+		if !known {
+			continue
+		}
+		health := s.opened.Engine.Health(ctx, item.ID, state)
+		report.Health.Add(health.Condition)
+		if health.Condition == object.Failing || health.Condition == object.Progressing {
+			report.Unhealthy = append(report.Unhealthy, status.Rollout{ID: latest.Desired.Names.Of(item.ID), Health: health})
+		}
+	}
+	// Failed first.
+	slices.SortStableFunc(report.Unhealthy, func(a, b status.Rollout) int { return cmp.Compare(a.Condition, b.Condition) })
+	report.Unhealthy = report.Unhealthy[:min(len(report.Unhealthy), maxUnhealthy)]
+}
+
+func (s *session) watches() []status.Watch {
+	watches := describeWatches([]status.Watch{}, s.opened.Engine.Watches(), false)
+	if s.opened.Releases != nil {
+		watches = describeWatches(watches, s.opened.Releases.Watches(), true)
+	}
+	return watches
+}
+
+func describeWatches(watches []status.Watch, more []kube.WatchStatus, helm bool) []status.Watch {
+	for _, w := range more {
+		watch := status.Watch{
+			Kind:      w.Query.GroupKind.String(),
+			Namespace: w.Query.Namespace,
+			Name:      w.Query.Name,
+			Helm:      helm,
+			Heard:     w.Heard,
+			Stalls:    w.Stalls,
+		}
+		if w.Err != nil {
+			watch.Error = kube.Explain(w.Err, nil, false)
+		}
+		watches = append(watches, watch)
+	}
+	return watches
+}
+
+func watchProblems(watches []status.Watch, now time.Time) []object.Problem {
+	var problems []object.Problem
+	for _, w := range watches {
+		problem := object.Problem{
+			Severity: object.Warning, Hint: "Drift in that kind is not seen meanwhile. For advice: weir doctor",
+		}
+		switch silence := now.Sub(w.Heard); {
+		case w.Error != "":
+			problem.Message = fmt.Sprintf("cannot watch %s: %s", w, w.Error)
+		case !w.Heard.IsZero() && silence > staleWatch:
+			problem.Message = fmt.Sprintf("the watch of %s has been silent for %s", w, silence.Round(time.Second))
+		default:
+			continue
+		}
+		problems = append(problems, problem)
+	}
+	return problems
+}

@@ -1,0 +1,172 @@
+package controller
+
+import (
+	"cmp"
+	"context"
+	"errors"
+	"fmt"
+	"slices"
+	"sync"
+	"sync/atomic"
+	"time"
+
+	"github.com/weir-gitops/weir/internal/controller/app"
+	"github.com/weir-gitops/weir/internal/engine"
+	"github.com/weir-gitops/weir/internal/object"
+	"github.com/weir-gitops/weir/internal/status"
+)
+
+var errStopped = errors.New("the daemon stopped, or lost its Lease, before it was done")
+
+// syncRequest is someone's wait for a fetch and a pass that begin after they asked.
+type syncRequest struct {
+	reapply bool
+	by      string
+	// at is the loop that has the request.
+	at           atomic.Pointer[activity]
+	fetchProblem *object.Problem
+	// result is set if the report is that of a pass.
+	result *engine.Result
+	report chan status.Sync
+
+	mu     sync.Mutex
+	events []status.Event
+}
+
+// tell queues an event, so that a slow reader cannot hold a pass up.
+func (r *syncRequest) tell(event status.Event) {
+	r.mu.Lock()
+	defer r.mu.Unlock()
+	r.events = append(r.events, event)
+}
+
+func (r *syncRequest) flush(observer status.Observer) {
+	r.mu.Lock()
+	events := r.events
+	r.events = nil
+	r.mu.Unlock()
+	for _, event := range events {
+		observer(event)
+	}
+}
+
+func (r *syncRequest) finish(report status.Sync) {
+	if r.fetchProblem != nil && !slices.Contains(report.Problems, *r.fetchProblem) {
+		report = app.Conclude(report, []object.Problem{*r.fetchProblem})
+	}
+	r.report <- report
+}
+
+// SyncRequest says how to sync.
+type SyncRequest struct {
+	Reapply bool `json:"reapply,omitempty"`
+	// Wait waits for every object to be healthy.
+	Wait bool `json:"wait,omitempty"`
+	// TimeoutSeconds bounds the wait for the answer, and not the sync itself.
+	TimeoutSeconds float64 `json:"timeoutSeconds,omitempty"`
+}
+
+// Sync fetches and syncs now. The observer is called from the caller's goroutine, and may block.
+func (a *App) Sync(ctx context.Context, request SyncRequest, observer status.Observer) (status.Sync, error) {
+	began := time.Now()
+	s, err := a.currentSession(ctx)
+	if err != nil {
+		return status.Sync{}, err
+	}
+	timeout := orDefault(time.Duration(request.TimeoutSeconds * float64(time.Second)))
+	ctx, cancel := s.bound(ctx, timeout)
+	defer cancel()
+
+	report, result := s.await(ctx, request.Reapply, timeout, observer)
+	if s.opened.Releases != nil {
+		s.opened.Releases.SyncNow()
+	}
+	if result != nil && request.Wait {
+		report = s.awaitHealth(ctx, result, request.TimeoutSeconds > 0, observer)
+	}
+	report.Started = began
+	return app.Conclude(report, app.ControlProblems(a.controls.Known())), nil
+}
+
+// bound ends a request's context at a timeout, or with the session.
+func (s *session) bound(ctx context.Context, timeout time.Duration) (context.Context, context.CancelFunc) {
+	ctx, stop := context.WithCancelCause(ctx)
+	ctx, cancel := context.WithTimeout(ctx, timeout)
+	go func() {
+		select {
+		case <-s.over:
+			stop(errStopped)
+		case <-ctx.Done():
+			stop(nil)
+		}
+	}()
+	return ctx, cancel
+}
+
+// await gives a result too, if the head was fetched and a pass made over it.
+func (s *session) await(
+	ctx context.Context, reapply bool, timeout time.Duration, observer status.Observer,
+) (status.Sync, *engine.Result) {
+	k := &syncRequest{reapply: reapply, by: status.AskedBy(ctx, ""), report: make(chan status.Sync, 1)}
+	s.poller.ask(s, k)
+	tick := time.NewTicker(100 * time.Millisecond)
+	defer tick.Stop()
+	step := &status.Step{Name: "fetching", Since: time.Now()}
+	for {
+		select {
+		case report := <-k.report:
+			k.flush(observer)
+			if k.fetchProblem != nil {
+				return report, nil
+			}
+			return report, k.result
+		case <-tick.C:
+			k.flush(observer)
+			step = cmp.Or(k.at.Load().current(), step)
+			observer(status.Event{Step: step})
+		case <-ctx.Done():
+			return status.Failure(unfinished(context.Cause(ctx), cmp.Or(k.at.Load().current(), step), timeout)), nil
+		}
+	}
+}
+
+func unfinished(cause error, step *status.Step, timeout time.Duration) object.Problem {
+	if errors.Is(cause, errStopped) {
+		return object.Problem{
+			Severity: object.Error,
+			Message:  fmt.Sprintf("%v; it was %s", cause, step),
+			Hint:     "The next holder of the Lease goes on from there.",
+		}
+	}
+	return object.Problem{
+		Severity: object.Error, Message: fmt.Sprintf("not done after %s: the daemon has been %s", timeout, step),
+		Hint: "It goes on. Follow it with weir status, or give a longer --timeout.",
+	}
+}
+
+// awaitHealth follows later passes too: they apply what waited, and a fix that is pushed meanwhile.
+func (s *session) awaitHealth(
+	ctx context.Context, seen *engine.Result, patient bool, observer status.Observer,
+) status.Sync {
+	report := seen.Sync
+	const fetchEvery = 5 * time.Second
+	fetched := time.Now()
+	follow := func() {
+		if time.Since(fetched) > fetchEvery {
+			fetched = time.Now()
+			s.requestFetch()
+		}
+		if latest := s.opened.Latest(); latest != seen {
+			seen, report = latest, report.Then(latest.Sync)
+			for _, change := range latest.Changes {
+				observer(status.Event{Change: &change})
+			}
+		}
+	}
+	problems := s.opened.Await(ctx, app.Wait{Health: true, Patient: patient}, follow, observer)
+	follow()
+	if errors.Is(context.Cause(ctx), errStopped) {
+		problems = append(problems, app.Problem(errStopped))
+	}
+	return app.Conclude(report, problems)
+}

@@ -1,0 +1,96 @@
+package pace
+
+import (
+	"context"
+	"sync"
+	"time"
+
+	"k8s.io/client-go/util/workqueue"
+)
+
+// slowRun is how long a run keeps its worker.
+const slowRun = time.Second
+
+// Limits bound the runs of a queue that are under way at once. The zero value sets no bound.
+type Limits struct {
+	// Workers is the bound on runs that have just begun.
+	Workers int
+	// Slow is how many more may have gone on for long. So a few that hang do not stop the queue.
+	Slow int
+}
+
+// Queue runs a function for each key that is added, and never twice at once for one key. A key that is added during
+// its run gets one more. No goroutine or timer is kept for a key.
+type Queue[K comparable] struct {
+	keys   workqueue.TypedDelayingInterface[K]
+	limits Limits
+}
+
+// NewQueue makes a queue, which must be run.
+func NewQueue[K comparable](limits Limits) *Queue[K] {
+	return &Queue[K]{keys: workqueue.NewTypedDelayingQueue[K](), limits: limits}
+}
+
+// Add asks for a run. It does not block.
+func (q *Queue[K]) Add(key K) { q.keys.Add(key) }
+
+// AddAt asks for a run at a time, or with the zero time for none. Of two such times for a key, only the earlier is
+// kept, and none can be taken back. So each run must check what is due, and ask for the next.
+func (q *Queue[K]) AddAt(key K, at time.Time) {
+	if !at.IsZero() {
+		q.keys.AddAfter(key, time.Until(at))
+	}
+}
+
+// Run serves the queue until ctx ends, and waits for the runs that have begun.
+func (q *Queue[K]) Run(ctx context.Context, run func(K)) {
+	var runs sync.WaitGroup
+	defer runs.Wait()
+	defer q.keys.ShutDown()
+	defer context.AfterFunc(ctx, q.keys.ShutDown)()
+
+	workers, all := newSlots(q.limits.Workers), newSlots(q.limits.Workers+q.limits.Slow)
+	for all.acquire(ctx) && workers.acquire(ctx) {
+		key, _ := q.keys.Get()
+		if ctx.Err() != nil {
+			return
+		}
+		runs.Go(func() {
+			defer all.release()
+			defer q.keys.Done(key)
+			slow := time.AfterFunc(slowRun, workers.release)
+			run(key)
+			if slow.Stop() {
+				workers.release()
+			}
+		})
+	}
+}
+
+// slots is a semaphore. Nil has no limit.
+type slots chan struct{}
+
+func newSlots(n int) slots {
+	if n == 0 {
+		return nil
+	}
+	return make(slots, n)
+}
+
+func (s slots) acquire(ctx context.Context) bool {
+	if s == nil {
+		return true
+	}
+	select {
+	case s <- struct{}{}:
+		return true
+	case <-ctx.Done():
+		return false
+	}
+}
+
+func (s slots) release() {
+	if s != nil {
+		<-s
+	}
+}

@@ -1,0 +1,92 @@
+package pace
+
+import (
+	"context"
+	"sync"
+	"sync/atomic"
+	"testing"
+	"testing/synctest"
+	"time"
+)
+
+// runs serves a queue whose every run takes as long as its key says, and counts them.
+type runs struct {
+	*Queue[job]
+	begun, running, most atomic.Int32
+	ended                chan struct{}
+}
+
+type job struct {
+	id    int
+	takes time.Duration
+}
+
+func serve(ctx context.Context, limits Limits) *runs {
+	r := &runs{Queue: NewQueue[job](limits), ended: make(chan struct{})}
+	var mu sync.Mutex
+	go func() {
+		defer close(r.ended)
+		r.Run(ctx, func(j job) {
+			mu.Lock()
+			r.begun.Add(1)
+			r.most.Store(max(r.most.Load(), r.running.Add(1)))
+			mu.Unlock()
+			time.Sleep(j.takes)
+			r.running.Add(-1)
+		})
+	}()
+	return r
+}
+
+func TestHowManyRunAtOnce(t *testing.T) {
+	for name, c := range map[string]struct {
+		limits Limits
+		takes  time.Duration
+		most   int32
+	}{
+		"quick runs keep to the workers": {Limits{Workers: 2, Slow: 5}, slowRun / 2, 2},
+		"slow runs make room":            {Limits{Workers: 2, Slow: 5}, time.Minute, 7},
+		"no limit":                       {Limits{}, time.Minute, 20},
+	} {
+		synctest.Test(t, func(t *testing.T) {
+			r := serve(t.Context(), c.limits)
+			for id := range 20 {
+				r.Add(job{id, c.takes})
+			}
+			time.Sleep(time.Hour)
+			if r.begun.Load() != 20 || r.most.Load() != c.most {
+				t.Errorf("%s: %d runs, at most %d at once", name, r.begun.Load(), r.most.Load())
+			}
+		})
+	}
+}
+
+func TestAKeyThatIsAddedDuringItsRunGetsOneMore(t *testing.T) {
+	synctest.Test(t, func(t *testing.T) {
+		r := serve(t.Context(), Limits{})
+		for range 10 {
+			r.Add(job{takes: time.Minute})
+			synctest.Wait()
+		}
+		time.Sleep(time.Hour)
+		if r.begun.Load() != 2 || r.most.Load() != 1 {
+			t.Errorf("%d runs, at most %d at once", r.begun.Load(), r.most.Load())
+		}
+	})
+}
+
+func TestAStoppedQueueWaitsForItsRunsAndBeginsNoMore(t *testing.T) {
+	synctest.Test(t, func(t *testing.T) {
+		ctx, stop := context.WithCancel(t.Context())
+		r := serve(ctx, Limits{Workers: 1})
+		r.Add(job{1, time.Minute})
+		r.Add(job{2, time.Minute})
+		r.AddAt(job{id: 3}, time.Now().Add(time.Second))
+		synctest.Wait()
+		stop()
+		<-r.ended
+		if r.begun.Load() != 1 || r.running.Load() != 0 {
+			t.Errorf("%d runs have begun, and %d are running", r.begun.Load(), r.running.Load())
+		}
+	})
+}
