@@ -3,6 +3,7 @@ package engine
 import (
 	"cmp"
 	"context"
+	"errors"
 	"slices"
 	"strings"
 
@@ -22,13 +23,30 @@ func (x *run) otherOrigin(o orphan) (ledger.Hold, bool) {
 	case was.Repo == "":
 		detail = "the ledger does not say which repo it was written for"
 	case was.Cluster != x.pass.Origin.Cluster:
-		detail = "the ledger was written for another cluster, " + cmp.Or(was.Cluster, "the one that weir runs in")
+		detail = otherCluster(was)
 	case was.Repo != x.pass.Origin.Repo:
 		detail = "the ledger was written for another repo, " + was.Repo
 	case !slices.Equal(was.Paths, x.pass.Origin.Paths):
 		detail = "the ledger was written for other paths: " + strings.Join(was.Paths, ", ")
 	}
 	return ledger.Hold{Reason: ledger.OtherOrigin, Detail: detail}, true
+}
+
+func otherCluster(was ledger.Origin) string {
+	return "the ledger was written for another cluster, " + cmp.Or(was.Cluster, "the one that weir runs in")
+}
+
+// checkCluster stops a pass whose kubeconfig has been pointed elsewhere. It would deploy everything to a cluster that
+// may not be meant, and lose track of the objects in the old one.
+func (r *Reconciler) checkCluster(pass Pass) error {
+	was := r.Ledger().Head().Origin
+	if was.Repo == "" || was.Cluster == pass.Origin.Cluster || r.config.Adopt {
+		return nil
+	}
+	return &object.HintedError{
+		Err:  errors.New("nothing is applied, since " + otherCluster(was)),
+		Hint: "Check the kubeconfig. If the app is to move, or the server has a new address, sync it once with adoption on.",
+	}
 }
 
 // doubts are the facts of a pass that bear on every deletion.

@@ -269,6 +269,9 @@ func (r *Reconciler) Run(ctx context.Context, pass Pass) (*Result, error) {
 	if err := r.reload(ctx); err != nil {
 		return nil, err
 	}
+	if err := r.checkCluster(pass); err != nil {
+		return nil, err
+	}
 	previous := r.desired.Load()
 	x.ledger, x.desired = r.Ledger(), r.resolve(ctx, pass)
 	x.inherit(ctx)

@@ -142,7 +142,7 @@ func TestAppsAreSuspendedAndPinnedEachOnItsOwn(t *testing.T) {
 	first, f := w.commit(values("1")), w.startFleet()
 	a, b, c := f.add("a"), f.add("b"), f.add("c")
 	f.awaitApplied(first, a, b, c)
-	w.weir("suspend", "--name", "a", "--state-namespace", "$NS", "--reason", "a test").exits(0)
+	w.weir("suspend", "--name", "a", "--state-namespace", "$NS", "-m", "a test").exits(0)
 	f.await(a, "it has heard of the suspension", func(s status.Source) bool { return len(s.Suspensions) == 1 })
 	f.awaitApplied(f.push(values("2")), b, c)
 	_, err := b.Control(t.Context(), status.ControlChange{Pin: &status.Pin{Commit: first}})
@@ -228,13 +228,11 @@ func TestAppsOfOnePathDeployToTwoClustersAndKeepTheirStateAtHome(t *testing.T) {
 	f.awaitApplied(f.push(files{"app/a.yaml": fmt.Sprintf(unplaced, "a", "2")}), home)
 	f.awaitProblem(away, "no answer from the API server")
 
-	// Its kubeconfig now leads to another cluster, where an object of the same name is not its to delete.
-	f.Remove(home)
+	// Its kubeconfig now leads to another cluster.
 	f.Remove(away)
-	w.commit(files{"app/b.yaml": deleted})
-	away = f.add("away", func(s *appspec.Spec) { s.Paths = []string{"app"} })
-	f.await(away, "the deletions are held", func(s status.Source) bool {
-		return strings.Contains(fmt.Sprint(s.Held), "written for another cluster, "+remote.Admin.Server)
+	w.wroteNothing(func() {
+		away = f.add("away", func(s *appspec.Spec) { s.Paths = []string{"app"} })
+		f.awaitProblem(away, "the ledger was written for another cluster, "+remote.Admin.Server)
 	})
 }
 

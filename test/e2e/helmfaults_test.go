@@ -46,7 +46,7 @@ func TestAnAnswerHoldsForOneUninstallAndASlipForNone(t *testing.T) {
 	w.awaitPhase("app", "Succeeded")
 	equal(t, "holds", holds(d.push(files{"app.yaml": deleted}).Outstanding), "helmrelease/app data")
 
-	w.kubectl("delete", "pvc", "next")
+	w.kubectl("delete", "pvc", "next", "--wait=false") // If a repair is quick, kubectl waits for the new one to go.
 	w.kubectl("annotate", "hr", "app", "weir.dev/uninstall=False")
 	w.kubectl("delete", "hr", "app", "--wait=false")
 	d.awaitProblem(`not "False"`)

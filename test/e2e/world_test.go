@@ -195,7 +195,9 @@ func (w *world) push(changes files, args ...string) status.Sync {
 func (w *world) kubectlWith(stdin string, args ...string) ran {
 	w.t.Helper()
 	flags := []string{"--kubeconfig", cluster.Kubeconfig(), "--cache-dir", filepath.Join(cluster.Dir, "kubectl"), "-n", w.ns}
-	command := exec.Command(filepath.Join(cluster.Tools, "kubectl"), append(flags, w.expandAll(args)...)...)
+	ctx, cancel := context.WithTimeout(context.Background(), patience) // A cleanup may call it too.
+	defer cancel()
+	command := exec.CommandContext(ctx, filepath.Join(cluster.Tools, "kubectl"), append(flags, w.expandAll(args)...)...)
 	command.Stdin = strings.NewReader(w.expand(stdin))
 	return w.run(command)
 }
