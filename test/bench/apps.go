@@ -40,6 +40,7 @@ func ownFiles(app, version int) testbed.Files {
 }
 
 func measureApps(r *rig, apps int) {
+	r.install("manyapps")
 	r.kubectlApply() // So far the repo has only the namespaces.
 	files := testbed.Files{}
 	for app := range apps {
@@ -118,7 +119,7 @@ type manyDaemon struct {
 // startMany starts the daemon of package manyapps, and waits until every app has applied a commit.
 func (r *rig) startMany(access testbed.Access, apps int, commit string) *manyDaemon {
 	m := &manyDaemon{rig: r, address: must(testbed.FreeAddress())}
-	command := exec.Command(filepath.Join(filepath.Dir(weirProgram()), "manyapps"), m.address, r.url, fmt.Sprint(apps))
+	command := exec.Command(filepath.Join(r.dir, "manyapps"), m.address, r.url, fmt.Sprint(apps))
 	command.Env = append(os.Environ(), r.env(access)...)
 	m.Process = must(testbed.Start(command, filepath.Join(r.dir, fmt.Sprint("manyapps-", len(r.closers), ".log"))))
 	r.closers = append(r.closers, func() { m.Stop(syscall.SIGKILL) })

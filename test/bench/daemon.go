@@ -24,7 +24,30 @@ import (
 
 const samples = 21
 
-func plainDaemon(ctx context.Context, o options) { withRig(ctx, fleet{apps: o.apps}, measureDaemon) }
+func plainDaemon(ctx context.Context, o options) {
+	withRig(ctx, fleet{apps: o.apps}, func(r *rig) {
+		measureDaemon(r)
+		if o.against != "" {
+			compareRestarts(r, o.against)
+		}
+	})
+}
+
+// compareRestarts starts two builds in turns, on a cluster that has nothing to change.
+func compareRestarts(r *rig, other string) {
+	programs := []string{other, r.program}
+	times := make([]sample, len(programs))
+	for range 3 {
+		for i, program := range programs {
+			r.program = program
+			var w *weir
+			times[i] = append(times[i], timed(func() { w = r.start(r.Weir) }))
+			w.Daemon.Stop(syscall.SIGTERM)
+		}
+	}
+	report("restart of the other build, in turns", "%s", times[0])
+	report("restart of this build", "%s", times[1])
+}
 
 func kustomizeDaemon(ctx context.Context, o options) {
 	withRig(ctx, fleet{apps: o.apps, kustomize: true}, measureDaemon)
@@ -85,6 +108,7 @@ func countRequests(r *rig) {
 	r.bump(1)
 	w.sync()
 	report("requests for a one-line commit", "%d", len(proxy.Take()))
+	w.Daemon.Stop(syscall.SIGTERM)
 }
 
 // imageBecomes returns a wait for a watch of the benchmark's own to show an app's image.

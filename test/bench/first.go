@@ -14,13 +14,14 @@ import (
 
 // firstSync times each contender on a cluster of its own, in turns.
 func firstSync(ctx context.Context, o options) {
-	var bare, ours, kubectl, again sample
+	var bare, ours, daemon, kubectl, again sample
 	for round := range o.rounds {
 		withRig(ctx, fleet{apps: o.apps}, func(r *rig) { bare = append(bare, timed(r.prepareBareClient())) })
 		withRig(ctx, fleet{apps: o.apps}, func(r *rig) {
 			ours = append(ours, timed(func() { r.weirApply(r.Weir) }))
 			r.checkApplied()
 		})
+		withRig(ctx, fleet{apps: o.apps}, func(r *rig) { daemon = append(daemon, timed(func() { r.start(r.Weir) })) })
 		if round == 0 {
 			withRig(ctx, fleet{apps: o.apps}, func(r *rig) {
 				kubectl, again = sample{timed(r.kubectlApply)}, sample{timed(r.kubectlApply)}
@@ -32,6 +33,8 @@ func firstSync(ctx context.Context, o options) {
 	report("bare client, 32 applies in flight", "%s", bare)
 	report("weir apply, with clone, render and ledger", "%s", ours)
 	report("weir / bare client", "%.2f", ours.median().Seconds()/bare.median().Seconds())
+	report("the daemon, from its start until all is watched", "%s", daemon)
+	report("the daemon / bare client", "%.2f", daemon.median().Seconds()/bare.median().Seconds())
 }
 
 // bareAlone is for sizes at which the daemon's start stands in for weir apply, to save a run.

@@ -15,6 +15,8 @@ import (
 
 type options struct {
 	apps, rounds, commits int
+	// against is the path of another build of weir, or empty.
+	against string
 }
 
 type suite struct {
@@ -33,6 +35,7 @@ func main() {
 	flag.IntVar(&o.apps, "apps", 1250, "apps, of four objects each, in 50 namespaces")
 	flag.IntVar(&o.rounds, "rounds", 5, "rounds of the first sync")
 	flag.IntVar(&o.commits, "commits", 5000, "commits of the soak")
+	flag.StringVar(&o.against, "against", "", "another build of weir, which takes turns with this one at restarting")
 	names := flag.String("run", "first,daemon,kustomize,neighbours,faults,images,helm,apps",
 		"suites to run; there are also bare and soak")
 	flag.Parse()

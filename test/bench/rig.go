@@ -3,6 +3,7 @@ package main
 import (
 	"context"
 	"fmt"
+	"io"
 	"os"
 	"os/exec"
 	"path/filepath"
@@ -19,11 +20,13 @@ import (
 // rig is a fresh cluster with no controllers, and a fleet served over HTTP.
 type rig struct {
 	*testbed.Cluster
-	ctx     context.Context
-	dir     string
-	fleet   fleet
-	repo    *testbed.Repo
-	url     string
+	ctx   context.Context
+	dir   string
+	fleet fleet
+	repo  *testbed.Repo
+	url   string
+	// program is the rig's copy of weir.
+	program string
 	version int
 	closers []func()
 }
@@ -37,6 +40,7 @@ func withRig(ctx context.Context, f fleet, work func(*rig)) {
 		}
 		_ = os.RemoveAll(r.dir)
 	}()
+	r.program = r.install("weir")
 	r.repo = must(testbed.NewRepo(r.dir))
 	must(r.repo.Commit("The fleet", f.files()))
 	server := must(r.repo.ServeOverHTTP())
@@ -60,14 +64,24 @@ func (r *rig) command(access testbed.Access, program string, args ...string) {
 	}
 }
 
-func weirProgram() string { return filepath.Join(must(testbed.Root()), "bin", "weir") }
+// install copies a program from bin in small writes, as a container runtime unpacks one. The linker leaves its output in
+// huge pages of the page cache, each of which would count whole towards the memory of a process that touches it.
+func (r *rig) install(name string) string {
+	target := filepath.Join(r.dir, name)
+	from := must(os.Open(filepath.Join(must(testbed.Root()), "bin", name)))
+	defer from.Close()
+	to := must(os.OpenFile(target, os.O_CREATE|os.O_WRONLY, 0o700))
+	must(io.Copy(struct{ io.Writer }{to}, struct{ io.Reader }{from})) // The wrappers keep the kernel from doing the copy.
+	check(to.Close())
+	return target
+}
 
 func (r *rig) kubectlApply() {
 	r.command(r.Weir, filepath.Join(r.Tools, "kubectl"), "apply", "--server-side", "-R", "-f", r.repo.Work)
 }
 
 func (r *rig) weirApply(access testbed.Access) {
-	r.command(access, weirProgram(), "apply", "--name", "default", "--prune", "--git-url", r.url)
+	r.command(access, r.program, "apply", "--name", "default", "--prune", "--git-url", r.url)
 }
 
 func (r *rig) proxy() *testbed.Proxy {
@@ -92,7 +106,7 @@ type weir struct {
 // launch starts a daemon that fetches only when it is told to.
 func (r *rig) launch(access testbed.Access, args ...string) *weir {
 	log := filepath.Join(r.dir, fmt.Sprint("weir-", len(r.closers), ".log"))
-	d := must(testbed.StartDaemon(r.ctx, weirProgram(), "", log, r.env(access),
+	d := must(testbed.StartDaemon(r.ctx, r.program, "", log, r.env(access),
 		append([]string{
 			"--git-url", r.url, "--prune", "--git-poll-interval", "1h", "--cache-dir",
 			filepath.Join(r.dir, fmt.Sprint("cache-", len(r.closers))),

@@ -40,6 +40,7 @@ func main() {
 
 func run(address, url, count string) error {
 	memlimit.Tighten()
+	memlimit.ReleaseStartupPages()
 	ctx, stop := signal.NotifyContext(context.Background(), syscall.SIGTERM)
 	defer stop()
 	apps, errCount := strconv.Atoi(count)
