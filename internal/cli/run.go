@@ -91,6 +91,7 @@ func (f *runFlags) run(ui *ui, command *cobra.Command) error {
 		return err
 	}
 	memlimit.Tighten()
+	memlimit.ReleaseStartupPages()
 	log := f.logger(ui.err.File)
 	location.Reading.Regenerate = f.interval.Duration
 	compat, err := fluxd.New(&f.flux, f.repo(), &location, log)

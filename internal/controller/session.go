@@ -70,6 +70,8 @@ func (s *session) start(ctx context.Context, stop func()) {
 		s.loops.Go(func() { s.automation.loop.Run(ctx) })
 	}
 	s.poller.add(s)
+	// The lists need not wait for the first render.
+	s.writer.add(false, func(next *pendingWork) { next.jobs = append(next.jobs, s.opened.Engine.EnsureWatches) })
 }
 
 // do is a queue's run for the session, which does nothing once that has ended.

@@ -37,12 +37,31 @@ type known struct {
 // step is an object that needs a request.
 type step struct {
 	*Item
-	known
+	// known is shared by the steps of new objects, and so must be copied before it is changed.
+	*known
 	why stepReason
 	// reports is set if drift is only to be reported.
 	reports bool
 	// restores is set if the manifest is the one that was last applied, and no longer git's.
 	restores bool
+}
+
+// unlisted is what is known of an object that the ledger does not have.
+var unlisted = known{state: kube.State{Gone: true}}
+
+// clone gives a step that shares nothing that may change.
+func (s step) clone() *step {
+	s.known = new(*s.known)
+	return &s
+}
+
+// kept is a step as a plan keeps it. A first sync has one for each object, so this is most of its memory.
+func (s step) kept() *step {
+	if *s.known != unlisted {
+		return s.clone()
+	}
+	s.known = &unlisted
+	return &s
 }
 
 // ended is how a Job finished, if it has been seen to.
@@ -170,11 +189,12 @@ func (pl planner) planOnly(ids []object.ID) plan {
 func (pl planner) planFor(items []*Item, others []object.ID) plan {
 	p := plan{outcomes: map[object.ID]outcome{}}
 	var recalled []*step
+	s := step{known: &known{}, reports: pl.config.Drift == Report}
 	for _, item := range items {
-		s, listed := pl.stepFor(item)
+		listed := pl.fill(&s, item)
 		refiled := listed && (s.entry != withManifestMarks(s.entry, item) || item.Expires && s.ended() != s.entry.Ended)
 		if refiled {
-			p.refiled = append(p.refiled, new(s))
+			p.refiled = append(p.refiled, s.kept())
 		}
 		o, decided := pl.decide(&s)
 		if refiled || decided || s.why != 0 {
@@ -188,9 +208,9 @@ func (pl planner) planFor(items []*Item, others []object.ID) plan {
 			continue
 		}
 		if o, stands := pl.remembered(&s); stands {
-			p.outcomes[item.ID], recalled = o, append(recalled, new(s))
+			p.outcomes[item.ID], recalled = o, append(recalled, s.kept())
 		} else {
-			p.steps = append(p.steps, new(s))
+			p.steps = append(p.steps, s.kept())
 		}
 	}
 	p.retryWithNeeds(recalled, pl.desired)
@@ -214,11 +234,10 @@ func (pl planner) remembered(s *step) (outcome, bool) {
 	return m.outcome, m.stillValid(s.inputs(), retry, pl.now)
 }
 
-func (pl planner) stepFor(item *Item) (step, bool) {
-	s := step{Item: item, reports: pl.config.Drift == Report}
-	var listed bool
+// fill makes a step that of an item, and reports whether the ledger lists it.
+func (pl planner) fill(s *step, item *Item) (listed bool) {
+	s.Item, s.why, *s.known = item, 0, unlisted
 	s.entry, listed = pl.ledger.Get(item.ID)
-	s.state = (kube.State{Gone: true})
 	if listed && pl.config.Owner.Named() {
 		s.state, s.seen = pl.live(item.ID)
 	}
@@ -235,7 +254,7 @@ func (pl planner) stepFor(item *Item) (step, bool) {
 	case s.state.ByHand != "":
 		s.why = hasAdditions
 	}
-	return s, listed
+	return listed
 }
 
 // withManifestMarks is an entry with what its manifest says besides the object itself.

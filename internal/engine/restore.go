@@ -100,7 +100,7 @@ func (x *run) prepareRestores(p plan, previous *Desired) {
 	}
 	for _, s := range p.steps {
 		if s.why == changed {
-			prepare(s.ID, s.known)
+			prepare(s.ID, *s.known)
 		}
 	}
 	for id := range p.outcomes {
@@ -158,7 +158,7 @@ func (x *run) restores(ctx context.Context) (steps []*step) {
 		k := x.known(id)
 		old, found := x.reconciler.lastApplied.get(id, k.entry.Digest)
 		if found && restorable(&old.Item) && (k.state.Gone || !old.renderedAgain) {
-			steps = append(steps, &step{Item: &old.Item, known: k, why: drifted, restores: true})
+			steps = append(steps, &step{Item: &old.Item, known: &k, why: drifted, restores: true})
 		}
 	}
 	return steps

@@ -160,6 +160,7 @@ func (x *run) perform(ctx context.Context, s *step) {
 		return
 	}
 	began := time.Now()
+	s = s.clone() // The work keeps its state current.
 	o := x.apply(ctx, s)
 	if o.err != nil && ctx.Err() != nil {
 		return // the pass was cut short, which is no fault of the object

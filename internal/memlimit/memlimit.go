@@ -2,6 +2,7 @@
 package memlimit
 
 import (
+	"math"
 	"os"
 	"runtime/debug"
 	"runtime/metrics"
@@ -32,8 +33,17 @@ func Follow(limit uint64) {
 // mostly objects that stay, so Go's default would double it for little gain.
 func Tighten() {
 	if os.Getenv("GOGC") == "" {
-		debug.SetGCPercent(70)
+		debug.SetGCPercent(40)
 	}
+}
+
+// GoLimit is the limit that the garbage collector works to, or 0 if there is none.
+func GoLimit() uint64 {
+	limit := debug.SetMemoryLimit(-1)
+	if limit == math.MaxInt64 {
+		return 0
+	}
+	return uint64(limit)
 }
 
 // InUse is the memory that the Go runtime holds, in bytes.

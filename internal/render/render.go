@@ -15,6 +15,7 @@ import (
 	"golang.org/x/sync/errgroup"
 
 	"github.com/weir-gitops/weir/internal/artifact/git"
+	"github.com/weir-gitops/weir/internal/memlimit"
 	"github.com/weir-gitops/weir/internal/object"
 	"github.com/weir-gitops/weir/internal/process/worker"
 	"github.com/weir-gitops/weir/internal/redact"
@@ -85,14 +86,20 @@ func (r *Renderer) Render(ctx context.Context, in Input) Result {
 	var builders errgroup.Group
 	builders.SetLimit(worker.Parallelism())
 	vars := in.Vars.digest()
+	room := newRoom(memlimit.GoLimit())
 	for i, t := range w.targets {
+		if room.exceeded() {
+			break
+		}
 		units[i] = r.reuse(ctx, t, in.Snapshot, vars)
 		if units[i] != nil {
+			room.take(units[i])
 			continue
 		}
 		result.Built++
 		builders.Go(func() error {
 			units[i] = r.build(ctx, t, in, shop)
+			room.take(units[i])
 			if r.publishes {
 				r.cache.put(t.path, units[i])
 			}
@@ -101,6 +108,9 @@ func (r *Renderer) Render(ctx context.Context, in Input) Result {
 	}
 	_ = builders.Wait() // a failure is part of its unit
 
+	if room.exceeded() {
+		return room.refuse(result)
+	}
 	result.units = make(map[string]*unit, len(units))
 	for i, u := range units {
 		result.add(w.targets[i].path, u)

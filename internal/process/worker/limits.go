@@ -2,11 +2,11 @@ package worker
 
 import (
 	"context"
-	"math"
 	"runtime"
-	"runtime/debug"
 	"sync/atomic"
 	"time"
+
+	"github.com/weir-gitops/weir/internal/memlimit"
 )
 
 const (
@@ -23,11 +23,11 @@ type limits struct{ Small, Large uint64 }
 
 // currentLimits gives a large job two thirds of this process's Go memory limit, which is half of its cgroup's.
 func currentLimits() limits {
-	own := debug.SetMemoryLimit(-1)
-	if own == math.MaxInt64 {
+	own := memlimit.GoLimit()
+	if own == 0 {
 		return limits{Small: smallJob, Large: defaultCap}
 	}
-	large := uint64(own) * 2 / 3
+	large := own * 2 / 3
 	return limits{Small: min(smallJob, large/2), Large: large}
 }
 

@@ -43,6 +43,7 @@ func (s *server[In, Out, Query, Answer]) serve() {
 	// A signal to the process group is for the parent, which decides what becomes of the job.
 	signal.Ignore(os.Interrupt, syscall.SIGTERM)
 	debug.SetMaxStack(maxStack)
+	memlimit.ReleaseStartupPages()
 	for {
 		var r request[In]
 		must(s.decoder.Decode(&r))

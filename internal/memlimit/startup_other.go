@@ -1,0 +1,6 @@
+//go:build !linux
+
+package memlimit
+
+// ReleaseStartupPages does nothing but on Linux.
+func ReleaseStartupPages() {}
