@@ -4,6 +4,7 @@ import (
 	"cmp"
 	"context"
 	"encoding/base64"
+	"errors"
 	"fmt"
 	"maps"
 	"slices"
@@ -30,6 +31,19 @@ func versionOf(snap git.Snapshot) string {
 	return ""
 }
 
+// open makes the checkout, unless there is one.
+func (w *workshop) open(ctx context.Context) (err error) {
+	if w.checkout != nil {
+		return nil
+	}
+	onDisk, ok := w.snap.(git.Checkoutable)
+	if !ok {
+		return errors.New("this kind of source cannot be put on disk")
+	}
+	w.checkout, err = onDisk.Checkout(ctx)
+	return err
+}
+
 func (w *workshop) close() {
 	if w.checkout != nil {
 		w.checkout.Close()
@@ -41,13 +55,9 @@ func (b *builder) generate(ctx context.Context, w *workshop) {
 	w.mu.Lock()
 	defer w.mu.Unlock()
 	b.id, b.generated = versionOf(w.snap), time.Now()
-	if w.checkout == nil {
-		var err error
-		w.checkout, err = w.snap.(git.Checkoutable).Checkout(ctx)
-		if err != nil {
-			b.failRead(w.snap.Label(b.name), fmt.Errorf("cannot be checked out for its generators: %w", err))
-			return
-		}
+	if err := w.open(ctx); err != nil {
+		b.failRead(w.snap.Label(b.name), fmt.Errorf("cannot be checked out for its generators: %w", err))
+		return
 	}
 	outputs, problems := b.options.Generator.Generate(ctx, w.snap, w.checkout, b.name)
 	b.problems, b.retry = problems, object.Errors(problems) > 0
