@@ -8,7 +8,6 @@ import (
 
 	"github.com/weir-gitops/weir/internal/artifact"
 	"github.com/weir-gitops/weir/internal/cluster/kube"
-	"github.com/weir-gitops/weir/internal/engine"
 	"github.com/weir-gitops/weir/internal/engine/ledger"
 	"github.com/weir-gitops/weir/internal/pace"
 	"github.com/weir-gitops/weir/internal/process/worker"
@@ -116,7 +115,7 @@ func (l *leadership) checkAll() {
 	}
 	l.mu.Unlock()
 	for _, s := range l.controller.sessions() {
-		s.writer.add(false, func(next *pendingWork) { next.full, next.retry = true, engine.RetryAll })
+		s.writer.requestCheck()
 	}
 }
 

@@ -2,6 +2,7 @@ package controller
 
 import (
 	"context"
+	"errors"
 	"fmt"
 	"slices"
 	"time"
@@ -120,6 +121,9 @@ func (a *App) Explain(ctx context.Context, pattern object.Pattern) (status.Expla
 		return status.Explanation{}, err
 	}
 	e, err := s.opened.Explain(ctx, latest, pattern)
+	if err != nil && !errors.Is(err, object.ErrNoMatch) {
+		return e, err
+	}
 	err = s.explainRelease(&e, pattern, err)
 	if err == nil {
 		return e, nil

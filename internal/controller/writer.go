@@ -47,6 +47,8 @@ type writer struct {
 
 	queue sync.Mutex
 	next  pendingWork
+	// checkDue is set while the periodic check waits for a pass that has nothing else to do.
+	checkDue bool
 	// overtake tells the running pass that newer work waits.
 	overtake func()
 }
@@ -55,10 +57,10 @@ type writer struct {
 type pendingWork struct {
 	// wanted is set if there is any.
 	wanted bool
-	// full is set for the periodic check.
-	full      bool
-	rendering *app.Rendering
-	requests  []*syncRequest
+	// full has the pass plan every object, and check makes it the periodic check.
+	full, check bool
+	rendering   *app.Rendering
+	requests    []*syncRequest
 	// asked is set if any of the requests is new, and not left over from a superseded pass.
 	asked bool
 	jobs  []func(context.Context)
@@ -83,6 +85,14 @@ func (w *writer) add(overtakes bool, change func(*pendingWork)) {
 
 // requestPass asks for a pass.
 func (w *writer) requestPass(urgent bool) { w.add(urgent, func(*pendingWork) {}) }
+
+// requestCheck asks for the periodic check. Its retries may be slow, so all other work goes first.
+func (w *writer) requestCheck() {
+	w.queue.Lock()
+	defer w.queue.Unlock()
+	w.checkDue, w.next.full = true, true
+	w.session.leadership.passes.Add(w.session)
+}
 
 func (w *writer) submit(rendering *app.Rendering, requests []*syncRequest) {
 	for _, request := range requests {
@@ -127,6 +137,10 @@ func (w *writer) run(ctx context.Context) {
 	}
 	w.queue.Lock()
 	w.overtake = nil
+	w.checkDue = w.checkDue || work.check && errors.Is(context.Cause(passCtx), errOvertaken)
+	if w.checkDue {
+		w.session.leadership.passes.Add(w.session)
+	}
 	w.writing.set(nil)
 	if w.next.rendering != nil {
 		w.writing.await()
@@ -151,12 +165,19 @@ func (w *writer) take(cancel context.CancelCauseFunc) (pendingWork, <-chan struc
 	work := w.next
 	w.next = pendingWork{}
 	newer := make(chan struct{})
-	w.overtake = func() { close(newer) }
-	if due := w.due(); !work.wanted && !due.IsZero() && !time.Now().Before(due) {
-		work.wanted, work.retry = true, engine.RetryDue
-		// A pass that only retries loses nothing by being cut short, whatever it is doing.
-		w.overtake = func() { time.AfterFunc(overtakeAfter, func() { cancel(errOvertaken) }) }
+	due := w.due()
+	switch {
+	case work.wanted:
+		w.overtake = func() { close(newer) }
+		return work, newer
+	case w.checkDue:
+		work = pendingWork{wanted: true, full: true, check: true, retry: engine.RetryAll}
+		w.checkDue = false
+	case !due.IsZero() && !time.Now().Before(due):
+		work = pendingWork{wanted: true, retry: engine.RetryDue}
 	}
+	// A pass that only retries loses nothing by being cut short, whatever it is doing.
+	w.overtake = func() { time.AfterFunc(overtakeAfter, func() { cancel(errOvertaken) }) }
 	return work, newer
 }
 

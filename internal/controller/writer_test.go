@@ -42,7 +42,7 @@ func TestJobThatHasBegunIsWaitedFor(t *testing.T) {
 func TestWhatTheNextPassIsFor(t *testing.T) {
 	const now, later = 0, time.Hour
 	for name, c := range map[string]struct {
-		woken bool
+		woken, checkDue bool
 		// due and rested are from now. Nil is never.
 		due     *time.Duration
 		rested  time.Duration
@@ -50,15 +50,17 @@ func TestWhatTheNextPassIsFor(t *testing.T) {
 		retry   engine.Retry
 		cancels bool
 	}{
-		"nothing":                      {},
-		"a timer that is out of date":  {due: new(later)},
-		"a repair":                     {woken: true, runs: true},
-		"a retry":                      {due: new(time.Duration(now)), runs: true, retry: engine.RetryDue, cancels: true},
-		"a retry just after a pass":    {due: new(time.Duration(now)), rested: minPause},
-		"a repair goes before a retry": {woken: true, due: new(time.Duration(now)), runs: true},
+		"nothing":                        {},
+		"a timer that is out of date":    {due: new(later)},
+		"a repair":                       {woken: true, runs: true},
+		"a retry":                        {due: new(time.Duration(now)), runs: true, retry: engine.RetryDue, cancels: true},
+		"a retry just after a pass":      {due: new(time.Duration(now)), rested: minPause},
+		"the periodic check":             {checkDue: true, runs: true, retry: engine.RetryAll, cancels: true},
+		"a repair goes before the check": {woken: true, checkDue: true, runs: true},
+		"a repair goes before a retry":   {woken: true, due: new(time.Duration(now)), runs: true},
 	} {
 		synctest.Test(t, func(t *testing.T) {
-			w := &writer{next: pendingWork{wanted: c.woken}, rested: time.Now().Add(c.rested)}
+			w := &writer{next: pendingWork{wanted: c.woken}, checkDue: c.checkDue, rested: time.Now().Add(c.rested)}
 			if c.due != nil {
 				w.dueAt = time.Now().Add(*c.due)
 			}
@@ -69,7 +71,8 @@ func TestWhatTheNextPassIsFor(t *testing.T) {
 			time.Sleep(time.Second)
 			expect(t, name+": a pass is made", work.wanted, c.runs)
 			expect(t, name+": what it retries", work.retry, c.retry)
-			expect(t, name+": newer work cancels it", ctx.Err() != nil, c.cancels)
+			expect(t, name+": newer work cancels it", work.wanted && ctx.Err() != nil, c.cancels)
+			expect(t, name+": the check still waits", w.checkDue, c.checkDue && c.woken)
 		})
 	}
 }

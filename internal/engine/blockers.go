@@ -77,10 +77,10 @@ func (x *run) unapplied(id object.ID) obstacle {
 		}
 		return obstacle{}
 	}
-	switch o := x.outcomeOf(id); o.action {
-	case status.Failed:
+	switch o := x.outcomeOf(id); {
+	case o.action == status.Failed && !o.taken:
 		return obstacle{"failed", doomed}
-	case status.Waiting, untried:
+	case o.action == status.Waiting, o.action == untried:
 		return obstacle{"is waiting", o.outlook}
 	default:
 		return obstacle{}

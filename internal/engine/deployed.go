@@ -44,7 +44,9 @@ func (a *application) checkDeployed(ctx context.Context) (outcome, error) {
 	a.run.edit(a.ID, func(e *ledger.Entry) { e.Pending = false })
 	if !deployer.Owns(a.live) {
 		a.observe(a.live)
-		return refused("has been taken by another release or by a weir source, and is left to it", ""), nil
+		o := refused("has been taken by another release or by a weir source, and is left to it", "")
+		o.taken = true
+		return o, nil
 	}
 	adopted, err := deployer.Adopt(ctx, a.ref, a.live)
 	if err != nil {
@@ -52,6 +54,10 @@ func (a *application) checkDeployed(ctx context.Context) (outcome, error) {
 	}
 	a.live = adopted
 	a.observe(a.live)
+	if o, paused := a.pausedDeployed(); paused {
+		a.record(a.live, status.Unchanged)
+		return o, nil
+	}
 	fields := a.manifest()
 	a.preserveLiveValues(fields, a.live)
 	if a.keepsEdits() || Covers(a.live.Fields(), fields) && len(a.additions(a.live)) == 0 {
@@ -61,16 +67,24 @@ func (a *application) checkDeployed(ctx context.Context) (outcome, error) {
 	return a.compareDeployed(ctx, fields)
 }
 
+func (a *application) pausedDeployed() (outcome, bool) {
+	if a.Ignore {
+		return skipped(pausedInGit), true
+	}
+	return a.paused(), a.run.config.Aliases.Pauses(a.live.Labels, a.live.Annotations)
+}
+
 // keepsEdits reports whether the live object is not to be repaired.
 func (a *application) keepsEdits() bool {
-	labels, annotations := a.live.Labels, a.live.Annotations
-	marked := object.ForbidsRepair(labels, annotations) || a.run.config.Aliases.Pauses(labels, annotations)
-	return marked || a.CreateOnly || a.live.DeletionTimestamp != nil
+	return object.ForbidsRepair(a.live.Labels, a.live.Annotations) || a.CreateOnly || a.live.DeletionTimestamp != nil
 }
 
 func (a *application) recreateDeployed(ctx context.Context) (outcome, error) {
 	a.live, a.state = nil, kube.State{Gone: true}
 	a.run.store.Forget(a.ID)
+	if a.Ignore {
+		return outcome{action: status.Skipped, detail: pausedInGit, lasts: true}, nil
+	}
 	if a.Expires {
 		a.run.edit(a.ID, func(e *ledger.Entry) { e.Ended, e.Pending = object.Unknown, false })
 		return unchanged, nil

@@ -32,7 +32,7 @@ type inventoryPass struct {
 // OpenInventory makes an empty inventory, whose objects have a route in a live cache. Wake hears of each change to one
 // of them, and must not block.
 func OpenInventory(clients Clients, config Config, route string, wake func()) *Inventory {
-	config.Migration = nil
+	config.Migration, config.inventory = nil, true
 	r := newReconciler(clients, config)
 	r.Follow(func(bool) {})
 	r.desired.Store(&Desired{})
@@ -114,6 +114,7 @@ type Member struct {
 }
 
 // Members gives the objects that match, as the last run left them and with their health as it is now.
+// Those that have been taken are no longer members.
 func (i *Inventory) Members(ctx context.Context, matches func(*Item) bool) []Member {
 	last := i.last.Load()
 	if last == nil {
@@ -121,7 +122,7 @@ func (i *Inventory) Members(ctx context.Context, matches func(*Item) bool) []Mem
 	}
 	var members []Member
 	for _, item := range last.result.Desired.Items {
-		if matches(item) {
+		if matches(item) && !last.result.outcomes[item.ID].taken {
 			members = append(members, i.member(ctx, last, item))
 		}
 	}

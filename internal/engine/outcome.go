@@ -31,6 +31,10 @@ type outcome struct {
 	behind bool
 	// paused marks an object that is skipped for its live annotation.
 	paused bool
+	// taken marks an object of an inventory that is now another's.
+	taken bool
+	// lasts marks a settled outcome that the ledger does not show, and that must be remembered.
+	lasts bool
 	// unasked marks an outcome that was reached with no request, so that no retry could change it.
 	unasked bool
 	// outlook is that of a wait or a hold.

@@ -264,10 +264,15 @@ func withManifestMarks(entry ledger.Entry, item *Item) ledger.Entry {
 	return entry
 }
 
-const pausedLive = "paused by an ignore annotation on the live object"
+const (
+	pausedInGit = "paused by an ignore annotation in git"
+	pausedLive  = "paused by an ignore annotation on the live object"
+)
 
 // decide gives the outcome of an object for which no request could do any good.
 func (pl planner) decide(s *step) (outcome, bool) {
+	// A paused object of an inventory is still read, since it may lack the marks by which it is watched.
+	obeysPause := !pl.config.inventory || s.why == 0
 	switch {
 	case !pl.config.Allows(s.ID):
 		o := skipped(outOfBounds)
@@ -275,11 +280,11 @@ func (pl planner) decide(s *step) (outcome, bool) {
 		return o, true
 	case len(s.Faults) > 0:
 		return outcome{action: status.Failed}, true
-	case s.Ignore:
-		return skipped("paused by an ignore annotation in git"), true
+	case s.Ignore && obeysPause:
+		return skipped(pausedInGit), true
 	case s.Hook == object.OtherHook:
 		return skipped("it is a hook that weir does not run"), true
-	case s.state.Ignored && !s.state.Gone:
+	case s.state.Ignored && !s.state.Gone && obeysPause:
 		return s.paused(), true
 	case s.why == 0:
 		return outcome{}, false

@@ -47,6 +47,9 @@ type Config struct {
 	// Migration is nil unless the source stands in for another tool.
 	Migration *Migration
 	Releases  Releases
+
+	// inventory is set if another writer deploys the objects.
+	inventory bool
 }
 
 // Releases knows what the deletion of a HelmRelease would uninstall.

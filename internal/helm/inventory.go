@@ -70,7 +70,7 @@ func (r *reconciliation) inspect(ctx context.Context) error {
 		r.worker.untrack()
 		return nil
 	}
-	pass := engine.Pass{Retry: engine.RetryDue, Guard: guard{r.host}, Observer: r.publishRepair}
+	pass := engine.Pass{Retry: engine.RetryDue, Guard: guard{r.worker}, Observer: r.publishRepair}
 	if r.triggers&(retry|pollVersions) != 0 {
 		pass.Retry = engine.RetryAll
 	}
@@ -149,11 +149,19 @@ func (r *reconciliation) showDrift(result *engine.Result) {
 }
 
 // guard lets a repair be made while the app may write the object.
-type guard struct{ host *Host }
+type guard struct{ worker *worker }
 
 func (guard) Refresh(context.Context) error { return nil }
-func (g guard) Forbids(id object.ID) string { return g.host.Guard.Forbids(id) }
 func (guard) Leads() bool                   { return true }
+
+// Forbids has a refused repair tried again after the app's next pass. The end of a suspension brings one.
+func (g guard) Forbids(id object.ID) string {
+	why := g.worker.controller.host.Guard.Forbids(id)
+	if why != "" {
+		g.worker.locked(func() { g.worker.awaitsPass = true })
+	}
+	return why
+}
 
 // deployer lets the engine write as Helm would. Its methods are called from many goroutines, and change nothing here.
 type deployer struct{ r *reconciliation }
@@ -181,7 +189,8 @@ func (d deployer) Apply(
 }
 
 // Patch takes a release of its own, since Helm's client keeps state there.
-func (d deployer) Patch(ctx context.Context, ref kube.Ref, manifest object.Fields) error {
+func (d deployer) Patch(ctx context.Context, ref kube.Ref, manifest object.Fields) (err error) {
+	defer recoverLibrary(&err)
 	return d.r.open(ctx, d.r.release.Name).Patch(ctx, sdk.Member{Ref: ref, Fields: manifest})
 }
 

@@ -67,16 +67,21 @@ func (r *reconciliation) ref() kube.Ref {
 	return kube.HelmReleases.At(r.id.Namespace, r.id.Name)
 }
 
+// recoverLibrary turns a panic into an error. It leaves out the cause, which may quote a value.
+func recoverLibrary(err *error) {
+	if recover() != nil {
+		*err = errors.New("the Helm library crashed on this release")
+	}
+}
+
 func (r *reconciliation) runOnce(ctx context.Context) {
 	var err error
 	defer func() {
-		if recover() != nil { // its cause may quote a value
-			err = errors.New("the Helm library crashed on this release")
-		}
 		if ctx.Err() == nil {
 			r.conclude(err)
 		}
 	}()
+	defer recoverLibrary(&err)
 	r.wasFull = r.needsFullRead(ctx)
 	switch {
 	case r.wasFull:

@@ -4,6 +4,7 @@ package object
 
 import (
 	"cmp"
+	"errors"
 	"fmt"
 	"slices"
 	"strings"
@@ -193,6 +194,9 @@ func (p Pattern) Matches(id ID) bool {
 		(p.namespace == "" || p.namespace == cmp.Or(id.Namespace, ClusterScope))
 }
 
+// ErrNoMatch is in the error of a pattern that fits no ID. Its text is a part of that sentence.
+var ErrNoMatch = errors.New("is not among")
+
 // Pick returns the one ID that matches. What describes the candidates, for the error.
 func (p Pattern) Pick(ids []ID, what string) (ID, error) {
 	var found []string
@@ -204,7 +208,7 @@ func (p Pattern) Pick(ids []ID, what string) (ID, error) {
 	}
 	switch len(found) {
 	case 0:
-		return ID{}, fmt.Errorf("%s is not among %s", p, what)
+		return ID{}, fmt.Errorf("%s %w %s", p, ErrNoMatch, what)
 	case 1:
 		return last, nil
 	}

@@ -290,28 +290,3 @@ func TestADiffShowsWhatAChartWouldRender(t *testing.T) {
 	check(t, files{"app.yaml": deleted}.Write(w.repo.Work))
 	lacks(t, w.weir("diff", "--name", "default").exits(1).says("--- release/"+w.ns+":configmap/login").text(), "first-secret")
 }
-
-func TestAChartsObjectsAreShownAndKeptAsThoseOfFiles(t *testing.T) {
-	w := newWorld(t)
-	w.byHand(manifest("v1", "Secret", "values", "stringData: {values.yaml: 'tag: hunter2-tag'}"), "apply")
-	w.commit(with(chartIn("charts/app", "1.0.0", webTemplate), w.app("valuesFrom: [{secretKeyRef: {name: values}}]")))
-	d := w.withHelm()
-	d.weir("sync", "--wait").exits(0)
-	const from = ":helmrelease/app"
-	listed := d.weir("workloads", "-w", "deployment/web").exits(0).says("from "+w.ns+from, "healthy")
-	lacks(t, listed.text(), "hunter2")
-	d.weir("release", "-w", "deployment/web", "--update-image", "web:2").exits(1).says("not among the workloads in git")
-	page, err := api.Call[status.ObjectPage](t.Context(), d.client, http.MethodGet, "objects?kind=Deployment", struct{}{})
-	check(t, err)
-	equal(t, "objects on the page", fmt.Sprintf("%d %s", page.Matching, page.Objects[0].FromChartOf), "1 "+w.ns+from)
-
-	w.kubectl("label", "deployment", "web", "by=hand")
-	d.await("the addition is reported", func(s status.Source) bool { return len(s.Drift) == 1 })
-	d.weir("explain", "deployment/web").exits(0).says("templates/web.yaml", "metadata.labels.by added by kubectl-label")
-
-	d.Stop(syscall.SIGTERM)
-	d = w.withHelm("--drift=strict")
-	d.awaitHistory("removed metadata.labels.by, added by kubectl-label")
-	equal(t, "the label", w.kubectl("get", "deployment", "web", "-o", "jsonpath={.metadata.labels.by}"), "")
-	equal(t, "history", w.history("app"), "deployed")
-}

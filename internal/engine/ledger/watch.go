@@ -10,7 +10,6 @@ type StateChange struct {
 	Owner object.Owner
 	// Controls and Pushes say that the Secret is that part. Of the other parts, only a deletion is news.
 	Controls, Pushes bool
-	Deleted          bool
 }
 
 // stateSecret is what the watch keeps of one.
@@ -30,7 +29,6 @@ func WatchState(client *kube.Client, namespace, only string, changed func(StateC
 			Owner:    object.Owner{Namespace: namespace, Name: secret.app},
 			Controls: secret.part == controlsPart,
 			Pushes:   secret.part == pushesPart,
-			Deleted:  deleted,
 		}
 		if change.Controls || change.Pushes || deleted {
 			changed(change)

@@ -1,0 +1,97 @@
+package e2e
+
+import (
+	"fmt"
+	"net/http"
+	"syscall"
+	"testing"
+
+	"github.com/weir-gitops/weir/internal/server/api"
+	"github.com/weir-gitops/weir/internal/status"
+)
+
+func TestAChartsObjectsAreShownAndKeptAsThoseOfFiles(t *testing.T) {
+	w := newWorld(t)
+	w.byHand(manifest("v1", "Secret", "values", "stringData: {values.yaml: 'tag: hunter2-tag'}"), "apply")
+	w.commit(with(chartIn("charts/app", "1.0.0", webTemplate), w.app("valuesFrom: [{secretKeyRef: {name: values}}]")))
+	d := w.withHelm()
+	d.weir("sync", "--wait").exits(0)
+	const from = ":helmrelease/app"
+	listed := d.weir("workloads", "-w", "deployment/web").exits(0).says("from "+w.ns+from, "healthy")
+	lacks(t, listed.text(), "hunter2")
+	d.weir("release", "-w", "deployment/web", "--update-image", "web:2").exits(1).says("not among the workloads in git")
+	page, err := api.Call[status.ObjectPage](t.Context(), d.client, http.MethodGet, "objects?kind=Deployment", struct{}{})
+	check(t, err)
+	equal(t, "objects on the page", fmt.Sprintf("%d %s", page.Matching, page.Objects[0].FromChartOf), "1 "+w.ns+from)
+
+	w.kubectl("label", "deployment", "web", "by=hand")
+	d.await("the addition is reported", func(s status.Source) bool { return len(s.Drift) == 1 })
+	d.weir("explain", "deployment/web").exits(0).says("templates/web.yaml", "metadata.labels.by added by kubectl-label")
+
+	d.Stop(syscall.SIGTERM)
+	d = w.withHelm("--drift=strict")
+	d.awaitHistory("removed metadata.labels.by, added by kubectl-label")
+	equal(t, "the label", w.kubectl("get", "deployment", "web", "-o", "jsonpath={.metadata.labels.by}"), "")
+	equal(t, "history", w.history("app"), "deployed")
+}
+
+func TestAnObjectThatIsTakenFromAReleaseHoldsUpNoRepair(t *testing.T) {
+	w := newWorld(t)
+	w.commit(with(chartIn("charts/app", "1.0.0", files{"templates/crd.yaml": widgets(sized)}), w.app("")))
+	d := w.withHelm()
+	d.weir("sync", "--wait").exits(0)
+	d.released(files{"charts/app/templates/own.yaml": widget("own", "size: 1")})
+
+	w.kubectl("annotate", widgetCRD, "--overwrite", "meta.helm.sh/release-name=other")
+	w.kubectl("label", widgetCRD, "helm.weir.dev/source-")
+	d.awaitProblem("has been taken")
+	w.kubectl("delete", "widget/own")
+	eventually(t, "the widget is restored", func() bool { return w.find("widget/own") != nil })
+	equal(t, "drift", fmt.Sprint(d.sync().Drift), "[]")
+	d.weir("explain", widgetCRD).exits(1).says("is not among")
+}
+
+func TestAPausedObjectOfAnAdoptedReleaseIsJudgedAndNotRepaired(t *testing.T) {
+	w := newWorld(t)
+	const paused = `weir.dev/ignore: "true"`
+	templates := files{"templates/paused.yaml": configMap("paused", "1", paused) + configMap("gone", "1", paused)}
+	w.commit(with(chartIn("charts/app", "1.0.0", templates), w.app("")))
+	w.helm("install", "app", "charts/app")
+	w.edit("paused", "by hand")
+	w.kubectl("delete", "configmap/gone")
+
+	d := w.withHelm()
+	d.weir("sync", "--wait").exits(0)
+	d.weir("explain", "configmap/paused").exits(0).says("paused by an ignore annotation in git", "healthy")
+	d.weir("explain", "configmap/gone").exits(0).says("paused by an ignore annotation in git")
+	equal(t, "the paused value", w.value("paused"), "by hand")
+	w.absent("configmap/gone")
+	equal(t, "history", w.history("app"), "deployed")
+}
+
+func TestAReleaseIsRepairedWhenAnotherNamespacesSuspensionRunsOut(t *testing.T) {
+	w := newWorld(t)
+	elsewhere := files{"templates/far.yaml": withMetadata(configMap("far", "1"), "namespace: $NS-a")}
+	w.byHand(manifest("v1", "Namespace", "$NS-a", ""), "create")
+	w.commit(with(chartIn("charts/app", "1.0.0", elsewhere), w.app("")))
+	d := w.withHelm()
+	d.weir("sync", "--wait").exits(0)
+
+	d.weir("suspend", "-m", "briefly", "-n", "$NS-a", "--for", "3s").exits(0)
+	w.kubectl("delete", "-n", "$NS-a", "configmap/far")
+	eventually(t, "it is restored", func() bool {
+		return w.kubectl("get", "-n", "$NS-a", "configmap/far", "--ignore-not-found", "-o", "name") != ""
+	})
+}
+
+func TestANameThatFitsTwoFilesObjectsIsNotTakenForACharts(t *testing.T) {
+	w := newWorld(t)
+	twins := ""
+	for _, name := range []string{"$NS-a", "$NS-b"} {
+		twins += manifest("v1", "Namespace", name, "") + withMetadata(configMap("app", "1"), "namespace: "+name)
+	}
+	w.commit(with(chartIn("charts/app", "1.0.0", nil), w.app(""), files{"twins.yaml": twins}))
+	d := w.withHelm()
+	d.weir("sync", "--wait").exits(0)
+	d.weir("explain", "configmap/app").exits(1).says("could mean")
+}
