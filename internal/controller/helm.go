@@ -32,7 +32,7 @@ func newReleases(s *session) *helm.Controller {
 		PollInterval: a.controller.config.PollInterval, SyncInterval: a.controller.config.SyncInterval,
 		Guard: s.opened, SecretPaths: s.opened.SecretPaths, Wanted: s.opened.Engine.Wanted, Behind: s.behind,
 		Publish: s.announceHelm, Deployed: s.retryUnserved,
-		Reconciled: s.opened.Engine.ReleaseChanged, NewOwner: s.opened.Engine.NewOwner, HoldOf: s.opened.Engine.HoldOf,
+		Progressed: s.opened.Engine.ReleaseChanged, NewOwner: s.opened.Engine.NewOwner, HoldOf: s.opened.Engine.HoldOf,
 	})
 	s.opened.Engine.FollowReleases(controller)
 	s.opened.Engine.AskCharts(controller.ClaimOn)

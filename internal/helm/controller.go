@@ -50,8 +50,8 @@ type Host struct {
 	Publish func(News)
 	// Deployed is called after each install or upgrade, before the release counts as healthy.
 	Deployed func(context.Context)
-	// Reconciled must not block.
-	Reconciled func()
+	// Progressed is called when Pending may have a new answer. It must not block.
+	Progressed func()
 	// NewOwner gives the other source that now has an object, or one with no name.
 	NewOwner func(context.Context, object.ID) (object.Owner, error)
 	// HoldOf says why an object that has left a chart must stay for the sake of others.

@@ -39,10 +39,10 @@ type progress struct {
 	mentions safety.Mentions
 }
 
-// noteProgress is called at the end of each reconcile.
-func (r *reconciliation) noteProgress() {
+// noteProgress is called at the end of each reconcile. It reports whether there has been any.
+func (r *reconciliation) noteProgress() bool {
 	if !r.wasFull || r.live == nil {
-		return
+		return false
 	}
 	var old progress
 	var trouble error
@@ -70,6 +70,8 @@ func (r *reconciliation) noteProgress() {
 		p.failedAt, p.mentions = time.Now(), mentionsOf(r.inputs.chart)
 	}
 	r.worker.locked(func() { r.worker.progress = p })
+	return p.inputs != old.inputs || p.chartRevision != old.chartRevision || p.released != old.released ||
+		!p.failedAt.Equal(old.failedAt)
 }
 
 // failingSince dates the first failure that a worker sees. The same one may have been there before a restart.
@@ -110,7 +112,10 @@ func (c *Controller) Pending(ctx context.Context, query engine.ReleaseQuery) (en
 	var due triggers
 	var seen summary
 	if w != nil {
-		w.locked(func() { p, due, seen = w.progress, w.next|w.serving, w.seen })
+		w.locked(func() {
+			p, due, seen = w.progress, w.next|w.serving, w.seen
+			w.promised = w.promised || due != 0
+		})
 	}
 	paused := seen.ignored || c.host.Guard.Forbids(query.ID) != ""
 	if p.generation == 0 && paused {

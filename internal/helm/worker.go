@@ -60,6 +60,8 @@ type worker struct {
 	// contested is set if the last try found an object to be another's, which any commit may change.
 	contested bool
 	progress  progress
+	// promised is set if a prune has been told that calls are due, and so is owed news when they have been served.
+	promised bool
 }
 
 // memory is what a worker keeps from reconcile to reconcile. It is all rebuilt after a restart.
@@ -199,9 +201,15 @@ func (w *worker) reconcileOnce(ctx context.Context) bool {
 		return false
 	}
 	t.runOnce(ctx)
-	t.noteProgress()
-	w.locked(func() { w.serving, w.view.step = 0, "" })
-	w.controller.host.Reconciled()
+	news := t.noteProgress()
+	w.locked(func() {
+		news = news || w.promised
+		w.serving, w.view.step, w.promised = 0, "", w.promised && w.next != 0
+	})
+	// A pass calls for a reconcile of each release that waits for it. If each reconcile called for a pass, neither would rest.
+	if news {
+		w.controller.host.Progressed()
+	}
 	return true
 }
 

@@ -8,7 +8,6 @@ import (
 	"testing"
 
 	"github.com/weir-gitops/weir/internal/object"
-	"github.com/weir-gitops/weir/internal/server/api"
 	"github.com/weir-gitops/weir/internal/status"
 	"github.com/weir-gitops/weir/test/testbed"
 )

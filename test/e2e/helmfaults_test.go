@@ -4,6 +4,7 @@ import (
 	"strings"
 	"syscall"
 	"testing"
+	"time"
 
 	"github.com/weir-gitops/weir/internal/object"
 	"github.com/weir-gitops/weir/test/testbed"
@@ -179,4 +180,27 @@ func TestAFailedReleaseAndItsRecoveryReachPeople(t *testing.T) {
 
 	d.released(files{"charts/app/templates/bad.yaml": deleted})
 	in.await("/json prod recovered app.yaml "+id, "no such luck")
+}
+
+func TestAReleaseAndADeletionThatWaitForEachOtherComeToRest(t *testing.T) {
+	w := newWorld(t)
+	values := valuesIn("ConfigMap", "values", "text: one")
+	app := w.app("valuesFrom: [{configMapKeyRef: {name: values}}]")
+	w.commit(with(chartIn("charts/app", "1.0.0", nil), app, files{"old.yaml": configMap("old", "1"), "values.yaml": values}))
+	d := w.withHelm()
+	d.weir("sync", "--wait").exits(0)
+
+	values = valuesIn("ConfigMap", "values", "text: two")
+	w.commit(files{"old.yaml": deleted, "values.yaml": withMetadata(values, "labels: {'not a label': x}")})
+	d.weir("sync").exits(1).says("has new values that are not released yet")
+	lastRequest := time.Now()
+	eventually(t, "a second goes by with no request", func() bool {
+		if len(w.proxy.Take()) > 0 {
+			lastRequest = time.Now()
+		}
+		return time.Since(lastRequest) > time.Second
+	})
+
+	d.released(files{"values.yaml": values})
+	w.awaitGone("configmap/old")
 }

@@ -43,7 +43,7 @@ func TestAnObjectThatIsTakenFromAReleaseHoldsUpNoRepair(t *testing.T) {
 	d.released(files{"charts/app/templates/own.yaml": widget("own", "size: 1")})
 
 	w.kubectl("annotate", widgetCRD, "--overwrite", "meta.helm.sh/release-name=other")
-	w.kubectl("label", widgetCRD, "helm.weir.dev/source-")
+	w.kubectl("label", widgetCRD, "weir.dev/helm-source-")
 	d.awaitProblem("has been taken")
 	w.kubectl("delete", "widget/own")
 	eventually(t, "the widget is restored", func() bool { return w.find("widget/own") != nil })
@@ -72,7 +72,7 @@ func TestAPausedObjectOfAnAdoptedReleaseIsJudgedAndNotRepaired(t *testing.T) {
 func TestAReleaseIsRepairedWhenAnotherNamespacesSuspensionRunsOut(t *testing.T) {
 	w := newWorld(t)
 	elsewhere := files{"templates/far.yaml": withMetadata(configMap("far", "1"), "namespace: $NS-a")}
-	w.byHand(manifest("v1", "Namespace", "$NS-a", ""), "create")
+	w.byHand(namespace("$NS-a"), "create")
 	w.commit(with(chartIn("charts/app", "1.0.0", elsewhere), w.app("")))
 	d := w.withHelm()
 	d.weir("sync", "--wait").exits(0)
@@ -88,7 +88,7 @@ func TestANameThatFitsTwoFilesObjectsIsNotTakenForACharts(t *testing.T) {
 	w := newWorld(t)
 	twins := ""
 	for _, name := range []string{"$NS-a", "$NS-b"} {
-		twins += manifest("v1", "Namespace", name, "") + withMetadata(configMap("app", "1"), "namespace: "+name)
+		twins += namespace(name) + withMetadata(configMap("app", "1"), "namespace: "+name)
 	}
 	w.commit(with(chartIn("charts/app", "1.0.0", nil), w.app(""), files{"twins.yaml": twins}))
 	d := w.withHelm()
