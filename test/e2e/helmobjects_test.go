@@ -45,7 +45,7 @@ func TestAnObjectThatIsTakenFromAReleaseHoldsUpNoRepair(t *testing.T) {
 	w.kubectl("annotate", widgetCRD, "--overwrite", "meta.helm.sh/release-name=other")
 	w.kubectl("label", widgetCRD, "weir.dev/helm-source-")
 	d.awaitProblem("has been taken")
-	w.kubectl("delete", "widget/own")
+	w.kubectl("delete", "widgets.$NS.example.com/own")
 	eventually(t, "the widget is restored", func() bool { return w.find("widget/own") != nil })
 	equal(t, "drift", fmt.Sprint(d.sync().Drift), "[]")
 	d.weir("explain", widgetCRD).exits(1).says("is not among")
@@ -74,7 +74,7 @@ func TestAReleaseIsRepairedWhenAnotherNamespacesSuspensionRunsOut(t *testing.T) 
 	elsewhere := files{"templates/far.yaml": withMetadata(configMap("far", "1"), "namespace: $NS-a")}
 	w.byHand(namespace("$NS-a"), "create")
 	w.commit(with(chartIn("charts/app", "1.0.0", elsewhere), w.app("")))
-	d := w.withHelm()
+	d := w.withHelm("--k8s-allow-namespace", "$NS-a")
 	d.weir("sync", "--wait").exits(0)
 
 	d.weir("suspend", "-m", "briefly", "-n", "$NS-a", "--for", "3s").exits(0)
@@ -91,7 +91,7 @@ func TestANameThatFitsTwoFilesObjectsIsNotTakenForACharts(t *testing.T) {
 		twins += namespace(name) + withMetadata(configMap("app", "1"), "namespace: "+name)
 	}
 	w.commit(with(chartIn("charts/app", "1.0.0", nil), w.app(""), files{"twins.yaml": twins}))
-	d := w.withHelm()
+	d := w.withHelm("--k8s-allow-namespace", "$NS-a,$NS-b")
 	d.weir("sync", "--wait").exits(0)
 	d.weir("explain", "configmap/app").exits(1).says("could mean")
 }

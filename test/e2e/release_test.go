@@ -44,7 +44,7 @@ func TestAReleaseReportsEachStage(t *testing.T) {
 	equal(t, "image", w.image("web"), "web:3")
 	d.awaitAllStages()
 
-	failed := d.weir("release", "-w", "deployment/web", "-i", "$REG/web:4-crashes", "--wait", "--timeout", "8s")
+	failed := d.weir("release", "-w", "deployment/web", "-i", "$REG/web:4-crashes", "--wait", "--timeout", "20s")
 	failed.exits(1).says("✓ applied", "✗ healthy", "CrashLoopBackOff", "weir rollback -w")
 	equal(t, "history", d.stages(), "committed ok, applied ok, healthy error")
 }
