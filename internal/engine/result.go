@@ -2,7 +2,6 @@ package engine
 
 import (
 	"cmp"
-	"maps"
 	"slices"
 	"time"
 
@@ -169,10 +168,20 @@ func (r *Result) count(o outcome) {
 func (x *run) tally() {
 	report := &x.report
 	report.Problems = append(report.Problems, x.problems...)
+	// A first sync changes every object, and lists that grew by steps would set its peak of memory.
+	ids, changes := make([]object.ID, 0, len(x.outcomes)), 0
 	counts := map[status.Action]int{}
-	for _, id := range slices.SortedFunc(maps.Keys(x.outcomes), object.ID.Compare) {
-		o := x.outcomes[id]
+	for id, o := range x.outcomes {
+		ids = append(ids, id)
 		counts[o.action]++
+		if o.action.Changes() {
+			changes++
+		}
+	}
+	slices.SortFunc(ids, object.ID.Compare)
+	report.Changes = slices.Grow(report.Changes, changes)
+	for _, id := range ids {
+		o := x.outcomes[id]
 		report.Drift = append(report.Drift, o.drift...)
 		report.Problems = append(report.Problems, x.problemsOf(id, o)...)
 		switch {
