@@ -162,7 +162,7 @@ func (d *doctor) checkWatches(ctx context.Context, watches []status.Watch) {
 
 // checkMemory goes by the larger of what is in use and what the benchmark shows that so many objects take.
 func checkMemory(limit, inUse uint64, objects int) status.Check {
-	const mib, base, perObject = 1 << 20, 64 << 20, 7 << 10
+	const mib, base, perObject = 1 << 20, 72 << 20, 4608
 	needed := max(inUse, base+perObject*uint64(objects))
 	check := status.Check{Name: "memory", Verdict: status.Pass}
 	if limit == 0 {
