@@ -181,6 +181,7 @@ func (s *session) addReleases(out *status.Source) {
 	report, latest := s.opened.Releases.Report(), s.opened.Latest()
 	out.HelmReleases = report.Releases
 	out.Drift = append(slices.Clip(out.Drift), report.Drift...)
+	out.Skipped = append(slices.Clip(out.Skipped), report.Skipped...)
 	out.Waiting = slices.Clip(out.Waiting)
 	out.Held = append(slices.Clip(out.Held), report.Held...)
 	origins, failed := map[string]object.Origin{}, map[string]bool{}

@@ -79,7 +79,7 @@ func (a *App) Sync(ctx context.Context, request SyncRequest, observer status.Obs
 
 	report, result := s.await(ctx, request.Reapply, timeout, observer)
 	if s.opened.Releases != nil {
-		s.opened.Releases.SyncNow()
+		s.opened.Releases.SyncNow(request.Reapply)
 	}
 	if result != nil && request.Wait {
 		report = s.awaitHealth(ctx, result, request.TimeoutSeconds > 0, observer)

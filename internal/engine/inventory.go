@@ -96,6 +96,34 @@ func (i *Inventory) Run(ctx context.Context, pass Pass) *Result {
 	return result
 }
 
+// Edits gives the objects that the watches show to have been deleted, or edited by a person, since the last run.
+func (i *Inventory) Edits() []status.Drift {
+	var edits []status.Drift
+	desired := i.reconciler.desired.Load()
+	for _, item := range desired.Items {
+		k := i.known(item.ID)
+		switch {
+		case item.Ignore, k.state.Ignored:
+		case k.deleted(item):
+			edits = append(edits, status.Drift{ID: desired.Names.Of(item.ID), Kind: "deleted"})
+		case !k.state.Gone && k.state.ByHand != "" && k.state.Fingerprint != k.entry.Fingerprint:
+			edits = append(edits, status.Drift{ID: desired.Names.Of(item.ID), Kind: "changed"})
+		}
+	}
+	return edits
+}
+
+func (i *Inventory) known(id object.ID) (k known) {
+	k.entry, _ = i.reconciler.Ledger().Get(id)
+	k.state, k.seen = i.reconciler.store.Get(id)
+	return k
+}
+
+// deleted reports whether an object of an inventory has gone, and should not have.
+func (k known) deleted(item *Item) bool {
+	return k.state.Gone && (k.entry.Pending || k.seen && k.entry.UID != "" && !item.Expires && !item.Ignore)
+}
+
 // Member is an object of an inventory, as it may be shown.
 type Member struct {
 	*Item
@@ -134,15 +162,13 @@ func (i *Inventory) member(ctx context.Context, last *inventoryPass, item *Item)
 	m := Member{Item: item, Name: last.result.Desired.Names.Of(item.ID), Secrets: last.secrets}
 	m.Action, m.Detail = last.result.ActionOf(item.ID)
 	m.Problems, m.Drift = last.result.TroublesOf(item.ID)
-	entry, _ := r.Ledger().Get(item.ID)
-	state, _ := r.store.Get(item.ID)
-	switch {
-	case !state.Gone:
-		m.Health, m.Diagnosed = r.Health(ctx, item.ID, state), state.Trouble().Reason != ""
+	switch k := i.known(item.ID); {
+	case !k.state.Gone:
+		m.Health, m.Diagnosed = r.Health(ctx, item.ID, k.state), k.state.Trouble().Reason != ""
 		m.Health.Reason = last.secrets.From(m.Health.Reason)
 		resource, _ := r.resource(ctx, item.ID) // A kind that cannot be found has no status.
 		m.HasStatus = resource.HasStatus
-	case entry.Pending:
+	case k.deleted(item):
 		m.Health = object.Health{Condition: object.Progressing, Reason: "it does not exist"}
 	}
 	return m

@@ -268,8 +268,15 @@ func (c *Controller) enqueueByRelease(release sdk.Name) {
 	}
 }
 
-// SyncNow looks again at all that can move, and tries again what has failed.
-func (c *Controller) SyncNow() { c.enqueueAll(pollGit | pollVersions | checkChart | retry) }
+// SyncNow looks again at all that can move, and tries again what has failed. With restore, it also undoes the
+// drift that would only be reported.
+func (c *Controller) SyncNow(restore bool) {
+	what := pollGit | pollVersions | checkChart | retry
+	if restore {
+		what |= checkAll | reapply
+	}
+	c.enqueueAll(what)
+}
 
 // Poll looks for new commits of the charts in git.
 func (c *Controller) Poll() { c.enqueueAll(pollGit | checkChart) }

@@ -64,6 +64,7 @@ func (r *reconciliation) rollOut(ctx context.Context, action Action) (phase, err
 	options.Admit = r.admit
 	r.release.Overtaken = r.overtaken(ctx)
 	defer func() { r.release.Overtaken = r.deleting }()
+	r.release.Meanwhile = func() { r.repairMeanwhile(ctx) }
 	err := r.run(r.release, action, func() error {
 		if err := r.applyCRDs(ctx); err != nil {
 			return err

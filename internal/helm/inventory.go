@@ -54,13 +54,20 @@ func (w *worker) untrack() {
 	if inventory != nil {
 		inventory.Close()
 	}
-	w.locked(func() { w.view.drift, w.view.warnings = nil, nil })
+	w.locked(func() { w.view.drift, w.view.skipped, w.view.warnings = nil, nil, nil })
 }
 
 // edited reports whether any object of the deployed revision calls for a look.
 func (w *worker) edited() bool {
 	inventory := w.inventory.Load()
 	return inventory != nil && inventory.Due(engine.RetryNone)
+}
+
+// repairMeanwhile keeps a slow rendering from holding up the repairs of the revision that is deployed.
+func (r *reconciliation) repairMeanwhile(ctx context.Context) {
+	if r.worker.inventory.Load() == nil || r.worker.edited() {
+		_ = r.inspect(ctx) // The reconcile ends with another look, which reports a failure.
+	}
 }
 
 // inspect has the engine look at the objects of the deployed revision that are new or have changed, and repair them.
@@ -74,6 +81,7 @@ func (r *reconciliation) inspect(ctx context.Context) error {
 	if r.triggers&(retry|pollVersions) != 0 {
 		pass.Retry = engine.RetryAll
 	}
+	pass.Reapply = r.triggers&reapply != 0
 	inventory := r.worker.inventory.Load()
 	if inventory == nil || inventory.Revision() != last.UID || inventory.Due(pass.Retry) {
 		err := r.track(ctx, last)
@@ -145,7 +153,22 @@ func (r *reconciliation) showDrift(result *engine.Result) {
 		warnings = append(warnings, cmp.Or(problem.ID, "a repair failed:")+" "+problem.Message)
 	}
 	r.memory.due = pace.Earliest(r.memory.due, result.Due)
-	r.worker.locked(func() { r.worker.view.drift, r.worker.view.warnings = result.Drift, warnings })
+	r.worker.locked(func() {
+		view := &r.worker.view
+		view.drift, view.skipped, view.warnings = result.Drift, result.Skipped, warnings
+	})
+}
+
+// driftWhilePaused adds what the watches have shown since the last look to the drift that it found.
+func (w *worker) driftWhilePaused(found []status.Drift) []status.Drift {
+	inventory := w.inventory.Load()
+	if inventory == nil {
+		return found
+	}
+	since := slices.DeleteFunc(inventory.Edits(), func(edit status.Drift) bool {
+		return slices.ContainsFunc(found, func(drift status.Drift) bool { return drift.ID == edit.ID })
+	})
+	return slices.Concat(found, since)
 }
 
 // guard lets a repair be made while the app may write the object.

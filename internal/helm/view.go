@@ -23,6 +23,7 @@ type view struct {
 	// trouble is what kept the last reconcile from reaching the status.
 	trouble  error
 	drift    []status.Drift
+	skipped  []status.Change
 	warnings []string
 	// held says why each object that has left the chart is still there.
 	held map[object.ID]ledger.Hold
@@ -101,6 +102,8 @@ type Report struct {
 	// Problems have no origin, and the IDs of their HelmReleases.
 	Problems []object.Problem
 	Drift    []status.Drift
+	// Skipped are the objects of releases that are paused or suspended by themselves.
+	Skipped []status.Change
 	// Held are the objects that have left a chart. They are in no ledger, so they cannot be confirmed.
 	Held []status.Hold
 	// Queued counts the releases that wait for a worker.
@@ -121,7 +124,13 @@ func (c *Controller) Report() Report {
 	workers := c.allWorkers()
 	slices.SortFunc(workers, func(a, b *worker) int { return a.id.Compare(b.id) })
 	for _, w := range workers {
-		w.locked(func() { r.add(w.id, w.seen.release, w.view) })
+		w.locked(func() {
+			v := w.view
+			if _, paused := errors.AsType[pause](v.trouble); paused && v.step == "" && !w.seen.ignored {
+				v.drift = w.driftWhilePaused(v.drift)
+			}
+			r.add(w.id, w.seen.release, v)
+		})
 	}
 	return r
 }
@@ -173,6 +182,7 @@ func (r *Report) add(id object.ID, release sdk.Name, v view) {
 		})
 	}
 	r.Releases, r.Drift = append(r.Releases, entry), append(r.Drift, v.drift...)
+	r.Skipped = append(r.Skipped, v.skipped...)
 }
 
 func failureOf(s releaseStatus) string {

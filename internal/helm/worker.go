@@ -16,7 +16,7 @@ import (
 )
 
 // triggers are the reasons for a worker's next reconcile.
-type triggers uint8
+type triggers uint16
 
 const (
 	// checkObjects and checkChart make no request unless they find a change, and then go on as checkAll.
@@ -25,6 +25,8 @@ const (
 	checkAll
 	// retry does not wait for a failure's backoff.
 	retry
+	// reapply restores the objects even where drift is only reported.
+	reapply
 	// resetBackoff forgets the failures so far.
 	resetBackoff
 	// pollGit and pollVersions make what is known of a git ref, or of a repository, too old.

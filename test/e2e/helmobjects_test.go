@@ -95,3 +95,27 @@ func TestANameThatFitsTwoFilesObjectsIsNotTakenForACharts(t *testing.T) {
 	d.weir("sync", "--wait").exits(0)
 	d.weir("explain", "configmap/app").exits(1).says("could mean")
 }
+
+func TestStatusListsAChartsPausedObjectsAndWhatDriftsInASuspension(t *testing.T) {
+	w := newWorld(t)
+	templates := files{"templates/more.yaml": configMap("paused", "1") + configMap("gone", "1")}
+	w.commit(with(chartIn("charts/app", "1.0.0", templates), w.app("")))
+	d := w.withHelm("--drift=report")
+	d.weir("sync", "--wait").exits(0)
+	w.kubectl("annotate", "configmap/paused", "weir.dev/ignore=true")
+	d.await("the pause is listed", func(s status.Source) bool {
+		return len(s.Skipped) == 1 && s.Skipped[0].ID == w.ns+":configmap/paused"
+	})
+
+	d.weir("suspend", "-m", "an incident").exits(0)
+	d.await("the release waits", func(s status.Source) bool { return len(s.Waiting) == 1 })
+	w.edit("paused", "by hand")
+	w.edit("app", "by hand")
+	w.kubectl("delete", "configmap/gone")
+	d.await("the drift is listed", func(s status.Source) bool { return len(s.Drift) == 2 })
+	d.weir("explain", "configmap/gone").exits(0).says("it does not exist")
+
+	d.weir("resume").exits(0)
+	d.weir("sync", "--wait", "--reapply").exits(0)
+	equal(t, "values", w.value("app")+", "+w.value("gone")+", "+w.value("paused"), "default, 1, by hand")
+}

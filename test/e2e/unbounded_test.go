@@ -90,3 +90,23 @@ func TestATemplateThatLoopsEndsWithItsFixAndWithTheDaemon(t *testing.T) {
 	awaitExit(t, worker)
 	equal(t, "history", w.history("app"), "deployed")
 }
+
+func TestChartsThatLoopHoldUpNoUpgradeOrRepair(t *testing.T) {
+	w := newWorld(t)
+	looping := func(text string) files {
+		return files{"loop.yaml": helmRelease("loop", w.ownChart("charts/loop"), "timeout: 3600, values: {text: "+text+"}")}
+	}
+	loop := files{"templates/loop.yaml": `{{ if eq .Values.text "loop" }}` + endlessTemplate + "{{ end }}"}
+	w.commit(with(chartIn("charts/app", "1.0.0", nil), chartIn("charts/loop", "1.0.0", loop), w.app(""), looping("sound")))
+	d := w.withHelm("--helm-workers", "1")
+	d.weir("sync", "--wait").exits(0)
+
+	d.push(looping("loop"))
+	w.awaitPhase("loop", "Upgrading")
+	d.push(w.app("values: {text: upgraded}"))
+	w.awaitValue("app", "upgraded")
+	w.kubectl("delete", "configmap/loop")
+	w.awaitValue("loop", "sound")
+	d.released(looping("fixed"))
+	equal(t, "history", w.history("loop"), "superseded deployed")
+}

@@ -28,12 +28,16 @@ func Explain(err error, secrets redact.Secrets) string {
 	if len(secrets) > 0 {
 		text = respelt.ReplaceAllString(text, "${1}${2}${3}"+redact.Mask+"${4}")
 	}
-	const most = 2000
-	text = strings.TrimSpace(secrets.From(text))
-	if len(text) > most {
-		text = strings.ToValidUTF8(text[:most], "") + "…"
+	return withoutMiddle(strings.TrimSpace(secrets.From(text)))
+}
+
+// withoutMiddle shortens a long error. That of a template begins with where it was called, and ends with the cause.
+func withoutMiddle(text string) string {
+	const head, tail = 1500, 500
+	if len(text) <= head+tail {
+		return text
 	}
-	return text
+	return strings.ToValidUTF8(text[:head]+" … "+text[len(text)-tail:], "")
 }
 
 func refusals(err error) (all []error) {

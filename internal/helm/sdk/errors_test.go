@@ -2,6 +2,7 @@ package sdk
 
 import (
 	"errors"
+	"strings"
 	"testing"
 
 	"github.com/weir-gitops/weir/internal/redact"
@@ -16,5 +17,12 @@ func TestAValueIsMaskedHoweverALibraryRespellsIt(t *testing.T) {
 		if got := Explain(errors.New(said), secrets); got != want {
 			t.Errorf("got %q, want %q", got, want)
 		}
+	}
+}
+
+func TestALongErrorKeepsItsPlaceAndItsCause(t *testing.T) {
+	got := Explain(errors.New("a.yaml:1"+strings.Repeat(": é calling include", 1000)+": the cause"), nil)
+	if !strings.HasPrefix(got, "a.yaml:1") || !strings.HasSuffix(got, "the cause") || len(got) > 2100 {
+		t.Errorf("got %s", got)
 	}
 }

@@ -82,6 +82,8 @@ type Release struct {
 	Overtaken func(harmless bool) bool
 	// Waiting is told what a wait that has lasted is for.
 	Waiting func(what string)
+	// Meanwhile is called every second while templates are rendered, when nothing of the new revision is written yet.
+	Meanwhile func()
 	// Since is how recent the list of the server's kinds must be.
 	Since time.Time
 
@@ -105,6 +107,7 @@ func (c *Cluster) Release(name Name) *Release {
 		Name: name, cluster: c, Wanted: func(object.ID) bool { return false },
 		Awaited: func(object.ID, *kube.Live) bool { return false }, Going: func(*kube.Live) bool { return false },
 		WithoutSlot: func(wait func()) { wait() }, Overtaken: func(bool) bool { return false }, Waiting: func(string) {},
+		Meanwhile: func() {},
 	}
 }
 

@@ -91,6 +91,14 @@ func (d *delegation) output(name string, release map[string]any) (string, error)
 	return d.rendered[name], d.err
 }
 
+// quickRender is several times what the largest real charts take.
+const quickRender = 5 * time.Second
+
+var errNotQuick = errors.New("the rendering is not a quick one")
+
+// slowRenders lets one rendering at a time take longer than that, so that charts which loop hold up no others.
+var slowRenders = make(chan struct{}, 1)
+
 // renderTemplates runs the worker until it is done, its time is up, or a newer change makes it pointless.
 func (r *Release) renderTemplates(
 	ctx context.Context, cluster action.RESTClientGetter, in templateInput, timeout time.Duration,
@@ -108,30 +116,58 @@ func (r *Release) renderTemplates(
 		return lookupAnswer{Found: found}
 	}
 
-	// The worker's own clock would leave out the lookups, of which a loop can make any number.
-	ctx, stop := context.WithTimeoutCause(ctx, timeout, worker.OutOfTime(timeout))
+	var rendered map[string]string
+	run := func(ctx context.Context) (err error) {
+		// The worker's own clock would leave out the lookups, of which a loop can make any number.
+		ctx, stop := context.WithTimeoutCause(ctx, timeout, worker.OutOfTime(timeout))
+		defer stop()
+		rendered, err = templateJob.Run(ctx, timeout, in, answer)
+		return err
+	}
+
+	quick, stop := context.WithTimeoutCause(ctx, quickRender, errNotQuick)
 	defer stop()
+	err = r.attend(quick, run)
+	if errors.Is(err, errNotQuick) {
+		r.WithoutSlot(func() { err = r.renderSlowly(ctx, run) })
+	}
+	if _, overLimit := errors.AsType[worker.LimitError](err); overLimit {
+		return nil, fmt.Errorf("the templates of chart %s cannot be rendered: %w", in.Chart.Metadata.Name, err)
+	}
+	return rendered, err
+}
+
+// renderSlowly starts a rendering again when it is its turn.
+func (r *Release) renderSlowly(ctx context.Context, run func(context.Context) error) error {
+	r.Waiting("its templates take long to render, which one chart at a time may do")
+	return r.attend(ctx, func(ctx context.Context) error {
+		select {
+		case slowRenders <- struct{}{}:
+			defer func() { <-slowRenders }()
+			return run(ctx)
+		case <-ctx.Done():
+			return context.Cause(ctx)
+		}
+	})
+}
+
+// attend runs work on another goroutine. Every second, it ends work that is overtaken, or else calls Meanwhile.
+func (r *Release) attend(ctx context.Context, work func(context.Context) error) error {
 	ctx, cancel := context.WithCancelCause(ctx)
 	defer cancel(nil)
-	var rendered map[string]string
-	finished := make(chan error)
-	go func() {
-		var err error
-		rendered, err = templateJob.Run(ctx, timeout, in, answer)
-		finished <- err
-	}()
+	finished := make(chan error, 1)
+	go func() { finished <- work(ctx) }()
 	ticker := time.NewTicker(time.Second)
 	defer ticker.Stop()
 	for {
 		select {
 		case err := <-finished:
-			if _, overLimit := errors.AsType[worker.LimitError](err); overLimit {
-				return nil, fmt.Errorf("the chart cannot be rendered: %w", err)
-			}
-			return rendered, err
+			return err
 		case <-ticker.C:
 			if r.Overtaken(true) {
 				cancel(ErrOvertaken)
+			} else {
+				r.Meanwhile()
 			}
 		}
 	}
