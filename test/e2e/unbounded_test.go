@@ -102,7 +102,7 @@ func TestChartsThatLoopHoldUpNoUpgradeOrRepair(t *testing.T) {
 	d.weir("sync", "--wait").exits(0)
 
 	d.push(looping("loop"))
-	w.awaitPhase("loop", "Upgrading")
+	d.busyWorker()
 	d.push(w.app("values: {text: upgraded}"))
 	w.awaitValue("app", "upgraded")
 	w.kubectl("delete", "configmap/loop")
