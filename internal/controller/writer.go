@@ -165,20 +165,28 @@ func (w *writer) take(cancel context.CancelCauseFunc) (pendingWork, <-chan struc
 	work := w.next
 	w.next = pendingWork{}
 	newer := make(chan struct{})
-	due := w.due()
-	switch {
-	case work.wanted:
-		w.overtake = func() { close(newer) }
+	w.overtake = func() { close(newer) }
+	if work.wanted {
 		return work, newer
-	case w.checkDue:
-		work = pendingWork{wanted: true, full: true, check: true, retry: engine.RetryAll}
-		w.checkDue = false
-	case !due.IsZero() && !time.Now().Before(due):
-		work = pendingWork{wanted: true, retry: engine.RetryDue}
 	}
-	// A pass that only retries loses nothing by being cut short, whatever it is doing.
-	w.overtake = func() { time.AfterFunc(overtakeAfter, func() { cancel(errOvertaken) }) }
+	work = w.takeRetries()
+	if work.wanted {
+		// A pass that only retries loses nothing by being cut short, whatever it is doing.
+		w.overtake = func() { time.AfterFunc(overtakeAfter, func() { cancel(errOvertaken) }) }
+	}
 	return work, newer
+}
+
+// takeRetries gives the periodic check, or else the retries that are due. The caller holds the queue's lock.
+func (w *writer) takeRetries() pendingWork {
+	if w.checkDue {
+		w.checkDue = false
+		return pendingWork{wanted: true, full: true, check: true, retry: engine.RetryAll}
+	}
+	if due := w.due(); !due.IsZero() && !time.Now().Before(due) {
+		return pendingWork{wanted: true, retry: engine.RetryDue}
+	}
+	return pendingWork{}
 }
 
 // do runs the jobs with the session's context, and then the pass with its own.

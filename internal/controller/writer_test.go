@@ -71,7 +71,7 @@ func TestWhatTheNextPassIsFor(t *testing.T) {
 			time.Sleep(time.Second)
 			expect(t, name+": a pass is made", work.wanted, c.runs)
 			expect(t, name+": what it retries", work.retry, c.retry)
-			expect(t, name+": newer work cancels it", work.wanted && ctx.Err() != nil, c.cancels)
+			expect(t, name+": newer work cancels it", ctx.Err() != nil, c.cancels)
 			expect(t, name+": the check still waits", w.checkDue, c.checkDue && c.woken)
 		})
 	}

@@ -46,7 +46,7 @@ func (a *application) checkDeployed(ctx context.Context) (outcome, error) {
 		a.observe(a.live)
 		o := refused("has been taken by another release or by a weir source, and is left to it", "")
 		o.taken = true
-		a.run.edit(a.ID, func(e *ledger.Entry) { e.UID = "" })
+		a.run.edit(a.ID, func(e *ledger.Entry) { e.UID = "" }) // With no UID, nothing that happens to it is drift.
 		return o, nil
 	}
 	adopted, err := deployer.Adopt(ctx, a.ref, a.live)

@@ -113,10 +113,8 @@ func (i *Inventory) Edits() []status.Drift {
 	return edits
 }
 
-func (i *Inventory) known(id object.ID) (k known) {
-	k.entry, _ = i.reconciler.Ledger().Get(id)
-	k.state, k.seen = i.reconciler.store.Get(id)
-	return k
+func (i *Inventory) known(id object.ID) known {
+	return knownOf(id, i.reconciler.Ledger(), i.reconciler.store)
 }
 
 // deleted reports whether an object of an inventory has gone, and should not have.

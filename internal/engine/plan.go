@@ -34,6 +34,12 @@ type known struct {
 	seen bool
 }
 
+func knownOf(id object.ID, entries *ledger.Ledger, store *kube.Store) (k known) {
+	k.entry, _ = entries.Get(id)
+	k.state, k.seen = store.Get(id)
+	return k
+}
+
 // step is an object that needs a request.
 type step struct {
 	*Item

@@ -117,11 +117,7 @@ func (x *run) prepareRestores(p plan, previous *Desired) {
 }
 
 // known is what the ledger and the watches say of an object now.
-func (x *run) known(id object.ID) (k known) {
-	k.entry, _ = x.ledger.Get(id)
-	k.state, k.seen = x.store.Get(id)
-	return k
-}
+func (x *run) known(id object.ID) known { return knownOf(id, x.ledger, x.store) }
 
 // noteApplied drops an object's old manifest. After a superseded pass's write, git may have moved on already,
 // and no later pass would come across the manifest, so it is kept at once.

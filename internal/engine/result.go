@@ -125,7 +125,7 @@ func (x *run) result() *Result {
 
 func (x *run) noteUnrepaired(item *Item, o outcome) {
 	stuck := !o.settled() || o.action == status.Skipped && !o.paused && !item.Ignore
-	if !stuck || o.taken || x.pass.DryRun || !x.config.Owner.Named() {
+	if !stuck || x.pass.DryRun || !x.config.Owner.Named() {
 		return
 	}
 	o.drift = x.unrepaired(item.ID, x.known(item.ID))

@@ -91,7 +91,7 @@ func (d *delegation) output(name string, release map[string]any) (string, error)
 	return d.rendered[name], d.err
 }
 
-// quickRender is several times what the largest real charts take.
+// quickRender is how long a rendering may keep other releases waiting.
 const quickRender = 5 * time.Second
 
 var errNotQuick = errors.New("the rendering is not a quick one")

@@ -162,7 +162,7 @@ const endless = "{{ range until 9999 }}{{ range until 9999 }}{{ range until 9999
 func TestNoTemplateCanHurtTheProcess(t *testing.T) {
 	for template, want := range map[string]string{
 		`{{ range until 3 }}---{{ "\n" }}[{{ repeat 200000 "0," }}0]{{ "\n" }}{{ end }}`: "more keys and values than the limit of 500000",
-		endless: "cannot be rendered: it did not finish in 100ms",
+		endless: "the templates of chart shop cannot be rendered: it did not finish in 100ms",
 		`{{ $d := dict }}{{ $_ := set $d "self" $d }}{{ $d }}`:                         "it recurses without end",
 		`{{ repeat 34000000 "#" }}`:                                                    "renders more than the limit of 32 MiB",
 		`a: &a {{ repeat 100000 "x" }}` + "\nb: [{{ range until 1000 }}*a, {{ end }}]": "a.yaml: line 2 of its output: its aliases expand",
