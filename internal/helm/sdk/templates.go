@@ -166,9 +166,10 @@ func (r *Release) attend(ctx context.Context, work func(context.Context) error) 
 		case <-ticker.C:
 			if r.Overtaken(true) {
 				cancel(ErrOvertaken)
-			} else {
-				r.Meanwhile()
+				<-finished // It may have ended for another cause by now.
+				return ErrOvertaken
 			}
+			r.Meanwhile()
 		}
 	}
 }

@@ -7,6 +7,7 @@ import (
 	"io"
 	"strings"
 	"testing"
+	"testing/synctest"
 	"time"
 
 	gocmp "github.com/google/go-cmp/cmp"
@@ -185,4 +186,24 @@ func TestANewerChangeEndsATemplateThatLoops(t *testing.T) {
 	if !errors.Is(err, ErrOvertaken) {
 		t.Errorf("got %v", err)
 	}
+}
+
+// Overtaken tells of a change only once, so the answer must count even if the work has just run out of time.
+func TestAChangeThatComesAsTheQuickTryEndsIsNotLost(t *testing.T) {
+	synctest.Test(t, func(t *testing.T) {
+		ctx, stop := context.WithTimeoutCause(t.Context(), quickRender, errNotQuick)
+		defer stop()
+		release := &Release{Overtaken: func(bool) bool {
+			<-ctx.Done()
+			synctest.Wait()
+			return true
+		}}
+		err := release.attend(ctx, func(ctx context.Context) error {
+			<-ctx.Done()
+			return context.Cause(ctx)
+		})
+		if !errors.Is(err, ErrOvertaken) {
+			t.Errorf("got %v", err)
+		}
+	})
 }
