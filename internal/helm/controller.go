@@ -50,7 +50,7 @@ type Host struct {
 	Publish func(News)
 	// Deployed is called after each install or upgrade, before the release counts as healthy.
 	Deployed func(context.Context)
-	// Progressed is called when Pending may have a new answer. It must not block.
+	// Progressed is called when a deletion that waits for a release may be free to go. It must not block.
 	Progressed func()
 	// NewOwner gives the other source that now has an object, or one with no name.
 	NewOwner func(context.Context, object.ID) (object.Owner, error)

@@ -203,12 +203,13 @@ func (w *worker) reconcileOnce(ctx context.Context) bool {
 		return false
 	}
 	t.runOnce(ctx)
-	news := t.noteProgress()
+	// A pass calls for a plain checkAll of each release that waits for it. If that always called for a pass, neither
+	// would rest. Any other call has a cause that a held deletion may wait for, such as an object that has been taken.
+	news := t.noteProgress() || t.triggers != checkAll
 	w.locked(func() {
 		news = news || w.promised
 		w.serving, w.view.step, w.promised = 0, "", w.promised && w.next != 0
 	})
-	// A pass calls for a reconcile of each release that waits for it. If each reconcile called for a pass, neither would rest.
 	if news {
 		w.controller.host.Progressed()
 	}
