@@ -29,6 +29,9 @@ func (a *application) addedByHand(live *kube.Live, matches func(kube.Entry) bool
 	for _, alias := range a.run.config.Aliases {
 		exempt = append(exempt, object.Path{"metadata", "annotations", alias.Key})
 	}
+	if standIn := a.run.config.StandIn; standIn != nil {
+		exempt = append(exempt, standIn.Exempt...)
+	}
 	if a.run.desired.scaled[a.ID] {
 		exempt = append(exempt, replicasPath)
 	}

@@ -93,7 +93,7 @@ func retryConflicts(ctx context.Context, attempt func(context.Context) (outcome,
 // the object is new, or the watches show it as it was last applied.
 func (a *application) versionWithoutRead() (string, bool) {
 	switch {
-	case a.writer.DryRun, a.CreateOnly:
+	case a.writer.DryRun && !a.run.pass.preflight, a.CreateOnly:
 		return "", false
 	case a.state.Gone:
 		const tolerated = 8
@@ -122,8 +122,8 @@ func (a *application) manifest() object.Fields {
 		deployer.Mark(fields)
 		return fields
 	}
-	if a.run.config.Owner.Named() {
-		fields.Set(a.run.config.Owner.Label(), "metadata", "labels", object.OwnerLabel)
+	for key, value := range a.run.config.ownerLabels() {
+		fields.Set(value, "metadata", "labels", key)
 	}
 	if f := a.run.config.Migration; f != nil {
 		fields.Set(f.Mark(a.ID), "metadata", "labels", f.Label)
@@ -256,8 +256,11 @@ func (a *application) applied(ctx context.Context, written kube.Written) (outcom
 	if written.Created {
 		o.action, a.live = status.Created, nil
 	}
-	if a.run.config.Owner.Named() && written.Labels[object.OwnerLabel] != a.run.config.Owner.Label() {
-		o.warnings = append(o.warnings, labelDropped)
+	if label := a.run.config.missingLabel(written.Live); label != "" {
+		o.warnings = append(o.warnings, labelDropped(label))
+	}
+	if a.run.pass.preflight {
+		return o, nil
 	}
 	if a.writer.DryRun {
 		return a.preview(ctx, o, written.Live)
@@ -279,9 +282,11 @@ func (a *application) applied(ctx context.Context, written kube.Written) (outcom
 	return a.handleAdditions(ctx, o, after)
 }
 
-var labelDropped = warning{
-	message: "lost the label " + object.OwnerLabel + " as it was written, so it is not watched, and would not be pruned",
-	hint:    "A mutating admission webhook or policy, or the API that serves this kind, drops the label. Have it keep it.",
+func labelDropped(label string) warning {
+	return warning{
+		message: "lost the label " + label + " as it was written, so it is not watched, and would not be pruned",
+		hint:    "A mutating admission webhook or policy, or the API that serves this kind, drops the label. Have it keep it.",
+	}
 }
 
 // sameAsBefore reports whether a write changed nothing. The server sometimes

@@ -6,6 +6,8 @@ import (
 	"slices"
 	"strings"
 
+	"k8s.io/apimachinery/pkg/labels"
+
 	"github.com/weir-gitops/weir/internal/cluster/kube"
 	"github.com/weir-gitops/weir/internal/cluster/safety"
 	"github.com/weir-gitops/weir/internal/engine/ledger"
@@ -17,7 +19,7 @@ import (
 func (x *run) newChecker() *safety.Checker {
 	checker := &safety.Checker{
 		Cluster: x.client, Namespaces: x.config.Namespaces, Name: x.name,
-		Peers: x.listed, PeerLabels: object.OwnerLabel + "=" + x.config.Owner.Label(),
+		Peers: x.listed, PeerLabels: labels.Set(x.config.ownerLabels()).String(),
 	}
 	for _, o := range x.pruning.orphans {
 		if !o.entry.Keep {
@@ -63,6 +65,9 @@ func (d *deletion) unsafe(ctx context.Context, live *kube.Live) (outcome, bool) 
 	}
 	if lists && (listed.hold == ledger.InUse || !d.run.confirming) {
 		return listed, true
+	}
+	if verdict, protected := d.protected(); protected {
+		return verdict, true
 	}
 	risk, err := d.run.risk(ctx, d.checker, d.id, live)
 	switch {

@@ -98,6 +98,8 @@ func (d *deletion) attempt(ctx context.Context) (outcome, error) {
 		return outcome{action: untried}, nil
 	case d.entry.Keep, d.run.config.Aliases.ForbidsPruning(live.Labels, live.Annotations):
 		return d.forget(outcome{action: status.Abandoned, detail: "it is marked not to be pruned"}), nil
+	case d.run.config.Abandon:
+		return d.forget(outcome{action: status.Abandoned, detail: "it left git, and pruning is off"}), nil
 	case d.run.config.Migration.whyNotPruned(d.ref, live) != "":
 		return d.forget(outcome{action: status.Abandoned, detail: d.run.config.Migration.whyNotPruned(d.ref, live)}), nil
 	case d.run.config.Aliases.Pauses(live.Labels, live.Annotations):
@@ -146,8 +148,8 @@ func (d *deletion) notOurs(live *kube.Live) string {
 	switch {
 	case string(live.UID) != d.entry.UID && (!d.entry.Pending || live.Applied(d.run.writer.Manager) == nil):
 		return "it is not the object that weir created"
-	case live.Labels[object.OwnerLabel] != d.run.config.Owner.Label() && !d.entry.Inherited:
-		return "it no longer has the label " + object.OwnerLabel
+	case d.run.config.missingLabel(live) != "" && !d.entry.Inherited:
+		return "it no longer has the label " + d.run.config.missingLabel(live)
 	}
 	return ""
 }

@@ -52,6 +52,8 @@ type Desired struct {
 	crds map[object.GroupKind]object.ID
 	// secrets are the Secrets in git, by namespace.
 	secrets map[string][]object.ID
+	// groups counts the objects of each API group.
+	groups map[string]span
 	// scaled are the targets of autoscalers in git, and awaited the objects whose health a pass must hear of.
 	scaled, awaited map[object.ID]bool
 	// twins is set if any object is defined more than once.
@@ -74,6 +76,18 @@ func (d *Desired) Get(id object.ID) *Item {
 		return nil
 	}
 	return d.Items[i]
+}
+
+// span is where the first of some items is, and how many there are.
+type span struct{ first, count int }
+
+// InGroup counts the items of an API group, and gives the first.
+func (d *Desired) InGroup(group string) (first *Item, count int) {
+	found := d.groups[group]
+	if found.count == 0 {
+		return nil, 0
+	}
+	return d.Items[found.first], found.count
 }
 
 // definitionOf finds the CRD in git that defines a kind, or returns nil.
@@ -103,6 +117,8 @@ type Resolver struct {
 	Ledger *ledger.Ledger
 	// Definitions are more objects to look among for CRDs. The last for a kind counts.
 	Definitions []*object.Object
+	// RequireNamespace faults an object that needs a namespace and gives none.
+	RequireNamespace bool
 	// digestSuffix stands for the marks that are sent with each manifest.
 	digestSuffix string
 }
@@ -125,7 +141,7 @@ func (r Resolver) Resolve(ctx context.Context, objects []*object.Object) *Desire
 	d := &Desired{
 		index: make(map[object.ID]int32, len(objects)), Items: make([]*Item, 0, len(objects)),
 		crds: map[object.GroupKind]object.ID{}, scaled: map[object.ID]bool{}, awaited: map[object.ID]bool{},
-		secrets: map[string][]object.ID{},
+		secrets: map[string][]object.ID{}, groups: map[string]span{},
 	}
 	scopes, scopeOf := r.scopes(ctx, objects)
 	for kind, s := range scopes {
@@ -142,6 +158,10 @@ func (r Resolver) Resolve(ctx context.Context, objects []*object.Object) *Desire
 			continue
 		}
 		d.add(&items[i], s.err)
+		if r.RequireNamespace && !s.clusterWide && !s.guessed && items[i].ID.Namespace == "" {
+			items[i].Faults = append(items[i].Faults, d.problem(&items[i], object.Error, "has no namespace",
+				"Give it one, or set the namespace of its kustomization, or targetNamespace."))
+		}
 		if id := items[i].ID; id.GroupKind == object.Secret {
 			d.secrets[id.Namespace] = append(d.secrets[id.Namespace], id)
 		}
@@ -212,6 +232,12 @@ func (r Resolver) place(id object.ID, s *scope) object.ID {
 
 func (d *Desired) add(item *Item, unserved error) {
 	d.index[item.ID] = int32(len(d.Items))
+	group := d.groups[item.ID.Group]
+	if group.count == 0 {
+		group.first = len(d.Items)
+	}
+	group.count++
+	d.groups[item.ID.Group] = group
 	d.Items = append(d.Items, item)
 	for _, note := range item.Notes {
 		note.ID = d.Names.Of(item.ID)

@@ -15,7 +15,7 @@ import (
 // otherOrigin holds what was applied from another repo or other paths.
 func (x *run) otherOrigin(o orphan) (ledger.Hold, bool) {
 	was := x.ledger.Head().Origin
-	if was.Equal(x.pass.Origin) || o.entry.Hold.Reason.Stands() {
+	if was.Equal(x.pass.Origin) || o.entry.Hold.Reason.Stands() || x.config.Retire || x.config.Abandon {
 		return ledger.Hold{}, false
 	}
 	detail := "the ledger was written for another default namespace, " + was.DefaultNamespace
@@ -40,12 +40,16 @@ func otherCluster(was ledger.Origin) string {
 // may not be meant, and lose track of the objects in the old one.
 func (r *Reconciler) checkCluster(pass Pass) error {
 	was := r.Ledger().Head().Origin
-	if was.Repo == "" || was.Cluster == pass.Origin.Cluster || r.config.Adopt {
+	if was.Repo == "" || was.Cluster == pass.Origin.Cluster || r.config.Adopt || r.config.MovedTo == r.client.Server() {
 		return nil
+	}
+	confirm := "sync it once with adoption on."
+	if r.config.StandIn != nil {
+		confirm = "annotate it " + object.ClusterAnnotation + ": " + r.client.Server()
 	}
 	return &object.HintedError{
 		Err:  errors.New("nothing is applied, since " + otherCluster(was)),
-		Hint: "Check the kubeconfig. If the app is to move, or the server has a new address, sync it once with adoption on.",
+		Hint: "Check the kubeconfig. If the app is to move, or the server has a new address, " + confirm,
 	}
 }
 
@@ -130,6 +134,8 @@ func (x *run) judge(o orphan, d doubts) (outcome, bool) {
 		return outcome{}, false
 	case o.state.Terminating && o.state.UID == o.entry.UID:
 		return stillTerminating(o.state.Health.Reason), true
+	case x.config.Abandon && len(x.pass.Render.Failed) == 0 && x.pass.Wait == "" && !x.preflightFailed:
+		return outcome{}, false
 	case stored.Reason.Stands():
 		return held(stored.Reason, stored.Detail), true
 	case d.used[o.id] != "":
@@ -138,12 +144,14 @@ func (x *run) judge(o orphan, d doubts) (outcome, bool) {
 		return held(ledger.RenderFailed, movedToFailed(x.pass.Render.Failed)), true
 	case unread != "" && !o.entry.Keep:
 		return held(ledger.RenderFailed, unread), true
+	case x.pass.Wait != "":
+		return held(ledger.Waits, "its app "+x.pass.Wait), true
 	case o.entry.Keep:
 		return outcome{}, false
 	case stored.Reason == ledger.Confirmed:
-	case !x.config.Prune:
+	case !x.config.Prune && !x.config.Abandon:
 		return held(ledger.PruningOff, "it left git, and pruning is off"), true
-	case len(x.desired.Items) == 0:
+	case len(x.desired.Items) == 0 && !x.config.Retire:
 		return held(ledger.EmptyRender, "the render was empty"), true
 	}
 	return x.judgeByOutcomes(o, d)

@@ -74,11 +74,14 @@ func (m *moves) leftGit(id object.ID) time.Time {
 type successors struct {
 	siblings func() ([]Sibling, error)
 	releases func() []pendingRelease
+	// heirs is only for a stand-in.
+	heirs func() func(object.ID) string
 }
 
 func (x *run) successors(ctx context.Context) successors {
 	return successors{
 		siblings: sync.OnceValues(func() ([]Sibling, error) { return x.reconciler.findSiblings(ctx) }),
+		heirs:    sync.OnceValue(func() func(object.ID) string { return x.config.StandIn.Peers.Heirs() }),
 		releases: sync.OnceValue(func() []pendingRelease {
 			x.reconciler.moves.awaitsRelease.Store(true) // first, so that a release which ends now is not missed
 			return x.reconciler.pendingReleases(ctx, x.desired)
@@ -92,6 +95,9 @@ func (x *run) judgeMove(ctx context.Context, o orphan, s successors, verdict out
 	stored := o.entry.Hold.Reason
 	if o.gone() || stored.Decided() {
 		return verdict, decided
+	}
+	if x.config.StandIn != nil {
+		return x.leaveToPeer(o, s, verdict, decided)
 	}
 	// A move deletes nothing, so it is made despite most holds. It is looked for once, and again before a deletion.
 	movable := verdict.action == status.Held && verdict.hold != ledger.RenderFailed && verdict.hold != ledger.Ignored

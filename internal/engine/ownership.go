@@ -101,6 +101,9 @@ func managedBy(live *kube.Live, managers ...string) bool {
 
 // otherOwner names whoever else owns an object, or is "".
 func (r *Reconciler) otherOwner(id object.ID, live *kube.Live, lastUID string) string {
+	if standIn := r.config.StandIn; standIn != nil {
+		return cmp.Or(standIn.Peers.Owner(live), SourceClaim(live.Labels[object.OwnerLabel]))
+	}
 	owner := r.config.Owner
 	ours := live.Labels[object.OwnerLabel] != "" || live.Applied(owner.Manager()) != nil
 	if other := Claimant(live, ours, SourceClaim(owner.Label())); other != "" {
@@ -115,6 +118,9 @@ func (r *Reconciler) otherOwner(id object.ID, live *kube.Live, lastUID string) s
 // refuseForeign stops at another's object, unless told to adopt it. One that
 // was adopted from this source is not taken back, or the two would fight.
 func (a *application) refuseForeign() (outcome, bool) {
+	if standIn := a.run.config.StandIn; standIn != nil && a.live.Labels[object.OwnerLabel] == "" {
+		return a.refusePeers(standIn.Peers)
+	}
 	other := a.run.reconciler.otherOwner(a.ID, a.live, a.entry.UID)
 	adopt := a.run.config.Adopt || a.Adopt || a.run.config.Migration.marked(a.ID, a.live)
 	taken := string(a.live.UID) == a.entry.UID

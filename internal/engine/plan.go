@@ -294,6 +294,8 @@ func (pl planner) decide(s *step) (outcome, bool) {
 		return s.paused(), true
 	case s.why == 0:
 		return outcome{}, false
+	case s.why == changed && pl.pass.Wait != "":
+		return waiting(pl.pass.Wait), true
 	case s.Once && s.entry.UID != "" && s.ended() != object.Failing && (s.why == changed || s.state.Gone && s.seen):
 		return skipped("it is a hook for an install, and has run"), true
 	case s.state.Terminating && !s.state.Gone:

@@ -37,7 +37,7 @@ func (x *run) preflight(ctx context.Context, steps []*step) []*step {
 // dryRunAll reports whether every step passed its dry run, and records those that did not.
 func (x *run) dryRunAll(ctx context.Context, steps []*step) bool {
 	pass := x.pass
-	pass.DryRun, pass.Observer = true, x.pass.Observer.Steps
+	pass.DryRun, pass.preflight, pass.Observer = true, true, x.pass.Observer.Steps
 	dry := x.reconciler.newRun(pass)
 	dry.desired, dry.outcomes = x.desired, maps.Clone(x.outcomes)
 	_ = dry.applyAll(ctx, steps) // A dry run is never superseded.

@@ -107,8 +107,8 @@ func (a *application) excuseInDryRun(err error) (outcome, bool) {
 		case object.CRD:
 			return action.Changes() && (unserved || kube.Invalid(err))
 		default:
-			return action == status.Created &&
-				(apierrors.IsNotFound(err) && !kube.MissingNamespace(err) || kube.MissingAccount(err))
+			absent := apierrors.IsNotFound(err) && !kube.MissingNamespace(err)
+			return action == status.Created && (absent || kube.MissingAccount(err) || kube.MissingClass(err))
 		}
 	})
 	if i < 0 {

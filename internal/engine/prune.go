@@ -69,6 +69,9 @@ func (o orphan) gone() bool { return o.seen && o.state.Gone }
 // limit holds all the deletions if there are too many. One that an earlier pass let through is not counted again.
 func (x *run) limit(orphans []orphan) []orphan {
 	deletes := func(o orphan) bool { return !o.entry.Keep && !o.gone() && !o.entry.Hold.Reason.Decided() }
+	if x.config.Abandon {
+		return orphans
+	}
 	n := 0
 	for _, o := range orphans {
 		if deletes(o) {

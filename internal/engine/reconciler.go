@@ -46,7 +46,16 @@ type Config struct {
 	Aliases        object.Aliases
 	// Migration is nil unless the source stands in for another tool.
 	Migration *Migration
-	Releases  Releases
+	// StandIn is nil unless it also writes as that tool does.
+	StandIn  *StandIn
+	Releases Releases
+
+	// Abandon has an object that leaves git dropped from the ledger, and left in the cluster.
+	Abandon bool
+	// Retire is set for an app that is being deleted, so that an empty render is meant.
+	Retire bool
+	// MovedTo is the server that a person has confirmed as the app's cluster, if its ledger names another.
+	MovedTo string
 
 	// inventory is set if another writer deploys the objects.
 	inventory bool
@@ -100,12 +109,16 @@ type Pass struct {
 	RenderAt func(ctx context.Context, commit, unit string) []*object.Object
 	// Newer is closed when newer work waits, for which the pass may end with ErrSuperseded. It may be nil.
 	Newer <-chan struct{}
+	// Wait is why the changes in git must wait, as in "depends on …", or "". Drift is repaired meanwhile.
+	Wait string
 
 	DryRun bool
 	// Full looks at every object, and not only at those of which there is news.
 	Full bool
 	// Reapply sends every object again.
 	Reapply bool
+	// preflight is set for the dry run before an apply, of which only the verdicts count.
+	preflight bool
 	// Reclaim lets Adopt take back even what another owner has adopted from this source.
 	Reclaim bool
 	Retry   Retry
@@ -144,6 +157,8 @@ type Reconciler struct {
 	// client is the target's, and state the ledger's.
 	client, state *kube.Client
 	store         *kube.Store
+	// observer is what Observe was given, or nil.
+	observer atomic.Pointer[func(object.ID, kube.Change)]
 	// follower is what Follow was given, or nil.
 	follower atomic.Pointer[func(urgent bool)]
 	// chartClaims is nil unless a Helm controller runs. It is set before the first pass.
@@ -164,6 +179,8 @@ type Reconciler struct {
 	// open is that of the last plan. It does not count while planAll is set.
 	open    []object.ID
 	planAll bool
+	// inheritedInto is the ledger that listInherited has been through.
+	inheritedInto *ledger.Ledger
 }
 
 // Open reads an app's ledger. The caller must close the reconciler.
@@ -172,7 +189,7 @@ func Open(ctx context.Context, clients Clients, config Config) (*Reconciler, err
 	if clients.Live == nil {
 		clients.Live = kube.NewLiveCache(clients.Target, config.Selection())
 	}
-	r.store = clients.Live.Open(config.Owner.Route(), r.changed)
+	r.store = clients.Live.Open(config.route(), r.changed)
 	r.stale.Store(config.Owner.Named())
 	err := r.reload(ctx)
 	if err != nil {
@@ -213,6 +230,9 @@ func (r *Reconciler) reload(ctx context.Context) error {
 // It is urgent unless the pass that is running may itself be the cause. Wake must not block.
 func (r *Reconciler) Follow(wake func(urgent bool)) { r.follower.Store(&wake) }
 
+// Observe has a function told of each change to an object that the ledger lists. It must not block.
+func (r *Reconciler) Observe(observe func(object.ID, kube.Change)) { r.observer.Store(&observe) }
+
 func (r *Reconciler) follows() bool { return r.follower.Load() != nil }
 
 func (r *Reconciler) wake(urgent bool) {
@@ -241,6 +261,9 @@ func (r *Reconciler) changed(id object.ID, change kube.Change) {
 		return // A shared cache has news even while the reconciler is being made.
 	}
 	entry, listed := r.Ledger().Get(id) // controllers copy the owner label to their children
+	if observe := r.observer.Load(); observe != nil && listed {
+		(*observe)(id, change)
+	}
 	desired := r.desired.Load()
 	news := change == kube.Edited || change == kube.HealthChanged && desired != nil && desired.awaited[id]
 	if !news && r.config.Drift == Report {
@@ -278,6 +301,7 @@ func (r *Reconciler) Run(ctx context.Context, pass Pass) (*Result, error) {
 	previous := r.desired.Load()
 	x.ledger, x.desired = r.Ledger(), r.resolve(ctx, pass)
 	x.inherit(ctx)
+	x.listInherited()
 	r.EnsureWatches(ctx)
 	if err := context.Cause(ctx); err != nil {
 		return nil, err

@@ -42,6 +42,7 @@ func (r *Reconciler) resolve(ctx context.Context, pass Pass) *Desired {
 func (r *Reconciler) resolveObjects(ctx context.Context, objects []*object.Object) *Desired {
 	resolver := Resolver{
 		DefaultNamespace: r.config.DefaultNamespace,
+		RequireNamespace: r.config.DefaultNamespace == "",
 		Client:           r.client,
 		Ledger:           r.Ledger(),
 		digestSuffix:     r.config.Migration.digestSuffix(),
@@ -76,7 +77,7 @@ func (d *Desired) revise(objects []*object.Object, digestSuffix string) (*Desire
 	}
 	return &Desired{
 		Items: items, Warnings: d.Warnings, Names: d.Names,
-		index: d.index, crds: d.crds, secrets: d.secrets, scaled: d.scaled, awaited: d.awaited,
+		index: d.index, groups: d.groups, crds: d.crds, secrets: d.secrets, scaled: d.scaled, awaited: d.awaited,
 	}, edited
 }
 

@@ -30,7 +30,8 @@ func (a *application) isPreviousOwner(entry kube.Entry) bool {
 		// Once the object is ours, these are edits by hand, unless the previous tool has had it back meanwhile.
 		return a.live.Applied(a.writer.Manager) == nil || a.run.config.Migration.wrote(entry)
 	}
-	return slices.ContainsFunc(foreignManagers, func(r foreignManager) bool {
+	// A stand-in shares objects with other tools, whose fields stay theirs.
+	return a.run.config.StandIn == nil && slices.ContainsFunc(foreignManagers, func(r foreignManager) bool {
 		return slices.Contains(r.managers, entry.Manager)
 	})
 }

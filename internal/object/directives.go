@@ -19,6 +19,8 @@ const (
 	PruneAnnotation        = "weir.dev/prune"
 	RecreateAnnotation     = "weir.dev/recreate"
 	SubstituteAnnotation   = "weir.dev/substitute"
+	// ClusterAnnotation is for a Kustomization whose kubeconfig has been pointed at another server.
+	ClusterAnnotation = "weir.dev/cluster"
 	// These two are for a HelmRelease.
 	UninstallAnnotation   = "weir.dev/uninstall"
 	UpgradeCRDsAnnotation = "weir.dev/upgrade-crds"
@@ -49,12 +51,32 @@ type Directives struct {
 func DirectivesOf(fields Fields) Directives {
 	group, _ := SplitAPIVersion(fields.Text("apiVersion"))
 	o := Object{ID: ID{GroupKind: GroupKind{group, fields.Text("kind")}}}
-	o.readDirectives(fields)
+	o.readDirectives(fields, Own)
 	return o.Directives
 }
 
-func (o *Object) readDirectives(fields Fields) {
+// Dialect says whose marks a manifest is read by, besides weir's own.
+type Dialect int
+
+const (
+	// Own obeys those of all the tools that weir knows.
+	Own Dialect = iota
+	// FluxV2 obeys Flux's. Of other tools' it keeps only those against pruning, since Flux applies what they would skip
+	// or put off.
+	FluxV2
+)
+
+func (o *Object) readDirectives(fields Fields, dialect Dialect) {
 	labels, annotations := stringMap(fields.Map("metadata", "labels")), stringMap(fields.Map("metadata", "annotations"))
+	// A mark that is malformed was surely not meant to allow pruning.
+	o.NoPrune = forbidsPruning(labels, annotations) || fields.Get("metadata", "annotations", PruneAnnotation) == false
+	if dialect == FluxV2 {
+		others := func(key, _ string) bool {
+			return !strings.HasPrefix(key, fluxPrefix) && !strings.HasPrefix(key, "weir.dev/")
+		}
+		maps.DeleteFunc(labels, others)
+		maps.DeleteFunc(annotations, others)
+	}
 	for _, key := range slices.Sorted(maps.Keys(annotations)) {
 		o.readAnnotation(key, annotations[key])
 	}
@@ -62,9 +84,8 @@ func (o *Object) readDirectives(fields Fields) {
 	o.Ignore = annotations[IgnoreAnnotation] == "true" || marked(labels, annotations, untouched)
 	o.CreateOnly = marked(labels, annotations, neverUpdated)
 	o.Merge = marked(labels, annotations, othersFieldsKept)
-	o.Recreate = annotations[RecreateAnnotation] == "true"
-	// A mark that is malformed was surely not meant to allow pruning.
-	o.NoPrune = forbidsPruning(labels, annotations) || fields.Get("metadata", "annotations", PruneAnnotation) == false
+	forced := lists(labels[fluxPrefix+"force"], "enabled") || lists(annotations[fluxPrefix+"force"], "enabled")
+	o.Recreate = annotations[RecreateAnnotation] == "true" || dialect == FluxV2 && forced
 	o.readHook(annotations)
 	o.ignoreEmptyCABundles(fields)
 }
@@ -100,7 +121,7 @@ func (o *Object) readAnnotation(key, value string) {
 		if value != "true" && value != "false" {
 			o.note(Error, fmt.Sprintf(`%s must be "true" or "false", not %q`, key, value), "")
 		}
-	case UninstallAnnotation: // package helm checks it, wherever it is set
+	case UninstallAnnotation, ClusterAnnotation: // Whatever runs the resource checks it, wherever it is set.
 	case IgnoreFieldsAnnotation:
 		o.IgnoreFields = parseList(o, key, value, parseIgnoredField)
 	case DependsOnAnnotation:

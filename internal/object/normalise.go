@@ -37,7 +37,7 @@ func dropEmpty(parent Fields, key string) {
 	}
 }
 
-func (o *Object) normalise(fields Fields) {
+func (o *Object) normalise(fields Fields, dialect Dialect) {
 	StripServerFields(fields)
 	metadata := fields.Map("metadata")
 	delete(metadata.Map("labels"), OwnerLabel)
@@ -54,11 +54,19 @@ func (o *Object) normalise(fields Fields) {
 			delete(fields, "rules")
 		}
 	}
-	if o.encrypted(fields) {
-		o.Notes = nil
-		o.note(Error, "is still encrypted with SOPS, and ciphertext is never applied",
-			"To decrypt it, use --sops, or in a generator, sops -d. Or list the file in .weirignore.")
+	hint := "To decrypt it, use --sops, or in a generator, sops -d. Or list the file in .weirignore."
+	if dialect == FluxV2 {
+		hint = "To decrypt it, set spec.decryption in its Kustomization."
 	}
+	if o.encrypted(fields) && (dialect != FluxV2 || !KeepsCiphertext(fields)) {
+		o.Notes = nil
+		o.note(Error, "is still encrypted with SOPS, and ciphertext is never applied", hint)
+	}
+}
+
+// KeepsCiphertext reports whether a manifest has Flux's mark against decrypting it.
+func KeepsCiphertext(fields Fields) bool {
+	return strings.EqualFold(fields.Text("metadata", "annotations", fluxPrefix+"decrypt"), "disabled")
 }
 
 // requireStrings reports whether parent[key] is absent or maps to strings only. It drops the nulls, as kubectl does.

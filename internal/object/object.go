@@ -30,7 +30,10 @@ type Object struct {
 }
 
 // New makes an object of fields, which must have an apiVersion, a kind and a name. It changes them.
-func New(fields Fields, origin Origin) (*Object, error) {
+func New(fields Fields, origin Origin) (*Object, error) { return Own.New(fields, origin) }
+
+// New is the package's New, for a manifest of this dialect.
+func (dialect Dialect) New(fields Fields, origin Origin) (*Object, error) {
 	group, version := SplitAPIVersion(fields.Text("apiVersion"))
 	o := &Object{
 		ID: ID{
@@ -39,8 +42,8 @@ func New(fields Fields, origin Origin) (*Object, error) {
 		Version: version,
 		Origin:  origin,
 	}
-	o.normalise(fields)
-	o.readDirectives(fields)
+	o.normalise(fields, dialect)
+	o.readDirectives(fields, dialect)
 	o.readFacts(fields)
 
 	// The namespace is part of the ID. Leaving it out of the digest makes a

@@ -33,6 +33,8 @@ const (
 // None of its text holds a secret.
 type Problem struct {
 	Severity Severity `json:"severity"`
+	// App is set in a report that covers several.
+	App string `json:"app,omitempty"`
 	Origin
 	ID      string `json:"id,omitempty"`
 	Message string `json:"message"`
@@ -41,7 +43,11 @@ type Problem struct {
 
 // Where gives the place and the object, as far as they are known.
 func (p Problem) Where() string {
-	return strings.TrimSpace(p.Origin.String() + "  " + p.ID)
+	where := strings.TrimSpace(p.Origin.String() + "  " + p.ID)
+	if p.App == "" {
+		return where
+	}
+	return strings.TrimSpace("[" + p.App + "] " + where)
 }
 
 // String leaves the hint out.
@@ -73,6 +79,7 @@ func SortProblems(problems []Problem) {
 	slices.SortStableFunc(problems, func(a, b Problem) int {
 		return cmp.Or(
 			cmp.Compare(a.Severity, b.Severity),
+			cmp.Compare(a.App, b.App),
 			cmp.Compare(a.File, b.File),
 			cmp.Compare(a.Line, b.Line),
 			cmp.Compare(a.ID, b.ID),

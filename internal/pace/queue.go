@@ -2,6 +2,7 @@ package pace
 
 import (
 	"context"
+	"slices"
 	"sync"
 	"time"
 
@@ -24,11 +25,18 @@ type Limits struct {
 type Queue[K comparable] struct {
 	keys   workqueue.TypedDelayingInterface[K]
 	limits Limits
+	// groups is nil unless they are limited.
+	groups *groups[K]
 }
 
 // NewQueue makes a queue, which must be run.
 func NewQueue[K comparable](limits Limits) *Queue[K] {
 	return &Queue[K]{keys: workqueue.NewTypedDelayingQueue[K](), limits: limits}
+}
+
+// LimitGroups bounds the runs that are under way at once for the keys of one group. It must come before Run.
+func (q *Queue[K]) LimitGroups(groupOf func(K) string, limit int) {
+	q.groups = &groups[K]{of: groupOf, limit: limit, running: map[string]int{}, parked: map[string][]K{}}
 }
 
 // Add asks for a run. It does not block.
@@ -59,11 +67,60 @@ func (q *Queue[K]) Run(ctx context.Context, run func(K)) {
 			defer all.release()
 			defer q.keys.Done(key)
 			slow := time.AfterFunc(slowRun, workers.release)
-			run(key)
+			if q.groups.enter(key) {
+				run(key)
+				q.groups.leave(key, q.Add)
+			}
 			if slow.Stop() {
 				workers.release()
 			}
 		})
+	}
+}
+
+// groups counts the runs of each group, and keeps the keys that have found theirs full. Nil has no limit.
+type groups[K comparable] struct {
+	of    func(K) string
+	limit int
+
+	mu      sync.Mutex
+	running map[string]int
+	parked  map[string][]K
+}
+
+// enter reports false if it has parked the key.
+func (g *groups[K]) enter(key K) bool {
+	if g == nil {
+		return true
+	}
+	group := g.of(key)
+	g.mu.Lock()
+	defer g.mu.Unlock()
+	if g.running[group] < g.limit {
+		g.running[group]++
+		return true
+	}
+	if !slices.Contains(g.parked[group], key) {
+		g.parked[group] = append(g.parked[group], key)
+	}
+	return false
+}
+
+// leave gives the key that has been parked the longest another turn.
+func (g *groups[K]) leave(key K, add func(K)) {
+	if g == nil {
+		return
+	}
+	group := g.of(key)
+	g.mu.Lock()
+	defer g.mu.Unlock()
+	g.running[group]--
+	if parked := g.parked[group]; len(parked) > 0 {
+		add(parked[0])
+		g.parked[group] = parked[1:]
+	} else if g.running[group] == 0 {
+		delete(g.running, group)
+		delete(g.parked, group)
 	}
 }
 

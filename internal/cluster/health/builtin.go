@@ -17,6 +17,15 @@ var (
 	replicaSet = object.GroupKind{Group: "apps", Kind: "ReplicaSet"}
 )
 
+// Current is the verdict of kstatus itself, which other tools wait for. It takes a custom resource that has no status, or
+// none that it knows, for current.
+func Current(kind object.GroupKind, fields object.Fields) bool {
+	typed := maps.Clone(fields)
+	typed["apiVersion"], typed["kind"] = kind.APIVersion("v1"), kind.Kind
+	result, err := kstatus.Compute(&unstructured.Unstructured{Object: typed})
+	return err == nil && result.Status == kstatus.CurrentStatus
+}
+
 // ofBuiltIn is kstatus, less the cases in which it calls healthy what is broken, or waits for what will not come.
 func ofBuiltIn(kind object.GroupKind, fields object.Fields) object.Health {
 	health := none

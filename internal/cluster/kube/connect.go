@@ -15,17 +15,23 @@ import (
 	_ "k8s.io/client-go/plugin/pkg/client/auth/oidc" // kubeconfigs that kubectl accepts
 	"k8s.io/client-go/rest"
 	"k8s.io/client-go/tools/clientcmd"
+	clientcmdapi "k8s.io/client-go/tools/clientcmd/api"
 )
 
 // Config selects a cluster as kubectl does.
 type Config struct {
 	Kubeconfig, Context string
 	UserAgent           string
+	// Given, if set, is used in place of any file.
+	Given *clientcmdapi.Config
 }
 
 const serviceAccountDir = "/var/run/secrets/kubernetes.io/serviceaccount"
 
 func (c Config) loader() clientcmd.ClientConfig {
+	if c.Given != nil {
+		return clientcmd.NewNonInteractiveClientConfig(*c.Given, c.Context, &clientcmd.ConfigOverrides{}, nil)
+	}
 	rules := clientcmd.NewDefaultClientConfigLoadingRules()
 	rules.ExplicitPath = c.Kubeconfig
 	return clientcmd.NewNonInteractiveDeferredLoadingClientConfig(rules,

@@ -122,6 +122,13 @@ func MissingAccount(err error) bool {
 	return apierrors.IsForbidden(err) && strings.Contains(err.Error(), "error looking up service account")
 }
 
+var missingClass = regexp.MustCompile(`no PriorityClass with name|RuntimeClass "[^"]*" not found`)
+
+// MissingClass reports whether a Pod was refused because its PriorityClass or RuntimeClass does not exist.
+func MissingClass(err error) bool {
+	return apierrors.IsForbidden(err) && missingClass.MatchString(err.Error())
+}
+
 // PathNotServed reports a 404 for the resource itself, which says nothing of the object.
 func PathNotServed(err error) bool {
 	status := statusOf(err)

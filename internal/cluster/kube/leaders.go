@@ -29,19 +29,34 @@ type Leader struct {
 
 // Leaders finds those of a namespace, or with none, of the cluster.
 func (c *Client) Leaders(ctx context.Context, namespace string) (leaders []Leader, err error) {
-	// Clocks differ, and a daemon that has just died is found out by the tunnel.
-	const skew = 5 * time.Minute
 	_, err = c.List(ctx, Query{Resource: Leases, Namespace: namespace, Labels: object.StateLabel}, func(live *Live) bool {
 		leader := Leader{Owner: object.Owner{Namespace: live.Namespace, Name: live.Labels[object.StateLabel]}}
-		var lease coordination.Lease
-		if json.Unmarshal(live.JSON, &lease) == nil && lease.Spec.HolderIdentity != nil &&
-			lease.Spec.RenewTime != nil && time.Since(lease.Spec.RenewTime.Time) < skew {
-			if match := daemonIdentity.FindStringSubmatch(*lease.Spec.HolderIdentity); match != nil && IsSegment(match[1]) {
-				leader.Host, leader.Port = match[1], match[2]
-			}
+		if match := daemonIdentity.FindStringSubmatch(holderOf(live)); match != nil && IsSegment(match[1]) {
+			leader.Host, leader.Port = match[1], match[2]
 		}
 		leaders = append(leaders, leader)
 		return true
 	})
 	return leaders, err
+}
+
+// holderOf is "" for a Lease that has not been renewed for long.
+func holderOf(live *Live) string {
+	// Clocks differ, and a daemon that has just died is found out by the tunnel.
+	const skew = 5 * time.Minute
+	var lease coordination.Lease
+	if json.Unmarshal(live.JSON, &lease) != nil || lease.Spec.HolderIdentity == nil ||
+		lease.Spec.RenewTime == nil || time.Since(lease.Spec.RenewTime.Time) >= skew {
+		return ""
+	}
+	return *lease.Spec.HolderIdentity
+}
+
+// LeaseIsHeld reports whether a Lease of a name has a holder, in any namespace.
+func (c *Client) LeaseIsHeld(ctx context.Context, name string) (held bool, err error) {
+	_, err = c.List(ctx, Query{Resource: Leases, Name: name}, func(live *Live) bool {
+		held = holderOf(live) != ""
+		return !held
+	})
+	return held, err
 }

@@ -28,6 +28,8 @@ type Lease struct {
 	owner    object.Owner
 	duration time.Duration
 	lock     *observedLock
+	// kept is set if it is left to run out, and never given up.
+	kept bool
 }
 
 // LeaseView is what the last requests for a Lease showed.
@@ -42,15 +44,33 @@ type LeaseView struct {
 // Lease names a source's Lease. A process that starts with the identity of the
 // holder resumes it at once, so no two running processes may share one.
 func (c *Client) Lease(owner object.Owner, identity string, duration time.Duration) (*Lease, error) {
+	meta := metav1.ObjectMeta{Namespace: owner.Namespace, Name: owner.StateName("lease")}
+	return c.newLease(owner, meta, map[string]string{object.StateLabel: owner.Name}, identity, duration)
+}
+
+// OthersLease names the Lease of another program, which stands by while weir holds it. It is not given up when the work
+// ends, so that the program does not begin during a restart of weir.
+func (c *Client) OthersLease(namespace, name, identity string, duration time.Duration) (*Lease, error) {
+	meta := metav1.ObjectMeta{Namespace: namespace, Name: name}
+	lease, err := c.newLease(object.Owner{Namespace: namespace, Name: name}, meta, nil, identity, duration)
+	if err == nil {
+		lease.kept = true
+	}
+	return lease, err
+}
+
+func (c *Client) newLease(
+	owner object.Owner, meta metav1.ObjectMeta, labels map[string]string, identity string, duration time.Duration,
+) (*Lease, error) {
 	client, err := coordination.NewForConfigAndClient(&rest.Config{Host: c.connection.server.String(), QPS: -1},
 		&http.Client{Transport: c.http.Transport, Timeout: max(duration/3, 2*time.Second)})
 	if err != nil {
 		return nil, err
 	}
 	lock := &observedLock{client: c, validFor: duration * 4 / 5, Interface: &resourcelock.LeaseLock{
-		LeaseMeta:  metav1.ObjectMeta{Namespace: owner.Namespace, Name: owner.StateName("lease")},
+		LeaseMeta:  meta,
 		Client:     client,
-		Labels:     map[string]string{object.StateLabel: owner.Name},
+		Labels:     labels,
 		LockConfig: resourcelock.ResourceLockConfig{Identity: identity},
 	}}
 	return &Lease{owner: owner, duration: duration, lock: lock}, nil
@@ -113,7 +133,7 @@ func (l *Lease) Hold(ctx context.Context, work func(context.Context)) (bool, err
 
 // release lets the next process in at once. If it fails, the Lease runs out.
 func (l *Lease) release(ctx context.Context) {
-	if !l.lock.recentlyRenewed() {
+	if l.kept || !l.lock.recentlyRenewed() {
 		return
 	}
 	ctx, cancel := context.WithTimeout(context.WithoutCancel(ctx), 2*time.Second)

@@ -44,6 +44,8 @@ type Selection struct {
 	Manager     func(route string) string
 	Fingerprint func(live *Live, manager string) string
 
+	// KStatus has State.Current filled in.
+	KStatus        bool
 	ManualManagers ManualManagers
 	Aliases        object.Aliases
 }
@@ -118,6 +120,9 @@ func NewLiveCache(client *Client, selection Selection) *LiveCache {
 		podCheckAdded: pace.NewTrigger(),
 	}
 }
+
+// Client is the one that makes the watches.
+func (c *LiveCache) Client() *Client { return c.client }
 
 // follows reports whether an object's kind could be listed when that was last tried. The caller holds mu.
 func (c *LiveCache) follows(id object.ID) bool {
@@ -194,7 +199,7 @@ func changeBetween(old, next State) Change {
 	switch {
 	case edited, old.Gone != next.Gone, old.Ignored != next.Ignored:
 		return Edited
-	case old.Health != next.Health:
+	case old.Health != next.Health, old.Current != next.Current:
 		return HealthChanged
 	}
 	return Touched

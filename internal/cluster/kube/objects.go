@@ -186,6 +186,17 @@ func (w Writer) MergeStatus(ctx context.Context, ref Ref, patch object.Fields, u
 		}, patch)
 }
 
+// ReplaceStatus sets the whole status of the object that has this UID, and gives its new version.
+// A field that an older CRD lacks is dropped.
+func (w Writer) ReplaceStatus(ctx context.Context, ref Ref, uid types.UID, status json.RawMessage) (string, error) {
+	const patch = `[{"op":"test","path":"/metadata/uid","value":%q},{"op":"add","path":"/status","value":%s}]`
+	answer, err := getJSON[metav1.PartialObjectMetadata](ctx, w.Client, request{
+		method: http.MethodPatch, path: ref.url() + "/status", contentType: string(types.JSONPatchType),
+		query: url.Values{"fieldManager": {w.Manager}}, accept: metadataOnly, body: fmt.Appendf(nil, patch, uid, status),
+	})
+	return answer.ResourceVersion, err
+}
+
 func (w Writer) write(ctx context.Context, r request, body any) (Written, error) {
 	r.query.Set("fieldManager", w.Manager)
 	r.query.Set("fieldValidation", metav1.FieldValidationStrict)

@@ -32,6 +32,8 @@ type State struct {
 	Gone        bool
 	Terminating bool
 	Ignored     bool
+	// Current is kstatus's verdict on an object that is not Healthy here. Only some selections ask for it.
+	Current bool
 	// Managed is set if the source's manager has applied it.
 	Managed bool
 	// OwnsReplicas is set if that manager owns a field of that name.
@@ -109,6 +111,9 @@ func (s Selection) stateOf(resource Resource, live *Live, manager string) State 
 		state.LacksAccountCopy = resource.BuiltIn() && owns("serviceAccountName") != owns("serviceAccount")
 		fields := live.Fields()
 		state.Health = health.Of(resource.GroupKind, fields)
+		if s.KStatus && state.Health.Condition != object.Healthy {
+			state.Current = health.Current(resource.GroupKind, fields)
+		}
 		state.unready = unreadyOf(resource, live, fields, state.Health)
 		if replicas, ok := fields.Get("spec", "replicas").(int64); ok {
 			state.Replicas = int32(replicas)

@@ -14,7 +14,7 @@ func Heads(ctx context.Context, client *kube.Client, namespace string) (map[obje
 	_, err := client.List(ctx, query, func(secret *kube.Live) bool {
 		owner := object.Owner{Namespace: secret.Namespace, Name: secret.Labels[object.StateLabel]}
 		stored, err := decode[storedHead](secret, format)
-		if err == nil && secret.Name == owner.StateName(headPart) {
+		if err == nil && secret.Name == owner.StateName(headPart) && isSource(owner) {
 			heads[owner] = stored.Head
 		}
 		return true

@@ -92,6 +92,8 @@ const (
 	Unreleased Reason = "unreleased"
 	// Moved is an object that is now in another source's paths, and waits for that source to take it.
 	Moved Reason = "moved"
+	// Waits is an object whose app waits for another before it applies the commit.
+	Waits Reason = "waits"
 	// Needed is an object that a pod or a workload still uses.
 	Needed Reason = "needed"
 	// Queued is an object that waits for the finalizer of an earlier deletion.
@@ -101,7 +103,7 @@ const (
 )
 
 // Passing reports whether the hold is part of an ordinary change.
-func (r Reason) Passing() bool { return r == Unreleased || r == Moved || r.Decided() }
+func (r Reason) Passing() bool { return r == Unreleased || r == Moved || r == Waits || r.Decided() }
 
 // Decided reports whether the deletion has got past every doubt about git, and waits only for the cluster.
 func (r Reason) Decided() bool { return r == Needed || r == Queued || r == Confirmed }

@@ -182,6 +182,26 @@ func Exists(ctx context.Context, client *kube.Client, owner object.Owner) (bool,
 	return true, nil
 }
 
+// isSource leaves out the apps of a front end, whose names have a dot so that no --name can be one of them.
+func isSource(owner object.Owner) bool { return !strings.Contains(owner.Name, ".") }
+
+// Delete removes all the state of an app that no longer exists.
+func Delete(ctx context.Context, client *kube.Client, owner object.Owner) error {
+	var secrets []*kube.Live
+	_, err := client.List(ctx, stateSecrets(owner), func(secret *kube.Live) bool {
+		secrets = append(secrets, secret)
+		return true
+	})
+	writer := kube.Writer{Client: client, Manager: owner.Manager()}
+	for _, secret := range secrets {
+		failure := writer.Delete(ctx, kube.Secrets.At(secret.Namespace, secret.Name), secret)
+		if !apierrors.IsNotFound(failure) {
+			err = errors.Join(err, failure)
+		}
+	}
+	return err
+}
+
 // Sources lists the sources that keep a ledger in a namespace, or with none, in any.
 func Sources(ctx context.Context, client *kube.Client, namespace string) ([]object.Owner, error) {
 	var owners []object.Owner
@@ -192,7 +212,7 @@ func Sources(ctx context.Context, client *kube.Client, namespace string) ([]obje
 		MetadataOnly: true,
 	}, func(secret *kube.Live) bool {
 		owner := (object.Owner{Namespace: secret.Namespace, Name: secret.Labels[object.StateLabel]})
-		if !slices.Contains(owners, owner) {
+		if isSource(owner) && !slices.Contains(owners, owner) {
 			owners = append(owners, owner)
 		}
 		return true
