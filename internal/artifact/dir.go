@@ -46,5 +46,8 @@ func (d *Dir) Identity(ctx context.Context) (string, error) {
 	return d.Workdir.Identity(ctx), d.Workdir.CheckOwner(ctx)
 }
 
+// Repo implements Source.
+func (d *Dir) Repo() *Repo { return nil }
+
 // Close implements Source.
 func (d *Dir) Close() { d.Mirrors.Close() }

@@ -67,6 +67,9 @@ func (r *Repo) OpenNamed(ctx context.Context, name string) (Tree, error) {
 // Identity implements Source.
 func (r *Repo) Identity(context.Context) (string, error) { return r.Remote.Identity(), nil }
 
+// Repo implements Source.
+func (r *Repo) Repo() *Repo { return r }
+
 // Close implements Source.
 func (r *Repo) Close() { r.release() }
 

@@ -20,6 +20,8 @@ type Source interface {
 	OpenNamed(ctx context.Context, name string) (Tree, error)
 	// Identity is the same for all spellings of one source. A ledger stores it.
 	Identity(ctx context.Context) (string, error)
+	// Repo is the git repo that the files come from, or nil. Pins, signatures and image updates need one.
+	Repo() *Repo
 	// Close frees what the source keeps on disk for this user of it.
 	Close()
 }
@@ -29,8 +31,15 @@ type Tree struct {
 	Files git.Snapshot
 	// Commit is empty for files that are in none.
 	Commit string
+	Label  Label
 	// Close must be called when the files have been read.
 	Close func()
+}
+
+// Label is what the resource that has made some files calls them. It is zero for the source of a flag.
+type Label struct {
+	// Revision is in the resource's own form, and Origin is that of the files that it was made from, if it says.
+	Revision, Origin string
 }
 
 func treeOf(snapshot *git.CommitSnapshot) Tree {

@@ -23,6 +23,8 @@ type Auth struct {
 	TokenFile  string
 	// DeployKey gives the file of a key that is offered beside those of the SSH set-up, or "".
 	DeployKey func(context.Context) (string, error)
+	// Login, if set, is called for each fetch, and takes the place of all that.
+	Login func(context.Context) (Login, error)
 }
 
 // environment is what one run of git is given.
@@ -30,8 +32,8 @@ type environment struct {
 	vars    []string
 	configs int
 	secrets redact.Secrets
-	// keyCopy is removed when the run ends.
-	keyCopy string
+	// scratch is a private file or directory, which is removed when the run ends.
+	scratch string
 }
 
 func newEnvironment() *environment {
@@ -45,10 +47,21 @@ func newEnvironment() *environment {
 			env.vars = append(env.vars, v)
 		}
 	}
-	env.vars = append(env.vars, "GIT_TERMINAL_PROMPT=0", "SSH_ASKPASS_REQUIRE=never", "GCM_INTERACTIVE=never", "LC_ALL=C")
-	env.config("core.hooksPath", os.DevNull)
-	env.config("maintenance.auto", "false")
+	env.neverAsk()
 	return env
+}
+
+// neverAsk has git do only what it is told, with no prompt, hook or upkeep, and say it in English.
+func (e *environment) neverAsk() {
+	e.vars = append(e.vars, "GIT_TERMINAL_PROMPT=0", "SSH_ASKPASS_REQUIRE=never", "GCM_INTERACTIVE=never", "LC_ALL=C")
+	e.config("core.hooksPath", os.DevNull)
+	e.config("maintenance.auto", "false")
+}
+
+// write puts a file in the scratch directory, and gives its path.
+func (e *environment) write(name string, content []byte) (string, error) {
+	file := filepath.Join(e.scratch, name)
+	return file, os.WriteFile(file, content, 0o600)
 }
 
 // config sets a git option through the environment, which other users cannot read.
@@ -60,8 +73,8 @@ func (e *environment) config(key, value string) {
 }
 
 func (e *environment) close() {
-	if e.keyCopy != "" {
-		_ = os.Remove(e.keyCopy) // it lies in a private directory
+	if e.scratch != "" {
+		_ = os.RemoveAll(e.scratch) // it lies in a private directory
 	}
 }
 
@@ -148,9 +161,9 @@ func (e *environment) usableKey(file, scratch string) (string, error) {
 	if err != nil {
 		return "", err
 	}
-	e.keyCopy = private.Name()
+	e.scratch = private.Name()
 	_, err = private.Write(clean)
-	return e.keyCopy, errors.Join(err, private.Close())
+	return e.scratch, errors.Join(err, private.Close())
 }
 
 // sshFileOption quotes a path for ssh's option parser, and then for the shell.

@@ -91,11 +91,11 @@ func (c *Cache) Other(remote Remote, user, password string) (*Mirror, error) {
 // mirror returns the mirror that serves one use of a remote.
 func (c *Cache) mirror(remote Remote, use string) (*Mirror, error) {
 	home := c.options.Home
-	if remote.local() && home != nil && !home.local() {
+	if remote.local() && (home != nil && !home.local() || c.options.Auth.Login != nil) {
 		return nil, fmt.Errorf("%s is on weir's own disk, which a remote repo may not refer to", remote)
 	}
 	auth := c.options.Auth
-	if home == nil || remote.ownLogin || remote.scheme != home.scheme || remote.host != home.host {
+	if home == nil || remote.ownLogin || !remote.sameSite(*home) {
 		auth.TokenFile = ""
 	} else if remote.user == "" && remote.password == "" {
 		remote.user, remote.password = home.user, home.password

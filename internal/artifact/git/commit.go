@@ -192,7 +192,7 @@ func parseTree(data []byte, idSize int) []Entry {
 		case "160000":
 			entry.Type, entry.Submodule = Dir, true
 		case "100755":
-			entry.executable = true
+			entry.Executable = true
 		case "120000":
 			entry.Type = Symlink
 		}

@@ -49,7 +49,7 @@ func (d *Draft) With(files map[string][]byte) *Draft {
 	contents := map[string]content{}
 	for file, data := range files {
 		contents[file] = content{data, regular}
-		if entry, _ := d.entry(file); entry.executable { // a new file has none
+		if entry, _ := d.entry(file); entry.Executable { // a new file has none
 			contents[file] = content{data, executable}
 		}
 	}

@@ -68,6 +68,13 @@ func (e *FetchError) Error() string {
 
 func (e *FetchError) Unwrap() error { return e.Err }
 
+const refusedPassword = `Authentication failed|could not read (Username|Password)|error: 40[13]`
+
+var refusedLogin = regexp.MustCompile(refusedPassword + `|Permission denied \(|Host key verification failed`)
+
+// Refused reports whether the server and the login did not accept each other.
+func (e *FetchError) Refused() bool { return refusedLogin.MatchString(stderrOf(e.Err)) }
+
 // Hint says what to do about it, if the cause is a known one.
 func (e *FetchError) Hint() string {
 	child, failed := errors.AsType[*process.Error](e.Err)
@@ -86,7 +93,7 @@ func (e *FetchError) Hint() string {
 		return "Check the server's host key, and put it in the file named by --git-known-hosts."
 	case says(`Permission denied \(`):
 		return "Check that the key may read the repo. Give one with --git-key-file, or see the daemon's with: weir identity"
-	case says("Authentication failed", "could not read (Username|Password)", "error: 40[13]"):
+	case says(refusedPassword):
 		return "Check that the token (--git-token-file) is valid and may read the repo."
 	case says(noSuchRef + " HEAD"):
 		return "The repo is empty or has no default branch. Push a commit, or name a branch with --git-branch."

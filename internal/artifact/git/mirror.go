@@ -73,8 +73,7 @@ func (m *Mirror) fetch(ctx context.Context, ref Ref) (Commit, error) {
 	} else if ref.Tag != "" {
 		name = "refs/tags/" + ref.Tag
 	}
-	// Hashed, since "a" and "a/b" cannot both be refs in one repo.
-	local := "refs/weir/" + object.Digest([]byte(name))
+	local := localRef(name)
 	if err := m.fetchRefs(ctx, "+"+name+":"+local); err != nil {
 		return Commit{}, err
 	}
@@ -82,6 +81,9 @@ func (m *Mirror) fetch(ctx context.Context, ref Ref) (Commit, error) {
 	commit.Ref = cmp.Or(ref.Branch, ref.Tag, name)
 	return commit, err
 }
+
+// localRef is where the mirror keeps a ref of the remote. It is hashed, since "a" and "a/b" cannot both be refs in one repo.
+func localRef(name string) string { return "refs/weir/" + object.Digest([]byte(name)) }
 
 // fetchCommit asks for a commit only if the mirror lacks it. Servers may refuse
 // to send one by ID, and none takes a short ID, so all refs are the last resort.
@@ -146,6 +148,9 @@ func (m *Mirror) Tidy(ctx context.Context) error {
 
 // talk runs a command that reaches the remote.
 func (m *Mirror) talk(ctx context.Context, args ...string) (out string, err error) {
+	if m.auth.Login != nil {
+		return m.talkAs(ctx, args...)
+	}
 	env := newEnvironment()
 	defer env.close()
 	if m.remote.overHTTP() {
@@ -156,6 +161,21 @@ func (m *Mirror) talk(ctx context.Context, args ...string) (out string, err erro
 	if err != nil {
 		return "", err
 	}
+	return m.run(ctx, env, args...)
+}
+
+// talkAs is talk with the mirror's Login.
+func (m *Mirror) talkAs(ctx context.Context, args ...string) (string, error) {
+	login, err := m.auth.Login(ctx)
+	if err != nil {
+		return "", err
+	}
+	home := m.cache.options.Home
+	env, err := login.environment(m.remote, home != nil && m.remote.sameSite(*home), m.store.dir)
+	if err != nil {
+		return "", err
+	}
+	defer env.close()
 	return m.run(ctx, env, args...)
 }
 

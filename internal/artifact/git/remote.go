@@ -108,6 +108,8 @@ func (r Remote) HasPassword() bool { return r.password != "" }
 // HasWebUser reports whether it is an HTTP URL with a user, whose name is often a token.
 func (r Remote) HasWebUser() bool { return r.overHTTP() && r.user != "" }
 
+func (r Remote) sameSite(other Remote) bool { return r.scheme == other.scheme && r.host == other.host }
+
 func (r Remote) local() bool { return r.scheme == "file" }
 
 // OverSSH reports whether an SSH key is of any use for it.

@@ -38,7 +38,7 @@ type Entry struct {
 	ID        string
 	Submodule bool
 
-	executable bool
+	Executable bool
 }
 
 // Snapshot is a tree of files. Paths are clean, slash-separated and relative

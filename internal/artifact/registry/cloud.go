@@ -72,6 +72,16 @@ func (c *Client) cloudOf(h *host) func(context.Context) (key, error) {
 	}
 }
 
+// CloudLogin gives the process's own identity for a registry of a cloud. It fails for any other host.
+func (c *Client) CloudLogin(ctx context.Context, address string) (authn.AuthConfig, error) {
+	login := c.cloudOf(&host{address: address})
+	if login == nil {
+		return authn.AuthConfig{}, fmt.Errorf("%s is no registry of AWS, Google Cloud or Azure", address)
+	}
+	found, err := login(ctx)
+	return found.auth, err
+}
+
 // cloudClient checks certificates, even for a registry that is listed as insecure.
 func (c *Client) cloudClient() *http.Client {
 	verifying := c.transport(false)

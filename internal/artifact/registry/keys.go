@@ -107,6 +107,14 @@ func (k Keyring) match(repo name.Repository) (keys []key) {
 	return keys
 }
 
+// Login gives the first credentials that fit a repository, or none.
+func (k Keyring) Login(repo name.Repository) (authn.AuthConfig, bool) {
+	if keys := k.match(repo); len(keys) > 0 {
+		return keys[0].auth, true
+	}
+	return authn.AuthConfig{}, false
+}
+
 // keys gives all that may open a repository.
 // A cloud comes last, so that a public image never has its metadata server asked.
 func (c *Client) keys(ctx context.Context, repo name.Repository, h *host, own []key) iter.Seq2[key, error] {

@@ -1,0 +1,110 @@
+package artifact
+
+import (
+	"crypto/sha256"
+	"encoding/hex"
+	"errors"
+	"io"
+	"os"
+	"path/filepath"
+	"runtime"
+	"sync"
+	"weak"
+)
+
+// Blobs keeps contents on disk, each once, for as long as anything in the process refers to them.
+// A content can be read only through its Blob, so those who must not see each other's files may share one.
+type Blobs struct {
+	dir string
+
+	mu    sync.Mutex
+	known map[string]weak.Pointer[Blob]
+}
+
+// Blob is one content.
+type Blob struct {
+	// Sum is its SHA-256 in hex.
+	Sum  string
+	Size int64
+
+	store *Blobs
+}
+
+// OpenBlobs makes an empty store in a directory that is its alone, and removes what that had.
+func OpenBlobs(dir string) (*Blobs, error) {
+	err := errors.Join(os.RemoveAll(dir), os.MkdirAll(dir, 0o700))
+	return &Blobs{dir: dir, known: map[string]weak.Pointer[Blob]{}}, err
+}
+
+// Write stores what a function writes.
+func (s *Blobs) Write(write func(io.Writer) error) (*Blob, error) {
+	file, err := os.CreateTemp(s.dir, "new-")
+	if err != nil {
+		return nil, err
+	}
+	hash := sha256.New()
+	errWrite := write(io.MultiWriter(file, hash))
+	size, errSize := file.Seek(0, io.SeekCurrent)
+	err = errors.Join(errWrite, errSize, file.Close())
+	if err != nil {
+		_ = os.Remove(file.Name()) // At worst, it goes with the store.
+		return nil, err
+	}
+	return s.keep(file.Name(), &Blob{Sum: hex.EncodeToString(hash.Sum(nil)), Size: size, store: s})
+}
+
+// Copy stores what a reader gives.
+func (s *Blobs) Copy(from io.Reader) (*Blob, error) {
+	return s.Write(func(to io.Writer) error {
+		_, err := io.Copy(to, from)
+		return err
+	})
+}
+
+// keep moves a new file to its place, unless the store has that content.
+func (s *Blobs) keep(file string, blob *Blob) (*Blob, error) {
+	s.mu.Lock()
+	defer s.mu.Unlock()
+	if old := s.known[blob.Sum].Value(); old != nil {
+		return old, os.Remove(file)
+	}
+	s.known[blob.Sum] = weak.Make(blob)
+	runtime.AddCleanup(blob, s.remove, blob.Sum)
+	return blob, os.Rename(file, filepath.Join(s.dir, blob.Sum))
+}
+
+func (s *Blobs) remove(sum string) {
+	s.mu.Lock()
+	defer s.mu.Unlock()
+	// The same content may have been stored again since.
+	if s.known[sum].Value() == nil {
+		delete(s.known, sum)
+		_ = os.Remove(filepath.Join(s.dir, sum)) // At worst, it goes with the store.
+	}
+}
+
+// ErrLost is a content whose file someone has removed. It is no fs.ErrNotExist, which would be taken to mean that the
+// source has no such file.
+var ErrLost = errors.New("weir's copy of it has gone from the disk")
+
+// Open gives the content, which the caller must close.
+func (b *Blob) Open() (*os.File, error) {
+	file, err := os.Open(filepath.Join(b.store.dir, b.Sum))
+	runtime.KeepAlive(b)
+	if errors.Is(err, os.ErrNotExist) {
+		return nil, ErrLost
+	}
+	return file, err
+}
+
+// Bytes reads the whole content.
+func (b *Blob) Bytes() ([]byte, error) {
+	file, err := b.Open()
+	if err != nil {
+		return nil, err
+	}
+	defer file.Close()
+	data := make([]byte, b.Size)
+	_, err = io.ReadFull(file, data)
+	return data, err
+}

@@ -1,0 +1,130 @@
+package artifact
+
+import (
+	"crypto/sha256"
+	"encoding/hex"
+	"fmt"
+	"io/fs"
+	"maps"
+	"path"
+	"slices"
+	"strings"
+
+	"github.com/weir-gitops/weir/internal/artifact/git"
+)
+
+// The limits on one set of files.
+const (
+	MaxFiles = 200_000
+	MaxBytes = 1 << 30
+)
+
+// ErrTooMuch is a set of files that is past a limit.
+var ErrTooMuch = fmt.Errorf("it has more than the limit of %d files, or of %d GiB", MaxFiles, MaxBytes>>30)
+
+// File is a regular file. One that was too large to be read has no blob.
+type File struct {
+	*Blob
+	Executable bool
+}
+
+// FileSet has files by their clean paths.
+type FileSet map[string]File
+
+// Files is a snapshot of a FileSet, such as an OCI artifact or the part of a commit that is not ignored.
+// It does not change.
+type Files struct {
+	set  FileSet
+	dirs map[string][]git.Entry
+}
+
+// NewFiles takes a set over. It fails if a path is both a file and a directory.
+func NewFiles(set FileSet) (*Files, error) {
+	f := &Files{set: set, dirs: map[string][]git.Entry{".": nil}}
+	var size int64
+	for name, file := range set {
+		entry := git.Entry{Name: path.Base(name)}
+		if file.Blob != nil {
+			entry.ID, size = file.Sum, size+file.Size
+		}
+		f.add(path.Dir(name), entry)
+	}
+	if len(set) > MaxFiles || size > MaxBytes {
+		return nil, ErrTooMuch
+	}
+	for dir, entries := range f.dirs {
+		if _, isFile := set[dir]; isFile {
+			return nil, fmt.Errorf("%s would be both a file and a directory", dir)
+		}
+		slices.SortFunc(entries, func(a, b git.Entry) int { return strings.Compare(a.Name, b.Name) })
+	}
+	return f, nil
+}
+
+// add lists an entry, and the directories that lead to it.
+func (f *Files) add(dir string, entry git.Entry) {
+	entries, known := f.dirs[dir]
+	f.dirs[dir] = append(entries, entry)
+	if !known {
+		f.add(path.Dir(dir), git.Entry{Name: path.Base(dir), Type: git.Dir})
+	}
+}
+
+// List implements git.Snapshot.
+func (f *Files) List(dir string) ([]git.Entry, error) {
+	entries, found := f.dirs[dir]
+	switch {
+	case git.Escapes(dir):
+		return nil, git.ErrOutside
+	case !found:
+		return nil, fs.ErrNotExist
+	}
+	return entries, nil
+}
+
+// Read implements git.Snapshot.
+func (f *Files) Read(name string) ([]byte, error) {
+	switch file, found := f.set[name]; {
+	case !found:
+		return nil, fs.ErrNotExist
+	case file.Blob == nil || file.Size > git.MaxFileSize:
+		return nil, git.ErrTooLarge
+	default:
+		return file.Bytes()
+	}
+}
+
+// Label implements git.Snapshot.
+func (f *Files) Label(name string) string { return name }
+
+// Set gives the files, which the caller must not change.
+func (f *Files) Set() FileSet { return f.set }
+
+// Under gives the files in a directory, by their paths from there.
+func (f *Files) Under(dir string) FileSet {
+	found := FileSet{}
+	var visit func(relative string)
+	visit = func(relative string) {
+		for _, entry := range f.dirs[path.Join(dir, relative)] {
+			name := path.Join(relative, entry.Name)
+			if entry.Type == git.Dir {
+				visit(name)
+			} else {
+				found[name] = f.set[path.Join(dir, name)]
+			}
+		}
+	}
+	visit(".")
+	return found
+}
+
+// Digest is a SHA-256 in hex, which is equal for equal files.
+func (f *Files) Digest() string {
+	hash := sha256.New()
+	for _, name := range slices.Sorted(maps.Keys(f.set)) {
+		if file := f.set[name]; file.Blob != nil {
+			_, _ = fmt.Fprintf(hash, "%s %t %s\x00", file.Sum, file.Executable, name) // A hash takes any write.
+		}
+	}
+	return hex.EncodeToString(hash.Sum(nil))
+}

@@ -1,0 +1,124 @@
+package git
+
+import (
+	"bytes"
+	"context"
+	"errors"
+	"fmt"
+	"strings"
+
+	"github.com/ProtonMail/go-crypto/openpgp"
+	"github.com/hiddeco/sshsig"
+	"golang.org/x/crypto/ssh"
+)
+
+// Signers are public keys that are given as data, so that neither the process's keyring nor its own signers count.
+type Signers struct {
+	pgp openpgp.EntityList
+	ssh []ssh.PublicKey
+}
+
+// AddPGP takes an armoured keyring.
+func (s *Signers) AddPGP(armoured []byte) error {
+	keys, err := openpgp.ReadArmoredKeyRing(bytes.NewReader(armoured))
+	s.pgp = append(s.pgp, keys...)
+	return err
+}
+
+// AddSSH takes keys as an authorized_keys file has them.
+func (s *Signers) AddSSH(lines []byte) error {
+	for line := range bytes.Lines(lines) {
+		line = bytes.TrimSpace(line)
+		if len(line) == 0 || line[0] == '#' {
+			continue
+		}
+		key, _, _, _, err := ssh.ParseAuthorizedKey(line)
+		if err != nil {
+			return err
+		}
+		s.ssh = append(s.ssh, key)
+	}
+	return nil
+}
+
+// VerifyCommit checks the signature of one commit, and names the key that made it.
+func (m *Mirror) VerifyCommit(ctx context.Context, commit string, signers Signers) (key string, err error) {
+	raw, err := m.run(ctx, newEnvironment(), "cat-file", "commit", commit)
+	if err != nil {
+		return "", err
+	}
+	header := "gpgsig "
+	if hashOf(commit) == "sha256" {
+		header = "gpgsig-sha256 "
+	}
+	key, err = signers.check(splitHeader(raw, header))
+	if err != nil {
+		return "", fmt.Errorf("commit %.7s %w", commit, err)
+	}
+	return key, nil
+}
+
+// VerifyTag checks the signature of the tag by which a commit was fetched, and names the key that made it.
+func (m *Mirror) VerifyTag(ctx context.Context, tag, commit string, signers Signers) (key string, err error) {
+	raw, err := m.run(ctx, newEnvironment(), "cat-file", "tag", localRef("refs/tags/"+tag))
+	if err != nil {
+		return "", fmt.Errorf("tag %s is not an annotated tag, so it has no signature", tag)
+	}
+	// A signed tag could be pushed under another's name, to pass an old release off as a new one.
+	if !strings.HasPrefix(raw, "object "+commit+"\ntype commit\ntag "+tag+"\n") {
+		return "", fmt.Errorf("tag %s was made under another name, or for another commit", tag)
+	}
+	start := strings.LastIndex(raw, "\n-----BEGIN ") + 1
+	if start == 0 {
+		start = len(raw)
+	}
+	key, err = signers.check(raw[:start], raw[start:])
+	if err != nil {
+		return "", fmt.Errorf("tag %s %w", tag, err)
+	}
+	return key, nil
+}
+
+// splitHeader takes a header out of a commit. Each further line of its value begins with a space.
+func splitHeader(raw, name string) (rest, value string) {
+	headers, message, _ := strings.Cut(raw, "\n\n")
+	inside := false
+	for line := range strings.Lines(headers + "\n") {
+		first, begins := strings.CutPrefix(line, name)
+		switch {
+		case begins:
+			inside, value = true, value+first
+		case inside && line[0] == ' ':
+			value += line[1:]
+		default:
+			inside, rest = false, rest+line
+		}
+	}
+	return rest + "\n" + message, value
+}
+
+var errUntrusted = errors.New("has no good signature by any of the keys")
+
+func (s Signers) check(payload, signature string) (key string, err error) {
+	if signature == "" {
+		return "", errors.New("is not signed")
+	}
+	bySSH, notSSH := sshsig.Unarmor([]byte(signature))
+	if notSSH == nil {
+		return s.checkSSH(payload, bySSH)
+	}
+	signer, err := openpgp.CheckArmoredDetachedSignature(s.pgp, strings.NewReader(payload), strings.NewReader(signature), nil)
+	if err != nil {
+		return "", fmt.Errorf("%w: %w", errUntrusted, err)
+	}
+	return signer.PrimaryKey.KeyIdString(), nil
+}
+
+func (s Signers) checkSSH(payload string, signature *sshsig.Signature) (string, error) {
+	for _, key := range s.ssh {
+		if sshsig.Verify(strings.NewReader(payload), signature, key, signature.HashAlgorithm, "git") == nil {
+			return ssh.FingerprintSHA256(key), nil
+		}
+	}
+	return "", errUntrusted
+}
