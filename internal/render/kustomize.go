@@ -38,7 +38,17 @@ func (b *builder) kustomize(ctx context.Context, snap git.Snapshot, remotes *rem
 		}
 	}
 
-	objects, err := kustomizeJob.Run(ctx, buildTimeout, files.top, files.answer)
+	request := buildRequest{Dir: files.top}
+	if b.overlay != nil {
+		var err error
+		request.After, err = b.prepareOverlay(ctx, files)
+		if err != nil {
+			b.failRead(snap.Label(b.name), err)
+			return
+		}
+	}
+	objects, err := kustomizeJob.Run(ctx, buildTimeout, request, files.answer)
+	b.problems = append(b.problems, files.inputs.warnings...)
 	_, badInput := errors.AsType[worker.JobError](err)
 	_, b.overLimit = errors.AsType[worker.LimitError](err)
 	b.retry = files.retry || err != nil && !badInput && !b.overLimit
@@ -56,18 +66,22 @@ func (b *builder) kustomize(ctx context.Context, snap git.Snapshot, remotes *rem
 // addBuilt adds an object that Kustomize has built.
 func (b *builder) addBuilt(files *buildFS, built builtObject) {
 	origin := files.origin(built)
+	if built.Error != "" {
+		b.failPostBuild(files, built, origin)
+		return
+	}
 	defer oneLargeAtATime(built.JSON)()
 	fields, err := object.Decode(built.JSON)
 	if err != nil {
 		b.fail(origin, err.Error(), "")
 		return
 	}
-	if !files.inputs.keepOrigins {
-		annotations := fields.Map("metadata", "annotations")
-		delete(annotations, originAnnotation)
-		if len(annotations) == 0 {
-			delete(fields.Map("metadata"), "annotations")
-		}
+	if files.inputs.keepOrigins && built.Origin != nil {
+		fields.Set(built.OriginText, "metadata", "annotations", originAnnotation)
+	}
+	if b.overlay != nil {
+		b.addOverlaid(files, built, fields, origin)
+		return
 	}
 	b.decrypted = files.secretsIn(origin.File)
 	b.add(placed{fields, built.Node, func(*yaml.Node) object.Origin { return origin }})

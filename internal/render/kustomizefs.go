@@ -45,6 +45,12 @@ type buildFS struct {
 
 	// decrypt is nil if nothing is.
 	decrypt func(name string, data []byte) ([]byte, redact.Secrets, error)
+	// overlay is nil unless the build has one. Generated is then the top kustomization if the directory has none,
+	// decryptBuilt is for the objects that come out, and decryptHint says what to do about its last error.
+	overlay      *Overlay
+	generated    []byte
+	decryptBuilt func(name string, data []byte) ([]byte, redact.Secrets, error)
+	decryptHint  string
 	// hidden is Options.Hidden.
 	hidden string
 	// decrypted has the values of each manifest by its label, and under "", those that any object may hold.
@@ -164,6 +170,9 @@ func (f *buildFS) realPath(name string) (dir, file string, err error) {
 
 func (f *buildFS) readFile(name string) ([]byte, error) {
 	name = filepath.ToSlash(name)
+	if f.generated != nil && name == path.Join(f.top, kustomizationFiles[0]) {
+		return f.readKustomization(name, f.generated)
+	}
 	m, actual, entry, err := f.resolve(name)
 	if err != nil {
 		return nil, err
@@ -204,8 +213,15 @@ func (f *buildFS) readKustomization(name string, data []byte) ([]byte, error) {
 	if bad != nil {
 		return nil, f.inputs.refuse(label, bad)
 	}
+	overlaid := f.overlay != nil && dir == f.top
+	if doc.Root == nil && overlaid {
+		doc.Root = &yaml.Node{Kind: yaml.MappingNode}
+	}
 	if doc.Root == nil || doc.Root.Kind != yaml.MappingNode {
 		return data, nil
+	}
+	if overlaid {
+		f.dropUnknownFields(doc, label)
 	}
 	faults := slices.Concat(doc.CheckKeys(doc.Root), checkKustomization(doc), checkInlineYAML(doc))
 	if len(faults) > 0 {
@@ -220,8 +236,13 @@ func (f *buildFS) readKustomization(name string, data []byte) ([]byte, error) {
 			return nil, err
 		}
 	}
-	if dir == f.top {
+	if dir == f.top && f.generated == nil {
 		f.inputs.top = object.Origin{File: label}
+	}
+	if overlaid {
+		return f.overlayTop(doc, label)
+	}
+	if dir == f.top {
 		f.inputs.keepOrigins = askForOrigins(doc.Root)
 	}
 	return yaml.Marshal(doc.Root)
@@ -232,6 +253,9 @@ func (f *buildFS) follow(dir string, ref reference) error {
 	name := path.Join(dir, ref.path())
 	if path.IsAbs(ref.path()) {
 		return git.ErrOutside
+	}
+	if isRemote(ref.path()) && f.overlay != nil && f.overlay.NoRemoteBases {
+		return reworded{"is not in the source, and --no-remote-bases is set", errLasting}
 	}
 	if isRemote(ref.path()) {
 		m, sub, err := f.fetch(ref)

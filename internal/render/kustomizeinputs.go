@@ -25,8 +25,9 @@ type inputs struct {
 	roles map[string]string
 	// manifests are those of each file.
 	manifests map[string][]sighting
-	problems  []object.Problem
-	secrets   redact.Secrets
+	// problems stop the build, and warnings do not.
+	problems, warnings []object.Problem
+	secrets            redact.Secrets
 }
 
 type sighting struct {

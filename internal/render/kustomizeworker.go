@@ -16,6 +16,7 @@ import (
 	"sigs.k8s.io/kustomize/kyaml/filesys"
 	"sigs.k8s.io/kustomize/kyaml/openapi"
 	"sigs.k8s.io/kustomize/kyaml/openapi/kubernetesapi"
+	kyaml "sigs.k8s.io/kustomize/kyaml/yaml"
 
 	"github.com/weir-gitops/weir/internal/object"
 	"github.com/weir-gitops/weir/internal/process/worker"
@@ -30,18 +31,30 @@ func init() { kustomizeJob.ServeIfChosen() }
 type builtObject struct {
 	Kind, Name string
 	JSON       []byte
+	// Origin and OriginText are the annotation that says where it came from, which has been taken out of the JSON.
 	Origin     *resource.Origin
+	OriginText string
 	// Node tells which values were quoted. Only an object that asks for variables needs it.
 	Node *yaml.Node
+
+	// These are from a postBuild. Unset is the variable that caused the error, if one did.
+	Secrets      []string
+	SecretPaths  []object.Path
+	Error, Unset string
+}
+
+type buildRequest struct {
+	Dir   string
+	After postBuild
 }
 
 // runKustomize runs in the worker.
-func runKustomize(dir string, ask func(fileQuery) fileAnswer) ([]builtObject, error) {
+func runKustomize(request buildRequest, ask func(fileQuery) fileAnswer) ([]builtObject, error) {
 	log.SetOutput(fatalGuard{os.Stderr})
 	defer forgetCustomSchema()
 	options := krusty.MakeDefaultOptions()
 	options.LoadRestrictions = types.LoadRestrictionsNone // The file system is the restriction.
-	resources, err := krusty.MakeKustomizer(options).Run(parentFS{filesys.MakeFsInMemory(), ask}, dir)
+	resources, err := krusty.MakeKustomizer(options).Run(parentFS{filesys.MakeFsInMemory(), ask}, request.Dir)
 	if err != nil {
 		return nil, err
 	}
@@ -49,16 +62,30 @@ func runKustomize(dir string, ask func(fileQuery) fileAnswer) ([]builtObject, er
 	for i, r := range resources.Resources() {
 		built := builtObject{Kind: r.GetKind(), Name: r.GetName()}
 		built.Origin, _ = r.GetOrigin() // Without one, the object is placed at the kustomization.
-		built.JSON, err = r.MarshalJSON()
+		built.OriginText = r.GetAnnotations(originAnnotation)[originAnnotation]
+		built.JSON, err = withoutOrigin(r)
 		if err != nil {
 			return nil, fmt.Errorf("%s %s: %w", built.Kind, built.Name, err)
 		}
+		request.After.apply(&built, ask)
 		if bytes.Contains(built.JSON, []byte(object.SubstituteAnnotation)) {
 			built.Node = r.YNode()
 		}
 		objects[i] = built
 	}
 	return objects, nil
+}
+
+// withoutOrigin gives an object as JSON, less the annotation that weir has asked for. SOPS would take it for a value
+// that should have been encrypted.
+func withoutOrigin(r *resource.Resource) ([]byte, error) {
+	if err := r.PipeE(kyaml.ClearAnnotation(originAnnotation)); err != nil {
+		return nil, err
+	}
+	if err := kyaml.ClearEmptyAnnotations(&r.RNode); err != nil {
+		return nil, err
+	}
+	return r.MarshalJSON()
 }
 
 // forgetCustomSchema keeps the next build from inheriting this one's. The built-in schema stays, as it is slow to parse.
@@ -84,12 +111,15 @@ type fileQuery struct {
 	Path string
 	// Read asks for the content. Otherwise the question is where the path leads.
 	Read bool
+	// Decrypt, if set, is content to be decrypted, and Path only its name.
+	Decrypt []byte
 }
 
 type fileAnswer struct {
 	// Dir and File are where the path leads. A directory has no File.
 	Dir, File string
 	Data      []byte
+	Secrets   []string
 	Error     string
 }
 
@@ -104,9 +134,16 @@ func (a fileAnswer) err() error {
 func (f *buildFS) answer(query fileQuery) fileAnswer {
 	var a fileAnswer
 	var err error
-	if query.Read {
+	switch {
+	case query.Decrypt != nil:
+		a.Data, a.Secrets, err = f.decryptBuilt(query.Path, query.Decrypt)
+		if err != nil {
+			// A key service may be down.
+			f.retry, f.decryptHint = true, readProblem("", err).Hint
+		}
+	case query.Read:
 		a.Data, err = f.readFile(query.Path)
-	} else {
+	default:
 		a.Dir, a.File, err = f.realPath(query.Path)
 	}
 	if err != nil {

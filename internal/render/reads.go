@@ -12,6 +12,8 @@ type reads struct {
 	paths map[string]string
 	bases map[remoteBase]string
 	urls  map[string]string
+	// scan is the stamp of the directory that was scanned for a kustomization to be generated, if one was.
+	scanned, scan string
 }
 
 // stamp is equal where a path leads to the same directory, or to a file of the same content.
@@ -27,6 +29,9 @@ func stamp(actual string, entry git.Entry, err error) string {
 }
 
 func (r *reads) current(ctx context.Context, snap git.Snapshot, remotes *remotes) bool {
+	if r.scanned != "" && scanStamp(snap, r.scanned) != r.scan {
+		return false
+	}
 	for name, was := range r.paths {
 		if was == "" || stamp(git.Resolve(snap, name)) != was {
 			return false

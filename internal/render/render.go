@@ -29,6 +29,8 @@ type Input struct {
 	Vars  Vars
 	// Bases are the paths that kustomizations included in earlier renders.
 	Bases []string
+	// Overlay, if set, is for the only path, which is then built as one kustomization.
+	Overlay *Overlay
 }
 
 // Renderer renders one app, commit after commit. It is not safe for concurrent use.
@@ -69,7 +71,7 @@ type unit struct {
 	id        string
 	reads     *reads
 	generated time.Time
-	// varsDigest is set if the unit used any variable.
+	// varsDigest is set if the unit used any variable, or an overlay.
 	varsDigest string
 }
 
@@ -85,7 +87,7 @@ func (r *Renderer) Render(ctx context.Context, in Input) Result {
 	units := make([]*unit, len(w.targets))
 	var builders errgroup.Group
 	builders.SetLimit(worker.Parallelism())
-	vars := in.Vars.digest()
+	vars := in.Vars.digest() + in.Overlay.digest()
 	room := newRoom(memlimit.GoLimit())
 	for i, t := range w.targets {
 		if room.exceeded() {
@@ -116,7 +118,9 @@ func (r *Renderer) Render(ctx context.Context, in Input) Result {
 		result.add(w.targets[i].path, u)
 	}
 	r.units = result.units
-	result.Problems = append(result.Problems, w.emptyPaths(&result)...)
+	if in.Overlay == nil { // A Kustomization of Flux may well be empty.
+		result.Problems = append(result.Problems, w.emptyPaths(&result)...)
+	}
 	return result
 }
 
@@ -148,7 +152,7 @@ func (r *Renderer) current(ctx context.Context, u *unit, t target, snap git.Snap
 }
 
 func (r *Renderer) build(ctx context.Context, t target, in Input, shop *workshop) *unit {
-	b := &builder{unit: &unit{id: t.id}, name: t.path, vars: in.Vars, options: r.options}
+	b := &builder{unit: &unit{id: t.id}, name: t.path, vars: in.Vars, options: r.options, overlay: in.Overlay}
 	switch {
 	case ctx.Err() != nil:
 		b.failRead(in.Snapshot.Label(t.path), context.Cause(ctx))
@@ -168,6 +172,7 @@ type builder struct {
 	name    string
 	vars    Vars
 	options Options
+	overlay *Overlay
 	// decrypted are the values from encrypted files that the next object may hold.
 	decrypted redact.Secrets
 }

@@ -55,6 +55,10 @@ func walk(in Input, options Options, known map[string]*kustomization) *walker {
 		index: map[string]int{}, links: map[string]string{}, noted: map[string]bool{},
 		known: known, kustomizations: map[string]*kustomization{},
 	}
+	if in.Overlay != nil {
+		w.targets = []target{{path: in.Paths[0], kustomize: true, named: true}}
+		return w
+	}
 	for _, name := range in.Paths {
 		w.named(name)
 	}

@@ -25,10 +25,6 @@ func decryptionOrder() []string {
 	return sops.DefaultDecryptionOrder
 }
 
-func keyServices() []keyservice.KeyServiceClient {
-	return []keyservice.KeyServiceClient{keyservice.NewCustomLocalClient(guardedKeys{})}
-}
-
 // guardedKeys refuses a key whose address would take credentials to a host that only the file names.
 // A file proves nothing until it has been decrypted, and may come from anyone's pull request.
 type guardedKeys struct{ keyservice.Server }

@@ -17,6 +17,7 @@ import (
 	"github.com/getsops/sops/v3"
 	"github.com/getsops/sops/v3/aes"
 	"github.com/getsops/sops/v3/config"
+	"github.com/getsops/sops/v3/keyservice"
 	"github.com/getsops/sops/v3/logging"
 	"github.com/getsops/sops/v3/stores/dotenv"
 	"github.com/getsops/sops/v3/stores/ini"
@@ -74,6 +75,20 @@ func storeOf(name string, data []byte) store {
 // Decrypt returns a file that is not encrypted as it is. The secrets are the values that were
 // encrypted, less those that name an object.
 func Decrypt(ctx context.Context, name string, data []byte) (plain []byte, secrets redact.Secrets, err error) {
+	return decrypter{
+		keys: guardedKeys{}, checkMAC: true,
+		hint: "Give weir a key as you would give it to sops, such as through SOPS_AGE_KEY_FILE.",
+	}.decrypt(ctx, name, data)
+}
+
+type decrypter struct {
+	keys     keyservice.KeyServiceServer
+	checkMAC bool
+	// hint is for a file that none of the keys opens.
+	hint string
+}
+
+func (d decrypter) decrypt(ctx context.Context, name string, data []byte) (plain []byte, secrets redact.Secrets, err error) {
 	text, bad := document.Decode(data)
 	if bad != nil {
 		return data, nil, nil // sops writes only text
@@ -96,7 +111,7 @@ func Decrypt(ctx context.Context, name string, data []byte) (plain []byte, secre
 	if err != nil {
 		return nil, nil, fmt.Errorf("its SOPS metadata cannot be read: %w", err)
 	}
-	key, err := dataKey(ctx, tree.Metadata)
+	key, err := d.dataKey(ctx, tree.Metadata)
 	if err != nil {
 		return nil, nil, err
 	}
@@ -104,7 +119,7 @@ func Decrypt(ctx context.Context, name string, data []byte) (plain []byte, secre
 	mac, errValues := tree.Decrypt(key, cipher)
 	stored, errMAC := cipher.Cipher.Decrypt(tree.Metadata.MessageAuthenticationCode, key,
 		tree.Metadata.LastModified.Format(time.RFC3339))
-	if errValues != nil || errMAC != nil || stored != mac {
+	if errValues != nil || d.checkMAC && (errMAC != nil || stored != mac) {
 		return nil, nil, errDamaged
 	}
 	plain, err = format.EmitPlainFile(tree.Branches)
@@ -141,7 +156,7 @@ func (w *witness) Decrypt(ciphertext string, key []byte, at string) (any, error)
 
 var decoration = regexp.MustCompile(`\x1b\[[0-9;]*m|(?m)^\s*\| |Failed to get the data key required to decrypt the SOPS file\.|(?s)Recovery failed because no master key.*`)
 
-func dataKey(ctx context.Context, metadata sops.Metadata) ([]byte, error) {
+func (d decrypter) dataKey(ctx context.Context, metadata sops.Metadata) ([]byte, error) {
 	type answer struct {
 		key []byte
 		err error
@@ -153,7 +168,8 @@ func dataKey(ctx context.Context, metadata sops.Metadata) ([]byte, error) {
 				answers <- answer{err: errors.New("its list of keys is malformed")}
 			}
 		}()
-		key, err := metadata.GetDataKeyWithKeyServices(keyServices(), decryptionOrder())
+		services := []keyservice.KeyServiceClient{keyservice.NewCustomLocalClient(d.keys)}
+		key, err := metadata.GetDataKeyWithKeyServices(services, decryptionOrder())
 		answers <- answer{key, err}
 	}()
 	select {
@@ -171,7 +187,7 @@ func dataKey(ctx context.Context, metadata sops.Metadata) ([]byte, error) {
 		}
 		return nil, &object.HintedError{
 			Err:  errors.New("cannot be decrypted with any of its keys: " + redact.URLs(strings.Join(strings.Fields(decoration.ReplaceAllString(text, "")), " "))),
-			Hint: "Give weir a key as you would give it to sops, such as through SOPS_AGE_KEY_FILE.",
+			Hint: d.hint,
 		}
 	}
 }

@@ -1,0 +1,89 @@
+package render
+
+import (
+	"bytes"
+	"context"
+	"maps"
+	"slices"
+
+	"github.com/weir-gitops/weir/internal/artifact/git"
+	"github.com/weir-gitops/weir/internal/object"
+	"github.com/weir-gitops/weir/internal/redact"
+)
+
+// prepareOverlay sets a build up for an overlay, and gives what the worker is to do after it.
+func (b *builder) prepareOverlay(ctx context.Context, files *buildFS) (postBuild, error) {
+	o := b.overlay
+	b.varsDigest = b.vars.digest() + o.digest()
+	files.overlay = o
+	files.inputs.secrets = append(files.inputs.secrets, b.vars.Secrets()...)
+	if o.Decrypt != nil {
+		files.decryptBuilt = func(name string, data []byte) ([]byte, redact.Secrets, error) { return o.Decrypt(ctx, name, data) }
+		files.decrypt = func(name string, data []byte) ([]byte, redact.Secrets, error) {
+			// A manifest goes through Kustomize as it is, since it may be patched, left out, or marked to stay encrypted.
+			if role := files.inputs.roles[name]; role == "resources" || role == "bases" || role == "configMapGenerator" {
+				return data, nil, nil
+			}
+			return o.Decrypt(ctx, name, data)
+		}
+	}
+	after := postBuild{Decrypt: o.Decrypt != nil, Substitute: o.Substitute, BlankIfUnset: o.BlankIfUnset, Vars: b.vars.Values}
+	return after, files.generateTop(b.name)
+}
+
+// addOverlaid adds an object that has been built with an overlay.
+func (b *builder) addOverlaid(files *buildFS, built builtObject, fields object.Fields, origin object.Origin) {
+	group, _ := object.SplitAPIVersion(fields.Text("apiVersion"))
+	if group == "kustomize.config.k8s.io" {
+		return
+	}
+	if message, hint := whyNoIdentity(fields); message != "" {
+		b.fail(origin, files.inputs.secrets.From(message), hint)
+		return
+	}
+	secretPaths := decryptedPaths(fields, slices.Concat(files.secretsIn(origin.File), built.Secrets))
+	o, err := b.overlay.finish(fields, origin)
+	if err != nil {
+		b.fail(origin, err.Error(), "")
+		return
+	}
+	o.Unit, o.SecretPaths = b.name, append(secretPaths, built.SecretPaths...)
+	b.objects = append(b.objects, o)
+}
+
+// failPostBuild reports an object that could not be decrypted or filled in.
+func (b *builder) failPostBuild(files *buildFS, built builtObject, origin object.Origin) {
+	hint := files.decryptHint
+	if built.Unset != "" {
+		origin = files.useOf(built.Unset, origin)
+		hint = "Set it in spec.postBuild, give it a default with ${" + built.Unset + ":=value}, or write $${ to keep the text."
+	}
+	message := slices.Concat(files.inputs.secrets, built.Secrets).From(built.Error)
+	b.fail(origin, built.Kind+" "+built.Name+": "+message, hint)
+}
+
+// useOf finds the line that uses a variable: in the manifest that an object came from, or else in any file of the build.
+func (f *buildFS) useOf(variable string, manifest object.Origin) object.Origin {
+	uses := variableUse(variable)
+	for i, name := range slices.Concat([]string{manifest.File}, slices.Sorted(maps.Keys(f.reads.paths))) {
+		data, _, _ := git.ReadResolved(f.repo.snap, name) // What is not a file has no lines.
+		line := 0
+		for text := range bytes.Lines(data) {
+			line++
+			if uses.Match(text) && (i > 0 || line >= manifest.Line) {
+				return object.Origin{File: f.repo.snap.Label(name), Line: line}
+			}
+		}
+	}
+	return manifest
+}
+
+// Inputs are the files and directories that the render's kustomizations have asked for.
+func (res *Result) Inputs() (names []string) {
+	for _, u := range res.units {
+		if u.reads != nil {
+			names = slices.AppendSeq(names, maps.Keys(u.reads.paths))
+		}
+	}
+	return names
+}
