@@ -1,6 +1,7 @@
 package controller
 
 import (
+	"cmp"
 	"context"
 	"errors"
 	"fmt"
@@ -9,6 +10,7 @@ import (
 	"sync/atomic"
 	"time"
 
+	"github.com/weir-gitops/weir/internal/cluster/kube"
 	"github.com/weir-gitops/weir/internal/controller/app"
 	"github.com/weir-gitops/weir/internal/engine"
 	"github.com/weir-gitops/weir/internal/images/update"
@@ -18,6 +20,10 @@ import (
 
 // Options are what a running app may have besides its spec. The zero value is none of them.
 type Options struct {
+	// Name is set for the app of a custom resource, on which its front end records the Events.
+	Name string
+	// Tenant names whose app it is. No tenant's slow renders can take all the room for those.
+	Tenant string
 	// Commits says how image updates are committed. With no registry, the app makes none.
 	Commits            update.Config
 	AutomationInterval time.Duration
@@ -27,6 +33,8 @@ type Options struct {
 	Troubles func() []object.Problem
 	// Listen is told of all news, from any goroutine, and must not block.
 	Listen func(News)
+	// Observe is told of each change to one of its objects, and must not block.
+	Observe func(object.ID, kube.Change)
 }
 
 // App is an app that a controller keeps in sync. Its methods are what people can ask of it, and may be called at any
@@ -57,14 +65,18 @@ type App struct {
 func newApp(c *Controller, spec *app.Spec, options Options) *App {
 	a := &App{controller: c, spec: spec, options: options, log: c.config.Log, added: time.Now()}
 	if !c.config.SingleApp {
-		a.log = a.log.With("app", spec.Owner.Name)
+		a.log = a.log.With("app", cmp.Or(options.Name, spec.Owner.Name))
 	}
 	a.removed, a.remove = context.WithCancel(context.Background())
 	a.controls = app.NewControls(spec.State, spec.Owner, func() {
 		if s := a.session.Load(); s != nil {
+			logControls(a.log, a.controls.Own())
 			s.controlsChanged()
 		}
 	})
+	if !c.config.SingleApp {
+		a.controls.Shared = c.shared
+	}
 	return a
 }
 
@@ -97,6 +109,7 @@ func (a *App) openSession(leading context.Context, l *leadership) {
 	problem := app.Problem(err)
 	a.starting.Store(&problem)
 	logProblem(a.log, problem)
+	a.publish(News{Pass: &PassNews{Problem: &problem}})
 	a.openFailures++
 	l.opens.AddAt(a, retryOpenAt(a.openFailures))
 }
@@ -109,6 +122,14 @@ func (a *App) closeSession() {
 	if s := a.session.Load(); s != nil {
 		s.close()
 	}
+}
+
+// Engine is nil while the app has no session.
+func (a *App) Engine() *engine.Reconciler {
+	if s := a.session.Load(); s != nil {
+		return s.opened.Engine
+	}
+	return nil
 }
 
 // whyIdle says why the app has no session.

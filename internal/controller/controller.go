@@ -1,7 +1,7 @@
 // Package controller keeps any number of apps in sync, for as long as the process lives.
 //
-// All apps share one Lease. Its holder serves three work queues: one fetches each source, one renders each app, and one
-// makes each app's passes over its cluster. So a git server that hangs never delays a repair, and an app that has
+// All apps share one Lease. Its holder serves work queues: one fetches each source, one renders each app, and one for
+// each cluster makes the apps' passes. So a git server that hangs never delays a repair, and an app that has
 // nothing to do has no goroutine, watch or timer of its own.
 package controller
 
@@ -49,6 +49,11 @@ type Controller struct {
 	metrics *metrics
 	events  *events
 	started time.Time
+	// frontend is nil unless custom resources describe the apps.
+	frontend Frontend
+	// shared are the controls of all apps, if there may be several. SharedStale says that they have changed.
+	shared      *app.Controls
+	sharedStale pace.Trigger
 	// leadership is nil on a standby.
 	leadership atomic.Pointer[leadership]
 
@@ -63,21 +68,25 @@ func New(config Config) (*Controller, error) {
 		return nil, err
 	}
 	config.Client.Fence(lease)
-	return &Controller{
+	c := &Controller{
 		config:  config,
 		lease:   lease,
 		metrics: newMetrics(),
 		events:  newEvents(config.Log),
 		started: time.Now(),
 		apps:    map[object.Owner]*App{},
-	}, nil
+
+		sharedStale: pace.NewTrigger(),
+	}
+	c.shared = app.NewControls(config.Client, config.Name, c.sharedChanged)
+	return c, nil
 }
 
 // Add has an app kept in sync from now on. Apps that have the same source share its fetches, and those that have the
 // same live cache its watches. To change an app, remove it and add it again: nothing in the cluster is written for that.
 func (c *Controller) Add(spec *app.Spec, options Options) (*App, error) {
 	owner, name := spec.Owner, c.config.Name
-	if !owner.Named() || owner.Namespace != name.Namespace || c.config.SingleApp && owner != name {
+	if !owner.Named() || owner.Namespace != name.Namespace || c.config.SingleApp != (owner == name) {
 		return nil, fmt.Errorf("the controller %s cannot run an app named %s", name, owner)
 	}
 	c.mu.Lock()

@@ -63,6 +63,9 @@ func (a *App) record(event kube.Event) { a.controller.events.add(queuedEvent{eve
 
 // recordOnLease makes one that is about no live object. The Lease stands for the app.
 func (a *App) recordOnLease(event kube.Event) {
+	if a.options.Name != "" {
+		return
+	}
 	config := a.controller.config
 	event.Subject = kube.Leases.At(config.Name.Namespace, config.Name.StateName("lease")).ID()
 	event.Version = kube.Leases.Version

@@ -23,14 +23,9 @@ func (g gauges) Collect(out chan<- prometheus.Metric) {
 	ctx, cancel := context.WithTimeout(context.Background(), time.Second)
 	defer cancel()
 	s, series := g.app.Known(ctx), series(out)
-	series.gauge("weir_build_info", "The version, as a label.", 1, "version", s.Version)
-	series.gauge("weir_leader", "1 if this replica holds the Lease and works.", flag(s.Leading))
-	errors := object.Errors(s.Problems)
-	for severity, n := range map[object.Severity]int{object.Error: errors, object.Warning: len(s.Problems) - errors} {
-		series.gauge("weir_problems", "Problems that status shows.", float64(n), "severity", string(severity))
-	}
+	series.standing(s)
 	if s.Leading {
-		series.objects(s)
+		series.revisions(s)
 		series.ages(s, g.app.controller.started)
 	}
 	if !g.app.updatesImages() {
@@ -42,7 +37,46 @@ func (g gauges) Collect(out chan<- prometheus.Metric) {
 	}
 }
 
+// fleetGauges are those of all apps together, and a few for each app and source.
+type fleetGauges struct{ fleet *Fleet }
+
+// Describe implements prometheus.Collector.
+func (fleetGauges) Describe(chan<- *prometheus.Desc) {}
+
+// Collect implements prometheus.Collector.
+func (g fleetGauges) Collect(out chan<- prometheus.Metric) {
+	ctx, cancel := context.WithTimeout(context.Background(), time.Second)
+	defer cancel()
+	s, each := g.fleet.known(ctx)
+	series := series(out)
+	series.standing(s)
+	series.watches(s, g.fleet.controller.started)
+	for _, r := range s.Sources {
+		series.gauge("weir_source_ready", "1 if a source is ready.", flag(r.IsReady()), "kind", r.Kind, "source", r.Name)
+	}
+	for _, r := range s.Apps {
+		own := each[r.Name]
+		series.gauge("weir_app_ready", "1 if an app is ready.", flag(r.IsReady()), "app", r.Name)
+		series.gauge("weir_app_suspended", "1 if an app is suspended, by its spec or by a control.",
+			flag(r.Suspended || len(own.Suspensions) > 0), "app", r.Name)
+		series.gauge("weir_app_pinned", "1 if an app is pinned at a commit.", flag(own.Pin.Commit != ""), "app", r.Name)
+		series.gauge("weir_app_held_deletions", "Deletions that an app holds.", float64(len(own.Held)), "app", r.Name)
+	}
+}
+
 type series chan<- prometheus.Metric
+
+func (out series) standing(s status.Source) {
+	out.gauge("weir_build_info", "The version, as a label.", 1, "version", s.Version)
+	out.gauge("weir_leader", "1 if this replica holds the Lease and works.", flag(s.Leading))
+	errors := object.Errors(s.Problems)
+	for severity, n := range map[object.Severity]int{object.Error: errors, object.Warning: len(s.Problems) - errors} {
+		out.gauge("weir_problems", "Problems that status shows.", float64(n), "severity", string(severity))
+	}
+	if s.Leading {
+		out.objects(s)
+	}
+}
 
 func (out series) objects(s status.Source) {
 	for state, n := range map[string]int{
@@ -77,6 +111,9 @@ func (out series) objects(s status.Source) {
 		float64(s.Automation.Workloads))
 	out.gauge("weir_held_deletions", "Deletions that are held.", float64(len(s.Held)))
 	out.gauge("weir_suspensions", "Suspensions in force.", float64(len(s.Suspensions)))
+}
+
+func (out series) revisions(s status.Source) {
 	out.gauge("weir_pinned", "1 if the cluster is pinned at a commit.", flag(s.Pin.Commit != ""))
 	out.gauge("weir_up_to_date", "1 if the commit last fetched has been applied whole.",
 		flag(s.Fetched.Commit != "" && s.Fetched.Commit == s.Applied.Commit))
@@ -92,9 +129,13 @@ func (out series) ages(s status.Source, started time.Time) {
 		out.gauge("weir_registry_failing_images", "Automated images whose last scan failed.", float64(r.Failing),
 			"host", r.Host)
 	}
+	out.watches(s, started)
+}
+
+func (out series) watches(s status.Source, started time.Time) {
 	for _, w := range byKind(s.Watches) {
-		out.gauge("weir_watch_age_seconds", "Time since the server last showed that a watch is current.", age(w.Heard),
-			"kind", w.Kind, "namespace", w.Namespace)
+		out.gauge("weir_watch_age_seconds", "Time since the server last showed that a watch is current.",
+			s.Now.Sub(cmp.Or(w.Heard, started)).Seconds(), "kind", w.Kind, "namespace", w.Namespace)
 		out.add(prometheus.CounterValue, "weir_watch_stalls_total", "Watches that went silent.", float64(w.Stalls),
 			"kind", w.Kind, "namespace", w.Namespace)
 	}

@@ -3,6 +3,8 @@ package controller
 import (
 	"context"
 	"errors"
+	"maps"
+	"slices"
 	"sync"
 	"time"
 
@@ -16,8 +18,8 @@ import (
 var (
 	// requestLimits are for work that mostly waits for a server. Many may hang before any other has to wait.
 	requestLimits = pace.Limits{Workers: 16, Slow: 256}
-	// slowRenders is small, since each may have worker processes.
-	slowRenders = 8
+	// slowRenders is small, since each may have worker processes. The renders of one tenant leave some of that room.
+	slowRenders, leftToOthers = 8, 4
 )
 
 // leadership is the controller's state for one spell of holding the Lease. Nothing learnt of a cluster outlives it.
@@ -27,10 +29,9 @@ type leadership struct {
 	// opens reads an app's state, and controls reads its controls again.
 	opens    *pace.Queue[*App]
 	controls *pace.Queue[*session]
-	// A change goes through these three in turn.
+	// A change goes through these two in turn, and then through the passes of its cluster.
 	fetches *pace.Queue[*poller]
 	renders *pace.Queue[*session]
-	passes  *pace.Queue[*session]
 
 	mu       sync.Mutex
 	pollers  map[artifact.Source]*poller
@@ -42,20 +43,26 @@ type leadership struct {
 // cluster is a live cache that apps are using.
 type cluster struct {
 	users int
-	stop  context.CancelFunc
+	// passes is the cluster's own queue, so that one which is down holds up no other.
+	passes *pace.Queue[*session]
+	stop   context.CancelFunc
 }
 
 func newLeadership(c *Controller) *leadership {
-	return &leadership{
+	l := &leadership{
 		controller: c,
 		opens:      pace.NewQueue[*App](requestLimits),
 		controls:   pace.NewQueue[*session](requestLimits),
 		fetches:    pace.NewQueue[*poller](requestLimits),
 		renders:    pace.NewQueue[*session](pace.Limits{Workers: worker.Parallelism(), Slow: slowRenders}),
-		passes:     pace.NewQueue[*session](requestLimits),
 		pollers:    map[artifact.Source]*poller{},
 		clusters:   map[*kube.LiveCache]*cluster{},
 	}
+	if c.frontend != nil {
+		tenantOf := func(s *session) string { return s.app.options.Tenant }
+		l.renders.LimitGroups(tenantOf, worker.Parallelism()+slowRenders-leftToOthers)
+	}
+	return l
 }
 
 // lead works until ctx ends.
@@ -67,12 +74,20 @@ func (c *Controller) lead(ctx context.Context) {
 	state := ledger.WatchState(c.config.Client, c.config.Name.Namespace, c.onlyApp(), c.stateChanged)
 	running.Go(func() { state.Run(ctx) })
 	state.Await(ctx)
+	if !c.config.SingleApp {
+		defer c.shared.Retain(nil)
+		c.readShared(ctx)
+		running.Go(func() { c.followShared(ctx) })
+	}
 
 	c.leadership.Store(l)
 	for _, a := range c.Apps() {
 		l.opens.Add(a)
 	}
 	running.Go(func() { l.serve(ctx) })
+	if c.frontend != nil {
+		running.Go(func() { c.frontend.Lead(ctx) })
+	}
 	for pace.Sleep(ctx, c.config.SyncInterval) {
 		l.checkAll()
 	}
@@ -103,30 +118,35 @@ func (l *leadership) serve(ctx context.Context) {
 	queues.Go(func() { l.controls.Run(ctx, func(s *session) { s.do(s.refreshControls) }) })
 	queues.Go(func() { l.fetches.Run(ctx, func(p *poller) { p.run(ctx) }) })
 	queues.Go(func() { l.renders.Run(ctx, func(s *session) { s.do(s.renderer.run) }) })
-	queues.Go(func() { l.passes.Run(ctx, func(s *session) { s.do(s.writer.run) }) })
 	queues.Wait()
 }
 
 // checkAll is the periodic check, which finds whatever the watches and the dirty sets have missed.
 func (l *leadership) checkAll() {
-	l.mu.Lock()
-	for cache := range l.clusters {
+	for _, cache := range l.caches() {
 		cache.Relist()
 	}
-	l.mu.Unlock()
 	for _, s := range l.controller.sessions() {
 		s.writer.requestCheck()
 	}
 }
 
-// join gives a session the poller of its source, and starts the loops of its cluster unless they run.
-func (l *leadership) join(s *session) *poller {
+func (l *leadership) caches() []*kube.LiveCache {
+	l.mu.Lock()
+	defer l.mu.Unlock()
+	return slices.Collect(maps.Keys(l.clusters))
+}
+
+// join gives a session the poller of its source and the queue of its cluster, whose loops it starts unless they run.
+func (l *leadership) join(s *session) (*poller, *pace.Queue[*session]) {
 	spec := s.app.spec
 	l.mu.Lock()
 	defer l.mu.Unlock()
 	if l.clusters[spec.Live] == nil {
 		ctx, stop := context.WithCancel(context.Background())
-		l.clusters[spec.Live] = &cluster{stop: stop}
+		passes := pace.NewQueue[*session](requestLimits)
+		l.clusters[spec.Live] = &cluster{passes: passes, stop: stop}
+		l.loops.Go(func() { passes.Run(ctx, func(s *session) { s.do(s.writer.run) }) })
 		l.loops.Go(func() { spec.Live.CheckPods(ctx) })
 		l.loops.Go(func() { logWatches(ctx, l.controller.config.Log, spec.Live.Watches, false) })
 	}
@@ -135,7 +155,7 @@ func (l *leadership) join(s *session) *poller {
 		l.pollers[spec.Source] = newPoller(l, spec.Source)
 	}
 	l.pollers[spec.Source].users++
-	return l.pollers[spec.Source]
+	return l.pollers[spec.Source], l.clusters[spec.Live].passes
 }
 
 // leave undoes join.

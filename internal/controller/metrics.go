@@ -50,9 +50,17 @@ func newMetrics() *metrics {
 }
 
 // Metrics are the app's gauges, with the counters of its controller and its process.
-func (a *App) Metrics() prometheus.Gatherer {
-	m, registry := a.controller.metrics, prometheus.NewRegistry()
-	registry.MustRegister(gauges{a}, m.syncs, m.fetches, m.fetchFailures, m.changes, m.repairs, m.stages, m.helmActions,
+func (a *App) Metrics() prometheus.Gatherer { return a.controller.metrics.with(gauges{a}) }
+
+// Metrics are the gauges of all apps together and a few of each, with those counters.
+func (f *Fleet) Metrics() prometheus.Gatherer {
+	return f.controller.metrics.with(fleetGauges{f}, f.frontend.Metrics())
+}
+
+func (m *metrics) with(more ...prometheus.Collector) prometheus.Gatherer {
+	registry := prometheus.NewRegistry()
+	registry.MustRegister(more...)
+	registry.MustRegister(m.syncs, m.fetches, m.fetchFailures, m.changes, m.repairs, m.stages, m.helmActions,
 		collectors.NewGoCollector(), collectors.NewProcessCollector(collectors.ProcessCollectorOpts{}))
 	return registry
 }

@@ -3,6 +3,7 @@ package controller
 import (
 	"time"
 
+	"github.com/weir-gitops/weir/internal/controller/app"
 	"github.com/weir-gitops/weir/internal/engine"
 	"github.com/weir-gitops/weir/internal/helm"
 	"github.com/weir-gitops/weir/internal/object"
@@ -22,13 +23,17 @@ type News struct {
 type FetchNews struct {
 	Head status.Revision
 	Err  error
+	// Rendering is nil if none could be made.
+	Rendering *app.Rendering
 }
 
 // PassNews has a result, or the problem that kept the pass from having one.
 type PassNews struct {
 	*engine.Result
 	Problem *object.Problem
-	Took    time.Duration
+	// Rendering is what the pass was over. It is nil if the app's state could not be read.
+	Rendering *app.Rendering
+	Took      time.Duration
 }
 
 func (a *App) publish(news News) {

@@ -26,6 +26,8 @@ type ObjectQuery struct {
 
 type listed struct {
 	*engine.Item
+	// names are those of its app's objects.
+	names  *object.Names
 	health object.Health
 	action status.Action
 	// member is nil unless the object comes from a chart.
@@ -68,11 +70,15 @@ func (a *App) Objects(ctx context.Context, q ObjectQuery) (status.ObjectPage, er
 	if err != nil {
 		return status.ObjectPage{}, err
 	}
+	return pageOfObjects(s.listAll(ctx, latest), q), nil
+}
+
+func pageOfObjects(all iter.Seq[listed], q ObjectQuery) status.ObjectPage {
 	found, matching := map[sortKey][]listed{}, 0
 	kinds := map[string]bool{}
 	namespaces := map[string]*status.NamespaceHealth{}
 	words := strings.Fields(strings.ToLower(q.Words))
-	for l := range s.listAll(ctx, latest) {
+	for l := range all {
 		item, namespace := l.Item, cmp.Or(l.ID.Namespace, object.ClusterScope)
 		kinds[item.ID.Kind] = true
 		if namespaces[namespace] == nil {
@@ -98,7 +104,7 @@ func (a *App) Objects(ctx context.Context, q ObjectQuery) (status.ObjectPage, er
 	}
 	for _, l := range pageOf(found, q.Offset, q.Limit) {
 		o := status.Object{
-			ID:     latest.Desired.Names.Of(l.ID),
+			ID:     l.names.Of(l.ID),
 			Object: l.ID,
 			Origin: l.Origin,
 			State:  l.action.State(),
@@ -109,7 +115,7 @@ func (a *App) Objects(ctx context.Context, q ObjectQuery) (status.ObjectPage, er
 		}
 		page.Objects = append(page.Objects, o)
 	}
-	return page, nil
+	return page
 }
 
 func mentions(item *engine.Item, words []string) bool {
@@ -129,7 +135,8 @@ func (s *session) listAll(ctx context.Context, latest *engine.Result) iter.Seq[l
 			}
 		}
 		for _, m := range s.members(ctx, latest, func(*engine.Item) bool { return true }) {
-			if !yield(listed{Item: m.Item, health: shownHealth(m.Health, m.Action, m.Detail), action: m.Action, member: &m}) {
+			health := shownHealth(m.Health, m.Action, m.Detail)
+			if !yield(listed{Item: m.Item, names: &latest.Desired.Names, health: health, action: m.Action, member: &m}) {
 				return
 			}
 		}
@@ -142,7 +149,7 @@ func (s *session) list(ctx context.Context, latest *engine.Result, item *engine.
 	if state, known := s.stateOf(ctx, item); known {
 		health = s.opened.Engine.Health(ctx, item.ID, state)
 	}
-	return listed{Item: item, health: shownHealth(health, action, detail), action: action}
+	return listed{Item: item, names: &latest.Desired.Names, health: shownHealth(health, action, detail), action: action}
 }
 
 // shownHealth puts what keeps an object from being applied before its own health, which is zero if it has none.

@@ -27,8 +27,10 @@ type poller struct {
 	// asking are the members that want a fetch now, each with the requests that wait for it.
 	asking map[*session][]*syncRequest
 	// due is when all members get one.
-	due  time.Time
-	last *fetch
+	due time.Time
+	// stale is set when the source has said that it has changed, until the next fetch begins.
+	stale bool
+	last  *fetch
 	// abandon ends the fetch that runs.
 	abandon context.CancelFunc
 }
@@ -101,6 +103,14 @@ func (p *poller) pollBy(at time.Time) {
 	p.leadership.fetches.AddAt(p, p.due)
 }
 
+// expire has all members get a fetch that begins after now.
+func (p *poller) expire() {
+	p.mu.Lock()
+	defer p.mu.Unlock()
+	p.stale = true
+	p.leadership.fetches.Add(p)
+}
+
 // run makes a fetch if one is asked for or due.
 func (p *poller) run(ctx context.Context) {
 	ctx, abandon := context.WithCancel(ctx)
@@ -128,18 +138,21 @@ func (p *poller) take(abandon context.CancelFunc) (asking map[*session][]*syncRe
 	if len(p.members) == 0 {
 		return nil, false
 	}
-	asking, polling = p.asking, !time.Now().Before(p.due)
+	asking, polling = p.asking, p.stale || !time.Now().Before(p.due)
 	if len(asking) == 0 && !polling {
 		p.leadership.fetches.AddAt(p, p.due)
 		return nil, false
 	}
-	p.asking, p.abandon = map[*session][]*syncRequest{}, abandon
+	p.asking, p.abandon, p.stale = map[*session][]*syncRequest{}, abandon, false
 	p.fetching.begin("fetching")
 	return asking, polling
 }
 
 func (p *poller) note(f *fetch) {
 	c := p.leadership.controller
+	if c.frontend != nil {
+		return // It makes the real fetches, and tells of them.
+	}
 	c.metrics.fetched(f.ended.Sub(f.began), f.err)
 	if f.err == nil && f.head.Commit != p.head {
 		p.head, p.commits = f.head.Commit, p.commits+1

@@ -5,6 +5,7 @@ import (
 	"errors"
 	"time"
 
+	"github.com/weir-gitops/weir/internal/artifact"
 	"github.com/weir-gitops/weir/internal/cluster/kube"
 	"github.com/weir-gitops/weir/internal/engine/ledger"
 )
@@ -25,10 +26,33 @@ func (c *Controller) Pushed(ctx context.Context) error {
 }
 
 func (c *Controller) fetchAll() {
+	if c.frontend != nil {
+		done, cancel := context.WithCancel(context.Background())
+		cancel() // Nobody waits.
+		c.frontend.Refresh(done, "")
+		return
+	}
 	for _, a := range c.Apps() {
 		a.FetchAll()
 	}
 }
+
+// SourceChanged has the apps of a source render its newest revision. It does not block.
+func (c *Controller) SourceChanged(source artifact.Source) {
+	l := c.leadership.Load()
+	if l == nil {
+		return
+	}
+	l.mu.Lock()
+	p := l.pollers[source]
+	l.mu.Unlock()
+	if p != nil {
+		p.expire()
+	}
+}
+
+// Fetched counts a fetch that a front end has made.
+func (c *Controller) Fetched(took time.Duration, err error) { c.metrics.fetched(took, err) }
 
 // FetchAll has the app's source and its charts in git fetched. It does nothing on a standby.
 func (a *App) FetchAll() {

@@ -29,6 +29,8 @@ type renderer struct {
 	pin      string
 	bases    []string
 	failures int
+	// retryAt is when a render that may pass is made again, or zero.
+	retryAt time.Time
 	// verified is the head, or the last commit before it that has a good signature.
 	verified status.Revision
 	// fetchErr is that of the last fetch, or says why its head is not verified.
@@ -66,6 +68,7 @@ func (r *renderer) run(ctx context.Context) {
 
 	pin := r.session.app.controls.Known().Pin.Commit
 	if f == nil && pin == r.pin {
+		r.retryIfDue()
 		return
 	}
 	r.pin = pin
@@ -76,6 +79,15 @@ func (r *renderer) run(ctx context.Context) {
 	if f == nil {
 		r.session.requestFetch()
 	}
+}
+
+func (r *renderer) retryIfDue() {
+	if r.retryAt.IsZero() || time.Now().Before(r.retryAt) {
+		r.session.leadership.renders.AddAt(r.session, r.retryAt)
+		return
+	}
+	r.retryAt = time.Time{}
+	r.session.requestFetch()
 }
 
 func (r *renderer) rest() {
@@ -105,7 +117,7 @@ func (r *renderer) takeHead(ctx context.Context, f *fetch, asked bool) {
 	r.spec.Expire(asked)
 }
 
-// renderAndSubmit hands a rendering to the writer. After a failure that may pass, it brings the next poll forward.
+// renderAndSubmit hands a rendering to the writer.
 func (r *renderer) renderAndSubmit(ctx context.Context, requests []*syncRequest) {
 	rendering, err := r.render(ctx)
 	if ctx.Err() != nil {
@@ -115,13 +127,8 @@ func (r *renderer) renderAndSubmit(ctx context.Context, requests []*syncRequest)
 		err = r.fetchErr
 	}
 	problem := r.note(err)
-	if err == nil && !rendering.Retry {
-		r.failures = 0
-	} else {
-		r.failures++
-		r.session.poller.pollBy(time.Now().Add(pace.Backoff(r.failures)))
-	}
-	r.session.app.publish(News{Fetch: &FetchNews{Head: r.session.head(), Err: err}})
+	r.scheduleRetry(err != nil || rendering.Retry)
+	r.session.app.publish(News{Fetch: &FetchNews{Head: r.session.head(), Err: err, Rendering: rendering}})
 	for _, request := range requests {
 		request.fetchProblem = problem
 		if rendering == nil {
@@ -132,6 +139,23 @@ func (r *renderer) renderAndSubmit(ctx context.Context, requests []*syncRequest)
 		r.last, r.bases = rendering, rendering.Bases
 		r.session.writer.submit(rendering, requests)
 	}
+}
+
+// scheduleRetry has a failed fetch made again for all the source's apps, and a failed render for this one alone.
+func (r *renderer) scheduleRetry(failed bool) {
+	r.retryAt = time.Time{}
+	if !failed {
+		r.failures = 0
+		return
+	}
+	r.failures++
+	at := time.Now().Add(pace.Backoff(r.failures))
+	if r.fetchErr != nil {
+		r.session.poller.pollBy(at)
+		return
+	}
+	r.retryAt = at
+	r.session.leadership.renders.AddAt(r.session, at)
 }
 
 func (r *renderer) render(ctx context.Context) (*app.Rendering, error) {

@@ -60,13 +60,12 @@ func (a *App) Prune(ctx context.Context, confirmed []status.Confirmation) (repor
 
 // Control changes the controls. A standby can too, since they are kept in the cluster.
 func (a *App) Control(ctx context.Context, change status.ControlChange) (status.ControlResult, error) {
-	var head string
 	var latest *engine.Result
 	if s := a.session.Load(); s != nil {
-		s.locked(func() { head, latest = s.fetched.Commit, s.opened.Latest() })
+		latest = s.opened.Latest()
 	}
 	if change.Pin != nil {
-		commit, err := a.resolvePin(ctx, change.Pin.Commit, head)
+		commit, err := a.resolvePin(ctx, change.Pin.Commit, a.head())
 		if err != nil {
 			return status.ControlResult{}, err
 		}
@@ -80,6 +79,14 @@ func (a *App) Control(ctx context.Context, change status.ControlChange) (status.
 		result.Warning = "git has no object in namespace " + suspension.Namespace + "; check its spelling"
 	}
 	return result, err
+}
+
+// head is the commit last fetched, if any.
+func (a *App) head() string {
+	if s := a.session.Load(); s != nil {
+		return s.head().Commit
+	}
+	return ""
 }
 
 // resolvePin returns the ID of the commit that a revision names, if that may be pinned.
@@ -152,6 +159,13 @@ func (a *App) Doctor(ctx context.Context) []status.Check {
 func (a *App) RequestFetch() {
 	if s := a.session.Load(); s != nil {
 		s.requestFetch()
+	}
+}
+
+// RequestPass asks for a pass, which tries again what has failed fast. It does not wait for that.
+func (a *App) RequestPass() {
+	if s := a.session.Load(); s != nil {
+		s.writer.add(false, func(next *pendingWork) { next.retry = max(next.retry, engine.RetryQuick) })
 	}
 }
 

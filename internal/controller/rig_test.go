@@ -14,6 +14,7 @@ import (
 	"github.com/weir-gitops/weir/internal/artifact/git"
 	"github.com/weir-gitops/weir/internal/controller/app"
 	"github.com/weir-gitops/weir/internal/pace"
+	"github.com/weir-gitops/weir/internal/pace"
 	"github.com/weir-gitops/weir/internal/render"
 	"github.com/weir-gitops/weir/internal/status"
 )
@@ -24,6 +25,7 @@ const rigPollInterval = time.Minute
 // It lives in a synctest bubble, which fails the test if any goroutine outlasts it.
 type rig struct {
 	leadership *leadership
+	passes     *pace.Queue[*session]
 	ctx        context.Context
 	stop       context.CancelFunc
 
@@ -35,13 +37,13 @@ type rig struct {
 func newRig(t *testing.T) *rig {
 	config := Config{PollInterval: rigPollInterval, Log: slog.New(slog.DiscardHandler)}
 	l := newLeadership(&Controller{config: config, metrics: newMetrics()})
-	r := &rig{leadership: l, heard: map[*session][]string{}}
+	r := &rig{leadership: l, passes: pace.NewQueue[*session](requestLimits), heard: map[*session][]string{}}
 	r.ctx, r.stop = context.WithCancel(t.Context())
 	go l.opens.Run(r.ctx, func(*App) {})
 	go l.controls.Run(r.ctx, func(*session) {})
 	go l.fetches.Run(r.ctx, func(p *poller) { p.run(r.ctx) })
 	go l.renders.Run(r.ctx, r.render)
-	go l.passes.Run(r.ctx, func(s *session) { s.do(s.writer.run) })
+	go r.passes.Run(r.ctx, func(s *session) { s.do(s.writer.run) })
 	return r
 }
 
@@ -66,7 +68,7 @@ func (r *rig) render(s *session) {
 func (r *rig) addApp(source artifact.Source) *session {
 	l := r.leadership
 	spec := &app.Spec{Source: source, Renders: render.NewCache(git.NewCache(git.Options{}), render.Options{})}
-	s := &session{app: newApp(l.controller, spec, Options{}), leadership: l, ctx: r.ctx}
+	s := &session{app: newApp(l.controller, spec, Options{}), leadership: l, passes: r.passes, ctx: r.ctx}
 	s.renderer, s.writer = &renderer{session: s}, newWriter(s)
 	if l.pollers[source] == nil {
 		l.pollers[source] = newPoller(l, source)

@@ -8,6 +8,7 @@ import (
 	"github.com/weir-gitops/weir/internal/controller/app"
 	"github.com/weir-gitops/weir/internal/images/update"
 	"github.com/weir-gitops/weir/internal/object"
+	"github.com/weir-gitops/weir/internal/pace"
 	"github.com/weir-gitops/weir/internal/status"
 )
 
@@ -17,7 +18,9 @@ type session struct {
 	leadership *leadership
 	opened     *app.Session
 
-	poller   *poller
+	poller *poller
+	// passes is the queue of the app's cluster.
+	passes   *pace.Queue[*session]
 	renderer *renderer
 	writer   *writer
 	updates  *update.Runner
@@ -55,7 +58,10 @@ func newSession(a *App, l *leadership, opened *app.Session) *session {
 // start makes the session its app's, and has it fetched and synced. Stop ends ctx.
 func (s *session) start(ctx context.Context, stop func()) {
 	s.ctx, s.stop = ctx, stop
-	s.poller = s.leadership.join(s)
+	s.poller, s.passes = s.leadership.join(s)
+	if observe := s.app.options.Observe; observe != nil {
+		s.opened.Engine.Observe(observe)
+	}
 	s.opened.Engine.Follow(s.writer.requestPass)
 	s.app.controls.Retain(func(secret object.ID) { s.reportRestored([]object.ID{secret}) })
 	s.app.session.Store(s)
@@ -115,7 +121,6 @@ func (s *session) head() (head status.Revision) {
 func (s *session) requestFetch() { s.poller.ask(s) }
 
 func (s *session) controlsChanged() {
-	logControls(s.app.log, s.app.controls.Known())
 	s.leadership.renders.Add(s)
 	s.writer.requestPass(true)
 	if s.opened.Releases != nil {

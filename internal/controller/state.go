@@ -29,6 +29,9 @@ func (c *Controller) stateChanged(change ledger.StateChange) {
 	if change.Pushes && c.config.Webhooks && change.Owner == c.config.Name {
 		c.fetchAll()
 	}
+	if change.Controls && !c.config.SingleApp && change.Owner == c.config.Name {
+		c.sharedStale.Fire()
+	}
 	a := c.App(change.Owner)
 	if a == nil || change.Pushes {
 		return
@@ -40,6 +43,38 @@ func (c *Controller) stateChanged(change ledger.StateChange) {
 	}
 	if s := a.session.Load(); s != nil {
 		s.followState()
+	}
+}
+
+// readShared reads the controls of all apps until that works, since nothing may be written before they are known.
+func (c *Controller) readShared(ctx context.Context) {
+	for failures := 1; ctx.Err() == nil; failures++ {
+		err := c.shared.Refresh(ctx)
+		if err == nil {
+			return
+		}
+		logProblem(c.config.Log, app.Problem(err))
+		pace.Sleep(ctx, pace.Backoff(failures))
+	}
+}
+
+// followShared keeps them current until ctx ends.
+func (c *Controller) followShared(ctx context.Context) {
+	c.shared.Retain(func(secret object.ID) { logProblem(c.config.Log, restoredProblem(secret)) })
+	for {
+		select {
+		case <-ctx.Done():
+			return
+		case <-c.sharedStale:
+			c.readShared(ctx)
+		}
+	}
+}
+
+func (c *Controller) sharedChanged() {
+	logControls(c.config.Log, c.shared.Known())
+	for _, s := range c.sessions() {
+		s.controlsChanged()
 	}
 }
 

@@ -42,22 +42,48 @@ func (a *App) Status(ctx context.Context) status.Source {
 
 // Known is the status as far as it takes no read of the stored state.
 func (a *App) Known(ctx context.Context) status.Source {
-	report := status.Source{
-		Owner: a.spec.Owner, Version: a.controller.config.Version, Now: time.Now(), Leader: a.controller.lease.View().Holder,
-		Paths: a.spec.Paths, Controls: a.controls.Known(),
+	report := a.ownStatus(ctx)
+	if s := a.session.Load(); s != nil {
+		report.Watches = s.watches()
+		report.Problems = append(report.Problems, a.controller.sharedProblems(report)...)
+	}
+	object.SortProblems(report.Problems)
+	return report
+}
+
+func (c *Controller) emptyStatus(owner object.Owner, controls status.Controls) status.Source {
+	return status.Source{
+		Owner: owner, Version: c.config.Version, Now: time.Now(), Leader: c.lease.View().Holder,
+		Paths: []string{}, Controls: controls,
 		Outstanding: status.NewSync().Outstanding, Running: []status.Step{}, Unhealthy: []status.Rollout{},
 		Watches:    []status.Watch{},
 		Automation: status.Automation{Registries: []status.Registry{}},
 	}
+}
+
+// sharedProblems are those of the Lease, or else of a report's watches.
+func (c *Controller) sharedProblems(report status.Source) []object.Problem {
+	if err := c.lease.View().Err; err != nil {
+		return []object.Problem{app.Problem(c.lease.Explain(err))}
+	}
+	return watchProblems(report.Watches, report.Now)
+}
+
+// ownStatus leaves out what the app shares with others: the watches, and the troubles of the Lease.
+func (a *App) ownStatus(ctx context.Context) status.Source {
+	report := a.controller.emptyStatus(a.spec.Owner, a.controls.Known())
+	report.Paths = a.spec.Paths
 	if repo := a.spec.Repo(); repo != nil {
 		report.Repo, report.Ref = repo.Remote.String(), repo.Ref.String()
+	} else {
+		report.Repo, _ = a.spec.Source.Identity(ctx) // Without it there is only no name to show.
 	}
 	s := a.session.Load()
 	if s == nil {
 		report.Problems = append(report.Problems, a.whyIdle())
 		return report
 	}
-	report.Leading, report.Leader, report.Applied, report.Watches = true, a.controller.config.Identity, s.opened.History().Applied, s.watches()
+	report.Leading, report.Leader, report.Applied = true, a.controller.config.Identity, s.opened.History().Applied
 	if latest := s.opened.Latest(); latest != nil {
 		report.Objects, report.Outstanding = latest.Objects, latest.Outstanding
 		report.Problems = slices.Clone(report.Problems)
@@ -73,12 +99,6 @@ func (a *App) Known(ctx context.Context) status.Source {
 	if a.options.Troubles != nil {
 		report.Problems = append(report.Problems, a.options.Troubles()...)
 	}
-	if err := a.controller.lease.View().Err; err != nil {
-		report.Problems = append(report.Problems, app.Problem(a.controller.lease.Explain(err)))
-	} else {
-		report.Problems = append(report.Problems, watchProblems(report.Watches, report.Now)...)
-	}
-	object.SortProblems(report.Problems)
 	return report
 }
 
@@ -110,9 +130,13 @@ func (s *session) addHealth(ctx context.Context, report *status.Source, latest *
 			report.Unhealthy = append(report.Unhealthy, status.Rollout{ID: latest.Desired.Names.Of(item.ID), Health: health})
 		}
 	}
-	// Failed first.
-	slices.SortStableFunc(report.Unhealthy, func(a, b status.Rollout) int { return cmp.Compare(a.Condition, b.Condition) })
-	report.Unhealthy = report.Unhealthy[:min(len(report.Unhealthy), maxUnhealthy)]
+	report.Unhealthy = firstUnhealthy(report.Unhealthy)
+}
+
+// firstUnhealthy keeps those that fit in a report, the failed ones first.
+func firstUnhealthy(all []status.Rollout) []status.Rollout {
+	slices.SortStableFunc(all, func(a, b status.Rollout) int { return cmp.Compare(a.Condition, b.Condition) })
+	return all[:min(len(all), maxUnhealthy)]
 }
 
 func (s *session) watches() []status.Watch {

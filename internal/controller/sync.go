@@ -85,7 +85,7 @@ func (a *App) Sync(ctx context.Context, request SyncRequest, observer status.Obs
 		report = s.awaitHealth(ctx, result, request.TimeoutSeconds > 0, observer)
 	}
 	report.Started = began
-	return app.Conclude(report, app.ControlProblems(a.controls.Known())), nil
+	return app.Conclude(report, app.ControlProblems(a.controls.Own())), nil
 }
 
 // bound ends a request's context at a timeout, or with the session.

@@ -80,7 +80,7 @@ func (w *writer) add(overtakes bool, change func(*pendingWork)) {
 		w.overtake()
 		w.overtake = nil
 	}
-	w.session.leadership.passes.Add(w.session)
+	w.session.passes.Add(w.session)
 }
 
 // requestPass asks for a pass.
@@ -91,7 +91,7 @@ func (w *writer) requestCheck() {
 	w.queue.Lock()
 	defer w.queue.Unlock()
 	w.checkDue, w.next.full = true, true
-	w.session.leadership.passes.Add(w.session)
+	w.session.passes.Add(w.session)
 }
 
 func (w *writer) submit(rendering *app.Rendering, requests []*syncRequest) {
@@ -139,14 +139,14 @@ func (w *writer) run(ctx context.Context) {
 	w.overtake = nil
 	w.checkDue = w.checkDue || work.check && errors.Is(context.Cause(passCtx), errOvertaken)
 	if w.checkDue {
-		w.session.leadership.passes.Add(w.session)
+		w.session.passes.Add(w.session)
 	}
 	w.writing.set(nil)
 	if w.next.rendering != nil {
 		w.writing.await()
 	}
 	w.queue.Unlock()
-	w.session.leadership.passes.AddAt(w.session, w.due())
+	w.session.passes.AddAt(w.session, w.due())
 }
 
 // due is when a pass is to be made with no call for one, or zero.
@@ -269,7 +269,7 @@ func (w *writer) schedule(again, tried bool) {
 func (w *writer) failed(problem object.Problem, requests []*syncRequest) {
 	var old *object.Problem
 	w.session.locked(func() { old, w.session.passProblem = w.session.passProblem, &problem })
-	w.session.app.publish(News{Pass: &PassNews{Problem: &problem}})
+	w.session.app.publish(News{Pass: &PassNews{Problem: &problem, Rendering: w.rendering}})
 	if old == nil || *old != problem {
 		logProblem(w.session.app.log, problem)
 	}
@@ -289,7 +289,7 @@ func (w *writer) passed(result *engine.Result, requests []*syncRequest, began ti
 	if w.session.automation != nil {
 		w.session.automation.afterPass.Fire()
 	}
-	w.session.app.publish(News{Pass: &PassNews{Result: result, Took: time.Since(began)}})
+	w.session.app.publish(News{Pass: &PassNews{Result: result, Rendering: w.rendering, Took: time.Since(began)}})
 	for _, request := range requests {
 		request.result = result
 		request.finish(result.Sync)

@@ -43,6 +43,17 @@ func (c Controls) At(now time.Time) Controls {
 	return c
 }
 
+// Join gives the suspensions of both, and the first pin.
+func (c Controls) Join(other Controls) Controls {
+	if len(other.Suspensions) > 0 {
+		c.Suspensions = slices.Concat(c.Suspensions, other.Suspensions)
+	}
+	if c.Pin.Commit == "" {
+		c.Pin = other.Pin
+	}
+	return c
+}
+
 func (s Suspension) over(now time.Time) bool { return !s.Until.IsZero() && !now.Before(s.Until) }
 
 // Suspends finds the suspension that covers an object. The zero ID is covered only by one of the whole cluster.

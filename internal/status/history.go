@@ -32,6 +32,8 @@ const (
 // Record is a sync that changed something or failed in a new way, a commit of weir's, or a control.
 // Its counts are whole, and its lists are only the beginning.
 type Record struct {
+	// App is set in a history that covers several, and is never stored.
+	App      string     `json:"app,omitempty"`
 	Kind     RecordKind `json:"kind"`
 	Time     time.Time  `json:"time"`
 	Seconds  float64    `json:"seconds"`

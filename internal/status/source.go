@@ -18,6 +18,12 @@ type Source struct {
 	// Leader is the process that holds the Lease, if that is known.
 	Leader string `json:"leader,omitempty"`
 
+	// Apps is absent unless custom resources describe them. Then App names the one that the report is about, or with
+	// none, it is about them all: it has Sources, and no repo or revision.
+	App     string     `json:"app,omitempty"`
+	Apps    []Resource `json:"apps,omitzero"`
+	Sources []Resource `json:"sources,omitzero"`
+
 	Repo  string   `json:"repo"`
 	Ref   string   `json:"ref"`
 	Paths []string `json:"paths"`
@@ -123,6 +129,8 @@ func (c *HealthCounts) Add(condition object.Condition) {
 type Watch struct {
 	Kind      string `json:"kind"`
 	Namespace string `json:"namespace,omitempty"`
+	// Cluster is set for one that is not weir's own, in a report that covers several apps.
+	Cluster string `json:"cluster,omitempty"`
 	// Name is set for a watch of one object, and Helm for one that serves Helm releases.
 	Name string `json:"name,omitempty"`
 	Helm bool   `json:"helm,omitempty"`
@@ -137,6 +145,9 @@ func (w Watch) String() string {
 	if w.Namespace != "" {
 		text += " in " + w.Namespace
 	}
+	if w.Cluster != "" {
+		text += " at " + w.Cluster
+	}
 	if w.Helm {
 		text += " for Helm"
 	}
@@ -145,7 +156,9 @@ func (w Watch) String() string {
 
 // Explanation is all that is known of one object.
 type Explanation struct {
-	ID string `json:"id"`
+	// App is set if the daemon was asked about all its apps.
+	App string `json:"app,omitempty"`
+	ID  string `json:"id"`
 	object.Origin
 	Unit string `json:"unit,omitempty"`
 	// FromChartOf is the HelmRelease whose chart has it, if it is not in a file of the repo. The file is then a template.

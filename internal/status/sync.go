@@ -93,6 +93,8 @@ func (r Revision) Short() string { return r.Commit[:min(len(r.Commit), 7)] }
 
 // Hold is a deletion that has not been made.
 type Hold struct {
+	// App is set in a report that covers several.
+	App    string    `json:"app,omitempty"`
 	ID     string    `json:"id"`
 	Object object.ID `json:"object"`
 	UID    string    `json:"uid,omitempty"`

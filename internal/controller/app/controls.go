@@ -16,6 +16,9 @@ import (
 
 // Controls are a source's suspensions and pin. They live in the cluster, so that they can be set with no daemon.
 type Controls struct {
+	// Shared, if it is set before they are used, has suspensions that hold for this app and all others.
+	Shared *Controls
+
 	owner   object.Owner
 	client  *kube.Client
 	changed func()
@@ -37,7 +40,18 @@ func NewControls(client *kube.Client, owner object.Owner, changed func()) *Contr
 }
 
 // Known gives the controls that are in force, as last read.
-func (c *Controls) Known() status.Controls { return c.known.Load().At(time.Now()) }
+func (c *Controls) Known() status.Controls { return c.all().At(time.Now()) }
+
+// Own leaves out those that are shared.
+func (c *Controls) Own() status.Controls { return c.known.Load().At(time.Now()) }
+
+// all has those that are over too.
+func (c *Controls) all() status.Controls {
+	if c.Shared == nil {
+		return *c.known.Load()
+	}
+	return c.known.Load().Join(status.Controls{Suspensions: c.Shared.known.Load().Suspensions})
+}
 
 // Refresh reads them from the cluster.
 func (c *Controls) Refresh(ctx context.Context) error {
@@ -141,7 +155,7 @@ func (g guard) repinned() bool {
 func (g guard) Leads() bool { return g.lease == nil || g.lease.Held() }
 
 func (g guard) Forbids(id object.ID) string {
-	if suspension, found := g.controls.known.Load().Suspends(id, time.Now()); found {
+	if suspension, found := g.controls.all().Suspends(id, time.Now()); found {
 		return suspension.String()
 	}
 	if g.repinned() {

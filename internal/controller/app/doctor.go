@@ -36,6 +36,16 @@ func (s *Spec) Doctor(ctx context.Context, watches []status.Watch) []status.Chec
 	return append(d.checks, checkMemory(memlimit.Limit(), memlimit.InUse(), objects))
 }
 
+// DoctorOfProcess checks only what all the apps of a process depend on.
+func (s *Spec) DoctorOfProcess(ctx context.Context, watches []status.Watch, objects int) []status.Check {
+	d := &doctor{spec: s}
+	if d.checkServer(ctx) {
+		d.checkRights(ctx, d.stateNeeds())
+		d.checkWatches(ctx, watches)
+	}
+	return append(d.checks, checkMemory(memlimit.Limit(), memlimit.InUse(), objects))
+}
+
 type doctor struct {
 	spec   *Spec
 	checks []status.Check

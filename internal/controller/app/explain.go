@@ -39,6 +39,12 @@ func (t *Session) Explain(ctx context.Context, result *engine.Result, pattern ob
 	return e, nil
 }
 
+// Knows reports whether Explain would find anything.
+func (t *Session) Knows(pattern object.Pattern) bool {
+	latest := t.Latest()
+	return latest != nil && len(t.candidates(latest, pattern)) > 0
+}
+
 func (t *Session) candidates(result *engine.Result, pattern object.Pattern) []object.ID {
 	var ids []object.ID
 	for _, item := range result.Desired.Items {

@@ -23,8 +23,12 @@ type Rendering struct {
 	Secrets  redact.Secrets
 	// Pin is the pin that chose the revision, if one did.
 	Pin string
+	// Label and Wait are set if the spec has a recipe.
+	Label artifact.Label
+	Wait  string
 
-	vars render.Vars
+	vars    render.Vars
+	overlay *render.Overlay
 }
 
 // Render reads the variables, and renders a revision that has been fetched. Bases are those of earlier renders.
@@ -34,22 +38,35 @@ func (s *Spec) Render(ctx context.Context, revision status.Revision, bases []str
 	if err != nil && s.Owner.Named() {
 		return nil, err
 	}
-	in := render.Input{Paths: s.Paths, Vars: s.Vars.Read(ctx, s.State, s.Owner.Namespace), Bases: bases}
+	if s.Retire {
+		return &Rendering{Revision: revision, Origin: origin}, nil
+	}
 	tree, err := s.Source.Open(ctx, revision.Commit)
 	if err != nil {
 		return nil, err
 	}
 	defer tree.Close()
+	var rendering *Rendering
+	if s.Recipe != nil {
+		rendering = s.renderRecipe(ctx, tree)
+	} else {
+		rendering = s.renderPaths(ctx, tree, bases)
+	}
+	rendering.Revision, rendering.Origin = revision, origin
+	return rendering, context.Cause(ctx)
+}
+
+func (s *Spec) renderPaths(ctx context.Context, tree artifact.Tree, bases []string) *Rendering {
+	in := render.Input{Paths: s.Paths, Vars: s.Vars.Read(ctx, s.State, s.Owner.Namespace), Bases: bases}
 	var hidden error
 	in.Snapshot, hidden = s.revealed(ctx, tree)
 	rendering := s.render(ctx, in)
-	rendering.Revision, rendering.Origin = revision, origin
 	if hidden != nil { // The rest is applied, and nothing is pruned.
 		rendering.Problems = append(rendering.Problems, Problem(hidden))
 		rendering.Failed = append(rendering.Failed, ".")
 		rendering.Retry = true
 	}
-	return rendering, context.Cause(ctx)
+	return rendering
 }
 
 // RenderBase renders the same paths as they were at another revision. A path that did not exist then is empty.
@@ -84,7 +101,7 @@ func (s *Spec) render(ctx context.Context, in render.Input) *Rendering {
 	if s.renderer == nil {
 		s.renderer = s.Renders.NewRenderer()
 	}
-	return &Rendering{Result: s.renderer.Render(ctx, in), Secrets: in.Vars.Secrets(), vars: in.Vars}
+	return &Rendering{Result: s.renderer.Render(ctx, in), Secrets: in.Vars.Secrets(), vars: in.Vars, overlay: in.Overlay}
 }
 
 // Expire makes the next render download remote files again, and if wholly, run the generators again.
@@ -136,8 +153,8 @@ func (s *Spec) UnitRenderer(like *Rendering) func(context.Context, git.Snapshot,
 
 // renderAt gives engine.Pass.RenderAt. It runs no generator of an old commit.
 func (s *Spec) renderAt(like *Rendering) func(ctx context.Context, commit, unit string) []*object.Object {
-	if like.Revision.Commit == "" {
-		return nil // The source has no history.
+	if like.Revision.Commit == "" || s.Recipe != nil && like.overlay == nil {
+		return nil // The source has no history, or it is not known how to build it.
 	}
 	return func(ctx context.Context, commit, unit string) []*object.Object {
 		tree, err := s.Source.Open(ctx, commit)
@@ -145,7 +162,7 @@ func (s *Spec) renderAt(like *Rendering) func(ctx context.Context, commit, unit 
 			return nil
 		}
 		defer tree.Close()
-		in := render.Input{Snapshot: tree.Files, Paths: []string{unit}, Vars: like.vars}
+		in := render.Input{Snapshot: tree.Files, Paths: []string{unit}, Vars: like.vars, Overlay: like.overlay}
 		if unit == "" {
 			in.Paths, in.Bases = s.Paths, like.Bases
 		}

@@ -53,6 +53,9 @@ func (d *doctor) kindNeeds(resource kube.Resource, namespaces []string) []need {
 	if resource.Namespaced && len(d.spec.Namespaces) > 0 {
 		watched = d.spec.Namespaces
 	}
+	if d.spec.Live != nil && d.spec.Live.Client() != d.spec.Client {
+		watched = nil // The watches are not made as the app's identity.
+	}
 	var needs []need
 	for _, namespace := range watched {
 		needs = append(needs, need{resource: resource, namespace: namespace, verbs: []string{"list", "watch"}})
@@ -120,7 +123,11 @@ func (d *doctor) checkRights(ctx context.Context, needs []need) {
 		}
 	}
 	if len(d.checks) == faults {
-		d.add("rbac", status.Pass, "weir has the rights for its state, and for every kind in the repo", "")
+		message := "weir has the rights for its state"
+		if d.spec.Source != nil {
+			message += ", and for every kind in the repo"
+		}
+		d.add("rbac", status.Pass, message, "")
 	}
 }
 

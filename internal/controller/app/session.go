@@ -21,12 +21,13 @@ type Session struct {
 	// Releases is nil unless the session runs Helm releases.
 	Releases *helm.Controller
 
-	spec     *Spec
-	controls *Controls
-	lease    *kube.Lease
-	journal  *journal
-	verifier verifier
-	latest   atomic.Pointer[engine.Result]
+	spec       *Spec
+	controls   *Controls
+	lease      *kube.Lease
+	journal    *journal
+	verifier   verifier
+	attendance attendance
+	latest     atomic.Pointer[engine.Result]
 }
 
 // OpenSession reads the source's state. The lease is nil if nothing that needs one will be written.
@@ -40,7 +41,9 @@ func (s *Spec) OpenSession(ctx context.Context, lease *kube.Lease, controls *Con
 		reconciler.Close()
 		return nil, err
 	}
-	return &Session{Engine: reconciler, spec: s, controls: controls, lease: lease, journal: openJournal(ctx, s)}, nil
+	return &Session{
+		Engine: reconciler, spec: s, controls: controls, lease: lease, journal: openJournal(ctx, s), attendance: attendance{},
+	}, nil
 }
 
 // Options vary one pass.
@@ -119,7 +122,7 @@ func (t *Session) NoteUpdate(ctx context.Context, report status.ImageUpdate) {
 func (t *Session) pass(rendering *Rendering, observer status.Observer) engine.Pass {
 	return engine.Pass{
 		Render: &rendering.Result, Origin: rendering.Origin, Revision: rendering.Revision, Secrets: rendering.Secrets,
-		Observer: observer,
+		Observer: observer, Wait: rendering.Wait,
 		Siblings: t.spec.siblingsOf(rendering), RenderAt: t.spec.renderAt(rendering),
 	}
 }
@@ -139,6 +142,7 @@ func (t *Session) Sync(
 	if err != nil {
 		return nil, err
 	}
+	result.Problems = append(result.Problems, t.unattended(ctx, result.Desired)...)
 	if guard.Forbids(object.ID{}) == "" || len(result.Changes) > 0 {
 		t.journal.noteSync(result, options.By, options.Quiet)
 	}

@@ -28,6 +28,8 @@ type Spec struct {
 	// Reveal, if set, adds to a commit the files that it holds in a hidden form.
 	Reveal func(context.Context, *git.Draft) (*git.Draft, error)
 	Vars   Vars
+	// Recipe, if set, takes the place of Reveal and Vars. It is asked before each render.
+	Recipe func(context.Context, artifact.Label) Recipe
 
 	// Client, State and Live are those of engine.Clients. Client is the target.
 	Client, State *kube.Client
@@ -70,6 +72,8 @@ func (s *Spec) Open(in Input) error {
 
 // Repo is the source if that is a git repo, and else nil. Pins, signatures and image updates need one.
 func (s *Spec) Repo() *artifact.Repo {
-	repo, _ := s.Source.(*artifact.Repo)
-	return repo
+	if s.Source == nil {
+		return nil
+	}
+	return s.Source.Repo()
 }

@@ -34,6 +34,8 @@ type Client struct {
 	http *http.Client
 	// Token is a Kubernetes token, or "". Without one, the history names User.
 	Token, User string
+	// App is the one that requests are for, or "" for all.
+	App string
 }
 
 // NewClient checks the daemon's address.
@@ -73,6 +75,11 @@ func (c *Client) open(ctx context.Context, method, route string, body []byte) (i
 		bytes.NewReader(body))
 	if err != nil {
 		return nil, err
+	}
+	if c.App != "" {
+		query := request.URL.Query()
+		query.Set("app", c.App)
+		request.URL.RawQuery = query.Encode()
 	}
 	request.Header.Set("Content-Type", "application/json")
 	request.Header.Set("Accept", "application/json")

@@ -33,7 +33,7 @@ type Workloads struct {
 	Workloads []status.Workload `json:"workloads"`
 }
 
-func showStatus(d *controller.App) http.HandlerFunc {
+func showStatus(d controller.Target) http.HandlerFunc {
 	return answer(func(r *http.Request) (status.Source, error) {
 		s := d.Status(r.Context())
 		if r.URL.Query().Get("brief") == "true" {
@@ -43,7 +43,15 @@ func showStatus(d *controller.App) http.HandlerFunc {
 	})
 }
 
-func listWorkloads(d *controller.App, scan bool) http.HandlerFunc {
+func showHistory(d controller.Target) http.HandlerFunc {
+	return answer(func(r *http.Request) (status.History, error) { return d.History(r.Context()) })
+}
+
+func runDoctor(d controller.Target) http.HandlerFunc {
+	return answer(func(r *http.Request) (Checks, error) { return Checks{d.Doctor(r.Context())}, nil })
+}
+
+func listWorkloads(d controller.Target, scan bool) http.HandlerFunc {
 	return answer(func(r *http.Request) (Workloads, error) {
 		query := r.URL.Query()
 		only, err := object.ParsePatterns(query["id"])
@@ -61,7 +69,7 @@ func listWorkloads(d *controller.App, scan bool) http.HandlerFunc {
 	})
 }
 
-func listObjects(d *controller.App) http.HandlerFunc {
+func listObjects(d controller.Target) http.HandlerFunc {
 	const most = 1000
 	return answer(func(r *http.Request) (status.ObjectPage, error) {
 		query := r.URL.Query()
@@ -77,7 +85,7 @@ func listObjects(d *controller.App) http.HandlerFunc {
 	})
 }
 
-func explain(d *controller.App) http.HandlerFunc {
+func explain(d controller.Target) http.HandlerFunc {
 	return answer(func(r *http.Request) (status.Explanation, error) {
 		pattern, err := object.ParsePattern(r.URL.Query().Get("id"))
 		if err != nil {
@@ -87,7 +95,7 @@ func explain(d *controller.App) http.HandlerFunc {
 	})
 }
 
-func listHolds(d *controller.App) http.HandlerFunc {
+func listHolds(d controller.Target) http.HandlerFunc {
 	return answer(func(r *http.Request) (Holds, error) {
 		only, err := object.ParsePatterns(r.URL.Query()["id"])
 		if err != nil {
@@ -98,7 +106,7 @@ func listHolds(d *controller.App) http.HandlerFunc {
 	})
 }
 
-func prune(d *controller.App) http.HandlerFunc {
+func prune(d controller.Target) http.HandlerFunc {
 	return answer(func(r *http.Request) (status.Sync, error) {
 		body, err := readBody[Confirmations](r)
 		if err != nil {
@@ -108,7 +116,7 @@ func prune(d *controller.App) http.HandlerFunc {
 	})
 }
 
-func control(d *controller.App) http.HandlerFunc {
+func control(d controller.Target) http.HandlerFunc {
 	return answer(func(r *http.Request) (status.ControlResult, error) {
 		change, err := readBody[status.ControlChange](r)
 		if err != nil {

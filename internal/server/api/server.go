@@ -4,6 +4,7 @@ package api
 import (
 	"fmt"
 	"net/http"
+	"strings"
 
 	"github.com/prometheus/client_golang/prometheus"
 	"github.com/prometheus/client_golang/prometheus/promhttp"
@@ -11,7 +12,6 @@ import (
 	"github.com/weir-gitops/weir/internal/controller"
 	"github.com/weir-gitops/weir/internal/server/access"
 	"github.com/weir-gitops/weir/internal/server/web"
-	"github.com/weir-gitops/weir/internal/status"
 )
 
 const (
@@ -38,22 +38,24 @@ func (routes Routes) MetricsHandler() http.Handler {
 }
 
 // Handler serves the API to those whom the gate admits, and the page, the probes and the metrics to all.
-func (routes Routes) Handler(d *controller.App) http.Handler {
+func (routes Routes) Handler(d controller.Daemon) http.Handler {
 	api := http.NewServeMux()
-	api.Handle("GET "+prefix+"status", showStatus(d))
-	api.Handle("GET "+prefix+"history",
-		answer(func(r *http.Request) (status.History, error) { return d.History(r.Context()) }))
-	api.Handle("GET "+prefix+"doctor",
-		answer(func(r *http.Request) (Checks, error) { return Checks{d.Doctor(r.Context())}, nil }))
-	api.Handle("GET "+prefix+"explain", explain(d))
-	api.Handle("GET "+prefix+"holds", listHolds(d))
-	api.Handle("POST "+prefix+"prune", prune(d))
-	api.Handle("POST "+prefix+"controls", control(d))
-	api.Handle("POST "+prefix+"sync", syncStream(d))
-	api.Handle("GET "+prefix+"objects", listObjects(d))
-	api.Handle("GET "+prefix+"workloads", listWorkloads(d, false))
-	api.Handle("GET "+prefix+"images", listWorkloads(d, true))
-	api.Handle("POST "+prefix+"release", releaseStream(d))
+	for route, handler := range map[string]func(controller.Target) http.HandlerFunc{
+		"GET status":    showStatus,
+		"GET history":   showHistory,
+		"GET doctor":    runDoctor,
+		"GET explain":   explain,
+		"GET holds":     listHolds,
+		"POST prune":    prune,
+		"POST controls": control,
+		"POST sync":     syncStream,
+		"GET objects":   listObjects,
+		"GET workloads": func(d controller.Target) http.HandlerFunc { return listWorkloads(d, false) },
+		"GET images":    func(d controller.Target) http.HandlerFunc { return listWorkloads(d, true) },
+		"POST release":  releaseStream,
+	} {
+		api.Handle(strings.Replace(route, " ", " "+prefix, 1), forApp(d, handler))
+	}
 
 	mux := http.NewServeMux()
 	mux.Handle(prefix, http.NewCrossOriginProtection().Handler(routes.Gate.Challenge(routes.guard(api))))
@@ -68,6 +70,18 @@ func (routes Routes) Handler(d *controller.App) http.Handler {
 		mux.Handle(pattern, routes.Gate.Challenge(handler))
 	}
 	return mux
+}
+
+// forApp serves a request for the app that its query names, or with none, for all.
+func forApp(d controller.Daemon, handler func(controller.Target) http.HandlerFunc) http.HandlerFunc {
+	return func(w http.ResponseWriter, r *http.Request) {
+		target, err := d.Select(r.URL.Query().Get("app"))
+		if err != nil {
+			writeError(w, err)
+			return
+		}
+		handler(target)(w, r)
+	}
 }
 
 func (routes Routes) guard(next http.Handler) http.Handler {

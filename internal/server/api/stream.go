@@ -14,7 +14,7 @@ import (
 const heartbeat = time.Second
 
 // syncStream answers with one JSON event to a line. The last has the report.
-func syncStream(d *controller.App) http.HandlerFunc {
+func syncStream(d controller.Target) http.HandlerFunc {
 	return func(w http.ResponseWriter, r *http.Request) {
 		request, err := readBody[controller.SyncRequest](r)
 		if err != nil {
@@ -32,7 +32,7 @@ func syncStream(d *controller.App) http.HandlerFunc {
 }
 
 // releaseStream answers in the same way. Each stage brings the release's report, and the last is done.
-func releaseStream(d *controller.App) http.HandlerFunc {
+func releaseStream(d controller.Target) http.HandlerFunc {
 	return func(w http.ResponseWriter, r *http.Request) {
 		request, err := readBody[update.Request](r)
 		if err == nil && request.Check() != nil {

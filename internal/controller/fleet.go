@@ -1,0 +1,163 @@
+package controller
+
+import (
+	"cmp"
+	"context"
+	"errors"
+	"fmt"
+	"slices"
+	"strings"
+
+	"github.com/prometheus/client_golang/prometheus"
+
+	"github.com/weir-gitops/weir/internal/cluster/kube"
+	"github.com/weir-gitops/weir/internal/images/update"
+	"github.com/weir-gitops/weir/internal/object"
+	"github.com/weir-gitops/weir/internal/status"
+)
+
+// Target is what people can ask of one app, or of all apps together.
+type Target interface {
+	Status(context.Context) status.Source
+	History(context.Context) (status.History, error)
+	Doctor(context.Context) []status.Check
+	Explain(context.Context, object.Pattern) (status.Explanation, error)
+	Objects(context.Context, ObjectQuery) (status.ObjectPage, error)
+	Holds(context.Context, []object.Pattern) ([]status.Hold, error)
+	Prune(context.Context, []status.Confirmation) (status.Sync, error)
+	Control(context.Context, status.ControlChange) (status.ControlResult, error)
+	Sync(context.Context, SyncRequest, status.Observer) (status.Sync, error)
+	Workloads(context.Context, update.Listing) ([]status.Workload, error)
+	Release(context.Context, update.Request, status.Observer) (status.ImageUpdate, error)
+}
+
+// Daemon is a process with one app, or with a fleet of them.
+type Daemon interface {
+	// Select gives the app of a name, or with none, all that there are.
+	Select(app string) (Target, error)
+	Healthy() error
+	Ready() error
+}
+
+// Select implements Daemon, for the only app of a process.
+func (a *App) Select(app string) (Target, error) {
+	if app != "" {
+		return nil, &object.HintedError{
+			Err: errors.New("this daemon has one app, which has no name"), Hint: "Leave --app out. It is for weir run --flux-v2.",
+		}
+	}
+	return a, nil
+}
+
+// Frontend adds and removes apps as custom resources describe them.
+type Frontend interface {
+	// Lead does that while the Lease is held, and has removed its apps when it returns.
+	Lead(context.Context)
+	// Refresh fetches the source of an app, or with no name every source, and waits for that.
+	Refresh(ctx context.Context, app string)
+	// Apps and Sources are in order of name. They are empty on a standby. An app that cannot run is among them.
+	Apps() []status.Resource
+	Sources() []status.Resource
+	// Problems are those of the front end as a whole.
+	Problems() []object.Problem
+	Watches() []kube.WatchStatus
+	Metrics() prometheus.Collector
+}
+
+// Fleet is all the apps of a controller that has a front end.
+type Fleet struct {
+	controller *Controller
+	frontend   Frontend
+}
+
+// Attach gives the controller its front end. It must come before Run.
+func (c *Controller) Attach(frontend Frontend) *Fleet {
+	c.frontend = frontend
+	return &Fleet{controller: c, frontend: frontend}
+}
+
+// apps are those that run, in order of name.
+func (f *Fleet) apps() []*App {
+	apps := f.controller.Apps()
+	slices.SortFunc(apps, func(a, b *App) int { return strings.Compare(a.options.Name, b.options.Name) })
+	return apps
+}
+
+// Select implements Daemon. The namespace may be left out if only one app has the name.
+func (f *Fleet) Select(name string) (Target, error) {
+	if name == "" {
+		return f, nil
+	}
+	if err := f.leading(); err != nil {
+		return nil, err
+	}
+	matches := slices.DeleteFunc(f.frontend.Apps(), func(r status.Resource) bool {
+		return r.Name != name && !strings.HasSuffix(r.Name, "/"+name)
+	})
+	switch len(matches) {
+	case 0:
+		return nil, &object.HintedError{Err: fmt.Errorf("there is no app %s", name), Hint: "List them with: weir status"}
+	case 1:
+	default:
+		return nil, fmt.Errorf("%s may be %s or %s: give its namespace too", name, matches[0].Name, matches[1].Name)
+	}
+	for _, a := range f.controller.Apps() {
+		if a.options.Name == matches[0].Name {
+			return member{App: a, fleet: f, resource: matches[0]}, nil
+		}
+	}
+	why := cmp.Or(matches[0].Message, "it is starting")
+	if matches[0].Suspended {
+		why = "its spec.suspend is set"
+	}
+	return nil, fmt.Errorf("%s is not running: %s", matches[0].Name, why)
+}
+
+// leading returns an error on a standby.
+func (f *Fleet) leading() error {
+	if f.controller.leadership.Load() != nil {
+		return nil
+	}
+	problem, known := f.controller.whyNotLeading()
+	if !known {
+		problem = object.Problem{Severity: object.Warning, Message: "the daemon is starting"}
+	}
+	return &NotLeadingError{problem}
+}
+
+// Ready implements Daemon. No app's trouble makes the process unready.
+func (f *Fleet) Ready() error {
+	if view := f.controller.lease.View(); view.Holder != "" && view.Err == nil {
+		return nil
+	}
+	return f.leading()
+}
+
+// Healthy implements Daemon.
+func (f *Fleet) Healthy() error {
+	for _, a := range f.controller.Apps() {
+		if err := a.Healthy(); err != nil {
+			return fmt.Errorf("%s: %w", a.options.Name, err)
+		}
+	}
+	return nil
+}
+
+// member is one app of a fleet.
+type member struct {
+	*App
+	fleet    *Fleet
+	resource status.Resource
+}
+
+// Status adds what the app's resource says.
+func (m member) Status(ctx context.Context) status.Source {
+	report := m.App.Status(ctx)
+	report.Owner, report.App, report.Apps = m.controller.config.Name, m.resource.Name, []status.Resource{m.resource}
+	return report
+}
+
+// Sync fetches the app's source first.
+func (m member) Sync(ctx context.Context, request SyncRequest, observer status.Observer) (status.Sync, error) {
+	return m.fleet.sync(ctx, m.resource.Name, request, observer)
+}

@@ -1,0 +1,198 @@
+package controller
+
+import (
+	"cmp"
+	"context"
+	"errors"
+	"fmt"
+	"slices"
+	"strings"
+	"time"
+
+	"github.com/weir-gitops/weir/internal/controller/app"
+	"github.com/weir-gitops/weir/internal/engine/ledger"
+	"github.com/weir-gitops/weir/internal/images/update"
+	"github.com/weir-gitops/weir/internal/object"
+	"github.com/weir-gitops/weir/internal/status"
+)
+
+// Status joins those of all apps. It makes no request for them.
+func (f *Fleet) Status(ctx context.Context) status.Source {
+	ctx, cancel := context.WithTimeout(ctx, 2*time.Second)
+	defer cancel()
+	report, _ := f.known(ctx)
+	return report
+}
+
+// known gives the joined status, and that of each app that runs.
+func (f *Fleet) known(ctx context.Context) (status.Source, map[string]status.Source) {
+	c := f.controller
+	report := c.emptyStatus(c.config.Name, c.shared.Known())
+	report.Apps, report.Sources = f.frontend.Apps(), f.frontend.Sources()
+	if idle, is := errors.AsType[*NotLeadingError](f.leading()); is {
+		report.Problems = append(report.Problems, idle.Problem)
+		return report, nil
+	}
+	report.Leading, report.Leader, report.Watches = true, c.config.Identity, f.watches()
+	each := map[string]status.Source{}
+	for _, a := range f.apps() {
+		own := a.ownStatus(ctx)
+		own.Problems = append(own.Problems, app.ControlProblems(a.controls.Own())...)
+		each[a.options.Name] = own
+		report.Objects.Add(own.Objects)
+		report.Health.Join(own.Health)
+		report.Outstanding.Join(a.options.Name, own.Outstanding)
+		report.Unhealthy = append(report.Unhealthy, own.Unhealthy...)
+	}
+	report.Unhealthy = firstUnhealthy(report.Unhealthy)
+	report.Problems = slices.Concat(report.Problems, f.frontend.Problems(), c.sharedProblems(report))
+	report.Problems = append(report.Problems, notReady(report.Apps, report.Problems, false)...)
+	report.Problems = append(report.Problems, notReady(report.Sources, nil, false)...)
+	object.SortProblems(report.Problems)
+	return report, each
+}
+
+// notReady gives a problem for each resource that has failed, unless it has an error among those that are known.
+// With all, one that only waits counts too.
+func notReady(resources []status.Resource, known []object.Problem, all bool) (problems []object.Problem) {
+	explained := map[string]bool{}
+	for _, problem := range known {
+		explained[problem.App] = explained[problem.App] || problem.Severity == object.Error
+	}
+	for _, r := range resources {
+		if !r.IsReady() && !r.Suspended && !explained[r.Name] && (all || !r.Waiting) {
+			problems = append(problems, object.Problem{
+				Severity: object.Error, ID: r.Kind + " " + r.Name, Message: cmp.Or(r.Message, "is not ready"),
+			})
+		}
+	}
+	return problems
+}
+
+func (f *Fleet) watches() []status.Watch {
+	watches := describeWatches([]status.Watch{}, f.frontend.Watches(), false)
+	l := f.controller.leadership.Load()
+	if l == nil {
+		return watches
+	}
+	for _, cache := range l.caches() {
+		more := describeWatches(nil, cache.Watches(), false)
+		for i := range more {
+			if server := cache.Client().Server(); server != f.controller.config.Client.Server() {
+				more[i].Cluster = server
+			}
+		}
+		watches = append(watches, more...)
+	}
+	return watches
+}
+
+// History has the newest records of all apps, and those of the controls that they share.
+func (f *Fleet) History(ctx context.Context) (status.History, error) {
+	const newest = 200
+	config := f.controller.config
+	joined, err := ledger.History(config.Client, config.Name).Read(ctx)
+	for _, s := range f.controller.sessions() {
+		for _, record := range s.opened.History().Records {
+			record.App = s.app.options.Name
+			joined.Records = append(joined.Records, record)
+		}
+	}
+	slices.SortStableFunc(joined.Records, func(a, b status.Record) int { return b.Time.Compare(a.Time) })
+	joined.Records = joined.Records[:min(len(joined.Records), newest)]
+	return joined, cmp.Or(f.leading(), err)
+}
+
+// Doctor checks what all apps depend on, and names those that are not ready. The rights of each take a check of that app.
+func (f *Fleet) Doctor(ctx context.Context) []status.Check {
+	config := f.controller.config
+	report := f.Status(ctx)
+	spec := &app.Spec{Client: config.Client, State: config.Client}
+	spec.Owner = config.Name
+	checks := spec.DoctorOfProcess(ctx, report.Watches, report.Objects.Total)
+	for _, problem := range f.frontend.Problems() {
+		checks = append(checks, status.Check{Name: "flux", Verdict: status.Verdict(problem.Severity), Message: problem.Message, Hint: problem.Hint})
+	}
+	return slices.Concat(checks, checkResources("sources", report.Sources), checkResources("apps", report.Apps))
+}
+
+func checkResources(name string, resources []status.Resource) (checks []status.Check) {
+	for _, r := range resources {
+		check := status.Check{Name: name, Verdict: status.Fail, Message: r.Kind + " " + r.Name + ": " + r.Message}
+		if name == "apps" {
+			check.Hint = "To check its rights too: weir doctor --app " + r.Name
+		}
+		if r.Waiting {
+			check.Verdict = status.Warn
+		}
+		if !r.IsReady() && !r.Suspended {
+			checks = append(checks, check)
+		}
+	}
+	if len(checks) > 0 {
+		return checks
+	}
+	return []status.Check{{Name: name, Verdict: status.Pass, Message: fmt.Sprintf("all %d are ready or suspended", len(resources))}}
+}
+
+// Explain asks the app that has the object.
+func (f *Fleet) Explain(ctx context.Context, pattern object.Pattern) (status.Explanation, error) {
+	var owners []*App
+	var names []string
+	for _, a := range f.apps() {
+		if s := a.session.Load(); s != nil && s.opened.Knows(pattern) {
+			owners, names = append(owners, a), append(names, a.options.Name)
+		}
+	}
+	switch len(owners) {
+	case 0:
+		_, err := pattern.Pick(nil, "the objects of any app")
+		return status.Explanation{}, cmp.Or(f.leading(), err)
+	case 1:
+		e, err := owners[0].Explain(ctx, pattern)
+		e.App = names[0]
+		return e, err
+	}
+	return status.Explanation{}, &object.HintedError{
+		Err:  fmt.Errorf("%d apps have such an object, among them %s", len(names), strings.Join(names[:2], " and ")),
+		Hint: "Give its whole ID, or name the app with --app.",
+	}
+}
+
+// Objects lists those of all apps.
+func (f *Fleet) Objects(ctx context.Context, q ObjectQuery) (status.ObjectPage, error) {
+	all := func(yield func(listed) bool) {
+		for _, s := range f.controller.sessions() {
+			if latest := s.opened.Latest(); latest != nil {
+				s.listAll(ctx, latest)(yield)
+			}
+		}
+	}
+	return pageOfObjects(all, q), f.leading()
+}
+
+var errNameAnApp = &object.HintedError{Err: errors.New("that is for one app"), Hint: "Name it with --app."}
+
+// Workloads lists those of all apps. To name some takes naming their app.
+func (f *Fleet) Workloads(ctx context.Context, listing update.Listing) ([]status.Workload, error) {
+	if len(listing.Only) > 0 {
+		return nil, errNameAnApp
+	}
+	all := []status.Workload{}
+	for _, a := range f.apps() {
+		if s := a.session.Load(); s == nil || s.opened.Latest() == nil {
+			continue
+		}
+		more, err := a.Workloads(ctx, listing)
+		if err != nil {
+			return nil, err
+		}
+		all = append(all, more...)
+	}
+	return all, f.leading()
+}
+
+// Release is refused, since no app of a fleet commits.
+func (f *Fleet) Release(context.Context, update.Request, status.Observer) (status.ImageUpdate, error) {
+	return status.ImageUpdate{}, errNoImageUpdates
+}
