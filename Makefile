@@ -1,4 +1,4 @@
-.PHONY: build dist generate tools test test-quick lint fuzz demo bench
+.PHONY: build dist generate crds tools test test-quick lint fuzz demo bench
 
 build:
 	go build -o bin/weir ./cmd/weir
@@ -8,6 +8,9 @@ dist:
 
 generate: build
 	PATH="$(CURDIR)/bin:$$PATH" tools/generate.sh .
+
+crds:
+	tools/crds.sh
 
 tools:
 	@tools/install.sh

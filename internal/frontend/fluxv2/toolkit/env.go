@@ -1,0 +1,46 @@
+package toolkit
+
+import (
+	"log/slog"
+	"time"
+
+	"github.com/prometheus/client_golang/prometheus"
+
+	"github.com/weir-gitops/weir/internal/cluster/kube"
+	"github.com/weir-gitops/weir/internal/object"
+)
+
+// Env is what the sources and the Kustomizations of one process share, for one spell of running them.
+type Env struct {
+	Settings
+	// Client is weir's own.
+	Client     *kube.Client
+	References *References
+	Events     *Recorder
+	Durations  Durations
+	Log        *slog.Logger
+	// Resources has each of the package's kinds as the server serves it.
+	Resources map[object.GroupKind]kube.Resource
+
+	// CacheDir is empty for a temporary one.
+	CacheDir, UserAgent string
+}
+
+// Durations is the one metric that Flux's controllers have for each object.
+type Durations struct{ *prometheus.HistogramVec }
+
+// NewDurations makes it with Flux's name, labels and buckets.
+func NewDurations() Durations {
+	return Durations{prometheus.NewHistogramVec(prometheus.HistogramOpts{
+		Name: "gotk_reconcile_duration_seconds", Help: "Time of each reconciliation of a resource of Flux v2.",
+		Buckets: prometheus.ExponentialBucketsRange(0.01, 1800, 10),
+	}, []string{"kind", "name", "namespace"})}
+}
+
+// Observe counts one reconciliation.
+func (d Durations) Observe(id object.ID, took time.Duration) {
+	d.WithLabelValues(id.Kind, id.Name, id.Namespace).Observe(took.Seconds())
+}
+
+// Forget drops the series of an object that has gone.
+func (d Durations) Forget(id object.ID) { d.DeleteLabelValues(id.Kind, id.Name, id.Namespace) }

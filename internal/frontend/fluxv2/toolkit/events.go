@@ -1,0 +1,167 @@
+package toolkit
+
+import (
+	"bytes"
+	"context"
+	"encoding/json"
+	"errors"
+	"log/slog"
+	"net/http"
+	"strings"
+	"sync"
+	"time"
+
+	core "k8s.io/api/core/v1"
+	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
+
+	"github.com/weir-gitops/weir/internal/cluster/kube"
+	"github.com/weir-gitops/weir/internal/pace"
+	"github.com/weir-gitops/weir/internal/redact"
+)
+
+// Event is news of an object, as the controller that weir stands in for would give it.
+type Event struct {
+	Of              *Head
+	Controller      string
+	Failure         bool
+	Reason, Message string
+	// Metadata has keys such as "revision", which get the object's API group before them.
+	Metadata map[string]string
+	// Routine is for a success that changed nothing. Only notification-controller gets it, for the status of a commit.
+	Routine bool
+}
+
+// Recorder writes Events, and posts them to Flux's notification-controller. Neither holds anything else up: when too
+// many wait, the rest are only in the log and in status.
+type Recorder struct {
+	client         *kube.Client
+	address        string
+	log            *slog.Logger
+	stored, posted chan Event
+}
+
+// NewRecorder posts nothing if the address is empty.
+func NewRecorder(client *kube.Client, address string, log *slog.Logger) *Recorder {
+	const backlog = 4096
+	return &Recorder{client, address, log, make(chan Event, backlog), make(chan Event, backlog)}
+}
+
+// Record does not block.
+func (r *Recorder) Record(e Event) {
+	offer := func(queue chan Event) {
+		select {
+		case queue <- e:
+		default:
+		}
+	}
+	if !e.Routine {
+		offer(r.stored)
+	}
+	if r.address != "" {
+		offer(r.posted)
+	}
+}
+
+// Run sends them, each kind in order, until ctx ends.
+func (r *Recorder) Run(ctx context.Context) {
+	serve := func(queue chan Event, send func(context.Context, Event) error) {
+		var last string
+		for {
+			select {
+			case <-ctx.Done():
+				return
+			case e := <-queue:
+				if err := send(ctx, e); err != nil && ctx.Err() == nil && err.Error() != last {
+					last = err.Error()
+					r.log.Warn("cannot send an event", "object", Name(e.Of.ID()), "error", redact.URLs(last))
+				}
+			}
+		}
+	}
+	var senders sync.WaitGroup
+	senders.Go(func() { serve(r.stored, r.store) })
+	senders.Go(func() { serve(r.posted, r.post) })
+	senders.Wait()
+}
+
+func (e Event) metadata() map[string]string {
+	all := map[string]string{}
+	for key, value := range e.Of.Annotations {
+		if strings.HasPrefix(key, "event.toolkit.fluxcd.io/") {
+			all[key] = value
+		}
+	}
+	for key, value := range e.Metadata {
+		if value != "" {
+			all[e.Of.Ref.Group+"/"+key] = value
+		}
+	}
+	return all
+}
+
+func (r *Recorder) store(ctx context.Context, e Event) error {
+	err := kube.Writer{Client: r.client, Manager: e.Controller}.Record(ctx, kube.Event{
+		Subject: e.Of.ID(), Version: e.Of.Ref.Version, UID: string(e.Of.UID), Warning: e.Failure,
+		Reason: e.Reason, Message: e.Message, Component: e.Controller, Annotations: e.metadata(),
+	})
+	if kube.NamespaceTerminating(err) || kube.MissingNamespace(err) {
+		return nil
+	}
+	return err
+}
+
+// notification is what notification-controller takes.
+type notification struct {
+	InvolvedObject      core.ObjectReference `json:"involvedObject"`
+	Severity            string               `json:"severity"`
+	Timestamp           metav1.Time          `json:"timestamp"`
+	Message             string               `json:"message"`
+	Reason              string               `json:"reason"`
+	Metadata            map[string]string    `json:"metadata,omitempty"`
+	ReportingController string               `json:"reportingController"`
+}
+
+func (r *Recorder) post(ctx context.Context, e Event) error {
+	const tries = 3
+	n := notification{
+		InvolvedObject: core.ObjectReference{
+			APIVersion: e.Of.Ref.APIVersion(e.Of.Ref.Version), Kind: e.Of.Ref.Kind,
+			Namespace: e.Of.Namespace, Name: e.Of.Name, UID: e.Of.UID, ResourceVersion: e.Of.ResourceVersion,
+		},
+		Severity: "info", Timestamp: metav1.Now(), Message: e.Message, Reason: e.Reason, Metadata: e.metadata(),
+		ReportingController: e.Controller,
+	}
+	if e.Failure {
+		n.Severity = "error"
+	}
+	body, err := json.Marshal(n)
+	if err != nil {
+		return err
+	}
+	for try := 1; ; try++ {
+		err = r.postOnce(ctx, body)
+		if err == nil || try == tries || !pace.Sleep(ctx, pace.Backoff(try)) {
+			return err
+		}
+	}
+}
+
+func (r *Recorder) postOnce(ctx context.Context, body []byte) error {
+	ctx, cancel := context.WithTimeout(ctx, 5*time.Second)
+	defer cancel()
+	request, err := http.NewRequestWithContext(ctx, http.MethodPost, r.address, bytes.NewReader(body))
+	if err != nil {
+		return err
+	}
+	request.Header.Set("Content-Type", "application/json")
+	response, err := http.DefaultClient.Do(request)
+	if err != nil {
+		return err
+	}
+	defer response.Body.Close()
+	// It answers 429 to a repeat, which it drops on purpose.
+	if response.StatusCode >= http.StatusInternalServerError {
+		return errors.New("notification-controller answered " + response.Status)
+	}
+	return nil
+}

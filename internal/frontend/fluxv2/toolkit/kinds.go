@@ -1,0 +1,113 @@
+// Package toolkit has what all of Flux v2's custom resources share: their kinds and definitions, the watches, conditions,
+// status writes and Events, the Secrets that they name, and the settings of Flux's controllers.
+package toolkit
+
+import (
+	"context"
+	"embed"
+	"fmt"
+	"time"
+
+	apierrors "k8s.io/apimachinery/pkg/api/errors"
+	"sigs.k8s.io/yaml"
+
+	"github.com/weir-gitops/weir/internal/cluster/kube"
+	"github.com/weir-gitops/weir/internal/object"
+	"github.com/weir-gitops/weir/internal/pace"
+)
+
+// SourceGroup is the API group of Flux's sources.
+const SourceGroup = "source.toolkit.fluxcd.io"
+
+// The kinds that weir watches.
+var (
+	Kustomization     = object.GroupKind{Group: "kustomize.toolkit.fluxcd.io", Kind: "Kustomization"}
+	GitRepository     = object.GroupKind{Group: SourceGroup, Kind: "GitRepository"}
+	OCIRepository     = object.GroupKind{Group: SourceGroup, Kind: "OCIRepository"}
+	ExternalArtifact  = object.GroupKind{Group: SourceGroup, Kind: "ExternalArtifact"}
+	Bucket            = object.GroupKind{Group: SourceGroup, Kind: "Bucket"}
+	HelmRepository    = object.GroupKind{Group: SourceGroup, Kind: "HelmRepository"}
+	HelmChart         = object.GroupKind{Group: SourceGroup, Kind: "HelmChart"}
+	ArtifactGenerator = object.GroupKind{Group: "source.extensions.fluxcd.io", Kind: "ArtifactGenerator"}
+)
+
+// The controllers of Flux that weir takes the place of. Each is the name of a Deployment, and of a field manager.
+const (
+	KustomizeController = "kustomize-controller"
+	SourceController    = "source-controller"
+	SourceWatcher       = "source-watcher"
+)
+
+// Finalizer is on a Kustomization, and on the sources that Flux has had.
+const Finalizer = "finalizers.fluxcd.io"
+
+// LeaseOf names the Lease of one of Flux's controllers.
+func LeaseOf(controller string) string { return controller + "-leader-election" }
+
+// The definitions are made from Flux's API types by make crds.
+//
+//go:embed crds/*.yaml
+var definitions embed.FS
+
+// Definitions gives the CRDs of those kinds.
+func Definitions() ([]object.Fields, error) {
+	files, err := definitions.ReadDir("crds")
+	if err != nil {
+		return nil, err
+	}
+	all := make([]object.Fields, len(files))
+	for i, file := range files {
+		text, err := definitions.ReadFile("crds/" + file.Name())
+		if err == nil {
+			err = yaml.Unmarshal(text, &all[i])
+		}
+		if err != nil {
+			return nil, err
+		}
+		delete(all[i].Map("metadata"), "annotations")
+	}
+	return all, nil
+}
+
+// EnsureDefinitions creates the CRDs that the cluster lacks, and changes none that it has. It returns those that it made.
+func EnsureDefinitions(ctx context.Context, client *kube.Client) (created []object.ID, err error) {
+	all, err := Definitions()
+	if err != nil {
+		return nil, err
+	}
+	// Flux's own manager, so that the CRDs of a bootstrap directory replace these whole.
+	writer := kube.Writer{Client: client, Manager: KustomizeController}
+	for _, crd := range all {
+		ref := kube.Definitions.At("", crd.Text("metadata", "name"))
+		_, err := client.Get(ctx, ref)
+		if apierrors.IsNotFound(err) {
+			_, err = writer.Apply(ctx, ref, crd, kube.CreateOnly)
+			created = append(created, ref.ID())
+		}
+		if err != nil && !apierrors.IsConflict(err) {
+			return nil, fmt.Errorf("cannot install the CRD %s: %w", ref.Name, err)
+		}
+	}
+	return created, nil
+}
+
+// Find gives a kind in the version that weir's types are for, or else in the one that an older Flux serves.
+// It waits a little for a CRD that has just been made.
+func Find(ctx context.Context, client *kube.Client, kind object.GroupKind) (kube.Resource, error) {
+	const tries = 50
+	for try := 1; ; try++ {
+		resource, err := client.AnyVersion(ctx, kind, "v1")
+		if err == nil || try == tries || !pace.Sleep(ctx, 100*time.Millisecond) {
+			return resource, err
+		}
+		client.ForgetGroup(kind.Group)
+	}
+}
+
+// Name is how Flux writes an object in its messages.
+func Name(id object.ID) string {
+	if id.Namespace == "" {
+		return id.Kind + "/" + id.Name
+	}
+	return id.Kind + "/" + id.Namespace + "/" + id.Name
+}
