@@ -1,11 +1,12 @@
 #!/bin/sh
-# Puts etcd, helm and the Kubernetes programs that the tests run into .tools/bin.
+# Puts etcd, helm, flux, cosign and the Kubernetes programs that the tests run into .tools/bin.
 # The last come from $WEIR_KUBE_BIN if that is set, else from conda-forge with
 # micromamba or conda, else from the official release downloads.
 set -eu
 
 version=1.34.3
 helm_version=4.2.0
+flux_version=2.8.8
 programs="kube-apiserver kube-controller-manager kubectl"
 root=$(cd "$(dirname "$0")/.." && pwd)
 bin=$root/.tools/bin
@@ -68,6 +69,18 @@ if ! "$bin/helm" version --short 2>/dev/null | grep -qF "v$helm_version"; then
 	else
 		GOBIN=$bin go install -ldflags "-X helm.sh/helm/v4/internal/version.version=v$helm_version" "helm.sh/helm/v4/cmd/helm@v$helm_version"
 	fi
+fi
+
+if ! "$bin/flux" --version 2>/dev/null | grep -qF "$flux_version" || [ ! -x "$bin/cosign" ]; then
+	echo "Getting Flux $flux_version and Cosign" >&2
+	conda_create flux "flux=$flux_version" "cosign=3" && PATH=$root/.tools/flux/bin:$PATH
+	for program in flux cosign; do
+		found=$(command -v $program) || {
+			echo "The tests need $program: install micromamba or conda, or put it on the PATH" >&2
+			exit 1
+		}
+		ln -sf "$found" "$bin/$program"
+	done
 fi
 
 if [ ! -x "$bin/etcd" ] || [ "$root/tools/go.sum" -nt "$bin/etcd" ]; then

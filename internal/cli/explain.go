@@ -42,6 +42,9 @@ func explainCommand(ui *ui) *cobra.Command {
 
 func (s *screen) explanation(e status.Explanation) {
 	s.field("Object", bold, e.ID)
+	if e.App != "" {
+		s.field("App", plain, e.App)
+	}
 	switch {
 	case e.Unit == "": // a HelmRelease that is not in git
 	case e.File == "":

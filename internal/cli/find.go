@@ -25,8 +25,8 @@ const localDaemon = "127.0.0.1:3030"
 
 // daemonFlags find a daemon: at a URL, on this machine, or through the cluster.
 type daemonFlags struct {
-	url     string
-	cluster clusterFlags
+	url, app string
+	cluster  clusterFlags
 }
 
 func (f *daemonFlags) bind(command *cobra.Command) {
@@ -37,6 +37,7 @@ func (f *daemonFlags) bind(command *cobra.Command) {
 func (f *daemonFlags) bindURL(command *cobra.Command) {
 	command.Flags().StringVar(&f.url, "url", "",
 		"`address` of the daemon (default: $WEIR_URL, a daemon on this machine, or else the leader in the cluster)")
+	command.Flags().StringVar(&f.app, "app", "", "with --flux-v2, only the Kustomization of this `[NAMESPACE/]NAME`")
 }
 
 // chosen reports whether a flag says which cluster or source is meant.
@@ -65,10 +66,15 @@ func (f *daemonFlags) client(ctx context.Context) (*api.Client, error) {
 	if err != nil {
 		return nil, err
 	}
+	var client *api.Client
 	if address != "" {
-		return newClient(address, f.keyOfNamed)
+		client, err = newClient(address, f.keyOfNamed)
+	} else {
+		client, _, err = f.forward(ctx)
 	}
-	client, _, err := f.forward(ctx)
+	if err == nil {
+		client.App = f.app
+	}
 	return client, err
 }
 
@@ -150,8 +156,12 @@ func (f *daemonFlags) leader(ctx context.Context, client *kube.Client) (kube.Lea
 
 // pruneAdvice is the command that confirms the daemon's holds.
 func (f *daemonFlags) pruneAdvice() string {
+	advice := f.cluster.pruneAdvice()
 	if address, err := url.Parse(f.url); f.url != "" && err == nil {
-		return "weir prune --url " + address.Redacted()
+		advice = "weir prune --url " + address.Redacted()
 	}
-	return f.cluster.pruneAdvice()
+	if f.app != "" {
+		advice += " --app " + f.app
+	}
+	return advice
 }

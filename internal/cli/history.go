@@ -48,10 +48,10 @@ func (s *screen) history(records []status.Record) {
 	}
 	for _, r := range records {
 		heading := []string{
-			r.Time.Local().Format(time.DateTime + " MST"), string(r.Kind), r.Revision.Short(), r.Revision.Subject,
+			r.Time.Local().Format(time.DateTime + " MST"), r.App, string(r.Kind), r.Revision.Short(), r.Revision.Subject,
 		}
 		if r.Kind == status.RepairRecord {
-			heading = heading[:2]
+			heading = heading[:3]
 		}
 		if r.By != "" && r.Release == nil {
 			heading = append(heading, "by "+r.By)

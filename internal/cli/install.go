@@ -29,21 +29,21 @@ var (
 	}
 	// localFlags are for the command itself, and fixedFlags are the manifests' to set.
 	localFlags = []string{"kubeconfig", "context", "name", "state-namespace"}
-	fixedFlags = []string{"listen", "listen-metrics", "webhook-listen", "cache-dir", "flux-v1", "kube-config", "version"}
+	fixedFlags = []string{"listen", "listen-metrics", "webhook-listen", "cache-dir", "storage-addr", "flux-v1", "kube-config", "version"}
 	// shownFlags are those of weir run that its help repeats.
 	shownFlags = []string{
 		"git-url", "git-branch", "git-path", "git-key-file", "git-known-hosts", "git-token-file", "prune", "helm",
-		"name", "kubeconfig", "context",
+		"flux-v2", "name", "kubeconfig", "context",
 	}
 )
 
 // installFlags take all of weir run's, and pass them on.
 type installFlags struct {
-	run        runFlags
-	options    install.Options
-	ageKey     string
-	apply, yes bool
-	given      []givenFlag
+	run                runFlags
+	options            install.Options
+	ageKey             string
+	apply, yes, dryRun bool
+	given              []givenFlag
 }
 
 type givenFlag struct{ name, value string }
@@ -66,9 +66,12 @@ func installCommand(ui *ui) *cobra.Command {
 		Short: "Print or apply the manifests that run the daemon in a cluster", Args: takes(cobra.NoArgs),
 		Long: `Print the manifests that run the daemon in a cluster, or with --apply, apply them.
 It takes every flag of weir run, and puts the files that they name in a Secret. For an SSH URL with
-no key it makes one, and with no known hosts it asks the server for its own. --apply keeps both from an earlier install.`,
-		Example: "  weir install --apply --image registry.example.com/weir:1 --git-url git@git.example.com:ops/fleet.git --git-path clusters/prod --prune",
-		RunE:    func(command *cobra.Command, _ []string) error { return f.install(ui, command) },
+no key it makes one, and with no known hosts it asks the server for its own. --apply keeps both from an earlier install.
+With --flux-v2 it needs no --git-url, and runs in namespace flux-system. If Flux runs there, --apply first lists all that
+would differ, and then takes over with nothing recreated. weir uninstall hands back.`,
+		Example: "  weir install --apply --image registry.example.com/weir:1 --git-url git@git.example.com:ops/fleet.git --git-path clusters/prod --prune\n" +
+			"  weir install --flux-v2 --dry-run\n  weir install --flux-v2 --apply --image registry.example.com/weir:1",
+		RunE: func(command *cobra.Command, _ []string) error { return f.install(ui, command) },
 	}
 	f.run.bindAll(command)
 	flags := command.Flags()
@@ -89,12 +92,16 @@ no key it makes one, and with no known hosts it asks the server for its own. --a
 	flags.UintVar(&f.options.Replicas, "replicas", 1, "run `N` pods, of which one leads")
 	flags.StringVar(&f.ageKey, install.AgeKeyFile, "", "`file` with the age key for --sops")
 	flags.BoolVar(&f.apply, "apply", false, "apply the manifests, and do not print them")
+	flags.BoolVar(&f.dryRun, "dry-run", false, "with --flux-v2, only list what would differ from the Flux that runs")
 	flags.BoolVarP(&f.yes, "yes", "y", false,
-		"do not ask if an earlier install has another repo, or flags that this one lacks")
+		"do not ask before taking over from Flux, or if an earlier install has another repo, or flags that this one lacks")
 	return command
 }
 
 func (f *installFlags) install(ui *ui, command *cobra.Command) (err error) {
+	if f.run.fluxV2.on {
+		return f.installFlux(ui, command)
+	}
 	remote, err := f.settle(command)
 	if err != nil {
 		return misuse(command, err)
@@ -170,7 +177,9 @@ func (f *installFlags) afterApply(ctx context.Context, client *kube.Client) (adv
 // settle finds here what would otherwise stop the pod.
 func (f *installFlags) settle(command *cobra.Command) (remote git.Remote, err error) {
 	if !command.Flags().Changed("git-url") {
-		return remote, errors.New("--git-url is needed")
+		return remote, errors.New("--git-url is needed, or --flux-v2")
+	} else if f.dryRun {
+		return remote, errors.New("--dry-run needs --flux-v2; without --apply, the manifests are only printed")
 	} else if err := f.run.settle(command); err != nil {
 		return remote, err
 	}
@@ -181,27 +190,36 @@ func (f *installFlags) settle(command *cobra.Command) (remote git.Remote, err er
 		return remote, err
 	}
 	o := &f.options
-	o.Owner = object.Owner{Namespace: string(f.run.cluster.stateNamespace), Name: string(f.run.cluster.name)}
+	o.Owner = f.owner()
 	o.Allowed = config.Namespaces
 	o.Webhooks, o.Helm, remote = f.run.hooks.secretFile != "", f.run.helm.on, *location.Remote
-	if err := f.fitForAPod(command.Flags(), remote); err != nil {
+	if err := cmp.Or(f.checkOptions(command.Flags()), f.checkRemote(command.Flags(), remote)); err != nil {
 		return remote, err
 	}
 	return remote, f.passOn()
 }
 
-func (f *installFlags) fitForAPod(flags *pflag.FlagSet, remote git.Remote) error {
+func (f *installFlags) owner() object.Owner {
+	return object.Owner{Namespace: string(f.run.cluster.stateNamespace), Name: string(f.run.cluster.name)}
+}
+
+func (f *installFlags) checkRemote(flags *pflag.FlagSet, remote git.Remote) error {
+	switch host, _ := remote.Site(); {
+	case host == "":
+		return errors.New("--git-url must be one that a pod can reach, and not a path on this machine")
+	case remote.HasPassword(), remote.HasWebUser() && !flags.Changed("git-token-file"):
+		return errors.New("a password or token in --git-url would show in the Deployment; give it with --git-token-file")
+	}
+	return nil
+}
+
+func (f *installFlags) checkOptions(flags *pflag.FlagSet) error {
 	o := f.options
-	host, _ := remote.Site()
 	switch _, errImage := image.Parse(o.Image); {
 	case o.Image == "":
 		return errors.New("--image is needed, since no image of weir is published; the README says how to build one")
 	case errImage != nil:
 		return fmt.Errorf("--image: %w", errImage)
-	case host == "":
-		return errors.New("--git-url must be one that a pod can reach, and not a path on this machine")
-	case remote.HasPassword(), remote.HasWebUser() && !flags.Changed("git-token-file"):
-		return errors.New("a password or token in --git-url would show in the Deployment; give it with --git-token-file")
 	case f.ageKey != "" && !f.run.input.sops:
 		return errors.New("--sops-age-key-file needs --sops")
 	case o.Namespaced && f.run.auth.value == string(access.Token):

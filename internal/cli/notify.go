@@ -51,11 +51,7 @@ func (f *hookFlags) bind(command *cobra.Command) {
 	flags.StringVar(&f.Commits.API, "commit-status-api", "", "`URL` of that host's API (default: from --git-url)")
 }
 
-func (f *hookFlags) settle(command *cobra.Command, repo string) error {
-	remote, err := git.ParseRemote(repo)
-	if err != nil {
-		return err
-	}
+func (f *hookFlags) settle(command *cobra.Command, remote git.Remote) (err error) {
 	f.After, f.UserAgent, f.Commits.Host = f.after.Duration, userAgent(), notify.Host(f.host.value)
 	f.Commits.Server, f.Commits.Project = remote.Site()
 	for _, kind := range f.kinds {
@@ -89,11 +85,16 @@ func attach(n *notify.Notifier, config *controller.Options) {
 	config.Troubles = func() []object.Problem { return append(troubles(), n.Problems()...) }
 	config.Listen = func(news controller.News) {
 		listen(news)
-		for _, event := range eventsOf(news) {
-			n.Publish(event)
-		}
-		n.Refresh()
+		publish(n, "", news)
 	}
+}
+
+func publish(n *notify.Notifier, app string, news controller.News) {
+	for _, event := range eventsOf(news) {
+		event.App = app
+		n.Publish(event)
+	}
+	n.Refresh()
 }
 
 func eventsOf(news controller.News) (events []notify.Event) {

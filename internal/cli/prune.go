@@ -114,7 +114,7 @@ func (s *screen) holds(holds []status.Hold, named bool, prune string) {
 		default:
 			s.line(red, "- %s", hold.ID)
 		}
-		s.indented(plain, hold.Detail)
+		s.indented(plain, inApp(hold.App)+hold.Detail)
 		if hold.Data != "" && hold.Data != hold.Detail {
 			s.indented(plain, hold.Data)
 		}

@@ -29,7 +29,11 @@ func (f *daemonFlags) stored(ctx context.Context) (*app.Stored, error) {
 	if err := cluster.connect(s); err != nil {
 		return nil, err
 	}
-	return app.OpenStored(ctx, s, f.cluster.name == "", f.cluster.stateNamespace == "")
+	stored, err := app.OpenStored(ctx, s, f.cluster.name == "", f.cluster.stateNamespace == "")
+	if err != nil || f.app == "" {
+		return stored, err
+	}
+	return storedApp(ctx, stored, f.app)
 }
 
 // withKeeper asks the daemon, and if there is none, the cluster of the kubeconfig.

@@ -114,7 +114,15 @@ func (s *screen) outstanding(o status.Outstanding, prune string) {
 	}
 	s.line(yellow, "%s",
 		strings.TrimSpace(fmt.Sprintf("! %s held. %s", count(len(o.Held), "deletion"), holdAdvice(o.Held, prune))))
-	some(s, o.Held, "more held", func(h status.Hold) { s.line(plain, "    %s: %s", h.ID, h.Detail) })
+	some(s, o.Held, "more held", func(h status.Hold) { s.line(plain, "    %s%s: %s", inApp(h.App), h.ID, h.Detail) })
+}
+
+// inApp goes before a line of a report that covers several apps.
+func inApp(app string) string {
+	if app == "" {
+		return ""
+	}
+	return "[" + app + "] "
 }
 
 // holdAdvice does not urge anyone to confirm what is held only until a mistake is put right.

@@ -12,6 +12,7 @@ import (
 
 	"github.com/spf13/cobra"
 
+	"github.com/weir-gitops/weir/internal/artifact/git"
 	"github.com/weir-gitops/weir/internal/artifact/registry"
 	"github.com/weir-gitops/weir/internal/frontend/fluxv1/fluxd"
 	"github.com/weir-gitops/weir/internal/memlimit"
@@ -27,6 +28,7 @@ type runFlags struct {
 	trust                  trustFlags
 	helm                   helmFlags
 	hooks                  hookFlags
+	fluxV2                 fluxV2Flags
 	listen, listenMetrics  string
 	poll, interval         period
 	lease                  leaseFlag
@@ -37,8 +39,9 @@ func runCommand(ui *ui) *cobra.Command {
 	f := &runFlags{}
 	command := &cobra.Command{
 		Use: "run", Short: "Run the daemon", Args: takes(cobra.NoArgs),
-		Long:    "Follow a git repo, and keep the cluster equal to it until SIGTERM.",
-		Example: "  weir run --git-url git@git.example.com:ops/fleet.git --git-path clusters/prod --prune",
+		Long: "Follow a git repo, and keep the cluster equal to it until SIGTERM.\n" +
+			"With --flux-v2, follow the sources and Kustomizations of Flux v2 that the cluster has instead.",
+		Example: "  weir run --git-url git@git.example.com:ops/fleet.git --git-path clusters/prod --prune\n  weir run --flux-v2",
 		RunE:    func(command *cobra.Command, _ []string) error { return f.run(ui, command) },
 	}
 	f.bindAll(command)
@@ -75,6 +78,7 @@ func (f *runFlags) bindAll(command *cobra.Command) {
 			"in a pod with a sidecar or on the host's network, a local caller needs the API key, which weir's commands read from the cluster")
 	f.logFormat.bind(command, "log-format", "", "format of the log")
 	f.level.bind(command, "log-level", "", "least level that is logged")
+	f.fluxV2.bind(command)
 	f.flux.BindDaemon()
 }
 
@@ -86,13 +90,17 @@ func (f *runFlags) run(ui *ui, command *cobra.Command) error {
 	if err := f.settle(command); err != nil {
 		return misuse(command, err)
 	}
+	memlimit.Tighten()
+	memlimit.ReleaseStartupPages()
+	log := f.logger(ui.err.File)
+	if f.fluxV2.on {
+		return f.serveFleet(command.Context(), log)
+	}
+
 	s, location, err := f.prepare(command, nil, false)
 	if err != nil {
 		return err
 	}
-	memlimit.Tighten()
-	memlimit.ReleaseStartupPages()
-	log := f.logger(ui.err.File)
 	location.Reading.Regenerate = f.interval.Duration
 	compat, err := fluxd.New(&f.flux, f.repo(), &location, log)
 	if err != nil {
@@ -102,12 +110,19 @@ func (f *runFlags) run(ui *ui, command *cobra.Command) error {
 		return err
 	}
 	defer s.Source.Close()
-	return f.serve(command.Context(), s, compat, log)
+	return f.serveSource(command.Context(), s, compat, log)
 }
 
-func (f *runFlags) settle(command *cobra.Command) (err error) {
+// settle checks the flags. Others are those that the command has besides weir run's, and that go with --flux-v2.
+func (f *runFlags) settle(command *cobra.Command, others ...string) (err error) {
+	if err := f.fluxV2.check(command, others...); err != nil {
+		return err
+	}
+	if f.fluxV2.on {
+		return f.hooks.settle(command, git.Remote{})
+	}
 	if f.input.url == "" {
-		return errors.New("--git-url is needed; it may be the path of a local repo")
+		return errors.New("--git-url is needed; it may be the path of a local repo. For the resources of Flux v2, use --flux-v2")
 	}
 	if err := f.flux.Settle(); err != nil {
 		return err
@@ -124,7 +139,8 @@ func (f *runFlags) settle(command *cobra.Command) (err error) {
 		f.automation.registry.CheckGlobs()); err != nil && !f.flux.Mode {
 		return err
 	}
-	return cmp.Or(f.helm.check(command), f.hooks.settle(command, f.input.url), f.automation.check(f.input.Location))
+	remote, err := git.ParseRemote(f.input.url)
+	return cmp.Or(f.helm.check(command), err, f.hooks.settle(command, remote), f.automation.check(f.input.Location))
 }
 
 func (f *runFlags) logger(to io.Writer) *slog.Logger {

@@ -12,6 +12,8 @@ import (
 	"sync"
 	"time"
 
+	"github.com/prometheus/client_golang/prometheus"
+
 	"github.com/weir-gitops/weir/internal/artifact/git"
 	"github.com/weir-gitops/weir/internal/artifact/registry"
 	"github.com/weir-gitops/weir/internal/cluster/kube"
@@ -37,17 +39,93 @@ func listen(ctx context.Context, address, what, flag string) (net.Listener, erro
 	return listener, nil
 }
 
-// serve runs a daemon until ctx ends.
-func (f *runFlags) serve(ctx context.Context, s *app.Spec, compat *fluxd.Compat, log *slog.Logger) error {
-	listener, err := listen(ctx, f.listen, "API", "--listen")
-	if err != nil {
-		return err
-	}
-	defer listener.Close()
+// daemon is a controller with its servers, whatever gives it its apps.
+type daemon struct {
+	flags      *runFlags
+	controller *controller.Controller
+	gate       *access.Gate
+	log        *slog.Logger
+	// listener is that of the API, which the caller must close. Handlers are those of any others.
+	listener net.Listener
+	handlers map[net.Listener]http.Handler
+}
+
+// newDaemon completes a controller's configuration from the flags.
+func (f *runFlags) newDaemon(ctx context.Context, config controller.Config) (*daemon, error) {
 	host, err := os.Hostname()
 	if err != nil {
+		return nil, err
+	}
+	listener, err := listen(ctx, f.listen, "API", "--listen")
+	if err != nil {
+		return nil, err
+	}
+	config.Identity, config.Version = kube.DaemonIdentity(cmp.Or(podName(host), host), listener.Addr()), version()
+	config.LeaseDuration, config.SyncInterval, config.Webhooks = f.lease.Duration, f.interval.Duration, f.hooks.secretFile != ""
+
+	d := &daemon{flags: f, log: config.Log, listener: listener, handlers: map[net.Listener]http.Handler{}}
+	d.gate = access.NewGate(access.Mode(f.auth.value), config.Client, config.Name)
+	d.gate.InPod(podName(host))
+	d.controller, err = controller.New(config)
+	if err = errors.Join(err, logStderr(config.Log)); err != nil {
+		return nil, errors.Join(err, listener.Close())
+	}
+	return d, nil
+}
+
+func (f *runFlags) routes(d *daemon, metrics prometheus.Gatherer) api.Routes {
+	return api.Routes{Gate: d.gate, Metrics: metrics, MetricsApart: f.listenMetrics != ""}
+}
+
+// serve runs the daemon, and some loops beside it, until ctx ends.
+func (d *daemon) serve(ctx context.Context, apps controller.Daemon, routes api.Routes, loops ...func(context.Context)) error {
+	f := d.flags
+	d.handlers[d.listener] = routes.Handler(apps)
+	for _, apart := range []struct {
+		wanted              bool
+		address, what, flag string
+		handler             http.Handler
+	}{
+		{routes.MetricsApart, f.listenMetrics, "metrics", "--listen-metrics", routes.MetricsHandler()},
+		{
+			f.hooks.secretFile != "", f.hooks.listen, "webhooks", "--webhook-listen",
+			webhook.Handler{SecretFile: f.hooks.secretFile, Pushed: d.controller.Pushed, Log: d.log},
+		},
+	} {
+		if !apart.wanted {
+			continue
+		}
+		other, err := listen(ctx, apart.address, apart.what, apart.flag)
+		if err != nil {
+			return err
+		}
+		d.handlers[other] = apart.handler
+	}
+
+	err := runWith(ctx, d.handlers, d.log, func(ctx context.Context) error {
+		var beside sync.WaitGroup
+		defer beside.Wait()
+		ctx, stop := context.WithCancel(ctx)
+		defer stop()
+
+		go prepareGate(ctx, d.gate, d.log) // it has a deadline of its own, which the exit need not wait for
+		for _, loop := range loops {
+			beside.Go(func() { loop(ctx) })
+		}
+		return d.controller.Run(ctx)
+	})
+	d.log.Info("stopped")
+	return err
+}
+
+// serveSource runs a daemon for the one source of the flags until ctx ends.
+func (f *runFlags) serveSource(ctx context.Context, s *app.Spec, compat *fluxd.Compat, log *slog.Logger) error {
+	d, err := f.newDaemon(ctx, controller.Config{Client: s.State, Name: s.Owner, SingleApp: true, PollInterval: f.poll.Duration, Log: log})
+	if err != nil {
 		return err
 	}
+	defer d.listener.Close()
+
 	repo := s.Repo()
 	commits, scanning := f.automation.config(repo.CacheDir)
 	options := controller.Options{Commits: commits, AutomationInterval: f.automation.interval.Duration}
@@ -58,61 +136,17 @@ func (f *runFlags) serve(ctx context.Context, s *app.Spec, compat *fluxd.Compat,
 	options.Commits.Registry = registry.New(scanning)
 	defer options.Commits.Registry.Close()
 
-	config := controller.Config{
-		Client: s.State, Name: s.Owner, SingleApp: true,
-		Identity: kube.DaemonIdentity(cmp.Or(podName(host), host), listener.Addr()), Version: version(),
-		LeaseDuration: f.lease.Duration, PollInterval: f.poll.Duration, SyncInterval: f.interval.Duration,
-		Webhooks: f.hooks.secretFile != "", Log: log,
-	}
-	c, err := controller.New(config)
+	only, err := d.controller.Add(s, options)
 	if err != nil {
 		return err
 	}
-	d, err := c.Add(s, options)
-	if err = errors.Join(err, logStderr(log)); err != nil {
-		return err
-	}
 	log.Info("started", "version", version(), "source", s.Owner.String(), "repo", repo.Remote.String(),
-		"ref", repo.Ref.String(), "cluster", s.Client.Server(), "listen", listener.Addr().String())
+		"ref", repo.Ref.String(), "cluster", s.Client.Server(), "listen", d.listener.Addr().String())
 	f.importKeys(ctx, log)
 
-	gate := access.NewGate(access.Mode(f.auth.value), s.Client, s.Owner)
-	gate.InPod(podName(host))
-	routes := api.Routes{Gate: gate, Metrics: d.Metrics(), MetricsApart: f.listenMetrics != ""}
-	compat.Attach(d, &routes)
-	handlers := map[net.Listener]http.Handler{listener: routes.Handler(d)}
-	for _, apart := range []struct {
-		wanted              bool
-		address, what, flag string
-		handler             http.Handler
-	}{
-		{routes.MetricsApart, f.listenMetrics, "metrics", "--listen-metrics", routes.MetricsHandler()},
-		{
-			config.Webhooks, f.hooks.listen, "webhooks", "--webhook-listen",
-			webhook.Handler{SecretFile: f.hooks.secretFile, Pushed: c.Pushed, Log: log},
-		},
-	} {
-		if !apart.wanted {
-			continue
-		}
-		other, err := listen(ctx, apart.address, apart.what, apart.flag)
-		if err != nil {
-			return err
-		}
-		handlers[other] = apart.handler
-	}
-	err = runWith(ctx, handlers, log, func(ctx context.Context) error {
-		var beside sync.WaitGroup
-		defer beside.Wait()
-		ctx, stop := context.WithCancel(ctx)
-		defer stop()
-		go prepareGate(ctx, gate, log) // it has a deadline of its own, which the exit need not wait for
-		beside.Go(func() { compat.Run(ctx) })
-		beside.Go(func() { notifier.Run(ctx, d.Known) })
-		return c.Run(ctx)
-	})
-	log.Info("stopped")
-	return err
+	routes := f.routes(d, only.Metrics())
+	compat.Attach(only, &routes)
+	return d.serve(ctx, only, routes, compat.Run, func(ctx context.Context) { notifier.Run(ctx, only.Known) })
 }
 
 // podName gives "" outside a pod. Flux v1's Deployment does not set the variable, but a pod's host is named after it.

@@ -42,7 +42,24 @@ func (s *screen) field(name string, style style, text string) {
 
 func (s *screen) status(src status.Source, prune string) {
 	s.field("Source", bold, src.Owner.String())
-	s.field("Repo", plain, fmt.Sprintf("%s, %s, path %s", src.Repo, src.Ref, strings.Join(src.Paths, ", ")))
+	if src.Apps != nil && src.App == "" {
+		s.fleet(src)
+	} else {
+		s.app(src)
+	}
+	if len(src.Problems)+len(src.Waiting)+len(src.Skipped)+len(src.Held)+len(src.Drift)+len(src.Unhealthy) > 0 {
+		s.write("\n")
+	}
+	s.outstanding(src.Outstanding, prune)
+	some(s, src.Unhealthy, "more not healthy", s.rollout)
+}
+
+func (s *screen) app(src status.Source) {
+	if src.App != "" {
+		s.field("App", bold, src.App)
+		s.field("Ready", styleOf(src.Apps[0]), withDetail(src.Apps[0].Ready, src.Apps[0].Message))
+	}
+	s.field("Repo", plain, strings.Replace(fmt.Sprintf("%s, %s, path %s", src.Repo, src.Ref, strings.Join(src.Paths, ", ")), ", , ", ", ", 1))
 	if src.Leading {
 		s.field("Fetched", plain, reached(src.Fetched, src.Now))
 	}
@@ -57,11 +74,6 @@ func (s *screen) status(src status.Source, prune string) {
 	if src.Leading && src.Synced.Commit != "" {
 		s.standing(src)
 	}
-	if len(src.Problems)+len(src.Waiting)+len(src.Skipped)+len(src.Held)+len(src.Drift)+len(src.Unhealthy) > 0 {
-		s.write("\n")
-	}
-	s.outstanding(src.Outstanding, prune)
-	some(s, src.Unhealthy, "more not healthy", s.rollout)
 }
 
 func (s *screen) standing(src status.Source) {

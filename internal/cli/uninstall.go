@@ -1,9 +1,12 @@
 package cli
 
 import (
+	"context"
+
 	"github.com/spf13/cobra"
 
 	"github.com/weir-gitops/weir/internal/controller/app"
+	"github.com/weir-gitops/weir/internal/frontend/fluxv2"
 	"github.com/weir-gitops/weir/internal/install"
 	"github.com/weir-gitops/weir/internal/object"
 	"github.com/weir-gitops/weir/internal/status"
@@ -15,7 +18,8 @@ func uninstallCommand(ui *ui) *cobra.Command {
 	command := &cobra.Command{
 		Use: "uninstall", Short: "Remove weir and its state from a cluster, and leave all that it applied",
 		Args: takes(cobra.NoArgs),
-		Long: "Remove the daemon, its rights, its credentials, its ledger and its finalizers.\nAll that it applied stays, and so do Helm releases, the HelmRelease CRD and the namespace.",
+		Long: "Remove the daemon, its rights, its credentials, its ledger and its finalizers.\nAll that it applied stays, and so do Helm releases, the HelmRelease CRD and the namespace.\n" +
+			"A weir that ran with --flux-v2 hands back to Flux, if the cluster has that.",
 		RunE: func(command *cobra.Command, _ []string) error {
 			ctx, s := status.WithCaller(command.Context(), status.Caller{Name: userName()}), &app.Spec{}
 			if err := cluster.connect(s); err != nil {
@@ -28,6 +32,9 @@ func uninstallCommand(ui *ui) *cobra.Command {
 			if removal.Unchecked {
 				ui.err.line(yellow,
 					"! You may not list HelmReleases. If this weir ran with --helm, have someone who may uninstall it, or its finalizer stays on them.")
+			}
+			if err := ui.planHandBack(ctx, s, removal); err != nil {
+				return err
 			}
 			if !yes || dryRun {
 				ui.out.line(bold, "This would be done in the cluster at %s:", s.Client.Server())
@@ -49,4 +56,19 @@ func uninstallCommand(ui *ui) *cobra.Command {
 	command.Flags().BoolVarP(&yes, "yes", "y", false, "do not ask")
 	command.Flags().BoolVar(&dryRun, "dry-run", false, "only show what would go")
 	return command
+}
+
+// planHandBack has the removal of a daemon that ran Flux's resources give those back, and says what that means.
+func (u *ui) planHandBack(ctx context.Context, s *app.Spec, removal *install.Removal) error {
+	isFleet, err := app.IsFleet(ctx, s.State, s.Owner)
+	if !isFleet {
+		return err
+	}
+	back := fluxv2.HandBack{Client: s.Client, Name: s.Owner}
+	removal.Stopped = back.Run
+	notes, err := back.Notes(ctx)
+	for _, note := range notes {
+		u.out.line(yellow, "! %s", note)
+	}
+	return err
 }

@@ -128,6 +128,12 @@ func (c *Controller) App(owner object.Owner) *App {
 	return c.apps[owner]
 }
 
+// HasState reports whether the cluster has any state of an app. On a standby it is not known, and counts as so.
+func (c *Controller) HasState(owner object.Owner) bool {
+	l := c.leadership.Load()
+	return l == nil || l.state.Has(owner)
+}
+
 // Apps lists them in no order.
 func (c *Controller) Apps() []*App {
 	c.mu.Lock()

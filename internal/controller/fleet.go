@@ -68,12 +68,13 @@ type Frontend interface {
 type Fleet struct {
 	controller *Controller
 	frontend   Frontend
+	troubles   func() []object.Problem
 }
 
-// Attach gives the controller its front end. It must come before Run.
-func (c *Controller) Attach(frontend Frontend) *Fleet {
+// Attach gives the controller its front end. It must come before Run. Troubles gives more problems for the status.
+func (c *Controller) Attach(frontend Frontend, troubles func() []object.Problem) *Fleet {
 	c.frontend = frontend
-	return &Fleet{controller: c, frontend: frontend}
+	return &Fleet{controller: c, frontend: frontend, troubles: troubles}
 }
 
 // apps are those that run, in order of name.

@@ -54,6 +54,7 @@ func (f *Fleet) sync(ctx context.Context, only string, request SyncRequest, obse
 		resources = slices.DeleteFunc(resources, func(r status.Resource) bool { return synced[r.Name] })
 	}
 	problems := notReady(resources, report.Problems, request.Wait)
+	problems = append(problems, f.frontend.Problems()...)
 	if only == "" {
 		problems = append(problems, notReady(f.frontend.Sources(), nil, false)...)
 	}

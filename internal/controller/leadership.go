@@ -25,6 +25,7 @@ var (
 // leadership is the controller's state for one spell of holding the Lease. Nothing learnt of a cluster outlives it.
 type leadership struct {
 	controller *Controller
+	state      *ledger.StateWatch
 
 	// opens reads an app's state, and controls reads its controls again.
 	opens    *pace.Queue[*App]
@@ -71,9 +72,9 @@ func (c *Controller) lead(ctx context.Context) {
 	l := newLeadership(c)
 	var running sync.WaitGroup
 	// The watch starts before any state is read, so that no change falls between the two.
-	state := ledger.WatchState(c.config.Client, c.config.Name.Namespace, c.onlyApp(), c.stateChanged)
-	running.Go(func() { state.Run(ctx) })
-	state.Await(ctx)
+	l.state = ledger.WatchState(c.config.Client, c.config.Name.Namespace, c.onlyApp(), c.stateChanged)
+	running.Go(func() { l.state.Run(ctx) })
+	l.state.Await(ctx)
 	if !c.config.SingleApp {
 		defer c.shared.Retain(nil)
 		c.readShared(ctx)

@@ -14,7 +14,6 @@ import (
 	"github.com/weir-gitops/weir/internal/artifact/git"
 	"github.com/weir-gitops/weir/internal/controller/app"
 	"github.com/weir-gitops/weir/internal/pace"
-	"github.com/weir-gitops/weir/internal/pace"
 	"github.com/weir-gitops/weir/internal/render"
 	"github.com/weir-gitops/weir/internal/status"
 )

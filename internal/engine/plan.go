@@ -284,6 +284,8 @@ func (pl planner) decide(s *step) (outcome, bool) {
 		o := skipped(outOfBounds)
 		o.warnings = []warning{{"is skipped: it is " + outOfBounds, ""}}
 		return o, true
+	case len(s.Faults) > 0 && pl.pass.Wait != "": // What it waits for may bring its kind.
+		return waiting(pl.pass.Wait), true
 	case len(s.Faults) > 0:
 		return outcome{action: status.Failed}, true
 	case s.Ignore && obeysPause:

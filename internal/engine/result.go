@@ -205,6 +205,7 @@ func (x *run) tally() {
 
 func (x *run) change(id object.ID, o outcome) status.Change {
 	change := status.Change{ID: x.name(id), Action: o.action, Detail: o.detail, Repair: o.repair, Diff: o.diff}
+	change.Subject.ID = id
 	if item := x.desired.Get(id); item != nil {
 		change.Origin = item.Origin
 	}

@@ -102,7 +102,7 @@ func (x *run) execute(ctx context.Context, p plan) error {
 		x.updateLedger(p)
 	}
 	steps := x.admit(x.withoutBusy(p.steps))
-	if x.config.Preflight && !x.pass.DryRun {
+	if x.config.Preflight && !x.pass.DryRun && x.pass.Wait == "" {
 		steps = x.preflight(ctx, steps)
 	}
 	if err := x.writeAhead(ctx, steps); err != nil {
@@ -147,6 +147,9 @@ func (x *run) updateLedger(p plan) {
 	if !x.pass.DryRun && x.config.Owner.Named() {
 		head := x.ledger.Head()
 		head.Origin, head.Bases = x.pass.Origin, x.pass.Render.Bases
+		if x.config.StandIn != nil {
+			head.Warrant = x.config.StandIn.Warrant
+		}
 		x.ledger.SetHead(head)
 	}
 }

@@ -20,6 +20,8 @@ type StandIn struct {
 	// Protects gives the reason never to delete an object unless a person names it, or "".
 	Protects func(object.ID) string
 	Peers    Peers
+	// Warrant is kept in the head of the ledger.
+	Warrant string
 }
 
 // Peers are the other apps that stand in for the same tool. They run in one process, so an object moves between them

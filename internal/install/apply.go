@@ -89,7 +89,7 @@ func apply(
 	switch {
 	case err != nil && !apierrors.IsNotFound(err):
 		return id, err
-	case err == nil && before.Labels[object.OwnerLabel] != "" && id.GroupKind == object.Namespace:
+	case err == nil && (before.Labels[object.OwnerLabel] != "" || o.FluxV2) && id.GroupKind == object.Namespace:
 		return id, nil
 	case err == nil && before.Labels[object.OwnerLabel] != "":
 		return id, errors.New("a weir source applies it from git, so change it there")

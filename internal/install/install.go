@@ -21,6 +21,8 @@ import (
 const (
 	// PodNameVariable tells a daemon its pod's name, by which commands find it.
 	PodNameVariable = "WEIR_POD_NAME"
+	// PodIPVariable tells it the address at which other pods reach it.
+	PodIPVariable = "WEIR_POD_IP"
 	// Directory is where the files of the Secret are mounted.
 	Directory = "/etc/weir"
 	// AgeKeyFile is a flag of weir install, and the name of its file.
@@ -47,10 +49,10 @@ type Options struct {
 	Namespaced bool
 	Allowed    []string
 	// Args are those of weir run. Files go in a Secret, each under its name in Directory.
-	Args           []string
-	Files          map[string][]byte
-	Env            map[string]string
-	Webhooks, Helm bool
+	Args                   []string
+	Files                  map[string][]byte
+	Env                    map[string]string
+	Webhooks, Helm, FluxV2 bool
 }
 
 // Name is that of the Deployment, the Service, the account and the Secret.
@@ -84,18 +86,19 @@ type role struct{ Name, Verbs string }
 // values are what the template has besides the options.
 type values struct {
 	Options
-	SharedName                 string
-	OwnNamespace               bool
-	Namespaces, Arguments      []string
-	Roles                      []role
-	User                       int
-	Directory, PodNameVariable string
+	SharedName                                string
+	OwnNamespace                              bool
+	Namespaces, Arguments                     []string
+	Roles                                     []role
+	User                                      int
+	Directory, PodNameVariable, PodIPVariable string
 }
 
 // Manifests gives YAML that kubectl can apply in order.
 func (o Options) Manifests() ([]byte, error) {
 	v := values{
 		Options: o, SharedName: o.sharedName(), User: user, Directory: Directory, PodNameVariable: PodNameVariable,
+		PodIPVariable: PodIPVariable,
 		// Enforcing a level in a namespace that has others' pods could stop them.
 		OwnNamespace: o.Owner.Namespace == object.InstallNamespace,
 		Roles:        []role{{"viewer", "get"}, {"operator", "get, update"}},

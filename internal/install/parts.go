@@ -20,7 +20,8 @@ type part struct {
 
 // kinds are those of an install, in the order of their removal. The Namespace is never removed, since it may hold anything.
 var kinds = []object.GroupKind{
-	object.Deployment, object.Service, object.Secret, object.ClusterRoleBinding, object.RoleBinding, object.Role,
+	object.Deployment, object.Service, {Group: "networking.k8s.io", Kind: "NetworkPolicy"}, object.Secret,
+	object.ClusterRoleBinding, object.RoleBinding, object.Role,
 	object.ServiceAccount,
 }
 

@@ -31,6 +31,8 @@ type Removal struct {
 	releases []part
 	// Unchecked is set if some may have it, and cannot be listed.
 	Unchecked bool
+	// Stopped, if set, is called once the daemon has stopped, while it still has its state.
+	Stopped func(context.Context, func(status.Change)) error
 }
 
 // FindRemoval fails if the cluster has nothing of a source.
@@ -129,6 +131,11 @@ func (r *Removal) Run(ctx context.Context, tell func(status.Change), waiting fun
 		return err
 	} else if err := r.findState(ctx); err != nil {
 		return err
+	}
+	if r.Stopped != nil {
+		if err := r.Stopped(ctx, tell); err != nil {
+			return err
+		}
 	}
 	for _, p := range r.releases {
 		if err := helm.Unmark(ctx, r.client, p.live); err != nil && !apierrors.IsNotFound(err) {

@@ -123,7 +123,7 @@ func (o *Object) readAnnotation(key, value string) {
 		}
 	case UninstallAnnotation, ClusterAnnotation: // Whatever runs the resource checks it, wherever it is set.
 	case IgnoreFieldsAnnotation:
-		o.IgnoreFields = parseList(o, key, value, parseIgnoredField)
+		o.IgnoreFields = parseList(o, key, value, ParseIgnoredField)
 	case DependsOnAnnotation:
 		o.DependsOn = parseList(o, key, value, parseDependency)
 	case "argocd.argoproj.io/sync-wave":
@@ -149,7 +149,8 @@ func parseList[T any](o *Object, key, value string, parse func(string) (T, error
 	return items
 }
 
-func parseIgnoredField(pointer string) (Path, error) {
+// ParseIgnoredField reads the JSON pointer of a field that is to be left to others.
+func ParseIgnoredField(pointer string) (Path, error) {
 	switch pointer {
 	case "/apiVersion", "/kind", "/metadata", "/metadata/name", "/metadata/namespace":
 		return nil, fmt.Errorf("%s is part of the object's identity, and cannot be left to others", pointer)

@@ -14,7 +14,13 @@ import (
 
 // paths has where the server keeps each kind that the tests read.
 var paths = map[string]string{
-	"configmap": "/api/v1/$IN/configmaps", "secret": "/api/v1/$IN/secrets", "service": "/api/v1/$IN/services",
+	"kustomization":     "/apis/kustomize.toolkit.fluxcd.io/v1/$IN/kustomizations",
+	"gitrepository":     "/apis/source.toolkit.fluxcd.io/v1/$IN/gitrepositories",
+	"ocirepository":     "/apis/source.toolkit.fluxcd.io/v1/$IN/ocirepositories",
+	"externalartifact":  "/apis/source.toolkit.fluxcd.io/v1/$IN/externalartifacts",
+	"bucket":            "/apis/source.toolkit.fluxcd.io/v1/$IN/buckets",
+	"artifactgenerator": "/apis/source.extensions.fluxcd.io/v1beta1/$IN/artifactgenerators",
+	"configmap":         "/api/v1/$IN/configmaps", "secret": "/api/v1/$IN/secrets", "service": "/api/v1/$IN/services",
 	"pvc": "/api/v1/$IN/persistentvolumeclaims", "serviceaccount": "/api/v1/$IN/serviceaccounts", "endpoints": "/api/v1/$IN/endpoints",
 	"deployment": "/apis/apps/v1/$IN/deployments", "statefulset": "/apis/apps/v1/$IN/statefulsets", "job": "/apis/batch/v1/$IN/jobs",
 	"hpa": "/apis/autoscaling/v2/$IN/horizontalpodautoscalers", "lease": "/apis/coordination.k8s.io/v1/$IN/leases",

@@ -20,6 +20,9 @@ var (
 // Current is the verdict of kstatus itself, which other tools wait for. It takes a custom resource that has no status, or
 // none that it knows, for current.
 func Current(kind object.GroupKind, fields object.Fields) bool {
+	if kind == object.Job {
+		return false // kstatus takes one that has begun for current, and those tools wait for its end.
+	}
 	typed := maps.Clone(fields)
 	typed["apiVersion"], typed["kind"] = kind.APIVersion("v1"), kind.Kind
 	result, err := kstatus.Compute(&unstructured.Unstructured{Object: typed})

@@ -30,6 +30,13 @@ func (s *Spec) renderRecipe(ctx context.Context, tree artifact.Tree) *Rendering 
 		rendering = s.render(ctx, render.Input{Snapshot: tree.Files, Paths: s.Paths, Vars: recipe.Vars, Overlay: recipe.Overlay})
 	}
 	rendering.Label, rendering.Wait = tree.Label, recipe.Wait
+	if recipe.Wait != "" {
+		// What it waits for may bring the variables or the keys.
+		rendering.Problems = slices.Clone(rendering.Problems)
+		for i := range rendering.Problems {
+			rendering.Problems[i].Severity = object.Warning
+		}
+	}
 	return rendering
 }
 

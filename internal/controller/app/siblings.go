@@ -54,14 +54,14 @@ func (s *Spec) siblingsOf(rendering *Rendering) func(context.Context) ([]engine.
 // heads reads the ledgers' heads in all the namespaces where weir may.
 func (s *Spec) heads(ctx context.Context) (map[object.Owner]ledger.Head, error) {
 	if len(s.Namespaces) == 0 {
-		all, err := ledger.Heads(ctx, s.State, "")
+		all, err := ledger.Heads(ctx, s.State, "", "")
 		if !apierrors.IsForbidden(err) {
 			return all, err
 		}
 	}
 	heads := map[object.Owner]ledger.Head{}
 	for _, namespace := range pathSet(append([]string{s.Owner.Namespace}, s.Namespaces...)) {
-		found, err := ledger.Heads(ctx, s.State, namespace)
+		found, err := ledger.Heads(ctx, s.State, namespace, "")
 		if err != nil && !apierrors.IsForbidden(err) {
 			return nil, err
 		}

@@ -3,6 +3,7 @@ package app
 import (
 	"cmp"
 	"context"
+	"errors"
 	"fmt"
 	"slices"
 	"strings"
@@ -17,6 +18,8 @@ import (
 // Stored does for a source, from its state in the cluster alone, what people otherwise ask its daemon for.
 type Stored struct {
 	spec *Spec
+	// fleet is set if it is that of a daemon with many apps, and member if it is that of one of those.
+	fleet, member bool
 }
 
 // OpenStored checks that a source has a ledger, so that a typo in a name cannot seem to work. A name that is only a
@@ -35,8 +38,50 @@ func OpenStored(ctx context.Context, s *Spec, guessedName, guessedNamespace bool
 	} else if err == nil && guessedName {
 		err = s.withLease(ctx)
 	}
-	return &Stored{s}, err
+	stored := &Stored{spec: s}
+	if err == nil {
+		stored.fleet, err = IsFleet(ctx, s.State, s.Owner)
+	}
+	return stored, err
 }
+
+// fleetRepo stands for the repo in the ledger of a daemon that has many apps. That ledger lists nothing.
+const fleetRepo = "(a fleet of apps)"
+
+// MarkFleet gives such a daemon its ledger, by which commands find its controls while it is down.
+func MarkFleet(ctx context.Context, client *kube.Client, daemon object.Owner) error {
+	own, err := ledger.Load(ctx, client, daemon)
+	switch {
+	case err != nil || own.Head().Origin.Repo == fleetRepo:
+		return err
+	case own.Found():
+		return &object.HintedError{Err: fmt.Errorf("%s is the name of a source that has a ledger", daemon), Hint: "Give this daemon another --name."}
+	}
+	own.SetHead(ledger.Head{Origin: ledger.Origin{Repo: fleetRepo}})
+	return own.Save(ctx, client)
+}
+
+// IsFleet reports whether a name is that of such a daemon.
+func IsFleet(ctx context.Context, client *kube.Client, daemon object.Owner) (bool, error) {
+	heads, err := ledger.Heads(ctx, client, daemon.Namespace, daemon.Name)
+	return heads[daemon].Origin.Repo == fleetRepo, err
+}
+
+// Namespace is the one that has the state.
+func (s *Stored) Namespace() string { return s.spec.Owner.Namespace }
+
+// App gives the state of one app of a fleet.
+func (s *Stored) App(ctx context.Context, name string, owner object.Owner) (*Stored, error) {
+	found, err := ledger.Exists(ctx, s.spec.State, owner)
+	if err == nil && (!found || !s.fleet) {
+		err = fmt.Errorf("%s has no app %s", s, name)
+	}
+	spec := &Spec{Client: s.spec.Client, State: s.spec.State}
+	spec.Owner = owner
+	return &Stored{spec: spec, member: true}, err
+}
+
+var errNeedsDaemon = errors.New("only the daemon can review the deletions of a Kustomization, and none answers")
 
 func (s *Spec) noLedger(ctx context.Context) error {
 	others, _ := ledger.Sources(ctx, s.State, "") // without the right to look, there are none to offer
@@ -86,6 +131,9 @@ func (s *Stored) History(ctx context.Context) (status.History, error) {
 func (s *Stored) Control(ctx context.Context, change status.ControlChange) (status.ControlResult, error) {
 	var warning string
 	if pin := change.Pin; pin != nil {
+		if s.fleet {
+			return status.ControlResult{}, errors.New("with no daemon, a pin is for one app: name it with --app")
+		}
 		if !git.IsCommitID(pin.Commit) {
 			return status.ControlResult{}, &object.HintedError{
 				Err:  fmt.Errorf("with no daemon to look up %q, a pin needs a commit's ID", pin.Commit),
@@ -110,6 +158,9 @@ func (s *Stored) Control(ctx context.Context, change status.ControlChange) (stat
 
 // Holds lists the held deletions.
 func (s *Stored) Holds(ctx context.Context, only []object.Pattern) (holds []status.Hold, err error) {
+	if s.fleet || s.member {
+		return nil, errNeedsDaemon
+	}
 	err = s.spec.during(ctx, nil, func(ctx context.Context, t *Session) (err error) {
 		holds, err = t.Engine.Review(ctx, only)
 		return err

@@ -130,6 +130,8 @@ type Head struct {
 	// Unsearched.
 	Searched   bool     `json:"searched,omitempty"`
 	Unsearched []string `json:"unsearched,omitempty"`
+	// Warrant is a digest of the spec for which the app was last lent weir's own rights.
+	Warrant string `json:"warrant,omitempty"`
 }
 
 // Origin is the repo and the paths that a ledger was written for.
@@ -220,7 +222,7 @@ func (l *Ledger) SetHead(head Head) {
 	l.mu.Lock()
 	defer l.mu.Unlock()
 	if !head.Origin.Equal(l.head.Origin) || !slices.Equal(head.Bases, l.head.Bases) ||
-		head.Searched != l.head.Searched || !slices.Equal(head.Unsearched, l.head.Unsearched) {
+		head.Warrant != l.head.Warrant || head.Searched != l.head.Searched || !slices.Equal(head.Unsearched, l.head.Unsearched) {
 		l.head, l.headRecord.dirty = head, true
 	}
 }

@@ -187,12 +187,24 @@ func isSource(owner object.Owner) bool { return !strings.Contains(owner.Name, ".
 
 // Delete removes all the state of an app that no longer exists.
 func Delete(ctx context.Context, client *kube.Client, owner object.Owner) error {
+	return deleteWhere(ctx, client, stateSecrets(owner), func(object.Owner) bool { return true })
+}
+
+// DeleteApps is Delete for every app in a namespace that a custom resource has described.
+func DeleteApps(ctx context.Context, client *kube.Client, namespace string) error {
+	query := kube.Query{Resource: kube.Secrets, Namespace: namespace, Labels: object.StateLabel, MetadataOnly: true}
+	return deleteWhere(ctx, client, query, func(owner object.Owner) bool { return !isSource(owner) })
+}
+
+func deleteWhere(ctx context.Context, client *kube.Client, query kube.Query, matches func(object.Owner) bool) error {
 	var secrets []*kube.Live
-	_, err := client.List(ctx, stateSecrets(owner), func(secret *kube.Live) bool {
-		secrets = append(secrets, secret)
+	_, err := client.List(ctx, query, func(secret *kube.Live) bool {
+		if matches(object.Owner{Namespace: secret.Namespace, Name: secret.Labels[object.StateLabel]}) {
+			secrets = append(secrets, secret)
+		}
 		return true
 	})
-	writer := kube.Writer{Client: client, Manager: owner.Manager()}
+	writer := kube.Writer{Client: client}
 	for _, secret := range secrets {
 		failure := writer.Delete(ctx, kube.Secrets.At(secret.Namespace, secret.Name), secret)
 		if !apierrors.IsNotFound(failure) {

@@ -1,6 +1,8 @@
 package ledger
 
 import (
+	"slices"
+
 	"github.com/weir-gitops/weir/internal/cluster/kube"
 	"github.com/weir-gitops/weir/internal/object"
 )
@@ -15,9 +17,23 @@ type StateChange struct {
 // stateSecret is what the watch keeps of one.
 type stateSecret struct{ app, part, version string }
 
+// StateWatch follows the Secrets in which apps keep their state.
+type StateWatch struct{ *kube.Cache[stateSecret] }
+
+// Has reports whether an app has a ledger or controls, as far as the watch has come. Unless that works, any may.
+func (w *StateWatch) Has(owner object.Owner) bool {
+	if status := w.Status(); status.Err != nil || status.Heard.IsZero() {
+		return true
+	}
+	return slices.ContainsFunc([]string{headPart, shardPart(0), controlsPart}, func(part string) bool {
+		_, exists := w.Get(kube.Secrets.At(owner.Namespace, owner.StateName(part)).ID())
+		return exists
+	})
+}
+
 // WatchState prepares one watch for the state of all the apps in a namespace, or with a name, of that one alone.
 // Changed must not block.
-func WatchState(client *kube.Client, namespace, only string, changed func(StateChange)) *kube.Cache[stateSecret] {
+func WatchState(client *kube.Client, namespace, only string, changed func(StateChange)) *StateWatch {
 	query := kube.Query{
 		Resource:     kube.Secrets,
 		Namespace:    namespace,
@@ -41,7 +57,7 @@ func WatchState(client *kube.Client, namespace, only string, changed func(StateC
 		}
 	})
 	secrets.Removed = func(secret stateSecret) { tell(secret, true) }
-	return secrets
+	return &StateWatch{secrets}
 }
 
 func reduceStateSecret(live *kube.Live) stateSecret {

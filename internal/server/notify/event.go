@@ -32,7 +32,9 @@ var Kinds = []Kind{Failed, Recovered, Drifted, Held, Released}
 type Event struct {
 	Kind Kind      `json:"kind"`
 	Time time.Time `json:"time"`
-	ID   string    `json:"id,omitempty"`
+	// App is set if the daemon has many.
+	App string `json:"app,omitempty"`
+	ID  string `json:"id,omitempty"`
 	object.Origin
 	Message string `json:"message"`
 	Hint    string `json:"hint,omitempty"`
@@ -61,7 +63,7 @@ func (e Event) key() key {
 	if e.Kind == Released {
 		return key{e.Kind, e.ID + e.Commit + e.Message}
 	}
-	return key{e.Kind, e.subject()}
+	return key{e.Kind, e.App + " " + e.subject()}
 }
 
 // standing are the things in a status that need a person.
@@ -75,7 +77,7 @@ func standing(s status.Source) map[key]Event {
 	}
 	for _, p := range s.Problems {
 		if p.Severity == object.Error {
-			add(Event{Kind: Failed, ID: p.ID, Origin: p.Origin, Message: p.Message, Hint: p.Hint})
+			add(Event{Kind: Failed, App: p.App, ID: p.ID, Origin: p.Origin, Message: p.Message, Hint: p.Hint})
 		}
 	}
 	for _, r := range s.Unhealthy {
@@ -86,6 +88,7 @@ func standing(s status.Source) map[key]Event {
 	for _, hold := range s.Held {
 		add(Event{
 			Kind:    Held,
+			App:     hold.App,
 			ID:      hold.ID,
 			Message: "its deletion is held: " + hold.Detail,
 			Hint:    "See it with: weir prune --dry-run",

@@ -43,7 +43,7 @@ func newMerger(after time.Duration) *merger {
 }
 
 func (m *merger) see(s status.Source, now time.Time) {
-	current, passed := standing(s), s.Synced.Commit != ""
+	current, passed := standing(s), s.Synced.Commit != "" || len(s.Apps) > 0
 	for k, e := range current {
 		if m.standing[k] == nil {
 			m.standing[k] = &lasting{}
@@ -52,7 +52,7 @@ func (m *merger) see(s status.Source, now time.Time) {
 	}
 	for k, l := range m.standing {
 		_, present := current[k]
-		if !present && l.told && (l.ofPass && !passed || k.kind == Failed && progressing(s, l.ID)) {
+		if !present && l.told && (l.ofPass && !passed || k.kind == Failed && progressing(s, l.Event)) {
 			l.since = now // it is out of sight, which is no recovery
 			continue
 		}
@@ -70,6 +70,7 @@ func (m *merger) see(s status.Source, now time.Time) {
 				first, _, _ := strings.Cut(l.Message, "\n")
 				m.due = append(m.due, Event{
 					Kind:    Recovered,
+					App:     l.App,
 					Time:    now,
 					ID:      l.ID,
 					Origin:  l.Origin,
@@ -82,11 +83,11 @@ func (m *merger) see(s status.Source, now time.Time) {
 	}
 }
 
-// progressing is what a workload that crashes seems to be between two crashes.
-func progressing(s status.Source, id string) bool {
-	return slices.ContainsFunc(s.Unhealthy, func(r status.Rollout) bool {
-		return r.ID == id && r.Condition == object.Progressing
-	})
+// progressing is what a workload that crashes seems to be between two crashes, and an app while it tries again.
+func progressing(s status.Source, e Event) bool {
+	crashing := func(r status.Rollout) bool { return r.ID == e.ID && r.Condition == object.Progressing }
+	trying := func(r status.Resource) bool { return r.Waiting && (r.Name == e.App || r.Kind+" "+r.Name == e.ID) }
+	return slices.ContainsFunc(s.Unhealthy, crashing) || slices.ContainsFunc(s.Apps, trying)
 }
 
 // add tells an event at once, unless it is no failure and the same was told lately.

@@ -80,7 +80,7 @@ func forSlack(m Message) []byte {
 	const lines, lineLength = 15, 400
 	text := strings.TrimSuffix("weir "+m.Source.String()+" on "+m.Cluster, " on ")
 	for _, e := range m.Events[:min(len(m.Events), lines)] {
-		line := strings.Join(strings.Fields(object.Problem{Origin: e.Origin, ID: e.ID, Message: e.Message}.String()), " ")
+		line := strings.Join(strings.Fields(object.Problem{App: e.App, Origin: e.Origin, ID: e.ID, Message: e.Message}.String()), " ")
 		text += fmt.Sprintf("\n%s %s: %s",
 			map[Kind]string{Failed: "✗", Recovered: "✓", Drifted: "~", Held: "!", Released: "↑"}[e.Kind], e.Kind, clip(line, lineLength))
 		if e.Commit != "" {

@@ -24,6 +24,8 @@ type Env struct {
 
 	// CacheDir is empty for a temporary one.
 	CacheDir, UserAgent string
+	// Preview is set for a look at what weir would do in the place of Flux, which writes nothing.
+	Preview bool
 }
 
 // Durations is the one metric that Flux's controllers have for each object.

@@ -6,15 +6,16 @@ import (
 	"fmt"
 	"slices"
 	"strings"
+	"time"
 
 	"github.com/fluxcd/pkg/apis/meta"
 	apierrors "k8s.io/apimachinery/pkg/api/errors"
 	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
 	"sigs.k8s.io/json"
-	"sigs.k8s.io/structured-merge-diff/v6/fieldpath"
 
 	"github.com/weir-gitops/weir/internal/cluster/kube"
 	"github.com/weir-gitops/weir/internal/object"
+	"github.com/weir-gitops/weir/internal/pace"
 )
 
 // Object is one version of a custom resource. It does not change.
@@ -30,10 +31,6 @@ type Head struct {
 	Ref               kube.Ref `json:"-"`
 	// Unimplemented is set if the spec has a field that weir does not know, or cannot be read.
 	Unimplemented error `json:"-"`
-	// Fingerprint is that of the apply of a parent Kustomization. Edited is set if anyone else owns a field of the spec,
-	// other than suspend.
-	Fingerprint string `json:"-"`
-	Edited      bool   `json:"-"`
 }
 
 // ID is the object's identity.
@@ -41,6 +38,14 @@ func (h *Head) ID() object.ID { return h.Ref.ID() }
 
 // Request is the value of the annotation by which people ask for a reconciliation.
 func (h *Head) Request() string { return h.Annotations[meta.ReconcileRequestAnnotation] }
+
+// Refusal is nil unless the spec has what weir does not implement.
+func (h *Head) Refusal() *Failure {
+	if h.Unimplemented == nil {
+		return nil
+	}
+	return Stall(UnsupportedReason, h.Unimplemented)
+}
 
 // Deleted reports whether the object only waits for its finalizers.
 func (h *Head) Deleted() bool { return h.DeletionTimestamp != nil }
@@ -51,7 +56,6 @@ func Decode[Spec, Status any](resource kube.Resource, live *kube.Live) *Object[S
 	unknown, err := json.UnmarshalStrict(live.JSON, o, json.DisallowUnknownFields)
 	o.ObjectMeta, o.Ref = live.ObjectMeta, resource.At(live.Namespace, live.Name)
 	o.ManagedFields = nil
-	o.Fingerprint, o.Edited = live.Fingerprint(KustomizeController), editsSpec(live)
 	if err != nil {
 		o.Unimplemented = fmt.Errorf("weir cannot read this object: %w", err)
 	}
@@ -63,25 +67,28 @@ func Decode[Spec, Status any](resource kube.Resource, live *kube.Live) *Object[S
 	return o
 }
 
-func editsSpec(live *kube.Live) bool {
-	others := live.Owned(func(entry kube.Entry) bool {
-		applied := entry.Manager == KustomizeController && entry.Operation == metav1.ManagedFieldsOperationApply
-		return !applied && entry.Subresource == ""
-	})
-	spec := others.WithPrefix(fieldpath.PathElement{FieldName: new("spec")})
-	return !spec.Difference(fieldpath.NewSet(fieldpath.MakePathOrDie("suspend"))).Empty()
-}
-
 // Informer keeps every object of one kind.
 type Informer[Spec, Status any] = kube.Cache[*Object[Spec, Status]]
 
 // NewInformer prepares a watch. Changed is told of each new version and each deletion, and must not block.
-func NewInformer[Spec, Status any](
-	client *kube.Client, resource kube.Resource, settings Settings, changed func(object.ID),
-) *Informer[Spec, Status] {
-	query := kube.Query{Resource: resource, Namespace: settings.WatchedNamespace()}
-	decode := func(live *kube.Live) *Object[Spec, Status] { return Decode[Spec, Status](resource, live) }
-	return kube.NewCache(client, query, decode, changed)
+func NewInformer[Spec, Status any](env *Env, kind object.GroupKind, changed func(object.ID)) *Informer[Spec, Status] {
+	query := kube.Query{Resource: env.Resources[kind], Namespace: env.WatchedNamespace()}
+	decode := func(live *kube.Live) *Object[Spec, Status] { return Decode[Spec, Status](query.Resource, live) }
+	return kube.NewCache(env.Client, query, decode, changed)
+}
+
+// AwaitList waits until an informer has listed its kind, or ctx ends.
+func AwaitList[Spec, Status any](ctx context.Context, informer *Informer[Spec, Status]) {
+	informer.Await(ctx)
+	for informer.Status().Heard.IsZero() && pace.Sleep(ctx, 100*time.Millisecond) {
+		continue
+	}
+}
+
+// RemoveFinalizer is SetFinalizer for an object that is being deleted.
+func RemoveFinalizer(ctx context.Context, writer kube.Writer, h *Head, finalizer string) error {
+	_, err := SetFinalizer(ctx, writer, h, finalizer, false)
+	return err
 }
 
 // SetFinalizer adds a finalizer to the version of an object that was read, or takes it off. It reports whether the object

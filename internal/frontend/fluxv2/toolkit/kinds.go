@@ -5,7 +5,9 @@ package toolkit
 import (
 	"context"
 	"embed"
+	"errors"
 	"fmt"
+	"strings"
 	"time"
 
 	apierrors "k8s.io/apimachinery/pkg/api/errors"
@@ -91,16 +93,31 @@ func EnsureDefinitions(ctx context.Context, client *kube.Client) (created []obje
 	return created, nil
 }
 
-// Find gives a kind in the version that weir's types are for, or else in the one that an older Flux serves.
-// It waits a little for a CRD that has just been made.
-func Find(ctx context.Context, client *kube.Client, kind object.GroupKind) (kube.Resource, error) {
+// FindResources finds each kind in the version that weir's types are for, or else in the one that an older Flux serves.
+func (e *Env) FindResources(ctx context.Context) (err error) {
+	e.Resources = map[object.GroupKind]kube.Resource{}
+	for _, kind := range []object.GroupKind{
+		Kustomization, GitRepository, OCIRepository, ExternalArtifact, Bucket, HelmRepository, HelmChart, ArtifactGenerator,
+	} {
+		if e.Resources[kind], err = e.find(ctx, kind); err != nil {
+			return err
+		}
+	}
+	return nil
+}
+
+// find waits a little for a CRD that has just been made. A preview makes none, and finds no objects of such a kind.
+func (e *Env) find(ctx context.Context, kind object.GroupKind) (kube.Resource, error) {
 	const tries = 50
 	for try := 1; ; try++ {
-		resource, err := client.AnyVersion(ctx, kind, "v1")
+		resource, err := e.Client.AnyVersion(ctx, kind, "v1")
+		if _, unserved := errors.AsType[*kube.NotServedError](err); unserved && e.Preview {
+			return kube.Resource{GroupKind: kind, Version: "v1", Plural: strings.ToLower(kind.Kind), Namespaced: true}, nil
+		}
 		if err == nil || try == tries || !pace.Sleep(ctx, 100*time.Millisecond) {
 			return resource, err
 		}
-		client.ForgetGroup(kind.Group)
+		e.Client.ForgetGroup(kind.Group)
 	}
 }
 

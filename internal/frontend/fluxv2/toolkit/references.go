@@ -35,6 +35,15 @@ func (r *References) Expire() {
 	r.reads = nil
 }
 
+// Forget is Expire for some objects.
+func (r *References) Forget(ids ...object.ID) {
+	r.mu.Lock()
+	defer r.mu.Unlock()
+	for _, id := range ids {
+		delete(r.reads, id)
+	}
+}
+
 // Get reads an object that is in the namespace of another.
 func (r *References) Get(ctx context.Context, from *Head, resource kube.Resource, name string) (*kube.Live, error) {
 	const shared = 5 * time.Second

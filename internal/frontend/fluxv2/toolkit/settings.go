@@ -90,6 +90,24 @@ func (s Settings) LendsTo(namespace string) bool {
 	return namespace == s.Namespace || slices.Contains(s.LendTo, namespace) || slices.Contains(s.LendTo, "*")
 }
 
+// NotLent ends a sentence about something of weir's that an object of a namespace may not use.
+func (s Settings) NotLent(namespace string) string {
+	return fmt.Sprintf("which is lent only to objects in namespace %s and to those that such an app has applied; "+
+		"to lend it here, give weir --lend-rights-to=%s", s.Namespace, namespace)
+}
+
+// AccessDeniedReason is for a reference or a right that the settings forbid.
+const AccessDeniedReason = "AccessDenied"
+
+// SourceOf gives the source that an object names, unless the settings forbid that.
+func (s Settings) SourceOf(from *Head, kind, namespace, name string) (object.ID, *Failure) {
+	id := object.ID{GroupKind: object.GroupKind{Group: SourceGroup, Kind: kind}, Namespace: cmp.Or(namespace, from.Namespace), Name: name}
+	if s.NoCrossNamespaceRefs && id.Namespace != from.Namespace {
+		return id, Stall(AccessDeniedReason, fmt.Errorf("can't access '%s', cross-namespace references have been blocked", Name(id)))
+	}
+	return id, nil
+}
+
 // Replaced lists the controllers that must not run beside weir.
 func (s Settings) Replaced() []string {
 	if s.KeepSourceController {
@@ -101,15 +119,15 @@ func (s Settings) Replaced() []string {
 // Deployments is where Flux's controllers are found.
 var Deployments = kube.Resource{GroupKind: object.Deployment, Version: "v1", Plural: "deployments", Namespaced: true, HasStatus: true}
 
-// ArgumentsOf gives those of one of Flux's controllers, or none if it has no Deployment.
-func ArgumentsOf(ctx context.Context, client *kube.Client, namespace, controller string) ([]string, error) {
-	live, err := client.Get(ctx, Deployments.At(namespace, controller))
+// WithFlux is With, for the Deployment that Flux has in the cluster, if it has one.
+func (s Settings) WithFlux(ctx context.Context, client *kube.Client) (Settings, error) {
+	live, err := client.Get(ctx, Deployments.At(s.Namespace, KustomizeController))
 	if apierrors.IsNotFound(err) {
-		return nil, nil
+		return s.With(nil)
 	} else if err != nil {
-		return nil, fmt.Errorf("cannot read the flags of Flux's %s: %w", controller, err)
+		return s, fmt.Errorf("cannot read the flags of Flux's %s: %w", KustomizeController, err)
 	}
-	return Arguments(live), nil
+	return s.With(Arguments(live))
 }
 
 // Arguments gives those of a Deployment's manager, with the references to its namespace filled in as the kubelet would.

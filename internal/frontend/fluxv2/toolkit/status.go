@@ -42,7 +42,9 @@ func Fail(reason string, err error) *Failure {
 }
 
 // Stall is a failure that only a change to the object can end.
-func Stall(reason string, err error) *Failure { return &Failure{Reason: reason, Err: err, Stalls: true} }
+func Stall(reason string, err error) *Failure {
+	return &Failure{Reason: reason, Err: err, Stalls: true}
+}
 
 // Unsupported refuses a part of a spec that weir does not implement.
 func Unsupported(what string) *Failure {
@@ -111,13 +113,20 @@ type StatusWriter struct {
 	version string
 }
 
+// LatestStatus is the live status of an object, or the last that was written if the watch has yet to bring that.
+func LatestStatus[Status any](w *StatusWriter, h *Head, live Status) Status {
+	order, err := resourceversion.CompareResourceVersion(h.ResourceVersion, w.version)
+	var written Status
+	if err != nil || order >= 0 || json.Unmarshal(w.written, &written) != nil {
+		w.written = nil
+		return live
+	}
+	return written
+}
+
 // WriteStatus replaces the status of an object, which was last seen to have a live one.
 func WriteStatus[Status any](ctx context.Context, w *StatusWriter, writer kube.Writer, h *Head, live, wanted Status) error {
-	known := w.written
-	order, err := resourceversion.CompareResourceVersion(h.ResourceVersion, w.version)
-	if err != nil || order > 0 {
-		known, _ = json.Marshal(live) // It was JSON a moment ago.
-	}
+	known, _ := json.Marshal(LatestStatus(w, h, live)) // It was JSON a moment ago.
 	next, err := json.Marshal(wanted)
 	if err != nil || bytes.Equal(known, next) {
 		return err

@@ -1,0 +1,151 @@
+package cli
+
+import (
+	"cmp"
+	"context"
+	"errors"
+	"fmt"
+	"log/slog"
+	"net"
+	"os"
+	"slices"
+	"strings"
+	"time"
+
+	"github.com/spf13/cobra"
+	"github.com/spf13/pflag"
+
+	"github.com/weir-gitops/weir/internal/controller"
+	"github.com/weir-gitops/weir/internal/controller/app"
+	"github.com/weir-gitops/weir/internal/frontend/fluxv2"
+	"github.com/weir-gitops/weir/internal/frontend/fluxv2/kustomization"
+	"github.com/weir-gitops/weir/internal/frontend/fluxv2/toolkit"
+	"github.com/weir-gitops/weir/internal/install"
+	"github.com/weir-gitops/weir/internal/object"
+	"github.com/weir-gitops/weir/internal/server/notify"
+)
+
+// fluxNamespace is where Flux v2 is installed, and so weir in its place.
+const fluxNamespace = "flux-system"
+
+// fluxV2Flags are those of weir run --flux-v2.
+type fluxV2Flags struct {
+	on bool
+	toolkit.Settings
+	listen, advertise string
+	// own has the flags that need --flux-v2.
+	own *pflag.FlagSet
+}
+
+func (f *fluxV2Flags) bind(command *cobra.Command) {
+	command.Flags().BoolVar(&f.on, "flux-v2", false,
+		"run the sources and Kustomizations of Flux v2 that the cluster has, in place of its controllers")
+	f.own = pflag.NewFlagSet("", pflag.ContinueOnError)
+	f.own.SortFlags = false
+	f.Bind(f.own)
+	f.own.StringVar(&f.listen, "storage-addr", "", "`address` that serves artifacts (default: port 9090, outside a pod on loopback)")
+	f.own.StringVar(&f.advertise, "storage-adv-addr", "", "`host:port` in the URL of each artifact (default: the pod's, or that address)")
+	command.Flags().AddFlagSet(f.own)
+}
+
+// fleetFlags are the other flags of weir run that apply with --flux-v2. The rest describe one source.
+var fleetFlags = []string{
+	"flux-v2", "kubeconfig", "context", "state-namespace", "name", "cache-dir", "prune-limit", "drift-manager",
+	"sync-interval", "lease-duration", "listen", "listen-metrics", "api-auth", "log-format", "log-level",
+	"webhook-secret-file", "webhook-listen", "notify-slack-file", "notify-json-file", "notify-on", "notify-after", "cluster-name",
+}
+
+// check refuses a flag that would have no effect. Others are those that the command has besides weir run's.
+func (f *fluxV2Flags) check(command *cobra.Command, others ...string) (err error) {
+	command.Flags().Visit(func(flag *pflag.Flag) {
+		switch own := f.own.Lookup(flag.Name) != nil; {
+		case own && !f.on:
+			err = fmt.Errorf("--%s needs --flux-v2", flag.Name)
+		case f.on && !own && !slices.Contains(fleetFlags, flag.Name) && !slices.Contains(others, flag.Name):
+			err = fmt.Errorf("--%s cannot be used with --flux-v2, where Flux's own resources describe each app", flag.Name)
+		}
+	})
+	if _, _, bad := net.SplitHostPort(f.advertise); f.advertise != "" && (bad != nil || strings.Contains(f.advertise, "/")) {
+		return errors.New("--storage-adv-addr must be like weir.flux-system.svc:9090")
+	}
+	return cmp.Or(err, f.Check())
+}
+
+// fluxConfig connects to the cluster.
+func (f *runFlags) fluxConfig(log *slog.Logger) (fluxv2.Config, error) {
+	policy, err := f.policy.config()
+	if err != nil {
+		return fluxv2.Config{}, err
+	}
+	// The context's namespace would be lent weir's rights by accident.
+	if podName("a pod") == "" {
+		f.cluster.stateNamespace = cmp.Or(f.cluster.stateNamespace, fluxNamespace)
+	}
+	s := &app.Spec{}
+	err = f.cluster.connect(s)
+	config := fluxv2.Config{
+		Settings: f.fluxV2.Settings, Policy: kustomization.Policy{PruneLimit: policy.PruneLimit, ManualManagers: f.policy.hands},
+		Client: s.Client, Name: s.Owner, CacheDir: f.input.CacheDir, UserAgent: userAgent(), Log: log,
+	}
+	config.Namespace = s.Owner.Namespace
+	return config, err
+}
+
+// serveFleet runs a daemon for Flux's resources until ctx ends.
+func (f *runFlags) serveFleet(ctx context.Context, log *slog.Logger) error {
+	config, err := f.fluxConfig(log)
+	if err != nil {
+		return err
+	}
+	storage, err := f.fluxV2.listenForArtifacts(ctx, &config)
+	if err != nil {
+		return err
+	}
+	defer storage.Close()
+	// Each source keeps to its own interval, and tells the controller.
+	const never = 1000 * time.Hour
+	d, err := f.newDaemon(ctx, controller.Config{Client: config.Client, Name: config.Name, PollInterval: never, Log: log})
+	if err != nil {
+		return err
+	}
+	defer d.listener.Close()
+
+	notifier := notify.New(f.hooks.Config, config.Name, log)
+	config.Listen = func(app string, news controller.News) { publish(notifier, app, news) }
+	frontend := fluxv2.New(config, d.controller)
+	fleet := d.controller.Attach(frontend, notifier.Problems)
+	log.Info("started", "version", version(), "source", config.Name.String(), "cluster", config.Client.Server(),
+		"listen", d.listener.Addr().String(), "artifacts", config.Address)
+
+	d.handlers[storage] = frontend
+	return d.serve(ctx, fleet, f.routes(d, fleet.Metrics()), func(ctx context.Context) { notifier.Run(ctx, fleet.Status) })
+}
+
+// listenForArtifacts sets the address at which others reach them. That is the pod's own and not a Service's, since only the
+// replica that leads has any.
+func (f *fluxV2Flags) listenForArtifacts(ctx context.Context, config *fluxv2.Config) (net.Listener, error) {
+	podIP, address := os.Getenv(install.PodIPVariable), "127.0.0.1:9090"
+	if podIP != "" {
+		address = ":9090"
+	}
+	listener, err := listen(ctx, cmp.Or(f.listen, address), "artifacts", "--storage-addr")
+	if err != nil {
+		return nil, err
+	}
+	host, port, _ := net.SplitHostPort(listener.Addr().String()) // It has both.
+	if net.ParseIP(host).IsUnspecified() {
+		host = cmp.Or(podIP, "127.0.0.1")
+	}
+	config.Address = cmp.Or(f.advertise, net.JoinHostPort(host, port))
+	return listener, nil
+}
+
+// storedApp gives the state of the app that --app names, with no daemon to complete its name.
+func storedApp(ctx context.Context, all *app.Stored, name string) (*app.Stored, error) {
+	namespace, name, qualified := strings.Cut(name, "/")
+	if !qualified {
+		return nil, errors.New("with no daemon, --app needs the namespace too, as NAMESPACE/NAME")
+	}
+	id := object.ID{GroupKind: toolkit.Kustomization, Namespace: namespace, Name: name}
+	return all.App(ctx, namespace+"/"+name, kustomization.OwnerOf(all.Namespace(), id))
+}

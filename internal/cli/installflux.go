@@ -1,0 +1,134 @@
+package cli
+
+import (
+	"context"
+	"log/slog"
+	"slices"
+	"strings"
+
+	"github.com/spf13/cobra"
+
+	"github.com/weir-gitops/weir/internal/frontend/fluxv2"
+	"github.com/weir-gitops/weir/internal/install"
+	"github.com/weir-gitops/weir/internal/status"
+)
+
+// settleFlux is settle for --flux-v2.
+func (f *installFlags) settleFlux(command *cobra.Command) error {
+	if !command.Flags().Changed("namespace") && !command.Flags().Changed("state-namespace") {
+		f.run.cluster.stateNamespace = fluxNamespace
+	}
+	if err := f.run.settle(command, "namespace", "image", "image-pull-secret", "replicas", "apply", "yes", "dry-run"); err != nil {
+		return err
+	}
+	if _, err := f.run.policy.config(); err != nil {
+		return err
+	}
+	f.options.Owner, f.options.Webhooks, f.options.FluxV2 = f.owner(), f.run.hooks.secretFile != "", true
+	if err := f.checkOptions(command.Flags()); err != nil && (!f.dryRun || f.options.Image != "") {
+		return err
+	}
+	// The settings go in whole, with what Flux's own flags add.
+	f.given = slices.DeleteFunc(f.given, func(flag givenFlag) bool {
+		return f.run.fluxV2.own.Lookup(flag.name) != nil && !strings.HasPrefix(flag.name, "storage-")
+	})
+	return f.passOn()
+}
+
+// installFlux starts from nothing, or takes over from the Flux that the cluster runs.
+func (f *installFlags) installFlux(ui *ui, command *cobra.Command) error {
+	if err := f.settleFlux(command); err != nil {
+		return misuse(command, err)
+	}
+	if !f.apply && !f.dryRun {
+		f.options.Args = append(f.options.Args, f.run.fluxV2.Flags()...)
+		text, err := f.options.Manifests()
+		ui.out.write(string(text))
+		ui.err.line(plain, "\nThe daemon installs the CRDs that are absent. It waits while Flux runs: to take over from that, use --apply.")
+		return err
+	}
+
+	ctx := command.Context()
+	config, err := f.run.fluxConfig(slog.New(slog.DiscardHandler))
+	if err != nil {
+		return err
+	}
+	earlier, err := install.Installed(ctx, config.Client, f.options.Owner)
+	if err != nil {
+		return err
+	}
+	takeover, err := fluxv2.PlanTakeover(ctx, config)
+	if err != nil {
+		return err
+	}
+	f.options.Args = append(f.options.Args, takeover.Flags()...)
+	if err := f.confirmTakeover(ctx, ui, takeover); err != nil || f.dryRun {
+		return err
+	}
+	if !f.yes {
+		err = f.confirmLosses(command, ui, earlier)
+	}
+	if err != nil {
+		return err
+	}
+	return f.applyFlux(ctx, ui, takeover, earlier)
+}
+
+func (f *installFlags) applyFlux(ctx context.Context, ui *ui, takeover *fluxv2.Takeover, earlier install.Earlier) error {
+	if err := install.Apply(ctx, takeover.Client, f.options, earlier, ui.out.change); err != nil {
+		return err
+	}
+	if err := takeover.Run(ctx, ui.out.change, func(what string) { ui.err.line(faint, "Waiting for %s.", what) }); err != nil {
+		return err
+	}
+	advice := f.afterApply(ctx, takeover.Client)
+	if len(takeover.Running) > 0 {
+		advice = append(advice, "To hand back to Flux:\n  weir uninstall -n "+takeover.Namespace+" --name "+takeover.Name.Name)
+	}
+	for _, paragraph := range advice {
+		ui.err.line(plain, "\n%s", paragraph)
+	}
+	return nil
+}
+
+// confirmTakeover lists all that would differ, and asks, unless the cluster runs no Flux.
+func (f *installFlags) confirmTakeover(ctx context.Context, ui *ui, t *fluxv2.Takeover) error {
+	if len(t.Running) == 0 {
+		if f.dryRun {
+			ui.out.line(plain, "Namespace %s runs none of the controllers that weir replaces, so there is nothing to take over.", t.Namespace)
+		}
+		return nil
+	}
+	ui.out.line(bold, "weir would take the place of %s in the cluster at %s.", strings.Join(t.Running, ", "), t.Client.Server())
+	if flags := t.Flags(); len(flags) > 0 {
+		ui.out.line(plain, "It would run with: %s", strings.Join(flags, " "))
+	}
+	if len(t.Kept) > 0 {
+		ui.out.line(plain, "source-controller goes on running, for these:")
+		some(ui.out, t.Kept, "more", func(reason string) { ui.out.indented(plain, reason) })
+	}
+
+	status.Observer(ui.observer).Begin("building every Kustomization")
+	report, err := t.Preview(ctx)
+	ui.progress.clear()
+	if err != nil {
+		return err
+	}
+	ui.out.write("\n")
+	for _, change := range report.Changes {
+		ui.out.change(change)
+		ui.out.diff(change.Diff)
+	}
+	ui.out.outstanding(report.Outstanding, "")
+	ui.out.summary(report)
+
+	switch {
+	case f.dryRun:
+		return failIf(report.Failed())
+	case f.yes:
+		return nil
+	case report.Failed():
+		return ui.confirm(ctx, "The apps with errors would apply nothing until those are put right. Take over all the same?")
+	}
+	return ui.confirm(ctx, "Take over?")
+}

@@ -1,0 +1,83 @@
+package cli
+
+import (
+	"cmp"
+	"regexp"
+	"slices"
+	"strings"
+
+	"github.com/weir-gitops/weir/internal/status"
+)
+
+// fleet shows a daemon that has many apps. If there are too many to list, those that are ready are only counted.
+func (s *screen) fleet(src status.Source) {
+	s.controls(src.Controls)
+	if !src.Leading {
+		return
+	}
+	s.field("Sources", plain, readiness(src.Sources))
+	s.field("Apps", plain, readiness(src.Apps))
+	s.standing(src)
+
+	const room = 50
+	resources := slices.Concat(src.Sources, src.Apps)
+	if len(resources) > room {
+		resources = slices.DeleteFunc(resources, func(r status.Resource) bool { return r.IsReady() && !r.Suspended })
+	}
+	if len(resources) == 0 {
+		return
+	}
+	rows := [][]string{{"KIND", "NAME", "REVISION", "STATE"}}
+	for _, r := range resources[:min(len(resources), room)] {
+		rows = append(rows, []string{r.Kind, r.Name, longDigest.ReplaceAllString(r.Revision, "$1"), stateOf(r)})
+	}
+	lines := table(rows)
+	s.line(bold, "\n%s", lines[0])
+	for i, line := range lines[1:] {
+		s.line(styleOf(resources[i]), "%s", line)
+	}
+	s.more(len(resources) - room)
+}
+
+var longDigest = regexp.MustCompile(`(:[0-9a-f]{8})[0-9a-f]+$`)
+
+func readiness(resources []status.Resource) string {
+	var ready, suspended, waiting, failed int
+	for _, r := range resources {
+		switch {
+		case r.Suspended:
+			suspended++
+		case r.IsReady():
+			ready++
+		case r.Waiting:
+			waiting++
+		default:
+			failed++
+		}
+	}
+	return tallies(tally{ready, "ready"}, tally{waiting, "waiting"}, tally{failed, "failed"}, tally{suspended, "suspended"})
+}
+
+// stateOf leaves the cause of a failure to the problems.
+func stateOf(r status.Resource) string {
+	switch {
+	case r.Suspended:
+		return "suspended"
+	case r.IsReady():
+		return "ready"
+	case r.Waiting:
+		first, _, _ := strings.Cut(r.Message, "\n")
+		return withDetail("waiting", first)
+	}
+	return cmp.Or(r.Reason, "failed")
+}
+
+func styleOf(r status.Resource) style {
+	switch {
+	case r.Suspended:
+		return yellow
+	case r.IsReady(), r.Waiting:
+		return plain
+	}
+	return red
+}

@@ -1,0 +1,239 @@
+// Package fluxv2 stands in for the source and kustomize controllers of Flux v2, over Flux's own resources.
+package fluxv2
+
+import (
+	"context"
+	"errors"
+	"fmt"
+	"log/slog"
+	"net/http"
+	"reflect"
+	"sync"
+	"sync/atomic"
+	"time"
+
+	"github.com/prometheus/client_golang/prometheus"
+
+	"github.com/weir-gitops/weir/internal/cluster/kube"
+	"github.com/weir-gitops/weir/internal/controller"
+	"github.com/weir-gitops/weir/internal/controller/app"
+	"github.com/weir-gitops/weir/internal/frontend/fluxv2/kustomization"
+	"github.com/weir-gitops/weir/internal/frontend/fluxv2/source"
+	"github.com/weir-gitops/weir/internal/frontend/fluxv2/toolkit"
+	"github.com/weir-gitops/weir/internal/object"
+	"github.com/weir-gitops/weir/internal/pace"
+	"github.com/weir-gitops/weir/internal/status"
+)
+
+// Config is what the flags say.
+type Config struct {
+	toolkit.Settings
+	kustomization.Policy
+	// Client is weir's own, and Name is the daemon's.
+	Client *kube.Client
+	Name   object.Owner
+	// Address is the host and port at which other programs reach the artifacts.
+	Address             string
+	CacheDir, UserAgent string
+	Log                 *slog.Logger
+}
+
+// Frontend implements controller.Frontend. It is also the server of the artifacts.
+type Frontend struct {
+	config     Config
+	controller *controller.Controller
+	durations  toolkit.Durations
+
+	// running is nil on a standby, and while trouble is set or it is starting.
+	running atomic.Pointer[controllers]
+	trouble atomic.Pointer[object.Problem]
+	leases  atomic.Pointer[leases]
+}
+
+// controllers are the two that weir stands in for, with one set of settings.
+type controllers struct {
+	env            *toolkit.Env
+	sources        *source.Sources
+	kustomizations *kustomization.Kustomizations
+}
+
+// New makes a front end, which the caller must attach to the controller.
+func New(config Config, c *controller.Controller) *Frontend {
+	return &Frontend{config: config, controller: c, durations: toolkit.NewDurations()}
+}
+
+// Lead implements controller.Frontend.
+func (f *Frontend) Lead(ctx context.Context) {
+	defer f.trouble.Store(nil)
+	for failures := 0; ctx.Err() == nil; {
+		err := f.lead(ctx)
+		if err == nil || ctx.Err() != nil {
+			failures = 0
+			continue
+		}
+		failures++
+		problem := app.Problem(err)
+		if old := f.trouble.Swap(&problem); old == nil || *old != problem {
+			f.config.Log.Error(problem.Message)
+		}
+		pace.Sleep(ctx, min(pace.Backoff(failures), 10*time.Second))
+	}
+}
+
+// lead runs the controllers until ctx ends, one of Flux's Leases is lost, or Flux's flags call for other settings.
+func (f *Frontend) lead(ctx context.Context) error {
+	created, err := toolkit.EnsureDefinitions(ctx, f.config.Client)
+	if err != nil {
+		return err
+	}
+	for _, id := range created {
+		f.config.Log.Info("installed", "object", id.String())
+	}
+	if err := app.MarkFleet(ctx, f.config.Client, f.config.Name); err != nil {
+		return err
+	}
+	held, err := newLeases(f.config)
+	if err != nil {
+		return err
+	}
+
+	f.trouble.Store(nil)
+	f.leases.Store(held)
+	defer f.leases.Store(nil)
+	return held.hold(ctx, f.run)
+}
+
+func (f *Frontend) run(ctx context.Context) error {
+	c, err := f.config.open(ctx, f.controller, f.durations)
+	if err != nil {
+		return err
+	}
+	defer c.sources.Close()
+	// What a bootstrap directory once locked down stays so, even if Flux's Deployment is then removed.
+	f.config.Settings = c.env.Settings
+	f.config.Log.Info("standing in for Flux v2", "controllers", c.env.Replaced(), "settings", c.env.Flags())
+
+	ctx, stop := context.WithCancel(ctx)
+	defer stop()
+	f.running.Store(c)
+	defer f.running.Store(nil)
+	var loops sync.WaitGroup
+	loops.Go(func() { c.env.Events.Run(ctx) })
+	loops.Go(func() { c.sources.Run(ctx) })
+	loops.Go(func() { c.kustomizations.Run(ctx) })
+	followFlags(ctx, c.env, stop)
+	loops.Wait()
+	return nil
+}
+
+// newEnv has the settings that Flux's own flags add.
+func (config Config) newEnv(ctx context.Context, preview bool) (*toolkit.Env, error) {
+	settings, err := config.WithFlux(ctx, config.Client)
+	if err != nil {
+		return nil, err
+	}
+	env := &toolkit.Env{
+		Settings: settings, Client: config.Client, References: toolkit.NewReferences(config.Client),
+		Events: toolkit.NewRecorder(config.Client, settings.EventsAddress, config.Log), Log: config.Log,
+		CacheDir: config.CacheDir, UserAgent: config.UserAgent, Preview: preview,
+	}
+	return env, env.FindResources(ctx)
+}
+
+// open prepares the controllers. With none of weir's to run the apps, it is for a preview.
+func (config Config) open(ctx context.Context, with *controller.Controller, durations toolkit.Durations) (*controllers, error) {
+	env, err := config.newEnv(ctx, with == nil)
+	if err != nil {
+		return nil, err
+	}
+	env.Durations = durations
+
+	c := &controllers{env: env}
+	c.sources, err = source.New(env, config.Address, source.Hooks{
+		Changed: func(changed *source.Source) { c.kustomizations.SourceChanged(changed) },
+		Vouches: func(h *toolkit.Head, same func([]byte) bool) bool { return c.kustomizations.Vouches(h, same) },
+		Fetched: func(took time.Duration, err error) {
+			if with != nil {
+				with.Fetched(took, err)
+			}
+		},
+	})
+	if err != nil {
+		return nil, fmt.Errorf("cannot make a directory for artifacts (see --cache-dir): %w", err)
+	}
+	c.kustomizations = kustomization.New(env, config.Policy, with, c.sources)
+	return c, nil
+}
+
+// followFlags calls changed when a commit gives Flux's kustomize-controller a flag that weir does not yet obey.
+func followFlags(ctx context.Context, env *toolkit.Env, changed func()) {
+	query := kube.Query{Resource: toolkit.Deployments, Namespace: env.Namespace, Name: toolkit.KustomizeController}
+	kube.NewCache(env.Client, query, func(live *kube.Live) bool {
+		next, err := env.With(toolkit.Arguments(live))
+		if err != nil || !reflect.DeepEqual(next.Flags(), env.Flags()) {
+			changed()
+		}
+		return true
+	}, func(object.ID) {}).Run(ctx)
+}
+
+// Refresh implements controller.Frontend.
+func (f *Frontend) Refresh(ctx context.Context, name string) {
+	const patience = 5 * time.Second
+	for began := time.Now(); f.isStarting() && time.Since(began) < patience && pace.Sleep(ctx, 10*time.Millisecond); {
+		continue
+	}
+	if c := f.running.Load(); c != nil {
+		c.kustomizations.Refresh(ctx, name)
+	}
+}
+
+func (f *Frontend) isStarting() bool {
+	return f.running.Load() == nil && f.trouble.Load() == nil && len(f.leases.Load().problems()) == 0
+}
+
+// Apps implements controller.Frontend.
+func (f *Frontend) Apps() []status.Resource {
+	if c := f.running.Load(); c != nil {
+		return c.kustomizations.Describe()
+	}
+	return []status.Resource{}
+}
+
+// Sources implements controller.Frontend.
+func (f *Frontend) Sources() []status.Resource {
+	if c := f.running.Load(); c != nil {
+		return c.sources.Describe()
+	}
+	return []status.Resource{}
+}
+
+// Problems implements controller.Frontend.
+func (f *Frontend) Problems() []object.Problem {
+	if trouble := f.trouble.Load(); trouble != nil {
+		return []object.Problem{*trouble}
+	}
+	return f.leases.Load().problems()
+}
+
+// Watches implements controller.Frontend.
+func (f *Frontend) Watches() []kube.WatchStatus {
+	if c := f.running.Load(); c != nil {
+		return append(c.kustomizations.Watches(), c.sources.Watches()...)
+	}
+	return nil
+}
+
+// Metrics implements controller.Frontend.
+func (f *Frontend) Metrics() prometheus.Collector { return f.durations }
+
+var errNotRunning = errors.New("this replica has no artifacts, since it is starting or is a standby")
+
+// ServeHTTP serves the artifacts.
+func (f *Frontend) ServeHTTP(w http.ResponseWriter, r *http.Request) {
+	if c := f.running.Load(); c != nil {
+		c.sources.ServeHTTP(w, r)
+		return
+	}
+	http.Error(w, errNotRunning.Error(), http.StatusServiceUnavailable)
+}

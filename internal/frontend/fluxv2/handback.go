@@ -1,0 +1,121 @@
+package fluxv2
+
+import (
+	"cmp"
+	"context"
+	"fmt"
+	"slices"
+
+	watcher "github.com/fluxcd/source-watcher/api/v2/v1beta1"
+	apierrors "k8s.io/apimachinery/pkg/api/errors"
+
+	"github.com/weir-gitops/weir/internal/cluster/kube"
+	"github.com/weir-gitops/weir/internal/engine/ledger"
+	"github.com/weir-gitops/weir/internal/frontend/fluxv2/kustomization"
+	"github.com/weir-gitops/weir/internal/frontend/fluxv2/toolkit"
+	"github.com/weir-gitops/weir/internal/object"
+	"github.com/weir-gitops/weir/internal/status"
+)
+
+// HandBack gives the Kustomizations that a daemon has run back to Flux, or if the cluster has no Flux, to nobody.
+type HandBack struct {
+	Client *kube.Client
+	Name   object.Owner
+}
+
+func (h HandBack) flux() installed { return installed{h.Client, h.Name.Namespace} }
+
+// Notes say what it will do.
+func (h HandBack) Notes(ctx context.Context) (notes []string, err error) {
+	live, _, err := h.flux().deployment(ctx, toolkit.KustomizeController)
+	notes = []string{"Flux's controllers are started again, and go on with the same objects."}
+	if live == nil {
+		notes = []string{"The cluster has no Flux, so the Kustomizations stay with nothing to run them, and lose their finalizer."}
+	}
+	returns, failure := h.returns(ctx)
+	for _, r := range returns {
+		for _, note := range r.Notes {
+			notes = append(notes, toolkit.Name(r.ID())+": "+note)
+		}
+	}
+	return notes, cmp.Or(err, failure)
+}
+
+func (h HandBack) returns(ctx context.Context) (returns []kustomization.Return, err error) {
+	resource, all, err := h.flux().list(ctx, toolkit.Kustomization, "")
+	for _, live := range all {
+		r, err := kustomization.FindReturn(ctx, h.Client, h.Name.Namespace, resource, live)
+		if err != nil {
+			return nil, err
+		}
+		returns = append(returns, r)
+	}
+	return returns, err
+}
+
+// Run is for when the daemon has stopped. If it is cut short, it can be run again.
+func (h HandBack) Run(ctx context.Context, tell func(status.Change)) error {
+	writer := kube.Writer{Client: h.Client, Manager: manager}
+	returns, err := h.returns(ctx)
+	if err != nil {
+		return err
+	}
+	for _, r := range returns {
+		if err := r.Write(ctx, writer); err != nil && !apierrors.IsNotFound(err) {
+			return fmt.Errorf("cannot write the inventory of %s: %w", toolkit.Name(r.ID()), err)
+		}
+	}
+	if err := ledger.DeleteApps(ctx, h.Client, h.Name.Namespace); err != nil {
+		return err
+	}
+
+	for _, controller := range (toolkit.Settings{}).Replaced() {
+		if err := cmp.Or(h.dropFinalizers(ctx, writer, controller), h.flux().release(ctx, controller, h.Name, tell)); err != nil {
+			return err
+		}
+	}
+	return h.flux().pauseOperator(ctx, false, tell)
+}
+
+// dropFinalizers is for a controller that the cluster lacks, whose objects could otherwise never be deleted.
+func (h HandBack) dropFinalizers(ctx context.Context, writer kube.Writer, controller string) error {
+	kind, finalizer := toolkit.Kustomization, toolkit.Finalizer
+	if controller == toolkit.SourceWatcher {
+		kind, finalizer = toolkit.ArtifactGenerator, watcher.Finalizer
+	}
+	live, _, err := h.flux().deployment(ctx, controller)
+	if live != nil || err != nil || controller == toolkit.SourceController {
+		return err
+	}
+	return await(ctx, func() (bool, error) {
+		resource, all, err := h.flux().list(ctx, kind, "")
+		all = slices.DeleteFunc(all, func(live *kube.Live) bool { return !slices.Contains(live.Finalizers, finalizer) })
+		for _, live := range all {
+			head := &toolkit.Head{ObjectMeta: live.ObjectMeta, Ref: resource.At(live.Namespace, live.Name)}
+			err = cmp.Or(err, toolkit.RemoveFinalizer(ctx, writer, head, finalizer))
+		}
+		return len(all) == 0, err
+	})
+}
+
+// lease reports whether a daemon holds the Lease of a controller.
+func (i installed) lease(ctx context.Context, controller string, daemon object.Owner) (live *kube.Live, held bool, err error) {
+	live, err = i.client.Get(ctx, kube.Leases.At(i.namespace, toolkit.LeaseOf(controller)))
+	if apierrors.IsNotFound(err) {
+		return nil, false, nil
+	}
+	return live, err == nil && live.Fields().Text("spec", "holderIdentity") == holderOf(daemon), err
+}
+
+// release gives a controller its Lease back, and starts it.
+func (i installed) release(ctx context.Context, controller string, daemon object.Owner, tell func(status.Change)) error {
+	live, held, err := i.lease(ctx, controller, daemon)
+	if held {
+		live.ResourceVersion = ""
+		err = kube.Writer{Client: i.client, Manager: manager}.Delete(ctx, kube.Leases.At(live.Namespace, live.Name), live)
+	}
+	if err != nil && !apierrors.IsNotFound(err) {
+		return err
+	}
+	return i.scale(ctx, controller, true, tell)
+}

@@ -1,0 +1,107 @@
+package fluxv2
+
+import (
+	"context"
+	"errors"
+	"fmt"
+	"strconv"
+
+	apierrors "k8s.io/apimachinery/pkg/api/errors"
+
+	"github.com/weir-gitops/weir/internal/cluster/kube"
+	"github.com/weir-gitops/weir/internal/frontend/fluxv2/toolkit"
+	"github.com/weir-gitops/weir/internal/object"
+	"github.com/weir-gitops/weir/internal/status"
+)
+
+const (
+	// manager is that of a takeover and a hand-back.
+	manager = "weir"
+	// replicasAnnotation keeps the number that a controller had before weir stopped it.
+	replicasAnnotation = "weir.dev/replicas"
+	// The Flux Operator restores the controllers unless its FluxInstance has the first of these. The second says that
+	// weir has set it.
+	operatorAnnotation = "fluxcd.controlplane.io/reconcile"
+	pausedAnnotation   = "weir.dev/paused"
+)
+
+var fluxInstance = object.GroupKind{Group: "fluxcd.controlplane.io", Kind: "FluxInstance"}
+
+// installed is what a cluster has of Flux's own controllers.
+type installed struct {
+	client    *kube.Client
+	namespace string
+}
+
+// deployment gives nil if there is none.
+func (i installed) deployment(ctx context.Context, controller string) (live *kube.Live, replicas int64, err error) {
+	live, err = i.client.Get(ctx, toolkit.Deployments.At(i.namespace, controller))
+	if apierrors.IsNotFound(err) {
+		return nil, 0, nil
+	} else if err != nil {
+		return nil, 0, fmt.Errorf("cannot look for Flux's %s: %w", controller, err)
+	}
+	replicas, _ = live.Fields().Get("spec", "replicas").(int64)
+	return live, replicas, nil
+}
+
+// scale stops a controller, or starts it as it was, if it is there and is not so already.
+func (i installed) scale(ctx context.Context, controller string, running bool, tell func(status.Change)) error {
+	live, replicas, err := i.deployment(ctx, controller)
+	if live == nil || running == (replicas > 0) {
+		return err
+	}
+	patch, detail := object.Fields{}, "stopped"
+	patch.Set(int64(0), "spec", "replicas")
+	patch.Set(strconv.FormatInt(replicas, 10), "metadata", "annotations", replicasAnnotation)
+	if running {
+		before, _ := strconv.ParseInt(live.Annotations[replicasAnnotation], 10, 32) // With none, it gets one.
+		patch.Set(max(before, 1), "spec", "replicas")
+		patch.Set(nil, "metadata", "annotations", replicasAnnotation)
+		detail = "started"
+	}
+
+	ref := toolkit.Deployments.At(i.namespace, controller)
+	_, err = kube.Writer{Client: i.client, Manager: manager}.Merge(ctx, ref, patch, live.ResourceVersion)
+	if apierrors.IsConflict(err) {
+		return i.scale(ctx, controller, running, tell)
+	} else if err == nil {
+		tell(status.Change{ID: ref.ID().String(), Action: status.Configured, Detail: detail})
+	}
+	return err
+}
+
+// list gives the objects of a kind in a namespace, or with none in all. A kind that is not served has none.
+func (i installed) list(ctx context.Context, kind object.GroupKind, namespace string) (resource kube.Resource, all []*kube.Live, err error) {
+	resource, err = i.client.AnyVersion(ctx, kind, "v1")
+	if _, unserved := errors.AsType[*kube.NotServedError](err); unserved {
+		return resource, nil, nil
+	} else if err != nil {
+		return resource, nil, err
+	}
+	_, err = i.client.List(ctx, kube.Query{Resource: resource, Namespace: namespace}, func(live *kube.Live) bool {
+		all = append(all, live)
+		return true
+	})
+	return resource, all, err
+}
+
+// pauseOperator keeps the Flux Operator from starting the controllers again, or ends that.
+func (i installed) pauseOperator(ctx context.Context, paused bool, tell func(status.Change)) error {
+	resource, instances, err := i.list(ctx, fluxInstance, i.namespace)
+	for _, live := range instances {
+		annotations, detail := map[string]any{operatorAnnotation: "disabled", pausedAnnotation: "true"}, "paused"
+		if !paused {
+			annotations, detail = map[string]any{operatorAnnotation: nil, pausedAnnotation: nil}, "resumed"
+		}
+		if paused && live.Annotations[operatorAnnotation] == "disabled" || !paused && live.Annotations[pausedAnnotation] == "" {
+			continue
+		}
+		ref, patch := resource.At(live.Namespace, live.Name), object.Fields{"metadata": map[string]any{"annotations": annotations}}
+		if _, err := (kube.Writer{Client: i.client, Manager: manager}).Merge(ctx, ref, patch, live.ResourceVersion); err != nil {
+			return err
+		}
+		tell(status.Change{ID: ref.ID().String(), Action: status.Configured, Detail: detail})
+	}
+	return err
+}

@@ -1,0 +1,124 @@
+package kustomization
+
+import (
+	"context"
+	"errors"
+	"slices"
+	"strings"
+	"time"
+
+	kustomizev1 "github.com/fluxcd/kustomize-controller/api/v1"
+	apierrors "k8s.io/apimachinery/pkg/api/errors"
+
+	"github.com/weir-gitops/weir/internal/artifact"
+	"github.com/weir-gitops/weir/internal/cluster/kube"
+	"github.com/weir-gitops/weir/internal/engine/ledger"
+	"github.com/weir-gitops/weir/internal/frontend/fluxv2/toolkit"
+	"github.com/weir-gitops/weir/internal/status"
+)
+
+// errFinalised ends the work on a Kustomization that is about to go.
+var errFinalised = errors.New("it has been deleted")
+
+// finalise deletes the objects of a Kustomization that is being deleted, as its policy says. They go as if they had left
+// git, so under the same holds, and the finalizer stays for as long as any of those lasts.
+func (k *Kustomizations) finalise(ctx context.Context, m *member, o *kustomization) error {
+	if !slices.Contains(o.Finalizers, toolkit.Finalizer) {
+		k.idle(m)
+		return errFinalised
+	}
+	if deletesObjects(o) {
+		done, err := k.deleteObjects(ctx, m, o)
+		if !done {
+			return err
+		}
+	}
+
+	r := m.run.Load()
+	k.idle(m)
+	if r != nil {
+		k.recordChanges(m, o, &verdict{})
+	}
+	if err := ledger.Delete(ctx, k.env.Client, OwnerOf(k.env.Namespace, m.id)); err != nil {
+		return err
+	}
+	if err := toolkit.RemoveFinalizer(ctx, k.writer(), &o.Head, toolkit.Finalizer); err != nil {
+		return err
+	}
+	return errFinalised
+}
+
+func deletesObjects(o *kustomization) bool {
+	policy := typed(o).GetDeletionPolicy()
+	return !o.Spec.Suspend && policy != kustomizev1.DeletionPolicyOrphan && (policy != kustomizev1.DeletionPolicyMirrorPrune || o.Spec.Prune)
+}
+
+// deleteObjects reports whether there is nothing more to do.
+func (k *Kustomizations) deleteObjects(ctx context.Context, m *member, o *kustomization) (bool, error) {
+	if m.finalised == o.UID {
+		return true, nil
+	}
+	if o.Status.Inventory == nil && m.run.Load() == nil && !k.controller.HasState(OwnerOf(k.env.Namespace, m.id)) {
+		return true, nil // It has never been applied.
+	}
+	if err := k.keepRunning(ctx, m, o); err != nil {
+		return false, toolkit.Fail("PruneFailed", errors.New(err.Error()+". To leave its objects as they are, set spec.deletionPolicy to Orphan"))
+	}
+	r := m.run.Load()
+	passed := r.passed.Load()
+	if passed == nil {
+		return false, nil
+	}
+
+	r.awaitsHealth.Store(true)
+	done := passed.Result != nil && r.isRetired(passed.Sync)
+	if !done && (passed.Result == nil || passed.Failed()) && r.lacksAccount(ctx) {
+		k.env.Log.Warn("its objects are left as they are, since its service account has gone", "app", nameOf(m.id))
+		done = true
+	}
+	if done {
+		m.finalised = o.UID
+	}
+	return done, nil
+}
+
+// isRetired reports whether a pass has left nothing to wait for. What a mark keeps from being deleted stays, as in Flux.
+func (r *run) isRetired(last status.Sync) bool {
+	if last.Failed() || len(last.Skipped)+len(last.Waiting) > 0 || slices.ContainsFunc(last.Held, func(hold status.Hold) bool { return !hold.Blocked }) {
+		return false
+	}
+	reconciler := r.engine()
+	if reconciler == nil || r.Spec.DeletionPolicy != kustomizev1.DeletionPolicyWaitForTermination {
+		return reconciler != nil
+	}
+	return reconciler.Ledger().Len() == len(last.Held) || time.Since(r.started) > typed(r.kustomization).GetTimeout()
+}
+
+func (r *run) lacksAccount(ctx context.Context) bool {
+	if r.account.Name == "" || !kube.IsSegment(r.account.Name) {
+		return r.account.Name != ""
+	}
+	_, err := r.cluster.client.Get(ctx, kube.ServiceAccounts.At(r.account.Namespace, r.account.Name))
+	return apierrors.IsNotFound(err)
+}
+
+// retired is the source of an app that is being deleted, whose real source may have gone first. It has no files.
+type retired struct{}
+
+func (retired) Fetch(context.Context) (status.Revision, error) {
+	return status.Revision{Commit: strings.Repeat("0", 40), Subject: "the Kustomization is being deleted"}, nil
+}
+
+func (retired) Open(context.Context, string) (artifact.Tree, error) {
+	return artifact.Tree{}, errFinalised
+}
+
+func (retired) OpenNamed(context.Context, string) (artifact.Tree, error) {
+	return artifact.Tree{}, errFinalised
+}
+
+func (retired) Identity(context.Context) (string, error) { return "none", nil }
+
+func (retired) Repo() *artifact.Repo { return nil }
+
+func (retired) Close() {}

@@ -1,0 +1,65 @@
+package kustomization
+
+import (
+	"context"
+	"fmt"
+	"reflect"
+
+	kustomizev1 "github.com/fluxcd/kustomize-controller/api/v1"
+
+	"github.com/weir-gitops/weir/internal/cluster/kube"
+	"github.com/weir-gitops/weir/internal/engine/ledger"
+	"github.com/weir-gitops/weir/internal/frontend/fluxv2/toolkit"
+	"github.com/weir-gitops/weir/internal/object"
+)
+
+// Return is what Flux must be told of one Kustomization that weir has run.
+type Return struct {
+	*kustomization
+	inventory *kustomizev1.ResourceInventory
+	// Notes say what a person should know first.
+	Notes []string
+}
+
+// FindReturn compares a Kustomization's status with its ledger, which the status may trail.
+// Flux would prune a held object at once, so that leaves the inventory.
+func FindReturn(ctx context.Context, client *kube.Client, namespace string, resource kube.Resource, live *kube.Live) (Return, error) {
+	r := Return{kustomization: toolkit.Decode[kustomizev1.KustomizationSpec, kustomizev1.KustomizationStatus](resource, live)}
+	owner := OwnerOf(namespace, r.ID())
+	stored, err := ledger.Load(ctx, client, owner)
+	if err != nil || !stored.Found() {
+		return r, err
+	}
+	versions := map[object.ID]string{}
+	for id, version := range parseInventory(r.Status.Inventory) {
+		versions[id] = version
+	}
+	var held []string
+	for id, entry := range stored.All() {
+		versions[id] = entry.Version
+		if entry.Hold.Reason != "" {
+			delete(versions, id)
+			held = append(held, id.String())
+		}
+	}
+	r.inventory = formatInventory(versions)
+	if len(held) > 0 {
+		r.Notes = append(r.Notes, "its held deletions are dropped, and these stay with no owner: "+listSome(held, ", "))
+	}
+
+	controls, err := ledger.Controls(client, owner).Read(ctx)
+	if len(controls.Suspensions) > 0 || controls.Pin.Commit != "" {
+		r.Notes = append(r.Notes, fmt.Sprintf("its suspension or pin ends; to keep Flux from it: flux suspend kustomization %s -n %s",
+			r.Name, r.Namespace))
+	}
+	return r, err
+}
+
+// Write puts the inventory in the status. No daemon may be running.
+func (r Return) Write(ctx context.Context, writer kube.Writer) error {
+	if r.inventory == nil || reflect.DeepEqual(r.inventory, r.Status.Inventory) {
+		return nil
+	}
+	_, err := writer.MergeStatus(ctx, r.Ref, object.Fields{"status": map[string]any{"inventory": r.inventory}}, r.UID)
+	return err
+}

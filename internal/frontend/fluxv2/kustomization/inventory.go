@@ -1,0 +1,72 @@
+package kustomization
+
+import (
+	"slices"
+	"strings"
+
+	kustomizev1 "github.com/fluxcd/kustomize-controller/api/v1"
+
+	"github.com/weir-gitops/weir/internal/engine"
+	"github.com/weir-gitops/weir/internal/object"
+	"github.com/weir-gitops/weir/internal/status"
+)
+
+// An inventory's ID is <namespace>_<name>_<group>_<Kind>. A colon, which only some names have, is written as "__".
+
+func inventoryID(id object.ID) string {
+	return id.Namespace + "_" + strings.ReplaceAll(id.Name, ":", "__") + "_" + id.Group + "_" + id.Kind
+}
+
+func parseInventoryID(text string) (object.ID, bool) {
+	parts := strings.Split(text, "_")
+	last := len(parts) - 1
+	if last < 3 {
+		return object.ID{}, false
+	}
+	name := strings.ReplaceAll(strings.Join(parts[1:last-1], "_"), "__", ":")
+	id := object.ID{GroupKind: object.GroupKind{Group: parts[last-1], Kind: parts[last]}, Namespace: parts[0], Name: name}
+	return id, id.Kind != "" && name != "" && !strings.ContainsAny(text, "/%") && name != "." && name != ".."
+}
+
+// parseInventory gives the version of each object. It passes over an entry that names none.
+func parseInventory(inventory *kustomizev1.ResourceInventory) map[object.ID]string {
+	if inventory == nil {
+		return nil
+	}
+	versions := make(map[object.ID]string, len(inventory.Entries))
+	for _, entry := range inventory.Entries {
+		if id, valid := parseInventoryID(entry.ID); valid {
+			versions[id] = entry.Version
+		}
+	}
+	return versions
+}
+
+func formatInventory(versions map[object.ID]string) *kustomizev1.ResourceInventory {
+	entries := make([]kustomizev1.ResourceRef, 0, len(versions))
+	for id, version := range versions {
+		entries = append(entries, kustomizev1.ResourceRef{ID: inventoryID(id), Version: version})
+	}
+	slices.SortFunc(entries, func(a, b kustomizev1.ResourceRef) int { return strings.Compare(a.ID, b.ID) })
+	return &kustomizev1.ResourceInventory{Entries: entries}
+}
+
+// inventoryOf lists what the ledger has, held deletions included, and what git has and a mark or a peer keeps from the app.
+func inventoryOf(reconciler *engine.Reconciler, result *engine.Result) *kustomizev1.ResourceInventory {
+	versions := map[object.ID]string{}
+	for id, entry := range reconciler.Ledger().All() {
+		versions[id] = entry.Version
+	}
+	for id := range versions {
+		if state, _ := reconciler.State(id); state.Terminating && result.Desired.Get(id) == nil {
+			delete(versions, id)
+		}
+	}
+	for _, item := range result.Desired.Items {
+		action, _ := result.ActionOf(item.ID)
+		if behind, _ := result.Behind(item.ID); action == status.Skipped && !behind {
+			versions[item.ID] = item.Version
+		}
+	}
+	return formatInventory(versions)
+}

@@ -1,0 +1,280 @@
+// Package kustomization does the job of Flux's kustomize-controller. Each Kustomization is an app of weir's controller,
+// which renders, applies, repairs and prunes it. This package starts and stops those apps, decides when a dependency
+// or a health check has passed, and says so as Flux does.
+//
+// One queue reconciles each Kustomization and keeps its verdict in memory, where the others read it at once. A second
+// writes the status and the Events afterwards.
+package kustomization
+
+import (
+	"context"
+	"maps"
+	"slices"
+	"sync"
+	"sync/atomic"
+	"time"
+
+	kustomizev1 "github.com/fluxcd/kustomize-controller/api/v1"
+	"k8s.io/apimachinery/pkg/types"
+
+	"github.com/weir-gitops/weir/internal/cluster/kube"
+	"github.com/weir-gitops/weir/internal/controller"
+	"github.com/weir-gitops/weir/internal/frontend/fluxv2/source"
+	"github.com/weir-gitops/weir/internal/frontend/fluxv2/toolkit"
+	"github.com/weir-gitops/weir/internal/object"
+	"github.com/weir-gitops/weir/internal/pace"
+	"github.com/weir-gitops/weir/internal/status"
+)
+
+type kustomization = toolkit.Object[kustomizev1.KustomizationSpec, kustomizev1.KustomizationStatus]
+
+// Policy is what weir's own flags say of every app.
+type Policy struct {
+	PruneLimit int
+	// ManualManagers are more field managers whose additions are undone.
+	ManualManagers []string
+	// Listen hears the news of each app, and must not block. It may be nil.
+	Listen func(app string, news controller.News)
+}
+
+// Kustomizations are all those of a process.
+type Kustomizations struct {
+	env    *toolkit.Env
+	policy Policy
+	// controller is nil for a preview.
+	controller *controller.Controller
+	sources    *source.Sources
+
+	objects *toolkit.Informer[kustomizev1.KustomizationSpec, kustomizev1.KustomizationStatus]
+	// watched are the ConfigMaps and the Secrets that have Flux's label for that.
+	watched  []*kube.Cache[string]
+	clusters *clusters
+	caches   renderCaches
+	waiters  waiters
+
+	reconciles, reports *pace.Queue[*member]
+	// requests are the syncs that people have asked for with the annotation.
+	requests sync.WaitGroup
+
+	mu      sync.Mutex
+	members map[object.ID]*member
+	// gated are those that wait for a dependency or a parent.
+	gated map[*member][]object.ID
+}
+
+// member is what is known of one Kustomization.
+type member struct {
+	id object.ID
+	// seen is the version that was last reconciled.
+	seen atomic.Pointer[kustomization]
+	// run is nil unless its app runs.
+	run     atomic.Pointer[run]
+	verdict atomic.Pointer[verdict]
+	// outdated is set when something that it names has changed.
+	outdated atomic.Bool
+
+	// These belong to the reconciliation that runs.
+	source *source.Source
+	// due is when its ConfigMaps and Secrets are read again.
+	due time.Time
+	// retryAt is the last time that a failure has brought that forward to.
+	retryAt  time.Time
+	failures int
+	// warrant is that of the last spec which was lent weir's rights.
+	warrant string
+	// finalised is the object whose deletion has nothing more to wait for.
+	finalised types.UID
+
+	report reportState
+}
+
+// New prepares them. The sources' hooks must lead to SourceChanged and Vouches.
+func New(env *toolkit.Env, policy Policy, c *controller.Controller, sources *source.Sources) *Kustomizations {
+	// One namespace may have many that wait for a cluster, and still leave most of the room to others.
+	const perNamespace = 64
+	k := &Kustomizations{
+		env: env, policy: policy, controller: c, sources: sources,
+		clusters:   newClusters(env, policy),
+		waiters:    waiters{changed: pace.NewTrigger()},
+		reconciles: pace.NewQueue[*member](pace.Limits{Workers: 16, Slow: 256}),
+		reports:    pace.NewQueue[*member](pace.Limits{Workers: 8, Slow: 16}),
+		members:    map[object.ID]*member{},
+		gated:      map[*member][]object.ID{},
+	}
+	k.reconciles.LimitGroups(func(m *member) string { return m.id.Namespace }, perNamespace)
+	k.objects = toolkit.NewInformer[kustomizev1.KustomizationSpec, kustomizev1.KustomizationStatus](env, toolkit.Kustomization, k.objectChanged)
+	for _, resource := range []kube.Resource{kube.ConfigMaps, kube.Secrets} {
+		query := kube.Query{
+			Resource: resource, Namespace: env.WatchedNamespace(), Labels: "reconcile.fluxcd.io/watch=Enabled", MetadataOnly: true,
+		}
+		version := func(live *kube.Live) string { return live.ResourceVersion }
+		k.watched = append(k.watched, kube.NewCache(env.Client, query, version, func(id object.ID) { k.referencesChanged(id) }))
+	}
+	return k
+}
+
+// Run keeps the apps running until ctx ends, and then removes them.
+func (k *Kustomizations) Run(ctx context.Context) {
+	var loops sync.WaitGroup
+	loops.Go(func() { k.objects.Run(ctx) })
+	for _, watched := range k.watched {
+		loops.Go(func() { watched.Run(ctx) })
+	}
+	// No object is judged to be nobody's before all that may own it are known.
+	toolkit.AwaitList(ctx, k.objects)
+	k.sources.Await(ctx)
+	loops.Go(func() { k.reconciles.Run(ctx, func(m *member) { k.reconcile(ctx, m) }) })
+	loops.Go(func() { k.reports.Run(ctx, func(m *member) { k.write(ctx, m) }) })
+	loops.Go(func() { k.waiters.run(ctx) })
+	loops.Wait()
+
+	for _, m := range k.all() {
+		loops.Go(func() { k.stop(m) })
+	}
+	loops.Wait()
+	k.requests.Wait()
+	k.caches.close()
+}
+
+// Watches gives the status of the package's own watches.
+func (k *Kustomizations) Watches() []kube.WatchStatus {
+	return []kube.WatchStatus{k.objects.Status(), k.watched[0].Status(), k.watched[1].Status()}
+}
+
+func (k *Kustomizations) all() []*member {
+	k.mu.Lock()
+	defer k.mu.Unlock()
+	return slices.Collect(maps.Values(k.members))
+}
+
+// member gives nil for a name that no Kustomization has.
+func (k *Kustomizations) member(id object.ID) *member {
+	k.mu.Lock()
+	defer k.mu.Unlock()
+	return k.members[id]
+}
+
+func idOf(namespace, name string) object.ID {
+	return object.ID{GroupKind: toolkit.Kustomization, Namespace: namespace, Name: name}
+}
+
+func nameOf(id object.ID) string { return id.Namespace + "/" + id.Name }
+
+func (k *Kustomizations) objectChanged(id object.ID) {
+	k.mu.Lock()
+	if k.members[id] == nil {
+		k.members[id] = &member{id: id}
+	}
+	m := k.members[id]
+	k.mu.Unlock()
+	k.reconciles.Add(m)
+	k.wakeGated(id)
+}
+
+// setGated notes the Kustomizations of which any news is a reason to look at one again.
+func (k *Kustomizations) setGated(m *member, by []object.ID) {
+	k.mu.Lock()
+	defer k.mu.Unlock()
+	delete(k.gated, m)
+	if len(by) > 0 {
+		k.gated[m] = by
+	}
+}
+
+func (k *Kustomizations) wakeGated(changed object.ID) {
+	k.mu.Lock()
+	defer k.mu.Unlock()
+	for m, by := range k.gated {
+		if slices.Contains(by, changed) {
+			k.reconciles.Add(m)
+		}
+	}
+}
+
+// SourceChanged has the apps of a source build its newest artifact, and starts those that have waited for one.
+func (k *Kustomizations) SourceChanged(changed *source.Source) {
+	if k.controller == nil {
+		return
+	}
+	k.controller.SourceChanged(changed)
+	for _, m := range k.all() {
+		if o := m.seen.Load(); m.run.Load() == nil && (o == nil || o.Spec.SourceRef.Name == changed.ID.Name) {
+			k.reconciles.Add(m)
+		}
+	}
+	k.waiters.changed.Fire()
+}
+
+// referencesChanged has the Kustomizations that name any of some ConfigMaps and Secrets read them again.
+func (k *Kustomizations) referencesChanged(ids ...object.ID) {
+	if len(ids) == 0 {
+		return
+	}
+	changed := map[object.ID]bool{}
+	for _, id := range ids {
+		changed[id] = true
+	}
+	var users []*member
+	for _, m := range k.all() {
+		if o := m.seen.Load(); o != nil && slices.ContainsFunc(referencesOf(o), func(id object.ID) bool { return changed[id] }) {
+			users = append(users, m)
+		}
+	}
+	k.env.References.Forget(ids...)
+	for _, m := range users {
+		m.outdated.Store(true)
+		k.reconciles.Add(m)
+	}
+}
+
+// Refresh fetches the source of an app, or with no name every source, and waits for that.
+func (k *Kustomizations) Refresh(ctx context.Context, app string) {
+	k.env.References.Expire()
+	if app == "" {
+		k.sources.Refresh(ctx)
+	}
+	for _, m := range k.all() {
+		r := m.run.Load()
+		if r != nil && r.source != nil && nameOf(m.id) == app {
+			k.sources.Refresh(ctx, r.source)
+		} else if r == nil && app == "" {
+			m.outdated.Store(true)
+			k.reconciles.Add(m)
+		}
+	}
+}
+
+// Describe sums up each Kustomization that is this process's to act on, with no regard to a status that trails.
+func (k *Kustomizations) Describe() []status.Resource {
+	resources := []status.Resource{}
+	for _, m := range k.all() {
+		o, exists := k.objects.Get(m.id)
+		if !exists || !k.env.Selects(&o.Head) {
+			continue
+		}
+		current := m.statusOf(o)
+		described := toolkit.Describe(&o.Head, current.Conditions, current.LastAppliedRevision, o.Spec.Suspend)
+		if k.isUnderWay(m, o) {
+			described.Waiting = true
+		}
+		resources = append(resources, described)
+	}
+	toolkit.SortResources(resources)
+	return resources
+}
+
+// isUnderWay reports whether a Kustomization's verdict is about to be replaced with no help.
+func (k *Kustomizations) isUnderWay(m *member, o *kustomization) bool {
+	r, v := m.run.Load(), m.verdict.Load()
+	if m.isBuilding(o) || m.outdated.Load() {
+		return !o.Spec.Suspend
+	}
+	if r == nil || v == nil {
+		return false
+	}
+	built, passed := r.built.Load(), r.passed.Load()
+	if built == nil || built.Rendering == nil {
+		return false
+	}
+	return passed == nil || passed.Rendering != built.Rendering || v.of != passed || v.failure == nil && k.pendingChild(r) != ""
+}

@@ -1,0 +1,221 @@
+package kustomization
+
+import (
+	"cmp"
+	"context"
+	"crypto/sha256"
+	"errors"
+	"fmt"
+	"path"
+	"slices"
+	"strings"
+
+	kustomizev1 "github.com/fluxcd/kustomize-controller/api/v1"
+	"github.com/fluxcd/pkg/apis/meta"
+
+	"github.com/weir-gitops/weir/internal/cluster/kube"
+	"github.com/weir-gitops/weir/internal/controller/app"
+	"github.com/weir-gitops/weir/internal/engine"
+	"github.com/weir-gitops/weir/internal/frontend/fluxv2/expression"
+	"github.com/weir-gitops/weir/internal/frontend/fluxv2/source"
+	"github.com/weir-gitops/weir/internal/frontend/fluxv2/toolkit"
+	"github.com/weir-gitops/weir/internal/helm"
+	"github.com/weir-gitops/weir/internal/object"
+	"github.com/weir-gitops/weir/internal/render"
+)
+
+// The labels that name an object's Kustomization.
+const (
+	markPrefix     = "kustomize.toolkit.fluxcd.io/"
+	nameLabel      = markPrefix + "name"
+	namespaceLabel = markPrefix + "namespace"
+)
+
+// plan is one version of a Kustomization, checked, with all that it names found. It does not change.
+type plan struct {
+	*kustomization
+	// source is nil for one that is being deleted.
+	source  *source.Source
+	cluster *cluster
+	// account has no name if the app acts with the cluster's own credential.
+	account object.ID
+	// warrant is set if a parent has had it lent weir's rights. LentRights is set if it has those in any way.
+	warrant    string
+	lentRights bool
+
+	overlay      render.Overlay
+	rules        expression.HealthRules
+	dependencies []dependency
+}
+
+// OwnerOf is the name under which a Kustomization's state is kept in weir's namespace. It must fit in a label.
+func OwnerOf(namespace string, id object.ID) object.Owner {
+	const maxLabel = 63
+	name := "ks." + id.Namespace + "." + id.Name
+	if len(name) > maxLabel {
+		name = fmt.Sprintf("ksh.%s.%.16x", strings.TrimRight(name[3:29], ".-"), sha256.Sum256([]byte(name)))
+	}
+	return object.Owner{Namespace: namespace, Name: name}
+}
+
+// newPlan makes requests only for a kubeconfig, and for the warrant of a Kustomization that has no other.
+func (k *Kustomizations) newPlan(ctx context.Context, m *member, o *kustomization) (p *plan, err error) {
+	p = &plan{kustomization: o}
+	if name := cmp.Or(o.Spec.ServiceAccountName, k.env.DefaultServiceAccount); name != "" {
+		p.account = object.ID{GroupKind: object.ServiceAccount, Namespace: o.Namespace, Name: name}
+	}
+	if !o.Deleted() {
+		if failure := k.readSpec(p); failure != nil {
+			return nil, failure
+		}
+	}
+	if err := k.lend(ctx, m, p); err != nil {
+		return nil, err
+	}
+	if !o.Deleted() {
+		if p.source, err = k.sourceOf(m, o); err != nil {
+			return nil, err
+		}
+	}
+	p.cluster, err = k.clusters.of(ctx, o)
+	return p, err
+}
+
+// readSpec refuses what weir does not implement, and reads the expressions and the rules.
+func (k *Kustomizations) readSpec(p *plan) *toolkit.Failure {
+	if refusal := p.Refusal(); refusal != nil {
+		return refusal
+	}
+	if decryption := p.Spec.Decryption; decryption != nil && decryption.ServiceAccountName != "" {
+		return toolkit.Unsupported("spec.decryption.serviceAccountName; give the key service's login in spec.decryption.secretRef")
+	}
+	var err error
+	if p.overlay, err = overlayOf(p.Spec); err != nil {
+		return toolkit.Stall(meta.BuildFailedReason, err)
+	}
+	if p.rules, err = expression.ParseHealthRules(p.Spec.HealthCheckExprs); err != nil {
+		return toolkit.Stall(meta.InvalidCELExpressionReason, err)
+	}
+	var failure *toolkit.Failure
+	p.dependencies, failure = k.readDependencies(p.kustomization)
+	return failure
+}
+
+// sourceOf gives the source, once that has an artifact. The member keeps it open.
+func (k *Kustomizations) sourceOf(m *member, o *kustomization) (*source.Source, error) {
+	ref := o.Spec.SourceRef
+	id, denied := k.env.SourceOf(&o.Head, ref.Kind, ref.Namespace, ref.Name)
+	if denied != nil {
+		return nil, denied
+	}
+	if m.source == nil || m.source.ID != id {
+		m.closeSource()
+		m.source = k.sources.Open(id)
+	}
+	// An app that runs goes on repairing drift with what it has built.
+	if r := m.run.Load(); r != nil && r.source == m.source && r.Generation == o.Generation {
+		return m.source, nil
+	}
+	_, err := m.source.Artifact()
+	if errors.Is(err, source.ErrSettling) {
+		return nil, pendingError{err}
+	} else if err != nil {
+		return nil, toolkit.Fail(meta.ArtifactFailedReason, err)
+	}
+	return m.source, nil
+}
+
+func (m *member) closeSource() {
+	if m.source != nil {
+		m.source.Close()
+		m.source = nil
+	}
+}
+
+// pendingError is a reason not to start an app that is likely to pass in a moment.
+type pendingError struct{ error }
+
+// sameApp reports whether an app that runs by one plan need not start again for another.
+func (p *plan) sameApp(other *plan) bool {
+	return p.UID == other.UID && p.Generation == other.Generation && p.Deleted() == other.Deleted() &&
+		p.cluster == other.cluster && p.source == other.source && p.lentRights == other.lentRights &&
+		p.Annotations[object.ClusterAnnotation] == other.Annotations[object.ClusterAnnotation]
+}
+
+// path is the directory that is built, which cannot be outside the artifact.
+func (p *plan) path() string { return cmp.Or(path.Clean("/" + p.Spec.Path)[1:], ".") }
+
+// client makes requests as the app's identity.
+func (p *plan) client() *kube.Client {
+	if p.account.Name == "" {
+		return p.cluster.client
+	}
+	return p.cluster.client.As(p.account)
+}
+
+// exempt are the marks that people set on live objects with kubectl, which are not undone like other additions.
+var exempt = []object.Path{
+	{"metadata", "annotations", markPrefix + "prune"}, {"metadata", "labels", markPrefix + "prune"},
+	{"metadata", "annotations", object.PruneAnnotation}, {"metadata", "annotations", object.ClusterAnnotation},
+	{"metadata", "annotations", meta.ReconcileRequestAnnotation}, {"metadata", "annotations", meta.ForceRequestAnnotation},
+	{"metadata", "annotations", "reconcile.fluxcd.io/resetAt"}, {"spec", "suspend"},
+}
+
+// specOf describes the app of a run.
+func (k *Kustomizations) specOf(r *run) *app.Spec {
+	client := r.client()
+	spec := &app.Spec{
+		Config: engine.Config{
+			Owner: OwnerOf(k.env.Namespace, r.ID()), Prune: true, PruneLimit: k.policy.PruneLimit, Preflight: true,
+			Abandon: !r.Spec.Prune && !r.Deleted(), Retire: r.Deleted(), MovedTo: r.Annotations[object.ClusterAnnotation],
+			Drift: engine.Strict, ManualManagers: k.clusters.manualManagers, Releases: helm.Holds{Client: client},
+			StandIn: &engine.StandIn{
+				Route: nameOf(r.ID()), Labels: map[string]string{nameLabel: r.Name, namespaceLabel: r.Namespace},
+				Inherited: parseInventory(r.Status.Inventory), Exempt: exempt, Warrant: r.warrant,
+				Protects: func(id object.ID) string { return k.protects(r.plan, id) },
+				Peers:    peers{k, r},
+			},
+		},
+		Source: retired{}, Paths: []string{r.path()}, Renders: k.caches.of(k.env, r.Namespace),
+		Recipe: k.recipeOf(r), Client: client, State: k.env.Client, Live: r.cluster.live,
+	}
+	if r.source != nil {
+		spec.Source = r.source
+	}
+	return spec
+}
+
+// protects names what weir itself stands on. A bootstrap directory has these among its files.
+func (k *Kustomizations) protects(p *plan, id object.ID) string {
+	switch {
+	case id.GroupKind == object.CRD && strings.HasSuffix(id.Name, ".fluxcd.io"):
+		return "it defines a kind of Flux, and all that objects of that kind have deployed may go with it"
+	case id.GroupKind == object.Namespace && id.Name == k.env.Namespace && p.cluster.isHome:
+		return "weir runs in it, and keeps the state of every app there"
+	}
+	return ""
+}
+
+// referencesOf lists the ConfigMaps and Secrets that a Kustomization names.
+func referencesOf(o *kustomization) (ids []object.ID) {
+	add := func(kind, name string) {
+		ids = append(ids, object.ID{GroupKind: object.GroupKind{Kind: kind}, Namespace: o.Namespace, Name: name})
+	}
+	if o.Spec.PostBuild != nil {
+		for _, from := range o.Spec.PostBuild.SubstituteFrom {
+			add(from.Kind, from.Name)
+		}
+	}
+	if o.Spec.Decryption != nil && o.Spec.Decryption.SecretRef != nil {
+		add(object.Secret.Kind, o.Spec.Decryption.SecretRef.Name)
+	}
+	if o.Spec.KubeConfig != nil && o.Spec.KubeConfig.SecretRef != nil {
+		add(object.Secret.Kind, o.Spec.KubeConfig.SecretRef.Name)
+	}
+	return slices.Clip(ids)
+}
+
+// typed has the spec's own rules for its defaults.
+func typed(o *kustomization) kustomizev1.Kustomization {
+	return kustomizev1.Kustomization{Spec: o.Spec}
+}

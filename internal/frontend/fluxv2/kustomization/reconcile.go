@@ -1,0 +1,183 @@
+package kustomization
+
+import (
+	"context"
+	"errors"
+	"time"
+
+	"github.com/fluxcd/pkg/apis/meta"
+
+	"github.com/weir-gitops/weir/internal/cluster/kube"
+	"github.com/weir-gitops/weir/internal/controller"
+	"github.com/weir-gitops/weir/internal/engine/ledger"
+	"github.com/weir-gitops/weir/internal/frontend/fluxv2/toolkit"
+	"github.com/weir-gitops/weir/internal/pace"
+	"github.com/weir-gitops/weir/internal/status"
+)
+
+// minInterval keeps a spec from making a busy loop.
+const minInterval = time.Second
+
+// reconcile runs the app that a Kustomization asks for, or none, and brings its verdict up to date.
+func (k *Kustomizations) reconcile(ctx context.Context, m *member) {
+	if k.member(m.id) != m {
+		return
+	}
+	defer k.waiters.changed.Fire()
+	o, exists := k.objects.Get(m.id)
+	switch {
+	case !exists:
+		k.forget(m)
+		return
+	case !k.env.Selects(&o.Head), o.Spec.Suspend && !o.Deleted():
+		k.idle(m)
+	case o.Deleted():
+		k.conclude(ctx, m, o, k.finalise(ctx, m, o))
+	default:
+		ready, err := k.claim(ctx, o)
+		if !ready && err == nil {
+			return // The watch brings the version that has the finalizer.
+		}
+		if err == nil {
+			err = k.keepRunning(ctx, m, o)
+		}
+		k.conclude(ctx, m, o, err)
+	}
+	if old := m.seen.Swap(o); old == nil || old.Generation != o.Generation {
+		k.wakeGated(m.id)
+	}
+}
+
+// idle stops an app, and leaves its status as it is.
+func (k *Kustomizations) idle(m *member) {
+	k.stop(m)
+	k.setGated(m, nil)
+	m.closeSource()
+	m.verdict.Store(nil)
+	m.outdated.Store(false)
+}
+
+func (k *Kustomizations) forget(m *member) {
+	k.idle(m)
+	k.mu.Lock()
+	if _, recreated := k.objects.Get(m.id); !recreated {
+		delete(k.members, m.id)
+	}
+	k.mu.Unlock()
+	k.env.Durations.Forget(m.id)
+	k.wakeGated(m.id)
+}
+
+func (k *Kustomizations) writer() kube.Writer {
+	return kube.Writer{Client: k.env.Client, Manager: "gotk-" + toolkit.KustomizeController}
+}
+
+// claim gives a Kustomization its finalizer, and reports whether it had that already. One that is new must not inherit the
+// ledger of a namesake whose finalizer was taken off by hand, or it would prune what that one was meant to leave.
+func (k *Kustomizations) claim(ctx context.Context, o *kustomization) (bool, error) {
+	owner := OwnerOf(k.env.Namespace, o.ID())
+	if len(o.Finalizers) == 0 && o.Status.Inventory == nil && k.controller.App(owner) == nil && k.controller.HasState(owner) {
+		if err := ledger.Delete(ctx, k.env.Client, owner); err != nil {
+			return false, err
+		}
+	}
+	return toolkit.SetFinalizer(ctx, k.writer(), &o.Head, toolkit.Finalizer, true)
+}
+
+// keepRunning starts the app, starts it again, or has it look again at what it names. An error is why it cannot run.
+func (k *Kustomizations) keepRunning(ctx context.Context, m *member, o *kustomization) error {
+	r := m.run.Load()
+	requested := r != nil && o.Request() != r.requested
+	due := m.outdated.Load() || !time.Now().Before(m.due)
+	if r != nil && !requested && !due && r.sameApp(r.with(o)) {
+		return nil
+	}
+	defer m.outdated.Store(false)
+	if last := m.seen.Load(); last != nil && last.Request() != o.Request() {
+		k.env.References.Forget(referencesOf(o)...)
+	}
+
+	p, err := k.newPlan(ctx, m, o)
+	if err != nil {
+		// A request that has failed is no reason to stop repairing drift.
+		if r == nil || !r.sameApp(r.with(o)) || !kube.Undecided(err) && !kube.Unreachable(err) {
+			k.stop(m)
+		}
+		return err
+	}
+	m.due = time.Now().Add(max(o.Spec.Interval.Duration, minInterval))
+	if r == nil || !r.sameApp(p) {
+		k.stop(m)
+		return k.start(m, p)
+	}
+
+	r.progress.round++
+	if requested {
+		k.answer(ctx, m, r, o.Request())
+	} else {
+		r.app.Load().RequestFetch()
+		r.app.Load().RequestPass()
+	}
+	return nil
+}
+
+// with is the plan for another version of the object, if all that it names were the same.
+func (p *plan) with(o *kustomization) *plan {
+	other := *p
+	other.kustomization = o
+	return &other
+}
+
+// answer makes a sync for a person's request, and has the status echo the request afterwards.
+func (k *Kustomizations) answer(ctx context.Context, m *member, r *run, request string) {
+	r.requested = request
+	k.requests.Go(func() {
+		// The verdict says how it went.
+		_, _ = r.app.Load().Sync(ctx, controller.SyncRequest{}, func(status.Event) {})
+		if o, exists := k.objects.Get(m.id); exists && o.Request() == request {
+			r.handled.Store(&request)
+			k.reconciles.Add(m)
+		}
+	})
+}
+
+// conclude gives a Kustomization its verdict, and asks for the next look at it. Err is why its app does not run.
+func (k *Kustomizations) conclude(ctx context.Context, m *member, o *kustomization, err error) {
+	v := &verdict{head: &o.Head, request: o.Request()}
+	var again time.Time
+	switch r, pending := m.run.Load(), (pendingError{}); {
+	case ctx.Err() != nil, errors.Is(err, errFinalised):
+		return
+	case errors.As(err, &pending):
+		v.progress, v.starting = "Reconciliation in progress: "+pending.Error(), true
+	case err != nil:
+		v.failure = toolkit.Fail(meta.ReconciliationFailedReason, err)
+	case r == nil:
+		return
+	default:
+		v.request = *r.handled.Load()
+		again = k.judge(ctx, m, r, v)
+	}
+
+	k.setVerdict(m, v)
+	m.scheduleRetry(o, v)
+	if v.failure == nil || !v.failure.Stalls {
+		k.reconciles.AddAt(m, pace.Earliest(again, m.due))
+	}
+}
+
+// scheduleRetry brings the next look at a failure forward: to spec.retryInterval, or sooner while the failure is young,
+// since a Secret that was missing or a credential that was refused has often been put right by then.
+func (m *member) scheduleRetry(o *kustomization, v *verdict) {
+	const mostDoublings = 12
+	switch now := time.Now(); {
+	case v.failure == nil && !v.starting:
+		m.failures = 0
+	case v.failure == nil && m.due.After(now):
+	case m.failures == 0 || !m.due.After(now) || m.due.After(m.retryAt):
+		m.failures++
+		wait := min(time.Second<<min(m.failures, mostDoublings), max(typed(o).GetRetryInterval(), minInterval))
+		m.retryAt = now.Add(wait)
+		m.due = m.retryAt
+	}
+}

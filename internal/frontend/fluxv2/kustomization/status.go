@@ -1,0 +1,167 @@
+package kustomization
+
+import (
+	"context"
+	"slices"
+	"sync"
+	"time"
+
+	kustomizev1 "github.com/fluxcd/kustomize-controller/api/v1"
+	"github.com/fluxcd/pkg/apis/meta"
+	apimeta "k8s.io/apimachinery/pkg/api/meta"
+	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
+
+	"github.com/weir-gitops/weir/internal/frontend/fluxv2/toolkit"
+	"github.com/weir-gitops/weir/internal/pace"
+	"github.com/weir-gitops/weir/internal/status"
+)
+
+// HeldCondition is true while deletions wait for a person. Flux has no such condition.
+const HeldCondition = "DeletionsHeld"
+
+// reportState is what is known of a Kustomization's status and Events.
+type reportState struct {
+	mu sync.Mutex
+	// changes are those that no Event has told of yet.
+	changes []status.Change
+
+	// These belong to the write that runs.
+	writer   toolkit.StatusWriter
+	failures int
+}
+
+func (s *reportState) addChanges(changes []status.Change) {
+	s.mu.Lock()
+	defer s.mu.Unlock()
+	s.changes = append(s.changes, changes...)
+}
+
+func (s *reportState) hasChanges() bool {
+	s.mu.Lock()
+	defer s.mu.Unlock()
+	return len(s.changes) > 0
+}
+
+func (s *reportState) takeChanges() []status.Change {
+	s.mu.Lock()
+	defer s.mu.Unlock()
+	changes := s.changes
+	s.changes = nil
+	return changes
+}
+
+// statusOf is what a Kustomization's status is about to be, but for its inventory and history.
+func (m *member) statusOf(o *kustomization) kustomizev1.KustomizationStatus {
+	return m.verdict.Load().applyTo(o, o.Status)
+}
+
+// applyTo gives the status that follows from a verdict, which may be nil or for another version.
+func (v *verdict) applyTo(o *kustomization, next kustomizev1.KustomizationStatus) kustomizev1.KustomizationStatus {
+	if v == nil || v.head.UID != o.UID || v.head.Generation != o.Generation {
+		return next
+	}
+	if ready := apimeta.FindStatusCondition(next.Conditions, meta.ReadyCondition); v.starting && ready != nil && ready.ObservedGeneration == o.Generation {
+		return next
+	}
+
+	c := toolkit.Conditions{Generation: o.Generation, Old: next.Conditions}
+	switch {
+	case v.failure != nil:
+		c.Failed(v.failure, "the last try failed, and it is tried again")
+	case v.progress != "":
+		c.Set(meta.ReconcilingCondition, metav1.ConditionTrue, meta.ProgressingReason, v.progress)
+		c.Set(meta.ReadyCondition, metav1.ConditionUnknown, meta.ProgressingReason, v.progress)
+	default:
+		c.Set(meta.ReadyCondition, metav1.ConditionTrue, meta.ReconciliationSucceededReason, "Applied revision: "+v.label.Revision)
+		next.LastAppliedRevision, next.LastAppliedOriginRevision = v.label.Revision, v.label.Origin
+	}
+	v.setHealthy(&c, o)
+	if v.held != "" {
+		c.Set(HeldCondition, metav1.ConditionTrue, "ConfirmationNeeded", v.held)
+	}
+
+	next.Conditions = c.New
+	if v.isReady() || v.failure != nil && v.failure.Stalls {
+		next.ObservedGeneration = o.Generation
+	}
+	if !v.starting {
+		next.LastHandledReconcileAt = v.request
+	}
+	if v.label.Revision != "" {
+		next.LastAttemptedRevision = v.label.Revision
+	}
+	return next
+}
+
+func (v *verdict) setHealthy(c *toolkit.Conditions, o *kustomization) {
+	switch old := apimeta.FindStatusCondition(c.Old, meta.HealthyCondition); {
+	case !o.Spec.Wait && len(o.Spec.HealthChecks) == 0:
+	case v.health == "":
+		c.Keep(meta.HealthyCondition)
+	case v.failure != nil:
+		c.Set(meta.HealthyCondition, metav1.ConditionFalse, meta.HealthCheckFailedReason, v.health)
+	case v.progress != "":
+		c.Set(meta.HealthyCondition, metav1.ConditionUnknown, meta.ProgressingReason, v.health)
+	case old != nil && old.Status == metav1.ConditionTrue:
+		// The time that a check took is no reason for a write.
+		c.Set(meta.HealthyCondition, metav1.ConditionTrue, meta.SucceededReason, old.Message)
+	default:
+		c.Set(meta.HealthyCondition, metav1.ConditionTrue, meta.SucceededReason, v.health)
+	}
+}
+
+// addHistory counts a reconciliation if it has ended in a new way, or a person has asked for it. Unlike Flux's, a periodic
+// one that changes nothing is not counted, and so costs no write.
+func (v *verdict) addHistory(old kustomizev1.KustomizationStatus, next *kustomizev1.KustomizationStatus) {
+	if v.digest == "" || v.progress != "" || v.head.Deleted() {
+		return
+	}
+	reason := meta.ReconciliationSucceededReason
+	if v.failure != nil {
+		reason = v.failure.Reason
+	}
+	last := old.History.Latest()
+	if last != nil && last.Digest == v.digest && last.LastReconciledStatus == reason && last.Metadata["revision"] == v.label.Revision &&
+		old.LastHandledReconcileAt == v.request {
+		return
+	}
+	metadata := map[string]string{"revision": v.label.Revision}
+	if v.label.Origin != "" {
+		metadata["originRevision"] = v.label.Origin
+	}
+	next.History = old.History.DeepCopy()
+	next.History.Upsert(v.digest, time.Now(), v.of.Took, reason, metadata)
+}
+
+// write brings a Kustomization's status up to its verdict, and records the Events for the difference.
+func (k *Kustomizations) write(ctx context.Context, m *member) {
+	o, exists := k.objects.Get(m.id)
+	v := m.verdict.Load()
+	if !exists || v == nil || v.head.UID != o.UID || v.head.Generation != o.Generation {
+		return
+	}
+
+	old := toolkit.LatestStatus(&m.report.writer, &o.Head, o.Status)
+	next := v.applyTo(o, old)
+	v.addHistory(old, &next)
+	if r := m.run.Load(); r != nil && r.engine() != nil && v.of != nil && v.of.Result != nil && v.of == r.passed.Load() {
+		next.Inventory = inventoryOf(r.engine(), v.of.Result)
+	}
+	err := toolkit.WriteStatus(ctx, &m.report.writer, k.writer(), &o.Head, o.Status, next)
+	if err == nil {
+		m.report.failures = 0
+		k.announce(m, o, v, old, next)
+	} else if ctx.Err() == nil {
+		m.report.failures++
+		k.env.Log.Warn("cannot write the status", "app", nameOf(m.id), "error", err.Error())
+		k.reports.AddAt(m, time.Now().Add(pace.Backoff(m.report.failures)))
+	}
+}
+
+// differs reports whether a condition says anything new.
+func differs(old, next []metav1.Condition, kind string) bool {
+	now := apimeta.FindStatusCondition(next, kind)
+	return now != nil && !slices.ContainsFunc(old, func(was metav1.Condition) bool {
+		return was.Type == kind && was.Status == now.Status && was.Reason == now.Reason && was.Message == now.Message
+	})
+}

@@ -1,0 +1,69 @@
+package fluxv2
+
+import (
+	"cmp"
+	"context"
+	"time"
+
+	"github.com/weir-gitops/weir/internal/cluster/kube"
+	"github.com/weir-gitops/weir/internal/controller/app"
+	"github.com/weir-gitops/weir/internal/frontend/fluxv2/toolkit"
+	"github.com/weir-gitops/weir/internal/object"
+)
+
+// leaseDuration outlasts a restart of weir, during which a controller of Flux that has come back must not begin.
+const leaseDuration = time.Minute
+
+// leases are those of the controllers that weir replaces. While weir holds them, any such controller stands by.
+type leases struct {
+	controllers []string
+	held        []*kube.Lease
+}
+
+// holderOf is the same for all replicas of a daemon, since only the one that has weir's own Lease asks for these.
+func holderOf(daemon object.Owner) string { return "weir " + daemon.String() }
+
+func newLeases(config Config) (*leases, error) {
+	l := &leases{controllers: config.Replaced()}
+	for _, controller := range l.controllers {
+		lease, err := config.Client.OthersLease(config.Namespace, toolkit.LeaseOf(controller), holderOf(config.Name), leaseDuration)
+		if err != nil {
+			return nil, err
+		}
+		l.held = append(l.held, lease)
+	}
+	return l, nil
+}
+
+// hold runs work once it has them all, and ends it if one is lost.
+func (l *leases) hold(ctx context.Context, work func(context.Context) error) error {
+	var from func(ctx context.Context, i int) error
+	from = func(ctx context.Context, i int) (failure error) {
+		if i == len(l.held) {
+			return work(ctx)
+		}
+		_, err := l.held[i].Hold(ctx, func(ctx context.Context) { failure = from(ctx, i+1) })
+		return cmp.Or(err, failure)
+	}
+	return from(ctx, 0)
+}
+
+// problems say why one of them is not held. The receiver may be nil.
+func (l *leases) problems() (problems []object.Problem) {
+	if l == nil {
+		return nil
+	}
+	for i, lease := range l.held {
+		switch view := lease.View(); {
+		case view.Err != nil:
+			problems = append(problems, app.Problem(lease.Explain(view.Err)))
+		case view.Holder != "":
+			problems = append(problems, object.Problem{
+				Severity: object.Error,
+				Message:  "nothing is applied while " + view.Holder + " holds the Lease of Flux's " + l.controllers[i],
+				Hint:     "To take over from Flux, use: weir install --flux-v2",
+			})
+		}
+	}
+	return problems
+}

@@ -1,0 +1,233 @@
+package source
+
+import (
+	"cmp"
+	"context"
+	"fmt"
+	"maps"
+	"slices"
+	"strings"
+
+	"github.com/fluxcd/pkg/apis/meta"
+	watcher "github.com/fluxcd/source-watcher/api/v2/v1beta1"
+
+	"github.com/weir-gitops/weir/internal/artifact"
+	"github.com/weir-gitops/weir/internal/frontend/fluxv2/toolkit"
+	"github.com/weir-gitops/weir/internal/object"
+	"github.com/weir-gitops/weir/internal/status"
+)
+
+// output is one artifact of an ArtifactGenerator.
+type output struct {
+	id     object.ID
+	labels map[string]string
+	*Artifact
+}
+
+// generate makes all the artifacts of a generator, or after a failure leaves all as they were.
+func (s *Sources) generate(ctx context.Context, source *Source, o *sourceObject, next *outcome) {
+	if last := source.lastOutcome(); last != nil {
+		next.outputs = last.outputs
+	}
+	if o.suspended {
+		return
+	}
+	g := &generation{generator: o.generator, sources: s, previous: next.outputs}
+	err := g.open(source)
+	var outputs []output
+	if err == nil {
+		outputs, err = g.buildAll(ctx)
+	}
+	if err != nil {
+		next.failure = toolkit.Fail(meta.BuildFailedReason, err)
+		return
+	}
+	next.outputs = outputs
+}
+
+// generation is one run of a generator.
+type generation struct {
+	*generator
+	sources  *Sources
+	previous []output
+	// inputs are by alias.
+	inputs map[string]*Artifact
+}
+
+func (g *generation) open(source *Source) error {
+	if refusal := g.Refusal(); refusal != nil {
+		return refusal
+	}
+	var ids []object.ID
+	var aliases []string
+	for i, ref := range g.Spec.Sources {
+		id, denied := g.sources.env.SourceOf(&g.Head, ref.Kind, ref.Namespace, ref.Name)
+		if denied != nil {
+			return denied
+		}
+		if slices.Contains(aliases, ref.Alias) {
+			return toolkit.Stall(watcher.ValidationFailedReason, fmt.Errorf("spec.sources[%d]: an earlier source has the alias %s", i, ref.Alias))
+		}
+		ids, aliases = append(ids, id), append(aliases, ref.Alias)
+	}
+
+	artifacts, err := g.sources.useInputs(source, ids)
+	if err != nil {
+		return toolkit.Fail(watcher.SourceFetchFailedReason, err)
+	}
+	g.inputs = map[string]*Artifact{}
+	for i, alias := range aliases {
+		g.inputs[alias] = artifacts[i]
+	}
+	return nil
+}
+
+// input finds the source of a text such as "@repo/apps", and gives the rest of that.
+func (g *generation) input(text string) (*Artifact, string, error) {
+	alias, rest, _ := strings.Cut(strings.TrimPrefix(text, "@"), "/")
+	if g.inputs[alias] == nil {
+		return nil, "", toolkit.Stall(watcher.ValidationFailedReason, fmt.Errorf("no source has the alias %s", alias))
+	}
+	return g.inputs[alias], rest, nil
+}
+
+func (g *generation) buildAll(ctx context.Context) (outputs []output, err error) {
+	requests, err := g.requests()
+	if err != nil {
+		return nil, err
+	}
+	for _, request := range requests {
+		id := object.ID{GroupKind: toolkit.ExternalArtifact, Namespace: g.Namespace, Name: request.Name}
+		if slices.ContainsFunc(outputs, func(other output) bool { return other.id == id }) {
+			return nil, toolkit.Stall(watcher.ValidationFailedReason, fmt.Errorf("two artifacts would have the name %s", id.Name))
+		}
+		built, err := g.build(ctx, id, request.OutputArtifact)
+		if err != nil {
+			return nil, fmt.Errorf("artifact %s: %w", id.Name, err)
+		}
+		outputs = append(outputs, output{id: id, labels: request.labels, Artifact: built})
+	}
+	return outputs, nil
+}
+
+// build gives the previous artifact again if nothing has changed, so that its apps have nothing to do.
+func (g *generation) build(ctx context.Context, id object.ID, spec watcher.OutputArtifact) (*Artifact, error) {
+	if err := g.checkUnclaimed(id); err != nil {
+		return nil, err
+	}
+	c := copier{blobs: g.sources.blobs, into: artifact.FileSet{}}
+	for i, operation := range spec.Copy {
+		from, pattern, err := g.input(operation.From)
+		if err == nil {
+			err = cmp.Or(context.Cause(ctx), c.copy(from, pattern, operation))
+		}
+		if err != nil {
+			return nil, fmt.Errorf("copy[%d] from %s: %w", i, operation.From, err)
+		}
+	}
+	rules, _ := readIgnoreRules(nil, nil) // With no file, it cannot fail.
+	maps.DeleteFunc(c.into, func(name string, _ artifact.File) bool { return rules.ignores(name) })
+
+	a := &Artifact{identity: toolkit.Name(id)}
+	if err := a.setFiles(g.sources.blobs, c.into); err != nil {
+		return nil, err
+	}
+	if err := g.label(a, spec); err != nil {
+		return nil, err
+	}
+	for _, old := range g.previous {
+		if old.id == id && old.stamp == a.stamp {
+			return old.Artifact, nil
+		}
+	}
+	return a, nil
+}
+
+// label gives an artifact its revisions.
+func (g *generation) label(a *Artifact, spec watcher.OutputArtifact) error {
+	files, err := a.files()
+	if err != nil {
+		return err
+	}
+	a.Head = status.Revision{Commit: files.Digest(), Ref: "latest"}
+	a.Revision = "latest@sha256:" + a.Head.Commit
+	if spec.Revision != "" {
+		like, _, err := g.input(spec.Revision)
+		if err != nil {
+			return err
+		}
+		a.Revision = like.Revision
+	}
+	if spec.OriginRevision != "" {
+		origin, _, err := g.input(spec.OriginRevision)
+		if err != nil {
+			return err
+		}
+		a.metadata = map[string]string{originKey: cmp.Or(origin.metadata[originKey], origin.Revision)}
+	}
+	a.stamp = fmt.Sprintln(a.Head.Commit, a.Revision, a.metadata)
+	return nil
+}
+
+// checkUnclaimed keeps a generator from replacing the artifact of another, or of another program.
+func (g *generation) checkUnclaimed(id object.ID) error {
+	maker := g.sources.makerOf(id, g.sources.objects.get(id))
+	if maker.Name != "" && maker != g.ID() && (maker.GroupKind != toolkit.ArtifactGenerator || g.sources.objects.get(maker) != nil) {
+		return fmt.Errorf("it belongs to %s", toolkit.Name(maker))
+	}
+	return nil
+}
+
+// makerOf names what makes an ExternalArtifact, whose object may be nil. It is zero if nothing is known to.
+func (s *Sources) makerOf(id object.ID, o *sourceObject) object.ID {
+	s.mu.Lock()
+	defer s.mu.Unlock()
+	if source := s.sources[id]; source != nil && len(source.inputs) > 0 && source.current != nil {
+		return source.inputs[0].ID
+	}
+	if o == nil || o.external.Spec.SourceRef == nil {
+		return object.ID{}
+	}
+	ref := o.external.Spec.SourceRef
+	group, _ := object.SplitAPIVersion(ref.APIVersion)
+	return object.ID{GroupKind: object.GroupKind{Group: group, Kind: ref.Kind}, Namespace: id.Namespace, Name: ref.Name}
+}
+
+// isGenerated reports whether a generator of this process makes an ExternalArtifact, and then has that look at it.
+func (s *Sources) isGenerated(source *Source, o *sourceObject) bool {
+	maker := s.objects.get(s.makerOf(source.ID, o))
+	if maker == nil || maker.generator == nil || s.isForeign(maker) {
+		return false
+	}
+	s.mu.Lock()
+	defer s.mu.Unlock()
+	source.inputs = []*Source{s.ensure(maker.ID())}
+	s.reports.Add(maker.ID())
+	return true
+}
+
+// setOutputs gives the sources of a generator their artifacts, and lists those that have changed. Each has the generator
+// as its only input, which it does not count as a use. The caller holds mu.
+func (s *Sources) setOutputs(maker *Source, next *outcome) (changed []*Source) {
+	var outputs []output
+	if next != nil {
+		outputs = next.outputs
+	}
+	for _, made := range outputs {
+		source := s.ensure(made.id)
+		source.inputs, source.stale = []*Source{maker}, false
+		if s.set(source, &outcome{head: next.head, artifact: made.Artifact, foreign: true}) {
+			changed = append(changed, source)
+		}
+	}
+	for id, source := range s.sources {
+		kept := slices.ContainsFunc(outputs, func(made output) bool { return made.id == id })
+		if id.GroupKind == toolkit.ExternalArtifact && slices.Contains(source.inputs, maker) && !kept && (next == nil || source.current != nil) {
+			source.inputs = nil
+			s.set(source, nil)
+			s.fetches.Add(id)
+			changed = append(changed, source)
+		}
+	}
+	return changed
+}

@@ -1,0 +1,128 @@
+package source
+
+import (
+	"context"
+	"errors"
+	"maps"
+	"path"
+	"slices"
+
+	"github.com/fluxcd/pkg/apis/meta"
+	sourcev1 "github.com/fluxcd/source-controller/api/v1"
+	watcher "github.com/fluxcd/source-watcher/api/v2/v1beta1"
+	apierrors "k8s.io/apimachinery/pkg/api/errors"
+	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
+
+	"github.com/weir-gitops/weir/internal/cluster/kube"
+	"github.com/weir-gitops/weir/internal/frontend/fluxv2/toolkit"
+	"github.com/weir-gitops/weir/internal/object"
+)
+
+// writeGenerator gives a generator its ExternalArtifacts and its status, or deletes the former with it.
+func (s *Sources) writeGenerator(ctx context.Context, source *Source, o *sourceObject, last *outcome) error {
+	writer := kube.Writer{Client: s.env.Client, Manager: toolkit.SourceWatcher}
+	if o.Deleted() {
+		if err := s.deleteOutputs(ctx, writer, o, nil); err != nil {
+			return err
+		}
+		return toolkit.RemoveFinalizer(ctx, writer, o.Head, watcher.Finalizer)
+	}
+	if last == nil || !sameSpec(last.head, o.Head) {
+		return nil
+	}
+	if set, err := toolkit.SetFinalizer(ctx, writer, o.Head, watcher.Finalizer, true); !set {
+		return err
+	}
+
+	next := o.generator.Status
+	next.Conditions, next.LastHandledReconcileAt = last.conditions(o), last.head.Request()
+	if last.failure == nil && !last.suspended {
+		// Without Flux's digest of the sources, its source-watcher builds everything again after a hand-back.
+		next.Inventory, next.ObservedSourcesDigest = nil, ""
+		for _, made := range last.outputs {
+			stored, err := s.writeOutput(ctx, writer, o.generator, made)
+			if stored == nil || err != nil {
+				return err
+			}
+			next.Inventory = append(next.Inventory, watcher.ExternalArtifactReference{
+				Name: made.id.Name, Namespace: made.id.Namespace, Digest: stored.Digest, Filename: path.Base(stored.Path),
+			})
+		}
+		if err := s.deleteOutputs(ctx, writer, o, last.outputs); err != nil {
+			return err
+		}
+	}
+	s.announce(source, o, last)
+	return toolkit.WriteStatus(ctx, &source.writer, writer, o.Head, o.generator.Status, next)
+}
+
+// writeOutput gives nil if the generator has moved on since.
+func (s *Sources) writeOutput(ctx context.Context, writer kube.Writer, g *generator, made output) (*meta.Artifact, error) {
+	source := s.find(made.id)
+	if source == nil {
+		return nil, nil
+	}
+	live, err := s.applyOutput(ctx, writer, g, made)
+	if err != nil {
+		return nil, err
+	}
+	stored, err := s.store(made.Artifact, live.Status.Artifact)
+	if err != nil {
+		return nil, err
+	}
+	c := toolkit.Conditions{Generation: live.Generation, Old: live.Status.Conditions}
+	c.Set(meta.ReadyCondition, metav1.ConditionTrue, meta.SucceededReason, "Artifact is ready")
+	next := sourcev1.ExternalArtifactStatus{Artifact: stored, Conditions: c.New}
+	return stored, toolkit.WriteStatus(ctx, &source.writer, writer, &live.Head, live.Status, next)
+}
+
+// applyOutput makes an ExternalArtifact, unless it is there with the generator's marks.
+func (s *Sources) applyOutput(ctx context.Context, writer kube.Writer, g *generator, made output) (*externalArtifact, error) {
+	labels, annotations := map[string]string{}, map[string]string{}
+	if common := g.Spec.CommonMetadata; common != nil {
+		maps.Copy(labels, common.Labels)
+		maps.Copy(annotations, common.Annotations)
+	}
+	maps.Copy(labels, made.labels)
+	labels["app.kubernetes.io/managed-by"], labels[watcher.ArtifactGeneratorLabel] = toolkit.SourceWatcher, string(g.UID)
+
+	live, found := s.objects.external.Get(made.id)
+	if found && hasAll(live.Labels, labels) && hasAll(live.Annotations, annotations) && len(live.Labels) == len(labels) {
+		return live, nil
+	}
+	ref := s.env.Resources[toolkit.ExternalArtifact].At(made.id.Namespace, made.id.Name)
+	written, err := writer.Apply(ctx, ref, object.Fields{
+		"apiVersion": ref.APIVersion(ref.Version), "kind": ref.Kind,
+		"metadata": map[string]any{"name": ref.Name, "namespace": ref.Namespace, "labels": labels, "annotations": annotations},
+		"spec": sourcev1.ExternalArtifactSpec{SourceRef: &meta.NamespacedObjectKindReference{
+			APIVersion: g.Ref.APIVersion(g.Ref.Version), Kind: g.Ref.Kind, Namespace: g.Namespace, Name: g.Name,
+		}},
+	}, "")
+	if err != nil {
+		return nil, err
+	}
+	return toolkit.Decode[sourcev1.ExternalArtifactSpec, sourcev1.ExternalArtifactStatus](ref.Resource, written.Live), nil
+}
+
+func hasAll(have, wanted map[string]string) bool {
+	for key, value := range wanted {
+		if have[key] != value {
+			return false
+		}
+	}
+	return true
+}
+
+// deleteOutputs deletes the ExternalArtifacts that have a generator's label, but for some. Their apps delete nothing.
+func (s *Sources) deleteOutputs(ctx context.Context, writer kube.Writer, o *sourceObject, kept []output) (failure error) {
+	for id, live := range s.objects.external.All() {
+		wanted := slices.ContainsFunc(kept, func(made output) bool { return made.id == id })
+		if wanted || id.Namespace != o.Namespace || live.Labels[watcher.ArtifactGeneratorLabel] != string(o.UID) {
+			continue
+		}
+		if err := writer.Delete(ctx, live.Ref, &kube.Live{ObjectMeta: live.ObjectMeta}); !apierrors.IsNotFound(err) {
+			failure = errors.Join(failure, err)
+		}
+	}
+	return failure
+}

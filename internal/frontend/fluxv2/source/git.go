@@ -1,0 +1,227 @@
+package source
+
+import (
+	"cmp"
+	"context"
+	"errors"
+	"fmt"
+	"maps"
+	"slices"
+	"strings"
+
+	sourcev1 "github.com/fluxcd/source-controller/api/v1"
+
+	"github.com/weir-gitops/weir/internal/artifact"
+	"github.com/weir-gitops/weir/internal/artifact/git"
+	"github.com/weir-gitops/weir/internal/frontend/fluxv2/toolkit"
+	"github.com/weir-gitops/weir/internal/object"
+	"github.com/weir-gitops/weir/internal/status"
+)
+
+// gitFetcher is the fetcher of a GitRepository.
+type gitFetcher struct {
+	*gitRepository
+	sources *Sources
+	source  *Source
+
+	// These are set by open.
+	repo     *artifact.Repo
+	mirror   *git.Mirror
+	includes []*Artifact
+}
+
+// ref is what the spec follows, by Flux's order of precedence.
+func (f *gitFetcher) ref() git.Ref {
+	switch given := cmp.Or(f.Spec.Reference, &sourcev1.GitRepositoryRef{}); {
+	case given.Commit != "":
+		return git.Ref{Commit: given.Commit}
+	case given.Name != "":
+		return git.Ref{Name: strings.TrimSuffix(given.Name, "^{}")}
+	case given.SemVer != "":
+		return git.Ref{Semver: given.SemVer}
+	case given.Tag != "":
+		return git.Ref{Tag: given.Tag}
+	default:
+		return git.Ref{Branch: cmp.Or(given.Branch, "master")}
+	}
+}
+
+func (f *gitFetcher) check() *toolkit.Failure {
+	if _, err := git.ParseRemote(f.Spec.URL); err != nil || !strings.Contains(f.Spec.URL, "://") {
+		return toolkit.Stall(sourcev1.URLInvalidReason, errors.New("spec.url must be like https://host/path or ssh://user@host/path"))
+	}
+	if err := f.ref().Check(); err != nil {
+		return toolkit.Stall(sourcev1.GitOperationFailedReason, fmt.Errorf("spec.ref: %w", err))
+	}
+	switch provider := cmp.Or(f.Spec.Provider, sourcev1.GitProviderGeneric); {
+	case provider != sourcev1.GitProviderGeneric && provider != sourcev1.GitProviderGitHub:
+		return toolkit.Unsupported("spec.provider: " + provider + " for a GitRepository; give a login in spec.secretRef")
+	case provider == sourcev1.GitProviderGitHub && f.Spec.SecretRef == nil:
+		return toolkit.Stall(sourcev1.InvalidProviderConfigurationReason, errors.New("spec.provider: github needs spec.secretRef"))
+	case f.Spec.ServiceAccountName != "":
+		return toolkit.Unsupported("spec.serviceAccountName for a GitRepository")
+	}
+	return nil
+}
+
+// open finds the mirror, which only the sources of one namespace with one login share, and the included artifacts.
+func (f *gitFetcher) open() (err error) {
+	ids := make([]object.ID, len(f.Spec.Include))
+	for i, include := range f.Spec.Include {
+		ids[i] = object.ID{GroupKind: toolkit.GitRepository, Namespace: f.Namespace, Name: include.GitRepositoryRef.Name}
+	}
+	f.includes, err = f.sources.useInputs(f.source, ids)
+	if err != nil {
+		return toolkit.Fail(sourcev1.IncludeUnavailableCondition, fmt.Errorf("spec.include: %w", err))
+	}
+
+	remote, err := git.ParseRemote(f.Spec.URL)
+	if err != nil {
+		return err
+	}
+	timeout := timeoutOf(f.Spec.Timeout)
+	credential := fmt.Sprintln(f.Namespace, f.Spec.URL, f.Spec.Provider, f.Spec.SecretRef, f.Spec.ProxySecretRef, timeout)
+	f.repo = f.sources.repos.Open(artifact.Location{
+		Remote: &remote, Ref: f.ref(), Auth: git.Auth{Login: f.login}, Credential: object.Digest([]byte(credential)),
+		Timeout: timeout, CacheDir: f.sources.env.CacheDir,
+	})
+	f.source.setRepo(f.repo)
+	f.mirror, err = f.repo.Mirror()
+	return err
+}
+
+func (f *gitFetcher) fetch(ctx context.Context, previous *Artifact) (*Artifact, error) {
+	if err := f.open(); err != nil {
+		return nil, err
+	}
+	head, err := f.repo.Fetch(ctx)
+	if err == nil && f.ref().Commit != "" && f.Spec.Reference.Branch != "" {
+		head.Ref = f.Spec.Reference.Branch
+		err = f.checkOnBranch(ctx, head, previous)
+	}
+	if refused, is := errors.AsType[*git.FetchError](err); is && refused.Refused() {
+		return nil, toolkit.Fail(sourcev1.AuthenticationFailedReason, err)
+	} else if err != nil {
+		return nil, err
+	}
+
+	verified, err := f.verify(ctx, head)
+	if err != nil {
+		return nil, toolkit.Fail(sourcev1.VerificationError, err)
+	}
+	if previous != nil && previous.stamp == f.stamp(head, verified) && slices.Equal(previous.includes, f.includes) {
+		return previous, nil
+	}
+	f.tidy(ctx)
+	return f.build(ctx, head, verified, previous)
+}
+
+func (f *gitFetcher) stamp(head status.Revision, verified string) string {
+	spec := f.Spec
+	return fmt.Sprintln(f.UID, spec.URL, head.Commit, head.Ref, verified,
+		*cmp.Or(spec.Ignore, new("")), spec.RecurseSubmodules, spec.SparseCheckout, spec.Include)
+}
+
+// checkOnBranch keeps a commit out that the spec says is on a branch, and is not.
+func (f *gitFetcher) checkOnBranch(ctx context.Context, head status.Revision, previous *Artifact) error {
+	if previous != nil && previous.Head.Commit == head.Commit && previous.Head.Ref == head.Ref {
+		return nil
+	}
+	branch := git.Ref{Branch: head.Ref}
+	if err := branch.Check(); err != nil {
+		return err
+	}
+	contained, err := f.mirror.RefContains(ctx, branch, head.Commit)
+	if err == nil && !contained {
+		return fmt.Errorf("commit %s is not on %s", head.Short(), branch)
+	}
+	return err
+}
+
+// tidy keeps the mirror small.
+func (f *gitFetcher) tidy(ctx context.Context) {
+	const every = 100
+	f.source.commits++
+	if f.source.commits%every == 0 {
+		_ = f.repo.Tidy(ctx) // It is of no harm if it fails.
+	}
+}
+
+func (f *gitFetcher) restore(ctx context.Context, revision string) (*Artifact, error) {
+	stored := parseRevision(revision)
+	if !git.IsCommitID(stored.Commit) {
+		return nil, fmt.Errorf("the status has no commit in its revision %q", revision)
+	}
+	if err := f.open(); err != nil {
+		return nil, err
+	}
+	head, err := f.repo.Resolve(ctx, stored.Commit, "")
+	if err != nil {
+		return nil, err
+	}
+	head.Ref = stored.Ref
+	return f.build(ctx, head, "", nil)
+}
+
+// rebuild is for a commit that the mirror has, such as that of a pin. It needs a signature like any other.
+func (f *gitFetcher) rebuild(ctx context.Context, commit string) (*Artifact, error) {
+	head, err := f.repo.Lookup(ctx, commit)
+	if err != nil {
+		return nil, err
+	}
+	verified, err := f.verify(ctx, head)
+	if err != nil {
+		return nil, err
+	}
+	return f.build(ctx, head, verified, f.source.Current())
+}
+
+// verify says whose signatures the head has, or gives "" if the spec asks for none.
+func (f *gitFetcher) verify(ctx context.Context, head status.Revision) (string, error) {
+	wanted := f.Spec.Verification
+	if wanted == nil {
+		return "", nil
+	}
+	signers, err := f.signers(ctx, wanted.SecretRef.Name)
+	if err != nil {
+		return "", err
+	}
+
+	var found []string
+	if wanted.VerifyTag() {
+		tag, isTag := strings.CutPrefix(head.Ref, "refs/tags/")
+		if ref := f.ref(); tag == "" || !isTag && ref.Tag == "" && ref.Semver == "" {
+			return "", fmt.Errorf("spec.verify.mode asks for a signed tag, and no tag has led to commit %s", head.Short())
+		}
+		key, err := f.mirror.VerifyTag(ctx, tag, head.Commit, signers)
+		if err != nil {
+			return "", err
+		}
+		found = append(found, fmt.Sprintf("tag '%s' with key '%s'", tag, key))
+	}
+	if wanted.VerifyHEAD() || !wanted.VerifyTag() {
+		key, err := f.mirror.VerifyCommit(ctx, head.Commit, signers)
+		if err != nil {
+			return "", err
+		}
+		found = append(found, fmt.Sprintf("commit '%s' with key '%s'", head.Commit, key))
+	}
+	return "verified signature of " + strings.Join(found, " and "), nil
+}
+
+func (f *gitFetcher) signers(ctx context.Context, secret string) (signers git.Signers, err error) {
+	keys, err := f.sources.env.References.Secret(ctx, &f.Head, secret)
+	if err != nil {
+		return signers, err
+	}
+	for _, name := range slices.Sorted(maps.Keys(keys)) {
+		add, kind := signers.AddPGP, "an armoured PGP key"
+		if strings.HasSuffix(name, ".sshpub") {
+			add, kind = signers.AddSSH, "a public SSH key"
+		}
+		if add(keys[name]) != nil {
+			return signers, fmt.Errorf("%s of Secret %s is not %s", name, secret, kind)
+		}
+	}
+	return signers, nil
+}

@@ -1,0 +1,288 @@
+package source
+
+import (
+	"cmp"
+	"context"
+	"errors"
+	"fmt"
+	"slices"
+	"time"
+
+	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
+
+	"github.com/weir-gitops/weir/internal/frontend/fluxv2/toolkit"
+	"github.com/weir-gitops/weir/internal/object"
+	"github.com/weir-gitops/weir/internal/pace"
+)
+
+const (
+	// defaultTimeout is that of Flux's CRDs.
+	defaultTimeout = time.Minute
+	// minInterval keeps a spec from making a busy loop.
+	minInterval = time.Second
+	// reportDelay lets the apps apply a new artifact before its archive and status take any time from them.
+	reportDelay = 300 * time.Millisecond
+)
+
+// outcome is how the last try of a source ended.
+type outcome struct {
+	head    *toolkit.Head
+	failure *toolkit.Failure
+	// artifact is the source's newest, which after a failure is an earlier one or nil.
+	artifact *Artifact
+	// outputs are the artifacts of a generator.
+	outputs []output
+	// foreign is set if another program makes the artifact and writes the status.
+	foreign bool
+	// suspended is set if the conditions are to stay as they are.
+	suspended bool
+}
+
+// fetcher gets the artifacts of one version of a GitRepository or an OCIRepository.
+type fetcher interface {
+	// check refuses a spec that cannot work.
+	check() *toolkit.Failure
+	// fetch may give the previous artifact again.
+	fetch(ctx context.Context, previous *Artifact) (*Artifact, error)
+	// restore makes the artifact of a revision that the status names, and that was verified when it was put there.
+	restore(ctx context.Context, revision string) (*Artifact, error)
+}
+
+// reconcile brings one source up to date, if there is a reason to.
+func (s *Sources) reconcile(ctx context.Context, id object.ID) {
+	o := s.objects.get(id)
+	ctx, cancel := context.WithCancel(ctx)
+	defer cancel()
+	source, stale, asked := s.begin(id, o, cancel)
+	if source == nil {
+		return
+	}
+	defer s.end(ctx, source)
+
+	switch {
+	case id.GroupKind == toolkit.ExternalArtifact && s.isGenerated(source, o):
+	case o == nil || o.Deleted():
+		s.retire(source)
+	case o.isData:
+	case s.isForeign(o):
+		s.download(ctx, source, o, asked)
+	case stale || asked || source.isDue(o):
+		s.try(ctx, source, o)
+	}
+	if o != nil && !s.isForeign(o) {
+		s.reports.AddAt(id, time.Now().Add(reportDelay))
+	}
+	s.fetches.AddAt(id, source.due)
+}
+
+// begin takes over the reasons for a fetch. It gives nil if the source has been forgotten.
+func (s *Sources) begin(id object.ID, o *sourceObject, cancel context.CancelFunc) (source *Source, stale, asked bool) {
+	s.mu.Lock()
+	defer s.mu.Unlock()
+	source = s.sources[id]
+	if source == nil {
+		return nil, false, false
+	}
+	source.settling, source.answering = source.stale, source.asked || source.requested != ""
+	stale, asked = source.stale, source.asked
+	source.stale, source.asked, source.cancel = false, false, cancel
+	if o != nil {
+		source.fetching = o.Head
+	}
+	return source, stale, asked
+}
+
+// end hands those reasons back if the fetch was cut short, and forgets a source that has neither object nor user.
+func (s *Sources) end(ctx context.Context, source *Source) {
+	s.mu.Lock()
+	settled := source.settling
+	if ctx.Err() != nil {
+		source.stale, source.asked = source.stale || source.settling, source.asked || source.answering
+	}
+	source.settling, source.answering, source.fetching = false, source.requested != "", nil
+	unused := source.users == 0 && source.current == nil && len(source.inputs) == 0 && s.objects.get(source.ID) == nil
+	if unused {
+		delete(s.sources, source.ID)
+	}
+	s.mu.Unlock()
+
+	if unused {
+		source.setRepo(nil)
+		s.env.Durations.Forget(source.ID)
+	} else if settled {
+		s.tell(source)
+	}
+}
+
+// tell gives news of a source to its apps, and to those of the sources that are made from it.
+func (s *Sources) tell(source *Source) {
+	for _, other := range s.all() {
+		if other.anyInput(func(input *Source) bool { return input == source }) {
+			s.hooks.Changed(other)
+		}
+	}
+}
+
+// isForeign reports whether another program makes the object's artifact.
+func (s *Sources) isForeign(o *sourceObject) bool {
+	return o.external != nil || !s.env.Selects(o.Head) || s.env.KeepSourceController && o.generator == nil && !s.env.Preview
+}
+
+func (s *Source) isDue(o *sourceObject) bool {
+	last := s.lastOutcome()
+	if last == nil || !sameSpec(last.head, o.Head) || last.head.Request() != o.Request() || last.suspended != o.suspended {
+		return true
+	}
+	return !s.due.IsZero() && !time.Now().Before(s.due)
+}
+
+// retire takes the artifact from a source whose object has gone.
+func (s *Sources) retire(source *Source) {
+	source.due, source.requested = time.Time{}, ""
+	_, _ = s.useInputs(source, nil) // With none, it cannot fail.
+	s.publish(source, nil)
+}
+
+func (s *Sources) try(ctx context.Context, source *Source, o *sourceObject) {
+	began := time.Now()
+	next := &outcome{head: o.Head, artifact: source.Current(), suspended: o.suspended}
+	switch {
+	case o.git != nil:
+		s.fetchWith(ctx, source, o, &gitFetcher{sources: s, source: source, gitRepository: o.git}, next)
+	case o.oci != nil:
+		s.fetchWith(ctx, source, o, &ociFetcher{sources: s, ociRepository: o.oci}, next)
+	case o.generator != nil:
+		s.generate(ctx, source, o, next)
+	case !s.env.KeepSourceController:
+		next.failure = toolkit.Unsupported(o.Ref.Kind + ": keep Flux's source-controller for it, with --keep-source-controller")
+	}
+	if ctx.Err() != nil {
+		return
+	}
+	if next.failure != nil && errors.Is(next.failure, ErrSettling) {
+		return // The input has this source tried again when it has settled.
+	}
+
+	s.publish(source, next)
+	s.env.Durations.Observe(source.ID, time.Since(began))
+	source.schedule(next, o.interval)
+}
+
+// schedule sets the time of the next try.
+func (s *Source) schedule(last *outcome, interval time.Duration) {
+	s.due = time.Time{}
+	if interval > 0 && !last.suspended {
+		s.due = time.Now().Add(max(interval, minInterval))
+	}
+	if last.failure == nil || last.failure.Stalls {
+		s.failures = 0
+		return
+	}
+	s.failures++
+	s.due = pace.Earliest(s.due, time.Now().Add(pace.Backoff(s.failures)))
+}
+
+// fetchWith falls back on the revision in the status, so that a restart during an outage leaves the apps with it.
+func (s *Sources) fetchWith(ctx context.Context, source *Source, o *sourceObject, f fetcher, next *outcome) {
+	if !s.env.KeepSourceController {
+		next.failure = cmp.Or(o.Refusal(), f.check())
+	}
+	if next.failure != nil {
+		return
+	}
+
+	// A preview compares weir with Flux at the revision that Flux has.
+	if stays := o.suspended || s.env.Preview && o.stored != nil; !stays {
+		began := time.Now()
+		fetched, err := f.fetch(ctx, next.artifact)
+		if !errors.Is(err, ErrSettling) {
+			s.hooks.Fetched(time.Since(began), err)
+		}
+		if err == nil {
+			next.artifact = fetched
+			return
+		}
+		next.failure = toolkit.Fail(fetchFailedReason(o), err)
+	}
+	if next.artifact != nil || o.stored == nil || ctx.Err() != nil || next.failure != nil && errors.Is(next.failure, ErrSettling) {
+		return
+	}
+	restored, err := f.restore(ctx, o.stored.Revision)
+	if err == nil {
+		next.artifact = restored
+	} else if next.failure == nil {
+		next.failure = toolkit.Fail(fetchFailedReason(o), err)
+	}
+}
+
+// withTimeout bounds a fetch as a spec says.
+func withTimeout(ctx context.Context, given *metav1.Duration) (context.Context, context.CancelFunc) {
+	timeout := timeoutOf(given)
+	return context.WithTimeoutCause(ctx, timeout, fmt.Errorf("it took longer than spec.timeout, %s", timeout))
+}
+
+func timeoutOf(given *metav1.Duration) time.Duration {
+	if given == nil || given.Duration <= 0 {
+		return defaultTimeout
+	}
+	return given.Duration
+}
+
+// publish makes an outcome the source's, or with nil takes its artifact away. A generator's artifacts all change in one
+// step, and whatever is made from any of them is stale from then on.
+func (s *Sources) publish(source *Source, next *outcome) {
+	s.mu.Lock()
+	changed := s.setOutputs(source, next)
+	if s.set(source, next) {
+		changed = append(changed, source)
+	}
+	for _, other := range s.sources {
+		if slices.ContainsFunc(changed, other.follows) {
+			other.stale = true
+			s.fetches.Add(other.ID)
+		}
+	}
+	s.mu.Unlock()
+
+	if len(changed) > 0 {
+		s.env.References.Expire()
+	}
+	for _, other := range changed {
+		s.hooks.Changed(other)
+	}
+}
+
+// set reports whether the source's apps have anything new to learn. The caller holds mu.
+func (s *Sources) set(source *Source, next *outcome) bool {
+	old, last := source.current, source.last
+	source.last, source.current = next, nil
+	if next != nil {
+		source.current = next.artifact
+	}
+	switch {
+	case source.current == nil:
+		source.older = nil
+		return old != nil || (last == nil) != (next == nil) || next != nil && next.failure != nil && last.failure == nil
+	case source.current == old:
+		return false
+	case old != nil && old.identity == source.current.identity:
+		source.keep(old)
+	default:
+		source.older = nil
+	}
+	source.current.of = source
+	return true
+}
+
+// follows reports whether a new artifact of another source is likely to change this one: it is made from that, or it
+// follows the same branch of the same repo and has yet to see the commit. The caller holds the mu of Sources.
+func (s *Source) follows(other *Source) bool {
+	if s.ID.GroupKind != toolkit.ExternalArtifact && slices.Contains(s.inputs, other) {
+		return true
+	}
+	own, theirs := s.current, other.current
+	if own == nil || theirs == nil || own.rebuild == nil || s.ID.Namespace != other.ID.Namespace {
+		return false
+	}
+	return own.identity == theirs.identity && own.Head.Ref == theirs.Head.Ref && own.Head.Commit != theirs.Head.Commit
+}

@@ -1,0 +1,232 @@
+package source
+
+import (
+	"context"
+	"errors"
+	"fmt"
+	"slices"
+	"sync"
+	"time"
+
+	"github.com/weir-gitops/weir/internal/artifact"
+	"github.com/weir-gitops/weir/internal/frontend/fluxv2/toolkit"
+	"github.com/weir-gitops/weir/internal/object"
+	"github.com/weir-gitops/weir/internal/status"
+)
+
+// keptArtifacts is how many earlier ones stay, for the renders and downloads that are under way, and for a pin.
+const keptArtifacts = 3
+
+// Source is the source of one name. It outlives changes to its object, so that its apps need not start again.
+// It implements artifact.Source.
+type Source struct {
+	ID      object.ID
+	sources *Sources
+
+	// These are guarded by the mu of Sources.
+	users   int
+	inputs  []*Source
+	current *Artifact
+	older   []*Artifact
+	last    *outcome
+	repo    *artifact.Repo
+	// stale is set while its artifact is likely to be out of date, and asked while a person waits for a fetch.
+	// The fetch that runs has taken them over as settling and answering.
+	stale, asked, settling, answering bool
+	// fetching is the version of the object whose fetch cancel ends.
+	fetching *toolkit.Head
+	cancel   context.CancelFunc
+
+	// These belong to the fetch that runs.
+	due               time.Time
+	failures, commits int
+	// requested is the request that another program has yet to handle.
+	requested string
+
+	// These belong to the report that runs.
+	writer         toolkit.StatusWriter
+	announced      string
+	reportFailures int
+
+	// building is held while an earlier commit is turned into an artifact.
+	building sync.Mutex
+}
+
+// ErrSettling is a source that has no artifact only because it has yet to be tried.
+var ErrSettling = errors.New("has not been fetched yet")
+
+// Current is the newest artifact, or nil.
+func (s *Source) Current() *Artifact {
+	s.sources.mu.Lock()
+	defer s.sources.mu.Unlock()
+	return s.current
+}
+
+func (s *Source) lastOutcome() *outcome {
+	s.sources.mu.Lock()
+	defer s.sources.mu.Unlock()
+	return s.last
+}
+
+// Artifact gives the newest, even if the last fetch has failed, or says why there is none.
+func (s *Source) Artifact() (*Artifact, error) {
+	settling := s.Settling() // First, since it ends as the artifact comes.
+	if current := s.Current(); current != nil {
+		return current, nil
+	}
+	name, last := toolkit.Name(s.ID), s.lastOutcome()
+	switch {
+	case last != nil && last.failure != nil:
+		// The cause stays in the source's own status, since it may be in another namespace.
+		return nil, fmt.Errorf("%s has no artifact: its status says why (%s)", name, last.failure.Reason)
+	case settling:
+		return nil, fmt.Errorf("%s %w", name, ErrSettling)
+	case s.sources.objects.get(s.ID) == nil:
+		return nil, fmt.Errorf("%s not found", name)
+	}
+	return nil, fmt.Errorf("%s has no artifact", name)
+}
+
+// visitInputs visits the source and all that it is made from, each once. The caller holds the mu of Sources.
+func (s *Source) visitInputs(visit func(*Source)) {
+	seen := []*Source{s}
+	for i := 0; i < len(seen); i++ {
+		visit(seen[i])
+		for _, input := range seen[i].inputs {
+			if !slices.Contains(seen, input) {
+				seen = append(seen, input)
+			}
+		}
+	}
+}
+
+func (s *Source) anyInput(holds func(*Source) bool) (found bool) {
+	s.sources.mu.Lock()
+	defer s.sources.mu.Unlock()
+	s.visitInputs(func(input *Source) { found = found || holds(input) })
+	return found
+}
+
+// Settling reports whether there is reason to expect a new artifact in a moment.
+func (s *Source) Settling() bool {
+	return s.anyInput(func(input *Source) bool { return input.stale || input.settling })
+}
+
+func (s *Source) busy() bool {
+	return s.anyInput(func(input *Source) bool { return input.stale || input.settling || input.asked || input.answering })
+}
+
+// Fetch implements artifact.Source. It makes no request, since the source keeps to its own interval.
+func (s *Source) Fetch(context.Context) (status.Revision, error) {
+	current, err := s.Artifact()
+	if err != nil {
+		return status.Revision{}, err
+	}
+	return current.Head, nil
+}
+
+// Open implements artifact.Source.
+func (s *Source) Open(ctx context.Context, commit string) (artifact.Tree, error) {
+	found, err := s.at(ctx, commit)
+	if err != nil {
+		return artifact.Tree{}, err
+	}
+	files, err := found.files()
+	if err != nil {
+		return artifact.Tree{}, fmt.Errorf("cannot read the artifact of %s: %w", toolkit.Name(s.ID), err)
+	}
+	return artifact.Tree{Files: files, Commit: commit, Label: found.Label(), Close: func() {}}, nil
+}
+
+// at gives the artifact of a commit, which it builds if that is not kept and the source is a git repo.
+func (s *Source) at(ctx context.Context, commit string) (*Artifact, error) {
+	if kept := s.kept(commit); kept != nil {
+		return kept, nil
+	}
+	s.building.Lock()
+	defer s.building.Unlock()
+	if kept := s.kept(commit); kept != nil {
+		return kept, nil
+	}
+
+	current, err := s.Artifact()
+	if err != nil {
+		return nil, err
+	}
+	if current.rebuild == nil {
+		return nil, fmt.Errorf("%s no longer has revision %.7s", toolkit.Name(s.ID), commit)
+	}
+	built, err := current.rebuild(ctx, commit)
+	if err == nil {
+		s.sources.mu.Lock()
+		defer s.sources.mu.Unlock()
+		s.keep(built)
+	}
+	return built, err
+}
+
+func (s *Source) kept(commit string) *Artifact {
+	for _, a := range s.artifacts() {
+		if a.Head.Commit == commit {
+			return a
+		}
+	}
+	return nil
+}
+
+// artifacts are the newest first. There are none once the object has gone.
+func (s *Source) artifacts() []*Artifact {
+	s.sources.mu.Lock()
+	defer s.sources.mu.Unlock()
+	if s.current == nil {
+		return nil
+	}
+	return append([]*Artifact{s.current}, s.older...)
+}
+
+// keep adds to the earlier artifacts. The caller holds the mu of Sources.
+func (s *Source) keep(a *Artifact) {
+	s.older = append([]*Artifact{a}, s.older[:min(len(s.older), keptArtifacts-1)]...)
+}
+
+// OpenNamed implements artifact.Source.
+func (s *Source) OpenNamed(ctx context.Context, name string) (artifact.Tree, error) {
+	return s.Open(ctx, name)
+}
+
+// Identity implements artifact.Source.
+func (s *Source) Identity(context.Context) (string, error) {
+	current, err := s.Artifact()
+	if err != nil {
+		return "", err
+	}
+	return current.identity, nil
+}
+
+// Repo implements artifact.Source. Once it has given one it never gives nil, so that a caller may ask twice.
+func (s *Source) Repo() *artifact.Repo {
+	s.sources.mu.Lock()
+	defer s.sources.mu.Unlock()
+	return s.repo
+}
+
+// setRepo closes the repo that the source had. Nil is only for a source that nobody uses any more.
+func (s *Source) setRepo(repo *artifact.Repo) {
+	s.sources.mu.Lock()
+	old := s.repo
+	s.repo = repo
+	s.sources.mu.Unlock()
+	if old != nil {
+		old.Close()
+	}
+}
+
+// Close implements artifact.Source.
+func (s *Source) Close() {
+	s.sources.mu.Lock()
+	defer s.sources.mu.Unlock()
+	s.users--
+	if s.users == 0 {
+		s.sources.fetches.Add(s.ID)
+	}
+}

@@ -1,0 +1,396 @@
+package e2e
+
+import (
+	"fmt"
+	"slices"
+	"strings"
+	"syscall"
+	"testing"
+
+	"github.com/weir-gitops/weir/internal/object"
+	"github.com/weir-gitops/weir/internal/status"
+	"github.com/weir-gitops/weir/test/testbed"
+)
+
+func TestTheStockFluxCommandWorksWithWeir(t *testing.T) {
+	w := newFluxWorld(t)
+	first := w.startWith(files{
+		"root/apps.yaml": kustomization("shop"),
+		"shop/all.yaml":  configMap("settings", "one") + deployment("web", "1", ""),
+	}, kustomization("root"))
+	w.ready("root", first)
+	shop := w.ready("shop", "main@sha1:"+first)
+	equal(t, "the inventory", w.inventory("shop"), "settings__ConfigMap web_apps_Deployment")
+	equal(t, "the history", shop.Maps("status", "history")[0].Text("metadata", "revision"), "main@sha1:"+first)
+	equal(t, "the labels", fmt.Sprint(w.get("configmap/settings").Map("metadata", "labels")),
+		"map[kustomize.toolkit.fluxcd.io/name:shop kustomize.toolkit.fluxcd.io/namespace:"+w.ns+"]")
+
+	w.flux("get", "kustomizations").exits(0).says("shop", "main@sha1:"+first[:8], "True", "Applied revision")
+	w.awaitCondition("gitrepository/repo", "Ready", "True")
+	w.flux("get", "sources", "git").exits(0).says("repo", "stored artifact for revision")
+	w.flux("tree", "kustomization", "root").exits(0).says("Kustomization/"+w.ns+"/shop", "Deployment/"+w.ns+"/web")
+	w.flux("trace", "deployment", "web").exits(0).says("Managed by Flux", "Kustomization:", "shop", w.url, first)
+	equal(t, "the diff of what is live", w.flux("diff", "kustomization", "shop", "--path", "shop", "--progress-bar=false").exits(0).stdout, "")
+
+	second := w.commit(files{"shop/all.yaml": configMap("settings", "two")})
+	w.flux("diff", "kustomization", "shop", "--path", "shop", "--progress-bar=false").exits(1).
+		says("ConfigMap/"+w.ns+"/settings drifted", "Deployment/"+w.ns+"/web deleted")
+	w.flux("reconcile", "kustomization", "shop", "--with-source").exits(0).says("applied revision main@sha1:" + second)
+	equal(t, "the value", w.value("settings"), "two")
+	w.absent("deployment/web")
+	eventually(t, "the Events are there", func() bool {
+		events := w.flux("events", "--for", "Kustomization/shop").text()
+		return strings.Contains(events, "Deployment/"+w.ns+"/web deleted") && strings.Contains(events, "NewArtifact") &&
+			strings.Contains(events, "ReconciliationSucceeded")
+	})
+
+	w.flux("suspend", "kustomization", "shop").exits(0)
+	w.d.await("it is suspended", func(s status.Source) bool { return s.Objects.Total == 1 })
+	w.edit("settings", "by hand")
+	third := w.commit(files{"shop/all.yaml": configMap("settings", "three")})
+	w.flux("reconcile", "source", "git", "repo").exits(0).says("fetched revision main@sha1:" + third)
+	w.ready("root", third)
+	equal(t, "the value while it is suspended", w.value("settings"), "by hand")
+	w.flux("resume", "kustomization", "shop").exits(0).says("applied revision main@sha1:" + third)
+	equal(t, "the value once it has resumed", w.value("settings"), "three")
+
+	w.flux("suspend", "source", "git", "repo").exits(0)
+	w.flux("resume", "source", "git", "repo").exits(0)
+}
+
+func TestEveryFieldOfAKustomizationShapesItsBuild(t *testing.T) {
+	w := newFluxWorld(t)
+	identity, key, err := testbed.NewAgeKey()
+	check(t, err)
+	sealed, err := testbed.Encrypt("s.yaml", strings.TrimSuffix(secret("sealed", "hunter2-sealed"), "---\n"), "^stringData$", key)
+	check(t, err)
+	w.newSecret("keys", map[string]string{"app.agekey": identity})
+	w.newSecret("private", map[string]string{"TOKEN": "hunter2-token"})
+	w.byHand(manifest("v1", "ConfigMap", "vars", "data: {SIZE: '3', COLOUR: red}"), "apply")
+
+	commit := w.startWith(files{
+		"app/web.yaml":             deployment("web", "1", "replicas: ${SIZE}"),
+		"app/deep/more.yml":        configMap("vars-used", "${COLOUR} ${ABSENT:=plain} $${KEPT} $BARE ${TOKEN}"),
+		"app/left-alone.yaml":      configMap("left-alone", "${COLOUR}", "kustomize.toolkit.fluxcd.io/substitute: disabled"),
+		"app/sealed.yaml":          sealed,
+		"app/.sops.yaml":           "creation_rules: []",
+		"extra/kustomization.yaml": "apiVersion: kustomize.config.k8s.io/v1alpha1\nkind: Component\nresources: [c.yaml]",
+		"extra/c.yaml":             configMap("component", "c"),
+	}, kustomization("app", "namePrefix: a-", "nameSuffix: -z", "components: [../extra, ../absent]", "ignoreMissingComponents: true",
+		"images: [{name: app, newTag: '2'}]", "commonMetadata: {labels: {team: blue}, annotations: {note: kept}}",
+		`patches: [{target: {kind: Deployment}, patch: '[{"op": "add", "path": "/spec/minReadySeconds", "value": 1}]'}]`,
+		"decryption: {provider: sops, secretRef: {name: keys}}", "ignore: [{paths: [/data/key], target: {name: .*component.*}}]",
+		"postBuild: {substitute: {COLOUR: blue}, substituteFrom: [{kind: ConfigMap, name: vars}, {kind: Secret, name: private}, "+
+			"{kind: Secret, name: absent, optional: true}]}"))
+	w.ready("app", commit)
+
+	web := w.get("deployment/a-web-z")
+	equal(t, "the replicas", w.replicas("a-web-z"), 3)
+	equal(t, "the image", object.PodSpec(web).Maps("containers")[0].Text("image"), "app:2")
+	equal(t, "the patch", web.Get("spec", "minReadySeconds"), any(int64(1)))
+	equal(t, "the metadata", web.Text("metadata", "labels", "team")+web.Text("metadata", "annotations", "note"), "bluekept")
+	equal(t, "the variables", w.value("a-vars-used-z"), "blue plain ${KEPT} $BARE hunter2-token")
+	equal(t, "what is marked", w.value("a-left-alone-z"), "${COLOUR}")
+	equal(t, "the Secret", w.get("secret/a-sealed-z").Text("data", "key"), "aHVudGVyMi1zZWFsZWQ=")
+
+	w.edit("a-component-z", "someone's")
+	w.edit("a-left-alone-z", "someone's")
+	w.awaitValue("a-left-alone-z", "${COLOUR}")
+	w.d.sync()
+	equal(t, "the ignored field", w.value("a-component-z"), "someone's")
+
+	// A ConfigMap with Flux's label is followed.
+	w.byHand(manifest("v1", "ConfigMap", "vars", "  labels: {reconcile.fluxcd.io/watch: Enabled}\ndata: {SIZE: '4'}"), "apply")
+	eventually(t, "the new variable is used", func() bool { return w.replicas("a-web-z") == 4 })
+
+	w.publish(files{"app/bad.yaml": "# A comment.\n" + deployment("bad", "1", "replicas: ${TOKEN}")})
+	message := w.fails("app", "ReconciliationFailed", "app/bad.yaml:2")
+	lacks(t, message+w.d.Log()+w.d.weir("status").text()+w.kubectl("get", "events"), "hunter2")
+}
+
+func TestFluxsMarksAreObeyed(t *testing.T) {
+	w := newFluxWorld(t)
+	const mark = "kustomize.toolkit.fluxcd.io/"
+	all := func(value string) string {
+		return configMap("once", value, mark+"ssa: IfNotPresent") + configMap("never", value, mark+"ssa: Ignore") +
+			configMap("merged", value, mark+"ssa: Merge") + configMap("paused", value) + configMap("plain", value) +
+			job("task", value, "", mark+"force: enabled")
+	}
+	w.ready("app", w.startWith(files{
+		"app/all.yaml": all("1"), "app/old.yaml": configMap("kept", "1", mark+"prune: disabled") + configMap("kept-by-hand", "1"),
+	}, kustomization("app")))
+	w.absent("configmap/never")
+	contains(t, w.inventory("app"), "never__ConfigMap")
+	task := w.uid("job/task")
+
+	w.kubectl("annotate", "configmap", "paused", mark+"reconcile=disabled")
+	w.kubectl("annotate", "configmap", "kept-by-hand", mark+"prune=disabled")
+	w.kubectl("label", "configmap", "merged", "plain", "added=by-hand")
+	eventually(t, "the addition is undone", func() bool { return w.get("configmap/plain").Text("metadata", "labels", "added") == "" })
+
+	w.ready("app", w.publish(files{"app/all.yaml": all("2"), "app/old.yaml": deleted}))
+	for name, want := range map[string]string{"once": "1", "merged": "2", "paused": "1", "plain": "2", "kept": "1", "kept-by-hand": "1"} {
+		equal(t, name, w.value(name), want)
+	}
+	equal(t, "the merged label", w.get("configmap/merged").Text("metadata", "labels", "added"), "by-hand")
+	equal(t, "the forced Job is the same", w.uid("job/task") == task, false)
+	lacks(t, w.inventory("app"), "kept")
+}
+
+func TestAnEditIsUndoneAtOnceAndACommitTouchesOnlyItsApp(t *testing.T) {
+	w := newFluxWorld(t)
+	content, objects := files{}, ""
+	for _, name := range []string{"a", "b", "c"} {
+		content[name+"/x.yaml"], objects = configMap(name, "1"), objects+kustomization(name)
+	}
+	first := w.startWith(content, objects)
+	for _, name := range []string{"a", "b", "c"} {
+		w.ready(name, first)
+	}
+	w.edit("a", "by hand")
+	w.awaitValue("a", "1")
+	w.kubectl("delete", "configmap", "c")
+	w.awaitValue("c", "1")
+	w.d.sync()
+
+	w.proxy.Take()
+	second := w.publish(files{"b/x.yaml": configMap("b", "2")})
+	for _, name := range []string{"a", "b", "c"} {
+		w.ready(name, second)
+	}
+	var others []string
+	for _, request := range w.proxy.Take() {
+		path := request.URL.Path
+		if !request.IsWatch() && (strings.Contains(path+"/", "s/a/") || strings.Contains(path+"/", "s/c/") || strings.Contains(path, ".a.")) {
+			others = append(others, request.Method+" "+path[strings.LastIndex(path, w.ns):])
+		}
+	}
+	slices.Sort(others)
+	equal(t, "the requests for the other apps", strings.Join(others, ", "),
+		w.expand("PATCH $NS/kustomizations/a/status, PATCH $NS/kustomizations/c/status"))
+
+	// Nor does a restart write anything, but for the new port in the artifact's URL.
+	w.awaitCondition("gitrepository/repo", "Ready", second)
+	w.d.Stop(syscall.SIGTERM)
+	w.proxy.Take()
+	w.launchFlux()
+	w.d.weir("sync", "--wait").exits(0).says("3 unchanged")
+	for _, request := range w.writes() {
+		contains(t, request.URL.Path, "/gitrepositories/repo/status")
+	}
+}
+
+func TestADependencyOpensWhenItIsReadyAndAFixOvertakesItsWait(t *testing.T) {
+	w := newFluxWorld(t)
+	w.startWith(files{
+		"infra/all.yaml": deployment("db", testbed.SlowImage, ""),
+		"shop/all.yaml":  configMap("shop", "${REGION}") + widget("w", "size: 1"),
+		"late/all.yaml":  configMap("late", "1"),
+	}, kustomization("infra", "wait: true", "timeout: 1h")+
+		kustomization("shop", "dependsOn: [{name: infra}]", "postBuild: {substituteFrom: [{kind: ConfigMap, name: vars}]}")+
+		kustomization("late", `dependsOn: [{name: shop, readyExpr: "dep.metadata.?annotations.?go.orValue('') == 'yes'"}]`))
+	w.awaitCondition("kustomization/infra", "Healthy", "Unknown Progressing: Running health checks")
+	w.fails("shop", "DependencyNotReady", "dependency '$NS/infra' is not ready")
+	w.absent("configmap/shop")
+
+	// The dependency brings the variables and the kind that the other needs.
+	fixed := w.publish(files{"infra/all.yaml": deployment("db", "2", "") + widgets(sized) + manifest("v1", "ConfigMap", "vars", "data: {REGION: north}")})
+	w.ready("infra", fixed)
+	w.awaitCondition("kustomization/infra", "Healthy", "True Succeeded: Health check passed")
+	w.ready("shop", fixed)
+	equal(t, "the value", w.value("shop"), "north")
+
+	w.fails("late", "DependencyNotReady", "readyExpr")
+	w.kubectl("annotate", "kustomization", "shop", "go=yes")
+	w.ready("late", fixed)
+
+	// While a dependency fails, changes and deletions wait, and drift is still repaired.
+	w.publish(files{"infra/job.yaml": job("migrate", testbed.FailingImage, "backoffLimit: 0"), "shop/all.yaml": configMap("shop", "changed")})
+	w.fails("infra", "HealthCheckFailed", "infra/job.yaml:1", "Job/$NS/migrate")
+	w.fails("shop", "DependencyNotReady")
+	w.edit("shop", "by hand")
+	w.awaitValue("shop", "north")
+	w.exist("widget/w")
+
+	w.ready("shop", w.publish(files{"infra/job.yaml": deleted}))
+	equal(t, "the value", w.value("shop"), "changed")
+	w.awaitGone("widget/w")
+
+	w.declare(kustomization("infra", "dependsOn: [{name: shop}]"))
+	w.publish(files{"README": "more"})
+	w.fails("infra", "DependencyNotReady", "depends on this one in turn")
+}
+
+func TestHealthChecksTakeOtherObjectsAndExpressions(t *testing.T) {
+	w := newFluxWorld(t)
+	w.byHand(widgets(sized), "apply")
+	commit := w.startWith(files{"app/all.yaml": widget("own", "size: 1")}, kustomization("app", "timeout: 1h",
+		"healthChecks: [{kind: Deployment, name: other, namespace: $NS}, {apiVersion: $NS.example.com/v1, kind: Widget, name: own, namespace: $NS}]",
+		"healthCheckExprs: [{apiVersion: $NS.example.com/v1, kind: Widget, failed: 'spec.size == 1', current: 'spec.size > 1'}]"))
+	w.fails("app", "HealthCheckFailed", "app/all.yaml:1", "its expression for failed is true", "Deployment/$NS/other: it does not exist")
+	equal(t, "the applied revision", w.get("kustomization/app").Text("status", "lastAppliedRevision"), "")
+	equal(t, "the attempted revision", w.get("kustomization/app").Text("status", "lastAttemptedRevision"), "main@sha1:"+commit)
+
+	commit = w.publish(files{"app/all.yaml": widget("own", "size: 2")})
+	w.awaitCondition("kustomization/app", "Ready", "Unknown Progressing")
+	w.byHand(deployment("other", "1", ""), "apply")
+	w.ready("app", commit)
+
+	w.declare(kustomization("app", "healthCheckExprs: [{apiVersion: a/v1, kind: B, current: 'spec.size >'}]"))
+	w.awaitCondition("kustomization/app", "Stalled", "True InvalidCELExpression", "spec.healthCheckExprs[0].current")
+}
+
+func TestEveryErrorOfAKustomizationHasItsFileAndLine(t *testing.T) {
+	w := newFluxWorld(t)
+	w.ready("app", w.startWith(files{"app/a.yaml": configMap("a", "1"), "app/old.yaml": configMap("old", "1")},
+		kustomization("app", "postBuild: {substitute: {SET: x}}")))
+
+	for _, c := range []struct {
+		content, reason string
+		says            []string
+	}{
+		{"# A comment.\nkind: [\n", "BuildFailed", []string{"app/b.yaml:2"}},
+		{configMap("b", "${UNSET}"), "BuildFailed", []string{"app/b.yaml:5", "variable UNSET is not set"}},
+		{
+			deployment("b", "1", "replicas: three") + deployment("c", "1", "colour: red"), "ReconciliationFailed",
+			[]string{"app/b.yaml:1 ", "replicas", "app/b.yaml:12 ", "colour"},
+		},
+	} {
+		w.publish(files{"app/a.yaml": configMap("a", "2"), "app/b.yaml": c.content, "app/old.yaml": deleted})
+		w.fails("app", c.reason, c.says...)
+		w.edit("a", "by hand")
+		w.awaitValue("a", "1")
+		w.exist("configmap/old")
+		check(t, files{"app/old.yaml": "x"}.Write(w.repo.Work)) // So that the next commit has it to delete.
+	}
+	w.d.weir("status").exits(0).says("["+w.ns+"/app] app/b.yaml:12", "ReconciliationFailed")
+
+	w.declare(kustomization("app", "path: absent"))
+	w.fails("app", "ArtifactFailed", "kustomization path not found")
+	w.declare(kustomization("app", "sourceRef: {kind: GitRepository, name: absent}"))
+	w.fails("app", "ArtifactFailed", "GitRepository/$NS/absent not found")
+	w.exist("configmap/old", "configmap/a")
+}
+
+func TestDoubtfulDeletionsOfAKustomizationAreHeld(t *testing.T) {
+	w := newFluxWorld(t)
+	w.ready("app", w.startWith(files{
+		"app/all.yaml": configMap("a", "1"), "app/README": "x", "data/all.yaml": configMap("b", "1") + claim("disk", ""),
+		"unpruned/all.yaml": configMap("c", "1") + configMap("d", "1"), "orphaning/all.yaml": configMap("e", "1"),
+		"waiting/all.yaml": withMetadata(configMap("f", "1"), "finalizers: [example.com/slow]"),
+	}, kustomization("app")+kustomization("data")+kustomization("unpruned", "prune: false")+
+		kustomization("orphaning", "deletionPolicy: Orphan")+kustomization("waiting", "prune: false", "deletionPolicy: WaitForTermination")))
+	w.d.weir("sync", "--wait").exits(0)
+
+	emptied := w.publish(files{"app/all.yaml": deleted, "unpruned/all.yaml": configMap("c", "1")})
+	w.ready("app", emptied)
+	w.awaitCondition("kustomization/app", "DeletionsHeld", "True", "configmap/a: the render was empty")
+	equal(t, "the inventory", w.inventory("app"), "a__ConfigMap")
+	w.ready("unpruned", emptied)
+	equal(t, "the inventory with no pruning", w.inventory("unpruned"), "c__ConfigMap")
+	w.d.weir("prune", "--yes").exits(0).says("[" + w.ns + "/app] the render was empty")
+	w.absent("configmap/a")
+	eventually(t, "the condition has gone", func() bool { return conditionOf(w.get("kustomization/app"), "DeletionsHeld") == "" })
+
+	w.kubectl("delete", "gitrepository", "repo")
+	w.kubectl("delete", "kustomizations", "--all", "--wait=false")
+	w.awaitGone("configmap/b")
+	for _, name := range []string{"app", "unpruned", "orphaning"} {
+		w.awaitGone("kustomization/" + name)
+	}
+	w.awaitCondition("kustomization/data", "DeletionsHeld", "persistentvolumeclaim/disk")
+	w.exist("persistentvolumeclaim/disk", "configmap/c", "configmap/d", "configmap/e")
+	w.d.weir("prune", "--yes", w.ns+":persistentvolumeclaim/disk").exits(0)
+	w.awaitGone("kustomization/data")
+
+	eventually(t, "f is terminating", func() bool { return w.get("configmap/f").Text("metadata", "deletionTimestamp") != "" })
+	w.exist("kustomization/waiting")
+	w.kubectl("patch", "configmap", "f", "-p", `{"metadata": {"finalizers": null}}`)
+	w.awaitGone("kustomization/waiting")
+	lacks(t, w.kubectl("get", "secrets"), "weir.ks.")
+}
+
+func TestAnObjectThatMovesBetweenKustomizationsKeepsItsUID(t *testing.T) {
+	w := newFluxWorld(t)
+	moving := configMap("moving", "1") + claim("disk", "")
+	w.startWith(files{
+		"root/apps.yaml": kustomization("a") + kustomization("b", "dependsOn: [{name: a}]"),
+		"a/own.yaml":     configMap("a", "1"), "a/moving.yaml": moving, "b/own.yaml": configMap("b", "1"),
+	}, kustomization("root"))
+	w.d.weir("sync", "--wait").exits(0)
+	uids := w.uid("configmap/moving") + w.uid("persistentvolumeclaim/disk")
+	isIn := func(name, commit string) {
+		t.Helper()
+		w.ready(name, commit)
+		w.awaitHolds("")
+		equal(t, "the UIDs", w.uid("configmap/moving")+w.uid("persistentvolumeclaim/disk"), uids)
+		equal(t, "the owner", w.get("configmap/moving").Text("metadata", "labels", "kustomize.toolkit.fluxcd.io/name"), name)
+	}
+
+	// To one that waits for its old owner, to one that the same commit adds, and with a rename.
+	isIn("b", w.publish(files{"a/moving.yaml": deleted, "b/moving.yaml": moving}))
+	eventually(t, "it has left the old inventory", func() bool { return w.inventory("a") == "a__ConfigMap" })
+	isIn("c", w.publish(files{"b/moving.yaml": deleted, "c/moving.yaml": moving, "root/new.yaml": kustomization("c")}))
+	isIn("d", w.publish(files{"root/new.yaml": kustomization("d", "path: c")}))
+	w.awaitGone("kustomization/c")
+
+	// Of two that want it, the first keeps it.
+	w.publish(files{"a/moving.yaml": configMap("moving", "2")})
+	w.fails("a", "ReconciliationFailed", "a/moving.yaml:1", "belongs to Kustomization $NS/d")
+	equal(t, "the value", w.value("moving"), "1")
+
+	// It is not deleted while the files that it has moved to are broken.
+	w.ready("d", w.publish(files{"c/moving.yaml": claim("disk", ""), "a/broken.yaml": "kind: ["}))
+	w.awaitHolds("configmap/moving moved")
+	isIn("a", w.publish(files{"a/broken.yaml": deleted}))
+}
+
+func TestWeirsCommandsWorkForOneAppOrForAll(t *testing.T) {
+	w := newFluxWorld(t)
+	first := w.startWith(files{"a/x.yaml": configMap("a", "1"), "b/x.yaml": configMap("b", "1") + deployment("web", "1", "")},
+		kustomization("a")+kustomization("b"))
+	d, both := w.d, func(value string) files {
+		return files{"a/x.yaml": configMap("a", value), "b/x.yaml": configMap("b", value) + deployment("web", "1", "")}
+	}
+	d.weir("sync", "--wait").exits(0)
+	d.weir("status").exits(0).says("2 ready", "3 applied", w.ns+"/a", "GitRepository", "main@sha1:"+first[:8])
+	d.weir("status", "--app", "b").exits(0).says(w.ns+"/b", "2 applied", "path b")
+	d.weir("status", "--app", "c").exits(1).says("there is no app c")
+	d.weir("explain", w.ns+":deployment/web").exits(0).says(w.ns+"/b", "b/x.yaml:7")
+	d.weir("doctor").exits(0).says("all 2 are ready")
+	d.weir("doctor", "--app", "a").exits(0).says("1 objects")
+	d.weir("workloads").exits(0).says("deployment/web")
+	contains(t, d.metrics(), `weir_app_ready{app="`+w.ns+`/a"} 1`, `weir_source_ready{kind="GitRepository"`)
+
+	d.weir("suspend", "--app", "a", "-m", "an incident").exits(0)
+	w.commit(both("2"))
+	d.weir("sync").exits(1).says("an incident")
+	equal(t, "the values with one suspended", w.value("a")+w.value("b"), "12")
+	w.fails("a", "Suspended", "an incident")
+	d.weir("resume").exits(0)
+	w.awaitValue("a", "2")
+
+	d.weir("pin", first, "--app", w.ns+"/b").exits(0)
+	w.ready("b", "revision: sha1:"+first)
+	equal(t, "the values with one pinned", w.value("a")+w.value("b"), "21")
+	d.weir("pin", first).exits(0).says("2 of 2 apps")
+	w.awaitValue("a", "1")
+	d.weir("resume").exits(0)
+	w.awaitValue("a", "2")
+	w.awaitValue("b", "2")
+	d.weir("history").exits(0).says(w.ns+"/a  sync", w.ns+"/b  sync")
+	lacks(t, d.weir("history", "--app", "a").exits(0).text(), "configmap/b")
+
+	// A suspension of all is set with no daemon, and holds for an app that comes later.
+	d.Stop(syscall.SIGTERM)
+	w.weir("suspend", "-m", "a freeze", "--state-namespace", "$NS").exits(0)
+	w.weir("history", "--state-namespace", "$NS", "--app", "$NS/a").exits(0).says("configmap/a")
+	w.weir("prune", "--state-namespace", "$NS").exits(1).says("only the daemon")
+	w.commit(files{"c/x.yaml": configMap("c", "1")})
+	w.declare(kustomization("c"))
+	w.launchFlux()
+	w.fails("c", "Suspended", "a freeze")
+	w.absent("configmap/c")
+	w.d.weir("resume").exits(0)
+	w.awaitValue("c", "1")
+}
