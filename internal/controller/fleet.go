@@ -7,12 +7,14 @@ import (
 	"fmt"
 	"slices"
 	"strings"
+	"time"
 
 	"github.com/prometheus/client_golang/prometheus"
 
 	"github.com/weir-gitops/weir/internal/cluster/kube"
 	"github.com/weir-gitops/weir/internal/images/update"
 	"github.com/weir-gitops/weir/internal/object"
+	"github.com/weir-gitops/weir/internal/pace"
 	"github.com/weir-gitops/weir/internal/status"
 )
 
@@ -124,6 +126,17 @@ func (f *Fleet) leading() error {
 		problem = object.Problem{Severity: object.Warning, Message: "the daemon is starting"}
 	}
 	return &NotLeadingError{problem}
+}
+
+// awaitLeading is leading, but waits a little for a daemon that is starting.
+func (f *Fleet) awaitLeading(ctx context.Context) error {
+	const patience = 5 * time.Second
+	for began := time.Now(); f.leading() != nil && time.Since(began) < patience; {
+		if _, known := f.controller.whyNotLeading(); known || !pace.Sleep(ctx, 10*time.Millisecond) {
+			break
+		}
+	}
+	return f.leading()
 }
 
 // Ready implements Daemon. No app's trouble makes the process unready.

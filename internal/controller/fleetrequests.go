@@ -25,7 +25,7 @@ func (f *Fleet) Sync(ctx context.Context, request SyncRequest, observer status.O
 // sync is for the app of a name, or with none, for all. A wait is for their resources to be ready, by their own checks
 // too, and takes in the apps that the sync itself adds.
 func (f *Fleet) sync(ctx context.Context, only string, request SyncRequest, observer status.Observer) (status.Sync, error) {
-	if err := f.leading(); err != nil {
+	if err := f.awaitLeading(ctx); err != nil {
 		return status.Sync{}, err
 	}
 	report := status.NewSync()

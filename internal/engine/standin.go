@@ -95,7 +95,9 @@ func (x *run) listInherited() {
 	}
 	for id, version := range x.config.StandIn.Inherited {
 		if _, listed := x.ledger.Get(id); !listed {
-			x.edit(id, func(e *ledger.Entry) { e.Version, e.Unit, e.Pending = version, x.pass.Origin.Paths[0], true })
+			// A dry run changes the ledger too, and never stores it.
+			x.ledger.Edit(id, func(e *ledger.Entry) { e.Version, e.Unit, e.Pending = version, x.pass.Origin.Paths[0], true })
+			x.store.MarkDirty(id)
 		}
 	}
 }

@@ -205,7 +205,7 @@ func TestADependencyOpensWhenItIsReadyAndAFixOvertakesItsWait(t *testing.T) {
 	w.ready("late", fixed)
 
 	// While a dependency fails, changes and deletions wait, and drift is still repaired.
-	w.publish(files{"infra/job.yaml": job("migrate", testbed.FailingImage, "backoffLimit: 0"), "shop/all.yaml": configMap("shop", "changed")})
+	w.publish(files{"infra/job.yaml": job("migrate", testbed.FailingImage, ""), "shop/all.yaml": configMap("shop", "changed")})
 	w.fails("infra", "HealthCheckFailed", "infra/job.yaml:1", "Job/$NS/migrate")
 	w.fails("shop", "DependencyNotReady")
 	w.edit("shop", "by hand")
@@ -280,7 +280,7 @@ func TestDoubtfulDeletionsOfAKustomizationAreHeld(t *testing.T) {
 		"waiting/all.yaml": withMetadata(configMap("f", "1"), "finalizers: [example.com/slow]"),
 	}, kustomization("app")+kustomization("data")+kustomization("unpruned", "prune: false")+
 		kustomization("orphaning", "deletionPolicy: Orphan")+kustomization("waiting", "prune: false", "deletionPolicy: WaitForTermination")))
-	w.d.weir("sync", "--wait").exits(0)
+	w.allReady(5)
 
 	emptied := w.publish(files{"app/all.yaml": deleted, "unpruned/all.yaml": configMap("c", "1")})
 	w.ready("app", emptied)
@@ -299,12 +299,12 @@ func TestDoubtfulDeletionsOfAKustomizationAreHeld(t *testing.T) {
 		w.awaitGone("kustomization/" + name)
 	}
 	w.awaitCondition("kustomization/data", "DeletionsHeld", "persistentvolumeclaim/disk")
-	w.exist("persistentvolumeclaim/disk", "configmap/c", "configmap/d", "configmap/e")
+	w.exist("pvc/disk", "configmap/c", "configmap/d", "configmap/e")
 	w.d.weir("prune", "--yes", w.ns+":persistentvolumeclaim/disk").exits(0)
 	w.awaitGone("kustomization/data")
 
 	eventually(t, "f is terminating", func() bool { return w.get("configmap/f").Text("metadata", "deletionTimestamp") != "" })
-	w.exist("kustomization/waiting")
+	w.awaitCondition("kustomization/waiting", "Ready", "Deleting its objects")
 	w.kubectl("patch", "configmap", "f", "-p", `{"metadata": {"finalizers": null}}`)
 	w.awaitGone("kustomization/waiting")
 	lacks(t, w.kubectl("get", "secrets"), "weir.ks.")
@@ -317,13 +317,13 @@ func TestAnObjectThatMovesBetweenKustomizationsKeepsItsUID(t *testing.T) {
 		"root/apps.yaml": kustomization("a") + kustomization("b", "dependsOn: [{name: a}]"),
 		"a/own.yaml":     configMap("a", "1"), "a/moving.yaml": moving, "b/own.yaml": configMap("b", "1"),
 	}, kustomization("root"))
-	w.d.weir("sync", "--wait").exits(0)
-	uids := w.uid("configmap/moving") + w.uid("persistentvolumeclaim/disk")
+	w.allReady(3)
+	uids := w.uid("configmap/moving") + w.uid("pvc/disk")
 	isIn := func(name, commit string) {
 		t.Helper()
 		w.ready(name, commit)
 		w.awaitHolds("")
-		equal(t, "the UIDs", w.uid("configmap/moving")+w.uid("persistentvolumeclaim/disk"), uids)
+		equal(t, "the UIDs", w.uid("configmap/moving")+w.uid("pvc/disk"), uids)
 		equal(t, "the owner", w.get("configmap/moving").Text("metadata", "labels", "kustomize.toolkit.fluxcd.io/name"), name)
 	}
 
@@ -340,7 +340,9 @@ func TestAnObjectThatMovesBetweenKustomizationsKeepsItsUID(t *testing.T) {
 	equal(t, "the value", w.value("moving"), "1")
 
 	// It is not deleted while the files that it has moved to are broken.
-	w.ready("d", w.publish(files{"c/moving.yaml": claim("disk", ""), "a/broken.yaml": "kind: ["}))
+	w.publish(files{"a/broken.yaml": "kind: ["})
+	w.fails("a", "BuildFailed")
+	w.ready("d", w.publish(files{"c/moving.yaml": claim("disk", "")}))
 	w.awaitHolds("configmap/moving moved")
 	isIn("a", w.publish(files{"a/broken.yaml": deleted}))
 }
@@ -371,7 +373,7 @@ func TestWeirsCommandsWorkForOneAppOrForAll(t *testing.T) {
 	w.awaitValue("a", "2")
 
 	d.weir("pin", first, "--app", w.ns+"/b").exits(0)
-	w.ready("b", "revision: sha1:"+first)
+	w.ready("b", first)
 	equal(t, "the values with one pinned", w.value("a")+w.value("b"), "21")
 	d.weir("pin", first).exits(0).says("2 of 2 apps")
 	w.awaitValue("a", "1")

@@ -75,7 +75,7 @@ func (w *fluxWorld) startWith(content files, objects string, args ...string) (co
 // declare applies Flux's objects by hand.
 func (w *fluxWorld) declare(manifests string) {
 	w.t.Helper()
-	w.byHand(manifests, "apply", "--server-side", "--force-conflicts", "--field-manager=flux")
+	w.byHand(manifests, "apply", "--server-side", "--force-conflicts", "--field-manager=flux", "--namespace=")
 }
 
 // fluxObject has the world's label. Its name may be "namespace:name", and each line of its spec is a field.
@@ -157,11 +157,11 @@ func kustomizationID(name string) string {
 	return name[:at] + "kustomization/" + name[at:]
 }
 
-// publish commits, and has every source fetched. It does not wait for the apps.
+// publish commits, and has the sources of the world's own namespace fetched. It does not wait for the apps.
 func (w *fluxWorld) publish(changes files) (commit string) {
 	w.t.Helper()
 	commit = w.commit(changes)
-	w.kubectl("annotate", "--overwrite", "gitrepositories", "-A", "-l", "world=$NS", "reconcile.fluxcd.io/requestedAt="+commit)
+	w.kubectl("annotate", "--overwrite", "gitrepositories", "--all", "reconcile.fluxcd.io/requestedAt="+commit)
 	return commit
 }
 
@@ -173,6 +173,14 @@ func (w *fluxWorld) inventory(name string) string {
 		ids = append(ids, strings.TrimPrefix(entry.Text("id"), w.ns+"_"))
 	}
 	return strings.Join(ids, " ")
+}
+
+// allReady waits until so many apps are.
+func (w *fluxWorld) allReady(apps int) {
+	w.t.Helper()
+	w.d.await("all apps are ready", func(s status.Source) bool {
+		return len(s.Apps) == apps && !slices.ContainsFunc(s.Apps, func(r status.Resource) bool { return !r.IsReady() || r.Waiting })
+	})
 }
 
 func (w *fluxWorld) awaitHolds(want string) {
@@ -201,7 +209,7 @@ func (w *fluxWorld) addTenant(name string) {
 	w.byHand(namespace("$NS-"+name)+manifest("v1", "ServiceAccount", "$NS-"+name+":deployer", "")+
 		manifest("rbac.authorization.k8s.io/v1", "RoleBinding", "$NS-"+name+":deployer",
 			"roleRef: {apiGroup: rbac.authorization.k8s.io, kind: ClusterRole, name: cluster-admin}\n"+
-				"subjects: [{kind: ServiceAccount, name: deployer, namespace: $NS-"+name+"}]"), "apply")
+				"subjects: [{kind: ServiceAccount, name: deployer, namespace: $NS-"+name+"}]"), "apply", "--namespace=")
 }
 
 // newSecret makes one with some data in a namespace.

@@ -115,13 +115,17 @@ func (f *Frontend) run(ctx context.Context) error {
 
 	ctx, stop := context.WithCancel(ctx)
 	defer stop()
-	f.running.Store(c)
-	defer f.running.Store(nil)
 	var loops sync.WaitGroup
 	loops.Go(func() { c.env.Events.Run(ctx) })
 	loops.Go(func() { c.sources.Run(ctx) })
 	loops.Go(func() { c.kustomizations.Run(ctx) })
-	followFlags(ctx, c.env, stop)
+	loops.Go(func() { followFlags(ctx, c.env, stop) })
+
+	// Until the objects are listed, a report would say that there are none.
+	c.sources.Await(ctx)
+	c.kustomizations.Await(ctx)
+	f.running.Store(c)
+	defer f.running.Store(nil)
 	loops.Wait()
 	return nil
 }
@@ -179,8 +183,7 @@ func followFlags(ctx context.Context, env *toolkit.Env, changed func()) {
 
 // Refresh implements controller.Frontend.
 func (f *Frontend) Refresh(ctx context.Context, name string) {
-	const patience = 5 * time.Second
-	for began := time.Now(); f.isStarting() && time.Since(began) < patience && pace.Sleep(ctx, 10*time.Millisecond); {
+	for f.isStarting() && pace.Sleep(ctx, 10*time.Millisecond) {
 		continue
 	}
 	if c := f.running.Load(); c != nil {
@@ -212,6 +215,12 @@ func (f *Frontend) Sources() []status.Resource {
 func (f *Frontend) Problems() []object.Problem {
 	if trouble := f.trouble.Load(); trouble != nil {
 		return []object.Problem{*trouble}
+	}
+	if f.isStarting() {
+		return []object.Problem{{Severity: object.Warning, Message: "the daemon is starting"}}
+	}
+	if c := f.running.Load(); c != nil {
+		return c.kustomizations.Problems()
 	}
 	return f.leases.Load().problems()
 }

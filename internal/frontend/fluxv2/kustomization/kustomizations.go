@@ -136,6 +136,20 @@ func (k *Kustomizations) Run(ctx context.Context) {
 	k.caches.close()
 }
 
+// Await waits for the first list of Kustomizations to end, in whatever way.
+func (k *Kustomizations) Await(ctx context.Context) { k.objects.Await(ctx) }
+
+// Problems has one while the Kustomizations have never been listed.
+func (k *Kustomizations) Problems() []object.Problem {
+	watch := k.objects.Status()
+	if watch.Err == nil || !watch.Heard.IsZero() {
+		return nil
+	}
+	return []object.Problem{{
+		Severity: object.Error, Message: "cannot list the Kustomizations: " + watch.Err.Error(), Hint: kube.Hint(watch.Err),
+	}}
+}
+
 // Watches gives the status of the package's own watches.
 func (k *Kustomizations) Watches() []kube.WatchStatus {
 	return []kube.WatchStatus{k.objects.Status(), k.watched[0].Status(), k.watched[1].Status()}

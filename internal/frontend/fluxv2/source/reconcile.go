@@ -38,6 +38,10 @@ type outcome struct {
 	suspended bool
 }
 
+// failedDownload reports a failure that only the source's apps can tell of, since another program writes its status.
+// The outcome may be nil.
+func (last *outcome) failedDownload() bool { return last != nil && last.foreign && last.failure != nil }
+
 // fetcher gets the artifacts of one version of a GitRepository or an OCIRepository.
 type fetcher interface {
 	// check refuses a spec that cannot work.
@@ -264,7 +268,7 @@ func (s *Sources) set(source *Source, next *outcome) bool {
 		source.older = nil
 		return old != nil || (last == nil) != (next == nil) || next != nil && next.failure != nil && last.failure == nil
 	case source.current == old:
-		return false
+		return last.failedDownload() != next.failedDownload()
 	case old != nil && old.identity == source.current.identity:
 		source.keep(old)
 	default:

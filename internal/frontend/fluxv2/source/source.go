@@ -76,6 +76,8 @@ func (s *Source) Artifact() (*Artifact, error) {
 	}
 	name, last := toolkit.Name(s.ID), s.lastOutcome()
 	switch {
+	case last.failedDownload():
+		return nil, fmt.Errorf("%s: %w", name, last.failure)
 	case last != nil && last.failure != nil:
 		// The cause stays in the source's own status, since it may be in another namespace.
 		return nil, fmt.Errorf("%s has no artifact: its status says why (%s)", name, last.failure.Reason)
@@ -119,7 +121,9 @@ func (s *Source) busy() bool {
 // Fetch implements artifact.Source. It makes no request, since the source keeps to its own interval.
 func (s *Source) Fetch(context.Context) (status.Revision, error) {
 	current, err := s.Artifact()
-	if err != nil {
+	if last := s.lastOutcome(); last.failedDownload() {
+		return status.Revision{}, fmt.Errorf("%s: %w", toolkit.Name(s.ID), last.failure)
+	} else if err != nil {
 		return status.Revision{}, err
 	}
 	return current.Head, nil
