@@ -40,5 +40,5 @@ demo: tools build
 	@exec bin/demo $(if $(ONCE),-once)
 
 bench: tools build
-	@go build -o bin/ ./test/bench ./test/bench/manyapps
+	@go build -o bin/ ./test/bench
 	@exec bin/bench $(BENCH)

@@ -4,11 +4,8 @@ import (
 	"bytes"
 	"context"
 	"fmt"
-	"io"
 	"maps"
-	"net/http"
 	"os"
-	"os/exec"
 	"path/filepath"
 	"slices"
 	"strconv"
@@ -16,85 +13,127 @@ import (
 	"syscall"
 	"time"
 
-	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
-
-	"github.com/weir-gitops/weir/internal/object"
 	"github.com/weir-gitops/weir/test/testbed"
 )
 
-// manyApps measures one process that runs many apps of five objects, all from one repo.
+// manyApps measures one daemon that runs 1,000 Kustomizations of five objects, all from one repo.
 func manyApps(ctx context.Context, _ options) {
-	for _, apps := range []int{10, 1000} {
-		withRig(ctx, fleet{}, func(r *rig) {
-			fmt.Printf("  %d apps\n", apps)
-			measureApps(r, apps)
-		})
-	}
+	const apps = 1000
+	var bare time.Duration
+	withRig(ctx, fleet{apps: apps, apart: true}, func(r *rig) { bare = timed(r.prepareBareClient()) })
+	report("bare client, 32 applies in flight", "%.1f s", bare.Seconds())
+
+	withRig(ctx, fleet{apps: apps, apart: true}, func(r *rig) {
+		r.createNamespaces()
+		f := r.declareApps(nil)
+		took := timed(func() { f.start(r.Weir) })
+		report("start until all are Ready", "%.1f s, or %.2f times that", took.Seconds(), took.Seconds()/bare.Seconds())
+		report("peak memory so far", "%d MiB", f.memory.mebibytes())
+		f.measureCommits()
+		f.measureSharedBase()
+		report("peak memory", "%d MiB", f.memory.mebibytes())
+		f.Daemon.Stop(syscall.SIGTERM)
+		f.countRequests()
+	})
 }
 
-// ownFiles are those of an app that is synced on its own: the usual four objects, and a Secret.
-func ownFiles(app, version int) testbed.Files {
-	secret := fmt.Sprintf("apiVersion: v1\nkind: Secret\nmetadata: {name: %s, namespace: %s}\nstringData: {key: value}\n",
-		nameOf(app), namespaceOf(app))
-	return testbed.Files{nameOf(app) + "/app.yaml": appManifests(app, version), nameOf(app) + "/secret.yaml": secret}
-}
+// measureCommits takes turns with a daemon that has one app, of the same repo and with no Flux.
+func (f *fluxDaemon) measureCommits() {
+	r, single := f.rig, f.fleet.apps
+	must(r.repo.Commit("One more", r.fleet.ownFiles(single, 0)))
+	alone := r.launchHooked(r.Weir, "--git-url", r.url, "--git-path", nameOf(single), "--prune", "--git-poll-interval", "1h")
+	alone.awaitSettled()
+	defer alone.Daemon.Stop(syscall.SIGTERM)
 
-func measureApps(r *rig, apps int) {
-	r.install("manyapps")
-	r.kubectlApply() // So far the repo has only the namespaces.
-	files := testbed.Files{}
-	for app := range apps {
-		maps.Copy(files, ownFiles(app, 0))
-	}
-	head := must(r.repo.Commit("The apps", files))
-
-	var m *manyDaemon
-	took := timed(func() { m = r.startMany(r.Weir, apps, head) })
-	report("start until all are applied and watched", "%.1f s", took.Seconds())
-	var commits, everyApp, repairs sample
+	var one, many, everyStatus, repairs sample
 	for i := range samples {
-		app := i * 59 % apps
-		head = must(r.repo.Commit("A new image", ownFiles(app, i+1)))
-		live := r.imageBecomes(app, func(image string) bool { return strings.HasSuffix(image, fmt.Sprint(":v", i+1)) })
+		_, took := alone.timePush(single)
+		one = append(one, took)
 		began := time.Now()
-		m.call(http.MethodPost, "/fetch")
-		live()
-		commits = append(commits, time.Since(began))
-		m.await(apps, head)
-		everyApp = append(everyApp, time.Since(began))
-		repairs = append(repairs, r.timeRepair(app))
+		head, took := f.timePush(r.pick(i))
+		many = append(many, took)
+		f.awaitReady(head)
+		everyStatus = append(everyStatus, time.Since(began))
+		repairs = append(repairs, r.timeRepair(r.pick(i)))
 	}
-	report("one-line commit, from being told until it is live", "%s", commits)
-	report("until every app has that commit", "%s", everyApp)
+	report("one-line commit with one app, until it is live", "%s", one)
+	report("the same with all the apps", "%s", many)
+	report("all the apps / one app", "%.2f", many.median().Seconds()/one.median().Seconds())
+	report("until every status has that commit", "%s", everyStatus)
 	report("manual edit repaired", "%s", repairs)
-	report("peak memory", "%d MiB", m.memory.mebibytes())
-	m.Stop(syscall.SIGTERM)
+}
 
-	proxy := r.proxy()
-	took = timed(func() { m = r.startMany(proxy.Access, apps, head) })
+// measureSharedBase changes the component that every app has, and with it every Deployment.
+func (f *fluxDaemon) measureSharedBase() {
+	f.version++
+	head := must(f.repo.Commit("A change to all", testbed.Files{sharedFile: sharedComponent(f.version)}))
+	took := timed(func() {
+		f.push()
+		f.awaitReady(head)
+	})
+	report("a change to the base of all, until all are Ready", "%.1f s", took.Seconds())
+}
+
+// countRequests goes through the proxy, which is kept out of the timings.
+func (f *fluxDaemon) countRequests() {
+	proxy := f.proxy()
+	took := timed(func() { f.start(proxy.Access) })
 	writes := slices.DeleteFunc(proxy.Take(), func(r testbed.Request) bool { return !r.Writes() })
 	report("restart with no change", "%.1f s, %d writes or dry runs", took.Seconds(), len(writes))
-	head = must(r.repo.Commit("A new image", ownFiles(0, samples+1)))
-	m.call(http.MethodPost, "/fetch")
-	m.await(apps, head)
-	report("requests for a one-line commit", "%d", len(proxy.Take()))
-	m.measureIdle(proxy)
-}
 
-// measureIdle lasts for one poll of git.
-func (m *manyDaemon) measureIdle(proxy *testbed.Proxy) {
+	head, _ := f.timePush(0)
+	before := len(proxy.Take())
+	f.awaitReady(head)
+	after := proxy.Take()
+	statuses := slices.DeleteFunc(slices.Clone(after), func(r testbed.Request) bool {
+		return !strings.Contains(r.URL.Path, "/kustomizations/") || !strings.HasSuffix(r.URL.Path, "/status")
+	})
+	report("requests for a one-line commit", "%d until it is live, then %d status writes and %d others",
+		before, len(statuses), len(after)-len(statuses))
+
 	const span = time.Minute + time.Second
 	proxy.TakeAll()
-	before := cpuTime(m.PID())
+	used := cpuTime(f.PID())
 	time.Sleep(span)
-	used := cpuTime(m.PID()) - before
-	report("idle, with Leases, watches and a poll", "%.2f requests a second, %.1f%% of a core",
-		float64(len(proxy.TakeAll()))/span.Seconds(), 100*used.Seconds()/span.Seconds())
-	leases := must(m.rig.Client.CoordinationV1().Leases("").List(m.rig.ctx, metav1.ListOptions{
-		LabelSelector: object.StateLabel,
-	}))
-	_, goroutines := m.counts("")
-	report("watches, Leases and goroutines", "%d, %d and %d", proxy.Watching(""), len(leases.Items), goroutines)
+	used = cpuTime(f.PID()) - used
+	report("idle, with Leases, watches and a fetch", "%.2f requests a second, %.1f%% of a core, %d watches",
+		float64(len(proxy.TakeAll()))/span.Seconds(), 100*used.Seconds()/span.Seconds(), proxy.Watching(""))
+}
+
+// hub measures a daemon whose 200 Kustomizations are for five other API servers.
+func hub(ctx context.Context, _ options) {
+	const apps, spokes = 200, 5
+	withRig(ctx, fleet{apps: apps, apart: true}, func(r *rig) {
+		remotes := make([]*rig, spokes)
+		for i := range remotes {
+			remotes[i] = &rig{ctx: ctx, fleet: r.fleet, Cluster: must(testbed.StartCluster(ctx, filepath.Join(r.dir, fmt.Sprint("spoke-", i))))}
+			r.closers = append(r.closers, remotes[i].Stop)
+			remotes[i].createNamespaces()
+		}
+		f := r.declareApps(remotes)
+		report("start until all are Ready", "%.1f s", timed(func() { f.start(r.Weir) }).Seconds())
+
+		measure := func(name string, first int) {
+			var commits, repairs sample
+			for i := range samples {
+				app := first + i*spokes
+				_, took := f.timePushTo(remotes[app%spokes], app)
+				commits, repairs = append(commits, took), append(repairs, remotes[app%spokes].timeRepair(app))
+				time.Sleep(time.Second) // The status writes of one commit would count towards the next.
+			}
+			report("one-line commit"+name, "%s", commits)
+			report("manual edit repaired"+name, "%s", repairs)
+		}
+		measure("", 0)
+		remotes[0].KillAPIServer()
+		files := testbed.Files{}
+		for app := 0; app < apps; app += spokes {
+			maps.Copy(files, r.fleet.ownFiles(app, -1))
+		}
+		must(r.repo.Commit("A change that cannot be applied", files))
+		measure(", with one server down", 1)
+		report("peak memory", "%d MiB", f.memory.mebibytes())
+	})
 }
 
 // cpuTime is that of a process and of the children that it has waited for.
@@ -107,53 +146,4 @@ func cpuTime(pid int) time.Duration {
 		ticks += must(strconv.Atoi(field))
 	}
 	return time.Duration(ticks) * tick
-}
-
-type manyDaemon struct {
-	*testbed.Process
-	rig     *rig
-	address string
-	memory  *peakMemory
-}
-
-// startMany starts the daemon of package manyapps, and waits until every app has applied a commit.
-func (r *rig) startMany(access testbed.Access, apps int, commit string) *manyDaemon {
-	m := &manyDaemon{rig: r, address: must(testbed.FreeAddress())}
-	command := exec.Command(filepath.Join(r.dir, "manyapps"), m.address, r.url, fmt.Sprint(apps))
-	command.Env = append(os.Environ(), r.env(access)...)
-	m.Process = must(testbed.Start(command, filepath.Join(r.dir, fmt.Sprint("manyapps-", len(r.closers), ".log"))))
-	r.closers = append(r.closers, func() { m.Stop(syscall.SIGKILL) })
-	m.memory = samplePeakMemory(m.PID())
-	check(m.Await(r.ctx, func() bool { return m.call(http.MethodGet, "/counts") != "" }))
-	r.until(time.Second/2, func() bool { return m.applied(commit) == apps })
-	return m
-}
-
-func (m *manyDaemon) await(apps int, commit string) {
-	m.rig.until(100*time.Millisecond, func() bool { return m.applied(commit) == apps })
-}
-
-func (m *manyDaemon) applied(commit string) int {
-	applied, _ := m.counts(commit)
-	return applied
-}
-
-func (m *manyDaemon) counts(commit string) (applied, goroutines int) {
-	var troubled int
-	must(fmt.Sscan(m.call(http.MethodGet, "/counts?commit="+commit), &applied, &troubled, &goroutines))
-	if troubled > 0 {
-		log := m.Log()
-		check(fmt.Errorf("%d apps have a problem:\n%s", troubled, log[max(len(log)-2000, 0):]))
-	}
-	return applied, goroutines
-}
-
-// call gives "" if there is no answer.
-func (m *manyDaemon) call(method, path string) string {
-	response, err := http.DefaultClient.Do(must(http.NewRequestWithContext(m.rig.ctx, method, "http://"+m.address+path, nil)))
-	if err != nil {
-		return ""
-	}
-	defer response.Body.Close()
-	return string(must(io.ReadAll(response.Body)))
 }

@@ -58,7 +58,7 @@ func (r *rig) prepareBareClient() func() {
 		})
 	}
 	for app := range r.fleet.apps {
-		for i, text := range strings.Split(appManifests(app, 0), "---\n") {
+		for i, text := range strings.Split(r.fleet.manifests(app, 0), "---\n") {
 			rest = append(rest, request{
 				fmt.Sprintf(appKinds[i], "namespaces/"+namespaceOf(app)) + "/" + nameOf(app),
 				must(yaml.YAMLToJSON([]byte(text))),

@@ -2,6 +2,7 @@ package main
 
 import (
 	"fmt"
+	"maps"
 	"strings"
 
 	"github.com/weir-gitops/weir/test/testbed"
@@ -13,6 +14,8 @@ const namespaces = 50
 type fleet struct {
 	apps      int
 	kustomize bool
+	// apart gives each app a Secret, and a directory of its own with a kustomization.
+	apart bool
 }
 
 func namespaceOf(app int) string { return fmt.Sprintf("team-%02d", app%namespaces) }
@@ -27,6 +30,13 @@ func namespaceManifest(i int) string {
 
 func (f fleet) files() testbed.Files {
 	files := testbed.Files{}
+	if f.apart {
+		files[sharedFile] = sharedComponent(0)
+		for app := range f.apps {
+			maps.Copy(files, f.ownFiles(app, 0))
+		}
+		return files
+	}
 	for i := range namespaces {
 		// The name sorts first, since kubectl applies files in order.
 		files[namespaceOf(i)+"/0-namespace.yaml"] = namespaceManifest(i)
@@ -43,9 +53,38 @@ func (f fleet) files() testbed.Files {
 	return files
 }
 
+// ownFiles are those of an app that is kept apart.
+func (f fleet) ownFiles(app, version int) testbed.Files {
+	return testbed.Files{
+		nameOf(app) + "/app.yaml":           f.manifests(app, version),
+		nameOf(app) + "/kustomization.yaml": "resources: [app.yaml]\ncomponents: [../shared]\n",
+	}
+}
+
+func (f fleet) manifests(app, version int) string {
+	if !f.apart {
+		return appManifests(app, version)
+	}
+	return appManifests(app, version) + fmt.Sprintf(
+		"---\napiVersion: v1\nkind: Secret\nmetadata: {name: %s, namespace: %s}\nstringData: {key: value}\n", nameOf(app), namespaceOf(app))
+}
+
+const sharedFile = "shared/kustomization.yaml"
+
+// sharedComponent changes the Deployment of every app that is kept apart.
+func sharedComponent(version int) string {
+	return fmt.Sprintf(`apiVersion: kustomize.config.k8s.io/v1alpha1
+kind: Component
+patches:
+- target: {kind: Deployment}
+  patch: '[{"op": "add", "path": "/spec/minReadySeconds", "value": %d}]'
+`, version+1)
+}
+
 // appKinds are the paths of an app's objects, in the order of its file.
 var appKinds = []string{
 	"/api/v1/%s/serviceaccounts", "/api/v1/%s/configmaps", "/api/v1/%s/services", "/apis/apps/v1/%s/deployments",
+	"/api/v1/%s/secrets",
 }
 
 func appManifests(app, version int) string {

@@ -33,6 +33,8 @@ type rig struct {
 
 // withRig runs work on a new rig, and leaves nothing behind.
 func withRig(ctx context.Context, f fleet, work func(*rig)) {
+	ctx, cancel := context.WithCancel(ctx)
+	defer cancel()
 	r := &rig{ctx: ctx, dir: must(os.MkdirTemp("", "weir-bench-")), fleet: f}
 	defer func() {
 		for _, stop := range slices.Backward(r.closers) {
@@ -105,12 +107,12 @@ type weir struct {
 
 // launch starts a daemon that fetches only when it is told to.
 func (r *rig) launch(access testbed.Access, args ...string) *weir {
-	log := filepath.Join(r.dir, fmt.Sprint("weir-", len(r.closers), ".log"))
-	d := must(testbed.StartDaemon(r.ctx, r.program, "", log, r.env(access),
-		append([]string{
-			"--git-url", r.url, "--prune", "--git-poll-interval", "1h", "--cache-dir",
-			filepath.Join(r.dir, fmt.Sprint("cache-", len(r.closers))),
-		}, args...)...))
+	return r.launchWith(access, append([]string{"--git-url", r.url, "--prune", "--git-poll-interval", "1h"}, args...)...)
+}
+
+func (r *rig) launchWith(access testbed.Access, args ...string) *weir {
+	log, cache := filepath.Join(r.dir, fmt.Sprint("weir-", len(r.closers), ".log")), filepath.Join(r.dir, fmt.Sprint("cache-", len(r.closers)))
+	d := must(testbed.StartDaemon(r.ctx, r.program, "", log, r.env(access), append(args, "--cache-dir", cache)...))
 	r.closers = append(r.closers, func() { d.Stop(syscall.SIGKILL) })
 	return &weir{d, r, must(api.NewClient(d.URL)), samplePeakMemory(d.PID())}
 }

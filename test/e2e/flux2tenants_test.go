@@ -164,7 +164,7 @@ func TestATenantsHungRepoBrokenBuildOrHugeAppDelaysNoOneElse(t *testing.T) {
 
 	objects := ofTenant("huge", "huge")
 	for i := range 40 {
-		objects += sourceAt("GitRepository", fmt.Sprint("$NS-a:hung-", i), fmt.Sprint(hung.URL, "/", i), "timeout: 1h")
+		objects += sourceAt("GitRepository", fmt.Sprint("$NS-a:hung-", i), fmt.Sprint(hung.URL, "/", i), "timeout: 60m")
 	}
 	for i := range 12 {
 		objects += ofTenant(fmt.Sprint("bases-", i), "bases")
