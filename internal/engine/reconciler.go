@@ -54,6 +54,9 @@ type Config struct {
 	Abandon bool
 	// Retire is set for an app that is being deleted, so that an empty render is meant.
 	Retire bool
+	// Fresh is set if the app is known to have no state yet, which then need not be read. If that is wrong, its first
+	// write is refused, and the state is read then.
+	Fresh bool
 	// MovedTo is the server that a person has confirmed as the app's cluster, if its ledger names another.
 	MovedTo string
 
@@ -190,7 +193,8 @@ func Open(ctx context.Context, clients Clients, config Config) (*Reconciler, err
 		clients.Live = kube.NewLiveCache(clients.Target, config.Selection())
 	}
 	r.store = clients.Live.Open(config.route(), r.changed)
-	r.stale.Store(config.Owner.Named())
+	r.stale.Store(config.Owner.Named() && !config.Fresh)
+	r.planAll = true
 	err := r.reload(ctx)
 	if err != nil {
 		r.Close()

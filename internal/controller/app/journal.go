@@ -25,7 +25,9 @@ type journal struct {
 func openJournal(ctx context.Context, s *Spec) *journal {
 	j := &journal{stored: ledger.History(s.State, s.Owner)}
 	j.stored.Retain(true)
-	if s.Owner.Named() {
+	if s.Fresh {
+		j.stored.AssumeAbsent()
+	} else if s.Owner.Named() {
 		j.current, _ = j.stored.Read(ctx) // storing reads it again, and reports the error
 	}
 	return j

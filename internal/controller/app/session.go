@@ -36,7 +36,9 @@ func (s *Spec) OpenSession(ctx context.Context, lease *kube.Lease, controls *Con
 	if err != nil {
 		return nil, err
 	}
-	err = controls.Refresh(ctx)
+	if !s.Fresh { // Each pass reads them again before it writes.
+		err = controls.Refresh(ctx)
+	}
 	if err != nil {
 		reconciler.Close()
 		return nil, err

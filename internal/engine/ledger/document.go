@@ -58,6 +58,9 @@ func (d *Document[T]) Ref() kube.Ref {
 // That is right only for a process that has kept up with every change.
 func (d *Document[T]) Retain(retain bool) { d.retain = retain }
 
+// AssumeAbsent saves the read before the first update. If it is wrong, that update reads and tries again.
+func (d *Document[T]) AssumeAbsent() { d.loaded = true }
+
 // Stored reports whether the value comes from a Secret, and is not the zero value for lack of one.
 func (d *Document[T]) Stored() bool { return d.stored }
 

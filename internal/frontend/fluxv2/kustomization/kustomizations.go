@@ -53,6 +53,8 @@ type Kustomizations struct {
 	waiters  waiters
 
 	reconciles, reports *pace.Queue[*member]
+	// concluded is when an app last got a verdict of a pass.
+	concluded atomic.Pointer[time.Time]
 	// requests are the syncs that people have asked for with the annotation.
 	requests sync.WaitGroup
 
@@ -75,6 +77,7 @@ type member struct {
 
 	// These belong to the reconciliation that runs.
 	source *source.Source
+	hasRun bool
 	// due is when its ConfigMaps and Secrets are read again.
 	due time.Time
 	// retryAt is the last time that a failure has brought that forward to.

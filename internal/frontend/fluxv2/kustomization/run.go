@@ -114,6 +114,8 @@ func (k *Kustomizations) newRun(p *plan) *run {
 // start has the controller run an app.
 func (k *Kustomizations) start(m *member, p *plan) error {
 	r := k.newRun(p)
+	// The watch of the state may not have seen what an earlier app of this process has written.
+	r.spec.Fresh, m.hasRun = !m.hasRun && !k.controller.HasState(r.spec.Owner), true
 	m.run.Store(r)
 	a, err := k.controller.Add(r.spec, controller.Options{
 		Name: nameOf(m.id), Tenant: m.id.Namespace, Troubles: r.warnings,

@@ -141,6 +141,11 @@ func (k *Kustomizations) write(ctx context.Context, m *member) {
 		return
 	}
 
+	if k.isQueued(m, v) {
+		k.reports.AddAt(m, time.Now().Add(progressDelay))
+		return
+	}
+
 	old := toolkit.LatestStatus(&m.report.writer, &o.Head, o.Status)
 	next := v.applyTo(o, old)
 	v.addHistory(old, &next)
@@ -156,6 +161,13 @@ func (k *Kustomizations) write(ctx context.Context, m *member) {
 		k.env.Log.Warn("cannot write the status", "app", nameOf(m.id), "error", err.Error())
 		k.reports.AddAt(m, time.Now().Add(pace.Backoff(m.report.failures)))
 	}
+}
+
+// isQueued reports whether an app has yet to make its first pass while others are making theirs. To say so in its status
+// would only slow them all down.
+func (k *Kustomizations) isQueued(m *member, v *verdict) bool {
+	r, concluded := m.run.Load(), k.concluded.Load()
+	return v.starting && r != nil && time.Since(r.started) < time.Minute && concluded != nil && time.Since(*concluded) < progressDelay
 }
 
 // differs reports whether a condition says anything new.

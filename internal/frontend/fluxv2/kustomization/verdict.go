@@ -65,6 +65,9 @@ func (k *Kustomizations) setVerdict(m *member, v *verdict) {
 	old := m.verdict.Swap(v)
 	changes := m.report.hasChanges()
 	if old.summary() != v.summary() {
+		if !v.starting {
+			k.concluded.Store(new(time.Now()))
+		}
 		k.wakeGated(m.id)
 	} else if old.of == v.of && !changes {
 		return
