@@ -37,7 +37,7 @@ fuzz:
 
 demo: tools build
 	@go build -o bin/demo ./test/demo
-	@exec bin/demo $(if $(ONCE),-once)
+	@exec bin/demo $(if $(FLUX),-flux-v2) $(if $(ONCE),-once)
 
 bench: tools build
 	@go build -o bin/ ./test/bench

@@ -1,4 +1,4 @@
-// Command demo runs weir against a throwaway cluster, a registry, and a repo made from examples/.
+// Command demo runs weir against a throwaway cluster and repo: that of examples/, or one that is laid out for Flux v2.
 package main
 
 import (
@@ -18,17 +18,21 @@ import (
 )
 
 func main() {
-	once := flag.Bool("once", false, "exit after the first automatic release")
+	once := flag.Bool("once", false, "exit when all has been shown")
+	fleet := flag.Bool("flux-v2", false, "run several apps and two tenants, from Flux v2's resources")
 	push := flag.String("push", "", "push an empty `image` to the registry of a running demo, and exit")
 	flag.Parse()
 	ctx, stop := signal.NotifyContext(context.Background(), os.Interrupt, syscall.SIGTERM, syscall.SIGHUP)
 	d := &demo{}
 	var err error
-	if *push != "" {
+	switch {
+	case *push != "":
 		host, image, _ := strings.Cut(*push, "/")
 		_, err = (&testbed.Registry{Host: host}).Push(ctx, image, time.Now())
-	} else {
-		err = d.run(ctx, *once)
+	case *fleet:
+		err = d.run(ctx, d.fleetMode(), *once)
+	default:
+		err = d.run(ctx, d.singleMode(), *once)
 	}
 	d.close()
 	interrupted := ctx.Err() != nil
@@ -55,10 +59,16 @@ func (d *demo) close() {
 	}
 }
 
-func (d *demo) run(ctx context.Context, once bool) error {
-	for _, step := range []func(context.Context) error{
-		d.prepare, d.startCluster, d.startRegistry, d.serveRepo, d.startDaemon, d.showFirstSync, d.showAutomation,
-	} {
+type step func(context.Context) error
+
+// mode is what the demo does once it has a cluster, and the commands that it then suggests.
+type mode struct {
+	steps       []step
+	suggestions string
+}
+
+func (d *demo) run(ctx context.Context, m mode, once bool) error {
+	for _, step := range append([]step{d.prepare, d.startCluster}, m.steps...) {
 		if err := step(ctx); err != nil {
 			return err
 		}
@@ -66,7 +76,7 @@ func (d *demo) run(ctx context.Context, once bool) error {
 	if once {
 		return nil
 	}
-	if err := d.instruct(); err != nil {
+	if err := d.instruct(m.suggestions); err != nil {
 		return err
 	}
 	d.followLog(ctx)
@@ -97,15 +107,16 @@ func (d *demo) startCluster(ctx context.Context) (err error) {
 	return d.cluster.StartControllers(ctx)
 }
 
-func (d *demo) serveRepo(context.Context) (err error) {
+// serveRepo commits a directory of the project, and some more files.
+func (d *demo) serveRepo(dir string, more testbed.Files) (err error) {
 	d.repo, err = testbed.NewRepo(d.dir)
 	if err != nil {
 		return err
 	}
-	if err := os.CopyFS(d.repo.Work, os.DirFS(filepath.Join(d.root, "examples"))); err != nil {
+	if err := os.CopyFS(d.repo.Work, os.DirFS(filepath.Join(d.root, dir))); err != nil {
 		return err
 	}
-	if err := (testbed.Files{"greeter.yaml": strings.ReplaceAll(greeter, "REGISTRY", d.registry.Host)}).Write(d.repo.Work); err != nil {
+	if err := more.Write(d.repo.Work); err != nil {
 		return err
 	}
 	for _, setting := range [][2]string{
@@ -127,16 +138,11 @@ func (d *demo) serveRepo(context.Context) (err error) {
 
 func (d *demo) weir() string { return filepath.Join(d.root, "bin", "weir") }
 
-func (d *demo) startDaemon(ctx context.Context) (err error) {
+func (d *demo) startDaemon(ctx context.Context, args ...string) (err error) {
 	kubeconfig := filepath.Join(d.dir, "weir.kubeconfig")
 	if err := d.cluster.Weir.WriteKubeconfig(kubeconfig); err != nil {
 		return err
 	}
-	args := []string{
-		"--git-url", d.server.URL, "--git-poll-interval", "2s", "--automation-interval", "2s", "--prune", "--var",
-		"CLUSTER=demo",
-	}
-	args = append(args, "--registry-include-image", d.registry.Host+"/*") // the demo reaches nothing but loopback
 	fmt.Println("\n$ weir run", strings.Join(args, " "))
 	env := []string{"KUBECONFIG=" + kubeconfig, "TMPDIR=" + d.dir}
 	d.daemon, err = testbed.StartDaemon(ctx, d.weir(), "", filepath.Join(d.dir, "weir.log"), env, args...)
@@ -146,12 +152,8 @@ func (d *demo) startDaemon(ctx context.Context) (err error) {
 	return err
 }
 
-func (d *demo) showFirstSync(ctx context.Context) error {
-	if err := d.daemon.Await(ctx, func() bool { return strings.Contains(d.daemon.Log(), "msg=synced") }); err != nil {
-		return err
-	}
-	fmt.Print(d.daemon.Log())
-	return d.show(ctx, "sync --wait")
+func (d *demo) awaitLog(ctx context.Context, text string) error {
+	return d.daemon.Await(ctx, func() bool { return strings.Contains(d.daemon.Log(), text) })
 }
 
 // show runs commands as if they were typed.
@@ -170,27 +172,23 @@ func (d *demo) show(ctx context.Context, commands ...string) error {
 
 func quote(text string) string { return "'" + strings.ReplaceAll(text, "'", `'\''`) + "'" }
 
-func (d *demo) instruct() error {
-	env := fmt.Sprintf("export KUBECONFIG=%s WEIR_URL=%s PATH=%s:\"$PATH\"\ncd %s\npush() { demo -push %s/\"$1\"; }\n",
-		quote(d.cluster.Kubeconfig()), d.daemon.URL, quote(filepath.Dir(d.weir())+":"+d.cluster.Tools), quote(d.repo.Work), d.registry.Host)
+func (d *demo) instruct(suggestions string) error {
+	env := fmt.Sprintf("export KUBECONFIG=%s WEIR_URL=%s PATH=%s:\"$PATH\"\ncd %s\n",
+		quote(d.cluster.Kubeconfig()), d.daemon.URL, quote(filepath.Dir(d.weir())+":"+d.cluster.Tools), quote(d.repo.Work))
+	if d.registry != nil {
+		env += fmt.Sprintf("push() { demo -push %s/\"$1\"; }\n", d.registry.Host)
+	}
 	fmt.Printf(`
 The web page is at %s/
 
 Now try it, in another terminal:
 
   . %s
-  git pull && sed -i 's/replicas: 2/replicas: 4/' hello.yaml
-  weir diff --name default --var CLUSTER=demo
-  git commit -am 'Scale hello' && git push && weir sync --wait
-
-  kubectl -n hello delete service hello      # weir puts it back
-  push greeter:1.2.0                         # weir commits it, and rolls it out
-  weir rollback -w deployment/greeter --wait
-  weir history
+%s
 
 The daemon's log follows. Ctrl-C stops everything, and removes it.
 
-`, d.daemon.URL, quote(filepath.Join(d.dir, "env")))
+`, d.daemon.URL, quote(filepath.Join(d.dir, "env")), suggestions)
 	return testbed.Files{"env": env}.Write(d.dir)
 }
 

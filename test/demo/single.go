@@ -33,6 +33,39 @@ spec:
           image: REGISTRY/greeter:1.0.0
 `
 
+// singleMode runs one repo from flags, and updates an image.
+func (d *demo) singleMode() mode {
+	return mode{
+		steps: []step{d.startRegistry, d.serveExamples, d.showFirstSync, d.showAutomation},
+		suggestions: `  git pull && sed -i 's/replicas: 2/replicas: 4/' hello.yaml
+  weir diff --name default --var CLUSTER=demo
+  git commit -am 'Scale hello' && git push && weir sync --wait
+
+  kubectl -n hello delete service hello      # weir puts it back
+  push greeter:1.2.0                         # weir commits it, and rolls it out
+  weir rollback -w deployment/greeter --wait
+  weir history`,
+	}
+}
+
+func (d *demo) serveExamples(context.Context) error {
+	return d.serveRepo("examples", testbed.Files{"greeter.yaml": strings.ReplaceAll(greeter, "REGISTRY", d.registry.Host)})
+}
+
+func (d *demo) showFirstSync(ctx context.Context) error {
+	err := d.startDaemon(ctx,
+		"--git-url", d.server.URL, "--git-poll-interval", "2s", "--automation-interval", "2s", "--prune", "--var", "CLUSTER=demo",
+		"--registry-include-image", d.registry.Host+"/*") // The demo reaches nothing but loopback.
+	if err != nil {
+		return err
+	}
+	if err := d.awaitLog(ctx, "msg=synced"); err != nil {
+		return err
+	}
+	fmt.Print(d.daemon.Log())
+	return d.show(ctx, "sync --wait")
+}
+
 func (d *demo) startRegistry(ctx context.Context) error {
 	d.registry = testbed.StartMemoryRegistry().Registry
 	d.closers = append(d.closers, d.registry.Close)
@@ -48,7 +81,7 @@ func (d *demo) showAutomation(ctx context.Context) error {
 			return err
 		}
 	}
-	if err := d.daemon.Await(ctx, func() bool { return strings.Contains(d.daemon.Log(), "release healthy") }); err != nil {
+	if err := d.awaitLog(ctx, "release healthy"); err != nil {
 		return err
 	}
 	fmt.Print(d.daemon.Log()[shown:])

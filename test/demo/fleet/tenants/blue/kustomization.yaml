@@ -1,0 +1,2 @@
+namespace: blue
+resources: [../base, apps.yaml]

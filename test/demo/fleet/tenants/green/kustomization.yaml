@@ -1,0 +1,2 @@
+namespace: green
+resources: [../base, apps.yaml]
