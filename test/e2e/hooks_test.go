@@ -182,3 +182,26 @@ func TestReceiverThatHangsStopsNoSync(t *testing.T) {
 	d.Stop(syscall.SIGTERM)
 	contains(t, d.Log(), "msg=stopped")
 }
+
+func TestAPushReachesAFleetAndItsNewsNamesTheApp(t *testing.T) {
+	w := newFluxWorld(t)
+	in := newInbox(t)
+	address, err := testbed.FreeAddress()
+	check(t, err)
+	w.startWith(files{"a/x.yaml": configMap("a", "1"), "b/x.yaml": configMap("b", "1")}, kustomization("a")+kustomization("b"),
+		"--webhook-secret-file", w.file("webhook-secret", "shared words"), "--webhook-listen", address,
+		"--notify-after", "100ms", "--notify-slack-file", w.file("slack-url", in.URL+"/slack"))
+	w.allReady(2)
+	push := func(changes files) string {
+		commit := w.commit(changes)
+		equal(t, "answer", tellOfPush(t, address, "shared words"), http.StatusAccepted)
+		return commit
+	}
+
+	w.ready("a", push(files{"b/bad.yaml": "kind: [broken"}))
+	in.await("failed", w.ns+"/b", "b/bad.yaml:1")
+	push(files{"b/bad.yaml": deleted})
+	in.await("recovered", w.ns+"/b", "b/bad.yaml:1")
+	w.edit("a", "by hand")
+	in.await("drifted", w.ns+"/a", "configmap/a")
+}

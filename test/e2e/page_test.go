@@ -232,3 +232,22 @@ func TestThePageAsksForATokenWhereOneIsNeeded(t *testing.T) {
 	b.shows("#view", "does not accept the token", "Sign in with a token")
 	equal(t, "title", b.eval("document.title"), "Sign in · weir")
 }
+
+func TestThePageShowsAFleet(t *testing.T) {
+	w := newFluxWorld(t)
+	w.startWith(files{"a/x.yaml": configMap("a", "1"), "b/x.yaml": "kind: [broken"}, kustomization("a")+kustomization("b"))
+	b := w.d.browse()
+	b.reads(".verdict h2", "1 of 2 apps failed")
+	b.shows("#view", "b/x.yaml:1", "Apps 2", "$NS/a", "Sources 1", "$NS/repo")
+	b.fitsAPhone()
+
+	w.commit(files{"b/x.yaml": deployment("web", "1", "")})
+	b.click("#sync")
+	b.reads(".verdict h2", "Every app is ready")
+	b.click(`nav a[href="#workloads"]`)
+	b.shows("#view", "1 workload", "deployment/web")
+	b.click("#view .rows a")
+	b.shows("#view", "$NS/b", "b/x.yaml:1")
+	b.click(`nav a[href="#timeline"]`)
+	b.shows("#view", "$NS/a", "configmap/a")
+}

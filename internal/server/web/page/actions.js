@@ -52,7 +52,7 @@ function outcome(report, done) {
 export const sync = () => attempt("Syncing", async () => {
   const { report } = await post("sync", {});
   if (!report) throw new Error("The connection was lost. The sync may have gone on.");
-  return outcome(report, `Synced ${short(report.revision?.commit)}: ${count(report.changes.length, "object")} changed.`);
+  return outcome(report, `Synced ${short(report.revision?.commit) || "all apps"}: ${count(report.changes.length, "object")} changed.`);
 });
 
 export async function suspend() {

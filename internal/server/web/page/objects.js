@@ -38,6 +38,7 @@ export const object = {
   load: ({ id }) => Promise.all([get("explain", { id }), get("history")]),
   render(s, _, [e, history]) {
     const facts = {
+      "App": e.app,
       "File": e.file ? [place(e), e.unit !== e.file && [", through ", h("code", e.unit)]] : e.unit && ["none now; it was in ", h("code", e.unit)],
       "Chart of": e.fromChartOf && objectLink(e.fromChartOf),
       "State": [e.state, e.detail && `: ${e.detail}`],

@@ -31,7 +31,7 @@ export function list(title, items, toRow, action, total = items?.length) {
 export const empty = (text) => h("section.card", h("p.pad.faint.text", text));
 
 export const problemRow = (p) => row(p.severity === "error" ? badge("failed", "error") : badge("progressing", "warning"), [
-  (p.file || p.id) && h("p", place(p), p.file && " ", p.id && objectLink(p.id)), h("p.text", p.message), p.hint && h("p.faint.text", p.hint),
+  p.app && h("p.faint", p.app), (p.file || p.id) && h("p", place(p), p.file && " ", p.id && objectLink(p.id)), h("p.text", p.message), p.hint && h("p.faint.text", p.hint),
 ]);
 
 export const driftRow = (d) => row(badge("progressing", d.kind), [objectLink(d.id), h("p", [d.fields?.join(", "), d.managers && `by ${d.managers.join(", ")}`].filter(Boolean).join(" "))]);
@@ -51,7 +51,7 @@ export function recordRow(record, now, only) {
   const about = (item) => !only || item.id === only;
   return row(badge(failed ? "failed" : record.kind === "control" ? "progressing" : "healthy", record.kind), [
     h("p.text", record.detail ?? (record.kind !== "repair" && commit(record.revision))),
-    h("p.faint", [counts, record.by && `by ${record.by}`, record.seconds > 0 && `took ${record.seconds.toFixed(2)} s`].filter(Boolean).join(" · ")),
+    h("p.faint", [record.app, counts, record.by && `by ${record.by}`, record.seconds > 0 && `took ${record.seconds.toFixed(2)} s`].filter(Boolean).join(" · ")),
     record.changes?.filter(about).slice(0, 5).map((c) => h("p", objectLink(c.id), ` ${c.action}`, c.detail && h("span.faint", `: ${c.detail}`))),
     record.release?.workloads?.filter(about).map((w) => h("p", objectLink(w.id), w.updates?.map((u, i) => h("span.faint", `${i ? ";" : ""} ${u.container ?? u.policy}: ${u.from || "none"} → ${u.to || "none"}`)))),
     record.release && stages(record.release.stages),
