@@ -104,6 +104,8 @@ func (f *fakeSource) set(head string, err error, delay time.Duration) {
 	f.head, f.err, f.delay = head, err, delay
 }
 
+func (*fakeSource) Repo() *artifact.Repo { return nil }
+
 func (f *fakeSource) Fetch(ctx context.Context) (status.Revision, error) {
 	f.fetches.Add(1)
 	f.mu.Lock()

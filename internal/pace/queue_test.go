@@ -90,3 +90,25 @@ func TestAStoppedQueueWaitsForItsRunsAndBeginsNoMore(t *testing.T) {
 		}
 	})
 }
+
+func TestAGroupThatHangsLeavesRoomForOthersAndLosesNoRun(t *testing.T) {
+	synctest.Test(t, func(t *testing.T) {
+		q := NewQueue[job](Limits{Workers: 2, Slow: 2})
+		q.LimitGroups(func(j job) string { return j.takes.String() }, 3)
+		var ended atomic.Int32
+		go q.Run(t.Context(), func(j job) {
+			time.Sleep(j.takes)
+			ended.Add(1)
+		})
+		for id := range 20 {
+			q.Add(job{id, time.Hour})
+		}
+		q.Add(job{})
+		for _, want := range []int32{1, 21} {
+			time.Sleep(time.Duration(want) * 30 * time.Minute)
+			if ended.Load() != want {
+				t.Errorf("%d runs have ended, want %d", ended.Load(), want)
+			}
+		}
+	})
+}

@@ -55,6 +55,7 @@ func TestStoredStateOpensWhole(t *testing.T) {
 	opensWhole[storedHead](t, "format1/ledger.json")
 	opensWhole[storedShard](t, "format1/ledger-0.json")
 	opensWhole[storedHead](t, "format1/ledger-searched.json")
+	opensWhole[storedHead](t, "format1/ledger-warrant.json")
 	opensWhole[storedShard](t, "format1/ledger-inherited.json")
 	opensWhole[storedDocument[status.Controls]](t, "format1/controls.json")
 	opensWhole[storedDocument[status.History]](t, "format1/history.json")

@@ -1,0 +1,210 @@
+package kustomization
+
+import (
+	"errors"
+	"strings"
+	"testing"
+	"time"
+
+	kustomizev1 "github.com/fluxcd/kustomize-controller/api/v1"
+	"github.com/fluxcd/pkg/apis/kustomize"
+	"github.com/google/go-cmp/cmp"
+	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
+	"k8s.io/apimachinery/pkg/util/validation"
+
+	"github.com/weir-gitops/weir/internal/artifact"
+	"github.com/weir-gitops/weir/internal/controller"
+	"github.com/weir-gitops/weir/internal/frontend/fluxv2/expression"
+	"github.com/weir-gitops/weir/internal/frontend/fluxv2/toolkit"
+	"github.com/weir-gitops/weir/internal/object"
+)
+
+func same[T any](t *testing.T, what string, got, want T) {
+	t.Helper()
+	if diff := cmp.Diff(want, got); diff != "" {
+		t.Errorf("%s (-want +got):\n%s", what, diff)
+	}
+}
+
+func TestInventoryIDsAreFluxs(t *testing.T) {
+	role := object.GroupKind{Group: "rbac.authorization.k8s.io", Kind: "ClusterRole"}
+	for text, id := range map[string]object.ID{
+		"shop_web_apps_Deployment":                           {GroupKind: object.Deployment, Namespace: "shop", Name: "web"},
+		"_shop__Namespace":                                   {GroupKind: object.Namespace, Name: "shop"},
+		"_system__a_b_rbac.authorization.k8s.io_ClusterRole": {GroupKind: role, Name: "system:a_b"},
+	} {
+		parsed, valid := parseInventoryID(text)
+		same(t, text, parsed, id)
+		same(t, text+" is valid", valid, true)
+		same(t, id.String(), inventoryID(id), text)
+	}
+	// Whoever may write the status can put anything there.
+	for _, text := range []string{"", "a_b_c", "shop___Secret", "shop_web__", "shop_..__Secret", "shop_a/b__Secret"} {
+		_, valid := parseInventoryID(text)
+		same(t, text+" is valid", valid, false)
+	}
+}
+
+// These names are stored, so they never change.
+func TestEachKustomizationHasAStateNameOfItsOwn(t *testing.T) {
+	long := strings.Repeat("n", 60)
+	same(t, "a short one", OwnerOf("weir", idOf("team", "web")).Name, "ks.team.web")
+	same(t, "a long one", OwnerOf("weir", idOf("team", long)).Name, "ksh.team."+long[:21]+".ca8d1a5dd68a12d1389f2469a7201de5")
+	seen := map[string]bool{}
+	for _, id := range []object.ID{idOf("a-b", "c"), idOf("a", "b-c"), idOf("a", "b.c"), idOf(long, "a"), idOf(long, "b"), idOf(long[:25], long)} {
+		name := OwnerOf("weir", id).Name
+		if seen[name] || len(validation.IsValidLabelValue(name))+len(validation.IsDNS1123Subdomain(name)) > 0 {
+			t.Errorf("%s has the name %s, which is taken or not valid", id, name)
+		}
+		seen[name] = true
+	}
+}
+
+func TestAWarrantIsForOneObjectWithOneSpec(t *testing.T) {
+	warrant := warrantOf("uid", kustomizev1.KustomizationSpec{Path: "a"})
+	same(t, "suspended", warrantOf("uid", kustomizev1.KustomizationSpec{Path: "a", Suspend: true}) == warrant, true)
+	same(t, "another path", warrantOf("uid", kustomizev1.KustomizationSpec{Path: "b"}) == warrant, false)
+	same(t, "a namesake", warrantOf("other", kustomizev1.KustomizationSpec{Path: "a"}) == warrant, false)
+}
+
+func TestAKubeconfigMayUseNothingOnWeirsMachine(t *testing.T) {
+	read := func(cluster, user string, settings toolkit.Settings) string {
+		_, err := readKubeconfig([]byte(`{current-context: c, contexts: [{name: c, context: {cluster: k, user: u}}],
+  clusters: [{name: k, cluster: {server: "https://127.0.0.1:1", `+cluster+`}}],
+  users: [{name: unused, user: {tokenFile: /a}}, {name: u, user: {`+user+`}}]}`), settings)
+		if err == nil {
+			return "taken"
+		}
+		return err.Error()
+	}
+	for _, c := range []struct {
+		cluster, user string
+		settings      toolkit.Settings
+		want          string
+	}{
+		{user: "token: a", want: "taken"},
+		{user: "tokenFile: /token", want: "names a file"},
+		{user: "client-key: /key", want: "names a file"},
+		{cluster: "certificate-authority: /ca", want: "names a file"},
+		{user: "auth-provider: {name: oidc}", want: "has an auth-provider"},
+		{user: "exec: {command: sh}", want: "would run a program"},
+		{user: "exec: {command: sh}", settings: toolkit.Settings{InsecureKubeconfigExec: true}, want: "taken"},
+		{cluster: "insecure-skip-tls-verify: true", want: "has insecure-skip-tls-verify"},
+		{cluster: "insecure-skip-tls-verify: true", settings: toolkit.Settings{InsecureKubeconfigTLS: true}, want: "taken"},
+		{user: "token: [hunter2", want: "is not a kubeconfig"},
+	} {
+		if got := read(c.cluster, c.user, c.settings); !strings.HasPrefix(got, c.want) || strings.Contains(got, "hunter2") {
+			t.Errorf("%s%s: got %q, want %q", c.cluster, c.user, got, c.want)
+		}
+	}
+}
+
+func TestWhetherDeletingAKustomizationDeletesItsObjects(t *testing.T) {
+	for _, c := range []struct {
+		spec kustomizev1.KustomizationSpec
+		want bool
+	}{
+		{kustomizev1.KustomizationSpec{Prune: true}, true},
+		{kustomizev1.KustomizationSpec{}, false},
+		{kustomizev1.KustomizationSpec{DeletionPolicy: "Delete"}, true},
+		{kustomizev1.KustomizationSpec{DeletionPolicy: "WaitForTermination"}, true},
+		{kustomizev1.KustomizationSpec{Prune: true, DeletionPolicy: "Orphan"}, false},
+		{kustomizev1.KustomizationSpec{Prune: true, DeletionPolicy: "Delete", Suspend: true}, false},
+	} {
+		if got := deletesObjects(&kustomization{Spec: c.spec}); got != c.want {
+			t.Errorf("%+v: got %t", c.spec, got)
+		}
+	}
+}
+
+func TestTheStatusOfEachVerdict(t *testing.T) {
+	o := &kustomization{Head: toolkit.Head{ObjectMeta: metav1.ObjectMeta{Generation: 2}}, Spec: kustomizev1.KustomizationSpec{Wait: true}}
+	old, broken := kustomizev1.KustomizationStatus{ObservedGeneration: 1, LastAppliedRevision: "old"}, errors.New("broken")
+	for _, c := range []struct {
+		verdict
+		conditions, applied string
+		observed            int64
+	}{
+		{verdict{health: "passed"}, "Ready=True/ReconciliationSucceeded Healthy=True/Succeeded", "new", 2},
+		{verdict{held: "some"}, "Ready=True/ReconciliationSucceeded DeletionsHeld=True/ConfirmationNeeded", "new", 2},
+		{verdict{progress: "a", health: "a"}, "Reconciling=True/Progressing Ready=Unknown/Progressing Healthy=Unknown/Progressing", "old", 1},
+		{verdict{failure: toolkit.Fail("BuildFailed", broken)}, "Reconciling=True/ProgressingWithRetry Ready=False/BuildFailed", "old", 1},
+		{verdict{failure: toolkit.Stall("AccessDenied", broken)}, "Stalled=True/AccessDenied Ready=False/AccessDenied", "old", 2},
+	} {
+		c.head, c.label = &o.Head, artifact.Label{Revision: "new"}
+		next := c.applyTo(o, old)
+		var conditions []string
+		for _, condition := range next.Conditions {
+			conditions = append(conditions, condition.Type+"="+string(condition.Status)+"/"+condition.Reason)
+		}
+		same(t, "conditions", strings.Join(conditions, " "), c.conditions)
+		same(t, c.conditions+": revisions", next.LastAttemptedRevision+" "+next.LastAppliedRevision, "new "+c.applied)
+		same(t, c.conditions+": generation", next.ObservedGeneration, c.observed)
+		same(t, c.conditions+": after a restart", (&verdict{head: c.head, progress: "a", starting: true}).applyTo(o, next), next)
+	}
+	same(t, "a verdict on an older spec", (&verdict{head: &toolkit.Head{}}).applyTo(o, old), old)
+}
+
+func TestTheHistoryCountsOnlyWhatIsNewOrAskedFor(t *testing.T) {
+	var current kustomizev1.KustomizationStatus
+	for i, c := range []struct {
+		digest, revision, request string
+		totals                    []int64
+	}{
+		{"a", "1", "", []int64{1}},
+		{"a", "1", "", []int64{1}},
+		{"a", "2", "", []int64{2}},
+		{"a", "2", "now", []int64{3}},
+		{"b", "3", "", []int64{1, 3}},
+	} {
+		v := &verdict{
+			head: &toolkit.Head{}, of: &controller.PassNews{Took: time.Second},
+			digest: c.digest, label: artifact.Label{Revision: c.revision}, request: c.request,
+		}
+		v.addHistory(current, &current)
+		var totals []int64
+		for _, snapshot := range current.History {
+			totals = append(totals, snapshot.TotalReconciliations)
+		}
+		same(t, "step "+string(rune('1'+i)), totals, c.totals)
+	}
+}
+
+func TestHealthExpressionsAreTriedInFluxsOrder(t *testing.T) {
+	rules, err := expression.ParseHealthRules([]kustomize.CustomHealthCheck{{
+		APIVersion: "example.com/v1",
+		HealthCheckExpressions: kustomize.HealthCheckExpressions{
+			InProgress: "status.phase == 'a'", Failed: "status.phase in ['a', 'b']", Current: "status.phase != 'd'",
+		},
+	}})
+	if err != nil {
+		t.Fatal(err)
+	}
+	for text, want := range map[string]object.Condition{
+		`{"status": {"phase": "a"}}`: object.Progressing,
+		`{"status": {"phase": "b"}}`: object.Failing,
+		`{"status": {"phase": "c"}}`: object.Healthy,
+		`{"status": {"phase": "d"}}`: object.Progressing,
+		`{}`:                         object.Progressing,
+		`{"metadata": {"generation": 2}, "status": {"phase": "c", "observedGeneration": 1}}`: object.Progressing,
+	} {
+		fields, _ := object.Decode([]byte(text))
+		same(t, text, rules.Judge(t.Context(), object.GroupKind{Group: "example.com", Kind: "Any"}, fields).Condition, want)
+	}
+	same(t, "another group", rules.Covers(object.Deployment), false)
+}
+
+func TestAnExpressionThatIsCostlyOrNoTestFails(t *testing.T) {
+	for text, want := range map[string]string{
+		"'a'": "not true or false",
+		"lists.range(500).all(a, lists.range(500).all(b, lists.range(500).all(c, true)))": "",
+	} {
+		test, err := expression.Parse(text)
+		if err != nil {
+			t.Fatal(err)
+		}
+		if holds, err := test.Holds(t.Context(), nil); holds || err == nil || !strings.Contains(err.Error(), want) {
+			t.Errorf("%s: got %t, %v", text, holds, err)
+		}
+	}
+}
