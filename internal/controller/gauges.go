@@ -48,11 +48,14 @@ func (g fleetGauges) Collect(out chan<- prometheus.Metric) {
 	ctx, cancel := context.WithTimeout(context.Background(), time.Second)
 	defer cancel()
 	s, each := g.fleet.known(ctx)
+	for _, a := range g.fleet.apps() {
+		s.Controls = s.Controls.Join(a.controls.Own())
+	}
 	series := series(out)
 	series.standing(s)
 	series.watches(s, g.fleet.controller.started)
 	for _, r := range s.Sources {
-		series.gauge("weir_source_ready", "1 if a source is ready.", flag(r.IsReady()), "kind", r.Kind, "source", r.Name)
+		series.gauge("weir_source_ready", "1 if a source is ready.", flag(r.IsReady()), "kind", r.Kind, "name", r.Name)
 	}
 	for _, r := range s.Apps {
 		own := each[r.Name]
@@ -111,10 +114,10 @@ func (out series) objects(s status.Source) {
 		float64(s.Automation.Workloads))
 	out.gauge("weir_held_deletions", "Deletions that are held.", float64(len(s.Held)))
 	out.gauge("weir_suspensions", "Suspensions in force.", float64(len(s.Suspensions)))
+	out.gauge("weir_pinned", "1 if the cluster, or any app of it, is pinned at a commit.", flag(s.Pin.Commit != ""))
 }
 
 func (out series) revisions(s status.Source) {
-	out.gauge("weir_pinned", "1 if the cluster is pinned at a commit.", flag(s.Pin.Commit != ""))
 	out.gauge("weir_up_to_date", "1 if the commit last fetched has been applied whole.",
 		flag(s.Fetched.Commit != "" && s.Fetched.Commit == s.Applied.Commit))
 }
