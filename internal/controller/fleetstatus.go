@@ -45,7 +45,7 @@ func (f *Fleet) known(ctx context.Context) (status.Source, map[string]status.Sou
 		report.Unhealthy = append(report.Unhealthy, own.Unhealthy...)
 	}
 	report.Unhealthy = firstUnhealthy(report.Unhealthy)
-	report.Problems = slices.Concat(report.Problems, f.frontend.Problems(), f.troubles(), c.sharedProblems(report))
+	report.Problems = append(report.Problems, slices.Concat(f.frontend.Problems(), f.troubles(), c.sharedProblems(report))...)
 	report.Problems = append(report.Problems, notReady(report.Apps, report.Problems, false)...)
 	report.Problems = append(report.Problems, notReady(report.Sources, nil, false)...)
 	object.SortProblems(report.Problems)

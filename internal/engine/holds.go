@@ -124,7 +124,6 @@ func (x *run) doubt(d *doubts, item *Item, o outcome) {
 // Where several holds apply, the one that is hardest to lift comes first.
 func (x *run) judge(o orphan, d doubts) (outcome, bool) {
 	stored := o.entry.Hold
-	unread := cmp.Or(d.unread[o.entry.Unit], x.pass.Render.WhyNotGenerated(o.entry.Unit, o.entry.Generation))
 	switch {
 	case !x.config.Allows(o.id):
 		return held(ledger.InUse, "it is "+outOfBounds), true
@@ -138,6 +137,13 @@ func (x *run) judge(o orphan, d doubts) (outcome, bool) {
 		return outcome{}, false
 	case stored.Reason.Stands():
 		return held(stored.Reason, stored.Detail), true
+	}
+	return x.judgeByRender(o, d)
+}
+
+func (x *run) judgeByRender(o orphan, d doubts) (outcome, bool) {
+	unread := cmp.Or(d.unread[o.entry.Unit], x.pass.Render.WhyNotGenerated(o.entry.Unit, o.entry.Generation))
+	switch {
 	case d.used[o.id] != "":
 		return held(ledger.InUse, d.used[o.id]+" is still in git, and would go with it"), true
 	case len(x.pass.Render.Failed) > 0:
@@ -148,7 +154,7 @@ func (x *run) judge(o orphan, d doubts) (outcome, bool) {
 		return held(ledger.Waits, "its app "+x.pass.Wait), true
 	case o.entry.Keep:
 		return outcome{}, false
-	case stored.Reason == ledger.Confirmed:
+	case o.entry.Hold.Reason == ledger.Confirmed:
 	case !x.config.Prune && !x.config.Abandon:
 		return held(ledger.PruningOff, "it left git, and pruning is off"), true
 	case len(x.desired.Items) == 0 && !x.config.Retire:

@@ -296,6 +296,13 @@ func (pl planner) decide(s *step) (outcome, bool) {
 		return s.paused(), true
 	case s.why == 0:
 		return outcome{}, false
+	}
+	return pl.putOff(s)
+}
+
+// putOff gives the outcome of an object that differs from its manifest, and is not to be sent now.
+func (pl planner) putOff(s *step) (outcome, bool) {
+	switch {
 	case s.why == changed && pl.pass.Wait != "":
 		return waiting(pl.pass.Wait), true
 	case s.Once && s.entry.UID != "" && s.ended() != object.Failing && (s.why == changed || s.state.Gone && s.seen):

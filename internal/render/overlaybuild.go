@@ -47,7 +47,7 @@ func (b *builder) addOverlaid(files *buildFS, built builtObject, fields object.F
 		b.fail(origin, err.Error(), "")
 		return
 	}
-	o.Unit, o.SecretPaths = b.name, append(secretPaths, built.SecretPaths...)
+	o.Unit, o.SecretPaths = b.name, slices.Concat(secretPaths, built.SecretPaths)
 	b.objects = append(b.objects, o)
 }
 

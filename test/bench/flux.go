@@ -39,7 +39,8 @@ func (h *hooked) push() {
 	request := must(http.NewRequestWithContext(h.ctx, http.MethodPost, h.hook, strings.NewReader("{}")))
 	request.Header.Set("X-Gitlab-Token", webhookSecret)
 	request.Header.Set("X-Gitlab-Event", "Push Hook")
-	response := must(http.DefaultClient.Do(request))
+	response, err := http.DefaultClient.Do(request)
+	check(err)
 	check(response.Body.Close())
 	if response.StatusCode >= http.StatusMultipleChoices {
 		check(fmt.Errorf("the webhook was answered with %s", response.Status))

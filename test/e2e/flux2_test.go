@@ -356,6 +356,7 @@ func TestWeirsCommandsWorkForOneAppOrForAll(t *testing.T) {
 	}
 	d.weir("sync", "--wait").exits(0)
 	d.weir("status").exits(0).says("2 ready", "3 applied", w.ns+"/a", "GitRepository", "main@sha1:"+first[:8])
+	lacks(t, d.weir("status", "-o", "json").exits(0).text(), "null")
 	d.weir("status", "--app", "b").exits(0).says(w.ns+"/b", "2 applied", "path b")
 	d.weir("status", "--app", "c").exits(1).says("there is no app c")
 	d.weir("explain", w.ns+":deployment/web").exits(0).says(w.ns+"/b", "b/x.yaml:7")

@@ -28,7 +28,7 @@ func TestConfigOfAPausedWorkloadIsHeld(t *testing.T) {
 	equal(t, "holds", holds(w.push(files{"a.yaml": consumer("web", "v2") + configMap("v2", "1")}).Outstanding), "configmap/v1 apply-failed")
 	w.absent("configmap/unused")
 	w.kubectl("annotate", "deployment/web", "weir.dev/ignore-")
-	w.apply()
+	w.apply("--wait") // An old pod may still use it.
 	w.absent("configmap/v1")
 }
 

@@ -23,7 +23,6 @@ import (
 	"github.com/weir-gitops/weir/internal/frontend/fluxv2/toolkit"
 	"github.com/weir-gitops/weir/internal/object"
 	"github.com/weir-gitops/weir/internal/pace"
-	"github.com/weir-gitops/weir/internal/status"
 )
 
 type kustomization = toolkit.Object[kustomizev1.KustomizationSpec, kustomizev1.KustomizationStatus]
@@ -259,39 +258,4 @@ func (k *Kustomizations) Refresh(ctx context.Context, app string) {
 			k.reconciles.Add(m)
 		}
 	}
-}
-
-// Describe sums up each Kustomization that is this process's to act on, with no regard to a status that trails.
-func (k *Kustomizations) Describe() []status.Resource {
-	resources := []status.Resource{}
-	for _, m := range k.all() {
-		o, exists := k.objects.Get(m.id)
-		if !exists || !k.env.Selects(&o.Head) {
-			continue
-		}
-		current := m.statusOf(o)
-		described := toolkit.Describe(&o.Head, current.Conditions, current.LastAppliedRevision, o.Spec.Suspend)
-		if k.isUnderWay(m, o) {
-			described.Waiting = true
-		}
-		resources = append(resources, described)
-	}
-	toolkit.SortResources(resources)
-	return resources
-}
-
-// isUnderWay reports whether a Kustomization's verdict is about to be replaced with no help.
-func (k *Kustomizations) isUnderWay(m *member, o *kustomization) bool {
-	r, v := m.run.Load(), m.verdict.Load()
-	if m.isBuilding(o) || m.outdated.Load() {
-		return !o.Spec.Suspend
-	}
-	if r == nil || v == nil {
-		return false
-	}
-	built, passed := r.built.Load(), r.passed.Load()
-	if built == nil || built.Rendering == nil {
-		return false
-	}
-	return passed == nil || passed.Rendering != built.Rendering || v.of != passed || v.failure == nil && k.pendingChild(r) != ""
 }

@@ -4,6 +4,7 @@ import (
 	"context"
 	"crypto/sha256"
 	"fmt"
+	"slices"
 	"strings"
 	"sync"
 	"sync/atomic"
@@ -81,6 +82,15 @@ func (b *build) find(id object.ID) *object.Object {
 
 // isKnown reports whether the build has all the objects of its revision.
 func (b *build) isKnown() bool { return b != nil && b.Rendering != nil && len(b.Rendering.Failed) == 0 }
+
+// sameContent reports whether two renderings, either of which may be nil, ask the same of a pass.
+func sameContent(a, b *app.Rendering) bool {
+	if a == b || a == nil || b == nil {
+		return a == b
+	}
+	return a.Label == b.Label && a.Wait == b.Wait && slices.Equal(a.Failed, b.Failed) &&
+		slices.EqualFunc(a.Objects, b.Objects, func(a, b *object.Object) bool { return a.Digest == b.Digest })
+}
 
 // digestsOf gives one of all that a rendering has, and one to show, which nobody can test a guessed secret against.
 func digestsOf(rendering *app.Rendering) (whole, shown string) {

@@ -42,7 +42,8 @@ func (s *Sources) download(ctx context.Context, source *Source, o *sourceObject,
 		archive, err := s.get(ctx, o.stored)
 		if ctx.Err() != nil {
 			return
-		} else if err != nil {
+		}
+		if err != nil {
 			err = fmt.Errorf("cannot download the artifact: %s", redact.URLs(err.Error()))
 			next.failure = toolkit.Fail(meta.ArtifactFailedReason, err)
 		} else {

@@ -152,9 +152,9 @@ func (s *Sources) try(ctx context.Context, source *Source, o *sourceObject) {
 	next := &outcome{head: o.Head, artifact: source.Current(), suspended: o.suspended}
 	switch {
 	case o.git != nil:
-		s.fetchWith(ctx, source, o, &gitFetcher{sources: s, source: source, gitRepository: o.git}, next)
+		s.fetchWith(ctx, o, &gitFetcher{sources: s, source: source, gitRepository: o.git}, next)
 	case o.oci != nil:
-		s.fetchWith(ctx, source, o, &ociFetcher{sources: s, ociRepository: o.oci}, next)
+		s.fetchWith(ctx, o, &ociFetcher{sources: s, ociRepository: o.oci}, next)
 	case o.generator != nil:
 		s.generate(ctx, source, o, next)
 	case !s.env.KeepSourceController:
@@ -187,7 +187,7 @@ func (s *Source) schedule(last *outcome, interval time.Duration) {
 }
 
 // fetchWith falls back on the revision in the status, so that a restart during an outage leaves the apps with it.
-func (s *Sources) fetchWith(ctx context.Context, source *Source, o *sourceObject, f fetcher, next *outcome) {
+func (s *Sources) fetchWith(ctx context.Context, o *sourceObject, f fetcher, next *outcome) {
 	if !s.env.KeepSourceController {
 		next.failure = cmp.Or(o.Refusal(), f.check())
 	}
