@@ -21,12 +21,16 @@ const (
 	slowSteps
 	// newHooks go only after everything else that can.
 	newHooks
+	// itself is the object that describes the app. A change to it ends the pass, and the next may need all the rest.
+	itself
 	phases
 )
 
 func (x *run) phaseOf(s *step) phase {
 	isHook := tierOf(s.ID.GroupKind) == hooks
 	switch {
+	case x.config.StandIn != nil && s.ID == x.config.StandIn.Self:
+		return itself
 	case isHook && s.entry.UID == "":
 		return newHooks
 	case x.likelySlow(s):

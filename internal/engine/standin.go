@@ -13,6 +13,8 @@ type StandIn struct {
 	// Route is what the live cache makes of Labels, which are set on every object.
 	Route  string
 	Labels map[string]string
+	// Self is the object that describes the app, which may be among its own.
+	Self object.ID
 	// Inherited are the objects that the tool has recorded as this app's, each with its version.
 	Inherited map[object.ID]string
 	// Exempt are the fields that people may add by hand even under strict drift.

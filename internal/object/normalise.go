@@ -39,6 +39,9 @@ func dropEmpty(parent Fields, key string) {
 
 func (o *Object) normalise(fields Fields, dialect Dialect) {
 	StripServerFields(fields)
+	if dialect == FluxV2 {
+		o.blankNulls(fields)
+	}
 	metadata := fields.Map("metadata")
 	delete(metadata.Map("labels"), OwnerLabel)
 	dropEmpty(metadata, "labels")
@@ -62,6 +65,18 @@ func (o *Object) normalise(fields Fields, dialect Dialect) {
 		o.Notes = nil
 		o.note(Error, "is still encrypted with SOPS, and ciphertext is never applied", hint)
 	}
+}
+
+// blankNulls keeps each key that has no value, as Flux does. A variable that is empty leaves such a key, and a pod may need it.
+func (o *Object) blankNulls(fields Fields) {
+	hasText := []string{"labels", "annotations", "matchLabels", "nodeSelector", "data", "stringData", "binaryData"}
+	fields.EditLeaves(func(path Path, value any) any {
+		known := o.ID.BuiltIn() && o.ID.GroupKind != CRD || path[0] == "metadata"
+		if value == nil && known && len(path) > 1 && slices.Contains(hasText, path[len(path)-2]) {
+			return ""
+		}
+		return value
+	})
 }
 
 // KeepsCiphertext reports whether a manifest has Flux's mark against decrypting it.

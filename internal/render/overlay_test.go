@@ -73,3 +73,12 @@ func TestAnOverlaysImagesAreMergedByName(t *testing.T) {
 		t.Error(diff)
 	}
 }
+
+func TestAKeyThatAnEmptyVariableLeavesWithNoValueStays(t *testing.T) {
+	f := newFixture(t)
+	f.vars.Values = map[string]Var{"empty": {}}
+	result := f.overlay(files{"app/a.yaml": configMap("a") + "  other: ${empty}\n"}, Overlay{Substitute: true})
+	if got := value(t, result, "data", "other"); got != "" {
+		t.Errorf("got %v", got)
+	}
+}

@@ -399,3 +399,16 @@ func TestWeirsCommandsWorkForOneAppOrForAll(t *testing.T) {
 	w.d.weir("resume").exits(0)
 	w.awaitValue("c", "1")
 }
+
+func TestAKustomizationThatChangesItselfFirstAppliesAllTheRest(t *testing.T) {
+	w := newFluxWorld(t)
+	w.ready("root", w.startWith(files{"root/a.yaml": kustomization("root")}, kustomization("root")))
+	var sources string
+	for i := range 100 { // More than are sent at once.
+		sources += w.gitRepository(fmt.Sprint("other-", i), "suspend: true")
+	}
+	moved := kustomization("root", "sourceRef: {kind: GitRepository, name: the-new-one}")
+	commit := w.publish(files{"root/a.yaml": moved + sources + w.gitRepository("the-new-one")})
+	w.awaitCondition("gitrepository/the-new-one", "Ready", "True")
+	equal(t, "its source", w.ready("root", commit).Text("spec", "sourceRef", "name"), "the-new-one")
+}

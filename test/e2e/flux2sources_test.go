@@ -314,6 +314,8 @@ func TestAnArtifactGeneratorSplitsARepo(t *testing.T) {
 	equal(t, "the origin", w.ready("a", "latest@sha256:").Text("status", "lastAppliedOriginRevision"), "main@sha1:"+commit)
 	w.awaitCondition("artifactgenerator/split", "Ready", "True", "generated 2 artifact(s)")
 	equal(t, "the files", w.served("externalartifact/app-b"), "x.yaml")
+	// Flux's source-watcher could not take the status back from any other kind of write.
+	equal(t, "the writes", w.kubectl("get", "externalartifact/app-b", "-o", "jsonpath={.metadata.managedFields[*].operation}"), "Apply Apply")
 	equal(t, "the label", w.get("externalartifact/app-b").Text("metadata", "labels", "app"), "b")
 	w.flux("tree", "artifact", "generator", "split").exits(0).says("app-a", "app-b")
 

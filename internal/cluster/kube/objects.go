@@ -197,6 +197,17 @@ func (w Writer) ReplaceStatus(ctx context.Context, ref Ref, uid types.UID, statu
 	return answer.ResourceVersion, err
 }
 
+// ApplyStatus is a forced server-side apply to the status of the object that has this UID. It gives the new version.
+func (w Writer) ApplyStatus(ctx context.Context, ref Ref, uid types.UID, status json.RawMessage) (string, error) {
+	const manifest = `{"apiVersion":%q,"kind":%q,"metadata":{"name":%q,"uid":%q},"status":%s}`
+	answer, err := getJSON[metav1.PartialObjectMetadata](ctx, w.Client, request{
+		method: http.MethodPatch, path: ref.url() + "/status", contentType: string(types.ApplyPatchType),
+		query: url.Values{"fieldManager": {w.Manager}, "force": {"true"}}, accept: metadataOnly,
+		body: fmt.Appendf(nil, manifest, ref.APIVersion(ref.Version), ref.Kind, ref.Name, uid, status),
+	})
+	return answer.ResourceVersion, err
+}
+
 func (w Writer) write(ctx context.Context, r request, body any) (Written, error) {
 	r.query.Set("fieldManager", w.Manager)
 	r.query.Set("fieldValidation", metav1.FieldValidationStrict)

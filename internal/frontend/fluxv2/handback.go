@@ -12,6 +12,7 @@ import (
 	"github.com/weir-gitops/weir/internal/cluster/kube"
 	"github.com/weir-gitops/weir/internal/engine/ledger"
 	"github.com/weir-gitops/weir/internal/frontend/fluxv2/kustomization"
+	"github.com/weir-gitops/weir/internal/frontend/fluxv2/source"
 	"github.com/weir-gitops/weir/internal/frontend/fluxv2/toolkit"
 	"github.com/weir-gitops/weir/internal/object"
 	"github.com/weir-gitops/weir/internal/status"
@@ -111,6 +112,9 @@ func (i installed) lease(ctx context.Context, controller string, daemon object.O
 func (i installed) release(ctx context.Context, controller string, daemon object.Owner, tell func(status.Change)) error {
 	live, held, err := i.lease(ctx, controller, daemon)
 	if held {
+		if err := i.withdrawArtifacts(ctx, controller); err != nil {
+			return err
+		}
 		live.ResourceVersion = ""
 		err = kube.Writer{Client: i.client, Manager: manager}.Delete(ctx, kube.Leases.At(live.Namespace, live.Name), live)
 	}
@@ -118,4 +122,22 @@ func (i installed) release(ctx context.Context, controller string, daemon object
 		return err
 	}
 	return i.scale(ctx, controller, true, tell)
+}
+
+// withdrawArtifacts takes those that weir has served in a controller's place out of their sources' status.
+func (i installed) withdrawArtifacts(ctx context.Context, controller string) error {
+	kinds := map[string][]object.GroupKind{
+		toolkit.SourceController: {toolkit.GitRepository, toolkit.OCIRepository},
+		toolkit.SourceWatcher:    {toolkit.ExternalArtifact},
+	}
+	for _, kind := range kinds[controller] {
+		resource, all, err := i.list(ctx, kind, "")
+		for _, live := range all {
+			err = cmp.Or(err, source.Withdraw(ctx, kube.Writer{Client: i.client, Manager: controller}, resource, live))
+		}
+		if err != nil {
+			return err
+		}
+	}
+	return nil
 }

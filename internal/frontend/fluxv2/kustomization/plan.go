@@ -171,7 +171,7 @@ func (k *Kustomizations) specOf(r *run) *app.Spec {
 			Drift: engine.Strict, ManualManagers: k.clusters.manualManagers, Releases: helm.Holds{Client: client},
 			StandIn: &engine.StandIn{
 				Route: nameOf(r.ID()), Labels: map[string]string{nameLabel: r.Name, namespaceLabel: r.Namespace},
-				Inherited: parseInventory(r.Status.Inventory), Exempt: exempt, Warrant: r.warrant,
+				Self: r.ID(), Inherited: parseInventory(r.Status.Inventory), Exempt: exempt, Warrant: r.warrant,
 				Protects: func(id object.ID) string { return k.protects(r.plan, id) },
 				Peers:    peers{k, r},
 			},

@@ -131,7 +131,12 @@ func WriteStatus[Status any](ctx context.Context, w *StatusWriter, writer kube.W
 	if err != nil || bytes.Equal(known, next) {
 		return err
 	}
-	version, err := writer.ReplaceStatus(ctx, h.Ref, h.UID, next)
+	write := writer.ReplaceStatus
+	if h.Ref.GroupKind == ExternalArtifact {
+		// Flux's source-watcher applies this status with no force, so after a hand-back any other write would block it for ever.
+		write = writer.ApplyStatus
+	}
+	version, err := write(ctx, h.Ref, h.UID, next)
 	if err == nil {
 		w.written, w.version = next, version
 	} else if apierrors.IsNotFound(err) {

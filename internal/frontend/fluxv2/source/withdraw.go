@@ -1,0 +1,37 @@
+package source
+
+import (
+	"context"
+	"fmt"
+	"strings"
+
+	"github.com/fluxcd/pkg/apis/meta"
+	watcher "github.com/fluxcd/source-watcher/api/v2/v1beta1"
+	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
+
+	"github.com/weir-gitops/weir/internal/cluster/kube"
+	"github.com/weir-gitops/weir/internal/frontend/fluxv2/toolkit"
+)
+
+// Withdraw takes an artifact that weir has served out of a source's status. Flux's controllers would go on trying its URL for
+// minutes, while with no artifact they wait for the next, and start as soon as it comes.
+// A suspended source keeps it, since the revision is recorded nowhere else.
+func Withdraw(ctx context.Context, writer kube.Writer, resource kube.Resource, live *kube.Live) error {
+	o := toolkit.Decode[otherSpec, otherStatus](resource, live)
+	stored := o.Status.Artifact
+	if stored == nil || o.Spec.Suspend || !strings.HasSuffix(stored.Path, "/"+strings.TrimPrefix(stored.Digest, "sha256:")+archiveSuffix) {
+		return nil
+	}
+	if resource.GroupKind == toolkit.ExternalArtifact && o.Labels[watcher.ArtifactGeneratorLabel] == "" {
+		return nil
+	}
+	c := toolkit.Conditions{Generation: o.Generation}
+	c.Set(meta.ReadyCondition, metav1.ConditionUnknown, meta.ProgressingReason, "weir no longer serves its artifact")
+	next := live.Fields().Map("status")
+	next["conditions"] = c.New
+	delete(next, "artifact")
+	if err := toolkit.WriteStatus(ctx, new(toolkit.StatusWriter), writer, &o.Head, nil, next); err != nil {
+		return fmt.Errorf("cannot write the status of %s: %w", toolkit.Name(o.ID()), err)
+	}
+	return nil
+}
