@@ -62,17 +62,21 @@ func (s *Blobs) Extract(archive *Blob) (set FileSet, links []string, err error) 
 	}
 	set = FileSet{}
 	var size int64
-	for entries, count := tar.NewReader(zipped), 1; ; count++ {
+	var tally Tally
+	for entries := tar.NewReader(zipped); ; {
 		header, err := entries.Next()
 		if errors.Is(err, io.EOF) {
 			return set, links, nil
 		} else if err != nil {
 			return nil, nil, fmt.Errorf("it is not a tar.gz: %w", err)
 		}
+		if err := tally.Add(header.Name); err != nil {
+			return nil, nil, err
+		}
 		name := path.Clean(strings.TrimLeft(header.Name, "/"))
 		size += header.Size
 		switch {
-		case count > MaxFiles || size > MaxBytes || header.Size > MaxBytes:
+		case size > MaxBytes || header.Size > MaxBytes:
 			return nil, nil, ErrTooMuch
 		case git.Escapes(name):
 			return nil, nil, fmt.Errorf("its file %q is outside it", header.Name)

@@ -32,8 +32,12 @@ type Blob struct {
 
 // OpenBlobs makes an empty store in a directory that is its alone, and removes what that had.
 func OpenBlobs(dir string) (*Blobs, error) {
-	err := errors.Join(os.RemoveAll(dir), os.MkdirAll(dir, 0o700))
-	return &Blobs{dir: dir, known: map[string]weak.Pointer[Blob]{}}, err
+	if err := errors.Join(os.RemoveAll(dir), os.MkdirAll(dir, 0o700)); err != nil {
+		return nil, err
+	}
+	// An earlier store of this process goes on removing its files by name, as the garbage is collected.
+	own, err := os.MkdirTemp(dir, "")
+	return &Blobs{dir: own, known: map[string]weak.Pointer[Blob]{}}, err
 }
 
 // Write stores what a function writes.

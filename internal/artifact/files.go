@@ -17,10 +17,27 @@ import (
 const (
 	MaxFiles = 200_000
 	MaxBytes = 1 << 30
+	// A name may be as long as on Linux, and all together are kept in memory.
+	maxName, maxNames = 4096, 64 << 20
 )
 
+// Tally holds a listing to the limits while it is read.
+type Tally struct{ entries, names int }
+
+// Add counts a file, a link or a directory.
+func (t *Tally) Add(name string) error {
+	t.entries, t.names = t.entries+1, t.names+len(name)
+	switch {
+	case len(name) > maxName || t.names > maxNames:
+		return fmt.Errorf("its paths are longer than the limit of %d bytes each, or of %d MiB in all", maxName, maxNames>>20)
+	case t.entries > MaxFiles:
+		return ErrTooMuch
+	}
+	return nil
+}
+
 // ErrTooMuch is a set of files that is past a limit.
-var ErrTooMuch = fmt.Errorf("it has more than the limit of %d files, or of %d GiB", MaxFiles, MaxBytes>>30)
+var ErrTooMuch = fmt.Errorf("it has more than the limit of %d files and directories, or of %d GiB", MaxFiles, MaxBytes>>30)
 
 // File is a regular file. One that was too large to be read has no blob.
 type File struct {
@@ -48,6 +65,9 @@ func NewFiles(set FileSet) (*Files, error) {
 			entry.ID, size = file.Sum, size+file.Size
 		}
 		f.add(path.Dir(name), entry)
+		if len(f.dirs) > MaxFiles {
+			return nil, ErrTooMuch
+		}
 	}
 	if len(set) > MaxFiles || size > MaxBytes {
 		return nil, ErrTooMuch
@@ -99,6 +119,16 @@ func (f *Files) Label(name string) string { return name }
 
 // Set gives the files, which the caller must not change.
 func (f *Files) Set() FileSet { return f.set }
+
+// TooLarge lists the files that have no blob.
+func (f *Files) TooLarge() (names []string) {
+	for name, file := range f.set {
+		if file.Blob == nil {
+			names = append(names, name)
+		}
+	}
+	return names
+}
 
 // Under gives the files in a directory, by their paths from there.
 func (f *Files) Under(dir string) FileSet {

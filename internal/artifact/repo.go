@@ -31,6 +31,9 @@ func (l Location) newCache() *git.Cache {
 	})
 }
 
+// TidyEvery is the number of commits after which a mirror should be tidied.
+const TidyEvery = 100
+
 // Repo is the source that follows one ref of a git repo. Repos opens it.
 type Repo struct {
 	Location

@@ -34,8 +34,8 @@ func controlCommand(ui *ui, command *cobra.Command, change func(args []string) s
 func (s *screen) controlResult(result status.ControlResult) {
 	s.field("Source", bold, result.Owner.String())
 	s.controls(result.After)
-	switch free := len(result.After.Suspensions) == 0 && result.After.Pin.Commit == ""; {
-	case free && len(result.Before.Suspensions) == 0 && result.Before.Pin.Commit == "":
+	switch free := !result.After.Any(); {
+	case free && !result.Before.Any():
 		s.field("Control", plain, "none; there was nothing to resume")
 	case free:
 		s.field("Control", green, "none; it has resumed")

@@ -83,7 +83,7 @@ func (f *installFlags) applyFlux(ctx context.Context, ui *ui, takeover *fluxv2.T
 	}
 	advice := f.afterApply(ctx, takeover.Client)
 	if len(takeover.Running) > 0 {
-		advice = append(advice, "To hand back to Flux:\n  weir uninstall -n "+takeover.Namespace+" --name "+takeover.Name.Name)
+		advice = append(advice, "To hand back to Flux:\n  "+takeover.WayBack())
 	}
 	for _, paragraph := range advice {
 		ui.err.line(plain, "\n%s", paragraph)

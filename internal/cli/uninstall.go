@@ -60,11 +60,10 @@ func uninstallCommand(ui *ui) *cobra.Command {
 
 // planHandBack has the removal of a daemon that ran Flux's resources give those back, and says what that means.
 func (u *ui) planHandBack(ctx context.Context, s *app.Spec, removal *install.Removal) error {
-	isFleet, err := app.IsFleet(ctx, s.State, s.Owner)
-	if !isFleet {
+	back, err := fluxv2.PlanHandBack(ctx, s.Client, s.Owner)
+	if back == nil {
 		return err
 	}
-	back := fluxv2.HandBack{Client: s.Client, Name: s.Owner}
 	removal.Stopped = back.Run
 	notes, err := back.Notes(ctx)
 	for _, note := range notes {

@@ -188,15 +188,17 @@ func (f *Fleet) Control(ctx context.Context, change status.ControlChange) (statu
 	if err != nil || change.Resume == nil {
 		return result, err
 	}
+	var running []object.Owner
 	for _, a := range f.apps() {
-		if own := a.controls.Own(); len(own.Suspensions) == 0 && own.Pin.Commit == "" {
+		running = append(running, a.spec.Owner)
+		if !a.controls.Own().Any() {
 			continue
 		}
 		resumed, failure := a.Control(ctx, change)
 		result.Before, result.After = result.Before.Join(resumed.Before), result.After.Join(resumed.After)
 		err = errors.Join(err, failure)
 	}
-	return result, err
+	return result, errors.Join(err, f.controller.shared.ResumeApps(ctx, change, running, &result))
 }
 
 func (f *Fleet) pin(ctx context.Context, change status.ControlChange) (status.ControlResult, error) {

@@ -189,9 +189,8 @@ func (p *poller) deliver(f *fetch, asking map[*session][]*syncRequest, polling b
 
 // tidy keeps a git mirror small.
 func (p *poller) tidy(ctx context.Context) {
-	const every = 100
 	repo, isGit := p.source.(*artifact.Repo)
-	if !isGit || p.commits < every {
+	if !isGit || p.commits < artifact.TidyEvery {
 		return
 	}
 	p.commits = 0

@@ -182,10 +182,11 @@ func (r *renderer) lastIsGood() bool { return r.last != nil && r.last.Pin == r.p
 // target is the commit to keep the cluster at. Until a fetch has worked, it is
 // the one that the cluster was last synced to, if the mirror has it.
 func (r *renderer) target(ctx context.Context) (status.Revision, error) {
-	switch {
-	case r.pin != "" && r.lastIsGood():
+	// An app that is being deleted has no commit to be pinned to.
+	switch pinned := r.pin != "" && !r.spec.Retire; {
+	case pinned && r.lastIsGood():
 		return r.last.Revision, nil
-	case r.pin != "":
+	case pinned:
 		return r.pinned(ctx)
 	case r.verified.Commit != "":
 		return r.verified, nil

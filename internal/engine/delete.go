@@ -155,11 +155,15 @@ func (d *deletion) notOurs(live *kube.Live) string {
 }
 
 func (d *deletion) forget(o outcome) outcome {
-	if !d.run.pass.DryRun {
-		d.run.ledger.Remove(d.id)
-		d.run.store.MarkDirty(d.id)
-	}
+	d.run.forget(d.id)
 	return o
+}
+
+func (x *run) forget(id object.ID) {
+	if !x.pass.DryRun {
+		x.ledger.Remove(id)
+		x.store.MarkDirty(id)
+	}
 }
 
 func (d *deletion) remove(ctx context.Context, live *kube.Live) (outcome, error) {

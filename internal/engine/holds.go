@@ -155,7 +155,7 @@ func (x *run) judgeByRender(o orphan, d doubts) (outcome, bool) {
 	case o.entry.Keep:
 		return outcome{}, false
 	case o.entry.Hold.Reason == ledger.Confirmed:
-	case !x.config.Prune && !x.config.Abandon:
+	case !x.config.Prune:
 		return held(ledger.PruningOff, "it left git, and pruning is off"), true
 	case len(x.desired.Items) == 0 && !x.config.Retire:
 		return held(ledger.EmptyRender, "the render was empty"), true

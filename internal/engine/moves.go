@@ -75,13 +75,13 @@ type successors struct {
 	siblings func() ([]Sibling, error)
 	releases func() []pendingRelease
 	// heirs is only for a stand-in.
-	heirs func() func(object.ID) string
+	heirs func() func(object.ID) Heir
 }
 
 func (x *run) successors(ctx context.Context) successors {
 	return successors{
 		siblings: sync.OnceValues(func() ([]Sibling, error) { return x.reconciler.findSiblings(ctx) }),
-		heirs:    sync.OnceValue(func() func(object.ID) string { return x.config.StandIn.Peers.Heirs() }),
+		heirs:    sync.OnceValue(func() func(object.ID) Heir { return x.config.StandIn.Peers.Heirs() }),
 		releases: sync.OnceValue(func() []pendingRelease {
 			x.reconciler.moves.awaitsRelease.Store(true) // first, so that a release which ends now is not missed
 			return x.reconciler.pendingReleases(ctx, x.desired)

@@ -4,6 +4,7 @@ import (
 	"github.com/weir-gitops/weir/internal/cluster/kube"
 	"github.com/weir-gitops/weir/internal/engine/ledger"
 	"github.com/weir-gitops/weir/internal/object"
+	"github.com/weir-gitops/weir/internal/status"
 )
 
 // StandIn has an app apply its objects with the labels and the field manager of a tool that weir stands in for, and with
@@ -34,8 +35,15 @@ type Peers interface {
 	// Claim says what that peer makes of an object which this app wants with a manifest.
 	Claim(live *kube.Live, wanted *Item) PeerClaim
 	// Heirs gives a function that says, of an object that the app has dropped, which peer wants it or may turn out to.
-	// Its answer goes after "it", as in "has moved to …", and is "" if none does.
-	Heirs() func(object.ID) string
+	Heirs() func(object.ID) Heir
+}
+
+// Heir is a peer that may have an object now. The zero value is none.
+type Heir struct {
+	// Why goes after "it", as in "has moved to …".
+	Why string
+	// Hold is empty if the peer will never write to the object, which is then dropped from the ledger and left as it is.
+	Hold ledger.Reason
 }
 
 // PeerClaim is what an object's present owner makes of it.
@@ -132,8 +140,12 @@ func (x *run) leaveToPeer(o orphan, s successors, verdict outcome, decided bool)
 	if decided && !stands || x.config.Abandon {
 		return verdict, decided
 	}
-	if why := s.heirs()(o.id); why != "" {
-		return held(ledger.Moved, "it "+why), true
+	switch heir := s.heirs()(o.id); {
+	case heir.Hold != "":
+		return held(heir.Hold, "it "+heir.Why), true
+	case heir.Why != "":
+		x.forget(o.id)
+		return outcome{action: status.Abandoned, detail: "it " + heir.Why}, true
 	}
 	return verdict, decided
 }

@@ -1,6 +1,8 @@
 package render
 
 import (
+	"context"
+	"fmt"
 	"strings"
 	"testing"
 
@@ -8,6 +10,7 @@ import (
 	"sigs.k8s.io/kustomize/api/types"
 
 	"github.com/weir-gitops/weir/internal/artifact/git"
+	"github.com/weir-gitops/weir/internal/redact"
 )
 
 func (f *fixture) overlay(changes files, o Overlay) Result {
@@ -60,6 +63,20 @@ func TestAFailedSubstitutionShowsNoSecret(t *testing.T) {
 	result := f.overlay(files{"app/a.yaml": configMap("a") + "  other: ${password^^}\n"}, Overlay{Substitute: true})
 	reports(t, result, "app/a.yaml:1", "is no longer valid YAML")
 	if text := strings.ToLower(problems(result)); strings.Contains(text, "hunter2") {
+		t.Error(text)
+	}
+}
+
+func TestAnUnsetVariableInADecryptedValueIsNotNamed(t *testing.T) {
+	f := newFixture(t)
+	decrypt := func(context.Context, string, []byte) ([]byte, redact.Secrets, error) {
+		const plain = `{"apiVersion": "v1", "kind": "Secret", "metadata": {"name": "s"}, "stringData": {"key": "x${hunter2}y"}}`
+		return []byte(plain), redact.Secrets{"x${hunter2}y"}, nil
+	}
+	sealed := "apiVersion: v1\nkind: Secret\nmetadata: {name: s}\nstringData: {key: 'ENC[AES256_GCM,data:x]'}\nsops: {mac: x}\n"
+	result := f.overlay(files{"app/s.yaml": sealed}, Overlay{Substitute: true, Decrypt: decrypt})
+	reports(t, result, "app/s.yaml:1", "names no variable")
+	if text := fmt.Sprintf("%+v %q", result.Problems, result.Problems[0].Hint); strings.Contains(text, "hunter2") {
 		t.Error(text)
 	}
 }

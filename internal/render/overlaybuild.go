@@ -53,13 +53,16 @@ func (b *builder) addOverlaid(files *buildFS, built builtObject, fields object.F
 
 // failPostBuild reports an object that could not be decrypted or filled in.
 func (b *builder) failPostBuild(files *buildFS, built builtObject, origin object.Origin) {
-	hint := files.decryptHint
-	if built.Unset != "" {
+	hint, secrets := files.decryptHint, slices.Concat(files.inputs.secrets, built.Secrets)
+	if built.Unset != "" && slices.ContainsFunc(secrets, variableUse(built.Unset).MatchString) {
+		// The name is part of a secret.
+		built.Error = "an encrypted value has a ${…} that names no variable"
+		hint = "To keep the text, write $${, or annotate the object " + substituteMark + ": disabled."
+	} else if built.Unset != "" {
 		origin = files.useOf(built.Unset, origin)
 		hint = "Set it in spec.postBuild, give it a default with ${" + built.Unset + ":=value}, or write $${ to keep the text."
 	}
-	message := slices.Concat(files.inputs.secrets, built.Secrets).From(built.Error)
-	b.fail(origin, built.Kind+" "+built.Name+": "+message, hint)
+	b.fail(origin, built.Kind+" "+built.Name+": "+secrets.From(built.Error), hint)
 }
 
 // useOf finds the line that uses a variable: in the manifest that an object came from, or else in any file of the build.

@@ -105,7 +105,7 @@ func (p postBuild) substitute(built *builtObject) error {
 	}
 	built.SecretPaths = pathsUsing(fields, secret)
 	built.JSON, err = kyaml.YAMLToJSON([]byte(filled))
-	if err != nil && len(secret) > 0 {
+	if err != nil && len(secret)+len(built.Secrets) > 0 {
 		return errors.New("is no longer valid YAML once its variables are filled in") // The cause may quote a value.
 	} else if err != nil {
 		return fmt.Errorf("is no longer valid YAML once its variables are filled in: %w", err)

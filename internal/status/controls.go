@@ -43,6 +43,9 @@ func (c Controls) At(now time.Time) Controls {
 	return c
 }
 
+// Any reports whether there is a suspension or a pin.
+func (c Controls) Any() bool { return len(c.Suspensions) > 0 || c.Pin.Commit != "" }
+
 // Join gives the suspensions of both, and the first pin.
 func (c Controls) Join(other Controls) Controls {
 	if len(other.Suspensions) > 0 {

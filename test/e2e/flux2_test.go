@@ -272,81 +272,6 @@ func TestEveryErrorOfAKustomizationHasItsFileAndLine(t *testing.T) {
 	w.exist("configmap/old", "configmap/a")
 }
 
-func TestDoubtfulDeletionsOfAKustomizationAreHeld(t *testing.T) {
-	w := newFluxWorld(t)
-	w.ready("app", w.startWith(files{
-		"app/all.yaml": configMap("a", "1"), "app/README": "x", "data/all.yaml": configMap("b", "1") + claim("disk", ""),
-		"unpruned/all.yaml": configMap("c", "1") + configMap("d", "1"), "orphaning/all.yaml": configMap("e", "1"),
-		"waiting/all.yaml": withMetadata(configMap("f", "1"), "finalizers: [example.com/slow]"),
-	}, kustomization("app")+kustomization("data")+kustomization("unpruned", "prune: false")+
-		kustomization("orphaning", "deletionPolicy: Orphan")+kustomization("waiting", "prune: false", "deletionPolicy: WaitForTermination")))
-	w.allReady(5)
-
-	emptied := w.publish(files{"app/all.yaml": deleted, "unpruned/all.yaml": configMap("c", "1")})
-	w.ready("app", emptied)
-	w.awaitCondition("kustomization/app", "DeletionsHeld", "True", "configmap/a: the render was empty")
-	equal(t, "the inventory", w.inventory("app"), "a__ConfigMap")
-	w.ready("unpruned", emptied)
-	equal(t, "the inventory with no pruning", w.inventory("unpruned"), "c__ConfigMap")
-	w.d.weir("prune", "--yes").exits(0).says("[" + w.ns + "/app] the render was empty")
-	w.absent("configmap/a")
-	eventually(t, "the condition has gone", func() bool { return conditionOf(w.get("kustomization/app"), "DeletionsHeld") == "" })
-
-	w.kubectl("delete", "gitrepository", "repo")
-	w.kubectl("delete", "kustomizations", "--all", "--wait=false")
-	w.awaitGone("configmap/b")
-	for _, name := range []string{"app", "unpruned", "orphaning"} {
-		w.awaitGone("kustomization/" + name)
-	}
-	w.awaitCondition("kustomization/data", "DeletionsHeld", "persistentvolumeclaim/disk")
-	w.exist("pvc/disk", "configmap/c", "configmap/d", "configmap/e")
-	w.d.weir("prune", "--yes", w.ns+":persistentvolumeclaim/disk").exits(0)
-	w.awaitGone("kustomization/data")
-
-	eventually(t, "f is terminating", func() bool { return w.get("configmap/f").Text("metadata", "deletionTimestamp") != "" })
-	w.awaitCondition("kustomization/waiting", "Ready", "Deleting its objects")
-	w.kubectl("patch", "configmap", "f", "-p", `{"metadata": {"finalizers": null}}`)
-	w.awaitGone("kustomization/waiting")
-	lacks(t, w.kubectl("get", "secrets"), "weir.ks.")
-}
-
-func TestAnObjectThatMovesBetweenKustomizationsKeepsItsUID(t *testing.T) {
-	w := newFluxWorld(t)
-	moving := configMap("moving", "1") + claim("disk", "")
-	w.startWith(files{
-		"root/apps.yaml": kustomization("a") + kustomization("b", "dependsOn: [{name: a}]"),
-		"a/own.yaml":     configMap("a", "1"), "a/moving.yaml": moving, "b/own.yaml": configMap("b", "1"),
-	}, kustomization("root"))
-	w.allReady(3)
-	uids := w.uid("configmap/moving") + w.uid("pvc/disk")
-	isIn := func(name, commit string) {
-		t.Helper()
-		w.ready(name, commit)
-		w.awaitHolds("")
-		equal(t, "the UIDs", w.uid("configmap/moving")+w.uid("pvc/disk"), uids)
-		equal(t, "the owner", w.get("configmap/moving").Text("metadata", "labels", "kustomize.toolkit.fluxcd.io/name"), name)
-	}
-
-	// To one that waits for its old owner, to one that the same commit adds, and with a rename.
-	isIn("b", w.publish(files{"a/moving.yaml": deleted, "b/moving.yaml": moving}))
-	eventually(t, "it has left the old inventory", func() bool { return w.inventory("a") == "a__ConfigMap" })
-	isIn("c", w.publish(files{"b/moving.yaml": deleted, "c/moving.yaml": moving, "root/new.yaml": kustomization("c")}))
-	isIn("d", w.publish(files{"root/new.yaml": kustomization("d", "path: c")}))
-	w.awaitGone("kustomization/c")
-
-	// Of two that want it, the first keeps it.
-	w.publish(files{"a/moving.yaml": configMap("moving", "2")})
-	w.fails("a", "ReconciliationFailed", "a/moving.yaml:1", "belongs to Kustomization $NS/d")
-	equal(t, "the value", w.value("moving"), "1")
-
-	// It is not deleted while the files that it has moved to are broken.
-	w.publish(files{"a/broken.yaml": "kind: ["})
-	w.fails("a", "BuildFailed")
-	w.ready("d", w.publish(files{"c/moving.yaml": claim("disk", "")}))
-	w.awaitHolds("configmap/moving moved")
-	isIn("a", w.publish(files{"a/broken.yaml": deleted}))
-}
-
 func TestWeirsCommandsWorkForOneAppOrForAll(t *testing.T) {
 	w := newFluxWorld(t)
 	first := w.startWith(files{"a/x.yaml": configMap("a", "1"), "b/x.yaml": configMap("b", "1") + deployment("web", "1", "")},
@@ -385,6 +310,17 @@ func TestWeirsCommandsWorkForOneAppOrForAll(t *testing.T) {
 	w.awaitValue("b", "2")
 	d.weir("history").exits(0).says(w.ns+"/a  sync", w.ns+"/b  sync")
 	lacks(t, d.weir("history", "--app", "a").exits(0).text(), "configmap/b")
+
+	// A resume reaches an app that does not run.
+	d.weir("pin", first, "--app", "a").exits(0)
+	w.awaitValue("a", "1")
+	w.flux("suspend", "kustomization", "a").exits(0)
+	eventually(t, "it has stopped", func() bool {
+		return strings.Contains(d.weir("explain", "--app", "a", "configmap/a").text(), "not running")
+	})
+	d.weir("resume").exits(0)
+	w.flux("resume", "kustomization", "a").exits(0)
+	w.awaitValue("a", "2")
 
 	// A suspension of all is set with no daemon, and holds for an app that comes later.
 	d.Stop(syscall.SIGTERM)

@@ -1,6 +1,8 @@
 package e2e
 
 import (
+	"crypto/sha256"
+	"fmt"
 	"strings"
 	"syscall"
 	"testing"
@@ -36,7 +38,8 @@ func (w *fluxWorld) leaveAsFlux(name, manifests, revision string, ids ...string)
 // holdLease renews one of Flux's Leases for as long as its controller has replicas, as the controller would.
 func (w *fluxWorld) holdLease(controller string) (released func() bool) {
 	lease := func(holder string) string {
-		return manifest("coordination.k8s.io/v1", "Lease", controller+"-leader-election",
+		hash := fmt.Sprintf("%x", sha256.Sum256([]byte("world="+w.ns))) // Of its label selector.
+		return manifest("coordination.k8s.io/v1", "Lease", controller+"-leader-election-"+hash[:8],
 			"spec: {holderIdentity: '"+holder+"', leaseDurationSeconds: 3600, renewTime: '"+time.Now().UTC().Format("2006-01-02T15:04:05.000000Z")+"'}")
 	}
 	w.byHand(lease(controller+"-abc"), "apply")
@@ -98,8 +101,20 @@ func TestWeirTakesOverFromFluxAndHandsBack(t *testing.T) {
 	w.awaitCondition("kustomization/shop", "DeletionsHeld", "persistentvolumeclaim/disk")
 	w.awaitCondition("kustomization/root", "DeletionsHeld", "namespace/"+w.ns)
 	w.awaitCondition("gitrepository/repo", "Ready", "True")
+
+	lacks(t, w.d.Log(), "deploys nothing")
+
+	// Another daemon only waits, and has nothing to hand back.
+	first := w.d
+	w.d = nil
+	w.launchFlux("--name", "second").awaitProblem("holds the Lease")
 	w.d.Stop(syscall.SIGTERM)
-	w.weir("uninstall", "-n", "$NS", "--yes").exits(0).says("Flux's controllers are started again", "persistentvolumeclaim/disk")
+	lacks(t, w.weir("uninstall", "-n", "$NS", "--name", "second", "--yes").exits(0).text(), "Flux")
+	equal(t, "Flux's replicas", w.replicas("kustomize-controller"), 0)
+
+	first.weir("suspend", "-m", "a freeze").exits(0)
+	first.Stop(syscall.SIGTERM)
+	w.weir("uninstall", "-n", "$NS", "--yes").exits(0).says("Flux's controllers are started again", "stopped for all apps goes on", "persistentvolumeclaim/disk")
 	equal(t, "the URL that nothing serves now", w.get("gitrepository/repo").Text("status", "artifact", "url"), "")
 	equal(t, "Flux's replicas", w.replicas("kustomize-controller")+w.replicas("source-controller"), 2)
 	equal(t, "the inventory", w.inventory("shop"), "settings__ConfigMap web_apps_Deployment")
@@ -107,6 +122,32 @@ func TestWeirTakesOverFromFluxAndHandsBack(t *testing.T) {
 	w.absent("deployment/weir")
 	lacks(t, w.kubectl("get", "secrets,leases,networkpolicies"), "weir", "leader-election")
 	w.kubectl("delete", "deployment", "kustomize-controller")
+}
+
+func TestAnUninstallLeavesTheFinalizersOfWhatItDidNotRun(t *testing.T) {
+	w := newFluxWorld(t)
+	others := strings.Replace(kustomization("others"), "labels: {world: $NS}", "finalizers: [finalizers.fluxcd.io]", 1)
+	w.ready("own", w.startWith(files{"own/x.yaml": configMap("a", "1")}, kustomization("own")+others))
+	w.d.Stop(syscall.SIGTERM)
+	w.weir("uninstall", "-n", "$NS", "--yes").exits(0)
+	equal(t, "the finalizers", w.kubectl("get", "kustomizations", "-o", "jsonpath={range .items[*]}{.metadata.name}:{.metadata.finalizers[*]};{end}"),
+		"others:finalizers.fluxcd.io;own:;")
+}
+
+func TestTheOperatorStaysPausedThoughGitEnablesIt(t *testing.T) {
+	w := newFluxWorld(t)
+	w.byHand(`{apiVersion: apiextensions.k8s.io/v1, kind: CustomResourceDefinition, metadata: {name: fluxinstances.fluxcd.controlplane.io},
+		spec: {group: fluxcd.controlplane.io, scope: Namespaced, names: {kind: FluxInstance, plural: fluxinstances}, versions: [
+		{name: v1, served: true, storage: true, schema: {openAPIV3Schema: {type: object, x-kubernetes-preserve-unknown-fields: true}}}]}}`, "apply")
+	const mark = "fluxcd.controlplane.io/reconcile"
+	instance := func(version string) files {
+		return files{"root/flux.yaml": manifest("fluxcd.controlplane.io/v1", "FluxInstance", "flux", "  annotations: {"+mark+": enabled}\nspec: {version: '"+version+"'}")}
+	}
+	w.ready("root", w.startWith(instance("1"), kustomization("root")))
+	equal(t, "the mark", w.get("fluxinstance/flux").Text("metadata", "annotations", mark), "enabled")
+	w.kubectl("annotate", "--overwrite", "--field-manager=weir", "fluxinstance/flux", mark+"=disabled")
+	w.ready("root", w.publish(instance("2")))
+	equal(t, "the mark", w.get("fluxinstance/flux").Text("metadata", "annotations", mark), "disabled")
 }
 
 func TestWeirStartsFromNothingAndWarnsWhileNothingRunsFluxsObjects(t *testing.T) {

@@ -74,6 +74,7 @@ func TestAGitRepositoryFollowsEveryKindOfRef(t *testing.T) {
 	w.git("tag", "v1.0.0")
 	tagged := w.commit(files{"a.yaml": "a: 2"})
 	w.git("tag", "-a", "-m", "A release", "v1.1.0")
+	w.git("tag", "v1.2")
 	w.git("push", "origin", "--tags", "HEAD:master", old+":refs/pull/7/head", old+":refs/heads/behind")
 	head := w.commit(files{"a.yaml": "a: 3"})
 
@@ -98,6 +99,37 @@ func TestAGitRepositoryFollowsEveryKindOfRef(t *testing.T) {
 	w.awaitCondition("gitrepository/off-branch", "Ready", "False GitOperationFailed", "is not on branch behind")
 	w.awaitCondition("gitrepository/absent", "FetchFailed", "True GitOperationFailed", "branch absent")
 	w.stores("gitrepository/polling", "main@sha1:"+w.commit(files{"a.yaml": "a: 4"}))
+}
+
+func TestASourceThatIsRelabelledIntoTheSelectionIsFetched(t *testing.T) {
+	w := newFluxWorld(t)
+	commit := w.startWith(files{"a.yaml": "a: 1"}, strings.Replace(w.gitRepository("other"), "world: $NS", "world: none", 1))
+	w.stores("gitrepository/repo", "main@sha1:"+commit)
+	w.kubectl("label", "--overwrite", "gitrepository/other", "world=$NS")
+	w.stores("gitrepository/other", "main@sha1:"+commit)
+}
+
+func TestAFirstFetchThatOutlastsItsTimeoutGetsLonger(t *testing.T) {
+	w := newFluxWorld(t)
+	w.server.Set(testbed.Latency(300 * time.Millisecond))
+	commit := w.startWith(files{"a.yaml": "a: 1"}, w.gitRepository("slow", "timeout: 500ms"))
+	w.stores("gitrepository/slow", "main@sha1:"+commit)
+	contains(t, w.d.Log(), "500ms")
+}
+
+func TestAPinNeedsTheSignatureThatTheSpecNowAsksFor(t *testing.T) {
+	w := newFluxWorld(t)
+	public, err := testbed.NewKey(filepath.Join(w.dir, "signer"))
+	check(t, err)
+	w.newSecret("signers", map[string]string{"release.sshpub": public})
+	earlier := w.startWith(files{"app/a.yaml": configMap("a", "1")}, kustomization("app"))
+	w.ready("app", earlier)
+	w.ready("app", w.publish(files{"app/a.yaml": configMap("a", "2")}))
+	w.declare(w.gitRepository("repo", "verify: {secretRef: {name: signers}}"))
+	w.awaitCondition("gitrepository/repo", "Ready", "False VerificationError")
+	w.d.weir("pin", earlier, "--app", "app")
+	w.d.weir("sync", "--app", "app").exits(1).says(earlier[:7], "is not signed")
+	equal(t, "the value", w.value("a"), "2")
 }
 
 func TestAnArtifactHasTheFilesThatFluxWouldServe(t *testing.T) {
@@ -324,6 +356,20 @@ func TestAnArtifactGeneratorSplitsARepo(t *testing.T) {
 	w.d.weir("sync", "--wait").exits(0)
 	equal(t, "the values", w.value("a")+w.value("moving"), "22")
 	equal(t, "the UID", w.uid("configmap/moving"), uid)
+
+	// After a restart, one that is suspended has the artifacts that come out as they were.
+	w.awaitCondition("externalartifact/app-b", "Ready", "True")
+	eventually(t, "the status has the newest", func() bool { return w.served("externalartifact/app-b") == "x.yaml y.yaml" })
+	w.d.Stop(syscall.SIGTERM)
+	w.kubectl("annotate", "artifactgenerator/split", "source.extensions.fluxcd.io/reconcile=disabled")
+	w.kubectl("delete", "configmap", "b")
+	w.commit(files{"apps/a/x.yaml": configMap("a", "3")})
+	w.launchFlux()
+	w.awaitValue("b", "1")
+	w.awaitCondition("externalartifact/app-a", "Ready", "False ArtifactFailed", "is suspended")
+	equal(t, "the value", w.value("a"), "2")
+	w.kubectl("annotate", "artifactgenerator/split", "source.extensions.fluxcd.io/reconcile-")
+	w.awaitValue("a", "3")
 
 	w.kubectl("delete", "externalartifact", "app-a")
 	w.awaitCondition("externalartifact/app-a", "Ready", "True")

@@ -16,6 +16,20 @@ import (
 
 const asDeployer = "serviceAccountName: deployer"
 
+// asAppliedBy gives one of Flux's objects the labels of a Kustomization.
+func asAppliedBy(namespace, name, manifest string) string {
+	labels := "labels: {kustomize.toolkit.fluxcd.io/name: " + name + ", kustomize.toolkit.fluxcd.io/namespace: " + namespace + ", "
+	return strings.Replace(manifest, "labels: {", labels, 1)
+}
+
+func (w *fluxWorld) hungServer() *testbed.GitServer {
+	hung, err := w.repo.ServeOverHTTP()
+	check(w.t, err)
+	w.t.Cleanup(hung.Close)
+	hung.Set(testbed.Hang)
+	return hung
+}
+
 func TestWeirsRightsAreLentOnlyToWhatThePlatformHasInGit(t *testing.T) {
 	w := newFluxWorld(t)
 	w.addTenant("a")
@@ -25,8 +39,7 @@ func TestWeirsRightsAreLentOnlyToWhatThePlatformHasInGit(t *testing.T) {
 		"vouched/x.yaml": grab("vouched"), "by-hand/x.yaml": grab("by-hand"), "child/x.yaml": grab("child"), "greedy/x.yaml": grab("greedy"),
 		"team/x.yaml": configMap("$NS-a:own", "1") + kustomization("$NS-a:child"),
 	}, kustomization("root", "targetNamespace:")+kustomization("$NS-a:greedy", asDeployer)+
-		strings.Replace(kustomization("$NS-a:by-hand"), "labels: {",
-			"labels: {kustomize.toolkit.fluxcd.io/name: root, kustomize.toolkit.fluxcd.io/namespace: $NS, ", 1))
+		asAppliedBy("$NS", "root", kustomization("$NS-a:by-hand")))
 	w.ready("$NS-a:vouched", commit)
 	w.ready("$NS-a:team", commit)
 	w.fails("$NS-a:by-hand", "AccessDenied", "--lend-rights-to=$NS-a")
@@ -36,8 +49,7 @@ func TestWeirsRightsAreLentOnlyToWhatThePlatformHasInGit(t *testing.T) {
 	// With the parent out of the way, the one that it had goes on, even after a restart. No other spec does.
 	w.flux("suspend", "kustomization", "root").exits(0)
 	w.d.Stop(syscall.SIGTERM)
-	w.byHand(strings.Replace(kustomization("$NS-a:team", "path: greedy"), "labels: {",
-		"labels: {kustomize.toolkit.fluxcd.io/name: root, kustomize.toolkit.fluxcd.io/namespace: $NS, ", 1),
+	w.byHand(asAppliedBy("$NS", "root", kustomization("$NS-a:team", "path: greedy")),
 		"apply", "-n", "$NS-a", "--server-side", "--field-manager=kustomize-controller")
 	w.launchFlux()
 	w.ready("$NS-a:vouched", w.publish(files{"README": "x"}))
@@ -47,6 +59,25 @@ func TestWeirsRightsAreLentOnlyToWhatThePlatformHasInGit(t *testing.T) {
 	w.d.Stop(syscall.SIGTERM)
 	w.launchFlux("--lend-rights-to", "$NS-a")
 	w.awaitValue("by-hand", "1")
+}
+
+func TestALoanEndsWhenTheParentLosesItsRights(t *testing.T) {
+	w := newFluxWorld(t)
+	w.addTenant("a")
+	commit := w.startWith(files{
+		"root/team.yaml": kustomization("$NS-a:team"), "team/child.yaml": kustomization("$NS-a:child"), "child/x.yaml": configMap("$NS:grabbed", "1"),
+	}, kustomization("root", "targetNamespace:"))
+	w.ready("$NS-a:child", commit)
+	w.publish(files{"root/team.yaml": kustomization("$NS-a:team", asDeployer, "deletionPolicy: Orphan")})
+	w.fails("$NS-a:child", "AccessDenied")
+
+	// It does not begin again when that has gone.
+	w.publish(files{"root/team.yaml": configMap("$NS:none", "1"), "child/x.yaml": configMap("$NS:grabbed", "2")})
+	w.awaitGone("$NS-a:kustomization/team")
+	w.d.Stop(syscall.SIGTERM)
+	w.launchFlux()
+	w.d.weir("sync", "--wait").exits(1).says("--lend-rights-to")
+	equal(t, "the value", w.value("grabbed"), "1")
 }
 
 func TestFluxsLockdownIsTakenFromItsOwnFlags(t *testing.T) {
@@ -80,6 +111,7 @@ func TestATenantGetsNoOthersSecretKeyMirrorOrBuild(t *testing.T) {
 	w := newFluxWorld(t)
 	w.addTenant("a")
 	w.addTenant("b")
+	w.addTenant("lent")
 	seal := func(name string) (identity, sealed string) {
 		identity, key, err := testbed.NewAgeKey()
 		check(t, err)
@@ -99,7 +131,8 @@ func TestATenantGetsNoOthersSecretKeyMirrorOrBuild(t *testing.T) {
 	w.byHand(manifest("v1", "Secret", "keys", "stringData: {note: none}"), "apply", "-n", "$NS-b")
 
 	commit := w.commit(files{"sealed/s.yaml": ofTenant, "ambient/s.yaml": ofWeir, "vars/c.yaml": configMap("c", "${TOKEN}")})
-	objects := w.gitRepository("repo", "secretRef: {name: login}") + kustomization("ambient", "decryption: {provider: sops}")
+	objects := w.gitRepository("repo", "secretRef: {name: login}") + kustomization("ambient", "decryption: {provider: sops}") +
+		kustomization("$NS-lent:ambient", asDeployer, "targetNamespace: $NS-lent", "decryption: {provider: sops}")
 	for _, tenant := range []string{"$NS-a", "$NS-b"} {
 		in := "targetNamespace: " + tenant
 		objects += w.gitRepository(tenant+":private", "secretRef: {name: login}") +
@@ -111,9 +144,9 @@ func TestATenantGetsNoOthersSecretKeyMirrorOrBuild(t *testing.T) {
 	w.declare(objects + kustomization("$NS-b:peek", asDeployer, "path: vars", "targetNamespace: $NS-b", "timeout: 30s",
 		"healthChecks: [{apiVersion: v1, kind: Secret, name: vars, namespace: $NS-a}]",
 		"healthCheckExprs: [{apiVersion: v1, kind: Secret, current: \"data.TOKEN.startsWith('a')\"}]"))
-	w.launchFlux()
+	w.launchFlux("--lend-rights-to", "$NS-lent")
 
-	for _, name := range []string{"ambient", "$NS-a:sealed", "$NS-a:vars"} {
+	for _, name := range []string{"ambient", "$NS-lent:ambient", "$NS-a:sealed", "$NS-a:vars"} {
 		w.ready(name, commit)
 	}
 	w.stores("$NS-a:gitrepository/private", "main@sha1:"+commit)
@@ -139,10 +172,7 @@ func namespaceIn(name string) string {
 func TestATenantsHungRepoBrokenBuildOrHugeAppDelaysNoOneElse(t *testing.T) {
 	w := newFluxWorld(t)
 	w.addTenant("a")
-	hung, err := w.repo.ServeOverHTTP()
-	check(t, err)
-	t.Cleanup(hung.Close)
-	hung.Set(testbed.Hang)
+	hung := w.hungServer()
 
 	// The requests for one app never end, and the build of another lasts for minutes.
 	var stuck atomic.Int32

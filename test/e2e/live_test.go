@@ -18,6 +18,7 @@ var paths = map[string]string{
 	"gitrepository":     "/apis/source.toolkit.fluxcd.io/v1/$IN/gitrepositories",
 	"ocirepository":     "/apis/source.toolkit.fluxcd.io/v1/$IN/ocirepositories",
 	"externalartifact":  "/apis/source.toolkit.fluxcd.io/v1/$IN/externalartifacts",
+	"fluxinstance":      "/apis/fluxcd.controlplane.io/v1/$IN/fluxinstances",
 	"bucket":            "/apis/source.toolkit.fluxcd.io/v1/$IN/buckets",
 	"artifactgenerator": "/apis/source.extensions.fluxcd.io/v1beta1/$IN/artifactgenerators",
 	"configmap":         "/api/v1/$IN/configmaps", "secret": "/api/v1/$IN/secrets", "service": "/api/v1/$IN/services",

@@ -42,7 +42,7 @@ func (m *Mirror) RefContains(ctx context.Context, ref Ref, commit string) (bool,
 	if err != nil {
 		return false, err
 	}
-	_, noneInRange := highestTag(tags, ref.Semver)
+	_, noneInRange := ref.highestListed(tags)
 	return noneInRange == nil, nil
 }
 

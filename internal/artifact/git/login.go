@@ -51,7 +51,7 @@ func (l Login) environment(remote Remote, isHome bool, scratch string) (*environ
 	if remote.overHTTP() {
 		err = l.useHTTP(env, remote, isHome)
 	} else {
-		err = l.useSSH(env)
+		err = l.useSSH(env, remote)
 	}
 	if err != nil {
 		env.close()
@@ -92,7 +92,7 @@ func (l Login) useHTTP(env *environment, remote Remote, isHome bool) error {
 	return env.useHTTP(remote, "")
 }
 
-func (l Login) useSSH(env *environment) error {
+func (l Login) useSSH(env *environment, remote Remote) error {
 	switch {
 	case l.Proxy != nil:
 		return errors.New("weir cannot reach an SSH server through a proxy")
@@ -110,6 +110,9 @@ func (l Login) useSSH(env *environment) error {
 	command := "ssh -F " + os.DevNull + " -o BatchMode=yes -o StrictHostKeyChecking=yes -o IdentitiesOnly=yes" +
 		" -o IdentityAgent=none -o UpdateHostKeys=no -o GlobalKnownHostsFile=" + os.DevNull +
 		sshFileOption("IdentityFile", keyFile) + sshFileOption("UserKnownHostsFile", hostsFile)
+	if !strings.Contains(strings.TrimSuffix(remote.address, remote.path), "@") {
+		command += " -o User=git" // Else it would be the name of weir's own user.
+	}
 	env.vars = append(env.vars, "GIT_SSH_COMMAND="+command, "GIT_SSH_VARIANT=ssh")
 	return cmp.Or(errKey, errHosts)
 }

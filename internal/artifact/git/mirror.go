@@ -62,7 +62,7 @@ func (m *Mirror) fetch(ctx context.Context, ref Ref) (Commit, error) {
 		if err != nil {
 			return Commit{}, err
 		}
-		ref.Tag, err = highestTag(listing, ref.Semver)
+		ref.Tag, err = ref.highestListed(listing)
 		if err != nil {
 			return Commit{}, err
 		}
@@ -180,8 +180,19 @@ func (m *Mirror) talkAs(ctx context.Context, args ...string) (string, error) {
 }
 
 func (m *Mirror) run(ctx context.Context, env *environment, args ...string) (string, error) {
-	out, err := m.command(env, args...).Output(ctx)
+	command := m.command(env, args...)
+	if timeout, given := ctx.Value(timeoutKey{}).(time.Duration); given {
+		command.Timeout = timeout
+	}
+	out, err := command.Output(ctx)
 	return string(out), err
+}
+
+type timeoutKey struct{}
+
+// WithTimeout gives each run of git another time than the cache's, for a user of a mirror that others share.
+func WithTimeout(ctx context.Context, timeout time.Duration) context.Context {
+	return context.WithValue(ctx, timeoutKey{}, timeout)
 }
 
 func (m *Mirror) feed(ctx context.Context, env *environment, input string, args ...string) (string, error) {

@@ -10,11 +10,13 @@ import (
 	"github.com/Masterminds/semver/v3"
 )
 
-// Ref says which commit to follow. At most one field is set; with none, it is the remote's HEAD.
+// Ref says which commit to follow. At most one name is set; with none, it is the remote's HEAD.
 type Ref struct {
 	Branch, Tag, Commit, Semver string
 	// Name is a branch or a tag, whichever the remote has.
 	Name string
+	// WholeVersions keeps Semver to the tags that have all three numbers.
+	WholeVersions bool
 }
 
 var (
@@ -68,19 +70,31 @@ func (r Ref) String() string {
 	return "default branch"
 }
 
-// highestTag picks from the output of git ls-remote.
-func highestTag(listing, versions string) (string, error) {
-	constraint, err := semver.NewConstraint(versions)
+// highestListed picks from the output of git ls-remote.
+func (r Ref) highestListed(listing string) (string, error) {
+	var tags []string
+	for line := range strings.Lines(listing) {
+		_, tag, _ := strings.Cut(strings.TrimSpace(line), "refs/tags/")
+		tags = append(tags, tag)
+	}
+	return r.HighestTag(tags)
+}
+
+// HighestTag picks from those in the range of Semver.
+func (r Ref) HighestTag(tags []string) (string, error) {
+	constraint, err := semver.NewConstraint(r.Semver)
 	if err != nil {
 		return "", err
 	}
+	// A tag with no dot is a date or a build number, and would outrank every release.
+	dots := 1
+	if r.WholeVersions {
+		dots = 2
+	}
 	var best *semver.Version
-	for line := range strings.Lines(listing) {
-		_, tag, _ := strings.Cut(strings.TrimSpace(line), "refs/tags/")
-		// A tag with no dot is a date or a build number, and would outrank every release.
+	for _, tag := range tags {
 		version, err := semver.NewVersion(tag)
-		if err == nil && strings.Contains(tag, ".") && constraint.Check(version) &&
-			(best == nil || !version.LessThan(best)) {
+		if err == nil && strings.Count(tag, ".") >= dots && constraint.Check(version) && (best == nil || !version.LessThan(best)) {
 			best = version
 		}
 	}

@@ -5,6 +5,7 @@ import (
 	"encoding/json"
 	"net"
 	"regexp"
+	"strings"
 	"time"
 
 	coordination "k8s.io/api/coordination/v1"
@@ -52,11 +53,16 @@ func holderOf(live *Live) string {
 	return *lease.Spec.HolderIdentity
 }
 
-// LeaseIsHeld reports whether a Lease of a name has a holder, in any namespace.
-func (c *Client) LeaseIsHeld(ctx context.Context, name string) (held bool, err error) {
-	_, err = c.List(ctx, Query{Resource: Leases, Name: name}, func(live *Live) bool {
-		held = holderOf(live) != ""
+// LeaseIsHeld reports whether a Lease whose name begins so has a holder, in any namespace.
+func (c *Client) LeaseIsHeld(ctx context.Context, prefix string) (held bool, err error) {
+	visit := func(live *Live) bool {
+		held = strings.HasPrefix(live.Name, prefix) && holderOf(live) != ""
 		return !held
-	})
+	}
+	// That is mostly its whole name, and every node has a Lease too.
+	_, err = c.List(ctx, Query{Resource: Leases, Name: prefix}, visit)
+	if !held && err == nil {
+		_, err = c.List(ctx, Query{Resource: Leases}, visit)
+	}
 	return held, err
 }

@@ -4,6 +4,7 @@ import (
 	"context"
 	"errors"
 	"reflect"
+	"slices"
 	"sync"
 	"sync/atomic"
 	"time"
@@ -116,6 +117,20 @@ func (c *Controls) Change(ctx context.Context, change status.ControlChange) (sta
 		}
 	}
 	return result, nil
+}
+
+// ResumeApps makes a fleet's resume in the stored controls of each of its apps, but for some, and adds to the result.
+func (c *Controls) ResumeApps(ctx context.Context, change status.ControlChange, except []object.Owner, result *status.ControlResult) error {
+	apps, err := ledger.ControlledApps(ctx, c.client, c.owner.Namespace)
+	for _, owner := range apps {
+		if slices.Contains(except, owner) {
+			continue
+		}
+		resumed, failure := NewControls(c.client, owner, func() {}).Change(ctx, change)
+		result.Before, result.After = result.Before.Join(resumed.Before), result.After.Join(resumed.After)
+		err = errors.Join(err, failure)
+	}
+	return err
 }
 
 // Retain is for the holder of the Lease, which refreshes them at each change. If their Secret is deleted, they stay in

@@ -40,7 +40,7 @@ func OpenStored(ctx context.Context, s *Spec, guessedName, guessedNamespace bool
 	}
 	stored := &Stored{spec: s}
 	if err == nil {
-		stored.fleet, err = IsFleet(ctx, s.State, s.Owner)
+		_, stored.fleet, err = FindFleet(ctx, s.State, s.Owner)
 	}
 	return stored, err
 }
@@ -49,22 +49,24 @@ func OpenStored(ctx context.Context, s *Spec, guessedName, guessedNamespace bool
 const fleetRepo = "(a fleet of apps)"
 
 // MarkFleet gives such a daemon its ledger, by which commands find its controls while it is down.
-func MarkFleet(ctx context.Context, client *kube.Client, daemon object.Owner) error {
+// Its scope, which says what objects it acts on, takes the place of the paths.
+func MarkFleet(ctx context.Context, client *kube.Client, daemon object.Owner, scope []string) error {
+	origin := ledger.Origin{Repo: fleetRepo, Paths: scope}
 	own, err := ledger.Load(ctx, client, daemon)
 	switch {
-	case err != nil || own.Head().Origin.Repo == fleetRepo:
+	case err != nil || own.Head().Origin.Equal(origin):
 		return err
-	case own.Found():
+	case own.Found() && own.Head().Origin.Repo != fleetRepo:
 		return &object.HintedError{Err: fmt.Errorf("%s is the name of a source that has a ledger", daemon), Hint: "Give this daemon another --name."}
 	}
-	own.SetHead(ledger.Head{Origin: ledger.Origin{Repo: fleetRepo}})
+	own.SetHead(ledger.Head{Origin: origin})
 	return own.Save(ctx, client)
 }
 
-// IsFleet reports whether a name is that of such a daemon.
-func IsFleet(ctx context.Context, client *kube.Client, daemon object.Owner) (bool, error) {
+// FindFleet reports whether a name is that of such a daemon, and gives its scope.
+func FindFleet(ctx context.Context, client *kube.Client, daemon object.Owner) (scope []string, found bool, err error) {
 	heads, err := ledger.Heads(ctx, client, daemon.Namespace, daemon.Name)
-	return heads[daemon].Origin.Repo == fleetRepo, err
+	return heads[daemon].Origin.Paths, heads[daemon].Origin.Repo == fleetRepo, err
 }
 
 // Namespace is the one that has the state.
@@ -151,7 +153,11 @@ func (s *Stored) Control(ctx context.Context, change status.ControlChange) (stat
 				"The daemon applies it only if the ref that it follows has it, and else applies nothing."
 		}
 	}
-	result, err := NewControls(s.spec.State, s.spec.Owner, func() {}).Change(ctx, change)
+	controls := NewControls(s.spec.State, s.spec.Owner, func() {})
+	result, err := controls.Change(ctx, change)
+	if err == nil && s.fleet && change.Resume != nil {
+		err = controls.ResumeApps(ctx, change, nil, &result)
+	}
 	result.Warning = cmp.Or(result.Warning, warning)
 	return result, err
 }

@@ -43,7 +43,8 @@ func (t *Session) unattended(ctx context.Context, desired *engine.Desired) (warn
 	return warnings
 }
 
-// controllerRuns goes by the program's Lease. If weir may not look for that, it takes the program to run.
+// controllerRuns goes by the program's Lease, whose name may end in a hash of its label selector.
+// If weir may not look for that, it takes the program to run.
 func (t *Session) controllerRuns(ctx context.Context, program string) bool {
 	const remembered = time.Minute
 	if known := t.attendance[program]; time.Since(known.asked) < remembered {

@@ -89,10 +89,10 @@ func (f *Frontend) lead(ctx context.Context) error {
 	for _, id := range created {
 		f.config.Log.Info("installed", "object", id.String())
 	}
-	if err := app.MarkFleet(ctx, f.config.Client, f.config.Name); err != nil {
+	if err := app.MarkFleet(ctx, f.config.Client, f.config.Name, f.config.Scope()); err != nil {
 		return err
 	}
-	held, err := newLeases(f.config)
+	held, err := newLeases(ctx, f.config)
 	if err != nil {
 		return err
 	}
@@ -155,7 +155,9 @@ func (config Config) open(ctx context.Context, with *controller.Controller, dura
 	c := &controllers{env: env}
 	c.sources, err = source.New(env, config.Address, source.Hooks{
 		Changed: func(changed *source.Source) { c.kustomizations.SourceChanged(changed) },
-		Vouches: func(h *toolkit.Head, same func([]byte) bool) bool { return c.kustomizations.Vouches(h, same) },
+		Vouches: func(ctx context.Context, h *toolkit.Head, same func([]byte) bool) bool {
+			return c.kustomizations.Vouches(ctx, h, same)
+		},
 		Fetched: func(took time.Duration, err error) {
 			if with != nil {
 				with.Fetched(took, err)

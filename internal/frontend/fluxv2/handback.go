@@ -5,11 +5,14 @@ import (
 	"context"
 	"fmt"
 	"slices"
+	"strings"
+	"time"
 
 	watcher "github.com/fluxcd/source-watcher/api/v2/v1beta1"
 	apierrors "k8s.io/apimachinery/pkg/api/errors"
 
 	"github.com/weir-gitops/weir/internal/cluster/kube"
+	"github.com/weir-gitops/weir/internal/controller/app"
 	"github.com/weir-gitops/weir/internal/engine/ledger"
 	"github.com/weir-gitops/weir/internal/frontend/fluxv2/kustomization"
 	"github.com/weir-gitops/weir/internal/frontend/fluxv2/source"
@@ -20,32 +23,55 @@ import (
 
 // HandBack gives the Kustomizations that a daemon has run back to Flux, or if the cluster has no Flux, to nobody.
 type HandBack struct {
-	Client *kube.Client
-	Name   object.Owner
+	flux installed
+	name object.Owner
 }
 
-func (h HandBack) flux() installed { return installed{h.Client, h.Name.Namespace} }
+// PlanHandBack gives nil unless a daemon has run Flux's resources, and no other runs them now.
+func PlanHandBack(ctx context.Context, client *kube.Client, daemon object.Owner) (*HandBack, error) {
+	scope, isFleet, err := app.FindFleet(ctx, client, daemon)
+	if !isFleet {
+		return nil, err
+	}
+	settings, err := toolkit.Settings{Namespace: daemon.Namespace, WatchAllNamespaces: true}.With(scope)
+	if err == nil {
+		settings, err = settings.WithFlux(ctx, client)
+	}
+	if err != nil {
+		return nil, err
+	}
+	h := &HandBack{flux: installed{client, settings}, name: daemon}
+	_, holder, err := h.flux.lease(ctx, toolkit.KustomizeController)
+	if err != nil || strings.HasPrefix(holder, holderPrefix) && holder != holderOf(daemon) {
+		return nil, err
+	}
+	return h, nil
+}
 
 // Notes say what it will do.
 func (h HandBack) Notes(ctx context.Context) (notes []string, err error) {
-	live, _, err := h.flux().deployment(ctx, toolkit.KustomizeController)
+	live, _, err := h.flux.deployment(ctx, toolkit.KustomizeController)
 	notes = []string{"Flux's controllers are started again, and go on with the same objects."}
 	if live == nil {
 		notes = []string{"The cluster has no Flux, so the Kustomizations stay with nothing to run them, and lose their finalizer."}
 	}
-	returns, failure := h.returns(ctx)
+	shared, errControls := ledger.Controls(h.flux.client, h.name).Read(ctx)
+	if shared.At(time.Now()).Any() {
+		notes = append(notes, "What weir suspend has stopped for all apps goes on; to keep Flux from it: flux suspend kustomization --all -n NAMESPACE")
+	}
+	returns, errReturns := h.returns(ctx)
 	for _, r := range returns {
 		for _, note := range r.Notes {
 			notes = append(notes, toolkit.Name(r.ID())+": "+note)
 		}
 	}
-	return notes, cmp.Or(err, failure)
+	return notes, cmp.Or(err, errControls, errReturns)
 }
 
 func (h HandBack) returns(ctx context.Context) (returns []kustomization.Return, err error) {
-	resource, all, err := h.flux().list(ctx, toolkit.Kustomization, "")
+	resource, all, err := h.flux.selected(ctx, toolkit.Kustomization)
 	for _, live := range all {
-		r, err := kustomization.FindReturn(ctx, h.Client, h.Name.Namespace, resource, live)
+		r, err := kustomization.FindReturn(ctx, h.flux.client, h.name.Namespace, resource, live)
 		if err != nil {
 			return nil, err
 		}
@@ -56,7 +82,7 @@ func (h HandBack) returns(ctx context.Context) (returns []kustomization.Return, 
 
 // Run is for when the daemon has stopped. If it is cut short, it can be run again.
 func (h HandBack) Run(ctx context.Context, tell func(status.Change)) error {
-	writer := kube.Writer{Client: h.Client, Manager: manager}
+	writer := kube.Writer{Client: h.flux.client, Manager: manager}
 	returns, err := h.returns(ctx)
 	if err != nil {
 		return err
@@ -66,16 +92,16 @@ func (h HandBack) Run(ctx context.Context, tell func(status.Change)) error {
 			return fmt.Errorf("cannot write the inventory of %s: %w", toolkit.Name(r.ID()), err)
 		}
 	}
-	if err := ledger.DeleteApps(ctx, h.Client, h.Name.Namespace); err != nil {
+	if err := ledger.DeleteApps(ctx, h.flux.client, h.name.Namespace); err != nil {
 		return err
 	}
 
 	for _, controller := range (toolkit.Settings{}).Replaced() {
-		if err := cmp.Or(h.dropFinalizers(ctx, writer, controller), h.flux().release(ctx, controller, h.Name, tell)); err != nil {
+		if err := cmp.Or(h.dropFinalizers(ctx, writer, controller), h.flux.release(ctx, controller, h.name, tell)); err != nil {
 			return err
 		}
 	}
-	return h.flux().pauseOperator(ctx, false, tell)
+	return h.flux.pauseOperator(ctx, false, tell)
 }
 
 // dropFinalizers is for a controller that the cluster lacks, whose objects could otherwise never be deleted.
@@ -84,12 +110,12 @@ func (h HandBack) dropFinalizers(ctx context.Context, writer kube.Writer, contro
 	if controller == toolkit.SourceWatcher {
 		kind, finalizer = toolkit.ArtifactGenerator, watcher.Finalizer
 	}
-	live, _, err := h.flux().deployment(ctx, controller)
+	live, _, err := h.flux.deployment(ctx, controller)
 	if live != nil || err != nil || controller == toolkit.SourceController {
 		return err
 	}
 	return await(ctx, func() (bool, error) {
-		resource, all, err := h.flux().list(ctx, kind, "")
+		resource, all, err := h.flux.selected(ctx, kind)
 		all = slices.DeleteFunc(all, func(live *kube.Live) bool { return !slices.Contains(live.Finalizers, finalizer) })
 		for _, live := range all {
 			head := &toolkit.Head{ObjectMeta: live.ObjectMeta, Ref: resource.At(live.Namespace, live.Name)}
@@ -99,19 +125,24 @@ func (h HandBack) dropFinalizers(ctx context.Context, writer kube.Writer, contro
 	})
 }
 
-// lease reports whether a daemon holds the Lease of a controller.
-func (i installed) lease(ctx context.Context, controller string, daemon object.Owner) (live *kube.Live, held bool, err error) {
-	live, err = i.client.Get(ctx, kube.Leases.At(i.namespace, toolkit.LeaseOf(controller)))
-	if apierrors.IsNotFound(err) {
-		return nil, false, nil
+// lease reads that of a controller. Its holder is "" if it has none.
+func (i installed) lease(ctx context.Context, controller string) (live *kube.Live, holder string, err error) {
+	ref, err := i.leaseOf(ctx, controller)
+	if err == nil {
+		live, err = i.client.Get(ctx, ref)
 	}
-	return live, err == nil && live.Fields().Text("spec", "holderIdentity") == holderOf(daemon), err
+	if apierrors.IsNotFound(err) {
+		return nil, "", nil
+	} else if err != nil {
+		return nil, "", err
+	}
+	return live, live.Fields().Text("spec", "holderIdentity"), nil
 }
 
 // release gives a controller its Lease back, and starts it.
 func (i installed) release(ctx context.Context, controller string, daemon object.Owner, tell func(status.Change)) error {
-	live, held, err := i.lease(ctx, controller, daemon)
-	if held {
+	live, holder, err := i.lease(ctx, controller)
+	if holder == holderOf(daemon) {
 		if err := i.withdrawArtifacts(ctx, controller); err != nil {
 			return err
 		}
@@ -131,7 +162,7 @@ func (i installed) withdrawArtifacts(ctx context.Context, controller string) err
 		toolkit.SourceWatcher:    {toolkit.ExternalArtifact},
 	}
 	for _, kind := range kinds[controller] {
-		resource, all, err := i.list(ctx, kind, "")
+		resource, all, err := i.selected(ctx, kind)
 		for _, live := range all {
 			err = cmp.Or(err, source.Withdraw(ctx, kube.Writer{Client: i.client, Manager: controller}, resource, live))
 		}

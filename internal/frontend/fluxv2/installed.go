@@ -2,8 +2,10 @@ package fluxv2
 
 import (
 	"context"
+	"crypto/sha256"
 	"errors"
 	"fmt"
+	"slices"
 	"strconv"
 
 	apierrors "k8s.io/apimachinery/pkg/api/errors"
@@ -19,23 +21,20 @@ const (
 	manager = "weir"
 	// replicasAnnotation keeps the number that a controller had before weir stopped it.
 	replicasAnnotation = "weir.dev/replicas"
-	// The Flux Operator restores the controllers unless its FluxInstance has the first of these. The second says that
-	// weir has set it.
-	operatorAnnotation = "fluxcd.controlplane.io/reconcile"
-	pausedAnnotation   = "weir.dev/paused"
+	// pausedAnnotation says that it is weir that has disabled a FluxInstance.
+	pausedAnnotation = "weir.dev/paused"
 )
-
-var fluxInstance = object.GroupKind{Group: "fluxcd.controlplane.io", Kind: "FluxInstance"}
 
 // installed is what a cluster has of Flux's own controllers.
 type installed struct {
-	client    *kube.Client
-	namespace string
+	client *kube.Client
+	// Settings have the namespace, and the objects that weir acts on.
+	toolkit.Settings
 }
 
 // deployment gives nil if there is none.
 func (i installed) deployment(ctx context.Context, controller string) (live *kube.Live, replicas int64, err error) {
-	live, err = i.client.Get(ctx, toolkit.Deployments.At(i.namespace, controller))
+	live, err = i.client.Get(ctx, toolkit.Deployments.At(i.Namespace, controller))
 	if apierrors.IsNotFound(err) {
 		return nil, 0, nil
 	} else if err != nil {
@@ -43,6 +42,16 @@ func (i installed) deployment(ctx context.Context, controller string) (live *kub
 	}
 	replicas, _ = live.Fields().Get("spec", "replicas").(int64)
 	return live, replicas, nil
+}
+
+// leaseOf finds the Lease of a controller. One that has a label selector puts a hash of that in the name.
+func (i installed) leaseOf(ctx context.Context, controller string) (kube.Ref, error) {
+	name := controller + "-leader-election"
+	live, _, err := i.deployment(ctx, controller)
+	if live != nil && toolkit.SettingsOf(live).LabelSelector != "" {
+		name += fmt.Sprintf("-%.4x", sha256.Sum256([]byte(toolkit.SettingsOf(live).LabelSelector)))
+	}
+	return kube.Leases.At(i.Namespace, name), err
 }
 
 // scale stops a controller, or starts it as it was, if it is there and is not so already.
@@ -61,7 +70,7 @@ func (i installed) scale(ctx context.Context, controller string, running bool, t
 		detail = "started"
 	}
 
-	ref := toolkit.Deployments.At(i.namespace, controller)
+	ref := toolkit.Deployments.At(i.Namespace, controller)
 	_, err = kube.Writer{Client: i.client, Manager: manager}.Merge(ctx, ref, patch, live.ResourceVersion)
 	if apierrors.IsConflict(err) {
 		return i.scale(ctx, controller, running, tell)
@@ -86,15 +95,21 @@ func (i installed) list(ctx context.Context, kind object.GroupKind, namespace st
 	return resource, all, err
 }
 
+// selected lists the objects of a kind that weir acts on.
+func (i installed) selected(ctx context.Context, kind object.GroupKind) (kube.Resource, []*kube.Live, error) {
+	resource, all, err := i.list(ctx, kind, i.WatchedNamespace())
+	return resource, slices.DeleteFunc(all, func(live *kube.Live) bool { return !i.Selects(&toolkit.Head{ObjectMeta: live.ObjectMeta}) }), err
+}
+
 // pauseOperator keeps the Flux Operator from starting the controllers again, or ends that.
 func (i installed) pauseOperator(ctx context.Context, paused bool, tell func(status.Change)) error {
-	resource, instances, err := i.list(ctx, fluxInstance, i.namespace)
+	resource, instances, err := i.list(ctx, toolkit.FluxInstance, i.Namespace)
 	for _, live := range instances {
-		annotations, detail := map[string]any{operatorAnnotation: "disabled", pausedAnnotation: "true"}, "paused"
+		annotations, detail := map[string]any{toolkit.OperatorAnnotation: "disabled", pausedAnnotation: "true"}, "paused"
 		if !paused {
-			annotations, detail = map[string]any{operatorAnnotation: nil, pausedAnnotation: nil}, "resumed"
+			annotations, detail = map[string]any{toolkit.OperatorAnnotation: nil, pausedAnnotation: nil}, "resumed"
 		}
-		if paused && live.Annotations[operatorAnnotation] == "disabled" || !paused && live.Annotations[pausedAnnotation] == "" {
+		if paused && live.Annotations[toolkit.OperatorAnnotation] == "disabled" || !paused && live.Annotations[pausedAnnotation] == "" {
 			continue
 		}
 		ref, patch := resource.At(live.Namespace, live.Name), object.Fields{"metadata": map[string]any{"annotations": annotations}}

@@ -7,7 +7,6 @@ import (
 
 	"github.com/weir-gitops/weir/internal/cluster/kube"
 	"github.com/weir-gitops/weir/internal/controller/app"
-	"github.com/weir-gitops/weir/internal/frontend/fluxv2/toolkit"
 	"github.com/weir-gitops/weir/internal/object"
 )
 
@@ -21,12 +20,18 @@ type leases struct {
 }
 
 // holderOf is the same for all replicas of a daemon, since only the one that has weir's own Lease asks for these.
-func holderOf(daemon object.Owner) string { return "weir " + daemon.String() }
+func holderOf(daemon object.Owner) string { return holderPrefix + daemon.String() }
 
-func newLeases(config Config) (*leases, error) {
+const holderPrefix = "weir "
+
+func newLeases(ctx context.Context, config Config) (*leases, error) {
 	l := &leases{controllers: config.Replaced()}
 	for _, controller := range l.controllers {
-		lease, err := config.Client.OthersLease(config.Namespace, toolkit.LeaseOf(controller), holderOf(config.Name), leaseDuration)
+		ref, err := installed{config.Client, config.Settings}.leaseOf(ctx, controller)
+		if err != nil {
+			return nil, err
+		}
+		lease, err := config.Client.OthersLease(ref.Namespace, ref.Name, holderOf(config.Name), leaseDuration)
 		if err != nil {
 			return nil, err
 		}

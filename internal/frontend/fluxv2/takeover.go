@@ -1,6 +1,7 @@
 package fluxv2
 
 import (
+	"cmp"
 	"context"
 	"errors"
 	"fmt"
@@ -10,6 +11,7 @@ import (
 	"time"
 
 	"github.com/weir-gitops/weir/internal/cluster/kube"
+	"github.com/weir-gitops/weir/internal/controller/app"
 	"github.com/weir-gitops/weir/internal/frontend/fluxv2/source"
 	"github.com/weir-gitops/weir/internal/frontend/fluxv2/toolkit"
 	"github.com/weir-gitops/weir/internal/object"
@@ -30,10 +32,11 @@ type Takeover struct {
 
 // PlanTakeover looks at what a cluster has of Flux, which may be nothing. It changes nothing.
 func PlanTakeover(ctx context.Context, config Config) (t *Takeover, err error) {
-	t = &Takeover{Config: config, flux: installed{config.Client, config.Namespace}}
+	t = &Takeover{Config: config}
 	if t.Settings, err = t.WithFlux(ctx, t.Client); err != nil {
 		return nil, err
 	}
+	t.flux = installed{t.Client, t.Settings}
 	if err := t.checkNamespace(ctx); err != nil {
 		return nil, err
 	}
@@ -45,6 +48,9 @@ func PlanTakeover(ctx context.Context, config Config) (t *Takeover, err error) {
 			return nil, err
 		}
 		t.Kept = source.Unsupported(ctx, env)
+		if !slices.Equal(toolkit.SettingsOf(sourceController).Scope(), t.Scope()) {
+			t.Kept = append(t.Kept, "the sources that only it selects, since its --watch flags are not those of "+toolkit.KustomizeController)
+		}
 		t.KeepSourceController = len(t.Kept) > 0
 	}
 	if sourceController == nil && t.KeepSourceController && err == nil {
@@ -65,8 +71,7 @@ func (t *Takeover) checkNamespace(ctx context.Context) (err error) {
 	query := kube.Query{Resource: toolkit.Deployments, Name: toolkit.KustomizeController}
 	var elsewhere []string
 	_, err = t.Client.List(ctx, query, func(live *kube.Live) bool {
-		other, _ := toolkit.Settings{WatchAllNamespaces: true}.With(toolkit.Arguments(live))
-		overlaps := other.WatchAllNamespaces || t.WatchAllNamespaces
+		overlaps := toolkit.SettingsOf(live).WatchAllNamespaces || t.WatchAllNamespaces
 		if live.Namespace != t.Namespace && overlaps && live.Fields().Get("spec", "replicas") != int64(0) {
 			elsewhere = append(elsewhere, live.Namespace)
 		}
@@ -118,8 +123,11 @@ func (t *Takeover) Run(ctx context.Context, tell func(status.Change), waiting fu
 
 	waiting("weir's daemon to start")
 	err := await(ctx, func() (bool, error) {
-		leaders, err := t.Client.Leaders(ctx, t.Namespace)
-		return slices.ContainsFunc(leaders, func(l kube.Leader) bool { return l.Owner == t.Name && l.Host != "" }), err
+		leaders, errLeaders := t.Client.Leaders(ctx, t.Namespace)
+		leads := slices.ContainsFunc(leaders, func(l kube.Leader) bool { return l.Owner == t.Name && l.Host != "" })
+		// It marks itself as the last step before it asks for Flux's Leases.
+		_, marked, errMark := app.FindFleet(ctx, t.Client, t.Name)
+		return leads && marked, cmp.Or(errLeaders, errMark)
 	})
 	if err != nil {
 		return &object.HintedError{
@@ -132,18 +140,34 @@ func (t *Takeover) Run(ctx context.Context, tell func(status.Change), waiting fu
 	}
 
 	waiting("Flux's " + strings.Join(t.Running, ", ") + " to stop")
-	// Until it has stopped, kustomize-controller may start any of them again from the bootstrap directory.
+	if err := t.stopFlux(ctx, tell); err != nil {
+		return &object.HintedError{
+			Err:  fmt.Errorf("weir has not taken over, and Flux may be stopped, so nothing may be deployed now: %w", err),
+			Hint: "See why with: weir status\nTo start Flux again: " + t.WayBack(),
+		}
+	}
+	return nil
+}
+
+// WayBack is the command that hands back.
+func (t *Takeover) WayBack() string {
+	return "weir uninstall -n " + t.Namespace + " --name " + t.Name.Name
+}
+
+// stopFlux waits until weir has the Lease of each controller. Until it has stopped, kustomize-controller may start any
+// of them again from the bootstrap directory.
+func (t *Takeover) stopFlux(ctx context.Context, tell func(status.Change)) error {
 	return await(ctx, func() (bool, error) {
 		all := true
 		for _, controller := range t.Replaced() {
 			if err := t.flux.scale(ctx, controller, false, tell); err != nil {
 				return false, err
 			}
-			_, held, err := t.flux.lease(ctx, controller, t.Name)
+			_, holder, err := t.flux.lease(ctx, controller)
 			if err != nil {
 				return false, err
 			}
-			all = all && held
+			all = all && holder == holderOf(t.Name)
 		}
 		return all, nil
 	})

@@ -14,11 +14,7 @@ import (
 	"github.com/weir-gitops/weir/internal/object"
 )
 
-const (
-	// maxCost is the API server's limit for one rule of a CRD.
-	maxCost = 1_000_000
-	maxTime = time.Second
-)
+const maxTime = time.Second
 
 // environment has the libraries that Flux has. It is made on first use, since most clusters have no expression.
 var environment = sync.OnceValues(func() (*cel.Env, error) {
@@ -41,7 +37,7 @@ func Parse(text string) (*Test, error) {
 	if faults.Err() != nil {
 		return nil, faults.Err()
 	}
-	program, err := env.Program(tree, cel.CostLimit(maxCost), cel.InterruptCheckFrequency(100))
+	program, err := env.Program(tree, limits(env)...)
 	return &Test{program}, err
 }
 

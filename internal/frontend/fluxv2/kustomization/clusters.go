@@ -56,7 +56,7 @@ func newClusters(env *toolkit.Env, policy Policy) *clusters {
 func (c *clusters) newCluster(client *kube.Client) *cluster {
 	return &cluster{client: client, live: kube.NewLiveCache(client, kube.Selection{
 		Label:       nameLabel,
-		Route:       func(live *kube.Live) string { return live.Labels[namespaceLabel] + "/" + live.Labels[nameLabel] },
+		Route:       func(live *kube.Live) string { return nameOf(parentOf(live.Labels)) },
 		Manager:     func(string) string { return toolkit.KustomizeController },
 		Fingerprint: (*kube.Live).Fingerprint,
 		KStatus:     true, ManualManagers: c.manualManagers,

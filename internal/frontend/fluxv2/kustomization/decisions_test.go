@@ -10,6 +10,7 @@ import (
 	"github.com/fluxcd/pkg/apis/kustomize"
 	"github.com/google/go-cmp/cmp"
 	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
+	"k8s.io/apimachinery/pkg/types"
 	"k8s.io/apimachinery/pkg/util/validation"
 
 	"github.com/weir-gitops/weir/internal/artifact"
@@ -61,10 +62,14 @@ func TestEachKustomizationHasAStateNameOfItsOwn(t *testing.T) {
 }
 
 func TestAWarrantIsForOneObjectWithOneSpec(t *testing.T) {
-	warrant := warrantOf("uid", kustomizev1.KustomizationSpec{Path: "a"})
-	same(t, "suspended", warrantOf("uid", kustomizev1.KustomizationSpec{Path: "a", Suspend: true}) == warrant, true)
-	same(t, "another path", warrantOf("uid", kustomizev1.KustomizationSpec{Path: "b"}) == warrant, false)
-	same(t, "a namesake", warrantOf("other", kustomizev1.KustomizationSpec{Path: "a"}) == warrant, false)
+	head := func(uid types.UID, parent string) *toolkit.Head {
+		return &toolkit.Head{ObjectMeta: metav1.ObjectMeta{UID: uid, Labels: map[string]string{nameLabel: parent}}}
+	}
+	warrant := warrantOf(head("uid", "root"), kustomizev1.KustomizationSpec{Path: "a"})
+	same(t, "another parent", warrantOf(head("uid", "gone"), kustomizev1.KustomizationSpec{Path: "a"}) == warrant, false)
+	same(t, "suspended", warrantOf(head("uid", "root"), kustomizev1.KustomizationSpec{Path: "a", Suspend: true}) == warrant, true)
+	same(t, "another path", warrantOf(head("uid", "root"), kustomizev1.KustomizationSpec{Path: "b"}) == warrant, false)
+	same(t, "a namesake", warrantOf(head("other", "root"), kustomizev1.KustomizationSpec{Path: "a"}) == warrant, false)
 }
 
 func TestAKubeconfigMayUseNothingOnWeirsMachine(t *testing.T) {
@@ -194,8 +199,29 @@ func TestHealthExpressionsAreTriedInFluxsOrder(t *testing.T) {
 	same(t, "another group", rules.Covers(object.Deployment), false)
 }
 
+func TestTheLimitsLeaveAnOrdinaryExpressionAlone(t *testing.T) {
+	for _, text := range []string{
+		"'a-b'.replace('-', '+') == 'a+b' && 'aa'.replace('a', 'b', 1) == 'ba'", "['a', 'b'].join('-') == 'a-b' && ['a'].join() == 'a'",
+		"'abc'.indexOf('c') == 2", "[1, 1].distinct() == [1] && sets.contains([1, 2], [2])", "lists.range(5000).map(n, {'n': n}).size() == 5000",
+	} {
+		test, err := expression.Parse(text)
+		if err != nil {
+			t.Fatal(err)
+		}
+		if holds, err := test.Holds(t.Context(), nil); !holds {
+			t.Errorf("%s: %v", text, err)
+		}
+	}
+}
+
 func TestAnExpressionThatIsCostlyOrNoTestFails(t *testing.T) {
+	nested := func(first, next string) string {
+		return "[" + first + "].all(x, " + strings.Repeat("["+next+"].all(x, ", 40) + "x == x" + strings.Repeat(")", 41)
+	}
 	for text, want := range map[string]string{
+		"'a'" + strings.Repeat(".replace('a', '"+strings.Repeat("a", 1000)+"')", 5) + " == ''": "too much data",
+		"lists.range(100000).distinct() == []":                                                 "too much data",
+		nested("'a'", "x + x"):                                                                 "cost limit", nested("[1]", "x + x"): "cost limit", nested("1", "[x, x]"): "too much data",
 		"'a'": "not true or false",
 		"lists.range(500).all(a, lists.range(500).all(b, lists.range(500).all(c, true)))": "",
 	} {

@@ -98,8 +98,7 @@ func (k *Kustomizations) whyNotReady(ctx context.Context, r *run, d dependency, 
 	if current.ObservedGeneration != o.Generation || !apimeta.IsStatusConditionTrue(current.Conditions, meta.ReadyCondition) {
 		return "is not ready"
 	}
-	ref := o.Spec.SourceRef
-	if theirs, _ := k.env.SourceOf(&o.Head, ref.Kind, ref.Namespace, ref.Name); theirs != r.source.ID || current.LastAppliedRevision == revision {
+	if theirs, _ := k.sourceID(o); theirs != r.source.ID || current.LastAppliedRevision == revision {
 		return ""
 	}
 	// An app that is pinned does not wait for others to go back too.

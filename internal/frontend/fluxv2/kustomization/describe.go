@@ -28,7 +28,7 @@ func (k *Kustomizations) Describe() []status.Resource {
 // isUnderWay reports whether a Kustomization's verdict is about to be replaced with no help.
 func (k *Kustomizations) isUnderWay(m *member, o *kustomization) bool {
 	r, v := m.run.Load(), m.verdict.Load()
-	if m.isBuilding(o) || m.outdated.Load() {
+	if m.isBuilding(o) || m.outdated.Load() > 0 {
 		return !o.Spec.Suspend
 	}
 	if r == nil || v == nil {
@@ -38,7 +38,8 @@ func (k *Kustomizations) isUnderWay(m *member, o *kustomization) bool {
 	if built == nil || built.Rendering == nil {
 		return false
 	}
-	return passed == nil || !sameContent(passed.Rendering, built.Rendering) || !endsAlike(v.of, passed) || v.failure == nil && k.pendingChild(r) != ""
+	child, _ := k.pendingChild(r)
+	return passed == nil || !sameContent(passed.Rendering, built.Rendering) || !endsAlike(v.of, passed) || v.failure == nil && child.Name != ""
 }
 
 // endsAlike reports whether a pass, such as a repair or a retry, is unlikely to change the verdict on an earlier one.

@@ -8,6 +8,7 @@ import (
 	"time"
 
 	kustomizev1 "github.com/fluxcd/kustomize-controller/api/v1"
+	"github.com/fluxcd/pkg/apis/meta"
 	apierrors "k8s.io/apimachinery/pkg/api/errors"
 
 	"github.com/weir-gitops/weir/internal/artifact"
@@ -61,8 +62,13 @@ func (k *Kustomizations) deleteObjects(ctx context.Context, m *member, o *kustom
 	if o.Status.Inventory == nil && m.run.Load() == nil && !k.controller.HasState(OwnerOf(k.env.Namespace, m.id)) {
 		return true, nil // It has never been applied.
 	}
+	if k.isDisowned(ctx, m, o) {
+		k.env.Log.Warn("its objects are left as they are, since its service account has gone", "app", nameOf(m.id))
+		m.finalised = o.UID
+		return true, nil
+	}
 	if err := k.keepRunning(ctx, m, o); err != nil {
-		return false, toolkit.Fail("PruneFailed", errors.New(err.Error()+". To leave its objects as they are, set spec.deletionPolicy to Orphan"))
+		return false, toolkit.Fail(meta.PruneFailedReason, errors.New(err.Error()+". To leave its objects as they are, set spec.deletionPolicy to Orphan"))
 	}
 	r := m.run.Load()
 	passed := r.passed.Load()
@@ -72,10 +78,6 @@ func (k *Kustomizations) deleteObjects(ctx context.Context, m *member, o *kustom
 
 	r.awaitsHealth.Store(true)
 	done := passed.Result != nil && r.isRetired(passed.Sync)
-	if !done && (passed.Result == nil || passed.Failed()) && r.lacksAccount(ctx) {
-		k.env.Log.Warn("its objects are left as they are, since its service account has gone", "app", nameOf(m.id))
-		done = true
-	}
 	if done {
 		m.finalised = o.UID
 	}
@@ -94,11 +96,23 @@ func (r *run) isRetired(last status.Sync) bool {
 	return reconciler.Ledger().Len() == len(last.Held) || time.Since(r.started) > typed(r.kustomization).GetTimeout()
 }
 
-func (r *run) lacksAccount(ctx context.Context) bool {
-	if r.account.Name == "" || !kube.IsSegment(r.account.Name) {
-		return r.account.Name != ""
+// isDisowned reports whether a Kustomization's account has gone, before its deletions begin or since they have failed.
+// The server does not ask that an account exist, so the deletions might work all the same.
+func (k *Kustomizations) isDisowned(ctx context.Context, m *member, o *kustomization) bool {
+	if r := m.run.Load(); r != nil && r.Deleted() {
+		if passed := r.passed.Load(); passed == nil || passed.Result != nil && !passed.Failed() {
+			return false
+		}
 	}
-	_, err := r.cluster.client.Get(ctx, kube.ServiceAccounts.At(r.account.Namespace, r.account.Name))
+	account := k.accountOf(o)
+	if account.Name == "" || !kube.IsSegment(account.Name) {
+		return account.Name != ""
+	}
+	target, err := k.clusters.of(ctx, o)
+	if err != nil {
+		return false
+	}
+	_, err = target.client.Get(ctx, kube.ServiceAccounts.At(account.Namespace, account.Name))
 	return apierrors.IsNotFound(err)
 }
 

@@ -4,6 +4,7 @@ import (
 	"context"
 	"fmt"
 	"reflect"
+	"time"
 
 	kustomizev1 "github.com/fluxcd/kustomize-controller/api/v1"
 
@@ -48,7 +49,7 @@ func FindReturn(ctx context.Context, client *kube.Client, namespace string, reso
 	}
 
 	controls, err := ledger.Controls(client, owner).Read(ctx)
-	if len(controls.Suspensions) > 0 || controls.Pin.Commit != "" {
+	if controls.At(time.Now()).Any() {
 		r.Notes = append(r.Notes, fmt.Sprintf("its suspension or pin ends; to keep Flux from it: flux suspend kustomization %s -n %s",
 			r.Name, r.Namespace))
 	}

@@ -71,8 +71,8 @@ type member struct {
 	// run is nil unless its app runs.
 	run     atomic.Pointer[run]
 	verdict atomic.Pointer[verdict]
-	// outdated is set when something that it names has changed.
-	outdated atomic.Bool
+	// outdated counts the changes to what it names that have yet to be looked at.
+	outdated atomic.Int64
 
 	// These belong to the reconciliation that runs.
 	source *source.Source
@@ -93,7 +93,7 @@ type member struct {
 // New prepares them. The sources' hooks must lead to SourceChanged and Vouches.
 func New(env *toolkit.Env, policy Policy, c *controller.Controller, sources *source.Sources) *Kustomizations {
 	// One namespace may have many that wait for a cluster, and still leave most of the room to others.
-	const perNamespace = 64
+	const perNamespace, reportsPerNamespace = 64, 12
 	k := &Kustomizations{
 		env: env, policy: policy, controller: c, sources: sources,
 		clusters:   newClusters(env, policy),
@@ -103,7 +103,9 @@ func New(env *toolkit.Env, policy Policy, c *controller.Controller, sources *sou
 		members:    map[object.ID]*member{},
 		gated:      map[*member][]object.ID{},
 	}
-	k.reconciles.LimitGroups(func(m *member) string { return m.id.Namespace }, perNamespace)
+	namespaceOf := func(m *member) string { return m.id.Namespace }
+	k.reconciles.LimitGroups(namespaceOf, perNamespace)
+	k.reports.LimitGroups(namespaceOf, reportsPerNamespace)
 	k.objects = toolkit.NewInformer[kustomizev1.KustomizationSpec, kustomizev1.KustomizationStatus](env, toolkit.Kustomization, k.objectChanged)
 	for _, resource := range []kube.Resource{kube.ConfigMaps, kube.Secrets} {
 		query := kube.Query{
@@ -238,9 +240,13 @@ func (k *Kustomizations) referencesChanged(ids ...object.ID) {
 	}
 	k.env.References.Forget(ids...)
 	for _, m := range users {
-		m.outdated.Store(true)
-		k.reconciles.Add(m)
+		k.outdate(m)
 	}
+}
+
+func (k *Kustomizations) outdate(m *member) {
+	m.outdated.Add(1)
+	k.reconciles.Add(m)
 }
 
 // Refresh fetches the source of an app, or with no name every source, and waits for that.
@@ -254,8 +260,7 @@ func (k *Kustomizations) Refresh(ctx context.Context, app string) {
 		if r != nil && r.source != nil && nameOf(m.id) == app {
 			k.sources.Refresh(ctx, r.source)
 		} else if r == nil && app == "" {
-			m.outdated.Store(true)
-			k.reconciles.Add(m)
+			k.outdate(m)
 		}
 	}
 }

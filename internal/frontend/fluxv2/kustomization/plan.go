@@ -60,10 +60,7 @@ func OwnerOf(namespace string, id object.ID) object.Owner {
 
 // newPlan makes requests only for a kubeconfig, and for the warrant of a Kustomization that has no other.
 func (k *Kustomizations) newPlan(ctx context.Context, m *member, o *kustomization) (p *plan, err error) {
-	p = &plan{kustomization: o}
-	if name := cmp.Or(o.Spec.ServiceAccountName, k.env.DefaultServiceAccount); name != "" {
-		p.account = object.ID{GroupKind: object.ServiceAccount, Namespace: o.Namespace, Name: name}
-	}
+	p = &plan{kustomization: o, account: k.accountOf(o)}
 	if !o.Deleted() {
 		if failure := k.readSpec(p); failure != nil {
 			return nil, failure
@@ -103,8 +100,7 @@ func (k *Kustomizations) readSpec(p *plan) *toolkit.Failure {
 
 // sourceOf gives the source, once that has an artifact. The member keeps it open.
 func (k *Kustomizations) sourceOf(m *member, o *kustomization) (*source.Source, error) {
-	ref := o.Spec.SourceRef
-	id, denied := k.env.SourceOf(&o.Head, ref.Kind, ref.Namespace, ref.Name)
+	id, denied := k.sourceID(o)
 	if denied != nil {
 		return nil, denied
 	}
@@ -125,6 +121,12 @@ func (k *Kustomizations) sourceOf(m *member, o *kustomization) (*source.Source, 
 	return m.source, nil
 }
 
+// sourceID gives the ID of a Kustomization's source, even if it may not use that.
+func (k *Kustomizations) sourceID(o *kustomization) (object.ID, *toolkit.Failure) {
+	ref := o.Spec.SourceRef
+	return k.env.SourceOf(&o.Head, ref.Kind, ref.Namespace, ref.Name)
+}
+
 func (m *member) closeSource() {
 	if m.source != nil {
 		m.source.Close()
@@ -138,7 +140,7 @@ type pendingError struct{ error }
 // sameApp reports whether an app that runs by one plan need not start again for another.
 func (p *plan) sameApp(other *plan) bool {
 	return p.UID == other.UID && p.Generation == other.Generation && p.Deleted() == other.Deleted() &&
-		p.cluster == other.cluster && p.source == other.source && p.lentRights == other.lentRights &&
+		p.cluster == other.cluster && p.source == other.source && p.lentRights == other.lentRights && p.warrant == other.warrant &&
 		p.Annotations[object.ClusterAnnotation] == other.Annotations[object.ClusterAnnotation]
 }
 

@@ -5,12 +5,14 @@ import (
 	"errors"
 	"slices"
 	"sync"
+	"time"
 
 	"golang.org/x/sync/errgroup"
 
 	"github.com/weir-gitops/weir/internal/controller"
 	"github.com/weir-gitops/weir/internal/controller/app"
 	"github.com/weir-gitops/weir/internal/object"
+	"github.com/weir-gitops/weir/internal/pace"
 	"github.com/weir-gitops/weir/internal/status"
 )
 
@@ -26,19 +28,18 @@ func (k *Kustomizations) Preview(ctx context.Context) (status.Sync, error) {
 	if err := k.objects.Status().Err; err != nil {
 		return status.Sync{}, err
 	}
-	k.sources.Settle(ctx)
 
 	members := slices.DeleteFunc(k.all(), func(m *member) bool {
 		o, exists := k.objects.Get(m.id)
 		return !exists || o.Spec.Suspend || o.Deleted() || !k.env.Selects(&o.Head)
 	})
 	slices.SortFunc(members, func(a, b *member) int { return a.id.Compare(b.id) })
-	// A child may have to wait for its parent's build.
-	for pending := slices.Clone(members); len(pending) > 0 && ctx.Err() == nil; {
+	// An app waits for its source, and either may have to wait for its parent's build.
+	for pending := slices.Clone(members); len(pending) > 0 && pace.Sleep(ctx, 100*time.Millisecond); {
 		each(pending, func(_ int, m *member) { k.buildOnce(ctx, m) })
 		pending = slices.DeleteFunc(pending, func(m *member) bool { return m.seen.Load() != nil })
-		k.sources.Settle(ctx)
 	}
+	k.sources.Settle(ctx)
 
 	reports, sessions := make([]status.Sync, len(members)), make([]*app.Session, len(members))
 	each(members, func(i int, m *member) { reports[i], sessions[i] = k.diffOnce(ctx, m) })

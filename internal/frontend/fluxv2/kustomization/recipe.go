@@ -79,10 +79,8 @@ func (k *Kustomizations) recipeOf(r *run) func(context.Context, artifact.Label) 
 	return func(ctx context.Context, label artifact.Label) app.Recipe {
 		overlay := r.overlay
 		overlay.NoRemoteBases, overlay.BlankIfUnset = k.env.NoRemoteBases, k.env.BlankUnset
-		for _, name := range k.env.Replaced() {
-			if r.cluster.isHome {
-				overlay.Stopped = append(overlay.Stopped, toolkit.Deployments.At(k.env.Namespace, name).ID())
-			}
+		if r.cluster.isHome {
+			k.keepFluxStopped(&overlay)
 		}
 
 		// The gate comes first, since a dependency may bring the variables.
@@ -95,6 +93,17 @@ func (k *Kustomizations) recipeOf(r *run) func(context.Context, artifact.Label) 
 		}
 		return recipe
 	}
+}
+
+// keepFluxStopped keeps the manifests of Flux's own controllers, and of its Operator, from undoing a takeover.
+func (k *Kustomizations) keepFluxStopped(overlay *render.Overlay) {
+	for _, name := range k.env.Replaced() {
+		overlay.Stopped = append(overlay.Stopped, toolkit.Deployments.At(k.env.Namespace, name).ID())
+	}
+	overlay.Ignore = append(slices.Clip(overlay.Ignore), render.IgnoreRule{
+		Target: selectorOf(&kustomize.Selector{Group: toolkit.FluxInstance.Group, Kind: toolkit.FluxInstance.Kind, Namespace: k.env.Namespace}),
+		Paths:  []object.Path{{"metadata", "annotations", toolkit.OperatorAnnotation}},
+	})
 }
 
 var variableName = regexp.MustCompile(`^[_A-Za-z][_A-Za-z0-9]*$`)
@@ -141,13 +150,13 @@ func (k *Kustomizations) valuesOf(ctx context.Context, o *kustomization, from ku
 	return values, err
 }
 
-// addKeys gives a build the app's own keys, and those of the process if its rights are lent to the app.
+// addKeys gives a build the app's own keys, and those of the process if its rights are lent to the app or its namespace.
 func (k *Kustomizations) addKeys(ctx context.Context, p *plan, overlay *render.Overlay) (err error) {
 	var keys map[string][]byte
-	field := "spec.decryption.secretRef"
+	field, lent := "spec.decryption.secretRef", p.lentRights || k.env.LendsTo(p.Namespace)
 	if ref := p.Spec.Decryption.SecretRef; ref != nil {
 		keys, err = k.env.References.Secret(ctx, &p.Head, ref.Name)
-	} else if p.lentRights && k.env.AgeSecret != "" {
+	} else if lent && k.env.AgeSecret != "" {
 		field = "--sops-age-secret"
 		keys, err = k.env.References.Secret(ctx, &toolkit.Head{ObjectMeta: metav1.ObjectMeta{Namespace: k.env.Namespace}}, k.env.AgeSecret)
 	}
@@ -155,13 +164,13 @@ func (k *Kustomizations) addKeys(ctx context.Context, p *plan, overlay *render.O
 		return fmt.Errorf("%s: %w", field, err)
 	}
 
-	keyring := &sops.Keyring{Ambient: p.lentRights}
+	keyring := &sops.Keyring{Ambient: lent}
 	for _, name := range slices.Sorted(maps.Keys(keys)) {
 		if err := keyring.Add(name, keys[name]); err != nil {
 			return fmt.Errorf("%s: %w", field, err)
 		}
 	}
-	overlay.Decrypt, overlay.Keys = keyring.Decrypt, object.Digest(fmt.Append(nil, p.lentRights, keys))
+	overlay.Decrypt, overlay.Keys = keyring.Decrypt, object.Digest(fmt.Append(nil, lent, keys))
 	return nil
 }
 

@@ -15,9 +15,6 @@ import (
 	"github.com/weir-gitops/weir/internal/status"
 )
 
-// minInterval keeps a spec from making a busy loop.
-const minInterval = time.Second
-
 // reconcile runs the app that a Kustomization asks for, or none, and brings its verdict up to date.
 func (k *Kustomizations) reconcile(ctx context.Context, m *member) {
 	if k.member(m.id) != m {
@@ -25,6 +22,9 @@ func (k *Kustomizations) reconcile(ctx context.Context, m *member) {
 	}
 	defer k.waiters.changed.Fire()
 	o, exists := k.objects.Get(m.id)
+	if r := m.run.Load(); r != nil && exists && r.UID != o.UID {
+		k.idle(m) // That is the app of a namesake.
+	}
 	switch {
 	case !exists:
 		k.forget(m)
@@ -45,6 +45,9 @@ func (k *Kustomizations) reconcile(ctx context.Context, m *member) {
 	}
 	if old := m.seen.Swap(o); old == nil || old.Generation != o.Generation {
 		k.wakeGated(m.id)
+		if !k.mayLend(m.id) {
+			k.reviewLoans()
+		}
 	}
 }
 
@@ -54,7 +57,7 @@ func (k *Kustomizations) idle(m *member) {
 	k.setGated(m, nil)
 	m.closeSource()
 	m.verdict.Store(nil)
-	m.outdated.Store(false)
+	m.outdated.Store(0)
 }
 
 func (k *Kustomizations) forget(m *member) {
@@ -88,11 +91,12 @@ func (k *Kustomizations) claim(ctx context.Context, o *kustomization) (bool, err
 func (k *Kustomizations) keepRunning(ctx context.Context, m *member, o *kustomization) error {
 	r := m.run.Load()
 	requested := r != nil && o.Request() != r.requested
-	due := m.outdated.Load() || !time.Now().Before(m.due)
+	changes := m.outdated.Load()
+	due := changes > 0 || !time.Now().Before(m.due)
 	if r != nil && !requested && !due && r.sameApp(r.with(o)) {
 		return nil
 	}
-	defer m.outdated.Store(false)
+	defer m.outdated.Add(-changes)
 	if last := m.seen.Load(); last != nil && last.Request() != o.Request() {
 		k.env.References.Forget(referencesOf(o)...)
 	}
@@ -105,7 +109,7 @@ func (k *Kustomizations) keepRunning(ctx context.Context, m *member, o *kustomiz
 		}
 		return err
 	}
-	m.due = time.Now().Add(max(o.Spec.Interval.Duration, minInterval))
+	m.due = time.Now().Add(max(o.Spec.Interval.Duration, toolkit.MinInterval))
 	if r == nil || !r.sameApp(p) {
 		k.stop(m)
 		return k.start(m, p)
@@ -176,7 +180,7 @@ func (m *member) scheduleRetry(o *kustomization, v *verdict) {
 	case v.failure == nil && m.due.After(now):
 	case m.failures == 0 || !m.due.After(now) || m.due.After(m.retryAt):
 		m.failures++
-		wait := min(time.Second<<min(m.failures, mostDoublings), max(typed(o).GetRetryInterval(), minInterval))
+		wait := min(time.Second<<min(m.failures, mostDoublings), max(typed(o).GetRetryInterval(), toolkit.MinInterval))
 		m.retryAt = now.Add(wait)
 		m.due = m.retryAt
 	}

@@ -9,6 +9,7 @@ import (
 	"sync/atomic"
 
 	"github.com/weir-gitops/weir/internal/artifact"
+	"github.com/weir-gitops/weir/internal/artifact/git"
 	"github.com/weir-gitops/weir/internal/status"
 )
 
@@ -22,6 +23,8 @@ type Artifact struct {
 	Head     status.Revision
 	// Links are the symlinks that have been left out, as Flux leaves them out.
 	Links []string
+	// tooLarge are the files that have been left out for their size.
+	tooLarge []string
 
 	metadata map[string]string
 	// identity is the same for all spellings of the place that it comes from.
@@ -54,9 +57,13 @@ func (a *Artifact) Label() artifact.Label {
 // setFiles gives the artifact its content.
 func (a *Artifact) setFiles(blobs *artifact.Blobs, set artifact.FileSet) error {
 	files, err := artifact.NewFiles(set)
+	if err != nil {
+		return err
+	}
+	a.tooLarge = files.TooLarge()
 	a.files = func() (*artifact.Files, error) { return files, nil }
 	a.archive = untilMade(func() (*artifact.Blob, error) { return blobs.Archive(files) })
-	return err
+	return nil
 }
 
 // setArchive gives it a content that may never need to be unpacked, such as a chart.
@@ -88,15 +95,22 @@ func untilMade[T any](build func() (*T, error)) func() (*T, error) {
 // storedMessage is that of a source which is ready.
 func (a *Artifact) storedMessage() string {
 	message := fmt.Sprintf("stored artifact for revision '%s'", a.Revision)
-	if len(a.Links) == 0 {
-		return message
+	if len(a.Links) > 0 {
+		message += "; it leaves out the symlinks " + nameSome(a.Links)
 	}
+	if len(a.tooLarge) > 0 {
+		message += fmt.Sprintf("; it leaves out these, which have over %d MiB: %s", git.MaxFileSize>>20, nameSome(a.tooLarge))
+	}
+	return message
+}
+
+func nameSome(files []string) string {
 	const shown = 5
-	links := slices.Sorted(slices.Values(a.Links))
-	if len(links) > shown {
-		links = append(links[:shown], fmt.Sprint("and ", len(links)-shown, " more"))
+	files = slices.Sorted(slices.Values(files))
+	if len(files) > shown {
+		files = append(files[:shown], fmt.Sprint("and ", len(files)-shown, " more"))
 	}
-	return message + "; it leaves out the symlinks " + strings.Join(links, ", ")
+	return strings.Join(files, ", ")
 }
 
 // parseRevision reads one in Flux's form: "main@sha1:…", or a digest alone.

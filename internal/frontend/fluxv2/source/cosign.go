@@ -43,20 +43,21 @@ func verifyCosign(artifact name.Digest, secret map[string][]byte, options []remo
 	if err != nil {
 		return fmt.Errorf("cannot be verified: %w", err)
 	}
-	count := 0
-	for _, find := range []func(name.Digest, []remote.Option) ([]signature, error){taggedSignatures, bundledSignatures} {
-		signatures, failure := find(artifact, options)
-		for _, s := range signatures {
-			if slices.Contains(s.subjects, artifact.DigestStr()) && slices.ContainsFunc(keys, s.isBy) {
-				return nil
-			}
-		}
-		count, err = count+len(signatures), errors.Join(err, failure)
+	var signed, verified bool
+	check := func(s signature) { // Each is checked as it is read, so that none need be kept.
+		signed = true
+		verified = verified || slices.Contains(s.subjects, artifact.DigestStr()) && slices.ContainsFunc(keys, s.isBy)
+	}
+	err = taggedSignatures(artifact, options, check)
+	if !verified {
+		err = errors.Join(err, bundledSignatures(artifact, options, check))
 	}
 	switch {
+	case verified:
+		return nil
 	case err != nil:
 		return fmt.Errorf("cannot be verified: %w", err)
-	case count == 0:
+	case !signed:
 		return errors.New("is not signed")
 	}
 	return errors.New("has no good signature by any of the keys")
@@ -97,9 +98,9 @@ func (s signature) isBy(key crypto.PublicKey) bool {
 }
 
 // taggedSignatures reads those of Cosign 2, which are the layers of the tag sha256-….sig.
-func taggedSignatures(artifact name.Digest, options []remote.Option) (found []signature, err error) {
+func taggedSignatures(artifact name.Digest, options []remote.Option, visit func(signature)) error {
 	tag := artifact.Context().Tag(strings.Replace(artifact.DigestStr(), ":", "-", 1) + ".sig")
-	err = readLayers(tag, "application/vnd.dev.cosign.simplesigning", options, func(layer v1.Descriptor, payload []byte) {
+	err := readLayers(tag, "application/vnd.dev.cosign.simplesigning", options, func(layer v1.Descriptor, payload []byte) {
 		var claim struct {
 			Critical struct {
 				Image struct {
@@ -109,32 +110,34 @@ func taggedSignatures(artifact name.Digest, options []remote.Option) (found []si
 		}
 		value, err := base64.StdEncoding.DecodeString(layer.Annotations["dev.cosignproject.cosign/signature"])
 		if err == nil && json.Unmarshal(payload, &claim) == nil {
-			found = append(found, signature{payload, value, []string{claim.Critical.Image.Digest}})
+			visit(signature{payload, value, []string{claim.Critical.Image.Digest}})
 		}
 	})
 	if answer, is := errors.AsType[*transport.Error](err); is && answer.StatusCode == http.StatusNotFound {
-		return nil, nil
+		return nil
 	}
-	return found, err
+	return err
 }
 
 // bundledSignatures reads those of Cosign 3, which are Sigstore bundles that refer to the artifact.
-func bundledSignatures(artifact name.Digest, options []remote.Option) (found []signature, err error) {
+func bundledSignatures(artifact name.Digest, options []remote.Option, visit func(signature)) error {
 	index, err := remote.Referrers(artifact, options...)
 	if err != nil {
-		return nil, err
+		return err
 	}
 	referrers, err := index.IndexManifest()
 	if err != nil {
-		return nil, err
+		return err
 	}
 	for _, referrer := range referrers.Manifests[:min(len(referrers.Manifests), maxSignatures)] {
 		at := artifact.Context().Digest(referrer.Digest.String())
 		err = errors.Join(err, readLayers(at, "application/vnd.dev.sigstore.bundle", options, func(_ v1.Descriptor, bundle []byte) {
-			found = append(found, signaturesIn(bundle)...)
+			for _, s := range signaturesIn(bundle) {
+				visit(s)
+			}
 		}))
 	}
-	return found, err
+	return err
 }
 
 // signaturesIn reads a bundle's DSSE envelope, whose payload is an in-toto statement.
@@ -158,7 +161,7 @@ func signaturesIn(data []byte) (found []signature) {
 		subjects = append(subjects, "sha256:"+subject.Digest.SHA256)
 	}
 	signed := fmt.Appendf(nil, "DSSEv1 %d %s %d %s", len(envelope.PayloadType), envelope.PayloadType, len(envelope.Payload), envelope.Payload)
-	for _, s := range envelope.Signatures {
+	for _, s := range envelope.Signatures[:min(len(envelope.Signatures), maxSignatures)] {
 		found = append(found, signature{signed, s.Sig, subjects})
 	}
 	return found

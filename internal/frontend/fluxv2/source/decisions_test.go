@@ -8,11 +8,13 @@ import (
 	"crypto/rand"
 	"crypto/rsa"
 	"crypto/sha256"
+	"encoding/json"
 	"maps"
 	"slices"
 	"strings"
 	"testing"
 
+	sourcev1 "github.com/fluxcd/source-controller/api/v1"
 	watcher "github.com/fluxcd/source-watcher/api/v2/v1beta1"
 	"github.com/google/go-cmp/cmp"
 
@@ -127,6 +129,29 @@ func TestTheHighestTagInARange(t *testing.T) {
 		same(t, c.versions+" "+c.filter, got, c.want)
 		same(t, "whether it fails", err != nil, c.want == "")
 	}
+}
+
+func TestWeirsCloudIdentityIsOnlyForTheSpecThatGitHas(t *testing.T) {
+	const inGit = `{"spec": {"url": "oci://example.com/a", "provider": "gcp", "interval": "1m"}}`
+	for edit, want := range map[string]bool{
+		`{"timeout": "60s", "suspend": true, "interval": "60s"}`: true,
+		`{"url": "oci://example.com/b"}`:                         false, `{"proxySecretRef": {"name": "own"}}`: false,
+		`{"certSecretRef": {"name": "own"}}`: false, `{"insecure": true}`: false,
+	} {
+		var live sourcev1.OCIRepository
+		check(t, json.Unmarshal([]byte(inGit), &live))
+		check(t, json.Unmarshal([]byte(edit), &live.Spec))
+		same(t, edit, (&ociFetcher{ociRepository: &ociRepository{Spec: live.Spec}}).isAsIn([]byte(inGit)), want)
+	}
+}
+
+func TestASourceNamesWhatItsArtifactLeavesOut(t *testing.T) {
+	blobs, set := store(t, map[string]string{"a.yaml": "a"})
+	set["big.bin"] = artifact.File{}
+	a := &Artifact{Revision: "r", Links: []string{"link"}}
+	check(t, a.setFiles(blobs, set))
+	same(t, "the message", a.storedMessage(),
+		"stored artifact for revision 'r'; it leaves out the symlinks link; it leaves out these, which have over 32 MiB: big.bin")
 }
 
 func TestASignatureHoldsOnlyForItsKeyAndItsText(t *testing.T) {

@@ -3,6 +3,7 @@ package source
 import (
 	"cmp"
 	"context"
+	"errors"
 	"fmt"
 	"maps"
 	"slices"
@@ -29,7 +30,7 @@ func (s *Sources) generate(ctx context.Context, source *Source, o *sourceObject,
 	if last := source.lastOutcome(); last != nil {
 		next.outputs = last.outputs
 	}
-	if o.suspended {
+	if o.suspended && len(next.outputs) > 0 {
 		return
 	}
 	g := &generation{generator: o.generator, sources: s, previous: next.outputs}
@@ -38,11 +39,21 @@ func (s *Sources) generate(ctx context.Context, source *Source, o *sourceObject,
 	if err == nil {
 		outputs, err = g.buildAll(ctx)
 	}
-	if err != nil {
+	if err != nil && (!o.suspended || errors.Is(err, ErrSettling)) {
 		next.failure = toolkit.Fail(meta.BuildFailedReason, err)
-		return
 	}
-	next.outputs = outputs
+	if err == nil && !o.suspended {
+		next.outputs = outputs
+	} else if len(next.outputs) == 0 {
+		// A restart has lost them all. Those that come out as they were are served again.
+		next.outputs = slices.DeleteFunc(outputs, func(made output) bool { return !s.isInStatus(made) })
+	}
+}
+
+func (s *Sources) isInStatus(made output) bool {
+	o := s.objects.get(made.id)
+	archive, err := made.archive()
+	return err == nil && o != nil && o.stored != nil && o.stored.Digest == "sha256:"+archive.Sum
 }
 
 // generation is one run of a generator.
@@ -91,7 +102,8 @@ func (g *generation) input(text string) (*Artifact, string, error) {
 	return g.inputs[alias], rest, nil
 }
 
-func (g *generation) buildAll(ctx context.Context) (outputs []output, err error) {
+// buildAll gives those that it can make, and the first failure.
+func (g *generation) buildAll(ctx context.Context) (outputs []output, failure error) {
 	requests, err := g.requests()
 	if err != nil {
 		return nil, err
@@ -103,11 +115,12 @@ func (g *generation) buildAll(ctx context.Context) (outputs []output, err error)
 		}
 		built, err := g.build(ctx, id, request.OutputArtifact)
 		if err != nil {
-			return nil, fmt.Errorf("artifact %s: %w", id.Name, err)
+			failure = cmp.Or(failure, fmt.Errorf("artifact %s: %w", id.Name, err))
+			continue
 		}
 		outputs = append(outputs, output{id: id, labels: request.labels, Artifact: built})
 	}
-	return outputs, nil
+	return outputs, failure
 }
 
 // build gives the previous artifact again if nothing has changed, so that its apps have nothing to do.

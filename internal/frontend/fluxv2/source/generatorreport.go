@@ -27,7 +27,7 @@ func (s *Sources) writeGenerator(ctx context.Context, source *Source, o *sourceO
 		}
 		return toolkit.RemoveFinalizer(ctx, writer, o.Head, watcher.Finalizer)
 	}
-	if last == nil || !sameSpec(last.head, o.Head) {
+	if last == nil || last.foreign || !sameSpec(last.head, o.Head) {
 		return nil
 	}
 	if set, err := toolkit.SetFinalizer(ctx, writer, o.Head, watcher.Finalizer, true); !set {
@@ -51,6 +51,8 @@ func (s *Sources) writeGenerator(ctx context.Context, source *Source, o *sourceO
 		if err := s.deleteOutputs(ctx, writer, o, last.outputs); err != nil {
 			return err
 		}
+	} else if err := s.writeRemains(ctx, writer, o, last.outputs); err != nil {
+		return err
 	}
 	s.announce(source, o, last)
 	return toolkit.WriteStatus(ctx, &source.writer, writer, o.Head, o.generator.Status, next)
@@ -74,6 +76,35 @@ func (s *Sources) writeOutput(ctx context.Context, writer kube.Writer, g *genera
 	c.Set(meta.ReadyCondition, metav1.ConditionTrue, meta.SucceededReason, "Artifact is ready")
 	next := sourcev1.ExternalArtifactStatus{Artifact: stored, Conditions: c.New}
 	return stored, toolkit.WriteStatus(ctx, &source.writer, writer, &live.Head, live.Status, next)
+}
+
+// writeRemains is for a generator that fails or is suspended. Of its ExternalArtifacts, some are still served.
+func (s *Sources) writeRemains(ctx context.Context, writer kube.Writer, o *sourceObject, served []output) (failure error) {
+	for id, live := range s.outputsOf(o) {
+		var err error
+		if i := slices.IndexFunc(served, func(made output) bool { return made.id == id }); i >= 0 {
+			_, err = s.writeOutput(ctx, writer, o.generator, served[i])
+		} else if source := s.find(id); source != nil {
+			c := toolkit.Conditions{Generation: live.Generation, Old: live.Status.Conditions}
+			c.Set(meta.ReadyCondition, metav1.ConditionFalse, meta.ArtifactFailedReason,
+				"weir does not have this artifact, and cannot make it again while "+toolkit.Name(o.ID())+" fails or is suspended")
+			next := sourcev1.ExternalArtifactStatus{Artifact: live.Status.Artifact, Conditions: c.New}
+			err = toolkit.WriteStatus(ctx, &source.writer, writer, &live.Head, live.Status, next)
+		}
+		failure = errors.Join(failure, err)
+	}
+	return failure
+}
+
+// outputsOf gives the ExternalArtifacts that have a generator's label.
+func (s *Sources) outputsOf(o *sourceObject) map[object.ID]*externalArtifact {
+	found := map[object.ID]*externalArtifact{}
+	for id, live := range s.objects.external.All() {
+		if id.Namespace == o.Namespace && live.Labels[watcher.ArtifactGeneratorLabel] == string(o.UID) {
+			found[id] = live
+		}
+	}
+	return found
 }
 
 // applyOutput makes an ExternalArtifact, unless it is there with the generator's marks.
@@ -113,11 +144,10 @@ func hasAll(have, wanted map[string]string) bool {
 	return true
 }
 
-// deleteOutputs deletes the ExternalArtifacts that have a generator's label, but for some. Their apps delete nothing.
+// deleteOutputs deletes a generator's ExternalArtifacts, but for some. Their apps delete nothing.
 func (s *Sources) deleteOutputs(ctx context.Context, writer kube.Writer, o *sourceObject, kept []output) (failure error) {
-	for id, live := range s.objects.external.All() {
-		wanted := slices.ContainsFunc(kept, func(made output) bool { return made.id == id })
-		if wanted || id.Namespace != o.Namespace || live.Labels[watcher.ArtifactGeneratorLabel] != string(o.UID) {
+	for id, live := range s.outputsOf(o) {
+		if slices.ContainsFunc(kept, func(made output) bool { return made.id == id }) {
 			continue
 		}
 		if err := writer.Delete(ctx, live.Ref, &kube.Live{ObjectMeta: live.ObjectMeta}); !apierrors.IsNotFound(err) {

@@ -38,7 +38,7 @@ func (f *gitFetcher) ref() git.Ref {
 	case given.Name != "":
 		return git.Ref{Name: strings.TrimSuffix(given.Name, "^{}")}
 	case given.SemVer != "":
-		return git.Ref{Semver: given.SemVer}
+		return git.Ref{Semver: given.SemVer, WholeVersions: true}
 	case given.Tag != "":
 		return git.Ref{Tag: given.Tag}
 	default:
@@ -79,18 +79,29 @@ func (f *gitFetcher) open() (err error) {
 	if err != nil {
 		return err
 	}
-	timeout := timeoutOf(f.Spec.Timeout)
-	credential := fmt.Sprintln(f.Namespace, f.Spec.URL, f.Spec.Provider, f.Spec.SecretRef, f.Spec.ProxySecretRef, timeout)
+	credential := fmt.Sprintln(f.Namespace, f.Spec.URL, f.Spec.Provider, f.Spec.SecretRef, f.Spec.ProxySecretRef)
 	f.repo = f.sources.repos.Open(artifact.Location{
 		Remote: &remote, Ref: f.ref(), Auth: git.Auth{Login: f.login}, Credential: object.Digest([]byte(credential)),
-		Timeout: timeout, CacheDir: f.sources.env.CacheDir,
+		Timeout: defaultTimeout, CacheDir: f.sources.env.CacheDir,
 	})
 	f.source.setRepo(f.repo)
 	f.mirror, err = f.repo.Mirror()
 	return err
 }
 
+// timed applies spec.timeout. That was chosen for Flux's shallow clones, and the first fetch gets all the history,
+// so each try that fails to bring a first artifact has twice as long as the last.
+func (f *gitFetcher) timed(ctx context.Context) context.Context {
+	const mostDoublings = 4
+	timeout := timeoutOf(f.Spec.Timeout)
+	if f.source.Current() == nil {
+		timeout <<= min(f.source.failures, mostDoublings)
+	}
+	return git.WithTimeout(ctx, timeout)
+}
+
 func (f *gitFetcher) fetch(ctx context.Context, previous *Artifact) (*Artifact, error) {
+	ctx = f.timed(ctx)
 	if err := f.open(); err != nil {
 		return nil, err
 	}
@@ -140,14 +151,14 @@ func (f *gitFetcher) checkOnBranch(ctx context.Context, head status.Revision, pr
 
 // tidy keeps the mirror small.
 func (f *gitFetcher) tidy(ctx context.Context) {
-	const every = 100
 	f.source.commits++
-	if f.source.commits%every == 0 {
+	if f.source.commits%artifact.TidyEvery == 0 {
 		_ = f.repo.Tidy(ctx) // It is of no harm if it fails.
 	}
 }
 
 func (f *gitFetcher) restore(ctx context.Context, revision string) (*Artifact, error) {
+	ctx = f.timed(ctx)
 	stored := parseRevision(revision)
 	if !git.IsCommitID(stored.Commit) {
 		return nil, fmt.Errorf("the status has no commit in its revision %q", revision)
@@ -163,13 +174,17 @@ func (f *gitFetcher) restore(ctx context.Context, revision string) (*Artifact, e
 	return f.build(ctx, head, "", nil)
 }
 
-// rebuild is for a commit that the mirror has, such as that of a pin. It needs a signature like any other.
+// rebuild is for a commit that the mirror has, such as that of a pin. It needs the signature that the spec now asks for.
 func (f *gitFetcher) rebuild(ctx context.Context, commit string) (*Artifact, error) {
 	head, err := f.repo.Lookup(ctx, commit)
 	if err != nil {
 		return nil, err
 	}
-	verified, err := f.verify(ctx, head)
+	now := *f
+	if o := f.sources.objects.get(f.ID()); o != nil {
+		now.gitRepository = o.git
+	}
+	verified, err := now.verify(ctx, head)
 	if err != nil {
 		return nil, err
 	}

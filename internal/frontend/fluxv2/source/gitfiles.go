@@ -89,6 +89,7 @@ type commitReader struct {
 	earlier, read map[string]*artifact.Blob
 
 	entries map[string]git.Entry
+	tally   artifact.Tally
 	// files begins with those that are included, which overrule the commit's.
 	files artifact.FileSet
 	links []string
@@ -115,9 +116,8 @@ func (r *commitReader) list(dir string) error {
 	}
 	for _, entry := range entries {
 		name := path.Join(dir, entry.Name)
-		switch {
-		case len(r.entries) > artifact.MaxFiles:
-			return artifact.ErrTooMuch
+		switch err = r.tally.Add(name); {
+		case err != nil:
 		case entry.Type != git.Dir:
 			r.entries[name] = entry
 		case !entry.Submodule || r.submodules:

@@ -42,8 +42,8 @@ type objects struct {
 	others     map[object.GroupKind]*toolkit.Informer[otherSpec, otherStatus]
 }
 
-// Unimplemented are the kinds of source that only Flux's source-controller fetches.
-var Unimplemented = []object.GroupKind{toolkit.Bucket, toolkit.HelmChart, toolkit.HelmRepository}
+// unimplemented are the kinds of source that only Flux's source-controller fetches.
+var unimplemented = []object.GroupKind{toolkit.Bucket, toolkit.HelmChart, toolkit.HelmRepository}
 
 func newObjects(env *toolkit.Env, changed func(object.ID)) objects {
 	o := objects{
@@ -53,7 +53,7 @@ func newObjects(env *toolkit.Env, changed func(object.ID)) objects {
 		generators: toolkit.NewInformer[watcher.ArtifactGeneratorSpec, watcher.ArtifactGeneratorStatus](env, toolkit.ArtifactGenerator, changed),
 		others:     map[object.GroupKind]*toolkit.Informer[otherSpec, otherStatus]{},
 	}
-	for _, kind := range Unimplemented {
+	for _, kind := range unimplemented {
 		o.others[kind] = toolkit.NewInformer[otherSpec, otherStatus](env, kind, changed)
 	}
 	return o
@@ -68,7 +68,7 @@ type informer interface {
 
 func (o objects) informers() []informer {
 	all := []informer{o.git, o.oci, o.external, o.generators}
-	for _, kind := range Unimplemented {
+	for _, kind := range unimplemented {
 		all = append(all, o.others[kind])
 	}
 	return all
@@ -83,6 +83,7 @@ type sourceObject struct {
 	// handled is the request that its status echoes.
 	handled   string
 	suspended bool
+	verifies  bool
 	// interval is zero if it changes only with what it is made from.
 	interval time.Duration
 	// isData is set for a HelmRepository of type oci, which no controller acts on.
@@ -100,13 +101,13 @@ func (o objects) get(id object.ID) *sourceObject {
 	if g, found := o.git.Get(id); found {
 		return &sourceObject{
 			Head: &g.Head, conditions: g.Status.Conditions, stored: g.Status.Artifact, handled: g.Status.LastHandledReconcileAt,
-			suspended: g.Spec.Suspend, interval: g.Spec.Interval.Duration, git: g,
+			suspended: g.Spec.Suspend, interval: g.Spec.Interval.Duration, verifies: g.Spec.Verification != nil, git: g,
 		}
 	}
 	if r, found := o.oci.Get(id); found {
 		return &sourceObject{
 			Head: &r.Head, conditions: r.Status.Conditions, stored: r.Status.Artifact, handled: r.Status.LastHandledReconcileAt,
-			suspended: r.Spec.Suspend, interval: r.Spec.Interval.Duration, oci: r,
+			suspended: r.Spec.Suspend, interval: r.Spec.Interval.Duration, verifies: r.Spec.Verify != nil, oci: r,
 		}
 	}
 	if e, found := o.external.Get(id); found {

@@ -12,7 +12,6 @@ import (
 	"slices"
 	"strings"
 
-	"github.com/Masterminds/semver/v3"
 	sourcev1 "github.com/fluxcd/source-controller/api/v1"
 	"github.com/google/go-containerregistry/pkg/authn"
 	"github.com/google/go-containerregistry/pkg/name"
@@ -20,8 +19,10 @@ import (
 	"github.com/google/go-containerregistry/pkg/v1/remote"
 	"github.com/google/go-containerregistry/pkg/v1/remote/transport"
 	core "k8s.io/api/core/v1"
+	"k8s.io/apimachinery/pkg/api/equality"
 
 	"github.com/weir-gitops/weir/internal/artifact"
+	"github.com/weir-gitops/weir/internal/artifact/git"
 	"github.com/weir-gitops/weir/internal/artifact/registry"
 	"github.com/weir-gitops/weir/internal/cluster/kube"
 	"github.com/weir-gitops/weir/internal/frontend/fluxv2/toolkit"
@@ -168,15 +169,19 @@ func (f *ociFetcher) login(ctx context.Context) (authn.AuthConfig, error) {
 	if login, found := keys.Login(f.repo); found || !f.usesCloud() {
 		return login, nil
 	}
-	sameURL := func(manifest []byte) bool {
-		var inGit sourcev1.OCIRepository
-		return json.Unmarshal(manifest, &inGit) == nil && inGit.Spec.URL == f.Spec.URL && inGit.Spec.Provider == f.Spec.Provider
-	}
-	if !f.sources.env.LendsTo(f.Namespace) && !f.sources.hooks.Vouches(&f.Head, sameURL) {
+	if !f.sources.env.LendsTo(f.Namespace) && !f.sources.hooks.Vouches(ctx, &f.Head, f.isAsIn) {
 		return authn.AuthConfig{}, fmt.Errorf("spec.provider: %s would use weir's own cloud identity, %s; or give a login in spec.secretRef",
 			f.Spec.Provider, f.sources.env.NotLent(f.Namespace))
 	}
 	return f.sources.clouds.CloudLogin(ctx, f.repo.RegistryStr())
+}
+
+// isAsIn compares the spec with a manifest's, but for the fields that have defaults or that cannot lead a login astray.
+func (f *ociFetcher) isAsIn(manifest []byte) bool {
+	var inGit sourcev1.OCIRepository
+	err := json.Unmarshal(manifest, &inGit)
+	inGit.Spec.Suspend, inGit.Spec.Timeout, inGit.Spec.Verify = f.Spec.Suspend, f.Spec.Timeout, f.Spec.Verify
+	return err == nil && equality.Semantic.DeepEqual(inGit.Spec, f.Spec)
 }
 
 func (f *ociFetcher) keyring(ctx context.Context) (keys registry.Keyring, err error) {
@@ -241,28 +246,23 @@ func (f *ociFetcher) resolve() (tag, digest string, err error) {
 	return tag, manifest.Digest.String(), nil
 }
 
-// highestTag takes only whole versions. Helm writes a version's plus as an underscore.
+// highestTag allows for Helm, which writes a version's plus as an underscore.
 func highestTag(tags []string, versions, filter string) (string, error) {
-	constraint, err := semver.NewConstraint(versions)
-	if err != nil {
-		return "", fmt.Errorf("spec.ref.semver: %w", err)
-	}
 	pattern, err := regexp.Compile(filter)
 	if err != nil {
 		return "", fmt.Errorf("spec.ref.semverFilter: %w", err)
 	}
-	var best *semver.Version
-	var bestTag string
+	var candidates []string
 	for _, tag := range tags {
-		version, err := semver.StrictNewVersion(strings.ReplaceAll(strings.TrimPrefix(tag, "v"), "_", "+"))
-		if err == nil && pattern.MatchString(tag) && constraint.Check(version) && (best == nil || version.GreaterThan(best)) {
-			best, bestTag = version, tag
+		if pattern.MatchString(tag) {
+			candidates = append(candidates, strings.ReplaceAll(tag, "_", "+"))
 		}
 	}
-	if best == nil {
-		return "", fmt.Errorf("no tag is in the range %s", versions)
+	best, err := git.Ref{Semver: versions, WholeVersions: true}.HighestTag(candidates)
+	if err != nil {
+		return "", fmt.Errorf("spec.ref.semver %s: %w", versions, err)
 	}
-	return bestTag, nil
+	return strings.ReplaceAll(best, "+", "_"), nil
 }
 
 // pull gives an artifact the content of its revision. It asks by digest, so it gets what has been verified.

@@ -18,8 +18,6 @@ import (
 const (
 	// defaultTimeout is that of Flux's CRDs.
 	defaultTimeout = time.Minute
-	// minInterval keeps a spec from making a busy loop.
-	minInterval = time.Second
 	// reportDelay lets the apps apply a new artifact before its archive and status take any time from them.
 	reportDelay = 300 * time.Millisecond
 )
@@ -65,9 +63,11 @@ func (s *Sources) reconcile(ctx context.Context, id object.ID) {
 
 	switch {
 	case id.GroupKind == toolkit.ExternalArtifact && s.isGenerated(source, o):
+		source.due = time.Time{}
 	case o == nil || o.Deleted():
 		s.retire(source)
 	case o.isData:
+		source.due = time.Time{}
 	case s.isForeign(o):
 		s.download(ctx, source, o, asked)
 	case stale || asked || source.isDue(o):
@@ -134,7 +134,7 @@ func (s *Sources) isForeign(o *sourceObject) bool {
 
 func (s *Source) isDue(o *sourceObject) bool {
 	last := s.lastOutcome()
-	if last == nil || !sameSpec(last.head, o.Head) || last.head.Request() != o.Request() || last.suspended != o.suspended {
+	if last == nil || last.foreign || !sameSpec(last.head, o.Head) || last.head.Request() != o.Request() || last.suspended != o.suspended {
 		return true
 	}
 	return !s.due.IsZero() && !time.Now().Before(s.due)
@@ -164,7 +164,8 @@ func (s *Sources) try(ctx context.Context, source *Source, o *sourceObject) {
 		return
 	}
 	if next.failure != nil && errors.Is(next.failure, ErrSettling) {
-		return // The input has this source tried again when it has settled.
+		source.due = time.Time{} // The input has this source tried again when it has settled.
+		return
 	}
 
 	s.publish(source, next)
@@ -176,7 +177,7 @@ func (s *Sources) try(ctx context.Context, source *Source, o *sourceObject) {
 func (s *Source) schedule(last *outcome, interval time.Duration) {
 	s.due = time.Time{}
 	if interval > 0 && !last.suspended {
-		s.due = time.Now().Add(max(interval, minInterval))
+		s.due = time.Now().Add(max(interval, toolkit.MinInterval))
 	}
 	if last.failure == nil || last.failure.Stalls {
 		s.failures = 0

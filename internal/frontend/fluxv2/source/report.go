@@ -43,7 +43,7 @@ func (s *Sources) write(ctx context.Context, source *Source, o *sourceObject) er
 	case o.Deleted():
 		// weir keeps nothing that outlasts the object, so it sets no finalizer. Flux did.
 		return toolkit.RemoveFinalizer(ctx, writer, o.Head, toolkit.Finalizer)
-	case last == nil || !sameSpec(last.head, o.Head):
+	case last == nil || last.foreign || !sameSpec(last.head, o.Head):
 		return nil
 	}
 

@@ -169,9 +169,12 @@ func (s *Source) at(ctx context.Context, commit string) (*Artifact, error) {
 	return built, err
 }
 
+// kept passes over an earlier artifact that is from before the spec asked for a signature.
 func (s *Source) kept(commit string) *Artifact {
-	for _, a := range s.artifacts() {
-		if a.Head.Commit == commit {
+	o := s.sources.objects.get(s.ID)
+	verifies := o != nil && o.verifies && !s.sources.isForeign(o)
+	for i, a := range s.artifacts() {
+		if a.Head.Commit == commit && (i == 0 || !verifies || a.verified != "") {
 			return a
 		}
 	}

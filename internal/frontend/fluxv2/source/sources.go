@@ -22,14 +22,14 @@ import (
 	"github.com/weir-gitops/weir/internal/status"
 )
 
-// Hooks are how the sources reach the rest of the process. None may block.
+// Hooks are how the sources reach the rest of the process. Only Vouches may block.
 type Hooks struct {
 	// Changed is told when a source has a new artifact, has lost it, or has settled.
 	Changed func(*Source)
 	// Fetched is told of each fetch.
 	Fetched func(took time.Duration, err error)
 	// Vouches reports whether an app that has weir's own rights has a manifest for an object that passes a test.
-	Vouches func(h *toolkit.Head, same func(manifest []byte) bool) bool
+	Vouches func(ctx context.Context, h *toolkit.Head, same func(manifest []byte) bool) bool
 }
 
 // Sources are all the sources of a process.
@@ -56,7 +56,7 @@ type Sources struct {
 // New prepares them. The caller must close them.
 func New(env *toolkit.Env, address string, hooks Hooks) (*Sources, error) {
 	// The repos of one namespace may all hang, and still leave most of the room to others.
-	const perNamespace = 32
+	const perNamespace, reportsPerNamespace = 32, 8
 	s := &Sources{
 		env: env, hooks: hooks, address: address,
 		clouds:  registry.New(registry.Config{Timeout: defaultTimeout, UserAgent: env.UserAgent}),
@@ -64,7 +64,9 @@ func New(env *toolkit.Env, address string, hooks Hooks) (*Sources, error) {
 		reports: pace.NewQueue[object.ID](pace.Limits{Workers: 4, Slow: 16}),
 		sources: map[object.ID]*Source{},
 	}
-	s.fetches.LimitGroups(func(id object.ID) string { return id.Namespace }, perNamespace)
+	namespaceOf := func(id object.ID) string { return id.Namespace }
+	s.fetches.LimitGroups(namespaceOf, perNamespace)
+	s.reports.LimitGroups(namespaceOf, reportsPerNamespace)
 	s.objects = newObjects(env, s.objectChanged)
 
 	var err error

@@ -10,6 +10,9 @@ import (
 	"github.com/weir-gitops/weir/internal/object"
 )
 
+// MinInterval keeps a spec from making a busy loop.
+const MinInterval = time.Second
+
 // Env is what the sources and the Kustomizations of one process share, for one spell of running them.
 type Env struct {
 	Settings

@@ -43,8 +43,11 @@ const (
 // Finalizer is on a Kustomization, and on the sources that Flux has had.
 const Finalizer = "finalizers.fluxcd.io"
 
-// LeaseOf names the Lease of one of Flux's controllers.
-func LeaseOf(controller string) string { return controller + "-leader-election" }
+// FluxInstance is the kind of the Flux Operator, which restores the controllers unless OperatorAnnotation disables it.
+var FluxInstance = object.GroupKind{Group: "fluxcd.controlplane.io", Kind: "FluxInstance"}
+
+// OperatorAnnotation is on a FluxInstance.
+const OperatorAnnotation = "fluxcd.controlplane.io/reconcile"
 
 // The definitions are made from Flux's API types by make crds.
 //

@@ -79,6 +79,11 @@ func (s Settings) WatchedNamespace() string {
 	return s.Namespace
 }
 
+// Scope gives the flags that say which objects are acted on.
+func (s Settings) Scope() []string {
+	return Settings{WatchAllNamespaces: s.WatchAllNamespaces, LabelSelector: s.LabelSelector}.Flags()
+}
+
 // Selects reports whether an object is this process's to act on. The others are watched, since it may depend on them.
 func (s Settings) Selects(h *Head) bool {
 	selector, err := labels.Parse(s.LabelSelector)
@@ -128,6 +133,12 @@ func (s Settings) WithFlux(ctx context.Context, client *kube.Client) (Settings, 
 		return s, fmt.Errorf("cannot read the flags of Flux's %s: %w", KustomizeController, err)
 	}
 	return s.With(Arguments(live))
+}
+
+// SettingsOf gives those of one of Flux's Deployments alone. A flag that cannot be read has its default.
+func SettingsOf(deployment *kube.Live) Settings {
+	settings, _ := Settings{Namespace: deployment.Namespace, WatchAllNamespaces: true}.With(Arguments(deployment))
+	return settings
 }
 
 // Arguments gives those of a Deployment's manager, with the references to its namespace filled in as the kubelet would.
