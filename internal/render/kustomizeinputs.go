@@ -164,8 +164,10 @@ func checkInlineYAML(doc *document.Document) []*document.Fault {
 	return nil
 }
 
+var kustomizationFields = reflect.VisibleFields(reflect.TypeFor[types.Kustomization]())
+
 func isKustomizationField(key string) bool {
-	return slices.ContainsFunc(reflect.VisibleFields(reflect.TypeFor[types.Kustomization]()), func(field reflect.StructField) bool {
+	return slices.ContainsFunc(kustomizationFields, func(field reflect.StructField) bool {
 		name, _, _ := strings.Cut(field.Tag.Get("json"), ",")
 		return strings.EqualFold(name, key)
 	})

@@ -109,16 +109,24 @@ func (r IgnoreRule) selects(id object.ID, fields object.Fields) bool {
 	}
 	_, version := object.SplitAPIVersion(fields.Text("apiVersion"))
 	for _, part := range []struct{ pattern, value string }{
-		{r.Target.Group, id.Group}, {r.Target.Version, version}, {r.Target.Kind, id.Kind},
+		{r.Target.Kind, id.Kind}, {r.Target.Group, id.Group}, {r.Target.Version, version},
 		{r.Target.Namespace, id.Namespace}, {r.Target.Name, id.Name},
 	} {
-		matches, _ := regexp.MatchString("^(?:"+part.pattern+")$", part.value)
-		if part.pattern != "" && !matches {
+		if !matchesWhole(part.pattern, part.value) {
 			return false
 		}
 	}
 	return matchesMap(r.Target.LabelSelector, fields.Map("metadata", "labels")) &&
 		matchesMap(r.Target.AnnotationSelector, fields.Map("metadata", "annotations"))
+}
+
+// matchesWhole is true with no pattern.
+func matchesWhole(pattern, value string) bool {
+	if regexp.QuoteMeta(pattern) == pattern {
+		return pattern == "" || pattern == value
+	}
+	matches, _ := regexp.MatchString("^(?:"+pattern+")$", value)
+	return matches
 }
 
 func matchesMap(selector string, values object.Fields) bool {

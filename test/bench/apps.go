@@ -18,23 +18,32 @@ import (
 
 // manyApps measures one daemon that runs 1,000 Kustomizations of five objects, all from one repo.
 func manyApps(ctx context.Context, _ options) {
-	const apps = 1000
-	var bare time.Duration
-	withRig(ctx, fleet{apps: apps, apart: true}, func(r *rig) { bare = timed(r.prepareBareClient()) })
-	report("bare client, 32 applies in flight", "%.1f s", bare.Seconds())
+	const apps, rounds = 1000, 3
+	var bare, first sample
+	for round := 1; round <= rounds; round++ {
+		withRig(ctx, fleet{apps: apps, apart: true}, func(r *rig) { bare = append(bare, timed(r.prepareBareClient())) })
+		withRig(ctx, fleet{apps: apps, apart: true}, func(r *rig) {
+			r.createNamespaces()
+			f := r.declareApps(nil)
+			first = append(first, timed(func() { f.start(r.Weir) }))
+			if round == rounds {
+				report("bare client, 32 applies in flight", "%s", bare)
+				report("start until all are Ready", "%s", first)
+				report("that / the bare client", "%.2f", first.median().Seconds()/bare.median().Seconds())
+				f.measureRunning()
+			}
+			f.Daemon.Stop(syscall.SIGTERM)
+		})
+	}
+}
 
-	withRig(ctx, fleet{apps: apps, apart: true}, func(r *rig) {
-		r.createNamespaces()
-		f := r.declareApps(nil)
-		took := timed(func() { f.start(r.Weir) })
-		report("start until all are Ready", "%.1f s, or %.2f times that", took.Seconds(), took.Seconds()/bare.Seconds())
-		report("peak memory so far", "%d MiB", f.memory.mebibytes())
-		f.measureCommits()
-		f.measureSharedBase()
-		report("peak memory", "%d MiB", f.memory.mebibytes())
-		f.Daemon.Stop(syscall.SIGTERM)
-		f.countRequests()
-	})
+func (f *fluxDaemon) measureRunning() {
+	report("peak memory so far", "%d MiB", f.memory.mebibytes())
+	f.measureCommits()
+	f.measureSharedBase()
+	report("peak memory", "%d MiB", f.memory.mebibytes())
+	f.Daemon.Stop(syscall.SIGTERM)
+	f.countRequests()
 }
 
 // measureCommits takes turns with a daemon that has one app, of the same repo and with no Flux.

@@ -23,6 +23,7 @@ import (
 	"github.com/weir-gitops/weir/internal/frontend/fluxv2/toolkit"
 	"github.com/weir-gitops/weir/internal/object"
 	"github.com/weir-gitops/weir/internal/pace"
+	"github.com/weir-gitops/weir/internal/render"
 )
 
 type kustomization = toolkit.Object[kustomizev1.KustomizationSpec, kustomizev1.KustomizationStatus]
@@ -43,6 +44,8 @@ type Kustomizations struct {
 	// controller is nil for a preview.
 	controller *controller.Controller
 	sources    *source.Sources
+	// fluxStopped is part of each build for this cluster.
+	fluxStopped render.Overlay
 
 	objects *toolkit.Informer[kustomizev1.KustomizationSpec, kustomizev1.KustomizationStatus]
 	// watched are the ConfigMaps and the Secrets that have Flux's label for that.
@@ -95,7 +98,7 @@ func New(env *toolkit.Env, policy Policy, c *controller.Controller, sources *sou
 	// One namespace may have many that wait for a cluster, and still leave most of the room to others.
 	const perNamespace, reportsPerNamespace = 64, 12
 	k := &Kustomizations{
-		env: env, policy: policy, controller: c, sources: sources,
+		env: env, policy: policy, controller: c, sources: sources, fluxStopped: keepFluxStopped(env.Settings),
 		clusters:   newClusters(env, policy),
 		waiters:    waiters{changed: pace.NewTrigger()},
 		reconciles: pace.NewQueue[*member](pace.Limits{Workers: 16, Slow: 256}),

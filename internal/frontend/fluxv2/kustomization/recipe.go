@@ -80,7 +80,7 @@ func (k *Kustomizations) recipeOf(r *run) func(context.Context, artifact.Label) 
 		overlay := r.overlay
 		overlay.NoRemoteBases, overlay.BlankIfUnset = k.env.NoRemoteBases, k.env.BlankUnset
 		if r.cluster.isHome {
-			k.keepFluxStopped(&overlay)
+			overlay.Stopped, overlay.Ignore = k.fluxStopped.Stopped, slices.Concat(overlay.Ignore, k.fluxStopped.Ignore)
 		}
 
 		// The gate comes first, since a dependency may bring the variables.
@@ -95,15 +95,16 @@ func (k *Kustomizations) recipeOf(r *run) func(context.Context, artifact.Label) 
 	}
 }
 
-// keepFluxStopped keeps the manifests of Flux's own controllers, and of its Operator, from undoing a takeover.
-func (k *Kustomizations) keepFluxStopped(overlay *render.Overlay) {
-	for _, name := range k.env.Replaced() {
-		overlay.Stopped = append(overlay.Stopped, toolkit.Deployments.At(k.env.Namespace, name).ID())
+// keepFluxStopped gives what keeps the manifests of Flux's own controllers, and of its Operator, from undoing a takeover.
+func keepFluxStopped(settings toolkit.Settings) (overlay render.Overlay) {
+	for _, name := range settings.Replaced() {
+		overlay.Stopped = append(overlay.Stopped, toolkit.Deployments.At(settings.Namespace, name).ID())
 	}
-	overlay.Ignore = append(slices.Clip(overlay.Ignore), render.IgnoreRule{
-		Target: selectorOf(&kustomize.Selector{Group: toolkit.FluxInstance.Group, Kind: toolkit.FluxInstance.Kind, Namespace: k.env.Namespace}),
-		Paths:  []object.Path{{"metadata", "annotations", toolkit.OperatorAnnotation}},
-	})
+	instances := &kustomize.Selector{Group: toolkit.FluxInstance.Group, Kind: toolkit.FluxInstance.Kind, Namespace: settings.Namespace}
+	overlay.Ignore = []render.IgnoreRule{{
+		Target: selectorOf(instances), Paths: []object.Path{{"metadata", "annotations", toolkit.OperatorAnnotation}},
+	}}
+	return overlay
 }
 
 var variableName = regexp.MustCompile(`^[_A-Za-z][_A-Za-z0-9]*$`)

@@ -37,20 +37,20 @@ type Recorder struct {
 	client         *kube.Client
 	address        string
 	log            *slog.Logger
-	stored, posted chan Event
+	stored, posted chan *Event
 }
 
 // NewRecorder posts nothing if the address is empty.
 func NewRecorder(client *kube.Client, address string, log *slog.Logger) *Recorder {
 	const backlog = 4096
-	return &Recorder{client, address, log, make(chan Event, backlog), make(chan Event, backlog)}
+	return &Recorder{client, address, log, make(chan *Event, backlog), make(chan *Event, backlog)}
 }
 
 // Record does not block.
 func (r *Recorder) Record(e Event) {
-	offer := func(queue chan Event) {
+	offer := func(queue chan *Event) {
 		select {
-		case queue <- e:
+		case queue <- &e:
 		default:
 		}
 	}
@@ -64,14 +64,14 @@ func (r *Recorder) Record(e Event) {
 
 // Run sends them, each kind in order, until ctx ends.
 func (r *Recorder) Run(ctx context.Context) {
-	serve := func(queue chan Event, send func(context.Context, Event) error) {
+	serve := func(queue chan *Event, send func(context.Context, Event) error) {
 		var last string
 		for {
 			select {
 			case <-ctx.Done():
 				return
 			case e := <-queue:
-				if err := send(ctx, e); err != nil && ctx.Err() == nil && err.Error() != last {
+				if err := send(ctx, *e); err != nil && ctx.Err() == nil && err.Error() != last {
 					last = err.Error()
 					r.log.Warn("cannot send an event", "object", Name(e.Of.ID()), "error", redact.URLs(last))
 				}
