@@ -33,6 +33,9 @@ func controlCommand(ui *ui, command *cobra.Command, change func(args []string) s
 
 func (s *screen) controlResult(result status.ControlResult) {
 	s.field("Source", bold, result.Owner.String())
+	if result.App != "" {
+		s.field("App", bold, result.App)
+	}
 	s.controls(result.After)
 	switch free := !result.After.Any(); {
 	case free && !result.Before.Any():
@@ -42,7 +45,7 @@ func (s *screen) controlResult(result status.ControlResult) {
 	case !result.Changed():
 		s.line(plain, "Nothing has changed.")
 	case result.After.Pin.Commit != "" && len(result.After.Suspensions) > 0:
-		s.line(yellow, "! The pin is not applied to what is suspended. To end only the suspensions: weir resume --keep-pin")
+		s.line(yellow, "! The pin is not applied to what is suspended. To end only the suspensions: %s --keep-pin", status.ResumeCommand(result.App))
 	}
 	if result.Warning != "" {
 		s.line(yellow, "! %s", result.Warning)

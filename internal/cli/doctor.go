@@ -38,6 +38,7 @@ this command runs them itself. It changes nothing, and exits 1 on an error.`,
 		},
 	}
 	flags.daemon.bindURL(command)
+	flags.daemon.bindApp(command)
 	ui.bind(command)
 	flags.cluster.name = defaultName
 	flags.bind(command, "name of the source")

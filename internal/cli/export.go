@@ -27,6 +27,6 @@ func exportCommand(ui *ui) *cobra.Command {
 			return err
 		},
 	}
-	flags.bind(command)
+	flags.bindWhole(command)
 	return command
 }

@@ -25,11 +25,18 @@ const localDaemon = "127.0.0.1:3030"
 
 // daemonFlags find a daemon: at a URL, on this machine, or through the cluster.
 type daemonFlags struct {
-	url, app string
-	cluster  clusterFlags
+	url     string
+	app     appName
+	cluster clusterFlags
 }
 
 func (f *daemonFlags) bind(command *cobra.Command) {
+	f.bindWhole(command)
+	f.bindApp(command)
+}
+
+// bindWhole is for a command that is never about one app of many.
+func (f *daemonFlags) bindWhole(command *cobra.Command) {
 	f.bindURL(command)
 	f.cluster.bind(command, "name of the source, where the cluster has several")
 }
@@ -37,7 +44,10 @@ func (f *daemonFlags) bind(command *cobra.Command) {
 func (f *daemonFlags) bindURL(command *cobra.Command) {
 	command.Flags().StringVar(&f.url, "url", "",
 		"`address` of the daemon (default: $WEIR_URL, a daemon on this machine, or else the leader in the cluster)")
-	command.Flags().StringVar(&f.app, "app", "", "with --flux-v2, only the Kustomization of this `[NAMESPACE/]NAME`")
+}
+
+func (f *daemonFlags) bindApp(command *cobra.Command) {
+	command.Flags().Var(&f.app, "app", "with --flux-v2, only the Kustomization of this `[NAMESPACE/]NAME`")
 }
 
 // chosen reports whether a flag says which cluster or source is meant.
@@ -73,7 +83,7 @@ func (f *daemonFlags) client(ctx context.Context) (*api.Client, error) {
 		client, _, err = f.forward(ctx)
 	}
 	if err == nil {
-		client.App = f.app
+		client.App = string(f.app)
 	}
 	return client, err
 }
@@ -161,7 +171,7 @@ func (f *daemonFlags) pruneAdvice() string {
 		advice = "weir prune --url " + address.Redacted()
 	}
 	if f.app != "" {
-		advice += " --app " + f.app
+		advice += " --app " + string(f.app)
 	}
 	return advice
 }

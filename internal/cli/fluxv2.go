@@ -7,6 +7,7 @@ import (
 	"fmt"
 	"log/slog"
 	"net"
+	"net/http"
 	"os"
 	"slices"
 	"strings"
@@ -17,11 +18,13 @@ import (
 
 	"github.com/weir-gitops/weir/internal/controller"
 	"github.com/weir-gitops/weir/internal/controller/app"
+	"github.com/weir-gitops/weir/internal/frontend/fluxv1/fluxapi"
 	"github.com/weir-gitops/weir/internal/frontend/fluxv2"
 	"github.com/weir-gitops/weir/internal/frontend/fluxv2/kustomization"
 	"github.com/weir-gitops/weir/internal/frontend/fluxv2/toolkit"
 	"github.com/weir-gitops/weir/internal/install"
 	"github.com/weir-gitops/weir/internal/object"
+	"github.com/weir-gitops/weir/internal/server/api"
 	"github.com/weir-gitops/weir/internal/server/notify"
 )
 
@@ -91,6 +94,11 @@ func (f *runFlags) fluxConfig(log *slog.Logger) (fluxv2.Config, error) {
 	return config, err
 }
 
+var errNoFluxV1 = &object.HintedError{
+	Err:  errors.New("this daemon runs with --flux-v2, which has no fluxctl, weir export or weir identity"),
+	Hint: "For Flux's resources, use flux export. A source's key is in the Secret that it names.",
+}
+
 // serveFleet runs a daemon for Flux's resources until ctx ends.
 func (f *runFlags) serveFleet(ctx context.Context, log *slog.Logger) error {
 	config, err := f.fluxConfig(log)
@@ -118,7 +126,9 @@ func (f *runFlags) serveFleet(ctx context.Context, log *slog.Logger) error {
 		"listen", d.listener.Addr().String(), "artifacts", config.Address)
 
 	d.handlers[storage] = frontend
-	return d.serve(ctx, fleet, f.routes(d, fleet.Metrics()), func(ctx context.Context) { notifier.Run(ctx, fleet.Status) })
+	routes := f.routes(d, fleet.Metrics())
+	routes.More = map[string]http.Handler{fluxapi.Prefix + "/": api.Refuse(errNoFluxV1)}
+	return d.serve(ctx, fleet, routes, func(ctx context.Context) { notifier.Run(ctx, fleet.Status) })
 }
 
 // listenForArtifacts sets the address at which others reach them. That is the pod's own and not a Service's, since only the
@@ -140,8 +150,12 @@ func (f *fluxV2Flags) listenForArtifacts(ctx context.Context, config *fluxv2.Con
 	return listener, nil
 }
 
-// storedApp gives the state of the app that --app names, with no daemon to complete its name.
+// storedApp gives the state of the app that --app names, with no daemon to complete its name. With no name it gives all.
 func storedApp(ctx context.Context, all *app.Stored, name string) (*app.Stored, error) {
+	if name == "" {
+		all.NameApp = kustomization.AppOf
+		return all, nil
+	}
 	namespace, name, qualified := strings.Cut(name, "/")
 	if !qualified {
 		return nil, errors.New("with no daemon, --app needs the namespace too, as NAMESPACE/NAME")

@@ -42,7 +42,7 @@ func identityCommand(ui *ui) *cobra.Command {
 	command.Flags().BoolVar(&regenerate, "regenerate", false,
 		"replace the key; the daemon cannot fetch until the repo has the new one")
 	command.Flags().BoolVar(&fingerprint, "fingerprint", false, "show its fingerprint")
-	flags.bind(command)
+	flags.bindWhole(command)
 	ui.bind(command)
 	return command
 }

@@ -83,7 +83,7 @@ would differ, and then takes over with nothing recreated. weir uninstall hands b
 		}
 	})
 	f.run.cluster.stateNamespace = object.InstallNamespace
-	flags.VarP(&f.run.cluster.stateNamespace, "namespace", "n", "namespace to run in")
+	flags.VarP(&f.run.cluster.stateNamespace, "namespace", "n", "namespace to run in; with --flux-v2, "+fluxNamespace+" unless this is given")
 	flags.StringVar(&f.options.Image, "image", "", "weir's `image`, which you build from the Dockerfile and push")
 	flags.StringSliceVar(&f.options.PullSecrets, "image-pull-secret", nil,
 		"`name` of a Secret in the namespace with which to pull that image")
@@ -168,7 +168,7 @@ func (f *installFlags) afterApply(ctx context.Context, client *kube.Client) (adv
 	selection := fmt.Sprintf(" --name %s --state-namespace %s", f.options.Owner.Name, f.options.Owner.Namespace)
 	controls := app.NewControls(client, f.options.Owner, func() {})
 	_ = controls.Refresh(ctx) // the daemon reports it if they cannot be read
-	for _, problem := range app.ControlProblems(controls.Known()) {
+	for _, problem := range app.ControlProblems(controls.Known(), "") {
 		advice = append(advice, "! "+problem.Message+"\n  "+problem.Hint+selection)
 	}
 	return append(advice, "Then see how it is doing:\n  weir status"+selection)

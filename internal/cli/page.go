@@ -37,7 +37,7 @@ func uiCommand(ui *ui) *cobra.Command {
 	}
 	command.Flags().Uint16Var(&page.port, "port", 0, "local `port` of the port-forward (default: a free one)")
 	command.Flags().BoolVar(&page.noBrowser, "no-browser", false, "only print the address")
-	page.daemon.bind(command)
+	page.daemon.bindWhole(command)
 	return command
 }
 

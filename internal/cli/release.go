@@ -27,7 +27,7 @@ func (f *requestFlags) bind(ui *ui, command *cobra.Command, messageUsage string)
 	flags.StringVarP(&f.Message, "message", "m", "", messageUsage)
 	flags.StringVar(&f.User, "user", "", "who asks, as `'Name <email>'` (default: from your git configuration)")
 	flags.Var(&f.timeout, "timeout", "how long to wait (default 5m)")
-	f.daemon.bind(command)
+	f.daemon.bindWhole(command)
 	ui.bind(command)
 }
 

@@ -30,10 +30,10 @@ func (f *daemonFlags) stored(ctx context.Context) (*app.Stored, error) {
 		return nil, err
 	}
 	stored, err := app.OpenStored(ctx, s, f.cluster.name == "", f.cluster.stateNamespace == "")
-	if err != nil || f.app == "" {
-		return stored, err
+	if err != nil {
+		return nil, err
 	}
-	return storedApp(ctx, stored, f.app)
+	return storedApp(ctx, stored, string(f.app))
 }
 
 // withKeeper asks the daemon, and if there is none, the cluster of the kubeconfig.

@@ -35,20 +35,24 @@ func (s *screen) problem(p object.Problem) {
 func (s *screen) problems(problems []object.Problem) {
 	const repeats = 3
 	seen := map[string]int{}
-	var repeated []string
+	var repeated []object.Problem
 	for _, p := range problems {
 		if p.Severity == object.Warning {
 			seen[p.Message]++
 			if seen[p.Message] == repeats+1 {
-				repeated = append(repeated, p.Message)
+				repeated = append(repeated, p)
 			}
 		}
 		if p.Severity == object.Error || seen[p.Message] <= repeats {
 			s.problem(p)
 		}
 	}
-	for _, message := range repeated {
-		s.line(yellow, "! and %s: %s", count(seen[message]-repeats, "more object"), message)
+	for _, p := range repeated {
+		noun := "more object"
+		if p.App != "" && p.ID == "" {
+			noun = "more app"
+		}
+		s.line(yellow, "! and %s: %s", count(seen[p.Message]-repeats, noun), p.Message)
 	}
 }
 

@@ -59,7 +59,8 @@ func (s *screen) app(src status.Source) {
 		s.field("App", bold, src.App)
 		s.field("Ready", styleOf(src.Apps[0]), withDetail(src.Apps[0].Ready, src.Apps[0].Message))
 	}
-	s.field("Repo", plain, strings.Replace(fmt.Sprintf("%s, %s, path %s", src.Repo, src.Ref, strings.Join(src.Paths, ", ")), ", , ", ", ", 1))
+	place := []string{src.Repo, src.Ref, "path " + strings.Join(src.Paths, ", ")}
+	s.field("Repo", plain, strings.Join(slices.DeleteFunc(place, func(part string) bool { return part == "" }), ", "))
 	if src.Leading {
 		s.field("Fetched", plain, reached(src.Fetched, src.Now))
 	}

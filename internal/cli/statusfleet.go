@@ -22,14 +22,14 @@ func (s *screen) fleet(src status.Source) {
 	const room = 50
 	resources := slices.Concat(src.Sources, src.Apps)
 	if len(resources) > room {
-		resources = slices.DeleteFunc(resources, func(r status.Resource) bool { return r.IsReady() && !r.Suspended })
+		resources = slices.DeleteFunc(resources, func(r status.Resource) bool { return r.IsReady() && !r.Suspended && !r.Controls.Any() })
 	}
 	if len(resources) == 0 {
 		return
 	}
 	rows := [][]string{{"KIND", "NAME", "REVISION", "STATE"}}
 	for _, r := range resources[:min(len(resources), room)] {
-		rows = append(rows, []string{r.Kind, r.Name, longDigest.ReplaceAllString(r.Revision, "$1"), stateOf(r)})
+		rows = append(rows, []string{r.Kind, r.Name, longDigest.ReplaceAllString(r.Revision, "$1"), pinOf(r) + stateOf(r)})
 	}
 	lines := table(rows)
 	s.line(bold, "\n%s", lines[0])
@@ -42,10 +42,13 @@ func (s *screen) fleet(src status.Source) {
 var longDigest = regexp.MustCompile(`(:[0-9a-f]{8})[0-9a-f]+$`)
 
 func readiness(resources []status.Resource) string {
-	var ready, suspended, waiting, failed int
+	var ready, suspended, waiting, failed, pinned int
 	for _, r := range resources {
+		if r.Controls.Pin.Commit != "" {
+			pinned++
+		}
 		switch {
-		case r.Suspended:
+		case isSuspended(r):
 			suspended++
 		case r.IsReady():
 			ready++
@@ -55,13 +58,29 @@ func readiness(resources []status.Resource) string {
 			failed++
 		}
 	}
-	return tallies(tally{ready, "ready"}, tally{waiting, "waiting"}, tally{failed, "failed"}, tally{suspended, "suspended"})
+	text := tallies(tally{ready, "ready"}, tally{waiting, "waiting"}, tally{failed, "failed"}, tally{suspended, "suspended"})
+	if pinned > 0 {
+		text += "; " + number(pinned) + " pinned"
+	}
+	return text
+}
+
+// isSuspended reports whether a resource is, by its spec or by a suspension of the whole app.
+func isSuspended(r status.Resource) bool {
+	return r.Suspended || slices.ContainsFunc(r.Controls.Suspensions, func(s status.Suspension) bool { return s.Namespace == "" })
+}
+
+func pinOf(r status.Resource) string {
+	if r.Controls.Pin.Commit == "" {
+		return ""
+	}
+	return "pinned, "
 }
 
 // stateOf leaves the cause of a failure to the problems.
 func stateOf(r status.Resource) string {
 	switch {
-	case r.Suspended:
+	case isSuspended(r):
 		return "suspended"
 	case r.IsReady():
 		return "ready"
@@ -74,7 +93,7 @@ func stateOf(r status.Resource) string {
 
 func styleOf(r status.Resource) style {
 	switch {
-	case r.Suspended:
+	case isSuspended(r), r.IsReady() && r.Controls.Any():
 		return yellow
 	case r.IsReady(), r.Waiting:
 		return plain

@@ -82,3 +82,17 @@ func (l *limitFlag) Set(text string) error {
 	*l = limitFlag(n)
 	return nil
 }
+
+// appName is a flag that refuses to be empty, since a script's unset variable would then stand for all apps.
+type appName string
+
+func (a *appName) String() string { return string(*a) }
+func (a *appName) Type() string   { return "string" }
+
+func (a *appName) Set(value string) error {
+	if value == "" {
+		return errors.New("it is empty; for all apps, leave it out")
+	}
+	*a = appName(value)
+	return nil
+}

@@ -99,6 +99,9 @@ func table(rows [][]string) []string {
 
 func (s *screen) workloads(workloads []status.Workload) {
 	rows := [][]string{{"WORKLOAD", "CONTAINER", "IMAGE", "FILTER", "STATE", "POLICY"}}
+	if workloads[0].App != "" {
+		rows[0] = append(rows[0], "APP")
+	}
 	var problems []object.Problem
 	var unhealthy []status.Rollout
 	for _, w := range workloads {
@@ -114,6 +117,7 @@ func (s *screen) workloads(workloads []status.Workload) {
 			row := []string{"", c.Name, imageText(c), filterText(c), "", ""}
 			if i == 0 {
 				row[0], row[4], row[5] = w.ID, state, policyText(w)
+				row = append(row, w.App)
 			}
 			rows = append(rows, row)
 		}

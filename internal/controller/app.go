@@ -35,6 +35,8 @@ type Options struct {
 	Listen func(News)
 	// Observe is told of each change to one of its objects, and must not block.
 	Observe func(object.ID, kube.Change)
+	// IsApp reports whether one of its objects is the resource of another app.
+	IsApp func(object.ID) bool
 }
 
 // App is an app that a controller keeps in sync. Its methods are what people can ask of it, and may be called at any
@@ -56,6 +58,8 @@ type App struct {
 	starting atomic.Pointer[object.Problem]
 	// controlsStale and stateDeleted keep news of the state's watch until a session acts on it.
 	controlsStale, stateDeleted atomic.Bool
+	// inputs counts the calls of InputsChanged.
+	inputs atomic.Int64
 
 	// lifecycle is held while a session is opened or closed, and guards openFailures.
 	lifecycle    sync.Mutex

@@ -1,7 +1,6 @@
 package controller
 
 import (
-	"cmp"
 	"context"
 	"errors"
 	"fmt"
@@ -12,6 +11,7 @@ import (
 	"github.com/prometheus/client_golang/prometheus"
 
 	"github.com/weir-gitops/weir/internal/cluster/kube"
+	"github.com/weir-gitops/weir/internal/controller/app"
 	"github.com/weir-gitops/weir/internal/images/update"
 	"github.com/weir-gitops/weir/internal/object"
 	"github.com/weir-gitops/weir/internal/pace"
@@ -60,6 +60,8 @@ type Frontend interface {
 	// Apps and Sources are in order of name. They are empty on a standby. An app that cannot run is among them.
 	Apps() []status.Resource
 	Sources() []status.Resource
+	// Stopped describes an app that does not run: where its state is, and its source if it has one. It is nil for no app.
+	Stopped(name string) *app.Spec
 	// Problems are those of the front end as a whole.
 	Problems() []object.Problem
 	Watches() []kube.WatchStatus
@@ -104,16 +106,11 @@ func (f *Fleet) Select(name string) (Target, error) {
 	default:
 		return nil, fmt.Errorf("%s may be %s or %s: give its namespace too", name, matches[0].Name, matches[1].Name)
 	}
-	for _, a := range f.controller.Apps() {
-		if a.options.Name == matches[0].Name {
-			return member{App: a, fleet: f, resource: matches[0]}, nil
-		}
+	found := f.members(matches)
+	if len(found) == 0 {
+		return nil, fmt.Errorf("%s has just been deleted", matches[0].Name)
 	}
-	why := cmp.Or(matches[0].Message, "it is starting")
-	if matches[0].Suspended {
-		why = "its spec.suspend is set"
-	}
-	return nil, fmt.Errorf("%s is not running: %s", matches[0].Name, why)
+	return found[0], nil
 }
 
 // leading returns an error on a standby.
@@ -155,23 +152,4 @@ func (f *Fleet) Healthy() error {
 		}
 	}
 	return nil
-}
-
-// member is one app of a fleet.
-type member struct {
-	*App
-	fleet    *Fleet
-	resource status.Resource
-}
-
-// Status adds what the app's resource says.
-func (m member) Status(ctx context.Context) status.Source {
-	report := m.App.Status(ctx)
-	report.Owner, report.App, report.Apps = m.controller.config.Name, m.resource.Name, []status.Resource{m.resource}
-	return report
-}
-
-// Sync fetches the app's source first.
-func (m member) Sync(ctx context.Context, request SyncRequest, observer status.Observer) (status.Sync, error) {
-	return m.fleet.sync(ctx, m.resource.Name, request, observer)
 }

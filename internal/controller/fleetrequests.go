@@ -6,93 +6,13 @@ import (
 	"errors"
 	"fmt"
 	"slices"
-	"sync"
-	"time"
 
 	"github.com/weir-gitops/weir/internal/artifact"
 	"github.com/weir-gitops/weir/internal/artifact/git"
 	"github.com/weir-gitops/weir/internal/controller/app"
 	"github.com/weir-gitops/weir/internal/object"
-	"github.com/weir-gitops/weir/internal/pace"
 	"github.com/weir-gitops/weir/internal/status"
 )
-
-// Sync fetches every source, and syncs every app.
-func (f *Fleet) Sync(ctx context.Context, request SyncRequest, observer status.Observer) (status.Sync, error) {
-	return f.sync(ctx, "", request, observer)
-}
-
-// sync is for the app of a name, or with none, for all. A wait is for their resources to be ready, by their own checks
-// too, and takes in the apps that the sync itself adds.
-func (f *Fleet) sync(ctx context.Context, only string, request SyncRequest, observer status.Observer) (status.Sync, error) {
-	if err := f.awaitLeading(ctx); err != nil {
-		return status.Sync{}, err
-	}
-	report := status.NewSync()
-	ctx, cancel := context.WithTimeout(ctx, orDefault(time.Duration(request.TimeoutSeconds*float64(time.Second))))
-	defer cancel()
-	observer.Begin("fetching")
-	f.frontend.Refresh(ctx, only)
-	synced := map[string]bool{}
-	var resources []status.Resource
-	for {
-		resources = slices.DeleteFunc(f.frontend.Apps(), func(r status.Resource) bool { return only != "" && r.Name != only })
-		apps := slices.DeleteFunc(f.apps(), func(a *App) bool {
-			return synced[a.options.Name] || only != "" && a.options.Name != only
-		})
-		for _, a := range apps {
-			synced[a.options.Name] = true
-		}
-		syncEach(ctx, apps, request, &report, observer)
-		waits := slices.ContainsFunc(resources, func(r status.Resource) bool { return r.Waiting && !r.Suspended })
-		if !request.Wait || len(apps) == 0 && !waits || !pace.Sleep(ctx, 100*time.Millisecond) {
-			break
-		}
-	}
-	if !request.Wait {
-		// What the others' resources say may be from before this sync.
-		resources = slices.DeleteFunc(resources, func(r status.Resource) bool { return synced[r.Name] })
-	}
-	problems := notReady(resources, report.Problems, request.Wait)
-	problems = append(problems, f.frontend.Problems()...)
-	if only == "" {
-		problems = append(problems, notReady(f.frontend.Sources(), nil, false)...)
-	}
-	return app.Conclude(report, append(problems, app.ControlProblems(f.controller.shared.Known())...)), nil
-}
-
-// syncEach syncs apps side by side, since one may wait for another.
-func syncEach(ctx context.Context, apps []*App, request SyncRequest, report *status.Sync, observer status.Observer) {
-	var mu sync.Mutex
-	progress := status.Step{Name: "syncing apps", Since: time.Now(), Total: len(apps)}
-	tell := func(event status.Event) {
-		mu.Lock()
-		defer mu.Unlock()
-		if event.Step == nil || len(apps) == 1 {
-			observer(event)
-		}
-	}
-	var syncs sync.WaitGroup
-	for _, a := range apps {
-		syncs.Go(func() {
-			own, err := a.Sync(ctx, request, tell)
-			if a.removed.Err() != nil {
-				return // Its spec has changed, or it has been deleted, by this very sync.
-			}
-			if err != nil {
-				own = status.Failure(app.Problem(err))
-			} else if a.options.Troubles != nil {
-				own.Problems = append(own.Problems, a.options.Troubles()...)
-			}
-			mu.Lock()
-			defer mu.Unlock()
-			report.Join(a.options.Name, own)
-			progress.Done++
-			observer(status.Event{Step: new(progress)})
-		})
-	}
-	syncs.Wait()
-}
 
 // holders are the apps that hold a deletion which matches.
 func (f *Fleet) holders(matches func(status.Hold) bool) []*App {
@@ -181,29 +101,24 @@ func (f *Fleet) Prune(ctx context.Context, confirmed []status.Confirmation) (sta
 // Control suspends all apps, also those that come later. A pin is set on each app whose repo has the commit, and a
 // resume ends each app's own controls too.
 func (f *Fleet) Control(ctx context.Context, change status.ControlChange) (status.ControlResult, error) {
-	if change.Pin != nil {
+	switch {
+	case change.Pin != nil:
 		return f.pin(ctx, change)
+	case change.Suspend != nil:
+		return f.controller.shared.Change(ctx, change)
 	}
-	result, err := f.controller.shared.Change(ctx, change)
-	if err != nil || change.Resume == nil {
-		return result, err
+	running := map[object.Owner]*app.Controls{}
+	for _, a := range f.controller.Apps() {
+		running[a.spec.Owner] = a.controls
 	}
-	var running []object.Owner
-	for _, a := range f.apps() {
-		running = append(running, a.spec.Owner)
-		if !a.controls.Own().Any() {
-			continue
-		}
-		resumed, failure := a.Control(ctx, change)
-		result.Before, result.After = result.Before.Join(resumed.Before), result.After.Join(resumed.After)
-		err = errors.Join(err, failure)
-	}
-	return result, errors.Join(err, f.controller.shared.ResumeApps(ctx, change, running, &result))
+	return f.controller.shared.ResumeAll(ctx, change, running)
 }
 
+// pin takes in the apps that are stopped, which would otherwise go to the newest commit when they start.
 func (f *Fleet) pin(ctx context.Context, change status.ControlChange) (status.ControlResult, error) {
 	result := status.ControlResult{Owner: f.controller.config.Name}
-	apps := slices.DeleteFunc(f.apps(), func(a *App) bool { return a.spec.Repo() == nil })
+	resources := f.frontend.Apps()
+	apps := slices.DeleteFunc(f.members(resources), func(m member) bool { return m.spec.Repo() == nil })
 	repos := map[string]bool{}
 	for _, a := range apps {
 		repos[a.spec.Repo().Remote.Identity()] = true
@@ -215,7 +130,7 @@ func (f *Fleet) pin(ctx context.Context, change status.ControlChange) (status.Co
 		}
 	}
 	// A commit is looked for once in each source, and the apps of a source that lacks it are left alone.
-	commits, pinned := map[artifact.Source]string{}, 0
+	commits, pinned := map[artifact.Source]string{}, map[string]bool{}
 	failure := errors.New("no app follows a git repo")
 	for _, a := range apps {
 		commit, asked := commits[a.spec.Source]
@@ -229,14 +144,23 @@ func (f *Fleet) pin(ctx context.Context, change status.ControlChange) (status.Co
 		}
 		own, err := a.controls.Change(ctx, status.ControlChange{Pin: &status.Pin{Commit: commit, Note: change.Pin.Note}})
 		if err != nil {
-			return result, fmt.Errorf("%d apps are pinned, but not %s and those after it: %w", pinned, a.options.Name, err)
+			return result, fmt.Errorf("%d apps are pinned, but not %s and those after it: %w", len(pinned), a.options.Name, err)
 		}
 		result.After.Pin = own.After.Pin
-		pinned++
+		pinned[a.options.Name] = true
 	}
-	if pinned == 0 {
+	if len(pinned) == 0 {
 		return result, cmp.Or(f.leading(), failure)
 	}
-	result.Warning = fmt.Sprintf("it holds for the %d of %d apps whose source has that commit", pinned, len(f.apps()))
+	result.Warning = fmt.Sprintf("it holds for the %d of %d apps whose source has that commit", len(pinned), len(resources))
+	var others []string
+	for _, r := range resources {
+		if !pinned[r.Name] {
+			others = append(others, r.Name)
+		}
+	}
+	if len(others) > 0 {
+		result.Warning += ", and not for " + nameSome(others)
+	}
 	return result, nil
 }

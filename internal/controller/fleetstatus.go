@@ -6,7 +6,6 @@ import (
 	"errors"
 	"fmt"
 	"slices"
-	"strings"
 	"time"
 
 	"github.com/weir-gitops/weir/internal/controller/app"
@@ -34,15 +33,19 @@ func (f *Fleet) known(ctx context.Context) (status.Source, map[string]status.Sou
 		return report, nil
 	}
 	report.Leading, report.Leader, report.Watches = true, c.config.Identity, f.watches()
-	each := map[string]status.Source{}
+	each, controls := map[string]status.Source{}, map[string]status.Controls{}
 	for _, a := range f.apps() {
 		own := a.ownStatus(ctx)
-		own.Problems = append(own.Problems, app.ControlProblems(a.controls.Own())...)
+		controls[a.options.Name] = a.controls.Own()
+		own.Problems = append(own.Problems, app.ControlProblems(controls[a.options.Name], a.options.Name)...)
 		each[a.options.Name] = own
 		report.Objects.Add(own.Objects)
 		report.Health.Join(own.Health)
 		report.Outstanding.Join(a.options.Name, own.Outstanding)
 		report.Unhealthy = append(report.Unhealthy, own.Unhealthy...)
+	}
+	for i, r := range report.Apps {
+		report.Apps[i].Controls = controls[r.Name]
 	}
 	report.Unhealthy = firstUnhealthy(report.Unhealthy)
 	report.Problems = append(report.Problems, slices.Concat(f.frontend.Problems(), f.troubles(), c.sharedProblems(report))...)
@@ -89,31 +92,41 @@ func (f *Fleet) watches() []status.Watch {
 
 // History has the newest records of all apps, and those of the controls that they share.
 func (f *Fleet) History(ctx context.Context) (status.History, error) {
-	const newest = 200
 	config := f.controller.config
-	joined, err := ledger.History(config.Client, config.Name).Read(ctx)
-	for _, s := range f.controller.sessions() {
-		for _, record := range s.opened.History().Records {
-			record.App = s.app.options.Name
-			joined.Records = append(joined.Records, record)
+	own, err := ledger.History(config.Client, config.Name).Read(ctx)
+	apps, unread := map[string]status.History{}, map[object.Owner]string{}
+	for _, m := range f.members(f.frontend.Apps()) {
+		if s := m.session.Load(); s != nil {
+			apps[m.resource.Name] = s.opened.History()
+		} else {
+			unread[m.spec.Owner] = m.resource.Name
 		}
 	}
-	slices.SortStableFunc(joined.Records, func(a, b status.Record) int { return b.Time.Compare(a.Time) })
-	joined.Records = joined.Records[:min(len(joined.Records), newest)]
-	return joined, cmp.Or(f.leading(), err)
+	if len(unread) > 0 && err == nil {
+		var stored map[object.Owner]status.History
+		stored, err = ledger.AppHistories(ctx, config.Client, config.Name.Namespace, func(o object.Owner) bool { return unread[o] != "" })
+		for owner, history := range stored {
+			apps[unread[owner]] = history
+		}
+	}
+	return status.JoinHistories(own, apps), cmp.Or(f.leading(), err)
 }
 
 // Doctor checks what all apps depend on, and names those that are not ready. The rights of each take a check of that app.
 func (f *Fleet) Doctor(ctx context.Context) []status.Check {
-	config := f.controller.config
 	report := f.Status(ctx)
+	return slices.Concat(f.checkProcess(ctx, report), checkResources("sources", report.Sources), checkResources("apps", report.Apps))
+}
+
+func (f *Fleet) checkProcess(ctx context.Context, report status.Source) []status.Check {
+	config := f.controller.config
 	spec := &app.Spec{Client: config.Client, State: config.Client}
 	spec.Owner = config.Name
 	checks := spec.DoctorOfProcess(ctx, report.Watches, report.Objects.Total)
 	for _, problem := range f.frontend.Problems() {
 		checks = append(checks, status.Check{Name: "flux", Verdict: status.Verdict(problem.Severity), Message: problem.Message, Hint: problem.Hint})
 	}
-	return slices.Concat(checks, checkResources("sources", report.Sources), checkResources("apps", report.Apps))
+	return checks
 }
 
 func checkResources(name string, resources []status.Resource) (checks []status.Check) {
@@ -137,11 +150,13 @@ func checkResources(name string, resources []status.Resource) (checks []status.C
 
 // Explain asks the app that has the object.
 func (f *Fleet) Explain(ctx context.Context, pattern object.Pattern) (status.Explanation, error) {
-	var owners []*App
+	var owners []member
 	var names []string
-	for _, a := range f.apps() {
-		if s := a.session.Load(); s != nil && s.opened.Knows(pattern) {
-			owners, names = append(owners, a), append(names, a.options.Name)
+	for _, m := range f.members(f.frontend.Apps()) {
+		// The ledger of a stopped app takes a request, and may list what has since moved to one that runs.
+		superseded := m.stopped != nil && len(owners) > 0 && owners[0].stopped == nil
+		if !superseded && m.knows(ctx, pattern) {
+			owners, names = append(owners, m), append(names, m.resource.Name)
 		}
 	}
 	switch len(owners) {
@@ -149,13 +164,10 @@ func (f *Fleet) Explain(ctx context.Context, pattern object.Pattern) (status.Exp
 		_, err := pattern.Pick(nil, "the objects of any app")
 		return status.Explanation{}, cmp.Or(f.leading(), err)
 	case 1:
-		e, err := owners[0].Explain(ctx, pattern)
-		e.App = names[0]
-		return e, err
+		return owners[0].Explain(ctx, pattern)
 	}
 	return status.Explanation{}, &object.HintedError{
-		Err:  fmt.Errorf("%d apps have such an object, among them %s", len(names), strings.Join(names[:2], " and ")),
-		Hint: "Give its whole ID, or name the app with --app.",
+		Err: fmt.Errorf("%d apps have such an object: %s", len(names), nameSome(names)), Hint: "Name one with --app.",
 	}
 }
 
@@ -187,7 +199,10 @@ func (f *Fleet) Workloads(ctx context.Context, listing update.Listing) ([]status
 		if err != nil {
 			return nil, err
 		}
-		all = append(all, more...)
+		for _, workload := range more {
+			workload.App = a.options.Name
+			all = append(all, workload)
+		}
 	}
 	return all, f.leading()
 }

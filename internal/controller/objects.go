@@ -28,6 +28,7 @@ type listed struct {
 	*engine.Item
 	// names are those of its app's objects.
 	names  *object.Names
+	app    string
 	health object.Health
 	action status.Action
 	// member is nil unless the object comes from a chart.
@@ -106,6 +107,7 @@ func pageOfObjects(all iter.Seq[listed], q ObjectQuery) status.ObjectPage {
 		o := status.Object{
 			ID:     l.names.Of(l.ID),
 			Object: l.ID,
+			App:    l.app,
 			Origin: l.Origin,
 			State:  l.action.State(),
 			Health: l.health,
@@ -149,7 +151,7 @@ func (s *session) list(ctx context.Context, latest *engine.Result, item *engine.
 	if state, known := s.stateOf(ctx, item); known {
 		health = s.opened.Engine.Health(ctx, item.ID, state)
 	}
-	return listed{Item: item, names: &latest.Desired.Names, health: shownHealth(health, action, detail), action: action}
+	return listed{Item: item, app: s.app.options.Name, names: &latest.Desired.Names, health: shownHealth(health, action, detail), action: action}
 }
 
 // shownHealth puts what keeps an object from being applied before its own health, which is zero if it has none.

@@ -45,7 +45,9 @@ func newAutomation(s *session) *automation {
 	return a
 }
 
-var errNoImageUpdates = errors.New("this app does not update images")
+var errNoImageUpdates = &object.HintedError{
+	Err: errors.New("this app does not update images"), Hint: "With --flux-v2, that is the job of Flux's image controllers.",
+}
 
 func (a *App) updatesImages() bool { return a.spec.Repo() != nil && a.options.Commits.Registry != nil }
 

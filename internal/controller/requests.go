@@ -162,6 +162,9 @@ func (a *App) RequestFetch() {
 	}
 }
 
+// InputsChanged says that a variable or a key has, so that a sync of many apps does not report on the build before.
+func (a *App) InputsChanged() { a.inputs.Add(1) }
+
 // RequestPass asks for a pass, which tries again what has failed fast. It does not wait for that.
 func (a *App) RequestPass() {
 	if s := a.session.Load(); s != nil {

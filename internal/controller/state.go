@@ -96,7 +96,7 @@ func (s *session) refreshControls(ctx context.Context) {
 }
 
 func (s *session) reportLostControls() {
-	if problem, lost := s.opened.LostControls(); lost {
+	if problem, lost := s.opened.LostControls(s.app.options.Name); lost {
 		logProblem(s.app.log, problem)
 		s.app.recordFailure("StateLost", problem)
 	}
@@ -164,7 +164,7 @@ func restoredProblem(secret object.ID) object.Problem {
 // stateProblems tell of the Secrets that were deleted: those lately written again, and those that could not be.
 func (s *session) stateProblems() []object.Problem {
 	var problems []object.Problem
-	if problem, lost := s.opened.LostControls(); lost {
+	if problem, lost := s.opened.LostControls(s.app.options.Name); lost {
 		problems = append(problems, problem)
 	}
 	s.mu.Lock()

@@ -75,7 +75,7 @@ func (a *App) ownStatus(ctx context.Context) status.Source {
 	report.Paths = a.spec.Paths
 	if repo := a.spec.Repo(); repo != nil {
 		report.Repo, report.Ref = repo.Remote.String(), repo.Ref.String()
-	} else {
+	} else if a.spec.Source != nil {
 		report.Repo, _ = a.spec.Source.Identity(ctx) // Without it there is only no name to show.
 	}
 	s := a.session.Load()

@@ -66,26 +66,38 @@ type SyncRequest struct {
 	TimeoutSeconds float64 `json:"timeoutSeconds,omitempty"`
 }
 
+func (r SyncRequest) timeout() time.Duration {
+	return orDefault(time.Duration(r.TimeoutSeconds * float64(time.Second)))
+}
+
+// patient reports whether a wait is to outlast failures, which it does if the user has said how long it may take.
+func (r SyncRequest) patient() bool { return r.TimeoutSeconds > 0 }
+
 // Sync fetches and syncs now. The observer is called from the caller's goroutine, and may block.
 func (a *App) Sync(ctx context.Context, request SyncRequest, observer status.Observer) (status.Sync, error) {
+	return a.sync(ctx, request, app.Wait{}, observer)
+}
+
+// sync makes the wait, if the request has one, with the exceptions that it is given.
+func (a *App) sync(ctx context.Context, request SyncRequest, wait app.Wait, observer status.Observer) (status.Sync, error) {
 	began := time.Now()
 	s, err := a.currentSession(ctx)
 	if err != nil {
 		return status.Sync{}, err
 	}
-	timeout := orDefault(time.Duration(request.TimeoutSeconds * float64(time.Second)))
-	ctx, cancel := s.bound(ctx, timeout)
+	ctx, cancel := s.bound(ctx, request.timeout())
 	defer cancel()
 
-	report, result := s.await(ctx, request.Reapply, timeout, observer)
+	report, result := s.await(ctx, request.Reapply, request.timeout(), observer)
 	if s.opened.Releases != nil {
 		s.opened.Releases.SyncNow(request.Reapply)
 	}
 	if result != nil && request.Wait {
-		report = s.awaitHealth(ctx, result, request.TimeoutSeconds > 0, observer)
+		wait.Health, wait.Patient = true, request.patient()
+		report = s.awaitHealth(ctx, result, wait, observer)
 	}
 	report.Started = began
-	return app.Conclude(report, app.ControlProblems(a.controls.Own())), nil
+	return app.Conclude(report, app.ControlProblems(a.controls.Own(), a.options.Name)), nil
 }
 
 // bound ends a request's context at a timeout, or with the session.
@@ -125,12 +137,12 @@ func (s *session) await(
 			step = cmp.Or(k.at.Load().current(), step)
 			observer(status.Event{Step: step})
 		case <-ctx.Done():
-			return status.Failure(unfinished(context.Cause(ctx), cmp.Or(k.at.Load().current(), step), timeout)), nil
+			return status.Failure(whyUnfinished(context.Cause(ctx), cmp.Or(k.at.Load().current(), step), timeout)), nil
 		}
 	}
 }
 
-func unfinished(cause error, step *status.Step, timeout time.Duration) object.Problem {
+func whyUnfinished(cause error, step *status.Step, timeout time.Duration) object.Problem {
 	if errors.Is(cause, errStopped) {
 		return object.Problem{
 			Severity: object.Error,
@@ -146,7 +158,7 @@ func unfinished(cause error, step *status.Step, timeout time.Duration) object.Pr
 
 // awaitHealth follows later passes too: they apply what waited, and a fix that is pushed meanwhile.
 func (s *session) awaitHealth(
-	ctx context.Context, seen *engine.Result, patient bool, observer status.Observer,
+	ctx context.Context, seen *engine.Result, wait app.Wait, observer status.Observer,
 ) status.Sync {
 	report := seen.Sync
 	const fetchEvery = 5 * time.Second
@@ -163,7 +175,7 @@ func (s *session) awaitHealth(
 			}
 		}
 	}
-	problems := s.opened.Await(ctx, app.Wait{Health: true, Patient: patient}, follow, observer)
+	problems := s.opened.Await(ctx, wait, follow, observer)
 	follow()
 	if errors.Is(context.Cause(ctx), errStopped) {
 		problems = append(problems, app.Problem(errStopped))

@@ -120,7 +120,7 @@ func (r *Removal) Run(ctx context.Context, tell func(status.Change), waiting fun
 	running := slices.DeleteFunc(slices.Clone(r.parts), func(p part) bool { return p.GroupKind != object.Deployment })
 	if len(running) > 0 {
 		// A daemon that has its own install in git would put it back.
-		stop := status.ControlChange{Suspend: &status.Suspend{Note: status.Note{Reason: "it is being uninstalled"}}}
+		stop := status.ControlChange{Suspend: &status.Suspend{Note: status.Note{Reason: status.Uninstalling}}}
 		if _, err := app.NewControls(r.client, r.owner, func() {}).Change(ctx, stop); err != nil {
 			return err
 		} else if err := remove(ctx, r.client, running, tell); err != nil {

@@ -31,6 +31,9 @@ type Suspension struct {
 	Until time.Time `json:"until,omitzero"`
 }
 
+// Uninstalling is the reason of the suspension that weir uninstall begins with.
+const Uninstalling = "it is being uninstalled"
+
 // Pin holds the cluster at a commit.
 type Pin struct {
 	Commit string `json:"commit"`
@@ -205,9 +208,19 @@ func (c Controls) With(change ControlChange, now time.Time) Controls {
 	return c
 }
 
+// ResumeCommand ends the controls of an app, or with no name, all that there are.
+func ResumeCommand(app string) string {
+	if app == "" {
+		return "weir resume"
+	}
+	return "weir resume --app " + app
+}
+
 // ControlResult is the controls of a source, before and after a change.
 type ControlResult struct {
 	object.Owner
+	// App is set if they are those of one app of a fleet. They then include the suspensions of all apps.
+	App     string   `json:"app,omitempty"`
 	Before  Controls `json:"before"`
 	After   Controls `json:"after"`
 	Warning string   `json:"warning,omitempty"`

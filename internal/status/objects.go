@@ -15,6 +15,8 @@ type ObjectPage struct {
 type Object struct {
 	ID     string    `json:"id"`
 	Object object.ID `json:"object"`
+	// App is set if the daemon has many.
+	App string `json:"app,omitempty"`
 	object.Origin
 	// FromChartOf is the HelmRelease whose chart has it, if it is not in a file of the repo. The file is then a template.
 	FromChartOf string `json:"fromChartOf,omitempty"`

@@ -121,6 +121,8 @@ func (r ImageUpdate) FirstError() (object.Problem, bool) {
 // Workload is an object that runs images, as git has it.
 type Workload struct {
 	ID string `json:"id"`
+	// App is set if those of many are listed.
+	App string `json:"app,omitempty"`
 	object.Origin
 	// FromChartOf is the HelmRelease whose chart has it, if it is not in a file of the repo. The file is then a template.
 	FromChartOf string `json:"fromChartOf,omitempty"`

@@ -1,5 +1,10 @@
 package status
 
+import (
+	"maps"
+	"slices"
+)
+
 // Resource is an app or a source that a custom resource describes, with what its status says.
 type Resource struct {
 	Kind string `json:"kind"`
@@ -13,6 +18,26 @@ type Resource struct {
 	Suspended bool   `json:"suspended,omitempty"`
 	// Waiting is set while it waits for a dependency, a source or its first try, so that it may yet become ready unaided.
 	Waiting bool `json:"waiting,omitempty"`
+	// Controls are an app's own suspensions and pin.
+	Controls Controls `json:"controls,omitzero"`
+	Awaits   Awaited  `json:"-"`
+}
+
+// Awaited is what an app waits for, if that is not just its own work.
+type Awaited int
+
+const (
+	// AwaitsStart is for one that has yet to take up its newest spec, inputs or revision, or has just changed another's spec.
+	AwaitsStart Awaited = iota + 1
+	// AwaitsApp is for one that depends on another app of the same daemon.
+	AwaitsApp
+	// AwaitsPerson is for one that is being deleted, and holds a deletion.
+	AwaitsPerson
+)
+
+// Moves reports whether an app is on its way to another state with no help.
+func (r Resource) Moves() bool {
+	return r.Awaits == AwaitsStart || r.Awaits == 0 && r.Waiting && !r.Suspended
 }
 
 // IsReady reports whether its Ready condition is true.
@@ -48,6 +73,20 @@ func (o *Outstanding) Join(app string, more Outstanding) {
 	o.Waiting = append(o.Waiting, more.Waiting...)
 	o.Skipped = append(o.Skipped, more.Skipped...)
 	o.Drift = append(o.Drift, more.Drift...)
+}
+
+// JoinHistories adds those of apps, by their names, to that of their daemon. It keeps only the newest records.
+func JoinHistories(joined History, apps map[string]History) History {
+	const newest = 200
+	for _, name := range slices.Sorted(maps.Keys(apps)) {
+		for _, record := range apps[name].Records {
+			record.App = name
+			joined.Records = append(joined.Records, record)
+		}
+	}
+	slices.SortStableFunc(joined.Records, func(a, b Record) int { return b.Time.Compare(a.Time) })
+	joined.Records = joined.Records[:min(len(joined.Records), newest)]
+	return joined
 }
 
 // Join adds the sync of an app. The revision stays only if all have the same.

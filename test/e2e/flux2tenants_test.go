@@ -45,6 +45,10 @@ func TestWeirsRightsAreLentOnlyToWhatThePlatformHasInGit(t *testing.T) {
 	w.fails("$NS-a:by-hand", "AccessDenied", "--lend-rights-to=$NS-a")
 	w.fails("$NS-a:child", "AccessDenied")
 	w.fails("$NS-a:greedy", "ReconciliationFailed", "greedy/x.yaml:1", "system:serviceaccount:$NS-a:deployer")
+	w.d.weir("doctor", "--app", "greedy").exits(1).says(w.ns + "-a:serviceaccount/deployer may not")
+	w.declare(kustomization("$NS-a:alone", "path: by-hand"))
+	w.awaitCondition("$NS-a:kustomization/alone", "Stalled", "True AccessDenied", "spec.serviceAccountName")
+	w.kubectl("delete", "kustomization", "alone", "-n", "$NS-a")
 
 	// With the parent out of the way, the one that it had goes on, even after a restart. No other spec does.
 	w.flux("suspend", "kustomization", "root").exits(0)

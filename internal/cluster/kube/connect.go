@@ -16,6 +16,8 @@ import (
 	"k8s.io/client-go/rest"
 	"k8s.io/client-go/tools/clientcmd"
 	clientcmdapi "k8s.io/client-go/tools/clientcmd/api"
+
+	"github.com/weir-gitops/weir/internal/object"
 )
 
 // Config selects a cluster as kubectl does.
@@ -66,6 +68,8 @@ type Client struct {
 	connection *connection
 	http       *http.Client
 	self       account
+	// impersonated is set by As.
+	impersonated object.ID
 }
 
 // connection is what all identities on one cluster and credential share.

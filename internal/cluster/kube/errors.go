@@ -215,7 +215,7 @@ func Hint(err error) string {
 	case status.Code == http.StatusUnauthorized:
 		return "The server does not accept weir's credentials. They are read again on each refusal."
 	case status.Code == http.StatusForbidden && strings.Contains(status.Message, " cannot "):
-		return "Grant that right to weir's account."
+		return "Grant that right to that user, if it should have it."
 	case strings.Contains(status.Message, "failed calling webhook"), strings.Contains(status.Message, "conversion webhook"):
 		return "Check the webhook's backend."
 	case strings.Contains(status.Message, "duplicate entries for key"):

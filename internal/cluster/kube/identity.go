@@ -13,7 +13,11 @@ import (
 func (c *Client) As(account object.ID) *Client {
 	user := transport.ImpersonationConfig{UserName: "system:serviceaccount:" + account.Namespace + ":" + account.Name}
 	return &Client{
-		connection: c.connection,
-		http:       &http.Client{Transport: transport.NewImpersonatingRoundTripper(user, c.connection.own.http.Transport)},
+		connection:   c.connection,
+		impersonated: account,
+		http:         &http.Client{Transport: transport.NewImpersonatingRoundTripper(user, c.connection.own.http.Transport)},
 	}
 }
+
+// Account is the one that As was given, or the zero ID.
+func (c *Client) Account() object.ID { return c.impersonated }

@@ -31,6 +31,10 @@ type Wait struct {
 	Patient bool
 	// Only leaves all other objects out.
 	Only []object.ID
+	// Except, if set, names objects whose health is not waited for.
+	Except func(object.ID) bool
+	// Hopeless, if set, reports whether to give up on the objects that are not applied yet.
+	Hopeless func() bool
 }
 
 // watcher follows the objects that a wait is not done with.
@@ -87,6 +91,10 @@ func (w *watcher) poll(ctx context.Context) bool {
 	}
 	asks, open := asksAtOnce, 0
 	for id, r := range w.pending {
+		if action, _ := w.result.ActionOf(id); action != status.Waiting && w.Except != nil && w.Except(id) {
+			delete(w.pending, id)
+			continue
+		}
 		health, over := w.assess(ctx, id, r, &asks)
 		if ctx.Err() != nil {
 			return false // keep what was known before the deadline
@@ -141,7 +149,7 @@ func (w *watcher) follow(result *engine.Result) {
 func (w *watcher) assess(ctx context.Context, id object.ID, r *rollout, asks *int) (health object.Health, over bool) {
 	if action, detail := w.result.ActionOf(id); action == status.Waiting {
 		health = object.Health{Condition: object.Progressing, Reason: detail, Retrying: w.result.AwaitsRetry(id)}
-		return health, r.patience.exhausted(health, w.Patient) || w.result.Doomed(id)
+		return health, r.patience.exhausted(health, w.Patient) || w.result.Doomed(id) || w.Hopeless != nil && w.Hopeless()
 	}
 	asking := *asks > 0 && time.Since(r.asked) > askEvery
 	seen := w.observe(ctx, id, r, asking)

@@ -1,10 +1,11 @@
 package app
 
 import (
+	"cmp"
 	"context"
 	"errors"
+	"fmt"
 	"reflect"
-	"slices"
 	"sync"
 	"sync/atomic"
 	"time"
@@ -116,21 +117,40 @@ func (c *Controls) Change(ctx context.Context, change status.ControlChange) (sta
 			result.Warning = "it is in force, but " + err.Error()
 		}
 	}
+	if c.Shared != nil {
+		shared := status.Controls{Suspensions: c.Shared.Own().Suspensions}
+		result.Before, result.After = result.Before.Join(shared), result.After.Join(shared)
+		if change.Resume != nil && shared.Any() {
+			result.Warning = "a suspension of all apps is still in force; to end every app's: weir resume --keep-pin"
+		}
+	}
 	return result, nil
 }
 
-// ResumeApps makes a fleet's resume in the stored controls of each of its apps, but for some, and adds to the result.
-func (c *Controls) ResumeApps(ctx context.Context, change status.ControlChange, except []object.Owner, result *status.ControlResult) error {
+// ResumeAll makes a resume in the controls that the apps of a fleet share, and in each one's own. Running has those of
+// the apps that run. What is left afterwards of an app's own is only counted, since it does not hold for all.
+func (c *Controls) ResumeAll(ctx context.Context, change status.ControlChange, running map[object.Owner]*Controls) (status.ControlResult, error) {
+	result, err := c.Change(ctx, change)
+	if err != nil {
+		return result, err
+	}
 	apps, err := ledger.ControlledApps(ctx, c.client, c.owner.Namespace)
+	left := 0
 	for _, owner := range apps {
-		if slices.Contains(except, owner) {
-			continue
+		own := cmp.Or(running[owner], NewControls(c.client, owner, func() {}))
+		resumed, failure := own.Change(ctx, change)
+		if resumed.Changed() {
+			result.Before = result.Before.Join(resumed.Before)
 		}
-		resumed, failure := NewControls(c.client, owner, func() {}).Change(ctx, change)
-		result.Before, result.After = result.Before.Join(resumed.Before), result.After.Join(resumed.After)
+		if own.Own().Any() {
+			left++
+		}
 		err = errors.Join(err, failure)
 	}
-	return err
+	if left > 0 {
+		result.Warning = fmt.Sprintf("apps that still have a suspension or a pin of their own: %d; see weir status", left)
+	}
+	return result, err
 }
 
 // Retain is for the holder of the Lease, which refreshes them at each change. If their Secret is deleted, they stay in

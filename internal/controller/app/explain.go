@@ -6,6 +6,7 @@ import (
 	"time"
 
 	"github.com/weir-gitops/weir/internal/engine"
+	"github.com/weir-gitops/weir/internal/engine/ledger"
 	"github.com/weir-gitops/weir/internal/object"
 	"github.com/weir-gitops/weir/internal/status"
 )
@@ -28,15 +29,43 @@ func (t *Session) Explain(ctx context.Context, result *engine.Result, pattern ob
 	if action.State() != e.State {
 		e.State, e.Detail = action.State(), detail
 	}
-	if entry.Time != 0 {
-		e.LastApplied = status.Reached{
-			Revision: status.Revision{Commit: entry.Revision}, At: time.Unix(entry.Time, 0).UTC(),
-		}
-	}
+	e.LastApplied = lastApplied(entry)
 	e.Problems, e.Drift = result.TroublesOf(id)
 	e.Health = t.healthNow(ctx, id)
 	t.Recall(&e)
 	return e, nil
+}
+
+// ExplainStored tells what the ledger and the history have of one object, for an app that has no session.
+func (s *Spec) ExplainStored(ctx context.Context, pattern object.Pattern) (status.Explanation, error) {
+	stored, err := ledger.Load(ctx, s.State, s.Owner)
+	if err != nil {
+		return status.Explanation{}, err
+	}
+	var ids []object.ID
+	for id := range stored.All() {
+		ids = append(ids, id)
+	}
+	id, err := pattern.Pick(ids, "the objects that this app has applied")
+	if err != nil {
+		return status.Explanation{}, err
+	}
+
+	entry, _ := stored.Get(id)
+	e := status.Explanation{
+		ID: id.String(), Origin: object.Origin{File: entry.Unit}, Unit: entry.Unit, State: "applied", LastApplied: lastApplied(entry),
+		Health: object.Health{Condition: object.Unknown, Reason: "its app is not running"},
+	}
+	history, err := ledger.History(s.State, s.Owner).Read(ctx)
+	recall(history, &e)
+	return e, err
+}
+
+func lastApplied(entry ledger.Entry) status.Reached {
+	if entry.Time == 0 {
+		return status.Reached{}
+	}
+	return status.Reached{Revision: status.Revision{Commit: entry.Revision}, At: time.Unix(entry.Time, 0).UTC()}
 }
 
 // Knows reports whether Explain would find anything.
@@ -72,8 +101,10 @@ func (t *Session) healthNow(ctx context.Context, id object.ID) object.Health {
 }
 
 // Recall adds what the history has: the last change, and the subject of the commit that was applied.
-func (t *Session) Recall(e *status.Explanation) {
-	for _, record := range t.History().Records {
+func (t *Session) Recall(e *status.Explanation) { recall(t.History(), e) }
+
+func recall(history status.History, e *status.Explanation) {
+	for _, record := range history.Records {
 		i := slices.IndexFunc(record.Changes, func(c status.Change) bool { return c.ID == e.ID })
 		if i >= 0 && e.LastChange == nil {
 			e.LastChange = &record.Changes[i]

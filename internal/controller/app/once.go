@@ -118,7 +118,7 @@ func (t *Session) applyOnce(
 			Severity: object.Error, Message: "the sync was cut short: " + err.Error(),
 		})
 	}
-	report.Problems = append(report.Problems, ControlProblems(t.controls.Known())...)
+	report.Problems = append(report.Problems, ControlProblems(t.controls.Known(), "")...)
 	object.SortProblems(report.Problems)
 	return report, nil
 }
@@ -182,7 +182,7 @@ func (s *Spec) Diff(ctx context.Context, observer status.Observer) (report statu
 			problem.Severity, problem.Message = object.Warning, problem.Message+", so nothing is shown as pruned"
 			report.Problems = append(report.Problems, problem)
 		}
-		for _, problem := range ControlProblems(t.controls.Known()) {
+		for _, problem := range ControlProblems(t.controls.Known(), "") {
 			problem.Severity = object.Warning
 			report.Problems = append(report.Problems, problem)
 		}

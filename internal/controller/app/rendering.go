@@ -5,6 +5,7 @@ import (
 	"errors"
 	"io/fs"
 	"slices"
+	"time"
 
 	"github.com/weir-gitops/weir/internal/artifact"
 	"github.com/weir-gitops/weir/internal/artifact/git"
@@ -21,6 +22,8 @@ type Rendering struct {
 	Revision status.Revision
 	Origin   ledger.Origin
 	Secrets  redact.Secrets
+	// Began is when the render did.
+	Began time.Time
 	// Pin is the pin that chose the revision, if one did.
 	Pin string
 	// Label and Wait are set if the spec has a recipe.
@@ -33,13 +36,14 @@ type Rendering struct {
 
 // Render reads the variables, and renders a revision that has been fetched. Bases are those of earlier renders.
 func (s *Spec) Render(ctx context.Context, revision status.Revision, bases []string) (*Rendering, error) {
+	began := time.Now()
 	origin, err := s.origin(ctx)
 	// A ledger records the repo that it is for, and a wrong name would hold every deletion.
 	if err != nil && s.Owner.Named() {
 		return nil, err
 	}
 	if s.Retire {
-		return &Rendering{Revision: revision, Origin: origin}, nil
+		return &Rendering{Revision: revision, Origin: origin, Began: began}, nil
 	}
 	tree, err := s.Source.Open(ctx, revision.Commit)
 	if err != nil {
@@ -52,7 +56,7 @@ func (s *Spec) Render(ctx context.Context, revision status.Revision, bases []str
 	} else {
 		rendering = s.renderPaths(ctx, tree, bases)
 	}
-	rendering.Revision, rendering.Origin = revision, origin
+	rendering.Revision, rendering.Origin, rendering.Began = revision, origin, began
 	return rendering, context.Cause(ctx)
 }
 

@@ -9,6 +9,7 @@ import (
 	"golang.org/x/sync/errgroup"
 
 	"github.com/weir-gitops/weir/internal/cluster/kube"
+	"github.com/weir-gitops/weir/internal/object"
 	"github.com/weir-gitops/weir/internal/status"
 )
 
@@ -119,7 +120,7 @@ func (d *doctor) checkRights(ctx context.Context, needs []need) {
 	}
 	for i, n := range needs {
 		if len(lacking[i]) > 0 {
-			d.checks = append(d.checks, n.lack(lacking[i]))
+			d.checks = append(d.checks, n.lack(d.clientFor(n).Account(), lacking[i]))
 		}
 	}
 	if len(d.checks) == faults {
@@ -131,16 +132,21 @@ func (d *doctor) checkRights(ctx context.Context, needs []need) {
 	}
 }
 
-func (n need) lack(verbs []string) status.Check {
-	check := status.Check{Name: "rbac", Verdict: status.Fail, Hint: "Grant that to weir's account with a Role."}
+// lack is about weir's own account, unless the app has another.
+func (n need) lack(account object.ID, verbs []string) status.Check {
+	who, whose := "weir", "weir's account"
+	if account.Name != "" {
+		who, whose = account.String(), "that account"
+	}
+	check := status.Check{Name: "rbac", Verdict: status.Fail, Hint: "Grant that to " + whose + " with a Role."}
 	where := "in namespace " + n.namespace
 	if n.namespace == "" {
-		where, check.Hint = "across the cluster", "Grant that to weir's account with a ClusterRole."
+		where, check.Hint = "across the cluster", "Grant that to "+whose+" with a ClusterRole."
 	}
-	if n.namespace == "" && n.resource.Namespaced {
+	if n.namespace == "" && n.resource.Namespaced && account.Name == "" {
 		check.Hint += " Or name weir's namespaces with --k8s-allow-namespace."
 	}
-	check.Message = fmt.Sprintf("weir may not %s %s %s", strings.Join(verbs, ", "),
+	check.Message = fmt.Sprintf("%s may not %s %s %s", who, strings.Join(verbs, ", "),
 		strings.TrimSuffix(n.resource.Plural+"."+n.resource.Group, "."), where)
 	if n.without != "" {
 		check.Verdict, check.Message = status.Warn, check.Message+", so "+n.without

@@ -102,7 +102,7 @@ func (t *Session) RestoreState(ctx context.Context) ([]object.ID, error) {
 }
 
 // LostControls warns if the history shows controls whose Secret is gone. weir never deletes it, not even on a resume.
-func (t *Session) LostControls() (object.Problem, bool) {
+func (t *Session) LostControls(app string) (object.Problem, bool) {
 	records := t.History().Records
 	last := slices.IndexFunc(records, func(r status.Record) bool { return r.Kind == status.ControlRecord })
 	if last < 0 || t.controls.found.Load() {
@@ -111,7 +111,7 @@ func (t *Session) LostControls() (object.Problem, bool) {
 	return object.Problem{
 		Severity: object.Warning, ID: t.controls.stored.Ref().ID().String(),
 		Message: "was deleted while no daemon could keep it, so any suspension or pin has ended; the last change was: " + records[last].Detail,
-		Hint:    "Suspend or pin again if that is still needed. Otherwise clear this warning with: weir resume",
+		Hint:    "Suspend or pin again if that is still needed. Otherwise clear this warning with: " + status.ResumeCommand(app),
 	}, true
 }
 
@@ -189,9 +189,9 @@ func (t *Session) store(ctx context.Context, guard guard, report *status.Sync) {
 	}
 }
 
-// ControlProblems says which controls keep a sync from doing what was asked.
-func ControlProblems(controls status.Controls) []object.Problem {
-	const hint = "To end that: weir resume"
+// ControlProblems says which controls keep a sync from doing what was asked. App is set if they are its own, in a fleet.
+func ControlProblems(controls status.Controls, app string) []object.Problem {
+	hint := "To end that: " + status.ResumeCommand(app)
 	var problems []object.Problem
 	for _, s := range controls.Suspensions {
 		if s.Namespace == "" {

@@ -18,8 +18,13 @@ import (
 // Stored does for a source, from its state in the cluster alone, what people otherwise ask its daemon for.
 type Stored struct {
 	spec *Spec
-	// fleet is set if it is that of a daemon with many apps, and member if it is that of one of those.
-	fleet, member bool
+	// NameApp gives the name of an app of a fleet. It must be set before the history is read.
+	NameApp func(object.Owner) string
+	// fleet is set if it is that of a daemon with many apps.
+	fleet bool
+	// daemon and app are set if it is that of one of those.
+	daemon object.Owner
+	app    string
 }
 
 // OpenStored checks that a source has a ledger, so that a typo in a name cannot seem to work. A name that is only a
@@ -80,7 +85,7 @@ func (s *Stored) App(ctx context.Context, name string, owner object.Owner) (*Sto
 	}
 	spec := &Spec{Client: s.spec.Client, State: s.spec.State}
 	spec.Owner = owner
-	return &Stored{spec: spec, member: true}, err
+	return &Stored{spec: spec, daemon: s.spec.Owner, app: name}, err
 }
 
 var errNeedsDaemon = errors.New("only the daemon can review the deletions of a Kustomization, and none answers")
@@ -126,7 +131,16 @@ func (s *Stored) String() string {
 
 // History reads the history.
 func (s *Stored) History(ctx context.Context) (status.History, error) {
-	return ledger.History(s.spec.State, s.spec.Owner).Read(ctx)
+	own, err := ledger.History(s.spec.State, s.spec.Owner).Read(ctx)
+	if err != nil || !s.fleet {
+		return own, err
+	}
+	stored, err := ledger.AppHistories(ctx, s.spec.State, s.Namespace(), func(object.Owner) bool { return true })
+	apps := map[string]status.History{}
+	for owner, history := range stored {
+		apps[s.NameApp(owner)] = history
+	}
+	return status.JoinHistories(own, apps), err
 }
 
 // Control changes the controls. With no repo to ask, a pin must be a commit's ID, which the daemon checks later.
@@ -154,17 +168,24 @@ func (s *Stored) Control(ctx context.Context, change status.ControlChange) (stat
 		}
 	}
 	controls := NewControls(s.spec.State, s.spec.Owner, func() {})
-	result, err := controls.Change(ctx, change)
-	if err == nil && s.fleet && change.Resume != nil {
-		err = controls.ResumeApps(ctx, change, nil, &result)
+	if s.fleet && change.Resume != nil {
+		return controls.ResumeAll(ctx, change, nil)
 	}
+	if s.app != "" {
+		controls.Shared = NewControls(s.spec.State, s.daemon, func() {})
+		if err := controls.Shared.Refresh(ctx); err != nil {
+			return status.ControlResult{}, err
+		}
+	}
+	result, err := controls.Change(ctx, change)
+	result.Owner, result.App = cmp.Or(s.daemon, result.Owner), s.app
 	result.Warning = cmp.Or(result.Warning, warning)
 	return result, err
 }
 
 // Holds lists the held deletions.
 func (s *Stored) Holds(ctx context.Context, only []object.Pattern) (holds []status.Hold, err error) {
-	if s.fleet || s.member {
+	if s.fleet || s.app != "" {
 		return nil, errNeedsDaemon
 	}
 	err = s.spec.during(ctx, nil, func(ctx context.Context, t *Session) (err error) {

@@ -13,7 +13,7 @@ import (
 	"github.com/weir-gitops/weir/internal/status"
 )
 
-const controlsPart, pushesPart = "controls", "pushes"
+const controlsPart, historyPart, pushesPart = "controls", "history", "pushes"
 
 // Document is a small part of a source's state, which is read and written whole.
 // It is not safe for concurrent use.
@@ -41,7 +41,7 @@ func Controls(client *kube.Client, owner object.Owner) *Document[status.Controls
 
 // History is where a source's recent syncs are kept.
 func History(client *kube.Client, owner object.Owner) *Document[status.History] {
-	return &Document[status.History]{client: client, owner: owner, format: 1, record: record{part: "history"}}
+	return &Document[status.History]{client: client, owner: owner, format: 1, record: record{part: historyPart}}
 }
 
 // Pushes is where a standby notes the time of the last push that it was told of.

@@ -190,24 +190,6 @@ func Delete(ctx context.Context, client *kube.Client, owner object.Owner) error 
 	return deleteWhere(ctx, client, stateSecrets(owner), func(object.Owner) bool { return true })
 }
 
-// DeleteApps is Delete for every app in a namespace that a custom resource has described.
-func DeleteApps(ctx context.Context, client *kube.Client, namespace string) error {
-	query := kube.Query{Resource: kube.Secrets, Namespace: namespace, Labels: object.StateLabel, MetadataOnly: true}
-	return deleteWhere(ctx, client, query, func(owner object.Owner) bool { return !isSource(owner) })
-}
-
-// ControlledApps lists those of such apps that have, or have had, a suspension or a pin.
-func ControlledApps(ctx context.Context, client *kube.Client, namespace string) (apps []object.Owner, err error) {
-	query := kube.Query{Resource: kube.Secrets, Namespace: namespace, Labels: partLabel + "=" + controlsPart, MetadataOnly: true}
-	_, err = client.List(ctx, query, func(secret *kube.Live) bool {
-		if owner := (object.Owner{Namespace: namespace, Name: secret.Labels[object.StateLabel]}); !isSource(owner) {
-			apps = append(apps, owner)
-		}
-		return true
-	})
-	return apps, err
-}
-
 func deleteWhere(ctx context.Context, client *kube.Client, query kube.Query, matches func(object.Owner) bool) error {
 	var secrets []*kube.Live
 	_, err := client.List(ctx, query, func(secret *kube.Live) bool {

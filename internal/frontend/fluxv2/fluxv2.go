@@ -205,6 +205,14 @@ func (f *Frontend) Apps() []status.Resource {
 	return []status.Resource{}
 }
 
+// Stopped implements controller.Frontend.
+func (f *Frontend) Stopped(name string) *app.Spec {
+	if c := f.running.Load(); c != nil {
+		return c.kustomizations.Stopped(name)
+	}
+	return nil
+}
+
 // Sources implements controller.Frontend.
 func (f *Frontend) Sources() []status.Resource {
 	if c := f.running.Load(); c != nil {

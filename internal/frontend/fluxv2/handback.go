@@ -56,10 +56,14 @@ func (h HandBack) Notes(ctx context.Context) (notes []string, err error) {
 		notes = []string{"The cluster has no Flux, so the Kustomizations stay with nothing to run them, and lose their finalizer."}
 	}
 	shared, errControls := ledger.Controls(h.flux.client, h.name).Read(ctx)
-	if shared.At(time.Now()).Any() {
+	// An uninstall that was cut short has left one of its own.
+	if slices.ContainsFunc(shared.At(time.Now()).Suspensions, func(s status.Suspension) bool { return s.Reason != status.Uninstalling }) {
 		notes = append(notes, "What weir suspend has stopped for all apps goes on; to keep Flux from it: flux suspend kustomization --all -n NAMESPACE")
 	}
 	returns, errReturns := h.returns(ctx)
+	if len(returns) > 0 {
+		notes = append(notes, "The ledger, controls and history of each Kustomization are deleted too.")
+	}
 	for _, r := range returns {
 		for _, note := range r.Notes {
 			notes = append(notes, toolkit.Name(r.ID())+": "+note)

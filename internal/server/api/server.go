@@ -2,6 +2,7 @@
 package api
 
 import (
+	"errors"
 	"fmt"
 	"net/http"
 	"strings"
@@ -10,6 +11,7 @@ import (
 	"github.com/prometheus/client_golang/prometheus/promhttp"
 
 	"github.com/weir-gitops/weir/internal/controller"
+	"github.com/weir-gitops/weir/internal/object"
 	"github.com/weir-gitops/weir/internal/server/access"
 	"github.com/weir-gitops/weir/internal/server/web"
 )
@@ -72,10 +74,22 @@ func (routes Routes) Handler(d controller.Daemon) http.Handler {
 	return mux
 }
 
+// Refuse answers that there is no such route, and why.
+func Refuse(why *object.HintedError) http.Handler {
+	return http.HandlerFunc(func(w http.ResponseWriter, _ *http.Request) {
+		writeJSON(w, http.StatusNotFound, Failure{why.Error(), why.Hint})
+	})
+}
+
 // forApp serves a request for the app that its query names, or with none, for all.
 func forApp(d controller.Daemon, handler func(controller.Target) http.HandlerFunc) http.HandlerFunc {
 	return func(w http.ResponseWriter, r *http.Request) {
-		target, err := d.Select(r.URL.Query().Get("app"))
+		query := r.URL.Query()
+		if query.Has("app") && query.Get("app") == "" {
+			writeError(w, badRequest{errors.New("app is empty; for all apps, leave it out")})
+			return
+		}
+		target, err := d.Select(query.Get("app"))
 		if err != nil {
 			writeError(w, err)
 			return

@@ -65,7 +65,7 @@ func (s *Server) syncStatus(r *http.Request) (reply, error) {
 
 // obstacles are what keeps a commit from being applied. The pass is nil if none has tried it.
 func (s *Server) obstacles(pass *engine.Result, own status.ImageUpdate, fetchErr error) []object.Problem {
-	problems := app.ControlProblems(s.Daemon.Controls())
+	problems := app.ControlProblems(s.Daemon.Controls(), "")
 	for i := range problems {
 		if pass == nil || len(pass.Skipped) > 0 {
 			problems[i].Severity = object.Error

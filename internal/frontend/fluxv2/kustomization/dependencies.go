@@ -140,6 +140,7 @@ func (k *Kustomizations) judgeGate(ctx context.Context, m *member, r *run, v *ve
 
 	if o := k.obstacle(ctx, r, v.label.Revision); o.why != "" {
 		v.failure = toolkit.Fail(meta.DependencyNotReadyReason, fmt.Errorf("dependency '%s' %s", nameOf(o.id), o.why))
+		v.obstacle = o.id
 		return
 	}
 	k.setGated(m, nil)

@@ -1,8 +1,12 @@
 package kustomization
 
 import (
+	"strings"
+
 	"github.com/weir-gitops/weir/internal/controller"
+	"github.com/weir-gitops/weir/internal/controller/app"
 	"github.com/weir-gitops/weir/internal/frontend/fluxv2/toolkit"
+	"github.com/weir-gitops/weir/internal/object"
 	"github.com/weir-gitops/weir/internal/status"
 )
 
@@ -16,7 +20,8 @@ func (k *Kustomizations) Describe() []status.Resource {
 		}
 		current := m.statusOf(o)
 		described := toolkit.Describe(&o.Head, current.Conditions, current.LastAppliedRevision, o.Spec.Suspend)
-		if k.isUnderWay(m, o) {
+		described.Awaits = k.awaited(m, o)
+		if described.Awaits == status.AwaitsStart && !o.Spec.Suspend || m.hasUnjudgedPass() {
 			described.Waiting = true
 		}
 		resources = append(resources, described)
@@ -25,12 +30,68 @@ func (k *Kustomizations) Describe() []status.Resource {
 	return resources
 }
 
-// isUnderWay reports whether a Kustomization's verdict is about to be replaced with no help.
-func (k *Kustomizations) isUnderWay(m *member, o *kustomization) bool {
-	r, v := m.run.Load(), m.verdict.Load()
-	if m.isBuilding(o) || m.outdated.Load() > 0 {
-		return !o.Spec.Suspend
+// Stopped is for people's requests about a Kustomization whose app does not run. It gives nil if there is none of that name.
+func (k *Kustomizations) Stopped(qualified string) *app.Spec {
+	namespace, name, _ := strings.Cut(qualified, "/")
+	o, exists := k.objects.Get(idOf(namespace, name))
+	if !exists {
+		return nil
 	}
+	spec := &app.Spec{Paths: []string{(&plan{kustomization: o}).path()}, State: k.env.Client}
+	spec.Owner = OwnerOf(k.env.Namespace, o.ID())
+	if own := k.findSource(o); own != nil {
+		spec.Source = own
+	}
+	return spec
+}
+
+// isApp reports whether an object is a Kustomization that is this process's to act on.
+func (k *Kustomizations) isApp(id object.ID) bool {
+	o, exists := k.objects.Get(id)
+	return exists && k.env.Selects(&o.Head)
+}
+
+func (k *Kustomizations) awaited(m *member, o *kustomization) status.Awaited {
+	switch v := m.verdict.Load(); {
+	case m.isBehind(o), k.hasUnseenChild(m):
+		return status.AwaitsStart
+	case v == nil, m.hasUnjudgedPass():
+	case v.obstacle.Name != "":
+		// Another process may be at work on a dependency that is not this one's.
+		if _, exists := k.objects.Get(v.obstacle); !exists || k.isApp(v.obstacle) {
+			return status.AwaitsApp
+		}
+	case o.Deleted() && v.failure == nil && v.held != "":
+		return status.AwaitsPerson
+	}
+	return 0
+}
+
+// isBehind reports whether a Kustomization has yet to be built, stopped or deleted as it now should be.
+func (m *member) isBehind(o *kustomization) bool {
+	if pruned := m.pruned.Load(); pruned != nil && *pruned == o.UID && !o.Deleted() {
+		return true
+	}
+	seen := m.seen.Load()
+	return seen == nil || seen.Generation != o.Generation || m.isBuilding(o) || m.outdated.Load() > 0
+}
+
+// hasUnseenChild reports whether an app is applying a change to a Kustomization or a source that this process has yet to see.
+func (k *Kustomizations) hasUnseenChild(m *member) bool {
+	r := m.run.Load()
+	if r == nil {
+		return false
+	}
+	if passed := r.passed.Load(); passed == nil || passed.Result == nil {
+		return false
+	}
+	child, stuck := k.pendingChild(r)
+	return child.Name != "" && !stuck
+}
+
+// hasUnjudgedPass reports whether a verdict is about to be replaced by that on a later build or pass.
+func (m *member) hasUnjudgedPass() bool {
+	r, v := m.run.Load(), m.verdict.Load()
 	if r == nil || v == nil {
 		return false
 	}
@@ -38,8 +99,7 @@ func (k *Kustomizations) isUnderWay(m *member, o *kustomization) bool {
 	if built == nil || built.Rendering == nil {
 		return false
 	}
-	child, _ := k.pendingChild(r)
-	return passed == nil || !sameContent(passed.Rendering, built.Rendering) || !endsAlike(v.of, passed) || v.failure == nil && child.Name != ""
+	return passed == nil || !sameContent(passed.Rendering, built.Rendering) || !endsAlike(v.of, passed)
 }
 
 // endsAlike reports whether a pass, such as a repair or a retry, is unlikely to change the verdict on an earlier one.

@@ -58,16 +58,12 @@ func (k *Kustomizations) announce(m *member, o *kustomization, v *verdict, old, 
 		return
 	}
 
-	var took time.Duration
-	if v.of != nil {
-		took = v.of.Took
-	}
-	k.env.Durations.Observe(m.id, took)
+	k.env.Durations.Observe(m.id, v.took)
 	if v.failure != nil {
 		k.announceFailure(m, o, v)
 		return
 	}
-	message := fmt.Sprintf("Reconciliation finished in %s, next run in %s", took.Round(time.Millisecond), o.Spec.Interval.Duration)
+	message := fmt.Sprintf("Reconciliation finished in %s, next run in %s", v.took.Round(time.Millisecond), o.Spec.Interval.Duration)
 	event := v.event(o, meta.ReconciliationSucceededReason, message)
 	event.Metadata["commit_status"] = "update"
 	wasReady := apimeta.IsStatusConditionTrue(old.Conditions, meta.ReadyCondition)

@@ -76,6 +76,8 @@ type member struct {
 	verdict atomic.Pointer[verdict]
 	// outdated counts the changes to what it names that have yet to be looked at.
 	outdated atomic.Int64
+	// pruned is the object that a parent has deleted, which the watch may not show yet.
+	pruned atomic.Pointer[types.UID]
 
 	// These belong to the reconciliation that runs.
 	source *source.Source
@@ -259,10 +261,13 @@ func (k *Kustomizations) Refresh(ctx context.Context, app string) {
 		k.sources.Refresh(ctx)
 	}
 	for _, m := range k.all() {
-		r := m.run.Load()
-		if r != nil && r.source != nil && nameOf(m.id) == app {
-			k.sources.Refresh(ctx, r.source)
-		} else if r == nil && app == "" {
+		named := nameOf(m.id) == app
+		if o := m.seen.Load(); named && o != nil {
+			if own := k.findSource(o); own != nil {
+				k.sources.Refresh(ctx, own)
+			}
+		}
+		if m.run.Load() == nil && (named || app == "") {
 			k.outdate(m)
 		}
 	}

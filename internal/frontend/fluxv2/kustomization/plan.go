@@ -58,6 +58,14 @@ func OwnerOf(namespace string, id object.ID) object.Owner {
 	return object.Owner{Namespace: namespace, Name: name}
 }
 
+// AppOf is the name of the app that has some state. One that is too long for that is known only by its hash.
+func AppOf(owner object.Owner) string {
+	if name, whole := strings.CutPrefix(owner.Name, "ks."); whole {
+		return strings.Replace(name, ".", "/", 1)
+	}
+	return owner.Name
+}
+
 // newPlan makes requests only for a kubeconfig, and for the warrant of a Kustomization that has no other.
 func (k *Kustomizations) newPlan(ctx context.Context, m *member, o *kustomization) (p *plan, err error) {
 	p = &plan{kustomization: o, account: k.accountOf(o)}
@@ -125,6 +133,15 @@ func (k *Kustomizations) sourceOf(m *member, o *kustomization) (*source.Source, 
 func (k *Kustomizations) sourceID(o *kustomization) (object.ID, *toolkit.Failure) {
 	ref := o.Spec.SourceRef
 	return k.env.SourceOf(&o.Head, ref.Kind, ref.Namespace, ref.Name)
+}
+
+// findSource gives nil if a Kustomization's source does not exist, or it may not use that.
+func (k *Kustomizations) findSource(o *kustomization) *source.Source {
+	id, denied := k.sourceID(o)
+	if denied != nil {
+		return nil
+	}
+	return k.sources.Find(id)
 }
 
 func (m *member) closeSource() {

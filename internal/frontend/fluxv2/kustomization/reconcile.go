@@ -15,6 +15,8 @@ import (
 	"github.com/weir-gitops/weir/internal/status"
 )
 
+const claimAgainAfter = 10 * time.Second
+
 // reconcile runs the app that a Kustomization asks for, or none, and brings its verdict up to date.
 func (k *Kustomizations) reconcile(ctx context.Context, m *member) {
 	if k.member(m.id) != m {
@@ -29,10 +31,16 @@ func (k *Kustomizations) reconcile(ctx context.Context, m *member) {
 	case !exists:
 		k.forget(m)
 		return
-	case !k.env.Selects(&o.Head), o.Spec.Suspend && !o.Deleted():
+	case !k.env.Selects(&o.Head):
 		k.idle(m)
 	case o.Deleted():
 		k.conclude(ctx, m, o, k.finalise(ctx, m, o))
+	case o.Spec.Suspend:
+		k.idle(m)
+		// It may be given a pin meanwhile, which a later claim would take for a namesake's.
+		if _, err := k.claim(ctx, o); err != nil {
+			k.reconciles.AddAt(m, time.Now().Add(claimAgainAfter))
+		}
 	default:
 		ready, err := k.claim(ctx, o)
 		if !ready && err == nil {
@@ -40,6 +48,8 @@ func (k *Kustomizations) reconcile(ctx context.Context, m *member) {
 		}
 		if err == nil {
 			err = k.keepRunning(ctx, m, o)
+		} else {
+			m.outdated.Store(0) // The next try reads all that it names.
 		}
 		k.conclude(ctx, m, o, err)
 	}
@@ -116,6 +126,9 @@ func (k *Kustomizations) keepRunning(ctx context.Context, m *member, o *kustomiz
 	}
 
 	r.progress.round++
+	if changes > 0 {
+		r.app.Load().InputsChanged()
+	}
 	if requested {
 		k.answer(ctx, m, r, o.Request())
 	} else {
@@ -161,6 +174,9 @@ func (k *Kustomizations) conclude(ctx context.Context, m *member, o *kustomizati
 	default:
 		v.request = *r.handled.Load()
 		again = k.judge(ctx, m, r, v)
+		if v.of != nil && v.progress == "" {
+			v.took = r.progress.duration(v.of)
+		}
 	}
 
 	k.setVerdict(m, v)

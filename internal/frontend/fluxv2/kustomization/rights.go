@@ -58,8 +58,10 @@ func (k *Kustomizations) lend(ctx context.Context, m *member, p *plan) error {
 	case p.Spec.KubeConfig != nil:
 		return nil // It has a credential of its own.
 	}
-	return toolkit.Fail(toolkit.AccessDeniedReason, errors.New(
-		"it has no spec.serviceAccountName, so it would use weir's own identity, "+k.env.NotLent(p.Namespace)))
+	denied := toolkit.Fail(toolkit.AccessDeniedReason, errors.New(
+		"give it an account with spec.serviceAccountName. With none it would use weir's own identity, "+k.env.NotLent(p.Namespace)))
+	denied.Stalls = parentOf(p.Labels).Name == "" // A parent may yet vouch for it.
+	return denied
 }
 
 // warrantOf is equal for one object with one parent and one spec, whether that is suspended or not.

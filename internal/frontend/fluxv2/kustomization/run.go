@@ -130,6 +130,7 @@ func (k *Kustomizations) start(m *member, p *plan) error {
 	a, err := k.controller.Add(r.spec, controller.Options{
 		Name: nameOf(m.id), Tenant: m.id.Namespace, Troubles: r.warnings,
 		Listen: func(news controller.News) { k.hear(m, r, news) },
+		IsApp:  func(id object.ID) bool { return r.cluster.isHome && k.isApp(id) },
 		Observe: func(object.ID, kube.Change) {
 			if r.awaitsHealth.Load() {
 				k.reconciles.Add(m)
@@ -171,9 +172,23 @@ func (k *Kustomizations) hear(m *member, r *run, news controller.News) {
 		if result := news.Pass.Result; result != nil && len(result.Changes) > 0 {
 			m.report.addChanges(result.Changes)
 			k.referencesChanged(appliedReferences(r, result.Changes)...)
+			k.notePruned(r, result.Changes)
 		}
 	}
 	k.reconciles.Add(m)
+}
+
+// notePruned marks the Kustomizations that a pass has deleted.
+func (k *Kustomizations) notePruned(r *run, changes []status.Change) {
+	for _, change := range changes {
+		if change.Action != status.Deleted || !r.cluster.isHome {
+			continue
+		}
+		o, exists := k.objects.Get(change.Subject.ID)
+		if child := k.member(change.Subject.ID); exists && child != nil {
+			child.pruned.Store(&o.UID)
+		}
+	}
 }
 
 // appliedReferences are the changed objects that a Kustomization might name.

@@ -130,7 +130,7 @@ func (v *verdict) addHistory(old kustomizev1.KustomizationStatus, next *kustomiz
 		metadata["originRevision"] = v.label.Origin
 	}
 	next.History = old.History.DeepCopy()
-	next.History.Upsert(v.digest, time.Now(), v.of.Took, reason, metadata)
+	next.History.Upsert(v.digest, time.Now(), v.took, reason, metadata)
 }
 
 // write brings a Kustomization's status up to its verdict, and records the Events for the difference.

@@ -13,6 +13,7 @@ import (
 	"github.com/weir-gitops/weir/internal/artifact"
 	"github.com/weir-gitops/weir/internal/artifact/git"
 	"github.com/weir-gitops/weir/internal/controller"
+	"github.com/weir-gitops/weir/internal/controller/app"
 	"github.com/weir-gitops/weir/internal/engine"
 	"github.com/weir-gitops/weir/internal/frontend/fluxv2/toolkit"
 	"github.com/weir-gitops/weir/internal/object"
@@ -36,6 +37,10 @@ type verdict struct {
 	health string
 	// held is that of the condition for the deletions that are held, or "".
 	held string
+	// obstacle is the dependency that it waits for, if any.
+	obstacle object.ID
+	// took is how long the build, the pass and the health checks have taken.
+	took time.Duration
 }
 
 func (v *verdict) isReady() bool { return v.failure == nil && v.progress == "" }
@@ -92,6 +97,17 @@ type progress struct {
 	whole, shown string
 	since        time.Time
 	health       *healthWait
+	// timed is the last rendering that has had a final verdict, and took is how long after its start that came.
+	timed *app.Rendering
+	took  time.Duration
+}
+
+// duration is for a final verdict on a pass. A later pass over the same build is mostly a moment's check of the first.
+func (p *progress) duration(passed *controller.PassNews) time.Duration {
+	if passed.Rendering != nil && passed.Rendering != p.timed {
+		p.timed, p.took = passed.Rendering, time.Since(passed.Rendering.Began)
+	}
+	return max(p.took, passed.Took)
 }
 
 // judge fills a verdict in from an app's last pass. It gives the time at which that may change with no news.

@@ -60,7 +60,7 @@ func (s *Sources) writeGenerator(ctx context.Context, source *Source, o *sourceO
 
 // writeOutput gives nil if the generator has moved on since.
 func (s *Sources) writeOutput(ctx context.Context, writer kube.Writer, g *generator, made output) (*meta.Artifact, error) {
-	source := s.find(made.id)
+	source := s.Find(made.id)
 	if source == nil {
 		return nil, nil
 	}
@@ -84,7 +84,7 @@ func (s *Sources) writeRemains(ctx context.Context, writer kube.Writer, o *sourc
 		var err error
 		if i := slices.IndexFunc(served, func(made output) bool { return made.id == id }); i >= 0 {
 			_, err = s.writeOutput(ctx, writer, o.generator, served[i])
-		} else if source := s.find(id); source != nil {
+		} else if source := s.Find(id); source != nil {
 			c := toolkit.Conditions{Generation: live.Generation, Old: live.Status.Conditions}
 			c.Set(meta.ReadyCondition, metav1.ConditionFalse, meta.ArtifactFailedReason,
 				"weir does not have this artifact, and cannot make it again while "+toolkit.Name(o.ID())+" fails or is suspended")

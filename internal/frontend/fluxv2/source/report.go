@@ -21,7 +21,7 @@ import (
 
 // report writes a source's status, and tries again if that fails.
 func (s *Sources) report(ctx context.Context, id object.ID) {
-	source, o := s.find(id), s.objects.get(id)
+	source, o := s.Find(id), s.objects.get(id)
 	if source == nil || o == nil || s.env.Preview {
 		return
 	}

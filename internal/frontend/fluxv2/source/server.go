@@ -22,7 +22,7 @@ func (s *Sources) ServeHTTP(w http.ResponseWriter, r *http.Request) {
 	var source *Source
 	for _, kind := range []object.GroupKind{toolkit.GitRepository, toolkit.OCIRepository, toolkit.ExternalArtifact} {
 		if len(steps) == 4 && steps[0] == strings.ToLower(kind.Kind) {
-			source = s.find(object.ID{GroupKind: kind, Namespace: steps[1], Name: steps[2]})
+			source = s.Find(object.ID{GroupKind: kind, Namespace: steps[1], Name: steps[2]})
 		}
 	}
 	if source == nil {

@@ -137,7 +137,8 @@ func (s *Sources) ensure(id object.ID) *Source {
 	return s.sources[id]
 }
 
-func (s *Sources) find(id object.ID) *Source {
+// Find gives nil if there is no such source. Unlike Open, it does not have one kept or fetched.
+func (s *Sources) Find(id object.ID) *Source {
 	s.mu.Lock()
 	defer s.mu.Unlock()
 	return s.sources[id]
