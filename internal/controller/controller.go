@@ -54,6 +54,7 @@ type Controller struct {
 	// shared are the controls of all apps, if there may be several. SharedStale says that they have changed.
 	shared      *app.Controls
 	sharedStale pace.Trigger
+	audience    audience
 	// leadership is nil on a standby.
 	leadership atomic.Pointer[leadership]
 

@@ -57,9 +57,10 @@ type Frontend interface {
 	Lead(context.Context)
 	// Refresh fetches the source of an app, or with no name every source, and waits for that.
 	Refresh(ctx context.Context, app string)
-	// Apps and Sources are in order of name. They are empty on a standby. An app that cannot run is among them.
+	// Apps include those that cannot run. Like Sources, they are in order of name, and empty on a standby.
 	Apps() []status.Resource
-	Sources() []status.Resource
+	// Sources are those that an app is made from, or with no name, all.
+	Sources(app string) []status.Resource
 	// Stopped describes an app that does not run: where its state is, and its source if it has one. It is nil for no app.
 	Stopped(name string) *app.Spec
 	// Problems are those of the front end as a whole.
@@ -101,7 +102,7 @@ func (f *Fleet) Select(name string) (Target, error) {
 	})
 	switch len(matches) {
 	case 0:
-		return nil, &object.HintedError{Err: fmt.Errorf("there is no app %s", name), Hint: "List them with: weir status"}
+		return nil, &object.HintedError{Err: fmt.Errorf("there is no app %s", name), Hint: "List them with weir status. One that is new in git comes with weir sync."}
 	case 1:
 	default:
 		return nil, fmt.Errorf("%s may be %s or %s: give its namespace too", name, matches[0].Name, matches[1].Name)

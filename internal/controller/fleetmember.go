@@ -49,9 +49,11 @@ func whyStopped(r status.Resource) object.Problem {
 	return problem
 }
 
-// Status adds what the app's resource says.
+// Status adds what the resources of the app and of its sources say.
 func (m member) Status(ctx context.Context) status.Source {
 	report := m.App.Status(ctx)
+	report.Sources = m.fleet.frontend.Sources(m.resource.Name)
+	report.Problems = append(report.Problems, sourceProblems(report.Sources)...)
 	m.resource.Controls = m.controls.Own()
 	report.Owner, report.App, report.Apps = m.controller.config.Name, m.resource.Name, []status.Resource{m.resource}
 	return report
@@ -97,7 +99,7 @@ func (m member) knows(ctx context.Context, pattern object.Pattern) bool {
 // Doctor has no build to check if the app is stopped.
 func (m member) Doctor(ctx context.Context) []status.Check {
 	if m.stopped == nil {
-		return m.App.Doctor(ctx)
+		return append(m.App.Doctor(ctx), checkResources("sources", m.fleet.frontend.Sources(m.resource.Name))...)
 	}
 	why := status.Check{Name: "app", Verdict: status.Verdict(m.stopped.Severity), Message: m.stopped.Message}
 	return append(m.fleet.checkProcess(ctx, m.fleet.Status(ctx)), why)

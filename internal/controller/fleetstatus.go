@@ -27,7 +27,7 @@ func (f *Fleet) Status(ctx context.Context) status.Source {
 func (f *Fleet) known(ctx context.Context) (status.Source, map[string]status.Source) {
 	c := f.controller
 	report := c.emptyStatus(c.config.Name, c.shared.Known())
-	report.Apps, report.Sources = f.frontend.Apps(), f.frontend.Sources()
+	report.Apps, report.Sources = f.frontend.Apps(), f.frontend.Sources("")
 	if idle, is := errors.AsType[*NotLeadingError](f.leading()); is {
 		report.Problems = append(report.Problems, idle.Problem)
 		return report, nil
@@ -50,7 +50,7 @@ func (f *Fleet) known(ctx context.Context) (status.Source, map[string]status.Sou
 	report.Unhealthy = firstUnhealthy(report.Unhealthy)
 	report.Problems = append(report.Problems, slices.Concat(f.frontend.Problems(), f.troubles(), c.sharedProblems(report))...)
 	report.Problems = append(report.Problems, notReady(report.Apps, report.Problems, false)...)
-	report.Problems = append(report.Problems, notReady(report.Sources, nil, false)...)
+	report.Problems = append(report.Problems, sourceProblems(report.Sources)...)
 	object.SortProblems(report.Problems)
 	return report, each
 }
@@ -66,6 +66,19 @@ func notReady(resources []status.Resource, known []object.Problem, all bool) (pr
 		if !r.IsReady() && !r.Suspended && !explained[r.Name] && (all || !r.Waiting) {
 			problems = append(problems, object.Problem{
 				Severity: object.Error, ID: r.Kind + " " + r.Name, Message: cmp.Or(r.Message, "is not ready"),
+			})
+		}
+	}
+	return problems
+}
+
+// sourceProblems say why the newest revision may not be the one that is applied.
+func sourceProblems(sources []status.Resource) []object.Problem {
+	problems := notReady(sources, nil, false)
+	for _, r := range sources {
+		if r.Suspended {
+			problems = append(problems, object.Problem{
+				Severity: object.Warning, ID: r.Kind + " " + r.Name, Message: "is not fetched, since its spec.suspend is set",
 			})
 		}
 	}

@@ -2,10 +2,8 @@ package controller
 
 import (
 	"context"
-	"fmt"
 	"maps"
 	"slices"
-	"strings"
 	"sync"
 	"sync/atomic"
 	"time"
@@ -27,17 +25,14 @@ const (
 type fleetSync struct {
 	fleet *Fleet
 	// only is the name of one app, or "" for all.
-	only    string
-	request SyncRequest
+	only     string
+	request  SyncRequest
+	narrator *narrator
+	// turns has the last of each name.
+	turns map[string]*turn
 	// stuck is set while there is no hope for the apps that wait for others.
 	stuck   atomic.Bool
 	running sync.WaitGroup
-
-	mu       sync.Mutex
-	observer status.Observer
-	step     status.Step
-	// turns has the last of each name.
-	turns map[string]*turn
 }
 
 // turn is one sync of one app.
@@ -45,13 +40,30 @@ type turn struct {
 	app *App
 	// inputs is the app's count of changes to those when it began.
 	inputs int64
-	done   bool
-	// report includes the changes of the earlier turns of that name.
-	report status.Sync
+	// done is set after report and outcome.
+	done    atomic.Bool
+	report  status.Sync
+	outcome outcome
 }
 
-// isCurrent is false if the app has been replaced, deleted, or given other inputs since the turn began.
-func (t *turn) isCurrent() bool { return t.app.removed.Err() == nil && t.app.inputs.Load() == t.inputs }
+// outcome sums up an app's last pass.
+type outcome struct {
+	commit string
+	failed bool
+}
+
+func (a *App) outcome() outcome {
+	if s := a.session.Load(); s != nil && s.opened.Latest() != nil {
+		latest := s.opened.Latest()
+		return outcome{latest.Revision.Commit, latest.Failed()}
+	}
+	return outcome{}
+}
+
+// isOutdated is for a turn that is done. Its app may have been replaced, been given other inputs, or got over its failure.
+func (t *turn) isOutdated() bool {
+	return t.app.removed.Err() != nil || t.app.inputs.Load() != t.inputs || t.report.Failed() && t.app.outcome() != t.outcome
+}
 
 // Sync fetches every source, and syncs every app.
 func (f *Fleet) Sync(ctx context.Context, request SyncRequest, observer status.Observer) (status.Sync, error) {
@@ -66,29 +78,32 @@ func (f *Fleet) sync(ctx context.Context, only string, request SyncRequest, obse
 	report := status.NewSync()
 	ctx, cancel := context.WithTimeout(ctx, request.timeout())
 	defer cancel()
-	s := &fleetSync{fleet: f, only: only, request: request, observer: observer, turns: map[string]*turn{}}
-	s.setStep(status.Step{Name: "fetching"})
-	s.running.Go(func() { s.keepTelling(ctx) })
+	s := &fleetSync{fleet: f, only: only, request: request, turns: map[string]*turn{}}
+	s.narrator = newNarrator(&f.controller.audience, s.covers, observer)
+	s.narrator.setStep(status.Step{Name: "fetching"})
+	s.running.Go(func() { s.narrator.run(ctx) })
 
 	f.frontend.Refresh(ctx, only)
 	resources, unfinished := s.follow(ctx)
 	cancel()
 	s.running.Wait()
 
-	for _, name := range slices.Sorted(maps.Keys(s.turns)) {
-		t := s.turns[name]
-		if t.app.removed.Err() != nil {
-			t.report = t.report.Then(status.NewSync()) // Only its changes still count.
+	last := map[string]status.Sync{}
+	for name, t := range s.turns {
+		if t.app.removed.Err() == nil {
+			last[name] = t.report
 		}
-		report.Join(name, t.report)
 	}
-	report = app.Conclude(report, s.problems(resources, report.Problems))
+	report = s.narrator.conclude(report, last)
+	report = app.Conclude(report, s.problems(resources, last, report.Problems))
 	if len(unfinished) > 0 && !report.Failed() {
 		step := &status.Step{Name: "waiting for " + nameSome(unfinished), Since: report.Started}
 		report = app.Conclude(report, []object.Problem{whyUnfinished(ctx.Err(), step, request.timeout())})
 	}
 	return report, nil
 }
+
+func (s *fleetSync) covers(name string) bool { return s.only == "" || s.only == name }
 
 // follow syncs each app that there is or comes to be. It gives their resources, and those that ctx ended too soon for.
 func (s *fleetSync) follow(ctx context.Context) (resources []status.Resource, unfinished []string) {
@@ -97,18 +112,19 @@ func (s *fleetSync) follow(ctx context.Context) (resources []status.Resource, un
 	for quietLooks := 0; ; {
 		open := s.openTurns()
 		all := s.fleet.frontend.Apps()
-		if slices.ContainsFunc(all, func(r status.Resource) bool { return r.Moves() || open[r.Name] && r.Awaits != status.AwaitsApp }) {
+		if slices.ContainsFunc(all, func(r status.Resource) bool { return s.moves(r) || open[r.Name] && r.Awaits != status.AwaitsApp }) {
 			moved = time.Now()
 		}
 		s.stuck.Store(!s.request.patient() && time.Since(moved) > stuckAfter)
 
-		resources = slices.DeleteFunc(all, func(r status.Resource) bool { return !s.covers(r.Name) })
-		maps.Copy(open, s.startTurns(ctx))
-		for _, r := range resources {
-			if s.waitsFor(r) {
+		above := ancestors(all, s.only)
+		for _, r := range all {
+			if s.covers(r.Name) && s.waitsFor(r) || above[r.Name] && r.Awaits == status.AwaitsStart {
 				open[r.Name] = true
 			}
 		}
+		maps.Copy(open, s.startTurns(ctx))
+		resources = slices.DeleteFunc(all, func(r status.Resource) bool { return !s.covers(r.Name) })
 		unfinished = slices.Sorted(maps.Keys(open))
 		s.showProgress(unfinished, len(resources))
 
@@ -122,7 +138,26 @@ func (s *fleetSync) follow(ctx context.Context) (resources []status.Resource, un
 	}
 }
 
-func (s *fleetSync) covers(name string) bool { return s.only == "" || s.only == name }
+// ancestors are the apps that may be about to change the spec of one.
+func ancestors(all []status.Resource, name string) map[string]bool {
+	found := map[string]bool{}
+	for {
+		i := slices.IndexFunc(all, func(r status.Resource) bool { return r.Name == name })
+		if i < 0 || found[all[i].Parent] {
+			return found
+		}
+		name = all[i].Parent
+		found[name] = true
+	}
+}
+
+// moves reports whether an app is on its way to another state with no help. One whose turn has failed is given up on,
+// though its own health checks may go on.
+func (s *fleetSync) moves(r status.Resource) bool {
+	t := s.turns[r.Name]
+	failed := t != nil && t.done.Load() && t.report.Failed() && !t.isOutdated()
+	return r.Awaits == status.AwaitsStart || r.Awaits == status.AwaitsNothing && r.Waiting && !r.Suspended && !failed
+}
 
 func (s *fleetSync) waitsFor(r status.Resource) bool {
 	switch r.Awaits {
@@ -131,16 +166,14 @@ func (s *fleetSync) waitsFor(r status.Resource) bool {
 	case status.AwaitsApp:
 		return s.request.Wait && !s.stuck.Load()
 	default:
-		return s.request.Wait && r.Moves()
+		return s.request.Wait && s.moves(r)
 	}
 }
 
 func (s *fleetSync) openTurns() map[string]bool {
-	s.mu.Lock()
-	defer s.mu.Unlock()
 	open := map[string]bool{}
 	for name, t := range s.turns {
-		if !t.done {
+		if !t.done.Load() {
 			open[name] = true
 		}
 	}
@@ -149,24 +182,21 @@ func (s *fleetSync) openTurns() map[string]bool {
 
 // startTurns gives one to each app that has had none as it is now, and returns their names.
 func (s *fleetSync) startTurns(ctx context.Context) map[string]bool {
-	s.mu.Lock()
-	defer s.mu.Unlock()
 	started := map[string]bool{}
 	for _, a := range s.fleet.controller.Apps() {
 		name := a.options.Name
 		last := s.turns[name]
-		if !s.covers(name) || last != nil && (!last.done || last.isCurrent()) {
+		if !s.covers(name) || last != nil && (!last.done.Load() || !last.isOutdated()) {
 			continue
 		}
 		t := &turn{app: a, inputs: a.inputs.Load()}
 		s.turns[name], started[name] = t, true
-		s.running.Go(func() { s.take(ctx, t, last) })
+		s.running.Go(func() { s.take(ctx, t) })
 	}
 	return started
 }
 
-// take makes a turn. The last of the same name may be nil.
-func (s *fleetSync) take(ctx context.Context, t, last *turn) {
+func (s *fleetSync) take(ctx context.Context, t *turn) {
 	wait := app.Wait{Hopeless: s.stuck.Load}
 	if s.only == "" {
 		wait.Except = t.app.options.IsApp // Those have turns of their own.
@@ -177,38 +207,30 @@ func (s *fleetSync) take(ctx context.Context, t, last *turn) {
 	} else if t.app.options.Troubles != nil {
 		report.Problems = append(report.Problems, t.app.options.Troubles()...)
 	}
-	if last != nil {
-		report = last.report.Then(report)
-	}
-
-	s.mu.Lock()
-	defer s.mu.Unlock()
-	t.report, t.done = report, true
+	t.report, t.outcome = report, t.app.outcome()
+	t.done.Store(true)
 }
 
-// problems are those that the apps' own reports lack.
-func (s *fleetSync) problems(resources []status.Resource, known []object.Problem) []object.Problem {
+// problems are those that the last reports of the apps lack.
+func (s *fleetSync) problems(resources []status.Resource, last map[string]status.Sync, known []object.Problem) []object.Problem {
 	resources = slices.DeleteFunc(resources, func(r status.Resource) bool {
 		// With no wait, what the resource of an app that was synced says may be from before that.
-		t := s.turns[r.Name]
-		return r.Awaits == status.AwaitsPerson || !s.request.Wait && t != nil && t.app.removed.Err() == nil
+		_, synced := last[r.Name]
+		return r.Awaits == status.AwaitsPerson || synced && !s.request.Wait
 	})
-	frontend := s.fleet.frontend
-	problems := append(notReady(resources, known, s.request.Wait), frontend.Problems()...)
-	if s.only == "" {
-		problems = append(problems, notReady(frontend.Sources(), nil, false)...)
-	}
-	return append(problems, app.ControlProblems(s.fleet.controller.shared.Known(), "")...)
+	return slices.Concat(
+		notReady(resources, known, s.request.Wait), s.fleet.frontend.Problems(), sourceProblems(s.fleet.frontend.Sources(s.only)),
+		app.ControlProblems(s.fleet.controller.shared.Known(), ""),
+	)
 }
 
 // tell passes on an event of an app. Its steps are shown only if it is the only one.
 func (s *fleetSync) tell(event status.Event) {
-	if event.Step != nil && s.only != "" {
-		s.setStep(*event.Step)
-	} else if event.Step == nil {
-		s.mu.Lock()
-		defer s.mu.Unlock()
-		s.observer(event)
+	switch {
+	case event.Rollout != nil:
+		s.narrator.rollout(event.Rollout)
+	case event.Step != nil && s.only != "":
+		s.narrator.setStep(*event.Step)
 	}
 }
 
@@ -216,37 +238,8 @@ func (s *fleetSync) showProgress(unfinished []string, total int) {
 	switch {
 	case len(unfinished) == 0, s.only != "" && len(s.openTurns()) > 0:
 	case len(unfinished) <= namesShown:
-		s.setStep(status.Step{Name: "waiting for " + nameSome(unfinished)})
+		s.narrator.setStep(status.Step{Name: "waiting for " + nameSome(unfinished)})
 	default:
-		s.setStep(status.Step{Name: "syncing apps", Done: max(total-len(unfinished), 0), Total: total})
+		s.narrator.setStep(status.Step{Name: "syncing apps", Done: max(total-len(unfinished), 0), Total: total})
 	}
-}
-
-func (s *fleetSync) setStep(step status.Step) {
-	s.mu.Lock()
-	defer s.mu.Unlock()
-	step.Since = time.Now()
-	if step.Name == s.step.Name {
-		step.Since = s.step.Since
-	}
-	s.step = step
-}
-
-// keepTelling repeats the step, by which the caller knows that the daemon is alive.
-func (s *fleetSync) keepTelling(ctx context.Context) {
-	for pace.Sleep(ctx, 2*lookEvery) {
-		s.mu.Lock()
-		s.observer(status.Event{Step: new(s.step)})
-		s.mu.Unlock()
-	}
-}
-
-const namesShown = 3
-
-// nameSome lists the first of some names, and counts the rest.
-func nameSome(names []string) string {
-	if len(names) <= namesShown {
-		return strings.Join(names, ", ")
-	}
-	return fmt.Sprintf("%s and %d more", strings.Join(names[:namesShown], ", "), len(names)-namesShown)
 }

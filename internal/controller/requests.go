@@ -92,7 +92,9 @@ func (a *App) head() string {
 // resolvePin returns the ID of the commit that a revision names, if that may be pinned.
 func (a *App) resolvePin(ctx context.Context, name, head string) (string, error) {
 	revision, err := a.spec.ResolvePin(ctx, name, head)
-	if err != nil {
+	if err != nil && a.spec.Repo() == nil {
+		return "", err
+	} else if err != nil {
 		return "", &object.HintedError{
 			Err: err, Hint: "The commits in weir history can be pinned by ID, even while git is down.",
 		}

@@ -333,5 +333,6 @@ func (w *writer) announce(change status.Change) {
 		w.session.opened.Releases.Wrote(change.Subject.ID)
 	}
 	w.session.app.controller.metrics.changed(change)
+	w.session.app.controller.audience.tell(w.session.app.options.Name, change)
 	w.session.app.recordChange(change)
 }

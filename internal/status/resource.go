@@ -18,6 +18,8 @@ type Resource struct {
 	Suspended bool   `json:"suspended,omitempty"`
 	// Waiting is set while it waits for a dependency, a source or its first try, so that it may yet become ready unaided.
 	Waiting bool `json:"waiting,omitempty"`
+	// Parent is the app that has applied this one's resource, as its labels say.
+	Parent string `json:"parent,omitempty"`
 	// Controls are an app's own suspensions and pin.
 	Controls Controls `json:"controls,omitzero"`
 	Awaits   Awaited  `json:"-"`
@@ -27,18 +29,15 @@ type Resource struct {
 type Awaited int
 
 const (
+	// AwaitsNothing is for any other.
+	AwaitsNothing Awaited = iota
 	// AwaitsStart is for one that has yet to take up its newest spec, inputs or revision, or has just changed another's spec.
-	AwaitsStart Awaited = iota + 1
-	// AwaitsApp is for one that depends on another app of the same daemon.
+	AwaitsStart
+	// AwaitsApp is for one that waits only for other apps of the same daemon.
 	AwaitsApp
 	// AwaitsPerson is for one that is being deleted, and holds a deletion.
 	AwaitsPerson
 )
-
-// Moves reports whether an app is on its way to another state with no help.
-func (r Resource) Moves() bool {
-	return r.Awaits == AwaitsStart || r.Awaits == 0 && r.Waiting && !r.Suspended
-}
 
 // IsReady reports whether its Ready condition is true.
 func (r Resource) IsReady() bool { return r.Ready == "True" }
@@ -87,6 +86,23 @@ func JoinHistories(joined History, apps map[string]History) History {
 	slices.SortStableFunc(joined.Records, func(a, b Record) int { return b.Time.Compare(a.Time) })
 	joined.Records = joined.Records[:min(len(joined.Records), newest)]
 	return joined
+}
+
+// WithChanges gives a sync whose changes are those of several passes, of which it was the last.
+func (s Sync) WithChanges(all []Change) Sync {
+	applied := s.Counts.Unchanged + s.Counts.Created + s.Counts.Configured
+	for _, action := range Actions {
+		if action.Changes() {
+			*s.Counts.Of(action) = 0
+		}
+	}
+	for _, change := range all {
+		*s.Counts.Of(change.Action)++
+	}
+	s.Counts.Unchanged = max(applied-s.Counts.Created-s.Counts.Configured, 0)
+	others := slices.DeleteFunc(slices.Clone(s.Changes), func(c Change) bool { return c.Action.Changes() })
+	s.Changes = slices.Concat(all, others)
+	return s
 }
 
 // Join adds the sync of an app. The revision stays only if all have the same.

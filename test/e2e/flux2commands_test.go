@@ -140,8 +140,8 @@ func TestASyncReportsOnTheAppsAsItsCommitLeavesThem(t *testing.T) {
 				return w.d.weir(flags...)
 			}
 
-			after(files{"root/app.yaml": kustomization("app")}).exits(0)
-			w.exist("configmap/x")
+			after(files{"root/app.yaml": kustomization("app")}).exits(0).says("configmap/x created")
+			after(files{"root/keep.yaml": configMap("keep", "2"), "app/x.yaml": configMap("x", "2")}).exits(0).says("2 configured, 1 unchanged")
 			after(files{"root/app.yaml": kustomization("app", "path: typo")}).exits(1).says("typo")
 			after(files{"root/app.yaml": kustomization("app")}).exits(0)
 
@@ -155,6 +155,10 @@ func TestASyncReportsOnTheAppsAsItsCommitLeavesThem(t *testing.T) {
 			}).exits(0)
 			after(files{"root/vars.yaml": manifest("v1", "ConfigMap", "vars", "data: {NEW: z}"), "app/x.yaml": configMap("x", "${NEW}")}).exits(0)
 			equal(t, "the value", w.value("x"), "z")
+
+			w.commit(files{"root/app.yaml": kustomization("app", "path: moved"), "app/x.yaml": deleted, "moved/x.yaml": configMap("x", "3")})
+			w.d.weir(append(flags, "--app", "app")...).exits(0)
+			equal(t, "the value after the move", w.value("x"), "3")
 		})
 	}
 }
@@ -169,6 +173,7 @@ func TestASyncDoesNotWaitForWhatOnlyAPersonCanEnd(t *testing.T) {
 
 	w.commit(files{"root/data.yaml": deleted})
 	w.d.weir("sync", "--wait").exits(0).says("persistentvolumeclaim/disk", "Confirm with")
+	w.declare(kustomization("root", "wait: true"))
 
 	dependent := func(name, on string) string { return kustomization(name, "dependsOn: [{name: "+on+"}]") }
 	w.commit(files{"root/apps.yaml": dependent("a", "typo")})
@@ -178,6 +183,53 @@ func TestASyncDoesNotWaitForWhatOnlyAPersonCanEnd(t *testing.T) {
 	w.commit(files{"root/apps.yaml": dependent("a", "b") + kustomization("b")})
 	w.d.weir("sync", "--wait").exits(0)
 	w.exist("configmap/a", "configmap/b")
+
+	w.commit(files{"root/data.yaml": kustomization("data")})
+	w.d.weir("sync", "--wait").exits(1).says("deletionPolicy to Orphan")
+}
+
+func TestASyncOfOneAppTellsOfItsSources(t *testing.T) {
+	w := newFluxWorld(t)
+	generator := fluxObject("source.extensions.fluxcd.io/v1beta1", "ArtifactGenerator", "split",
+		"sources: [{alias: repo, kind: GitRepository, name: repo}]", `artifacts: [{name: part, copy: [{from: "@repo/b/x.yaml", to: "@artifact/b/x.yaml"}]}]`)
+	w.startWith(files{"a/x.yaml": configMap("a", "1")},
+		generator+kustomization("a")+kustomization("b", "sourceRef: {kind: ExternalArtifact, name: part}"))
+	d := w.d
+	w.fails("b", "ArtifactFailed")
+
+	w.commit(files{"b/x.yaml": configMap("b", "1")})
+	d.weir("sync", "--app", "b", "--wait").exits(0)
+	w.commit(files{"b/x.yaml": deleted})
+	d.weir("sync", "--app", "b").exits(1).says("ArtifactGenerator", "b/x.yaml")
+	d.weir("sync", "--app", "a").exits(0)
+
+	w.declare(w.gitRepository("repo", "ref: {branch: gone}"))
+	w.awaitCondition("gitrepository/repo", "Ready", "False")
+	for _, command := range []string{"sync", "doctor"} {
+		d.weir(command, "--app", "a").exits(1).says("GitRepository", "gone")
+	}
+	d.weir("status", "--app", "a").exits(0).says("GitRepository", "gone")
+
+	w.declare(w.gitRepository("repo", "suspend: true"))
+	eventually(t, "a sync says that the source is suspended", func() bool {
+		return strings.Contains(d.weir("sync", "--app", "a").text(), "is not fetched, since its spec.suspend is set")
+	})
+}
+
+func TestAWaitTakesInAFixThatComesMeanwhile(t *testing.T) {
+	w := newFluxWorld(t)
+	w.startWith(files{"a/x.yaml": "kind: [\n", "slow/x.yaml": configMap("slow", "1")},
+		kustomization("a")+kustomization("slow", "healthChecks: [{apiVersion: v1, kind: ConfigMap, name: late, namespace: $NS}]"))
+	w.fails("a", "BuildFailed")
+	w.commit(files{"slow/x.yaml": configMap("slow", "2")})
+	synced := make(chan ran, 1)
+	go func() { synced <- w.d.weir("sync", "--wait") }()
+	w.awaitValue("slow", "2")
+	w.awaitCondition("kustomization/slow", "Ready", "Running health checks")
+
+	w.ready("a", w.publish(files{"a/x.yaml": configMap("a", "1")}))
+	w.byHand(configMap("late", "1"), "apply")
+	(<-synced).exits(0).says("configmap/a created")
 }
 
 func TestTheDurationOfAKustomizationIncludesItsHealthChecks(t *testing.T) {

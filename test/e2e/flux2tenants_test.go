@@ -263,4 +263,6 @@ func TestARemoteClusterThatIsDownStopsOnlyItsOwnApps(t *testing.T) {
 	w.flux("reconcile", "kustomization", "far", "-n", "$NS-a", "--timeout", "1s")
 	w.fails("$NS-a:far", "ReconciliationFailed", "the ledger was written for another cluster")
 	w.absent("default:configmap/far")
+	inTenant("spoke", kubeconfig)
+	w.d.weir("sync", "--app", "far").exits(0)
 }

@@ -13,7 +13,7 @@ import (
 func (s *Spec) ResolvePin(ctx context.Context, name, head string) (status.Revision, error) {
 	repo := s.Repo()
 	if repo == nil {
-		return status.Revision{}, errors.New("only an app that follows a git repo can be pinned")
+		return status.Revision{}, errors.New("only an app whose source is a git repo that has been fetched can be pinned")
 	}
 	return repo.Resolve(ctx, name, head)
 }

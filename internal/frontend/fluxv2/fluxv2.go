@@ -214,11 +214,15 @@ func (f *Frontend) Stopped(name string) *app.Spec {
 }
 
 // Sources implements controller.Frontend.
-func (f *Frontend) Sources() []status.Resource {
-	if c := f.running.Load(); c != nil {
+func (f *Frontend) Sources(name string) []status.Resource {
+	switch c := f.running.Load(); {
+	case c == nil:
+		return []status.Resource{}
+	case name == "":
 		return c.sources.Describe()
+	default:
+		return c.kustomizations.DescribeSources(name)
 	}
-	return []status.Resource{}
 }
 
 // Problems implements controller.Frontend.

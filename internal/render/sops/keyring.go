@@ -114,7 +114,8 @@ func (k *Keyring) addGCP(text []byte) error {
 // through Kustomize. Each value is still authenticated, with its place in the file.
 func (k *Keyring) Decrypt(ctx context.Context, name string, data []byte) ([]byte, redact.Secrets, error) {
 	return decrypter{
-		keys: ownKeys{Keyring: k}, hint: "Put a key of this file in the Secret that spec.decryption.secretRef names.",
+		keys: ownKeys{Keyring: k},
+		hint: "Put a key of this file in the Secret that spec.decryption.secretRef names. Its name there must end in .agekey, or for PGP, .asc.",
 	}.decrypt(ctx, name, data)
 }
 

@@ -1,6 +1,7 @@
 package kustomization
 
 import (
+	"slices"
 	"strings"
 
 	"github.com/weir-gitops/weir/internal/controller"
@@ -20,6 +21,9 @@ func (k *Kustomizations) Describe() []status.Resource {
 		}
 		current := m.statusOf(o)
 		described := toolkit.Describe(&o.Head, current.Conditions, current.LastAppliedRevision, o.Spec.Suspend)
+		if parent := parentOf(o.Labels); parent.Name != "" {
+			described.Parent = nameOf(parent)
+		}
 		described.Awaits = k.awaited(m, o)
 		if described.Awaits == status.AwaitsStart && !o.Spec.Suspend || m.hasUnjudgedPass() {
 			described.Waiting = true
@@ -30,10 +34,24 @@ func (k *Kustomizations) Describe() []status.Resource {
 	return resources
 }
 
+func (k *Kustomizations) named(app string) (*kustomization, bool) {
+	namespace, name, _ := strings.Cut(app, "/")
+	return k.objects.Get(idOf(namespace, name))
+}
+
+// DescribeSources sums up those that an app is made from.
+func (k *Kustomizations) DescribeSources(name string) []status.Resource {
+	if o, exists := k.named(name); exists && !o.Deleted() {
+		if own := k.findSource(o); own != nil {
+			return k.sources.DescribeInputs(own)
+		}
+	}
+	return []status.Resource{}
+}
+
 // Stopped is for people's requests about a Kustomization whose app does not run. It gives nil if there is none of that name.
-func (k *Kustomizations) Stopped(qualified string) *app.Spec {
-	namespace, name, _ := strings.Cut(qualified, "/")
-	o, exists := k.objects.Get(idOf(namespace, name))
+func (k *Kustomizations) Stopped(name string) *app.Spec {
+	o, exists := k.named(name)
 	if !exists {
 		return nil
 	}
@@ -61,10 +79,27 @@ func (k *Kustomizations) awaited(m *member, o *kustomization) status.Awaited {
 		if _, exists := k.objects.Get(v.obstacle); !exists || k.isApp(v.obstacle) {
 			return status.AwaitsApp
 		}
+	case v.progress != "" && k.waitsForChildren(v):
+		return status.AwaitsApp
 	case o.Deleted() && v.failure == nil && v.held != "":
 		return status.AwaitsPerson
 	}
-	return 0
+	return status.AwaitsNothing
+}
+
+// waitsForChildren reports whether all that a verdict waits for are other apps, and not just for their statuses, which trail.
+func (k *Kustomizations) waitsForChildren(v *verdict) bool {
+	if slices.ContainsFunc(v.pending, func(id object.ID) bool { return !k.isApp(id) }) {
+		return false
+	}
+	return slices.ContainsFunc(v.pending, func(id object.ID) bool {
+		child := k.member(id)
+		if child == nil {
+			return false
+		}
+		theirs := child.verdict.Load()
+		return theirs == nil || !theirs.isReady()
+	})
 }
 
 // isBehind reports whether a Kustomization has yet to be built, stopped or deleted as it now should be.

@@ -96,6 +96,9 @@ func (k *Kustomizations) judgeHealth(ctx context.Context, r *run, v *verdict) (a
 	default:
 		v.health = fmt.Sprintf("Running health checks for revision %s with a timeout of %s", v.label.Revision, timeout)
 		v.progress = v.health
+		if r.cluster.isHome {
+			v.pending = slices.Collect(maps.Keys(w.pending))
+		}
 		return pace.Earliest(again, deadline)
 	}
 	v.failure = toolkit.Fail(meta.HealthCheckFailedReason, fmt.Errorf("%s", v.health))

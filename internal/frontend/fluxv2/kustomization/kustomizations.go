@@ -254,20 +254,21 @@ func (k *Kustomizations) outdate(m *member) {
 	k.reconciles.Add(m)
 }
 
-// Refresh fetches the source of an app, or with no name every source, and waits for that.
+// Refresh fetches the source of an app, or with no name every source, and waits for that. It has all that they name read again.
 func (k *Kustomizations) Refresh(ctx context.Context, app string) {
 	k.env.References.Expire()
-	if app == "" {
-		k.sources.Refresh(ctx)
-	}
-	for _, m := range k.all() {
-		named := nameOf(m.id) == app
-		if o := m.seen.Load(); named && o != nil {
-			if own := k.findSource(o); own != nil {
-				k.sources.Refresh(ctx, own)
-			}
+	members := slices.DeleteFunc(k.all(), func(m *member) bool { return app != "" && nameOf(m.id) != app })
+	var sources []*source.Source // What one that does not run lacks may be made from any, so that takes all.
+	if app != "" && len(members) == 1 {
+		if r := members[0].run.Load(); r != nil && r.source != nil {
+			sources = append(sources, r.source)
 		}
-		if m.run.Load() == nil && (named || app == "") {
+	}
+	k.sources.Refresh(ctx, sources...)
+
+	for _, m := range members {
+		// A build reads the variables and the keys, but only a new plan reads a kubeconfig.
+		if r := m.run.Load(); r == nil || r.Spec.KubeConfig != nil {
 			k.outdate(m)
 		}
 	}

@@ -201,8 +201,14 @@ func appliedReferences(r *run, changes []status.Change) (ids []object.ID) {
 	return ids
 }
 
-// warnings name the symlinks in the app's directory, which no artifact has.
+// warnings say that its deletion is held, or name the symlinks in the app's directory, which no artifact has.
 func (r *run) warnings() (warnings []object.Problem) {
+	if passed := r.passed.Load(); r.Deleted() && passed != nil && passed.Result != nil && describeHolds(passed.Held) != "" {
+		return []object.Problem{{
+			Severity: object.Warning, Message: "its Kustomization is being deleted, and stays while any deletion is held",
+			Hint: "To keep those objects and let it go, set its spec.deletionPolicy to Orphan.",
+		}}
+	}
 	if r.source == nil || r.source.Current() == nil {
 		return nil
 	}

@@ -39,6 +39,8 @@ type verdict struct {
 	held string
 	// obstacle is the dependency that it waits for, if any.
 	obstacle object.ID
+	// pending are the objects in this cluster that it waits for, to apply them or to see them healthy.
+	pending []object.ID
 	// took is how long the build, the pass and the health checks have taken.
 	took time.Duration
 }
@@ -144,6 +146,11 @@ func (k *Kustomizations) judge(ctx context.Context, m *member, r *run, v *verdic
 	case result.Failed():
 		v.failure = applyFailure(result)
 	case len(result.Waiting) > 0:
+		for _, item := range result.Desired.Items {
+			if action, _ := result.ActionOf(item.ID); action == status.Waiting && r.cluster.isHome {
+				v.pending = append(v.pending, item.ID)
+			}
+		}
 		return v.waitUntil(deadline, meta.ReconciliationFailedReason, describeWaiting(result.Waiting))
 	case !result.Settled:
 		v.failure = toolkit.Fail(meta.SuspendedReason, errors.New(describeSkipped(result.Skipped)))

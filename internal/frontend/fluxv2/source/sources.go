@@ -197,9 +197,20 @@ func (s *Sources) Settle(ctx context.Context) {
 }
 
 // Describe sums up each source that is this process's to act on.
-func (s *Sources) Describe() []status.Resource {
+func (s *Sources) Describe() []status.Resource { return s.describe(s.all()) }
+
+// DescribeInputs is Describe for one source and all that it is made from.
+func (s *Sources) DescribeInputs(source *Source) []status.Resource {
+	var inputs []*Source
+	s.mu.Lock()
+	source.visitInputs(func(input *Source) { inputs = append(inputs, input) })
+	s.mu.Unlock()
+	return s.describe(inputs)
+}
+
+func (s *Sources) describe(sources []*Source) []status.Resource {
 	resources := []status.Resource{}
-	for _, source := range s.all() {
+	for _, source := range sources {
 		o := s.objects.get(source.ID)
 		if o == nil || o.isData || !s.env.Selects(o.Head) {
 			continue

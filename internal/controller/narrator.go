@@ -1,0 +1,102 @@
+package controller
+
+import (
+	"context"
+	"fmt"
+	"maps"
+	"slices"
+	"strings"
+	"sync"
+	"time"
+
+	"github.com/weir-gitops/weir/internal/pace"
+	"github.com/weir-gitops/weir/internal/status"
+)
+
+// narrator tells the caller of a fleet's sync how that goes, and keeps the changes for its report. A fetch has the apps
+// make their passes before the sync can ask each for one, so it listens to all passes.
+type narrator struct {
+	audience *audience
+	listener *listener
+	covers   func(app string) bool
+
+	mu       sync.Mutex
+	observer status.Observer
+	step     status.Step
+	changes  map[string][]status.Change
+}
+
+func newNarrator(a *audience, covers func(string) bool, observer status.Observer) *narrator {
+	return &narrator{audience: a, listener: a.join(), covers: covers, observer: observer, changes: map[string][]status.Change{}}
+}
+
+// run repeats the step until ctx ends, by which the caller knows that the daemon is alive.
+func (n *narrator) run(ctx context.Context) {
+	const every = 100 * time.Millisecond
+	for pace.Sleep(ctx, every) {
+		n.mu.Lock()
+		n.flush()
+		n.observer(status.Event{Step: new(n.step)})
+		n.mu.Unlock()
+	}
+}
+
+// flush passes on the changes that have been made. The caller holds mu.
+func (n *narrator) flush() {
+	for _, heard := range n.audience.take(n.listener) {
+		if !n.covers(heard.app) {
+			continue
+		}
+		n.observer(status.Event{Change: &heard.Change})
+		if heard.Action.Changes() {
+			n.changes[heard.app] = append(n.changes[heard.app], heard.Change)
+		}
+	}
+}
+
+func (n *narrator) rollout(r *status.Rollout) {
+	n.mu.Lock()
+	defer n.mu.Unlock()
+	n.flush()
+	n.observer(status.Event{Rollout: r})
+}
+
+func (n *narrator) setStep(step status.Step) {
+	n.mu.Lock()
+	defer n.mu.Unlock()
+	step.Since = time.Now()
+	if step.Name == n.step.Name {
+		step.Since = n.step.Since
+	}
+	n.step = step
+}
+
+// conclude stops listening, and joins the last reports of the apps that still run with all the changes that were made.
+func (n *narrator) conclude(report status.Sync, last map[string]status.Sync) status.Sync {
+	n.audience.leave(n.listener)
+	n.mu.Lock()
+	defer n.mu.Unlock()
+	n.flush()
+	for _, name := range slices.Sorted(maps.Keys(last)) {
+		report.Join(name, last[name].WithChanges(n.changes[name]))
+	}
+
+	revision := report.Revision // An app that has gone has none to disagree with.
+	for _, name := range slices.Sorted(maps.Keys(n.changes)) {
+		if _, runs := last[name]; !runs {
+			report.Join(name, status.NewSync().WithChanges(n.changes[name]))
+		}
+	}
+	report.Revision = revision
+	return report
+}
+
+const namesShown = 3
+
+// nameSome lists the first of some names, and counts the rest.
+func nameSome(names []string) string {
+	if len(names) <= namesShown {
+		return strings.Join(names, ", ")
+	}
+	return fmt.Sprintf("%s and %d more", strings.Join(names[:namesShown], ", "), len(names)-namesShown)
+}
