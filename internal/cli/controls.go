@@ -45,7 +45,8 @@ func (s *screen) controlResult(result status.ControlResult) {
 	case !result.Changed():
 		s.line(plain, "Nothing has changed.")
 	case result.After.Pin.Commit != "" && len(result.After.Suspensions) > 0:
-		s.line(yellow, "! The pin is not applied to what is suspended. To end only the suspensions: %s --keep-pin", status.ResumeCommand(result.App))
+		resume := status.ResumeCommand(result.App)
+		s.line(yellow, "! The pin is not applied to what is suspended. To end only the suspensions: %s --keep-pin", resume)
 	}
 	if result.Warning != "" {
 		s.line(yellow, "! %s", result.Warning)

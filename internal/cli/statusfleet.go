@@ -5,7 +5,9 @@ import (
 	"regexp"
 	"slices"
 	"strings"
+	"time"
 
+	"github.com/weir-gitops/weir/internal/object"
 	"github.com/weir-gitops/weir/internal/status"
 )
 
@@ -67,7 +69,8 @@ func readiness(resources []status.Resource) string {
 
 // isSuspended reports whether a resource is, by its spec or by a suspension of the whole app.
 func isSuspended(r status.Resource) bool {
-	return r.Suspended || slices.ContainsFunc(r.Controls.Suspensions, func(s status.Suspension) bool { return s.Namespace == "" })
+	_, whole := r.Controls.Suspends(object.ID{}, time.Time{}) // The daemon has left out those that are over.
+	return r.Suspended || whole
 }
 
 func pinOf(r status.Resource) string {

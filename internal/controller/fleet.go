@@ -102,7 +102,9 @@ func (f *Fleet) Select(name string) (Target, error) {
 	})
 	switch len(matches) {
 	case 0:
-		return nil, &object.HintedError{Err: fmt.Errorf("there is no app %s", name), Hint: "List them with weir status. One that is new in git comes with weir sync."}
+		return nil, &object.HintedError{
+			Err: fmt.Errorf("there is no app %s", name), Hint: "List them with weir status. One that is new in git comes with weir sync.",
+		}
 	case 1:
 	default:
 		return nil, fmt.Errorf("%s may be %s or %s: give its namespace too", name, matches[0].Name, matches[1].Name)

@@ -160,7 +160,7 @@ func (f *Fleet) pin(ctx context.Context, change status.ControlChange) (status.Co
 		}
 	}
 	if len(others) > 0 {
-		result.Warning += ", and not for " + nameSome(others)
+		result.Warning += ", and not for " + object.FirstFew(others)
 	}
 	return result, nil
 }

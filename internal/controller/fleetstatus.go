@@ -107,19 +107,12 @@ func (f *Fleet) watches() []status.Watch {
 func (f *Fleet) History(ctx context.Context) (status.History, error) {
 	config := f.controller.config
 	own, err := ledger.History(config.Client, config.Name).Read(ctx)
-	apps, unread := map[string]status.History{}, map[object.Owner]string{}
+	apps := map[string]status.History{}
 	for _, m := range f.members(f.frontend.Apps()) {
 		if s := m.session.Load(); s != nil {
 			apps[m.resource.Name] = s.opened.History()
-		} else {
-			unread[m.spec.Owner] = m.resource.Name
-		}
-	}
-	if len(unread) > 0 && err == nil {
-		var stored map[object.Owner]status.History
-		stored, err = ledger.AppHistories(ctx, config.Client, config.Name.Namespace, func(o object.Owner) bool { return unread[o] != "" })
-		for owner, history := range stored {
-			apps[unread[owner]] = history
+		} else if err == nil {
+			apps[m.resource.Name], _ = m.History(ctx) // One that is damaged must not hide the others.
 		}
 	}
 	return status.JoinHistories(own, apps), cmp.Or(f.leading(), err)
@@ -180,7 +173,7 @@ func (f *Fleet) Explain(ctx context.Context, pattern object.Pattern) (status.Exp
 		return owners[0].Explain(ctx, pattern)
 	}
 	return status.Explanation{}, &object.HintedError{
-		Err: fmt.Errorf("%d apps have such an object: %s", len(names), nameSome(names)), Hint: "Name one with --app.",
+		Err: fmt.Errorf("%d apps have such an object: %s", len(names), object.FirstFew(names)), Hint: "Name one with --app.",
 	}
 }
 

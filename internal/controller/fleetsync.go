@@ -97,7 +97,7 @@ func (f *Fleet) sync(ctx context.Context, only string, request SyncRequest, obse
 	report = s.narrator.conclude(report, last)
 	report = app.Conclude(report, s.problems(resources, last, report.Problems))
 	if len(unfinished) > 0 && !report.Failed() {
-		step := &status.Step{Name: "waiting for " + nameSome(unfinished), Since: report.Started}
+		step := &status.Step{Name: "waiting for " + object.FirstFew(unfinished), Since: report.Started}
 		report = app.Conclude(report, []object.Problem{whyUnfinished(ctx.Err(), step, request.timeout())})
 	}
 	return report, nil
@@ -237,8 +237,8 @@ func (s *fleetSync) tell(event status.Event) {
 func (s *fleetSync) showProgress(unfinished []string, total int) {
 	switch {
 	case len(unfinished) == 0, s.only != "" && len(s.openTurns()) > 0:
-	case len(unfinished) <= namesShown:
-		s.narrator.setStep(status.Step{Name: "waiting for " + nameSome(unfinished)})
+	case len(unfinished) <= object.Few:
+		s.narrator.setStep(status.Step{Name: "waiting for " + object.FirstFew(unfinished)})
 	default:
 		s.narrator.setStep(status.Step{Name: "syncing apps", Done: max(total-len(unfinished), 0), Total: total})
 	}

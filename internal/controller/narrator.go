@@ -2,10 +2,8 @@ package controller
 
 import (
 	"context"
-	"fmt"
 	"maps"
 	"slices"
-	"strings"
 	"sync"
 	"time"
 
@@ -89,14 +87,4 @@ func (n *narrator) conclude(report status.Sync, last map[string]status.Sync) sta
 	}
 	report.Revision = revision
 	return report
-}
-
-const namesShown = 3
-
-// nameSome lists the first of some names, and counts the rest.
-func nameSome(names []string) string {
-	if len(names) <= namesShown {
-		return strings.Join(names, ", ")
-	}
-	return fmt.Sprintf("%s and %d more", strings.Join(names[:namesShown], ", "), len(names)-namesShown)
 }

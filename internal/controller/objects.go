@@ -151,7 +151,8 @@ func (s *session) list(ctx context.Context, latest *engine.Result, item *engine.
 	if state, known := s.stateOf(ctx, item); known {
 		health = s.opened.Engine.Health(ctx, item.ID, state)
 	}
-	return listed{Item: item, app: s.app.options.Name, names: &latest.Desired.Names, health: shownHealth(health, action, detail), action: action}
+	health = shownHealth(health, action, detail)
+	return listed{Item: item, app: s.app.options.Name, names: &latest.Desired.Names, health: health, action: action}
 }
 
 // shownHealth puts what keeps an object from being applied before its own health, which is zero if it has none.

@@ -92,12 +92,8 @@ func (a *App) head() string {
 // resolvePin returns the ID of the commit that a revision names, if that may be pinned.
 func (a *App) resolvePin(ctx context.Context, name, head string) (string, error) {
 	revision, err := a.spec.ResolvePin(ctx, name, head)
-	if err != nil && a.spec.Repo() == nil {
+	if err != nil {
 		return "", err
-	} else if err != nil {
-		return "", &object.HintedError{
-			Err: err, Hint: "The commits in weir history can be pinned by ID, even while git is down.",
-		}
 	}
 	history, _ := a.History(ctx) // without it, only what the ref has now can be pinned
 	err = a.spec.CheckPin(ctx, revision.Commit, head, history)

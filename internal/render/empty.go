@@ -84,7 +84,7 @@ func (w *walker) describeEmpty(root string, own *unit, skips []Skip) (found, hin
 		for _, skip := range skips {
 			names = append(names, fmt.Sprintf("%s (%s)", skip.File, skip.Reason))
 		}
-		return "weir skips " + firstFew(names), hint
+		return "weir skips " + object.FirstFew(names), hint
 	}
 	entries, _ := w.snap.List(root) // a file has none
 	var names []string
@@ -102,13 +102,5 @@ func (w *walker) describeEmpty(root string, own *unit, skips []Skip) (found, hin
 	if len(names) == 0 {
 		return "it is empty", hint
 	}
-	return "there is no manifest in " + firstFew(names), hint
-}
-
-func firstFew(names []string) string {
-	const shown = 3
-	if len(names) <= shown {
-		return strings.Join(names, ", ")
-	}
-	return fmt.Sprintf("%s and %d more", strings.Join(names[:shown], ", "), len(names)-shown)
+	return "there is no manifest in " + object.FirstFew(names), hint
 }

@@ -129,7 +129,9 @@ func (c *Controls) Change(ctx context.Context, change status.ControlChange) (sta
 
 // ResumeAll makes a resume in the controls that the apps of a fleet share, and in each one's own. Running has those of
 // the apps that run. What is left afterwards of an app's own is only counted, since it does not hold for all.
-func (c *Controls) ResumeAll(ctx context.Context, change status.ControlChange, running map[object.Owner]*Controls) (status.ControlResult, error) {
+func (c *Controls) ResumeAll(
+	ctx context.Context, change status.ControlChange, running map[object.Owner]*Controls,
+) (status.ControlResult, error) {
 	result, err := c.Change(ctx, change)
 	if err != nil {
 		return result, err

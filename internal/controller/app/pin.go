@@ -15,7 +15,11 @@ func (s *Spec) ResolvePin(ctx context.Context, name, head string) (status.Revisi
 	if repo == nil {
 		return status.Revision{}, errors.New("only an app whose source is a git repo that has been fetched can be pinned")
 	}
-	return repo.Resolve(ctx, name, head)
+	revision, err := repo.Resolve(ctx, name, head)
+	if err != nil {
+		return revision, &object.HintedError{Err: err, Hint: "The commits in weir history can be pinned by ID, even while git is down."}
+	}
+	return revision, nil
 }
 
 // CheckPin returns an error unless the followed ref has a commit, or had it when it was synced. Otherwise

@@ -135,7 +135,7 @@ func (s *Stored) History(ctx context.Context) (status.History, error) {
 	if err != nil || !s.fleet {
 		return own, err
 	}
-	stored, err := ledger.AppHistories(ctx, s.spec.State, s.Namespace(), func(object.Owner) bool { return true })
+	stored, err := ledger.AppHistories(ctx, s.spec.State, s.Namespace())
 	apps := map[string]status.History{}
 	for owner, history := range stored {
 		apps[s.NameApp(owner)] = history

@@ -11,26 +11,21 @@ import (
 // DeleteApps is Delete for every app in a namespace that a custom resource has described.
 func DeleteApps(ctx context.Context, client *kube.Client, namespace string) error {
 	query := kube.Query{Resource: kube.Secrets, Namespace: namespace, Labels: object.StateLabel, MetadataOnly: true}
-	return deleteWhere(ctx, client, query, func(owner object.Owner) bool { return !isSource(owner) })
+	return deleteWhere(ctx, client, query, isApp)
 }
 
 // ControlledApps lists those of such apps that have, or have had, a suspension or a pin.
 func ControlledApps(ctx context.Context, client *kube.Client, namespace string) (apps []object.Owner, err error) {
 	query := kube.Query{Resource: kube.Secrets, Namespace: namespace, Labels: partLabel + "=" + controlsPart, MetadataOnly: true}
-	err = listOfApps(ctx, client, query, func(owner object.Owner, _ *kube.Live) { apps = append(apps, owner) })
+	err = listWhere(ctx, client, query, isApp, func(owner object.Owner, _ *kube.Live) { apps = append(apps, owner) })
 	return apps, err
 }
 
-// AppHistories reads the history of each such app that is wanted. It leaves out one that is damaged.
-func AppHistories(
-	ctx context.Context, client *kube.Client, namespace string, wanted func(object.Owner) bool,
-) (map[object.Owner]status.History, error) {
+// AppHistories reads the history of each such app. It leaves out one that is damaged.
+func AppHistories(ctx context.Context, client *kube.Client, namespace string) (map[object.Owner]status.History, error) {
 	histories := map[object.Owner]status.History{}
 	query := kube.Query{Resource: kube.Secrets, Namespace: namespace, Labels: partLabel + "=" + historyPart}
-	err := listOfApps(ctx, client, query, func(owner object.Owner, secret *kube.Live) {
-		if !wanted(owner) {
-			return
-		}
+	err := listWhere(ctx, client, query, isApp, func(owner object.Owner, secret *kube.Live) {
 		stored, err := decode[storedDocument[status.History]](secret, History(client, owner).format)
 		if err == nil {
 			histories[owner] = stored.Value
@@ -39,12 +34,4 @@ func AppHistories(
 	return histories, err
 }
 
-func listOfApps(ctx context.Context, client *kube.Client, query kube.Query, each func(object.Owner, *kube.Live)) error {
-	_, err := client.List(ctx, query, func(secret *kube.Live) bool {
-		if owner := (object.Owner{Namespace: secret.Namespace, Name: secret.Labels[object.StateLabel]}); !isSource(owner) {
-			each(owner, secret)
-		}
-		return true
-	})
-	return err
-}
+func isApp(owner object.Owner) bool { return !isSource(owner) }

@@ -190,14 +190,22 @@ func Delete(ctx context.Context, client *kube.Client, owner object.Owner) error 
 	return deleteWhere(ctx, client, stateSecrets(owner), func(object.Owner) bool { return true })
 }
 
-func deleteWhere(ctx context.Context, client *kube.Client, query kube.Query, matches func(object.Owner) bool) error {
-	var secrets []*kube.Live
+// listWhere visits the Secrets of a query whose owner matches.
+func listWhere(
+	ctx context.Context, client *kube.Client, query kube.Query, matches func(object.Owner) bool, visit func(object.Owner, *kube.Live),
+) error {
 	_, err := client.List(ctx, query, func(secret *kube.Live) bool {
-		if matches(object.Owner{Namespace: secret.Namespace, Name: secret.Labels[object.StateLabel]}) {
-			secrets = append(secrets, secret)
+		if owner := (object.Owner{Namespace: secret.Namespace, Name: secret.Labels[object.StateLabel]}); matches(owner) {
+			visit(owner, secret)
 		}
 		return true
 	})
+	return err
+}
+
+func deleteWhere(ctx context.Context, client *kube.Client, query kube.Query, matches func(object.Owner) bool) error {
+	var secrets []*kube.Live
+	err := listWhere(ctx, client, query, matches, func(_ object.Owner, secret *kube.Live) { secrets = append(secrets, secret) })
 	writer := kube.Writer{Client: client}
 	for _, secret := range secrets {
 		failure := writer.Delete(ctx, kube.Secrets.At(secret.Namespace, secret.Name), secret)

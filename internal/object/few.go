@@ -1,0 +1,17 @@
+package object
+
+import (
+	"fmt"
+	"strings"
+)
+
+// Few is how many names FirstFew shows.
+const Few = 3
+
+// FirstFew lists the first of some names for a message, and counts the rest.
+func FirstFew(names []string) string {
+	if len(names) <= Few {
+		return strings.Join(names, ", ")
+	}
+	return fmt.Sprintf("%s and %d more", strings.Join(names[:Few], ", "), len(names)-Few)
+}
