@@ -7,7 +7,7 @@ import (
 	"fmt"
 	"log/slog"
 	"net/http"
-	"reflect"
+	"slices"
 	"sync"
 	"sync/atomic"
 	"time"
@@ -17,7 +17,9 @@ import (
 	"github.com/weir-gitops/weir/internal/cluster/kube"
 	"github.com/weir-gitops/weir/internal/controller"
 	"github.com/weir-gitops/weir/internal/controller/app"
+	"github.com/weir-gitops/weir/internal/frontend/fluxv2/imageupdate"
 	"github.com/weir-gitops/weir/internal/frontend/fluxv2/kustomization"
+	"github.com/weir-gitops/weir/internal/frontend/fluxv2/notification"
 	"github.com/weir-gitops/weir/internal/frontend/fluxv2/source"
 	"github.com/weir-gitops/weir/internal/frontend/fluxv2/toolkit"
 	"github.com/weir-gitops/weir/internal/object"
@@ -50,11 +52,25 @@ type Frontend struct {
 	leases  atomic.Pointer[leases]
 }
 
-// controllers are the two that weir stands in for, with one set of settings.
+// controllers are those that weir stands in for, with one set of settings.
 type controllers struct {
 	env            *toolkit.Env
 	sources        *source.Sources
 	kustomizations *kustomization.Kustomizations
+	notifications  *notification.Notifications
+	images         *imageupdate.Images
+}
+
+// loop is what each of them does.
+type loop interface {
+	// Run follows the objects until ctx ends, and Await waits until they have been listed.
+	Run(context.Context)
+	Await(context.Context)
+	Watches() []kube.WatchStatus
+}
+
+func (c *controllers) loops() []loop {
+	return []loop{c.sources, c.kustomizations, c.notifications, c.images}
 }
 
 // New makes a front end, which the caller must attach to the controller.
@@ -117,31 +133,19 @@ func (f *Frontend) run(ctx context.Context) error {
 	defer stop()
 	var loops sync.WaitGroup
 	loops.Go(func() { c.env.Events.Run(ctx) })
-	loops.Go(func() { c.sources.Run(ctx) })
-	loops.Go(func() { c.kustomizations.Run(ctx) })
+	for _, l := range c.loops() {
+		loops.Go(func() { l.Run(ctx) })
+	}
 	loops.Go(func() { followFlags(ctx, c.env, stop) })
 
 	// Until the objects are listed, a report would say that there are none.
-	c.sources.Await(ctx)
-	c.kustomizations.Await(ctx)
+	for _, l := range c.loops() {
+		l.Await(ctx)
+	}
 	f.running.Store(c)
 	defer f.running.Store(nil)
 	loops.Wait()
 	return nil
-}
-
-// newEnv has the settings that Flux's own flags add.
-func (config Config) newEnv(ctx context.Context, preview bool) (*toolkit.Env, error) {
-	settings, err := config.WithFlux(ctx, config.Client)
-	if err != nil {
-		return nil, err
-	}
-	env := &toolkit.Env{
-		Settings: settings, Client: config.Client, References: toolkit.NewReferences(config.Client),
-		Events: toolkit.NewRecorder(config.Client, settings.EventsAddress, config.Log), Log: config.Log,
-		CacheDir: config.CacheDir, UserAgent: config.UserAgent, Preview: preview,
-	}
-	return env, env.FindResources(ctx)
 }
 
 // open prepares the controllers. With none of weir's to run the apps, it is for a preview.
@@ -154,7 +158,10 @@ func (config Config) open(ctx context.Context, with *controller.Controller, dura
 
 	c := &controllers{env: env}
 	c.sources, err = source.New(env, config.Address, source.Hooks{
-		Changed: func(changed *source.Source) { c.kustomizations.SourceChanged(changed) },
+		Changed: func(changed *source.Source) {
+			c.kustomizations.SourceChanged(changed)
+			c.images.SourceChanged(changed)
+		},
 		Vouches: func(ctx context.Context, h *toolkit.Head, same func([]byte) bool) bool {
 			return c.kustomizations.Vouches(ctx, h, same)
 		},
@@ -168,19 +175,9 @@ func (config Config) open(ctx context.Context, with *controller.Controller, dura
 		return nil, fmt.Errorf("cannot make a directory for artifacts (see --cache-dir): %w", err)
 	}
 	c.kustomizations = kustomization.New(env, config.Policy, with, c.sources)
+	c.notifications = notification.New(env)
+	c.images = imageupdate.New(env, c.sources)
 	return c, nil
-}
-
-// followFlags calls changed when a commit gives Flux's kustomize-controller a flag that weir does not yet obey.
-func followFlags(ctx context.Context, env *toolkit.Env, changed func()) {
-	query := kube.Query{Resource: toolkit.Deployments, Namespace: env.Namespace, Name: toolkit.KustomizeController}
-	kube.NewCache(env.Client, query, func(live *kube.Live) bool {
-		next, err := env.With(toolkit.Arguments(live))
-		if err != nil || !reflect.DeepEqual(next.Flags(), env.Flags()) {
-			changed()
-		}
-		return true
-	}, func(object.ID) {}).Run(ctx)
 }
 
 // Refresh implements controller.Frontend.
@@ -219,7 +216,7 @@ func (f *Frontend) Sources(name string) []status.Resource {
 	case c == nil:
 		return []status.Resource{}
 	case name == "":
-		return c.sources.Describe()
+		return slices.Concat(c.sources.Describe(), c.images.Describe())
 	default:
 		return c.kustomizations.DescribeSources(name)
 	}
@@ -234,17 +231,19 @@ func (f *Frontend) Problems() []object.Problem {
 		return []object.Problem{{Severity: object.Warning, Message: "the daemon is starting"}}
 	}
 	if c := f.running.Load(); c != nil {
-		return c.kustomizations.Problems()
+		return slices.Concat(c.kustomizations.Problems(), c.notifications.Problems())
 	}
 	return f.leases.Load().problems()
 }
 
 // Watches implements controller.Frontend.
-func (f *Frontend) Watches() []kube.WatchStatus {
+func (f *Frontend) Watches() (watches []kube.WatchStatus) {
 	if c := f.running.Load(); c != nil {
-		return append(c.kustomizations.Watches(), c.sources.Watches()...)
+		for _, l := range c.loops() {
+			watches = append(watches, l.Watches()...)
+		}
 	}
-	return nil
+	return watches
 }
 
 // Metrics implements controller.Frontend.

@@ -18,8 +18,12 @@ import (
 	"github.com/weir-gitops/weir/internal/pace"
 )
 
-// SourceGroup is the API group of Flux's sources.
-const SourceGroup = "source.toolkit.fluxcd.io"
+// The API groups that have several kinds.
+const (
+	SourceGroup       = "source.toolkit.fluxcd.io"
+	NotificationGroup = "notification.toolkit.fluxcd.io"
+	ImageGroup        = "image.toolkit.fluxcd.io"
+)
 
 // The kinds that weir watches.
 var (
@@ -31,13 +35,35 @@ var (
 	HelmRepository    = object.GroupKind{Group: SourceGroup, Kind: "HelmRepository"}
 	HelmChart         = object.GroupKind{Group: SourceGroup, Kind: "HelmChart"}
 	ArtifactGenerator = object.GroupKind{Group: "source.extensions.fluxcd.io", Kind: "ArtifactGenerator"}
+	HelmRelease       = object.GroupKind{Group: "helm.toolkit.fluxcd.io", Kind: "HelmRelease"}
+
+	Receiver = object.GroupKind{Group: NotificationGroup, Kind: "Receiver"}
+	Alert    = object.GroupKind{Group: NotificationGroup, Kind: "Alert"}
+	Provider = object.GroupKind{Group: NotificationGroup, Kind: "Provider"}
+
+	ImageRepository       = object.GroupKind{Group: ImageGroup, Kind: "ImageRepository"}
+	ImagePolicy           = object.GroupKind{Group: ImageGroup, Kind: "ImagePolicy"}
+	ImageUpdateAutomation = object.GroupKind{Group: ImageGroup, Kind: "ImageUpdateAutomation"}
 )
+
+// versions has each of those kinds, with the version that weir's types are for.
+var versions = map[object.GroupKind]string{
+	Kustomization: "v1", GitRepository: "v1", OCIRepository: "v1", ExternalArtifact: "v1", Bucket: "v1",
+	HelmRepository: "v1", HelmChart: "v1", ArtifactGenerator: "v1beta1", HelmRelease: "v2",
+	Receiver: "v1", Alert: "v1beta3", Provider: "v1beta3",
+	ImageRepository: "v1", ImagePolicy: "v1", ImageUpdateAutomation: "v1",
+}
 
 // The controllers of Flux that weir takes the place of. Each is the name of a Deployment, and of a field manager.
 const (
 	KustomizeController = "kustomize-controller"
 	SourceController    = "source-controller"
 	SourceWatcher       = "source-watcher"
+	HelmController      = "helm-controller"
+
+	NotificationController    = "notification-controller"
+	ImageReflectorController  = "image-reflector-controller"
+	ImageAutomationController = "image-automation-controller"
 )
 
 // Finalizer is on a Kustomization, and on the sources that Flux has had.
@@ -99,9 +125,7 @@ func EnsureDefinitions(ctx context.Context, client *kube.Client) (created []obje
 // FindResources finds each kind in the version that weir's types are for, or else in the one that an older Flux serves.
 func (e *Env) FindResources(ctx context.Context) (err error) {
 	e.Resources = map[object.GroupKind]kube.Resource{}
-	for _, kind := range []object.GroupKind{
-		Kustomization, GitRepository, OCIRepository, ExternalArtifact, Bucket, HelmRepository, HelmChart, ArtifactGenerator,
-	} {
+	for kind := range versions {
 		if e.Resources[kind], err = e.find(ctx, kind); err != nil {
 			return err
 		}
@@ -113,9 +137,9 @@ func (e *Env) FindResources(ctx context.Context) (err error) {
 func (e *Env) find(ctx context.Context, kind object.GroupKind) (kube.Resource, error) {
 	const tries = 50
 	for try := 1; ; try++ {
-		resource, err := e.Client.AnyVersion(ctx, kind, "v1")
+		resource, err := e.Client.AnyVersion(ctx, kind, versions[kind])
 		if _, unserved := errors.AsType[*kube.NotServedError](err); unserved && e.Preview {
-			return kube.Resource{GroupKind: kind, Version: "v1", Plural: strings.ToLower(kind.Kind), Namespaced: true}, nil
+			return kube.Resource{GroupKind: kind, Version: versions[kind], Plural: strings.ToLower(kind.Kind), Namespaced: true}, nil
 		}
 		if err == nil || try == tries || !pace.Sleep(ctx, 100*time.Millisecond) {
 			return resource, err

@@ -1,0 +1,36 @@
+package fluxv2
+
+import (
+	"context"
+	"reflect"
+
+	"github.com/weir-gitops/weir/internal/cluster/kube"
+	"github.com/weir-gitops/weir/internal/frontend/fluxv2/toolkit"
+	"github.com/weir-gitops/weir/internal/object"
+)
+
+// newEnv has the settings that Flux's own flags add.
+func (config Config) newEnv(ctx context.Context, preview bool) (*toolkit.Env, error) {
+	settings, err := config.WithFlux(ctx, config.Client)
+	if err != nil {
+		return nil, err
+	}
+	env := &toolkit.Env{
+		Settings: settings, Client: config.Client, References: toolkit.NewReferences(config.Client),
+		Events: toolkit.NewRecorder(config.Client, settings.EventsAddress, config.Log), Log: config.Log,
+		CacheDir: config.CacheDir, UserAgent: config.UserAgent, Preview: preview,
+	}
+	return env, env.FindResources(ctx)
+}
+
+// followFlags calls changed when a commit gives Flux's kustomize-controller a flag that weir does not yet obey.
+func followFlags(ctx context.Context, env *toolkit.Env, changed func()) {
+	query := kube.Query{Resource: toolkit.Deployments, Namespace: env.Namespace, Name: toolkit.KustomizeController}
+	kube.NewCache(env.Client, query, func(live *kube.Live) bool {
+		next, err := env.With(toolkit.Arguments(live))
+		if err != nil || !reflect.DeepEqual(next.Flags(), env.Flags()) {
+			changed()
+		}
+		return true
+	}, func(object.ID) {}).Run(ctx)
+}
