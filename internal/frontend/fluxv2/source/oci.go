@@ -7,26 +7,19 @@ import (
 	"errors"
 	"fmt"
 	"maps"
-	"net/http"
 	"regexp"
 	"slices"
 	"strings"
 
 	sourcev1 "github.com/fluxcd/source-controller/api/v1"
-	"github.com/google/go-containerregistry/pkg/authn"
 	"github.com/google/go-containerregistry/pkg/name"
 	v1 "github.com/google/go-containerregistry/pkg/v1"
 	"github.com/google/go-containerregistry/pkg/v1/remote"
-	"github.com/google/go-containerregistry/pkg/v1/remote/transport"
-	core "k8s.io/api/core/v1"
 	"k8s.io/apimachinery/pkg/api/equality"
 
 	"github.com/weir-gitops/weir/internal/artifact"
 	"github.com/weir-gitops/weir/internal/artifact/git"
-	"github.com/weir-gitops/weir/internal/artifact/registry"
-	"github.com/weir-gitops/weir/internal/cluster/kube"
 	"github.com/weir-gitops/weir/internal/frontend/fluxv2/toolkit"
-	"github.com/weir-gitops/weir/internal/redact"
 )
 
 // ociFetcher is the fetcher of an OCIRepository.
@@ -47,17 +40,23 @@ func (f *ociFetcher) repository() (name.Repository, error) {
 	return name.NewRepository(strings.TrimPrefix(f.Spec.URL, sourcev1.OCIRepositoryPrefix), options...)
 }
 
-func (f *ociFetcher) usesCloud() bool {
-	return cmp.Or(f.Spec.Provider, sourcev1.GenericOCIProvider) != sourcev1.GenericOCIProvider
+func (f *ociFetcher) access() Access {
+	return Access{
+		From: &f.Head, Secret: f.Spec.SecretRef, Certificates: f.Spec.CertSecretRef, Proxy: f.Spec.ProxySecretRef,
+		Account: f.Spec.ServiceAccountName, Provider: f.Spec.Provider, IsAsIn: f.isAsIn,
+	}
 }
 
 func (f *ociFetcher) check() *toolkit.Failure {
 	if _, err := f.repository(); err != nil {
 		return toolkit.Stall(sourcev1.URLInvalidReason, errors.New("spec.url must be like oci://host/path, with no login, tag or digest"))
 	}
-	switch verify := f.Spec.Verify; {
-	case f.usesCloud() && f.Spec.ServiceAccountName != "":
-		return toolkit.Unsupported("the cloud identity of spec.serviceAccountName; give a login in spec.secretRef")
+	return cmp.Or(f.access().Check(), checkVerification(f.Spec.Verify))
+}
+
+// checkVerification refuses all but Cosign's keys. It may be given nil.
+func checkVerification(verify *sourcev1.OCIRepositoryVerification) *toolkit.Failure {
+	switch {
 	case verify == nil:
 		return nil
 	case verify.Provider != "cosign":
@@ -105,76 +104,30 @@ func (f *ociFetcher) restore(ctx context.Context, revision string) (*Artifact, e
 	})
 }
 
-// session logs in for some work. A registry's answer may quote the login, so that is taken out of the error.
-func (f *ociFetcher) session(ctx context.Context, work func(context.Context) (*Artifact, error)) (_ *Artifact, err error) {
+// session logs in for some work.
+func (f *ociFetcher) session(ctx context.Context, work func(context.Context) (*Artifact, error)) (a *Artifact, err error) {
 	ctx, cancel := withTimeout(ctx, f.Spec.Timeout)
 	defer cancel()
 	f.repo, err = f.repository()
 	if err != nil {
 		return nil, err
 	}
-	login, errLogin := f.login(ctx)
-	connections, errTransport := f.transport(ctx)
-	if err := cmp.Or(errLogin, errTransport); err != nil {
-		return nil, toolkit.Fail(sourcev1.AuthenticationFailedReason, err)
-	}
-	defer connections.CloseIdleConnections()
-
-	auth := authn.Anonymous
-	if login != (authn.AuthConfig{}) {
-		auth = authn.FromConfig(login)
-	}
-	f.options = []remote.Option{
-		remote.WithContext(ctx), remote.WithAuth(auth), remote.WithTransport(connections), remote.WithUserAgent(f.sources.env.UserAgent),
-		remote.WithRetryBackoff(remote.Backoff{Steps: 1}), // The source has its own.
-	}
-	puller, err := remote.NewPuller(f.options...)
+	err = f.sources.WithRegistry(ctx, f.access(), f.repo, func(options []remote.Option) (err error) {
+		f.options = options
+		a, err = work(ctx)
+		if err != nil {
+			return fmt.Errorf("cannot pull %s: %w", f.Spec.URL, timedOut(ctx, err))
+		}
+		return nil
+	})
 	if err != nil {
 		return nil, err
 	}
-	f.options = append(f.options, remote.Reuse(puller))
-
-	a, err := work(ctx)
-	if err == nil {
-		return a, nil
-	}
-	reason := toolkit.Fail(sourcev1.OCIPullFailedReason, err).Reason
-	if answer, is := errors.AsType[*transport.Error](err); is && reason == sourcev1.OCIPullFailedReason &&
-		(answer.StatusCode == http.StatusUnauthorized || answer.StatusCode == http.StatusForbidden) {
-		reason = sourcev1.AuthenticationFailedReason
-	}
-	secrets := redact.Secrets{login.Password, login.Auth, login.IdentityToken, login.RegistryToken}
-	cause := secrets.From(cmp.Or(context.Cause(ctx), err).Error())
-	return nil, toolkit.Fail(reason, fmt.Errorf("cannot pull %s: %s", f.Spec.URL, cause))
+	return a, nil
 }
 
-func (f *ociFetcher) transport(ctx context.Context) (*http.Transport, error) {
-	data, err := f.sources.secret(ctx, &f.Head, f.Spec.CertSecretRef)
-	if err != nil {
-		return nil, err
-	}
-	proxy, err := f.sources.proxy(ctx, &f.Head, f.Spec.ProxySecretRef)
-	if err != nil {
-		return nil, err
-	}
-	return certificates(data).transport(proxy)
-}
-
-// login takes the object's own Secrets first. The process's cloud identity is only for those that it is lent to.
-func (f *ociFetcher) login(ctx context.Context) (authn.AuthConfig, error) {
-	keys, err := f.keyring(ctx)
-	if err != nil {
-		return authn.AuthConfig{}, err
-	}
-	if login, found := keys.Login(f.repo); found || !f.usesCloud() {
-		return login, nil
-	}
-	if !f.sources.env.LendsTo(f.Namespace) && !f.sources.hooks.Vouches(ctx, &f.Head, f.isAsIn) {
-		return authn.AuthConfig{}, fmt.Errorf("spec.provider: %s would use weir's own cloud identity, %s; or give a login in spec.secretRef",
-			f.Spec.Provider, f.sources.env.NotLent(f.Namespace))
-	}
-	return f.sources.clouds.CloudLogin(ctx, f.repo.RegistryStr())
-}
+// timedOut gives the cause of a context's end in place of the error that this has led to.
+func timedOut(ctx context.Context, err error) error { return cmp.Or(context.Cause(ctx), err) }
 
 // isAsIn compares the spec with a manifest's, but for the fields that have defaults or that cannot lead a login astray.
 func (f *ociFetcher) isAsIn(manifest []byte) bool {
@@ -182,38 +135,6 @@ func (f *ociFetcher) isAsIn(manifest []byte) bool {
 	err := json.Unmarshal(manifest, &inGit)
 	inGit.Spec.Suspend, inGit.Spec.Timeout, inGit.Spec.Verify = f.Spec.Suspend, f.Spec.Timeout, f.Spec.Verify
 	return err == nil && equality.Semantic.DeepEqual(inGit.Spec, f.Spec)
-}
-
-func (f *ociFetcher) keyring(ctx context.Context) (keys registry.Keyring, err error) {
-	var names []string
-	if f.Spec.SecretRef != nil {
-		names = append(names, f.Spec.SecretRef.Name)
-	}
-	if f.Spec.ServiceAccountName != "" {
-		account, err := toolkit.Read[core.ServiceAccount](ctx, f.sources.env.References, &f.Head, kube.ServiceAccounts, f.Spec.ServiceAccountName)
-		if err != nil {
-			return keys, err
-		}
-		for _, secret := range account.ImagePullSecrets {
-			names = append(names, secret.Name)
-		}
-	}
-
-	for _, secret := range names {
-		data, err := f.sources.env.References.Secret(ctx, &f.Head, secret)
-		if err != nil {
-			return keys, err
-		}
-		if legacy := data[core.DockerConfigKey]; legacy != nil {
-			keys.Add("Secret "+secret, legacy, true)
-		} else {
-			keys.Add("Secret "+secret, data[core.DockerConfigJsonKey], false)
-		}
-	}
-	if len(keys.Faults) > 0 {
-		return keys, errors.New(keys.Faults[0])
-	}
-	return keys, nil
 }
 
 // resolve finds the digest that the spec follows, and the tag that has led to it.
