@@ -2,7 +2,6 @@ package fluxv2
 
 import (
 	"context"
-	"reflect"
 
 	"github.com/weir-gitops/weir/internal/cluster/kube"
 	"github.com/weir-gitops/weir/internal/frontend/fluxv2/toolkit"
@@ -23,12 +22,12 @@ func (config Config) newEnv(ctx context.Context, preview bool) (*toolkit.Env, er
 	return env, env.FindResources(ctx)
 }
 
-// followFlags calls changed when a commit gives Flux's kustomize-controller a flag that weir does not yet obey.
+// followFlags calls changed when a commit gives one of Flux's controllers a flag that weir does not yet obey.
 func followFlags(ctx context.Context, env *toolkit.Env, changed func()) {
-	query := kube.Query{Resource: toolkit.Deployments, Namespace: env.Namespace, Name: toolkit.KustomizeController}
+	query := kube.Query{Resource: toolkit.Deployments, Namespace: env.Namespace}
 	kube.NewCache(env.Client, query, func(live *kube.Live) bool {
-		next, err := env.With(toolkit.Arguments(live))
-		if err != nil || !reflect.DeepEqual(next.Flags(), env.Flags()) {
+		next, err := env.WithDeployment(live)
+		if err != nil || !next.Equal(env.Settings) {
 			changed()
 		}
 		return true

@@ -33,7 +33,7 @@ func PlanHandBack(ctx context.Context, client *kube.Client, daemon object.Owner)
 	if !isFleet {
 		return nil, err
 	}
-	settings, err := toolkit.Settings{Namespace: daemon.Namespace, WatchAllNamespaces: true}.With(scope)
+	settings, err := toolkit.ParseFlags(daemon.Namespace, scope)
 	if err == nil {
 		settings, err = settings.WithFlux(ctx, client)
 	}
@@ -100,7 +100,7 @@ func (h HandBack) Run(ctx context.Context, tell func(status.Change)) error {
 		return err
 	}
 
-	for _, controller := range (toolkit.Settings{}).Replaced() {
+	for _, controller := range toolkit.Controllers() {
 		if err := cmp.Or(h.dropFinalizers(ctx, writer, controller), h.flux.release(ctx, controller, h.name, tell)); err != nil {
 			return err
 		}
@@ -108,18 +108,37 @@ func (h HandBack) Run(ctx context.Context, tell func(status.Change)) error {
 	return h.flux.pauseOperator(ctx, false, tell)
 }
 
+// finalized has the kinds of each controller that may have a finalizer.
+var finalized = map[string][]object.GroupKind{
+	toolkit.KustomizeController:       {toolkit.Kustomization},
+	toolkit.SourceWatcher:             {toolkit.ArtifactGenerator},
+	toolkit.HelmController:            {toolkit.HelmRelease},
+	toolkit.NotificationController:    {toolkit.Receiver, toolkit.Alert, toolkit.Provider},
+	toolkit.ImageReflectorController:  {toolkit.ImageRepository, toolkit.ImagePolicy},
+	toolkit.ImageAutomationController: {toolkit.ImageUpdateAutomation},
+}
+
 // dropFinalizers is for a controller that the cluster lacks, whose objects could otherwise never be deleted.
 func (h HandBack) dropFinalizers(ctx context.Context, writer kube.Writer, controller string) error {
-	kind, finalizer := toolkit.Kustomization, toolkit.Finalizer
-	if controller == toolkit.SourceWatcher {
-		kind, finalizer = toolkit.ArtifactGenerator, watcher.Finalizer
-	}
 	live, _, err := h.flux.deployment(ctx, controller)
-	if live != nil || err != nil || controller == toolkit.SourceController {
+	if live != nil || err != nil {
 		return err
 	}
+	for _, kind := range finalized[controller] {
+		if err := h.flux.as(controller).dropFinalizer(ctx, writer, kind); err != nil {
+			return err
+		}
+	}
+	return nil
+}
+
+func (i installed) dropFinalizer(ctx context.Context, writer kube.Writer, kind object.GroupKind) error {
+	finalizer := toolkit.Finalizer
+	if kind == toolkit.ArtifactGenerator {
+		finalizer = watcher.Finalizer
+	}
 	return await(ctx, func() (bool, error) {
-		resource, all, err := h.flux.selected(ctx, kind)
+		resource, all, err := i.selected(ctx, kind)
 		all = slices.DeleteFunc(all, func(live *kube.Live) bool { return !slices.Contains(live.Finalizers, finalizer) })
 		for _, live := range all {
 			head := &toolkit.Head{ObjectMeta: live.ObjectMeta, Ref: resource.At(live.Namespace, live.Name)}

@@ -32,6 +32,9 @@ type installed struct {
 	toolkit.Settings
 }
 
+// as selects the objects of one controller.
+func (i installed) as(controller string) installed { return installed{i.client, i.For(controller)} }
+
 // deployment gives nil if there is none.
 func (i installed) deployment(ctx context.Context, controller string) (live *kube.Live, replicas int64, err error) {
 	live, err = i.client.Get(ctx, toolkit.Deployments.At(i.Namespace, controller))

@@ -48,7 +48,7 @@ func PlanTakeover(ctx context.Context, config Config) (t *Takeover, err error) {
 			return nil, err
 		}
 		t.Kept = source.Unsupported(ctx, env)
-		if !slices.Equal(toolkit.SettingsOf(sourceController).Scope(), t.Scope()) {
+		if !toolkit.SettingsOf(sourceController).SameScope(t.Settings) {
 			t.Kept = append(t.Kept, "the sources that only it selects, since its --watch flags are not those of "+toolkit.KustomizeController)
 		}
 		t.KeepSourceController = len(t.Kept) > 0

@@ -13,7 +13,7 @@ import (
 // MinInterval keeps a spec from making a busy loop.
 const MinInterval = time.Second
 
-// Env is what the sources and the Kustomizations of one process share, for one spell of running them.
+// Env is what the controllers of one process share, for one spell of running them.
 type Env struct {
 	Settings
 	// Client is weir's own.
@@ -29,6 +29,13 @@ type Env struct {
 	CacheDir, UserAgent string
 	// Preview is set for a look at what weir would do in the place of Flux, which writes nothing.
 	Preview bool
+}
+
+// As gives a copy with the settings of one controller, so that its informers watch what that one would.
+func (e *Env) As(controller string) *Env {
+	as := *e
+	as.Settings = e.For(controller)
+	return &as
 }
 
 // Durations is the one metric that Flux's controllers have for each object.

@@ -2,23 +2,21 @@ package toolkit
 
 import (
 	"cmp"
-	"context"
-	"encoding/json"
 	"fmt"
 	"io"
+	"maps"
 	"slices"
+	"strconv"
 	"strings"
 
 	"github.com/spf13/pflag"
-	apps "k8s.io/api/apps/v1"
-	apierrors "k8s.io/apimachinery/pkg/api/errors"
 	"k8s.io/apimachinery/pkg/labels"
 
-	"github.com/weir-gitops/weir/internal/cluster/kube"
 	"github.com/weir-gitops/weir/internal/object"
 )
 
-// Settings are the flags of --flux-v2. Those that kustomize-controller has too have its names.
+// Settings are the flags of --flux-v2. Those that Flux's controllers have too have the same names. The fields are as one
+// controller has them: kustomize-controller, unless the value comes from For.
 type Settings struct {
 	// Namespace is weir's own, where Flux's controllers are too.
 	Namespace string
@@ -38,6 +36,12 @@ type Settings struct {
 	BlankUnset bool
 	// KeepSourceController leaves the sources to Flux, and has their artifacts downloaded.
 	KeepSourceController bool
+
+	gates map[string]bool
+	// own has weir's own flags alone. It is nil if the fields above have no others.
+	own *Settings
+	// controllers has the flags of each of Flux's controllers alone. It is replaced and never changed, as copies share it.
+	controllers map[string]Settings
 }
 
 // Bind defines the flags.
@@ -48,13 +52,15 @@ func (s *Settings) Bind(flags *pflag.FlagSet) {
 	flags.BoolVar(&s.BlankUnset, "blank-unset-variables", false, "substitute nothing for a variable that is not set, as Flux 2.8 does")
 	flags.BoolVar(&s.KeepSourceController, "keep-source-controller", false,
 		"leave the sources to Flux's source-controller, as HelmRepository, HelmChart and Bucket need")
+	flags.Var(controllerFlags{s}, controllerFlag,
+		"a flag for the kinds of one controller alone, like `helm-controller:--no-cross-namespace-refs`; repeatable")
 }
 
 func (s *Settings) bindFlux(flags *pflag.FlagSet) {
-	flags.StringVar(&s.DefaultServiceAccount, "default-service-account", "", "`account` of the Kustomizations that name none")
-	flags.BoolVar(&s.NoCrossNamespaceRefs, "no-cross-namespace-refs", false, "refuse a source in another namespace")
+	flags.StringVar(&s.DefaultServiceAccount, "default-service-account", "", "`account` of the Kustomizations and HelmReleases that name none")
+	flags.BoolVar(&s.NoCrossNamespaceRefs, "no-cross-namespace-refs", false, "refuse a reference to another namespace")
 	flags.BoolVar(&s.NoRemoteBases, "no-remote-bases", false, "refuse a kustomization that names a URL")
-	flags.BoolVar(&s.InsecureKubeconfigExec, "insecure-kubeconfig-exec", false, "let a Kustomization's kubeconfig run a program")
+	flags.BoolVar(&s.InsecureKubeconfigExec, "insecure-kubeconfig-exec", false, "let the kubeconfig of a remote cluster run a program")
 	flags.BoolVar(&s.InsecureKubeconfigTLS, "insecure-kubeconfig-tls", false, "let that kubeconfig skip the check of its server")
 	flags.BoolVar(&s.WatchAllNamespaces, "watch-all-namespaces", true, "act on Flux's objects in every namespace, and not only weir's")
 	flags.StringVar(&s.LabelSelector, "watch-label-selector", "", "act only on the objects that this `selector` matches")
@@ -79,9 +85,30 @@ func (s Settings) WatchedNamespace() string {
 	return s.Namespace
 }
 
-// Scope gives the flags that say which objects are acted on.
+// Scope gives those of Flags that say which objects are acted on.
 func (s Settings) Scope() []string {
-	return Settings{WatchAllNamespaces: s.WatchAllNamespaces, LabelSelector: s.LabelSelector}.Flags()
+	scope := s.ownOnly().scopeOnly()
+	for controller, flux := range s.controllers {
+		scope = scope.withController(controller, flux.scopeOnly())
+	}
+	return scope.Flags()
+}
+
+func (s Settings) scopeOnly() Settings {
+	return Settings{WatchAllNamespaces: s.WatchAllNamespaces, LabelSelector: s.LabelSelector}
+}
+
+// SameScope reports whether two controllers act on the same objects.
+func (s Settings) SameScope(other Settings) bool {
+	return s.WatchAllNamespaces == other.WatchAllNamespaces && s.LabelSelector == other.LabelSelector
+}
+
+// Gate gives one of the controller's feature gates.
+func (s Settings) Gate(name string, byDefault bool) bool {
+	if on, given := s.gates[name]; given {
+		return on
+	}
+	return byDefault
 }
 
 // Selects reports whether an object is this process's to act on. The others are watched, since it may depend on them.
@@ -115,59 +142,45 @@ func (s Settings) SourceOf(from *Head, kind, namespace, name string) (object.ID,
 
 // Replaced lists the controllers that must not run beside weir.
 func (s Settings) Replaced() []string {
-	if s.KeepSourceController {
-		return []string{KustomizeController, SourceWatcher}
-	}
-	return []string{KustomizeController, SourceWatcher, SourceController}
+	return slices.DeleteFunc(Controllers(), func(controller string) bool {
+		return controller == SourceController && s.KeepSourceController
+	})
 }
 
-// Deployments is where Flux's controllers are found.
-var Deployments = kube.Resource{GroupKind: object.Deployment, Version: "v1", Plural: "deployments", Namespaced: true, HasStatus: true}
-
-// WithFlux is With, for the Deployment that Flux has in the cluster, if it has one.
-func (s Settings) WithFlux(ctx context.Context, client *kube.Client) (Settings, error) {
-	live, err := client.Get(ctx, Deployments.At(s.Namespace, KustomizeController))
-	if apierrors.IsNotFound(err) {
-		return s.With(nil)
-	} else if err != nil {
-		return s, fmt.Errorf("cannot read the flags of Flux's %s: %w", KustomizeController, err)
-	}
-	return s.With(Arguments(live))
-}
-
-// SettingsOf gives those of one of Flux's Deployments alone. A flag that cannot be read has its default.
-func SettingsOf(deployment *kube.Live) Settings {
-	settings, _ := Settings{Namespace: deployment.Namespace, WatchAllNamespaces: true}.With(Arguments(deployment))
-	return settings
-}
-
-// Arguments gives those of a Deployment's manager, with the references to its namespace filled in as the kubelet would.
-func Arguments(live *kube.Live) (arguments []string) {
-	var deployment apps.Deployment
-	_ = json.Unmarshal(live.JSON, &deployment) // The server has checked it.
-	for i, container := range deployment.Spec.Template.Spec.Containers {
-		if i == 0 || container.Name == "manager" {
-			arguments = container.Args
-		}
-	}
-	for i, argument := range arguments {
-		arguments[i] = strings.ReplaceAll(argument, "$(RUNTIME_NAMESPACE)", live.Namespace)
-	}
-	return arguments
-}
-
-// With adds what the arguments of kustomize-controller say. None of them takes back what is already set, so a lockdown
-// holds if either side has it.
+// With adds what the arguments of one of Flux's controllers say. None of them takes back what is already set, so a
+// lockdown holds if either side has it.
 func (s Settings) With(arguments []string) (Settings, error) {
-	var flux Settings
-	flags := pflag.NewFlagSet(KustomizeController, pflag.ContinueOnError)
+	flux, err := parseFlux(arguments)
+	if err != nil {
+		return s, err
+	}
+	return s.merge(flux), nil
+}
+
+// parseFlux passes over the flags that mean nothing to weir.
+func parseFlux(arguments []string) (flux Settings, err error) {
+	flags := pflag.NewFlagSet("", pflag.ContinueOnError)
 	flags.SetOutput(io.Discard)
 	flags.ParseErrorsAllowlist.UnknownFlags = true
 	flux.bindFlux(flags)
-	gates := flags.StringToString("feature-gates", nil, "")
-	if err := cmp.Or(flags.Parse(arguments), flux.Check()); err != nil {
-		return s, fmt.Errorf("cannot read the flags of Flux's %s: %w", KustomizeController, err)
+	gates := flags.StringSlice(gatesFlag, nil, "")
+	if err := flags.Parse(arguments); err != nil {
+		return flux, err
 	}
+	flux.gates = map[string]bool{}
+	for _, gate := range slices.DeleteFunc(*gates, func(gate string) bool { return gate == "" }) {
+		name, value, _ := strings.Cut(gate, "=")
+		flux.gates[strings.TrimSpace(name)], err = strconv.ParseBool(strings.TrimSpace(value))
+		if err != nil {
+			return flux, fmt.Errorf("--%s: %q is not like Name=true", gatesFlag, gate)
+		}
+	}
+	return flux, flux.Check()
+}
+
+const gatesFlag = "feature-gates"
+
+func (s Settings) merge(flux Settings) Settings {
 	s.DefaultServiceAccount = cmp.Or(s.DefaultServiceAccount, flux.DefaultServiceAccount)
 	s.LabelSelector = cmp.Or(s.LabelSelector, flux.LabelSelector)
 	s.AgeSecret = cmp.Or(s.AgeSecret, flux.AgeSecret)
@@ -177,20 +190,36 @@ func (s Settings) With(arguments []string) (Settings, error) {
 	s.InsecureKubeconfigExec = s.InsecureKubeconfigExec || flux.InsecureKubeconfigExec
 	s.InsecureKubeconfigTLS = s.InsecureKubeconfigTLS || flux.InsecureKubeconfigTLS
 	s.WatchAllNamespaces = s.WatchAllNamespaces && flux.WatchAllNamespaces
-	s.BlankUnset = s.BlankUnset || (*gates)["StrictPostBuildSubstitutions"] == "false"
+	s.BlankUnset = s.BlankUnset || !flux.Gate("StrictPostBuildSubstitutions", true)
 	s.OverrideManagers = slices.Compact(slices.Sorted(slices.Values(slices.Concat(s.OverrideManagers, flux.OverrideManagers))))
-	return s, nil
+
+	gates := map[string]bool{}
+	maps.Copy(gates, s.gates)
+	maps.Copy(gates, flux.gates)
+	s.gates = gates
+	return s
 }
 
 // Flags gives the settings that are not the default, as the arguments of weir run.
-func (s Settings) Flags() (arguments []string) {
+func (s Settings) Flags() []string { return s.ownOnly().changedFlags((*Settings).Bind) }
+
+// fluxFlags gives the settings that are not the default, as the arguments of one of Flux's controllers.
+func (s Settings) fluxFlags() []string {
+	arguments := s.changedFlags((*Settings).bindFlux)
+	for _, name := range slices.Sorted(maps.Keys(s.gates)) {
+		arguments = append(arguments, fmt.Sprintf("--%s=%s=%t", gatesFlag, name, s.gates[name]))
+	}
+	return arguments
+}
+
+func (s Settings) changedFlags(bind func(*Settings, *pflag.FlagSet)) (arguments []string) {
 	var shown Settings
 	flags := pflag.NewFlagSet("", pflag.ContinueOnError)
-	shown.Bind(flags)
+	bind(&shown, flags)
 	shown = s
 	flags.VisitAll(func(flag *pflag.Flag) {
 		values := []string{flag.Value.String()}
-		if list, isList := flag.Value.(pflag.SliceValue); isList {
+		if list, isList := flag.Value.(interface{ GetSlice() []string }); isList {
 			values = list.GetSlice()
 		}
 		for _, value := range values {
@@ -200,4 +229,14 @@ func (s Settings) Flags() (arguments []string) {
 		}
 	})
 	return arguments
+}
+
+// ParseFlags is the reverse of Flags.
+func ParseFlags(namespace string, arguments []string) (Settings, error) {
+	s := Settings{Namespace: namespace}
+	flags := pflag.NewFlagSet("", pflag.ContinueOnError)
+	flags.SetOutput(io.Discard)
+	s.Bind(flags)
+	err := flags.Parse(arguments)
+	return s, err
 }

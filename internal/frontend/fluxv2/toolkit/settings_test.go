@@ -1,6 +1,7 @@
 package toolkit
 
 import (
+	"encoding/json"
 	"strings"
 	"testing"
 
@@ -32,8 +33,62 @@ func TestFluxsFlagsAddToTheSettingsAndTakeNothingBack(t *testing.T) {
 	}
 }
 
+func fluxDeployment(name string, arguments ...string) *kube.Live {
+	text, _ := json.Marshal(arguments)
+	live := &kube.Live{JSON: []byte(`{"spec": {"template": {"spec": {"containers": [{"args": ` + string(text) + `}]}}}}`)}
+	live.Name = name
+	return live
+}
+
+func TestEachControllerHasItsOwnFlagsAndWeirs(t *testing.T) {
+	settings, err := ParseFlags("flux", []string{"--override-manager=own"})
+	for _, deployment := range []*kube.Live{
+		fluxDeployment(KustomizeController, "--default-service-account=k", "--insecure-kubeconfig-exec", "--watch-label-selector=a in (b, c)"),
+		fluxDeployment(HelmController, "--no-cross-namespace-refs", "--feature-gates=A=true, B=false", "--override-manager=h"),
+		fluxDeployment(NotificationController, "--log-level=info"),
+		fluxDeployment("tofu-controller", "--no-remote-bases=perhaps"),
+	} {
+		if err == nil {
+			settings, err = settings.WithDeployment(deployment)
+		}
+	}
+	if err != nil {
+		t.Fatal(err)
+	}
+	// An install passes them on, so that they outlast the Deployments.
+	installed, err := ParseFlags("flux", settings.Flags())
+	if err != nil || !installed.Equal(settings) {
+		t.Errorf("%q are other settings: %v", settings.Flags(), err)
+	}
+	for controller, want := range map[string]string{
+		KustomizeController: "--default-service-account=k --insecure-kubeconfig-exec=true --override-manager=own " +
+			"--watch-label-selector=a in (b, c)",
+		HelmController: "--no-cross-namespace-refs=true --override-manager=h --override-manager=own " +
+			"--feature-gates=A=true --feature-gates=B=false",
+		NotificationController: "--override-manager=own",
+		// The cluster has none, so it is locked down as kustomize-controller is.
+		ImageReflectorController: "--default-service-account=k --override-manager=own --watch-label-selector=a in (b, c)",
+	} {
+		if diff := cmp.Diff(want, strings.Join(settings.For(controller).fluxFlags(), " ")); diff != "" {
+			t.Errorf("%s:\n%s", controller, diff)
+		}
+	}
+	helm := settings.For(HelmController)
+	if !helm.Gate("A", false) || helm.Gate("B", true) || !helm.Gate("C", true) || settings.Gate("A", false) {
+		t.Errorf("the gates are %v, and those of %s are %v", helm.gates, KustomizeController, settings.gates)
+	}
+}
+
+func TestAControllerFlagThatWouldDoNothingIsRefused(t *testing.T) {
+	for _, value := range []string{"helm:--no-cross-namespace-refs", "helm-controller:--no-cross-namespace-ref", "--no-remote-bases"} {
+		if _, err := ParseFlags("flux", []string{"--controller-flag=" + value}); err == nil {
+			t.Errorf("%s is passed over", value)
+		}
+	}
+}
+
 func TestALockdownThatCannotBeReadIsAnError(t *testing.T) {
-	for _, argument := range []string{"--no-remote-bases=perhaps", "--default-service-account", "--watch-label-selector=a=(b"} {
+	for _, argument := range []string{"--no-remote-bases=perhaps", "--default-service-account", "--watch-label-selector=a=(b", "--feature-gates=A"} {
 		if _, err := (Settings{}).With([]string{argument}); err == nil {
 			t.Errorf("%s is passed over", argument)
 		}
