@@ -4,10 +4,13 @@ import (
 	"context"
 	"errors"
 	"fmt"
+	"math/rand/v2"
 	"regexp"
 	"strings"
+	"time"
 
 	"github.com/weir-gitops/weir/internal/object"
+	"github.com/weir-gitops/weir/internal/pace"
 	"github.com/weir-gitops/weir/internal/process"
 )
 
@@ -58,8 +61,44 @@ func (m *Mirror) Tip(ctx context.Context, branch string) (string, error) {
 
 // Push moves a branch to a commit, only if it is still at from, or with none, does not exist.
 // A plain push would not do: after someone has rewound the branch, it would bring back what they dropped.
-func (m *Mirror) Push(ctx context.Context, commit, branch, from string) error {
-	return m.push(ctx, commit+":refs/heads/"+branch, "--force-with-lease=refs/heads/"+branch+":"+from)
+// The options are for the server's hooks. The error is ErrRaced if someone else has moved the branch.
+func (m *Mirror) Push(ctx context.Context, commit, branch, from string, options ...string) error {
+	refusal := m.push(ctx, commit+":refs/heads/"+branch, "--force-with-lease=refs/heads/"+branch+":"+from, options...)
+	if refusal == nil {
+		return nil
+	}
+	switch tip, err := m.Tip(ctx, branch); {
+	case err != nil || tip == from:
+		return refusal
+	case tip != "" && m.Contains(ctx, tip, commit):
+		return nil // it went through, and only the answer was lost
+	}
+	return ErrRaced
+}
+
+// ErrRaced means that a push lost to someone else's.
+var ErrRaced = errors.New("others kept pushing first")
+
+// RetryRaces calls a function that fetches, commits and pushes, and calls it again whenever someone else pushes first.
+func RetryRaces(ctx context.Context, try func(attempt int) error) error {
+	const attempts = 10
+	err := ErrRaced
+	for attempt := 0; attempt < attempts && errors.Is(err, ErrRaced); attempt++ {
+		if attempt > 1 {
+			pace.Sleep(ctx, rand.N(time.Duration(attempt)*100*time.Millisecond))
+		}
+		err = try(attempt)
+	}
+	return err
+}
+
+// PushRef sends a commit to any ref, such as refs/for/main. Without force, the server takes only a fast-forward.
+func (m *Mirror) PushRef(ctx context.Context, commit, ref string, force bool, options ...string) error {
+	mode := "--no-force"
+	if force {
+		mode = "--force"
+	}
+	return m.push(ctx, commit+":"+ref, mode, options...)
 }
 
 // MayPush asks whether the credentials may write, and changes nothing. A server's rules for a branch are not tried.
@@ -67,12 +106,15 @@ func (m *Mirror) MayPush(ctx context.Context, commit string) error {
 	return m.push(ctx, commit+":refs/heads/weir-write-check", "--dry-run")
 }
 
-func (m *Mirror) push(ctx context.Context, refspec, option string) error {
+func (m *Mirror) push(ctx context.Context, refspec, mode string, options ...string) error {
 	if err := m.cache.mayPush(); err != nil {
 		return err
 	}
-	_, err := m.talk(ctx, "push", "--quiet", "--no-follow-tags", "--recurse-submodules=no", option, "--",
-		m.remote.address, refspec)
+	args := []string{"push", "--quiet", "--no-follow-tags", "--recurse-submodules=no", mode}
+	for _, option := range options {
+		args = append(args, "--push-option="+option)
+	}
+	_, err := m.talk(ctx, append(args, "--", m.remote.address, refspec)...)
 	child, failed := errors.AsType[*process.Error](err)
 	if !failed {
 		return err

@@ -77,6 +77,16 @@ func (m *Mirror) Combine(ctx context.Context, head, tip string, message Message)
 	return commit.ID, err
 }
 
+// Advance is Combine for a branch that must never be rewritten: what it gives is always tip, or comes after it.
+func (m *Mirror) Advance(ctx context.Context, head, tip string, message Message) (string, error) {
+	combined, err := m.Combine(ctx, head, tip, message)
+	if err != nil || m.Contains(ctx, combined, tip) {
+		return combined, err
+	}
+	commit, err := m.commitTree(ctx, head+"^{tree}", message, tip, head)
+	return commit.ID, err
+}
+
 func (m *Mirror) merge(ctx context.Context, one, other string) (string, error) {
 	tree, err := m.run(ctx, newEnvironment(), "merge-tree", "--write-tree", "--no-messages", one, other)
 	if saidNo(err) {

@@ -3,6 +3,7 @@ package git
 import (
 	"bytes"
 	"cmp"
+	"crypto"
 	"encoding/pem"
 	"errors"
 	"fmt"
@@ -119,11 +120,7 @@ func (l Login) useSSH(env *environment, remote Remote) error {
 
 // plainKey gives the identity with no passphrase, in OpenSSH's format. ssh does not read all those that Go writes.
 func (l Login) plainKey() ([]byte, error) {
-	text := bytes.TrimSpace(l.Identity)
-	key, err := ssh.ParseRawPrivateKey(text)
-	if _, locked := errors.AsType[*ssh.PassphraseMissingError](err); locked && l.Password != "" {
-		key, err = ssh.ParseRawPrivateKeyWithPassphrase(text, []byte(strings.TrimRight(l.Password, "\r\n")))
-	}
+	key, err := parseSSHKey(l.Identity, l.Password)
 	if err != nil {
 		return nil, err
 	}
@@ -132,4 +129,13 @@ func (l Login) plainKey() ([]byte, error) {
 		return nil, err
 	}
 	return pem.EncodeToMemory(block), nil
+}
+
+func parseSSHKey(text []byte, passphrase string) (crypto.PrivateKey, error) {
+	text = bytes.TrimSpace(text)
+	key, err := ssh.ParseRawPrivateKey(text)
+	if _, locked := errors.AsType[*ssh.PassphraseMissingError](err); locked && passphrase != "" {
+		return ssh.ParseRawPrivateKeyWithPassphrase(text, []byte(strings.TrimRight(passphrase, "\r\n")))
+	}
+	return key, err
 }

@@ -47,15 +47,18 @@ func (m *Mirror) VerifyCommit(ctx context.Context, commit string, signers Signer
 	if err != nil {
 		return "", err
 	}
-	header := "gpgsig "
-	if hashOf(commit) == "sha256" {
-		header = "gpgsig-sha256 "
-	}
-	key, err = signers.check(splitHeader(raw, header))
+	key, err = signers.check(splitHeader(raw, signatureHeader(commit)))
 	if err != nil {
 		return "", fmt.Errorf("commit %.7s %w", commit, err)
 	}
 	return key, nil
+}
+
+func signatureHeader(commit string) string {
+	if hashOf(commit) == "sha256" {
+		return "gpgsig-sha256 "
+	}
+	return "gpgsig "
 }
 
 // VerifyTag checks the signature of the tag by which a commit was fetched, and names the key that made it.

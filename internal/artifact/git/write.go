@@ -18,6 +18,8 @@ type Person struct{ Name, Email string }
 type Message struct {
 	Text              string
 	Author, Committer Person
+	// Sign, if set, gives the armoured signature of a commit, for a key that is not the process's own.
+	Sign func(payload string) (string, error)
 }
 
 // Commit stores a draft in the mirror, on no branch.
@@ -74,6 +76,9 @@ func (m *Mirror) commitTree(ctx context.Context, tree string, message Message, p
 		args = append(args, "-p", parent)
 	}
 	id, err := m.feed(ctx, env, strings.TrimSpace(message.Text)+"\n", args...)
+	if err == nil && message.Sign != nil {
+		id, err = m.addSignature(ctx, strings.TrimSpace(id), message.Sign)
+	}
 	if err = m.checkSigned(ctx, strings.TrimSpace(id), err); err != nil {
 		return Commit{}, err
 	}

@@ -52,6 +52,8 @@ func (c *Client) cloudOf(h *host) func(context.Context) (key, error) {
 	var source string
 	var login func(context.Context, *host) (authn.AuthConfig, error)
 	switch {
+	case c.config.NoCloud:
+		return nil
 	case isECR(h.address):
 		source, login = "the AWS identity", c.loginECR
 	case googleHost.MatchString(h.address):
@@ -78,7 +80,7 @@ func (c *Client) CloudLogin(ctx context.Context, address string) (authn.AuthConf
 	if login == nil {
 		return authn.AuthConfig{}, fmt.Errorf("%s is no registry of AWS, Google Cloud or Azure", address)
 	}
-	found, err := login(ctx)
+	found, err := c.host(address).cloud.get(ctx, func() (key, error) { return login(ctx) })
 	return found.auth, err
 }
 
@@ -98,7 +100,7 @@ func (c *Client) loginECR(ctx context.Context, h *host) (authn.AuthConfig, error
 	if c.config.dial != nil {
 		options = append(options,
 			awsconfig.WithHTTPClient(awshttp.NewBuildableClient().WithTransportOptions(func(t *http.Transport) {
-				t.DialContext, t.TLSClientConfig, t.Proxy = c.config.dial, c.config.tls.Clone(), nil
+				t.DialContext, t.TLSClientConfig, t.Proxy = c.config.dial, c.config.TLS.Clone(), nil
 			})))
 	}
 	config, err := awsconfig.LoadDefaultConfig(ctx, options...)

@@ -26,8 +26,9 @@ type Error struct {
 	// RetryAt is set if the host is being left alone until then.
 	RetryAt time.Time
 
-	status int
-	hint   string
+	status    int
+	hint      string
+	needsHTTP bool
 }
 
 func (e *Error) Error() string { return fmt.Sprintf("cannot read %s: %s", e.Subject, e.Cause) }
@@ -40,6 +41,9 @@ func (e *Error) Refused() bool {
 	refusals := []int{http.StatusBadRequest, http.StatusUnauthorized, http.StatusForbidden, http.StatusNotFound}
 	return slices.Contains(refusals, e.status)
 }
+
+// NeedsHTTP reports whether the registry could be read if plain HTTP were allowed.
+func (e *Error) NeedsHTTP() bool { return e.needsHTTP }
 
 func statusOf(err error) int {
 	if answer, ok := errors.AsType[*transport.Error](err); ok {
@@ -77,6 +81,7 @@ func (s *session) explain(err error) *Error {
 	case untrusted:
 		e.hint = "Add its CA to $SSL_CERT_FILE or $SSL_CERT_DIR, or list it in --registry-insecure-host."
 	case notTLS, errors.Is(err, errPlainHTTP):
+		e.needsHTTP = true
 		e.hint = "To allow plain HTTP, list " + s.repo.RegistryStr() + " in --registry-insecure-host."
 	case errors.As(err, new(timeoutError)):
 		e.hint = "Check that weir's pod can reach it, through $HTTPS_PROXY if need be."

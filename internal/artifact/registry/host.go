@@ -2,6 +2,7 @@ package registry
 
 import (
 	"bytes"
+	"cmp"
 	"context"
 	"crypto/tls"
 	"errors"
@@ -40,7 +41,7 @@ type host struct {
 	address   string
 	transport *http.Transport
 	limiter   *rate.Limiter
-	timeout   time.Duration
+	timeout   timeoutError
 	userAgent string
 	observe   func(path string, took time.Duration, ok bool)
 	// allowsHTTP is true of an insecure host and of loopback, and usesHTTP once such a host has shown that it has no TLS.
@@ -61,10 +62,11 @@ func newHost(address string, insecure bool, transport *http.Transport, config Co
 	hostname := (&url.URL{Host: address}).Hostname()
 	ip, _ := netip.ParseAddr(hostname) // a name gives an address that is not loopback
 	return &host{
-		address: address, transport: transport, timeout: config.Timeout, userAgent: config.UserAgent,
+		address: address, transport: transport, userAgent: config.UserAgent,
+		timeout:    timeoutError{config.Timeout, cmp.Or(config.TimeoutName, "--registry-timeout")},
 		observe:    config.Observe,
 		limiter:    rate.NewLimiter(rate.Limit(config.RPS), int(min(math.Ceil(config.RPS), 10))),
-		allowsHTTP: insecure || hostname == "localhost" || ip.IsLoopback(),
+		allowsHTTP: insecure || config.AllowHTTP || hostname == "localhost" || ip.IsLoopback(),
 	}
 }
 
@@ -183,7 +185,7 @@ var (
 
 // exchange chooses the scheme itself: the library would send credentials in the clear to any private address.
 func (h *host) exchange(request *http.Request) (*http.Response, error) {
-	ctx, cancel := context.WithTimeoutCause(request.Context(), h.timeout, timeoutError(h.timeout))
+	ctx, cancel := context.WithTimeoutCause(request.Context(), h.timeout.after, h.timeout)
 	defer cancel()
 	request = request.Clone(ctx)
 	request.Header.Set("User-Agent", h.userAgent)
@@ -242,8 +244,11 @@ func (h *host) respellLink(response *http.Response) {
 	}
 }
 
-type timeoutError time.Duration
+type timeoutError struct {
+	after   time.Duration
+	setting string
+}
 
 func (e timeoutError) Error() string {
-	return fmt.Sprintf("no answer in %s (--registry-timeout)", time.Duration(e))
+	return fmt.Sprintf("no answer in %s (%s)", e.after, e.setting)
 }

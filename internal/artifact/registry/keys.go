@@ -66,7 +66,12 @@ func (k *Keyring) Add(source string, data []byte, legacy bool) {
 
 // AddPassword takes credentials for one host.
 func (k *Keyring) AddPassword(source, host, user, password string) {
-	k.add(source, dockerConfig{Auths: map[string]authn.AuthConfig{host: {Username: user, Password: password}}})
+	k.AddLogin(source, host, authn.AuthConfig{Username: user, Password: password})
+}
+
+// AddLogin takes credentials of any kind for one host. It passes over empty ones.
+func (k *Keyring) AddLogin(source, host string, login authn.AuthConfig) {
+	k.add(source, dockerConfig{Auths: map[string]authn.AuthConfig{host: login}})
 }
 
 func (k *Keyring) add(source string, config dockerConfig) {

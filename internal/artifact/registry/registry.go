@@ -10,6 +10,7 @@ import (
 	"fmt"
 	"net"
 	"net/http"
+	"net/url"
 	"regexp"
 	"slices"
 	"strings"
@@ -35,9 +36,18 @@ type Config struct {
 	Observe func(path string, took time.Duration, ok bool)
 	// Insecure hosts may use plain HTTP, or a certificate that cannot be verified.
 	Insecure []string
+	// AllowHTTP lets every host use plain HTTP, and still has certificates verified.
+	AllowHTTP bool
+	// TLS and Proxy, if set, take the place of the system's.
+	TLS   *tls.Config
+	Proxy func(*http.Request) (*url.URL, error)
+	// NoCloud keeps the process's cloud identity from being tried.
+	NoCloud bool
 	// RPS is the requests a second that each host gets, and Timeout the limit on one.
 	RPS     float64
 	Timeout time.Duration
+	// TimeoutName says where Timeout is set, if that is not --registry-timeout.
+	TimeoutName string
 	// DockerConfig is a file of credentials, read each time that they are needed.
 	DockerConfig string
 	// CacheDir is empty for a temporary one.
@@ -46,7 +56,6 @@ type Config struct {
 
 	// dial lets a test stand in for a cloud.
 	dial func(ctx context.Context, network, address string) (net.Conn, error)
-	tls  *tls.Config
 }
 
 // CheckGlobs reports the globs that can match no image.
@@ -197,8 +206,11 @@ func (c *Client) transport(insecure bool) *http.Transport {
 	transport.MaxIdleConnsPerHost = 2 * describers
 	// Without these, requests would go on being sent down a connection that has gone silent.
 	transport.HTTP2 = &http.HTTP2Config{SendPingTimeout: c.config.Timeout / 2, PingTimeout: c.config.Timeout / 2}
-	transport.TLSClientConfig = cmp.Or(c.config.tls, &tls.Config{}).Clone()
+	transport.TLSClientConfig = cmp.Or(c.config.TLS, &tls.Config{}).Clone()
 	transport.TLSClientConfig.InsecureSkipVerify = insecure
+	if c.config.Proxy != nil {
+		transport.Proxy = c.config.Proxy
+	}
 	if c.config.dial != nil {
 		transport.DialContext, transport.Proxy = c.config.dial, nil
 	}

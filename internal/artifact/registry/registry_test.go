@@ -72,8 +72,8 @@ func (f *fixture) behind(host string, server *httptest.Server) {
 		return new(net.Dialer).DialContext(ctx, network, server.Listener.Addr().String())
 	}
 	if server.TLS != nil {
-		f.config.tls = server.Client().Transport.(*http.Transport).TLSClientConfig.Clone()
-		f.config.tls.ServerName = "example.com" // the name in the test certificate
+		f.config.TLS = server.Client().Transport.(*http.Transport).TLSClientConfig.Clone()
+		f.config.TLS.ServerName = "example.com" // the name in the test certificate
 	}
 	f.host, f.client = host, New(f.config)
 }
@@ -349,7 +349,7 @@ func TestPlainHTTPAndUnknownCertificatesNeedTheFlag(t *testing.T) {
 			server.Start()
 		}
 		f.behind("192.168.1.1:5000", server)
-		f.config.tls = nil
+		f.config.TLS = nil
 		f.client = New(f.config)
 		f.fails("semver:*", "1", "--registry-insecure-host")
 		f.made(map[string]int{})

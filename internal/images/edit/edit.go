@@ -85,6 +85,15 @@ func (d *Doc) Set(path object.Path, value *yaml.Node) error {
 	return fmt.Errorf("%s is not of the type that weir expects", path[:len(path)-len(rest)])
 }
 
+// SetScalar gives a scalar of Root another text, which stays a string. The nodes of Root are then no longer valid.
+func (d *Doc) SetScalar(node *yaml.Node, value string) error { return d.replace(node, Text(value)) }
+
+// Checkpoint gives a function that takes back the edits since.
+func (d *Doc) Checkpoint() (undo func()) {
+	raw := *d.raw
+	return func() { *d.raw, d.parsed = raw, nil }
+}
+
 // Append adds an item to the list at a path, and makes the list if there is none.
 func (d *Doc) Append(path object.Path, item *yaml.Node) error {
 	addition := &yaml.Node{Kind: yaml.SequenceNode, Content: []*yaml.Node{item}}

@@ -5,16 +5,13 @@ import (
 	"context"
 	"errors"
 	"fmt"
-	"math/rand/v2"
 	"slices"
-	"time"
 
 	"github.com/weir-gitops/weir/internal/artifact/git"
 	"github.com/weir-gitops/weir/internal/cluster/kube"
 	"github.com/weir-gitops/weir/internal/controller/app"
 	"github.com/weir-gitops/weir/internal/images/rewrite"
 	"github.com/weir-gitops/weir/internal/object"
-	"github.com/weir-gitops/weir/internal/pace"
 	"github.com/weir-gitops/weir/internal/status"
 )
 
@@ -43,24 +40,23 @@ func (r *Runner) Do(ctx context.Context, request Request, observer status.Observ
 	return (&job{runner: r, request: request, kind: request.Kind(), plan: m.plan, observer: observer}).run(ctx)
 }
 
-var errRaced = errors.New("others kept pushing first")
-
 // run begins again on the new head whenever someone else pushes first.
 func (j *job) run(ctx context.Context) Outcome {
-	const attempts = 10
 	began := status.NewImageUpdate(j.kind)
 	began.By, began.DryRun, began.Job = oneLine(j.request.User), j.request.DryRun, j.request.Job
 	o := Outcome{ImageUpdate: began}
-	err := cmp.Or(j.prepare(), errRaced)
-	for attempt := 0; attempt < attempts && errors.Is(err, errRaced); attempt++ {
-		if attempt == 1 {
-			defer j.acquire(ctx)()
-		} else if attempt > 1 {
-			pace.Sleep(ctx, rand.N(time.Duration(attempt)*100*time.Millisecond))
-		}
-		o = Outcome{ImageUpdate: began}
-		err = j.attempt(ctx, &o)
+	release := func() {}
+	err := j.prepare()
+	if err == nil {
+		err = git.RetryRaces(ctx, func(attempt int) error {
+			if attempt == 1 {
+				release = j.acquire(ctx)
+			}
+			o = Outcome{ImageUpdate: began}
+			return j.attempt(ctx, &o)
+		})
 	}
+	release()
 	o.conclude(err)
 	return o
 }
@@ -204,17 +200,7 @@ func (j *job) push(ctx context.Context, commit string, t target) error {
 	if !j.runner.session.Leads() {
 		return kube.ErrLeaseLost
 	}
-	refusal := j.mirror.Push(ctx, commit, t.branch, t.tip)
-	if refusal == nil {
-		return nil
-	}
-	switch tip, err := j.mirror.Tip(ctx, t.branch); {
-	case err != nil || tip == t.tip:
-		return refusal
-	case tip != "" && j.mirror.Contains(ctx, tip, commit):
-		return nil // it went through, and only the answer was lost
-	}
-	return errRaced
+	return j.mirror.Push(ctx, commit, t.branch, t.tip)
 }
 
 // conclude reports each workload, and how the commit went.
