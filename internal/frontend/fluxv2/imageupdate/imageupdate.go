@@ -1,32 +1,120 @@
 // Package imageupdate does the job of Flux's image-reflector-controller and image-automation-controller.
+//
+// An ImageRepository's tags are kept in memory. An ImagePolicy chooses one of them, and writes it to its status. An
+// ImageUpdateAutomation reads only that status, so git never gets ahead of what a restart or a hand-back starts from.
 package imageupdate
 
 import (
 	"context"
+	"slices"
+	"sync"
+	"time"
+
+	automationv1 "github.com/fluxcd/image-automation-controller/api/v1"
+	reflectorv1 "github.com/fluxcd/image-reflector-controller/api/v1"
 
 	"github.com/weir-gitops/weir/internal/cluster/kube"
 	"github.com/weir-gitops/weir/internal/frontend/fluxv2/source"
 	"github.com/weir-gitops/weir/internal/frontend/fluxv2/toolkit"
+	"github.com/weir-gitops/weir/internal/object"
 	"github.com/weir-gitops/weir/internal/status"
 )
 
+type (
+	repository = toolkit.Object[reflectorv1.ImageRepositorySpec, reflectorv1.ImageRepositoryStatus]
+	policy     = toolkit.Object[reflectorv1.ImagePolicySpec, reflectorv1.ImagePolicyStatus]
+	automation = toolkit.Object[automationv1.ImageUpdateAutomationSpec, automationv1.ImageUpdateAutomationStatus]
+)
+
 // Images are all the ImageRepositories, ImagePolicies and ImageUpdateAutomations of a process.
-type Images struct{}
+type Images struct {
+	env     *toolkit.Env
+	sources *source.Sources
+	clients clients
+
+	repositories *loop[reflectorv1.ImageRepositorySpec, reflectorv1.ImageRepositoryStatus]
+	policies     *loop[reflectorv1.ImagePolicySpec, reflectorv1.ImagePolicyStatus]
+	automations  *loop[automationv1.ImageUpdateAutomationSpec, automationv1.ImageUpdateAutomationStatus]
+
+	// mu guards scans, which has the last of each ImageRepository.
+	mu    sync.Mutex
+	scans map[object.ID]*scan
+}
 
 // New prepares them.
-func New(*toolkit.Env, *source.Sources) *Images { return &Images{} }
+func New(env *toolkit.Env, sources *source.Sources) *Images {
+	i := &Images{env: env, sources: sources, scans: map[object.ID]*scan{}}
+	i.repositories = newLoop(env, i.repositoryKind())
+	i.policies = newLoop(env, i.policyKind())
+	i.automations = newLoop(env, i.automationKind())
+	return i
+}
 
 // Run follows the objects until ctx ends.
-func (*Images) Run(context.Context) {}
+func (i *Images) Run(ctx context.Context) {
+	var loops sync.WaitGroup
+	defer loops.Wait()
+	loops.Go(func() { i.repositories.objects.Run(ctx) })
+	loops.Go(func() { i.policies.objects.Run(ctx) })
+	loops.Go(func() { i.automations.objects.Run(ctx) })
+	if i.env.Preview {
+		return
+	}
 
-// Await waits until each kind has been listed.
-func (*Images) Await(context.Context) {}
+	// Each kind waits for the whole list of what it refers to, which would otherwise seem to be missing.
+	loops.Go(func() { i.repositories.run(ctx) })
+	toolkit.AwaitList(ctx, i.repositories.objects)
+	loops.Go(func() { i.policies.run(ctx) })
+	toolkit.AwaitList(ctx, i.policies.objects)
+	i.automations.objects.Await(ctx)
+	i.sources.Await(ctx)
+	loops.Go(func() { i.automations.run(ctx) })
+}
+
+// Await waits until each kind has been listed, or has failed to be.
+func (i *Images) Await(ctx context.Context) {
+	i.repositories.objects.Await(ctx)
+	i.policies.objects.Await(ctx)
+	i.automations.objects.Await(ctx)
+}
 
 // Watches gives the status of each kind's watch.
-func (*Images) Watches() []kube.WatchStatus { return nil }
-
-// SourceChanged is told when a source has a new artifact.
-func (*Images) SourceChanged(*source.Source) {}
+func (i *Images) Watches() []kube.WatchStatus {
+	return []kube.WatchStatus{i.repositories.objects.Status(), i.policies.objects.Status(), i.automations.objects.Status()}
+}
 
 // Describe sums up each object, for the daemon's status.
-func (*Images) Describe() []status.Resource { return nil }
+func (i *Images) Describe() []status.Resource {
+	resources := slices.Concat(i.repositories.describe(), i.policies.describe(), i.automations.describe())
+	toolkit.SortResources(resources)
+	return resources
+}
+
+// SourceChanged is told when a source has a new artifact. An automation then runs only if the source has another spec.
+// If each commit woke it, two clusters that disagree on a tag would undo each other's commits as fast as they can push.
+func (i *Images) SourceChanged(changed *source.Source) {
+	for id, a := range i.automations.objects.All() {
+		if a.Spec.SourceRef.Name == changed.ID.Name {
+			i.automations.queue.Add(id)
+		}
+	}
+}
+
+// wakePolicies is for news of an ImageRepository.
+func (i *Images) wakePolicies(of object.ID) {
+	for id, p := range i.policies.objects.All() {
+		if repositoryOf(p) == of {
+			i.policies.queue.Add(id)
+		}
+	}
+}
+
+// wakeAutomations is for news of an ImagePolicy. It waits a moment, so that policies which move together make one commit.
+func (i *Images) wakeAutomations(of object.ID) {
+	const batch = 500 * time.Millisecond
+	for id := range i.automations.objects.All() {
+		if id.Namespace == of.Namespace {
+			i.automations.queue.AddAt(id, time.Now().Add(batch))
+		}
+	}
+}

@@ -8,6 +8,7 @@ import (
 	"maps"
 	"slices"
 	"strings"
+	"time"
 
 	sourcev1 "github.com/fluxcd/source-controller/api/v1"
 
@@ -30,9 +31,12 @@ type gitFetcher struct {
 	includes []*Artifact
 }
 
-// ref is what the spec follows, by Flux's order of precedence.
-func (f *gitFetcher) ref() git.Ref {
-	switch given := cmp.Or(f.Spec.Reference, &sourcev1.GitRepositoryRef{}); {
+// ref is what the spec follows.
+func (f *gitFetcher) ref() git.Ref { return GitRef(f.Spec.Reference) }
+
+// GitRef reads the ref of a spec, which may be nil, by Flux's order of precedence.
+func GitRef(ref *sourcev1.GitRepositoryRef) git.Ref {
+	switch given := cmp.Or(ref, &sourcev1.GitRepositoryRef{}); {
 	case given.Commit != "":
 		return git.Ref{Commit: given.Commit}
 	case given.Name != "":
@@ -64,7 +68,7 @@ func (f *gitFetcher) check() *toolkit.Failure {
 	return nil
 }
 
-// open finds the mirror, which only the sources of one namespace with one login share, and the included artifacts.
+// open finds the mirror and the included artifacts.
 func (f *gitFetcher) open() (err error) {
 	ids := make([]object.ID, len(f.Spec.Include))
 	for i, include := range f.Spec.Include {
@@ -75,29 +79,40 @@ func (f *gitFetcher) open() (err error) {
 		return toolkit.Fail(sourcev1.IncludeUnavailableCondition, fmt.Errorf("spec.include: %w", err))
 	}
 
-	remote, err := git.ParseRemote(f.Spec.URL)
+	f.repo, err = f.openRepo()
 	if err != nil {
 		return err
 	}
-	credential := fmt.Sprintln(f.Namespace, f.Spec.URL, f.Spec.Provider, f.Spec.SecretRef, f.Spec.ProxySecretRef)
-	f.repo = f.sources.repos.Open(artifact.Location{
-		Remote: &remote, Ref: f.ref(), Auth: git.Auth{Login: f.login}, Credential: object.Digest([]byte(credential)),
-		Timeout: defaultTimeout, CacheDir: f.sources.env.CacheDir,
-	})
 	f.source.setRepo(f.repo)
 	f.mirror, err = f.repo.Mirror()
 	return err
 }
 
+// openRepo gives a repo whose mirror only the sources of one namespace with one login share. The caller must close it.
+func (f *gitFetcher) openRepo() (*artifact.Repo, error) {
+	remote, err := git.ParseRemote(f.Spec.URL)
+	if err != nil {
+		return nil, err
+	}
+	credential := fmt.Sprintln(f.Namespace, f.Spec.URL, f.Spec.Provider, f.Spec.SecretRef, f.Spec.ProxySecretRef)
+	return f.sources.repos.Open(artifact.Location{
+		Remote: &remote, Ref: f.ref(), Auth: git.Auth{Login: f.login}, Credential: object.Digest([]byte(credential)),
+		Timeout: defaultTimeout, CacheDir: f.sources.env.CacheDir,
+	}), nil
+}
+
 // timed applies spec.timeout. That was chosen for Flux's shallow clones, and the first fetch gets all the history,
 // so each try that fails to bring a first artifact has twice as long as the last.
 func (f *gitFetcher) timed(ctx context.Context) context.Context {
-	const mostDoublings = 4
-	timeout := timeoutOf(f.Spec.Timeout)
 	if f.source.Current() == nil {
-		timeout <<= min(f.source.failures, mostDoublings)
+		return git.WithTimeout(ctx, f.timeout(f.source.failures))
 	}
-	return git.WithTimeout(ctx, timeout)
+	return git.WithTimeout(ctx, f.timeout(0))
+}
+
+func (f *gitFetcher) timeout(failures int) time.Duration {
+	const mostDoublings = 4
+	return timeoutOf(f.Spec.Timeout) << min(failures, mostDoublings)
 }
 
 func (f *gitFetcher) fetch(ctx context.Context, previous *Artifact) (*Artifact, error) {
