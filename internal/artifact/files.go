@@ -149,10 +149,13 @@ func (f *Files) Under(dir string) FileSet {
 }
 
 // Digest is a SHA-256 in hex, which is equal for equal files.
-func (f *Files) Digest() string {
+func (f *Files) Digest() string { return f.set.Digest() }
+
+// Digest is that of Files.
+func (s FileSet) Digest() string {
 	hash := sha256.New()
-	for _, name := range slices.Sorted(maps.Keys(f.set)) {
-		if file := f.set[name]; file.Blob != nil {
+	for _, name := range slices.Sorted(maps.Keys(s)) {
+		if file := s[name]; file.Blob != nil {
 			_, _ = fmt.Fprintf(hash, "%s %t %s\x00", file.Sum, file.Executable, name) // A hash takes any write.
 		}
 	}

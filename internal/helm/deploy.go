@@ -125,7 +125,7 @@ func (r *reconciliation) applyCRDs(ctx context.Context) error {
 // test gives no error for a failure that is to be ignored.
 func (r *reconciliation) test(ctx context.Context) error {
 	r.begin(ctx, runningTests)
-	err := r.run(r.release, Test, func() error { return r.release.Test(ctx, r.memory.hr.Spec.Test.Timeout) })
+	err := r.run(r.release, Test, func() error { return r.release.Test(ctx, r.memory.hr.Spec.Test.Tests) })
 	if err == nil {
 		r.status.enter(tested, r.release.Name, "")
 	} else if r.memory.hr.Spec.Test.IgnoreFailures {
@@ -167,7 +167,7 @@ func (r *reconciliation) undoInstall(ctx context.Context) {
 		risk, err = r.release.UninstallRisk(ctx, r.records.Back(0))
 	}
 	if risk.Verdict == safety.Safe && !older && err == nil {
-		err = r.run(r.release, Uninstall, func() error { return r.release.Uninstall(ctx, r.memory.hr.Spec.Deploy) })
+		err = r.run(r.release, Uninstall, func() error { return r.release.Uninstall(ctx, r.memory.hr.Spec.Uninstall()) })
 	}
 	if _, late := errors.AsType[sdk.LateError](err); late {
 		r.publish(News{Note: "the failed install has gone, but not cleanly: " + r.explain(err)})

@@ -12,10 +12,8 @@ import (
 
 	"github.com/weir-gitops/weir/internal/artifact/chart"
 	"github.com/weir-gitops/weir/internal/cluster/kube"
-	"github.com/weir-gitops/weir/internal/helm/sdk"
 	"github.com/weir-gitops/weir/internal/helm/spec"
 	"github.com/weir-gitops/weir/internal/object"
-	"github.com/weir-gitops/weir/internal/redact"
 )
 
 // Policy says what a HelmRelease may read with weir's rights.
@@ -27,10 +25,8 @@ type Policy struct {
 
 // inputs are all that a release is made from.
 type inputs struct {
-	chart  chart.Chart
-	values sdk.Values
-	// secrets are the values that came from Secrets, and public those that came from elsewhere.
-	secrets, public redact.Secrets
+	chart chart.Chart
+	composition
 	// sources are the objects that were looked for.
 	sources []kube.Ref
 }

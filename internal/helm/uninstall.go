@@ -89,7 +89,7 @@ func (r *reconciliation) uninstall(ctx context.Context, release *sdk.Release, an
 		r.memory.due = r.memory.removal.due
 		return r.memory.removal.err
 	}
-	options := r.memory.hr.Spec.Deploy
+	options := r.memory.hr.Spec.Uninstall()
 	options.DisableHooks, release.Overtaken = answer == withoutHooks, func(bool) bool { return r.answered(answer) }
 	r.doing("uninstalling")
 	err := r.run(release, Uninstall, func() error { return release.Uninstall(ctx, options) })

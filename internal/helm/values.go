@@ -2,6 +2,7 @@ package helm
 
 import (
 	"bytes"
+	"cmp"
 	"context"
 	"errors"
 	"fmt"
@@ -10,8 +11,11 @@ import (
 	"path"
 	"slices"
 	"strconv"
+	"strings"
 
+	"helm.sh/helm/v4/pkg/chart/common"
 	"helm.sh/helm/v4/pkg/chart/v2/loader"
+	"helm.sh/helm/v4/pkg/strvals"
 
 	"github.com/weir-gitops/weir/internal/artifact/chart"
 	"github.com/weir-gitops/weir/internal/artifact/git"
@@ -25,14 +29,23 @@ import (
 
 // compose merges the values in their order: the later wins.
 func (g *gatherer) compose(ctx context.Context) error {
-	g.values = sdk.Values{}
-	for _, source := range g.hr.Spec.ValuesFrom {
-		if err := g.merge(ctx, source); err != nil {
-			return fmt.Errorf("%s: %w", source.Field, err)
-		}
-	}
-	g.values, g.public = loader.MergeMaps(g.values, g.hr.Spec.Values), append(g.public, leaves(g.hr.Spec.Values)...)
-	return nil
+	return g.mergeAll(g.hr.Spec.ValuesFrom, g.hr.Spec.Values, g.opener(ctx))
+}
+
+// merge reads one source alone.
+func (g *gatherer) merge(ctx context.Context, source spec.ValuesSource) error {
+	return g.mergeAll([]spec.ValuesSource{source}, nil, g.opener(ctx))
+}
+
+func (g *gatherer) opener(ctx context.Context) func(spec.ValuesSource) (valuesFile, error) {
+	return func(source spec.ValuesSource) (valuesFile, error) { return g.open(ctx, source) }
+}
+
+// composition is a release's values.
+type composition struct {
+	values sdk.Values
+	// secrets are the values that came from Secrets, and public those that came from elsewhere.
+	secrets, public redact.Secrets
 }
 
 // valuesFile is the text of one source.
@@ -40,23 +53,73 @@ type valuesFile struct {
 	name   string
 	text   []byte
 	secret bool
+	// firstOnly passes over all documents but the first, as Flux v2 does.
+	firstOnly bool
 }
 
-func (g *gatherer) merge(ctx context.Context, source spec.ValuesSource) error {
-	file, err := g.open(ctx, source)
-	if _, missing := errors.AsType[missingError](err); missing && source.Optional {
-		return nil
-	} else if err != nil {
-		return err
+func (c *composition) mergeAll(sources []spec.ValuesSource, own sdk.Values, open func(spec.ValuesSource) (valuesFile, error)) error {
+	c.values, c.public = sdk.Values{}, append(c.public, leaves(own)...)
+	own = sdk.Clone(own)
+	for _, source := range sources {
+		file, err := open(source)
+		if _, missing := errors.AsType[missingError](err); missing && source.Optional {
+			continue
+		}
+		if err == nil && source.TargetPath != "" {
+			// The two share their nested mappings from here on, which decides which of them wins. Flux's digest depends on that.
+			c.values = loader.MergeMaps(c.values, own)
+			err = c.set(source, file)
+		} else if err == nil {
+			err = c.add(file)
+		}
+		if err != nil {
+			return fmt.Errorf("%s: %w", source.Field, err)
+		}
 	}
+	c.values = loader.MergeMaps(c.values, own)
+	return nil
+}
+
+func (c *composition) add(file valuesFile) error {
 	values, err := file.parse()
-	g.values = loader.MergeMaps(g.values, values)
-	if file.secret {
-		g.secrets = append(g.secrets, leaves(values)...)
-	} else {
-		g.public = append(g.public, leaves(values)...)
-	}
+	c.values = loader.MergeMaps(c.values, values)
+	c.note(file, values)
 	return err
+}
+
+func (c *composition) note(file valuesFile, values sdk.Values) {
+	if file.secret {
+		c.secrets = append(c.secrets, leaves(values)...)
+	} else {
+		c.public = append(c.public, leaves(values)...)
+	}
+}
+
+var asLiteral = strings.NewReplacer(`\`, `\\`, `,`, `\,`, `[`, `\[`, `]`, `\]`, `{`, `\{`, `}`, `\}`)
+
+// set puts a file's whole text at a path. Quotes around it make it a string.
+func (c *composition) set(source spec.ValuesSource, file valuesFile) error {
+	text, parse := string(file.text), strvals.ParseInto
+	isWithin := func(quote string) bool { return strings.HasPrefix(text, quote) && strings.HasSuffix(text, quote) }
+	switch {
+	case source.Literal:
+		text, parse = asLiteral.Replace(text), strvals.ParseIntoString
+	case isWithin(`'`), isWithin(`"`):
+		text, parse = strings.Trim(text, `'"`), strvals.ParseIntoString
+	}
+	alone := sdk.Values{}
+	err := cmp.Or(parse(source.TargetPath+"="+text, alone), parse(source.TargetPath+"="+text, c.values))
+	c.note(file, alone)
+	if err == nil {
+		return nil
+	}
+	if file.secret {
+		err = errors.New("it is not written as helm's --set takes it") // The parser quotes it.
+	}
+	return &object.HintedError{
+		Err:  unquotingError{fmt.Errorf("%s cannot be set at %s: %w", file.name, source.TargetPath, err)},
+		Hint: "If it is text that has a comma or a bracket, add literal: true.",
+	}
 }
 
 func (g *gatherer) open(ctx context.Context, source spec.ValuesSource) (valuesFile, error) {
@@ -75,12 +138,21 @@ func (g *gatherer) open(ctx context.Context, source spec.ValuesSource) (valuesFi
 
 func (g *gatherer) key(ctx context.Context, resource kube.Resource, from spec.Reference) (valuesFile, error) {
 	id, data, err := g.read(ctx, resource, from)
-	text, found := data[from.Key]
-	if err == nil && !found {
-		err = missingError{fmt.Errorf("%s has no key %s", id, from.Key)}
+	if err != nil {
+		return valuesFile{}, err
 	}
-	name := fmt.Sprintf("%s, key %s", id, from.Key)
-	return valuesFile{name: name, text: text, secret: resource == kube.Secrets || g.hidden(id)}, err
+	file, err := fileAt(id, data, from.Key)
+	file.secret = file.secret || g.hidden(id)
+	return file, err
+}
+
+// fileAt gives one key of a ConfigMap or a Secret.
+func fileAt(id object.ID, data map[string][]byte, key string) (valuesFile, error) {
+	text, found := data[key]
+	if !found {
+		return valuesFile{}, missingError{fmt.Errorf("%s has no key %s", id, key)}
+	}
+	return valuesFile{name: fmt.Sprintf("%s, key %s", id, key), text: text, secret: id.GroupKind == object.Secret}, nil
 }
 
 func (g *gatherer) url(ctx context.Context, address string) (valuesFile, error) {
@@ -132,6 +204,9 @@ func (f valuesFile) parse() (sdk.Values, error) {
 	}
 	text, _ := document.Decode(f.text) // All would have had its fault
 	values, err := loader.LoadValues(bytes.NewReader(text))
+	if f.firstOnly {
+		values, err = common.ReadValues(text)
+	}
 	if err != nil {
 		return nil, f.fault(document.Fault{Message: "it is not a mapping of values that JSON can hold"})
 	}
@@ -160,6 +235,8 @@ func leaves(values sdk.Values) (all redact.Secrets) {
 		switch value := value.(type) {
 		case string:
 			all = append(all, value)
+		case int64:
+			all = append(all, fmt.Sprint(value))
 		case float64:
 			all = append(all, fmt.Sprint(value), strconv.FormatFloat(value, 'f', -1, 64))
 		}

@@ -21,18 +21,25 @@ const maxDepth = 32
 // builder makes one chart from a snapshot, as helm package would from a checkout.
 type builder struct {
 	built
-	store    *Store
 	snapshot git.Snapshot
-	since    time.Time
-	// offline takes only the dependencies that the chart has in it.
-	offline bool
-	size    int64
+	// fetch gets a dependency from a repository. If it is nil, the chart has only those that it has in it.
+	fetch func(context.Context, Ref) ([]file, error)
+	size  int64
 }
 
 func (s *Store) build(
 	ctx context.Context, snapshot git.Snapshot, dir string, offline bool, since time.Time,
 ) (built, error) {
-	b := &builder{built: built{read: map[string]string{}}, store: s, snapshot: snapshot, since: since, offline: offline}
+	b := &builder{built: built{read: map[string]string{}}, snapshot: snapshot}
+	if !offline {
+		b.fetch = func(ctx context.Context, ref Ref) ([]file, error) {
+			found, err := s.fromRepository(ctx, ref, since)
+			if err != nil {
+				return nil, err
+			}
+			return found.files()
+		}
+	}
 	files, err := b.chartAt(ctx, dir, 0)
 	if err == nil {
 		b.Chart, err = s.keep(files)
@@ -66,7 +73,7 @@ func (b *builder) chartAt(ctx context.Context, dir string, depth int) ([]file, e
 	}
 	rules.AddDefaults()
 	files, err := b.walk(dir, "", rules, depth)
-	if err != nil || b.offline {
+	if err != nil || b.fetch == nil {
 		return files, err
 	}
 	return b.withDependencies(ctx, dir, files, depth)

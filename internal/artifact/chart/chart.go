@@ -3,10 +3,8 @@
 package chart
 
 import (
-	"cmp"
 	"context"
 	"fmt"
-	"io/fs"
 	"path"
 	"slices"
 	"strings"
@@ -105,9 +103,12 @@ type Chart struct {
 	// Revision is the commit, or else the version.
 	Revision string
 	// Digest covers every file, those of dependencies too.
-	Digest string
+	Digest  string
+	HasCRDs bool
 
-	packed string
+	// Its files are packed on disk, or else in an archive.
+	packed  string
+	archive func() ([]byte, error)
 	// tree and dir are set for a chart from git.
 	tree *Tree
 	dir  string
@@ -115,21 +116,48 @@ type Chart struct {
 
 // Load gives a copy of the chart, which Helm may change.
 func (c Chart) Load() (*v2.Chart, error) {
-	files, err := unpack(c.packed)
+	files, err := c.files()
 	if err != nil {
 		return nil, err
 	}
-	return loadTrusted(files)
+	loaded, err := loadTrusted(files)
+	if err != nil {
+		return nil, err
+	}
+	loaded.Metadata.Version = c.Version
+	return loaded, nil
+}
+
+func (c Chart) files() ([]file, error) {
+	if c.archive == nil {
+		return unpack(c.packed)
+	}
+	data, err := c.archive()
+	if err != nil {
+		return nil, err
+	}
+	return untar(data)
+}
+
+// FromArchive checks a chart that the caller keeps, and reads it again at each use. A caller may change its version.
+func FromArchive(read func() ([]byte, error), digest string) (Chart, error) {
+	files, err := Chart{archive: read}.files()
+	if err != nil {
+		return Chart{}, fmt.Errorf("it is not a chart archive: %w", err)
+	}
+	c, err := describe(files)
+	c.archive, c.Digest = read, digest
+	return c, err
 }
 
 // File reads a path from the chart's root. In git it may lead out of the chart, but not out of the repo.
 func (c Chart) File(ctx context.Context, name string) ([]byte, error) {
 	if c.tree == nil {
-		files, err := unpack(c.packed)
-		if i := slices.IndexFunc(files, func(f file) bool { return f.Name == path.Clean(name) }); i >= 0 {
-			return files[i].Data, nil
+		files, err := c.files()
+		if err != nil {
+			return nil, err
 		}
-		return nil, cmp.Or(err, fs.ErrNotExist)
+		return fileNamed(files, name)
 	}
 	snapshot, done := c.tree.Open(ctx)
 	defer done()
@@ -163,9 +191,19 @@ func loadTrusted(files []file) (*v2.Chart, error) {
 	return loader.LoadFiles(buffered)
 }
 
-// keep checks that files are a whole chart, and puts them on disk.
+// keep puts a chart on disk.
 func (s *Store) keep(files []file) (Chart, error) {
 	slices.SortFunc(files, func(a, b file) int { return strings.Compare(a.Name, b.Name) })
+	c, err := describe(files)
+	if err != nil {
+		return Chart{}, err
+	}
+	c.Digest, c.packed, err = s.disk.pack(files)
+	return c, err
+}
+
+// describe checks that files are a whole chart.
+func describe(files []file) (Chart, error) {
 	loaded, err := load(files)
 	if err != nil {
 		return Chart{}, err
@@ -175,7 +213,6 @@ func (s *Store) keep(files []file) (Chart, error) {
 			return Chart{}, fmt.Errorf("it depends on %s, which is not in its charts directory", wanted.Name)
 		}
 	}
-	c := Chart{Name: loaded.Name(), Version: loaded.Metadata.Version, Revision: loaded.Metadata.Version}
-	c.Digest, c.packed, err = s.disk.pack(files)
-	return c, err
+	version := loaded.Metadata.Version
+	return Chart{Name: loaded.Name(), Version: version, Revision: version, HasCRDs: len(loaded.CRDObjects()) > 0}, nil
 }

@@ -46,7 +46,7 @@ generated: "2024-01-01T00:00:00Z"
 `
 
 func TestAnIndexGivesTheSameInEveryLayout(t *testing.T) {
-	want := []offer{{Version: "1.10", URLs: []string{"app-1.10.tgz"}}, {Version: "2.0.0", Digest: "abc"}}
+	want := []Offer{{Version: "1.10", URLs: []string{"app-1.10.tgz"}}, {Version: "2.0.0", Digest: "abc"}}
 	for layout, text := range map[string]string{
 		"Helm's": usualIndex, "CRLF": strings.ReplaceAll(usualIndex, "\n", "\r\n"), "BOM": "\ufeff" + usualIndex,
 		"indented": "entries:\n    \"app\":\n        -\n          version: '1.10'\n          urls: [app-1.10.tgz]\n        - {version: 2.0.0, digest: abc}\n",
@@ -56,11 +56,11 @@ func TestAnIndexGivesTheSameInEveryLayout(t *testing.T) {
 	} {
 		name := filepath.Join(t.TempDir(), "index")
 		check(t, os.WriteFile(name, []byte(text), 0o600))
-		got, err := readIndex(name, "app")
+		got, err := readIndex(func() (*os.File, error) { return os.Open(name) }, "app")
 		if diff := cmp.Diff(want, got); diff != "" || err != nil {
 			t.Errorf("%s: %v\n%s", layout, err, diff)
 		}
-		if got, err := readIndex(name, "none"); got != nil || err != nil {
+		if got, err := readIndex(func() (*os.File, error) { return os.Open(name) }, "none"); got != nil || err != nil {
 			t.Errorf("%s, for a chart that it lacks: %v, %v", layout, got, err)
 		}
 	}
@@ -139,7 +139,7 @@ func TestAPasswordGoesOnlyToItsRepository(t *testing.T) {
 	}))
 	check(t, err)
 	for _, address := range []string{"redirected.tgz", elsewhere + "/direct.tgz"} {
-		_, err := newStore(t).archive(t.Context(), repository{address: own, Username: "u", Password: "secret"}, Login{}, offer{URLs: []string{address}})
+		_, err := newStore(t).archive(t.Context(), repository{address: own, Username: "u", Password: "secret"}, Login{}, Offer{URLs: []string{address}})
 		if err != nil || leaked.Load() {
 			t.Errorf("%s: error %v, leaked %v", address, err, leaked.Load())
 		}

@@ -75,11 +75,7 @@ func (b *builder) dependency(
 	if !exact(ref.Version) && b.floats.IsZero() {
 		b.floats = time.Now()
 	}
-	found, err := b.store.fromRepository(ctx, ref, b.since)
-	if err != nil {
-		return nil, err
-	}
-	return unpack(found.packed)
+	return b.fetch(ctx, ref)
 }
 
 func lockedVersion(wanted v2.Dependency, lock *v2.Lock) string {

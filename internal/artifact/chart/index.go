@@ -16,10 +16,25 @@ import (
 
 var errNoIndex = errors.New("what it has as index.yaml is not the index of a Helm repository")
 
+// CheckIndex refuses a file that is no index.
+func CheckIndex(open func() (*os.File, error)) error {
+	_, err := readIndex(open, "")
+	return err
+}
+
+// Choose finds the version of a chart in an index that Helm would.
+func Choose(open func() (*os.File, error), chart, version string) (Offer, error) {
+	offers, err := readIndex(open, chart)
+	if err != nil {
+		return Offer{}, err
+	}
+	return highest(offers, version)
+}
+
 // readIndex gives the versions of one chart. Parsing a whole index takes many times its size,
 // so that is done only for one that is not laid out as the usual tools lay them out.
-func readIndex(name, chart string) ([]offer, error) {
-	f, err := os.Open(name)
+func readIndex(open func() (*os.File, error), chart string) ([]Offer, error) {
+	f, err := open()
 	if err != nil {
 		return nil, err
 	}
@@ -41,7 +56,7 @@ func readIndex(name, chart string) ([]offer, error) {
 	if yaml.NewDecoder(f).Decode(&whole) != nil || whole.APIVersion == "" && whole.Entries == nil {
 		return nil, errNoIndex
 	}
-	var offers []offer
+	var offers []Offer
 	if node, listed := whole.Entries[chart]; listed {
 		if err := node.Decode(&offers); err != nil {
 			return nil, fmt.Errorf("its entry in index.yaml is malformed: %w", err)
@@ -51,7 +66,7 @@ func readIndex(name, chart string) ([]offer, error) {
 }
 
 // scanYAML goes by indentation to the chart's entry, and parses one version at a time.
-func scanYAML(r io.Reader, chart string) ([]offer, error) {
+func scanYAML(r io.Reader, chart string) ([]Offer, error) {
 	const maxLine = 4 << 20
 	lines := bufio.NewScanner(r)
 	lines.Buffer(nil, maxLine)
@@ -85,10 +100,10 @@ func scanYAML(r io.Reader, chart string) ([]offer, error) {
 	return nil, lines.Err()
 }
 
-func scanVersions(lines *bufio.Scanner, keyIndent int) (offers []offer, err error) {
+func scanVersions(lines *bufio.Scanner, keyIndent int) (offers []Offer, err error) {
 	var item []byte
 	flush := func() {
-		var one []offer
+		var one []Offer
 		err, item = cmp.Or(err, yaml.Unmarshal(item, &one)), item[:0]
 		offers = append(offers, one...)
 	}
@@ -120,7 +135,7 @@ func indented(line []byte) (indent int, text []byte) {
 
 func isItem(text []byte) bool { return bytes.HasPrefix(text, []byte("- ")) || string(text) == "-" }
 
-func scanJSON(r io.Reader, chart string) (offers []offer, err error) {
+func scanJSON(r io.Reader, chart string) (offers []Offer, err error) {
 	decoder := json.NewDecoder(r)
 	if found, err := seek(decoder, "entries"); !found {
 		return nil, cmp.Or(err, errNoIndex)

@@ -18,6 +18,9 @@ const (
 	legacyChartLayer = "application/tar+gzip"
 )
 
+// IsLayer reports whether a layer of some media type is a chart.
+func IsLayer(mediaType string) bool { return mediaType == chartLayer || mediaType == legacyChartLayer }
+
 // keysFor gives the credentials for a registry.
 // A repository's password is for its own host, unless its entry says to pass it on.
 func keysFor(host string, repo repository, login Login) registry.Keyring {
@@ -31,32 +34,54 @@ func keysFor(host string, repo repository, login Login) registry.Keyring {
 	return keys
 }
 
-// artifact reads an oci:// URL. A tag cannot hold a plus, so Helm writes it as an underscore.
-func artifact(address *url.URL) (image.Ref, error) {
-	return image.Parse(path.Join(address.Host, strings.ReplaceAll(address.Path, "+", "_")))
+// nameOf reads an oci:// URL. A tag cannot hold a plus, so Helm writes it as an underscore.
+func nameOf(address *url.URL) string {
+	return path.Join(address.Host, strings.ReplaceAll(address.Path, "+", "_"))
 }
 
 func (s *Store) tags(ctx context.Context, repo repository, ref Ref) (found listing, err error) {
-	name, err := artifact(repo.address.JoinPath(ref.Name))
+	name, err := image.Parse(nameOf(repo.address.JoinPath(ref.Name)))
 	if err != nil {
 		return found, err
 	}
 	tags, err := s.registry.Tags(ctx, name, keysFor(repo.address.Host, repo, ref.Login))
+	return listing{offers: offersOf(tags)}, hintOCI(err)
+}
+
+func offersOf(tags []string) (offers []Offer) {
 	for _, tag := range tags {
 		// A tag with no dot is a date or a build number, and would outrank every release.
 		if strings.Contains(tag, ".") {
-			found.offers = append(found.offers, offer{Version: strings.ReplaceAll(tag, "_", "+")})
+			offers = append(offers, Offer{Version: strings.ReplaceAll(tag, "_", "+")})
 		}
 	}
-	return found, hintOCI(err)
+	return offers
 }
 
-// pull gets the chart at an oci:// URL. If that has no tag or digest, the version is the tag.
-func (s *Store) pull(ctx context.Context, repo repository, login Login, address *url.URL, version string) ([]byte, error) {
+// ChooseTag finds the version of a chart in a registry that Helm would. It asks for the tags only if it is given a range.
+func ChooseTag(version string, list func() ([]string, error)) (string, error) {
+	if exact(version) {
+		return version, nil
+	}
+	tags, err := list()
+	if err != nil {
+		return "", err
+	}
+	chosen, err := highest(offersOf(tags), version)
+	return chosen.Version, err
+}
+
+// Reference is the artifact at an oci:// URL. If that has no tag or digest, the version is the tag.
+func Reference(address *url.URL, version string) string {
 	if !strings.ContainsAny(path.Base(address.Path), ":@") {
 		address = &url.URL{Host: address.Host, Path: address.Path + ":" + version}
 	}
-	name, err := artifact(address)
+	return nameOf(address)
+}
+
+// pull gets the chart at an oci:// URL.
+func (s *Store) pull(ctx context.Context, repo repository, login Login, address *url.URL, version string) ([]byte, error) {
+	name, err := image.Parse(Reference(address, version))
 	if err != nil {
 		return nil, err
 	}

@@ -15,8 +15,8 @@ import (
 	"github.com/weir-gitops/weir/internal/redact"
 )
 
-// offer is one version of a chart in a repository.
-type offer struct {
+// Offer is one version of a chart in a repository.
+type Offer struct {
 	Version string   `json:"version" yaml:"version"`
 	URLs    []string `json:"urls"    yaml:"urls"`
 	Digest  string   `json:"digest"  yaml:"digest"`
@@ -24,7 +24,7 @@ type offer struct {
 
 // listing is the versions of one chart.
 type listing struct {
-	offers []offer
+	offers []Offer
 	// index is the digest of the one that they were read from.
 	index string
 }
@@ -97,7 +97,7 @@ func (s *Store) download(ctx context.Context, repo repository, ref Ref, since ti
 	return s.archive(ctx, repo, ref.Login, chosen)
 }
 
-func (s *Store) choose(ctx context.Context, repo repository, ref Ref, since time.Time) (offer, error) {
+func (s *Store) choose(ctx context.Context, repo repository, ref Ref, since time.Time) (Offer, error) {
 	found, err := s.versions.get(ctx, Ref{Repository: ref.Repository, Name: ref.Name, Login: ref.Login}, since, nil, func(last listing) (listing, error) {
 		if repo.isOCI() {
 			return s.tags(ctx, repo, ref)
@@ -105,21 +105,21 @@ func (s *Store) choose(ctx context.Context, repo repository, ref Ref, since time
 		return s.indexed(ctx, repo, ref, since, last)
 	})
 	if err != nil {
-		return offer{}, err
+		return Offer{}, err
 	}
 	return highest(found.offers, ref.Version)
 }
 
 // highest chooses as Helm does: the version that is spelt so, or else the highest in the range.
-func highest(offers []offer, wanted string) (offer, error) {
-	if i := slices.IndexFunc(offers, func(o offer) bool { return o.Version == wanted }); i >= 0 {
+func highest(offers []Offer, wanted string) (Offer, error) {
+	if i := slices.IndexFunc(offers, func(o Offer) bool { return o.Version == wanted }); i >= 0 {
 		return offers[i], nil
 	}
 	within, err := semver.NewConstraint(wanted)
 	if err != nil {
-		return offer{}, fmt.Errorf("%q is neither a version nor a range such as 1.x", wanted)
+		return Offer{}, fmt.Errorf("%q is neither a version nor a range such as 1.x", wanted)
 	}
-	var chosen offer
+	var chosen Offer
 	var best, newest *semver.Version
 	for _, o := range offers {
 		version, err := semver.NewVersion(o.Version)
@@ -135,9 +135,9 @@ func highest(offers []offer, wanted string) (offer, error) {
 	}
 	switch {
 	case newest == nil:
-		return offer{}, errors.New("the repository has no such chart")
+		return Offer{}, errors.New("the repository has no such chart")
 	case best == nil:
-		return offer{}, fmt.Errorf("the repository has no such version; its highest is %s", newest.Original())
+		return Offer{}, fmt.Errorf("the repository has no such version; its highest is %s", newest.Original())
 	}
 	return chosen, nil
 }

@@ -34,6 +34,15 @@ func parseLive(data []byte) (*Live, error) {
 	return &Live{ObjectMeta: parsed.Metadata, JSON: data}, err
 }
 
+// LiveOf is for an object that the server has given, and another library has decoded.
+func LiveOf(fields object.Fields) (*Live, error) {
+	data, err := json.Marshal(fields)
+	if err != nil {
+		return nil, err
+	}
+	return parseLive(data)
+}
+
 // Fields decodes a copy that the caller may change.
 func (l *Live) Fields() object.Fields {
 	fields, _ := object.Decode(l.JSON) // it was parsed on arrival

@@ -18,43 +18,6 @@ import (
 	"github.com/weir-gitops/weir/internal/artifact/chart"
 )
 
-// minRenderTime keeps a short timeout, which is meant for the waits, from failing a large chart.
-const minRenderTime = 30 * time.Second
-
-// Values are a chart's, which may have any shape.
-type Values = map[string]any
-
-// Options are those that a HelmRelease can give.
-type Options struct {
-	Timeout     time.Duration
-	Wait, Force bool
-	ReuseValues bool
-	// Lenient applies on the client's side, which takes unknown fields and repeated list keys.
-	Lenient      bool
-	DisableHooks bool
-	MaxHistory   int
-	// Labels go on the revision's record.
-	Labels map[string]string
-	// DryRun only renders. With Replacing, it takes the objects that are in the way to be about to go.
-	DryRun, Replacing bool
-	// Admit decides on the objects that are in the way. If it is nil, Helm refuses all but the release's own.
-	Admit Admit
-}
-
-func (o Options) strategy() helmkube.WaitStrategy {
-	if o.Wait {
-		return helmkube.StatusWatcherStrategy
-	}
-	return helmkube.HookOnlyStrategy
-}
-
-func (o Options) dryRun() action.DryRunStrategy {
-	if o.DryRun {
-		return action.DryRunServer
-	}
-	return action.DryRunNone
-}
-
 // Deploy upgrades a release, or installs it if no revision has ever been deployed. It returns the manifest.
 // An action that ctx ends is left pending.
 func (r *Release) Deploy(ctx context.Context, c chart.Chart, values Values, records Records, o Options) (string, error) {
@@ -62,46 +25,26 @@ func (r *Release) Deploy(ctx context.Context, c chart.Chart, values Values, reco
 	if err != nil {
 		return "", err
 	}
-	writer.dry, writer.lenient, cfg.Releases.MaxHistory = o.DryRun, o.Lenient, o.MaxHistory
-	writer.admit, writer.clientSide = o.Admit, o.Lenient
-	takesOwnership := o.Admit != nil || o.DryRun && o.Replacing
+	writer.dry, writer.lenient, writer.admit = o.DryRun, o.Lenient, o.Admit
+	cfg.Releases.MaxHistory = o.MaxHistory
 	last, errHistory := r.lastRevision(ctx, records, writer)
 	loaded, errChart := c.Load()
 	cfg.Capabilities, err = r.cluster.discover(getter{writer.config}, r.Since)
 	if err = cmp.Or(errHistory, errChart, err); err != nil {
 		return "", err
 	}
+
 	var made any
 	values = Clone(values)
-	templates := r.delegateTemplates(ctx, cfg, loaded, values, max(o.Timeout, minRenderTime))
+	templates := r.delegateTemplates(ctx, cfg, loaded, values, o)
 	if records.Good().Revision == 0 {
-		install := action.NewInstall(cfg)
-		install.ReleaseName = r.Name.Name
-		install.Namespace = r.Namespace
+		writer.clientSide = !o.serverSide(nil)
+		install := r.install(cfg, o)
 		install.Replace = len(records) > 0
-		install.SkipCRDs = true
-		install.Timeout = o.Timeout
-		install.WaitStrategy = o.strategy()
-		install.Labels = o.Labels
-		install.DryRunStrategy = o.dryRun()
-		install.ServerSideApply, install.ForceConflicts, install.TakeOwnership = !o.Lenient, !o.Lenient, takesOwnership
-		install.SkipSchemaValidation = true // The worker validates.
 		made, err = install.Run(loaded, values)
 	} else {
-		upgrade := action.NewUpgrade(cfg)
-		upgrade.Namespace = r.Namespace
-		upgrade.MaxHistory = o.MaxHistory
-		upgrade.ResetValues = !o.ReuseValues
-		upgrade.ReuseValues = o.ReuseValues
-		upgrade.Timeout = o.Timeout
-		upgrade.WaitStrategy = o.strategy()
-		upgrade.Labels = o.Labels
-		upgrade.DryRunStrategy = o.dryRun()
-		upgrade.ForceReplace, upgrade.ForceConflicts = o.Force, ServerSide(last) && !o.Force && !o.Lenient
-		upgrade.ServerSideApply = strconv.FormatBool(upgrade.ForceConflicts)
-		upgrade.TakeOwnership, writer.clientSide = takesOwnership, !upgrade.ForceConflicts
-		upgrade.SkipSchemaValidation = true // The worker validates.
-		made, err = upgrade.Run(r.Name.Name, loaded, values)
+		writer.clientSide = !o.serverSide(last)
+		made, err = r.upgrade(cfg, o, !writer.clientSide).Run(r.Name.Name, loaded, values)
 	}
 	if err != nil {
 		return "", cmp.Or(templates.err, writer.notAdmitted, err)
@@ -109,9 +52,31 @@ func (r *Release) Deploy(ctx context.Context, c chart.Chart, values Values, reco
 	return made.(*release.Release).Manifest, nil
 }
 
-// ServerSide reports how a revision was applied. A release keeps its way: its chart may not allow the other.
-func ServerSide(r *release.Release) bool {
-	return r.ApplyMethod == string(release.ApplyMethodServerSideApply)
+func (o Options) takesOwnership() bool {
+	return o.Admit != nil && !o.OnlyOwn || o.DryRun && o.Replacing
+}
+
+func (r *Release) install(cfg *action.Configuration, o Options) *action.Install {
+	install := action.NewInstall(cfg)
+	install.ReleaseName, install.Namespace, install.Labels = r.Name.Name, r.Namespace, o.Labels
+	install.Timeout, install.WaitStrategy, install.WaitForJobs = o.Timeout, o.strategy(), o.WaitForJobs
+	install.ServerSideApply, install.ForceConflicts = o.serverSide(nil), o.serverSide(nil)
+	install.DryRunStrategy, install.TakeOwnership, install.DisableHooks = o.dryRun(), o.takesOwnership(), o.DisableHooks
+	install.SkipCRDs = true
+	install.SkipSchemaValidation = true // The worker validates.
+	return install
+}
+
+func (r *Release) upgrade(cfg *action.Configuration, o Options, serverSide bool) *action.Upgrade {
+	upgrade := action.NewUpgrade(cfg)
+	upgrade.Namespace, upgrade.Labels, upgrade.MaxHistory = r.Namespace, o.Labels, o.MaxHistory
+	upgrade.Timeout, upgrade.WaitStrategy, upgrade.WaitForJobs = o.Timeout, o.strategy(), o.WaitForJobs
+	upgrade.ServerSideApply, upgrade.ForceConflicts = strconv.FormatBool(serverSide), serverSide
+	upgrade.DryRunStrategy, upgrade.TakeOwnership, upgrade.DisableHooks = o.dryRun(), o.takesOwnership(), o.DisableHooks
+	upgrade.ResetValues, upgrade.ReuseValues = !o.ReuseValues, o.ReuseValues
+	upgrade.ForceReplace, upgrade.CleanupOnFail = o.Force && !serverSide, o.CleanupOnFail
+	upgrade.SkipSchemaValidation = true // The worker validates.
+	return upgrade
 }
 
 // lastRevision reads the last revision, and tells the writer of those that failed before it.
@@ -140,21 +105,37 @@ func (r *Release) Rollback(ctx context.Context, failed, to Record, o Options) er
 	if err = cmp.Or(errRead, err); err != nil {
 		return err
 	}
-	writer.lenient, writer.undoing, writer.clientSide = o.Lenient, failed, !ServerSide(target)
+	serverSide := o.serverSide(target)
+	writer.lenient, writer.undoing, writer.clientSide = o.Lenient, failed, !serverSide
 	rollback := action.NewRollback(cfg)
 	rollback.Version, rollback.MaxHistory, rollback.DisableHooks = to.Revision, o.MaxHistory, o.DisableHooks
-	rollback.Timeout, rollback.WaitStrategy, rollback.ForceConflicts = o.Timeout, o.strategy(), ServerSide(target)
+	rollback.Timeout, rollback.WaitStrategy, rollback.WaitForJobs = o.Timeout, o.strategy(), o.WaitForJobs
+	rollback.ServerSideApply, rollback.ForceConflicts = strconv.FormatBool(serverSide), serverSide
+	rollback.ForceReplace, rollback.CleanupOnFail = o.Force && !serverSide, o.CleanupOnFail
 	return rollback.Run(r.Name.Name)
 }
 
+// Tests says which of a revision's tests run, and for how long each may.
+type Tests struct {
+	Timeout time.Duration
+	// Only has names. If it is empty, all run but the exceptions.
+	Only, Except []string
+}
+
+// Includes reports whether a test runs.
+func (t Tests) Includes(name string) bool {
+	return !slices.Contains(t.Except, name) && (len(t.Only) == 0 || slices.Contains(t.Only, name))
+}
+
 // Test runs the last revision's test hooks.
-func (r *Release) Test(ctx context.Context, timeout time.Duration) error {
+func (r *Release) Test(ctx context.Context, tests Tests) error {
 	cfg, _, err := r.configuration(ctx)
 	if err != nil {
 		return err
 	}
 	test := action.NewReleaseTesting(cfg)
-	test.Namespace, test.Timeout = r.Namespace, timeout
+	test.Namespace, test.Timeout = r.Namespace, tests.Timeout
+	test.Filters[action.IncludeNameFilter], test.Filters[action.ExcludeNameFilter] = tests.Only, tests.Except
 	_, tidy, err := test.Run(r.Name.Name)
 	return cmp.Or(err, tidy())
 }
@@ -183,11 +164,12 @@ func (r *Release) Uninstall(ctx context.Context, o Options) error {
 		}
 	}
 	uninstall := action.NewUninstall(cfg)
-	uninstall.Timeout, uninstall.WaitStrategy, uninstall.DisableHooks = o.Timeout, helmkube.HookOnlyStrategy, o.DisableHooks
+	uninstall.Timeout, uninstall.WaitStrategy, uninstall.DisableHooks = o.Timeout, o.strategy(), o.DisableHooks
+	uninstall.KeepHistory, uninstall.DeletionPropagation = o.KeepHistory, o.Propagation
 	_, errRun := uninstall.Run(r.Name.Name)
 	if errRun != nil {
 		errRun = cmp.Or(writer.refusal, errRun)
-		if records, err := r.Records(ctx); err != nil || len(records) > 0 {
+		if records, err := r.Records(ctx); err != nil || records.Installed() {
 			return errRun
 		}
 	}

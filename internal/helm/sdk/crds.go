@@ -17,8 +17,11 @@ import (
 
 // CRDs gives what is in the crds directories of a chart, and of the dependencies that the values enable.
 func (r *Release) CRDs(ctx context.Context, c chart.Chart, values Values) (members []Member, err error) {
+	if !c.HasCRDs {
+		return nil, nil
+	}
 	loaded, err := c.Load()
-	if err != nil || len(loaded.CRDObjects()) == 0 {
+	if err != nil {
 		return nil, err
 	}
 	if err := chartutil.ProcessDependencies(loaded, Clone(values)); err != nil {
@@ -44,6 +47,9 @@ type CRDOptions struct {
 	// Orphaned reports whether one has left the source's files, and would be pruned.
 	Orphaned func(object.ID, *kube.Live) bool
 	Admit    Admit
+	// Labels go on each that is written. With OnlyCRDs, any other kind of object in those directories is passed over.
+	Labels   map[string]string
+	OnlyCRDs bool
 }
 
 // Lacks reports whether a CRD is to be written, and gives the live one. One that a weir source applies is left to that.
@@ -118,6 +124,12 @@ func (r *Release) ApplyCRDs(
 	}
 	var waits []awaited
 	for _, crd := range crds {
+		if o.OnlyCRDs && crd.GroupKind != object.CRD {
+			continue
+		}
+		for key, value := range o.Labels {
+			crd.Fields.Set(value, "metadata", "labels", key)
+		}
 		r.crds = append(r.crds, crd.ID())
 		written, err := r.applyCRD(ctx, crd, o)
 		if err != nil {

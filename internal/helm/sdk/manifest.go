@@ -54,8 +54,12 @@ func (n Name) MarksOrNone(live *kube.Live) bool {
 }
 
 // claims reports whether no other release, and no other tool, has taken a live object.
-func (n Name) claims(live *kube.Live) bool {
-	return n.MarksOrNone(live) && engine.Claimant(live, true, n.Claim()) == ""
+func (r *Release) claims(live *kube.Live) bool {
+	own := []string{r.Claim()}
+	if r.cluster.ForFlux {
+		own = append(own, engine.FluxReleaseClaim(live, true))
+	}
+	return r.MarksOrNone(live) && engine.Claimant(live, true, own...) == ""
 }
 
 var sourceComment = regexp.MustCompile(`(?m)^# Source: (.+)$`)

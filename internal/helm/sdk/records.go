@@ -48,6 +48,11 @@ func (rs Records) Back(n int) Record {
 	return rs[len(rs)-1-n]
 }
 
+// Installed reports whether there is a release, in whatever state, and not just the history of one.
+func (rs Records) Installed() bool {
+	return len(rs) > 0 && rs.Back(0).Status != common.StatusUninstalled
+}
+
 // Good is the last revision that was once deployed, since any uninstall.
 func (rs Records) Good() Record {
 	for _, r := range slices.Backward(rs) {
@@ -67,7 +72,12 @@ func IsRecord(live *kube.Live) bool {
 	return live.Labels["owner"] == "helm" && strings.HasPrefix(live.Name, storage.HelmStorageType+".")
 }
 
-// ReleaseOf names the release whose record an object is.
+// RecordID is that of the Secret which has a revision.
+func (r *Release) RecordID(revision int) object.ID {
+	return kube.Secrets.At(r.Storage, fmt.Sprintf("%s.%s.v%d", storage.HelmStorageType, r.Name.Name, revision)).ID()
+}
+
+// ReleaseOf names the release whose record an object is, with the namespace of its records.
 func ReleaseOf(id object.ID) (Name, bool) {
 	rest, isRecord := strings.CutPrefix(id.Name, storage.HelmStorageType+".")
 	return Name{id.Namespace, rest[:max(strings.LastIndex(rest, ".v"), 0)]}, isRecord && id.GroupKind == object.Secret
@@ -77,13 +87,13 @@ func ReleaseOf(id object.ID) (Name, bool) {
 func (r *Release) Records(ctx context.Context) (records Records, err error) {
 	query := kube.Query{
 		Resource:     kube.Secrets,
-		Namespace:    r.Namespace,
+		Namespace:    r.Storage,
 		Labels:       "owner=helm,name=" + r.Name.Name,
 		MetadataOnly: true,
 	}
 	_, err = r.cluster.Client.List(ctx, query, func(live *kube.Live) bool {
 		record := Record{
-			Ref: kube.Secrets.At(r.Namespace, live.Name), UID: string(live.UID), ResourceVersion: live.ResourceVersion,
+			Ref: kube.Secrets.At(r.Storage, live.Name), UID: string(live.UID), ResourceVersion: live.ResourceVersion,
 			Status: common.Status(live.Labels["status"]), Labels: live.Labels, Created: live.CreationTimestamp.Time,
 			Written: live.CreationTimestamp.Time,
 		}

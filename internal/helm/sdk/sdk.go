@@ -5,6 +5,7 @@
 package sdk
 
 import (
+	"cmp"
 	"context"
 	"errors"
 	"fmt"
@@ -31,8 +32,12 @@ import (
 	"github.com/weir-gitops/weir/internal/redact"
 )
 
-// Manager is the helm program's field manager, so that either can go on from the other's writes.
-const Manager = "helm"
+// Manager is the field manager of all releases, since Helm has one for a whole process. Unless WriteAs is called it is the
+// helm program's, so that either can go on from the other's writes.
+var Manager = "helm"
+
+// WriteAs sets Manager. It must come before any release is opened.
+func WriteAs(manager string) { Manager, helmkube.ManagedFieldsManager = manager, manager }
 
 var setUp = sync.OnceFunc(func() {
 	helmkube.ManagedFieldsManager = Manager
@@ -46,11 +51,22 @@ type Cluster struct {
 	Allows func(object.ID) bool
 	// ManualManagers are the field managers that stand for people.
 	ManualManagers kube.ManualManagers
-	readOnly       bool
+	// ForFlux is set if weir stands in for Flux's helm-controller, whose labels are then no other owner's.
+	ForFlux  bool
+	readOnly bool
 
+	// parent, if it is set, has the capabilities.
+	parent       *Cluster
 	mu           sync.Mutex
 	capabilities *common.Capabilities
 	discovered   time.Time
+}
+
+// As is the same cluster through another client.
+func (c *Cluster) As(client *kube.Client) *Cluster {
+	return &Cluster{
+		Client: client, Allows: c.Allows, ManualManagers: c.ManualManagers, ForFlux: c.ForFlux, readOnly: c.readOnly, parent: c,
+	}
 }
 
 // ReadOnly is a cluster to which Helm writes nothing.
@@ -66,6 +82,8 @@ func (n Name) String() string { return n.Namespace + "/" + n.Name }
 // Release is the work of one goroutine on one release.
 type Release struct {
 	Name
+	// Storage is the namespace of its records.
+	Storage string
 	cluster *Cluster
 	// Labels and Annotations go on each object of the release that is no hook. They are not part of its stored manifest.
 	Labels, Annotations map[string]string
@@ -84,6 +102,8 @@ type Release struct {
 	Waiting func(what string)
 	// Meanwhile is called every second while templates are rendered, when nothing of the new revision is written yet.
 	Meanwhile func()
+	// Readiness, if it is set, has every object waited for, and judges each. The live object is nil if there is none.
+	Readiness func(m Member, live *kube.Live) object.Health
 	// Since is how recent the list of the server's kinds must be.
 	Since time.Time
 
@@ -104,7 +124,7 @@ type Release struct {
 func (c *Cluster) Release(name Name) *Release {
 	setUp()
 	return &Release{
-		Name: name, cluster: c, Wanted: func(object.ID) bool { return false },
+		Name: name, Storage: name.Namespace, cluster: c, Wanted: func(object.ID) bool { return false },
 		Awaited: func(object.ID, *kube.Live) bool { return false }, Going: func(*kube.Live) bool { return false },
 		WithoutSlot: func(wait func()) { wait() }, Overtaken: func(bool) bool { return false }, Waiting: func(string) {},
 		Meanwhile: func() {},
@@ -122,13 +142,14 @@ func (r *Release) configuration(ctx context.Context) (*action.Configuration, *cl
 	writer := &client{Interface: &helmkube.Client{}, ctx: ctx, release: r, config: config}
 	cfg := action.NewConfiguration()
 	cfg.RESTClientGetter, cfg.KubeClient = getter{config}, writer
-	cfg.Releases = storage.Init(driver.NewSecrets(secrets.Secrets(r.Namespace)))
+	cfg.Releases = storage.Init(driver.NewSecrets(secrets.Secrets(r.Storage)))
 	cfg.HookOutputFunc = func(_, _, _ string) io.Writer { return io.Discard }
 	return cfg, writer, nil
 }
 
 // discover lets the releases that were woken together share one request.
 func (c *Cluster) discover(from getter, since time.Time) (*common.Capabilities, error) {
+	c = cmp.Or(c.parent, c)
 	c.mu.Lock()
 	defer c.mu.Unlock()
 	if c.capabilities != nil && !c.discovered.Before(since) {

@@ -21,8 +21,8 @@ import (
 const (
 	stubFunction = "renderedByWorker"
 	stub         = "{{ " + stubFunction + " .Template.Name .Release }}"
-	// extraStub makes sure of one call, for a chart that has no template.
-	extraStub = "templates/.weir-stub"
+	// extraStub makes sure of one call, for a chart that has no template. It gets the objects whose template a patch has hidden.
+	extraStub = "templates/.post-render"
 )
 
 // delegation is the rendering of one action's templates in a worker.
@@ -41,12 +41,12 @@ type delegation struct {
 // delegateTemplates must be given the chart and the values that the action is. The action changes both in place,
 // as it drops disabled dependencies and merges the values that are reused.
 func (r *Release) delegateTemplates(
-	ctx context.Context, cfg *action.Configuration, chart *v2.Chart, values Values, timeout time.Duration,
+	ctx context.Context, cfg *action.Configuration, chart *v2.Chart, values Values, o Options,
 ) *delegation {
 	d := &delegation{restore: stubTemplates(chart)}
 	d.run = func(release common.ReleaseOptions) (map[string]string, error) {
-		in := templateInput{Chart: treeOf(chart), Values: values, Release: release, Capabilities: cfg.Capabilities}
-		return r.renderTemplates(ctx, cfg.RESTClientGetter, in, timeout)
+		in := templateInput{Chart: treeOf(chart), Values: values, Release: release, Capabilities: cfg.Capabilities, Rendering: o.Rendering}
+		return r.renderTemplates(ctx, cfg.RESTClientGetter, in, max(o.Timeout, minRenderTime))
 	}
 	cfg.CustomTemplateFuncs = template.FuncMap{stubFunction: d.output}
 	return d

@@ -7,6 +7,7 @@ import (
 	"errors"
 	"fmt"
 	"maps"
+	"path"
 	"slices"
 	"text/template"
 
@@ -43,6 +44,7 @@ type templateInput struct {
 	Values       Values
 	Release      common.ReleaseOptions
 	Capabilities *common.Capabilities
+	Rendering    Rendering
 }
 
 // chartTree is as much of a chart as rendering needs.
@@ -112,12 +114,19 @@ func runTemplates(in templateInput, ask func(lookupQuery) lookupAnswer) (map[str
 	}
 	chart := in.Chart.chart()
 	restoreEmptyLists(in.Values)
-	values, err := util.ToRenderValues(chart, in.Values, in.Release, in.Capabilities)
+	values, err := util.ToRenderValuesWithSchemaValidation(chart, in.Values, in.Release, in.Capabilities, in.Rendering.SkipSchema)
 	if err != nil {
 		return nil, err
 	}
-	e := engine.Engine{CustomTemplateFuncs: template.FuncMap{"lookup": lookup}}
+	e := engine.Engine{CustomTemplateFuncs: template.FuncMap{"lookup": lookup}, EnableDNS: in.Rendering.AllowDNS}
 	rendered, err := e.RenderWithContext(context.Background(), chart, values)
+	if err == nil {
+		err = checkRendered(rendered)
+	}
+	if err != nil || in.Rendering.After == nil {
+		return rendered, err
+	}
+	rendered, err = in.Rendering.After.run(rendered, path.Join(chart.Name(), extraStub))
 	if err != nil {
 		return nil, err
 	}

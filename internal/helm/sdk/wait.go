@@ -13,7 +13,6 @@ import (
 	"time"
 
 	helmkube "helm.sh/helm/v4/pkg/kube"
-	"k8s.io/apimachinery/pkg/api/meta"
 	"k8s.io/cli-runtime/pkg/resource"
 
 	"github.com/weir-gitops/weir/internal/cluster/kube"
@@ -118,46 +117,64 @@ func (r *Release) ready(ctx context.Context, ref kube.Ref) awaited {
 	})
 }
 
-func (w waiter) each(
-	list helmkube.ResourceList, timeout time.Duration, hook bool, pick func(*resource.Info) bool, how func(kube.Ref) awaited,
-) error {
+func (w waiter) each(list helmkube.ResourceList, timeout time.Duration, hook bool, how func(Member) awaited) error {
 	var all []awaited
-	for _, info := range list.Filter(pick) {
+	for _, info := range list {
 		ref, err := w.client.refOf(info)
 		if err != nil {
 			return err
 		}
-		all = append(all, how(ref))
+		all = append(all, how(Member{Ref: ref, Fields: fieldsOf(info)}))
 	}
 	return w.client.release.await(w.client.ctx, all, timeout, hook)
 }
 
-// Wait is for the kinds that Helm 3 waits for. A Job or a custom resource may itself wait for a later hook.
+// Wait implements helmkube.Waiter.
 func (w waiter) Wait(list helmkube.ResourceList, timeout time.Duration) error {
-	return w.each(list, timeout, false, func(info *resource.Info) bool {
-		kind := idOf(info).GroupKind
-		return w.readiness &&
-			(kind.Group == "apps" ||
-				slices.Contains([]object.GroupKind{object.Pod, object.Claim, object.Service, object.CRD}, kind))
-	}, func(ref kube.Ref) awaited { return w.client.release.ready(w.client.ctx, ref) })
+	return w.WaitWithJobs(list.Filter(func(info *resource.Info) bool { return idOf(info).GroupKind != object.Job }), timeout)
 }
 
-// WaitWithJobs is never asked for, since a HelmRelease has no field for it.
+// awaitedByHelm3 are the kinds outside the group apps. Any other may itself wait for a later hook.
+var awaitedByHelm3 = []object.GroupKind{object.Pod, object.Claim, object.Service, object.CRD, object.Job}
+
+// WaitWithJobs implements helmkube.Waiter.
 func (w waiter) WaitWithJobs(list helmkube.ResourceList, timeout time.Duration) error {
-	return w.Wait(list, timeout)
+	r, ctx := w.client.release, w.client.ctx
+	if !w.readiness {
+		return nil
+	}
+	if r.Readiness != nil {
+		return w.each(list, timeout, false, func(m Member) awaited { return r.judged(ctx, m) })
+	}
+	list = list.Filter(func(info *resource.Info) bool {
+		return idOf(info).Group == "apps" || slices.Contains(awaitedByHelm3, idOf(info).GroupKind)
+	})
+	return w.each(list, timeout, false, func(m Member) awaited { return r.ready(ctx, m.Ref) })
 }
 
-// WaitForDelete waits only for a hook, which may be about to be made again.
+// judged goes by the answer to the object's write if that is enough, as it is for most, and by Readiness.
+func (r *Release) judged(ctx context.Context, written Member) awaited {
+	if written.Fields.Text("metadata", "uid") != "" {
+		answer, err := kube.LiveOf(written.Fields)
+		if err == nil && r.Readiness(written, answer).Condition == object.Healthy {
+			return awaited{written.Ref, func() object.Health { return done }}
+		}
+	}
+	return r.polled(ctx, written.Ref, func(live *kube.Live) object.Health { return r.Readiness(written, live) })
+}
+
+// WaitForDelete always waits for a hook, which may be about to be made again.
 func (w waiter) WaitForDelete(list helmkube.ResourceList, timeout time.Duration) error {
-	return w.each(list, timeout, true, func(info *resource.Info) bool {
-		annotations, _ := meta.NewAccessor().Annotations(info.Object) // it is unstructured
-		return annotations[hookAnnotation] != ""
-	}, func(ref kube.Ref) awaited {
-		return w.client.release.polled(w.client.ctx, ref, func(live *kube.Live) object.Health {
-			if live == nil {
+	list = list.Filter(func(info *resource.Info) bool { return w.readiness || Member{Fields: fieldsOf(info)}.isHook() })
+	return w.each(list, timeout, true, func(m Member) awaited {
+		return w.client.release.polled(w.client.ctx, m.Ref, func(live *kube.Live) object.Health {
+			switch {
+			case live == nil, live.DeletionTimestamp == nil && !m.isHook(): // The second has been left to another.
 				return done
+			case m.isHook():
+				return object.Health{Condition: object.Progressing, Reason: "its last run is " + kube.Terminating(live)}
 			}
-			return object.Health{Condition: object.Progressing, Reason: "its last run is " + kube.Terminating(live)}
+			return object.Health{Condition: object.Progressing, Reason: "it is " + kube.Terminating(live)}
 		})
 	})
 }
@@ -171,7 +188,8 @@ func (w waiter) WatchUntilReady(list helmkube.ResourceList, timeout time.Duratio
 	runs := func(info *resource.Info) bool {
 		return idOf(info).GroupKind == object.Job || idOf(info).GroupKind == object.Pod
 	}
-	return w.each(list, timeout, true, runs, func(ref kube.Ref) awaited {
+	return w.each(list.Filter(runs), timeout, true, func(m Member) awaited {
+		ref := m.Ref
 		var last atomic.Pointer[object.Health]
 		cache := kube.NewCache(w.client.release.cluster.Client, kube.Query{
 			Resource: ref.Resource, Namespace: ref.Namespace, Name: ref.Name,

@@ -32,8 +32,9 @@ func FromFluxV1(id object.ID, manifest []byte) (Release, error) {
 		Deploy:     s.options(),
 		SkipCRDs:   s.SkipCRDs,
 		Rollback:   s.rollback(),
-		Test:       Test{Enable: s.Test.Enable, IgnoreFailures: s.Test.IgnoreFailures, Timeout: s.Test.Timeout.duration()},
+		Test:       Test{Enable: s.Test.Enable, IgnoreFailures: s.Test.IgnoreFailures},
 	}
+	release.Test.Timeout = s.Test.Timeout.duration()
 	if s.HelmVersion != "" && s.HelmVersion != "v3" {
 		release.Unsupported = &object.HintedError{
 			Err: fmt.Errorf("helmVersion is %s, and weir does not run Helm 2", s.HelmVersion), Hint: ConvertHint,
@@ -87,7 +88,7 @@ func (s v1Spec) name(id object.ID) sdk.Name {
 
 func (s v1Spec) options() sdk.Options {
 	const history = 10
-	return sdk.Options{
+	o := sdk.Options{
 		Timeout:     s.Timeout.duration(),
 		Wait:        or(s.Wait, s.Rollback.Enable || s.Test.Enable),
 		Force:       s.ForceUpgrade,
@@ -95,12 +96,16 @@ func (s v1Spec) options() sdk.Options {
 		Lenient:     s.SkipValidation,
 		MaxHistory:  or(s.MaxHistory, history),
 	}
+	if o.Force || o.Lenient {
+		o.Method = sdk.ByClient
+	}
+	return o
 }
 
 func (s v1Spec) rollback() Rollback {
 	const retries = 5
 	r := Rollback{Enable: s.Rollback.Enable, Options: s.options(), RecreatePods: s.Rollback.Recreate}
-	r.Options.Timeout = s.Rollback.Timeout.duration()
+	r.Options.Timeout, r.Options.Method, r.Options.Force = s.Rollback.Timeout.duration(), sdk.AsBefore, false
 	r.Options.Wait, r.Options.DisableHooks = s.Rollback.Wait, s.Rollback.DisableHooks
 	if r.Options.MaxHistory > 0 {
 		// The failed revision must stay, to show that it is not to be tried again.

@@ -3,19 +3,17 @@
 package spec
 
 import (
-	"time"
-
 	"github.com/weir-gitops/weir/internal/helm/sdk"
 )
 
-// Release is all that decides a release. Its defaults are filled in.
+// Release is all that decides a release of helm-operator's. Its defaults are filled in.
 type Release struct {
 	Name  sdk.Name
 	Chart Chart
 	// ValuesFrom are merged in their order, and Values over them.
 	ValuesFrom []ValuesSource
 	Values     sdk.Values
-	// Deploy is how it is installed, upgraded and uninstalled.
+	// Deploy is how it is installed and upgraded.
 	Deploy   sdk.Options
 	SkipCRDs bool
 	Rollback Rollback
@@ -23,6 +21,9 @@ type Release struct {
 	// Unsupported is why weir will not make this release, if it will not.
 	Unsupported error
 }
+
+// Uninstall is how the release is removed.
+func (r Release) Uninstall() sdk.Options { return sdk.Options{Timeout: r.Deploy.Timeout} }
 
 // Chart is a path in a git repo, or else a name and version in a Helm repository.
 type Chart struct {
@@ -65,6 +66,9 @@ type ValuesSource struct {
 	Reference
 	// Optional lets it be missing.
 	Optional bool
+	// TargetPath, if it is set, makes the whole text one value, as with helm's --set. A Literal one is always a string.
+	TargetPath string
+	Literal    bool
 	// Invalid is why it names no place, if it does not.
 	Invalid error
 }
@@ -91,5 +95,5 @@ type Rollback struct {
 // Test says whether the chart's tests run after each install and upgrade.
 type Test struct {
 	Enable, IgnoreFailures bool
-	Timeout                time.Duration
+	sdk.Tests
 }

@@ -8,7 +8,11 @@ import (
 	"sync"
 	"sync/atomic"
 
+	"github.com/fluxcd/pkg/apis/meta"
+	sourcev1 "github.com/fluxcd/source-controller/api/v1"
+
 	"github.com/weir-gitops/weir/internal/artifact"
+	"github.com/weir-gitops/weir/internal/artifact/chart"
 	"github.com/weir-gitops/weir/internal/artifact/git"
 	"github.com/weir-gitops/weir/internal/status"
 )
@@ -43,6 +47,12 @@ type Artifact struct {
 	// served is the archive once a status has named it.
 	served atomic.Pointer[artifact.Blob]
 
+	// loaded is the archive as a chart, once that has been asked for.
+	loaded atomic.Pointer[chart.Chart]
+	// built is set if it is that of a HelmChart, and edition if it is an index.
+	built   *builtChart
+	edition chart.Edition
+
 	// rebuild makes the same from another commit. It is nil unless weir has the source's git repo.
 	rebuild func(ctx context.Context, commit string) (*Artifact, error)
 	// read has the blob of each of git's objects that is in it, so that the next commit reads only what is new.
@@ -52,6 +62,24 @@ type Artifact struct {
 // Label is what the status of a Kustomization calls the artifact.
 func (a *Artifact) Label() artifact.Label {
 	return artifact.Label{Revision: a.Revision, Origin: a.metadata[originKey]}
+}
+
+// Chart gives the artifact as one.
+func (a *Artifact) Chart() (chart.Chart, error) {
+	if loaded := a.loaded.Load(); loaded != nil {
+		return *loaded, nil
+	}
+	archive, err := a.archive()
+	if err != nil {
+		return chart.Chart{}, err
+	} else if archive.Size > chart.MaxArchive {
+		return chart.Chart{}, fmt.Errorf("it is larger than a chart may be, %d MiB", chart.MaxArchive>>20)
+	}
+	loaded, err := chart.FromArchive(archive.Bytes, archive.Sum)
+	if err == nil {
+		a.loaded.Store(&loaded)
+	}
+	return loaded, err
 }
 
 // setFiles gives the artifact its content.
@@ -92,8 +120,22 @@ func untilMade[T any](build func() (*T, error)) func() (*T, error) {
 	}
 }
 
+// storedReason is that of a source which is ready.
+func (a *Artifact) storedReason() string {
+	switch {
+	case a.built == nil:
+		return meta.SucceededReason
+	case a.built.packaged:
+		return sourcev1.ChartPackageSucceededReason
+	}
+	return sourcev1.ChartPullSucceededReason
+}
+
 // storedMessage is that of a source which is ready.
 func (a *Artifact) storedMessage() string {
+	if a.built != nil {
+		return a.built.summary(a.Revision)
+	}
 	message := fmt.Sprintf("stored artifact for revision '%s'", a.Revision)
 	if len(a.Links) > 0 {
 		message += "; it leaves out the symlinks " + nameSome(a.Links)

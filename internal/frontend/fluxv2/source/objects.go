@@ -18,13 +18,14 @@ type (
 	gitRepository    = toolkit.Object[sourcev1.GitRepositorySpec, sourcev1.GitRepositoryStatus]
 	ociRepository    = toolkit.Object[sourcev1.OCIRepositorySpec, sourcev1.OCIRepositoryStatus]
 	externalArtifact = toolkit.Object[sourcev1.ExternalArtifactSpec, sourcev1.ExternalArtifactStatus]
+	helmRepository   = toolkit.Object[sourcev1.HelmRepositorySpec, sourcev1.HelmRepositoryStatus]
+	helmChart        = toolkit.Object[sourcev1.HelmChartSpec, sourcev1.HelmChartStatus]
 	generator        = toolkit.Object[watcher.ArtifactGeneratorSpec, watcher.ArtifactGeneratorStatus]
 )
 
-// otherSpec and otherStatus are what weir reads of the kinds that it does not implement.
+// otherSpec and otherStatus are what weir reads of a kind that it does not implement, or of any.
 type otherSpec struct {
-	Type    string `json:"type"`
-	Suspend bool   `json:"suspend"`
+	Suspend bool `json:"suspend"`
 }
 
 type otherStatus struct {
@@ -39,24 +40,22 @@ type objects struct {
 	oci        *toolkit.Informer[sourcev1.OCIRepositorySpec, sourcev1.OCIRepositoryStatus]
 	external   *toolkit.Informer[sourcev1.ExternalArtifactSpec, sourcev1.ExternalArtifactStatus]
 	generators *toolkit.Informer[watcher.ArtifactGeneratorSpec, watcher.ArtifactGeneratorStatus]
-	others     map[object.GroupKind]*toolkit.Informer[otherSpec, otherStatus]
+	indexes    *toolkit.Informer[sourcev1.HelmRepositorySpec, sourcev1.HelmRepositoryStatus]
+	charts     *toolkit.Informer[sourcev1.HelmChartSpec, sourcev1.HelmChartStatus]
+	// buckets are fetched only by Flux's source-controller.
+	buckets *toolkit.Informer[otherSpec, otherStatus]
 }
 
-// unimplemented are the kinds of source that only Flux's source-controller fetches.
-var unimplemented = []object.GroupKind{toolkit.Bucket, toolkit.HelmChart, toolkit.HelmRepository}
-
 func newObjects(env *toolkit.Env, changed func(object.ID)) objects {
-	o := objects{
+	return objects{
 		git:        toolkit.NewInformer[sourcev1.GitRepositorySpec, sourcev1.GitRepositoryStatus](env, toolkit.GitRepository, changed),
 		oci:        toolkit.NewInformer[sourcev1.OCIRepositorySpec, sourcev1.OCIRepositoryStatus](env, toolkit.OCIRepository, changed),
 		external:   toolkit.NewInformer[sourcev1.ExternalArtifactSpec, sourcev1.ExternalArtifactStatus](env, toolkit.ExternalArtifact, changed),
 		generators: toolkit.NewInformer[watcher.ArtifactGeneratorSpec, watcher.ArtifactGeneratorStatus](env, toolkit.ArtifactGenerator, changed),
-		others:     map[object.GroupKind]*toolkit.Informer[otherSpec, otherStatus]{},
+		indexes:    toolkit.NewInformer[sourcev1.HelmRepositorySpec, sourcev1.HelmRepositoryStatus](env, toolkit.HelmRepository, changed),
+		charts:     toolkit.NewInformer[sourcev1.HelmChartSpec, sourcev1.HelmChartStatus](env, toolkit.HelmChart, changed),
+		buckets:    toolkit.NewInformer[otherSpec, otherStatus](env, toolkit.Bucket, changed),
 	}
-	for _, kind := range unimplemented {
-		o.others[kind] = toolkit.NewInformer[otherSpec, otherStatus](env, kind, changed)
-	}
-	return o
 }
 
 // informer is what is common to the watches of all kinds.
@@ -67,11 +66,7 @@ type informer interface {
 }
 
 func (o objects) informers() []informer {
-	all := []informer{o.git, o.oci, o.external, o.generators}
-	for _, kind := range unimplemented {
-		all = append(all, o.others[kind])
-	}
-	return all
+	return []informer{o.git, o.oci, o.external, o.generators, o.indexes, o.charts, o.buckets}
 }
 
 // sourceObject is one version of an object of any of the kinds.
@@ -80,6 +75,8 @@ type sourceObject struct {
 	conditions []metav1.Condition
 	// stored is the artifact that its status names, or nil.
 	stored *meta.Artifact
+	// observed is the generation in the status of a kind that may be a chart.
+	observed int64
 	// handled is the request that its status echoes.
 	handled   string
 	suspended bool
@@ -94,6 +91,8 @@ type sourceObject struct {
 	oci       *ociRepository
 	external  *externalArtifact
 	generator *generator
+	index     *helmRepository
+	chart     *helmChart
 }
 
 // get gives nil if there is no such object.
@@ -108,6 +107,7 @@ func (o objects) get(id object.ID) *sourceObject {
 		return &sourceObject{
 			Head: &r.Head, conditions: r.Status.Conditions, stored: r.Status.Artifact, handled: r.Status.LastHandledReconcileAt,
 			suspended: r.Spec.Suspend, interval: r.Spec.Interval.Duration, verifies: r.Spec.Verify != nil, oci: r,
+			observed: r.Status.ObservedGeneration,
 		}
 	}
 	if e, found := o.external.Get(id); found {
@@ -119,16 +119,29 @@ func (o objects) get(id object.ID) *sourceObject {
 			suspended: g.Annotations[watcher.ReconcileAnnotation] == watcher.DisabledValue, generator: g,
 		}
 	}
-	if o.others[id.GroupKind] == nil {
-		return nil
+	return o.getOther(id)
+}
+
+func (o objects) getOther(id object.ID) *sourceObject {
+	if r, found := o.indexes.Get(id); found {
+		return &sourceObject{
+			Head: &r.Head, conditions: r.Status.Conditions, stored: r.Status.Artifact, handled: r.Status.LastHandledReconcileAt,
+			suspended: r.Spec.Suspend, interval: sourcev1.HelmRepository{Spec: r.Spec}.GetRequeueAfter(),
+			isData: r.Spec.Type == sourcev1.HelmRepositoryTypeOCI, index: r,
+		}
 	}
-	other, found := o.others[id.GroupKind].Get(id)
-	if !found {
-		return nil
+	if c, found := o.charts.Get(id); found {
+		return &sourceObject{
+			Head: &c.Head, conditions: c.Status.Conditions, stored: c.Status.Artifact, handled: c.Status.LastHandledReconcileAt,
+			suspended: c.Spec.Suspend, interval: c.Spec.Interval.Duration, verifies: c.Spec.Verify != nil, chart: c,
+			observed: c.Status.ObservedGeneration,
+		}
 	}
-	return &sourceObject{
-		Head: &other.Head, conditions: other.Status.Conditions, stored: other.Status.Artifact,
-		handled: other.Status.LastHandledReconcileAt, suspended: other.Spec.Suspend,
-		isData: id.GroupKind == toolkit.HelmRepository && other.Spec.Type == sourcev1.HelmRepositoryTypeOCI,
+	if b, found := o.buckets.Get(id); found {
+		return &sourceObject{
+			Head: &b.Head, conditions: b.Status.Conditions, stored: b.Status.Artifact, handled: b.Status.LastHandledReconcileAt,
+			suspended: b.Spec.Suspend,
+		}
 	}
+	return nil
 }

@@ -6,6 +6,7 @@ import (
 	"encoding/json"
 	"errors"
 	"fmt"
+	"io"
 	"maps"
 	"regexp"
 	"slices"
@@ -220,21 +221,25 @@ func (f *ociFetcher) pull(a *Artifact) error {
 	return nil
 }
 
-// store downloads a layer. The library holds it to its size and its digest.
 func (f *ociFetcher) store(image v1.Image, described v1.Descriptor) (*artifact.Blob, error) {
-	if described.Size < 0 || described.Size > artifact.MaxBytes {
-		return nil, artifact.ErrTooMuch
-	}
-	layer, err := image.LayerByDigest(described.Digest)
-	if err != nil {
-		return nil, err
-	}
-	content, err := layer.Compressed()
+	content, err := openLayer(image, described, artifact.MaxBytes)
 	if err != nil {
 		return nil, err
 	}
 	defer content.Close()
 	return f.sources.blobs.Copy(content)
+}
+
+// openLayer begins a download. The library holds it to its size and its digest.
+func openLayer(image v1.Image, described v1.Descriptor, limit int64) (io.ReadCloser, error) {
+	if described.Size < 0 || described.Size > limit {
+		return nil, fmt.Errorf("its layer is larger than the limit of %d MiB", limit>>20)
+	}
+	layer, err := image.LayerByDigest(described.Digest)
+	if err != nil {
+		return nil, err
+	}
+	return layer.Compressed()
 }
 
 func (f *ociFetcher) extract(a *Artifact, layer *artifact.Blob) error {

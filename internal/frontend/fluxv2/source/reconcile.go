@@ -28,6 +28,8 @@ type outcome struct {
 	failure *toolkit.Failure
 	// artifact is the source's newest, which after a failure is an earlier one or nil.
 	artifact *Artifact
+	// fetchedFor is the generation that the artifact was fetched for, if that was by this process.
+	fetchedFor int64
 	// outputs are the artifacts of a generator.
 	outputs []output
 	// foreign is set if another program makes the artifact and writes the status.
@@ -40,7 +42,7 @@ type outcome struct {
 // The outcome may be nil.
 func (last *outcome) failedDownload() bool { return last != nil && last.foreign && last.failure != nil }
 
-// fetcher gets the artifacts of one version of a GitRepository or an OCIRepository.
+// fetcher gets the artifacts of one version of an object.
 type fetcher interface {
 	// check refuses a spec that cannot work.
 	check() *toolkit.Failure
@@ -48,6 +50,21 @@ type fetcher interface {
 	fetch(ctx context.Context, previous *Artifact) (*Artifact, error)
 	// restore makes the artifact of a revision that the status names, and that was verified when it was put there.
 	restore(ctx context.Context, revision string) (*Artifact, error)
+}
+
+// fetcherOf gives nil for a kind that has none.
+func (s *Sources) fetcherOf(source *Source, o *sourceObject) fetcher {
+	switch {
+	case o.git != nil:
+		return &gitFetcher{sources: s, source: source, gitRepository: o.git}
+	case o.oci != nil:
+		return &ociFetcher{sources: s, ociRepository: o.oci}
+	case o.index != nil:
+		return &indexFetcher{sources: s, helmRepository: o.index}
+	case o.chart != nil:
+		return &chartFetcher{sources: s, source: source, helmChart: o.chart}
+	}
+	return nil
 }
 
 // reconcile brings one source up to date, if there is a reason to.
@@ -67,7 +84,7 @@ func (s *Sources) reconcile(ctx context.Context, id object.ID) {
 	case o == nil || o.Deleted():
 		s.retire(source)
 	case o.isData:
-		source.due = time.Time{}
+		s.noteData(source, o)
 	case s.isForeign(o):
 		s.download(ctx, source, o, asked)
 	case stale || asked || source.isDue(o):
@@ -147,14 +164,24 @@ func (s *Sources) retire(source *Source) {
 	s.publish(source, nil)
 }
 
+// noteData has the charts of a HelmRepository of type oci fetched again when it changes.
+func (s *Sources) noteData(source *Source, o *sourceObject) {
+	source.due = time.Time{}
+	if last := source.lastOutcome(); last == nil || !sameSpec(last.head, o.Head) || last.head.Request() != o.Request() {
+		s.publish(source, nil)
+		s.publish(source, &outcome{head: o.Head, foreign: true})
+	}
+}
+
 func (s *Sources) try(ctx context.Context, source *Source, o *sourceObject) {
 	began := time.Now()
 	next := &outcome{head: o.Head, artifact: source.Current(), suspended: o.suspended}
-	switch {
-	case o.git != nil:
-		s.fetchWith(ctx, o, &gitFetcher{sources: s, source: source, gitRepository: o.git}, next)
-	case o.oci != nil:
-		s.fetchWith(ctx, o, &ociFetcher{sources: s, ociRepository: o.oci}, next)
+	if last := source.lastOutcome(); last != nil {
+		next.fetchedFor = last.fetchedFor
+	}
+	switch f := s.fetcherOf(source, o); {
+	case f != nil:
+		s.fetchWith(ctx, o, f, next)
 	case o.generator != nil:
 		s.generate(ctx, source, o, next)
 	case !s.env.KeepSourceController:
@@ -204,7 +231,7 @@ func (s *Sources) fetchWith(ctx context.Context, o *sourceObject, f fetcher, nex
 			s.hooks.Fetched(time.Since(began), err)
 		}
 		if err == nil {
-			next.artifact = fetched
+			next.artifact, next.fetchedFor = fetched, o.Generation
 			return
 		}
 		next.failure = toolkit.Fail(fetchFailedReason(o), err)

@@ -57,6 +57,10 @@ func (s *Sources) write(ctx context.Context, source *Source, o *sourceObject) er
 		return cmp.Or(toolkit.WriteStatus(ctx, &source.writer, writer, o.Head, o.git.Status, s.gitStatus(o, last, stored)), err)
 	case o.oci != nil:
 		return cmp.Or(toolkit.WriteStatus(ctx, &source.writer, writer, o.Head, o.oci.Status, ociStatus(o, last, stored)), err)
+	case o.index != nil:
+		return cmp.Or(toolkit.WriteStatus(ctx, &source.writer, writer, o.Head, o.index.Status, indexStatus(o, last, stored)), err)
+	case o.chart != nil:
+		return cmp.Or(toolkit.WriteStatus(ctx, &source.writer, writer, o.Head, o.chart.Status, chartStatus(o, last, stored)), err)
 	}
 	return writeRefusal(ctx, writer, o, last)
 }
@@ -74,7 +78,7 @@ func (s *Sources) store(a *Artifact, old *meta.Artifact) (*meta.Artifact, error)
 	id := a.of.ID
 	stored := &meta.Artifact{
 		Revision: a.Revision, Digest: "sha256:" + archive.Sum, Size: &archive.Size, Metadata: a.metadata,
-		Path: path.Join(strings.ToLower(id.Kind), id.Namespace, id.Name, archive.Sum+archiveSuffix), LastUpdateTime: metav1.Now(),
+		Path: path.Join(strings.ToLower(id.Kind), id.Namespace, id.Name, archive.Sum+suffixes[id.GroupKind]), LastUpdateTime: metav1.Now(),
 	}
 	stored.URL = "http://" + s.address + "/" + stored.Path
 	if old != nil && old.Digest == stored.Digest && old.Revision == stored.Revision {
@@ -84,10 +88,15 @@ func (s *Sources) store(a *Artifact, old *meta.Artifact) (*meta.Artifact, error)
 }
 
 func fetchFailedReason(o *sourceObject) string {
-	if o.git != nil {
+	switch {
+	case o.git != nil:
 		return sourcev1.GitOperationFailedReason
+	case o.oci != nil:
+		return sourcev1.OCIPullFailedReason
+	case o.chart != nil:
+		return chartPullReason
 	}
-	return sourcev1.OCIPullFailedReason
+	return meta.FailedReason
 }
 
 // conditions are those that Flux would give.
@@ -102,14 +111,14 @@ func (last *outcome) conditions(o *sourceObject) []metav1.Condition {
 		c.Set(meta.ReadyCondition, metav1.ConditionTrue, meta.SucceededReason,
 			fmt.Sprintf("reconciliation succeeded, generated %d artifact(s)", len(last.outputs)))
 	case last.artifact != nil:
-		c.Set(meta.ReadyCondition, metav1.ConditionTrue, meta.SucceededReason, last.artifact.storedMessage())
+		c.Set(meta.ReadyCondition, metav1.ConditionTrue, last.artifact.storedReason(), last.artifact.storedMessage())
 	}
-	if o.git == nil && o.oci == nil {
+	if o.generator != nil || o.Ref.GroupKind == toolkit.Bucket {
 		return c.New
 	}
 
 	if last.artifact != nil {
-		c.Set(sourcev1.ArtifactInStorageCondition, metav1.ConditionTrue, meta.SucceededReason, last.artifact.storedMessage())
+		c.Set(sourcev1.ArtifactInStorageCondition, metav1.ConditionTrue, last.artifact.storedReason(), last.artifact.storedMessage())
 	}
 	switch failure := last.failure; {
 	case failure == nil && last.artifact.verified != "":
@@ -167,6 +176,32 @@ func ociStatus(o *sourceObject, last *outcome, stored *meta.Artifact) sourcev1.O
 	return next
 }
 
+func indexStatus(o *sourceObject, last *outcome, stored *meta.Artifact) sourcev1.HelmRepositoryStatus {
+	next := o.index.Status
+	next.Conditions, next.Artifact = last.conditions(o), stored
+	next.ObservedGeneration, next.LastHandledReconcileAt = last.observed(next.ObservedGeneration), last.head.Request()
+	if last.artifact != nil {
+		next.URL = stored.URL
+	}
+	return next
+}
+
+func chartStatus(o *sourceObject, last *outcome, stored *meta.Artifact) sourcev1.HelmChartStatus {
+	next := o.chart.Status
+	next.Conditions, next.Artifact = last.conditions(o), stored
+	next.ObservedGeneration, next.LastHandledReconcileAt = last.observed(next.ObservedGeneration), last.head.Request()
+	if last.artifact == nil {
+		return next
+	}
+	built := last.artifact.built
+	next.URL, next.ObservedChartName, next.ObservedSourceArtifactRevision = stored.URL, built.name, built.from
+	next.ObservedValuesFiles = nil
+	if o.chart.Spec.IgnoreMissingValuesFiles {
+		next.ObservedValuesFiles = built.valuesFiles
+	}
+	return next
+}
+
 // writeRefusal is for a kind that weir does not implement. The rest of its status stays, for Flux to go on from.
 func writeRefusal(ctx context.Context, writer kube.Writer, o *sourceObject, last *outcome) error {
 	conditions := last.conditions(o)
@@ -185,12 +220,15 @@ func (s *Sources) announce(source *Source, o *sourceObject, last *outcome) {
 	if o.generator != nil {
 		event.Controller = toolkit.SourceWatcher
 	}
-	recovered := source.announced != "" && !strings.HasPrefix(source.announced, "stored ")
+	recovered := source.announced != "" && source.announcedFailure
 	switch a := last.artifact; {
 	case last.failure != nil:
 		event.Failure, event.Reason, event.Message = true, last.failure.Reason, last.failure.Error()
 	case a != nil && (o.stored == nil || o.stored.Revision != a.Revision):
 		event.Reason, event.Message = "NewArtifact", a.storedMessage()
+		if a.built != nil {
+			event.Reason = a.storedReason()
+		}
 		event.Metadata = map[string]string{"revision": a.Revision}
 	case a != nil && recovered:
 		event.Reason, event.Message = meta.SucceededReason, a.storedMessage()
@@ -201,7 +239,7 @@ func (s *Sources) announce(source *Source, o *sourceObject, last *outcome) {
 	if event.Message == source.announced {
 		return
 	}
-	source.announced = event.Message
+	source.announced, source.announcedFailure = event.Message, event.Failure
 	s.env.Events.Record(event)
 	if event.Failure {
 		s.env.Log.Error(event.Message, "source", toolkit.Name(source.ID))

@@ -9,7 +9,11 @@ import (
 	"github.com/weir-gitops/weir/internal/object"
 )
 
-const archiveSuffix = ".tar.gz"
+// suffixes has that of the artifacts of each kind that has any.
+var suffixes = map[object.GroupKind]string{
+	toolkit.GitRepository: ".tar.gz", toolkit.OCIRepository: ".tar.gz", toolkit.ExternalArtifact: ".tar.gz",
+	toolkit.HelmChart: ".tgz", toolkit.HelmRepository: ".yaml",
+}
 
 // ServeHTTP gives the archives that the sources' status names. As in Flux it asks for no login. It lists nothing, and a
 // path has the archive's digest, so a caller must have read that status.
@@ -20,7 +24,7 @@ func (s *Sources) ServeHTTP(w http.ResponseWriter, r *http.Request) {
 	}
 	steps := strings.Split(strings.TrimPrefix(r.URL.Path, "/"), "/")
 	var source *Source
-	for _, kind := range []object.GroupKind{toolkit.GitRepository, toolkit.OCIRepository, toolkit.ExternalArtifact} {
+	for kind := range suffixes {
 		if len(steps) == 4 && steps[0] == strings.ToLower(kind.Kind) {
 			source = s.Find(object.ID{GroupKind: kind, Namespace: steps[1], Name: steps[2]})
 		}
@@ -32,7 +36,7 @@ func (s *Sources) ServeHTTP(w http.ResponseWriter, r *http.Request) {
 
 	for _, a := range source.artifacts() {
 		archive := a.served.Load()
-		if archive == nil || archive.Sum+archiveSuffix != steps[3] {
+		if archive == nil || archive.Sum+suffixes[source.ID.GroupKind] != steps[3] {
 			continue
 		}
 		file, err := archive.Open()
@@ -41,7 +45,7 @@ func (s *Sources) ServeHTTP(w http.ResponseWriter, r *http.Request) {
 			return
 		}
 		defer file.Close()
-		w.Header().Set("Content-Type", "application/gzip")
+		w.Header().Set("Content-Type", "application/octet-stream")
 		http.ServeContent(w, r, "", time.Time{}, file)
 		return
 	}

@@ -8,6 +8,8 @@ import (
 	"sync"
 	"time"
 
+	sourcev1 "github.com/fluxcd/source-controller/api/v1"
+
 	"github.com/weir-gitops/weir/internal/artifact"
 	"github.com/weir-gitops/weir/internal/frontend/fluxv2/toolkit"
 	"github.com/weir-gitops/weir/internal/object"
@@ -44,9 +46,10 @@ type Source struct {
 	requested string
 
 	// These belong to the report that runs.
-	writer         toolkit.StatusWriter
-	announced      string
-	reportFailures int
+	writer           toolkit.StatusWriter
+	announced        string
+	announcedFailure bool
+	reportFailures   int
 
 	// building is held while an earlier commit is turned into an artifact.
 	building sync.Mutex
@@ -60,6 +63,34 @@ func (s *Source) Current() *Artifact {
 	s.sources.mu.Lock()
 	defer s.sources.mu.Unlock()
 	return s.current
+}
+
+// Generation is that of its object, or 0 if the watch has brought none.
+func (s *Source) Generation() int64 {
+	if o := s.sources.objects.get(s.ID); o != nil {
+		return o.Generation
+	}
+	return 0
+}
+
+// Outdated says why the artifact is not of the spec that the source has now, or gives nil.
+func (s *Source) Outdated() error {
+	o, last := s.sources.objects.get(s.ID), s.lastOutcome()
+	if o == nil || last == nil || o.suspended || o.external != nil {
+		return nil
+	}
+	current := o.observed == o.Generation
+	if last.foreign {
+		current = current && (o.stored == nil || last.artifact != nil && last.artifact.Revision == o.stored.Revision)
+	} else if last.failure == nil {
+		current = sameSpec(last.head, o.Head)
+	} else {
+		current = !last.failure.Stalls && (current || last.fetchedFor == o.Generation)
+	}
+	if current {
+		return nil
+	}
+	return fmt.Errorf("%s has no artifact for its newest spec: its status says why", toolkit.Name(s.ID))
 }
 
 func (s *Source) lastOutcome() *outcome {
@@ -116,6 +147,15 @@ func (s *Source) Settling() bool {
 
 func (s *Source) busy() bool {
 	return s.anyInput(func(input *Source) bool { return input.stale || input.settling || input.asked || input.answering })
+}
+
+// HelmChart gives the spec and the metadata of a source of that kind, or nil.
+func (s *Source) HelmChart() *sourcev1.HelmChart {
+	o := s.sources.objects.get(s.ID)
+	if o == nil || o.chart == nil {
+		return nil
+	}
+	return &sourcev1.HelmChart{ObjectMeta: o.ObjectMeta, Spec: o.chart.Spec}
 }
 
 // Fetch implements artifact.Source. It makes no request, since the source keeps to its own interval.

@@ -236,6 +236,18 @@ var errCycle = errors.New("it is made from itself, through the sources that it n
 
 // useInputs notes what a source is made from, and gives the artifact of each.
 func (s *Sources) useInputs(source *Source, ids []object.ID) ([]*Artifact, error) {
+	inputs, err := s.setInputs(source, ids)
+	artifacts := make([]*Artifact, len(inputs))
+	for i, input := range inputs {
+		artifacts[i], err = input.Artifact()
+		if err != nil {
+			return nil, err
+		}
+	}
+	return artifacts, err
+}
+
+func (s *Sources) setInputs(source *Source, ids []object.ID) ([]*Source, error) {
 	inputs := make([]*Source, len(ids))
 	for i, id := range ids {
 		inputs[i] = s.Open(id)
@@ -253,14 +265,5 @@ func (s *Sources) useInputs(source *Source, ids []object.ID) ([]*Artifact, error
 	if cyclic {
 		return nil, errCycle
 	}
-
-	artifacts := make([]*Artifact, len(ids))
-	for i, input := range inputs {
-		var err error
-		artifacts[i], err = input.Artifact()
-		if err != nil {
-			return nil, err
-		}
-	}
-	return artifacts, nil
+	return inputs, nil
 }

@@ -31,13 +31,11 @@ func Unsupported(ctx context.Context, env *toolkit.Env) (reasons []string) {
 	for _, id := range ids {
 		var failure *toolkit.Failure
 		switch o := objects.get(id); {
-		case o == nil || o.isData || o.external != nil || o.generator != nil:
-		case o.git != nil:
-			failure = cmp.Or(o.Refusal(), (&gitFetcher{gitRepository: o.git}).check())
-		case o.oci != nil:
-			failure = cmp.Or(o.Refusal(), (&ociFetcher{ociRepository: o.oci}).check())
-		default:
+		case o == nil || o.external != nil || o.generator != nil:
+		case id.GroupKind == toolkit.Bucket:
 			failure = toolkit.Unsupported(id.Kind)
+		default:
+			failure = cmp.Or(o.Refusal(), new(Sources).fetcherOf(nil, o).check())
 		}
 		if failure != nil && failure.Reason == toolkit.UnsupportedReason {
 			reasons = append(reasons, toolkit.Name(id)+": "+failure.Error())

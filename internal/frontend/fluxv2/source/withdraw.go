@@ -3,6 +3,7 @@ package source
 import (
 	"context"
 	"fmt"
+	"path"
 	"strings"
 
 	"github.com/fluxcd/pkg/apis/meta"
@@ -19,7 +20,7 @@ import (
 func Withdraw(ctx context.Context, writer kube.Writer, resource kube.Resource, live *kube.Live) error {
 	o := toolkit.Decode[otherSpec, otherStatus](resource, live)
 	stored := o.Status.Artifact
-	if stored == nil || o.Spec.Suspend || !strings.HasSuffix(stored.Path, "/"+strings.TrimPrefix(stored.Digest, "sha256:")+archiveSuffix) {
+	if stored == nil || o.Spec.Suspend || path.Base(stored.Path) != strings.TrimPrefix(stored.Digest, "sha256:")+suffixes[resource.GroupKind] {
 		return nil
 	}
 	if resource.GroupKind == toolkit.ExternalArtifact && o.Labels[watcher.ArtifactGeneratorLabel] == "" {

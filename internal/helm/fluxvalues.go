@@ -1,0 +1,74 @@
+package helm
+
+import (
+	"crypto/sha256"
+	"fmt"
+	"slices"
+	"strings"
+
+	goyaml "go.yaml.in/yaml/v2"
+	"sigs.k8s.io/yaml"
+
+	"github.com/weir-gitops/weir/internal/helm/sdk"
+	"github.com/weir-gitops/weir/internal/helm/spec"
+	"github.com/weir-gitops/weir/internal/object"
+	"github.com/weir-gitops/weir/internal/redact"
+)
+
+// ValuesObject is a ConfigMap or a Secret.
+type ValuesObject struct {
+	Data map[string][]byte
+	// Hidden is set for a ConfigMap that was encrypted in git, or filled from secret variables.
+	Hidden bool
+}
+
+// FluxValues composes those of a HelmRelease of Flux v2. Find gives nil for an object that surely does not exist.
+// The secrets are the values that came from Secrets, and are given even with an error.
+func FluxValues(hr spec.FluxV2, find func(object.ID) (*ValuesObject, error)) (sdk.Values, redact.Secrets, error) {
+	var c composition
+	err := c.mergeAll(hr.ValuesFrom(), hr.GetValues(), func(source spec.ValuesSource) (valuesFile, error) {
+		if source.Invalid != nil {
+			return valuesFile{}, source.Invalid
+		}
+		id := object.ID{GroupKind: object.ConfigMap, Namespace: hr.Namespace, Name: source.Name}
+		if source.Kind == spec.FromSecret {
+			id.GroupKind = object.Secret
+		}
+		found, err := find(id)
+		if err != nil {
+			return valuesFile{}, err
+		} else if found == nil {
+			return valuesFile{}, missingError{unquotingError{fmt.Errorf("%s does not exist", id)}}
+		}
+		file, err := fileAt(id, found.Data, source.Key)
+		file.secret, file.firstOnly = file.secret || found.Hidden, true
+		return file, err
+	})
+	return c.values, c.secrets, err
+}
+
+// FluxDigest is the one that Flux records for values.
+func FluxDigest(values sdk.Values) string {
+	var text []byte
+	if len(values) > 0 {
+		ordered := yaml.JSONObjectToYAMLObject(values)
+		sortKeys(ordered)
+		text, _ = goyaml.Marshal(ordered) // They were read from YAML.
+	}
+	return fmt.Sprintf("sha256:%x", sha256.Sum256(text))
+}
+
+// sortKeys puts them in the order of their bytes, which is not the encoder's own.
+func sortKeys(value any) {
+	switch value := value.(type) {
+	case goyaml.MapSlice:
+		slices.SortFunc(value, func(a, b goyaml.MapItem) int { return strings.Compare(fmt.Sprint(a.Key), fmt.Sprint(b.Key)) })
+		for _, item := range value {
+			sortKeys(item.Value)
+		}
+	case []any:
+		for _, item := range value {
+			sortKeys(item)
+		}
+	}
+}
