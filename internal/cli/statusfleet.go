@@ -19,10 +19,13 @@ func (s *screen) fleet(src status.Source) {
 	}
 	s.field("Sources", plain, readiness(src.Sources))
 	s.field("Apps", plain, readiness(src.Apps))
+	if len(src.Releases) > 0 {
+		s.field("Releases", plain, readiness(src.Releases))
+	}
 	s.standing(src)
 
 	const room = 50
-	resources := slices.Concat(src.Sources, src.Apps)
+	resources := slices.Concat(src.Sources, src.Apps, src.Releases)
 	if len(resources) > room {
 		resources = slices.DeleteFunc(resources, func(r status.Resource) bool { return r.IsReady() && !r.Suspended && !r.Controls.Any() })
 	}

@@ -61,12 +61,27 @@ type Frontend interface {
 	Apps() []status.Resource
 	// Sources are those that an app is made from, or with no name, all.
 	Sources(app string) []status.Resource
+	// Releases are the Helm releases that an app has applied, or with no name, all.
+	Releases(app string) ReleaseReport
 	// Stopped describes an app that does not run: where its state is, and its source if it has one. It is nil for no app.
 	Stopped(name string) *app.Spec
 	// Problems are those of the front end as a whole.
 	Problems() []object.Problem
 	Watches() []kube.WatchStatus
 	Metrics() prometheus.Collector
+}
+
+// ReleaseReport is how some Helm releases stand. Its problems are only warnings: a failure is in the release itself.
+type ReleaseReport struct {
+	Releases []status.Resource
+	status.Outstanding
+}
+
+// addTo puts it in a status.
+func (r ReleaseReport) addTo(report *status.Source) {
+	report.Releases = r.Releases
+	report.Problems = append(slices.Clip(report.Problems), slices.Concat(r.Problems, notReady(r.Releases, nil, false))...)
+	report.Drift, report.Held = append(slices.Clip(report.Drift), r.Drift...), append(slices.Clip(report.Held), r.Held...)
 }
 
 // Fleet is all the apps of a controller that has a front end.

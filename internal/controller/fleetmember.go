@@ -54,6 +54,7 @@ func (m member) Status(ctx context.Context) status.Source {
 	report := m.App.Status(ctx)
 	report.Sources = m.fleet.frontend.Sources(m.resource.Name)
 	report.Problems = append(report.Problems, sourceProblems(report.Sources)...)
+	m.fleet.frontend.Releases(m.resource.Name).addTo(&report)
 	m.resource.Controls = m.controls.Own()
 	report.Owner, report.App, report.Apps = m.controller.config.Name, m.resource.Name, []status.Resource{m.resource}
 	return report

@@ -51,6 +51,7 @@ func (f *Fleet) known(ctx context.Context) (status.Source, map[string]status.Sou
 	report.Problems = append(report.Problems, slices.Concat(f.frontend.Problems(), f.troubles(), c.sharedProblems(report))...)
 	report.Problems = append(report.Problems, notReady(report.Apps, report.Problems, false)...)
 	report.Problems = append(report.Problems, sourceProblems(report.Sources)...)
+	f.frontend.Releases("").addTo(&report)
 	object.SortProblems(report.Problems)
 	return report, each
 }
@@ -121,7 +122,11 @@ func (f *Fleet) History(ctx context.Context) (status.History, error) {
 // Doctor checks what all apps depend on, and names those that are not ready. The rights of each take a check of that app.
 func (f *Fleet) Doctor(ctx context.Context) []status.Check {
 	report := f.Status(ctx)
-	return slices.Concat(f.checkProcess(ctx, report), checkResources("sources", report.Sources), checkResources("apps", report.Apps))
+	checks := slices.Concat(f.checkProcess(ctx, report), checkResources("sources", report.Sources), checkResources("apps", report.Apps))
+	if len(report.Releases) > 0 {
+		checks = append(checks, checkResources("releases", report.Releases)...)
+	}
+	return checks
 }
 
 func (f *Fleet) checkProcess(ctx context.Context, report status.Source) []status.Check {

@@ -112,7 +112,8 @@ func (s *fleetSync) follow(ctx context.Context) (resources []status.Resource, un
 	for quietLooks := 0; ; {
 		open := s.openTurns()
 		all := s.fleet.frontend.Apps()
-		if slices.ContainsFunc(all, func(r status.Resource) bool { return s.moves(r) || open[r.Name] && r.Awaits != status.AwaitsApp }) {
+		atWork := func(r status.Resource) bool { return s.moves(r) || open[r.Name] && r.Awaits != status.AwaitsApp }
+		if releasing := s.addReleases(open); releasing || slices.ContainsFunc(all, atWork) {
 			moved = time.Now()
 		}
 		s.stuck.Store(!s.request.patient() && time.Since(moved) > stuckAfter)
@@ -136,6 +137,18 @@ func (s *fleetSync) follow(ctx context.Context) (resources []status.Resource, un
 			return resources, unfinished
 		}
 	}
+}
+
+// addReleases adds those that a wait is still for, and reports whether any release is on its way to another state.
+func (s *fleetSync) addReleases(open map[string]bool) (moving bool) {
+	for _, r := range s.fleet.frontend.Releases("").Releases {
+		moves := r.Waiting && r.Awaits == status.AwaitsNothing
+		if s.request.Wait && s.covers(r.Parent) && (moves || r.Awaits == status.AwaitsApp && !s.stuck.Load()) {
+			open[r.Kind+" "+r.Name] = true
+		}
+		moving = moving || moves
+	}
+	return moving
 }
 
 // ancestors are the apps that may be about to change the spec of one.
@@ -218,6 +231,14 @@ func (s *fleetSync) problems(resources []status.Resource, last map[string]status
 		_, synced := last[r.Name]
 		return r.Awaits == status.AwaitsPerson || synced && !s.request.Wait
 	})
+	if s.request.Wait {
+		releases := s.fleet.frontend.Releases(s.only)
+		return slices.Concat(notReady(releases.Releases, nil, true), releases.Problems, s.otherProblems(resources, known))
+	}
+	return s.otherProblems(resources, known)
+}
+
+func (s *fleetSync) otherProblems(resources []status.Resource, known []object.Problem) []object.Problem {
 	return slices.Concat(
 		notReady(resources, known, s.request.Wait), s.fleet.frontend.Problems(), sourceProblems(s.fleet.frontend.Sources(s.only)),
 		app.ControlProblems(s.fleet.controller.shared.Known(), ""),

@@ -163,14 +163,23 @@ func (s *session) announceHelm(news helm.News) {
 	case news.Succeeded:
 		log(slog.LevelInfo, "helm "+string(news.Action), "chart", news.Chart, "took",
 			news.Took.Round(time.Millisecond).String())
-		a.controller.metrics.helmActions.WithLabelValues(string(news.Action), "success").Observe(news.Took.Seconds())
+		a.controller.HelmActed(news.Action, true, news.Took)
 		event.Reason, event.Message = "ReleaseSynced", string(news.Action)+" of "+news.Release.String()+" succeeded"
 		if news.Action != helm.Uninstall {
 			a.record(event)
 		}
 	default:
-		a.controller.metrics.helmActions.WithLabelValues(string(news.Action), "failure").Observe(news.Took.Seconds())
+		a.controller.HelmActed(news.Action, false, news.Took)
 	}
+}
+
+// HelmActed counts one of Helm's actions.
+func (c *Controller) HelmActed(action helm.Action, succeeded bool, took time.Duration) {
+	result := "failure"
+	if succeeded {
+		result = "success"
+	}
+	c.metrics.helmActions.WithLabelValues(string(action), result).Observe(took.Seconds())
 }
 
 // addReleases lists each trouble once: a release that has a problem is not also among the unhealthy.

@@ -46,7 +46,7 @@ func (x *run) listed() []object.ID {
 
 // risk says what the deletion of an object would put at risk. For a HelmRelease, that is its uninstall.
 func (x *run) risk(ctx context.Context, checker *safety.Checker, id object.ID, live *kube.Live) (safety.Risk, error) {
-	if id.GroupKind == object.HelmRelease {
+	if id.IsRelease() {
 		return x.config.Releases.AtRisk(ctx, live, checker.Leaving)
 	}
 	risk, err := checker.Check(ctx, id, live)

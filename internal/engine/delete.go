@@ -167,7 +167,7 @@ func (x *run) forget(id object.ID) {
 }
 
 func (d *deletion) remove(ctx context.Context, live *kube.Live) (outcome, error) {
-	if d.named && d.id.GroupKind == object.HelmRelease && !d.run.pass.DryRun {
+	if d.named && d.id.IsRelease() && !d.run.pass.DryRun {
 		var err error
 		live, err = d.run.config.Releases.Confirm(ctx, live)
 		if err != nil {

@@ -93,7 +93,7 @@ func (r *Reconciler) leavingCharts() []object.ID {
 // that of such an object of its release. It is "" if there is none.
 func (r *Reconciler) operatorsFinalizer(ctx context.Context, id object.ID) (string, error) {
 	ids := []object.ID{id}
-	if id.GroupKind == object.HelmRelease {
+	if id.IsRelease() {
 		var err error
 		ids, err = r.membersOf(ctx, id)
 		if err != nil {

@@ -120,7 +120,7 @@ func (x *run) judgeMove(ctx context.Context, o orphan, s successors, verdict out
 // awaitsCharts holds an orphan that a chart may yet take, or a HelmRelease whose objects another may.
 func (x *run) awaitsCharts(ctx context.Context, o orphan, s successors) (outcome, bool) {
 	verdict, decided := x.awaitsRelease(ctx, o, s.releases())
-	if decided || o.id.GroupKind != object.HelmRelease {
+	if decided || !o.id.IsRelease() {
 		return verdict, decided
 	}
 	verdict, decided, err := x.awaitsMembers(ctx, o, s)

@@ -66,7 +66,7 @@ func (d *Desired) workloadsBefore(hook *Item) []object.ID {
 	var ids []object.ID
 	for _, item := range d.Items {
 		kind := item.ID.GroupKind
-		runs := kind.Group == "apps" || kind == object.Job || kind == object.HelmRelease || kind == argoRollout
+		runs := kind.Group == "apps" || kind == object.Job || kind.IsRelease() || kind == argoRollout
 		earlier := item.Hook == object.NoHook || item.Hook == object.SyncHook
 		if runs && earlier && !item.Ignore && item.ID.Namespace == hook.ID.Namespace &&
 			!slices.ContainsFunc(item.Object.DependsOn, isHook) {

@@ -43,7 +43,7 @@ func stageOf(kind object.GroupKind) stage {
 		return accessStage
 	case t != workloads, slices.Contains(object.UsedByPods, kind):
 		return configStage
-	case kind.Group == "apps", kind.Group == "batch", kind == object.Pod, kind == object.HelmRelease:
+	case kind.Group == "apps", kind.Group == "batch", kind == object.Pod, kind.IsRelease():
 		return workloadStage
 	}
 	return resourceStage
@@ -60,7 +60,7 @@ func (x *run) stageOf(id object.ID) stage {
 func (x *run) findEarlyReleases(ctx context.Context) {
 	x.pruning.early = map[object.ID]bool{}
 	for _, o := range x.pruning.orphans {
-		if o.id.GroupKind == object.HelmRelease {
+		if o.id.IsRelease() {
 			finalizer, err := x.reconciler.operatorsFinalizer(ctx, o.id)
 			x.pruning.early[o.id] = finalizer != "" || err != nil
 		}
@@ -236,7 +236,7 @@ func (d *deletion) mayServe(ctx context.Context, c candidate, live *kube.Live) b
 // mayRunController reports whether a controller could be running on an object.
 func mayRunController(id object.ID, live *kube.Live) bool {
 	if stageOf(id.GroupKind) == workloadStage {
-		return id.GroupKind == object.HelmRelease || object.PodSpec(live.Fields()).Text("serviceAccountName") != ""
+		return id.IsRelease() || object.PodSpec(live.Fields()).Text("serviceAccountName") != ""
 	}
 	return stageOf(id.GroupKind) == accessStage && !bindsOnlyPeople(id, live)
 }
@@ -254,7 +254,7 @@ func bindsOnlyPeople(id object.ID, live *kube.Live) bool {
 
 // endsHold reports whether news of an object may end a hold, which the next pass then looks at afresh.
 func (r *Reconciler) endsHold(id object.ID) bool {
-	if id.GroupKind == object.HelmRelease && r.moves.awaitsRelease.Swap(false) {
+	if id.IsRelease() && r.moves.awaitsRelease.Swap(false) {
 		return true
 	}
 	state, _ := r.store.Get(id)

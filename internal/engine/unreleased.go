@@ -75,7 +75,9 @@ func PendingWhilePaused(release object.ID) Pending {
 func (r *Reconciler) pendingReleases(ctx context.Context, desired *Desired) []pendingRelease {
 	var all []pendingRelease
 	for _, item := range desired.Items {
-		if item.ID.GroupKind != object.HelmRelease || item.Ignore || !r.config.Allows(item.ID) {
+		// An app that does not stand in for Flux v2 has nothing to go by for its HelmReleases, which may have no controller.
+		followed := item.ID.GroupKind == object.HelmRelease || item.ID.IsRelease() && r.config.StandIn != nil
+		if !followed || item.Ignore || !r.config.Allows(item.ID) {
 			continue
 		}
 		if pending := r.pendingRelease(ctx, desired, item.ID); pending.Why != "" {
@@ -125,7 +127,7 @@ func (x *run) awaitsRelease(ctx context.Context, o orphan, releases []pendingRel
 		return outcome{}, false
 	}
 	// A HelmRelease that is only renamed uninstalls nothing, and its heir cannot begin until it has gone.
-	if o.id.GroupKind == object.HelmRelease {
+	if o.id.IsRelease() {
 		heir, err := x.hasHeir(ctx, o.id)
 		if err != nil {
 			return x.unchecked("cannot check whether another HelmRelease names its release", err), true

@@ -192,16 +192,3 @@ func (w *worker) claimOn(id object.ID) engine.ChartClaim {
 	}
 	return engine.ChartKeeps
 }
-
-// movesOnRename reports whether the release's new name can take an object over from the old. It cannot if that would
-// change an immutable field, such as a selector that has the release's name.
-func (r *reconciliation) movesOnRename(ctx context.Context, id object.ID) bool {
-	at := slices.IndexFunc(r.release.Previewed, func(m sdk.Member) bool { return m.ID() == id })
-	if at < 0 {
-		return false
-	}
-	m := r.release.Previewed[at]
-	trial := kube.Writer{Client: r.host.Client, Manager: sdk.Manager, DryRun: true}
-	_, err := trial.Apply(ctx, m.Ref, m.Fields, "")
-	return len(kube.ImmutableFields(err)) == 0
-}

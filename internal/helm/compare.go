@@ -45,7 +45,7 @@ func madeFrom(ctx context.Context, release *sdk.Release, record sdk.Record, in i
 		return false, err
 	}
 	return sameChart(loaded, stored.Chart) &&
-		(reusesValues || reflect.DeepEqual(filled(loaded.Values), filled(stored.Chart.Values))), nil
+		(reusesValues || reflect.DeepEqual(Filled(loaded.Values), Filled(stored.Chart.Values))), nil
 }
 
 func sameChart(a, b *v2.Chart) bool {
@@ -64,12 +64,12 @@ func byName(files []*common.File) map[string][]byte {
 	return named
 }
 
-// filled drops nulls and empty mappings, which some versions of Helm keep in a chart's defaults and some do not.
-func filled(values sdk.Values) sdk.Values {
+// Filled drops nulls and empty mappings, which some versions of Helm keep in a chart's defaults and some do not.
+func Filled(values sdk.Values) sdk.Values {
 	kept := sdk.Values{}
 	for key, value := range values {
 		if nested, isMap := value.(map[string]any); isMap {
-			value = filled(nested)
+			value = Filled(nested)
 			if len(value.(sdk.Values)) == 0 {
 				continue
 			}

@@ -92,7 +92,7 @@ type summary struct {
 	uid                     string
 	generation              int64
 	release, recorded       sdk.Name
-	answer                  answer
+	answer                  Answer
 	upgradeCRDs, adopt      string
 	ours, deleting, ignored bool
 }
@@ -138,7 +138,7 @@ func (c *Controller) summarise(live *kube.Live) summary {
 	return summary{
 		uid: string(live.UID), generation: live.Generation, release: hr.Spec.Name, recorded: hr.recorded(),
 		ours: c.runs(live), deleting: live.DeletionTimestamp != nil,
-		answer:      answer(live.Annotations[object.UninstallAnnotation]),
+		answer:      Answer(live.Annotations[object.UninstallAnnotation]),
 		upgradeCRDs: live.Annotations[object.UpgradeCRDsAnnotation],
 		adopt:       live.Annotations[object.AdoptAnnotation],
 		ignored:     sdk.Paused(live), // helm-operator went on despite Flux's annotation

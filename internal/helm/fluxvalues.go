@@ -72,3 +72,12 @@ func sortKeys(value any) {
 		}
 	}
 }
+
+// SecretsOf gives the values of a manifest that were encrypted in git, or filled from secret variables. It may be nil.
+func SecretsOf(manifest *object.Object) redact.Secrets {
+	if manifest == nil || len(manifest.SecretPaths) == 0 {
+		return nil
+	}
+	fields, _ := object.Decode(manifest.JSON) // It has been encoded by weir.
+	return secretValues(fields, manifest.SecretPaths)
+}

@@ -24,8 +24,8 @@ type fate struct {
 
 // fateOf is the rule for uninstalls: the release is surely this HelmRelease's, no other wants it, and a person has the
 // word on data.
-func fateOf(ctx context.Context, release *sdk.Release, id object.ID, given answer, heirs []object.ID) (f fate, err error) {
-	if given == declined || checkName(release.Name) != nil {
+func fateOf(ctx context.Context, release *sdk.Release, id object.ID, given Answer, heirs []object.ID) (f fate, err error) {
+	if given == Declined || CheckName(release.Name) != nil {
 		return fate{}, nil //nolint:nilerr // no release can have a bad name
 	}
 	f.last, err = ownRecord(ctx, release, id)
@@ -35,7 +35,7 @@ func fateOf(ctx context.Context, release *sdk.Release, id object.ID, given answe
 	if len(heirs) > 0 {
 		return fate{heir: heirs[0]}, nil
 	}
-	if given != confirmed {
+	if given != Confirmed {
 		f.risk, f.unchecked = release.UninstallRisk(ctx, f.last)
 	}
 	return f, nil
@@ -50,11 +50,14 @@ type Holds struct {
 
 // AtRisk implements engine.ReleaseController.
 func (h Holds) AtRisk(ctx context.Context, live *kube.Live, leaving []object.ID) (safety.Risk, error) {
+	if IsFluxV2(live) {
+		return safety.Risk{}, nil
+	}
 	hr, _ := parseLive(live) // the names are enough
 	release := h.releaseOf(hr)
 	release.Going = fromRelease(func(id object.ID) bool { return slices.Contains(leaving, id) })
 	// Without the finalizer it may be helm-operator's, which heeds neither an answer nor an heir.
-	given, heeded := unasked, slices.Contains(live.Finalizers, finalizer)
+	given, heeded := Unasked, slices.Contains(live.Finalizers, finalizer)
 	if heeded {
 		given, _ = hr.answer() // An invalid value counts as unset, so that a typo never confirms an uninstall.
 	}
@@ -89,13 +92,18 @@ func fromRelease(among func(object.ID) bool) func(*kube.Live) bool {
 func (h Holds) Members(ctx context.Context, live *kube.Live) ([]object.ID, error) {
 	hr, _ := parseLive(live) // the names are enough
 	release := h.releaseOf(hr)
-	if given, _ := hr.answer(); given == declined || checkName(release.Name) != nil {
+	if given, _ := hr.answer(); given == Declined || CheckName(release.Name) != nil || IsFluxV2(live) {
 		return nil, nil //nolint:nilerr // no release can have a bad name
 	}
 	record, err := ownRecord(ctx, release, hr.id)
 	if record.Revision == 0 {
 		return nil, err
 	}
+	return Doomed(ctx, release, record)
+}
+
+// Doomed lists the objects that the uninstall of a revision would delete.
+func Doomed(ctx context.Context, release *sdk.Release, record sdk.Record) ([]object.ID, error) {
 	members, err := release.MembersOf(ctx, record)
 	var ids []object.ID
 	for _, m := range members {
@@ -112,6 +120,9 @@ func (h Holds) Members(ctx context.Context, live *kube.Live) ([]object.ID, error
 
 // HasHeir implements engine.ReleaseController.
 func (h Holds) HasHeir(ctx context.Context, live *kube.Live) (bool, error) {
+	if IsFluxV2(live) {
+		return false, nil
+	}
 	hr, _ := parseLive(live) // the names are enough
 	heirs, err := h.naming(ctx, hr.recorded(), hr.id)
 	return len(heirs) > 0, err
@@ -134,11 +145,33 @@ func (h Holds) naming(ctx context.Context, release sdk.Name, but object.ID) (ids
 }
 
 // Confirm implements engine.ReleaseController.
-// It leaves any answer that is there, since even a mistyped one may have been meant to keep the release.
 func (h Holds) Confirm(ctx context.Context, live *kube.Live) (*kube.Live, error) {
-	if answer(live.Annotations[object.UninstallAnnotation]) != unasked {
+	if IsFluxV2(live) {
 		return live, nil
 	}
-	return writeMarks(ctx, h.Client, live, live.Finalizers,
-		map[string]*string{object.UninstallAnnotation: new(string(confirmed))})
+	return Confirm(ctx, h.Client, kube.HelmReleases, live)
+}
+
+// Confirm gives a HelmRelease of either Flux the answer that allows its uninstall.
+// It leaves any answer that is there, since even a mistyped one may have been meant to keep the release.
+func Confirm(ctx context.Context, client *kube.Client, resource kube.Resource, live *kube.Live) (*kube.Live, error) {
+	if Answer(live.Annotations[object.UninstallAnnotation]) != Unasked {
+		return live, nil
+	}
+	answer := map[string]*string{object.UninstallAnnotation: new(string(Confirmed))}
+	return Annotate(ctx, client, resource.At(live.Namespace, live.Name), live.ResourceVersion, answer)
+}
+
+// Annotate changes a version of a HelmRelease, or with none, any. A nil annotation is removed.
+func Annotate(ctx context.Context, client *kube.Client, ref kube.Ref, version string, annotations map[string]*string) (*kube.Live, error) {
+	patch := object.Fields{}
+	patch.Set(annotations, "metadata", "annotations")
+	written, err := kube.Writer{Client: client, Manager: manager}.Merge(ctx, ref, patch, version)
+	return written.Live, err
+}
+
+// IsFluxV2 reports whether a HelmRelease is of that kind, of whose release Holds knows nothing.
+func IsFluxV2(live *kube.Live) bool {
+	group, _ := object.SplitAPIVersion(live.Fields().Text("apiVersion"))
+	return group == object.HelmReleaseV2.Group
 }

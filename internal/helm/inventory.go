@@ -20,7 +20,7 @@ const recordsRoute = "records"
 // selection is that of the objects of all of an app's releases, and of their records.
 func selection(config engine.Config) kube.Selection {
 	s := config.Selection()
-	s.Label, s.Route, s.Fingerprint = sourceMark, routeOf, fingerprint
+	s.Label, s.Route, s.Fingerprint = sourceMark, routeOf, Fingerprint
 	s.Manager = func(string) string { return sdk.Manager }
 	return s
 }
@@ -32,9 +32,9 @@ func routeOf(live *kube.Live) string {
 	return live.Annotations[antecedentAnnotation]
 }
 
-// fingerprint changes with all but an object's status.
+// Fingerprint changes with all but an object's status.
 // It cannot go by managedFields, since Helm 3 does not apply on the server's side.
-func fingerprint(live *kube.Live, _ string) string {
+func Fingerprint(live *kube.Live, _ string) string {
 	if live.Generation == 0 {
 		return live.ResourceVersion
 	}
@@ -106,13 +106,9 @@ func (r *reconciliation) track(ctx context.Context, record sdk.Record) error {
 	if err != nil {
 		return err
 	}
-	var objects []*object.Object
-	for _, m := range lastOfEach(members) {
-		o, err := object.New(m.Fields, object.Origin{File: m.Template})
-		if err != nil {
-			return fmt.Errorf("%s: %w", m.Template, err)
-		}
-		objects = append(objects, o)
+	objects, err := ObjectsOf(members)
+	if err != nil {
+		return err
 	}
 	r.memory.deployed = deployment{
 		at: record.Written, clientSide: !sdk.ServerSide(stored), secrets: distinct(r.release.Secrets),
@@ -125,6 +121,19 @@ func (r *reconciliation) track(ctx context.Context, record sdk.Record) error {
 	inventory.Track(record.UID, objects)
 	r.worker.inventory.Store(inventory)
 	return nil
+}
+
+// ObjectsOf gives the members of a revision as an inventory takes them.
+func ObjectsOf(members []sdk.Member) ([]*object.Object, error) {
+	var objects []*object.Object
+	for _, m := range lastOfEach(members) {
+		o, err := object.New(m.Fields, object.Origin{File: m.Template})
+		if err != nil {
+			return nil, fmt.Errorf("%s: %w", m.Template, err)
+		}
+		objects = append(objects, o)
+	}
+	return objects, nil
 }
 
 // lastOfEach keeps the definition that Helm applied last, where a chart has an object twice.
@@ -213,7 +222,7 @@ func (d deployer) Apply(
 
 // Patch takes a release of its own, since Helm's client keeps state there.
 func (d deployer) Patch(ctx context.Context, ref kube.Ref, manifest object.Fields) (err error) {
-	defer recoverLibrary(&err)
+	defer RecoverLibrary(&err)
 	return d.r.open(ctx, d.r.release.Name).Patch(ctx, sdk.Member{Ref: ref, Fields: manifest})
 }
 

@@ -106,7 +106,7 @@ func (r *reconciliation) finalizeFromGit(ctx context.Context) error {
 
 // maintain repairs the objects of the deployed revision and follows their health, which takes no spec.
 func (r *reconciliation) maintain(ctx context.Context) error {
-	if checkName(r.release.Name) != nil || !r.host.Allows(object.ID{Namespace: r.release.Namespace}) {
+	if CheckName(r.release.Name) != nil || !r.host.Allows(object.ID{Namespace: r.release.Namespace}) {
 		return nil // There can be no such release.
 	}
 	unlock, err := r.controller.lock(ctx, r.release.Name, r.controller.withoutSlot)
@@ -192,7 +192,7 @@ func (c *Controller) provenanceInChart(
 	}
 	parsed, _ := parseLive(live) // The names are enough.
 	release := c.cluster.Release(parsed.recorded())
-	if checkName(release.Name) != nil || !c.host.Allows(object.ID{Namespace: release.Namespace}) {
+	if CheckName(release.Name) != nil || !c.host.Allows(object.ID{Namespace: release.Namespace}) {
 		return provenance{}, nil //nolint:nilerr // There can be no such release.
 	}
 	records, err := release.Records(ctx)
@@ -250,6 +250,6 @@ func parseFields(id object.ID, fields object.Fields) (*helmRelease, error) {
 
 // sameSpec overlooks nulls and empty mappings among the values, which a patch may not have stored.
 func sameSpec(a, b spec.Release) bool {
-	a.Values, b.Values = filled(a.Values), filled(b.Values)
+	a.Values, b.Values = Filled(a.Values), Filled(b.Values)
 	return reflect.DeepEqual(a, b)
 }

@@ -67,8 +67,8 @@ func (r *reconciliation) ref() kube.Ref {
 	return kube.HelmReleases.At(r.id.Namespace, r.id.Name)
 }
 
-// recoverLibrary turns a panic into an error. It leaves out the cause, which may quote a value.
-func recoverLibrary(err *error) {
+// RecoverLibrary turns a panic into an error. It leaves out the cause, which may quote a value.
+func RecoverLibrary(err *error) {
 	if recover() != nil {
 		*err = errors.New("the Helm library crashed on this release")
 	}
@@ -81,7 +81,7 @@ func (r *reconciliation) runOnce(ctx context.Context) {
 			r.conclude(err)
 		}
 	}()
-	defer recoverLibrary(&err)
+	defer RecoverLibrary(&err)
 	r.wasFull = r.needsFullRead(ctx)
 	switch {
 	case r.wasFull:
@@ -174,7 +174,7 @@ func (r *reconciliation) open(ctx context.Context, name sdk.Name) *sdk.Release {
 	release.Annotations = map[string]string{antecedentAnnotation: r.id.String()}
 	release.WithoutSlot, release.Since, release.Overtaken = r.controller.withoutSlot, r.began, r.deleting
 	release.Wanted = func(id object.ID) bool {
-		return r.host.Wanted(id).Item != nil || name != r.release.Name && r.movesOnRename(ctx, id)
+		return r.host.Wanted(id).Item != nil || name != r.release.Name && r.release.CanTake(ctx, id)
 	}
 	release.Awaited = func(id object.ID, live *kube.Live) bool {
 		hold, err := r.holdOf(ctx, id, live)
@@ -214,7 +214,11 @@ func (r *reconciliation) report(ctx context.Context, err error) error {
 
 // explain is the only way by which an error's text leaves a reconcile.
 func (r *reconciliation) explain(err error, moreSecrets ...string) string {
-	secrets := slices.Concat(r.secrets, moreSecrets, r.release.Secrets, r.specSecrets(r.live))
+	return Explain(err, slices.Concat(r.secrets, moreSecrets, r.release.Secrets, r.specSecrets(r.live)))
+}
+
+// Explain gives the text of a release's error with its hint, less the secrets.
+func Explain(err error, secrets redact.Secrets) string {
 	if _, plain := errors.AsType[unquotingError](err); plain {
 		secrets = nil
 	}

@@ -6,7 +6,6 @@ import (
 	"errors"
 	"fmt"
 	"maps"
-	"slices"
 	"strings"
 
 	chartutil "helm.sh/helm/v4/pkg/chart/v2/util"
@@ -66,13 +65,14 @@ func parseLive(live *kube.Live) (*helmRelease, error) {
 // recorded is the release that it last stood for, which differs while a new name has not been acted on.
 func (hr *helmRelease) recorded() sdk.Name {
 	namespace, name, _ := strings.Cut(hr.annotations[releaseAnnotation], "/")
-	if recorded := (sdk.Name{Namespace: namespace, Name: name}); checkName(recorded) == nil {
+	if recorded := (sdk.Name{Namespace: namespace, Name: name}); CheckName(recorded) == nil {
 		return recorded
 	}
 	return hr.Spec.Name
 }
 
-func checkName(name sdk.Name) error {
+// CheckName refuses what cannot name a release.
+func CheckName(name sdk.Name) error {
 	if err := object.CheckName(name.Namespace); err != nil {
 		return fmt.Errorf("targetNamespace %w", err)
 	}
@@ -95,7 +95,7 @@ func (hr *helmRelease) check() error {
 		return fmt.Errorf(`%s must be "true" or "false", not %q`, object.UpgradeCRDsAnnotation, value)
 	}
 	_, err := hr.answer()
-	return cmp.Or(err, checkName(hr.Spec.Name))
+	return cmp.Or(err, CheckName(hr.Spec.Name))
 }
 
 func (hr *helmRelease) upgradesCRDs() bool {
@@ -117,22 +117,4 @@ func (hr *helmRelease) takeAnnotations(from *helmRelease, keys ...string) {
 	hr.annotations = annotations
 }
 
-// answer is what a person has said of the uninstall.
-type answer string
-
-const (
-	unasked      answer = ""
-	confirmed    answer = "true"
-	declined     answer = "false"
-	withoutHooks answer = "without-hooks"
-)
-
-// answer fails on an invalid value, which was surely not meant to allow an uninstall.
-func (hr *helmRelease) answer() (answer, error) {
-	given := answer(hr.annotations[object.UninstallAnnotation])
-	if !slices.Contains([]answer{unasked, confirmed, declined, withoutHooks}, given) {
-		return unasked, fmt.Errorf(`%s must be "true", "false" or "without-hooks", not %q`, object.UninstallAnnotation,
-			given)
-	}
-	return given, nil
-}
+func (hr *helmRelease) answer() (Answer, error) { return AnswerIn(hr.annotations) }

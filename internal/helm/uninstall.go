@@ -70,7 +70,7 @@ func (r *reconciliation) retire(ctx context.Context, renamed bool) error {
 	if err != nil || f.last.Revision == 0 {
 		return err
 	}
-	if err := r.hold(release.Name, f, renamed && !r.host.Prune && answer != confirmed); err != nil {
+	if err := r.hold(release.Name, f, renamed && !r.host.Prune && answer != Confirmed); err != nil {
 		return err
 	}
 	if err := r.uninstall(ctx, release, answer); err != nil {
@@ -84,13 +84,13 @@ func (r *reconciliation) retire(ctx context.Context, renamed bool) error {
 }
 
 // uninstall has a backoff of its own, since each try writes the record, which calls for another reconcile.
-func (r *reconciliation) uninstall(ctx context.Context, release *sdk.Release, answer answer) error {
+func (r *reconciliation) uninstall(ctx context.Context, release *sdk.Release, answer Answer) error {
 	if r.triggers&retry == 0 && time.Now().Before(r.memory.removal.due) {
 		r.memory.due = r.memory.removal.due
 		return r.memory.removal.err
 	}
 	options := r.memory.hr.Spec.Uninstall()
-	options.DisableHooks, release.Overtaken = answer == withoutHooks, func(bool) bool { return r.answered(answer) }
+	options.DisableHooks, release.Overtaken = answer == WithoutHooks, func(bool) bool { return r.answered(answer) }
 	r.doing("uninstalling")
 	err := r.run(release, Uninstall, func() error { return release.Uninstall(ctx, options) })
 	r.secrets = append(r.secrets, release.Secrets...)
@@ -107,19 +107,10 @@ func (r *reconciliation) uninstall(ctx context.Context, release *sdk.Release, an
 	}
 	r.memory.removal.failures++
 	r.memory.removal.due, r.memory.removal.err = time.Now().Add(backoff(r.memory.removal.failures)), &object.HintedError{
-		Err: fmt.Errorf("cannot uninstall release %s: %w", release.Name, err), Hint: r.hooksHint(release.Name, answer),
+		Err: fmt.Errorf("cannot uninstall release %s: %w", release.Name, err), Hint: answer.HooksHint(r.id, release.Name),
 	}
 	r.memory.due = r.memory.removal.due
 	return r.memory.removal.err
-}
-
-// hooksHint does not offer an answer that would take back a confirmation, and so bring the hold back.
-func (r *reconciliation) hooksHint(release sdk.Name, given answer) string {
-	if given == confirmed {
-		return fmt.Sprintf("To skip its hooks: helm -n %s uninstall --no-hooks %s. %s", release.Namespace, release.Name,
-			r.answerHint(declined, "To leave it as it is"))
-	}
-	return r.answerHint(withoutHooks, "To skip its hooks") + ". To leave it as it is, give false."
 }
 
 // removal is a run of failures to uninstall.
@@ -130,31 +121,19 @@ type removal struct {
 }
 
 // answered reports whether a person has said something new while a hook of the uninstall runs.
-func (r *reconciliation) answered(was answer) (is bool) {
+func (r *reconciliation) answered(was Answer) (is bool) {
 	r.worker.locked(func() { is = r.worker.seen.answer != was })
 	return is
 }
 
 // hold says why an uninstall must wait for a person, or gives nil.
 func (r *reconciliation) hold(release sdk.Name, f fate, unpruned bool) error {
-	var why string
-	switch {
-	case f.unchecked != nil:
-		why = "what it would delete cannot be checked: " + f.unchecked.Error()
-	case f.risk.Verdict != safety.Safe:
-		why = "that would delete " + f.risk.Why
-	case unpruned:
+	why := WhyHeld(f.risk, f.unchecked)
+	if why == "" && unpruned {
 		why = "pruning is off"
-	default:
+	}
+	if why == "" {
 		return nil
 	}
-	return &object.HintedError{
-		Err:  fmt.Errorf("release %s is not uninstalled, since %s", release, why),
-		Hint: r.answerHint(confirmed, "To uninstall it") + ". To keep it, give false.",
-	}
-}
-
-func (r *reconciliation) answerHint(answer answer, purpose string) string {
-	return fmt.Sprintf("%s: kubectl -n %s annotate --overwrite helmreleases.helm.fluxcd.io %s %s=%s", purpose,
-		r.id.Namespace, r.id.Name, object.UninstallAnnotation, answer)
+	return HoldError(r.id, release, why)
 }

@@ -174,12 +174,7 @@ func (r *Report) add(id object.ID, release sdk.Name, v view) {
 		problem(object.Warning, warning)
 	}
 	for _, dropped := range slices.SortedFunc(maps.Keys(v.held), object.ID.Compare) {
-		hold := v.held[dropped]
-		r.Held = append(r.Held, status.Hold{
-			ID: dropped.String(), Object: dropped, Reason: string(hold.Reason), Blocked: true,
-			Passing: hold.Reason.Passing(),
-			Detail:  "it has left the chart of " + entry.ID + ", and " + hold.Detail,
-		})
+		r.Held = append(r.Held, HoldOnDropped(id, dropped, v.held[dropped]))
 	}
 	r.Releases, r.Drift = append(r.Releases, entry), append(r.Drift, v.drift...)
 	r.Skipped = append(r.Skipped, v.skipped...)

@@ -40,6 +40,7 @@ var (
 	ClusterRoleBinding = GroupKind{rbacGroup, "ClusterRoleBinding"}
 	Autoscaler         = GroupKind{"autoscaling", "HorizontalPodAutoscaler"}
 	HelmRelease        = GroupKind{"helm.fluxcd.io", "HelmRelease"}
+	HelmReleaseV2      = GroupKind{"helm.toolkit.fluxcd.io", "HelmRelease"}
 )
 
 const rbacGroup = "rbac.authorization.k8s.io"
@@ -214,3 +215,6 @@ func (p Pattern) Pick(ids []ID, what string) (ID, error) {
 	}
 	return ID{}, fmt.Errorf("%s could mean %s: give one of those", p, strings.Join(found, " or "))
 }
+
+// IsRelease reports whether it is the HelmRelease of either Flux.
+func (k GroupKind) IsRelease() bool { return k == HelmRelease || k == HelmReleaseV2 }

@@ -29,8 +29,9 @@ var layers = []string{
 	"controller",
 	"server/api",
 	"frontend/fluxv1 frontend/fluxv2/toolkit frontend/fluxv2/expression",
-	"frontend/fluxv1/fluxyaml frontend/fluxv1/deploykey frontend/fluxv1/signals frontend/fluxv2/source frontend/fluxv2/notification",
+	"frontend/fluxv1/fluxyaml frontend/fluxv1/deploykey frontend/fluxv1/signals frontend/fluxv2/source frontend/fluxv2/dependency frontend/fluxv2/notification",
 	"frontend/fluxv1/fluxapi frontend/fluxv2/kustomization frontend/fluxv2/imageupdate",
+	"frontend/fluxv2/helmrelease",
 	"frontend/fluxv1/fluxd frontend/fluxv2",
 	"cli",
 }

@@ -47,6 +47,14 @@ func (c *Controls) Known() status.Controls { return c.all().At(time.Now()) }
 // Own leaves out those that are shared.
 func (c *Controls) Own() status.Controls { return c.known.Load().At(time.Now()) }
 
+// Suspends gives the suspension that covers an object, as last read, or "".
+func (c *Controls) Suspends(id object.ID) string {
+	if suspension, found := c.all().Suspends(id, time.Now()); found {
+		return suspension.String()
+	}
+	return ""
+}
+
 // all has those that are over too.
 func (c *Controls) all() status.Controls {
 	if c.Shared == nil {
@@ -192,8 +200,8 @@ func (g guard) repinned() bool {
 func (g guard) Leads() bool { return g.lease == nil || g.lease.Held() }
 
 func (g guard) Forbids(id object.ID) string {
-	if suspension, found := g.controls.all().Suspends(id, time.Now()); found {
-		return suspension.String()
+	if suspension := g.controls.Suspends(id); suspension != "" {
+		return suspension
 	}
 	if g.repinned() {
 		return ErrRepinned.Error()

@@ -12,9 +12,7 @@ import (
 // controllers are the programs that act on the kinds of Flux v2 which deploy something, by API group.
 var controllers = map[string]struct{ program, hint string }{
 	"kustomize.toolkit.fluxcd.io": {"kustomize-controller", "To have weir run the objects of Flux v2, use: weir run --flux-v2"},
-	"helm.toolkit.fluxcd.io": {
-		"helm-controller", "weir run --flux-v2 runs the Kustomizations of Flux v2. Its HelmReleases need Flux's helm-controller.",
-	},
+	"helm.toolkit.fluxcd.io":      {"helm-controller", "To have weir run the objects of Flux v2, use: weir run --flux-v2"},
 }
 
 // attendance remembers for a short while which of those programs run. Only a pass uses it.

@@ -13,7 +13,7 @@ import (
 	"github.com/weir-gitops/weir/internal/status"
 )
 
-const controlsPart, historyPart, pushesPart = "controls", "history", "pushes"
+const controlsPart, historyPart, pushesPart, warrantsPart = "controls", "history", "pushes", "warrants"
 
 // Document is a small part of a source's state, which is read and written whole.
 // It is not safe for concurrent use.
@@ -47,6 +47,11 @@ func History(client *kube.Client, owner object.Owner) *Document[status.History] 
 // Pushes is where a standby notes the time of the last push that it was told of.
 func Pushes(client *kube.Client, owner object.Owner) *Document[time.Time] {
 	return &Document[time.Time]{client: client, owner: owner, format: 1, record: record{part: pushesPart}}
+}
+
+// Warrants is where a daemon keeps the digest of each HelmRelease that it has lent its rights to, by UID.
+func Warrants(client *kube.Client, owner object.Owner) *Document[map[string]string] {
+	return &Document[map[string]string]{client: client, owner: owner, format: 1, record: record{part: warrantsPart}}
 }
 
 // Ref is the Secret that holds the document.

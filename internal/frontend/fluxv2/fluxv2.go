@@ -1,4 +1,4 @@
-// Package fluxv2 stands in for the source and kustomize controllers of Flux v2, over Flux's own resources.
+// Package fluxv2 stands in for the controllers of Flux v2, over Flux's own resources.
 package fluxv2
 
 import (
@@ -17,6 +17,7 @@ import (
 	"github.com/weir-gitops/weir/internal/cluster/kube"
 	"github.com/weir-gitops/weir/internal/controller"
 	"github.com/weir-gitops/weir/internal/controller/app"
+	"github.com/weir-gitops/weir/internal/frontend/fluxv2/helmrelease"
 	"github.com/weir-gitops/weir/internal/frontend/fluxv2/imageupdate"
 	"github.com/weir-gitops/weir/internal/frontend/fluxv2/kustomization"
 	"github.com/weir-gitops/weir/internal/frontend/fluxv2/notification"
@@ -57,6 +58,7 @@ type controllers struct {
 	env            *toolkit.Env
 	sources        *source.Sources
 	kustomizations *kustomization.Kustomizations
+	releases       *helmrelease.Releases
 	notifications  *notification.Notifications
 	images         *imageupdate.Images
 }
@@ -70,7 +72,7 @@ type loop interface {
 }
 
 func (c *controllers) loops() []loop {
-	return []loop{c.sources, c.kustomizations, c.notifications, c.images}
+	return []loop{c.sources, c.kustomizations, c.releases, c.notifications, c.images}
 }
 
 // New makes a front end, which the caller must attach to the controller.
@@ -160,6 +162,7 @@ func (config Config) open(ctx context.Context, with *controller.Controller, dura
 	c.sources, err = source.New(env, config.Address, source.Hooks{
 		Changed: func(changed *source.Source) {
 			c.kustomizations.SourceChanged(changed)
+			c.releases.SourceChanged(changed)
 			c.images.SourceChanged(changed)
 		},
 		Vouches: func(ctx context.Context, h *toolkit.Head, same func([]byte) bool) bool {
@@ -175,6 +178,8 @@ func (config Config) open(ctx context.Context, with *controller.Controller, dura
 		return nil, fmt.Errorf("cannot make a directory for artifacts (see --cache-dir): %w", err)
 	}
 	c.kustomizations = kustomization.New(env, config.Policy, with, c.sources)
+	c.releases = helmrelease.New(env, config.Name, with, c.sources, c.kustomizations)
+	c.kustomizations.SetReleases(c.releases)
 	c.notifications = notification.New(env)
 	c.images = imageupdate.New(env, c.sources)
 	return c, nil
@@ -187,6 +192,7 @@ func (f *Frontend) Refresh(ctx context.Context, name string) {
 	}
 	if c := f.running.Load(); c != nil {
 		c.kustomizations.Refresh(ctx, name)
+		c.releases.Refresh(ctx, name)
 	}
 }
 
@@ -200,6 +206,14 @@ func (f *Frontend) Apps() []status.Resource {
 		return c.kustomizations.Describe()
 	}
 	return []status.Resource{}
+}
+
+// Releases implements controller.Frontend.
+func (f *Frontend) Releases(app string) controller.ReleaseReport {
+	if c := f.running.Load(); c != nil {
+		return c.releases.Describe(app)
+	}
+	return controller.ReleaseReport{}
 }
 
 // Stopped implements controller.Frontend.
@@ -231,7 +245,7 @@ func (f *Frontend) Problems() []object.Problem {
 		return []object.Problem{{Severity: object.Warning, Message: "the daemon is starting"}}
 	}
 	if c := f.running.Load(); c != nil {
-		return slices.Concat(c.kustomizations.Problems(), c.notifications.Problems())
+		return slices.Concat(c.kustomizations.Problems(), c.releases.Problems(), c.notifications.Problems())
 	}
 	return f.leases.Load().problems()
 }

@@ -55,11 +55,7 @@ func (n Name) MarksOrNone(live *kube.Live) bool {
 
 // claims reports whether no other release, and no other tool, has taken a live object.
 func (r *Release) claims(live *kube.Live) bool {
-	own := []string{r.Claim()}
-	if r.cluster.ForFlux {
-		own = append(own, engine.FluxReleaseClaim(live, true))
-	}
-	return r.MarksOrNone(live) && engine.Claimant(live, true, own...) == ""
+	return r.MarksOrNone(live) && (r.cluster.Shares || engine.Claimant(live, true, r.Claim()) == "")
 }
 
 var sourceComment = regexp.MustCompile(`(?m)^# Source: (.+)$`)

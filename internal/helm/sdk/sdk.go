@@ -51,8 +51,8 @@ type Cluster struct {
 	Allows func(object.ID) bool
 	// ManualManagers are the field managers that stand for people.
 	ManualManagers kube.ManualManagers
-	// ForFlux is set if weir stands in for Flux's helm-controller, whose labels are then no other owner's.
-	ForFlux  bool
+	// Shares has a release keep an object that another tool marks too, as Flux v2 does.
+	Shares   bool
 	readOnly bool
 
 	// parent, if it is set, has the capabilities.
@@ -65,7 +65,7 @@ type Cluster struct {
 // As is the same cluster through another client.
 func (c *Cluster) As(client *kube.Client) *Cluster {
 	return &Cluster{
-		Client: client, Allows: c.Allows, ManualManagers: c.ManualManagers, ForFlux: c.ForFlux, readOnly: c.readOnly, parent: c,
+		Client: client, Allows: c.Allows, ManualManagers: c.ManualManagers, Shares: c.Shares, readOnly: c.readOnly, parent: c,
 	}
 }
 

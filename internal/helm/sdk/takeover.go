@@ -138,3 +138,16 @@ func (c *client) tookOver(id object.ID, live *kube.Live) bool {
 	}
 	return slices.Contains(c.release.Taken, id) || live.CreationTimestamp.Time.Before(c.undoing.Created)
 }
+
+// CanTake reports whether the release, as its last dry run had it, can take an object over. It cannot if that would
+// change an immutable field, such as a selector that has the release's name.
+func (r *Release) CanTake(ctx context.Context, id object.ID) bool {
+	at := slices.IndexFunc(r.Previewed, func(m Member) bool { return m.ID() == id })
+	if at < 0 {
+		return false
+	}
+	trial := r.writer()
+	trial.DryRun = true
+	_, err := trial.Apply(ctx, r.Previewed[at].Ref, r.Previewed[at].Fields, "")
+	return len(kube.ImmutableFields(err)) == 0
+}

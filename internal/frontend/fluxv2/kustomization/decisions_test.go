@@ -34,14 +34,14 @@ func TestInventoryIDsAreFluxs(t *testing.T) {
 		"_shop__Namespace":                                   {GroupKind: object.Namespace, Name: "shop"},
 		"_system__a_b_rbac.authorization.k8s.io_ClusterRole": {GroupKind: role, Name: "system:a_b"},
 	} {
-		parsed, valid := parseInventoryID(text)
+		parsed, valid := toolkit.ParseInventoryID(text)
 		same(t, text, parsed, id)
 		same(t, text+" is valid", valid, true)
-		same(t, id.String(), inventoryID(id), text)
+		same(t, id.String(), toolkit.InventoryID(id), text)
 	}
 	// Whoever may write the status can put anything there.
 	for _, text := range []string{"", "a_b_c", "shop___Secret", "shop_web__", "shop_..__Secret", "shop_a/b__Secret"} {
-		_, valid := parseInventoryID(text)
+		_, valid := toolkit.ParseInventoryID(text)
 		same(t, text+" is valid", valid, false)
 	}
 }
@@ -70,38 +70,6 @@ func TestAWarrantIsForOneObjectWithOneSpec(t *testing.T) {
 	same(t, "suspended", warrantOf(head("uid", "root"), kustomizev1.KustomizationSpec{Path: "a", Suspend: true}) == warrant, true)
 	same(t, "another path", warrantOf(head("uid", "root"), kustomizev1.KustomizationSpec{Path: "b"}) == warrant, false)
 	same(t, "a namesake", warrantOf(head("other", "root"), kustomizev1.KustomizationSpec{Path: "a"}) == warrant, false)
-}
-
-func TestAKubeconfigMayUseNothingOnWeirsMachine(t *testing.T) {
-	read := func(cluster, user string, settings toolkit.Settings) string {
-		_, err := readKubeconfig([]byte(`{current-context: c, contexts: [{name: c, context: {cluster: k, user: u}}],
-  clusters: [{name: k, cluster: {server: "https://127.0.0.1:1", `+cluster+`}}],
-  users: [{name: unused, user: {tokenFile: /a}}, {name: u, user: {`+user+`}}]}`), settings)
-		if err == nil {
-			return "taken"
-		}
-		return err.Error()
-	}
-	for _, c := range []struct {
-		cluster, user string
-		settings      toolkit.Settings
-		want          string
-	}{
-		{user: "token: a", want: "taken"},
-		{user: "tokenFile: /token", want: "names a file"},
-		{user: "client-key: /key", want: "names a file"},
-		{cluster: "certificate-authority: /ca", want: "names a file"},
-		{user: "auth-provider: {name: oidc}", want: "has an auth-provider"},
-		{user: "exec: {command: sh}", want: "would run a program"},
-		{user: "exec: {command: sh}", settings: toolkit.Settings{InsecureKubeconfigExec: true}, want: "taken"},
-		{cluster: "insecure-skip-tls-verify: true", want: "has insecure-skip-tls-verify"},
-		{cluster: "insecure-skip-tls-verify: true", settings: toolkit.Settings{InsecureKubeconfigTLS: true}, want: "taken"},
-		{user: "token: [hunter2", want: "is not a kubeconfig"},
-	} {
-		if got := read(c.cluster, c.user, c.settings); !strings.HasPrefix(got, c.want) || strings.Contains(got, "hunter2") {
-			t.Errorf("%s%s: got %q, want %q", c.cluster, c.user, got, c.want)
-		}
-	}
 }
 
 func TestWhetherDeletingAKustomizationDeletesItsObjects(t *testing.T) {

@@ -9,10 +9,8 @@ import (
 
 	kustomizev1 "github.com/fluxcd/kustomize-controller/api/v1"
 	"github.com/fluxcd/pkg/apis/meta"
-	apierrors "k8s.io/apimachinery/pkg/api/errors"
 
 	"github.com/weir-gitops/weir/internal/artifact"
-	"github.com/weir-gitops/weir/internal/cluster/kube"
 	"github.com/weir-gitops/weir/internal/engine/ledger"
 	"github.com/weir-gitops/weir/internal/frontend/fluxv2/toolkit"
 	"github.com/weir-gitops/weir/internal/status"
@@ -97,23 +95,14 @@ func (r *run) isRetired(last status.Sync) bool {
 }
 
 // isDisowned reports whether a Kustomization's account has gone, before its deletions begin or since they have failed.
-// The server does not ask that an account exist, so the deletions might work all the same.
 func (k *Kustomizations) isDisowned(ctx context.Context, m *member, o *kustomization) bool {
 	if r := m.run.Load(); r != nil && r.Deleted() {
 		if passed := r.passed.Load(); passed == nil || passed.Result != nil && !passed.Failed() {
 			return false
 		}
 	}
-	account := k.accountOf(o)
-	if account.Name == "" || !kube.IsSegment(account.Name) {
-		return account.Name != ""
-	}
 	target, err := k.clusters.of(ctx, o)
-	if err != nil {
-		return false
-	}
-	_, err = target.client.Get(ctx, kube.ServiceAccounts.At(account.Namespace, account.Name))
-	return apierrors.IsNotFound(err)
+	return err == nil && toolkit.HasGone(ctx, target.client, k.accountOf(o))
 }
 
 // retired is the source of an app that is being deleted, whose real source may have gone first. It has no files.

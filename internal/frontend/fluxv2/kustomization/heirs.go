@@ -1,7 +1,7 @@
 package kustomization
 
 import (
-	"strings"
+	"cmp"
 	"time"
 
 	"github.com/weir-gitops/weir/internal/engine"
@@ -33,6 +33,10 @@ func (p peers) Heirs() func(object.ID) engine.Heir {
 	}
 
 	return func(id object.ID) engine.Heir {
+		if heir := p.releaseHeir(id); heir.Why != "" {
+			p.k.waiters.add(p.self, id, func() bool { return p.releaseHeir(id) == heir })
+			return heir
+		}
 		for _, m := range candidates {
 			if heir := p.inheritance(m, id); heir.Why != "" {
 				p.k.waiters.add(p.self, id, func() bool { return p.inheritance(m, id) == heir })
@@ -120,42 +124,69 @@ func (p peers) inheritance(m *member, id object.ID) engine.Heir {
 	return engine.Heir{}
 }
 
-// pendingChild finds a Kustomization or a source whose newest manifest an app has built, and this process has yet to
+// pendingChild finds a Kustomization, a HelmRelease or a source whose newest manifest an app has built, and this process has yet to
 // see. It is stuck if a pass has already left it unapplied.
 func (k *Kustomizations) pendingChild(r *run) (child object.ID, stuck bool) {
 	built, reconciler := r.built.Load(), r.engine()
 	if built == nil || built.Rendering == nil || reconciler == nil || !r.cluster.isHome || r.childrenSeen.Load() == built {
 		return object.ID{}, false
 	}
-	passed := r.passed.Load()
-	tried := passed != nil && passed.Result != nil && passed.Rendering == built.Rendering
 	for _, manifest := range built.Rendering.Objects {
 		id := manifest.ID
-		if id.GroupKind != toolkit.Kustomization && !strings.HasPrefix(id.Group, "source.") {
+		if !isWatched(id) {
 			continue
 		}
-		entry, _ := reconciler.Ledger().Get(id)
-		unapplied := entry.Digest != manifest.Digest
-		if unapplied && tried {
-			unapplied, _ = passed.Behind(id)
-		} else if !unapplied && id.GroupKind == toolkit.Kustomization && k.isUnseen(id, reconciler) {
-			return id, false
-		}
-		if unapplied {
-			return id, tried
+		// A release's own work says whether anything moves into it.
+		if unapplied, stuck := k.isUnapplied(r, built, manifest); unapplied && (!stuck || !id.IsRelease()) {
+			return id, stuck
 		}
 	}
 	r.childrenSeen.Store(built)
 	return object.ID{}, false
 }
 
-// isUnseen reports whether the watch of Kustomizations has yet to bring what an app has applied.
+// isWatched reports whether an object is of a kind that says what is deployed.
+func isWatched(id object.ID) bool {
+	return id.GroupKind == toolkit.Kustomization || id.GroupKind == toolkit.HelmRelease || id.Group == toolkit.SourceGroup ||
+		id.GroupKind == toolkit.ArtifactGenerator
+}
+
+// isUnapplied reports whether this process has yet to see a manifest of a build in the cluster, and if so, whether a pass
+// has already left it unapplied.
+func (k *Kustomizations) isUnapplied(r *run, built *build, manifest *object.Object) (unapplied, stuck bool) {
+	id, reconciler := manifest.ID, r.engine()
+	if reconciler == nil {
+		return r.passed.Load() == nil, false
+	}
+	entry, _ := reconciler.Ledger().Get(id)
+	if entry.Digest == manifest.Digest {
+		return isWatched(id) && k.isUnseen(id, reconciler), false
+	}
+	if passed := r.passed.Load(); passed != nil && passed.Rendering == built.Rendering {
+		if passed.Result == nil {
+			return true, true
+		}
+		unapplied, _ = passed.Behind(id)
+		return unapplied, true
+	}
+	return true, false
+}
+
+// isUnseen reports whether a watch has yet to bring what an app has applied.
 func (k *Kustomizations) isUnseen(id object.ID, parent *engine.Reconciler) bool {
 	state, known := parent.State(id)
 	watched := k.env.WatchedNamespace()
 	if !known || state.Gone || watched != "" && watched != id.Namespace {
 		return false
 	}
-	o, exists := k.objects.Get(id)
-	return !exists || string(o.UID) != state.UID || o.Generation < state.Generation
+	h := k.headOf(id)
+	return h == nil || string(h.UID) != state.UID || h.Generation < state.Generation
+}
+
+// headOf gives that of a Kustomization, a HelmRelease or a source as the watches have it, or nil.
+func (k *Kustomizations) headOf(id object.ID) *toolkit.Head {
+	if o, exists := k.objects.Get(id); exists {
+		return &o.Head
+	}
+	return cmp.Or(k.releases.Head(id), k.sources.Head(id))
 }

@@ -7,26 +7,10 @@ import (
 	kustomizev1 "github.com/fluxcd/kustomize-controller/api/v1"
 
 	"github.com/weir-gitops/weir/internal/engine"
+	"github.com/weir-gitops/weir/internal/frontend/fluxv2/toolkit"
 	"github.com/weir-gitops/weir/internal/object"
 	"github.com/weir-gitops/weir/internal/status"
 )
-
-// An inventory's ID is <namespace>_<name>_<group>_<Kind>. A colon, which only some names have, is written as "__".
-
-func inventoryID(id object.ID) string {
-	return id.Namespace + "_" + strings.ReplaceAll(id.Name, ":", "__") + "_" + id.Group + "_" + id.Kind
-}
-
-func parseInventoryID(text string) (object.ID, bool) {
-	parts := strings.Split(text, "_")
-	last := len(parts) - 1
-	if last < 3 {
-		return object.ID{}, false
-	}
-	name := strings.ReplaceAll(strings.Join(parts[1:last-1], "_"), "__", ":")
-	id := object.ID{GroupKind: object.GroupKind{Group: parts[last-1], Kind: parts[last]}, Namespace: parts[0], Name: name}
-	return id, id.Kind != "" && name != "" && !strings.ContainsAny(text, "/%") && name != "." && name != ".."
-}
 
 // parseInventory gives the version of each object. It passes over an entry that names none.
 func parseInventory(inventory *kustomizev1.ResourceInventory) map[object.ID]string {
@@ -35,7 +19,7 @@ func parseInventory(inventory *kustomizev1.ResourceInventory) map[object.ID]stri
 	}
 	versions := make(map[object.ID]string, len(inventory.Entries))
 	for _, entry := range inventory.Entries {
-		if id, valid := parseInventoryID(entry.ID); valid {
+		if id, valid := toolkit.ParseInventoryID(entry.ID); valid {
 			versions[id] = entry.Version
 		}
 	}
@@ -45,7 +29,7 @@ func parseInventory(inventory *kustomizev1.ResourceInventory) map[object.ID]stri
 func formatInventory(versions map[object.ID]string) *kustomizev1.ResourceInventory {
 	entries := make([]kustomizev1.ResourceRef, 0, len(versions))
 	for id, version := range versions {
-		entries = append(entries, kustomizev1.ResourceRef{ID: inventoryID(id), Version: version})
+		entries = append(entries, kustomizev1.ResourceRef{ID: toolkit.InventoryID(id), Version: version})
 	}
 	slices.SortFunc(entries, func(a, b kustomizev1.ResourceRef) int { return strings.Compare(a.ID, b.ID) })
 	return &kustomizev1.ResourceInventory{Entries: entries}

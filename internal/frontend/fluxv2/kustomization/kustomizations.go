@@ -44,6 +44,7 @@ type Kustomizations struct {
 	// controller is nil for a preview.
 	controller *controller.Controller
 	sources    *source.Sources
+	releases   Releases
 	// fluxStopped is part of each build for this cluster.
 	fluxStopped render.Overlay
 
@@ -95,7 +96,7 @@ type member struct {
 	report reportState
 }
 
-// New prepares them. The sources' hooks must lead to SourceChanged and Vouches.
+// New prepares them. The sources' hooks must lead to SourceChanged and Vouches, and SetReleases must follow.
 func New(env *toolkit.Env, policy Policy, c *controller.Controller, sources *source.Sources) *Kustomizations {
 	// One namespace may have many that wait for a cluster, and still leave most of the room to others.
 	const perNamespace, reportsPerNamespace = 64, 12
@@ -149,15 +150,7 @@ func (k *Kustomizations) Run(ctx context.Context) {
 func (k *Kustomizations) Await(ctx context.Context) { k.objects.Await(ctx) }
 
 // Problems has one while the Kustomizations have never been listed.
-func (k *Kustomizations) Problems() []object.Problem {
-	watch := k.objects.Status()
-	if watch.Err == nil || !watch.Heard.IsZero() {
-		return nil
-	}
-	return []object.Problem{{
-		Severity: object.Error, Message: "cannot list the Kustomizations: " + watch.Err.Error(), Hint: kube.Hint(watch.Err),
-	}}
-}
+func (k *Kustomizations) Problems() []object.Problem { return toolkit.ListProblems(k.objects) }
 
 // Watches gives the status of the package's own watches.
 func (k *Kustomizations) Watches() []kube.WatchStatus {
@@ -244,6 +237,7 @@ func (k *Kustomizations) referencesChanged(ids ...object.ID) {
 		}
 	}
 	k.env.References.Forget(ids...)
+	k.releases.ReferencesChanged(ids)
 	for _, m := range users {
 		k.outdate(m)
 	}

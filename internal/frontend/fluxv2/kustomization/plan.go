@@ -16,10 +16,10 @@ import (
 	"github.com/weir-gitops/weir/internal/cluster/kube"
 	"github.com/weir-gitops/weir/internal/controller/app"
 	"github.com/weir-gitops/weir/internal/engine"
+	"github.com/weir-gitops/weir/internal/frontend/fluxv2/dependency"
 	"github.com/weir-gitops/weir/internal/frontend/fluxv2/expression"
 	"github.com/weir-gitops/weir/internal/frontend/fluxv2/source"
 	"github.com/weir-gitops/weir/internal/frontend/fluxv2/toolkit"
-	"github.com/weir-gitops/weir/internal/helm"
 	"github.com/weir-gitops/weir/internal/object"
 	"github.com/weir-gitops/weir/internal/render"
 )
@@ -45,7 +45,7 @@ type plan struct {
 
 	overlay      render.Overlay
 	rules        expression.HealthRules
-	dependencies []dependency
+	dependencies []dependency.Dependency
 }
 
 // OwnerOf is the name under which a Kustomization's state is kept in weir's namespace. It must fit in a label.
@@ -102,7 +102,7 @@ func (k *Kustomizations) readSpec(p *plan) *toolkit.Failure {
 		return toolkit.Stall(meta.InvalidCELExpressionReason, err)
 	}
 	var failure *toolkit.Failure
-	p.dependencies, failure = k.readDependencies(p.kustomization)
+	p.dependencies, failure = dependency.Read(k.env.Settings, &p.Head, p.Spec.DependsOn)
 	return failure
 }
 
@@ -176,6 +176,7 @@ func (p *plan) client() *kube.Client {
 var exempt = []object.Path{
 	{"metadata", "annotations", markPrefix + "prune"}, {"metadata", "labels", markPrefix + "prune"},
 	{"metadata", "annotations", object.PruneAnnotation}, {"metadata", "annotations", object.ClusterAnnotation},
+	{"metadata", "annotations", object.UninstallAnnotation},
 	{"metadata", "annotations", meta.ReconcileRequestAnnotation}, {"metadata", "annotations", meta.ForceRequestAnnotation},
 	{"metadata", "annotations", "reconcile.fluxcd.io/resetAt"}, {"spec", "suspend"},
 }
@@ -187,7 +188,7 @@ func (k *Kustomizations) specOf(r *run) *app.Spec {
 		Config: engine.Config{
 			Owner: OwnerOf(k.env.Namespace, r.ID()), Prune: true, PruneLimit: k.policy.PruneLimit, Preflight: true,
 			Abandon: !r.Spec.Prune && !r.Deleted(), Retire: r.Deleted(), MovedTo: r.Annotations[object.ClusterAnnotation],
-			Drift: engine.Strict, ManualManagers: k.clusters.manualManagers, Releases: helm.Holds{Client: client},
+			Drift: engine.Strict, ManualManagers: k.clusters.manualManagers, Releases: k.releases.Holds(client, r.cluster.isHome),
 			StandIn: &engine.StandIn{
 				Route: nameOf(r.ID()), Labels: map[string]string{nameLabel: r.Name, namespaceLabel: r.Namespace},
 				Self: r.ID(), Inherited: parseInventory(r.Status.Inventory), Exempt: exempt, Warrant: r.warrant,

@@ -1,10 +1,8 @@
 package kustomization
 
 import (
-	"cmp"
 	"context"
 	"encoding/json"
-	"errors"
 	"fmt"
 	"time"
 
@@ -22,11 +20,7 @@ import (
 
 // accountOf has no name if the Kustomization acts with its cluster's own credential.
 func (k *Kustomizations) accountOf(o *kustomization) object.ID {
-	name := cmp.Or(o.Spec.ServiceAccountName, k.env.DefaultServiceAccount)
-	if name == "" {
-		return object.ID{}
-	}
-	return object.ID{GroupKind: object.ServiceAccount, Namespace: o.Namespace, Name: name}
+	return k.env.AccountOf(&o.Head, o.Spec.ServiceAccountName)
 }
 
 // ownRights reports whether a Kustomization has weir's rights by its own spec, and whether a parent could change that.
@@ -58,8 +52,7 @@ func (k *Kustomizations) lend(ctx context.Context, m *member, p *plan) error {
 	case p.Spec.KubeConfig != nil:
 		return nil // It has a credential of its own.
 	}
-	denied := toolkit.Fail(toolkit.AccessDeniedReason, errors.New(
-		"give it an account with spec.serviceAccountName. With none it would use weir's own identity, "+k.env.NotLent(p.Namespace)))
+	denied := k.env.NeedsAccount(&p.Head)
 	denied.Stalls = parentOf(p.Labels).Name == "" // A parent may yet vouch for it.
 	return denied
 }

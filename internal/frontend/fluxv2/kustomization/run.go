@@ -159,6 +159,7 @@ func (k *Kustomizations) hear(m *member, r *run, news controller.News) {
 	if k.policy.Listen != nil {
 		k.policy.Listen(nameOf(m.id), news)
 	}
+	defer k.releases.AppChanged(m.id)
 	switch {
 	case news.Fetch != nil:
 		r.built.Store(r.newBuild(news.Fetch))

@@ -8,7 +8,9 @@ import (
 	"sync"
 	"time"
 
+	"github.com/fluxcd/pkg/apis/meta"
 	sourcev1 "github.com/fluxcd/source-controller/api/v1"
+	apimeta "k8s.io/apimachinery/pkg/api/meta"
 
 	"github.com/weir-gitops/weir/internal/artifact"
 	"github.com/weir-gitops/weir/internal/frontend/fluxv2/toolkit"
@@ -65,12 +67,16 @@ func (s *Source) Current() *Artifact {
 	return s.current
 }
 
-// Generation is that of its object, or 0 if the watch has brought none.
-func (s *Source) Generation() int64 {
-	if o := s.sources.objects.get(s.ID); o != nil {
-		return o.Generation
+// Failure is why the last fetch has failed, whichever program made it, or nil.
+func (s *Source) Failure() error {
+	if last := s.lastOutcome(); last != nil && last.failure != nil {
+		return last.failure
 	}
-	return 0
+	o := s.sources.objects.get(s.ID)
+	if o != nil && apimeta.IsStatusConditionFalse(o.conditions, meta.ReadyCondition) {
+		return errors.New(apimeta.FindStatusCondition(o.conditions, meta.ReadyCondition).Message)
+	}
+	return nil
 }
 
 // Outdated says why the artifact is not of the spec that the source has now, or gives nil.

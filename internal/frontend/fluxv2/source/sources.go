@@ -144,6 +144,14 @@ func (s *Sources) Find(id object.ID) *Source {
 	return s.sources[id]
 }
 
+// Head is that of a source's object, or nil if the watch has brought none.
+func (s *Sources) Head(id object.ID) *toolkit.Head {
+	if o := s.objects.get(id); o != nil {
+		return o.Head
+	}
+	return nil
+}
+
 func (s *Sources) all() (all []*Source) {
 	s.mu.Lock()
 	defer s.mu.Unlock()

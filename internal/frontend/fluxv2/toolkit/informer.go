@@ -2,6 +2,7 @@ package toolkit
 
 import (
 	"context"
+	stdjson "encoding/json"
 	"errors"
 	"fmt"
 	"slices"
@@ -23,6 +24,15 @@ type Object[Spec, Status any] struct {
 	Head
 	Spec   Spec   `json:"spec"`
 	Status Status `json:"status"`
+}
+
+// FieldsWith is the object with some status, as an expression sees it.
+func (o Object[Spec, Status]) FieldsWith(status Status) map[string]any {
+	o.Status = status
+	text, _ := stdjson.Marshal(o) // It was JSON before.
+	fields, _ := object.Decode(text)
+	fields["apiVersion"], fields["kind"] = o.Ref.APIVersion(o.Ref.Version), o.Ref.Kind
+	return fields
 }
 
 // Head is what every kind has.
@@ -83,6 +93,17 @@ func AwaitList[Spec, Status any](ctx context.Context, informer *Informer[Spec, S
 	for informer.Status().Heard.IsZero() && pace.Sleep(ctx, 100*time.Millisecond) {
 		continue
 	}
+}
+
+// ListProblems has one while an informer has never listed its kind.
+func ListProblems[Spec, Status any](informer *Informer[Spec, Status]) []object.Problem {
+	watch := informer.Status()
+	if watch.Err == nil || !watch.Heard.IsZero() {
+		return nil
+	}
+	return []object.Problem{{
+		Severity: object.Error, Message: "cannot list the " + watch.Query.Kind + "s: " + watch.Err.Error(), Hint: kube.Hint(watch.Err),
+	}}
 }
 
 // RemoveFinalizer is SetFinalizer for an object that is being deleted.

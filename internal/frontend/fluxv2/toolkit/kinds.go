@@ -35,7 +35,7 @@ var (
 	HelmRepository    = object.GroupKind{Group: SourceGroup, Kind: "HelmRepository"}
 	HelmChart         = object.GroupKind{Group: SourceGroup, Kind: "HelmChart"}
 	ArtifactGenerator = object.GroupKind{Group: "source.extensions.fluxcd.io", Kind: "ArtifactGenerator"}
-	HelmRelease       = object.GroupKind{Group: "helm.toolkit.fluxcd.io", Kind: "HelmRelease"}
+	HelmRelease       = object.HelmReleaseV2
 
 	Receiver = object.GroupKind{Group: NotificationGroup, Kind: "Receiver"}
 	Alert    = object.GroupKind{Group: NotificationGroup, Kind: "Alert"}

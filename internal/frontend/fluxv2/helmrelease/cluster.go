@@ -1,0 +1,141 @@
+package helmrelease
+
+import (
+	"context"
+	"sync"
+	"time"
+
+	"github.com/weir-gitops/weir/internal/cluster/kube"
+	"github.com/weir-gitops/weir/internal/frontend/fluxv2/toolkit"
+	"github.com/weir-gitops/weir/internal/helm"
+	"github.com/weir-gitops/weir/internal/helm/sdk"
+	"github.com/weir-gitops/weir/internal/helm/spec"
+	"github.com/weir-gitops/weir/internal/object"
+)
+
+const (
+	// slotsPerCluster bounds the actions that are at work, and so the charts in memory. One that only waits has no slot.
+	slotsPerCluster = 6
+	// slotTime is how long an action keeps its slot, so that a few which a webhook holds up do not stop the others.
+	slotTime = 5 * time.Second
+)
+
+// cluster is one API server with one credential.
+type cluster struct {
+	isHome bool
+	helm   *sdk.Cluster
+	// live has the objects of the releases whose drift is looked for.
+	live  *kube.LiveCache
+	slots chan struct{}
+
+	newRecords func() *kube.Cache[string]
+	mu         sync.Mutex
+	users      int
+	// records has the version of each of Helm's. It is nil while there is no user.
+	records *kube.Cache[string]
+	stop    context.CancelFunc
+}
+
+func (rs *Releases) newCluster(client *kube.Client) *cluster {
+	manual := rs.driftPolicy().ManualManagers
+	c := &cluster{
+		helm:  &sdk.Cluster{Client: client, Allows: anywhere, ManualManagers: manual, Shares: true},
+		slots: make(chan struct{}, slotsPerCluster),
+		live: kube.NewLiveCache(client, kube.Selection{
+			Label:       spec.NameLabel,
+			Route:       func(live *kube.Live) string { return nameOf(releaseIn(live.Labels)) },
+			Manager:     func(string) string { return toolkit.HelmController },
+			Fingerprint: helm.Fingerprint, ManualManagers: manual,
+		}),
+	}
+	query := kube.Query{Resource: kube.Secrets, Labels: "owner=helm", MetadataOnly: true}
+	c.newRecords = func() *kube.Cache[string] {
+		version := func(live *kube.Live) string { return live.ResourceVersion }
+		return kube.NewCache(client, query, version, func(id object.ID) { rs.recordChanged(client.Server(), id) })
+	}
+	return c
+}
+
+func anywhere(object.ID) bool { return true }
+
+// releaseIn gives the HelmRelease that some labels name.
+func releaseIn(labels map[string]string) object.ID {
+	return object.ID{GroupKind: toolkit.HelmRelease, Namespace: labels[spec.NamespaceLabel], Name: labels[spec.NameLabel]}
+}
+
+func (rs *Releases) recordChanged(server string, id object.ID) {
+	stored, isRecord := sdk.ReleaseOf(id)
+	rs.callWhere(newRecords, func(v *view) bool {
+		return isRecord && v.Server == server && v.status.StorageNamespace == stored.Namespace && targetOf(v.of).Name.Name == stored.Name
+	})
+}
+
+func (c *cluster) enter() {
+	c.mu.Lock()
+	defer c.mu.Unlock()
+	c.users++
+	if c.users == 1 {
+		var ctx context.Context
+		ctx, c.stop = context.WithCancel(context.Background())
+		c.records = c.newRecords()
+		go c.records.Run(ctx)
+	}
+}
+
+func (c *cluster) leave() {
+	c.mu.Lock()
+	defer c.mu.Unlock()
+	c.users--
+	if c.users == 0 {
+		c.stop()
+		c.records = nil
+	}
+}
+
+func (c *cluster) watchedRecords() *kube.Cache[string] {
+	c.mu.Lock()
+	defer c.mu.Unlock()
+	return c.records
+}
+
+func (c *cluster) watches() []kube.WatchStatus {
+	if records := c.watchedRecords(); records != nil {
+		return append(c.live.Watches(), records.Status())
+	}
+	return c.live.Watches()
+}
+
+// stillHas reports whether the watch shows that a release's last record is one that was read. It never does if the
+// credential may not watch all namespaces.
+func (c *cluster) stillHas(release *sdk.Release, last sdk.Record) bool {
+	records := c.watchedRecords()
+	if last.Revision == 0 || release.RecordID(last.Revision) != last.ID() || records.Status().Err != nil {
+		return false
+	}
+	version, _ := records.Get(last.ID())
+	_, superseded := records.Get(release.RecordID(last.Revision + 1))
+	return version == last.ResourceVersion && !superseded
+}
+
+// slot is an action's hold on one of a cluster's. Its methods must not overlap.
+type slot struct {
+	slots  chan struct{}
+	expiry *time.Timer
+}
+
+func (s *slot) acquire() {
+	s.slots <- struct{}{} // Each is free again within slotTime.
+	s.expiry = time.AfterFunc(slotTime, func() { <-s.slots })
+}
+
+func (s *slot) release() {
+	if s.expiry.Stop() {
+		<-s.slots
+	}
+}
+
+func (s *slot) without(wait func()) {
+	s.release()
+	defer s.acquire()
+	wait()
+}

@@ -1,0 +1,101 @@
+package helmrelease
+
+import (
+	"cmp"
+	"slices"
+
+	helmv2 "github.com/fluxcd/helm-controller/api/v2"
+	helmrelease "helm.sh/helm/v4/pkg/release/v1"
+	apimeta "k8s.io/apimachinery/pkg/api/meta"
+)
+
+// step is what is done to a release next.
+type step int
+
+const (
+	// inSync, exhausted and noTarget do nothing. The last two stall the release.
+	inSync step = iota
+	exhausted
+	noTarget
+	// deploy installs or upgrades.
+	deploy
+	test
+	rollBack
+	uninstall
+)
+
+// state is how Helm's records compare with a HelmRelease.
+type state struct {
+	// installed is set if there is a release, and failed unless its last revision is deployed.
+	installed, failed bool
+	// known is set if that revision is the newest of the history, and current if it is of the chart and values that are wanted.
+	known, current bool
+	forced         bool
+	// retries is set if a failure is tried again with no remediation.
+	retries bool
+}
+
+// decide follows helm-controller, but does not remediate one failure twice.
+func decide(hr *helmv2.HelmRelease, s state) step {
+	latest := latestOf(hr.Status.History)
+	switch {
+	case s.forced, s.installed && !s.known:
+		return deploy
+	case !s.installed:
+		return deployUnlessExhausted(hr, hr.GetInstall().GetRemediation(), s)
+	case s.failed, s.current && testsFail(hr, latest):
+		return afterFailure(hr, s)
+	case !s.current:
+		return deployUnlessExhausted(hr, hr.GetUpgrade().GetRemediation(), s)
+	case hr.GetTest().Enable && !latest.HasBeenTested():
+		return test
+	}
+	return inSync
+}
+
+func deployUnlessExhausted(hr *helmv2.HelmRelease, remediation helmv2.Remediation, s state) step {
+	if remediation.RetriesExhausted(hr) && !s.retries {
+		return exhausted
+	}
+	return deploy
+}
+
+func ignoresTests(hr *helmv2.HelmRelease) bool {
+	if remediation := hr.GetActiveRemediation(); remediation != nil {
+		return remediation.MustIgnoreTestFailures(hr.GetTest().IgnoreFailures)
+	}
+	return hr.GetTest().IgnoreFailures
+}
+
+func testsFail(hr *helmv2.HelmRelease, revision *helmv2.Snapshot) bool {
+	return hr.GetTest().Enable && !ignoresTests(hr) && revision.HasTestInPhase(string(helmrelease.HookPhaseFailed))
+}
+
+func afterFailure(hr *helmv2.HelmRelease, s state) step {
+	remediation := hr.GetActiveRemediation()
+	switch {
+	case s.retries, remediation == nil, remediation.GetFailureCount(hr) == 0: // The last means that its inputs have changed since.
+		return deploy
+	case remediationHeld(hr), remediation.RetriesExhausted(hr) && !remediation.MustRemediateLastFailure():
+		return deployUnlessExhausted(hr, remediation, s)
+	case remediation.GetStrategy() == helmv2.UninstallRemediationStrategy:
+		return uninstall
+	case hr.Status.History.Previous(ignoresTests(hr)) == nil:
+		return noTarget
+	}
+	return rollBack
+}
+
+// remediationHeld reports whether a failed release has been left installed for the sake of its data.
+func remediationHeld(hr *helmv2.HelmRelease) bool {
+	remediated := apimeta.FindStatusCondition(hr.Status.Conditions, helmv2.RemediatedCondition)
+	return remediated != nil && remediated.Reason == heldReason
+}
+
+// latestOf gives nil for no history. Unlike the type's own method, it does not sort one that others may be reading.
+func latestOf(history helmv2.Snapshots) *helmv2.Snapshot {
+	if len(history) == 0 {
+		return nil
+	}
+	return slices.MaxFunc(history, func(a, b *helmv2.Snapshot) int { return cmp.Compare(a.Version, b.Version) })
+}

@@ -1,0 +1,130 @@
+package helmrelease
+
+import (
+	"context"
+
+	helmv2 "github.com/fluxcd/helm-controller/api/v2"
+	apierrors "k8s.io/apimachinery/pkg/api/errors"
+
+	"github.com/weir-gitops/weir/internal/cluster/kube"
+	"github.com/weir-gitops/weir/internal/cluster/safety"
+	"github.com/weir-gitops/weir/internal/engine"
+	"github.com/weir-gitops/weir/internal/frontend/fluxv2/toolkit"
+	"github.com/weir-gitops/weir/internal/helm"
+	"github.com/weir-gitops/weir/internal/helm/sdk"
+	"github.com/weir-gitops/weir/internal/object"
+)
+
+// holds tells an app's pruning what a HelmRelease would take with it. Flux v1's are left to helm.Holds.
+type holds struct {
+	helm.Holds
+	rs *Releases
+	// isHome is set if the app applies to weir's own cluster.
+	isHome bool
+}
+
+// Holds implements kustomization.Releases.
+func (rs *Releases) Holds(client *kube.Client, isHome bool) engine.Releases {
+	return holds{helm.Holds{Client: client}, rs, isHome}
+}
+
+// doomed is a HelmRelease, with the release that its deletion would uninstall.
+type doomed struct {
+	*helmRelease
+	target  target
+	release *sdk.Release
+	// last has no revision if nothing would be uninstalled.
+	last sdk.Record
+}
+
+func (h holds) find(ctx context.Context, live *kube.Live) (d doomed, err error) {
+	d.helmRelease = toolkit.Decode[helmv2.HelmReleaseSpec, helmv2.HelmReleaseStatus](h.rs.env.Resources[toolkit.HelmRelease], live)
+	var recorded bool
+	d.target, recorded = recordedTarget(d.Status)
+	given, _ := helm.AnswerIn(d.Annotations) // An invalid value counts as unset, so that a typo never confirms an uninstall.
+	// In another cluster it is Flux's, which heeds no answer, and whose kubeconfig is there.
+	if !recorded || d.Spec.Suspend || h.isHome && given == helm.Declined || !h.isHome && d.Spec.KubeConfig != nil {
+		return d, nil
+	}
+
+	// It is read as the app, which shows a tenant nothing that it may not read, unless it is in yet another cluster.
+	in := &sdk.Cluster{Client: h.Client, Allows: anywhere, Shares: true}
+	if d.Spec.KubeConfig != nil {
+		remote, err := h.rs.clusters.Of(ctx, &d.Head, d.Spec.KubeConfig)
+		if apierrors.IsNotFound(err) {
+			return d, nil
+		} else if err != nil {
+			return d, err
+		}
+		in = remote.as(h.rs.settings.AccountOf(&d.Head, d.Spec.ServiceAccountName))
+	}
+	d.release = d.target.in(in)
+	records, err := d.release.Records(ctx)
+	if records.Installed() {
+		d.last = records.Back(0)
+	}
+	return d, err
+}
+
+// AtRisk implements engine.Releases.
+func (h holds) AtRisk(ctx context.Context, live *kube.Live, leaving []object.ID) (safety.Risk, error) {
+	if !helm.IsFluxV2(live) {
+		return h.Holds.AtRisk(ctx, live, leaving)
+	}
+	d, err := h.find(ctx, live)
+	if given, _ := helm.AnswerIn(d.Annotations); d.last.Revision == 0 || h.isHome && (given == helm.Confirmed || h.rs.heirOf(d.helmRelease, d.target) != nil) {
+		return safety.Risk{}, err
+	}
+	if m := h.rs.member(d.ID()); m != nil && m.view.Load() != nil && h.isHome {
+		asker := m.view.Load().Neighbour
+		d.release.Wanted = func(id object.ID) bool { return h.rs.isWanted(m, asker, id) }
+	}
+	d.release.Going = h.rs.going(leaving)
+	risk, err := d.release.UninstallRisk(ctx, d.last)
+	if risk.Verdict == safety.Safe || err != nil {
+		return safety.Risk{}, err
+	}
+	if heir, err := h.HasHeir(ctx, live); heir || err != nil {
+		return safety.Risk{}, err
+	}
+	risk.Why = "uninstalling it would delete " + risk.Why
+	return risk, nil
+}
+
+// Members implements engine.Releases.
+func (h holds) Members(ctx context.Context, live *kube.Live) ([]object.ID, error) {
+	if !helm.IsFluxV2(live) {
+		return h.Holds.Members(ctx, live)
+	}
+	d, err := h.find(ctx, live)
+	if d.last.Revision == 0 || d.Spec.KubeConfig != nil {
+		return nil, err
+	}
+	return helm.Doomed(ctx, d.release, d.last)
+}
+
+// HasHeir implements engine.Releases. It asks the server, since the app may only just have applied the heir.
+func (h holds) HasHeir(ctx context.Context, live *kube.Live) (found bool, err error) {
+	if !helm.IsFluxV2(live) {
+		return h.Holds.HasHeir(ctx, live)
+	}
+	resource := h.rs.env.Resources[toolkit.HelmRelease]
+	own := toolkit.Decode[helmv2.HelmReleaseSpec, helmv2.HelmReleaseStatus](resource, live)
+	t, recorded := recordedTarget(own.Status)
+	if !recorded || !h.isHome {
+		return false, nil
+	}
+	_, err = h.rs.env.Client.List(ctx, kube.Query{Resource: resource, Namespace: h.rs.env.WatchedNamespace()}, func(live *kube.Live) bool {
+		found = h.rs.names(toolkit.Decode[helmv2.HelmReleaseSpec, helmv2.HelmReleaseStatus](resource, live), own, t)
+		return !found
+	})
+	return found, err
+}
+
+// Confirm implements engine.Releases.
+func (h holds) Confirm(ctx context.Context, live *kube.Live) (*kube.Live, error) {
+	if !helm.IsFluxV2(live) || !h.isHome {
+		return h.Holds.Confirm(ctx, live)
+	}
+	return helm.Confirm(ctx, h.Client, h.rs.env.Resources[toolkit.HelmRelease], live)
+}

@@ -1,0 +1,222 @@
+package helmrelease
+
+import (
+	"cmp"
+	"context"
+	"crypto/sha256"
+	"encoding/json"
+	"errors"
+	"fmt"
+	"strings"
+	"time"
+
+	"github.com/fluxcd/pkg/apis/meta"
+	core "k8s.io/api/core/v1"
+	apierrors "k8s.io/apimachinery/pkg/api/errors"
+
+	"github.com/weir-gitops/weir/internal/artifact/chart"
+	"github.com/weir-gitops/weir/internal/cluster/kube"
+	"github.com/weir-gitops/weir/internal/frontend/fluxv2/source"
+	"github.com/weir-gitops/weir/internal/frontend/fluxv2/toolkit"
+	"github.com/weir-gitops/weir/internal/helm"
+	"github.com/weir-gitops/weir/internal/helm/sdk"
+	"github.com/weir-gitops/weir/internal/helm/spec"
+	"github.com/weir-gitops/weir/internal/object"
+)
+
+// inputs are all that a release is made from.
+type inputs struct {
+	chart  chart.Chart
+	values sdk.Values
+	// artifact has the chart, and ociDigest is that of its revision, if it has one.
+	artifact                *source.Artifact
+	ociDigest, valuesDigest string
+	// unapplied says why the cluster may have only part of a commit, or is nil.
+	unapplied error
+}
+
+// referencesOf lists the ConfigMaps and Secrets that a HelmRelease names.
+func referencesOf(o *helmRelease) (ids []object.ID) {
+	for _, from := range o.Spec.ValuesFrom {
+		ids = append(ids, object.ID{GroupKind: object.GroupKind{Kind: from.Kind}, Namespace: o.Namespace, Name: from.Name})
+	}
+	if o.Spec.KubeConfig != nil && o.Spec.KubeConfig.SecretRef != nil {
+		ids = append(ids, object.ID{GroupKind: object.Secret, Namespace: o.Namespace, Name: o.Spec.KubeConfig.SecretRef.Name})
+	}
+	return ids
+}
+
+// gather gets the chart and the values. What is missing is no failure while the parent may be about to apply it.
+func (r *reconciliation) gather(ctx context.Context) error {
+	// This comes first, so that whatever the parent has applied by now is read afterwards.
+	r.inputs.unapplied = r.checkParent()
+	if r.inputs.unapplied == nil && r.m.pendingSince != (time.Time{}) {
+		r.rs.env.References.Forget(referencesOf(r.o)...)
+	}
+	err := r.getChart(ctx)
+	if err == nil {
+		err = r.getValues(ctx)
+	}
+	if err != nil && errors.As(r.inputs.unapplied, new(pending)) {
+		return r.inputs.unapplied
+	}
+	return err
+}
+
+// checkParent holds Helm back while only part of a commit is applied, so that the commit makes one upgrade.
+func (r *reconciliation) checkParent() error {
+	ids := append(referencesOf(r.o), r.m.id)
+	for _, d := range r.checks.dependencies {
+		ids = append(ids, d.ID)
+	}
+	named, _ := r.namedSource()
+	r.rs.setWaiting(r.m, r.parent.ID) // First, so that no news falls between.
+	if r.parent.Building() {
+		return pending{fmt.Errorf("%s has yet to build its newest revision", toolkit.Name(r.parent.ID))}
+	}
+
+	id, stuck := r.parent.Unapplied(append(ids, named))
+	why := fmt.Errorf("%s has not applied its change to %s", toolkit.Name(r.parent.ID), toolkit.Name(id))
+	switch {
+	case id.Name != "" && !stuck:
+		return pending{why}
+	case id.Name != "" && named.GroupKind == toolkit.GitRepository:
+		// The same commit may have changed the chart, which must not meet the old values.
+		return toolkit.Fail(meta.DependencyNotReadyReason, why)
+	}
+	r.rs.setWaiting(r.m)
+	return nil
+}
+
+// namedSource is that of spec.chartRef, or the one that spec.chart is in.
+func (r *reconciliation) namedSource() (object.ID, *toolkit.Failure) {
+	switch s := r.o.Spec; {
+	case s.ChartRef != nil && s.Chart == nil:
+		return r.rs.settings.SourceOf(&r.o.Head, s.ChartRef.Kind, s.ChartRef.Namespace, s.ChartRef.Name)
+	case s.Chart != nil && s.ChartRef == nil:
+		ref := s.Chart.Spec.SourceRef
+		return r.rs.settings.SourceOf(&r.o.Head, ref.Kind, ref.Namespace, ref.Name)
+	}
+	return object.ID{}, toolkit.Stall(invalidSpecReason, errors.New("it needs one of spec.chart and spec.chartRef"))
+}
+
+func (r *reconciliation) getChart(ctx context.Context) (err error) {
+	id, failure := r.namedSource()
+	if failure != nil {
+		return failure
+	}
+	if r.o.Spec.Chart != nil {
+		id = helmChartOf(r.hr)
+	}
+	own := r.m.source.Load()
+	if own == nil || own.ID != id {
+		own = r.rs.sources.Open(id)
+		r.m.useSource(own)
+	}
+	if err := r.keepHelmChart(ctx, own); err != nil {
+		return err
+	}
+
+	if own.Settling() {
+		return pending{fmt.Errorf("%s is being fetched", toolkit.Name(id))}
+	}
+	r.inputs.artifact, err = own.Artifact()
+	if errors.Is(err, source.ErrSettling) {
+		return pending{err}
+	} else if err = cmp.Or(err, own.Outdated()); err != nil {
+		return toolkit.Fail("SourceNotReady", r.withCause(own, err))
+	}
+	if warning := r.inputs.artifact.Warning(); warning != "" {
+		r.view.warnings = append(r.view.warnings, warning)
+	}
+	return r.loadChart(id)
+}
+
+// withCause gives the failure of a source itself, unless that is of another namespace and was not made for this release.
+func (r *reconciliation) withCause(own *source.Source, err error) error {
+	if cause := own.Failure(); cause != nil && (own.ID.Namespace == r.o.Namespace || r.view.Lent) {
+		return fmt.Errorf("%s is not ready: %s", toolkit.Name(own.ID), cause.Error())
+	}
+	return err
+}
+
+func (r *reconciliation) loadChart(from object.ID) (err error) {
+	in := &r.inputs
+	in.chart, err = in.artifact.Chart()
+	if err != nil {
+		return toolkit.Fail(meta.ArtifactFailedReason, fmt.Errorf("cannot load the chart of %s: %w", toolkit.Name(from), err))
+	}
+	if from.GroupKind == toolkit.HelmChart || !strings.Contains(in.artifact.Revision, ":") {
+		return nil
+	}
+	version, digest, err := spec.TrackedVersion(in.chart.Version, in.artifact.Revision)
+	if err != nil {
+		return toolkit.Fail("ChartMutateError", err)
+	}
+	in.ociDigest = digest
+	if !r.rs.settings.Gate("DisableChartDigestTracking", false) {
+		in.chart.Version = version
+	}
+	return nil
+}
+
+func (r *reconciliation) getValues(ctx context.Context) error {
+	values, secrets, err := helm.FluxValues(r.hr, func(id object.ID) (*helm.ValuesObject, error) { return r.findValues(ctx, id) })
+	r.secrets = append(r.secrets, secrets...)
+	if err != nil {
+		return toolkit.Fail("ValuesError", err)
+	}
+	r.inputs.values, r.inputs.valuesDigest = values, helm.FluxDigest(values)
+	return nil
+}
+
+// findValues never takes what git has to be absent: Helm would go ahead with the chart's defaults.
+func (r *reconciliation) findValues(ctx context.Context, id object.ID) (*helm.ValuesObject, error) {
+	found, err := r.readValues(ctx, id)
+	switch {
+	case !apierrors.IsNotFound(err):
+		return found, err
+	case r.parent.Manifest(id) != nil:
+		r.rs.setWaiting(r.m, r.parent.ID)
+		return nil, fmt.Errorf("%s does not exist, although %s has it", id, toolkit.Name(r.parent.ID))
+	}
+	return nil, nil
+}
+
+func (r *reconciliation) readValues(ctx context.Context, id object.ID) (*helm.ValuesObject, error) {
+	references := r.rs.env.References
+	if id.GroupKind == object.Secret {
+		data, err := references.Secret(ctx, &r.o.Head, id.Name)
+		return &helm.ValuesObject{Data: data}, err
+	}
+	configMap, err := toolkit.Read[core.ConfigMap](ctx, references, &r.o.Head, kube.ConfigMaps, id.Name)
+	found := &helm.ValuesObject{Data: map[string][]byte{}}
+	for key, value := range configMap.Data {
+		found.Data[key] = []byte(value)
+	}
+	found.Hidden = len(helm.SecretsOf(r.rs.apps.ParentOf(configMap.Labels).Manifest(id))) > 0
+	return found, err
+}
+
+// renderingDigests are Flux's, of the post-renderers and the common metadata.
+func (r *reconciliation) renderingDigests() (postRenderers, commonMetadata string) {
+	if given := r.o.Spec.PostRenderers; given != nil {
+		postRenderers = jsonDigest(given)
+	}
+	if given := r.o.Spec.CommonMetadata; given != nil {
+		commonMetadata = jsonDigest(given)
+	}
+	return postRenderers, commonMetadata
+}
+
+func jsonDigest[T any](value T) string {
+	text, _ := json.Marshal(value) // It was JSON before.
+	return fmt.Sprintf("sha256:%x", sha256.Sum256(append(text, '\n')))
+}
+
+// inputsDigest is equal for all that gives the same revision, as far as Flux compares them.
+func (r *reconciliation) inputsDigest() string {
+	postRenderers, commonMetadata := r.renderingDigests()
+	all := fmt.Appendln(nil, r.inputs.chart.Name, r.inputs.chart.Version, r.inputs.valuesDigest, postRenderers, commonMetadata)
+	return fmt.Sprintf("%.12x", sha256.Sum256(all))
+}

@@ -1,0 +1,150 @@
+package helmrelease
+
+import (
+	"maps"
+	"slices"
+	"sync/atomic"
+	"time"
+
+	helmv2 "github.com/fluxcd/helm-controller/api/v2"
+
+	"github.com/weir-gitops/weir/internal/frontend/fluxv2/kustomization"
+	"github.com/weir-gitops/weir/internal/frontend/fluxv2/source"
+	"github.com/weir-gitops/weir/internal/frontend/fluxv2/toolkit"
+	"github.com/weir-gitops/weir/internal/helm/sdk"
+	"github.com/weir-gitops/weir/internal/object"
+	"github.com/weir-gitops/weir/internal/status"
+)
+
+// triggers are the reasons for a reconciliation, besides a change to the object and the passing of time.
+type triggers uint32
+
+const (
+	// newInputs is a new chart, or a change to a ConfigMap or a Secret that it names.
+	newInputs triggers = 1 << iota
+	// lookAgain is news of what it waits for.
+	lookAgain
+	// retryNow does not wait for a failure's backoff.
+	retryNow
+	// newRecords and newObjects are news from a watch, which is often of its own writes.
+	newRecords
+	newObjects
+)
+
+// member is what is known of one HelmRelease.
+type member struct {
+	id       object.ID
+	triggers atomic.Uint32
+	// called is when it was last asked for a reconciliation.
+	called atomic.Pointer[time.Time]
+	// view is nil until its first.
+	view atomic.Pointer[view]
+	// deciding is set during one, until it is known what the release will have.
+	deciding atomic.Bool
+	// rendered has the objects of an install or an upgrade that is under way.
+	rendered atomic.Pointer[map[object.ID]bool]
+	// source is that of its chart, which it keeps open.
+	source atomic.Pointer[source.Source]
+
+	memory
+}
+
+// memory belongs to the reconciliation that runs. It is all rebuilt after a restart.
+type memory struct {
+	writer toolkit.StatusWriter
+	// due is when the next reconciliation is wanted, and failures counts those in a row that have ended in an error.
+	due      time.Time
+	failures int
+	// pendingSince is when it began to wait for something that is about to be over.
+	pendingSince time.Time
+	attempt      attempt
+
+	cluster *cluster
+	// records are Helm's, as last read. Confirmed is the version of the one that was last found to be in the history.
+	records   sdk.Records
+	confirmed string
+	tracking  *tracking
+	// kept have left the chart, and the annotation has yet to list them. Sweeps counts the looks in a row that have left any.
+	kept   []object.ID
+	sweeps int
+	told   map[object.ID]string
+}
+
+// attempt is a run of tries to release the same thing.
+type attempt struct {
+	of    string
+	tries int
+	due   time.Time
+}
+
+// view is what others may know of a release. It does not change.
+type view struct {
+	// of is the version that was reconciled.
+	of     *helmRelease
+	status helmv2.HelmReleaseStatus
+	// Neighbour has no server unless the release has its rights and its cluster.
+	kustomization.Neighbour
+	// pending is set while it waits for a chart or an app that is about to be ready, and acting during one of Helm's actions.
+	pending, acting bool
+	// obstacle is the dependency that it waits for, if any.
+	obstacle object.ID
+
+	warnings []string
+	drift    []status.Drift
+	held     []status.Hold
+}
+
+// isOf reports whether a view, which may be nil, is of all that a reconciliation goes by in an object.
+func (v *view) isOf(o *helmRelease) bool {
+	return v != nil && v.of.UID == o.UID && v.of.Generation == o.Generation && v.of.Deleted() == o.Deleted() &&
+		maps.Equal(v.of.Annotations, o.Annotations) && maps.Equal(v.of.Labels, o.Labels) && slices.Equal(v.of.Finalizers, o.Finalizers)
+}
+
+// statusOf is what a HelmRelease's status is about to be.
+func (m *member) statusOf(o *helmRelease) helmv2.HelmReleaseStatus {
+	if v := m.view.Load(); v != nil && v.of.UID == o.UID && v.of.Generation == o.Generation && !o.Spec.Suspend {
+		return v.status
+	}
+	return o.Status
+}
+
+// isUndecided reports whether a release may be about to change, and it is not yet known to what.
+func (m *member) isUndecided(o *helmRelease) bool {
+	if o.Spec.Suspend || o.Deleted() {
+		return false
+	}
+	v, own := m.view.Load(), m.source.Load()
+	if v == nil || v.of.UID != o.UID || v.of.Generation != o.Generation || v.pending || own != nil && own.Settling() {
+		return true
+	}
+	// The triggers come first, since they are taken only once the other is set.
+	return triggers(m.triggers.Load())&(newInputs|lookAgain) != 0 && !v.acting || m.deciding.Load()
+}
+
+// useSource keeps one open in place of the last, or with nil, none.
+func (m *member) useSource(next *source.Source) {
+	if old := m.source.Swap(next); old != nil {
+		old.Close()
+	}
+}
+
+// useCluster has the records of a cluster watched for as long as any release is in it.
+func (m *member) useCluster(next *cluster) {
+	if m.cluster == next {
+		return
+	}
+	m.untrack()
+	if next != nil {
+		next.enter()
+	}
+	if m.cluster != nil {
+		m.cluster.leave()
+	}
+	m.cluster, m.records, m.confirmed = next, nil, ""
+}
+
+// release gives up all that it keeps open.
+func (m *member) release() {
+	m.useSource(nil)
+	m.useCluster(nil)
+}

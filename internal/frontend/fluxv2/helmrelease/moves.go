@@ -1,0 +1,223 @@
+package helmrelease
+
+import (
+	"cmp"
+	"context"
+	"log/slog"
+	"slices"
+	"sync"
+	"time"
+
+	"github.com/weir-gitops/weir/internal/cluster/kube"
+	"github.com/weir-gitops/weir/internal/cluster/safety"
+	"github.com/weir-gitops/weir/internal/engine"
+	"github.com/weir-gitops/weir/internal/engine/ledger"
+	"github.com/weir-gitops/weir/internal/frontend/fluxv2/dependency"
+	"github.com/weir-gitops/weir/internal/frontend/fluxv2/kustomization"
+	"github.com/weir-gitops/weir/internal/frontend/fluxv2/toolkit"
+	"github.com/weir-gitops/weir/internal/helm"
+	"github.com/weir-gitops/weir/internal/helm/sdk"
+	"github.com/weir-gitops/weir/internal/object"
+	"github.com/weir-gitops/weir/internal/pace"
+)
+
+// An object that moves between two charts, or between a chart and an app's files, keeps its UID. Whoever would delete it
+// first waits until the others know what they will have.
+
+// movePatience bounds that wait for a release. An app holds the deletion instead, for as long as it takes.
+const movePatience = 10 * time.Second
+
+// neighbour is another release that one heeds.
+type neighbour struct {
+	*member
+	of *helmRelease
+}
+
+func (rs *Releases) neighboursOf(asker kustomization.Neighbour, but *member) (all []neighbour) {
+	for _, m := range rs.all() {
+		o, exists := rs.objects.Get(m.id)
+		if m == but || !exists || o.Deleted() || !rs.settings.Selects(&o.Head) {
+			continue
+		}
+		other := kustomization.Neighbour{App: rs.apps.ParentOf(o.Labels).ID, Namespace: o.Namespace, Server: asker.Server}
+		if v := m.view.Load(); v != nil && v.Server != "" {
+			other = v.Neighbour
+		} else {
+			other.Lent = rs.mayHaveRights(o)
+		}
+		if asker.Heeds(other) {
+			all = append(all, neighbour{m, o})
+		}
+	}
+	return all
+}
+
+func (n neighbour) isTaking(id object.ID) bool {
+	rendered := n.rendered.Load()
+	return rendered != nil && (*rendered)[id]
+}
+
+func (n neighbour) has(id object.ID) bool { return lists(n.statusOf(n.of).Inventory, id) }
+
+// Heir implements kustomization.Releases.
+func (rs *Releases) Heir(asker kustomization.Neighbour, id object.ID) (heir engine.Heir) {
+	for _, n := range rs.neighboursOf(asker, nil) {
+		chart := "the chart of HelmRelease " + nameOf(n.id)
+		// In this order, since each state ends only once the next has begun.
+		switch {
+		case n.isUndecided(n.of) && !rs.env.Preview:
+			heir = engine.Heir{Hold: ledger.Moved, Why: "may have moved into " + chart + ", which has yet to be rendered"}
+		case n.isTaking(id):
+			return engine.Heir{Hold: ledger.Moved, Why: "has moved into " + chart + ", which has yet to take it over"}
+		case n.has(id):
+			return engine.Heir{Why: "is in " + chart}
+		}
+	}
+	return heir
+}
+
+// isWanted reports whether an app or another release has an object, or is taking it over.
+func (rs *Releases) isWanted(m *member, asker kustomization.Neighbour, id object.ID) bool {
+	return rs.apps.Wants(asker, id) || slices.ContainsFunc(rs.neighboursOf(asker, m), func(n neighbour) bool { return n.isTaking(id) || n.has(id) })
+}
+
+func (r *reconciliation) isWanted(id object.ID) bool { return r.rs.isWanted(r.m, r.view.Neighbour, id) }
+
+// noteRendered tells the others what a release is about to have. It takes nothing over itself, which Helm does as for Flux.
+func (r *reconciliation) noteRendered(_ context.Context, members []sdk.Member) ([]object.ID, error) {
+	rendered := map[object.ID]bool{}
+	for _, m := range members {
+		rendered[m.ID()] = true
+	}
+	r.m.rendered.Store(&rendered)
+	r.m.deciding.Store(false)
+	r.rs.apps.ReleaseChanged()
+	return nil, nil
+}
+
+// awaitNeighbours waits a little for the apps and the releases that have a change to work out.
+func (r *reconciliation) awaitNeighbours(ctx context.Context) {
+	const askEvery = 50 * time.Millisecond // It takes no request.
+	waitsForThis := func(n neighbour) bool { return dependency.LeadsTo(n.id, r.m.id, r.rs.dependsOn) }
+	undecided := func() bool {
+		return r.rs.apps.Settling(r.view.Neighbour) ||
+			slices.ContainsFunc(r.rs.neighboursOf(r.view.Neighbour, r.m), func(n neighbour) bool { return n.isUndecided(n.of) && !waitsForThis(n) })
+	}
+	r.m.deciding.Store(false) // Two that each drop an object must not wait for each other.
+	for deadline := time.Now().Add(movePatience); undecided() && time.Now().Before(deadline) && pace.Sleep(ctx, askEvery); {
+		continue
+	}
+}
+
+// followMoves has an action leave the objects that another wants. After an upgrade they are looked at again, in case that
+// has come to nothing.
+func (r *reconciliation) followMoves(ctx context.Context, release *sdk.Release, action helm.Action) {
+	had := r.hr.Status.Inventory
+	settle := sync.OnceFunc(func() { release.WithoutSlot(func() { r.awaitNeighbours(ctx) }) })
+	moves := func(id object.ID) bool {
+		if !lists(had, id) {
+			return false // It is a hook.
+		}
+		settle()
+		return r.isWanted(id)
+	}
+	release.Awaited = func(id object.ID, _ *kube.Live) bool { return moves(id) }
+	if action == helm.Uninstall {
+		replaced := release.Wanted
+		release.Wanted = func(id object.ID) bool { return replaced(id) || moves(id) }
+	}
+}
+
+// sweep deletes the objects that have left the chart and are no longer needed. It waits for a deployed revision, since a
+// rollback may want them back.
+func (r *reconciliation) sweep(ctx context.Context) error {
+	ids := helm.Dropped(r.o.Annotations, r.m.kept)
+	if len(ids) > 0 && r.m.records.Back(0).Deployed() {
+		members, err := r.release.MembersOf(ctx, r.m.records.Back(0))
+		if err != nil {
+			return err
+		}
+		ids = slices.DeleteFunc(ids, func(id object.ID) bool {
+			return slices.ContainsFunc(members, func(m sdk.Member) bool { return m.ID() == id })
+		})
+		ids = r.deleteUnused(ctx, r.release, ids, safety.Safe)
+	}
+	return r.storeDropped(ctx, ids)
+}
+
+// sweepAfterUninstall does not wait for pods that are shutting down, since nothing will look after the objects later.
+func (r *reconciliation) sweepAfterUninstall(ctx context.Context, release *sdk.Release) error {
+	for _, id := range r.deleteUnused(ctx, release, helm.Dropped(r.o.Annotations, r.m.kept), safety.Draining) {
+		r.event(true, heldReason, id.String()+" is left in the cluster, and its release has gone")
+	}
+	r.view.held = nil
+	if r.o.Deleted() {
+		return nil
+	}
+	return r.storeDropped(ctx, nil)
+}
+
+func (r *reconciliation) storeDropped(ctx context.Context, ids []object.ID) error {
+	if len(ids) == 0 {
+		r.m.sweeps, r.m.told = 0, nil
+	} else if r.m.records.Back(0).Deployed() {
+		r.m.sweeps++
+		r.wake(pace.Backoff(r.m.sweeps))
+	}
+	if changes := helm.MarkDropped(r.o.Annotations, ids); changes != nil {
+		if err := r.annotate(ctx, changes); err != nil {
+			return err
+		}
+	}
+	r.m.kept = nil
+	return nil
+}
+
+// deleteUnused returns the objects that are to go later.
+func (r *reconciliation) deleteUnused(ctx context.Context, release *sdk.Release, ids []object.ID, allowed safety.Verdict) (left []object.ID) {
+	sweep := helm.Sweep{
+		Release: release, Writer: kube.Writer{Client: r.client, Manager: toolkit.HelmController}, Allows: anywhere,
+		Allowed: allowed, Keeps: r.keeps, Explain: r.explain,
+	}
+	for _, swept := range sweep.Run(ctx, ids) {
+		if !swept.Done {
+			left = append(left, swept.ID)
+		}
+		if swept.Hold.Reason != "" {
+			r.view.held = append(r.view.held, helm.HoldOnDropped(r.m.id, swept.ID, swept.Hold))
+		}
+		r.tellOfDropped(swept)
+	}
+	slices.SortFunc(left, object.ID.Compare)
+	return left
+}
+
+func (r *reconciliation) keeps(_ context.Context, _ *sdk.Release, ref kube.Ref, _ *kube.Live) (helm.Swept, error) {
+	id := ref.ID()
+	switch why := cmp.Or(r.parent.Forbids(r.m.id), r.parent.Forbids(id)); {
+	case why != "":
+		return helm.Swept{Note: "stays for now: " + why}, nil
+	case slices.ContainsFunc(r.rs.neighboursOf(r.view.Neighbour, r.m), func(n neighbour) bool { return n.isTaking(id) }):
+		return helm.Held(ledger.Hold{Reason: ledger.Moved, Detail: "another release is taking it over"}), nil
+	case r.isWanted(id):
+		return helm.Swept{Note: "stays, since it has moved", Done: true}, nil
+	}
+	return helm.Swept{}, nil
+}
+
+// tellOfDropped says each thing once. An object that is left for good gets an Event.
+func (r *reconciliation) tellOfDropped(swept helm.Swept) {
+	if swept.Note == "" || swept.Note == r.m.told[swept.ID] {
+		return
+	}
+	if r.m.told == nil {
+		r.m.told = map[object.ID]string{}
+	}
+	r.m.told[swept.ID] = swept.Note
+	message := swept.ID.String() + " has left the chart, and " + swept.Note
+	if swept.HoldsData {
+		r.event(true, heldReason, message)
+	} else {
+		r.log(slog.LevelInfo, message)
+	}
+}

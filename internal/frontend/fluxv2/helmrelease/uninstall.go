@@ -1,0 +1,196 @@
+package helmrelease
+
+import (
+	"cmp"
+	"context"
+	"errors"
+	"fmt"
+	"maps"
+	"slices"
+
+	helmv2 "github.com/fluxcd/helm-controller/api/v2"
+	"github.com/fluxcd/pkg/apis/meta"
+	apierrors "k8s.io/apimachinery/pkg/api/errors"
+
+	"github.com/weir-gitops/weir/internal/cluster/kube"
+	"github.com/weir-gitops/weir/internal/frontend/fluxv2/toolkit"
+	"github.com/weir-gitops/weir/internal/helm"
+	"github.com/weir-gitops/weir/internal/helm/sdk"
+	"github.com/weir-gitops/weir/internal/object"
+)
+
+// uninstall runs Helm's action. A failure that comes after the release has gone is told, and is no error.
+func (r *reconciliation) uninstall(ctx context.Context, release *sdk.Release, given helm.Answer) error {
+	options := r.hr.Uninstall()
+	options.DisableHooks = options.DisableHooks || given == helm.WithoutHooks
+	release.Overtaken = func(bool) bool {
+		o, exists := r.rs.objects.Get(r.m.id)
+		return exists && o.Annotations[object.UninstallAnnotation] != r.o.Annotations[object.UninstallAnnotation]
+	}
+	r.m.untrack()
+	err := r.act(ctx, release, helm.Uninstall, options.Timeout, func() error { return release.Uninstall(ctx, options) })
+	if _, late := errors.AsType[sdk.LateError](err); late {
+		r.event(true, helmv2.UninstallFailedReason, fmt.Sprintf("release %s has gone, but not cleanly: %s", release.Name, r.explain(err)))
+		return nil
+	}
+	return err
+}
+
+// finalise uninstalls the release of a HelmRelease that is being deleted. The finalizer stays for as long as that is held.
+func (r *reconciliation) finalise(ctx context.Context) error {
+	if !slices.Contains(r.o.Finalizers, toolkit.Finalizer) {
+		r.m.release()
+		return errSuperseded
+	}
+	if !r.o.Spec.Suspend {
+		if err := r.retireLast(ctx); err != nil {
+			return err
+		}
+		if err := r.deleteHelmChart(ctx); err != nil {
+			return err
+		}
+	}
+	return cmp.Or(toolkit.RemoveFinalizer(ctx, r.writer(), &r.o.Head, toolkit.Finalizer), errSuperseded)
+}
+
+// retireLast leaves the release, as Flux does, if the account or the kubeconfig has gone.
+func (r *reconciliation) retireLast(ctx context.Context) error {
+	given, err := helm.AnswerIn(r.o.Annotations)
+	if err != nil || given == helm.Declined {
+		return err
+	}
+	t, recorded := recordedTarget(r.hr.Status)
+	err = r.open(ctx)
+	switch {
+	case err != nil && !recorded:
+		return nil // It has never had a release.
+	case apierrors.IsNotFound(err), err == nil && toolkit.HasGone(ctx, r.m.cluster.helm.Client, r.account):
+		r.event(true, helmv2.UninstallFailedReason, "the release is left as it is, since its account or its kubeconfig has gone")
+		return nil
+	case errors.As(err, new(pending)):
+		return err
+	case err != nil:
+		return toolkit.Fail(helmv2.UninstallFailedReason, fmt.Errorf("%s. %s", err.Error(), helm.Declined.Hint(r.m.id, "To leave its release")))
+	case recorded:
+		return r.retire(ctx, r.openRelease(t), t)
+	}
+
+	// A restart may have kept its first install out of the status.
+	records, err := r.release.Records(ctx)
+	if _, stamped := r.stampOn(records.Back(0)); !stamped {
+		return nil //nolint:nilerr // With no sign of a release, a cluster that cannot be read is no reason to stay.
+	}
+	return cmp.Or(err, r.retire(ctx, r.release, targetOf(r.o)))
+}
+
+// followRename uninstalls the old release if the spec names another, once there is good reason to think that the new one
+// can be installed. The objects that this can take over stay as they are.
+func (r *reconciliation) followRename(ctx context.Context) error {
+	old, renamed := r.renamedFrom()
+	if !renamed {
+		return nil
+	}
+	if err := r.mayAct(ctx, deploy); err != nil {
+		return err
+	}
+	trial := r.hr.Install()
+	trial.DryRun, trial.Replacing = true, true
+	if _, err := r.release.Deploy(ctx, r.inputs.chart, r.inputs.values, nil, trial); err != nil {
+		return toolkit.Fail(helmv2.InstallFailedReason, fmt.Errorf("release %s stays, since the one to replace it would fail: %w", old.Name, err))
+	}
+	leaving := r.openRelease(old)
+	leaving.Wanted = func(id object.ID) bool { return r.release.CanTake(ctx, id) }
+	if err := r.retire(ctx, leaving, old); err != nil {
+		return err
+	}
+
+	s := &r.hr.Status
+	s.History, s.Inventory = nil, nil
+	s.ClearFailures()
+	if _, answered := r.o.Annotations[object.UninstallAnnotation]; answered { // That was said of the old release.
+		if err := r.annotate(ctx, map[string]*string{object.UninstallAnnotation: nil}); err != nil {
+			return err
+		}
+	}
+	return r.reread(ctx)
+}
+
+// renamedFrom gives the release that the status has, if the spec asks for another.
+func (r *reconciliation) renamedFrom() (target, bool) {
+	old, recorded := recordedTarget(r.hr.Status)
+	if !recorded || old != targetOf(r.o) {
+		return old, recorded
+	}
+	reinstalls := r.hr.GetUpgrade().GetChartNameChangeStrategy() == helmv2.ChartNameChangeStrategyReinstall
+	return old, reinstalls && latestOf(r.hr.Status.History).ChartName != r.inputs.chart.Name
+}
+
+// retire uninstalls a release unless another HelmRelease names it. A person has the word on data.
+func (r *reconciliation) retire(ctx context.Context, release *sdk.Release, t target) error {
+	given, _ := helm.AnswerIn(r.o.Annotations) // It has been checked.
+	records, err := release.Records(ctx)
+	if !records.Installed() || given == helm.Declined {
+		return err
+	}
+	if why := cmp.Or(r.parent.Forbids(r.m.id), r.parent.Forbids(release.RecordID(1))); why != "" {
+		return r.suspended(why)
+	}
+	r.awaitNeighbours(ctx)
+	if heir := r.rs.heirOf(r.o, t); heir != nil {
+		r.event(false, meta.SucceededReason, fmt.Sprintf("release %s is left to %s", t.Name, toolkit.Name(heir.ID())))
+		return nil
+	}
+	if err := r.checkData(ctx, release, records.Back(0), given); err != nil {
+		return err
+	}
+
+	if err := r.uninstall(ctx, release, given); err != nil {
+		return toolkit.Fail(helmv2.UninstallFailedReason, &object.HintedError{
+			Err: fmt.Errorf("cannot uninstall release %s: %w", t.Name, err), Hint: given.HooksHint(r.m.id, t.Name),
+		})
+	}
+	r.event(false, helmv2.UninstallSucceededReason, succeeded("uninstall", latestOf(r.hr.Status.History)))
+	return r.sweepAfterUninstall(ctx, release)
+}
+
+func (r *reconciliation) checkData(ctx context.Context, release *sdk.Release, last sdk.Record, given helm.Answer) error {
+	if given == helm.Confirmed {
+		return nil
+	}
+	asked := *release
+	asked.Wanted = func(id object.ID) bool { return release.Wanted(id) || r.isWanted(id) }
+	asked.Going = r.rs.going(nil)
+	if why := helm.WhyHeld(asked.UninstallRisk(ctx, last)); why != "" {
+		return toolkit.Fail(heldReason, helm.HoldError(r.m.id, release.Name, why))
+	}
+	return nil
+}
+
+// going recognises the objects of the releases that are being uninstalled, and of some more.
+func (rs *Releases) going(more []object.ID) func(*kube.Live) bool {
+	return func(live *kube.Live) bool {
+		o, exists := rs.objects.Get(releaseIn(live.Labels))
+		return exists && (o.Deleted() || slices.Contains(more, o.ID())) && !sdk.Stays(live)
+	}
+}
+
+// annotate changes the HelmRelease's annotations. A nil one is removed.
+func (r *reconciliation) annotate(ctx context.Context, changes map[string]*string) error {
+	live, err := helm.Annotate(ctx, r.rs.env.Client, r.o.Ref, "", changes)
+	if err != nil {
+		return fmt.Errorf("cannot annotate it: %w", err)
+	}
+	annotated := *r.o
+	annotated.Annotations = maps.Clone(r.o.Annotations)
+	if annotated.Annotations == nil {
+		annotated.Annotations = map[string]string{}
+	}
+	for key := range changes {
+		delete(annotated.Annotations, key)
+		if value, set := live.Annotations[key]; set {
+			annotated.Annotations[key] = value
+		}
+	}
+	r.o = &annotated
+	return nil
+}
