@@ -198,8 +198,8 @@ func TestNoValueOfASecretIsShown(t *testing.T) {
 	d.awaitProblem("no ***")
 	d.awaitProblem(`Unsupported value: "***"`)
 	d.awaitProblem("secret/broken, key values.yaml")
-	eventually(t, "the pod's trouble is told", func() bool { return strings.Contains(w.kubectl("get", "hr", "d", "-o", "yaml"), "ImagePullBackOff") })
+	eventually(t, "the pod's trouble is told", func() bool { return strings.Contains(w.kubectl("get", "hrs", "d", "-o", "yaml"), "ImagePullBackOff") })
 	d.awaitHistory("no ***")
 	events := w.kubectl("get", "events", "--field-selector", "involvedObject.kind="+object.HelmRelease.Kind, "-o", "yaml")
-	lacks(t, d.Log()+d.weir("status", "-o", "json").text()+w.kubectl("get", "hr", "-o", "yaml")+events+d.metrics()+d.weir("history", "--limit", "0").text(), password)
+	lacks(t, d.Log()+d.weir("status", "-o", "json").text()+w.kubectl("get", "hrs", "-o", "yaml")+events+d.metrics()+d.weir("history", "--limit", "0").text(), password)
 }

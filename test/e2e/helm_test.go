@@ -32,7 +32,7 @@ func TestAReleaseIsInstalledUpgradedAndUninstalled(t *testing.T) {
 	release := w.get("helmrelease/app")
 	equal(t, "conditions", conditions(release), "ChartFetched=True Deployed=True Released=True")
 	equal(t, "revision", release.Text("status", "revision"), first)
-	contains(t, w.kubectl("get", "hr"), name, "Succeeded", "deployed", fmt.Sprintf("Release was successful for Helm release '%s' in '%s'.", name, w.ns))
+	contains(t, w.kubectl("get", "hrs"), name, "Succeeded", "deployed", fmt.Sprintf("Release was successful for Helm release '%s' in '%s'.", name, w.ns))
 	d.weir("status").exits(0).says("Helm      1 healthy")
 	contains(t, d.metrics(), `weir_helm_releases{condition="healthy"} 1`, "flux_helm_operator_release_count 1",
 		fmt.Sprintf(`flux_helm_operator_release_condition_info{condition="Released",release_name=%q,target_namespace=%q} 1`, name, w.ns))

@@ -43,13 +43,13 @@ func TestAnAnswerHoldsForOneUninstallAndASlipForNone(t *testing.T) {
 	w.awaitPhase("app", "Succeeded")
 	d.push(w.app("releaseName: next"))
 	d.awaitProblem("is not uninstalled")
-	w.kubectl("annotate", "hr", "app", "weir.dev/uninstall=true")
+	w.kubectl("annotate", "hrs", "app", "weir.dev/uninstall=true")
 	w.awaitPhase("app", "Succeeded")
 	equal(t, "holds", holds(d.push(files{"app.yaml": deleted}).Outstanding), "helmrelease/app data")
 
 	w.kubectl("delete", "pvc", "next", "--wait=false") // If a repair is quick, kubectl waits for the new one to go.
-	w.kubectl("annotate", "hr", "app", "weir.dev/uninstall=False")
-	w.kubectl("delete", "hr", "app", "--wait=false")
+	w.kubectl("annotate", "hrs", "app", "weir.dev/uninstall=False")
+	w.kubectl("delete", "hrs", "app", "--wait=false")
 	d.awaitProblem(`not "False"`)
 	equal(t, "releases", w.releases(), "next")
 }
@@ -74,7 +74,7 @@ func TestAHookThatCannotStartIsNamedAndOvertaken(t *testing.T) {
 	d.refused(with(files{"charts/app/templates/web.yaml": deleted}, w.app("values: {tag: fails}")))
 	d.push(files{"app.yaml": deleted})
 	d.awaitProblem("job/parting has failed")
-	w.kubectl("annotate", "hr", "app", "weir.dev/uninstall=without-hooks")
+	w.kubectl("annotate", "hrs", "app", "weir.dev/uninstall=without-hooks")
 	w.awaitGone("helmrelease/app")
 	w.absent("deployment/web") // which only the revision before the failed one had
 }
@@ -108,12 +108,12 @@ func TestAnIgnoredHelmReleaseIsLeftAlone(t *testing.T) {
 	w.commit(with(chartIn("charts/app", "1.0.0", nil), w.app("")))
 	d := w.withHelm()
 	d.weir("sync", "--wait").exits(0)
-	w.kubectl("annotate", "hr", "app", "weir.dev/ignore=true")
+	w.kubectl("annotate", "hrs", "app", "weir.dev/ignore=true")
 	eventually(t, "it is paused", func() bool { return d.status().HelmReleases[0].Waiting != "" })
 	w.helm("upgrade", "app", "charts/app", "--set", "text=by hand")
 	d.weir("sync", "--wait").exits(0)
 	equal(t, "value", w.value("app"), "by hand")
-	w.kubectl("annotate", "hr", "app", "weir.dev/ignore-")
+	w.kubectl("annotate", "hrs", "app", "weir.dev/ignore-")
 	w.awaitValue("app", "default")
 }
 
@@ -156,12 +156,12 @@ func TestAPruneKeepsAnAnswerAndAFailingHookHasAWayOut(t *testing.T) {
 	d := w.withHelm()
 	w.awaitPhase("app", "Succeeded")
 	equal(t, "holds", holds(d.push(files{"app.yaml": deleted}).Outstanding), "helmrelease/app data")
-	w.kubectl("annotate", "hr", "app", "weir.dev/uninstall=False")
+	w.kubectl("annotate", "hrs", "app", "weir.dev/uninstall=False")
 	d.weir("prune", "--yes", "helmrelease/app").exits(0)
 	d.awaitProblem(`not "False"`)
 	w.absent("job/parting")
 
-	w.kubectl("annotate", "--overwrite", "hr", "app", "weir.dev/uninstall=true")
+	w.kubectl("annotate", "--overwrite", "hrs", "app", "weir.dev/uninstall=true")
 	d.awaitProblem("helm -n " + w.ns + " uninstall --no-hooks app")
 	w.helm("uninstall", "--no-hooks", "app")
 	w.awaitGone("helmrelease/app")

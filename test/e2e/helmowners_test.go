@@ -112,11 +112,11 @@ func TestAReleaseWithDataIsUninstalledOnlyWhenConfirmed(t *testing.T) {
 	w.awaitGone("pvc/app")
 
 	d.Stop(syscall.SIGTERM)
-	w.kubectl("delete", "hr", "manual", "--wait=false")
+	w.kubectl("delete", "hrs", "manual", "--wait=false")
 	d = w.launch(d.Address, d.args...).awaitPass()
 	d.awaitProblem("is not uninstalled, since that would delete")
 	w.exist("pvc/manual")
-	w.kubectl("annotate", "hr", "manual", "weir.dev/uninstall=false")
+	w.kubectl("annotate", "hrs", "manual", "weir.dev/uninstall=false")
 	w.awaitGone("helmrelease/manual")
 	equal(t, "releases", w.releases(), "manual")
 }

@@ -49,15 +49,15 @@ func TestAHandEditOfAHelmReleaseIsNotReleased(t *testing.T) {
 	d := w.withHelm()
 	d.weir("sync", "--wait").exits(0)
 
-	w.kubectl("patch", "hr", "app", "--type", "merge", "-p", `{"spec":{"values":{"text":"added"}}}`)
+	w.kubectl("patch", "hrs", "app", "--type", "merge", "-p", `{"spec":{"values":{"text":"added"}}}`)
 	w.awaitPhase("app", "Succeeded")
 	equal(t, "value", w.value("app"), "default")
-	contains(t, w.kubectl("get", "hr", "app"), "edit that is not from git")
+	contains(t, w.kubectl("get", "hrs", "app"), "edit that is not from git")
 
 	d.released(files{"charts/app/values.yaml": "text: from git"})
 	equal(t, "value after a commit", w.value("app"), "from git")
 
-	w.kubectl("patch", "hr", "app", "--type", "merge", "-p", `{"spec":{"targetNamespace":"$NS-other"}}`)
+	w.kubectl("patch", "hrs", "app", "--type", "merge", "-p", `{"spec":{"targetNamespace":"$NS-other"}}`)
 	d.awaitProblem("names another release than git does")
 	equal(t, "history", w.history("app"), "superseded deployed")
 }
@@ -72,7 +72,7 @@ func TestARefusedHelmReleaseNeverUninstalls(t *testing.T) {
 	d.Stop(syscall.SIGTERM)
 	d = w.withHelm()
 	d.awaitProblem("is not from git")
-	w.kubectl("delete", "hr", "manual")
+	w.kubectl("delete", "hrs", "manual")
 	equal(t, "releases", w.releases(), "manual")
 }
 
@@ -86,7 +86,7 @@ func TestAForgedMarkUninstallsNoRelease(t *testing.T) {
 
 	forged := helmRelease("app", "name: none", "", "weir.dev/helm-release: $NS/app", "weir.dev/helm-source: $NS.default")
 	w.byHand(withMetadata(forged, "finalizers: [weir.dev/uninstall]"), "create")
-	w.kubectl("delete", "hr", "app")
+	w.kubectl("delete", "hrs", "app")
 	equal(t, "releases", w.releases(), "app")
 }
 
@@ -98,7 +98,7 @@ func TestAHelmReleaseThatAChartBringsIsFromGitToo(t *testing.T) {
 	w.awaitValue("child", "default")
 	w.awaitPhase("child", "Succeeded")
 
-	w.kubectl("patch", "hr", "child", "--type", "merge", "-p", `{"spec":{"values":{"text":"added"}}}`)
+	w.kubectl("patch", "hrs", "child", "--type", "merge", "-p", `{"spec":{"values":{"text":"added"}}}`)
 	w.awaitPhase("child", "Succeeded")
 	equal(t, "value", w.value("child"), "default")
 
