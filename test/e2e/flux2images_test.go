@@ -17,6 +17,9 @@ import (
 	"syscall"
 	"testing"
 
+	"github.com/weir-gitops/weir/internal/cluster/kube"
+	"github.com/weir-gitops/weir/internal/frontend/fluxv2/imageupdate"
+	"github.com/weir-gitops/weir/internal/frontend/fluxv2/toolkit"
 	"github.com/weir-gitops/weir/internal/status"
 	"github.com/weir-gitops/weir/test/testbed"
 )
@@ -54,19 +57,19 @@ func policyMarker(setter string) string { return ` # {"$imagepolicy": "$NS:` + s
 func markedTag(tag string) string { return "tag: v" + tag + policyMarker("web:tag") }
 
 // followWeb starts a daemon with web:v1.0.0 in its registry and in web.yaml, and waits until the automation "auto" has run.
-func (w *fluxWorld) followWeb(git, commit string, source ...string) *testbed.MemoryRegistry {
+func (w *fluxWorld) followWeb(git, commit string) *testbed.MemoryRegistry {
 	w.t.Helper()
 	registry := w.useRegistry("web:v1.0.0")
 	w.commit(files{"web.yaml": markedTag("1.0.0")})
-	w.declare(w.gitRepository("repo", source...) + imageRepository("web") + imagePolicy("web") + imageAutomation("auto", git, commit))
+	w.declare(w.gitRepository("repo") + imageRepository("web") + imagePolicy("web") + imageAutomation("auto", git, commit))
 	w.launchFlux()
-	w.awaitObserved("auto", "v1.0.0")
+	w.awaitObserved("v1.0.0")
 	return registry
 }
 
-func (w *fluxWorld) awaitObserved(automation, tag string) {
+func (w *fluxWorld) awaitObserved(tag string) {
 	w.t.Helper()
-	id := "imageupdateautomation/" + automation
+	const id = "imageupdateautomation/auto"
 	w.awaitCondition(id, "Ready", "True")
 	eventually(w.t, id+" has followed "+tag, func() bool { return w.get(id).Text("status", "observedPolicies", "web", "tag") == tag })
 }
@@ -142,7 +145,7 @@ func TestIdleFluxImageAutomationWritesNothingEvenAfterARestart(t *testing.T) {
 	registry := w.useRegistry("web:v1.0.0", "web:v1.1.0")
 	w.startWith(files{"web.yaml": markedTag("1.0.0")}, imageRepository("web", "interval: 1s")+
 		imagePolicy("web", "digestReflectionPolicy: IfNotPresent")+imageAutomation("auto", "", "", "interval: 1s"))
-	w.awaitObserved("auto", "v1.1.0")
+	w.awaitObserved("v1.1.0")
 	w.awaitImageEvent("pushed commit")
 	head := w.onServer("rev-parse", "main")
 
@@ -206,7 +209,7 @@ func TestAnImagePolicyFollowsTheDigestOfATagThatMoves(t *testing.T) {
 	w.useRegistry("web:latest")
 	w.startWith(files{"web.yaml": "image: x" + policyMarker("web")}, imageRepository("web")+imageAutomation("auto", "", "")+
 		imagePolicy("web", "policy: {alphabetical: {}}", "digestReflectionPolicy: Always", "interval: 1s"))
-	w.awaitObserved("auto", "latest")
+	w.awaitObserved("latest")
 	digest := w.world.publish("web:latest")
 	eventually(t, "git has the digest", func() bool { return strings.Contains(w.pulled("web.yaml"), "/web:latest@"+digest+" #") })
 }
@@ -218,7 +221,7 @@ func TestAFluxPushBranchIsNeverRewritten(t *testing.T) {
 	release := func(tag string) {
 		t.Helper()
 		w.releaseWeb("v" + tag)
-		w.awaitObserved("auto", "v"+tag)
+		w.awaitObserved("v"+tag)
 		contains(t, w.onServer("show", "auto:web.yaml"), "v"+tag)
 		w.git("fetch", "-q")
 	}
@@ -240,6 +243,41 @@ func TestAFluxPushBranchIsNeverRewritten(t *testing.T) {
 	w.commit(files{"web.yaml": markedTag("0.1.0")})
 	release("1.4.0")
 	w.onServer("merge-base", "--is-ancestor", theirs, "auto")
+}
+
+func TestAFluxAutomationCommitsNothingWhileWeirIsSuspended(t *testing.T) {
+	w := newFluxWorld(t)
+	w.followWeb("", "")
+	w.d.weir("suspend", "-m", "an incident").exits(0)
+	w.releaseWeb("v1.1.0")
+	w.awaitCondition("imageupdateautomation/auto", "Ready", "False Suspended")
+	equal(t, "commits", w.onServer("rev-list", "--count", "main"), "1")
+	w.d.weir("resume").exits(0)
+	w.awaitObserved("v1.1.0")
+}
+
+func TestAPreviewNamesTheImageObjectsThatWeirRefuses(t *testing.T) {
+	w := newFluxWorld(t)
+	w.useRegistry()
+	w.declare(imageRepository("web") + imagePolicy("web") + imageRepository("cloud", "provider: aws", "serviceAccountName: a"))
+	client, err := kube.Connect(kube.Config{Kubeconfig: cluster.Kubeconfig()})
+	check(t, err)
+	env := &toolkit.Env{Client: client, Preview: true, Settings: toolkit.Settings{Namespace: w.ns}}
+	check(t, env.FindResources(t.Context()))
+	problems := imageupdate.New(env, nil).Refusals(t.Context())
+	equal(t, "problems", len(problems), 1)
+	contains(t, fmt.Sprint(problems), w.expand("ImageRepository $NS/cloud"), "spec.serviceAccountName")
+}
+
+func TestAFluxAutomationSendsNoMergeForReview(t *testing.T) {
+	w := newFluxWorld(t)
+	w.followWeb("push: {branch: auto, refspec: 'refs/heads/auto:refs/for/main'}", "")
+	for _, tag := range []string{"v1.1.0", "v1.2.0"} {
+		w.commit(files{"other.txt": tag})
+		w.releaseWeb(tag)
+		w.awaitObserved(tag)
+	}
+	equal(t, "commits for review", w.onServer("rev-list", "--count", "main..refs/for/main"), "2")
 }
 
 func TestAFluxAutomationRetriesALostRaceAndAFailedRefspec(t *testing.T) {
@@ -268,7 +306,7 @@ fi`, closed, options)))
 	w.d.Stop(syscall.SIGTERM)
 	check(t, os.Remove(closed))
 	w.launchFlux()
-	w.awaitObserved("auto", "v1.1.0")
+	w.awaitObserved("v1.1.0")
 	equal(t, "subjects", w.subjects(), "Update from image update automation\nTheirs\nA change")
 	equal(t, "the refspec's ref", w.onServer("rev-parse", "refs/review/main"), w.onServer("rev-parse", "main"))
 	given, err := os.ReadFile(options)
@@ -297,7 +335,7 @@ func TestAFluxAutomationSignsOnlyOnTopOfWhatIsTrusted(t *testing.T) {
 	}
 	w.followWeb("", "signingKey: {secretRef: {name: keys}}")
 	w.releaseWeb("v1.1.0")
-	w.awaitObserved("auto", "v1.1.0")
+	w.awaitObserved("v1.1.0")
 	verify()
 
 	w.declare(imageAutomation("auto", "", "signingKey: {secretRef: {name: keys}, type: ssh}"))
@@ -305,7 +343,7 @@ func TestAFluxAutomationSignsOnlyOnTopOfWhatIsTrusted(t *testing.T) {
 	w.releaseWeb("v1.2.0")
 	w.awaitCondition("imageupdateautomation/auto", "Ready", "False", "cannot sign with identity of Secret keys")
 	w.kubectl("patch", "secret/keys", "-p", `{"stringData": {"password": "hunter2\n"}}`)
-	w.awaitObserved("auto", "v1.2.0")
+	w.awaitObserved("v1.2.0")
 	verify()
 
 	w.declare(w.gitRepository("repo", "verify: {secretRef: {name: trusted}}"))
@@ -391,7 +429,7 @@ func TestATenantsHungRegistryAndGitHostDelayNoOther(t *testing.T) {
 	eventually(t, "the tenant's requests hang", func() bool { return waiting.Load() > 16 })
 
 	w.releaseWeb("v1.1.0")
-	w.awaitObserved("auto", "v1.1.0")
+	w.awaitObserved("v1.1.0")
 	w.d.await("the tenant's objects still wait", func(s status.Source) bool {
 		return slices.ContainsFunc(s.Sources, func(r status.Resource) bool { return r.Kind == "ImageRepository" && r.Waiting })
 	})
@@ -413,9 +451,9 @@ func TestAnImageRepositoryUsesItsCertificateAndProxy(t *testing.T) {
 			rw.WriteHeader(http.StatusBadGateway)
 			return
 		}
-		defer server.Close()
+		defer func() { _ = server.Close() }()
 		client, _, _ := http.NewResponseController(rw).Hijack()
-		defer client.Close()
+		defer func() { _ = client.Close() }()
 		_, _ = io.WriteString(client, "HTTP/1.1 200 OK\r\n\r\n")
 		go func() { _, _ = io.Copy(server, client) }()
 		_, _ = io.Copy(client, server)

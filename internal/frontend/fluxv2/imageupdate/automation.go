@@ -15,6 +15,7 @@ import (
 	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
 	"k8s.io/apimachinery/pkg/labels"
 
+	"github.com/weir-gitops/weir/internal/engine/ledger"
 	"github.com/weir-gitops/weir/internal/frontend/fluxv2/source"
 	"github.com/weir-gitops/weir/internal/frontend/fluxv2/toolkit"
 	"github.com/weir-gitops/weir/internal/object"
@@ -22,6 +23,9 @@ import (
 
 // refspecFailedReason tells the next run, of this process or another, that the last commit has yet to reach the refspec.
 const refspecFailedReason = "RefspecPushFailed"
+
+// suspensionPoll is how often a commit that is held asks whether it still is.
+const suspensionPoll = 3 * time.Second
 
 func (i *Images) automationKind() kind[automationv1.ImageUpdateAutomationSpec, automationv1.ImageUpdateAutomationStatus] {
 	type (
@@ -53,6 +57,8 @@ type updater struct {
 	// failedFetches counts the runs, since the start, that have failed before any fetch succeeded.
 	failedFetches, pushes int
 	hasFetched            bool
+	// isHeld is set while a commit waits for weir resume, and owesRefspec while one has yet to reach the refspec.
+	isHeld, owesRefspec bool
 }
 
 func (u *updater) close() {
@@ -90,14 +96,30 @@ func (u *updater) setters(a *automation) (setters, error) {
 func (u *updater) reconcile(ctx context.Context, a *automation, status *automationv1.ImageUpdateAutomationStatus) outcome {
 	result := outcome{stamp: func(now metav1.Time) { status.LastAutomationRunTime = &now }}
 	ready := apimeta.FindStatusCondition(status.Conditions, meta.ReadyCondition)
-	owesRefspec := ready != nil && ready.Reason == refspecFailedReason
+	u.owesRefspec = ready != nil && ready.Reason == refspecFailedReason
+	result.failure = u.run(ctx, a, status, &result)
+	u.isHeld = result.failure != nil && result.failure.Reason == meta.SuspendedReason
+	if u.isHeld {
+		result.retryAfter = suspensionPoll
+	}
+	if result.failure != nil && u.owesRefspec {
+		result.failure.Reason = refspecFailedReason
+	}
+	return result
+}
+
+func (u *updater) run(
+	ctx context.Context, a *automation, status *automationv1.ImageUpdateAutomationStatus, result *outcome,
+) *toolkit.Failure {
 	j, err := u.prepare(ctx, a)
+	// While a commit is held, the git host is not asked again and again.
+	if err == nil && u.isHeld {
+		err = j.checkSuspension()
+	}
 	if err != nil {
-		result.failure = owing(toolkit.Fail(automationv1.SourceManagerFailedReason, err), owesRefspec)
-		return result
+		return toolkit.Fail(automationv1.SourceManagerFailedReason, err)
 	}
 
-	j.owesRefspec = owesRefspec && j.target.refspec != nil
 	err = j.run(u.upstream.Timed(ctx, u.failedFetches))
 	u.noteRun(ctx, j, err)
 	if j.pushed.ID != "" {
@@ -105,23 +127,27 @@ func (u *updater) reconcile(ctx context.Context, a *automation, status *automati
 		result.news = j.summary()
 	}
 	if err != nil {
-		result.failure = owing(toolkit.Fail(automationv1.GitOperationFailedReason, err), j.owesRefspec)
-		return result
+		return toolkit.Fail(automationv1.GitOperationFailedReason, err)
 	}
 	status.ObservedSourceRevision, status.ObservedPolicies = source.GitRevision(j.observed()), j.setters.latest
 	result.message, result.warns = j.update.readyMessage(), len(j.update.skipped) > 0
-	return result
+	return nil
 }
 
-// owing keeps the reason that says that a refspec is owed, whatever else fails meanwhile.
-func owing(failure *toolkit.Failure, owesRefspec bool) *toolkit.Failure {
-	if owesRefspec {
-		failure.Reason = refspecFailedReason
+// checkSuspension refuses a commit while weir suspend covers the cluster, or the automation's namespace.
+func (u *updater) checkSuspension(ctx context.Context, a *automation) error {
+	controls, err := ledger.Controls(u.images.env.Client, u.images.Daemon).Read(ctx)
+	if err != nil {
+		return fmt.Errorf("cannot tell whether weir is suspended: %w", err)
 	}
-	return failure
+	if _, suspended := controls.Suspends(a.ID(), time.Now()); suspended {
+		return toolkit.Fail(meta.SuspendedReason, errors.New("an update waits for the end of weir suspend: weir status says why"))
+	}
+	return nil
 }
 
 func (u *updater) noteRun(ctx context.Context, j *job, err error) {
+	u.owesRefspec = j.owesRefspec
 	u.hasFetched = u.hasFetched || j.head.ID != ""
 	u.failedFetches++
 	if u.hasFetched {
@@ -150,12 +176,14 @@ func (u *updater) prepare(ctx context.Context, a *automation) (j *job, err error
 	u.upstream = upstream
 
 	j = &job{automation: a, upstream: upstream, known: &u.known}
+	j.checkSuspension = func() error { return u.checkSuspension(ctx, a) }
 	j.target, err = newTarget(a.Spec.GitSpec, upstream.Ref)
 	if errors.As(err, new(*toolkit.Failure)) {
 		return nil, err
 	} else if err != nil {
 		return nil, toolkit.Stall(automationv1.InvalidSourceConfigReason, err)
 	}
+	j.owesRefspec = u.owesRefspec && j.target.refspec != nil
 	j.mayMerge, err = u.mayMoveCommits(ctx, a, j.target)
 	if err != nil {
 		return nil, err

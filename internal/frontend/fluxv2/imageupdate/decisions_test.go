@@ -57,6 +57,7 @@ func TestAPolicyChoosesAsFluxDoes(t *testing.T) {
 		{"filterTags: {pattern: '^a(?P<n>.)', extract: $m}, policy: {alphabetical: {}}", "a1 a2", "!extract gives nothing"},
 		{"filterTags: {pattern: '('}, policy: {alphabetical: {}}", "a", "!spec.filterTags.pattern"},
 		{"policy: {alphabetical: {}}", "", "!has no tags"},
+		{"filterTags: {pattern: '.*', extract: " + strings.Repeat("$0", 200) + "}, policy: {alphabetical: {}}", "ab", "!limit of 256 bytes"},
 		{"policy: {}", "a", "!needs one of"},
 		{"digestReflectionPolicy: Always, policy: {alphabetical: {}}", "a", "!needs spec.interval"},
 	} {

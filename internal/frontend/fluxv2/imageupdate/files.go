@@ -14,6 +14,9 @@ import (
 	"github.com/weir-gitops/weir/internal/document"
 )
 
+// A small repo can hold one file under any number of names, so what a run keeps in memory has limits of its own.
+const maxMarkers, maxChangedBytes = 100_000, 128 << 20
+
 // markedFile is one that has markers, or would if it could be read.
 type markedFile struct {
 	fileMarkers
@@ -27,10 +30,11 @@ type fileFinder struct {
 	// earlier and read have what each blob holds, by its ID.
 	earlier, read map[string]fileMarkers
 
-	root  string
-	tally artifact.Tally
-	seen  map[string]bool
-	found []markedFile
+	root    string
+	tally   artifact.Tally
+	seen    map[string]bool
+	found   []markedFile
+	markers int
 }
 
 // findFiles looks below a path, which may also be that of one file. It gives what the next call should have as earlier.
@@ -90,6 +94,10 @@ func (f *fileFinder) visit(name string, entry git.Entry) error {
 	f.seen[actual] = true
 
 	found, err := f.markersIn(actual, entry.ID)
+	f.markers += len(found.markers)
+	if f.markers > maxMarkers {
+		return fmt.Errorf("spec.update.path has more than the limit of %d markers", maxMarkers)
+	}
 	if found.fault != nil || len(found.markers) > 0 {
 		f.found = append(f.found, markedFile{found, actual, strings.TrimPrefix(name, f.root+"/")})
 	}
@@ -102,6 +110,9 @@ func (f *fileFinder) follow(link string) (actual string, entry git.Entry, isFile
 }
 
 func (f *fileFinder) markersIn(file, id string) (fileMarkers, error) {
+	if found, known := f.read[id]; known {
+		return found, nil
+	}
 	found, known := f.earlier[id]
 	if !known {
 		data, err := f.draft.Read(file)

@@ -28,6 +28,9 @@ type (
 
 // Images are all the ImageRepositories, ImagePolicies and ImageUpdateAutomations of a process.
 type Images struct {
+	// Daemon is the name under which weir suspend keeps its suspensions. It may be set before Run.
+	Daemon object.Owner
+
 	env     *toolkit.Env
 	sources *source.Sources
 	clients clients
@@ -44,6 +47,7 @@ type Images struct {
 // New prepares them.
 func New(env *toolkit.Env, sources *source.Sources) *Images {
 	i := &Images{env: env, sources: sources, scans: map[object.ID]*scan{}}
+	i.Daemon = object.Owner{Namespace: env.Namespace, Name: "default"}
 	i.repositories = newLoop(env, i.repositoryKind())
 	i.policies = newLoop(env, i.policyKind())
 	i.automations = newLoop(env, i.automationKind())
@@ -88,6 +92,21 @@ func (i *Images) Describe() []status.Resource {
 	resources := slices.Concat(i.repositories.describe(), i.policies.describe(), i.automations.describe())
 	toolkit.SortResources(resources)
 	return resources
+}
+
+// Refusals lists the objects, and names each that weir would not act on. It is for a preview, in the place of Run.
+func (i *Images) Refusals(ctx context.Context) (problems []object.Problem) {
+	var watch sync.WaitGroup
+	listing, stop := context.WithCancel(ctx)
+	watch.Go(func() { i.Run(listing) })
+	i.Await(listing)
+	stop()
+	watch.Wait()
+	return slices.Concat(
+		i.repositories.refusals(checkRepository),
+		i.policies.refusals(func(*policy) *toolkit.Failure { return nil }),
+		i.automations.refusals(func(*automation) *toolkit.Failure { return nil }),
+	)
 }
 
 // SourceChanged is told when a source has a new artifact. An automation then runs only if the source has another spec.

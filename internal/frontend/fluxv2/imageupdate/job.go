@@ -22,6 +22,8 @@ type job struct {
 	setters    setters
 	mayMerge   bool
 	known      *knownCommit
+	// checkSuspension gives an error if nothing may be pushed now.
+	checkSuspension func() error
 
 	// head is the checkout's commit, and tip is where the push branch is, or "" if there is no such branch.
 	head   git.Commit
@@ -61,12 +63,17 @@ func (j *job) attempt(ctx context.Context) error {
 	switch {
 	case err != nil:
 		return toolkit.Fail(automationv1.UpdateFailedReason, err)
-	case len(j.update.changes) > 0:
-		return j.commit(ctx, git.NewDraft(snapshot).With(j.update.files))
-	case j.owesRefspec:
+	case len(j.update.changes) == 0 && !j.owesRefspec:
+		return nil
+	}
+
+	if err := j.checkSuspension(); err != nil {
+		return err
+	}
+	if len(j.update.changes) == 0 {
 		return j.catchUp(ctx)
 	}
-	return nil
+	return j.commit(ctx, git.NewDraft(snapshot).With(j.update.files))
 }
 
 func (j *job) fetch(ctx context.Context) (err error) {
@@ -103,6 +110,9 @@ func (j *job) read(ctx context.Context) error {
 func (j *job) base(ctx context.Context) (string, error) {
 	if j.tip == "" || j.tip == j.head.ID || !j.mayMerge {
 		return cmp.Or(j.tip, j.head.ID), nil
+	}
+	if !j.target.takesMerges() && !j.upstream.Mirror.Contains(ctx, j.head.ID, j.tip) {
+		return j.tip, nil
 	}
 	merge := j.author
 	merge.Text = fmt.Sprintf("Merge %s into %s", cmp.Or(j.head.Ref, j.head.ID), j.target.branch)

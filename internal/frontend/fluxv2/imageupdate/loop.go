@@ -1,6 +1,7 @@
 package imageupdate
 
 import (
+	"cmp"
 	"context"
 	"fmt"
 	"sync"
@@ -53,6 +54,8 @@ type outcome struct {
 	message string
 	warns   bool
 	failure *toolkit.Failure
+	// retryAfter, if set, takes the place of the backoff.
+	retryAfter time.Duration
 	// news is the Event of something that has been done.
 	news string
 	// waiting leaves the status as it is, since an input is about to change.
@@ -226,7 +229,7 @@ func (l *loop[Spec, Status]) try(
 
 	l.env.Durations.Observe(o.ID(), time.Since(began))
 	t.trigger = trigger
-	t.schedule(result.failure, interval)
+	t.schedule(result, interval)
 	if l.conclude(&o.Head, result, old, &next) {
 		t.unwritten = &next
 	}
@@ -241,18 +244,19 @@ func refusal(h *toolkit.Head) *toolkit.Failure {
 }
 
 // schedule sets the time of the next run. The backoff grows long, since each try counts against a registry's rate limit.
-func (t *task[Spec, Status]) schedule(failure *toolkit.Failure, interval time.Duration) {
+func (t *task[Spec, Status]) schedule(last outcome, interval time.Duration) {
 	const maxBackoff = 10 * time.Minute
 	t.due = time.Time{}
 	if interval > 0 {
 		t.due = time.Now().Add(max(interval, toolkit.MinInterval))
 	}
-	if failure == nil || failure.Stalls {
+	if last.failure == nil || last.failure.Stalls {
 		t.failures = 0
 		return
 	}
 	t.failures++
-	t.due = pace.Earliest(t.due, time.Now().Add(pace.Doubling(time.Second, maxBackoff, t.failures)))
+	wait := cmp.Or(last.retryAfter, pace.Doubling(time.Second, maxBackoff, t.failures))
+	t.due = pace.Earliest(t.due, time.Now().Add(wait))
 }
 
 func (l *loop[Spec, Status]) describe() (resources []status.Resource) {
@@ -263,4 +267,17 @@ func (l *loop[Spec, Status]) describe() (resources []status.Resource) {
 		}
 	}
 	return resources
+}
+
+// refusals names the objects that are not suspended, and that weir cannot read or that fail a check.
+func (l *loop[Spec, Status]) refusals(check func(*toolkit.Object[Spec, Status]) *toolkit.Failure) (problems []object.Problem) {
+	for id, o := range l.objects.All() {
+		_, suspended := l.kind.schedule(o.Spec)
+		if failure := cmp.Or(refusal(&o.Head), check(o)); failure != nil && !suspended && l.settings.Selects(&o.Head) {
+			problems = append(problems, object.Problem{
+				Severity: object.Error, ID: id.Kind + " " + id.Namespace + "/" + id.Name, Message: failure.Error(),
+			})
+		}
+	}
+	return problems
 }

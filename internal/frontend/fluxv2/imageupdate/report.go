@@ -40,15 +40,17 @@ func (l *loop[Spec, Status]) announce(h *toolkit.Head, result outcome, condition
 	was := apimeta.FindStatusCondition(conditions.Old, meta.ReadyCondition)
 	ready := apimeta.FindStatusCondition(conditions.New, meta.ReadyCondition)
 	isNew := was == nil || was.Status != ready.Status || was.Message != ready.Message
-	isBad := result.failure != nil || result.warns
 	if result.news != "" {
 		l.record(toolkit.Event{Of: h, Reason: meta.SucceededReason, Message: result.news})
 	}
 	switch {
-	case isNew && result.failure == nil && result.warns:
+	case !isNew:
+	case result.failure != nil:
+		l.record(toolkit.Event{Of: h, Failure: true, Reason: ready.Reason, Message: ready.Message})
+	case result.warns:
 		l.record(toolkit.Event{Of: h, Failure: true, Reason: markersSkippedReason, Message: ready.Message})
-	case isNew && (isBad || result.news == ""):
-		l.record(toolkit.Event{Of: h, Failure: isBad, Reason: ready.Reason, Message: ready.Message})
+	case result.news == "":
+		l.record(toolkit.Event{Of: h, Reason: ready.Reason, Message: ready.Message})
 	}
 }
 

@@ -123,7 +123,7 @@ func (s scanner) reconcile(ctx context.Context, r *repository, status *reflector
 
 // list gives all the tags that are not excluded, or none.
 func (s scanner) list(ctx context.Context, r *repository) (tags []string, err error) {
-	if failure := cmp.Or(checkImage(r.Spec.Image), accessOf(r).Check()); failure != nil {
+	if failure := checkRepository(r); failure != nil {
 		return nil, failure
 	}
 	var exclusions []*regexp.Regexp
@@ -152,6 +152,10 @@ func (s scanner) list(ctx context.Context, r *repository) (tags []string, err er
 		}
 	}
 	return tags, ctx.Err()
+}
+
+func checkRepository(r *repository) *toolkit.Failure {
+	return cmp.Or(checkImage(r.Spec.Image), accessOf(r).Check())
 }
 
 // checkImage does not quote what it refuses, which may have a password.

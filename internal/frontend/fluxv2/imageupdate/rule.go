@@ -19,6 +19,9 @@ import (
 
 const invalidPolicyReason = "InvalidPolicy"
 
+// maxKey is twice the longest tag. A key is kept for each tag, so without a limit a spec could ask for any memory.
+const maxKey = 256
+
 // rule is how an ImagePolicy chooses a tag. Where tags rank the same it takes the one that Flux takes, or a takeover
 // would make a commit.
 type rule struct {
@@ -70,6 +73,9 @@ func (r rule) choose(tags []string) (string, error) {
 		key := tag
 		if r.extract != "" {
 			key = string(r.filter.ExpandString(nil, r.extract, tag, match))
+		}
+		if len(key) > maxKey {
+			return "", fmt.Errorf("spec.filterTags.extract gives more than the limit of %d bytes", maxKey)
 		}
 		keys, tagOf[key] = append(keys, key), tag
 	}

@@ -58,13 +58,17 @@ type update struct {
 
 // apply reads only the files that it changes.
 func (s setters) apply(ctx context.Context, snapshot git.Snapshot, files []markedFile) (*update, error) {
-	u := &update{files: map[string][]byte{}}
+	u, size := &update{files: map[string][]byte{}}, 0
 	for _, file := range files {
 		if file.fault != nil {
 			u.skipped = append(u.skipped, place(file.path, file.fault.Line)+": "+file.fault.Message)
 		}
 		if err := s.applyTo(ctx, snapshot, file, u); err != nil {
 			return nil, fmt.Errorf("%s: %w", file.path, err)
+		}
+		size += len(u.files[file.path])
+		if size > maxChangedBytes {
+			return nil, fmt.Errorf("the files to change have more than the limit of %d MiB", maxChangedBytes>>20)
 		}
 	}
 	return u, nil

@@ -38,6 +38,11 @@ type refspec struct {
 // isSeparate reports whether commits go to another branch than the one that is checked out.
 func (t target) isSeparate() bool { return t.checkout != git.Ref{Branch: t.branch} }
 
+// takesMerges is false for Gerrit's kind of refspec, where a merge commit would be refused or become a review of its own.
+func (t target) takesMerges() bool {
+	return t.refspec == nil || !strings.HasPrefix(t.refspec.to, "refs/for/")
+}
+
 // newTarget takes the ref of the GitRepository, which may be nil, for a spec that has no checkout.
 func newTarget(spec *automationv1.GitSpec, followed *sourcev1.GitRepositoryRef) (t target, err error) {
 	ref := cmp.Or(followed, &sourcev1.GitRepositoryRef{})
