@@ -42,7 +42,8 @@ func imageRepository(name string, spec ...string) string {
 
 // imagePolicy takes the highest version of the ImageRepository "web".
 func imagePolicy(name string, spec ...string) string {
-	return fluxObject(imageAPI, "ImagePolicy", name, withDefaults(spec, "imageRepositoryRef: {name: web}", "policy: {semver: {range: '*'}}")...)
+	return fluxObject(imageAPI, "ImagePolicy", name,
+		withDefaults(spec, "imageRepositoryRef: {name: web}", "policy: {semver: {range: '*'}}")...)
 }
 
 // imageAutomation commits to the GitRepository "repo", with some more fields in spec.git and in its commit.
@@ -92,7 +93,9 @@ func TestFluxImageAutomationDeploysANewTag(t *testing.T) {
 	w := newFluxWorld(t)
 	w.useDistribution("hunter2")
 	digest := w.world.publish("web:1.0.0", "web:sha256-ab.sig", "web:1.1.0")
-	w.newSecret("pull", map[string]string{".dockerconfigjson": w.expand(`{"auths": {"$REG": {"username": "builder", "password": "hunter2"}}}`)})
+	w.newSecret("pull", map[string]string{
+		".dockerconfigjson": w.expand(`{"auths": {"$REG": {"username": "builder", "password": "hunter2"}}}`),
+	})
 	w.byHand(manifest("v1", "ServiceAccount", "puller", "imagePullSecrets: [{name: pull}]"), "apply")
 	settings := func(image, digest string) string {
 		text := manifest("v1", "ConfigMap", "web", "data:   # as it was\n  key: '"+image+"'"+policyMarker("web")+
@@ -105,7 +108,8 @@ func TestFluxImageAutomationDeploysANewTag(t *testing.T) {
 		kustomization("shop")+imageRepository("web", "serviceAccountName: puller")+imagePolicy("web")+
 			imagePolicy("pinned", "digestReflectionPolicy: IfNotPresent")+
 			strings.Replace(imagePolicy("unselected"), "labels: {", "labels: {manual: 'true', ", 1)+
-			imageAutomation("auto", "", template, "update: {path: ./shop}", "policySelector: {matchExpressions: [{key: manual, operator: DoesNotExist}]}"))
+			imageAutomation("auto", "", template, "update: {path: ./shop}",
+				"policySelector: {matchExpressions: [{key: manual, operator: DoesNotExist}]}"))
 
 	// The source's interval is an hour, so only the push can have had it fetched.
 	w.awaitValue("web", w.expand("$REG/web:1.1.0"))
@@ -221,7 +225,7 @@ func TestAFluxPushBranchIsNeverRewritten(t *testing.T) {
 	release := func(tag string) {
 		t.Helper()
 		w.releaseWeb("v" + tag)
-		w.awaitObserved("v"+tag)
+		w.awaitObserved("v" + tag)
 		contains(t, w.onServer("show", "auto:web.yaml"), "v"+tag)
 		w.git("fetch", "-q")
 	}
@@ -366,14 +370,17 @@ func TestAFluxAutomationReportsWhatItCannotFollow(t *testing.T) {
 	check(t, files{"shared/web.yaml": w.expand(markedTag("1.0.0"))}.Write(w.repo.Work))
 	check(t, os.Mkdir(filepath.Join(w.repo.Work, "apps"), 0o700))
 	check(t, os.Symlink("../shared/web.yaml", filepath.Join(w.repo.Work, "apps/link.yaml")))
-	automation := func(name, commit, path string) string { return imageAutomation(name, "", commit, "update: {path: "+path+"}") }
+	automation := func(name, commit, path string) string {
+		return imageAutomation(name, "", commit, "update: {path: "+path+"}")
+	}
 	w.startWith(files{"apps/typo.yml": "a: b\ntag: x" + policyMarker("wbe"), "apps/sealed.yaml": sealed, "one.yaml": markedTag("1.0.0")},
 		imageRepository("web")+imagePolicy("web")+automation("auto", "", "apps")+automation("lost", "", "nowhere")+
 			automation("loops", "messageTemplate: '{{ range 999999999999 }}{{ end }}'", "one.yaml")+
 			imageRepository("tagged", "image: $REG/web:1")+imageRepository("cloud", "provider: aws", "serviceAccountName: a"))
 
 	w.awaitCondition("imageupdateautomation/auto", "Ready", "True",
-		`apps/sealed.yaml:1: the marker "$NS:web:tag" is in a file whose SOPS checksum`, `apps/typo.yml:2: the marker "$NS:wbe" names no ImagePolicy`)
+		`apps/sealed.yaml:1: the marker "$NS:web:tag" is in a file whose SOPS checksum`,
+		`apps/typo.yml:2: the marker "$NS:wbe" names no ImagePolicy`)
 	equal(t, "what has changed", w.onServer("diff", "--name-only", "main~", "main"), "shared/web.yaml")
 	w.awaitCondition("imageupdateautomation/lost", "Ready", "False UpdateFailed: spec.update.path: the repo has no nowhere")
 	w.awaitCondition("imagerepository/tagged", "Stalled", "True ImageURLInvalid")
@@ -460,7 +467,8 @@ func TestAnImageRepositoryUsesItsCertificateAndProxy(t *testing.T) {
 	}))
 	t.Cleanup(proxy.Close)
 	w.newSecret("proxy", map[string]string{"address": proxy.URL})
-	w.newSecret("ca", map[string]string{"ca.crt": string(pem.EncodeToMemory(&pem.Block{Type: "CERTIFICATE", Bytes: secure.Certificate().Raw}))})
+	ca := pem.EncodeToMemory(&pem.Block{Type: "CERTIFICATE", Bytes: secure.Certificate().Raw})
+	w.newSecret("ca", map[string]string{"ca.crt": string(ca)})
 	const proxied, plain = "proxySecretRef: {name: proxy}", "image: registry.invalid:5000/web"
 	overTLS := "image: " + secure.Listener.Addr().String() + "/web"
 	w.declare(imageRepository("trusted", overTLS, "certSecretRef: {name: ca}", "exclusionList: [^v2]") +

@@ -8,7 +8,6 @@ import (
 	"strings"
 
 	"go.yaml.in/yaml/v3"
-	kyaml "sigs.k8s.io/kustomize/kyaml/yaml"
 
 	"github.com/weir-gitops/weir/internal/document"
 	"github.com/weir-gitops/weir/internal/images/edit"
@@ -71,10 +70,9 @@ func isSealed(root *yaml.Node) bool {
 }
 
 func markersOf(doc *document.Document, n int) (markers []marker) {
-	id := ObjectIdentifier{kyaml.ResourceIdentifier{
-		TypeMeta: kyaml.TypeMeta{APIVersion: document.Scalar(doc.Root, "apiVersion"), Kind: document.Scalar(doc.Root, "kind")},
-		NameMeta: kyaml.NameMeta{Name: document.Scalar(doc.Root, "metadata", "name"), Namespace: document.Scalar(doc.Root, "metadata", "namespace")},
-	}}
+	var id ObjectIdentifier
+	id.APIVersion, id.Kind = document.Scalar(doc.Root, "apiVersion"), document.Scalar(doc.Root, "kind")
+	id.Name, id.Namespace = document.Scalar(doc.Root, "metadata", "name"), document.Scalar(doc.Root, "metadata", "namespace")
 	for nth, marked := range markedNodes(doc.Root, false) {
 		m := marker{setter: marked.setter, value: marked.node.Value, line: doc.Line(marked.node), doc: n, nth: nth, object: id}
 		switch {
