@@ -3,101 +3,111 @@ package cli
 import (
 	"context"
 	"errors"
+	"fmt"
 	"strings"
 
 	"github.com/spf13/cobra"
+	"github.com/spf13/pflag"
 
-	"github.com/weir-gitops/weir/internal/artifact/registry"
-	"github.com/weir-gitops/weir/internal/controller/app"
+	"github.com/weir-gitops/weir/internal/object"
+	"github.com/weir-gitops/weir/internal/review"
 	"github.com/weir-gitops/weir/internal/status"
 )
 
 func diffCommand(ui *ui) *cobra.Command {
-	var flags sourceFlags
-	var charts helmFlags
-	var base, dockerConfig string
+	var flags reviewFlags
+	var output reportFlags
 	command := &cobra.Command{
 		Use: "diff [PATH...]", Short: "Show what apply would create, change and prune",
 		Long: `Show what apply would create, change and prune, from the server's dry run.
 With --name, what has left git is shown as pruned, unless --prune=false.
-With --base, compare two renders instead, with no cluster.
+With --base, compare two renders instead, charts too, with no cluster.
 The exit status is 0 for no differences, 1 for some, and 2 for trouble.`,
-		Example:     "  weir diff --name prod clusters/prod\n  weir diff --base origin/main clusters/prod",
+		Example: "  weir diff --name prod clusters/prod\n  weir diff --base origin/main clusters/prod\n" +
+			"  weir diff --base origin/main --flux-v2 clusters/prod -o markdown",
 		Annotations: map[string]string{troubleCode: "true"},
 		RunE: func(command *cobra.Command, args []string) error {
-			if base != "" && flags.cluster.name != "" {
-				return misuse(command, errors.New("--base compares two renders, and has no use for --name"))
+			diff := flags.diffWithCluster
+			if flags.config.Base != "" {
+				diff = flags.diffWithBase
 			}
-			if !command.Flags().Changed("prune") {
-				flags.policy.Prune = flags.cluster.name != "" && !flags.flux.Mode
-			}
-			if !command.Flags().Changed("helm") {
-				charts.on = !flags.flux.Mode
-			}
-			if err := charts.check(command); err != nil {
-				return misuse(command, err)
-			}
-			s, err := flags.open(command, args, base != "")
+			report, err := diff(command, args, ui)
 			if err != nil {
 				return err
 			}
-			defer s.Source.Close()
-			if base != "" {
-				return ui.showDiff(compare(command.Context(), s, base))
+			output.write(report, func() { ui.showDiff(report, flags.config.Base != "") })
+			if report.Failed() {
+				return exit(2)
 			}
-			location, _ := flags.input.location(args) // It was checked when the source was opened.
-			s.Helm = charts.config(location.Location, registry.Config{
-				RPS:          defaultRPS,
-				Timeout:      defaultRegistryTimeout,
-				UserAgent:    userAgent(),
-				DockerConfig: dockerConfig,
-			})
-			return ui.showDiff(s.Diff(command.Context(), status.Observer(ui.observer).Steps))
+			return failIf(report.Changed())
 		},
 	}
-	command.Flags().StringVar(&base, "base", "", "compare with the render at this `revision`, and not with a cluster")
-	ui.bind(command)
-	flags.bind(command, "source whose ledger says what would be pruned")
-	charts.bind(command, true,
-		"also show the changes to what the chart of each HelmRelease renders; off with --flux-v1 and --base")
-	bindDockerConfig(command, &dockerConfig)
+	command.Flags().SortFlags = false
+	command.Flags().StringVar(&flags.config.Base, "base", "", "compare with the render at this `revision`, and not with a cluster")
+	output.bind(command, ui)
+	flags.source.bind(command, "source whose ledger says what would be pruned")
+	flags.bind(command, "also show the changes to what the chart of each HelmRelease renders; off with --flux-v1 and no --base")
 	return command
 }
 
-func compare(ctx context.Context, s *app.Spec, revision string) (status.Sync, error) {
-	head, err := renderHead(ctx, s)
-	if err != nil {
-		return status.Sync{}, err
+// diffWithBase gives an error only if the source cannot be opened. A later one is in the report.
+func (f *reviewFlags) diffWithBase(command *cobra.Command, args []string, _ *ui) (report review.Report, err error) {
+	if f.source.cluster.name != "" {
+		return report, misuse(command, errors.New("--base compares two renders, and has no use for --name"))
 	}
-	base, err := s.RenderBase(ctx, revision)
-	if err != nil {
-		return status.Sync{}, err
+	err = f.run(command, args, func(r *review.Review) error {
+		report = r.Diff(command.Context())
+		return context.Cause(command.Context())
+	})
+	if err != nil && f.opened {
+		return failedReport(err), nil
 	}
-	return app.Compare(ctx, base, head, s.DefaultNamespace), nil
+	return report, err
+}
+
+func (f *reviewFlags) diffWithCluster(command *cobra.Command, args []string, ui *ui) (report review.Report, err error) {
+	f.own.VisitAll(func(flag *pflag.Flag) {
+		if flag.Changed {
+			err = fmt.Errorf("--%s needs --base", flag.Name)
+		}
+	})
+	if !command.Flags().Changed("prune") {
+		f.source.policy.Prune = f.source.cluster.name != "" && !f.source.flux.Mode
+	}
+	if !command.Flags().Changed("helm") {
+		f.charts.on = !f.source.flux.Mode
+	}
+	if err := errors.Join(err, f.charts.check(command)); err != nil {
+		return report, misuse(command, err)
+	}
+	s, err := f.source.open(command, args, false)
+	if err != nil {
+		return report, err
+	}
+	defer s.Source.Close()
+	s.Helm = f.helmConfig(f.charts)
+	result, err := s.Diff(command.Context(), status.Observer(ui.observer).Steps)
+	if err != nil {
+		return failedReport(err), nil
+	}
+	return review.Report{Sync: result, NotShown: []object.Problem{}}, nil
 }
 
 // showDiff keeps standard output to the diff itself.
-func (u *ui) showDiff(report status.Sync, err error) error {
-	u.progress.clear()
-	if err != nil {
-		report = status.Failure(app.Problem(err))
-	}
-	if u.json() {
-		writeJSON(u.out, report)
-	} else {
-		for _, change := range report.Changes {
-			u.out.diff(change.Diff)
-			if change.Detail != "" {
-				u.err.line(faint, "· %s: %s", change.ID, change.Detail)
-			}
+func (u *ui) showDiff(report review.Report, withBase bool) {
+	for _, change := range report.Changes {
+		u.out.diff(change.Diff)
+		if change.Detail != "" {
+			u.err.line(faint, "· %s: %s", change.ID, change.Detail)
 		}
-		u.err.outstanding(report.Outstanding, "")
-		u.err.summary(report)
 	}
-	if report.Failed() {
-		return exit(2)
+	u.err.notShown(report.NotShown)
+	u.err.outstanding(report.Outstanding, "")
+	if withBase && len(report.NotShown)+report.SameReleases > 0 {
+		u.err.reviewSummary(report, true)
+	} else {
+		u.err.summary(report.Sync)
 	}
-	return failIf(report.Counts.Created+report.Counts.Configured+report.Counts.Deleted > 0)
 }
 
 func (s *screen) diff(text string) {

@@ -196,6 +196,8 @@ type sourceFlags struct {
 	input   inputFlags
 	policy  policyFlags
 	flux    fluxv1.Flags
+	// offline keeps even the variables from being read in a cluster.
+	offline bool
 }
 
 func (f *sourceFlags) bind(command *cobra.Command, nameUsage string) {
@@ -243,10 +245,14 @@ func (f *sourceFlags) prepare(
 	}
 	config.DefaultNamespace = cmp.Or(string(f.input.defaultNamespace), f.cluster.Namespace())
 	s := &app.Spec{Config: config, Vars: vars}
-	if !offline || len(vars.From) > 0 {
-		return s, location, f.cluster.connect(s)
+	if offline && (f.offline || len(vars.From) == 0) {
+		return s, location, nil
 	}
-	return s, location, nil
+	err := f.cluster.connect(s)
+	if offline && f.cluster.Kubeconfig+f.cluster.Context == "" {
+		err = nil // With no cluster, its variables are named as not shown.
+	}
+	return s, location, err
 }
 
 // pruneAdvice is the command that confirms a source's holds.

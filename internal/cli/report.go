@@ -15,11 +15,27 @@ import (
 // listed is how many of a kind of thing are shown before the rest are counted. JSON has them all.
 const listed = 20
 
-func (s *screen) problem(p object.Problem) {
-	mark, style := "✗", red
-	if p.Severity == object.Warning {
-		mark, style = "!", yellow
+func markOf(p object.Problem) (string, style) {
+	switch p.Severity {
+	case object.Warning:
+		return "!", yellow
+	case object.NotShown:
+		return "?", cyan
+	default:
+		return "✗", red
 	}
+}
+
+func messageOf(p object.Problem) string {
+	if p.Severity == object.NotShown {
+		return "not shown: " + p.Message
+	}
+	return p.Message
+}
+
+func (s *screen) problem(p object.Problem) {
+	mark, style := markOf(p)
+	p.Message = messageOf(p)
 	first, rest, _ := strings.Cut(p.Message, "\n")
 	if p.Where() == "" {
 		s.line(style, "%s %s", mark, first)
@@ -56,15 +72,19 @@ func (s *screen) problems(problems []object.Problem) {
 	}
 }
 
-func (s *screen) change(c status.Change) {
-	mark, style := "~", yellow
+func changeMark(c status.Change) (string, style) {
 	switch c.Action {
 	case status.Created:
-		mark, style = "+", green
+		return "+", green
 	case status.Deleted, status.Abandoned:
-		mark, style = "-", red
+		return "-", red
 	default:
+		return "~", yellow
 	}
+}
+
+func (s *screen) change(c status.Change) {
+	mark, style := changeMark(c)
 	s.line(style, "%s %s %s", mark, c.ID, withDetail(string(c.Action), c.Detail))
 }
 

@@ -97,7 +97,7 @@ func newRoot(ui *ui) *cobra.Command {
 		title    string
 		commands []*cobra.Command
 	}{
-		{"With no daemon:", []*cobra.Command{renderCommand(ui), diffCommand(ui), applyCommand(ui)}},
+		{"With no daemon:", []*cobra.Command{renderCommand(ui), checkCommand(ui), diffCommand(ui), applyCommand(ui)}},
 		{"Setting up:", []*cobra.Command{installCommand(ui), uninstallCommand(ui), runCommand(ui)}},
 		{
 			"The daemon:", []*cobra.Command{

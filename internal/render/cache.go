@@ -34,7 +34,7 @@ func (c *Cache) Expire() { c.mirrors.Expire() }
 
 // NewRenderer makes the renderer of one app.
 func (c *Cache) NewRenderer() *Renderer {
-	return &Renderer{cache: c, options: c.options, remotes: newRemotes(c.mirrors), publishes: true}
+	return &Renderer{cache: c, options: c.options, remotes: newRemotes(c.mirrors, c.options.Preview), publishes: true}
 }
 
 // Powers say what a renderer may do besides reading files.
@@ -42,7 +42,7 @@ type Powers struct{ Generate, Decrypt bool }
 
 // NewSideRenderer makes one for a look at other commits or paths. It uses the cache, and adds nothing to it.
 func (c *Cache) NewSideRenderer(powers Powers) *Renderer {
-	r := &Renderer{cache: c, options: c.options, remotes: newRemotes(c.mirrors)}
+	r := &Renderer{cache: c, options: c.options, remotes: newRemotes(c.mirrors, c.options.Preview)}
 	if !powers.Generate {
 		r.options.Generator = nil
 	}

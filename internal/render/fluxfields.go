@@ -54,6 +54,3 @@ func IgnoreRuleOf(target *kustomize.Selector, pointers []string) (IgnoreRule, er
 	}
 	return rule, nil
 }
-
-// Selects reports whether the rule is for an object.
-func (r IgnoreRule) Selects(id object.ID, fields object.Fields) bool { return r.selects(id, fields) }

@@ -97,6 +97,10 @@ func references(root *yaml.Node) []reference {
 			add(field, document.Lookup(item, "env"))
 		}
 	}
+	for _, item := range document.Items(root, chartsField) {
+		add(valuesRole, document.Lookup(item, "valuesFile"))
+		add(valuesRole, document.Items(item, "additionalValuesFiles")...)
+	}
 	add("openapi", document.Lookup(root, "openapi", "path"))
 	return refs
 }

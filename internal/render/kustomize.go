@@ -31,9 +31,13 @@ func (b *builder) kustomize(ctx context.Context, snap git.Snapshot, remotes *rem
 	files := newBuildFS(ctx, snap, b.name, remotes)
 	files.inputs.top = object.Origin{File: snap.Label(b.name)}
 	files.hidden = b.options.Hidden
+	files.inflate = (&inflater{files: files, charts: b.options.Charts, since: remotes.since()}).bind(ctx)
 	b.reads, b.listed = files.reads, files.listed
 	if b.options.Decrypt != nil {
 		files.decrypt = func(name string, data []byte) ([]byte, redact.Secrets, error) {
+			if b.options.Preview.keepsCiphertext(files.inputs.roles[name]) {
+				return data, nil, nil
+			}
 			return b.options.Decrypt(ctx, name, data)
 		}
 	}
@@ -114,6 +118,9 @@ func (f *buildFS) origin(built builtObject) object.Origin {
 		return object.Origin{File: f.label(path.Join(f.top, origin.ConfiguredIn))}
 	}
 	file := path.Join(f.top, origin.Path)
+	if m, _ := f.locate(file); m.origin.File != "" {
+		return m.origin
+	}
 	if f.inputs.manifests[file] == nil { // Kustomize reads a linked base at its real path, and reports the link's
 		if dir, _, err := f.realPath(path.Dir(file)); err == nil {
 			file = path.Join(dir, path.Base(file))

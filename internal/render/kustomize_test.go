@@ -52,7 +52,7 @@ func TestBrokenKustomizationSaysWhereAndKeepsSecrets(t *testing.T) {
 		"resources: [.]":                                              "cycle",
 		"resources: [" + filepath.Join(outside, "a.yaml") + "]":       "a.yaml",
 		"resources: [../../../../../../../.." + outside + "/a.yaml]":  "a.yaml",
-		"helmCharts: [{name: x}]":                                     "would run the helm program",
+		"helmChartInflationGenerator: [{chartName: x}]":               "would run the helm program",
 		"secretGenerator: [{name: s, literals: [hunter2]}]":           "kustomize:",
 		"resources: [good.yaml]\npatches: [{patch: '- op: remove'}]":  "kustomize:",
 		"resources: [good.yaml]\nreplacements: [null]\nimages: [{}]x": "k/kustomization.yaml:3",

@@ -32,6 +32,8 @@ type mount struct {
 	label string
 	snap  git.Snapshot
 	data  []byte
+	// origin is set for the output of a chart, and is where a kustomization asks for that.
+	origin object.Origin
 }
 
 // buildFS is all that Kustomize can read in one build: the snapshot, and what
@@ -42,6 +44,10 @@ type buildFS struct {
 	// top is the unit's directory.
 	top   string
 	fetch func(reference) (mount, string, error)
+	// inflate puts the output of a kustomization's helmCharts in their place.
+	inflate func(doc *document.Document, dir, label string) error
+	// namespaces has, for each directory, that of the nearest kustomization that includes it and has one.
+	namespaces map[string]string
 
 	// decrypt is nil if nothing is.
 	decrypt func(name string, data []byte) ([]byte, redact.Secrets, error)
@@ -68,12 +74,13 @@ type buildFS struct {
 
 func newBuildFS(ctx context.Context, snap git.Snapshot, dir string, remotes *remotes) *buildFS {
 	f := &buildFS{
-		repo:      mount{root: repoMount, snap: snap},
-		top:       path.Join(repoMount, dir),
-		reads:     &reads{paths: map[string]string{}, bases: map[remoteBase]string{}, urls: map[string]string{}},
-		inputs:    newInputs(),
-		decrypted: map[string]redact.Secrets{},
-		listed:    map[string]bool{},
+		repo:       mount{root: repoMount, snap: snap},
+		top:        path.Join(repoMount, dir),
+		reads:      newReads(),
+		namespaces: map[string]string{},
+		inputs:     newInputs(),
+		decrypted:  map[string]redact.Secrets{},
+		listed:     map[string]bool{},
 	}
 	f.fetch = func(ref reference) (mount, string, error) { return f.mountURL(ctx, remotes, ref) }
 	return f
@@ -105,6 +112,22 @@ func (f *buildFS) mountURL(ctx context.Context, remotes *remotes, ref reference)
 	}
 	f.reads.bases[base] = snap.Commit()
 	return mount{root: root, label: showURL(base.repo) + "//", snap: snap}, base.dir, nil
+}
+
+var errNoRemoteBases = reworded{"is not in the source, and --no-remote-bases is set", errLasting}
+
+// download gets a file that something other than a kustomization names, such as the settings of a transformer.
+func (f *buildFS) download(address string) ([]byte, error) {
+	var m mount
+	var err error = errNoRemoteBases
+	if f.overlay == nil || !f.overlay.NoRemoteBases {
+		m, _, err = f.fetch(reference{node: &yaml.Node{Value: address}})
+	}
+	if err != nil {
+		f.retry = f.retry || !lasting(err)
+		f.inputs.problems = append(f.inputs.problems, readProblem(showURL(address), err))
+	}
+	return m.data, err
 }
 
 // baseRoles are the fields of a kustomization that may name a directory.
@@ -228,6 +251,10 @@ func (f *buildFS) readKustomization(name string, data []byte) ([]byte, error) {
 		return nil, f.inputs.refuse(label, faults[0])
 	}
 	f.inputs.noteSecrets(doc.Root)
+	f.namespaces[dir] = cmp.Or(document.Scalar(doc.Root, "namespace"), f.namespaces[dir])
+	if overlaid {
+		f.namespaces[dir] = cmp.Or(f.overlay.Namespace, f.namespaces[dir])
+	}
 	for _, ref := range references(doc.Root) {
 		if err := f.follow(dir, ref); err != nil {
 			p := readProblem(label, err)
@@ -235,6 +262,9 @@ func (f *buildFS) readKustomization(name string, data []byte) ([]byte, error) {
 			f.inputs.problems = append(f.inputs.problems, p)
 			return nil, err
 		}
+	}
+	if err := f.inflate(doc, dir, label); err != nil {
+		return nil, err
 	}
 	if dir == f.top && f.generated == nil {
 		f.inputs.top = object.Origin{File: label}
@@ -255,7 +285,7 @@ func (f *buildFS) follow(dir string, ref reference) error {
 		return git.ErrOutside
 	}
 	if isRemote(ref.path()) && f.overlay != nil && f.overlay.NoRemoteBases {
-		return reworded{"is not in the source, and --no-remote-bases is set", errLasting}
+		return errNoRemoteBases
 	}
 	if isRemote(ref.path()) {
 		m, sub, err := f.fetch(ref)
@@ -278,6 +308,8 @@ func (f *buildFS) follow(dir string, ref reference) error {
 	}
 	if entry.Type != git.Dir {
 		f.inputs.roles[name] = ref.role
+	} else {
+		f.namespaces[path.Join(m.root, actual)] = f.namespaces[dir]
 	}
 	return err
 }

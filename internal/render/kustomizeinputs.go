@@ -130,10 +130,10 @@ func checkKustomization(doc *document.Document) []*document.Fault {
 	var faults []*document.Fault
 	for i := 0; i < len(doc.Root.Content); i += 2 {
 		switch key := doc.Root.Content[i]; {
-		case key.Value == "helmCharts" || key.Value == "helmChartInflationGenerator":
+		case strings.EqualFold(key.Value, "helmChartInflationGenerator"):
 			faults = append(faults, &document.Fault{
 				Line: doc.Line(key), Message: key.Value + " would run the helm program, which weir does not do",
-				Hint: "Commit the output of helm template, and list it under resources.",
+				Hint: "Write it as helmCharts, which weir renders itself.",
 			})
 		case key.Tag != "!!merge" && !isKustomizationField(key.Value):
 			faults = append(faults,

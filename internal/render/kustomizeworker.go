@@ -6,6 +6,7 @@ import (
 	"fmt"
 	"io"
 	"log"
+	"net/http"
 	"os"
 	"runtime/debug"
 
@@ -41,6 +42,8 @@ type builtObject struct {
 	Secrets      []string
 	SecretPaths  []object.Path
 	Error, Unset string
+	// UnknownVars are the variables that it uses and a preview cannot know.
+	UnknownVars []string
 }
 
 type buildRequest struct {
@@ -52,6 +55,12 @@ type buildRequest struct {
 func runKustomize(request buildRequest, ask func(fileQuery) fileAnswer) ([]builtObject, error) {
 	log.SetOutput(fatalGuard{os.Stderr})
 	defer forgetCustomSchema()
+	// The parent points the URLs that it recognises at mounts. For any other, Kustomize would run git with this machine's
+	// credentials, or make a request of its own.
+	if err := os.Setenv("PATH", ""); err != nil {
+		return nil, err
+	}
+	http.DefaultTransport = parentTransport(ask)
 	options := krusty.MakeDefaultOptions()
 	options.LoadRestrictions = types.LoadRestrictionsNone // The file system is the restriction.
 	resources, err := krusty.MakeKustomizer(options).Run(parentFS{filesys.MakeFsInMemory(), ask}, request.Dir)
@@ -113,6 +122,8 @@ type fileQuery struct {
 	Read bool
 	// Decrypt, if set, is content to be decrypted, and Path only its name.
 	Decrypt []byte
+	// Download makes Path a URL.
+	Download bool
 }
 
 type fileAnswer struct {
@@ -141,6 +152,8 @@ func (f *buildFS) answer(query fileQuery) fileAnswer {
 			// A key service may be down.
 			f.retry, f.decryptHint = true, readProblem("", err).Hint
 		}
+	case query.Download:
+		a.Data, err = f.download(query.Path)
 	case query.Read:
 		a.Data, err = f.readFile(query.Path)
 	default:
@@ -150,6 +163,17 @@ func (f *buildFS) answer(query fileQuery) fileAnswer {
 		a.Error = err.Error()
 	}
 	return a
+}
+
+// parentTransport has the parent make each request.
+type parentTransport func(fileQuery) fileAnswer
+
+func (ask parentTransport) RoundTrip(request *http.Request) (*http.Response, error) {
+	a := ask(fileQuery{Path: request.URL.String(), Download: true})
+	if a.Error != "" {
+		return nil, a.err()
+	}
+	return &http.Response{StatusCode: http.StatusOK, Body: io.NopCloser(bytes.NewReader(a.Data))}, nil
 }
 
 // parentFS is the worker's view of the parent's buildFS.

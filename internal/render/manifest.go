@@ -70,6 +70,9 @@ func (b *builder) add(m placed) {
 		return
 	}
 	origin := m.at(m.node)
+	if b.hasUnknownKind(m.fields, origin) {
+		return
+	}
 	filled := b.substitute(m)
 	if message, hint := whyNoIdentity(m.fields); message != "" {
 		b.fail(origin, message, hint)
@@ -89,6 +92,7 @@ func (b *builder) add(m placed) {
 	if len(filled.problems) > 0 {
 		o.Notes = filled.problems // any other note may only follow from these
 	}
+	b.noteUnknown(o, m.fields, filled.unknown)
 	b.objects = append(b.objects, o)
 }
 

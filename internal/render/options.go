@@ -28,6 +28,10 @@ type Options struct {
 	Hidden  string
 	// Reveals is set if each hidden file should have its plain text beside it. Wherever one has, its values are secrets.
 	Reveals bool
+	// Charts renders the helmCharts of kustomizations. With none, they are refused.
+	Charts Charts
+	// Preview is nil unless the render is only to be looked at, with no cluster.
+	Preview *Preview
 }
 
 // Plain reads files one by one, whatever kustomization lies beside them, and enters no linked directory or submodule.

@@ -75,7 +75,7 @@ func (o *Overlay) finish(fields object.Fields, origin object.Origin) (*object.Ob
 	}
 	var ignored []object.Path
 	for _, rule := range o.Ignore {
-		if rule.selects(id, fields) {
+		if rule.Selects(id, fields) {
 			ignored = append(ignored, rule.Paths...)
 		}
 	}
@@ -102,8 +102,8 @@ func (r IgnoreRule) Check() error {
 	return err
 }
 
-// selects is for a rule that has been checked.
-func (r IgnoreRule) selects(id object.ID, fields object.Fields) bool {
+// Selects reports whether a rule that has been checked is for an object.
+func (r IgnoreRule) Selects(id object.ID, fields object.Fields) bool {
 	if r.Target == nil {
 		return true
 	}

@@ -27,14 +27,17 @@ func (b *builder) prepareOverlay(ctx context.Context, files *buildFS) (postBuild
 			return o.Decrypt(ctx, name, data)
 		}
 	}
-	after := postBuild{Decrypt: o.Decrypt != nil, Substitute: o.Substitute, BlankIfUnset: o.BlankIfUnset, Vars: b.vars.Values}
+	after := postBuild{
+		Decrypt: o.Decrypt != nil, Substitute: o.Substitute, BlankIfUnset: o.BlankIfUnset,
+		Vars: b.vars.Values, MoreVars: b.vars.Unread != "",
+	}
 	return after, files.generateTop(b.name)
 }
 
 // addOverlaid adds an object that has been built with an overlay.
 func (b *builder) addOverlaid(files *buildFS, built builtObject, fields object.Fields, origin object.Origin) {
 	group, _ := object.SplitAPIVersion(fields.Text("apiVersion"))
-	if group == "kustomize.config.k8s.io" {
+	if group == "kustomize.config.k8s.io" || b.hasUnknownKind(fields, origin) {
 		return
 	}
 	if message, hint := whyNoIdentity(fields); message != "" {
@@ -48,6 +51,7 @@ func (b *builder) addOverlaid(files *buildFS, built builtObject, fields object.F
 		return
 	}
 	o.Unit, o.SecretPaths = b.name, slices.Concat(secretPaths, built.SecretPaths)
+	b.noteUnknown(o, fields, built.UnknownVars)
 	b.objects = append(b.objects, o)
 }
 
@@ -63,6 +67,9 @@ func (b *builder) failPostBuild(files *buildFS, built builtObject, origin object
 		hint = "Set it in spec.postBuild, give it a default with ${" + built.Unset + ":=value}, or write $${ to keep the text."
 	}
 	b.fail(origin, built.Kind+" "+built.Name+": "+secrets.From(built.Error), hint)
+	if len(built.UnknownVars) > 0 && built.Unset == "" {
+		b.problems[len(b.problems)-1].Severity = object.NotShown // The real values may well fit.
+	}
 }
 
 // useOf finds the line that uses a variable: in the manifest that an object came from, or else in any file of the build.

@@ -21,6 +21,8 @@ import (
 type postBuild struct {
 	Decrypt, Substitute, BlankIfUnset bool
 	Vars                              map[string]Var
+	// MoreVars is set if the cluster may have others.
+	MoreVars bool
 }
 
 const substituteMark = "kustomize.toolkit.fluxcd.io/substitute"
@@ -91,13 +93,19 @@ func (p postBuild) substitute(built *builtObject) error {
 	var secret []string
 	filled, err := envsubst.Eval(string(text), func(name string) (string, bool) {
 		value, set := p.Vars[name]
+		if !set && p.MoreVars {
+			value, set = standIn(name, text), true
+		}
+		if value.Unknown && !slices.Contains(built.UnknownVars, name) {
+			built.UnknownVars = append(built.UnknownVars, name)
+		}
 		if value.Secret {
 			secret = append(secret, name)
 		}
 		last = name
 		return value.Value, set || p.BlankIfUnset
 	})
-	if _, set := p.Vars[last]; err != nil && last != "" && !set {
+	if _, set := p.Vars[last]; err != nil && last != "" && !set && !p.MoreVars {
 		built.Unset = last
 		return fmt.Errorf("variable %s is not set", last)
 	} else if err != nil {

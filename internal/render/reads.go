@@ -14,6 +14,13 @@ type reads struct {
 	urls  map[string]string
 	// scan is the stamp of the directory that was scanned for a kustomization to be generated, if one was.
 	scanned, scan string
+	// listings has the stamp of each directory of a chart in the repo, and charts the digest of each from a repository.
+	listings map[string]string
+	charts   map[ChartRef]string
+}
+
+func newReads() *reads {
+	return &reads{paths: map[string]string{}, bases: map[remoteBase]string{}, urls: map[string]string{}}
 }
 
 // stamp is equal where a path leads to the same directory, or to a file of the same content.

@@ -11,6 +11,7 @@ import (
 	"regexp"
 	"strings"
 	"sync"
+	"time"
 
 	"github.com/weir-gitops/weir/internal/artifact/git"
 	"github.com/weir-gitops/weir/internal/document"
@@ -88,10 +89,13 @@ func repoPart(path string, local bool) string {
 // remotes fetches what kustomizations name outside the repo.
 type remotes struct {
 	cache *git.Cache
+	// reach is nil unless the render is a preview.
+	reach *git.Reach
 
-	mu    sync.Mutex
-	open  []*git.CommitSnapshot
-	files map[string]download
+	mu      sync.Mutex
+	open    []*git.CommitSnapshot
+	files   map[string]download
+	expired time.Time
 }
 
 type download struct {
@@ -99,14 +103,26 @@ type download struct {
 	err  error
 }
 
-func newRemotes(cache *git.Cache) *remotes {
-	return &remotes{cache: cache, files: map[string]download{}}
+func newRemotes(cache *git.Cache, preview *Preview) *remotes {
+	r := &remotes{cache: cache, files: map[string]download{}}
+	if preview != nil {
+		r.reach = preview.Reach
+	}
+	return r
+}
+
+// since is how recent the knowledge of what can move must be.
+func (r *remotes) since() time.Time {
+	r.mu.Lock()
+	defer r.mu.Unlock()
+	return r.expired
 }
 
 func (r *remotes) expire() {
 	r.mu.Lock()
 	defer r.mu.Unlock()
 	clear(r.files)
+	r.expired = time.Now()
 }
 
 func (r *remotes) close() {
@@ -118,8 +134,12 @@ func (r *remotes) close() {
 	r.open = nil
 }
 
-func (r *remotes) base(ctx context.Context, base remoteBase) (*git.CommitSnapshot, error) {
-	snap, err := r.cache.Base(ctx, base.repo, base.ref)
+func (r *remotes) base(ctx context.Context, base remoteBase) (snap *git.CommitSnapshot, err error) {
+	if r.reach != nil {
+		snap, err = r.reach.Base(ctx, base.repo, base.ref)
+	} else {
+		snap, err = r.cache.Base(ctx, base.repo, base.ref)
+	}
 	if err == nil {
 		r.mu.Lock()
 		defer r.mu.Unlock()
@@ -146,6 +166,9 @@ func (r *remotes) file(ctx context.Context, address string) ([]byte, string, err
 }
 
 func (r *remotes) download(ctx context.Context, address string) ([]byte, error) {
+	if r.reach != nil && r.reach.Offline {
+		return nil, git.ErrOffline
+	}
 	timeout := r.cache.Timeout()
 	ctx, cancel := context.WithTimeoutCause(ctx, timeout,
 		fmt.Errorf("the server did not finish in %s (--git-timeout)", timeout))

@@ -6,6 +6,7 @@ package render
 
 import (
 	"context"
+	"crypto/rand"
 	"errors"
 	"io/fs"
 	"maps"
@@ -60,6 +61,9 @@ type unit struct {
 	skipped  []Skip
 	// retry marks a failure that the inputs do not explain, which is never reused.
 	retry bool
+	// unseen is Result.Unseen for this unit.
+	unseen      string
+	unknownVars []string
 	// overLimit marks a build that ran out of time or memory. It is too costly to try again at each poll.
 	overLimit bool
 	// listed are the files that a kustomization took objects from, and the directories of those that it built.
@@ -87,7 +91,7 @@ func (r *Renderer) Render(ctx context.Context, in Input) Result {
 	units := make([]*unit, len(w.targets))
 	var builders errgroup.Group
 	builders.SetLimit(worker.Parallelism())
-	vars := in.Vars.digest() + in.Overlay.digest()
+	vars := in.Digest()
 	room := newRoom(memlimit.GoLimit())
 	for i, t := range w.targets {
 		if room.exceeded() {
@@ -121,6 +125,9 @@ func (r *Renderer) Render(ctx context.Context, in Input) Result {
 	if in.Overlay == nil { // A Kustomization of Flux may well be empty.
 		result.Problems = append(result.Problems, w.emptyPaths(&result)...)
 	}
+	if r.options.Preview != nil {
+		result.noteDormant(in.Snapshot)
+	}
 	return result
 }
 
@@ -146,7 +153,7 @@ func (r *Renderer) current(ctx context.Context, u *unit, t target, snap git.Snap
 		return u.id != "" && u.id == versionOf(snap) && time.Since(u.generated) < r.options.Regenerate
 	}
 	if t.kustomize {
-		return u.reads.current(ctx, snap, r.remotes)
+		return u.reads.current(ctx, snap, r.remotes) && u.reads.chartsCurrent(ctx, snap, r.options.Charts, r.remotes.since())
 	}
 	return t.id != "" && t.id == u.id
 }
@@ -162,6 +169,9 @@ func (r *Renderer) build(ctx context.Context, t target, in Input, shop *workshop
 		b.kustomize(ctx, in.Snapshot, r.remotes)
 	default:
 		b.file(ctx, in.Snapshot)
+	}
+	if b.unseen == "" && object.HasNotShown(b.problems) {
+		b.unseen = rand.Text()
 	}
 	return b.unit
 }
@@ -195,12 +205,12 @@ func lasting(err error) bool {
 }
 
 func readProblem(file string, err error) object.Problem {
-	p := object.Problem{Severity: object.Error, Origin: object.Origin{File: file}, Message: err.Error()}
+	p := object.Problem{Severity: object.SeverityOf(err), Origin: object.Origin{File: file}, Message: err.Error()}
 	if hinted, ok := errors.AsType[*object.HintedError](err); ok {
 		p.Hint = hinted.Hint
 	}
 	switch fetch, isFetch := errors.AsType[*git.FetchError](err); {
-	case isFetch:
+	case isFetch && p.Hint == "":
 		p.Hint = fetch.Hint()
 	case errors.Is(err, fs.ErrNotExist):
 		p.Message = "no such file or directory"

@@ -21,6 +21,10 @@ type Result struct {
 	Built int
 	// Retry is set if a failure may pass with no change to the repo.
 	Retry bool
+	// Unseen is set if a preview lacks whole objects. It is equal in two renders only if those surely are too.
+	Unseen string
+	// UnknownVars are the variables whose values a preview lacks.
+	UnknownVars []string
 
 	// units are those that were rendered, by path.
 	units map[string]*unit
@@ -45,9 +49,13 @@ func (res *Result) add(name string, u *unit) {
 	res.Problems = append(res.Problems, u.problems...)
 	res.Skipped = append(res.Skipped, u.skipped...)
 	res.Retry = res.Retry || u.retry
+	res.UnknownVars = append(res.UnknownVars, u.unknownVars...)
 	if object.Errors(u.problems) > 0 {
 		res.Failed = append(res.Failed, name)
 		return
+	}
+	if u.unseen != "" {
+		res.Failed, res.Unseen = append(res.Failed, name), res.Unseen+u.unseen
 	}
 	res.Objects = append(res.Objects, u.objects...)
 }

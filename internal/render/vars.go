@@ -20,6 +20,8 @@ import (
 type Var struct {
 	Value  string
 	Secret bool
+	// Unknown is set in a preview if the cluster may have another value.
+	Unknown bool
 }
 
 // Vars fill ${KEY} in the objects that ask for it.
@@ -27,6 +29,8 @@ type Vars struct {
 	Values map[string]Var
 	// Err is why some could not be read. No default is safe then, so every use fails.
 	Err error
+	// Unread names, in a preview, the sources of variables that only the cluster has.
+	Unread string
 }
 
 // Secrets are the values that came from a Secret.
@@ -40,10 +44,20 @@ func (v Vars) Secrets() redact.Secrets {
 	return secrets
 }
 
+// AddUnread notes a source that a preview cannot read. It may overrule any of the variables so far.
+func (v *Vars) AddUnread(source string) {
+	v.Unread = strings.TrimPrefix(v.Unread+", "+source, ", ")
+	for name, value := range v.Values {
+		value.Unknown = true
+		v.Values[name] = value
+	}
+}
+
 func (v Vars) digest() string {
-	text := fmt.Append(nil, v.Err)
+	text := fmt.Append(nil, v.Err, v.Unread)
 	for _, name := range slices.Sorted(maps.Keys(v.Values)) {
-		text = fmt.Appendf(text, "%q%q%t", name, v.Values[name].Value, v.Values[name].Secret)
+		value := v.Values[name]
+		text = fmt.Appendf(text, "%q%q%t%t", name, value.Value, value.Secret, value.Unknown)
 	}
 	return object.Digest(text)
 }
@@ -65,6 +79,8 @@ type filling struct {
 
 	problems    []object.Problem
 	secretPaths []object.Path
+	// unknown are the variables that a preview cannot know.
+	unknown []string
 	// identityUnknown is set if the name or the namespace could not be filled.
 	identityUnknown bool
 }
@@ -108,6 +124,9 @@ func (f *filling) fill(path object.Path, text string) string {
 		}
 		name, hasDefault := match[1], strings.Contains(found, ":=")
 		value, set := f.vars.Values[name]
+		if !set && f.vars.Unread != "" {
+			value, set, f.unknown = standIn(name, []byte(found)), true, append(f.unknown, name)
+		}
 		switch {
 		case f.vars.Err != nil:
 			f.fail(path, fmt.Sprintf("cannot fill ${%s}: %v", name, f.vars.Err), "")

@@ -63,6 +63,31 @@ func SecretValues(fields object.Fields, paths []object.Path) redact.Secrets {
 	return values
 }
 
+// ValuesAt are those that an object has at exactly those paths.
+func ValuesAt(fields object.Fields, paths []object.Path) (values redact.Secrets) {
+	fields.EditLeaves(func(path object.Path, value any) any {
+		if slices.ContainsFunc(paths, func(p object.Path) bool { return slices.Equal(p, path) }) {
+			values = append(values, fmt.Sprint(value))
+		}
+		return value
+	})
+	return values
+}
+
+// PathsWith finds the fields that hold any of some secrets, but for those that name the object.
+func PathsWith(fields object.Fields, secrets redact.Secrets) (paths []object.Path) {
+	if len(secrets) == 0 {
+		return nil
+	}
+	fields.EditLeaves(func(path object.Path, value any) any {
+		if text := fmt.Sprint(value); !isIdentity(path) && secrets.Values(text) != text {
+			paths = append(paths, slices.Clone(path))
+		}
+		return value
+	})
+	return paths
+}
+
 // ownSecrets tells the fields that hold a Secret's values. It allows for a
 // misspelt kind or field, since a render is often the first to meet one.
 func ownSecrets(fields object.Fields) func(object.Path, any) bool {

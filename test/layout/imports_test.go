@@ -17,7 +17,7 @@ const (
 // layers go from the bottom up. A package imports only from the layers below its own.
 var layers = []string{
 	"object redact pace memlimit artifact/image server/web",
-	"status process process/worker document show images/workload cluster/health",
+	"status process process/worker document show schema images/workload cluster/health",
 	"artifact/git artifact/registry cluster/kube images/edit render/sops server/notify server/webhook",
 	"artifact render artifact/chart cluster/ssa cluster/safety engine/ledger server/access",
 	"engine images/rewrite",
@@ -25,14 +25,14 @@ var layers = []string{
 	"helm/spec",
 	"helm",
 	"controller/app",
-	"images/update install",
+	"images/update install review",
 	"controller",
 	"server/api",
 	"frontend/fluxv1 frontend/fluxv2/toolkit frontend/fluxv2/expression",
 	"frontend/fluxv1/fluxyaml frontend/fluxv1/deploykey frontend/fluxv1/signals frontend/fluxv2/source frontend/fluxv2/dependency frontend/fluxv2/notification",
 	"frontend/fluxv1/fluxapi frontend/fluxv2/kustomization frontend/fluxv2/imageupdate",
 	"frontend/fluxv2/helmrelease",
-	"frontend/fluxv1/fluxd frontend/fluxv2",
+	"frontend/fluxv1/fluxd frontend/fluxv2 frontend/fluxv2/tree",
 	"cli",
 }
 

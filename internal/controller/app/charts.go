@@ -46,26 +46,34 @@ func chartTreeAt(repo *artifact.Repo, commit string) (*chart.Tree, error) {
 	return chart.TreeOf(mirror, commit), err
 }
 
-// previewTree lets what is diffed stand for the default branch too, since a change is mostly diffed before it is merged
-// there.
-func (s *Spec) previewTree(ctx context.Context, remote git.Remote, ref, commit string) (*chart.Tree, error) {
+// Previews reports whether what is diffed stands for a ref of a repo. It does for the default branch too, since a change
+// is mostly diffed before it is merged there.
+func (s *Spec) Previews(ctx context.Context, remote git.Remote, ref string) (bool, error) {
 	identity, err := s.Source.Identity(ctx)
 	if err != nil || identity != remote.Identity() {
+		return false, err
+	}
+	if dir, onDisk := s.Source.(*artifact.Dir); onDisk {
+		return slices.Contains(dir.Workdir.Branches(ctx), ref), nil
+	}
+	repo := s.Repo()
+	if repo == nil {
+		return false, nil
+	}
+	if ref == cmp.Or(repo.Ref.Branch, repo.Ref.Tag) || repo.Ref == (git.Ref{}) && ref == "HEAD" {
+		return true, nil
+	}
+	branch, err := repo.DefaultBranch(ctx)
+	return branch == ref, err
+}
+
+// previewTree gives nil unless what is diffed stands for the ref.
+func (s *Spec) previewTree(ctx context.Context, remote git.Remote, ref, commit string) (*chart.Tree, error) {
+	if previews, err := s.Previews(ctx, remote, ref); !previews || err != nil {
 		return nil, err
 	}
 	if dir, onDisk := s.Source.(*artifact.Dir); onDisk {
-		if !slices.Contains(dir.Workdir.Branches(ctx), ref) {
-			return nil, nil
-		}
 		return &chart.Tree{Open: func(context.Context) (git.Snapshot, func()) { return dir.Workdir, func() {} }}, nil
-	}
-	tree, err := s.ChartTree(ctx, remote, ref, commit)
-	if tree != nil || err != nil || s.Repo() == nil {
-		return tree, err
-	}
-	branch, err := s.Repo().DefaultBranch(ctx)
-	if branch != ref {
-		return nil, err
 	}
 	return chartTreeAt(s.Repo(), commit)
 }

@@ -10,6 +10,7 @@ import (
 	"github.com/weir-gitops/weir/internal/artifact"
 	"github.com/weir-gitops/weir/internal/artifact/git"
 	"github.com/weir-gitops/weir/internal/engine/ledger"
+	"github.com/weir-gitops/weir/internal/helm"
 	"github.com/weir-gitops/weir/internal/object"
 	"github.com/weir-gitops/weir/internal/redact"
 	"github.com/weir-gitops/weir/internal/render"
@@ -32,6 +33,12 @@ type Rendering struct {
 
 	vars    render.Vars
 	overlay *render.Overlay
+}
+
+// NewRenderCache is render.NewCache for a source whose kustomizations may have helmCharts.
+func NewRenderCache(mirrors *git.Cache, options render.Options) *render.Cache {
+	options.Charts = helm.NewInflater(mirrors)
+	return render.NewCache(mirrors, options)
 }
 
 // Render reads the variables, and renders a revision that has been fetched. Bases are those of earlier renders.
@@ -73,22 +80,17 @@ func (s *Spec) renderPaths(ctx context.Context, tree artifact.Tree, bases []stri
 	return rendering
 }
 
-// RenderBase renders the same paths as they were at another revision. A path that did not exist then is empty.
-func (s *Spec) RenderBase(ctx context.Context, name string) (*Rendering, error) {
-	in := render.Input{Vars: s.Vars.Read(ctx, s.State, s.Owner.Namespace)}
-	tree, err := s.Source.OpenNamed(ctx, name)
+// RenderTree renders the paths of some files that are open. At a base, a path that did not exist then is empty.
+func (s *Spec) RenderTree(ctx context.Context, tree artifact.Tree, isBase bool) (*Rendering, error) {
+	if !isBase {
+		return s.renderPaths(ctx, tree, nil), context.Cause(ctx)
+	}
+	snapshot, err := s.revealed(ctx, tree)
 	if err != nil {
 		return nil, err
 	}
-	defer tree.Close()
-	in.Paths = existing(tree.Files, s.Paths)
-	in.Snapshot, err = s.revealed(ctx, tree)
-	if err != nil {
-		return nil, err
-	}
-	rendering := s.render(ctx, in)
-	rendering.Revision.Commit = tree.Commit
-	return rendering, context.Cause(ctx)
+	in := render.Input{Snapshot: snapshot, Paths: existing(tree.Files, s.Paths), Vars: s.Vars.Read(ctx, s.State, s.Owner.Namespace)}
+	return s.render(ctx, in), context.Cause(ctx)
 }
 
 // existing leaves out the paths that a snapshot surely lacks.

@@ -59,14 +59,14 @@ func (s *Spec) Open(in Input) error {
 	s.Reveal = in.Reveal
 	if in.Remote != nil {
 		repo := new(artifact.Repos).Open(in.Location)
-		s.Source, s.Paths, s.Renders = repo, in.Paths, render.NewCache(repo.Mirrors, in.Reading)
+		s.Source, s.Paths, s.Renders = repo, in.Paths, NewRenderCache(repo.Mirrors, in.Reading)
 		return nil
 	}
 	dir, err := artifact.OpenDir(in.Location, in.Paths)
 	if err != nil {
 		return err
 	}
-	s.Source, s.Paths, s.Renders = dir, dir.Workdir.Paths, render.NewCache(dir.Mirrors, in.Reading)
+	s.Source, s.Paths, s.Renders = dir, dir.Workdir.Paths, NewRenderCache(dir.Mirrors, in.Reading)
 	return nil
 }
 

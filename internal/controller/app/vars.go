@@ -33,11 +33,13 @@ func ParseVarSource(text string) (VarSource, error) {
 	return VarSource{Secret: kind == "secret", Name: name}, nil
 }
 
-// Read gets the variables. The client is used only if some come from the cluster.
+// Read gets the variables. The client is used only if some come from the cluster. With none, those are unknown.
 func (v Vars) Read(ctx context.Context, client *kube.Client, namespace string) render.Vars {
 	vars := render.Vars{Values: map[string]render.Var{}}
 	for _, from := range v.From {
-		if err := from.read(ctx, client, namespace, vars.Values); err != nil {
+		if client == nil {
+			vars.AddUnread(from.Name)
+		} else if err := from.read(ctx, client, namespace, vars.Values); err != nil {
 			vars.Err = errors.Join(vars.Err, err)
 		}
 	}

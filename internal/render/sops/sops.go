@@ -86,6 +86,8 @@ type decrypter struct {
 	checkMAC bool
 	// hint is for a file that none of the keys opens.
 	hint string
+	// standIn, if set, takes the place of the keys and of the cipher.
+	standIn sops.Cipher
 }
 
 func (d decrypter) decrypt(ctx context.Context, name string, data []byte) (plain []byte, secrets redact.Secrets, err error) {
@@ -111,11 +113,15 @@ func (d decrypter) decrypt(ctx context.Context, name string, data []byte) (plain
 	if err != nil {
 		return nil, nil, fmt.Errorf("its SOPS metadata cannot be read: %w", err)
 	}
-	key, err := d.dataKey(ctx, tree.Metadata)
+	var key []byte
+	cipher := &witness{Cipher: d.standIn}
+	if d.standIn == nil {
+		cipher.Cipher = aes.NewCipher()
+		key, err = d.dataKey(ctx, tree.Metadata)
+	}
 	if err != nil {
 		return nil, nil, err
 	}
-	cipher := &witness{Cipher: aes.NewCipher()}
 	mac, errValues := tree.Decrypt(key, cipher)
 	stored, errMAC := cipher.Cipher.Decrypt(tree.Metadata.MessageAuthenticationCode, key,
 		tree.Metadata.LastModified.Format(time.RFC3339))

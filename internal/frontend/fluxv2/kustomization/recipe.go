@@ -15,8 +15,6 @@ import (
 	core "k8s.io/api/core/v1"
 	apierrors "k8s.io/apimachinery/pkg/api/errors"
 	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
-	"sigs.k8s.io/kustomize/api/types"
-	"sigs.k8s.io/kustomize/kyaml/resid"
 
 	"github.com/weir-gitops/weir/internal/artifact"
 	"github.com/weir-gitops/weir/internal/artifact/git"
@@ -33,45 +31,23 @@ func overlayOf(spec kustomizev1.KustomizationSpec) (render.Overlay, error) {
 	o := render.Overlay{
 		Namespace: spec.TargetNamespace, NamePrefix: spec.NamePrefix, NameSuffix: spec.NameSuffix,
 		Components: spec.Components, IgnoreMissingComponents: spec.IgnoreMissingComponents, Recreate: spec.Force,
+		Patches: render.PatchesOf(spec.Patches), Images: render.ImagesOf(spec.Images),
 	}
 	for _, option := range spec.BuildMetadata {
 		o.BuildMetadata = append(o.BuildMetadata, string(option))
-	}
-	for _, patch := range spec.Patches {
-		o.Patches = append(o.Patches, types.Patch{Patch: patch.Patch, Target: selectorOf(patch.Target)})
-	}
-	for _, image := range spec.Images {
-		o.Images = append(o.Images, types.Image{Name: image.Name, NewName: image.NewName, NewTag: image.NewTag, Digest: image.Digest})
 	}
 	if spec.CommonMetadata != nil {
 		o.Labels, o.Annotations = spec.CommonMetadata.Labels, spec.CommonMetadata.Annotations
 	}
 
 	for i, given := range spec.Ignore {
-		rule := render.IgnoreRule{Target: selectorOf(given.Target)}
-		if err := rule.Check(); err != nil {
-			return o, fmt.Errorf("spec.ignore[%d].target: %w", i, err)
-		}
-		for _, pointer := range given.Paths {
-			path, err := object.ParseIgnoredField(pointer)
-			if err != nil {
-				return o, fmt.Errorf("spec.ignore[%d].paths: %w", i, err)
-			}
-			rule.Paths = append(rule.Paths, path)
+		rule, err := render.IgnoreRuleOf(given.Target, given.Paths)
+		if err != nil {
+			return o, fmt.Errorf("spec.ignore[%d].%w", i, err)
 		}
 		o.Ignore = append(o.Ignore, rule)
 	}
 	return o, nil
-}
-
-func selectorOf(s *kustomize.Selector) *types.Selector {
-	if s == nil {
-		return nil
-	}
-	return &types.Selector{
-		ResId:         resid.ResId{Gvk: resid.Gvk{Group: s.Group, Version: s.Version, Kind: s.Kind}, Name: s.Name, Namespace: s.Namespace},
-		LabelSelector: s.LabelSelector, AnnotationSelector: s.AnnotationSelector,
-	}
 }
 
 // recipeOf gives what the app asks before each build.
@@ -85,9 +61,11 @@ func (k *Kustomizations) recipeOf(r *run) func(context.Context, artifact.Label) 
 
 		// The gate comes first, since a dependency may bring the variables.
 		recipe := app.Recipe{Overlay: &overlay, Wait: k.obstacle(ctx, r, label.Revision).wait()}
-		recipe.Vars, recipe.Err = k.variables(ctx, r.kustomization)
-		always := typed(r.kustomization).GetSubstituteStrategy() == kustomizev1.SubstituteStrategyAlways
-		overlay.Substitute = r.Spec.PostBuild != nil && (always || len(recipe.Vars.Values) > 0)
+		read := func(from kustomizev1.SubstituteReference) (map[string]string, bool, error) {
+			values, err := k.valuesOf(ctx, r.kustomization, from)
+			return values, from.Kind == object.Secret.Kind, err
+		}
+		recipe.Vars, recipe.Err = variablesOf(r.kustomization, &overlay, read)
 		if recipe.Err == nil && r.Spec.Decryption != nil {
 			recipe.Err = k.addKeys(ctx, r.plan, &overlay)
 		}
@@ -102,40 +80,56 @@ func keepFluxStopped(settings toolkit.Settings) (overlay render.Overlay) {
 	}
 	instances := &kustomize.Selector{Group: toolkit.FluxInstance.Group, Kind: toolkit.FluxInstance.Kind, Namespace: settings.Namespace}
 	overlay.Ignore = []render.IgnoreRule{{
-		Target: selectorOf(instances), Paths: []object.Path{{"metadata", "annotations", toolkit.OperatorAnnotation}},
+		Target: render.SelectorOf(instances), Paths: []object.Path{{"metadata", "annotations", toolkit.OperatorAnnotation}},
 	}}
 	return overlay
 }
 
 var variableName = regexp.MustCompile(`^[_A-Za-z][_A-Za-z0-9]*$`)
 
-// variables reads those of spec.postBuild. As in Flux, a value loses its line breaks.
-func (k *Kustomizations) variables(ctx context.Context, o *kustomization) (render.Vars, error) {
+// variableSource gives the keys of a ConfigMap or a Secret, and whether they are secret.
+type variableSource func(kustomizev1.SubstituteReference) (values map[string]string, secret bool, err error)
+
+// variablesOf reads those of spec.postBuild, and sets whether the overlay substitutes. As in Flux, a value loses its
+// line breaks.
+func variablesOf(o *kustomization, overlay *render.Overlay, read variableSource) (render.Vars, error) {
 	vars := render.Vars{Values: map[string]render.Var{}}
 	if o.Spec.PostBuild == nil {
 		return vars, nil
 	}
-	add := func(field string, values map[string]string, secret bool) error {
-		for _, name := range slices.Sorted(maps.Keys(values)) {
-			if !variableName.MatchString(name) {
-				return fmt.Errorf("%s: %q cannot be the name of a variable: use letters, digits and _", field, name)
-			}
-			vars.Values[name] = render.Var{Value: strings.ReplaceAll(values[name], "\n", ""), Secret: secret}
-		}
-		return nil
-	}
-
 	for i, from := range o.Spec.PostBuild.SubstituteFrom {
 		field := fmt.Sprintf("spec.postBuild.substituteFrom[%d]", i)
-		values, err := k.valuesOf(ctx, o, from)
-		if err != nil && (!from.Optional || !apierrors.IsNotFound(err)) {
+		values, secret, err := read(from)
+		switch {
+		case err == nil:
+			err = addVariables(vars, values, secret)
+		case object.SeverityOf(err) == object.NotShown:
+			vars.AddUnread(from.Kind + "/" + o.Namespace + "/" + from.Name)
+			err = nil
+		case from.Optional && apierrors.IsNotFound(err):
+			err = nil
+		}
+		if err != nil {
 			return vars, fmt.Errorf("%s: %w", field, err)
 		}
-		if err := add(field, values, from.Kind == object.Secret.Kind); err != nil {
-			return vars, err
-		}
 	}
-	return vars, add("spec.postBuild.substitute", o.Spec.PostBuild.Substitute, false)
+	if err := addVariables(vars, o.Spec.PostBuild.Substitute, false); err != nil {
+		return vars, fmt.Errorf("spec.postBuild.substitute: %w", err)
+	}
+	always := typed(o).GetSubstituteStrategy() == kustomizev1.SubstituteStrategyAlways
+	overlay.Substitute = always || len(vars.Values) > 0 || vars.Unread != ""
+	return vars, nil
+}
+
+func addVariables(to render.Vars, values map[string]string, secret bool) error {
+	for _, name := range slices.Sorted(maps.Keys(values)) {
+		if !variableName.MatchString(name) {
+			return fmt.Errorf("%q cannot be the name of a variable: use letters, digits and _", name)
+		}
+		value := strings.ReplaceAll(values[name], "\n", "")
+		to.Values[name] = render.Var{Value: value, Secret: secret && !object.IsPlaceholder(value), Unknown: object.HasPlaceholder(value)}
+	}
+	return nil
 }
 
 func (k *Kustomizations) valuesOf(ctx context.Context, o *kustomization, from kustomizev1.SubstituteReference) (map[string]string, error) {
@@ -194,7 +188,7 @@ func (c *renderCaches) of(env *toolkit.Env, namespace string) *render.Cache {
 		mirrors := git.NewCache(git.Options{
 			Dir: env.CacheDir, Credential: "bases of " + namespace, Timeout: time.Minute, Auth: git.Auth{Login: anonymous},
 		})
-		c.caches[namespace], c.mirrors = render.NewCache(mirrors, render.Options{}), append(c.mirrors, mirrors)
+		c.caches[namespace], c.mirrors = app.NewRenderCache(mirrors, render.Options{}), append(c.mirrors, mirrors)
 	}
 	return c.caches[namespace]
 }

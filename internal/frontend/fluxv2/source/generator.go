@@ -33,8 +33,9 @@ func (s *Sources) generate(ctx context.Context, source *Source, o *sourceObject,
 	if o.suspended && len(next.outputs) > 0 {
 		return
 	}
-	g := &generation{generator: o.generator, sources: s, previous: next.outputs}
-	err := g.open(source)
+	g := &generation{generator: o.generator, blobs: s.blobs, previous: next.outputs}
+	g.checkUnclaimed = func(id object.ID) error { return s.checkUnclaimed(id, o.ID()) }
+	err := g.open(s.env.Settings, func(ids []object.ID) ([]*Artifact, error) { return s.useInputs(source, ids) })
 	var outputs []output
 	if err == nil {
 		outputs, err = g.buildAll(ctx)
@@ -59,20 +60,24 @@ func (s *Sources) isInStatus(made output) bool {
 // generation is one run of a generator.
 type generation struct {
 	*generator
-	sources  *Sources
+	blobs    *artifact.Blobs
 	previous []output
+	// checkUnclaimed refuses an artifact that is another's.
+	checkUnclaimed func(object.ID) error
+	// copied, if it is set, is told where each file of an artifact comes from.
+	copied func(id object.ID, to string, from *Artifact, name string)
 	// inputs are by alias.
 	inputs map[string]*Artifact
 }
 
-func (g *generation) open(source *Source) error {
+func (g *generation) open(settings toolkit.Settings, use func([]object.ID) ([]*Artifact, error)) error {
 	if refusal := g.Refusal(); refusal != nil {
 		return refusal
 	}
 	var ids []object.ID
 	var aliases []string
 	for i, ref := range g.Spec.Sources {
-		id, denied := g.sources.env.SourceOf(&g.Head, ref.Kind, ref.Namespace, ref.Name)
+		id, denied := settings.SourceOf(&g.Head, ref.Kind, ref.Namespace, ref.Name)
 		if denied != nil {
 			return denied
 		}
@@ -82,7 +87,7 @@ func (g *generation) open(source *Source) error {
 		ids, aliases = append(ids, id), append(aliases, ref.Alias)
 	}
 
-	artifacts, err := g.sources.useInputs(source, ids)
+	artifacts, err := use(ids)
 	if err != nil {
 		return toolkit.Fail(watcher.SourceFetchFailedReason, err)
 	}
@@ -128,7 +133,10 @@ func (g *generation) build(ctx context.Context, id object.ID, spec watcher.Outpu
 	if err := g.checkUnclaimed(id); err != nil {
 		return nil, err
 	}
-	c := copier{blobs: g.sources.blobs, into: artifact.FileSet{}}
+	c := copier{blobs: g.blobs, into: artifact.FileSet{}}
+	if g.copied != nil {
+		c.copied = func(to string, from *Artifact, name string) { g.copied(id, to, from, name) }
+	}
 	for i, operation := range spec.Copy {
 		from, pattern, err := g.input(operation.From)
 		if err == nil {
@@ -142,7 +150,7 @@ func (g *generation) build(ctx context.Context, id object.ID, spec watcher.Outpu
 	maps.DeleteFunc(c.into, func(name string, _ artifact.File) bool { return rules.ignores(name) })
 
 	a := &Artifact{identity: toolkit.Name(id)}
-	if err := a.setFiles(g.sources.blobs, c.into); err != nil {
+	if err := a.setFiles(g.blobs, c.into); err != nil {
 		return nil, err
 	}
 	if err := g.label(a, spec); err != nil {
@@ -183,9 +191,9 @@ func (g *generation) label(a *Artifact, spec watcher.OutputArtifact) error {
 }
 
 // checkUnclaimed keeps a generator from replacing the artifact of another, or of another program.
-func (g *generation) checkUnclaimed(id object.ID) error {
-	maker := g.sources.makerOf(id, g.sources.objects.get(id))
-	if maker.Name != "" && maker != g.ID() && (maker.GroupKind != toolkit.ArtifactGenerator || g.sources.objects.get(maker) != nil) {
+func (s *Sources) checkUnclaimed(id, by object.ID) error {
+	maker := s.makerOf(id, s.objects.get(id))
+	if maker.Name != "" && maker != by && (maker.GroupKind != toolkit.ArtifactGenerator || s.objects.get(maker) != nil) {
 		return fmt.Errorf("it belongs to %s", toolkit.Name(maker))
 	}
 	return nil

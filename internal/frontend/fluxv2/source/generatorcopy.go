@@ -27,14 +27,17 @@ const globCharacters = "*?[]"
 type copier struct {
 	blobs *artifact.Blobs
 	into  artifact.FileSet
+	// copied, if it is set, is told where each file comes from.
+	copied func(to string, from *Artifact, name string)
 }
 
 // copying is one entry of an artifact's copy list.
 type copying struct {
 	copier
 	watcher.CopyOperation
-	from *artifact.Files
-	to   string
+	source *Artifact
+	from   *artifact.Files
+	to     string
 	// base is the directory from which the patterns of Exclude count too.
 	base string
 }
@@ -54,7 +57,7 @@ func (c copier) copy(from *Artifact, pattern string, operation watcher.CopyOpera
 		}
 	}
 
-	x := copying{copier: c, CopyOperation: operation, from: files, to: path.Clean(to), base: "."}
+	x := copying{copier: c, CopyOperation: operation, source: from, from: files, to: path.Clean(to), base: "."}
 	if strings.ContainsAny(pattern, globCharacters) {
 		err = x.copyMatches(path.Clean(pattern))
 	} else {
@@ -177,12 +180,19 @@ func (x copying) place(name, to string) (err error) {
 	case x.Strategy == watcher.MergeStrategy && taken:
 		x.into[to], err = x.merge(old, file)
 	default:
-		x.into[to] = file
+		x.put(name, to)
 	}
 	if err != nil {
 		return fmt.Errorf("%s: %w", name, err)
 	}
 	return nil
+}
+
+func (x copying) put(name, to string) {
+	x.into[to] = x.from.Set()[name]
+	if x.copied != nil {
+		x.copied(to, x.source, name)
+	}
 }
 
 func (x copying) placeDir(dir, to string) {
@@ -193,7 +203,7 @@ func (x copying) placeDir(dir, to string) {
 		case entry.Type == git.Dir:
 			x.placeDir(name, path.Join(to, entry.Name))
 		default:
-			x.into[path.Join(to, entry.Name)] = x.from.Set()[name]
+			x.put(name, path.Join(to, entry.Name))
 		}
 	}
 }

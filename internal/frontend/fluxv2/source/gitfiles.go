@@ -4,6 +4,7 @@ import (
 	"bytes"
 	"cmp"
 	"context"
+	"crypto/sha1"
 	"errors"
 	"fmt"
 	"maps"
@@ -20,21 +21,11 @@ import (
 func (f *gitFetcher) build(ctx context.Context, head status.Revision, verified string, earlier *Artifact) (*Artifact, error) {
 	snapshot := f.mirror.Snapshot(ctx, head.Commit)
 	defer snapshot.Close()
-	r := &commitReader{
-		snapshot: snapshot, blobs: f.sources.blobs, submodules: f.Spec.RecurseSubmodules,
-		entries: map[string]git.Entry{}, files: artifact.FileSet{}, read: map[string]*artifact.Blob{},
-	}
+	var known map[string]*artifact.Blob
 	if earlier != nil {
-		r.earlier = earlier.read
+		known = earlier.read
 	}
-
-	err := r.listAll(f.Spec.SparseCheckout)
-	if err == nil {
-		err = f.include(r.files)
-	}
-	if err == nil {
-		err = r.readAll(ctx, f.Spec.Ignore)
-	}
+	r, err := f.readFiles(ctx, snapshot, f.sources.blobs, known)
 	if err != nil {
 		return nil, fmt.Errorf("commit %s: %w", head.Short(), err)
 	}
@@ -44,6 +35,24 @@ func (f *gitFetcher) build(ctx context.Context, head status.Revision, verified s
 		stamp: f.stamp(head, verified), verified: verified, includes: f.includes, rebuild: f.rebuild, read: r.read,
 	}
 	return a, a.setFiles(f.sources.blobs, r.files)
+}
+
+// readFiles takes from a snapshot what the spec says. Earlier has blobs by the IDs that git has for them.
+func (f *gitFetcher) readFiles(
+	ctx context.Context, snapshot git.Snapshot, blobs *artifact.Blobs, earlier map[string]*artifact.Blob,
+) (*commitReader, error) {
+	r := &commitReader{
+		snapshot: snapshot, blobs: blobs, submodules: f.Spec.RecurseSubmodules, earlier: earlier,
+		entries: map[string]git.Entry{}, files: artifact.FileSet{}, read: map[string]*artifact.Blob{},
+	}
+	err := r.listAll(f.Spec.SparseCheckout)
+	if err == nil {
+		err = f.include(r.files)
+	}
+	if err == nil {
+		err = r.readAll(ctx, f.Spec.Ignore)
+	}
+	return r, err
 }
 
 func gitRevision(head status.Revision) string {
@@ -179,6 +188,9 @@ func (r *commitReader) add(name string, entry git.Entry) error {
 		}
 		if err != nil {
 			return fmt.Errorf("%s: %w", name, err)
+		}
+		if entry.ID == "" { // A file on disk has none. With the one that a commit would give it, it is stored only once.
+			entry.ID = fmt.Sprintf("%x", sha1.Sum(append(fmt.Appendf(nil, "blob %d\x00", len(data)), data...)))
 		}
 	}
 	r.read[entry.ID], r.files[name] = blob, artifact.File{Blob: blob, Executable: entry.Executable}

@@ -1,0 +1,136 @@
+package source
+
+import (
+	"cmp"
+	"context"
+	"encoding/json"
+	"errors"
+	"fmt"
+	"strings"
+
+	helmv2 "github.com/fluxcd/helm-controller/api/v2"
+	sourcev1 "github.com/fluxcd/source-controller/api/v1"
+
+	"github.com/weir-gitops/weir/internal/artifact/chart"
+	"github.com/weir-gitops/weir/internal/frontend/fluxv2/toolkit"
+	"github.com/weir-gitops/weir/internal/helm"
+	"github.com/weir-gitops/weir/internal/helm/spec"
+	"github.com/weir-gitops/weir/internal/object"
+)
+
+// Chart gives that of a HelmRelease, whose controller has the settings.
+func (c *Catalog) Chart(ctx context.Context, settings toolkit.Settings, from *toolkit.Head, hr helmv2.HelmReleaseSpec) (chart.Chart, error) {
+	if (hr.Chart == nil) == (hr.ChartRef == nil) {
+		return chart.Chart{}, errors.New("it must have either spec.chart or spec.chartRef")
+	}
+	if hr.Chart != nil {
+		given := hr.Chart.Spec
+		id, denied := settings.SourceOf(from, given.SourceRef.Kind, given.SourceRef.Namespace, given.SourceRef.Name)
+		if denied != nil {
+			return chart.Chart{}, denied
+		}
+		return c.helmChart(ctx, id, sourcev1.HelmChartSpec{
+			Chart: given.Chart, Version: given.Version, ValuesFiles: given.ValuesFiles, IgnoreMissingValuesFiles: given.IgnoreMissingValuesFiles,
+		})
+	}
+
+	id, denied := settings.SourceOf(from, hr.ChartRef.Kind, hr.ChartRef.Namespace, hr.ChartRef.Name)
+	manifest := toolkit.Manifest{Object: c.Find(id), ID: id}
+	switch {
+	case denied != nil:
+		return chart.Chart{}, denied
+	case id.GroupKind == toolkit.ExternalArtifact:
+		found, err := c.externalChart(ctx, id)
+		return tracked(settings, found, err)
+	case manifest.Object == nil:
+		return chart.Chart{}, onlyInCluster(id)
+	case id.GroupKind == toolkit.OCIRepository:
+		found, err := c.ociChart(ctx, manifest)
+		return tracked(settings, found, withName(id, err))
+	}
+	given := toolkit.DecodeManifest[sourcev1.HelmChartSpec, sourcev1.HelmChartStatus](manifest).Spec
+	id.Kind, id.Name = given.SourceRef.Kind, given.SourceRef.Name
+	return c.helmChart(ctx, id, given)
+}
+
+// tracked gives a chart the version that has the digest of its artifact.
+func tracked(settings toolkit.Settings, found chart.Chart, err error) (chart.Chart, error) {
+	if err != nil || !strings.Contains(found.Revision, ":") {
+		return found, err
+	}
+	version, _, err := spec.TrackedVersion(found.Version, found.Revision)
+	if !settings.Gate("DisableChartDigestTracking", false) {
+		found.Version = version
+	}
+	return found, err
+}
+
+// ociChart takes a digest, or a tag that is a whole version, never to change.
+func (c *Catalog) ociChart(ctx context.Context, manifest toolkit.Manifest) (chart.Chart, error) {
+	f, err := c.ociFetcher(manifest)
+	if err != nil {
+		return chart.Chart{}, err
+	}
+	ref := cmp.Or(f.Spec.Reference, &sourcev1.OCIRepositoryRef{})
+	key, _ := json.Marshal(sourcev1.OCIRepositorySpec{ // It was read from JSON.
+		URL: f.Spec.URL, Reference: ref, LayerSelector: f.Spec.LayerSelector, Ignore: f.Spec.Ignore, Insecure: f.Spec.Insecure,
+	})
+	fixed := ref.Digest != "" || chart.IsExact(cmp.Or(ref.SemVer, ref.Tag))
+	return c.Charts.Through(ctx, string(key), fixed, func() (chart.Chart, error) {
+		a, err := c.pull(ctx, f)
+		if err != nil {
+			return chart.Chart{}, err
+		}
+		return c.chartOf(a)
+	})
+}
+
+func (c *Catalog) externalChart(ctx context.Context, id object.ID) (chart.Chart, error) {
+	files, err := c.Files(ctx, id)
+	if err != nil {
+		return chart.Chart{}, err
+	}
+	return once(c.Offline, fmt.Sprintf("chart %p", files), func() (chart.Chart, error) { return c.chartOf(files.artifact) })
+}
+
+func (c *Catalog) chartOf(a *Artifact) (chart.Chart, error) {
+	if _, err := a.Chart(); err != nil { // It holds the archive to the daemon's limits.
+		return chart.Chart{}, err
+	}
+	archive, _ := a.archive() // That has made it.
+	data, err := archive.Bytes()
+	if err != nil {
+		return chart.Chart{}, err
+	}
+	found, err := c.Charts.Unpack(data)
+	found.Revision = a.Revision
+	return found, err
+}
+
+func (c *Catalog) helmChart(ctx context.Context, from object.ID, given sourcev1.HelmChartSpec) (chart.Chart, error) {
+	if object.HasPlaceholder(given.Chart + given.Version) {
+		return chart.Chart{}, object.Unknowable(errors.New("its chart's name or version is not known"))
+	}
+	// The version would have the HelmChart's generation and the commit, which only the cluster and the merge decide.
+	edits := ChartEdits(given, 1, "")
+	if from.GroupKind != toolkit.HelmRepository {
+		files, err := c.Files(ctx, from)
+		if err != nil {
+			return chart.Chart{}, err
+		}
+		found, err := c.Charts.BuildEdited(ctx, files.Tree, given.Chart, edits)
+		return found, helm.OutOfReach(err, false)
+	}
+	manifest := toolkit.Manifest{Object: c.Find(from), ID: from}
+	if manifest.Object == nil {
+		return chart.Chart{}, onlyInCluster(from)
+	} else if err := unknownIn(manifest); err != nil {
+		return chart.Chart{}, withName(from, err)
+	}
+	repo := toolkit.DecodeManifest[sourcev1.HelmRepositorySpec, sourcev1.HelmRepositoryStatus](manifest).Spec
+	found, err := c.Charts.Pull(ctx, chart.Ref{Repository: repo.URL, Name: given.Chart, Version: cmp.Or(given.Version, "*")})
+	if err != nil {
+		return found, helm.OutOfReach(err, repo.SecretRef != nil || repo.CertSecretRef != nil || Access{Provider: repo.Provider}.usesCloud())
+	}
+	return c.Charts.Edit(ctx, found, edits)
+}

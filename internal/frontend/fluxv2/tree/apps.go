@@ -1,0 +1,95 @@
+package tree
+
+import (
+	"cmp"
+	"context"
+	"errors"
+	"fmt"
+	"io/fs"
+
+	helmv2 "github.com/fluxcd/helm-controller/api/v2"
+	"github.com/fluxcd/pkg/apis/meta"
+
+	"github.com/weir-gitops/weir/internal/artifact/git"
+	"github.com/weir-gitops/weir/internal/frontend/fluxv2/kustomization"
+	"github.com/weir-gitops/weir/internal/frontend/fluxv2/source"
+	"github.com/weir-gitops/weir/internal/frontend/fluxv2/toolkit"
+	"github.com/weir-gitops/weir/internal/helm"
+	"github.com/weir-gitops/weir/internal/helm/spec"
+	"github.com/weir-gitops/weir/internal/object"
+	"github.com/weir-gitops/weir/internal/render"
+	"github.com/weir-gitops/weir/internal/render/sops"
+	"github.com/weir-gitops/weir/internal/review"
+)
+
+// kustomization is a builder.
+func (w *walk) kustomization(ctx context.Context, f found) (string, func(*review.App)) {
+	draft, err := kustomization.DraftOf(w.catalog.Settings.For(toolkit.KustomizeController), f.Manifest, w.find)
+	var files *source.Files
+	if err == nil {
+		files, err = w.catalog.Files(ctx, draft.Source)
+	}
+	if draft.Spec.Decryption != nil {
+		draft.Overlay.Decrypt = sops.Preview{Keys: w.session.Keys, Offline: w.session.Offline, SkipMAC: true}.Decrypt
+		draft.Overlay.Keys = "preview"
+	}
+	in := render.Input{Snapshot: files, Paths: []string{draft.Path}, Vars: draft.Vars, Overlay: &draft.Overlay}
+
+	return fmt.Sprintf("%p %s %v", files, in.Digest(), err), func(a *review.App) {
+		a.Labels, a.Waits, a.Secrets = draft.Labels, draft.Spec.Wait, draft.Vars.Secrets()
+		a.Cluster = clusterOf(f.ID.Namespace, draft.Spec.KubeConfig)
+		a.Inherit()
+		for _, id := range draft.DependsOn {
+			a.DependsOn = append(a.DependsOn, toolkit.Name(id))
+		}
+		if err != nil {
+			a.Fail(err)
+			return
+		}
+		if _, _, err := git.Resolve(files, draft.Path); errors.Is(err, fs.ErrNotExist) {
+			if a.Definition != nil || !w.isBase { // A cluster may be new.
+				a.Fail(fmt.Errorf("%s has no directory %s", toolkit.Name(draft.Source), draft.Path))
+			}
+			return
+		}
+		w.builds <- struct{}{}
+		defer func() { <-w.builds }()
+		a.Files, a.Result = files, w.renderers[f.ID].Render(ctx, in)
+	}
+}
+
+// clusterOf names the cluster of a kubeconfig, which may be nil.
+func clusterOf(namespace string, ref *meta.KubeConfigReference) string {
+	switch {
+	case ref != nil && ref.SecretRef != nil:
+		return "Secret/" + namespace + "/" + ref.SecretRef.Name + "/" + ref.SecretRef.Key
+	case ref != nil && ref.ConfigMapRef != nil:
+		return "ConfigMap/" + namespace + "/" + ref.ConfigMapRef.Name
+	}
+	return ""
+}
+
+// release is a builder. It gets the chart and the values, and leaves the templates for when they are known to be needed.
+func (w *walk) release(ctx context.Context, f found) (string, func(*review.App)) {
+	settings := w.catalog.Settings.For(toolkit.HelmController)
+	o := toolkit.DecodeManifest[helmv2.HelmReleaseSpec, helmv2.HelmReleaseStatus](f.Manifest)
+	hr := spec.FluxV2{
+		HelmRelease: &helmv2.HelmRelease{ObjectMeta: o.ObjectMeta, Spec: o.Spec}, Helm3Defaults: settings.Gate("UseHelm3Defaults", false),
+	}
+	draft, err := helm.DraftV2(hr, w.find)
+	if refusal := o.Refusal(); refusal != nil {
+		err = refusal
+	}
+	if err == nil {
+		draft.Chart, err = w.catalog.Chart(ctx, settings, &o.Head, o.Spec)
+	}
+
+	return fmt.Sprint(draft.Digest(), draft.Unknown, err), func(a *review.App) {
+		a.Cluster = clusterOf(f.ID.Namespace, o.Spec.KubeConfig)
+		for _, ref := range o.Spec.DependsOn {
+			id := object.ID{GroupKind: toolkit.HelmRelease, Namespace: cmp.Or(ref.Namespace, o.Namespace), Name: ref.Name}
+			a.DependsOn = append(a.DependsOn, toolkit.Name(id))
+		}
+		w.session.SetDraft(ctx, a, draft, err)
+	}
+}

@@ -1,0 +1,229 @@
+package helm
+
+import (
+	"context"
+	"crypto/rand"
+	"encoding/base64"
+	"encoding/json"
+	"errors"
+	"fmt"
+	"net"
+	"net/http"
+	"slices"
+	"strings"
+
+	helmv2 "github.com/fluxcd/helm-controller/api/v2"
+	"github.com/google/go-containerregistry/pkg/v1/remote/transport"
+
+	"github.com/weir-gitops/weir/internal/artifact/chart"
+	"github.com/weir-gitops/weir/internal/artifact/git"
+	"github.com/weir-gitops/weir/internal/artifact/registry"
+	"github.com/weir-gitops/weir/internal/cluster/kube"
+	"github.com/weir-gitops/weir/internal/helm/sdk"
+	"github.com/weir-gitops/weir/internal/helm/spec"
+	"github.com/weir-gitops/weir/internal/object"
+	"github.com/weir-gitops/weir/internal/redact"
+)
+
+// Draft is all that a release is made from, as far as files tell it with no cluster.
+type Draft struct {
+	Name    sdk.Name
+	Chart   chart.Chart
+	Values  sdk.Values
+	Options sdk.Options
+	// CRDLabels go on what is in the chart's crds directories, unless SkipCRDs leaves that out.
+	SkipCRDs  bool
+	CRDLabels map[string]string
+	// Tests is nil if none runs.
+	Tests *sdk.Tests
+	// ByVersion is set if a change to the chart's files is released only with a new version.
+	ByVersion bool
+
+	Secrets redact.Secrets
+	// Unknown says which of its values are left out, or have placeholders.
+	Unknown []string
+}
+
+// Manifests finds an object among those that the files give. It gives nil for any other, which the cluster may still have.
+type Manifests func(object.ID) *object.Object
+
+// Digest is equal for drafts that render the same.
+func (d *Draft) Digest() string {
+	data, err := json.Marshal([]any{
+		d.Name, d.Chart.Digest, d.Chart.Version, d.Values, d.Options.Rendering, d.Options.DisableHooks, d.SkipCRDs, d.CRDLabels, d.Tests,
+	})
+	if err != nil {
+		return rand.Text() // What cannot be compared is never the same.
+	}
+	return object.Digest(data)
+}
+
+// DraftV2 reads a HelmRelease of Flux v2, less its chart.
+func DraftV2(hr spec.FluxV2, manifests Manifests) (*Draft, error) {
+	d := &Draft{Name: hr.Release(), Options: hr.Install(), CRDLabels: hr.OriginLabels()}
+	d.SkipCRDs = hr.CRDs(helmv2.ReleaseActionInstall) == helmv2.Skip
+	d.Options.Rendering.AllowDNS = false // A name could carry a value out.
+	if template := hr.Spec.Chart; template != nil {
+		d.ByVersion = template.Spec.SourceRef.Kind != "HelmRepository" && template.Spec.ReconcileStrategy != "Revision"
+	}
+	if hr.GetTest().Enable {
+		d.Tests = new(hr.Tests())
+	}
+	var err error
+	d.Values, d.Secrets, err = FluxValues(hr, func(id object.ID) (*ValuesObject, error) {
+		return d.valuesObject(id, manifests(id), hr.ValuesFrom()), nil
+	})
+	return d, err
+}
+
+// valuesObject stands in for what cannot be known: with a placeholder for one value, and with nothing for a file of them.
+func (d *Draft) valuesObject(id object.ID, manifest *object.Object, sources []spec.ValuesSource) *ValuesObject {
+	found := &ValuesObject{Data: map[string][]byte{}}
+	why := "only the cluster has it"
+	if manifest != nil {
+		found.Data, found.Hidden = manifest.Data(), len(manifest.SecretPaths) > 0
+		why = "they are encrypted, or come from the cluster"
+	}
+	for _, source := range sources {
+		if source.Name != id.Name || (source.Kind == spec.FromSecret) != (id.GroupKind == object.Secret) {
+			continue
+		}
+		text := string(found.Data[source.Key])
+		switch {
+		case manifest != nil && !object.HasPlaceholder(text):
+			continue
+		case source.TargetPath == "" && (manifest == nil || object.IsPlaceholder(text)):
+			found.Data[source.Key] = nil
+		case manifest == nil && !source.Optional:
+			found.Data[source.Key] = []byte(object.Placeholder(id.String() + source.Key))
+		}
+		d.noteUnknown(fmt.Sprintf("the values of %s: %s", id, why))
+	}
+	return found
+}
+
+func (d *Draft) noteUnknown(what string) {
+	if !slices.Contains(d.Unknown, what) {
+		d.Unknown = append(d.Unknown, what)
+	}
+}
+
+// Offline reads HelmReleases of Flux v1 with no cluster. It uses none of their logins: a Secret of the repo would go to
+// whichever host the same files name.
+type Offline struct {
+	Policy
+	Charts    *chart.Cache
+	Reach     *git.Reach
+	Manifests Manifests
+	// Tree gives the files of a git repo.
+	Tree func(ctx context.Context, remote git.Remote, ref string) (*chart.Tree, error)
+}
+
+// Draft gives the secrets that it came to even if it fails.
+func (o Offline) Draft(ctx context.Context, id object.ID, manifest *object.Object) (*Draft, error) {
+	hr, err := parse(id, manifest.JSON)
+	if err == nil {
+		err = hr.check()
+	}
+	d := &Draft{Name: hr.Spec.Name, Options: hr.Spec.Deploy, SkipCRDs: hr.Spec.SkipCRDs}
+	if err != nil {
+		return d, err
+	}
+	if hr.Spec.Test.Enable {
+		d.Tests = &hr.Spec.Test.Tests
+	}
+
+	hasLogin := hr.Spec.Chart.Login != nil
+	hr.Spec.Chart.Login = nil
+	g := &gatherer{Policy: o.Policy, hr: hr, charts: o.Charts.Store(), allows: func(object.ID) bool { return true }}
+	g.hidden = func(id object.ID) bool { return o.Manifests(id) != nil && len(o.Manifests(id).SecretPaths) > 0 }
+	g.find = func(_ context.Context, ref kube.Ref, key string) (object.Fields, error) {
+		source := spec.ValuesSource{Kind: spec.FromConfigMap, Reference: spec.Reference{Name: ref.Name, Key: key}}
+		if ref.GroupKind == object.Secret {
+			source.Kind = spec.FromSecret
+		}
+		return fieldsWith(ref, d.valuesObject(ref.ID(), o.Manifests(ref.ID()), []spec.ValuesSource{source}).Data), nil
+	}
+	if g.ref, err = g.chartRef(ctx); err != nil {
+		return d, err
+	}
+	if g.chart, err = o.chart(ctx, g.ref); err != nil {
+		return d, OutOfReach(err, hasLogin)
+	}
+	if o.Reach.Offline && o.URLs && hr.Spec.Reads(spec.FromURL) {
+		hr.Spec.ValuesFrom = slices.DeleteFunc(hr.Spec.ValuesFrom, func(s spec.ValuesSource) bool { return s.Kind == spec.FromURL })
+		d.noteUnknown("the values at a URL: " + git.ErrOffline.Error())
+	}
+	err = g.compose(ctx)
+	d.Chart, d.Values, d.Secrets = g.chart, g.values, g.secrets
+	return d, OutOfReach(err, false)
+}
+
+// fieldsWith gives a ConfigMap or a Secret that has some data.
+func fieldsWith(ref kube.Ref, data map[string][]byte) object.Fields {
+	section := "binaryData"
+	if ref.GroupKind == object.Secret {
+		section = "data"
+	}
+	fields := object.Fields{}
+	for key, value := range data {
+		fields.Set(base64.StdEncoding.EncodeToString(value), section, key)
+	}
+	return fields
+}
+
+func (o Offline) chart(ctx context.Context, ref chart.Ref) (chart.Chart, error) {
+	if ref.Git == "" {
+		return o.Charts.Pull(ctx, ref)
+	}
+	remote, err := git.ParseRemote(ref.Git)
+	if err == nil {
+		err = git.Named(ref.GitRef).Check()
+	}
+	if err != nil {
+		return chart.Chart{}, err
+	}
+	tree, err := o.Tree(ctx, remote, ref.GitRef)
+	if err != nil {
+		return chart.Chart{}, err
+	}
+	return o.Charts.Build(ctx, tree, ref)
+}
+
+// OutOfReach marks a failure to fetch as one that the cluster need not have: the server cannot be reached from here, or
+// it refuses a request that the cluster would make with a login.
+func OutOfReach(err error, hasLogin bool) error {
+	switch {
+	case err == nil || object.SeverityOf(err) == object.NotShown:
+		return err
+	case isUnreachable(err):
+		return object.Unknowable(&object.HintedError{Err: err})
+	case hasLogin && isRefusal(err):
+		return object.Unknowable(&object.HintedError{
+			Err: err, Hint: "The cluster has a login for it. Give one with --docker-config, --helm-repositories or --trust-host.",
+		})
+	}
+	return err
+}
+
+func isUnreachable(err error) bool {
+	if fetch, is := errors.AsType[*git.FetchError](err); is {
+		return fetch.Unreachable()
+	}
+	// A registry's client keeps only the text of such an error.
+	return errors.As(err, new(*net.OpError)) || strings.Contains(err.Error(), "dial tcp")
+}
+
+func isRefusal(err error) bool {
+	code := 0
+	if answer, is := errors.AsType[*chart.StatusError](err); is {
+		code = answer.Code
+	} else if answer, is := errors.AsType[*transport.Error](err); is {
+		code = answer.StatusCode
+	} else if answer, is := errors.AsType[*registry.Error](err); is {
+		return answer.Refused()
+	}
+	// Some servers hide what they deny as missing, and the cluster may have a certificate that this machine lacks.
+	return slices.Contains([]int{http.StatusUnauthorized, http.StatusForbidden, http.StatusNotFound}, code) ||
+		strings.Contains(err.Error(), "certificate")
+}

@@ -1,0 +1,151 @@
+package sdk
+
+import (
+	"bytes"
+	"cmp"
+	"context"
+	"errors"
+	"fmt"
+	"slices"
+	"sync"
+	"text/template"
+
+	"github.com/santhosh-tekuri/jsonschema/v6"
+	"helm.sh/helm/v4/pkg/action"
+	"helm.sh/helm/v4/pkg/chart/common"
+	v2 "helm.sh/helm/v4/pkg/chart/v2"
+	release "helm.sh/helm/v4/pkg/release/v1"
+
+	"github.com/weir-gitops/weir/internal/artifact/chart"
+	"github.com/weir-gitops/weir/internal/object"
+	"github.com/weir-gitops/weir/internal/process/worker"
+)
+
+// Server is what templates are told of a cluster that is not there.
+type Server struct {
+	// Version is empty for Helm's default.
+	Version string
+	// APIs are those that it serves: with Exact all of them, and else those besides Helm's defaults.
+	APIs  []string
+	Exact bool
+}
+
+// Templated is a chart as its first install would render it. Its members have only the namespaces that they give.
+type Templated struct {
+	CRDs, Members, Hooks, Tests []Member
+	// Lookups are the kinds that its templates have asked the cluster for. They found nothing.
+	Lookups []string
+	// Unvalidated is set if a schema of its values was left out, since it refers to another file or to a URL.
+	Unvalidated bool
+}
+
+// Template renders a chart with no cluster. It reads no file and makes no request.
+func Template(ctx context.Context, c chart.Chart, name Name, values Values, o Options, server Server) (Templated, error) {
+	setUp()
+	loaded, err := c.Load()
+	if err != nil {
+		return Templated{}, err
+	}
+	t := Templated{Unvalidated: dropOpenSchemas(loaded)}
+	values = Clone(values)
+	cfg := action.NewConfiguration()
+	install := action.NewInstall(cfg)
+	install.ReleaseName, install.Namespace, install.DryRunStrategy = name.Name, name.Namespace, action.DryRunClient
+	install.APIVersions, install.SkipSchemaValidation = server.APIs, true // The worker validates.
+	if server.Version != "" {
+		install.KubeVersion, err = common.ParseKubeVersion(server.Version)
+	}
+	if err != nil {
+		return t, fmt.Errorf("kubeVersion: %w", err)
+	}
+
+	templates := &delegation{restore: stubTemplates(loaded)}
+	templates.run = func(release common.ReleaseOptions) (map[string]string, error) {
+		in := templateInput{Chart: treeOf(loaded), Values: values, Release: release, Capabilities: cfg.Capabilities.Copy(), Rendering: o.Rendering}
+		if server.Exact {
+			in.Capabilities.APIVersions = server.APIs
+		}
+		timeout := max(o.Timeout, minRenderTime)
+		ctx, stop := context.WithTimeoutCause(ctx, timeout, worker.OutOfTime(timeout))
+		defer stop()
+		return templateJob.Run(ctx, timeout, in, t.lookUp)
+	}
+	cfg.CustomTemplateFuncs = template.FuncMap{stubFunction: templates.output}
+	made, err := install.Run(loaded, values)
+	if err != nil {
+		return t, cmp.Or(templates.err, err)
+	}
+	err = t.read(made.(*release.Release), loaded)
+	return t, err
+}
+
+func (t *Templated) lookUp(q lookupQuery) lookupAnswer {
+	if !slices.Contains(t.Lookups, q.Kind) {
+		t.Lookups = append(t.Lookups, q.Kind)
+	}
+	return lookupAnswer{}
+}
+
+// read takes the objects of a release, whose chart has only the dependencies that the values enable.
+func (t *Templated) read(made *release.Release, loaded *v2.Chart) (err error) {
+	t.Members, err = parse(made.Manifest)
+	add := func(to *[]Member, file, text string) {
+		members, errParse := parse("# Source: " + file + "\n" + text)
+		for _, m := range members {
+			m.Template = file
+			*to = append(*to, m)
+		}
+		err = cmp.Or(err, errParse)
+	}
+	for _, crd := range loaded.CRDObjects() {
+		add(&t.CRDs, crd.Filename, string(crd.File.Data))
+	}
+	for _, hook := range made.Hooks {
+		if slices.Contains(hook.Events, release.HookTest) {
+			add(&t.Tests, hook.Path, hook.Manifest)
+		} else {
+			add(&t.Hooks, hook.Path, hook.Manifest)
+		}
+	}
+	return err
+}
+
+// dropOpenSchemas takes out each schema of values for which Helm would read a file of this machine, or a URL.
+func dropOpenSchemas(c *v2.Chart) (dropped bool) {
+	if isOpenSchema(c.Schema) {
+		c.Schema, dropped = nil, true
+	}
+	for _, dependency := range c.Dependencies() {
+		dropped = dropOpenSchemas(dependency) || dropped
+	}
+	return dropped
+}
+
+// openSchemas has the verdict on each schema by its digest, since many releases share a chart.
+var openSchemas sync.Map
+
+func isOpenSchema(text []byte) bool {
+	if len(text) == 0 {
+		return false
+	}
+	verdict, _ := openSchemas.LoadOrStore(object.Digest(text), sync.OnceValue(func() bool {
+		const location = "file:///values.schema.json" // It is Helm's.
+		var loader refusingLoader
+		compiler := jsonschema.NewCompiler()
+		compiler.UseLoader(&loader)
+		// Helm reports a schema that is broken, and loads no more of it than this does.
+		parsed, err := jsonschema.UnmarshalJSON(bytes.NewReader(text))
+		if err == nil && compiler.AddResource(location, parsed) == nil {
+			_, _ = compiler.Compile(location)
+		}
+		return loader.asked
+	}))
+	return verdict.(func() bool)()
+}
+
+type refusingLoader struct{ asked bool }
+
+func (l *refusingLoader) Load(string) (any, error) {
+	l.asked = true
+	return nil, errors.New("it is outside the chart")
+}

@@ -1,0 +1,79 @@
+package review
+
+import (
+	"context"
+
+	"golang.org/x/sync/errgroup"
+
+	"github.com/weir-gitops/weir/internal/artifact"
+	"github.com/weir-gitops/weir/internal/artifact/chart"
+	"github.com/weir-gitops/weir/internal/artifact/git"
+	"github.com/weir-gitops/weir/internal/helm"
+	"github.com/weir-gitops/weir/internal/object"
+)
+
+// Downloads is how many charts or sources are fetched at once.
+const Downloads = 8
+
+// ReadPaths is the Reader of a source that is one app, with its HelmReleases of Flux v1.
+func (s *Session) ReadPaths(ctx context.Context, files artifact.Tree, isBase bool) (*Tree, error) {
+	rendering, err := s.spec.RenderTree(ctx, files, isBase)
+	if err != nil {
+		return nil, err
+	}
+	root := &App{DefaultNamespace: s.spec.DefaultNamespace, Result: rendering.Result, Files: files.Files, Secrets: rendering.Secrets}
+	t := &Tree{Apps: []*App{root}}
+	if !s.Releases {
+		return t, nil
+	}
+
+	manifests := map[object.ID]*object.Object{}
+	for _, o := range root.Result.Objects {
+		id := root.IDOf(o)
+		if manifests[id] != nil {
+			continue
+		}
+		manifests[id] = o
+		if id.GroupKind == object.HelmRelease && object.Errors(o.Notes) == 0 {
+			t.Apps = append(t.Apps, &App{Name: id.Kind + "/" + id.Namespace + "/" + id.Name, Definition: o, Parent: root})
+		}
+	}
+	offline := helm.Offline{
+		Policy: s.Helm.Policy, Charts: s.Charts, Reach: s.Reach, Tree: s.chartTrees(files.Files),
+		Manifests: func(id object.ID) *object.Object { return manifests[id] },
+	}
+	var drafts errgroup.Group
+	drafts.SetLimit(Downloads)
+	for _, a := range t.Apps[1:] {
+		drafts.Go(func() error {
+			draft, err := offline.Draft(ctx, root.IDOf(a.Definition), a.Definition)
+			s.SetDraft(ctx, a, draft, err)
+			return nil
+		})
+	}
+	return t, drafts.Wait()
+}
+
+// chartTrees finds the files of a chart in git, which may be the source's own.
+func (s *Session) chartTrees(files git.Snapshot) func(context.Context, git.Remote, string) (*chart.Tree, error) {
+	own := TreeOf(files)
+	return func(ctx context.Context, remote git.Remote, ref string) (*chart.Tree, error) {
+		if follows, err := s.Follows(ctx, remote, ref); follows || err != nil {
+			return own, err
+		}
+		mirror, commit, err := s.Reach.Fetch(ctx, remote, git.Named(ref))
+		if err != nil {
+			return nil, err
+		}
+		tree, _ := s.trees.LoadOrStore(commit.ID, &chart.Tree{Commit: commit.ID, Open: func(ctx context.Context) (git.Snapshot, func()) {
+			snapshot := s.Reach.Snapshot(ctx, mirror, commit.ID)
+			return snapshot, snapshot.Close
+		}})
+		return tree.(*chart.Tree), nil
+	}
+}
+
+// TreeOf gives files that stay open as those of a chart.
+func TreeOf(files git.Snapshot) *chart.Tree {
+	return &chart.Tree{Open: func(context.Context) (git.Snapshot, func()) { return files, func() {} }}
+}

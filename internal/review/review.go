@@ -1,0 +1,177 @@
+// Package review shows and checks what some files would deploy, with no cluster. The files may be anyone's: nothing of
+// theirs is run, and no credential goes to a host that only they name.
+package review
+
+import (
+	"cmp"
+	"context"
+	"errors"
+	"slices"
+	"strings"
+	"sync"
+
+	"github.com/weir-gitops/weir/internal/artifact"
+	"github.com/weir-gitops/weir/internal/artifact/chart"
+	"github.com/weir-gitops/weir/internal/artifact/git"
+	"github.com/weir-gitops/weir/internal/controller/app"
+	"github.com/weir-gitops/weir/internal/helm"
+	"github.com/weir-gitops/weir/internal/render"
+	"github.com/weir-gitops/weir/internal/render/sops"
+	"github.com/weir-gitops/weir/internal/schema"
+)
+
+// Config says what a review may reach, and what it takes the cluster to be.
+type Config struct {
+	// Base is the revision to compare with, or empty.
+	Base    string
+	Offline bool
+	// TrustedHosts get the machine's git credentials. With TrustOwnHost, so does the host of the source's own repo.
+	TrustedHosts []string
+	TrustOwnHost bool
+	// Keys lets SOPS use those of the process.
+	Keys bool
+
+	// Releases is set if the charts of HelmReleases are rendered.
+	Releases bool
+	Helm     helm.Config
+
+	Version schema.Version
+	// APIs are served besides those of Kubernetes and of the files' CRDs.
+	APIs []string
+}
+
+// Session is one review of one source.
+type Session struct {
+	Config
+	Reach  *git.Reach
+	Charts *chart.Cache
+
+	spec    *app.Spec
+	builtIn func() []string
+	// templates has each rendering of a chart, and trees the files of each other repo that has one.
+	templates, trees, followed sync.Map
+	// versions has those that each CRD serves, by its digest.
+	versions map[string][]string
+	closers  []func()
+}
+
+// Reader finds the apps of one revision.
+type Reader func(ctx context.Context, files artifact.Tree, isBase bool) (*Tree, error)
+
+// Open changes how a spec reads its source, which must be open. The caller must close the session.
+func Open(ctx context.Context, spec *app.Spec, config Config) (*Session, error) {
+	s := &Session{Config: config, spec: spec, versions: map[string][]string{}, Charts: chart.NewCache(config.Helm.Charts, config.Offline)}
+	s.builtIn = sync.OnceValue(func() []string { return schema.Served(config.Version) })
+	s.Reach = &git.Reach{Offline: config.Offline, OwnHost: config.TrustOwnHost, Hosts: config.TrustedHosts}
+	if dir := s.dir(); dir != nil {
+		s.Reach.Cache, s.Reach.Own = dir.Mirrors, dir.Workdir.Origin(ctx)
+	} else {
+		s.Reach.Cache, s.Reach.Own = spec.Repo().Mirrors, spec.Repo().Remote
+	}
+	if host, _ := cmp.Or(s.Reach.Own, &git.Remote{}).Site(); config.Offline && spec.Repo() != nil && host != "" {
+		s.Close()
+		return nil, errors.New("--git-url must be fetched, and --offline is set; give the path of a checkout")
+	}
+
+	options := spec.Renders.Options()
+	options.Charts, options.Preview = helm.CachedInflater(s.Charts), &render.Preview{Reach: s.Reach, NoKeys: !config.Keys}
+	options.Decrypt = sops.Preview{Keys: config.Keys, Offline: config.Offline}.Decrypt
+	spec.Renders = render.NewCache(s.Reach.Cache, options)
+	return s, nil
+}
+
+// Close frees what the trees read from.
+func (s *Session) Close() {
+	for _, done := range slices.Backward(s.closers) {
+		done()
+	}
+	s.Charts.Close()
+}
+
+// dir is nil unless the source is files on disk.
+func (s *Session) dir() *artifact.Dir {
+	dir, _ := s.spec.Source.(*artifact.Dir)
+	return dir
+}
+
+// Paths are those of the source that are reviewed.
+func (s *Session) Paths() []string { return s.spec.Paths }
+
+// Label gives a path of the source as a person should see it.
+func (s *Session) Label(name string) string {
+	if dir := s.dir(); dir != nil {
+		return dir.Workdir.Label(name)
+	}
+	return name
+}
+
+// NewRenderer makes one for a directory that is built with an overlay.
+func (s *Session) NewRenderer() *render.Renderer {
+	options := s.spec.Renders.Options()
+	return render.NewCache(s.Reach.Cache, render.Options{Charts: options.Charts, Preview: options.Preview}).NewRenderer()
+}
+
+// Follows reports whether what is reviewed stands for a ref of a repo: it is that branch, or is to be merged into it.
+func (s *Session) Follows(ctx context.Context, remote git.Remote, ref string) (bool, error) {
+	answer, _ := s.followed.LoadOrStore(remote.Identity()+" "+ref, sync.OnceValues(func() (bool, error) {
+		if s.Reach.Own != nil && s.Reach.Own.Identity() == remote.Identity() && strings.TrimPrefix(s.Base, "origin/") == ref {
+			return true, nil
+		}
+		return s.spec.Previews(ctx, remote, ref)
+	}))
+	return answer.(func() (bool, error))()
+}
+
+// Read finds the apps of the source as it is, and at the base if there is one. It renders the charts that may differ
+// between the two, or with no base, all.
+func (s *Session) Read(ctx context.Context, read Reader) (*Review, error) {
+	revision, err := s.spec.Source.Fetch(ctx)
+	if err != nil {
+		return nil, err
+	}
+	r := &Review{session: s, wanted: map[string]bool{}}
+	files, err := s.spec.Source.Open(ctx, revision.Commit)
+	if err != nil {
+		return nil, err
+	}
+	if r.Head, err = read(ctx, s.confine(ctx, files), false); err != nil {
+		return nil, err
+	}
+	r.Head.Revision = revision
+
+	if s.Base != "" {
+		if files, err = s.spec.Source.OpenNamed(ctx, s.Base); err != nil {
+			return nil, err
+		}
+		if r.Base, err = read(ctx, s.confine(ctx, files), true); err != nil {
+			return nil, err
+		}
+	}
+	r.renderReleases(ctx)
+	return r, context.Cause(ctx)
+}
+
+func (s *Session) confine(ctx context.Context, files artifact.Tree) artifact.Tree {
+	s.closers = append(s.closers, files.Close)
+	if commit, is := files.Files.(*git.CommitSnapshot); is {
+		s.Reach.Confine(ctx, commit)
+	}
+	return files
+}
+
+// Review is the apps of a revision, and of the one that it is compared with.
+type Review struct {
+	// Base is nil if there is none.
+	Head, Base *Tree
+
+	session *Session
+	// wanted are the names of the releases that are rendered.
+	wanted map[string]bool
+}
+
+func (r *Review) sides() []*Tree {
+	if r.Base == nil {
+		return []*Tree{r.Head}
+	}
+	return []*Tree{r.Head, r.Base}
+}
