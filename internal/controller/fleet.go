@@ -61,6 +61,8 @@ type Frontend interface {
 	Apps() []status.Resource
 	// Sources are those that an app is made from, or with no name, all.
 	Sources(app string) []status.Resource
+	// Images describes what scans registries and commits new versions. No sync depends on it.
+	Images() []status.Resource
 	// Releases are the Helm releases that an app has applied, or with no name, all.
 	Releases(app string) ReleaseReport
 	// Stopped describes an app that does not run: where its state is, and its source if it has one. It is nil for no app.

@@ -51,6 +51,8 @@ func (f *Fleet) known(ctx context.Context) (status.Source, map[string]status.Sou
 	report.Problems = append(report.Problems, slices.Concat(f.frontend.Problems(), f.troubles(), c.sharedProblems(report))...)
 	report.Problems = append(report.Problems, notReady(report.Apps, report.Problems, false)...)
 	report.Problems = append(report.Problems, sourceProblems(report.Sources)...)
+	images := f.frontend.Images()
+	report.Sources, report.Problems = append(report.Sources, images...), append(report.Problems, notReady(images, nil, false)...)
 	f.frontend.Releases("").addTo(&report)
 	object.SortProblems(report.Problems)
 	return report, each

@@ -20,6 +20,7 @@ import (
 	"github.com/weir-gitops/weir/internal/cluster/kube"
 	"github.com/weir-gitops/weir/internal/frontend/fluxv2/imageupdate"
 	"github.com/weir-gitops/weir/internal/frontend/fluxv2/toolkit"
+	"github.com/weir-gitops/weir/internal/object"
 	"github.com/weir-gitops/weir/internal/status"
 	"github.com/weir-gitops/weir/test/testbed"
 )
@@ -268,7 +269,7 @@ func TestAPreviewNamesTheImageObjectsThatWeirRefuses(t *testing.T) {
 	check(t, err)
 	env := &toolkit.Env{Client: client, Preview: true, Settings: toolkit.Settings{Namespace: w.ns}}
 	check(t, env.FindResources(t.Context()))
-	problems := imageupdate.New(env, nil).Refusals(t.Context())
+	problems := imageupdate.New(env, object.Owner{}, nil).Refusals(t.Context())
 	equal(t, "problems", len(problems), 1)
 	contains(t, fmt.Sprint(problems), w.expand("ImageRepository $NS/cloud"), "spec.serviceAccountName")
 }

@@ -181,7 +181,7 @@ func (config Config) open(ctx context.Context, with *controller.Controller, dura
 	c.releases = helmrelease.New(env, config.Name, with, c.sources, c.kustomizations)
 	c.kustomizations.SetReleases(c.releases)
 	c.notifications = notification.New(env)
-	c.images = imageupdate.New(env, c.sources)
+	c.images = imageupdate.New(env, config.Name, c.sources)
 	return c, nil
 }
 
@@ -230,10 +230,18 @@ func (f *Frontend) Sources(name string) []status.Resource {
 	case c == nil:
 		return []status.Resource{}
 	case name == "":
-		return slices.Concat(c.sources.Describe(), c.images.Describe())
+		return c.sources.Describe()
 	default:
 		return c.kustomizations.DescribeSources(name)
 	}
+}
+
+// Images implements controller.Frontend.
+func (f *Frontend) Images() []status.Resource {
+	if c := f.running.Load(); c != nil {
+		return c.images.Describe()
+	}
+	return nil
 }
 
 // Problems implements controller.Frontend.

@@ -136,7 +136,7 @@ func (u *updater) run(
 
 // checkSuspension refuses a commit while weir suspend covers the cluster, or the automation's namespace.
 func (u *updater) checkSuspension(ctx context.Context, a *automation) error {
-	controls, err := ledger.Controls(u.images.env.Client, u.images.Daemon).Read(ctx)
+	controls, err := ledger.Controls(u.images.env.Client, u.images.daemon).Read(ctx)
 	if err != nil {
 		return fmt.Errorf("cannot tell whether weir is suspended: %w", err)
 	}

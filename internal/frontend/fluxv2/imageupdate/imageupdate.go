@@ -28,9 +28,8 @@ type (
 
 // Images are all the ImageRepositories, ImagePolicies and ImageUpdateAutomations of a process.
 type Images struct {
-	// Daemon is the name under which weir suspend keeps its suspensions. It may be set before Run.
-	Daemon object.Owner
-
+	// daemon is the name under which weir suspend keeps its suspensions.
+	daemon  object.Owner
 	env     *toolkit.Env
 	sources *source.Sources
 	clients clients
@@ -45,9 +44,8 @@ type Images struct {
 }
 
 // New prepares them.
-func New(env *toolkit.Env, sources *source.Sources) *Images {
-	i := &Images{env: env, sources: sources, scans: map[object.ID]*scan{}}
-	i.Daemon = object.Owner{Namespace: env.Namespace, Name: "default"}
+func New(env *toolkit.Env, daemon object.Owner, sources *source.Sources) *Images {
+	i := &Images{env: env, daemon: daemon, sources: sources, scans: map[object.ID]*scan{}}
 	i.repositories = newLoop(env, i.repositoryKind())
 	i.policies = newLoop(env, i.policyKind())
 	i.automations = newLoop(env, i.automationKind())

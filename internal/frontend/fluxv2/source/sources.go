@@ -169,7 +169,7 @@ func (s *Sources) objectChanged(id object.ID) {
 	if o == nil || source.fetching != nil && !sameSpec(source.fetching, o.Head) {
 		source.cancel()
 	}
-	if o != nil && source.last != nil && !sameSpec(source.last.head, o.Head) {
+	if o != nil && (source.last == nil || !sameSpec(source.last.head, o.Head)) {
 		source.stale = true
 	}
 	s.mu.Unlock()
