@@ -35,21 +35,28 @@ const fluxNamespace = "flux-system"
 type fluxV2Flags struct {
 	on bool
 	toolkit.Settings
-	listen, advertise string
+	listen, advertise            string
+	receiverListen, eventsListen string
 	// own has the flags that need --flux-v2.
 	own *pflag.FlagSet
 }
 
 func (f *fluxV2Flags) bind(command *cobra.Command) {
 	command.Flags().BoolVar(&f.on, "flux-v2", false,
-		"run the sources and Kustomizations of Flux v2 that the cluster has, in place of its controllers")
+		"run the resources of Flux v2 that the cluster has, in place of its controllers")
 	f.own = pflag.NewFlagSet("", pflag.ContinueOnError)
 	f.own.SortFlags = false
 	f.Bind(f.own)
 	f.own.StringVar(&f.listen, "storage-addr", "", "`address` that serves artifacts (default: port 9090, outside a pod on loopback)")
 	f.own.StringVar(&f.advertise, "storage-adv-addr", "", "`host:port` in the URL of each artifact (default: the pod's, or that address)")
+	f.own.StringVar(&f.receiverListen, "receiver-listen", "",
+		"`address` for the webhooks of Receivers (default: port 9292, outside a pod none)")
+	f.own.StringVar(&f.eventsListen, "events-listen", "", "`address` for other programs' events (default: port 9091, outside a pod none)")
 	command.Flags().AddFlagSet(f.own)
 }
+
+// addressFlags are those of --flux-v2 that are no settings of its controllers.
+var addressFlags = []string{"storage-addr", "storage-adv-addr", "receiver-listen", "events-listen"}
 
 // fleetFlags are the other flags of weir run that apply with --flux-v2. The rest describe one source.
 var fleetFlags = []string{
@@ -68,6 +75,9 @@ func (f *fluxV2Flags) check(command *cobra.Command, others ...string) (err error
 			err = fmt.Errorf("--%s cannot be used with --flux-v2, where Flux's own resources describe each app", flag.Name)
 		}
 	})
+	if f.KeepNotificationController && f.receiverListen+f.eventsListen != "" {
+		return errors.New("--receiver-listen and --events-listen cannot be used with --keep-notification-controller")
+	}
 	if _, _, bad := net.SplitHostPort(f.advertise); f.advertise != "" && (bad != nil || strings.Contains(f.advertise, "/")) {
 		return errors.New("--storage-adv-addr must be like weir.flux-system.svc:9090")
 	}
@@ -110,6 +120,10 @@ func (f *runFlags) serveFleet(ctx context.Context, log *slog.Logger) error {
 		return err
 	}
 	defer storage.Close()
+	hooks, events, err := f.fluxV2.listenForNotifications(ctx, &config)
+	if err != nil {
+		return err
+	}
 	// Each source keeps to its own interval, and tells the controller.
 	const never = 1000 * time.Hour
 	d, err := f.newDaemon(ctx, controller.Config{Client: config.Client, Name: config.Name, PollInterval: never, Log: log})
@@ -126,6 +140,12 @@ func (f *runFlags) serveFleet(ctx context.Context, log *slog.Logger) error {
 		"listen", d.listener.Addr().String(), "artifacts", config.Address)
 
 	d.handlers[storage] = frontend
+	if hooks != nil {
+		d.handlers[hooks] = frontend.Receivers()
+	}
+	if events != nil {
+		d.handlers[events] = frontend.Events()
+	}
 	routes := f.routes(d, fleet.Metrics())
 	routes.More = map[string]http.Handler{fluxapi.Prefix + "/": api.Refuse(errNoFluxV1)}
 	return d.serve(ctx, fleet, routes, func(ctx context.Context) { notifier.Run(ctx, fleet.Status) })
@@ -148,6 +168,35 @@ func (f *fluxV2Flags) listenForArtifacts(ctx context.Context, config *fluxv2.Con
 	}
 	config.Address = cmp.Or(f.advertise, net.JoinHostPort(host, port))
 	return listener, nil
+}
+
+// listenForNotifications opens the two ports that notification-controller has. One that is not wanted is nil.
+func (f *fluxV2Flags) listenForNotifications(ctx context.Context, config *fluxv2.Config) (hooks, events net.Listener, err error) {
+	if f.KeepNotificationController {
+		return nil, nil, nil
+	}
+	hooksAt, eventsAt := f.receiverListen, f.eventsListen
+	config.Endpoint.Pod = os.Getenv(install.PodNameVariable)
+	if config.Endpoint.Pod != "" {
+		hooksAt, eventsAt = cmp.Or(hooksAt, ":9292"), cmp.Or(eventsAt, ":9091")
+	}
+	hooks, config.Endpoint.HookPort, err = listenIfWanted(ctx, hooksAt, "webhooks of Receivers", "--receiver-listen")
+	if err != nil {
+		return nil, nil, err
+	}
+	events, config.Endpoint.EventPort, err = listenIfWanted(ctx, eventsAt, "port for events", "--events-listen")
+	return hooks, events, err
+}
+
+func listenIfWanted(ctx context.Context, address, what, flag string) (listener net.Listener, port int, err error) {
+	if address == "" {
+		return nil, 0, nil
+	}
+	listener, err = listen(ctx, address, what, flag)
+	if err != nil {
+		return nil, 0, err
+	}
+	return listener, listener.Addr().(*net.TCPAddr).Port, nil
 }
 
 // storedApp gives the state of the app that --app names, with no daemon to complete its name. With no name it gives all.

@@ -29,7 +29,10 @@ var (
 	}
 	// localFlags are for the command itself, and fixedFlags are the manifests' to set.
 	localFlags = []string{"kubeconfig", "context", "name", "state-namespace"}
-	fixedFlags = []string{"listen", "listen-metrics", "webhook-listen", "cache-dir", "storage-addr", "flux-v1", "kube-config", "version"}
+	fixedFlags = []string{
+		"listen", "listen-metrics", "webhook-listen", "cache-dir", "storage-addr", "receiver-listen", "events-listen",
+		"flux-v1", "kube-config", "version",
+	}
 	// shownFlags are those of weir run that its help repeats.
 	shownFlags = []string{
 		"git-url", "git-branch", "git-path", "git-key-file", "git-known-hosts", "git-token-file", "prune", "helm",

@@ -9,6 +9,7 @@ import (
 	"github.com/spf13/cobra"
 
 	"github.com/weir-gitops/weir/internal/frontend/fluxv2"
+	"github.com/weir-gitops/weir/internal/frontend/fluxv2/toolkit"
 	"github.com/weir-gitops/weir/internal/install"
 	"github.com/weir-gitops/weir/internal/status"
 )
@@ -30,7 +31,7 @@ func (f *installFlags) settleFlux(command *cobra.Command) error {
 	}
 	// The settings go in whole, with what Flux's own flags add.
 	f.given = slices.DeleteFunc(f.given, func(flag givenFlag) bool {
-		return f.run.fluxV2.own.Lookup(flag.name) != nil && !strings.HasPrefix(flag.name, "storage-")
+		return f.run.fluxV2.own.Lookup(flag.name) != nil && !slices.Contains(addressFlags, flag.name)
 	})
 	return f.passOn()
 }
@@ -95,17 +96,23 @@ func (f *installFlags) applyFlux(ctx context.Context, ui *ui, takeover *fluxv2.T
 func (f *installFlags) confirmTakeover(ctx context.Context, ui *ui, t *fluxv2.Takeover) error {
 	if len(t.Running) == 0 {
 		if f.dryRun {
-			ui.out.line(plain, "Namespace %s runs none of the controllers that weir replaces, so there is nothing to take over.", t.Namespace)
+			ui.out.line(plain,
+				"Namespace %s runs none of the controllers that weir replaces, so there is nothing to take over.", t.Namespace)
 		}
+		showKept(ui, t)
 		return nil
 	}
 	ui.out.line(bold, "weir would take the place of %s in the cluster at %s.", strings.Join(t.Running, ", "), t.Client.Server())
 	if flags := t.Flags(); len(flags) > 0 {
 		ui.out.line(plain, "It would run with: %s", strings.Join(flags, " "))
 	}
-	if len(t.Kept) > 0 {
-		ui.out.line(plain, "source-controller goes on running, for these:")
-		some(ui.out, t.Kept, "more", func(reason string) { ui.out.indented(plain, reason) })
+	showKept(ui, t)
+	dormant, err := t.Dormant(ctx)
+	if err != nil {
+		return err
+	}
+	if len(dormant) > 0 {
+		ui.out.line(yellow, "! Flux runs no controller for these, and weir would run them: %s", strings.Join(dormant, ", "))
 	}
 
 	status.Observer(ui.observer).Begin("building every Kustomization")
@@ -131,4 +138,13 @@ func (f *installFlags) confirmTakeover(ctx context.Context, ui *ui, t *fluxv2.Ta
 		return ui.confirm(ctx, "The apps with errors would apply nothing until those are put right. Take over all the same?")
 	}
 	return ui.confirm(ctx, "Take over?")
+}
+
+func showKept(ui *ui, t *fluxv2.Takeover) {
+	for _, controller := range toolkit.Controllers() {
+		if reasons := t.Kept[controller]; len(reasons) > 0 {
+			ui.out.line(plain, "%s goes on running, for these:", controller)
+			some(ui.out, reasons, "more", func(reason string) { ui.out.indented(plain, reason) })
+		}
+	}
 }

@@ -84,6 +84,10 @@ func (e *Earlier) add(arg string) {
 			e.flags = append(e.flags, flag+"="+one)
 		}
 		return
+	case "--controller-flag":
+		// Each may be the lockdown of one controller.
+		name, _, _ := strings.Cut(value, "=")
+		flag += "=" + name
 	case "--git-url":
 		e.URL = strings.ReplaceAll(value, "$$", "$")
 	}

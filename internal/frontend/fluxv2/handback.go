@@ -15,13 +15,14 @@ import (
 	"github.com/weir-gitops/weir/internal/controller/app"
 	"github.com/weir-gitops/weir/internal/engine/ledger"
 	"github.com/weir-gitops/weir/internal/frontend/fluxv2/kustomization"
+	"github.com/weir-gitops/weir/internal/frontend/fluxv2/notification"
 	"github.com/weir-gitops/weir/internal/frontend/fluxv2/source"
 	"github.com/weir-gitops/weir/internal/frontend/fluxv2/toolkit"
 	"github.com/weir-gitops/weir/internal/object"
 	"github.com/weir-gitops/weir/internal/status"
 )
 
-// HandBack gives the Kustomizations that a daemon has run back to Flux, or if the cluster has no Flux, to nobody.
+// HandBack gives the objects that a daemon has run back to Flux, or if the cluster has no Flux, to nobody.
 type HandBack struct {
 	flux installed
 	name object.Owner
@@ -55,6 +56,10 @@ func (h HandBack) Notes(ctx context.Context) (notes []string, err error) {
 	if live == nil {
 		notes = []string{"The cluster has no Flux, so the Kustomizations stay with nothing to run them, and lose their finalizer."}
 	}
+	orphans, errOrphans := h.flux.unattended(ctx, func(deployment *kube.Live, _ int64) bool { return deployment == nil })
+	if len(orphans) > 0 {
+		notes = append(notes, "The cluster has no controller for these, so nothing will run them: "+strings.Join(orphans, ", "))
+	}
 	shared, errControls := ledger.Controls(h.flux.client, h.name).Read(ctx)
 	// An uninstall that was cut short has left one of its own.
 	if slices.ContainsFunc(shared.At(time.Now()).Suspensions, func(s status.Suspension) bool { return s.Reason != status.Uninstalling }) {
@@ -69,7 +74,7 @@ func (h HandBack) Notes(ctx context.Context) (notes []string, err error) {
 			notes = append(notes, toolkit.Name(r.ID())+": "+note)
 		}
 	}
-	return notes, cmp.Or(err, errControls, errReturns)
+	return notes, cmp.Or(err, errOrphans, errControls, errReturns)
 }
 
 func (h HandBack) returns(ctx context.Context) (returns []kustomization.Return, err error) {
@@ -105,17 +110,10 @@ func (h HandBack) Run(ctx context.Context, tell func(status.Change)) error {
 			return err
 		}
 	}
+	if err := markManaged(ctx, h.flux.client, false); err != nil {
+		return err
+	}
 	return h.flux.pauseOperator(ctx, false, tell)
-}
-
-// finalized has the kinds of each controller that may have a finalizer.
-var finalized = map[string][]object.GroupKind{
-	toolkit.KustomizeController:       {toolkit.Kustomization},
-	toolkit.SourceWatcher:             {toolkit.ArtifactGenerator},
-	toolkit.HelmController:            {toolkit.HelmRelease},
-	toolkit.NotificationController:    {toolkit.Receiver, toolkit.Alert, toolkit.Provider},
-	toolkit.ImageReflectorController:  {toolkit.ImageRepository, toolkit.ImagePolicy},
-	toolkit.ImageAutomationController: {toolkit.ImageUpdateAutomation},
 }
 
 // dropFinalizers is for a controller that the cluster lacks, whose objects could otherwise never be deleted.
@@ -124,7 +122,10 @@ func (h HandBack) dropFinalizers(ctx context.Context, writer kube.Writer, contro
 	if live != nil || err != nil {
 		return err
 	}
-	for _, kind := range finalized[controller] {
+	for _, kind := range controlled {
+		if toolkit.ControllerOf(kind) != controller {
+			continue
+		}
 		if err := h.flux.as(controller).dropFinalizer(ctx, writer, kind); err != nil {
 			return err
 		}
@@ -166,7 +167,7 @@ func (i installed) lease(ctx context.Context, controller string) (live *kube.Liv
 func (i installed) release(ctx context.Context, controller string, daemon object.Owner, tell func(status.Change)) error {
 	live, holder, err := i.lease(ctx, controller)
 	if holder == holderOf(daemon) {
-		if err := i.withdrawArtifacts(ctx, controller); err != nil {
+		if err := i.withdraw(ctx, controller, tell); err != nil {
 			return err
 		}
 		live.ResourceVersion = ""
@@ -176,6 +177,14 @@ func (i installed) release(ctx context.Context, controller string, daemon object
 		return err
 	}
 	return i.scale(ctx, controller, true, tell)
+}
+
+// withdraw removes what leads others to weir in a controller's place.
+func (i installed) withdraw(ctx context.Context, controller string, tell func(status.Change)) error {
+	if controller == toolkit.NotificationController {
+		return notification.WithdrawEndpoints(ctx, kube.Writer{Client: i.client, Manager: manager}, i.Namespace, tell)
+	}
+	return i.withdrawArtifacts(ctx, controller)
 }
 
 // withdrawArtifacts takes those that weir has served in a controller's place out of their sources' status.

@@ -17,8 +17,9 @@ import (
 )
 
 const (
-	// manager is that of a takeover and a hand-back.
-	manager = "weir"
+	// manager is that of a takeover and a hand-back. It is not "weir", whose fields an app takes over and drops when it
+	// applies the bootstrap directory.
+	manager = "weir-takeover"
 	// replicasAnnotation keeps the number that a controller had before weir stopped it.
 	replicasAnnotation = "weir.dev/replicas"
 	// pausedAnnotation says that it is weir that has disabled a FluxInstance.
@@ -102,6 +103,35 @@ func (i installed) list(ctx context.Context, kind object.GroupKind, namespace st
 func (i installed) selected(ctx context.Context, kind object.GroupKind) (kube.Resource, []*kube.Live, error) {
 	resource, all, err := i.list(ctx, kind, i.WatchedNamespace())
 	return resource, slices.DeleteFunc(all, func(live *kube.Live) bool { return !i.Selects(&toolkit.Head{ObjectMeta: live.ObjectMeta}) }), err
+}
+
+// controlled are the kinds that act on the cluster or beyond it. Each may have a finalizer.
+var controlled = []object.GroupKind{
+	toolkit.Kustomization, toolkit.ArtifactGenerator, toolkit.HelmRelease, toolkit.Receiver, toolkit.Alert, toolkit.Provider,
+	toolkit.ImageRepository, toolkit.ImagePolicy, toolkit.ImageUpdateAutomation,
+}
+
+// unattended counts the objects of each kind whose controller is missing, as in "2 of HelmRelease".
+func (i installed) unattended(ctx context.Context, missing func(deployment *kube.Live, replicas int64) bool) ([]string, error) {
+	var counts []string
+	for _, kind := range controlled {
+		controller := toolkit.ControllerOf(kind)
+		deployment, replicas, err := i.deployment(ctx, controller)
+		if err != nil {
+			return nil, err
+		}
+		if !missing(deployment, replicas) {
+			continue
+		}
+		_, all, err := i.as(controller).selected(ctx, kind)
+		if err != nil {
+			return nil, err
+		}
+		if len(all) > 0 {
+			counts = append(counts, fmt.Sprint(len(all), " of ", kind.Kind))
+		}
+	}
+	return counts, nil
 }
 
 // pauseOperator keeps the Flux Operator from starting the controllers again, or ends that.

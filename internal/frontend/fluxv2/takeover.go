@@ -12,6 +12,7 @@ import (
 
 	"github.com/weir-gitops/weir/internal/cluster/kube"
 	"github.com/weir-gitops/weir/internal/controller/app"
+	"github.com/weir-gitops/weir/internal/frontend/fluxv2/notification"
 	"github.com/weir-gitops/weir/internal/frontend/fluxv2/source"
 	"github.com/weir-gitops/weir/internal/frontend/fluxv2/toolkit"
 	"github.com/weir-gitops/weir/internal/object"
@@ -21,18 +22,18 @@ import (
 
 // Takeover is weir's taking the place of Flux in a cluster.
 type Takeover struct {
-	// Config has what Flux's flags add, and says whether its source-controller is kept.
+	// Config has what Flux's flags add, and says which of its controllers are kept.
 	Config
 	flux installed
 	// Running are the controllers that would be stopped.
 	Running []string
-	// Kept are the reasons to keep source-controller.
-	Kept []string
+	// Kept has the reasons to keep each controller that was not asked for, but is needed.
+	Kept map[string][]string
 }
 
 // PlanTakeover looks at what a cluster has of Flux, which may be nothing. It changes nothing.
 func PlanTakeover(ctx context.Context, config Config) (t *Takeover, err error) {
-	t = &Takeover{Config: config}
+	t = &Takeover{Config: config, Kept: map[string][]string{}}
 	if t.Settings, err = t.WithFlux(ctx, t.Client); err != nil {
 		return nil, err
 	}
@@ -41,20 +42,13 @@ func PlanTakeover(ctx context.Context, config Config) (t *Takeover, err error) {
 		return nil, err
 	}
 
-	sourceController, _, err := t.flux.deployment(ctx, toolkit.SourceController)
-	if sourceController != nil && !t.KeepSourceController {
-		env, err := t.newEnv(ctx, true)
-		if err != nil {
-			return nil, err
-		}
-		t.Kept = source.Unsupported(ctx, env)
-		if !toolkit.SettingsOf(sourceController).SameScope(t.Settings) {
-			t.Kept = append(t.Kept, "the sources that only it selects, since its --watch flags are not those of "+toolkit.KustomizeController)
-		}
-		t.KeepSourceController = len(t.Kept) > 0
+	t.KeepSourceController, err = t.mustKeep(ctx, toolkit.SourceController, t.needsSourceController)
+	if err != nil {
+		return nil, err
 	}
-	if sourceController == nil && t.KeepSourceController && err == nil {
-		return nil, fmt.Errorf("--keep-source-controller needs Flux's source-controller, and namespace %s has none", t.Namespace)
+	t.KeepNotificationController, err = t.mustKeep(ctx, toolkit.NotificationController, needsNotificationController)
+	if err != nil {
+		return nil, err
 	}
 
 	for _, controller := range t.Replaced() {
@@ -64,6 +58,47 @@ func PlanTakeover(ctx context.Context, config Config) (t *Takeover, err error) {
 		}
 	}
 	return t, err
+}
+
+// needs gives the reasons why weir cannot do without one of Flux's Deployments.
+type needs func(context.Context, *toolkit.Env, *kube.Live) ([]string, error)
+
+// mustKeep reports whether a controller goes on running, since a flag says so or something would stop working.
+func (t *Takeover) mustKeep(ctx context.Context, controller string, reasons needs) (bool, error) {
+	deployment, _, err := t.flux.deployment(ctx, controller)
+	switch {
+	case err != nil:
+		return false, err
+	case deployment == nil && t.Keeps(controller):
+		return false, fmt.Errorf("--keep-%s needs Flux's %[1]s, and namespace %s has none", controller, t.Namespace)
+	case deployment == nil || t.Keeps(controller):
+		return t.Keeps(controller), nil
+	}
+	env, err := t.newEnv(ctx, true)
+	if err != nil {
+		return false, err
+	}
+	t.Kept[controller], err = reasons(ctx, env, deployment)
+	return len(t.Kept[controller]) > 0, err
+}
+
+func (t *Takeover) needsSourceController(ctx context.Context, env *toolkit.Env, deployment *kube.Live) ([]string, error) {
+	reasons := source.Unsupported(ctx, env)
+	if !toolkit.SettingsOf(deployment).SameScope(t.Settings) {
+		reasons = append(reasons, "the sources that only it selects, since its --watch flags are not those of "+toolkit.KustomizeController)
+	}
+	return reasons, nil
+}
+
+func needsNotificationController(ctx context.Context, env *toolkit.Env, _ *kube.Live) ([]string, error) {
+	return notification.Unsupported(ctx, env)
+}
+
+// Dormant counts the objects that no controller runs today, and that weir would.
+func (t *Takeover) Dormant(ctx context.Context) ([]string, error) {
+	return t.flux.unattended(ctx, func(deployment *kube.Live, replicas int64) bool {
+		return deployment == nil || replicas == 0 && deployment.Annotations[replicasAnnotation] == ""
+	})
 }
 
 // checkNamespace refuses to start beside a Flux that runs elsewhere, whose Leases would not keep the two apart.
@@ -112,13 +147,16 @@ func (t *Takeover) Preview(ctx context.Context) (status.Sync, error) {
 
 // Run stops Flux's controllers once weir's daemon is up, so that an install which does not start leaves Flux at work.
 func (t *Takeover) Run(ctx context.Context, tell func(status.Change), waiting func(what string)) error {
-	if t.KeepSourceController {
-		if err := t.flux.release(ctx, toolkit.SourceController, t.Name, tell); err != nil {
+	for _, controller := range toolkit.Controllers() {
+		if !t.Keeps(controller) {
+			continue
+		}
+		if err := t.flux.release(ctx, controller, t.Name, tell); err != nil {
 			return err
 		}
 	}
-	if len(t.Running) == 0 {
-		return nil
+	if err := markManaged(ctx, t.Client, true); err != nil || len(t.Running) == 0 {
+		return err
 	}
 
 	waiting("weir's daemon to start")

@@ -3,11 +3,9 @@ package notify
 import (
 	"cmp"
 	"context"
-	"encoding/json"
 	"errors"
 	"fmt"
 	"net/http"
-	"net/url"
 	"path"
 	"slices"
 	"strings"
@@ -16,15 +14,6 @@ import (
 	"github.com/weir-gitops/weir/internal/document"
 	"github.com/weir-gitops/weir/internal/object"
 	"github.com/weir-gitops/weir/internal/status"
-)
-
-// Host is a kind of git server that shows a status beside a commit.
-type Host string
-
-// The hosts.
-const (
-	GitHub Host = "github"
-	GitLab Host = "gitlab"
 )
 
 // CommitConfig says where the status of each commit goes. With no Host, it goes nowhere.
@@ -38,35 +27,14 @@ type CommitConfig struct {
 }
 
 func (c CommitConfig) api() string {
-	switch {
-	case c.API != "":
-		return strings.TrimSuffix(c.API, "/")
-	case c.Host == GitLab && c.Server == "altssh.gitlab.com":
-		return "https://gitlab.com/api/v4"
-	case c.Host == GitLab:
-		return "https://" + c.Server + "/api/v4"
-	case c.Server == "github.com" || c.Server == "ssh.github.com":
-		return "https://api.github.com"
-	case strings.HasSuffix(c.Server, ".ghe.com"): // GitHub Enterprise Cloud with data residency
-		return "https://api." + c.Server
-	}
-	return "https://" + c.Server + "/api/v3"
+	return cmp.Or(strings.TrimSuffix(c.API, "/"), c.Host.API("https", c.Server))
 }
-
-type state int
-
-const (
-	pending state = iota + 1
-	succeeded
-	failed
-	overtaken
-)
 
 type verdict struct {
 	commit string
 	// ref is the branch or tag that is followed, or HEAD for the default branch. It is empty for --git-commit.
 	ref   string
-	state state
+	state State
 	// words are only counts: a status may be seen by more people than the cluster.
 	words string
 }
@@ -88,21 +56,21 @@ func commitContext(cluster string, source object.Owner) string {
 // judge leaves out what is no fault of the commit, such as a registry that is down.
 func judge(s status.Source) verdict {
 	// A pinned commit has no ref of its own.
-	v := verdict{commit: s.Synced.Commit, ref: cmp.Or(s.Synced.Ref, s.Fetched.Ref), state: pending}
+	v := verdict{commit: s.Synced.Commit, ref: cmp.Or(s.Synced.Ref, s.Fetched.Ref), state: Pending}
 	broken := s.Applied.Commit != v.commit &&
 		slices.ContainsFunc(s.Problems, func(p object.Problem) bool {
 			return p.Severity == object.Error && p.Where() != ""
 		})
 	switch {
 	case s.Objects.Failed > 0 || broken:
-		v.state = failed
+		v.state = Failure
 		v.words = fmt.Sprintf("Not all applied: %d of %d objects failed. See weir status.", s.Objects.Failed,
 			s.Objects.Total)
 		if s.Objects.Failed == 0 {
 			v.words = "Not all applied: some files do not render. See weir status."
 		}
 	case s.Health.Failed > 0:
-		v.state = failed
+		v.state = Failure
 		v.words = fmt.Sprintf("Applied, and %d of %d objects have failed. See weir status.", s.Health.Failed,
 			s.Objects.Total)
 	case s.Applied.Commit != v.commit:
@@ -110,10 +78,10 @@ func judge(s status.Source) verdict {
 	case s.Health.Progressing > 0:
 		v.words = "Applied, and not healthy yet"
 	case s.Health.Unknown > 0: // that may never change, so it cannot stay pending
-		v.state = succeeded
+		v.state = Success
 		v.words = fmt.Sprintf("Applied, and none has failed; the health of %d objects is unknown", s.Health.Unknown)
 	default:
-		v.state, v.words = succeeded, "Applied and healthy"
+		v.state, v.words = Success, "Applied and healthy"
 	}
 	return v
 }
@@ -127,11 +95,11 @@ func (c *commits) see(s status.Source) {
 	c.mu.Lock()
 	defer c.mu.Unlock()
 	// A commit that has had a verdict is not pending again each time that a pod restarts.
-	if next.commit == "" || next.commit == c.last.commit && (next.state == c.last.state || next.state == pending) {
+	if next.commit == "" || next.commit == c.last.commit && (next.state == c.last.state || next.state == Pending) {
 		return
 	}
-	if next.commit != c.last.commit && c.last.state == pending {
-		c.put(verdict{c.last.commit, c.last.ref, overtaken, "Overtaken by " + s.Synced.Short() + " before it was healthy"})
+	if next.commit != c.last.commit && c.last.state == Pending {
+		c.put(verdict{c.last.commit, c.last.ref, Overtaken, "Overtaken by " + s.Synced.Short() + " before it was healthy"})
 	}
 	c.put(next)
 	c.last, c.queue = next, c.queue[max(len(c.queue)-most, 0):]
@@ -165,52 +133,8 @@ func (c *commits) publish(ctx context.Context, v verdict) error {
 	if err != nil {
 		return err
 	}
-	header, fields := http.Header{"Authorization": {"Bearer " + token}}, map[string]string{"description": v.words}
-	address := c.api()
-	if c.Host == GitLab {
-		fields["name"] = c.context
-		fields["state"] = map[state]string{
-			pending: "running", succeeded: "success", failed: "failed", overtaken: "canceled",
-		}[v.state]
-		address += "/projects/" + url.PathEscape(c.Project)
-		ref, err := c.gitLabRef(ctx, address, header, v.ref)
-		if err != nil {
-			return err
-		}
-		if ref != "" {
-			fields["ref"] = ref
-		}
-	} else {
-		header.Set("Accept", "application/vnd.github+json")
-		fields["context"] = c.context
-		fields["state"] = map[state]string{
-			pending: "pending", succeeded: "success", failed: "failure", overtaken: "error",
-		}[v.state]
-		address += (&url.URL{Path: "/repos/" + c.Project}).EscapedPath()
-	}
-	body, _ := json.Marshal(fields) // it always encodes
-	err = c.sender.post(ctx, address+"/statuses/"+v.commit, header, body)
-	if answer, ok := errors.AsType[*answerError](err); ok && strings.Contains(answer.body, "Cannot transition status") {
-		return nil // GitLab has that state already, as after a restart
-	}
-	return err
-}
-
-// gitLabRef names the branch or tag whose pipeline a status joins. With none, GitLab would take any branch that has
-// the commit, and refuse a commit that only a tag has.
-func (c *commits) gitLabRef(ctx context.Context, projectURL string, header http.Header, followed string) (string, error) {
-	if followed != "HEAD" {
-		return followed, nil
-	}
-	answer, err := c.sender.request(ctx, http.MethodGet, projectURL, header, nil)
-	if err != nil {
-		return "", err
-	}
-	var project struct {
-		DefaultBranch string `json:"default_branch"`
-	}
-	if json.Unmarshal(answer, &project) != nil {
-		return "", errors.New("its answer is not a project, so it may not be GitLab's API")
-	}
-	return project.DefaultBranch, nil
+	project := Project{Host: c.Host, API: c.api(), Path: c.Project, Token: token}
+	return c.sender.client.SetStatus(ctx, project, CommitStatus{
+		Commit: v.commit, Ref: v.ref, Name: c.context, State: v.state, Description: v.words,
+	})
 }

@@ -154,7 +154,7 @@ func TestStatusesWaitForAGoodToken(t *testing.T) {
 func TestCommitWithObjectsOfUnknownHealthIsNotCalledHealthy(t *testing.T) {
 	s := at("c1")
 	s.Health.Unknown = 2
-	same(t, "state", judge(s).state, succeeded)
+	same(t, "state", judge(s).state, Success)
 	same(t, "words", judge(s).words, "Applied, and none has failed; the health of 2 objects is unknown")
 }
 

@@ -41,7 +41,7 @@ type Notifier struct {
 func New(config Config, source object.Owner, log *slog.Logger) *Notifier {
 	n := &Notifier{config: config, source: source, news: pace.NewTrigger(), merger: newMerger(config.After)}
 	open := func(name string) *sender {
-		n.senders = append(n.senders, &sender{name: name, userAgent: config.UserAgent, log: log, news: pace.NewTrigger()})
+		n.senders = append(n.senders, &sender{name: name, client: Client{UserAgent: config.UserAgent}, log: log, news: pace.NewTrigger()})
 		return n.senders[len(n.senders)-1]
 	}
 	for _, file := range config.SlackFiles {

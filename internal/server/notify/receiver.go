@@ -57,7 +57,7 @@ func (r *receiver) send(ctx context.Context) (bool, error) {
 	}
 	address, err := readURL(r.file)
 	if err == nil {
-		err = r.sender.post(ctx, address, http.Header{}, r.encode(m))
+		_, err = r.sender.client.Post(ctx, address, http.Header{}, r.encode(m))
 	}
 	if err != nil && !isPermanent(err) {
 		r.mu.Lock()
@@ -72,9 +72,13 @@ func asJSON(m Message) []byte {
 	return body
 }
 
-// asText keeps Slack from making a link or a mention.
-// Its look-alikes also take a bare @here, which a zero-width space breaks.
-var asText = strings.NewReplacer("&", "&amp;", "<", "&lt;", ">", "&gt;", "@", "@\u200b", "](", "]\u200b(", "`", "'")
+// asText keeps Slack from making a link or a mention. Its look-alikes also take a bare @here, which a zero-width space
+// breaks. A digest gets none, so that it can be copied.
+var asText = strings.NewReplacer("@sha1:", "@sha1:", "@sha256:", "@sha256:",
+	"&", "&amp;", "<", "&lt;", ">", "&gt;", "@", "@\u200b", "](", "]\u200b(", "`", "'")
+
+// AsText has a chat show a text as it is, with no link or mention.
+func AsText(text string) string { return asText.Replace(text) }
 
 func forSlack(m Message) []byte {
 	const lines, lineLength = 15, 400
@@ -82,7 +86,7 @@ func forSlack(m Message) []byte {
 	for _, e := range m.Events[:min(len(m.Events), lines)] {
 		line := strings.Join(strings.Fields(object.Problem{App: e.App, Origin: e.Origin, ID: e.ID, Message: e.Message}.String()), " ")
 		text += fmt.Sprintf("\n%s %s: %s",
-			map[Kind]string{Failed: "✗", Recovered: "✓", Drifted: "~", Held: "!", Released: "↑"}[e.Kind], e.Kind, clip(line, lineLength))
+			map[Kind]string{Failed: "✗", Recovered: "✓", Drifted: "~", Held: "!", Released: "↑"}[e.Kind], e.Kind, Clip(line, lineLength))
 		if e.Commit != "" {
 			text += " (at " + status.Revision{Commit: e.Commit}.Short() + ")"
 		}
@@ -98,11 +102,12 @@ func forSlack(m Message) []byte {
 		Markdown bool   `json:"mrkdwn"`
 		Links    bool   `json:"unfurl_links"`
 		Media    bool   `json:"unfurl_media"`
-	}{Text: asText.Replace(text)})
+	}{Text: AsText(text)})
 	return body
 }
 
-func clip(text string, most int) string {
+// Clip cuts a text to a number of characters.
+func Clip(text string, most int) string {
 	if runes := []rune(text); len(runes) > most {
 		return string(runes[:most-1]) + "…"
 	}

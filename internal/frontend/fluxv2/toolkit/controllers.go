@@ -24,6 +24,31 @@ func Controllers() []string {
 	}
 }
 
+// ControllerOf names the one that reconciles a kind.
+func ControllerOf(kind object.GroupKind) string {
+	switch {
+	case kind == Kustomization:
+		return KustomizeController
+	case kind == HelmRelease:
+		return HelmController
+	case kind == ArtifactGenerator || kind == ExternalArtifact:
+		return SourceWatcher
+	case kind == ImageUpdateAutomation:
+		return ImageAutomationController
+	case kind.Group == ImageGroup:
+		return ImageReflectorController
+	case kind.Group == NotificationGroup:
+		return NotificationController
+	}
+	return SourceController
+}
+
+// The label by which the flux command finds what belongs to Flux.
+const (
+	PartOfLabel = "app.kubernetes.io/part-of"
+	PartOfFlux  = "flux"
+)
+
 // Deployments is where Flux's controllers are found.
 var Deployments = kube.Resource{GroupKind: object.Deployment, Version: "v1", Plural: "deployments", Namespaced: true, HasStatus: true}
 
@@ -47,7 +72,7 @@ func (s Settings) ownOnly() Settings {
 	}
 	own := *s.own
 	own.Namespace, own.controllers = s.Namespace, s.controllers
-	own.KeepSourceController = s.KeepSourceController
+	own.KeepSourceController, own.KeepNotificationController = s.KeepSourceController, s.KeepNotificationController
 	return own
 }
 
@@ -107,6 +132,10 @@ func (s Settings) WithDeployment(live *kube.Live) (Settings, error) {
 	flux, err := parseFlux(argumentsOf(live))
 	if err != nil {
 		return s, fmt.Errorf("cannot read the flags of Flux's %s: %w", live.Name, err)
+	}
+	// All events go where those of kustomize-controller did. For notification-controller, the flag is where it listens.
+	if live.Name != KustomizeController {
+		flux.EventsAddress = ""
 	}
 	return s.withController(live.Name, flux).For(KustomizeController), nil
 }

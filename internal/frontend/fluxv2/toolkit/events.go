@@ -27,23 +27,30 @@ type Event struct {
 	Reason, Message string
 	// Metadata has keys such as "revision", which get the object's API group before them.
 	Metadata map[string]string
-	// Routine is for a success that changed nothing. Only notification-controller gets it, for the status of a commit.
+	// Routine is for a success that changed nothing. Only the Alerts get it, for the status of a commit.
 	Routine bool
 }
 
-// Recorder writes Events, and posts them to Flux's notification-controller. Neither holds anything else up: when too
-// many wait, the rest are only in the log and in status.
+// Recorder writes Events, and passes them on to the Alerts. Neither holds anything else up: when too many wait, the rest
+// are only in the log and in status.
 type Recorder struct {
-	client         *kube.Client
-	address        string
-	log            *slog.Logger
-	stored, posted chan *Event
+	client                  *kube.Client
+	address                 string
+	log                     *slog.Logger
+	stored, posted, alerted chan *Event
 }
 
-// NewRecorder posts nothing if the address is empty.
+const backlog = 4096
+
+// NewRecorder also posts each to a notification-controller, unless the address is empty.
 func NewRecorder(client *kube.Client, address string, log *slog.Logger) *Recorder {
-	const backlog = 4096
-	return &Recorder{client, address, log, make(chan *Event, backlog), make(chan *Event, backlog)}
+	return &Recorder{client: client, address: address, log: log, stored: make(chan *Event, backlog), posted: make(chan *Event, backlog)}
+}
+
+// Subscribe gives each event to the Alerts of this process. It may be called once, before any is recorded.
+func (r *Recorder) Subscribe() <-chan *Event {
+	r.alerted = make(chan *Event, backlog)
+	return r.alerted
 }
 
 // Record does not block.
@@ -54,6 +61,7 @@ func (r *Recorder) Record(e Event) {
 		default:
 		}
 	}
+	offer(r.alerted)
 	if !e.Routine {
 		offer(r.stored)
 	}
@@ -110,8 +118,14 @@ func (r *Recorder) store(ctx context.Context, e Event) error {
 	return err
 }
 
-// notification is what notification-controller takes.
-type notification struct {
+// The severities of a Notification.
+const (
+	SeverityInfo  = "info"
+	SeverityError = "error"
+)
+
+// Notification is an event as notification-controller takes it, and as a generic Provider gets it.
+type Notification struct {
 	InvolvedObject      core.ObjectReference `json:"involvedObject"`
 	Severity            string               `json:"severity"`
 	Timestamp           metav1.Time          `json:"timestamp"`
@@ -119,22 +133,28 @@ type notification struct {
 	Reason              string               `json:"reason"`
 	Metadata            map[string]string    `json:"metadata,omitempty"`
 	ReportingController string               `json:"reportingController"`
+	ReportingInstance   string               `json:"reportingInstance,omitempty"`
 }
 
-func (r *Recorder) post(ctx context.Context, e Event) error {
-	const tries = 3
-	n := notification{
+// Notification gives the event in that form.
+func (e Event) Notification() Notification {
+	n := Notification{
 		InvolvedObject: core.ObjectReference{
 			APIVersion: e.Of.Ref.APIVersion(e.Of.Ref.Version), Kind: e.Of.Ref.Kind,
 			Namespace: e.Of.Namespace, Name: e.Of.Name, UID: e.Of.UID, ResourceVersion: e.Of.ResourceVersion,
 		},
-		Severity: "info", Timestamp: metav1.Now(), Message: e.Message, Reason: e.Reason, Metadata: e.metadata(),
+		Severity: SeverityInfo, Timestamp: metav1.Now(), Message: e.Message, Reason: e.Reason, Metadata: e.metadata(),
 		ReportingController: e.Controller,
 	}
 	if e.Failure {
-		n.Severity = "error"
+		n.Severity = SeverityError
 	}
-	body, err := json.Marshal(n)
+	return n
+}
+
+func (r *Recorder) post(ctx context.Context, e Event) error {
+	const tries = 3
+	body, err := json.Marshal(e.Notification())
 	if err != nil {
 		return err
 	}

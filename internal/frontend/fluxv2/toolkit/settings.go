@@ -5,6 +5,7 @@ import (
 	"fmt"
 	"io"
 	"maps"
+	"net/url"
 	"slices"
 	"strconv"
 	"strings"
@@ -20,6 +21,7 @@ import (
 type Settings struct {
 	// Namespace is weir's own, where Flux's controllers are too.
 	Namespace string
+	Endpoint  Endpoint
 
 	DefaultServiceAccount                         string
 	NoCrossNamespaceRefs, NoRemoteBases           bool
@@ -36,12 +38,20 @@ type Settings struct {
 	BlankUnset bool
 	// KeepSourceController leaves the sources to Flux, and has their artifacts downloaded.
 	KeepSourceController bool
+	// KeepNotificationController leaves the Receivers, Alerts and Providers to Flux, and has events posted to it.
+	KeepNotificationController bool
 
 	gates map[string]bool
 	// own has weir's own flags alone. It is nil if the fields above have no others.
 	own *Settings
 	// controllers has the flags of each of Flux's controllers alone. It is replaced and never changed, as copies share it.
 	controllers map[string]Settings
+}
+
+// Endpoint is where this process takes what is meant for notification-controller. Pod is empty outside one.
+type Endpoint struct {
+	Pod                 string
+	HookPort, EventPort int
 }
 
 // Bind defines the flags.
@@ -52,12 +62,15 @@ func (s *Settings) Bind(flags *pflag.FlagSet) {
 	flags.BoolVar(&s.BlankUnset, "blank-unset-variables", false, "substitute nothing for a variable that is not set, as Flux 2.8 does")
 	flags.BoolVar(&s.KeepSourceController, "keep-source-controller", false,
 		"leave the sources to Flux's source-controller, as HelmRepository, HelmChart and Bucket need")
+	flags.BoolVar(&s.KeepNotificationController, "keep-notification-controller", false,
+		"leave Receivers, Alerts and Providers to Flux's notification-controller, for the types that weir lacks")
 	flags.Var(controllerFlags{s}, controllerFlag,
 		"a flag for the kinds of one controller alone, like `helm-controller:--no-cross-namespace-refs`; repeatable")
 }
 
 func (s *Settings) bindFlux(flags *pflag.FlagSet) {
-	flags.StringVar(&s.DefaultServiceAccount, "default-service-account", "", "`account` of the Kustomizations and HelmReleases that name none")
+	flags.StringVar(&s.DefaultServiceAccount, "default-service-account", "",
+		"`account` of the Kustomizations and HelmReleases that name none")
 	flags.BoolVar(&s.NoCrossNamespaceRefs, "no-cross-namespace-refs", false, "refuse a reference to another namespace")
 	flags.BoolVar(&s.NoRemoteBases, "no-remote-bases", false, "refuse a kustomization that names a URL")
 	flags.BoolVar(&s.InsecureKubeconfigExec, "insecure-kubeconfig-exec", false, "let the kubeconfig of a remote cluster run a program")
@@ -65,8 +78,9 @@ func (s *Settings) bindFlux(flags *pflag.FlagSet) {
 	flags.BoolVar(&s.WatchAllNamespaces, "watch-all-namespaces", true, "act on Flux's objects in every namespace, and not only weir's")
 	flags.StringVar(&s.LabelSelector, "watch-label-selector", "", "act only on the objects that this `selector` matches")
 	flags.StringVar(&s.AgeSecret, "sops-age-secret", "", "`name` of a Secret in weir's namespace with age keys for its own apps")
-	flags.StringVar(&s.EventsAddress, "events-addr", "", "`URL` of Flux's notification-controller")
-	flags.StringArrayVar(&s.OverrideManagers, "override-manager", nil, "field `manager` whose additions are undone, like kubectl's; repeatable")
+	flags.StringVar(&s.EventsAddress, "events-addr", "", "`URL` of a notification-controller to post events to")
+	flags.StringArrayVar(&s.OverrideManagers, "override-manager", nil,
+		"field `manager` whose additions are undone, like kubectl's; repeatable")
 }
 
 // Check reports a flag that cannot be used.
@@ -131,20 +145,35 @@ func (s Settings) NotLent(namespace string) string {
 // AccessDeniedReason is for a reference or a right that the settings forbid.
 const AccessDeniedReason = "AccessDenied"
 
-// SourceOf gives the source that an object names, unless the settings forbid that.
+// SourceOf gives the source that an object names, unless these settings forbid that, or those of its own controller.
 func (s Settings) SourceOf(from *Head, kind, namespace, name string) (object.ID, *Failure) {
 	id := object.ID{GroupKind: object.GroupKind{Group: SourceGroup, Kind: kind}, Namespace: cmp.Or(namespace, from.Namespace), Name: name}
-	if s.NoCrossNamespaceRefs && id.Namespace != from.Namespace {
+	blocked := s.NoCrossNamespaceRefs || s.flagsOf(ControllerOf(from.Ref.GroupKind)).NoCrossNamespaceRefs
+	if blocked && id.Namespace != from.Namespace {
 		return id, Stall(AccessDeniedReason, fmt.Errorf("can't access '%s', cross-namespace references have been blocked", Name(id)))
 	}
 	return id, nil
 }
 
 // Replaced lists the controllers that must not run beside weir.
-func (s Settings) Replaced() []string {
-	return slices.DeleteFunc(Controllers(), func(controller string) bool {
-		return controller == SourceController && s.KeepSourceController
-	})
+func (s Settings) Replaced() []string { return slices.DeleteFunc(Controllers(), s.Keeps) }
+
+// Keeps reports whether one of Flux's controllers goes on running.
+func (s Settings) Keeps(controller string) bool {
+	return controller == SourceController && s.KeepSourceController || controller == NotificationController && s.KeepNotificationController
+}
+
+// PostsTo is the URL that gets each event, or "" if that would be the Service which weir itself answers.
+func (s Settings) PostsTo() string {
+	address, err := url.Parse(s.EventsAddress)
+	if err != nil || s.KeepNotificationController {
+		return s.EventsAddress
+	}
+	host := address.Hostname() + "."
+	if host == NotificationController+"." || strings.HasPrefix(host, NotificationController+"."+s.Namespace+".") {
+		return ""
+	}
+	return s.EventsAddress
 }
 
 // With adds what the arguments of one of Flux's controllers say. None of them takes back what is already set, so a

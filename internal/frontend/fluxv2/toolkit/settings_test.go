@@ -8,6 +8,7 @@ import (
 	"github.com/google/go-cmp/cmp"
 
 	"github.com/weir-gitops/weir/internal/cluster/kube"
+	"github.com/weir-gitops/weir/internal/object"
 )
 
 func TestFluxsFlagsAddToTheSettingsAndTakeNothingBack(t *testing.T) {
@@ -43,7 +44,8 @@ func fluxDeployment(name string, arguments ...string) *kube.Live {
 func TestEachControllerHasItsOwnFlagsAndWeirs(t *testing.T) {
 	settings, err := ParseFlags("flux", []string{"--override-manager=own"})
 	for _, deployment := range []*kube.Live{
-		fluxDeployment(KustomizeController, "--default-service-account=k", "--insecure-kubeconfig-exec", "--watch-label-selector=a in (b, c)"),
+		fluxDeployment(KustomizeController, "--default-service-account=k", "--insecure-kubeconfig-exec",
+			"--watch-label-selector=a in (b, c)"),
 		fluxDeployment(HelmController, "--no-cross-namespace-refs", "--feature-gates=A=true, B=false", "--override-manager=h"),
 		fluxDeployment(NotificationController, "--log-level=info"),
 		fluxDeployment("tofu-controller", "--no-remote-bases=perhaps"),
@@ -79,6 +81,30 @@ func TestEachControllerHasItsOwnFlagsAndWeirs(t *testing.T) {
 	}
 }
 
+func TestTheLockdownOfSourceWatcherHoldsForItsKind(t *testing.T) {
+	settings, err := ParseFlags("flux", []string{"--controller-flag=source-watcher:--no-cross-namespace-refs"})
+	for kind, want := range map[object.GroupKind]bool{ArtifactGenerator: true, Kustomization: false} {
+		from := &Head{Ref: kube.Resource{GroupKind: kind}.At("shop", "a")}
+		if _, denied := settings.SourceOf(from, GitRepository.Kind, "flux", "repo"); (denied != nil) != want || err != nil {
+			t.Errorf("%s: %v, %v", kind.Kind, denied, err)
+		}
+	}
+}
+
+func TestEventsAreNotPostedToWeirItself(t *testing.T) {
+	for flags, want := range map[string]bool{
+		"--events-addr=http://notification-controller.flux.svc.cluster.local./":             false,
+		"--events-addr=http://notification-controller/":                                     false,
+		"--events-addr=http://notification-controller.flux/ --keep-notification-controller": true,
+		"--events-addr=http://notification-controller.flux-hub.svc/":                        true,
+	} {
+		settings, err := ParseFlags("flux", strings.Fields(flags))
+		if posts := settings.PostsTo() != ""; posts != want || err != nil {
+			t.Errorf("%s: posts is %t: %v", flags, posts, err)
+		}
+	}
+}
+
 func TestAControllerFlagThatWouldDoNothingIsRefused(t *testing.T) {
 	for _, value := range []string{"helm:--no-cross-namespace-refs", "helm-controller:--no-cross-namespace-ref", "--no-remote-bases"} {
 		if _, err := ParseFlags("flux", []string{"--controller-flag=" + value}); err == nil {
@@ -88,7 +114,9 @@ func TestAControllerFlagThatWouldDoNothingIsRefused(t *testing.T) {
 }
 
 func TestALockdownThatCannotBeReadIsAnError(t *testing.T) {
-	for _, argument := range []string{"--no-remote-bases=perhaps", "--default-service-account", "--watch-label-selector=a=(b", "--feature-gates=A"} {
+	for _, argument := range []string{
+		"--no-remote-bases=perhaps", "--default-service-account", "--watch-label-selector=a=(b", "--feature-gates=A",
+	} {
 		if _, err := (Settings{}).With([]string{argument}); err == nil {
 			t.Errorf("%s is passed over", argument)
 		}

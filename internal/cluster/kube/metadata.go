@@ -1,0 +1,27 @@
+package kube
+
+import (
+	"context"
+	"net/http"
+	"net/url"
+
+	"k8s.io/apimachinery/pkg/types"
+
+	"github.com/weir-gitops/weir/internal/object"
+)
+
+// Annotate sets an annotation of the object that has this UID, whatever else has been written to it since it was read.
+func (w Writer) Annotate(ctx context.Context, ref Ref, uid types.UID, key, value string) error {
+	return w.mergeMetadata(ctx, ref, uid, "annotations", object.Fields{key: value})
+}
+
+// Label is Annotate for some labels. Nil removes one.
+func (w Writer) Label(ctx context.Context, ref Ref, uid types.UID, labels object.Fields) error {
+	return w.mergeMetadata(ctx, ref, uid, "labels", labels)
+}
+
+func (w Writer) mergeMetadata(ctx context.Context, ref Ref, uid types.UID, field string, values object.Fields) error {
+	r := request{method: http.MethodPatch, path: ref.url(), contentType: string(types.MergePatchType), query: url.Values{}}
+	_, err := w.write(ctx, r, object.Fields{"metadata": map[string]any{"uid": uid, field: values}})
+	return err
+}

@@ -1,0 +1,40 @@
+package source
+
+import (
+	"context"
+	"net/http"
+	"net/url"
+
+	"github.com/fluxcd/pkg/apis/meta"
+
+	"github.com/weir-gitops/weir/internal/frontend/fluxv2/toolkit"
+)
+
+// Logins reads proxies, certificates and GitHub Apps for the kinds that are not sources but name the same Secrets.
+type Logins struct{ sources *Sources }
+
+// NewLogins makes no request.
+func NewLogins(env *toolkit.Env) Logins { return Logins{&Sources{env: env}} }
+
+// Secret gives no data if none is named.
+func (l Logins) Secret(ctx context.Context, from *toolkit.Head, ref *meta.LocalObjectReference) (map[string][]byte, error) {
+	return l.sources.secret(ctx, from, ref)
+}
+
+// Proxy gives nil if no Secret is named.
+func (l Logins) Proxy(ctx context.Context, from *toolkit.Head, ref *meta.LocalObjectReference) (*url.URL, error) {
+	return l.sources.proxy(ctx, from, ref)
+}
+
+// Transport uses the CA and the client's key that a Secret has. The caller should close its idle connections.
+func (Logins) Transport(secret map[string][]byte, proxy *url.URL) (*http.Transport, error) {
+	return certificates(secret).transport(proxy)
+}
+
+// AppToken gives "" unless the Secret is that of a GitHub App.
+func (l Logins) AppToken(ctx context.Context, secret map[string][]byte, proxy *url.URL) (string, error) {
+	if secret[appID] == nil {
+		return "", nil
+	}
+	return l.sources.tokens.get(ctx, secret, proxy)
+}
