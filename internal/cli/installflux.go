@@ -115,7 +115,7 @@ func (f *installFlags) confirmTakeover(ctx context.Context, ui *ui, t *fluxv2.Ta
 		ui.out.line(yellow, "! Flux runs no controller for these, and weir would run them: %s", strings.Join(dormant, ", "))
 	}
 
-	status.Observer(ui.observer).Begin("building every Kustomization")
+	status.Observer(ui.observer).Begin("building every Kustomization and HelmRelease")
 	report, err := t.Preview(ctx)
 	ui.progress.clear()
 	if err != nil {
@@ -135,7 +135,7 @@ func (f *installFlags) confirmTakeover(ctx context.Context, ui *ui, t *fluxv2.Ta
 	case f.yes:
 		return nil
 	case report.Failed():
-		return ui.confirm(ctx, "The apps with errors would apply nothing until those are put right. Take over all the same?")
+		return ui.confirm(ctx, "The apps and releases with errors would apply nothing until those are put right. Take over all the same?")
 	}
 	return ui.confirm(ctx, "Take over?")
 }

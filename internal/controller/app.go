@@ -35,8 +35,8 @@ type Options struct {
 	Listen func(News)
 	// Observe is told of each change to one of its objects, and must not block.
 	Observe func(object.ID, kube.Change)
-	// IsApp reports whether one of its objects is the resource of another app.
-	IsApp func(object.ID) bool
+	// IsApp and IsRelease report whether one of its objects is the resource of another app, or of a release of this process.
+	IsApp, IsRelease func(object.ID) bool
 }
 
 // App is an app that a controller keeps in sync. Its methods are what people can ask of it, and may be called at any

@@ -210,10 +210,9 @@ func (s *fleetSync) startTurns(ctx context.Context) map[string]bool {
 }
 
 func (s *fleetSync) take(ctx context.Context, t *turn) {
-	wait := app.Wait{Hopeless: s.stuck.Load}
-	if s.only == "" {
-		wait.Except = t.app.options.IsApp // Those have turns of their own.
-	}
+	// Other apps have turns of their own, and the releases are followed too.
+	followed := func(id object.ID) bool { return s.only == "" && t.app.options.IsApp(id) || t.app.options.IsRelease(id) }
+	wait := app.Wait{Hopeless: s.stuck.Load, Except: followed}
 	report, err := t.app.sync(ctx, s.request, wait, s.tell)
 	if err != nil {
 		report = status.Failure(app.Problem(err))

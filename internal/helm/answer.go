@@ -63,5 +63,3 @@ func HoldError(id object.ID, release sdk.Name, why string) error {
 		Hint: Confirmed.Hint(id, "To uninstall it") + ". To keep it, give false.",
 	}
 }
-
-const confirmed = Confirmed

@@ -1,10 +1,12 @@
 package helm
 
 import (
+	"cmp"
 	"context"
 	_ "embed"
 	"errors"
 	"fmt"
+	"slices"
 	"time"
 
 	apierrors "k8s.io/apimachinery/pkg/api/errors"
@@ -61,7 +63,32 @@ func EnsureDefinition(ctx context.Context, client *kube.Client, forbidden string
 		pace.Sleep(ctx, 20*time.Millisecond); {
 		err = served()
 	}
-	return created, err
+	return created, cmp.Or(err, YieldShortName(ctx, client))
+}
+
+// YieldShortName takes hr from helm-operator's kind if the server has Flux v2's too, since kubectl would choose the first.
+func YieldShortName(ctx context.Context, client *kube.Client) error {
+	const shortName = "hr"
+	definitionOf := func(kind object.GroupKind) kube.Ref {
+		return kube.Definitions.At("", kube.HelmReleases.Plural+"."+kind.Group)
+	}
+	own, err := client.Get(ctx, definitionOf(object.HelmRelease))
+	if err == nil {
+		_, err = client.Get(ctx, definitionOf(object.HelmReleaseV2))
+	}
+	if apierrors.IsNotFound(err) {
+		return nil
+	} else if err != nil {
+		return err
+	}
+	names, _ := own.Fields().Get("spec", "names", "shortNames").([]any)
+	if !slices.Contains(names, any(shortName)) {
+		return nil
+	}
+	patch := object.Fields{}
+	patch.Set(slices.DeleteFunc(names, func(name any) bool { return name == shortName }), "spec", "names", "shortNames")
+	_, err = kube.Writer{Client: client, Manager: manager}.Merge(ctx, definitionOf(object.HelmRelease), patch, "")
+	return err
 }
 
 func (c *Controller) writer() kube.Writer {

@@ -126,7 +126,7 @@ func (p *preview) run(ctx context.Context) error {
 func (p *preview) uninstall(ctx context.Context, old *helmRelease, live *kube.Live) error {
 	p.release = p.cluster.Release(old.recorded())
 	given, _ := old.answer() // An invalid value counts as unset, so that a typo never confirms an uninstall.
-	f, err := fateOf(ctx, p.release, p.id, cmp.Or(given, confirmed), p.naming(p.release.Name))
+	f, err := fateOf(ctx, p.release, p.id, cmp.Or(given, Confirmed), p.naming(p.release.Name))
 	if err != nil {
 		return err
 	}

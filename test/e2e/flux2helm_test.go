@@ -17,7 +17,12 @@ func release(name string, spec ...string) string {
 
 // gitChart is released only when its version changes, unless more fields say otherwise.
 func gitChart(name, more string) string {
-	return "chart: {spec: {chart: charts/" + name + ", sourceRef: {kind: GitRepository, name: repo, namespace: $NS}, " + more + "}}"
+	return chartSpec("chart: charts/" + name + ", sourceRef: {kind: GitRepository, name: repo, namespace: $NS}, " + more)
+}
+
+// chartSpec gives the HelmChart the label of the world's shard.
+func chartSpec(fields string) string {
+	return "chart: {metadata: {labels: {world: $NS}}, spec: {" + fields + "}}"
 }
 
 func releaseID(name string) string {
@@ -82,8 +87,8 @@ func TestAHelmReleaseOfFluxV2FollowsGitFromInstallToUninstall(t *testing.T) {
 	w.absent("configmap/more")
 
 	w.flux("get", "helmreleases").exits(0).says("1.1.0", "True")
-	w.flux("tree", "helmrelease", "app").exits(0).says("Deployment/" + w.ns + "/web")
-	w.flux("trace", "deployment", "web", "--api-version", "apps/v1").exits(0).says("HelmRelease:", "HelmChart:", "GitRepository:")
+	w.flux("tree", "kustomization", "root").exits(0).says("Deployment/" + w.ns + "/web")
+	w.flux("trace", "web", "--kind", "deployment", "--api-version", "apps/v1").exits(0).says("HelmRelease:", "HelmChart:", "GitRepository:")
 	w.flux("reconcile", "helmrelease", "app", "--with-source").exits(0)
 	equal(t, "history", w.history("app"), "superseded deployed")
 	w.flux("reconcile", "helmrelease", "app", "--force").exits(0)
@@ -149,7 +154,7 @@ func TestAFailedReleaseIsRemediatedAndRetriedAsItsSpecSays(t *testing.T) {
 	w.awaitCondition("release/rolled", "Stalled", "True RetriesExceeded: Failed to upgrade after 2 attempt(s)")
 	w.isNotReleased("rolled", "RollbackSucceeded", "job/rolled-hook has failed")
 	equal(t, "value", w.value("rolled"), "default")
-	w.d.weir("status").exits(1).says("HelmRelease " + w.ns + "/rolled")
+	w.d.weir("status").says("✗ HelmRelease " + w.ns + "/rolled")
 	w.declare(rolled())
 	w.isReleased("rolled", "rolled.v5 ")
 
@@ -194,7 +199,7 @@ func TestDriftOfAReleaseIsLeftReportedOrRepairedAsItsSpecSays(t *testing.T) {
 	w.kubectl("delete", "configmap", "repaired")
 	w.awaitValue("repaired", "default")
 
-	w.d.weir("suspend").exits(0)
+	w.d.weir("suspend", "-m", "an incident").exits(0)
 	w.edit("repaired", "mine")
 	w.declare(release("left", "values: {text: new}"))
 	w.isNotReleased("left", "Suspended")
@@ -333,7 +338,7 @@ func TestChartsOfFluxV2ComeFromRepositoriesAndRegistries(t *testing.T) {
 	w.newSecret("login", map[string]string{"username": testbed.RegistryUser, "password": "hunter2\n"})
 	const login = "secretRef: {name: login}"
 	in := func(repository, more string) string {
-		return "chart: {spec: {chart: app, sourceRef: {kind: HelmRepository, name: " + repository + "}, " + more + "}}"
+		return chartSpec("chart: app, sourceRef: {kind: HelmRepository, name: " + repository + "}, " + more)
 	}
 	w.startWith(chartIn("charts/umbrella", "1.0.0", files{
 		"Chart.yaml":            "apiVersion: v2\nname: umbrella\nversion: 1.0.0\ndependencies: [{name: app, version: 1.0.0, repository: 'oci://" + registry.Host + "/charts'}]",

@@ -11,6 +11,7 @@ import (
 	"syscall"
 	"testing"
 
+	"github.com/weir-gitops/weir/internal/helm"
 	"github.com/weir-gitops/weir/test/testbed"
 )
 
@@ -68,6 +69,32 @@ func (c *ownCluster) runInstalled() {
 	c.launchFlux(append(args, "--state-namespace", "flux-system", "--watch-label-selector", "")...)
 }
 
+// installFlux applies Flux's components, of which no pod runs, and gives their manifests.
+func (c *ownCluster) installFlux() string {
+	c.t.Helper()
+	const extra = "--components-extra=image-reflector-controller,image-automation-controller,source-watcher"
+	components := c.flux("install", "--export", extra).exits(0).stdout
+	c.admin("kubectl", components, "apply", "--server-side", "--field-manager=kustomize-controller", "-f", "-").exits(0)
+	c.kubectl("wait", "--for=condition=Established", "crds", "--all")
+	return components
+}
+
+func installForFlux(more ...string) []string {
+	return append([]string{"install", "--flux-v2", "--image", "weir:1"}, more...)
+}
+
+func (c *ownCluster) takeOver() {
+	c.t.Helper()
+	environment := c.environment()
+	installed := background(func() ran {
+		command := exec.CommandContext(c.t.Context(), "weir", installForFlux("--apply", "--yes")...)
+		command.Env = append(os.Environ(), environment...)
+		return c.run(command)
+	})
+	c.runInstalled()
+	installed().exits(0)
+}
+
 // running names the Deployments that have replicas.
 func (c *ownCluster) running() string {
 	c.t.Helper()
@@ -78,9 +105,7 @@ const managedBy = `jsonpath={.metadata.labels.app\.kubernetes\.io/managed-by}`
 
 func TestNoneOfFluxsControllersRunsAfterATakeoverAndFluxCheckPasses(t *testing.T) {
 	c := newOwnCluster(t)
-	components := c.flux("install", "--export", "--components-extra=image-reflector-controller,image-automation-controller,source-watcher").exits(0).stdout
-	c.admin("kubectl", components, "apply", "--server-side", "--field-manager=kustomize-controller", "-f", "-").exits(0)
-	c.kubectl("wait", "--for=condition=Established", "crds", "--all")
+	components := c.installFlux()
 	all := c.running()
 	const lockdown = `
 resources: [gotk-components.yaml]
@@ -92,21 +117,13 @@ patches:
 	c.admin("kubectl", c.expand(c.gitRepository("flux-system:repo")+kustomization("flux-system:flux", "sourceRef: {kind: GitRepository, name: repo}")+
 		provider("flux-system:pager", "pagerduty")), "apply", "-f", "-").exits(0)
 
-	install := []string{"install", "--flux-v2", "--image", "weir:1"}
-	c.weir(append(install, "--dry-run")...).exits(0).says("notification-controller goes on running", "Provider/flux-system/pager", "pagerduty",
+	c.weir(installForFlux("--dry-run")...).exits(0).says("notification-controller goes on running", "Provider/flux-system/pager", "pagerduty",
 		"--keep-notification-controller", "helm-controller, image-reflector-controller, image-automation-controller in the cluster")
 	c.kubectl("scale", "deployment/notification-controller", "--replicas=0")
 	c.admin("kubectl", c.expand(provider("flux-system:pager", "slack")), "apply", "-f", "-").exits(0)
-	c.weir(append(install, "--dry-run")...).exits(0).says("weir would run them: 1 of Provider")
+	c.weir(installForFlux("--dry-run")...).exits(0).says("weir would run them: 1 of Provider")
 	c.kubectl("scale", "deployment/notification-controller", "--replicas=2")
-	environment := c.environment()
-	installed := background(func() ran {
-		command := exec.CommandContext(t.Context(), "weir", append(install, "--apply", "--yes")...)
-		command.Env = append(os.Environ(), environment...)
-		return c.run(command)
-	})
-	c.runInstalled()
-	installed().exits(0)
+	c.takeOver()
 
 	// The bootstrap directory starts none of them again, and the flag that it adds is obeyed.
 	eventually(t, "the new flag is read", func() bool { return strings.Contains(c.d.Log(), "helm-controller:--default-service-account=tenant") })
@@ -142,4 +159,35 @@ func TestFluxCheckPassesFromNothingAndFluxUninstallDeletesNoWorkload(t *testing.
 	eventually(t, "the CRDs have gone", func() bool { return c.kubectl("get", "crds", "-o", "name") == "" })
 	c.d.Stop(syscall.SIGTERM)
 	contains(t, c.kubectl("get", "configmaps", "-A", "--field-selector", "metadata.name=a"), "default")
+}
+
+func TestAHandBackKeepsTheReleasesThatAreHeldAndAPreviewNamesThoseThatWouldChange(t *testing.T) {
+	c := newOwnCluster(t)
+	c.admin("kubectl", string(helm.Definition), "apply", "-f", "-").exits(0)
+	c.installFlux()
+	c.takeOver()
+	c.commit(chartIn("charts/app", "1.0.0", files{"templates/data.yaml": claim("'{{ .Release.Name }}'", "")}))
+	const home, noWait = "flux-system", "install: {disableWait: true}"
+	declare := func(manifests string) {
+		c.admin("kubectl", strings.ReplaceAll(manifests, "$NS", home), "apply", "-f", "-").exits(0)
+	}
+	own := func(name string, more ...string) string { return release(name, append(more, noWait)...) }
+	declare(c.gitRepository("repo") + own("same") + own("edited") + own("deleted") + own("renamed"))
+	c.kubectl("wait", "--for=condition=Ready", "hr", "same", "edited", "deleted", "renamed")
+	c.kubectl("delete", "hr", "deleted", "--wait=false")
+	declare(own("renamed", "releaseName: other"))
+	c.kubectl("wait", `--for=jsonpath={.status.conditions[?(@.type=="Ready")].reason}=UninstallHeld`, "hr", "deleted", "renamed")
+
+	c.d.Stop(syscall.SIGTERM)
+	c.weir("uninstall", "-n", home, "--yes").exits(0).says("HelmRelease/flux-system/deleted: its held uninstall is dropped")
+	equal(t, "those with a history", c.kubectl("get", "hr", "-o", "jsonpath={.items[?(@.status.history)].metadata.name}"), "edited same")
+	equal(t, "claims", c.kubectl("get", "pvc", "-o", "jsonpath={.items[*].metadata.name}"), "deleted edited renamed same")
+	equal(t, "the charts that weir serves", c.kubectl("get", "helmcharts", "-o", "jsonpath={.items[*].status.artifact}"), "")
+
+	declare(own("edited", "values: {text: new}") + own("far", "kubeConfig: {configMapRef: {name: cloud}}"))
+	before := c.kubectl("get", "hr,helmcharts,secrets", "-o", "yaml")
+	preview := c.weir(installForFlux("--dry-run")...).exits(1)
+	preview.says("release flux-system/edited would be upgraded, with chart app@1.0.0", "release flux-system/other would be installed", "configMapRef")
+	lacks(t, preview.text(), "flux-system/same")
+	equal(t, "what the preview has left", c.kubectl("get", "hr,helmcharts,secrets", "-o", "yaml"), before)
 }

@@ -171,9 +171,11 @@ func (w Writer) Overwrite(ctx context.Context, ref Ref, live *Live, fields objec
 		}, patch)
 }
 
-// Merge sends a JSON merge patch to one version of an object.
+// Merge sends a JSON merge patch to one version of an object, or with none, to any.
 func (w Writer) Merge(ctx context.Context, ref Ref, patch object.Fields, version string) (Written, error) {
-	patch.Set(version, "metadata", "resourceVersion")
+	if version != "" {
+		patch.Set(version, "metadata", "resourceVersion")
+	}
 	return w.write(ctx,
 		request{
 			method:      http.MethodPatch,

@@ -23,6 +23,7 @@ import (
 	"github.com/weir-gitops/weir/internal/frontend/fluxv2/notification"
 	"github.com/weir-gitops/weir/internal/frontend/fluxv2/source"
 	"github.com/weir-gitops/weir/internal/frontend/fluxv2/toolkit"
+	"github.com/weir-gitops/weir/internal/helm"
 	"github.com/weir-gitops/weir/internal/object"
 	"github.com/weir-gitops/weir/internal/pace"
 	"github.com/weir-gitops/weir/internal/status"
@@ -106,6 +107,9 @@ func (f *Frontend) lead(ctx context.Context) error {
 	}
 	for _, id := range created {
 		f.config.Log.Info("installed", "object", id.String())
+	}
+	if err := helm.YieldShortName(ctx, f.config.Client); err != nil {
+		f.config.Log.Warn("kubectl get hr may mean helm-operator's HelmReleases: " + err.Error())
 	}
 	if err := app.MarkFleet(ctx, f.config.Client, f.config.Name, f.config.Scope()); err != nil {
 		return err

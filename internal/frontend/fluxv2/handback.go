@@ -14,6 +14,7 @@ import (
 	"github.com/weir-gitops/weir/internal/cluster/kube"
 	"github.com/weir-gitops/weir/internal/controller/app"
 	"github.com/weir-gitops/weir/internal/engine/ledger"
+	"github.com/weir-gitops/weir/internal/frontend/fluxv2/helmrelease"
 	"github.com/weir-gitops/weir/internal/frontend/fluxv2/kustomization"
 	"github.com/weir-gitops/weir/internal/frontend/fluxv2/notification"
 	"github.com/weir-gitops/weir/internal/frontend/fluxv2/source"
@@ -74,7 +75,34 @@ func (h HandBack) Notes(ctx context.Context) (notes []string, err error) {
 			notes = append(notes, toolkit.Name(r.ID())+": "+note)
 		}
 	}
-	return notes, cmp.Or(err, errOrphans, errControls, errReturns)
+	held, errHeld := h.heldReleases(ctx)
+	for _, r := range held {
+		notes = append(notes, toolkit.Name(r.ID())+": "+r.Note())
+	}
+	return notes, cmp.Or(err, errOrphans, errControls, errReturns, errHeld)
+}
+
+func (h HandBack) heldReleases(ctx context.Context) (held []helmrelease.Return, err error) {
+	resource, all, err := h.flux.as(toolkit.HelmController).selected(ctx, toolkit.HelmRelease)
+	for _, live := range all {
+		if r, isHeld := helmrelease.FindReturn(resource, live); isHeld {
+			held = append(held, r)
+		}
+	}
+	return held, err
+}
+
+// keepHeldReleases goes on until none is held, since a finalizer is not removed from an object that has just changed.
+func (h HandBack) keepHeldReleases(ctx context.Context, writer kube.Writer) error {
+	return await(ctx, func() (bool, error) {
+		held, err := h.heldReleases(ctx)
+		for _, r := range held {
+			if err := r.Write(ctx, writer); err != nil && !apierrors.IsNotFound(err) {
+				return false, fmt.Errorf("cannot keep Flux from uninstalling the release of %s: %w", toolkit.Name(r.ID()), err)
+			}
+		}
+		return len(held) == 0, err
+	})
 }
 
 func (h HandBack) returns(ctx context.Context) (returns []kustomization.Return, err error) {
@@ -100,6 +128,9 @@ func (h HandBack) Run(ctx context.Context, tell func(status.Change)) error {
 		if err := r.Write(ctx, writer); err != nil && !apierrors.IsNotFound(err) {
 			return fmt.Errorf("cannot write the inventory of %s: %w", toolkit.Name(r.ID()), err)
 		}
+	}
+	if err := h.keepHeldReleases(ctx, writer); err != nil {
+		return err
 	}
 	if err := ledger.DeleteApps(ctx, h.flux.client, h.name.Namespace); err != nil {
 		return err
@@ -190,7 +221,7 @@ func (i installed) withdraw(ctx context.Context, controller string, tell func(st
 // withdrawArtifacts takes those that weir has served in a controller's place out of their sources' status.
 func (i installed) withdrawArtifacts(ctx context.Context, controller string) error {
 	kinds := map[string][]object.GroupKind{
-		toolkit.SourceController: {toolkit.GitRepository, toolkit.OCIRepository},
+		toolkit.SourceController: {toolkit.GitRepository, toolkit.OCIRepository, toolkit.HelmRepository, toolkit.HelmChart},
 		toolkit.SourceWatcher:    {toolkit.ExternalArtifact},
 	}
 	for _, kind := range kinds[controller] {

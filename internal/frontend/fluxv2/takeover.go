@@ -133,16 +133,22 @@ func (t *Takeover) Preview(ctx context.Context) (status.Sync, error) {
 	ctx, stop := context.WithCancel(ctx)
 	defer stop()
 	loops.Go(func() { c.sources.Run(ctx) })
+	loops.Go(func() { c.releases.Watch(ctx) })
 	c.sources.Await(ctx)
+	c.releases.Await(ctx)
 
 	report, err := c.kustomizations.Preview(ctx)
+	if err != nil {
+		return report, err
+	}
+	report.Problems = slices.Concat(report.Problems, c.releases.Preview(ctx), c.images.Refusals(ctx))
 	for _, s := range c.sources.Describe() {
 		if s.Ready == "False" {
 			report.Problems = append(report.Problems, object.Problem{Severity: object.Error, ID: s.Kind + " " + s.Name, Message: s.Message})
 		}
 	}
 	object.SortProblems(report.Problems)
-	return report, err
+	return report, context.Cause(ctx)
 }
 
 // Run stops Flux's controllers once weir's daemon is up, so that an install which does not start leaves Flux at work.

@@ -61,7 +61,6 @@ func (r *reconciliation) act(ctx context.Context, release *sdk.Release, action h
 
 	began := time.Now()
 	err := do()
-	r.m.rendered.Store(nil)
 	r.m.kept, release.Kept = append(r.m.kept, release.Kept...), nil
 	r.secrets = append(r.secrets, release.Secrets...)
 	r.rs.controller.HelmActed(action, err == nil, time.Since(began))
@@ -105,6 +104,9 @@ func (r *reconciliation) deploy(ctx context.Context) error {
 	}
 	r.drop(helmv2.TestSuccessCondition, helmv2.RemediatedCondition)
 
+	// Until the others see the new inventory, they go by what has been rendered.
+	defer r.m.rendered.Store(nil)
+	defer r.publish()
 	began := time.Now()
 	r.release.Overtaken = r.overtaken(ctx)
 	failure := r.act(ctx, r.release, helm.Action(action), options.Timeout, func() error {

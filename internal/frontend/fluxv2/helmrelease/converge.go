@@ -144,7 +144,7 @@ func (r *reconciliation) suspended(why string) error {
 }
 
 func (r *reconciliation) checkDependencies(ctx context.Context) error {
-	if r.rs.env.Preview || r.inputs.unapplied != nil {
+	if r.inputs.unapplied != nil {
 		return nil
 	}
 	var ids []object.ID

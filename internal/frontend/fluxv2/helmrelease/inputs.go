@@ -57,7 +57,7 @@ func (r *reconciliation) gather(ctx context.Context) error {
 	if err == nil {
 		err = r.getValues(ctx)
 	}
-	if err != nil && errors.As(r.inputs.unapplied, new(pending)) {
+	if err != nil && isPending(r.inputs.unapplied) {
 		return r.inputs.unapplied
 	}
 	return err

@@ -59,6 +59,8 @@ type reconciliation struct {
 // pending is a reason to do nothing yet that is no fault, and is likely to pass in a moment.
 type pending struct{ error }
 
+func isPending(err error) bool { return errors.As(err, new(pending)) }
+
 // errSuperseded ends a reconciliation after which the watch brings another version, or the object's end.
 var errSuperseded = errors.New("it has just changed")
 

@@ -68,7 +68,7 @@ func New(env *toolkit.Env, daemon object.Owner, c *controller.Controller, source
 func (rs *Releases) Run(ctx context.Context) {
 	var loops sync.WaitGroup
 	defer loops.Wait()
-	loops.Go(func() { rs.objects.Run(ctx) })
+	loops.Go(func() { rs.Watch(ctx) })
 	// No release is judged to be nobody's before all that may name it are known.
 	toolkit.AwaitList(ctx, rs.objects)
 	rs.sources.Await(ctx)
@@ -79,6 +79,9 @@ func (rs *Releases) Run(ctx context.Context) {
 		m.release()
 	}
 }
+
+// Watch follows the HelmReleases until ctx ends, and acts on none.
+func (rs *Releases) Watch(ctx context.Context) { rs.objects.Run(ctx) }
 
 // Await waits for the first list of HelmReleases to end, in whatever way.
 func (rs *Releases) Await(ctx context.Context) { rs.objects.Await(ctx) }
@@ -115,6 +118,12 @@ func (rs *Releases) Head(id object.ID) *toolkit.Head {
 		return &o.Head
 	}
 	return nil
+}
+
+// Runs implements kustomization.Releases.
+func (rs *Releases) Runs(id object.ID) bool {
+	head := rs.Head(id)
+	return head != nil && rs.settings.Selects(head)
 }
 
 func nameOf(id object.ID) string { return id.Namespace + "/" + id.Name }

@@ -20,6 +20,9 @@ import (
 // A HelmRelease that names no account is lent weir's rights by the rule for a Kustomization: it is in a namespace of the
 // settings, or an app or a release that has those rights has the very same spec.
 
+// maxNesting is how deep the charts that make HelmReleases are followed. It ends a cycle of forged labels.
+const maxNesting = 5
+
 // lend reports whether a release has weir's rights, and fails if it needs them and does not get them.
 func (rs *Releases) lend(ctx context.Context, o *helmRelease) (bool, error) {
 	if has, final := rs.ownRights(o); final {
@@ -45,7 +48,6 @@ func (rs *Releases) ownRights(o *helmRelease) (has, final bool) {
 
 // mayHaveRights is false if the specs of a HelmRelease and of those above it show that it lacks weir's rights.
 func (rs *Releases) mayHaveRights(o *helmRelease) bool {
-	const maxNesting = 5 // It ends a cycle of forged labels.
 	for range maxNesting {
 		if has, final := rs.ownRights(o); final {
 			return has

@@ -136,7 +136,7 @@ func (r *reconciliation) summarise() {
 
 // conclude writes the status, and sets the time of the next reconciliation.
 func (r *reconciliation) conclude(ctx context.Context, err error) {
-	if wait, isPending := errors.AsType[pending](err); isPending {
+	if wait, waits := errors.AsType[pending](err); waits {
 		r.concludePending(ctx, wait)
 		return
 	}

@@ -67,7 +67,7 @@ func (r *reconciliation) retireLast(ctx context.Context) error {
 	case apierrors.IsNotFound(err), err == nil && toolkit.HasGone(ctx, r.m.cluster.helm.Client, r.account):
 		r.event(true, helmv2.UninstallFailedReason, "the release is left as it is, since its account or its kubeconfig has gone")
 		return nil
-	case errors.As(err, new(pending)):
+	case isPending(err):
 		return err
 	case err != nil:
 		return toolkit.Fail(helmv2.UninstallFailedReason, fmt.Errorf("%s. %s", err.Error(), helm.Declined.Hint(r.m.id, "To leave its release")))
@@ -104,14 +104,14 @@ func (r *reconciliation) followRename(ctx context.Context) error {
 		return err
 	}
 
-	s := &r.hr.Status
-	s.History, s.Inventory = nil, nil
-	s.ClearFailures()
 	if _, answered := r.o.Annotations[object.UninstallAnnotation]; answered { // That was said of the old release.
 		if err := r.annotate(ctx, map[string]*string{object.UninstallAnnotation: nil}); err != nil {
 			return err
 		}
 	}
+	s := &r.hr.Status
+	s.History, s.Inventory = nil, nil
+	s.ClearFailures()
 	return r.reread(ctx)
 }
 

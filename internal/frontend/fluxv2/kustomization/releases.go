@@ -15,6 +15,8 @@ type Releases interface {
 	Holds(client *kube.Client, isHome bool) engine.Releases
 	// Head is nil unless the watch has brought the object.
 	Head(object.ID) *toolkit.Head
+	// Runs reports whether an object is a HelmRelease that this process has seen, and acts on.
+	Runs(object.ID) bool
 	// Heir says which release has an object that an app has dropped, or may be about to.
 	Heir(asker Neighbour, id object.ID) engine.Heir
 	// ReferencesChanged is told of ConfigMaps and Secrets, and AppChanged of each build and pass.
@@ -155,7 +157,7 @@ func (p Parent) Building() bool {
 // cluster. It is stuck if a pass has already left it unapplied.
 func (p Parent) Unapplied(ids []object.ID) (_ object.ID, stuck bool) {
 	r := p.run()
-	if r == nil {
+	if r == nil || p.k.env.Preview {
 		return object.ID{}, false
 	}
 	built := r.built.Load()

@@ -129,8 +129,9 @@ func (k *Kustomizations) start(m *member, p *plan) error {
 	m.run.Store(r)
 	a, err := k.controller.Add(r.spec, controller.Options{
 		Name: nameOf(m.id), Tenant: m.id.Namespace, Troubles: r.warnings,
-		Listen: func(news controller.News) { k.hear(m, r, news) },
-		IsApp:  func(id object.ID) bool { return r.cluster.isHome && k.isApp(id) },
+		Listen:    func(news controller.News) { k.hear(m, r, news) },
+		IsApp:     func(id object.ID) bool { return r.cluster.isHome && k.isApp(id) },
+		IsRelease: func(id object.ID) bool { return r.cluster.isHome && k.releases.Runs(id) },
 		Observe: func(object.ID, kube.Change) {
 			if r.awaitsHealth.Load() {
 				k.reconciles.Add(m)

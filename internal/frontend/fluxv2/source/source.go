@@ -111,7 +111,7 @@ func (s *Source) Artifact() (*Artifact, error) {
 	if current := s.Current(); current != nil {
 		return current, nil
 	}
-	name, last := toolkit.Name(s.ID), s.lastOutcome()
+	name, last, o := toolkit.Name(s.ID), s.lastOutcome(), s.sources.objects.get(s.ID)
 	switch {
 	case last.failedDownload():
 		return nil, fmt.Errorf("%s: %w", name, last.failure)
@@ -120,8 +120,10 @@ func (s *Source) Artifact() (*Artifact, error) {
 		return nil, fmt.Errorf("%s has no artifact: its status says why (%s)", name, last.failure.Reason)
 	case settling:
 		return nil, fmt.Errorf("%s %w", name, ErrSettling)
-	case s.sources.objects.get(s.ID) == nil:
+	case o == nil:
 		return nil, fmt.Errorf("%s not found", name)
+	case !s.sources.env.Selects(o.Head):
+		return nil, fmt.Errorf("%s has no artifact, and its labels leave it to another shard (see --watch-label-selector)", name)
 	}
 	return nil, fmt.Errorf("%s has no artifact", name)
 }

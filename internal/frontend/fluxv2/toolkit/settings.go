@@ -61,7 +61,7 @@ func (s *Settings) Bind(flags *pflag.FlagSet) {
 		"`namespace` whose objects may use weir's own rights and keys, or * for all; repeatable")
 	flags.BoolVar(&s.BlankUnset, "blank-unset-variables", false, "substitute nothing for a variable that is not set, as Flux 2.8 does")
 	flags.BoolVar(&s.KeepSourceController, "keep-source-controller", false,
-		"leave the sources to Flux's source-controller, as HelmRepository, HelmChart and Bucket need")
+		"leave the sources to Flux's source-controller, for those that weir lacks, such as a Bucket")
 	flags.BoolVar(&s.KeepNotificationController, "keep-notification-controller", false,
 		"leave Receivers, Alerts and Providers to Flux's notification-controller, for the types that weir lacks")
 	flags.Var(controllerFlags{s}, controllerFlag,

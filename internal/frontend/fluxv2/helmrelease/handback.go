@@ -1,0 +1,40 @@
+package helmrelease
+
+import (
+	"context"
+	"fmt"
+	"slices"
+
+	helmv2 "github.com/fluxcd/helm-controller/api/v2"
+	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
+
+	"github.com/weir-gitops/weir/internal/cluster/kube"
+	"github.com/weir-gitops/weir/internal/frontend/fluxv2/toolkit"
+	"github.com/weir-gitops/weir/internal/object"
+)
+
+// Return is a HelmRelease whose release weir has kept for its data, and Flux would uninstall at once.
+type Return struct{ *helmRelease }
+
+// FindReturn reports whether a HelmRelease is one.
+func FindReturn(resource kube.Resource, live *kube.Live) (Return, bool) {
+	o := toolkit.Decode[helmv2.HelmReleaseSpec, helmv2.HelmReleaseStatus](resource, live)
+	held := slices.ContainsFunc(o.Status.Conditions, func(c metav1.Condition) bool { return c.Reason == heldReason })
+	return Return{o}, held && slices.Contains(o.Finalizers, toolkit.Finalizer)
+}
+
+// Note says what a person should know first.
+func (r Return) Note() string {
+	t, _ := recordedTarget(r.Status)
+	return fmt.Sprintf("its held uninstall is dropped, and release %s stays installed", t.Name)
+}
+
+// Write leaves Flux nothing to uninstall. No daemon may be running.
+func (r Return) Write(ctx context.Context, writer kube.Writer) error {
+	if r.Deleted() {
+		return toolkit.RemoveFinalizer(ctx, writer, &r.Head, toolkit.Finalizer)
+	}
+	forgotten := map[string]any{"history": nil, "inventory": nil, "conditions": nil}
+	_, err := writer.MergeStatus(ctx, r.Ref, object.Fields{"status": forgotten}, r.UID)
+	return err
+}
