@@ -75,38 +75,59 @@ func (r *rig) createNamespaces() {
 	}
 }
 
+// declarer creates objects in Flux's namespace.
+type declarer struct {
+	*rig
+	env *toolkit.Env
+}
+
+// declareRepo makes Flux's CRDs, its namespace, and the GitRepository "repo".
+func (r *rig) declareRepo() declarer {
+	d := declarer{r, &toolkit.Env{Client: must(kube.Connect(kube.Config{Kubeconfig: r.Kubeconfig()}))}}
+	must(toolkit.EnsureDefinitions(r.ctx, d.env.Client))
+	check(d.env.FindResources(r.ctx))
+	must(r.Client.CoreV1().Namespaces().Create(r.ctx, &core.Namespace{ObjectMeta: metav1.ObjectMeta{Name: fluxNamespace}}, metav1.CreateOptions{}))
+	check(d.declare(toolkit.GitRepository, "repo", object.Fields{"url": r.url, "interval": "1m", "ref": object.Fields{"branch": "main"}}))
+	return d
+}
+
+func (d declarer) declare(kind object.GroupKind, name string, spec object.Fields) error {
+	return d.create(d.env.Resources[kind], name, "spec", spec)
+}
+
+func (d declarer) create(resource kube.Resource, name, field string, content object.Fields) error {
+	_, err := kube.Writer{Client: d.env.Client, Manager: "bench"}.Create(d.ctx, resource.At(fluxNamespace, name), object.Fields{
+		"apiVersion": resource.APIVersion(resource.Version), "kind": resource.Kind, "metadata": object.Fields{"name": name}, field: content,
+	})
+	return err
+}
+
+func appSpec(path string) object.Fields {
+	return object.Fields{"path": path, "interval": "10m", "prune": true, "sourceRef": object.Fields{"kind": "GitRepository", "name": "repo"}}
+}
+
 // declareApps makes a Kustomization for each app, for this cluster or in turns for some others. It starts no daemon.
 func (r *rig) declareApps(remotes []*rig) *fluxDaemon {
-	env := &toolkit.Env{Client: must(kube.Connect(kube.Config{Kubeconfig: r.Kubeconfig()}))}
-	must(toolkit.EnsureDefinitions(r.ctx, env.Client))
-	check(env.FindResources(r.ctx))
-	must(r.Client.CoreV1().Namespaces().Create(r.ctx, &core.Namespace{ObjectMeta: metav1.ObjectMeta{Name: fluxNamespace}}, metav1.CreateOptions{}))
-	create := func(resource kube.Resource, name, field string, content object.Fields) error {
-		_, err := kube.Writer{Client: env.Client, Manager: "bench"}.Create(r.ctx, resource.At(fluxNamespace, name), object.Fields{
-			"apiVersion": resource.APIVersion(resource.Version), "kind": resource.Kind, "metadata": object.Fields{"name": name}, field: content,
-		})
-		return err
-	}
-	check(create(env.Resources[toolkit.GitRepository], "repo", "spec", object.Fields{"url": r.url, "interval": "1m", "ref": object.Fields{"branch": "main"}}))
+	d := r.declareRepo()
 	for i, remote := range remotes {
 		file := filepath.Join(r.dir, "spoke")
 		check(remote.Weir.WriteKubeconfig(file))
-		check(create(kube.Secrets, fmt.Sprint("spoke-", i), "data", object.Fields{"value": must(os.ReadFile(file))}))
+		check(d.create(kube.Secrets, fmt.Sprint("spoke-", i), "data", object.Fields{"value": must(os.ReadFile(file))}))
 	}
 
 	var creations errgroup.Group
 	creations.SetLimit(16)
 	for app := range r.fleet.apps {
-		spec := object.Fields{"path": nameOf(app), "interval": "10m", "prune": true, "sourceRef": object.Fields{"kind": "GitRepository", "name": "repo"}}
+		spec := appSpec(nameOf(app))
 		if len(remotes) > 0 {
 			spec["kubeConfig"] = object.Fields{"secretRef": object.Fields{"name": fmt.Sprint("spoke-", app%len(remotes))}}
 		}
-		creations.Go(func() error { return create(env.Resources[toolkit.Kustomization], nameOf(app), "spec", spec) })
+		creations.Go(func() error { return d.declare(toolkit.Kustomization, nameOf(app), spec) })
 	}
 	check(creations.Wait())
 
 	f := &fluxDaemon{hooked: &hooked{weir: &weir{rig: r}}, applied: map[string]string{}}
-	watch := kube.NewCache(env.Client, kube.Query{Resource: env.Resources[toolkit.Kustomization]}, func(live *kube.Live) bool {
+	watch := kube.NewCache(d.env.Client, kube.Query{Resource: d.env.Resources[toolkit.Kustomization]}, func(live *kube.Live) bool {
 		f.mu.Lock()
 		defer f.mu.Unlock()
 		f.applied[live.Name] = live.Fields().Text("status", "lastAppliedRevision")

@@ -47,14 +47,7 @@ func helmReleases(ctx context.Context, _ options) {
 	var program, daemon sample
 	var peaks []int
 	for round := range helmRounds {
-		withChart(ctx, func(r *rig) {
-			program = append(program, timed(func() {
-				for app := range releases {
-					r.command(r.Weir, filepath.Join(r.Tools, "helm"), "install", nameOf(app),
-						filepath.Join(r.repo.Work, "chart"), "--namespace", namespaceOf(app), "--set", "tag=v0")
-				}
-			}))
-		})
+		withChart(ctx, func(r *rig) { program = append(program, r.helmInstall(releases)) })
 		withChart(ctx, func(r *rig) {
 			w, took := r.installReleases(r.Weir)
 			daemon, peaks = append(daemon, took), append(peaks, w.memory.mebibytes())
@@ -63,11 +56,26 @@ func helmReleases(ctx context.Context, _ options) {
 				report("weir, from its start", "%s", daemon)
 				report("peak memory", "%d to %d MiB, of which %d are the program's own pages", slices.Min(peaks),
 					slices.Max(peaks), w.mebibytes("RssFile"))
-				w.measureUpgrade()
+				w.measureUpgrade(r.helmRelease, func() bool { return !slices.ContainsFunc(w.status().HelmReleases, unreleased) })
 			}
 		})
 	}
-	withChart(ctx, measureIdleReleases)
+	withChart(ctx, func(r *rig) {
+		r.measureIdle(func(access testbed.Access) *weir {
+			w, _ := r.installReleases(access)
+			return w
+		})
+	})
+}
+
+// helmInstall times the helm command, run once for each release on the chart's directory.
+func (r *rig) helmInstall(count int) time.Duration {
+	return timed(func() {
+		for app := range count {
+			r.command(r.Weir, filepath.Join(r.Tools, "helm"), "install", nameOf(app),
+				filepath.Join(r.repo.Work, "chart"), "--namespace", namespaceOf(app), "--set", "tag=v0")
+		}
+	})
 }
 
 func (r *rig) installReleases(access testbed.Access) (w *weir, took time.Duration) {
@@ -89,10 +97,10 @@ func (r *rig) installReleases(access testbed.Access) (w *weir, took time.Duratio
 func unreleased(r status.HelmRelease) bool { return r.Phase != "Succeeded" }
 
 // measureUpgrade times a commit to one release's values, until its Deployment has the new image.
-func (w *weir) measureUpgrade() {
+func (w *weir) measureUpgrade(release func(app, version int) testbed.Files, released func() bool) {
 	var times sample
 	for app := range samples {
-		must(w.repo.Commit("A new image", w.helmRelease(app, 1)))
+		must(w.repo.Commit("A new image", release(app, 1)))
 		times = append(times, timed(func() {
 			w.sync()
 			w.until(5*time.Millisecond, func() bool {
@@ -100,26 +108,30 @@ func (w *weir) measureUpgrade() {
 				return strings.HasSuffix(live.Spec.Template.Spec.Containers[0].Image, ":v1")
 			})
 		}))
-		w.until(20*time.Millisecond, func() bool { return !slices.ContainsFunc(w.status().HelmReleases, unreleased) })
+		w.until(20*time.Millisecond, released)
 	}
 	report("one-line commit to a release's values", "%s", times)
 }
 
-func measureIdleReleases(r *rig) {
+// measureIdle counts the requests of a daemon that has installed all its releases.
+func (r *rig) measureIdle(install func(testbed.Access) *weir) {
 	proxy := r.proxy()
 	access := proxy.Access
 	access.Token = r.Weir.Token
-	w, _ := r.installReleases(access)
+	w := install(access)
 	time.Sleep(10 * time.Second) // Events are written after the fact
-	var reads, writes atomic.Int32
+	var reads, writes, others atomic.Int32
 	proxy.Set(func(out http.ResponseWriter, request *http.Request, next http.Handler) {
 		if seen := testbed.Describe(request); seen.Writes() {
 			writes.Add(1)
 		} else if !seen.IsWatch() && !seen.IsLease() {
 			reads.Add(1)
+		} else {
+			others.Add(1)
 		}
 		next.ServeHTTP(out, request)
 	})
 	time.Sleep(time.Minute)
-	report("an idle minute", "%d writes, %d reads; %d MiB resident", writes.Load(), reads.Load(), w.mebibytes("VmRSS"))
+	report("an idle minute", "%d writes, %d reads, %d for watches and Leases; %d MiB resident",
+		writes.Load(), reads.Load(), others.Load(), w.mebibytes("VmRSS"))
 }

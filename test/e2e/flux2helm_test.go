@@ -97,7 +97,7 @@ func TestAHelmReleaseOfFluxV2FollowsGitFromInstallToUninstall(t *testing.T) {
 	equal(t, "history", w.history("app"), "superseded superseded deployed")
 
 	// What a person does with helm is undone, and a restart changes nothing.
-	w.helm("rollback", "app", "1")
+	w.helm("rollback", "app", "1", "--force-conflicts")
 	w.isReleased("app", "app.v5 ")
 	equal(t, "value", w.value("app"), "two")
 	w.d.Stop(syscall.SIGTERM)
@@ -239,7 +239,7 @@ func TestAReleaseOfFluxV2LosesNoDataUnasked(t *testing.T) {
 	w.awaitGone("pvc/db")
 
 	w.publish(files{"root/b.yaml": deleted})
-	w.awaitHolds("helmrelease/b holds-data")
+	w.awaitHolds("helmrelease/b data")
 	w.d.weir("prune", "helmrelease/b", "--yes").exits(0)
 	w.awaitGone("release/b")
 	w.awaitGone("pvc/other")

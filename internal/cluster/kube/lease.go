@@ -27,7 +27,9 @@ var ErrLeaseLost = errors.New("lost the Lease")
 type Lease struct {
 	owner    object.Owner
 	duration time.Duration
-	lock     *observedLock
+	// retry is the time between two tries to take it, or to renew it.
+	retry time.Duration
+	lock  *observedLock
 	// kept is set if it is left to run out, and never given up.
 	kept bool
 }
@@ -49,12 +51,12 @@ func (c *Client) Lease(owner object.Owner, identity string, duration time.Durati
 }
 
 // OthersLease names the Lease of another program, which stands by while weir holds it. It is not given up when the work
-// ends, so that the program does not begin during a restart of weir.
+// ends, so that the program does not begin during a restart of weir. It is taken as soon as it is free, and seldom renewed.
 func (c *Client) OthersLease(namespace, name, identity string, duration time.Duration) (*Lease, error) {
 	meta := metav1.ObjectMeta{Namespace: namespace, Name: name}
 	lease, err := c.newLease(object.Owner{Namespace: namespace, Name: name}, meta, nil, identity, duration)
 	if err == nil {
-		lease.kept = true
+		lease.kept, lease.retry, lease.lock.restFor = true, time.Second, duration/4
 	}
 	return lease, err
 }
@@ -73,7 +75,7 @@ func (c *Client) newLease(
 		Labels:     labels,
 		LockConfig: resourcelock.ResourceLockConfig{Identity: identity},
 	}}
-	return &Lease{owner: owner, duration: duration, lock: lock}, nil
+	return &Lease{owner: owner, duration: duration, retry: duration / 15, lock: lock}, nil
 }
 
 // View says who holds the Lease, or why that is not known.
@@ -102,7 +104,7 @@ func (l *Lease) Hold(ctx context.Context, work func(context.Context)) (bool, err
 	defer resign()
 	won, over := make(chan context.Context, 1), make(chan struct{})
 	elector, err := leaderelection.NewLeaderElector(leaderelection.LeaderElectionConfig{
-		Lock: l.lock, LeaseDuration: l.duration, RenewDeadline: l.duration * 2 / 3, RetryPeriod: l.duration / 15,
+		Lock: l.lock, LeaseDuration: l.duration, RenewDeadline: l.duration * 2 / 3, RetryPeriod: l.retry,
 		Callbacks: leaderelection.LeaderCallbacks{
 			OnStartedLeading: func(leading context.Context) { won <- leading },
 			OnStoppedLeading: func() { close(over) },
@@ -133,7 +135,7 @@ func (l *Lease) Hold(ctx context.Context, work func(context.Context)) (bool, err
 
 // release lets the next process in at once. If it fails, the Lease runs out.
 func (l *Lease) release(ctx context.Context) {
-	if l.kept || !l.lock.recentlyRenewed() {
+	if l.kept || !l.lock.renewedWithin(l.lock.validFor) {
 		return
 	}
 	ctx, cancel := context.WithTimeout(context.WithoutCancel(ctx), 2*time.Second)

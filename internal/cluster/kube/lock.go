@@ -17,6 +17,8 @@ type observedLock struct {
 	client *Client
 	// validFor is how long after a renewal no other process can have taken the Lease, less a margin.
 	validFor time.Duration
+	// restFor is how long after a renewal another is left out.
+	restFor time.Duration
 
 	mu           sync.Mutex
 	view         LeaseView
@@ -62,10 +64,10 @@ func (o *observedLock) stopIfLapsed() {
 	}
 }
 
-func (o *observedLock) recentlyRenewed() bool {
+func (o *observedLock) renewedWithin(span time.Duration) bool {
 	o.mu.Lock()
 	defer o.mu.Unlock()
-	return o.renewed.age() < o.validFor
+	return o.renewed.age() < span
 }
 
 func (o *observedLock) Get(ctx context.Context) (*resourcelock.LeaderElectionRecord, []byte, error) {
@@ -96,6 +98,9 @@ func (o *observedLock) Create(ctx context.Context, record resourcelock.LeaderEle
 }
 
 func (o *observedLock) Update(ctx context.Context, record resourcelock.LeaderElectionRecord) error {
+	if o.renewedWithin(o.restFor) {
+		return nil
+	}
 	return o.write(ctx, record, o.Interface.Update)
 }
 

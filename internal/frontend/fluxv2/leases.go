@@ -11,7 +11,7 @@ import (
 )
 
 // leaseDuration outlasts a restart of weir, during which a controller of Flux that has come back must not begin.
-const leaseDuration = time.Minute
+const leaseDuration = 2 * time.Minute
 
 // leases are those of the controllers that weir replaces. While weir holds them, any such controller stands by.
 type leases struct {
