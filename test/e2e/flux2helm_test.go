@@ -277,9 +277,12 @@ func TestAHelmReleaseGetsWeirsRightsOnlyFromThePlatformsGit(t *testing.T) {
 	w.addTenant("a")
 	const grabs = "targetNamespace: $NS"
 	nested := files{"templates/child.yaml": release("$NS-a:child", "releaseName: child", grabs)}
-	w.startReleases(with(chartIn("charts/app", "1.0.0", nil), chartIn("charts/parent", "1.0.0", nested), files{
-		"root/apps.yaml": release("$NS-a:vouched", "releaseName: vouched", grabs, "uninstall: {}", "values: {text: lent, gone: null}") +
-			release("$NS-a:own", asDeployer) + release("$NS-a:greedy", asDeployer, grabs) + release("$NS-a:parent", gitChart("parent", "")),
+	vouched := func(more string) files {
+		values := "values: {text: lent, gone: null, " + more + "}"
+		return files{"root/vouched.yaml": release("$NS-a:vouched", "releaseName: vouched", grabs, "uninstall: {}", values)}
+	}
+	w.startReleases(with(chartIn("charts/app", "1.0.0", nil), chartIn("charts/parent", "1.0.0", nested), vouched("a: {b: 1}, c: {d: {e: 1}}"), files{
+		"root/apps.yaml": release("$NS-a:own", asDeployer) + release("$NS-a:greedy", asDeployer, grabs) + release("$NS-a:parent", gitChart("parent", "")),
 	}))
 	w.declare(asAppliedBy("$NS", "root", release("$NS-a:by-hand", grabs)))
 	for _, name := range []string{"vouched", "own", "parent", "child"} {
@@ -288,6 +291,9 @@ func TestAHelmReleaseGetsWeirsRightsOnlyFromThePlatformsGit(t *testing.T) {
 	w.isNotReleased("$NS-a:by-hand", "AccessDenied", "--lend-rights-to=$NS-a")
 	w.isNotReleased("$NS-a:greedy", "InstallFailed", "system:serviceaccount:$NS-a:deployer")
 	equal(t, "values", fmt.Sprint(w.values()), "map[child:default vouched:lent]")
+
+	w.publish(vouched("a: {}"))
+	w.isReleased("$NS-a:vouched", "vouched.v2 ")
 
 	// With the parent out of the way the loan lasts, even after a restart, but not for another spec.
 	eventually(t, "the warrants are stored", func() bool { return strings.Contains(w.kubectl("get", "secrets"), "warrants") })

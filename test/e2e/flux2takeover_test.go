@@ -191,3 +191,17 @@ func TestAHandBackKeepsTheReleasesThatAreHeldAndAPreviewNamesThoseThatWouldChang
 	lacks(t, preview.text(), "flux-system/same")
 	equal(t, "what the preview has left", c.kubectl("get", "hr,helmcharts,secrets", "-o", "yaml"), before)
 }
+
+func TestTheDeletionOfFluxsCRDsDeletesNoWorkloadThoughTheDaemonKeepsItsRights(t *testing.T) {
+	c := newOwnCluster(t)
+	c.kubectl("create", "namespace", "flux-system")
+	c.launchFlux("--state-namespace", "flux-system", "--watch-label-selector", "")
+	c.d.weir("sync").exits(0)
+	c.commit(files{"app/x.yaml": configMap("default:a", "1")})
+	c.flux("create", "source", "git", "repo", "--url", c.url, "--branch", "main").exits(0)
+	c.flux("create", "kustomization", "app", "--source", "repo", "--path", "app", "--prune").exits(0)
+
+	c.flux("uninstall", "--silent", "--keep-namespace").exits(0)
+	eventually(t, "the CRDs have gone", func() bool { return c.kubectl("get", "crds", "-o", "name") == "" })
+	contains(t, c.kubectl("get", "configmaps", "-A", "--field-selector", "metadata.name=a"), "default")
+}

@@ -57,6 +57,7 @@ func TestStoredStateOpensWhole(t *testing.T) {
 	opensWhole[storedHead](t, "format1/ledger-searched.json")
 	opensWhole[storedHead](t, "format1/ledger-warrant.json")
 	opensWhole[storedShard](t, "format1/ledger-inherited.json")
+	opensWhole[storedDocument[map[string]string]](t, "format1/warrants.json")
 	opensWhole[storedDocument[status.Controls]](t, "format1/controls.json")
 	opensWhole[storedDocument[status.History]](t, "format1/history.json")
 	opensWhole[storedDocument[status.History]](t, "format1/history-releases.json")

@@ -135,9 +135,21 @@ func digestOf(given helmv2.HelmReleaseSpec) string {
 	if s.Uninstall != nil {
 		s.Uninstall.DeletionPropagation = new(s.Uninstall.GetDeletionPropagation())
 	}
-	// The server keeps no field that is null or empty, unless it is among the values.
 	text, _ := json.Marshal(s) // It was JSON before.
 	fields, _ := object.Decode(text)
-	text, _ = json.Marshal(helm.Filled(sdk.Values{"spec": map[string]any(fields), "values": helmv2.HelmRelease{Spec: given}.GetValues()}))
+	text, _ = json.Marshal([]sdk.Values{helm.Filled(fields), emptyAsNull(helmv2.HelmRelease{Spec: given}.GetValues())})
 	return object.Digest(text)
+}
+
+// emptyAsNull is for values, since an apply that empties a mapping may leave a null. Each key counts: a null removes a default.
+func emptyAsNull(values sdk.Values) sdk.Values {
+	if len(values) == 0 {
+		return nil
+	}
+	for key, value := range values {
+		if nested, isMap := value.(sdk.Values); isMap {
+			values[key] = emptyAsNull(nested)
+		}
+	}
+	return values
 }

@@ -42,7 +42,11 @@ func (r *reconciliation) finalise(ctx context.Context) error {
 		r.m.release()
 		return errSuperseded
 	}
-	if !r.o.Spec.Suspend {
+	uninstalling, err := r.rs.env.GoesWithItsCRD(ctx, &r.o.Head)
+	if err != nil {
+		return err
+	}
+	if !r.o.Spec.Suspend && !uninstalling {
 		if err := r.retireLast(ctx); err != nil {
 			return err
 		}

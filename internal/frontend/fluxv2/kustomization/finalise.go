@@ -26,7 +26,11 @@ func (k *Kustomizations) finalise(ctx context.Context, m *member, o *kustomizati
 		k.idle(m)
 		return errFinalised
 	}
-	if deletesObjects(o) {
+	uninstalling, err := k.env.GoesWithItsCRD(ctx, &o.Head)
+	if err != nil {
+		return err
+	}
+	if deletesObjects(o) && !uninstalling {
 		done, err := k.deleteObjects(ctx, m, o)
 		if !done {
 			return err

@@ -1,10 +1,13 @@
 package toolkit
 
 import (
+	"context"
+	"fmt"
 	"log/slog"
 	"time"
 
 	"github.com/prometheus/client_golang/prometheus"
+	apierrors "k8s.io/apimachinery/pkg/api/errors"
 
 	"github.com/weir-gitops/weir/internal/cluster/kube"
 	"github.com/weir-gitops/weir/internal/object"
@@ -36,6 +39,19 @@ func (e *Env) As(controller string) *Env {
 	as := *e
 	as.Settings = e.For(controller)
 	return &as
+}
+
+// GoesWithItsCRD reports whether an object is being deleted because its kind is, as in flux uninstall. That asks for the
+// end of Flux, and not of what it has deployed. It reads the CRD, since a watch may bring the object's deletion first.
+func (e *Env) GoesWithItsCRD(ctx context.Context, h *Head) (bool, error) {
+	crd, err := e.Client.Get(ctx, kube.Definitions.At("", h.Ref.Plural+"."+h.Ref.Group))
+	switch {
+	case apierrors.IsNotFound(err):
+		return true, nil
+	case err != nil:
+		return false, fmt.Errorf("cannot read the CRD of %s: %w", h.Ref.Kind, err)
+	}
+	return crd.DeletionTimestamp != nil, nil
 }
 
 // Durations is the one metric that Flux's controllers have for each object.
