@@ -161,7 +161,7 @@ func alike(a, b string) bool {
 // Then that try replaces them.
 func (r *reconciliation) undoInstall(ctx context.Context) {
 	var risk safety.Risk
-	older, err := r.release.Predates(ctx, r.records.Back(0))
+	older, err := r.release.Predates(ctx, r.records.Back(0), r.records.Back(0).Created)
 	older = older || len(r.release.Taken) > 0 // The server's times have whole seconds.
 	if err == nil && !older {
 		risk, err = r.release.UninstallRisk(ctx, r.records.Back(0))

@@ -234,7 +234,7 @@ func TestAReleaseOfFluxV2LosesNoDataUnasked(t *testing.T) {
 
 	w.d.refused(files{"root/b.yaml": release("b", noWait, "releaseName: other")}).says("is not uninstalled, since that would delete", "weir.dev/uninstall=true")
 	equal(t, "the claim", w.uid("pvc/db"), uid)
-	w.kubectl("annotate", "helmreleases.helm.toolkit.fluxcd.io", "b", "weir.dev/uninstall=true")
+	w.kubectl("annotate", helmReleases, "b", "weir.dev/uninstall=true")
 	w.isReleased("b", "other.v1 ")
 	w.awaitGone("pvc/db")
 
@@ -246,9 +246,9 @@ func TestAReleaseOfFluxV2LosesNoDataUnasked(t *testing.T) {
 
 	w.declare(release("manual", noWait))
 	w.isReleased("manual")
-	w.kubectl("delete", "helmreleases.helm.toolkit.fluxcd.io", "manual", "--wait=false")
+	w.kubectl("delete", helmReleases, "manual", "--wait=false")
 	w.isNotReleased("manual", "UninstallHeld", "persistentvolumeclaim/manual")
-	w.kubectl("annotate", "helmreleases.helm.toolkit.fluxcd.io", "manual", "weir.dev/uninstall=false")
+	w.kubectl("annotate", helmReleases, "manual", "weir.dev/uninstall=false")
 	w.awaitGone("release/manual")
 	equal(t, "releases", w.releases(), "manual")
 }
@@ -301,10 +301,10 @@ func TestAHelmReleaseGetsWeirsRightsOnlyFromThePlatformsGit(t *testing.T) {
 	w.d.Stop(syscall.SIGTERM)
 	w.launchFlux()
 	w.flux("reconcile", "helmrelease", "vouched", "-n", "$NS-a", "--force").exits(0)
-	w.kubectl("patch", "helmreleases.helm.toolkit.fluxcd.io", "vouched", "-n", "$NS-a", "--type", "merge", "-p", `{"spec": {"values": {"text": "taken"}}}`)
+	w.kubectl("patch", helmReleases, "vouched", "-n", "$NS-a", "--type", "merge", "-p", `{"spec": {"values": {"text": "taken"}}}`)
 	w.isNotReleased("$NS-a:vouched", "AccessDenied")
 	equal(t, "value", w.value("vouched"), "lent")
-	w.kubectl("delete", "helmreleases.helm.toolkit.fluxcd.io", "by-hand", "-n", "$NS-a")
+	w.kubectl("delete", helmReleases, "by-hand", "-n", "$NS-a")
 }
 
 func TestValuesOfFluxV2ComeFromSecretsAndNeverShow(t *testing.T) {
@@ -323,7 +323,7 @@ func TestValuesOfFluxV2ComeFromSecretsAndNeverShow(t *testing.T) {
 	w.isNotReleased("comma", "ValuesError", "spec.valuesFrom[0]", "literal: true")
 	w.isNotReleased("loud", "InstallFailed", "loud/templates/x.yaml")
 	w.isNotReleased("missing", "ValuesError", "secret/login has no key other")
-	lacks(t, w.kubectl("get", "helmreleases.helm.toolkit.fluxcd.io,events", "-o", "yaml")+w.d.weir("status").text()+w.d.Log(), password)
+	lacks(t, w.kubectl("get", helmReleases+",events", "-o", "yaml")+w.d.weir("status").text()+w.d.Log(), password)
 
 	w.kubectl("label", "secret", "login", "reconcile.fluxcd.io/watch=Enabled")
 	w.newSecret("login", map[string]string{"password": "changed"})
@@ -392,7 +392,7 @@ func TestAReleaseOfFluxV2GoesToARemoteCluster(t *testing.T) {
 	contains(t, there(), "configmap/made-far", "status=deployed")
 	w.absent("namespace/made")
 
-	w.kubectl("delete", "helmreleases.helm.toolkit.fluxcd.io", "far")
+	w.kubectl("delete", helmReleases, "far")
 	lacks(t, there(), "configmap/made-far")
 	contains(t, there(), "status=uninstalled")
 }

@@ -31,12 +31,12 @@ func (r *Release) Owns(live *kube.Live) bool {
 	return r.claims(live) && live.Labels[object.OwnerLabel] == ""
 }
 
-// Predates reports whether any of a revision's objects was there before it.
-func (r *Release) Predates(ctx context.Context, record Record) (bool, error) {
+// Predates reports whether any of a revision's objects was there before some time.
+func (r *Release) Predates(ctx context.Context, record Record, began time.Time) (bool, error) {
 	members, err := r.MembersOf(ctx, record)
 	for _, m := range members {
 		if live, err := r.Find(ctx, m.Ref); err != nil ||
-			live != nil && live.CreationTimestamp.Time.Before(record.Created) {
+			live != nil && live.CreationTimestamp.Time.Before(began) {
 			return true, err
 		}
 	}

@@ -19,6 +19,7 @@ import (
 	"sigs.k8s.io/kustomize/api/types"
 	"sigs.k8s.io/kustomize/kyaml/filesys"
 	kyaml "sigs.k8s.io/kustomize/kyaml/yaml"
+	"sigs.k8s.io/yaml"
 )
 
 // PostRender changes what a chart's templates have given, as Flux's post-renderers do. It runs in the same worker, since
@@ -53,12 +54,12 @@ const templateAnnotation = "postrenderer.helm.sh/postrender-filename"
 // run takes and gives the output of each template. An object that has lost its annotation goes to the fallback.
 func (p *PostRender) run(rendered map[string]string, fallback string) (map[string]string, error) {
 	log.SetOutput(io.Discard) // Kustomize may quote a manifest.
-	objects, out, err := parseRendered(rendered)
+	objects, out, err := p.parse(rendered)
 	if err != nil {
 		return nil, err
 	}
 	var hooks []*resource.Resource
-	if p.Hooks != HooksCombined {
+	if p.Hooks == HooksSeparate {
 		isHook := func(o *resource.Resource) bool { return o.GetAnnotations(hookAnnotation)[hookAnnotation] != "" }
 		hooks = slices.DeleteFunc(slices.Clone(objects), func(o *resource.Resource) bool { return !isHook(o) })
 		objects = slices.DeleteFunc(objects, isHook)
@@ -86,14 +87,14 @@ func (p *PostRender) run(rendered map[string]string, fallback string) (map[strin
 	return out, nil
 }
 
-// parseRendered gives the objects, each with the name of its template, and the notes as they are.
-func parseRendered(rendered map[string]string) (objects []*resource.Resource, notes map[string]string, err error) {
+// parse gives the objects, each with the name of its template, and the text that is to stay as it is.
+func (p *PostRender) parse(rendered map[string]string) (objects []*resource.Resource, untouched map[string]string, err error) {
 	factory := provider.NewDefaultDepProvider().GetResourceFactory()
 	factory.IncludeLocalConfigs = true
-	notes = map[string]string{}
+	untouched = map[string]string{}
 	for _, template := range slices.Sorted(maps.Keys(rendered)) {
 		if strings.HasSuffix(template, "NOTES.txt") || strings.HasPrefix(path.Base(template), "_") {
-			notes[template] = rendered[template]
+			untouched[template] = rendered[template]
 			continue
 		}
 		// Helm finds documents where a YAML parser would not.
@@ -101,6 +102,10 @@ func parseRendered(rendered map[string]string) (objects []*resource.Resource, no
 		keys := releaseutil.BySplitManifestsOrder(slices.Collect(maps.Keys(documents)))
 		sort.Sort(keys)
 		for _, key := range keys {
+			if p.Hooks == HooksUntouched && declaresHook(documents[key]) {
+				untouched[template] += "---\n" + documents[key] + "\n"
+				continue
+			}
 			found, err := factory.SliceFromBytes([]byte(documents[key] + "\n"))
 			for _, o := range found {
 				err = cmp.Or(err, o.PipeE(kyaml.SetAnnotation(templateAnnotation, template)))
@@ -111,7 +116,12 @@ func parseRendered(rendered map[string]string) (objects []*resource.Resource, no
 			objects = append(objects, found...)
 		}
 	}
-	return objects, notes, nil
+	return objects, untouched, nil
+}
+
+func declaresHook(document string) bool {
+	var head releaseutil.SimpleHead
+	return yaml.Unmarshal([]byte(document), &head) == nil && head.Metadata != nil && head.Metadata.Annotations[hookAnnotation] != ""
 }
 
 func (p *PostRender) transform(objects []*resource.Resource) (_ []*resource.Resource, err error) {

@@ -6,6 +6,7 @@ import (
 	"slices"
 
 	helmkube "helm.sh/helm/v4/pkg/kube"
+	apierrors "k8s.io/apimachinery/pkg/api/errors"
 	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
 	"k8s.io/cli-runtime/pkg/resource"
 	"k8s.io/client-go/util/retry"
@@ -146,8 +147,28 @@ func (r *Release) CanTake(ctx context.Context, id object.ID) bool {
 	if at < 0 {
 		return false
 	}
+	return len(kube.ImmutableFields(r.try(ctx, r.Previewed[at]))) == 0
+}
+
+// Rehearse sends the server each object of the last dry run, which Helm does not, and gives the first refusal. It passes
+// over what an uninstall or the install itself would put right.
+func (r *Release) Rehearse(ctx context.Context, makesNamespace bool) error {
+	for _, m := range r.Previewed {
+		isNamespace := func(other Member) bool { return other.ID() == kube.Namespaces.At("", m.Namespace).ID() }
+		comes := makesNamespace && m.Namespace == r.Namespace || slices.ContainsFunc(r.Previewed, isNamespace)
+		err := r.try(ctx, m)
+		if apierrors.IsNotFound(err) && (comes || !kube.MissingNamespace(err)) || len(kube.ImmutableFields(err)) > 0 {
+			continue
+		} else if err != nil {
+			return fmt.Errorf("%s: %w", m.ID(), err)
+		}
+	}
+	return nil
+}
+
+func (r *Release) try(ctx context.Context, m Member) error {
 	trial := r.writer()
 	trial.DryRun = true
-	_, err := trial.Apply(ctx, r.Previewed[at].Ref, r.Previewed[at].Fields, "")
-	return len(kube.ImmutableFields(err)) == 0
+	_, err := trial.Apply(ctx, m.Ref, m.Fields, "")
+	return err
 }

@@ -18,6 +18,7 @@ import (
 	"github.com/weir-gitops/weir/internal/helm"
 	"github.com/weir-gitops/weir/internal/helm/sdk"
 	"github.com/weir-gitops/weir/internal/object"
+	"github.com/weir-gitops/weir/internal/pace"
 )
 
 // take runs a step. A failure that has gone into the status is no error.
@@ -58,6 +59,10 @@ func (r *reconciliation) act(ctx context.Context, release *sdk.Release, action h
 		release.Readiness = func(m sdk.Member, live *kube.Live) object.Health { return r.readiness(ctx, m, live) }
 	}
 	r.followMoves(ctx, release, action)
+	if action != helm.Uninstall && action != helm.Test {
+		release.Overtaken = r.overtaken(ctx)
+		defer func() { release.Overtaken = func(bool) bool { return false } }()
+	}
 
 	began := time.Now()
 	err := do()
@@ -108,7 +113,6 @@ func (r *reconciliation) deploy(ctx context.Context) error {
 	defer r.m.rendered.Store(nil)
 	defer r.publish()
 	began := time.Now()
-	r.release.Overtaken = r.overtaken(ctx)
 	failure := r.act(ctx, r.release, helm.Action(action), options.Timeout, func() error {
 		if err := cmp.Or(r.applyCRDs(ctx, action), r.createNamespace(ctx, action)); err != nil {
 			return err
@@ -116,24 +120,28 @@ func (r *reconciliation) deploy(ctx context.Context) error {
 		_, err := r.release.Deploy(ctx, r.inputs.chart, r.inputs.values, before, options)
 		return err
 	})
-	r.release.Overtaken = func(bool) bool { return false }
 	s.LastAttemptedReleaseActionDuration = &metav1.Duration{Duration: time.Since(began)}
 	recorded, err := r.noteOutcome(ctx, action, before, failure, nil)
 	switch {
-	case err != nil:
-		return err
 	case errors.Is(failure, sdk.ErrOvertaken):
-		r.rs.call(r.m, newInputs)
-		return pending{failure}
-	case failure != nil:
+		return cmp.Or(err, r.startAfresh(failure))
+	case failure != nil && ctx.Err() == nil:
 		r.countFailure(recorded)
 		r.report(helmv2.ReleasedCondition, false, reasons[1], fmt.Sprintf("Helm %s failed for release %s with chart %s@%s: %s",
 			action, r.release.Name, r.inputs.chart.Name, r.inputs.chart.Version, r.explain(failure)))
-		return nil
+		return err
+	case err != nil:
+		return err
 	}
 	r.m.attempt.due = time.Time{}
 	r.report(helmv2.ReleasedCondition, true, reasons[0], succeeded(string(action), latestOf(s.History)))
 	return nil
+}
+
+// startAfresh is for an action that newer inputs have overtaken.
+func (r *reconciliation) startAfresh(why error) error {
+	r.rs.call(r.m, newInputs)
+	return pending{why}
 }
 
 func succeeded(action string, revision *helmv2.Snapshot) string {
@@ -145,8 +153,13 @@ func (r *reconciliation) noteOutcome(
 	ctx context.Context, action helmv2.ReleaseAction, before sdk.Records, failure error, restored *helmv2.Snapshot,
 ) (recorded bool, err error) {
 	if failure != nil {
-		if err := cmp.Or(context.Cause(ctx), r.reread(ctx)); err != nil || r.m.records.Back(0).Revision == before.Back(0).Revision {
+		if err := cmp.Or(context.Cause(ctx), r.reread(ctx)); err != nil {
 			return false, err
+		}
+		last := r.m.records.Back(0)
+		_, stamped := r.stampOn(last) // Another may have come first. A rollback copies the labels of its target.
+		if last.Revision == before.Back(0).Revision || !stamped && action != helmv2.ReleaseActionRollback {
+			return false, nil
 		}
 	}
 	// Helm leaves a rollback pending if its hook fails.
@@ -258,8 +271,14 @@ func (r *reconciliation) rollBack(ctx context.Context) error {
 	failure := r.act(ctx, r.release, helm.Rollback, options.Timeout, func() error {
 		return r.release.Rollback(ctx, before.Back(0), sdk.Record{Revision: previous.Version}, options)
 	})
-	if _, err := r.noteOutcome(ctx, helmv2.ReleaseActionRollback, before, failure, previous); err != nil {
+	recorded, err := r.noteOutcome(ctx, helmv2.ReleaseActionRollback, before, failure, previous)
+	switch {
+	case err != nil:
 		return err
+	case errors.Is(failure, sdk.ErrOvertaken):
+		return r.startAfresh(failure)
+	case failure != nil && !recorded: // It has changed nothing, so it is tried again.
+		return toolkit.Fail(helmv2.RollbackFailedReason, fmt.Errorf("cannot roll back to %s: %w", previous.FullReleaseName(), failure))
 	}
 
 	what := fmt.Sprintf("Helm rollback to previous release %s with chart %s", previous.FullReleaseName(), previous.VersionedChartName())
@@ -277,7 +296,8 @@ func (r *reconciliation) undoByUninstall(ctx context.Context) error {
 	last, latest := r.m.records.Back(0), latestOf(r.hr.Status.History)
 	what := fmt.Sprintf("Helm uninstall remediation for release %s with chart %s", latest.FullReleaseName(), latest.VersionedChartName())
 	why := helm.WhyHeld(r.release.UninstallRisk(ctx, last))
-	if older, err := r.release.Predates(ctx, r.m.records[0]); why == "" && (older || err != nil) {
+	began := pace.Earliest(r.m.records[0].Created, latest.FirstDeployed.Truncate(time.Second)) // Old records are dropped.
+	if older, err := r.release.Predates(ctx, last, began); why == "" && (older || err != nil) {
 		why = "it has objects that may have been there before it"
 	}
 	if why != "" {

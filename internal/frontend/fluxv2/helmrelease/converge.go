@@ -36,7 +36,7 @@ func (r *reconciliation) converge(ctx context.Context) error {
 	}
 
 	for deployed := false; ; {
-		next, err := r.next(ctx)
+		next, foreign, err := r.next(ctx)
 		switch {
 		case err != nil:
 			return err
@@ -47,7 +47,11 @@ func (r *reconciliation) converge(ctx context.Context) error {
 			r.retryAt(r.m.attempt.due)
 			return nil
 		}
-		if err := r.mayAct(ctx, next); err != nil {
+		err = r.mayAct(ctx, next)
+		if err == nil && foreign && !r.forced {
+			err = r.mayOverrule()
+		}
+		if err != nil {
 			return err
 		}
 		deployed = deployed || next == deploy
@@ -87,15 +91,15 @@ func (r *reconciliation) retry() helmv2.Retry {
 	return r.hr.GetActiveRetry(r.rs.settings.Gate("DefaultToRetryOnFailure", false))
 }
 
-func (r *reconciliation) next(ctx context.Context) (step, error) {
+// next also reports whether the last revision is missing from the history.
+func (r *reconciliation) next(ctx context.Context) (_ step, foreign bool, err error) {
 	last := r.m.records.Back(0)
 	s := state{installed: r.m.records.Installed(), failed: !last.Deployed(), forced: r.forced, retries: r.retry() != nil}
-	var err error
 	if s.installed {
 		s.known, err = r.isKnown(ctx, last)
 		s.current = s.known && r.isCurrent(last)
 	}
-	return decide(r.hr.HelmRelease, s), err
+	return decide(r.hr.HelmRelease, s), s.installed && !s.known, err
 }
 
 // isCurrent compares a revision that is in the history with the inputs. It makes no render, and compares no content.

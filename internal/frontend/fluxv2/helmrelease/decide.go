@@ -76,7 +76,8 @@ func afterFailure(hr *helmv2.HelmRelease, s state) step {
 	switch {
 	case s.retries, remediation == nil, remediation.GetFailureCount(hr) == 0: // The last means that its inputs have changed since.
 		return deploy
-	case remediationHeld(hr), remediation.RetriesExhausted(hr) && !remediation.MustRemediateLastFailure():
+	case apimeta.IsStatusConditionFalse(hr.Status.Conditions, helmv2.RemediatedCondition), // It has failed, or has been left out.
+		remediation.RetriesExhausted(hr) && !remediation.MustRemediateLastFailure():
 		return deployUnlessExhausted(hr, remediation, s)
 	case remediation.GetStrategy() == helmv2.UninstallRemediationStrategy:
 		return uninstall
@@ -84,12 +85,6 @@ func afterFailure(hr *helmv2.HelmRelease, s state) step {
 		return noTarget
 	}
 	return rollBack
-}
-
-// remediationHeld reports whether a failed release has been left installed for the sake of its data.
-func remediationHeld(hr *helmv2.HelmRelease) bool {
-	remediated := apimeta.FindStatusCondition(hr.Status.Conditions, helmv2.RemediatedCondition)
-	return remediated != nil && remediated.Reason == heldReason
 }
 
 // latestOf gives nil for no history. Unlike the type's own method, it does not sort one that others may be reading.

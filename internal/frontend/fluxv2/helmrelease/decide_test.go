@@ -40,7 +40,7 @@ func TestTheNextStep(t *testing.T) {
 		"the same, with a retry left": {"spec: {install: {remediation: {retries: 1}}}, " + installFailed + "}", failed, uninstall},
 		"the same, once uninstalled":  {"spec: {install: {remediation: {retries: 1}}}, " + installFailed + "}", state{}, deploy},
 		"the same, held for its data": {
-			"spec: {install: {remediation: {retries: 1}}}, " + installFailed + ", conditions: [{type: Remediated, reason: UninstallHeld}]}",
+			"spec: {install: {remediation: {retries: 1}}}, " + installFailed + ", conditions: [{type: Remediated, status: 'False'}]}",
 			failed, deploy,
 		},
 		"retried with no remediation":   {installFailed + "}", state{installed: true, known: true, failed: true, retries: true}, deploy},
@@ -50,6 +50,10 @@ func TestTheNextStep(t *testing.T) {
 		"the same, with none before it": {"spec: {upgrade: {remediation: {retries: 1}}}, " + upgradeFailed + "]}", failed, noTarget},
 		"the same, by an uninstall": {
 			"spec: {upgrade: {remediation: {retries: 1, strategy: uninstall}}}, " + upgradeFailed + goodBefore, failed, uninstall,
+		},
+		"a rollback that has failed too": {
+			"spec: {upgrade: {remediation: {remediateLastFailure: true}}}, " + upgradeFailed + "], conditions: [{type: Remediated, status: 'False'}]}",
+			failed, exhausted,
 		},
 		"rolled back, with no retry left": {upgradeFailed + goodBefore, state{installed: true, known: true}, exhausted},
 		"not tested yet":                  {"spec: {test: {enable: true}}, status: {history: [{version: 1}]}", current, test},

@@ -1,7 +1,6 @@
 package helmrelease
 
 import (
-	"cmp"
 	"context"
 	"fmt"
 	"slices"
@@ -23,7 +22,16 @@ import (
 const stampLabel = "weir.dev/flux-revision"
 
 func (r *reconciliation) stampPrefix(revision int) string {
-	return fmt.Sprintf("%d.%.8s.", revision, r.o.UID)
+	return fmt.Sprintf("%d.%s.", revision, shortUID(r.o))
+}
+
+func shortUID(o *helmRelease) string { return fmt.Sprintf("%.8s", o.UID) }
+
+// makerOf gives the shortUID of the last HelmRelease for which weir has made a revision, or "".
+func makerOf(record sdk.Record) string {
+	_, rest, _ := strings.Cut(record.Labels[stampLabel], ".")
+	uid, _, _ := strings.Cut(rest, ".")
+	return uid
 }
 
 // stampOn gives the digest of the inputs, if weir has made a revision for this HelmRelease.
@@ -127,8 +135,8 @@ func snapshotOf(stored *helmrelease.Release, action helmv2.ReleaseAction) *helmv
 
 // noteInventory lists a revision's objects, and the CRDs of the chart that is wanted.
 func (r *reconciliation) noteInventory(ctx context.Context, stored *helmrelease.Release) error {
-	members, errMembers := r.release.Members(ctx, stored.Manifest)
-	crds, errCRDs := r.release.CRDs(ctx, r.inputs.chart, r.inputs.values)
+	members, err := r.release.Members(ctx, stored.Manifest)
+	crds, _ := r.release.CRDs(ctx, r.inputs.chart, r.inputs.values) // One that cannot be read has failed the action, or is skipped.
 	inventory := &helmv2.ResourceInventory{Entries: []helmv2.ResourceRef{}}
 	for _, m := range slices.Concat(members, crds) {
 		inventory.Entries = append(inventory.Entries, helmv2.ResourceRef{ID: toolkit.InventoryID(m.ID()), Version: m.Version})
@@ -136,7 +144,7 @@ func (r *reconciliation) noteInventory(ctx context.Context, stored *helmrelease.
 	slices.SortFunc(inventory.Entries, func(a, b helmv2.ResourceRef) int { return strings.Compare(a.ID, b.ID) })
 	inventory.Entries = slices.Compact(inventory.Entries)
 	r.hr.Status.Inventory = inventory
-	return cmp.Or(errMembers, errCRDs)
+	return err
 }
 
 // lists reports whether an inventory, which may be nil, has an object.

@@ -72,8 +72,12 @@ func (h holds) AtRisk(ctx context.Context, live *kube.Live, leaving []object.ID)
 		return h.Holds.AtRisk(ctx, live, leaving)
 	}
 	d, err := h.find(ctx, live)
-	if given, _ := helm.AnswerIn(d.Annotations); d.last.Revision == 0 || h.isHome && (given == helm.Confirmed || h.rs.heirOf(d.helmRelease, d.target) != nil) {
+	if d.last.Revision == 0 {
 		return safety.Risk{}, err
+	}
+	given, _ := helm.AnswerIn(d.Annotations)
+	if h.isHome && (given == helm.Confirmed || h.rs.heirOf(d.helmRelease, d.target, h.rs.serverOf(d.ID())) != nil) {
+		return safety.Risk{}, nil
 	}
 	if m := h.rs.member(d.ID()); m != nil && m.view.Load() != nil && h.isHome {
 		asker := m.view.Load().Neighbour
@@ -115,7 +119,7 @@ func (h holds) HasHeir(ctx context.Context, live *kube.Live) (found bool, err er
 		return false, nil
 	}
 	_, err = h.rs.env.Client.List(ctx, kube.Query{Resource: resource, Namespace: h.rs.env.WatchedNamespace()}, func(live *kube.Live) bool {
-		found = h.rs.names(toolkit.Decode[helmv2.HelmReleaseSpec, helmv2.HelmReleaseStatus](resource, live), own, t)
+		found = h.rs.names(toolkit.Decode[helmv2.HelmReleaseSpec, helmv2.HelmReleaseStatus](resource, live), own, t, h.rs.serverOf(own.ID()))
 		return !found
 	})
 	return found, err

@@ -57,7 +57,8 @@ type memory struct {
 	failures int
 	// pendingSince is when it began to wait for something that is about to be over.
 	pendingSince time.Time
-	attempt      attempt
+	// attempt paces the tries after a failure, and overruled those that replace the revision of another program.
+	attempt, overruled attempt
 
 	cluster *cluster
 	// records are Helm's, as last read. Confirmed is the version of the one that was last found to be in the history.
@@ -84,6 +85,8 @@ type view struct {
 	status helmv2.HelmReleaseStatus
 	// Neighbour has no server unless the release has its rights and its cluster.
 	kustomization.Neighbour
+	// read is the release whose records it has shown that it may read.
+	read target
 	// pending is set while it waits for a chart or an app that is about to be ready, and acting during one of Helm's actions.
 	pending, acting bool
 	// obstacle is the dependency that it waits for, if any.

@@ -42,8 +42,10 @@ func (rs *Releases) neighboursOf(asker kustomization.Neighbour, but *member) (al
 		other := kustomization.Neighbour{App: rs.apps.ParentOf(o.Labels).ID, Namespace: o.Namespace, Server: asker.Server}
 		if v := m.view.Load(); v != nil && v.Server != "" {
 			other = v.Neighbour
-		} else {
+		} else if m.isUndecided(o) {
 			other.Lent = rs.mayHaveRights(o)
+		} else if other.Lent = rs.isTrusted(o); !other.Lent {
+			other.App = object.ID{} // Its labels prove nothing.
 		}
 		if asker.Heeds(other) {
 			all = append(all, neighbour{m, o})
@@ -97,13 +99,17 @@ func (r *reconciliation) noteRendered(_ context.Context, members []sdk.Member) (
 
 // awaitNeighbours waits a little for the apps and the releases that have a change to work out.
 func (r *reconciliation) awaitNeighbours(ctx context.Context) {
-	const askEvery = 50 * time.Millisecond // It takes no request.
 	waitsForThis := func(n neighbour) bool { return dependency.LeadsTo(n.id, r.m.id, r.rs.dependsOn) }
 	undecided := func() bool {
 		return r.rs.apps.Settling(r.view.Neighbour) ||
 			slices.ContainsFunc(r.rs.neighboursOf(r.view.Neighbour, r.m), func(n neighbour) bool { return n.isUndecided(n.of) && !waitsForThis(n) })
 	}
 	r.m.deciding.Store(false) // Two that each drop an object must not wait for each other.
+	awaitMove(ctx, undecided)
+}
+
+func awaitMove(ctx context.Context, undecided func() bool) {
+	const askEvery = 50 * time.Millisecond // It takes no request.
 	for deadline := time.Now().Add(movePatience); undecided() && time.Now().Before(deadline) && pace.Sleep(ctx, askEvery); {
 		continue
 	}

@@ -89,7 +89,7 @@ func (r *reconciliation) foresee(ctx context.Context) (err error) {
 	}
 
 	r.noteAttempt()
-	next, err := r.next(ctx)
+	next, _, err := r.next(ctx)
 	if err != nil || next < deploy {
 		return err
 	}

@@ -180,6 +180,7 @@ func (r *reconciliation) reconcile(ctx context.Context) (err error) {
 	if errRecords := r.readRecords(ctx); errRecords != nil {
 		return cmp.Or(err, errRecords)
 	}
+	r.view.read = targetOf(r.o)
 	if err == nil {
 		err = r.converge(ctx)
 	}

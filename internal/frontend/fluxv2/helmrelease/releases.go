@@ -104,6 +104,14 @@ func (rs *Releases) member(id object.ID) *member {
 	return rs.members[id]
 }
 
+// serverOf gives "" unless a release has had its rights and its cluster.
+func (rs *Releases) serverOf(id object.ID) string {
+	if m := rs.member(id); m != nil && m.view.Load() != nil {
+		return m.view.Load().Server
+	}
+	return ""
+}
+
 func (rs *Releases) uids() map[string]bool {
 	uids := map[string]bool{}
 	for _, o := range rs.objects.All() {

@@ -46,6 +46,20 @@ func (rs *Releases) ownRights(o *helmRelease) (has, final bool) {
 	return has, has
 }
 
+// isTrusted reports whether a spec has weir's rights by itself, or is one that an app with those rights has in git.
+func (rs *Releases) isTrusted(o *helmRelease) bool {
+	has, _ := rs.ownRights(o)
+	return has || rs.apps.ParentOf(o.Labels).Vouches(&o.Head, hasSpecOf(o))
+}
+
+// hasSpecOf gives a test of a manifest.
+func hasSpecOf(o *helmRelease) func(manifest []byte) bool {
+	return func(manifest []byte) bool {
+		var inGit helmv2.HelmRelease
+		return json.Unmarshal(manifest, &inGit) == nil && digestOf(inGit.Spec) == digestOf(o.Spec)
+	}
+}
+
 // mayHaveRights is false if the specs of a HelmRelease and of those above it show that it lacks weir's rights.
 func (rs *Releases) mayHaveRights(o *helmRelease) bool {
 	for range maxNesting {
@@ -73,16 +87,12 @@ func (rs *Releases) isVouchedFor(ctx context.Context, o *helmRelease) (bool, err
 		rs.warrants.set(uid, "")
 		return false, err
 	}
-	own := digestOf(o.Spec)
-	warrant := object.Digest(fmt.Append(nil, own, app.ID, releaseIn(o.Labels)))
+	warrant := object.Digest(fmt.Append(nil, digestOf(o.Spec), app.ID, releaseIn(o.Labels)))
 	if stored == warrant {
 		return true, nil
 	}
 
-	same := func(manifest []byte) bool {
-		var inGit helmv2.HelmRelease
-		return json.Unmarshal(manifest, &inGit) == nil && digestOf(inGit.Spec) == own
-	}
+	same := hasSpecOf(o)
 	unapplied, stuck := app.Unapplied([]object.ID{o.ID()})
 	building := app.Building() // Before the question, since a build that ends between the two would have neither say yes.
 	vouched := app.Vouches(&o.Head, same)

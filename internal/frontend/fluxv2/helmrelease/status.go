@@ -23,6 +23,7 @@ import (
 const (
 	// heldReason is for an uninstall that waits for a person, or is left out. Flux has no such reason.
 	heldReason           = "UninstallHeld"
+	conflictReason       = "ReleaseConflict"
 	invalidSpecReason    = "InvalidSpec"
 	pendingReleaseReason = "PendingRelease"
 	// runningPrefix begins the message of the Reconciling condition during an action, as in Flux.

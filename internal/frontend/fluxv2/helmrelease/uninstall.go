@@ -87,48 +87,6 @@ func (r *reconciliation) retireLast(ctx context.Context) error {
 	return cmp.Or(err, r.retire(ctx, r.release, targetOf(r.o)))
 }
 
-// followRename uninstalls the old release if the spec names another, once there is good reason to think that the new one
-// can be installed. The objects that this can take over stay as they are.
-func (r *reconciliation) followRename(ctx context.Context) error {
-	old, renamed := r.renamedFrom()
-	if !renamed {
-		return nil
-	}
-	if err := r.mayAct(ctx, deploy); err != nil {
-		return err
-	}
-	trial := r.hr.Install()
-	trial.DryRun, trial.Replacing = true, true
-	if _, err := r.release.Deploy(ctx, r.inputs.chart, r.inputs.values, nil, trial); err != nil {
-		return toolkit.Fail(helmv2.InstallFailedReason, fmt.Errorf("release %s stays, since the one to replace it would fail: %w", old.Name, err))
-	}
-	leaving := r.openRelease(old)
-	leaving.Wanted = func(id object.ID) bool { return r.release.CanTake(ctx, id) }
-	if err := r.retire(ctx, leaving, old); err != nil {
-		return err
-	}
-
-	if _, answered := r.o.Annotations[object.UninstallAnnotation]; answered { // That was said of the old release.
-		if err := r.annotate(ctx, map[string]*string{object.UninstallAnnotation: nil}); err != nil {
-			return err
-		}
-	}
-	s := &r.hr.Status
-	s.History, s.Inventory = nil, nil
-	s.ClearFailures()
-	return r.reread(ctx)
-}
-
-// renamedFrom gives the release that the status has, if the spec asks for another.
-func (r *reconciliation) renamedFrom() (target, bool) {
-	old, recorded := recordedTarget(r.hr.Status)
-	if !recorded || old != targetOf(r.o) {
-		return old, recorded
-	}
-	reinstalls := r.hr.GetUpgrade().GetChartNameChangeStrategy() == helmv2.ChartNameChangeStrategyReinstall
-	return old, reinstalls && latestOf(r.hr.Status.History).ChartName != r.inputs.chart.Name
-}
-
 // retire uninstalls a release unless another HelmRelease names it. A person has the word on data.
 func (r *reconciliation) retire(ctx context.Context, release *sdk.Release, t target) error {
 	given, _ := helm.AnswerIn(r.o.Annotations) // It has been checked.
@@ -139,8 +97,17 @@ func (r *reconciliation) retire(ctx context.Context, release *sdk.Release, t tar
 	if why := cmp.Or(r.parent.Forbids(r.m.id), r.parent.Forbids(release.RecordID(1))); why != "" {
 		return r.suspended(why)
 	}
+	members, err := release.MembersOf(ctx, records.Back(0))
+	if err != nil && len(members) == 0 {
+		return toolkit.Fail(helmv2.UninstallFailedReason, err)
+	}
+	// The status names the old release, and whoever may write that could name any.
+	if t != targetOf(r.o) && !r.hasMade(records.Back(0), members) {
+		r.event(true, helmv2.UninstallFailedReason, fmt.Sprintf("release %s stays, since it is not this HelmRelease's", t.Name))
+		return nil
+	}
 	r.awaitNeighbours(ctx)
-	if heir := r.rs.heirOf(r.o, t); heir != nil {
+	if heir := cmp.Or(r.holderOf(records, t), r.awaitHeir(ctx, t)); heir != nil {
 		r.event(false, meta.SucceededReason, fmt.Sprintf("release %s is left to %s", t.Name, toolkit.Name(heir.ID())))
 		return nil
 	}
@@ -148,6 +115,10 @@ func (r *reconciliation) retire(ctx context.Context, release *sdk.Release, t tar
 		return err
 	}
 
+	// A hook that cleans up after the release could destroy what another is to take over.
+	if slices.ContainsFunc(members, func(m sdk.Member) bool { return release.Wanted(m.ID()) || r.isWanted(m.ID()) }) {
+		given = helm.WithoutHooks
+	}
 	if err := r.uninstall(ctx, release, given); err != nil {
 		return toolkit.Fail(helmv2.UninstallFailedReason, &object.HintedError{
 			Err: fmt.Errorf("cannot uninstall release %s: %w", t.Name, err), Hint: given.HooksHint(r.m.id, t.Name),
