@@ -20,7 +20,9 @@ import (
 	"github.com/weir-gitops/weir/internal/frontend/fluxv2/toolkit"
 	"github.com/weir-gitops/weir/internal/frontend/fluxv2/tree"
 	"github.com/weir-gitops/weir/internal/helm"
+	"github.com/weir-gitops/weir/internal/memlimit"
 	"github.com/weir-gitops/weir/internal/object"
+	"github.com/weir-gitops/weir/internal/render"
 	"github.com/weir-gitops/weir/internal/review"
 	"github.com/weir-gitops/weir/internal/schema"
 	"github.com/weir-gitops/weir/internal/status"
@@ -128,6 +130,10 @@ func (f *reviewFlags) run(command *cobra.Command, args []string, use func(*revie
 	args = slices.Concat(f.fluxV2.entry, args)
 	if err := f.check(command, args); err != nil {
 		return misuse(command, err)
+	}
+	memlimit.Loosen()
+	if f.fluxV2.on {
+		render.WarmUp()
 	}
 	f.source.offline = f.config.Offline
 	s, err := f.source.open(command, args, true)

@@ -28,6 +28,9 @@ var kustomizeJob = worker.NewJob("kustomize", runKustomize)
 
 func init() { kustomizeJob.ServeIfChosen() }
 
+// WarmUp starts the workers of a command that is about to build many kustomizations.
+func WarmUp() { kustomizeJob.Warm(min(worker.Parallelism(), 2)) }
+
 // builtObject is one object of a build.
 type builtObject struct {
 	Kind, Name string
@@ -63,7 +66,7 @@ func runKustomize(request buildRequest, ask func(fileQuery) fileAnswer) ([]built
 	http.DefaultTransport = parentTransport(ask)
 	options := krusty.MakeDefaultOptions()
 	options.LoadRestrictions = types.LoadRestrictionsNone // The file system is the restriction.
-	resources, err := krusty.MakeKustomizer(options).Run(parentFS{filesys.MakeFsInMemory(), ask}, request.Dir)
+	resources, err := krusty.MakeKustomizer(options).Run(parentFS{filesys.MakeFsInMemory(), ask, map[string]fileAnswer{}}, request.Dir)
 	if err != nil {
 		return nil, err
 	}
@@ -181,6 +184,8 @@ type parentFS struct {
 	// FileSystem is empty, and stands in for the methods that a build never calls.
 	filesys.FileSystem
 	ask func(fileQuery) fileAnswer
+	// places has where each path leads, which Kustomize asks many times.
+	places map[string]fileAnswer
 }
 
 func (p parentFS) Exists(name string) bool {
@@ -194,7 +199,11 @@ func (p parentFS) IsDir(name string) bool {
 }
 
 func (p parentFS) CleanedAbs(name string) (filesys.ConfirmedDir, string, error) {
-	a := p.ask(fileQuery{Path: name})
+	a, known := p.places[name]
+	if !known {
+		a = p.ask(fileQuery{Path: name})
+		p.places[name] = a
+	}
 	return filesys.ConfirmedDir(a.Dir), a.File, a.err()
 }
 

@@ -38,7 +38,7 @@ func (r *Review) Check(ctx context.Context, more func(Item) []object.Problem) Re
 // undefinedGroups are those of the custom kinds that no app has been seen to define.
 func (t *Tree) undefinedGroups() (groups []string) {
 	defined := map[object.GroupKind]bool{}
-	for _, crd := range slices.Concat(t.Assumed, t.definitions()) {
+	for _, crd := range slices.Concat(t.Assumed(), t.definitions()) {
 		defined[crd.Defines.GroupKind] = true
 	}
 	for _, a := range t.Apps {
@@ -53,7 +53,7 @@ func (t *Tree) undefinedGroups() (groups []string) {
 
 func (r *Review) validate(items []Item) (*Validation, []object.Problem) {
 	schemas := schema.NewSet(r.session.Version)
-	for _, crd := range r.Head.Assumed {
+	for _, crd := range r.Head.Assumed() {
 		schemas.Define(crd, true)
 	}
 	for _, crd := range r.Head.definitions() {

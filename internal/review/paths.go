@@ -22,7 +22,7 @@ func (s *Session) ReadPaths(ctx context.Context, files artifact.Tree, isBase boo
 		return nil, err
 	}
 	root := &App{DefaultNamespace: s.spec.DefaultNamespace, Result: rendering.Result, Files: files.Files, Secrets: rendering.Secrets}
-	t := &Tree{Apps: []*App{root}}
+	t := &Tree{Apps: []*App{root}, Assumed: func() []*object.Object { return nil }}
 	if !s.Releases {
 		return t, nil
 	}

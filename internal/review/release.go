@@ -44,6 +44,7 @@ func (r *release) sharing(o *object.Object) string {
 
 // SetDraft makes an app a release, which is rendered once that is known to be needed. The error is that of the draft.
 func (s *Session) SetDraft(ctx context.Context, a *App, draft *helm.Draft, err error) {
+	s.warm.Do(sdk.WarmUp)
 	a.Secrets, a.DefaultNamespace = draft.Secrets, draft.Name.Namespace
 	a.Inherit()
 	var outline chart.Outline
@@ -143,7 +144,7 @@ func (s *Session) served(t *Tree) []string {
 	add := func(kind object.GroupKind, version string) {
 		served = append(served, kind.APIVersion(version), kind.APIVersion(version)+"/"+kind.Kind)
 	}
-	for _, crd := range slices.Concat(t.Assumed, t.definitions()) {
+	for _, crd := range slices.Concat(t.Assumed(), t.definitions()) {
 		for _, version := range s.servedVersions(crd) {
 			add(crd.Defines.GroupKind, version)
 		}

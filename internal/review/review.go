@@ -50,6 +50,7 @@ type Session struct {
 	builtIn func() []string
 	// templates has each rendering of a chart, and trees the files of each other repo that has one.
 	templates, trees, followed sync.Map
+	warm                       sync.Once
 	// versions has those that each CRD serves, by its digest.
 	versions map[string][]string
 	closers  []func()

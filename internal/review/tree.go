@@ -20,8 +20,8 @@ import (
 type Tree struct {
 	Revision status.Revision
 	Apps     []*App
-	// Assumed are the CRDs that the cluster is taken to have, unless an app has its own.
-	Assumed []*object.Object
+	// Assumed gives the CRDs that the cluster is taken to have, unless an app has its own.
+	Assumed func() []*object.Object
 	// Problems are those of no one app.
 	Problems []object.Problem
 }
@@ -180,7 +180,7 @@ func (t *Tree) definitions() (crds []*object.Object) {
 // Resolve places the objects of one of the review's trees.
 func (r *Review) Resolve(ctx context.Context, t *Tree) Resolved {
 	// A kind's scope must be the same on both sides, or its objects would seem to move.
-	crds := slices.Clone(t.Assumed)
+	crds := slices.Clone(t.Assumed())
 	for _, side := range slices.Backward(r.sides()) {
 		crds = append(crds, side.definitions()...)
 	}

@@ -39,6 +39,9 @@ type Templated struct {
 	Unvalidated bool
 }
 
+// WarmUp starts a worker for a command that is about to render a chart.
+func WarmUp() { templateJob.Warm(1) }
+
 // Template renders a chart with no cluster. It reads no file and makes no request.
 func Template(ctx context.Context, c chart.Chart, name Name, values Values, o Options, server Server) (Templated, error) {
 	setUp()

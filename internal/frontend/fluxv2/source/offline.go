@@ -91,8 +91,8 @@ type Catalog struct {
 	*Offline
 	Settings toolkit.Settings
 	Checkout *Checkout
-	// Find gives nil for an object that the files lack.
-	Find       func(object.ID) *object.Object
+	// Find gives a manifest with no object for one that the files lack.
+	Find       func(object.ID) toolkit.Manifest
 	Generators []toolkit.Manifest
 }
 
@@ -116,7 +116,7 @@ func (c *Catalog) files(ctx context.Context, id object.ID, users []object.ID) (f
 		return nil, errCycle
 	}
 	users = append(slices.Clip(users), id)
-	manifest := toolkit.Manifest{Object: c.Find(id), ID: id}
+	manifest := c.Find(id)
 	if id.GroupKind == toolkit.GitRepository && manifest.Object != nil {
 		files, err = c.git(ctx, manifest, users)
 		return files, withName(id, err)

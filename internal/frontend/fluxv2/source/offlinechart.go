@@ -35,7 +35,7 @@ func (c *Catalog) Chart(ctx context.Context, settings toolkit.Settings, from *to
 	}
 
 	id, denied := settings.SourceOf(from, hr.ChartRef.Kind, hr.ChartRef.Namespace, hr.ChartRef.Name)
-	manifest := toolkit.Manifest{Object: c.Find(id), ID: id}
+	manifest := c.Find(id)
 	switch {
 	case denied != nil:
 		return chart.Chart{}, denied
@@ -121,7 +121,7 @@ func (c *Catalog) helmChart(ctx context.Context, from object.ID, given sourcev1.
 		found, err := c.Charts.BuildEdited(ctx, files.Tree, given.Chart, edits)
 		return found, helm.OutOfReach(err, false)
 	}
-	manifest := toolkit.Manifest{Object: c.Find(from), ID: from}
+	manifest := c.Find(from)
 	if manifest.Object == nil {
 		return chart.Chart{}, onlyInCluster(from)
 	} else if err := unknownIn(manifest); err != nil {

@@ -1,7 +1,9 @@
 package toolkit
 
 import (
+	"cmp"
 	"encoding/json"
+	"sync"
 
 	"github.com/weir-gitops/weir/internal/cluster/kube"
 	"github.com/weir-gitops/weir/internal/object"
@@ -11,6 +13,8 @@ import (
 type Manifest struct {
 	*object.Object
 	ID object.ID
+	// Decoded, if it is set, keeps what DecodeManifest gives.
+	Decoded *sync.Map
 }
 
 // Live gives it as a server would, but for the defaults.
@@ -27,5 +31,12 @@ func (m Manifest) Live() *kube.Live {
 
 // DecodeManifest is Decode for an object that is in no cluster.
 func DecodeManifest[Spec, Status any](m Manifest) *Object[Spec, Status] {
-	return Decode[Spec, Status](kube.Resource{GroupKind: m.ID.GroupKind, Version: m.Version, Namespaced: true}, m.Live())
+	decoded, key := cmp.Or(m.Decoded, new(sync.Map)), m.ID.Namespace+" "+m.Digest
+	known, _ := decoded.Load(key)
+	if o, found := known.(*Object[Spec, Status]); found {
+		return o
+	}
+	o := Decode[Spec, Status](kube.Resource{GroupKind: m.ID.GroupKind, Version: m.Version, Namespaced: true}, m.Live())
+	decoded.Store(key, o)
+	return o
 }

@@ -6,6 +6,7 @@ import (
 	"context"
 	"fmt"
 	"slices"
+	"sync"
 
 	"golang.org/x/sync/errgroup"
 
@@ -27,8 +28,9 @@ type Reader struct {
 	session  *review.Session
 	settings toolkit.Settings
 	sources  *source.Offline
-	// assumed are Flux's own CRDs.
-	assumed []*object.Object
+	// assumed gives Flux's own CRDs.
+	assumed func() []*object.Object
+	decoded sync.Map
 	// renderers has one for each Kustomization, so that the base is built only where it differs from the head.
 	renderers map[object.ID]*render.Renderer
 	builds    chan struct{}
@@ -41,41 +43,10 @@ func Open(session *review.Session, settings toolkit.Settings) (*Reader, error) {
 		sources: &source.Offline{Reach: session.Reach, Charts: session.Charts, Registry: session.Helm.Charts.Registry},
 		builds:  make(chan struct{}, worker.Parallelism()),
 	}
-	definitions, err := toolkit.Definitions()
-	if err != nil {
-		return nil, err
-	}
-	for _, fields := range definitions {
-		if fields.Text("spec", "group") == toolkit.NotificationGroup {
-			allowOperatorKinds(map[string]any(fields))
-		}
-		crd, err := object.New(fields, object.Origin{})
-		if err != nil {
-			return nil, err
-		}
-		r.assumed = append(r.assumed, crd)
-	}
+	r.assumed = sync.OnceValue(fluxDefinitions)
+	go r.assumed() // They are not needed until the tree has been read.
 	return r, r.sources.Open()
 }
-
-// allowOperatorKinds adds to each list of kinds in a CRD what the Flux Operator adds, wherever it installs Flux.
-func allowOperatorKinds(value any) {
-	switch value := value.(type) {
-	case map[string]any:
-		if kinds, _ := value["enum"].([]any); slices.Contains(kinds, any(toolkit.Kustomization.Kind)) {
-			value["enum"] = append(kinds, toolkit.FluxInstance.Kind, resourceSet.Kind, "ResourceSetInputProvider")
-		}
-		for _, member := range value {
-			allowOperatorKinds(member)
-		}
-	case []any:
-		for _, item := range value {
-			allowOperatorKinds(item)
-		}
-	}
-}
-
-var resourceSet = object.GroupKind{Group: toolkit.FluxInstance.Group, Kind: "ResourceSet"}
 
 // Close removes the files of the sources.
 func (r *Reader) Close() { r.sources.Close() }
@@ -117,7 +88,7 @@ func (r *Reader) Read(ctx context.Context, files artifact.Tree, isBase bool) (*r
 	if dir, onDisk := files.Files.(*git.Workdir); onDisk {
 		checkout.Files = dir.Committable(ctx)
 	}
-	w.catalog = source.Catalog{Offline: r.sources, Checkout: checkout, Find: w.find}
+	w.catalog = source.Catalog{Offline: r.sources, Checkout: checkout, Find: w.manifest}
 
 	for round := 0; ctx.Err() == nil; round++ {
 		w.survey(ctx)
@@ -144,6 +115,10 @@ func (r *Reader) Read(ctx context.Context, files artifact.Tree, isBase bool) (*r
 // find gives nil for an object that no app has.
 func (w *walk) find(id object.ID) *object.Object { return w.index[id].Object }
 
+func (w *walk) manifest(id object.ID) toolkit.Manifest {
+	return toolkit.Manifest{Object: w.find(id), ID: id, Decoded: &w.decoded}
+}
+
 // survey goes from the entry point through what has been built. An app that it does not come to is dropped.
 func (w *walk) survey(ctx context.Context) {
 	w.index, w.defined, w.tree.Apps, w.tree.Problems = map[object.ID]found{}, nil, nil, nil
@@ -158,7 +133,7 @@ func (w *walk) survey(ctx context.Context) {
 		w.tree.Apps = append(w.tree.Apps, a)
 		for _, o := range a.Result.Objects {
 			if a.Cluster == "" && object.Errors(o.Notes) == 0 {
-				w.add(ctx, found{toolkit.Manifest{Object: o, ID: a.IDOf(o)}, a})
+				w.add(ctx, found{toolkit.Manifest{Object: o, ID: a.IDOf(o), Decoded: &w.decoded}, a})
 			}
 		}
 	}
