@@ -11,6 +11,8 @@ import (
 	"sync/atomic"
 	"testing"
 
+	"sigs.k8s.io/yaml"
+
 	"github.com/weir-gitops/weir/internal/object"
 	"github.com/weir-gitops/weir/internal/review"
 	"github.com/weir-gitops/weir/test/testbed"
@@ -148,6 +150,31 @@ func TestAReviewFollowsTheWholeTreeOfFluxV2(t *testing.T) {
 	check(t, err)
 	w.propose(files{"settings/all.yaml": strings.Replace(string(settings), "hunter2", "swordfish", 1)})
 	lacks(t, w.onTree("check", "--base", "main", "-o", "markdown").exits(0).says("2 to change", "*** (after)").text(), "hunter2", "swordfish")
+}
+
+func TestARenderWithNoClusterHasWhatTheDaemonApplies(t *testing.T) {
+	w := newFluxWorld(t)
+	w.env = append(w.env, "XDG_CACHE_HOME="+filepath.Join(w.dir, "cache"))
+	charts := w.serveCharts()
+	charts.publish("web", "1.0.0", with(webTemplate, files{
+		"more.yaml":            "tag: '3'\ntext: more",
+		"templates/facts.yaml": configMap("facts", "{{ .Chart.Version }} {{ .Release.Namespace }} {{ .Capabilities.APIVersions.Has `apps/v1/Deployment` }}"),
+	}))
+	w.startReleases(files{"root/all.yaml": sourceAt("HelmRepository", "charts", charts.url) + configMap("$NS:values", "of-a-configmap") +
+		releaseV2("app", "chart: {spec: {chart: web, valuesFiles: [more.yaml], sourceRef: {kind: HelmRepository, name: charts}}}",
+			"valuesFrom: [{kind: ConfigMap, name: values, valuesKey: key, targetPath: text}]", "commonMetadata: {labels: {team: a}}",
+			"postRenderers: [{kustomize: {images: [{name: app, newName: mirror/app}]}}]")})
+	w.isReleased("app")
+
+	offline := decode[renderedObjects](w.weir("render", "--flux-v2", "root", "-o", "json").exits(0))
+	for text := range strings.SplitSeq(strings.TrimPrefix(w.helm("get", "manifest", "app").stdout, "---\n"), "\n---\n") {
+		var released object.Fields
+		check(t, yaml.Unmarshal([]byte(text), &released))
+		released.Set(w.ns, "metadata", "namespace")
+		id := strings.ToLower(released.Text("kind")) + "/" + released.Text("metadata", "name")
+		equal(t, id, fmt.Sprint(offline.get(t, id)), fmt.Sprint(released))
+	}
+	equal(t, "objects: three of the files, and three of the chart", len(offline.Objects), 6)
 }
 
 func TestWhatCannotBeKnownIsNamedAndNeverCalledUnchanged(t *testing.T) {
