@@ -36,8 +36,8 @@ func NewInflater(mirrors *git.Cache) render.Charts {
 		defer mu.Unlock()
 		dir, err := mirrors.Dir()
 		if store == nil && err == nil {
-			access := registry.Config{RPS: requestsPerSecond, Timeout: mirrors.Timeout(), UserAgent: "weir"}
-			store = chart.NewStoreWithoutCloud(chart.Config{Git: git.Options{Dir: dir}, Registry: access})
+			access := registry.Config{RPS: requestsPerSecond, Timeout: mirrors.Timeout(), UserAgent: "weir", NoCloud: true}
+			store = chart.NewStore(chart.Config{Git: git.Options{Dir: dir}, Registry: access})
 		}
 		if err == nil {
 			store.Sweep(time.Now().Add(-unusedFor))

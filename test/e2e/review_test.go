@@ -44,10 +44,6 @@ func ownApp(name string, spec ...string) string {
 	return kustomization(name, withDefaults(spec, "sourceRef: {kind: GitRepository, name: flux-system, namespace: flux-system}")...)
 }
 
-func releaseV2(name string, spec ...string) string {
-	return fluxObject("helm.toolkit.fluxcd.io/v2", "HelmRelease", name, withDefaults(spec, "interval: 1h")...)
-}
-
 func chartOfRepo(name, version string) string {
 	return fmt.Sprintf("chart: {spec: {chart: %s, version: %q, sourceRef: {kind: HelmRepository, name: charts}}}", name, version)
 }
@@ -103,7 +99,7 @@ func TestAReviewFollowsTheWholeTreeOfFluxV2(t *testing.T) {
 	charts.publish("web", "1.1.0", privilegedWeb)
 	w.helm("push", "--plain-http", charts.publish("db", "2.0.0", files{"templates/version.yaml": configMap("version", "{{ .Chart.Version }}")}), "oci://"+registry.Host)
 	web := func(version string) string {
-		return releaseV2("web", chartOfRepo("web", version), "values: {text: '${REGION}'}",
+		return release("web", chartOfRepo("web", version), "values: {text: '${REGION}'}",
 			`postRenderers: [{kustomize: {images: [{name: app, newTag: '${TAG}'}]}}]`)
 	}
 	w.commit(files{
@@ -116,7 +112,7 @@ func TestAReviewFollowsTheWholeTreeOfFluxV2(t *testing.T) {
 		"settings/all.yaml": manifest("v1", "ConfigMap", "vars", "data: {REGION: eu}") + secret("password", "hunter2") +
 			sourceAt("HelmRepository", "charts", charts.url) + sourceAt("OCIRepository", "db", "oci://"+registry.Host+"/db", "ref: {tag: 2.0.0}"),
 		"apps/web.yaml": web("1.0.0"),
-		"apps/db.yaml":  releaseV2("db", "chartRef: {kind: OCIRepository, name: db}", "valuesFrom: [{kind: Secret, name: password, valuesKey: key, targetPath: text}]"),
+		"apps/db.yaml":  release("db", "chart:", "chartRef: {kind: OCIRepository, name: db}", "valuesFrom: [{kind: Secret, name: password, valuesKey: key, targetPath: text}]"),
 	})
 
 	all := decode[renderedObjects](w.onTree("render", "-o", "json", "--show-secrets").exits(0))
@@ -161,7 +157,7 @@ func TestARenderWithNoClusterHasWhatTheDaemonApplies(t *testing.T) {
 		"templates/facts.yaml": configMap("facts", "{{ .Chart.Version }} {{ .Release.Namespace }} {{ .Capabilities.APIVersions.Has `apps/v1/Deployment` }}"),
 	}))
 	w.startReleases(files{"root/all.yaml": sourceAt("HelmRepository", "charts", charts.url) + configMap("$NS:values", "of-a-configmap") +
-		releaseV2("app", "chart: {spec: {chart: web, valuesFiles: [more.yaml], sourceRef: {kind: HelmRepository, name: charts}}}",
+		release("app", "chart: {metadata: {labels: {world: $NS}}, spec: {chart: web, valuesFiles: [more.yaml], sourceRef: {kind: HelmRepository, name: charts}}}",
 			"valuesFrom: [{kind: ConfigMap, name: values, valuesKey: key, targetPath: text}]", "commonMetadata: {labels: {team: a}}",
 			"postRenderers: [{kustomize: {images: [{name: app, newName: mirror/app}]}}]")})
 	w.isReleased("app")
@@ -193,7 +189,7 @@ func TestWhatCannotBeKnownIsNamedAndNeverCalledUnchanged(t *testing.T) {
 		"cluster/apps.yaml": ownApp("secrets", "decryption: {provider: sops}") + ownApp("apps", "postBuild: {substituteFrom: [{kind: Secret, name: vars}]}") +
 			ownApp("live", "postBuild: {substituteFrom: [{kind: ConfigMap, name: only-there}]}") + kustomization("elsewhere"),
 		"secrets/vars.yaml": vars("secret.example"),
-		"apps/all.yaml":     configMap("plain", "1") + releaseV2("app", chartOfCheckout("charts/app"), "values: {text: 'www.${DOMAIN}'}"),
+		"apps/all.yaml":     configMap("plain", "1") + release("app", chartOfCheckout("charts/app"), "values: {text: 'www.${DOMAIN}'}"),
 		"live/web.yaml":     deployment("web", "${TAG:=1}", "replicas: ${REPLICAS}"),
 		"single/a.yaml":     configMap("plain", "1"), "single/whole.yaml": encrypted(secret("whole", "x"), ""), "single/s.yaml": vars("x"),
 	}))
@@ -227,7 +223,7 @@ func TestACheckFindsEachFaultAtItsLine(t *testing.T) {
 		"templates/extra.yaml": `{{ if .Capabilities.APIVersions.Has "$NS.example.com/v1" }}` + "\n" + widget("of-chart", "size: 1") + "{{ end }}",
 	}), files{
 		"cluster/apps.yaml": ownApp("a") + ownApp("b"),
-		"a/releases.yaml":   releaseV2("operator", chartOfCheckout("charts/operator")) + releaseV2("app", chartOfCheckout("charts/app")),
+		"a/releases.yaml":   release("operator", chartOfCheckout("charts/operator")) + release("app", chartOfCheckout("charts/app")),
 		"b/widget.yaml":     widget("w", "size: 1") + manifest("other.example.com/v1", "Gadget", "g", "spec: {any: thing}"),
 	}))
 	w.onTree("check").exits(0).says("no schema for other.example.com/v1 Gadget: 1 object", "1 with no schema")
@@ -235,7 +231,7 @@ func TestACheckFindsEachFaultAtItsLine(t *testing.T) {
 
 	w.propose(files{
 		"cluster/apps.yaml":    ownApp("a", "dependsOn: [{name: b}]") + ownApp("b", "dependsOn: [{name: a}]", "deletionPolicy: Never"),
-		"a/releases.yaml":      releaseV2("operator", chartOfCheckout("charts/operator")) + releaseV2("app", chartOfCheckout("charts/app"), "values: {tag: three}"),
+		"a/releases.yaml":      release("operator", chartOfCheckout("charts/operator")) + release("app", chartOfCheckout("charts/app"), "values: {tag: three}"),
 		"a/twin.yaml":          configMap("twin", "1"),
 		"b/kustomization.yaml": "resources: [widget.yaml, web.yaml, twin.yaml, old.yaml]\npatches: [{path: patch.yaml}]",
 		"b/widget.yaml":        widget("w", "size: large"), "b/twin.yaml": configMap("twin", "2"),
@@ -327,8 +323,8 @@ func TestAStrangersFilesGetNoCredentialAndRunNothing(t *testing.T) {
 			sourceAt("GitRepository", "repo", stranger.URL+"/repo.git", "secretRef: {name: login}") + kustomization("git") +
 			sourceAt("OCIRepository", "oci", "oci://"+host+"/app", "secretRef: {name: login}") + sourceAt("HelmRepository", "charts", stranger.URL, "secretRef: {name: login}"),
 		"base/kustomization.yaml": "resources: ['" + base + "']",
-		"releases/all.yaml": releaseV2("a", "chartRef: {kind: OCIRepository, name: oci}") + releaseV2("b", chartOfRepo("b", "1.0.0")) +
-			releaseV2("c", chartOfCheckout("charts/app")),
+		"releases/all.yaml": release("a", "chart:", "chartRef: {kind: OCIRepository, name: oci}") + release("b", chartOfRepo("b", "1.0.0")) +
+			release("c", chartOfCheckout("charts/app")),
 		"v1/release.yaml":             helmRelease("a", fmt.Sprintf("git: %s/chart.git, path: app", stranger.URL), ""),
 		"generated/.flux.yaml":        "version: 1\ncommandUpdated: {generators: [{command: touch " + ran + "}]}",
 		"spelt/kustomization.yaml":    "Resources: ['" + base + "']",

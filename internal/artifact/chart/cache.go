@@ -16,18 +16,10 @@ import (
 	"time"
 
 	"github.com/weir-gitops/weir/internal/artifact/git"
-	"github.com/weir-gitops/weir/internal/artifact/registry"
 )
 
 // keptFor is how long a Cache keeps what no command uses.
 const keptFor = 30 * 24 * time.Hour
-
-// NewStoreWithoutCloud is NewStore for charts that someone else names. No registry gets the process's cloud identity.
-func NewStoreWithoutCloud(config Config) *Store {
-	s := NewStore(config)
-	s.registry = registry.NewWithoutCloud(config.Registry)
-	return s
-}
 
 // Vendored makes the chart in a directory of a snapshot, with the dependencies that are in it.
 func (s *Store) Vendored(ctx context.Context, snapshot git.Snapshot, dir string) (Chart, error) {
@@ -52,10 +44,11 @@ type Cache struct {
 
 // NewCache keeps the charts under config.Git.Dir. If that is empty or cannot be written, it keeps none.
 func NewCache(config Config, offline bool) *Cache {
+	config.Registry.NoCloud = true // Someone else may have named the registry.
 	c := &Cache{offline: offline}
 	c.Store = sync.OnceValue(func() *Store {
 		c.used.Store(true)
-		s := NewStoreWithoutCloud(config)
+		s := NewStore(config)
 		if _, err := s.disk.write("writable", func(io.Writer) error { return nil }); err != nil {
 			s.disk.parent, s.disk.dir = "", ""
 		}

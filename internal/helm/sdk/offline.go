@@ -64,7 +64,8 @@ func Template(ctx context.Context, c chart.Chart, name Name, values Values, o Op
 
 	templates := &delegation{restore: stubTemplates(loaded)}
 	templates.run = func(release common.ReleaseOptions) (map[string]string, error) {
-		in := templateInput{Chart: treeOf(loaded), Values: values, Release: release, Capabilities: cfg.Capabilities.Copy(), Rendering: o.Rendering}
+		in := templateInput{Chart: treeOf(loaded), Values: values, Release: release, Rendering: o.Rendering}
+		in.Capabilities = cfg.Capabilities.Copy()
 		if server.Exact {
 			in.Capabilities.APIVersions = server.APIs
 		}

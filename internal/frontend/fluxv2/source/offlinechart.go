@@ -19,7 +19,9 @@ import (
 )
 
 // Chart gives that of a HelmRelease, whose controller has the settings.
-func (c *Catalog) Chart(ctx context.Context, settings toolkit.Settings, from *toolkit.Head, hr helmv2.HelmReleaseSpec) (chart.Chart, error) {
+func (c *Catalog) Chart(
+	ctx context.Context, settings toolkit.Settings, from *toolkit.Head, hr helmv2.HelmReleaseSpec,
+) (chart.Chart, error) {
 	if (hr.Chart == nil) == (hr.ChartRef == nil) {
 		return chart.Chart{}, errors.New("it must have either spec.chart or spec.chartRef")
 	}

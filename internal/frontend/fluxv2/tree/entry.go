@@ -137,7 +137,8 @@ func (w *walk) addInstance(ctx context.Context, f found) {
 	}
 	sync := instance.Spec.Sync
 	id := object.ID{
-		GroupKind: object.GroupKind{Group: toolkit.SourceGroup, Kind: sync.Kind}, Namespace: f.ID.Namespace, Name: cmp.Or(sync.Name, f.ID.Namespace),
+		GroupKind: object.GroupKind{Group: toolkit.SourceGroup, Kind: sync.Kind},
+		Namespace: f.ID.Namespace, Name: cmp.Or(sync.Name, f.ID.Namespace),
 	}
 	spec := map[string]any{"interval": "1m", "url": sync.URL, "ref": map[string]any{"name": sync.Ref}}
 	if id.GroupKind == toolkit.OCIRepository {
