@@ -382,3 +382,24 @@ func TestHelmChartsOfAKustomizationAreRenderedInProcess(t *testing.T) {
 	w.commit(files{"base/charts/app/templates/new.yaml": "{{ fail `no` }}"})
 	d.weir("sync").exits(1).says("base/kustomization.yaml:2", "helmCharts[0]", "new.yaml")
 }
+
+func TestAppsThatAChartMakesAreFollowedAndTheirCyclesFound(t *testing.T) {
+	w := newReviewWorld(t)
+	w.commit(with(chartIn("charts/sync", "1.0.0", files{"templates/app.yaml": ownApp("made")}), chartIn("charts/app", "1.0.0", files{}), files{
+		"cluster/all.yaml": release("sync", chartOfCheckout("charts/sync")), "made/a.yaml": configMap("a", "1"),
+	}))
+	w.propose(files{"made/a.yaml": configMap("a", "2")})
+	w.onTree("diff", "--base", "main").exits(1).says("configmap/a: in Kustomization/"+w.ns+"/made", "1 to change")
+
+	w.propose(files{
+		"cluster/more.yaml": ownApp("parent", "wait: true") + release("one", chartOfCheckout("charts/app"), "dependsOn: [{name: one}, {name: absent}]"),
+		"parent/child.yaml": ownApp("child", "dependsOn: [{name: parent}]"), "child/README.md": "",
+	})
+	w.onTree("check").exits(1).says(w.expand("HelmRelease/$NS/one → HelmRelease/$NS/one"), "depends on HelmRelease/"+w.ns+"/absent",
+		w.expand("Kustomization/$NS/child → Kustomization/$NS/parent → Kustomization/$NS/child"), "2 errors")
+
+	// The objects of an app that cannot be built are unknown, and so are those of the apps that it made.
+	w.propose(files{"charts/sync/templates/app.yaml": "{{ fail `no` }}"})
+	report := decode[review.Report](w.onTree("diff", "--base", "main", "-o", "json").exits(2))
+	equal(t, "deletions", report.Counts.Deleted, 0)
+}

@@ -8,7 +8,6 @@ import (
 	"fmt"
 	"strings"
 
-	helmv2 "github.com/fluxcd/helm-controller/api/v2"
 	sourcev1 "github.com/fluxcd/source-controller/api/v1"
 
 	"github.com/weir-gitops/weir/internal/artifact/chart"
@@ -18,29 +17,10 @@ import (
 	"github.com/weir-gitops/weir/internal/object"
 )
 
-// Chart gives that of a HelmRelease, whose controller has the settings.
-func (c *Catalog) Chart(
-	ctx context.Context, settings toolkit.Settings, from *toolkit.Head, hr helmv2.HelmReleaseSpec,
-) (chart.Chart, error) {
-	if (hr.Chart == nil) == (hr.ChartRef == nil) {
-		return chart.Chart{}, errors.New("it must have either spec.chart or spec.chartRef")
-	}
-	if hr.Chart != nil {
-		given := hr.Chart.Spec
-		id, denied := settings.SourceOf(from, given.SourceRef.Kind, given.SourceRef.Namespace, given.SourceRef.Name)
-		if denied != nil {
-			return chart.Chart{}, denied
-		}
-		return c.helmChart(ctx, id, sourcev1.HelmChartSpec{
-			Chart: given.Chart, Version: given.Version, ValuesFiles: given.ValuesFiles, IgnoreMissingValuesFiles: given.IgnoreMissingValuesFiles,
-		})
-	}
-
-	id, denied := settings.SourceOf(from, hr.ChartRef.Kind, hr.ChartRef.Namespace, hr.ChartRef.Name)
+// Chart gives the one that a chartRef names, for a controller with some settings.
+func (c *Catalog) Chart(ctx context.Context, settings toolkit.Settings, id object.ID) (chart.Chart, error) {
 	manifest := c.Find(id)
 	switch {
-	case denied != nil:
-		return chart.Chart{}, denied
 	case id.GroupKind == toolkit.ExternalArtifact:
 		found, err := c.externalChart(ctx, id)
 		return tracked(settings, found, err)
@@ -51,8 +31,7 @@ func (c *Catalog) Chart(
 		return tracked(settings, found, withName(id, err))
 	}
 	given := toolkit.DecodeManifest[sourcev1.HelmChartSpec, sourcev1.HelmChartStatus](manifest).Spec
-	id.Kind, id.Name = given.SourceRef.Kind, given.SourceRef.Name
-	return c.helmChart(ctx, id, given)
+	return c.HelmChart(ctx, id.Namespace, given)
 }
 
 // tracked gives a chart the version that has the digest of its artifact.
@@ -109,7 +88,10 @@ func (c *Catalog) chartOf(a *Artifact) (chart.Chart, error) {
 	return found, err
 }
 
-func (c *Catalog) helmChart(ctx context.Context, from object.ID, given sourcev1.HelmChartSpec) (chart.Chart, error) {
+// HelmChart gives the chart of one in a namespace.
+func (c *Catalog) HelmChart(ctx context.Context, namespace string, given sourcev1.HelmChartSpec) (chart.Chart, error) {
+	kind := object.GroupKind{Group: toolkit.SourceGroup, Kind: given.SourceRef.Kind}
+	from := object.ID{GroupKind: kind, Namespace: namespace, Name: given.SourceRef.Name}
 	if object.HasPlaceholder(given.Chart + given.Version) {
 		return chart.Chart{}, object.Unknowable(errors.New("its chart's name or version is not known"))
 	}

@@ -10,13 +10,15 @@ import (
 	helmv2 "github.com/fluxcd/helm-controller/api/v2"
 	"github.com/fluxcd/pkg/apis/meta"
 
+	"github.com/weir-gitops/weir/internal/artifact/chart"
 	"github.com/weir-gitops/weir/internal/artifact/git"
+	"github.com/weir-gitops/weir/internal/frontend/fluxv2/dependency"
+	"github.com/weir-gitops/weir/internal/frontend/fluxv2/helmrelease"
 	"github.com/weir-gitops/weir/internal/frontend/fluxv2/kustomization"
 	"github.com/weir-gitops/weir/internal/frontend/fluxv2/source"
 	"github.com/weir-gitops/weir/internal/frontend/fluxv2/toolkit"
 	"github.com/weir-gitops/weir/internal/helm"
 	"github.com/weir-gitops/weir/internal/helm/spec"
-	"github.com/weir-gitops/weir/internal/object"
 	"github.com/weir-gitops/weir/internal/render"
 	"github.com/weir-gitops/weir/internal/render/sops"
 	"github.com/weir-gitops/weir/internal/review"
@@ -77,19 +79,37 @@ func (w *walk) release(ctx context.Context, f found) (string, func(*review.App))
 		HelmRelease: &helmv2.HelmRelease{ObjectMeta: o.ObjectMeta, Spec: o.Spec}, Helm3Defaults: settings.Gate("UseHelm3Defaults", false),
 	}
 	draft, err := helm.DraftV2(hr, w.find)
-	if refusal := o.Refusal(); refusal != nil {
+	dependencies, failure := dependency.Read(settings, &o.Head, o.Spec.DependsOn)
+	if refusal := cmp.Or(o.Refusal(), failure); refusal != nil {
 		err = refusal
 	}
 	if err == nil {
-		draft.Chart, err = w.catalog.Chart(ctx, settings, &o.Head, o.Spec)
+		draft.Chart, err = w.chart(ctx, settings, &o.Head, hr)
 	}
 
 	return fmt.Sprint(draft.Digest(), draft.Unknown, err), func(a *review.App) {
 		a.Cluster = clusterOf(f.ID.Namespace, o.Spec.KubeConfig)
-		for _, ref := range o.Spec.DependsOn {
-			id := object.ID{GroupKind: toolkit.HelmRelease, Namespace: cmp.Or(ref.Namespace, o.Namespace), Name: ref.Name}
-			a.DependsOn = append(a.DependsOn, toolkit.Name(id))
+		for _, on := range dependencies {
+			a.DependsOn = append(a.DependsOn, toolkit.Name(on.ID))
 		}
 		w.session.SetDraft(ctx, a, draft, err)
 	}
+}
+
+func (w *walk) chart(ctx context.Context, settings toolkit.Settings, head *toolkit.Head, hr spec.FluxV2) (chart.Chart, error) {
+	if (hr.Spec.Chart == nil) == (hr.Spec.ChartRef == nil) {
+		return chart.Chart{}, errors.New("it must have either spec.chart or spec.chartRef")
+	}
+	if ref := hr.Spec.ChartRef; ref != nil {
+		id, denied := settings.SourceOf(head, ref.Kind, ref.Namespace, ref.Name)
+		if denied != nil {
+			return chart.Chart{}, denied
+		}
+		return w.catalog.Chart(ctx, settings, id)
+	}
+	made := helmrelease.HelmChartFor(hr)
+	if _, denied := settings.SourceOf(head, made.Spec.SourceRef.Kind, made.Namespace, made.Spec.SourceRef.Name); denied != nil {
+		return chart.Chart{}, denied
+	}
+	return w.catalog.HelmChart(ctx, made.Namespace, made.Spec)
 }
