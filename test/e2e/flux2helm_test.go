@@ -73,8 +73,13 @@ func TestAHelmReleaseOfFluxV2FollowsGitFromInstallToUninstall(t *testing.T) {
 	equal(t, "its HelmChart", installed.Text("status", "helmChart"), w.expand("$NS/$NS-app"))
 	equal(t, "inventory", len(installed.Maps("status", "inventory", "entries")), 3)
 
-	// One commit changes the chart, the values and the spec, and makes one upgrade.
-	w.d.released(files{"charts/app/Chart.yaml": "apiVersion: v2\nname: app\nversion: 1.1.0", "root/values.yaml": values("two"), "root/app.yaml": app("tag: '2'")})
+	// One commit changes the chart, the values and the spec, and makes one upgrade once it builds.
+	w.d.refused(files{
+		"charts/app/Chart.yaml": "apiVersion: v2\nname: app\nversion: 1.1.0", "root/values.yaml": values("two"), "root/app.yaml": app("tag: '2'"),
+		"root/typo.yaml": "a: [",
+	})
+	w.isNotReleased("app", "DependencyNotReady", "fails to build")
+	w.d.released(files{"root/typo.yaml": deleted})
 	equal(t, "value", w.value("app"), "two")
 	equal(t, "history", w.history("app"), "superseded deployed")
 	w.isReleased("app", "UpgradeSucceeded", "app.v2 with chart app@1.1.0")

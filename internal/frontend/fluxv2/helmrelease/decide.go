@@ -35,12 +35,14 @@ type state struct {
 	retries bool
 }
 
-// decide follows helm-controller, but does not remediate one failure twice.
+// decide follows helm-controller, but does not remediate one failure twice, nor undo what a person does to a stalled release.
 func decide(hr *helmv2.HelmRelease, s state) step {
 	latest := latestOf(hr.Status.History)
 	switch {
-	case s.forced, s.installed && !s.known:
+	case s.forced:
 		return deploy
+	case s.installed && !s.known: // A person may have rolled a stalled release back.
+		return deployUnlessExhausted(hr, hr.GetActiveRemediation(), s)
 	case !s.installed:
 		return deployUnlessExhausted(hr, hr.GetInstall().GetRemediation(), s)
 	case s.failed, s.current && testsFail(hr, latest):
@@ -54,7 +56,7 @@ func decide(hr *helmv2.HelmRelease, s state) step {
 }
 
 func deployUnlessExhausted(hr *helmv2.HelmRelease, remediation helmv2.Remediation, s state) step {
-	if remediation.RetriesExhausted(hr) && !s.retries {
+	if remediation != nil && remediation.RetriesExhausted(hr) && !s.retries {
 		return exhausted
 	}
 	return deploy

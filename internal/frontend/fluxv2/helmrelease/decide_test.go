@@ -34,6 +34,7 @@ func TestTheNextStep(t *testing.T) {
 		"no release":                  {"", state{}, deploy},
 		"the one that is wanted":      {"", current, inSync},
 		"another's revision":          {"", state{installed: true}, deploy},
+		"another's, after a stall":    {upgradeFailed + goodBefore, state{installed: true}, exhausted},
 		"new inputs":                  {"", state{installed: true, known: true}, deploy},
 		"forced, with no retry left":  {installFailed + "}", state{installed: true, known: true, failed: true, forced: true}, deploy},
 		"a failed install":            {installFailed + "}", failed, exhausted},

@@ -80,9 +80,11 @@ func (r *reconciliation) checkParent() error {
 	switch {
 	case id.Name != "" && !stuck:
 		return pending{why}
+	// The same commit may have changed the chart, which must not meet the old values.
 	case id.Name != "" && named.GroupKind == toolkit.GitRepository:
-		// The same commit may have changed the chart, which must not meet the old values.
 		return toolkit.Fail(meta.DependencyNotReadyReason, why)
+	case r.parent.FailsToBuild(named):
+		return toolkit.Fail(meta.DependencyNotReadyReason, fmt.Errorf("%s fails to build, and may have other values for it", toolkit.Name(r.parent.ID)))
 	}
 	r.rs.setWaiting(r.m)
 	return nil

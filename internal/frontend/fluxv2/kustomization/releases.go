@@ -153,6 +153,12 @@ func (p Parent) Building() bool {
 	return m != nil && exists && p.k.env.Selects(&o.Head) && m.isBuilding(o)
 }
 
+// FailsToBuild reports whether it is made from a source, and cannot be built at the newest revision of that.
+func (p Parent) FailsToBuild(from object.ID) bool {
+	r := p.run()
+	return r != nil && r.source != nil && r.source.ID == from && r.built.Load() != nil && !r.built.Load().isKnown()
+}
+
 // Unapplied finds one of some objects whose newest manifest the parent has built, and this process has yet to see in the
 // cluster. It is stuck if a pass has already left it unapplied.
 func (p Parent) Unapplied(ids []object.ID) (_ object.ID, stuck bool) {
