@@ -127,7 +127,10 @@ func (f *installFlags) confirmTakeover(ctx context.Context, ui *ui, t *fluxv2.Ta
 		ui.out.diff(change.Diff)
 	}
 	ui.out.outstanding(report.Outstanding, "")
-	ui.out.summary(report)
+	ui.out.summary(report.Sync)
+	if report.SameReleases > 0 {
+		ui.out.line(bold, "%s would get no new revision", count(report.SameReleases, "Helm release"))
+	}
 
 	switch {
 	case f.dryRun:

@@ -37,9 +37,9 @@ func (a Answer) Hint(id object.ID, purpose string) string {
 
 // HooksHint is for an uninstall that has failed. It offers no answer that would take back a confirmation, and so bring the
 // hold back.
-func (a Answer) HooksHint(id object.ID, release sdk.Name) string {
+func (a Answer) HooksHint(id object.ID, release *sdk.Release) string {
 	if a == Confirmed {
-		return fmt.Sprintf("To skip its hooks: helm -n %s uninstall --no-hooks %s. %s", release.Namespace, release.Name,
+		return fmt.Sprintf("To skip its hooks: helm -n %s uninstall --no-hooks %s. %s", release.Storage, release.Name.Name,
 			Declined.Hint(id, "To leave it as it is"))
 	}
 	return WithoutHooks.Hint(id, "To skip its hooks") + ". To leave it as it is, give false."

@@ -108,7 +108,7 @@ func (p *preview) run(ctx context.Context) error {
 	}
 	if p.item != nil {
 		hr, err = parse(p.id, p.item.JSON)
-		p.secrets = append(p.secrets, secretValues(p.item.Fields(""), p.item.SecretPaths)...)
+		p.secrets = append(p.secrets, show.ValuesAt(p.item.Fields(""), p.item.SecretPaths)...)
 		if err == nil {
 			err = hr.check()
 		}
@@ -228,7 +228,7 @@ func (p *preview) stored(
 		return nil, err
 	}
 	if old != nil {
-		p.secrets = append(p.secrets, secretValues(live.Fields(), p.SecretPaths(p.id))...)
+		p.secrets = append(p.secrets, show.ValuesAt(live.Fields(), p.SecretPaths(p.id))...)
 		public = append(public, p.publicValues(ctx, old)...)
 	}
 	p.secrets = append(p.secrets,

@@ -13,6 +13,7 @@ import (
 	"github.com/weir-gitops/weir/internal/helm/spec"
 	"github.com/weir-gitops/weir/internal/object"
 	"github.com/weir-gitops/weir/internal/redact"
+	"github.com/weir-gitops/weir/internal/show"
 )
 
 // ValuesObject is a ConfigMap or a Secret.
@@ -79,5 +80,5 @@ func SecretsOf(manifest *object.Object) redact.Secrets {
 		return nil
 	}
 	fields, _ := object.Decode(manifest.JSON) // It has been encoded by weir.
-	return secretValues(fields, manifest.SecretPaths)
+	return show.ValuesAt(fields, manifest.SecretPaths)
 }

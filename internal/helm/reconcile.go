@@ -20,6 +20,7 @@ import (
 	"github.com/weir-gitops/weir/internal/object"
 	"github.com/weir-gitops/weir/internal/pace"
 	"github.com/weir-gitops/weir/internal/redact"
+	"github.com/weir-gitops/weir/internal/show"
 )
 
 // reconciliation is one look at a HelmRelease, and all that follows from it.
@@ -161,9 +162,9 @@ func (r *reconciliation) reconcile(ctx context.Context) (err error) {
 
 // specSecrets are the HelmRelease's own values that were encrypted in git, or filled from secret variables.
 func (r *reconciliation) specSecrets(live *kube.Live) redact.Secrets {
-	secrets := secretValues(live.Fields(), r.host.SecretPaths(r.id))
+	secrets := show.ValuesAt(live.Fields(), r.host.SecretPaths(r.id))
 	if item := r.host.Wanted(r.id).Item; item != nil && len(item.SecretPaths) > 0 {
-		secrets = append(secrets, secretValues(item.Fields(""), item.SecretPaths)...)
+		secrets = append(secrets, show.ValuesAt(item.Fields(""), item.SecretPaths)...)
 	}
 	return secrets
 }

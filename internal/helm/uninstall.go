@@ -107,7 +107,7 @@ func (r *reconciliation) uninstall(ctx context.Context, release *sdk.Release, an
 	}
 	r.memory.removal.failures++
 	r.memory.removal.due, r.memory.removal.err = time.Now().Add(backoff(r.memory.removal.failures)), &object.HintedError{
-		Err: fmt.Errorf("cannot uninstall release %s: %w", release.Name, err), Hint: answer.HooksHint(r.id, release.Name),
+		Err: fmt.Errorf("cannot uninstall release %s: %w", release.Name, err), Hint: answer.HooksHint(r.id, release),
 	}
 	r.memory.due = r.memory.removal.due
 	return r.memory.removal.err

@@ -9,7 +9,6 @@ import (
 	"io/fs"
 	"net/http"
 	"path"
-	"slices"
 	"strconv"
 	"strings"
 
@@ -239,17 +238,6 @@ func leaves(values sdk.Values) (all redact.Secrets) {
 			all = append(all, fmt.Sprint(value))
 		case float64:
 			all = append(all, fmt.Sprint(value), strconv.FormatFloat(value, 'f', -1, 64))
-		}
-		return value
-	})
-	return all
-}
-
-// secretValues are those of a HelmRelease's own fields that were encrypted in git, or filled from secret variables.
-func secretValues(fields object.Fields, paths []object.Path) (all redact.Secrets) {
-	fields.EditLeaves(func(path object.Path, value any) any {
-		if slices.ContainsFunc(paths, func(p object.Path) bool { return slices.Equal(p, path) }) {
-			all = append(all, fmt.Sprint(value))
 		}
 		return value
 	})

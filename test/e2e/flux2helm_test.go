@@ -143,7 +143,7 @@ func TestAFailedReleaseIsRemediatedAndRetriedAsItsSpecSays(t *testing.T) {
 	w.isReleased("once", "InstallSucceeded")
 
 	w.awaitCondition("release/twice", "Stalled", "after 2 attempt(s)")
-	w.isNotReleased("twice", "UninstallSucceeded", "job/twice-hook has failed")
+	w.isNotReleased("twice", "InstallFailed", "job/twice-hook has failed", "Helm uninstall remediation for release $NS/twice.v1")
 	w.absent("configmap/twice")
 
 	uid := w.uid("pvc/data")
@@ -375,6 +375,15 @@ func TestChartsOfFluxV2ComeFromRepositoriesAndRegistries(t *testing.T) {
 	publish("1.1.0")
 	w.d.weir("sync", "--wait").exits(1).says("HelmRelease " + w.ns + "/unknown")
 	equal(t, "values", fmt.Sprint(w.values()), "map[floating:1.1.0 pinned:1.0.0 prod:prod-1.1.0 ref:1.1.0 umbrella:1.0.0 web:1.1.0]")
+
+	// A repository that is suspended gives no newer version, though a restart has to fetch its index again.
+	w.awaitCondition("helmchart/$NS-web", "Ready", "with version '1.1.0'")
+	w.flux("suspend", "source", "helm", "web").exits(0)
+	publish("1.2.0")
+	w.d.Stop(syscall.SIGTERM)
+	w.launchFlux()
+	w.d.weir("sync", "--wait").exits(1)
+	equal(t, "values", w.value("web")+" "+w.value("floating"), "1.1.0 1.2.0")
 
 	// A version that cannot be had leaves the release as it is.
 	w.declare(release("web", in("web", "version: 3.0.0"), "values: {text: for-three}"))

@@ -1,8 +1,11 @@
 package e2e
 
 import (
+	"net/http"
+	"net/http/httptest"
 	"strconv"
 	"strings"
+	"sync/atomic"
 	"syscall"
 	"testing"
 
@@ -113,11 +116,53 @@ func TestARemediationOfFluxV2EndsAndGivesWayToAFix(t *testing.T) {
 		w.isReleased("old")
 		w.declare(old(values))
 	}
-	w.isNotReleased("old", "UninstallSucceeded")
+	w.awaitCondition("release/old", "Remediated", "True UninstallSucceeded")
 
 	w.isReleased("slow")
 	w.declare(slow(testbed.MissingImage, "b"))
 	w.awaitCondition("release/slow", "Reconciling", "Running 'rollback' action")
 	w.declare(slow("2", "c"))
 	w.isReleased("slow")
+}
+
+func TestARetryOfAnInstallKeepsWhatItsHooksHaveMade(t *testing.T) {
+	w := newFluxWorld(t)
+	const once = "helm.sh/hook: pre-install"
+	password := manifest("v1", "Secret", "password", "stringData: {key: '{{ randAlpha 9 }}'}", once)
+	app := func(tag string) string { return release("app", "values: {tag: '"+tag+"'}") }
+	w.startWith(chartIn("charts/app", "1.0.0", files{
+		"templates/password.yaml": password, "templates/check.yaml": hook("check", "{{ .Values.tag }}", "post-install,post-upgrade"),
+	}), app("fails"))
+	w.isNotReleased("app", "InstallFailed")
+	uid := w.uid("secret/password")
+	w.declare(app("2"))
+	w.isReleased("app")
+	equal(t, "its UID", w.uid("secret/password"), uid)
+}
+
+func TestAReleaseWhoseDeletionIsHeldKeepsItsValues(t *testing.T) {
+	w := newFluxWorld(t)
+	app := release("app", "install: {disableWait: true}", "valuesFrom: [{kind: ConfigMap, name: values, optional: true}]") +
+		manifest("v1", "ConfigMap", "$NS:values", "data: {values.yaml: 'text: production'}")
+	w.startReleases(with(chartIn("charts/app", "1.0.0", files{"templates/d.yaml": claim("data", "")}),
+		files{"root/app.yaml": app, "root/keep.yaml": configMap("$NS:keep", "1")}))
+	w.isReleased("app")
+	w.publish(files{"root/app.yaml": deleted})
+	w.isNotReleased("app", "DependencyNotReady", "so its release stays as it is")
+	w.d.released(files{"root/app.yaml": app})
+	w.isReleased("app", "app.v1 ")
+	equal(t, "value", w.value("app"), "production")
+}
+
+func TestASchemaOfValuesCannotReadAFileOrAURL(t *testing.T) {
+	w := newFluxWorld(t)
+	var asked atomic.Bool
+	server := httptest.NewServer(http.HandlerFunc(func(http.ResponseWriter, *http.Request) { asked.Store(true) }))
+	t.Cleanup(server.Close)
+	w.startWith(with(chartIn("charts/app", "1.0.0", files{"values.schema.json": `{"$ref": "` + server.URL + `"}`}),
+		chartIn("charts/strict", "1.0.0", files{"values.schema.json": `{"required": ["size"]}`})),
+		release("app")+release("strict", gitChart("strict", "")))
+	w.isReleased("app")
+	w.isNotReleased("strict", "InstallFailed", "size")
+	equal(t, "a request", asked.Load(), false)
 }

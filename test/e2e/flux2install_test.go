@@ -3,6 +3,7 @@ package e2e
 import (
 	"crypto/sha256"
 	"fmt"
+	"strconv"
 	"strings"
 	"syscall"
 	"testing"
@@ -179,4 +180,25 @@ func TestWeirStartsFromNothingAndWarnsWhileNothingRunsFluxsObjects(t *testing.T)
 
 	w.commit(files{"cluster/app.yaml": kustomization("default:app")})
 	w.weir("apply", "cluster").exits(0).says("cluster/app.yaml:1", "deploys nothing", "weir run --flux-v2")
+}
+
+func TestOneCommitLocksFluxDownAndItsRevertLiftsThat(t *testing.T) {
+	w := newFluxWorld(t)
+	w.kubectl("create", "serviceaccount", "kustomize-controller")
+	w.kubectl("create", "rolebinding", "flux", "--clusterrole=cluster-admin", "--serviceaccount=$NS:kustomize-controller")
+	bootstrap := func(flag, account string) files {
+		controller := strings.Replace(fluxController("kustomize-controller"), "--no-remote-bases", flag, 1)
+		return files{"root/flux.yaml": controller, "root/sync.yaml": kustomization("root", account)}
+	}
+	open := bootstrap("--no-remote-bases", "prune: true")
+	w.startWith(open, kustomization("root"))
+	starts := func() int { return strings.Count(w.d.Log(), "standing in for Flux v2") }
+	for i, next := range []files{bootstrap("--default-service-account=nobody", "serviceAccountName: kustomize-controller"), open} {
+		eventually(t, "it has the flags", func() bool { return starts() == i+2 })
+		w.ready("root", "")
+		w.publish(next)
+		eventually(t, "it has the new flags", func() bool { return starts() == i+3 })
+		w.publish(files{"root/more.yaml": configMap("more", strconv.Itoa(i))})
+		w.awaitValue("more", strconv.Itoa(i))
+	}
 }

@@ -187,7 +187,8 @@ func TestAHandBackKeepsTheReleasesThatAreHeldAndAPreviewNamesThoseThatWouldChang
 	declare(own("edited", "values: {text: new}") + own("far", "kubeConfig: {configMapRef: {name: cloud}}"))
 	before := c.kubectl("get", "hr,helmcharts,secrets", "-o", "yaml")
 	preview := c.weir(installForFlux("--dry-run")...).exits(1)
-	preview.says("release flux-system/edited would be upgraded, with chart app@1.0.0", "release flux-system/other would be installed", "configMapRef")
+	preview.says("release flux-system/edited would be upgraded, with chart app@1.0.0", "release flux-system/other would be installed", "configMapRef",
+		"1 Helm release would get no new revision")
 	lacks(t, preview.text(), "flux-system/same")
 	equal(t, "what the preview has left", c.kubectl("get", "hr,helmcharts,secrets", "-o", "yaml"), before)
 }

@@ -1,11 +1,17 @@
 package fluxv2
 
 import (
+	"cmp"
 	"context"
+	"slices"
+	"sync"
+	"time"
 
 	"github.com/weir-gitops/weir/internal/cluster/kube"
+	"github.com/weir-gitops/weir/internal/frontend/fluxv2/kustomization"
 	"github.com/weir-gitops/weir/internal/frontend/fluxv2/toolkit"
 	"github.com/weir-gitops/weir/internal/object"
+	"github.com/weir-gitops/weir/internal/pace"
 )
 
 // newEnv has the settings that Flux's own flags add.
@@ -28,14 +34,54 @@ func (config Config) newEnv(ctx context.Context, preview bool) (*toolkit.Env, er
 	return env, env.FindResources(ctx)
 }
 
-// followFlags calls changed when a commit gives one of Flux's controllers a flag that weir does not yet obey.
-func followFlags(ctx context.Context, env *toolkit.Env, changed func()) {
-	query := kube.Query{Resource: toolkit.Deployments, Namespace: env.Namespace}
-	kube.NewCache(env.Client, query, func(live *kube.Live) bool {
-		next, err := env.WithDeployment(live)
-		if err != nil || !next.Equal(env.Settings) {
-			changed()
+// deployments are Flux's as they were last seen, by name. What one has locked down stays so if it is then removed.
+type deployments struct {
+	mu   sync.Mutex
+	last map[string]*kube.Live
+}
+
+// addTo gives some settings with their flags. One that cannot be read is reported as the controllers start.
+func (d *deployments) addTo(settings toolkit.Settings) toolkit.Settings {
+	d.mu.Lock()
+	defer d.mu.Unlock()
+	for _, live := range d.last {
+		settings, _ = settings.WithDeployment(live)
+	}
+	return settings
+}
+
+// note reports whether a Deployment has other flags than it had.
+func (d *deployments) note(live *kube.Live) (changed bool) {
+	d.mu.Lock()
+	defer d.mu.Unlock()
+	if !slices.Contains(toolkit.Controllers(), live.Name) {
+		return false
+	}
+	defaults := toolkit.Settings{WatchAllNamespaces: true}
+	before, _ := defaults.WithDeployment(cmp.Or(d.last[live.Name], live))
+	after, _ := defaults.WithDeployment(live)
+	d.last[live.Name] = live
+	return !after.Equal(before)
+}
+
+// awaitNewFlags returns once one of Flux's controllers has other flags than weir obeys, or ctx has ended. It lets the app that
+// has changed them finish, since the same revision may give that app the account which it is about to need.
+func (f *Frontend) awaitNewFlags(ctx context.Context, c *controllers) {
+	const patience = time.Minute
+	watching, stop := context.WithCancel(ctx)
+	defer stop()
+	var by kustomization.Parent
+	query := kube.Query{Resource: toolkit.Deployments, Namespace: c.env.Namespace}
+	kube.NewCache(c.env.Client, query, func(live *kube.Live) bool {
+		next, err := c.env.WithDeployment(live)
+		if f.deployments.note(live) || err != nil || !next.Equal(c.env.Settings) {
+			by = c.kustomizations.ParentOf(live.Labels)
+			stop()
 		}
 		return true
-	}, func(object.ID) {}).Run(ctx)
+	}, func(object.ID) {}).Run(watching)
+
+	for deadline := time.Now().Add(patience); ctx.Err() == nil && by.Applying() && time.Now().Before(deadline); {
+		pace.Sleep(ctx, 20*time.Millisecond)
+	}
 }

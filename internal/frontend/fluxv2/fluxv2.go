@@ -44,9 +44,10 @@ type Config struct {
 
 // Frontend implements controller.Frontend. It is also the server of the artifacts.
 type Frontend struct {
-	config     Config
-	controller *controller.Controller
-	durations  toolkit.Durations
+	config      Config
+	controller  *controller.Controller
+	durations   toolkit.Durations
+	deployments *deployments
 
 	// running is nil on a standby, and while trouble is set or it is starting.
 	running atomic.Pointer[controllers]
@@ -78,7 +79,7 @@ func (c *controllers) loops() []loop {
 
 // New makes a front end, which the caller must attach to the controller.
 func New(config Config, c *controller.Controller) *Frontend {
-	return &Frontend{config: config, controller: c, durations: toolkit.NewDurations()}
+	return &Frontend{config: config, controller: c, durations: toolkit.NewDurations(), deployments: &deployments{last: map[string]*kube.Live{}}}
 }
 
 // Lead implements controller.Frontend.
@@ -126,13 +127,13 @@ func (f *Frontend) lead(ctx context.Context) error {
 }
 
 func (f *Frontend) run(ctx context.Context) error {
-	c, err := f.config.open(ctx, f.controller, f.durations)
+	config := f.config
+	config.Settings = f.deployments.addTo(config.Settings)
+	c, err := config.open(ctx, f.controller, f.durations)
 	if err != nil {
 		return err
 	}
 	defer c.sources.Close()
-	// What a bootstrap directory once locked down stays so, even if Flux's Deployment is then removed.
-	f.config.Settings = c.env.Settings
 	f.config.Log.Info("standing in for Flux v2", "controllers", c.env.Replaced(), "settings", c.env.Flags())
 
 	ctx, stop := context.WithCancel(ctx)
@@ -142,7 +143,10 @@ func (f *Frontend) run(ctx context.Context) error {
 	for _, l := range c.loops() {
 		loops.Go(func() { l.Run(ctx) })
 	}
-	loops.Go(func() { followFlags(ctx, c.env, stop) })
+	loops.Go(func() {
+		f.awaitNewFlags(ctx, c)
+		stop()
+	})
 
 	// Until the objects are listed, a report would say that there are none.
 	for _, l := range c.loops() {

@@ -121,11 +121,18 @@ func (t *Takeover) checkNamespace(ctx context.Context) (err error) {
 	}
 }
 
+// Preview is what a takeover would do to the objects of all apps.
+type Preview struct {
+	status.Sync
+	// SameReleases counts those that would be left as they are.
+	SameReleases int
+}
+
 // Preview says what weir would do at the revisions that Flux has. It fetches the sources from this machine.
-func (t *Takeover) Preview(ctx context.Context) (status.Sync, error) {
+func (t *Takeover) Preview(ctx context.Context) (report Preview, err error) {
 	c, err := t.open(ctx, nil, toolkit.NewDurations())
 	if err != nil {
-		return status.Sync{}, err
+		return report, err
 	}
 	defer c.sources.Close()
 	var loops sync.WaitGroup
@@ -137,11 +144,12 @@ func (t *Takeover) Preview(ctx context.Context) (status.Sync, error) {
 	c.sources.Await(ctx)
 	c.releases.Await(ctx)
 
-	report, err := c.kustomizations.Preview(ctx)
+	report.Sync, err = c.kustomizations.Preview(ctx)
 	if err != nil {
 		return report, err
 	}
-	report.Problems = slices.Concat(report.Problems, c.releases.Preview(ctx), c.images.Refusals(ctx))
+	ofReleases, same := c.releases.Preview(ctx)
+	report.Problems, report.SameReleases = slices.Concat(report.Problems, ofReleases, c.images.Refusals(ctx)), same
 	for _, s := range c.sources.Describe() {
 		if s.Ready == "False" {
 			report.Problems = append(report.Problems, object.Problem{Severity: object.Error, ID: s.Kind + " " + s.Name, Message: s.Message})

@@ -18,7 +18,7 @@ import (
 	"github.com/weir-gitops/weir/internal/artifact/chart"
 )
 
-// Deploy upgrades a release, or installs it if no revision has ever been deployed. It returns the manifest.
+// Deploy upgrades a release, or installs it if no revision has ever been deployed and no hook would lose by that. It returns the manifest.
 // An action that ctx ends is left pending.
 func (r *Release) Deploy(ctx context.Context, c chart.Chart, values Values, records Records, o Options) (string, error) {
 	cfg, writer, err := r.configuration(ctx)
@@ -37,7 +37,7 @@ func (r *Release) Deploy(ctx context.Context, c chart.Chart, values Values, reco
 	var made any
 	values = Clone(values)
 	templates := r.delegateTemplates(ctx, cfg, loaded, values, o)
-	if records.Good().Revision == 0 {
+	if records.Good().Revision == 0 && !hasLastingHooks(last) {
 		writer.clientSide = !o.serverSide(nil)
 		install := r.install(cfg, o)
 		install.Replace = len(records) > 0
@@ -50,6 +50,26 @@ func (r *Release) Deploy(ctx context.Context, c chart.Chart, values Values, reco
 		return "", cmp.Or(templates.err, writer.notAdmitted, err)
 	}
 	return made.(*release.Release).Manifest, nil
+}
+
+// hasLastingHooks reports whether a failed revision has got past install hooks that leave something, such as a volume or a
+// password. Another install would delete those and make them anew. The revision may be nil.
+func hasLastingHooks(failed *release.Release) (lasting bool) {
+	if failed == nil || failed.Info.Status != common.StatusFailed {
+		return false
+	}
+	for _, hook := range failed.Hooks {
+		if !slices.Contains(hook.Events, release.HookPreInstall) {
+			continue
+		}
+		once := !slices.Contains(hook.Events, release.HookPreUpgrade)
+		if once && hook.LastRun.Phase == release.HookPhaseFailed {
+			return false
+		}
+		runs := hook.Kind == "Job" || hook.Kind == "Pod"
+		lasting = lasting || once && !runs && !slices.Contains(hook.DeletePolicies, release.HookSucceeded)
+	}
+	return lasting
 }
 
 func (o Options) takesOwnership() bool {

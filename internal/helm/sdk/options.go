@@ -8,8 +8,10 @@ import (
 	release "helm.sh/helm/v4/pkg/release/v1"
 )
 
-// minRenderTime keeps a short timeout, which is meant for the waits, from failing a large chart.
-const minRenderTime = 30 * time.Second
+// renderTime keeps a timeout, which is meant for the waits, from failing a large chart or letting one that loops hold up others.
+func (o Options) renderTime() time.Duration {
+	return min(max(o.Timeout, 30*time.Second), 5*time.Minute)
+}
 
 // Values are a chart's, which may have any shape.
 type Values = map[string]any

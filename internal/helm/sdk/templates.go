@@ -46,7 +46,7 @@ func (r *Release) delegateTemplates(
 	d := &delegation{restore: stubTemplates(chart)}
 	d.run = func(release common.ReleaseOptions) (map[string]string, error) {
 		in := templateInput{Chart: treeOf(chart), Values: values, Release: release, Capabilities: cfg.Capabilities, Rendering: o.Rendering}
-		return r.renderTemplates(ctx, cfg.RESTClientGetter, in, max(o.Timeout, minRenderTime))
+		return r.renderTemplates(ctx, cfg.RESTClientGetter, in, o.renderTime())
 	}
 	cfg.CustomTemplateFuncs = template.FuncMap{stubFunction: d.output}
 	return d

@@ -113,6 +113,7 @@ func runTemplates(in templateInput, ask func(lookupQuery) lookupAnswer) (map[str
 		return answer.Found, nil
 	}
 	chart := in.Chart.chart()
+	dropOpenSchemas(chart)
 	restoreEmptyLists(in.Values)
 	values, err := util.ToRenderValuesWithSchemaValidation(chart, in.Values, in.Release, in.Capabilities, in.Rendering.SkipSchema)
 	if err != nil {

@@ -47,6 +47,11 @@ func (r *reconciliation) act(ctx context.Context, release *sdk.Release, action h
 		tell()
 	}
 
+	// These are for this action alone.
+	defer func(before sdk.Release) {
+		release.WithoutSlot, release.Meanwhile, release.Waiting = before.WithoutSlot, before.Meanwhile, before.Waiting
+		release.Overtaken, release.Awaited, release.Wanted = before.Overtaken, before.Awaited, before.Wanted
+	}(*release)
 	turn := &slot{slots: r.m.cluster.slots}
 	turn.acquire()
 	defer turn.release()
@@ -61,7 +66,6 @@ func (r *reconciliation) act(ctx context.Context, release *sdk.Release, action h
 	r.followMoves(ctx, release, action)
 	if action != helm.Uninstall && action != helm.Test {
 		release.Overtaken = r.overtaken(ctx)
-		defer func() { release.Overtaken = func(bool) bool { return false } }()
 	}
 
 	began := time.Now()
@@ -97,9 +101,10 @@ func (r *reconciliation) readiness(ctx context.Context, m sdk.Member, live *kube
 
 func (r *reconciliation) deploy(ctx context.Context) error {
 	s, before := &r.hr.Status, r.m.records
-	action, options, reasons := r.actionOf(before), r.hr.Upgrade(), [2]string{helmv2.UpgradeSucceededReason, helmv2.UpgradeFailedReason}
+	action, options := actionAfter(before), r.hr.Upgrade()
+	success, failed := helmv2.UpgradeSucceededReason, helmv2.UpgradeFailedReason
 	if action == helmv2.ReleaseActionInstall {
-		options, reasons = r.hr.Install(), [2]string{helmv2.InstallSucceededReason, helmv2.InstallFailedReason}
+		options, success, failed = r.hr.Install(), helmv2.InstallSucceededReason, helmv2.InstallFailedReason
 	}
 	options.Labels = map[string]string{stampLabel: r.stampPrefix(before.Back(0).Revision+1) + r.inputsDigest()}
 	options.Admit = r.noteRendered
@@ -114,7 +119,10 @@ func (r *reconciliation) deploy(ctx context.Context) error {
 	defer r.publish()
 	began := time.Now()
 	failure := r.act(ctx, r.release, helm.Action(action), options.Timeout, func() error {
-		if err := cmp.Or(r.applyCRDs(ctx, action), r.createNamespace(ctx, action)); err != nil {
+		if err := r.applyCRDs(ctx, action); err != nil {
+			return err
+		}
+		if err := r.createNamespace(ctx, action); err != nil {
 			return err
 		}
 		_, err := r.release.Deploy(ctx, r.inputs.chart, r.inputs.values, before, options)
@@ -127,14 +135,14 @@ func (r *reconciliation) deploy(ctx context.Context) error {
 		return cmp.Or(err, r.startAfresh(failure))
 	case failure != nil && ctx.Err() == nil:
 		r.countFailure(recorded)
-		r.report(helmv2.ReleasedCondition, false, reasons[1], fmt.Sprintf("Helm %s failed for release %s with chart %s@%s: %s",
+		r.report(helmv2.ReleasedCondition, false, failed, fmt.Sprintf("Helm %s failed for release %s with chart %s@%s: %s",
 			action, r.release.Name, r.inputs.chart.Name, r.inputs.chart.Version, r.explain(failure)))
 		return err
 	case err != nil:
 		return err
 	}
 	r.m.attempt.due = time.Time{}
-	r.report(helmv2.ReleasedCondition, true, reasons[0], succeeded(string(action), latestOf(s.History)))
+	r.report(helmv2.ReleasedCondition, true, success, succeeded(string(action), latestOf(s.History)))
 	return nil
 }
 
@@ -164,9 +172,11 @@ func (r *reconciliation) noteOutcome(
 	}
 	// Helm leaves a rollback pending if its hook fails.
 	if last := r.m.records.Back(0); last.Unfinished() && action == helmv2.ReleaseActionRollback {
-		err = r.release.Abandon(ctx, last)
+		if err := r.release.Abandon(ctx, last); err != nil {
+			return true, err
+		}
 	}
-	return true, cmp.Or(err, r.noteRevision(ctx, action, restored))
+	return true, r.noteRevision(ctx, action, restored)
 }
 
 // countFailure uses a retry up only if the release has been changed, as Flux does. Any other failure is tried without end.

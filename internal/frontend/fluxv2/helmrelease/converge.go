@@ -40,7 +40,7 @@ func (r *reconciliation) converge(ctx context.Context) error {
 		switch {
 		case err != nil:
 			return err
-		case next < deploy:
+		case !next.acts():
 			r.rest(next)
 			return nil
 		case next == deploy && deployed, r.backsOff(next):
@@ -80,6 +80,9 @@ func (r *reconciliation) noteAttempt() {
 
 	if of := fmt.Sprint(r.inputsDigest(), r.o.Generation); r.m.attempt.of != of {
 		r.m.attempt = attempt{of: of}
+		if latest := latestOf(s.History); s.Failures > 0 && latest != nil && r.retry() != nil { // It has failed before a restart.
+			r.m.attempt.due = latest.LastDeployed.Add(r.retry().GetRetryInterval())
+		}
 	}
 	if r.forced || r.isRequested() || r.triggers&retryNow != 0 {
 		r.m.attempt.due = time.Time{}
@@ -116,7 +119,7 @@ func (r *reconciliation) isCurrent(last sdk.Record) bool {
 
 // backsOff reports whether a step must wait after a failure. A remediation follows its failure at once.
 func (r *reconciliation) backsOff(next step) bool {
-	isFirstRemediation := next > test && apimeta.FindStatusCondition(r.hr.Status.Conditions, helmv2.RemediatedCondition) == nil
+	isFirstRemediation := next.remediates() && apimeta.FindStatusCondition(r.hr.Status.Conditions, helmv2.RemediatedCondition) == nil
 	return time.Now().Before(r.m.attempt.due) && !isFirstRemediation
 }
 
@@ -133,13 +136,23 @@ func (r *reconciliation) failed(recorded bool) {
 
 // mayAct says why a step must wait. A failure is undone whatever the release's dependencies are doing.
 func (r *reconciliation) mayAct(ctx context.Context, next step) error {
-	if why := cmp.Or(r.parent.Forbids(r.m.id), r.parent.Forbids(r.release.RecordID(1))); why != "" {
+	switch why := r.forbids(r.release.RecordID(1)); {
+	case why != "":
 		return r.suspended(why)
-	}
-	if next != deploy {
+	case next != deploy:
 		return nil
+	case r.inputs.unapplied != nil:
+		return r.inputs.unapplied
+	case r.parent.HasDropped(r.m.id): // Its values may have gone with it.
+		r.rs.setWaiting(r.m, r.parent.ID)
+		return toolkit.Fail(meta.DependencyNotReadyReason, fmt.Errorf("it has left %s, so its release stays as it is", toolkit.Name(r.parent.ID)))
 	}
-	return cmp.Or(r.inputs.unapplied, r.checkDependencies(ctx))
+	return r.checkDependencies(ctx)
+}
+
+// forbids gives the suspension that covers the HelmRelease or one of its objects, or "".
+func (r *reconciliation) forbids(id object.ID) string {
+	return cmp.Or(r.parent.Forbids(r.m.id), r.parent.Forbids(id))
 }
 
 func (r *reconciliation) suspended(why string) error {
@@ -148,9 +161,6 @@ func (r *reconciliation) suspended(why string) error {
 }
 
 func (r *reconciliation) checkDependencies(ctx context.Context) error {
-	if r.inputs.unapplied != nil {
-		return nil
-	}
 	var ids []object.ID
 	for _, d := range r.checks.dependencies {
 		ids = append(ids, d.ID)

@@ -24,6 +24,9 @@ const (
 	uninstall
 )
 
+func (s step) acts() bool       { return s != inSync && s != exhausted && s != noTarget }
+func (s step) remediates() bool { return s == rollBack || s == uninstall }
+
 // state is how Helm's records compare with a HelmRelease.
 type state struct {
 	// installed is set if there is a release, and failed unless its last revision is deployed.

@@ -196,7 +196,7 @@ func (guard) Refresh(context.Context) error { return nil }
 func (guard) Leads() bool                   { return true }
 
 func (g guard) Forbids(id object.ID) string {
-	return cmp.Or(g.r.parent.Forbids(g.r.m.id), g.r.parent.Forbids(id))
+	return g.r.forbids(id)
 }
 
 // deployer lets the engine write as Helm would. Its methods are called from many goroutines, and change nothing here.

@@ -47,7 +47,7 @@ func (r *reconciliation) isKnown(ctx context.Context, last sdk.Record) (bool, er
 	_, stamped := r.stampOn(last)
 	switch {
 	case stamped && (!listed || latest.Status != string(last.Status)):
-		return true, r.noteRevision(ctx, r.actionOf(r.m.records[:len(r.m.records)-1]), nil)
+		return true, r.noteRevision(ctx, actionAfter(r.m.records[:len(r.m.records)-1]), nil)
 	case stamped, !listed, r.m.confirmed == last.UID:
 		return listed, nil
 	}
@@ -62,8 +62,8 @@ func (r *reconciliation) isKnown(ctx context.Context, last sdk.Record) (bool, er
 	return same, nil
 }
 
-// actionOf is the one that follows some records.
-func (*reconciliation) actionOf(before sdk.Records) helmv2.ReleaseAction {
+// actionAfter is the one that follows some records.
+func actionAfter(before sdk.Records) helmv2.ReleaseAction {
 	if before.Good().Revision == 0 {
 		return helmv2.ReleaseActionInstall
 	}

@@ -134,7 +134,7 @@ func (r *reconciliation) getChart(ctx context.Context) (err error) {
 	return r.loadChart(id)
 }
 
-// withCause gives the failure of a source itself, unless that is of another namespace and was not made for this release.
+// withCause gives the failure of a source itself, unless that is of another namespace and the release is a tenant's.
 func (r *reconciliation) withCause(own *source.Source, err error) error {
 	if cause := own.Failure(); cause != nil && (own.ID.Namespace == r.o.Namespace || r.view.Lent) {
 		return fmt.Errorf("%s is not ready: %s", toolkit.Name(own.ID), cause.Error())

@@ -61,7 +61,7 @@ type memory struct {
 	attempt, overruled attempt
 
 	cluster *cluster
-	// records are Helm's, as last read. Confirmed is the version of the one that was last found to be in the history.
+	// records are Helm's, as last read. Confirmed is the UID of the one that was last found to be in the history.
 	records   sdk.Records
 	confirmed string
 	tracking  *tracking

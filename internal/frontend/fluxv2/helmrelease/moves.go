@@ -1,7 +1,6 @@
 package helmrelease
 
 import (
-	"cmp"
 	"context"
 	"log/slog"
 	"slices"
@@ -200,7 +199,7 @@ func (r *reconciliation) deleteUnused(ctx context.Context, release *sdk.Release,
 
 func (r *reconciliation) keeps(_ context.Context, _ *sdk.Release, ref kube.Ref, _ *kube.Live) (helm.Swept, error) {
 	id := ref.ID()
-	switch why := cmp.Or(r.parent.Forbids(r.m.id), r.parent.Forbids(id)); {
+	switch why := r.forbids(id); {
 	case why != "":
 		return helm.Swept{Note: "stays for now: " + why}, nil
 	case slices.ContainsFunc(r.rs.neighboursOf(r.view.Neighbour, r.m), func(n neighbour) bool { return n.isTaking(id) }):

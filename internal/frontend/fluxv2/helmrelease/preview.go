@@ -14,9 +14,9 @@ import (
 )
 
 // Preview says what a takeover would do to the releases, at the charts that Flux has. The watch and the sources must be
-// running, and the apps must have been built. It writes nothing.
-func (rs *Releases) Preview(ctx context.Context) []object.Problem {
-	members := rs.all()
+// running, and the apps must have been built. It writes nothing, and also counts those that would be left as they are.
+func (rs *Releases) Preview(ctx context.Context) (problems []object.Problem, unchanged int) {
+	members := slices.DeleteFunc(rs.all(), func(m *member) bool { return !rs.Runs(m.id) })
 	for _, m := range members {
 		defer m.release()
 	}
@@ -37,9 +37,10 @@ func (rs *Releases) Preview(ctx context.Context) []object.Problem {
 		rs.sources.Settle(ctx)
 	}
 
-	problems := rs.Problems()
+	problems = rs.Problems()
 	for i, err := range found {
 		if err == nil {
+			unchanged++
 			continue
 		}
 		problem := object.Problem{Severity: object.Error, ID: toolkit.HelmRelease.Kind + " " + nameOf(members[i].id), Message: err.Error()}
@@ -48,16 +49,16 @@ func (rs *Releases) Preview(ctx context.Context) []object.Problem {
 		}
 		problems = append(problems, problem)
 	}
-	return problems
+	return problems, unchanged
 }
 
-// foreseen is an action that weir would take.
+// foreseen is an action that weir would take, or a failure that Flux has too.
 type foreseen struct{ error }
 
 // foresee gives nil for a release that would be left as it is.
 func (rs *Releases) foresee(ctx context.Context, m *member) error {
 	o, exists := rs.objects.Get(m.id)
-	if !exists || o.Spec.Suspend || o.Deleted() || !rs.settings.Selects(&o.Head) {
+	if !exists || o.Spec.Suspend || o.Deleted() {
 		return nil
 	}
 	r := rs.newReconciliation(m, o, 0)
@@ -88,12 +89,19 @@ func (r *reconciliation) foresee(ctx context.Context) (err error) {
 		return foreseen{fmt.Errorf("release %s would be uninstalled and replaced, unless it holds data", old.Name)}
 	}
 
+	if last := r.m.records.Back(0); last.Unfinished() {
+		return foreseen{fmt.Errorf("revision %d is %s, so it is best to wait for Flux", last.Revision, last.Status)}
+	}
 	r.noteAttempt()
 	next, _, err := r.next(ctx)
-	if err != nil || next < deploy {
+	if err != nil || next == inSync {
 		return err
+	} else if !next.acts() {
+		return foreseen{fmt.Errorf("release %s is stalled after a failure, and would stay so", r.release.Name)}
 	}
-	verb := map[step]string{deploy: "upgraded", test: "tested", rollBack: "rolled back", uninstall: "uninstalled, unless it holds data"}[next]
+	verb := map[step]string{
+		deploy: "upgraded", test: "tested", rollBack: "rolled back", uninstall: "uninstalled, unless it holds data",
+	}[next]
 	if !r.m.records.Installed() {
 		verb = "installed"
 	}

@@ -184,7 +184,9 @@ func (r *reconciliation) reconcile(ctx context.Context) (err error) {
 	if err == nil {
 		err = r.converge(ctx)
 	}
-	return cmp.Or(err, r.inspect(ctx), r.sweep(ctx))
+	errDrift := r.inspect(ctx)
+	errSweep := r.sweep(ctx)
+	return cmp.Or(err, errDrift, errSweep)
 }
 
 func (r *reconciliation) writer() kube.Writer {

@@ -119,7 +119,7 @@ func (r *reconciliation) retryAt(due time.Time) {
 	}
 }
 
-// summarise makes Ready of the outcomes of the last actions. After a remediation it keeps the cause in sight.
+// summarise makes Ready of the outcomes of the last actions. As in Flux, a rollback gives it its reason, and an uninstall does not.
 func (r *reconciliation) summarise() {
 	if !r.hr.GetTest().Enable {
 		r.drop(helmv2.TestSuccessCondition)
@@ -129,8 +129,12 @@ func (r *reconciliation) summarise() {
 		ready = tested
 	}
 	ready = cmp.Or(ready, &metav1.Condition{Status: metav1.ConditionFalse, Reason: meta.FailedReason, Message: "its last action has failed"})
-	if remediated := r.condition(helmv2.RemediatedCondition); remediated != nil {
+	switch remediated := r.condition(helmv2.RemediatedCondition); {
+	case remediated == nil:
+	case remediated.Reason == helmv2.RollbackSucceededReason, remediated.Reason == helmv2.RollbackFailedReason:
 		ready.Status, ready.Reason, ready.Message = metav1.ConditionFalse, remediated.Reason, remediated.Message+"\n"+ready.Message
+	default:
+		ready.Status, ready.Message = metav1.ConditionFalse, ready.Message+"\n"+remediated.Message
 	}
 	r.set(meta.ReadyCondition, ready.Status, ready.Reason, ready.Message)
 }
@@ -182,9 +186,9 @@ func (r *reconciliation) fail(failure *toolkit.Failure) (retries bool) {
 		r.set(meta.StalledCondition, metav1.ConditionTrue, failure.Reason, message)
 		r.hr.Status.ObservedGeneration = r.o.Generation
 	} else {
-		r.set(meta.ReconcilingCondition, metav1.ConditionTrue, meta.ProgressingWithRetryReason, "the last try failed, and it is tried again")
+		r.set(meta.ReconcilingCondition, metav1.ConditionTrue, meta.ProgressingWithRetryReason, "it is tried again")
 	}
-	waits := failure.Reason == meta.DependencyNotReadyReason || failure.Reason == meta.SuspendedReason
+	waits := slices.Contains([]string{meta.DependencyNotReadyReason, meta.SuspendedReason, pendingReleaseReason}, failure.Reason)
 	if news {
 		r.event(!waits, failure.Reason, message)
 	}

@@ -94,7 +94,7 @@ func (r *reconciliation) retire(ctx context.Context, release *sdk.Release, t tar
 	if !records.Installed() || given == helm.Declined {
 		return err
 	}
-	if why := cmp.Or(r.parent.Forbids(r.m.id), r.parent.Forbids(release.RecordID(1))); why != "" {
+	if why := r.forbids(release.RecordID(1)); why != "" {
 		return r.suspended(why)
 	}
 	members, err := release.MembersOf(ctx, records.Back(0))
@@ -121,7 +121,7 @@ func (r *reconciliation) retire(ctx context.Context, release *sdk.Release, t tar
 	}
 	if err := r.uninstall(ctx, release, given); err != nil {
 		return toolkit.Fail(helmv2.UninstallFailedReason, &object.HintedError{
-			Err: fmt.Errorf("cannot uninstall release %s: %w", t.Name, err), Hint: given.HooksHint(r.m.id, t.Name),
+			Err: fmt.Errorf("cannot uninstall release %s: %w", t.Name, err), Hint: given.HooksHint(r.m.id, release),
 		})
 	}
 	r.event(false, helmv2.UninstallSucceededReason, succeeded("uninstall", latestOf(r.hr.Status.History)))

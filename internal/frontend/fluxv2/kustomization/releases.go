@@ -153,10 +153,31 @@ func (p Parent) Building() bool {
 	return m != nil && exists && p.k.env.Selects(&o.Head) && m.isBuilding(o)
 }
 
+// Applying reports whether it has yet to end a pass over its newest build.
+func (p Parent) Applying() bool {
+	r := p.run()
+	if r == nil || r.built.Load() == nil {
+		return false
+	}
+	passed := r.passed.Load()
+	return passed == nil || passed.Rendering != r.built.Load().Rendering
+}
+
 // FailsToBuild reports whether it is made from a source, and cannot be built at the newest revision of that.
 func (p Parent) FailsToBuild(from object.ID) bool {
 	r := p.run()
 	return r != nil && r.source != nil && r.source.ID == from && r.built.Load() != nil && !r.built.Load().isKnown()
+}
+
+// HasDropped reports whether it would delete an object, but for a hold.
+func (p Parent) HasDropped(id object.ID) bool {
+	r := p.run()
+	if r == nil || r.engine() == nil {
+		return false
+	}
+	_, owned := r.engine().Ledger().Get(id)
+	built := r.built.Load()
+	return owned && (r.Deleted() || r.Spec.Prune && built.isKnown() && built.find(id) == nil)
 }
 
 // Unapplied finds one of some objects whose newest manifest the parent has built, and this process has yet to see in the

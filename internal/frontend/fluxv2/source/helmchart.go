@@ -9,7 +9,9 @@ import (
 	"strconv"
 	"strings"
 
+	"github.com/fluxcd/pkg/apis/meta"
 	sourcev1 "github.com/fluxcd/source-controller/api/v1"
+	apimeta "k8s.io/apimachinery/pkg/api/meta"
 	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
 
 	"github.com/weir-gitops/weir/internal/artifact"
@@ -92,22 +94,42 @@ func (f *chartFetcher) check() *toolkit.Failure {
 }
 
 func (f *chartFetcher) fetch(ctx context.Context, previous *Artifact) (*Artifact, error) {
-	return f.make(ctx, cmp.Or(f.Spec.Version, "*"), previous)
+	switch {
+	case !f.isFrozen():
+		return f.make(ctx, cmp.Or(f.Spec.Version, "*"), previous)
+	case previous != nil:
+		return previous, nil
+	}
+	return f.restore(ctx, f.Status.Artifact.Revision)
+}
+
+// isFrozen reports whether it has had its version from an index that is suspended. A restart cannot get that index again,
+// and the one that it gets may have newer versions.
+func (f *chartFetcher) isFrozen() bool {
+	from, ready := f.sources.objects.get(f.sourceID()), apimeta.FindStatusCondition(f.Status.Conditions, meta.ReadyCondition)
+	chosen := f.Status.Artifact != nil && f.Status.ObservedGeneration == f.Generation && ready != nil && ready.Reason != chartReferenceReason
+	return chosen && from != nil && from.index != nil && from.suspended && !from.isData
+}
+
+func (f *chartFetcher) sourceID() object.ID {
+	kind := object.GroupKind{Group: toolkit.SourceGroup, Kind: f.Spec.SourceRef.Kind}
+	return object.ID{GroupKind: kind, Namespace: f.Namespace, Name: f.Spec.SourceRef.Name}
 }
 
 // restore asks a repository for the version that the status names. A chart in git must still have it.
 func (f *chartFetcher) restore(ctx context.Context, revision string) (*Artifact, error) {
-	version := revision
+	wanted := revision
+	version, _, _ := strings.Cut(revision, "+")
 	if len(f.Spec.ValuesFiles) > 0 {
-		version, _, _ = strings.Cut(revision, "+")
+		wanted = "=" + version // The generation has taken the place of any metadata, which a range passes over.
 	}
-	a, err := f.make(ctx, version, nil)
+	a, err := f.make(ctx, wanted, nil)
 	if err != nil {
 		return nil, err
 	}
 	// To suspend a HelmChart gives it a new generation, which may be in its version.
 	if a.Revision != revision && (len(f.Spec.ValuesFiles) == 0 || !strings.HasPrefix(a.Revision, version+"+")) {
-		return nil, fmt.Errorf("its source no longer has version %s", revision)
+		return nil, fmt.Errorf("its source no longer has version %s: resume it, or suspend the HelmRelease instead", revision)
 	}
 	loaded, err := a.Chart()
 	if a.Revision != revision {
@@ -118,9 +140,7 @@ func (f *chartFetcher) restore(ctx context.Context, revision string) (*Artifact,
 }
 
 func (f *chartFetcher) make(ctx context.Context, version string, previous *Artifact) (*Artifact, error) {
-	id := object.ID{
-		GroupKind: object.GroupKind{Group: toolkit.SourceGroup, Kind: f.Spec.SourceRef.Kind}, Namespace: f.Namespace, Name: f.Spec.SourceRef.Name,
-	}
+	id := f.sourceID()
 	inputs, err := f.sources.setInputs(f.source, []object.ID{id})
 	if err != nil {
 		return nil, err

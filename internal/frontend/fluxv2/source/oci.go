@@ -63,7 +63,7 @@ func checkVerification(verify *sourcev1.OCIRepositoryVerification) *toolkit.Fail
 	case verify.Provider != "cosign":
 		return toolkit.Unsupported("spec.verify.provider: " + verify.Provider + ", so nothing is fetched")
 	case verify.SecretRef == nil || verify.TrustedRootSecretRef != nil:
-		return toolkit.Unsupported("keyless verification, so nothing is fetched; give public keys in spec.verify.secretRef")
+		return toolkit.Unsupported("keyless verification, so nothing is fetched; give public keys in spec.verify.secretRef, or use --keep-source-controller")
 	}
 	return nil
 }
