@@ -217,4 +217,4 @@ func (p Pattern) Pick(ids []ID, what string) (ID, error) {
 }
 
 // IsRelease reports whether it is the HelmRelease of either Flux.
-func (k GroupKind) IsRelease() bool { return k == HelmRelease || k == HelmReleaseV2 }
+func (gk GroupKind) IsRelease() bool { return gk == HelmRelease || gk == HelmReleaseV2 }

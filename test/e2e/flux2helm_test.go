@@ -36,15 +36,15 @@ func (w *fluxWorld) isReleased(name string, parts ...string) object.Fields {
 	return w.awaitCondition(releaseID(name), "Ready", append(parts, "True ")...)
 }
 
-func (w *fluxWorld) isNotReleased(name, reason string, parts ...string) object.Fields {
+func (w *fluxWorld) isNotReleased(name, reason string, parts ...string) {
 	w.t.Helper()
-	return w.awaitCondition(releaseID(name), "Ready", append(parts, "False "+reason+": ")...)
+	w.awaitCondition(releaseID(name), "Ready", append(parts, "False "+reason+": ")...)
 }
 
 // startReleases has the Kustomization "root" apply the directory of that name.
-func (w *fluxWorld) startReleases(content files, args ...string) {
+func (w *fluxWorld) startReleases(content files) {
 	w.t.Helper()
-	w.startWith(content, kustomization("root", "targetNamespace:"), args...)
+	w.startWith(content, kustomization("root", "targetNamespace:"))
 }
 
 func TestAHelmReleaseOfFluxV2FollowsGitFromInstallToUninstall(t *testing.T) {

@@ -43,7 +43,7 @@ func (w *world) follows(args ...string) *running {
 	d := w.start(append(args, "--git-poll-interval", "300ms")...)
 	d.awaitApplied(w.commit(files{"a.yaml": configMap("a", "2"), "b.yaml": deleted}))
 	equal(w.t, "value", w.value("a"), "2")
-	w.absent("configmap/b")
+	w.awaitGone("configmap/b") // A slow apply puts the pruning off until the next pass.
 	return d
 }
 

@@ -74,7 +74,9 @@ func (c *Cache) Close() {
 // The kinds of record, with their formats. Each is the start of a file's name.
 const chartRecord, outlineRecord = "chart1-", "outline1-"
 
-func recordName(kind, key string) string { return fmt.Sprintf("%s%.16x", kind, sha256.Sum256([]byte(key))) }
+func recordName(kind, key string) string {
+	return fmt.Sprintf("%s%.16x", kind, sha256.Sum256([]byte(key)))
+}
 
 func writeRecord[T any](c *Cache, name string, value T) {
 	// What cannot be kept is fetched again next time.

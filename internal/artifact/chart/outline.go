@@ -30,7 +30,9 @@ var (
 )
 
 // MentionsApps reports whether a text may hold an object of Flux.
-func MentionsApps(text []byte) bool { return bytes.Contains(text, []byte("fluxcd.")) && appsMark.Match(text) }
+func MentionsApps(text []byte) bool {
+	return bytes.Contains(text, []byte("fluxcd.")) && appsMark.Match(text)
+}
 
 func outlineOf(c *v2.Chart) (o Outline) {
 	for _, file := range slices.Concat(c.Templates, c.Files) {

@@ -18,8 +18,10 @@ import (
 )
 
 const (
-	// The largest public indexes have some tens of MB, and Helm can store no chart much over 1 MB.
-	maxIndex, MaxArchive = 512 << 20, 32 << 20
+	// maxIndex allows for the largest public ones, which have some tens of MB.
+	maxIndex = 512 << 20
+	// MaxArchive is ample, since Helm can store no chart much over 1 MB.
+	MaxArchive = 32 << 20
 	// transferTimeout is for a whole download.
 	transferTimeout = 5 * time.Minute
 )

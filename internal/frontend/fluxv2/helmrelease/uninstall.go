@@ -82,7 +82,7 @@ func (r *reconciliation) retireLast(ctx context.Context) error {
 	// A restart may have kept its first install out of the status.
 	records, err := r.release.Records(ctx)
 	if _, stamped := r.stampOn(records.Back(0)); !stamped {
-		return nil //nolint:nilerr // With no sign of a release, a cluster that cannot be read is no reason to stay.
+		return nil // With no sign of a release, a cluster that cannot be read is no reason to stay.
 	}
 	return cmp.Or(err, r.retire(ctx, r.release, targetOf(r.o)))
 }

@@ -86,11 +86,12 @@ func (s *Source) Outdated() error {
 		return nil
 	}
 	current := o.observed == o.Generation
-	if last.foreign {
+	switch {
+	case last.foreign:
 		current = current && (o.stored == nil || last.artifact != nil && last.artifact.Revision == o.stored.Revision)
-	} else if last.failure == nil {
+	case last.failure == nil:
 		current = sameSpec(last.head, o.Head)
-	} else {
+	default:
 		current = !last.failure.Stalls && (current || last.fetchedFor == o.Generation)
 	}
 	if current {
