@@ -49,7 +49,7 @@ func problemsText(problems []object.Problem) string {
 	var b strings.Builder
 	for _, p := range problems {
 		mark, _ := markOf(p)
-		b.WriteString(mark + " " + p.Where() + "\n")
+		b.WriteString(strings.TrimSpace(mark+" "+p.Where()) + "\n")
 		for line := range strings.Lines(strings.TrimSpace(messageOf(p) + "\n" + p.Hint)) {
 			b.WriteString("    " + strings.TrimSuffix(line, "\n") + "\n")
 		}

@@ -267,8 +267,15 @@ func reviewText(r review.Report, compared bool) string {
 	if len(r.NotShown) > 0 {
 		parts = append(parts, number(len(r.NotShown))+" not shown")
 	}
-	if errors := object.Errors(r.Problems); errors > 0 {
+	if r.MayDiffer {
+		parts = append(parts, "which may hide a change")
+	}
+	errors := object.Errors(r.Problems)
+	if errors > 0 {
 		parts = append(parts, count(errors, "error"))
+	}
+	if warnings := len(r.Problems) - errors; warnings > 0 {
+		parts = append(parts, count(warnings, "warning"))
 	}
 	text := cmp.Or(strings.Join(parts, ", "), "no objects")
 	if r.Revision.Commit != "" {

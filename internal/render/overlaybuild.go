@@ -64,7 +64,8 @@ func (b *builder) failPostBuild(files *buildFS, built builtObject, origin object
 		hint = "To keep the text, write $${, or annotate the object " + substituteMark + ": disabled."
 	} else if built.Unset != "" {
 		origin = files.useOf(built.Unset, origin)
-		hint = "Set it in spec.postBuild, give it a default with ${" + built.Unset + ":=value}, or write $${ to keep the text."
+		hint = "Set it in spec.postBuild, give it a default with ${" + built.Unset + ":=value}, or write $${ to keep the text.\n" +
+			"To make it blank, as Flux 2.8 does, use --blank-unset-variables."
 	}
 	b.fail(origin, built.Kind+" "+built.Name+": "+secrets.From(built.Error), hint)
 	if len(built.UnknownVars) > 0 && built.Unset == "" {

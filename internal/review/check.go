@@ -24,6 +24,12 @@ type Validation struct {
 func (r *Review) Check(ctx context.Context, more func(Item) []object.Problem) Report {
 	r.wantDefiners(r.Head.undefinedGroups())
 	r.renderReleases(ctx)
+	if r.mayClash() {
+		for _, a := range r.Head.releases() {
+			r.wanted[a.Name] = true
+		}
+		r.renderReleases(ctx)
+	}
 	head := r.Resolve(ctx, r.Head)
 	validation, faults := r.validate(head.Items)
 	for _, item := range head.Items {
@@ -33,6 +39,25 @@ func (r *Review) Check(ctx context.Context, more func(Item) []object.Problem) Re
 	report := r.report(ctx, head)
 	report.Validation = validation
 	return report
+}
+
+// mayClash reports whether the head has a new object or another CRD, which a release that is the same may not agree with.
+func (r *Review) mayClash() bool {
+	if r.Base == nil {
+		return false
+	}
+	before := map[place]string{}
+	for _, a := range r.Base.Apps {
+		for _, o := range a.Result.Objects {
+			before[place{cluster: a.Cluster, id: a.IDOf(o)}] = o.Digest
+		}
+	}
+	return slices.ContainsFunc(r.Head.Apps, func(a *App) bool {
+		return slices.ContainsFunc(a.Result.Objects, func(o *object.Object) bool {
+			digest, existed := before[place{cluster: a.Cluster, id: a.IDOf(o)}]
+			return !existed || o.Defines != nil && digest != o.Digest
+		})
+	})
 }
 
 // undefinedGroups are those of the custom kinds that no app has been seen to define.

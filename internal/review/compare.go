@@ -39,9 +39,9 @@ func (r *Review) report(ctx context.Context, head Resolved) Report {
 	report := Report{Sync: status.NewSync()}
 	report.DryRun, report.Revision = true, r.Head.Revision
 	if r.Base != nil {
-		c := comparison{report: &report, base: appsByName(r.Base), head: appsByName(r.Head)}
+		c := comparison{report: &report, base: appsByName(r.Base), head: appsByName(r.Head), deleted: map[place]*Item{}}
 		c.compare(r.Resolve(ctx, r.Base).Items, head.Items)
-		head.Problems = slices.Concat(head.Problems, c.unknownAtBase(r.Base), c.unreleased(r.Head))
+		head.Problems = slices.Concat(head.Problems, c.unknownAtBase(r.Base), c.unreleased(r.Head), c.lost(r.Head), c.undefined(head.Items))
 		c.countUnseen()
 	}
 	report.Problems, report.NotShown = Split(head.Problems)
@@ -51,6 +51,8 @@ func (r *Review) report(ctx context.Context, head Resolved) Report {
 type comparison struct {
 	report     *Report
 	base, head map[string]*App
+	// deleted has what the head takes out of a cluster.
+	deleted map[place]*Item
 }
 
 func appsByName(t *Tree) map[string]*App {
@@ -100,7 +102,7 @@ func (c comparison) unreleased(head *Tree) (problems []object.Problem) {
 
 func (c comparison) countUnseen() {
 	for name, a := range c.head {
-		if a.release != nil && a.release.renderedAs == "" {
+		if a.release != nil && a.release.renderedAs == "" && len(a.release.unknown) == 0 {
 			c.report.SameReleases++
 		}
 		if was := c.base[name]; was != nil && a.Result.Unseen != was.Result.Unseen {
@@ -161,6 +163,11 @@ func (c comparison) add(before, after *Item) {
 	}
 	item := cmp.Or(after, before)
 	change := status.Change{ID: item.Name, Origin: item.Origin, Action: status.Configured, Detail: item.Whence()}
+	if after == nil && cmp.Or(c.head[before.App.Name], before.App).Keeps {
+		change.Detail += ", which does not prune, so it stays in the cluster"
+	} else if after == nil {
+		c.deleted[placeOf(*before)] = before
+	}
 	var hidden show.Hidden
 	side := func(label string, i *Item, ifAbsent status.Action) show.Side {
 		if i == nil {

@@ -23,6 +23,7 @@ func (s *Session) ReadPaths(ctx context.Context, files artifact.Tree, isBase boo
 	}
 	root := &App{DefaultNamespace: s.spec.DefaultNamespace, Result: rendering.Result, Files: files.Files, Secrets: rendering.Secrets}
 	t := &Tree{Apps: []*App{root}, Assumed: func() []*object.Object { return nil }}
+	t.Problems = s.unfollowed(root)
 	if !s.Releases {
 		return t, nil
 	}
@@ -52,6 +53,26 @@ func (s *Session) ReadPaths(ctx context.Context, files artifact.Tree, isBase boo
 		})
 	}
 	return t, drafts.Wait()
+}
+
+// ChartLeftOut is what is not shown of a HelmRelease unless Config.Releases is set.
+const ChartLeftOut = "the objects of its chart, since --helm is false"
+
+// unfollowed names the objects that lead to more than is rendered.
+func (s *Session) unfollowed(root *App) (problems []object.Problem) {
+	for _, o := range root.Result.Objects {
+		p := object.Problem{Severity: object.NotShown, Origin: o.Origin, ID: root.IDOf(o).String()}
+		switch kind := o.ID.GroupKind; {
+		case kind == object.HelmReleaseV2, kind == object.GroupKind{Group: "kustomize.toolkit.fluxcd.io", Kind: "Kustomization"}:
+			p.Message, p.Hint = "its objects, since it is of Flux v2", "Give --flux-v2, and the cluster's entry point."
+		case kind == object.HelmRelease && !s.Releases:
+			p.Message = ChartLeftOut
+		default:
+			continue
+		}
+		problems = append(problems, p)
+	}
+	return problems
 }
 
 // chartTrees finds the files of a chart in git, which may be the source's own.

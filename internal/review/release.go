@@ -280,7 +280,7 @@ func (a *App) take(out *output, err error) {
 	}
 	if err != nil {
 		err = errors.New(sdk.Explain(err, a.Secrets))
-		if len(a.release.unknown) > 0 || out.looksUp {
+		if (len(a.release.unknown) > 0 || out.looksUp) && !strings.HasPrefix(err.Error(), "parse error at") {
 			err = object.Unknowable(err) // It may well render with what the cluster has.
 		}
 		a.Fail(err)

@@ -6,6 +6,7 @@ import (
 	"cmp"
 	"context"
 	"errors"
+	"fmt"
 	"slices"
 	"strings"
 	"sync"
@@ -15,6 +16,7 @@ import (
 	"github.com/weir-gitops/weir/internal/artifact/git"
 	"github.com/weir-gitops/weir/internal/controller/app"
 	"github.com/weir-gitops/weir/internal/helm"
+	"github.com/weir-gitops/weir/internal/object"
 	"github.com/weir-gitops/weir/internal/render"
 	"github.com/weir-gitops/weir/internal/render/sops"
 	"github.com/weir-gitops/weir/internal/schema"
@@ -50,7 +52,9 @@ type Session struct {
 	builtIn func() []string
 	// templates has each rendering of a chart, and trees the files of each other repo that has one.
 	templates, trees, followed sync.Map
-	warm                       sync.Once
+	// otherBranches are the refs of the source's own repo that it does not stand for.
+	otherBranches sync.Map
+	warm          sync.Once
 	// versions has those that each CRD serves, by its digest.
 	versions map[string][]string
 	closers  []func()
@@ -115,10 +119,15 @@ func (s *Session) NewRenderer() *render.Renderer {
 // Follows reports whether what is reviewed stands for a ref of a repo: it is that branch, or is to be merged into it.
 func (s *Session) Follows(ctx context.Context, remote git.Remote, ref string) (bool, error) {
 	answer, _ := s.followed.LoadOrStore(remote.Identity()+" "+ref, sync.OnceValues(func() (bool, error) {
-		if s.Reach.Own != nil && s.Reach.Own.Identity() == remote.Identity() && strings.TrimPrefix(s.Base, "origin/") == ref {
+		isOwn := s.Reach.Own != nil && s.Reach.Own.Identity() == remote.Identity()
+		if isOwn && strings.TrimPrefix(s.Base, "origin/") == ref {
 			return true, nil
 		}
-		return s.spec.Previews(ctx, remote, ref)
+		follows, err := s.spec.Previews(ctx, remote, ref)
+		if isOwn && !follows {
+			s.otherBranches.Store(ref, true)
+		}
+		return follows, err
 	}))
 	return answer.(func() (bool, error))()
 }
@@ -149,6 +158,12 @@ func (s *Session) Read(ctx context.Context, read Reader) (*Review, error) {
 		}
 	}
 	r.renderReleases(ctx)
+	for ref := range s.otherBranches.Range {
+		r.Head.Problems = append(r.Head.Problems, object.Problem{
+			Severity: object.NotShown, Message: fmt.Sprintf("what these files would change in %s, which is read from the origin instead", ref),
+			Hint: fmt.Sprintf("If they are to be merged into it, give --base origin/%s.", ref),
+		})
+	}
 	return r, context.Cause(ctx)
 }
 

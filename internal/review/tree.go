@@ -42,6 +42,9 @@ type App struct {
 	// DependsOn has the names of apps. If it Waits, it is not ready until those that it defines are.
 	DependsOn []string
 	Waits     bool
+	// Needs are the objects that it cannot be built without. Keeps is set if it deletes none of its own.
+	Needs []object.ID
+	Keeps bool
 
 	Result render.Result
 	// Files are what the result was rendered from. They are nil for a release.

@@ -65,6 +65,10 @@ func (s *Set) Validate(o *object.Object) (findings []Finding, hadSchema bool) {
 	var root *node
 	if d := s.defined[o.ID.GroupKind]; d != nil {
 		root, findings = s.customSchema(d, o.Version)
+	} else if meant := s.meantKind(o.ID.GroupKind); meant != "" {
+		findings = []Finding{{
+			Severity: object.Error, Field: object.Path{"kind"}, Message: o.ID.Group + " has no kind " + o.ID.Kind, Hint: "Did you mean " + meant + "?",
+		}}
 	} else {
 		root, findings = s.builtInSchema(o.ID.GroupKind, o.Version)
 	}
@@ -76,6 +80,16 @@ func (s *Set) Validate(o *object.Object) (findings []Finding, hadSchema bool) {
 	v := validation{findings: findings, metadata: s.builtIn.metadata()}
 	v.check(root, map[string]any(fields), nil)
 	return v.findings, true
+}
+
+// meantKind finds a defined kind that differs only in case, or gives "".
+func (s *Set) meantKind(given object.GroupKind) string {
+	for kind := range s.defined {
+		if kind.Group == given.Group && strings.EqualFold(kind.Kind, given.Kind) {
+			return kind.Kind
+		}
+	}
+	return ""
 }
 
 func versionFinding(severity object.Severity, message, hint string) []Finding {

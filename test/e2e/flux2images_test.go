@@ -248,6 +248,7 @@ func TestAFluxPushBranchIsNeverRewritten(t *testing.T) {
 	w.commit(files{"web.yaml": markedTag("0.1.0")})
 	release("1.4.0")
 	w.onServer("merge-base", "--is-ancestor", theirs, "auto")
+	contains(t, w.flux("get", "images", "update").exits(0).stdout, "branch auto conflicts with it")
 }
 
 func TestAFluxAutomationCommitsNothingWhileWeirIsSuspended(t *testing.T) {

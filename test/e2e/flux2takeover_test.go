@@ -178,8 +178,10 @@ func TestAHandBackKeepsTheReleasesThatAreHeldAndAPreviewNamesThoseThatWouldChang
 	declare(own("renamed", "releaseName: other"))
 	c.kubectl("wait", `--for=jsonpath={.status.conditions[?(@.type=="Ready")].reason}=UninstallHeld`, "hr", "deleted", "renamed")
 
+	c.flux("suspend", "source", "git", "repo").exits(0)
 	c.d.Stop(syscall.SIGTERM)
-	c.weir("uninstall", "-n", home, "--yes").exits(0).says("HelmRelease/flux-system/deleted: its held uninstall is dropped")
+	c.weir("uninstall", "-n", home, "--yes").exits(0).says("HelmRelease/flux-system/deleted: its held uninstall is dropped",
+		"until they are resumed: GitRepository/flux-system/repo")
 	equal(t, "those with a history", c.kubectl("get", "hr", "-o", "jsonpath={.items[?(@.status.history)].metadata.name}"), "edited same")
 	equal(t, "claims", c.kubectl("get", "pvc", "-o", "jsonpath={.items[*].metadata.name}"), "deleted edited renamed same")
 	equal(t, "the charts that weir serves", c.kubectl("get", "helmcharts", "-o", "jsonpath={.items[*].status.artifact}"), "")

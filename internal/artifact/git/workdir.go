@@ -190,13 +190,15 @@ func (w *Workdir) Identity(ctx context.Context) string {
 	return Remote{path: filepath.ToSlash(w.root)}.Identity()
 }
 
-// Branches are the one that is checked out, and the origin's default as far as the checkout knows it.
+// Branches are the one that is checked out, the one that a CI job says it is to be merged into, and the origin's default as
+// far as the checkout knows it.
 func (w *Workdir) Branches(ctx context.Context) []string {
 	current, _ := w.git(ctx, "symbolic-ref", "--quiet", "--short", "HEAD") // it fails where there is none
+	branches := []string{current, "HEAD", os.Getenv("GITHUB_BASE_REF"), os.Getenv("CI_MERGE_REQUEST_TARGET_BRANCH_NAME")}
 	if origin, err := w.git(ctx, "symbolic-ref", "--quiet", "--short", "refs/remotes/origin/HEAD"); err == nil {
-		return []string{current, "HEAD", strings.TrimPrefix(origin, "origin/")}
+		return append(branches, strings.TrimPrefix(origin, "origin/"))
 	}
-	return []string{current, "HEAD", "main", "master"} // as in most checkouts of a CI job
+	return append(branches, "main", "master") // as in most checkouts of a CI job
 }
 
 // At opens a revision of the checkout, with no fetch but for submodules.

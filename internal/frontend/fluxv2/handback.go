@@ -75,11 +75,32 @@ func (h HandBack) Notes(ctx context.Context) (notes []string, err error) {
 			notes = append(notes, toolkit.Name(r.ID())+": "+note)
 		}
 	}
+	suspended, errSources := h.suspendedSources(ctx)
+	if len(suspended) > 0 {
+		notes = append(notes, "Flux will have no artifact of these sources until they are resumed: "+object.FirstFew(suspended))
+	}
 	held, errHeld := h.heldReleases(ctx)
 	for _, r := range held {
 		notes = append(notes, toolkit.Name(r.ID())+": "+r.Note())
 	}
-	return notes, cmp.Or(err, errOrphans, errControls, errReturns, errHeld)
+	return notes, cmp.Or(err, errOrphans, errControls, errReturns, errSources, errHeld)
+}
+
+// fetched are the kinds whose artifacts source-controller makes.
+var fetched = []object.GroupKind{toolkit.GitRepository, toolkit.OCIRepository, toolkit.HelmRepository, toolkit.HelmChart}
+
+// suspendedSources are those whose artifacts only weir has.
+func (h HandBack) suspendedSources(ctx context.Context) (names []string, err error) {
+	for _, kind := range fetched {
+		resource, all, errList := h.flux.selected(ctx, kind)
+		for _, live := range all {
+			if source.IsStranded(resource, live) {
+				names = append(names, toolkit.Name(resource.At(live.Namespace, live.Name).ID()))
+			}
+		}
+		err = cmp.Or(err, errList)
+	}
+	return names, err
 }
 
 func (h HandBack) heldReleases(ctx context.Context) (held []helmrelease.Return, err error) {
@@ -221,7 +242,7 @@ func (i installed) withdraw(ctx context.Context, controller string, tell func(st
 // withdrawArtifacts takes those that weir has served in a controller's place out of their sources' status.
 func (i installed) withdrawArtifacts(ctx context.Context, controller string) error {
 	kinds := map[string][]object.GroupKind{
-		toolkit.SourceController: {toolkit.GitRepository, toolkit.OCIRepository, toolkit.HelmRepository, toolkit.HelmChart},
+		toolkit.SourceController: fetched,
 		toolkit.SourceWatcher:    {toolkit.ExternalArtifact},
 	}
 	for _, kind := range kinds[controller] {

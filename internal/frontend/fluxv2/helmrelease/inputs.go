@@ -10,6 +10,7 @@ import (
 	"strings"
 	"time"
 
+	helmv2 "github.com/fluxcd/helm-controller/api/v2"
 	"github.com/fluxcd/pkg/apis/meta"
 	core "k8s.io/api/core/v1"
 	apierrors "k8s.io/apimachinery/pkg/api/errors"
@@ -69,7 +70,7 @@ func (r *reconciliation) checkParent() error {
 	for _, d := range r.checks.dependencies {
 		ids = append(ids, d.ID)
 	}
-	named, _ := r.namedSource()
+	named, _ := NamedSource(r.rs.settings, &r.o.Head, r.o.Spec)
 	r.rs.setWaiting(r.m, r.parent.ID) // First, so that no news falls between.
 	if r.parent.Building() {
 		return pending{fmt.Errorf("%s has yet to build its newest revision", toolkit.Name(r.parent.ID))}
@@ -90,20 +91,20 @@ func (r *reconciliation) checkParent() error {
 	return nil
 }
 
-// namedSource is that of spec.chartRef, or the one that spec.chart is in.
-func (r *reconciliation) namedSource() (object.ID, *toolkit.Failure) {
-	switch s := r.o.Spec; {
+// NamedSource is that of spec.chartRef, or the one that spec.chart is in.
+func NamedSource(settings toolkit.Settings, h *toolkit.Head, s helmv2.HelmReleaseSpec) (object.ID, *toolkit.Failure) {
+	switch {
 	case s.ChartRef != nil && s.Chart == nil:
-		return r.rs.settings.SourceOf(&r.o.Head, s.ChartRef.Kind, s.ChartRef.Namespace, s.ChartRef.Name)
+		return settings.SourceOf(h, s.ChartRef.Kind, s.ChartRef.Namespace, s.ChartRef.Name)
 	case s.Chart != nil && s.ChartRef == nil:
 		ref := s.Chart.Spec.SourceRef
-		return r.rs.settings.SourceOf(&r.o.Head, ref.Kind, ref.Namespace, ref.Name)
+		return settings.SourceOf(h, ref.Kind, ref.Namespace, ref.Name)
 	}
 	return object.ID{}, toolkit.Stall(invalidSpecReason, errors.New("it needs one of spec.chart and spec.chartRef"))
 }
 
 func (r *reconciliation) getChart(ctx context.Context) (err error) {
-	id, failure := r.namedSource()
+	id, failure := NamedSource(r.rs.settings, &r.o.Head, r.o.Spec)
 	if failure != nil {
 		return failure
 	}

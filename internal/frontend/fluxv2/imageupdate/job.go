@@ -5,6 +5,7 @@ import (
 	"context"
 	"errors"
 	"fmt"
+	"slices"
 
 	automationv1 "github.com/fluxcd/image-automation-controller/api/v1"
 
@@ -40,9 +41,11 @@ type job struct {
 type knownCommit struct {
 	key string
 	// base is the commit to build on.
-	base  string
-	files []markedFile
-	blobs map[string]fileMarkers
+	base string
+	// conflicts is set if that lacks the checkout, since the two cannot be merged.
+	conflicts bool
+	files     []markedFile
+	blobs     map[string]fileMarkers
 }
 
 func (j *job) run(ctx context.Context) error {
@@ -60,6 +63,10 @@ func (j *job) attempt(ctx context.Context) error {
 	defer snapshot.Close()
 	var err error
 	j.update, err = j.setters.apply(ctx, snapshot, j.known.files)
+	if err == nil && j.known.conflicts {
+		j.update.skipped = slices.Insert(j.update.skipped, 0,
+			"the checkout's newer files, since branch "+j.target.branch+" conflicts with it: merge or delete that branch")
+	}
 	switch {
 	case err != nil:
 		return toolkit.Fail(automationv1.UpdateFailedReason, err)
@@ -92,7 +99,10 @@ func (j *job) read(ctx context.Context) error {
 		return nil
 	}
 	base, err := j.base(ctx)
-	if err != nil {
+	conflicts := errors.Is(err, git.ErrConflict)
+	if conflicts {
+		base = j.tip // The branch goes on alone, and its pull request shows the conflict to someone who can resolve it.
+	} else if err != nil {
 		return err
 	}
 	snapshot := j.upstream.Mirror.Snapshot(ctx, base)
@@ -101,12 +111,11 @@ func (j *job) read(ctx context.Context) error {
 	if err != nil {
 		return toolkit.Fail(automationv1.UpdateFailedReason, err)
 	}
-	*j.known = knownCommit{key: key, base: base, files: files, blobs: blobs}
+	*j.known = knownCommit{key: key, base: base, conflicts: conflicts, files: files, blobs: blobs}
 	return nil
 }
 
-// base comes after both the push branch and the checkout, so nothing on the branch is lost or proposed twice. If the two
-// conflict, the branch goes on alone, and its pull request shows the conflict to someone who can resolve it.
+// base comes after both the push branch and the checkout, so nothing on the branch is lost or proposed twice.
 func (j *job) base(ctx context.Context) (string, error) {
 	if j.tip == "" || j.tip == j.head.ID || !j.mayMerge {
 		return cmp.Or(j.tip, j.head.ID), nil
@@ -116,11 +125,7 @@ func (j *job) base(ctx context.Context) (string, error) {
 	}
 	merge := j.author
 	merge.Text = fmt.Sprintf("Merge %s into %s", cmp.Or(j.head.Ref, j.head.ID), j.target.branch)
-	base, err := j.upstream.Mirror.Advance(ctx, j.head.ID, j.tip, merge)
-	if errors.Is(err, git.ErrConflict) {
-		return j.tip, nil
-	}
-	return base, err
+	return j.upstream.Mirror.Advance(ctx, j.head.ID, j.tip, merge)
 }
 
 func (j *job) commit(ctx context.Context, draft *git.Draft) (err error) {

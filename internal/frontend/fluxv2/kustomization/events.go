@@ -45,7 +45,8 @@ func (k *Kustomizations) recordChanges(m *member, o *kustomization, v *verdict) 
 // announce records the Events for a status that has been written.
 func (k *Kustomizations) announce(m *member, o *kustomization, v *verdict, old, next kustomizev1.KustomizationStatus) {
 	changed := k.recordChanges(m, o, v)
-	if differs(old.Conditions, next.Conditions, HeldCondition) {
+	// Holds that follow from a failure end with it, and their Event would lead away from the cause.
+	if v.failure == nil && differs(old.Conditions, next.Conditions, HeldCondition) {
 		event := v.event(o, HeldCondition, v.held)
 		event.Failure = true
 		k.env.Events.Record(event)

@@ -257,5 +257,5 @@ func describeHolds(holds []status.Hold) string {
 	if len(lines) == 0 {
 		return ""
 	}
-	return "These are not deleted. Review them with: weir prune --dry-run\n" + listSome(lines, "\n")
+	return "Objects that have left git are not deleted. Review them with: weir prune --dry-run\n" + listSome(lines, "\n")
 }

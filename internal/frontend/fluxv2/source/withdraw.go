@@ -19,8 +19,7 @@ import (
 // A suspended source keeps it, since the revision is recorded nowhere else.
 func Withdraw(ctx context.Context, writer kube.Writer, resource kube.Resource, live *kube.Live) error {
 	o := toolkit.Decode[otherSpec, otherStatus](resource, live)
-	stored := o.Status.Artifact
-	if stored == nil || o.Spec.Suspend || path.Base(stored.Path) != strings.TrimPrefix(stored.Digest, "sha256:")+suffixes[resource.GroupKind] {
+	if o.Spec.Suspend || !isServed(resource, o.Status.Artifact) {
 		return nil
 	}
 	if resource.GroupKind == toolkit.ExternalArtifact && o.Labels[watcher.ArtifactGeneratorLabel] == "" {
@@ -35,4 +34,15 @@ func Withdraw(ctx context.Context, writer kube.Writer, resource kube.Resource, l
 		return fmt.Errorf("cannot write the status of %s: %w", toolkit.Name(o.ID()), err)
 	}
 	return nil
+}
+
+// IsStranded reports whether a source has an artifact of weir's that Withdraw leaves.
+func IsStranded(resource kube.Resource, live *kube.Live) bool {
+	o := toolkit.Decode[otherSpec, otherStatus](resource, live)
+	return o.Spec.Suspend && isServed(resource, o.Status.Artifact)
+}
+
+// isServed recognises weir's artifacts by their names. The artifact may be nil.
+func isServed(resource kube.Resource, stored *meta.Artifact) bool {
+	return stored != nil && path.Base(stored.Path) == strings.TrimPrefix(stored.Digest, "sha256:")+suffixes[resource.GroupKind]
 }

@@ -8,6 +8,7 @@ import (
 	"io/fs"
 
 	helmv2 "github.com/fluxcd/helm-controller/api/v2"
+	kustomizev1 "github.com/fluxcd/kustomize-controller/api/v1"
 	"github.com/fluxcd/pkg/apis/meta"
 
 	"github.com/weir-gitops/weir/internal/artifact/chart"
@@ -19,6 +20,7 @@ import (
 	"github.com/weir-gitops/weir/internal/frontend/fluxv2/toolkit"
 	"github.com/weir-gitops/weir/internal/helm"
 	"github.com/weir-gitops/weir/internal/helm/spec"
+	"github.com/weir-gitops/weir/internal/object"
 	"github.com/weir-gitops/weir/internal/render"
 	"github.com/weir-gitops/weir/internal/render/sops"
 	"github.com/weir-gitops/weir/internal/review"
@@ -41,6 +43,12 @@ func (w *walk) kustomization(ctx context.Context, f found) (string, func(*review
 		a.Labels, a.Waits, a.Secrets = draft.Labels, draft.Spec.Wait, draft.Vars.Secrets()
 		a.Cluster = clusterOf(f.ID.Namespace, draft.Spec.KubeConfig)
 		a.Inherit()
+		a.Keeps, a.Needs = !draft.Spec.Prune, append([]object.ID{draft.Source}, draft.DependsOn...)
+		for _, from := range cmp.Or(draft.Spec.PostBuild, &kustomizev1.PostBuild{}).SubstituteFrom {
+			if !from.Optional {
+				a.Needs = append(a.Needs, f.sibling(from.Kind, from.Name))
+			}
+		}
 		for _, id := range draft.DependsOn {
 			a.DependsOn = append(a.DependsOn, toolkit.Name(id))
 		}
@@ -90,26 +98,32 @@ func (w *walk) release(ctx context.Context, f found) (string, func(*review.App))
 	return fmt.Sprint(draft.Digest(), draft.Unknown, err), func(a *review.App) {
 		a.Cluster = clusterOf(f.ID.Namespace, o.Spec.KubeConfig)
 		for _, on := range dependencies {
-			a.DependsOn = append(a.DependsOn, toolkit.Name(on.ID))
+			a.DependsOn, a.Needs = append(a.DependsOn, toolkit.Name(on.ID)), append(a.Needs, on.ID)
+		}
+		if id, failure := helmrelease.NamedSource(settings, &o.Head, o.Spec); failure == nil {
+			a.Needs = append(a.Needs, id)
+		}
+		for _, from := range o.Spec.ValuesFrom {
+			if !from.Optional {
+				a.Needs = append(a.Needs, f.sibling(from.Kind, from.Name))
+			}
 		}
 		w.session.SetDraft(ctx, a, draft, err)
 	}
 }
 
 func (w *walk) chart(ctx context.Context, settings toolkit.Settings, head *toolkit.Head, hr spec.FluxV2) (chart.Chart, error) {
-	if (hr.Spec.Chart == nil) == (hr.Spec.ChartRef == nil) {
-		return chart.Chart{}, errors.New("it must have either spec.chart or spec.chartRef")
-	}
-	if ref := hr.Spec.ChartRef; ref != nil {
-		id, denied := settings.SourceOf(head, ref.Kind, ref.Namespace, ref.Name)
-		if denied != nil {
-			return chart.Chart{}, denied
-		}
+	id, failure := helmrelease.NamedSource(settings, head, hr.Spec)
+	if failure != nil {
+		return chart.Chart{}, failure
+	} else if hr.Spec.ChartRef != nil {
 		return w.catalog.Chart(ctx, settings, id)
 	}
 	made := helmrelease.HelmChartFor(hr)
-	if _, denied := settings.SourceOf(head, made.Spec.SourceRef.Kind, made.Namespace, made.Spec.SourceRef.Name); denied != nil {
-		return chart.Chart{}, denied
-	}
 	return w.catalog.HelmChart(ctx, made.Namespace, made.Spec)
+}
+
+// sibling is a ConfigMap or a Secret in the object's namespace.
+func (f found) sibling(kind, name string) object.ID {
+	return object.ID{GroupKind: object.GroupKind{Kind: kind}, Namespace: f.ID.Namespace, Name: name}
 }

@@ -234,6 +234,8 @@ func (w *walk) nameUnfollowed() {
 				p.Message = "the objects that the Flux Operator makes of it"
 			case kind == object.HelmRelease:
 				p.Message = "the objects of its chart, since it is a HelmRelease of Flux v1"
+			case kind == toolkit.HelmRelease && !w.session.Releases:
+				p.Message = review.ChartLeftOut
 			case a.Cluster != "" && (kind == toolkit.Kustomization || kind == toolkit.HelmRelease):
 				p.Message = "its objects, since it is run by the Flux of another cluster"
 			default:
