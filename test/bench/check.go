@@ -36,10 +36,10 @@ func pullRequestCheck(ctx context.Context, o options) {
 	r.program, r.repo = r.install("weir"), must(testbed.NewRepo(r.dir))
 	registry := testbed.StartMemoryRegistry()
 	defer registry.Close()
-	helm := filepath.Join(must(testbed.Root()), ".tools", "bin", "helm")
+	helm, cache := filepath.Join(must(testbed.Root()), ".tools", "bin", "helm"), filepath.Join(r.dir, "cache")
 	run := func(program string, args ...string) string {
 		command := exec.CommandContext(ctx, program, args...)
-		command.Dir, command.Env = r.repo.Work, append(os.Environ(), "HOME="+r.dir, "XDG_CACHE_HOME="+r.dir, "KUBECONFIG="+os.DevNull)
+		command.Dir, command.Env = r.repo.Work, append(os.Environ(), "HOME="+r.dir, "XDG_CACHE_HOME="+cache, "KUBECONFIG="+os.DevNull)
 		out, err := command.CombinedOutput()
 		if err != nil {
 			check(fmt.Errorf("%s: %w: %s", filepath.Base(program), err, out))
@@ -58,6 +58,7 @@ func pullRequestCheck(ctx context.Context, o options) {
 	checkArgs := []string{"check", "--strict", "--flux-v2", "cluster"}
 	report("all 100 releases, with no chart cached", "%.3f s", timed(func() { run(r.program, checkArgs...) }).Seconds())
 
+	registry.Close() // A chart that is not cached then fails the strict check.
 	var program, all, changed sample
 	for round := range o.rounds {
 		check(checkedApp(0, registry.Host, round+1).Write(r.repo.Work))

@@ -69,7 +69,7 @@ func (c *Client) newLease(
 	if err != nil {
 		return nil, err
 	}
-	lock := &observedLock{client: c, validFor: duration * 4 / 5, Interface: &resourcelock.LeaseLock{
+	lock := &observedLock{client: c, validFor: duration * 4 / 5, restFor: duration / 10, Interface: &resourcelock.LeaseLock{
 		LeaseMeta:  meta,
 		Client:     client,
 		Labels:     labels,

@@ -98,7 +98,7 @@ func (o *observedLock) Create(ctx context.Context, record resourcelock.LeaderEle
 }
 
 func (o *observedLock) Update(ctx context.Context, record resourcelock.LeaderElectionRecord) error {
-	if o.renewedWithin(o.restFor) {
+	if record.HolderIdentity != "" && o.renewedWithin(o.restFor) {
 		return nil
 	}
 	return o.write(ctx, record, o.Interface.Update)
