@@ -36,7 +36,7 @@ func (r *Release) Deploy(ctx context.Context, c chart.Chart, values Values, reco
 
 	var made any
 	values = Clone(values)
-	templates := r.delegateTemplates(ctx, cfg, loaded, values, o)
+	templates := r.delegateTemplates(ctx, cfg, loaded, values, o.Rendering, o.renderTime())
 	if records.Good().Revision == 0 && !hasLastingHooks(last) {
 		writer.clientSide = !o.serverSide(nil)
 		install := r.install(cfg, o)

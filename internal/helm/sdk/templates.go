@@ -41,12 +41,12 @@ type delegation struct {
 // delegateTemplates must be given the chart and the values that the action is. The action changes both in place,
 // as it drops disabled dependencies and merges the values that are reused.
 func (r *Release) delegateTemplates(
-	ctx context.Context, cfg *action.Configuration, chart *v2.Chart, values Values, o Options,
+	ctx context.Context, cfg *action.Configuration, chart *v2.Chart, values Values, how Rendering, timeout time.Duration,
 ) *delegation {
 	d := &delegation{restore: stubTemplates(chart)}
 	d.run = func(release common.ReleaseOptions) (map[string]string, error) {
-		in := templateInput{Chart: treeOf(chart), Values: values, Release: release, Capabilities: cfg.Capabilities, Rendering: o.Rendering}
-		return r.renderTemplates(ctx, cfg.RESTClientGetter, in, o.renderTime())
+		in := templateInput{Chart: treeOf(chart), Values: values, Release: release, Capabilities: cfg.Capabilities, Rendering: how}
+		return r.renderTemplates(ctx, cfg.RESTClientGetter, in, timeout)
 	}
 	cfg.CustomTemplateFuncs = template.FuncMap{stubFunction: d.output}
 	return d

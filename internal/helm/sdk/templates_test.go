@@ -61,7 +61,7 @@ func newRelease() *Release { return new(Cluster).Release(Name{"shop", "web"}) }
 func (h *helm) deploy(ctx context.Context, chart *v2.Chart, values Values) (*release.Release, error) {
 	templates := &delegation{}
 	if h.release != nil {
-		templates = h.release.delegateTemplates(ctx, h.cfg, chart, values, Options{Timeout: h.timeout})
+		templates = h.release.delegateTemplates(ctx, h.cfg, chart, values, Rendering{}, h.timeout)
 	}
 	var made any
 	_, err := h.cfg.Releases.Last("web")
