@@ -3,7 +3,6 @@ package object
 import (
 	"fmt"
 	"maps"
-	"regexp"
 	"slices"
 	"strings"
 	"unicode"
@@ -27,9 +26,6 @@ const (
 
 	DependsOnAnnotation = "config.kubernetes.io/depends-on"
 )
-
-// imagePolicy matches the annotations that package workload reads.
-var imagePolicy = regexp.MustCompile(`^weir\.dev/(automated|locked(_user|_msg)?|min-age|(tag|rolled-back)\..+)$`)
 
 // Directives are what a manifest's annotations ask of weir.
 type Directives struct {
