@@ -1,6 +1,7 @@
 package cli
 
 import (
+	"cmp"
 	"errors"
 	"fmt"
 	"math"
@@ -13,16 +14,18 @@ import (
 	"github.com/weir-gitops/weir/internal/artifact/git"
 	"github.com/weir-gitops/weir/internal/artifact/registry"
 	"github.com/weir-gitops/weir/internal/images/update"
+	"github.com/weir-gitops/weir/internal/images/workload"
 )
 
 const defaultRPS, defaultRegistryTimeout = 50, 30 * time.Second
 
 // automationFlags say how the daemon finds images, and how it commits.
 type automationFlags struct {
-	release           update.Config
-	registry          registry.Config
-	interval, timeout period
-	ciSkip            bool
+	release                 update.Config
+	registry                registry.Config
+	interval, timeout       period
+	ciSkip                  bool
+	promoteTo, promoteAfter string
 }
 
 func (f *automationFlags) bind(command *cobra.Command) {
@@ -36,6 +39,11 @@ func (f *automationFlags) bind(command *cobra.Command) {
 	flags.BoolVar(&f.release.ReadOnly, "git-readonly", false, "never push: no automation, releases or policy changes")
 	flags.StringVar(&f.release.PushBranch, "git-push-branch", "",
 		"push to this `branch` for review, and not to the one that is synced")
+	flags.StringVar(&f.promoteTo, "promote-to", "", "`path` in the repo that the images of every workload are promoted to")
+	flags.StringVar(&f.promoteAfter, "promote-after", "",
+		"promote an image unasked once it has been healthy for this `time`, such as 30m or 2d")
+	flags.BoolVar(&f.release.Delivery.RollsBack, "auto-rollback", false,
+		"revert a release of weir's own in git if its workload fails")
 	flags.Var(&f.interval, "automation-interval", "how often to look for new images")
 	flags.BoolVar(&f.registry.Disabled, "registry-disable-scanning", false, "ask no registry, which also stops automation")
 	flags.StringSliceVar(&f.registry.Include, "registry-include-image", nil,
@@ -75,6 +83,24 @@ func (f *automationFlags) check(synced artifact.Location) error {
 	}
 	if err := (git.Ref{Branch: f.release.PushBranch}).Check(); err != nil {
 		return fmt.Errorf("--git-push-branch: %w", err)
+	}
+	return f.readDelivery(synced)
+}
+
+func (f *automationFlags) readDelivery(synced artifact.Location) error {
+	delivery := &f.release.Delivery
+	delivery.To = workload.Target{Path: f.promoteTo}.Clean()
+	if err := delivery.To.Check(); err != nil {
+		return fmt.Errorf("--promote-to: %w", err)
+	}
+	if err := delivery.SetSoak(cmp.Or(f.promoteAfter, "never")); err != nil {
+		return fmt.Errorf("--promote-after: %w", err)
+	}
+	switch reason := f.release.WhyReadOnly(synced); {
+	case delivery.Soaks && f.promoteTo == "":
+		return errors.New("--promote-after needs --promote-to")
+	case delivery.Acts() && reason != "":
+		return errors.New("--promote-after and --auto-rollback cannot be used, since " + reason)
 	}
 	return nil
 }

@@ -116,6 +116,7 @@ The bad one is noted in an annotation, so that automation takes only an image th
 	}
 	f.bindRollout(command, "overrule a lock or ignore, and a registry that cannot be asked")
 	f.bind(ui, command, "the commit's `subject`")
+	f.daemon.bindApp(command)
 	return command
 }
 

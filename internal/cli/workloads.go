@@ -104,10 +104,14 @@ func (s *screen) workloads(workloads []status.Workload) {
 	}
 	var problems []object.Problem
 	var unhealthy []status.Rollout
+	var promotions []status.PromotionState
 	for _, w := range workloads {
 		problems = append(problems, w.Problems...)
 		if w.Health.Condition == object.Failing || w.Health.Condition == object.Progressing {
 			unhealthy = append(unhealthy, status.Rollout{ID: w.ID, Health: w.Health})
+		}
+		if w.Promotion != nil {
+			promotions = append(promotions, *w.Promotion)
 		}
 		state := cmp.Or(string(w.Health.Condition), w.State)
 		if w.State != "applied" {
@@ -127,6 +131,7 @@ func (s *screen) workloads(workloads []status.Workload) {
 	for _, line := range lines[1:] {
 		s.line(plain, "%s", line)
 	}
+	s.promotions(promotions)
 	some(s, unhealthy, "more not healthy", s.rollout)
 	s.problems(problems)
 }
@@ -167,6 +172,14 @@ func policyText(w status.Workload) string {
 	}
 	if w.MinAge != "" {
 		parts = append(parts, "min-age "+w.MinAge)
+	}
+	if w.Promotion != nil {
+		parts = append(parts, "promotes to "+w.PromoteTo)
+	} else if w.PromoteTo != "" {
+		parts = append(parts, "promotes to "+w.PromoteTo+" when asked")
+	}
+	if w.AutoRollback {
+		parts = append(parts, "auto-rollback")
 	}
 	if w.Ignored {
 		parts = append(parts, "ignored")

@@ -94,7 +94,7 @@ func (a *App) recordFailure(reason string, p object.Problem) {
 }
 
 func (a *App) recordUpdate(report status.ImageUpdate) {
-	event := kube.Event{Reason: "Released", Message: report.Revision.Short() + " " + report.Revision.Subject}
+	event := kube.Event{Reason: "Released", Message: report.Headline()}
 	if report.Failed() {
 		event.Warning, event.Reason, event.Message = true, "ReleaseFailed", event.Message+": "+firstError(report)
 	}

@@ -28,21 +28,26 @@ func newAutomation(s *session) *automation {
 	if !s.app.updatesImages() {
 		return nil
 	}
-	var told loggedProblems
 	a := &automation{afterPass: pace.NewTrigger(), pushed: make(chan string, 100)}
 	a.loop = &update.Automation{
 		Runner: s.updates, Interval: s.app.options.AutomationInterval, Passed: a.afterPass, Pushed: a.pushed,
 		Stale:    s.requestFetch,
 		Released: func(o update.Outcome) { go s.follow(o, 0, func(status.Event) {}) },
-		Changed: func(problems []object.Problem) {
-			for _, problem := range told.news(s.app.log, status.Outstanding{Problems: problems}) {
-				if problem.Severity == object.Error {
-					s.app.recordFailure("AutomationFailed", problem)
-				}
-			}
-		},
+		Changed:  s.announceProblems("AutomationFailed"),
 	}
 	return a
+}
+
+// announceProblems gives a function for one loop, which logs each problem once, and records an Event of each error.
+func (s *session) announceProblems(reason string) func([]object.Problem) {
+	var told loggedProblems
+	return func(problems []object.Problem) {
+		for _, problem := range told.news(s.app.log, status.Outstanding{Problems: problems}) {
+			if problem.Severity == object.Error {
+				s.app.recordFailure(reason, problem)
+			}
+		}
+	}
 }
 
 var errNoImageUpdates = &object.HintedError{
@@ -92,8 +97,8 @@ func (a *App) Workloads(ctx context.Context, listing update.Listing) ([]status.W
 func (a *App) Release(
 	ctx context.Context, request update.Request, observer status.Observer,
 ) (status.ImageUpdate, error) {
-	if !a.updatesImages() {
-		return status.ImageUpdate{}, errNoImageUpdates
+	if err := a.checkServes(request.Kind()); err != nil {
+		return status.ImageUpdate{}, err
 	}
 	s, err := a.currentSession(ctx)
 	if err != nil {

@@ -19,6 +19,8 @@ type Facts struct {
 	Runs bool
 	// MayAutomate is true of one that has an annotation "automated", under any prefix.
 	MayAutomate bool
+	// MayDeliver is true of one that has an annotation for promotion or rollback.
+	MayDeliver bool
 }
 
 // Ref names an object in the namespace of the one that refers to it.
@@ -46,6 +48,7 @@ func (o *Object) readFacts(fields Fields) {
 	o.Runs = o.runs(fields)
 	for key := range fields.Map("metadata", "annotations") {
 		o.MayAutomate = o.MayAutomate || o.Runs && strings.HasSuffix(key, "/automated")
+		o.MayDeliver = o.MayDeliver || o.Runs && IsDeliveryAnnotation(key)
 	}
 	switch o.ID.GroupKind {
 	case CRD:

@@ -34,7 +34,10 @@ func HasNotShown(problems []Problem) bool {
 
 const placeholderPrefix = "weir-unknown-"
 
-var wholePlaceholder = regexp.MustCompile(`^` + placeholderPrefix + `[0-9a-f]{8}$`)
+var (
+	anyPlaceholder   = regexp.MustCompile(placeholderPrefix + `[0-9a-f]{8}`)
+	wholePlaceholder = regexp.MustCompile(`^` + anyPlaceholder.String() + `$`)
+)
 
 // Placeholder stands in for a value that is not known. It is valid as a name, and is the same for the same seed.
 func Placeholder(seed string) string {
@@ -47,4 +50,9 @@ func IsPlaceholder(text string) bool { return wholePlaceholder.MatchString(strin
 // HasPlaceholder reports whether a text holds one, in any letter case.
 func HasPlaceholder(text string) bool {
 	return strings.Contains(strings.ToLower(text), placeholderPrefix)
+}
+
+// ReplacePlaceholders puts another text in the place of each.
+func ReplacePlaceholders(text, with string) string {
+	return anyPlaceholder.ReplaceAllLiteralString(text, with)
 }

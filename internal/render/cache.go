@@ -29,6 +29,9 @@ func NewCache(mirrors *git.Cache, options Options) *Cache {
 // Options are those that the cache was made with.
 func (c *Cache) Options() Options { return c.options }
 
+// With makes an empty cache that reads in another way, and has the same mirrors.
+func (c *Cache) With(options Options) *Cache { return NewCache(c.mirrors, options) }
+
 // Expire makes the next render look again at the remote bases that follow a branch.
 func (c *Cache) Expire() { c.mirrors.Expire() }
 

@@ -68,6 +68,24 @@ func (in *Includes) Deployers(file string) (dirs []string) {
 	return dirs
 }
 
+// Gatherer is for a directory that is built whole though it has no kustomization, as Flux v2 builds one. It gives the
+// outermost kustomization in it that leads to a file, or else the file. For any other unit it gives "".
+func (in *Includes) Gatherer(unit, file string) string {
+	if in.files[unit] != "" || unit == file {
+		return ""
+	}
+	for _, dir := range slices.Sorted(maps.Keys(in.files)) {
+		inner := slices.ContainsFunc(in.users[dir], func(user string) bool { return within(user, unit) })
+		if within(dir, unit) && !inner && (slices.Contains(in.Reach(dir), file) || dir == path.Dir(file)) {
+			return dir
+		}
+	}
+	if within(file, unit) {
+		return file
+	}
+	return ""
+}
+
 // Reach lists a unit, and all that it leads to in the repo.
 func (in *Includes) Reach(unit string) []string {
 	reached := map[string]bool{unit: true}

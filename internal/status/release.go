@@ -1,6 +1,7 @@
 package status
 
 import (
+	"regexp"
 	"slices"
 	"time"
 
@@ -12,10 +13,12 @@ type UpdateKind string
 
 // The kinds of release.
 const (
-	ManualUpdate    UpdateKind = "manual"
-	AutomaticUpdate UpdateKind = "automatic"
-	Rollback        UpdateKind = "rollback"
-	PolicyChange    UpdateKind = "policy"
+	ManualUpdate      UpdateKind = "manual"
+	AutomaticUpdate   UpdateKind = "automatic"
+	Rollback          UpdateKind = "rollback"
+	PolicyChange      UpdateKind = "policy"
+	Promotion         UpdateKind = "promotion"
+	AutomaticRollback UpdateKind = "auto-rollback"
 )
 
 // ImageUpdate is the report of a change that weir makes in git, as far as it has come.
@@ -27,7 +30,11 @@ type ImageUpdate struct {
 	// Revision is the commit that was pushed, and its branch. It is empty if there was nothing to commit.
 	Revision Revision `json:"revision,omitzero"`
 	// Review is set if that branch is not the one that is synced.
-	Review    bool             `json:"review,omitempty"`
+	Review bool `json:"review,omitempty"`
+	// Path is set if the workloads are in a path that the app does not deploy, so that it cannot follow the commit.
+	Path string `json:"path,omitempty"`
+	// Cause is the failure that led to a rollback for which nobody asked.
+	Cause     string           `json:"cause,omitempty"`
 	Workloads []Updated        `json:"workloads"`
 	Stages    []Stage          `json:"stages"`
 	Problems  []object.Problem `json:"problems"`
@@ -80,6 +87,17 @@ func (u Update) String() string {
 	return u.Policy + " = " + u.To
 }
 
+var updateLine = regexp.MustCompile(`^\s*(\S+): (\S+) → (\S+)\s*$`)
+
+// ParseUpdate reads what String gives for a container. Commits have it in their messages, and other daemons read those.
+func ParseUpdate(line string) (Update, bool) {
+	parts := updateLine.FindStringSubmatch(line)
+	if parts == nil {
+		return Update{}, false
+	}
+	return Update{Container: parts[1], From: parts[2], To: parts[3]}, true
+}
+
 // StageName is one of the three facts of a release.
 type StageName string
 
@@ -103,6 +121,15 @@ func (r ImageUpdate) With(name StageName, verdict Verdict, detail string, proble
 	r.Stages = append(slices.Clip(r.Stages), Stage{name, verdict, time.Now().UTC(), detail})
 	r.Problems = append(slices.Clip(r.Problems), problems...)
 	return r
+}
+
+// Headline names the commit, and the failure that led to it, if one did.
+func (r ImageUpdate) Headline() string {
+	headline := r.Revision.Short() + " " + r.Revision.Subject
+	if r.Cause != "" {
+		headline += ", since " + r.Cause
+	}
+	return headline
 }
 
 // Failed reports whether any problem is an error.
@@ -133,6 +160,10 @@ type Workload struct {
 	LockedBy   string `json:"lockedBy,omitempty"`
 	LockReason string `json:"lockReason,omitempty"`
 	MinAge     string `json:"minAge,omitempty"`
+	// PromoteTo is where its images are promoted to. Promotion is set if a policy does that unasked.
+	PromoteTo    string          `json:"promoteTo,omitempty"`
+	Promotion    *PromotionState `json:"promotion,omitempty"`
+	AutoRollback bool            `json:"autoRollback,omitempty"`
 	// State is "applied", or the action that stands in its way.
 	State      string           `json:"state"`
 	Detail     string           `json:"detail,omitempty"`
@@ -185,6 +216,29 @@ type Automation struct {
 	// Off says why none of them is scanned.
 	Off        string     `json:"off,omitempty"`
 	Registries []Registry `json:"registries"`
+	// Promotions has each workload whose images are promoted unasked.
+	Promotions []PromotionState `json:"promotions,omitempty"`
+}
+
+// PromotionPhase is how far the images that a workload has now have come towards their target.
+type PromotionPhase string
+
+// The phases, in order.
+const (
+	AwaitsHealth  PromotionPhase = "waiting"
+	Soaking       PromotionPhase = "soaking"
+	PromotionHeld PromotionPhase = "held"
+	Promoted      PromotionPhase = "promoted"
+)
+
+// PromotionState says what the promotion of one workload waits for.
+type PromotionState struct {
+	ID    string         `json:"id"`
+	To    string         `json:"to"`
+	Phase PromotionPhase `json:"phase"`
+	// Until is the end of the soak, if the workload stays healthy.
+	Until  time.Time `json:"until,omitzero"`
+	Detail string    `json:"detail,omitempty"`
 }
 
 // Registry says how old the knowledge of one host is.

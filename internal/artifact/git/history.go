@@ -117,15 +117,9 @@ func (m *Mirror) squashed(ctx context.Context, head, tip string) (bool, error) {
 
 // Earlier lists, from the newest back, the commits just before those that changed any of some paths.
 func (m *Mirror) Earlier(ctx context.Context, commit string, paths []string, limit int) (earlier []string, err error) {
-	env := literalPaths()
-	listing, err := m.run(ctx, env,
-		append([]string{
-			"rev-list", "--first-parent", "--format=%P", "--max-count=" + strconv.Itoa(limit), commit, "--",
-		}, paths...)...)
-	for line := range strings.Lines(listing) {
-		if parents := strings.Fields(line); len(parents) > 0 && parents[0] != "commit" {
-			earlier = append(earlier, parents[0])
-		}
+	steps, err := m.Steps(ctx, commit, paths, limit)
+	for _, step := range steps {
+		earlier = append(earlier, step.Parent)
 	}
 	return earlier, err
 }

@@ -31,18 +31,31 @@ type search struct {
 
 // ways gives the likeliest first, and the reason to give if none works.
 func (u *unit) ways(s *search) ([]way, error) {
-	switch {
-	case u.kustomize:
-		s.inOverlay(u)
-	case !u.rewriter.NoKustomize && len(u.rewriter.includes.Deployers(u.name)) > 0:
-		s.obstacle = sharedBase(u.name, u.rewriter.includes.Deployers(u.name))
+	switch part := u.partWith(s.object); {
+	case part.kustomize:
+		s.inOverlay(part)
+	case !u.rewriter.NoKustomize && len(u.rewriter.includes.Deployers(part.name)) > 0:
+		s.obstacle = sharedBase(part.name, u.rewriter.includes.Deployers(part.name))
 	default:
-		s.inManifests(u.name, false)
+		s.inManifests(part.name, u.kustomize)
 	}
 	if len(s.ways) == 0 && s.obstacle == nil {
 		s.obstacle = fmt.Errorf("cannot find where %s is written", s.Path)
 	}
 	return s.ways, s.obstacle
+}
+
+// partWith is the unit itself, unless that is a directory with no kustomization. Then it is the file or the
+// kustomization in it that an object comes from.
+func (u *unit) partWith(o *object.Object) *unit {
+	if !u.kustomize {
+		return u
+	}
+	name := u.rewriter.includes.Gatherer(u.name, o.Origin.File)
+	if name == "" {
+		return u
+	}
+	return &unit{rewriter: u.rewriter, name: name, kustomize: name != o.Origin.File, layers: u.rewriter.includes.Layers(name)}
 }
 
 func (s *search) add(p place, work func(*edit.Doc) error) {

@@ -8,6 +8,7 @@ import (
 	"time"
 
 	"github.com/weir-gitops/weir/internal/artifact/image"
+	"github.com/weir-gitops/weir/internal/object"
 	"github.com/weir-gitops/weir/internal/pace"
 	"github.com/weir-gitops/weir/internal/status"
 )
@@ -15,11 +16,13 @@ import (
 // What has been found is committed when all scans have ended, or none has succeeded for batchQuiet, and within batchLimit.
 const batchQuiet, batchLimit = 2 * time.Second, time.Minute
 
+// offerAgain is how long what git did not take waits for another try, if no commit comes.
+const offerAgain = 10 * time.Minute
+
 // offers reports whether a watch has an image for git.
 // One that was refused, or is in review, is offered again after a commit, or a while.
 func (a *Automation) offers(w *watch) bool {
-	const again = 10 * time.Minute
-	return w.next != (image.Ref{}) && (w.tried != a.attempt(w) || time.Since(w.triedAt) > again) &&
+	return w.next != (image.Ref{}) && (w.tried != a.attempt(w) || time.Since(w.triedAt) > offerAgain) &&
 		a.Runner.halted(w.subject) == ""
 }
 
@@ -28,14 +31,17 @@ func (a *Automation) attempt(w *watch) string {
 }
 
 // halted gives the reason that automation leaves a workload alone for now, if there is one.
-func (r *Runner) halted(s *subject) string {
+func (r *Runner) halted(s *subject) string { return cmp.Or(r.paused(s.item.ID), r.held(s)) }
+
+// paused gives the suspension or the pin during which nothing is committed unasked for a workload, if there is one.
+func (r *Runner) paused(id object.ID) string {
 	controls := r.session.Controls()
-	if suspension, found := controls.Suspends(s.item.ID, time.Now()); found {
+	if suspension, found := controls.Suspends(id, time.Now()); found {
 		return suspension.String()
 	} else if controls.Pin.Commit != "" {
 		return controls.Pin.String()
 	}
-	return r.held(s)
+	return ""
 }
 
 func (a *Automation) commitAt() time.Time {
@@ -60,7 +66,8 @@ func (a *Automation) commit(ctx context.Context) {
 		attempts[i] = a.attempt(w)
 	}
 	b := &batch{runner: a.Runner, offered: offered, scanner: &scanner{runner: a.Runner}}
-	o := (&job{runner: a.Runner, kind: status.AutomaticUpdate, plan: b.plan, observer: func(status.Event) {}}).run(ctx)
+	j := &job{runner: a.Runner, kind: status.AutomaticUpdate, unasked: true, plan: b.plan, observer: func(status.Event) {}}
+	o := j.run(ctx)
 	refusals := map[watchKey]error{}
 	for _, in := range o.intents {
 		for name := range in.images {

@@ -20,7 +20,9 @@ func (o Outcome) followed() []*intent {
 }
 
 // Follows reports whether there is anything to follow into the cluster.
-func (o Outcome) Follows() bool { return !o.DryRun && !o.Review && len(o.followed()) > 0 }
+func (o Outcome) Follows() bool {
+	return !o.DryRun && !o.Review && o.Path == "" && len(o.followed()) > 0
+}
 
 // Follower takes a commit through its other two stages.
 type Follower struct {

@@ -23,6 +23,8 @@ type intent struct {
 	images   map[string]string
 	skipped  string
 	warnings []error
+	// source names the workload that its images are promoted from, and cause the failure for which it is rolled back.
+	source, cause string
 }
 
 func newIntent(s *subject) *intent {
@@ -44,6 +46,26 @@ func (in *intent) move(c *workload.Container, to image.Ref) {
 		in.Edits = append(in.Edits, edits...)
 		in.Updates = append(in.Updates, status.Update{Container: c.Name, From: c.Image, To: to.String()})
 	}
+}
+
+// forgive takes an image off a container's list of rollbacks, and gives the rule that is left.
+// Whoever asks for an image that was rolled back has changed their mind about it.
+func (in *intent) forgive(c *workload.Container, to image.Ref) image.Rule {
+	rule := c.Rule
+	rule.RolledBack = slices.DeleteFunc(slices.Clone(rule.RolledBack), func(bad image.Ref) bool { return bad == to })
+	if len(rule.RolledBack) < len(c.Rule.RolledBack) {
+		in.setPolicy(workload.RolledBack+c.Name, versions(rule.RolledBack))
+	}
+	return rule
+}
+
+// shown gives the updates as people read them.
+func (in *intent) shown() []status.Update {
+	updates := slices.Clone(in.Updates)
+	for i, u := range updates {
+		updates[i].From, updates[i].To = readable(u.From), readable(u.To)
+	}
+	return updates
 }
 
 func (in *intent) setPolicy(name, value string) {

@@ -21,6 +21,8 @@ type Outcome struct {
 	intents []*intent
 	// err is why the job as a whole failed.
 	err error
+	// unmerged is set if the job leaves anything on the branch for review that the synced one lacks.
+	unmerged bool
 }
 
 // job makes at most one commit.
@@ -30,12 +32,21 @@ type job struct {
 	kind     status.UpdateKind
 	plan     func(context.Context, *head) ([]*intent, error)
 	observer status.Observer
+	// unasked is set for the commit of a policy, in which one workload does not hold back the others.
+	unasked bool
+	// path is set if the workloads are in one that the app does not deploy.
+	path string
+	// refusal, if set, is why the job cannot begin.
+	refusal error
 
 	mirror *git.Mirror
 }
 
 // Do serves a request that has been checked, as far as the commit.
 func (r *Runner) Do(ctx context.Context, request Request, observer status.Observer) Outcome {
+	if request.Promote != nil {
+		return r.promote(ctx, request, observer)
+	}
 	m := &manual{runner: r, request: request, scanner: &scanner{runner: r}}
 	return (&job{runner: r, request: request, kind: request.Kind(), plan: m.plan, observer: observer}).run(ctx)
 }
@@ -44,9 +55,10 @@ func (r *Runner) Do(ctx context.Context, request Request, observer status.Observ
 func (j *job) run(ctx context.Context) Outcome {
 	began := status.NewImageUpdate(j.kind)
 	began.By, began.DryRun, began.Job = oneLine(j.request.User), j.request.DryRun, j.request.Job
+	began.Path = j.path
 	o := Outcome{ImageUpdate: began}
 	release := func() {}
-	err := j.prepare()
+	err := cmp.Or(j.refusal, j.prepare())
 	if err == nil {
 		err = git.RetryRaces(ctx, func(attempt int) error {
 			if attempt == 1 {
@@ -57,6 +69,9 @@ func (j *job) run(ctx context.Context) Outcome {
 		})
 	}
 	release()
+	if o.Revision.Commit != "" && j.runner.Upstream != nil {
+		j.runner.Upstream.Pushed(ctx)
+	}
 	o.conclude(err)
 	return o
 }
@@ -80,6 +95,12 @@ func (j *job) prepare() (err error) {
 			Hint: "Leave out --wait.",
 		}
 	}
+	if j.path != "" && j.request.Wait {
+		return &object.HintedError{
+			Err:  fmt.Errorf("there is nothing to wait for: this app does not deploy %s", j.path),
+			Hint: "Leave out --wait, and ask the daemon that does with: weir sync --wait",
+		}
+	}
 	j.mirror, err = j.runner.spec.Repo().Mirror()
 	return err
 }
@@ -91,7 +112,7 @@ func (j *job) attempt(ctx context.Context, o *Outcome) error {
 		return err
 	}
 	j.observer.Begin("finding the images")
-	h, err := j.runner.open(ctx, target.base)
+	h, err := j.open(ctx, target.base)
 	if err == nil {
 		o.intents, err = j.plan(ctx, h)
 	}
@@ -102,13 +123,12 @@ func (j *job) attempt(ctx context.Context, o *Outcome) error {
 	snapshot := j.mirror.Snapshot(ctx, target.base)
 	defer snapshot.Close()
 	draft, err := j.edit(ctx, h, snapshot, o.intents)
-	o.Review, o.intents = target.review, merged(o.intents)
+	o.Review, o.unmerged, o.intents = target.review, target.unmerged, merged(o.intents)
 	switch {
 	case err != nil:
 		return err
 	// Workloads that are named together are meant to move together.
-	case !j.request.lenient() && j.kind != status.AutomaticUpdate &&
-		slices.ContainsFunc(o.intents, func(in *intent) bool { return in.Err != nil }):
+	case !j.request.lenient() && !j.unasked && slices.ContainsFunc(o.intents, func(in *intent) bool { return in.Err != nil }):
 		return errRefused
 	case j.request.DryRun:
 		o.Diff, err = rewrite.Diff(draft)
@@ -118,18 +138,26 @@ func (j *job) attempt(ctx context.Context, o *Outcome) error {
 	}
 	j.observer.Begin("pushing")
 	o.Revision, err = j.commit(ctx, draft, target, o.intents)
+	o.unmerged = target.review
 	return err
+}
+
+func (j *job) open(ctx context.Context, commit string) (*head, error) {
+	if j.path != "" {
+		return j.runner.openPath(ctx, commit, j.path)
+	}
+	return j.runner.open(ctx, commit)
 }
 
 // edit gives each intent that cannot be carried out its Err.
 func (j *job) edit(ctx context.Context, h *head, snapshot *git.CommitSnapshot, intents []*intent) (*git.Draft, error) {
 	spec := j.runner.spec
 	draft, err := spec.Draft(ctx, snapshot)
-	if err != nil {
+	if err != nil && h.path == "" { // The keys of another path may well be lacking.
 		return nil, err
 	}
 	config := rewrite.Config{
-		Render:      spec.UnitRenderer(h.rendering),
+		Render:      h.render,
 		NoKustomize: spec.Renders.Options().Plain != nil,
 		Updater:     j.runner.Updater,
 		Spelling:    j.runner.Spelling,
@@ -155,7 +183,7 @@ var errRefused = errors.New("a workload was refused")
 type target struct {
 	// tip is where the branch is now, and base the commit to build on. They differ only on a branch for review.
 	branch, tip, base string
-	review            bool
+	review, unmerged  bool
 }
 
 // fetch builds on the branch for review, if that has anything unmerged, so that nothing is proposed twice and nothing
@@ -187,6 +215,7 @@ func (j *job) fetch(ctx context.Context) (t target, err error) {
 	t.base, err = j.mirror.Combine(ctx, synced.Commit, t.tip, git.Message{
 		Text: "Merge " + main + " into " + t.branch + j.runner.Footer, Committer: j.runner.Committer,
 	})
+	t.unmerged = t.base != synced.Commit
 	if errors.Is(err, git.ErrConflict) {
 		err = &object.HintedError{
 			Err:  fmt.Errorf("branch %s conflicts with %s", t.branch, main),
@@ -205,8 +234,9 @@ func (j *job) push(ctx context.Context, commit string, t target) error {
 
 // conclude reports each workload, and how the commit went.
 func (o *Outcome) conclude(err error) {
+	var causes []string
 	for _, in := range o.intents {
-		updated := status.Updated{ID: in.name, Updates: in.Updates, Files: in.Files}
+		updated := status.Updated{ID: in.name, Updates: in.shown(), Files: in.Files}
 		if in.Err != nil {
 			o.Problems = append(o.Problems, in.problem(object.Error, in.Err))
 			continue
@@ -218,23 +248,37 @@ func (o *Outcome) conclude(err error) {
 		}
 		if len(in.Updates) == 0 {
 			updated.Skipped = cmp.Or(in.skipped, status.UpToDate)
+		} else if in.cause != "" {
+			causes = append(causes, in.cause)
 		}
 		o.Workloads = append(o.Workloads, updated)
 	}
-	o.err = err
+	o.err, o.Cause = err, object.FirstFew(causes)
 	if err != nil && !errors.Is(err, errRefused) {
 		o.Problems = append(o.Problems, app.Problem(err))
 	}
 	switch {
 	case o.DryRun:
-	case o.Revision.Commit != "" && o.Review:
-		o.ImageUpdate = o.With(status.Committed, status.Pass,
-			o.Revision.Short()+" to "+o.Revision.Ref+"; it is applied once that is merged")
 	case o.Revision.Commit != "":
-		o.ImageUpdate = o.With(status.Committed, status.Pass, o.Revision.Short()+" to "+o.Revision.Ref)
+		o.ImageUpdate = o.With(status.Committed, status.Pass, o.whereTo())
 	case o.Failed():
 		o.ImageUpdate = o.With(status.Committed, status.Fail, "nothing was pushed")
 	case len(o.followed()) > 0:
 		o.ImageUpdate = o.With(status.Committed, status.Pass, "git has it already")
 	}
+}
+
+// whereTo is the detail of a commit that has been pushed.
+func (o *Outcome) whereTo() string {
+	detail := o.Revision.Short() + " to " + o.Revision.Ref
+	if o.Cause != "" {
+		detail += ", since " + o.Cause
+	}
+	switch {
+	case o.Review:
+		detail += "; it is applied once that is merged"
+	case o.Path != "":
+		detail += "; it is applied by whatever deploys " + o.Path
+	}
+	return detail
 }

@@ -76,6 +76,7 @@ func (r *Runner) describe(ctx context.Context, pass *engine.Result, s *subject) 
 	if s.Locked {
 		w.LockedBy, w.LockReason = s.Value(workload.LockedUser), s.Value(workload.LockedMsg)
 	}
+	r.describeDelivery(&w, s)
 	action, detail := pass.ActionOf(s.item.ID)
 	if !isApplied(action) {
 		w.State, w.Detail = string(action), detail
@@ -102,6 +103,19 @@ func (r *Runner) describe(ctx context.Context, pass *engine.Result, s *subject) 
 		w.Containers = append(w.Containers, container)
 	}
 	return w
+}
+
+func (r *Runner) describeDelivery(w *status.Workload, s *subject) {
+	if r.Registry == nil && r.Upstream == nil {
+		return // The app makes no commits.
+	}
+	policy := r.deliveryOf(s)
+	w.PromoteTo, w.AutoRollback = policy.To.String(), policy.RollsBack
+	if report := r.delivered.Load(); report != nil {
+		if i := slices.IndexFunc(report.promotions, func(p status.PromotionState) bool { return p.ID == s.name }); i >= 0 {
+			w.Promotion = &report.promotions[i]
+		}
+	}
 }
 
 func isApplied(action status.Action) bool {

@@ -9,6 +9,7 @@ import (
 	"unicode"
 
 	"github.com/weir-gitops/weir/internal/artifact/git"
+	"github.com/weir-gitops/weir/internal/artifact/image"
 	"github.com/weir-gitops/weir/internal/images/workload"
 	"github.com/weir-gitops/weir/internal/status"
 )
@@ -16,7 +17,7 @@ import (
 // message has a subject, then each update, then who asked.
 func (j *job) message(intents []*intent) git.Message {
 	var names, images []string
-	var body string
+	var body, trailers string
 	var updated []status.Updated
 	for _, in := range intents {
 		if in.Err != nil || len(in.Updates) == 0 {
@@ -24,29 +25,45 @@ func (j *job) message(intents []*intent) git.Message {
 		}
 		names, body = append(names, in.name), body+"\n"+in.name+"\n"
 		updated = append(updated, status.Updated{ID: in.name, Updates: in.Updates})
-		for _, update := range in.Updates {
+		for _, update := range in.shown() {
 			body += "  " + oneLine(update.String()) + "\n"
 			if update.Container != "" {
 				name, _, _ := strings.Cut(update.To, "@")
 				images = append(images, name)
 			}
 		}
+		trailers += in.trailers()
 	}
 	slices.Sort(images)
 	text := cmp.Or(strings.TrimSpace(printable(j.request.Message)),
 		j.title(several(slices.Compact(images), "images"), several(names, "workloads"))) + "\n" + body
 	message := git.Message{Committer: j.runner.Committer}
 	if user := oneLine(j.request.User); user != "" {
-		text += "\nRequested-by: " + user + "\n"
+		trailers += "Requested-by: " + user + "\n"
 		if author := person(user, j.runner.Committer.Email); j.runner.SetAuthor && author.Name != "" {
 			message.Author = author
 		}
 	}
-	if j.runner.Wording != nil {
+	text += "\n" + trailers
+	// Flux v1 has no words for these kinds, and other daemons know a promotion by weir's own.
+	if j.runner.Wording != nil && j.kind != status.Promotion && j.kind != status.AutomaticRollback {
 		text = printable(j.runner.Wording(j.request, j.kind, updated))
 	}
 	message.Text = strings.TrimSpace(text) + j.runner.Footer
 	return message
+}
+
+// trailers say where the images of a promotion come from.
+func (in *intent) trailers() (lines string) {
+	if in.source == "" {
+		return ""
+	}
+	for _, update := range in.Updates {
+		if update.Container != "" {
+			lines += promotedTrailer(in.name, update.Container, image.Split(update.To)) + "\n"
+		}
+	}
+	return lines + "Promoted-from: " + oneLine(in.source) + "\n"
 }
 
 func several(names []string, noun string) string {
@@ -64,6 +81,13 @@ func (j *job) title(images, workloads string) string {
 		return "Release " + images + " to " + workloads
 	case status.Rollback:
 		return "Roll back " + workloads + " to " + images
+	case status.AutomaticRollback:
+		return "Auto-roll back " + workloads + " to " + images
+	case status.Promotion:
+		if j.unasked {
+			return "Auto-promote " + images + " to " + workloads
+		}
+		return "Promote " + images + " to " + workloads
 	default:
 		return policyVerb(j.request.Policy) + " " + workloads
 	}

@@ -184,12 +184,7 @@ func (m *manual) releaseImage(ctx context.Context, in *intent, c *workload.Conta
 		return err
 	}
 	in.move(c, to)
-	// Whoever names an image that was rolled back has changed their mind about it.
-	rule := c.Rule
-	rule.RolledBack = slices.DeleteFunc(slices.Clone(rule.RolledBack), func(bad image.Ref) bool { return bad == to })
-	if len(rule.RolledBack) < len(c.Rule.RolledBack) {
-		in.setPolicy(workload.RolledBack+c.Name, versions(rule.RolledBack))
-	}
+	rule := in.forgive(c, to)
 	if in.Automated && m.runner.held(in.subject) == "" && known {
 		m.warnOfAutomation(ctx, in,
 			&workload.Container{Name: c.Name, Image: to.String(), Ref: to, Rule: rule, BadRule: c.BadRule})
@@ -235,7 +230,7 @@ func (m *manual) warnOfAutomation(ctx context.Context, in *intent, after *worklo
 func (m *manual) verify(ctx context.Context, in *intent, ref image.Ref, needsDigest bool) (string, error) {
 	digest, err := m.scanner.digest(ctx, in.subject, ref)
 	switch {
-	case err == nil:
+	case err == nil, errors.Is(err, errNoRegistry) && !needsDigest:
 		return digest, nil
 	case errors.Is(err, registry.ErrNoSuchImage):
 		return "", &object.HintedError{Err: err, Hint: "See what it has with: weir images -w " + in.name}

@@ -15,7 +15,7 @@ import (
 	"github.com/weir-gitops/weir/internal/status"
 )
 
-// Request asks for a change in git. It has one of Image, Newest, Rollback, Policy and Each.
+// Request asks for a change in git. It has one of Image, Newest, Rollback, Promote, Policy and Each.
 type Request struct {
 	// Workloads are IDs. All takes every workload in their place, but for those in Exclude.
 	Workloads []string `json:"workloads,omitempty"`
@@ -29,6 +29,8 @@ type Request struct {
 	// Newest gives each container the newest image that its policy allows.
 	Newest   bool `json:"newest,omitempty"`
 	Rollback bool `json:"rollback,omitempty"`
+	// Promote gives the images that the workloads run to a target. An empty one stands for that of their policy.
+	Promote *workload.Target `json:"promote,omitempty"`
 	// Policy has new values by the name that follows an annotation's prefix. An empty one
 	// removes the policy. In place of a container's name, * stands for all that are not named.
 	Policy map[string]string `json:"policy,omitempty"`
@@ -73,6 +75,8 @@ func (r Request) Kind() status.UpdateKind {
 	switch {
 	case r.Rollback:
 		return status.Rollback
+	case r.Promote != nil:
+		return status.Promotion
 	case len(r.Policy) > 0, slices.ContainsFunc(slices.Collect(maps.Values(r.Each)), func(w Wish) bool {
 		return w.Policy != nil
 	}):
@@ -84,7 +88,8 @@ func (r Request) Kind() status.UpdateKind {
 // Check reports a request that makes no sense.
 func (r Request) Check() error {
 	const maxText, maxSeconds = 10_000, 7 * 24 * 3600
-	asked := slices.DeleteFunc([]bool{r.Image != "", r.Newest, r.Rollback, len(r.Policy) > 0, len(r.Each) > 0},
+	asked := slices.DeleteFunc(
+		[]bool{r.Image != "", r.Newest, r.Rollback, r.Promote != nil, len(r.Policy) > 0, len(r.Each) > 0},
 		func(set bool) bool { return !set })
 	switch {
 	case len(asked) != 1:
@@ -103,7 +108,7 @@ func (r Request) Check() error {
 	if _, err := object.ParsePatterns(slices.Concat(r.named(), r.Exclude)); err != nil {
 		return err
 	}
-	err := cmp.Or(r.checkImage(), r.checkPolicy())
+	err := cmp.Or(r.checkImage(), r.checkPolicy(), r.checkPromotion())
 	for _, wish := range r.Each {
 		err = cmp.Or(err, Request{Policy: wish.Policy}.checkPolicy())
 		for _, move := range wish.Images {
@@ -114,6 +119,18 @@ func (r Request) Check() error {
 }
 
 const maxUser = 200
+
+func (r Request) checkPromotion() error {
+	switch {
+	case r.Promote == nil:
+		return nil
+	case len(r.Exclude) > 0:
+		return errors.New("a promotion takes only the workloads that are named, so it excludes none")
+	case r.Promote.ID != "" && len(r.Workloads) > 1:
+		return errors.New("--to names one target, so give one workload")
+	}
+	return r.Promote.Check()
+}
 
 func (r Request) checkImage() error {
 	if r.Image == "" {

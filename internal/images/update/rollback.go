@@ -28,6 +28,13 @@ func (m *manual) rollBack(ctx context.Context, h *head, in *intent, containers [
 	if err != nil {
 		return err
 	}
+	return m.moveBack(ctx, in, containers, previous)
+}
+
+// moveBack also notes each image that it leaves, so that no policy takes it again.
+func (m *manual) moveBack(
+	ctx context.Context, in *intent, containers []*workload.Container, previous map[string]image.Ref,
+) error {
 	for _, c := range containers {
 		to, found := previous[c.Name]
 		if !found {
@@ -75,7 +82,7 @@ func (m *manual) syncedInstead(in *intent, c *workload.Container) string {
 func (m *manual) previous(
 	ctx context.Context, h *head, in *intent, containers []*workload.Container,
 ) (map[string]image.Ref, error) {
-	past, err := m.openPast(ctx, h, in, containers)
+	past, err := m.runner.openPast(ctx, h, in.subject, containers)
 	if err != nil {
 		return nil, err
 	}
@@ -84,9 +91,7 @@ func (m *manual) previous(
 		return nil, err
 	}
 	proposed := slices.ContainsFunc(containers, func(c *workload.Container) bool { return m.syncedInstead(in, c) != "" })
-	healthy := slices.DeleteFunc(m.runner.session.Engine.HealthyCommits(in.item.ID), func(commit string) bool {
-		return !past.mirror.Contains(ctx, h.rendering.Revision.Commit, commit) // it has left the branch
-	})
+	healthy := m.runner.healthyCommits(ctx, past.mirror, h, in.item.ID)
 	if len(healthy) > 0 && !proposed {
 		inGit := found
 		found, err = past.lastHealthy(ctx, healthy)
@@ -129,47 +134,60 @@ type past struct {
 	containers []*workload.Container
 	// inputs are the paths that the workload may be rendered from.
 	inputs []string
-	// read gives the workload as a commit has it, or nil.
-	read func(ctx context.Context, commit string) (*workload.Workload, error)
+	// manifest gives the workload as a commit has it, or nil.
+	manifest func(ctx context.Context, commit string) (*object.Object, error)
+	spelling workload.Spelling
 }
 
-func (m *manual) openPast(ctx context.Context, h *head, in *intent, containers []*workload.Container) (*past, error) {
-	mirror, err := m.runner.spec.Repo().Mirror()
+func (r *Runner) openPast(ctx context.Context, h *head, s *subject, containers []*workload.Container) (*past, error) {
+	mirror, err := r.spec.Repo().Mirror()
 	if err != nil {
 		return nil, err
 	}
 	inputs := []string{"."} // a generator may read anything
-	if !in.Object.Generated {
+	if !s.item.Generated {
 		snapshot := mirror.Snapshot(ctx, h.rendering.Revision.Commit)
 		defer snapshot.Close()
 		includes, err := render.ReadIncludes(snapshot)
 		if err != nil {
 			return nil, err
 		}
-		inputs = includes.Reach(in.item.Unit)
+		inputs = includes.Reach(cmp.Or(includes.Gatherer(s.item.Unit, s.item.Origin.File), s.item.Unit))
 	}
-	renderUnit := m.runner.spec.UnitRenderer(h.rendering)
-	read := func(ctx context.Context, commit string) (*workload.Workload, error) {
-		if in.Object.Generated && m.runner.session.VerifyAside(ctx, commit) != nil {
+	manifest := func(ctx context.Context, commit string) (*object.Object, error) {
+		if s.item.Generated && r.session.VerifyAside(ctx, commit) != nil {
 			return nil, nil // Its commands must not be run.
 		}
 		snapshot := mirror.Snapshot(ctx, commit)
 		defer snapshot.Close()
-		draft, _ := m.runner.spec.Draft(ctx, snapshot) // a unit that needs what is hidden fails
-		result := renderUnit(ctx, draft, in.Object)
+		draft, _ := r.spec.Draft(ctx, snapshot) // a unit that needs what is hidden fails
+		result := h.render(ctx, draft, s.item.Object)
 		if ctx.Err() != nil {
 			return nil, context.Cause(ctx)
 		}
 		if result.Retry { // to pass over it would go back too far
 			return nil, fmt.Errorf("cannot render commit %.7s: %s", commit, result.Problems[0])
 		}
-		i := slices.IndexFunc(result.Objects, func(o *object.Object) bool { return o.ID == in.Object.ID })
+		i := slices.IndexFunc(result.Objects, func(o *object.Object) bool { return o.ID == s.item.Object.ID })
 		if i < 0 {
 			return nil, nil
 		}
-		return workload.Read(result.Objects[i], m.runner.Spelling), nil
+		return result.Objects[i], nil
 	}
-	return &past{mirror: mirror, containers: containers, inputs: inputs, read: read}, nil
+	return &past{mirror: mirror, containers: containers, inputs: inputs, manifest: manifest, spelling: r.Spelling}, nil
+}
+
+// read gives nil if a commit lacks the workload.
+func (p *past) read(ctx context.Context, commit string) (*workload.Workload, error) {
+	manifest, err := p.manifest(ctx, commit)
+	return p.workloadOf(manifest), err
+}
+
+func (p *past) workloadOf(manifest *object.Object) *workload.Workload {
+	if manifest == nil {
+		return nil
+	}
+	return workload.Read(manifest, p.spelling)
 }
 
 // lastHealthy tries the commits that ran well, and then those before the oldest, of which nothing is known.

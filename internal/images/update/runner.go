@@ -2,6 +2,7 @@
 package update
 
 import (
+	"cmp"
 	"context"
 	"errors"
 	"fmt"
@@ -22,8 +23,12 @@ import (
 
 // Config says how images are found, and how commits are made.
 type Config struct {
+	// Registry is nil if the app asks none. It then commits only with an Upstream, and only promotions and rollbacks.
 	Registry *registry.Client
 	Spelling workload.Spelling
+	// Delivery holds for each workload whose annotations do not overrule it.
+	Delivery workload.Delivery
+	Upstream *Upstream
 
 	ReadOnly bool
 	// PushBranch takes the commits in place of the branch that is synced.
@@ -39,6 +44,16 @@ type Config struct {
 	Updater rewrite.Updater
 }
 
+// Upstream lets an app of Flux v2 commit, whose repo is fetched by a source of its own.
+type Upstream struct {
+	// WhyReadOnly gives the reason that the source takes no commit now, if there is one.
+	WhyReadOnly func() string
+	// Pushed has the source fetched, and waits for that.
+	Pushed func(context.Context)
+	// NoRemoteBases holds for the paths that images are promoted to.
+	NoRemoteBases bool
+}
+
 // Runner serves one session of a source. It is safe for concurrent use.
 type Runner struct {
 	Config
@@ -48,6 +63,8 @@ type Runner struct {
 	slot chan struct{}
 	// unreleased says, of each automated container that has a newer image, why automation has not released it.
 	unreleased atomic.Pointer[map[watchKey]string]
+	// delivered is nil until a workload has a policy of promotion or rollback.
+	delivered atomic.Pointer[deliveryReport]
 }
 
 // New prepares one.
@@ -60,6 +77,8 @@ func (c Config) WhyReadOnly(repo artifact.Location) string {
 	switch ref := repo.Ref; {
 	case c.ReadOnly:
 		return "weir runs with --git-readonly"
+	case c.Upstream != nil && c.Upstream.WhyReadOnly() != "":
+		return c.Upstream.WhyReadOnly()
 	case ref.Branch == "" && ref != git.Ref{}:
 		return "weir follows the " + ref.String() + ", which is not a branch"
 	case repo.Trust.Verifies() && repo.Trust.SigningKey == "":
@@ -122,13 +141,18 @@ func (s *subject) problem(severity object.Severity, err error) object.Problem {
 
 // held gives the reason that a workload takes no new image unless forced, if there is one.
 func (r *Runner) held(s *subject) string {
-	switch state, _ := r.session.Engine.State(s.item.ID); {
+	if state, _ := r.session.Engine.State(s.item.ID); state.Ignored && !state.Gone {
+		return cmp.Or(s.heldInGit(), "paused by an ignore annotation on the live object")
+	}
+	return s.heldInGit()
+}
+
+func (s *subject) heldInGit() string {
+	switch {
 	case s.Locked:
 		return s.Lock()
 	case s.Ignored:
 		return "ignored in git"
-	case state.Ignored && !state.Gone:
-		return "paused by an ignore annotation on the live object"
 	}
 	return ""
 }
@@ -137,6 +161,9 @@ func (r *Runner) held(s *subject) string {
 type head struct {
 	rendering *app.Rendering
 	desired   *engine.Desired
+	render    rewrite.Render
+	// path is set if that is what was rendered, and not the app.
+	path string
 }
 
 func (r *Runner) open(ctx context.Context, commit string) (*head, error) {
@@ -144,15 +171,18 @@ func (r *Runner) open(ctx context.Context, commit string) (*head, error) {
 	if err != nil {
 		return nil, err
 	}
-	runners := slices.DeleteFunc(slices.Clone(rendering.Objects), func(o *object.Object) bool { return !o.Runs })
 	resolver := engine.Resolver{
 		DefaultNamespace: r.spec.DefaultNamespace,
 		Client:           r.spec.Client,
 		Ledger:           r.session.Engine.Ledger(),
 		Definitions:      rendering.Objects,
 	}
-	h := &head{rendering: rendering, desired: resolver.Resolve(ctx, runners)}
+	h := &head{rendering: rendering, desired: resolver.Resolve(ctx, runners(rendering)), render: r.spec.UnitRenderer(rendering)}
 	return h, context.Cause(ctx)
+}
+
+func runners(rendering *app.Rendering) []*object.Object {
+	return slices.DeleteFunc(slices.Clone(rendering.Objects), func(o *object.Object) bool { return !o.Runs })
 }
 
 // explain adds what does not render to the error that a workload was not found, since it may be there.

@@ -118,7 +118,12 @@ func (r *Runner) running(s *subject, ref image.Ref) image.Running {
 	return image.Running{Ref: ref, Settled: settled, Applied: applied}
 }
 
+var errNoRegistry = errors.New("this app asks no registry")
+
 func (s *scanner) digest(ctx context.Context, of *subject, ref image.Ref) (string, error) {
+	if s.runner.Registry == nil {
+		return "", errNoRegistry
+	}
 	q := query{of, &workload.Container{Ref: ref}}
 	return s.digests.get(q.access()+ref.Suffix(), func() (string, error) {
 		return s.runner.Registry.Digest(ctx, ref, s.keyring(ctx, of))

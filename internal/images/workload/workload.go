@@ -21,6 +21,8 @@ type Workload struct {
 	// Pulls is what its pods pull images with.
 	Pulls Pulls
 
+	// delivery has the annotations for promotion and rollback.
+	delivery map[string]string
 	problems []object.Problem
 	origin   object.Origin
 }
@@ -63,6 +65,7 @@ func Read(o *object.Object, spelling Spelling) *Workload {
 		return nil
 	}
 	w.readPolicy(fields.Map("metadata", "annotations"), spelling)
+	w.readDelivery(fields.Map("metadata", "annotations"))
 	w.Ignored = w.Ignored || o.Ignore
 	return w
 }

@@ -128,7 +128,7 @@ func (k *Kustomizations) start(m *member, p *plan) error {
 	r.spec.Fresh, m.hasRun = !m.hasRun && !k.controller.HasState(r.spec.Owner), true
 	m.run.Store(r)
 	a, err := k.controller.Add(r.spec, controller.Options{
-		Name: nameOf(m.id), Tenant: m.id.Namespace, Troubles: r.warnings,
+		Name: nameOf(m.id), Tenant: m.id.Namespace, Troubles: r.troubles, Commits: k.commitsOf(p),
 		Listen:    func(news controller.News) { k.hear(m, r, news) },
 		IsApp:     func(id object.ID) bool { return r.cluster.isHome && k.isApp(id) },
 		IsRelease: func(id object.ID) bool { return r.cluster.isHome && k.releases.Runs(id) },
@@ -169,6 +169,9 @@ func (k *Kustomizations) hear(m *member, r *run, news controller.News) {
 		if news.Fetch.Err == nil {
 			return // A pass follows.
 		}
+	case news.Release != nil:
+		k.recordCommit(r, news.Release)
+		return
 	case news.Pass != nil:
 		r.passed.Store(news.Pass)
 		if result := news.Pass.Result; result != nil && len(result.Changes) > 0 {

@@ -95,10 +95,12 @@ func (f *gitFetcher) openRepo() (*artifact.Repo, error) {
 		return nil, err
 	}
 	credential := fmt.Sprintln(f.Namespace, f.Spec.URL, f.Spec.Provider, f.Spec.SecretRef, f.Spec.ProxySecretRef)
-	return f.sources.repos.Open(artifact.Location{
+	repo := f.sources.repos.Open(artifact.Location{
 		Remote: &remote, Ref: f.ref(), Auth: git.Auth{Login: f.login}, Credential: object.Digest([]byte(credential)),
 		Timeout: defaultTimeout, CacheDir: f.sources.env.CacheDir,
-	}), nil
+	})
+	repo.Mirrors.FencePushes(f.sources.env.Client.CheckFence)
+	return repo, nil
 }
 
 // timed applies spec.timeout. That was chosen for Flux's shallow clones, and the first fetch gets all the history,

@@ -48,7 +48,6 @@ func (s *Sources) OpenUpstream(id object.ID) (*Upstream, error) {
 	if err != nil {
 		return nil, err
 	}
-	f.repo.Mirrors.FencePushes(s.env.Client.CheckFence)
 	f.mirror, err = f.repo.Mirror()
 	if err != nil {
 		f.repo.Close()
@@ -95,4 +94,17 @@ func GitRevision(commit git.Commit) string {
 // Lends reports whether an object may use what is weir's. The test says whether a manifest has the object's spec.
 func (s *Sources) Lends(ctx context.Context, h *toolkit.Head, isAsIn func(manifest []byte) bool) bool {
 	return s.env.LendsTo(h.Namespace) || s.hooks.Vouches(ctx, h, isAsIn)
+}
+
+// WhyReadOnly gives the reason that an app's own commits cannot go to the source's repo, if there is one.
+func (s *Source) WhyReadOnly() string {
+	switch o := s.sources.objects.get(s.ID); {
+	case o == nil || o.git == nil || s.Repo() == nil:
+		return toolkit.Name(s.ID) + " is not a git repo that weir fetches"
+	case o.verifies:
+		return toolkit.Name(s.ID) + " verifies signatures, so a commit of weir's would stop the syncs"
+	case o.suspended:
+		return toolkit.Name(s.ID) + " is suspended"
+	}
+	return ""
 }
