@@ -107,7 +107,8 @@ func newRoot(ui *ui) *cobra.Command {
 		},
 		{
 			"Images:", append([]*cobra.Command{
-				workloadsCommand(ui), imagesCommand(ui), releaseCommand(ui), rollbackCommand(ui), policyCommand(ui),
+				workloadsCommand(ui), imagesCommand(ui), releaseCommand(ui), promoteCommand(ui), rollbackCommand(ui),
+				policyCommand(ui),
 			}, switchCommands(ui)...),
 		},
 		{"In an incident:", []*cobra.Command{suspendCommand(ui), pinCommand(ui), resumeCommand(ui), doctorCommand(ui)}},

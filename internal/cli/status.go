@@ -91,6 +91,7 @@ func (s *screen) standing(src status.Source) {
 		s.field("Helm", plain, healthTallies(releases))
 	}
 	s.automation(src.Automation, src.Now)
+	s.promotions(src.Automation.Promotions)
 	if len(src.Watches) == 0 {
 		return
 	}

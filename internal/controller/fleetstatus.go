@@ -43,6 +43,7 @@ func (f *Fleet) known(ctx context.Context) (status.Source, map[string]status.Sou
 		report.Health.Join(own.Health)
 		report.Outstanding.Join(a.options.Name, own.Outstanding)
 		report.Unhealthy = append(report.Unhealthy, own.Unhealthy...)
+		report.Automation.Promotions = append(report.Automation.Promotions, own.Automation.Promotions...)
 	}
 	for i, r := range report.Apps {
 		report.Apps[i].Controls = controls[r.Name]
@@ -220,7 +221,10 @@ func (f *Fleet) Workloads(ctx context.Context, listing update.Listing) ([]status
 	return all, f.leading()
 }
 
-// Release is refused, since no app of a fleet commits.
-func (f *Fleet) Release(context.Context, update.Request, status.Observer) (status.ImageUpdate, error) {
+// Release is refused: an app of a fleet commits only promotions and rollbacks, and must be named.
+func (f *Fleet) Release(_ context.Context, request update.Request, _ status.Observer) (status.ImageUpdate, error) {
+	if request.Promote != nil || request.Rollback {
+		return status.ImageUpdate{}, errNameAnApp
+	}
 	return status.ImageUpdate{}, errNoImageUpdates
 }

@@ -26,6 +26,8 @@ type session struct {
 	updates  *update.Runner
 	// automation is nil unless the app updates images.
 	automation *automation
+	// delivery is nil unless the app may commit promotions and rollbacks.
+	delivery *update.Delivery
 	// commit is that of the pass that runs, or ran last.
 	commit atomic.Pointer[string]
 
@@ -52,6 +54,7 @@ func newSession(a *App, l *leadership, opened *app.Session) *session {
 	s.renderer, s.writer = newRenderer(s), newWriter(s)
 	s.updates = update.New(a.options.Commits, a.spec, opened)
 	s.automation, opened.Releases = newAutomation(s), newReleases(s)
+	s.delivery = newDelivery(s)
 	return s
 }
 
@@ -59,9 +62,7 @@ func newSession(a *App, l *leadership, opened *app.Session) *session {
 func (s *session) start(ctx context.Context, stop func()) {
 	s.ctx, s.stop = ctx, stop
 	s.poller, s.passes = s.leadership.join(s)
-	if observe := s.app.options.Observe; observe != nil {
-		s.opened.Engine.Observe(observe)
-	}
+	s.opened.Engine.Observe(s.observe)
 	s.opened.Engine.Follow(s.writer.requestPass)
 	s.app.controls.Retain(func(secret object.ID) { s.reportRestored([]object.ID{secret}) })
 	s.app.session.Store(s)

@@ -92,10 +92,7 @@ func (a *App) ownStatus(ctx context.Context) status.Source {
 	s.addLoops(&report)
 	s.addReleases(&report)
 	report.Problems = append(report.Problems, s.stateProblems()...)
-	if s.automation != nil {
-		automation, problems := s.automation.loop.Status()
-		report.Automation, report.Problems = automation, append(report.Problems, problems...)
-	}
+	s.addAutomation(&report)
 	if a.options.Troubles != nil {
 		report.Problems = append(report.Problems, a.options.Troubles()...)
 	}

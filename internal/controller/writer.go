@@ -286,9 +286,7 @@ func (w *writer) passed(result *engine.Result, requests []*syncRequest, began ti
 		moved = w.session.synced.Commit != result.Revision.Commit
 		w.session.synced, w.session.passProblem = status.Reached{Revision: result.Revision, At: time.Now()}, nil
 	})
-	if w.session.automation != nil {
-		w.session.automation.afterPass.Fire()
-	}
+	w.session.passed(result)
 	w.session.app.publish(News{Pass: &PassNews{Result: result, Rendering: w.rendering, Took: time.Since(began)}})
 	for _, request := range requests {
 		request.result = result

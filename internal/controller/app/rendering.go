@@ -149,7 +149,7 @@ func (s *Spec) UnitRenderer(like *Rendering) func(context.Context, git.Snapshot,
 	files := s.Renders.NewSideRenderer(render.Powers{Decrypt: true})
 	generated := s.Renders.NewSideRenderer(render.Powers{Decrypt: true, Generate: true})
 	return func(ctx context.Context, snap git.Snapshot, of *object.Object) render.Result {
-		in := render.Input{Snapshot: snap, Paths: []string{of.Unit}, Vars: like.vars}
+		in := render.Input{Snapshot: snap, Paths: []string{of.Unit}, Vars: like.vars, Overlay: like.overlay}
 		if of.Generated {
 			return generated.Render(ctx, in)
 		}

@@ -122,5 +122,8 @@ func OfUpdate(report status.ImageUpdate) Event {
 	} else if report.By != "" {
 		e.Message += ", asked for by " + report.By
 	}
+	if report.Cause != "" {
+		e.Message += "; " + report.Cause
+	}
 	return e
 }
