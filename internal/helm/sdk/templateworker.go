@@ -9,7 +9,6 @@ import (
 	"maps"
 	"path"
 	"slices"
-	"text/template"
 
 	"helm.sh/helm/v4/pkg/chart/common"
 	"helm.sh/helm/v4/pkg/chart/common/util"
@@ -119,7 +118,9 @@ func runTemplates(in templateInput, ask func(lookupQuery) lookupAnswer) (map[str
 	if err != nil {
 		return nil, err
 	}
-	e := engine.Engine{CustomTemplateFuncs: template.FuncMap{"lookup": lookup}, EnableDNS: in.Rendering.AllowDNS}
+	functions := integerFunctions()
+	functions["lookup"] = lookup
+	e := engine.Engine{CustomTemplateFuncs: functions, EnableDNS: in.Rendering.AllowDNS}
 	rendered, err := e.RenderWithContext(context.Background(), chart, values)
 	if err == nil {
 		err = checkRendered(rendered)
