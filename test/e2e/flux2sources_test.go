@@ -415,11 +415,11 @@ func TestWhatWeirDoesNotImplementSaysSo(t *testing.T) {
 	}
 	w.startWith(files{"app/a.yaml": configMap("a", "1")},
 		fluxObject("source.toolkit.fluxcd.io/v1", "Bucket", "bucket", "bucketName: b", "endpoint: 127.0.0.1:1", "interval: 1h")+
-			oci("keyless", "{provider: cosign}")+oci("notation", "{provider: notation, secretRef: {name: x}}")+
+			oci("notation", "{provider: notation, secretRef: {name: x}}")+
 			w.gitRepository("azure", "provider: azure")+kustomization("from-bucket", "sourceRef: {kind: Bucket, name: bucket}")+
 			kustomization("app", "kubeConfig: {configMapRef: {name: cloud}}"))
 	for id, text := range map[string]string{
-		"bucket/bucket": "Bucket", "ocirepository/keyless": "keyless verification", "ocirepository/notation": "spec.verify.provider: notation",
+		"bucket/bucket": "Bucket", "ocirepository/notation": "spec.verify.provider: notation",
 		"gitrepository/azure": "spec.provider: azure", "kustomization/app": "spec.kubeConfig.configMapRef",
 	} {
 		w.awaitCondition(id, "Ready", "False NotImplemented: ", "weir does not implement "+text)

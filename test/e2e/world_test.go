@@ -104,7 +104,10 @@ func (w *world) git(args ...string) string {
 
 // isolated is the environment of a weir that sees nothing of the machine's own set-up.
 func isolated(dir string) []string {
-	return append([]string{"TMPDIR=" + dir, "WEIR_URL=http://127.0.0.1:1", "GORACE=atexit_sleep_ms=0 halt_on_error=1", "SSH_AUTH_SOCK=", "GIT_SSH_COMMAND=ssh -F /dev/null"}, testbed.GitEnv...)
+	return append([]string{
+		"TMPDIR=" + dir, "WEIR_URL=http://127.0.0.1:1", "TUF_MIRROR=http://127.0.0.1:1", "GORACE=atexit_sleep_ms=0 halt_on_error=1",
+		"SSH_AUTH_SOCK=", "GIT_SSH_COMMAND=ssh -F /dev/null",
+	}, testbed.GitEnv...)
 }
 
 func (w *world) environment() []string {

@@ -10,8 +10,8 @@ import (
 // Each package that the program links costs memory and start-up time, in the daemon and in every worker.
 // Before you raise a budget, weigh the addition with GODEBUG=inittrace=1 and the benchmark.
 const (
-	maxPackages = 2100
-	maxModules  = 255
+	maxPackages = 2210
+	maxModules  = 283
 )
 
 func TestTheProgramsImportsStayWithinTheirBudget(t *testing.T) {

@@ -1,13 +1,6 @@
 package source
 
 import (
-	"crypto"
-	"crypto/ecdsa"
-	"crypto/ed25519"
-	"crypto/elliptic"
-	"crypto/rand"
-	"crypto/rsa"
-	"crypto/sha256"
 	"encoding/json"
 	"maps"
 	"slices"
@@ -152,33 +145,6 @@ func TestASourceNamesWhatItsArtifactLeavesOut(t *testing.T) {
 	check(t, a.setFiles(blobs, set))
 	same(t, "the message", a.storedMessage(),
 		"stored artifact for revision 'r'; it leaves out the symlinks link; it leaves out these, which have over 32 MiB: big.bin")
-}
-
-func TestASignatureHoldsOnlyForItsKeyAndItsText(t *testing.T) {
-	curve, err := ecdsa.GenerateKey(elliptic.P256(), rand.Reader)
-	check(t, err)
-	primes, err := rsa.GenerateKey(rand.Reader, 2048)
-	check(t, err)
-	signers := []crypto.Signer{curve, primes, ed25519.NewKeyFromSeed(make([]byte, ed25519.SeedSize))}
-	text := []byte("signed")
-	digest := sha256.Sum256(text)
-	for i, signer := range signers {
-		message, hash := digest[:], crypto.SHA256
-		if _, signsWhole := signer.(ed25519.PrivateKey); signsWhole {
-			message, hash = text, 0
-		}
-		value, err := signer.Sign(rand.Reader, message, hash)
-		check(t, err)
-		for j, other := range signers {
-			same(t, "its text", signature{signed: text, value: value}.isBy(other.Public()), i == j)
-			same(t, "another text", signature{signed: []byte("other"), value: value}.isBy(other.Public()), false)
-		}
-	}
-	for _, secret := range []map[string][]byte{{}, {"key.pem": nil}, {"key.pub": []byte("text")}} {
-		if _, err := publicKeys(secret); err == nil {
-			t.Errorf("%v is taken for a key", secret)
-		}
-	}
 }
 
 func TestAnArchiveIsTheSameForTheSameFilesAndOpensToThem(t *testing.T) {

@@ -86,11 +86,7 @@ type chartFetcher struct {
 }
 
 func (f *chartFetcher) check() *toolkit.Failure {
-	verify := f.Spec.Verify
-	if verify == nil {
-		return nil
-	}
-	return checkVerification(&sourcev1.OCIRepositoryVerification{Provider: verify.Provider, SecretRef: verify.SecretRef})
+	return checkVerification(chartVerification(f.Spec.Verify))
 }
 
 func (f *chartFetcher) fetch(ctx context.Context, previous *Artifact) (*Artifact, error) {
@@ -164,15 +160,11 @@ func (f *chartFetcher) make(ctx context.Context, version string, previous *Artif
 
 // pull gets a chart from a repository, unless it has the version that it had. The index is nil for a registry.
 func (f *chartFetcher) pull(ctx context.Context, repo *indexFetcher, index *Artifact, version string, previous *Artifact) (*Artifact, error) {
-	var keys map[string][]byte
-	var err error
-	if f.Spec.Verify != nil {
-		keys, err = f.sources.secret(ctx, &f.Head, f.Spec.Verify.SecretRef)
-		if len(keys) == 0 {
-			return nil, toolkit.Fail(sourcev1.VerificationError, cmp.Or(err, errors.New("the Secret of spec.verify has no key")))
-		}
+	signers, err := f.sources.verifierOf(ctx, &f.Head, chartVerification(f.Spec.Verify))
+	if err != nil {
+		return nil, err
 	}
-	chosen, err := repo.choose(ctx, index, f.Spec.Chart, version, keys)
+	chosen, err := repo.choose(ctx, index, f.Spec.Chart, version, signers)
 	if err != nil {
 		return nil, fmt.Errorf("chart %s %s: %w", f.Spec.Chart, version, err)
 	}

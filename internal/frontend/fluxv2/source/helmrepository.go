@@ -135,13 +135,13 @@ type offer struct {
 	verified string
 }
 
-// choose finds a version of a chart. The index is nil if it has yet to be fetched, and the keys if no signature is wanted.
-func (f *indexFetcher) choose(ctx context.Context, index *Artifact, chartName, version string, keys map[string][]byte) (offer, error) {
+// choose finds a version of a chart. The index is nil if it has yet to be fetched, and the verifier if no signature is wanted.
+func (f *indexFetcher) choose(ctx context.Context, index *Artifact, chartName, version string, signers *verifier) (offer, error) {
 	address, failure := f.address()
 	if failure != nil {
 		return offer{}, failure
 	} else if f.isOCI() {
-		return f.chooseTag(ctx, f.access(), address.JoinPath(chartName), version, keys)
+		return f.chooseTag(ctx, f.access(), address.JoinPath(chartName), version, signers)
 	}
 
 	var err error
@@ -200,7 +200,9 @@ func (f *indexFetcher) isAsIn(manifest []byte) bool {
 }
 
 // inRegistry logs in for some work on an artifact.
-func (f *indexFetcher) inRegistry(ctx context.Context, access Access, artifact string, work func(name.Reference, []remote.Option) error) error {
+func (f *indexFetcher) inRegistry(
+	ctx context.Context, access Access, artifact string, work func(name.Reference, []remote.Option) error,
+) error {
 	ctx, cancel := withTimeout(ctx, f.Spec.Timeout)
 	defer cancel()
 	var options []name.Option
@@ -219,7 +221,7 @@ func (f *indexFetcher) inRegistry(ctx context.Context, access Access, artifact s
 	})
 }
 
-func (f *indexFetcher) chooseTag(ctx context.Context, access Access, address *url.URL, wanted string, keys map[string][]byte) (offer, error) {
+func (f *indexFetcher) chooseTag(ctx context.Context, access Access, address *url.URL, wanted string, signers *verifier) (offer, error) {
 	version, err := chart.ChooseTag(wanted, func() (tags []string, err error) {
 		err = f.inRegistry(ctx, access, chart.Reference(address, name.DefaultTag), func(ref name.Reference, options []remote.Option) error {
 			tags, err = remote.List(ref.Context(), options...)
@@ -230,13 +232,13 @@ func (f *indexFetcher) chooseTag(ctx context.Context, access Access, address *ur
 	if err != nil {
 		return offer{}, err
 	}
-	found, err := f.locate(ctx, access, chart.Reference(address, version), keys)
+	found, err := f.locate(ctx, access, chart.Reference(address, version), signers)
 	found.version = version
 	return found, err
 }
 
 // locate makes no request unless there is a signature to check. The download is then by the digest that has been verified.
-func (f *indexFetcher) locate(ctx context.Context, access Access, artifact string, keys map[string][]byte) (found offer, err error) {
+func (f *indexFetcher) locate(ctx context.Context, access Access, artifact string, signers *verifier) (found offer, err error) {
 	found.download = func(ctx context.Context) (data []byte, err error) {
 		err = f.inRegistry(ctx, access, artifact, func(ref name.Reference, options []remote.Option) error {
 			data, err = pullChart(ref, options)
@@ -244,7 +246,7 @@ func (f *indexFetcher) locate(ctx context.Context, access Access, artifact strin
 		})
 		return data, err
 	}
-	if keys == nil {
+	if signers == nil {
 		return found, nil
 	}
 	err = f.inRegistry(ctx, access, artifact, func(ref name.Reference, options []remote.Option) error {
@@ -253,8 +255,8 @@ func (f *indexFetcher) locate(ctx context.Context, access Access, artifact strin
 			return err
 		}
 		exact := ref.Context().Digest(manifest.Digest.String())
-		if err := verifyCosign(exact, keys, options); err != nil {
-			return toolkit.Fail(sourcev1.VerificationError, fmt.Errorf("version %s %w", ref.Identifier(), err))
+		if err := signers.verify(ctx, "version "+ref.Identifier(), exact, options); err != nil {
+			return err
 		}
 		artifact, found.identity = exact.String(), exact.DigestStr()
 		found.verified = "verified signature of version " + strings.ReplaceAll(ref.Identifier(), "_", "+")

@@ -55,19 +55,6 @@ func (f *ociFetcher) check() *toolkit.Failure {
 	return cmp.Or(f.access().Check(), checkVerification(f.Spec.Verify))
 }
 
-// checkVerification refuses all but Cosign's keys. It may be given nil.
-func checkVerification(verify *sourcev1.OCIRepositoryVerification) *toolkit.Failure {
-	switch {
-	case verify == nil:
-		return nil
-	case verify.Provider != "cosign":
-		return toolkit.Unsupported("spec.verify.provider: " + verify.Provider + ", so nothing is fetched")
-	case verify.SecretRef == nil || verify.TrustedRootSecretRef != nil:
-		return toolkit.Unsupported("keyless verification, so nothing is fetched; give public keys in spec.verify.secretRef, or use --keep-source-controller")
-	}
-	return nil
-}
-
 func (f *ociFetcher) fetch(ctx context.Context, previous *Artifact) (*Artifact, error) {
 	return f.session(ctx, func(ctx context.Context) (*Artifact, error) {
 		tag, digest, err := f.resolve()
@@ -75,22 +62,19 @@ func (f *ociFetcher) fetch(ctx context.Context, previous *Artifact) (*Artifact, 
 			return nil, err
 		}
 		revision := strings.TrimPrefix(tag+"@"+digest, "@")
-		var keys map[string][]byte
-		if f.Spec.Verify != nil {
-			keys, err = f.sources.secret(ctx, &f.Head, f.Spec.Verify.SecretRef)
-		}
+		signers, err := f.sources.verifierOf(ctx, &f.Head, f.Spec.Verify)
 		if err != nil {
-			return nil, toolkit.Fail(sourcev1.VerificationError, err)
+			return nil, err
 		}
-		stamp := fmt.Sprintln(f.UID, f.Generation, revision, keys)
+		stamp := fmt.Sprintln(f.UID, f.Generation, revision, signers.stamp())
 		if previous != nil && previous.stamp == stamp {
 			return previous, nil
 		}
 
 		a := &Artifact{Revision: revision, stamp: stamp}
-		if f.Spec.Verify != nil {
-			if err := verifyCosign(f.repo.Digest(digest), keys, f.options); err != nil {
-				return nil, toolkit.Fail(sourcev1.VerificationError, fmt.Errorf("revision %s %w", revision, err))
+		if signers != nil {
+			if err := signers.verify(ctx, "revision "+revision, f.repo.Digest(digest), f.options); err != nil {
+				return nil, err
 			}
 			a.verified = "verified signature of revision " + revision
 		}

@@ -95,6 +95,9 @@ func (c *Catalog) HelmChart(ctx context.Context, namespace string, given sourcev
 	if object.HasPlaceholder(given.Chart + given.Version) {
 		return chart.Chart{}, object.Unknowable(errors.New("its chart's name or version is not known"))
 	}
+	if failure := checkVerification(chartVerification(given.Verify)); failure != nil && failure.Reason != toolkit.UnsupportedReason {
+		return chart.Chart{}, failure
+	}
 	// The version would have the HelmChart's generation and the commit, which only the cluster and the merge decide.
 	edits := ChartEdits(given, 1, "")
 	if from.GroupKind != toolkit.HelmRepository {

@@ -14,6 +14,7 @@ import (
 	"time"
 
 	"github.com/weir-gitops/weir/internal/artifact"
+	"github.com/weir-gitops/weir/internal/artifact/cosign"
 	"github.com/weir-gitops/weir/internal/artifact/registry"
 	"github.com/weir-gitops/weir/internal/cluster/kube"
 	"github.com/weir-gitops/weir/internal/frontend/fluxv2/toolkit"
@@ -44,6 +45,7 @@ type Sources struct {
 	blobs   *artifact.Blobs
 	repos   artifact.Repos
 	clouds  *registry.Client
+	roots   *cosign.RootCache
 	tokens  appTokens
 
 	fetches, reports *pace.Queue[object.ID]
@@ -60,6 +62,7 @@ func New(env *toolkit.Env, address string, hooks Hooks) (*Sources, error) {
 	s := &Sources{
 		env: env, hooks: hooks, address: address,
 		clouds:  registry.New(registry.Config{Timeout: defaultTimeout, UserAgent: env.UserAgent}),
+		roots:   cosign.NewRootCache(env.UserAgent),
 		fetches: pace.NewQueue[object.ID](pace.Limits{Workers: 16, Slow: 256}),
 		reports: pace.NewQueue[object.ID](pace.Limits{Workers: 4, Slow: 16}),
 		sources: map[object.ID]*Source{},
