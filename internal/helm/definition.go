@@ -10,6 +10,7 @@ import (
 	"time"
 
 	apierrors "k8s.io/apimachinery/pkg/api/errors"
+	kuberetry "k8s.io/client-go/util/retry"
 	"sigs.k8s.io/yaml"
 
 	"github.com/weir-gitops/weir/internal/cluster/kube"
@@ -54,7 +55,7 @@ func EnsureDefinition(ctx context.Context, client *kube.Client, forbidden string
 		return nil, err
 	}
 	ref := kube.Definitions.At("", crd.Text("metadata", "name"))
-	if _, err := (kube.Writer{Client: client, Manager: manager}).Create(ctx, ref, crd); err == nil {
+	if _, err := Writer(client).Create(ctx, ref, crd); err == nil {
 		created = new(ref.ID())
 	} else if !apierrors.IsAlreadyExists(err) {
 		return nil, err
@@ -68,6 +69,10 @@ func EnsureDefinition(ctx context.Context, client *kube.Client, forbidden string
 
 // YieldShortName takes hr from helm-operator's kind if the server has Flux v2's too, since kubectl would choose the first.
 func YieldShortName(ctx context.Context, client *kube.Client) error {
+	return kuberetry.RetryOnConflict(kuberetry.DefaultRetry, func() error { return yieldShortName(ctx, client) })
+}
+
+func yieldShortName(ctx context.Context, client *kube.Client) error {
 	const shortName = "hr"
 	definitionOf := func(kind object.GroupKind) kube.Ref {
 		return kube.Definitions.At("", kube.HelmReleases.Plural+"."+kind.Group)
@@ -87,10 +92,11 @@ func YieldShortName(ctx context.Context, client *kube.Client) error {
 	}
 	patch := object.Fields{}
 	patch.Set(slices.DeleteFunc(names, func(name any) bool { return name == shortName }), "spec", "names", "shortNames")
-	_, err = kube.Writer{Client: client, Manager: manager}.Merge(ctx, definitionOf(object.HelmRelease), patch, "")
+	_, err = Writer(client).Merge(ctx, definitionOf(object.HelmRelease), patch, own.ResourceVersion)
 	return err
 }
 
-func (c *Controller) writer() kube.Writer {
-	return kube.Writer{Client: c.host.Client, Manager: manager}
-}
+// Writer writes weir's own marks on a HelmRelease of either Flux.
+func Writer(client *kube.Client) kube.Writer { return kube.Writer{Client: client, Manager: manager} }
+
+func (c *Controller) writer() kube.Writer { return Writer(c.host.Client) }

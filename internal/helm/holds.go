@@ -158,15 +158,9 @@ func Confirm(ctx context.Context, client *kube.Client, resource kube.Resource, l
 	if Answer(live.Annotations[object.UninstallAnnotation]) != Unasked {
 		return live, nil
 	}
-	answer := map[string]*string{object.UninstallAnnotation: new(string(Confirmed))}
-	return Annotate(ctx, client, resource.At(live.Namespace, live.Name), live.ResourceVersion, answer)
-}
-
-// Annotate changes a version of a HelmRelease, or with none, any. A nil annotation is removed.
-func Annotate(ctx context.Context, client *kube.Client, ref kube.Ref, version string, annotations map[string]*string) (*kube.Live, error) {
 	patch := object.Fields{}
-	patch.Set(annotations, "metadata", "annotations")
-	written, err := kube.Writer{Client: client, Manager: manager}.Merge(ctx, ref, patch, version)
+	patch.Set(string(Confirmed), "metadata", "annotations", object.UninstallAnnotation)
+	written, err := Writer(client).Merge(ctx, resource.At(live.Namespace, live.Name), patch, live.ResourceVersion)
 	return written.Live, err
 }
 

@@ -186,7 +186,7 @@ func writeMarks(
 	for key, value := range annotations {
 		patch.Set(value, "metadata", "annotations", key)
 	}
-	written, err := kube.Writer{Client: client, Manager: manager}.Merge(ctx,
+	written, err := Writer(client).Merge(ctx,
 		kube.HelmReleases.At(live.Namespace, live.Name), patch, live.ResourceVersion)
 	return written.Live, err
 }

@@ -10,12 +10,17 @@ import (
 	"github.com/weir-gitops/weir/internal/object"
 )
 
-// Annotate sets an annotation of the object that has this UID, whatever else has been written to it since it was read.
-func (w Writer) Annotate(ctx context.Context, ref Ref, uid types.UID, key, value string) error {
-	return w.mergeMetadata(ctx, ref, uid, "annotations", object.Fields{key: value})
+// Annotate sets annotations of the object that has this UID, whatever else has been written to it since it was read.
+// Nil removes one.
+func (w Writer) Annotate(ctx context.Context, ref Ref, uid types.UID, annotations map[string]*string) error {
+	values := object.Fields{}
+	for key, value := range annotations {
+		values[key] = value
+	}
+	return w.mergeMetadata(ctx, ref, uid, "annotations", values)
 }
 
-// Label is Annotate for some labels. Nil removes one.
+// Label is Annotate for labels.
 func (w Writer) Label(ctx context.Context, ref Ref, uid types.UID, labels object.Fields) error {
 	return w.mergeMetadata(ctx, ref, uid, "labels", labels)
 }

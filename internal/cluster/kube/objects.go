@@ -171,11 +171,9 @@ func (w Writer) Overwrite(ctx context.Context, ref Ref, live *Live, fields objec
 		}, patch)
 }
 
-// Merge sends a JSON merge patch to one version of an object, or with none, to any.
+// Merge sends a JSON merge patch to one version of an object.
 func (w Writer) Merge(ctx context.Context, ref Ref, patch object.Fields, version string) (Written, error) {
-	if version != "" {
-		patch.Set(version, "metadata", "resourceVersion")
-	}
+	patch.Set(version, "metadata", "resourceVersion")
 	return w.write(ctx,
 		request{
 			method:      http.MethodPatch,

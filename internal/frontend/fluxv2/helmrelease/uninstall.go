@@ -151,8 +151,7 @@ func (rs *Releases) going(more []object.ID) func(*kube.Live) bool {
 
 // annotate changes the HelmRelease's annotations. A nil one is removed.
 func (r *reconciliation) annotate(ctx context.Context, changes map[string]*string) error {
-	live, err := helm.Annotate(ctx, r.rs.env.Client, r.o.Ref, "", changes)
-	if err != nil {
+	if err := helm.Writer(r.rs.env.Client).Annotate(ctx, r.o.Ref, r.o.UID, changes); err != nil {
 		return fmt.Errorf("cannot annotate it: %w", err)
 	}
 	annotated := *r.o
@@ -160,10 +159,10 @@ func (r *reconciliation) annotate(ctx context.Context, changes map[string]*strin
 	if annotated.Annotations == nil {
 		annotated.Annotations = map[string]string{}
 	}
-	for key := range changes {
+	for key, value := range changes {
 		delete(annotated.Annotations, key)
-		if value, set := live.Annotations[key]; set {
-			annotated.Annotations[key] = value
+		if value != nil {
+			annotated.Annotations[key] = *value
 		}
 	}
 	r.o = &annotated

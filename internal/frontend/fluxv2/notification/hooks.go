@@ -193,7 +193,8 @@ func (t target) passes(ctx context.Context, filters []*expression.Test, payload 
 }
 
 func (rs *receivers) annotate(ctx context.Context, t target, request string) error {
-	if err := writerOf(rs.env).Annotate(ctx, t.ref, t.live.UID, meta.ReconcileRequestAnnotation, request); err != nil {
+	annotations := map[string]*string{meta.ReconcileRequestAnnotation: &request}
+	if err := writerOf(rs.env).Annotate(ctx, t.ref, t.live.UID, annotations); err != nil {
 		return fmt.Errorf("cannot annotate %s: %w", toolkit.Name(t.ref.ID()), err)
 	}
 	return nil
