@@ -5,7 +5,6 @@ import (
 	"cmp"
 	"context"
 	"crypto/sha256"
-	"encoding/base64"
 	"encoding/json"
 	"errors"
 	"fmt"
@@ -130,15 +129,5 @@ func (g *gatherer) read(
 	} else if fields == nil {
 		return ref.ID(), nil, missingError{fmt.Errorf("%s does not exist", ref.ID())}
 	}
-	data, encoded := map[string][]byte{}, "data"
-	if resource == kube.ConfigMaps {
-		encoded = "binaryData"
-		for key := range fields.Map("data") {
-			data[key] = []byte(fields.Text("data", key))
-		}
-	}
-	for key := range fields.Map(encoded) {
-		data[key], _ = base64.StdEncoding.DecodeString(fields.Text(encoded, key)) // the server takes no other
-	}
-	return ref.ID(), data, nil
+	return ref.ID(), object.DataOf(ref.ID().GroupKind, fields), nil
 }

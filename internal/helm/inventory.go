@@ -98,21 +98,11 @@ func (r *reconciliation) inspect(ctx context.Context) error {
 
 // track gives the engine the objects of a revision, in the versions that are served now.
 func (r *reconciliation) track(ctx context.Context, record sdk.Record) error {
-	stored, err := r.release.Read(ctx, record)
+	objects, clientSide, err := ReadObjects(ctx, r.release, record, func(sdk.Member) bool { return false })
 	if err != nil {
 		return err
 	}
-	members, err := r.release.Members(ctx, stored.Manifest)
-	if err != nil {
-		return err
-	}
-	objects, err := ObjectsOf(members)
-	if err != nil {
-		return err
-	}
-	r.memory.deployed = deployment{
-		at: record.Written, clientSide: !sdk.ServerSide(stored), secrets: distinct(r.release.Secrets),
-	}
+	r.memory.deployed = deployment{at: record.Written, clientSide: clientSide, secrets: distinct(r.release.Secrets)}
 	inventory := r.worker.inventory.Load()
 	if inventory == nil {
 		clients := engine.Clients{Target: r.host.Client, Live: r.controller.live}
@@ -123,17 +113,27 @@ func (r *reconciliation) track(ctx context.Context, record sdk.Record) error {
 	return nil
 }
 
-// ObjectsOf gives the members of a revision as an inventory takes them.
-func ObjectsOf(members []sdk.Member) ([]*object.Object, error) {
-	var objects []*object.Object
-	for _, m := range lastOfEach(members) {
+// ReadObjects gives the members of a revision as an inventory takes them, but for some that are ignored.
+// It also reports whether Helm wrote them without a server-side apply.
+func ReadObjects(
+	ctx context.Context, release *sdk.Release, record sdk.Record, ignores func(sdk.Member) bool,
+) (objects []*object.Object, clientSide bool, err error) {
+	stored, err := release.Read(ctx, record)
+	if err != nil {
+		return nil, false, err
+	}
+	members, err := release.Members(ctx, stored.Manifest)
+	if err != nil {
+		return nil, false, err
+	}
+	for _, m := range lastOfEach(slices.DeleteFunc(members, ignores)) {
 		o, err := object.New(m.Fields, object.Origin{File: m.Template})
 		if err != nil {
-			return nil, fmt.Errorf("%s: %w", m.Template, err)
+			return nil, false, fmt.Errorf("%s: %w", m.Template, err)
 		}
 		objects = append(objects, o)
 	}
-	return objects, nil
+	return objects, !sdk.ServerSide(stored), nil
 }
 
 // lastOfEach keeps the definition that Helm applied last, where a chart has an object twice.

@@ -3,9 +3,12 @@ package object
 import "encoding/base64"
 
 // Data gives the keys of a ConfigMap or a Secret, decoded.
-func (o *Object) Data() map[string][]byte {
-	fields, data, encoded := o.Fields(""), map[string][]byte{}, "data"
-	if o.ID.GroupKind != Secret {
+func (o *Object) Data() map[string][]byte { return DataOf(o.ID.GroupKind, o.Fields("")) }
+
+// DataOf is Data for the fields of one.
+func DataOf(kind GroupKind, fields Fields) map[string][]byte {
+	data, encoded := map[string][]byte{}, "data"
+	if kind != Secret {
 		encoded = "binaryData"
 		for key := range fields.Map("data") {
 			data[key] = []byte(fields.Text("data", key))

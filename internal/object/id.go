@@ -41,6 +41,7 @@ var (
 	Autoscaler         = GroupKind{"autoscaling", "HorizontalPodAutoscaler"}
 	HelmRelease        = GroupKind{"helm.fluxcd.io", "HelmRelease"}
 	HelmReleaseV2      = GroupKind{"helm.toolkit.fluxcd.io", "HelmRelease"}
+	Kustomization      = GroupKind{"kustomize.toolkit.fluxcd.io", "Kustomization"}
 )
 
 const rbacGroup = "rbac.authorization.k8s.io"

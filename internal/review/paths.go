@@ -23,7 +23,7 @@ func (s *Session) ReadPaths(ctx context.Context, files artifact.Tree, isBase boo
 	}
 	root := &App{DefaultNamespace: s.spec.DefaultNamespace, Result: rendering.Result, Files: files.Files, Secrets: rendering.Secrets}
 	t := &Tree{Apps: []*App{root}, Assumed: func() []*object.Object { return nil }}
-	t.Problems = s.unfollowed(root)
+	t.Problems = root.Unfollowed(s.leftOut)
 	if !s.Releases {
 		return t, nil
 	}
@@ -58,21 +58,26 @@ func (s *Session) ReadPaths(ctx context.Context, files artifact.Tree, isBase boo
 // ChartLeftOut is what is not shown of a HelmRelease unless Config.Releases is set.
 const ChartLeftOut = "the objects of its chart, since --helm is false"
 
-// unfollowed names the objects that lead to more than is rendered.
-func (s *Session) unfollowed(root *App) (problems []object.Problem) {
-	for _, o := range root.Result.Objects {
-		p := object.Problem{Severity: object.NotShown, Origin: o.Origin, ID: root.IDOf(o).String()}
-		switch kind := o.ID.GroupKind; {
-		case kind == object.HelmReleaseV2, kind == object.GroupKind{Group: "kustomize.toolkit.fluxcd.io", Kind: "Kustomization"}:
-			p.Message, p.Hint = "its objects, since it is of Flux v2", "Give --flux-v2, and the cluster's entry point."
-		case kind == object.HelmRelease && !s.Releases:
-			p.Message = ChartLeftOut
-		default:
-			continue
+// Unfollowed names the objects that lead to more than is rendered. LeftOut says what that is for a kind, or gives no message.
+func (a *App) Unfollowed(leftOut func(object.GroupKind) (message, hint string)) (problems []object.Problem) {
+	for _, o := range a.Result.Objects {
+		if message, hint := leftOut(o.ID.GroupKind); message != "" {
+			problems = append(problems, object.Problem{
+				Severity: object.NotShown, App: a.Name, Origin: o.Origin, ID: a.IDOf(o).String(), Message: message, Hint: hint,
+			})
 		}
-		problems = append(problems, p)
 	}
 	return problems
+}
+
+func (s *Session) leftOut(kind object.GroupKind) (message, hint string) {
+	switch {
+	case kind == object.HelmReleaseV2, kind == object.Kustomization:
+		return "its objects, since it is of Flux v2", "Give --flux-v2, and the cluster's entry point."
+	case kind == object.HelmRelease && !s.Releases:
+		return ChartLeftOut, ""
+	}
+	return "", ""
 }
 
 // chartTrees finds the files of a chart in git, which may be the source's own.

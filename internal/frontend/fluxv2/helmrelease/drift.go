@@ -104,15 +104,7 @@ func (r *reconciliation) track(ctx context.Context, record sdk.Record) error {
 	if r.m.tracking != nil && r.m.tracking.of == of {
 		return nil
 	}
-	stored, err := r.release.Read(ctx, record)
-	if err != nil {
-		return err
-	}
-	members, err := r.release.Members(ctx, stored.Manifest)
-	if err != nil {
-		return err
-	}
-	objects, err := helm.ObjectsOf(slices.DeleteFunc(members, r.ignoresWhole))
+	objects, clientSide, err := helm.ReadObjects(ctx, r.release, record, r.ignoresWhole)
 	if err != nil {
 		return err
 	}
@@ -129,7 +121,7 @@ func (r *reconciliation) track(ctx context.Context, record sdk.Record) error {
 	m.untrack()
 	inventory := engine.OpenInventory(engine.Clients{Target: r.client, Live: m.cluster.live}, config, nameOf(m.id), func() { rs.call(m, newObjects) })
 	inventory.Track(record.UID, objects)
-	m.tracking = &tracking{inventory: inventory, of: of, clientSide: !sdk.ServerSide(stored), secrets: slices.Clone(r.release.Secrets)}
+	m.tracking = &tracking{inventory: inventory, of: of, clientSide: clientSide, secrets: slices.Clone(r.release.Secrets)}
 	return nil
 }
 

@@ -27,7 +27,7 @@ const (
 
 // The kinds that weir watches.
 var (
-	Kustomization     = object.GroupKind{Group: "kustomize.toolkit.fluxcd.io", Kind: "Kustomization"}
+	Kustomization     = object.Kustomization
 	GitRepository     = object.GroupKind{Group: SourceGroup, Kind: "GitRepository"}
 	OCIRepository     = object.GroupKind{Group: SourceGroup, Kind: "OCIRepository"}
 	ExternalArtifact  = object.GroupKind{Group: SourceGroup, Kind: "ExternalArtifact"}

@@ -227,21 +227,19 @@ func (w *walk) update(ctx context.Context, kind object.GroupKind, prepare builde
 // nameUnfollowed names the objects that lead to more than has been rendered.
 func (w *walk) nameUnfollowed() {
 	for _, a := range w.tree.Apps {
-		for _, o := range a.Result.Objects {
-			p := object.Problem{Severity: object.NotShown, App: a.Name, Origin: o.Origin, ID: a.IDOf(o).String()}
-			switch kind := o.ID.GroupKind; {
+		leftOut := func(kind object.GroupKind) (message, hint string) {
+			switch {
 			case kind == resourceSet:
-				p.Message = "the objects that the Flux Operator makes of it"
+				message = "the objects that the Flux Operator makes of it"
 			case kind == object.HelmRelease:
-				p.Message = "the objects of its chart, since it is a HelmRelease of Flux v1"
+				message = "the objects of its chart, since it is a HelmRelease of Flux v1"
 			case kind == toolkit.HelmRelease && !w.session.Releases:
-				p.Message = review.ChartLeftOut
+				message = review.ChartLeftOut
 			case a.Cluster != "" && (kind == toolkit.Kustomization || kind == toolkit.HelmRelease):
-				p.Message = "its objects, since it is run by the Flux of another cluster"
-			default:
-				continue
+				message = "its objects, since it is run by the Flux of another cluster"
 			}
-			w.tree.Problems = append(w.tree.Problems, p)
+			return message, ""
 		}
+		w.tree.Problems = append(w.tree.Problems, a.Unfollowed(leftOut)...)
 	}
 }
