@@ -23,8 +23,8 @@ func (r *reconciliation) holderOf(records sdk.Records, t target) *helmRelease {
 	if maker == "" || maker == shortUID(r.o) {
 		return nil
 	}
-	for _, other := range r.rs.objects.All() {
-		if shortUID(other) == maker && !other.Deleted() && targetOf(other).sharesRecords(t) {
+	for _, other := range r.rs.naming(t) {
+		if shortUID(other) == maker && !other.Deleted() {
 			return other
 		}
 	}
@@ -59,7 +59,7 @@ func (rs *Releases) names(other, own *helmRelease, t target, server string) bool
 
 // heirOf finds another HelmRelease that keeps a release installed, or gives nil.
 func (rs *Releases) heirOf(own *helmRelease, t target, server string) *helmRelease {
-	for _, other := range rs.objects.All() {
+	for _, other := range rs.naming(t) {
 		if rs.names(other, own, t, server) {
 			return other
 		}
@@ -97,14 +97,14 @@ func (r *reconciliation) refuseShared() error {
 // firstToName finds one that comes first, since only its history has the release, or else since it is older. It may give nil.
 func (r *reconciliation) firstToName(own target) *helmRelease {
 	recorded, _ := recordedTarget(r.hr.Status)
-	for id, other := range r.rs.objects.All() {
+	for _, other := range r.rs.naming(own) {
 		if !r.rs.names(other, r.o, own, r.view.Server) {
 			continue
 		}
 		theirs, _ := recordedTarget(other.Status)
 		first := theirs.sharesRecords(own)
 		if first == recorded.sharesRecords(own) {
-			first = cmp.Or(other.CreationTimestamp.Compare(r.o.CreationTimestamp.Time), id.Compare(r.m.id)) < 0
+			first = cmp.Or(other.CreationTimestamp.Compare(r.o.CreationTimestamp.Time), other.ID().Compare(r.m.id)) < 0
 		}
 		if first {
 			return other

@@ -65,9 +65,14 @@ func releaseIn(labels map[string]string) object.ID {
 
 func (rs *Releases) recordChanged(server string, id object.ID) {
 	stored, isRecord := sdk.ReleaseOf(id)
-	rs.callWhere(newRecords, func(v *view) bool {
-		return isRecord && v.Server == server && v.status.StorageNamespace == stored.Namespace && targetOf(v.of).Name.Name == stored.Name
-	})
+	if !isRecord {
+		return
+	}
+	for _, user := range rs.byView.find(storageKey{stored.Namespace, stored.Name}) {
+		if m := rs.member(user); m != nil && rs.serverOf(user) == server {
+			rs.call(m, newRecords)
+		}
+	}
 }
 
 func (c *cluster) enter() {

@@ -97,6 +97,7 @@ func (rs *Releases) tellOf(m *member) {
 func (rs *Releases) forget(m *member) {
 	m.release()
 	rs.setWaiting(m)
+	rs.byView.set(m.id, storageKey{})
 	rs.env.Durations.Forget(m.id)
 	rs.mu.Lock()
 	delete(rs.members, m.id)

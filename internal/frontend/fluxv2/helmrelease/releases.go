@@ -38,6 +38,8 @@ type Releases struct {
 	clusters *toolkit.Clusters[cluster]
 	warrants *warrants
 	queue    *pace.Queue[*member]
+	// bySpec has each under the release that its spec names, and byView under the one whose records its view follows.
+	bySpec, byView storageIndex
 
 	mu      sync.Mutex
 	members map[object.ID]*member
@@ -142,8 +144,23 @@ func (rs *Releases) objectChanged(id object.ID) {
 		rs.members[id] = &member{id: id}
 	}
 	m := rs.members[id]
+	var key storageKey
+	if o, exists := rs.objects.Get(id); exists { // Under the lock, so that an older version is never filed last.
+		key = targetOf(o).key()
+	}
+	rs.bySpec.set(id, key)
 	rs.mu.Unlock()
 	rs.call(m, 0)
+}
+
+// naming gives the HelmReleases whose specs name a release, in whatever cluster.
+func (rs *Releases) naming(t target) (found []*helmRelease) {
+	for _, id := range rs.bySpec.find(t.key()) {
+		if o, exists := rs.objects.Get(id); exists && targetOf(o).sharesRecords(t) {
+			found = append(found, o)
+		}
+	}
+	return found
 }
 
 // call asks for a reconciliation. With no trigger, there is one only if the object has changed.
@@ -151,15 +168,6 @@ func (rs *Releases) call(m *member, why triggers) {
 	m.called.Store(new(time.Now()))
 	m.triggers.Or(uint32(why))
 	rs.queue.Add(m)
-}
-
-// callWhere is call for each that has been reconciled, and passes a test.
-func (rs *Releases) callWhere(why triggers, matches func(*view) bool) {
-	for _, m := range rs.all() {
-		if v := m.view.Load(); v != nil && matches(v) {
-			rs.call(m, why)
-		}
-	}
 }
 
 // SourceChanged has the releases of a chart look at it again.

@@ -199,6 +199,7 @@ func (r *reconciliation) fail(failure *toolkit.Failure) (retries bool) {
 func (r *reconciliation) publish() {
 	published := r.view
 	published.of, published.status = r.o, *r.hr.Status.DeepCopy()
+	r.rs.byView.set(r.m.id, storageKey{published.status.StorageNamespace, targetOf(r.o).Name.Name})
 	r.m.view.Store(&published)
 }
 

@@ -46,7 +46,7 @@ func (t target) in(c *sdk.Cluster) *sdk.Release {
 	return release
 }
 
+func (t target) key() storageKey { return storageKey{t.storage, t.Name.Name} }
+
 // sharesRecords reports whether Helm takes two targets in one cluster for the same release.
-func (t target) sharesRecords(other target) bool {
-	return t.Name.Name == other.Name.Name && t.storage == other.storage
-}
+func (t target) sharesRecords(other target) bool { return t.key() == other.key() }
