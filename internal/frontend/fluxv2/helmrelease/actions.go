@@ -201,7 +201,8 @@ func (r *reconciliation) overtaken(ctx context.Context) func(harmless bool) bool
 			return false
 		}
 		checked = called
-		if newest := r.m.source.Load().Current(); digestOf(o.Spec) != own || newest != nil && newest.Revision != r.inputs.artifact.Revision {
+		newest := r.m.source.Load().Current()
+		if digestOf(o.Spec) != own || newest != nil && newest.Revision != r.inputs.artifact.Revision {
 			return true
 		}
 		if triggers(r.m.triggers.Load())&newInputs == 0 {
@@ -235,7 +236,8 @@ func (r *reconciliation) createNamespace(ctx context.Context, action helmv2.Rele
 	if live, _ := r.release.Find(ctx, ref); live != nil { // An account may be able to read its own, and to create none.
 		return nil
 	}
-	namespace := object.Fields{"apiVersion": "v1", "kind": ref.Kind, "metadata": map[string]any{"name": name, "labels": map[string]any{"name": name}}}
+	metadata := map[string]any{"name": name, "labels": map[string]any{"name": name}}
+	namespace := object.Fields{"apiVersion": "v1", "kind": ref.Kind, "metadata": metadata}
 	_, err := kube.Writer{Client: r.client, Manager: toolkit.HelmController}.Create(ctx, ref, namespace)
 	if apierrors.IsAlreadyExists(err) {
 		return nil

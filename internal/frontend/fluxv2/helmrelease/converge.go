@@ -145,7 +145,8 @@ func (r *reconciliation) mayAct(ctx context.Context, next step) error {
 		return r.inputs.unapplied
 	case r.parent.HasDropped(r.m.id): // Its values may have gone with it.
 		r.rs.setWaiting(r.m, r.parent.ID)
-		return toolkit.Fail(meta.DependencyNotReadyReason, fmt.Errorf("it has left %s, so its release stays as it is", toolkit.Name(r.parent.ID)))
+		return toolkit.Fail(meta.DependencyNotReadyReason,
+			fmt.Errorf("it has left %s, so its release stays as it is", toolkit.Name(r.parent.ID)))
 	}
 	return r.checkDependencies(ctx)
 }
@@ -231,7 +232,8 @@ func (r *reconciliation) recover(ctx context.Context) error {
 	if err := r.release.Abandon(ctx, last); err != nil {
 		return toolkit.Fail(pendingReleaseReason, fmt.Errorf("revision %d is stuck as %s: %w", last.Revision, last.Status, err))
 	}
-	r.event(false, pendingReleaseReason, fmt.Sprintf("Unlocked Helm release %s.v%d in %s state", r.release.Name, last.Revision, last.Status))
+	r.event(false, pendingReleaseReason,
+		fmt.Sprintf("Unlocked Helm release %s.v%d in %s state", r.release.Name, last.Revision, last.Status))
 	if ours && last.Status == common.StatusPendingRollback {
 		return r.noteRevision(ctx, helmv2.ReleaseActionRollback, nil)
 	}

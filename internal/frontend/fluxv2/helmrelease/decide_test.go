@@ -53,14 +53,19 @@ func TestTheNextStep(t *testing.T) {
 			"spec: {upgrade: {remediation: {retries: 1, strategy: uninstall}}}, " + upgradeFailed + goodBefore, failed, uninstall,
 		},
 		"a rollback that has failed too": {
-			"spec: {upgrade: {remediation: {remediateLastFailure: true}}}, " + upgradeFailed + "], conditions: [{type: Remediated, status: 'False'}]}",
+			"spec: {upgrade: {remediation: {remediateLastFailure: true}}}, " + upgradeFailed +
+				"], conditions: [{type: Remediated, status: 'False'}]}",
 			failed, exhausted,
 		},
 		"rolled back, with no retry left": {upgradeFailed + goodBefore, state{installed: true, known: true}, exhausted},
 		"not tested yet":                  {"spec: {test: {enable: true}}, status: {history: [{version: 1}]}", current, test},
-		"tested, with no hook":            {"spec: {test: {enable: true}}, status: {history: [{version: 1, testHooks: {}}]}", current, inSync},
-		"a failed test":                   {"spec: {test: {enable: true}, upgrade: {remediation: {retries: 1}}}, " + testFailed, current, rollBack},
-		"a failed test that is ignored":   {"spec: {test: {enable: true, ignoreFailures: true}}, " + testFailed, current, inSync},
+		"tested, with no hook": {
+			"spec: {test: {enable: true}}, status: {history: [{version: 1, testHooks: {}}]}", current, inSync,
+		},
+		"a failed test": {
+			"spec: {test: {enable: true}, upgrade: {remediation: {retries: 1}}}, " + testFailed, current, rollBack,
+		},
+		"a failed test that is ignored": {"spec: {test: {enable: true, ignoreFailures: true}}, " + testFailed, current, inSync},
 	} {
 		if got := decide(parse(t, c.object), c.state); got != c.want {
 			t.Errorf("%s: got step %d, want %d", name, got, c.want)

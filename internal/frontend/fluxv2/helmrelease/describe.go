@@ -47,7 +47,9 @@ func (rs *Releases) describe(report *controller.ReleaseReport, m *member, o *hel
 	report.Releases = append(report.Releases, described)
 
 	for _, warning := range v.warnings {
-		report.Problems = append(report.Problems, object.Problem{Severity: object.Warning, ID: described.Kind + " " + described.Name, Message: warning})
+		report.Problems = append(report.Problems, object.Problem{
+			Severity: object.Warning, ID: described.Kind + " " + described.Name, Message: warning,
+		})
 	}
 	report.Drift, report.Held = append(report.Drift, v.drift...), append(report.Held, v.held...)
 }

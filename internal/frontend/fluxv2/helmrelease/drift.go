@@ -119,7 +119,8 @@ func (r *reconciliation) track(ctx context.Context, record sdk.Record) error {
 	}
 	rs, m := r.rs, r.m
 	m.untrack()
-	inventory := engine.OpenInventory(engine.Clients{Target: r.client, Live: m.cluster.live}, config, nameOf(m.id), func() { rs.call(m, newObjects) })
+	clients := engine.Clients{Target: r.client, Live: m.cluster.live}
+	inventory := engine.OpenInventory(clients, config, nameOf(m.id), func() { rs.call(m, newObjects) })
 	inventory.Track(record.UID, objects)
 	m.tracking = &tracking{inventory: inventory, of: of, clientSide: clientSide, secrets: slices.Clone(r.release.Secrets)}
 	return nil

@@ -33,7 +33,9 @@ func HelmChartFor(hr spec.FluxV2) *sourcev1.HelmChart {
 		ObjectMeta: metav1.ObjectMeta{Namespace: id.Namespace, Name: id.Name, Labels: map[string]string{}},
 		Spec: sourcev1.HelmChartSpec{
 			Chart: template.Spec.Chart, Version: template.Spec.Version, Interval: template.GetInterval(hr.Spec.Interval),
-			SourceRef:         sourcev1.LocalHelmChartSourceReference{Kind: template.Spec.SourceRef.Kind, Name: template.Spec.SourceRef.Name},
+			SourceRef: sourcev1.LocalHelmChartSourceReference{
+				Kind: template.Spec.SourceRef.Kind, Name: template.Spec.SourceRef.Name,
+			},
 			ReconcileStrategy: template.Spec.ReconcileStrategy,
 			ValuesFiles:       template.Spec.ValuesFiles, IgnoreMissingValuesFiles: template.Spec.IgnoreMissingValuesFiles,
 		},
@@ -56,7 +58,8 @@ func isAsWanted(live, wanted *sourcev1.HelmChart) bool {
 	}
 	given := live.Spec
 	given.Suspend = false
-	return equality.Semantic.DeepEqual(given, wanted.Spec) && includes(live.Labels, wanted.Labels) && includes(live.Annotations, wanted.Annotations)
+	return equality.Semantic.DeepEqual(given, wanted.Spec) &&
+		includes(live.Labels, wanted.Labels) && includes(live.Annotations, wanted.Annotations)
 }
 
 // keepHelmChart applies the HelmChart of spec.chart, and deletes one that the spec no longer asks for. It never recreates
@@ -105,7 +108,8 @@ func (r *reconciliation) keepHelmChart(ctx context.Context, own *source.Source) 
 // isAnothers reports whether a HelmChart is made for another HelmRelease that still asks for it.
 func (r *reconciliation) isAnothers(live *sourcev1.HelmChart) bool {
 	other, exists := r.rs.objects.Get(releaseIn(live.Labels))
-	return exists && other.UID != r.o.UID && other.Spec.Chart != nil && nameOf(helmChartOf(r.rs.typed(other))) == live.Namespace+"/"+live.Name
+	return exists && other.UID != r.o.UID && other.Spec.Chart != nil &&
+		nameOf(helmChartOf(r.rs.typed(other))) == live.Namespace+"/"+live.Name
 }
 
 // deleteHelmChart deletes the one that the status names. Anyone who may write that status could name any, so it must have

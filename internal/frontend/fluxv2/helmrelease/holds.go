@@ -119,7 +119,8 @@ func (h holds) HasHeir(ctx context.Context, live *kube.Live) (found bool, err er
 		return false, nil
 	}
 	_, err = h.rs.env.Client.List(ctx, kube.Query{Resource: resource, Namespace: h.rs.env.WatchedNamespace()}, func(live *kube.Live) bool {
-		found = h.rs.names(toolkit.Decode[helmv2.HelmReleaseSpec, helmv2.HelmReleaseStatus](resource, live), own, t, h.rs.serverOf(own.ID()))
+		other := toolkit.Decode[helmv2.HelmReleaseSpec, helmv2.HelmReleaseStatus](resource, live)
+		found = h.rs.names(other, own, t, h.rs.serverOf(own.ID()))
 		return !found
 	})
 	return found, err

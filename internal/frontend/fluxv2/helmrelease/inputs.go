@@ -85,7 +85,8 @@ func (r *reconciliation) checkParent() error {
 	case id.Name != "" && named.GroupKind == toolkit.GitRepository:
 		return toolkit.Fail(meta.DependencyNotReadyReason, why)
 	case r.parent.FailsToBuild(named):
-		return toolkit.Fail(meta.DependencyNotReadyReason, fmt.Errorf("%s fails to build, and may have other values for it", toolkit.Name(r.parent.ID)))
+		return toolkit.Fail(meta.DependencyNotReadyReason,
+			fmt.Errorf("%s fails to build, and may have other values for it", toolkit.Name(r.parent.ID)))
 	}
 	r.rs.setWaiting(r.m)
 	return nil

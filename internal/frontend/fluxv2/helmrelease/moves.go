@@ -79,7 +79,8 @@ func (rs *Releases) Heir(asker kustomization.Neighbour, id object.ID) (heir engi
 
 // isWanted reports whether an app or another release has an object, or is taking it over.
 func (rs *Releases) isWanted(m *member, asker kustomization.Neighbour, id object.ID) bool {
-	return rs.apps.Wants(asker, id) || slices.ContainsFunc(rs.neighboursOf(asker, m), func(n neighbour) bool { return n.isTaking(id) || n.has(id) })
+	return rs.apps.Wants(asker, id) ||
+		slices.ContainsFunc(rs.neighboursOf(asker, m), func(n neighbour) bool { return n.isTaking(id) || n.has(id) })
 }
 
 func (r *reconciliation) isWanted(id object.ID) bool { return r.rs.isWanted(r.m, r.view.Neighbour, id) }
@@ -99,9 +100,9 @@ func (r *reconciliation) noteRendered(_ context.Context, members []sdk.Member) (
 // awaitNeighbours waits a little for the apps and the releases that have a change to work out.
 func (r *reconciliation) awaitNeighbours(ctx context.Context) {
 	waitsForThis := func(n neighbour) bool { return dependency.LeadsTo(n.id, r.m.id, r.rs.dependsOn) }
+	mayChange := func(n neighbour) bool { return n.isUndecided(n.of) && !waitsForThis(n) }
 	undecided := func() bool {
-		return r.rs.apps.Settling(r.view.Neighbour) ||
-			slices.ContainsFunc(r.rs.neighboursOf(r.view.Neighbour, r.m), func(n neighbour) bool { return n.isUndecided(n.of) && !waitsForThis(n) })
+		return r.rs.apps.Settling(r.view.Neighbour) || slices.ContainsFunc(r.rs.neighboursOf(r.view.Neighbour, r.m), mayChange)
 	}
 	r.m.deciding.Store(false) // Two that each drop an object must not wait for each other.
 	awaitMove(ctx, undecided)
@@ -179,7 +180,9 @@ func (r *reconciliation) storeDropped(ctx context.Context, ids []object.ID) erro
 }
 
 // deleteUnused returns the objects that are to go later.
-func (r *reconciliation) deleteUnused(ctx context.Context, release *sdk.Release, ids []object.ID, allowed safety.Verdict) (left []object.ID) {
+func (r *reconciliation) deleteUnused(
+	ctx context.Context, release *sdk.Release, ids []object.ID, allowed safety.Verdict,
+) (left []object.ID) {
 	sweep := helm.Sweep{
 		Release: release, Writer: kube.Writer{Client: r.client, Manager: toolkit.HelmController}, Allows: anywhere,
 		Allowed: allowed, Keeps: r.keeps, Explain: r.explain,

@@ -105,5 +105,6 @@ func (r *reconciliation) foresee(ctx context.Context) (err error) {
 	if !r.m.records.Installed() {
 		verb = "installed"
 	}
-	return foreseen{fmt.Errorf("release %s would be %s, with chart %s@%s", r.release.Name, verb, r.inputs.chart.Name, r.inputs.chart.Version)}
+	return foreseen{fmt.Errorf("release %s would be %s, with chart %s@%s",
+		r.release.Name, verb, r.inputs.chart.Name, r.inputs.chart.Version)}
 }

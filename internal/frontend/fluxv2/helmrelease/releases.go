@@ -48,7 +48,9 @@ type Releases struct {
 }
 
 // New prepares them. The sources' hook must lead to SourceChanged. The daemon has the name of its own state.
-func New(env *toolkit.Env, daemon object.Owner, c *controller.Controller, sources *source.Sources, apps *kustomization.Kustomizations) *Releases {
+func New(
+	env *toolkit.Env, daemon object.Owner, c *controller.Controller, sources *source.Sources, apps *kustomization.Kustomizations,
+) *Releases {
 	// A release keeps its place while it waits for its objects, and one namespace leaves most of the room to others.
 	const perNamespace = 64
 	sdk.WriteAs(toolkit.HelmController)
@@ -181,8 +183,9 @@ func (rs *Releases) SourceChanged(changed *source.Source) {
 
 // ReferencesChanged implements kustomization.Releases.
 func (rs *Releases) ReferencesChanged(ids []object.ID) {
+	changed := func(own object.ID) bool { return slices.Contains(ids, own) }
 	for id, o := range rs.objects.All() {
-		if m := rs.member(id); m != nil && slices.ContainsFunc(referencesOf(o), func(own object.ID) bool { return slices.Contains(ids, own) }) {
+		if m := rs.member(id); m != nil && slices.ContainsFunc(referencesOf(o), changed) {
 			rs.call(m, newInputs)
 		}
 	}

@@ -95,7 +95,8 @@ func (r *reconciliation) rest(why step) {
 		message := fmt.Sprintf("Failed to %s after %d attempt(s)", s.LastAttemptedReleaseAction, max(s.InstallFailures, s.UpgradeFailures))
 		r.set(meta.StalledCondition, metav1.ConditionTrue, "RetriesExceeded", message)
 	case noTarget:
-		r.set(meta.StalledCondition, metav1.ConditionTrue, "MissingRollbackTarget", "Failed to perform remediation: there is nothing to roll back to")
+		r.set(meta.StalledCondition, metav1.ConditionTrue, "MissingRollbackTarget",
+			"Failed to perform remediation: there is nothing to roll back to")
 	default:
 		r.noteReleased()
 		s.ObservedPostRenderersDigest, s.ObservedCommonMetadataDigest = r.renderingDigests()
@@ -128,7 +129,9 @@ func (r *reconciliation) summarise() {
 	if tested := r.condition(helmv2.TestSuccessCondition); tested != nil && !ignoresTests(r.hr.HelmRelease) {
 		ready = tested
 	}
-	ready = cmp.Or(ready, &metav1.Condition{Status: metav1.ConditionFalse, Reason: meta.FailedReason, Message: "its last action has failed"})
+	ready = cmp.Or(ready, &metav1.Condition{
+		Status: metav1.ConditionFalse, Reason: meta.FailedReason, Message: "its last action has failed",
+	})
 	switch remediated := r.condition(helmv2.RemediatedCondition); {
 	case remediated == nil:
 	case remediated.Reason == helmv2.RollbackSucceededReason, remediated.Reason == helmv2.RollbackFailedReason:

@@ -74,7 +74,8 @@ func (r *reconciliation) retireLast(ctx context.Context) error {
 	case isPending(err):
 		return err
 	case err != nil:
-		return toolkit.Fail(helmv2.UninstallFailedReason, fmt.Errorf("%s. %s", err.Error(), helm.Declined.Hint(r.m.id, "To leave its release")))
+		return toolkit.Fail(helmv2.UninstallFailedReason,
+			fmt.Errorf("%s. %s", err.Error(), helm.Declined.Hint(r.m.id, "To leave its release")))
 	case recorded:
 		return r.retire(ctx, r.openRelease(t), t)
 	}

@@ -47,12 +47,16 @@ func TestWhichFilesAnArtifactHas(t *testing.T) {
 		spec  *string
 		want  string
 	}{
-		"the defaults":        {want: "a.yaml a/b.md a/c/d.md e.md"},
-		"any pattern":         {spec: new("*.md"), want: ".sops.yaml a.yaml logo.png"},
-		"only some":           {spec: new("/*\n!/a/"), want: "a/b.md a/c/d.md"},
-		"a directory's own":   {files: map[string]string{".sourceignore": "*.md", "a/c/.sourceignore": "!*.md"}, want: ".sops.yaml a.yaml a/c/d.md logo.png"},
-		"the spec comes last": {files: map[string]string{"a/.sourceignore": "*.md"}, spec: new("!b.md"), want: ".sops.yaml a.yaml a/b.md e.md logo.png"},
-		"saved on Windows":    {files: map[string]string{".sourceignore": "\ufeff*.md\r\n*.png\r\n"}, want: ".sops.yaml a.yaml"},
+		"the defaults": {want: "a.yaml a/b.md a/c/d.md e.md"},
+		"any pattern":  {spec: new("*.md"), want: ".sops.yaml a.yaml logo.png"},
+		"only some":    {spec: new("/*\n!/a/"), want: "a/b.md a/c/d.md"},
+		"a directory's own": {
+			files: map[string]string{".sourceignore": "*.md", "a/c/.sourceignore": "!*.md"}, want: ".sops.yaml a.yaml a/c/d.md logo.png",
+		},
+		"the spec comes last": {
+			files: map[string]string{"a/.sourceignore": "*.md"}, spec: new("!b.md"), want: ".sops.yaml a.yaml a/b.md e.md logo.png",
+		},
+		"saved on Windows": {files: map[string]string{".sourceignore": "\ufeff*.md\r\n*.png\r\n"}, want: ".sops.yaml a.yaml"},
 	} {
 		_, set := store(t, c.files)
 		rules, err := readIgnoreRules(set, c.spec)

@@ -82,7 +82,8 @@ func (g *generation) open(settings toolkit.Settings, use func([]object.ID) ([]*A
 			return denied
 		}
 		if slices.Contains(aliases, ref.Alias) {
-			return toolkit.Stall(watcher.ValidationFailedReason, fmt.Errorf("spec.sources[%d]: an earlier source has the alias %s", i, ref.Alias))
+			return toolkit.Stall(watcher.ValidationFailedReason,
+				fmt.Errorf("spec.sources[%d]: an earlier source has the alias %s", i, ref.Alias))
 		}
 		ids, aliases = append(ids, id), append(aliases, ref.Alias)
 	}
@@ -243,7 +244,8 @@ func (s *Sources) setOutputs(maker *Source, next *outcome) (changed []*Source) {
 	}
 	for id, source := range s.sources {
 		kept := slices.ContainsFunc(outputs, func(made output) bool { return made.id == id })
-		if id.GroupKind == toolkit.ExternalArtifact && slices.Contains(source.inputs, maker) && !kept && (next == nil || source.current != nil) {
+		isOutput := id.GroupKind == toolkit.ExternalArtifact && slices.Contains(source.inputs, maker)
+		if isOutput && !kept && (next == nil || source.current != nil) {
 			source.inputs = nil
 			s.set(source, nil)
 			s.fetches.Add(id)

@@ -81,7 +81,10 @@ func newAppToken(ctx context.Context, secret map[string][]byte, proxy *url.URL) 
 	}
 	defer transport.CloseIdleConnections()
 
-	api := appAPI{base: cmp.Or(text(appBaseURL), "https://api.github.com"), client: &http.Client{Transport: transport, Timeout: defaultTimeout}}
+	api := appAPI{
+		base:   cmp.Or(text(appBaseURL), "https://api.github.com"),
+		client: &http.Client{Transport: transport, Timeout: defaultTimeout},
+	}
 	// GitHub takes at most ten minutes, and advises a start in the past, for clocks that differ.
 	api.assertion, err = jwt.NewWithClaims(jwt.SigningMethodRS256, jwt.RegisteredClaims{
 		Issuer:   text(appID),

@@ -103,7 +103,8 @@ func (f *chartFetcher) fetch(ctx context.Context, previous *Artifact) (*Artifact
 // and the one that it gets may have newer versions.
 func (f *chartFetcher) isFrozen() bool {
 	from, ready := f.sources.objects.get(f.sourceID()), apimeta.FindStatusCondition(f.Status.Conditions, meta.ReadyCondition)
-	chosen := f.Status.Artifact != nil && f.Status.ObservedGeneration == f.Generation && ready != nil && ready.Reason != chartReferenceReason
+	chosen := f.Status.Artifact != nil && f.Status.ObservedGeneration == f.Generation &&
+		ready != nil && ready.Reason != chartReferenceReason
 	return chosen && from != nil && from.index != nil && from.suspended && !from.isData
 }
 
@@ -143,7 +144,8 @@ func (f *chartFetcher) make(ctx context.Context, version string, previous *Artif
 	}
 	from := f.sources.objects.get(id)
 	if f.Spec.Verify != nil && from != nil && !from.isData {
-		return nil, toolkit.Stall(sourcev1.VerificationError, errors.New("spec.verify needs a HelmRepository of type oci, so nothing is fetched"))
+		return nil, toolkit.Stall(sourcev1.VerificationError,
+			errors.New("spec.verify needs a HelmRepository of type oci, so nothing is fetched"))
 	}
 	var input *Artifact
 	if from == nil || !from.isData {
@@ -159,7 +161,9 @@ func (f *chartFetcher) make(ctx context.Context, version string, previous *Artif
 }
 
 // pull gets a chart from a repository, unless it has the version that it had. The index is nil for a registry.
-func (f *chartFetcher) pull(ctx context.Context, repo *indexFetcher, index *Artifact, version string, previous *Artifact) (*Artifact, error) {
+func (f *chartFetcher) pull(
+	ctx context.Context, repo *indexFetcher, index *Artifact, version string, previous *Artifact,
+) (*Artifact, error) {
 	signers, err := f.sources.verifierOf(ctx, &f.Head, chartVerification(f.Spec.Verify))
 	if err != nil {
 		return nil, err

@@ -56,8 +56,8 @@ func (f *indexFetcher) server(ctx context.Context) (chart.Server, error) {
 	}
 	login, errLogin := f.sources.secret(ctx, &f.Head, f.Spec.SecretRef)
 	keys, errKeys := f.sources.secret(ctx, &f.Head, f.Spec.CertSecretRef)
-	if f.Spec.CertSecretRef == nil {
-		keys = map[string][]byte{"ca.crt": login["caFile"], "tls.crt": login["certFile"], "tls.key": login["keyFile"]} // As Flux once had them.
+	if f.Spec.CertSecretRef == nil { // Flux once had them beside the login.
+		keys = map[string][]byte{"ca.crt": login["caFile"], "tls.crt": login["certFile"], "tls.key": login["keyFile"]}
 	}
 	connections, errTLS := certificates(keys).transport(nil)
 	if err := cmp.Or(errLogin, errKeys, errTLS); err != nil {
@@ -115,7 +115,8 @@ func (f *indexFetcher) fetch(ctx context.Context, previous *Artifact) (*Artifact
 func explainHTTP(err error) error {
 	refusal, is := errors.AsType[*chart.StatusError](err)
 	if is && (refusal.Code == http.StatusUnauthorized || refusal.Code == http.StatusForbidden) {
-		return toolkit.Fail(sourcev1.AuthenticationFailedReason, fmt.Errorf("%w; check the login in the HelmRepository's spec.secretRef", err))
+		return toolkit.Fail(sourcev1.AuthenticationFailedReason,
+			fmt.Errorf("%w; check the login in the HelmRepository's spec.secretRef", err))
 	}
 	return err
 }

@@ -48,13 +48,15 @@ type objects struct {
 
 func newObjects(env *toolkit.Env, changed func(object.ID)) objects {
 	return objects{
-		git:        toolkit.NewInformer[sourcev1.GitRepositorySpec, sourcev1.GitRepositoryStatus](env, toolkit.GitRepository, changed),
-		oci:        toolkit.NewInformer[sourcev1.OCIRepositorySpec, sourcev1.OCIRepositoryStatus](env, toolkit.OCIRepository, changed),
-		external:   toolkit.NewInformer[sourcev1.ExternalArtifactSpec, sourcev1.ExternalArtifactStatus](env, toolkit.ExternalArtifact, changed),
-		generators: toolkit.NewInformer[watcher.ArtifactGeneratorSpec, watcher.ArtifactGeneratorStatus](env, toolkit.ArtifactGenerator, changed),
-		indexes:    toolkit.NewInformer[sourcev1.HelmRepositorySpec, sourcev1.HelmRepositoryStatus](env, toolkit.HelmRepository, changed),
-		charts:     toolkit.NewInformer[sourcev1.HelmChartSpec, sourcev1.HelmChartStatus](env, toolkit.HelmChart, changed),
-		buckets:    toolkit.NewInformer[otherSpec, otherStatus](env, toolkit.Bucket, changed),
+		git: toolkit.NewInformer[sourcev1.GitRepositorySpec, sourcev1.GitRepositoryStatus](env, toolkit.GitRepository, changed),
+		oci: toolkit.NewInformer[sourcev1.OCIRepositorySpec, sourcev1.OCIRepositoryStatus](env, toolkit.OCIRepository, changed),
+		external: toolkit.NewInformer[sourcev1.ExternalArtifactSpec, sourcev1.ExternalArtifactStatus](
+			env, toolkit.ExternalArtifact, changed),
+		generators: toolkit.NewInformer[watcher.ArtifactGeneratorSpec, watcher.ArtifactGeneratorStatus](
+			env, toolkit.ArtifactGenerator, changed),
+		indexes: toolkit.NewInformer[sourcev1.HelmRepositorySpec, sourcev1.HelmRepositoryStatus](env, toolkit.HelmRepository, changed),
+		charts:  toolkit.NewInformer[sourcev1.HelmChartSpec, sourcev1.HelmChartStatus](env, toolkit.HelmChart, changed),
+		buckets: toolkit.NewInformer[otherSpec, otherStatus](env, toolkit.Bucket, changed),
 	}
 }
 

@@ -117,7 +117,8 @@ func (c *Catalog) HelmChart(ctx context.Context, namespace string, given sourcev
 	repo := toolkit.DecodeManifest[sourcev1.HelmRepositorySpec, sourcev1.HelmRepositoryStatus](manifest).Spec
 	found, err := c.Charts.Pull(ctx, chart.Ref{Repository: repo.URL, Name: given.Chart, Version: cmp.Or(given.Version, "*")})
 	if err != nil {
-		return found, helm.OutOfReach(err, repo.SecretRef != nil || repo.CertSecretRef != nil || Access{Provider: repo.Provider}.usesCloud())
+		hasLogin := repo.SecretRef != nil || repo.CertSecretRef != nil || Access{Provider: repo.Provider}.usesCloud()
+		return found, helm.OutOfReach(err, hasLogin)
 	}
 	return c.Charts.Edit(ctx, found, edits)
 }

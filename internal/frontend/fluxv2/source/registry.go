@@ -107,7 +107,8 @@ func (s *Sources) RegistryLogin(ctx context.Context, a Access, repo name.Reposit
 		return login, nil
 	}
 	if !s.env.LendsTo(a.From.Namespace) && !s.hooks.Vouches(ctx, a.From, a.IsAsIn) {
-		return authn.AuthConfig{}, fmt.Errorf("spec.provider: %s would use weir's own cloud identity, %s; or give a login in spec.secretRef",
+		return authn.AuthConfig{}, fmt.Errorf(
+			"spec.provider: %s would use weir's own cloud identity, %s; or give a login in spec.secretRef",
 			a.Provider, s.env.NotLent(a.From.Namespace))
 	}
 	return s.clouds.CloudLogin(ctx, repo.RegistryStr())
