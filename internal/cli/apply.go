@@ -14,8 +14,8 @@ import (
 
 // waitFlags are shared by apply and sync.
 type waitFlags struct {
-	wait, reapply bool
-	timeout       period
+	wait, reapply, retryHooks bool
+	timeout                   period
 }
 
 func (f *waitFlags) bind(command *cobra.Command) {
@@ -23,6 +23,7 @@ func (f *waitFlags) bind(command *cobra.Command) {
 	flags.BoolVar(&f.wait, "wait", false, "wait until every object is healthy, and show each rollout")
 	flags.Var(&f.timeout, "timeout", "how long to wait (default 5m, or 45s for a container that keeps failing)")
 	flags.BoolVar(&f.reapply, "reapply", false, "send every object again, changed or not")
+	flags.BoolVar(&f.retryHooks, "retry-hooks", false, "run again the hooks that have failed")
 }
 
 type leaseFlag struct{ period }
@@ -57,7 +58,7 @@ With --name, weir keeps a ledger in the cluster: it then sends only what has cha
 			report, err := s.Apply(status.WithCaller(command.Context(), status.Caller{Name: userName()}), app.Once{
 				Wait:    app.Wait{Health: wait.wait, Patient: wait.timeout.Duration > 0},
 				Timeout: cmp.Or(wait.timeout.Duration, app.DefaultTimeout), Reapply: wait.reapply,
-				LeaseDuration: lease.Duration,
+				RetryHooks: wait.retryHooks, LeaseDuration: lease.Duration,
 			}, ui.observer)
 			return ui.conclude(report, err, flags.cluster.pruneAdvice())
 		},
@@ -65,7 +66,7 @@ With --name, weir keeps a ledger in the cluster: it then sends only what has cha
 	wait.bind(command)
 	ui.bind(command)
 	flags.bind(command, "name of the source, which selects its ledger")
-	flags.policy.bindPreflight(command)
+	flags.policy.bindApplying(command)
 	lease.bind(command)
 	return command
 }

@@ -3,6 +3,7 @@ package cli
 import (
 	"context"
 	"os/user"
+	"time"
 
 	"github.com/spf13/cobra"
 
@@ -10,34 +11,45 @@ import (
 )
 
 // controlCommand makes a command that changes the controls.
-func controlCommand(ui *ui, command *cobra.Command, change func(args []string) status.ControlChange) *cobra.Command {
+func controlCommand(ui *ui, command *cobra.Command, change func() status.ControlChange) *cobra.Command {
 	var flags daemonFlags
-	command.RunE = func(command *cobra.Command, args []string) error {
-		if err := change(args).Check(); err != nil {
-			return misuse(command, err)
-		}
-		result, err := withKeeper(ui, &flags, command, true, func(ctx context.Context, k keeper) (status.ControlResult, error) {
-			return k.Control(ctx, change(args))
-		})
-		if err == nil && ui.json() {
-			writeJSON(ui.out, result)
-		} else if err == nil {
-			ui.out.controlResult(result)
-		}
-		return err
-	}
+	command.RunE = func(command *cobra.Command, _ []string) error { return flags.control(ui, command, change()) }
 	flags.bind(command)
 	ui.bind(command)
 	return command
 }
 
-func (s *screen) controlResult(result status.ControlResult) {
+func (f *daemonFlags) control(ui *ui, command *cobra.Command, change status.ControlChange) error {
+	if err := change.Check(); err != nil {
+		return misuse(command, err)
+	}
+	result, err := withKeeper(ui, f, command, true, func(ctx context.Context, k keeper) (status.ControlResult, error) {
+		return k.Control(ctx, change)
+	})
+	if err == nil && ui.json() {
+		writeJSON(ui.out, result)
+	} else if err == nil {
+		ui.out.controlResult(change, result)
+	}
+	return err
+}
+
+func (s *screen) controlResult(change status.ControlChange, result status.ControlResult) {
 	s.field("Source", bold, result.Owner.String())
 	if result.App != "" {
 		s.field("App", bold, result.App)
 	}
 	s.controls(result.After)
 	switch free := !result.After.Any(); {
+	case change.Unfreeze && !result.Before.Freeze.InForce():
+		s.line(plain, "There was no freeze.")
+	case change.Unfreeze && !result.After.Freeze.InForce():
+		s.line(green, "The freeze has ended.")
+	case change.Freeze != nil && result.Changed():
+	case change.Resume != nil && free && result.After.Freeze.InForce():
+		s.line(plain, "No suspension or pin is left. To end the freeze too: weir unfreeze")
+	case change.Resume == nil && !result.Changed():
+		s.line(plain, "Nothing has changed.")
 	case free && !result.Before.Any():
 		s.field("Control", plain, "none; there was nothing to resume")
 	case free:
@@ -72,26 +84,10 @@ func suspendCommand(ui *ui) *cobra.Command {
 	command.Flags().StringVarP(&reason, "message", "m", "", "the `reason`, for whoever finds it")
 	command.Flags().Var(&lasts, "for", "end it after this long (default: at weir resume)")
 	command.Flags().VarP(&namespace, "namespace", "n", "suspend only this namespace")
-	return controlCommand(ui, command, func([]string) status.ControlChange {
+	return controlCommand(ui, command, func() status.ControlChange {
 		return status.ControlChange{Suspend: &status.Suspend{
 			Namespace: string(namespace), Note: status.Note{Reason: reason}, Seconds: lasts.Seconds(),
 		}}
-	})
-}
-
-func pinCommand(ui *ui) *cobra.Command {
-	var reason string
-	command := &cobra.Command{
-		Use: "pin REV", Short: "Hold the cluster at an earlier commit", Args: takes(cobra.ExactArgs(1)),
-		Long: `Hold the cluster at a commit until weir resume. Drift is still repaired, and with
---prune on the daemon, what was added since that commit is pruned.
-REV is a commit, a tag, a branch, or HEAD~N. With no daemon it must be a commit's ID.
-The ref that the daemon follows must have that commit, or have had it at an earlier sync.`,
-		Example: "  weir pin HEAD~1 -m 'the new release loses orders'",
-	}
-	command.Flags().StringVarP(&reason, "message", "m", "", "the `reason`, for whoever finds it")
-	return controlCommand(ui, command, func(args []string) status.ControlChange {
-		return status.ControlChange{Pin: &status.Pin{Commit: args[0], Note: status.Note{Reason: reason}}}
 	})
 }
 
@@ -101,7 +97,34 @@ func resumeCommand(ui *ui) *cobra.Command {
 	command := &cobra.Command{Use: "resume", Short: "End every suspension, and the pin", Args: takes(cobra.NoArgs)}
 	command.Flags().VarP(&namespace, "namespace", "n", "end only the suspension of this namespace")
 	command.Flags().BoolVar(&keepPin, "keep-pin", false, "end only the suspensions")
-	return controlCommand(ui, command, func([]string) status.ControlChange {
+	return controlCommand(ui, command, func() status.ControlChange {
 		return status.ControlChange{Resume: &status.Resume{Namespace: string(namespace), KeepPin: keepPin}}
 	})
+}
+
+func freezeCommand(ui *ui) *cobra.Command {
+	var reason string
+	var lasts period
+	var until instant
+	command := &cobra.Command{
+		Use: "freeze -m REASON", Short: "Keep new commits waiting, and go on repairing drift", Args: takes(cobra.NoArgs),
+		Long: `Keep new commits waiting, and go on repairing drift. weir sync --override lets one through.
+It is kept in the cluster, so it works while the daemon is down and survives a restart.`,
+		Example: "  weir freeze -m 'the launch' --for 6h\n  weir freeze -m 'holidays' --until 2030-01-02T08:00:00+01:00",
+	}
+	command.Flags().StringVarP(&reason, "message", "m", "", "the `reason`, for whoever finds it")
+	command.Flags().Var(&lasts, "for", "end it after this long (default: at weir unfreeze)")
+	command.Flags().Var(&until, "until", "end it at this `time`, such as 2030-01-02T08:00:00+01:00")
+	command.MarkFlagsMutuallyExclusive("for", "until")
+	return controlCommand(ui, command, func() status.ControlChange {
+		if !until.IsZero() {
+			lasts.Duration = time.Until(until.Time)
+		}
+		return status.ControlChange{Freeze: &status.StartFreeze{Note: status.Note{Reason: reason}, Seconds: lasts.Seconds()}}
+	})
+}
+
+func unfreezeCommand(ui *ui) *cobra.Command {
+	command := &cobra.Command{Use: "unfreeze", Short: "End the freeze", Args: takes(cobra.NoArgs)}
+	return controlCommand(ui, command, func() status.ControlChange { return status.ControlChange{Unfreeze: true} })
 }

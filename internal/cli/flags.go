@@ -17,6 +17,7 @@ import (
 	"github.com/weir-gitops/weir/internal/engine"
 	"github.com/weir-gitops/weir/internal/frontend/fluxv1"
 	"github.com/weir-gitops/weir/internal/frontend/fluxv1/fluxd"
+	"github.com/weir-gitops/weir/internal/frontend/fluxv2/expression"
 	"github.com/weir-gitops/weir/internal/helm"
 	"github.com/weir-gitops/weir/internal/object"
 	"github.com/weir-gitops/weir/internal/render"
@@ -148,8 +149,11 @@ func (f *inputFlags) variables() (app.Vars, error) {
 // policyFlags say what may be done to the cluster.
 type policyFlags struct {
 	engine.Config
-	drift choice
-	hands []string
+	drift     choice
+	hands     []string
+	rulesFile string
+	// rules are those of that file, once config has read it.
+	rules expression.HealthRules
 }
 
 func (f *policyFlags) bind(command *cobra.Command) {
@@ -164,7 +168,10 @@ func (f *policyFlags) bind(command *cobra.Command) {
 	f.drift.bind(command, "drift", "", "what to do about changes made in the cluster")
 }
 
-func (f *policyFlags) bindPreflight(command *cobra.Command) {
+// bindApplying adds the flags of the commands that write.
+func (f *policyFlags) bindApplying(command *cobra.Command) {
+	command.Flags().StringVar(&f.rulesFile, "health-rules", "",
+		"`file` with health rules for some kinds, in the form of Flux's healthCheckExprs")
 	command.Flags().BoolVar(&f.Preflight, "preflight", false,
 		"dry-run the changed objects first, and apply none if any fails")
 }
@@ -174,6 +181,14 @@ func (f *policyFlags) config() (engine.Config, error) {
 	config.Drift = engine.DriftMode(f.drift.value)
 	config.ManualManagers = slices.Concat(kube.DefaultManualManagers, f.hands)
 	config.Namespaces = slices.Compact(slices.Sorted(slices.Values(f.Namespaces)))
+	if f.rulesFile != "" {
+		var err error
+		f.rules, err = expression.ReadHealthRules(f.rulesFile)
+		if err != nil {
+			return config, fmt.Errorf("--health-rules: %w", err)
+		}
+		config.HealthRules = f.rules
+	}
 	if config.PruneLimit < 0 {
 		return config, errors.New("--prune-limit cannot be negative")
 	}

@@ -63,6 +63,7 @@ var fleetFlags = []string{
 	"flux-v2", "kubeconfig", "context", "state-namespace", "name", "cache-dir", "prune-limit", "drift-manager",
 	"sync-interval", "lease-duration", "listen", "listen-metrics", "api-auth", "log-format", "log-level",
 	"webhook-secret-file", "webhook-listen", "notify-slack-file", "notify-json-file", "notify-on", "notify-after", "cluster-name",
+	"approval", "allow-window", "deny-window", "health-rules",
 }
 
 // check refuses a flag that would have no effect. Others are those that the command has besides weir run's.
@@ -97,7 +98,10 @@ func (f *runFlags) fluxConfig(log *slog.Logger) (fluxv2.Config, error) {
 	s := &app.Spec{}
 	err = f.cluster.connect(s)
 	config := fluxv2.Config{
-		Settings: f.fluxV2.Settings, Policy: kustomization.Policy{PruneLimit: policy.PruneLimit, ManualManagers: f.policy.hands},
+		Settings: f.fluxV2.Settings,
+		Policy: kustomization.Policy{
+			PruneLimit: policy.PruneLimit, ManualManagers: f.policy.hands, Delivery: f.delivery.policy(), HealthRules: f.policy.rules,
+		},
 		Client: s.Client, Name: s.Owner, CacheDir: f.input.CacheDir, UserAgent: userAgent(), Log: log,
 	}
 	config.Namespace = s.Owner.Namespace

@@ -25,7 +25,7 @@ var (
 	fileFlags = []string{
 		"git-key-file", "git-known-hosts", "git-token-file", "git-allowed-signers", "docker-config",
 		"helm-repositories", "helm-git-key-file",
-		"webhook-secret-file", "notify-slack-file", "notify-json-file", "commit-status-token-file",
+		"webhook-secret-file", "notify-slack-file", "notify-json-file", "commit-status-token-file", "health-rules",
 	}
 	// localFlags are for the command itself, and fixedFlags are the manifests' to set.
 	localFlags = []string{"kubeconfig", "context", "name", "state-namespace"}
@@ -169,7 +169,7 @@ func (f *installFlags) confirmLosses(command *cobra.Command, ui *ui, earlier ins
 // afterApply warns of a control that an earlier install left, or an uninstall that was cut short.
 func (f *installFlags) afterApply(ctx context.Context, client *kube.Client) (advice []string) {
 	selection := fmt.Sprintf(" --name %s --state-namespace %s", f.options.Owner.Name, f.options.Owner.Namespace)
-	controls := app.NewControls(client, f.options.Owner, func() {})
+	controls := app.NewControls(client, f.options.Owner, nil)
 	_ = controls.Refresh(ctx) // the daemon reports it if they cannot be read
 	for _, problem := range app.ControlProblems(controls.Known(), "") {
 		advice = append(advice, "! "+problem.Message+"\n  "+problem.Hint+selection)

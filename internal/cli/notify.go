@@ -57,7 +57,7 @@ func (f *hookFlags) settle(command *cobra.Command, remote git.Remote) (err error
 	for _, kind := range f.kinds {
 		f.Kinds = append(f.Kinds, notify.Kind(kind))
 		if !slices.Contains(notify.Kinds, notify.Kind(kind)) {
-			return fmt.Errorf("--notify-on takes failed, recovered, drifted, held and released, not %q", kind)
+			return fmt.Errorf("--notify-on takes failed, recovered, drifted, held, waiting and released, not %q", kind)
 		}
 	}
 	api, malformed := url.Parse(f.Commits.API)
@@ -107,6 +107,8 @@ func eventsOf(news controller.News) (events []notify.Event) {
 		}
 	case news.Release != nil && news.Release.Done && news.Release.Kind != status.PolicyChange:
 		events = append(events, notify.OfUpdate(*news.Release))
+	case news.Tag != nil:
+		events = append(events, notify.Event{Kind: notify.Released, Commit: news.Tag.Revision.Commit, Message: news.Tag.Detail})
 	case h != nil && h.Repair != nil:
 		events = append(events, notify.OfRepair(*h.Repair))
 	case h != nil && h.Succeeded && (h.Action == helm.Install || h.Action == helm.Upgrade):

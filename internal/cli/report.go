@@ -126,6 +126,12 @@ func (s *screen) outstanding(o status.Outstanding, prune string) {
 	unexplained := func(changes []status.Change) []status.Change {
 		return slices.DeleteFunc(slices.Clone(changes), func(c status.Change) bool { return explained[c.ID] })
 	}
+	some(s, o.Pending, "more commits waiting", func(p status.Pending) {
+		if !slices.ContainsFunc(o.Problems, func(problem object.Problem) bool { return problem.Message == p.String() }) {
+			s.line(yellow, "… %s%s", inApp(p.App), p)
+			s.indented(faint, p.Hint())
+		}
+	})
 	some(s, unexplained(o.Waiting), "more waiting", func(c status.Change) {
 		s.line(plain, "… %s is waiting: it %s", c.ID, c.Detail)
 	})

@@ -111,6 +111,7 @@ func newRoot(ui *ui) *cobra.Command {
 				policyCommand(ui),
 			}, switchCommands(ui)...),
 		},
+		{"Delivery:", []*cobra.Command{approveCommand(ui), freezeCommand(ui), unfreezeCommand(ui)}},
 		{"In an incident:", []*cobra.Command{suspendCommand(ui), pinCommand(ui), resumeCommand(ui), doctorCommand(ui)}},
 	} {
 		root.AddGroup(&cobra.Group{ID: group.title, Title: group.title})

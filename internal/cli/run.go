@@ -28,6 +28,7 @@ type runFlags struct {
 	trust                  trustFlags
 	helm                   helmFlags
 	hooks                  hookFlags
+	delivery               deliveryFlags
 	fluxV2                 fluxV2Flags
 	listen, listenMetrics  string
 	poll, interval         period
@@ -60,12 +61,13 @@ func (f *runFlags) bindAll(command *cobra.Command) {
 	}
 	f.cluster.name = defaultName
 	f.bind(command, "name of the source, which selects its ledger")
-	f.policy.bindPreflight(command)
+	f.policy.bindApplying(command)
 	flags := command.Flags()
 	flags.Var(&f.poll, "git-poll-interval", "how often to fetch")
 	flags.Var(&f.interval, "sync-interval",
 		"how often to check the watches against a fresh list, and to run generators again")
 	f.lease.bind(command)
+	f.delivery.bind(command)
 	f.automation.bind(command)
 	f.trust.bind(command)
 	f.helm.bind(command, false, "install and upgrade the HelmReleases of helm.fluxcd.io/v1, in place of helm-operator")
@@ -140,7 +142,8 @@ func (f *runFlags) settle(command *cobra.Command, others ...string) (err error) 
 		return err
 	}
 	remote, err := git.ParseRemote(f.input.url)
-	return cmp.Or(f.helm.check(command), err, f.hooks.settle(command, remote), f.automation.check(f.input.Location))
+	return cmp.Or(f.helm.check(command), err, f.hooks.settle(command, remote), f.automation.check(f.input.Location),
+		f.delivery.check(command, f.input.Ref, f.automation.release.ReadOnly))
 }
 
 func (f *runFlags) logger(to io.Writer) *slog.Logger {

@@ -129,6 +129,7 @@ func (f *runFlags) serveSource(ctx context.Context, s *app.Spec, compat *fluxd.C
 	repo := s.Repo()
 	commits, scanning := f.automation.config(repo.CacheDir)
 	options := controller.Options{Commits: commits, AutomationInterval: f.automation.interval.Duration}
+	s.Delivery, options.Promotion = f.delivery.policy(), f.delivery.promotion(commits.Committer)
 	s.Helm = f.helm.config(repo.Location, scanning)
 	compat.Configure(s, &options, &scanning)
 	notifier := notify.New(f.hooks.Config, s.Owner, log)

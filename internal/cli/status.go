@@ -47,7 +47,7 @@ func (s *screen) status(src status.Source, prune string) {
 	} else {
 		s.app(src)
 	}
-	if len(src.Problems)+len(src.Waiting)+len(src.Skipped)+len(src.Held)+len(src.Drift)+len(src.Unhealthy) > 0 {
+	if len(src.Problems)+len(src.Waiting)+len(src.Skipped)+len(src.Held)+len(src.Drift)+len(src.Pending)+len(src.Unhealthy) > 0 {
 		s.write("\n")
 	}
 	s.outstanding(src.Outstanding, prune)
@@ -69,6 +69,9 @@ func (s *screen) app(src status.Source) {
 	}
 	s.field("Applied", plain, reached(src.Applied, src.Now))
 	s.controls(src.Controls)
+	if src.Promotion != nil {
+		s.promotion(*src.Promotion, src.Now)
+	}
 	for _, step := range src.Running {
 		s.field("Running", cyan, step.String())
 	}
@@ -138,6 +141,23 @@ func (s *screen) controls(controls status.Controls) {
 	if controls.Pin.Commit != "" {
 		s.field("Control", yellow, controls.Pin.String())
 	}
+	if controls.Freeze.InForce() {
+		s.field("Control", yellow, controls.Freeze.String())
+	}
+}
+
+func (s *screen) promotion(p status.TagPromotion, now time.Time) {
+	text := p.Tag
+	if p.Promoted.Commit != "" {
+		text += " is at " + p.Promoted.Short()
+	}
+	switch {
+	case p.Waiting != "":
+		text += "; it stays, since " + p.Waiting
+	case p.Next.Commit != "":
+		text += fmt.Sprintf("; it moves to %s in %s, if that stays healthy", p.Next.Short(), span(max(p.Next.At.Sub(now), 0)))
+	}
+	s.field("Tag", plain, text)
 }
 
 func reached(r status.Reached, now time.Time) string {

@@ -34,7 +34,7 @@ func (s *screen) fleet(src status.Source) {
 	}
 	rows := [][]string{{"KIND", "NAME", "REVISION", "STATE"}}
 	for _, r := range resources[:min(len(resources), room)] {
-		rows = append(rows, []string{r.Kind, r.Name, longDigest.ReplaceAllString(r.Revision, "$1"), pinOf(r) + stateOf(r)})
+		rows = append(rows, []string{r.Kind, r.Name, longDigest.ReplaceAllString(r.Revision, "$1"), controlsOf(r) + stateOf(r)})
 	}
 	lines := table(rows)
 	s.line(bold, "\n%s", lines[0])
@@ -76,11 +76,15 @@ func isSuspended(r status.Resource) bool {
 	return r.Suspended || whole
 }
 
-func pinOf(r status.Resource) string {
-	if r.Controls.Pin.Commit == "" {
-		return ""
+func controlsOf(r status.Resource) string {
+	text := ""
+	if r.Controls.Pin.Commit != "" {
+		text = "pinned, "
 	}
-	return "pinned, "
+	if r.Controls.Freeze.InForce() {
+		text += "frozen, "
+	}
+	return text
 }
 
 // stateOf leaves the cause of a failure to the problems.

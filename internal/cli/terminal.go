@@ -40,7 +40,7 @@ func newUI(in, out, err *os.File) *ui {
 
 func (u *ui) bind(command *cobra.Command) { u.format.bind(command, "output", "o", "output format") }
 
-// confirm asks before something is deleted.
+// confirm asks before something that cannot be undone.
 func (u *ui) confirm(ctx context.Context, question string) error {
 	if !isTerminal(u.in) {
 		return &object.HintedError{

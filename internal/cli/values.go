@@ -56,6 +56,20 @@ func (p *period) Set(text string) (err error) {
 	return nil
 }
 
+// instant is a flag for a time that is yet to come.
+type instant struct{ time.Time }
+
+func (i *instant) Type() string   { return "time" }
+func (i *instant) String() string { return "" }
+
+func (i *instant) Set(text string) (err error) {
+	i.Time, err = time.Parse(time.RFC3339, text)
+	if err != nil || !i.After(time.Now()) {
+		return errors.New("it must be a time in the future, with its zone, such as 2030-01-02T08:00:00+01:00")
+	}
+	return nil
+}
+
 // name is a flag for the name of a source or a namespace.
 type name string
 

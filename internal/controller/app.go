@@ -16,6 +16,7 @@ import (
 	"github.com/weir-gitops/weir/internal/images/update"
 	"github.com/weir-gitops/weir/internal/object"
 	"github.com/weir-gitops/weir/internal/pace"
+	"github.com/weir-gitops/weir/internal/status"
 )
 
 // Options are what a running app may have besides its spec. The zero value is none of them.
@@ -27,6 +28,8 @@ type Options struct {
 	// Commits says how image updates are committed. With no registry, the app makes none.
 	Commits            update.Config
 	AutomationInterval time.Duration
+	// Promotion is the tag that the app moves, if it has a name.
+	Promotion TagPromotion
 	// GeneratorTime is how long the generators of one render may take.
 	GeneratorTime time.Duration
 	// Troubles gives more problems for the status.
@@ -72,9 +75,9 @@ func newApp(c *Controller, spec *app.Spec, options Options) *App {
 		a.log = a.log.With("app", cmp.Or(options.Name, spec.Owner.Name))
 	}
 	a.removed, a.remove = context.WithCancel(context.Background())
-	a.controls = app.NewControls(spec.State, spec.Owner, func() {
+	a.controls = app.NewControls(spec.State, spec.Owner, func(before status.Controls) {
 		if s := a.session.Load(); s != nil {
-			logControls(a.log, a.controls.Own())
+			logControls(a.log, before, a.controls.Own())
 			s.controlsChanged()
 		}
 	})

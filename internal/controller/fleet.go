@@ -29,6 +29,8 @@ type Target interface {
 	Prune(context.Context, []status.Confirmation) (status.Sync, error)
 	Control(context.Context, status.ControlChange) (status.ControlResult, error)
 	Sync(context.Context, SyncRequest, status.Observer) (status.Sync, error)
+	Preview(context.Context, PreviewRequest) ([]status.Preview, error)
+	Approve(context.Context, ApprovalRequest) (SyncRequest, error)
 	Workloads(context.Context, update.Listing) ([]status.Workload, error)
 	Release(context.Context, update.Request, status.Observer) (status.ImageUpdate, error)
 }

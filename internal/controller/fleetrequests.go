@@ -98,13 +98,13 @@ func (f *Fleet) Prune(ctx context.Context, confirmed []status.Confirmation) (sta
 	return app.Conclude(report, lost), f.leading()
 }
 
-// Control suspends all apps, also those that come later. A pin is set on each app whose repo has the commit, and a
+// Control suspends or freezes all apps, also those that come later. A pin is set on each app whose repo has the commit, and a
 // resume ends each app's own controls too.
 func (f *Fleet) Control(ctx context.Context, change status.ControlChange) (status.ControlResult, error) {
 	switch {
 	case change.Pin != nil:
 		return f.pin(ctx, change)
-	case change.Suspend != nil:
+	case change.Suspend != nil, change.Freeze != nil:
 		return f.controller.shared.Change(ctx, change)
 	}
 	running := map[object.Owner]*app.Controls{}
@@ -142,7 +142,7 @@ func (f *Fleet) pin(ctx context.Context, change status.ControlChange) (status.Co
 		if commit == "" {
 			continue
 		}
-		own, err := a.controls.Change(ctx, status.ControlChange{Pin: &status.Pin{Commit: commit, Note: change.Pin.Note}})
+		own, err := a.controls.Change(ctx, status.ControlChange{Pin: &status.Pin{Commit: commit, Hooks: change.Pin.Hooks, Note: change.Pin.Note}})
 		if err != nil {
 			return result, fmt.Errorf("%d apps are pinned, but not %s and those after it: %w", len(pinned), a.options.Name, err)
 		}

@@ -114,6 +114,14 @@ func (out series) objects(s status.Source) {
 		float64(s.Automation.Workloads))
 	out.gauge("weir_held_deletions", "Deletions that are held.", float64(len(s.Held)))
 	out.gauge("weir_suspensions", "Suspensions in force.", float64(len(s.Suspensions)))
+	out.gauge("weir_frozen", "1 if the cluster, or any app of it, is frozen.", flag(s.Freeze.InForce()))
+	waits := map[status.Wait]int{status.ApprovalWait: 0, status.WindowWait: 0, status.FreezeWait: 0}
+	for _, pending := range s.Pending {
+		waits[pending.Awaits]++
+	}
+	for awaits, n := range waits {
+		out.gauge("weir_waiting_commits", "Apps whose newest commit is held back, by what it waits for.", float64(n), "for", string(awaits))
+	}
 	out.gauge("weir_pinned", "1 if the cluster, or any app of it, is pinned at a commit.", flag(s.Pin.Commit != ""))
 }
 

@@ -79,14 +79,25 @@ func firstError(report status.ImageUpdate) string {
 	return ""
 }
 
-func logControls(log *slog.Logger, controls status.Controls) {
+func logControls(log *slog.Logger, before, controls status.Controls) {
 	for _, s := range controls.Suspensions {
 		log.Warn(s.String())
 	}
 	if controls.Pin.Commit != "" {
 		log.Warn(controls.Pin.String())
-	} else if len(controls.Suspensions) == 0 {
+	} else if !controls.Any() && before.Any() {
 		log.Info("resumed")
+	}
+	if controls.Freeze.InForce() {
+		log.Warn(controls.Freeze.String())
+	} else if before.Freeze.InForce() {
+		log.Info("the freeze has ended")
+	}
+	if approval := controls.Approval; approval.Commit != "" && approval != before.Approval {
+		log.Info(status.ControlChange{Approve: &approval}.String(), "by", approval.By)
+	}
+	if override := controls.Override; override.Commit != "" && override != before.Override {
+		log.Warn(status.ControlChange{Override: &override}.String(), "by", override.By)
 	}
 }
 

@@ -17,6 +17,8 @@ type News struct {
 	// Release is a commit of weir's, after each of its stages.
 	Release *status.ImageUpdate
 	Helm    *helm.News
+	// Tag is the move of the tag that the next stage follows.
+	Tag *status.Record
 }
 
 // FetchNews comes after each fetch and render. The head is the last that was fetched.

@@ -151,6 +151,9 @@ func (s *session) list(ctx context.Context, latest *engine.Result, item *engine.
 	if state, known := s.stateOf(ctx, item); known {
 		health = s.opened.Engine.Health(ctx, item.ID, state)
 	}
+	if item.Hook != nil && action == status.Unchanged {
+		health = object.Health{Condition: object.Healthy, Reason: "it is a hook, and has nothing to do"}
+	}
 	health = shownHealth(health, action, detail)
 	return listed{Item: item, app: s.app.options.Name, names: &latest.Desired.Names, health: health, action: action}
 }
@@ -167,8 +170,11 @@ func shownHealth(own object.Health, action status.Action, detail string) object.
 	}
 }
 
-// stateOf reports false for an object that is not known to exist.
+// stateOf reports false for an object that is not known to exist, and for a hook, of which its last pass tells.
 func (s *session) stateOf(ctx context.Context, item *engine.Item) (kube.State, bool) {
+	if item.Hook != nil {
+		return kube.State{}, false
+	}
 	state, known := s.opened.Engine.State(item.ID)
 	if item.Expires && s.opened.Engine.Watched(item.ID) {
 		state = s.opened.Engine.LiveState(ctx, item.ID).State

@@ -5,6 +5,7 @@ import (
 	"errors"
 	"fmt"
 	"sync"
+	"sync/atomic"
 	"time"
 
 	"github.com/weir-gitops/weir/internal/controller/app"
@@ -24,9 +25,12 @@ type renderer struct {
 	next     *fetch
 	requests []*syncRequest
 
+	// chosen is last, for other goroutines.
+	chosen atomic.Pointer[app.Rendering]
+
 	// The rest belongs to the render that runs.
 	last     *app.Rendering
-	pin      string
+	pin      status.Pin
 	bases    []string
 	failures int
 	// retryAt is when a render that may pass is made again, or zero.
@@ -41,7 +45,7 @@ func newRenderer(s *session) *renderer {
 	return &renderer{
 		session: s,
 		spec:    s.app.spec,
-		pin:     s.app.controls.Known().Pin.Commit,
+		pin:     s.app.controls.Known().Pin,
 		bases:   s.opened.Engine.Ledger().Head().Bases,
 	}
 }
@@ -58,16 +62,17 @@ func (r *renderer) fetched(f *fetch, requests []*syncRequest) {
 	r.session.leadership.renders.Add(r.session)
 }
 
-// run renders if there is a new fetch or a new pin. A pin does not wait for a fetch, which may hang.
+// run renders if there is a new fetch, or another commit is to be chosen. That does not wait for a fetch, which may hang.
 func (r *renderer) run(ctx context.Context) {
 	r.mu.Lock()
 	f, requests := r.next, r.requests
 	r.next, r.requests = nil, nil
 	r.mu.Unlock()
 	defer r.rest()
+	defer r.awaitOpening()
 
-	pin := r.session.app.controls.Known().Pin.Commit
-	if f == nil && pin == r.pin {
+	pin := r.session.app.controls.Known().Pin
+	if f == nil && pin.Commit == r.pin.Commit && (r.last == nil || !r.session.opened.Outdated(r.last)) {
 		r.retryIfDue()
 		return
 	}
@@ -123,11 +128,14 @@ func (r *renderer) renderAndSubmit(ctx context.Context, requests []*syncRequest)
 	if ctx.Err() != nil {
 		return
 	}
-	if r.fetchErr != nil && (err == nil || r.pin == "") {
+	if r.fetchErr != nil && (err == nil || r.pin.Commit == "") {
 		err = r.fetchErr
 	}
 	problem := r.note(err)
 	r.scheduleRetry(err != nil || rendering.Retry)
+	if rendering != nil {
+		r.noteChosen(rendering)
+	}
 	r.session.app.publish(News{Fetch: &FetchNews{Head: r.session.head(), Err: err, Rendering: rendering}})
 	for _, request := range requests {
 		request.fetchProblem = problem
@@ -164,28 +172,27 @@ func (r *renderer) render(ctx context.Context) (*app.Rendering, error) {
 		return nil, err
 	}
 	// With git down, a mirror that had to be wiped could only turn a good rendering into a bad one.
-	if r.fetchErr != nil && r.lastIsGood() && r.last.Revision.Commit == revision.Commit {
+	if r.fetchErr != nil && r.lastIsGood() && r.last.Wanted.Commit == revision.Commit && !r.session.opened.Outdated(r.last) {
 		return r.last, nil
 	}
 	r.rendering.begin("rendering")
-	rendering, err := r.spec.Render(ctx, revision, r.bases)
-	if err != nil {
-		return nil, err
-	}
-	rendering.Pin = r.pin
-	return rendering, nil
+	return r.renderChosen(ctx, revision)
 }
 
 // lastIsGood reports whether the last rendering was made under this pin, and has no failure that may pass.
-func (r *renderer) lastIsGood() bool { return r.last != nil && r.last.Pin == r.pin && !r.last.Retry }
+func (r *renderer) lastIsGood() bool {
+	return r.last != nil && r.last.Pin.Commit == r.pin.Commit && !r.last.Retry
+}
 
-// target is the commit to keep the cluster at. Until a fetch has worked, it is
+// isPinned is false for an app that is being deleted, which has no commit to be pinned to.
+func (r *renderer) isPinned() bool { return r.pin.Commit != "" && !r.spec.Retire }
+
+// target is the commit to keep the cluster at, unless it is held back. Until a fetch has worked, it is
 // the one that the cluster was last synced to, if the mirror has it.
 func (r *renderer) target(ctx context.Context) (status.Revision, error) {
-	// An app that is being deleted has no commit to be pinned to.
-	switch pinned := r.pin != "" && !r.spec.Retire; {
+	switch pinned := r.isPinned(); {
 	case pinned && r.lastIsGood():
-		return r.last.Revision, nil
+		return r.last.Wanted.Revision, nil
 	case pinned:
 		return r.pinned(ctx)
 	case r.verified.Commit != "":
@@ -213,7 +220,7 @@ func (r *renderer) pinned(ctx context.Context) (status.Revision, error) {
 		}
 	}
 	opened := r.session.opened
-	revision, err := r.spec.ResolvePin(ctx, r.pin, "")
+	revision, err := r.spec.ResolvePin(ctx, r.pin.Commit, "")
 	if err != nil {
 		return refuse("missing", err)
 	}

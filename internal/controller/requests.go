@@ -91,19 +91,25 @@ func (a *App) head() string {
 
 // resolvePin returns the ID of the commit that a revision names, if that may be pinned.
 func (a *App) resolvePin(ctx context.Context, name, head string) (string, error) {
+	revision, err := a.resolveMerged(ctx, name, head)
+	if err != nil && revision.Commit != "" {
+		return "", fmt.Errorf("cannot pin %s: %w", name, err)
+	}
+	return revision.Commit, err
+}
+
+// resolveMerged finds a commit, and gives it with an error if it is not of the followed ref, or not signed as it must be.
+func (a *App) resolveMerged(ctx context.Context, name, head string) (status.Revision, error) {
 	revision, err := a.spec.ResolvePin(ctx, name, head)
 	if err != nil {
-		return "", err
+		return status.Revision{}, err
 	}
 	history, _ := a.History(ctx) // without it, only what the ref has now can be pinned
 	err = a.spec.CheckPin(ctx, revision.Commit, head, history)
 	if s := a.session.Load(); s != nil && err == nil { // what a standby lets through, the leader does not apply
 		err = s.opened.VerifyAside(ctx, revision.Commit)
 	}
-	if err != nil {
-		return "", fmt.Errorf("cannot pin %s: %w", name, err)
-	}
-	return revision.Commit, nil
+	return revision, err
 }
 
 // History is the leader's even if it cannot be stored or read.

@@ -28,6 +28,8 @@ type session struct {
 	automation *automation
 	// delivery is nil unless the app may commit promotions and rollbacks.
 	delivery *update.Delivery
+	// tagger is nil unless it moves a tag.
+	tagger *tagger
 	// commit is that of the pass that runs, or ran last.
 	commit atomic.Pointer[string]
 
@@ -36,7 +38,7 @@ type session struct {
 	stop func()
 	// queued is held for reading by each of those runs, so that close can wait for them.
 	queued sync.RWMutex
-	// loops are those of Helm and of image automation, which few apps have.
+	// loops are those of Helm, of image automation and of promotion, which few apps have.
 	loops sync.WaitGroup
 	// over is closed when all of that has stopped.
 	over chan struct{}
@@ -51,7 +53,7 @@ type session struct {
 
 func newSession(a *App, l *leadership, opened *app.Session) *session {
 	s := &session{app: a, leadership: l, opened: opened, over: make(chan struct{})}
-	s.renderer, s.writer = newRenderer(s), newWriter(s)
+	s.renderer, s.writer, s.tagger = newRenderer(s), newWriter(s), newTagger(s)
 	s.updates = update.New(a.options.Commits, a.spec, opened)
 	s.automation, opened.Releases = newAutomation(s), newReleases(s)
 	s.delivery = newDelivery(s)
@@ -75,6 +77,9 @@ func (s *session) start(ctx context.Context, stop func()) {
 	}
 	if s.automation != nil {
 		s.loops.Go(func() { s.automation.loop.Run(ctx) })
+	}
+	if s.tagger != nil {
+		s.loops.Go(func() { s.tagger.run(ctx) })
 	}
 	s.poller.add(s)
 	// The lists need not wait for the first render.

@@ -71,8 +71,8 @@ func (c *Controller) followShared(ctx context.Context) {
 	}
 }
 
-func (c *Controller) sharedChanged() {
-	logControls(c.config.Log, c.shared.Known())
+func (c *Controller) sharedChanged(before status.Controls) {
+	logControls(c.config.Log, before, c.shared.Known())
 	for _, s := range c.sessions() {
 		s.controlsChanged()
 	}

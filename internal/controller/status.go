@@ -89,7 +89,9 @@ func (a *App) ownStatus(ctx context.Context) status.Source {
 		report.Problems = slices.Clone(report.Problems)
 		s.addHealth(ctx, &report, latest)
 	}
+	report.Pending = a.pendingList()
 	s.addLoops(&report)
+	s.addPromotion(&report)
 	s.addReleases(&report)
 	report.Problems = append(report.Problems, s.stateProblems()...)
 	s.addAutomation(&report)

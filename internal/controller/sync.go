@@ -20,8 +20,8 @@ var errStopped = errors.New("the daemon stopped, or lost its Lease, before it wa
 
 // syncRequest is someone's wait for a fetch and a pass that begin after they asked.
 type syncRequest struct {
-	reapply bool
-	by      string
+	reapply, retryHooks bool
+	by                  string
 	// at is the loop that has the request.
 	at           atomic.Pointer[activity]
 	fetchProblem *object.Problem
@@ -60,10 +60,17 @@ func (r *syncRequest) finish(report status.Sync) {
 // SyncRequest says how to sync.
 type SyncRequest struct {
 	Reapply bool `json:"reapply,omitempty"`
-	// Wait waits for every object to be healthy.
+	// RetryHooks runs again the hooks that have failed.
+	RetryHooks bool `json:"retryHooks,omitempty"`
+	// Override is the reason to apply a commit that waits for a window or the end of a freeze.
+	Override string `json:"override,omitempty"`
+	// Wait waits for every object to be healthy, and fails if the head is held back.
 	Wait bool `json:"wait,omitempty"`
 	// TimeoutSeconds bounds the wait for the answer, and not the sync itself.
 	TimeoutSeconds float64 `json:"timeoutSeconds,omitempty"`
+
+	// commit is the one that has just been approved, which takes the place of the head for a wait.
+	commit string
 }
 
 func (r SyncRequest) timeout() time.Duration {
@@ -88,15 +95,26 @@ func (a *App) sync(ctx context.Context, request SyncRequest, wait app.Wait, obse
 	ctx, cancel := s.bound(ctx, request.timeout())
 	defer cancel()
 
-	report, result := s.await(ctx, request.Reapply, request.timeout(), observer)
+	report, result := s.awaitSync(ctx, request, observer)
+	if request.Override != "" {
+		overridden, err := s.override(ctx, request.Override)
+		if err != nil {
+			report, result = app.Conclude(report, []object.Problem{app.Problem(err)}), nil
+		} else if overridden {
+			report, result = s.awaitSync(ctx, request, observer)
+		}
+	}
 	if s.opened.Releases != nil {
 		s.opened.Releases.SyncNow(request.Reapply)
 	}
-	if result != nil && request.Wait {
+	if result != nil && request.Wait && s.heldBack(request.commit) == nil {
 		wait.Health, wait.Patient = true, request.patient()
 		report = s.awaitHealth(ctx, result, wait, observer)
 	}
-	report.Started = began
+	if request.Wait {
+		report = app.Conclude(report, s.heldBack(request.commit))
+	}
+	report.Started, report.Pending = began, a.pendingList()
 	return app.Conclude(report, app.ControlProblems(a.controls.Own(), a.options.Name)), nil
 }
 
@@ -119,7 +137,14 @@ func (s *session) bound(ctx context.Context, timeout time.Duration) (context.Con
 func (s *session) await(
 	ctx context.Context, reapply bool, timeout time.Duration, observer status.Observer,
 ) (status.Sync, *engine.Result) {
-	k := &syncRequest{reapply: reapply, by: status.AskedBy(ctx, ""), report: make(chan status.Sync, 1)}
+	return s.awaitSync(ctx, SyncRequest{Reapply: reapply, TimeoutSeconds: timeout.Seconds()}, observer)
+}
+
+// awaitSync gives a result too, if the head was fetched and a pass made.
+func (s *session) awaitSync(ctx context.Context, request SyncRequest, observer status.Observer) (status.Sync, *engine.Result) {
+	k := &syncRequest{
+		reapply: request.Reapply, retryHooks: request.RetryHooks, by: status.AskedBy(ctx, ""), report: make(chan status.Sync, 1),
+	}
 	s.poller.ask(s, k)
 	tick := time.NewTicker(100 * time.Millisecond)
 	defer tick.Stop()
@@ -137,7 +162,7 @@ func (s *session) await(
 			step = cmp.Or(k.at.Load().current(), step)
 			observer(status.Event{Step: step})
 		case <-ctx.Done():
-			return status.Failure(whyUnfinished(context.Cause(ctx), cmp.Or(k.at.Load().current(), step), timeout)), nil
+			return status.Failure(whyUnfinished(context.Cause(ctx), cmp.Or(k.at.Load().current(), step), request.timeout())), nil
 		}
 	}
 }

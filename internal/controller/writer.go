@@ -211,7 +211,7 @@ func (w *writer) options(work pendingWork) app.Options {
 	}
 	for _, request := range work.requests {
 		options.Retry, options.Reapply = engine.RetryAll, options.Reapply || request.reapply
-		options.By = cmp.Or(options.By, request.by)
+		options.By, options.RetryHooks = cmp.Or(options.By, request.by), options.RetryHooks || request.retryHooks
 	}
 	return options
 }
@@ -230,7 +230,7 @@ func (w *writer) pass(ctx context.Context, options app.Options, requests []*sync
 	applied()
 	overtaken := errors.Is(context.Cause(ctx), errOvertaken)
 	switch {
-	case errors.Is(err, app.ErrRepinned):
+	case errors.Is(err, app.ErrOutdated):
 		w.retryAt, w.dueAt = time.Time{}, time.Time{}
 		w.session.poller.ask(w.session, requests...)
 	case errors.Is(err, engine.ErrSuperseded):

@@ -61,8 +61,7 @@ func (a *application) attempt(ctx context.Context) (outcome, error) {
 		return retryConflicts(ctx, a.checkDeployed)
 	}
 	if resource.Namespaced != (a.ID.Namespace != "") && a.run.desired.definitionOf(a.ID.GroupKind) == nil {
-		a.run.desired.rescoped.Store(true)
-		a.run.reconciler.wake(false)
+		a.run.reconciler.resolveAgain(a.run.desired)
 		return waiting("its CRD has changed its scope").retried(), nil
 	}
 	if resource.Namespaced != (a.ID.Namespace != "") {
@@ -93,7 +92,7 @@ func retryConflicts(ctx context.Context, attempt func(context.Context) (outcome,
 // the object is new, or the watches show it as it was last applied.
 func (a *application) versionWithoutRead() (string, bool) {
 	switch {
-	case a.writer.DryRun && !a.run.pass.preflight, a.CreateOnly:
+	case a.writer.DryRun && !a.run.pass.preflight, a.CreateOnly, a.hook != nil:
 		return "", false
 	case a.state.Gone:
 		const tolerated = 8
@@ -149,6 +148,9 @@ func (a *application) readAndApply(ctx context.Context) (outcome, error) {
 	a.observe(a.live)
 	if o, stopped := a.checkLive(); stopped {
 		return o, nil
+	}
+	if a.replacesRun() {
+		return a.recreate(ctx, a.live)
 	}
 	if a.why == drifted || a.why == hasAdditions {
 		if a.live.Fingerprint(a.writer.Manager) == a.entry.Fingerprint && !a.state.Gone {
@@ -304,7 +306,7 @@ func (a *application) sameAsBefore(after *kube.Live) bool {
 // record puts a write in the store and the ledger.
 func (a *application) record(live *kube.Live, action status.Action) {
 	a.observe(live)
-	if !a.restores {
+	if !a.restores && a.hook == nil {
 		a.run.noteApplied(a.Item)
 	}
 	a.run.edit(a.ID, func(e *ledger.Entry) {
@@ -339,12 +341,15 @@ func (a *application) failed(err error) outcome {
 		return o
 	}
 	if kube.NamespaceTerminating(err) {
-		return waiting("needs " + a.run.name(namespaceOf(a.ID)) + ", which is terminating").retried()
+		o := waiting("needs " + a.run.name(namespaceOf(a.ID)) + ", which is terminating").retried()
+		o.noNamespace = true
+		return o
 	}
 	if apierrors.IsNotFound(err) && !kube.MissingNamespace(err) {
 		a.run.client.ForgetGroup(a.ID.Group) // the kind may no longer be served
 	}
 	o := failure(a.ID, err, a.secrets())
+	o.noNamespace = kube.MissingNamespace(err)
 	if a.run.pass.Deployer != nil {
 		o.detail = "cannot be repaired: " + o.detail
 		return o.retried()

@@ -2,6 +2,7 @@ package engine
 
 import (
 	"context"
+	"slices"
 
 	"github.com/weir-gitops/weir/internal/cluster/health"
 	"github.com/weir-gitops/weir/internal/object"
@@ -63,7 +64,8 @@ func (x *run) unmetNeed(ctx context.Context, s *step, need object.ID) obstacle {
 		}
 		return obstacle{}
 	}
-	if s.why != changed && need.GroupKind != object.CRD {
+	// What is in a later wave is not waited for, since it waits for this one.
+	if (s.why != changed || x.outcomeOf(need).deferred) && need.GroupKind != object.CRD {
 		return obstacle{}
 	}
 	return x.unapplied(need)
@@ -96,18 +98,18 @@ func (x *run) unhealthy(ctx context.Context, id object.ID) obstacle {
 	if x.outcomeOf(id).behind {
 		return obstacle{"has a change that is skipped", doomed}
 	}
+	item := x.desired.Get(id)
+	if item != nil && item.Hook != nil {
+		return hookObstacle(item, x.outcomeOf(id))
+	}
 	seen := x.probe(ctx, id)
-	switch item := x.desired.Get(id); {
+	switch {
 	case seen.Err != nil:
 		return obstacle{why: "cannot be read: " + seen.Err.Error()}
 	case seen.Gone && item == nil && len(x.pass.Render.Failed) > 0:
 		return obstacle{missingDependency, doomed}
 	case seen.Gone && item == nil:
 		return obstacle{why: missingDependency}
-	case seen.Gone && item.Hook == object.OtherHook:
-		return obstacle{"is a hook that weir does not run", doomed}
-	case seen.Gone && item.Once && x.outcomeOf(id).action == status.Skipped:
-		return obstacle{}
 	case seen.Gone && item.Expires && x.outcomeOf(id).action == status.Unchanged:
 		return obstacle{"was removed by its TTL before weir saw how it ended; change its manifest to run it again", doomed}
 	case seen.Gone:
@@ -116,6 +118,17 @@ func (x *run) unhealthy(ctx context.Context, id object.ID) obstacle {
 		return obstacle{}
 	}
 	return obstacleOf(x.reconciler.Health(ctx, id, seen.State))
+}
+
+// hookObstacle is for a hook that has neither failed nor been found to be running.
+func hookObstacle(hook *Item, o outcome) obstacle {
+	switch {
+	case !slices.ContainsFunc(hook.Hook.Phases, object.Phase.Syncs):
+		return obstacle{"is a hook that does not run in a sync", doomed}
+	case o.action.Changes():
+		return obstacle{why: "has just been started"}
+	}
+	return obstacle{}
 }
 
 // NeverReports reports whether the object's health is unknown and will stay so.

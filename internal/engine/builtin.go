@@ -43,8 +43,8 @@ const (
 	// attachments refer to foundations: a binding to a role, a token to an account, a claim to a class.
 	attachments
 	workloads
-	// hooks come last, since each can stop requests until its backend runs.
-	hooks
+	// webhooks come last, since each can stop requests until its backend runs.
+	webhooks
 	tiers
 )
 
@@ -66,7 +66,7 @@ func tierOf(kind object.GroupKind) tier {
 	case kind == object.Secret, kind == object.Claim, kind.Group == rbacGroup:
 		return attachments
 	case kind.Group == admissionGroup, kind.Group == "apiregistration.k8s.io":
-		return hooks
+		return webhooks
 	}
 	return workloads
 }

@@ -162,6 +162,7 @@ func (d *deletion) forget(o outcome) outcome {
 func (x *run) forget(id object.ID) {
 	if !x.pass.DryRun {
 		x.ledger.Remove(id)
+		x.reconciler.judgements.forget(id)
 		x.store.MarkDirty(id)
 	}
 }

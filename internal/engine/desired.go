@@ -28,6 +28,8 @@ type Item struct {
 	Twin bool
 	// DependsOn are the objects that must be healthy before it changes, each in its place.
 	DependsOn []object.ID
+	// unserved is set if the server does not know its kind, which is among its faults.
+	unserved bool
 }
 
 // AsWritten is the manifest with only the namespace that git gives it, if it can have one.
@@ -56,17 +58,19 @@ type Desired struct {
 	groups map[string]span
 	// scaled are the targets of autoscalers in git, and awaited the objects whose health a pass must hear of.
 	scaled, awaited map[object.ID]bool
+	// waves are in order. There are none unless some object is a hook, or has another wave than the rest.
+	waves []wave
 	// twins is set if any object is defined more than once.
 	twins bool
 	// unserved is set if the server did not know a kind, which it may later.
 	unserved bool
-	// rescoped is set, later, if a kind turns out to have gained or lost its namespace, so that the IDs are wrong.
-	rescoped atomic.Bool
+	// stale is set, later, if the server's kinds have changed or may have, so that the IDs or the faults may be wrong.
+	stale atomic.Bool
 }
 
 // outdated reports whether resolving the same objects again might give other IDs or faults.
 func (d *Desired) outdated(retry Retry) bool {
-	return d.rescoped.Load() || d.unserved && retry > RetryNone
+	return d.stale.Load() || d.unserved && retry > RetryNone
 }
 
 // Get finds an item, or returns nil.
@@ -172,6 +176,7 @@ func (r Resolver) Resolve(ctx context.Context, objects []*object.Object) *Desire
 	}
 	r.placeDependencies(ctx, d)
 	d.refuseCycles()
+	d.arrange()
 	return d
 }
 
@@ -247,7 +252,8 @@ func (d *Desired) add(item *Item, unserved error) {
 			d.Warnings = append(d.Warnings, note)
 		}
 	}
-	if unserved != nil && !item.Ignore && item.Hook != object.OtherHook {
+	if unserved != nil && !item.Ignore && !item.neverRuns() {
+		item.unserved = true
 		item.Faults = append(item.Faults, d.problem(item, object.Error, unserved.Error(), kube.Hint(unserved)))
 	}
 	if item.Defines != nil {

@@ -76,7 +76,7 @@ func (x *run) doubts() doubts {
 		used:   map[object.ID]string{},
 	}
 	for id, o := range x.outcomes {
-		if item := x.desired.Get(id); item != nil {
+		if item := x.desired.Get(id); item != nil && item.Hook == nil {
 			x.doubt(&d, item, o)
 		}
 	}
@@ -133,13 +133,16 @@ func (x *run) judge(o orphan, d doubts) (outcome, bool) {
 		return outcome{}, false
 	case o.state.Terminating && o.state.UID == o.entry.UID:
 		return stillTerminating(o.state.Health.Reason), true
-	case x.config.Abandon && len(x.pass.Render.Failed) == 0 && x.pass.Wait == "" && !x.preflightFailed:
+	case x.config.Abandon && len(x.pass.Render.Failed) == 0 && x.pruningWaits() == "" && !x.preflightFailed:
 		return outcome{}, false
 	case stored.Reason.Stands():
 		return held(stored.Reason, stored.Detail), true
 	}
 	return x.judgeByRender(o, d)
 }
+
+// pruningWaits is why the commit has not come as far as its deletions, or "".
+func (x *run) pruningWaits() string { return cmp.Or(x.pass.Wait, x.pruning.waits) }
 
 func (x *run) judgeByRender(o orphan, d doubts) (outcome, bool) {
 	unread := cmp.Or(d.unread[o.entry.Unit], x.pass.Render.WhyNotGenerated(o.entry.Unit, o.entry.Generation))
@@ -150,8 +153,10 @@ func (x *run) judgeByRender(o orphan, d doubts) (outcome, bool) {
 		return held(ledger.RenderFailed, movedToFailed(x.pass.Render.Failed)), true
 	case unread != "" && !o.entry.Keep:
 		return held(ledger.RenderFailed, unread), true
-	case x.pass.Wait != "":
-		return held(ledger.Waits, "its app "+x.pass.Wait), true
+	case x.pruningWaits() != "":
+		return held(ledger.Waits, "its app "+x.pruningWaits()), true
+	case o.entry.Run.Running() && !x.config.Retire:
+		return held(ledger.Waits, "it is a hook that is still running"), true
 	case o.entry.Keep:
 		return outcome{}, false
 	case o.entry.Hold.Reason == ledger.Confirmed:

@@ -62,7 +62,7 @@ func (i *Inventory) Track(revision string, objects []*object.Object) {
 	entries := ledger.New(r.config.Owner)
 	for _, o := range objects {
 		// The deployer has decided on their order, and has had the server check them.
-		o.Notes, o.DependsOn, o.Needs, o.Hook, o.Once = nil, nil, nil, object.NoHook, false
+		o.Notes, o.DependsOn, o.Needs, o.Hook, o.Phase, o.Wave = nil, nil, nil, nil, "", 0
 		entries.Edit(o.ID, func(e *ledger.Entry) { e.Version, e.Digest = o.Version, o.Digest })
 	}
 	i.revision = revision

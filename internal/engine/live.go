@@ -27,7 +27,7 @@ func (x *run) probe(ctx context.Context, id object.ID) Observation {
 		}
 	}
 	seen, _ := x.probes.get(id, func() (Observation, error) {
-		return x.reconciler.withJobResult(id, x.reconciler.readState(ctx, id)), nil
+		return x.reconciler.completed(ctx, id, x.reconciler.readState(ctx, id)), nil
 	}) // it holds its own error
 	return seen
 }
@@ -47,13 +47,21 @@ func (r *Reconciler) LiveState(ctx context.Context, id object.ID) Observation {
 	} else {
 		seen = r.readState(ctx, id)
 	}
+	return r.completed(ctx, id, seen)
+}
+
+// completed adds to an observation what the ledger and a user's rule have to say.
+func (r *Reconciler) completed(ctx context.Context, id object.ID, seen Observation) Observation {
+	if seen.Err == nil {
+		seen.State = r.judged(ctx, id, seen.State)
+	}
 	return r.withJobResult(id, seen)
 }
 
 // Health is an object's health as it may be shown. A controller's message may quote the spec, and an operator's
 // a Secret that it has read, so the values that git has for those are masked.
 func (r *Reconciler) Health(ctx context.Context, id object.ID, state kube.State) object.Health {
-	shown := r.client.Health(ctx, state)
+	shown := r.client.Health(ctx, r.judged(ctx, id, state))
 	desired := r.desired.Load()
 	if shown.Reason == "" || desired == nil || health.NeverReports(shown, false) {
 		return shown
@@ -96,8 +104,13 @@ func (r *Reconciler) readState(ctx context.Context, id object.ID) Observation {
 }
 
 // Find reads an object from the server. It gives nil if there is none.
-func (r *Reconciler) Find(ctx context.Context, id object.ID) (resource kube.Resource, live *kube.Live, err error) {
-	resource, err = r.resource(ctx, id)
+func (r *Reconciler) Find(ctx context.Context, id object.ID) (kube.Resource, *kube.Live, error) {
+	return r.findAt(ctx, id, r.versionOf(id))
+}
+
+// findAt is Find, in a version if that is served.
+func (r *Reconciler) findAt(ctx context.Context, id object.ID, version string) (resource kube.Resource, live *kube.Live, err error) {
+	resource, err = r.client.AnyVersion(ctx, id.GroupKind, version)
 	if err == nil {
 		live, err = r.client.Get(ctx, resource.At(id.Namespace, id.Name))
 	}
@@ -109,9 +122,12 @@ func (r *Reconciler) Find(ctx context.Context, id object.ID) (resource kube.Reso
 
 // resource finds an object's kind, in the version last applied if that is still served.
 func (r *Reconciler) resource(ctx context.Context, id object.ID) (kube.Resource, error) {
-	version := "v1"
+	return r.client.AnyVersion(ctx, id.GroupKind, r.versionOf(id))
+}
+
+func (r *Reconciler) versionOf(id object.ID) string {
 	if entry, listed := r.Ledger().Get(id); listed {
-		version = entry.Version
+		return entry.Version
 	}
-	return r.client.AnyVersion(ctx, id.GroupKind, version)
+	return "v1"
 }

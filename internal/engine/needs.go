@@ -36,9 +36,6 @@ func (r Resolver) placeDependencies(ctx context.Context, d *Desired) {
 			}
 			item.DependsOn = append(item.DependsOn, id)
 		}
-		if item.Hook == object.PostSyncHook && tierOf(item.ID.GroupKind) == workloads {
-			item.DependsOn = append(item.DependsOn, d.workloadsBefore(item)...)
-		}
 		for _, id := range item.DependsOn {
 			d.awaited[id] = true
 		}
@@ -56,24 +53,6 @@ func (r Resolver) namespaced(ctx context.Context, d *Desired, id object.ID, name
 	resource, err := r.Client.AnyVersion(ctx, id.GroupKind, "v1")
 	d.unserved = d.unserved || err != nil
 	return resource.Namespaced
-}
-
-var argoRollout = object.GroupKind{Group: "argoproj.io", Kind: "Rollout"}
-
-// workloadsBefore are those that a hook for after the sync waits for: the ones of its namespace that do not wait for it.
-func (d *Desired) workloadsBefore(hook *Item) []object.ID {
-	isHook := func(id object.ID) bool { return id.GroupKind == hook.ID.GroupKind && id.Name == hook.ID.Name }
-	var ids []object.ID
-	for _, item := range d.Items {
-		kind := item.ID.GroupKind
-		runs := kind.Group == "apps" || kind == object.Job || kind.IsRelease() || kind == argoRollout
-		earlier := item.Hook == object.NoHook || item.Hook == object.SyncHook
-		if runs && earlier && !item.Ignore && item.ID.Namespace == hook.ID.Namespace &&
-			!slices.ContainsFunc(item.Object.DependsOn, isHook) {
-			ids = append(ids, item.ID)
-		}
-	}
-	return ids
 }
 
 // refuseCycles faults the items that would wait for each other for ever.

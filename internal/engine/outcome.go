@@ -37,6 +37,10 @@ type outcome struct {
 	lasts bool
 	// unasked marks an outcome that was reached with no request, so that no retry could change it.
 	unasked bool
+	// deferred marks a wait for an earlier wave, and noNamespace an object whose namespace is gone or going.
+	deferred, noNamespace bool
+	// hook is the phase of a hook that has been started.
+	hook object.Phase
 	// outlook is that of a wait or a hold.
 	outlook outlook
 
@@ -79,6 +83,9 @@ func (o *outcome) addDetail(text string) {
 func (o outcome) settled() bool {
 	return o.action != status.Failed && o.action != status.Waiting && o.action != status.Held
 }
+
+// mayPass reports whether a failure says nothing of the manifest, as when the server gave no verdict.
+func (o outcome) mayPass() bool { return o.err != nil && (kube.Undecided(o.err) || !answered(o.err)) }
 
 // lasting is the part of an outcome that is still true in the next pass.
 func (o outcome) lasting() outcome {

@@ -50,6 +50,8 @@ type step struct {
 	reports bool
 	// restores is set if the manifest is the one that was last applied, and no longer git's.
 	restores bool
+	// hook is set if the step is to start one.
+	hook *hookStart
 }
 
 // unlisted is what is known of an object that the ledger does not have.
@@ -266,7 +268,10 @@ func (pl planner) fill(s *step, item *Item) (listed bool) {
 // withManifestMarks is an entry with what its manifest says besides the object itself.
 func withManifestMarks(entry ledger.Entry, item *Item) ledger.Entry {
 	entry.Unit, entry.Keep, entry.Hold = item.Unit, item.NoPrune || item.Ignore, ledger.Hold{}
-	entry.Generation = item.Generation
+	entry.Generation, entry.Wave = item.Generation, item.Wave
+	if item.Hook == nil && len(item.Faults) == 0 {
+		entry.Run = nil
+	}
 	return entry
 }
 
@@ -290,8 +295,10 @@ func (pl planner) decide(s *step) (outcome, bool) {
 		return outcome{action: status.Failed}, true
 	case s.Ignore && obeysPause:
 		return skipped(pausedInGit), true
-	case s.Hook == object.OtherHook:
+	case s.neverRuns():
 		return skipped("it is a hook that weir does not run"), true
+	case s.Hook != nil: // The operation runs it.
+		return unchanged, true
 	case s.state.Ignored && !s.state.Gone && obeysPause:
 		return s.paused(), true
 	case s.why == 0:
@@ -305,8 +312,6 @@ func (pl planner) putOff(s *step) (outcome, bool) {
 	switch {
 	case s.why == changed && pl.pass.Wait != "":
 		return waiting(pl.pass.Wait), true
-	case s.Once && s.entry.UID != "" && s.ended() != object.Failing && (s.why == changed || s.state.Gone && s.seen):
-		return skipped("it is a hook for an install, and has run"), true
 	case s.state.Terminating && !s.state.Gone:
 		return waiting(terminating(s.state.Health.Reason)), true
 	}
@@ -358,7 +363,7 @@ func (pl planner) orphansAmong(ids []object.ID) []orphan {
 	slices.SortFunc(ids, object.ID.Compare)
 	var orphans []orphan
 	for _, id := range slices.Compact(ids) {
-		if entry, listed := pl.ledger.Get(id); listed {
+		if entry, listed := pl.ledger.Get(id); listed && pl.desired.hookOf(id, entry.Run) == nil {
 			o := orphan{id: id, known: known{entry: entry}}
 			o.state, o.seen = pl.live(id)
 			orphans = append(orphans, o)

@@ -9,8 +9,13 @@ import (
 	"github.com/weir-gitops/weir/internal/status"
 )
 
-// preflight dry-runs what git has changed. If any of that fails, only repairs go on.
+var notPreflighted = outcome{action: status.Skipped, detail: "the preflight failed", behind: true}
+
+// preflight dry-runs what git has changed, if the app asks for that. If any of it fails, only repairs go on.
 func (x *run) preflight(ctx context.Context, steps []*step) []*step {
+	if !x.config.Preflight || x.pass.DryRun || x.pass.Wait != "" {
+		return steps
+	}
 	changes := slices.DeleteFunc(slices.Clone(steps), func(s *step) bool { return s.why != changed })
 	failed := len(x.pass.Render.Failed) > 0 || slices.ContainsFunc(x.desired.Items, func(item *Item) bool {
 		entry, _ := x.ledger.Get(item.ID)
@@ -28,7 +33,7 @@ func (x *run) preflight(ctx context.Context, steps []*step) []*step {
 	})
 	for _, s := range changes {
 		if x.outcomeOf(s.ID).action == untried {
-			x.set(s.ID, outcome{action: status.Skipped, detail: "the preflight failed", behind: true})
+			x.set(s.ID, notPreflighted)
 		}
 	}
 	return slices.DeleteFunc(steps, func(s *step) bool { return s.why == changed })

@@ -19,6 +19,8 @@ type pruning struct {
 	early map[object.ID]bool
 	// draining and queued are set if a deletion waits for pods to shut down, or for a finalizer.
 	draining, queued bool
+	// waits is why the app's operation is not ready for any deletion, or "".
+	waits string
 	// due is when to look again at the holds that may end with no news from a watch.
 	due time.Time
 	// giveWay and cancel are set if the prune may be cut short for newer work.

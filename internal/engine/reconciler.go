@@ -49,6 +49,8 @@ type Config struct {
 	// StandIn is nil unless it also writes as that tool does.
 	StandIn  *StandIn
 	Releases Releases
+	// HealthRules may be nil.
+	HealthRules HealthRules
 
 	// Abandon has an object that leaves git dropped from the ledger, and left in the cluster.
 	Abandon bool
@@ -115,6 +117,9 @@ type Pass struct {
 	// Wait is why the changes in git must wait, as in "depends on …", or "". Drift is repaired meanwhile.
 	Wait string
 
+	// NoHooks has an operation that begins in this pass run none. RetryHooks runs again those that have failed.
+	NoHooks, RetryHooks bool
+
 	DryRun bool
 	// Full looks at every object, and not only at those of which there is news.
 	Full bool
@@ -160,6 +165,8 @@ type Reconciler struct {
 	// client is the target's, and state the ledger's.
 	client, state *kube.Client
 	store         *kube.Store
+	// borrowed is set if the store, and so its watches, are another reconciler's.
+	borrowed bool
 	// observer is what Observe was given, or nil.
 	observer atomic.Pointer[func(object.ID, kube.Change)]
 	// follower is what Follow was given, or nil.
@@ -175,6 +182,7 @@ type Reconciler struct {
 	memory      memory
 	moves       moves
 	lastApplied *lastApplied
+	judgements  judgements
 
 	// The rest belongs to the goroutine that runs a pass.
 	rendered *render.Result
@@ -265,11 +273,15 @@ func (r *Reconciler) changed(id object.ID, change kube.Change) {
 		return // A shared cache has news even while the reconciler is being made.
 	}
 	entry, listed := r.Ledger().Get(id) // controllers copy the owner label to their children
+	if change == kube.Touched && r.HasRule(id) {
+		change = kube.HealthChanged // It may have.
+	}
 	if observe := r.observer.Load(); observe != nil && listed {
 		(*observe)(id, change)
 	}
 	desired := r.desired.Load()
-	news := change == kube.Edited || change == kube.HealthChanged && desired != nil && desired.awaited[id]
+	awaited := desired != nil && desired.awaited[id] || r.Ledger().Head().Operation.Open()
+	news := change == kube.Edited || change == kube.HealthChanged && awaited || entry.Run.Running()
 	if !news && r.config.Drift == Report {
 		state, _ := r.store.Get(id)
 		news = state.Fingerprint != entry.Fingerprint
@@ -288,22 +300,42 @@ func (r *Reconciler) EnsureWatches(ctx context.Context) {
 	if !r.config.Owner.Named() {
 		return // there is no label to select by
 	}
-	r.store.EnsureKinds(ctx, r.Ledger().Kinds(), r.follows())
+	if !r.borrowed {
+		r.store.EnsureKinds(ctx, r.Ledger().Kinds(), r.follows())
+	}
+}
+
+// Preview makes a dry run over any render, and leaves the reconciler with the one that it has. It must not overlap with a pass.
+func (r *Reconciler) Preview(ctx context.Context, pass Pass) (*Result, error) {
+	if err := r.reload(ctx); err != nil {
+		return nil, err
+	}
+	r.EnsureWatches(ctx)
+	side := newReconciler(Clients{Target: r.client, State: r.state}, r.config)
+	side.store, side.borrowed, side.planAll, side.chartClaims = r.store, true, true, r.chartClaims
+	side.ledger.Store(r.Ledger())
+	r.planAll = true // The dry run takes the store's news.
+	pass.DryRun, pass.Reclaim, pass.Guard = true, true, Unguarded{}
+	return side.Run(ctx, pass)
 }
 
 // Run makes one pass. A pass that could not begin, or was cut short before it
 // had a plan, gives an error. So does one that is superseded.
 func (r *Reconciler) Run(ctx context.Context, pass Pass) (*Result, error) {
-	x := r.newRun(pass)
 	pass.Observer.Begin("reading the cluster")
-	if err := r.reload(ctx); err != nil {
+	err := r.reload(ctx)
+	if err == nil {
+		err = r.checkCluster(pass)
+	}
+	if err == nil && r.config.Retire {
+		pass.Render, err = renderForDeletion(r.Ledger().Head().Operation)
+	}
+	if err != nil {
 		return nil, err
 	}
-	if err := r.checkCluster(pass); err != nil {
-		return nil, err
-	}
+	x := r.newRun(pass)
 	previous := r.desired.Load()
-	x.ledger, x.desired = r.Ledger(), r.resolve(ctx, pass)
+	x.desired = r.resolve(ctx, pass)
 	x.inherit(ctx)
 	x.listInherited()
 	r.EnsureWatches(ctx)
@@ -322,7 +354,7 @@ func (r *Reconciler) Run(ctx context.Context, pass Pass) (*Result, error) {
 	if err := x.execute(ctx, p); err != nil {
 		return nil, err
 	}
-	if r.follows() && len(p.steps)+len(p.orphans) > 0 {
+	if r.follows() && (len(p.steps)+len(p.orphans) > 0 || len(x.report.Changes) > 0) {
 		r.EnsureWatches(ctx)
 	}
 	return x.result(), nil

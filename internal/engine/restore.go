@@ -178,7 +178,7 @@ func restorable(item *Item) bool {
 		return false
 	}
 	// One that is marked to be recreated may have been deleted by weir itself, to make way for the newest manifest.
-	return !item.Recreate && !item.Ignore && item.Hook != object.OtherHook
+	return !item.Recreate && !item.Ignore && item.Hook == nil
 }
 
 // renderAgain looks in git's history for the manifests of deleted objects that this process has not seen.

@@ -31,6 +31,8 @@ type Result struct {
 
 	outcomes        map[object.ID]outcome
 	preflightFailed bool
+	// laterReleases is operation.later.
+	laterReleases map[object.ID]outlook
 }
 
 // ActionOf gives what became of an object: unchanged, if there is nothing to say.
@@ -57,6 +59,9 @@ func (r *Result) Refused() bool { return r.preflightFailed }
 
 // Behind reports whether an object is not as git has it, other than by a person's wish, and whether waiting cannot help.
 func (r *Result) Behind(id object.ID) (behind, forGood bool) {
+	if outlook, later := r.laterReleases[id]; later {
+		return true, outlook == doomed
+	}
 	o := r.outcomes[id]
 	forGood = o.action == status.Failed || o.action == left && o.detail == "" || o.outlook == doomed
 	return forGood || o.action == status.Waiting || o.behind && !o.paused, forGood
@@ -118,6 +123,9 @@ func (x *run) result() *Result {
 		r.Due = pace.Earliest(x.memory.sweep(x.remains), x.pruning.due)
 		r.Due = pace.Earliest(r.Due, x.reconciler.lastApplied.sweep(x.stuck))
 	}
+	if op := x.operation; op != nil {
+		r.Due, r.laterReleases = pace.Earliest(r.Due, op.due), op.later
+	}
 	r.Draining, r.Queued = x.pruning.draining, x.pruning.queued
 	r.Sync = x.report
 	return r
@@ -125,7 +133,7 @@ func (x *run) result() *Result {
 
 func (x *run) noteUnrepaired(item *Item, o outcome) {
 	stuck := !o.settled() || o.action == status.Skipped && !o.paused && !item.Ignore
-	if !stuck || x.pass.DryRun || !x.config.Owner.Named() {
+	if !stuck || item.Hook != nil || x.pass.DryRun || !x.config.Owner.Named() {
 		return
 	}
 	o.drift = x.unrepaired(item.ID, x.known(item.ID))
@@ -204,7 +212,7 @@ func (x *run) tally() {
 }
 
 func (x *run) change(id object.ID, o outcome) status.Change {
-	change := status.Change{ID: x.name(id), Action: o.action, Detail: o.detail, Repair: o.repair, Diff: o.diff}
+	change := status.Change{ID: x.name(id), Action: o.action, Detail: o.detail, Repair: o.repair, Hook: o.hook, Diff: o.diff}
 	change.Subject.ID = id
 	if item := x.desired.Get(id); item != nil {
 		change.Origin = item.Origin

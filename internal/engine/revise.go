@@ -39,6 +39,13 @@ func (r *Reconciler) resolve(ctx context.Context, pass Pass) *Desired {
 	return desired
 }
 
+// resolveAgain asks for another pass, which looks up the kinds afresh.
+func (r *Reconciler) resolveAgain(d *Desired) {
+	r.client.ForgetMisses()
+	d.stale.Store(true)
+	r.wake(false)
+}
+
 func (r *Reconciler) resolveObjects(ctx context.Context, objects []*object.Object) *Desired {
 	resolver := Resolver{
 		DefaultNamespace: r.config.DefaultNamespace,
@@ -77,7 +84,7 @@ func (d *Desired) revise(objects []*object.Object, digestSuffix string) (*Desire
 	}
 	return &Desired{
 		Items: items, Warnings: d.Warnings, Names: d.Names,
-		index: d.index, groups: d.groups, crds: d.crds, secrets: d.secrets, scaled: d.scaled, awaited: d.awaited,
+		index: d.index, groups: d.groups, crds: d.crds, secrets: d.secrets, scaled: d.scaled, awaited: d.awaited, waves: d.waves,
 	}, edited
 }
 

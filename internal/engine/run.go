@@ -59,6 +59,8 @@ type run struct {
 	// scalers are the targets of autoscalers in each namespace.
 	scalers onceMap[string, []object.Ref]
 	pruning pruning
+	// operation is nil unless the app has hooks or waves.
+	operation *operation
 	// restorable are the objects that have drifted while git's manifest may not be one that can be applied.
 	restorable []object.ID
 	// restored are the repairs that were made with an old manifest. Mu guards it.
@@ -101,16 +103,13 @@ func (x *run) execute(ctx context.Context, p plan) error {
 	if !suspended {
 		x.updateLedger(p)
 	}
+	var err error
 	steps := x.admit(x.withoutBusy(p.steps))
-	if x.config.Preflight && !x.pass.DryRun && x.pass.Wait == "" {
-		steps = x.preflight(ctx, steps)
-	}
-	if err := x.writeAhead(ctx, steps); err != nil {
-		return err
-	}
-	err := x.applyAll(ctx, steps)
-	if err == nil {
-		err = x.pruneUnlessSlow(ctx, p.orphans)
+	x.operation = x.newOperation(p)
+	if x.operation == nil {
+		err = x.applyAndPrune(ctx, x.preflight(ctx, steps), p.orphans)
+	} else {
+		err = x.operation.execute(ctx, steps, p.orphans)
 	}
 	if err != nil {
 		if !suspended {
@@ -126,6 +125,20 @@ func (x *run) execute(ctx context.Context, p plan) error {
 		x.fail(err)
 	}
 	return nil
+}
+
+func (x *run) applyAndPrune(ctx context.Context, steps []*step, orphans []orphan) error {
+	if err := x.applySteps(ctx, steps); err != nil {
+		return err
+	}
+	return x.pruneUnlessSlow(ctx, orphans)
+}
+
+func (x *run) applySteps(ctx context.Context, steps []*step) error {
+	if err := x.writeAhead(ctx, steps); err != nil {
+		return err
+	}
+	return x.applyAll(ctx, steps)
 }
 
 // updateLedger brings the ledger's bookkeeping up to date, which takes no request.
@@ -183,6 +196,9 @@ const sameSecond = 2 * time.Second
 func (x *run) writeAhead(ctx context.Context, steps []*step) error {
 	needed := false
 	for _, s := range steps {
+		if s.hook != nil {
+			continue // It stores its own run.
+		}
 		creates := s.state.Gone && !s.entry.Pending && s.repairs() && (s.seen || s.entry.UID == "")
 		blurs := s.why == changed && s.entry.Digest != "" && time.Since(time.Unix(s.entry.Time, 0)) < sameSecond
 		needed = needed || creates || blurs

@@ -15,28 +15,28 @@ type phase int
 
 const (
 	ordinary phase = iota
-	// changedHooks come before the slow steps, since a change to a webhook may be what ends their wait.
-	changedHooks
+	// changedWebhooks come before the slow steps, since a change to a webhook may be what ends their wait.
+	changedWebhooks
 	// slowSteps are likely to keep a request waiting, to judge by earlier passes.
 	slowSteps
-	// newHooks go only after everything else that can.
-	newHooks
+	// newWebhooks go only after everything else that can.
+	newWebhooks
 	// itself is the object that describes the app. A change to it ends the pass, and the next may need all the rest.
 	itself
 	phases
 )
 
 func (x *run) phaseOf(s *step) phase {
-	isHook := tierOf(s.ID.GroupKind) == hooks
+	isWebhook := tierOf(s.ID.GroupKind) == webhooks
 	switch {
 	case x.config.StandIn != nil && s.ID == x.config.StandIn.Self:
 		return itself
-	case isHook && s.entry.UID == "":
-		return newHooks
+	case isWebhook && s.entry.UID == "":
+		return newWebhooks
 	case x.likelySlow(s):
 		return slowSteps
-	case isHook:
-		return changedHooks
+	case isWebhook:
+		return changedWebhooks
 	}
 	return ordinary
 }
@@ -165,7 +165,11 @@ func (x *run) perform(ctx context.Context, s *step) {
 	}
 	began := time.Now()
 	s = s.clone() // The work keeps its state current.
-	o := x.apply(ctx, s)
+	apply := x.apply
+	if s.hook != nil {
+		apply = x.startHook
+	}
+	o := apply(ctx, s)
 	if o.err != nil && ctx.Err() != nil {
 		return // the pass was cut short, which is no fault of the object
 	}

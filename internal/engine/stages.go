@@ -2,6 +2,7 @@ package engine
 
 import (
 	"context"
+	"maps"
 	"slices"
 	"strings"
 	"time"
@@ -18,7 +19,7 @@ import (
 type stage int
 
 const (
-	hookStage stage = iota
+	webhookStage stage = iota
 	// resourceStage has the custom resources, and the other kinds that a controller acts on, such as Ingress.
 	resourceStage
 	// releaseStage has the HelmReleases whose charts have such a resource, with a finalizer.
@@ -35,8 +36,8 @@ const (
 
 func stageOf(kind object.GroupKind) stage {
 	switch t := tierOf(kind); {
-	case t == hooks:
-		return hookStage
+	case t == webhooks:
+		return webhookStage
 	case t == definitions:
 		return containerStage
 	case kind == object.ServiceAccount, kind.Group == rbacGroup:
@@ -115,25 +116,32 @@ func (x *run) deleteInStages(ctx context.Context, deletions []*deletion) []*dele
 	var checker *safety.Checker
 	for s, members := range staged {
 		// What was read before the workloads were deleted is out of date.
-		if stage(s) == hookStage || stage(s) == configStage {
+		if stage(s) == webhookStage || stage(s) == configStage {
 			checker = x.newChecker()
 		}
-		if len(members) == 0 {
-			continue
+		// Within a stage, the last wave goes first.
+		byWave := map[int32][]*deletion{}
+		for _, d := range members {
+			byWave[d.entry.Wave] = append(byWave[d.entry.Wave], d)
 		}
-		earlier := x.finalizersBefore(stage(s))
-		tasks := make([]task, len(members))
-		for i, d := range members {
-			d.checker, d.finalizers = checker, earlier
-			tasks[i] = task{id: d.id, tier: tiers - 1 - tierOf(d.id.GroupKind), do: func() { d.try(ctx) }}
-		}
-		left := runTiers(ctx, tasks, x.pruning.giveWay)
-		if left != nil {
-			x.pruning.cancel(ErrSuperseded)
-			<-left.ended
+		for _, wave := range slices.Backward(slices.Sorted(maps.Keys(byWave))) {
+			x.deleteTogether(ctx, byWave[wave], checker, x.finalizersBefore(stage(s), wave))
 		}
 	}
 	return slices.DeleteFunc(deletions, func(d *deletion) bool { return !d.waits() })
+}
+
+func (x *run) deleteTogether(ctx context.Context, deletions []*deletion, checker *safety.Checker, earlier *finalizers) {
+	tasks := make([]task, len(deletions))
+	for i, d := range deletions {
+		d.checker, d.finalizers = checker, earlier
+		tasks[i] = task{id: d.id, tier: tiers - 1 - tierOf(d.id.GroupKind), do: func() { d.try(ctx) }}
+	}
+	left := runTiers(ctx, tasks, x.pruning.giveWay)
+	if left != nil {
+		x.pruning.cancel(ErrSuperseded)
+		<-left.ended
+	}
 }
 
 // leaveWaiting records the deletions that a later pass must go on with. A confirmation lasts until then.
@@ -150,7 +158,7 @@ func (x *run) leaveWaiting(waiting []*deletion) {
 	}
 }
 
-// finalizers are the orphans of earlier stages that may still have a finalizer to run.
+// finalizers are the orphans of earlier stages, and of later waves, that may still have a finalizer to run.
 type finalizers struct {
 	candidates []candidate
 	names      onceMap[object.ID, string]
@@ -163,14 +171,14 @@ type candidate struct {
 	terminating bool
 }
 
-func (x *run) finalizersBefore(s stage) *finalizers {
+func (x *run) finalizersBefore(s stage, wave int32) *finalizers {
 	f := &finalizers{}
 	if x.pass.DryRun {
 		return f
 	}
 	for _, o := range x.pruning.orphans {
 		_, listed := x.ledger.Get(o.id)
-		if !listed || x.stageOf(o.id) >= s {
+		if !listed || x.stageOf(o.id) > s || x.stageOf(o.id) == s && o.entry.Wave <= wave {
 			continue
 		}
 		verdict := x.outcomeOf(o.id)

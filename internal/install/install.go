@@ -101,7 +101,7 @@ func (o Options) Manifests() ([]byte, error) {
 		PodIPVariable: PodIPVariable,
 		// Enforcing a level in a namespace that has others' pods could stop them.
 		OwnNamespace: o.Owner.Namespace == object.InstallNamespace,
-		Roles:        []role{{"viewer", "get"}, {"operator", "get, update"}},
+		Roles:        []role{{"viewer", "get"}, {"operator", "get, update"}, {"approver", "get, approve"}},
 		Namespaces:   slices.Compact(slices.Sorted(slices.Values(append([]string{o.Owner.Namespace}, o.Allowed...)))),
 		Arguments:    o.arguments(),
 	}

@@ -121,7 +121,7 @@ func (r *Removal) Run(ctx context.Context, tell func(status.Change), waiting fun
 	if len(running) > 0 {
 		// A daemon that has its own install in git would put it back.
 		stop := status.ControlChange{Suspend: &status.Suspend{Note: status.Note{Reason: status.Uninstalling}}}
-		if _, err := app.NewControls(r.client, r.owner, func() {}).Change(ctx, stop); err != nil {
+		if _, err := app.NewControls(r.client, r.owner, nil).Change(ctx, stop); err != nil {
 			return err
 		} else if err := remove(ctx, r.client, running, tell); err != nil {
 			return err

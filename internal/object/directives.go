@@ -20,6 +20,13 @@ const (
 	SubstituteAnnotation   = "weir.dev/substitute"
 	// ClusterAnnotation is for a Kustomization whose kubeconfig has been pointed at another server.
 	ClusterAnnotation = "weir.dev/cluster"
+	// These are for a Kustomization too, and say how its commits are delivered.
+	HooksAnnotation           = "weir.dev/hooks"
+	ApprovalAnnotation        = "weir.dev/approval"
+	AllowWindowAnnotation     = "weir.dev/allow-window"
+	DenyWindowAnnotation      = "weir.dev/deny-window"
+	PromoteTagAnnotation      = "weir.dev/promote-tag"
+	PromoteTagAfterAnnotation = "weir.dev/promote-tag-after"
 	// These two are for a HelmRelease.
 	UninstallAnnotation   = "weir.dev/uninstall"
 	UpgradeCRDsAnnotation = "weir.dev/upgrade-crds"
@@ -34,9 +41,10 @@ type Directives struct {
 	CreateOnly bool
 	// Merge keeps the fields that kubectl has set.
 	Merge bool
-	Hook  Hook
-	// Once is set for a hook that runs only at an install.
-	Once bool
+	// Hook is nil for an ordinary object. Phase is set for one of those that is not applied in the phase Sync.
+	Hook  *Hook
+	Phase Phase
+	Wave  int32
 
 	IgnoreFields []Path
 	// DependsOn has the IDs as they are written. One with no namespace may mean the object's own.
@@ -60,15 +68,18 @@ const (
 	// FluxV2 obeys Flux's. Of other tools' it keeps only those against pruning, since Flux applies what they would skip
 	// or put off.
 	FluxV2
+	// FluxV2WithHooks obeys hooks and waves too.
+	FluxV2WithHooks
 )
 
 func (o *Object) readDirectives(fields Fields, dialect Dialect) {
 	labels, annotations := stringMap(fields.Map("metadata", "labels")), stringMap(fields.Map("metadata", "annotations"))
 	// A mark that is malformed was surely not meant to allow pruning.
 	o.NoPrune = forbidsPruning(labels, annotations) || fields.Get("metadata", "annotations", PruneAnnotation) == false
-	if dialect == FluxV2 {
+	if dialect != Own {
 		others := func(key, _ string) bool {
-			return !strings.HasPrefix(key, fluxPrefix) && !strings.HasPrefix(key, "weir.dev/")
+			orders := dialect == FluxV2WithHooks && slices.Contains(orderAnnotations, key)
+			return !strings.HasPrefix(key, fluxPrefix) && !strings.HasPrefix(key, "weir.dev/") && !orders
 		}
 		maps.DeleteFunc(labels, others)
 		maps.DeleteFunc(annotations, others)
@@ -81,8 +92,8 @@ func (o *Object) readDirectives(fields Fields, dialect Dialect) {
 	o.CreateOnly = marked(labels, annotations, neverUpdated)
 	o.Merge = marked(labels, annotations, othersFieldsKept)
 	forced := lists(labels[fluxPrefix+"force"], "enabled") || lists(annotations[fluxPrefix+"force"], "enabled")
-	o.Recreate = annotations[RecreateAnnotation] == "true" || dialect == FluxV2 && forced
-	o.readHook(annotations)
+	o.Recreate = annotations[RecreateAnnotation] == "true" || dialect != Own && forced
+	o.readOrder(annotations, fields.Text("metadata", "generateName") == GeneratedMark)
 	o.ignoreEmptyCABundles(fields)
 }
 
@@ -117,14 +128,12 @@ func (o *Object) readAnnotation(key, value string) {
 		if value != "true" && value != "false" {
 			o.note(Error, fmt.Sprintf(`%s must be "true" or "false", not %q`, key, value), "")
 		}
-	case UninstallAnnotation, ClusterAnnotation: // Whatever runs the resource checks it, wherever it is set.
+	case UninstallAnnotation, ClusterAnnotation, HooksAnnotation, ApprovalAnnotation, AllowWindowAnnotation, DenyWindowAnnotation,
+		PromoteTagAnnotation, PromoteTagAfterAnnotation: // Whatever runs the resource checks it, wherever it is set.
 	case IgnoreFieldsAnnotation:
 		o.IgnoreFields = parseList(o, key, value, ParseIgnoredField)
 	case DependsOnAnnotation:
 		o.DependsOn = parseList(o, key, value, parseDependency)
-	case "argocd.argoproj.io/sync-wave":
-		o.note(Warning, key+" is not obeyed: this is applied like any other object",
-			"To order objects, use "+DependsOnAnnotation+".")
 	default:
 		if strings.HasPrefix(key, "weir.dev/") && !imagePolicy.MatchString(key) {
 			o.note(Warning, key+" is not an annotation that weir knows", "Check its spelling.")

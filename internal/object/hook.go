@@ -1,44 +1,179 @@
 package object
 
-import "fmt"
-
-// Hook is the moment that an object's hook annotation names, as far as a sync knows of moments.
-type Hook uint8
-
-// The moments of a hook.
-const (
-	NoHook Hook = iota
-	// SyncHook is for the start or the course of a sync, or of an install.
-	SyncHook
-	// PostSyncHook is for when the workloads are healthy.
-	PostSyncHook
-	// OtherHook is for a deletion, a failure, a test, a rollback, only upgrades, or never.
-	OtherHook
+import (
+	"cmp"
+	"fmt"
+	"math"
+	"slices"
+	"strconv"
+	"strings"
 )
 
-// readHook lets Argo CD's annotation overrule Helm's, as Argo CD does.
-func (o *Object) readHook(annotations map[string]string) {
-	key := "argocd.argoproj.io/hook"
-	if annotations[key] == "" {
-		key = "helm.sh/hook"
+// The annotations by which Argo CD, and Helm, order a sync. For each pair, Argo CD's overrules Helm's.
+const (
+	HookAnnotation, HelmHookAnnotation             = "argocd.argoproj.io/hook", "helm.sh/hook"
+	WaveAnnotation, helmWaveAnnotation             = "argocd.argoproj.io/sync-wave", "helm.sh/hook-weight"
+	hookPolicyAnnotation, helmHookPolicyAnnotation = "argocd.argoproj.io/hook-delete-policy", "helm.sh/hook-delete-policy"
+)
+
+var orderAnnotations = []string{
+	HookAnnotation, HelmHookAnnotation, WaveAnnotation, helmWaveAnnotation, hookPolicyAnnotation, helmHookPolicyAnnotation,
+}
+
+// Phase is a part of a sync, or of an app's deletion, by Argo CD's name for it.
+type Phase string
+
+// The phases.
+const (
+	PreSync    Phase = "PreSync"
+	Sync       Phase = "Sync"
+	PostSync   Phase = "PostSync"
+	SyncFail   Phase = "SyncFail"
+	PreDelete  Phase = "PreDelete"
+	PostDelete Phase = "PostDelete"
+)
+
+var phases = []Phase{PreSync, Sync, PostSync, SyncFail, PreDelete, PostDelete}
+
+// helmEvents are Helm's names for each phase.
+var helmEvents = map[Phase][]string{
+	PreSync:    {"pre-install", "pre-upgrade"},
+	PostSync:   {"post-install", "post-upgrade"},
+	PreDelete:  {"pre-delete"},
+	PostDelete: {"post-delete"},
+}
+
+// Syncs reports whether the phase is part of a sync that goes well.
+func (p Phase) Syncs() bool { return p == PreSync || p == Sync || p == PostSync }
+
+// Deletes reports whether the phase is part of an app's deletion.
+func (p Phase) Deletes() bool { return p == PreDelete || p == PostDelete }
+
+// Place is when an object's turn comes.
+type Place struct {
+	Phase Phase
+	Wave  int32
+}
+
+// Compare orders by phase, and then by wave.
+func (p Place) Compare(other Place) int {
+	return cmp.Or(cmp.Compare(slices.Index(phases, p.Phase), slices.Index(phases, other.Phase)), cmp.Compare(p.Wave, other.Wave))
+}
+
+// Hook is how an object is run, once in a sync, rather than kept equal to git.
+type Hook struct {
+	// Phases are in order. There are none if it never runs.
+	Phases []Phase
+	// Once is set for one that is only for an install.
+	Once bool
+	// Generated is set if each run gets a name of its own. The object's name is then only their beginning.
+	Generated                         bool
+	DeleteIfSucceeded, DeleteIfFailed bool
+}
+
+// Runs reports whether an object of a kind may do some work when it is created, so that a hook must be created anew.
+func (gk GroupKind) Runs() bool { return gk == Job || gk == Pod || !gk.BuiltIn() }
+
+// GeneratedMark takes the place of the generateName of a hook that has been given its name, until it is an Object.
+const GeneratedMark = "named-by-weir"
+
+// GeneratedName names a hook that has only a generateName, or gives "" if the annotations are not those of a hook.
+// It has the phase and the wave, since several hooks may share a generateName.
+func GeneratedName(generateName string, annotations map[string]string) string {
+	var o Object
+	o.readOrder(annotations, true)
+	if generateName == "" || o.Hook == nil && len(o.Notes) == 0 {
+		return ""
 	}
+	name := strings.TrimRight(generateName, "-.") + "-"
+	if o.Hook != nil && len(o.Hook.Phases) > 0 {
+		name += strings.ToLower(string(o.Hook.Phases[0]))
+	}
+	if o.Wave != 0 {
+		name += strconv.Itoa(int(o.Wave))
+	}
+	return strings.TrimSuffix(name, "-")
+}
+
+// NameHook gives a manifest its name if it is a hook with only a generateName.
+func NameHook(fields Fields) {
+	name := GeneratedName(fields.Text("metadata", "generateName"), stringMap(fields.Map("metadata", "annotations")))
+	if name != "" && fields.Get("metadata", "name") == nil {
+		fields.Set(name, "metadata", "name")
+		fields.Set(GeneratedMark, "metadata", "generateName")
+	}
+}
+
+// readOrder reads the wave and the hook. An object whose place cannot be read goes first, so that its fault holds back
+// all that may have been meant to wait for it.
+func (o *Object) readOrder(annotations map[string]string, generated bool) {
+	errorsBefore := Errors(o.Notes)
+	o.readWave(annotations)
+	o.readHook(annotations, generated)
+	if Errors(o.Notes) > errorsBefore {
+		o.Hook, o.Phase, o.Wave = nil, PreSync, math.MinInt32
+	}
+}
+
+func (o *Object) readWave(annotations map[string]string) {
+	key := firstGiven(annotations, WaveAnnotation, helmWaveAnnotation)
+	if annotations[key] == "" {
+		return
+	}
+	wave, err := strconv.ParseInt(strings.TrimSpace(annotations[key]), 10, 32)
+	if err != nil {
+		o.note(Error, fmt.Sprintf("%s must be a whole number, not %q", key, annotations[key]), "")
+	}
+	o.Wave = int32(wave)
+}
+
+func (o *Object) readHook(annotations map[string]string, generated bool) {
+	key := firstGiven(annotations, HookAnnotation, HelmHookAnnotation)
 	moments := annotations[key]
-	runs := o.ID.GroupKind == Job || o.ID.GroupKind == Pod
-	o.Once = runs && lists(moments, "pre-install", "post-install") && !lists(moments, "pre-upgrade", "post-upgrade")
-	switch {
-	case moments == "":
-	case lists(moments, "Skip"):
-		o.Hook = OtherHook
-	case lists(moments, "PreSync", "Sync", "pre-install", "crd-install"):
-		o.Hook = SyncHook
-		o.note(Warning, fmt.Sprintf("is a hook (%s: %q), and is applied, but nothing waits for it", key, moments),
-			"To have a workload wait for it, use "+DependsOnAnnotation+".")
-	case lists(moments, "PostSync", "post-install"):
-		o.Hook = PostSyncHook
-	default:
-		o.Hook = OtherHook
-		o.note(Warning, fmt.Sprintf("is not applied: it is a hook (%s: %q) for a moment at which weir runs none", key,
-			moments),
+	if moments == "" || lists(moments, "crd-install") {
+		return
+	}
+	hook := &Hook{Generated: generated}
+	for _, phase := range phases {
+		if (lists(moments, string(phase)) || lists(moments, helmEvents[phase]...)) && !lists(moments, "Skip") {
+			hook.Phases = append(hook.Phases, phase)
+		}
+	}
+	if key == HookAnnotation {
+		o.checkWords(key, moments, "PreSync", "Sync", "PostSync", "SyncFail", "PreDelete", "PostDelete", "Skip")
+	} else if len(hook.Phases) == 0 {
+		o.note(Warning, fmt.Sprintf("is not applied: it is a hook (%s: %q) for a moment at which weir runs none", key, moments),
 			"To have it applied like any other object, remove that annotation.")
 	}
+	isInstall := lists(moments, "pre-install", "post-install") && !lists(moments, "pre-upgrade", "post-upgrade")
+	hook.Once = isInstall && o.ID.Runs()
+
+	o.checkWords(hookPolicyAnnotation, annotations[hookPolicyAnnotation], "BeforeHookCreation", "HookSucceeded", "HookFailed")
+	policies := annotations[hookPolicyAnnotation] + "," + annotations[helmHookPolicyAnnotation]
+	hook.DeleteIfSucceeded = lists(policies, "HookSucceeded", "hook-succeeded")
+	hook.DeleteIfFailed = lists(policies, "HookFailed", "hook-failed")
+
+	// An account or a ConfigMap that is to stay is an ordinary object with an earlier turn, so its drift is repaired.
+	stays := !o.ID.Runs() && !generated && !hook.DeleteIfSucceeded
+	if stays && len(hook.Phases) > 0 && hook.Phases[0].Syncs() {
+		o.Phase = hook.Phases[0]
+		return
+	}
+	o.Hook = hook
+}
+
+// checkWords faults a list that has anything but the known words.
+func (o *Object) checkWords(key, list string, known ...string) {
+	for word := range strings.SplitSeq(list, ",") {
+		if word = strings.TrimSpace(word); word != "" && !lists(word, known...) {
+			o.note(Error, fmt.Sprintf("%s cannot have %q", key, word), "It takes "+strings.Join(known, ", ")+".")
+		}
+	}
+}
+
+func firstGiven(annotations map[string]string, key, fallback string) string {
+	if annotations[key] != "" {
+		return key
+	}
+	return fallback
 }

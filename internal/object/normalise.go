@@ -39,7 +39,7 @@ func dropEmpty(parent Fields, key string) {
 
 func (o *Object) normalise(fields Fields, dialect Dialect) {
 	StripServerFields(fields)
-	if dialect == FluxV2 {
+	if dialect != Own {
 		o.blankNulls(fields)
 	}
 	metadata := fields.Map("metadata")
@@ -58,10 +58,10 @@ func (o *Object) normalise(fields Fields, dialect Dialect) {
 		}
 	}
 	hint := "To decrypt it, use --sops, or in a generator, sops -d. Or list the file in .weirignore."
-	if dialect == FluxV2 {
+	if dialect != Own {
 		hint = "To decrypt it, set spec.decryption in its Kustomization."
 	}
-	if o.encrypted(fields) && (dialect != FluxV2 || !KeepsCiphertext(fields)) {
+	if o.encrypted(fields) && (dialect == Own || !KeepsCiphertext(fields)) {
 		o.Notes = nil
 		o.note(Error, "is still encrypted with SOPS, and ciphertext is never applied", hint)
 	}

@@ -45,6 +45,9 @@ func (dialect Dialect) New(fields Fields, origin Origin) (*Object, error) {
 	o.normalise(fields, dialect)
 	o.readDirectives(fields, dialect)
 	o.readFacts(fields)
+	if fields.Text("metadata", "generateName") == GeneratedMark {
+		delete(fields.Map("metadata"), "generateName")
+	}
 
 	// The namespace is part of the ID. Leaving it out of the digest makes a
 	// manifest that spells out the default namespace equal to one that does not.

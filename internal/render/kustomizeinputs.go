@@ -21,6 +21,8 @@ type inputs struct {
 	// top is the unit's kustomization.
 	top         object.Origin
 	keepOrigins bool
+	// noHooks is set if hooks are ordinary objects, which need a name.
+	noHooks bool
 	// roles gives the field of a kustomization that names each file.
 	roles map[string]string
 	// manifests are those of each file.
@@ -100,6 +102,9 @@ func (in *inputs) check(name string, doc *document.Document) *document.Fault {
 	if faults := doc.CheckKeys(doc.Root); len(faults) > 0 {
 		return faults[0]
 	}
+	if in.roles[name] == "resources" && !in.noHooks {
+		nameHook(doc)
+	}
 	manifests := []*yaml.Node{doc.Root}
 	if strings.HasSuffix(document.Scalar(doc.Root, "kind"), "List") && document.Lookup(doc.Root, "items") != nil {
 		manifests = document.Items(doc.Root, "items")
@@ -112,6 +117,27 @@ func (in *inputs) check(name string, doc *document.Document) *document.Fault {
 		in.manifests[name] = append(in.manifests[name], s)
 	}
 	return nil
+}
+
+// nameHook is object.NameHook for a document, since Kustomize takes no object without a name.
+func nameHook(doc *document.Document) {
+	metadata := document.Lookup(doc.Root, "metadata")
+	prefix := document.Lookup(metadata, "generateName")
+	if prefix == nil || document.Lookup(metadata, "name") != nil {
+		return
+	}
+	var annotations map[string]string
+	if node := document.Lookup(metadata, "annotations"); node == nil || node.Decode(&annotations) != nil {
+		return
+	}
+	name := object.GeneratedName(prefix.Value, annotations)
+	if name == "" {
+		return
+	}
+	prefix.Value = object.GeneratedMark
+	metadata.Content = append(metadata.Content,
+		&yaml.Node{Kind: yaml.ScalarNode, Value: "name"}, &yaml.Node{Kind: yaml.ScalarNode, Tag: "!!str", Value: name})
+	doc.Text, _ = yaml.Marshal(doc.Root) // It has just been parsed.
 }
 
 // line finds a manifest in a file. Its name may since have gained a prefix or a suffix.

@@ -74,6 +74,7 @@ func (b *builder) add(m placed) {
 		return
 	}
 	filled := b.substitute(m)
+	object.NameHook(m.fields)
 	if message, hint := whyNoIdentity(m.fields); message != "" {
 		b.fail(origin, message, hint)
 		return
@@ -150,7 +151,7 @@ func whyNoIdentity(fields object.Fields) (message, hint string) {
 		}
 		switch missing := fields.Text(path...) == ""; {
 		case missing && path.String() == "metadata.name" && fields.Text("metadata", "generateName") != "":
-			return "has generateName but no name, so weir could not find the object again", "Give it a name."
+			return "has generateName but no name, so weir could not find the object again", "Give it a name, or make it a hook."
 		case missing && path.String() != "metadata.namespace":
 			return "looks like a manifest, but has no " + path.String(), "Add it, or list the file in .weirignore."
 		}

@@ -37,7 +37,9 @@ type Overlay struct {
 	Labels, Annotations map[string]string
 	// Recreate is as if each object had the annotation.
 	Recreate bool
-	Ignore   []IgnoreRule
+	// Hooks has hooks and waves obeyed, which Flux applies like any other object.
+	Hooks  bool
+	Ignore []IgnoreRule
 	// Stopped are the Deployments that get no replicas.
 	Stopped []object.ID
 }
@@ -79,7 +81,11 @@ func (o *Overlay) finish(fields object.Fields, origin object.Origin) (*object.Ob
 			ignored = append(ignored, rule.Paths...)
 		}
 	}
-	built, err := object.FluxV2.New(fields, origin)
+	dialect := object.FluxV2
+	if o.Hooks {
+		dialect = object.FluxV2WithHooks
+	}
+	built, err := dialect.New(fields, origin)
 	if err != nil {
 		return nil, err
 	}

@@ -15,7 +15,7 @@ import (
 func (b *builder) prepareOverlay(ctx context.Context, files *buildFS) (postBuild, error) {
 	o := b.overlay
 	b.varsDigest = b.vars.digest() + o.digest()
-	files.overlay = o
+	files.overlay, files.inputs.noHooks = o, !o.Hooks
 	files.inputs.secrets = append(files.inputs.secrets, b.vars.Secrets()...)
 	if o.Decrypt != nil {
 		files.decryptBuilt = func(name string, data []byte) ([]byte, redact.Secrets, error) { return o.Decrypt(ctx, name, data) }
@@ -39,6 +39,9 @@ func (b *builder) addOverlaid(files *buildFS, built builtObject, fields object.F
 	group, _ := object.SplitAPIVersion(fields.Text("apiVersion"))
 	if group == "kustomize.config.k8s.io" || b.hasUnknownKind(fields, origin) {
 		return
+	}
+	if b.overlay.Hooks {
+		object.NameHook(fields)
 	}
 	if message, hint := whyNoIdentity(fields); message != "" {
 		b.fail(origin, files.inputs.secrets.From(message), hint)

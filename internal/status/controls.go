@@ -1,6 +1,7 @@
 package status
 
 import (
+	"cmp"
 	"context"
 	"errors"
 	"fmt"
@@ -15,6 +16,10 @@ import (
 type Controls struct {
 	Suspensions []Suspension `json:"suspensions,omitempty"`
 	Pin         Pin          `json:"pin,omitzero"`
+	Freeze      Freeze       `json:"freeze,omitzero"`
+	// Approval and Override are the last of each.
+	Approval Permit `json:"approval,omitzero"`
+	Override Permit `json:"override,omitzero"`
 }
 
 // Note says who put a control on, when and why.
@@ -37,25 +42,33 @@ const Uninstalling = "it is being uninstalled"
 // Pin holds the cluster at a commit.
 type Pin struct {
 	Commit string `json:"commit"`
+	// Hooks has the commit's hooks run as the app goes back to it.
+	Hooks bool `json:"hooks,omitempty"`
 	Note
 }
 
-// At leaves out the suspensions that have run out.
+// At leaves out the suspensions, and the freeze, that have run out.
 func (c Controls) At(now time.Time) Controls {
 	c.Suspensions = slices.DeleteFunc(slices.Clone(c.Suspensions), func(s Suspension) bool { return s.over(now) })
+	if !c.Freeze.Until.IsZero() && !now.Before(c.Freeze.Until) {
+		c.Freeze = Freeze{}
+	}
 	return c
 }
 
 // Any reports whether there is a suspension or a pin.
 func (c Controls) Any() bool { return len(c.Suspensions) > 0 || c.Pin.Commit != "" }
 
-// Join gives the suspensions of both, and the first pin.
+// Join gives the suspensions of both, the first pin, and the longer freeze.
 func (c Controls) Join(other Controls) Controls {
 	if len(other.Suspensions) > 0 {
 		c.Suspensions = slices.Concat(c.Suspensions, other.Suspensions)
 	}
 	if c.Pin.Commit == "" {
 		c.Pin = other.Pin
+	}
+	if other.Freeze.outlasts(c.Freeze) {
+		c.Freeze = other.Freeze
 	}
 	return c
 }
@@ -81,10 +94,16 @@ func (s Suspension) String() string {
 	if s.Namespace != "" {
 		text = "namespace " + s.Namespace + " is suspended"
 	}
-	if !s.Until.IsZero() {
-		text += " until " + s.Until.UTC().Format("2006-01-02 15:04:05 UTC")
+	return text + until(s.Until) + s.tail()
+}
+
+const shownTime = "2006-01-02 15:04:05 UTC"
+
+func until(end time.Time) string {
+	if end.IsZero() {
+		return ""
 	}
-	return text + s.tail()
+	return " until " + end.UTC().Format(shownTime)
 }
 
 func (p Pin) String() string { return "pinned at " + Revision{Commit: p.Commit}.Short() + p.tail() }
@@ -103,33 +122,69 @@ func (n Note) tail() (text string) {
 type ControlChange struct {
 	Suspend *Suspend `json:"suspend,omitempty"`
 	// Pin may name its commit in any way that the receiver can resolve.
-	Pin    *Pin    `json:"pin,omitempty"`
-	Resume *Resume `json:"resume,omitempty"`
+	Pin      *Pin         `json:"pin,omitempty"`
+	Resume   *Resume      `json:"resume,omitempty"`
+	Freeze   *StartFreeze `json:"freeze,omitempty"`
+	Unfreeze bool         `json:"unfreeze,omitempty"`
+	// These two come only from the daemon itself, which has checked the commit and the caller's right.
+	Approve  *Permit `json:"-"`
+	Override *Permit `json:"-"`
+}
+
+// note is that of the control which the change puts on, if it does.
+func (c ControlChange) note() *Note {
+	switch {
+	case c.Suspend != nil:
+		return &c.Suspend.Note
+	case c.Pin != nil:
+		return &c.Pin.Note
+	case c.Freeze != nil:
+		return &c.Freeze.Note
+	case c.Approve != nil:
+		return &c.Approve.Note
+	case c.Override != nil:
+		return &c.Override.Note
+	}
+	return &Note{}
 }
 
 // Check reports a change that makes no sense.
 func (c ControlChange) Check() error {
-	const maxNote, maxSeconds = 1000, 100 * 365 * 24 * 3600
-	var note Note
-	var namespace string
-	switch {
-	case c.Suspend != nil && c.Pin == nil && c.Resume == nil:
-		note, namespace = c.Suspend.Note, c.Suspend.Namespace
-		if strings.TrimSpace(note.Reason) == "" {
-			return errors.New("a suspension needs a reason, for whoever finds it: give one with -m")
-		} else if c.Suspend.Seconds < 0 || c.Suspend.Seconds > maxSeconds {
-			return errors.New("a suspension must last for a positive time, of at most 100 years")
-		}
-	case c.Pin != nil && c.Suspend == nil && c.Resume == nil:
-		note = c.Pin.Note
-	case c.Resume != nil && c.Suspend == nil && c.Pin == nil:
-		namespace = c.Resume.Namespace
-	default:
-		return errors.New("give exactly one of suspend, pin and resume")
+	const maxNote = 1000
+	given := []bool{c.Suspend != nil, c.Pin != nil, c.Resume != nil, c.Freeze != nil, c.Unfreeze, c.Approve != nil, c.Override != nil}
+	if len(slices.DeleteFunc(given, func(is bool) bool { return !is })) != 1 {
+		return errors.New("give exactly one of suspend, pin, resume, freeze and unfreeze")
 	}
+	note := *c.note()
 	if len(note.Reason)+len(note.By) > maxNote {
 		return fmt.Errorf("the reason is longer than %d bytes", maxNote)
 	}
+	switch {
+	case c.Suspend != nil:
+		return cmp.Or(checkSpell("suspension", note, c.Suspend.Seconds), checkNamespace(c.Suspend.Namespace))
+	case c.Freeze != nil:
+		return checkSpell("freeze", note, c.Freeze.Seconds)
+	case c.Resume != nil:
+		return checkNamespace(c.Resume.Namespace)
+	case c.Override != nil && strings.TrimSpace(note.Reason) == "":
+		return errors.New("an override needs a reason, for the history")
+	}
+	return nil
+}
+
+// checkSpell is for a control that lasts for a time.
+func checkSpell(what string, note Note, seconds float64) error {
+	const maxSeconds = 100 * 365 * 24 * 3600
+	switch {
+	case strings.TrimSpace(note.Reason) == "":
+		return fmt.Errorf("a %s needs a reason, for whoever finds it: give one with -m", what)
+	case seconds < 0 || seconds > maxSeconds:
+		return fmt.Errorf("a %s must last for a positive time, of at most 100 years", what)
+	}
+	return nil
+}
+
+func checkNamespace(namespace string) error {
 	if err := object.CheckName(namespace); namespace != "" && err != nil {
 		return fmt.Errorf("the namespace %w", err)
 	}
@@ -148,6 +203,14 @@ func (c ControlChange) String() string {
 		return "suspended" + scope(c.Suspend.Namespace) + ": " + c.Suspend.Reason
 	case c.Pin != nil:
 		return Pin{Commit: c.Pin.Commit, Note: Note{Reason: c.Pin.Reason}}.String()
+	case c.Freeze != nil:
+		return "frozen: " + c.Freeze.Reason
+	case c.Unfreeze:
+		return "ended the freeze"
+	case c.Approve != nil:
+		return "approved " + Revision{Commit: c.Approve.Commit}.Short() + Note{Reason: c.Approve.Reason}.tail()
+	case c.Override != nil:
+		return "let " + Revision{Commit: c.Override.Commit}.Short() + " through a closed window: " + c.Override.Reason
 	case c.Resume.KeepPin:
 		return "resumed" + scope(c.Resume.Namespace) + ", and kept the pin"
 	}
@@ -156,12 +219,7 @@ func (c ControlChange) String() string {
 
 // Sign names the caller in a new control, and gives that name.
 func (c ControlChange) Sign(ctx context.Context) string {
-	note := &Note{}
-	if c.Suspend != nil {
-		note = &c.Suspend.Note
-	} else if c.Pin != nil {
-		note = &c.Pin.Note
-	}
+	note := c.note()
 	note.By = AskedBy(ctx, note.By)
 	return note.By
 }
@@ -174,7 +232,7 @@ type Suspend struct {
 	Seconds float64 `json:"seconds,omitempty"`
 }
 
-// Resume ends the suspension of one namespace, or with none, every control.
+// Resume ends the suspension of one namespace, or with none, every suspension and the pin.
 type Resume struct {
 	Namespace string `json:"namespace,omitempty"`
 	KeepPin   bool   `json:"keepPin,omitempty"`
@@ -186,16 +244,29 @@ func (c Controls) With(change ControlChange, now time.Time) Controls {
 	switch {
 	case change.Suspend != nil:
 		s := Suspension{Namespace: change.Suspend.Namespace, Note: change.Suspend.Note}
-		s.Since = now
-		if change.Suspend.Seconds > 0 {
-			s.Until = now.Add(time.Duration(change.Suspend.Seconds * float64(time.Second)))
-		}
+		s.Since, s.Until = now, endAfter(now, change.Suspend.Seconds)
 		c.Suspensions = append(slices.DeleteFunc(c.Suspensions, func(old Suspension) bool {
 			return old.Namespace == s.Namespace && (s.Until.IsZero() || old.over(s.Until))
 		}), s)
 	case change.Pin != nil:
 		c.Pin = *change.Pin
 		c.Pin.Since = now
+		// What the pin goes back from must be let through again.
+		c.Approval, c.Override = Permit{}, Permit{}
+	case change.Freeze != nil:
+		freeze := Freeze{Note: change.Freeze.Note, Until: endAfter(now, change.Freeze.Seconds)}
+		freeze.Since = now
+		if !c.Freeze.outlasts(freeze) {
+			c.Freeze = freeze
+		}
+	case change.Unfreeze:
+		c.Freeze = Freeze{}
+	case change.Approve != nil:
+		c.Approval = *change.Approve
+		c.Approval.Since = now
+	case change.Override != nil:
+		c.Override = *change.Override
+		c.Override.Since = now
 	case change.Resume != nil && change.Resume.Namespace != "":
 		c.Suspensions = slices.DeleteFunc(c.Suspensions, func(s Suspension) bool {
 			return s.Namespace == change.Resume.Namespace
@@ -203,9 +274,17 @@ func (c Controls) With(change ControlChange, now time.Time) Controls {
 	case change.Resume != nil && change.Resume.KeepPin:
 		c.Suspensions = nil
 	case change.Resume != nil:
-		c = Controls{}
+		c.Suspensions, c.Pin = nil, Pin{}
 	}
 	return c
+}
+
+// endAfter gives the zero time for no seconds, which is no end.
+func endAfter(now time.Time, seconds float64) time.Time {
+	if seconds <= 0 {
+		return time.Time{}
+	}
+	return now.Add(time.Duration(seconds * float64(time.Second)))
 }
 
 // ResumeCommand ends the controls of an app, or with no name, all that there are.
@@ -228,5 +307,7 @@ type ControlResult struct {
 
 // Changed reports whether they differ.
 func (r ControlResult) Changed() bool {
-	return r.Before.Pin != r.After.Pin || !slices.Equal(r.Before.Suspensions, r.After.Suspensions)
+	a, b := r.Before, r.After
+	return a.Pin != b.Pin || !slices.Equal(a.Suspensions, b.Suspensions) ||
+		a.Freeze != b.Freeze || a.Approval != b.Approval || a.Override != b.Override
 }

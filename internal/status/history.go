@@ -27,6 +27,7 @@ const (
 	UpdateRecord  RecordKind = "release"
 	ControlRecord RecordKind = "control"
 	HelmRecord    RecordKind = "helm"
+	TagRecord     RecordKind = "tag"
 )
 
 // Record is a sync that changed something or failed in a new way, a commit of weir's, or a control.
@@ -38,7 +39,7 @@ type Record struct {
 	Time     time.Time  `json:"time"`
 	Seconds  float64    `json:"seconds"`
 	Revision Revision   `json:"revision,omitzero"`
-	// By is who asked for it, if anyone did. Detail says how a control changed, or what Helm did.
+	// By is who asked for it, if anyone did. Detail says how a control changed, what Helm did, or which tag was moved.
 	By       string           `json:"by,omitempty"`
 	Detail   string           `json:"detail,omitempty"`
 	Counts   Counts           `json:"counts"`

@@ -35,7 +35,7 @@ const (
 	AwaitsStart
 	// AwaitsApp is for one that waits only for other apps of the same daemon.
 	AwaitsApp
-	// AwaitsPerson is for one that is being deleted, and holds a deletion.
+	// AwaitsPerson is for one that is being deleted and holds a deletion, or whose first commit is held back.
 	AwaitsPerson
 )
 
@@ -68,6 +68,10 @@ func (o *Outstanding) Join(app string, more Outstanding) {
 	for _, hold := range more.Held {
 		hold.App = app
 		o.Held = append(o.Held, hold)
+	}
+	for _, pending := range more.Pending {
+		pending.App = app
+		o.Pending = append(o.Pending, pending)
 	}
 	o.Waiting = append(o.Waiting, more.Waiting...)
 	o.Skipped = append(o.Skipped, more.Skipped...)

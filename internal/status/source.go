@@ -43,6 +43,8 @@ type Source struct {
 	Unhealthy  []Rollout    `json:"unhealthy"`
 	Watches    []Watch      `json:"watches"`
 	Automation Automation   `json:"automation"`
+	// Promotion is set for an app that moves a tag.
+	Promotion *TagPromotion `json:"promotion,omitempty"`
 	// Releases are the HelmReleases of Flux v2.
 	Releases []Resource `json:"releases,omitempty"`
 	// HelmReleases is absent without --helm. It has those that are not in git too.

@@ -42,6 +42,8 @@ type Change struct {
 	Detail string `json:"detail,omitempty"`
 	// Repair is set if the cluster had changed, and git had not.
 	Repair bool `json:"repair,omitempty"`
+	// Hook is set if the object is started as a hook of that phase.
+	Hook object.Phase `json:"hook,omitempty"`
 	// Diff is given by a dry run.
 	Diff string `json:"diff,omitempty"`
 
@@ -145,6 +147,8 @@ type Outstanding struct {
 	Skipped  []Change         `json:"skipped"`
 	Held     []Hold           `json:"held"`
 	Drift    []Drift          `json:"drift"`
+	// Pending has at most one commit for each app.
+	Pending []Pending `json:"pending,omitempty"`
 }
 
 // Sync is the report of one sync, repair or dry run.

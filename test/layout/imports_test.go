@@ -18,7 +18,7 @@ const (
 var layers = []string{
 	"object redact pace memlimit artifact/image server/web",
 	"status process process/worker document show schema images/workload cluster/health",
-	"artifact/git artifact/registry artifact/cosign cluster/kube images/edit render/sops server/notify server/webhook",
+	"delivery artifact/git artifact/registry artifact/cosign cluster/kube images/edit render/sops server/notify server/webhook",
 	"artifact render artifact/chart cluster/ssa cluster/safety engine/ledger server/access",
 	"engine images/rewrite",
 	"helm/sdk",

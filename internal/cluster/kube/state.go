@@ -21,7 +21,7 @@ type State struct {
 	// Settled is the last condition other than Progressing that the store saw with this fingerprint. A workload that
 	// ran well and is now being scaled is therefore still Healthy here.
 	Settled object.Condition
-	// Ended is Healthy or Failing for a Job that has finished.
+	// Ended is Healthy or Failing for a Job or a Pod that has finished.
 	Ended object.Condition
 	// Generation is zero for the kinds that have none.
 	Generation int64
@@ -119,9 +119,7 @@ func (s Selection) stateOf(resource Resource, live *Live, manager string) State 
 			state.Replicas = int32(replicas)
 			state.OwnsReplicas = owns("replicas")
 		}
-		if c := state.Health.Condition; resource.GroupKind == object.Job && (c == object.Healthy || c == object.Failing) {
-			state.Ended = c
-		}
+		state.Ended = endOf(resource.GroupKind, fields, state.Health)
 		if resource.GroupKind == object.Claim && state.Health.Condition == object.Progressing && !state.Terminating {
 			state.pendingClass = fields.Text("spec", "storageClassName")
 		}
@@ -130,6 +128,22 @@ func (s Selection) stateOf(resource Resource, live *Live, manager string) State 
 		state.Health, state.unready = object.Health{Condition: object.Progressing, Reason: Terminating(live)}, nil
 	}
 	return state
+}
+
+// WithHealth gives the state with a health that nothing else bears on.
+func (s State) WithHealth(health object.Health) State {
+	s.Health, s.Current, s.unready, s.pendingClass = health, false, nil, ""
+	return s
+}
+
+// endOf gives State.Ended.
+func endOf(kind object.GroupKind, fields object.Fields, own object.Health) object.Condition {
+	phase := fields.Text("status", "phase")
+	ends := kind == object.Job || kind == object.Pod && (phase == "Succeeded" || phase == "Failed")
+	if ends && (own.Condition == object.Healthy || own.Condition == object.Failing) {
+		return own.Condition
+	}
+	return ""
 }
 
 // sameSpec reports whether two states are of one object at one generation.

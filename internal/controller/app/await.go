@@ -140,7 +140,7 @@ func (w *watcher) follow(result *engine.Result) {
 	}
 	for _, item := range items {
 		action, _ := result.ActionOf(item.ID)
-		if action == status.Waiting || w.Health && action != status.Failed && action != status.Skipped {
+		if action == status.Waiting || w.Health && action != status.Failed && action != status.Skipped && item.Hook == nil {
 			w.pending[item.ID] = cmp.Or(old[item.ID], &rollout{})
 		}
 	}
@@ -199,7 +199,7 @@ func (w *watcher) observe(ctx context.Context, id object.ID, r *rollout, asking 
 	switch {
 	case w.session.Engine.Watched(id):
 		return w.session.Engine.LiveState(ctx, id)
-	case known && !state.Gone && state.Health.Condition == object.Healthy:
+	case known && !state.Gone && state.Health.Condition == object.Healthy && !w.session.Engine.HasRule(id):
 		return engine.Observation{State: state}
 	case asking:
 		r.seen = w.session.Engine.LiveState(ctx, id)

@@ -16,14 +16,14 @@ import (
 	"github.com/weir-gitops/weir/internal/status"
 )
 
-// Controls are a source's suspensions and pin. They live in the cluster, so that they can be set with no daemon.
+// Controls are a source's suspensions, pin, freeze and permits. They live in the cluster, so that they can be set with no daemon.
 type Controls struct {
-	// Shared, if it is set before they are used, has suspensions that hold for this app and all others.
+	// Shared, if it is set before they are used, has the suspensions and the freeze that hold for this app and all others.
 	Shared *Controls
 
 	owner   object.Owner
 	client  *kube.Client
-	changed func()
+	changed func(before status.Controls)
 	known   atomic.Pointer[status.Controls]
 	// found is set if known comes from their Secret.
 	found atomic.Bool
@@ -34,8 +34,8 @@ type Controls struct {
 	restored func(object.ID)
 }
 
-// NewControls prepares them. Changed is called when they are found to differ from what was known.
-func NewControls(client *kube.Client, owner object.Owner, changed func()) *Controls {
+// NewControls prepares them. Changed, which may be nil, is called when they are found to differ from what was known.
+func NewControls(client *kube.Client, owner object.Owner, changed func(before status.Controls)) *Controls {
 	c := &Controls{owner: owner, client: client, changed: changed, stored: ledger.Controls(client, owner)}
 	c.known.Store(&status.Controls{})
 	return c
@@ -60,7 +60,13 @@ func (c *Controls) all() status.Controls {
 	if c.Shared == nil {
 		return *c.known.Load()
 	}
-	return c.known.Load().Join(status.Controls{Suspensions: c.Shared.known.Load().Suspensions})
+	return c.known.Load().Join(c.Shared.forAll())
+}
+
+// forAll are those that hold for every app, if they are shared.
+func (c *Controls) forAll() status.Controls {
+	known := c.known.Load()
+	return status.Controls{Suspensions: known.Suspensions, Freeze: known.Freeze}
 }
 
 // Refresh reads them from the cluster.
@@ -94,8 +100,8 @@ func (c *Controls) read(ctx context.Context) (status.Controls, error) {
 // learn takes what was read or written. The caller holds mu.
 func (c *Controls) learn(controls status.Controls) {
 	c.found.Store(c.stored.Stored())
-	if old := c.known.Swap(&controls); !reflect.DeepEqual(*old, controls) {
-		c.changed()
+	if old := c.known.Swap(&controls); c.changed != nil && !reflect.DeepEqual(*old, controls) {
+		c.changed(*old)
 	}
 }
 
@@ -126,16 +132,18 @@ func (c *Controls) Change(ctx context.Context, change status.ControlChange) (sta
 		}
 	}
 	if c.Shared != nil {
-		shared := status.Controls{Suspensions: c.Shared.Own().Suspensions}
+		shared := c.Shared.forAll().At(now)
 		result.Before, result.After = result.Before.Join(shared), result.After.Join(shared)
 		if change.Resume != nil && shared.Any() {
 			result.Warning = "a suspension of all apps is still in force; to end every app's: weir resume --keep-pin"
+		} else if change.Unfreeze && shared.Freeze.InForce() {
+			result.Warning = "a freeze of all apps is still in force; to end every app's: weir unfreeze"
 		}
 	}
 	return result, nil
 }
 
-// ResumeAll makes a resume in the controls that the apps of a fleet share, and in each one's own. Running has those of
+// ResumeAll makes a resume, or ends the freeze, in the controls that the apps of a fleet share, and in each one's own. Running has those of
 // the apps that run. What is left afterwards of an app's own is only counted, since it does not hold for all.
 func (c *Controls) ResumeAll(
 	ctx context.Context, change status.ControlChange, running map[object.Owner]*Controls,
@@ -147,12 +155,12 @@ func (c *Controls) ResumeAll(
 	apps, err := ledger.ControlledApps(ctx, c.client, c.owner.Namespace)
 	left := 0
 	for _, owner := range apps {
-		own := cmp.Or(running[owner], NewControls(c.client, owner, func() {}))
+		own := cmp.Or(running[owner], NewControls(c.client, owner, nil))
 		resumed, failure := own.Change(ctx, change)
 		if resumed.Changed() {
 			result.Before = result.Before.Join(resumed.Before)
 		}
-		if own.Own().Any() {
+		if change.Resume != nil && own.Own().Any() {
 			left++
 		}
 		err = errors.Join(err, failure)
@@ -172,29 +180,27 @@ func (c *Controls) Retain(restored func(object.ID)) {
 	c.stored.Retain(restored != nil)
 }
 
-// ErrRepinned stops a pass whose commit was chosen under another pin.
-var ErrRepinned = errors.New("the pin has changed")
-
 // guard lets a pass write while the Lease is held and no control forbids it.
 type guard struct {
 	controls *Controls
 	lease    *kube.Lease
-	// rendering is nil if the pass applies no commit.
+	// rendering and outdated are nil if the pass applies no commit.
 	rendering *Rendering
+	outdated  func(*Rendering) bool
 }
 
 func (g guard) Refresh(ctx context.Context) error {
 	if err := g.controls.Refresh(ctx); err != nil {
 		return err
 	}
-	if g.repinned() {
-		return ErrRepinned
+	if g.rendering != nil && g.outdated(g.rendering) {
+		return ErrOutdated
 	}
 	return nil
 }
 
 func (g guard) repinned() bool {
-	return g.rendering != nil && g.rendering.Pin != g.controls.known.Load().Pin.Commit
+	return g.rendering != nil && g.rendering.Pin.Commit != g.controls.known.Load().Pin.Commit
 }
 
 func (g guard) Leads() bool { return g.lease == nil || g.lease.Held() }
@@ -204,7 +210,7 @@ func (g guard) Forbids(id object.ID) string {
 		return suspension
 	}
 	if g.repinned() {
-		return ErrRepinned.Error()
+		return "the pin has changed"
 	}
 	if !g.Leads() {
 		return "the Lease could not be renewed"

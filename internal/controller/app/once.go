@@ -14,6 +14,7 @@ import (
 	apierrors "k8s.io/apimachinery/pkg/api/errors"
 
 	"github.com/weir-gitops/weir/internal/cluster/kube"
+	"github.com/weir-gitops/weir/internal/delivery"
 	"github.com/weir-gitops/weir/internal/engine"
 	"github.com/weir-gitops/weir/internal/object"
 	"github.com/weir-gitops/weir/internal/status"
@@ -25,6 +26,7 @@ type Once struct {
 	// Timeout bounds the wait. The apply itself is bounded request by request.
 	Timeout       time.Duration
 	Reapply       bool
+	RetryHooks    bool
 	LeaseDuration time.Duration
 }
 
@@ -76,7 +78,7 @@ func (s *Spec) during(ctx context.Context, lease *kube.Lease, work func(context.
 			return err
 		}
 	}
-	t, err := s.OpenSession(ctx, lease, NewControls(s.State, s.Owner, func() {}))
+	t, err := s.OpenSession(ctx, lease, NewControls(s.State, s.Owner, nil))
 	if err != nil {
 		return err
 	}
@@ -98,13 +100,20 @@ func (t *Session) applyOnce(
 			Err: fmt.Errorf("source %s is %s", t.spec.Owner, pin), Hint: "To end that: weir resume",
 		}
 	}
+	if freeze := t.controls.Known().Freeze; freeze.InForce() && (revision.Commit == "" || revision.Commit != t.Current().Commit) {
+		return status.Sync{}, &object.HintedError{
+			Err: fmt.Errorf("source %s is %s", t.spec.Owner, freeze), Hint: "To end that: weir unfreeze",
+		}
+	}
 	rendering, err := t.renderOnce(ctx, revision, observer)
 	if err != nil {
 		return status.Sync{}, err
 	}
-	rendering.Pin = pin.Commit
-	result, err := t.Sync(ctx, rendering,
-		Options{Retry: engine.RetryAll, Reapply: once.Reapply, Reclaim: true, By: status.AskedBy(ctx, "")}, observer)
+	rendering.Choice = Choice{Pin: pin, Wanted: delivery.Candidate{Revision: revision}, Decided: revision.Commit}
+	options := Options{
+		Retry: engine.RetryAll, Reapply: once.Reapply, RetryHooks: once.RetryHooks, Reclaim: true, By: status.AskedBy(ctx, ""),
+	}
+	result, err := t.Sync(ctx, rendering, options, observer)
 	if err != nil {
 		return status.Sync{}, err
 	}
@@ -182,10 +191,7 @@ func (s *Spec) Diff(ctx context.Context, observer status.Observer) (report statu
 			problem.Severity, problem.Message = object.Warning, problem.Message+", so nothing is shown as pruned"
 			report.Problems = append(report.Problems, problem)
 		}
-		for _, problem := range ControlProblems(t.controls.Known(), "") {
-			problem.Severity = object.Warning
-			report.Problems = append(report.Problems, problem)
-		}
+		report.Problems = append(report.Problems, ControlWarnings(t.controls.Known(), "")...)
 		return context.Cause(ctx)
 	})
 	return report, err

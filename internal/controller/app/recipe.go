@@ -21,8 +21,8 @@ type Recipe struct {
 }
 
 // renderRecipe builds a tree as the spec's front end says.
-func (s *Spec) renderRecipe(ctx context.Context, tree artifact.Tree) *Rendering {
-	recipe := s.Recipe(ctx, tree.Label)
+func (s *Spec) renderRecipe(ctx context.Context, tree artifact.Tree, aside bool) *Rendering {
+	recipe := s.Recipe(ctx, tree.Label, aside)
 	rendering := &Rendering{}
 	if recipe.Err != nil {
 		rendering.Result = render.Result{Problems: []object.Problem{Problem(recipe.Err)}, Failed: s.Paths, Retry: true}

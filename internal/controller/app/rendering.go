@@ -25,8 +25,7 @@ type Rendering struct {
 	Secrets  redact.Secrets
 	// Began is when the render did.
 	Began time.Time
-	// Pin is the pin that chose the revision, if one did.
-	Pin string
+	Choice
 	// Label and Wait are set if the spec has a recipe.
 	Label artifact.Label
 	Wait  string
@@ -43,6 +42,15 @@ func NewRenderCache(mirrors *git.Cache, options render.Options) *render.Cache {
 
 // Render reads the variables, and renders a revision that has been fetched. Bases are those of earlier renders.
 func (s *Spec) Render(ctx context.Context, revision status.Revision, bases []string) (*Rendering, error) {
+	return s.renderRevision(ctx, revision, bases, false)
+}
+
+// RenderAside is Render for a revision that is only looked at, and so waits for no other app.
+func (s *Spec) RenderAside(ctx context.Context, revision status.Revision, bases []string) (*Rendering, error) {
+	return s.renderRevision(ctx, revision, bases, true)
+}
+
+func (s *Spec) renderRevision(ctx context.Context, revision status.Revision, bases []string, aside bool) (*Rendering, error) {
 	began := time.Now()
 	origin, err := s.origin(ctx)
 	// A ledger records the repo that it is for, and a wrong name would hold every deletion.
@@ -59,7 +67,7 @@ func (s *Spec) Render(ctx context.Context, revision status.Revision, bases []str
 	defer tree.Close()
 	var rendering *Rendering
 	if s.Recipe != nil {
-		rendering = s.renderRecipe(ctx, tree)
+		rendering = s.renderRecipe(ctx, tree, aside)
 	} else {
 		rendering = s.renderPaths(ctx, tree, bases)
 	}

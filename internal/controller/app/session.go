@@ -3,6 +3,7 @@ package app
 import (
 	"cmp"
 	"context"
+	"errors"
 	"slices"
 	"sync/atomic"
 	"time"
@@ -28,6 +29,7 @@ type Session struct {
 	verifier   verifier
 	attendance attendance
 	latest     atomic.Pointer[engine.Result]
+	current    atomic.Pointer[status.Revision]
 }
 
 // OpenSession reads the source's state. The lease is nil if nothing that needs one will be written.
@@ -43,9 +45,11 @@ func (s *Spec) OpenSession(ctx context.Context, lease *kube.Lease, controls *Con
 		reconciler.Close()
 		return nil, err
 	}
-	return &Session{
+	t := &Session{
 		Engine: reconciler, spec: s, controls: controls, lease: lease, journal: openJournal(ctx, s), attendance: attendance{},
-	}, nil
+	}
+	t.current.Store(new(t.lastBegun()))
+	return t, nil
 }
 
 // Options vary one pass.
@@ -53,6 +57,8 @@ type Options struct {
 	Retry   engine.Retry
 	Reapply bool
 	Reclaim bool
+	// RetryHooks runs again those that have failed.
+	RetryHooks bool
 	// By is who asked for it.
 	By string
 	// Quiet keeps a commit that changes nothing for the app out of its history.
@@ -125,6 +131,7 @@ func (t *Session) pass(rendering *Rendering, observer status.Observer) engine.Pa
 	return engine.Pass{
 		Render: &rendering.Result, Origin: rendering.Origin, Revision: rendering.Revision, Secrets: rendering.Secrets,
 		Observer: observer, Wait: rendering.Wait,
+		NoHooks:  rendering.Pin.Commit != "" && !rendering.Pin.Hooks && !t.spec.Retire,
 		Siblings: t.spec.siblingsOf(rendering), RenderAt: t.spec.renderAt(rendering),
 	}
 }
@@ -133,19 +140,29 @@ func (t *Session) pass(rendering *Rendering, observer status.Observer) engine.Pa
 func (t *Session) Sync(
 	ctx context.Context, rendering *Rendering, options Options, observer status.Observer,
 ) (*engine.Result, error) {
-	guard := guard{t.controls, t.lease, rendering}
-	if guard.repinned() {
-		return nil, ErrRepinned
+	guard := guard{t.controls, t.lease, rendering, t.Outdated}
+	if t.Outdated(rendering) {
+		return nil, ErrOutdated
 	}
 	pass := t.pass(rendering, observer)
 	pass.Retry, pass.Reapply, pass.Reclaim, pass.Guard = options.Retry, options.Reapply, options.Reclaim, guard
 	pass.Full, pass.Asked, pass.Newer = options.Full, options.Asked, options.Newer
+	pass.RetryHooks = options.RetryHooks
 	result, err := t.Engine.Run(ctx, pass)
+	suspended := guard.Forbids(object.ID{}) != ""
+	if (err == nil || errors.Is(err, engine.ErrSuperseded)) && !suspended && !rendering.StandsIn {
+		t.current.Store(&rendering.Revision)
+	}
 	if err != nil {
 		return nil, err
 	}
 	result.Problems = append(result.Problems, t.unattended(ctx, result.Desired)...)
-	if guard.Forbids(object.ID{}) == "" || len(result.Changes) > 0 {
+	switch changed := len(result.Changes) > 0; {
+	case rendering.StandsIn && changed: // Its commit has not been synced.
+		repair := status.NewRecord(status.RepairRecord, "", result.Sync)
+		repair.Revision = t.Current()
+		t.Note(repair)
+	case !rendering.StandsIn && (!suspended || changed):
 		t.journal.noteSync(result, options.By, options.Quiet)
 	}
 	t.store(ctx, guard, &result.Sync)
@@ -158,6 +175,16 @@ func (t *Session) Diff(ctx context.Context, rendering *Rendering, observer statu
 	pass := t.pass(rendering, observer)
 	pass.DryRun, pass.Reclaim, pass.Guard = true, true, engine.Unguarded{}
 	return t.Engine.Run(ctx, pass)
+}
+
+// Preview is Diff for a session that goes on syncing, with what the charts would change. It must not overlap with a pass.
+func (t *Session) Preview(ctx context.Context, rendering *Rendering) (status.Sync, error) {
+	ignore := func(status.Event) {}
+	result, err := t.Engine.Preview(ctx, t.pass(rendering, ignore))
+	if err != nil {
+		return status.Sync{}, err
+	}
+	return t.withReleases(ctx, result, rendering, ignore), context.Cause(ctx)
 }
 
 // Prune makes the held deletions that a person has confirmed.
@@ -187,6 +214,15 @@ func (t *Session) store(ctx context.Context, guard guard, report *status.Sync) {
 			Severity: object.Warning, Message: err.Error(), Hint: kube.Hint(err),
 		})
 	}
+}
+
+// ControlWarnings is ControlProblems for a dry run, which no control stops.
+func ControlWarnings(controls status.Controls, app string) []object.Problem {
+	problems := ControlProblems(controls, app)
+	for i := range problems {
+		problems[i].Severity = object.Warning
+	}
+	return problems
 }
 
 // ControlProblems says which controls keep a sync from doing what was asked. App is set if they are its own, in a fleet.

@@ -9,6 +9,7 @@ import (
 	"github.com/weir-gitops/weir/internal/artifact"
 	"github.com/weir-gitops/weir/internal/artifact/git"
 	"github.com/weir-gitops/weir/internal/cluster/kube"
+	"github.com/weir-gitops/weir/internal/delivery"
 	"github.com/weir-gitops/weir/internal/engine"
 	"github.com/weir-gitops/weir/internal/helm"
 	"github.com/weir-gitops/weir/internal/render"
@@ -29,7 +30,9 @@ type Spec struct {
 	Reveal func(context.Context, *git.Draft) (*git.Draft, error)
 	Vars   Vars
 	// Recipe, if set, takes the place of Reveal and Vars. It is asked before each render.
-	Recipe func(context.Context, artifact.Label) Recipe
+	Recipe func(ctx context.Context, label artifact.Label, aside bool) Recipe
+	// Delivery is what a new commit must pass.
+	Delivery delivery.Policy
 
 	// Client, State and Live are those of engine.Clients. Client is the target.
 	Client, State *kube.Client

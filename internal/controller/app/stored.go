@@ -167,12 +167,12 @@ func (s *Stored) Control(ctx context.Context, change status.ControlChange) (stat
 				"The daemon applies it only if the ref that it follows has it, and else applies nothing."
 		}
 	}
-	controls := NewControls(s.spec.State, s.spec.Owner, func() {})
-	if s.fleet && change.Resume != nil {
+	controls := NewControls(s.spec.State, s.spec.Owner, nil)
+	if s.fleet && (change.Resume != nil || change.Unfreeze) {
 		return controls.ResumeAll(ctx, change, nil)
 	}
 	if s.app != "" {
-		controls.Shared = NewControls(s.spec.State, s.daemon, func() {})
+		controls.Shared = NewControls(s.spec.State, s.daemon, nil)
 		if err := controls.Shared.Refresh(ctx); err != nil {
 			return status.ControlResult{}, err
 		}

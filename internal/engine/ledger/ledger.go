@@ -42,6 +42,10 @@ type Entry struct {
 	// Healthy has the commits whose version of a workload was healthy until it was replaced, newest first, one to a line.
 	Healthy string `json:"healthy,omitempty"`
 	Hold    Hold   `json:"hold,omitzero"`
+	// Wave is that of the manifest, by which deletions are ordered too.
+	Wave int32 `json:"wave,omitempty"`
+	// Run is set for a hook that has been started.
+	Run *HookRun `json:"run,omitempty"`
 }
 
 // SecretPaths are the fields that a diff must mask, even once the variable has another value.
@@ -92,7 +96,7 @@ const (
 	Unreleased Reason = "unreleased"
 	// Moved is an object that is now in another source's paths, and waits for that source to take it.
 	Moved Reason = "moved"
-	// Waits is an object whose app waits for another before it applies the commit.
+	// Waits is an object whose app waits, as for another app or a hook, before it applies the commit.
 	Waits Reason = "waits"
 	// Needed is an object that a pod or a workload still uses.
 	Needed Reason = "needed"
@@ -132,6 +136,8 @@ type Head struct {
 	Unsearched []string `json:"unsearched,omitempty"`
 	// Warrant is a digest of the spec for which the app was last lent weir's own rights.
 	Warrant string `json:"warrant,omitempty"`
+	// Operation is nil unless the app has hooks or waves.
+	Operation *Operation `json:"operation,omitempty"`
 }
 
 // Origin is the repo and the paths that a ledger was written for.
@@ -221,7 +227,7 @@ func (l *Ledger) Head() Head {
 func (l *Ledger) SetHead(head Head) {
 	l.mu.Lock()
 	defer l.mu.Unlock()
-	if !head.Origin.Equal(l.head.Origin) || !slices.Equal(head.Bases, l.head.Bases) ||
+	if !head.Origin.Equal(l.head.Origin) || !slices.Equal(head.Bases, l.head.Bases) || head.Operation != l.head.Operation ||
 		head.Warrant != l.head.Warrant || head.Searched != l.head.Searched || !slices.Equal(head.Unsearched, l.head.Unsearched) {
 		l.head, l.headRecord.dirty = head, true
 	}

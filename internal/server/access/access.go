@@ -42,8 +42,9 @@ type Verb string
 
 // The verbs.
 const (
-	Read  Verb = "get"
-	Write Verb = "update"
+	Read    Verb = "get"
+	Write   Verb = "update"
+	Approve Verb = "approve"
 )
 
 // Sources is that resource.
@@ -116,11 +117,16 @@ func (g *Gate) reviewsTokens() bool { return g.mode == Auto || g.mode == Token }
 // Admit gives the request with its caller in its context, or a Refusal.
 func (g *Gate) Admit(r *http.Request, verb Verb) (*http.Request, error) {
 	caller, refusal := status.Caller{Name: claimed(r)}, g.checkUnreviewed(r)
+	// Whoever operates a daemon in a pod may forward a port to it, so that cannot be the right to approve.
+	if verb == Approve && g.reviewsTokens() && g.loopback.pod != "" {
+		const hint = "Give a Kubernetes token in $WEIR_TOKEN, whose user is bound to the Role weir.approver, or that of weir-NAME."
+		refusal = refuse(http.StatusUnauthorized, hint, "an approval needs a bearer token")
+	}
 	if token := tokenOf(r); token != "" && !isKey(token) && g.reviewsTokens() {
 		user, err := g.review(r.Context(), token, verb)
 		if err == nil {
 			caller, refusal = status.Caller{Name: user, Verified: true}, nil
-		} else if refusal != nil {
+		} else if refusal != nil || verb == Approve {
 			refusal = err
 		}
 	}
@@ -232,7 +238,7 @@ func (g *Gate) ask(ctx context.Context, token string, verb Verb) (string, error)
 			"the cluster does not accept the token")
 	case !allowed:
 		return "", refuse(http.StatusForbidden,
-			"Bind it to the Role weir.viewer or weir.operator, or those of weir-NAME. A refusal is remembered for 10 seconds.", "%s may not %s sources.weir.dev %q in namespace %s", user.Username, verb, g.source.Name, g.source.Namespace)
+			"Bind it to the Role weir.viewer, weir.operator or weir.approver, or those of weir-NAME. A refusal is remembered for 10 seconds.", "%s may not %s sources.weir.dev %q in namespace %s", user.Username, verb, g.source.Name, g.source.Namespace)
 	}
 	return user.Username, nil
 }

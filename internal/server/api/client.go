@@ -207,6 +207,19 @@ func (c *Client) Sync(ctx context.Context, request controller.SyncRequest, obser
 	return *cmp.Or(last.Report, &status.Sync{}), err
 }
 
+// Preview gets the dry run of each app.
+func (c *Client) Preview(ctx context.Context, request controller.PreviewRequest) ([]status.Preview, error) {
+	query := url.Values{"for": {string(request.For)}, "revision": {request.Revision}}
+	answer, err := call[Previews](ctx, c, slow, http.MethodGet, "preview?"+query.Encode(), nil)
+	return answer.Previews, err
+}
+
+// Approve has the daemon apply a commit that needs approval, and passes its events on.
+func (c *Client) Approve(ctx context.Context, request controller.ApprovalRequest, observer status.Observer) (status.Sync, error) {
+	last, err := follow(ctx, c, "approve", request, observer, "It may have been approved, and gone on. See: weir status")
+	return *cmp.Or(last.Report, &status.Sync{}), err
+}
+
 // Release has the daemon commit a change, and passes its events on.
 func (c *Client) Release(
 	ctx context.Context, request update.Request, observer status.Observer,

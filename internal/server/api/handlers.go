@@ -28,6 +28,11 @@ type Checks struct {
 	Checks []status.Check `json:"checks"`
 }
 
+// Previews has a dry run for each app.
+type Previews struct {
+	Previews []status.Preview `json:"previews"`
+}
+
 // Workloads is a list of them.
 type Workloads struct {
 	Workloads []status.Workload `json:"workloads"`
@@ -82,6 +87,18 @@ func listObjects(d controller.Target) http.HandlerFunc {
 			Words: query.Get("q"), Namespace: query.Get("namespace"), Kind: query.Get("kind"),
 			Health: object.Condition(query.Get("health")), Offset: int(offset), Limit: int(limit),
 		})
+	})
+}
+
+func preview(d controller.Target) http.HandlerFunc {
+	return answer(func(r *http.Request) (Previews, error) {
+		query := r.URL.Query()
+		request := controller.PreviewRequest{For: controller.Purpose(query.Get("for")), Revision: query.Get("revision")}
+		if err := request.Check(); err != nil {
+			return Previews{}, badRequest{err}
+		}
+		previews, err := d.Preview(r.Context(), request)
+		return Previews{previews}, err
 	})
 }
 

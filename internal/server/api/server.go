@@ -51,6 +51,8 @@ func (routes Routes) Handler(d controller.Daemon) http.Handler {
 		"POST prune":    prune,
 		"POST controls": control,
 		"POST sync":     syncStream,
+		"GET preview":   preview,
+		"POST approve":  approveStream,
 		"GET objects":   listObjects,
 		"GET workloads": func(d controller.Target) http.HandlerFunc { return listWorkloads(d, false) },
 		"GET images":    func(d controller.Target) http.HandlerFunc { return listWorkloads(d, true) },
@@ -103,6 +105,8 @@ func (routes Routes) guard(next http.Handler) http.Handler {
 		verb := access.Write
 		if r.Method == http.MethodGet || r.Method == http.MethodHead {
 			verb = access.Read
+		} else if r.URL.Path == prefix+"approve" {
+			verb = access.Approve
 		}
 		if admitted, err := routes.Gate.Admit(r, verb); err != nil {
 			writeError(w, err)

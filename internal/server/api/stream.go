@@ -2,6 +2,7 @@ package api
 
 import (
 	"encoding/json"
+	"errors"
 	"net/http"
 	"time"
 
@@ -21,13 +22,36 @@ func syncStream(d controller.Target) http.HandlerFunc {
 			writeError(w, err)
 			return
 		}
-		s := &stream{w: w}
-		report, err := d.Sync(r.Context(), request, s.send)
+		streamSync(w, r, d, request)
+	}
+}
+
+func streamSync(w http.ResponseWriter, r *http.Request, d controller.Target, request controller.SyncRequest) {
+	s := &stream{w: w}
+	report, err := d.Sync(r.Context(), request, s.send)
+	if err != nil {
+		writeError(w, err) // it comes before any event
+		return
+	}
+	s.send(status.Event{Report: &report})
+}
+
+// approveStream answers with the sync that follows, for which an approver needs no other right.
+func approveStream(d controller.Target) http.HandlerFunc {
+	return func(w http.ResponseWriter, r *http.Request) {
+		request, err := readBody[controller.ApprovalRequest](r)
+		if err == nil && request.Revision == "" {
+			err = badRequest{errors.New("an approval names its revision")}
+		}
+		var sync controller.SyncRequest
+		if err == nil {
+			sync, err = d.Approve(r.Context(), request)
+		}
 		if err != nil {
-			writeError(w, err) // it comes before any event
+			writeError(w, err)
 			return
 		}
-		s.send(status.Event{Report: &report})
+		streamSync(w, r, d, sync)
 	}
 }
 

@@ -44,8 +44,10 @@ type commits struct {
 	CommitConfig
 	context string
 
-	mu    sync.Mutex
-	last  verdict
+	mu   sync.Mutex
+	last verdict
+	// held is that of the commit which waits for approval or a window, if one does.
+	held  verdict
 	queue []verdict
 }
 
@@ -87,27 +89,51 @@ func judge(s status.Source) verdict {
 }
 
 func (c *commits) see(s status.Source) {
-	const most = 50
 	if s.Synced.At.After(s.Now) {
 		return // a pass ended while the status was read, so its counts may be of the commit before
 	}
 	next := judge(s)
 	c.mu.Lock()
 	defer c.mu.Unlock()
+	c.seeHeld(s)
 	// A commit that has had a verdict is not pending again each time that a pod restarts.
-	if next.commit == "" || next.commit == c.last.commit && (next.state == c.last.state || next.state == Pending) {
+	if next.commit == "" || next.commit == c.held.commit || next.commit == c.last.commit && (next.state == c.last.state || next.state == Pending) {
 		return
 	}
 	if next.commit != c.last.commit && c.last.state == Pending {
 		c.put(verdict{c.last.commit, c.last.ref, Overtaken, "Overtaken by " + s.Synced.Short() + " before it was healthy"})
 	}
 	c.put(next)
-	c.last, c.queue = next, c.queue[max(len(c.queue)-most, 0):]
-	c.sender.news.Fire()
+	c.last = next
+}
+
+var waitWords = map[status.Wait]string{
+	status.ApprovalWait: "Waiting for approval", status.WindowWait: "Waiting for a window", status.FreezeWait: "Waiting for the end of a freeze",
+}
+
+// seeHeld shows a commit that is held back as pending. One that is let through gets its next verdict from its sync.
+func (c *commits) seeHeld(s status.Source) {
+	var next verdict
+	for _, pending := range s.Pending {
+		next = verdict{pending.Commit, cmp.Or(pending.Ref, s.Fetched.Ref), Pending, waitWords[pending.Awaits]}
+	}
+	if next == c.held {
+		return
+	}
+	if old := c.held; old.commit != "" && old.commit != next.commit && old.commit != s.Synced.Commit && old.commit != s.Fetched.Commit {
+		c.put(verdict{old.commit, old.ref, Overtaken, "Overtaken by " + s.Fetched.Short() + " while it waited"})
+	}
+	if next.commit != "" {
+		c.put(next)
+	}
+	c.held = next
 }
 
 func (c *commits) put(v verdict) {
+	const most = 50
 	c.queue = append(slices.DeleteFunc(c.queue, func(old verdict) bool { return old.commit == v.commit }), v)
+	c.queue = c.queue[max(len(c.queue)-most, 0):]
+	c.sender.news.Fire()
 }
 
 func (c *commits) send(ctx context.Context) (bool, error) {

@@ -23,10 +23,11 @@ const (
 	Drifted   Kind = "drifted"
 	Held      Kind = "held"
 	Released  Kind = "released"
+	Waiting   Kind = "waiting"
 )
 
 // Kinds are all of them.
-var Kinds = []Kind{Failed, Recovered, Drifted, Held, Released}
+var Kinds = []Kind{Failed, Recovered, Drifted, Held, Waiting, Released}
 
 // Event is one piece of news. Its JSON is public.
 type Event struct {
@@ -60,8 +61,8 @@ type key struct {
 }
 
 func (e Event) key() key {
-	if e.Kind == Released {
-		return key{e.Kind, e.ID + e.Commit + e.Message}
+	if e.Kind == Released || e.Kind == Waiting {
+		return key{e.Kind, e.App + e.ID + e.Commit + e.Message}
 	}
 	return key{e.Kind, e.App + " " + e.subject()}
 }
@@ -71,7 +72,7 @@ func standing(s status.Source) map[key]Event {
 	all := map[key]Event{}
 	add := func(e Event) {
 		if _, seen := all[e.key()]; !seen {
-			e.Commit = s.Synced.Commit
+			e.Commit = cmp.Or(e.Commit, s.Synced.Commit)
 			all[e.key()] = e
 		}
 	}
@@ -93,6 +94,9 @@ func standing(s status.Source) map[key]Event {
 			Message: "its deletion is held: " + hold.Detail,
 			Hint:    "See it with: weir prune --dry-run",
 		})
+	}
+	for _, pending := range s.Pending {
+		add(Event{Kind: Waiting, App: pending.App, Commit: pending.Commit, Message: pending.String(), Hint: pending.Hint()})
 	}
 	for _, drift := range s.Drift {
 		add(Event{Kind: Drifted, ID: drift.ID, Message: "differs from git: " + drift.String()})

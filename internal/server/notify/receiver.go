@@ -86,7 +86,7 @@ func forSlack(m Message) []byte {
 	for _, e := range m.Events[:min(len(m.Events), lines)] {
 		line := strings.Join(strings.Fields(object.Problem{App: e.App, Origin: e.Origin, ID: e.ID, Message: e.Message}.String()), " ")
 		text += fmt.Sprintf("\n%s %s: %s",
-			map[Kind]string{Failed: "✗", Recovered: "✓", Drifted: "~", Held: "!", Released: "↑"}[e.Kind], e.Kind, Clip(line, lineLength))
+			map[Kind]string{Failed: "✗", Recovered: "✓", Drifted: "~", Held: "!", Waiting: "…", Released: "↑"}[e.Kind], e.Kind, Clip(line, lineLength))
 		if e.Commit != "" {
 			text += " (at " + status.Revision{Commit: e.Commit}.Short() + ")"
 		}

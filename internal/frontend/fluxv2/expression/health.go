@@ -2,7 +2,10 @@ package expression
 
 import (
 	"context"
+	"errors"
 	"fmt"
+	"maps"
+	"strings"
 
 	"github.com/fluxcd/pkg/apis/kustomize"
 
@@ -23,30 +26,51 @@ type verdict struct {
 func ParseHealthRules(checks []kustomize.CustomHealthCheck) (HealthRules, error) {
 	rules := HealthRules{}
 	for i, check := range checks {
-		group, _ := object.SplitAPIVersion(check.APIVersion)
-		kind := object.GroupKind{Group: group, Kind: check.Kind}
-		if rules[kind] != nil {
-			return nil, fmt.Errorf("spec.healthCheckExprs[%d]: an earlier entry is for the same kind", i)
-		}
-		for _, part := range []struct {
-			field, text string
-			condition   object.Condition
-		}{
-			{"inProgress", check.InProgress, object.Progressing},
-			{"failed", check.Failed, object.Failing},
-			{"current", check.Current, object.Healthy},
-		} {
-			if part.text == "" && part.condition != object.Healthy {
-				continue
-			}
-			test, err := Parse(part.text)
-			if err != nil {
-				return nil, fmt.Errorf("spec.healthCheckExprs[%d].%s: %w", i, part.field, err)
-			}
-			rules[kind] = append(rules[kind], verdict{part.field, test, part.condition})
+		field, err := rules.add(check)
+		if err != nil {
+			return nil, fmt.Errorf("%s: %w", strings.TrimSuffix(fmt.Sprintf("spec.healthCheckExprs[%d].%s", i, field), "."), err)
 		}
 	}
 	return rules, nil
+}
+
+// add gives with an error the field that it is about, if it is about one.
+func (r HealthRules) add(check kustomize.CustomHealthCheck) (string, error) {
+	group, _ := object.SplitAPIVersion(check.APIVersion)
+	kind := object.GroupKind{Group: group, Kind: check.Kind}
+	if r[kind] != nil {
+		return "", errors.New("an earlier entry is for the same kind")
+	}
+	for _, part := range []struct {
+		field, text string
+		condition   object.Condition
+	}{
+		{"inProgress", check.InProgress, object.Progressing},
+		{"failed", check.Failed, object.Failing},
+		{"current", check.Current, object.Healthy},
+	} {
+		if part.text == "" && part.condition != object.Healthy {
+			continue
+		}
+		test, err := Parse(part.text)
+		if err != nil {
+			return part.field, err
+		}
+		r[kind] = append(r[kind], verdict{part.field, test, part.condition})
+	}
+	return "", nil
+}
+
+// Over gives these rules, and for the kinds that they do not cover, those of others.
+func (r HealthRules) Over(others HealthRules) HealthRules {
+	all := HealthRules{}
+	for kind, verdicts := range others {
+		if !r.Covers(kind) {
+			all[kind] = verdicts
+		}
+	}
+	maps.Copy(all, r)
+	return all
 }
 
 func (r HealthRules) of(kind object.GroupKind) []verdict {

@@ -81,7 +81,7 @@ func (k *Kustomizations) awaited(m *member, o *kustomization) status.Awaited {
 		}
 	case v.progress != "" && k.waitsForChildren(v):
 		return status.AwaitsApp
-	case o.Deleted() && v.failure == nil && v.held != "":
+	case o.Deleted() && v.failure == nil && v.held != "", v.waiting != nil && v.of.Rendering.StandsIn:
 		return status.AwaitsPerson
 	}
 	return status.AwaitsNothing

@@ -51,6 +51,11 @@ func (k *Kustomizations) announce(m *member, o *kustomization, v *verdict, old, 
 		event.Failure = true
 		k.env.Events.Record(event)
 	}
+	if v.waiting != nil && differs(old.Conditions, next.Conditions, WaitingCondition) {
+		event := v.event(o, toolkit.WaitingReason, v.describeWait())
+		event.Metadata = map[string]string{"revision": v.waiting.Commit}
+		k.env.Events.Record(event)
+	}
 	if v.isReady() && differs(old.Conditions, next.Conditions, meta.HealthyCondition) {
 		k.env.Events.Record(v.event(o, meta.ProgressingReason, v.health))
 	}

@@ -20,7 +20,7 @@ import (
 	"github.com/weir-gitops/weir/internal/status"
 )
 
-// An object that no watch shows, or whose rule needs all its fields, is read this often: during the timeout, and after it.
+// An object that no watch shows is read this often: during the timeout, and after it.
 const (
 	readEvery        = time.Second
 	readEveryTooLate = 10 * time.Second
@@ -39,9 +39,8 @@ type healthWait struct {
 }
 
 type reading struct {
-	health  object.Health
-	at      time.Time
-	version string
+	health object.Health
+	at     time.Time
 }
 
 // checksOf lists the objects that must be healthy.
@@ -49,7 +48,7 @@ func checksOf(o *kustomization, result *engine.Result) map[object.ID]string {
 	checks := map[object.ID]string{}
 	if o.Spec.Wait {
 		for _, item := range result.Desired.Items {
-			if action, _ := result.ActionOf(item.ID); action != status.Skipped {
+			if action, _ := result.ActionOf(item.ID); action != status.Skipped && item.Hook == nil {
 				checks[item.ID] = item.Version
 			}
 		}
@@ -138,9 +137,11 @@ func (w *healthWait) healthOf(ctx context.Context, r *run, reconciler *engine.Re
 	switch {
 	case watched && state.Gone:
 		return object.Health{Condition: object.Progressing, Reason: "it does not exist"}, time.Time{}
-	case watched && !r.rules.Covers(id.GroupKind) && state.Current:
+	case watched && state.Current:
 		return object.Health{Condition: object.Healthy}, time.Time{}
-	case watched && !r.rules.Covers(id.GroupKind):
+	case watched && r.rules.Covers(id.GroupKind): // Should the read for its rule have failed, no watch would say so.
+		return reconciler.Health(ctx, id, state), time.Now().Add(readEveryTooLate)
+	case watched:
 		return reconciler.Health(ctx, id, state), time.Time{}
 	}
 
@@ -149,8 +150,8 @@ func (w *healthWait) healthOf(ctx context.Context, r *run, reconciler *engine.Re
 		every = readEveryTooLate
 	}
 	last, read := w.last[id]
-	if !read || last.version != state.Version || time.Since(last.at) >= every {
-		last = reading{health: r.readHealth(ctx, id, w.pending[id]), at: time.Now(), version: state.Version}
+	if !read || time.Since(last.at) >= every {
+		last = reading{health: r.readHealth(ctx, id, w.pending[id]), at: time.Now()}
 		w.last[id] = last
 	}
 	return last.health, last.at.Add(every)

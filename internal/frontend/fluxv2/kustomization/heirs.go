@@ -2,6 +2,7 @@ package kustomization
 
 import (
 	"cmp"
+	"slices"
 	"time"
 
 	"github.com/weir-gitops/weir/internal/engine"
@@ -118,10 +119,19 @@ func (p peers) inheritance(m *member, id object.ID) engine.Heir {
 		return engine.Heir{Why: "has moved to " + name + ", where it is marked not to be changed"}
 	case manifest != nil:
 		return engine.Heir{Hold: ledger.Moved, Why: "has moved to " + name + ", which has yet to take it over"}
+	case built.holdsBack(id):
+		return engine.Heir{Hold: ledger.Moved, Why: "has moved to " + name + ", whose newest commit is held back"}
 	case built != nil && built.Rendering != nil && !built.isKnown() && built.mentions()(id):
 		return engine.Heir{Hold: ledger.RenderFailed, Why: "may have moved to " + name + ", which fails to build"}
 	}
 	return engine.Heir{}
+}
+
+// holdsBack reports whether an object is in the commit that waits for approval or a window. The build may be nil.
+func (b *build) holdsBack(id object.ID) bool {
+	return b != nil && b.Rendering != nil && b.Rendering.Held != nil && slices.ContainsFunc(b.Rendering.Held.Objects, func(o *object.Object) bool {
+		return o.ID.GroupKind == id.GroupKind && o.ID.Name == id.Name && (o.ID.Namespace == id.Namespace || id.Namespace == "")
+	})
 }
 
 // pendingChild finds a Kustomization, a HelmRelease or a source whose newest manifest an app has built, and this process has yet to

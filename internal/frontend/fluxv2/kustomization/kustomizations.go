@@ -19,6 +19,8 @@ import (
 
 	"github.com/weir-gitops/weir/internal/cluster/kube"
 	"github.com/weir-gitops/weir/internal/controller"
+	"github.com/weir-gitops/weir/internal/delivery"
+	"github.com/weir-gitops/weir/internal/frontend/fluxv2/expression"
 	"github.com/weir-gitops/weir/internal/frontend/fluxv2/source"
 	"github.com/weir-gitops/weir/internal/frontend/fluxv2/toolkit"
 	"github.com/weir-gitops/weir/internal/object"
@@ -33,6 +35,9 @@ type Policy struct {
 	PruneLimit int
 	// ManualManagers are more field managers whose additions are undone.
 	ManualManagers []string
+	// Delivery holds for every app, beside its own. HealthRules are for the kinds that an app has none for.
+	Delivery    delivery.Policy
+	HealthRules expression.HealthRules
 	// Listen hears the news of each app, and must not block. It may be nil.
 	Listen func(app string, news controller.News)
 }

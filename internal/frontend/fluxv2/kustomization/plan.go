@@ -14,7 +14,9 @@ import (
 	"github.com/fluxcd/pkg/apis/meta"
 
 	"github.com/weir-gitops/weir/internal/cluster/kube"
+	"github.com/weir-gitops/weir/internal/controller"
 	"github.com/weir-gitops/weir/internal/controller/app"
+	"github.com/weir-gitops/weir/internal/delivery"
 	"github.com/weir-gitops/weir/internal/engine"
 	"github.com/weir-gitops/weir/internal/frontend/fluxv2/dependency"
 	"github.com/weir-gitops/weir/internal/frontend/fluxv2/expression"
@@ -46,6 +48,8 @@ type plan struct {
 	overlay      render.Overlay
 	rules        expression.HealthRules
 	dependencies []dependency.Dependency
+	gates        delivery.Policy
+	promotion    controller.TagPromotion
 }
 
 // OwnerOf is the name under which a Kustomization's state is kept in weir's namespace. It must fit in a label.
@@ -101,9 +105,10 @@ func (k *Kustomizations) readSpec(p *plan) *toolkit.Failure {
 	if p.rules, err = expression.ParseHealthRules(p.Spec.HealthCheckExprs); err != nil {
 		return toolkit.Stall(meta.InvalidCELExpressionReason, err)
 	}
+	p.rules = p.rules.Over(k.policy.HealthRules)
 	var failure *toolkit.Failure
 	p.dependencies, failure = dependency.Read(k.env.Settings, &p.Head, p.Spec.DependsOn)
-	return failure
+	return cmp.Or(failure, k.readDelivery(p))
 }
 
 // sourceOf gives the source, once that has an artifact. The member keeps it open.
@@ -158,7 +163,7 @@ type pendingError struct{ error }
 func (p *plan) sameApp(other *plan) bool {
 	return p.UID == other.UID && p.Generation == other.Generation && p.Deleted() == other.Deleted() &&
 		p.cluster == other.cluster && p.source == other.source && p.lentRights == other.lentRights && p.warrant == other.warrant &&
-		p.Annotations[object.ClusterAnnotation] == other.Annotations[object.ClusterAnnotation]
+		sameAnnotations(p.kustomization, other.kustomization)
 }
 
 // path is the directory that is built, which cannot be outside the artifact.
@@ -189,6 +194,7 @@ func (k *Kustomizations) specOf(r *run) *app.Spec {
 			Owner: OwnerOf(k.env.Namespace, r.ID()), Prune: true, PruneLimit: k.policy.PruneLimit, Preflight: true,
 			Abandon: !r.Spec.Prune && !r.Deleted(), Retire: r.Deleted(), MovedTo: r.Annotations[object.ClusterAnnotation],
 			Drift: engine.Strict, ManualManagers: k.clusters.manualManagers, Releases: k.releases.Holds(client, r.cluster.isHome),
+			HealthRules: r.rules,
 			StandIn: &engine.StandIn{
 				Route: nameOf(r.ID()), Labels: map[string]string{nameLabel: r.Name, namespaceLabel: r.Namespace},
 				Self: r.ID(), Inherited: parseInventory(r.Status.Inventory), Exempt: exempt, Warrant: r.warrant,
@@ -197,7 +203,7 @@ func (k *Kustomizations) specOf(r *run) *app.Spec {
 			},
 		},
 		Source: retired{}, Paths: []string{r.path()}, Renders: k.caches.of(k.env, r.Namespace),
-		Recipe: k.recipeOf(r), Client: client, State: k.env.Client, Live: r.cluster.live,
+		Recipe: k.recipeOf(r), Delivery: r.gates, Client: client, State: k.env.Client, Live: r.cluster.live,
 	}
 	if r.source != nil {
 		spec.Source = r.source

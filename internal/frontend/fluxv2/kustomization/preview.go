@@ -104,7 +104,7 @@ func (k *Kustomizations) diffOnce(ctx context.Context, m *member) (status.Sync, 
 	case r.built.Load().Err != nil:
 		return status.Failure(app.Problem(r.built.Load().Err)), nil
 	}
-	session, err := r.spec.OpenSession(ctx, nil, app.NewControls(r.spec.State, r.spec.Owner, func() {}))
+	session, err := r.spec.OpenSession(ctx, nil, app.NewControls(r.spec.State, r.spec.Owner, nil))
 	if err != nil {
 		return status.Failure(app.Problem(err)), nil
 	}

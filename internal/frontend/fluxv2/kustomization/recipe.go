@@ -51,8 +51,8 @@ func overlayOf(spec kustomizev1.KustomizationSpec) (render.Overlay, error) {
 }
 
 // recipeOf gives what the app asks before each build.
-func (k *Kustomizations) recipeOf(r *run) func(context.Context, artifact.Label) app.Recipe {
-	return func(ctx context.Context, label artifact.Label) app.Recipe {
+func (k *Kustomizations) recipeOf(r *run) func(context.Context, artifact.Label, bool) app.Recipe {
+	return func(ctx context.Context, label artifact.Label, aside bool) app.Recipe {
 		overlay := r.overlay
 		overlay.NoRemoteBases, overlay.BlankIfUnset = k.env.NoRemoteBases, k.env.BlankUnset
 		if r.cluster.isHome {
@@ -60,7 +60,10 @@ func (k *Kustomizations) recipeOf(r *run) func(context.Context, artifact.Label) 
 		}
 
 		// The gate comes first, since a dependency may bring the variables.
-		recipe := app.Recipe{Overlay: &overlay, Wait: k.obstacle(ctx, r, label.Revision).wait()}
+		recipe := app.Recipe{Overlay: &overlay}
+		if !aside {
+			recipe.Wait = k.obstacle(ctx, r, label.Revision).wait()
+		}
 		read := func(from kustomizev1.SubstituteReference) (map[string]string, bool, error) {
 			values, err := k.valuesOf(ctx, r.kustomization, from)
 			return values, from.Kind == object.Secret.Kind, err

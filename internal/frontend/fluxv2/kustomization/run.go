@@ -128,7 +128,7 @@ func (k *Kustomizations) start(m *member, p *plan) error {
 	r.spec.Fresh, m.hasRun = !m.hasRun && !k.controller.HasState(r.spec.Owner), true
 	m.run.Store(r)
 	a, err := k.controller.Add(r.spec, controller.Options{
-		Name: nameOf(m.id), Tenant: m.id.Namespace, Troubles: r.troubles, Commits: k.commitsOf(p),
+		Name: nameOf(m.id), Tenant: m.id.Namespace, Troubles: r.troubles, Commits: k.commitsOf(p), Promotion: r.promotion,
 		Listen:    func(news controller.News) { k.hear(m, r, news) },
 		IsApp:     func(id object.ID) bool { return r.cluster.isHome && k.isApp(id) },
 		IsRelease: func(id object.ID) bool { return r.cluster.isHome && k.releases.Runs(id) },

@@ -19,6 +19,13 @@ import (
 // HeldCondition is true while deletions wait for a person. Flux has no such condition.
 const HeldCondition = "DeletionsHeld"
 
+// WaitingCondition is true while a commit waits for approval or a window. Flux has no such condition either.
+const WaitingCondition = toolkit.WaitingReason
+
+var waitReasons = map[status.Wait]string{
+	status.ApprovalWait: "ApprovalNeeded", status.WindowWait: "WindowClosed", status.FreezeWait: "Frozen",
+}
+
 // reportState is what is known of a Kustomization's status and Events.
 type reportState struct {
 	mu sync.Mutex
@@ -78,6 +85,9 @@ func (v *verdict) applyTo(o *kustomization, next kustomizev1.KustomizationStatus
 	v.setHealthy(&c, o)
 	if v.held != "" {
 		c.Set(HeldCondition, metav1.ConditionTrue, "ConfirmationNeeded", v.held)
+	}
+	if v.waiting != nil {
+		c.Set(WaitingCondition, metav1.ConditionTrue, waitReasons[v.waiting.Awaits], v.describeWait())
 	}
 
 	next.Conditions = c.New

@@ -1,6 +1,7 @@
 package kustomization
 
 import (
+	"cmp"
 	"context"
 	"errors"
 	"fmt"
@@ -37,6 +38,8 @@ type verdict struct {
 	health string
 	// held is that of the condition for the deletions that are held, or "".
 	held string
+	// waiting is the commit that is held back, or nil.
+	waiting *status.Pending
 	// obstacle is the dependency that it waits for, if any.
 	obstacle object.ID
 	// pending are the objects in this cluster that it waits for, to apply them or to see them healthy.
@@ -47,12 +50,20 @@ type verdict struct {
 
 func (v *verdict) isReady() bool { return v.failure == nil && v.progress == "" }
 
+// describeWait gives "" if no commit is held back.
+func (v *verdict) describeWait() string {
+	if v.waiting == nil {
+		return ""
+	}
+	return v.waiting.String() + ". " + v.waiting.Hint()
+}
+
 // summary is equal for verdicts that give the same status.
 func (v *verdict) summary() string {
 	if v == nil {
 		return ""
 	}
-	text := fmt.Sprintln(v.head.UID, v.head.Generation, v.request, v.progress, v.label, v.digest, v.health, v.held)
+	text := fmt.Sprintln(v.head.UID, v.head.Generation, v.request, v.progress, v.label, v.digest, v.health, v.held, v.describeWait())
 	if v.failure != nil {
 		text += v.failure.Reason + v.failure.Error()
 	}
@@ -133,6 +144,13 @@ func (k *Kustomizations) judge(ctx context.Context, m *member, r *run, v *verdic
 	}
 
 	v.held = describeHolds(passed.Held)
+	if a := r.app.Load(); a != nil {
+		v.waiting = a.Pending()
+	}
+	if passed.Rendering.StandsIn {
+		v.progress = cmp.Or(v.describeWait(), "Reconciliation in progress")
+		return again
+	}
 	if passed.Rendering.Wait != "" {
 		k.judgeGate(ctx, m, r, v)
 		return again

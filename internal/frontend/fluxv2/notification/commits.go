@@ -99,7 +99,7 @@ func commitStatusOf(ctx context.Context, host notify.Host, m message) (status no
 	}
 	status = notify.CommitStatus{Commit: commit[1], Description: inWords(m.Reason), State: notify.Success}
 	switch {
-	case progressing:
+	case progressing, m.Reason == toolkit.WaitingReason:
 		status.State = notify.Pending
 	case m.Severity == toolkit.SeverityError:
 		status.State = notify.Failure

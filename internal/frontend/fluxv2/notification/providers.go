@@ -49,7 +49,7 @@ func (t providerType) takes(e event) bool {
 	case e.refresh:
 		return t.expires
 	case t.host != "":
-		return forStatus || e.Severity == toolkit.SeverityError || e.Metadata[annotationPrefix+commitKey] != ""
+		return forStatus || e.Reason == toolkit.WaitingReason || e.Severity == toolkit.SeverityError || e.Metadata[annotationPrefix+commitKey] != ""
 	}
 	return t.takesAll || !forStatus
 }

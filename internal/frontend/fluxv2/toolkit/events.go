@@ -185,3 +185,6 @@ func (r *Recorder) postOnce(ctx context.Context, body []byte) error {
 	}
 	return nil
 }
+
+// WaitingReason is that of the Event for a commit that waits for approval or a window. Its status on a git host is pending.
+const WaitingReason = "CommitWaiting"

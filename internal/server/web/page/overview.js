@@ -11,6 +11,7 @@ function fleetVerdict(s, errors) {
   if (errors.length) return ["failed", "Needs attention"];
   if (waiting.length) return ["progressing", `${number(waiting.length)} of ${count(s.apps.length, "app")} not ready yet`];
   if (!s.apps.length) return ["unknown", "There is no Kustomization"];
+  if (s.pending) return ["progressing", `A commit waits in ${count(s.pending.length, "app")}`];
   if (s.held.length || s.drift.length || s.problems.length || active.length < s.apps.length) return ["progressing", "No app has failed, but not all is equal to git"];
   return s.health.failed ? ["failed", "Every app is ready, but not every object is healthy"] : ["healthy", "Every app is ready"];
 }
@@ -26,6 +27,7 @@ export function verdict(s) {
   if (s.objects.failed || errors.some((p) => p.file) && s.applied?.commit !== s.synced.commit) return ["failed", "Not equal to git"];
   if (s.pin) return ["progressing", "Pinned at an earlier commit"];
   if (errors.length) return ["failed", "Needs attention"];
+  if (s.pending) return ["progressing", "A commit waits"];
   if (s.applied?.commit !== s.fetched?.commit || s.waiting.length) return ["progressing", "Not yet equal to git"];
   if (s.held.length || s.drift.length || s.skipped.length) return ["progressing", "Applied, and not equal to git"];
   if (blind) return ["progressing", "Applied, but a watch is not working"];
@@ -41,8 +43,13 @@ function headline(s) {
       s.applied && [h("dt", "Fully applied"), h("dd", commit(s.applied), h("span.faint", " · ", ago(s.applied.at, s.now)))],
       h("dt", "Repo"), h("dd", [s.repo, s.ref, ...s.paths.filter((path) => path !== ".")].join(" · "))),
     s.suspensions?.map((one) => control(one.namespace ? `Namespace ${one.namespace} is suspended` : "Suspended", one)),
-    s.pin && control(`Pinned at ${s.pin.commit.slice(0, 7)}`, s.pin));
+    s.pin && control(`Pinned at ${s.pin.commit.slice(0, 7)}`, s.pin),
+    s.freeze && control("Frozen", s.freeze),
+    s.pending?.map(waitingCommit));
 }
+
+const waitingCommit = ({ app, commit, detail, opens }) => h("p.tone.progressing.text",
+  app && `${app}: `, `Commit ${commit.slice(0, 7)} waits: ${detail}`, opens && `; it goes ahead at ${new Date(opens).toLocaleString()}`);
 
 const control = (what, { by, reason, until }) => h("p.tone.progressing.text", what, by && ` by ${by}`, until && ` until ${new Date(until).toLocaleString()}`, reason && `: ${reason}`);
 

@@ -1,0 +1,127 @@
+package app
+
+import (
+	"context"
+	"errors"
+	"path"
+	"slices"
+	"time"
+
+	"github.com/weir-gitops/weir/internal/artifact/git"
+	"github.com/weir-gitops/weir/internal/delivery"
+	"github.com/weir-gitops/weir/internal/object"
+	"github.com/weir-gitops/weir/internal/status"
+)
+
+// Choice is how a rendering's commit was chosen.
+type Choice struct {
+	// Pin is the one that was in force.
+	Pin    status.Pin
+	Wanted delivery.Candidate
+	// Decided is the commit that the gate gave. The rendering is of another only if that changes nothing, or is a stand-in.
+	Decided string
+	// StandsIn is set if the decided commit cannot be rendered, or there is none. The rendering is then of the
+	// wanted one, and all its changes wait.
+	StandsIn bool
+	// Held is the rendering of the commit that waits, or nil.
+	Held *Rendering
+}
+
+// ErrOutdated stops a pass whose commit would no longer be chosen.
+var ErrOutdated = errors.New("another commit is to be applied")
+
+// Gate is what a new commit must pass now.
+func (t *Session) Gate() delivery.Gate {
+	if t.spec.Retire {
+		return delivery.Gate{}
+	}
+	return delivery.Gate{Policy: t.spec.Delivery, Controls: t.Controls(), Current: t.Current().Commit, Now: time.Now()}
+}
+
+// Current is the revision that was last let through, whatever has become of it.
+func (t *Session) Current() status.Revision { return *t.current.Load() }
+
+// lastBegun finds that revision in the stored state. The ledger is written before the history, so it may know of a later one.
+func (t *Session) lastBegun() status.Revision {
+	history := t.History()
+	commit, at := "", history.Synced.At.Unix()
+	for _, entry := range t.Engine.Ledger().All() {
+		if entry.Revision != "" && entry.Time >= at {
+			commit, at = entry.Revision, entry.Time
+		}
+	}
+	synced := func(commit string) bool {
+		return commit == history.Synced.Commit || slices.ContainsFunc(history.Records, func(r status.Record) bool {
+			return r.Kind != status.UpdateRecord && r.Revision.Commit == commit
+		})
+	}
+	if op := t.Engine.Ledger().Head().Operation; op.Open() && !synced(op.Revision) {
+		commit = op.Revision
+	}
+	if commit == "" || synced(commit) {
+		return history.Synced.Revision
+	}
+	return status.Revision{Commit: commit}
+}
+
+// Candidate describes the head, or a pinned commit, for the gate.
+func (t *Session) Candidate(ctx context.Context, revision status.Revision, pinned bool) delivery.Candidate {
+	candidate := delivery.Candidate{Revision: revision}
+	if !pinned {
+		return candidate
+	}
+	candidate.WasSynced = slices.Contains(syncedCommits(t.History()), revision.Commit)
+	if mirror, err := t.spec.Repo().Mirror(); err == nil && t.Current().Commit != "" {
+		candidate.IsEarlier = mirror.Contains(ctx, t.Current().Commit, revision.Commit)
+	}
+	return candidate
+}
+
+// Outdated reports whether the controls, the time or an earlier pass now call for another commit than a rendering's.
+func (t *Session) Outdated(rendering *Rendering) bool {
+	if rendering.Pin.Commit != t.Controls().Pin.Commit {
+		return true
+	}
+	decided := t.Gate().Decide(rendering.Wanted).Commit
+	return decided != rendering.Decided && (decided != rendering.Revision.Commit || rendering.StandsIn)
+}
+
+// Pending gives the commit that a rendering's choice has left waiting, with the reason as it is now, or nil.
+func (t *Session) Pending(rendering *Rendering) *status.Pending {
+	if rendering == nil || rendering.Wanted.Commit == rendering.Revision.Commit && !rendering.StandsIn {
+		return nil
+	}
+	return t.Gate().Decide(rendering.Wanted).Pending
+}
+
+// SameChange reports whether going from one rendering to another would change nothing in the cluster.
+func (s *Spec) SameChange(ctx context.Context, from, to *Rendering) bool {
+	digests := func(r *Rendering) (all []string) {
+		for _, o := range r.Objects {
+			all = append(all, o.ID.Namespace+" "+o.Digest)
+		}
+		slices.Sort(all)
+		return all
+	}
+	return len(from.Failed)+len(to.Failed) == 0 && slices.Equal(digests(from), digests(to)) && !s.hasOwnCharts(ctx, to)
+}
+
+// hasOwnCharts reports whether a release may take its chart from the commit itself, which any file may then bear on.
+func (s *Spec) hasOwnCharts(ctx context.Context, rendering *Rendering) bool {
+	if s.Helm == nil {
+		return false
+	}
+	tree, err := s.Source.Open(ctx, rendering.Revision.Commit)
+	if err != nil {
+		return true
+	}
+	defer tree.Close()
+	return slices.ContainsFunc(rendering.Objects, func(o *object.Object) bool {
+		if o.ID.GroupKind != object.HelmRelease {
+			return false
+		}
+		chart := o.Fields("").Map("spec", "chart")
+		_, _, err := git.Resolve(tree.Files, path.Clean(chart.Text("path")))
+		return chart.Text("git") != "" && err == nil
+	})
+}

@@ -1,0 +1,178 @@
+package controller
+
+import (
+	"cmp"
+	"context"
+	"errors"
+	"slices"
+	"strings"
+	"sync"
+
+	"golang.org/x/sync/errgroup"
+
+	"github.com/weir-gitops/weir/internal/artifact"
+	"github.com/weir-gitops/weir/internal/controller/app"
+	"github.com/weir-gitops/weir/internal/status"
+)
+
+// Purpose is the command that a dry run is for.
+type Purpose string
+
+// The purposes.
+const (
+	// ForSync is of the head, or of the pinned commit.
+	ForSync Purpose = "sync"
+	// ForPin is of a revision.
+	ForPin Purpose = "pin"
+	// ForApproval is of a revision, or with none, of what waits for approval.
+	ForApproval Purpose = "approval"
+)
+
+// PreviewRequest asks for a dry run.
+type PreviewRequest struct {
+	For      Purpose
+	Revision string
+}
+
+// Check reports a request that makes no sense.
+func (r PreviewRequest) Check() error {
+	switch {
+	case r.For != ForSync && r.For != ForPin && r.For != ForApproval:
+		return errors.New("for must be sync, pin or approval")
+	case r.For == ForPin && r.Revision == "", r.For == ForSync && r.Revision != "":
+		return errors.New("a pin needs a revision, and a sync takes none")
+	}
+	return nil
+}
+
+// Preview shows what a revision would change in the cluster. It gives nothing for an approval that none waits for.
+func (a *App) Preview(ctx context.Context, request PreviewRequest) ([]status.Preview, error) {
+	return a.preview(ctx, request, &fetches{})
+}
+
+func (a *App) preview(ctx context.Context, request PreviewRequest, fetched *fetches) ([]status.Preview, error) {
+	s, err := a.currentSession(ctx)
+	if err != nil {
+		return nil, err
+	}
+	if request.For == ForApproval && !a.spec.Delivery.Manual {
+		return nil, errNeedsNoApproval
+	}
+	ctx, cancel := s.bound(ctx, app.DefaultTimeout)
+	defer cancel()
+	rendering, err := s.renderPreview(ctx, request, fetched)
+	if err != nil {
+		return nil, err
+	}
+	pending := s.wouldWait(ctx, rendering)
+	if request.For == ForApproval && request.Revision == "" && (pending == nil || pending.Awaits != status.ApprovalWait) {
+		return []status.Preview{}, nil
+	}
+
+	var report status.Sync
+	stopped := s.writer.runBetweenPasses(ctx, func(context.Context) {
+		s.writer.writing.begin("dry-running")
+		report, err = s.opened.Preview(ctx, rendering)
+	})
+	if stopped != nil {
+		return nil, stopped
+	}
+	if pending != nil {
+		pending.App = a.options.Name
+		report.Pending = []status.Pending{*pending}
+	}
+	if request.For == ForSync {
+		report = app.Conclude(report, app.ControlWarnings(a.controls.Known(), a.options.Name))
+	}
+	return []status.Preview{{App: a.options.Name, Sync: report}}, err
+}
+
+func (s *session) renderPreview(ctx context.Context, request PreviewRequest, fetched *fetches) (*app.Rendering, error) {
+	pin := s.app.controls.Known().Pin
+	var revision status.Revision
+	var err error
+	if request.For == ForPin { // As for the pin itself, HEAD is the commit last fetched.
+		revision, err = s.app.resolveMerged(ctx, request.Revision, s.head().Commit)
+	} else {
+		revision, err = s.resolve(ctx, cmp.Or(request.Revision, pin.Commit), fetched)
+	}
+	if err != nil && request.For == ForPin {
+		return nil, unknownRevisionError{err}
+	} else if err != nil {
+		return nil, err
+	}
+	rendering, err := s.app.spec.RenderAside(ctx, revision, s.opened.Engine.Ledger().Head().Bases)
+	if err != nil {
+		return nil, err
+	}
+	if request.For == ForPin {
+		rendering.Pin = status.Pin{Commit: revision.Commit, Hooks: true} // They are shown, for a person to decide on.
+	} else if strings.HasPrefix(revision.Commit, pin.Commit) {
+		rendering.Pin = pin
+	}
+	return rendering, nil
+}
+
+// wouldWait says what the commit of a rendering would wait for, or gives nil.
+func (s *session) wouldWait(ctx context.Context, rendering *app.Rendering) *status.Pending {
+	pending := s.opened.Gate().Decide(s.opened.Candidate(ctx, rendering.Revision, rendering.Pin.Commit != "")).Pending
+	kept := s.renderer.chosen.Load()
+	if pending != nil && kept != nil && !kept.StandsIn && s.app.spec.SameChange(ctx, kept, rendering) {
+		return nil
+	}
+	return pending
+}
+
+// Preview gives that of each app that runs. It leaves out those to which an approval, or a pin, would not apply.
+func (f *Fleet) Preview(ctx context.Context, request PreviewRequest) ([]status.Preview, error) {
+	if request.For == ForApproval && request.Revision != "" {
+		return nil, errNameAnApp
+	}
+	apps := slices.DeleteFunc(f.apps(), func(a *App) bool {
+		return a.spec.Retire || request.For == ForApproval && !a.spec.Delivery.Manual || request.For == ForPin && a.spec.Repo() == nil
+	})
+	fetched := &fetches{}
+	each, failures := make([][]status.Preview, len(apps)), make([]error, len(apps))
+	var previews errgroup.Group
+	previews.SetLimit(4)
+	for i, a := range apps {
+		previews.Go(func() error {
+			each[i], failures[i] = a.preview(ctx, request, fetched)
+			_, lacksCommit := errors.AsType[unknownRevisionError](failures[i])
+			if failures[i] != nil && !lacksCommit {
+				each[i] = []status.Preview{{App: a.options.Name, Sync: status.Failure(app.Problem(failures[i]))}}
+			}
+			return nil
+		})
+	}
+	_ = previews.Wait() // Each failure is in its app's report.
+	all := append([]status.Preview{}, slices.Concat(each...)...)
+	if len(all) == 0 {
+		return all, cmp.Or(f.leading(), cmp.Or(failures...))
+	}
+	return all, nil
+}
+
+// unknownRevisionError is a name that leads to no commit at which the app may be pinned.
+type unknownRevisionError struct{ error }
+
+func (e unknownRevisionError) Unwrap() error { return e.error }
+
+// fetches has each repo fetched only once for a request, however many apps follow it. The zero value is ready to use.
+type fetches struct {
+	mu    sync.Mutex
+	heads map[*artifact.Repo]func() (status.Revision, error)
+}
+
+func (f *fetches) head(ctx context.Context, repo *artifact.Repo) (status.Revision, error) {
+	f.mu.Lock()
+	if f.heads == nil {
+		f.heads = map[*artifact.Repo]func() (status.Revision, error){}
+	}
+	if f.heads[repo] == nil {
+		f.heads[repo] = sync.OnceValues(func() (status.Revision, error) { return repo.Fetch(ctx) })
+	}
+	fetch := f.heads[repo]
+	f.mu.Unlock()
+	return fetch()
+}

@@ -1,0 +1,101 @@
+package engine
+
+import (
+	"cmp"
+	"maps"
+	"slices"
+	"strings"
+
+	"github.com/weir-gitops/weir/internal/object"
+)
+
+// wave is the objects that have one place in a sync.
+type wave struct {
+	object.Place
+	members []object.ID
+}
+
+// member is an object at one of its places. Only a hook can have several.
+type member struct {
+	*Item
+	at object.Place
+}
+
+// arrange sorts the objects into waves. An app whose objects all have the same place gets none.
+func (d *Desired) arrange() {
+	if !slices.ContainsFunc(d.Items, func(item *Item) bool {
+		return item.Hook != nil && len(item.Hook.Phases) > 0 || item.Phase != d.Items[0].Phase || item.Wave != d.Items[0].Wave
+	}) {
+		return
+	}
+	var members []*member
+	first := map[object.ID]*member{}
+	for _, item := range d.Items {
+		phases := []object.Phase{cmp.Or(item.Phase, object.Sync)}
+		if item.Hook != nil {
+			phases = item.Hook.Phases
+		}
+		for _, phase := range phases {
+			m := &member{item, object.Place{Phase: phase, Wave: item.Wave}}
+			members, first[item.ID] = append(members, m), cmp.Or(first[item.ID], m)
+		}
+	}
+	followDependencies(members, first)
+	d.advanceDefinitions(members, first)
+
+	byPlace := map[object.Place][]object.ID{}
+	for _, m := range members {
+		if ids := byPlace[m.at]; len(ids) == 0 || ids[len(ids)-1] != m.ID {
+			byPlace[m.at] = append(ids, m.ID)
+		}
+	}
+	for _, place := range slices.SortedFunc(maps.Keys(byPlace), object.Place.Compare) {
+		d.waves = append(d.waves, wave{place, byPlace[place]})
+	}
+}
+
+// followDependencies moves each object on to the wave of what it depends on, or the two would wait for each other.
+func followDependencies(members []*member, first map[object.ID]*member) {
+	for moved := true; moved; {
+		moved = false
+		for _, m := range members {
+			for _, id := range m.DependsOn {
+				if other := first[id]; other != nil && other.at.Phase.Syncs() && other.at.Compare(m.at) > 0 {
+					m.at, moved = other.at, true
+				}
+			}
+		}
+	}
+}
+
+// advanceDefinitions moves each Namespace and CRD up to the first wave that needs it.
+func (d *Desired) advanceDefinitions(members []*member, first map[object.ID]*member) {
+	for _, m := range members {
+		for _, id := range d.needs(m.Item) {
+			need := first[id]
+			if need != nil && need.Hook == nil && tierOf(id.GroupKind) == definitions && m.at.Compare(need.at) < 0 {
+				need.at = m.at
+			}
+		}
+	}
+}
+
+// Content is a digest of all that would be applied or run, whatever files it is in.
+func (d *Desired) Content() string {
+	var lines []string
+	for _, item := range d.Items {
+		if !item.neverRuns() {
+			lines = append(lines, item.ID.Namespace+" "+item.Digest)
+		}
+	}
+	slices.Sort(lines)
+	return object.Digest([]byte(strings.Join(lines, "\n")))
+}
+
+// wavesOf gives those of some phases.
+func (d *Desired) wavesOf(in func(object.Phase) bool) []wave {
+	return slices.DeleteFunc(slices.Clone(d.waves), func(w wave) bool { return !in(w.Phase) })
+}
+
+// neverRuns reports whether the item is a hook for no phase that weir has.
+func (i *Item) neverRuns() bool { return i.Hook != nil && len(i.Hook.Phases) == 0 }

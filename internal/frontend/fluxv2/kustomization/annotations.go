@@ -1,0 +1,105 @@
+package kustomization
+
+import (
+	"cmp"
+	"errors"
+	"fmt"
+	"maps"
+	"strings"
+	"time"
+
+	"github.com/weir-gitops/weir/internal/artifact/git"
+	"github.com/weir-gitops/weir/internal/controller"
+	"github.com/weir-gitops/weir/internal/delivery"
+	"github.com/weir-gitops/weir/internal/frontend/fluxv2/toolkit"
+	"github.com/weir-gitops/weir/internal/object"
+)
+
+// invalidAnnotationReason is that of a Kustomization which is not run, since it is not known what it was meant to wait for.
+const invalidAnnotationReason = "InvalidAnnotation"
+
+// readDelivery reads the annotations that say how a Kustomization's commits are delivered.
+func (k *Kustomizations) readDelivery(p *plan) *toolkit.Failure {
+	var own delivery.Policy
+	var windows delivery.Windows
+	for _, annotation := range []struct {
+		key  string
+		read func(string) error
+	}{
+		{object.HooksAnnotation, func(value string) (err error) {
+			p.overlay.Hooks, err = oneOrOther(value, "true", "false")
+			return err
+		}},
+		{object.ApprovalAnnotation, func(value string) (err error) {
+			own.Manual, err = oneOrOther(value, "manual", "auto")
+			return err
+		}},
+		{object.AllowWindowAnnotation, func(value string) (err error) {
+			windows.Allow, err = delivery.ParseWindows(value)
+			return err
+		}},
+		{object.DenyWindowAnnotation, func(value string) (err error) {
+			windows.Deny, err = delivery.ParseWindows(value)
+			return err
+		}},
+		{object.PromoteTagAnnotation, p.readTag},
+		{object.PromoteTagAfterAnnotation, p.readSoak},
+	} {
+		value, given := p.Annotations[annotation.key]
+		if !given {
+			continue
+		}
+		if err := annotation.read(value); err != nil {
+			return toolkit.Stall(invalidAnnotationReason, fmt.Errorf("%s: %w", annotation.key, err))
+		}
+	}
+	if len(windows.Allow)+len(windows.Deny) > 0 {
+		own.Windows = []delivery.Windows{windows}
+	}
+	p.gates = k.policy.Delivery.With(own)
+	return nil
+}
+
+// oneOrOther reports whether a value is the first of two words.
+func oneOrOther(value, one, other string) (bool, error) {
+	if value != one && value != other {
+		return false, fmt.Errorf("it must be %q or %q, not %q", one, other, value)
+	}
+	return value == one, nil
+}
+
+// readTag refuses a source of another namespace, since to read it must not be to push with its credentials.
+func (p *plan) readTag(tag string) error {
+	p.promotion = controller.TagPromotion{
+		Tag: tag, After: controller.DefaultSoak, Committer: git.Person{Name: "weir", Email: "weir@localhost"},
+	}
+	ref := p.Spec.SourceRef
+	switch {
+	case tag == "":
+		return errors.New("it names no tag")
+	case ref.Kind != toolkit.GitRepository.Kind || cmp.Or(ref.Namespace, p.Namespace) != p.Namespace:
+		return errors.New("it needs a GitRepository of the Kustomization's own namespace, whose credentials push the tag")
+	}
+	return p.promotion.Check(git.Ref{})
+}
+
+func (p *plan) readSoak(text string) (err error) {
+	p.promotion.After, err = time.ParseDuration(text)
+	switch {
+	case p.promotion.Tag == "":
+		return errors.New("it needs " + object.PromoteTagAnnotation)
+	case err != nil || p.promotion.After <= 0:
+		return fmt.Errorf("it must be a positive time such as 30m or 2h, not %q", text)
+	}
+	return nil
+}
+
+// sameAnnotations compares those of weir.
+func sameAnnotations(a, b *kustomization) bool {
+	own := func(o *kustomization) map[string]string {
+		annotations := maps.Clone(o.Annotations)
+		maps.DeleteFunc(annotations, func(key, _ string) bool { return !strings.HasPrefix(key, "weir.dev/") })
+		return annotations
+	}
+	return maps.Equal(own(a), own(b))
+}
