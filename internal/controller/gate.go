@@ -10,6 +10,7 @@ import (
 
 	"github.com/weir-gitops/weir/internal/artifact/git"
 	"github.com/weir-gitops/weir/internal/controller/app"
+	"github.com/weir-gitops/weir/internal/engine"
 	"github.com/weir-gitops/weir/internal/object"
 	"github.com/weir-gitops/weir/internal/status"
 )
@@ -145,13 +146,26 @@ func (s *session) permit(ctx context.Context, change status.ControlChange) (err 
 	return cmp.Or(stopped, err)
 }
 
-// override lets the commit through that waits for a window or a freeze, and reports whether there is one.
-func (s *session) override(ctx context.Context, reason string) (bool, error) {
-	pending := s.app.Pending()
-	if pending == nil || pending.Awaits == status.ApprovalWait {
-		return false, nil
+// permitAndSync is awaitSync for a request with an approval or an override. To store one brings a pass of its own, which
+// may come before the request's, so it listens to all.
+func (s *session) permitAndSync(ctx context.Context, request SyncRequest, observer status.Observer) (status.Sync, *engine.Result) {
+	covers := func(name string) bool { return name == s.app.options.Name }
+	narrator := newNarrator(&s.app.controller.audience, covers, observer)
+	var err error
+	if approval := request.approval; approval.Commit != "" && approval.Commit != s.app.controls.Known().Approval.Commit {
+		err = s.permit(ctx, status.ControlChange{Approve: &approval})
 	}
-	return true, s.permit(ctx, status.ControlChange{Override: &status.Permit{Commit: pending.Commit, Note: status.Note{Reason: reason}}})
+	report, result := s.awaitSync(ctx, request, observer.Steps)
+	if pending := s.app.Pending(); request.Override != "" && pending != nil && pending.Awaits != status.ApprovalWait {
+		override := status.Permit{Commit: pending.Commit, Note: status.Note{Reason: request.Override}}
+		err = s.permit(ctx, status.ControlChange{Override: &override})
+		report, result = s.awaitSync(ctx, request, observer.Steps)
+	}
+	report = report.WithChanges(narrator.stop()[s.app.options.Name])
+	if err != nil {
+		return app.Conclude(report, []object.Problem{app.Problem(err)}), nil
+	}
+	return report, result
 }
 
 // ApprovalRequest approves one commit, and syncs.
@@ -169,7 +183,7 @@ var errNeedsNoApproval = &object.HintedError{
 	Hint: "That takes --approval=manual, or on a Kustomization, the annotation " + object.ApprovalAnnotation + ": manual.",
 }
 
-// Approve stores an approval, and gives the sync that applies it.
+// Approve checks an approval, and gives the sync that stores and applies it.
 func (a *App) Approve(ctx context.Context, request ApprovalRequest) (SyncRequest, error) {
 	s, err := a.currentSession(ctx)
 	if err != nil {
@@ -187,9 +201,9 @@ func (a *App) Approve(ctx context.Context, request ApprovalRequest) (SyncRequest
 			Err: errors.New("nothing was approved, since the app is " + pin.String()), Hint: "To end that: " + status.ResumeCommand(a.options.Name),
 		}
 	}
-	approval := &status.Permit{Commit: revision.Commit, Note: status.Note{Reason: request.Reason}}
-	err = s.permit(ctx, status.ControlChange{Approve: approval})
-	return SyncRequest{Wait: request.Wait, TimeoutSeconds: request.TimeoutSeconds, commit: revision.Commit}, err
+	approval := status.Permit{Commit: revision.Commit, Note: status.Note{Reason: request.Reason}}
+	sync := SyncRequest{Wait: request.Wait, TimeoutSeconds: request.TimeoutSeconds, approval: approval}
+	return sync, status.ControlChange{Approve: &approval}.Check()
 }
 
 // Approve is refused, since a person approves the diff of one app.

@@ -69,20 +69,26 @@ func (n *narrator) setStep(step status.Step) {
 	n.step = step
 }
 
-// conclude stops listening, and joins the last reports of the apps that still run with all the changes that were made.
-func (n *narrator) conclude(report status.Sync, last map[string]status.Sync) status.Sync {
+// stop stops listening, and gives the changes of each app.
+func (n *narrator) stop() map[string][]status.Change {
 	n.audience.leave(n.listener)
 	n.mu.Lock()
 	defer n.mu.Unlock()
 	n.flush()
+	return n.changes
+}
+
+// conclude stops listening, and joins the last reports of the apps that still run with all the changes that were made.
+func (n *narrator) conclude(report status.Sync, last map[string]status.Sync) status.Sync {
+	changes := n.stop()
 	for _, name := range slices.Sorted(maps.Keys(last)) {
-		report.Join(name, last[name].WithChanges(n.changes[name]))
+		report.Join(name, last[name].WithChanges(changes[name]))
 	}
 
 	revision := report.Revision // An app that has gone has none to disagree with.
-	for _, name := range slices.Sorted(maps.Keys(n.changes)) {
+	for _, name := range slices.Sorted(maps.Keys(changes)) {
 		if _, runs := last[name]; !runs {
-			report.Join(name, status.NewSync().WithChanges(n.changes[name]))
+			report.Join(name, status.NewSync().WithChanges(changes[name]))
 		}
 	}
 	report.Revision = revision

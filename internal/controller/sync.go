@@ -69,8 +69,8 @@ type SyncRequest struct {
 	// TimeoutSeconds bounds the wait for the answer, and not the sync itself.
 	TimeoutSeconds float64 `json:"timeoutSeconds,omitempty"`
 
-	// commit is the one that has just been approved, which takes the place of the head for a wait.
-	commit string
+	// approval, if it has a commit, is stored first. For a wait, that commit takes the place of the head.
+	approval status.Permit
 }
 
 func (r SyncRequest) timeout() time.Duration {
@@ -95,24 +95,20 @@ func (a *App) sync(ctx context.Context, request SyncRequest, wait app.Wait, obse
 	ctx, cancel := s.bound(ctx, request.timeout())
 	defer cancel()
 
-	report, result := s.awaitSync(ctx, request, observer)
-	if request.Override != "" {
-		overridden, err := s.override(ctx, request.Override)
-		if err != nil {
-			report, result = app.Conclude(report, []object.Problem{app.Problem(err)}), nil
-		} else if overridden {
-			report, result = s.awaitSync(ctx, request, observer)
-		}
+	await := s.awaitSync
+	if request.Override != "" || request.approval.Commit != "" {
+		await = s.permitAndSync
 	}
+	report, result := await(ctx, request, observer)
 	if s.opened.Releases != nil {
 		s.opened.Releases.SyncNow(request.Reapply)
 	}
-	if result != nil && request.Wait && s.heldBack(request.commit) == nil {
+	if result != nil && request.Wait && s.heldBack(request.approval.Commit) == nil {
 		wait.Health, wait.Patient = true, request.patient()
-		report = s.awaitHealth(ctx, result, wait, observer)
+		report = s.awaitHealth(ctx, report, result, wait, observer)
 	}
 	if request.Wait {
-		report = app.Conclude(report, s.heldBack(request.commit))
+		report = app.Conclude(report, s.heldBack(request.approval.Commit))
 	}
 	report.Started, report.Pending = began, a.pendingList()
 	return app.Conclude(report, app.ControlProblems(a.controls.Own(), a.options.Name)), nil
@@ -183,9 +179,8 @@ func whyUnfinished(cause error, step *status.Step, timeout time.Duration) object
 
 // awaitHealth follows later passes too: they apply what waited, and a fix that is pushed meanwhile.
 func (s *session) awaitHealth(
-	ctx context.Context, seen *engine.Result, wait app.Wait, observer status.Observer,
+	ctx context.Context, report status.Sync, seen *engine.Result, wait app.Wait, observer status.Observer,
 ) status.Sync {
-	report := seen.Sync
 	const fetchEvery = 5 * time.Second
 	fetched := time.Now()
 	follow := func() {

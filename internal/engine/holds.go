@@ -151,7 +151,7 @@ func (x *run) judgeByRender(o orphan, d doubts) (outcome, bool) {
 		return held(ledger.InUse, d.used[o.id]+" is still in git, and would go with it"), true
 	case len(x.pass.Render.Failed) > 0:
 		return held(ledger.RenderFailed, movedToFailed(x.pass.Render.Failed)), true
-	case unread != "" && !o.entry.Keep:
+	case unread != "" && !o.entry.Keep && !x.config.Retire:
 		return held(ledger.RenderFailed, unread), true
 	case x.pruningWaits() != "":
 		return held(ledger.Waits, "its app "+x.pruningWaits()), true

@@ -79,7 +79,12 @@ func TestWhichObjectsNeedARequest(t *testing.T) {
 
 		"a Job that its TTL removed": {change: (*situation).ranJob},
 		"that Job, changed in git":   {change: func(s *situation) { s.ranJob(); s.item.Digest = "two" }, step: changed},
-		"an install's hook, changed": {change: func(s *situation) { s.item.Once, s.item.Digest = true, "two" }, outcome: status.Skipped},
+		"a hook, changed and gone": {
+			change: func(s *situation) {
+				s.item.Hook, s.item.Digest, s.state.Gone = &object.Hook{Phases: []object.Phase{object.PreSync}}, "two", true
+			},
+			outcome: status.Unchanged,
+		},
 
 		"at fault in git":    {change: func(s *situation) { s.item.Faults = []object.Problem{{}} }, outcome: status.Failed},
 		"out of bounds":      {change: func(s *situation) { s.config.Namespaces = []string{"bank"} }, outcome: status.Skipped},

@@ -14,7 +14,7 @@ func TestHookNeverRunsAtAMomentThatItDoesNotName(t *testing.T) {
 		hook("skip", "argocd.argoproj.io/hook: Skip") + hook("pre-delete", "helm.sh/hook: pre-delete") + hook("test", "helm.sh/hook: test") +
 		hook("sync", "argocd.argoproj.io/hook: Sync") + hook("post-sync", "argocd.argoproj.io/hook: PostSync")
 	w.commit(files{"hooks.yaml": hooks, "web.yaml": deployment("web", "1", "paused: true")})
-	w.try("--timeout", "5s").says("job/post-delete", "is not applied", "depends on "+w.ns+":deployment/web")
+	w.try("--timeout", "5s").says("job/test", "is not applied", "job/post-sync", "waits for "+w.ns+":deployment/web")
 	w.exist("job/sync")
 	w.absent("job/post-sync")
 
@@ -106,8 +106,12 @@ func TestHookForAfterTheSyncWaitsForTheOneBefore(t *testing.T) {
 	w := newWorld(t)
 	w.commit(files{"hooks.yaml": job("before", testbed.FailingImage, "", "argocd.argoproj.io/hook: PreSync") +
 		job("after", "1", "", "argocd.argoproj.io/hook: PostSync") +
-		job("skipped", "1", "", "helm.sh/hook: pre-upgrade") + configMap("a", "1", "config.kubernetes.io/depends-on: batch/Job/skipped"),
+		job("skipped", "1", "", "helm.sh/hook: pre-rollback") + configMap("a", "1", "config.kubernetes.io/depends-on: batch/Job/skipped"),
 	})
-	w.try().exits(1).says("job/before, which has failed", "job/skipped, which is a hook that weir does not run")
+	w.try().exits(1).says("job/before, which failed", "has failed as a PreSync hook")
 	w.absent("job/after", "configmap/a")
+
+	w.commit(files{"hooks.yaml": job("skipped", "1", "", "helm.sh/hook: pre-rollback") + configMap("a", "1", dependsOn("batch", "Job", "skipped"))})
+	w.try().exits(1).says("job/skipped, which is a hook that does not run in a sync")
+	w.absent("configmap/a")
 }

@@ -6,6 +6,9 @@ import (
 	"net"
 	"net/http"
 	"net/http/httptest"
+	"slices"
+	"strconv"
+	"strings"
 
 	core "k8s.io/api/core/v1"
 	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
@@ -13,10 +16,16 @@ import (
 	"k8s.io/streaming/pkg/httpstream/spdy"
 )
 
-// StartNode adds a Node that does one job of a kubelet: it forwards ports, here to those of loopback.
+// LogAnnotation is what a pod on a Node has printed.
+const LogAnnotation = "testbed/log"
+
+// StartNode adds a Node that does two jobs of a kubelet: it serves logs, and forwards ports, here to those of loopback.
 // Its taint keeps DaemonSets away.
 func (c *Cluster) StartNode(ctx context.Context, name string) (stop func(), err error) {
-	server := httptest.NewTLSServer(http.HandlerFunc(forwardPorts))
+	kubelet := http.NewServeMux()
+	kubelet.HandleFunc("/", forwardPorts)
+	kubelet.HandleFunc("GET /containerLogs/{namespace}/{pod}/{container}", c.serveLog)
+	server := httptest.NewTLSServer(kubelet)
 	_, err = c.Client.CoreV1().Nodes().Create(ctx, &core.Node{
 		ObjectMeta: metav1.ObjectMeta{Name: name},
 		Spec:       core.NodeSpec{Taints: []core.Taint{{Key: "testbed", Effect: core.TaintEffectNoSchedule}}},
@@ -30,6 +39,19 @@ func (c *Cluster) StartNode(ctx context.Context, name string) (stop func(), err 
 		_ = c.Client.CoreV1().Nodes().Delete(context.WithoutCancel(ctx), name, metav1.DeleteOptions{})
 		server.Close()
 	}, err
+}
+
+func (c *Cluster) serveLog(w http.ResponseWriter, r *http.Request) {
+	pod, err := c.Client.CoreV1().Pods(r.PathValue("namespace")).Get(r.Context(), r.PathValue("pod"), metav1.GetOptions{})
+	if err != nil {
+		http.Error(w, err.Error(), http.StatusNotFound)
+		return
+	}
+	lines := slices.Collect(strings.Lines(pod.Annotations[LogAnnotation]))
+	if tail, err := strconv.Atoi(r.URL.Query().Get("tailLines")); err == nil {
+		lines = lines[max(len(lines)-tail, 0):]
+	}
+	_, _ = io.WriteString(w, strings.Join(lines, "")) // The caller may hang up.
 }
 
 func forwardPorts(w http.ResponseWriter, r *http.Request) {

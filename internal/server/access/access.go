@@ -116,11 +116,14 @@ func (g *Gate) reviewsTokens() bool { return g.mode == Auto || g.mode == Token }
 
 // Admit gives the request with its caller in its context, or a Refusal.
 func (g *Gate) Admit(r *http.Request, verb Verb) (*http.Request, error) {
-	caller, refusal := status.Caller{Name: claimed(r)}, g.checkUnreviewed(r)
+	caller := status.Caller{Name: claimed(r)}
+	var refusal error
 	// Whoever operates a daemon in a pod may forward a port to it, so that cannot be the right to approve.
 	if verb == Approve && g.reviewsTokens() && g.loopback.pod != "" {
 		const hint = "Give a Kubernetes token in $WEIR_TOKEN, whose user is bound to the Role weir.approver, or that of weir-NAME."
 		refusal = refuse(http.StatusUnauthorized, hint, "an approval needs a bearer token")
+	} else {
+		refusal = g.checkUnreviewed(r)
 	}
 	if token := tokenOf(r); token != "" && !isKey(token) && g.reviewsTokens() {
 		user, err := g.review(r.Context(), token, verb)

@@ -65,3 +65,15 @@ func TestWhichPodsShareTheirLoopback(t *testing.T) {
 		}
 	}
 }
+
+func TestPortForwardIsNoRightToApprove(t *testing.T) {
+	for mode, want := range map[Mode]bool{Auto: false, Token: false, None: true} {
+		request := httptest.NewRequest(http.MethodPost, "http://localhost:3030/", nil)
+		request.RemoteAddr = "127.0.0.1:9"
+		gate := NewGate(mode, nil, object.Owner{})
+		gate.InPod("weir-0")
+		if _, err := gate.Admit(request, Approve); (err == nil) != want {
+			t.Errorf("with --api-auth=%s: %v", mode, err)
+		}
+	}
+}

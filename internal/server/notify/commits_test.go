@@ -178,3 +178,22 @@ func TestAPIIsFoundFromTheGitHost(t *testing.T) {
 		same(t, config.Server, config.api(), want)
 	}
 }
+
+func TestCommitThatIsHeldBackIsPending(t *testing.T) {
+	f := newForge(t, GitHub)
+	waiting := func(commit string, awaits status.Wait) status.Source {
+		s := at("c1")
+		s.Fetched.Commit, s.Pending = commit, []status.Pending{{Revision: status.Revision{Commit: commit}, Awaits: awaits}}
+		return s
+	}
+	same(t, "error", f.shows(waiting("c2", status.ApprovalWait), "c2 pending", "c1 success"), nil)
+	same(t, "error", f.shows(waiting("c2", status.ApprovalWait)), nil)
+	same(t, "error", f.shows(waiting("c3", status.WindowWait), "c2 error", "c3 pending"), nil)
+	same(t, "error", f.shows(at("c3"), "c3 success"), nil)
+
+	events := standing(waiting("c4", status.ApprovalWait))
+	same(t, "events", len(events), 1)
+	for _, e := range events {
+		same(t, "event", string(e.Kind)+" "+e.Commit+" "+e.Hint, "waiting c4 Review it with: weir approve c4")
+	}
+}

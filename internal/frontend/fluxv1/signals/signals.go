@@ -81,7 +81,7 @@ func (s *Signals) Hear(news controller.News) {
 		s.fetched(*news.Fetch)
 	case news.Pass != nil:
 		s.passed(*news.Pass)
-	default:
+	case news.Release != nil:
 		s.released(*news.Release)
 	}
 }
