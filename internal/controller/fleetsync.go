@@ -248,7 +248,7 @@ func (s *fleetSync) otherProblems(resources []status.Resource, known []object.Pr
 func (s *fleetSync) tell(event status.Event) {
 	switch {
 	case event.Rollout != nil:
-		s.narrator.rollout(event.Rollout)
+		s.narrator.pass(event)
 	case event.Step != nil && s.only != "":
 		s.narrator.setStep(*event.Step)
 	}

@@ -146,22 +146,18 @@ func (s *session) permit(ctx context.Context, change status.ControlChange) (err 
 	return cmp.Or(stopped, err)
 }
 
-// permitAndSync is awaitSync for a request with an approval or an override. To store one brings a pass of its own, which
-// may come before the request's, so it listens to all.
+// permitAndSync is awaitSync for a request that may have an approval or an override.
 func (s *session) permitAndSync(ctx context.Context, request SyncRequest, observer status.Observer) (status.Sync, *engine.Result) {
-	covers := func(name string) bool { return name == s.app.options.Name }
-	narrator := newNarrator(&s.app.controller.audience, covers, observer)
 	var err error
 	if approval := request.approval; approval.Commit != "" && approval.Commit != s.app.controls.Known().Approval.Commit {
 		err = s.permit(ctx, status.ControlChange{Approve: &approval})
 	}
-	report, result := s.awaitSync(ctx, request, observer.Steps)
+	report, result := s.awaitSync(ctx, request, observer)
 	if pending := s.app.Pending(); request.Override != "" && pending != nil && pending.Awaits != status.ApprovalWait {
 		override := status.Permit{Commit: pending.Commit, Note: status.Note{Reason: request.Override}}
 		err = s.permit(ctx, status.ControlChange{Override: &override})
-		report, result = s.awaitSync(ctx, request, observer.Steps)
+		report, result = s.awaitSync(ctx, request, observer)
 	}
-	report = report.WithChanges(narrator.stop()[s.app.options.Name])
 	if err != nil {
 		return app.Conclude(report, []object.Problem{app.Problem(err)}), nil
 	}

@@ -11,8 +11,8 @@ import (
 	"github.com/weir-gitops/weir/internal/status"
 )
 
-// narrator tells the caller of a fleet's sync how that goes, and keeps the changes for its report. A fetch has the apps
-// make their passes before the sync can ask each for one, so it listens to all passes.
+// narrator tells the caller of a sync how that goes, and keeps the changes for its report. An app may make a pass before
+// the sync can ask it for one, and more afterwards, so it listens to all passes.
 type narrator struct {
 	audience *audience
 	listener *listener
@@ -52,11 +52,14 @@ func (n *narrator) flush() {
 	}
 }
 
-func (n *narrator) rollout(r *status.Rollout) {
+// pass gives an event on after the changes that came before it. A change is left out, since it is heard anyway.
+func (n *narrator) pass(event status.Event) {
 	n.mu.Lock()
 	defer n.mu.Unlock()
 	n.flush()
-	n.observer(status.Event{Rollout: r})
+	if event.Change == nil {
+		n.observer(event)
+	}
 }
 
 func (n *narrator) setStep(step status.Step) {

@@ -95,18 +95,17 @@ func (a *App) sync(ctx context.Context, request SyncRequest, wait app.Wait, obse
 	ctx, cancel := s.bound(ctx, request.timeout())
 	defer cancel()
 
-	await := s.awaitSync
-	if request.Override != "" || request.approval.Commit != "" {
-		await = s.permitAndSync
-	}
-	report, result := await(ctx, request, observer)
+	// A permit brings a pass of its own, and waves take many, so the changes of all passes are listened for.
+	narrator := newNarrator(&a.controller.audience, func(name string) bool { return name == a.options.Name }, observer)
+	report, result := s.permitAndSync(ctx, request, narrator.pass)
 	if s.opened.Releases != nil {
 		s.opened.Releases.SyncNow(request.Reapply)
 	}
 	if result != nil && request.Wait && s.heldBack(request.approval.Commit) == nil {
 		wait.Health, wait.Patient = true, request.patient()
-		report = s.awaitHealth(ctx, report, result, wait, observer)
+		report = s.awaitHealth(ctx, report, result, wait, narrator.pass)
 	}
+	report = report.WithChanges(narrator.stop()[a.options.Name])
 	if request.Wait {
 		report = app.Conclude(report, s.heldBack(request.approval.Commit))
 	}
@@ -190,9 +189,6 @@ func (s *session) awaitHealth(
 		}
 		if latest := s.opened.Latest(); latest != seen {
 			seen, report = latest, report.Then(latest.Sync)
-			for _, change := range latest.Changes {
-				observer(status.Event{Change: &change})
-			}
 		}
 	}
 	problems := s.opened.Await(ctx, wait, follow, observer)

@@ -91,6 +91,9 @@ func (r *Result) Unserved() bool { return r.Desired.unserved }
 // Doomed reports whether an object waits for something that has failed for good.
 func (r *Result) Doomed(id object.ID) bool { return r.outcomes[id].outlook == doomed }
 
+// Deferred reports whether an object waits only because the turn of its wave has not come.
+func (r *Result) Deferred(id object.ID) bool { return r.outcomes[id].deferred }
+
 // AwaitsRetry reports whether an object waits for something that has failed, and that its controller tries again.
 func (r *Result) AwaitsRetry(id object.ID) bool { return r.outcomes[id].outlook == retrying }
 

@@ -42,10 +42,10 @@ func TestCommitWaitsForApprovalAndExactlyThatIsApplied(t *testing.T) {
 	d.weir("approve").exits(0).says("No commit waits for approval")
 
 	second := w.commit(files{"app.yaml": configMap("a", "2") + secret("db", "the-second-password")})
-	w.wroteNothing(func() {
-		shown := d.weir("sync", "--dry-run").exits(0).says("-  key: \"1\"", "+  key: \"2\"", "secret/db", "it needs approval")
-		lacks(t, shown.text(), "password", "cGFzc3dvcmQ")
-	})
+	w.writes()
+	shown := d.weir("sync", "--dry-run").exits(0).says("-  key: \"1\"", "+  key: \"2\"", "secret/db", "it needs approval")
+	lacks(t, shown.text(), "password", "cGFzc3dvcmQ")
+	equal(t, "writes of a dry run", len(w.writes()), 0)
 	d.weir("sync").exits(0).says("commit "+second[:7]+" waits", "weir approve "+second[:7])
 	d.weir("sync", "--wait").exits(1)
 	contains(t, d.metrics(), `weir_waiting_commits{for="approval"} 1`)

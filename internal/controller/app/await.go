@@ -74,8 +74,13 @@ func (t *Session) Await(ctx context.Context, wait Wait, advance func(), observer
 		advance()
 	}
 	var problems []object.Problem
+	deferred := false
 	for _, id := range slices.SortedFunc(maps.Keys(w.pending), object.ID.Compare) {
-		problems = append(problems, w.problem(id))
+		// All later waves wait for the same thing, so one object tells of it.
+		if !deferred || !w.result.Deferred(id) || wait.Only != nil {
+			problems = append(problems, w.problem(id))
+		}
+		deferred = deferred || w.result.Deferred(id)
 	}
 	// Whoever names the objects to wait for takes any problem for a failure, and reports unknown health itself.
 	if wait.Only == nil {
@@ -101,7 +106,7 @@ func (w *watcher) poll(ctx context.Context) bool {
 		}
 		done := health.Condition == object.Healthy || health.Condition == object.Unknown && over
 		changed := health.Condition != r.health.Condition || health.Reason != r.health.Reason
-		if changed && (!done || r.health.Condition != "") {
+		if changed && (!done || r.health.Condition != "") && (w.Only != nil || !w.result.Deferred(id)) {
 			w.observer(status.Event{Rollout: &status.Rollout{ID: w.result.Desired.Names.Of(id), Health: health}})
 		}
 		if done && health.Condition == object.Unknown && !r.silent {
