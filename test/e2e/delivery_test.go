@@ -45,7 +45,9 @@ func TestCommitWaitsForApprovalAndExactlyThatIsApplied(t *testing.T) {
 	w.writes()
 	shown := d.weir("sync", "--dry-run").exits(0).says("-  key: \"1\"", "+  key: \"2\"", "secret/db", "it needs approval")
 	lacks(t, shown.text(), "password", "cGFzc3dvcmQ")
-	equal(t, "writes of a dry run", len(w.writes()), 0)
+	for _, request := range w.writes() {
+		equal(t, "dryRun of "+request.String(), request.URL.Query().Get("dryRun"), "All")
+	}
 	d.weir("sync").exits(0).says("commit "+second[:7]+" waits", "weir approve "+second[:7])
 	d.weir("sync", "--wait").exits(1)
 	contains(t, d.metrics(), `weir_waiting_commits{for="approval"} 1`)

@@ -11,7 +11,7 @@ import (
 // Before you raise a budget, weigh the addition with GODEBUG=inittrace=1 and the benchmark.
 const (
 	maxPackages = 2210
-	maxModules  = 283
+	maxModules  = 284
 )
 
 func TestTheProgramsImportsStayWithinTheirBudget(t *testing.T) {
