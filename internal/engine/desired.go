@@ -123,6 +123,8 @@ type Resolver struct {
 	Definitions []*object.Object
 	// RequireNamespace faults an object that needs a namespace and gives none.
 	RequireNamespace bool
+	// successor, if set, gives the version in which to apply a manifest whose own is not served, or "".
+	successor func(*kube.NotServedError) string
 	// digestSuffix stands for the marks that are sent with each manifest.
 	digestSuffix string
 }
@@ -138,6 +140,8 @@ type scope struct {
 	// err is why its objects cannot be applied, and guessed is set if clusterWide may be wrong.
 	err     error
 	guessed bool
+	// version is set if its objects are applied in another than their own.
+	version string
 }
 
 // Resolve places each object, and finds duplicates and cycles.
@@ -156,6 +160,9 @@ func (r Resolver) Resolve(ctx context.Context, objects []*object.Object) *Desire
 	twins := map[*Item][]*object.Object{}
 	for i, o := range objects {
 		s := scopeOf[i]
+		if s.version != "" {
+			o = o.InVersion(s.version)
+		}
 		items[i] = Item{Object: o, ID: r.place(o.ID, s), Digest: o.Digest + r.digestSuffix}
 		if first := d.Get(items[i].ID); first != nil {
 			twins[first], first.Twin = append(twins[first], o), true
@@ -209,6 +216,12 @@ func (r Resolver) scopes(ctx context.Context, objects []*object.Object) (map[kin
 		} else if r.Client != nil {
 			lookups.Go(func() {
 				resource, err := r.Client.Resource(ctx, kind.GroupKind, kind.version)
+				if unserved, is := errors.AsType[*kube.NotServedError](err); is && r.successor != nil {
+					s.version = r.successor(unserved)
+				}
+				if s.version != "" {
+					resource, err = r.Client.Resource(ctx, kind.GroupKind, s.version)
+				}
 				s.err, s.guessed = err, resource.Plural == ""
 				if !s.guessed {
 					s.clusterWide = !resource.Namespaced

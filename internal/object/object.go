@@ -5,6 +5,7 @@ import (
 	"encoding/base64"
 	"encoding/json"
 	"fmt"
+	"slices"
 )
 
 // Object is one manifest, kept as compact bytes with the few facts that
@@ -70,6 +71,18 @@ func (o *Object) Fields(namespace string) Fields {
 		fields.Set(namespace, "metadata", "namespace")
 	}
 	return fields
+}
+
+// InVersion gives a copy with a later version of the same kind, and a warning of that. Its digest stays that of git's manifest.
+func (o *Object) InVersion(version string) *Object {
+	fields := o.Fields("")
+	fields["apiVersion"] = o.ID.APIVersion(version)
+	later := *o
+	later.Version, later.Notes = version, slices.Clip(o.Notes)
+	later.JSON, _ = json.Marshal(fields) // It has just been decoded.
+	later.note(Warning, fmt.Sprintf("is applied as %s, since the server no longer serves %s", version, o.ID.APIVersion(o.Version)),
+		"Change its apiVersion in git, as flux migrate -f does.")
+	return &later
 }
 
 func (o *Object) note(severity Severity, message, hint string) {

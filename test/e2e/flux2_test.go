@@ -284,3 +284,14 @@ func TestAKustomizationThatChangesItselfFirstAppliesAllTheRest(t *testing.T) {
 	w.awaitCondition("gitrepository/the-new-one", "Ready", "True")
 	equal(t, "its source", w.ready("root", commit).Text("spec", "sourceRef", "name"), "the-new-one")
 }
+
+func TestBetaVersionThatFluxHasRemovedIsAppliedAsItsSuccessor(t *testing.T) {
+	w := newFluxWorld(t)
+	beta := func(manifest string) string { return strings.Replace(manifest, "fluxcd.io/v1\n", "fluxcd.io/v1beta2\n", 1) }
+	head := w.startWith(files{"root/child.yaml": beta(kustomization("child")), "child/a.yaml": configMap("a", "1")}, kustomization("root"))
+	w.ready("child", head)
+	w.d.weir("sync").exits(0).says("is applied as v1, since the server no longer serves kustomize.toolkit.fluxcd.io/v1beta2")
+
+	w.publish(files{"root/child.yaml": beta(kustomization("child", "validation: client"))})
+	w.fails("root", "ReconciliationFailed", "spec.validation")
+}
