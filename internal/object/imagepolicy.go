@@ -9,11 +9,14 @@ const (
 	AutoRollbackAnnotation = "weir.dev/auto-rollback"
 )
 
-// IsDeliveryAnnotation reports whether a key is one of those.
+// PushBranchAnnotation on a Kustomization names the branch that takes its app's commits for review.
+const PushBranchAnnotation = "weir.dev/push-branch"
+
+// IsDeliveryAnnotation reports whether a key is one of the three that a workload may have.
 func IsDeliveryAnnotation(key string) bool {
 	return key == PromoteToAnnotation || key == PromoteAfterAnnotation || key == AutoRollbackAnnotation
 }
 
-// imagePolicy matches the annotations that package workload reads.
+// imagePolicy matches the annotations of images and their commits.
 var imagePolicy = regexp.MustCompile(
-	`^weir\.dev/(automated|locked(_user|_msg)?|min-age|(tag|rolled-back)\..+|promote-(to|after)|auto-rollback)$`)
+	`^weir\.dev/(automated|locked(_user|_msg)?|min-age|(tag|rolled-back)\..+|promote-(to|after)|auto-rollback|push-branch)$`)

@@ -28,7 +28,7 @@ type ineligibleError string
 func (e ineligibleError) Error() string { return string(e) }
 
 var (
-	errRanWell   = ineligibleError(fmt.Sprintf("it failed over %.0f minutes after its images were applied", probation.Minutes()))
+	errRanWell   = ineligibleError(fmt.Sprintf("it was not seen to fail within %.0f minutes of getting its images", probation.Minutes()))
 	errRecovered = errors.New("it no longer fails")
 )
 
@@ -40,6 +40,8 @@ type failedRelease struct {
 	began  time.Time
 	// intent is what the last plan made of it.
 	intent *intent
+	// companions are those for the workloads that go back with it.
+	companions []*intent
 }
 
 // reverter plans one commit for the failed releases of an app. It goes by git, the ledger and the history, so it makes
@@ -59,7 +61,7 @@ func (r *Runner) rollBackUnasked(ctx context.Context, failed []*failedRelease) O
 func (v *reverter) plan(ctx context.Context, h *head) (intents []*intent, err error) {
 	for _, f := range v.failed {
 		now := v.runner.subject(h.desired, h.desired.Get(f.item.ID))
-		f.intent = newIntent(cmp.Or(now, f.subject))
+		f.intent, f.companions = newIntent(cmp.Or(now, f.subject)), nil
 		switch {
 		case now == nil || !maps.Equal(now.Images(), f.Images()):
 			f.intent.skipped = "git has other images for it by now"
@@ -71,6 +73,13 @@ func (v *reverter) plan(ctx context.Context, h *head) (intents []*intent, err er
 			f.intent.Err = cmp.Or(v.intend(ctx, h, f), f.intent.Err)
 		}
 		intents = append(intents, f.intent)
+	}
+	for _, f := range v.failed {
+		for _, companion := range f.companions {
+			if !slices.ContainsFunc(intents, func(in *intent) bool { return in.item.ID == companion.item.ID }) {
+				intents = append(intents, companion)
+			}
+		}
 	}
 	return intents, context.Cause(ctx)
 }
@@ -113,7 +122,56 @@ func (v *reverter) intend(ctx context.Context, h *head, f *failedRelease) error 
 		return errRecovered
 	}
 	in.cause = fmt.Sprintf("%s failed after commit %.7s: %s", in.name, release.Commit, health.Reason)
-	return v.moveBack(ctx, in, past.containers, previous)
+	if err := v.moveBack(ctx, in, past.containers, previous); err != nil {
+		return err
+	}
+	f.companions, err = v.companions(ctx, h, in, release)
+	return err
+}
+
+// companions takes back the other workloads of a file or a kustomization to which a release did the same. They may
+// share one images entry, and then none could go back alone.
+func (v *reverter) companions(ctx context.Context, h *head, failed *intent, release change) (intents []*intent, err error) {
+	for _, item := range h.desired.Items {
+		if item.Unit != failed.item.Unit || item.ID == failed.item.ID {
+			continue
+		}
+		s := v.runner.subject(h.desired, item)
+		if s == nil || !s.Delivery(v.runner.Delivery).RollsBack || v.runner.halted(s) != "" {
+			continue
+		}
+		in, err := v.companion(ctx, h, s, failed, release)
+		if err != nil {
+			return nil, err
+		} else if len(in.Updates) > 0 {
+			intents = append(intents, in)
+		}
+	}
+	return intents, nil
+}
+
+func (v *reverter) companion(ctx context.Context, h *head, s *subject, failed *intent, release change) (*intent, error) {
+	in := newIntent(s)
+	for _, back := range failed.Updates {
+		for i := range s.Containers {
+			c := &s.Containers[i]
+			if back.Container == "" || c.Image != back.From {
+				continue
+			}
+			past, err := v.runner.openPast(ctx, h, s, nil)
+			if err != nil {
+				return nil, err
+			}
+			before, err := past.read(ctx, release.Parent)
+			if err != nil {
+				return nil, err
+			}
+			if before != nil && before.Images()[c.Name] == release.before.Container(back.Container).Image {
+				in.moveBack(c, image.Split(back.To))
+			}
+		}
+	}
+	return in, nil
 }
 
 // change is a commit that changed the spec of a workload.

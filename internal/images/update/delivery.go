@@ -44,6 +44,8 @@ type track struct {
 	policy workload.Delivery
 	trend
 
+	// seen is the trend as the loop last copied it.
+	seen                trend
 	promotion, rollback attempt
 	ranBefore           map[move]bool
 }
@@ -190,6 +192,8 @@ type round struct {
 	// state has the commit and the suspensions, on which it depends whether a try can succeed.
 	commit, state string
 	now, next     time.Time
+	// unproven has, by image, the workloads whose soak has not ended.
+	unproven map[string][]*track
 	// failed and soaked, which is by path, may be committed. They are tried together once any is due, since they may
 	// share an entry of a kustomization.
 	failed       []*failedRelease
@@ -215,42 +219,75 @@ func (d *Delivery) survey() *round {
 	}
 	r := &round{commit: pass.Revision.Commit, soaked: map[string][]*promotion{}, promotionDue: map[string]bool{}}
 	r.state = fmt.Sprint(r.commit, d.Runner.session.Controls().Suspensions)
-	for _, id := range slices.SortedFunc(maps.Keys(d.tracks), object.ID.Compare) {
-		t := d.tracks[id]
-		d.mu.Lock()
+	tracks := slices.SortedFunc(maps.Values(d.tracks), func(a, b *track) int { return a.item.ID.Compare(b.item.ID) })
+	d.mu.Lock()
+	for _, t := range tracks {
 		d.sample(t)
-		seen := t.trend
-		d.mu.Unlock()
+		t.seen = t.trend
+	}
+	d.mu.Unlock()
 
-		r.now = time.Now()
+	r.now = time.Now()
+	r.findUnproven(tracks)
+	for _, t := range tracks {
 		if !t.item.MayAutomate || d.Runner.Registry == nil { // Otherwise automation tells of them.
 			r.problems = append(r.problems, t.Problems(t.name)...)
 		}
 		if t.policy.Promotes() {
-			r.promotions = append(r.promotions, d.surveyPromotion(r, t, seen))
+			r.promotions = append(r.promotions, d.surveyPromotion(r, t))
 		} else if t.policy.Soaks {
 			r.problems = append(r.problems, t.problem(object.Warning,
 				fmt.Errorf("has a time to soak, and no %s", object.PromoteToAnnotation)))
 		}
 		if t.policy.RollsBack {
-			d.surveyRollback(r, t, seen.failure)
+			d.surveyRollback(r, t)
 		}
 	}
 	return r
 }
 
-func (d *Delivery) surveyPromotion(r *round, t *track, seen trend) status.PromotionState {
+// findUnproven leaves out a workload that can prove nothing, such as one with no replicas.
+func (r *round) findUnproven(tracks []*track) {
+	r.unproven = map[string][]*track{}
+	for _, t := range tracks {
+		if t.policy.Promotes() && t.seen.health.Condition != object.Unknown && !r.reached(t.seen.soak.end(t.policy.Soak)) {
+			for _, c := range t.Containers {
+				r.unproven[c.Image] = append(r.unproven[c.Image], t)
+			}
+		}
+	}
+}
+
+// awaitedBy names a workload that has all the images of another, and has yet to soak them for the same path.
+// So a CronJob, which is always healthy, does not promote what crashes in a Deployment.
+func (r *round) awaitedBy(t *track) string {
+	for _, c := range t.Containers {
+		for _, other := range r.unproven[c.Image] {
+			images := slices.Collect(maps.Values(other.Images()))
+			lacks := func(c workload.Container) bool { return !slices.Contains(images, c.Image) }
+			if other != t && t.policy.To.Path != "" && other.policy.To.Path == t.policy.To.Path &&
+				!slices.ContainsFunc(t.Containers, lacks) {
+				return other.name
+			}
+		}
+	}
+	return ""
+}
+
+func (d *Delivery) surveyPromotion(r *round, t *track) status.PromotionState {
 	state := status.PromotionState{ID: t.name, To: t.policy.To.String()}
-	end, stopped := seen.soak.end(t.policy.Soak), cmp.Or(d.Runner.whyReadOnly(), d.Runner.paused(t.item.ID))
+	end, stopped := t.seen.soak.end(t.policy.Soak), cmp.Or(d.Runner.whyReadOnly(), d.Runner.paused(t.item.ID))
 	switch {
 	case t.promotion.over:
 		state.Phase, state.Detail = status.Promoted, t.promotion.note
 	case stopped != "":
 		state.Phase, state.Detail = status.PromotionHeld, stopped
 	case end.IsZero():
-		state.Phase, state.Detail = status.AwaitsHealth, seen.health.Reason
+		state.Phase, state.Detail = status.AwaitsHealth, t.seen.health.Reason
 	case !r.reached(end):
 		state.Phase, state.Until = status.Soaking, end.UTC()
+	case r.awaitedBy(t) != "":
+		state.Phase, state.Detail = status.PromotionHeld, r.awaitedBy(t)+" has the same images, and has not soaked them yet"
 	default:
 		path := t.policy.To.Path
 		r.soaked[path] = append(r.soaked[path], &promotion{source: t.subject, to: t.policy.To, ranBefore: t.ranBefore})
@@ -266,7 +303,8 @@ func (d *Delivery) surveyPromotion(r *round, t *track, seen trend) status.Promot
 	return state
 }
 
-func (d *Delivery) surveyRollback(r *round, t *track, failure failure) {
+func (d *Delivery) surveyRollback(r *round, t *track) {
+	failure := t.seen.failure
 	if !r.reached(failure.certain()) {
 		return
 	}

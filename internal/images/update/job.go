@@ -201,7 +201,7 @@ func (j *job) fetch(ctx context.Context) (t target, err error) {
 	if err != nil || j.runner.PushBranch == "" {
 		return t, err
 	} else if j.runner.PushBranch == t.branch {
-		return t, fmt.Errorf("--git-push-branch names %s, which is the branch that is synced", t.branch)
+		return t, fmt.Errorf("the branch for review is %s, which is the branch that is synced", t.branch)
 	}
 	main := t.branch
 	t.branch, t.review = j.runner.PushBranch, true

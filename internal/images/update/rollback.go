@@ -31,7 +31,7 @@ func (m *manual) rollBack(ctx context.Context, h *head, in *intent, containers [
 	return m.moveBack(ctx, in, containers, previous)
 }
 
-// moveBack also notes each image that it leaves, so that no policy takes it again.
+// moveBack gives the containers their previous images, unless the registry lacks one.
 func (m *manual) moveBack(
 	ctx context.Context, in *intent, containers []*workload.Container, previous map[string]image.Ref,
 ) error {
@@ -48,12 +48,17 @@ func (m *manual) moveBack(
 				m.runner.PushBranch, synced)
 			in.warnings = append(in.warnings, warning)
 		}
-		in.move(c, to)
-		bad := append([]image.Ref{c.Ref},
-			slices.DeleteFunc(slices.Clone(c.Rule.RolledBack), func(old image.Ref) bool { return old == c.Ref })...)
-		in.setPolicy(workload.RolledBack+c.Name, versions(bad[:min(len(bad), rollbacksKept)]))
+		in.moveBack(c, to)
 	}
 	return nil
+}
+
+// moveBack also notes the image that it leaves, so that no policy takes it again.
+func (in *intent) moveBack(c *workload.Container, to image.Ref) {
+	in.move(c, to)
+	bad := append([]image.Ref{c.Ref},
+		slices.DeleteFunc(slices.Clone(c.Rule.RolledBack), func(old image.Ref) bool { return old == c.Ref })...)
+	in.setPolicy(workload.RolledBack+c.Name, versions(bad[:min(len(bad), rollbacksKept)]))
 }
 
 func versions(refs []image.Ref) string {

@@ -26,6 +26,9 @@ func (p *plan) delivery() (policy workload.Delivery, commits bool, err error) {
 		return policy, false, fmt.Errorf("nothing is promoted or rolled back, since %s is in another namespace",
 			toolkit.Name(p.source.ID))
 	}
+	if bad := (git.Ref{Branch: p.Annotations[object.PushBranchAnnotation]}).Check(); bad != nil {
+		return policy, false, fmt.Errorf("nothing is promoted or rolled back: %s: %w", object.PushBranchAnnotation, bad)
+	}
 	return policy, true, err
 }
 
@@ -36,7 +39,8 @@ func (k *Kustomizations) commitsOf(p *plan) update.Config {
 		return update.Config{}
 	}
 	return update.Config{
-		Delivery: policy, Committer: git.Person{Name: "weir", Email: "weir@localhost"},
+		Delivery: policy, PushBranch: p.Annotations[object.PushBranchAnnotation],
+		Committer: git.Person{Name: "weir", Email: "weir@localhost"},
 		Upstream: &update.Upstream{
 			WhyReadOnly: p.source.WhyReadOnly, NoRemoteBases: k.env.NoRemoteBases,
 			Pushed: func(ctx context.Context) { k.sources.Refresh(ctx, p.source) },
