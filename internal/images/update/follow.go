@@ -34,10 +34,14 @@ type Follower struct {
 	// Observer is told of the steps and the rollouts, and Staged of the report after each stage.
 	Observer status.Observer
 	Staged   func(report status.ImageUpdate, last bool)
+
+	// commit is empty if git had the images already.
+	commit string
 }
 
 // Follow returns when every workload is healthy or has failed, or ctx ends.
 func (f Follower) Follow(ctx context.Context, o Outcome) {
+	f.commit = o.Revision.Commit
 	all := o.followed()
 	applied, problems := f.apply(ctx, all)
 	if f.cutShort(ctx, o.ImageUpdate, status.Applied) {
@@ -114,7 +118,7 @@ func (f Follower) await(ctx context.Context, intents []*intent, health bool) ([]
 			if slices.ContainsFunc(problems, func(p object.Problem) bool { return p.ID == name }) {
 				return true
 			}
-			err := f.obstacle(in)
+			err := f.obstacle(ctx, in)
 			if err != nil {
 				problems = append(problems, in.problem(object.Error, err))
 			}
@@ -140,7 +144,7 @@ func (f Follower) await(ctx context.Context, intents []*intent, health bool) ([]
 }
 
 // obstacle says why the latest pass has not put a workload's images in the cluster, and is not about to.
-func (f Follower) obstacle(in *intent) error {
+func (f Follower) obstacle(ctx context.Context, in *intent) error {
 	pass := f.Runner.session.Latest()
 	if pin := f.Runner.session.Controls().Pin; pin.Commit != "" {
 		return &object.HintedError{
@@ -154,6 +158,12 @@ func (f Follower) obstacle(in *intent) error {
 	}
 	for name, image := range in.images {
 		if c := now.Container(name); c == nil || c.Image != image {
+			if f.isAhead(ctx, pass.Revision.Commit) {
+				return &object.HintedError{
+					Err:  errors.New("is not applied yet: the cluster is kept at commit " + pass.Revision.Short()),
+					Hint: "See what it waits for with: weir status",
+				}
+			}
 			return fmt.Errorf("is overtaken: at commit %s, container %s no longer has %s", pass.Revision.Short(), name,
 				image)
 		}
@@ -173,6 +183,12 @@ func (f Follower) obstacle(in *intent) error {
 		}
 	}
 	return refusal
+}
+
+// isAhead reports whether the commit that is followed comes after another, as when it waits for approval.
+func (f Follower) isAhead(ctx context.Context, synced string) bool {
+	mirror, err := f.Runner.spec.Repo().Mirror()
+	return err == nil && f.commit != "" && f.commit != synced && mirror.Contains(ctx, f.commit, synced)
 }
 
 // unknown names a workload on whose health nothing reports.
