@@ -61,6 +61,22 @@ rules:
   resourceNames: ["default"]
   verbs: [get, update]
 ---
+# Bind this to whoever calls the API with a token.
+apiVersion: rbac.authorization.k8s.io/v1
+kind: Role
+metadata:
+  name: weir.approver
+  namespace: "weir"
+  labels:
+    app.kubernetes.io/name: weir
+    app.kubernetes.io/instance: "default"
+    weir.dev/install: "weir.default"
+rules:
+- apiGroups: [weir.dev]
+  resources: [sources]
+  resourceNames: ["default"]
+  verbs: [get, approve]
+---
 apiVersion: v1
 kind: Service
 metadata:

@@ -48,8 +48,10 @@ func (f Follower) Follow(ctx context.Context, o Outcome) {
 		return
 	}
 	verdict := verdictOf(problems)
-	// A policy is read from git, so it is in force all the same.
-	if o.Kind == status.PolicyChange && verdict == status.Fail {
+	// A policy is read from git, so it is in force all the same. And it is no failure that a commit which nobody
+	// is waiting for waits for approval or a window.
+	unasked := o.Kind == status.AutomaticUpdate || o.Kind == status.AutomaticRollback || o.Kind == status.Promotion && o.By == ""
+	if verdict == status.Fail && (o.Kind == status.PolicyChange || unasked && f.isAhead(ctx, f.Runner.session.Latest().Revision.Commit)) {
 		for i := range problems {
 			verdict, problems[i].Severity = status.Warn, object.Warning
 		}
