@@ -253,3 +253,19 @@ func TestKustomizationRunsHooksOnlyIfItAsks(t *testing.T) {
 	w.awaitGone("kustomization/with")
 	equal(t, "Jobs that are left", w.kubectl("get", "jobs", "-o", "name"), "job.batch/plain\n")
 }
+
+func TestMigrationGetsTheImageThatItsWorkloadIsReleased(t *testing.T) {
+	w := newWorld(t)
+	w.useRegistry("web:1.0", "web:1.1", "api:1.0", "api:1.1")
+	hook := func(name, image string) string { return strings.Replace(job(name, "TAG", "", preSync), "app:TAG", "$REG/"+image, 1) }
+	w.commit(files{
+		"plain/web.yaml": app("web", "web:1.0"), "plain/hooks.yaml": generated(hook("migrate-", "web:1.0")) + hook("other", "web:0.9"),
+		"overlay/kustomization.yaml": "resources: [api.yaml]\nimages:\n- {name: $REG/api, newTag: '1.0'}\n",
+		"overlay/api.yaml":           app("api", "api:0") + generated(hook("schema-", "api:0")),
+	})
+	d := w.start()
+	d.weir("release", "-w", "deployment/web", "-i", "$REG/web:1.1", "--wait").exits(0).says("plain/hooks.yaml")
+	equal(t, "hooks", w.pulled("plain/hooks.yaml"), w.expand(generated(hook("migrate-", "web:1.1"))+hook("other", "web:0.9")))
+	d.weir("release", "-w", "deployment/api", "-i", "$REG/api:1.1", "--wait").exits(0)
+	contains(t, w.kubectl("get", "jobs", "-o", "wide"), "/web:1.1", "/api:1.1")
+}

@@ -121,6 +121,9 @@ func (s *search) mayBe(node *yaml.Node, kustomized bool) bool {
 	name := document.Scalar(node, "metadata", "name")
 	namespace := document.Scalar(node, "metadata", "namespace")
 	id := s.object.ID
+	if hook := s.object.Hook; name == "" && hook != nil && hook.Generated {
+		name, kustomized = strings.TrimRight(document.Scalar(node, "metadata", "generateName"), "-."), true // Its ID adds to that too.
+	}
 	return name != "" && (kind == "" || kind == id.Kind) &&
 		(name == id.Name || strings.Contains(name, "${") || kustomized && strings.Contains(id.Name, name)) &&
 		(namespace == id.Namespace || strings.Contains(namespace, "${") || kustomized)

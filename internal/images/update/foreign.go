@@ -35,7 +35,7 @@ func (r *Runner) openPath(ctx context.Context, commit, path string) (*head, erro
 	renderer := r.spec.Renders.With(options).NewSideRenderer(render.Powers{Generate: true, Decrypt: true})
 	in := render.Input{Vars: render.Vars{Unread: "the variables of " + path}}
 	if r.Upstream != nil {
-		in.Overlay = &render.Overlay{NoRemoteBases: r.Upstream.NoRemoteBases, Substitute: true, Decrypt: options.Decrypt}
+		in.Overlay = &render.Overlay{NoRemoteBases: r.Upstream.NoRemoteBases, Hooks: r.Upstream.Hooks, Substitute: true, Decrypt: options.Decrypt}
 	}
 	renderPath := func(ctx context.Context, snap git.Snapshot, path string) render.Result {
 		in.Snapshot, in.Paths = snap, []string{path}

@@ -162,7 +162,7 @@ func (j *job) edit(ctx context.Context, h *head, snapshot *git.CommitSnapshot, i
 		Updater:     j.runner.Updater,
 		Spelling:    j.runner.Spelling,
 	}
-	return rewrite.Apply(ctx, config, draft, changesOf(intents))
+	return j.runner.editWithHooks(ctx, config, h, draft, intents)
 }
 
 // commit gives a revision only once it is pushed.

@@ -50,8 +50,8 @@ type Upstream struct {
 	WhyReadOnly func() string
 	// Pushed has the source fetched, and waits for that.
 	Pushed func(context.Context)
-	// NoRemoteBases holds for the paths that images are promoted to.
-	NoRemoteBases bool
+	// NoRemoteBases and Hooks hold for the paths that images are promoted to.
+	NoRemoteBases, Hooks bool
 }
 
 // Runner serves one session of a source. It is safe for concurrent use.
@@ -167,7 +167,7 @@ type head struct {
 }
 
 func (r *Runner) open(ctx context.Context, commit string) (*head, error) {
-	rendering, err := r.spec.Render(ctx, status.Revision{Commit: commit}, r.session.Engine.Ledger().Head().Bases)
+	rendering, err := r.spec.RenderAside(ctx, status.Revision{Commit: commit}, r.session.Engine.Ledger().Head().Bases)
 	if err != nil {
 		return nil, err
 	}

@@ -52,6 +52,18 @@ func Read(o *object.Object, spelling Spelling) *Workload {
 	if !o.Runs {
 		return nil
 	}
+	return read(o, spelling)
+}
+
+// ReadHook gives nil unless the object is a hook that runs images, and is no workload in its own right.
+func ReadHook(o *object.Object, spelling Spelling) *Workload {
+	if o.Hook == nil || o.Runs {
+		return nil
+	}
+	return read(o, spelling)
+}
+
+func read(o *object.Object, spelling Spelling) *Workload {
 	fields := o.Fields("")
 	fields.EditLeaves(func(path object.Path, value any) any {
 		if slices.ContainsFunc(o.SecretPaths, func(secret object.Path) bool { return slices.Equal(secret, path) }) {

@@ -42,7 +42,7 @@ func (k *Kustomizations) commitsOf(p *plan) update.Config {
 		Delivery: policy, PushBranch: p.Annotations[object.PushBranchAnnotation],
 		Committer: git.Person{Name: "weir", Email: "weir@localhost"},
 		Upstream: &update.Upstream{
-			WhyReadOnly: p.source.WhyReadOnly, NoRemoteBases: k.env.NoRemoteBases,
+			WhyReadOnly: p.source.WhyReadOnly, NoRemoteBases: k.env.NoRemoteBases, Hooks: p.overlay.Hooks,
 			Pushed: func(ctx context.Context) { k.sources.Refresh(ctx, p.source) },
 		},
 	}
