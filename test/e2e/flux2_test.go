@@ -287,7 +287,9 @@ func TestAKustomizationThatChangesItselfFirstAppliesAllTheRest(t *testing.T) {
 
 func TestBetaVersionThatFluxHasRemovedIsAppliedAsItsSuccessor(t *testing.T) {
 	w := newFluxWorld(t)
-	beta := func(manifest string) string { return strings.Replace(manifest, "fluxcd.io/v1\n", "fluxcd.io/v1beta2\n", 1) }
+	beta := func(manifest string) string {
+		return strings.Replace(manifest, "fluxcd.io/v1\n", "fluxcd.io/v1beta2\n", 1)
+	}
 	head := w.startWith(files{"root/child.yaml": beta(kustomization("child")), "child/a.yaml": configMap("a", "1")}, kustomization("root"))
 	w.ready("child", head)
 	w.d.weir("sync").exits(0).says("is applied as v1, since the server no longer serves kustomize.toolkit.fluxcd.io/v1beta2")

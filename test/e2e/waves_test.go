@@ -257,7 +257,9 @@ func TestKustomizationRunsHooksOnlyIfItAsks(t *testing.T) {
 func TestMigrationGetsTheImageThatItsWorkloadIsReleased(t *testing.T) {
 	w := newWorld(t)
 	w.useRegistry("web:1.0", "web:1.1", "api:1.0", "api:1.1")
-	hook := func(name, image string) string { return strings.Replace(job(name, "TAG", "", preSync), "app:TAG", "$REG/"+image, 1) }
+	hook := func(name, image string) string {
+		return strings.Replace(job(name, "TAG", "", preSync), "app:TAG", "$REG/"+image, 1)
+	}
 	w.commit(files{
 		"plain/web.yaml": app("web", "web:1.0"), "plain/hooks.yaml": generated(hook("migrate-", "web:1.0")) + hook("other", "web:0.9"),
 		"overlay/kustomization.yaml": "resources: [api.yaml]\nimages:\n- {name: $REG/api, newTag: '1.0'}\n",
