@@ -26,7 +26,8 @@ func pinCommand(ui *ui) *cobra.Command {
 --prune on the daemon, what was added since that commit is pruned.
 REV is a commit, a tag, a branch, or HEAD~N. With no daemon it must be a commit's ID.
 The ref that the daemon follows must have that commit, or have had it at an earlier sync.
-If the commit has hooks, it asks whether to run them. With no terminal to ask on, they are not run.`,
+If the commit has hooks, it asks whether to run them. With no terminal to ask on, they are not run.
+A commit with hooks that is ahead of the app needs --hooks or --hooks=false.`,
 		Example: "  weir pin HEAD~1 --dry-run\n  weir pin HEAD~1 -m 'the new release loses orders'",
 		RunE:    func(command *cobra.Command, args []string) error { return f.pin(ui, command, args[0]) },
 	}
@@ -45,15 +46,21 @@ func (f *pinFlags) pin(ui *ui, command *cobra.Command, revision string) error {
 		if err != nil {
 			return err
 		}
+		warnOfFailures(ui, previews)
 		return ui.concludePreviews(previews)
 	}
 	if !command.Flags().Changed("hooks") {
-		f.hooks = f.askAboutHooks(ctx, ui, revision)
+		var err error
+		f.hooks, err = askAboutHooks(ctx, ui, f.lookAhead(ctx, ui, revision))
+		if err != nil {
+			return err
+		}
 	}
 	if err := context.Cause(ctx); err != nil {
 		return errors.New("nothing was changed")
 	}
-	return f.control(ui, command, status.ControlChange{Pin: &status.Pin{Commit: revision, Hooks: f.hooks, Note: status.Note{Reason: f.reason}}})
+	pin := status.Pin{Commit: revision, Hooks: f.hooks, Note: status.Note{Reason: f.reason}}
+	return f.control(ui, command, status.ControlChange{Pin: &pin})
 }
 
 func (f *pinFlags) preview(ctx context.Context, revision string) ([]status.Preview, error) {
@@ -64,8 +71,8 @@ func (f *pinFlags) preview(ctx context.Context, revision string) ([]status.Previ
 	return client.Preview(ctx, controller.PreviewRequest{For: controller.ForPin, Revision: revision})
 }
 
-// askAboutHooks reports whether to run them. A pin is for incidents, so a dry run that fails or is slow does not stop it.
-func (f *pinFlags) askAboutHooks(ctx context.Context, ui *ui, revision string) bool {
+// lookAhead gives the pin's dry runs. A pin is for incidents, so one that fails or is slow does not stop it.
+func (f *pinFlags) lookAhead(ctx context.Context, ui *ui, revision string) []status.Preview {
 	const patience = 5 * time.Second
 	previewing, cancel := context.WithTimeout(ctx, patience)
 	defer cancel()
@@ -73,21 +80,47 @@ func (f *pinFlags) askAboutHooks(ctx context.Context, ui *ui, revision string) b
 	if err != nil && previewing.Err() != nil && ctx.Err() == nil {
 		ui.err.line(yellow, "! If the commit has hooks, they are not run: it took too long to find out. To run them, use --hooks.")
 	}
+	warnOfFailures(ui, previews)
+	for _, preview := range previews {
+		for _, pending := range preview.Pending {
+			ui.err.line(yellow, "! The pin is not applied yet: %s. %s", pending.String(), pending.Hint())
+		}
+	}
+	return previews
+}
+
+func warnOfFailures(ui *ui, previews []status.Preview) {
+	for _, preview := range previews {
+		if preview.LastFailure != "" {
+			ui.err.line(yellow, "! The last sync of %s failed: %s", preview.Revision.Short(), preview.LastFailure)
+		}
+	}
+}
+
+// askAboutHooks reports whether to run them. Only going back has a safe default, since a newer commit may need its migration.
+func askAboutHooks(ctx context.Context, ui *ui, previews []status.Preview) (bool, error) {
 	var hooks []string
+	goesBack := true
 	for _, preview := range previews {
 		for _, change := range preview.Changes {
 			if change.Hook.Syncs() {
 				hooks = append(hooks, change.ID+" ("+string(change.Hook)+")")
+				goesBack = goesBack && preview.GoesBack
 			}
 		}
 	}
 	switch {
 	case len(hooks) == 0:
-		return false
+		return false, nil
+	case !goesBack:
+		return false, &object.HintedError{
+			Err:  errors.New("nothing was pinned, since the commit is ahead of the app, and has hooks: " + object.FirstFew(hooks)),
+			Hint: "Say whether to run them, with --hooks or --hooks=false. If they are left out now, a resume does not run them.",
+		}
 	case !isTerminal(ui.in):
 		ui.err.line(yellow, "! The commit's hooks are not run: %s. To run them, use --hooks.", object.FirstFew(hooks))
-		return false
+		return false, nil
 	}
 	ui.err.line(plain, "The commit has hooks: %s. It is pinned either way.", object.FirstFew(hooks))
-	return ui.confirm(ctx, "Run them?") == nil
+	return ui.confirm(ctx, "Run them?") == nil, nil
 }

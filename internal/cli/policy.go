@@ -8,6 +8,7 @@ import (
 	"github.com/spf13/cobra"
 
 	"github.com/weir-gitops/weir/internal/images/workload"
+	"github.com/weir-gitops/weir/internal/pace"
 )
 
 // switches are the policies that each have a command of their own, and a flag of weir policy.
@@ -103,7 +104,7 @@ func (f *policyChangeFlags) gather(command *cobra.Command) error {
 	if f.tagAll != "" {
 		f.Policy[workload.Tag+"*"] = f.tagAll
 	}
-	if age, err := workload.ParseAge(f.minAge); err == nil && age == 0 {
+	if age, err := pace.ParseDuration(f.minAge); err == nil && age == 0 {
 		f.Policy[workload.MinAge] = ""
 	} else if f.minAge != "" {
 		f.Policy[workload.MinAge] = f.minAge

@@ -11,6 +11,7 @@ import (
 	"github.com/spf13/cobra"
 
 	"github.com/weir-gitops/weir/internal/object"
+	"github.com/weir-gitops/weir/internal/pace"
 )
 
 // choice is a flag with a few allowed values.
@@ -49,7 +50,7 @@ func (p *period) String() string {
 }
 
 func (p *period) Set(text string) (err error) {
-	p.Duration, err = time.ParseDuration(text)
+	p.Duration, err = pace.ParseDuration(text)
 	if err != nil || p.Duration <= 0 {
 		return errors.New("it must be a positive time such as 30s, 5m or 2h")
 	}

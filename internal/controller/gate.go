@@ -140,16 +140,43 @@ func (s *session) permit(ctx context.Context, change status.ControlChange) (err 
 		return err
 	}
 	stopped := s.writer.runBetweenPasses(ctx, func(context.Context) {
-		cmp.Or(change.Approve, change.Override).From = s.opened.Current().Commit
-		_, err = s.app.controls.Change(ctx, change)
+		if change.Approve != nil {
+			err = s.checkNotOvertaken(ctx, change.Approve.Commit)
+		}
+		if err == nil {
+			cmp.Or(change.Approve, change.Override).From = s.opened.Current().Commit
+			_, err = s.app.controls.Change(ctx, change)
+		}
 	})
 	return cmp.Or(stopped, err)
+}
+
+// checkNotOvertaken refuses to approve a commit that the app has passed, since to go back takes the right to pin.
+func (s *session) checkNotOvertaken(ctx context.Context, commit string) error {
+	current, pin := s.opened.Current(), s.app.controls.Known().Pin
+	if commit == current.Commit || pin.Commit != "" || !s.opened.HasPassed(ctx, commit) {
+		return nil
+	}
+	if head, err := s.app.spec.Repo().Fetch(ctx); err == nil && head.Commit == commit {
+		return nil // The ref has been moved back.
+	}
+	short := status.Revision{Commit: commit}.Short()
+	return &object.HintedError{
+		Err:  fmt.Errorf("nothing was approved, since the app is already at %s, which comes after %s", current.Short(), short),
+		Hint: "To go back to it: weir pin " + short,
+	}
+}
+
+// isApproved reports whether an approval is stored, and still has its effect.
+func (s *session) isApproved(commit string) bool {
+	stored, current := s.app.controls.Known().Approval, s.opened.Current().Commit
+	return stored.Commit == commit && (stored.From == current || commit == current)
 }
 
 // permitAndSync is awaitSync for a request that may have an approval or an override.
 func (s *session) permitAndSync(ctx context.Context, request SyncRequest, observer status.Observer) (status.Sync, *engine.Result) {
 	var err error
-	if approval := request.approval; approval.Commit != "" && approval.Commit != s.app.controls.Known().Approval.Commit {
+	if approval := request.approval; approval.Commit != "" && !s.isApproved(approval.Commit) {
 		err = s.permit(ctx, status.ControlChange{Approve: &approval})
 	}
 	report, result := s.awaitSync(ctx, request, observer)
@@ -194,8 +221,12 @@ func (a *App) Approve(ctx context.Context, request ApprovalRequest) (SyncRequest
 	}
 	if pin := a.controls.Known().Pin; pin.Commit != "" && !strings.HasPrefix(revision.Commit, pin.Commit) {
 		return SyncRequest{}, &object.HintedError{
-			Err: errors.New("nothing was approved, since the app is " + pin.String()), Hint: "To end that: " + status.ResumeCommand(a.options.Name),
+			Err:  errors.New("nothing was approved, since the app is " + pin.String()),
+			Hint: "To end that: " + status.ResumeCommand(a.options.Name),
 		}
+	}
+	if err := s.checkNotOvertaken(ctx, revision.Commit); err != nil {
+		return SyncRequest{}, err
 	}
 	approval := status.Permit{Commit: revision.Commit, Note: status.Note{Reason: request.Reason}}
 	sync := SyncRequest{Wait: request.Wait, TimeoutSeconds: request.TimeoutSeconds, approval: approval}

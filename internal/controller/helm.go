@@ -56,7 +56,7 @@ func (s *session) offerCommit(commit string) (applied func()) {
 func (s *session) behind(ids []object.ID, chartRevision string) (why string, doomed bool) {
 	latest, ownChart := s.opened.Latest(), chartRevision == *s.commit.Load()
 	switch {
-	case ownChart && (latest == nil || latest.Revision.Commit != chartRevision):
+	case ownChart && (latest == nil || latest.Revision.Commit != chartRevision || latest.Waited):
 		return "the commit that has its chart is not applied yet", false
 	case latest == nil:
 		return "", false

@@ -45,7 +45,7 @@ func (r PreviewRequest) Check() error {
 	return nil
 }
 
-// Preview shows what a revision would change in the cluster. It gives nothing for an approval that none waits for.
+// Preview shows what a revision would change in the cluster. For an approval, it gives nothing if no commit waits.
 func (a *App) Preview(ctx context.Context, request PreviewRequest) ([]status.Preview, error) {
 	return a.preview(ctx, request, &fetches{})
 }
@@ -64,8 +64,14 @@ func (a *App) preview(ctx context.Context, request PreviewRequest, fetched *fetc
 	if err != nil {
 		return nil, err
 	}
+	commit := rendering.Revision.Commit
+	if request.For == ForApproval && request.Revision != "" {
+		if err := s.checkNotOvertaken(ctx, commit); err != nil {
+			return nil, err
+		}
+	}
 	pending := s.wouldWait(ctx, rendering)
-	if request.For == ForApproval && request.Revision == "" && (pending == nil || pending.Awaits != status.ApprovalWait) {
+	if request.For == ForApproval && request.Revision == "" && pending == nil {
 		return []status.Preview{}, nil
 	}
 
@@ -84,7 +90,12 @@ func (a *App) preview(ctx context.Context, request PreviewRequest, fetched *fetc
 	if request.For == ForSync {
 		report = app.Conclude(report, app.ControlWarnings(a.controls.Known(), a.options.Name))
 	}
-	return []status.Preview{{App: a.options.Name, Sync: report}}, err
+	preview := status.Preview{App: a.options.Name, Sync: report}
+	if request.For == ForPin {
+		preview.GoesBack = commit == s.opened.History().Applied.Commit || s.opened.HasPassed(ctx, commit)
+		preview.LastFailure = s.opened.LastFailure(commit)
+	}
+	return []status.Preview{preview}, err
 }
 
 func (s *session) renderPreview(ctx context.Context, request PreviewRequest, fetched *fetches) (*app.Rendering, error) {
@@ -115,7 +126,7 @@ func (s *session) renderPreview(ctx context.Context, request PreviewRequest, fet
 
 // wouldWait says what the commit of a rendering would wait for, or gives nil.
 func (s *session) wouldWait(ctx context.Context, rendering *app.Rendering) *status.Pending {
-	pending := s.opened.Gate().Decide(s.opened.Candidate(ctx, rendering.Revision, rendering.Pin.Commit != "")).Pending
+	pending := s.opened.WaitOf(s.opened.Candidate(ctx, rendering.Revision, rendering.Pin.Commit != ""))
 	kept := s.renderer.chosen.Load()
 	if pending != nil && kept != nil && !kept.StandsIn && s.app.spec.SameChange(ctx, kept, rendering) {
 		return nil

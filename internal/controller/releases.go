@@ -165,7 +165,7 @@ func (s *session) follow(o update.Outcome, timeout time.Duration, observer statu
 	ctx, cancel := s.bound(context.Background(), orDefault(timeout))
 	defer cancel()
 	sync := func(ctx context.Context) []object.Problem {
-		report, result := s.await(ctx, false, orDefault(timeout), observer.Steps)
+		report, result := s.awaitSync(ctx, SyncRequest{TimeoutSeconds: orDefault(timeout).Seconds()}, observer.Steps)
 		if result != nil {
 			return nil
 		}

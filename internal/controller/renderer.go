@@ -25,7 +25,7 @@ type renderer struct {
 	next     *fetch
 	requests []*syncRequest
 
-	// chosen is last, for other goroutines.
+	// chosen is the last rendering, for other goroutines to read.
 	chosen atomic.Pointer[app.Rendering]
 
 	// The rest belongs to the render that runs.
@@ -199,7 +199,7 @@ func (r *renderer) target(ctx context.Context) (status.Revision, error) {
 		return r.verified, nil
 	}
 	opened, repo := r.session.opened, r.spec.Repo()
-	last := opened.History().Synced.Commit
+	last := opened.Current().Commit
 	if last == "" || repo == nil || !r.spec.Follows(ctx, opened.Engine.Ledger().Head().Origin) {
 		return status.Revision{}, errors.New("no commit has been fetched")
 	}

@@ -39,7 +39,7 @@ func (a *App) Prune(ctx context.Context, confirmed []status.Confirmation) (repor
 	}
 	bounded, cancel := s.bound(ctx, app.DefaultTimeout)
 	defer cancel()
-	if failure, result := s.await(bounded, false, app.DefaultTimeout, func(status.Event) {}); result == nil {
+	if failure, result := s.awaitSync(bounded, SyncRequest{}, func(status.Event) {}); result == nil {
 		failure.Problems = append(failure.Problems, object.Problem{
 			Severity: object.Error, Message: "nothing was deleted, since they may have returned to git",
 		})

@@ -95,17 +95,23 @@ func (a *App) sync(ctx context.Context, request SyncRequest, wait app.Wait, obse
 	ctx, cancel := s.bound(ctx, request.timeout())
 	defer cancel()
 
-	// A permit brings a pass of its own, and waves take many, so the changes of all passes are listened for.
-	narrator := newNarrator(&a.controller.audience, func(name string) bool { return name == a.options.Name }, observer)
-	report, result := s.permitAndSync(ctx, request, narrator.pass)
+	// A permit brings a pass of its own, and a wait may see many, so the changes of all passes are then listened for.
+	var all *narrator
+	if request.Wait || request.Override != "" || request.approval.Commit != "" {
+		all = newNarrator(&a.controller.audience, func(name string) bool { return name == a.options.Name }, observer)
+		observer = all.pass
+	}
+	report, result := s.permitAndSync(ctx, request, observer)
 	if s.opened.Releases != nil {
 		s.opened.Releases.SyncNow(request.Reapply)
 	}
 	if result != nil && request.Wait && s.heldBack(request.approval.Commit) == nil {
 		wait.Health, wait.Patient = true, request.patient()
-		report = s.awaitHealth(ctx, report, result, wait, narrator.pass)
+		report = s.awaitHealth(ctx, report, result, wait, observer)
 	}
-	report = report.WithChanges(narrator.stop()[a.options.Name])
+	if all != nil {
+		report = report.WithChanges(all.stop()[a.options.Name])
+	}
 	if request.Wait {
 		report = app.Conclude(report, s.heldBack(request.approval.Commit))
 	}
@@ -126,13 +132,6 @@ func (s *session) bound(ctx context.Context, timeout time.Duration) (context.Con
 		}
 	}()
 	return ctx, cancel
-}
-
-// await gives a result too, if the head was fetched and a pass made over it.
-func (s *session) await(
-	ctx context.Context, reapply bool, timeout time.Duration, observer status.Observer,
-) (status.Sync, *engine.Result) {
-	return s.awaitSync(ctx, SyncRequest{Reapply: reapply, TimeoutSeconds: timeout.Seconds()}, observer)
 }
 
 // awaitSync gives a result too, if the head was fetched and a pass made.

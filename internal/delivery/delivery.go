@@ -3,7 +3,6 @@
 package delivery
 
 import (
-	"cmp"
 	"slices"
 	"time"
 
@@ -40,7 +39,8 @@ type Gate struct {
 	Now     time.Time
 }
 
-// Decision is the commit to keep an app at, which is "" if there is none yet. If that is not the candidate, Pending is set.
+// Decision is the commit to keep an app at, which is "" if there is none yet. If that is not the candidate, Pending is set,
+// but for its time of opening.
 type Decision struct {
 	Commit  string
 	Pending *status.Pending
@@ -63,7 +63,7 @@ func (g Gate) Decide(wanted Candidate) Decision {
 	if d.Commit == g.Current || d.Commit == override.Commit || goesBack {
 		return d
 	}
-	closed := g.Closed()
+	closed, _ := g.closedAt(g.Now)
 	if closed == nil {
 		return d
 	}
@@ -83,41 +83,34 @@ func (g Gate) awaits(permit status.Permit) bool {
 	return permit.Commit != "" && permit.From == g.Current
 }
 
-// Closed says why no new commit may be applied now, and when one may. It gives nil if one may.
-func (g Gate) Closed() *status.Pending {
-	closed := g.closedAt(g.Now)
-	if closed.Awaits == "" {
-		return nil
-	}
-	// This covers a year of hourly windows. Past it, the opening is not known.
+// Opens is the first time from now at which a new commit may be applied. It is zero if that is not known.
+func (g Gate) Opens() time.Time {
+	// This covers a year of hourly windows.
 	const mostChanges = 20_000
-	next := closed.Opens
-	closed.Opens = time.Time{}
+	at := g.Now
 	for range mostChanges {
-		if next.IsZero() {
+		closed, until := g.closedAt(at)
+		if closed == nil {
+			return at.UTC()
+		} else if until.IsZero() {
 			break
 		}
-		then := g.closedAt(next)
-		if then.Awaits == "" {
-			closed.Opens = next.UTC()
-			break
-		}
-		next = then.Opens
+		at = until
 	}
-	return &closed
+	return time.Time{}
 }
 
-// closedAt has in Opens the next time at which anything may change.
-func (g Gate) closedAt(now time.Time) (closed status.Pending) {
+// closedAt says why no new commit may be applied at a time, or gives nil. That stays so at least until the time that it gives.
+func (g Gate) closedAt(now time.Time) (closed *status.Pending, until time.Time) {
 	if freeze := g.Controls.At(now).Freeze; freeze.InForce() {
-		return status.Pending{Awaits: status.FreezeWait, Detail: "the app is " + freeze.String(), Opens: freeze.Until}
+		return &status.Pending{Awaits: status.FreezeWait, Detail: "the app is " + freeze.String()}, freeze.Until
 	}
 	for _, windows := range g.Windows {
-		why, until := windows.at(now)
-		closed.Detail, closed.Opens = cmp.Or(closed.Detail, why), pace.Earliest(closed.Opens, until)
+		why, change := windows.at(now)
+		until = pace.Earliest(until, change)
+		if why != "" && closed == nil {
+			closed = &status.Pending{Awaits: status.WindowWait, Detail: why}
+		}
 	}
-	if closed.Detail != "" {
-		closed.Awaits = status.WindowWait
-	}
-	return closed
+	return closed, until
 }

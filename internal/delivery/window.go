@@ -37,9 +37,9 @@ func ParseWindow(text string) (Window, error) {
 		err = errors.New("it names no day that exists")
 	}
 	if err != nil {
-		return w, fmt.Errorf("the schedule %q must be minute, hour, day, month and weekday, as for cron: %w", parts[1], err)
+		return w, fmt.Errorf("the schedule %q must be minute, hour, day, month and weekday, as for cron, such as \"0 17 * * fri\": %w", parts[1], err)
 	}
-	w.length, err = time.ParseDuration(parts[2])
+	w.length, err = pace.ParseDuration(parts[2])
 	if err != nil || w.length < time.Second {
 		return w, fmt.Errorf("the length %q must be a time such as 30m or 63h", parts[2])
 	}
@@ -50,11 +50,16 @@ func ParseWindow(text string) (Window, error) {
 	return w, nil
 }
 
-// ParseWindows reads any number, each on a line of its own or after a semicolon.
+const mostWindows = 50
+
+// ParseWindows reads several, each on a line of its own or after a semicolon.
 func ParseWindows(text string) (windows []Window, err error) {
 	for _, one := range strings.FieldsFunc(text, func(r rune) bool { return r == '\n' || r == ';' }) {
 		if strings.TrimSpace(one) == "" {
 			continue
+		}
+		if len(windows) == mostWindows {
+			return nil, fmt.Errorf("it names more than %d windows", mostWindows)
 		}
 		w, err := ParseWindow(one)
 		if err != nil {

@@ -56,11 +56,10 @@ func TestWhenAClosedWindowOpens(t *testing.T) {
 		"half an hour of summer time":     {deny: "0 1 * * * for 3h in Australia/Lord_Howe", now: "2027-10-02 15:00 Z", opens: "2027-10-02 17:00 Z"},
 	} {
 		gate := Gate{Policy: Policy{Windows: []Windows{{windows(t, c.allow), windows(t, c.deny)}}}, Now: instant(t, c.now)}
-		closed := gate.Closed()
-		switch {
-		case c.opens == "is open" && closed == nil, c.opens == "never" && closed != nil && closed.Opens.IsZero():
-		case closed == nil || !strings.HasPrefix(c.opens, "2") || !closed.Opens.Equal(instant(t, c.opens)):
-			t.Errorf("%s: got %+v, want %s", name, closed, c.opens)
+		switch opens := gate.Opens(); {
+		case c.opens == "is open" && opens.Equal(gate.Now), c.opens == "never" && opens.IsZero():
+		case !strings.HasPrefix(c.opens, "2") || !opens.Equal(instant(t, c.opens)):
+			t.Errorf("%s: got %v, want %s", name, opens, c.opens)
 		}
 	}
 }
@@ -68,22 +67,23 @@ func TestWhenAClosedWindowOpens(t *testing.T) {
 func TestFreezeThatEndsInAClosedWindowOpensWithThat(t *testing.T) {
 	gate := Gate{Policy: Policy{Windows: []Windows{{Deny: windows(t, "0 17 * * fri for 63h")}}}, Now: instant(t, "2027-01-08 12:00 Z")}
 	gate.Controls.Freeze = status.Freeze{Note: status.Note{Since: gate.Now}, Until: instant(t, "2027-01-08 18:00 Z")}
-	if closed := gate.Closed(); closed.Awaits != status.FreezeWait || !closed.Opens.Equal(instant(t, "2027-01-11 08:00 Z")) {
-		t.Errorf("got %+v", closed)
+	if opens := gate.Opens(); !opens.Equal(instant(t, "2027-01-11 08:00 Z")) {
+		t.Errorf("got %v", opens)
 	}
 }
 
 func TestBadWindowSaysWhy(t *testing.T) {
 	for text, want := range map[string]string{
-		" ; ":                          "names no window",
-		"weekends":                     "is not a window such as",
-		"TZ=Asia/Tokyo * * * * for 1h": "is not a window such as",
-		"0 17 * * for 1h":              "minute, hour, day, month and weekday",
-		"0 25 * * * for 1h":            "above maximum",
-		"0 0 30 2 * for 1h":            "no day that exists",
-		"0 17 * * * for -1h":           "the length",
-		"0 17 * * * for 1h in Berlin":  `the zone "Berlin"`,
-		"0 17 * * * for 1h in Local":   `the zone "Local"`,
+		strings.Repeat("0 0 * * * for 1d;", 51): "more than 50",
+		" ; ":                                   "names no window",
+		"weekends":                              "is not a window such as",
+		"TZ=Asia/Tokyo * * * * for 1h":          "is not a window such as",
+		"0 17 * * for 1h":                       "minute, hour, day, month and weekday",
+		"0 25 * * * for 1h":                     "above maximum",
+		"0 0 30 2 * for 1h":                     "no day that exists",
+		"0 17 * * * for -1h":                    "the length",
+		"0 17 * * * for 1h in Berlin":           `the zone "Berlin"`,
+		"0 17 * * * for 1h in Local":            `the zone "Local"`,
 	} {
 		if _, err := ParseWindows(text); err == nil || !strings.Contains(err.Error(), want) {
 			t.Errorf("%q: got %v, want %q", text, err, want)

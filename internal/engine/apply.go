@@ -310,10 +310,7 @@ func (a *application) record(live *kube.Live, action status.Action) {
 		a.run.noteApplied(a.Item)
 	}
 	a.run.edit(a.ID, func(e *ledger.Entry) {
-		revision := a.run.pass.Revision.Commit
-		if a.restores {
-			revision = e.Revision
-		} else {
+		if !a.restores {
 			*e = withManifestMarks(*e, a.Item)
 		}
 		e.Version = a.Version
@@ -327,7 +324,10 @@ func (a *application) record(live *kube.Live, action status.Action) {
 			e.Ended = a.state.Ended
 		}
 		if action != status.Unchanged || e.Time == 0 {
-			e.Revision, e.Time = revision, time.Now().Unix()
+			e.Time, e.Restored = time.Now().Unix(), a.restores || a.run.pass.Wait != ""
+			if !e.Restored {
+				e.Revision = a.run.pass.Revision.Commit
+			}
 		}
 	})
 }

@@ -60,6 +60,9 @@ type Desired struct {
 	scaled, awaited map[object.ID]bool
 	// waves are in order. There are none unless some object is a hook, or has another wave than the rest.
 	waves []wave
+	// digest is what Content gives.
+	digest     string
+	digestOnce sync.Once
 	// twins is set if any object is defined more than once.
 	twins bool
 	// unserved is set if the server did not know a kind, which it may later.
@@ -123,8 +126,6 @@ type Resolver struct {
 	Definitions []*object.Object
 	// RequireNamespace faults an object that needs a namespace and gives none.
 	RequireNamespace bool
-	// successor, if set, gives the version in which to apply a manifest whose own is not served, or "".
-	successor func(*kube.NotServedError) string
 	// digestSuffix stands for the marks that are sent with each manifest.
 	digestSuffix string
 }
@@ -212,12 +213,12 @@ func (r Resolver) scopes(ctx context.Context, objects []*object.Object) (map[kin
 	var lookups sync.WaitGroup
 	for kind, s := range scopes {
 		if definition := defined[kind.GroupKind]; definition != nil {
-			s.clusterWide = !definition.Namespaced
+			s.clusterWide, s.version = !definition.Namespaced, kind.Successor(kind.version, definition.Served)
 		} else if r.Client != nil {
 			lookups.Go(func() {
 				resource, err := r.Client.Resource(ctx, kind.GroupKind, kind.version)
-				if unserved, is := errors.AsType[*kube.NotServedError](err); is && r.successor != nil {
-					s.version = r.successor(unserved)
+				if unserved, is := errors.AsType[*kube.NotServedError](err); is {
+					s.version = kind.Successor(kind.version, unserved.Versions)
 				}
 				if s.version != "" {
 					resource, err = r.Client.Resource(ctx, kind.GroupKind, s.version)

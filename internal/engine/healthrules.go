@@ -59,6 +59,27 @@ func (r *Reconciler) judged(ctx context.Context, id object.ID, state kube.State)
 	return state.WithHealth(last.health)
 }
 
+// Judge has a user's rule, if there is one, look at the newest version of an object that is watched.
+func (r *Reconciler) Judge(ctx context.Context, id object.ID) {
+	if state, seen := r.State(id); seen {
+		r.judged(ctx, id, state)
+	}
+}
+
+// LastHealth is an object's health by the watches, or by the last verdict of a user's rule. It makes no request.
+func (r *Reconciler) LastHealth(id object.ID) object.Health {
+	state, _ := r.State(id)
+	if !r.HasRule(id) || state.Gone || state.Terminating {
+		return state.Health
+	}
+	r.judgements.mu.Lock()
+	defer r.judgements.mu.Unlock()
+	if last, known := r.judgements.last[id]; known {
+		return last.health
+	}
+	return object.Health{Condition: object.Progressing}
+}
+
 func (j *judgements) keep(id object.ID, verdict judgement) {
 	j.mu.Lock()
 	defer j.mu.Unlock()

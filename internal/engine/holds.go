@@ -129,7 +129,7 @@ func (x *run) judge(o orphan, d doubts) (outcome, bool) {
 		return held(ledger.InUse, "it is "+outOfBounds), true
 	case x.pass.Render.Unknown(o.entry.Unit) && stored.Reason == "" && (o.entry.UID != "" || !o.state.Gone):
 		return outcome{action: left, drift: x.unrepaired(o.id, x.known(o.id))}, true
-	case o.gone():
+	case o.gone() && !x.awaitsItsWave(o.entry):
 		return outcome{}, false
 	case o.state.Terminating && o.state.UID == o.entry.UID:
 		return stillTerminating(o.state.Health.Reason), true
@@ -144,6 +144,18 @@ func (x *run) judge(o orphan, d doubts) (outcome, bool) {
 // pruningWaits is why the commit has not come as far as its deletions, or "".
 func (x *run) pruningWaits() string { return cmp.Or(x.pass.Wait, x.pruning.waits) }
 
+// awaitsItsWave reports whether an object has left git with a commit whose hooks or waves have not let it go yet.
+// Until they do, the app still has it.
+func (x *run) awaitsItsWave(entry ledger.Entry) bool {
+	return x.pruning.waits != "" && x.wasWaiting(entry)
+}
+
+// wasWaiting reports whether that was so in the last pass.
+func (x *run) wasWaiting(entry ledger.Entry) bool {
+	return entry.Hold.Reason == ledger.Waits && entry.Run == nil && x.pass.Wait == "" && !x.config.Retire &&
+		x.ledger.Head().Operation.Open()
+}
+
 func (x *run) judgeByRender(o orphan, d doubts) (outcome, bool) {
 	unread := cmp.Or(d.unread[o.entry.Unit], x.pass.Render.WhyNotGenerated(o.entry.Unit, o.entry.Generation))
 	switch {
@@ -153,6 +165,8 @@ func (x *run) judgeByRender(o orphan, d doubts) (outcome, bool) {
 		return held(ledger.RenderFailed, movedToFailed(x.pass.Render.Failed)), true
 	case unread != "" && !o.entry.Keep && !x.config.Retire:
 		return held(ledger.RenderFailed, unread), true
+	case x.pruningWaits() != "" && (o.entry.Hold.Reason == ledger.PruningOff || o.entry.Hold.Reason.Decided()):
+		return held(o.entry.Hold.Reason, o.entry.Hold.Detail), true // It left with an earlier commit.
 	case x.pruningWaits() != "":
 		return held(ledger.Waits, "its app "+x.pruningWaits()), true
 	case o.entry.Run.Running() && !x.config.Retire:

@@ -32,7 +32,9 @@ type hookStart struct {
 // startOf names the run of a hook in one phase of the operation. The name is the same after a crash.
 func (op *operation) startOf(item *Item, phase object.Phase) *hookStart {
 	start := &hookStart{operation: op.stored.ID, phase: phase, id: item.ID}
-	if item.Hook.Generated {
+	// The run for a failure must not take the place of the hook's other run, which may be what has failed.
+	beside := phase == object.SyncFail && len(item.Hook.Phases) > 1 && item.ID.Runs()
+	if item.Hook.Generated || beside {
 		seed := start.operation + string(phase)
 		if item.Hook.Once {
 			seed = "" // Its one run must be found by later operations.
@@ -62,6 +64,8 @@ func (op *operation) runs(item *Item, phase object.Phase) bool {
 	start := op.startOf(item, phase)
 	entry, started := op.runOf(start)
 	switch {
+	case !started && phase == object.SyncFail && entry.Run != nil && entry.Run.Operation == op.stored.ID:
+		return false // It is of a kind that does not run, and an earlier phase has applied it.
 	case started, item.Hook.Once && phase.Syncs() && entry.Run != nil:
 		return entry.Run.Ended != object.Healthy
 	case item.Hook.Once && phase.Syncs() && entry.UID != "": // It has been applied as an ordinary object.
@@ -130,6 +134,7 @@ func (x *run) startHook(ctx context.Context, s *step) outcome {
 	}
 
 	o := x.apply(ctx, instance)
+	x.probes.forget(item.ID) // It was of an earlier run.
 	s.state.UID = instance.state.UID
 	switch {
 	case s.hook.phase.Deletes() && o.noNamespace:
@@ -151,7 +156,7 @@ func describeStart(s *step, dry bool) string {
 		return "a " + string(phase) + " hook, which runs when the app is deleted"
 	case dry:
 		return "runs as a " + string(phase) + " hook"
-	case s.Hook.Generated:
+	case s.hook.id != s.ID:
 		return "started as a " + string(phase) + " hook, under the name " + s.hook.id.Name
 	default:
 		return "started as a " + string(phase) + " hook"
@@ -180,7 +185,7 @@ func newHookRun(s *step, live *kube.Live, ttl *int64) *ledger.HookRun {
 	run.Cleanup = ledger.Cleanup{
 		DeleteIfSucceeded: s.Hook.DeleteIfSucceeded, DeleteIfFailed: s.Hook.DeleteIfFailed && !run.Phase.Deletes(), TTL: ttl,
 	}
-	if s.Hook.Generated {
+	if s.hook.id != s.ID {
 		run.Of = s.ID.Name
 	}
 	if live != nil && s.ID.Runs() {
@@ -237,7 +242,7 @@ func (op *operation) outcomeOfRun(ctx context.Context, s *step) outcome {
 	case entry.Run.Ended == object.Failing && s.hook.phase.Deletes():
 		o = refused("has failed as "+what+": "+entry.Run.Why, "To go on without it, delete "+x.name(s.hook.id)+".")
 	case entry.Run.Ended == object.Failing:
-		o = refused("has failed as "+what+": "+entry.Run.Why, "Push a fix, or run it again with: weir sync --retry-hooks")
+		o = refused("has failed as "+what+": "+entry.Run.Why, "Push a fix, or sync this app again with --retry-hooks.")
 	default:
 		o = waiting(strings.TrimSuffix("is running as "+what+": "+progress.Reason, ": "))
 		if progress.Retrying {

@@ -22,3 +22,10 @@ func (a *onceMap[K, V]) get(key K, ask func() (V, error)) (V, error) {
 	a.mu.Unlock()
 	return answer()
 }
+
+// forget has the next caller with a key ask again.
+func (a *onceMap[K, V]) forget(key K) {
+	a.mu.Lock()
+	defer a.mu.Unlock()
+	delete(a.answers, key)
+}

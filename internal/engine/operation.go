@@ -148,6 +148,9 @@ func (op *operation) holdBack(steps []*step, o outcome) []*step {
 			if item := op.run.desired.Get(id); op.runs(item, w.Phase) {
 				op.run.set(id, o)
 			}
+			if id.IsRelease() {
+				op.later[id] = o.outlook
+			}
 		}
 	}
 	return slices.DeleteFunc(steps, func(s *step) bool {
@@ -209,6 +212,7 @@ func (op *operation) deferChanges(steps []*step) []*step {
 func (op *operation) advance(ctx context.Context, repairs []*step, orphans []orphan) error {
 	x := op.run
 	op.waits = op.awaitOvertaken(ctx)
+	overtakes := op.waits.why != ""
 	before := func(phase object.Phase) bool { return phase != object.PostSync && phase != object.PostDelete }
 	err := x.applySteps(ctx, repairs)
 	if err == nil {
@@ -219,7 +223,7 @@ func (op *operation) advance(ctx context.Context, repairs []*step, orphans []orp
 	}
 
 	op.explainWaits()
-	if slices.ContainsFunc(op.ahead(), func(w wave) bool { return before(w.Phase) && op.hasWork(w) }) {
+	if overtakes || slices.ContainsFunc(op.ahead(), func(w wave) bool { return before(w.Phase) && op.hasWork(w) }) {
 		x.pruning.waits = op.describeWait()
 	}
 	if err := x.pruneUnlessSlow(ctx, orphans); err != nil {
@@ -314,6 +318,8 @@ func (op *operation) blockageBy(ctx context.Context, item *Item, needsHealth boo
 		b.obstacle = obstacle{o.detail, o.outlook}
 	case !o.settled() || o.action == untried:
 		b.obstacle = obstacle{"is waiting", o.outlook}
+	case o.paused && item.Hook != nil:
+		b.obstacle = obstacle{"is a hook that cannot run, since it is " + pausedLive, doomed}
 	case o.behind && !o.paused:
 		b.why = "has a change that is skipped"
 	case o.action != status.Skipped && item.Hook == nil && needsHealth:

@@ -2,6 +2,7 @@ package engine
 
 import (
 	"cmp"
+	"fmt"
 	"maps"
 	"slices"
 	"strings"
@@ -40,6 +41,11 @@ func (d *Desired) arrange() {
 			members, first[item.ID] = append(members, m), cmp.Or(first[item.ID], m)
 		}
 	}
+	for _, m := range members {
+		if m.Hook != nil && m.at.Phase.Syncs() {
+			d.advanceDependencies(m, m.DependsOn, first)
+		}
+	}
 	followDependencies(members, first)
 	d.advanceDefinitions(members, first)
 
@@ -54,13 +60,31 @@ func (d *Desired) arrange() {
 	}
 }
 
+// advanceDependencies moves objects of a later phase up to a hook's place, with all that they need in turn, since a hook
+// keeps its phase. Another hook keeps its phase too, so the two would wait for each other.
+func (d *Desired) advanceDependencies(hook *member, ids []object.ID, first map[object.ID]*member) {
+	for _, id := range ids {
+		other := first[id]
+		if other == nil || other.at.Phase == hook.at.Phase || other.at.Compare(hook.at) < 0 || !other.at.Phase.Syncs() {
+			continue
+		}
+		if other.Hook != nil {
+			message := fmt.Sprintf("is a %s hook, and depends on %s, which is a %s hook", hook.at.Phase, d.Names.Of(id), other.at.Phase)
+			hook.Faults = append(hook.Faults, d.problem(hook.Item, object.Error, message, "Give them the same phase."))
+			continue
+		}
+		other.at = hook.at
+		d.advanceDependencies(hook, slices.Concat(other.DependsOn, d.needs(other.Item)), first)
+	}
+}
+
 // followDependencies moves each object on to the wave of what it depends on, or the two would wait for each other.
 func followDependencies(members []*member, first map[object.ID]*member) {
 	for moved := true; moved; {
 		moved = false
 		for _, m := range members {
 			for _, id := range m.DependsOn {
-				if other := first[id]; other != nil && other.at.Phase.Syncs() && other.at.Compare(m.at) > 0 {
+				if other := first[id]; other != nil && other.at.Phase.Syncs() && other.at.Compare(m.at) > 0 && len(m.Faults) == 0 {
 					m.at, moved = other.at, true
 				}
 			}
@@ -82,18 +106,28 @@ func (d *Desired) advanceDefinitions(members []*member, first map[object.ID]*mem
 
 // Content is a digest of all that would be applied or run, whatever files it is in.
 func (d *Desired) Content() string {
-	var lines []string
-	for _, item := range d.Items {
-		if !item.neverRuns() {
-			lines = append(lines, item.ID.Namespace+" "+item.Digest)
+	d.digestOnce.Do(func() {
+		var lines []string
+		for _, item := range d.Items {
+			if !item.neverRuns() {
+				lines = append(lines, item.ID.Namespace+" "+item.Digest)
+			}
 		}
-	}
-	slices.Sort(lines)
-	return object.Digest([]byte(strings.Join(lines, "\n")))
+		slices.Sort(lines)
+		d.digest = object.Digest([]byte(strings.Join(lines, "\n")))
+	})
+	return d.digest
 }
 
-// wavesOf gives those of some phases.
+// wavesOf gives those of some phases. In an app with none, all objects are in one.
 func (d *Desired) wavesOf(in func(object.Phase) bool) []wave {
+	if d.waves == nil && in(object.Sync) {
+		all := wave{Place: object.Place{Phase: object.Sync}}
+		for _, item := range d.Items {
+			all.members = append(all.members, item.ID)
+		}
+		return []wave{all}
+	}
 	return slices.DeleteFunc(slices.Clone(d.waves), func(w wave) bool { return !in(w.Phase) })
 }
 

@@ -64,6 +64,14 @@ func TestWavesOfSomeManifests(t *testing.T) {
 			[]string{"ConfigMap a after: /ConfigMap/b", "ConfigMap b after: batch/Job/c", "Job c argo/hook: PostSync", "ConfigMap d"},
 			"Sync: d, PostSync: a b c",
 		},
+		"a hook keeps its phase": {
+			[]string{"Job a argo/hook: PreSync, after: /ConfigMap/b", "ConfigMap b after: /ConfigMap/c", "ConfigMap c", "ConfigMap d"},
+			"PreSync: a b c, Sync: d",
+		},
+		"a hook that depends on a later one": {
+			[]string{"Job a argo/hook: PreSync, after: batch/Job/b", "Job b argo/hook: PostSync", "ConfigMap c"},
+			"PreSync: a, Sync: c, PostSync: b",
+		},
 		"a typo goes before all": {
 			[]string{"Job a argo/hook: PreSync, argo/sync-wave: '-5'", "Job typo argo/hook: BeforeSync", "ConfigMap word argo/sync-wave: one"},
 			"PreSync: typo word, PreSync: a",

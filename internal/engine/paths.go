@@ -154,3 +154,21 @@ func outline(set *fieldpath.Set) []string {
 	slices.Sort(names)
 	return names
 }
+
+// keepOnly deletes from a value, which is at a path, each field that is not at, above or below one of some paths.
+func keepOnly(value any, at object.Path, paths []object.Path) {
+	switch value := value.(type) {
+	case map[string]any:
+		for key, inner := range value {
+			path := append(slices.Clone(at), key)
+			if !slices.ContainsFunc(paths, func(kept object.Path) bool { return under(path, kept) || under(kept, path) }) {
+				delete(value, key)
+			}
+			keepOnly(inner, path, paths)
+		}
+	case []any:
+		for i, inner := range value {
+			keepOnly(inner, append(slices.Clone(at), strconv.Itoa(i)), paths)
+		}
+	}
+}

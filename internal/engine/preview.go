@@ -82,15 +82,29 @@ func (a *application) without(ctx context.Context, live *kube.Live, removed *fie
 func (a *application) compare(o outcome, after object.Fields) outcome {
 	object.StripServerFields(after)
 	name := a.run.name(a.ID)
-	o.diff = show.Diff(show.Side{Label: "live/" + name, Fields: Content(a.live)}, show.Side{
-		Label: "git/" + name, Fields: after,
-	},
+	before := Content(a.live)
+	if a.live != nil && a.replacesRun() { // The next run has no defaults yet, so those of the last are left out.
+		before = a.asApplied(before)
+	}
+	o.diff = show.Diff(show.Side{Label: "live/" + name, Fields: before}, show.Side{Label: "git/" + name, Fields: after},
 		show.Hidden{Paths: append(a.entry.SecretPaths(), a.SecretPaths...), Values: a.run.pass.Secrets})
 	if o.diff == "" {
 		o.action = status.Unchanged
 	}
 	o.repair = a.why == drifted && o.diff != ""
 	return o
+}
+
+// asApplied drops from the live object's content the fields that weir has not applied, such as defaults.
+func (a *application) asApplied(content object.Fields) object.Fields {
+	applied := []object.Path{{"apiVersion"}, {"kind"}, {"metadata", "name"}, {"metadata", "namespace"}}
+	for field := range a.live.Owned(a.ours).Leaves().All() {
+		if path, found := pathIn(content, field); found {
+			applied = append(applied, path)
+		}
+	}
+	keepOnly(map[string]any(content), nil, applied)
+	return content
 }
 
 // excuseInDryRun shows the manifest itself if the server refuses it only for want of what the same change makes.

@@ -35,6 +35,11 @@ func (x *run) prune(ctx context.Context, orphans []orphan) {
 	if len(orphans) == 0 {
 		return
 	}
+	for i, o := range orphans {
+		if o.gone() && x.wasWaiting(o.entry) {
+			orphans[i].known = x.known(o.id) // This pass may have restored it.
+		}
+	}
 	orphans = x.claim(ctx, orphans)
 	x.pruning.orphans = slices.Clone(orphans)
 	x.doubtOrphans(ctx, doubts, orphans)

@@ -75,7 +75,7 @@ func (x *run) stuck(id object.ID) bool {
 	if x.desired.Get(id) == nil {
 		// One with a hold had left git before its file broke.
 		entry, listed := x.ledger.Get(id)
-		return listed && entry.Hold.Reason == "" && x.pass.Render.Unknown(entry.Unit)
+		return listed && entry.Hold.Reason == "" && x.pass.Render.Unknown(entry.Unit) || x.wasWaiting(entry)
 	}
 	o := x.outcomeOf(id)
 	return !o.settled() || o.behind
@@ -110,7 +110,7 @@ func (x *run) prepareRestores(p plan, previous *Desired) {
 		}
 	}
 	for _, o := range p.orphans {
-		if x.pass.Render.Unknown(o.entry.Unit) {
+		if x.pass.Render.Unknown(o.entry.Unit) || x.desired.waves != nil {
 			prepare(o.id, o.known)
 		}
 	}

@@ -26,6 +26,8 @@ type Result struct {
 	Retry, Polls bool
 	// CutShort is set if the server could not be reached, and the pass gave up.
 	CutShort bool
+	// Waited is set if the whole commit had to wait, so that the pass could only repair.
+	Waited bool
 	// Draining is set if a deletion waits for pods to shut down, and Queued if one waits for a finalizer.
 	Draining, Queued bool
 
@@ -103,6 +105,7 @@ func (x *run) result() *Result {
 		outcomes: x.outcomes,
 		Retry:    x.retry || x.desired.unserved,
 		Polls:    len(x.probes.answers) > 0,
+		Waited:   x.pass.Wait != "",
 	}
 	r.CutShort, r.preflightFailed = x.breaker.tripped() != nil, x.preflightFailed
 	r.Whole = len(x.pass.Render.Failed) == 0 && len(x.problems) == 0

@@ -54,9 +54,6 @@ func (r *Reconciler) resolveObjects(ctx context.Context, objects []*object.Objec
 		Ledger:           r.Ledger(),
 		digestSuffix:     r.config.Migration.digestSuffix(),
 	}
-	if r.config.StandIn != nil {
-		resolver.successor = r.config.StandIn.Successor
-	}
 	return resolver.Resolve(ctx, objects)
 }
 

@@ -23,8 +23,6 @@ type StandIn struct {
 	// Protects gives the reason never to delete an object unless a person names it, or "".
 	Protects func(object.ID) string
 	Peers    Peers
-	// Successor gives the version that has taken the place of one of the tool's own which is no longer served, or "".
-	Successor func(*kube.NotServedError) string
 	// Warrant is kept in the head of the ledger.
 	Warrant string
 }

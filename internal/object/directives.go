@@ -1,6 +1,7 @@
 package object
 
 import (
+	"cmp"
 	"fmt"
 	"maps"
 	"slices"
@@ -94,6 +95,10 @@ func (o *Object) readDirectives(fields Fields, dialect Dialect) {
 	forced := lists(labels[fluxPrefix+"force"], "enabled") || lists(annotations[fluxPrefix+"force"], "enabled")
 	o.Recreate = annotations[RecreateAnnotation] == "true" || dialect != Own && forced
 	o.readOrder(annotations, fields.Text("metadata", "generateName") == GeneratedMark)
+	restarts := cmp.Or(fields.Text("spec", "restartPolicy"), "Always") == "Always"
+	if o.Hook != nil && len(o.Hook.Phases) > 0 && o.ID.GroupKind == Pod && restarts {
+		o.note(Error, "is a hook that can never end, since its containers are always restarted", "Set restartPolicy: Never.")
+	}
 	o.ignoreEmptyCABundles(fields)
 }
 
@@ -128,17 +133,26 @@ func (o *Object) readAnnotation(key, value string) {
 		if value != "true" && value != "false" {
 			o.note(Error, fmt.Sprintf(`%s must be "true" or "false", not %q`, key, value), "")
 		}
-	case UninstallAnnotation, ClusterAnnotation, HooksAnnotation, ApprovalAnnotation, AllowWindowAnnotation, DenyWindowAnnotation,
-		PromoteTagAnnotation, PromoteTagAfterAnnotation: // Whatever runs the resource checks it, wherever it is set.
 	case IgnoreFieldsAnnotation:
 		o.IgnoreFields = parseList(o, key, value, ParseIgnoredField)
 	case DependsOnAnnotation:
 		o.DependsOn = parseList(o, key, value, parseDependency)
 	default:
-		if strings.HasPrefix(key, "weir.dev/") && !imagePolicy.MatchString(key) {
+		if Misspelt(key) {
 			o.note(Warning, key+" is not an annotation that weir knows", "Check its spelling.")
 		}
 	}
+}
+
+// Misspelt reports whether the key of an annotation has weir's prefix, and is none of weir's.
+func Misspelt(key string) bool {
+	switch key {
+	case AdoptAnnotation, IgnoreAnnotation, IgnoreFieldsAnnotation, PruneAnnotation, RecreateAnnotation, SubstituteAnnotation,
+		UpgradeCRDsAnnotation, UninstallAnnotation, ClusterAnnotation, HooksAnnotation, ApprovalAnnotation,
+		AllowWindowAnnotation, DenyWindowAnnotation, PromoteTagAnnotation, PromoteTagAfterAnnotation:
+		return false
+	}
+	return strings.HasPrefix(key, "weir.dev/") && !imagePolicy.MatchString(key)
 }
 
 // parseList reads the items of an annotation, parted by commas or white space.

@@ -41,6 +41,8 @@ func (r Ref) In(namespace string) ID {
 type Definition struct {
 	GroupKind
 	Namespaced bool
+	// Served are the versions that it serves.
+	Served []string
 }
 
 func (o *Object) readFacts(fields Fields) {
@@ -72,10 +74,16 @@ func (o *Object) runs(fields Fields) bool {
 
 // DefinitionOf reads a CRD.
 func DefinitionOf(crd Fields) *Definition {
-	return &Definition{
-		GroupKind{crd.Text("spec", "group"), crd.Text("spec", "names", "kind")},
-		crd.Text("spec", "scope") != "Cluster",
+	d := &Definition{
+		GroupKind:  GroupKind{crd.Text("spec", "group"), crd.Text("spec", "names", "kind")},
+		Namespaced: crd.Text("spec", "scope") != "Cluster",
 	}
+	for _, version := range crd.Maps("spec", "versions") {
+		if version["served"] == true {
+			d.Served = append(d.Served, version.Text("name"))
+		}
+	}
+	return d
 }
 
 // ScaleTarget reads what an autoscaler scales.

@@ -11,9 +11,12 @@ import (
 
 // The annotations by which Argo CD, and Helm, order a sync. For each pair, Argo CD's overrules Helm's.
 const (
-	HookAnnotation, HelmHookAnnotation             = "argocd.argoproj.io/hook", "helm.sh/hook"
-	WaveAnnotation, helmWaveAnnotation             = "argocd.argoproj.io/sync-wave", "helm.sh/hook-weight"
-	hookPolicyAnnotation, helmHookPolicyAnnotation = "argocd.argoproj.io/hook-delete-policy", "helm.sh/hook-delete-policy"
+	HookAnnotation           = "argocd.argoproj.io/hook"
+	HelmHookAnnotation       = "helm.sh/hook"
+	WaveAnnotation           = "argocd.argoproj.io/sync-wave"
+	helmWaveAnnotation       = "helm.sh/hook-weight"
+	hookPolicyAnnotation     = "argocd.argoproj.io/hook-delete-policy"
+	helmHookPolicyAnnotation = "helm.sh/hook-delete-policy"
 )
 
 var orderAnnotations = []string{

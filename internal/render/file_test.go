@@ -179,8 +179,9 @@ func TestObjectsThatMustNotBeAppliedAreStillRendered(t *testing.T) {
 		annotated("weir.dev/prune: false"):                               "Put the value in quotes",
 		annotated("weir.dev/ignore-fields: spec.replicas"):               "is not a JSON pointer",
 		annotated("config.kubernetes.io/depends-on: deployment/web"):     "apps/namespaces/shop/Deployment/db",
-		annotated("argocd.argoproj.io/sync-wave: '1'"):                   "warning a.yaml:1: argocd.argoproj.io/sync-wave is not obeyed",
-		annotated("helm.sh/hook: pre-install"):                           "use config.kubernetes.io/depends-on",
+		annotated("argocd.argoproj.io/sync-wave: first"):                 `error a.yaml:1: argocd.argoproj.io/sync-wave must be a whole number, not "first"`,
+		annotated("argocd.argoproj.io/hook: BeforeSync"):                 `error a.yaml:1: argocd.argoproj.io/hook cannot have "BeforeSync"`,
+		annotated("helm.sh/hook: test"):                                  "warning a.yaml:1: is not applied: it is a hook",
 		annotated("weir.dev/prnue: 'false'"):                             "warning a.yaml:1: weir.dev/prnue is not an annotation",
 	} {
 		result := load(t, text)

@@ -117,6 +117,11 @@ func (s *Set) customSchema(d *definition, version string) (*node, []Finding) {
 		hint = "Use " + strings.Join(served, " or ") + "."
 	}
 
+	if successor := d.crd.Defines.Successor(version, d.crd.Defines.Served); successor != "" {
+		root, _ := s.customSchema(d, successor)
+		return root, versionFinding(object.Warning, name+" is no longer served, so it is applied as "+successor, hint)
+	}
+
 	i := slices.IndexFunc(d.spec.Versions, func(v definedVersion) bool { return v.Served && v.Name == version })
 	switch {
 	case i < 0 && d.assumed:

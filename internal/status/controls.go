@@ -210,7 +210,7 @@ func (c ControlChange) String() string {
 	case c.Approve != nil:
 		return "approved " + Revision{Commit: c.Approve.Commit}.Short() + Note{Reason: c.Approve.Reason}.tail()
 	case c.Override != nil:
-		return "let " + Revision{Commit: c.Override.Commit}.Short() + " through a closed window: " + c.Override.Reason
+		return "let " + Revision{Commit: c.Override.Commit}.Short() + " through a closed window or a freeze: " + c.Override.Reason
 	case c.Resume.KeepPin:
 		return "resumed" + scope(c.Resume.Namespace) + ", and kept the pin"
 	}

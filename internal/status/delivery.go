@@ -88,6 +88,10 @@ type Preview struct {
 	// App is set if the daemon has many.
 	App string `json:"app,omitempty"`
 	Sync
+	// GoesBack and LastFailure are only for a pin. The first is set if the app has been at the commit, or is past it.
+	// The second is an error of the commit's last sync.
+	GoesBack    bool   `json:"goesBack,omitempty"`
+	LastFailure string `json:"lastFailure,omitempty"`
 }
 
 // TagPromotion is how an app moves the tag that the next stage follows.

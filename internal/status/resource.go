@@ -105,7 +105,7 @@ func (s Sync) WithChanges(all []Change) Sync {
 	}
 	s.Counts.Unchanged = max(applied-s.Counts.Created-s.Counts.Configured, 0)
 	others := slices.DeleteFunc(slices.Clone(s.Changes), func(c Change) bool { return c.Action.Changes() })
-	s.Changes = slices.Concat(all, others)
+	s.Changes = append([]Change{}, slices.Concat(all, others)...) // In JSON it is a list, even if empty.
 	return s
 }
 

@@ -115,7 +115,7 @@ func TestClosedWindowAndFreezeKeepNewCommitsWaiting(t *testing.T) {
 	w.awaitValue("a", "1")
 	d.weir("sync", "--wait", "--override", "the fix for the outage").exits(0)
 	equal(t, "value", w.value("a"), "2")
-	d.weir("history").says("let " + second[:7] + " through a closed window: the fix for the outage")
+	d.weir("history").says("let " + second[:7] + " through a closed window or a freeze: the fix for the outage")
 
 	// The override was for that commit alone. A commit that came during a suspension waits too.
 	d.weir("unfreeze").exits(0).says("The freeze has ended")
@@ -231,4 +231,72 @@ func TestKustomizationIsDeliveredByItsAnnotations(t *testing.T) {
 	w.ready("prod", second)
 	w.d.weir("sync", "--wait").exits(0)
 	equal(t, "values at the end", w.value("prod")+w.value("free"), "22")
+}
+
+func TestApprovalNeverTakesAnAppBack(t *testing.T) {
+	w := newWorld(t)
+	w.commit(files{"app.yaml": configMap("a", "1")})
+	d := w.start("--approval=manual")
+	overtaken := w.commit(files{"app.yaml": configMap("a", "2")})
+	w.commit(files{"app.yaml": configMap("a", "3")})
+	d.weir("approve", "--yes", "--wait").exits(0)
+	d.weir("approve", overtaken, "--yes").exits(1).says("nothing was approved", "weir pin "+overtaken[:7])
+
+	// An approval lapses once the app moves, and can be given again.
+	d.weir("freeze", "-m", "the launch", "--for", "2d").exits(0)
+	frozen := w.commit(files{"app.yaml": configMap("a", "4")})
+	d.weir("approve", "--yes", "--wait").exits(1).says("the app is frozen")
+	d.weir("approve", "--yes", "--wait").exits(1).says("the app is frozen")
+	d.push(files{"app.yaml": configMap("a", "3")})
+	d.weir("approve", frozen, "--yes").exits(1).says("nothing was approved")
+	d.weir("unfreeze").exits(0)
+	equal(t, "the value", w.value("a"), "3")
+}
+
+func TestRepairApprovesNothingWhenTheApprovedCommitIsLost(t *testing.T) {
+	w := newWorld(t)
+	app := func(value string) files { return files{"app.yaml": configMap("a", value) + configMap("b", "1")} }
+	w.commit(app("0"))
+	w.commit(app("1"))
+	d := w.start("--approval=manual")
+	d.weir("approve", "--yes", "--wait").exits(0)
+	d.Stop(syscall.SIGTERM)
+	w.git("reset", "--hard", "HEAD~1")
+	w.git("push", "--force", "origin", "HEAD")
+	head := w.commit(app("unapproved"))
+	w.git("-C", w.url, "reflog", "expire", "--expire=now", "--all")
+	w.git("-C", w.url, "gc", "--prune=now")
+	w.env = append(w.env, "HOME="+t.TempDir(), "TMPDIR="+t.TempDir(), "XDG_CACHE_HOME="+t.TempDir())
+
+	d = w.launch("", "--approval=manual")
+	d.awaitWaiting("is in a commit that is held back")
+	w.edit("b", "by hand")
+	w.awaitValue("b", "1")
+	d = d.restart(syscall.SIGTERM).awaitPass()
+	d.awaitPending(head, status.ApprovalWait)
+	equal(t, "the value", w.value("a"), "1")
+}
+
+func TestCommitThatWaitedForAnotherAppMustStillPassTheGate(t *testing.T) {
+	w := newFluxWorld(t)
+	app := func(value string) files {
+		return files{"infra/a.yaml": configMap("infra", value), "apps/a.yaml": configMap("apps", value)}
+	}
+	first := w.startWith(app("1"), withMetadata(kustomization("infra"), "annotations: {weir.dev/approval: manual}")+
+		kustomization("apps", "dependsOn: [{name: infra}]"))
+	w.awaitCondition("kustomization/infra", "CommitWaiting", "True ApprovalNeeded", first[:7])
+	w.d.weir("approve", "--yes", "--wait").exits(0)
+	w.ready("apps", first)
+
+	second := w.commit(app("2"))
+	w.d.weir("sync").says("it needs approval")
+	w.d.weir("freeze", "--app", "apps", "-m", "the launch").exits(0)
+	w.d.weir("approve", "--app", "infra", "--yes", "--wait").exits(0)
+	w.d.weir("sync", "--app", "apps", "--wait").exits(1).says("the app is frozen")
+	equal(t, "the value in the freeze", w.value("apps"), "1")
+	w.d.weir("unfreeze", "--app", "apps").exits(0)
+	w.ready("apps", second)
+
+	w.declare(withMetadata(kustomization("typo"), "annotations: {weir.dev/aproval: manual}"))
+	w.fails("typo", "InvalidAnnotation", "weir.dev/aproval is not an annotation that weir knows")
 }

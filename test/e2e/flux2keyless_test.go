@@ -5,6 +5,7 @@ import (
 	"net/http/httptest"
 	"path/filepath"
 	"sync/atomic"
+	"syscall"
 	"testing"
 
 	"github.com/google/go-containerregistry/pkg/name"
@@ -80,4 +81,14 @@ func TestKeylessSignaturesAreVerifiedAgainstATrustedRoot(t *testing.T) {
 	w.awaitCondition("helmchart/signed", "SourceVerified", "True Succeeded", "verified signature of version 1.0.0")
 	w.awaitCondition("helmchart/refused", "SourceVerified", "False VerificationError", "no identity matches")
 	w.awaitCondition("ocirepository/foreign", "SourceVerified", "False VerificationError", "has no good keyless signature")
+
+	// What the status has is not downloaded again unless it passes the check that the spec now asks for.
+	w.declare(oci("shop", "trustedRootSecretRef: {name: root}, matchOIDCIdentity: [{issuer: other, subject: other}]"))
+	w.awaitCondition("ocirepository/shop", "SourceVerified", "False VerificationError")
+	w.d.Stop(syscall.SIGTERM)
+	w.launchFlux()
+	w.declare(kustomization("late", "path: ./", "namePrefix: late-", "sourceRef: {kind: OCIRepository, name: shop}"))
+	w.awaitCondition("kustomization/late", "Ready", "False")
+	w.d.weir("sync").exits(1)
+	w.absent("configmap/late-a")
 }

@@ -2,6 +2,7 @@ package e2e
 
 import (
 	"fmt"
+	"path/filepath"
 	"slices"
 	"strings"
 	"syscall"
@@ -264,4 +265,20 @@ func TestKustomizationsPromoteAndRollBackByAnnotation(t *testing.T) {
 	w.d.sync()
 	w.awaitImage("web-prod", "web:1.3")
 	w.d.awaitPromotion("web", status.Promoted, "git has its images there")
+}
+
+func TestAnImageIsPromotedOnlyOnceItsSmokeTestAndItsRuleAgree(t *testing.T) {
+	w := newWorld(t)
+	check(t, files{"rules.yaml": "- {apiVersion: apps/v1, kind: Deployment, current: \"has(metadata.labels.proven)\"}\n"}.Write(w.dir))
+	w.commit(files{"staging/a.yaml": deployment("web", "2.0.0", ""), "prod/a.yaml": deployment("web", "1.0.0", "")})
+	d := w.start("--git-path", "staging", "--promote-to", "prod", "--promote-after", "0s", "--health-rules", filepath.Join(w.dir, "rules.yaml"))
+	d.awaitPromotion("web", status.AwaitsHealth, "its health is progressing")
+
+	d.push(files{"staging/smoke.yaml": job("smoke", testbed.FailingImage, "", postSync)})
+	w.kubectl("label", "deployment/web", "proven=true")
+	d.awaitPromotion("web", status.PromotionHeld, "a hook or a wave of the app has failed")
+	d.weir("promote", "-w", "deployment/web").exits(1).says("a hook or a wave of the app has failed")
+
+	d.push(files{"staging/smoke.yaml": job("smoke", "1", "", postSync)})
+	w.awaitInGit("prod/a.yaml", ":2.0.0")
 }

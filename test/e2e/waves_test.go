@@ -5,6 +5,7 @@ import (
 	"net/http"
 	"net/http/httptest"
 	"path"
+	"path/filepath"
 	"slices"
 	"strings"
 	"syscall"
@@ -128,13 +129,15 @@ func TestFailedPreSyncHookHoldsBackTheWholeChange(t *testing.T) {
 	lacks(t, failed.text()+d.Log()+d.weir("history").text(), password, "too old to show")
 	equal(t, "applied", w.applies(), "migrate alarm")
 	w.exist("configmap/old")
+	w.kubectl("delete", "configmap/old")
+	eventually(t, "what the commit removes is restored", func() bool { return strings.Contains(w.kubectl("get", "configmaps"), "old") })
 	w.edit("a", "by hand")
 	w.awaitValue("a", "1")
 
 	// It is not run again unasked, and a broken file lets nothing past it.
 	d = d.restart(syscall.SIGKILL).awaitPass()
 	d.weir("sync").exits(1).says("column total is missing")
-	equal(t, "applied after a restart", w.applies(), "a")
+	equal(t, "applied after a restart", w.applies(), "old a")
 	d.weir("sync", "--retry-hooks", "--wait").exits(1).says("has failed as a PreSync hook")
 	equal(t, "applied for a retry", w.applies(), "migrate")
 	w.commit(files{"hooks.yaml": "kind: [oops"})
@@ -270,4 +273,60 @@ func TestMigrationGetsTheImageThatItsWorkloadIsReleased(t *testing.T) {
 	equal(t, "hooks", w.pulled("plain/hooks.yaml"), w.expand(generated(hook("migrate-", "web:1.1"))+hook("other", "web:0.9")))
 	d.weir("release", "-w", "deployment/api", "-i", "$REG/api:1.1", "--wait").exits(0)
 	contains(t, w.kubectl("get", "jobs", "-o", "wide"), "/web:1.1", "/api:1.1")
+}
+
+func TestHookWithSeveralPhasesRunsOnceInEach(t *testing.T) {
+	w := newWorld(t)
+	check(t, files{"once/app.yaml": w.expand(job("both", "1", "", "argocd.argoproj.io/hook: 'PreSync, PostSync'") + configMap("b", "1"))}.Write(w.dir))
+	w.weir("apply", filepath.Join(w.dir, "once"), "--wait").exits(0)
+	equal(t, "applied with no daemon", w.applies(), "both b both")
+
+	w.commit(files{"app.yaml": job("notify", "1", "", "argocd.argoproj.io/hook: PreSync,SyncFail") +
+		job("migrate", testbed.FailingImage, "", preSync) + configMap("a", "1")})
+	d := w.start()
+	d.weir("sync", "--wait").exits(1).says("job/migrate", "has failed as a PreSync hook")
+	eventually(t, "notify has run for the failure", func() bool { return strings.Contains(w.kubectl("get", "jobs", "-o", "name"), "/notify-") })
+	d.weir("sync").exits(1)
+	w.applies()
+	d.weir("sync").exits(1)
+	equal(t, "applied after the failure", w.applies(), "")
+}
+
+func TestCommitThatRemovesTheLastHookWaitsForItsRun(t *testing.T) {
+	w := newWorld(t)
+	w.commit(files{"app.yaml": configMap("a", "1")})
+	d := w.start()
+	d.push(files{"app.yaml": job("migrate", testbed.UnreadyImage, "", preSync) + configMap("a", "2")})
+	eventually(t, "it runs", func() bool { return strings.Contains(w.kubectl("get", "pods"), "Running") })
+	d.push(files{"app.yaml": configMap("a", "3")})
+	d.awaitWaiting("is a hook of an earlier commit, and still at work")
+	equal(t, "the value meanwhile", w.value("a"), "1")
+	w.kubectl("delete", "job/migrate")
+	w.awaitValue("a", "3")
+	d.weir("sync", "--wait").exits(0)
+}
+
+func TestMigrationIsNotSkippedUnasked(t *testing.T) {
+	w := newWorld(t)
+	app := func(tag, value string) files {
+		return files{"app.yaml": job("migrate", tag, "", preSync) + configMap("a", value)}
+	}
+	first := w.commit(app("1", "1"))
+	d := w.start()
+	d.weir("sync", "--wait").exits(0)
+	broken := w.commit(app(testbed.FailingImage, "2"))
+	diff := d.weir("sync", "--dry-run").says("runs as a PreSync hook", ":"+testbed.FailingImage).text()
+	lacks(t, diff, "completionMode", "controller-uid", "dnsPolicy")
+	d.weir("sync", "--wait").exits(1)
+
+	d.weir("pin", first).exits(0)
+	d.awaitApplied(first)
+	d.weir("pin", broken).exits(1).says("The last sync of "+broken[:7]+" failed", "is ahead of the app", "--hooks=false")
+	w.commit(app("1", "3"))
+	w.kubectl("annotate", "job/migrate", "weir.dev/ignore=true")
+	d.weir("resume").exits(0)
+	d.weir("sync", "--wait").exits(1).says("is a hook that cannot run")
+	equal(t, "the value", w.value("a"), "1")
+	w.kubectl("annotate", "job/migrate", "weir.dev/ignore-")
+	w.awaitValue("a", "3")
 }

@@ -42,34 +42,39 @@ type taggedSignature struct {
 	annotations    map[string]string
 }
 
+// visitor is given each signature. An error from it ends the reading.
+type visitor func(v1.Descriptor, []byte) error
+
+// errVerified ends it at the first good one.
+var errVerified = errors.New("a signature is good")
+
 // Verify looks for one signature of an artifact that a policy accepts. Its error reads on from the artifact's name.
 func Verify(artifact name.Digest, policy Policy, options []remote.Option) error {
 	digest, err := v1.NewHash(artifact.DigestStr())
 	if err != nil {
 		return fmt.Errorf("cannot be verified: %w", err)
 	}
-	var verified bool
 	var reasons []string
-	note := func(err error) { // Each is checked as it is read, so that none need be kept.
+	note := func(err error) error { // Each is checked as it is read, so that none need be kept.
 		if err == nil {
-			verified = true
-			return
+			return errVerified
 		}
 		reason := fmt.Sprintf("%.400s", err) // It may quote the signature.
 		if len(reasons) < maxReasons && !slices.Contains(reasons, reason) {
 			reasons = append(reasons, reason)
 		}
+		return nil
 	}
-	err = readTagged(artifact, options, func(layer v1.Descriptor, payload []byte) {
-		note(checkLayer(policy, layer, payload, digest))
+	err = readTagged(artifact, options, func(layer v1.Descriptor, payload []byte) error {
+		return note(checkLayer(policy, layer, payload, digest))
 	})
-	if !verified {
-		err = errors.Join(err, readBundles(artifact, options, func(_ v1.Descriptor, bundle []byte) {
-			note(policy.checkBundle(bundle, digest))
+	if !errors.Is(err, errVerified) {
+		err = errors.Join(err, readBundles(artifact, options, func(_ v1.Descriptor, bundle []byte) error {
+			return note(policy.checkBundle(bundle, digest))
 		}))
 	}
 	switch {
-	case verified:
+	case errors.Is(err, errVerified):
 		return nil
 	case err != nil:
 		return fmt.Errorf("cannot be verified: %w", err)
@@ -98,7 +103,7 @@ func checkLayer(policy Policy, layer v1.Descriptor, payload []byte, artifact v1.
 }
 
 // readTagged visits the signatures of Cosign 2.
-func readTagged(artifact name.Digest, options []remote.Option, visit func(v1.Descriptor, []byte)) error {
+func readTagged(artifact name.Digest, options []remote.Option, visit visitor) error {
 	tag := artifact.Context().Tag(strings.Replace(artifact.DigestStr(), ":", "-", 1) + ".sig")
 	err := readLayers(tag, "application/vnd.dev.cosign.simplesigning", options, visit)
 	if answer, is := errors.AsType[*transport.Error](err); is && answer.StatusCode == http.StatusNotFound {
@@ -108,7 +113,7 @@ func readTagged(artifact name.Digest, options []remote.Option, visit func(v1.Des
 }
 
 // readBundles visits those of Cosign 3, which refer to the artifact.
-func readBundles(artifact name.Digest, options []remote.Option, visit func(v1.Descriptor, []byte)) error {
+func readBundles(artifact name.Digest, options []remote.Option, visit visitor) error {
 	index, err := remote.Referrers(artifact, options...)
 	if err != nil {
 		return err
@@ -120,12 +125,18 @@ func readBundles(artifact name.Digest, options []remote.Option, visit func(v1.De
 	for _, referrer := range referrers.Manifests[:min(len(referrers.Manifests), maxSignatures)] {
 		at := artifact.Context().Digest(referrer.Digest.String())
 		err = errors.Join(err, readLayers(at, "application/vnd.dev.sigstore.bundle", options, visit))
+		if errors.Is(err, errVerified) {
+			return err
+		}
+	}
+	if len(referrers.Manifests) > maxSignatures {
+		err = errors.Join(err, fmt.Errorf("only the first %d of the manifests that refer to it are read", maxSignatures))
 	}
 	return err
 }
 
 // readLayers visits the small layers of a manifest whose media type has a prefix.
-func readLayers(at name.Reference, mediaType string, options []remote.Option, visit func(v1.Descriptor, []byte)) error {
+func readLayers(at name.Reference, mediaType string, options []remote.Option, visit visitor) error {
 	image, err := remote.Image(at, options...)
 	if err != nil {
 		return err
@@ -142,7 +153,9 @@ func readLayers(at name.Reference, mediaType string, options []remote.Option, vi
 		if err != nil {
 			return err
 		}
-		visit(described, data)
+		if err := visit(described, data); err != nil {
+			return err
+		}
 	}
 	return nil
 }

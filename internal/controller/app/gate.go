@@ -5,11 +5,13 @@ import (
 	"errors"
 	"path"
 	"slices"
+	"strings"
 	"time"
 
 	"github.com/weir-gitops/weir/internal/artifact/git"
 	"github.com/weir-gitops/weir/internal/delivery"
 	"github.com/weir-gitops/weir/internal/object"
+	"github.com/weir-gitops/weir/internal/pace"
 	"github.com/weir-gitops/weir/internal/status"
 )
 
@@ -46,7 +48,7 @@ func (t *Session) lastBegun() status.Revision {
 	history := t.History()
 	commit, at := "", history.Synced.At.Unix()
 	for _, entry := range t.Engine.Ledger().All() {
-		if entry.Revision != "" && entry.Time >= at {
+		if entry.Revision != "" && !entry.Restored && entry.Time >= at {
 			commit, at = entry.Revision, entry.Time
 		}
 	}
@@ -71,10 +73,33 @@ func (t *Session) Candidate(ctx context.Context, revision status.Revision, pinne
 		return candidate
 	}
 	candidate.WasSynced = slices.Contains(syncedCommits(t.History()), revision.Commit)
-	if mirror, err := t.spec.Repo().Mirror(); err == nil && t.Current().Commit != "" {
-		candidate.IsEarlier = mirror.Contains(ctx, t.Current().Commit, revision.Commit)
-	}
+	candidate.IsEarlier = t.HasPassed(ctx, revision.Commit)
 	return candidate
+}
+
+// HasPassed reports whether the app is known to be at a commit of git, or at a descendant of it.
+func (t *Session) HasPassed(ctx context.Context, commit string) bool {
+	repo, current := t.spec.Repo(), t.Current().Commit
+	if repo == nil || current == "" {
+		return false
+	}
+	mirror, err := repo.Mirror()
+	return err == nil && mirror.Contains(ctx, current, commit)
+}
+
+// LastFailure gives the first error of a commit's last sync, or "" if that had none, or is not in the history.
+func (t *Session) LastFailure(commit string) string {
+	for _, record := range t.History().Records {
+		if record.Kind != status.SyncRecord || record.Revision.Commit != commit {
+			continue
+		}
+		if len(record.Problems) == 0 {
+			return ""
+		}
+		message, _, _ := strings.Cut(record.Problems[0].Message, "\n")
+		return strings.TrimSpace(record.Problems[0].ID + " " + message)
+	}
+	return ""
 }
 
 // Outdated reports whether the controls, the time or an earlier pass now call for another commit than a rendering's.
@@ -91,7 +116,30 @@ func (t *Session) Pending(rendering *Rendering) *status.Pending {
 	if rendering == nil || rendering.Wanted.Commit == rendering.Revision.Commit && !rendering.StandsIn {
 		return nil
 	}
-	return t.Gate().Decide(rendering.Wanted).Pending
+	return t.WaitOf(rendering.Wanted)
+}
+
+// WaitOf says what a commit would wait for, and until when, or gives nil.
+func (t *Session) WaitOf(candidate delivery.Candidate) *status.Pending {
+	gate := t.Gate()
+	pending := gate.Decide(candidate).Pending
+	if pending == nil || pending.Awaits == status.ApprovalWait {
+		return pending
+	}
+	known := t.opening.Load()
+	if known == nil || known.freeze != gate.Controls.Freeze || !gate.Now.Before(known.validUntil) {
+		opens := gate.Opens()
+		known = &opening{gate.Controls.Freeze, opens, pace.Earliest(opens, gate.Now.Add(time.Hour))}
+		t.opening.Store(known)
+	}
+	pending.Opens = known.at
+	return pending
+}
+
+// opening is when a closed gate opens. It is kept, since it takes long to find out that a gate never does.
+type opening struct {
+	freeze         status.Freeze
+	at, validUntil time.Time
 }
 
 // SameChange reports whether going from one rendering to another would change nothing in the cluster.

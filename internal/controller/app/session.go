@@ -30,6 +30,7 @@ type Session struct {
 	attendance attendance
 	latest     atomic.Pointer[engine.Result]
 	current    atomic.Pointer[status.Revision]
+	opening    atomic.Pointer[opening]
 }
 
 // OpenSession reads the source's state. The lease is nil if nothing that needs one will be written.
@@ -150,7 +151,9 @@ func (t *Session) Sync(
 	pass.RetryHooks = options.RetryHooks
 	result, err := t.Engine.Run(ctx, pass)
 	suspended := guard.Forbids(object.ID{}) != ""
-	if (err == nil || errors.Is(err, engine.ErrSuperseded)) && !suspended && !rendering.StandsIn {
+	// A commit that waits has not begun, and so must still pass the gate, unless it turns out to change nothing.
+	begun := rendering.Wait == "" || err == nil && result.Whole && len(result.Held) == 0 && !rendering.StandsIn
+	if (err == nil || errors.Is(err, engine.ErrSuperseded)) && !suspended && begun {
 		t.current.Store(&rendering.Revision)
 	}
 	if err != nil {
@@ -158,11 +161,11 @@ func (t *Session) Sync(
 	}
 	result.Problems = append(result.Problems, t.unattended(ctx, result.Desired)...)
 	switch changed := len(result.Changes) > 0; {
-	case rendering.StandsIn && changed: // Its commit has not been synced.
+	case !begun && changed:
 		repair := status.NewRecord(status.RepairRecord, "", result.Sync)
 		repair.Revision = t.Current()
 		t.Note(repair)
-	case !rendering.StandsIn && (!suspended || changed):
+	case begun && (!suspended || changed):
 		t.journal.noteSync(result, options.By, options.Quiet)
 	}
 	t.store(ctx, guard, &result.Sync)

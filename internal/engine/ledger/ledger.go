@@ -39,6 +39,8 @@ type Entry struct {
 	// Revision and Time (in Unix seconds) are those of the last apply.
 	Revision string `json:"revision,omitempty"`
 	Time     int64  `json:"time,omitempty"`
+	// Restored is set if that apply only put back what Revision had, while the app was at or before another commit.
+	Restored bool `json:"restored,omitempty"`
 	// Healthy has the commits whose version of a workload was healthy until it was replaced, newest first, one to a line.
 	Healthy string `json:"healthy,omitempty"`
 	Hold    Hold   `json:"hold,omitzero"`

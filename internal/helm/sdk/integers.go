@@ -3,6 +3,7 @@ package sdk
 import (
 	"strings"
 	"text/template"
+	"time"
 
 	"github.com/Masterminds/sprig/v3"
 )
@@ -28,11 +29,16 @@ func integerFunctions() template.FuncMap {
 	return wrapped
 }
 
-// wholeOrZero replaces a string that has a point, unless that is followed by one or more zeros and nothing else.
+// wholeOrZero cuts a fraction that is all zeros off a string. For any other fraction, and for a duration, it gives 0.
 func wholeOrZero(value any) any {
 	text, _ := value.(string)
-	if _, fraction, has := strings.Cut(text, "."); has && (fraction == "" || strings.Trim(fraction, "0") != "") {
+	whole, fraction, hasPoint := strings.Cut(text, ".")
+	_, isDuration := value.(time.Duration)
+	switch {
+	case isDuration, hasPoint && (fraction == "" || strings.Trim(fraction, "0") != ""):
 		return 0
+	case hasPoint:
+		return whole
 	}
 	return value
 }

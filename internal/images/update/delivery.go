@@ -98,7 +98,7 @@ func (d *Delivery) Observe(id object.ID) {
 	}
 	d.mu.Lock()
 	defer d.mu.Unlock()
-	if t := d.tracks[id]; t != nil && d.sample(t) {
+	if t := d.tracks[id]; t != nil && (d.sample(t) || d.Runner.session.Engine.HasRule(id)) {
 		wake.Fire()
 	}
 }
@@ -123,7 +123,7 @@ func (d *Delivery) Status() ([]status.PromotionState, []object.Problem) {
 func (d *Delivery) run(ctx context.Context, wake pace.Trigger) {
 	// The pause merges bursts of news, since each turn goes through every track.
 	for pace.Sleep(ctx, 50*time.Millisecond) {
-		r := d.survey()
+		r := d.survey(ctx)
 		d.publish(&r.deliveryReport)
 		if d.commit(ctx, r) {
 			continue
@@ -212,7 +212,7 @@ func (r *round) reached(at time.Time) bool {
 
 func (r *round) isDue(a attempt) bool { return a.state != r.state || r.reached(a.retryAt) }
 
-func (d *Delivery) survey() *round {
+func (d *Delivery) survey(ctx context.Context) *round {
 	pass := d.Runner.session.Latest()
 	if pass.Desired != d.desired {
 		d.refresh(pass.Desired)
@@ -220,6 +220,9 @@ func (d *Delivery) survey() *round {
 	r := &round{commit: pass.Revision.Commit, soaked: map[string][]*promotion{}, promotionDue: map[string]bool{}}
 	r.state = fmt.Sprint(r.commit, d.Runner.session.Controls().Suspensions)
 	tracks := slices.SortedFunc(maps.Values(d.tracks), func(a, b *track) int { return a.item.ID.Compare(b.item.ID) })
+	for _, t := range tracks {
+		d.Runner.session.Engine.Judge(ctx, t.item.ID)
+	}
 	d.mu.Lock()
 	for _, t := range tracks {
 		d.sample(t)
@@ -286,6 +289,8 @@ func (d *Delivery) surveyPromotion(r *round, t *track) status.PromotionState {
 		state.Phase, state.Detail = status.AwaitsHealth, t.seen.health.Reason
 	case !r.reached(end):
 		state.Phase, state.Until = status.Soaking, end.UTC()
+	case d.Runner.whyUnfinished() != "":
+		state.Phase, state.Detail = status.PromotionHeld, d.Runner.whyUnfinished()
 	case r.awaitedBy(t) != "":
 		state.Phase, state.Detail = status.PromotionHeld, r.awaitedBy(t)+" has the same images, and has not soaked them yet"
 	default:

@@ -12,6 +12,7 @@ import (
 	"github.com/weir-gitops/weir/internal/artifact/image"
 	"github.com/weir-gitops/weir/internal/images/workload"
 	"github.com/weir-gitops/weir/internal/object"
+	"github.com/weir-gitops/weir/internal/pace"
 	"github.com/weir-gitops/weir/internal/status"
 )
 
@@ -155,7 +156,7 @@ func (r Request) checkPolicy() (err error) {
 			(name == workload.MinAge || strings.HasPrefix(name, workload.Tag) ||
 				strings.HasPrefix(name, workload.RolledBack)):
 		case name == workload.MinAge:
-			_, err = workload.ParseAge(value)
+			_, err = pace.ParseDuration(value)
 		case strings.HasPrefix(name, workload.Tag):
 			_, err = image.ParseFilter(value)
 		default:

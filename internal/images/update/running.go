@@ -34,8 +34,7 @@ func (r *Runner) watchedHealth(s *subject) object.Health {
 	if mismatch := r.mismatch(s); mismatch.Condition != "" {
 		return mismatch
 	}
-	state, _ := r.session.Engine.State(s.item.ID)
-	seen := withFailingRelease(s, state.Health)
+	seen := withFailingRelease(s, r.session.Engine.LastHealth(s.item.ID))
 	seen.Reason = "its health is " + string(seen.Condition) // The cluster's own words may quote a secret.
 	return seen
 }
@@ -75,10 +74,25 @@ func (r *Runner) checkRunning(ctx context.Context, s *subject) error {
 	if seen := r.diagnosedHealth(ctx, s); seen.Condition != object.Healthy {
 		return fmt.Errorf("its health is %s", seen)
 	}
-	if now := r.spec.Client.HealthOf(ctx, resource, live); now.Condition != object.Healthy {
+	if now := r.spec.Client.HealthOf(ctx, resource, live); now.Condition != object.Healthy && !r.session.Engine.HasRule(s.item.ID) {
 		return fmt.Errorf("its health is %s", now.Condition)
 	}
+	if why := r.whyUnfinished(); why != "" {
+		return errors.New(why)
+	}
 	return nil
+}
+
+// whyUnfinished says why no image of the app has proved itself yet, or gives "". A smoke test may still fail, or has.
+func (r *Runner) whyUnfinished() string {
+	switch op := r.session.Engine.Ledger().Head().Operation; {
+	case !op.Open():
+		return ""
+	case op.Failed:
+		return "a hook or a wave of the app has failed"
+	default:
+		return "the app's hooks and waves have not ended"
+	}
 }
 
 // soakPause is how long a workload may be progressing, as when it is scaled, and keep the time that it has soaked.

@@ -9,6 +9,7 @@ import (
 	"time"
 
 	"github.com/weir-gitops/weir/internal/object"
+	"github.com/weir-gitops/weir/internal/pace"
 )
 
 // Target is the workload that images are promoted to. The zero value is none.
@@ -109,7 +110,7 @@ func (d Delivery) With(annotations map[string]string) (Delivery, error) {
 func (d *Delivery) SetSoak(text string) (err error) {
 	d.Soaks, d.Soak = false, 0
 	if text != "never" {
-		d.Soak, err = ParseAge(text)
+		d.Soak, err = pace.ParseDuration(text)
 		d.Soaks = err == nil
 	}
 	return err

@@ -5,14 +5,13 @@ import (
 	"fmt"
 	"maps"
 	"slices"
-	"strconv"
 	"strings"
-	"time"
 
 	"k8s.io/apimachinery/pkg/util/validation"
 
 	"github.com/weir-gitops/weir/internal/artifact/image"
 	"github.com/weir-gitops/weir/internal/object"
+	"github.com/weir-gitops/weir/internal/pace"
 )
 
 // The policies, as they follow an annotation's prefix. Those that end in a dot are followed by a container's name.
@@ -154,7 +153,7 @@ func (w *Workload) readRule(c *Container) {
 		}
 	}
 	read(Tag+c.Name, func(text string) (err error) { c.Rule.Filter, err = image.ParseFilter(text); return err })
-	read(MinAge, func(text string) (err error) { c.Rule.MinAge, err = ParseAge(text); return err })
+	read(MinAge, func(text string) (err error) { c.Rule.MinAge, err = pace.ParseDuration(text); return err })
 	read(RolledBack+c.Name, func(text string) (err error) {
 		c.Rule.RolledBack, err = parseVersions(c.Ref.Name, text)
 		return err
@@ -169,18 +168,6 @@ func (w *Workload) readRule(c *Container) {
 		c.BadRule = "it has no filter, and the workload has one that fits no container"
 		w.warn("Put the name right, or remove that filter.", "no image is chosen for container %s: %s", c.Name, c.BadRule)
 	}
-}
-
-// ParseAge reads a time such as 30m, 24h or 7d.
-func ParseAge(text string) (time.Duration, error) {
-	if days, err := strconv.ParseUint(strings.TrimSuffix(text, "d"), 10, 16); err == nil && strings.HasSuffix(text, "d") {
-		return time.Duration(days) * 24 * time.Hour, nil
-	}
-	age, err := time.ParseDuration(text)
-	if err != nil || age < 0 {
-		return 0, fmt.Errorf("%q is not a time such as 30m, 24h or 7d", text)
-	}
-	return age, nil
 }
 
 func parseVersions(name, list string) (refs []image.Ref, err error) {

@@ -47,6 +47,9 @@ const (
 	Approve Verb = "approve"
 )
 
+// roles name the Role of an install that has each.
+var roles = map[Verb]string{Read: "viewer", Write: "operator", Approve: "approver"}
+
 // Sources is that resource.
 var Sources = kube.Resource{GroupKind: object.GroupKind{Group: "weir.dev"}, Plural: "sources"}
 
@@ -241,7 +244,8 @@ func (g *Gate) ask(ctx context.Context, token string, verb Verb) (string, error)
 			"the cluster does not accept the token")
 	case !allowed:
 		return "", refuse(http.StatusForbidden,
-			"Bind it to the Role weir.viewer, weir.operator or weir.approver, or those of weir-NAME. A refusal is remembered for 10 seconds.", "%s may not %s sources.weir.dev %q in namespace %s", user.Username, verb, g.source.Name, g.source.Namespace)
+			"Bind it to the Role weir."+roles[verb]+", or that of weir-NAME. A refusal is remembered for 10 seconds.",
+			"%s may not %s sources.weir.dev %q in namespace %s", user.Username, verb, g.source.Name, g.source.Namespace)
 	}
 	return user.Username, nil
 }

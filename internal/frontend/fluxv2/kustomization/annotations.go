@@ -5,14 +5,15 @@ import (
 	"errors"
 	"fmt"
 	"maps"
+	"slices"
 	"strings"
-	"time"
 
 	"github.com/weir-gitops/weir/internal/artifact/git"
 	"github.com/weir-gitops/weir/internal/controller"
 	"github.com/weir-gitops/weir/internal/delivery"
 	"github.com/weir-gitops/weir/internal/frontend/fluxv2/toolkit"
 	"github.com/weir-gitops/weir/internal/object"
+	"github.com/weir-gitops/weir/internal/pace"
 )
 
 // invalidAnnotationReason is that of a Kustomization which is not run, since it is not known what it was meant to wait for.
@@ -20,6 +21,10 @@ const invalidAnnotationReason = "InvalidAnnotation"
 
 // readDelivery reads the annotations that say how a Kustomization's commits are delivered.
 func (k *Kustomizations) readDelivery(p *plan) *toolkit.Failure {
+	keys := slices.Sorted(maps.Keys(p.Annotations))
+	if i := slices.IndexFunc(keys, object.Misspelt); i >= 0 {
+		return toolkit.Stall(invalidAnnotationReason, fmt.Errorf("%s is not an annotation that weir knows; check its spelling", keys[i]))
+	}
 	var own delivery.Policy
 	var windows delivery.Windows
 	for _, annotation := range []struct {
@@ -71,7 +76,7 @@ func oneOrOther(value, one, other string) (bool, error) {
 // readTag refuses a source of another namespace, since to read it must not be to push with its credentials.
 func (p *plan) readTag(tag string) error {
 	p.promotion = controller.TagPromotion{
-		Tag: tag, After: controller.DefaultSoak, Committer: git.Person{Name: "weir", Email: "weir@localhost"},
+		Tag: tag, After: controller.DefaultSoak, Committer: committer,
 	}
 	ref := p.Spec.SourceRef
 	switch {
@@ -84,7 +89,7 @@ func (p *plan) readTag(tag string) error {
 }
 
 func (p *plan) readSoak(text string) (err error) {
-	p.promotion.After, err = time.ParseDuration(text)
+	p.promotion.After, err = pace.ParseDuration(text)
 	switch {
 	case p.promotion.Tag == "":
 		return errors.New("it needs " + object.PromoteTagAnnotation)

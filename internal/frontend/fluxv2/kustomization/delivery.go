@@ -32,6 +32,9 @@ func (p *plan) delivery() (policy workload.Delivery, commits bool, err error) {
 	return policy, true, err
 }
 
+// committer makes the commits and the tags of every Kustomization.
+var committer = git.Person{Name: "weir", Email: "weir@localhost"}
+
 // commitsOf says how an app commits, with the login of its source.
 func (k *Kustomizations) commitsOf(p *plan) update.Config {
 	policy, commits, _ := p.delivery() // The app's warnings have the error.
@@ -40,7 +43,7 @@ func (k *Kustomizations) commitsOf(p *plan) update.Config {
 	}
 	return update.Config{
 		Delivery: policy, PushBranch: p.Annotations[object.PushBranchAnnotation],
-		Committer: git.Person{Name: "weir", Email: "weir@localhost"},
+		Committer: committer,
 		Upstream: &update.Upstream{
 			WhyReadOnly: p.source.WhyReadOnly, NoRemoteBases: k.env.NoRemoteBases, Hooks: p.overlay.Hooks,
 			Pushed: func(ctx context.Context) { k.sources.Refresh(ctx, p.source) },

@@ -12,7 +12,6 @@ import (
 
 	kustomizev1 "github.com/fluxcd/kustomize-controller/api/v1"
 	"github.com/fluxcd/pkg/apis/meta"
-	"k8s.io/apimachinery/pkg/version"
 
 	"github.com/weir-gitops/weir/internal/cluster/kube"
 	"github.com/weir-gitops/weir/internal/controller"
@@ -200,7 +199,7 @@ func (k *Kustomizations) specOf(r *run) *app.Spec {
 				Route: nameOf(r.ID()), Labels: map[string]string{nameLabel: r.Name, namespaceLabel: r.Namespace},
 				Self: r.ID(), Inherited: parseInventory(r.Status.Inventory), Exempt: exempt, Warrant: r.warrant,
 				Protects: func(id object.ID) string { return k.protects(r.plan, id) },
-				Peers:    peers{k, r}, Successor: successorOf,
+				Peers:    peers{k, r},
 			},
 		},
 		Source: retired{}, Paths: []string{r.path()}, Renders: k.caches.of(k.env, r.Namespace),
@@ -210,22 +209,6 @@ func (k *Kustomizations) specOf(r *run) *app.Spec {
 		spec.Source = r.source
 	}
 	return spec
-}
-
-// successorOf gives the newest version of one of Flux's own kinds in place of a beta that has been removed. To change only
-// the apiVersion is Flux's own migration, and a field that the newer version lacks is refused by the server.
-func successorOf(unserved *kube.NotServedError) string {
-	if !strings.HasSuffix(unserved.Kind.Group, ".toolkit.fluxcd.io") || !strings.Contains(unserved.Version, "beta") {
-		return ""
-	}
-	newest := ""
-	for _, apiVersion := range unserved.Versions {
-		_, served := object.SplitAPIVersion(apiVersion)
-		if version.CompareKubeAwareVersionStrings(served, cmp.Or(newest, unserved.Version)) > 0 {
-			newest = served
-		}
-	}
-	return newest
 }
 
 // protects names what weir itself stands on. A bootstrap directory has these among its files.

@@ -188,7 +188,17 @@ func (f *gitFetcher) restore(ctx context.Context, revision string) (*Artifact, e
 		return nil, err
 	}
 	head.Ref = stored.Ref
-	return f.build(ctx, head, "", nil)
+	if wanted := f.Spec.Verification; wanted != nil && wanted.VerifyTag() {
+		// A new mirror lacks the tag. If it cannot be fetched, verify refuses the commit.
+		if tag := (git.Ref{Tag: strings.TrimPrefix(head.Ref, "refs/tags/")}); tag.Tag != "" && tag.Check() == nil {
+			_, _ = f.mirror.Fetch(ctx, tag)
+		}
+	}
+	verified, err := f.verify(ctx, head)
+	if err != nil {
+		return nil, toolkit.Fail(sourcev1.VerificationError, err)
+	}
+	return f.build(ctx, head, verified, nil)
 }
 
 // rebuild is for a commit that the mirror has, such as that of a pin. It needs the signature that the spec now asks for.

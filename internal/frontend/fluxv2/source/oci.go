@@ -72,21 +72,31 @@ func (f *ociFetcher) fetch(ctx context.Context, previous *Artifact) (*Artifact, 
 		}
 
 		a := &Artifact{Revision: revision, stamp: stamp}
-		if signers != nil {
-			if err := signers.verify(ctx, "revision "+revision, f.repo.Digest(digest), f.options); err != nil {
-				return nil, err
-			}
-			a.verified = "verified signature of revision " + revision
-		}
-		return a, f.pull(a)
+		return a, f.pullVerified(ctx, a, signers)
 	})
 }
 
 func (f *ociFetcher) restore(ctx context.Context, revision string) (*Artifact, error) {
-	return f.session(ctx, func(context.Context) (*Artifact, error) {
+	return f.session(ctx, func(ctx context.Context) (*Artifact, error) {
+		signers, err := f.sources.verifierOf(ctx, &f.Head, f.Spec.Verify)
+		if err != nil {
+			return nil, err
+		}
 		a := &Artifact{Revision: revision}
-		return a, f.pull(a)
+		return a, f.pullVerified(ctx, a, signers)
 	})
+}
+
+// pullVerified takes nil for signers if the spec asks for no signature.
+func (f *ociFetcher) pullVerified(ctx context.Context, a *Artifact, signers *verifier) error {
+	if signers != nil {
+		digest := f.repo.Digest("sha256:" + parseRevision(a.Revision).Commit)
+		if err := signers.verify(ctx, "revision "+a.Revision, digest, f.options); err != nil {
+			return err
+		}
+		a.verified = "verified signature of revision " + a.Revision
+	}
+	return f.pull(a)
 }
 
 // session logs in for some work.

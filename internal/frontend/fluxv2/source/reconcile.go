@@ -48,7 +48,7 @@ type fetcher interface {
 	check() *toolkit.Failure
 	// fetch may give the previous artifact again.
 	fetch(ctx context.Context, previous *Artifact) (*Artifact, error)
-	// restore makes the artifact of a revision that the status names, and that was verified when it was put there.
+	// restore makes the artifact of a revision that the status names. It is verified again, since the spec may ask for more now.
 	restore(ctx context.Context, revision string) (*Artifact, error)
 }
 
