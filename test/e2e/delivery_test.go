@@ -297,6 +297,6 @@ func TestCommitThatWaitedForAnotherAppMustStillPassTheGate(t *testing.T) {
 	w.d.weir("unfreeze", "--app", "apps").exits(0)
 	w.ready("apps", second)
 
-	w.declare(withMetadata(kustomization("typo"), "annotations: {weir.dev/aproval: manual}"))
-	w.fails("typo", "InvalidAnnotation", "weir.dev/aproval is not an annotation that weir knows")
+	w.declare(withMetadata(kustomization("typo"), "annotations: {weir.dev/approvals: manual}"))
+	w.fails("typo", "InvalidAnnotation", "weir.dev/approvals is not an annotation that weir knows")
 }

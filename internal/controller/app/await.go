@@ -119,15 +119,19 @@ func (w *watcher) poll(ctx context.Context) bool {
 			open++
 		}
 	}
+	if open > 0 {
+		w.observer(status.Event{Step: w.step()})
+	}
+	return open > 0
+}
+
+func (w *watcher) step() *status.Step {
 	name := "waiting for dependencies"
 	if w.Health {
 		name = "waiting for health"
 	}
-	if open > 0 {
-		total := cmp.Or(len(w.Only), len(w.result.Desired.Items))
-		w.observer(status.Event{Step: &status.Step{Name: name, Since: w.began, Done: total - len(w.pending), Total: total}})
-	}
-	return open > 0
+	total := cmp.Or(len(w.Only), len(w.result.Desired.Items))
+	return &status.Step{Name: name, Since: w.began, Done: total - len(w.pending), Total: total}
 }
 
 func (w *watcher) follow(result *engine.Result) {
