@@ -121,8 +121,9 @@ func (a *App) pendingList() []status.Pending {
 // heldBack gives an error if the app is not on its way to its head, or with a commit, to that one.
 func (s *session) heldBack(commit string) []object.Problem {
 	pending, pin := s.app.Pending(), s.app.controls.Known().Pin
-	switch {
+	switch chosen := s.renderer.chosen.Load(); {
 	case commit != "" && commit == s.opened.Current().Commit:
+	case commit != "" && chosen != nil && commit == chosen.Revision.Commit && !chosen.StandsIn: // It waits for another app.
 	case pending != nil:
 		return []object.Problem{pending.Problem()}
 	case pin.Commit != "" && !strings.HasPrefix(s.head().Commit, pin.Commit) && !s.app.spec.Retire:

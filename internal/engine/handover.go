@@ -66,7 +66,7 @@ func (r *Reconciler) NewOwner(ctx context.Context, id object.ID) (object.Owner, 
 
 // OfferedTo reports whether an object's owner has handed it over to a source.
 func OfferedTo(heir object.Owner, live *kube.Live) bool {
-	return heir.Named() && live.Annotations[movedToAnnotation] == heir.Label()
+	return heir.Named() && live.Annotations[MovedToAnnotation] == heir.Label()
 }
 
 // Offer marks an object so that another source may take it over.
@@ -75,16 +75,16 @@ func Offer(ctx context.Context, writer kube.Writer, ref kube.Ref, live *kube.Liv
 		return nil
 	}
 	mark := object.Fields{}
-	mark.Set(heir.Label(), "metadata", "annotations", movedToAnnotation)
+	mark.Set(heir.Label(), "metadata", "annotations", MovedToAnnotation)
 	_, err := writer.Merge(ctx, ref, mark, live.ResourceVersion)
 	return err
 }
 
 // WithdrawOffer has a merge patch take that mark off, and reports whether the object has it.
 func WithdrawOffer(live *kube.Live, patch object.Fields) bool {
-	_, offered := live.Annotations[movedToAnnotation]
+	_, offered := live.Annotations[MovedToAnnotation]
 	if offered {
-		patch.Set(nil, "metadata", "annotations", movedToAnnotation)
+		patch.Set(nil, "metadata", "annotations", MovedToAnnotation)
 	}
 	return offered
 }

@@ -64,7 +64,7 @@ func (op *operation) runs(item *Item, phase object.Phase) bool {
 	start := op.startOf(item, phase)
 	entry, started := op.runOf(start)
 	switch {
-	case !started && phase == object.SyncFail && entry.Run != nil && entry.Run.Operation == op.stored.ID:
+	case phase == object.SyncFail && entry.Run != nil && entry.Run.Operation == op.stored.ID && entry.Run.Phase != phase:
 		return false // It is of a kind that does not run, and an earlier phase has applied it.
 	case started, item.Hook.Once && phase.Syncs() && entry.Run != nil:
 		return entry.Run.Ended != object.Healthy

@@ -41,7 +41,8 @@ func (d *Desired) arrange() {
 			members, first[item.ID] = append(members, m), cmp.Or(first[item.ID], m)
 		}
 	}
-	for _, m := range members {
+	// The earliest hook goes first, since what it has moved is early enough for the others too.
+	for _, m := range slices.SortedFunc(slices.Values(members), func(a, b *member) int { return a.at.Compare(b.at) }) {
 		if m.Hook != nil && m.at.Phase.Syncs() {
 			d.advanceDependencies(m, m.DependsOn, first)
 		}

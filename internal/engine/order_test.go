@@ -68,6 +68,10 @@ func TestWavesOfSomeManifests(t *testing.T) {
 			[]string{"Job a argo/hook: PreSync, after: /ConfigMap/b", "ConfigMap b after: /ConfigMap/c", "ConfigMap c", "ConfigMap d"},
 			"PreSync: a b c, Sync: d",
 		},
+		"hooks that share a dependency": {
+			[]string{"Job a argo/hook: PreSync, argo/sync-wave: '5', after: /ConfigMap/c", "Job b argo/hook: PreSync, after: /ConfigMap/c", "ConfigMap c"},
+			"PreSync: b c, PreSync: a",
+		},
 		"a hook that depends on a later one": {
 			[]string{"Job a argo/hook: PreSync, after: batch/Job/b", "Job b argo/hook: PostSync", "ConfigMap c"},
 			"PreSync: a, Sync: c, PostSync: b",

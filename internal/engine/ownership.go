@@ -9,8 +9,8 @@ import (
 	"github.com/weir-gitops/weir/internal/object"
 )
 
-// movedToAnnotation is how a source hands an object over to another. Its value is the new owner's label.
-const movedToAnnotation = "weir.dev/moved-to"
+// MovedToAnnotation is how a source hands an object over to another. Its value is the new owner's label.
+const MovedToAnnotation = "weir.dev/moved-to"
 
 // foreignManager is another tool that deploys objects, and marks them as its own.
 type foreignManager struct {

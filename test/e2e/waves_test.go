@@ -8,6 +8,7 @@ import (
 	"path/filepath"
 	"slices"
 	"strings"
+	"sync/atomic"
 	"syscall"
 	"testing"
 
@@ -290,6 +291,22 @@ func TestHookWithSeveralPhasesRunsOnceInEach(t *testing.T) {
 	w.applies()
 	d.weir("sync").exits(1)
 	equal(t, "applied after the failure", w.applies(), "")
+}
+
+func TestSyncFailHookThatCouldNotBeCreatedIsTriedAgain(t *testing.T) {
+	w := newWorld(t)
+	var refused atomic.Bool
+	w.proxy.Set(func(rw http.ResponseWriter, r *http.Request, next http.Handler) {
+		if r.Method == http.MethodPatch && path.Base(r.URL.Path) == "alarm" && !refused.Swap(true) {
+			http.Error(rw, "a webhook has timed out", http.StatusInternalServerError)
+			return
+		}
+		next.ServeHTTP(rw, r)
+	})
+	w.commit(files{"app.yaml": job("alarm", "1", "", "argocd.argoproj.io/hook: SyncFail") + job("migrate", testbed.FailingImage, "", preSync)})
+	w.start()
+	eventually(t, "the alarm is raised", func() bool { return strings.Contains(w.kubectl("get", "jobs", "-o", "name"), "/alarm") })
+	equal(t, "the first try was refused", refused.Load(), true)
 }
 
 func TestCommitThatRemovesTheLastHookWaitsForItsRun(t *testing.T) {

@@ -11,6 +11,7 @@ import (
 	"github.com/weir-gitops/weir/internal/artifact/git"
 	"github.com/weir-gitops/weir/internal/controller"
 	"github.com/weir-gitops/weir/internal/delivery"
+	"github.com/weir-gitops/weir/internal/engine"
 	"github.com/weir-gitops/weir/internal/frontend/fluxv2/toolkit"
 	"github.com/weir-gitops/weir/internal/object"
 	"github.com/weir-gitops/weir/internal/pace"
@@ -21,7 +22,7 @@ const invalidAnnotationReason = "InvalidAnnotation"
 
 // readDelivery reads the annotations that say how a Kustomization's commits are delivered.
 func (k *Kustomizations) readDelivery(p *plan) *toolkit.Failure {
-	keys := slices.Sorted(maps.Keys(p.Annotations))
+	keys := slices.Sorted(maps.Keys(ownAnnotations(p.Annotations)))
 	if i := slices.IndexFunc(keys, object.Misspelt); i >= 0 {
 		return toolkit.Stall(invalidAnnotationReason, fmt.Errorf("%s is not an annotation that weir knows; check its spelling", keys[i]))
 	}
@@ -99,12 +100,16 @@ func (p *plan) readSoak(text string) (err error) {
 	return nil
 }
 
-// sameAnnotations compares those of weir.
+// sameAnnotations compares those that users set for weir.
 func sameAnnotations(a, b *kustomization) bool {
-	own := func(o *kustomization) map[string]string {
-		annotations := maps.Clone(o.Annotations)
-		maps.DeleteFunc(annotations, func(key, _ string) bool { return !strings.HasPrefix(key, "weir.dev/") })
-		return annotations
-	}
-	return maps.Equal(own(a), own(b))
+	return maps.Equal(ownAnnotations(a.Annotations), ownAnnotations(b.Annotations))
+}
+
+// ownAnnotations gives those with weir's prefix, less the one that weir itself writes.
+func ownAnnotations(all map[string]string) map[string]string {
+	own := maps.Clone(all)
+	maps.DeleteFunc(own, func(key, _ string) bool {
+		return !strings.HasPrefix(key, "weir.dev/") || key == engine.MovedToAnnotation
+	})
+	return own
 }
