@@ -106,7 +106,7 @@ func (w *watcher) poll(ctx context.Context) bool {
 		}
 		done := health.Condition == object.Healthy || health.Condition == object.Unknown && over
 		changed := health.Condition != r.health.Condition || health.Reason != r.health.Reason
-		if changed && (!done || r.health.Condition != "") && (w.Only != nil || !w.result.Deferred(id)) {
+		if changed && (!done || r.health.Condition != "") && w.tellsOf(id) {
 			w.observer(status.Event{Rollout: &status.Rollout{ID: w.result.Desired.Names.Of(id), Health: health}})
 		}
 		if done && health.Condition == object.Unknown && !r.silent {
@@ -124,6 +124,9 @@ func (w *watcher) poll(ctx context.Context) bool {
 	}
 	return open > 0
 }
+
+// tellsOf leaves out the many objects that only wait for their wave, unless they have been asked for.
+func (w *watcher) tellsOf(id object.ID) bool { return w.Only != nil || !w.result.Deferred(id) }
 
 func (w *watcher) step() *status.Step {
 	name := "waiting for dependencies"
