@@ -148,6 +148,10 @@ func TestAReleaseWhoseDeletionIsHeldKeepsItsValues(t *testing.T) {
 		files{"root/app.yaml": app, "root/keep.yaml": configMap("$NS:keep", "1")}))
 	w.isReleased("app")
 	w.publish(files{"root/app.yaml": deleted})
+	w.d.weir("sync").says("uninstalling it would delete")
+	// Whether the values are pruned, or held behind the release, depends on how soon its chart is rendered.
+	w.kubectl("delete", "configmap/values", "--ignore-not-found")
+	w.kubectl("annotate", "helmreleases.helm.toolkit.fluxcd.io/app", "reconcile.fluxcd.io/requestedAt=1")
 	w.isNotReleased("app", "DependencyNotReady", "so its release stays as it is")
 	w.d.released(files{"root/app.yaml": app})
 	w.isReleased("app", "app.v1 ")
