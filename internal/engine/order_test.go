@@ -5,8 +5,6 @@ import (
 	"strings"
 	"testing"
 
-	"sigs.k8s.io/yaml"
-
 	"github.com/weir-gitops/weir/internal/object"
 )
 
@@ -18,17 +16,8 @@ func arranged(t *testing.T, manifests ...string) string {
 		parts := append(strings.SplitN(text, " ", 3), "")
 		version := map[bool]string{true: "batch/v1", false: "v1"}[parts[0] == "Job"]
 		annotations := strings.NewReplacer("argo/", "argocd.argoproj.io/", "after:", object.DependsOnAnnotation+":").Replace(parts[2])
-		data, err := yaml.YAMLToJSON(fmt.Appendf(nil, "{apiVersion: %s, kind: %s, metadata: {name: %s, annotations: {%s}}}",
-			version, parts[0], parts[1], annotations))
-		if err != nil {
-			t.Fatal(err)
-		}
-		fields, _ := object.Decode(data)
-		o, err := object.New(fields, object.Origin{})
-		if err != nil {
-			t.Fatal(err)
-		}
-		objects = append(objects, o)
+		manifest := fmt.Sprintf("{apiVersion: %s, kind: %s, metadata: {name: %s, annotations: {%s}}}", version, parts[0], parts[1], annotations)
+		objects = append(objects, objectFromYAML(t, manifest))
 	}
 	var waves []string
 	for _, w := range (Resolver{DefaultNamespace: "shop"}).Resolve(t.Context(), objects).waves {

@@ -97,7 +97,8 @@ func (c *commits) see(s status.Source) {
 	defer c.mu.Unlock()
 	c.seeHeld(s)
 	// A commit that has had a verdict is not pending again each time that a pod restarts.
-	if next.commit == "" || next.commit == c.held.commit || next.commit == c.last.commit && (next.state == c.last.state || next.state == Pending) {
+	noNews := next.commit == c.last.commit && (next.state == c.last.state || next.state == Pending)
+	if next.commit == "" || next.commit == c.held.commit || noNews {
 		return
 	}
 	if next.commit != c.last.commit && c.last.state == Pending {

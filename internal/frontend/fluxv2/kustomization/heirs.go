@@ -129,7 +129,10 @@ func (p peers) inheritance(m *member, id object.ID) engine.Heir {
 
 // holdsBack reports whether an object is in the commit that waits for approval or a window. The build may be nil.
 func (b *build) holdsBack(id object.ID) bool {
-	return b != nil && b.Rendering != nil && b.Rendering.Held != nil && slices.ContainsFunc(b.Rendering.Held.Objects, func(o *object.Object) bool {
+	if b == nil || b.Rendering == nil || b.Rendering.Held == nil {
+		return false
+	}
+	return slices.ContainsFunc(b.Rendering.Held.Objects, func(o *object.Object) bool {
 		return o.ID.GroupKind == id.GroupKind && o.ID.Name == id.Name && (o.ID.Namespace == id.Namespace || id.Namespace == "")
 	})
 }

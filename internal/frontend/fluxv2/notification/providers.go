@@ -49,7 +49,8 @@ func (t providerType) takes(e event) bool {
 	case e.refresh:
 		return t.expires
 	case t.host != "":
-		return forStatus || e.Reason == toolkit.WaitingReason || e.Severity == toolkit.SeverityError || e.Metadata[annotationPrefix+commitKey] != ""
+		namesCommit := e.Metadata[annotationPrefix+commitKey] != ""
+		return forStatus || e.Reason == toolkit.WaitingReason || e.Severity == toolkit.SeverityError || namesCommit
 	}
 	return t.takesAll || !forStatus
 }
