@@ -70,6 +70,8 @@ func (m *moves) leftGit(id object.ID) time.Time {
 	return m.orphans[id]
 }
 
+func (m *moves) leftTogether(a, b object.ID) bool { return m.leftGit(a).Equal(m.leftGit(b)) }
+
 // successors are what may be about to take an orphan over. Each is looked for at most once in a pass.
 type successors struct {
 	siblings func() ([]Sibling, error)

@@ -3,12 +3,15 @@ package e2e
 import (
 	"net/http"
 	"net/http/httptest"
+	"slices"
 	"strconv"
 	"strings"
 	"sync/atomic"
 	"syscall"
 	"testing"
 
+	"github.com/weir-gitops/weir/internal/engine/ledger"
+	"github.com/weir-gitops/weir/internal/status"
 	"github.com/weir-gitops/weir/test/testbed"
 )
 
@@ -149,8 +152,10 @@ func TestAReleaseWhoseDeletionIsHeldKeepsItsValues(t *testing.T) {
 	w.isReleased("app")
 	w.publish(files{"root/app.yaml": deleted})
 	w.d.weir("sync").says("uninstalling it would delete")
-	// Whether the values are pruned, or held behind the release, depends on how soon its chart is rendered.
-	w.kubectl("delete", "configmap/values", "--ignore-not-found")
+	w.d.await("the values are queued behind the release", func(s status.Source) bool {
+		return slices.ContainsFunc(s.Held, func(h status.Hold) bool { return h.Object.Name == "values" && h.Reason == string(ledger.Queued) })
+	})
+	w.kubectl("delete", "configmap/values")
 	w.kubectl("annotate", "helmreleases.helm.toolkit.fluxcd.io/app", "reconcile.fluxcd.io/requestedAt=1")
 	w.isNotReleased("app", "DependencyNotReady", "so its release stays as it is")
 	w.d.released(files{"root/app.yaml": app})

@@ -60,7 +60,8 @@ func TestImageGoesFromAPushThroughStagingAndApprovalToProduction(t *testing.T) {
 	equal(t, "in staging", s.image("web"), "web:1.1.0")
 	equal(t, "in production", s.inProduction(), "web:1.0.0")
 
-	s.production.weir("approve", "--yes", "--wait").exits(0).says("+      - image: "+s.registry.Host+"/web:1.1.0", "deployment/web healthy")
+	s.production.weir("approve", "--yes", "--wait").exits(0).says("+      - image: " + s.registry.Host + "/web:1.1.0")
+	equal(t, "healthy objects", s.production.status().Health, status.HealthCounts{Healthy: 1})
 	equal(t, "in production, once approved", s.inProduction(), "web:1.1.0")
 	s.production.weir("history").says("approved " + waiting.Short())
 }

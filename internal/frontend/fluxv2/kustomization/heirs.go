@@ -51,6 +51,14 @@ func (p peers) Heirs() func(object.ID) engine.Heir {
 // candidates are the Kustomizations that may take an object over. If any has yet to say what it has, that is the doubt.
 // One that will not pass by itself comes first, so that it is reported.
 func (p peers) candidates() (candidates []*member, doubt engine.Heir) {
+	settled(p.k.positions, func() bool {
+		candidates, doubt = p.scanCandidates()
+		return doubt.Why == ""
+	})
+	return candidates, doubt
+}
+
+func (p peers) scanCandidates() (candidates []*member, doubt engine.Heir) {
 	for _, m := range p.k.all() {
 		o, exists := p.k.objects.Get(m.id)
 		if !exists || m.id == p.self.ID() || !p.k.env.Selects(&o.Head) || !p.counts(m, o) {

@@ -77,6 +77,10 @@ func (k *Kustomizations) Wants(asker Neighbour, id object.ID) bool {
 
 // Settling reports whether an app that a release heeds has yet to build its newest revision, or to apply a HelmRelease of it.
 func (k *Kustomizations) Settling(asker Neighbour) bool {
+	return !settled(k.positions, func() bool { return !k.anySettling(asker) })
+}
+
+func (k *Kustomizations) anySettling(asker Neighbour) bool {
 	return slices.ContainsFunc(k.all(), func(m *member) bool {
 		o, exists := k.objects.Get(m.id)
 		if !exists || !k.env.Selects(&o.Head) {
