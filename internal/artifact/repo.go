@@ -125,7 +125,12 @@ func (r *Repo) withMirror(find func(*git.Mirror) (git.Commit, error)) (status.Re
 		return status.Revision{}, err
 	}
 	commit, err := find(mirror)
-	return status.Revision{Commit: commit.ID, Ref: commit.Ref, Subject: commit.Subject, Time: commit.Time}, err
+	return RevisionOf(commit), err
+}
+
+// RevisionOf gives a commit as reports have it.
+func RevisionOf(c git.Commit) status.Revision {
+	return status.Revision{Commit: c.ID, Ref: c.Ref, Subject: c.Subject, Author: c.Author, Time: c.Time}
 }
 
 // Mirror is that of the repo itself.

@@ -65,7 +65,11 @@ func (s *screen) explanation(e status.Explanation) {
 	}
 	s.field("State", plain, withDetail(e.State, e.Detail))
 	if e.FromChartOf == "" {
+		e.LastApplied.Subject = authored(e.LastApplied.Revision)
 		s.field("Applied", plain, reached(e.LastApplied, time.Now()))
+	}
+	if !e.LastRepaired.IsZero() {
+		s.field("Repaired", plain, span(time.Since(e.LastRepaired))+" ago")
 	}
 	if c := e.LastChange; c != nil {
 		s.field("Change", plain, withDetail(string(c.Action), c.Detail))

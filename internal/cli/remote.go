@@ -16,7 +16,7 @@ import (
 
 // keeper is a daemon, or with none, the state that it keeps in the cluster.
 type keeper interface {
-	History(context.Context) (status.History, error)
+	History(context.Context, status.HistoryQuery) (status.History, error)
 	Control(context.Context, status.ControlChange) (status.ControlResult, error)
 	Holds(context.Context, []object.Pattern) ([]status.Hold, error)
 	Prune(context.Context, []status.Confirmation) (status.Sync, error)

@@ -21,7 +21,8 @@ import (
 // Target is what people can ask of one app, or of all apps together.
 type Target interface {
 	Status(context.Context) status.Source
-	History(context.Context) (status.History, error)
+	History(context.Context, status.HistoryQuery) (status.History, error)
+	Changes(context.Context, status.ChangesQuery) (status.Changes, error)
 	Doctor(context.Context) []status.Check
 	Explain(context.Context, object.Pattern) (status.Explanation, error)
 	Objects(context.Context, ObjectQuery) (status.ObjectPage, error)

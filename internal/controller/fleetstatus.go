@@ -9,7 +9,6 @@ import (
 	"time"
 
 	"github.com/weir-gitops/weir/internal/controller/app"
-	"github.com/weir-gitops/weir/internal/engine/ledger"
 	"github.com/weir-gitops/weir/internal/images/update"
 	"github.com/weir-gitops/weir/internal/object"
 	"github.com/weir-gitops/weir/internal/status"
@@ -105,21 +104,6 @@ func (f *Fleet) watches() []status.Watch {
 		watches = append(watches, more...)
 	}
 	return watches
-}
-
-// History has the newest records of all apps, and those of the controls that they share.
-func (f *Fleet) History(ctx context.Context) (status.History, error) {
-	config := f.controller.config
-	own, err := ledger.History(config.Client, config.Name).Read(ctx)
-	apps := map[string]status.History{}
-	for _, m := range f.members(f.frontend.Apps()) {
-		if s := m.session.Load(); s != nil {
-			apps[m.resource.Name] = s.opened.History()
-		} else if err == nil {
-			apps[m.resource.Name], _ = m.History(ctx) // One that is damaged must not hide the others.
-		}
-	}
-	return status.JoinHistories(own, apps), cmp.Or(f.leading(), err)
 }
 
 // Doctor checks what all apps depend on, and names those that are not ready. The rights of each take a check of that app.

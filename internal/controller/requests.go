@@ -5,11 +5,9 @@ import (
 	"errors"
 	"fmt"
 	"slices"
-	"time"
 
 	"github.com/weir-gitops/weir/internal/controller/app"
 	"github.com/weir-gitops/weir/internal/engine"
-	"github.com/weir-gitops/weir/internal/engine/ledger"
 	"github.com/weir-gitops/weir/internal/images/update"
 	"github.com/weir-gitops/weir/internal/object"
 	"github.com/weir-gitops/weir/internal/status"
@@ -104,25 +102,12 @@ func (a *App) resolveMerged(ctx context.Context, name, head string) (status.Revi
 	if err != nil {
 		return status.Revision{}, err
 	}
-	history, _ := a.History(ctx) // without it, only what the ref has now can be pinned
+	history, _ := a.history(ctx) // without it, only what the ref has now can be pinned
 	err = a.spec.CheckPin(ctx, revision.Commit, head, history)
 	if s := a.session.Load(); s != nil && err == nil { // what a standby lets through, the leader does not apply
 		err = s.opened.VerifyAside(ctx, revision.Commit)
 	}
 	return revision, err
-}
-
-// History is the leader's even if it cannot be stored or read.
-func (a *App) History(ctx context.Context) (status.History, error) {
-	ctx, cancel := context.WithTimeout(ctx, 5*time.Second)
-	defer cancel()
-	stored, err := ledger.History(a.spec.State, a.spec.Owner).Read(ctx)
-	if s := a.session.Load(); s != nil && err == nil {
-		return s.opened.History().WithControlsOf(stored), nil
-	} else if s != nil {
-		return s.opened.History(), nil
-	}
-	return stored, err
 }
 
 // Explain tells all that is known of one object.

@@ -29,7 +29,7 @@ func (a *App) Status(ctx context.Context) status.Source {
 	if report.Leading {
 		return report
 	}
-	history, err := a.History(ctx)
+	history, err := a.history(ctx)
 	if err == nil {
 		err = a.controls.Refresh(ctx)
 	}

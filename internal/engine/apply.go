@@ -310,6 +310,7 @@ func (a *application) record(live *kube.Live, action status.Action) {
 		a.run.noteApplied(a.Item)
 	}
 	a.run.edit(a.ID, func(e *ledger.Entry) {
+		repeats := a.restores || e.Digest == a.Digest && a.why != changed && a.hook == nil
 		if !a.restores {
 			*e = withManifestMarks(*e, a.Item)
 		}
@@ -324,12 +325,22 @@ func (a *application) record(live *kube.Live, action status.Action) {
 			e.Ended = a.state.Ended
 		}
 		if action != status.Unchanged || e.Time == 0 {
-			e.Time, e.Restored = time.Now().Unix(), a.restores || a.run.pass.Wait != ""
-			if !e.Restored {
-				e.Revision = a.run.pass.Revision.Commit
-			}
+			a.stamp(e, repeats)
 		}
 	})
+}
+
+// stamp gives an entry the commit and the time of a write. One that repeats a manifest keeps those of its first too.
+func (a *application) stamp(e *ledger.Entry, repeats bool) {
+	first := e.LastChange()
+	e.Changed = nil
+	if repeats && first.Time != 0 {
+		e.Changed = &first
+	}
+	e.Time, e.Restored = time.Now().Unix(), a.restores || a.run.pass.Wait != ""
+	if !e.Restored {
+		e.Revision = a.run.pass.Revision.Commit
+	}
 }
 
 func (a *application) failed(err error) outcome {

@@ -191,7 +191,8 @@ var shortKinds = map[string]string{
 
 // Matches reports whether id fits all that the pattern gives.
 func (p Pattern) Matches(id ID) bool {
-	return p.name == id.Name && (strings.EqualFold(p.kind, id.Kind) || shortKinds[strings.ToLower(p.kind)] == id.Kind) &&
+	return p.name == id.Name &&
+		(strings.EqualFold(p.kind, id.Kind) || strings.EqualFold(shortKinds[strings.ToLower(p.kind)], id.Kind)) &&
 		(p.group == "" || strings.EqualFold(p.group, cmp.Or(id.Group, coreGroup))) &&
 		(p.namespace == "" || p.namespace == cmp.Or(id.Namespace, ClusterScope))
 }

@@ -2,6 +2,7 @@ package status
 
 import (
 	"slices"
+	"strings"
 	"time"
 
 	"github.com/weir-gitops/weir/internal/object"
@@ -39,6 +40,11 @@ type Record struct {
 	Time     time.Time  `json:"time"`
 	Seconds  float64    `json:"seconds"`
 	Revision Revision   `json:"revision,omitzero"`
+	// From is the commit that the app was at before a sync. Commits are those that came since, the newest first, and
+	// MoreCommits counts those that are left out. A sync that goes back has none.
+	From        string     `json:"from,omitempty"`
+	Commits     []Revision `json:"commits,omitempty"`
+	MoreCommits int        `json:"moreCommits,omitempty"`
 	// By is who asked for it, if anyone did. Detail says how a control changed, what Helm did, or which tag was moved.
 	By       string           `json:"by,omitempty"`
 	Detail   string           `json:"detail,omitempty"`
@@ -46,6 +52,10 @@ type Record struct {
 	Changes  []Change         `json:"changes,omitempty"`
 	Problems []object.Problem `json:"problems,omitempty"`
 	Release  *UpdateSummary   `json:"release,omitempty"`
+	// Others has the IDs of the changes after those of Changes, one to a line, as far as there is room.
+	Others map[Action]string `json:"others,omitempty"`
+	// Maybe is set in the history of some objects, if the record names too few to tell. It is never stored.
+	Maybe bool `json:"maybe,omitempty"`
 }
 
 // UpdateSummary is what a record keeps of a release.
@@ -65,6 +75,8 @@ const (
 	recordChanges  = 20
 	recordProblems = 5
 	recordText     = 300
+	// These are in bytes. A sync has room for about 100 more IDs, and any other record for a quarter of that.
+	subjectBytes, authorBytes, otherBytes = 160, 60, 4000
 )
 
 // NewRecord cuts a report down to a record.
@@ -77,11 +89,12 @@ func NewRecord(kind RecordKind, by string, report Sync) Record {
 		Revision: report.Revision,
 		Counts:   report.Counts,
 	}
-	r.Revision.Subject = clip(r.Revision.Subject)
+	r.Revision.Subject, r.Revision.Author = clip(r.Revision.Subject), clipBytes(r.Revision.Author, authorBytes)
 	for _, change := range report.Changes[:min(len(report.Changes), recordChanges)] {
 		change.Detail, change.Subject = clip(change.Detail), Subject{}
 		r.Changes = append(r.Changes, change)
 	}
+	r.listOthers(report.Changes[len(r.Changes):])
 	for _, problem := range report.Problems {
 		if problem.Severity == object.Error && len(r.Problems) < recordProblems {
 			problem.Message, problem.Hint = clip(problem.Message), ""
@@ -89,6 +102,37 @@ func NewRecord(kind RecordKind, by string, report Sync) Record {
 		}
 	}
 	return r
+}
+
+func (r *Record) listOthers(changes []Change) {
+	room := otherBytes
+	if r.Kind != SyncRecord {
+		room /= 4
+	}
+	for _, change := range changes {
+		room -= len(change.ID) + 1
+		if room < 0 {
+			return
+		}
+		if r.Others == nil {
+			r.Others = map[Action]string{}
+		}
+		r.Others[change.Action] += change.ID + "\n"
+	}
+}
+
+// AddCommit lists one more of the commits that a sync has brought.
+func (r *Record) AddCommit(commit Revision) {
+	commit.Ref = ""
+	commit.Subject, commit.Author = clipBytes(commit.Subject, subjectBytes), clipBytes(commit.Author, authorBytes)
+	r.Commits = append(r.Commits, commit)
+}
+
+func clipBytes(text string, most int) string {
+	if len(text) > most {
+		return strings.ToValidUTF8(text[:most], "") + "…"
+	}
+	return text
 }
 
 func clip(text string) string {

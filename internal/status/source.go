@@ -170,8 +170,9 @@ type Explanation struct {
 	// State is "applied", or the action that stands in its way.
 	State  string `json:"state"`
 	Detail string `json:"detail,omitempty"`
-	// LastApplied is the last write, and the commit that it came from.
-	LastApplied Reached `json:"lastApplied,omitzero"`
+	// LastApplied is the write that brought its present manifest, and LastRepaired the last to send that again.
+	LastApplied  Reached   `json:"lastApplied,omitzero"`
+	LastRepaired time.Time `json:"lastRepaired,omitzero"`
 	// LastChange is the newest entry for the object in the history.
 	LastChange  *Change          `json:"lastChange,omitempty"`
 	Health      object.Health    `json:"health,omitzero"`

@@ -51,6 +51,9 @@ type Change struct {
 	Subject Subject `json:"-"`
 }
 
+// Compare orders changes by ID.
+func (c Change) Compare(other Change) int { return strings.Compare(c.ID, other.ID) }
+
 // Subject is an object as a Kubernetes Event names it.
 type Subject struct {
 	object.ID
@@ -82,11 +85,15 @@ func (c *Counts) Of(action Action) *int {
 	}[action]
 }
 
+// Changed counts the objects whose action is a change.
+func (c *Counts) Changed() int { return c.Created + c.Configured + c.Deleted + c.Abandoned }
+
 // Revision is a commit. A directory has none.
 type Revision struct {
 	Commit  string    `json:"commit"`
 	Ref     string    `json:"ref,omitempty"`
 	Subject string    `json:"subject,omitempty"`
+	Author  string    `json:"author,omitempty"`
 	Time    time.Time `json:"time,omitzero"`
 }
 

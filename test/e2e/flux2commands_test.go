@@ -47,6 +47,8 @@ func TestWeirsCommandsWorkForOneAppOrForAll(t *testing.T) {
 	w.awaitValue("b", "2")
 	d.weir("history").exits(0).says(w.ns+"/a  sync", w.ns+"/b  sync")
 	lacks(t, d.weir("history", "--app", "a").exits(0).text(), "configmap/b")
+	ofB := d.weir("history", "cm/b", "--diff", "--limit", "1").exits(0).says(w.ns+"/b  sync", "testbed: A change", `+  key: "2"`)
+	lacks(t, ofB.text(), "configmap/a")
 
 	// A resume reaches an app that does not run.
 	d.weir("pin", first, "--app", "a").exits(0)

@@ -105,7 +105,7 @@ func (d *running) awaitRound() {
 // stages gives how the newest release went, as "committed ok, applied error".
 func (d *running) stages() string {
 	d.w.t.Helper()
-	history, err := d.client.History(d.w.t.Context())
+	history, err := d.client.History(d.w.t.Context(), status.HistoryQuery{})
 	check(d.w.t, err)
 	for _, record := range history.Records {
 		if record.Release != nil {

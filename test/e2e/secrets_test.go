@@ -64,6 +64,7 @@ func TestSOPSFilesAreDecryptedAndNeverShown(t *testing.T) {
 	said += d.weir("sync").exits(1).says("plain/s.yaml", "cannot be decrypted", "plain/c.yaml", "MAC does not match", "service/bad", "spec.type").text()
 	w.exist("secret/s", "configmap/c")
 	said += d.weir("status", "-o", "json").text() + d.weir("history").text() + d.weir("explain", "configmap/c").text() + w.kubectl("get", "events")
+	said += d.weir("history", "--diff").exits(0).says("+kind: Secret", "+kind: ConfigMap", "its objects are not compared").text()
 	secrets := []string{plain, fromEnv, inConfig, invalid, base64.StdEncoding.EncodeToString([]byte(plain)), base64.StdEncoding.EncodeToString([]byte(fromEnv))}
 	lacks(t, said, secrets...)
 	w.leavesNone(secrets...)

@@ -5,7 +5,6 @@ import (
 	"context"
 	"errors"
 	"slices"
-	"strconv"
 	"strings"
 	"time"
 
@@ -122,19 +121,11 @@ func (m *Mirror) fetchRefs(ctx context.Context, refspecs ...string) error {
 
 // Lookup finds a commit that the mirror already has, such as "4f2a9c1" or "4f2a9c1~2".
 func (m *Mirror) Lookup(ctx context.Context, revision string) (Commit, error) {
-	out, err := m.run(ctx, newEnvironment(), "rev-list", "--max-count=1", "--format=%ct%n%s", "--end-of-options",
-		revision+"^{commit}", "--")
-	if err != nil {
-		return Commit{}, err
+	commits, err := m.describe(ctx, 1, revision+"^{commit}")
+	if len(commits) == 0 {
+		return Commit{}, cmp.Or(err, errors.New("the repo has no such commit"))
 	}
-	header, rest, _ := strings.Cut(out, "\n")
-	stamp, subject, _ := strings.Cut(rest, "\n")
-	seconds, _ := strconv.ParseInt(stamp, 10, 64) // git accepts commits with no valid date
-	return Commit{
-		ID:      strings.TrimPrefix(header, "commit "),
-		Subject: strings.TrimSpace(subject),
-		Time:    time.Unix(seconds, 0).UTC(),
-	}, nil
+	return commits[0], nil
 }
 
 // Tidy packs the objects that many small fetches leave loose, if there are enough of them.

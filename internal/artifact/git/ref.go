@@ -110,5 +110,6 @@ type Commit struct {
 	// Ref is the branch or tag that led to it.
 	Ref     string
 	Subject string
+	Author  string
 	Time    time.Time
 }

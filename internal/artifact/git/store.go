@@ -17,6 +17,7 @@ import (
 type store struct {
 	dir   string
 	trees treeCache
+	spans spanCache
 	// damaged is set when a read finds an object missing or corrupt.
 	damaged atomic.Bool
 

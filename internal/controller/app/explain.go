@@ -2,7 +2,6 @@ package app
 
 import (
 	"context"
-	"slices"
 	"time"
 
 	"github.com/weir-gitops/weir/internal/engine"
@@ -29,7 +28,7 @@ func (t *Session) Explain(ctx context.Context, result *engine.Result, pattern ob
 	if action.State() != e.State {
 		e.State, e.Detail = action.State(), detail
 	}
-	e.LastApplied = lastApplied(entry)
+	addWrites(&e, entry)
 	e.Problems, e.Drift = result.TroublesOf(id)
 	e.Health = t.healthNow(ctx, id)
 	t.Recall(&e)
@@ -53,19 +52,22 @@ func (s *Spec) ExplainStored(ctx context.Context, pattern object.Pattern) (statu
 
 	entry, _ := stored.Get(id)
 	e := status.Explanation{
-		ID: id.String(), Origin: object.Origin{File: entry.Unit}, Unit: entry.Unit, State: "applied", LastApplied: lastApplied(entry),
+		ID: id.String(), Origin: object.Origin{File: entry.Unit}, Unit: entry.Unit, State: "applied",
 		Health: object.Health{Condition: object.Unknown, Reason: "its app is not running"},
 	}
+	addWrites(&e, entry)
 	history, err := ledger.History(s.State, s.Owner).Read(ctx)
-	recall(history, &e)
+	recall(stored, history, &e)
 	return e, err
 }
 
-func lastApplied(entry ledger.Entry) status.Reached {
-	if entry.Time == 0 {
-		return status.Reached{}
+func addWrites(e *status.Explanation, entry ledger.Entry) {
+	if change := entry.LastChange(); change.Time != 0 {
+		e.LastApplied = status.Reached{Revision: status.Revision{Commit: change.Revision}, At: time.Unix(change.Time, 0).UTC()}
 	}
-	return status.Reached{Revision: status.Revision{Commit: entry.Revision}, At: time.Unix(entry.Time, 0).UTC()}
+	if entry.Changed != nil {
+		e.LastRepaired = time.Unix(entry.Time, 0).UTC()
+	}
 }
 
 // Knows reports whether Explain would find anything.
@@ -98,19 +100,4 @@ func (t *Session) healthNow(ctx context.Context, id object.ID) object.Health {
 		return object.Health{Condition: object.Unknown, Reason: "no such object in the cluster carries this source's label"}
 	}
 	return t.Engine.Health(ctx, id, t.spec.Client.Diagnose(ctx, seen.State))
-}
-
-// Recall adds what the history has: the last change, and the subject of the commit that was applied.
-func (t *Session) Recall(e *status.Explanation) { recall(t.History(), e) }
-
-func recall(history status.History, e *status.Explanation) {
-	for _, record := range history.Records {
-		i := slices.IndexFunc(record.Changes, func(c status.Change) bool { return c.ID == e.ID })
-		if i >= 0 && e.LastChange == nil {
-			e.LastChange = &record.Changes[i]
-		}
-		if e.LastApplied.Commit != "" && record.Revision.Commit == e.LastApplied.Commit {
-			e.LastApplied.Revision = record.Revision
-		}
-	}
 }

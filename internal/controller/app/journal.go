@@ -13,17 +13,20 @@ import (
 
 // journal keeps a source's history, and what could not yet be stored of it.
 type journal struct {
+	spec    *Spec
 	stored  *ledger.Document[status.History]
 	unsaved []func(status.History) status.History
 	// ahead is set while current has reached commits that are not worth a write of their own.
 	ahead bool
+	// arrival is how the app came to its commit, until that is wholly applied.
+	arrival arrival
 
 	mu      sync.Mutex
 	current status.History
 }
 
 func openJournal(ctx context.Context, s *Spec) *journal {
-	j := &journal{stored: ledger.History(s.State, s.Owner)}
+	j := &journal{spec: s, stored: ledger.History(s.State, s.Owner)}
 	j.stored.Retain(true)
 	if s.Fresh {
 		j.stored.AssumeAbsent()
@@ -53,7 +56,7 @@ func (j *journal) update(change func(status.History) status.History) {
 
 // noteSync records a pass, unless it changed nothing and failed in no new way.
 // If quiet, a new commit alone is no reason for a record, and is stored only with the next.
-func (j *journal) noteSync(result *engine.Result, by string, quiet bool) {
+func (j *journal) noteSync(ctx context.Context, result *engine.Result, by string, quiet bool) {
 	h := j.history()
 	kind := status.SyncRecord
 	moved := h.Synced.Commit != result.Revision.Commit || h.Synced.At.IsZero()
@@ -67,8 +70,12 @@ func (j *journal) noteSync(result *engine.Result, by string, quiet bool) {
 	eventful := len(result.Changes) > 0 || last < 0 || !slices.Equal(h.Records[last].Problems, record.Problems)
 	news := eventful || moved && !quiet
 	applied := result.Whole && (h.Applied.Commit != result.Revision.Commit || h.Applied.At.IsZero())
+	came := j.arrive(h, result, news)
 	if !news && !moved && !applied {
 		return
+	}
+	if news && kind == status.SyncRecord && came.to != "" {
+		came.describe(ctx, j.spec, &record)
 	}
 	reached := status.Reached{Revision: record.Revision, At: time.Now().UTC()}
 	change := func(h status.History) status.History {

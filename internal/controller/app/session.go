@@ -166,7 +166,7 @@ func (t *Session) Sync(
 		repair.Revision = t.Current()
 		t.Note(repair)
 	case begun && (!suspended || changed):
-		t.journal.noteSync(result, options.By, options.Quiet)
+		t.journal.noteSync(ctx, result, options.By, options.Quiet)
 	}
 	t.store(ctx, guard, &result.Sync)
 	t.latest.Store(result)

@@ -129,16 +129,17 @@ func (s *Stored) String() string {
 	return fmt.Sprintf("source %s in the cluster at %s", s.spec.Owner, s.spec.State.Server())
 }
 
-// History reads the history.
-func (s *Stored) History(ctx context.Context) (status.History, error) {
+// History reads the records that a query asks for.
+func (s *Stored) History(ctx context.Context, q status.HistoryQuery) (status.History, error) {
 	own, err := ledger.History(s.spec.State, s.spec.Owner).Read(ctx)
+	own = own.Select(q)
 	if err != nil || !s.fleet {
 		return own, err
 	}
 	stored, err := ledger.AppHistories(ctx, s.spec.State, s.Namespace())
 	apps := map[string]status.History{}
 	for owner, history := range stored {
-		apps[s.NameApp(owner)] = history
+		apps[s.NameApp(owner)] = history.Select(q)
 	}
 	return status.JoinHistories(own, apps), err
 }
@@ -157,7 +158,7 @@ func (s *Stored) Control(ctx context.Context, change status.ControlChange) (stat
 			}
 		}
 		pin.Commit = strings.ToLower(pin.Commit)
-		history, _ := s.History(ctx) // the daemon can complete the ID too
+		history, _ := s.History(ctx, status.HistoryQuery{}) // the daemon can complete the ID too
 		synced := syncedCommits(history)
 		i := slices.IndexFunc(synced, func(commit string) bool { return strings.HasPrefix(commit, pin.Commit) })
 		if i >= 0 {

@@ -65,6 +65,8 @@ func TestStoredStateOpensWhole(t *testing.T) {
 	opensWhole[storedDocument[status.History]](t, "format1/history.json")
 	opensWhole[storedDocument[status.History]](t, "format1/history-releases.json")
 	opensWhole[storedDocument[status.History]](t, "format1/history-callers.json")
+	opensWhole[storedDocument[status.History]](t, "format1/history-commits.json")
+	opensWhole[storedShard](t, "format1/ledger-repaired.json")
 	opensWhole[storedDocument[time.Time]](t, "format1/pushes.json")
 }
 

@@ -41,6 +41,8 @@ type Entry struct {
 	Time     int64  `json:"time,omitempty"`
 	// Restored is set if that apply only put back what Revision had, while the app was at or before another commit.
 	Restored bool `json:"restored,omitempty"`
+	// Changed is set if that apply sent the same manifest again, as a repair does. It is the one that first sent it.
+	Changed *Write `json:"changed,omitempty"`
 	// Healthy has the commits whose version of a workload was healthy until it was replaced, newest first, one to a line.
 	Healthy string `json:"healthy,omitempty"`
 	Hold    Hold   `json:"hold,omitzero"`
@@ -48,6 +50,20 @@ type Entry struct {
 	Wave int32 `json:"wave,omitempty"`
 	// Run is set for a hook that has been started.
 	Run *HookRun `json:"run,omitempty"`
+}
+
+// Write is the commit and the time, in Unix seconds, of an apply.
+type Write struct {
+	Revision string `json:"revision,omitempty"`
+	Time     int64  `json:"time"`
+}
+
+// LastChange is the apply that brought the manifest which the object has now.
+func (e *Entry) LastChange() Write {
+	if e.Changed != nil {
+		return *e.Changed
+	}
+	return Write{Revision: e.Revision, Time: e.Time}
 }
 
 // SecretPaths are the fields that a diff must mask, even once the variable has another value.

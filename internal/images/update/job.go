@@ -7,6 +7,7 @@ import (
 	"fmt"
 	"slices"
 
+	"github.com/weir-gitops/weir/internal/artifact"
 	"github.com/weir-gitops/weir/internal/artifact/git"
 	"github.com/weir-gitops/weir/internal/cluster/kube"
 	"github.com/weir-gitops/weir/internal/controller/app"
@@ -174,7 +175,8 @@ func (j *job) commit(ctx context.Context, draft *git.Draft, t target, intents []
 	if err != nil {
 		return status.Revision{}, err
 	}
-	return status.Revision{Commit: commit.ID, Ref: t.branch, Subject: commit.Subject, Time: commit.Time}, nil
+	commit.Ref = t.branch
+	return artifact.RevisionOf(commit), nil
 }
 
 var errRefused = errors.New("a workload was refused")

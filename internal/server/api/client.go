@@ -150,11 +150,6 @@ func (c *Client) Status(ctx context.Context) (status.Source, error) {
 	return call[status.Source](ctx, c, quick, http.MethodGet, "status", nil)
 }
 
-// History gets the recent syncs and repairs.
-func (c *Client) History(ctx context.Context) (status.History, error) {
-	return call[status.History](ctx, c, quick, http.MethodGet, "history", nil)
-}
-
 // Explain gets all that is known of one object.
 func (c *Client) Explain(ctx context.Context, pattern object.Pattern) (status.Explanation, error) {
 	return call[status.Explanation](ctx, c, quick, http.MethodGet, "explain?id="+url.QueryEscape(pattern.String()), nil)

@@ -48,10 +48,6 @@ func showStatus(d controller.Target) http.HandlerFunc {
 	})
 }
 
-func showHistory(d controller.Target) http.HandlerFunc {
-	return answer(func(r *http.Request) (status.History, error) { return d.History(r.Context()) })
-}
-
 func runDoctor(d controller.Target) http.HandlerFunc {
 	return answer(func(r *http.Request) (Checks, error) { return Checks{d.Doctor(r.Context())}, nil })
 }

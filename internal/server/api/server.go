@@ -45,6 +45,7 @@ func (routes Routes) Handler(d controller.Daemon) http.Handler {
 	for route, handler := range map[string]func(controller.Target) http.HandlerFunc{
 		"GET status":    showStatus,
 		"GET history":   showHistory,
+		"GET changes":   showChanges,
 		"GET doctor":    runDoctor,
 		"GET explain":   explain,
 		"GET holds":     listHolds,
