@@ -55,6 +55,7 @@ With --flux-v2 and no --app, it does so for every app whose head waits for appro
 	flags.BoolVar(&f.dryRun, "dry-run", false, "only show the changes")
 	flags.BoolVar(&f.wait, "wait", false, "wait until every object is healthy")
 	flags.Var(&f.timeout, "timeout", "how long to wait (default 5m)")
+	command.ValidArgsFunction = f.completeRevisions
 	f.bind(command)
 	ui.bind(command)
 	return command

@@ -7,18 +7,18 @@ import (
 
 	"github.com/spf13/cobra"
 
-	"github.com/weir-gitops/weir/internal/object"
 	"github.com/weir-gitops/weir/internal/status"
 )
 
 func explainCommand(ui *ui) *cobra.Command {
 	var flags daemonFlags
+	var ids idFlags
 	command := &cobra.Command{
 		Use: "explain ID", Short: "Show an object's file, last change and health, and why it waits or fails",
 		Args:    takes(cobra.ExactArgs(1)),
 		Example: "  weir explain shop:deployment/web",
 		RunE: func(command *cobra.Command, args []string) error {
-			pattern, err := object.ParsePattern(args[0])
+			patterns, err := ids.patterns(args)
 			if err != nil {
 				return err
 			}
@@ -26,7 +26,7 @@ func explainCommand(ui *ui) *cobra.Command {
 			if err != nil {
 				return err
 			}
-			e, err := client.Explain(command.Context(), pattern)
+			e, err := client.Explain(command.Context(), patterns[0])
 			if err == nil && ui.json() {
 				writeJSON(ui.out, e)
 			} else if err == nil {
@@ -35,6 +35,7 @@ func explainCommand(ui *ui) *cobra.Command {
 			return err
 		},
 	}
+	ids.bind(command, flags.completeIDs)
 	flags.bind(command)
 	ui.bind(command)
 	return command

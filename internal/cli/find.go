@@ -39,6 +39,7 @@ func (f *daemonFlags) bind(command *cobra.Command) {
 func (f *daemonFlags) bindWhole(command *cobra.Command) {
 	f.bindURL(command)
 	f.cluster.bind(command, "name of the source, where the cluster has several")
+	f.completeFlags(command)
 }
 
 func (f *daemonFlags) bindURL(command *cobra.Command) {
@@ -48,6 +49,7 @@ func (f *daemonFlags) bindURL(command *cobra.Command) {
 
 func (f *daemonFlags) bindApp(command *cobra.Command) {
 	command.Flags().Var(&f.app, "app", "with --flux-v2, only the Kustomization of this `[NAMESPACE/]NAME`")
+	f.completeFlags(command)
 }
 
 // chosen reports whether a flag says which cluster or source is meant.
@@ -94,6 +96,11 @@ func newClient(address string, keys api.KeyReader) (*api.Client, error) {
 		return nil, err
 	}
 	client.Token, client.User = strings.TrimSpace(os.Getenv("WEIR_TOKEN")), userName()
+	if caFile := os.Getenv("WEIR_CA_FILE"); caFile != "" {
+		if err := client.Trust(caFile); err != nil {
+			return nil, fmt.Errorf("$WEIR_CA_FILE: %w", err)
+		}
+	}
 	client.UseKeys(keys)
 	return client, nil
 }

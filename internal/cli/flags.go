@@ -35,6 +35,7 @@ func (f *clusterFlags) bind(command *cobra.Command, nameUsage string) {
 	flags.StringVar(&f.Kubeconfig, "kubeconfig", "",
 		"kubeconfig `file` (default $KUBECONFIG, ~/.kube/config, or the pod's account)")
 	flags.StringVar(&f.Context, "context", "", "kubeconfig `context`")
+	_ = command.RegisterFlagCompletionFunc("context", f.completeContexts) // The flag exists.
 	flags.Var(&f.stateNamespace, "state-namespace",
 		"namespace of the ledger and of --vars-from (default: the pod's, else the context's)")
 	if nameUsage != "" {

@@ -63,7 +63,7 @@ var fleetFlags = []string{
 	"flux-v2", "kubeconfig", "context", "state-namespace", "name", "cache-dir", "prune-limit", "drift-manager",
 	"sync-interval", "lease-duration", "listen", "listen-metrics", "api-auth", "log-format", "log-level",
 	"webhook-secret-file", "webhook-listen", "notify-slack-file", "notify-json-file", "notify-on", "notify-after", "cluster-name",
-	"approval", "allow-window", "deny-window", "health-rules",
+	"approval", "allow-window", "deny-window", "health-rules", "tls-cert-file", "tls-key-file", "listen-tls",
 }
 
 // check refuses a flag that would have no effect. Others are those that the command has besides weir run's.

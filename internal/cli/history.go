@@ -68,6 +68,7 @@ func historyCommand(ui *ui) *cobra.Command {
 	set.StringVar(&flags.commit, "commit", "", "show only what is about the commit with this `ID`")
 	set.BoolVar(&flags.diff, "diff", false, "show how each sync changed the manifests")
 	set.Var(&flags.limit, "limit", "show the newest `N`, or with 0, all")
+	command.ValidArgsFunction = flags.completeIDs
 	flags.bind(command)
 	ui.bind(command)
 	return command

@@ -31,7 +31,7 @@ var (
 	localFlags = []string{"kubeconfig", "context", "name", "state-namespace"}
 	fixedFlags = []string{
 		"listen", "listen-metrics", "webhook-listen", "cache-dir", "storage-addr", "receiver-listen", "events-listen",
-		"flux-v1", "kube-config", "version",
+		"listen-tls", "flux-v1", "kube-config", "version",
 	}
 	// shownFlags are those of weir run that its help repeats.
 	shownFlags = []string{
@@ -90,6 +90,8 @@ would differ, and then takes over with nothing recreated. weir uninstall hands b
 	flags.StringVar(&f.options.Image, "image", "", "weir's `image`, which you build from the Dockerfile and push")
 	flags.StringSliceVar(&f.options.PullSecrets, "image-pull-secret", nil,
 		"`name` of a Secret in the namespace with which to pull that image")
+	flags.StringVar(&f.options.TLSSecret, "tls-secret", "",
+		"`name` of a TLS Secret in the namespace, with which to serve the API on port 3443; it may be renewed at any time")
 	flags.BoolVar(&f.options.Namespaced, "namespaced", false,
 		"confine it by RBAC to its namespace, and any of --k8s-allow-namespace")
 	flags.UintVar(&f.options.Replicas, "replicas", 1, "run `N` pods, of which one leads")

@@ -27,6 +27,8 @@ func (f *installFlags) passOn() error {
 		switch {
 		case slices.Contains(fixedFlags, flag.name):
 			return fmt.Errorf("--%s cannot be used, since the manifests depend on it", flag.name)
+		case flag.name == "tls-cert-file", flag.name == "tls-key-file":
+			return fmt.Errorf("--%s cannot be used, since the certificate could not be renewed; use --tls-secret", flag.name)
 		case flag.name == install.GPGKeyFile:
 			values, files = git.KeyFiles(strings.Split(flag.value, ",")), true
 			if len(values) == 0 {

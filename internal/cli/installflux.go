@@ -19,7 +19,8 @@ func (f *installFlags) settleFlux(command *cobra.Command) error {
 	if !command.Flags().Changed("namespace") && !command.Flags().Changed("state-namespace") {
 		f.run.cluster.stateNamespace = fluxNamespace
 	}
-	if err := f.run.settle(command, "namespace", "image", "image-pull-secret", "replicas", "apply", "yes", "dry-run"); err != nil {
+	ownFlags := []string{"namespace", "image", "image-pull-secret", "tls-secret", "replicas", "apply", "yes", "dry-run"}
+	if err := f.run.settle(command, ownFlags...); err != nil {
 		return err
 	}
 	if _, err := f.run.policy.config(); err != nil {

@@ -34,6 +34,7 @@ A commit with hooks that is ahead of the app needs --hooks or --hooks=false.`,
 	command.Flags().StringVarP(&f.reason, "message", "m", "", "the `reason`, for whoever finds it")
 	command.Flags().BoolVar(&f.hooks, "hooks", false, "run the commit's hooks, and do not ask; --hooks=false runs none")
 	command.Flags().BoolVar(&f.dryRun, "dry-run", false, "only show what would change")
+	command.ValidArgsFunction = f.completeRevisions
 	f.bind(command)
 	ui.bind(command)
 	return command

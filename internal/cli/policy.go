@@ -34,7 +34,7 @@ func switchCommands(ui *ui) (commands []*cobra.Command) {
 	for _, s := range switches {
 		var f requestFlags
 		command := &cobra.Command{
-			Use: s.name + " -w ID", Short: s.usage, Args: takes(cobra.NoArgs),
+			Use: s.name + " ID...", Short: s.usage,
 			RunE: func(command *cobra.Command, _ []string) error {
 				f.Policy = map[string]string{}
 				f.setSwitch(command, s.policy, s.value)
@@ -61,7 +61,7 @@ type policyChangeFlags struct {
 func policyCommand(ui *ui) *cobra.Command {
 	var f policyChangeFlags
 	command := &cobra.Command{
-		Use: "policy -w ID", Short: "Change which images a workload takes", Args: takes(cobra.NoArgs),
+		Use: "policy ID...", Short: "Change which images a workload takes",
 		Long: `Commit a change to the annotations that say which images a workload takes.
 A filter is semver:RANGE, natural:GLOB, glob:GLOB or regexp:PATTERN. To see the policies: weir workloads`,
 		Example: "  weir policy -w shop:deployment/web --automate --tag 'web=semver:~1.4' --min-age 24h",

@@ -14,7 +14,7 @@ func promoteCommand(ui *ui) *cobra.Command {
 	var to workload.Target
 	f := requestFlags{Request: update.Request{Promote: &to}}
 	command := &cobra.Command{
-		Use: "promote -w ID", Short: "Commit the images that are healthy in one workload to another", Args: takes(cobra.NoArgs),
+		Use: "promote ID...", Short: "Commit the images that are healthy in one workload to another",
 		Long: `Commit the images that a workload runs now to another workload, and refuse if they are not healthy.
 Ask the daemon that runs the source. The target may be in another path of the repo, which another cluster deploys.
 With neither --to-path nor --to, the target is that of weir.dev/promote-to.`,

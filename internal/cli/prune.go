@@ -2,18 +2,19 @@ package cli
 
 import (
 	"context"
+	"errors"
 	"fmt"
 	"slices"
 
 	"github.com/spf13/cobra"
 
 	"github.com/weir-gitops/weir/internal/controller/app"
-	"github.com/weir-gitops/weir/internal/object"
 	"github.com/weir-gitops/weir/internal/status"
 )
 
 type pruneFlags struct {
 	daemonFlags
+	ids         idFlags
 	yes, dryRun bool
 }
 
@@ -25,7 +26,10 @@ func pruneCommand(ui *ui) *cobra.Command {
 One that would take data with it is deleted only if its ID is given.`,
 		Example: "  weir prune --dry-run\n  weir prune --yes\n  weir prune shop:persistentvolumeclaim/orders\n  weir prune --name prod",
 		RunE: func(command *cobra.Command, args []string) error {
-			only, err := object.ParsePatterns(args)
+			if len(args) == 0 && flags.ids.namespace != "" {
+				return misuse(command, errors.New("-n needs the ID of an object"))
+			}
+			only, err := flags.ids.patterns(args)
 			if err != nil {
 				return err
 			}
@@ -49,6 +53,7 @@ One that would take data with it is deleted only if its ID is given.`,
 	}
 	command.Flags().BoolVarP(&flags.yes, "yes", "y", false, "do not ask")
 	command.Flags().BoolVar(&flags.dryRun, "dry-run", false, "only show them")
+	flags.ids.bind(command, flags.completeHolds)
 	flags.bind(command)
 	ui.bind(command)
 	return command

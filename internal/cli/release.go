@@ -3,6 +3,7 @@ package cli
 import (
 	"cmp"
 	"errors"
+	"slices"
 	"strings"
 
 	"github.com/spf13/cobra"
@@ -17,12 +18,14 @@ import (
 type requestFlags struct {
 	update.Request
 	daemon  daemonFlags
+	ids     idFlags
 	timeout period
 }
 
 func (f *requestFlags) bind(ui *ui, command *cobra.Command, messageUsage string) {
 	flags := command.Flags()
-	flags.StringSliceVarP(&f.Workloads, "workload", "w", nil, "`ID` of a workload; repeatable")
+	flags.StringSliceVarP(&f.Workloads, "workload", "w", nil, "`ID` of a workload, as an argument is; repeatable")
+	f.ids.bind(command, f.daemon.completeWorkloads)
 	flags.BoolVar(&f.DryRun, "dry-run", false, "show the git diff, and commit nothing")
 	flags.StringVarP(&f.Message, "message", "m", "", messageUsage)
 	flags.StringVar(&f.User, "user", "", "who asks, as `'Name <email>'` (default: from your git configuration)")
@@ -46,10 +49,22 @@ func (f *requestFlags) user(command *cobra.Command) string {
 	return f.User
 }
 
+func (f *requestFlags) gatherWorkloads(args []string) (err error) {
+	// A release to every namespace must not pass for one to a single namespace.
+	if f.All && f.ids.namespace != "" {
+		return errors.New("--all is for every namespace, so it cannot go with -n")
+	}
+	f.Workloads, err = f.ids.texts(slices.Concat(f.Workloads, args))
+	return err
+}
+
 func (f *requestFlags) send(ui *ui, command *cobra.Command) error {
 	f.User, f.TimeoutSeconds = f.user(command), f.timeout.Seconds()
+	if err := f.gatherWorkloads(command.Flags().Args()); err != nil {
+		return misuse(command, err)
+	}
 	if !f.All && len(f.Workloads) == 0 && f.Kind() != status.ManualUpdate {
-		return misuse(command, errors.New("name a workload with -w ID"))
+		return misuse(command, errors.New("name a workload by its ID, such as shop:deployment/web"))
 	} else if err := f.Check(); err != nil {
 		return misuse(command, err)
 	}
@@ -77,7 +92,7 @@ func releaseCommand(ui *ui) *cobra.Command {
 	var f requestFlags
 	var images []string
 	command := &cobra.Command{
-		Use: "release", Short: "Commit a new image, and follow it into the cluster", Args: takes(cobra.NoArgs),
+		Use: "release [ID...]", Short: "Commit a new image, and follow it into the cluster",
 		Long: `Commit a new image, and report each stage as it is reached: committed, applied, and with --wait, healthy.
 If one fails, it says which and why, and exits 1. An image that the registry lacks is refused.`,
 		Example: `  weir release -w shop:deployment/web -i registry.example.com/web:1.4.2 --wait
@@ -95,7 +110,7 @@ If one fails, it says which and why, and exits 1. An image that the registry lac
 	flags.StringArrayVarP(&images, "update-image", "i", nil,
 		"the `IMAGE:TAG` for each container that runs an image of that name")
 	flags.BoolVar(&f.Newest, "update-all-images", false, "give each container the newest image that its policy allows")
-	flags.BoolVar(&f.All, "all", false, "release to every workload, in place of -w")
+	flags.BoolVar(&f.All, "all", false, "release to every workload, in place of any ID")
 	flags.StringSliceVar(&f.Exclude, "exclude", nil, "`ID` of a workload to leave out; repeatable")
 	f.bindRollout(command,
 		"overrule the lock or ignore of a named workload, the filter for a named image, and a registry that cannot be asked")
@@ -106,8 +121,7 @@ If one fails, it says which and why, and exits 1. An image that the registry lac
 func rollbackCommand(ui *ui) *cobra.Command {
 	f := requestFlags{Request: update.Request{Rollback: true}}
 	command := &cobra.Command{
-		Use: "rollback -w ID", Short: "Commit a workload's last healthy image, and keep automation from undoing that",
-		Args: takes(cobra.NoArgs),
+		Use: "rollback ID...", Short: "Commit a workload's last healthy image, and keep automation from undoing that",
 		Long: `Commit the last other image that weir saw healthy in a workload.
 Where it knows of none, it takes the one that git had before.
 The bad one is noted in an annotation, so that automation takes only an image that is newer still.`,

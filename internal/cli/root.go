@@ -87,6 +87,7 @@ func invokedAsFluxd(root *cobra.Command, args []string) bool {
 }
 
 func newRoot(ui *ui) *cobra.Command {
+	cobra.EnableCommandSorting = false // Each group has its commands in the order of their use.
 	root := &cobra.Command{
 		Use: "weir", Short: "Keep a Kubernetes cluster equal to a git repo",
 		Version: version(), SilenceErrors: true, SilenceUsage: true,
@@ -97,22 +98,21 @@ func newRoot(ui *ui) *cobra.Command {
 		title    string
 		commands []*cobra.Command
 	}{
-		{"With no daemon:", []*cobra.Command{renderCommand(ui), checkCommand(ui), diffCommand(ui), applyCommand(ui)}},
-		{"Setting up:", []*cobra.Command{installCommand(ui), uninstallCommand(ui), runCommand(ui)}},
-		{
-			"The daemon:", []*cobra.Command{
-				syncCommand(ui), statusCommand(ui), uiCommand(ui), explainCommand(ui), historyCommand(ui),
-				pruneCommand(ui), identityCommand(ui), exportCommand(ui),
-			},
-		},
-		{
-			"Images:", append([]*cobra.Command{
-				workloadsCommand(ui), imagesCommand(ui), releaseCommand(ui), promoteCommand(ui), rollbackCommand(ui),
-				policyCommand(ui),
-			}, switchCommands(ui)...),
-		},
-		{"Delivery:", []*cobra.Command{approveCommand(ui), freezeCommand(ui), unfreezeCommand(ui)}},
-		{"In an incident:", []*cobra.Command{suspendCommand(ui), pinCommand(ui), resumeCommand(ui), doctorCommand(ui)}},
+		{"Set up:", []*cobra.Command{
+			installCommand(ui), uninstallCommand(ui), runCommand(ui), identityCommand(ui), exportCommand(ui),
+		}},
+		{"Try a change, with no daemon:", []*cobra.Command{renderCommand(ui), checkCommand(ui), diffCommand(ui), applyCommand(ui)}},
+		{"See how things stand:", []*cobra.Command{statusCommand(ui), getCommand(ui), treeCommand(ui), uiCommand(ui)}},
+		{"Find a cause:", []*cobra.Command{
+			explainCommand(ui), eventsCommand(ui), logsCommand(ui), historyCommand(ui), doctorCommand(ui),
+		}},
+		{"Deploy:", []*cobra.Command{syncCommand(ui), approveCommand(ui), pruneCommand(ui), promoteCommand(ui)}},
+		{"Stop, or go back:", []*cobra.Command{
+			suspendCommand(ui), pinCommand(ui), resumeCommand(ui), freezeCommand(ui), unfreezeCommand(ui), rollbackCommand(ui),
+		}},
+		{"Update images:", append([]*cobra.Command{
+			workloadsCommand(ui), imagesCommand(ui), releaseCommand(ui), policyCommand(ui),
+		}, switchCommands(ui)...)},
 	} {
 		root.AddGroup(&cobra.Group{ID: group.title, Title: group.title})
 		for _, command := range group.commands {

@@ -30,6 +30,7 @@ type runFlags struct {
 	hooks                  hookFlags
 	delivery               deliveryFlags
 	fluxV2                 fluxV2Flags
+	tls                    tlsFlags
 	listen, listenMetrics  string
 	poll, interval         period
 	lease                  leaseFlag
@@ -75,6 +76,7 @@ func (f *runFlags) bindAll(command *cobra.Command) {
 	f.hooks.bind(command)
 	flags.StringVarP(&f.listen, "listen", "l", ":3030", "`address` of the API, the probes and the metrics")
 	flags.StringVar(&f.listenMetrics, "listen-metrics", "", "serve the metrics at this `address` instead")
+	f.tls.bind(command)
 	f.auth.bind(command, "api-auth", "",
 		"who may use the API: local callers and those with a token, only the one or the other, or anyone; "+
 			"in a pod with a sidecar or on the host's network, a local caller needs the API key, which weir's commands read from the cluster")
@@ -117,7 +119,7 @@ func (f *runFlags) run(ui *ui, command *cobra.Command) error {
 
 // settle checks the flags. Others are those that the command has besides weir run's, and that go with --flux-v2.
 func (f *runFlags) settle(command *cobra.Command, others ...string) (err error) {
-	if err := f.fluxV2.check(command, others...); err != nil {
+	if err := cmp.Or(f.fluxV2.check(command, others...), f.tls.check(command)); err != nil {
 		return err
 	}
 	if f.fluxV2.on {

@@ -43,6 +43,7 @@ func listen(ctx context.Context, address, what, flag string) (net.Listener, erro
 type daemon struct {
 	flags      *runFlags
 	controller *controller.Controller
+	cluster    *kube.Client
 	gate       *access.Gate
 	log        *slog.Logger
 	// listener is that of the API, which the caller must close. Handlers are those of any others.
@@ -63,7 +64,7 @@ func (f *runFlags) newDaemon(ctx context.Context, config controller.Config) (*da
 	config.Identity, config.Version = kube.DaemonIdentity(cmp.Or(podName(host), host), listener.Addr()), version()
 	config.LeaseDuration, config.SyncInterval, config.Webhooks = f.lease.Duration, f.interval.Duration, f.hooks.secretFile != ""
 
-	d := &daemon{flags: f, log: config.Log, listener: listener, handlers: map[net.Listener]http.Handler{}}
+	d := &daemon{flags: f, cluster: config.Client, log: config.Log, listener: listener, handlers: map[net.Listener]http.Handler{}}
 	d.gate = access.NewGate(access.Mode(f.auth.value), config.Client, config.Name)
 	d.gate.InPod(podName(host))
 	d.controller, err = controller.New(config)
@@ -74,13 +75,21 @@ func (f *runFlags) newDaemon(ctx context.Context, config controller.Config) (*da
 }
 
 func (f *runFlags) routes(d *daemon, metrics prometheus.Gatherer) api.Routes {
-	return api.Routes{Gate: d.gate, Metrics: metrics, MetricsApart: f.listenMetrics != ""}
+	return api.Routes{Gate: d.gate, Cluster: d.cluster, Metrics: metrics, MetricsApart: f.listenMetrics != ""}
 }
 
 // serve runs the daemon, and some loops beside it, until ctx ends.
 func (d *daemon) serve(ctx context.Context, apps controller.Daemon, routes api.Routes, loops ...func(context.Context)) error {
 	f := d.flags
 	d.handlers[d.listener] = routes.Handler(apps)
+	if f.tls.on() {
+		secure, err := f.tls.listen(ctx, d.log)
+		if err != nil {
+			return err
+		}
+		d.handlers[secure] = d.handlers[d.listener]
+		d.gate.RequireTLS()
+	}
 	for _, apart := range []struct {
 		wanted              bool
 		address, what, flag string

@@ -13,10 +13,16 @@ import (
 
 func statusCommand(ui *ui) *cobra.Command {
 	var flags daemonFlags
+	var exitCode bool
 	command := &cobra.Command{
 		Use: "status", Short: "Show what is fetched, applied and healthy, and every problem", Args: takes(cobra.NoArgs),
-		Long: "Show what is fetched, applied and healthy, how old that knowledge is, and every problem.\nIt exits 0 if the daemon answers, whatever it reports.",
+		Long: "Show what is fetched, applied and healthy, how old that knowledge is, and every problem.\n" +
+			"It exits 0 if the daemon answers, whatever it reports. With --exit-code, it exits 0 only if the cluster equals\n" +
+			"git and is healthy, 1 if not, and 2 if that is not known.",
 		RunE: func(command *cobra.Command, _ []string) error {
+			if exitCode {
+				command.Annotations = map[string]string{troubleCode: "true"}
+			}
 			client, err := flags.client(command.Context())
 			if err != nil {
 				return err
@@ -27,12 +33,24 @@ func statusCommand(ui *ui) *cobra.Command {
 			} else if err == nil {
 				ui.out.status(s, flags.pruneAdvice())
 			}
-			return err
+			if err != nil || !exitCode {
+				return err
+			}
+			return exitOf(s)
 		},
 	}
+	command.Flags().BoolVar(&exitCode, "exit-code", false, "exit 1 unless all is applied and healthy, and 2 if that is not known")
 	flags.bind(command)
 	ui.bind(command)
 	return command
+}
+
+func exitOf(report status.Source) error {
+	// An app that is stopped does not lead, and is known not to be kept equal to git.
+	if !report.Leading && report.App == "" {
+		return exit(2)
+	}
+	return failIf(!report.Settled())
 }
 
 func (s *screen) field(name string, style style, text string) {

@@ -8,6 +8,7 @@ import (
 	"fmt"
 	"io"
 	"os"
+	"slices"
 	"strconv"
 	"strings"
 	"time"
@@ -39,6 +40,13 @@ func newUI(in, out, err *os.File) *ui {
 }
 
 func (u *ui) bind(command *cobra.Command) { u.format.bind(command, "output", "o", "output format") }
+
+// bindWith is for a command that has more formats than the others.
+func (u *ui) bindWith(command *cobra.Command, more ...string) {
+	own := &choice{value: u.format.value, options: slices.Concat(u.format.options, more)}
+	own.bind(command, "output", "o", "output format")
+	command.PreRun = func(*cobra.Command, []string) { u.format.value = own.value }
+}
 
 // confirm asks before something that cannot be undone.
 func (u *ui) confirm(ctx context.Context, question string) error {

@@ -23,9 +23,9 @@ func listCommand(
 	var flags daemonFlags
 	var ids []string
 	var namespace name
-	command.Args = takes(cobra.NoArgs)
-	command.RunE = func(command *cobra.Command, _ []string) (err error) {
-		listing.Only, err = object.ParsePatterns(ids)
+	command.ValidArgsFunction = flags.completeWorkloads
+	command.RunE = func(command *cobra.Command, args []string) (err error) {
+		listing.Only, err = (&idFlags{namespace}).patterns(slices.Concat(ids, args))
 		if err != nil {
 			return misuse(command, err)
 		}
@@ -63,17 +63,17 @@ func listCommand(
 }
 
 func workloadsCommand(ui *ui) *cobra.Command {
-	command := &cobra.Command{Use: "workloads", Short: "List the workloads, with their images, policies and health"}
+	command := &cobra.Command{Use: "workloads [ID...]", Short: "List the workloads, with their images, policies and health"}
 	return listCommand(ui, command, &update.Listing{}, (*screen).workloads)
 }
 
 func imagesCommand(ui *ui) *cobra.Command {
 	listing := &update.Listing{Scan: true, Limit: 10}
 	command := &cobra.Command{
-		Use: "images", Short: "Show each container's tags, and why each is or is not chosen",
+		Use: "images [ID...]", Short: "Show each container's tags, and why each is or is not chosen",
 		Long: `Ask the registries now, and show each container's tags, the newest first, with why each is or is not chosen.
-Without -w, only containers that have a policy are scanned. It exits 1 if a scan fails.`,
-		Example: "  weir images -w shop:deployment/web",
+With no ID, only containers that have a policy are scanned. It exits 1 if a scan fails.`,
+		Example: "  weir images shop:deployment/web",
 	}
 	command.Flags().Var((*limitFlag)(&listing.Limit), "limit", "show the newest `N` tags, or with 0, all")
 	return listCommand(ui, command, listing, (*screen).images)

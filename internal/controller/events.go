@@ -67,12 +67,16 @@ func (a *App) recordOnLease(event kube.Event) {
 		return
 	}
 	config := a.controller.config
-	event.Subject = kube.Leases.At(config.Name.Namespace, config.Name.StateName("lease")).ID()
+	event.Subject = a.controller.leaseID()
 	event.Version = kube.Leases.Version
 	if !config.SingleApp {
 		event.Message = a.spec.Owner.Name + ": " + event.Message
 	}
 	a.controller.events.add(queuedEvent{event, a, config.Client})
+}
+
+func (c *Controller) leaseID() object.ID {
+	return kube.Leases.At(c.config.Name.Namespace, c.config.Name.StateName("lease")).ID()
 }
 
 func (a *App) recordChange(c status.Change) {

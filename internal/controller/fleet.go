@@ -26,6 +26,7 @@ type Target interface {
 	Doctor(context.Context) []status.Check
 	Explain(context.Context, object.Pattern) (status.Explanation, error)
 	Objects(context.Context, ObjectQuery) (status.ObjectPage, error)
+	Tree(context.Context, *object.Pattern) (status.Tree, error)
 	Holds(context.Context, []object.Pattern) ([]status.Hold, error)
 	Prune(context.Context, []status.Confirmation) (status.Sync, error)
 	Control(context.Context, status.ControlChange) (status.ControlResult, error)
@@ -66,14 +67,23 @@ type Frontend interface {
 	Sources(app string) []status.Resource
 	// Images describes what scans registries and commits new versions. No sync depends on it.
 	Images() []status.Resource
-	// Releases are the Helm releases that an app has applied, or with no name, all.
-	Releases(app string) ReleaseReport
+	// Releases are the Helm releases that it runs, and Chart the objects of one.
+	Releases(ReleaseFilter) ReleaseReport
+	Chart(release object.ID) Chart
 	// Stopped describes an app that does not run: where its state is, and its source if it has one. It is nil for no app.
 	Stopped(name string) *app.Spec
 	// Problems are those of the front end as a whole.
 	Problems() []object.Problem
 	Watches() []kube.WatchStatus
 	Metrics() prometheus.Collector
+}
+
+// ReleaseFilter picks Helm releases by their namespace, and by the app that has applied them, or "".
+type ReleaseFilter func(namespace, app string) bool
+
+// releasesOf picks those that an app has applied, or with no name, all.
+func releasesOf(name string) ReleaseFilter {
+	return func(_, app string) bool { return name == "" || app == name }
 }
 
 // ReleaseReport is how some Helm releases stand. Its problems are only warnings: a failure is in the release itself.
@@ -89,11 +99,13 @@ func (r ReleaseReport) addTo(report *status.Source) {
 	report.Drift, report.Held = append(slices.Clip(report.Drift), r.Drift...), append(slices.Clip(report.Held), r.Held...)
 }
 
-// Fleet is all the apps of a controller that has a front end.
+// Fleet is all the apps of a controller that has a front end, or those of them that a team may see.
 type Fleet struct {
 	controller *Controller
 	frontend   Frontend
 	troubles   func() []object.Problem
+	// scope is nil unless the fleet is a team's. The front end then obeys it too.
+	scope *Scope
 }
 
 // Attach gives the controller its front end. It must come before Run. Troubles gives more problems for the status.
@@ -104,7 +116,7 @@ func (c *Controller) Attach(frontend Frontend, troubles func() []object.Problem)
 
 // apps are those that run, in order of name.
 func (f *Fleet) apps() []*App {
-	apps := f.controller.Apps()
+	apps := slices.DeleteFunc(f.controller.Apps(), func(a *App) bool { return !f.scope.hasApp(a.options.Name) })
 	slices.SortFunc(apps, func(a, b *App) int { return strings.Compare(a.options.Name, b.options.Name) })
 	return apps
 }

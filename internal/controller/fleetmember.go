@@ -54,8 +54,9 @@ func (m member) Status(ctx context.Context) status.Source {
 	report := m.App.Status(ctx)
 	report.Sources = m.fleet.frontend.Sources(m.resource.Name)
 	report.Problems = append(report.Problems, sourceProblems(report.Sources)...)
-	m.fleet.frontend.Releases(m.resource.Name).addTo(&report)
+	m.fleet.frontend.Releases(releasesOf(m.resource.Name)).addTo(&report)
 	m.resource.Controls = m.controls.Own()
+	m.resource.AddStanding(report)
 	report.Owner, report.App, report.Apps = m.controller.config.Name, m.resource.Name, []status.Resource{m.resource}
 	return report
 }
@@ -64,6 +65,9 @@ func (m member) Status(ctx context.Context) status.Source {
 func (m member) Sync(ctx context.Context, request SyncRequest, observer status.Observer) (status.Sync, error) {
 	if m.resource.Suspended && m.stopped != nil {
 		return status.Sync{}, errors.New(m.stopped.Message)
+	}
+	if request.Override != "" && m.fleet.scope != nil {
+		return status.Sync{}, errTeamOverrides
 	}
 	return m.fleet.sync(ctx, m.resource.Name, request, observer)
 }

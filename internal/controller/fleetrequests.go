@@ -102,6 +102,8 @@ func (f *Fleet) Prune(ctx context.Context, confirmed []status.Confirmation) (sta
 // resume ends each app's own controls too.
 func (f *Fleet) Control(ctx context.Context, change status.ControlChange) (status.ControlResult, error) {
 	switch {
+	case f.scope != nil:
+		return status.ControlResult{}, errTeamNamesNoApp
 	case change.Pin != nil:
 		return f.pin(ctx, change)
 	case change.Suspend != nil, change.Freeze != nil:

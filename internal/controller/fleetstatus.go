@@ -46,14 +46,19 @@ func (f *Fleet) known(ctx context.Context) (status.Source, map[string]status.Sou
 	}
 	for i, r := range report.Apps {
 		report.Apps[i].Controls = controls[r.Name]
+		report.Apps[i].AddStanding(each[r.Name])
 	}
 	report.Unhealthy = firstUnhealthy(report.Unhealthy)
-	report.Problems = append(report.Problems, slices.Concat(f.frontend.Problems(), f.troubles(), c.sharedProblems(report))...)
+	shared := c.sharedProblems(report)
+	if f.scope != nil {
+		report.Watches, shared = []status.Watch{}, summarise(shared)
+	}
+	report.Problems = append(report.Problems, slices.Concat(f.frontend.Problems(), f.troubles(), shared)...)
 	report.Problems = append(report.Problems, notReady(report.Apps, report.Problems, false)...)
 	report.Problems = append(report.Problems, sourceProblems(report.Sources)...)
 	images := f.frontend.Images()
 	report.Sources, report.Problems = append(report.Sources, images...), append(report.Problems, notReady(images, nil, false)...)
-	f.frontend.Releases("").addTo(&report)
+	f.frontend.Releases(releasesOf("")).addTo(&report)
 	object.SortProblems(report.Problems)
 	return report, each
 }
@@ -89,7 +94,7 @@ func sourceProblems(sources []status.Resource) []object.Problem {
 }
 
 func (f *Fleet) watches() []status.Watch {
-	watches := describeWatches([]status.Watch{}, f.frontend.Watches(), false)
+	watches := describeWatches([]status.Watch{}, f.whole().Watches(), false)
 	l := f.controller.leadership.Load()
 	if l == nil {
 		return watches
@@ -116,7 +121,11 @@ func (f *Fleet) Doctor(ctx context.Context) []status.Check {
 	return checks
 }
 
+// checkProcess has nothing for a team, which cannot put the process right.
 func (f *Fleet) checkProcess(ctx context.Context, report status.Source) []status.Check {
+	if f.scope != nil {
+		return nil
+	}
 	config := f.controller.config
 	spec := &app.Spec{Client: config.Client, State: config.Client}
 	spec.Owner = config.Name
@@ -164,17 +173,15 @@ func (f *Fleet) Explain(ctx context.Context, pattern object.Pattern) (status.Exp
 	case 1:
 		return owners[0].Explain(ctx, pattern)
 	}
-	return status.Explanation{}, &object.HintedError{
-		Err: fmt.Errorf("%d apps have such an object: %s", len(names), object.FirstFew(names)), Hint: "Name one with --app.",
-	}
+	return status.Explanation{}, severalOwners(names)
 }
 
 // Objects lists those of all apps.
 func (f *Fleet) Objects(ctx context.Context, q ObjectQuery) (status.ObjectPage, error) {
 	all := func(yield func(listed) bool) {
-		for _, s := range f.controller.sessions() {
-			if latest := s.opened.Latest(); latest != nil {
-				s.listAll(ctx, latest)(yield)
+		for _, a := range f.apps() {
+			if s := a.session.Load(); s != nil && s.opened.Latest() != nil {
+				s.listAll(ctx, s.opened.Latest())(yield)
 			}
 		}
 	}

@@ -67,6 +67,9 @@ func (t *turn) isOutdated() bool {
 
 // Sync fetches every source, and syncs every app.
 func (f *Fleet) Sync(ctx context.Context, request SyncRequest, observer status.Observer) (status.Sync, error) {
+	if f.scope != nil {
+		return status.Sync{}, errTeamNamesNoApp
+	}
 	return f.sync(ctx, "", request, observer)
 }
 
@@ -111,7 +114,7 @@ func (s *fleetSync) follow(ctx context.Context) (resources []status.Resource, un
 	// One look is not at one instant, so it can miss work that passes from one app to another.
 	for quietLooks := 0; ; {
 		open := s.openTurns()
-		all := s.fleet.frontend.Apps()
+		all := s.fleet.whole().Apps()
 		atWork := func(r status.Resource) bool { return s.moves(r) || open[r.Name] && r.Awaits != status.AwaitsApp }
 		if releasing := s.addReleases(open); releasing || slices.ContainsFunc(all, atWork) {
 			moved = time.Now()
@@ -141,7 +144,7 @@ func (s *fleetSync) follow(ctx context.Context) (resources []status.Resource, un
 
 // addReleases adds those that a wait is still for, and reports whether any release is on its way to another state.
 func (s *fleetSync) addReleases(open map[string]bool) (moving bool) {
-	for _, r := range s.fleet.frontend.Releases("").Releases {
+	for _, r := range s.fleet.whole().Releases(releasesOf("")).Releases {
 		moves := r.Waiting && r.Awaits == status.AwaitsNothing
 		if s.request.Wait && s.covers(r.Parent) && (moves || r.Awaits == status.AwaitsApp && !s.stuck.Load()) {
 			open[r.Kind+" "+r.Name] = true
@@ -231,7 +234,7 @@ func (s *fleetSync) problems(resources []status.Resource, last map[string]status
 		return r.Awaits == status.AwaitsPerson || synced && !s.request.Wait
 	})
 	if s.request.Wait {
-		releases := s.fleet.frontend.Releases(s.only)
+		releases := s.fleet.frontend.Releases(releasesOf(s.only))
 		return slices.Concat(notReady(releases.Releases, nil, true), releases.Problems, s.otherProblems(resources, known))
 	}
 	return s.otherProblems(resources, known)

@@ -3,10 +3,14 @@ package controller
 import (
 	"cmp"
 	"context"
+	"encoding/json"
 	"iter"
 	"maps"
 	"slices"
 	"strings"
+
+	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
+	"k8s.io/apimachinery/pkg/labels"
 
 	"github.com/weir-gitops/weir/internal/cluster/kube"
 	"github.com/weir-gitops/weir/internal/engine"
@@ -21,7 +25,41 @@ type ObjectQuery struct {
 	Words           string
 	Namespace, Kind string
 	Health          object.Condition
-	Offset, Limit   int
+	// Names are IDs and kinds as people type them, of which an object must fit one.
+	Names []string
+	// Selector is for the labels of its manifest. It may be nil.
+	Selector      labels.Selector
+	Offset, Limit int
+}
+
+// matcher gives the test of one object.
+func (q ObjectQuery) matcher() func(listed) bool {
+	words := strings.Fields(strings.ToLower(q.Words))
+	return func(l listed) bool {
+		namespace := cmp.Or(l.ID.Namespace, object.ClusterScope)
+		return cmp.Or(q.Namespace, namespace) == namespace && cmp.Or(q.Kind, l.ID.Kind) == l.ID.Kind &&
+			cmp.Or(q.Health, l.health.Condition) == l.health.Condition && mentions(l.Item, words) &&
+			isNamed(l.ID, q.Names) && hasLabels(l.Item, q.Selector)
+	}
+}
+
+func isNamed(id object.ID, names []string) bool {
+	return len(names) == 0 || slices.ContainsFunc(names, func(name string) bool {
+		if !strings.Contains(name, "/") {
+			name += "/" + id.Name
+		}
+		pattern, err := object.ParsePattern(name)
+		return err == nil && pattern.Matches(id)
+	})
+}
+
+func hasLabels(item *engine.Item, selector labels.Selector) bool {
+	if selector == nil || selector.Empty() {
+		return true
+	}
+	var manifest metav1.PartialObjectMetadata
+	_ = json.Unmarshal(item.JSON, &manifest) // Labels that are not text are none.
+	return selector.Matches(labels.Set(manifest.Labels))
 }
 
 type listed struct {
@@ -35,17 +73,28 @@ type listed struct {
 	member *helm.Member
 }
 
+func (l listed) name() string {
+	if l.member != nil {
+		return l.member.Name
+	}
+	return l.names.Of(l.ID)
+}
+
 // sortKey is where an object is listed: what needs a person first, and then by namespace.
 type sortKey struct {
 	rank      int
 	namespace string
 }
 
-func (l listed) sortKey() sortKey {
-	return sortKey{
-		slices.Index([]object.Condition{object.Failing, object.Progressing, object.Unknown, object.Healthy},
-			l.health.Condition), l.ID.Namespace,
+func (l listed) sortKey() sortKey { return sortKey{rankOf(l.health), l.ID.Namespace} }
+
+// rankOf is lowest for what is worst.
+func rankOf(health object.Health) int {
+	worstFirst := []bool{
+		health.Condition == object.Failing, health.Retrying, health.Condition == object.Progressing,
+		health.Condition == object.Unknown, true,
 	}
+	return slices.Index(worstFirst, true)
 }
 
 func (s sortKey) compare(other sortKey) int {
@@ -78,7 +127,7 @@ func pageOfObjects(all iter.Seq[listed], q ObjectQuery) status.ObjectPage {
 	found, matching := map[sortKey][]listed{}, 0
 	kinds := map[string]bool{}
 	namespaces := map[string]*status.NamespaceHealth{}
-	words := strings.Fields(strings.ToLower(q.Words))
+	matches := q.matcher()
 	for l := range all {
 		item, namespace := l.Item, cmp.Or(l.ID.Namespace, object.ClusterScope)
 		kinds[item.ID.Kind] = true
@@ -86,8 +135,7 @@ func pageOfObjects(all iter.Seq[listed], q ObjectQuery) status.ObjectPage {
 			namespaces[namespace] = &status.NamespaceHealth{Name: namespace}
 		}
 		namespaces[namespace].Add(l.health.Condition)
-		if cmp.Or(q.Namespace, namespace) == namespace && cmp.Or(q.Kind, item.ID.Kind) == item.ID.Kind &&
-			cmp.Or(q.Health, l.health.Condition) == l.health.Condition && mentions(item, words) {
+		if matches(l) {
 			key := l.sortKey()
 			found[key] = append(found[key], l)
 			matching++
@@ -105,7 +153,7 @@ func pageOfObjects(all iter.Seq[listed], q ObjectQuery) status.ObjectPage {
 	}
 	for _, l := range pageOf(found, q.Offset, q.Limit) {
 		o := status.Object{
-			ID:     l.names.Of(l.ID),
+			ID:     l.name(),
 			Object: l.ID,
 			App:    l.app,
 			Origin: l.Origin,
@@ -113,7 +161,7 @@ func pageOfObjects(all iter.Seq[listed], q ObjectQuery) status.ObjectPage {
 			Health: l.health,
 		}
 		if l.member != nil {
-			o.ID, o.FromChartOf = l.member.Name, l.member.HelmRelease.String()
+			o.FromChartOf = l.member.HelmRelease.String()
 		}
 		page.Objects = append(page.Objects, o)
 	}
@@ -138,7 +186,7 @@ func (s *session) listAll(ctx context.Context, latest *engine.Result) iter.Seq[l
 		}
 		for _, m := range s.members(ctx, latest, func(*engine.Item) bool { return true }) {
 			health := shownHealth(m.Health, m.Action, m.Detail)
-			if !yield(listed{Item: m.Item, names: &latest.Desired.Names, health: health, action: m.Action, member: &m}) {
+			if !yield(listed{Item: m.Item, app: s.app.options.Name, health: health, action: m.Action, member: &m}) {
 				return
 			}
 		}

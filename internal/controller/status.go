@@ -1,7 +1,6 @@
 package controller
 
 import (
-	"cmp"
 	"context"
 	"fmt"
 	"slices"
@@ -109,6 +108,9 @@ func (s *session) addLoops(report *status.Source) {
 	}
 	s.locked(func() {
 		report.Fetched, report.Synced = s.fetched, s.synced
+		if s.fetchProblem != nil {
+			report.FetchError = s.fetchProblem.Message
+		}
 		for _, problem := range []*object.Problem{s.fetchProblem, s.passProblem} {
 			if problem != nil {
 				report.Problems = append(report.Problems, *problem)
@@ -132,9 +134,9 @@ func (s *session) addHealth(ctx context.Context, report *status.Source, latest *
 	report.Unhealthy = firstUnhealthy(report.Unhealthy)
 }
 
-// firstUnhealthy keeps those that fit in a report, the failed ones first.
+// firstUnhealthy keeps those that fit in a report, the worst first.
 func firstUnhealthy(all []status.Rollout) []status.Rollout {
-	slices.SortStableFunc(all, func(a, b status.Rollout) int { return cmp.Compare(a.Condition, b.Condition) })
+	slices.SortStableFunc(all, func(a, b status.Rollout) int { return rankOf(a.Health) - rankOf(b.Health) })
 	return all[:min(len(all), maxUnhealthy)]
 }
 

@@ -126,7 +126,9 @@ func (k known) deleted(item *Item) bool {
 type Member struct {
 	*Item
 	// Name is its ID as people read it.
-	Name   string
+	Name string
+	// UID is empty unless the object is known to exist.
+	UID    string
 	Action status.Action
 	Detail string
 	// Health is zero if the object is not watched, or need not exist.
@@ -162,6 +164,7 @@ func (i *Inventory) member(ctx context.Context, last *inventoryPass, item *Item)
 	m.Problems, m.Drift = last.result.TroublesOf(item.ID)
 	switch k := i.known(item.ID); {
 	case !k.state.Gone:
+		m.UID = k.state.UID
 		m.Health, m.Diagnosed = r.Health(ctx, item.ID, k.state), k.state.Trouble().Reason != ""
 		m.Health.Reason = last.secrets.From(m.Health.Reason)
 		resource, _ := r.resource(ctx, item.ID) // A kind that cannot be found has no status.

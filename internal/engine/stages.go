@@ -232,8 +232,8 @@ func (d *deletion) mayServe(ctx context.Context, c candidate, live *kube.Live) b
 		return false
 	case c.recent, stored == ledger.Queued, stored == ledger.Confirmed:
 		return true
-	case stored == ledger.Unreleased && d.run.reconciler.moves.leftTogether(d.id, c.id):
-		return true // It has waited for a release, and so missed the pass that tried the other.
+	case (stored == ledger.Unreleased || stored == ledger.Moved) && d.run.reconciler.moves.leftTogether(d.id, c.id):
+		return true // It has waited for an heir, and so missed the pass that tried the other.
 	case !c.terminating:
 		return false
 	case stageOf(d.id.GroupKind) == containerStage:

@@ -18,6 +18,7 @@ import (
 type view struct {
 	status releaseStatus
 	health object.Health
+	labels map[string]string
 	chart  string
 	step   string
 	// trouble is what kept the last reconcile from reaching the status.
@@ -31,7 +32,9 @@ type view struct {
 
 func (r *reconciliation) show(live *kube.Live) {
 	health := health.OfRelease(live.Fields())
-	r.worker.locked(func() { r.worker.view.status, r.worker.view.health = r.status, health })
+	r.worker.locked(func() {
+		r.worker.view.status, r.worker.view.health, r.worker.view.labels = r.status, health, live.Labels
+	})
 }
 
 // gathering is the step that every full reconcile begins with.
@@ -142,6 +145,7 @@ func (r *Report) add(id object.ID, release sdk.Name, v view) {
 		Phase:      string(v.status.Phase),
 		Health:     cmp.Or(v.health, object.Health{Condition: object.Progressing, Reason: "not looked at yet"}),
 		Conditions: map[string]string{},
+		Labels:     v.labels,
 	}
 	for _, c := range v.status.Conditions {
 		entry.Conditions[string(c.Type)] = string(c.Status)

@@ -25,11 +25,15 @@ const (
 	PodIPVariable = "WEIR_POD_IP"
 	// Directory is where the files of the Secret are mounted.
 	Directory = "/etc/weir"
+	// TLSPort is where the API is served over TLS.
+	TLSPort = 3443
 	// AgeKeyFile is a flag of weir install, and the name of its file.
 	AgeKeyFile = "sops-age-key-file"
 	// GPGKeyFile is how the names of the files of GPG keys begin.
 	GPGKeyFile = "git-gpg-key-import"
 
+	// tlsDirectory is where the TLS Secret is mounted, whole, so that the kubelet keeps its files current.
+	tlsDirectory = "/etc/weir-tls"
 	// label has the owner label of the source, on each object of its install.
 	label = "weir.dev/install"
 	// user is in the image's passwd file, without which ssh does not start.
@@ -45,6 +49,8 @@ type Options struct {
 	Image       string
 	Replicas    uint
 	PullSecrets []string
+	// TLSSecret, if set, has the API's certificate. It is not a part of the install.
+	TLSSecret string
 	// Namespaced confines it by RBAC to its own namespace and to Allowed.
 	Namespaced bool
 	Allowed    []string
@@ -72,6 +78,9 @@ func (o Options) arguments() []string {
 		all = append(all, "--api-auth=local", "--k8s-default-namespace="+o.Owner.Namespace,
 			"--k8s-allow-namespace="+o.Owner.Namespace)
 	}
+	if o.TLSSecret != "" {
+		all = append(all, "--tls-cert-file="+tlsDirectory+"/tls.crt", "--tls-key-file="+tlsDirectory+"/tls.key")
+	}
 	for _, arg := range o.Args {
 		all = append(all, strings.ReplaceAll(arg, "$", "$$")) // the kubelet would expand $(NAME)
 	}
@@ -90,7 +99,8 @@ type values struct {
 	OwnNamespace                              bool
 	Namespaces, Arguments                     []string
 	Roles                                     []role
-	User                                      int
+	User, TLSPort                             int
+	TLSDirectory                              string
 	Directory, PodNameVariable, PodIPVariable string
 }
 
@@ -98,7 +108,7 @@ type values struct {
 func (o Options) Manifests() ([]byte, error) {
 	v := values{
 		Options: o, SharedName: o.sharedName(), User: user, Directory: Directory, PodNameVariable: PodNameVariable,
-		PodIPVariable: PodIPVariable,
+		PodIPVariable: PodIPVariable, TLSPort: TLSPort, TLSDirectory: tlsDirectory,
 		// Enforcing a level in a namespace that has others' pods could stop them.
 		OwnNamespace: o.Owner.Namespace == object.InstallNamespace,
 		Roles:        []role{{"viewer", "get"}, {"operator", "get, update"}, {"approver", "get, approve"}},

@@ -17,7 +17,7 @@ type Health struct {
 	Condition Condition `json:"condition"`
 	Reason    string    `json:"reason,omitempty"`
 	// Retrying is set if a container or a controller fails and is tried again, so that the failure may pass unaided.
-	Retrying bool `json:"-"`
+	Retrying bool `json:"retrying,omitempty"`
 }
 
 func (h Health) String() string {
@@ -26,3 +26,6 @@ func (h Health) String() string {
 	}
 	return string(h.Condition) + ": " + h.Reason
 }
+
+// InTrouble reports whether it has failed, or has a container that keeps failing. Either needs a person.
+func (h Health) InTrouble() bool { return h.Condition == Failing || h.Retrying }

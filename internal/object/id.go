@@ -186,15 +186,44 @@ func (p Pattern) String() string { return p.text }
 var shortKinds = map[string]string{
 	"deploy": "Deployment", "sts": "StatefulSet", "ds": "DaemonSet", "cj": "CronJob", "hr": "HelmRelease",
 	"cm": "ConfigMap", "svc": "Service", "ns": "Namespace", "sa": "ServiceAccount", "pvc": "PersistentVolumeClaim",
-	"crd": "CustomResourceDefinition",
+	"crd": "CustomResourceDefinition", "po": "Pod", "rs": "ReplicaSet", "ing": "Ingress", "pv": "PersistentVolume",
+	"hpa": "HorizontalPodAutoscaler", "pdb": "PodDisruptionBudget", "netpol": "NetworkPolicy", "ks": "Kustomization",
+}
+
+// NamesKind reports whether a word is a kind as kubectl takes it: in any case, singular, plural or short.
+func NamesKind(word, kind string) bool {
+	if strings.EqualFold(word, kind) || strings.EqualFold(shortKinds[strings.ToLower(word)], kind) {
+		return true
+	}
+	// The last two make "policies" of Policy, and "ingresses" of Ingress.
+	word, kind = strings.ToLower(word), strings.ToLower(kind)
+	return word == kind+"s" || word == strings.TrimSuffix(kind, "y")+"ies" || word == kind+"es"
 }
 
 // Matches reports whether id fits all that the pattern gives.
 func (p Pattern) Matches(id ID) bool {
-	return p.name == id.Name &&
-		(strings.EqualFold(p.kind, id.Kind) || strings.EqualFold(shortKinds[strings.ToLower(p.kind)], id.Kind)) &&
-		(p.group == "" || strings.EqualFold(p.group, cmp.Or(id.Group, coreGroup))) &&
-		(p.namespace == "" || p.namespace == cmp.Or(id.Namespace, ClusterScope))
+	return p.name == id.Name && p.IsOf(id.GroupKind) && p.InNamespace(id.Namespace)
+}
+
+// IsOf reports whether a kind fits the pattern.
+func (p Pattern) IsOf(gk GroupKind) bool {
+	return NamesKind(p.kind, gk.Kind) && (p.group == "" || strings.EqualFold(p.group, cmp.Or(gk.Group, coreGroup)))
+}
+
+// InNamespace reports whether a namespace, or the lack of one, fits the pattern.
+func (p Pattern) InNamespace(namespace string) bool {
+	return p.namespace == "" || p.namespace == cmp.Or(namespace, ClusterScope)
+}
+
+// Within gives the pattern with a namespace, as -n does. No namespace leaves it as it is.
+func (p Pattern) Within(namespace string) (Pattern, error) {
+	switch {
+	case namespace == "" || namespace == p.namespace:
+		return p, nil
+	case p.namespace != "":
+		return p, fmt.Errorf("%s is not in namespace %s: give the namespace only once", p, namespace)
+	}
+	return ParsePattern(namespace + ":" + p.text)
 }
 
 // ErrNoMatch is in the error of a pattern that fits no ID. Its text is a part of that sentence.

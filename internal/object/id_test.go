@@ -84,3 +84,14 @@ func TestOwnerLabelIsValidAndDistinct(t *testing.T) {
 		seen[label] = true
 	}
 }
+
+func TestAKindMayBePluralOrShort(t *testing.T) {
+	for word, kind := range map[string]string{
+		"Deployment": "Deployment", "deployments": "Deployment", "deploy": "Deployment", "ingresses": "Ingress",
+		"networkpolicies": "NetworkPolicy", "gateways": "Gateway", "endpoints": "Endpoints",
+	} {
+		if !NamesKind(word, kind) || NamesKind(word, "Service") {
+			t.Errorf("%s does not name just %s", word, kind)
+		}
+	}
+}

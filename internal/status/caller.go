@@ -21,9 +21,29 @@ func WithCaller(ctx context.Context, caller Caller) context.Context {
 
 // AskedBy is the name to record. One that the request itself gives counts only if none is verified.
 func AskedBy(ctx context.Context, given string) string {
-	caller, _ := ctx.Value(callerKey{}).(Caller)
+	caller := CallerOf(ctx)
 	if caller.Verified {
 		return caller.Name
 	}
 	return cmp.Or(given, caller.Name)
+}
+
+// Identity is who the daemon takes a caller for, and what they may do with one app or with all.
+type Identity struct {
+	Name     string `json:"name"`
+	Verified bool   `json:"verified"`
+	May      Rights `json:"may"`
+}
+
+// Rights are those of the API.
+type Rights struct {
+	Read    bool `json:"read"`
+	Operate bool `json:"operate"`
+	Approve bool `json:"approve"`
+}
+
+// CallerOf gives that of a request's context.
+func CallerOf(ctx context.Context) Caller {
+	caller, _ := ctx.Value(callerKey{}).(Caller)
+	return caller
 }

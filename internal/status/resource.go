@@ -3,6 +3,7 @@ package status
 import (
 	"maps"
 	"slices"
+	"strings"
 )
 
 // Resource is an app or a source that a custom resource describes, with what its status says.
@@ -20,6 +21,19 @@ type Resource struct {
 	Waiting bool `json:"waiting,omitempty"`
 	// Parent is the app that has applied this one's resource, as its labels say.
 	Parent string `json:"parent,omitempty"`
+	// Cluster is the address of its target, unless that is weir's own cluster. Until its kubeconfig has been read, it
+	// names the Secret that has that.
+	Cluster string `json:"cluster,omitempty"`
+	// Source is KIND/NAMESPACE/NAME. It and Path say what an app is made from.
+	Source string `json:"source,omitempty"`
+	Path   string `json:"path,omitempty"`
+	// DependsOn names others of its kind.
+	DependsOn []string          `json:"dependsOn,omitempty"`
+	Labels    map[string]string `json:"labels,omitempty"`
+	// Health counts an app's objects, and Unhealthy is the worst of them. Pending is its commit that is held back.
+	Health    HealthCounts `json:"health,omitzero"`
+	Unhealthy Rollout      `json:"unhealthy,omitzero"`
+	Pending   *Pending     `json:"pending,omitempty"`
 	// Controls are an app's own suspensions and pin.
 	Controls Controls `json:"controls,omitzero"`
 	Awaits   Awaited  `json:"-"`
@@ -38,6 +52,23 @@ const (
 	// AwaitsPerson is for one that is being deleted and holds a deletion, or whose first commit is held back.
 	AwaitsPerson
 )
+
+// Namespace is the first part of its name.
+func (r Resource) Namespace() string {
+	namespace, _, _ := strings.Cut(r.Name, "/")
+	return namespace
+}
+
+// AddStanding adds what the status of its app says.
+func (r *Resource) AddStanding(app Source) {
+	r.Health = app.Health
+	if len(app.Unhealthy) > 0 {
+		r.Unhealthy = app.Unhealthy[0]
+	}
+	if len(app.Pending) > 0 {
+		r.Pending = &app.Pending[0]
+	}
+}
 
 // IsReady reports whether its Ready condition is true.
 func (r Resource) IsReady() bool { return r.Ready == "True" }

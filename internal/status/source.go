@@ -30,6 +30,8 @@ type Source struct {
 
 	// Fetched is the head at the last fetch that worked.
 	Fetched Reached `json:"fetched,omitzero"`
+	// FetchError is why the last fetch failed, if it did. It is among the problems too.
+	FetchError string `json:"fetchError,omitempty"`
 	// Synced is the commit that the cluster is being kept at, and when it was last compared.
 	Synced Reached `json:"synced,omitzero"`
 	// Applied is the last commit of which every object was applied.
@@ -90,6 +92,7 @@ type HelmRelease struct {
 	Waiting string `json:"waiting,omitempty"`
 	// Conditions has True, False or Unknown for each of the object's.
 	Conditions map[string]string `json:"conditions"`
+	Labels     map[string]string `json:"labels,omitempty"`
 }
 
 // Reached is a revision, and when a stage came to it.

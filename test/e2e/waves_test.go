@@ -106,9 +106,7 @@ func TestPhasesAndWavesRunInOrderAndOnlyForAChange(t *testing.T) {
 
 func TestFailedPreSyncHookHoldsBackTheWholeChange(t *testing.T) {
 	w := newWorld(t)
-	stop, err := cluster.StartNode(t.Context(), w.ns)
-	check(t, err)
-	t.Cleanup(stop)
+	w.startNode()
 	const password = "hunter2-of-the-database"
 	w.kubectl("create", "secret", "generic", "db", "--from-literal", "password="+password)
 	migrate := func(tag string) string {

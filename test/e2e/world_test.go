@@ -119,6 +119,8 @@ type ran struct {
 	t              *testing.T
 	stdout, stderr string
 	code           int
+	// ns takes the place of $NS in what it must say.
+	ns string
 }
 
 func (r ran) text() string { return r.stdout + r.stderr }
@@ -133,7 +135,9 @@ func (r ran) exits(code int) ran {
 
 func (r ran) says(parts ...string) ran {
 	r.t.Helper()
-	contains(r.t, r.text(), parts...)
+	for _, part := range parts {
+		contains(r.t, r.text(), strings.ReplaceAll(part, "$NS", r.ns))
+	}
 	return r
 }
 
@@ -152,7 +156,7 @@ func (w *world) run(command *exec.Cmd) ran {
 	if _, exited := errors.AsType[*exec.ExitError](command.Run()); !exited && command.ProcessState == nil {
 		w.t.Errorf("cannot run %s", command.Path)
 	}
-	return ran{w.t, stdout.String(), stderr.String(), command.ProcessState.ExitCode()}
+	return ran{w.t, stdout.String(), stderr.String(), command.ProcessState.ExitCode(), w.ns}
 }
 
 // background runs a command while the test goes on.

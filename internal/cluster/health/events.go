@@ -13,7 +13,7 @@ import (
 func (t Trouble) WithEvents(events []object.Fields) Trouble {
 	var latest object.Fields
 	for _, event := range events {
-		if t.bearsOn(event) && !lastSeen(event).Before(lastSeen(latest)) {
+		if t.bearsOn(event) && !LastSeen(event).Before(LastSeen(latest)) {
 			latest = event
 		}
 	}
@@ -43,6 +43,7 @@ func (t Trouble) bearsOn(event object.Fields) bool {
 	}
 }
 
-func lastSeen(event object.Fields) time.Time {
+// LastSeen is the time of an Event, whichever API has written it.
+func LastSeen(event object.Fields) time.Time {
 	return cmp.Or(timeOf(event, "series", "lastObservedTime"), timeOf(event, "lastTimestamp"), timeOf(event, "eventTime"))
 }

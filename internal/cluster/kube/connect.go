@@ -6,11 +6,14 @@ import (
 	"cmp"
 	"errors"
 	"fmt"
+	"maps"
 	"net/http"
 	"net/url"
 	"os"
 	"path/filepath"
+	"slices"
 	"strings"
+	"sync"
 
 	_ "k8s.io/client-go/plugin/pkg/client/auth/oidc" // kubeconfigs that kubectl accepts
 	"k8s.io/client-go/rest"
@@ -48,6 +51,29 @@ func (c Config) Namespace() string {
 		return context.Namespace
 	}
 	return "default"
+}
+
+// Contexts names those of the kubeconfig.
+func (c Config) Contexts() []string {
+	raw, _ := c.loader().RawConfig() // One that cannot be read has none.
+	return slices.Sorted(maps.Keys(raw.Contexts))
+}
+
+// At gives the configuration with a context for a server, the chosen one if that will do. It reports false if there is none.
+func (c Config) At(server string) (Config, bool) {
+	raw, _ := c.loader().RawConfig() // One that cannot be read has no contexts.
+	names := append([]string{cmp.Or(c.Context, raw.CurrentContext)}, c.Contexts()...)
+	for _, name := range names {
+		context := raw.Contexts[name]
+		if context == nil || raw.Clusters[context.Cluster] == nil {
+			continue
+		}
+		if strings.TrimSuffix(raw.Clusters[context.Cluster].Server, "/") == strings.TrimSuffix(server, "/") {
+			c.Context = name
+			return c, true
+		}
+	}
+	return c, false
 }
 
 func (c Config) load() (*rest.Config, error) {
@@ -104,6 +130,9 @@ func Connect(c Config) (*Client, error) {
 	if err := shared.credentials.use(config); err != nil {
 		return nil, fmt.Errorf("cannot use the kubeconfig's credentials: %w", err)
 	}
+	shared.credentials.anonymous = sync.OnceValues(func() (http.RoundTripper, error) {
+		return rest.TransportFor(rest.AnonymousClientConfig(config))
+	})
 	shared.fence = &fence{next: denialMasker{&shared.credentials}}
 	shared.own = &Client{connection: shared, http: &http.Client{Transport: shared.fence}}
 	if filepath.Dir(config.BearerTokenFile) == serviceAccountDir {

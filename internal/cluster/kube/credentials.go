@@ -24,6 +24,8 @@ type credentials struct {
 	// It is nil if there is no plugin. client-go shares the token between it and current.
 	plugin   http.RoundTripper
 	reloaded time.Time
+	// anonymous reaches the same server with no credential.
+	anonymous func() (http.RoundTripper, error)
 }
 
 // use takes up a configuration. The caller holds mu, or has not shared the credentials yet.

@@ -112,7 +112,7 @@ func (c *Client) PodTrouble(ctx context.Context, ref Ref) string {
 	if err != nil {
 		return ""
 	}
-	state := c.Diagnose(ctx, reduceUnowned(ref.Resource, live))
+	state := c.Diagnose(ctx, StateOf(ref.Resource, live))
 	if state.unready == nil {
 		return ""
 	}
@@ -121,9 +121,10 @@ func (c *Client) PodTrouble(ctx context.Context, ref Ref) string {
 
 // HealthOf is that of an object that has just been read, by its own status.
 func (c *Client) HealthOf(ctx context.Context, resource Resource, live *Live) object.Health {
-	return c.Health(ctx, reduceUnowned(resource, live))
+	return c.Health(ctx, StateOf(resource, live))
 }
 
-func reduceUnowned(resource Resource, live *Live) State {
+// StateOf is that of an object that has just been read, and that no store follows.
+func StateOf(resource Resource, live *Live) State {
 	return Applied().stateOf(resource, live, object.Owner{}.Manager())
 }

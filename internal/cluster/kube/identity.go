@@ -21,3 +21,13 @@ func (c *Client) As(account object.ID) *Client {
 
 // Account is the one that As was given, or the zero ID.
 func (c *Client) Account() object.ID { return c.impersonated }
+
+// WithToken gives a client of the same server that has only a bearer token, and none of this client's credentials.
+func (c *Client) WithToken(token string) (*Client, error) {
+	anonymous, err := c.connection.credentials.anonymous()
+	if err != nil {
+		return nil, err
+	}
+	bearer := transport.NewBearerAuthRoundTripper(token, anonymous)
+	return &Client{connection: c.connection, http: &http.Client{Transport: bearer}}, nil
+}

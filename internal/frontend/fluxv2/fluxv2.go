@@ -217,11 +217,19 @@ func (f *Frontend) Apps() []status.Resource {
 }
 
 // Releases implements controller.Frontend.
-func (f *Frontend) Releases(app string) controller.ReleaseReport {
+func (f *Frontend) Releases(wanted controller.ReleaseFilter) controller.ReleaseReport {
 	if c := f.running.Load(); c != nil {
-		return c.releases.Describe(app)
+		return c.releases.Describe(wanted)
 	}
 	return controller.ReleaseReport{}
+}
+
+// Chart implements controller.Frontend.
+func (f *Frontend) Chart(release object.ID) controller.Chart {
+	if c := f.running.Load(); c != nil {
+		return c.releases.Chart(release)
+	}
+	return controller.Chart{}
 }
 
 // Stopped implements controller.Frontend.

@@ -118,7 +118,7 @@ func (v *reverter) intend(ctx context.Context, h *head, f *failedRelease) error 
 		return ineligibleError("weir has seen no earlier image of it healthy")
 	}
 	health := v.runner.diagnosedHealth(ctx, f.subject)
-	if !fails(health) {
+	if !health.InTrouble() {
 		return errRecovered
 	}
 	in.cause = fmt.Sprintf("%s failed after commit %.7s: %s", in.name, release.Commit, health.Reason)

@@ -143,15 +143,13 @@ type failure struct {
 	grace time.Duration
 }
 
-func fails(h object.Health) bool { return h.Retrying || h.Condition == object.Failing }
-
 // see takes each change of health.
 func (f *failure) see(h object.Health, now time.Time) {
 	if f.grace > 0 {
 		f.last = now
 	}
 	f.grace = 0
-	if !fails(h) {
+	if !h.InTrouble() {
 		return
 	}
 	if now.Sub(f.last) > retriedFor {

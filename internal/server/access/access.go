@@ -3,19 +3,11 @@ package access
 
 import (
 	"context"
-	"crypto/sha256"
 	"crypto/subtle"
-	"errors"
 	"fmt"
-	"maps"
 	"net/http"
 	"net/url"
 	"strings"
-	"sync"
-	"time"
-
-	"golang.org/x/time/rate"
-	apierrors "k8s.io/apimachinery/pkg/api/errors"
 
 	"github.com/weir-gitops/weir/internal/cluster/kube"
 	"github.com/weir-gitops/weir/internal/object"
@@ -37,7 +29,7 @@ const (
 	None Mode = "none"
 )
 
-// Verb is what RBAC must grant a token on the resource sources.weir.dev, which the server does not serve.
+// Verb is what RBAC must grant a token on Sources or on Apps.
 type Verb string
 
 // The verbs.
@@ -50,8 +42,12 @@ const (
 // roles name the Role of an install that has each.
 var roles = map[Verb]string{Read: "viewer", Write: "operator", Approve: "approver"}
 
-// Sources is that resource.
-var Sources = kube.Resource{GroupKind: object.GroupKind{Group: "weir.dev"}, Plural: "sources"}
+// These resources exist only in RBAC. A right to a source is one to the whole daemon. An app has the namespace and the
+// name of its Kustomization.
+var (
+	Sources = kube.Resource{GroupKind: object.GroupKind{Group: "weir.dev"}, Plural: "sources"}
+	Apps    = kube.Resource{GroupKind: object.GroupKind{Group: "weir.dev"}, Plural: "apps"}
+)
 
 // UserHeader is where a caller with no token may say who it is.
 const UserHeader = "Weir-User"
@@ -60,49 +56,36 @@ const UserHeader = "Weir-User"
 type Refusal struct {
 	Code int
 	object.HintedError
+	// Team is set if the cluster knows the caller, who may then have a right to some apps.
+	Team *Team
 }
 
 func (r *Refusal) Unwrap() error { return &r.HintedError }
 
 func refuse(code int, hint, format string, args ...any) error {
-	return &Refusal{code, object.HintedError{Err: fmt.Errorf(format, args...), Hint: hint}}
+	return &Refusal{Code: code, HintedError: object.HintedError{Err: fmt.Errorf(format, args...), Hint: hint}}
 }
 
 // Gate is safe for concurrent use.
 type Gate struct {
 	mode     Mode
-	client   *kube.Client
 	source   object.Owner
 	loopback *loopback
-	// reviews keeps strangers from making the daemon flood the API server.
-	reviews *rate.Limiter
-
-	mu       sync.Mutex
-	verdicts map[question]verdict
-}
-
-type question struct {
-	token [sha256.Size]byte
-	verb  Verb
-}
-
-type verdict struct {
-	user  string
-	err   error
-	until time.Time
+	reviewer *reviewer
+	// needsTLS refuses callers who are not local, and would send their tokens in the clear.
+	needsTLS bool
 }
 
 // NewGate guards the API of a source.
 func NewGate(mode Mode, client *kube.Client, source object.Owner) *Gate {
-	const perSecond = 20
-	return &Gate{
-		mode: mode, client: client, source: source, loopback: &loopback{client: client, source: source},
-		reviews: rate.NewLimiter(perSecond, 2*perSecond), verdicts: map[question]verdict{},
-	}
+	return &Gate{mode: mode, source: source, loopback: &loopback{client: client, source: source}, reviewer: newReviewer(client)}
 }
 
 // InPod tells the gate that the daemon runs in a pod, whose loopback others may share. It must come before any other call.
 func (g *Gate) InPod(name string) { g.loopback.pod = name }
+
+// RequireTLS is for a daemon that serves it. It must come before any request.
+func (g *Gate) RequireTLS() { g.needsTLS = true }
 
 // Prepare returns the reason that local callers need the API key, if they do. Calling it at the start keeps
 // them working through a later outage of the API server.
@@ -119,6 +102,9 @@ func (g *Gate) reviewsTokens() bool { return g.mode == Auto || g.mode == Token }
 
 // Admit gives the request with its caller in its context, or a Refusal.
 func (g *Gate) Admit(r *http.Request, verb Verb) (*http.Request, error) {
+	if g.needsTLS && r.TLS == nil && !isLocal(r) {
+		return nil, refuse(http.StatusForbidden, "Use https://, and the port of --listen-tls.", "the API is served only over TLS")
+	}
 	caller := status.Caller{Name: claimed(r)}
 	var refusal error
 	// Whoever operates a daemon in a pod may forward a port to it, so that cannot be the right to approve.
@@ -128,7 +114,7 @@ func (g *Gate) Admit(r *http.Request, verb Verb) (*http.Request, error) {
 	} else {
 		refusal = g.checkUnreviewed(r)
 	}
-	if token := tokenOf(r); token != "" && !isKey(token) && g.reviewsTokens() {
+	if token := KubernetesToken(r); token != "" && g.reviewsTokens() {
 		user, err := g.review(r.Context(), token, verb)
 		if err == nil {
 			caller, refusal = status.Caller{Name: user, Verified: true}, nil
@@ -206,46 +192,29 @@ func tokenOf(r *http.Request) string {
 	return ""
 }
 
-func (g *Gate) review(ctx context.Context, token string, verb Verb) (string, error) {
-	const remembered = 10 * time.Second
-	asked, now := question{sha256.Sum256([]byte(token)), verb}, time.Now()
-	g.mu.Lock()
-	maps.DeleteFunc(g.verdicts, func(_ question, v verdict) bool { return now.After(v.until) })
-	known, found := g.verdicts[asked]
-	g.mu.Unlock()
-	if found {
-		return known.user, known.err
-	} else if !g.reviews.Allow() {
-		return "", refuse(http.StatusTooManyRequests, "Try again in a second.", "the daemon has too many tokens to check")
+// KubernetesToken is the request's bearer token, unless it has none or that is the API key.
+func KubernetesToken(r *http.Request) string {
+	if token := tokenOf(r); !isKey(token) {
+		return token
 	}
-	user, err := g.ask(ctx, token, verb)
-	if refusal, refused := errors.AsType[*Refusal](err); !refused || refusal.Code != http.StatusServiceUnavailable {
-		g.mu.Lock()
-		defer g.mu.Unlock()
-		g.verdicts[asked] = verdict{user, err, now.Add(remembered)}
-	}
-	return user, err
+	return ""
 }
 
-func (g *Gate) ask(ctx context.Context, token string, verb Verb) (string, error) {
-	user, err := g.client.Authenticate(ctx, token)
-	allowed := false
-	if user != nil {
-		allowed, err = g.client.Authorise(ctx, *user, string(verb), Sources.At(g.source.Namespace, g.source.Name))
+// review names the user of a token, if they have a right to the whole daemon. A user who lacks it is in the Refusal.
+func (g *Gate) review(ctx context.Context, token string, verb Verb) (string, error) {
+	user, err := g.reviewer.authenticate(ctx, token)
+	if err != nil {
+		return "", err
 	}
-	switch {
-	case apierrors.IsForbidden(err):
-		return "", refuse(http.StatusForbidden,
-			"Bind its account to the ClusterRole system:auth-delegator, or use a port-forward.", "the daemon may not review tokens")
-	case err != nil:
-		return "", refuse(http.StatusServiceUnavailable, "", "the daemon cannot reach the API server to check the token")
-	case user == nil:
-		return "", refuse(http.StatusUnauthorized, "Make one with: kubectl create token ACCOUNT",
-			"the cluster does not accept the token")
-	case !allowed:
-		return "", refuse(http.StatusForbidden,
-			"Bind it to the Role weir."+roles[verb]+", or that of weir-NAME. A refusal is remembered for 10 seconds.",
-			"%s may not %s sources.weir.dev %q in namespace %s", user.Username, verb, g.source.Name, g.source.Namespace)
+	allowed, err := g.reviewer.authorise(ctx, user, verb, Sources.At(g.source.Namespace, g.source.Name))
+	if err != nil || allowed {
+		return user.Username, err
 	}
-	return user.Username, nil
+	return "", &Refusal{
+		Code: http.StatusForbidden, Team: &Team{reviewer: g.reviewer, user: user},
+		HintedError: object.HintedError{
+			Err:  fmt.Errorf("%s may not %s sources.weir.dev %q in namespace %s", user.Username, verb, g.source.Name, g.source.Namespace),
+			Hint: "Bind it to the Role weir." + roles[verb] + ", or that of weir-NAME. " + rememberedHint,
+		},
+	}
 }

@@ -77,3 +77,15 @@ func TestPortForwardIsNoRightToApprove(t *testing.T) {
 		}
 	}
 }
+
+func TestWithTLSOnlyLocalCallersMayDoWithout(t *testing.T) {
+	gate := NewGate(None, nil, object.Owner{})
+	gate.RequireTLS()
+	for target, want := range map[string]bool{"http://127.0.0.1/": true, "http://weir.weir/": false, "https://weir.weir/": true} {
+		request := httptest.NewRequest(http.MethodGet, target, nil)
+		request.RemoteAddr = "127.0.0.1:1"
+		if _, err := gate.Admit(request, Read); (err == nil) != want {
+			t.Errorf("%s: %v", target, err)
+		}
+	}
+}

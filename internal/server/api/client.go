@@ -4,6 +4,7 @@ import (
 	"bytes"
 	"cmp"
 	"context"
+	"crypto/tls"
 	"encoding/json"
 	"errors"
 	"fmt"
@@ -13,6 +14,8 @@ import (
 	"net/url"
 	"strings"
 	"time"
+
+	"k8s.io/client-go/util/cert"
 
 	"github.com/weir-gitops/weir/internal/controller"
 	"github.com/weir-gitops/weir/internal/images/update"
@@ -47,7 +50,19 @@ func NewClient(address string) (*Client, error) {
 	if err != nil || base.Host == "" || base.Scheme != "http" && base.Scheme != "https" {
 		return nil, errors.New("--url must be like http://127.0.0.1:3030")
 	}
-	return &Client{base: base, http: http.DefaultClient}, nil
+	return &Client{base: base, http: &http.Client{Transport: http.DefaultTransport}}, nil
+}
+
+// Trust has the client take only certificates that the authorities in a file have signed. It must come before UseKeys.
+func (c *Client) Trust(caFile string) error {
+	roots, err := cert.NewPool(caFile)
+	if err != nil {
+		return err
+	}
+	transport := http.DefaultTransport.(*http.Transport).Clone()
+	transport.TLSClientConfig = &tls.Config{RootCAs: roots, MinVersion: tls.VersionTLS12}
+	c.http = &http.Client{Transport: transport}
+	return nil
 }
 
 // Page is the address of the web page, less any password.
@@ -90,6 +105,12 @@ func (c *Client) open(ctx context.Context, method, route string, body []byte) (i
 	response, err := c.http.Do(request)
 	if noKey, ok := errors.AsType[keyError](err); ok {
 		return nil, noKey
+	}
+	if untrusted, ok := errors.AsType[*tls.CertificateVerificationError](err); ok {
+		return nil, &object.HintedError{
+			Err:  fmt.Errorf("cannot trust the daemon at %s: %w", c.base.Redacted(), untrusted.Err),
+			Hint: "Give a file with the authority that has signed its certificate in $WEIR_CA_FILE, and use a name that the certificate has.",
+		}
 	}
 	if dial, ok := errors.AsType[*net.OpError](err); ok && dial.Op == "dial" {
 		return nil, &object.HintedError{

@@ -4,8 +4,11 @@ import (
 	"cmp"
 	"errors"
 	"fmt"
+	"math"
 	"net/http"
 	"strconv"
+
+	"k8s.io/apimachinery/pkg/labels"
 
 	"github.com/weir-gitops/weir/internal/controller"
 	"github.com/weir-gitops/weir/internal/images/update"
@@ -79,7 +82,15 @@ func listObjects(d controller.Target) http.HandlerFunc {
 		if errOffset != nil || errLimit != nil || limit > most {
 			return status.ObjectPage{}, badRequest{fmt.Errorf("the offset and the limit must be whole numbers, the limit at most %d", most)}
 		}
+		if query.Get("all") == "true" {
+			offset, limit = 0, math.MaxInt32
+		}
+		selector, err := labels.Parse(query.Get("selector"))
+		if err != nil {
+			return status.ObjectPage{}, badRequest{err}
+		}
 		return d.Objects(r.Context(), controller.ObjectQuery{
+			Names: query["name"], Selector: selector,
 			Words: query.Get("q"), Namespace: query.Get("namespace"), Kind: query.Get("kind"),
 			Health: object.Condition(query.Get("health")), Offset: int(offset), Limit: int(limit),
 		})

@@ -20,7 +20,9 @@ import (
 type KeyReader func(context.Context, object.Owner) (string, error)
 
 // UseKeys has the client read the API key, and send it, if a daemon on localhost asks for it.
-func (c *Client) UseKeys(read KeyReader) { c.http = &http.Client{Transport: &keyTransport{read: read}} }
+func (c *Client) UseKeys(read KeyReader) {
+	c.http = &http.Client{Transport: &keyTransport{read: read, next: c.http.Transport}}
+}
 
 // keyError is why the key that a daemon asked for cannot be had.
 type keyError struct{ error }
@@ -30,12 +32,13 @@ func (e keyError) Unwrap() error { return e.error }
 // keyTransport repeats a request with the API key if it was refused for want of that.
 type keyTransport struct {
 	read KeyReader
+	next http.RoundTripper
 	key  atomic.Pointer[string]
 }
 
 func (t *keyTransport) RoundTrip(request *http.Request) (*http.Response, error) {
 	if !access.IsLocalhost(request.URL.Host) {
-		return http.DefaultTransport.RoundTrip(request)
+		return t.next.RoundTrip(request)
 	}
 	var body []byte
 	if request.Body != nil {
@@ -50,7 +53,7 @@ func (t *keyTransport) RoundTrip(request *http.Request) (*http.Response, error) 
 	if hasToken { // a token goes first, since the history then names its user
 		key = nil
 	}
-	response, err := send(request, body, key)
+	response, err := t.send(request, body, key)
 	if err != nil {
 		return nil, err
 	}
@@ -67,10 +70,10 @@ func (t *keyTransport) RoundTrip(request *http.Request) (*http.Response, error) 
 		return nil, keyError{err}
 	}
 	t.key.Store(&fresh)
-	return send(request, body, &fresh)
+	return t.send(request, body, &fresh)
 }
 
-func send(request *http.Request, body []byte, key *string) (*http.Response, error) {
+func (t *keyTransport) send(request *http.Request, body []byte, key *string) (*http.Response, error) {
 	request = request.Clone(request.Context())
 	if len(body) > 0 {
 		request.Body = io.NopCloser(bytes.NewReader(body))
@@ -80,7 +83,7 @@ func send(request *http.Request, body []byte, key *string) (*http.Response, erro
 	if key != nil {
 		request.Header.Set("Authorization", "Bearer "+*key)
 	}
-	return http.DefaultTransport.RoundTrip(request)
+	return t.next.RoundTrip(request)
 }
 
 // keyWanted gives the source whose key would turn a refusal into an answer.

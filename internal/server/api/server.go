@@ -2,7 +2,6 @@
 package api
 
 import (
-	"errors"
 	"fmt"
 	"net/http"
 	"strings"
@@ -10,6 +9,7 @@ import (
 	"github.com/prometheus/client_golang/prometheus"
 	"github.com/prometheus/client_golang/prometheus/promhttp"
 
+	"github.com/weir-gitops/weir/internal/cluster/kube"
 	"github.com/weir-gitops/weir/internal/controller"
 	"github.com/weir-gitops/weir/internal/object"
 	"github.com/weir-gitops/weir/internal/server/access"
@@ -24,7 +24,9 @@ const (
 
 // Routes says what is served besides weir's own API, and to whom.
 type Routes struct {
-	Gate    *access.Gate
+	Gate *access.Gate
+	// Cluster is weir's own, in which Events and logs are read with a caller's token.
+	Cluster *kube.Client
 	Metrics prometheus.Gatherer
 	// MetricsApart leaves them to MetricsHandler.
 	MetricsApart bool
@@ -55,15 +57,21 @@ func (routes Routes) Handler(d controller.Daemon) http.Handler {
 		"GET preview":   preview,
 		"POST approve":  approveStream,
 		"GET objects":   listObjects,
+		"GET tree":      showTree,
+		"GET events":    routes.listEvents,
+		"GET logs":      routes.logStream,
 		"GET workloads": func(d controller.Target) http.HandlerFunc { return listWorkloads(d, false) },
 		"GET images":    func(d controller.Target) http.HandlerFunc { return listWorkloads(d, true) },
 		"POST release":  releaseStream,
 	} {
-		api.Handle(strings.Replace(route, " ", " "+prefix, 1), forApp(d, handler))
+		api.Handle(strings.Replace(route, " ", " "+prefix, 1), routes.forApp(d, handler))
 	}
+	api.Handle("GET "+prefix+"whoami", routes.whoami(d))
+	// A command asks for the prefix alone to find out whether it needs the API key.
+	api.Handle(prefix+"{$}", routes.forApp(d, func(controller.Target) http.HandlerFunc { return http.NotFound }))
 
 	mux := http.NewServeMux()
-	mux.Handle(prefix, http.NewCrossOriginProtection().Handler(routes.Gate.Challenge(routes.guard(api))))
+	mux.Handle(prefix, http.NewCrossOriginProtection().Handler(routes.Gate.Challenge(api)))
 	mux.Handle("/{file}", web.Handler())
 	mux.Handle("/{$}", web.Handler())
 	mux.Handle("GET /healthz", routes.probe(d.Healthy))
@@ -81,39 +89,6 @@ func (routes Routes) Handler(d controller.Daemon) http.Handler {
 func Refuse(why *object.HintedError) http.Handler {
 	return http.HandlerFunc(func(w http.ResponseWriter, _ *http.Request) {
 		writeJSON(w, http.StatusNotFound, Failure{why.Error(), why.Hint})
-	})
-}
-
-// forApp serves a request for the app that its query names, or with none, for all.
-func forApp(d controller.Daemon, handler func(controller.Target) http.HandlerFunc) http.HandlerFunc {
-	return func(w http.ResponseWriter, r *http.Request) {
-		query := r.URL.Query()
-		if query.Has("app") && query.Get("app") == "" {
-			writeError(w, badRequest{errors.New("app is empty; for all apps, leave it out")})
-			return
-		}
-		target, err := d.Select(query.Get("app"))
-		if err != nil {
-			writeError(w, err)
-			return
-		}
-		handler(target)(w, r)
-	}
-}
-
-func (routes Routes) guard(next http.Handler) http.Handler {
-	return http.HandlerFunc(func(w http.ResponseWriter, r *http.Request) {
-		verb := access.Write
-		if r.Method == http.MethodGet || r.Method == http.MethodHead {
-			verb = access.Read
-		} else if r.URL.Path == prefix+"approve" {
-			verb = access.Approve
-		}
-		if admitted, err := routes.Gate.Admit(r, verb); err != nil {
-			writeError(w, err)
-		} else {
-			next.ServeHTTP(w, admitted)
-		}
 	})
 }
 

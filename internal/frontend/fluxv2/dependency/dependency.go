@@ -34,6 +34,15 @@ func idOf(from object.ID, given meta.DependencyReference) object.ID {
 	return object.ID{GroupKind: from.GroupKind, Namespace: cmp.Or(given.Namespace, from.Namespace), Name: given.Name}
 }
 
+// Names gives each entry as NAMESPACE/NAME.
+func Names(from object.ID, entries []meta.DependencyReference) (names []string) {
+	for _, given := range entries {
+		id := idOf(from, given)
+		names = append(names, id.Namespace+"/"+id.Name)
+	}
+	return names
+}
+
 // Read checks the entries of an object.
 func Read(settings toolkit.Settings, from *toolkit.Head, entries []meta.DependencyReference) ([]Dependency, *toolkit.Failure) {
 	all := make([]Dependency, len(entries))

@@ -4,14 +4,16 @@ import (
 	"cmp"
 	"slices"
 
+	"github.com/weir-gitops/weir/internal/cluster/inspect"
 	"github.com/weir-gitops/weir/internal/controller"
+	"github.com/weir-gitops/weir/internal/frontend/fluxv2/dependency"
 	"github.com/weir-gitops/weir/internal/frontend/fluxv2/toolkit"
 	"github.com/weir-gitops/weir/internal/object"
 	"github.com/weir-gitops/weir/internal/status"
 )
 
-// Describe reports on the releases that an app has applied, or with no name, on all that are this process's to act on.
-func (rs *Releases) Describe(app string) controller.ReleaseReport {
+// Describe reports on those of the wanted releases that are this process's to act on.
+func (rs *Releases) Describe(wanted controller.ReleaseFilter) controller.ReleaseReport {
 	var report controller.ReleaseReport
 	members := rs.all()
 	slices.SortFunc(members, func(a, b *member) int { return a.id.Compare(b.id) })
@@ -20,23 +22,27 @@ func (rs *Releases) Describe(app string) controller.ReleaseReport {
 		if !exists || !rs.settings.Selects(&o.Head) {
 			continue
 		}
-		if parent := rs.apps.ParentOf(o.Labels).ID; app == "" || nameOf(parent) == app {
+		parent := ""
+		if id := rs.apps.ParentOf(o.Labels).ID; id.Name != "" {
+			parent = nameOf(id)
+		}
+		if wanted(o.Namespace, parent) {
 			rs.describe(&report, m, o, parent)
 		}
 	}
 	return report
 }
 
-func (rs *Releases) describe(report *controller.ReleaseReport, m *member, o *helmRelease, parent object.ID) {
+func (rs *Releases) describe(report *controller.ReleaseReport, m *member, o *helmRelease, parent string) {
 	undecided := m.isUndecided(o) // First, since it ends as the outcome is published.
 	current, v := m.statusOf(o), cmp.Or(m.view.Load(), &view{})
 	described := toolkit.Describe(&o.Head, current.Conditions, "", o.Spec.Suspend)
 	if latest := latestOf(current.History); latest != nil {
 		described.Revision = latest.VersionedChartName()
 	}
-	if parent.Name != "" {
-		described.Parent = nameOf(parent)
-	}
+	described.Parent = parent
+	described.Cluster = toolkit.DescribeCluster(&o.Head, o.Spec.KubeConfig, v.Server)
+	described.DependsOn = dependency.Names(m.id, rs.dependsOn(m.id))
 	switch {
 	case o.Spec.Suspend && !o.Deleted():
 	case undecided, v.acting, o.Deleted() && !v.isOf(o), o.Deleted() && v.pending:
@@ -52,6 +58,24 @@ func (rs *Releases) describe(report *controller.ReleaseReport, m *member, o *hel
 		})
 	}
 	report.Drift, report.Held = append(report.Drift, v.drift...), append(report.Held, v.held...)
+}
+
+// Chart lists the objects of a release. It has no client until the release has its rights and its cluster.
+func (rs *Releases) Chart(id object.ID) controller.Chart {
+	m := rs.member(id)
+	o, exists := rs.objects.Get(id)
+	if m == nil || !exists {
+		return controller.Chart{}
+	}
+	chart := controller.Chart{Client: cmp.Or(m.view.Load(), &view{}).client}
+	if inventory := m.statusOf(o).Inventory; inventory != nil {
+		for _, entry := range inventory.Entries {
+			if id, valid := toolkit.ParseInventoryID(entry.ID); valid {
+				chart.Objects = append(chart.Objects, inspect.Versioned{ID: id, Version: entry.Version})
+			}
+		}
+	}
+	return chart
 }
 
 // Problems has one while the HelmReleases have never been listed.

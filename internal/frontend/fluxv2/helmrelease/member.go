@@ -8,6 +8,7 @@ import (
 
 	helmv2 "github.com/fluxcd/helm-controller/api/v2"
 
+	"github.com/weir-gitops/weir/internal/cluster/kube"
 	"github.com/weir-gitops/weir/internal/frontend/fluxv2/kustomization"
 	"github.com/weir-gitops/weir/internal/frontend/fluxv2/source"
 	"github.com/weir-gitops/weir/internal/frontend/fluxv2/toolkit"
@@ -85,6 +86,8 @@ type view struct {
 	status helmv2.HelmReleaseStatus
 	// Neighbour has no server unless the release has its rights and its cluster.
 	kustomization.Neighbour
+	// client acts as the release does. It is set with the server.
+	client *kube.Client
 	// read is the release whose records it has shown that it may read.
 	read target
 	// pending is set while it waits for a chart or an app that is about to be ready, and acting during one of Helm's actions.

@@ -241,6 +241,7 @@ func (r *reconciliation) open(ctx context.Context) error {
 	r.m.useCluster(target)
 	r.client = target.as(r.account).Client
 	r.release = r.openRelease(targetOf(r.o))
+	r.view.client = r.client
 	r.view.Neighbour = kustomization.Neighbour{App: r.parent.ID, Namespace: r.o.Namespace, Server: r.client.Server(), Lent: lent}
 	return nil
 }

@@ -1,11 +1,13 @@
 package kustomization
 
 import (
+	"cmp"
 	"slices"
 	"strings"
 
 	"github.com/weir-gitops/weir/internal/controller"
 	"github.com/weir-gitops/weir/internal/controller/app"
+	"github.com/weir-gitops/weir/internal/frontend/fluxv2/dependency"
 	"github.com/weir-gitops/weir/internal/frontend/fluxv2/toolkit"
 	"github.com/weir-gitops/weir/internal/object"
 	"github.com/weir-gitops/weir/internal/status"
@@ -24,6 +26,7 @@ func (k *Kustomizations) Describe() []status.Resource {
 		if parent := parentOf(o.Labels); parent.Name != "" {
 			described.Parent = nameOf(parent)
 		}
+		k.describeSpec(&described, m, o)
 		described.Awaits = k.awaited(m, o)
 		if described.Awaits == status.AwaitsStart && !o.Spec.Suspend || m.hasUnjudgedPass() {
 			described.Waiting = true
@@ -32,6 +35,18 @@ func (k *Kustomizations) Describe() []status.Resource {
 	}
 	toolkit.SortResources(resources)
 	return resources
+}
+
+func (k *Kustomizations) describeSpec(described *status.Resource, m *member, o *kustomization) {
+	server := ""
+	if r := m.run.Load(); r != nil && !r.cluster.isHome {
+		server = r.cluster.client.Server()
+	}
+	described.Cluster = toolkit.DescribeCluster(&o.Head, o.Spec.KubeConfig, server)
+	ref := o.Spec.SourceRef
+	described.Source = ref.Kind + "/" + cmp.Or(ref.Namespace, o.Namespace) + "/" + ref.Name
+	described.Path = (&plan{kustomization: o}).path()
+	described.DependsOn = dependency.Names(m.id, k.dependsOn(m.id))
 }
 
 func (k *Kustomizations) named(app string) (*kustomization, bool) {

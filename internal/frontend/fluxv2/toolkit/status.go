@@ -91,7 +91,7 @@ func (c *Conditions) Failed(failure *Failure, retrying string) {
 func Describe(h *Head, conditions []metav1.Condition, revision string, suspended bool) status.Resource {
 	r := status.Resource{
 		Kind: h.Ref.Kind, Name: h.Namespace + "/" + h.Name, Ready: string(metav1.ConditionUnknown),
-		Revision: revision, Suspended: suspended,
+		Revision: revision, Suspended: suspended, Labels: h.Labels,
 	}
 	ready := apimeta.FindStatusCondition(conditions, meta.ReadyCondition)
 	if ready != nil && (suspended || ready.ObservedGeneration == h.Generation) {
@@ -99,6 +99,19 @@ func Describe(h *Head, conditions []metav1.Condition, revision string, suspended
 	}
 	r.Waiting = r.Ready == string(metav1.ConditionUnknown) || r.Reason == meta.DependencyNotReadyReason
 	return r
+}
+
+// DescribeCluster gives status.Resource's Cluster. The server is "" until it is known.
+func DescribeCluster(h *Head, kubeconfig *meta.KubeConfigReference, server string) string {
+	switch {
+	case kubeconfig == nil:
+		return ""
+	case server != "":
+		return server
+	case kubeconfig.SecretRef != nil:
+		return "secret " + h.Namespace + "/" + kubeconfig.SecretRef.Name
+	}
+	return "unknown"
 }
 
 // SortResources puts them in order of name, and then of kind.

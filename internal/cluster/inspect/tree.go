@@ -1,0 +1,232 @@
+// Package inspect reads what a person looks at to find the cause of a failure: the objects below an object, their
+// Events, and the logs of their pods. It keeps nothing between requests, and watches nothing.
+package inspect
+
+import (
+	"context"
+	"slices"
+	"strings"
+
+	"golang.org/x/sync/errgroup"
+	apierrors "k8s.io/apimachinery/pkg/api/errors"
+
+	"github.com/weir-gitops/weir/internal/cluster/kube"
+	"github.com/weir-gitops/weir/internal/object"
+	"github.com/weir-gitops/weir/internal/status"
+)
+
+const (
+	requestsAtOnce = 16
+	// mostDiagnoses bounds the objects whose pods and Events are read for a cause. The others have their own status.
+	mostDiagnoses = 50
+)
+
+func workloadResource(group, kind string) kube.Resource {
+	return kube.Resource{
+		GroupKind: object.GroupKind{Group: group, Kind: kind}, Version: "v1", Plural: strings.ToLower(kind) + "s",
+		Namespaced: true, HasStatus: true,
+	}
+}
+
+var (
+	replicaSets = workloadResource("apps", "ReplicaSet")
+	// madeByWorkloads are the kinds between a workload and its containers.
+	madeByWorkloads = []kube.Resource{replicaSets, workloadResource("batch", "Job"), kube.Pods}
+	// madeByOperators are the other workloads that a custom resource may own.
+	madeByOperators = []kube.Resource{
+		workloadResource("apps", "Deployment"), workloadResource("apps", "StatefulSet"),
+		workloadResource("apps", "DaemonSet"), workloadResource("batch", "CronJob"),
+	}
+)
+
+// mayHavePods leaves out Flux's own kinds, whose objects are found by their inventories and not by owner references.
+func mayHavePods(id object.ID) bool {
+	isWorkload := id.Group == "apps" || id.Group == "batch"
+	return id.Namespace != "" && (isWorkload || !id.BuiltIn() && !strings.HasSuffix(id.Group, ".fluxcd.io"))
+}
+
+// MayBeOwned reports whether a pattern is for a kind that Expand finds.
+func MayBeOwned(pattern object.Pattern) bool {
+	return slices.ContainsFunc(slices.Concat(madeByWorkloads, madeByOperators), func(r kube.Resource) bool { return pattern.IsOf(r.GroupKind) })
+}
+
+// Versioned is an object, with a version in which it was applied.
+type Versioned struct {
+	object.ID
+	Version string
+}
+
+// Builder makes the trees of one request. It is for one goroutine.
+type Builder struct {
+	// Home is the address of weir's own cluster.
+	Home string
+	// Problems say what could not be read.
+	Problems []object.Problem
+
+	// owned has the objects of each list by the UIDs of their owners.
+	owned     map[list]map[string][]*owned
+	diagnoses int
+}
+
+// list is one that has been made. Apps that act as the same identity share it.
+type list struct {
+	server  string
+	account object.ID
+	query   kube.Query
+}
+
+// owned is a node with what its diagnosis needs.
+type owned struct {
+	node  *status.Node
+	state kube.State
+	// retired is set for a ReplicaSet that an earlier rollout has left behind.
+	retired bool
+}
+
+// ClusterOf gives status.Node's Cluster for the objects that a client reaches.
+func (b *Builder) ClusterOf(client *kube.Client) string {
+	if client.Server() == b.Home {
+		return ""
+	}
+	return client.Server()
+}
+
+// Read makes a node for each of some objects, as the cluster has it now.
+func (b *Builder) Read(ctx context.Context, client *kube.Client, objects []Versioned) []*status.Node {
+	read := make([]*owned, len(objects))
+	var reads errgroup.Group
+	reads.SetLimit(requestsAtOnce)
+	for i, o := range objects {
+		reads.Go(func() error {
+			read[i] = b.read(ctx, client, o)
+			return nil
+		})
+	}
+	_ = reads.Wait() // A failure is in its node.
+
+	nodes := make([]*status.Node, len(read))
+	for i, o := range read {
+		nodes[i] = b.diagnose(ctx, client, o)
+	}
+	return nodes
+}
+
+func (b *Builder) read(ctx context.Context, client *kube.Client, o Versioned) *owned {
+	resource, err := client.AnyVersion(ctx, o.GroupKind, o.Version)
+	var live *kube.Live
+	if err == nil {
+		live, err = client.Get(ctx, resource.At(o.Namespace, o.Name))
+	}
+	if err == nil {
+		return b.reduce(client, resource, live)
+	}
+	node := &status.Node{ID: o.String(), Object: o.ID, Cluster: b.ClusterOf(client)}
+	node.Health = object.Health{Condition: object.Unknown, Reason: "it cannot be read: " + kube.Explain(err, nil, false)}
+	if apierrors.IsNotFound(err) {
+		node.Health.Reason = "it is not in the cluster"
+	}
+	return &owned{node: node}
+}
+
+func (b *Builder) reduce(client *kube.Client, resource kube.Resource, live *kube.Live) *owned {
+	id, state := resource.At(live.Namespace, live.Name).ID(), kube.StateOf(resource, live)
+	node := &status.Node{ID: id.String(), Object: id, UID: state.UID, Cluster: b.ClusterOf(client), Health: state.Health}
+	if id.GroupKind == object.Pod {
+		node.Containers = ContainersOf(live.Fields())
+	}
+	return &owned{node: node, state: state, retired: id.GroupKind == replicaSets.GroupKind && state.Replicas == 0}
+}
+
+// ContainersOf names those of a pod, in the order in which they start.
+func ContainersOf(pod object.Fields) (names []string) {
+	for _, container := range slices.Concat(pod.Maps("spec", "initContainers"), pod.Maps("spec", "containers")) {
+		names = append(names, container.Text("name"))
+	}
+	return names
+}
+
+// diagnose gives the node, with the cause of any trouble.
+func (b *Builder) diagnose(ctx context.Context, client *kube.Client, o *owned) *status.Node {
+	if o.node.UID != "" && o.node.Health.Condition != object.Healthy && b.diagnoses < mostDiagnoses {
+		b.diagnoses++
+		o.node.Health = client.Health(ctx, client.Diagnose(ctx, o.state))
+	}
+	return o.node
+}
+
+// Expand gives some nodes their children, and those theirs, by owner references. It lists each kind once in each
+// namespace, and for a single workload only what that selects.
+func (b *Builder) Expand(ctx context.Context, client *kube.Client, nodes []*status.Node) {
+	owners := slices.DeleteFunc(slices.Clone(nodes), func(n *status.Node) bool { return n.UID == "" || !mayHavePods(n.Object) })
+	labels := ""
+	if len(owners) == 1 {
+		labels = selectorOf(ctx, client, owners[0].Object)
+	}
+	for _, owner := range owners {
+		b.addChildren(ctx, client, owner, labels, map[string]bool{owner.UID: true})
+	}
+}
+
+// selectorOf gives "" unless the object is a workload of Kubernetes' own that selects its pods.
+func selectorOf(ctx context.Context, client *kube.Client, id object.ID) string {
+	if !id.BuiltIn() {
+		return ""
+	}
+	live, err := client.Get(ctx, workloadResource(id.Group, id.Kind).At(id.Namespace, id.Name))
+	if err != nil {
+		return ""
+	}
+	pods, _ := kube.PodsOf(live)
+	return pods.Labels
+}
+
+// addChildren takes the UIDs that the tree has already, since owner references may form a cycle.
+func (b *Builder) addChildren(ctx context.Context, client *kube.Client, owner *status.Node, labels string, seen map[string]bool) {
+	resources := madeByWorkloads
+	if !owner.Object.BuiltIn() {
+		resources = slices.Concat(madeByOperators, madeByWorkloads)
+	}
+	for _, resource := range resources {
+		query := kube.Query{Resource: resource, Namespace: owner.Object.Namespace, Labels: labels}
+		for _, child := range b.list(ctx, client, query)[owner.UID] {
+			if seen[child.node.UID] {
+				continue
+			}
+			seen[child.node.UID] = true
+			own := *child
+			own.node = new(*child.node)
+			if mayHavePods(own.node.Object) {
+				b.addChildren(ctx, client, own.node, labels, seen)
+			}
+			if !own.retired || len(own.node.Children) > 0 {
+				owner.Children = append(owner.Children, b.diagnose(ctx, client, &own))
+			}
+		}
+	}
+}
+
+func (b *Builder) list(ctx context.Context, client *kube.Client, query kube.Query) map[string][]*owned {
+	key := list{client.Server(), client.Account(), query}
+	if known, listed := b.owned[key]; listed {
+		return known
+	}
+	byOwner := map[string][]*owned{}
+	_, err := client.List(ctx, query, func(live *kube.Live) bool {
+		for _, owner := range live.OwnerReferences {
+			byOwner[string(owner.UID)] = append(byOwner[string(owner.UID)], b.reduce(client, query.Resource, live))
+		}
+		return true
+	})
+	if err != nil {
+		b.Problems = append(b.Problems, warning("the "+query.Plural+" of namespace "+query.Namespace+" are left out", err))
+	}
+	if b.owned == nil {
+		b.owned = map[list]map[string][]*owned{}
+	}
+	b.owned[key] = byOwner
+	return byOwner
+}
+
+func warning(what string, err error) object.Problem {
+	return object.Problem{Severity: object.Warning, Message: what + ": " + kube.Explain(err, nil, false)}
+}

@@ -1,0 +1,102 @@
+package controller
+
+import (
+	"errors"
+	"fmt"
+	"maps"
+	"slices"
+	"strings"
+
+	"github.com/weir-gitops/weir/internal/object"
+	"github.com/weir-gitops/weir/internal/status"
+)
+
+// Scope is the part of a fleet that a team has a right to. Nil is all of it.
+type Scope struct {
+	// Namespaces are those whose apps it has, and App is one more.
+	Namespaces map[string]bool
+	App        string
+}
+
+func (s *Scope) hasApp(name string) bool {
+	namespace, _, _ := strings.Cut(name, "/")
+	return s == nil || name == s.App || s.Namespaces[namespace]
+}
+
+// Namespaces lists those that have an app.
+func (f *Fleet) Namespaces() ([]string, error) {
+	found := map[string]bool{}
+	for _, r := range f.frontend.Apps() {
+		found[r.Namespace()] = true
+	}
+	return slices.Sorted(maps.Keys(found)), f.leading()
+}
+
+// Within gives the fleet as a team sees it. It has only the team's apps, and refuses what would act on all apps.
+func (f *Fleet) Within(scope Scope) *Fleet {
+	return &Fleet{
+		controller: f.controller, frontend: scopedFrontend{f.frontend, &scope}, scope: &scope,
+		troubles: func() []object.Problem { return nil },
+	}
+}
+
+var (
+	errTeamNamesNoApp = &object.HintedError{
+		Err: errors.New("that would act on all apps, and you may operate only some"), Hint: "Name one with --app.",
+	}
+	errTeamOverrides = &object.HintedError{
+		Err:  errors.New("only an operator of the whole daemon may override a window or a freeze"),
+		Hint: "To end a freeze of the app's own, use weir unfreeze --app.",
+	}
+)
+
+// scopedFrontend leaves out what is not a team's. Whatever it is asked about one app it answers in full, since that app
+// has been found through Apps.
+type scopedFrontend struct {
+	Frontend
+	scope *Scope
+}
+
+func (s scopedFrontend) Apps() []status.Resource {
+	return slices.DeleteFunc(s.Frontend.Apps(), func(r status.Resource) bool { return !s.scope.hasApp(r.Name) })
+}
+
+func (s scopedFrontend) Sources(app string) []status.Resource {
+	if app != "" {
+		return s.Frontend.Sources(app)
+	}
+	return s.inNamespaces(s.Frontend.Sources(""))
+}
+
+func (s scopedFrontend) Images() []status.Resource { return s.inNamespaces(s.Frontend.Images()) }
+
+func (s scopedFrontend) inNamespaces(resources []status.Resource) []status.Resource {
+	return slices.DeleteFunc(resources, func(r status.Resource) bool { return !s.scope.Namespaces[r.Namespace()] })
+}
+
+// Releases go with the app that has applied them, or if none has, with their namespace.
+func (s scopedFrontend) Releases(wanted ReleaseFilter) ReleaseReport {
+	return s.Frontend.Releases(func(namespace, app string) bool {
+		if app == "" {
+			return s.scope.Namespaces[namespace] && wanted(namespace, app)
+		}
+		return s.scope.hasApp(app) && wanted(namespace, app)
+	})
+}
+
+func (s scopedFrontend) Problems() []object.Problem { return summarise(s.Frontend.Problems()) }
+
+// summarise tells a team that the daemon has problems, but not which, since they may name another team's things.
+func summarise(problems []object.Problem) []object.Problem {
+	if len(problems) == 0 {
+		return nil
+	}
+	return []object.Problem{{
+		Severity: object.Warning,
+		Message:  fmt.Sprintf("the daemon has problems that are not about one app (%d), so this may be out of date", len(problems)),
+		Hint:     "Whoever runs it sees them in weir status.",
+	}}
+}
+
+// whole is the front end with all apps, for what must be decided on all of them.
+func (f *Fleet) whole() Frontend { return f.controller.frontend }
