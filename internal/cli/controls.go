@@ -39,6 +39,7 @@ func (s *screen) controlResult(change status.ControlChange, result status.Contro
 	if result.App != "" {
 		s.field("App", bold, result.App)
 	}
+	some(s, endingsOf(result.Ended), "more ended", func(e ending) { s.field("Ended", plain, e.String()) })
 	s.controls(result.After)
 	switch free := !result.After.Any(); {
 	case change.Unfreeze && !result.Before.Freeze.InForce():
@@ -88,17 +89,6 @@ func suspendCommand(ui *ui) *cobra.Command {
 		return status.ControlChange{Suspend: &status.Suspend{
 			Namespace: string(namespace), Note: status.Note{Reason: reason}, Seconds: lasts.Seconds(),
 		}}
-	})
-}
-
-func resumeCommand(ui *ui) *cobra.Command {
-	var namespace name
-	var keepPin bool
-	command := &cobra.Command{Use: "resume", Short: "End every suspension, and the pin", Args: takes(cobra.NoArgs)}
-	command.Flags().VarP(&namespace, "namespace", "n", "end only the suspension of this namespace")
-	command.Flags().BoolVar(&keepPin, "keep-pin", false, "end only the suspensions")
-	return controlCommand(ui, command, func() status.ControlChange {
-		return status.ControlChange{Resume: &status.Resume{Namespace: string(namespace), KeepPin: keepPin}}
 	})
 }
 

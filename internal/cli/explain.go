@@ -66,8 +66,7 @@ func (s *screen) explanation(e status.Explanation) {
 	}
 	s.field("State", plain, withDetail(e.State, e.Detail))
 	if e.FromChartOf == "" {
-		e.LastApplied.Subject = authored(e.LastApplied.Revision)
-		s.field("Applied", plain, reached(e.LastApplied, time.Now()))
+		s.lastApplied(e)
 	}
 	if !e.LastRepaired.IsZero() {
 		s.field("Repaired", plain, span(time.Since(e.LastRepaired))+" ago")
@@ -80,4 +79,18 @@ func (s *screen) explanation(e status.Explanation) {
 		s.field("Needs", plain, strings.Join(e.DependsOn, ", "))
 	}
 	s.outstanding(status.Outstanding{Problems: e.Problems, Drift: e.Drift}, "")
+}
+
+// lastApplied names no one author for a sync that brought several commits, since any of them may have made the change.
+func (s *screen) lastApplied(e status.Explanation) {
+	e.LastApplied.Subject = authored(e.LastApplied.Revision)
+	var lines []string
+	for _, commit := range e.Commits {
+		lines = append(lines, commit.Short()+"  "+authored(commit))
+	}
+	if len(lines) > 0 {
+		total := count(len(lines)+e.MoreCommits, "commit")
+		e.LastApplied.Subject = "one of " + total + " that came together:\n" + strings.Join(lines, "\n")
+	}
+	s.field("Applied", plain, reached(e.LastApplied, time.Now()))
 }

@@ -87,6 +87,9 @@ func (f *historyFlags) query(args []string) (status.HistoryQuery, error) {
 		return q, nil
 	}
 	id, err := object.ParsePattern(args[0])
+	if err == nil {
+		id, err = id.Within(q.Namespace)
+	}
 	q.ID = &id
 	return q, err
 }
@@ -164,7 +167,7 @@ func (s *screen) history(entries []historyEntry, q status.HistoryQuery, selected
 
 func recordHeading(r status.Record) string {
 	parts := []string{r.Time.Local().Format(time.DateTime + " MST"), r.App, string(r.Kind)}
-	if r.Kind != status.RepairRecord {
+	if r.Kind != status.RepairRecord && r.Kind != status.DriftRecord {
 		parts = append(parts, r.Revision.Short())
 		if len(r.Commits) == 0 {
 			parts = append(parts, authored(r.Revision))
@@ -209,7 +212,7 @@ func (s *screen) unlisted(r status.Record, q status.HistoryQuery, app string) {
 	if app != "" {
 		open += " --app " + app
 	}
-	switch more := r.Counts.Changed() - len(r.Changes); {
+	switch more := r.Total() - len(r.Changes); {
 	case r.Maybe && r.Kind == status.SyncRecord:
 		s.line(faint, "    It changed more objects than the history lists. To see whether this is among them, add --diff.")
 	case r.Maybe:

@@ -144,7 +144,18 @@ func (s *screen) outstanding(o status.Outstanding, prune string) {
 	}
 	s.line(yellow, "%s",
 		strings.TrimSpace(fmt.Sprintf("! %s held. %s", count(len(o.Held), "deletion"), holdAdvice(o.Held, prune))))
-	some(s, o.Held, "more held", func(h status.Hold) { s.line(plain, "    %s%s: %s", inApp(h.App), h.ID, h.Detail) })
+	some(s, status.DataFirst(o.Held), "more held", s.hold)
+}
+
+func (s *screen) hold(h status.Hold) {
+	switch h.Data {
+	case "":
+		s.line(plain, "    %s%s: %s", inApp(h.App), h.ID, h.Detail)
+	case h.Detail:
+		s.line(red, "    %s%s: %s (data)", inApp(h.App), h.ID, h.Detail)
+	default:
+		s.line(red, "    %s%s: %s (data: %s)", inApp(h.App), h.ID, h.Detail, h.Data)
+	}
 }
 
 // inApp goes before a line of a report that covers several apps.

@@ -60,6 +60,7 @@ func (s *screen) field(name string, style style, text string) {
 
 func (s *screen) status(src status.Source, prune string) {
 	s.field("Source", bold, src.Owner.String())
+	s.unreachable(src)
 	if src.Apps != nil && src.App == "" {
 		s.fleet(src)
 	} else {

@@ -114,7 +114,9 @@ func (s *screen) workloads(workloads []status.Workload) {
 			promotions = append(promotions, *w.Promotion)
 		}
 		state := cmp.Or(string(w.Health.Condition), w.State)
-		if w.State != "applied" {
+		if w.Unrendered {
+			state = w.File + " does not render"
+		} else if w.State != "applied" {
 			state = "not applied (" + w.State + ")"
 		}
 		for i, c := range w.Containers {
@@ -142,6 +144,8 @@ func imageText(c status.Container) string {
 		return text + " (running " + shortImage(running.Version()) + ")"
 	} else if c.Running != "" {
 		return text + " (running " + shortImage(c.Running) + ")"
+	} else if c.NotRunning {
+		return text + " (not running)"
 	}
 	return text
 }

@@ -57,6 +57,8 @@ type App struct {
 
 	// session is nil on a standby.
 	session atomic.Pointer[session]
+	// lastKnown has the commits that its last session reached, and no records.
+	lastKnown atomic.Pointer[status.History]
 	// starting is why the Lease is held and the app cannot begin.
 	starting atomic.Pointer[object.Problem]
 	// controlsStale and stateDeleted keep news of the state's watch until a session acts on it.

@@ -55,6 +55,8 @@ type Controller struct {
 	shared      *app.Controls
 	sharedStale pace.Trigger
 	audience    audience
+	// interrupted has, by object.Owner, the status.Record of each sync that lost the Lease and is yet to be recorded.
+	interrupted sync.Map
 	// leadership is nil on a standby.
 	leadership atomic.Pointer[leadership]
 
@@ -185,7 +187,7 @@ func (c *Controller) logCampaign(ctx context.Context) {
 func (c *Controller) whyNotLeading() (object.Problem, bool) {
 	switch view := c.lease.View(); {
 	case view.Err != nil:
-		return app.Problem(c.lease.Explain(view.Err)), true
+		return c.leaseProblem(view.Err), true
 	case view.Holder != "":
 		takeover := c.config.LeaseDuration * 4 / 3
 		return object.Problem{

@@ -42,7 +42,7 @@ func (f *Fleet) History(ctx context.Context, q status.HistoryQuery) (status.Hist
 	apps := map[string]status.History{}
 	for _, m := range f.members(f.frontend.Apps()) {
 		if s := m.session.Load(); s != nil {
-			apps[m.resource.Name] = s.opened.Select(s.opened.History(), q)
+			apps[m.resource.Name] = s.opened.Select(m.controls.AddRecords(s.opened.History()), q)
 		} else if err == nil {
 			apps[m.resource.Name], _ = m.History(ctx, q) // One that is damaged must not hide the others.
 		}

@@ -75,6 +75,10 @@ func (s *session) chartWorkloads(
 		for _, c := range read.Containers {
 			w.Containers = append(w.Containers, status.Container{Name: m.Secrets.From(c.Name), Image: m.Secrets.From(c.Image)})
 		}
+		s.updates.AddRunning(ctx, m.ID, &w)
+		for i, c := range w.Containers {
+			w.Containers[i].Running = m.Secrets.From(c.Running)
+		}
 		workloads = append(workloads, w)
 	}
 	return workloads

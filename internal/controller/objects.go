@@ -71,6 +71,8 @@ type listed struct {
 	action status.Action
 	// member is nil unless the object comes from a chart.
 	member *helm.Member
+	// unrendered is set if its file does not render, so that the item has no manifest.
+	unrendered bool
 }
 
 func (l listed) name() string {
@@ -159,6 +161,8 @@ func pageOfObjects(all iter.Seq[listed], q ObjectQuery) status.ObjectPage {
 			Origin: l.Origin,
 			State:  l.action.State(),
 			Health: l.health,
+
+			Unrendered: l.unrendered,
 		}
 		if l.member != nil {
 			o.FromChartOf = l.member.HelmRelease.String()
@@ -181,6 +185,14 @@ func (s *session) listAll(ctx context.Context, latest *engine.Result) iter.Seq[l
 	return func(yield func(listed) bool) {
 		for _, item := range latest.Desired.Items {
 			if !yield(s.list(ctx, latest, item)) {
+				return
+			}
+		}
+		for _, item := range latest.Unrendered {
+			health := shownHealth(object.Health{}, status.Failed, engine.WhyUnrendered(item))
+			l := listed{Item: item, app: s.app.options.Name, names: &latest.Desired.Names, health: health, action: status.Skipped}
+			l.unrendered = true
+			if !yield(l) {
 				return
 			}
 		}

@@ -79,17 +79,20 @@ func (a *App) Workloads(ctx context.Context, listing update.Listing) ([]status.W
 	if listing.Scan {
 		return s.updates.List(ctx, latest, listing)
 	}
-	ofCharts := s.chartWorkloads(ctx, latest, listing.Only, listing.Namespace)
+	others := append(s.updates.Unrendered(ctx, latest, listing), s.chartWorkloads(ctx, latest, listing.Only, listing.Namespace)...)
 	named := len(listing.Only) > 0
 	listing.Only = slices.DeleteFunc(slices.Clone(listing.Only), func(p object.Pattern) bool {
-		inFiles := slices.ContainsFunc(latest.Desired.Items, func(item *engine.Item) bool { return p.Matches(item.ID) })
-		return !inFiles && len(s.chartWorkloads(ctx, latest, []object.Pattern{p}, "")) > 0
+		matches := func(item *engine.Item) bool { return p.Matches(item.ID) }
+		elsewhere := slices.ContainsFunc(latest.Unrendered, matches) || len(s.members(ctx, latest, func(item *engine.Item) bool {
+			return item.Runs && matches(item)
+		})) > 0
+		return elsewhere && !slices.ContainsFunc(latest.Desired.Items, matches)
 	})
 	workloads := []status.Workload{}
 	if len(listing.Only) > 0 || !named {
 		workloads, err = s.updates.List(ctx, latest, listing)
 	}
-	return append(workloads, ofCharts...), err
+	return append(workloads, others...), err
 }
 
 // Release serves a request that has been checked. The observer is called from the caller's goroutine, and may block.

@@ -67,6 +67,7 @@ func (s *session) start(ctx context.Context, stop func()) {
 	s.opened.Engine.Observe(s.observe)
 	s.opened.Engine.Follow(s.writer.requestPass)
 	s.app.controls.Retain(func(secret object.ID) { s.reportRestored([]object.ID{secret}) })
+	s.takeUpUnfinished()
 	s.app.session.Store(s)
 	s.reportLostControls()
 	s.followState()
@@ -105,6 +106,9 @@ func (s *session) close() {
 	close(s.writer.stopped) // A loop may be waiting for a job.
 	s.queued.Unlock()
 	s.loops.Wait()
+	s.keepInterrupted()
+	history := s.opened.History()
+	s.app.lastKnown.Store(&status.History{Synced: history.Synced, Applied: history.Applied})
 	s.app.session.Store(nil)
 	s.app.controls.Retain(nil)
 	s.opened.Engine.Close()

@@ -28,6 +28,10 @@ func (a *App) Status(ctx context.Context) status.Source {
 	if report.Leading {
 		return report
 	}
+	if report.Unreachable != nil {
+		a.addLastKnown(&report)
+		return report
+	}
 	history, err := a.history(ctx)
 	if err == nil {
 		err = a.controls.Refresh(ctx)
@@ -53,7 +57,7 @@ func (a *App) Known(ctx context.Context) status.Source {
 func (c *Controller) emptyStatus(owner object.Owner, controls status.Controls) status.Source {
 	return status.Source{
 		Owner: owner, Version: c.config.Version, Now: time.Now(), Leader: c.lease.View().Holder,
-		Paths: []string{}, Controls: controls,
+		Paths: []string{}, Controls: controls, Unreachable: c.unreachable(),
 		Outstanding: status.NewSync().Outstanding, Running: []status.Step{}, Unhealthy: []status.Rollout{},
 		Watches:    []status.Watch{},
 		Automation: status.Automation{Registries: []status.Registry{}},
@@ -63,7 +67,7 @@ func (c *Controller) emptyStatus(owner object.Owner, controls status.Controls) s
 // sharedProblems are those of the Lease, or else of a report's watches.
 func (c *Controller) sharedProblems(report status.Source) []object.Problem {
 	if err := c.lease.View().Err; err != nil {
-		return []object.Problem{app.Problem(c.lease.Explain(err))}
+		return []object.Problem{c.leaseProblem(err)}
 	}
 	return watchProblems(report.Watches, report.Now)
 }

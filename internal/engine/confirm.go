@@ -80,7 +80,7 @@ func (r *Reconciler) Review(ctx context.Context, only []object.Pattern) ([]statu
 		}
 		holds = append(holds, hold)
 	}
-	return holds, context.Cause(ctx)
+	return status.DataFirst(holds), context.Cause(ctx)
 }
 
 // Confirm makes the deletions that a person has been shown, if they are still the same objects and still held.

@@ -5,6 +5,7 @@ import (
 	"slices"
 	"time"
 
+	"github.com/weir-gitops/weir/internal/cluster/safety"
 	"github.com/weir-gitops/weir/internal/engine/ledger"
 	"github.com/weir-gitops/weir/internal/object"
 	"github.com/weir-gitops/weir/internal/pace"
@@ -15,7 +16,9 @@ import (
 type Result struct {
 	status.Sync
 	Desired *Desired
-	Objects status.Objects
+	// Unrendered are the objects that it has applied, and whose units do not render now.
+	Unrendered []*Item
+	Objects    status.Objects
 	// Whole is set if all that git asks for has been applied.
 	Whole bool
 	// Settled is the same, but lets a paused object be behind git.
@@ -110,7 +113,7 @@ func (x *run) result() *Result {
 	r.CutShort, r.preflightFailed = x.breaker.tripped() != nil, x.preflightFailed
 	r.Whole = len(x.pass.Render.Failed) == 0 && len(x.problems) == 0
 	r.Settled = r.Whole
-	r.Objects.Total = len(x.desired.Items)
+	r.Objects.Total, r.Unrendered = len(x.desired.Items), x.unrendered()
 	for id, o := range x.outcomes {
 		if o.action == untried {
 			o, r.Retry = x.interrupted(id), true
@@ -207,7 +210,7 @@ func (x *run) tally() {
 			report.Skipped = append(report.Skipped, x.change(id, o))
 		case o.action == status.Held:
 			entry, _ := x.ledger.Get(id)
-			report.Held = append(report.Held, x.describeHold(id, entry.UID, o))
+			report.Held = append(report.Held, withDataByKind(x.describeHold(id, entry.UID, o)))
 		}
 	}
 	for _, action := range status.Actions {
@@ -259,6 +262,14 @@ func (x *run) describeHold(id object.ID, uid string, o outcome) status.Hold {
 	hold.Passing = o.hold.Passing() && o.outlook != doomed
 	if o.hold == ledger.HoldsData {
 		hold.Data = o.detail
+	}
+	return hold
+}
+
+// withDataByKind marks a hold that has come before the look at the cluster, if the object's kind alone tells.
+func withDataByKind(hold status.Hold) status.Hold {
+	if why := safety.Storage(hold.Object.GroupKind, nil); why != "" && hold.Data == "" && !hold.Blocked {
+		hold.Data = "it " + why
 	}
 	return hold
 }

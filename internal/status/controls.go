@@ -165,7 +165,7 @@ func (c ControlChange) Check() error {
 	case c.Freeze != nil:
 		return checkSpell("freeze", note, c.Freeze.Seconds)
 	case c.Resume != nil:
-		return checkNamespace(c.Resume.Namespace)
+		return c.Resume.check()
 	case c.Override != nil && strings.TrimSpace(note.Reason) == "":
 		return errors.New("an override needs a reason, for the history")
 	}
@@ -192,15 +192,9 @@ func checkNamespace(namespace string) error {
 }
 
 func (c ControlChange) String() string {
-	scope := func(namespace string) string {
-		if namespace == "" {
-			return ""
-		}
-		return " namespace " + namespace
-	}
 	switch {
 	case c.Suspend != nil:
-		return "suspended" + scope(c.Suspend.Namespace) + ": " + c.Suspend.Reason
+		return "suspended" + prefixed(" namespace ", c.Suspend.Namespace) + ": " + c.Suspend.Reason
 	case c.Pin != nil:
 		return Pin{Commit: c.Pin.Commit, Note: Note{Reason: c.Pin.Reason}}.String()
 	case c.Freeze != nil:
@@ -211,10 +205,8 @@ func (c ControlChange) String() string {
 		return "approved " + Revision{Commit: c.Approve.Commit}.Short() + Note{Reason: c.Approve.Reason}.tail()
 	case c.Override != nil:
 		return "let " + Revision{Commit: c.Override.Commit}.Short() + " through a closed window or a freeze: " + c.Override.Reason
-	case c.Resume.KeepPin:
-		return "resumed" + scope(c.Resume.Namespace) + ", and kept the pin"
 	}
-	return "resumed" + scope(c.Resume.Namespace)
+	return c.Resume.String()
 }
 
 // Sign names the caller in a new control, and gives that name.
@@ -230,12 +222,6 @@ type Suspend struct {
 	Note
 	// Seconds is how long it lasts. Zero is until it is ended.
 	Seconds float64 `json:"seconds,omitempty"`
-}
-
-// Resume ends the suspension of one namespace, or with none, every suspension and the pin.
-type Resume struct {
-	Namespace string `json:"namespace,omitempty"`
-	KeepPin   bool   `json:"keepPin,omitempty"`
 }
 
 // With makes a change.
@@ -267,14 +253,11 @@ func (c Controls) With(change ControlChange, now time.Time) Controls {
 	case change.Override != nil:
 		c.Override = *change.Override
 		c.Override.Since = now
-	case change.Resume != nil && change.Resume.Namespace != "":
-		c.Suspensions = slices.DeleteFunc(c.Suspensions, func(s Suspension) bool {
-			return s.Namespace == change.Resume.Namespace
-		})
-	case change.Resume != nil && change.Resume.KeepPin:
-		c.Suspensions = nil
 	case change.Resume != nil:
-		c.Suspensions, c.Pin = nil, Pin{}
+		c.Suspensions = slices.DeleteFunc(c.Suspensions, change.Resume.endsSuspension)
+		if change.Resume.endsPin() {
+			c.Pin = Pin{}
+		}
 	}
 	return c
 }
@@ -303,6 +286,8 @@ type ControlResult struct {
 	Before  Controls `json:"before"`
 	After   Controls `json:"after"`
 	Warning string   `json:"warning,omitempty"`
+	// Ended has what a resume has ended, or in a dry run would: one entry for each app, and one for what all share.
+	Ended []Controls `json:"ended,omitempty"`
 }
 
 // Changed reports whether they differ.

@@ -29,6 +29,8 @@ const (
 	ControlRecord RecordKind = "control"
 	HelmRecord    RecordKind = "helm"
 	TagRecord     RecordKind = "tag"
+	// DriftRecord is of edits that weir has left in place. Its changes are skipped ones.
+	DriftRecord RecordKind = "drift"
 )
 
 // Record is a sync that changed something or failed in a new way, a commit of weir's, or a control.
@@ -83,25 +85,29 @@ const (
 func NewRecord(kind RecordKind, by string, report Sync) Record {
 	r := Record{
 		Kind:     kind,
-		By:       clip(by),
+		By:       Clip(by),
 		Time:     report.Started.UTC(),
 		Seconds:  report.Seconds,
 		Revision: report.Revision,
 		Counts:   report.Counts,
 	}
-	r.Revision.Subject, r.Revision.Author = clip(r.Revision.Subject), clipBytes(r.Revision.Author, authorBytes)
+	r.Revision.Subject, r.Revision.Author = Clip(r.Revision.Subject), clipBytes(r.Revision.Author, authorBytes)
 	for _, change := range report.Changes[:min(len(report.Changes), recordChanges)] {
-		change.Detail, change.Subject = clip(change.Detail), Subject{}
+		change.Detail, change.Subject = Clip(change.Detail), Subject{}
 		r.Changes = append(r.Changes, change)
 	}
 	r.listOthers(report.Changes[len(r.Changes):])
-	for _, problem := range report.Problems {
+	r.addErrors(report.Problems)
+	return r
+}
+
+func (r *Record) addErrors(problems []object.Problem) {
+	for _, problem := range problems {
 		if problem.Severity == object.Error && len(r.Problems) < recordProblems {
-			problem.Message, problem.Hint = clip(problem.Message), ""
+			problem.Message, problem.Hint = Clip(problem.Message), ""
 			r.Problems = append(r.Problems, problem)
 		}
 	}
-	return r
 }
 
 func (r *Record) listOthers(changes []Change) {
@@ -135,7 +141,8 @@ func clipBytes(text string, most int) string {
 	return text
 }
 
-func clip(text string) string {
+// Clip cuts a text to the length that a record keeps.
+func Clip(text string) string {
 	if runes := []rune(text); len(runes) > recordText {
 		return string(runes[:recordText]) + "…"
 	}
@@ -143,9 +150,20 @@ func clip(text string) string {
 }
 
 // With puts a record first, and drops the oldest of its kind if there are too many.
-func (h History) With(record Record) History {
+func (h History) With(record Record) History { return h.insert(0, record) }
+
+// WithLate is With for a record that others may have overtaken.
+func (h History) WithLate(record Record) History {
+	at := 0
+	for at < len(h.Records) && h.Records[at].Time.After(record.Time) {
+		at++
+	}
+	return h.insert(at, record)
+}
+
+func (h History) insert(at int, record Record) History {
 	n := 0
-	h.Records = slices.DeleteFunc(append([]Record{record}, h.Records...), func(r Record) bool {
+	h.Records = slices.DeleteFunc(slices.Concat(h.Records[:at], []Record{record}, h.Records[at:]), func(r Record) bool {
 		if r.Kind == record.Kind {
 			n++
 		}
@@ -156,7 +174,7 @@ func (h History) With(record Record) History {
 
 // WithControl records a change to the controls.
 func (h History) WithControl(change ControlChange, by string, now time.Time) History {
-	return h.With(Record{Kind: ControlRecord, Time: now, By: clip(by), Detail: clip(change.String())})
+	return h.With(Record{Kind: ControlRecord, Time: now, By: Clip(by), Detail: Clip(change.String())})
 }
 
 // WithControlsOf takes the records of controls from another copy.
@@ -193,7 +211,7 @@ func (h History) WithUpdate(report ImageUpdate) History {
 		if record.Release.Total <= recordChanges {
 			updates := slices.Clone(w.Updates[:min(len(w.Updates), recordProblems)])
 			for i, u := range updates {
-				updates[i].From, updates[i].To = clip(u.From), clip(u.To)
+				updates[i].From, updates[i].To = Clip(u.From), Clip(u.To)
 			}
 			record.Release.Workloads = append(record.Release.Workloads, Updated{ID: w.ID, Updates: updates})
 		}
@@ -206,5 +224,29 @@ func (h History) WithUpdate(report ImageUpdate) History {
 	}
 	h.Records = slices.Clone(h.Records)
 	h.Records[i] = record
+	return h
+}
+
+// AwaitsHealth reports whether it is of a release that was applied, and has not been followed to its end.
+func (r Record) AwaitsHealth() bool {
+	if r.Release == nil || r.Release.Kind == PolicyChange || len(r.Release.Stages) == 0 {
+		return false
+	}
+	last := r.Release.Stages[len(r.Release.Stages)-1]
+	return last.Name == Applied && last.Verdict == Pass
+}
+
+// WithStage adds the last stage to the record of a release that awaits it.
+func (h History) WithStage(commit string, stage Stage, problems []object.Problem) History {
+	h.Records = slices.Clone(h.Records)
+	for i, r := range h.Records {
+		if r.Revision.Commit == commit && r.AwaitsHealth() {
+			release := *r.Release
+			release.Stages = append(slices.Clip(release.Stages), stage)
+			r.Release, r.Seconds, r.Problems = &release, stage.At.Sub(r.Time).Seconds(), slices.Clip(r.Problems)
+			r.addErrors(problems)
+			h.Records[i] = r
+		}
+	}
 	return h
 }

@@ -21,7 +21,8 @@ func TestRepairsCannotPushSyncsOutOfTheHistory(t *testing.T) {
 
 func TestRecordOfAHugeSyncIsSmall(t *testing.T) {
 	long := strings.Repeat("x", 10_000)
-	report := Sync{Counts: Counts{Created: 1000}, Changes: slices.Repeat([]Change{{ID: "shop:deployment/web", Action: Created, Detail: long}}, 1000)}
+	change := Change{ID: "shop:deployment/web", Action: Created, Detail: long}
+	report := Sync{Counts: Counts{Created: 1000}, Changes: slices.Repeat([]Change{change}, 1000)}
 	report.Problems = slices.Repeat([]object.Problem{{Severity: object.Error, Message: long}}, 1000)
 	record := NewRecord(SyncRecord, "", report)
 	if data, err := json.Marshal(record); err != nil || len(data) > 14_000 || record.Counts.Created != 1000 {

@@ -55,6 +55,14 @@ func (r Record) Has(commit string) bool {
 	return is(r.Revision) || slices.ContainsFunc(r.Commits, is)
 }
 
+// Total counts the changes that the record would list if it were not cut.
+func (r Record) Total() int {
+	if r.Kind == DriftRecord {
+		return r.Counts.Skipped
+	}
+	return r.Counts.Changed()
+}
+
 // Listed gives all the changes that the record names.
 func (r Record) Listed() []Change {
 	all := slices.Clone(r.Changes)
@@ -68,7 +76,7 @@ func (r Record) Listed() []Change {
 
 func (r Record) narrowed(q HistoryQuery) (_ Record, found bool) {
 	listed := r.Listed()
-	cut := len(listed) < r.Counts.Changed()
+	cut := len(listed) < r.Total()
 	r.Changes, r.Others = slices.DeleteFunc(listed, func(c Change) bool { return !q.Covers(c.ID) }), nil
 	r.Problems = slices.DeleteFunc(slices.Clone(r.Problems), func(p object.Problem) bool { return !q.Covers(p.ID) })
 	found = len(r.Changes)+len(r.Problems) > 0 || r.detailIsAbout(q)

@@ -20,6 +20,8 @@ type Object struct {
 	object.Origin
 	// FromChartOf is the HelmRelease whose chart has it, if it is not in a file of the repo. The file is then a template.
 	FromChartOf string `json:"fromChartOf,omitempty"`
+	// Unrendered is set if its file does not render.
+	Unrendered bool `json:"unrendered,omitempty"`
 	// State is "applied", or the action that stands in its way.
 	State  string        `json:"state"`
 	Health object.Health `json:"health"`

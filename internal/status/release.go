@@ -164,6 +164,8 @@ type Workload struct {
 	PromoteTo    string          `json:"promoteTo,omitempty"`
 	Promotion    *PromotionState `json:"promotion,omitempty"`
 	AutoRollback bool            `json:"autoRollback,omitempty"`
+	// Unrendered is set if its file does not render. It is then described as the cluster has it.
+	Unrendered bool `json:"unrendered,omitempty"`
 	// State is "applied", or the action that stands in its way.
 	State      string           `json:"state"`
 	Detail     string           `json:"detail,omitempty"`
@@ -176,8 +178,10 @@ type Workload struct {
 type Container struct {
 	Name  string `json:"name"`
 	Image string `json:"image"`
-	// Running is the image in the cluster, if that is another.
-	Running    string `json:"running,omitempty"`
+	// Running is the image that the cluster runs, if that is another. In a rollout, it is the one being replaced.
+	Running string `json:"running,omitempty"`
+	// NotRunning is set if the pods have been looked at, and none runs Image.
+	NotRunning bool   `json:"notRunning,omitempty"`
 	Filter     string `json:"filter,omitempty"`
 	RolledBack string `json:"rolledBack,omitempty"`
 	// Scan is given only by weir images.

@@ -17,6 +17,8 @@ type Source struct {
 	Leading bool `json:"leading"`
 	// Leader is the process that holds the Lease, if that is known.
 	Leader string `json:"leader,omitempty"`
+	// Unreachable is set while the API server does not answer. All that is known of the cluster is then that old.
+	Unreachable *Unreachable `json:"unreachable,omitempty"`
 
 	// Apps is absent unless custom resources describe them. Then App names the one that the report is about, or with
 	// none, it is about them all: it has Sources, and no repo or revision.
@@ -52,6 +54,12 @@ type Source struct {
 	// HelmReleases is absent without --helm. It has those that are not in git too.
 	HelmReleases []HelmRelease `json:"helmReleases,omitzero"`
 	Omitted      Omitted       `json:"omitted,omitzero"`
+}
+
+// Unreachable says when the API server last answered, or if it never has, when it was first asked.
+type Unreachable struct {
+	Since time.Time `json:"since"`
+	Error string    `json:"error"`
 }
 
 // Omitted counts what a brief status leaves out of each list.
@@ -176,6 +184,9 @@ type Explanation struct {
 	// LastApplied is the write that brought its present manifest, and LastRepaired the last to send that again.
 	LastApplied  Reached   `json:"lastApplied,omitzero"`
 	LastRepaired time.Time `json:"lastRepaired,omitzero"`
+	// Commits are set if that write's sync brought several, any of which may have made the change. They are as in a Record.
+	Commits     []Revision `json:"commits,omitempty"`
+	MoreCommits int        `json:"moreCommits,omitempty"`
 	// LastChange is the newest entry for the object in the history.
 	LastChange  *Change          `json:"lastChange,omitempty"`
 	Health      object.Health    `json:"health,omitzero"`

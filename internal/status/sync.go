@@ -119,6 +119,19 @@ type Hold struct {
 	Release bool `json:"release,omitempty"`
 }
 
+// DataFirst gives holds with those that would take data first, so that no list which is cut hides them.
+func DataFirst(holds []Hold) []Hold {
+	sorted := make([]Hold, 0, len(holds))
+	for _, withData := range []bool{true, false} {
+		for _, hold := range holds {
+			if (hold.Data != "") == withData {
+				sorted = append(sorted, hold)
+			}
+		}
+	}
+	return sorted
+}
+
 // Confirmation lifts one hold, for the very object that was shown.
 type Confirmation struct {
 	Object object.ID `json:"object"`

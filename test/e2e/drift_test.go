@@ -2,6 +2,7 @@ package e2e
 
 import (
 	"fmt"
+	"slices"
 	"strings"
 	"sync"
 	"syscall"
@@ -65,6 +66,9 @@ func TestFieldsAddedByHandAreReported(t *testing.T) {
 		d = d.restart(syscall.SIGTERM)
 		d.awaitDrift("configmap/a: data.extra added by kubectl-patch")
 	})
+	added := slices.DeleteFunc(d.records("cm/a"), func(r status.Record) bool { return r.Kind != status.DriftRecord })
+	equal(t, "records of the edit", len(added), 1)
+	equal(t, "the edit", added[0].Changes[0].Detail, "data.extra added by kubectl-patch")
 	w.kubectl("patch", "configmap/a", "-p", `{"data":{"extra":null}}`)
 	d.awaitDrift("")
 }

@@ -1,12 +1,15 @@
 package e2e
 
 import (
+	"fmt"
 	"regexp"
 	"strconv"
 	"strings"
 	"syscall"
 	"testing"
 	"time"
+
+	"github.com/weir-gitops/weir/internal/status"
 )
 
 func TestWeirsCommandsWorkForOneAppOrForAll(t *testing.T) {
@@ -28,6 +31,11 @@ func TestWeirsCommandsWorkForOneAppOrForAll(t *testing.T) {
 	contains(t, d.metrics(), `weir_app_ready{app="`+w.ns+`/a"} 1`, `weir_source_ready{kind="GitRepository"`)
 
 	d.weir("suspend", "--app", "a", "-m", "an incident").exits(0)
+	d.weir("history", "--since", "1h").exits(0).says(w.ns+"/a  control", "an incident")
+	unseen := status.Resume{Seen: &status.Controls{}, SeenApps: []status.Controls{}}
+	_, err := d.client.Control(t.Context(), status.ControlChange{Resume: &unseen})
+	contains(t, fmt.Sprint(err), "nothing was resumed", "an incident")
+	d.weir("resume", "--dry-run").exits(0).says("Would end", "an incident")
 	w.commit(both("2"))
 	d.weir("sync").exits(1).says("an incident")
 	equal(t, "the values with one suspended", w.value("a")+w.value("b"), "12")

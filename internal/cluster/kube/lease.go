@@ -41,6 +41,8 @@ type LeaseView struct {
 	// Alive is set once that holder has been seen to renew it.
 	Alive bool
 	Err   error
+	// FailingSince is set with Err. It is the time of the last answer, or with none, of the first failure.
+	FailingSince time.Time
 }
 
 // Lease names a source's Lease. A process that starts with the identity of the

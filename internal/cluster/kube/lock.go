@@ -1,6 +1,7 @@
 package kube
 
 import (
+	"cmp"
 	"context"
 	"errors"
 	"sync"
@@ -25,6 +26,8 @@ type observedLock struct {
 	seen         metav1.Time
 	renewed      instant
 	failingSince time.Time
+	// answered is when the Lease was last renewed, or seen with another holder.
+	answered time.Time
 	// stopWork ends the work that the Lease is held for. It is nil while there is none.
 	stopWork context.CancelCauseFunc
 }
@@ -80,6 +83,7 @@ func (o *observedLock) Get(ctx context.Context) (*resourcelock.LeaderElectionRec
 	case err == nil && record.HolderIdentity != "" && record.HolderIdentity != o.Identity():
 		alive := o.view.Holder == record.HolderIdentity && (o.view.Alive || !o.seen.Equal(&record.RenewTime))
 		o.view, o.seen, o.renewed = LeaseView{Holder: record.HolderIdentity, Alive: alive}, record.RenewTime, instant{}
+		o.answered = time.Now()
 	}
 	o.stopIfLapsed()
 	return record, raw, err
@@ -116,7 +120,7 @@ func (o *observedLock) write(ctx context.Context, record resourcelock.LeaderElec
 	case err == nil && record.HolderIdentity == "":
 		o.view, o.renewed = LeaseView{}, instant{}
 	case err == nil:
-		o.view, o.renewed = LeaseView{}, sent
+		o.view, o.renewed, o.answered = LeaseView{}, sent, time.Now()
 	case !apierrors.IsConflict(err) && !apierrors.IsAlreadyExists(err):
 		o.fail(ctx, err)
 	}
@@ -129,6 +133,7 @@ func (o *observedLock) fail(ctx context.Context, err error) {
 	}
 	if o.view.Err == nil {
 		o.failingSince = time.Now()
+		o.view.FailingSince = cmp.Or(o.answered, o.failingSince)
 	}
 	o.view.Err = err
 	if statusOf(err).Code == 0 {

@@ -34,8 +34,12 @@ func (j *journal) arrive(h status.History, result *engine.Result, recorded bool)
 	return came
 }
 
-// describe adds the commits to a record. If git cannot list them, as after a force-push, it adds only the newest.
+// describe adds the move, if there is one, to the record of a sync. If git cannot list its commits, as after a
+// force-push, it adds only the newest.
 func (a arrival) describe(ctx context.Context, spec *Spec, record *status.Record) {
+	if a.to == "" || record.Kind != status.SyncRecord {
+		return
+	}
 	record.From = a.from
 	repo := spec.Repo()
 	if repo == nil {

@@ -6,6 +6,7 @@ import (
 	"errors"
 	"fmt"
 	"reflect"
+	"slices"
 	"sync"
 	"sync/atomic"
 	"time"
@@ -27,6 +28,8 @@ type Controls struct {
 	known   atomic.Pointer[status.Controls]
 	// found is set if known comes from their Secret.
 	found atomic.Bool
+	// recorded has the records of controls, as of the last change that was made through this process.
+	recorded atomic.Pointer[status.History]
 
 	mu     sync.Mutex
 	stored *ledger.Document[status.Controls]
@@ -107,32 +110,15 @@ func (c *Controls) learn(controls status.Controls) {
 
 // Change stores a change, which needs no Lease. A pin must name its commit by ID.
 func (c *Controls) Change(ctx context.Context, change status.ControlChange) (status.ControlResult, error) {
-	c.mu.Lock()
-	defer c.mu.Unlock()
-	result := status.ControlResult{Owner: c.owner}
-	_, err := c.read(ctx)
+	result, err := c.changeOwn(ctx, change)
 	if err != nil {
 		return result, err
 	}
-	ctx = kube.WithoutLease(ctx)
-	now, by := time.Now().UTC().Truncate(time.Millisecond), change.Sign(ctx)
-	result.After, err = c.stored.Update(ctx, func(before status.Controls) status.Controls {
-		result.Before = before.At(now)
-		return before.With(change, now)
-	})
-	if err != nil {
-		return result, err
-	}
-	c.learn(result.After)
-	if result.Changed() {
-		if _, err := ledger.History(c.client, c.owner).Update(ctx, func(h status.History) status.History {
-			return h.WithControl(change, by, now)
-		}); err != nil {
-			result.Warning = "it is in force, but " + err.Error()
-		}
+	if resume := change.Resume; resume != nil && resume.Ends(result.Before).Any() {
+		result.Ended = []status.Controls{resume.Ends(result.Before)}
 	}
 	if c.Shared != nil {
-		shared := c.Shared.forAll().At(now)
+		shared := c.Shared.forAll().At(time.Now())
 		result.Before, result.After = result.Before.Join(shared), result.After.Join(shared)
 		if change.Resume != nil && shared.Any() {
 			result.Warning = "a suspension of all apps is still in force; to end every app's: weir resume --keep-pin"
@@ -143,24 +129,98 @@ func (c *Controls) Change(ctx context.Context, change status.ControlChange) (sta
 	return result, nil
 }
 
+func (c *Controls) changeOwn(ctx context.Context, change status.ControlChange) (status.ControlResult, error) {
+	c.mu.Lock()
+	defer c.mu.Unlock()
+	result := status.ControlResult{Owner: c.owner}
+	stored, err := c.read(ctx)
+	if err != nil {
+		return result, err
+	}
+	ctx = kube.WithoutLease(ctx)
+	now, by := time.Now().UTC().Truncate(time.Millisecond), change.Sign(ctx)
+	resume := cmp.Or(change.Resume, &status.Resume{})
+	var refusal error
+	// It is decided again if a colleague's change comes between the read and the write.
+	decide := func(before status.Controls) status.Controls {
+		result.Before = before.At(now)
+		refusal = resume.CheckSeen(result.Before)
+		if refusal != nil {
+			return before
+		}
+		return before.With(change, now)
+	}
+	result.After = decide(stored)
+	if refusal != nil || resume.DryRun {
+		return result, refusal
+	}
+
+	result.After, err = c.stored.Update(ctx, decide)
+	if err != nil || refusal != nil {
+		return result, cmp.Or(err, refusal)
+	}
+	c.learn(result.After)
+	if result.Changed() {
+		history, err := ledger.History(c.client, c.owner).Update(ctx, func(h status.History) status.History {
+			return h.WithControl(change, by, now)
+		})
+		if err != nil {
+			result.Warning = "it is in force, but " + err.Error()
+		} else {
+			c.recorded.Store(new(status.History{}.WithControlsOf(history)))
+		}
+	}
+	return result, nil
+}
+
+// AddRecords gives a session's history the changes that this process has made since that was stored. It makes no request.
+func (c *Controls) AddRecords(history status.History) status.History {
+	recorded := c.recorded.Load()
+	if recorded == nil {
+		return history
+	}
+	hasNewest := slices.ContainsFunc(history.Records, func(r status.Record) bool {
+		return r.Kind == status.ControlRecord && !r.Time.Before(recorded.Records[0].Time)
+	})
+	if hasNewest {
+		return history
+	}
+	return history.WithControlsOf(*recorded)
+}
+
 // ResumeAll makes a resume, or ends the freeze, in the controls that the apps of a fleet share, and in each one's own. Running has those of
 // the apps that run. What is left afterwards of an app's own is only counted, since it does not hold for all.
 func (c *Controls) ResumeAll(
 	ctx context.Context, change status.ControlChange, running map[object.Owner]*Controls,
 ) (status.ControlResult, error) {
+	if resume := change.Resume; resume != nil && resume.SeenApps != nil && !resume.DryRun {
+		// One app's refusal must come before another has resumed.
+		dry := *resume
+		dry.DryRun = true
+		if result, err := c.ResumeAll(ctx, status.ControlChange{Resume: &dry}, running); err != nil {
+			return result, err
+		}
+	}
 	result, err := c.Change(ctx, change)
 	if err != nil {
 		return result, err
+	}
+	if change.Resume != nil {
+		change.Resume = change.Resume.OfApps()
 	}
 	apps, err := ledger.ControlledApps(ctx, c.client, c.owner.Namespace)
 	left := 0
 	for _, owner := range apps {
 		own := cmp.Or(running[owner], NewControls(c.client, owner, nil))
 		resumed, failure := own.Change(ctx, change)
+		if failure != nil && change.Resume != nil && change.Resume.DryRun {
+			return result, failure
+		}
 		if resumed.Changed() {
 			result.Before = result.Before.Join(resumed.Before)
 		}
-		if change.Resume != nil && own.Own().Any() {
+		result.Ended = append(result.Ended, resumed.Ended...)
+		if change.Resume != nil && !change.Resume.DryRun && own.Own().Any() {
 			left++
 		}
 		err = errors.Join(err, failure)

@@ -74,7 +74,7 @@ func (j *journal) noteSync(ctx context.Context, result *engine.Result, by string
 	if !news && !moved && !applied {
 		return
 	}
-	if news && kind == status.SyncRecord && came.to != "" {
+	if news {
 		came.describe(ctx, j.spec, &record)
 	}
 	reached := status.Reached{Revision: record.Revision, At: time.Now().UTC()}

@@ -35,7 +35,9 @@ func selectWith(entries *ledger.Ledger, history status.History, q status.History
 	settled := []status.Record{}
 	for _, r := range selected.Records {
 		possible := true
-		if r.Maybe && r.Release == nil {
+		if r.Maybe && r.Kind == status.DriftRecord {
+			possible = len(covered) > 0
+		} else if r.Maybe && r.Release == nil {
 			r.Changes, possible = writtenBy(r, covered)
 			r.Maybe = len(r.Changes) == 0
 		}
@@ -77,6 +79,9 @@ func recall(entries *ledger.Ledger, history status.History, e *status.Explanatio
 	for _, r := range history.Records {
 		if e.LastApplied.Commit != "" && r.Revision.Commit == e.LastApplied.Commit {
 			e.LastApplied.Revision = r.Revision
+			if len(r.Commits) > 1 && r.Time.Unix() <= e.LastApplied.At.Unix() && e.Commits == nil {
+				e.Commits, e.MoreCommits = r.Commits, r.MoreCommits
+			}
 		}
 	}
 	id, err := object.ParsePattern(e.ID)
@@ -84,7 +89,7 @@ func recall(entries *ledger.Ledger, history status.History, e *status.Explanatio
 		return
 	}
 	for _, r := range selectWith(entries, history, status.HistoryQuery{ID: &id}).Records {
-		if len(r.Changes) > 0 {
+		if len(r.Changes) > 0 && r.Kind != status.DriftRecord {
 			e.LastChange = &r.Changes[0]
 			return
 		}

@@ -31,6 +31,8 @@ type Session struct {
 	latest     atomic.Pointer[engine.Result]
 	current    atomic.Pointer[status.Revision]
 	opening    atomic.Pointer[opening]
+	// interrupted is the sync during which the Lease was lost, if there was one.
+	interrupted atomic.Pointer[status.Record]
 }
 
 // OpenSession reads the source's state. The lease is nil if nothing that needs one will be written.
@@ -97,6 +99,16 @@ func (t *Session) Note(record status.Record) {
 	t.journal.note(func(h status.History) status.History { return h.With(record) })
 }
 
+// NoteLate is Note for a record of an earlier session.
+func (t *Session) NoteLate(record status.Record) {
+	t.journal.note(func(h status.History) status.History { return h.WithLate(record) })
+}
+
+// NoteStage ends the record of a release, which the next pass stores. It must not overlap with a pass.
+func (t *Session) NoteStage(commit string, stage status.Stage, problems []object.Problem) {
+	t.journal.note(func(h status.History) status.History { return h.WithStage(commit, stage, problems) })
+}
+
 // RestoreState writes again, from memory, the Secrets of the ledger and the history that have been deleted, and
 // returns them. A suspension does not stop it. It must not overlap with a pass.
 func (t *Session) RestoreState(ctx context.Context) ([]object.ID, error) {
@@ -160,7 +172,12 @@ func (t *Session) Sync(
 		return nil, err
 	}
 	result.Problems = append(result.Problems, t.unattended(ctx, result.Desired)...)
+	if guard.Leads() && !suspended {
+		t.noteDrift(t.Latest(), result)
+	}
 	switch changed := len(result.Changes) > 0; {
+	case !guard.Leads():
+		t.interrupt(ctx, result, options.By)
 	case !begun && changed:
 		repair := status.NewRecord(status.RepairRecord, "", result.Sync)
 		repair.Revision = t.Current()
@@ -172,6 +189,24 @@ func (t *Session) Sync(
 	t.latest.Store(result)
 	return result, nil
 }
+
+// interrupt fails a pass that has lost the Lease, and keeps its record, which only a holder of the Lease may store.
+func (t *Session) interrupt(ctx context.Context, result *engine.Result, by string) {
+	result.Problems = slices.Insert(result.Problems, 0, object.Problem{
+		Severity: object.Error, Message: "the sync was cut short, since the Lease was lost",
+		Hint: "The next leader goes on with it.",
+	})
+	history := t.History()
+	if len(result.Changes) == 0 && history.Synced.Commit == result.Revision.Commit {
+		return
+	}
+	record := status.NewRecord(status.SyncRecord, by, result.Sync)
+	t.journal.arrive(history, result, true).describe(ctx, t.spec, &record)
+	t.interrupted.CompareAndSwap(nil, &record)
+}
+
+// Interrupted gives the record of the sync during which the Lease was lost, or nil.
+func (t *Session) Interrupted() *status.Record { return t.interrupted.Load() }
 
 // Diff is the pass that Sync would make with no control in its way, run dry.
 func (t *Session) Diff(ctx context.Context, rendering *Rendering, observer status.Observer) (*engine.Result, error) {

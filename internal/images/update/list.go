@@ -102,6 +102,9 @@ func (r *Runner) describe(ctx context.Context, pass *engine.Result, s *subject) 
 		}
 		w.Containers = append(w.Containers, container)
 	}
+	if len(s.item.SecretPaths) == 0 {
+		r.AddRunning(ctx, s.item.ID, &w)
+	}
 	return w
 }
 

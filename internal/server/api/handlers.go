@@ -44,6 +44,7 @@ type Workloads struct {
 func showStatus(d controller.Target) http.HandlerFunc {
 	return answer(func(r *http.Request) (status.Source, error) {
 		s := d.Status(r.Context())
+		s.Held = status.DataFirst(s.Held) // Those of many apps come app by app.
 		if r.URL.Query().Get("brief") == "true" {
 			s = s.Brief()
 		}
@@ -126,7 +127,7 @@ func listHolds(d controller.Target) http.HandlerFunc {
 			return Holds{}, badRequest{err}
 		}
 		held, err := d.Holds(r.Context(), only)
-		return Holds{held}, err
+		return Holds{status.DataFirst(held)}, err
 	})
 }
 

@@ -1,0 +1,158 @@
+package cli
+
+import (
+	"context"
+	"errors"
+	"slices"
+	"time"
+
+	"github.com/spf13/cobra"
+
+	"github.com/weir-gitops/weir/internal/status"
+)
+
+type resumeFlags struct {
+	daemonFlags
+	status.Resume
+	namespace name
+	only      string
+	yes       bool
+}
+
+func resumeCommand(ui *ui) *cobra.Command {
+	var flags resumeFlags
+	command := &cobra.Command{
+		Use: "resume", Short: "End every suspension and the pin, or one of them", Args: takes(cobra.NoArgs),
+		Long: `End every suspension and the pin, or one of them.
+On a terminal, it shows them and asks first if they were set by more than one person.`,
+		Example: "  weir resume --dry-run\n  weir resume\n  weir resume --pin-only",
+		RunE:    func(command *cobra.Command, _ []string) error { return flags.run(ui, command) },
+	}
+	set := command.Flags()
+	set.VarP(&flags.namespace, "namespace", "n", "end only the suspension of this namespace")
+	set.BoolVar(&flags.KeepPin, "keep-pin", false, "end only the suspensions")
+	set.BoolVar(&flags.PinOnly, "pin-only", false, "end only the pin")
+	set.StringVar(&flags.only, "only", "", "end only the suspension that began at this `time`, as --dry-run gives it")
+	set.BoolVar(&flags.DryRun, "dry-run", false, "only show what would end")
+	set.BoolVarP(&flags.yes, "yes", "y", false, "do not ask")
+	flags.bind(command)
+	ui.bind(command)
+	return command
+}
+
+func (f *resumeFlags) run(ui *ui, command *cobra.Command) error {
+	resume := f.Resume
+	resume.Namespace = string(f.namespace)
+	if command.Flags().Changed("only") {
+		since, err := time.Parse(time.RFC3339, f.only)
+		if err != nil {
+			return misuse(command, errors.New("--only must be a time as weir resume --dry-run gives it"))
+		}
+		resume.Namespace, resume.Only = "", &status.SuspensionRef{Namespace: resume.Namespace, Since: since}
+	}
+	change := status.ControlChange{Resume: &resume}
+	if err := change.Check(); err != nil {
+		return misuse(command, err)
+	}
+
+	result, err := withKeeper(ui, &f.daemonFlags, command, true, func(ctx context.Context, k keeper) (status.ControlResult, error) {
+		if isTerminal(ui.in) && !f.yes && !resume.DryRun && !ui.json() {
+			if err := confirmResume(ctx, ui, k, &resume); err != nil {
+				return status.ControlResult{}, err
+			}
+		}
+		return k.Control(ctx, change)
+	})
+	switch {
+	case err != nil:
+	case ui.json():
+		writeJSON(ui.out, result)
+	case resume.DryRun:
+		ui.out.wouldEnd(result)
+	default:
+		ui.out.controlResult(change, result)
+	}
+	return err
+}
+
+// confirmResume asks before the controls of several people are ended at once, and then holds the resume to those shown.
+// It does not ask about one person's, so that a script which sets and ends its own runs on a terminal too.
+func confirmResume(ctx context.Context, ui *ui, k keeper, resume *status.Resume) error {
+	dry := *resume
+	dry.DryRun = true
+	result, err := k.Control(ctx, status.ControlChange{Resume: &dry})
+	// An older daemon has no dry run. Any other failure comes again with the resume itself.
+	if several := err == nil && len(settersOf(result.Ended)) > 1; !several {
+		return nil
+	}
+	ui.err.wouldEnd(result)
+	resume.Seen, resume.SeenApps = &result.Before, append([]status.Controls{}, result.Ended...)
+	if resume.KeepPin || resume.PinOnly || resume.Namespace != "" {
+		resume.SeenApps = nil // The apps' controls that would stay are not among those shown.
+	}
+	return ui.confirm(ctx, "End all of these?")
+}
+
+func settersOf(controls []status.Controls) map[string]bool {
+	setters := map[string]bool{}
+	for _, c := range controls {
+		for _, s := range c.Suspensions {
+			setters[s.By] = true
+		}
+		if c.Pin.Commit != "" {
+			setters[c.Pin.By] = true
+		}
+	}
+	return setters
+}
+
+// ending is a control that a resume ends, in one app or in several.
+type ending struct {
+	text string
+	// alone are the flags that end only this one.
+	alone string
+	apps  int
+}
+
+func endingsOf(controls []status.Controls) (endings []ending) {
+	add := func(text, alone string) {
+		if i := slices.IndexFunc(endings, func(e ending) bool { return e.text == text && e.alone == alone }); i >= 0 {
+			endings[i].apps++
+		} else {
+			endings = append(endings, ending{text: text, alone: alone, apps: 1})
+		}
+	}
+	for _, c := range controls {
+		for _, s := range c.Suspensions {
+			alone := "--only " + s.Since.UTC().Format(time.RFC3339Nano)
+			if s.Namespace != "" {
+				alone += " -n " + s.Namespace
+			}
+			add(s.String(), alone)
+		}
+		if c.Pin.Commit != "" {
+			add(c.Pin.String(), "--pin-only")
+		}
+	}
+	return endings
+}
+
+func (e ending) String() string {
+	if e.apps > 1 {
+		return e.text + " (in " + count(e.apps, "app") + ")"
+	}
+	return e.text
+}
+
+func (s *screen) wouldEnd(result status.ControlResult) {
+	endings := endingsOf(result.Ended)
+	if len(endings) == 0 {
+		s.line(plain, "Nothing would end.")
+	}
+	some(s, endings, "more", func(e ending) {
+		s.field("Would end", yellow, e.String())
+		if len(endings) > 1 {
+			s.field("", faint, "alone: "+status.ResumeCommand(result.App)+" "+e.alone)
+		}
+	})
+}
