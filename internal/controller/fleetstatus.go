@@ -41,13 +41,17 @@ func (f *Fleet) known(ctx context.Context) (status.Source, map[string]status.Sou
 		report.Objects.Add(own.Objects)
 		report.Health.Join(own.Health)
 		report.Outstanding.Join(a.options.Name, own.Outstanding)
-		report.Unhealthy = append(report.Unhealthy, own.Unhealthy...)
+		for _, rollout := range own.Unhealthy {
+			rollout.App = a.options.Name
+			report.Unhealthy = append(report.Unhealthy, rollout)
+		}
 		report.Automation.Promotions = append(report.Automation.Promotions, own.Automation.Promotions...)
 	}
 	for i, r := range report.Apps {
 		report.Apps[i].Controls = controls[r.Name]
 		report.Apps[i].AddStanding(each[r.Name])
 	}
+	linkStages(report.Apps, f.apps(), each)
 	report.Unhealthy = firstUnhealthy(report.Unhealthy)
 	shared := c.sharedProblems(report)
 	if f.scope != nil {

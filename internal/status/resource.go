@@ -34,6 +34,8 @@ type Resource struct {
 	Health    HealthCounts `json:"health,omitzero"`
 	Unhealthy Rollout      `json:"unhealthy,omitzero"`
 	Pending   *Pending     `json:"pending,omitempty"`
+	// PromotesTo names the apps that follow its tag, or deploy the path that it promotes images to.
+	PromotesTo []string `json:"promotesTo,omitempty"`
 	// Controls are an app's own suspensions and pin.
 	Controls Controls `json:"controls,omitzero"`
 	Awaits   Awaited  `json:"-"`

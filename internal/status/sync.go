@@ -247,7 +247,9 @@ func (s Step) String() string {
 
 // Rollout is the health of one object.
 type Rollout struct {
-	ID string `json:"id"`
+	// App is set in a status that covers several.
+	App string `json:"app,omitempty"`
+	ID  string `json:"id"`
 	object.Health
 }
 
