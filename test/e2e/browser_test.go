@@ -11,6 +11,7 @@ import (
 
 	"github.com/chromedp/cdproto/network"
 	"github.com/chromedp/chromedp"
+	"github.com/chromedp/chromedp/kb"
 )
 
 // tab is a daemon's page in headless Chromium. In selectors and texts, $NS and $REG are as in manifests.
@@ -130,11 +131,13 @@ func (b *tab) reads(selector, want string) {
 	b.await(fmt.Sprintf("%s reads %q", selector, want), func() bool { return b.text(selector) == b.w.expand(want) })
 }
 
-// click finds and clicks in one step, so that an update cannot move the element in between.
+// click finds and clicks in one step, so that an update cannot move the element in between. A box of a graph has no
+// click method, so the event is made here.
 func (b *tab) click(selector string) {
 	b.t.Helper()
+	const click = "(e) => (e.focus(), e.dispatchEvent(new MouseEvent('click', {bubbles: true, cancelable: true})))"
 	b.await(selector+" can be clicked", func() bool {
-		return b.eval(b.visible(selector)+".slice(0, 1).map((e) => (e.focus(), e.click())).length") == "1"
+		return b.eval(b.visible(selector)+".slice(0, 1).map("+click+").length") == "1"
 	})
 }
 
@@ -172,10 +175,29 @@ func (b *tab) tabTo(selector string) {
 	})
 }
 
-// fitsAPhone fails if the view would scroll sideways on the narrowest of them.
-func (b *tab) fitsAPhone() {
+// signIn uses the button that is within an element.
+func (b *tab) signIn(within, token string) {
+	b.t.Helper()
+	b.click(within + " .sign-in")
+	b.shows("dialog", "A Kubernetes token")
+	b.paste(token)
+	b.press(kb.Enter)
+}
+
+// setHidden tells the page that its tab is in the background, which a headless one never is.
+func (b *tab) setHidden(hidden bool) {
+	b.t.Helper()
+	b.eval(fmt.Sprintf("Object.defineProperty(document, 'hidden', {value: %t, configurable: true})", hidden))
+	b.eval("document.dispatchEvent(new Event('visibilitychange'))")
+}
+
+// fitsAPhone fails if the view would scroll sideways on the narrowest of them, or would hide one of some elements.
+func (b *tab) fitsAPhone(selectors ...string) {
 	b.t.Helper()
 	b.do(chromedp.EmulateViewport(320, 640))
 	equal(b.t, "overflow of "+b.eval("location.hash"), b.eval("document.documentElement.scrollWidth - document.documentElement.clientWidth"), "0")
+	for _, selector := range selectors {
+		equal(b.t, selector+" is shown on a phone", b.eval(b.visible(selector)+".length > 0"), "true")
+	}
 	b.do(chromedp.EmulateViewport(1200, 900))
 }

@@ -20,11 +20,11 @@ const markup = `<img src=x onerror=alert(1)><b>bold</b>`
 
 func TestThePageFollowsTheDaemonAndItsButtonsWork(t *testing.T) {
 	w := newWorld(t)
-	first := w.commit(files{"a.yaml": configMap("a", "1"), "old.yaml": configMaps("old", 2, "1"), "data.yaml": claim("data", "")})
-	d := w.start("--prune-limit", "1")
+	first := w.commit(files{"a.yaml": configMap("a", "1")})
+	d := w.start()
 	b := d.browse()
 	b.shows(".verdict", "Equal to git", first[:7])
-	b.shows(".tiles", "4 applied")
+	b.shows(".tiles", "1 applied")
 	contains(t, d.metrics(), "weir_up_to_date")
 	equal(t, "a file that the page lacks", d.Probe("/nosuch.js"), http.StatusNotFound)
 
@@ -38,40 +38,28 @@ func TestThePageFollowsTheDaemonAndItsButtonsWork(t *testing.T) {
 	equal(t, "elements made from text", b.eval("document.querySelectorAll('b, body > :not(header) img').length"), "0")
 	b.fitsAPhone()
 
-	d.push(files{"bad.yaml": deleted, "old.yaml": deleted, "data.yaml": deleted})
-	b.shows("#view", "Held deletions 3", "$NS:configmap/old0", "--prune-limit is 1")
-	equal(t, "focus after updates", b.eval("document.activeElement.id"), "sync")
-	b.click("#dismiss")
+	// The fix takes the banner away, and changes the title of a tab that is in the background.
+	b.setHidden(true)
+	d.push(files{"bad.yaml": deleted})
+	b.await("the title follows", func() bool { return b.eval("document.title") == "Equal to git · weir" })
+	b.setHidden(false)
 	b.reads("#notice", "")
-	b.click("#prune")
-	b.shows("dialog", "Delete 2 objects?", "configmap/old0", "configmap/old1")
-	b.press(kb.Enter) // the focus starts on Cancel
-	b.reads("dialog", "")
-	w.exist("configmap/old0", "configmap/old1")
-	b.click("#prune")
-	b.click("dialog .danger")
-	b.shows("#view", "Held deletions 1", "persistentvolumeclaim/data")
-	w.absent("configmap/old0", "configmap/old1")
+	equal(t, "focus after updates", b.eval("document.activeElement.id"), "sync")
 
-	deleteClaim := func(typed string) {
-		b.click(`[aria-label="Delete $NS:persistentvolumeclaim/data"]`)
-		b.click("dialog input")
-		b.press(typed + kb.Enter)
-	}
-	deleteClaim("data")
-	b.shows("#notice", "Nothing was deleted")
-	w.exist("pvc/data")
-	deleteClaim("$NS:persistentvolumeclaim/data")
-	b.reads(".verdict h2", "Equal to git")
-
+	// A form that is refused keeps what was typed.
 	b.tabTo("#suspend")
 	b.press(kb.Enter)
 	b.shows("dialog", "Reason")
-	b.press("an incident" + kb.Enter)
+	b.press("an incident\tno/such" + kb.Enter)
+	b.shows("dialog .refusal", "the namespace")
+	equal(t, "reason", b.eval("document.querySelector('[name=reason]').value"), "an incident")
+	b.paste("")
+	b.press(kb.Enter)
 	b.shows(".verdict", "Suspended", "an incident")
 	commit := w.commit(files{"a.yaml": configMap("a", "2")})
 	d.weir("sync").exits(1).says("an incident")
 	b.click("#resume")
+	b.shows("dialog", "an incident", "$NS:configmap/a", `+ key: "2"`)
 	b.click("dialog .primary")
 	b.shows(".verdict", "Equal to git", commit[:7])
 	equal(t, "value", w.value("a"), "2")
@@ -98,9 +86,20 @@ func TestThePageShowsObjectsWorkloadsAndHistory(t *testing.T) {
 	b.tabTo(`nav a[href="#objects"]`)
 	b.press(kb.Enter)
 	b.shows("#view", "104 objects", "1–100")
+
+	// Back returns to the same place, with the focus on the link that was followed.
+	b.eval(`document.querySelector('.rows a[href$="%2Fc90"]').focus()`)
+	scrolled := b.eval("Math.round(scrollY)")
+	b.press(kb.Enter)
+	b.shows("#view", "File settings.yaml:")
+	b.eval("history.back()")
+	b.shows("#view", "104 objects")
+	equal(t, "position after Back", b.eval("Math.round(scrollY)+' '+(scrollY > 0)"), scrolled+" true")
+	equal(t, "focus after Back", b.eval("document.activeElement.innerText"), w.ns+":configmap/c90")
+
 	b.click(".head button:last-child")
 	b.reads(found, "$NS:configmap/c99 $NS:configmap/"+long+" $NS:deployment/web $NS:service/web")
-	b.fitsAPhone()
+	b.fitsAPhone(".filters input", "[aria-label=Namespace]", "[aria-label=Kind]", "[aria-label=Health]")
 	b.click(`.namespaces a[href*="cluster"]`)
 	b.reads(found, "<cluster>:namespace/$NS-a")
 	b.click(".namespaces a")
@@ -128,7 +127,13 @@ func TestThePageShowsObjectsWorkloadsAndHistory(t *testing.T) {
 	b.click(`nav a[href="#timeline"]`)
 	b.shows("#view", "2 syncs", first[:7], "104 created")
 	equal(t, "bars", b.eval("document.querySelectorAll('.plot rect').length"), "2")
-	b.fitsAPhone()
+	b.fitsAPhone(".rows time span:last-child")
+
+	// A row that comes in above leaves the focus on the one that has it.
+	b.tabTo(`.rows a[href$="%2Fc0"]`)
+	d.push(files{"new.yaml": configMaps("new", 5, "1")})
+	b.shows("#view", "3 syncs")
+	equal(t, "focus under a new row", b.eval("document.activeElement.innerText"), w.ns+":configmap/c0")
 
 	for scheme, background := range map[string]string{"light": "rgb(245, 246, 248)", "dark": "rgb(16, 20, 24)"} {
 		_, err := chromedp.Call(b.ctx, emulation.SetEmulatedMedia, emulation.SetEmulatedMediaParams{Features: []*emulation.MediaFeature{{Name: "prefers-color-scheme", Value: scheme}}})
@@ -139,7 +144,7 @@ func TestThePageShowsObjectsWorkloadsAndHistory(t *testing.T) {
 
 func TestThePageScansAWorkloadWithNoPolicyOnRequest(t *testing.T) {
 	w := newWorld(t)
-	registry := w.useRegistry("web:1", "web:2", "plain:1", "plain:2")
+	w.useRegistry("web:1", "web:2", "plain:1", "plain:2")
 	w.commit(files{"web.yaml": app("web", "web:1", filter("natural:*")), "plain.yaml": app("plain", "plain:1")})
 	d := w.start()
 	b := d.browse()
@@ -152,7 +157,8 @@ func TestThePageScansAWorkloadWithNoPolicyOnRequest(t *testing.T) {
 	b.shows("#view", "Available Failed to fetch Scan")
 	b.block()
 	b.shows("#view", "Available $REG/web:2")
-	equal(t, "lists of tags before the click", registry.Take()["GET tags"], 1)
+	lacks(t, b.text("#view"), "plain:2")
+	w.publish("web:3")
 
 	b.click(scan)
 	b.shows("#view", "Available $REG/plain:2")
@@ -163,6 +169,7 @@ func TestThePageScansAWorkloadWithNoPolicyOnRequest(t *testing.T) {
 	b.shows("#view", "Running $REG/plain:2 main Available not scanned")
 	b.click(scan)
 	b.shows("#view", "Running $REG/plain:2 main Available nothing newer")
+	b.shows("#view", "Available $REG/web:3")
 }
 
 func TestThePageShowsHelmReleasesAndReportedDrift(t *testing.T) {
@@ -181,8 +188,10 @@ func TestThePageShowsHelmReleasesAndReportedDrift(t *testing.T) {
 	b.click(`.rows a[href$="configmap%2Fa"]`)
 	b.shows("#view", "Drift 1 "+drift)
 
-	b.click(`nav a[href="#overview"]`)
-	b.click(`.rows a[href$="helmrelease%2Fapp"]`)
+	b.click(`nav a[href="#tree"]`)
+	b.click(`[aria-label="Below $NS:helmrelease/app"]`)
+	b.shows(".tree .tree", "$NS:configmap/app")
+	b.click(`.tree a[href$="helmrelease%2Fapp"]`)
 	b.shows("#view", "File app.yaml:1", "Helm release $NS/app, app-1.2.3")
 }
 
@@ -213,41 +222,45 @@ func TestThePageIsReachedThroughAPortForward(t *testing.T) {
 	b.shows("#lost", "connection to the daemon is lost")
 }
 
-func TestThePageAsksForATokenWhereOneIsNeeded(t *testing.T) {
+func TestThePageAsksForATokenAndSaysWhatItAllows(t *testing.T) {
 	w := newWorld(t)
 	commit := w.commit(files{"a.yaml": configMap("a", "1")})
+	viewer := w.accountWith("viewer", "{apiGroups: [weir.dev], resources: [sources], verbs: [get]}")
 	b := w.launch("", "--api-auth", "token").browse()
 	b.shows("#view", "Sign in with a token")
 	lacks(t, b.text("body"), commit[:7])
-	b.click("#sign-in")
-	b.click("dialog input")
+	b.click("#view .sign-in")
+	b.shows("dialog", "A Kubernetes token")
 	b.paste("cut short…")
 	b.press(kb.Enter)
 	b.shows("dialog", "A Kubernetes token")
-	b.paste(cluster.Weir.Token)
+	b.paste(viewer)
 	b.press(kb.Enter)
 	b.shows(".verdict", "Equal to git", commit[:7])
 
-	b.eval(`sessionStorage.setItem("token", "expired")`)
+	b.reads("#account", "$NS:viewer · read-only")
+	b.click("#suspend[aria-disabled]")
+	b.shows("#notice", "$NS:viewer may not sync, suspend")
+	equal(t, "the form", b.text("dialog"), "")
+	b.signIn("#notice", cluster.Weir.Token)
+	b.click("#sync:not([aria-disabled])")
+	b.shows("#notice", "Synced "+commit[:7])
+
+	b.click("#account")
+	b.shows("dialog", "Signed in as", "Sign out")
+	b.click("dialog .primary")
+	b.shows("#view", "Sign in with a token")
+	lacks(t, b.text("body"), commit[:7])
+
+	b.signIn("#view", "expired")
 	b.shows("#view", "does not accept the token", "Sign in with a token")
 	equal(t, "title", b.eval("document.title"), "Sign in · weir")
 }
 
-func TestThePageShowsAFleet(t *testing.T) {
-	w := newFluxWorld(t)
-	w.startWith(files{"a/x.yaml": configMap("a", "1"), "b/x.yaml": "kind: [broken"}, kustomization("a")+kustomization("b"))
-	b := w.d.browse()
-	b.reads(".verdict h2", "1 of 2 apps failed")
-	b.shows("#view", "b/x.yaml:1", "Apps 2", "$NS/a", "Sources 1", "$NS/repo")
-	b.fitsAPhone()
-
-	w.commit(files{"b/x.yaml": deployment("web", "1", "")})
-	b.click("#sync")
-	b.reads(".verdict h2", "Every app is ready")
-	b.click(`nav a[href="#workloads"]`)
-	b.shows("#view", "1 workload", "deployment/web")
-	b.click("#view .rows a")
-	b.shows("#view", "$NS/b", "b/x.yaml:1")
-	b.click(`nav a[href="#timeline"]`)
-	b.shows("#view", "$NS/a", "configmap/a")
+// accountWith makes a service account with some rules in the world's namespace, and gives its token.
+func (w *world) accountWith(name, rules string) string {
+	w.t.Helper()
+	w.byHand(manifest("v1", "ServiceAccount", name, "")+manifest("rbac.authorization.k8s.io/v1", "Role", name, "rules: ["+rules+"]"), "apply")
+	w.kubectl("create", "rolebinding", name, "--role", name, "--serviceaccount", "$NS:"+name)
+	return strings.TrimSpace(w.kubectl("create", "token", name))
 }

@@ -1,96 +1,154 @@
-import { prune } from "./actions.js";
+// The first view: of one app, or of a fleet.
+import { appsOf, isFleet } from "./apps.js";
+import { cached } from "./cache.js";
 import { h } from "./dom.js";
-import { ago, badge, commit, count, driftRow, link, list, number, objectLink, place, problemRow, row } from "./parts.js";
-
-// fleetVerdict is for a daemon whose apps are custom resources, each at a revision of its own.
-function fleetVerdict(s, errors) {
-  const active = s.apps.filter((app) => !app.suspended);
-  const failed = active.filter((app) => app.ready === "False" && !app.waiting), waiting = active.filter((app) => app.waiting);
-  if (s.suspensions?.some((one) => !one.namespace)) return ["progressing", "Suspended"];
-  if (failed.length) return ["failed", `${number(failed.length)} of ${count(s.apps.length, "app")} failed`];
-  if (errors.length) return ["failed", "Needs attention"];
-  if (waiting.length) return ["progressing", `${number(waiting.length)} of ${count(s.apps.length, "app")} not ready yet`];
-  if (!s.apps.length) return ["unknown", "There is no Kustomization"];
-  if (s.pending) return ["progressing", `A commit waits in ${count(s.pending.length, "app")}`];
-  if (s.held.length || s.drift.length || s.problems.length || active.length < s.apps.length) return ["progressing", "No app has failed, but not all is equal to git"];
-  return s.health.failed ? ["failed", "Every app is ready, but not every object is healthy"] : ["healthy", "Every app is ready"];
-}
-
-// verdict calls the cluster equal to git only if the head is applied whole, nothing else is outstanding, and that knowledge is fresh.
-export function verdict(s) {
-  const errors = s.problems.filter((p) => p.severity === "error");
-  const blind = s.watches.some((w) => w.error || w.heard && new Date(s.now) - new Date(w.heard) > 50000);
-  if (!s.leading) return ["unknown", "This daemon is not leading"];
-  if (s.apps) return fleetVerdict(s, errors);
-  if (!s.synced) return errors.length ? ["failed", "Nothing has been synced"] : ["progressing", "Making the first sync"];
-  if (s.suspensions?.some((one) => !one.namespace)) return ["progressing", "Suspended"];
-  if (s.objects.failed || errors.some((p) => p.file) && s.applied?.commit !== s.synced.commit) return ["failed", "Not equal to git"];
-  if (s.pin) return ["progressing", "Pinned at an earlier commit"];
-  if (errors.length) return ["failed", "Needs attention"];
-  if (s.pending) return ["progressing", "A commit waits"];
-  if (s.applied?.commit !== s.fetched?.commit || s.waiting.length) return ["progressing", "Not yet equal to git"];
-  if (s.held.length || s.drift.length || s.skipped.length) return ["progressing", "Applied, and not equal to git"];
-  if (blind) return ["progressing", "Applied, but a watch is not working"];
-  if (s.health.failed) return ["failed", "Equal to git, and not healthy"];
-  return s.health.progressing ? ["progressing", "Equal to git, and rolling out"] : ["healthy", "Equal to git"];
-}
-
-function headline(s) {
-  const [tone, words] = verdict(s);
-  return h(`section.card.verdict.${tone}`, h("h2", words),
-    !s.apps && h("dl",
-      s.synced && s.synced.commit !== s.applied?.commit && [h("dt", "Not fully applied"), h("dd", commit(s.synced))],
-      s.applied && [h("dt", "Fully applied"), h("dd", commit(s.applied), h("span.faint", " · ", ago(s.applied.at, s.now)))],
-      h("dt", "Repo"), h("dd", [s.repo, s.ref, ...s.paths.filter((path) => path !== ".")].join(" · "))),
-    s.suspensions?.map((one) => control(one.namespace ? `Namespace ${one.namespace} is suspended` : "Suspended", one)),
-    s.pin && control(`Pinned at ${s.pin.commit.slice(0, 7)}`, s.pin),
-    s.freeze && control("Frozen", s.freeze),
-    s.pending?.map(waitingCommit));
-}
-
-const waitingCommit = ({ app, commit, detail, opens }) => h("p.tone.progressing.text",
-  app && `${app}: `, `Commit ${commit.slice(0, 7)} waits: ${detail}`, opens && `; it goes ahead at ${new Date(opens).toLocaleString()}`);
-
-const control = (what, { by, reason, until }) => h("p.tone.progressing.text", what, by && ` by ${by}`, until && ` until ${new Date(until).toLocaleString()}`, reason && `: ${reason}`);
-
-function tiles(s) {
-  const others = (counts, words) => words.filter((word) => counts[word])
-    .map((word, i) => [i > 0 && ", ", h(word === "failed" ? "span.tone.failed" : "span", `${number(counts[word])} ${word}`)]);
-  const tile = (name, figure, rest) => h("div.card", h("span.faint", name), h("strong", figure), h("span.faint", rest));
-  const oldest = s.watches.map((w) => w.heard).filter(Boolean).sort((a, b) => new Date(a) - new Date(b))[0];
-  return (s.synced || s.apps) && s.leading && h("div.tiles",
-    tile("Objects", h("a", { href: link("objects") }, `${number(s.objects.applied)} applied`), others(s.objects, ["failed", "waiting", "skipped"])),
-    tile("Health", `${number(s.health.healthy)} healthy`, others(s.health, ["failed", "progressing", "unknown"])),
-    s.apps ? tile("Apps", `${number(s.apps.filter((app) => app.ready === "True").length)} ready`, `of ${number(s.apps.length)}, from ${count(s.sources.length, "source")}`) :
-      tile("Git fetched", s.fetched ? ago(s.fetched.at, s.now) : "never", s.running.map((step) => step.total ? `${step.name}, ${step.done ?? 0} of ${step.total}` : step.name).join("; ")),
-    tile("Cluster seen", oldest ? ago(oldest, s.now) : "not yet", `oldest of ${count(s.watches.length, "watch").replace(/hs$/, "hes")}`));
-}
-
-const holdRow = (hold) => row(badge("progressing", hold.data ? "has data" : "held"), [objectLink(hold.id), h("p", hold.detail)],
-  !hold.blocked && h("button", { "aria-label": `Delete ${hold.id}`, onclick: () => prune(hold.id) }, "Delete…"));
-
-const changeRow = (c) => row(badge("progressing", c.action), [h("p", place(c), c.file && " ", objectLink(c.id)), h("p", c.detail)]);
-
-function resourceRow(r) {
-  const mark = r.suspended ? badge("unknown", "suspended") : r.waiting ? badge("progressing", "waiting") : r.ready === "True" ? badge("healthy", "ready") : badge("failed");
-  return row(mark, [h("code", r.name), h("span.faint", ` ${r.kind}`), r.ready !== "True" && h("p.text", r.message)], r.revision?.replace(/sha\d+:(\w{7})\w+/, "$1"));
-}
-
-const worstFirst = (resources) => resources?.toSorted((a, b) => (a.ready === "True") - (b.ready === "True"));
-
-const total = (s, name) => s[name].length + (s.omitted?.[name] ?? 0);
+import { fleetLists, stateLinks } from "./fleet.js";
+import { count, joined, number, shortRevision } from "./format.js";
+import { graphCard, withNeeds } from "./graph.js";
+import { ago, appLink, badge, commit, facts, list, objectLink, row, spaced, when } from "./parts.js";
+import { heldList } from "./prune.js";
+import { changedCount, recordRow } from "./records.js";
+import { controlLines } from "./resume.js";
+import { link } from "./route.js";
+import { changeRow, driftRow, pendingText, problemRow, unhealthyRow } from "./rows.js";
+import { approveButton } from "./sync.js";
+import { verdict } from "./verdict.js";
 
 export const overview = {
-  render: (s) => [
-    headline(s), tiles(s),
-    list("Problems", s.problems, problemRow, null, total(s, "problems")),
-    list("Held deletions", s.held, holdRow, s.held.some((hold) => !hold.blocked && !hold.data) && h("button", { id: "prune", onclick: () => prune() }, "Review and delete…"), total(s, "held")),
-    list("Not healthy", s.unhealthy, (r) => row(badge(r.condition), [objectLink(r.id), h("p.text", r.reason)])),
-    list("Waiting or skipped", [...s.waiting, ...s.skipped], changeRow, null, total(s, "waiting") + total(s, "skipped")),
-    list("Drift that is not repaired", s.drift, driftRow, null, total(s, "drift")),
-    list("Apps", worstFirst(s.apps), resourceRow),
-    list("Sources", worstFirst(s.sources), resourceRow),
-    list("Helm releases", s.helmReleases, (r) => row(badge(r.health.condition), [objectLink(r.id), h("span.faint", ` ${r.chart ?? ""}`),
-      r.health.reason && h("p.faint.text", r.health.reason)], r.phase)),
-  ],
+  render: (status, query) => (isFleet(status) ? fleetOverview(status, query) : appOverview(status)),
 };
+
+function fleetOverview(status, query) {
+  const { filters, troubled, waits, ready } = fleetLists(status, query);
+  const narrowed = ["q", "state", "cluster", "namespace", "needs", "behind"].some((name) => query[name]);
+  // An app's own problems are in its row, and on its page.
+  const shared = status.problems.filter((problem) => !problem.app && !problem.id?.startsWith("Kustomization "));
+  return [
+    headline(status, stateLinks(status, query), status.leading && fleetTotals(status)),
+    filters,
+    !narrowed && list("Problems", shared, problemRow, { size: 3 }),
+    troubled,
+    waits,
+    !narrowed && [heldList(status), driftList(status)],
+    ready,
+    !narrowed && [resourceList("Helm releases", status.releases), resourceList("Sources", status.sources)],
+  ];
+}
+
+function appOverview(status) {
+  const omitted = status.omitted ?? {};
+  return [
+    headline(status, appFacts(status), status.pending?.map((pending) => waitingCommit(pending, status.app))),
+    status.synced && (status.leading || status.unreachable) && tiles(status),
+    list("Problems", status.problems, problemRow, { omitted: omitted.problems }),
+    list("Not healthy", status.unhealthy, unhealthyRow),
+    heldList(status),
+    latestChanges(status),
+    status.app && neighbours(status.app),
+    list("Waiting or skipped", [...status.waiting, ...status.skipped], changeRow, {
+      omitted: (omitted.waiting ?? 0) + (omitted.skipped ?? 0),
+    }),
+    driftList(status),
+    list("Helm releases", status.helmReleases, helmRow),
+    resourceList("Helm releases", status.releases),
+    resourceList("Sources", status.sources),
+  ];
+}
+
+function headline(status, ...details) {
+  const [tone, words] = verdict(status);
+  return h(`section.card.verdict.${tone}`, { key: "verdict" }, h("h2", words), details, controlLines(status));
+}
+
+function fleetTotals({ apps, objects, health, sources }) {
+  const unhealthy = h("a", { href: link("objects", { health: "failed" }) }, `${number(health.failed)} not healthy`);
+  return h("p.faint",
+    `${count(apps.length, "app")} from ${count(sources.length, "source")}, with ${count(objects.total, "object")}`,
+    health.failed > 0 && [", ", unhealthy]);
+}
+
+function appFacts(status) {
+  const { synced, applied, now } = status;
+  const app = status.app && appsOf(status).get(status.app);
+  return facts({
+    "Cause": app && ["failed", "waiting"].includes(app.state) && app.cause,
+    "Not fully applied": synced && synced.commit !== applied?.commit && commit(synced),
+    "Fully applied": applied && [commit(applied), h("span.faint", " · ", when(applied.at, now))],
+    "Repo": joined([status.repo, status.ref, ...status.paths.filter((path) => path !== ".")]),
+    "Cluster": status.apps?.[0].cluster,
+    "Made by": app?.parent && app.parent !== app.name && appLink(app.parent),
+  });
+}
+
+function waitingCommit(pending, app) {
+  return h("div.control", { key: "pending" },
+    h("div", h("p.tone.progressing.text", pendingText(pending)), h("p", commit(pending))),
+    pending.awaits === "approval" && approveButton(pending, app));
+}
+
+function tiles(status) {
+  const { objects, health, fetched, watches, now } = status;
+  const oldest = watches.map((watch) => watch.heard).filter(Boolean).sort((a, b) => new Date(a) - new Date(b))[0];
+  const watchCount = count(watches.length, "watch", "watches");
+  const applied = h("a", { href: link("objects") }, `${number(objects.applied)} applied`);
+  return h("div.tiles",
+    tile("Objects", applied, otherCounts(objects, ["failed", "waiting", "skipped"])),
+    tile("Health", `${number(health.healthy)} healthy`, otherCounts(health, ["failed", "progressing", "unknown"])),
+    tile("Git fetched", fetched ? ago(fetched.at, now) : "never", status.running.map(stepText).join("; ")),
+    tile("Cluster seen", oldest ? ago(oldest, now) : "not yet", `oldest of ${watchCount}`));
+}
+
+const tile = (name, figure, rest) => h("div.card", h("span.faint", name), h("strong", figure), h("span.faint", rest));
+const stepText = (step) => (step.total ? `${step.name}, ${step.done ?? 0} of ${step.total}` : step.name);
+
+function otherCounts(counts, words) {
+  const one = (word) => h(word === "failed" ? "span.tone.failed" : "span", `${number(counts[word])} ${word}`);
+  return words.filter((word) => counts[word]).map((word, i) => [i > 0 && ", ", one(word)]);
+}
+
+// latestChanges answers who changed the app, and has the way back.
+function latestChanges(status) {
+  const { answer } = cached("history", { app: status.app }, 3, status.synced?.commit);
+  const matters = (record) => record.kind === "sync" && (changedCount(record) > 0 || record.problems);
+  const latest = answer?.records?.filter(matters).slice(0, 2);
+  const action = h("a", { href: link("timeline") }, "All history");
+  return list("Latest changes", latest, (record) => recordRow(record, status), { action });
+}
+
+// neighbours draws what an app needs, and what needs it. Only the status of all apps has those.
+function neighbours(name) {
+  const { answer } = cached("status", { brief: true }, 5);
+  const all = answer && appsOf(answer);
+  if (!all?.has(name)) return null;
+  const dependents = [...all.values()].filter((app) => app.dependsOn.includes(name));
+  return graphCard("Dependencies", [...new Set([...withNeeds([all.get(name)], all), ...dependents])], all);
+}
+
+function driftList(status) {
+  return list("Drift that is not repaired", status.drift, driftRow, { omitted: status.omitted?.drift });
+}
+
+function helmRow(release) {
+  return row(release.id, badge(release.health.condition), [
+    h("p", spaced(objectLink(release.id), release.chart && h("span.faint", release.chart))),
+    release.health.reason && h("p.faint.text", release.health.reason),
+  ], release.phase);
+}
+
+function resourceList(title, resources) {
+  const worstFirst = resources?.toSorted((a, b) => (a.ready === "True") - (b.ready === "True"));
+  return list(title, worstFirst, resourceRow, { size: 10 });
+}
+
+function resourceRow(resource) {
+  return row(`${resource.kind} ${resource.name}`, resourceMark(resource), [
+    h("p", h("code", resource.name), " ", h("span.faint", resource.kind)),
+    resource.ready !== "True" && h("p.text", resource.message),
+  ], shortRevision(resource.revision));
+}
+
+function resourceMark({ suspended, waiting, ready }) {
+  if (suspended) return badge("unknown", "suspended");
+  if (waiting) return badge("progressing", "waiting");
+  return ready === "True" ? badge("healthy", "ready") : badge("failed");
+}

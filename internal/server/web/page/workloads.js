@@ -1,80 +1,83 @@
-import { get } from "./api.js";
+// The workloads, with the images that they run, that git wants, and that are available.
+import { cached } from "./cache.js";
 import { h } from "./dom.js";
-import { badge, count, list, objectLink, pager, recordRow, row, search } from "./parts.js";
+import { offsetOf, pager, search } from "./filters.js";
+import { count, joined, matcher } from "./format.js";
+import { refusal } from "./identity.js";
+import { appLink, badge, empty, facts, list, objectLink, row, spaced } from "./parts.js";
+import { recordRow } from "./records.js";
+import { promoteButton, rollBackButton } from "./release.js";
+import { currentApp } from "./route.js";
+import { available, scanPolicies } from "./scans.js";
 
 const size = 50;
-const retrySeconds = 5;
+const ranks = ["failed", "progressing", "unknown", "healthy"];
 
-// kept asks again only when its key has changed, its answer is old or it has failed, and meanwhile gives the last.
-function kept(seconds, ask) {
-  let key, asked = 0, answer, failure, pending;
-  return async (now, wait) => {
-    if (!pending && (now !== key || Date.now() - asked > (failure ? retrySeconds : seconds) * 1000)) {
-      key = now;
-      pending = ask().then((value) => ([answer, failure] = [value]), (error) => (failure = error)).finally(() => ([pending, asked] = [undefined, Date.now()]));
-    }
-    if (wait) await pending;
-    return { answer, failure };
-  };
-}
-
-const inGit = kept(5, () => get("workloads", {}, 30));
-// A scan spends the registries' allowance, and may be slow. Unless it names a workload, it covers only containers with a policy.
-const scan = async (query) => new Map((await get("images", { ...query, limit: 1 }, 300)).workloads.map((w) => [w.id, { ...w, at: new Date() }]));
-const scanned = kept(300, scan);
-// requested has the scans that a person has asked for, by workload. They are never repeated unasked.
-const requested = new Map();
-
-async function request(id, refresh) {
-  requested.set(id, { pending: true });
-  refresh();
-  requested.set(id, await scan({ id }).then((answer) => ({ answer }), (failure) => ({ failure })));
-  refresh();
-}
-
-// finding is what a scan says of a container, unless its image or policy has changed since.
-function finding({ answer, failure }, w, c) {
-  const then = answer?.get(w.id), was = then?.containers.find((other) => other.name === c.name);
-  if (was?.image !== c.image || was.filter !== c.filter || then.automated !== w.automated) return failure && h("span.failed.tone", failure.message);
-  const { error, next, note } = was.scan;
-  if (error) return h("span.failed.tone", error.message);
-  const found = next && next !== c.image ? [h("code.progressing.tone", next), note && h("span.faint", ` ${note}`)] : h("span.faint", note ?? "nothing newer");
-  return h("span", found, h("span.faint", ` · at ${then.at.toLocaleTimeString()}`), failure && h("span.failed.tone", ` A later scan failed: ${failure.message}`));
-}
-
-function available(w, c, scans, refresh) {
-  if (w.fromChartOf) return h("span.faint", "set by the chart of ", objectLink(w.fromChartOf));
-  const asking = h("span.faint", "asking the registry…");
-  if (w.automated || c.filter) return finding(scans, w, c) ?? asking;
-  const own = requested.get(w.id) ?? {};
-  return [own.pending ? asking : finding(own, w, c) ?? h("span.faint", "not scanned, since it has no policy"), " ",
-    h("button", { "aria-label": `Scan ${w.id}`, "aria-disabled": own.pending && "true", onclick: () => own.pending || request(w.id, refresh) }, "Scan")];
-}
-
-function workloadRow(w, scans, refresh) {
-  const marks = [w.automated && "automated", w.locked && "locked", w.ignored && "ignored"].filter(Boolean);
-  return row(badge(w.health?.condition ?? "unknown"), [objectLink(w.id),
-    w.health?.reason && h("p.faint.text", w.health.reason),
-    w.state !== "applied" && h(`p.text.tone.${w.state === "failed" ? "failed" : "progressing"}`, w.state, w.detail && `: ${w.detail}`), w.containers.map((c) => h("dl",
-    h("dt", w.health || c.running ? "Running" : "In git"), h("dd", h("code", c.running ?? c.image), h("span.faint", ` ${c.name}`, c.filter && ` · ${c.filter}`)),
-    c.running && [h("dt", "In git"), h("dd", h("code", c.image))],
-    h("dt", "Available"), h("dd", available(w, c, scans, refresh))))], marks.join(", "));
-}
+// The list of all apps' workloads is long, so it is asked for less often.
+export const workloadsOf = (app, version) => cached("workloads", { app }, app ? 3 : 5, version);
 
 export const workloads = {
-  async load(_, s) {
-    const [all, scans, history] = await Promise.all([inGit(s.synced?.commit, true), scanned(s.synced?.commit, false), get("history")]);
-    if (all.failure) throw all.failure;
-    return { all: all.answer.workloads, scans, history };
-  },
-  controls: (query) => h("div.filters", search("workloads", query, "Search workloads and images")),
-  render(s, query, { all, scans, history }, refresh) {
-    const words = (query.q ?? "").toLowerCase().split(/\s+/), offset = Number(query.offset ?? 0);
-    const found = all.filter((w) => words.every((word) => [w.id, ...w.containers.map((c) => c.image)].join(" ").toLowerCase().includes(word)));
+  render(status, query) {
+    const { answer, failure } = workloadsOf(query.app, status.synced?.commit);
+    if (!answer) return failure ? h("section.card", refusal(failure)) : empty("Reading the workloads…");
+
+    const found = worstFirst(answer.workloads, matcher(query.q));
+    // With Flux v2, registries are scanned by its own resources.
+    const scans = !status.apps && scanPolicies(answer.workloads, status);
+    const offset = offsetOf(query);
     return [
-      list("Latest releases", history.records?.filter((record) => record.release).slice(0, 5), (record) => recordRow(record, s.now)),
-      h("section.card", h("div.head", h("h2", count(found.length, "workload")), pager("workloads", query, found.length, size)),
-        h("ul.rows", found.slice(offset, offset + size).map((w) => workloadRow(w, scans, refresh)))),
+      h("div.filters", search(query, "Search workloads and images")),
+      latestReleases(status, query.app),
+      h("section.card",
+        h("div.head", h("h2", count(found.length, "workload")), pager(query, found.length, size)),
+        failure && refusal(failure),
+        h("ul.rows", found.slice(offset, offset + size).map((workload) => workloadRow(workload, status, scans)))),
     ];
   },
 };
+
+function worstFirst(all, matches) {
+  const rank = (workload) => ranks.indexOf(workload.health?.condition ?? "unknown");
+  return all
+    .filter((workload) => matches(workload.id, workload.app, workload.containers.map((container) => container.image)))
+    .sort((a, b) => rank(a) - rank(b));
+}
+
+function latestReleases(status, app) {
+  const records = cached("history", { app }, 3).answer?.records;
+  const releases = records?.filter((record) => record.release);
+  return list("Latest releases", releases, (record) => recordRow(record, status), { size: 3 });
+}
+
+function workloadRow(workload, status, scans) {
+  const { id, health, state, detail } = workload;
+  const app = workload.app ?? currentApp();
+  const stateTone = state === "failed" || workload.unrendered ? "failed" : "progressing";
+  const marks = ["automated", "locked", "ignored"].filter((mark) => workload[mark]);
+  // An app of a fleet commits only if it has a policy for delivery.
+  const commits = !workload.fromChartOf && !workload.unrendered &&
+    (!status.apps || workload.promoteTo || workload.autoRollback);
+  return row(joined([workload.app, id]), badge(health?.condition ?? "unknown"), [
+    h("p", spaced(objectLink(id, app), workload.app && appLink(workload.app), h("span.faint", marks.join(", ")))),
+    health?.reason && h("p.faint.text", health.reason),
+    state !== "applied" && h(`p.text.tone.${stateTone}`, joined([state, detail], ": ")),
+    workload.containers.map((container) => containerFacts(workload, container, scans)),
+  ], commits && h("div.actions", rollBackButton(id, app), workload.promoteTo && promoteButton(id, app)));
+}
+
+// runningImage is undefined if nothing is known to run. The daemon names an image only where it is not git's.
+export function runningImage(workload, container) {
+  if (container.running) return container.running;
+  return workload.health?.condition === "healthy" ? container.image : undefined;
+}
+
+function containerFacts(workload, container, scans) {
+  const running = runningImage(workload, container);
+  const name = h("span.faint", " ", joined([container.name, container.filter]));
+  const wanted = workload.unrendered ? "In the cluster" : "In git";
+  return facts({
+    "Running": running ? [h("code", running), name] : container.notRunning && h("span.tone.failed", "nothing"),
+    [wanted]: running !== container.image && [h("code", container.image), !running && name],
+    "Available": scans && available(workload, container, scans),
+  });
+}
