@@ -24,8 +24,8 @@ func (f *daemonFlags) keyOfNamed(ctx context.Context, named object.Owner) (strin
 		return "", noKey(named, err)
 	}
 	if named.Namespace != s.Client.HomeNamespace() {
-		leader, err := f.leader(ctx, s.Client)
-		if err != nil || leader.Owner != named {
+		leader, err := f.source(ctx, s.Client)
+		if err != nil || leader.Owner != named || leader.Host == "" {
 			return "", &object.HintedError{
 				Err: fmt.Errorf("the daemon asks for the API key of source %s, but may not be that source's daemon",
 					named),

@@ -105,35 +105,45 @@ func newClient(address string, keys api.KeyReader) (*api.Client, error) {
 	return client, nil
 }
 
-// forward gives a client of the leader, and what tells when its tunnel has closed.
-func (f *daemonFlags) forward(ctx context.Context) (client *api.Client, closed <-chan error, err error) {
+// forward gives a client that follows the leader from pod to pod, and its tunnel.
+func (f *daemonFlags) forward(ctx context.Context) (*api.Client, *leaderTunnel, error) {
 	s := &app.Spec{}
 	if err := f.cluster.connect(s); err != nil {
 		return nil, nil, noDaemon(localDaemon, err, "Start one with weir run, or give its address with --url.")
 	}
-	leader, err := f.leader(ctx, s.Client)
+	source, err := f.source(ctx, s.Client)
 	if err != nil {
 		return nil, nil, err
 	}
-	pod := kube.Pods.At(leader.Namespace, leader.Host)
-	if _, err := s.Client.Get(ctx, pod); apierrors.IsNotFound(err) {
-		err = fmt.Errorf("source %s was last led by %s, which is no pod of its namespace", leader.Owner, leader.Host)
-		return nil, nil, noDaemon(s.Client.Server(), err, "If it runs elsewhere, give its address with --url.")
+	leader := &leaderTunnel{client: s.Client, owner: source.Owner, life: ctx, renewing: make(chan struct{}, 1)}
+	if err := leader.await(ctx); err != nil {
+		return nil, nil, err
 	}
-	tunnel, err := s.Client.Forward(ctx, pod, leader.Port)
+	client, err := newClient(leader.Address(), keyOf(s.Client, source.Owner))
 	if err != nil {
-		err = fmt.Errorf("cannot forward a port: %w", err)
-		return nil, nil, noDaemon(pod.ID().String(), err, "That takes the right to get and create pods/portforward there.")
+		return nil, nil, err
 	}
-	client, err = newClient(fmt.Sprint("127.0.0.1:", tunnel.Port), keyOf(s.Client, leader.Owner))
-	return client, tunnel.Closed, err
+	client.Follow(leader)
+	return client, leader, nil
 }
 
 func noDaemon(where string, err error, hint string) error {
 	return &object.HintedError{Err: &api.UnreachableError{URL: where, Err: err}, Hint: hint}
 }
 
-func (f *daemonFlags) leader(ctx context.Context, client *kube.Client) (kube.Leader, error) {
+func noLease(client *kube.Client, err error) error {
+	return noDaemon(client.Server(), fmt.Errorf("cannot look for its Lease: %w", err),
+		"Give its namespace with --state-namespace, or its address with --url.")
+}
+
+func noLeader(client *kube.Client) error {
+	return noDaemon(client.Server(), errors.New("none holds a Lease there"),
+		"If weir is installed, its pod is not running: kubectl get pods -A -l app.kubernetes.io/name=weir\n"+
+			"If it is not, see: weir install --help")
+}
+
+// source finds the Lease of the source that is meant, which no daemon may hold just now.
+func (f *daemonFlags) source(ctx context.Context, client *kube.Client) (kube.Leader, error) {
 	leaders, err := client.Leaders(ctx, string(f.cluster.stateNamespace))
 	for _, namespace := range []string{client.HomeNamespace(), object.InstallNamespace} {
 		if apierrors.IsForbidden(err) && f.cluster.stateNamespace == "" {
@@ -141,8 +151,7 @@ func (f *daemonFlags) leader(ctx context.Context, client *kube.Client) (kube.Lea
 		}
 	}
 	if err != nil {
-		return kube.Leader{}, noDaemon(client.Server(), fmt.Errorf("cannot look for its Lease: %w", err),
-			"Give its namespace with --state-namespace, or its address with --url.")
+		return kube.Leader{}, noLease(client, err)
 	}
 	leaders = slices.DeleteFunc(leaders, func(l kube.Leader) bool {
 		return l.Name != cmp.Or(string(f.cluster.name), l.Name)
@@ -154,11 +163,10 @@ func (f *daemonFlags) leader(ctx context.Context, client *kube.Client) (kube.Lea
 		leaders = near
 	}
 	// A source whose daemon is down counts too, or a command that is meant for it would go to another.
-	switch {
-	case len(leaders) == 0 || len(leaders) == 1 && leaders[0].Host == "":
-		return kube.Leader{}, noDaemon(client.Server(), errors.New("none holds a Lease there"),
-			"If weir is installed, its pod is not running: kubectl get pods -A -l app.kubernetes.io/name=weir\nIf it is not, see: weir install --help")
-	case len(leaders) == 1:
+	switch len(leaders) {
+	case 0:
+		return kube.Leader{}, noLeader(client)
+	case 1:
 		return leaders[0], nil
 	}
 	var owners []object.Owner

@@ -10,14 +10,12 @@ import (
 	"os/exec"
 	"runtime"
 	"strings"
-	"sync/atomic"
 	"time"
 
 	"github.com/spf13/cobra"
 
 	"github.com/weir-gitops/weir/internal/controller/app"
 	"github.com/weir-gitops/weir/internal/pace"
-	"github.com/weir-gitops/weir/internal/server/api"
 )
 
 type pageFlags struct {
@@ -60,41 +58,27 @@ func (f *pageFlags) show(ctx context.Context) error {
 	return nil
 }
 
-// showLeader opens a new tunnel whenever the last one closes. The page's address stays the same.
+// showLeader keeps the page at one address, whichever pod leads.
 func (f *pageFlags) showLeader(ctx context.Context) error {
-	client, closed, err := f.daemon.forward(ctx)
+	client, leader, err := f.daemon.forward(ctx)
 	if err != nil {
 		return err
 	}
-	var leader atomic.Pointer[api.Client]
-	leader.Store(client)
-	handler := http.HandlerFunc(func(w http.ResponseWriter, r *http.Request) { leader.Load().Proxy().ServeHTTP(w, r) })
-	return f.serve(ctx, handler, func(ctx context.Context) {
-		for client != nil {
-			leader.Store(client)
-			select {
-			case <-closed:
-				client, closed = f.reconnect(ctx)
-			case <-ctx.Done():
-				return
-			}
-		}
-	})
+	return f.serve(ctx, client.Proxy(), func(ctx context.Context) { f.watchLeader(ctx, leader) })
 }
 
-// reconnect gives nil once ctx has ended.
-func (f *pageFlags) reconnect(ctx context.Context) (*api.Client, <-chan error) {
-	for said := ""; pace.Sleep(ctx, time.Second); {
-		client, closed, err := f.daemon.forward(ctx)
+// watchLeader tells of a daemon that is down. It also moves on from one that has lost its Lease but goes on answering.
+func (f *pageFlags) watchLeader(ctx context.Context, leader *leaderTunnel) {
+	said := ""
+	for pace.Sleep(ctx, 5*time.Second) {
+		_, err := leader.Renew(ctx, leader.Address())
 		if err == nil {
-			return client, closed
-		}
-		if text := app.Problem(err).Message; text != said && ctx.Err() == nil {
+			said = ""
+		} else if text := app.Problem(err).Message; text != said && ctx.Err() == nil {
 			said = text
 			f.ui.err.line(yellow, "! %s; trying again", text)
 		}
 	}
-	return nil, nil
 }
 
 // serve offers the page on this machine for as long as work runs.

@@ -44,7 +44,16 @@ func Apply(ctx context.Context, client *kube.Client, o Options, earlier Earlier,
 		if bad != nil {
 			return bad
 		}
-		id, err := apply(ctx, client, o, fields, tell)
+		kept := ""
+		if fields.Text("kind") == object.Deployment.Kind {
+			kept = earlier.keepResources(fields)
+		}
+		id, err := apply(ctx, client, o, fields, func(change status.Change) {
+			if kept != "" {
+				change.Detail = "keeps " + kept
+			}
+			tell(change)
+		})
 		wanted[id] = true
 		if err != nil {
 			return &object.HintedError{

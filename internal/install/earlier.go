@@ -5,6 +5,7 @@ import (
 	"context"
 	"encoding/base64"
 	"fmt"
+	"maps"
 	"slices"
 	"strings"
 
@@ -22,6 +23,8 @@ type Earlier struct {
 	flags []string
 	// namespaces are those that it was allowed.
 	namespaces []string
+	// resources are those of the daemon's container. They are nil if there is no Deployment.
+	resources object.Fields
 }
 
 // Installed reads it, so that another install neither replaces its key nor forgets a flag.
@@ -49,6 +52,9 @@ func Installed(ctx context.Context, client *kube.Client, owner object.Owner) (Ea
 	}
 	earlier := Earlier{Files: o.Files, flags: o.ownFlags()}
 	for _, container := range pod.Maps("containers") {
+		if container.Text("name") == containerName {
+			earlier.resources = container.Map("resources")
+		}
 		args, _ := container.Get("args").([]any)
 		for _, arg := range args {
 			earlier.add(fmt.Sprint(arg))
@@ -92,6 +98,28 @@ func (e *Earlier) add(arg string) {
 		e.URL = strings.ReplaceAll(value, "$$", "$")
 	}
 	e.flags = append(e.flags, flag)
+}
+
+// keepResources gives a new Deployment the resources of the earlier one, since they have no flag and can only have been
+// changed by hand. It returns them as text if they are not those of the manifests.
+func (e Earlier) keepResources(deployment object.Fields) string {
+	container := object.PodSpec(deployment).Maps("containers")[0]
+	if e.resources == nil || describeResources(e.resources) == describeResources(container.Map("resources")) {
+		return ""
+	}
+	container["resources"] = map[string]any(e.resources)
+	return describeResources(e.resources)
+}
+
+func describeResources(resources object.Fields) string {
+	var all []string
+	for _, kind := range []string{"requests", "limits"} {
+		amounts := resources.Map(kind)
+		for _, name := range slices.Sorted(maps.Keys(amounts)) {
+			all = append(all, fmt.Sprintf("%s.%s=%v", kind, name, amounts[name]))
+		}
+	}
+	return cmp.Or(strings.Join(all, " "), "no requests or limits")
 }
 
 // ownFlags are those of weir install that are no arguments of the daemon.

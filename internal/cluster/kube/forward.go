@@ -13,41 +13,35 @@ import (
 	"k8s.io/streaming/pkg/httpstream"
 )
 
-// Tunnel is a port on loopback that leads to one of a pod.
-type Tunnel struct {
-	Port uint16
-	// Closed gets one value, when the tunnel has ended.
-	Closed <-chan error
-}
-
-// Forward opens a tunnel as kubectl port-forward does, from a free port. It lasts until ctx ends or the pod goes.
-func (c *Client) Forward(ctx context.Context, pod Ref, to string) (Tunnel, error) {
+// Forward opens a tunnel as kubectl port-forward does, and gives the free port on loopback that leads into it.
+// It lasts until ctx ends or the pod goes.
+func (c *Client) Forward(ctx context.Context, pod Ref, to string) (uint16, error) {
 	dialer, err := c.podDialer(pod)
 	if err != nil {
-		return Tunnel{}, err
+		return 0, err
 	}
 	ready, closed := make(chan struct{}), make(chan error, 1)
 	from, mapping := []string{"127.0.0.1"}, []string{"0:" + to}
 	forwarder, err := portforward.NewOnAddressesForStreamingWithContext(ctx, dialer, from, mapping, ready, io.Discard,
 		io.Discard)
 	if err != nil {
-		return Tunnel{}, err
+		return 0, err
 	}
 	go func() { closed <- forwarder.ForwardPorts() }()
 	select {
 	case <-ready:
 	case err := <-closed:
-		return Tunnel{}, cmp.Or(err, errors.New("it was closed at once"))
+		return 0, cmp.Or(err, errors.New("it was closed at once"))
 	case <-time.After(requestTimeout):
-		return Tunnel{}, &UnreachableError{c.Server(), deadlineError(requestTimeout)}
+		return 0, &UnreachableError{c.Server(), deadlineError(requestTimeout)}
 	case <-ctx.Done():
-		return Tunnel{}, context.Cause(ctx)
+		return 0, context.Cause(ctx)
 	}
 	ports, err := forwarder.GetPorts()
 	if err != nil {
-		return Tunnel{}, err
+		return 0, err
 	}
-	return Tunnel{ports[0].Local, closed}, nil
+	return ports[0].Local, nil
 }
 
 // podDialer tries WebSockets first, which pass through more proxies than SPDY.

@@ -26,12 +26,15 @@ type Leader struct {
 	object.Owner
 	// Host is its pod's name, if it runs in one. It is empty if no daemon holds the Lease.
 	Host, Port string
+	// Renewed is when it was last held, by the clock of its holder.
+	Renewed time.Time
 }
 
 // Leaders finds those of a namespace, or with none, of the cluster.
 func (c *Client) Leaders(ctx context.Context, namespace string) (leaders []Leader, err error) {
 	_, err = c.List(ctx, Query{Resource: Leases, Namespace: namespace, Labels: object.StateLabel}, func(live *Live) bool {
 		leader := Leader{Owner: object.Owner{Namespace: live.Namespace, Name: live.Labels[object.StateLabel]}}
+		leader.Renewed, _ = time.Parse(time.RFC3339, live.Fields().Text("spec", "renewTime")) // It may have none.
 		if match := daemonIdentity.FindStringSubmatch(holderOf(live)); match != nil && IsSegment(match[1]) {
 			leader.Host, leader.Port = match[1], match[2]
 		}

@@ -2,7 +2,6 @@ package api
 
 import (
 	"bytes"
-	"cmp"
 	"context"
 	"crypto/tls"
 	"encoding/json"
@@ -35,6 +34,8 @@ const (
 type Client struct {
 	base *url.URL
 	http *http.Client
+	// leader is nil if the client stays at one address.
+	leader Leader
 	// Token is a Kubernetes token, or "". Without one, the history names User.
 	Token, User string
 	// App is the one that requests are for, or "" for all.
@@ -83,6 +84,9 @@ func (e *UnreachableError) Error() string {
 }
 
 func (c *Client) open(ctx context.Context, method, route string, body []byte) (io.ReadCloser, error) {
+	if c.leader != nil {
+		c = c.at(c.leader.Address())
+	}
 	if !strings.HasPrefix(route, "/") {
 		route = prefix + route
 	}
@@ -142,6 +146,16 @@ func cause(ctx context.Context, err error) error {
 }
 
 func call[T any](
+	ctx context.Context, c *Client, timeout time.Duration, method, route string, body []byte,
+) (value T, err error) {
+	err = c.send(ctx, method, func(c *Client) error {
+		value, err = callOnce[T](ctx, c, timeout, method, route, body)
+		return err
+	})
+	return value, err
+}
+
+func callOnce[T any](
 	ctx context.Context, c *Client, timeout time.Duration, method, route string, body []byte,
 ) (value T, err error) {
 	ctx, cancel := context.WithTimeoutCause(ctx, timeout, fmt.Errorf("waited %s", timeout))
@@ -219,8 +233,13 @@ func (c *Client) Control(ctx context.Context, change status.ControlChange) (stat
 
 // Sync has the daemon fetch and sync, and passes its events on.
 func (c *Client) Sync(ctx context.Context, request controller.SyncRequest, observer status.Observer) (status.Sync, error) {
-	last, err := follow(ctx, c, "sync", request, observer, "The sync may have gone on. See: weir status")
-	return *cmp.Or(last.Report, &status.Sync{}), err
+	return c.followSync(ctx, request.TimeoutSeconds, func(c *Client, timeout float64) (status.Event, error) {
+		sent := request
+		sent.TimeoutSeconds = timeout
+		// The next leader must neither run a hook once more, nor let through a commit that has been pushed since.
+		request.RetryHooks, request.Override = false, ""
+		return follow(ctx, c, "sync", sent, observer, "The sync may have gone on. See: weir status")
+	})
 }
 
 // Preview gets the dry run of each app.
@@ -232,16 +251,22 @@ func (c *Client) Preview(ctx context.Context, request controller.PreviewRequest)
 
 // Approve has the daemon apply a commit that needs approval, and passes its events on.
 func (c *Client) Approve(ctx context.Context, request controller.ApprovalRequest, observer status.Observer) (status.Sync, error) {
-	last, err := follow(ctx, c, "approve", request, observer, "It may have been approved, and gone on. See: weir status")
-	return *cmp.Or(last.Report, &status.Sync{}), err
+	return c.followSync(ctx, request.TimeoutSeconds, func(c *Client, timeout float64) (status.Event, error) {
+		request.TimeoutSeconds = timeout
+		return follow(ctx, c, "approve", request, observer, "It may have been approved, and gone on. See: weir status")
+	})
 }
 
 // Release has the daemon commit a change, and passes its events on.
 func (c *Client) Release(
 	ctx context.Context, request update.Request, observer status.Observer,
 ) (status.ImageUpdate, error) {
-	last, err := follow(ctx, c, "release", request, observer, "It may have been committed, and gone on. See: weir history")
-	return *cmp.Or(last.Release, &status.ImageUpdate{}), err
+	r := &continuedRelease{request: request, observer: observer, began: time.Now()}
+	err := c.repeat(ctx, func(c *Client) error { return r.ask(ctx, c) })
+	if errors.Is(err, errFailed) {
+		err = nil
+	}
+	return r.report, err
 }
 
 // follow reads a stream, and returns its last event.

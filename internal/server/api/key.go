@@ -115,7 +115,7 @@ func (c *Client) NeedsKey(ctx context.Context) bool {
 // The daemon gets the browser's own Host and Origin, and so refuses other sites as it always does.
 func (c *Client) Proxy() http.Handler {
 	return &httputil.ReverseProxy{
-		Transport: c.http.Transport,
+		Transport: leaderTransport{c},
 		Rewrite: func(r *httputil.ProxyRequest) {
 			r.SetURL(c.base)
 			r.Out.Host = r.In.Host
