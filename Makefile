@@ -1,4 +1,4 @@
-.PHONY: build dist generate crds tools test test-quick lint fuzz demo bench
+.PHONY: build dist generate crds tools test test-quick test-node lint fuzz demo bench
 
 build:
 	go build -o bin/weir ./cmd/weir
@@ -23,9 +23,14 @@ test: tools
 test-quick:
 	go test ./internal/... ./test/layout
 
+# The image under a real kubelet, which needs root.
+test-node: tools
+	@tools/install-node.sh
+	go test -tags node -count=1 -v -timeout 90m ./test/node $(if $(RUN),-run '$(RUN)')
+
 lint:
 	test -z "$$(gofmt -l cmd internal test | tee /dev/stderr)"
-	go vet ./...
+	go vet -tags node ./...
 	golangci-lint run ./...
 	go mod tidy -diff
 	go -C tools mod tidy -diff
