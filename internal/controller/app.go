@@ -30,6 +30,8 @@ type Options struct {
 	AutomationInterval time.Duration
 	// Promotion is the tag that the app moves, if it has a name.
 	Promotion TagPromotion
+	// SourceSuspended, if set, reports whether someone has stopped the app's source. No tag is moved meanwhile.
+	SourceSuspended func() bool
 	// GeneratorTime is how long the generators of one render may take.
 	GeneratorTime time.Duration
 	// Troubles gives more problems for the status.

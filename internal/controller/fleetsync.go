@@ -28,15 +28,15 @@ type fleetSync struct {
 	only     string
 	request  SyncRequest
 	narrator *narrator
-	// turns has the last of each name.
-	turns map[string]*turn
+	// syncs has the last of each name.
+	syncs map[string]*appSync
 	// stuck is set while there is no hope for the apps that wait for others.
 	stuck   atomic.Bool
 	running sync.WaitGroup
 }
 
-// turn is one sync of one app.
-type turn struct {
+// appSync is one sync of one app.
+type appSync struct {
 	app *App
 	// inputs is the app's count of changes to those when it began.
 	inputs int64
@@ -60,8 +60,8 @@ func (a *App) outcome() outcome {
 	return outcome{}
 }
 
-// isOutdated is for a turn that is done. Its app may have been replaced, been given other inputs, or got over its failure.
-func (t *turn) isOutdated() bool {
+// isOutdated is for a sync that is done. Its app may have been replaced, been given other inputs, or got over its failure.
+func (t *appSync) isOutdated() bool {
 	return t.app.removed.Err() != nil || t.app.inputs.Load() != t.inputs || t.report.Failed() && t.app.outcome() != t.outcome
 }
 
@@ -81,7 +81,7 @@ func (f *Fleet) sync(ctx context.Context, only string, request SyncRequest, obse
 	report := status.NewSync()
 	ctx, cancel := context.WithTimeout(ctx, request.timeout())
 	defer cancel()
-	s := &fleetSync{fleet: f, only: only, request: request, turns: map[string]*turn{}}
+	s := &fleetSync{fleet: f, only: only, request: request, syncs: map[string]*appSync{}}
 	s.narrator = newNarrator(&f.controller.audience, s.covers, observer)
 	s.narrator.setStep(status.Step{Name: "fetching"})
 	s.running.Go(func() { s.narrator.run(ctx) })
@@ -92,7 +92,7 @@ func (f *Fleet) sync(ctx context.Context, only string, request SyncRequest, obse
 	s.running.Wait()
 
 	last := map[string]status.Sync{}
-	for name, t := range s.turns {
+	for name, t := range s.syncs {
 		if t.app.removed.Err() == nil {
 			last[name] = t.report
 		}
@@ -113,7 +113,7 @@ func (s *fleetSync) follow(ctx context.Context) (resources []status.Resource, un
 	moved := time.Now()
 	// One look is not at one instant, so it can miss work that passes from one app to another.
 	for quietLooks := 0; ; {
-		open := s.openTurns()
+		open := s.openSyncs()
 		all := s.fleet.whole().Apps()
 		atWork := func(r status.Resource) bool { return s.moves(r) || open[r.Name] && r.Awaits != status.AwaitsApp }
 		if releasing := s.addReleases(open); releasing || slices.ContainsFunc(all, atWork) {
@@ -127,7 +127,7 @@ func (s *fleetSync) follow(ctx context.Context) (resources []status.Resource, un
 				open[r.Name] = true
 			}
 		}
-		maps.Copy(open, s.startTurns(ctx))
+		maps.Copy(open, s.startSyncs(ctx))
 		resources = slices.DeleteFunc(all, func(r status.Resource) bool { return !s.covers(r.Name) })
 		unfinished = slices.Sorted(maps.Keys(open))
 		s.showProgress(unfinished, len(resources))
@@ -167,10 +167,10 @@ func ancestors(all []status.Resource, name string) map[string]bool {
 	}
 }
 
-// moves reports whether an app is on its way to another state with no help. One whose turn has failed is given up on,
+// moves reports whether an app is on its way to another state with no help. One whose sync has failed is given up on,
 // though its own health checks may go on.
 func (s *fleetSync) moves(r status.Resource) bool {
-	t := s.turns[r.Name]
+	t := s.syncs[r.Name]
 	failed := t != nil && t.done.Load() && t.report.Failed() && !t.isOutdated()
 	return r.Awaits == status.AwaitsStart || r.Awaits == status.AwaitsNothing && r.Waiting && !r.Suspended && !failed
 }
@@ -186,9 +186,9 @@ func (s *fleetSync) waitsFor(r status.Resource) bool {
 	}
 }
 
-func (s *fleetSync) openTurns() map[string]bool {
+func (s *fleetSync) openSyncs() map[string]bool {
 	open := map[string]bool{}
-	for name, t := range s.turns {
+	for name, t := range s.syncs {
 		if !t.done.Load() {
 			open[name] = true
 		}
@@ -196,24 +196,24 @@ func (s *fleetSync) openTurns() map[string]bool {
 	return open
 }
 
-// startTurns gives one to each app that has had none as it is now, and returns their names.
-func (s *fleetSync) startTurns(ctx context.Context) map[string]bool {
+// startSyncs gives one to each app that has had none as it is now, and returns their names.
+func (s *fleetSync) startSyncs(ctx context.Context) map[string]bool {
 	started := map[string]bool{}
 	for _, a := range s.fleet.controller.Apps() {
 		name := a.options.Name
-		last := s.turns[name]
+		last := s.syncs[name]
 		if !s.covers(name) || last != nil && (!last.done.Load() || !last.isOutdated()) {
 			continue
 		}
-		t := &turn{app: a, inputs: a.inputs.Load()}
-		s.turns[name], started[name] = t, true
-		s.running.Go(func() { s.take(ctx, t) })
+		t := &appSync{app: a, inputs: a.inputs.Load()}
+		s.syncs[name], started[name] = t, true
+		s.running.Go(func() { s.run(ctx, t) })
 	}
 	return started
 }
 
-func (s *fleetSync) take(ctx context.Context, t *turn) {
-	// Other apps have turns of their own, and the releases are followed too.
+func (s *fleetSync) run(ctx context.Context, t *appSync) {
+	// Other apps have syncs of their own, and the releases are followed too.
 	followed := func(id object.ID) bool { return s.only == "" && t.app.options.IsApp(id) || t.app.options.IsRelease(id) }
 	wait := app.Wait{Hopeless: s.stuck.Load, Except: followed}
 	report, err := t.app.sync(ctx, s.request, wait, s.tell)
@@ -259,7 +259,7 @@ func (s *fleetSync) tell(event status.Event) {
 
 func (s *fleetSync) showProgress(unfinished []string, total int) {
 	switch {
-	case len(unfinished) == 0, s.only != "" && len(s.openTurns()) > 0:
+	case len(unfinished) == 0, s.only != "" && len(s.openSyncs()) > 0:
 	case len(unfinished) <= object.Few:
 		s.narrator.setStep(status.Step{Name: "waiting for " + object.FirstFew(unfinished)})
 	default:

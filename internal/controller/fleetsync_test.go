@@ -12,16 +12,16 @@ import (
 
 func TestAWaitEndsWithATurnThatFailedThoughTheAppsOwnChecksGoOn(t *testing.T) {
 	checking := status.Resource{Name: "a/web", Waiting: true}
-	last := &turn{app: &App{removed: t.Context()}, report: status.NewSync()}
+	last := &appSync{app: &App{removed: t.Context()}, report: status.NewSync()}
 	last.done.Store(true)
-	s := &fleetSync{request: SyncRequest{Wait: true}, turns: map[string]*turn{checking.Name: last}}
+	s := &fleetSync{request: SyncRequest{Wait: true}, syncs: map[string]*appSync{checking.Name: last}}
 	if !s.waitsFor(checking) {
-		t.Error("it does not wait for the checks after a turn that went well")
+		t.Error("it does not wait for the checks after a sync that went well")
 	}
 
 	last.report = status.Failure(app.Problem(errors.New("its container crashes")))
 	if s.waitsFor(checking) {
-		t.Error("it waits for the checks after a turn that failed")
+		t.Error("it waits for the checks after a sync that failed")
 	}
 
 	last.app.InputsChanged()

@@ -64,7 +64,7 @@ func hasLabels(item *engine.Item, selector labels.Selector) bool {
 
 type listed struct {
 	*engine.Item
-	// names are those of its app's objects.
+	// names are those of its app's objects. They are nil for a chart's, so name is what to call.
 	names  *object.Names
 	app    string
 	health object.Health

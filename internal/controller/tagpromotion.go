@@ -99,6 +99,8 @@ func (t *tagger) whyNotProven(ctx context.Context, latest *engine.Result) string
 	switch controls := s.app.controls.Known(); {
 	case controls.Any():
 		return "the app is pinned or suspended"
+	case s.app.options.SourceSuspended != nil && s.app.options.SourceSuspended():
+		return "its source is suspended"
 	case !latest.Whole || latest.Failed() || latest.Revision.Commit != s.opened.Current().Commit:
 		return "commit " + latest.Revision.Short() + " is not applied whole"
 	}
@@ -116,7 +118,7 @@ func (t *tagger) whyNotProven(ctx context.Context, latest *engine.Result) string
 		// Of a custom kind, health that is not understood may stay so.
 		unknown := one.health.Condition == object.Unknown && (!one.ID.BuiltIn() || one.action == status.Skipped || one.Expires)
 		if one.health.Condition != object.Healthy && !unknown {
-			return one.names.Of(one.ID) + " is " + one.health.String()
+			return one.name() + " is " + one.health.String()
 		}
 	}
 	return ""

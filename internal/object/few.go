@@ -15,3 +15,11 @@ func FirstFew(names []string) string {
 	}
 	return fmt.Sprintf("%s and %d more", strings.Join(names[:Few], ", "), len(names)-Few)
 }
+
+// Cut keeps the first of some items for a message, and counts the rest in one more.
+func Cut(items []string, shown int) []string {
+	if len(items) <= shown {
+		return items
+	}
+	return append(items[:shown:shown], fmt.Sprint("and ", len(items)-shown, " more"))
+}

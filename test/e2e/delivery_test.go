@@ -210,6 +210,12 @@ func TestKustomizationIsDeliveredByItsAnnotations(t *testing.T) {
 	w.d.weir("approve", "--yes", "--wait").exits(0).says("configmap/prod created")
 	w.ready("prod", first)
 	w.awaitTag("proven", first)
+	w.kubectl("patch", "gitrepository/repo", "--type=merge", "-p", `{"spec": {"suspend": true}}`)
+	eventually(t, "a suspended source stops the promotion", func() bool {
+		return strings.Contains(w.d.weir("status", "--app", "staging").stdout, "it stays, since its source is suspended")
+	})
+	w.kubectl("patch", "gitrepository/repo", "--type=merge", "-p", `{"spec": {"suspend": false}}`)
+	eventually(t, "the source is resumed", func() bool { return !w.d.status().Sources[0].Suspended })
 
 	// A dry run deploys nothing. An object that moves to an app which waits is not deleted meanwhile.
 	w.declare(annotated("staging", "weir.dev/deny-window: '"+always+"'"))

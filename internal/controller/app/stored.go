@@ -115,14 +115,12 @@ func Offer(sources []object.Owner) string {
 	if len(sources) == 0 {
 		return "Check --name, --state-namespace and the kubeconfig's context."
 	}
+	const shown = 5
 	var flags []string
-	for _, o := range sources[:min(len(sources), 5)] {
+	for _, o := range sources {
 		flags = append(flags, fmt.Sprintf("--name %s --state-namespace %s", o.Name, o.Namespace))
 	}
-	if more := len(sources) - len(flags); more > 0 {
-		flags = append(flags, fmt.Sprintf("and %d more", more))
-	}
-	return "This cluster has: " + strings.Join(flags, "; ")
+	return "This cluster has: " + strings.Join(object.Cut(flags, shown), "; ")
 }
 
 func (s *Stored) String() string {

@@ -10,6 +10,7 @@ import (
 
 	"github.com/weir-gitops/weir/internal/artifact/git"
 	"github.com/weir-gitops/weir/internal/images/edit"
+	"github.com/weir-gitops/weir/internal/object"
 )
 
 // markersSkippedReason is that of the Event for markers that cannot be followed.
@@ -133,9 +134,5 @@ func (u *update) readyMessage() string {
 	if len(u.skipped) == 0 {
 		return upToDate
 	}
-	message := upToDate + ", but for: " + strings.Join(u.skipped[:min(len(u.skipped), most)], "; ")
-	if len(u.skipped) > most {
-		message += fmt.Sprintf("; and %d more", len(u.skipped)-most)
-	}
-	return message
+	return upToDate + ", but for: " + strings.Join(object.Cut(u.skipped, most), "; ")
 }

@@ -11,6 +11,7 @@ import (
 	apimeta "k8s.io/apimachinery/pkg/api/meta"
 
 	"github.com/weir-gitops/weir/internal/frontend/fluxv2/toolkit"
+	"github.com/weir-gitops/weir/internal/object"
 	"github.com/weir-gitops/weir/internal/status"
 )
 
@@ -26,16 +27,14 @@ func (k *Kustomizations) recordChanges(m *member, o *kustomization, v *verdict) 
 	const maxLines = 200
 	changes := m.report.takeChanges()
 	var lines []string
-	for _, change := range changes[:min(len(changes), maxLines)] {
+	for _, change := range changes {
 		action := change.Action
 		if action == status.Abandoned {
 			action = status.Skipped
 		}
 		lines = append(lines, toolkit.Name(change.Subject.ID)+" "+string(action))
 	}
-	if len(changes) > maxLines {
-		lines = append(lines, fmt.Sprint("and ", len(changes)-maxLines, " more"))
-	}
+	lines = object.Cut(lines, maxLines)
 	if len(lines) > 0 {
 		k.env.Events.Record(v.event(o, meta.ProgressingReason, strings.Join(slices.Compact(lines), "\n")))
 	}

@@ -129,9 +129,10 @@ func (k *Kustomizations) start(m *member, p *plan) error {
 	m.run.Store(r)
 	a, err := k.controller.Add(r.spec, controller.Options{
 		Name: nameOf(m.id), Tenant: m.id.Namespace, Troubles: r.troubles, Commits: k.commitsOf(p), Promotion: r.promotion,
-		Listen:    func(news controller.News) { k.hear(m, r, news) },
-		IsApp:     func(id object.ID) bool { return r.cluster.isHome && k.isApp(id) },
-		IsRelease: func(id object.ID) bool { return r.cluster.isHome && k.releases.Runs(id) },
+		SourceSuspended: func() bool { return r.source != nil && r.source.Suspended() },
+		Listen:          func(news controller.News) { k.hear(m, r, news) },
+		IsApp:           func(id object.ID) bool { return r.cluster.isHome && k.isApp(id) },
+		IsRelease:       func(id object.ID) bool { return r.cluster.isHome && k.releases.Runs(id) },
 		Observe: func(object.ID, kube.Change) {
 			if r.awaitsHealth.Load() {
 				k.reconciles.Add(m)

@@ -242,10 +242,7 @@ func failureOf(reason string, problems []object.Problem) *toolkit.Failure {
 // listSome joins the first of some lines, and counts the rest.
 func listSome(lines []string, separator string) string {
 	const shown = 20
-	if len(lines) > shown {
-		lines = append(lines[:shown:shown], fmt.Sprint("and ", len(lines)-shown, " more"))
-	}
-	return strings.Join(lines, separator)
+	return strings.Join(object.Cut(lines, shown), separator)
 }
 
 func describeWaiting(waiting []status.Change) string {

@@ -14,6 +14,7 @@ import (
 	"github.com/weir-gitops/weir/internal/artifact"
 	"github.com/weir-gitops/weir/internal/artifact/chart"
 	"github.com/weir-gitops/weir/internal/artifact/git"
+	"github.com/weir-gitops/weir/internal/object"
 	"github.com/weir-gitops/weir/internal/status"
 )
 
@@ -148,11 +149,7 @@ func (a *Artifact) storedMessage() string {
 
 func nameSome(files []string) string {
 	const shown = 5
-	files = slices.Sorted(slices.Values(files))
-	if len(files) > shown {
-		files = append(files[:shown], fmt.Sprint("and ", len(files)-shown, " more"))
-	}
-	return strings.Join(files, ", ")
+	return strings.Join(object.Cut(slices.Sorted(slices.Values(files)), shown), ", ")
 }
 
 // parseRevision reads one in Flux's form: "main@sha1:…", or a digest alone.

@@ -96,6 +96,12 @@ func (s *Sources) Lends(ctx context.Context, h *toolkit.Head, isAsIn func(manife
 	return s.env.LendsTo(h.Namespace) || s.hooks.Vouches(ctx, h, isAsIn)
 }
 
+// Suspended reports whether its spec.suspend is set.
+func (s *Source) Suspended() bool {
+	o := s.sources.objects.get(s.ID)
+	return o != nil && o.suspended
+}
+
 // WhyReadOnly gives the reason that an app's own commits cannot go to the source's repo, if there is one.
 func (s *Source) WhyReadOnly() string {
 	switch o := s.sources.objects.get(s.ID); {
