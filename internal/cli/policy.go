@@ -64,7 +64,7 @@ func policyCommand(ui *ui) *cobra.Command {
 		Use: "policy ID...", Short: "Change which images a workload takes",
 		Long: `Commit a change to the annotations that say which images a workload takes.
 A filter is semver:RANGE, natural:GLOB, glob:GLOB or regexp:PATTERN. To see the policies: weir workloads`,
-		Example: "  weir policy -w shop:deployment/web --automate --tag 'web=semver:~1.4' --min-age 24h",
+		Example: "  weir policy shop:deployment/web --automate --tag 'web=semver:~1.4' --min-age 24h",
 		RunE: func(command *cobra.Command, _ []string) error {
 			if err := f.gather(command); err != nil {
 				return misuse(command, err)

@@ -18,8 +18,8 @@ func promoteCommand(ui *ui) *cobra.Command {
 		Long: `Commit the images that a workload runs now to another workload, and refuse if they are not healthy.
 Ask the daemon that runs the source. The target may be in another path of the repo, which another cluster deploys.
 With neither --to-path nor --to, the target is that of weir.dev/promote-to.`,
-		Example: `  weir promote -w shop:deployment/web --to-path clusters/prod
-  weir promote -w shop:deployment/canary --to shop:deployment/web --wait`,
+		Example: `  weir promote shop:deployment/web --to-path clusters/prod
+  weir promote shop:deployment/canary --to shop:deployment/web --wait`,
 		RunE: func(command *cobra.Command, _ []string) error { return f.send(ui, command) },
 	}
 	flags := command.Flags()

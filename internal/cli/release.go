@@ -95,7 +95,7 @@ func releaseCommand(ui *ui) *cobra.Command {
 		Use: "release [ID...]", Short: "Commit a new image, and follow it into the cluster",
 		Long: `Commit a new image, and report each stage as it is reached: committed, applied, and with --wait, healthy.
 If one fails, it says which and why, and exits 1. An image that the registry lacks is refused.`,
-		Example: `  weir release -w shop:deployment/web -i registry.example.com/web:1.4.2 --wait
+		Example: `  weir release shop:deployment/web -i registry.example.com/web:1.4.2 --wait
   weir release --all -i registry.example.com/web:1.4.2 --exclude shop:cronjob/report
   weir release --all --update-all-images --dry-run`,
 		RunE: func(command *cobra.Command, _ []string) error {
@@ -125,7 +125,7 @@ func rollbackCommand(ui *ui) *cobra.Command {
 		Long: `Commit the last other image that weir saw healthy in a workload.
 Where it knows of none, it takes the one that git had before.
 The bad one is noted in an annotation, so that automation takes only an image that is newer still.`,
-		Example: "  weir rollback -w shop:deployment/web --wait",
+		Example: "  weir rollback shop:deployment/web --wait",
 		RunE:    func(command *cobra.Command, _ []string) error { return f.send(ui, command) },
 	}
 	f.bindRollout(command, "overrule a lock or ignore, and a registry that cannot be asked")

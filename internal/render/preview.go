@@ -29,7 +29,12 @@ func (p *Preview) keepsCiphertext(role string) bool {
 	return p != nil && p.NoKeys && role == "configMapGenerator"
 }
 
-const keyHint = "To see it, give a key of the file, and --sops."
+func (p *Preview) keyHint() string {
+	if p.NoKeys {
+		return "To see it, give a key of the file, and --sops."
+	}
+	return "--sops found no key that opens the file. To see which keys it takes, run: sops decrypt FILE"
+}
 
 // hasUnknownKind reports, with a problem, a manifest that is encrypted whole.
 func (b *builder) hasUnknownKind(fields object.Fields, origin object.Origin) bool {
@@ -38,7 +43,8 @@ func (b *builder) hasUnknownKind(fields object.Fields, origin object.Origin) boo
 	}
 	b.unseen += object.Digest(fmt.Append(nil, fields))
 	b.problems = append(b.problems, object.Problem{
-		Severity: object.NotShown, Origin: origin, Message: "an object whose very kind is encrypted, or is a variable", Hint: keyHint,
+		Severity: object.NotShown, Origin: origin, Message: "an object whose very kind is encrypted, or is a variable",
+		Hint: b.options.Preview.keyHint(),
 	})
 	return true
 }
@@ -59,7 +65,7 @@ func (b *builder) noteUnknown(o *object.Object, fields object.Fields, variables 
 		}
 	case object.HasPlaceholder(string(o.JSON)),
 		o.ID.GroupKind == object.Secret && slices.ContainsFunc(object.SecretValues(fields), object.HasPlaceholder):
-		note.Message, note.Hint = "the values that SOPS has encrypted", keyHint
+		note.Message, note.Hint = "the values that SOPS has encrypted", b.options.Preview.keyHint()
 		if b.overlay != nil && b.overlay.Decrypt == nil {
 			note.Message, note.Hint = "values that its Kustomization takes from the cluster, or from an encrypted file", ""
 		}

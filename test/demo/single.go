@@ -43,7 +43,7 @@ func (d *demo) singleMode() mode {
 
   kubectl -n hello delete service hello      # weir puts it back
   push greeter:1.2.0                         # weir commits it, and rolls it out
-  weir rollback -w deployment/greeter --wait
+  weir rollback deployment/greeter --wait
   weir history`,
 	}
 }
@@ -85,5 +85,5 @@ func (d *demo) showAutomation(ctx context.Context) error {
 		return err
 	}
 	fmt.Print(d.daemon.Log()[shown:])
-	return d.show(ctx, "images -w deployment/greeter", "workloads", "status")
+	return d.show(ctx, "images deployment/greeter", "workloads", "status")
 }

@@ -45,7 +45,7 @@ func TestAReleaseReportsEachStage(t *testing.T) {
 	d.awaitAllStages()
 
 	failed := d.weir("release", "-w", "deployment/web", "-i", "$REG/web:4-crashes", "--wait", "--timeout", "20s")
-	failed.exits(1).says("✓ applied", "✗ healthy", "CrashLoopBackOff", "weir rollback -w")
+	failed.exits(1).says("✓ applied", "✗ healthy", "CrashLoopBackOff", "weir rollback $NS:deployment/web")
 	equal(t, "history", d.stages(), "committed ok, applied ok, healthy error")
 }
 

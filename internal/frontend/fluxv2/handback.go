@@ -64,7 +64,8 @@ func (h HandBack) Notes(ctx context.Context) (notes []string, err error) {
 	shared, errControls := ledger.Controls(h.flux.client, h.name).Read(ctx)
 	// An uninstall that was cut short has left one of its own.
 	if slices.ContainsFunc(shared.At(time.Now()).Suspensions, func(s status.Suspension) bool { return s.Reason != status.Uninstalling }) {
-		notes = append(notes, "What weir suspend has stopped for all apps goes on; to keep Flux from it: flux suspend kustomization --all -n NAMESPACE")
+		notes = append(notes, "All apps are suspended in weir, and Flux will not obey that. To keep them suspended, first run: "+
+			"flux suspend kustomization --all -n NAMESPACE")
 	}
 	returns, errReturns := h.returns(ctx)
 	if len(returns) > 0 {

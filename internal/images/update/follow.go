@@ -137,7 +137,7 @@ func (f Follower) await(ctx context.Context, intents []*intent, health bool) ([]
 	}
 	for _, p := range f.Runner.session.Await(ctx, wait, func() {}, f.Observer) {
 		if health {
-			p.Hint = "To go back: weir rollback -w " + p.ID
+			p.Hint = "To go back: weir rollback " + p.ID
 		}
 		problems = append(problems, p)
 	}

@@ -154,7 +154,7 @@ func (s *scanner) survey(ctx context.Context, of *subject, c *workload.Container
 
 func (r *Runner) whyUnreleased(s *subject, c *workload.Container) string {
 	if !s.Automated {
-		return "it is not automated; to take it: weir release -w " + s.name + " --update-all-images"
+		return "it is not automated; to take it: weir release " + s.name + " --update-all-images"
 	} else if reason := cmp.Or(r.halted(s), r.whyReadOnly()); reason != "" {
 		return "automation leaves it for now: " + reason
 	} else if notes := r.unreleased.Load(); notes != nil {

@@ -233,7 +233,7 @@ func (m *manual) verify(ctx context.Context, in *intent, ref image.Ref, needsDig
 	case err == nil, errors.Is(err, errNoRegistry) && !needsDigest:
 		return digest, nil
 	case errors.Is(err, registry.ErrNoSuchImage):
-		return "", &object.HintedError{Err: err, Hint: "See what it has with: weir images -w " + in.name}
+		return "", &object.HintedError{Err: err, Hint: "See what it has with: weir images " + in.name}
 	case needsDigest:
 		return "", fmt.Errorf("the reference has a digest, and that of %s is not known: %w", ref, err)
 	case m.request.Force:

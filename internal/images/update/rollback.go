@@ -117,7 +117,7 @@ func (m *manual) previous(
 }
 
 func noEarlierImage(in *intent, why error) error {
-	return &object.HintedError{Err: why, Hint: "Name one with: weir release -w " + in.name + " -i IMAGE:TAG"}
+	return &object.HintedError{Err: why, Hint: "Name one with: weir release " + in.name + " -i IMAGE:TAG"}
 }
 
 // passedOver tells of the images that git had last, where the rollback goes to others.

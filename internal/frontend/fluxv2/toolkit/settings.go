@@ -138,7 +138,8 @@ func (s Settings) LendsTo(namespace string) bool {
 
 // NotLent ends a sentence about something of weir's that an object of a namespace may not use.
 func (s Settings) NotLent(namespace string) string {
-	return fmt.Sprintf("which is lent only to objects in namespace %s and to those that such an app has applied; "+
+	return fmt.Sprintf("which is lent only to resources in namespace %s, "+
+		"and to resources that a Kustomization with weir's rights has applied; "+
 		"to lend it here, give weir --lend-rights-to=%s", s.Namespace, namespace)
 }
 
