@@ -54,11 +54,17 @@ func typedNamespace(command *cobra.Command) string {
 }
 
 // spellings gives each ID whole, and with no namespace if the user has given one with -n or has begun with a kind.
+// Once the user has typed a kind, it is spelt as they have.
 func spellings(ids []string, namespace, typed string) (words []string) {
+	head, _, hasKind := strings.Cut(typed, "/")
+	typedKind := head[strings.Index(head, ":")+1:]
 	for _, id := range ids {
 		own, short, _ := strings.Cut(id, ":")
+		if kind, name, _ := strings.Cut(short, "/"); hasKind && object.NamesKind(typedKind, kind) {
+			short = typedKind + "/" + name
+		}
 		if namespace == "" {
-			words = append(words, id)
+			words = append(words, own+":"+short)
 		}
 		if namespace == own || namespace == "" && typed != "" {
 			words = append(words, short)
@@ -70,26 +76,32 @@ func spellings(ids []string, namespace, typed string) (words []string) {
 func (f *daemonFlags) completeIDs(command *cobra.Command, _ []string, typed string) ([]string, cobra.ShellCompDirective) {
 	namespace := typedNamespace(command)
 	return f.offerFrom(command, typed, func(ctx context.Context, client *api.Client) []string {
-		objects, _ := client.Objects(ctx, controller.ObjectQuery{Namespace: namespace, Words: typed})
-		ids := make([]string, len(objects))
-		for i, o := range objects {
+		query := controller.ObjectQuery{Namespace: namespace, Words: typed}
+		if kind, name, hasKind := strings.Cut(typed, "/"); hasKind {
+			query.Names, query.Words = []string{kind}, name
+		}
+		page, _ := client.Objects(ctx, query)
+		ids := make([]string, len(page.Objects))
+		for i, o := range page.Objects {
 			ids[i] = o.ID
 		}
 		return spellings(ids, namespace, typed)
 	})
 }
 
-// completeSubjects has the apps too, once the word begins as theirs do.
+// completeSubjects has the pods too, if the daemon can tell which app is meant.
 func (f *daemonFlags) completeSubjects(command *cobra.Command, args []string, typed string) ([]string, cobra.ShellCompDirective) {
-	app, isApp := strings.CutPrefix(typed, "app/")
-	if !isApp {
+	kind, _, _ := strings.Cut(typed[strings.Index(typed, ":")+1:], "/")
+	if !strings.Contains(typed, "/") || !object.NamesKind(kind, object.Pod.Kind) {
 		return f.completeIDs(command, args, typed)
 	}
-	words, directive := f.completeApps(command, args, app)
-	for i := range words {
-		words[i] = "app/" + words[i]
-	}
-	return words, directive
+	return f.offerFrom(command, typed, func(ctx context.Context, client *api.Client) (ids []string) {
+		tree, _ := client.Tree(ctx, nil)
+		for node := range status.Walk(tree.Nodes) {
+			ids = append(ids, node.ID)
+		}
+		return spellings(ids, typedNamespace(command), typed)
+	})
 }
 
 func (f *daemonFlags) completeWorkloads(command *cobra.Command, _ []string, typed string) ([]string, cobra.ShellCompDirective) {
@@ -128,7 +140,7 @@ func resourceNames(resources []status.Resource, typed string) (words []string) {
 	for _, r := range resources {
 		words = append(words, r.Name)
 		if typed != "" {
-			words = append(words, strings.TrimPrefix(r.Name, r.Namespace()+"/"))
+			words = append(words, r.BareName())
 		}
 	}
 	return words
@@ -181,6 +193,9 @@ func (f *getFlags) complete(command *cobra.Command, args []string, typed string)
 		rows, _ := list.rows(ctx, client, f.selection)
 		for _, r := range rows {
 			words = append(words, r.cells[0])
+			if _, bare, _ := strings.Cut(r.cells[0], "/"); typed != "" {
+				words = append(words, bare)
+			}
 		}
 		return words
 	})
@@ -190,7 +205,7 @@ func (f *getFlags) complete(command *cobra.Command, args []string, typed string)
 func (f *daemonFlags) completeFlags(command *cobra.Command) {
 	for flag, complete := range map[string]cobra.CompletionFunc{
 		"app": f.completeApps, "namespace": f.completeNamespaces, "commit": f.completeRevisions,
-		"workload": f.completeWorkloads, "exclude": f.completeWorkloads,
+		"workload": f.completeWorkloads, "exclude": f.completeWorkloads, "container": cobra.NoFileCompletions,
 	} {
 		_ = command.RegisterFlagCompletionFunc(flag, complete) // It fails for a flag that the command lacks.
 	}

@@ -49,10 +49,13 @@ type eventView struct {
 }
 
 func (v *eventView) read(ctx context.Context) (status.ClusterEvents, error) {
-	if v.client.Token != "" {
+	tree, err := v.client.Tree(ctx, v.of)
+	if err == nil && daemonReads(v.client, tree) {
 		return v.client.Events(ctx, v.of)
 	}
-	tree, err := v.client.Tree(ctx, v.of)
+	if first := v.shown == nil; err == nil && first {
+		err = checkCluster(ctx, v.clusters, tree)
+	}
 	if err != nil {
 		return status.ClusterEvents{}, err
 	}
@@ -105,6 +108,8 @@ func (v *eventView) print(found status.ClusterEvents) {
 		}
 	case len(fresh) > 0:
 		v.printTable(fresh)
+	case !v.watch && v.warnings:
+		v.ui.err.line(plain, "No warnings found.")
 	case !v.watch:
 		v.ui.err.line(plain, "No Events found. Kubernetes usually keeps them for an hour.")
 	}

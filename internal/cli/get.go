@@ -35,14 +35,18 @@ type selection struct {
 	namespace string
 	selector  labels.Selector
 	names     []string
+	// warn, if set, is told what the list lacks.
+	warn func(string)
 }
 
 // row is one line of a list.
 type row struct {
 	// name is what -o name prints.
 	name string
-	// daemon is set if several are listed.
-	daemon string
+	// daemon is set if several are listed, and app tells apart the objects of one ID in several clusters.
+	daemon, app string
+	// isNamed reports whether an argument of the command means this row.
+	isNamed func(string) bool
 	// cells has those of -o wide last.
 	cells []string
 	style style
@@ -55,7 +59,7 @@ func getCommand(ui *ui) *cobra.Command {
 	command := &cobra.Command{
 		Use: "get apps|sources|objects|releases [NAME...]", Short: "List apps, sources, objects or Helm releases",
 		Long: `List apps, sources, objects or Helm releases, with the least healthy first.
-It lists all of one daemon that you may see. With -A, it asks every daemon of the cluster.
+It lists all of one daemon that you may see. With -A, and no address, it asks every daemon of the cluster.
 The NAME of an object is an ID or a kind, such as deploy/web or deployments.`,
 		Example: "  weir get apps\n  weir get apps -A -o wide\n  weir get objects deployments -n shop -l tier=web --watch",
 		Args:    takes(cobra.MinimumNArgs(1)),
@@ -100,7 +104,9 @@ func (f *getFlags) get(ctx context.Context, ui *ui, list listing) error {
 	if err != nil {
 		return err
 	}
+	f.warn = func(text string) { ui.err.line(yellow, "! %s", text) }
 	rows, failures := f.ask(ctx, daemons, list)
+	f.warn = nil // A watch does not repeat it.
 	if len(failures) == len(daemons) {
 		return errors.Join(failures...)
 	}
@@ -110,16 +116,25 @@ func (f *getFlags) get(ctx context.Context, ui *ui, list listing) error {
 	printer := &rowPrinter{ui: ui, list: list, header: !f.noHeader, stream: f.watch}
 	if f.watch {
 		printer.print(rows)
-		return f.follow(ctx, printer, daemons, rows)
+		f.follow(ctx, printer, daemons, rows)
+		return nil
 	}
-	if len(rows) == 0 && len(f.names) > 0 {
-		return fmt.Errorf("there is no %s among the %s", strings.Join(f.names, " or "), list.plural)
+	if missing := f.missing(list, rows); len(missing) > 0 {
+		return fmt.Errorf("%s: not found among the %s", strings.Join(missing, ", "), list.plural)
 	}
 	if len(rows) == 0 && (ui.format.value == "text" || ui.format.value == "wide") {
 		ui.err.line(plain, "No %s found.", list.plural)
 	}
 	printer.print(rows)
 	return failIf(len(failures) > 0)
+}
+
+// missing are the names that no row has. A kind of which there is no object is no mistake.
+func (s selection) missing(list listing, rows []row) []string {
+	return slices.DeleteFunc(slices.Clone(s.names), func(name string) bool {
+		isKind := list.plural == "objects" && !strings.Contains(name, "/")
+		return isKind || slices.ContainsFunc(rows, func(r row) bool { return r.isNamed(name) })
+	})
 }
 
 // namedDaemon has a name only if it is one of several.
@@ -143,27 +158,31 @@ func (f *getFlags) daemons(ctx context.Context) ([]namedDaemon, error) {
 
 // ask gives the rows of the daemons that answer, and the error of each other one.
 func (f *getFlags) ask(ctx context.Context, daemons []namedDaemon, list listing) (rows []row, failures []error) {
-	for _, d := range daemons {
-		own, err := []row(nil), d.err
-		if err == nil {
-			own, err = list.rows(ctx, d.client, f.selection)
-		}
-		if err != nil && d.name != "" {
-			err = fmt.Errorf("%s: %w", d.name, err)
-		}
-		if err != nil {
-			failures = append(failures, err)
-		}
-		for _, r := range own {
-			r.daemon = d.name
-			rows = append(rows, r)
-		}
+	answers, errs := make([][]row, len(daemons)), make([]error, len(daemons))
+	var requests sync.WaitGroup
+	for i, d := range daemons {
+		requests.Go(func() { answers[i], errs[i] = d.rows(ctx, list, f.selection) })
 	}
-	return rows, failures
+	requests.Wait()
+	return slices.Concat(answers...), slices.DeleteFunc(errs, func(err error) bool { return err == nil })
+}
+
+func (d namedDaemon) rows(ctx context.Context, list listing, wanted selection) (rows []row, err error) {
+	err = d.err
+	if err == nil {
+		rows, err = list.rows(ctx, d.client, wanted)
+	}
+	if err != nil && d.name != "" {
+		return nil, fmt.Errorf("%s: %w", d.name, err)
+	}
+	for i := range rows {
+		rows[i].daemon = d.name
+	}
+	return rows, err
 }
 
 // follow prints the rows that change, until ctx ends. It outlasts a daemon that does not answer.
-func (f *getFlags) follow(ctx context.Context, printer *rowPrinter, daemons []namedDaemon, shown []row) error {
+func (f *getFlags) follow(ctx context.Context, printer *rowPrinter, daemons []namedDaemon, shown []row) {
 	for said := ""; pace.Sleep(ctx, watchEvery); {
 		rows, failures := f.ask(ctx, daemons, printer.list)
 		if ctx.Err() != nil {
@@ -179,21 +198,20 @@ func (f *getFlags) follow(ctx context.Context, printer *rowPrinter, daemons []na
 		changed, shown = changedRows(shown, rows, len(failures) == 0)
 		printer.print(changed)
 	}
-	return nil
 }
 
 // changedRows gives those to print, and all that are then known. Only a whole list shows that a row has gone.
 func changedRows(before, after []row, whole bool) (changed, known []row) {
-	type key struct{ daemon, name string }
+	type key struct{ daemon, app, name string }
 	missing := map[key]row{}
 	for _, r := range before {
-		missing[key{r.daemon, r.name}] = r
+		missing[key{r.daemon, r.app, r.name}] = r
 	}
 	for _, r := range after {
-		if old := missing[key{r.daemon, r.name}]; !slices.Equal(old.cells, r.cells) {
+		if old := missing[key{r.daemon, r.app, r.name}]; !slices.Equal(old.cells, r.cells) {
 			changed = append(changed, r)
 		}
-		delete(missing, key{r.daemon, r.name})
+		delete(missing, key{r.daemon, r.app, r.name})
 	}
 	gone := slices.SortedFunc(maps.Values(missing), func(a, b row) int { return strings.Compare(a.name, b.name) })
 	if !whole {

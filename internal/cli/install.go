@@ -227,6 +227,8 @@ func (f *installFlags) checkOptions(flags *pflag.FlagSet) error {
 		return fmt.Errorf("--image: %w", errImage)
 	case f.ageKey != "" && !f.run.input.sops:
 		return errors.New("--sops-age-key-file needs --sops")
+	case o.Namespaced && o.TLSSecret != "":
+		return errors.New("--tls-secret cannot be used with --namespaced, which may not review tokens and so has only local callers")
 	case o.Namespaced && f.run.auth.value == string(access.Token):
 		return errors.New("--api-auth=token would let nobody in, since a namespaced install may not review tokens")
 	case o.Replicas == 0:

@@ -10,6 +10,7 @@ import (
 
 	"k8s.io/apimachinery/pkg/labels"
 
+	"github.com/weir-gitops/weir/internal/cluster/health"
 	"github.com/weir-gitops/weir/internal/controller"
 	"github.com/weir-gitops/weir/internal/object"
 	"github.com/weir-gitops/weir/internal/server/api"
@@ -31,7 +32,7 @@ var listings = []listing{
 		wideColumns: []string{"CLUSTER", "SOURCE", "PATH", "DEPENDS-ON"},
 		rows: resourceRows(appsOf, func(r status.Resource) row {
 			return row{name: r.Name, cells: []string{
-				r.Name, stateWord(r), healthyOf(r.Health), shortRevision(r), causeOf(r),
+				r.Name, string(standingOf(r)), healthyOf(r.Health), shortRevision(r), causeOf(r),
 				r.Cluster, r.Source, r.Path, strings.Join(r.DependsOn, ","),
 			}}
 		}),
@@ -41,7 +42,7 @@ var listings = []listing{
 		columns: []string{"NAME", "STATE", "KIND", "REVISION", "MESSAGE"}, wideColumns: []string{"LABELS"},
 		rows: resourceRows(sourcesOf, func(r status.Resource) row {
 			return row{name: r.Kind + "/" + r.Name, cells: []string{
-				r.Name, stateWord(r), r.Kind, shortRevision(r), causeOf(r), labels.Set(r.Labels).String(),
+				r.Name, string(standingOf(r)), r.Kind, shortRevision(r), causeOf(r), labels.Set(r.Labels).String(),
 			}}
 		}),
 	},
@@ -55,7 +56,7 @@ var listings = []listing{
 		columns: []string{"NAME", "STATE", "CHART", "APP", "MESSAGE"}, wideColumns: []string{"CLUSTER", "DEPENDS-ON"},
 		rows: resourceRows(releasesOf, func(r status.Resource) row {
 			return row{name: r.Name, cells: []string{
-				r.Name, stateWord(r), r.Revision, r.Parent, causeOf(r), r.Cluster, strings.Join(r.DependsOn, ","),
+				r.Name, string(standingOf(r)), r.Revision, r.Parent, causeOf(r), r.Cluster, strings.Join(r.DependsOn, ","),
 			}}
 		}),
 	},
@@ -85,11 +86,12 @@ func resourceRows(
 			return nil, &object.HintedError{Err: errors.New(report.Problems[0].Message), Hint: report.Problems[0].Hint}
 		}
 		resources := slices.DeleteFunc(part(report), func(r status.Resource) bool { return !wanted.hasResource(r) })
-		slices.SortStableFunc(resources, func(a, b status.Resource) int { return urgency(a) - urgency(b) })
+		slices.SortStableFunc(resources, func(a, b status.Resource) int { return standingOf(a).urgency() - standingOf(b).urgency() })
 		rows := make([]row, len(resources))
 		for i, r := range resources {
 			rows[i] = toRow(r)
 			rows[i].style, rows[i].json = styleOf(r), toJSON(r)
+			rows[i].isNamed = func(name string) bool { return namesResource(name, r) }
 			if r.Unhealthy.InTrouble() {
 				rows[i].style = red
 			}
@@ -98,57 +100,15 @@ func resourceRows(
 	}
 }
 
+// namesResource takes NAME, NAMESPACE/NAME or KIND/NAMESPACE/NAME.
+func namesResource(name string, r status.Resource) bool {
+	return strings.HasSuffix("/"+r.Kind+"/"+r.Name, "/"+strings.TrimPrefix(name, appPrefix))
+}
+
 func (s selection) hasResource(r status.Resource) bool {
-	isNamed := func(name string) bool { return strings.HasSuffix("/"+r.Kind+"/"+r.Name, "/"+name) }
+	isNamed := func(name string) bool { return namesResource(name, r) }
 	return cmp.Or(s.namespace, r.Namespace()) == r.Namespace() && s.selector.Matches(labels.Set(r.Labels)) &&
 		(len(s.names) == 0 || slices.ContainsFunc(s.names, isNamed))
-}
-
-// urgency is lowest for what needs a person most.
-func urgency(r status.Resource) int {
-	return slices.Index([]string{"failed", "unhealthy", "waiting", "progressing", "suspended", "pinned", "frozen", "ready"}, stateWord(r))
-}
-
-func stateWord(r status.Resource) string {
-	switch {
-	case isSuspended(r):
-		return "suspended"
-	case !r.IsReady() && !r.Waiting:
-		return "failed"
-	case r.Unhealthy.InTrouble():
-		return "unhealthy"
-	case r.Health.Progressing > 0:
-		return "progressing"
-	case r.Waiting || r.Pending != nil:
-		return "waiting"
-	case r.Controls.Pin.Commit != "":
-		return "pinned"
-	case r.Controls.Freeze.InForce():
-		return "frozen"
-	}
-	return "ready"
-}
-
-// causeOf is the first line of why a resource is not simply ready.
-func causeOf(r status.Resource) string {
-	message := r.Message
-	switch state := stateWord(r); {
-	case state == "suspended" && r.Suspended:
-		message = "its spec.suspend is set"
-	case state == "suspended":
-		message = r.Controls.Suspensions[0].String()
-	case state == "unhealthy", state == "progressing":
-		message = r.Unhealthy.ID + ": " + r.Unhealthy.Reason
-	case state == "waiting" && r.Pending != nil:
-		message = r.Pending.String()
-	case state == "pinned":
-		message = r.Controls.Pin.String()
-	case state == "frozen":
-		message = r.Controls.Freeze.String()
-	case state == "ready":
-		message = ""
-	}
-	return firstLine(message)
 }
 
 func firstLine(text string) string {
@@ -162,9 +122,13 @@ func healthyOf(h status.HealthCounts) string {
 	return fmt.Sprintf("%d/%d", h.Healthy, h.Healthy+h.Progressing+h.Failed+h.Unknown)
 }
 
-// appsOf describes the one app of a daemon that has no Kustomizations as if it were one.
+// appsOf gives each app the controls of all apps too. It describes the one app of a daemon that has no Kustomizations
+// as if it were one.
 func appsOf(report status.Source) []status.Resource {
 	if report.Apps != nil {
+		for i, r := range report.Apps {
+			report.Apps[i].Controls = r.Controls.Join(report.Controls.OfWholeApps())
+		}
 		return report.Apps
 	}
 	only := status.Resource{
@@ -213,16 +177,22 @@ func releasesOf(report status.Source) []status.Resource {
 		if ready, known := map[object.Condition]string{object.Healthy: "True", object.Failing: "False"}[r.Health.Condition]; known {
 			described.Ready, described.Waiting = ready, false
 		}
+		if own := health.WithFailingContainer(r.Health); own.InTrouble() {
+			described.Unhealthy = status.Rollout{ID: r.ID, Health: own}
+		}
 		releases = append(releases, described)
 	}
 	return releases
 }
 
 func objectRows(ctx context.Context, client *api.Client, wanted selection) ([]row, error) {
-	objects, err := client.Objects(ctx, controller.ObjectQuery{Namespace: wanted.namespace, Names: wanted.names, Selector: wanted.selector})
-	rows := make([]row, len(objects))
-	for i, o := range objects {
-		rows[i] = row{name: o.ID, style: styleOfHealth(o.Health), json: toJSON(o), cells: []string{
+	page, err := client.Objects(ctx, controller.ObjectQuery{Namespace: wanted.namespace, Names: wanted.names, Selector: wanted.selector})
+	if len(page.StoppedApps) > 0 && wanted.warn != nil {
+		wanted.warn("the objects of apps that are not running are left out, and weir tree has them: " + object.FirstFew(page.StoppedApps))
+	}
+	rows := make([]row, len(page.Objects))
+	for i, o := range page.Objects {
+		rows[i] = row{name: o.ID, app: o.App, isNamed: o.Object.IsNamed, style: styleOfHealth(o.Health), json: toJSON(o), cells: []string{
 			o.ID, string(o.Health.Condition), o.State, o.App, reasonOf(o.Health), o.Origin.String(), o.FromChartOf,
 		}}
 	}

@@ -50,18 +50,23 @@ func logsCommand(ui *ui) *cobra.Command {
 func (f *subjectFlags) readLogs(
 	ctx context.Context, client *api.Client, of *object.Pattern, query kube.LogQuery, visit func(status.LogLine),
 ) error {
-	if client.Token != "" {
-		return client.Logs(ctx, of, query, visit)
-	}
 	tree, err := client.Tree(ctx, of)
 	if err != nil {
 		return err
 	}
-	logs, err := inspect.LogsOf(tree, query.Container)
-	if err == nil {
-		inspect.ReadLogs(ctx, f.clusters(), logs, query, visit)
+	if daemonReads(client, tree) {
+		return client.Logs(ctx, of, query, visit)
 	}
-	return err
+	logs, err := inspect.LogsOf(tree, query.Container)
+	if err != nil {
+		return err
+	}
+	clusters := f.clusters()
+	if err := checkCluster(ctx, clusters, tree); err != nil {
+		return err
+	}
+	inspect.ReadLogs(ctx, clusters, logs, query, visit)
+	return nil
 }
 
 type logView struct {

@@ -102,13 +102,17 @@ func newRoot(ui *ui) *cobra.Command {
 			installCommand(ui), uninstallCommand(ui), runCommand(ui), identityCommand(ui), exportCommand(ui),
 		}},
 		{"Try a change, with no daemon:", []*cobra.Command{renderCommand(ui), checkCommand(ui), diffCommand(ui), applyCommand(ui)}},
-		{"See how things stand:", []*cobra.Command{statusCommand(ui), getCommand(ui), treeCommand(ui), uiCommand(ui)}},
-		{"Find a cause:", []*cobra.Command{
-			explainCommand(ui), eventsCommand(ui), logsCommand(ui), historyCommand(ui), doctorCommand(ui),
+		{"See how things stand:", []*cobra.Command{
+			takingApp(statusCommand(ui)), getCommand(ui), takingApp(treeCommand(ui)), uiCommand(ui),
 		}},
-		{"Deploy:", []*cobra.Command{syncCommand(ui), approveCommand(ui), pruneCommand(ui), promoteCommand(ui)}},
+		{"Find a cause:", []*cobra.Command{
+			explainCommand(ui), takingApp(eventsCommand(ui)), takingApp(logsCommand(ui)),
+			takingApp(historyCommand(ui)), doctorCommand(ui),
+		}},
+		{"Deploy:", []*cobra.Command{takingApp(syncCommand(ui)), approveCommand(ui), pruneCommand(ui), promoteCommand(ui)}},
 		{"Stop, or go back:", []*cobra.Command{
-			suspendCommand(ui), pinCommand(ui), resumeCommand(ui), freezeCommand(ui), unfreezeCommand(ui), rollbackCommand(ui),
+			takingApp(suspendCommand(ui)), pinCommand(ui), takingApp(resumeCommand(ui)),
+			takingApp(freezeCommand(ui)), takingApp(unfreezeCommand(ui)), rollbackCommand(ui),
 		}},
 		{"Update images:", append([]*cobra.Command{
 			workloadsCommand(ui), imagesCommand(ui), releaseCommand(ui), policyCommand(ui),

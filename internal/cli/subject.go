@@ -1,6 +1,7 @@
 package cli
 
 import (
+	"context"
 	"errors"
 	"fmt"
 	"strings"
@@ -12,6 +13,7 @@ import (
 	"github.com/weir-gitops/weir/internal/cluster/kube"
 	"github.com/weir-gitops/weir/internal/object"
 	"github.com/weir-gitops/weir/internal/server/api"
+	"github.com/weir-gitops/weir/internal/status"
 )
 
 // subjectFlags name an app, or one object of any app.
@@ -28,29 +30,46 @@ func (f *subjectFlags) bind(ui *ui, command *cobra.Command) {
 }
 
 // open gives no pattern if the subject is a whole app.
-func (f *subjectFlags) open(command *cobra.Command, args []string) (*api.Client, *object.Pattern, error) {
-	var of *object.Pattern
-	if len(args) > 0 && strings.HasPrefix(args[0], "app/") {
-		if err := f.app.Set(strings.TrimPrefix(args[0], "app/")); err != nil {
-			return nil, nil, misuse(command, errors.New("write app/NAME or app/NAMESPACE/NAME"))
-		}
-	} else if len(args) > 0 {
-		patterns, err := f.ids.patterns(args)
-		if err != nil {
-			return nil, nil, &object.HintedError{Err: err, Hint: "For a whole app, write app/NAME, or give --app."}
-		}
+func (f *subjectFlags) open(command *cobra.Command, args []string) (client *api.Client, of *object.Pattern, err error) {
+	patterns, err := f.ids.patterns(args)
+	switch {
+	case err != nil:
+		return nil, nil, &object.HintedError{Err: err, Hint: "For a whole app, write app/NAME."}
+	case len(patterns) > 0:
 		of = &patterns[0]
+	case f.ids.namespace != "" && f.app == "":
+		return nil, nil, misuse(command, errors.New("-n needs the ID of an object, or an app"))
+	case f.ids.namespace != "" && !strings.Contains(string(f.app), "/"):
+		f.app = appName(string(f.ids.namespace) + "/" + string(f.app))
 	}
-	if of == nil && f.ids.namespace != "" {
-		if f.app == "" {
-			return nil, nil, misuse(command, errors.New("-n needs the ID of an object, or an app"))
-		}
-		if !strings.Contains(string(f.app), "/") {
-			f.app = appName(string(f.ids.namespace) + "/" + string(f.app))
-		}
+	daemon := f.daemonFlags
+	if daemon.url != "" {
+		daemon.cluster.Config = kube.Config{} // The kubeconfig is then only for reading Events and logs.
 	}
-	client, err := f.client(command.Context())
+	client, err = daemon.client(command.Context())
 	return client, of, err
+}
+
+// daemonReads reports whether the daemon is to read a tree's Events or logs, which it can only in its own cluster.
+func daemonReads(client *api.Client, tree status.Tree) bool {
+	for node := range status.Walk(tree.Nodes) {
+		if node.Cluster != "" {
+			return false
+		}
+	}
+	return client.Token != ""
+}
+
+// checkCluster makes sure that the kubeconfig is for the daemon's cluster, which an address says nothing of.
+func checkCluster(ctx context.Context, clusters inspect.Clusters, tree status.Tree) error {
+	home, err := clusters("")
+	if err != nil {
+		return nil //nolint:nilerr // Whatever needs that cluster will say so.
+	}
+	if err := inspect.CheckCluster(ctx, home, tree); err != nil {
+		return &object.HintedError{Err: err, Hint: "Choose the daemon's cluster with --context."}
+	}
+	return nil
 }
 
 // clusters reads with the user's own kubeconfig. For an app in another cluster it takes a context that has its address.

@@ -42,7 +42,7 @@ func treeOrApps(ctx context.Context, client *api.Client, of *object.Pattern) (st
 	if of == nil && client.App == "" {
 		report, err := client.Status(ctx)
 		if err != nil || report.Apps != nil && report.Leading {
-			return treeOfApps(report.Apps), err
+			return treeOfApps(appsOf(report)), err
 		}
 	}
 	return client.Tree(ctx, of)
@@ -50,15 +50,11 @@ func treeOrApps(ctx context.Context, client *api.Client, of *object.Pattern) (st
 
 // treeOfApps puts each app below the one that has applied it.
 func treeOfApps(apps []status.Resource) status.Tree {
-	conditions := map[string]object.Condition{
-		"failed": object.Failing, "unhealthy": object.Failing, "suspended": object.Unknown,
-		"waiting": object.Progressing, "progressing": object.Progressing,
-	}
 	nodes := map[string]*status.Node{}
 	for _, r := range apps {
-		id := object.ID{GroupKind: object.Kustomization, Namespace: r.Namespace(), Name: strings.TrimPrefix(r.Name, r.Namespace()+"/")}
-		health := object.Health{Condition: cmp.Or(conditions[stateWord(r)], object.Healthy), Reason: causeOf(r)}
-		nodes[r.Name] = &status.Node{ID: "app/" + r.Name, Object: id, Cluster: r.Cluster, Health: health}
+		id := object.ID{GroupKind: object.Kustomization, Namespace: r.Namespace(), Name: r.BareName()}
+		health := object.Health{Condition: standingOf(r).condition(), Reason: causeOf(r)}
+		nodes[r.Name] = &status.Node{ID: appPrefix + r.Name, Object: id, Cluster: r.Cluster, Health: health}
 	}
 	tree := status.Tree{Nodes: []*status.Node{}}
 	for _, r := range apps {
@@ -87,7 +83,7 @@ func (s *screen) tree(tree status.Tree) {
 		s.line(bold, "%s", strings.TrimSuffix("App "+tree.App+" at "+tree.Cluster, " at "))
 	}
 	if len(tree.Nodes) == 0 {
-		s.line(plain, "There is nothing in git.")
+		s.line(plain, "There are no objects.")
 	}
 	for _, node := range tree.Nodes {
 		s.node(node, "", "")

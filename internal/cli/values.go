@@ -52,7 +52,7 @@ func (p *period) String() string {
 func (p *period) Set(text string) (err error) {
 	p.Duration, err = pace.ParseDuration(text)
 	if err != nil || p.Duration <= 0 {
-		return errors.New("it must be a positive time such as 30s, 5m or 2h")
+		return errors.New("it must be a positive time such as 30s, 5m, 2h or 7d")
 	}
 	return nil
 }

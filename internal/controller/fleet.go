@@ -2,7 +2,6 @@ package controller
 
 import (
 	"context"
-	"errors"
 	"fmt"
 	"slices"
 	"strings"
@@ -47,9 +46,9 @@ type Daemon interface {
 
 // Select implements Daemon, for the only app of a process.
 func (a *App) Select(app string) (Target, error) {
-	if app != "" {
+	if own := a.spec.Owner; app != "" && app != own.Name && app != own.String() {
 		return nil, &object.HintedError{
-			Err: errors.New("this daemon has one app, which has no name"), Hint: "Leave --app out. It is for weir run --flux-v2.",
+			Err: fmt.Errorf("this daemon has one app, %s", own), Hint: "Leave --app out. It is for weir run --flux-v2.",
 		}
 	}
 	return a, nil
@@ -67,11 +66,13 @@ type Frontend interface {
 	Sources(app string) []status.Resource
 	// Images describes what scans registries and commits new versions. No sync depends on it.
 	Images() []status.Resource
-	// Releases are the Helm releases that it runs, and Chart the objects of one.
+	// Releases are the Helm releases that it runs, and Chart the objects of one, if that app has applied it.
 	Releases(ReleaseFilter) ReleaseReport
-	Chart(release object.ID) Chart
+	Chart(release object.ID, app string) Inventory
 	// Stopped describes an app that does not run: where its state is, and its source if it has one. It is nil for no app.
 	Stopped(name string) *app.Spec
+	// Connect gives the client that such an app would have, for reading the objects of its ledger.
+	Connect(ctx context.Context, name string) (*kube.Client, error)
 	// Problems are those of the front end as a whole.
 	Problems() []object.Problem
 	Watches() []kube.WatchStatus
@@ -89,12 +90,27 @@ func releasesOf(name string) ReleaseFilter {
 // ReleaseReport is how some Helm releases stand. Its problems are only warnings: a failure is in the release itself.
 type ReleaseReport struct {
 	Releases []status.Resource
+	// Unhealthy are the workloads of their charts that are in trouble.
+	Unhealthy []status.Rollout
 	status.Outstanding
 }
 
-// addTo puts it in a status.
+// addTo puts it in a status, whose apps then tell of their releases' workloads too.
 func (r ReleaseReport) addTo(report *status.Source) {
-	report.Releases = r.Releases
+	report.Releases, report.Unhealthy = r.Releases, firstUnhealthy(append(report.Unhealthy, r.Unhealthy...))
+	for _, workload := range r.Unhealthy {
+		report.Health.Add(workload.Condition)
+	}
+	for _, release := range r.Releases {
+		if !release.Unhealthy.InTrouble() {
+			continue
+		}
+		i := slices.IndexFunc(report.Apps, func(app status.Resource) bool { return app.Name == release.Parent })
+		if i >= 0 && !report.Apps[i].Unhealthy.InTrouble() {
+			report.Apps[i].Unhealthy = release.Unhealthy
+			report.Apps[i].Health.Add(release.Unhealthy.Condition)
+		}
+	}
 	report.Problems = append(slices.Clip(report.Problems), slices.Concat(r.Problems, notReady(r.Releases, nil, false))...)
 	report.Drift, report.Held = append(slices.Clip(report.Drift), r.Drift...), append(slices.Clip(report.Held), r.Held...)
 }

@@ -52,12 +52,13 @@ func whyStopped(r status.Resource) object.Problem {
 // Status adds what the resources of the app and of its sources say.
 func (m member) Status(ctx context.Context) status.Source {
 	report := m.App.Status(ctx)
+	report.Controls = m.shown(report.Controls)
 	report.Sources = m.fleet.frontend.Sources(m.resource.Name)
 	report.Problems = append(report.Problems, sourceProblems(report.Sources)...)
-	m.fleet.frontend.Releases(releasesOf(m.resource.Name)).addTo(&report)
 	m.resource.Controls = m.controls.Own()
 	m.resource.AddStanding(report)
 	report.Owner, report.App, report.Apps = m.controller.config.Name, m.resource.Name, []status.Resource{m.resource}
+	m.fleet.frontend.Releases(releasesOf(m.resource.Name)).addTo(&report)
 	return report
 }
 
@@ -75,6 +76,7 @@ func (m member) Sync(ctx context.Context, request SyncRequest, observer status.O
 // Control names the app as people do.
 func (m member) Control(ctx context.Context, change status.ControlChange) (status.ControlResult, error) {
 	result, err := m.App.Control(ctx, change)
+	result.Before, result.After = m.shown(result.Before), m.shown(result.After)
 	result.Owner, result.App = m.controller.config.Name, m.resource.Name
 	return result, err
 }

@@ -25,7 +25,7 @@ func (f *Fleet) Status(ctx context.Context) status.Source {
 // known gives the joined status, and that of each app that runs.
 func (f *Fleet) known(ctx context.Context) (status.Source, map[string]status.Source) {
 	c := f.controller
-	report := c.emptyStatus(c.config.Name, c.shared.Known())
+	report := c.emptyStatus(c.config.Name, f.sharedControls(""))
 	report.Apps, report.Sources = f.frontend.Apps(), f.frontend.Sources("")
 	if idle, is := errors.AsType[*NotLeadingError](f.leading()); is {
 		report.Problems = append(report.Problems, idle.Problem)
@@ -189,22 +189,31 @@ func (f *Fleet) Objects(ctx context.Context, q ObjectQuery) (status.ObjectPage, 
 			}
 		}
 	}
-	return pageOfObjects(all, q), f.leading()
+	page := pageOfObjects(all, q)
+	for _, m := range f.members(f.frontend.Apps()) {
+		if m.stopped != nil {
+			page.StoppedApps = append(page.StoppedApps, m.resource.Name)
+		}
+	}
+	return page, f.leading()
 }
 
 var errNameAnApp = &object.HintedError{Err: errors.New("that is for one app"), Hint: "Name it with --app."}
 
-// Workloads lists those of all apps. To name some takes naming their app.
+// Workloads lists those of all apps, or asks each app for those of the named ones that it has.
 func (f *Fleet) Workloads(ctx context.Context, listing update.Listing) ([]status.Workload, error) {
-	if len(listing.Only) > 0 {
-		return nil, errNameAnApp
-	}
-	all := []status.Workload{}
+	all, unknown := []status.Workload{}, slices.Clone(listing.Only)
 	for _, a := range f.apps() {
-		if s := a.session.Load(); s == nil || s.opened.Latest() == nil {
+		s, own := a.session.Load(), listing
+		if s == nil || s.opened.Latest() == nil {
 			continue
 		}
-		more, err := a.Workloads(ctx, listing)
+		own.Only = slices.DeleteFunc(slices.Clone(listing.Only), func(p object.Pattern) bool { return !s.opened.Knows(p) })
+		if len(listing.Only) > 0 && len(own.Only) == 0 {
+			continue
+		}
+		unknown = slices.DeleteFunc(unknown, s.opened.Knows)
+		more, err := a.Workloads(ctx, own)
 		if err != nil {
 			return nil, err
 		}
@@ -212,6 +221,10 @@ func (f *Fleet) Workloads(ctx context.Context, listing update.Listing) ([]status
 			workload.App = a.options.Name
 			all = append(all, workload)
 		}
+	}
+	if len(unknown) > 0 {
+		_, err := unknown[0].Pick(nil, "the objects of any app that is running")
+		return nil, cmp.Or(f.leading(), err)
 	}
 	return all, f.leading()
 }

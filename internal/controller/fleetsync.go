@@ -243,7 +243,7 @@ func (s *fleetSync) problems(resources []status.Resource, last map[string]status
 func (s *fleetSync) otherProblems(resources []status.Resource, known []object.Problem) []object.Problem {
 	return slices.Concat(
 		notReady(resources, known, s.request.Wait), s.fleet.frontend.Problems(), sourceProblems(s.fleet.frontend.Sources(s.only)),
-		app.ControlProblems(s.fleet.controller.shared.Known(), ""),
+		app.ControlProblems(s.fleet.sharedControls(s.only), ""),
 	)
 }
 

@@ -39,6 +39,9 @@ func (a *App) History(ctx context.Context, q status.HistoryQuery) (status.Histor
 func (f *Fleet) History(ctx context.Context, q status.HistoryQuery) (status.History, error) {
 	config := f.controller.config
 	own, err := ledger.History(config.Client, config.Name).Read(ctx)
+	if f.scope != nil {
+		own = status.History{} // A record does not say whose namespace it was about.
+	}
 	apps := map[string]status.History{}
 	for _, m := range f.members(f.frontend.Apps()) {
 		if s := m.session.Load(); s != nil {

@@ -44,13 +44,7 @@ func (q ObjectQuery) matcher() func(listed) bool {
 }
 
 func isNamed(id object.ID, names []string) bool {
-	return len(names) == 0 || slices.ContainsFunc(names, func(name string) bool {
-		if !strings.Contains(name, "/") {
-			name += "/" + id.Name
-		}
-		pattern, err := object.ParsePattern(name)
-		return err == nil && pattern.Matches(id)
-	})
+	return len(names) == 0 || slices.ContainsFunc(names, id.IsNamed)
 }
 
 func hasLabels(item *engine.Item, selector labels.Selector) bool {
@@ -209,7 +203,7 @@ func (s *session) list(ctx context.Context, latest *engine.Result, item *engine.
 	action, detail := latest.ActionOf(item.ID)
 	var health object.Health
 	if state, known := s.stateOf(ctx, item); known {
-		health = s.opened.Engine.Health(ctx, item.ID, state)
+		health = s.healthOf(ctx, item.ID, state)
 	}
 	if item.Hook != nil && action == status.Unchanged {
 		health = object.Health{Condition: object.Healthy, Reason: "it is a hook, and has nothing to do"}

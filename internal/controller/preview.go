@@ -88,7 +88,7 @@ func (a *App) preview(ctx context.Context, request PreviewRequest, fetched *fetc
 		report.Pending = []status.Pending{*pending}
 	}
 	if request.For == ForSync {
-		report = app.Conclude(report, app.ControlWarnings(a.controls.Known(), a.options.Name))
+		report = app.Conclude(report, app.ControlWarnings(a.shown(a.controls.Known()), a.options.Name))
 	}
 	preview := status.Preview{App: a.options.Name, Sync: report}
 	if request.For == ForPin {

@@ -7,6 +7,7 @@ import (
 	"slices"
 	"strings"
 
+	"github.com/weir-gitops/weir/internal/engine"
 	"github.com/weir-gitops/weir/internal/object"
 	"github.com/weir-gitops/weir/internal/status"
 )
@@ -65,13 +66,23 @@ func (s scopedFrontend) Sources(app string) []status.Resource {
 	if app != "" {
 		return s.Frontend.Sources(app)
 	}
-	return s.inNamespaces(s.Frontend.Sources(""))
+	// An app may be made from a source of another namespace, whose failure is the app's too.
+	used := map[string]bool{}
+	for _, own := range s.Apps() {
+		if used[own.Source] {
+			continue
+		}
+		for _, source := range s.Frontend.Sources(own.Name) {
+			used[source.Kind+"/"+source.Name] = true
+		}
+	}
+	return slices.DeleteFunc(s.Frontend.Sources(""), func(r status.Resource) bool {
+		return !s.scope.Namespaces[r.Namespace()] && !used[r.Kind+"/"+r.Name]
+	})
 }
 
-func (s scopedFrontend) Images() []status.Resource { return s.inNamespaces(s.Frontend.Images()) }
-
-func (s scopedFrontend) inNamespaces(resources []status.Resource) []status.Resource {
-	return slices.DeleteFunc(resources, func(r status.Resource) bool { return !s.scope.Namespaces[r.Namespace()] })
+func (s scopedFrontend) Images() []status.Resource {
+	return slices.DeleteFunc(s.Frontend.Images(), func(r status.Resource) bool { return !s.scope.Namespaces[r.Namespace()] })
 }
 
 // Releases go with the app that has applied them, or if none has, with their namespace.
@@ -100,3 +111,42 @@ func summarise(problems []object.Problem) []object.Problem {
 
 // whole is the front end with all apps, for what must be decided on all of them.
 func (f *Fleet) whole() Frontend { return f.controller.frontend }
+
+// shownControls leaves out the suspensions of all apps in a namespace where none of some apps has anything. They may
+// be another team's business, and do not bear on these.
+func shownControls(controls, shared status.Controls, apps ...*App) status.Controls {
+	controls.Suspensions = slices.DeleteFunc(slices.Clone(controls.Suspensions), func(s status.Suspension) bool {
+		isThere := func(a *App) bool { return a.hasNamespace(s.Namespace) }
+		return s.Namespace != "" && slices.Contains(shared.Suspensions, s) && !slices.ContainsFunc(apps, isThere)
+	})
+	return controls
+}
+
+// shown is shownControls for one app.
+func (a *App) shown(controls status.Controls) status.Controls {
+	if a.controls.Shared == nil {
+		return controls
+	}
+	return shownControls(controls, a.controls.Shared.Known(), a)
+}
+
+// sharedControls are those of all apps, as far as they bear on one app, or with no name, on those of the scope.
+func (f *Fleet) sharedControls(only string) status.Controls {
+	shared := f.controller.shared.Known()
+	if f.scope == nil && only == "" {
+		return shared
+	}
+	apps := slices.DeleteFunc(f.apps(), func(a *App) bool { return only != "" && a.options.Name != only })
+	return shownControls(shared, shared, apps...)
+}
+
+// hasNamespace reports whether the app's resource, or any of its objects, is in a namespace or is that namespace.
+func (a *App) hasNamespace(namespace string) bool {
+	if strings.HasPrefix(a.options.Name, namespace+"/") {
+		return true
+	}
+	s := a.session.Load()
+	return s != nil && s.opened.Latest() != nil && slices.ContainsFunc(s.opened.Latest().Desired.Items, func(item *engine.Item) bool {
+		return item.ID.Namespace == namespace || item.ID.GroupKind == object.Namespace && item.ID.Name == namespace
+	})
+}

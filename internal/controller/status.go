@@ -6,6 +6,7 @@ import (
 	"slices"
 	"time"
 
+	"github.com/weir-gitops/weir/internal/cluster/health"
 	"github.com/weir-gitops/weir/internal/cluster/kube"
 	"github.com/weir-gitops/weir/internal/controller/app"
 	"github.com/weir-gitops/weir/internal/engine"
@@ -129,13 +130,21 @@ func (s *session) addHealth(ctx context.Context, report *status.Source, latest *
 		if !known {
 			continue
 		}
-		health := s.opened.Engine.Health(ctx, item.ID, state)
+		health := s.healthOf(ctx, item.ID, state)
 		report.Health.Add(health.Condition)
 		if health.Condition == object.Failing || health.Condition == object.Progressing {
 			report.Unhealthy = append(report.Unhealthy, status.Rollout{ID: latest.Desired.Names.Of(item.ID), Health: health})
 		}
 	}
 	report.Unhealthy = firstUnhealthy(report.Unhealthy)
+}
+
+func (s *session) healthOf(ctx context.Context, id object.ID, state kube.State) object.Health {
+	own := s.opened.Engine.Health(ctx, id, state)
+	if id.IsRelease() {
+		return health.WithFailingContainer(own)
+	}
+	return own
 }
 
 // firstUnhealthy keeps those that fit in a report, the worst first.

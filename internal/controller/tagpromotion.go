@@ -107,6 +107,21 @@ func (t *tagger) whyNotProven(ctx context.Context, latest *engine.Result) string
 	if problems := watchProblems(s.watches(), time.Now()); len(problems) > 0 {
 		return problems[0].Message
 	}
+	if why := s.whyChartsFail(); why != "" {
+		return why
+	}
+	for one := range s.listAll(ctx, latest) {
+		// Of a custom kind, health that is not understood may stay so.
+		unknown := one.health.Condition == object.Unknown && (!one.ID.BuiltIn() || one.action == status.Skipped || one.Expires)
+		if one.health.Condition != object.Healthy && !unknown {
+			return one.name() + " is " + one.health.String()
+		}
+	}
+	return ""
+}
+
+// whyChartsFail names a Helm release of the app, or a workload of one, that is not healthy.
+func (s *session) whyChartsFail() string {
 	var charts status.Source
 	s.addReleases(&charts)
 	for _, release := range charts.HelmReleases {
@@ -114,11 +129,9 @@ func (t *tagger) whyNotProven(ctx context.Context, latest *engine.Result) string
 			return release.ID + " is " + release.Health.String()
 		}
 	}
-	for one := range s.listAll(ctx, latest) {
-		// Of a custom kind, health that is not understood may stay so.
-		unknown := one.health.Condition == object.Unknown && (!one.ID.BuiltIn() || one.action == status.Skipped || one.Expires)
-		if one.health.Condition != object.Healthy && !unknown {
-			return one.name() + " is " + one.health.String()
+	if frontend := s.app.controller.frontend; frontend != nil {
+		if troubled := frontend.Releases(releasesOf(s.app.options.Name)).Unhealthy; len(troubled) > 0 {
+			return troubled[0].ID + " is " + troubled[0].Health.String()
 		}
 	}
 	return ""

@@ -205,6 +205,15 @@ func (p Pattern) Matches(id ID) bool {
 	return p.name == id.Name && p.IsOf(id.GroupKind) && p.InNamespace(id.Namespace)
 }
 
+// IsNamed reports whether a word that a person has typed is a pattern for the ID, or its kind.
+func (id ID) IsNamed(word string) bool {
+	if !strings.Contains(word, "/") {
+		word += "/" + id.Name
+	}
+	pattern, err := ParsePattern(word)
+	return err == nil && pattern.Matches(id)
+}
+
 // IsOf reports whether a kind fits the pattern.
 func (p Pattern) IsOf(gk GroupKind) bool {
 	return NamesKind(p.kind, gk.Kind) && (p.group == "" || strings.EqualFold(p.group, cmp.Or(gk.Group, coreGroup)))
@@ -214,6 +223,9 @@ func (p Pattern) IsOf(gk GroupKind) bool {
 func (p Pattern) InNamespace(namespace string) bool {
 	return p.namespace == "" || p.namespace == cmp.Or(namespace, ClusterScope)
 }
+
+// InAnyNamespace reports whether the pattern gives none.
+func (p Pattern) InAnyNamespace() bool { return p.namespace == "" }
 
 // Within gives the pattern with a namespace, as -n does. No namespace leaves it as it is.
 func (p Pattern) Within(namespace string) (Pattern, error) {

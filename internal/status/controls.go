@@ -59,6 +59,12 @@ func (c Controls) At(now time.Time) Controls {
 // Any reports whether there is a suspension or a pin.
 func (c Controls) Any() bool { return len(c.Suspensions) > 0 || c.Pin.Commit != "" }
 
+// OfWholeApps keeps the freeze, and the suspensions that are not of one namespace.
+func (c Controls) OfWholeApps() Controls {
+	whole := slices.DeleteFunc(slices.Clone(c.Suspensions), func(s Suspension) bool { return s.Namespace != "" })
+	return Controls{Suspensions: whole, Freeze: c.Freeze}
+}
+
 // Join gives the suspensions of both, the first pin, and the longer freeze.
 func (c Controls) Join(other Controls) Controls {
 	if len(other.Suspensions) > 0 {

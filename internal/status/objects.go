@@ -9,6 +9,8 @@ type ObjectPage struct {
 	// Namespaces and Kinds are those of all objects, whatever the query.
 	Namespaces []NamespaceHealth `json:"namespaces"`
 	Kinds      []string          `json:"kinds"`
+	// StoppedApps are those of a fleet that are not running, so that their objects are left out.
+	StoppedApps []string `json:"stoppedApps,omitempty"`
 }
 
 // Object is one of them.

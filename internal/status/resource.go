@@ -61,6 +61,9 @@ func (r Resource) Namespace() string {
 	return namespace
 }
 
+// BareName is the second.
+func (r Resource) BareName() string { return strings.TrimPrefix(r.Name, r.Namespace()+"/") }
+
 // AddStanding adds what the status of its app says.
 func (r *Resource) AddStanding(app Source) {
 	r.Health = app.Health

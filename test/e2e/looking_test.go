@@ -46,11 +46,14 @@ func TestCommandsLeadFromAListToTheCauseOfAFailure(t *testing.T) {
 	d.weir("get", "sources", "-o", "yaml").exits(0).says("items:", "kind: Repo")
 	equal(t, "by label", d.weir("get", "objects", "-l", "tier in (db)", "-o", "name").stdout, w.ns+":configmap/a\n")
 	equal(t, "by kind", d.weir("get", "objects", "deployments", "-n", "$NS", "-o", "name").stdout, w.ns+":deployment/web\n")
-	d.weir("get", "objects", "deploy/none").exits(1).says("there is no deploy/none")
+	d.weir("get", "objects", "deploy/none").exits(1).says("deploy/none: not found")
+	d.weir("get", "objects", "secrets").exits(0).says("No objects found")
 	d.weir("get", "pods").exits(1).says("give apps, sources, objects or releases")
 	d.weir("explain", "configmaps/a", "-n", "$NS").exits(0).says("a.yaml")
 	d.weir("explain", "other:cm/a", "-n", "$NS").exits(1).says("give the namespace only once")
 	contains(t, d.complete("explain", "dep"), "deployment/web\n")
+	contains(t, d.complete("logs", "deploy/"), "deploy/web\n")
+	contains(t, d.complete("logs", "po/"), "po/web-")
 	contains(t, d.complete("pin", ""), first[:7]+"\t")
 
 	watched := filepath.Join(w.dir, "watched")
@@ -84,7 +87,7 @@ func TestCommandsLeadFromAListToTheCauseOfAFailure(t *testing.T) {
 	if crashing == nil {
 		t.Fatal("the tree has no pod that crashes")
 	}
-	d.weir("tree").exits(0).says("✗ $NS:deployment/web", "─ ✗ "+crashing.ID)
+	d.weir("tree", "app/default").exits(0).says("✗ $NS:deployment/web", "─ ✗ "+crashing.ID)
 	d.weir("logs").exits(0).says("/main] ready", `/main] no such table \x1b[2J`)
 	equal(t, "the tail", strings.Count(d.weir("logs", "pod/"+crashing.Object.Name, "--tail", "1").exits(0).stdout, "\n"), 1)
 	d.weir("logs", "-c", "side").exits(1).says("no pod has a container side; they have main")
@@ -119,4 +122,22 @@ func TestAFleetIsListedAndItsChartsAreInTheTree(t *testing.T) {
 	eventually(t, "the app's own Events have come", func() bool {
 		return strings.Contains(d.weir("events", "app/root").exits(0).stdout, "kustomization/root")
 	})
+
+	// Flux's status stays ready when a chart's workload fails later.
+	d.weir("status", "app/root").exits(0)
+	w.kubectl("set", "image", "deployment/web", "main=app:"+testbed.CrashingImage)
+	eventually(t, "the release is unhealthy", func() bool { return strings.Contains(d.weir("get", "releases").stdout, "unhealthy") })
+	d.weir("get", "apps", "app/root").exits(0).says("unhealthy", "deployment/web", "CrashLoopBackOff")
+	d.weir("tree", "hr/app").exits(0).says("✗ $NS:helmrelease/app")
+
+	d.weir("suspend", "-m", "all of them").exits(0)
+	d.weir("get", "apps", "late").exits(0).says("suspended", "all of them")
+
+	// What is suspended can still be looked at.
+	for _, id := range []string{"kustomization/root", "helmreleases.helm.toolkit.fluxcd.io/app"} {
+		w.kubectl("patch", id, "--type=merge", "-p", `{"spec": {"suspend": true}}`)
+	}
+	eventually(t, "the app has stopped", func() bool { return strings.Contains(d.weir("get", "objects").stderr, w.ns+"/root") })
+	d.weir("tree", "app/root").exits(0).says("helmrelease/app", "$NS:pod/web-", "spec.suspend is set")
+	d.weir("events", "deploy/web").exits(0)
 }

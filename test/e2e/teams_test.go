@@ -65,6 +65,8 @@ func TestATeamSeesAndOperatesOnlyItsOwnApps(t *testing.T) {
 	w.publish(files{"hidden/broken.yaml": "kind: ["})
 	w.fails("$NS-b:hidden", "BuildFailed")
 	d := w.d
+	w.env = []string{"WEIR_TOKEN=" + w.account("$NS", "admin", "{apiGroups: [weir.dev], resources: [sources], verbs: [get, update]}")}
+	d.weir("suspend", "-n", "$NS-b", "-m", "a hidden incident").exits(0)
 
 	for _, route := range []string{"status", "history", "doctor", "holds", "objects", "workloads", "preview?for=sync"} {
 		answer := d.getAs(viewer, route)
@@ -77,6 +79,7 @@ func TestATeamSeesAndOperatesOnlyItsOwnApps(t *testing.T) {
 		contains(t, answer, "422 {")
 		lacks(t, answer, w.ns+"-b")
 	}
+	contains(t, d.getAs(viewer, "status"), `"kind":"GitRepository"`)
 	equal(t, "an app of another team, and one that does not exist",
 		strings.Replace(d.getAs(operator, "status?app=$NS-b/hidden"), "hidden", "absent", 1), d.getAs(operator, "status?app=$NS-b/absent"))
 	contains(t, d.getAs(viewer, "whoami?app=shop"), `:viewer","verified":true,"may":{"read":true,"operate":false,"approve":false}`)
@@ -98,10 +101,22 @@ func TestATeamSeesAndOperatesOnlyItsOwnApps(t *testing.T) {
 	}
 	d.weir("suspend", "--app", "$NS-b/hidden", "-m", "theirs").exits(1).says(":operator may not update")
 	d.weir("sync", "--app", "shop", "--override", "a hurry").exits(1).says("only an operator of the whole daemon")
-	d.weir("sync", "--app", "shop", "--wait").exits(0)
-	d.weir("suspend", "--app", "shop", "-m", "ours").exits(0)
+	lacks(t, d.weir("sync", "app/shop", "--wait").exits(0).text(), "hidden")
+	lacks(t, d.weir("suspend", "app/shop", "-m", "ours").exits(0).text(), "hidden")
 	suspension := decode[status.Source](d.weir("status", "--app", "shop", "-o", "json")).Suspensions[0]
 	equal(t, "who has suspended it", suspension.By, "system:serviceaccount:"+w.ns+"-a:operator")
+}
+
+func TestAManifestDoesNotShowAnotherTeamsRelease(t *testing.T) {
+	w := newFluxWorld(t)
+	w.addTenant("a")
+	w.startWith(with(chartIn("charts/app", "1.0.0", webTemplate), files{"root/app.yaml": release("app"), "shop/app.yaml": release("app")}),
+		kustomization("root")+kustomization("$NS-a:shop", asDeployer))
+	w.isReleased("app")
+	w.fails("$NS-a:shop", "ReconciliationFailed")
+	lacks(t, w.d.weir("tree", "app/shop").exits(0).says("$NS:helmrelease/app").text(), "deployment/web")
+	w.d.weir("tree", "deploy/web", "--app", "shop").exits(1)
+	w.d.weir("tree", "hr/app").exits(0).says("App $NS/root", "deployment/web")
 }
 
 func TestTheAPIServesTLSFromFilesThatRotate(t *testing.T) {
@@ -124,6 +139,7 @@ func TestTheAPIServesTLSFromFilesThatRotate(t *testing.T) {
 	}
 	trusting(oldCert).exits(0)
 	trusting(newCert).exits(1).says("cannot trust the daemon", "WEIR_CA_FILE")
+	w.weir("status", "--url", address).exits(1).says("takes only TLS")
 	contains(t, d.getAs("", "logs"), "401 ", "who may read them in Kubernetes")
 
 	write("tls.crt", newCert)

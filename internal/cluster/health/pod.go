@@ -134,6 +134,14 @@ var failingContainer = regexp.MustCompile(`\bcontainer \S+: `)
 // It is for a Helm release, whose status can carry only text.
 func NamesFailingContainer(reason string) bool { return failingContainer.MatchString(reason) }
 
+// WithFailingContainer finds Retrying in the words of a Helm release that is still under way.
+func WithFailingContainer(release object.Health) object.Health {
+	if release.Condition == object.Progressing {
+		release.Retrying = release.Retrying || NamesFailingContainer(release.Reason)
+	}
+	return release
+}
+
 // restartsInALoop recognises a crash loop between two back-offs, when the container runs or has only just exited:
 // it has been restarted more than once, and its pod has not been ready since it last exited.
 func restartsInALoop(container object.Fields, unreadySince time.Time) bool {

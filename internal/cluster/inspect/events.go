@@ -8,6 +8,8 @@ import (
 	"slices"
 	"strings"
 
+	"k8s.io/apimachinery/pkg/fields"
+
 	"github.com/weir-gitops/weir/internal/cluster/health"
 	"github.com/weir-gitops/weir/internal/cluster/kube"
 	"github.com/weir-gitops/weir/internal/object"
@@ -93,14 +95,32 @@ func eventsAt(ctx context.Context, clusters Clusters, at place, names map[object
 		return nil, err
 	}
 	byName := map[string]status.ClusterEvent{} // A list may give an object twice.
-	_, err = client.List(ctx, kube.Query{Resource: kube.Events, Namespace: at.namespace}, func(live *kube.Live) bool {
-		event := live.Fields()
-		if name, wanted := names[subjectOf(event)]; wanted {
-			byName[live.Name] = describe(event, name)
+	for _, selector := range selectorsOf(names) {
+		query := kube.Query{Resource: kube.Events, Namespace: at.namespace, Fields: selector}
+		_, err := client.List(ctx, query, func(live *kube.Live) bool {
+			event := live.Fields()
+			if name, wanted := names[subjectOf(event)]; wanted {
+				byName[live.Name] = describe(event, name)
+			}
+			return true
+		})
+		if err != nil {
+			return nil, err
 		}
-		return true
-	})
-	return slices.Collect(maps.Values(byName)), err
+	}
+	return slices.Collect(maps.Values(byName)), nil
+}
+
+// selectorsOf asks for the Events of each of a few objects, and for those of many, lists the namespace once.
+func selectorsOf(names map[object.ID]string) (selectors []string) {
+	const few = 5
+	if len(names) > few {
+		return []string{""}
+	}
+	for id := range names {
+		selectors = append(selectors, fields.OneTermEqualSelector("involvedObject.name", id.Name).String())
+	}
+	return selectors
 }
 
 func subjectOf(event object.Fields) object.ID {

@@ -79,11 +79,6 @@ func (l Log) read(ctx context.Context, clusters Clusters, query kube.LogQuery, v
 	if err != nil {
 		return err
 	}
-	// The caller's kubeconfig may be for another cluster than the daemon's, with a pod of the same name.
-	ref := kube.Pods.At(l.pod.Object.Namespace, l.pod.Object.Name)
-	if live, err := client.Get(ctx, ref); err == nil && string(live.UID) != l.pod.UID {
-		return fmt.Errorf("the pod of that name at %s is not the one that the daemon has found", client.Server())
-	}
 	query.Container = l.container
-	return client.ReadLog(ctx, ref, query, visit)
+	return client.ReadLog(ctx, kube.Pods.At(l.pod.Object.Namespace, l.pod.Object.Name), query, visit)
 }

@@ -4,6 +4,7 @@ package inspect
 
 import (
 	"context"
+	"fmt"
 	"slices"
 	"strings"
 
@@ -39,8 +40,9 @@ var (
 	}
 )
 
-// mayHavePods leaves out Flux's own kinds, whose objects are found by their inventories and not by owner references.
-func mayHavePods(id object.ID) bool {
+// MayHavePods reports whether Expand looks below an object. It leaves out Flux's own kinds,
+// whose objects are found by their inventories and not by owner references.
+func MayHavePods(id object.ID) bool {
 	isWorkload := id.Group == "apps" || id.Group == "batch"
 	return id.Namespace != "" && (isWorkload || !id.BuiltIn() && !strings.HasSuffix(id.Group, ".fluxcd.io"))
 }
@@ -54,6 +56,8 @@ func MayBeOwned(pattern object.Pattern) bool {
 type Versioned struct {
 	object.ID
 	Version string
+	// UID, if it is set, tells the object from another of its name.
+	UID string
 }
 
 // Builder makes the trees of one request. It is for one goroutine.
@@ -112,20 +116,28 @@ func (b *Builder) Read(ctx context.Context, client *kube.Client, objects []Versi
 }
 
 func (b *Builder) read(ctx context.Context, client *kube.Client, o Versioned) *owned {
-	resource, err := client.AnyVersion(ctx, o.GroupKind, o.Version)
-	var live *kube.Live
-	if err == nil {
-		live, err = client.Get(ctx, resource.At(o.Namespace, o.Name))
-	}
-	if err == nil {
+	resource, live, err := get(ctx, client, o)
+	node := &status.Node{ID: o.String(), Object: o.ID, Cluster: b.ClusterOf(client), Health: object.Health{Condition: object.Unknown}}
+	switch {
+	case apierrors.IsNotFound(err):
+		node.Health.Reason = "it is not in the cluster"
+	case err != nil:
+		node.Health.Reason = "it cannot be read: " + kube.Explain(err, nil, false)
+	case o.UID != "" && o.UID != string(live.UID):
+		node.Health.Reason = "another object of its name has replaced it"
+	default:
 		return b.reduce(client, resource, live)
 	}
-	node := &status.Node{ID: o.String(), Object: o.ID, Cluster: b.ClusterOf(client)}
-	node.Health = object.Health{Condition: object.Unknown, Reason: "it cannot be read: " + kube.Explain(err, nil, false)}
-	if apierrors.IsNotFound(err) {
-		node.Health.Reason = "it is not in the cluster"
-	}
 	return &owned{node: node}
+}
+
+func get(ctx context.Context, client *kube.Client, o Versioned) (kube.Resource, *kube.Live, error) {
+	resource, err := client.AnyVersion(ctx, o.GroupKind, o.Version)
+	if err != nil {
+		return resource, nil, err
+	}
+	live, err := client.Get(ctx, resource.At(o.Namespace, o.Name))
+	return resource, live, err
 }
 
 func (b *Builder) reduce(client *kube.Client, resource kube.Resource, live *kube.Live) *owned {
@@ -157,7 +169,7 @@ func (b *Builder) diagnose(ctx context.Context, client *kube.Client, o *owned) *
 // Expand gives some nodes their children, and those theirs, by owner references. It lists each kind once in each
 // namespace, and for a single workload only what that selects.
 func (b *Builder) Expand(ctx context.Context, client *kube.Client, nodes []*status.Node) {
-	owners := slices.DeleteFunc(slices.Clone(nodes), func(n *status.Node) bool { return n.UID == "" || !mayHavePods(n.Object) })
+	owners := slices.DeleteFunc(slices.Clone(nodes), func(n *status.Node) bool { return n.UID == "" || !MayHavePods(n.Object) })
 	labels := ""
 	if len(owners) == 1 {
 		labels = selectorOf(ctx, client, owners[0].Object)
@@ -195,7 +207,7 @@ func (b *Builder) addChildren(ctx context.Context, client *kube.Client, owner *s
 			seen[child.node.UID] = true
 			own := *child
 			own.node = new(*child.node)
-			if mayHavePods(own.node.Object) {
+			if MayHavePods(own.node.Object) {
 				b.addChildren(ctx, client, own.node, labels, seen)
 			}
 			if !own.retired || len(own.node.Children) > 0 {
@@ -218,7 +230,7 @@ func (b *Builder) list(ctx context.Context, client *kube.Client, query kube.Quer
 		return true
 	})
 	if err != nil {
-		b.Problems = append(b.Problems, warning("the "+query.Plural+" of namespace "+query.Namespace+" are left out", err))
+		b.Warn("the "+query.Plural+" of namespace "+query.Namespace+" are left out", err)
 	}
 	if b.owned == nil {
 		b.owned = map[list]map[string][]*owned{}
@@ -227,6 +239,33 @@ func (b *Builder) list(ctx context.Context, client *kube.Client, query kube.Quer
 	return byOwner
 }
 
+// Warn notes what could not be read, and why.
+func (b *Builder) Warn(what string, err error) { b.Problems = append(b.Problems, warning(what, err)) }
+
 func warning(what string, err error) object.Problem {
 	return object.Problem{Severity: object.Warning, Message: what + ": " + kube.Explain(err, nil, false)}
+}
+
+// CheckCluster returns an error if a client's cluster lacks the objects that a tree has in weir's own. It is for a
+// kubeconfig that may be for another cluster. Objects that the client may not read prove nothing.
+func CheckCluster(ctx context.Context, client *kube.Client, tree status.Tree) (err error) {
+	const tries = 3 // One object may just have been replaced.
+	tried := 0
+	for node := range status.Walk(tree.Nodes) {
+		if node.Cluster != "" || node.UID == "" {
+			continue
+		}
+		_, live, failure := get(ctx, client, Versioned{ID: node.Object})
+		if failure == nil && string(live.UID) == node.UID {
+			return nil
+		}
+		if failure == nil || apierrors.IsNotFound(failure) {
+			err = fmt.Errorf("your kubeconfig is for %s, which does not have the daemon's %s", client.Server(), node.ID)
+		}
+		tried++
+		if tried == tries {
+			break
+		}
+	}
+	return err
 }

@@ -27,9 +27,11 @@ const (
 // Query selects objects of one resource. With no namespace it spans all.
 type Query struct {
 	Resource
-	Namespace    string
-	Labels       string
-	Name         string
+	Namespace string
+	Labels    string
+	Name      string
+	// Fields is a field selector, for a query with no Name.
+	Fields       string
 	MetadataOnly bool
 }
 
@@ -40,6 +42,8 @@ func (q Query) request(accept string) request {
 	}
 	if q.Name != "" {
 		r.query.Set("fieldSelector", "metadata.name="+q.Name)
+	} else if q.Fields != "" {
+		r.query.Set("fieldSelector", q.Fields)
 	}
 	if q.MetadataOnly {
 		r.accept = accept

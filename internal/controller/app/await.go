@@ -158,10 +158,10 @@ func (w *watcher) follow(result *engine.Result) {
 	}
 }
 
-func (w *watcher) assess(ctx context.Context, id object.ID, r *rollout, asks *int) (health object.Health, over bool) {
+func (w *watcher) assess(ctx context.Context, id object.ID, r *rollout, asks *int) (found object.Health, over bool) {
 	if action, detail := w.result.ActionOf(id); action == status.Waiting {
-		health = object.Health{Condition: object.Progressing, Reason: detail, Retrying: w.result.AwaitsRetry(id)}
-		return health, r.patience.exhausted(health, w.Patient) || w.result.Doomed(id) || w.Hopeless != nil && w.Hopeless()
+		found = object.Health{Condition: object.Progressing, Reason: detail, Retrying: w.result.AwaitsRetry(id)}
+		return found, r.patience.exhausted(found, w.Patient) || w.result.Doomed(id) || w.Hopeless != nil && w.Hopeless()
 	}
 	asking := *asks > 0 && time.Since(r.asked) > askEvery
 	seen := w.observe(ctx, id, r, asking)
@@ -169,7 +169,7 @@ func (w *watcher) assess(ctx context.Context, id object.ID, r *rollout, asks *in
 		r.restart(seen.Generation)
 	}
 	if release, known := w.session.releaseHealth(id, seen.State); known {
-		release = withFailingContainer(release)
+		release = health.WithFailingContainer(release)
 		return release, r.patience.exhausted(release, w.Patient) || release.Condition == object.Unknown
 	}
 	own := seen.Health.Condition
@@ -177,32 +177,24 @@ func (w *watcher) assess(ctx context.Context, id object.ID, r *rollout, asks *in
 		*asks--
 		r.asked, r.trouble = time.Now(), w.session.spec.Client.Diagnose(ctx, seen.State).Trouble()
 	}
-	health = w.session.Engine.Health(ctx, id, seen.WithTrouble(r.trouble))
+	found = w.session.Engine.Health(ctx, id, seen.WithTrouble(r.trouble))
 	switch {
 	case seen.Err != nil:
-		health = object.Health{Condition: object.Progressing, Reason: "cannot be read: " + seen.Err.Error()}
+		found = object.Health{Condition: object.Progressing, Reason: "cannot be read: " + seen.Err.Error()}
 	case w.result.Desired.Get(id).Expires && seen.Gone && seen.UID == "":
 		return object.Health{Condition: object.Unknown, Reason: "its TTL removed it before its end was seen"}, true
 	case seen.Gone:
-		health = object.Health{Condition: object.Progressing, Reason: "it does not exist"}
+		found = object.Health{Condition: object.Progressing, Reason: "it does not exist"}
 	case seen.NeverReports():
 		r.silent = true
-		return health, true
+		return found, true
 	}
-	return health, r.patience.exhausted(health, w.Patient)
+	return found, r.patience.exhausted(found, w.Patient)
 }
 
 // restart forgets what was true of an earlier spec, since the new one may be the fix.
 func (r *rollout) restart(generation int64) {
 	r.generation, r.trouble, r.patience = generation, health.Trouble{}, patience{}
-}
-
-// withFailingContainer finds Retrying in the words of a release that is still under way.
-func withFailingContainer(release object.Health) object.Health {
-	if release.Condition == object.Progressing {
-		release.Retrying = health.NamesFailingContainer(release.Reason)
-	}
-	return release
 }
 
 // observe uses the watches. An apply with no name has none: it has its own answers, and asks again for the rest.

@@ -121,9 +121,9 @@ func (c *Controls) Change(ctx context.Context, change status.ControlChange) (sta
 		shared := c.Shared.forAll().At(time.Now())
 		result.Before, result.After = result.Before.Join(shared), result.After.Join(shared)
 		if change.Resume != nil && shared.Any() {
-			result.Warning = "a suspension of all apps is still in force; to end every app's: weir resume --keep-pin"
+			result.Warning = "a suspension of all apps is still in force; an operator of all apps can end it with weir resume --keep-pin"
 		} else if change.Unfreeze && shared.Freeze.InForce() {
-			result.Warning = "a freeze of all apps is still in force; to end every app's: weir unfreeze"
+			result.Warning = "a freeze of all apps is still in force; an operator of all apps can end it with weir unfreeze"
 		}
 	}
 	return result, nil

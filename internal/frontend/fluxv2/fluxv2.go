@@ -225,11 +225,19 @@ func (f *Frontend) Releases(wanted controller.ReleaseFilter) controller.ReleaseR
 }
 
 // Chart implements controller.Frontend.
-func (f *Frontend) Chart(release object.ID) controller.Chart {
+func (f *Frontend) Chart(release object.ID, app string) controller.Inventory {
 	if c := f.running.Load(); c != nil {
-		return c.releases.Chart(release)
+		return c.releases.Chart(release, app)
 	}
-	return controller.Chart{}
+	return controller.Inventory{}
+}
+
+// Connect implements controller.Frontend.
+func (f *Frontend) Connect(ctx context.Context, name string) (*kube.Client, error) {
+	if c := f.running.Load(); c != nil {
+		return c.kustomizations.Connect(ctx, name)
+	}
+	return nil, errors.New("the daemon is starting")
 }
 
 // Stopped implements controller.Frontend.

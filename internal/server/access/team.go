@@ -58,7 +58,7 @@ func (t *Team) Namespaces(ctx context.Context, verb Verb, candidates []string) (
 		}
 	}
 	if len(picked) == 0 && !everywhere {
-		return nil, refuse(http.StatusForbidden, bindHint(verb),
+		return nil, refuse(http.StatusForbidden, "With a right to one app, name it as NAMESPACE/NAME.\n"+bindHint(verb),
 			"%s may not %s sources.weir.dev, nor apps.weir.dev in any namespace that has an app", t.user.Username, verb)
 	}
 	return picked, nil

@@ -129,6 +129,10 @@ func (c *Client) open(ctx context.Context, method, route string, body []byte) (i
 	}
 	defer response.Body.Close()
 	var failure Failure
+	if response.StatusCode == http.StatusBadRequest && response.ProtoMinor == 0 && c.base.Scheme == "http" {
+		// That is how Go's TLS servers answer plain HTTP.
+		return nil, &object.HintedError{Err: errors.New(c.base.Redacted() + " takes only TLS"), Hint: "Begin its address with https://."}
+	}
 	if json.NewDecoder(response.Body).Decode(&failure) != nil || failure.Message == "" {
 		failure = Failure{
 			fmt.Sprintf("%s answered %s", c.base.Redacted(), response.Status),

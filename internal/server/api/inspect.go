@@ -19,8 +19,12 @@ import (
 	"github.com/weir-gitops/weir/internal/status"
 )
 
-// DefaultTail is how many lines of each log are given unless the caller says.
-const DefaultTail = 200
+const (
+	// DefaultTail is how many lines of each log are given unless the caller says.
+	DefaultTail = 200
+	// mostLogRequests bounds those that are served at once, each of which may follow many containers.
+	mostLogRequests = 64
+)
 
 func showTree(d controller.Target) http.HandlerFunc {
 	return answer(func(r *http.Request) (status.Tree, error) { return treeOf(r, d) })
@@ -49,7 +53,7 @@ func (routes Routes) clustersOf(r *http.Request) (inspect.Clusters, error) {
 	client, err := routes.Cluster.WithToken(token)
 	return func(cluster string) (*kube.Client, error) {
 		if cluster != "" {
-			return nil, fmt.Errorf("it is in another cluster, %s: use weir events or weir logs with a kubeconfig for that", cluster)
+			return nil, fmt.Errorf("it is in another cluster, %s, which only weir events and weir logs can read", cluster)
 		}
 		return client, nil
 	}, err
@@ -72,6 +76,13 @@ func (routes Routes) listEvents(d controller.Target) http.HandlerFunc {
 // logStream answers with one status.LogLine to a line.
 func (routes Routes) logStream(d controller.Target) http.HandlerFunc {
 	return func(w http.ResponseWriter, r *http.Request) {
+		select {
+		case routes.logSlots <- struct{}{}:
+			defer func() { <-routes.logSlots }()
+		default:
+			writeJSON(w, http.StatusTooManyRequests, Failure{"the daemon is serving too many logs", "Try again, or use kubectl logs."})
+			return
+		}
 		query, errQuery := parseLogQuery(r.URL.Query())
 		clusters, errCaller := routes.clustersOf(r)
 		err := cmp.Or(errQuery, errCaller)

@@ -18,13 +18,12 @@ import (
 )
 
 // Objects gets all that fit a query's words, namespace, names and selector.
-func (c *Client) Objects(ctx context.Context, q controller.ObjectQuery) ([]status.Object, error) {
+func (c *Client) Objects(ctx context.Context, q controller.ObjectQuery) (status.ObjectPage, error) {
 	query := url.Values{"all": {"true"}, "q": {q.Words}, "namespace": {q.Namespace}, "name": q.Names}
 	if q.Selector != nil {
 		query.Set("selector", q.Selector.String())
 	}
-	page, err := call[status.ObjectPage](ctx, c, quick, http.MethodGet, "objects?"+query.Encode(), nil)
-	return page.Objects, err
+	return call[status.ObjectPage](ctx, c, quick, http.MethodGet, "objects?"+query.Encode(), nil)
 }
 
 // Namespaces gets those that have an object.

@@ -32,6 +32,8 @@ type Routes struct {
 	MetricsApart bool
 	// More are handlers by their patterns. Each checks its callers itself.
 	More map[string]http.Handler
+
+	logSlots chan struct{}
 }
 
 // MetricsHandler serves /metrics to all.
@@ -43,6 +45,7 @@ func (routes Routes) MetricsHandler() http.Handler {
 
 // Handler serves the API to those whom the gate admits, and the page, the probes and the metrics to all.
 func (routes Routes) Handler(d controller.Daemon) http.Handler {
+	routes.logSlots = make(chan struct{}, mostLogRequests)
 	api := http.NewServeMux()
 	for route, handler := range map[string]func(controller.Target) http.HandlerFunc{
 		"GET status":    showStatus,

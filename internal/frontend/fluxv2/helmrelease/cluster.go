@@ -2,6 +2,7 @@ package helmrelease
 
 import (
 	"context"
+	"slices"
 	"sync"
 	"time"
 
@@ -25,8 +26,10 @@ type cluster struct {
 	isHome bool
 	helm   *sdk.Cluster
 	// live has the objects of the releases whose drift is looked for.
-	live  *kube.LiveCache
-	slots chan struct{}
+	live *kube.LiveCache
+	// workloads has those of all releases.
+	workloads *kube.LiveCache
+	slots     chan struct{}
 
 	newRecords func() *kube.Cache[string]
 	mu         sync.Mutex
@@ -38,15 +41,17 @@ type cluster struct {
 
 func (rs *Releases) newCluster(client *kube.Client) *cluster {
 	manual := rs.driftPolicy().ManualManagers
+	selection := kube.Selection{
+		Label:       spec.NameLabel,
+		Route:       func(live *kube.Live) string { return nameOf(releaseIn(live.Labels)) },
+		Manager:     func(string) string { return toolkit.HelmController },
+		Fingerprint: helm.Fingerprint, ManualManagers: manual,
+	}
 	c := &cluster{
-		helm:  &sdk.Cluster{Client: client, Allows: anywhere, ManualManagers: manual, Shares: true},
-		slots: make(chan struct{}, slotsPerCluster),
-		live: kube.NewLiveCache(client, kube.Selection{
-			Label:       spec.NameLabel,
-			Route:       func(live *kube.Live) string { return nameOf(releaseIn(live.Labels)) },
-			Manager:     func(string) string { return toolkit.HelmController },
-			Fingerprint: helm.Fingerprint, ManualManagers: manual,
-		}),
+		helm:      &sdk.Cluster{Client: client, Allows: anywhere, ManualManagers: manual, Shares: true},
+		slots:     make(chan struct{}, slotsPerCluster),
+		live:      kube.NewLiveCache(client, selection),
+		workloads: kube.NewLiveCache(client, selection),
 	}
 	query := kube.Query{Resource: kube.Secrets, Labels: "owner=helm", MetadataOnly: true}
 	c.newRecords = func() *kube.Cache[string] {
@@ -84,6 +89,7 @@ func (c *cluster) enter() {
 		ctx, c.stop = context.WithCancel(context.Background())
 		c.records = c.newRecords()
 		go c.records.Run(ctx)
+		go c.workloads.CheckPods(ctx)
 	}
 }
 
@@ -104,10 +110,17 @@ func (c *cluster) watchedRecords() *kube.Cache[string] {
 }
 
 func (c *cluster) watches() []kube.WatchStatus {
-	if records := c.watchedRecords(); records != nil {
-		return append(c.live.Watches(), records.Status())
+	watches := c.live.Watches()
+	// A kind that both caches watch is one series of the metrics, so it is listed once.
+	for _, watch := range c.workloads.Watches() {
+		if !slices.ContainsFunc(watches, func(other kube.WatchStatus) bool { return other.Query.GroupKind == watch.Query.GroupKind }) {
+			watches = append(watches, watch)
+		}
 	}
-	return c.live.Watches()
+	if records := c.watchedRecords(); records != nil {
+		return append(watches, records.Status())
+	}
+	return watches
 }
 
 // stillHas reports whether the watch shows that a release's last record is one that was read. It never does if the

@@ -2,9 +2,13 @@ package helmrelease
 
 import (
 	"cmp"
+	"context"
 	"slices"
 
+	helmv2 "github.com/fluxcd/helm-controller/api/v2"
+
 	"github.com/weir-gitops/weir/internal/cluster/inspect"
+	"github.com/weir-gitops/weir/internal/cluster/kube"
 	"github.com/weir-gitops/weir/internal/controller"
 	"github.com/weir-gitops/weir/internal/frontend/fluxv2/dependency"
 	"github.com/weir-gitops/weir/internal/frontend/fluxv2/toolkit"
@@ -22,15 +26,19 @@ func (rs *Releases) Describe(wanted controller.ReleaseFilter) controller.Release
 		if !exists || !rs.settings.Selects(&o.Head) {
 			continue
 		}
-		parent := ""
-		if id := rs.apps.ParentOf(o.Labels).ID; id.Name != "" {
-			parent = nameOf(id)
-		}
-		if wanted(o.Namespace, parent) {
+		if parent := rs.parentName(o); wanted(o.Namespace, parent) {
 			rs.describe(&report, m, o, parent)
 		}
 	}
 	return report
+}
+
+// parentName is that of the app which has applied a HelmRelease, or "".
+func (rs *Releases) parentName(o *helmRelease) string {
+	if id := rs.apps.ParentOf(o.Labels).ID; id.Name != "" {
+		return nameOf(id)
+	}
+	return ""
 }
 
 func (rs *Releases) describe(report *controller.ReleaseReport, m *member, o *helmRelease, parent string) {
@@ -50,6 +58,9 @@ func (rs *Releases) describe(report *controller.ReleaseReport, m *member, o *hel
 	case v.obstacle.Name != "", described.Waiting:
 		described.Awaits = status.AwaitsApp
 	}
+	if troubled := m.workloads.Load().inTrouble(); len(troubled) > 0 {
+		described.Unhealthy, report.Unhealthy = troubled[0], append(report.Unhealthy, troubled...)
+	}
 	report.Releases = append(report.Releases, described)
 
 	for _, warning := range v.warnings {
@@ -60,22 +71,42 @@ func (rs *Releases) describe(report *controller.ReleaseReport, m *member, o *hel
 	report.Drift, report.Held = append(report.Drift, v.drift...), append(report.Held, v.held...)
 }
 
-// Chart lists the objects of a release. It has no client until the release has its rights and its cluster.
-func (rs *Releases) Chart(id object.ID) controller.Chart {
+// Chart lists the objects of a release that an app has applied, or with no name, that none has.
+func (rs *Releases) Chart(id object.ID, app string) controller.Inventory {
 	m := rs.member(id)
 	o, exists := rs.objects.Get(id)
-	if m == nil || !exists {
-		return controller.Chart{}
+	if m == nil || !exists || rs.parentName(o) != app {
+		return controller.Inventory{}
 	}
-	chart := controller.Chart{Client: cmp.Or(m.view.Load(), &view{}).client}
-	if inventory := m.statusOf(o).Inventory; inventory != nil {
-		for _, entry := range inventory.Entries {
-			if id, valid := toolkit.ParseInventoryID(entry.ID); valid {
-				chart.Objects = append(chart.Objects, inspect.Versioned{ID: id, Version: entry.Version})
-			}
+	return controller.Inventory{
+		Objects: objectsIn(m.statusOf(o).Inventory),
+		Connect: func(ctx context.Context) (*kube.Client, error) { return rs.clientOf(ctx, m, o) },
+	}
+}
+
+// clientOf acts as a release does, also while that is suspended.
+func (rs *Releases) clientOf(ctx context.Context, m *member, o *helmRelease) (*kube.Client, error) {
+	if v := m.view.Load(); v != nil && v.client != nil {
+		return v.client, nil
+	}
+	account := rs.settings.AccountOf(&o.Head, o.Spec.ServiceAccountName)
+	if account.Name == "" && o.Spec.KubeConfig == nil && !rs.isTrusted(o) {
+		return nil, rs.settings.NeedsAccount(&o.Head)
+	}
+	target, err := rs.clusters.Of(ctx, &o.Head, o.Spec.KubeConfig)
+	if err != nil {
+		return nil, err
+	}
+	return target.as(account).Client, nil
+}
+
+func objectsIn(inventory *helmv2.ResourceInventory) (objects []inspect.Versioned) {
+	for _, entry := range cmp.Or(inventory, &helmv2.ResourceInventory{}).Entries {
+		if id, valid := toolkit.ParseInventoryID(entry.ID); valid {
+			objects = append(objects, inspect.Versioned{ID: id, Version: entry.Version})
 		}
 	}
-	return chart
+	return objects
 }
 
 // Problems has one while the HelmReleases have never been listed.

@@ -46,6 +46,8 @@ type member struct {
 	rendered atomic.Pointer[map[object.ID]bool]
 	// source is that of its chart, which it keeps open.
 	source atomic.Pointer[source.Source]
+	// workloads is nil until it has a cluster.
+	workloads atomic.Pointer[workloads]
 
 	memory
 }
@@ -140,6 +142,7 @@ func (m *member) useCluster(next *cluster) {
 		return
 	}
 	m.untrack()
+	m.unwatchWorkloads()
 	if next != nil {
 		next.enter()
 	}

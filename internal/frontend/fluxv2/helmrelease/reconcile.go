@@ -185,6 +185,7 @@ func (r *reconciliation) reconcile(ctx context.Context) (err error) {
 	if err == nil {
 		err = r.converge(ctx)
 	}
+	r.watchWorkloads(ctx)
 	errDrift := r.inspect(ctx)
 	errSweep := r.sweep(ctx)
 	return cmp.Or(err, errDrift, errSweep)

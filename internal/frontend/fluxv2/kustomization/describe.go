@@ -2,9 +2,12 @@ package kustomization
 
 import (
 	"cmp"
+	"context"
+	"errors"
 	"slices"
 	"strings"
 
+	"github.com/weir-gitops/weir/internal/cluster/kube"
 	"github.com/weir-gitops/weir/internal/controller"
 	"github.com/weir-gitops/weir/internal/controller/app"
 	"github.com/weir-gitops/weir/internal/frontend/fluxv2/dependency"
@@ -76,6 +79,21 @@ func (k *Kustomizations) Stopped(name string) *app.Spec {
 		spec.Source = own
 	}
 	return spec
+}
+
+// Connect gives the client that a Kustomization would have. Its rights are not checked, so it is only for reading the
+// objects that its ledger has.
+func (k *Kustomizations) Connect(ctx context.Context, name string) (client *kube.Client, err error) {
+	o, exists := k.named(name)
+	if !exists {
+		return nil, errors.New(name + " has just been deleted")
+	}
+	p := &plan{kustomization: o, account: k.accountOf(o)}
+	p.cluster, err = k.clusters.of(ctx, o)
+	if err != nil {
+		return nil, err
+	}
+	return p.client(), nil
 }
 
 // isApp reports whether an object is a Kustomization that is this process's to act on.
