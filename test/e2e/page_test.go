@@ -225,7 +225,7 @@ func TestThePageIsReachedThroughAPortForward(t *testing.T) {
 func TestThePageAsksForATokenAndSaysWhatItAllows(t *testing.T) {
 	w := newWorld(t)
 	commit := w.commit(files{"a.yaml": configMap("a", "1")})
-	viewer := w.accountWith("viewer", "{apiGroups: [weir.dev], resources: [sources], verbs: [get]}")
+	viewer := w.account("$NS", "viewer", "{apiGroups: [weir.dev], resources: [sources], verbs: [get]}")
 	b := w.launch("", "--api-auth", "token").browse()
 	b.shows("#view", "Sign in with a token")
 	lacks(t, b.text("body"), commit[:7])
@@ -255,12 +255,4 @@ func TestThePageAsksForATokenAndSaysWhatItAllows(t *testing.T) {
 	b.signIn("#view", "expired")
 	b.shows("#view", "does not accept the token", "Sign in with a token")
 	equal(t, "title", b.eval("document.title"), "Sign in · weir")
-}
-
-// accountWith makes a service account with some rules in the world's namespace, and gives its token.
-func (w *world) accountWith(name, rules string) string {
-	w.t.Helper()
-	w.byHand(manifest("v1", "ServiceAccount", name, "")+manifest("rbac.authorization.k8s.io/v1", "Role", name, "rules: ["+rules+"]"), "apply")
-	w.kubectl("create", "rolebinding", name, "--role", name, "--serviceaccount", "$NS:"+name)
-	return strings.TrimSpace(w.kubectl("create", "token", name))
 }

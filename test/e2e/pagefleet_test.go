@@ -18,7 +18,7 @@ func TestThePageShowsAFleetWithTheCauseFirst(t *testing.T) {
 	}
 	w.startWith(content, apps, "--api-auth", "token")
 	w.kubectl("label", "kustomization/fine", "tier=gold")
-	team := w.accountWith("team", "{apiGroups: [weir.dev], resources: [apps], verbs: [get]}, "+
+	team := w.account("$NS", "team", "{apiGroups: [weir.dev], resources: [apps], verbs: [get]}",
 		"{apiGroups: [weir.dev], resources: [apps], resourceNames: [zbase], verbs: [update]}")
 	b := w.d.browse()
 	b.signIn("#view", team)

@@ -151,7 +151,7 @@ func TestThePageShowsAFailureDownToThePodAndRollsItBack(t *testing.T) {
 	w.commit(files{"web.yaml": web("web:1"), "a.yaml": configMap("a", "1")})
 	d := w.start()
 	d.weir("sync", "--wait").exits(0)
-	reader := w.accountWith("reader", "{apiGroups: [weir.dev], resources: [sources], verbs: [get, update]}, "+
+	reader := w.account("$NS", "reader", "{apiGroups: [weir.dev], resources: [sources], verbs: [get, update]}",
 		"{apiGroups: ['', apps, events.k8s.io], resources: ['*'], verbs: [get, list]}")
 	pod := strings.TrimSpace(w.kubectl("get", "pods", "-o", "name"))
 	w.kubectl("annotate", pod, testbed.LogAnnotation+"="+markup)
