@@ -1,7 +1,7 @@
 #!/bin/sh
 # Writes the files that come from the program itself, under a directory. It runs the weir on the PATH.
 set -eu
-mkdir -p "$1/deploy" "$1/docs"
+mkdir -p "$1/deploy" "$1/docs/reference"
 
 {
 	echo '# Made by make generate, from the template of weir install.'
@@ -15,4 +15,4 @@ commands=$(weir __complete '' 2>/dev/null | cut -f1 | grep -v '^:\|^help$')
 	for command in $commands; do
 		printf '\n## weir %s\n\n```\n%s\n```\n' "$command" "$(weir "$command" --help)"
 	done
-} >"$1/docs/cli.md"
+} >"$1/docs/reference/cli.md"

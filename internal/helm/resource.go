@@ -17,7 +17,7 @@ import (
 	"github.com/weir-gitops/weir/internal/object"
 )
 
-// What weir writes on a HelmRelease, on its objects and on Helm's records. docs/state.md has their formats.
+// What weir writes on a HelmRelease, on its objects and on Helm's records. docs/reference/state.md has their formats.
 const (
 	// finalizer keeps a HelmRelease until its release has been uninstalled.
 	finalizer = "weir.dev/uninstall"

@@ -31,7 +31,7 @@ func TestGeneratedFilesAreCurrent(t *testing.T) {
 	generate := exec.Command(inTree(t, "tools/generate.sh"), w.dir)
 	generate.Env = append(os.Environ(), w.environment()...)
 	w.run(generate).exits(0)
-	for _, file := range []string{"deploy/weir.yaml", "docs/cli.md"} {
+	for _, file := range []string{"deploy/weir.yaml", "docs/reference/cli.md"} {
 		if contentOf(t, filepath.Join(w.dir, file)) != contentOf(t, inTree(t, file)) {
 			t.Errorf("%s is out of date; run: make generate", file)
 		}

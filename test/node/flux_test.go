@@ -30,7 +30,7 @@ func TestWeirTakesOverABootstrapOfFluxAndHandsBack(t *testing.T) {
 		n.build(gettingStarted(t, checkoutDir), "1")
 		n.bootstrapFlux()
 		before := n.run(workloads)
-		g := readGuide(t, checkoutDir, "migrating-from-flux-v2.md")
+		g := readGuide(t, checkoutDir, "migrate/flux-v2.md")
 		steps := g.take("Steps", 2)
 
 		preview := n.run(steps[0])
