@@ -139,9 +139,11 @@ func (l *leaderTunnel) successor(ctx context.Context, last kube.Leader, reason e
 		// The commands do not need the right to list pods. Without it, a fresh Lease is the only sign of a change.
 		return time.Since(last.Renewed) < changeOfLeader, reason
 	}
+	// The pod that replaces one which has just gone may not have been created yet.
+	justGone := len(pods) > 0 || l.current.Load() != nil
 	pods = slices.DeleteFunc(pods, func(pod install.Pod) bool { return pod.Terminating })
 	if len(pods) == 0 {
-		return false, reason
+		return justGone, reason
 	}
 	if slices.ContainsFunc(pods, func(pod install.Pod) bool { return pod.Down == "" }) {
 		return true, reason

@@ -106,9 +106,12 @@ func (r ReleaseReport) addTo(report *status.Source) {
 			continue
 		}
 		i := slices.IndexFunc(report.Apps, func(app status.Resource) bool { return app.Name == release.Parent })
-		if i >= 0 && !report.Apps[i].Unhealthy.InTrouble() {
+		if i < 0 {
+			continue
+		}
+		report.Apps[i].Health.Add(release.Unhealthy.Condition)
+		if !report.Apps[i].Unhealthy.InTrouble() {
 			report.Apps[i].Unhealthy = release.Unhealthy
-			report.Apps[i].Health.Add(release.Unhealthy.Condition)
 		}
 	}
 	report.Problems = append(slices.Clip(report.Problems), slices.Concat(r.Problems, notReady(r.Releases, nil, false))...)

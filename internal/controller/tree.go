@@ -78,6 +78,10 @@ func (m member) objects(ctx context.Context, request *treeRequest) *appObjects {
 		request.Warn("the objects of "+name+" are left out", err)
 		return objects
 	}
+	objects.stored.HasOthers = func(id object.ID) bool {
+		entry, _ := stored.Get(id)
+		return len(entry.SecretPaths()) > 0
+	}
 	for id, entry := range stored.All() {
 		// An entry with no UID is of an object that could not be applied, which may be anyone's.
 		if entry.UID != "" {

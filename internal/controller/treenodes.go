@@ -9,6 +9,7 @@ import (
 	"github.com/weir-gitops/weir/internal/cluster/kube"
 	"github.com/weir-gitops/weir/internal/engine"
 	"github.com/weir-gitops/weir/internal/object"
+	"github.com/weir-gitops/weir/internal/redact"
 	"github.com/weir-gitops/weir/internal/status"
 )
 
@@ -19,6 +20,10 @@ const treeRoom = 1000
 type Inventory struct {
 	Objects []inspect.Versioned
 	Connect func(context.Context) (*kube.Client, error)
+	// Secrets are the values that the objects' messages may quote. HasOthers reports whether an object may have more,
+	// which are not known.
+	Secrets   redact.Secrets
+	HasOthers func(object.ID) bool
 }
 
 func (i Inventory) only(wanted func(object.ID) bool) Inventory {
@@ -157,6 +162,9 @@ func (a *appObjects) nodes(ctx context.Context, known []listed, stored Inventory
 	if len(nodes) > 0 {
 		a.request.Expand(ctx, a.session.app.spec.Client, nodes)
 	}
+	for i, l := range known {
+		a.maskChildren(l, nodes[i].Children)
+	}
 	for _, node := range a.readTrees(ctx, stored) {
 		nodes, a.cluster = append(nodes, node), node.Cluster
 	}
@@ -176,6 +184,18 @@ func (a *appObjects) node(l listed) *status.Node {
 		node.Containers = inspect.ContainersOf(l.AsWritten())
 	}
 	return node
+}
+
+func (a *appObjects) maskChildren(owner listed, children []*status.Node) {
+	switch {
+	case len(children) == 0:
+	case owner.member != nil:
+		inspect.Mask(children, owner.member.Secrets)
+	case owner.unrendered && len(a.session.opened.SecretPaths(owner.ID)) > 0:
+		inspect.HideCauses(children)
+	default:
+		inspect.Mask(children, a.session.opened.Engine.SecretsOf(owner.ID))
+	}
 }
 
 // uidOf is "" unless the cluster has the object, as this app's.
@@ -221,5 +241,12 @@ func (a *appObjects) readTrees(ctx context.Context, inventory Inventory) []*stat
 	}
 	nodes := a.request.Read(ctx, client, inventory.Objects)
 	a.request.Expand(ctx, client, nodes)
+	inspect.Mask(nodes, inventory.Secrets)
+	inspect.HideOperatorsCauses(nodes)
+	for _, node := range nodes {
+		if inventory.HasOthers != nil && inventory.HasOthers(node.Object) {
+			inspect.HideCauses([]*status.Node{node})
+		}
+	}
 	return nodes
 }

@@ -66,7 +66,20 @@ func (r *Reconciler) Health(ctx context.Context, id object.ID, state kube.State)
 	if shown.Reason == "" || desired == nil || health.NeverReports(shown, false) {
 		return shown
 	}
-	var secrets redact.Secrets
+	// Git gives no values for an object whose file does not render, or that has left it.
+	if entry, _ := r.Ledger().Get(id); desired.Get(id) == nil && len(entry.SecretPaths()) > 0 {
+		return shown.WithoutReason()
+	}
+	shown.Reason = r.SecretsOf(id).From(shown.Reason)
+	return shown
+}
+
+// SecretsOf are the values in git that the status of an object, or of what it has made, may quote.
+func (r *Reconciler) SecretsOf(id object.ID) (secrets redact.Secrets) {
+	desired := r.desired.Load()
+	if desired == nil {
+		return nil
+	}
 	if item := desired.Get(id); item != nil && len(item.SecretPaths) > 0 {
 		secrets = show.SecretValues(item.Fields(""), item.SecretPaths)
 	}
@@ -75,8 +88,7 @@ func (r *Reconciler) Health(ctx context.Context, id object.ID, state kube.State)
 			secrets = append(secrets, object.SecretValues(desired.Get(secret).Fields(""))...)
 		}
 	}
-	shown.Reason = secrets.From(shown.Reason)
-	return shown
+	return secrets
 }
 
 // withJobResult keeps the verdict of a Job that its TTL has removed.

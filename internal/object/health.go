@@ -29,3 +29,11 @@ func (h Health) String() string {
 
 // InTrouble reports whether it has failed, or has a container that keeps failing. Either needs a person.
 func (h Health) InTrouble() bool { return h.Condition == Failing || h.Retrying }
+
+// WithoutReason is for an object whose secret values are not known, and so cannot be masked in its message.
+func (h Health) WithoutReason() Health {
+	if h.Reason != "" {
+		h.Reason = "its message may quote a secret, and is not shown; see weir events"
+	}
+	return h
+}

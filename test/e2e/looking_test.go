@@ -134,10 +134,35 @@ func TestAFleetIsListedAndItsChartsAreInTheTree(t *testing.T) {
 	d.weir("get", "apps", "late").exits(0).says("suspended", "all of them")
 
 	// What is suspended can still be looked at.
-	for _, id := range []string{"kustomization/root", "helmreleases.helm.toolkit.fluxcd.io/app"} {
+	for _, id := range []string{"kustomization/root", helmReleases + "/app"} {
 		w.kubectl("patch", id, "--type=merge", "-p", `{"spec": {"suspend": true}}`)
 	}
 	eventually(t, "the app has stopped", func() bool { return strings.Contains(d.weir("get", "objects").stderr, w.ns+"/root") })
 	d.weir("tree", "app/root").exits(0).says("helmrelease/app", "$NS:pod/web-", "spec.suspend is set")
 	d.weir("events", "deploy/web").exits(0)
+}
+
+func TestACauseInATreeShowsNoSecret(t *testing.T) {
+	w := newFluxWorld(t)
+	const tag = "hunter2-" + testbed.MissingImage
+	w.newSecret("vars", map[string]string{"TAG": tag})
+	w.startWith(with(chartIn("charts/app", "1.0.0", webTemplate), files{"own/x.yaml": deployment("own", "${TAG}", "")}),
+		kustomization("own", "postBuild: {substituteFrom: [{kind: Secret, name: vars}]}")+
+			release("app", "install: {disableWait: true}", "valuesFrom: [{kind: Secret, name: vars, valuesKey: TAG, targetPath: tag}]"))
+	awaitTrees := func(cause string) {
+		t.Helper()
+		for _, id := range []string{"deploy/own", "hr/app"} {
+			eventually(t, "the pod of "+id+" says "+cause, func() bool {
+				tree := w.d.weir("tree", id).text()
+				lacks(t, tree+w.d.weir("status", "-o", "json").text(), "hunter2")
+				_, pod, _ := strings.Cut(tree, ":pod/")
+				return strings.Contains(pod, cause)
+			})
+		}
+	}
+	awaitTrees("Back-off pulling image")
+	for _, id := range []string{"kustomization/own", helmReleases + "/app"} {
+		w.kubectl("patch", id, "--type=merge", "-p", `{"spec": {"suspend": true}}`)
+	}
+	awaitTrees("may quote a secret")
 }

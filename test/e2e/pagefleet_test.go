@@ -2,6 +2,7 @@ package e2e
 
 import (
 	"fmt"
+	"strings"
 	"testing"
 
 	"github.com/chromedp/chromedp/kb"
@@ -90,4 +91,17 @@ func TestThePageTakesAnImageThroughItsStages(t *testing.T) {
 	b.reads(".use .healthy", "1.1 1.1")
 	equal(t, "in production, once approved", w.image("web-prod"), "web:1.1")
 	w.d.weir("history", "--app", "prod").says("change 1042")
+}
+
+func TestThePageResumesAnAppThatIsNotRunning(t *testing.T) {
+	w := newFluxWorld(t)
+	commit := w.startWith(files{"busy/x.yaml": configMap("busy", "1"), "idle/x.yaml": configMap("idle", "1")},
+		kustomization("busy")+kustomization("idle", "suspend: true"))
+	w.ready("busy", commit)
+	w.d.weir("pin", commit, "-m", "all back").exits(0).says("2 of 2 apps")
+	b := w.d.browse()
+	b.click("#resume")
+	b.shows("dialog", "An app that is not running: Pinned at "+commit[:7])
+	b.click("dialog .primary")
+	eventually(t, "no control is left", func() bool { return !strings.Contains(w.d.weir("resume", "--dry-run").text(), "all back") })
 }

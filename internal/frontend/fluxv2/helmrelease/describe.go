@@ -58,7 +58,7 @@ func (rs *Releases) describe(report *controller.ReleaseReport, m *member, o *hel
 	case v.obstacle.Name != "", described.Waiting:
 		described.Awaits = status.AwaitsApp
 	}
-	if troubled := m.workloads.Load().inTrouble(); len(troubled) > 0 {
+	if troubled := m.workloads.Load().inTrouble(parent); len(troubled) > 0 {
 		described.Unhealthy, report.Unhealthy = troubled[0], append(report.Unhealthy, troubled...)
 	}
 	report.Releases = append(report.Releases, described)
@@ -78,7 +78,9 @@ func (rs *Releases) Chart(id object.ID, app string) controller.Inventory {
 	if m == nil || !exists || rs.parentName(o) != app {
 		return controller.Inventory{}
 	}
+	secrets, known := m.workloads.Load().knownSecrets()
 	return controller.Inventory{
+		Secrets: secrets, HasOthers: func(object.ID) bool { return !known },
 		Objects: objectsIn(m.statusOf(o).Inventory),
 		Connect: func(ctx context.Context) (*kube.Client, error) { return rs.clientOf(ctx, m, o) },
 	}

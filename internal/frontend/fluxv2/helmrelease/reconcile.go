@@ -178,6 +178,7 @@ func (r *reconciliation) reconcile(ctx context.Context) (err error) {
 
 	// The objects that are deployed are repaired even while the next chart or values cannot be had.
 	err = r.gather(ctx)
+	hasValues := err == nil
 	if errRecords := r.readRecords(ctx); errRecords != nil {
 		return cmp.Or(err, errRecords)
 	}
@@ -185,7 +186,7 @@ func (r *reconciliation) reconcile(ctx context.Context) (err error) {
 	if err == nil {
 		err = r.converge(ctx)
 	}
-	r.watchWorkloads(ctx)
+	r.watchWorkloads(ctx, hasValues)
 	errDrift := r.inspect(ctx)
 	errSweep := r.sweep(ctx)
 	return cmp.Or(err, errDrift, errSweep)

@@ -16,15 +16,38 @@ var workloadKinds = []object.GroupKind{object.Deployment, object.StatefulSet, {G
 
 // workloads are those of a release. They do not change.
 type workloads struct {
-	store   *kube.Store
-	ids     []object.ID
-	secrets redact.Secrets
+	store *kube.Store
+	ids   []object.ID
+	// secrets has those of the values, and of the values before, which a pod may still have. It is nil until they have been read.
+	secrets *valueSecrets
+}
+
+type valueSecrets struct{ current, earlier redact.Secrets }
+
+// then gives those that follow a reading of the values. The receiver may be nil.
+func (s *valueSecrets) then(current redact.Secrets) *valueSecrets {
+	current = slices.Compact(slices.Sorted(slices.Values(current)))
+	switch {
+	case s == nil:
+		return &valueSecrets{current: current}
+	case slices.Equal(current, s.current):
+		return s
+	}
+	return &valueSecrets{current: current, earlier: s.current}
+}
+
+// knownSecrets reports false if the values have not been read, as for a release that is suspended. The receiver may be nil.
+func (w *workloads) knownSecrets() (redact.Secrets, bool) {
+	if w == nil || w.secrets == nil {
+		return nil, false
+	}
+	return slices.Concat(w.secrets.current, w.secrets.earlier), true
 }
 
 // watchWorkloads follows those that the status lists. The store has only objects with this release's labels, so an
 // inventory that someone has edited shows nothing of another's.
-func (r *reconciliation) watchWorkloads(ctx context.Context) {
-	next := &workloads{secrets: slices.Clone(r.secrets)}
+func (r *reconciliation) watchWorkloads(ctx context.Context, hasValues bool) {
+	next := &workloads{}
 	versions := map[object.GroupKind]string{}
 	for _, o := range objectsIn(r.hr.Status.Inventory) {
 		if slices.Contains(workloadKinds, o.GroupKind) {
@@ -32,9 +55,12 @@ func (r *reconciliation) watchWorkloads(ctx context.Context) {
 		}
 	}
 	if last := r.m.workloads.Load(); last != nil {
-		next.store = last.store
+		next.store, next.secrets = last.store, last.secrets
 	} else {
 		next.store = r.m.cluster.workloads.Open(nameOf(r.m.id), func(object.ID, kube.Change) {})
+	}
+	if hasValues {
+		next.secrets = next.secrets.then(r.secrets)
 	}
 	next.store.EnsureKinds(ctx, versions, true)
 	r.m.workloads.Store(next)
@@ -47,15 +73,20 @@ func (m *member) unwatchWorkloads() {
 }
 
 // inTrouble lists the workloads that have failed, or whose containers keep failing. The receiver may be nil.
-func (w *workloads) inTrouble() (troubled []status.Rollout) {
+func (w *workloads) inTrouble(app string) (troubled []status.Rollout) {
 	if w == nil {
 		return nil
 	}
 	for _, id := range w.ids {
-		if state, _ := w.store.Get(id); !state.Gone && state.Health.InTrouble() {
-			state.Health.Reason = w.secrets.From(state.Health.Reason)
-			troubled = append(troubled, status.Rollout{ID: id.String(), Health: state.Health})
+		state, _ := w.store.Get(id)
+		if state.Gone || !state.Health.InTrouble() {
+			continue
 		}
+		shown := state.Health.WithoutReason()
+		if secrets, known := w.knownSecrets(); known {
+			shown.Reason = secrets.From(state.Health.Reason)
+		}
+		troubled = append(troubled, status.Rollout{App: app, ID: id.String(), Health: shown})
 	}
 	return troubled
 }

@@ -71,10 +71,13 @@ function stateOf(app) {
   const suspension = app.controls?.suspensions?.[0];
   // An app that it has made has a row of its own, with the cause.
   const failedChildren = app.unhealthy.filter((one) => one.condition === "failed" && isApp(one)).length;
+  // A rollout whose container keeps failing is only progressing until its deadline, and needs a person now.
+  const crashing = app.unhealthy.find((one) => one.retrying && !isApp(one));
   if (app.suspended) return ["suspended", "Its spec.suspend is set."];
   if (app.reason === "Suspended") return ["suspended", app.message];
   if (app.ready === "False" && !app.waiting) return ["failed", error ? causeOf(error) : app.message];
   if (app.health?.failed > failedChildren) return ["unhealthy", healthCause(app, "failed")];
+  if (crashing) return ["unhealthy", `${crashing.id}: ${crashing.reason}`];
   if (app.pending) return [app.pending.awaits === "approval" ? "to approve" : "held back", pendingText(app.pending)];
   if (app.ready !== "True" || app.waiting) return ["waiting", waitingCause(app)];
   if (app.controls?.pin) return ["pinned", app.controls.pin.reason];

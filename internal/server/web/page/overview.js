@@ -71,7 +71,7 @@ function appFacts(status) {
   const { synced, applied, now } = status;
   const app = status.app && appsOf(status).get(status.app);
   return facts({
-    "Cause": app && ["failed", "waiting"].includes(app.state) && app.cause,
+    "Cause": app && ["failed", "unhealthy", "waiting"].includes(app.state) && app.cause,
     "Not fully applied": synced && synced.commit !== applied?.commit && commit(synced),
     "Fully applied": applied && [commit(applied), h("span.faint", " · ", when(applied.at, now))],
     "Repo": joined([status.repo, status.ref, ...status.paths.filter((path) => path !== ".")]),

@@ -1,5 +1,5 @@
 // Shows the suspensions, the pin and the freeze, and ends one of them or all.
-import { get } from "./api.js";
+import { get, post } from "./api.js";
 import { isFleet } from "./apps.js";
 import { changeControls } from "./controls.js";
 import { ask } from "./dialog.js";
@@ -41,11 +41,12 @@ function describe({ what, note }) {
 function endedByResume(status) {
   const shown = controlsOf(status).filter((control) => control.kind !== "freeze" && control.app === status.app);
   if (!isFleet(status)) return shown;
-  const ofApps = status.apps.flatMap(({ name, controls = {} }) => [
-    ...(controls.suspensions ?? []).map((one) => suspension(one, name)),
-    controls.pin && pin(controls.pin, name),
-  ]);
-  return [...shown, ...ofApps.filter(Boolean)];
+  return [...shown, ...status.apps.flatMap(({ name, controls = {} }) => pinAndSuspensions(controls, name))];
+}
+
+function pinAndSuspensions(controls, app) {
+  const suspensions = (controls.suspensions ?? []).map((one) => suspension(one, app));
+  return controls.pin ? [...suspensions, pin(controls.pin, app)] : suspensions;
 }
 
 export const canResume = (status) => endedByResume(status).length > 0;
@@ -92,17 +93,31 @@ export function resumeAll(app) {
     title: "Resume?",
     verb: "End all of these",
     wide: true,
-    load: () => outlook(app, true),
-    allows: ({ status }) => canResume(status),
-    body: ({ status, preview }) => [endingList(status), consequences(status, preview)],
-    submit: (_, { status }) => changeControls(app, { resume: seenIn(status) }, "Resumed."),
+    load: async () => withUnlisted(await outlook(app, true)),
+    allows: ({ status, unlisted }) => canResume(status) || unlisted.length > 0,
+    body: ({ status, preview, unlisted }) => [
+      endingList(status),
+      unlisted.flatMap((controls) => pinAndSuspensions(controls))
+        .map((control) => h("p.text", "An app that is not running: ", describe(control))),
+      consequences(status, preview),
+    ],
+    submit: (_, { status, unlisted }) => changeControls(app, { resume: seenIn(status, unlisted) }, "Resumed."),
   });
 }
 
-function seenIn(status) {
+// withUnlisted adds the controls that a fleet's status lacks, which are those of the apps that are not running.
+async function withUnlisted(loaded) {
+  if (!isFleet(loaded.status)) return { ...loaded, unlisted: [] };
+  const { ended = [] } = await post("controls", undefined, { resume: { dryRun: true } });
+  const listed = new Set(endedByResume(loaded.status).map((control) => control.note.since));
+  const isUnlisted = (controls) => pinAndSuspensions(controls).some((control) => !listed.has(control.note.since));
+  return { ...loaded, unlisted: ended.filter(isUnlisted) };
+}
+
+function seenIn(status, unlisted) {
   const seen = { suspensions: status.suspensions, pin: status.pin };
   if (!isFleet(status)) return { seen };
-  return { seen, seenApps: status.apps.map((app) => app.controls).filter(Boolean) };
+  return { seen, seenApps: [...status.apps.map((app) => app.controls).filter(Boolean), ...unlisted] };
 }
 
 // outlook reads the controls afresh, and has a dry run made. One of every app of a fleet would take too long.
