@@ -115,7 +115,7 @@ func TestWeirTakesOverFromFluxAndHandsBack(t *testing.T) {
 
 	first.weir("suspend", "-m", "a freeze").exits(0)
 	first.Stop(syscall.SIGTERM)
-	w.weir("uninstall", "-n", "$NS", "--yes").exits(0).says("Flux's controllers are started again", "stopped for all apps goes on", "persistentvolumeclaim/disk")
+	w.weir("uninstall", "-n", "$NS", "--yes").exits(0).says("Flux's controllers are started again", "Flux will not obey that", "persistentvolumeclaim/disk")
 	equal(t, "the URL that nothing serves now", w.get("gitrepository/repo").Text("status", "artifact", "url"), "")
 	equal(t, "Flux's replicas", w.replicas("kustomize-controller")+w.replicas("source-controller"), 2)
 	equal(t, "the inventory", w.inventory("shop"), "settings__ConfigMap web_apps_Deployment")

@@ -142,7 +142,7 @@ func TestNewsReachesPeopleAndTheGitHost(t *testing.T) {
 	in.await("/json prod released", w.server("rev-parse", "main"), "web:2")
 
 	w.proxy.Set(testbed.Answer(http.StatusBadGateway))
-	in.await("/json prod failed", "Lease")
+	in.await("/json prod failed", "the cluster cannot be reached")
 	w.proxy.Set(nil)
 	in.await("/json prod recovered", "Lease")
 	lacks(t, d.Log(), "t0ken", in.URL)
