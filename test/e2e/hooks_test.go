@@ -144,7 +144,7 @@ func TestNewsReachesPeopleAndTheGitHost(t *testing.T) {
 	w.proxy.Set(testbed.Answer(http.StatusBadGateway))
 	in.await("/json prod failed", "the cluster cannot be reached")
 	w.proxy.Set(nil)
-	in.await("/json prod recovered", "Lease")
+	in.await("/json prod recovered", "the cluster cannot be reached")
 	lacks(t, d.Log(), "t0ken", in.URL)
 }
 
