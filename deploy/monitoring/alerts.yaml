@@ -27,12 +27,12 @@ spec:
       labels: {severity: warning}
       annotations: {summary: '{{ $labels.source }} has not applied all of the newest commit.'}
     - alert: WeirHasErrors
-      expr: max by (source) (weir_problems{severity="error"}) > 0
+      expr: sum by (source) (weir_problems{severity="error"}) > 0
       for: 15m
       labels: {severity: warning}
       annotations: {summary: '{{ $labels.source }} has {{ $value }} errors. See weir status.'}
     - alert: WeirObjectsFailed
-      expr: max by (source) (weir_object_health{condition="failed"}) > 0
+      expr: sum by (source) (weir_object_health{condition="failed"}) > 0
       for: 15m
       labels: {severity: warning}
       annotations: {summary: '{{ $value }} objects of {{ $labels.source }} are applied and have failed.'}
@@ -42,7 +42,7 @@ spec:
       labels: {severity: warning}
       annotations: {summary: '{{ $labels.source }} does not see changes to {{ $labels.kind }}.'}
     - alert: WeirHoldsDeletions
-      expr: max by (source) (weir_held_deletions) > 0
+      expr: sum by (source) (weir_held_deletions) > 0
       for: 1h
       labels: {severity: info}
       annotations: {summary: '{{ $labels.source }} holds {{ $value }} deletions. See weir prune --dry-run.'}

@@ -37,6 +37,7 @@ type fluxV2Flags struct {
 	toolkit.Settings
 	listen, advertise            string
 	receiverListen, eventsListen string
+	replicaListen                string
 	// own has the flags that need --flux-v2.
 	own *pflag.FlagSet
 }
@@ -52,11 +53,13 @@ func (f *fluxV2Flags) bind(command *cobra.Command) {
 	f.own.StringVar(&f.receiverListen, "receiver-listen", "",
 		"`address` for the webhooks of Receivers (default: port 9292, outside a pod none)")
 	f.own.StringVar(&f.eventsListen, "events-listen", "", "`address` for other programs' events (default: port 9091, outside a pod none)")
+	f.own.StringVar(&f.replicaListen, "replica-listen", "",
+		"`address` at which the other replicas reach this one (default: port 9093, outside a pod a free one on loopback)")
 	command.Flags().AddFlagSet(f.own)
 }
 
 // addressFlags are those of --flux-v2 that are no settings of its controllers.
-var addressFlags = []string{"storage-addr", "storage-adv-addr", "receiver-listen", "events-listen"}
+var addressFlags = []string{"storage-addr", "storage-adv-addr", "receiver-listen", "events-listen", "replica-listen"}
 
 // fleetFlags are the other flags of weir run that apply with --flux-v2. The rest describe one source.
 var fleetFlags = []string{
@@ -128,13 +131,22 @@ func (f *runFlags) serveFleet(ctx context.Context, log *slog.Logger) error {
 	if err != nil {
 		return err
 	}
+	replicas, address, err := listenInPod(ctx, f.fluxV2.replicaListen, ":9093", "127.0.0.1:0", "port for other replicas", "--replica-listen")
+	if err != nil {
+		return err
+	}
+	defer replicas.Close()
 	// Each source keeps to its own interval, and tells the controller.
 	const never = 1000 * time.Hour
-	d, err := f.newDaemon(ctx, controller.Config{Client: config.Client, Name: config.Name, PollInterval: never, Log: log})
+	d, err := f.newDaemon(ctx, controller.Config{
+		Client: config.Client, Name: config.Name, PollInterval: never, ReplicaAddress: address, Log: log,
+	})
 	if err != nil {
 		return err
 	}
 	defer d.listener.Close()
+	config.Replicas = d.controller.Replicas()
+	d.handlers[config.Replicas.Secure(replicas)] = config.Replicas
 
 	notifier := notify.New(f.hooks.Config, config.Name, log)
 	config.Listen = func(app string, news controller.News) { publish(notifier, app, news) }
@@ -158,20 +170,26 @@ func (f *runFlags) serveFleet(ctx context.Context, log *slog.Logger) error {
 // listenForArtifacts sets the address at which others reach them. That is the pod's own and not a Service's, since only the
 // replica that leads has any.
 func (f *fluxV2Flags) listenForArtifacts(ctx context.Context, config *fluxv2.Config) (net.Listener, error) {
-	podIP, address := os.Getenv(install.PodIPVariable), "127.0.0.1:9090"
+	listener, address, err := listenInPod(ctx, f.listen, ":9090", "127.0.0.1:9090", "artifacts", "--storage-addr")
+	config.Address = cmp.Or(f.advertise, address)
+	return listener, err
+}
+
+// listenInPod takes the address that is given, or else the default for a pod or for any other place. It says where other pods reach it.
+func listenInPod(ctx context.Context, given, inPod, elsewhere, what, flag string) (net.Listener, string, error) {
+	podIP, address := os.Getenv(install.PodIPVariable), elsewhere
 	if podIP != "" {
-		address = ":9090"
+		address = inPod
 	}
-	listener, err := listen(ctx, cmp.Or(f.listen, address), "artifacts", "--storage-addr")
+	listener, err := listen(ctx, cmp.Or(given, address), what, flag)
 	if err != nil {
-		return nil, err
+		return nil, "", err
 	}
 	host, port, _ := net.SplitHostPort(listener.Addr().String()) // It has both.
 	if net.ParseIP(host).IsUnspecified() {
 		host = cmp.Or(podIP, "127.0.0.1")
 	}
-	config.Address = cmp.Or(f.advertise, net.JoinHostPort(host, port))
-	return listener, nil
+	return listener, net.JoinHostPort(host, port), nil
 }
 
 // listenForNotifications opens the two ports that notification-controller has. One that is not wanted is nil.

@@ -2,6 +2,7 @@ package cli
 
 import (
 	"cmp"
+	"fmt"
 	"regexp"
 	"slices"
 	"strings"
@@ -21,6 +22,9 @@ func (s *screen) fleet(src status.Source) {
 	s.field("Apps", plain, readiness(src.Apps))
 	if len(src.Releases) > 0 {
 		s.field("Releases", plain, readiness(src.Releases))
+	}
+	for i, replica := range src.Replicas {
+		s.replica(i == 0, replica)
 	}
 	s.standing(src)
 
@@ -42,6 +46,14 @@ func (s *screen) fleet(src status.Source) {
 		s.line(styleOf(resources[i]), "%s", line)
 	}
 	s.more(len(resources) - room)
+}
+
+func (s *screen) replica(leads bool, replica status.Replica) {
+	role, clusters := "Follower", len(replica.Clusters)
+	if leads {
+		role, clusters = "Leader", clusters+1
+	}
+	s.field(role, plain, fmt.Sprintf("%s: %s in %s", replica.Name, count(replica.Apps, "app"), count(clusters, "cluster")))
 }
 
 var longDigest = regexp.MustCompile(`(:[0-9a-f]{8})[0-9a-f]+$`)

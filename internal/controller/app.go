@@ -106,7 +106,7 @@ func (a *App) openSession(leading context.Context, l *leadership) {
 	}
 	a.controlsStale.Store(false)
 	a.stateDeleted.Store(false)
-	opened, err := a.spec.OpenSession(ctx, a.controller.lease, a.controls)
+	opened, err := a.spec.OpenSession(ctx, l.lease, a.controls)
 	if err == nil {
 		a.starting.Store(nil)
 		a.openFailures = 0
@@ -151,14 +151,19 @@ func (a *App) whyIdle() object.Problem {
 	if starting := a.starting.Load(); starting != nil {
 		return *starting
 	}
-	if problem, idle := a.controller.whyNotLeading(); idle {
+	follows := a.controller.workLease() != a.controller.lease
+	if problem, idle := a.controller.whyNotLeading(); idle && !follows {
 		return problem
 	}
 	return object.Problem{Severity: object.Warning, Message: "the daemon is starting"}
 }
 
 // NotLeadingError is the answer to a request that only the holder of the Lease can serve.
-type NotLeadingError struct{ object.Problem }
+type NotLeadingError struct {
+	object.Problem
+	// unanswered is set if that is another replica, which could not be asked.
+	unanswered bool
+}
 
 func (e *NotLeadingError) Error() string { return e.Message }
 
@@ -170,11 +175,11 @@ func (a *App) currentSession(ctx context.Context) (*session, error) {
 		if s := a.session.Load(); s != nil {
 			return s, nil
 		}
-		view := a.controller.lease.View()
+		view := a.controller.workLease().View()
 		leaseFails := view.Err != nil && time.Since(began) > threeTries
 		hopeless := view.Holder != "" || leaseFails || a.starting.Load() != nil || a.removed.Err() != nil
 		if hopeless || time.Since(began) > patience || !pace.Sleep(ctx, 10*time.Millisecond) {
-			return nil, &NotLeadingError{a.whyIdle()}
+			return nil, &NotLeadingError{Problem: a.whyIdle()}
 		}
 	}
 }
@@ -199,7 +204,7 @@ func (a *App) Ready() error {
 	if a.session.Load() != nil || view.Holder != "" && view.Err == nil {
 		return nil
 	}
-	return &NotLeadingError{a.whyIdle()}
+	return &NotLeadingError{Problem: a.whyIdle()}
 }
 
 // Healthy returns an error only if some work has made no progress for longer than any deadline allows.

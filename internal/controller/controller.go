@@ -1,6 +1,6 @@
 // Package controller keeps any number of apps in sync, for as long as the process lives.
 //
-// All apps share one Lease. Its holder serves work queues: one fetches each source, one renders each app, and one for
+// All apps of a process share one Lease. Its holder serves work queues: one fetches each source, one renders each app, and one for
 // each cluster makes the apps' passes. So a git server that hangs never delays a repair, and an app that has
 // nothing to do has no goroutine, watch or timer of its own.
 package controller
@@ -19,6 +19,7 @@ import (
 	"github.com/weir-gitops/weir/internal/controller/app"
 	"github.com/weir-gitops/weir/internal/object"
 	"github.com/weir-gitops/weir/internal/pace"
+	"github.com/weir-gitops/weir/internal/replica"
 )
 
 // Config is what all apps of a process share.
@@ -39,16 +40,20 @@ type Config struct {
 	SyncInterval time.Duration
 	// Webhooks is set if any replica may be told of a push.
 	Webhooks bool
-	Log      *slog.Logger
+	// ReplicaAddress is where the other replicas reach this one. It is set if they share the apps of a front end.
+	ReplicaAddress string
+	Log            *slog.Logger
 }
 
 // Controller runs apps while it holds the Lease.
 type Controller struct {
-	config  Config
-	lease   *kube.Lease
-	metrics *metrics
-	events  *events
-	started time.Time
+	config Config
+	lease  *kube.Lease
+	// replicas is nil unless they share the apps.
+	replicas *replica.Group
+	metrics  *metrics
+	events   *events
+	started  time.Time
 	// frontend is nil unless custom resources describe the apps.
 	frontend Frontend
 	// shared are the controls of all apps, if there may be several. SharedStale says that they have changed.
@@ -57,7 +62,7 @@ type Controller struct {
 	audience    audience
 	// interrupted has, by object.Owner, the status.Record of each sync that lost the Lease and is yet to be recorded.
 	interrupted sync.Map
-	// leadership is nil on a standby.
+	// leadership is nil on a standby, and on a follower that has had no cluster.
 	leadership atomic.Pointer[leadership]
 
 	mu   sync.Mutex
@@ -82,8 +87,17 @@ func New(config Config) (*Controller, error) {
 		sharedStale: pace.NewTrigger(),
 	}
 	c.shared = app.NewControls(config.Client, config.Name, c.sharedChanged)
+	if config.ReplicaAddress != "" {
+		c.replicas = replica.New(replica.Config{
+			Client: config.Client, Name: config.Name, Identity: config.Identity, Address: config.ReplicaAddress,
+			LeaseDuration: config.LeaseDuration, Log: config.Log,
+		})
+	}
 	return c, nil
 }
+
+// Replicas is nil unless the configuration has an address for them, at which the caller must then serve it.
+func (c *Controller) Replicas() *replica.Group { return c.replicas }
 
 // Add has an app kept in sync from now on. Apps that have the same source share its fetches, and those that have the
 // same live cache its watches. To change an app, remove it and add it again: nothing in the cluster is written for that.
@@ -101,9 +115,9 @@ func (c *Controller) Add(spec *app.Spec, options Options) (*App, error) {
 	if spec.Live == nil {
 		spec.Live = kube.NewLiveCache(spec.Client, spec.Selection())
 	}
-	spec.Client.Fence(c.lease)
+	spec.Client.Fence(c.workLease())
 	if repo := spec.Repo(); repo != nil {
-		repo.Mirrors.FencePushes(c.lease.Check)
+		repo.Mirrors.FencePushes(c.config.Client.CheckFence)
 	}
 	a := newApp(c, spec, options)
 	c.apps[owner] = a
@@ -162,8 +176,16 @@ func (c *Controller) Run(ctx context.Context) error {
 	defer stop()
 	helpers.Go(func() { c.events.run(ctx) })
 	helpers.Go(func() { c.logCampaign(ctx) })
+	if c.replicas != nil {
+		helpers.Go(func() { c.replicas.Run(ctx) })
+	}
 	for ctx.Err() == nil {
-		_, err := c.lease.Hold(ctx, c.lead)
+		stopFollowing := c.follow(ctx)
+		_, err := c.lease.Hold(ctx, func(ctx context.Context) {
+			stopFollowing()
+			c.lead(ctx)
+		})
+		stopFollowing()
 		if err != nil {
 			return err
 		}
@@ -171,12 +193,44 @@ func (c *Controller) Run(ctx context.Context) error {
 	return nil
 }
 
+// follow works for the leader, once there is another. What it returns ends that, and waits for the last request.
+func (c *Controller) follow(ctx context.Context) (stop func()) {
+	ctx, cancel := context.WithCancel(ctx)
+	var following sync.WaitGroup
+	if group := c.replicas; group != nil {
+		following.Go(func() {
+			for c.lease.View().Holder == "" && pace.Sleep(ctx, 50*time.Millisecond) {
+				continue
+			}
+			if err := group.Follow(ctx, c.work); err != nil {
+				logProblem(c.config.Log, app.Problem(err))
+			}
+		})
+	}
+	return func() {
+		cancel()
+		following.Wait()
+	}
+}
+
+// workLease is the one that the apps run under: the daemon's, or on a follower its own.
+func (c *Controller) workLease() *kube.Lease {
+	if l := c.leadership.Load(); l != nil {
+		return l.lease
+	}
+	return c.lease
+}
+
+// leads reports whether this replica works as the leader.
+func (c *Controller) leads() bool { return c.leadership.Load() != nil && c.workLease() == c.lease }
+
 // logCampaign tells, once for each, of the reasons that the controller is not leading.
 func (c *Controller) logCampaign(ctx context.Context) {
 	var last object.Problem
 	for pace.Sleep(ctx, time.Second) {
 		problem, idle := c.whyNotLeading()
-		if idle && problem != last {
+		follows := c.replicas != nil && c.lease.View().Err == nil // The group tells of that.
+		if idle && problem != last && !follows {
 			logProblem(c.config.Log, problem)
 		}
 		last = problem
@@ -185,11 +239,17 @@ func (c *Controller) logCampaign(ctx context.Context) {
 
 // whyNotLeading reports false if nothing is known to be in the way.
 func (c *Controller) whyNotLeading() (object.Problem, bool) {
+	takeover := c.config.LeaseDuration * 4 / 3
 	switch view := c.lease.View(); {
 	case view.Err != nil:
 		return c.leaseProblem(view.Err), true
+	case view.Holder != "" && c.replicas != nil:
+		return object.Problem{
+			Severity: object.Warning,
+			Message:  "this replica cannot reach the leader, " + view.Holder,
+			Hint:     "If that has died, another takes over within " + takeover.String() + ". If not, see --replica-listen.",
+		}, true
 	case view.Holder != "":
-		takeover := c.config.LeaseDuration * 4 / 3
 		return object.Problem{
 			Severity: object.Warning,
 			Message:  "this replica is a standby: the Lease is held by " + view.Holder,

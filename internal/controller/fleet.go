@@ -58,9 +58,14 @@ func (a *App) Select(app string) (Target, error) {
 type Frontend interface {
 	// Lead does that while the Lease is held, and has removed its apps when it returns.
 	Lead(context.Context)
+	// Follow is Lead for a follower, which runs the apps of the clusters that are lent to it.
+	Follow(context.Context)
+	// Versions say how much of the resources it has seen, and CatchUp waits a little to have seen as much as the leader.
+	Versions() map[string]kube.Version
+	CatchUp(ctx context.Context, leaders map[string]kube.Version) error
 	// Refresh fetches the source of an app, or with no name every source, and waits for that.
 	Refresh(ctx context.Context, app string)
-	// Apps include those that cannot run. Like Sources, they are in order of name, and empty on a standby.
+	// Apps include those that cannot run, and on the leader, those of the followers. Like Sources, they are in order of name.
 	Apps() []status.Resource
 	// Sources are those that an app is made from, or with no name, all.
 	Sources(app string) []status.Resource
@@ -79,45 +84,6 @@ type Frontend interface {
 	Metrics() prometheus.Collector
 }
 
-// ReleaseFilter picks Helm releases by their namespace, and by the app that has applied them, or "".
-type ReleaseFilter func(namespace, app string) bool
-
-// releasesOf picks those that an app has applied, or with no name, all.
-func releasesOf(name string) ReleaseFilter {
-	return func(_, app string) bool { return name == "" || app == name }
-}
-
-// ReleaseReport is how some Helm releases stand. Its problems are only warnings: a failure is in the release itself.
-type ReleaseReport struct {
-	Releases []status.Resource
-	// Unhealthy are the workloads of their charts that are in trouble.
-	Unhealthy []status.Rollout
-	status.Outstanding
-}
-
-// addTo puts it in a status, whose apps then tell of their releases' workloads too.
-func (r ReleaseReport) addTo(report *status.Source) {
-	report.Releases, report.Unhealthy = r.Releases, firstUnhealthy(append(report.Unhealthy, r.Unhealthy...))
-	for _, workload := range r.Unhealthy {
-		report.Health.Add(workload.Condition)
-	}
-	for _, release := range r.Releases {
-		if !release.Unhealthy.InTrouble() {
-			continue
-		}
-		i := slices.IndexFunc(report.Apps, func(app status.Resource) bool { return app.Name == release.Parent })
-		if i < 0 {
-			continue
-		}
-		report.Apps[i].Health.Add(release.Unhealthy.Condition)
-		if !report.Apps[i].Unhealthy.InTrouble() {
-			report.Apps[i].Unhealthy = release.Unhealthy
-		}
-	}
-	report.Problems = append(slices.Clip(report.Problems), slices.Concat(r.Problems, notReady(r.Releases, nil, false))...)
-	report.Drift, report.Held = append(slices.Clip(report.Drift), r.Drift...), append(slices.Clip(report.Held), r.Held...)
-}
-
 // Fleet is all the apps of a controller that has a front end, or those of them that a team may see.
 type Fleet struct {
 	controller *Controller
@@ -125,12 +91,18 @@ type Fleet struct {
 	troubles   func() []object.Problem
 	// scope is nil unless the fleet is a team's. The front end then obeys it too.
 	scope *Scope
+	// ownShare is set if it leaves out the apps that other replicas run.
+	ownShare bool
 }
 
 // Attach gives the controller its front end. It must come before Run. Troubles gives more problems for the status.
 func (c *Controller) Attach(frontend Frontend, troubles func() []object.Problem) *Fleet {
 	c.frontend = frontend
-	return &Fleet{controller: c, frontend: frontend, troubles: troubles}
+	f := &Fleet{controller: c, frontend: frontend, troubles: troubles}
+	if c.replicas != nil {
+		f.serveReplicas()
+	}
+	return f
 }
 
 // apps are those that run, in order of name.
@@ -142,6 +114,12 @@ func (f *Fleet) apps() []*App {
 
 // Select implements Daemon. The namespace may be left out if only one app has the name.
 func (f *Fleet) Select(name string) (Target, error) {
+	if leader, follows := f.leader(name); follows {
+		_, err := askSelect.ask(context.Background(), leader, struct{}{})
+		if !isUnanswered(err) {
+			return leader, err
+		}
+	}
 	if name == "" {
 		return f, nil
 	}
@@ -160,6 +138,9 @@ func (f *Fleet) Select(name string) (Target, error) {
 	default:
 		return nil, fmt.Errorf("%s may be %s or %s: give its namespace too", name, matches[0].Name, matches[1].Name)
 	}
+	if target, found := f.onFollower(matches[0]); found {
+		return target, nil
+	}
 	found := f.members(matches)
 	if len(found) == 0 {
 		return nil, fmt.Errorf("%s has just been deleted", matches[0].Name)
@@ -167,16 +148,16 @@ func (f *Fleet) Select(name string) (Target, error) {
 	return found[0], nil
 }
 
-// leading returns an error on a standby.
+// leading returns an error unless this replica can answer for the apps.
 func (f *Fleet) leading() error {
-	if f.controller.leadership.Load() != nil {
+	if f.controller.leads() || f.ownShare && f.controller.leadership.Load() != nil {
 		return nil
 	}
 	problem, known := f.controller.whyNotLeading()
 	if !known {
 		problem = object.Problem{Severity: object.Warning, Message: "the daemon is starting"}
 	}
-	return &NotLeadingError{problem}
+	return &NotLeadingError{Problem: problem}
 }
 
 // awaitLeading is leading, but waits a little for a daemon that is starting.

@@ -4,6 +4,7 @@ import (
 	"cmp"
 	"context"
 	"errors"
+	"slices"
 
 	"github.com/weir-gitops/weir/internal/object"
 	"github.com/weir-gitops/weir/internal/status"
@@ -38,8 +39,16 @@ func (f *Fleet) members(resources []status.Resource) []member {
 	return append(running, stopped...)
 }
 
+// ownMembers are those of all apps but the followers'.
+func (f *Fleet) ownMembers() []member {
+	return f.members(slices.DeleteFunc(f.frontend.Apps(), isOnFollower))
+}
+
 func whyStopped(r status.Resource) object.Problem {
 	problem := object.Problem{Severity: object.Error, Message: r.Name + " is not running: " + cmp.Or(r.Message, "it is starting")}
+	if r.Replica != "" {
+		problem.Message = r.Name + " runs on replica " + r.Replica + ", which does not answer"
+	}
 	if r.Suspended {
 		problem.Message = r.Name + " is not running: its spec.suspend is set"
 	}
@@ -58,7 +67,9 @@ func (m member) Status(ctx context.Context) status.Source {
 	m.resource.Controls = m.controls.Own()
 	m.resource.AddStanding(report)
 	report.Owner, report.App, report.Apps = m.controller.config.Name, m.resource.Name, []status.Resource{m.resource}
-	m.fleet.frontend.Releases(releasesOf(m.resource.Name)).addTo(&report)
+	ctx, cancel := context.WithTimeout(ctx, statusTimeout)
+	defer cancel()
+	m.fleet.releasesOfApp(ctx, m.resource.Name).addTo(&report)
 	return report
 }
 

@@ -5,11 +5,14 @@ import (
 	"context"
 	"errors"
 	"fmt"
+	"maps"
 	"slices"
+	"strings"
 
 	"github.com/weir-gitops/weir/internal/artifact"
 	"github.com/weir-gitops/weir/internal/artifact/git"
 	"github.com/weir-gitops/weir/internal/controller/app"
+	"github.com/weir-gitops/weir/internal/images/update"
 	"github.com/weir-gitops/weir/internal/object"
 	"github.com/weir-gitops/weir/internal/status"
 )
@@ -32,6 +35,12 @@ func (f *Fleet) Holds(ctx context.Context, only []object.Pattern) ([]status.Hold
 		}
 		all.Join(a.options.Name, status.Outstanding{Held: holds})
 	}
+	theirs, err := askHolds.askFollowers(ctx, f, nil).all()
+	if err != nil {
+		return nil, err
+	}
+	all.Held = append(all.Held, slices.Concat(theirs...)...)
+	slices.SortStableFunc(all.Held, func(a, b status.Hold) int { return strings.Compare(a.App, b.App) })
 	if len(only) == 0 {
 		return all.Held, f.leading()
 	}
@@ -60,8 +69,45 @@ func pickHold(holds []status.Hold, pattern object.Pattern) (status.Hold, error) 
 	return holds[slices.Index(ids, id)], nil
 }
 
+// pruneShare is what the apps of one replica have deleted, and the confirmations that were not theirs.
+type pruneShare struct {
+	Report status.Sync
+	// Apps counts those that have had any.
+	Apps int
+	Left []status.Confirmation
+}
+
 // Prune has each app make those of the deletions that it holds.
 func (f *Fleet) Prune(ctx context.Context, confirmed []status.Confirmation) (status.Sync, error) {
+	all := f.pruneOwn(ctx, confirmed)
+	var problems []object.Problem
+	for _, follower := range f.followers() {
+		if len(all.Left) == 0 {
+			break
+		}
+		theirs, err := askPruneShare.ask(ctx, follower, all.Left)
+		if err != nil {
+			problems = append(problems, app.Problem(err))
+			continue
+		}
+		all.Left = theirs.Left
+		if theirs.Apps > 0 {
+			all.Report.Join("", theirs.Report)
+		}
+	}
+	message := "is no longer held as it was shown, and was not deleted"
+	if len(problems) > 0 {
+		message = "may not have been deleted"
+	}
+	for _, left := range all.Left {
+		problems = append(problems, object.Problem{
+			Severity: object.Error, ID: left.Object.String(), Message: message, Hint: "Run weir prune again.",
+		})
+	}
+	return app.Conclude(all.Report, problems), f.leading()
+}
+
+func (f *Fleet) pruneOwn(ctx context.Context, confirmed []status.Confirmation) pruneShare {
 	type held struct {
 		id  object.ID
 		uid string
@@ -70,7 +116,7 @@ func (f *Fleet) Prune(ctx context.Context, confirmed []status.Confirmation) (sta
 	for _, c := range confirmed {
 		waiting[held{c.Object, c.UID}] = c
 	}
-	report := status.NewSync()
+	done := pruneShare{Report: status.NewSync()}
 	for _, a := range f.apps() {
 		var own []status.Confirmation
 		for _, hold := range a.ownStatus(ctx).Held {
@@ -86,16 +132,11 @@ func (f *Fleet) Prune(ctx context.Context, confirmed []status.Confirmation) (sta
 		if err != nil {
 			pruned = status.Failure(app.Problem(err))
 		}
-		report.Join(a.options.Name, pruned)
+		done.Report.Join(a.options.Name, pruned)
+		done.Apps++
 	}
-	var lost []object.Problem
-	for gone := range waiting {
-		lost = append(lost, object.Problem{
-			Severity: object.Error, ID: gone.id.String(),
-			Message: "is no longer held as it was shown, and was not deleted", Hint: "Run weir prune again.",
-		})
-	}
-	return app.Conclude(report, lost), f.leading()
+	done.Left = slices.Collect(maps.Values(waiting))
+	return done
 }
 
 // Control suspends or freezes all apps, also those that come later. A pin is set on each app whose repo has the commit, and a
@@ -165,4 +206,14 @@ func (f *Fleet) pin(ctx context.Context, change status.ControlChange) (status.Co
 		result.Warning += ", and not for " + object.FirstFew(others)
 	}
 	return result, nil
+}
+
+var errNameAnApp = &object.HintedError{Err: errors.New("that is for one app"), Hint: "Name it with --app."}
+
+// Release is refused: an app of a fleet commits only promotions and rollbacks, and must be named.
+func (f *Fleet) Release(_ context.Context, request update.Request, _ status.Observer) (status.ImageUpdate, error) {
+	if request.Promote != nil || request.Rollback {
+		return status.ImageUpdate{}, errNameAnApp
+	}
+	return status.ImageUpdate{}, errNoImageUpdates
 }

@@ -9,62 +9,171 @@ import (
 	"time"
 
 	"github.com/weir-gitops/weir/internal/controller/app"
-	"github.com/weir-gitops/weir/internal/images/update"
 	"github.com/weir-gitops/weir/internal/object"
 	"github.com/weir-gitops/weir/internal/status"
 )
 
-// Status joins those of all apps. It makes no request for them.
+// statusTimeout bounds the reads and the questions that a status takes.
+const statusTimeout = 2 * time.Second
+
+// Status joins those of all apps. It makes no request to a cluster for them.
 func (f *Fleet) Status(ctx context.Context) status.Source {
-	ctx, cancel := context.WithTimeout(ctx, 2*time.Second)
+	ctx, cancel := context.WithTimeout(ctx, statusTimeout)
 	defer cancel()
 	report, _ := f.known(ctx)
 	return report
 }
 
-// known gives the joined status, and that of each app that runs.
+// share is what the apps of one replica add to a status.
+type share struct {
+	Apps    []status.Resource
+	Objects status.Objects
+	Health  status.HealthCounts
+	status.Outstanding
+	Unhealthy  []status.Rollout
+	Promotions []status.PromotionState
+	Stages     []stage
+	Releases   ReleaseReport
+	Watches    []status.Watch
+	// Troubles are the problems of the replica as a whole.
+	Troubles []object.Problem
+}
+
+// share gives that of this replica, and the status of each app that it runs.
+func (f *Fleet) share(ctx context.Context) (share, map[string]status.Source) {
+	s := share{Apps: f.frontend.Apps(), Outstanding: status.NewSync().Outstanding, Watches: f.watches()}
+	each, controls := map[string]status.Source{}, map[string]status.Controls{}
+	for _, a := range f.apps() {
+		name, own := a.options.Name, a.ownStatus(ctx)
+		controls[name] = a.controls.Own()
+		own.Problems = append(own.Problems, app.ControlProblems(controls[name], name)...)
+		each[name] = own
+		s.Objects.Add(own.Objects)
+		s.Health.Join(own.Health)
+		s.Outstanding.Join(name, own.Outstanding)
+		for _, rollout := range own.Unhealthy {
+			rollout.App = name
+			s.Unhealthy = append(s.Unhealthy, rollout)
+		}
+		s.Promotions = append(s.Promotions, own.Automation.Promotions...)
+		if repo := a.spec.Repo(); repo != nil {
+			s.Stages = append(s.Stages, a.stage(repo.Remote.Identity(), repo.Ref, own.Automation.Promotions))
+		}
+	}
+	for i, r := range s.Apps {
+		s.Apps[i].Controls = controls[r.Name]
+		s.Apps[i].AddStanding(each[r.Name])
+	}
+	s.Unhealthy, s.Releases = firstUnhealthy(s.Unhealthy), f.frontend.Releases(releasesOf(""))
+
+	s.Troubles = f.controller.sharedProblems(status.Source{Watches: s.Watches, Now: time.Now()})
+	if f.scope != nil {
+		s.Watches, s.Troubles = []status.Watch{}, summarise(s.Troubles)
+	}
+	s.Troubles = slices.Concat(f.frontend.Problems(), f.troubles(), s.Troubles)
+	return s, each
+}
+
+// join adds the share of a follower to the leader's.
+func (s *share) join(follower string, theirs share) {
+	replaceResources(s.Apps, follower, theirs.Apps)
+	s.Objects.Add(theirs.Objects)
+	s.Health.Join(theirs.Health)
+	s.Outstanding.Join("", theirs.Outstanding)
+	s.Unhealthy = firstUnhealthy(append(s.Unhealthy, theirs.Unhealthy...))
+	s.Promotions, s.Stages = append(s.Promotions, theirs.Promotions...), append(s.Stages, theirs.Stages...)
+	s.Releases.join(follower, theirs.Releases)
+	// Its watches of weir's own cluster are the same as the leader's.
+	s.Watches = append(s.Watches, slices.DeleteFunc(theirs.Watches, func(w status.Watch) bool { return w.Cluster == "" })...)
+	for _, problem := range theirs.Troubles {
+		problem.Message = "replica " + follower + ": " + problem.Message
+		s.Troubles = append(s.Troubles, problem)
+	}
+}
+
+// known gives the joined status, and that of each app that this replica runs.
 func (f *Fleet) known(ctx context.Context) (status.Source, map[string]status.Source) {
 	c := f.controller
 	report := c.emptyStatus(c.config.Name, f.sharedControls(""))
-	report.Apps, report.Sources = f.frontend.Apps(), f.frontend.Sources("")
+	report.Apps, report.Sources = []status.Resource{}, []status.Resource{}
 	if idle, is := errors.AsType[*NotLeadingError](f.leading()); is {
 		report.Problems = append(report.Problems, idle.Problem)
 		return report, nil
 	}
-	report.Leading, report.Leader, report.Watches = true, c.config.Identity, f.watches()
-	each, controls := map[string]status.Source{}, map[string]status.Controls{}
-	for _, a := range f.apps() {
-		own := a.ownStatus(ctx)
-		controls[a.options.Name] = a.controls.Own()
-		own.Problems = append(own.Problems, app.ControlProblems(controls[a.options.Name], a.options.Name)...)
-		each[a.options.Name] = own
-		report.Objects.Add(own.Objects)
-		report.Health.Join(own.Health)
-		report.Outstanding.Join(a.options.Name, own.Outstanding)
-		for _, rollout := range own.Unhealthy {
-			rollout.App = a.options.Name
-			report.Unhealthy = append(report.Unhealthy, rollout)
-		}
-		report.Automation.Promotions = append(report.Automation.Promotions, own.Automation.Promotions...)
+	all, each := f.share(ctx)
+	report.Leading, report.Leader = true, cmp.Or(report.Leader, c.config.Identity)
+	if f.ownShare {
+		all.Apps, all.Releases.Releases = slices.DeleteFunc(all.Apps, isOnFollower), slices.DeleteFunc(all.Releases.Releases, isOnFollower)
+	} else {
+		report.Replicas = f.joinFollowers(ctx, &all)
 	}
-	for i, r := range report.Apps {
-		report.Apps[i].Controls = controls[r.Name]
-		report.Apps[i].AddStanding(each[r.Name])
-	}
-	linkStages(report.Apps, f.apps(), each)
-	report.Unhealthy = firstUnhealthy(report.Unhealthy)
-	shared := c.sharedProblems(report)
-	if f.scope != nil {
-		report.Watches, shared = []status.Watch{}, summarise(shared)
-	}
-	report.Problems = append(report.Problems, slices.Concat(f.frontend.Problems(), f.troubles(), shared)...)
+	linkStages(all.Apps, all.Stages)
+
+	report.Apps, report.Objects, report.Health, report.Outstanding = all.Apps, all.Objects, all.Health, all.Outstanding
+	report.Unhealthy, report.Watches = append(report.Unhealthy, all.Unhealthy...), all.Watches
+	report.Automation.Promotions = all.Promotions
+	report.Problems = append(report.Problems, all.Troubles...)
 	report.Problems = append(report.Problems, notReady(report.Apps, report.Problems, false)...)
-	report.Problems = append(report.Problems, sourceProblems(report.Sources)...)
-	images := f.frontend.Images()
-	report.Sources, report.Problems = append(report.Sources, images...), append(report.Problems, notReady(images, nil, false)...)
-	f.frontend.Releases(releasesOf("")).addTo(&report)
+	if c.leads() {
+		sources, images := f.frontend.Sources(""), f.frontend.Images()
+		report.Sources = append(report.Sources, slices.Concat(sources, images)...)
+		report.Problems = slices.Concat(report.Problems, sourceProblems(sources), notReady(images, nil, false))
+	}
+	all.Releases.addTo(&report)
+	report.Problems = append([]object.Problem{}, report.Problems...) // In JSON it is a list, even if empty.
 	object.SortProblems(report.Problems)
 	return report, each
+}
+
+// joinFollowers adds their shares, and describes the replicas unless there is only one, or the fleet is a team's.
+func (f *Fleet) joinFollowers(ctx context.Context, all *share) (replicas []status.Replica) {
+	group := f.controller.replicas
+	if group == nil {
+		return nil
+	}
+	failures := map[string]error{}
+	for _, reply := range askShare.askFollowers(ctx, f, struct{}{}) {
+		all.join(reply.follower.peer.Name, reply.answer)
+		failures[reply.follower.peer.Name] = reply.err
+	}
+	apps := map[string]int{}
+	for _, r := range all.Apps {
+		apps[r.Replica]++
+	}
+
+	var troubles []object.Problem
+	if err := group.Trouble(); err != nil {
+		troubles = append(troubles, app.Problem(err))
+	}
+	replicas = []status.Replica{{Name: f.controller.config.Identity, Clusters: append([]string{}, group.Clusters()...), Apps: apps[""]}}
+	for _, follower := range group.Followers() {
+		described := status.Replica{Name: follower.Name, Clusters: follower.Clusters, Apps: apps[follower.Name]}
+		if err := cmp.Or(follower.Err(), failures[follower.Name]); err != nil {
+			described.Error, troubles = err.Error(), append(troubles, silentFollower(err, described))
+		}
+		replicas = append(replicas, described)
+	}
+	if f.scope != nil {
+		troubles = summarise(troubles)
+	}
+	all.Troubles = append(all.Troubles, troubles...)
+	if f.scope != nil || len(replicas) == 1 {
+		return nil
+	}
+	return replicas
+}
+
+func silentFollower(err error, follower status.Replica) object.Problem {
+	if len(follower.Clusters) == 0 {
+		return object.Problem{
+			Severity: object.Warning, Message: err.Error(),
+			Hint: "It gets no cluster meanwhile. If it runs, the two must reach each other at their --replica-listen addresses.",
+		}
+	}
+	return object.Problem{
+		Severity: object.Warning, Message: err.Error(),
+		Hint: "Its apps are shown as their status last had them. Unless it answers soon, other replicas take its clusters.",
+	}
 }
 
 // notReady gives a problem for each resource that has failed, unless it has an error among those that are known.
@@ -157,82 +266,4 @@ func checkResources(name string, resources []status.Resource) (checks []status.C
 		return checks
 	}
 	return []status.Check{{Name: name, Verdict: status.Pass, Message: fmt.Sprintf("all %d are ready or suspended", len(resources))}}
-}
-
-// Explain asks the app that has the object.
-func (f *Fleet) Explain(ctx context.Context, pattern object.Pattern) (status.Explanation, error) {
-	var owners []member
-	var names []string
-	for _, m := range f.members(f.frontend.Apps()) {
-		// The ledger of a stopped app takes a request, and may list what has since moved to one that runs.
-		superseded := m.stopped != nil && len(owners) > 0 && owners[0].stopped == nil
-		if !superseded && m.knows(ctx, pattern) {
-			owners, names = append(owners, m), append(names, m.resource.Name)
-		}
-	}
-	switch len(owners) {
-	case 0:
-		_, err := pattern.Pick(nil, "the objects of any app")
-		return status.Explanation{}, cmp.Or(f.leading(), err)
-	case 1:
-		return owners[0].Explain(ctx, pattern)
-	}
-	return status.Explanation{}, severalOwners(names)
-}
-
-// Objects lists those of all apps.
-func (f *Fleet) Objects(ctx context.Context, q ObjectQuery) (status.ObjectPage, error) {
-	all := func(yield func(listed) bool) {
-		for _, a := range f.apps() {
-			if s := a.session.Load(); s != nil && s.opened.Latest() != nil {
-				s.listAll(ctx, s.opened.Latest())(yield)
-			}
-		}
-	}
-	page := pageOfObjects(all, q)
-	for _, m := range f.members(f.frontend.Apps()) {
-		if m.stopped != nil {
-			page.StoppedApps = append(page.StoppedApps, m.resource.Name)
-		}
-	}
-	return page, f.leading()
-}
-
-var errNameAnApp = &object.HintedError{Err: errors.New("that is for one app"), Hint: "Name it with --app."}
-
-// Workloads lists those of all apps, or asks each app for those of the named ones that it has.
-func (f *Fleet) Workloads(ctx context.Context, listing update.Listing) ([]status.Workload, error) {
-	all, unknown := []status.Workload{}, slices.Clone(listing.Only)
-	for _, a := range f.apps() {
-		s, own := a.session.Load(), listing
-		if s == nil || s.opened.Latest() == nil {
-			continue
-		}
-		own.Only = slices.DeleteFunc(slices.Clone(listing.Only), func(p object.Pattern) bool { return !s.opened.Knows(p) })
-		if len(listing.Only) > 0 && len(own.Only) == 0 {
-			continue
-		}
-		unknown = slices.DeleteFunc(unknown, s.opened.Knows)
-		more, err := a.Workloads(ctx, own)
-		if err != nil {
-			return nil, err
-		}
-		for _, workload := range more {
-			workload.App = a.options.Name
-			all = append(all, workload)
-		}
-	}
-	if len(unknown) > 0 {
-		_, err := unknown[0].Pick(nil, "the objects of any app that is running")
-		return nil, cmp.Or(f.leading(), err)
-	}
-	return all, f.leading()
-}
-
-// Release is refused: an app of a fleet commits only promotions and rollbacks, and must be named.
-func (f *Fleet) Release(_ context.Context, request update.Request, _ status.Observer) (status.ImageUpdate, error) {
-	if request.Promote != nil || request.Rollback {
-		return status.ImageUpdate{}, errNameAnApp
-	}
-	return status.ImageUpdate{}, errNoImageUpdates
 }

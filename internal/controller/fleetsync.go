@@ -21,7 +21,7 @@ const (
 )
 
 // fleetSync is one request to sync apps. They go side by side, since one may wait for another. The sync of one may add,
-// change or delete others, and those are followed to the end.
+// change or delete others, and those are followed to the end. Each replica has one, and the leader's paces the others.
 type fleetSync struct {
 	fleet *Fleet
 	// only is the name of one app, or "" for all.
@@ -30,6 +30,8 @@ type fleetSync struct {
 	narrator *narrator
 	// syncs has the last of each name.
 	syncs map[string]*appSync
+	// resources are those of the apps that it covers on this replica, at the last look.
+	resources []status.Resource
 	// stuck is set while there is no hope for the apps that wait for others.
 	stuck   atomic.Bool
 	running sync.WaitGroup
@@ -79,79 +81,140 @@ func (f *Fleet) sync(ctx context.Context, only string, request SyncRequest, obse
 		return status.Sync{}, err
 	}
 	report := status.NewSync()
-	ctx, cancel := context.WithTimeout(ctx, request.timeout())
+	bounded, cancel := context.WithTimeout(ctx, request.timeout())
 	defer cancel()
-	s := &fleetSync{fleet: f, only: only, request: request, syncs: map[string]*appSync{}}
-	s.narrator = newNarrator(&f.controller.audience, s.covers, observer)
-	s.narrator.setStep(status.Step{Name: "fetching"})
-	s.running.Go(func() { s.narrator.run(ctx) })
+	s := f.newSync(only, request, observer)
+	s.running.Go(func() { s.narrator.run(bounded) })
+	followers := newFollowerSyncs(bounded, s)
 
-	f.frontend.Refresh(ctx, only)
-	resources, unfinished := s.follow(ctx)
+	f.frontend.Refresh(bounded, only)
+	unfinished := s.follow(bounded, followers)
 	cancel()
-	s.running.Wait()
+	parts := append([]syncPart{s.finish()}, followers.finish(context.WithoutCancel(ctx))...)
 
-	last := map[string]status.Sync{}
-	for name, t := range s.syncs {
-		if t.app.removed.Err() == nil {
-			last[name] = t.report
+	for _, part := range parts {
+		if part.Apps > 0 || len(part.Report.Changes) > 0 {
+			report.Join("", part.Report)
 		}
 	}
-	report = s.narrator.conclude(report, last)
-	report = app.Conclude(report, s.problems(resources, last, report.Problems))
+	problems := slices.Concat(f.frontend.Problems(), sourceProblems(f.frontend.Sources(only)), app.ControlProblems(f.sharedControls(only), ""))
+	for _, part := range parts {
+		problems = append(problems, part.Problems...)
+	}
+	report = app.Conclude(report, problems)
 	if len(unfinished) > 0 && !report.Failed() {
 		step := &status.Step{Name: "waiting for " + object.FirstFew(unfinished), Since: report.Started}
-		report = app.Conclude(report, []object.Problem{whyUnfinished(ctx.Err(), step, request.timeout())})
+		report = app.Conclude(report, []object.Problem{whyUnfinished(bounded.Err(), step, request.timeout())})
 	}
 	return report, nil
 }
 
+func (f *Fleet) newSync(only string, request SyncRequest, observer status.Observer) *fleetSync {
+	s := &fleetSync{fleet: f, only: only, request: request, syncs: map[string]*appSync{}}
+	s.narrator = newNarrator(&f.controller.audience, s.covers, observer)
+	s.narrator.setStep(status.Step{Name: "fetching"})
+	return s
+}
+
 func (s *fleetSync) covers(name string) bool { return s.only == "" || s.only == name }
 
-// follow syncs each app that there is or comes to be. It gives their resources, and those that ctx ended too soon for.
-func (s *fleetSync) follow(ctx context.Context) (resources []status.Resource, unfinished []string) {
+// follow syncs each app that there is or comes to be, on any replica. It gives those that ctx ended too soon for.
+func (s *fleetSync) follow(ctx context.Context, followers *followerSyncs) (unfinished []string) {
 	moved := time.Now()
 	// One look is not at one instant, so it can miss work that passes from one app to another.
 	for quietLooks := 0; ; {
-		open := s.openSyncs()
-		all := s.fleet.whole().Apps()
-		atWork := func(r status.Resource) bool { return s.moves(r) || open[r.Name] && r.Awaits != status.AwaitsApp }
-		if releasing := s.addReleases(open); releasing || slices.ContainsFunc(all, atWork) {
+		all := s.look(ctx)
+		followers.look(ctx, &all)
+		if all.Moving {
 			moved = time.Now()
 		}
 		s.stuck.Store(!s.request.patient() && time.Since(moved) > stuckAfter)
-
-		above := ancestors(all, s.only)
-		for _, r := range all {
-			if s.covers(r.Name) && s.waitsFor(r) || above[r.Name] && r.Awaits == status.AwaitsStart {
-				open[r.Name] = true
-			}
+		if ctx.Err() == nil || unfinished == nil { // A look that was cut short says nothing of the followers.
+			unfinished = slices.Compact(slices.Sorted(slices.Values(all.Open)))
 		}
-		maps.Copy(open, s.startSyncs(ctx))
-		resources = slices.DeleteFunc(all, func(r status.Resource) bool { return !s.covers(r.Name) })
-		unfinished = slices.Sorted(maps.Keys(open))
-		s.showProgress(unfinished, len(resources))
+		s.showProgress(unfinished, all)
 
 		quietLooks++
 		if len(unfinished) > 0 {
 			quietLooks = 0
 		}
 		if quietLooks == 2 || !pace.Sleep(ctx, lookEvery) {
-			return resources, unfinished
+			return unfinished
 		}
 	}
 }
 
-// addReleases adds those that a wait is still for, and reports whether any release is on its way to another state.
-func (s *fleetSync) addReleases(open map[string]bool) (moving bool) {
+// progress is what one look at a sync has shown.
+type progress struct {
+	// Open names what is still waited for, and Covered counts the apps that the sync is for.
+	Open    []string
+	Covered int
+	// Moving is set if anything is on its way to another state, and Syncing while the sync of an app runs.
+	Moving, Syncing bool
+	// Counts has how many of the sync's apps and releases each replica runs, with this one's under "".
+	Counts map[string]int
+}
+
+// look starts the syncs that this replica's apps need.
+func (s *fleetSync) look(ctx context.Context) progress {
+	open, all := s.openSyncs(), s.fleet.whole().Apps()
+	seen := progress{Counts: map[string]int{}}
+	s.addReleases(open, &seen)
+	above := ancestors(all, s.only)
+	s.resources = nil
+	for _, r := range all {
+		if s.covers(r.Name) {
+			seen.Counts[r.Replica]++
+		}
+		if isOnFollower(r) && r.Awaits != status.AwaitsStart {
+			continue
+		}
+		seen.Moving = seen.Moving || s.moves(r) || open[r.Name] && r.Awaits != status.AwaitsApp
+		if s.covers(r.Name) && s.waitsFor(r) || above[r.Name] && r.Awaits == status.AwaitsStart {
+			open[r.Name] = true
+		}
+		if s.covers(r.Name) && !isOnFollower(r) {
+			s.resources = append(s.resources, r)
+		}
+	}
+	maps.Copy(open, s.startSyncs(ctx))
+	seen.Open, seen.Covered, seen.Syncing = slices.Collect(maps.Keys(open)), len(s.resources), len(s.openSyncs()) > 0
+	return seen
+}
+
+// syncPart is how a sync has ended for the apps of one replica.
+type syncPart struct {
+	// Report joins those of so many apps, and Problems are those of the resources that it lacks.
+	Report   status.Sync
+	Apps     int
+	Problems []object.Problem
+}
+
+// finish waits for the syncs of the apps, whose context must have ended.
+func (s *fleetSync) finish() syncPart {
+	s.running.Wait()
+	last := map[string]status.Sync{}
+	for name, t := range s.syncs {
+		if t.app.removed.Err() == nil {
+			last[name] = t.report
+		}
+	}
+	report := s.narrator.conclude(status.NewSync(), last)
+	return syncPart{Report: report, Apps: len(last), Problems: s.problems(last, report.Problems)}
+}
+
+// addReleases adds those that a wait is still for.
+func (s *fleetSync) addReleases(open map[string]bool, seen *progress) {
 	for _, r := range s.fleet.whole().Releases(releasesOf("")).Releases {
-		moves := r.Waiting && r.Awaits == status.AwaitsNothing
+		if s.request.Wait && s.covers(r.Parent) {
+			seen.Counts[r.Replica]++
+		}
+		moves := r.Awaits == status.AwaitsStart || r.Waiting && r.Awaits == status.AwaitsNothing && !isOnFollower(r)
 		if s.request.Wait && s.covers(r.Parent) && (moves || r.Awaits == status.AwaitsApp && !s.stuck.Load()) {
 			open[r.Kind+" "+r.Name] = true
 		}
-		moving = moving || moves
+		seen.Moving = seen.Moving || moves
 	}
-	return moving
 }
 
 // ancestors are the apps that may be about to change the spec of one.
@@ -226,25 +289,19 @@ func (s *fleetSync) run(ctx context.Context, t *appSync) {
 	t.done.Store(true)
 }
 
-// problems are those that the last reports of the apps lack.
-func (s *fleetSync) problems(resources []status.Resource, last map[string]status.Sync, known []object.Problem) []object.Problem {
-	resources = slices.DeleteFunc(resources, func(r status.Resource) bool {
+// problems are those of the resources that the last reports of the apps lack.
+func (s *fleetSync) problems(last map[string]status.Sync, known []object.Problem) []object.Problem {
+	resources := slices.DeleteFunc(s.resources, func(r status.Resource) bool {
 		// With no wait, what the resource of an app that was synced says may be from before that.
 		_, synced := last[r.Name]
 		return r.Awaits == status.AwaitsPerson || synced && !s.request.Wait
 	})
-	if s.request.Wait {
-		releases := s.fleet.frontend.Releases(releasesOf(s.only))
-		return slices.Concat(notReady(releases.Releases, nil, true), releases.Problems, s.otherProblems(resources, known))
+	problems := notReady(resources, known, s.request.Wait)
+	if !s.request.Wait {
+		return problems
 	}
-	return s.otherProblems(resources, known)
-}
-
-func (s *fleetSync) otherProblems(resources []status.Resource, known []object.Problem) []object.Problem {
-	return slices.Concat(
-		notReady(resources, known, s.request.Wait), s.fleet.frontend.Problems(), sourceProblems(s.fleet.frontend.Sources(s.only)),
-		app.ControlProblems(s.fleet.sharedControls(s.only), ""),
-	)
+	releases := s.fleet.frontend.Releases(releasesOf(s.only))
+	return slices.Concat(notReady(slices.DeleteFunc(releases.Releases, isOnFollower), nil, true), releases.Problems, problems)
 }
 
 // tell passes on an event of an app. Its steps are shown only if it is the only one.
@@ -257,12 +314,12 @@ func (s *fleetSync) tell(event status.Event) {
 	}
 }
 
-func (s *fleetSync) showProgress(unfinished []string, total int) {
+func (s *fleetSync) showProgress(unfinished []string, seen progress) {
 	switch {
-	case len(unfinished) == 0, s.only != "" && len(s.openSyncs()) > 0:
+	case len(unfinished) == 0, s.only != "" && seen.Syncing:
 	case len(unfinished) <= object.Few:
 		s.narrator.setStep(status.Step{Name: "waiting for " + object.FirstFew(unfinished)})
 	default:
-		s.narrator.setStep(status.Step{Name: "syncing apps", Done: max(total-len(unfinished), 0), Total: total})
+		s.narrator.setStep(status.Step{Name: "syncing apps", Done: max(seen.Covered-len(unfinished), 0), Total: seen.Covered})
 	}
 }

@@ -23,7 +23,7 @@ func (g gauges) Collect(out chan<- prometheus.Metric) {
 	ctx, cancel := context.WithTimeout(context.Background(), time.Second)
 	defer cancel()
 	s, series := g.app.Known(ctx), series(out)
-	series.standing(s)
+	series.standing(s, s.Leading)
 	if s.Leading {
 		series.revisions(s)
 		series.ages(s, g.app.controller.started)
@@ -37,7 +37,7 @@ func (g gauges) Collect(out chan<- prometheus.Metric) {
 	}
 }
 
-// fleetGauges are those of all apps together, and a few for each app and source.
+// fleetGauges are those of all apps of this replica together, and a few for each app and source.
 type fleetGauges struct{ fleet *Fleet }
 
 // Describe implements prometheus.Collector.
@@ -47,12 +47,17 @@ func (fleetGauges) Describe(chan<- *prometheus.Desc) {}
 func (g fleetGauges) Collect(out chan<- prometheus.Metric) {
 	ctx, cancel := context.WithTimeout(context.Background(), time.Second)
 	defer cancel()
-	s, each := g.fleet.known(ctx)
+	own := *g.fleet
+	own.ownShare = true
+	s, each := own.known(ctx)
+	if !g.fleet.controller.leads() {
+		s.Controls = status.Controls{} // The leader counts those of all apps.
+	}
 	for _, a := range g.fleet.apps() {
 		s.Controls = s.Controls.Join(a.controls.Own())
 	}
 	series := series(out)
-	series.standing(s)
+	series.standing(s, g.fleet.controller.leads())
 	series.watches(s, g.fleet.controller.started)
 	for _, r := range s.Sources {
 		series.gauge("weir_source_ready", "1 if a source is ready.", flag(r.IsReady()), "kind", r.Kind, "name", r.Name)
@@ -69,9 +74,9 @@ func (g fleetGauges) Collect(out chan<- prometheus.Metric) {
 
 type series chan<- prometheus.Metric
 
-func (out series) standing(s status.Source) {
+func (out series) standing(s status.Source, leads bool) {
 	out.gauge("weir_build_info", "The version, as a label.", 1, "version", s.Version)
-	out.gauge("weir_leader", "1 if this replica holds the Lease and works.", flag(s.Leading))
+	out.gauge("weir_leader", "1 if this replica holds the Lease and works.", flag(leads))
 	errors := object.Errors(s.Problems)
 	for severity, n := range map[object.Severity]int{object.Error: errors, object.Warning: len(s.Problems) - errors} {
 		out.gauge("weir_problems", "Problems that status shows.", float64(n), "severity", string(severity))

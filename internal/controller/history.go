@@ -37,20 +37,26 @@ func (a *App) History(ctx context.Context, q status.HistoryQuery) (status.Histor
 
 // History has the newest of the records that a query asks for, of all apps and of the controls that they share.
 func (f *Fleet) History(ctx context.Context, q status.HistoryQuery) (status.History, error) {
-	config := f.controller.config
-	own, err := ledger.History(config.Client, config.Name).Read(ctx)
-	if f.scope != nil {
-		own = status.History{} // A record does not say whose namespace it was about.
+	var own status.History
+	var err error
+	// A team gets no record of the shared controls, since one does not say whose namespace it was about.
+	if config := f.controller.config; f.scope == nil && !f.ownShare {
+		own, err = ledger.History(config.Client, config.Name).Read(ctx)
 	}
 	apps := map[string]status.History{}
-	for _, m := range f.members(f.frontend.Apps()) {
+	for _, m := range f.ownMembers() {
 		if s := m.session.Load(); s != nil {
 			apps[m.resource.Name] = s.opened.Select(m.controls.AddRecords(s.opened.History()), q)
 		} else if err == nil {
 			apps[m.resource.Name], _ = m.History(ctx, q) // One that is damaged must not hide the others.
 		}
 	}
-	return status.JoinHistories(own.Select(q), apps), cmp.Or(f.leading(), err)
+	joined := own.Select(q)
+	theirs, errTheirs := askHistory.askFollowers(ctx, f, q).all()
+	for _, history := range theirs {
+		joined.Records = append(joined.Records, history.Records...)
+	}
+	return status.JoinHistories(joined, apps), cmp.Or(f.leading(), err, errTheirs)
 }
 
 // Changes shows how the app's manifests differ between two commits.
@@ -66,26 +72,38 @@ func (a *App) Changes(ctx context.Context, q status.ChangesQuery) (status.Change
 	return changes, err
 }
 
-// Changes asks the app that has synced the commit, if there is only one.
-func (f *Fleet) Changes(ctx context.Context, q status.ChangesQuery) (status.Changes, error) {
+// syncers names the apps of this replica that have such a sync.
+func (f *Fleet) syncers(q status.ChangesQuery) (names []string) {
 	syncs := q.Objects()
 	syncs.Commit = q.Commit
 	isSync := func(r status.Record) bool { return r.Kind == status.SyncRecord }
-	var found *App
-	var names []string
 	for _, a := range f.apps() {
 		if s := a.session.Load(); s != nil && slices.ContainsFunc(s.opened.Select(s.opened.History(), syncs).Records, isSync) {
-			found, names = a, append(names, a.options.Name)
+			names = append(names, a.options.Name)
 		}
 	}
-	switch len(names) {
-	case 0:
+	return names
+}
+
+// Changes asks the app that has synced the commit, if there is only one.
+func (f *Fleet) Changes(ctx context.Context, q status.ChangesQuery) (status.Changes, error) {
+	theirs, err := askSyncers.askFollowers(ctx, f, q).all()
+	names := slices.Concat(append(theirs, f.syncers(q))...)
+	slices.Sort(names)
+	switch {
+	case err != nil:
+		return status.Changes{}, err
+	case len(names) == 0:
 		return status.Changes{}, cmp.Or(f.leading(), fmt.Errorf("no app that runs has such a sync of commit %s", q.Commit))
-	case 1:
-		return found.Changes(ctx, q)
+	case len(names) > 1:
+		return status.Changes{}, &object.HintedError{
+			Err:  fmt.Errorf("%d apps have synced that commit: %s", len(names), object.FirstFew(names)),
+			Hint: "Name one with --app.",
+		}
 	}
-	return status.Changes{}, &object.HintedError{
-		Err:  fmt.Errorf("%d apps have synced that commit: %s", len(names), object.FirstFew(names)),
-		Hint: "Name one with --app.",
+	target, err := f.Select(names[0])
+	if err != nil {
+		return status.Changes{}, err
 	}
+	return target.Changes(ctx, q)
 }

@@ -22,10 +22,12 @@ var (
 	slowRenders, leftToOthers = 8, 4
 )
 
-// leadership is the controller's state for one spell of holding the Lease. Nothing learnt of a cluster outlives it.
+// leadership is the controller's state for one spell of holding a Lease. Nothing learnt of a cluster outlives it.
 type leadership struct {
 	controller *Controller
-	state      *ledger.StateWatch
+	// lease is the daemon's, or a follower's own.
+	lease *kube.Lease
+	state *ledger.StateWatch
 
 	// opens reads an app's state, and controls reads its controls again.
 	opens    *pace.Queue[*App]
@@ -49,9 +51,10 @@ type cluster struct {
 	stop   context.CancelFunc
 }
 
-func newLeadership(c *Controller) *leadership {
+func newLeadership(c *Controller, lease *kube.Lease) *leadership {
 	l := &leadership{
 		controller: c,
+		lease:      lease,
 		opens:      pace.NewQueue[*App](requestLimits),
 		controls:   pace.NewQueue[*session](requestLimits),
 		fetches:    pace.NewQueue[*poller](requestLimits),
@@ -66,10 +69,21 @@ func newLeadership(c *Controller) *leadership {
 	return l
 }
 
-// lead works until ctx ends.
+// lead works as the leader until ctx ends.
 func (c *Controller) lead(ctx context.Context) {
 	c.config.Log.Info("holding the Lease", "identity", c.config.Identity)
-	l := newLeadership(c)
+	c.config.Client.Fence(c.lease)
+	if c.replicas == nil {
+		c.work(ctx, c.lease)
+		return
+	}
+	c.replicas.Lead(ctx, c.lease, func(ctx context.Context) { c.work(ctx, c.lease) })
+}
+
+// work runs the apps until ctx ends, which it does with the Lease.
+func (c *Controller) work(ctx context.Context, lease *kube.Lease) {
+	c.config.Client.Fence(lease)
+	l := newLeadership(c, lease)
 	var running sync.WaitGroup
 	// The watch starts before any state is read, so that no change falls between the two.
 	l.state = ledger.WatchState(c.config.Client, c.config.Name.Namespace, c.onlyApp(), c.stateChanged)
@@ -86,8 +100,10 @@ func (c *Controller) lead(ctx context.Context) {
 		l.opens.Add(a)
 	}
 	running.Go(func() { l.serve(ctx) })
-	if c.frontend != nil {
+	if c.frontend != nil && c.leads() {
 		running.Go(func() { c.frontend.Lead(ctx) })
+	} else if c.frontend != nil {
+		running.Go(func() { c.frontend.Follow(ctx) })
 	}
 	for pace.Sleep(ctx, c.config.SyncInterval) {
 		l.checkAll()

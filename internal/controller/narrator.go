@@ -62,6 +62,23 @@ func (n *narrator) pass(event status.Event) {
 	}
 }
 
+// relay gives on the events of another replica, which keeps their changes for its own part of the report.
+func (n *narrator) relay(events []status.Event) {
+	n.mu.Lock()
+	defer n.mu.Unlock()
+	for _, event := range events {
+		n.observer(event)
+	}
+}
+
+// currentStep passes on the changes first.
+func (n *narrator) currentStep() status.Step {
+	n.mu.Lock()
+	defer n.mu.Unlock()
+	n.flush()
+	return n.step
+}
+
 func (n *narrator) setStep(step status.Step) {
 	n.mu.Lock()
 	defer n.mu.Unlock()

@@ -28,7 +28,7 @@ type ObjectQuery struct {
 	// Names are IDs and kinds as people type them, of which an object must fit one.
 	Names []string
 	// Selector is for the labels of its manifest. It may be nil.
-	Selector      labels.Selector
+	Selector      labels.Selector `json:"-"`
 	Offset, Limit int
 }
 
@@ -102,7 +102,7 @@ func pageOf(found map[sortKey][]listed, offset, limit int) (page []listed) {
 	for _, key := range slices.SortedFunc(maps.Keys(found), sortKey.compare) {
 		row := found[key]
 		if offset < len(row) && len(page) < limit {
-			slices.SortFunc(row, func(a, b listed) int { return a.ID.Compare(b.ID) })
+			slices.SortFunc(row, func(a, b listed) int { return cmp.Or(a.ID.Compare(b.ID), strings.Compare(a.app, b.app)) })
 			page = append(page, row[offset:min(len(row), offset+limit-len(page))]...)
 		}
 		offset = max(offset-len(row), 0)

@@ -156,12 +156,25 @@ func (f *Fleet) Preview(ctx context.Context, request PreviewRequest) ([]status.P
 			return nil
 		})
 	}
+	theirs, errTheirs := f.previewFollowers(ctx, request)
 	_ = previews.Wait() // Each failure is in its app's report.
-	all := append([]status.Preview{}, slices.Concat(each...)...)
+	all := append([]status.Preview{}, slices.Concat(append(each, theirs)...)...)
+	slices.SortStableFunc(all, func(a, b status.Preview) int { return strings.Compare(a.App, b.App) })
 	if len(all) == 0 {
-		return all, cmp.Or(f.leading(), cmp.Or(failures...))
+		return all, cmp.Or(f.leading(), cmp.Or(failures...), errTheirs)
 	}
 	return all, nil
+}
+
+// previewFollowers gives a failure in the place of one that does not answer. An error is why another has no preview.
+func (f *Fleet) previewFollowers(ctx context.Context, request PreviewRequest) (previews []status.Preview, err error) {
+	for _, reply := range askPreview.askFollowers(ctx, f, request) {
+		previews, err = append(previews, reply.answer...), cmp.Or(err, reply.err)
+		if isUnanswered(reply.err) {
+			previews = append(previews, status.Preview{Sync: status.Failure(app.Problem(reply.err))})
+		}
+	}
+	return previews, err
 }
 
 // unknownRevisionError is a name that leads to no commit at which the app may be pinned.

@@ -35,7 +35,7 @@ type rig struct {
 
 func newRig(t *testing.T) *rig {
 	config := Config{PollInterval: rigPollInterval, Log: slog.New(slog.DiscardHandler)}
-	l := newLeadership(&Controller{config: config, metrics: newMetrics()})
+	l := newLeadership(&Controller{config: config, metrics: newMetrics()}, nil)
 	r := &rig{leadership: l, passes: pace.NewQueue[*session](requestLimits), heard: map[*session][]string{}}
 	r.ctx, r.stop = context.WithCancel(t.Context())
 	go l.opens.Run(r.ctx, func(*App) {})

@@ -1,6 +1,7 @@
 package controller
 
 import (
+	"context"
 	"errors"
 	"fmt"
 	"maps"
@@ -26,6 +27,9 @@ func (s *Scope) hasApp(name string) bool {
 
 // Namespaces lists those that have an app.
 func (f *Fleet) Namespaces() ([]string, error) {
+	if leader, follows := f.leader(""); follows {
+		return askNamespaces.ask(context.Background(), leader, struct{}{})
+	}
 	found := map[string]bool{}
 	for _, r := range f.frontend.Apps() {
 		found[r.Namespace()] = true
@@ -36,7 +40,7 @@ func (f *Fleet) Namespaces() ([]string, error) {
 // Within gives the fleet as a team sees it. It has only the team's apps, and refuses what would act on all apps.
 func (f *Fleet) Within(scope Scope) *Fleet {
 	return &Fleet{
-		controller: f.controller, frontend: scopedFrontend{f.frontend, &scope}, scope: &scope,
+		controller: f.controller, frontend: scopedFrontend{f.frontend, &scope}, scope: &scope, ownShare: f.ownShare,
 		troubles: func() []object.Problem { return nil },
 	}
 }

@@ -10,23 +10,16 @@ import (
 )
 
 // handover is where one stage leaves its work for the next: a tag or a path of a repo.
-type handover struct{ repo, tag, path string }
+type handover struct{ Repo, Tag, Path string }
 
 // stage is an app as promotions see it.
 type stage struct {
-	name         string
-	takes, gives []handover
+	Name         string
+	Takes, Gives []handover
 }
 
 // linkStages names in each of a report's apps those that it promotes to. It names no app that the report lacks.
-func linkStages(resources []status.Resource, apps []*App, reports map[string]status.Source) {
-	var stages []stage
-	for _, a := range apps {
-		report, reported := reports[a.options.Name]
-		if repo := a.spec.Repo(); reported && repo != nil {
-			stages = append(stages, a.stage(repo.Remote.Identity(), repo.Ref, report.Automation.Promotions))
-		}
-	}
+func linkStages(resources []status.Resource, stages []stage) {
 	next := nextStages(stages)
 	for i, r := range resources {
 		resources[i].PromotesTo = next[r.Name]
@@ -34,16 +27,16 @@ func linkStages(resources []status.Resource, apps []*App, reports map[string]sta
 }
 
 func (a *App) stage(repo string, ref git.Ref, promotions []status.PromotionState) stage {
-	s := stage{name: a.options.Name}
+	s := stage{Name: a.options.Name}
 	if ref.Tag != "" {
-		s.takes = append(s.takes, handover{repo: repo, tag: ref.Tag})
+		s.Takes = append(s.Takes, handover{Repo: repo, Tag: ref.Tag})
 	}
 	for _, own := range a.spec.Paths {
-		s.takes = append(s.takes, handover{repo: repo, path: path.Clean(own)})
+		s.Takes = append(s.Takes, handover{Repo: repo, Path: path.Clean(own)})
 	}
 
 	if tag := a.options.Promotion.Tag; tag != "" {
-		s.gives = append(s.gives, handover{repo: repo, tag: tag})
+		s.Gives = append(s.Gives, handover{Repo: repo, Tag: tag})
 	}
 	targets := []workload.Target{a.options.Commits.Delivery.To}
 	for _, promotion := range promotions {
@@ -52,7 +45,7 @@ func (a *App) stage(repo string, ref git.Ref, promotions []status.PromotionState
 	}
 	for _, target := range targets {
 		if target.Path != "" {
-			s.gives = append(s.gives, handover{repo: repo, path: path.Clean(target.Path)})
+			s.Gives = append(s.Gives, handover{Repo: repo, Path: path.Clean(target.Path)})
 		}
 	}
 	return s
@@ -62,20 +55,20 @@ func (a *App) stage(repo string, ref git.Ref, promotions []status.PromotionState
 func nextStages(stages []stage) map[string][]string {
 	takers := map[handover][]string{}
 	for _, s := range stages {
-		for _, taken := range s.takes {
-			takers[taken] = append(takers[taken], s.name)
+		for _, taken := range s.Takes {
+			takers[taken] = append(takers[taken], s.Name)
 		}
 	}
 	next := map[string][]string{}
 	for _, s := range stages {
 		var names []string
-		for _, given := range s.gives {
+		for _, given := range s.Gives {
 			names = append(names, takers[given]...)
 		}
-		names = slices.DeleteFunc(names, func(name string) bool { return name == s.name })
+		names = slices.DeleteFunc(names, func(name string) bool { return name == s.Name })
 		slices.Sort(names)
 		if len(names) > 0 {
-			next[s.name] = slices.Compact(names)
+			next[s.Name] = slices.Compact(names)
 		}
 	}
 	return next

@@ -7,12 +7,12 @@ import (
 )
 
 func TestAStageLeadsToThoseThatTakeItsTagOrPathInTheSameRepo(t *testing.T) {
-	tag, prod := handover{repo: "fleet", tag: "proven"}, handover{repo: "fleet", path: "prod"}
+	tag, prod := handover{Repo: "fleet", Tag: "proven"}, handover{Repo: "fleet", Path: "prod"}
 	got := nextStages([]stage{
-		{name: "dev", gives: []handover{tag, prod, prod}},
-		{name: "staging", takes: []handover{tag}},
-		{name: "prod", takes: []handover{prod}, gives: []handover{prod}},
-		{name: "elsewhere", takes: []handover{{repo: "other", tag: "proven"}, {repo: "fleet", path: "proven"}}},
+		{Name: "dev", Gives: []handover{tag, prod, prod}},
+		{Name: "staging", Takes: []handover{tag}},
+		{Name: "prod", Takes: []handover{prod}, Gives: []handover{prod}},
+		{Name: "elsewhere", Takes: []handover{{Repo: "other", Tag: "proven"}, {Repo: "fleet", Path: "proven"}}},
 	})
 	if diff := cmp.Diff(map[string][]string{"dev": {"prod", "staging"}}, got); diff != "" {
 		t.Error(diff)

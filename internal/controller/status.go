@@ -1,6 +1,7 @@
 package controller
 
 import (
+	"cmp"
 	"context"
 	"fmt"
 	"slices"
@@ -87,7 +88,8 @@ func (a *App) ownStatus(ctx context.Context) status.Source {
 		report.Problems = append(report.Problems, a.whyIdle())
 		return report
 	}
-	report.Leading, report.Leader, report.Applied = true, a.controller.config.Identity, s.opened.History().Applied
+	report.Leading, report.Applied = true, s.opened.History().Applied
+	report.Leader = cmp.Or(report.Leader, a.controller.config.Identity)
 	if latest := s.opened.Latest(); latest != nil {
 		report.Objects, report.Outstanding = latest.Objects, latest.Outstanding
 		report.Problems = slices.Clone(report.Problems)

@@ -31,7 +31,7 @@ func (m member) Tree(ctx context.Context, of *object.Pattern) (status.Tree, erro
 
 func (a *App) treeOf(ctx context.Context, objects *appObjects, of *object.Pattern, problems []object.Problem) (status.Tree, error) {
 	if of != nil {
-		return objects.request.pick(ctx, []*appObjects{objects}, *of, "the app's objects")
+		return objects.request.find(ctx, []*appObjects{objects}, *of, true).pick(*of, "the app's objects")
 	}
 	tree := objects.whole(ctx)
 	tree.Resource = a.eventSubject()
@@ -56,13 +56,26 @@ func (f *Fleet) Tree(ctx context.Context, of *object.Pattern) (status.Tree, erro
 			Err: errors.New("the daemon has many apps, so one must be named"), Hint: "Give app/NAME, or the ID of an object.",
 		}
 	}
+	found := f.findTrees(ctx, *of)
+	theirs, errTheirs := askTrees.askFollowers(ctx, f, *of).all()
+	for _, more := range theirs {
+		found.Trees, found.Problems = append(found.Trees, more.Trees...), append(found.Problems, more.Problems...)
+	}
+	tree, err := found.pick(*of, "the objects of any app")
+	return tree, cmp.Or(f.leading(), errTheirs, err)
+}
+
+// findTrees looks among the apps of this replica.
+func (f *Fleet) findTrees(ctx context.Context, of object.Pattern) foundTrees {
 	request := f.controller.newTreeRequest()
-	all := []*appObjects{f.unappliedReleases(request)}
-	for _, m := range f.members(f.frontend.Apps()) {
+	var all []*appObjects
+	if f.controller.leads() {
+		all = append(all, f.unappliedReleases(request))
+	}
+	for _, m := range f.ownMembers() {
 		all = append(all, m.objects(ctx, request))
 	}
-	tree, err := request.pick(ctx, all, *of, "the objects of any app")
-	return tree, cmp.Or(f.leading(), err)
+	return request.find(ctx, all, of, !of.InAnyNamespace())
 }
 
 func (m member) objects(ctx context.Context, request *treeRequest) *appObjects {
@@ -102,23 +115,34 @@ func (f *Fleet) unappliedReleases(request *treeRequest) *appObjects {
 	return &appObjects{request: request, stored: releases}
 }
 
-// pick finds the one object that a pattern names. What describes the candidates, for the error.
-func (t *treeRequest) pick(ctx context.Context, apps []*appObjects, of object.Pattern, what string) (status.Tree, error) {
+// foundTrees has a tree for each app that has an object which fits a pattern.
+type foundTrees struct {
+	Trees    []status.Tree
+	Problems []object.Problem
+	// Searched is set if it was looked for below the apps' objects too.
+	Searched bool
+}
+
+// find looks for pods and the like only if it may search. They are in no list, so that makes the trees of a namespace.
+func (t *treeRequest) find(ctx context.Context, apps []*appObjects, of object.Pattern, maySearch bool) foundTrees {
 	trees := search(apps, func(a *appObjects) []*status.Node { return a.findListed(ctx, of) })
-	// Pods are in no list, so they are found by making the trees of a namespace.
-	canSearch := len(apps) == 1 || !of.InAnyNamespace()
-	if len(trees) == 0 && inspect.MayBeOwned(of) && canSearch {
+	if len(trees) == 0 && inspect.MayBeOwned(of) && maySearch {
 		trees = search(apps, func(a *appObjects) []*status.Node { return a.findOwned(ctx, of) })
 	}
-	if len(trees) > 0 {
-		return onlyTree(trees, of)
+	return foundTrees{Trees: trees, Problems: t.Problems, Searched: maySearch}
+}
+
+// pick gives the one object that the pattern names. What describes the candidates, for the error.
+func (found foundTrees) pick(of object.Pattern, what string) (status.Tree, error) {
+	if len(found.Trees) > 0 {
+		return onlyTree(found.Trees, of)
 	}
 
 	_, err := of.Pick(nil, what)
-	if len(t.Problems) > 0 {
-		err = fmt.Errorf("%w, but %s", err, t.Problems[0].Message)
+	if len(found.Problems) > 0 {
+		err = fmt.Errorf("%w, but %s", err, found.Problems[0].Message)
 	}
-	if inspect.MayBeOwned(of) && !canSearch {
+	if inspect.MayBeOwned(of) && !found.Searched {
 		err = &object.HintedError{Err: err, Hint: "For a pod, or anything else that a controller has made, give its namespace or --app."}
 	}
 	return status.Tree{}, err

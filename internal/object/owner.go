@@ -69,5 +69,8 @@ const InstallNamespace = "weir"
 // StateLabel has a source's name, on the objects in which it keeps its state.
 const StateLabel = "weir.dev/state-of"
 
+// LeaseOfLabel is beside it on the Leases by which the replicas of a daemon share their work.
+const LeaseOfLabel = "weir.dev/lease-of"
+
 // StateName names one of the objects in which the source keeps its state.
 func (o Owner) StateName(part string) string { return "weir." + o.Name + "." + part }

@@ -1,6 +1,7 @@
 package status
 
 import (
+	"cmp"
 	"maps"
 	"slices"
 	"strings"
@@ -24,6 +25,8 @@ type Resource struct {
 	// Cluster is the address of its target, unless that is weir's own cluster. Until its kubeconfig has been read, it
 	// names the Secret that has that.
 	Cluster string `json:"cluster,omitempty"`
+	// Replica is the one that runs it, unless that is the leader.
+	Replica string `json:"replica,omitempty"`
 	// Source is KIND/NAMESPACE/NAME. It and Path say what an app is made from.
 	Source string `json:"source,omitempty"`
 	Path   string `json:"path,omitempty"`
@@ -95,18 +98,18 @@ func (c *HealthCounts) Join(more HealthCounts) {
 	c.Unknown += more.Unknown
 }
 
-// Join adds what is outstanding in an app, under its name.
+// Join adds what is outstanding in an app, under its name, or with none, in several apps.
 func (o *Outstanding) Join(app string, more Outstanding) {
 	for _, problem := range more.Problems {
-		problem.App = app
+		problem.App = cmp.Or(app, problem.App)
 		o.Problems = append(o.Problems, problem)
 	}
 	for _, hold := range more.Held {
-		hold.App = app
+		hold.App = cmp.Or(app, hold.App)
 		o.Held = append(o.Held, hold)
 	}
 	for _, pending := range more.Pending {
-		pending.App = app
+		pending.App = cmp.Or(app, pending.App)
 		o.Pending = append(o.Pending, pending)
 	}
 	o.Waiting = append(o.Waiting, more.Waiting...)

@@ -17,6 +17,8 @@ type Source struct {
 	Leading bool `json:"leading"`
 	// Leader is the process that holds the Lease, if that is known.
 	Leader string `json:"leader,omitempty"`
+	// Replicas is absent unless the leader has followers. It comes first.
+	Replicas []Replica `json:"replicas,omitempty"`
 	// Unreachable is set while the API server does not answer. All that is known of the cluster is then that old.
 	Unreachable *Unreachable `json:"unreachable,omitempty"`
 
@@ -54,6 +56,16 @@ type Source struct {
 	// HelmReleases is absent without --helm. It has those that are not in git too.
 	HelmReleases []HelmRelease `json:"helmReleases,omitzero"`
 	Omitted      Omitted       `json:"omitted,omitzero"`
+}
+
+// Replica is one process of a daemon, with its share of the work.
+type Replica struct {
+	Name string `json:"name"`
+	// Clusters are the addresses of those that it deploys to. The leader has weir's own too.
+	Clusters []string `json:"clusters"`
+	Apps     int      `json:"apps"`
+	// Error is why it and the leader cannot reach each other.
+	Error string `json:"error,omitempty"`
 }
 
 // Unreachable says when the API server last answered, or if it never has, when it was first asked.

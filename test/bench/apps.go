@@ -113,12 +113,7 @@ func (f *fluxDaemon) countRequests() {
 func hub(ctx context.Context, _ options) {
 	const apps, spokes = 200, 5
 	withRig(ctx, fleet{apps: apps, apart: true}, func(r *rig) {
-		remotes := make([]*rig, spokes)
-		for i := range remotes {
-			remotes[i] = &rig{ctx: ctx, fleet: r.fleet, Cluster: must(testbed.StartCluster(ctx, filepath.Join(r.dir, fmt.Sprint("spoke-", i))))}
-			r.closers = append(r.closers, remotes[i].Stop)
-			remotes[i].createNamespaces()
-		}
+		remotes := r.startSpokes(spokes)
 		f := r.declareApps(remotes)
 		report("start until all are Ready", "%.1f s", timed(func() { f.start(r.Weir) }).Seconds())
 
@@ -143,6 +138,16 @@ func hub(ctx context.Context, _ options) {
 		measure(", with one server down", 1)
 		report("peak memory", "%d MiB", f.memory.mebibytes())
 	})
+}
+
+// startSpokes gives more clusters, each with the fleet's namespaces.
+func (r *rig) startSpokes(count int) (remotes []*rig) {
+	for i := range count {
+		remote := &rig{ctx: r.ctx, fleet: r.fleet, Cluster: must(testbed.StartCluster(r.ctx, filepath.Join(r.dir, fmt.Sprint("spoke-", i))))}
+		r.closers, remotes = append(r.closers, remote.Stop), append(remotes, remote)
+		remote.createNamespaces()
+	}
+	return remotes
 }
 
 // cpuTime is that of a process and of the children that it has waited for.

@@ -140,7 +140,15 @@ func (r *rig) declareApps(remotes []*rig) *fluxDaemon {
 
 // start waits until every status has the head, and the daemon has applied it.
 func (f *fluxDaemon) start(access testbed.Access) {
-	f.hooked = f.launchHooked(access, "--flux-v2", "--storage-addr", must(testbed.FreeAddress()))
+	f.hooked = f.launchFlux(access)
+	f.awaitApplied()
+}
+
+func (r *rig) launchFlux(access testbed.Access) *hooked {
+	return r.launchHooked(access, "--flux-v2", "--storage-addr", must(testbed.FreeAddress()))
+}
+
+func (f *fluxDaemon) awaitApplied() {
 	f.awaitReady(strings.TrimSpace(must(f.repo.Git("rev-parse", "HEAD"))))
 	f.until(time.Second/2, func() bool { return f.status().Objects.Applied == 5*f.fleet.apps })
 }

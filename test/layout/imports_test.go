@@ -19,7 +19,7 @@ var layers = []string{
 	"object redact pace memlimit artifact/image server/web",
 	"status process process/worker document show schema images/workload cluster/health",
 	"delivery artifact/git artifact/registry artifact/cosign cluster/kube images/edit render/sops server/notify server/webhook",
-	"artifact render artifact/chart cluster/ssa cluster/safety cluster/inspect engine/ledger server/access",
+	"artifact render artifact/chart cluster/ssa cluster/safety cluster/inspect engine/ledger server/access replica",
 	"engine images/rewrite",
 	"helm/sdk",
 	"helm/spec",

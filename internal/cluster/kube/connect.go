@@ -154,6 +154,7 @@ func (c *Client) RESTConfig() *rest.Config {
 	return &rest.Config{
 		Host:           c.connection.server.String(),
 		Transport:      c.http.Transport,
+		UserAgent:      c.connection.config.UserAgent,
 		QPS:            -1,
 		Timeout:        requestTimeout,
 		WarningHandler: rest.NoWarnings{},

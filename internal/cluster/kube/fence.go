@@ -13,6 +13,12 @@ import (
 // That covers retries, and the libraries that use RESTConfig.
 func (c *Client) Fence(lease *Lease) { c.connection.fence.lease.Store(lease) }
 
+// Restrict gives the fence one more check, whose error refuses a write. It must come before any request.
+func (c *Client) Restrict(check func() error) { c.connection.fence.restriction = check }
+
+// CheckFence returns an error if the client would refuse a write. It is for writes that go elsewhere, such as a push.
+func (c *Client) CheckFence() error { return c.connection.fence.check() }
+
 type withoutLease struct{}
 
 // WithoutLease marks requests that any replica may make, such as a change to the controls.
@@ -23,22 +29,32 @@ func WithoutLease(ctx context.Context) context.Context {
 // fence is the transport that stops writes once the Lease may have passed on. The API server does
 // not do that: it accepts the writes of a process that was paused and still believes that it leads.
 type fence struct {
-	lease atomic.Pointer[Lease]
-	next  http.RoundTripper
+	lease       atomic.Pointer[Lease]
+	restriction func() error
+	next        http.RoundTripper
+}
+
+func (f *fence) check() error {
+	if lease := f.lease.Load(); lease != nil && !lease.Held() {
+		return ErrLeaseLost
+	}
+	if f.restriction != nil {
+		return f.restriction()
+	}
+	return nil
 }
 
 func (f *fence) RoundTrip(request *http.Request) (*http.Response, error) {
-	lease := f.lease.Load()
-	if lease == nil || !needsLease(request) {
+	if !needsLease(request) {
 		return f.next.RoundTrip(request)
 	}
-	if err := lease.Check(); err != nil {
+	if err := f.check(); err != nil {
 		if request.Body != nil {
 			_ = request.Body.Close() // a transport must close it, and it is only in memory
 		}
 		return nil, err
 	}
-	return f.next.RoundTrip(withFencedBody(request, lease))
+	return f.next.RoundTrip(withFencedBody(request, f))
 }
 
 func needsLease(request *http.Request) bool {
@@ -49,16 +65,16 @@ func needsLease(request *http.Request) bool {
 
 // withFencedBody checks the Lease again as the body is sent. A request may first wait long for its
 // credentials or its connection, and the server does nothing until it has the body.
-func withFencedBody(request *http.Request, lease *Lease) *http.Request {
+func withFencedBody(request *http.Request, f *fence) *http.Request {
 	if request.Body == nil || request.Body == http.NoBody {
 		return request
 	}
 	fenced := *request
-	fenced.Body = fencedBody{request.Body, lease}
+	fenced.Body = fencedBody{request.Body, f}
 	if request.GetBody != nil {
 		fenced.GetBody = func() (io.ReadCloser, error) {
 			body, err := request.GetBody()
-			return fencedBody{body, lease}, err
+			return fencedBody{body, f}, err
 		}
 	}
 	return &fenced
@@ -66,11 +82,11 @@ func withFencedBody(request *http.Request, lease *Lease) *http.Request {
 
 type fencedBody struct {
 	io.ReadCloser
-	lease *Lease
+	fence *fence
 }
 
 func (b fencedBody) Read(p []byte) (int, error) {
-	if err := b.lease.Check(); err != nil {
+	if err := b.fence.check(); err != nil {
 		return 0, err
 	}
 	return b.ReadCloser.Read(p)

@@ -32,7 +32,8 @@ type Leader struct {
 
 // Leaders finds those of a namespace, or with none, of the cluster.
 func (c *Client) Leaders(ctx context.Context, namespace string) (leaders []Leader, err error) {
-	_, err = c.List(ctx, Query{Resource: Leases, Namespace: namespace, Labels: object.StateLabel}, func(live *Live) bool {
+	query := Query{Resource: Leases, Namespace: namespace, Labels: object.StateLabel + ",!" + object.LeaseOfLabel}
+	_, err = c.List(ctx, query, func(live *Live) bool {
 		leader := Leader{Owner: object.Owner{Namespace: live.Namespace, Name: live.Labels[object.StateLabel]}}
 		leader.Renewed, _ = time.Parse(time.RFC3339, live.Fields().Text("spec", "renewTime")) // It may have none.
 		if match := daemonIdentity.FindStringSubmatch(holderOf(live)); match != nil && IsSegment(match[1]) {

@@ -48,24 +48,27 @@ type LeaseView struct {
 // Lease names a source's Lease. A process that starts with the identity of the
 // holder resumes it at once, so no two running processes may share one.
 func (c *Client) Lease(owner object.Owner, identity string, duration time.Duration) (*Lease, error) {
-	meta := metav1.ObjectMeta{Namespace: owner.Namespace, Name: owner.StateName("lease")}
-	return c.newLease(owner, meta, map[string]string{object.StateLabel: owner.Name}, identity, duration)
+	labels := map[string]string{object.StateLabel: owner.Name}
+	meta := metav1.ObjectMeta{Namespace: owner.Namespace, Name: owner.StateName("lease"), Labels: labels}
+	return c.newLease(owner, meta, identity, duration)
+}
+
+// NamedLease is Lease for one that is not a source's.
+func (c *Client) NamedLease(meta metav1.ObjectMeta, identity string, duration time.Duration) (*Lease, error) {
+	return c.newLease(object.Owner{Namespace: meta.Namespace, Name: meta.Name}, meta, identity, duration)
 }
 
 // OthersLease names the Lease of another program, which stands by while weir holds it. It is not given up when the work
 // ends, so that the program does not begin during a restart of weir. It is taken as soon as it is free, and seldom renewed.
 func (c *Client) OthersLease(namespace, name, identity string, duration time.Duration) (*Lease, error) {
-	meta := metav1.ObjectMeta{Namespace: namespace, Name: name}
-	lease, err := c.newLease(object.Owner{Namespace: namespace, Name: name}, meta, nil, identity, duration)
+	lease, err := c.NamedLease(metav1.ObjectMeta{Namespace: namespace, Name: name}, identity, duration)
 	if err == nil {
 		lease.kept, lease.retry, lease.lock.restFor = true, time.Second, duration/4
 	}
 	return lease, err
 }
 
-func (c *Client) newLease(
-	owner object.Owner, meta metav1.ObjectMeta, labels map[string]string, identity string, duration time.Duration,
-) (*Lease, error) {
+func (c *Client) newLease(owner object.Owner, meta metav1.ObjectMeta, identity string, duration time.Duration) (*Lease, error) {
 	client, err := coordination.NewForConfigAndClient(&rest.Config{Host: c.connection.server.String(), QPS: -1},
 		&http.Client{Transport: c.http.Transport, Timeout: max(duration/3, 2*time.Second)})
 	if err != nil {
@@ -74,7 +77,7 @@ func (c *Client) newLease(
 	lock := &observedLock{client: c, validFor: duration * 4 / 5, restFor: duration / 10, Interface: &resourcelock.LeaseLock{
 		LeaseMeta:  meta,
 		Client:     client,
-		Labels:     labels,
+		Labels:     meta.Labels,
 		LockConfig: resourcelock.ResourceLockConfig{Identity: identity},
 	}}
 	return &Lease{owner: owner, duration: duration, retry: duration / 15, lock: lock}, nil

@@ -51,6 +51,8 @@ type Watch struct {
 	triedOnce sync.Once
 	relist    bool
 	interrupt context.CancelFunc
+	// newest is that of the last change which the sink has been given, and reached how far it is known to be current.
+	newest, reached Version
 }
 
 // WatchStatus says how far a watch can be trusted.
@@ -85,7 +87,9 @@ func (w *Watch) update(change func()) {
 	change()
 }
 
-func (w *Watch) noteContact() { w.update(func() { w.status.Heard, w.status.Err = time.Now(), nil }) }
+func (w *Watch) noteContact(version string) {
+	w.update(func() { w.status.Heard, w.status.Err, w.reached = time.Now(), nil, ParseVersion(version) })
+}
 
 // Relist has a running watch check its picture against a fresh list.
 func (w *Watch) Relist() {
@@ -151,6 +155,7 @@ func (w *Watch) list(ctx context.Context) (string, error) {
 	version, err := w.client.List(ctx, w.query, func(live *Live) bool {
 		w.update(func() { w.active = time.Now() })
 		w.sink.Listed(live)
+		w.noteChange(live)
 		return true
 	})
 	w.sink.EndList(err == nil)
@@ -158,7 +163,7 @@ func (w *Watch) list(ctx context.Context) (string, error) {
 		w.update(func() { w.status.Err = err })
 		return "", err
 	}
-	w.noteContact()
+	w.noteContact(version)
 	return version, nil
 }
 
@@ -176,13 +181,13 @@ func (w *Watch) follow(ctx context.Context, version string) (string, error) {
 		for decoder := json.NewDecoder(reply.Body); ; {
 			live, err := w.next(decoder)
 			if errors.Is(err, io.EOF) {
-				w.noteContact()
+				w.noteContact(version)
 				return nil
 			} else if err != nil {
 				return err
 			}
 			version = live.ResourceVersion
-			w.noteContact()
+			w.noteContact(version)
 		}
 	})
 	return version, err
@@ -206,6 +211,7 @@ func (w *Watch) next(decoder *json.Decoder) (*Live, error) {
 	live, err := parseLive(event.Object)
 	if err == nil && event.Type != watch.Bookmark {
 		w.sink.Event(live, event.Type == watch.Deleted)
+		w.noteChange(live)
 	}
 	return live, err
 }

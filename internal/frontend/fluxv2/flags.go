@@ -20,7 +20,7 @@ func (config Config) newEnv(ctx context.Context, preview bool) (*toolkit.Env, er
 	if err != nil {
 		return nil, err
 	}
-	if !preview {
+	if !preview && !config.follows {
 		// Only the flux command needs the labels, so weir goes on without them.
 		if err := labelDefinitions(ctx, config.Client); err != nil {
 			config.Log.Warn("flux check will not find the CRDs", "error", err.Error())
@@ -30,6 +30,7 @@ func (config Config) newEnv(ctx context.Context, preview bool) (*toolkit.Env, er
 		Settings: settings, Client: config.Client, References: toolkit.NewReferences(config.Client),
 		Events: toolkit.NewRecorder(config.Client, settings.PostsTo(), config.Log), Log: config.Log,
 		CacheDir: config.CacheDir, UserAgent: config.UserAgent, Preview: preview,
+		Replicas: config.Replicas, Follows: config.follows, Informers: &toolkit.Informers{},
 	}
 	return env, env.FindResources(ctx)
 }

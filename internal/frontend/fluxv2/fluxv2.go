@@ -26,6 +26,7 @@ import (
 	"github.com/weir-gitops/weir/internal/helm"
 	"github.com/weir-gitops/weir/internal/object"
 	"github.com/weir-gitops/weir/internal/pace"
+	"github.com/weir-gitops/weir/internal/replica"
 	"github.com/weir-gitops/weir/internal/status"
 )
 
@@ -40,6 +41,9 @@ type Config struct {
 	Address             string
 	CacheDir, UserAgent string
 	Log                 *slog.Logger
+	// Replicas is set for a daemon. Follows is set while it runs the controllers as a follower.
+	Replicas *replica.Group
+	follows  bool
 }
 
 // Frontend implements controller.Frontend. It is also the server of the artifacts.
@@ -49,7 +53,7 @@ type Frontend struct {
 	durations   toolkit.Durations
 	deployments *deployments
 
-	// running is nil on a standby, and while trouble is set or it is starting.
+	// running is nil on a follower that has had no cluster, and while trouble is set or it is starting.
 	running atomic.Pointer[controllers]
 	trouble atomic.Pointer[object.Problem]
 	leases  atomic.Pointer[leases]
@@ -61,8 +65,13 @@ type controllers struct {
 	sources        *source.Sources
 	kustomizations *kustomization.Kustomizations
 	releases       *helmrelease.Releases
-	notifications  *notification.Notifications
-	images         *imageupdate.Images
+	// These two are nil on a follower.
+	notifications *notification.Notifications
+	images        *imageupdate.Images
+	// alerted has a follower's events, for the leader's Alerts.
+	alerted <-chan *toolkit.Event
+	// listed is set once the objects have been.
+	listed atomic.Bool
 }
 
 // loop is what each of them does.
@@ -74,6 +83,9 @@ type loop interface {
 }
 
 func (c *controllers) loops() []loop {
+	if c.env.Follows {
+		return []loop{c.sources, c.kustomizations, c.releases}
+	}
 	return []loop{c.sources, c.kustomizations, c.releases, c.notifications, c.images}
 }
 
@@ -83,10 +95,18 @@ func New(config Config, c *controller.Controller) *Frontend {
 }
 
 // Lead implements controller.Frontend.
-func (f *Frontend) Lead(ctx context.Context) {
+func (f *Frontend) Lead(ctx context.Context) { f.repeat(ctx, f.lead) }
+
+// Follow implements controller.Frontend. The leader has the Leases of Flux's controllers, or it would lend no cluster.
+func (f *Frontend) Follow(ctx context.Context) {
+	f.repeat(ctx, func(ctx context.Context) error { return f.run(ctx, true) })
+}
+
+// repeat runs the controllers again each time that they have stopped, until ctx ends.
+func (f *Frontend) repeat(ctx context.Context, run func(context.Context) error) {
 	defer f.trouble.Store(nil)
 	for failures := 0; ctx.Err() == nil; {
-		err := f.lead(ctx)
+		err := run(ctx)
 		if err == nil || ctx.Err() != nil {
 			failures = 0
 			continue
@@ -123,23 +143,30 @@ func (f *Frontend) lead(ctx context.Context) error {
 	f.trouble.Store(nil)
 	f.leases.Store(held)
 	defer f.leases.Store(nil)
-	return held.hold(ctx, f.run)
+	return held.hold(ctx, func(ctx context.Context) error { return f.run(ctx, false) })
 }
 
-func (f *Frontend) run(ctx context.Context) error {
+func (f *Frontend) run(ctx context.Context, follows bool) error {
 	config := f.config
+	config.follows = follows
 	config.Settings = f.deployments.addTo(config.Settings)
 	c, err := config.open(ctx, f.controller, f.durations)
 	if err != nil {
 		return err
 	}
 	defer c.sources.Close()
+	f.trouble.Store(nil)
 	f.config.Log.Info("standing in for Flux v2", "controllers", c.env.Replaced(), "settings", c.env.Flags())
 
 	ctx, stop := context.WithCancel(ctx)
 	defer stop()
+	config.Replicas.SetWork(c)
+	defer config.Replicas.SetWork(nil)
 	var loops sync.WaitGroup
 	loops.Go(func() { c.env.Events.Run(ctx) })
+	if follows {
+		loops.Go(func() { c.forwardEvents(ctx) })
+	}
 	for _, l := range c.loops() {
 		loops.Go(func() { l.Run(ctx) })
 	}
@@ -152,6 +179,7 @@ func (f *Frontend) run(ctx context.Context) error {
 	for _, l := range c.loops() {
 		l.Await(ctx)
 	}
+	c.serveReplicas(ctx)
 	f.running.Store(c)
 	defer f.running.Store(nil)
 	loops.Wait()
@@ -171,7 +199,9 @@ func (config Config) open(ctx context.Context, with *controller.Controller, dura
 		Changed: func(changed *source.Source) {
 			c.kustomizations.SourceChanged(changed)
 			c.releases.SourceChanged(changed)
-			c.images.SourceChanged(changed)
+			if c.images != nil {
+				c.images.SourceChanged(changed)
+			}
 		},
 		Vouches: func(ctx context.Context, h *toolkit.Head, same func([]byte) bool) bool {
 			return c.kustomizations.Vouches(ctx, h, same)
@@ -188,6 +218,10 @@ func (config Config) open(ctx context.Context, with *controller.Controller, dura
 	c.kustomizations = kustomization.New(env, config.Policy, with, c.sources)
 	c.releases = helmrelease.New(env, config.Name, with, c.sources, c.kustomizations)
 	c.kustomizations.SetReleases(c.releases)
+	if env.Follows {
+		c.alerted = env.Events.Subscribe()
+		return c, nil
+	}
 	c.notifications = notification.New(env)
 	c.images = imageupdate.New(env, config.Name, c.sources)
 	return c, nil
@@ -201,7 +235,16 @@ func (f *Frontend) Refresh(ctx context.Context, name string) {
 	if c := f.running.Load(); c != nil {
 		c.kustomizations.Refresh(ctx, name)
 		c.releases.Refresh(ctx, name)
+		c.sources.AwaitStatus(ctx)
 	}
+}
+
+// leading gives the controllers that run, or nil unless this replica is the leader.
+func (f *Frontend) leading() *controllers {
+	if c := f.running.Load(); c != nil && !c.env.Follows {
+		return c
+	}
+	return nil
 }
 
 func (f *Frontend) isStarting() bool {
@@ -262,7 +305,7 @@ func (f *Frontend) Sources(name string) []status.Resource {
 
 // Images implements controller.Frontend.
 func (f *Frontend) Images() []status.Resource {
-	if c := f.running.Load(); c != nil {
+	if c := f.leading(); c != nil {
 		return c.images.Describe()
 	}
 	return nil
@@ -276,8 +319,10 @@ func (f *Frontend) Problems() []object.Problem {
 	if f.isStarting() {
 		return []object.Problem{{Severity: object.Warning, Message: "the daemon is starting"}}
 	}
-	if c := f.running.Load(); c != nil {
+	if c := f.leading(); c != nil {
 		return slices.Concat(c.kustomizations.Problems(), c.releases.Problems(), c.notifications.Problems())
+	} else if c := f.running.Load(); c != nil {
+		return slices.Concat(c.kustomizations.Problems(), c.releases.Problems())
 	}
 	return f.leases.Load().problems()
 }
@@ -295,11 +340,11 @@ func (f *Frontend) Watches() (watches []kube.WatchStatus) {
 // Metrics implements controller.Frontend.
 func (f *Frontend) Metrics() prometheus.Collector { return f.durations }
 
-var errNotRunning = errors.New("this replica has no artifacts, since it is starting or is a standby")
+var errNotRunning = errors.New("this replica has no artifacts, since it is starting or does not lead")
 
 // ServeHTTP serves the artifacts.
 func (f *Frontend) ServeHTTP(w http.ResponseWriter, r *http.Request) {
-	if c := f.running.Load(); c != nil {
+	if c := f.leading(); c != nil {
 		c.sources.ServeHTTP(w, r)
 		return
 	}

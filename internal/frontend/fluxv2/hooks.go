@@ -18,9 +18,9 @@ func (f *Frontend) Events() http.Handler {
 
 func (f *Frontend) whileRunning(serve func(*notification.Notifications, http.ResponseWriter, *http.Request)) http.Handler {
 	return http.HandlerFunc(func(w http.ResponseWriter, r *http.Request) {
-		c := f.running.Load()
+		c := f.leading()
 		if c == nil {
-			http.Error(w, "this replica is starting, or is a standby", http.StatusServiceUnavailable)
+			http.Error(w, "this replica is starting, or does not lead", http.StatusServiceUnavailable)
 			return
 		}
 		serve(c.notifications, w, r)

@@ -71,7 +71,8 @@ func (rs *Releases) heirOf(own *helmRelease, t target, server string) *helmRelea
 func (r *reconciliation) awaitHeir(ctx context.Context, t target) *helmRelease {
 	undecided := func(m *member) bool {
 		o, exists := r.rs.objects.Get(m.id)
-		return exists && m != r.m && r.rs.settings.Selects(&o.Head) && targetOf(o).sharesRecords(t) && m.isUndecided(o)
+		return exists && m != r.m && targetOf(o).sharesRecords(t) && r.rs.settings.Selects(&o.Head) &&
+			!r.rs.isApart(o, r.view.Server) && m.isUndecided(o)
 	}
 	awaitMove(ctx, func() bool { return slices.ContainsFunc(r.rs.all(), undecided) })
 	return r.rs.heirOf(r.o, t, r.view.Server)

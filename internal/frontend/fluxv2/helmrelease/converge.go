@@ -192,7 +192,7 @@ func (r *reconciliation) whyNotReady(ctx context.Context, d dependency.Dependenc
 	if !exists || m == nil {
 		return dependency.NotFound, false
 	}
-	if r.rs.settings.Selects(&o.Head) && m.isUndecided(o) {
+	if r.rs.settings.Selects(&o.Head) && !r.rs.isApart(o, r.view.Server) && m.isUndecided(o) {
 		return dependency.NotReady, true
 	}
 	switch current := m.statusOf(o); {

@@ -16,14 +16,15 @@ import (
 	"github.com/weir-gitops/weir/internal/status"
 )
 
-// Describe reports on those of the wanted releases that are this process's to act on.
+// Describe reports on those of the wanted releases that are this replica's. The leader adds those of the others, as
+// their status has them.
 func (rs *Releases) Describe(wanted controller.ReleaseFilter) controller.ReleaseReport {
 	var report controller.ReleaseReport
 	members := rs.all()
 	slices.SortFunc(members, func(a, b *member) int { return a.id.Compare(b.id) })
 	for _, m := range members {
 		o, exists := rs.objects.Get(m.id)
-		if !exists || !rs.settings.Selects(&o.Head) {
+		if !exists || !rs.settings.Selects(&o.Head) || rs.env.Follows && !rs.env.Holds(rs.placeOf(o)) {
 			continue
 		}
 		if parent := rs.parentName(o); wanted(o.Namespace, parent) {
@@ -49,10 +50,15 @@ func (rs *Releases) describe(report *controller.ReleaseReport, m *member, o *hel
 		described.Revision = latest.VersionedChartName()
 	}
 	described.Parent = parent
-	described.Cluster = toolkit.DescribeCluster(&o.Head, o.Spec.KubeConfig, v.Server)
+	described.Cluster = toolkit.DescribeCluster(&o.Head, o.Spec.KubeConfig, cmp.Or(v.Server, rs.placeOf(o).Cluster))
+	described.Replica = rs.env.FollowerAt(rs.placeOf(o))
 	described.DependsOn = dependency.Names(m.id, rs.dependsOn(m.id))
 	switch {
 	case o.Spec.Suspend && !o.Deleted():
+	case described.Replica != "":
+		if chart := rs.chartOf(m, o); chart != nil && chart.IsUnsettled() {
+			described.Waiting, described.Awaits = true, status.AwaitsStart
+		}
 	case undecided, v.acting, o.Deleted() && !v.isOf(o), o.Deleted() && v.pending:
 		described.Waiting = true
 	case v.obstacle.Name != "", described.Waiting:

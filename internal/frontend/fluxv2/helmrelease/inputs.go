@@ -17,6 +17,7 @@ import (
 
 	"github.com/weir-gitops/weir/internal/artifact/chart"
 	"github.com/weir-gitops/weir/internal/cluster/kube"
+	"github.com/weir-gitops/weir/internal/frontend/fluxv2/kustomization"
 	"github.com/weir-gitops/weir/internal/frontend/fluxv2/source"
 	"github.com/weir-gitops/weir/internal/frontend/fluxv2/toolkit"
 	"github.com/weir-gitops/weir/internal/helm"
@@ -104,13 +105,19 @@ func NamedSource(settings toolkit.Settings, h *toolkit.Head, s helmv2.HelmReleas
 	return object.ID{}, toolkit.Stall(invalidSpecReason, errors.New("it needs one of spec.chart and spec.chartRef"))
 }
 
+// chartSource is the source whose artifact is the chart.
+func (rs *Releases) chartSource(o *helmRelease) (object.ID, *toolkit.Failure) {
+	id, failure := NamedSource(rs.settings, &o.Head, o.Spec)
+	if failure == nil && o.Spec.Chart != nil {
+		id = helmChartOf(rs.typed(o))
+	}
+	return id, failure
+}
+
 func (r *reconciliation) getChart(ctx context.Context) (err error) {
-	id, failure := NamedSource(r.rs.settings, &r.o.Head, r.o.Spec)
+	id, failure := r.rs.chartSource(r.o)
 	if failure != nil {
 		return failure
-	}
-	if r.o.Spec.Chart != nil {
-		id = helmChartOf(r.hr)
 	}
 	own := r.m.source.Load()
 	if own == nil || own.ID != id {
@@ -121,7 +128,7 @@ func (r *reconciliation) getChart(ctx context.Context) (err error) {
 		return err
 	}
 
-	if own.Settling() {
+	if own.Settling() || r.parent.Expects(id) {
 		return pending{fmt.Errorf("%s is being fetched", toolkit.Name(id))}
 	}
 	r.inputs.artifact, err = own.Artifact()
@@ -198,7 +205,8 @@ func (r *reconciliation) readValues(ctx context.Context, id object.ID) (*helm.Va
 	for key, value := range configMap.Data {
 		found.Data[key] = []byte(value)
 	}
-	found.Hidden = len(helm.SecretsOf(r.rs.apps.ParentOf(configMap.Labels).Manifest(id))) > 0
+	maker, errAsk := r.rs.apps.Ask(ctx, configMap.Labels, kustomization.Question{Objects: []object.ID{id}})
+	found.Hidden = errAsk != nil || len(helm.SecretsOf(maker.Manifest(id))) > 0
 	return found, err
 }
 

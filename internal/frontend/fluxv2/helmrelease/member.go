@@ -42,6 +42,8 @@ type member struct {
 	view atomic.Pointer[view]
 	// deciding is set during one, until it is known what the release will have.
 	deciding atomic.Bool
+	// away is set once it has been left to another replica. It then has no view.
+	away atomic.Bool
 	// rendered has the objects of an install or an upgrade that is under way.
 	rendered atomic.Pointer[map[object.ID]bool]
 	// source is that of its chart, which it keeps open.

@@ -35,13 +35,13 @@ type neighbour struct {
 func (rs *Releases) neighboursOf(asker kustomization.Neighbour, but *member) (all []neighbour) {
 	for _, m := range rs.all() {
 		o, exists := rs.objects.Get(m.id)
-		if m == but || !exists || o.Deleted() || !rs.settings.Selects(&o.Head) {
+		if m == but || !exists || o.Deleted() || !rs.settings.Selects(&o.Head) || rs.isApart(o, asker.Server) {
 			continue
 		}
 		other := kustomization.Neighbour{App: rs.apps.ParentOf(o.Labels).ID, Namespace: o.Namespace, Server: asker.Server}
 		if v := m.view.Load(); v != nil && v.Server != "" {
 			other = v.Neighbour
-		} else if m.isUndecided(o) {
+		} else if m.isUndecided(o) || rs.env.Follows { // A follower has no parent's build, and errs towards keeping.
 			other.Lent = rs.mayHaveRights(o)
 		} else if other.Lent = rs.isTrusted(o); !other.Lent {
 			other.App = object.ID{} // Its labels prove nothing.
@@ -75,6 +75,19 @@ func (rs *Releases) Heir(asker kustomization.Neighbour, id object.ID) (heir engi
 		}
 	}
 	return heir
+}
+
+// Awaiting implements kustomization.Releases.
+func (rs *Releases) Awaiting(asker kustomization.Neighbour, charts []object.ID) object.ID {
+	if len(charts) == 0 {
+		return object.ID{}
+	}
+	for _, n := range rs.neighboursOf(asker, nil) {
+		if own := n.source.Load(); own != nil && slices.Contains(charts, own.ID) {
+			return n.id
+		}
+	}
+	return object.ID{}
 }
 
 // isWanted reports whether an app or another release has an object, or is taking it over.

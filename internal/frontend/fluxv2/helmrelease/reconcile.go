@@ -75,6 +75,11 @@ func (rs *Releases) serve(ctx context.Context, m *member) {
 		return
 	}
 
+	if rs.isForAnotherReplica(ctx, m, o) {
+		rs.leave(m)
+		return
+	}
+
 	changed := !last.isOf(o) || !m.due.IsZero() && !time.Now().Before(m.due)
 	m.deciding.Store(changed || triggers(m.triggers.Load())&(newInputs|lookAgain) != 0)
 	r := rs.newReconciliation(m, o, triggers(m.triggers.Swap(0)))
@@ -161,6 +166,9 @@ func (r *reconciliation) run(ctx context.Context) {
 
 func (r *reconciliation) reconcile(ctx context.Context) (err error) {
 	defer helm.RecoverLibrary(&err)
+	if err := r.askLeader(ctx); err != nil {
+		return err
+	}
 	r.secrets = helm.SecretsOf(r.parent.Manifest(r.m.id))
 	if r.o.Deleted() {
 		return r.finalise(ctx)

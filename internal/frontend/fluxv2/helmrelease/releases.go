@@ -65,6 +65,7 @@ func New(
 	rs.objects = toolkit.NewInformer[helmv2.HelmReleaseSpec, helmv2.HelmReleaseStatus](env, toolkit.HelmRelease, rs.objectChanged)
 	rs.clusters = toolkit.NewClusters(env, rs.settings, rs.newCluster)
 	rs.clusters.Home.isHome = true
+	rs.clusters.Moved = apps.KubeconfigMoved
 	return rs
 }
 
@@ -183,6 +184,7 @@ func (rs *Releases) SourceChanged(changed *source.Source) {
 
 // ReferencesChanged implements kustomization.Releases.
 func (rs *Releases) ReferencesChanged(ids []object.ID) {
+	rs.clusters.Forget(ids)
 	changed := func(own object.ID) bool { return slices.Contains(ids, own) }
 	for id, o := range rs.objects.All() {
 		if m := rs.member(id); m != nil && slices.ContainsFunc(referencesOf(o), changed) {
@@ -224,7 +226,7 @@ func (rs *Releases) Refresh(ctx context.Context, app string) {
 	for _, m := range rs.all() {
 		if o, exists := rs.objects.Get(m.id); exists && (app == "" || nameOf(rs.apps.ParentOf(o.Labels).ID) == app) {
 			members = append(members, m)
-			if own := m.source.Load(); own != nil && app != "" {
+			if own := rs.chartOf(m, o); own != nil && app != "" {
 				charts = append(charts, own)
 			}
 		}

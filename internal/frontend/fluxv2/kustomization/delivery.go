@@ -46,7 +46,7 @@ func (k *Kustomizations) commitsOf(p *plan) update.Config {
 		Committer: committer,
 		Upstream: &update.Upstream{
 			WhyReadOnly: p.source.WhyReadOnly, NoRemoteBases: k.env.NoRemoteBases, Hooks: p.overlay.Hooks,
-			Pushed: func(ctx context.Context) { k.sources.Refresh(ctx, p.source) },
+			Pushed: func(ctx context.Context) { k.sources.Pushed(ctx, p.source) },
 		},
 	}
 }

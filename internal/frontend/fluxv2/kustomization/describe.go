@@ -16,12 +16,13 @@ import (
 	"github.com/weir-gitops/weir/internal/status"
 )
 
-// Describe sums up each Kustomization that is this process's to act on, with no regard to a status that trails.
+// Describe sums up each Kustomization of this replica, with no regard to a status that trails. The leader adds those of
+// the others, as their status has them.
 func (k *Kustomizations) Describe() []status.Resource {
 	resources := []status.Resource{}
 	for _, m := range k.all() {
 		o, exists := k.objects.Get(m.id)
-		if !exists || !k.env.Selects(&o.Head) {
+		if !exists || !k.env.Selects(&o.Head) || k.env.Follows && !k.env.Holds(k.placeOf(o)) {
 			continue
 		}
 		current := m.statusOf(o)
@@ -30,7 +31,7 @@ func (k *Kustomizations) Describe() []status.Resource {
 			described.Parent = nameOf(parent)
 		}
 		k.describeSpec(&described, m, o)
-		described.Awaits = k.awaited(m, o)
+		described.Awaits = k.awaited(m, o, described.Replica)
 		if described.Awaits == status.AwaitsStart && !o.Spec.Suspend || m.hasUnjudgedPass() {
 			described.Waiting = true
 		}
@@ -41,11 +42,13 @@ func (k *Kustomizations) Describe() []status.Resource {
 }
 
 func (k *Kustomizations) describeSpec(described *status.Resource, m *member, o *kustomization) {
-	server := ""
+	place := k.placeOf(o)
+	server := place.Cluster
 	if r := m.run.Load(); r != nil && !r.cluster.isHome {
 		server = r.cluster.client.Server()
 	}
 	described.Cluster = toolkit.DescribeCluster(&o.Head, o.Spec.KubeConfig, server)
+	described.Replica = k.env.FollowerAt(place)
 	ref := o.Spec.SourceRef
 	described.Source = ref.Kind + "/" + cmp.Or(ref.Namespace, o.Namespace) + "/" + ref.Name
 	described.Path = (&plan{kustomization: o}).path()
@@ -102,8 +105,13 @@ func (k *Kustomizations) isApp(id object.ID) bool {
 	return exists && k.env.Selects(&o.Head)
 }
 
-func (k *Kustomizations) awaited(m *member, o *kustomization) status.Awaited {
+func (k *Kustomizations) awaited(m *member, o *kustomization, follower string) status.Awaited {
 	switch v := m.verdict.Load(); {
+	case follower != "":
+		// It knows the rest.
+		if own := k.findSource(o); m.isPruned(o) || own != nil && own.IsUnsettled() && !o.Spec.Suspend {
+			return status.AwaitsStart
+		}
 	case m.isBehind(o), k.hasUnseenChild(m):
 		return status.AwaitsStart
 	case v == nil, m.hasUnjudgedPass():
@@ -137,11 +145,14 @@ func (k *Kustomizations) waitsForChildren(v *verdict) bool {
 
 // isBehind reports whether a Kustomization has yet to be built, stopped or deleted as it now should be.
 func (m *member) isBehind(o *kustomization) bool {
-	if pruned := m.pruned.Load(); pruned != nil && *pruned == o.UID && !o.Deleted() {
-		return true
-	}
 	seen := m.seen.Load()
-	return seen == nil || seen.Generation != o.Generation || m.isBuilding(o) || m.outdated.Load() > 0
+	return m.isPruned(o) || seen == nil || seen.Generation != o.Generation || m.isBuilding(o) || m.outdated.Load() > 0
+}
+
+// isPruned reports whether a parent has deleted it, which the watch has yet to show.
+func (m *member) isPruned(o *kustomization) bool {
+	pruned := m.pruned.Load()
+	return pruned != nil && *pruned == o.UID && !o.Deleted()
 }
 
 // hasUnseenChild reports whether an app is applying a change to a Kustomization or a source that this process has yet to see.

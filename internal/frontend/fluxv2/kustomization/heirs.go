@@ -51,79 +51,117 @@ func (p peers) Heirs() func(object.ID) engine.Heir {
 // candidates are the Kustomizations that may take an object over. If any has yet to say what it has, that is the doubt.
 // One that will not pass by itself comes first, so that it is reported.
 func (p peers) candidates() (candidates []*member, doubt engine.Heir) {
+	leaders, err := p.k.outlook()
+	if err != nil {
+		return nil, engine.Heir{Hold: ledger.Moved, Why: "may have moved to an app that is yet to be applied, and the leader cannot be asked"}
+	}
 	settled(p.k.positions, func() bool {
-		candidates, doubt = p.scanCandidates()
+		candidates, doubt = p.scanCandidates(leaders)
 		return doubt.Why == ""
 	})
 	return candidates, doubt
 }
 
-func (p peers) scanCandidates() (candidates []*member, doubt engine.Heir) {
+func (p peers) scanCandidates(leaders outlook) (candidates []*member, doubt engine.Heir) {
+	if release := p.k.releases.Awaiting(p.self.neighbour(), leaders.Unsettled); release.Name != "" {
+		doubt = engine.Heir{Hold: ledger.Moved, Why: "may have moved into the chart of HelmRelease " + nameOf(release) + ", which is being fetched"}
+	}
+	changes, server := slices.Clone(leaders.Apps), p.self.cluster.client.Server()
 	for _, m := range p.k.all() {
 		o, exists := p.k.objects.Get(m.id)
-		if !exists || m.id == p.self.ID() || !p.k.env.Selects(&o.Head) || !p.counts(m, o) {
+		if !exists || m.id == p.self.ID() || !p.k.env.Selects(&o.Head) || p.k.isApart(o, server) {
 			continue
 		}
-		if own := p.doubtOf(m, o); own.Hold == ledger.ApplyFailed {
+		u, shares := p.k.upcomingOf(m, o), p.mayShareCluster(m, o)
+		u.Building = u.Building || leaders.expects(m.run.Load())
+		if shares && p.counts(u.App, u.Platform) {
+			candidates = append(candidates, m)
+		}
+		// An app of weir's own cluster may add one to any other.
+		if (shares || o.Spec.KubeConfig == nil) && (u.Building || u.Child.Name != "") {
+			changes = append(changes, u)
+		}
+	}
+
+	for _, u := range changes {
+		if own := p.doubtOf(u); own.Hold == ledger.ApplyFailed {
 			return nil, own
 		} else if own.Why != "" {
 			doubt = own
-		}
-		if p.mayShareCluster(m, o) {
-			candidates = append(candidates, m)
 		}
 	}
 	return candidates, doubt
 }
 
-// doubtOf says why it is not known what a Kustomization, or one that it adds, will take over.
-func (p peers) doubtOf(m *member, o *kustomization) engine.Heir {
+// upcoming is what a Kustomization has on its way.
+type upcoming struct {
+	App, Source object.ID
+	// Platform is set if every app trusts it.
+	Platform bool
+	// Building is set until it has built its newest revision, which is then Commit.
+	Building bool
+	Commit   string
+	// Child and Stuck are those of pendingChild. Release is set in an outlook if a HelmRelease is yet to be applied.
+	Child          object.ID
+	Stuck, Release bool
+}
+
+func (k *Kustomizations) upcomingOf(m *member, o *kustomization) upcoming {
 	r := m.run.Load()
+	u := upcoming{App: m.id, Platform: k.isPlatform(m, o), Building: m.isBuilding(o)}
+	u.Source, _ = k.sourceID(o)
+	if u.Building || r == nil {
+		return u
+	}
+	u.Child, u.Stuck = k.pendingChild(r)
+	if built := r.built.Load(); built != nil {
+		u.Commit = built.Head.Commit
+	}
+	return u
+}
+
+// doubtOf says why it is not known what a Kustomization, or one that it adds, will take over.
+func (p peers) doubtOf(u upcoming) engine.Heir {
+	own, _ := p.k.sourceID(p.self.kustomization)
+	why := "may have moved to " + u.Child.Kind + " " + nameOf(u.Child) + ", whose change Kustomization " + nameOf(u.App)
 	switch {
-	case !p.trusts(m, o) && !p.sharesSource(o):
+	case !p.counts(u.App, u.Platform), !p.trusts(u.App, u.Platform) && u.Source != own:
 		// Another tenant's builds are waited for only if one commit can have changed both apps.
-	case m.isBuilding(o) && (p.mayShareCluster(m, o) || o.Spec.KubeConfig == nil):
-		return engine.Heir{Hold: ledger.Moved, Why: "may have moved to Kustomization " + nameOf(m.id) + ", which has yet to build its newest revision"}
-	case m.isBuilding(o), r == nil:
-	default:
-		child, stuck := p.k.pendingChild(r)
-		why := "may have moved to " + child.Kind + " " + nameOf(child) + ", whose change Kustomization " + nameOf(m.id)
-		if child.Name != "" && !stuck {
-			return engine.Heir{Hold: ledger.Moved, Why: why + " has yet to apply"}
-		} else if child.Name != "" && p.mayShareCommit(r) {
-			return engine.Heir{Hold: ledger.ApplyFailed, Why: why + " has not applied"}
-		}
+	case u.Building:
+		return engine.Heir{Hold: ledger.Moved, Why: "may have moved to Kustomization " + nameOf(u.App) + ", which has yet to build its newest revision"}
+	case u.Child.Name == "":
+	case !u.Stuck:
+		return engine.Heir{Hold: ledger.Moved, Why: why + " has yet to apply"}
+	case p.mayShareCommit(own, u):
+		return engine.Heir{Hold: ledger.ApplyFailed, Why: why + " has not applied"}
 	}
 	return engine.Heir{}
 }
 
-func (p peers) counts(m *member, o *kustomization) bool {
-	return p.trusts(m, o) || time.Since(p.self.built.Load().since) < tenantGrace
-}
-
-func (p peers) sharesSource(o *kustomization) bool {
-	own, _ := p.k.sourceID(p.self.kustomization)
-	theirs, _ := p.k.sourceID(o)
-	return own == theirs
+func (p peers) counts(app object.ID, platform bool) bool {
+	return p.trusts(app, platform) || time.Since(p.self.built.Load().since) < tenantGrace
 }
 
 // mayShareCommit reports whether one commit can have changed this app and another, or deleted this one. A generated
 // artifact may be made from any repo.
-func (p peers) mayShareCommit(other *run) bool {
-	generated := toolkit.ExternalArtifact.Kind
-	return p.sharesSource(other.kustomization) || p.self.built.Load().Head.Commit == other.built.Load().Head.Commit ||
-		p.self.Spec.SourceRef.Kind == generated || other.Spec.SourceRef.Kind == generated || parentOf(p.self.Labels) == other.ID()
+func (p peers) mayShareCommit(own object.ID, other upcoming) bool {
+	return own == other.Source || p.self.built.Load().Head.Commit == other.Commit || parentOf(p.self.Labels) == other.App ||
+		own.GroupKind == toolkit.ExternalArtifact || other.Source.GroupKind == toolkit.ExternalArtifact
 }
 
 // inheritance says how a Kustomization may have an object.
 func (p peers) inheritance(m *member, id object.ID) engine.Heir {
 	r := m.run.Load()
-	if r == nil || !p.counts(m, r.kustomization) {
+	if r == nil {
+		return engine.Heir{}
+	}
+	platform := p.k.isPlatform(m, r.kustomization)
+	if !p.counts(m.id, platform) {
 		return engine.Heir{}
 	}
 	built, name := r.built.Load(), "Kustomization "+nameOf(m.id)
 	switch manifest := built.find(id); {
-	case manifest != nil && (manifest.CreateOnly || manifest.Ignore) && p.trusts(m, r.kustomization):
+	case manifest != nil && (manifest.CreateOnly || manifest.Ignore) && p.trusts(m.id, platform):
 		return engine.Heir{Why: "has moved to " + name + ", where it is marked not to be changed"}
 	case manifest != nil:
 		return engine.Heir{Hold: ledger.Moved, Why: "has moved to " + name + ", which has yet to take it over"}

@@ -59,6 +59,7 @@ type Kustomizations struct {
 	clusters *clusters
 	caches   renderCaches
 	waiters  waiters
+	outlooks outlooks
 
 	reconciles, reports *pace.Queue[*member]
 	// concluded is when an app last got a verdict of a pass.
@@ -84,6 +85,8 @@ type member struct {
 	outdated atomic.Int64
 	// pruned is the object that a parent has deleted, which the watch may not show yet.
 	pruned atomic.Pointer[types.UID]
+	// away is set once it has been left to another replica.
+	away atomic.Bool
 
 	// These belong to the reconciliation that runs.
 	source *source.Source
@@ -117,6 +120,7 @@ func New(env *toolkit.Env, policy Policy, c *controller.Controller, sources *sou
 	namespaceOf := func(m *member) string { return m.id.Namespace }
 	k.reconciles.LimitGroups(namespaceOf, perNamespace)
 	k.reports.LimitGroups(namespaceOf, reportsPerNamespace)
+	k.clusters.Moved = k.KubeconfigMoved
 	k.objects = toolkit.NewInformer[kustomizev1.KustomizationSpec, kustomizev1.KustomizationStatus](env, toolkit.Kustomization, k.objectChanged)
 	for _, resource := range []kube.Resource{kube.ConfigMaps, kube.Secrets} {
 		query := kube.Query{
@@ -219,14 +223,14 @@ func (k *Kustomizations) SourceChanged(changed *source.Source) {
 	}
 	k.controller.SourceChanged(changed)
 	for _, m := range k.all() {
-		if o := m.seen.Load(); m.run.Load() == nil && (o == nil || o.Spec.SourceRef.Name == changed.ID.Name) {
+		if o := m.seen.Load(); m.run.Load() == nil && !m.away.Load() && (o == nil || o.Spec.SourceRef.Name == changed.ID.Name) {
 			k.reconciles.Add(m)
 		}
 	}
 	k.waiters.changed.Fire()
 }
 
-// referencesChanged has the Kustomizations that name any of some ConfigMaps and Secrets read them again.
+// referencesChanged has all that name any of some ConfigMaps and Secrets read them again.
 func (k *Kustomizations) referencesChanged(ids ...object.ID) {
 	if len(ids) == 0 {
 		return
@@ -242,6 +246,7 @@ func (k *Kustomizations) referencesChanged(ids ...object.ID) {
 		}
 	}
 	k.env.References.Forget(ids...)
+	k.clusters.Forget(ids)
 	k.releases.ReferencesChanged(ids)
 	for _, m := range users {
 		k.outdate(m)
@@ -263,11 +268,14 @@ func (k *Kustomizations) Refresh(ctx context.Context, app string) {
 			sources = append(sources, r.source)
 		}
 	}
+	if app != "" && len(members) == 1 && members[0].away.Load() {
+		sources = k.sourcesOf(members[0])
+	}
 	k.sources.Refresh(ctx, sources...)
 
 	for _, m := range members {
 		// A build reads the variables and the keys, but only a new plan reads a kubeconfig.
-		if r := m.run.Load(); r == nil || r.Spec.KubeConfig != nil {
+		if r := m.run.Load(); r == nil && !m.away.Load() || r != nil && r.Spec.KubeConfig != nil {
 			k.outdate(m)
 		}
 	}

@@ -37,7 +37,7 @@ func (p peers) claimOf(owner, id object.ID, digest string) engine.PeerClaim {
 		return engine.PeerDropped
 	}
 	// A tenant cannot keep the platform from an object by getting there first.
-	if (p.self.lentRights || p.k.env.LendsTo(p.self.Namespace)) && !p.trusts(m, o) {
+	if (p.self.lentRights || p.k.env.LendsTo(p.self.Namespace)) && !p.trusts(owner, p.k.isPlatform(m, o)) {
 		return engine.PeerDropped
 	}
 	if p.k.env.Selects(&o.Head) && m.isBuilding(o) {
@@ -63,21 +63,27 @@ func (p peers) mayShareCluster(m *member, o *kustomization) bool {
 	if r := m.run.Load(); r != nil {
 		return r.cluster == p.self.cluster || r.cluster.client.Server() == p.self.cluster.client.Server()
 	}
-	return (o.Spec.KubeConfig == nil) == p.self.cluster.isHome
+	return (o.Spec.KubeConfig == nil) == p.self.cluster.isHome && !p.k.isApart(o, p.self.cluster.client.Server())
 }
 
 // trusts reports whether another Kustomization is of the same tenant, or of the platform.
-func (p peers) trusts(m *member, o *kustomization) bool {
-	if o.Namespace == p.self.Namespace || p.k.env.LendsTo(o.Namespace) {
+func (p peers) trusts(app object.ID, platform bool) bool {
+	return platform || app.Namespace == p.self.Namespace
+}
+
+// isPlatform reports whether a Kustomization has weir's rights, or may be about to get them.
+func (k *Kustomizations) isPlatform(m *member, o *kustomization) bool {
+	if k.env.LendsTo(o.Namespace) {
 		return true
 	}
 	if r := m.run.Load(); r != nil {
 		return r.lentRights
 	}
-	if _, final := p.k.ownRights(o); final || o.Spec.KubeConfig != nil {
+	if _, final := k.ownRights(o); final || o.Spec.KubeConfig != nil {
 		return false
 	}
-	return m.seen.Load() == nil || p.k.mayYetVouch(parentOf(o.Labels)) || p.k.parentHasSpec(o)
+	parent := k.ParentOf(o.Labels)
+	return m.seen.Load() == nil || k.mayYetVouch(parent.ID) || parent.Vouches(&o.Head, hasSpecOf(o))
 }
 
 // isBuilding reports whether it is not yet known what a Kustomization has at the newest revision of its source.

@@ -87,6 +87,9 @@ func (k *Kustomizations) newPlan(ctx context.Context, m *member, o *kustomizatio
 		}
 	}
 	p.cluster, err = k.clusters.of(ctx, o)
+	if err == nil && !k.env.Holds(k.placeOf(o)) {
+		return nil, pendingError{errors.New("its cluster is another replica's")}
+	}
 	return p, err
 }
 
@@ -158,6 +161,8 @@ func (m *member) closeSource() {
 
 // pendingError is a reason not to start an app that is likely to pass in a moment.
 type pendingError struct{ error }
+
+func (e pendingError) Unwrap() error { return e.error }
 
 // sameApp reports whether an app that runs by one plan need not start again for another.
 func (p *plan) sameApp(other *plan) bool {

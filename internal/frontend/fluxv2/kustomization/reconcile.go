@@ -12,6 +12,7 @@ import (
 	"github.com/weir-gitops/weir/internal/engine/ledger"
 	"github.com/weir-gitops/weir/internal/frontend/fluxv2/toolkit"
 	"github.com/weir-gitops/weir/internal/pace"
+	"github.com/weir-gitops/weir/internal/replica"
 	"github.com/weir-gitops/weir/internal/status"
 )
 
@@ -33,6 +34,11 @@ func (k *Kustomizations) reconcile(ctx context.Context, m *member) {
 		return
 	case !k.env.Selects(&o.Head):
 		k.idle(m)
+	case k.isForAnotherReplica(ctx, m, o):
+		k.idle(m)
+		m.away.Store(true)
+		m.hasRun = true // Whatever that replica stores, the watch of the state may lag.
+		k.releases.AppChanged(m.id)
 	case o.Deleted():
 		k.conclude(ctx, m, o, k.finalise(ctx, m, o))
 	case o.Spec.Suspend:
@@ -114,7 +120,7 @@ func (k *Kustomizations) keepRunning(ctx context.Context, m *member, o *kustomiz
 	p, err := k.newPlan(ctx, m, o)
 	if err != nil {
 		// A request that has failed is no reason to stop repairing drift.
-		if r == nil || !r.sameApp(r.with(o)) || !kube.Undecided(err) && !kube.Unreachable(err) {
+		if r == nil || !r.sameApp(r.with(o)) || !kube.Undecided(err) && !errors.Is(err, replica.ErrNoAnswer) {
 			k.stop(m)
 		}
 		return err

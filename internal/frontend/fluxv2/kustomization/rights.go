@@ -71,7 +71,12 @@ func (k *Kustomizations) isVouchedFor(ctx context.Context, m *member, o *kustomi
 	if !k.mayLend(parent) {
 		return false, k.revoke(ctx, m)
 	}
-	if m.warrant == warrant || k.parentHasSpec(o) {
+	if m.warrant == warrant {
+		return true, nil
+	}
+	asked, errAsk := k.Ask(ctx, o.Labels, Question{Objects: []object.ID{m.id}})
+	building := asked.Building() // Before the question, since a build that ends between the two would have neither say yes.
+	if asked.Vouches(&o.Head, hasSpecOf(o)) {
 		return true, nil
 	}
 	stored, err := ledger.Load(ctx, k.env.Client, OwnerOf(k.env.Namespace, m.id))
@@ -80,7 +85,9 @@ func (k *Kustomizations) isVouchedFor(ctx context.Context, m *member, o *kustomi
 		return false, err
 	case stored.Head().Warrant == warrant:
 		return true, nil
-	case k.mayYetVouch(parent):
+	case errAsk != nil:
+		return false, pendingError{errAsk}
+	case building:
 		return false, pendingError{fmt.Errorf("%s, which has applied it, has yet to be built", toolkit.Name(parent))}
 	}
 	return false, nil
@@ -134,9 +141,7 @@ func (k *Kustomizations) mayLend(id object.ID) bool {
 
 // mayYetVouch reports whether a parent that may have weir's rights is about to be built.
 func (k *Kustomizations) mayYetVouch(parent object.ID) bool {
-	m := k.member(parent)
-	o, exists := k.objects.Get(parent)
-	return m != nil && exists && k.env.Selects(&o.Head) && m.isBuilding(o) && k.mayLend(parent)
+	return ownParent{k, parent}.Building() && k.mayLend(parent)
 }
 
 // parentOf gives the Kustomization that some labels name.
@@ -144,33 +149,20 @@ func parentOf(labels map[string]string) object.ID {
 	return idOf(labels[namespaceLabel], labels[nameLabel])
 }
 
-func (k *Kustomizations) parentHasSpec(o *kustomization) bool {
-	return k.parentHas(&o.Head, func(manifest []byte) bool {
+// hasSpecOf gives a test of a manifest.
+func hasSpecOf(o *kustomization) func(manifest []byte) bool {
+	return func(manifest []byte) bool {
 		var inGit kustomizev1.Kustomization
 		return json.Unmarshal(manifest, &inGit) == nil && warrantOf(&o.Head, inGit.Spec) == warrantOf(&o.Head, o.Spec)
-	})
+	}
 }
 
-// parentHas reports whether the app that an object's labels name has weir's own rights in this cluster, and has a
-// manifest for the object that passes a test.
-func (k *Kustomizations) parentHas(h *toolkit.Head, same func(manifest []byte) bool) bool {
-	parent := k.member(parentOf(h.Labels))
-	if parent == nil {
-		return false
-	}
-	r := parent.run.Load()
-	if r == nil || !r.lentRights || !r.cluster.isHome {
-		return false
-	}
-	manifest := r.built.Load().find(h.ID())
-	return manifest != nil && same(manifest.JSON)
-}
-
-// Vouches is parentHas for a source. It waits for a parent that is about to be built, until ctx ends.
+// Vouches asks the parent of a source. It waits for one that is about to be built, until ctx ends.
 func (k *Kustomizations) Vouches(ctx context.Context, h *toolkit.Head, same func(manifest []byte) bool) bool {
 	k.objects.Await(ctx)
-	for k.mayYetVouch(parentOf(h.Labels)) && !k.parentHas(h, same) && pace.Sleep(ctx, 50*time.Millisecond) {
+	parent := k.ParentOf(h.Labels)
+	for k.mayYetVouch(parent.ID) && !parent.Vouches(h, same) && pace.Sleep(ctx, 50*time.Millisecond) {
 		continue
 	}
-	return k.parentHas(h, same)
+	return parent.Vouches(h, same)
 }

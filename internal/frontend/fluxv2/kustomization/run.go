@@ -177,7 +177,7 @@ func (k *Kustomizations) hear(m *member, r *run, news controller.News) {
 		r.passed.Store(news.Pass)
 		if result := news.Pass.Result; result != nil && len(result.Changes) > 0 {
 			m.report.addChanges(result.Changes)
-			k.referencesChanged(appliedReferences(r, result.Changes)...)
+			k.announceReferences(appliedReferences(r, result.Changes)...)
 			k.notePruned(r, result.Changes)
 		}
 	}

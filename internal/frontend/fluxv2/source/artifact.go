@@ -36,6 +36,8 @@ type Artifact struct {
 	identity string
 	// stamp is equal for as long as a fetch would give the same artifact.
 	stamp string
+	// isCopy is set if another program or replica has made the artifact that the status names.
+	isCopy bool
 	// verified says whose signature it has, if that was asked for.
 	verified string
 	includes []*Artifact

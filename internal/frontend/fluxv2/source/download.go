@@ -6,6 +6,7 @@ import (
 	"fmt"
 	"io"
 	"net/http"
+	"slices"
 	"strings"
 	"time"
 
@@ -34,30 +35,50 @@ func (s *Sources) download(ctx context.Context, source *Source, o *sourceObject,
 	}
 
 	next.artifact = source.Current()
-	stamp := o.stored.Revision + " " + o.stored.Digest
-	if next.artifact == nil || next.artifact.stamp != stamp {
+	if !next.artifact.isStored(o.stored) || slices.ContainsFunc(next.artifact.includes, isSuperseded) {
 		if last != nil && last.failure != nil && last.head.ResourceVersion == o.ResourceVersion && !asked && time.Now().Before(source.due) {
 			return
 		}
-		archive, err := s.get(ctx, o.stored)
-		if ctx.Err() != nil {
+		copied, err := s.copyOf(ctx, source, o)
+		if ctx.Err() != nil || errors.Is(err, ErrSettling) { // An input has this source tried again when it has settled.
 			return
 		}
 		if err != nil {
-			err = fmt.Errorf("cannot download the artifact: %s", redact.URLs(err.Error()))
 			next.failure = toolkit.Fail(meta.ArtifactFailedReason, err)
 		} else {
-			next.artifact = s.downloaded(o, archive, stamp)
+			copied.stamp, copied.isCopy = storedStamp(o.stored), true
+			next.artifact = copied
 		}
 	}
 	s.publish(source, next)
 	source.schedule(next, 0)
 }
 
-func (s *Sources) downloaded(o *sourceObject, archive *artifact.Blob, stamp string) *Artifact {
+func storedStamp(stored *meta.Artifact) string { return stored.Revision + " " + stored.Digest }
+
+// isStored reports whether an artifact, which may be nil, is a copy of the one that a status names.
+func (a *Artifact) isStored(stored *meta.Artifact) bool {
+	return a != nil && a.stamp == storedStamp(stored)
+}
+
+func isSuperseded(a *Artifact) bool { return a.of.Current() != a }
+
+// copyOf gets the artifact that an object's status names.
+func (s *Sources) copyOf(ctx context.Context, source *Source, o *sourceObject) (*Artifact, error) {
+	if o.git != nil && !s.isAnothers(o) {
+		return s.followGit(ctx, source, o)
+	}
+	archive, err := s.get(ctx, o.stored)
+	if err != nil {
+		return nil, fmt.Errorf("cannot download the artifact: %s", redact.URLs(err.Error()))
+	}
+	return s.downloaded(o, archive), nil
+}
+
+func (s *Sources) downloaded(o *sourceObject, archive *artifact.Blob) *Artifact {
 	a := &Artifact{
 		Revision: o.stored.Revision, Head: parseRevision(o.stored.Revision), metadata: o.stored.Metadata,
-		identity: toolkit.Name(o.ID()), stamp: stamp,
+		identity: toolkit.Name(o.ID()),
 	}
 	if o.git != nil {
 		remote, _ := git.ParseRemote(o.git.Spec.URL) // Flux has fetched it.
@@ -110,7 +131,7 @@ func (s *Sources) passOnRequest(ctx context.Context, source *Source, o *sourceOb
 	if source.requested != "" && (o.handled == source.requested || o.suspended) {
 		source.requested = ""
 	}
-	if !asked || o.external != nil || o.suspended || s.env.Preview || source.Current() == nil {
+	if !asked || o.external != nil || o.suspended || s.env.Preview || s.env.Follows || source.Current() == nil {
 		return
 	}
 	request, patch := time.Now().Format(time.RFC3339Nano), object.Fields{}

@@ -198,7 +198,7 @@ func (f *gitFetcher) restore(ctx context.Context, revision string) (*Artifact, e
 	if err != nil {
 		return nil, toolkit.Fail(sourcev1.VerificationError, err)
 	}
-	return f.build(ctx, head, verified, nil)
+	return f.build(ctx, head, verified, f.source.Current())
 }
 
 // rebuild is for a commit that the mirror has, such as that of a pin. It needs the signature that the spec now asks for.

@@ -110,6 +110,9 @@ func (s *Sources) begin(id object.ID, o *sourceObject, cancel context.CancelFunc
 	if o != nil {
 		source.fetching = o.Head
 	}
+	if newest := s.objects.get(id); newest != nil && (o == nil || newest.Head != o.Head) {
+		source.stale = stale // The reason may be a version that this fetch has not read.
+	}
 	return source, stale, asked
 }
 
@@ -144,8 +147,11 @@ func (s *Sources) tell(source *Source) {
 	}
 }
 
-// isForeign reports whether another program makes the object's artifact.
-func (s *Sources) isForeign(o *sourceObject) bool {
+// isForeign reports whether another program, or the leader, makes the object's artifact.
+func (s *Sources) isForeign(o *sourceObject) bool { return s.env.Follows || s.isAnothers(o) }
+
+// isAnothers reports whether no replica does.
+func (s *Sources) isAnothers(o *sourceObject) bool {
 	return o.external != nil || !s.env.Selects(o.Head) || s.env.KeepSourceController && o.generator == nil && !s.env.Preview
 }
 

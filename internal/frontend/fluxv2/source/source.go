@@ -221,7 +221,7 @@ func (s *Source) at(ctx context.Context, commit string) (*Artifact, error) {
 // kept passes over an earlier artifact that is from before the spec asked for a signature.
 func (s *Source) kept(commit string) *Artifact {
 	o := s.sources.objects.get(s.ID)
-	verifies := o != nil && o.verifies && !s.sources.isForeign(o)
+	verifies := o != nil && o.verifies && !s.sources.isAnothers(o)
 	for i, a := range s.artifacts() {
 		if a.Head.Commit == commit && (i == 0 || !verifies || a.verified != "") {
 			return a

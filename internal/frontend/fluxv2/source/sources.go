@@ -175,6 +175,9 @@ func (s *Sources) objectChanged(id object.ID) {
 	if o != nil && (source.last == nil || !sameSpec(source.last.head, o.Head)) {
 		source.stale = true
 	}
+	if o != nil && o.stored != nil && source.users > 0 && s.isForeign(o) && !source.current.isStored(o.stored) {
+		source.stale = true
+	}
 	s.mu.Unlock()
 	s.fetches.Add(id)
 }

@@ -24,40 +24,53 @@ import (
 // Clusters are those that one controller's objects are using. A T is what it keeps for one API server with one credential.
 type Clusters[T any] struct {
 	// Home has weir's own credential.
-	Home     *T
+	Home *T
+	// Moved, if it is set before they are used, is told of a Secret whose kubeconfig now leads elsewhere. It must not block.
+	Moved    func(secret object.ID)
 	env      *Env
 	settings Settings
 	connect  func(*kube.Client) *T
 
 	mu sync.Mutex
 	// remote has each by the digest of its kubeconfig, for as long as anything refers to it.
-	remote map[string]weak.Pointer[T]
+	remote map[string]remoteCluster[T]
+	places map[kubeconfigName]located
+}
+
+type remoteCluster[T any] struct {
+	server    string
+	connected weak.Pointer[T]
 }
 
 // NewClusters takes the settings of that controller.
 func NewClusters[T any](env *Env, settings Settings, connect func(*kube.Client) *T) *Clusters[T] {
-	return &Clusters[T]{Home: connect(env.Client), env: env, settings: settings, connect: connect, remote: map[string]weak.Pointer[T]{}}
+	return &Clusters[T]{
+		Home: connect(env.Client), env: env, settings: settings, connect: connect,
+		remote: map[string]remoteCluster[T]{}, places: map[kubeconfigName]located{},
+	}
 }
 
 // Of gives the cluster that an object names, or with nil, weir's own. It sends no request to that.
 func (c *Clusters[T]) Of(ctx context.Context, from *Head, ref *meta.KubeConfigReference) (*T, error) {
+	name, remote := nameOf(from, ref)
 	switch {
 	case ref == nil:
 		return c.Home, nil
-	case ref.SecretRef == nil || ref.ConfigMapRef != nil:
+	case !remote:
 		return nil, Unsupported("spec.kubeConfig.configMapRef; give a kubeconfig in spec.kubeConfig.secretRef")
 	}
-	found, err := c.ofSecret(ctx, from, ref.SecretRef)
+	found, server, err := c.ofSecret(ctx, from, ref.SecretRef)
+	c.notePlace(name, server, err)
 	if err != nil {
 		return nil, fmt.Errorf("spec.kubeConfig: %w", err)
 	}
 	return found, nil
 }
 
-func (c *Clusters[T]) ofSecret(ctx context.Context, from *Head, ref *meta.SecretKeyReference) (*T, error) {
+func (c *Clusters[T]) ofSecret(ctx context.Context, from *Head, ref *meta.SecretKeyReference) (_ *T, server string, _ error) {
 	data, err := c.env.References.Secret(ctx, from, ref.Name)
 	if err != nil {
-		return nil, err
+		return nil, "", err
 	}
 	keys := []string{"value", "value.yaml"}
 	if ref.Key != "" {
@@ -65,27 +78,50 @@ func (c *Clusters[T]) ofSecret(ctx context.Context, from *Head, ref *meta.Secret
 	}
 	i := slices.IndexFunc(keys, func(key string) bool { return len(data[key]) > 0 })
 	if i < 0 {
-		return nil, fmt.Errorf("the Secret %s has no key %s", ref.Name, strings.Join(keys, " or "))
+		return nil, "", fmt.Errorf("the Secret %s has no key %s", ref.Name, strings.Join(keys, " or "))
 	}
 
 	digest := object.Digest(data[keys[i]])
 	c.mu.Lock()
 	defer c.mu.Unlock()
-	if known := c.remote[digest].Value(); known != nil {
-		return known, nil
+	if known := c.remote[digest].connected.Value(); known != nil {
+		return known, c.remote[digest].server, nil
 	}
 	config, err := readKubeconfig(data[keys[i]], c.settings)
 	if err != nil {
-		return nil, fmt.Errorf("%s of the Secret %s %w", keys[i], ref.Name, err)
+		return nil, "", fmt.Errorf("%s of the Secret %s %w", keys[i], ref.Name, err)
 	}
-	client, err := kube.Connect(kube.Config{Given: config, UserAgent: c.env.UserAgent})
+	client, err := kube.Connect(kube.Config{Given: config, UserAgent: c.userAgent()})
 	if err != nil {
-		return nil, err
+		return nil, "", err
 	}
-	maps.DeleteFunc(c.remote, func(_ string, old weak.Pointer[T]) bool { return old.Value() == nil })
+	client.Restrict(c.fenceOf(client.Server()))
+	maps.DeleteFunc(c.remote, func(_ string, old remoteCluster[T]) bool { return old.connected.Value() == nil })
 	connected := c.connect(client)
-	c.remote[digest] = weak.Make(connected)
-	return connected, nil
+	c.remote[digest] = remoteCluster[T]{client.Server(), weak.Make(connected)}
+	return connected, client.Server(), nil
+}
+
+// userAgent tells a cluster's audit log which replica has made a request.
+func (c *Clusters[T]) userAgent() string {
+	if c.env.Replicas == nil {
+		return c.env.UserAgent
+	}
+	return c.env.UserAgent + " " + c.env.Replicas.Identity()
+}
+
+// fenceOf lets a write go to a server only while this replica has its own Lease, and holds that cluster.
+func (c *Clusters[T]) fenceOf(server string) func() error {
+	return func() error {
+		home := c.env.Client
+		switch err := home.CheckFence(); {
+		case err != nil || c.env.Replicas == nil:
+			return err
+		case server == home.Server() && !c.env.Follows:
+			return nil
+		}
+		return c.env.Replicas.CheckFence(server)
+	}
 }
 
 // readKubeconfig keeps the current context, and refuses one that could use anything on weir's machine. A file could be

@@ -11,6 +11,7 @@ import (
 
 	"github.com/weir-gitops/weir/internal/cluster/kube"
 	"github.com/weir-gitops/weir/internal/object"
+	"github.com/weir-gitops/weir/internal/replica"
 )
 
 // MinInterval keeps a spec from making a busy loop.
@@ -27,6 +28,13 @@ type Env struct {
 	Log        *slog.Logger
 	// Resources has each of the package's kinds as the server serves it.
 	Resources map[object.GroupKind]kube.Resource
+
+	// Replicas is nil unless a daemon runs the controllers. Follows is set if this replica is not its leader, and so acts
+	// only on the clusters that are lent to it.
+	Replicas *replica.Group
+	Follows  bool
+	// Informers are all that have been made with it. It may be nil.
+	Informers *Informers
 
 	// CacheDir is empty for a temporary one.
 	CacheDir, UserAgent string

@@ -70,6 +70,14 @@ func (r *Recorder) Record(e Event) {
 	}
 }
 
+// Alert gives the Alerts an event that another replica has recorded. It does not block.
+func (r *Recorder) Alert(e Event) {
+	select {
+	case r.alerted <- &e:
+	default:
+	}
+}
+
 // Run sends them, each kind in order, until ctx ends.
 func (r *Recorder) Run(ctx context.Context) {
 	serve := func(queue chan *Event, send func(context.Context, Event) error) {

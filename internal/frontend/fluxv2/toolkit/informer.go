@@ -84,7 +84,9 @@ type Informer[Spec, Status any] = kube.Cache[*Object[Spec, Status]]
 func NewInformer[Spec, Status any](env *Env, kind object.GroupKind, changed func(object.ID)) *Informer[Spec, Status] {
 	query := kube.Query{Resource: env.Resources[kind], Namespace: env.WatchedNamespace()}
 	decode := func(live *kube.Live) *Object[Spec, Status] { return Decode[Spec, Status](query.Resource, live) }
-	return kube.NewCache(env.Client, query, decode, changed)
+	informer := kube.NewCache(env.Client, query, decode, changed)
+	env.Informers.add(kind, informer.Watch)
+	return informer
 }
 
 // AwaitList waits until an informer has listed its kind, or ctx ends.

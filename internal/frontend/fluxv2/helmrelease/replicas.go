@@ -1,0 +1,162 @@
+package helmrelease
+
+import (
+	"context"
+	"errors"
+	"fmt"
+	"slices"
+
+	"github.com/weir-gitops/weir/internal/frontend/fluxv2/dependency"
+	"github.com/weir-gitops/weir/internal/frontend/fluxv2/kustomization"
+	"github.com/weir-gitops/weir/internal/frontend/fluxv2/source"
+	"github.com/weir-gitops/weir/internal/frontend/fluxv2/toolkit"
+	"github.com/weir-gitops/weir/internal/object"
+	"github.com/weir-gitops/weir/internal/replica"
+)
+
+func (rs *Releases) placeOf(o *helmRelease) toolkit.Place {
+	return rs.clusters.PlaceOf(&o.Head, o.Spec.KubeConfig)
+}
+
+// isApart reports whether a HelmRelease is another replica's, and not for some server.
+func (rs *Releases) isApart(o *helmRelease, server string) bool {
+	return rs.env.IsApart(rs.placeOf(o), server)
+}
+
+// isForAnotherReplica finds out which cluster a HelmRelease is for, and whether this replica holds that.
+func (rs *Releases) isForAnotherReplica(ctx context.Context, m *member, o *helmRelease) bool {
+	m.away.Store(false) // First, so that HasStopped never goes by an answer that is being taken back.
+	if !rs.settings.Selects(&o.Head) {
+		return false
+	}
+	again := rs.clusters.Locate(ctx, &o.Head, o.Spec.KubeConfig, o.Spec.Interval.Duration)
+	if rs.env.Holds(rs.placeOf(o)) {
+		return false
+	}
+	rs.queue.AddAt(m, again)
+	return true
+}
+
+// leave forgets all of a release, as a restart would, since another replica goes on from its status.
+func (rs *Releases) leave(m *member) {
+	m.release()
+	m.memory = memory{}
+	m.view.Store(nil)
+	m.triggers.Store(0)
+	rs.setWaiting(m)
+	rs.byView.set(m.id, storageKey{})
+	m.away.Store(true)
+	rs.tellOf(m)
+}
+
+// Places gives that of each HelmRelease.
+func (rs *Releases) Places() (places []toolkit.Place) {
+	for _, o := range rs.objects.All() {
+		if o.Spec.KubeConfig != nil && rs.settings.Selects(&o.Head) {
+			places = append(places, rs.placeOf(o))
+		}
+	}
+	return places
+}
+
+// HoldingsChanged has the releases of other clusters find out whose they are.
+func (rs *Releases) HoldingsChanged() {
+	for id, o := range rs.objects.All() {
+		if m := rs.member(id); m != nil && o.Spec.KubeConfig != nil {
+			rs.queue.Add(m)
+		}
+	}
+}
+
+// anyIn reports whether a HelmRelease for a cluster passes a test.
+func (rs *Releases) anyIn(cluster string, test func(*member) bool) bool {
+	return slices.ContainsFunc(rs.all(), func(m *member) bool {
+		o, exists := rs.objects.Get(m.id)
+		return exists && rs.placeOf(o).Cluster == cluster && rs.settings.Selects(&o.Head) && test(m)
+	})
+}
+
+// IsActing reports whether one of Helm's actions is under way in a cluster.
+func (rs *Releases) IsActing(cluster string) bool {
+	return rs.anyIn(cluster, func(m *member) bool { return m.view.Load() != nil && m.view.Load().acting })
+}
+
+// HasStopped reports whether each HelmRelease for a cluster has been left to another replica.
+func (rs *Releases) HasStopped(cluster string) bool {
+	return !rs.anyIn(cluster, func(m *member) bool { return !m.away.Load() })
+}
+
+// chartOf is the source that a release has open, here or on another replica. It may be nil.
+func (rs *Releases) chartOf(m *member, o *helmRelease) *source.Source {
+	if id, failure := rs.chartSource(o); failure == nil && m.away.Load() {
+		return rs.sources.Find(id)
+	}
+	return m.source.Load()
+}
+
+// askLeader gives a reconciliation on a follower all that it may want to know of its parent.
+func (r *reconciliation) askLeader(ctx context.Context) (err error) {
+	if !r.rs.env.Follows {
+		return nil
+	}
+	// A fault of the spec is reported later.
+	named, _ := NamedSource(r.rs.settings, &r.o.Head, r.o.Spec)
+	chart, _ := r.rs.chartSource(r.o)
+	dependencies, _ := dependency.Read(r.rs.settings, &r.o.Head, r.o.Spec.DependsOn)
+	question := kustomization.Question{Objects: append(referencesOf(r.o), r.m.id, named), Sources: []object.ID{named, chart}}
+	for _, d := range dependencies {
+		question.Objects = append(question.Objects, d.ID)
+	}
+	r.rs.setWaiting(r.m, r.parent.ID) // First, so that no news falls between.
+	r.parent, err = r.rs.apps.Ask(ctx, r.o.Labels, question)
+	if err != nil {
+		return pending{err}
+	}
+	if newest, exists := r.rs.objects.Get(r.m.id); !exists || newest.Generation != r.o.Generation {
+		return errSuperseded
+	}
+	return nil
+}
+
+// loanQuestion asks the leader, which alone has the parents' builds and keeps the warrants, about one spec.
+type loanQuestion struct {
+	ID         object.ID
+	UID        string
+	Generation int64
+}
+
+type loanAnswer struct {
+	Vouched bool
+	// Undecided says why that is not known yet.
+	Undecided string
+}
+
+var askLoan = replica.Method[loanQuestion, loanAnswer]{Name: "loan"}
+
+// ServeFollowers answers them until ctx ends.
+func (rs *Releases) ServeFollowers(ctx context.Context) {
+	askLoan.ServeAsLeader(ctx, rs.env.Replicas, func(ctx context.Context, q loanQuestion) (loanAnswer, error) {
+		o, exists := rs.objects.Get(q.ID)
+		if !exists || string(o.UID) != q.UID || o.Generation != q.Generation {
+			return loanAnswer{Undecided: fmt.Sprintf("the leader has another version of %s", toolkit.Name(q.ID))}, nil
+		}
+		vouched, err := rs.isVouchedFor(ctx, o)
+		if err != nil {
+			return loanAnswer{Undecided: err.Error()}, nil //nolint:nilerr // the follower gets it in the answer
+		}
+		return loanAnswer{Vouched: vouched}, nil
+	})
+}
+
+func (rs *Releases) leaderVouches(ctx context.Context, o *helmRelease) (bool, error) {
+	ctx, cancel := context.WithTimeout(ctx, kustomization.LeaderTimeout)
+	defer cancel()
+	answer, err := askLoan.Ask(ctx, rs.env.Replicas.Leader(), loanQuestion{o.ID(), string(o.UID), o.Generation})
+	if err == nil && answer.Undecided != "" {
+		err = errors.New(answer.Undecided)
+	}
+	if err != nil {
+		return false, pending{err}
+	}
+	return answer.Vouched, nil
+}

@@ -1,0 +1,135 @@
+package kustomization
+
+import (
+	"github.com/weir-gitops/weir/internal/frontend/fluxv2/toolkit"
+	"github.com/weir-gitops/weir/internal/object"
+)
+
+// Parent is the app that an object's labels name. It need not exist, and its ID has no name if they name none.
+type Parent struct {
+	ID object.ID
+	Facts
+	k *Kustomizations
+}
+
+// Facts are what a parent has built and applied. No method blocks.
+type Facts interface {
+	// Manifest is that of an object in its newest build, or nil.
+	Manifest(object.ID) *object.Object
+	// Vouches reports whether it has weir's own rights in this cluster, and a manifest for an object that passes a test.
+	Vouches(h *toolkit.Head, same func(manifest []byte) bool) bool
+	// Building reports whether it has yet to build its newest revision.
+	Building() bool
+	// FailsToBuild reports whether it is made from a source, and cannot be built at the newest revision of that.
+	FailsToBuild(from object.ID) bool
+	// HasDropped reports whether it would delete an object, but for a hold.
+	HasDropped(object.ID) bool
+	// Unapplied finds one of some objects whose newest manifest it has built, and this process has yet to see in the
+	// cluster. That is stuck if a pass has already left it unapplied.
+	Unapplied([]object.ID) (_ object.ID, stuck bool)
+	// Forbids gives the suspension of the parent, or of all apps, that covers an object, or "".
+	Forbids(object.ID) string
+	// Expects reports whether the leader is about to have a new artifact of a source, of which this replica cannot know.
+	Expects(source object.ID) bool
+}
+
+// ParentOf finds that of some labels. It runs on the leader, so a follower learns its facts only through Ask.
+func (k *Kustomizations) ParentOf(labels map[string]string) Parent {
+	id := parentOf(labels)
+	return Parent{ID: id, Facts: ownParent{k, id}, k: k}
+}
+
+// MayLend is false if the specs show that the parent lacks weir's rights. Nothing is known against one that has gone.
+func (p Parent) MayLend() bool { return p.k.mayLend(p.ID) }
+
+// Applying reports whether it runs on this replica, and has yet to end a pass over its newest build.
+func (p Parent) Applying() bool {
+	r := ownParent{p.k, p.ID}.run()
+	if r == nil || r.built.Load() == nil {
+		return false
+	}
+	passed := r.passed.Load()
+	return passed == nil || passed.Rendering != r.built.Load().Rendering
+}
+
+// ownParent has the Facts that this replica knows by itself.
+type ownParent struct {
+	k  *Kustomizations
+	id object.ID
+}
+
+// run is nil unless the parent runs, and applies to weir's own cluster.
+func (p ownParent) run() *run {
+	if m := p.k.member(p.id); m != nil {
+		if r := m.run.Load(); r != nil && r.cluster.isHome {
+			return r
+		}
+	}
+	return nil
+}
+
+func (p ownParent) Manifest(id object.ID) *object.Object {
+	if r := p.run(); r != nil {
+		return r.built.Load().find(id)
+	}
+	return nil
+}
+
+func (p ownParent) lends() bool {
+	r := p.run()
+	return r != nil && r.lentRights
+}
+
+func (p ownParent) Vouches(h *toolkit.Head, same func(manifest []byte) bool) bool {
+	manifest := p.Manifest(h.ID())
+	return p.lends() && manifest != nil && same(manifest.JSON)
+}
+
+func (p ownParent) Building() bool {
+	m := p.k.member(p.id)
+	o, exists := p.k.objects.Get(p.id)
+	return m != nil && exists && p.k.env.Selects(&o.Head) && !p.k.env.IsElsewhere(p.k.placeOf(o)) && m.isBuilding(o)
+}
+
+func (p ownParent) FailsToBuild(from object.ID) bool {
+	r := p.run()
+	return r != nil && r.source != nil && r.source.ID == from && r.built.Load() != nil && !r.built.Load().isKnown()
+}
+
+func (p ownParent) HasDropped(id object.ID) bool {
+	r := p.run()
+	if r == nil || r.engine() == nil {
+		return false
+	}
+	_, owned := r.engine().Ledger().Get(id)
+	built := r.built.Load()
+	return owned && (r.Deleted() || r.Spec.Prune && built.isKnown() && built.find(id) == nil)
+}
+
+func (p ownParent) Unapplied(ids []object.ID) (_ object.ID, stuck bool) {
+	r := p.run()
+	if r == nil || p.k.env.Preview {
+		return object.ID{}, false
+	}
+	built := r.built.Load()
+	for _, id := range ids {
+		if manifest := built.find(id); manifest != nil {
+			if unapplied, stuck := p.k.isUnapplied(r, built, manifest); unapplied {
+				return id, stuck
+			}
+		}
+	}
+	return object.ID{}, false
+}
+
+func (p ownParent) Forbids(id object.ID) string {
+	if p.k.controller == nil {
+		return ""
+	}
+	if r := p.run(); r != nil && r.app.Load() != nil {
+		return r.app.Load().Suspends(id)
+	}
+	return p.k.controller.Suspends(id)
+}
+
+func (ownParent) Expects(object.ID) bool { return false }

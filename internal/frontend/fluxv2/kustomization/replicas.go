@@ -1,0 +1,115 @@
+package kustomization
+
+import (
+	"context"
+	"slices"
+
+	"github.com/weir-gitops/weir/internal/frontend/fluxv2/source"
+	"github.com/weir-gitops/weir/internal/frontend/fluxv2/toolkit"
+	"github.com/weir-gitops/weir/internal/object"
+	"github.com/weir-gitops/weir/internal/replica"
+)
+
+func (k *Kustomizations) placeOf(o *kustomization) toolkit.Place {
+	return k.clusters.PlaceOf(&o.Head, o.Spec.KubeConfig)
+}
+
+// isApart reports whether a Kustomization is another replica's, and not for some server.
+func (k *Kustomizations) isApart(o *kustomization, server string) bool {
+	return k.env.IsApart(k.placeOf(o), server)
+}
+
+// isForAnotherReplica finds out which cluster a Kustomization is for, and whether this replica holds that.
+func (k *Kustomizations) isForAnotherReplica(ctx context.Context, m *member, o *kustomization) bool {
+	m.away.Store(false) // First, so that HasStopped never goes by an answer that is being taken back.
+	if m.run.Load() != nil && m.seen.Load() != nil && m.seen.Load().Generation == o.Generation {
+		return !k.env.Holds(k.placeOf(o)) // Each new plan reads the kubeconfig.
+	}
+	again := k.clusters.Locate(ctx, &o.Head, o.Spec.KubeConfig, o.Spec.Interval.Duration)
+	if k.env.Holds(k.placeOf(o)) {
+		return false
+	}
+	k.reconciles.AddAt(m, again)
+	return true
+}
+
+// Places gives that of each Kustomization.
+func (k *Kustomizations) Places() (places []toolkit.Place) {
+	for _, o := range k.objects.All() {
+		if o.Spec.KubeConfig != nil && k.env.Selects(&o.Head) {
+			places = append(places, k.placeOf(o))
+		}
+	}
+	return places
+}
+
+// HoldingsChanged starts and stops the apps of the clusters that have come to this replica, or are to leave it.
+func (k *Kustomizations) HoldingsChanged() {
+	for id, o := range k.objects.All() {
+		m := k.member(id)
+		if m == nil || o.Spec.KubeConfig == nil {
+			continue
+		}
+		held := k.env.Holds(k.placeOf(o))
+		if asItShouldBe := held && m.run.Load() != nil || !held && m.away.Load(); !asItShouldBe {
+			k.reconciles.Add(m)
+		}
+	}
+}
+
+// HasStopped reports whether each Kustomization for a cluster has been left to another replica.
+func (k *Kustomizations) HasStopped(cluster string) bool {
+	return !slices.ContainsFunc(k.all(), func(m *member) bool {
+		if r := m.run.Load(); r != nil {
+			return r.cluster.client.Server() == cluster
+		}
+		o, exists := k.objects.Get(m.id)
+		return exists && k.placeOf(o).Cluster == cluster && k.env.Selects(&o.Head) && !m.away.Load()
+	})
+}
+
+// sourcesOf has that of a Kustomization whose app runs on another replica. It is empty if there is none.
+func (k *Kustomizations) sourcesOf(m *member) []*source.Source {
+	if o, exists := k.objects.Get(m.id); exists && k.findSource(o) != nil {
+		return []*source.Source{k.findSource(o)}
+	}
+	return nil
+}
+
+var tellReferences = replica.Method[[]object.ID, struct{}]{Name: "references"}
+
+// ServeReplicas answers the others until ctx ends.
+func (k *Kustomizations) ServeReplicas(ctx context.Context) {
+	group := k.env.Replicas
+	tellReferences.Serve(ctx, group, func(_ context.Context, ids []object.ID) (struct{}, error) {
+		k.referencesChanged(ids...)
+		return struct{}{}, nil
+	})
+	askParent.ServeAsLeader(ctx, group, k.brief)
+	askOutlook.ServeAsLeader(ctx, group, k.describeOutlook)
+}
+
+// KubeconfigMoved has all that name a Secret looked at again, since they may now be another replica's.
+func (k *Kustomizations) KubeconfigMoved(secret object.ID) { k.announceReferences(secret) }
+
+// announceReferences is referencesChanged on every replica. One that misses the news finds it at the next interval.
+func (k *Kustomizations) announceReferences(ids ...object.ID) {
+	k.referencesChanged(ids...)
+	if k.env.Replicas == nil || len(ids) == 0 {
+		return
+	}
+	var peers []*replica.Peer
+	if k.env.Follows {
+		peers = append(peers, k.env.Replicas.Leader())
+	}
+	for _, follower := range k.env.Replicas.Followers() {
+		peers = append(peers, follower.Peer)
+	}
+	for _, peer := range peers {
+		go func() {
+			ctx, cancel := context.WithTimeout(context.Background(), LeaderTimeout)
+			defer cancel()
+			_, _ = tellReferences.Ask(ctx, peer, ids)
+		}()
+	}
+}

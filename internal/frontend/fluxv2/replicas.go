@@ -1,0 +1,100 @@
+package fluxv2
+
+import (
+	"context"
+	"errors"
+	"slices"
+	"time"
+
+	"github.com/weir-gitops/weir/internal/cluster/kube"
+	"github.com/weir-gitops/weir/internal/frontend/fluxv2/kustomization"
+	"github.com/weir-gitops/weir/internal/frontend/fluxv2/toolkit"
+	"github.com/weir-gitops/weir/internal/pace"
+	"github.com/weir-gitops/weir/internal/replica"
+)
+
+// Clusters implements replica.Work.
+func (c *controllers) Clusters() (clusters []string, complete bool) {
+	complete = c.listed.Load()
+	for _, place := range slices.Concat(c.kustomizations.Places(), c.releases.Places()) {
+		complete = complete && place.Known
+		if place.Cluster != "" && !slices.Contains(clusters, place.Cluster) {
+			clusters = append(clusters, place.Cluster)
+		}
+	}
+	return clusters, complete
+}
+
+// HoldingsChanged implements replica.Work.
+func (c *controllers) HoldingsChanged() {
+	c.kustomizations.HoldingsChanged()
+	c.releases.HoldingsChanged()
+}
+
+// Busy implements replica.Work. An action of Helm's is let finish, since one that is cut short leaves a failed revision.
+func (c *controllers) Busy(cluster string) bool { return c.releases.IsActing(cluster) }
+
+// Stopped implements replica.Work.
+func (c *controllers) Stopped(cluster string) bool {
+	return c.kustomizations.HasStopped(cluster) && c.releases.HasStopped(cluster)
+}
+
+// Versions implements controller.Frontend.
+func (f *Frontend) Versions() map[string]kube.Version {
+	if c := f.running.Load(); c != nil {
+		return c.env.Informers.Versions()
+	}
+	return nil
+}
+
+// CatchUp implements controller.Frontend.
+func (f *Frontend) CatchUp(ctx context.Context, leaders map[string]kube.Version) error {
+	if c := f.running.Load(); c != nil {
+		return c.env.Informers.CatchUp(ctx, leaders)
+	}
+	return errors.New("it is starting")
+}
+
+// forwardedEvent has what JSON would leave out of the event.
+type forwardedEvent struct {
+	Event toolkit.Event
+	Ref   kube.Ref
+}
+
+var tellEvent = replica.Method[forwardedEvent, struct{}]{Name: "event"}
+
+// serveReplicas answers the others until ctx ends. It must come after the objects have been listed.
+func (c *controllers) serveReplicas(ctx context.Context) {
+	c.listed.Store(len(c.kustomizations.Problems())+len(c.releases.Problems()) == 0)
+	c.sources.ServeFollowers(ctx)
+	c.kustomizations.ServeReplicas(ctx)
+	c.releases.ServeFollowers(ctx)
+	if c.env.Follows {
+		return
+	}
+	tellEvent.Serve(ctx, c.env.Replicas, func(_ context.Context, forwarded forwardedEvent) (struct{}, error) {
+		forwarded.Event.Of.Ref = forwarded.Ref
+		c.env.Events.Alert(forwarded.Event)
+		return struct{}{}, nil
+	})
+}
+
+// forwardEvents gives a follower's events to the leader's Alerts, in order. They wait through a change of leader.
+func (c *controllers) forwardEvents(ctx context.Context) {
+	send := func(event *toolkit.Event) bool {
+		ctx, cancel := context.WithTimeout(ctx, kustomization.LeaderTimeout)
+		defer cancel()
+		_, err := tellEvent.Ask(ctx, c.env.Replicas.Leader(), forwardedEvent{*event, event.Of.Ref})
+		return err == nil
+	}
+	for {
+		select {
+		case <-ctx.Done():
+			return
+		case event := <-c.alerted:
+			for !send(event) && pace.Sleep(ctx, time.Second) {
+				continue
+			}
+		}
+	}
+}

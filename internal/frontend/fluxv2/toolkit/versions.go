@@ -1,0 +1,52 @@
+package toolkit
+
+import (
+	"context"
+	"fmt"
+	"time"
+
+	"github.com/weir-gitops/weir/internal/cluster/kube"
+	"github.com/weir-gitops/weir/internal/object"
+	"github.com/weir-gitops/weir/internal/pace"
+)
+
+// Versions say how far the leader's informers have come, by kind. They come with each of its answers, since a follower
+// that has seen less would misread those.
+type Versions map[string]kube.Version
+
+// Informers are those of a replica. They must all be made before any runs.
+type Informers struct{ watches map[string]*kube.Watch }
+
+func (i *Informers) add(kind object.GroupKind, watch *kube.Watch) {
+	if i == nil {
+		return
+	}
+	if i.watches == nil {
+		i.watches = map[string]*kube.Watch{}
+	}
+	i.watches[kind.Kind] = watch
+}
+
+// Versions are those that they have brought.
+func (i *Informers) Versions() Versions {
+	versions := Versions{}
+	for kind, watch := range i.watches {
+		versions[kind] = watch.Newest()
+	}
+	return versions
+}
+
+// CatchUp waits a little until they have brought all that the leader's have.
+func (i *Informers) CatchUp(ctx context.Context, leaders Versions) error {
+	const patience = 2 * time.Second
+	ctx, cancel := context.WithTimeout(ctx, patience)
+	defer cancel()
+	for kind, watch := range i.watches {
+		for !watch.Reached(leaders[kind]) {
+			if !pace.Sleep(ctx, 2*time.Millisecond) {
+				return fmt.Errorf("this replica's watch of each %s is behind the leader's", kind)
+			}
+		}
+	}
+	return nil
+}

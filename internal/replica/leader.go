@@ -1,0 +1,286 @@
+package replica
+
+import (
+	"cmp"
+	"context"
+	"errors"
+	"fmt"
+	"maps"
+	"slices"
+	"strings"
+	"sync"
+	"sync/atomic"
+	"time"
+
+	"github.com/weir-gitops/weir/internal/cluster/kube"
+	"github.com/weir-gitops/weir/internal/pace"
+)
+
+// Follower is one as the leader knows it.
+type Follower struct {
+	*Peer
+	// Clusters are those that are lent to it.
+	Clusters []string
+}
+
+// leader is one spell of leading. Its loop owns all but the atomic fields.
+type leader struct {
+	group *Group
+	lease *kube.Lease
+	// peers has each live follower by the name of its Lease, and greetings are their loops.
+	peers     map[string]*Peer
+	greetings sync.WaitGroup
+	// awaited is a version that the watch must have brought before anything is decided by it.
+	awaited kube.Version
+	// unsure has when the making of a cluster's Lease last failed. That request may yet arrive.
+	unsure map[string]time.Time
+
+	followers atomic.Pointer[[]Follower]
+	holders   atomic.Pointer[map[string]*Peer]
+	trouble   atomic.Pointer[error]
+}
+
+// Lead places the clusters while work runs. The caller holds the daemon's Lease, and ctx ends when it no longer does.
+func (g *Group) Lead(ctx context.Context, lease *kube.Lease, work func(context.Context)) {
+	l := &leader{group: g, lease: lease, peers: map[string]*Peer{}, unsure: map[string]time.Time{}}
+	l.publish(nil)
+	g.holdings.reset()
+	g.leader.Store(nil)
+	g.leading.Store(l)
+
+	var loop sync.WaitGroup
+	loop.Go(func() { l.run(ctx) })
+	work(ctx)
+	loop.Wait()
+	g.leading.Store(nil)
+	g.holdings.reset()
+}
+
+func (l *leader) run(ctx context.Context) {
+	defer l.greetings.Wait()
+	g := l.group
+	// The last leader may have lent a cluster a moment ago.
+	for listed := false; !listed && ctx.Err() == nil; {
+		var err error
+		l.awaited, err = g.leases.newest(ctx)
+		listed = err == nil
+		l.note(ctx, err)
+	}
+	for more := ctx.Err() == nil; more; more = g.awaitNews(ctx) {
+		if g.leases.cache.Reached(l.awaited) {
+			l.note(ctx, l.step(ctx))
+		} else if err := g.leases.cache.Status().Err; err != nil {
+			l.note(ctx, err)
+		}
+	}
+}
+
+// note keeps the outcome of a step for the status, and rests after a failure.
+func (l *leader) note(ctx context.Context, err error) {
+	if err == nil || ctx.Err() != nil {
+		l.trouble.Store(nil)
+		return
+	}
+	err = fmt.Errorf("cannot share the clusters among the replicas: %w", err)
+	if l.trouble.Swap(&err) == nil {
+		l.group.config.Log.Warn(err.Error())
+	}
+	pace.Sleep(ctx, l.group.round())
+}
+
+// step takes each cluster one step towards the replica that is to have it.
+func (l *leader) step(ctx context.Context) error {
+	g := l.group
+	followers, loans := g.leases.all()
+	g.leases.forgetOld()
+	maps.DeleteFunc(l.unsure, func(cluster string, at time.Time) bool {
+		return loans[cluster].name != "" || time.Since(at) > g.config.LeaseDuration
+	})
+	for cluster := range loans {
+		g.holdings.drop(cluster)
+	}
+	alone := len(followers)+len(loans)+len(l.unsure) == 0
+	g.holdings.setOpen(alone)
+
+	err := l.removeDead(ctx, followers, loans)
+	l.greet(ctx, followers)
+	l.publish(loans)
+	switch work := g.holdings.currentWork(); {
+	case alone:
+		for _, cluster := range g.holdings.list() {
+			g.holdings.take(cluster) // It may have been on its way to a follower that has gone.
+		}
+	case work != nil && l.hasTriedAll():
+		err = errors.Join(err, l.move(ctx, work, loans))
+	}
+	return err
+}
+
+// removeDead deletes the Leases of each follower that has stopped, or has surely ceased to write. It takes those out of followers.
+func (l *leader) removeDead(ctx context.Context, followers, loans map[string]lease) (err error) {
+	leases := l.group.leases
+	named := maps.Clone(followers)
+	for _, loan := range loans {
+		if _, exists := named[loan.holder]; !exists {
+			// Someone has deleted it, which the follower may not know.
+			named[loan.holder] = lease{name: loan.holder, holder: "unknown", duration: l.group.config.LeaseDuration}
+		}
+	}
+
+	for name, follower := range named {
+		if follower.holder != "" && leases.silence(name) < follower.duration {
+			continue
+		}
+		// The silence may be the watch's.
+		dead, failure := leases.isUnchanged(ctx, name, follower.version)
+		if dead {
+			delete(followers, name)
+			failure = l.remove(ctx, follower, loans)
+		}
+		err = cmp.Or(err, failure)
+	}
+	return err
+}
+
+func (l *leader) remove(ctx context.Context, follower lease, loans map[string]lease) error {
+	if peer := l.peers[follower.name]; peer != nil && follower.holder != "" {
+		l.group.config.Log.Warn("a follower has not renewed its Lease; its clusters go to others", "replica", peer.Name)
+	}
+	for _, loan := range loans {
+		if loan.holder != follower.name {
+			continue
+		}
+		if err := l.group.leases.delete(ctx, loan); err != nil {
+			return err
+		}
+	}
+	if follower.uid == "" {
+		return nil
+	}
+	return l.group.leases.delete(ctx, follower)
+}
+
+// greet keeps a loop of greetings for each follower.
+func (l *leader) greet(ctx context.Context, followers map[string]lease) {
+	for name, peer := range l.peers {
+		if followers[name].holder == "" {
+			peer.forget()
+			delete(l.peers, name)
+		}
+	}
+	for name, follower := range followers {
+		identity, address, valid := strings.Cut(follower.holder, addressMark)
+		if l.peers[name] != nil || !valid {
+			continue
+		}
+		greeting, forget := context.WithCancel(ctx)
+		peer := &Peer{Name: identity, address: address, client: l.group.client, forget: forget}
+		l.peers[name] = peer
+		l.greetings.Go(func() { l.group.keepGreeting(greeting, peer) })
+	}
+}
+
+func (l *leader) hasTriedAll() bool {
+	return !slices.ContainsFunc(slices.Collect(maps.Values(l.peers)), func(p *Peer) bool { return p.contact.Load() == nil })
+}
+
+// publish lets other goroutines see who has which cluster.
+func (l *leader) publish(loans map[string]lease) {
+	followers, holders := []Follower{}, map[string]*Peer{}
+	clusters := slices.Sorted(maps.Keys(loans))
+	for name, peer := range l.peers {
+		follower := Follower{Peer: peer, Clusters: []string{}}
+		for _, cluster := range clusters {
+			if loans[cluster].holder == name {
+				follower.Clusters, holders[cluster] = append(follower.Clusters, cluster), peer
+			}
+		}
+		followers = append(followers, follower)
+	}
+	slices.SortFunc(followers, func(a, b Follower) int { return strings.Compare(a.Name, b.Name) })
+	l.followers.Store(&followers)
+	l.holders.Store(&holders)
+}
+
+func (l *leader) holderOf(cluster string) *Peer { return (*l.holders.Load())[cluster] }
+
+// move gives up the clusters that nothing is deployed to, and places the others.
+func (l *leader) move(ctx context.Context, work Work, loans map[string]lease) (err error) {
+	used, complete := work.Clusters()
+	holders := l.movable(used, loans)
+	for cluster := range holders {
+		if complete && !slices.Contains(used, cluster) {
+			delete(holders, cluster)
+			_, failure := l.free(ctx, cluster, loans)
+			err = cmp.Or(err, failure)
+		}
+	}
+
+	var reachable []string
+	for name, peer := range l.peers {
+		if peer.Err() == nil {
+			reachable = append(reachable, name)
+		}
+	}
+	for cluster, replica := range place(holders, reachable) {
+		if replica != holders[cluster] {
+			err = cmp.Or(err, l.moveTo(ctx, cluster, replica, loans))
+		}
+	}
+	return err
+}
+
+// movable gives the holder of each cluster, or nobody for one that is free or on its way to be. It leaves out those of a
+// follower that has lately ceased to answer, which has most likely died.
+func (l *leader) movable(used []string, loans map[string]lease) map[string]string {
+	g, holders := l.group, map[string]string{}
+	for _, cluster := range slices.Concat(used, g.holdings.list()) {
+		holders[cluster] = nobody
+		if g.holdings.holds(cluster) {
+			holders[cluster] = theLeader
+		}
+	}
+	for cluster, loan := range loans {
+		switch peer := l.peers[loan.holder]; {
+		case peer == nil, peer.Err() != nil && peer.failingFor() < g.config.LeaseDuration:
+			delete(holders, cluster)
+		case loan.recalled:
+			holders[cluster] = nobody
+		default:
+			holders[cluster] = loan.holder
+		}
+	}
+	return holders
+}
+
+// free takes one step towards nobody's having a cluster, and reports whether that is so.
+func (l *leader) free(ctx context.Context, cluster string, loans map[string]lease) (bool, error) {
+	loan, lent := loans[cluster]
+	if lent && !loan.recalled {
+		return false, l.group.leases.recall(ctx, loan)
+	}
+	return !lent && l.group.holdings.drain(cluster), nil
+}
+
+func (l *leader) moveTo(ctx context.Context, cluster, replica string, loans map[string]lease) error {
+	g := l.group
+	_, lent := loans[cluster]
+	if replica == theLeader && !lent {
+		if _, unsure := l.unsure[cluster]; !unsure {
+			g.holdings.take(cluster)
+		}
+		return nil
+	}
+	if free, err := l.free(ctx, cluster, loans); !free {
+		return err
+	}
+
+	version, err := g.leases.lend(ctx, cluster, replica)
+	if err != nil {
+		l.unsure[cluster] = time.Now()
+		return err
+	}
+	l.awaited = max(l.awaited, version)
+	g.config.Log.Info("lent a cluster", "cluster", cluster, "replica", l.peers[replica].Name)
+	return nil
+}
