@@ -79,7 +79,8 @@ func suspendCommand(ui *ui) *cobra.Command {
 	var lasts period
 	command := &cobra.Command{
 		Use: "suspend -m REASON", Short: "Stop every write: applies, repairs and pruning", Args: takes(cobra.NoArgs),
-		Long:    "Stop every write: applies, repairs and pruning.\nIt is kept in the cluster, so it works while the daemon is down and survives a restart.",
+		Long: "Stop every write: applies, repairs and pruning.\n" +
+			"It is kept in the cluster, so it works while the daemon is down and survives a restart.",
 		Example: "  weir suspend -m 'debugging checkout' --for 2h -n shop",
 	}
 	command.Flags().StringVarP(&reason, "message", "m", "", "the `reason`, for whoever finds it")

@@ -72,7 +72,8 @@ It takes every flag of weir run, and puts the files that they name in a Secret. 
 no key it makes one, and with no known hosts it asks the server for its own. --apply keeps both from an earlier install.
 With --flux-v2 it needs no --git-url, and runs in namespace flux-system. If Flux runs there, --apply first lists all that
 would differ, and then takes over with nothing recreated. weir uninstall hands back.`,
-		Example: "  weir install --apply --image registry.example.com/weir:1 --git-url git@git.example.com:ops/fleet.git --git-path clusters/prod --prune\n" +
+		Example: "  weir install --apply --image registry.example.com/weir:1 --git-url git@git.example.com:ops/fleet.git " +
+			"--git-path clusters/prod --prune\n" +
 			"  weir install --flux-v2 --dry-run\n  weir install --flux-v2 --apply --image registry.example.com/weir:1",
 		RunE: func(command *cobra.Command, _ []string) error { return f.install(ui, command) },
 	}
@@ -139,7 +140,8 @@ func (f *installFlags) install(ui *ui, command *cobra.Command) (err error) {
 		}
 		if f.options.Namespaced && f.options.Helm {
 			advice = append(advice,
-				"The manifests leave out the CRD of HelmRelease. If the cluster lacks it, use --apply, or apply internal/helm/crd.yaml from weir's source.")
+				"The manifests leave out the CRD of HelmRelease. "+
+					"If the cluster lacks it, use --apply, or apply internal/helm/crd.yaml from weir's source.")
 		}
 	}
 	for _, paragraph := range advice {

@@ -18,7 +18,8 @@ func uninstallCommand(ui *ui) *cobra.Command {
 	command := &cobra.Command{
 		Use: "uninstall", Short: "Remove weir and its state from a cluster, and leave all that it applied",
 		Args: takes(cobra.NoArgs),
-		Long: "Remove the daemon, its rights, its credentials, its ledger and its finalizers.\nAll that it applied stays, and so do Helm releases, the HelmRelease CRD and the namespace.\n" +
+		Long: "Remove the daemon, its rights, its credentials, its ledger and its finalizers.\n" +
+			"All that it applied stays, and so do Helm releases, the HelmRelease CRD and the namespace.\n" +
 			"A weir that ran with --flux-v2 hands back to Flux, if the cluster has that.",
 		RunE: func(command *cobra.Command, _ []string) error {
 			ctx, s := status.WithCaller(command.Context(), status.Caller{Name: userName()}), &app.Spec{}
@@ -31,7 +32,8 @@ func uninstallCommand(ui *ui) *cobra.Command {
 			}
 			if removal.Unchecked {
 				ui.err.line(yellow,
-					"! You may not list HelmReleases. If this weir ran with --helm, have someone who may uninstall it, or its finalizer stays on them.")
+					"! You may not list HelmReleases. "+
+						"If this weir ran with --helm, have someone who may uninstall it, or its finalizer stays on them.")
 			}
 			if err := ui.planHandBack(ctx, s, removal); err != nil {
 				return err

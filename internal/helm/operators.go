@@ -109,7 +109,8 @@ func (c *Controller) checkTiller(ctx context.Context, name sdk.Name) error {
 			return false
 		})
 		if record.Name != "" {
-			return &object.HintedError{Err: fmt.Errorf("Helm 2 has a release of that name, kept in %s", record), Hint: spec.ConvertHint} //nolint:staticcheck // it is a name
+			taken := fmt.Errorf("Helm 2 has a release of that name, kept in %s", record) //nolint:staticcheck // it is a name
+			return &object.HintedError{Err: taken, Hint: spec.ConvertHint}
 		} else if err != nil && !apierrors.IsForbidden(err) {
 			return fmt.Errorf("cannot check for a Helm 2 release: %w", err)
 		}

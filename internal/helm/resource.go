@@ -78,7 +78,8 @@ func CheckName(name sdk.Name) error {
 	}
 	if chartutil.ValidateReleaseName(name.Name) != nil {
 		return &object.HintedError{
-			Err: fmt.Errorf("%q cannot name a release, which takes at most 53 lower-case letters, digits, hyphens and dots", name.Name), Hint: "Set spec.releaseName.",
+			Err:  fmt.Errorf("%q cannot name a release, which takes at most 53 lower-case letters, digits, hyphens and dots", name.Name),
+			Hint: "Set spec.releaseName.",
 		}
 	}
 	return nil

@@ -133,7 +133,8 @@ var (
 	mountedPath = regexp.MustCompile(`(/_)+/[^\s'":]*|(\.\./)*\.?\.?/weir-remote/[^\s'":]*`)
 	byteDump    = regexp.MustCompile(`\[\d+( \d+){2,}\]`)
 	// Kustomize repeats these at every level of bases.
-	kustomizeNoise = regexp.MustCompile(`(accumulating (resources|components): )?(accumulation err='accumulating resources from '[^']*': is a directory': )?` +
+	kustomizeNoise = regexp.MustCompile(`(accumulating (resources|components): )?` +
+		`(accumulation err='accumulating resources from '[^']*': is a directory': )?` +
 		`recursed (accumulation of|merging from) path '[^']*': `)
 )
 

@@ -67,7 +67,8 @@ func (s *Set) Validate(o *object.Object) (findings []Finding, hadSchema bool) {
 		root, findings = s.customSchema(d, o.Version)
 	} else if meant := s.meantKind(o.ID.GroupKind); meant != "" {
 		findings = []Finding{{
-			Severity: object.Error, Field: object.Path{"kind"}, Message: o.ID.Group + " has no kind " + o.ID.Kind, Hint: "Did you mean " + meant + "?",
+			Severity: object.Error, Field: object.Path{"kind"}, Message: o.ID.Group + " has no kind " + o.ID.Kind,
+			Hint: "Did you mean " + meant + "?",
 		}}
 	} else {
 		root, findings = s.builtInSchema(o.ID.GroupKind, o.Version)

@@ -77,7 +77,9 @@ func (h *sharedHub) cpuTimes() (times []time.Duration) {
 	return times
 }
 
-func (w *weir) is(replica status.Replica) bool { return strings.Contains(replica.Name, "("+w.Address+")") }
+func (w *weir) is(replica status.Replica) bool {
+	return strings.Contains(replica.Name, "("+w.Address+")")
+}
 
 func (h *sharedHub) shareOf(replica *hooked) (role string, apps int) {
 	all := h.status().Replicas

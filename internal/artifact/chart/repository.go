@@ -98,7 +98,8 @@ func (s *Store) download(ctx context.Context, repo repository, ref Ref, since ti
 }
 
 func (s *Store) choose(ctx context.Context, repo repository, ref Ref, since time.Time) (Offer, error) {
-	found, err := s.versions.get(ctx, Ref{Repository: ref.Repository, Name: ref.Name, Login: ref.Login}, since, nil, func(last listing) (listing, error) {
+	anyVersion := Ref{Repository: ref.Repository, Name: ref.Name, Login: ref.Login}
+	found, err := s.versions.get(ctx, anyVersion, since, nil, func(last listing) (listing, error) {
 		if repo.isOCI() {
 			return s.tags(ctx, repo, ref)
 		}

@@ -40,7 +40,8 @@ func ParseFilter(text string) (Filter, error) {
 		}
 	case "glob", "natural":
 		if !IsTag(strings.ReplaceAll(body, "*", "x")) {
-			return Filter{}, fmt.Errorf("%q can match no tag: a glob has only letters, digits, _, ., - and *. For a version range, put semver: before it", text)
+			return Filter{}, fmt.Errorf("%q can match no tag: a glob has only letters, digits, _, ., - and *. "+
+				"For a version range, put semver: before it", text)
 		}
 		f.pattern = Glob(body)
 	default:

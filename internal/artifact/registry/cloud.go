@@ -136,7 +136,8 @@ func (c *Client) loginGoogle(ctx context.Context, _ *host) (authn.AuthConfig, er
 // loginACR trades an Entra token for one of the registry's own.
 func (c *Client) loginACR(ctx context.Context, h *host) (auth authn.AuthConfig, err error) {
 	client := c.cloudClient()
-	identity, err := azidentity.NewDefaultAzureCredential(&azidentity.DefaultAzureCredentialOptions{ClientOptions: azcore.ClientOptions{Transport: client}})
+	options := &azidentity.DefaultAzureCredentialOptions{ClientOptions: azcore.ClientOptions{Transport: client}}
+	identity, err := azidentity.NewDefaultAzureCredential(options)
 	if err != nil {
 		return auth, err
 	}

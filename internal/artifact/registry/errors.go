@@ -86,7 +86,8 @@ func (s *session) explain(err error) *Error {
 	case errors.As(err, new(timeoutError)):
 		e.hint = "Check that weir's pod can reach it, through $HTTPS_PROXY if need be."
 	case e.status == http.StatusTooManyRequests:
-		e.hint = "weir waits as long as it is asked to. Log in to it, lower --registry-rps, or use semver: or natural: filters, which need only the list of tags."
+		e.hint = "weir waits as long as it is asked to. Log in to it, lower --registry-rps, " +
+			"or use semver: or natural: filters, which need only the list of tags."
 	}
 	return e
 }

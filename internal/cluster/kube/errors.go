@@ -98,7 +98,8 @@ func causes(err error) []metav1.StatusCause {
 	return nil
 }
 
-var immutable = regexp.MustCompile(`(?i)\bimmutable\b|cannot change roleRef|may not change once set|updates to \w+ (spec for fields other than .*)?are forbidden|pod updates may not change`)
+var immutable = regexp.MustCompile(`(?i)\bimmutable\b|cannot change roleRef|may not change once set|` +
+	`updates to \w+ (spec for fields other than .*)?are forbidden|pod updates may not change`)
 
 // ImmutableFields lists the fields that the server would not let change.
 func ImmutableFields(err error) []string {

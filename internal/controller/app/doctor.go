@@ -144,7 +144,8 @@ func (d *doctor) checkKinds(ctx context.Context, rendering *Rendering) []need {
 }
 
 func (d *doctor) checkWatches(ctx context.Context, watches []status.Watch) {
-	const hint = "Check any proxy or load balancer between weir and the API server: it must pass long responses on as they come. Until then, drift is seen up to 30 s late."
+	const hint = "Check any proxy or load balancer between weir and the API server: it must pass long responses on as they come. " +
+		"Until then, drift is seen up to 30 s late."
 	err := d.spec.State.TryWatch(ctx, kube.Query{
 		Resource:     kube.Secrets,
 		Namespace:    d.spec.Owner.Namespace,

@@ -12,7 +12,8 @@ import (
 )
 
 // respelt finds where the YAML parser and the schema validator quote a value in a way of their own.
-var respelt = regexp.MustCompile(`(?m)(unknown anchor ')[^'\n]*|((?:[mM]inimum|[mM]aximum|multipleOf): got )\S*[^,\s]|(': ')(?:[^'\\\n]|\\.)*(' (?:does not match|is not valid))`)
+var respelt = regexp.MustCompile(`(?m)(unknown anchor ')[^'\n]*|((?:[mM]inimum|[mM]aximum|multipleOf): got )\S*[^,\s]|` +
+	`(': ')(?:[^'\\\n]|\\.)*(' (?:does not match|is not valid))`)
 
 // Explain gives an error's text with the server's refusals in plain words, less the secrets.
 func Explain(err error, secrets redact.Secrets) string {

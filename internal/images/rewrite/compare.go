@@ -24,8 +24,9 @@ var errNoEffect = errors.New("an edit has no effect on it")
 
 func noEffect(s *step) error {
 	return &object.HintedError{
-		Err:  fmt.Errorf("%s: %w in %s", s.Path, errNoEffect, s.ways[0].file),
-		Hint: "Something else sets it: a replacement, a transformer, commonAnnotations, a variable, or an images entry that another workload needs at another tag.",
+		Err: fmt.Errorf("%s: %w in %s", s.Path, errNoEffect, s.ways[0].file),
+		Hint: "Something else sets it: a replacement, a transformer, commonAnnotations, a variable, " +
+			"or an images entry that another workload needs at another tag.",
 	}
 }
 
@@ -94,7 +95,8 @@ func (v *verdict) compareObject(old, next *object.Object, steps []*step) {
 			v.harm = &object.HintedError{
 				Err: fmt.Errorf("the edit would also change %s of %s", cmp.Or(is[pointer].path, was[pointer].path),
 					name(old.ID)),
-				Hint: "They share an images entry, a patch, a YAML anchor or a replacement. Name each with -w to move them together, or give each a value of its own.",
+				Hint: "They share an images entry, a patch, a YAML anchor or a replacement. " +
+					"Name each with -w to move them together, or give each a value of its own.",
 			}
 		}
 	}

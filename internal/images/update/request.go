@@ -98,7 +98,8 @@ func (r Request) Check() error {
 	case r.All == (len(r.named()) > 0), r.All && r.Kind() != status.ManualUpdate:
 		return errors.New("name a workload with -w ID, or for a release, give --all in its place")
 	case r.Force && r.All && r.Newest:
-		return errors.New("--force does nothing with both --all and --update-all-images: it lifts only the lock of a named workload, and the filter for a named image")
+		return errors.New("--force does nothing with both --all and --update-all-images: " +
+			"it lifts only the lock of a named workload, and the filter for a named image")
 	case r.DryRun && r.Wait:
 		return errors.New("a dry run has nothing to wait for")
 	case r.TimeoutSeconds < 0 || r.TimeoutSeconds > maxSeconds:

@@ -160,7 +160,8 @@ func (w *witness) Decrypt(ciphertext string, key []byte, at string) (any, error)
 	return value, err
 }
 
-var decoration = regexp.MustCompile(`\x1b\[[0-9;]*m|(?m)^\s*\| |Failed to get the data key required to decrypt the SOPS file\.|(?s)Recovery failed because no master key.*`)
+var decoration = regexp.MustCompile(`\x1b\[[0-9;]*m|(?m)^\s*\| |Failed to get the data key required to decrypt the SOPS file\.|` +
+	`(?s)Recovery failed because no master key.*`)
 
 func (d decrypter) dataKey(ctx context.Context, metadata sops.Metadata) ([]byte, error) {
 	type answer struct {
@@ -191,8 +192,9 @@ func (d decrypter) dataKey(ctx context.Context, metadata sops.Metadata) ([]byte,
 		if detailed, ok := a.err.(sops.UserError); ok { //nolint:errorlint // the library does not wrap it
 			text = detailed.UserError()
 		}
+		text = strings.Join(strings.Fields(decoration.ReplaceAllString(text, "")), " ")
 		return nil, &object.HintedError{
-			Err:  errors.New("cannot be decrypted with any of its keys: " + redact.URLs(strings.Join(strings.Fields(decoration.ReplaceAllString(text, "")), " "))),
+			Err:  errors.New("cannot be decrypted with any of its keys: " + redact.URLs(text)),
 			Hint: d.hint,
 		}
 	}

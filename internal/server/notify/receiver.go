@@ -80,13 +80,14 @@ var asText = strings.NewReplacer("@sha1:", "@sha1:", "@sha256:", "@sha256:",
 // AsText has a chat show a text as it is, with no link or mention.
 func AsText(text string) string { return asText.Replace(text) }
 
+var marks = map[Kind]string{Failed: "✗", Recovered: "✓", Drifted: "~", Held: "!", Waiting: "…", Released: "↑"}
+
 func forSlack(m Message) []byte {
 	const lines, lineLength = 15, 400
 	text := strings.TrimSuffix("weir "+m.Source.String()+" on "+m.Cluster, " on ")
 	for _, e := range m.Events[:min(len(m.Events), lines)] {
 		line := strings.Join(strings.Fields(object.Problem{App: e.App, Origin: e.Origin, ID: e.ID, Message: e.Message}.String()), " ")
-		text += fmt.Sprintf("\n%s %s: %s",
-			map[Kind]string{Failed: "✗", Recovered: "✓", Drifted: "~", Held: "!", Waiting: "…", Released: "↑"}[e.Kind], e.Kind, Clip(line, lineLength))
+		text += fmt.Sprintf("\n%s %s: %s", marks[e.Kind], e.Kind, Clip(line, lineLength))
 		if e.Commit != "" {
 			text += " (at " + status.Revision{Commit: e.Commit}.Short() + ")"
 		}

@@ -175,7 +175,8 @@ func (s *Server) sync(ctx context.Context) (state job) {
 	// fluxctl knows these words, and goes on to wait for the revision.
 	unverified, ok := errors.AsType[*git.UnverifiedError](s.fetchErr)
 	if ok && unverified.Verified != "" && unverified.Verified == report.Revision.Commit {
-		state.Err = fmt.Sprintf("The branch HEAD in the git repo is not verified: %v. The last verified commit was %.8s.", unverified, unverified.Verified)
+		state.Err = fmt.Sprintf("The branch HEAD in the git repo is not verified: %v. The last verified commit was %.8s.",
+			unverified, unverified.Verified)
 	}
 	return state
 }

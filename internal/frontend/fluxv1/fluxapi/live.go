@@ -120,7 +120,8 @@ func (s *Server) export(r *http.Request) (reply, error) {
 	pass, _, _ := s.Daemon.View(r.Context())
 	var stream, leftOut []byte
 	var withheld error
-	err := s.visit(r.Context(), pass, append([]object.GroupKind{object.Namespace}, workloadKinds...), selection{}, func(id object.ID, fields object.Fields, inGit *engine.Item) {
+	kinds := append([]object.GroupKind{object.Namespace}, workloadKinds...)
+	err := s.visit(r.Context(), pass, kinds, selection{}, func(id object.ID, fields object.Fields, inGit *engine.Item) {
 		if maker := s.otherMaker(fields); maker != "" {
 			leftOut = fmt.Appendf(leftOut, "# %s is left out, since %s may have filled it from a secret.\n", id, maker)
 			return

@@ -70,7 +70,8 @@ func (k *Kustomizations) deleteObjects(ctx context.Context, m *member, o *kustom
 		return true, nil
 	}
 	if err := k.keepRunning(ctx, m, o); err != nil {
-		return false, toolkit.Fail(meta.PruneFailedReason, errors.New(err.Error()+". To leave its objects as they are, set spec.deletionPolicy to Orphan"))
+		const hint = ". To leave its objects as they are, set spec.deletionPolicy to Orphan"
+		return false, toolkit.Fail(meta.PruneFailedReason, errors.New(err.Error()+hint))
 	}
 	r := m.run.Load()
 	passed := r.passed.Load()
@@ -88,7 +89,8 @@ func (k *Kustomizations) deleteObjects(ctx context.Context, m *member, o *kustom
 
 // isRetired reports whether a pass has left nothing to wait for. What a mark keeps from being deleted stays, as in Flux.
 func (r *run) isRetired(last status.Sync) bool {
-	if last.Failed() || len(last.Skipped)+len(last.Waiting) > 0 || slices.ContainsFunc(last.Held, func(hold status.Hold) bool { return !hold.Blocked }) {
+	mayEnd := func(hold status.Hold) bool { return !hold.Blocked }
+	if last.Failed() || len(last.Skipped)+len(last.Waiting) > 0 || slices.ContainsFunc(last.Held, mayEnd) {
 		return false
 	}
 	reconciler := r.engine()

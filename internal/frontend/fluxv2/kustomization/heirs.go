@@ -128,7 +128,8 @@ func (p peers) doubtOf(u upcoming) engine.Heir {
 	case !p.counts(u.App, u.Platform), !p.trusts(u.App, u.Platform) && u.Source != own:
 		// Another tenant's builds are waited for only if one commit can have changed both apps.
 	case u.Building:
-		return engine.Heir{Hold: ledger.Moved, Why: "may have moved to Kustomization " + nameOf(u.App) + ", which has yet to build its newest revision"}
+		why = "may have moved to Kustomization " + nameOf(u.App) + ", which has yet to build its newest revision"
+		return engine.Heir{Hold: ledger.Moved, Why: why}
 	case u.Child.Name == "":
 	case !u.Stuck:
 		return engine.Heir{Hold: ledger.Moved, Why: why + " has yet to apply"}

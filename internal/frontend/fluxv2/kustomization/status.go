@@ -67,7 +67,8 @@ func (v *verdict) applyTo(o *kustomization, next kustomizev1.KustomizationStatus
 	if v == nil || v.head.UID != o.UID || v.head.Generation != o.Generation {
 		return next
 	}
-	if ready := apimeta.FindStatusCondition(next.Conditions, meta.ReadyCondition); v.starting && ready != nil && ready.ObservedGeneration == o.Generation {
+	ready := apimeta.FindStatusCondition(next.Conditions, meta.ReadyCondition)
+	if v.starting && ready != nil && ready.ObservedGeneration == o.Generation {
 		return next
 	}
 
