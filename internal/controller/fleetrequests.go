@@ -36,13 +36,13 @@ func (f *Fleet) Holds(ctx context.Context, only []object.Pattern) ([]status.Hold
 		all.Join(a.options.Name, status.Outstanding{Held: holds})
 	}
 	theirs, err := askHolds.askFollowers(ctx, f, nil).all()
-	if err != nil {
+	if err = cmp.Or(f.leading(), err); err != nil {
 		return nil, err
 	}
 	all.Held = append(all.Held, slices.Concat(theirs...)...)
 	slices.SortStableFunc(all.Held, func(a, b status.Hold) int { return strings.Compare(a.App, b.App) })
 	if len(only) == 0 {
-		return all.Held, f.leading()
+		return all.Held, nil
 	}
 	var picked []status.Hold
 	for _, pattern := range only {
@@ -79,6 +79,9 @@ type pruneShare struct {
 
 // Prune has each app make those of the deletions that it holds.
 func (f *Fleet) Prune(ctx context.Context, confirmed []status.Confirmation) (status.Sync, error) {
+	if err := f.leading(); err != nil {
+		return status.Sync{}, err
+	}
 	all := f.pruneOwn(ctx, confirmed)
 	var problems []object.Problem
 	for _, follower := range f.followers() {
@@ -104,7 +107,7 @@ func (f *Fleet) Prune(ctx context.Context, confirmed []status.Confirmation) (sta
 			Severity: object.Error, ID: left.Object.String(), Message: message, Hint: "Run weir prune again.",
 		})
 	}
-	return app.Conclude(all.Report, problems), f.leading()
+	return app.Conclude(all.Report, problems), nil
 }
 
 func (f *Fleet) pruneOwn(ctx context.Context, confirmed []status.Confirmation) pruneShare {
@@ -160,6 +163,9 @@ func (f *Fleet) Control(ctx context.Context, change status.ControlChange) (statu
 // pin takes in the apps that are stopped, which would otherwise go to the newest commit when they start.
 func (f *Fleet) pin(ctx context.Context, change status.ControlChange) (status.ControlResult, error) {
 	result := status.ControlResult{Owner: f.controller.config.Name}
+	if err := f.leading(); err != nil {
+		return result, err
+	}
 	resources := f.frontend.Apps()
 	apps := slices.DeleteFunc(f.members(resources), func(m member) bool { return m.spec.Repo() == nil })
 	repos := map[string]bool{}
@@ -193,7 +199,7 @@ func (f *Fleet) pin(ctx context.Context, change status.ControlChange) (status.Co
 		pinned[a.options.Name] = true
 	}
 	if len(pinned) == 0 {
-		return result, cmp.Or(f.leading(), failure)
+		return result, failure
 	}
 	result.Warning = fmt.Sprintf("it holds for the %d of %d apps whose source has that commit", len(pinned), len(resources))
 	var others []string

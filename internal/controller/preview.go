@@ -139,6 +139,9 @@ func (f *Fleet) Preview(ctx context.Context, request PreviewRequest) ([]status.P
 	if request.For == ForApproval && request.Revision != "" {
 		return nil, errNameAnApp
 	}
+	if err := f.leading(); err != nil {
+		return nil, err
+	}
 	apps := slices.DeleteFunc(f.apps(), func(a *App) bool {
 		return a.spec.Retire || request.For == ForApproval && !a.spec.Delivery.Manual || request.For == ForPin && a.spec.Repo() == nil
 	})
@@ -161,7 +164,7 @@ func (f *Fleet) Preview(ctx context.Context, request PreviewRequest) ([]status.P
 	all := append([]status.Preview{}, slices.Concat(append(each, theirs)...)...)
 	slices.SortStableFunc(all, func(a, b status.Preview) int { return strings.Compare(a.App, b.App) })
 	if len(all) == 0 {
-		return all, cmp.Or(f.leading(), cmp.Or(failures...), errTheirs)
+		return all, cmp.Or(cmp.Or(failures...), errTheirs)
 	}
 	return all, nil
 }

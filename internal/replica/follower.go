@@ -57,7 +57,8 @@ func (g *Group) obey(ctx context.Context, name string) error {
 		case !loan.recalled:
 			g.holdings.take(cluster)
 		case g.holdings.drain(cluster):
-			if err := g.leases.delete(ctx, loan); err != nil {
+			// A follower that has yet to work has no fence of its own. The UID keeps this from ending another's loan.
+			if err := g.leases.delete(kube.WithoutLease(ctx), loan); err != nil {
 				return err
 			}
 		}

@@ -223,7 +223,9 @@ func (l *leader) move(ctx context.Context, work Work, loans map[string]lease) (e
 		}
 	}
 	for cluster, replica := range place(holders, reachable) {
-		if replica != holders[cluster] {
+		// The loads are not even while some clusters are yet to be found, as after a change of leader.
+		canStay := holders[cluster] == theLeader || slices.Contains(reachable, holders[cluster])
+		if replica != holders[cluster] && (complete || !canStay) {
 			err = cmp.Or(err, l.moveTo(ctx, cluster, replica, loans))
 		}
 	}

@@ -75,10 +75,12 @@ func (g *Group) Run(ctx context.Context) { g.leases.cache.Run(ctx) }
 // Identity is this replica's name.
 func (g *Group) Identity() string { return g.config.Identity }
 
-// SetWork names what is told of changes. Nil is for a replica whose work has ended.
-func (g *Group) SetWork(work Work) {
+// SetWork names what is told of changes, until restore is called.
+func (g *Group) SetWork(work Work) (restore func()) {
+	earlier := g.holdings.currentWork()
 	g.holdings.setWork(work)
 	g.changed.Fire()
+	return func() { g.holdings.setWork(earlier) }
 }
 
 // Holds reports whether this replica is to act on a cluster.

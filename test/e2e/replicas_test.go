@@ -280,3 +280,57 @@ func (w *hubWorld) disturb(victim *running, signal syscall.Signal, round string)
 	w.live = slices.DeleteFunc(w.live, func(d *running) bool { return d == victim })
 	w.addReplica()
 }
+
+func TestAFollowerThatLacksTheNewestArtifactOfAnotherAppDeletesNothing(t *testing.T) {
+	w := newHubWorld(t, 1)
+	other, err := w.repo.ServeOverHTTP()
+	check(t, err)
+	t.Cleanup(other.Close)
+	w.declare(sourceAt("GitRepository", "other", other.URL, "ref: {branch: main}"))
+	w.startHub(2, with(w.appsOfSpokes("1"), files{
+		"s0/moves.yaml": configMap("moves", "1"), "heir/x.yaml": configMap("heir", "1"),
+		"root/heir.yaml": kustomization("heir", to("s0", "sourceRef: {kind: GitRepository, name: other}")...),
+	}))
+	uid, follower := w.uid("$NS-s0:configmap/moves"), w.live[1]
+
+	// The leader fetches both sources, and the follower only that of the app which the object leaves.
+	follower.Signal(syscall.SIGSTOP)
+	commit := w.publish(files{"s0/moves.yaml": deleted, "heir/moves.yaml": configMap("moves", "2")})
+	w.awaitCondition("gitrepository/other", "Ready", commit)
+	other.Set(testbed.Answer(http.StatusBadGateway))
+	follower.Signal(syscall.SIGCONT)
+	w.fails("heir", "ArtifactFailed")
+	w.awaitCondition("kustomization/s0", "Ready", commit)
+	equal(t, "the UID while the other source fails", w.uid("$NS-s0:configmap/moves"), uid)
+
+	other.Set(nil)
+	w.awaitValueIn("s0", "moves", "2")
+	equal(t, "the UID", w.uid("$NS-s0:configmap/moves"), uid)
+}
+
+func TestAFollowerWithNoLeaderRepairsAndDoesNotAnswerForAll(t *testing.T) {
+	w := newHubWorld(t, 1, "--lease-duration", "10m")
+	commit := w.startHub(2, w.appsOfSpokes("1"))
+	follower := w.live[1]
+	w.live[0].Stop(syscall.SIGKILL)
+
+	w.kubectl("delete", "configmap", "s0", "-n", "$NS-s0")
+	w.awaitValueIn("s0", "s0", "1")
+	for _, command := range [][]string{{"pin", commit}, {"sync", "--dry-run"}, {"history"}, {"prune", "--dry-run"}, {"get", "objects", "-A"}} {
+		follower.weir(command...).exits(1).says("this replica cannot reach the leader")
+	}
+}
+
+func TestFollowersStopWhileFluxHasItsLease(t *testing.T) {
+	w := newHubWorld(t, 2)
+	w.startHub(3, w.appsOfSpokes("1"))
+	leader := w.live[0]
+	leader.Signal(syscall.SIGSTOP)
+	w.kubectl("patch", "lease", "kustomize-controller-leader-election", "--type=merge",
+		"-p", `{"spec": {"holderIdentity": "flux", "leaseDurationSeconds": 3600}}`)
+	leader.Stop(syscall.SIGKILL)
+	w.kubectl("delete", "lease", "weir.default.lease")
+
+	w.live[1].awaitProblem("nothing is applied while flux holds the Lease")
+	eventually(t, "no cluster is lent", func() bool { return !strings.Contains(w.kubectl("get", "leases", "-o", "name"), "cluster-") })
+}

@@ -97,7 +97,7 @@ func New(config Config, c *controller.Controller) *Frontend {
 // Lead implements controller.Frontend.
 func (f *Frontend) Lead(ctx context.Context) { f.repeat(ctx, f.lead) }
 
-// Follow implements controller.Frontend. The leader has the Leases of Flux's controllers, or it would lend no cluster.
+// Follow implements controller.Frontend. The leader takes the clusters back if it cannot have the Leases of Flux's controllers.
 func (f *Frontend) Follow(ctx context.Context) {
 	f.repeat(ctx, func(ctx context.Context) error { return f.run(ctx, true) })
 }
@@ -143,6 +143,7 @@ func (f *Frontend) lead(ctx context.Context) error {
 	f.trouble.Store(nil)
 	f.leases.Store(held)
 	defer f.leases.Store(nil)
+	defer f.config.Replicas.SetWork(awaitingLeases{held})()
 	return held.hold(ctx, func(ctx context.Context) error { return f.run(ctx, false) })
 }
 
@@ -160,8 +161,7 @@ func (f *Frontend) run(ctx context.Context, follows bool) error {
 
 	ctx, stop := context.WithCancel(ctx)
 	defer stop()
-	config.Replicas.SetWork(c)
-	defer config.Replicas.SetWork(nil)
+	defer config.Replicas.SetWork(c)()
 	var loops sync.WaitGroup
 	loops.Go(func() { c.env.Events.Run(ctx) })
 	if follows {

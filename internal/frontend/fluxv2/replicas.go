@@ -39,6 +39,20 @@ func (c *controllers) Stopped(cluster string) bool {
 	return c.kustomizations.HasStopped(cluster) && c.releases.HasStopped(cluster)
 }
 
+// awaitingLeases is the replica.Work of a leader whose controllers do not run. While one of Flux's own has its Lease, no
+// cluster is in use, so the followers stop too.
+type awaitingLeases struct{ leases *leases }
+
+func (a awaitingLeases) Clusters() (clusters []string, complete bool) {
+	return nil, slices.ContainsFunc(a.leases.held, func(lease *kube.Lease) bool { return lease.View().Holder != "" })
+}
+
+func (awaitingLeases) HoldingsChanged() {}
+
+func (awaitingLeases) Busy(string) bool { return false }
+
+func (awaitingLeases) Stopped(string) bool { return true }
+
 // Versions implements controller.Frontend.
 func (f *Frontend) Versions() map[string]kube.Version {
 	if c := f.running.Load(); c != nil {

@@ -79,11 +79,8 @@ func (rs *Releases) Heir(asker kustomization.Neighbour, id object.ID) (heir engi
 
 // Awaiting implements kustomization.Releases.
 func (rs *Releases) Awaiting(asker kustomization.Neighbour, charts []object.ID) object.ID {
-	if len(charts) == 0 {
-		return object.ID{}
-	}
 	for _, n := range rs.neighboursOf(asker, nil) {
-		if own := n.source.Load(); own != nil && slices.Contains(charts, own.ID) {
+		if own := n.source.Load(); own != nil && (own.Lags() || slices.Contains(charts, own.ID)) {
 			return n.id
 		}
 	}
@@ -110,15 +107,18 @@ func (r *reconciliation) noteRendered(_ context.Context, members []sdk.Member) (
 	return nil, nil
 }
 
-// awaitNeighbours waits a little for the apps and the releases that have a change to work out.
-func (r *reconciliation) awaitNeighbours(ctx context.Context) {
+// awaitNeighbours waits a little for the apps and the releases that have a change to work out. On a follower, an error
+// is that the leader cannot be asked for its own.
+func (r *reconciliation) awaitNeighbours(ctx context.Context) (err error) {
 	waitsForThis := func(n neighbour) bool { return dependency.LeadsTo(n.id, r.m.id, r.rs.dependsOn) }
 	mayChange := func(n neighbour) bool { return n.isUndecided(n.of) && !waitsForThis(n) }
-	undecided := func() bool {
-		return r.rs.apps.Settling(r.view.Neighbour) || slices.ContainsFunc(r.rs.neighboursOf(r.view.Neighbour, r.m), mayChange)
+	undecided := func() (settling bool) {
+		settling, err = r.rs.apps.Settling(r.view.Neighbour)
+		return settling || slices.ContainsFunc(r.rs.neighboursOf(r.view.Neighbour, r.m), mayChange)
 	}
 	r.m.deciding.Store(false) // Two that each drop an object must not wait for each other.
 	awaitMove(ctx, undecided)
+	return err
 }
 
 func awaitMove(ctx context.Context, undecided func() bool) {
@@ -132,13 +132,15 @@ func awaitMove(ctx context.Context, undecided func() bool) {
 // has come to nothing.
 func (r *reconciliation) followMoves(ctx context.Context, release *sdk.Release, action helm.Action) {
 	had := r.hr.Status.Inventory
-	settle := sync.OnceFunc(func() { release.WithoutSlot(func() { r.awaitNeighbours(ctx) }) })
+	settle := sync.OnceValue(func() (err error) {
+		release.WithoutSlot(func() { err = r.awaitNeighbours(ctx) })
+		return err
+	})
 	moves := func(id object.ID) bool {
 		if !lists(had, id) {
 			return false // It is a hook.
 		}
-		settle()
-		return r.isWanted(id)
+		return settle() != nil || r.isWanted(id)
 	}
 	release.Awaited = func(id object.ID, _ *kube.Live) bool { return moves(id) }
 	if action == helm.Uninstall {
@@ -147,11 +149,23 @@ func (r *reconciliation) followMoves(ctx context.Context, release *sdk.Release, 
 	}
 }
 
+// maySweep is false on a follower while anything may be on its way, since its action may not have been able to wait for that.
+func (r *reconciliation) maySweep() bool {
+	if !r.rs.env.Follows {
+		return true
+	}
+	settling, _ := r.rs.apps.Settling(r.view.Neighbour) // It is true with any error.
+	if settling {
+		r.wake(lookEvery)
+	}
+	return !settling
+}
+
 // sweep deletes the objects that have left the chart and are no longer needed. It waits for a deployed revision, since a
 // rollback may want them back.
 func (r *reconciliation) sweep(ctx context.Context) error {
 	ids := helm.Dropped(r.o.Annotations, r.m.kept)
-	if len(ids) > 0 && r.m.records.Back(0).Deployed() {
+	if len(ids) > 0 && r.m.records.Back(0).Deployed() && r.maySweep() {
 		members, err := r.release.MembersOf(ctx, r.m.records.Back(0))
 		if err != nil {
 			return err

@@ -247,6 +247,9 @@ func (r *reconciliation) open(ctx context.Context) error {
 	if err != nil {
 		return toolkit.Fail("RESTClientError", err)
 	}
+	if !r.rs.env.Holds(r.rs.placeOf(r.o)) {
+		return pending{toolkit.ErrNotHeld}
+	}
 
 	r.m.useCluster(target)
 	r.client = target.as(r.account).Client

@@ -107,7 +107,9 @@ func (r *reconciliation) retire(ctx context.Context, release *sdk.Release, t tar
 		r.event(true, helmv2.UninstallFailedReason, fmt.Sprintf("release %s stays, since it is not this HelmRelease's", t.Name))
 		return nil
 	}
-	r.awaitNeighbours(ctx)
+	if err := r.awaitNeighbours(ctx); err != nil {
+		return pending{err}
+	}
 	if heir := cmp.Or(r.holderOf(records, t), r.awaitHeir(ctx, t)); heir != nil {
 		r.event(false, meta.SucceededReason, fmt.Sprintf("release %s is left to %s", t.Name, toolkit.Name(heir.ID())))
 		return nil

@@ -64,7 +64,7 @@ func (p peers) candidates() (candidates []*member, doubt engine.Heir) {
 
 func (p peers) scanCandidates(leaders outlook) (candidates []*member, doubt engine.Heir) {
 	if release := p.k.releases.Awaiting(p.self.neighbour(), leaders.Unsettled); release.Name != "" {
-		doubt = engine.Heir{Hold: ledger.Moved, Why: "may have moved into the chart of HelmRelease " + nameOf(release) + ", which is being fetched"}
+		doubt = engine.Heir{Hold: ledger.Moved, Why: "may have moved into the chart of HelmRelease " + nameOf(release) + ", which has yet to be fetched"}
 	}
 	changes, server := slices.Clone(leaders.Apps), p.self.cluster.client.Server()
 	for _, m := range p.k.all() {
@@ -73,7 +73,7 @@ func (p peers) scanCandidates(leaders outlook) (candidates []*member, doubt engi
 			continue
 		}
 		u, shares := p.k.upcomingOf(m, o), p.mayShareCluster(m, o)
-		u.Building = u.Building || leaders.expects(m.run.Load())
+		u.Building = u.Building || p.k.awaitsArtifact(o, leaders)
 		if shares && p.counts(u.App, u.Platform) {
 			candidates = append(candidates, m)
 		}

@@ -20,9 +20,10 @@ type outlook struct {
 	Versions  toolkit.Versions
 }
 
-// expects reports whether the leader is about to have a new artifact for an app, which may be nil.
-func (o outlook) expects(r *run) bool {
-	return r != nil && r.source != nil && slices.Contains(o.Unsettled, r.source.ID)
+// awaitsArtifact reports whether a Kustomization's source is to get one that the leader or another program has.
+func (k *Kustomizations) awaitsArtifact(o *kustomization, leaders outlook) bool {
+	own := k.findSource(o)
+	return own != nil && !o.Spec.Suspend && !o.Deleted() && (own.Lags() || slices.Contains(leaders.Unsettled, own.ID))
 }
 
 // delays reports whether an app that a release heeds has yet to build its newest revision, or to apply a HelmRelease.

@@ -88,7 +88,7 @@ func (k *Kustomizations) newPlan(ctx context.Context, m *member, o *kustomizatio
 	}
 	p.cluster, err = k.clusters.of(ctx, o)
 	if err == nil && !k.env.Holds(k.placeOf(o)) {
-		return nil, pendingError{errors.New("its cluster is another replica's")}
+		return nil, pendingError{toolkit.ErrNotHeld}
 	}
 	return p, err
 }

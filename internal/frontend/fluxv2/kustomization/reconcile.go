@@ -35,10 +35,7 @@ func (k *Kustomizations) reconcile(ctx context.Context, m *member) {
 	case !k.env.Selects(&o.Head):
 		k.idle(m)
 	case k.isForAnotherReplica(ctx, m, o):
-		k.idle(m)
-		m.away.Store(true)
-		m.hasRun = true // Whatever that replica stores, the watch of the state may lag.
-		k.releases.AppChanged(m.id)
+		k.leave(m, o)
 	case o.Deleted():
 		k.conclude(ctx, m, o, k.finalise(ctx, m, o))
 	case o.Spec.Suspend:

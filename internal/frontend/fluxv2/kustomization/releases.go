@@ -19,7 +19,7 @@ type Releases interface {
 	Runs(object.ID) bool
 	// Heir says which release has an object that an app has dropped, or may be about to.
 	Heir(asker Neighbour, id object.ID) engine.Heir
-	// Awaiting finds a release that an asker heeds, and whose chart is one of some sources.
+	// Awaiting finds a release that an asker heeds, and whose chart lags or is among some sources.
 	Awaiting(asker Neighbour, charts []object.ID) (release object.ID)
 	// ReferencesChanged is told of ConfigMaps and Secrets, and AppChanged of each build and pass.
 	ReferencesChanged([]object.ID)
@@ -78,12 +78,13 @@ func (k *Kustomizations) Wants(asker Neighbour, id object.ID) bool {
 }
 
 // Settling reports whether an app that a release heeds has yet to build its newest revision, or to apply a HelmRelease of it.
-func (k *Kustomizations) Settling(asker Neighbour) bool {
+// On a follower, an error is that the leader cannot be asked.
+func (k *Kustomizations) Settling(asker Neighbour) (bool, error) {
 	leaders, err := k.outlook()
 	if err != nil || leaders.delays(asker) || k.releases.Awaiting(asker, leaders.Unsettled).Name != "" {
-		return true
+		return true, err
 	}
-	return !settled(k.positions, func() bool { return !k.anySettling(asker, leaders) })
+	return !settled(k.positions, func() bool { return !k.anySettling(asker, leaders) }), nil
 }
 
 func (k *Kustomizations) anySettling(asker Neighbour, leaders outlook) bool {
@@ -98,7 +99,7 @@ func (k *Kustomizations) anySettling(asker Neighbour, leaders outlook) bool {
 		}
 		other := r.neighbour()
 		other.Server = asker.Server // It may have a HelmRelease for any cluster.
-		return asker.Heeds(other) && (m.isBuilding(o) || leaders.expects(r) || k.hasReleaseToApply(r))
+		return asker.Heeds(other) && (m.isBuilding(o) || k.awaitsArtifact(o, leaders) || k.hasReleaseToApply(r))
 	})
 }
 

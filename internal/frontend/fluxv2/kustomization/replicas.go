@@ -33,6 +33,17 @@ func (k *Kustomizations) isForAnotherReplica(ctx context.Context, m *member, o *
 	return true
 }
 
+// leave stops an app that is another replica's. News of it comes from its status then.
+func (k *Kustomizations) leave(m *member, o *kustomization) {
+	k.idle(m)
+	m.away.Store(true)
+	m.hasRun = true // Whatever that replica stores, the watch of the state may lag.
+	k.releases.AppChanged(m.id)
+	if k.env.Holds(k.placeOf(o)) {
+		k.reconciles.Add(m) // The cluster has come back while the app was stopping.
+	}
+}
+
 // Places gives that of each Kustomization.
 func (k *Kustomizations) Places() (places []toolkit.Place) {
 	for _, o := range k.objects.All() {

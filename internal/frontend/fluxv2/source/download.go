@@ -40,7 +40,7 @@ func (s *Sources) download(ctx context.Context, source *Source, o *sourceObject,
 			return
 		}
 		copied, err := s.copyOf(ctx, source, o)
-		if ctx.Err() != nil || errors.Is(err, ErrSettling) { // An input has this source tried again when it has settled.
+		if ctx.Err() != nil || errors.Is(err, ErrSettling) { // An input has this source tried again when it has an artifact.
 			return
 		}
 		if err != nil {
@@ -59,6 +59,21 @@ func storedStamp(stored *meta.Artifact) string { return stored.Revision + " " + 
 // isStored reports whether an artifact, which may be nil, is a copy of the one that a status names.
 func (a *Artifact) isStored(stored *meta.Artifact) bool {
 	return a != nil && a.stamp == storedStamp(stored)
+}
+
+// Lags reports whether a source is in use, and has no copy of the artifact that its status names. That may last, since a copy can fail.
+func (s *Source) Lags() bool {
+	o := s.sources.objects.get(s.ID)
+	s.sources.mu.Lock()
+	defer s.sources.mu.Unlock()
+	return s.lags(o)
+}
+
+// lags takes the object, which may be nil. The caller holds the mu of Sources.
+func (s *Source) lags(o *sourceObject) bool {
+	// The status of a generator's artifact trails it.
+	made := s.current != nil && !s.current.isCopy || s.ID.GroupKind == toolkit.ExternalArtifact && len(s.inputs) > 0
+	return o != nil && o.stored != nil && s.users > 0 && !made && s.sources.isForeign(o) && !s.current.isStored(o.stored)
 }
 
 func isSuperseded(a *Artifact) bool { return a.of.Current() != a }

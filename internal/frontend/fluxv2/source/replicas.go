@@ -24,9 +24,6 @@ func (s *Sources) followGit(ctx context.Context, source *Source, o *sourceObject
 	if err := f.open(); err != nil {
 		return nil, err
 	}
-	if slices.ContainsFunc(s.inputsOf(source), (*Source).Settling) {
-		return nil, ErrSettling
-	}
 	if commit := parseRevision(o.stored.Revision).Commit; git.IsCommitID(commit) {
 		if _, missing := f.repo.Lookup(ctx, commit); missing != nil {
 			_, _ = f.repo.Fetch(f.timed(ctx)) // If the ref does not bring it, restore asks for the commit itself.
@@ -34,12 +31,6 @@ func (s *Sources) followGit(ctx context.Context, source *Source, o *sourceObject
 		}
 	}
 	return f.restore(ctx, o.stored.Revision)
-}
-
-func (s *Sources) inputsOf(source *Source) []*Source {
-	s.mu.Lock()
-	defer s.mu.Unlock()
-	return source.inputs
 }
 
 // Trails reports whether a source has an artifact of its own making that its status does not name yet.

@@ -175,7 +175,7 @@ func (s *Sources) objectChanged(id object.ID) {
 	if o != nil && (source.last == nil || !sameSpec(source.last.head, o.Head)) {
 		source.stale = true
 	}
-	if o != nil && o.stored != nil && source.users > 0 && s.isForeign(o) && !source.current.isStored(o.stored) {
+	if source.lags(o) {
 		source.stale = true
 	}
 	s.mu.Unlock()

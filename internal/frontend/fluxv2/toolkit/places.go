@@ -2,6 +2,7 @@ package toolkit
 
 import (
 	"context"
+	"errors"
 	"maps"
 	"slices"
 	"time"
@@ -88,7 +89,9 @@ func (c *Clusters[T]) notePlace(name kubeconfigName, server string, err error) {
 	if kube.Undecided(err) {
 		next = located{cluster: last.cluster}
 	}
-	c.places[name] = next
+	if known || !kube.Undecided(err) {
+		c.places[name] = next
+	}
 	c.mu.Unlock()
 
 	if known && last.cluster != next.cluster && c.Moved != nil {
@@ -117,6 +120,9 @@ func (e *Env) Holds(place Place) bool {
 	}
 	return e.Replicas.Holds(place.Cluster)
 }
+
+// ErrNotHeld is for an object whose kubeconfig has just been found to lead to another replica's cluster.
+var ErrNotHeld = errors.New("its cluster is another replica's")
 
 // IsElsewhere reports whether a place is known, and is not this replica's.
 func (e *Env) IsElsewhere(place Place) bool { return place.Known && !e.Holds(place) }
