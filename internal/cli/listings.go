@@ -29,11 +29,11 @@ var listings = []listing{
 	{
 		plural: "apps", aliases: []string{"app", "kustomizations", "kustomization", "ks"},
 		columns:     []string{"NAME", "STATE", "HEALTHY", "REVISION", "MESSAGE"},
-		wideColumns: []string{"CLUSTER", "SOURCE", "PATH", "DEPENDS-ON"},
+		wideColumns: []string{"CLUSTER", "SOURCE", "PATH", "DEPENDS-ON", "REPLICA"},
 		rows: resourceRows(appsOf, func(r status.Resource) row {
 			return row{name: r.Name, cells: []string{
 				r.Name, string(standingOf(r)), healthyOf(r.Health), shortRevision(r), causeOf(r),
-				r.Cluster, r.Source, r.Path, strings.Join(r.DependsOn, ","),
+				r.Cluster, r.Source, r.Path, strings.Join(r.DependsOn, ","), r.Replica,
 			}}
 		}),
 	},

@@ -53,7 +53,11 @@ func (s *screen) replica(leads bool, replica status.Replica) {
 	if leads {
 		role, clusters = "Leader", clusters+1
 	}
-	s.field(role, plain, fmt.Sprintf("%s: %s in %s", replica.Name, count(replica.Apps, "app"), count(clusters, "cluster")))
+	text := fmt.Sprintf("%s: %s in %s", replica.Name, count(replica.Apps, "app"), count(clusters, "cluster"))
+	if replica.Error != "" {
+		text += "; it does not answer"
+	}
+	s.field(role, plain, text)
 }
 
 var longDigest = regexp.MustCompile(`(:[0-9a-f]{8})[0-9a-f]+$`)

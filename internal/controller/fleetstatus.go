@@ -150,6 +150,8 @@ func (f *Fleet) joinFollowers(ctx context.Context, all *share) (replicas []statu
 		described := status.Replica{Name: follower.Name, Clusters: follower.Clusters, Apps: apps[follower.Name]}
 		if err := cmp.Or(follower.Err(), failures[follower.Name]); err != nil {
 			described.Error, troubles = err.Error(), append(troubles, silentFollower(err, described))
+			markUnknown(all.Apps, follower.Name)
+			markUnknown(all.Releases.Releases, follower.Name)
 		}
 		replicas = append(replicas, described)
 	}
@@ -163,6 +165,16 @@ func (f *Fleet) joinFollowers(ctx context.Context, all *share) (replicas []statu
 	return replicas
 }
 
+// markUnknown keeps the last status of a silent follower's resources from passing for news.
+func markUnknown(resources []status.Resource, follower string) {
+	for i, r := range resources {
+		if r.Replica == follower && !r.Suspended {
+			resources[i].Ready, resources[i].Waiting = "Unknown", true
+			resources[i].Message = "its replica does not answer; the last status was: " + r.Message
+		}
+	}
+}
+
 func silentFollower(err error, follower status.Replica) object.Problem {
 	if len(follower.Clusters) == 0 {
 		return object.Problem{
@@ -172,7 +184,7 @@ func silentFollower(err error, follower status.Replica) object.Problem {
 	}
 	return object.Problem{
 		Severity: object.Warning, Message: err.Error(),
-		Hint: "Its apps are shown as their status last had them. Unless it answers soon, other replicas take its clusters.",
+		Hint: "Unless it answers soon, other replicas take its clusters.",
 	}
 }
 
@@ -227,7 +239,16 @@ func (f *Fleet) watches() []status.Watch {
 // Doctor checks what all apps depend on, and names those that are not ready. The rights of each take a check of that app.
 func (f *Fleet) Doctor(ctx context.Context) []status.Check {
 	report := f.Status(ctx)
-	checks := slices.Concat(f.checkProcess(ctx, report), checkResources("sources", report.Sources), checkResources("apps", report.Apps))
+	checks := f.checkProcess(ctx, report)
+	if idle, is := errors.AsType[*NotLeadingError](f.leading()); is {
+		return append(checks, status.Check{Name: "apps", Verdict: status.Fail, Message: idle.Message, Hint: idle.Hint})
+	}
+	for _, replica := range report.Replicas {
+		if replica.Error != "" {
+			checks = append(checks, status.Check{Name: "replicas", Verdict: status.Fail, Message: replica.Error})
+		}
+	}
+	checks = slices.Concat(checks, checkResources("sources", report.Sources), checkResources("apps", report.Apps))
 	if len(report.Releases) > 0 {
 		checks = append(checks, checkResources("releases", report.Releases)...)
 	}

@@ -10,6 +10,8 @@ import (
 // holdings are the clusters of one replica. One loop changes them, and any goroutine may ask.
 type holdings struct {
 	log *slog.Logger
+	// delayed has those whose move has been logged as waiting. It belongs to the loop.
+	delayed map[string]bool
 
 	mu   sync.Mutex
 	work Work
@@ -81,6 +83,7 @@ func (h *holdings) change(edit func() bool) {
 }
 
 func (h *holdings) reset() {
+	h.delayed = map[string]bool{}
 	h.change(func() bool {
 		h.draining, h.open = map[string]bool{}, false
 		return true
@@ -106,8 +109,12 @@ func (h *holdings) take(cluster string) {
 
 // drop ends the writes to a cluster at once.
 func (h *holdings) drop(cluster string) {
+	delete(h.delayed, cluster)
 	h.change(func() bool {
 		draining, found := h.draining[cluster]
+		if found {
+			h.log.Info("gave up a cluster", "cluster", cluster)
+		}
 		delete(h.draining, cluster)
 		return found && !draining
 	})
@@ -126,11 +133,15 @@ func (h *holdings) drain(cluster string) bool {
 	case work == nil, draining && work.Stopped(cluster):
 		h.drop(cluster)
 		return true
-	case !draining && !work.Busy(cluster):
+	case draining:
+	case !work.Busy(cluster):
 		h.change(func() bool {
 			h.draining[cluster] = true
 			return true
 		})
+	case !h.delayed[cluster]:
+		h.delayed[cluster] = true
+		h.log.Info("a cluster is to move once its Helm actions have ended", "cluster", cluster)
 	}
 	return false
 }

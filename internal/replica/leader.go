@@ -164,6 +164,7 @@ func (l *leader) remove(ctx context.Context, follower lease, loans map[string]le
 func (l *leader) greet(ctx context.Context, followers map[string]lease) {
 	for name, peer := range l.peers {
 		if followers[name].holder == "" {
+			l.group.config.Log.Info("a follower has gone", "replica", peer.Name)
 			peer.forget()
 			delete(l.peers, name)
 		}

@@ -164,6 +164,7 @@ func TestAFollowersAppsHaveWhatTheirParentOnTheLeaderGives(t *testing.T) {
 	w.exist("$NS-s0:secret/sealed")
 	w.absent("$NS-s0:secret/forged-sealed")
 	w.isReleased("far", "far.v1")
+	lacks(t, follower.Log(), "has no artifact")
 	w.kubectl("delete", "kustomization", "forged", "-n", "$NS-a")
 
 	// One commit to the chart, the values and the HelmRelease makes one upgrade.
@@ -316,7 +317,7 @@ func TestAFollowerWithNoLeaderRepairsAndDoesNotAnswerForAll(t *testing.T) {
 
 	w.kubectl("delete", "configmap", "s0", "-n", "$NS-s0")
 	w.awaitValueIn("s0", "s0", "1")
-	for _, command := range [][]string{{"pin", commit}, {"sync", "--dry-run"}, {"history"}, {"prune", "--dry-run"}, {"get", "objects", "-A"}} {
+	for _, command := range [][]string{{"pin", commit}, {"sync", "--dry-run"}, {"history"}, {"prune", "--dry-run"}, {"get", "apps"}, {"doctor"}} {
 		follower.weir(command...).exits(1).says("this replica cannot reach the leader")
 	}
 }
@@ -333,4 +334,17 @@ func TestFollowersStopWhileFluxHasItsLease(t *testing.T) {
 
 	w.live[1].awaitProblem("nothing is applied while flux holds the Lease")
 	eventually(t, "no cluster is lent", func() bool { return !strings.Contains(w.kubectl("get", "leases", "-o", "name"), "cluster-") })
+}
+
+func TestTheAppsOfAFollowerThatDoesNotAnswerAreNotShownAsReady(t *testing.T) {
+	w := newHubWorld(t, 1, "--lease-duration", "10m")
+	w.startHub(2, w.appsOfSpokes("1"))
+	leader := w.live[0]
+	w.live[1].Stop(syscall.SIGKILL)
+
+	leader.weir("get", "apps").exits(0).says("waiting", "its replica does not answer; the last status was: Applied revision")
+	leader.weir("doctor").exits(1).says("does not answer")
+	leader.weir("history").exits(1).says("does not answer")
+	leader.weir("suspend", "--app", "s0", "-m", "meanwhile").exits(0)
+	leader.weir("history", "--app", "s0").exits(0).says("meanwhile")
 }

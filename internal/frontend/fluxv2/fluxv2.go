@@ -157,7 +157,9 @@ func (f *Frontend) run(ctx context.Context, follows bool) error {
 	}
 	defer c.sources.Close()
 	f.trouble.Store(nil)
-	f.config.Log.Info("standing in for Flux v2", "controllers", c.env.Replaced(), "settings", c.env.Flags())
+	if !follows {
+		f.config.Log.Info("standing in for Flux v2", "controllers", c.env.Replaced(), "settings", c.env.Flags())
+	}
 
 	ctx, stop := context.WithCancel(ctx)
 	defer stop()

@@ -84,8 +84,12 @@ func (s *Sources) copyOf(ctx context.Context, source *Source, o *sourceObject) (
 		return s.followGit(ctx, source, o)
 	}
 	archive, err := s.get(ctx, o.stored)
-	if err != nil {
+	switch {
+	case err != nil && s.isAnothers(o):
 		return nil, fmt.Errorf("cannot download the artifact: %s", redact.URLs(err.Error()))
+	case err != nil:
+		return nil, fmt.Errorf("a follower cannot download the artifact from the leader (see its --storage-addr and --storage-adv-addr): %s",
+			redact.URLs(err.Error()))
 	}
 	return s.downloaded(o, archive), nil
 }

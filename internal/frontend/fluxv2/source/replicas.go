@@ -5,6 +5,9 @@ import (
 	"slices"
 	"time"
 
+	"github.com/fluxcd/pkg/apis/meta"
+	apimeta "k8s.io/apimachinery/pkg/api/meta"
+
 	"github.com/weir-gitops/weir/internal/artifact/git"
 	"github.com/weir-gitops/weir/internal/frontend/fluxv2/toolkit"
 	"github.com/weir-gitops/weir/internal/object"
@@ -31,6 +34,19 @@ func (s *Sources) followGit(ctx context.Context, source *Source, o *sourceObject
 		}
 	}
 	return f.restore(ctx, o.stored.Revision)
+}
+
+// awaitsLeader reports whether a follower has yet to hear how the leader's first try of a source's spec has ended.
+func (s *Source) awaitsLeader() bool {
+	if !s.sources.env.Follows {
+		return false
+	}
+	o := s.sources.objects.get(s.ID)
+	if o == nil || o.isData || o.suspended || o.Deleted() || s.sources.isAnothers(o) {
+		return false
+	}
+	ready := apimeta.FindStatusCondition(o.conditions, meta.ReadyCondition)
+	return ready == nil || ready.ObservedGeneration != o.Generation
 }
 
 // Trails reports whether a source has an artifact of its own making that its status does not name yet.

@@ -151,7 +151,7 @@ func (s *Source) anyInput(holds func(*Source) bool) (found bool) {
 
 // Settling reports whether there is reason to expect a new artifact in a moment.
 func (s *Source) Settling() bool {
-	return s.anyInput(func(input *Source) bool { return input.stale || input.settling })
+	return s.anyInput(func(input *Source) bool { return input.stale || input.settling || input.awaitsLeader() })
 }
 
 func (s *Source) busy() bool {

@@ -175,7 +175,8 @@ func (s *Sources) objectChanged(id object.ID) {
 	if o != nil && (source.last == nil || !sameSpec(source.last.head, o.Head)) {
 		source.stale = true
 	}
-	if source.lags(o) {
+	// On a follower, any news of the status may be what its apps wait for.
+	if source.lags(o) || s.env.Follows && source.users > 0 {
 		source.stale = true
 	}
 	s.mu.Unlock()
