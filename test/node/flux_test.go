@@ -48,6 +48,7 @@ func TestWeirTakesOverABootstrapOfFluxAndHandsBack(t *testing.T) {
 		equal(t, "Flux's replicas, after a sync of the bootstrap", n.run(fluxReplicas), "0 0 0 0")
 		equal(t, "the workloads", n.run(workloads), before)
 		n.step("a webhook reaches weir through Flux's Service", webhookReachesWeir)
+		n.step("a second pod takes a remote cluster", followerTakesACluster)
 
 		n.confirm(g.take("The way back", 1)[0])
 		equal(t, "Flux's replicas, after the way back", n.run(fluxReplicas), "1 1 1 1")
@@ -72,6 +73,33 @@ func webhookReachesWeir(n *node) {
 		return err
 	})
 	n.awaitPrinted(greeting, "by-webhook")
+}
+
+// followerTakesACluster reaches the node's own API server at a second address, which weir takes for another cluster.
+func followerTakesACluster(n *node) {
+	const kubeconfig = stateDir + "/far.kubeconfig"
+	const far = "kubectl get configmap far -n default -o jsonpath={.data.key}"
+	server := n.run("kubectl get endpointslice kubernetes -n default -o jsonpath=https://{.endpoints[0].addresses[0]}:{.ports[0].port}")
+	n.run("kubectl config view --raw --flatten --minify >" + kubeconfig + " && export KUBECONFIG=" + kubeconfig +
+		" && kubectl config set-cluster $(kubectl config get-clusters | tail -1) --server " + server)
+	n.run("kubectl create secret generic far -n flux-system --from-file value=" + kubeconfig)
+	push := func(value string) {
+		n.run("mkdir -p far && kubectl create configmap far -n default --from-literal key=" + value + " --dry-run=client -o yaml >far/far.yaml")
+		n.push()
+		n.run("weir sync --wait")
+	}
+
+	n.run("kubectl scale deployment weir -n flux-system --replicas 2")
+	push("1")
+	n.run("flux create kustomization far --source GitRepository/flux-system --path far --kubeconfig-secret-ref far")
+	n.awaitPrinted("weir status | grep -c '^Follower .* 1 app in 1 cluster$'", "1")
+	push("2")
+	equal(n.t, "the value", n.run(far), "2")
+
+	n.run("kubectl scale deployment weir -n flux-system --replicas 1")
+	n.awaitPrinted("kubectl get pods -n flux-system -l app.kubernetes.io/name=weir -o name | wc -l", "1")
+	push("3")
+	equal(n.t, "the value, with one pod again", n.run(far), "3")
 }
 
 // bootstrapFlux runs the real flux bootstrap. Its controllers are stand-ins, so the test does their first reconciliation.
