@@ -40,6 +40,7 @@ func manyApps(ctx context.Context, _ options) {
 func (f *fluxDaemon) measureRunning() {
 	report("peak memory so far", "%d MiB", f.memory.mebibytes())
 	f.measureCommits()
+	f.timePage()
 	f.measureSharedBase()
 	report("peak memory", "%d MiB", f.memory.mebibytes())
 	f.Daemon.Stop(syscall.SIGTERM)

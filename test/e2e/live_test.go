@@ -8,6 +8,7 @@ import (
 	core "k8s.io/api/core/v1"
 	apierrors "k8s.io/apimachinery/pkg/api/errors"
 	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
+	"k8s.io/client-go/util/retry"
 
 	"github.com/weir-gitops/weir/internal/object"
 )
@@ -49,7 +50,13 @@ func (w *world) path(id string) string {
 // find reads "[namespace:]kind/name" straight from the server. It is nil if there is none.
 func (w *world) find(id string) object.Fields {
 	w.t.Helper()
-	data, err := cluster.Client.RESTClient().Get().AbsPath(w.path(id)).DoRaw(w.t.Context())
+	var data []byte
+	// A server under load now and then resets a stream, and then there is no answer at all.
+	unanswered := func(err error) bool { return apierrors.ReasonForError(err) == metav1.StatusReasonUnknown }
+	err := retry.OnError(retry.DefaultRetry, unanswered, func() (err error) {
+		data, err = cluster.Client.RESTClient().Get().AbsPath(w.path(id)).DoRaw(w.t.Context())
+		return err
+	})
 	if apierrors.IsNotFound(err) {
 		return nil
 	}
