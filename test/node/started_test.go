@@ -77,7 +77,7 @@ func TestAnInstallOfAnEarlierVersionIsUpgradedWithNothingAppliedAgain(t *testing
 		n.run("kubectl set resources -n weir deployment/weir --limits memory=2Gi")
 		n.run(look[0])
 
-		const written = "kubectl get configmaps,services -n hello -o jsonpath={..resourceVersion}; " + workloads
+		const written = "kubectl get configmaps,services -n hello -o jsonpath={.items[*].metadata.resourceVersion}; " + workloads
 		before := n.run(written)
 		n.build(gettingStarted(t, checkoutDir), "1")
 		contains(t, n.run("weir status"), first[:7])
