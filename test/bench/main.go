@@ -28,7 +28,7 @@ var suites = []suite{
 	{"first", firstSync}, {"bare", bareAlone}, {"daemon", plainDaemon}, {"kustomize", kustomizeDaemon},
 	{"neighbours", neighbours}, {"faults", faults}, {"images", images}, {"helm", helmReleases},
 	{"apps", manyApps}, {"hub", hub}, {"replicas", replicas},
-	{"releases", manyReleases}, {"check", pullRequestCheck}, {"soak", soak},
+	{"failover", failover}, {"releases", manyReleases}, {"check", pullRequestCheck}, {"soak", soak},
 }
 
 func main() {
@@ -37,7 +37,7 @@ func main() {
 	flag.IntVar(&o.rounds, "rounds", 5, "rounds of the first sync")
 	flag.IntVar(&o.commits, "commits", 5000, "commits of the soak")
 	flag.StringVar(&o.against, "against", "", "another build of weir, which takes turns with this one at restarting")
-	names := flag.String("run", "first,daemon,kustomize,neighbours,faults,images,helm,apps,hub,replicas,releases,check",
+	names := flag.String("run", "first,daemon,kustomize,neighbours,faults,images,helm,apps,hub,replicas,failover,releases,check",
 		"suites to run; there are also bare and soak")
 	flag.Parse()
 	ctx, stop := signal.NotifyContext(context.Background(), os.Interrupt, syscall.SIGTERM)

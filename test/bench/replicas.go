@@ -26,6 +26,21 @@ func replicas(ctx context.Context, _ options) {
 	}
 }
 
+// failover kills replicas of a smaller hub, whose apps do not keep both cores busy for long as they start again.
+func failover(ctx context.Context, _ options) {
+	const apps, spokes, count = 200, 5, 3
+	withRig(ctx, fleet{apps: apps, apart: true}, func(r *rig) {
+		remotes := r.startSpokes(spokes)
+		h := &sharedHub{fluxDaemon: r.declareApps(remotes), remotes: remotes}
+		for range 2 {
+			h.fill(count)
+			h.measureKill("follower", 1)
+			h.fill(count)
+			h.measureKill("leader", 0)
+		}
+	})
+}
+
 // sharedHub is a daemon of several replicas. The one of its fluxDaemon is told of pushes.
 type sharedHub struct {
 	*fluxDaemon
@@ -33,15 +48,22 @@ type sharedHub struct {
 	replicas []*hooked
 }
 
+// fill starts replicas until there are so many, and waits until each has a cluster and all is applied.
+func (h *sharedHub) fill(count int) {
+	for len(h.replicas) < count {
+		h.replicas = append(h.replicas, h.launchFlux(h.Weir))
+	}
+	h.hooked = h.replicas[0]
+	h.until(time.Second/2, func() bool {
+		all := h.status().Replicas
+		return count == 1 || len(all) == count && !slices.ContainsFunc(all, func(r status.Replica) bool { return len(r.Clusters) == 0 })
+	})
+	h.awaitApplied()
+}
+
 func (h *sharedHub) measure(count int) {
 	name := fmt.Sprint(count, " replicas: ")
-	took := timed(func() {
-		for range count {
-			h.replicas = append(h.replicas, h.launchFlux(h.Weir))
-		}
-		h.hooked = h.replicas[0]
-		h.awaitApplied()
-	})
+	took := timed(func() { h.fill(count) })
 	report(name+"start until all are Ready", "%.1f s", took.Seconds())
 	first := h.cpuTimes()
 
