@@ -4,6 +4,7 @@ import (
 	"context"
 	"errors"
 	"fmt"
+	"sync"
 	"text/template"
 	"time"
 
@@ -12,6 +13,7 @@ import (
 	v2 "helm.sh/helm/v4/pkg/chart/v2"
 	"helm.sh/helm/v4/pkg/engine"
 
+	"github.com/weir-gitops/weir/internal/pace"
 	"github.com/weir-gitops/weir/internal/process/worker"
 )
 
@@ -125,9 +127,11 @@ func (r *Release) renderTemplates(
 		return err
 	}
 
+	release := renderSlots().Acquire()
 	quick, stop := context.WithTimeoutCause(ctx, quickRender, errNotQuick)
 	defer stop()
 	err = r.attend(quick, run)
+	release()
 	if errors.Is(err, errNotQuick) {
 		r.WithoutSlot(func() { err = r.renderSlowly(ctx, run) })
 	}
@@ -136,6 +140,10 @@ func (r *Release) renderTemplates(
 	}
 	return rendered, err
 }
+
+// renderSlots bound the workers of all clusters' actions together, since more than there are cores only cost memory.
+// Most charts render well within the time that one is held.
+var renderSlots = sync.OnceValue(func() pace.TimedSlots { return pace.NewTimedSlots(worker.Parallelism(), time.Second/2) })
 
 // renderSlowly starts a rendering again when it is its turn.
 func (r *Release) renderSlowly(ctx context.Context, run func(context.Context) error) error {

@@ -54,7 +54,7 @@ func (r *reconciliation) act(ctx context.Context, release *sdk.Release, action h
 	}(*release)
 	turn := &slot{slots: r.m.cluster.slots}
 	turn.acquire()
-	defer turn.release()
+	defer func() { turn.release() }()
 	release.WithoutSlot, release.Meanwhile = turn.without, tell
 	release.Waiting = func(what string) {
 		r.progress(doing+": "+r.explain(errors.New(what)), action == helm.Install || action == helm.Upgrade)

@@ -12,6 +12,7 @@ import (
 	"github.com/weir-gitops/weir/internal/helm/sdk"
 	"github.com/weir-gitops/weir/internal/helm/spec"
 	"github.com/weir-gitops/weir/internal/object"
+	"github.com/weir-gitops/weir/internal/pace"
 )
 
 const (
@@ -29,7 +30,7 @@ type cluster struct {
 	live *kube.LiveCache
 	// workloads has those of all releases.
 	workloads *kube.LiveCache
-	slots     chan struct{}
+	slots     pace.TimedSlots
 
 	newRecords func() *kube.Cache[string]
 	mu         sync.Mutex
@@ -49,7 +50,7 @@ func (rs *Releases) newCluster(client *kube.Client) *cluster {
 	}
 	c := &cluster{
 		helm:      &sdk.Cluster{Client: client, Allows: anywhere, ManualManagers: manual, Shares: true},
-		slots:     make(chan struct{}, slotsPerCluster),
+		slots:     pace.NewTimedSlots(slotsPerCluster, slotTime),
 		live:      kube.NewLiveCache(client, selection),
 		workloads: kube.NewLiveCache(client, selection),
 	}
@@ -137,20 +138,11 @@ func (c *cluster) stillHas(release *sdk.Release, last sdk.Record) bool {
 
 // slot is an action's hold on one of a cluster's. Its methods must not overlap.
 type slot struct {
-	slots  chan struct{}
-	expiry *time.Timer
+	slots   pace.TimedSlots
+	release func()
 }
 
-func (s *slot) acquire() {
-	s.slots <- struct{}{} // Each is free again within slotTime.
-	s.expiry = time.AfterFunc(slotTime, func() { <-s.slots })
-}
-
-func (s *slot) release() {
-	if s.expiry.Stop() {
-		<-s.slots
-	}
-}
+func (s *slot) acquire() { s.release = s.slots.Acquire() }
 
 func (s *slot) without(wait func()) {
 	s.release()
