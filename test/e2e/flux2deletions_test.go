@@ -52,9 +52,12 @@ func TestAnObjectThatMovesBetweenKustomizationsKeepsItsUID(t *testing.T) {
 	isIn := func(name, commit string) {
 		t.Helper()
 		w.ready(name, commit)
+		// An app is ready while it shares an object with the one that is about to let that go.
+		eventually(t, "the owner is "+name, func() bool {
+			return w.get("configmap/moving").Text("metadata", "labels", "kustomize.toolkit.fluxcd.io/name") == name
+		})
 		w.awaitHolds("")
 		equal(t, "the UIDs", w.uid("configmap/moving")+w.uid("pvc/disk"), uids)
-		equal(t, "the owner", w.get("configmap/moving").Text("metadata", "labels", "kustomize.toolkit.fluxcd.io/name"), name)
 	}
 
 	// To one that waits for its old owner, to one that the same commit adds, and with a rename.
