@@ -79,8 +79,8 @@ func (h holds) AtRisk(ctx context.Context, live *kube.Live, leaving []object.ID)
 	if h.isHome && (given == helm.Confirmed || h.rs.heirOf(d.helmRelease, d.target, h.rs.serverOf(d.ID())) != nil) {
 		return safety.Risk{}, nil
 	}
-	if m := h.rs.member(d.ID()); m != nil && m.view.Load() != nil && h.isHome {
-		asker := m.view.Load().Neighbour
+	if m, v := h.rs.viewOf(d.ID()); v != nil && h.isHome {
+		asker := v.Neighbour
 		d.release.Wanted = func(id object.ID) bool { return h.rs.isWanted(m, asker, id) }
 	}
 	d.release.Going = h.rs.going(leaving)

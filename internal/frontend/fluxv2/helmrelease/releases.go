@@ -111,10 +111,19 @@ func (rs *Releases) member(id object.ID) *member {
 
 // serverOf gives "" unless a release has had its rights and its cluster.
 func (rs *Releases) serverOf(id object.ID) string {
-	if m := rs.member(id); m != nil && m.view.Load() != nil {
-		return m.view.Load().Server
+	if _, v := rs.viewOf(id); v != nil {
+		return v.Server
 	}
 	return ""
+}
+
+// viewOf reads a view once, since that becomes nil when the release is left to another replica. The member may be nil too.
+func (rs *Releases) viewOf(id object.ID) (*member, *view) {
+	m := rs.member(id)
+	if m == nil {
+		return nil, nil
+	}
+	return m, m.view.Load()
 }
 
 func (rs *Releases) uids() map[string]bool {

@@ -78,7 +78,10 @@ func (rs *Releases) anyIn(cluster string, test func(*member) bool) bool {
 
 // IsActing reports whether one of Helm's actions is under way in a cluster.
 func (rs *Releases) IsActing(cluster string) bool {
-	return rs.anyIn(cluster, func(m *member) bool { return m.view.Load() != nil && m.view.Load().acting })
+	return rs.anyIn(cluster, func(m *member) bool {
+		v := m.view.Load()
+		return v != nil && v.acting
+	})
 }
 
 // HasStopped reports whether each HelmRelease for a cluster has been left to another replica.
