@@ -106,7 +106,7 @@ func (a *App) openSession(leading context.Context, l *leadership) {
 	}
 	a.controlsStale.Store(false)
 	a.stateDeleted.Store(false)
-	opened, err := a.spec.OpenSession(ctx, l.lease, a.controls)
+	opened, err := a.spec.OpenSession(ctx, l.role.Lease, a.controls)
 	if err == nil {
 		a.starting.Store(nil)
 		a.openFailures = 0
@@ -170,13 +170,13 @@ func (e *NotLeadingError) Error() string { return e.Message }
 // currentSession returns the session. It waits a little for an app that is about to have one.
 func (a *App) currentSession(ctx context.Context) (*session, error) {
 	const patience = 5 * time.Second
-	threeTries := a.controller.config.LeaseDuration / 5
+	severalTries := a.controller.config.LeaseDuration / 5
 	for began := time.Now(); ; {
 		if s := a.session.Load(); s != nil {
 			return s, nil
 		}
 		view := a.controller.workLease().View()
-		leaseFails := view.Err != nil && time.Since(began) > threeTries
+		leaseFails := view.Err != nil && time.Since(began) > severalTries
 		hopeless := view.Holder != "" || leaseFails || a.starting.Load() != nil || a.removed.Err() != nil
 		if hopeless || time.Since(began) > patience || !pace.Sleep(ctx, 10*time.Millisecond) {
 			return nil, &NotLeadingError{Problem: a.whyIdle()}

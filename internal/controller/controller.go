@@ -180,49 +180,35 @@ func (c *Controller) Run(ctx context.Context) error {
 		helpers.Go(func() { c.replicas.Run(ctx) })
 	}
 	for ctx.Err() == nil {
-		stopFollowing := c.follow(ctx)
-		_, err := c.lease.Hold(ctx, func(ctx context.Context) {
-			stopFollowing()
-			c.lead(ctx)
-		})
-		stopFollowing()
-		if err != nil {
+		if err := c.campaign(ctx); err != nil {
 			return err
 		}
 	}
 	return nil
 }
 
-// follow works for the leader, once there is another. What it returns ends that, and waits for the last request.
-func (c *Controller) follow(ctx context.Context) (stop func()) {
-	ctx, cancel := context.WithCancel(ctx)
-	var following sync.WaitGroup
-	if group := c.replicas; group != nil {
-		following.Go(func() {
-			for c.lease.View().Holder == "" && pace.Sleep(ctx, 50*time.Millisecond) {
-				continue
-			}
-			if err := group.Follow(ctx, c.work); err != nil {
-				logProblem(c.config.Log, app.Problem(err))
-			}
-		})
+// campaign waits for the Lease, and works until that is lost or ctx ends. A follower also works while it waits.
+func (c *Controller) campaign(ctx context.Context) error {
+	if c.replicas != nil {
+		return c.replicas.Campaign(ctx, c.lease, c.work)
 	}
-	return func() {
-		cancel()
-		following.Wait()
-	}
+	_, err := c.lease.Hold(ctx, func(ctx context.Context) { c.work(ctx, replica.Leading(c.lease)) })
+	return err
 }
 
 // workLease is the one that the apps run under: the daemon's, or on a follower its own.
 func (c *Controller) workLease() *kube.Lease {
-	if l := c.leadership.Load(); l != nil {
-		return l.lease
+	if l := c.leadership.Load(); l != nil && !l.role.Leads() {
+		return l.role.Lease
 	}
 	return c.lease
 }
 
-// leads reports whether this replica works as the leader.
-func (c *Controller) leads() bool { return c.leadership.Load() != nil && c.workLease() == c.lease }
+// Leads reports whether this replica works as the leader.
+func (c *Controller) Leads() bool {
+	l := c.leadership.Load()
+	return l != nil && l.role.Leads()
+}
 
 // logCampaign tells, once for each, of the reasons that the controller is not leading.
 func (c *Controller) logCampaign(ctx context.Context) {

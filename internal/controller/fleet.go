@@ -14,6 +14,7 @@ import (
 	"github.com/weir-gitops/weir/internal/images/update"
 	"github.com/weir-gitops/weir/internal/object"
 	"github.com/weir-gitops/weir/internal/pace"
+	"github.com/weir-gitops/weir/internal/replica"
 	"github.com/weir-gitops/weir/internal/status"
 )
 
@@ -56,10 +57,8 @@ func (a *App) Select(app string) (Target, error) {
 
 // Frontend adds and removes apps as custom resources describe them.
 type Frontend interface {
-	// Lead does that while the Lease is held, and has removed its apps when it returns.
-	Lead(context.Context)
-	// Follow is Lead for a follower, which runs the apps of the clusters that are lent to it.
-	Follow(context.Context)
+	// Run keeps the apps of this replica's clusters running until ctx ends, and has removed them when it returns.
+	Run(context.Context, *replica.Role)
 	// Versions say how much of the resources it has seen, and CatchUp waits a little to have seen as much as the leader.
 	Versions() map[string]kube.Version
 	CatchUp(ctx context.Context, leaders map[string]kube.Version) error
@@ -150,7 +149,7 @@ func (f *Fleet) Select(name string) (Target, error) {
 
 // leading returns an error unless this replica can answer for the apps.
 func (f *Fleet) leading() error {
-	if f.controller.leads() || f.ownShare && f.controller.leadership.Load() != nil {
+	if f.controller.Leads() || f.ownShare && f.controller.leadership.Load() != nil {
 		return nil
 	}
 	problem, known := f.controller.whyNotLeading()

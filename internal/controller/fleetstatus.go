@@ -114,7 +114,7 @@ func (f *Fleet) known(ctx context.Context) (status.Source, map[string]status.Sou
 	report.Automation.Promotions = all.Promotions
 	report.Problems = append(report.Problems, all.Troubles...)
 	report.Problems = append(report.Problems, notReady(report.Apps, report.Problems, false)...)
-	if c.leads() {
+	if c.Leads() {
 		sources, images := f.frontend.Sources(""), f.frontend.Images()
 		report.Sources = append(report.Sources, slices.Concat(sources, images)...)
 		report.Problems = slices.Concat(report.Problems, sourceProblems(sources), notReady(images, nil, false))

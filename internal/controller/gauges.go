@@ -50,14 +50,14 @@ func (g fleetGauges) Collect(out chan<- prometheus.Metric) {
 	own := *g.fleet
 	own.ownShare = true
 	s, each := own.known(ctx)
-	if !g.fleet.controller.leads() {
+	if !g.fleet.controller.Leads() {
 		s.Controls = status.Controls{} // The leader counts those of all apps.
 	}
 	for _, a := range g.fleet.apps() {
 		s.Controls = s.Controls.Join(a.controls.Own())
 	}
 	series := series(out)
-	series.standing(s, g.fleet.controller.leads())
+	series.standing(s, g.fleet.controller.Leads())
 	series.watches(s, g.fleet.controller.started)
 	for _, r := range s.Sources {
 		series.gauge("weir_source_ready", "1 if a source is ready.", flag(r.IsReady()), "kind", r.Kind, "name", r.Name)

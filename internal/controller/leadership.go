@@ -13,6 +13,7 @@ import (
 	"github.com/weir-gitops/weir/internal/engine/ledger"
 	"github.com/weir-gitops/weir/internal/pace"
 	"github.com/weir-gitops/weir/internal/process/worker"
+	"github.com/weir-gitops/weir/internal/replica"
 )
 
 var (
@@ -25,9 +26,8 @@ var (
 // leadership is the controller's state for one spell of holding a Lease. Nothing learnt of a cluster outlives it.
 type leadership struct {
 	controller *Controller
-	// lease is the daemon's, or a follower's own.
-	lease *kube.Lease
-	state *ledger.StateWatch
+	role       *replica.Role
+	state      *ledger.StateWatch
 
 	// opens reads an app's state, and controls reads its controls again.
 	opens    *pace.Queue[*App]
@@ -51,10 +51,10 @@ type cluster struct {
 	stop   context.CancelFunc
 }
 
-func newLeadership(c *Controller, lease *kube.Lease) *leadership {
+func newLeadership(c *Controller, role *replica.Role) *leadership {
 	l := &leadership{
 		controller: c,
-		lease:      lease,
+		role:       role,
 		opens:      pace.NewQueue[*App](requestLimits),
 		controls:   pace.NewQueue[*session](requestLimits),
 		fetches:    pace.NewQueue[*poller](requestLimits),
@@ -69,22 +69,12 @@ func newLeadership(c *Controller, lease *kube.Lease) *leadership {
 	return l
 }
 
-// lead works as the leader until ctx ends.
-func (c *Controller) lead(ctx context.Context) {
-	c.config.Log.Info("holding the Lease", "identity", c.config.Identity)
-	c.config.Client.Fence(c.lease)
-	if c.replicas == nil {
-		c.work(ctx, c.lease)
-		return
-	}
-	c.replicas.Lead(ctx, c.lease, func(ctx context.Context) { c.work(ctx, c.lease) })
-}
-
 // work runs the apps until ctx ends, which it does with the Lease.
-func (c *Controller) work(ctx context.Context, lease *kube.Lease) {
-	c.config.Client.Fence(lease)
-	l := newLeadership(c, lease)
+func (c *Controller) work(ctx context.Context, role *replica.Role) {
+	c.config.Client.Fence(role.Lease)
+	l := newLeadership(c, role)
 	var running sync.WaitGroup
+	running.Go(func() { c.logPromotion(ctx, role) })
 	// The watch starts before any state is read, so that no change falls between the two.
 	l.state = ledger.WatchState(c.config.Client, c.config.Name.Namespace, c.onlyApp(), c.stateChanged)
 	running.Go(func() { l.state.Run(ctx) })
@@ -100,10 +90,8 @@ func (c *Controller) work(ctx context.Context, lease *kube.Lease) {
 		l.opens.Add(a)
 	}
 	running.Go(func() { l.serve(ctx) })
-	if c.frontend != nil && c.leads() {
-		running.Go(func() { c.frontend.Lead(ctx) })
-	} else if c.frontend != nil {
-		running.Go(func() { c.frontend.Follow(ctx) })
+	if c.frontend != nil {
+		running.Go(func() { c.frontend.Run(ctx, role) })
 	}
 	for pace.Sleep(ctx, c.config.SyncInterval) {
 		l.checkAll()
@@ -117,6 +105,14 @@ func (c *Controller) work(ctx context.Context, lease *kube.Lease) {
 	l.loops.Wait()
 	if errors.Is(context.Cause(ctx), kube.ErrLeaseLost) {
 		c.config.Log.Warn("lost the Lease; writing nothing until it is back")
+	}
+}
+
+func (c *Controller) logPromotion(ctx context.Context, role *replica.Role) {
+	select {
+	case <-role.Promoted():
+		c.config.Log.Info("holding the Lease", "identity", c.config.Identity)
+	case <-ctx.Done():
 	}
 }
 

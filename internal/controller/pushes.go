@@ -13,7 +13,7 @@ import (
 // Pushed has the leader fetch every source. A Service sends a webhook to any replica, so a standby passes it on through
 // the cluster.
 func (c *Controller) Pushed(ctx context.Context) error {
-	if c.leads() {
+	if c.Leads() {
 		c.fetchAll()
 		return nil
 	}

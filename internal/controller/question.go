@@ -87,7 +87,7 @@ func (q question[Q, A]) serve(f *Fleet, answer func(context.Context, *Fleet, ask
 		if sent.Scope != nil {
 			part = *part.Within(*sent.Scope)
 		}
-		if !sent.OwnShare && !f.controller.leads() {
+		if !sent.OwnShare && !f.controller.Leads() {
 			return answered[A]{}, errors.New("it does not lead")
 		}
 		value, err := answer(status.WithCaller(ctx, sent.Caller), &part, sent, observer)

@@ -26,7 +26,7 @@ type storedState struct {
 
 // stateChanged passes news of the state's watch to the app that it is about.
 func (c *Controller) stateChanged(change ledger.StateChange) {
-	if change.Pushes && c.config.Webhooks && change.Owner == c.config.Name && c.leads() {
+	if change.Pushes && c.config.Webhooks && change.Owner == c.config.Name && c.Leads() {
 		c.fetchAll()
 	}
 	if change.Controls && !c.config.SingleApp && change.Owner == c.config.Name {

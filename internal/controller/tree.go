@@ -69,7 +69,7 @@ func (f *Fleet) Tree(ctx context.Context, of *object.Pattern) (status.Tree, erro
 func (f *Fleet) findTrees(ctx context.Context, of object.Pattern) foundTrees {
 	request := f.controller.newTreeRequest()
 	var all []*appObjects
-	if f.controller.leads() {
+	if f.controller.Leads() {
 		all = append(all, f.unappliedReleases(request))
 	}
 	for _, m := range f.ownMembers() {

@@ -2,45 +2,89 @@ package replica
 
 import (
 	"context"
-	"sync"
+	"errors"
+	"time"
 
 	"github.com/weir-gitops/weir/internal/cluster/kube"
 	"github.com/weir-gitops/weir/internal/pace"
 )
 
-// Follow offers this replica to the leader until ctx ends. Work runs once a cluster has been lent to it, until the
-// follower's Lease is lost, and must make no write without that.
-func (g *Group) Follow(ctx context.Context, work func(context.Context, *kube.Lease)) error {
-	for ctx.Err() == nil {
-		name, own, err := g.leases.newOwn()
-		if err != nil {
-			return err
-		}
-		_, err = own.Hold(ctx, func(ctx context.Context) { g.follow(ctx, name, func() { work(ctx, own) }) })
-		if err != nil {
-			return err
-		}
-	}
-	return nil
+// followerRun is a RunFunc that a follower has started. Its context is its own, so that it can outlive the follower's Lease.
+type followerRun struct {
+	role *Role
+	// leaseName is that of the follower's Lease, which the Leases of its clusters name.
+	leaseName string
+	cancel    context.CancelCauseFunc
+	done      chan struct{}
 }
 
-func (g *Group) follow(ctx context.Context, name string, work func()) {
-	g.holdings.reset()
-	defer g.holdings.reset()
-	var working sync.WaitGroup
-	defer working.Wait()
-	start := sync.OnceFunc(func() { working.Go(work) })
+func startFollowerRun(ctx context.Context, leaseName string, own *kube.Lease, run RunFunc) *followerRun {
+	ctx, cancel := context.WithCancelCause(context.WithoutCancel(ctx))
+	r := &followerRun{
+		role: &Role{Lease: own, promoted: make(chan struct{})}, leaseName: leaseName, cancel: cancel, done: make(chan struct{}),
+	}
+	go func() {
+		defer close(r.done)
+		run(ctx, r.role)
+	}()
+	return r
+}
 
+// stop ends the run, and waits for its last request.
+func (r *followerRun) stop(cause error) {
+	r.cancel(cause)
+	<-r.done
+}
+
+// follow offers this replica to the leader, once there is one, until ctx ends. If that is because the replica has won the
+// daemon's Lease, it returns the run that goes on under that Lease. Otherwise, or if there was no run, it returns nil.
+func (g *Group) follow(ctx context.Context, daemons *kube.Lease, run RunFunc) (handedOver *followerRun) {
+	for daemons.View().Holder == "" && pace.Sleep(ctx, 50*time.Millisecond) {
+		continue
+	}
+	for ctx.Err() == nil {
+		name, own, err := g.leases.newOwn()
+		if err == nil {
+			_, err = own.Hold(ctx, func(ctx context.Context) {
+				started := g.serveLeader(ctx, name, own, run)
+				handedOver = g.endFollowing(ctx, started, daemons)
+			})
+		}
+		if err != nil {
+			g.config.Log.Error("cannot follow the leader", "error", err.Error())
+			return nil
+		}
+	}
+	return handedOver
+}
+
+// serveLeader takes and gives back clusters until ctx ends. It starts the run with the first cluster, and returns that, or nil.
+func (g *Group) serveLeader(ctx context.Context, name string, own *kube.Lease, run RunFunc) (started *followerRun) {
+	g.holdings.reset()
 	for more := true; more; more = g.awaitNews(ctx) {
 		g.leases.forgetOld()
 		if err := g.obey(ctx, name); err != nil && ctx.Err() == nil {
 			g.config.Log.Warn("cannot give a cluster back", "error", err.Error())
 			pace.Sleep(ctx, g.round())
 		}
-		if len(g.holdings.list()) > 0 {
-			start()
+		if started == nil && len(g.holdings.list()) > 0 {
+			started = startFollowerRun(ctx, name, own, run)
 		}
 	}
+	return started
+}
+
+// endFollowing hands a run over to the daemon's Lease, with its clusters, if it can. If not, it stops the run and returns nil.
+func (g *Group) endFollowing(ended context.Context, started *followerRun, daemons *kube.Lease) *followerRun {
+	if started != nil {
+		cause := context.Cause(ended)
+		if errors.Is(cause, errElected) && started.role.Lease.HandOver(daemons) {
+			return started
+		}
+		started.stop(cause)
+	}
+	g.holdings.reset()
+	return nil
 }
 
 // obey takes the clusters that are lent to the follower whose Lease has a name, and gives back those that are recalled.

@@ -27,6 +27,8 @@ type Follower struct {
 type leader struct {
 	group *Group
 	lease *kube.Lease
+	// formerLease names the Lease that this replica had as a follower, if it has kept that one's clusters.
+	formerLease string
 	// peers has each live follower by the name of its Lease, and greetings are their loops.
 	peers     map[string]*Peer
 	greetings sync.WaitGroup
@@ -40,17 +42,27 @@ type leader struct {
 	trouble   atomic.Pointer[error]
 }
 
-// Lead places the clusters while work runs. The caller holds the daemon's Lease, and ctx ends when it no longer does.
-func (g *Group) Lead(ctx context.Context, lease *kube.Lease, work func(context.Context)) {
+// lead places the clusters while the apps run. The caller holds the daemon's Lease, and ctx ends when it no longer does.
+// If the replica has handed over a run as a follower, that goes on. Otherwise a new one begins.
+func (g *Group) lead(ctx context.Context, lease *kube.Lease, handedOver *followerRun, run RunFunc) {
+	g.config.Client.Fence(lease)
 	l := &leader{group: g, lease: lease, peers: map[string]*Peer{}, unsure: map[string]time.Time{}}
+	if handedOver != nil {
+		l.formerLease = handedOver.leaseName
+	}
 	l.publish(nil)
-	g.holdings.reset()
 	g.leader.Store(nil)
 	g.leading.Store(l)
 
 	var loop sync.WaitGroup
 	loop.Go(func() { l.run(ctx) })
-	work(ctx)
+	if handedOver == nil {
+		run(ctx, Leading(lease))
+	} else {
+		close(handedOver.role.promoted)
+		<-ctx.Done()
+		handedOver.stop(context.Cause(ctx))
+	}
 	loop.Wait()
 	g.leading.Store(nil)
 	g.holdings.reset()
@@ -93,6 +105,7 @@ func (l *leader) step(ctx context.Context) error {
 	g := l.group
 	followers, loans := g.leases.all()
 	g.leases.forgetOld()
+	errOwn := l.removeOwn(ctx, followers, loans)
 	maps.DeleteFunc(l.unsure, func(cluster string, at time.Time) bool {
 		return loans[cluster].name != "" || time.Since(at) > g.config.LeaseDuration
 	})
@@ -102,7 +115,7 @@ func (l *leader) step(ctx context.Context) error {
 	alone := len(followers)+len(loans)+len(l.unsure) == 0
 	g.holdings.setOpen(alone)
 
-	err := l.removeDead(ctx, followers, loans)
+	err := cmp.Or(errOwn, l.removeDead(ctx, followers, loans))
 	l.greet(ctx, followers)
 	l.publish(loans)
 	switch work := g.holdings.currentWork(); {
@@ -113,6 +126,20 @@ func (l *leader) step(ctx context.Context) error {
 	case work != nil && l.hasTriedAll():
 		err = errors.Join(err, l.move(ctx, work, loans))
 	}
+	return err
+}
+
+// removeOwn deletes the Leases that this replica had as a follower, since a cluster with none is the leader's. It takes them
+// out of followers and loans.
+func (l *leader) removeOwn(ctx context.Context, followers, loans map[string]lease) error {
+	if l.formerLease == "" {
+		return nil
+	}
+	own := followers[l.formerLease]
+	own.name = l.formerLease
+	err := l.remove(ctx, own, loans)
+	delete(followers, own.name)
+	maps.DeleteFunc(loans, func(_ string, loan lease) bool { return loan.holder == own.name })
 	return err
 }
 

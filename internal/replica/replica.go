@@ -63,6 +63,7 @@ func New(config Config) *Group {
 	g := &Group{config: config, changed: pace.NewTrigger(), tls: &certificate{client: config.Client, daemon: config.Name}}
 	g.leases = newLeases(config, g.changed.Fire)
 	g.holdings.log = config.Log
+	g.holdings.reset()
 	g.client = g.tls.newClient()
 	hello.Serve(context.Background(), g, g.greeted)
 	ping.ServeAsLeader(context.Background(), g, func(context.Context, struct{}) (struct{}, error) { return struct{}{}, nil })

@@ -102,3 +102,33 @@ func TestLeaseLapsesByEitherClockAndForGood(t *testing.T) {
 		}
 	}
 }
+
+func TestWorkThatIsHandedOverNeedsOnlyTheSuccessor(t *testing.T) {
+	synctest.Test(t, func(t *testing.T) {
+		client, own, _ := leadingClient(t, &slowServer{})
+		time.Sleep(9 * time.Second)
+		_, successor, _ := leadingClient(t, &slowServer{})
+		if !own.HandOver(successor) {
+			t.Fatal("the work was not handed over, though both Leases are held")
+		}
+		time.Sleep(9 * time.Second)
+		if err := client.CheckFence(); err != nil {
+			t.Errorf("while the successor is held: %v", err)
+		}
+		time.Sleep(time.Second)
+		if client.CheckFence() == nil {
+			t.Error("a write is allowed after the successor has lapsed")
+		}
+	})
+}
+
+func TestWorkIsNotHandedOverAfterALapse(t *testing.T) {
+	synctest.Test(t, func(t *testing.T) {
+		client, own, _ := leadingClient(t, &slowServer{})
+		time.Sleep(10 * time.Second)
+		_, successor, _ := leadingClient(t, &slowServer{})
+		if own.HandOver(successor) || client.CheckFence() == nil {
+			t.Error("work goes on, though another replica may have had its clusters meanwhile")
+		}
+	})
+}

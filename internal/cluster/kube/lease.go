@@ -5,6 +5,7 @@ import (
 	"errors"
 	"fmt"
 	"net/http"
+	"sync/atomic"
 	"time"
 
 	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
@@ -32,6 +33,8 @@ type Lease struct {
 	lock  *observedLock
 	// kept is set if it is left to run out, and never given up.
 	kept bool
+	// successor is the Lease that its work has been handed over to, or nil.
+	successor atomic.Pointer[Lease]
 }
 
 // LeaseView is what the last requests for a Lease showed.
@@ -74,13 +77,14 @@ func (c *Client) newLease(owner object.Owner, meta metav1.ObjectMeta, identity s
 	if err != nil {
 		return nil, err
 	}
-	lock := &observedLock{client: c, validFor: duration * 4 / 5, restFor: duration / 10, Interface: &resourcelock.LeaseLock{
+	lock := &observedLock{client: c, validFor: duration * 4 / 5, restFor: duration / 8, Interface: &resourcelock.LeaseLock{
 		LeaseMeta:  meta,
 		Client:     client,
 		Labels:     meta.Labels,
 		LockConfig: resourcelock.ResourceLockConfig{Identity: identity},
 	}}
-	return &Lease{owner: owner, duration: duration, retry: duration / 15, lock: lock}, nil
+	// A standby sees the last renewal late, and then the expiry, each time by up to 2.2 times retry.
+	return &Lease{owner: owner, duration: duration, retry: duration / 30, lock: lock}, nil
 }
 
 // View says who holds the Lease, or why that is not known.
@@ -91,7 +95,23 @@ func (l *Lease) View() LeaseView {
 }
 
 // Held reports whether Hold is running work, and the Lease has surely been ours ever since that began.
-func (l *Lease) Held() bool { return l.lock.mayWork() }
+func (l *Lease) Held() bool {
+	held := l.lock.mayWork() // First, since the Lease is given up just after a hand-over.
+	if successor := l.successor.Load(); successor != nil {
+		return successor.Held()
+	}
+	return held
+}
+
+// HandOver lets the work of this Lease go on under another: from now on, Held answers for that one. It reports false,
+// and changes nothing, unless both are held.
+func (l *Lease) HandOver(successor *Lease) bool {
+	if !successor.Held() || !l.Held() {
+		return false
+	}
+	l.successor.Store(successor)
+	return true
+}
 
 // Check returns ErrLeaseLost unless the Lease is held.
 func (l *Lease) Check() error {

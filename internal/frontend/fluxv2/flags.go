@@ -5,6 +5,7 @@ import (
 	"context"
 	"slices"
 	"sync"
+	"sync/atomic"
 	"time"
 
 	"github.com/weir-gitops/weir/internal/cluster/kube"
@@ -15,22 +16,20 @@ import (
 )
 
 // newEnv has the settings that Flux's own flags add.
-func (config Config) newEnv(ctx context.Context, preview bool) (*toolkit.Env, error) {
+func (config Config) newEnv(ctx context.Context, as mode) (*toolkit.Env, error) {
 	settings, err := config.WithFlux(ctx, config.Client)
 	if err != nil {
 		return nil, err
 	}
-	if !preview && !config.follows {
-		// Only the flux command needs the labels, so weir goes on without them.
-		if err := labelDefinitions(ctx, config.Client); err != nil {
-			config.Log.Warn("flux check will not find the CRDs", "error", err.Error())
-		}
-	}
 	env := &toolkit.Env{
 		Settings: settings, Client: config.Client, References: toolkit.NewReferences(config.Client),
 		Events: toolkit.NewRecorder(config.Client, settings.PostsTo(), config.Log), Log: config.Log,
-		CacheDir: config.CacheDir, UserAgent: config.UserAgent, Preview: preview,
-		Replicas: config.Replicas, Follows: config.follows, Informers: &toolkit.Informers{},
+		CacheDir: config.CacheDir, UserAgent: config.UserAgent, Preview: as == asPreview,
+		Replicas: config.Replicas, Informers: &toolkit.Informers{},
+	}
+	if as == asFollower {
+		env.Following = new(atomic.Bool)
+		env.Following.Store(true)
 	}
 	return env, env.FindResources(ctx)
 }

@@ -8,6 +8,7 @@ import (
 	"github.com/weir-gitops/weir/internal/cluster/kube"
 	"github.com/weir-gitops/weir/internal/controller/app"
 	"github.com/weir-gitops/weir/internal/object"
+	"github.com/weir-gitops/weir/internal/pace"
 )
 
 // leaseDuration outlasts a restart of weir, during which a controller of Flux that has come back must not begin.
@@ -51,6 +52,27 @@ func (l *leases) hold(ctx context.Context, work func(context.Context) error) err
 		return cmp.Or(err, failure)
 	}
 	return from(ctx, 0)
+}
+
+// holdIfFree is hold, but gives up as soon as one of them is found to be another's, or cannot be read.
+func (l *leases) holdIfFree(ctx context.Context, work func(context.Context)) {
+	ctx, giveUp := context.WithCancel(ctx)
+	defer giveUp()
+	campaign, won := context.WithCancel(ctx)
+	defer won()
+	go func() {
+		for pace.Sleep(campaign, 50*time.Millisecond) {
+			if len(l.problems()) > 0 {
+				giveUp()
+			}
+		}
+	}()
+	// An error is a fault of a Lease's settings, which hold reports to the next caller too.
+	_ = l.hold(ctx, func(ctx context.Context) error {
+		won()
+		work(ctx)
+		return nil
+	})
 }
 
 // problems say why one of them is not held. The receiver may be nil.

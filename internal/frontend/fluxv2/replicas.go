@@ -55,7 +55,7 @@ func (awaitingLeases) Stopped(string) bool { return true }
 
 // Versions implements controller.Frontend.
 func (f *Frontend) Versions() map[string]kube.Version {
-	if c := f.running.Load(); c != nil {
+	if c := f.current(); c != nil {
 		return c.env.Informers.Versions()
 	}
 	return nil
@@ -63,7 +63,7 @@ func (f *Frontend) Versions() map[string]kube.Version {
 
 // CatchUp implements controller.Frontend.
 func (f *Frontend) CatchUp(ctx context.Context, leaders map[string]kube.Version) error {
-	if c := f.running.Load(); c != nil {
+	if c := f.current(); c != nil {
 		return c.env.Informers.CatchUp(ctx, leaders)
 	}
 	return errors.New("it is starting")
@@ -80,12 +80,13 @@ var tellEvent = replica.Method[forwardedEvent, struct{}]{Name: "event"}
 // serveReplicas answers the others until ctx ends. It must come after the objects have been listed.
 func (c *controllers) serveReplicas(ctx context.Context) {
 	c.listed.Store(len(c.kustomizations.Problems())+len(c.releases.Problems()) == 0)
-	c.sources.ServeFollowers(ctx)
 	c.kustomizations.ServeReplicas(ctx)
-	c.releases.ServeFollowers(ctx)
-	if c.env.Follows {
-		return
+	if c.env.Follows() {
+		return // Even once it holds the daemon's Lease, it does not yet know what a leader knows.
 	}
+	c.sources.ServeFollowers(ctx)
+	c.kustomizations.ServeFollowers(ctx)
+	c.releases.ServeFollowers(ctx)
 	tellEvent.Serve(ctx, c.env.Replicas, func(_ context.Context, forwarded forwardedEvent) (struct{}, error) {
 		forwarded.Event.Of.Ref = forwarded.Ref
 		c.env.Events.Alert(forwarded.Event)
@@ -94,8 +95,12 @@ func (c *controllers) serveReplicas(ctx context.Context) {
 }
 
 // forwardEvents gives a follower's events to the leader's Alerts, in order. They wait through a change of leader.
-func (c *controllers) forwardEvents(ctx context.Context) {
+func (c *controllers) forwardEvents(ctx context.Context, diverted <-chan *toolkit.Event) {
 	send := func(event *toolkit.Event) bool {
+		if !c.env.Follows() {
+			c.env.Events.Alert(*event)
+			return true
+		}
 		ctx, cancel := context.WithTimeout(ctx, kustomization.LeaderTimeout)
 		defer cancel()
 		_, err := tellEvent.Ask(ctx, c.env.Replicas.Leader(), forwardedEvent{*event, event.Of.Ref})
@@ -105,7 +110,7 @@ func (c *controllers) forwardEvents(ctx context.Context) {
 		select {
 		case <-ctx.Done():
 			return
-		case event := <-c.alerted:
+		case event := <-diverted:
 			for !send(event) && pace.Sleep(ctx, time.Second) {
 				continue
 			}

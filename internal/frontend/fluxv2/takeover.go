@@ -74,7 +74,7 @@ func (t *Takeover) mustKeep(ctx context.Context, controller string, reasons need
 	case deployment == nil || t.Keeps(controller):
 		return t.Keeps(controller), nil
 	}
-	env, err := t.newEnv(ctx, true)
+	env, err := t.newEnv(ctx, asPreview)
 	if err != nil {
 		return false, err
 	}
@@ -130,7 +130,7 @@ type Preview struct {
 
 // Preview says what weir would do at the revisions that Flux has. It fetches the sources from this machine.
 func (t *Takeover) Preview(ctx context.Context) (report Preview, err error) {
-	c, err := t.open(ctx, nil, toolkit.NewDurations())
+	c, err := t.open(ctx, asPreview, nil, toolkit.NewDurations())
 	if err != nil {
 		return report, err
 	}

@@ -24,7 +24,7 @@ func (rs *Releases) Describe(wanted controller.ReleaseFilter) controller.Release
 	slices.SortFunc(members, func(a, b *member) int { return a.id.Compare(b.id) })
 	for _, m := range members {
 		o, exists := rs.objects.Get(m.id)
-		if !exists || !rs.settings.Selects(&o.Head) || rs.env.Follows && !rs.env.Holds(rs.placeOf(o)) {
+		if !exists || !rs.settings.Selects(&o.Head) || rs.env.Follows() && !rs.env.Holds(rs.placeOf(o)) {
 			continue
 		}
 		if parent := rs.parentName(o); wanted(o.Namespace, parent) {

@@ -41,7 +41,7 @@ func (rs *Releases) neighboursOf(asker kustomization.Neighbour, but *member) (al
 		other := kustomization.Neighbour{App: rs.apps.ParentOf(o.Labels).ID, Namespace: o.Namespace, Server: asker.Server}
 		if v := m.view.Load(); v != nil && v.Server != "" {
 			other = v.Neighbour
-		} else if m.isUndecided(o) || rs.env.Follows { // A follower has no parent's build, and errs towards keeping.
+		} else if m.isUndecided(o) || rs.env.Follows() { // A follower has no parent's build, and errs towards keeping.
 			other.Lent = rs.mayHaveRights(o)
 		} else if other.Lent = rs.isTrusted(o); !other.Lent {
 			other.App = object.ID{} // Its labels prove nothing.
@@ -149,11 +149,9 @@ func (r *reconciliation) followMoves(ctx context.Context, release *sdk.Release, 
 	}
 }
 
-// maySweep is false on a follower while anything may be on its way, since its action may not have been able to wait for that.
+// maySweep is false while anything may be on its way. The action may not have been able to wait for that, or may have been
+// made before a restart or a change of leader.
 func (r *reconciliation) maySweep() bool {
-	if !r.rs.env.Follows {
-		return true
-	}
 	settling, _ := r.rs.apps.Settling(r.view.Neighbour) // It is true with any error.
 	if settling {
 		r.wake(lookEvery)

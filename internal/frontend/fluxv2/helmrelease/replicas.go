@@ -59,12 +59,10 @@ func (rs *Releases) Places() (places []toolkit.Place) {
 	return places
 }
 
-// HoldingsChanged has the releases of other clusters find out whose they are.
+// HoldingsChanged has each release find out whose it is.
 func (rs *Releases) HoldingsChanged() {
-	for id, o := range rs.objects.All() {
-		if m := rs.member(id); m != nil && o.Spec.KubeConfig != nil {
-			rs.queue.Add(m)
-		}
+	for _, m := range rs.all() {
+		rs.queue.Add(m)
 	}
 }
 
@@ -99,7 +97,7 @@ func (rs *Releases) chartOf(m *member, o *helmRelease) *source.Source {
 
 // askLeader gives a reconciliation on a follower all that it may want to know of its parent.
 func (r *reconciliation) askLeader(ctx context.Context) (err error) {
-	if !r.rs.env.Follows {
+	if !r.rs.env.Follows() {
 		return nil
 	}
 	// A fault of the spec is reported later.

@@ -81,7 +81,7 @@ func (rs *Releases) mayHaveRights(o *helmRelease) bool {
 // isVouchedFor asks the parent, and then the warrants, which last for when that cannot be asked: it is suspended, does not
 // build, or has deleted the HelmRelease.
 func (rs *Releases) isVouchedFor(ctx context.Context, o *helmRelease) (bool, error) {
-	if rs.env.Follows {
+	if rs.env.Follows() {
 		return rs.leaderVouches(ctx, o)
 	}
 	uid, app := string(o.UID), rs.apps.ParentOf(o.Labels)

@@ -51,7 +51,7 @@ var askParent = replica.Method[parentQuestion, briefing]{Name: "parent"}
 // that the leader has of Flux's objects. After an error the parent seems to have nothing.
 func (k *Kustomizations) Ask(ctx context.Context, labels map[string]string, question Question) (Parent, error) {
 	parent := k.ParentOf(labels)
-	if !k.env.Follows {
+	if !k.env.Follows() {
 		return parent, nil
 	}
 	ctx, cancel := context.WithTimeout(ctx, LeaderTimeout)

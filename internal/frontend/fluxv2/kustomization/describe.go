@@ -22,7 +22,7 @@ func (k *Kustomizations) Describe() []status.Resource {
 	resources := []status.Resource{}
 	for _, m := range k.all() {
 		o, exists := k.objects.Get(m.id)
-		if !exists || !k.env.Selects(&o.Head) || k.env.Follows && !k.env.Holds(k.placeOf(o)) {
+		if !exists || !k.env.Selects(&o.Head) || k.env.Follows() && !k.env.Holds(k.placeOf(o)) {
 			continue
 		}
 		current := m.statusOf(o)

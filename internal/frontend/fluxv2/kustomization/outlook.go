@@ -49,7 +49,7 @@ type outlooks struct {
 func (k *Kustomizations) outlook() (outlook, error) {
 	// rest keeps each of many apps from waiting for a leader that is away.
 	const rest = time.Second
-	if !k.env.Follows {
+	if !k.env.Follows() {
 		return outlook{}, nil
 	}
 	asked, shared := time.Now(), &k.outlooks

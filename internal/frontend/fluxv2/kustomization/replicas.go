@@ -58,7 +58,7 @@ func (k *Kustomizations) Places() (places []toolkit.Place) {
 func (k *Kustomizations) HoldingsChanged() {
 	for id, o := range k.objects.All() {
 		m := k.member(id)
-		if m == nil || o.Spec.KubeConfig == nil {
+		if m == nil {
 			continue
 		}
 		held := k.env.Holds(k.placeOf(o))
@@ -81,8 +81,12 @@ func (k *Kustomizations) HasStopped(cluster string) bool {
 
 // sourcesOf has that of a Kustomization whose app runs on another replica. It is empty if there is none.
 func (k *Kustomizations) sourcesOf(m *member) []*source.Source {
-	if o, exists := k.objects.Get(m.id); exists && k.findSource(o) != nil {
-		return []*source.Source{k.findSource(o)}
+	o, exists := k.objects.Get(m.id)
+	if !exists {
+		return nil
+	}
+	if own := k.findSource(o); own != nil {
+		return []*source.Source{own}
 	}
 	return nil
 }
@@ -91,13 +95,16 @@ var tellReferences = replica.Method[[]object.ID, struct{}]{Name: "references"}
 
 // ServeReplicas answers the others until ctx ends.
 func (k *Kustomizations) ServeReplicas(ctx context.Context) {
-	group := k.env.Replicas
-	tellReferences.Serve(ctx, group, func(_ context.Context, ids []object.ID) (struct{}, error) {
+	tellReferences.Serve(ctx, k.env.Replicas, func(_ context.Context, ids []object.ID) (struct{}, error) {
 		k.referencesChanged(ids...)
 		return struct{}{}, nil
 	})
-	askParent.ServeAsLeader(ctx, group, k.brief)
-	askOutlook.ServeAsLeader(ctx, group, k.describeOutlook)
+}
+
+// ServeFollowers answers what only the leader knows, until ctx ends.
+func (k *Kustomizations) ServeFollowers(ctx context.Context) {
+	askParent.ServeAsLeader(ctx, k.env.Replicas, k.brief)
+	askOutlook.ServeAsLeader(ctx, k.env.Replicas, k.describeOutlook)
 }
 
 // KubeconfigMoved has all that name a Secret looked at again, since they may now be another replica's.
@@ -110,7 +117,7 @@ func (k *Kustomizations) announceReferences(ids ...object.ID) {
 		return
 	}
 	var peers []*replica.Peer
-	if k.env.Follows {
+	if k.env.Follows() {
 		peers = append(peers, k.env.Replicas.Leader())
 	}
 	for _, follower := range k.env.Replicas.Followers() {

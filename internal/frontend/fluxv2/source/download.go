@@ -150,7 +150,7 @@ func (s *Sources) passOnRequest(ctx context.Context, source *Source, o *sourceOb
 	if source.requested != "" && (o.handled == source.requested || o.suspended) {
 		source.requested = ""
 	}
-	if !asked || o.external != nil || o.suspended || s.env.Preview || s.env.Follows || source.Current() == nil {
+	if !asked || o.external != nil || o.suspended || s.env.Preview || s.env.Follows() || source.Current() == nil {
 		return
 	}
 	request, patch := time.Now().Format(time.RFC3339Nano), object.Fields{}

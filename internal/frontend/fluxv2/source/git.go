@@ -141,7 +141,7 @@ func (f *gitFetcher) fetch(ctx context.Context, previous *Artifact) (*Artifact, 
 		return previous, nil
 	}
 	f.tidy(ctx)
-	return f.build(ctx, head, verified, previous)
+	return f.build(ctx, head, verified)
 }
 
 func (f *gitFetcher) stamp(head status.Revision, verified string) string {
@@ -198,7 +198,7 @@ func (f *gitFetcher) restore(ctx context.Context, revision string) (*Artifact, e
 	if err != nil {
 		return nil, toolkit.Fail(sourcev1.VerificationError, err)
 	}
-	return f.build(ctx, head, verified, f.source.Current())
+	return f.build(ctx, head, verified)
 }
 
 // rebuild is for a commit that the mirror has, such as that of a pin. It needs the signature that the spec now asks for.
@@ -215,7 +215,7 @@ func (f *gitFetcher) rebuild(ctx context.Context, commit string) (*Artifact, err
 	if err != nil {
 		return nil, err
 	}
-	return f.build(ctx, head, verified, f.source.Current())
+	return f.build(ctx, head, verified)
 }
 
 // verify says whose signatures the head has, or gives "" if the spec asks for none.

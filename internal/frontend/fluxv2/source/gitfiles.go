@@ -17,12 +17,12 @@ import (
 	"github.com/weir-gitops/weir/internal/status"
 )
 
-// build makes the artifact of a commit. It reads from git only the files that an earlier artifact lacks.
-func (f *gitFetcher) build(ctx context.Context, head status.Revision, verified string, earlier *Artifact) (*Artifact, error) {
+// build makes the artifact of a commit. It reads from git only the files that the source's current artifact lacks.
+func (f *gitFetcher) build(ctx context.Context, head status.Revision, verified string) (*Artifact, error) {
 	snapshot := f.mirror.Snapshot(ctx, head.Commit)
 	defer snapshot.Close()
 	var known map[string]*artifact.Blob
-	if earlier != nil {
+	if earlier := f.source.Current(); earlier != nil {
 		known = earlier.read
 	}
 	r, err := f.readFiles(ctx, snapshot, f.sources.blobs, known)

@@ -148,7 +148,7 @@ func (s *Sources) tell(source *Source) {
 }
 
 // isForeign reports whether another program, or the leader, makes the object's artifact.
-func (s *Sources) isForeign(o *sourceObject) bool { return s.env.Follows || s.isAnothers(o) }
+func (s *Sources) isForeign(o *sourceObject) bool { return s.env.Follows() || s.isAnothers(o) }
 
 // isAnothers reports whether no replica does.
 func (s *Sources) isAnothers(o *sourceObject) bool {
@@ -182,6 +182,9 @@ func (s *Sources) noteData(source *Source, o *sourceObject) {
 func (s *Sources) try(ctx context.Context, source *Source, o *sourceObject) {
 	began := time.Now()
 	next := &outcome{head: o.Head, artifact: source.Current(), suspended: o.suspended}
+	if next.artifact != nil && next.artifact.isCopy {
+		next.artifact = nil // It lacks what a fetch goes on from, and what the status says of it.
+	}
 	if last := source.lastOutcome(); last != nil {
 		next.fetchedFor = last.fetchedFor
 	}

@@ -18,6 +18,18 @@ import (
 // Only the leader decides on a source's revision, and writes its status. A follower gets the revision that the status
 // names, so it is never ahead of the leader.
 
+// Promote makes this replica the leader, and has it fetch every source. Both happen in one step, since a deletion must
+// never see a leader whose sources seem settled while they are only copies.
+func (s *Sources) Promote() {
+	s.mu.Lock()
+	defer s.mu.Unlock()
+	s.env.Following.Store(false)
+	for id, source := range s.sources {
+		source.stale = true
+		s.fetches.Add(id)
+	}
+}
+
 // followGit makes that of a GitRepository from the follower's own mirror, since pins, approvals and promotions need its history.
 func (s *Sources) followGit(ctx context.Context, source *Source, o *sourceObject) (*Artifact, error) {
 	f := &gitFetcher{sources: s, source: source, gitRepository: o.git}
@@ -38,7 +50,7 @@ func (s *Sources) followGit(ctx context.Context, source *Source, o *sourceObject
 
 // awaitsLeader reports whether a follower has yet to hear how the leader's first try of a source's spec has ended.
 func (s *Source) awaitsLeader() bool {
-	if !s.sources.env.Follows {
+	if !s.sources.env.Follows() {
 		return false
 	}
 	o := s.sources.objects.get(s.ID)
@@ -100,7 +112,7 @@ func (s *Sources) ServeFollowers(ctx context.Context) {
 
 // Pushed is Refresh for a source to whose repo this replica has pushed, whichever replica fetches it.
 func (s *Sources) Pushed(ctx context.Context, source *Source) {
-	if s.env.Follows {
+	if s.env.Follows() {
 		// A failure only leaves the commit to the source's next interval.
 		versions, _ := fetchForFollower.Ask(ctx, s.env.Replicas.Leader(), source.ID)
 		_ = s.env.Informers.CatchUp(ctx, versions)

@@ -176,7 +176,7 @@ func (s *Sources) objectChanged(id object.ID) {
 		source.stale = true
 	}
 	// On a follower, any news of the status may be what its apps wait for.
-	if source.lags(o) || s.env.Follows && source.users > 0 {
+	if source.lags(o) || s.env.Follows() && source.users > 0 {
 		source.stale = true
 	}
 	s.mu.Unlock()

@@ -117,7 +117,7 @@ func (c *Clusters[T]) fenceOf(server string) func() error {
 		switch err := home.CheckFence(); {
 		case err != nil || c.env.Replicas == nil:
 			return err
-		case server == home.Server() && !c.env.Follows:
+		case server == home.Server() && !c.env.Follows():
 			return nil
 		}
 		return c.env.Replicas.CheckFence(server)

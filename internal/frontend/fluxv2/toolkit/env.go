@@ -4,6 +4,7 @@ import (
 	"context"
 	"fmt"
 	"log/slog"
+	"sync/atomic"
 	"time"
 
 	"github.com/prometheus/client_golang/prometheus"
@@ -29,10 +30,10 @@ type Env struct {
 	// Resources has each of the package's kinds as the server serves it.
 	Resources map[object.GroupKind]kube.Resource
 
-	// Replicas is nil unless a daemon runs the controllers. Follows is set if this replica is not its leader, and so acts
-	// only on the clusters that are lent to it.
+	// Replicas is nil unless a daemon runs the controllers.
 	Replicas *replica.Group
-	Follows  bool
+	// Following is nil unless they have started on a follower. It is cleared if that becomes the leader.
+	Following *atomic.Bool
 	// Informers are all that have been made with it. It may be nil.
 	Informers *Informers
 
@@ -41,6 +42,9 @@ type Env struct {
 	// Preview is set for a look at what weir would do in the place of Flux, which writes nothing.
 	Preview bool
 }
+
+// Follows reports whether this replica is not the leader, and so acts only on the clusters that are lent to it.
+func (e *Env) Follows() bool { return e.Following != nil && e.Following.Load() }
 
 // As gives a copy with the settings of one controller, so that its informers watch what that one would.
 func (e *Env) As(controller string) *Env {

@@ -34,10 +34,12 @@ type Event struct {
 // Recorder writes Events, and passes them on to the Alerts. Neither holds anything else up: when too many wait, the rest
 // are only in the log and in status.
 type Recorder struct {
-	client                  *kube.Client
-	address                 string
-	log                     *slog.Logger
-	stored, posted, alerted chan *Event
+	client         *kube.Client
+	address        string
+	log            *slog.Logger
+	stored, posted chan *Event
+	// These two are nil until they are asked for.
+	alerted, diverted chan *Event
 }
 
 const backlog = 4096
@@ -47,33 +49,41 @@ func NewRecorder(client *kube.Client, address string, log *slog.Logger) *Recorde
 	return &Recorder{client: client, address: address, log: log, stored: make(chan *Event, backlog), posted: make(chan *Event, backlog)}
 }
 
-// Subscribe gives each event to the Alerts of this process. It may be called once, before any is recorded.
+// Subscribe gives each event to the Alerts of this process. It may be called once, before any is passed to them.
 func (r *Recorder) Subscribe() <-chan *Event {
 	r.alerted = make(chan *Event, backlog)
 	return r.alerted
 }
 
+// Divert gives the caller each event that is meant for the Alerts, to pass on to whichever replica has those. It may be
+// called once, before any is recorded.
+func (r *Recorder) Divert() <-chan *Event {
+	r.diverted = make(chan *Event, backlog)
+	return r.diverted
+}
+
 // Record does not block.
 func (r *Recorder) Record(e Event) {
-	offer := func(queue chan *Event) {
-		select {
-		case queue <- &e:
-		default:
-		}
+	if r.diverted != nil {
+		offer(r.diverted, &e)
+	} else {
+		offer(r.alerted, &e)
 	}
-	offer(r.alerted)
 	if !e.Routine {
-		offer(r.stored)
+		offer(r.stored, &e)
 	}
 	if r.address != "" {
-		offer(r.posted)
+		offer(r.posted, &e)
 	}
 }
 
-// Alert gives the Alerts an event that another replica has recorded. It does not block.
-func (r *Recorder) Alert(e Event) {
+// Alert gives the Alerts an event that was diverted, here or on another replica. It does not block.
+func (r *Recorder) Alert(e Event) { offer(r.alerted, &e) }
+
+// offer drops the event if the queue is full or nil.
+func offer(queue chan<- *Event, e *Event) {
 	select {
-	case r.alerted <- &e:
+	case queue <- e:
 	default:
 	}
 }

@@ -116,7 +116,7 @@ func (e *Env) Holds(place Place) bool {
 	case e.Replicas == nil:
 		return true
 	case place.Cluster == "":
-		return place.Known && !e.Follows
+		return place.Known && !e.Follows()
 	}
 	return e.Replicas.Holds(place.Cluster)
 }

@@ -3,6 +3,8 @@ package toolkit
 import (
 	"context"
 	"fmt"
+	"maps"
+	"sync"
 	"time"
 
 	"github.com/weir-gitops/weir/internal/cluster/kube"
@@ -14,13 +16,24 @@ import (
 // that has seen less would misread those.
 type Versions map[string]kube.Version
 
-// Informers are those of a replica. They must all be made before any runs.
-type Informers struct{ watches map[string]*kube.Watch }
+// Informers are those of a replica. A follower gets more as it becomes the leader.
+type Informers struct {
+	mu      sync.Mutex
+	watches map[string]*kube.Watch
+}
+
+func (i *Informers) all() map[string]*kube.Watch {
+	i.mu.Lock()
+	defer i.mu.Unlock()
+	return maps.Clone(i.watches)
+}
 
 func (i *Informers) add(kind object.GroupKind, watch *kube.Watch) {
 	if i == nil {
 		return
 	}
+	i.mu.Lock()
+	defer i.mu.Unlock()
 	if i.watches == nil {
 		i.watches = map[string]*kube.Watch{}
 	}
@@ -30,7 +43,7 @@ func (i *Informers) add(kind object.GroupKind, watch *kube.Watch) {
 // Versions are those that they have brought.
 func (i *Informers) Versions() Versions {
 	versions := Versions{}
-	for kind, watch := range i.watches {
+	for kind, watch := range i.all() {
 		versions[kind] = watch.Newest()
 	}
 	return versions
@@ -41,7 +54,7 @@ func (i *Informers) CatchUp(ctx context.Context, leaders Versions) error {
 	const patience = 2 * time.Second
 	ctx, cancel := context.WithTimeout(ctx, patience)
 	defer cancel()
-	for kind, watch := range i.watches {
+	for kind, watch := range i.all() {
 		for !watch.Reached(leaders[kind]) {
 			if !pace.Sleep(ctx, 2*time.Millisecond) {
 				return fmt.Errorf("this replica's watch of each %s is behind the leader's", kind)

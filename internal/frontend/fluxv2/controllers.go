@@ -1,0 +1,138 @@
+package fluxv2
+
+import (
+	"context"
+	"fmt"
+	"sync"
+	"sync/atomic"
+	"time"
+
+	"github.com/weir-gitops/weir/internal/cluster/kube"
+	"github.com/weir-gitops/weir/internal/controller"
+	"github.com/weir-gitops/weir/internal/frontend/fluxv2/helmrelease"
+	"github.com/weir-gitops/weir/internal/frontend/fluxv2/imageupdate"
+	"github.com/weir-gitops/weir/internal/frontend/fluxv2/kustomization"
+	"github.com/weir-gitops/weir/internal/frontend/fluxv2/notification"
+	"github.com/weir-gitops/weir/internal/frontend/fluxv2/source"
+	"github.com/weir-gitops/weir/internal/frontend/fluxv2/toolkit"
+	"github.com/weir-gitops/weir/internal/object"
+)
+
+// mode is what the controllers are opened for.
+type mode int
+
+const (
+	asLeader mode = iota
+	asFollower
+	// asPreview writes nothing, and has no controller to run the apps.
+	asPreview
+)
+
+// controllers are those that weir stands in for, with one set of settings.
+type controllers struct {
+	env            *toolkit.Env
+	sources        *source.Sources
+	kustomizations *kustomization.Kustomizations
+	releases       *helmrelease.Releases
+	// These two may be read only once env no longer follows.
+	notifications *notification.Notifications
+	images        *imageupdate.Images
+
+	// running counts their goroutines.
+	running sync.WaitGroup
+	// listed is set once the Kustomizations and the HelmReleases have been, and leads once all that the leader has are.
+	listed, leads atomic.Bool
+}
+
+// loop is what each of them does.
+type loop interface {
+	// Run follows the objects until ctx ends, and Await waits until they have been listed.
+	Run(context.Context)
+	Await(context.Context)
+	Watches() []kube.WatchStatus
+}
+
+// everyReplicas are the loops that a follower has too.
+func (c *controllers) everyReplicas() []loop { return []loop{c.sources, c.kustomizations, c.releases} }
+
+func (c *controllers) leadersOwn() []loop { return []loop{c.notifications, c.images} }
+
+func (c *controllers) loops() []loop {
+	if c.env.Follows() {
+		return c.everyReplicas()
+	}
+	return append(c.everyReplicas(), c.leadersOwn()...)
+}
+
+// open prepares the controllers.
+func (config Config) open(ctx context.Context, as mode, with *controller.Controller, durations toolkit.Durations) (*controllers, error) {
+	env, err := config.newEnv(ctx, as)
+	if err != nil {
+		return nil, err
+	}
+	env.Durations = durations
+
+	c := &controllers{env: env}
+	c.sources, err = source.New(env, config.Address, source.Hooks{
+		Changed: c.sourceChanged,
+		Vouches: func(ctx context.Context, h *toolkit.Head, same func([]byte) bool) bool {
+			return c.kustomizations.Vouches(ctx, h, same)
+		},
+		Fetched: func(took time.Duration, err error) {
+			if with != nil {
+				with.Fetched(took, err)
+			}
+		},
+	})
+	if err != nil {
+		return nil, fmt.Errorf("cannot make a directory for artifacts (see --cache-dir): %w", err)
+	}
+	c.kustomizations = kustomization.New(env, config.Policy, with, c.sources)
+	c.releases = helmrelease.New(env, config.Name, with, c.sources, c.kustomizations)
+	c.kustomizations.SetReleases(c.releases)
+	if as != asFollower {
+		c.addLeadersOwn(config.Name)
+	}
+	return c, nil
+}
+
+// addLeadersOwn prepares the controllers that only the leader has.
+func (c *controllers) addLeadersOwn(daemon object.Owner) {
+	c.notifications = notification.New(c.env)
+	c.images = imageupdate.New(c.env, daemon, c.sources)
+}
+
+func (c *controllers) sourceChanged(changed *source.Source) {
+	c.kustomizations.SourceChanged(changed)
+	c.releases.SourceChanged(changed)
+	if !c.env.Follows() {
+		c.images.SourceChanged(changed)
+	}
+}
+
+// run starts the controllers that every replica has, and the sending of their events.
+func (c *controllers) run(ctx context.Context) {
+	if c.env.Follows() {
+		diverted := c.env.Events.Divert()
+		c.running.Go(func() { c.forwardEvents(ctx, diverted) })
+	}
+	c.running.Go(func() { c.env.Events.Run(ctx) })
+	for _, l := range c.everyReplicas() {
+		c.running.Go(func() { l.Run(ctx) })
+	}
+}
+
+// await waits until the objects are listed, since a report would say until then that there are none. From then on, the
+// controllers answer the other replicas.
+func (c *controllers) await(ctx context.Context) {
+	for _, l := range c.loops() {
+		l.Await(ctx)
+	}
+	c.serveReplicas(ctx)
+}
+
+func (c *controllers) refresh(ctx context.Context, app string) {
+	c.kustomizations.Refresh(ctx, app)
+	c.releases.Refresh(ctx, app)
+	c.sources.AwaitStatus(ctx)
+}
