@@ -22,6 +22,14 @@ func RenameKeys(_ []string, attr slog.Attr) slog.Attr {
 // Handler adds the keys that Flux v1's lines have and weir's lack: caller, component, and on every error, err.
 type Handler struct{ slog.Handler }
 
+// WithAttrs implements slog.Handler. Without it, a derived logger would write through the inner handler alone.
+func (h Handler) WithAttrs(attrs []slog.Attr) slog.Handler {
+	return Handler{h.Handler.WithAttrs(attrs)}
+}
+
+// WithGroup implements slog.Handler.
+func (h Handler) WithGroup(name string) slog.Handler { return Handler{h.Handler.WithGroup(name)} }
+
 // Handle implements slog.Handler.
 func (h Handler) Handle(ctx context.Context, record slog.Record) error {
 	given := map[string]string{}
