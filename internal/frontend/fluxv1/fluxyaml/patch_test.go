@@ -85,3 +85,23 @@ func TestAPatchLeavesAVariableItsType(t *testing.T) {
 		}
 	}
 }
+
+func TestAPatchReachesTheItemsOfAListAndAKindThatIsOnlyNamedLikeOne(t *testing.T) {
+	const (
+		custom = "apiVersion: example.com/v1\nkind: AllowList\nmetadata: {name: a}\nitems: [{host: example.com}]\n"
+		list   = "apiVersion: v1\nkind: List\nitems: [{apiVersion: v1, kind: ConfigMap, metadata: {name: a}}]\n"
+	)
+	for kind, generated := range map[string]string{"AllowList": custom, "ConfigMap": list} {
+		result := renderDir(t, switchedOn, testbed.Files{
+			fileName: "version: 1\npatchUpdated: {generators: [{command: cat a}], patchFile: b}",
+			"a":      generated,
+			"b":      "kind: " + kind + "\nmetadata: {name: a, labels: {patched: 'yes'}}\n",
+		})
+		if len(result.Problems) > 0 || len(result.Objects) != 1 {
+			t.Fatalf("%s: %d objects, and %v", kind, len(result.Objects), result.Problems)
+		}
+		if got := result.Objects[0].Fields("").Text("metadata", "labels", "patched"); got != "yes" {
+			t.Errorf("%s: the label is %q", kind, got)
+		}
+	}
+}

@@ -67,11 +67,13 @@ func unquotedVariables(fields object.Fields, root *yaml.Node) map[variable]bool 
 	return unquoted
 }
 
-// manifests has the items of a list in its place. A change to one is a change to the stream.
+// manifests returns all that a patch may name: each document, and the items of each list. A document of a kind such as
+// AllowList may be an object in its own right. The results share their fields with the stream.
 func (s stream) manifests() (all []printed) {
 	for _, doc := range s {
-		if !strings.HasSuffix(doc.fields.Text("kind"), "List") || doc.fields["items"] == nil {
-			all = append(all, doc)
+		all = append(all, doc)
+		if !strings.HasSuffix(doc.fields.Text("kind"), "List") {
+			continue
 		}
 		for _, item := range doc.fields.Maps("items") {
 			all = append(all, printed{item, doc.unquoted})
