@@ -18,15 +18,16 @@ import (
 const (
 	// scansAtOnce is for each host, so that one which hangs holds up only its own.
 	scansAtOnce = 8
-	// secretsLast is how long pull secrets are remembered, while no registry refuses them.
-	secretsLast = 10 * time.Minute
+	// secretsTTL is how long pull secrets are remembered, while no registry refuses them.
+	secretsTTL = 10 * time.Minute
 )
 
-// Automation scans the images of the automated workloads, and commits what it finds. Only Run's goroutine uses its state.
+// Automation scans the images of the automated workloads, and commits the newer ones that it finds. Only the goroutine
+// of Run uses its unexported fields, except for summary.
 type Automation struct {
 	Runner   *Runner
 	Interval time.Duration
-	// Passed rings after each pass.
+	// Passed fires after each pass.
 	Passed <-chan struct{}
 	// Pushed brings the repositories that are said to have a new image.
 	Pushed <-chan string
@@ -40,36 +41,40 @@ type Automation struct {
 
 	desired  *engine.Desired
 	subjects []*subject
-	watches  map[watchKey]*watch
+	tracked  map[containerKey]*trackedImage
 	hosts    map[string]chan struct{}
 	scanner  *scanner
-	renewed  time.Time
-	// scanning counts the scans under way. The batch began at found, and a scan of its round last succeeded at heard.
-	scanning     int
-	found, heard time.Time
-	// began is where the rounds are counted from.
+	// scannerMade is when the scanner, which caches pull secrets, was last replaced.
+	scannerMade time.Time
+	// scanning counts the scans under way.
+	scanning int
+	// batchBegan is when the first image of the next commit was found, or zero if none has been. lastScanEnded is when
+	// a scan that began before then last succeeded.
+	batchBegan, lastScanEnded time.Time
+	// began is the time that the intervals are counted from.
 	began time.Time
 }
 
-type watchKey struct {
+type containerKey struct {
 	id        object.ID
 	container string
 }
 
-// watch is an automated container, for as long as its image and its policy stay the same.
-type watch struct {
+// trackedImage is an automated container, for as long as its image and its policy stay the same.
+type trackedImage struct {
 	query
 	signature, host string
 
 	due, scanned time.Time
-	// again is set if news came while it was busy.
+	// again is set if its registry reported a push while it was being scanned.
 	busy, again bool
 	failures    int
 	err         error
 	next        image.Ref
-	stall       string
-	// tried is the image that was last offered to git, and at which commit.
-	tried   string
+	// stall is why no newer image can be chosen, although the scan worked.
+	stall string
+	// tried is what was last offered to git.
+	tried   offer
 	triedAt time.Time
 	// proposed is set while the branch for review has it.
 	proposed bool
@@ -77,15 +82,21 @@ type watch struct {
 	refusal, pushErr error
 }
 
+// offer is an image for git, and the commit that was synced when it was offered.
+type offer struct {
+	image  image.Ref
+	commit string
+}
+
 type scanResult struct {
 	began   time.Time
-	watches []*watch
+	tracked []*trackedImage
 	answers []answer
 }
 
 // Run works until ctx ends.
 func (a *Automation) Run(ctx context.Context) {
-	a.watches, a.hosts, a.began = map[watchKey]*watch{}, map[string]chan struct{}{}, time.Now()
+	a.tracked, a.hosts, a.began = map[containerKey]*trackedImage{}, map[string]chan struct{}{}, time.Now()
 	results := make(chan scanResult)
 	var scans sync.WaitGroup
 	defer scans.Wait()
@@ -98,21 +109,13 @@ func (a *Automation) Run(ctx context.Context) {
 			next = pace.Earliest(next, at)
 		}
 		a.publish()
-		var due <-chan time.Time
-		if !next.IsZero() {
-			due = time.After(time.Until(next))
-		}
 		select {
 		case <-ctx.Done():
 			return
 		case <-a.Passed:
-		case <-due:
+		case <-alarm(next):
 		case repository := <-a.Pushed:
-			for _, w := range a.watches {
-				if w.err == nil && w.container.Ref.Repository() == repository {
-					w.due, w.again = w.scanned.Add(time.Second), w.busy
-				}
-			}
+			a.rescan(repository)
 		case result := <-results:
 			a.take(result)
 			a.gather(results)
@@ -120,9 +123,27 @@ func (a *Automation) Run(ctx context.Context) {
 	}
 }
 
-// gather takes the results that come close together, since each turn of the loop goes through every watch.
+// alarm returns a channel that receives at a time, or never if the time is zero.
+func alarm(at time.Time) <-chan time.Time {
+	if at.IsZero() {
+		return nil
+	}
+	return time.After(time.Until(at))
+}
+
+// rescan makes the images of a repository due, at most once a second. Those that fail keep their backoff.
+func (a *Automation) rescan(repository string) {
+	for _, img := range a.tracked {
+		if img.err == nil && img.container.Ref.Repository() == repository {
+			img.due, img.again = img.scanned.Add(time.Second), img.busy
+		}
+	}
+}
+
+// gather takes the results that come close together, since each turn of the loop goes through every image.
 func (a *Automation) gather(results <-chan scanResult) {
-	for over := time.After(100 * time.Millisecond); a.scanning > 0; {
+	over := time.After(100 * time.Millisecond)
+	for a.scanning > 0 {
 		select {
 		case result := <-results:
 			a.take(result)
@@ -132,17 +153,17 @@ func (a *Automation) gather(results <-chan scanResult) {
 	}
 }
 
-// refresh brings the watches up to date with the latest pass. It reads only the workloads that have changed.
+// refresh brings the tracked images up to date with the latest pass. It reads only the workloads that have changed.
 func (a *Automation) refresh() {
 	pass := a.Runner.session.Latest()
 	if pass == nil || pass.Desired == a.desired {
 		return
 	}
-	known, old := make(map[*object.Object]*subject, len(a.subjects)), a.watches
+	known, old := make(map[*object.Object]*subject, len(a.subjects)), a.tracked
 	for _, s := range a.subjects {
 		known[s.item.Object] = s
 	}
-	a.desired, a.subjects, a.watches = pass.Desired, nil, make(map[watchKey]*watch, len(old))
+	a.desired, a.subjects, a.tracked = pass.Desired, nil, make(map[containerKey]*trackedImage, len(old))
 	for _, item := range pass.Desired.Items {
 		if !item.MayAutomate {
 			continue
@@ -151,34 +172,34 @@ func (a *Automation) refresh() {
 		if s == nil {
 			s = a.Runner.subject(pass.Desired, item)
 		} else {
-			s = &subject{s.Workload, item, s.name} // the old item would keep a whole pass in memory
+			s = s.withItem(item)
 		}
 		if s != nil {
 			a.subjects = append(a.subjects, s)
-			a.watch(s, old)
+			a.trackImages(s, old)
 		}
 	}
 }
 
-func (a *Automation) watch(s *subject, old map[watchKey]*watch) {
-	if !s.automatic() || a.whyOff() != "" {
+// trackImages keeps the old state of each container whose image and policy have not changed.
+func (a *Automation) trackImages(s *subject, old map[containerKey]*trackedImage) {
+	if !s.isAutomated() || a.whyOff() != "" {
 		return
 	}
 	for i := range s.Containers {
 		c := &s.Containers[i]
-		key, q := watchKey{s.item.ID, c.Name}, query{s, c}
-		w := old[key]
-		if w == nil || w.container != c && w.signature != q.signature() {
+		key, q := containerKey{s.item.ID, c.Name}, query{s, c}
+		img := old[key]
+		if img == nil || img.container != c && img.signature != q.signature() {
 			if cmp.Or(c.Unreadable, c.BadRule, a.Runner.Registry.Excludes(c.Ref)) != "" {
 				continue
 			}
-			w = &watch{signature: q.signature(), host: c.Ref.Host()}
+			img = &trackedImage{signature: q.signature(), host: c.Ref.Host()}
 		}
-		a.watches[key], w.query = w, q
+		img.query = q
+		a.tracked[key] = img
 	}
 }
-
-func (s *subject) automatic() bool { return s.Automated && !s.Locked && !s.Ignored }
 
 func (a *Automation) whyOff() string {
 	return cmp.Or(a.Runner.Registry.Off(), a.Runner.whyReadOnly())
@@ -187,23 +208,26 @@ func (a *Automation) whyOff() string {
 // dispatch starts the scans that are due, and gives the time of the next.
 func (a *Automation) dispatch(ctx context.Context, scans *sync.WaitGroup, results chan<- scanResult) (next time.Time) {
 	now := time.Now()
-	if now.Sub(a.renewed) > secretsLast {
-		a.scanner, a.renewed = &scanner{runner: a.Runner}, now
+	if now.Sub(a.scannerMade) > secretsTTL {
+		a.scanner, a.scannerMade = a.Runner.newScanner(), now
 	}
-	groups := map[string][]*watch{}
-	for _, w := range a.watches {
-		if !w.busy && w.due.After(now) {
-			next = pace.Earliest(next, w.due)
-		} else if !w.busy {
-			w.busy, groups[w.access()] = true, append(groups[w.access()], w)
+	groups := map[string][]*trackedImage{}
+	for _, img := range a.tracked {
+		switch {
+		case img.busy:
+		case img.due.After(now):
+			next = pace.Earliest(next, img.due)
+		default:
+			img.busy = true
+			groups[img.access()] = append(groups[img.access()], img)
 		}
 	}
-	for _, watches := range groups {
+	for _, tracked := range groups {
 		var queries []query
-		for _, w := range watches {
-			queries = append(queries, w.query)
+		for _, img := range tracked {
+			queries = append(queries, img.query)
 		}
-		host := watches[0].host
+		host := tracked[0].host
 		if a.hosts[host] == nil {
 			a.hosts[host] = make(chan struct{}, scansAtOnce)
 		}
@@ -214,7 +238,7 @@ func (a *Automation) dispatch(ctx context.Context, scans *sync.WaitGroup, result
 			answers := scanner.choose(ctx, queries)
 			<-slots
 			select {
-			case results <- scanResult{now, watches, answers}:
+			case results <- scanResult{now, tracked, answers}:
 			case <-ctx.Done():
 			}
 		})
@@ -225,40 +249,41 @@ func (a *Automation) dispatch(ctx context.Context, scans *sync.WaitGroup, result
 func (a *Automation) take(result scanResult) {
 	now := time.Now()
 	a.scanning--
-	for i, w := range result.watches {
-		// All fall due together, so that one round makes one commit.
-		w.busy = false
-		w.err = result.answers[i].err
-		w.next = result.answers[i].Next
-		w.due = now.Add(a.Interval - now.Sub(a.began)%a.Interval)
-		if w.err != nil {
-			a.retry(w, now)
+	for i, img := range result.tracked {
+		img.busy = false
+		img.err = result.answers[i].err
+		img.next = result.answers[i].Next
+		// All fall due together, so that one interval makes one commit.
+		img.due = now.Add(a.Interval - now.Sub(a.began)%a.Interval)
+		if img.err != nil {
+			a.retry(img, now)
 			continue
 		}
-		if w.again {
-			w.due, w.again = now.Add(time.Second), false
+		if img.again {
+			img.due, img.again = now.Add(time.Second), false
 		}
-		w.failures, w.scanned, w.stall = 0, now, result.answers[i].Stall
-		if a.found.IsZero() || result.began.Before(a.found) {
-			a.heard = now
+		img.failures, img.scanned, img.stall = 0, now, result.answers[i].Stall
+		if a.batchBegan.IsZero() || result.began.Before(a.batchBegan) {
+			a.lastScanEnded = now
 		}
-		if w.next == (image.Ref{}) {
-			w.refusal, w.pushErr, w.proposed = nil, nil, false
-		} else if a.found.IsZero() && a.offers(w) {
-			a.found = now
+		if img.next == (image.Ref{}) {
+			img.refusal, img.pushErr, img.proposed = nil, nil, false
+		} else if a.batchBegan.IsZero() && a.offers(img) {
+			a.batchBegan = now
 		}
 	}
 }
 
-func (a *Automation) retry(w *watch, now time.Time) {
-	failure, known := errors.AsType[*registry.Error](w.err)
-	if known && failure.Refused() { // to press a wrong password could lock the account, so it waits for the next round
-		a.renewed = time.Time{}
+func (a *Automation) retry(img *trackedImage, now time.Time) {
+	failure, known := errors.AsType[*registry.Error](img.err)
+	if known && failure.Refused() {
+		// Retrying a wrong password could lock the account. So it waits a whole interval, and reads the Secrets again.
+		a.scannerMade = time.Time{}
 		return
 	}
-	w.failures++
-	w.due = pace.Earliest(w.due, now.Add(pace.Backoff(w.failures)))
-	if known && failure.RetryAt.After(w.due) {
-		w.due = failure.RetryAt
+	img.failures++
+	img.due = pace.Earliest(img.due, now.Add(pace.Backoff(img.failures)))
+	if known && failure.RetryAt.After(img.due) {
+		img.due = failure.RetryAt
 	}
 }

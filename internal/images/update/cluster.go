@@ -18,7 +18,8 @@ import (
 // AddRunning says what the pods of a workload run, if it is not healthy. A healthy one runs what its spec has, and
 // costs no request. If the pods cannot be read, the workload stays as it is.
 func (r *Runner) AddRunning(ctx context.Context, id object.ID, w *status.Workload) {
-	if id.Group != object.Deployment.Group || w.Health.Condition != object.Failing && w.Health.Condition != object.Progressing {
+	unhealthy := w.Health.Condition == object.Failing || w.Health.Condition == object.Progressing
+	if id.Group != object.Deployment.Group || !unhealthy {
 		return
 	}
 	_, live, _ := r.session.Engine.Find(ctx, id)
@@ -34,12 +35,15 @@ func (r *Runner) AddRunning(ctx context.Context, id object.ID, w *status.Workloa
 		running.add(pod.Fields())
 		return true
 	})
-	for i := 0; err == nil && i < len(w.Containers); i++ {
+	if err != nil {
+		return
+	}
+	for i := range w.Containers {
 		running.describe(&w.Containers[i])
 	}
 }
 
-// runningImages counts, by container and image, the pods in which that has started and is running, or has done its work.
+// runningImages counts the pods in which a container is running or has completed, by container and then by image.
 type runningImages map[string]map[string]int
 
 func (r runningImages) add(pod object.Fields) {
@@ -92,7 +96,7 @@ func (r *Runner) Unrendered(ctx context.Context, pass *engine.Result, listing Li
 			len(listing.Only) > 0 && !matchesAny(listing.Only, item.ID)
 	})
 	workloads := make([]status.Workload, len(items))
-	each(len(items), func(i int) { workloads[i] = r.describeLive(ctx, pass, items[i]) })
+	inParallel(len(items), func(i int) { workloads[i] = r.describeLive(ctx, pass, items[i]) })
 	return slices.DeleteFunc(workloads, func(w status.Workload) bool { return w.ID == "" })
 }
 

@@ -73,7 +73,7 @@ func TestAFailureCountsOnceItHasLasted(t *testing.T) {
 		"again after a long quiet": {[]sight{{10, crashing}, {30, healthy}, {100, crashing}}, 145},
 	} {
 		var f failure
-		if got := replay(c.sights, f.see, f.certain); got != c.want {
+		if got := replay(c.sights, f.see, f.confirmedAt); got != c.want {
 			t.Errorf("%s: it counts at %d, want %d", name, got, c.want)
 		}
 	}
@@ -225,7 +225,7 @@ func TestOnlyAReleaseOfWeirsOwnIsRolledBack(t *testing.T) {
 	}
 }
 
-func TestARepairDoesNotBeginTheProbationAgain(t *testing.T) {
+func TestARepairDoesNotBeginTheRollbackWindowAgain(t *testing.T) {
 	record := func(kind status.RecordKind, commit string, hour, configured int) status.Record {
 		return status.Record{
 			Kind: kind, Revision: status.Revision{Commit: commit}, Time: time.Time{}.Add(time.Duration(hour) * time.Hour),

@@ -4,6 +4,7 @@ import (
 	"context"
 	"errors"
 	"fmt"
+	"maps"
 	"slices"
 	"time"
 
@@ -12,22 +13,10 @@ import (
 	"github.com/weir-gitops/weir/internal/status"
 )
 
-// followed are the workloads that git now has as they were asked for.
-func (o Outcome) followed() []*intent {
-	return slices.DeleteFunc(slices.Clone(o.intents), func(in *intent) bool {
-		return o.err != nil || in.Err != nil || len(in.Updates) == 0 && (len(in.images) == 0 || o.Revision.Commit != "")
-	})
-}
-
-// Follows reports whether there is anything to follow into the cluster.
-func (o Outcome) Follows() bool {
-	return !o.DryRun && !o.Review && o.Path == "" && len(o.followed()) > 0
-}
-
-// Follower takes a commit through its other two stages.
+// Follower follows a pushed commit until it is applied and healthy, and reports both stages.
 type Follower struct {
 	Runner *Runner
-	// Sync has a pass made over the head, and says why none could be.
+	// Sync asks for a pass over the head, and waits for it. It returns problems only if none could be made.
 	Sync func(context.Context) []object.Problem
 	// Patient waits for a failing container for as long as the context lasts.
 	Patient bool
@@ -48,32 +37,36 @@ func (f Follower) Follow(ctx context.Context, o Outcome) {
 		return
 	}
 	verdict := verdictOf(problems)
-	// A policy is read from git, so it is in force all the same. And it is no failure that a commit which nobody
-	// is waiting for waits for approval or a window.
-	unasked := o.Kind == status.AutomaticUpdate || o.Kind == status.AutomaticRollback || o.Kind == status.Promotion && o.By == ""
-	if verdict == status.Fail && (o.Kind == status.PolicyChange || unasked && f.isAhead(ctx, f.Runner.session.Latest().Revision.Commit)) {
+	if verdict == status.Fail && f.mayStayUnapplied(ctx, o) {
+		verdict = status.Warn
 		for i := range problems {
-			verdict, problems[i].Severity = status.Warn, object.Warning
+			problems[i].Severity = object.Warning
 		}
 	}
-	report := o.With(status.Applied, verdict, share(len(applied), len(all)), problems...)
+	report := o.With(status.Applied, verdict, countWorkloads(len(applied), len(all)), problems...)
 	last := len(applied) == 0 || o.Kind == status.PolicyChange
 	f.Staged(report, last)
 	if last {
 		return
 	}
 	began := time.Now()
-	healthy, problems := f.await(ctx, applied, true)
+	healthy, problems := f.await(ctx, applied, status.Healthy)
 	if f.cutShort(ctx, report, status.Healthy) {
 		return
 	}
-	verdict, detail := verdictOf(problems), share(len(healthy), len(applied))
+	verdict, detail := verdictOf(problems), countWorkloads(len(healthy), len(applied))
 	if unknown := f.unknown(ctx, healthy); verdict == status.Pass && unknown != "" {
 		verdict, detail = status.Warn, unknown
 	} else if verdict == status.Pass {
 		detail += fmt.Sprintf(" after %.1fs", time.Since(began).Seconds())
 	}
 	f.Staged(report.With(status.Healthy, verdict, detail, problems...), true)
+}
+
+// mayStayUnapplied reports whether it is only worth a warning that a commit is not applied. A policy is read from git,
+// so it is in force all the same. And nobody is waiting for an automatic commit that is held for approval or a window.
+func (f Follower) mayStayUnapplied(ctx context.Context, o Outcome) bool {
+	return o.Kind == status.PolicyChange || o.automatic && f.isAhead(ctx, f.Runner.session.Latest().Revision.Commit)
 }
 
 // cutShort ends the report if the follower was stopped, which says nothing about the workloads.
@@ -93,7 +86,8 @@ func verdictOf(problems []object.Problem) status.Verdict {
 	return status.Pass
 }
 
-func share(n, of int) string {
+// countWorkloads gives "3 workloads", or "2 of 3 workloads".
+func countWorkloads(n, of int) string {
 	noun := " workloads"
 	if of == 1 {
 		noun = " workload"
@@ -108,41 +102,45 @@ func (f Follower) apply(ctx context.Context, intents []*intent) ([]*intent, []ob
 	if problems := f.Sync(ctx); len(problems) > 0 {
 		return nil, problems
 	}
-	return f.await(ctx, intents, false)
+	return f.await(ctx, intents, status.Applied)
 }
 
-// await gives those that got there, and a problem for each of the others.
-func (f Follower) await(ctx context.Context, intents []*intent, health bool) ([]*intent, []object.Problem) {
-	var problems []object.Problem
-	sift := func() {
-		intents = slices.DeleteFunc(slices.Clone(intents), func(in *intent) bool {
-			name := f.Runner.session.Latest().Desired.Names.Of(in.item.ID)
-			if slices.ContainsFunc(problems, func(p object.Problem) bool { return p.ID == name }) {
-				return true
-			}
-			err := f.obstacle(ctx, in)
-			if err != nil {
-				problems = append(problems, in.problem(object.Error, err))
-			}
-			return err != nil
-		})
-	}
-	sift()
+// await returns the workloads that have reached a stage, and a problem for each of the others.
+func (f Follower) await(ctx context.Context, intents []*intent, stage status.StageName) ([]*intent, []object.Problem) {
+	intents, problems := f.dropBlocked(ctx, intents, nil)
 	if len(intents) == 0 {
 		return nil, problems
 	}
-	wait := app.Wait{Health: health, Patient: f.Patient}
+	wait := app.Wait{Health: stage == status.Healthy, Patient: f.Patient}
 	for _, in := range intents {
 		wait.Only = append(wait.Only, in.item.ID)
 	}
 	for _, p := range f.Runner.session.Await(ctx, wait, func() {}, f.Observer) {
-		if health {
+		if wait.Health {
 			p.Hint = "To go back: weir rollback " + p.ID
 		}
 		problems = append(problems, p)
 	}
-	sift()
-	return intents, problems
+	return f.dropBlocked(ctx, intents, problems)
+}
+
+// dropBlocked leaves out the workloads that have a problem already, and those with an obstacle, for which it adds one.
+func (f Follower) dropBlocked(
+	ctx context.Context, intents []*intent, problems []object.Problem,
+) ([]*intent, []object.Problem) {
+	var left []*intent
+	for _, in := range intents {
+		name := f.Runner.session.Latest().Desired.Names.Of(in.item.ID)
+		if slices.ContainsFunc(problems, func(p object.Problem) bool { return p.ID == name }) {
+			continue
+		}
+		if err := f.obstacle(ctx, in); err != nil {
+			problems = append(problems, in.problem(object.Error, err))
+			continue
+		}
+		left = append(left, in)
+	}
+	return left, problems
 }
 
 // obstacle says why the latest pass has not put a workload's images in the cluster, and is not about to.
@@ -158,7 +156,8 @@ func (f Follower) obstacle(ctx context.Context, in *intent) error {
 		return fmt.Errorf("is not applied: it is gone from commit %s, or its file does not render there",
 			pass.Revision.Short())
 	}
-	for name, image := range in.images {
+	for _, name := range slices.Sorted(maps.Keys(in.images)) {
+		image := in.images[name]
 		if c := now.Container(name); c == nil || c.Image != image {
 			if f.isAhead(ctx, pass.Revision.Commit) {
 				return &object.HintedError{
@@ -193,7 +192,7 @@ func (f Follower) isAhead(ctx context.Context, synced string) bool {
 	return err == nil && f.commit != "" && f.commit != synced && mirror.Contains(ctx, f.commit, synced)
 }
 
-// unknown names a workload on whose health nothing reports.
+// unknown describes the first workload whose health is not known, or returns "".
 func (f Follower) unknown(ctx context.Context, intents []*intent) string {
 	for _, in := range intents {
 		if health := f.Runner.session.Engine.LiveState(ctx, in.item.ID).Health; health.Condition == object.Unknown {

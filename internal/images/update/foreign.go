@@ -1,6 +1,7 @@
 package update
 
 import (
+	"cmp"
 	"context"
 	"errors"
 	"fmt"
@@ -35,7 +36,9 @@ func (r *Runner) openPath(ctx context.Context, commit, path string) (*head, erro
 	renderer := r.spec.Renders.With(options).NewSideRenderer(render.Powers{Generate: true, Decrypt: true})
 	in := render.Input{Vars: render.Vars{Unread: "the variables of " + path}}
 	if r.Upstream != nil {
-		in.Overlay = &render.Overlay{NoRemoteBases: r.Upstream.NoRemoteBases, Hooks: r.Upstream.Hooks, Substitute: true, Decrypt: options.Decrypt}
+		in.Overlay = &render.Overlay{
+			NoRemoteBases: r.Upstream.NoRemoteBases, Hooks: r.Upstream.Hooks, Substitute: true, Decrypt: options.Decrypt,
+		}
 	}
 	renderPath := func(ctx context.Context, snap git.Snapshot, path string) render.Result {
 		in.Snapshot, in.Paths = snap, []string{path}
@@ -45,7 +48,7 @@ func (r *Runner) openPath(ctx context.Context, commit, path string) (*head, erro
 	draft, _ := r.spec.Draft(ctx, snapshot) // A unit that needs what stays hidden fails.
 	rendering := &app.Rendering{Result: renderPath(ctx, draft, path), Revision: status.Revision{Commit: commit}}
 	return &head{
-		path: path, rendering: rendering, desired: engine.Resolver{}.Resolve(ctx, runners(rendering)),
+		path: path, rendering: rendering, desired: engine.Resolver{}.Resolve(ctx, workloadObjects(rendering)),
 		render: func(ctx context.Context, snap git.Snapshot, of *object.Object) render.Result {
 			return renderPath(ctx, snap, of.Unit)
 		},
@@ -59,7 +62,8 @@ func (r *Runner) counterpart(h *head, source *subject, to workload.Target) (*sub
 		found, err := r.subjects(h.desired, []object.Pattern{pattern})
 		if err != nil {
 			return nil, h.explain(err)
-		} else if found[0].item.ID == source.item.ID {
+		}
+		if found[0].item.ID == source.item.ID {
 			return nil, errors.New("cannot be promoted to itself")
 		}
 		return found[0], nil
@@ -75,10 +79,11 @@ func (r *Runner) counterpart(h *head, source *subject, to workload.Target) (*sub
 	}
 	item := h.desired.Get(id)
 	found := &subject{workload.Read(item.Object, r.Spelling), item, foreignName(h.desired.Names.Of(id), id, h.path)}
+	inSameUnit := func(own *engine.Item) bool { return own.Unit == item.Unit }
 	switch {
 	case found.Workload == nil:
 		return nil, fmt.Errorf("%s runs no image", found.name)
-	case slices.ContainsFunc(r.session.Latest().Desired.Items, func(own *engine.Item) bool { return own.Unit == item.Unit }):
+	case slices.ContainsFunc(r.session.Latest().Desired.Items, inSameUnit):
 		return nil, &object.HintedError{
 			Err:  fmt.Errorf("this app itself deploys %s", item.Unit),
 			Hint: "To promote within the app, give the ID of the target, and no path.",
@@ -90,10 +95,7 @@ func (r *Runner) counterpart(h *head, source *subject, to workload.Target) (*sub
 // pickCounterpart takes the ID that is given, or else the source's. Stages often differ in their namespaces, so
 // failing that, it takes the only workload of that kind and name. A namespace that is given counts wherever git has one.
 func pickCounterpart(ids []object.ID, source object.ID, to workload.Target) (object.ID, error) {
-	text := to.ID
-	if text == "" {
-		text = source.Qualified()
-	}
+	text := cmp.Or(to.ID, source.Qualified())
 	what := "the workloads in " + to.Path
 	exact, _ := object.ParsePattern(text) // the target has been checked
 	if slices.ContainsFunc(ids, exact.Matches) {

@@ -14,10 +14,12 @@ import (
 	"github.com/weir-gitops/weir/internal/status"
 )
 
-// hookChange moves a hook's images with those of some workloads. A migration must be of the version that it comes before.
+// hookChange moves a hook's images with those of some workloads, since a migration must be of the version that it
+// prepares for.
 type hookChange struct {
 	rewrite.Change
-	leaders []*intent
+	// workloads are those whose images it shares.
+	workloads []*intent
 }
 
 // hookChanges finds the hooks that have an image which is being replaced in a workload of their namespace.
@@ -29,12 +31,13 @@ func (r *Runner) hookChanges(h *head, intents []*intent) (changes []*hookChange)
 		}
 		change := &hookChange{Change: rewrite.Change{Object: o, ID: o.ID}}
 		for _, c := range hook.Containers {
-			if leader, to := replacementOf(c, o, intents); leader != nil {
-				change.Edits, change.leaders = append(change.Edits, c.Edits(to)...), append(change.leaders, leader)
+			if in, to := replacementOf(c, o, intents); in != nil {
+				change.Edits = append(change.Edits, c.Edits(to)...)
+				change.workloads = append(change.workloads, in)
 				change.Updates = append(change.Updates, status.Update{Container: c.Name, From: c.Image, To: to.String()})
 			}
 		}
-		if len(change.leaders) > 0 {
+		if len(change.workloads) > 0 {
 			changes = append(changes, change)
 		}
 	}
@@ -51,8 +54,11 @@ func replacementOf(c workload.Container, hook *object.Object, intents []*intent)
 	return nil, image.Ref{}
 }
 
-// editWithHooks edits a workload and its hooks together, or neither.
-func (r *Runner) editWithHooks(ctx context.Context, config rewrite.Config, h *head, draft *git.Draft, intents []*intent) (*git.Draft, error) {
+// editWithHooks edits a workload and its hooks together, or neither. If either fails, it starts again without that
+// workload.
+func (r *Runner) editWithHooks(
+	ctx context.Context, config rewrite.Config, h *head, draft *git.Draft, intents []*intent,
+) (*git.Draft, error) {
 	for {
 		changes, hooks := changesOf(intents), r.hookChanges(h, intents)
 		for _, hook := range hooks {
@@ -61,12 +67,12 @@ func (r *Runner) editWithHooks(ctx context.Context, config rewrite.Config, h *he
 		edited, err := rewrite.Apply(ctx, config, draft, changes)
 		if err != nil || !slices.ContainsFunc(hooks, (*hookChange).failed) {
 			for _, hook := range hooks {
-				hook.leaders[0].Files = slices.Compact(slices.Sorted(slices.Values(append(hook.leaders[0].Files, hook.Files...))))
+				hook.workloads[0].addFiles(hook.Files)
 			}
 			return edited, err
 		}
 		for _, hook := range hooks {
-			hook.refuseLeaders()
+			hook.refuseWorkloads()
 		}
 		for _, in := range intents {
 			in.Files = nil
@@ -75,11 +81,11 @@ func (r *Runner) editWithHooks(ctx context.Context, config rewrite.Config, h *he
 }
 
 func (c *hookChange) failed() bool {
-	return c.Err != nil || slices.ContainsFunc(c.leaders, func(in *intent) bool { return in.Err != nil })
+	return c.Err != nil || slices.ContainsFunc(c.workloads, func(in *intent) bool { return in.Err != nil })
 }
 
-func (c *hookChange) refuseLeaders() {
-	for _, in := range c.leaders {
+func (c *hookChange) refuseWorkloads() {
+	for _, in := range c.workloads {
 		if c.Err != nil && in.Err == nil {
 			in.Err = fmt.Errorf("its hook %s/%s has the same image, and cannot be moved with it: %w",
 				strings.ToLower(c.ID.Kind), c.ID.Name, c.Err)

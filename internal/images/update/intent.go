@@ -31,26 +31,27 @@ func newIntent(s *subject) *intent {
 	return &intent{subject: s, Change: rewrite.Change{Object: s.item.Object, ID: s.item.ID}, images: map[string]string{}}
 }
 
+// move gives a container another image, unless it has that one already.
 func (in *intent) move(c *workload.Container, to image.Ref) {
 	in.images[c.Name] = to.String()
-	if to != c.Ref {
-		edits := c.Edits(to)
-		for _, ignored := range in.Object.IgnoreFields {
-			if slices.ContainsFunc(edits, func(e workload.Edit) bool {
-				return strings.HasPrefix(e.Path.Pointer()+"/", ignored.Pointer()+"/")
-			}) {
-				in.Err = fmt.Errorf("%s is in %s, so a new image would never be applied", ignored.Pointer(),
-					object.IgnoreFieldsAnnotation)
-			}
-		}
-		in.Edits = append(in.Edits, edits...)
-		in.Updates = append(in.Updates, status.Update{Container: c.Name, From: c.Image, To: to.String()})
+	if to == c.Ref {
+		return
 	}
+	edits := c.Edits(to)
+	for _, ignored := range in.Object.IgnoreFields {
+		isIgnored := func(e workload.Edit) bool { return strings.HasPrefix(e.Path.Pointer()+"/", ignored.Pointer()+"/") }
+		if slices.ContainsFunc(edits, isIgnored) {
+			in.Err = fmt.Errorf("%s is in %s, so a new image would never be applied", ignored.Pointer(),
+				object.IgnoreFieldsAnnotation)
+		}
+	}
+	in.Edits = append(in.Edits, edits...)
+	in.Updates = append(in.Updates, status.Update{Container: c.Name, From: c.Image, To: to.String()})
 }
 
-// forgive takes an image off a container's list of rollbacks, and gives the rule that is left.
+// unmarkRolledBack takes an image off a container's list of rollbacks, and gives the rule that is left.
 // Whoever asks for an image that was rolled back has changed their mind about it.
-func (in *intent) forgive(c *workload.Container, to image.Ref) image.Rule {
+func (in *intent) unmarkRolledBack(c *workload.Container, to image.Ref) image.Rule {
 	rule := c.Rule
 	rule.RolledBack = slices.DeleteFunc(slices.Clone(rule.RolledBack), func(bad image.Ref) bool { return bad == to })
 	if len(rule.RolledBack) < len(c.Rule.RolledBack) {
@@ -77,20 +78,30 @@ func (in *intent) setPolicy(name, value string) {
 	}
 }
 
+func (in *intent) addFiles(files []string) {
+	in.Files = append(in.Files, files...)
+	slices.Sort(in.Files)
+	in.Files = slices.Compact(in.Files)
+}
+
 func (in *intent) noSuchContainer(name string) error {
 	return fmt.Errorf("has no container %s, only %s", name, in.Names())
 }
 
+// changesOf returns the changes that are to be made. It refuses each workload that git defines more than once.
 func changesOf(intents []*intent) (changes []*rewrite.Change) {
 	for _, in := range intents {
-		if len(in.Edits) > 0 && in.Err == nil && in.item.Twin {
+		if len(in.Edits) == 0 || in.Err != nil {
+			continue
+		}
+		if in.item.Twin {
 			in.Err = &object.HintedError{
 				Err:  errors.New("is defined more than once, so it is not clear which to edit"),
 				Hint: "See where with: weir status",
 			}
-		} else if len(in.Edits) > 0 && in.Err == nil {
-			changes = append(changes, &in.Change)
+			continue
 		}
+		changes = append(changes, &in.Change)
 	}
 	return changes
 }
@@ -100,7 +111,7 @@ func merged(intents []*intent) (joined []*intent) {
 	for _, in := range intents {
 		if n := len(joined) - 1; n >= 0 && joined[n].item.ID == in.item.ID && joined[n].Err == nil && in.Err == nil {
 			joined[n].Updates = append(joined[n].Updates, in.Updates...)
-			joined[n].Files = slices.Compact(append(joined[n].Files, in.Files...))
+			joined[n].addFiles(in.Files)
 			maps.Copy(joined[n].images, in.images)
 		} else {
 			joined = append(joined, in)

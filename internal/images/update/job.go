@@ -10,21 +10,10 @@ import (
 	"github.com/weir-gitops/weir/internal/artifact"
 	"github.com/weir-gitops/weir/internal/artifact/git"
 	"github.com/weir-gitops/weir/internal/cluster/kube"
-	"github.com/weir-gitops/weir/internal/controller/app"
 	"github.com/weir-gitops/weir/internal/images/rewrite"
 	"github.com/weir-gitops/weir/internal/object"
 	"github.com/weir-gitops/weir/internal/status"
 )
-
-// Outcome is a job's report, and what there is to follow into the cluster.
-type Outcome struct {
-	status.ImageUpdate
-	intents []*intent
-	// err is why the job as a whole failed.
-	err error
-	// unmerged is set if the job leaves anything on the branch for review that the synced one lacks.
-	unmerged bool
-}
 
 // job makes at most one commit.
 type job struct {
@@ -33,8 +22,8 @@ type job struct {
 	kind     status.UpdateKind
 	plan     func(context.Context, *head) ([]*intent, error)
 	observer status.Observer
-	// unasked is set for the commit of a policy, in which one workload does not hold back the others.
-	unasked bool
+	// automatic is set if a policy makes the commit. One workload then does not hold back the others.
+	automatic bool
 	// path is set if the workloads are in one that the app does not deploy.
 	path string
 	// refusal, if set, is why the job cannot begin.
@@ -48,24 +37,26 @@ func (r *Runner) Do(ctx context.Context, request Request, observer status.Observ
 	if request.Promote != nil {
 		return r.promote(ctx, request, observer)
 	}
-	m := &manual{runner: r, request: request, scanner: &scanner{runner: r}}
-	return (&job{runner: r, request: request, kind: request.Kind(), plan: m.plan, observer: observer}).run(ctx)
+	j := &job{runner: r, request: request, kind: request.Kind(), plan: r.newPlanner(request).plan, observer: observer}
+	return j.run(ctx)
 }
+
+func ignoreEvents(status.Event) {}
 
 // run begins again on the new head whenever someone else pushes first.
 func (j *job) run(ctx context.Context) Outcome {
 	began := status.NewImageUpdate(j.kind)
 	began.By, began.DryRun, began.Job = oneLine(j.request.User), j.request.DryRun, j.request.Job
 	began.Path = j.path
-	o := Outcome{ImageUpdate: began}
+	o := Outcome{ImageUpdate: began, automatic: j.automatic}
 	release := func() {}
 	err := cmp.Or(j.refusal, j.prepare())
 	if err == nil {
 		err = git.RetryRaces(ctx, func(attempt int) error {
 			if attempt == 1 {
-				release = j.acquire(ctx)
+				release = j.acquireRetrySlot(ctx)
 			}
-			o = Outcome{ImageUpdate: began}
+			o = Outcome{ImageUpdate: began, automatic: j.automatic}
 			return j.attempt(ctx, &o)
 		})
 	}
@@ -77,10 +68,10 @@ func (j *job) run(ctx context.Context) Outcome {
 	return o
 }
 
-func (j *job) acquire(ctx context.Context) (release func()) {
+func (j *job) acquireRetrySlot(ctx context.Context) (release func()) {
 	select {
-	case j.runner.slot <- struct{}{}:
-		return func() { <-j.runner.slot }
+	case j.runner.retrySlot <- struct{}{}:
+		return func() { <-j.runner.retrySlot }
 	case <-ctx.Done():
 		return func() {}
 	}
@@ -114,9 +105,10 @@ func (j *job) attempt(ctx context.Context, o *Outcome) error {
 	}
 	j.observer.Begin("finding the images")
 	h, err := j.open(ctx, target.base)
-	if err == nil {
-		o.intents, err = j.plan(ctx, h)
+	if err != nil {
+		return err
 	}
+	o.intents, err = j.plan(ctx, h)
 	if err != nil {
 		return err
 	}
@@ -124,12 +116,14 @@ func (j *job) attempt(ctx context.Context, o *Outcome) error {
 	snapshot := j.mirror.Snapshot(ctx, target.base)
 	defer snapshot.Close()
 	draft, err := j.edit(ctx, h, snapshot, o.intents)
-	o.Review, o.unmerged, o.intents = target.review, target.unmerged, merged(o.intents)
+	o.Review, o.unmerged = target.review, target.unmerged
+	o.intents = merged(o.intents)
+	// Workloads that are named together are meant to move together.
+	allOrNone := !j.request.lenient() && !j.automatic
 	switch {
 	case err != nil:
 		return err
-	// Workloads that are named together are meant to move together.
-	case !j.request.lenient() && !j.unasked && slices.ContainsFunc(o.intents, func(in *intent) bool { return in.Err != nil }):
+	case allOrNone && slices.ContainsFunc(o.intents, func(in *intent) bool { return in.Err != nil }):
 		return errRefused
 	case j.request.DryRun:
 		o.Diff, err = rewrite.Diff(draft)
@@ -150,7 +144,7 @@ func (j *job) open(ctx context.Context, commit string) (*head, error) {
 	return j.runner.open(ctx, commit)
 }
 
-// edit gives each intent that cannot be carried out its Err.
+// edit returns a draft with the intents carried out. It sets the Err of each one that cannot be.
 func (j *job) edit(ctx context.Context, h *head, snapshot *git.CommitSnapshot, intents []*intent) (*git.Draft, error) {
 	spec := j.runner.spec
 	draft, err := spec.Draft(ctx, snapshot)
@@ -202,7 +196,8 @@ func (j *job) fetch(ctx context.Context) (t target, err error) {
 	t.branch, err = j.mirror.Branch(ctx, j.runner.spec.Repo().Ref)
 	if err != nil || j.runner.PushBranch == "" {
 		return t, err
-	} else if j.runner.PushBranch == t.branch {
+	}
+	if j.runner.PushBranch == t.branch {
 		return t, fmt.Errorf("the branch for review is %s, which is the branch that is synced", t.branch)
 	}
 	main := t.branch
@@ -232,55 +227,4 @@ func (j *job) push(ctx context.Context, commit string, t target) error {
 		return kube.ErrLeaseLost
 	}
 	return j.mirror.Push(ctx, commit, t.branch, t.tip)
-}
-
-// conclude reports each workload, and how the commit went.
-func (o *Outcome) conclude(err error) {
-	var causes []string
-	for _, in := range o.intents {
-		updated := status.Updated{ID: in.name, Updates: in.shown(), Files: in.Files}
-		if in.Err != nil {
-			o.Problems = append(o.Problems, in.problem(object.Error, in.Err))
-			continue
-		} else if err != nil {
-			continue
-		}
-		for _, warning := range in.warnings {
-			o.Problems = append(o.Problems, in.problem(object.Warning, warning))
-		}
-		if len(in.Updates) == 0 {
-			updated.Skipped = cmp.Or(in.skipped, status.UpToDate)
-		} else if in.cause != "" {
-			causes = append(causes, in.cause)
-		}
-		o.Workloads = append(o.Workloads, updated)
-	}
-	o.err, o.Cause = err, object.FirstFew(causes)
-	if err != nil && !errors.Is(err, errRefused) {
-		o.Problems = append(o.Problems, app.Problem(err))
-	}
-	switch {
-	case o.DryRun:
-	case o.Revision.Commit != "":
-		o.ImageUpdate = o.With(status.Committed, status.Pass, o.whereTo())
-	case o.Failed():
-		o.ImageUpdate = o.With(status.Committed, status.Fail, "nothing was pushed")
-	case len(o.followed()) > 0:
-		o.ImageUpdate = o.With(status.Committed, status.Pass, "git has it already")
-	}
-}
-
-// whereTo is the detail of a commit that has been pushed.
-func (o *Outcome) whereTo() string {
-	detail := o.Revision.Short() + " to " + o.Revision.Ref
-	if o.Cause != "" {
-		detail += ", since " + o.Cause
-	}
-	switch {
-	case o.Review:
-		detail += "; it is applied once that is merged"
-	case o.Path != "":
-		detail += "; it is applied by whatever deploys " + o.Path
-	}
-	return detail
 }

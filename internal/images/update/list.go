@@ -33,11 +33,14 @@ func (r *Runner) List(ctx context.Context, pass *engine.Result, listing Listing)
 	subjects = slices.DeleteFunc(subjects, func(s *subject) bool {
 		return listing.Namespace != "" && s.item.ID.Namespace != listing.Namespace
 	})
-	workloads, scanner := make([]status.Workload, len(subjects)), &scanner{runner: r}
-	each(len(subjects), func(i int) {
+	workloads, scanner := make([]status.Workload, len(subjects)), r.newScanner()
+	inParallel(len(subjects), func(i int) {
 		s := subjects[i]
 		workloads[i] = r.describe(ctx, pass, s)
-		for j := 0; listing.Scan && j < len(s.Containers); j++ {
+		if !listing.Scan {
+			return
+		}
+		for j := range s.Containers {
 			workloads[i].Containers[j].Scan = scanner.survey(ctx, s, &s.Containers[j], len(listing.Only) > 0, listing.Limit)
 		}
 	})
@@ -47,11 +50,13 @@ func (r *Runner) List(ctx context.Context, pass *engine.Result, listing Listing)
 // Survey scans the containers of any object, which need not be in git.
 // Unless thorough, one with no policy gets only its tags.
 func (r *Runner) Survey(ctx context.Context, objects []*engine.Item, thorough bool) [][]status.Container {
-	surveys, scanner := make([][]status.Container, len(objects)), &scanner{runner: r}
-	each(len(objects), func(i int) {
+	surveys, scanner := make([][]status.Container, len(objects)), r.newScanner()
+	inParallel(len(objects), func(i int) {
 		s := &subject{workload.Read(objects[i].Object, r.Spelling), objects[i], objects[i].ID.String()}
-		for j := 0; s.Workload != nil && j < len(s.Containers); j++ {
-			c := s.Containers[j]
+		if s.Workload == nil {
+			return
+		}
+		for _, c := range s.Containers {
 			if !thorough && !s.hasPolicy(&c) {
 				c.Rule.Filter, _ = image.ParseFilter("natural:*") // it is valid
 			}
@@ -133,17 +138,17 @@ func (r *Runner) liveImages(ctx context.Context, s *subject) map[string]string {
 	return nil
 }
 
-func (s *scanner) survey(ctx context.Context, of *subject, c *workload.Container, asked bool, limit uint) *status.Scan {
-	unasked := ""
-	if !asked && !of.hasPolicy(c) {
-		// To date every tag of every image would spend a public registry's allowance.
-		unasked = "it has no policy, so it is scanned only if named with -w"
+func (s *scanner) survey(ctx context.Context, of *subject, c *workload.Container, named bool, limit uint) *status.Scan {
+	unscanned := ""
+	if !named && !of.hasPolicy(c) {
+		// Asking for the build time of every tag of every image would use up a public registry's rate limit.
+		unscanned = "it has no policy, so it is scanned only if named with -w"
 	}
-	if reason := cmp.Or(c.Unreadable, c.BadRule, s.runner.Registry.Excludes(c.Ref), unasked); reason != "" {
-		return report(image.Choice{Stall: reason}, 0)
+	if reason := cmp.Or(c.Unreadable, c.BadRule, s.runner.Registry.Excludes(c.Ref), unscanned); reason != "" {
+		return scanReport(image.Choice{Stall: reason}, 0)
 	}
 	choice, err := s.chooseOne(ctx, of, c)
-	scan := report(choice, limit)
+	scan := scanReport(choice, limit)
 	if err != nil {
 		scan.Error = new(app.Problem(err))
 	} else if scan.Next != "" {
@@ -155,16 +160,19 @@ func (s *scanner) survey(ctx context.Context, of *subject, c *workload.Container
 func (r *Runner) whyUnreleased(s *subject, c *workload.Container) string {
 	if !s.Automated {
 		return "it is not automated; to take it: weir release " + s.name + " --update-all-images"
-	} else if reason := cmp.Or(r.halted(s), r.whyReadOnly()); reason != "" {
+	}
+	if reason := cmp.Or(r.whyHalted(s), r.whyReadOnly()); reason != "" {
 		return "automation leaves it for now: " + reason
-	} else if notes := r.unreleased.Load(); notes != nil {
-		return (*notes)[watchKey{s.item.ID, c.Name}]
+	}
+	if notes := r.unreleased.Load(); notes != nil {
+		return (*notes)[containerKey{s.item.ID, c.Name}]
 	}
 	return ""
 }
 
-// report cuts a choice down to the newest few candidates, and those that matter wherever they stand.
-func report(choice image.Choice, limit uint) *status.Scan {
+// scanReport describes a choice. It keeps the newest candidates up to the limit, and always the chosen and the current
+// one.
+func scanReport(choice image.Choice, limit uint) *status.Scan {
 	scan := &status.Scan{
 		Next:       choice.Next.String(),
 		Note:       choice.Stall,

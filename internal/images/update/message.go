@@ -23,7 +23,8 @@ func (j *job) message(intents []*intent) git.Message {
 		if in.Err != nil || len(in.Updates) == 0 {
 			continue
 		}
-		names, body = append(names, in.name), body+"\n"+in.name+"\n"
+		names = append(names, in.name)
+		body += "\n" + in.name + "\n"
 		updated = append(updated, status.Updated{ID: in.name, Updates: in.Updates})
 		for _, update := range in.shown() {
 			body += "  " + oneLine(update.String()) + "\n"
@@ -35,8 +36,8 @@ func (j *job) message(intents []*intent) git.Message {
 		trailers += in.trailers()
 	}
 	slices.Sort(images)
-	text := cmp.Or(strings.TrimSpace(printable(j.request.Message)),
-		j.title(several(slices.Compact(images), "images"), several(names, "workloads"))) + "\n" + body
+	title := j.title(nameOrCount(slices.Compact(images), "images"), nameOrCount(names, "workloads"))
+	text := cmp.Or(strings.TrimSpace(printable(j.request.Message)), title) + "\n" + body
 	message := git.Message{Committer: j.runner.Committer}
 	if user := oneLine(j.request.User); user != "" {
 		trailers += "Requested-by: " + user + "\n"
@@ -66,7 +67,7 @@ func (in *intent) trailers() (lines string) {
 	return lines + "Promoted-from: " + oneLine(in.source) + "\n"
 }
 
-func several(names []string, noun string) string {
+func nameOrCount(names []string, noun string) string {
 	if len(names) == 1 {
 		return names[0]
 	}
@@ -84,7 +85,7 @@ func (j *job) title(images, workloads string) string {
 	case status.AutomaticRollback:
 		return "Auto-roll back " + workloads + " to " + images
 	case status.Promotion:
-		if j.unasked {
+		if j.automatic {
 			return "Auto-promote " + images + " to " + workloads
 		}
 		return "Promote " + images + " to " + workloads
@@ -123,7 +124,8 @@ func oneLine(text string) string { return strings.Join(strings.Fields(printable(
 
 var nameAndEmail = regexp.MustCompile(`^(.*?)\s*<([^<>]+)>$`)
 
-// person has no name if git would make nothing of it.
+// person reads "Name" or "Name <email>". It returns the zero value for a name with no letter or digit, which git
+// refuses.
 func person(user, email string) git.Person {
 	p := git.Person{Name: user, Email: email}
 	if match := nameAndEmail.FindStringSubmatch(user); match != nil {

@@ -17,16 +17,20 @@ import (
 	"github.com/weir-gitops/weir/internal/status"
 )
 
-// manual plans a request.
-type manual struct {
+// planner turns a Request into an intent for each workload.
+type planner struct {
 	runner  *Runner
 	request Request
 	scanner *scanner
-	// images are those of one workload of Each.
+	// images is set by narrowed, from the workload's entry in Request.Each.
 	images map[string]Move
 }
 
-func (m *manual) plan(ctx context.Context, h *head) ([]*intent, error) {
+func (r *Runner) newPlanner(request Request) *planner {
+	return &planner{runner: r, request: request, scanner: r.newScanner()}
+}
+
+func (m *planner) plan(ctx context.Context, h *head) ([]*intent, error) {
 	named, _ := object.ParsePatterns(m.request.named()) // the request has been checked
 	excluded, _ := object.ParsePatterns(m.request.Exclude)
 	subjects, err := m.runner.subjects(h.desired, named)
@@ -40,8 +44,9 @@ func (m *manual) plan(ctx context.Context, h *head) ([]*intent, error) {
 		}
 	}
 	intents := make([]*intent, len(subjects))
-	each(len(subjects), func(i int) {
-		intents[i] = m.narrowed(subjects[i].item.ID).intend(ctx, h, subjects[i], matchesAny(excluded, subjects[i].item.ID))
+	inParallel(len(subjects), func(i int) {
+		id := subjects[i].item.ID
+		intents[i] = m.narrowed(id).intend(ctx, h, subjects[i], matchesAny(excluded, id))
 	})
 	intents = slices.DeleteFunc(intents, func(in *intent) bool { return in == nil })
 	if len(intents) == 0 {
@@ -52,21 +57,21 @@ func (m *manual) plan(ctx context.Context, h *head) ([]*intent, error) {
 }
 
 // narrowed gives the request as it is for one workload.
-func (m *manual) narrowed(id object.ID) *manual {
+func (m *planner) narrowed(id object.ID) *planner {
 	own := *m
-	for text, wish := range m.request.Each {
+	for text, entry := range m.request.Each {
 		if pattern, _ := object.ParsePattern(text); pattern.Matches(id) { // the request has been checked
-			own.request.Policy, own.images = wish.Policy, wish.Images
+			own.request.Policy, own.images = entry.Policy, entry.Images
 		}
 	}
 	return &own
 }
 
 // intend gives nil for a workload that the request has nothing to do with.
-func (m *manual) intend(ctx context.Context, h *head, s *subject, excluded bool) *intent {
+func (m *planner) intend(ctx context.Context, h *head, s *subject, excluded bool) *intent {
 	in := newIntent(s)
 	containers, err := m.containers(in)
-	switch held := m.runner.held(s); {
+	switch held := m.runner.whyHeld(s); {
 	case err != nil && m.request.All:
 		return nil
 	case m.images != nil && (held == "" || m.request.Force):
@@ -93,7 +98,8 @@ func (m *manual) intend(ctx context.Context, h *head, s *subject, excluded bool)
 	return in
 }
 
-func (m *manual) containers(in *intent) (found []*workload.Container, err error) {
+// containers returns those that the request is about, or why there are none.
+func (m *planner) containers(in *intent) (found []*workload.Container, err error) {
 	var images []string
 	for i := range in.Containers {
 		c := &in.Containers[i]
@@ -102,8 +108,10 @@ func (m *manual) containers(in *intent) (found []*workload.Container, err error)
 		}
 		if c.Unreadable != "" {
 			err = fmt.Errorf("container %s cannot be given an image: %s", c.Name, c.Unreadable)
-		} else if images = append(images, c.Ref.Name); m.request.Image == "" ||
-			c.Ref.Repository() == image.Split(m.request.Image).Repository() {
+			continue
+		}
+		images = append(images, c.Ref.Name)
+		if m.request.Image == "" || c.Ref.Repository() == image.Split(m.request.Image).Repository() {
 			found = append(found, c)
 		}
 	}
@@ -117,11 +125,12 @@ func (m *manual) containers(in *intent) (found []*workload.Container, err error)
 	}
 	return nil, &object.HintedError{
 		Err: fmt.Errorf("does not run %s, only %s", image.Split(m.request.Image).Name,
-			strings.Join(slices.Compact(images), ", ")), Hint: "Give -i the whole name, with its registry.",
+			strings.Join(slices.Compact(images), ", ")),
+		Hint: "Give -i the whole name, with its registry.",
 	}
 }
 
-func (m *manual) release(ctx context.Context, in *intent, c *workload.Container) error {
+func (m *planner) release(ctx context.Context, in *intent, c *workload.Container) error {
 	if !m.request.Newest {
 		return m.releaseImage(ctx, in, c, image.Split(m.request.Image))
 	}
@@ -140,7 +149,7 @@ func (m *manual) release(ctx context.Context, in *intent, c *workload.Container)
 	return err
 }
 
-func (m *manual) moveEach(ctx context.Context, in *intent) error {
+func (m *planner) moveEach(ctx context.Context, in *intent) error {
 	for _, name := range slices.Sorted(maps.Keys(m.images)) {
 		c, from, to := in.Container(name), image.Split(m.images[name].From), image.Split(m.images[name].To)
 		switch {
@@ -149,8 +158,8 @@ func (m *manual) moveEach(ctx context.Context, in *intent) error {
 		case c.Ref.Repository() != to.Repository():
 			return fmt.Errorf("container %s does not run %s", name, to.Name)
 		case from.Name != "" && from.Tag != c.Ref.Tag:
-			if err := fmt.Errorf("container %s has %s, and no longer %s", name, c.Image, from); !m.request.SkipMismatches {
-				return err
+			if !m.request.SkipMismatches {
+				return fmt.Errorf("container %s has %s, and no longer %s", name, c.Image, from)
 			}
 			in.skipped = "a different image"
 		default:
@@ -166,7 +175,7 @@ func stalled(c *workload.Container, why string) error {
 	return fmt.Errorf("no image can be chosen for container %s: %s", c.Name, why)
 }
 
-func (m *manual) releaseImage(ctx context.Context, in *intent, c *workload.Container, to image.Ref) error {
+func (m *planner) releaseImage(ctx context.Context, in *intent, c *workload.Container, to image.Ref) error {
 	to.Name = c.Ref.Name
 	if !m.request.Force && (c.BadRule != "" || !c.Rule.Filter.Admits(to.Tag)) {
 		reason := fmt.Sprintf("the filter of container %s, %s, does not take %s", c.Name, in.Value(workload.Tag+c.Name),
@@ -184,8 +193,8 @@ func (m *manual) releaseImage(ctx context.Context, in *intent, c *workload.Conta
 		return err
 	}
 	in.move(c, to)
-	rule := in.forgive(c, to)
-	if in.Automated && m.runner.held(in.subject) == "" && known {
+	rule := in.unmarkRolledBack(c, to)
+	if in.Automated && m.runner.whyHeld(in.subject) == "" && known {
 		m.warnOfAutomation(ctx, in,
 			&workload.Container{Name: c.Name, Image: to.String(), Ref: to, Rule: rule, BadRule: c.BadRule})
 	}
@@ -193,7 +202,7 @@ func (m *manual) releaseImage(ctx context.Context, in *intent, c *workload.Conta
 }
 
 // resolve checks an image against its registry, and gives it a digest if the container's has one.
-func (m *manual) resolve(
+func (m *planner) resolve(
 	ctx context.Context, in *intent, c *workload.Container, to image.Ref,
 ) (resolved image.Ref, known bool, err error) {
 	if to.Tag == "" && c.NeedsTag() {
@@ -216,7 +225,7 @@ func (m *manual) resolve(
 	return to, digest != "", err
 }
 
-func (m *manual) warnOfAutomation(ctx context.Context, in *intent, after *workload.Container) {
+func (m *planner) warnOfAutomation(ctx context.Context, in *intent, after *workload.Container) {
 	if choice, err := m.scanner.chooseOne(ctx, in.subject, after); err == nil && choice.Next != (image.Ref{}) {
 		in.warnings = append(in.warnings, &object.HintedError{
 			Err:  fmt.Errorf("automation will move container %s on to %s", after.Name, choice.Next.Tag),
@@ -227,7 +236,7 @@ func (m *manual) warnOfAutomation(ctx context.Context, in *intent, after *worklo
 
 // verify gives an image's digest. Force lets it through with none if the registry cannot be asked, but never if it
 // lacks the image.
-func (m *manual) verify(ctx context.Context, in *intent, ref image.Ref, needsDigest bool) (string, error) {
+func (m *planner) verify(ctx context.Context, in *intent, ref image.Ref, needsDigest bool) (string, error) {
 	digest, err := m.scanner.digest(ctx, in.subject, ref)
 	switch {
 	case err == nil, errors.Is(err, errNoRegistry) && !needsDigest:

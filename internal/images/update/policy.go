@@ -11,7 +11,7 @@ import (
 	"github.com/weir-gitops/weir/internal/object"
 )
 
-func (m *manual) changePolicy(in *intent) {
+func (m *planner) changePolicy(in *intent) {
 	values := map[string]string{}
 	for _, name := range slices.Sorted(maps.Keys(m.request.Policy)) { // * sorts before any name
 		value := m.request.Policy[name]
@@ -32,7 +32,8 @@ func (m *manual) changePolicy(in *intent) {
 			values[name] = value
 		}
 	}
-	if in.Locked && values[workload.Locked] != "" && values[workload.LockedMsg] == "" { // the first one's reason stands
+	if in.Locked && values[workload.Locked] != "" && values[workload.LockedMsg] == "" {
+		// Locking again keeps the first lock's user and reason.
 		delete(values, workload.LockedUser)
 		delete(values, workload.LockedMsg)
 	}

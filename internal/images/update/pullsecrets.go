@@ -38,11 +38,12 @@ func (s *scanner) keyring(ctx context.Context, of *subject) (keys registry.Keyri
 	}
 	for _, name := range slices.Compact(slices.Concat(of.Pulls.Secrets, inherited)) {
 		ref := kube.Secrets.At(namespace, name)
-		if secret, err := s.secrets.get(ref.ID(), func() (pullSecret, error) { return s.readSecret(ctx, ref) }); err != nil {
+		secret, err := s.secrets.get(ref.ID(), func() (pullSecret, error) { return s.readSecret(ctx, ref) })
+		if err != nil {
 			keys.Faults = append(keys.Faults, err.Error())
-		} else {
-			keys.Add(ref.ID().String(), secret.data, secret.legacy)
+			continue
 		}
+		keys.Add(ref.ID().String(), secret.data, secret.legacy)
 	}
 	return keys
 }

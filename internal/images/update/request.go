@@ -37,7 +37,7 @@ type Request struct {
 	Policy map[string]string `json:"policy,omitempty"`
 
 	// Each takes the place of all the above, with something else for each workload, by its ID.
-	Each map[string]Wish `json:"-"`
+	Each map[string]WorkloadRequest `json:"-"`
 	// Partial lets the named workloads go ahead without those that are locked or refused, as All does.
 	Partial bool `json:"-"`
 	// SkipMismatches leaves alone a container that does not have the image that a Move is from.
@@ -56,31 +56,34 @@ type Request struct {
 	User string `json:"user,omitempty"`
 }
 
-// Wish is for one workload: images by container, or a policy.
-type Wish struct {
+// WorkloadRequest is the part of a Request that is for one workload: images by container, or a policy.
+type WorkloadRequest struct {
 	Images map[string]Move
 	Policy map[string]string
 }
 
-// Move is from an image, which may be left out, to another.
+// Move gives a container the image To. If From is set, the container must have that image now.
 type Move struct{ From, To string }
 
 func (r Request) named() []string {
 	return slices.Concat(r.Workloads, slices.Sorted(maps.Keys(r.Each)))
 }
 
+// lenient reports whether a workload that cannot take the change is skipped, so that the others go ahead.
 func (r Request) lenient() bool { return r.All || r.Partial }
 
 // Kind is what the request is for.
 func (r Request) Kind() status.UpdateKind {
+	setsPolicy := len(r.Policy) > 0
+	for _, entry := range r.Each {
+		setsPolicy = setsPolicy || entry.Policy != nil
+	}
 	switch {
 	case r.Rollback:
 		return status.Rollback
 	case r.Promote != nil:
 		return status.Promotion
-	case len(r.Policy) > 0, slices.ContainsFunc(slices.Collect(maps.Values(r.Each)), func(w Wish) bool {
-		return w.Policy != nil
-	}):
+	case setsPolicy:
 		return status.PolicyChange
 	}
 	return status.ManualUpdate
@@ -88,7 +91,7 @@ func (r Request) Kind() status.UpdateKind {
 
 // Check reports a request that makes no sense.
 func (r Request) Check() error {
-	const maxText, maxSeconds = 10_000, 7 * 24 * 3600
+	const maxText, maxUser, maxSeconds = 10_000, 200, 7 * 24 * 3600
 	asked := slices.DeleteFunc(
 		[]bool{r.Image != "", r.Newest, r.Rollback, r.Promote != nil, len(r.Policy) > 0, len(r.Each) > 0},
 		func(set bool) bool { return !set })
@@ -110,17 +113,18 @@ func (r Request) Check() error {
 	if _, err := object.ParsePatterns(slices.Concat(r.named(), r.Exclude)); err != nil {
 		return err
 	}
-	err := cmp.Or(r.checkImage(), r.checkPolicy(), r.checkPromotion())
-	for _, wish := range r.Each {
-		err = cmp.Or(err, Request{Policy: wish.Policy}.checkPolicy())
-		for _, move := range wish.Images {
-			err = cmp.Or(err, Request{Image: cmp.Or(move.To, " ")}.checkImage())
+	err := cmp.Or(checkPolicy(r.Policy), r.checkPromotion())
+	if r.Image != "" {
+		err = cmp.Or(checkImage(r.Image), err)
+	}
+	for _, entry := range r.Each {
+		err = cmp.Or(err, checkPolicy(entry.Policy))
+		for _, move := range entry.Images {
+			err = cmp.Or(err, checkImage(move.To))
 		}
 	}
 	return err
 }
-
-const maxUser = 200
 
 func (r Request) checkPromotion() error {
 	switch {
@@ -134,21 +138,18 @@ func (r Request) checkPromotion() error {
 	return r.Promote.Check()
 }
 
-func (r Request) checkImage() error {
-	if r.Image == "" {
-		return nil
-	}
-	ref, err := image.Parse(r.Image)
+func checkImage(text string) error {
+	ref, err := image.Parse(text)
 	if err == nil && ref.Suffix() == "" {
-		return fmt.Errorf("%q has no tag: give a whole image, such as registry.example.com/app:1.2", r.Image)
+		return fmt.Errorf("%q has no tag: give a whole image, such as registry.example.com/app:1.2", text)
 	}
 	return err
 }
 
-func (r Request) checkPolicy() (err error) {
+func checkPolicy(policy map[string]string) (err error) {
 	const maxValue = 1000
-	for _, name := range slices.Sorted(maps.Keys(r.Policy)) {
-		switch value := r.Policy[name]; {
+	for _, name := range slices.Sorted(maps.Keys(policy)) {
+		switch value := policy[name]; {
 		case len(value) > maxValue:
 			err = fmt.Errorf("the value of %s is longer than %d bytes", name, maxValue)
 		case name == workload.LockedUser, name == workload.LockedMsg:

@@ -1,11 +1,9 @@
 package update
 
 import (
-	"cmp"
 	"context"
 	"errors"
 	"fmt"
-	"time"
 
 	"github.com/weir-gitops/weir/internal/cluster/health"
 	"github.com/weir-gitops/weir/internal/images/workload"
@@ -59,7 +57,8 @@ func (r *Runner) checkRunning(ctx context.Context, s *subject) error {
 	resource, live, err := r.session.Engine.Find(ctx, s.item.ID)
 	if err != nil {
 		return fmt.Errorf("it cannot be read: %w", err)
-	} else if live == nil {
+	}
+	if live == nil {
 		return errors.New("it is not in the cluster")
 	}
 	running := workload.Images(live.Fields(), r.Spelling)
@@ -74,7 +73,8 @@ func (r *Runner) checkRunning(ctx context.Context, s *subject) error {
 	if seen := r.diagnosedHealth(ctx, s); seen.Condition != object.Healthy {
 		return fmt.Errorf("its health is %s", seen)
 	}
-	if now := r.spec.Client.HealthOf(ctx, resource, live); now.Condition != object.Healthy && !r.session.Engine.HasRule(s.item.ID) {
+	now := r.spec.Client.HealthOf(ctx, resource, live)
+	if now.Condition != object.Healthy && !r.session.Engine.HasRule(s.item.ID) {
 		return fmt.Errorf("its health is %s", now.Condition)
 	}
 	if why := r.whyUnfinished(); why != "" {
@@ -83,7 +83,8 @@ func (r *Runner) checkRunning(ctx context.Context, s *subject) error {
 	return nil
 }
 
-// whyUnfinished says why no image of the app has proved itself yet, or gives "". A smoke test may still fail, or has.
+// whyUnfinished returns a reason if the app's hooks and waves have not all succeeded. Until then no image is promoted,
+// since a smoke test may still fail.
 func (r *Runner) whyUnfinished() string {
 	switch op := r.session.Engine.Ledger().Head().Operation; {
 	case !op.Open():
@@ -93,78 +94,4 @@ func (r *Runner) whyUnfinished() string {
 	default:
 		return "the app's hooks and waves have not ended"
 	}
-}
-
-// soakPause is how long a workload may be progressing, as when it is scaled, and keep the time that it has soaked.
-const soakPause = 2 * time.Minute
-
-// soak measures the unbroken health of some images. The zero value has seen none. It is only in memory, so the time
-// in which no daemon watched never counts.
-type soak struct {
-	// since is when it began, moved on by the pauses.
-	since, paused time.Time
-}
-
-// see takes each change of health.
-func (s *soak) see(h object.Health, now time.Time) {
-	switch {
-	case h.Condition == object.Progressing && !h.Retrying && !s.since.IsZero():
-		s.paused = cmp.Or(s.paused, now)
-	case h.Condition != object.Healthy:
-		*s = soak{}
-	case s.since.IsZero(), !s.paused.IsZero() && now.Sub(s.paused) > soakPause:
-		*s = soak{since: now}
-	case !s.paused.IsZero():
-		*s = soak{since: s.since.Add(now.Sub(s.paused))}
-	}
-}
-
-// end is zero while the workload is not healthy.
-func (s *soak) end(length time.Duration) time.Time {
-	if s.since.IsZero() || !s.paused.IsZero() {
-		return time.Time{}
-	}
-	return s.since.Add(length)
-}
-
-const (
-	// retriedFor is how long a container may crash, or fail to be pulled, before its release has failed.
-	// It is as long as --wait gives it.
-	retriedFor = 45 * time.Second
-	// confirmedFor lets a controller take back a failure that was about the version before.
-	confirmedFor = 5 * time.Second
-)
-
-// failure measures a run of failures. A container that crashes looks well for a moment after each restart, so only a
-// long quiet ends the run.
-type failure struct {
-	first, last time.Time
-	// grace is zero while the workload does not fail.
-	grace time.Duration
-}
-
-// see takes each change of health.
-func (f *failure) see(h object.Health, now time.Time) {
-	if f.grace > 0 {
-		f.last = now
-	}
-	f.grace = 0
-	if !h.InTrouble() {
-		return
-	}
-	if now.Sub(f.last) > retriedFor {
-		f.first = now
-	}
-	f.last, f.grace = now, confirmedFor
-	if h.Retrying {
-		f.grace = retriedFor
-	}
-}
-
-// certain is when the failure counts. It is zero while the workload does not fail.
-func (f *failure) certain() time.Time {
-	if f.grace == 0 {
-		return time.Time{}
-	}
-	return f.first.Add(f.grace)
 }

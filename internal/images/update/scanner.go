@@ -24,6 +24,8 @@ type scanner struct {
 	choices  memo[string, image.Choice]
 }
 
+func (r *Runner) newScanner() *scanner { return &scanner{runner: r} }
+
 // memo does each piece of work once, failed or not.
 type memo[K comparable, V any] struct {
 	mu    sync.Mutex
@@ -43,8 +45,8 @@ func (m *memo[K, V]) get(key K, work func() (V, error)) (V, error) {
 	return once()
 }
 
-// each works on some things at once. A host's own rate limit is the real bound.
-func each(n int, work func(i int)) {
+// inParallel calls work for each index below n, several at once. Each registry host has a rate limit of its own.
+func inParallel(n int, work func(i int)) {
 	var workers errgroup.Group
 	workers.SetLimit(32)
 	for i := range n {
@@ -89,8 +91,10 @@ func (s *scanner) choose(ctx context.Context, queries []query) []answer {
 			answers[i].Choice, answers[i].err = image.Choose(ctx, catalog, q.container.Rule, running, time.Now())
 		}
 	})
-	for i := 0; err != nil && i < len(answers); i++ {
-		answers[i].err = err
+	if err != nil {
+		for i := range answers {
+			answers[i].err = err
+		}
 	}
 	return answers
 }
@@ -106,8 +110,8 @@ func (s *scanner) chooseOne(ctx context.Context, of *subject, c *workload.Contai
 	})
 }
 
-// running describes an image of a workload.
-// It must once have been in its registry if pods run it, or it was applied long ago.
+// running describes the image that a workload has now. It counts as settled, which means that its registry must once
+// have had it, if pods run it or it was applied long ago.
 func (r *Runner) running(s *subject, ref image.Ref) image.Running {
 	const pushDelay = time.Hour
 	entry, _ := r.session.Engine.Ledger().Get(s.item.ID)

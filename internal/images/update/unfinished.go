@@ -10,7 +10,8 @@ import (
 	"github.com/weir-gitops/weir/internal/status"
 )
 
-// Finish follows a release that an earlier leader has applied, and has not seen to its end. A pass must have been made.
+// Finish reports the health of a release that an earlier leader applied, and did not follow to its end. The app must
+// have made a pass.
 func (r *Runner) Finish(ctx context.Context, record status.Record) (status.Stage, []object.Problem) {
 	stage := func(verdict status.Verdict, detail string) status.Stage {
 		return status.Stage{Name: status.Healthy, Verdict: verdict, At: time.Now().UTC(), Detail: detail}
@@ -25,11 +26,11 @@ func (r *Runner) Finish(ctx context.Context, record status.Record) (status.Stage
 		return stage(status.Warn, unknown+" and git has moved on"), nil
 	}
 
-	problems := r.session.Await(ctx, app.Wait{Health: true, Only: ids}, func() {}, func(status.Event) {})
-	if _, same = r.stillReleased(record.Release); !same {
+	problems := r.session.Await(ctx, app.Wait{Health: true, Only: ids}, func() {}, ignoreEvents)
+	if _, same := r.stillReleased(record.Release); !same {
 		return stage(status.Warn, unknown+" and git has moved on"), nil
 	}
-	detail := share(len(ids)-len(problems), record.Release.Total) + ", after a restart of weir"
+	detail := countWorkloads(len(ids)-len(problems), record.Release.Total) + ", after a restart of weir"
 	if len(problems) > 0 {
 		return stage(status.Fail, detail), problems
 	}

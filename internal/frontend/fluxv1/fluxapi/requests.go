@@ -5,7 +5,6 @@ import (
 	"fmt"
 	"maps"
 	"slices"
-	"strings"
 
 	"github.com/weir-gitops/weir/internal/images/update"
 )
@@ -43,14 +42,6 @@ func isPlan(kind string) (bool, error) {
 	return kind == "plan", nil
 }
 
-// fullID reads a bare a/b as the oldest clients meant it.
-func fullID(id string) string {
-	if namespace, name, found := strings.Cut(id, "/"); found && !strings.Contains(namespace, ":") {
-		return namespace + ":service/" + name
-	}
-	return id
-}
-
 func imageRequest(spec imageSpec, request *update.Request) (err error) {
 	request.All = slices.Contains(spec.ServiceSpecs, "<all>")
 	if !request.All {
@@ -68,20 +59,21 @@ func imageRequest(spec imageSpec, request *update.Request) (err error) {
 }
 
 func containersRequest(spec containersSpec, request *update.Request) (err error) {
-	request.Each, request.Force, request.SkipMismatches = map[string]update.Wish{}, spec.Force, spec.SkipMismatches
+	request.Each = map[string]update.WorkloadRequest{}
+	request.Force, request.SkipMismatches = spec.Force, spec.SkipMismatches
 	for id, updates := range spec.ContainerSpecs {
 		moves := map[string]update.Move{}
 		for _, u := range updates {
 			moves[u.Container] = update.Move{From: newRef(u.Current), To: newRef(u.Target)}
 		}
-		request.Each[fullID(id)] = update.Wish{Images: moves}
+		request.Each[fullID(id)] = update.WorkloadRequest{Images: moves}
 	}
 	request.DryRun, err = isPlan(spec.Kind)
 	return err
 }
 
 func policyRequest(spec policySpec, request *update.Request) error {
-	request.Each = map[string]update.Wish{}
+	request.Each = map[string]update.WorkloadRequest{}
 	for id, change := range spec {
 		policy := map[string]string{}
 		maps.Copy(policy, change.Add)
@@ -92,7 +84,7 @@ func policyRequest(spec policySpec, request *update.Request) error {
 			policy["tag.*"] = all
 			delete(policy, "tag_all")
 		}
-		request.Each[fullID(id)] = update.Wish{Policy: policy}
+		request.Each[fullID(id)] = update.WorkloadRequest{Policy: policy}
 	}
 	return nil
 }
