@@ -26,7 +26,7 @@ type File struct {
 	Docs []*Doc
 }
 
-// Doc is one of its documents.
+// Doc is one document of a File.
 type Doc struct {
 	raw    *[]byte
 	parsed *document.Document
@@ -53,6 +53,7 @@ func (d *Doc) Root() *yaml.Node {
 	return d.parsed.Root
 }
 
+// parse returns a document with no root unless the text is exactly one valid document.
 func parse(raw []byte) *document.Document {
 	only, n := &document.Document{}, 0
 	for doc, bad := range document.All(raw) {
@@ -69,8 +70,12 @@ func parse(raw []byte) *document.Document {
 // through an alias, the anchor is changed, and with it all that refer to it.
 func (d *Doc) Set(path object.Path, value *yaml.Node) error {
 	node, rest := d.Root(), path
-	for ; len(rest) > 0 && document.Lookup(node, rest[0]) != nil; rest = rest[1:] {
-		node = document.Lookup(node, rest[0])
+	for len(rest) > 0 {
+		child := document.Lookup(node, rest[0])
+		if child == nil {
+			break
+		}
+		node, rest = child, rest[1:]
 	}
 	switch {
 	case node == nil:
@@ -88,7 +93,7 @@ func (d *Doc) Set(path object.Path, value *yaml.Node) error {
 // SetScalar gives a scalar of Root another text, which stays a string. The nodes of Root are then no longer valid.
 func (d *Doc) SetScalar(node *yaml.Node, value string) error { return d.replace(node, Text(value)) }
 
-// Checkpoint gives a function that takes back the edits since.
+// Checkpoint returns a function that undoes all later edits.
 func (d *Doc) Checkpoint() (undo func()) {
 	raw := *d.raw
 	return func() { *d.raw, d.parsed = raw, nil }
@@ -103,7 +108,7 @@ func (d *Doc) Append(path object.Path, item *yaml.Node) error {
 	return d.Set(path, addition)
 }
 
-// Remove takes a key or an item out, and with the last, the mapping or list that held it.
+// Remove takes out a key or an item. If that was the last one, it removes the mapping or list too.
 func (d *Doc) Remove(path object.Path) error {
 	if document.Lookup(d.Root(), path...) == nil {
 		return nil

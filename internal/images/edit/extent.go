@@ -130,17 +130,17 @@ func indentOf(lines string) int {
 	return first - strings.LastIndexByte(lines[:first], '\n') - 1
 }
 
-// holder finds the collection that a node is in, and its place there.
-func holder(root, node *yaml.Node) (*yaml.Node, int) {
-	if i := slices.Index(root.Content, node); i >= 0 {
-		return root, i
+// holder finds the collection that a node is in, or returns nil.
+func holder(root, node *yaml.Node) *yaml.Node {
+	if slices.Contains(root.Content, node) {
+		return root
 	}
 	for _, child := range root.Content {
-		if parent, i := holder(child, node); parent != nil {
-			return parent, i
+		if parent := holder(child, node); parent != nil {
+			return parent
 		}
 	}
-	return nil, 0
+	return nil
 }
 
 // style takes the indents from the first mapping and the first list that the document has under a key.

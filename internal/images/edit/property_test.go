@@ -46,7 +46,8 @@ func (l *layout) anchor() string {
 }
 
 func (l *layout) scalar() string {
-	return l.anchor() + l.pick("app:1", "r.example.com:5000/app:v1", "'app:1'", `"app:1"`, `"é \" \x41"`, "'it''s'", "!!str app:1", "two words", "1.20", "~", `""`)
+	return l.anchor() + l.pick("app:1", "r.example.com:5000/app:v1", "'app:1'", `"app:1"`,
+		`"é \" \x41"`, "'it''s'", "!!str app:1", "two words", "1.20", "~", `""`)
 }
 
 func (l *layout) flow(depth int, pad string) string {
@@ -181,7 +182,10 @@ func open(t fataler, data []byte) *File {
 	return file
 }
 
-var newValues = rapid.OneOf(rapid.SampledFrom([]string{"app:2", "app:v2@sha256:ab", "1.10", "true", "semver:>=1 <2", "it's: \"#1\"\n"}), rapid.String())
+var newValues = rapid.OneOf(
+	rapid.SampledFrom([]string{"app:2", "app:v2@sha256:ab", "1.10", "true", "semver:>=1 <2", "it's: \"#1\"\n"}),
+	rapid.String(),
+)
 
 func TestASetChangesOneFieldOfAnyLayout(t *testing.T) {
 	rapid.Check(t, func(t *rapid.T) {
@@ -190,7 +194,8 @@ func TestASetChangesOneFieldOfAnyLayout(t *testing.T) {
 		want, file := read(t, data), open(t, data)
 		i := l.some(0, len(want)-1)
 		scalars, mappings := leaves(map[string]any(want[i]), nil)
-		at := rapid.SampledFrom(append(scalars, append(slices.Clip(mappings[l.some(0, len(mappings)-1)]), "new"))).Draw(t, "path")
+		newKey := append(slices.Clip(mappings[l.some(0, len(mappings)-1)]), "new")
+		at := rapid.SampledFrom(append(scalars, newKey)).Draw(t, "path")
 		value := newValues.Draw(t, "value")
 		if err := file.Docs[i].Set(at, Text(value)); err != nil {
 			t.Fatalf("%v:\n%s", err, data)
@@ -213,7 +218,8 @@ func TestANewTagChangesOneByteOfAnyLayout(t *testing.T) {
 			}
 			err := file.Docs[0].Set(at, Text("app:2"))
 			after := file.Bytes()
-			if i := commonPrefix(data, after); err != nil || i == len(data) || !bytes.Equal(after, slices.Concat(data[:i], []byte("2"), data[i+1:])) {
+			i := commonPrefix(data, after)
+			if err != nil || i == len(data) || !bytes.Equal(after, slices.Concat(data[:i], []byte("2"), data[i+1:])) {
 				t.Fatalf("%s: %v:\n%q\n%q", at, err, data, after)
 			}
 		}
@@ -242,7 +248,8 @@ func TestAddingAndRemovingAKeyRestoresAnyLayout(t *testing.T) {
 // FuzzSet allows a refusal, but no wrong result.
 func FuzzSet(f *testing.F) {
 	for _, seed := range []string{
-		"a:\n  - b: app:1 # c\n    c: |+\n      x\n\n---\nd: {e: 'x', f}\n", "{\"a\": [null, \"\\/\"]}\r\n", "? a\n: !!str b\nc: [d: e]\n", utf16("a: >\n b\n\n c\n"),
+		"a:\n  - b: app:1 # c\n    c: |+\n      x\n\n---\nd: {e: 'x', f}\n", "{\"a\": [null, \"\\/\"]}\r\n",
+		"? a\n: !!str b\nc: [d: e]\n", utf16("a: >\n b\n\n c\n"),
 	} {
 		f.Add([]byte(seed), uint8(0), "app:2")
 	}
@@ -257,7 +264,8 @@ func FuzzSet(f *testing.F) {
 			scalars = append(scalars, append(slices.Clip(m), "annotation"))
 		}
 		at := scalars[int(n)%len(scalars)]
-		if document.Lookup(file.Docs[0].Root(), at...) == nil && (at[len(at)-1] != "annotation" || document.Lookup(file.Docs[0].Root(), at[:len(at)-1]...) == nil) {
+		exists := func(at object.Path) bool { return document.Lookup(file.Docs[0].Root(), at...) != nil }
+		if !exists(at) && (at[len(at)-1] != "annotation" || !exists(at[:len(at)-1])) {
 			return // kubectl spells some keys in its own way, such as y as true
 		}
 		if file.Docs[0].Set(at, Text(value)) == nil {

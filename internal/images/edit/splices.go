@@ -6,7 +6,7 @@ import (
 	"go.yaml.in/yaml/v3"
 )
 
-// Each function here gives the splices that may make one change, the least of them first.
+// Each function here gives the splices that may make one change, the smallest first.
 
 func (t text) replacements(node, value *yaml.Node) []splice {
 	from, to, s := t.start(node), t.end(node), t.style()
@@ -78,11 +78,12 @@ func newLines(lines []string, by int) string {
 
 // blockBelow puts a collection on the lines below a key whose value is null.
 func (t text) blockBelow(null, value *yaml.Node) []splice {
-	parent, _ := holder(t.Root, null)
+	parent := holder(t.Root, null)
 	if parent == nil || parent.Kind != yaml.MappingNode || isFlow(parent) {
 		return nil
 	}
-	s, from, to := t.style(), len(strings.TrimRight(t.src[:t.start(null)], " ")), t.end(null)
+	s := t.style()
+	from, to := len(strings.TrimRight(t.src[:t.start(null)], " ")), t.end(null)
 	return []splice{{
 		from, t.lineEnd(to), t.src[to:t.lineEnd(to)] + newLines(s.block(value), t.indent(parent)+s.under(value)),
 	}}
@@ -126,9 +127,8 @@ func (t text) removals(collection *yaml.Node, first, size int) []splice {
 	}
 	switch {
 	case len(members) == size:
-		return append(splices, splice{from, to, ""}, splice{from, t.skip(to) + len(","), ""}, splice{
-			from, to, usual.flow(&yaml.Node{Kind: collection.Kind}),
-		})
+		empty := usual.flow(&yaml.Node{Kind: collection.Kind})
+		return append(splices, splice{from, to, ""}, splice{from, t.skip(to) + len(","), ""}, splice{from, to, empty})
 	case first+size < len(members):
 		return append(splices, splice{from, t.Index(members[first+size]), ""})
 	}

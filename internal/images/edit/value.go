@@ -25,7 +25,7 @@ func Text(value string) *yaml.Node {
 	return &yaml.Node{Kind: yaml.ScalarNode, Tag: textTag, Style: yaml.DoubleQuotedStyle, Value: value}
 }
 
-// Map is a mapping of keys to strings, given in turns. A key with an empty value is left out.
+// Map is a mapping of keys to strings, given as key, value, key, value. A key with an empty value is left out.
 func Map(pairs ...string) *yaml.Node {
 	m := &yaml.Node{Kind: yaml.MappingNode}
 	for pair := range slices.Chunk(pairs, 2) {
@@ -130,7 +130,8 @@ func (s style) block(collection *yaml.Node) (lines []string) {
 			if len(item.Content) > 0 {
 				inner = s.block(item)
 			}
-			lines = append(append(lines, "- "+inner[0]), indent(inner[1:], 2)...)
+			lines = append(lines, "- "+inner[0])
+			lines = append(lines, indent(inner[1:], 2)...)
 		}
 		return lines
 	}
@@ -138,10 +139,11 @@ func (s style) block(collection *yaml.Node) (lines []string) {
 		key, value := s.flow(pair[0])+":", pair[1]
 		switch {
 		case len(value.Content) > 0:
-			lines = append(append(lines, key), indent(s.block(value), s.under(value))...)
+			lines = append(lines, key)
+			lines = append(lines, indent(s.block(value), s.under(value))...)
 		case isLines(value.Value):
-			lines = append(append(lines, key+" |"),
-				indent(strings.Split(strings.TrimSuffix(value.Value, "\n"), "\n"), s.step)...)
+			lines = append(lines, key+" |")
+			lines = append(lines, indent(strings.Split(strings.TrimSuffix(value.Value, "\n"), "\n"), s.step)...)
 		default:
 			lines = append(lines, key+" "+s.flow(value))
 		}

@@ -12,19 +12,21 @@ import (
 	"github.com/weir-gitops/weir/internal/render"
 )
 
-// verdict is how a render differs from what the steps intend.
-type verdict struct {
+// comparison is how a render differs from what the steps intend.
+type comparison struct {
+	// missed are the steps whose field did not get its new value.
 	missed []*step
-	// harm is the first change that was not intended, and value what it set. Only the error is ever shown.
-	harm  error
-	value string
+	// sideEffect is the first change that was not intended. value is what that set, and is never shown, since it may be
+	// a secret.
+	sideEffect error
+	value      string
 }
 
 var errNoEffect = errors.New("an edit has no effect on it")
 
 func noEffect(s *step) error {
 	return &object.HintedError{
-		Err: fmt.Errorf("%s: %w in %s", s.Path, errNoEffect, s.ways[0].file),
+		Err: fmt.Errorf("%s: %w in %s", s.Path, errNoEffect, s.candidates[0].file),
 		Hint: "Something else sets it: a replacement, a transformer, commonAnnotations, a variable, " +
 			"or an images entry that another workload needs at another tag.",
 	}
@@ -39,21 +41,21 @@ func whyNotRendered(after render.Result) error {
 	return nil
 }
 
-func compare(before, after render.Result, steps []*step) (v verdict) {
+func compare(before, after render.Result, steps []*step) (v comparison) {
 	if err := whyNotRendered(after); err != nil {
-		return verdict{harm: err}
+		return comparison{sideEffect: err}
 	}
 	if len(before.Objects) != len(after.Objects) {
-		return verdict{harm: errAddsOrRemoves}
+		return comparison{sideEffect: errAddsOrRemoves}
 	}
 	wanted := map[object.ID][]*step{}
 	for _, s := range steps {
-		wanted[s.Object.ID] = append(wanted[s.Object.ID], s)
+		wanted[s.change.Object.ID] = append(wanted[s.change.Object.ID], s)
 	}
 	for i, old := range before.Objects {
 		switch next := after.Objects[i]; {
 		case old.ID != next.ID:
-			return verdict{harm: fmt.Errorf("the edit would rename %s", name(old.ID))}
+			return comparison{sideEffect: fmt.Errorf("the edit would rename %s", name(old.ID))}
 		case old.Digest != next.Digest || wanted[old.ID] != nil:
 			v.compareObject(old, next, wanted[old.ID])
 		}
@@ -61,7 +63,7 @@ func compare(before, after render.Result, steps []*step) (v verdict) {
 	return v
 }
 
-// name has no namespace where the manifest gives none.
+// name spells an ID for a message, with no namespace if the manifest gives none.
 func name(id object.ID) string {
 	return strings.TrimPrefix(id.Namespace+":"+strings.ToLower(id.Kind)+"/"+id.Name, ":")
 }
@@ -80,7 +82,7 @@ func leaves(o *object.Object) map[string]leaf {
 	return all
 }
 
-func (v *verdict) compareObject(old, next *object.Object, steps []*step) {
+func (v *comparison) compareObject(old, next *object.Object, steps []*step) {
 	was, is := leaves(old), leaves(next)
 	for _, s := range steps {
 		if now, present := is[s.Path.Pointer()]; present && now.value != s.To || !present && !s.Remove {
@@ -90,9 +92,9 @@ func (v *verdict) compareObject(old, next *object.Object, steps []*step) {
 		delete(is, s.Path.Pointer())
 	}
 	for _, pointer := range slices.Concat(slices.Sorted(maps.Keys(is)), slices.Sorted(maps.Keys(was))) {
-		if was[pointer] != is[pointer] && v.harm == nil {
+		if was[pointer] != is[pointer] && v.sideEffect == nil {
 			v.value = fmt.Sprint(is[pointer].value)
-			v.harm = &object.HintedError{
+			v.sideEffect = &object.HintedError{
 				Err: fmt.Errorf("the edit would also change %s of %s", cmp.Or(is[pointer].path, was[pointer].path),
 					name(old.ID)),
 				Hint: "They share an images entry, a patch, a YAML anchor or a replacement. " +
@@ -102,18 +104,18 @@ func (v *verdict) compareObject(old, next *object.Object, steps []*step) {
 	}
 }
 
-// suspects are the steps that set the harmful value, or if none does, all.
-func (v *verdict) suspects(steps []*step) []*step {
+// suspects returns the steps that set the value of the side effect, or all of them if none does.
+func (v *comparison) suspects(steps []*step) []*step {
 	if setters := slices.DeleteFunc(slices.Clone(steps), func(s *step) bool { return s.To != v.value }); len(setters) > 0 {
 		return setters
 	}
 	return steps
 }
 
-// blame says why a step's present way is refused.
-func (v *verdict) blame(s *step) error {
-	tried := s.ways[0]
-	err := fmt.Errorf("in %s, %w", tried.file, v.harm)
+// blame explains why a step's current candidate is refused.
+func (v *comparison) blame(s *step) error {
+	tried := s.candidates[0]
+	err := fmt.Errorf("in %s, %w", tried.file, v.sideEffect)
 	if tried.entry == "" || v.value != s.To {
 		return err
 	}

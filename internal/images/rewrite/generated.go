@@ -5,6 +5,7 @@ import (
 	"errors"
 	"fmt"
 	"maps"
+	"slices"
 
 	"github.com/weir-gitops/weir/internal/artifact/git"
 	"github.com/weir-gitops/weir/internal/images/workload"
@@ -17,7 +18,8 @@ type Updater interface {
 	Update(ctx context.Context, draft *git.Draft, dir string, changes []*Change) (*git.Draft, error)
 }
 
-// update tries the changes of one generated unit together, and if that fails, in halves. It returns the unit as it then is.
+// update tries the changes of one generated unit together, and if that fails, in halves. It returns the unit as it
+// renders afterwards.
 func (r *rewriter) update(ctx context.Context, before render.Result, changes []*Change) render.Result {
 	of := changes[0].Object
 	draft, err := r.Updater.Update(ctx, r.draft, of.Unit, changes)
@@ -38,7 +40,8 @@ func (r *rewriter) update(ctx context.Context, before render.Result, changes []*
 		return before
 	}
 	parts := halves(changes)
-	return r.update(ctx, r.update(ctx, before, parts[0]), parts[1])
+	between := r.update(ctx, before, parts[0])
+	return r.update(ctx, between, parts[1])
 }
 
 // checkWorkloads looks only at images and policies.
@@ -86,10 +89,10 @@ func (r *rewriter) checkWorkload(id object.ID, was *workload.Workload, now *obje
 		}
 	}
 	got := is.Images()
-	for container, image := range want {
-		if got[container] != image {
+	for _, container := range slices.Sorted(maps.Keys(want)) {
+		if got[container] != want[container] {
 			return fmt.Errorf("after the update, container %s of %s has %s, and not %s", container, name(id),
-				got[container], image)
+				got[container], want[container])
 		}
 	}
 	if !maps.Equal(want, got) {

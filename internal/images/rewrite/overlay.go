@@ -3,9 +3,7 @@ package rewrite
 import (
 	"cmp"
 	"fmt"
-	"path"
 	"slices"
-	"strconv"
 	"strings"
 
 	"go.yaml.in/yaml/v3"
@@ -42,7 +40,11 @@ func (s *search) inOverlay(u *unit) {
 		s.inManifests(manifest, true)
 	}
 	for _, l := range slices.Backward(layers) {
-		if s.Container != "" && !s.diverges && !s.inImages(l, false) {
+		if s.Container == "" || s.diverges {
+			break
+		}
+		hasEntry := s.inImages(l, false)
+		if !hasEntry {
 			s.addImage(l)
 		}
 	}
@@ -80,8 +82,8 @@ func (s *search) layers(u *unit, manifest string) (layers []layer) {
 
 func (l layer) isComponent() bool { return document.Scalar(l.root, "kind") == "Component" }
 
-// inImages adds the entries for the image that set a version, or else those that do not.
-// It reports whether there is any entry.
+// inImages adds a candidate for each images entry of the image: for those that set a version if versioned is set, and
+// for the others if not. It reports whether the image has any entry at all.
 func (s *search) inImages(l layer, versioned bool) (found bool) {
 	from, to := image.Split(s.From), image.Split(s.To)
 	for i, entry := range slices.Backward(document.Items(l.root, "images")) {
@@ -102,7 +104,7 @@ func (s *search) inImages(l layer, versioned bool) (found bool) {
 		}
 		s.add(l.place, func(d *edit.Doc) error { return setAll(d, at(nil, "images", i), values) })
 		if versioned {
-			s.ways[len(s.ways)-1].entry = field("name")
+			s.candidates[len(s.candidates)-1].entry = field("name")
 		}
 	}
 	return found
@@ -120,13 +122,14 @@ func setAll(d *edit.Doc, mapping object.Path, values [][2]string) (err error) {
 	return err
 }
 
+// addImage adds the candidate of a new images entry.
 func (s *search) addImage(l layer) {
+	if l.isComponent() {
+		return
+	}
 	from, to := image.Split(s.From), image.Split(s.To)
 	if to.Name == from.Name {
 		to.Name = ""
-	}
-	if l.isComponent() {
-		return
 	}
 	s.add(l.place, func(d *edit.Doc) error {
 		if slices.ContainsFunc(document.Items(d.Root(), "images"), func(entry *yaml.Node) bool {
@@ -137,117 +140,4 @@ func (s *search) addImage(l layer) {
 		return d.Append(object.Path{"images"},
 			edit.Map("name", from.Name, "newName", to.Name, "newTag", to.Tag, "digest", to.Digest))
 	})
-}
-
-// patch is one document of a patch.
-type patch struct {
-	place
-	root, target *yaml.Node
-}
-
-// patches lists those that a kustomization has inline, or in files of its own, in the order in which they are applied.
-func (w *workspace) patches(l layer) (patches []patch) {
-	kustomization, _ := w.open(l.File) // the layer was read from it
-	root := kustomization.Docs[l.place.doc].Root()
-	for _, field := range []string{"patchesStrategicMerge", "patches", "patchesJson6902"} {
-		for i, item := range document.Items(root, field) {
-			inline, target := at(nil, field, i), document.Lookup(item, "target")
-			if document.Lookup(item, "patch") != nil {
-				inline = append(inline, "patch")
-			}
-			text := document.Scalar(root, inline...)
-			// An inline one is no path.
-			file, _, _ := git.Resolve(w.base, path.Join(l.Dir, cmp.Or(document.Scalar(item, "path"), text)))
-			if slices.Contains(l.Own, file) {
-				opened, err := w.open(file)
-				for n := 0; err == nil && n < len(opened.Docs); n++ {
-					patches = append(patches, patch{place{file: file, doc: n}, opened.Docs[n].Root(), target})
-				}
-			} else if opened, err := edit.Open([]byte(text)); err == nil {
-				for n, doc := range opened.Docs {
-					patches = append(patches, patch{place{l.File, l.place.doc, inline, n}, doc.Root(), target})
-				}
-			}
-		}
-	}
-	return patches
-}
-
-func (s *search) inPatches(l layer) {
-	for _, p := range slices.Backward(s.files.patches(l)) {
-		kind, name := document.Scalar(p.target, "kind"), document.Scalar(p.target, "name")
-		aimed := p.target != nil && (kind == "" || kind == s.object.ID.Kind) &&
-			(strings.Contains(s.object.ID.Name, name) || strings.ContainsAny(name, `.*|([\`))
-		if !s.Add && (aimed || p.target == nil && s.mayBe(p.root, true)) {
-			s.inTree(p.place, nil, p.root)
-		}
-	}
-}
-
-// addPatch sets the field in the layer's patch of the object, which it adds if there is none.
-func (s *search) addPatch(l layer, namespace string) {
-	if l.isComponent() {
-		return
-	}
-	id := s.object.ID
-	name := strings.TrimSuffix(strings.TrimPrefix(id.Name, document.Scalar(l.root, "namePrefix")),
-		document.Scalar(l.root, "nameSuffix"))
-	isIt := func(p patch) bool {
-		if p.target != nil {
-			return document.Scalar(p.root, "kind") == id.Kind && document.Scalar(p.target, "name") == name &&
-				document.Scalar(p.target, "namespace") == namespace
-		}
-		return document.Scalar(p.root, "kind") == id.Kind && document.Scalar(p.root, "metadata", "name") == name &&
-			namespace == ""
-	}
-	find := func(w *workspace) (place, bool) {
-		patches := w.patches(l)
-		for _, p := range slices.Backward(patches) {
-			if isIt(p) {
-				return p.place, true
-			}
-		}
-		return l.place, false
-	}
-	where, _ := find(s.files)
-	s.ways = append(s.ways, way{file: where.file, edit: func(w *workspace) error {
-		if _, found := find(w); !found {
-			header := edit.Join(edit.Map("apiVersion", id.APIVersion(s.object.Version), "kind", id.Kind),
-				edit.Nest(object.Path{"metadata"}, edit.Map("name", name)))
-			entry := edit.Join(edit.Nest(object.Path{"target"},
-				edit.Map("kind", id.Kind, "name", name, "namespace", namespace)), edit.Map("patch", edit.Block(header)))
-			err := w.change(l.place, func(d *edit.Doc) error { return d.Append(object.Path{"patches"}, entry) })
-			if err != nil {
-				return err
-			}
-		}
-		p, _ := find(w)
-		return w.change(p, s.setInPatch)
-	}})
-}
-
-func (s *search) setInPatch(d *edit.Doc) error {
-	if s.Container == "" {
-		// A policy is removed by making it empty: Kustomize turns a null annotation into "null" if the patch has a target.
-		return d.Set(s.Path, edit.Text(s.To))
-	}
-	// Kustomize moves the containers that a patch names to the front, so it must name those before this one too.
-	list := s.Path[:len(s.Path)-2]
-	named := func(name string) int {
-		return slices.IndexFunc(document.Items(d.Root(), list...), func(container *yaml.Node) bool {
-			return document.Scalar(container, "name") == name
-		})
-	}
-	for _, container := range s.object.Fields("").Maps(list...) {
-		name := container.Text("name")
-		if named(name) < 0 {
-			if err := d.Append(list, edit.Map("name", name)); err != nil {
-				return err
-			}
-		}
-		if name == s.Container {
-			return d.Set(slices.Concat(list, object.Path{strconv.Itoa(named(name)), "image"}), edit.Text(s.To))
-		}
-	}
-	return errNoEffect
 }

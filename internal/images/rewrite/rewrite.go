@@ -102,25 +102,26 @@ func (r *rewriter) open(ctx context.Context, of *object.Object) (*unit, error) {
 	return u, nil
 }
 
-// step is one edit, and the ways to make it that are left.
+// step is one edit of a change, with the candidates that have yet to be tried. The first is the current one.
 type step struct {
-	*Change
+	change *Change
 	workload.Edit
-	ways []way
-	// why is the most telling reason that an earlier way failed.
+	candidates []candidate
+	// why is the most telling reason that an earlier candidate failed.
 	why error
 }
 
-// way edits one file.
-type way struct {
+// candidate is one place where a step's value may be written, and the edit that writes it there.
+type candidate struct {
 	file string
 	edit func(*workspace) error
 	// entry is the name in the images entry that it edits, if one sets the version now.
 	entry string
 }
 
+// advance gives up the current candidate.
 func (s *step) advance(why error) {
-	s.ways = s.ways[1:]
+	s.candidates = s.candidates[1:]
 	if s.why == nil || errors.Is(s.why, errNoEffect) {
 		s.why = why
 	}
@@ -139,14 +140,14 @@ func (u *unit) solve(ctx context.Context, changes []*Change) {
 		if !edited {
 			continue
 		}
-		after := u.rewriter.Render(ctx, draft, steps[0].Object)
-		verdict := compare(u.rendered, after, steps)
+		after := u.rewriter.Render(ctx, draft, steps[0].change.Object)
+		result := compare(u.rendered, after, steps)
 		switch live := changesOf(steps); {
-		case len(verdict.missed) > 0:
-			for _, s := range verdict.missed {
+		case len(result.missed) > 0:
+			for _, s := range result.missed {
 				s.advance(noEffect(s))
 			}
-		case verdict.harm == nil:
+		case result.sideEffect == nil:
 			u.rewriter.draft, u.rendered = draft, after
 			noteFiles(steps)
 			return
@@ -156,8 +157,8 @@ func (u *unit) solve(ctx context.Context, changes []*Change) {
 			}
 			return
 		default:
-			for _, s := range verdict.suspects(steps) {
-				s.advance(verdict.blame(s))
+			for _, s := range result.suspects(steps) {
+				s.advance(result.blame(s))
 			}
 		}
 	}
@@ -174,8 +175,8 @@ func (u *unit) plan(changes []*Change) (steps []*step) {
 	}
 	for _, c := range changes {
 		for _, e := range c.Edits {
-			s := &step{Change: c, Edit: e}
-			s.ways, s.why = u.ways(&search{
+			s := &step{change: c, Edit: e}
+			s.candidates, s.why = u.candidates(&search{
 				Edit: e, files: files, object: c.Object, diverges: len(targets[image.Split(e.From).Name]) > 1,
 			})
 			steps = append(steps, s)
@@ -184,22 +185,23 @@ func (u *unit) plan(changes []*Change) (steps []*step) {
 	return steps
 }
 
-// dropExhausted refuses each change of which a step has no way left.
+// dropExhausted refuses each change of which a step has no candidate left.
 func dropExhausted(steps []*step) []*step {
 	for _, s := range steps {
-		if len(s.ways) == 0 && s.Err == nil {
-			s.Err = s.why
+		if len(s.candidates) == 0 && s.change.Err == nil {
+			s.change.Err = s.why
 		}
 	}
-	return slices.DeleteFunc(steps, func(s *step) bool { return s.Err != nil })
+	return slices.DeleteFunc(steps, func(s *step) bool { return s.change.Err != nil })
 }
 
+// edit tries the current candidate of each step. It advances those that fail, and edited is then false.
 func (u *unit) edit(steps []*step) (draft *git.Draft, edited bool) {
 	files := newWorkspace(u.rewriter.draft)
 	edited = true
 	for _, s := range steps {
-		if err := s.ways[0].edit(files); err != nil {
-			s.advance(fmt.Errorf("%s: %w", s.ways[0].file, err))
+		if err := s.candidates[0].edit(files); err != nil {
+			s.advance(fmt.Errorf("%s: %w", s.candidates[0].file, err))
 			edited = false
 		}
 	}
@@ -208,20 +210,20 @@ func (u *unit) edit(steps []*step) (draft *git.Draft, edited bool) {
 
 func noteFiles(steps []*step) {
 	for _, s := range steps {
-		if !slices.Contains(s.Files, s.ways[0].file) {
-			s.Files = append(s.Files, s.ways[0].file)
+		if !slices.Contains(s.change.Files, s.candidates[0].file) {
+			s.change.Files = append(s.change.Files, s.candidates[0].file)
 		}
 	}
 }
 
 func changesOf(steps []*step) (changes []*Change) {
 	for _, s := range steps {
-		changes = append(changes, s.Change)
+		changes = append(changes, s.change)
 	}
 	return slices.Compact(changes)
 }
 
-// halves keeps together, for as long as it can, the changes that set one value.
+// halves splits changes in two. It keeps together those that set the same value, unless all of them do.
 func halves(changes []*Change) [2][]*Change {
 	group := map[*Change]int{}
 	first := map[string]int{}

@@ -41,7 +41,8 @@ func deployment(name, image string, annotations ...string) string {
 // wish is "OBJECT CONTAINER IMAGE" or "OBJECT POLICY=VALUE".
 func wish(t *testing.T, objects []*object.Object, changes []*Change, text string) []*Change {
 	words := strings.Fields(text)
-	o := objects[slices.IndexFunc(objects, func(o *object.Object) bool { return o.ID.Name == words[0] || o.ID.Namespace+":"+o.ID.Name == words[0] })]
+	isNamed := func(o *object.Object) bool { return o.ID.Name == words[0] || o.ID.Namespace+":"+o.ID.Name == words[0] }
+	o := objects[slices.IndexFunc(objects, isNamed)]
 	if len(changes) == 0 || changes[len(changes)-1].Object != o {
 		changes = append(changes, &Change{Object: o})
 	}
@@ -60,7 +61,8 @@ func wish(t *testing.T, objects []*object.Object, changes []*Change, text string
 func rewritten(t *testing.T, repo files, path string, wishes ...string) (*git.Draft, string) {
 	r := gittest.New(t)
 	snap := r.Snapshot(t, repo)
-	renderer, vars := render.NewCache(r.Cache, render.Options{}).NewRenderer(), render.Vars{Values: map[string]render.Var{"REG": {Value: "r.example.com"}, "TAG": {Value: "1"}}}
+	renderer := render.NewCache(r.Cache, render.Options{}).NewRenderer()
+	vars := render.Vars{Values: map[string]render.Var{"REG": {Value: "r.example.com"}, "TAG": {Value: "1"}}}
 	renderUnit := func(ctx context.Context, snap git.Snapshot, of *object.Object) render.Result {
 		return renderer.Render(ctx, render.Input{Snapshot: snap, Paths: []string{of.Unit}, Vars: vars})
 	}
@@ -103,7 +105,8 @@ func (s scenario) run(t *testing.T) {
 		data, _ := draft.Read(file)
 		got[file] = string(data)
 	}
-	if diff := cmp.Diff(with(nil, s.changed), got); diff != "" || !strings.Contains(refusals, s.refusal) || s.refusal == "" && refusals != "" {
+	diff := cmp.Diff(with(nil, s.changed), got)
+	if diff != "" || !strings.Contains(refusals, s.refusal) || s.refusal == "" && refusals != "" {
 		t.Errorf("refusals: %s\n%s", refusals, diff)
 	}
 }
@@ -122,7 +125,8 @@ func TestPlainFiles(t *testing.T) {
 	anchored := deployment("web", "&i app:1") + "      initContainers:\n      - {name: init, image: *i}\n"
 	twins := strings.Replace(deployment("web", "app:1"), "web\n", "web\n  namespace: a\n", 1) + "---\n"
 	release := "apiVersion: helm.fluxcd.io/v1\nkind: HelmRelease\nmetadata: {name: r}\nspec:\n  values:\n"
-	aliased := strings.Replace(release, "r}", "r, annotations: {repository.fluxcd.io/app: image.repository, tag.fluxcd.io/app: image.tag}}", 1)
+	aliased := strings.Replace(release, "r}",
+		"r, annotations: {repository.fluxcd.io/app: image.repository, tag.fluxcd.io/app: image.tag}}", 1)
 	for name, s := range map[string]scenario{
 		"one name in two namespaces": {
 			files{"a.yaml": twins + strings.Replace(twins, ": a\n", ": b\n", 1)}, ".", []string{"b:web main app:2"},
@@ -134,44 +138,56 @@ func TestPlainFiles(t *testing.T) {
 			files{"a.json": `{"apiVersion":"v1","kind":"List","items":[{"apiVersion":"apps/v1","kind":"Deployment","metadata":{"name":"web", "annotations": {"weir.dev/locked": "true"}},"spec":{"template":{"spec":{"containers":[{"name":"main","image":"app:2"}]}}}}]}`}, "",
 		},
 		"an anchor whose users all move": {
-			files{"a.yaml": anchored}, ".", []string{"web main app:2", "web init app:2"}, files{"a.yaml": strings.Replace(anchored, "app:1", "app:2", 1)}, "",
+			files{"a.yaml": anchored}, ".", []string{"web main app:2", "web init app:2"},
+			files{"a.yaml": strings.Replace(anchored, "app:1", "app:2", 1)}, "",
 		},
 		"an anchor whose other user stays, beside a workload that can move": {
 			files{"a.yaml": anchored + "---\n" + deployment("api", "app:1")}, ".", []string{"web main app:2", "api main app:2"},
-			files{"a.yaml": anchored + "---\n" + deployment("api", "app:2")}, "web: in a.yaml, the edit would also change spec.template.spec.initContainers[0].image of deployment/web",
+			files{"a.yaml": anchored + "---\n" + deployment("api", "app:2")},
+			"web: in a.yaml, the edit would also change spec.template.spec.initContainers[0].image of deployment/web",
 		},
 		"a registry from a variable": {
 			files{"a.yaml": deployment("web", "${REG}/app:1", substitute)}, ".", []string{"web main r.example.com/app:2"},
 			files{"a.yaml": deployment("web", "${REG}/app:2", substitute)}, "",
 		},
 		"a tag from a variable": {
-			files{"a.yaml": deployment("web", "app:${TAG:=1}", substitute)}, ".", []string{"web main app:2"}, nil, "comes from a variable",
+			files{"a.yaml": deployment("web", "app:${TAG:=1}", substitute)}, ".", []string{"web main app:2"}, nil,
+			"comes from a variable",
 		},
 		"a file that SOPS has encrypted in part": {
-			files{"a.yaml": deployment("web", "app:1") + "sops: {mac: x}\n"}, ".", []string{"web main app:2"}, nil, "a.yaml is encrypted with SOPS",
+			files{"a.yaml": deployment("web", "app:1") + "sops: {mac: x}\n"}, ".", []string{"web main app:2"}, nil,
+			"a.yaml is encrypted with SOPS",
 		},
 		"a policy under two prefixes goes from both": {
-			files{"a.yaml": deployment("web", "app:1", `fluxcd.io/locked: "true"`, `flux.weave.works/locked: "true"`)}, ".", []string{"web locked="},
+			files{"a.yaml": deployment("web", "app:1", `fluxcd.io/locked: "true"`, `flux.weave.works/locked: "true"`)},
+			".", []string{"web locked="},
 			files{"a.yaml": deployment("web", "app:1")}, "",
 		},
 		"a filter keeps its key": {
-			files{"a.yaml": deployment("web", "app:1", "filter.fluxcd.io/main: glob:a*")}, ".", []string{"web tag.main=semver:~1"},
+			files{"a.yaml": deployment("web", "app:1", "filter.fluxcd.io/main: glob:a*")}, ".",
+			[]string{"web tag.main=semver:~1"},
 			files{"a.yaml": deployment("web", "app:1", "filter.fluxcd.io/main: semver:~1")}, "",
 		},
 		"a file that another directory's overlay includes": {
-			files{"prod/a.yaml": deployment("web", "app:1"), "staging/kustomization.yaml": "resources: [../prod/a.yaml]"}, "prod", []string{"web main app:2"}, nil, "is a base of staging",
+			files{"prod/a.yaml": deployment("web", "app:1"),
+				"staging/kustomization.yaml": "resources: [../prod/a.yaml]"}, "prod", []string{"web main app:2"}, nil,
+			"is a base of staging",
 		},
 		"values that leave the tag to the chart": {
-			files{"a.yaml": release + "    image:\n      repository: app\n"}, ".", []string{"r chart-image app:v2"}, files{"a.yaml": release + "    image:\n      repository: app\n      tag: v2\n"}, "",
+			files{"a.yaml": release + "    image:\n      repository: app\n"}, ".", []string{"r chart-image app:v2"},
+			files{"a.yaml": release + "    image:\n      repository: app\n      tag: v2\n"}, "",
 		},
 		"values under an alias keep their digest": {
-			files{"a.yaml": aliased + "    image: {repository: app, tag: v1, digest: '" + digest1 + "'}\n"}, ".", []string{"r app app:v2@" + digest2},
+			files{"a.yaml": aliased + "    image: {repository: app, tag: v1, digest: '" + digest1 + "'}\n"}, ".",
+			[]string{"r app app:v2@" + digest2},
 			files{"a.yaml": aliased + "    image: {repository: app, tag: v2, digest: '" + digest2 + "'}\n"}, "",
 		},
 		"values in each layout": {
-			files{"a.yaml": release + "    image: {registry: r.example.com, repository: a/b, tag: 1.2}\n    db: {image: 'pg:1'}\n    ui: {image: ui, tag: ''}\n"}, ".",
+			files{"a.yaml": release +
+				"    image: {registry: r.example.com, repository: a/b, tag: 1.2}\n    db: {image: 'pg:1'}\n    ui: {image: ui, tag: ''}\n"}, ".",
 			[]string{"r chart-image r.example.com/a/b:1.10", "r db pg:2", "r ui ui:3"},
-			files{"a.yaml": release + "    image: {registry: r.example.com, repository: a/b, tag: \"1.10\"}\n    db: {image: 'pg:2'}\n    ui: {image: ui, tag: '3'}\n"}, "",
+			files{"a.yaml": release +
+				"    image: {registry: r.example.com, repository: a/b, tag: \"1.10\"}\n    db: {image: 'pg:2'}\n    ui: {image: ui, tag: '3'}\n"}, "",
 		},
 	} {
 		t.Run(name, s.run)
@@ -186,72 +202,98 @@ func TestKustomize(t *testing.T) {
 		ops   = "patches:\n- target: {name: web}\n  patch: |-\n    - op: replace\n      path: /spec/template/spec/containers/0/image\n      value: app:%s\n"
 	)
 	base := files{
-		"base/kustomization.yaml": "resources: [web.yaml, db.yaml]\n", "base/web.yaml": deployment("web", "app:1"), "base/db.yaml": deployment("db", "pg:1"),
-		"staging/kustomization.yaml": top, k: top,
+		"base/kustomization.yaml":    "resources: [web.yaml, db.yaml]\n",
+		"base/web.yaml":              deployment("web", "app:1"),
+		"base/db.yaml":               deployment("db", "pg:1"),
+		"staging/kustomization.yaml": top,
+		k:                            top,
 	}
 	twoUsers := with(base, files{"base/db.yaml": deployment("db", "app:1")})
 	entry := func(more string) string { return top + "images:\n- name: app\n" + more }
 	move := []string{"web main app:2"}
 	for name, s := range map[string]scenario{
-		"an entry is added":     {base, "prod", move, files{k: entry("  newTag: \"2\"\n")}, ""},
-		"an entry is edited":    {with(base, files{k: entry("  newTag: '1.5' # c\n")}), "prod", move, files{k: entry("  newTag: '2' # c\n")}, ""},
-		"an entry that renames": {with(base, files{k: entry("  newName: r.io/app\n")}), "prod", []string{"web main r.io/app:v2"}, files{k: entry("  newName: r.io/app\n  newTag: v2\n")}, ""},
+		"an entry is added": {base, "prod", move, files{k: entry("  newTag: \"2\"\n")}, ""},
+		"an entry is edited": {
+			with(base, files{k: entry("  newTag: '1.5' # c\n")}), "prod", move, files{k: entry("  newTag: '2' # c\n")}, "",
+		},
+		"an entry that renames": {
+			with(base, files{k: entry("  newName: r.io/app\n")}), "prod", []string{"web main r.io/app:v2"},
+			files{k: entry("  newName: r.io/app\n  newTag: v2\n")}, "",
+		},
 		"tag and digest": {
-			with(base, files{k: entry("  newTag: v1\n  digest: " + digest1 + "\n")}), "prod", []string{"web main app:v2@" + digest2},
+			with(base, files{k: entry("  newTag: v1\n  digest: " + digest1 + "\n")}), "prod",
+			[]string{"web main app:v2@" + digest2},
 			files{k: entry("  newTag: v2\n  digest: " + digest2 + "\n")}, "",
 		},
 		"a patch file": {
-			with(base, files{k: top + "patches:\n- path: p.yaml\n", "prod/p.yaml": deployment("db", "pg:5") + "---\n" + deployment("web", "app:5")}), "prod", move,
+			with(base, files{k: top + "patches:\n- path: p.yaml\n",
+				"prod/p.yaml": deployment("db", "pg:5") + "---\n" + deployment("web", "app:5")}), "prod", move,
 			files{"prod/p.yaml": deployment("db", "pg:5") + "---\n" + deployment("web", "app:2")}, "",
 		},
-		"an inline JSON patch": {with(base, files{k: top + fmt.Sprintf(ops, "5")}), "prod", move, files{k: top + fmt.Sprintf(ops, "2")}, ""},
+		"an inline JSON patch": {
+			with(base, files{k: top + fmt.Sprintf(ops, "5")}), "prod", move, files{k: top + fmt.Sprintf(ops, "2")}, "",
+		},
 		"a patch that another overlay shares": {
-			with(base, files{k: top + "patches: [{path: p.yaml}]\n", "prod/p.yaml": deployment("web", "app:5"), "staging/kustomization.yaml": top + "patches: [{path: ../prod/p.yaml}]\n"}),
+			with(base, files{k: top + "patches: [{path: p.yaml}]\n", "prod/p.yaml": deployment("web", "app:5"),
+				"staging/kustomization.yaml": top + "patches: [{path: ../prod/p.yaml}]\n"}),
 			"prod", move, files{k: top + "patches: [{path: p.yaml}]\nimages:\n- name: app\n  newTag: \"2\"\n"}, "",
 		},
 		"a manifest of its own": {
-			files{k: "namePrefix: p-\nresources: [web.yaml]\n", "prod/web.yaml": deployment("web", "app:1")}, "prod", []string{"p-web main app:2", "p-web locked=true"},
+			files{k: "namePrefix: p-\nresources: [web.yaml]\n", "prod/web.yaml": deployment("web", "app:1")}, "prod",
+			[]string{"p-web main app:2", "p-web locked=true"},
 			files{"prod/web.yaml": deployment("web", "app:2", `weir.dev/locked: "true"`)}, "",
 		},
-		"one entry for two workloads": {twoUsers, "prod", []string{"web main app:2", "db main app:2"}, files{k: entry("  newTag: \"2\"\n")}, ""},
+		"one entry for two workloads": {
+			twoUsers, "prod", []string{"web main app:2", "db main app:2"}, files{k: entry("  newTag: \"2\"\n")}, "",
+		},
 		"a patch, where an entry would move another": {
 			twoUsers, "prod", move,
-			files{k: top + patch + "    spec:\n      template:\n        spec:\n          containers:\n          - name: main\n            image: app:2\n"}, "",
+			files{k: top + patch +
+				"    spec:\n      template:\n        spec:\n          containers:\n          - name: main\n            image: app:2\n"}, "",
 		},
 		"one image to two versions, in two containers": {
-			with(base, files{"base/web.yaml": deployment("web", "app:1") + "      - {name: side, image: 'app:1'}\n"}), "prod", []string{"web side app:3", "web main app:2"},
-			files{k: top + patch + "    spec:\n      template:\n        spec:\n          containers:\n          - name: main\n            image: app:2\n          - name: side\n            image: app:3\n"}, "",
+			with(base, files{"base/web.yaml": deployment("web", "app:1") + "      - {name: side, image: 'app:1'}\n"}),
+			"prod", []string{"web side app:3", "web main app:2"},
+			files{k: top + patch +
+				"    spec:\n      template:\n        spec:\n          containers:\n          - name: main\n            image: app:2\n          - name: side\n            image: app:3\n"}, "",
 		},
 		"an entry that holds another too": {
 			with(twoUsers, files{k: entry("  newTag: v1\n")}), "prod", move, nil,
 			"would also change spec.template.spec.containers[0].image of deployment/db\nBoth get their version from the images entry for app, which weir does not split",
 		},
 		"such an entry, with both named": {
-			with(twoUsers, files{k: entry("  newTag: v1\n")}), "prod", []string{"web main app:v2", "db main app:v2"}, files{k: entry("  newTag: v2\n")}, "",
+			with(twoUsers, files{k: entry("  newTag: v1\n")}), "prod", []string{"web main app:v2", "db main app:v2"},
+			files{k: entry("  newTag: v2\n")}, "",
 		},
 		"such an entry, once its version has gone to a patch": {
-			with(twoUsers, files{k: entry("  newName: r.io/app\n") + fmt.Sprintf(ops, "5")}), "prod", []string{"web main r.io/app:2"},
+			with(twoUsers, files{k: entry("  newName: r.io/app\n") + fmt.Sprintf(ops, "5")}), "prod",
+			[]string{"web main r.io/app:2"},
 			files{k: entry("  newName: r.io/app\n") + fmt.Sprintf(ops, "2")}, "",
 		},
 		"a base that others share": {base, "base", move, nil, "base is a base of prod and staging"},
 		"one of two overlays within a unit": {
-			with(base, files{"kustomization.yaml": "resources: [staging, prod]\n", k: top + "namespace: p\n", "staging/kustomization.yaml": top + "namespace: s\n"}),
+			with(base, files{"kustomization.yaml": "resources: [staging, prod]\n", k: top + "namespace: p\n",
+				"staging/kustomization.yaml": top + "namespace: s\n"}),
 			".", []string{"p:web main app:2"}, files{k: top + "namespace: p\nimages:\n- name: app\n  newTag: \"2\"\n"}, "",
 		},
 		"annotations go in one patch": {
 			with(base, files{k: "namePrefix: p-\n" + top}), "prod", []string{"p-web locked=true", "p-web locked_msg=why"},
-			files{k: "namePrefix: p-\n" + top + patch + "      annotations:\n        weir.dev/locked: \"true\"\n        weir.dev/locked_msg: why\n"}, "",
+			files{k: "namePrefix: p-\n" + top + patch +
+				"      annotations:\n        weir.dev/locked: \"true\"\n        weir.dev/locked_msg: why\n"}, "",
 		},
 		"and the patch goes with the last": {
-			with(base, files{k: top + patch + "      annotations:\n        weir.dev/locked: \"true\"\n"}), "prod", []string{"web locked="}, files{k: top}, "",
+			with(base, files{k: top + patch + "      annotations:\n        weir.dev/locked: \"true\"\n"}), "prod",
+			[]string{"web locked="}, files{k: top}, "",
 		},
 		"an annotation of the base is removed by a patch": {
-			with(base, files{"base/web.yaml": deployment("web", "app:1", `fluxcd.io/automated: "true"`)}), "prod", []string{"web automated="},
+			with(base, files{"base/web.yaml": deployment("web", "app:1", `fluxcd.io/automated: "true"`)}), "prod",
+			[]string{"web automated="},
 			files{k: top + patch + "      annotations:\n        fluxcd.io/automated: \"\"\n"}, "",
 		},
 		"a replacement has the last word": {
 			with(base, files{k: top + "replacements:\n- source: {name: db, fieldPath: spec.template.spec.containers.0.image}\n" +
-				"  targets: [{select: {name: web}, fieldPaths: [spec.template.spec.containers.0.image]}]\n"}), "prod", []string{"web main pg:2"}, nil, "would also change",
+				"  targets: [{select: {name: web}, fieldPaths: [spec.template.spec.containers.0.image]}]\n"}), "prod",
+			[]string{"web main pg:2"}, nil, "would also change",
 		},
 		"values of a release in a base": {
 			with(base, files{"base/db.yaml": "apiVersion: helm.fluxcd.io/v1\nkind: HelmRelease\nmetadata: {name: r}\nspec: {values: {image: {repository: a, tag: v1}}}\n"}),
@@ -268,14 +310,17 @@ func TestADiffShowsNoSecret(t *testing.T) {
 	t.Parallel()
 	secret := `{"apiVersion":"v1","kind":"Secret","metadata":{"name":"s"},"stringData":{"k":"hunter2"}}`
 	draft, _ := rewritten(t, files{
-		"a.yaml":               deployment("a", "app:1") + "---\n" + secret + "\n",
-		"b.json":               strings.Replace(secret, `"s"`, `"t"`, 1) + `{"apiVersion":"apps/v1","kind":"Deployment","metadata":{"name":"b"},"spec":{"template":{"spec":{"containers":[{"name":"main","image":"app:1"}]}}}}`,
-		"c/kustomization.yaml": "secretGenerator:\n- name: g\n  literals: [k=hunter2]\nimages: [{name: app, newTag: '1'}]\nresources: [c.yaml]\n", "c/c.yaml": deployment("c", "app"),
-		"d.yaml": strings.Replace(deployment("d", "app:1"), "app:1\n", "app:1\n        args: [--password=hunter2]\n", 1),
+		"a.yaml": deployment("a", "app:1") + "---\n" + secret + "\n",
+		"b.json": strings.Replace(secret, `"s"`, `"t"`, 1) +
+			`{"apiVersion":"apps/v1","kind":"Deployment","metadata":{"name":"b"},"spec":{"template":{"spec":{"containers":[{"name":"main","image":"app:1"}]}}}}`,
+		"c/kustomization.yaml": "secretGenerator:\n- name: g\n  literals: [k=hunter2]\nimages: [{name: app, newTag: '1'}]\nresources: [c.yaml]\n",
+		"c/c.yaml":             deployment("c", "app"),
+		"d.yaml":               strings.Replace(deployment("d", "app:1"), "app:1\n", "app:1\n        args: [--password=hunter2]\n", 1),
 	}, ".", "a main app:2", "b main app:2", "c main app:2", "d main app:2")
 	diff, err := Diff(draft)
 	check(t, err)
-	if strings.Contains(diff, "hunter2") || strings.Count(diff, "\n+++ b/") != 4 || !strings.Contains(diff, "+        image: app:2\n") {
+	if strings.Contains(diff, "hunter2") || strings.Count(diff, "\n+++ b/") != 4 ||
+		!strings.Contains(diff, "+        image: app:2\n") {
 		t.Error(diff)
 	}
 }
@@ -290,12 +335,14 @@ func TestADiffShowsNoSecretOnLinesThatAnUpdaterLaidOutAnew(t *testing.T) {
 	}
 	draft, _ := rewritten(t, before, ".")
 	diff, err := Diff(draft.With(map[string][]byte{
-		"a.yaml":               []byte(deployment("a", "app:2") + strings.ReplaceAll(secret, "\n  ", "\n    ") + "---\n: not [YAML\n"),
+		"a.yaml": []byte(deployment("a", "app:2") + strings.ReplaceAll(secret, "\n  ", "\n    ") +
+			"---\n: not [YAML\n"),
 		"k/kustomization.yaml": []byte("images:\n- {name: app, newTag: v2}\nsecretGenerator:\n- name: g\n  literals:\n  - \"k=hunter4\"\n"),
 		"main.jsonnet":         []byte(strings.Replace(before["main.jsonnet"], "web:1", "web:2", 1)),
 	}))
 	check(t, err)
-	if strings.Contains(diff, "hunter") || !strings.Contains(diff, "+        image: app:2\n") || !strings.Contains(diff, "+  image: 'web:2',\n") || !strings.Contains(diff, "newTag: v2") {
+	if strings.Contains(diff, "hunter") || !strings.Contains(diff, "+        image: app:2\n") ||
+		!strings.Contains(diff, "+  image: 'web:2',\n") || !strings.Contains(diff, "newTag: v2") {
 		t.Error(diff)
 	}
 }

@@ -36,24 +36,33 @@ var errEncrypted = &object.HintedError{
 	Hint: "Keep the image in a file that is not encrypted.",
 }
 
+// open reads each file once, and gives the same error again for one that cannot be edited.
 func (w *workspace) open(file string) (*edit.File, error) {
 	f := w.files[file]
 	if f == nil {
 		f = &opened{}
-		f.err = w.base.Writable(file)
-		if f.err == nil {
-			f.data, f.err = w.base.Read(file)
-		}
-		if f.err == nil {
-			f.File, f.err = edit.Open(f.data)
-		}
-		if f.err == nil &&
-			slices.ContainsFunc(f.Docs, func(d *edit.Doc) bool { return document.Lookup(d.Root(), "sops", "mac") != nil }) {
-			f.err = errEncrypted
-		}
+		f.File, f.data, f.err = openEditable(w.base, file)
 		w.files[file] = f
 	}
 	return f.File, f.err
+}
+
+func openEditable(draft *git.Draft, name string) (*edit.File, []byte, error) {
+	if err := draft.Writable(name); err != nil {
+		return nil, nil, err
+	}
+	data, err := draft.Read(name)
+	if err != nil {
+		return nil, nil, err
+	}
+	file, err := edit.Open(data)
+	if err != nil {
+		return nil, nil, err
+	}
+	if slices.ContainsFunc(file.Docs, func(d *edit.Doc) bool { return document.Lookup(d.Root(), "sops", "mac") != nil }) {
+		return nil, nil, errEncrypted
+	}
+	return file, data, nil
 }
 
 // place is a document of a file, or one that is written in a string there, as an inline patch is.
@@ -84,7 +93,7 @@ func (w *workspace) change(p place, work func(*edit.Doc) error) error {
 	return doc.Set(p.inline, edit.Text(string(inner.Bytes())))
 }
 
-// draft first takes out the inline patches that are left with nothing to say.
+// draft returns the base with the edited files. It first removes the inline patches that no longer change anything.
 func (w *workspace) draft() *git.Draft {
 	for _, p := range w.emptied {
 		doc := w.files[p.file].Docs[p.doc]

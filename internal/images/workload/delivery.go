@@ -31,7 +31,8 @@ func ParseTarget(text string) (Target, error) {
 	case len(words) == 1:
 		t.Path = words[0]
 	default:
-		return Target{}, fmt.Errorf("%q is not a path such as clusters/prod, an ID such as shop:deployment/web, or both", text)
+		return Target{}, fmt.Errorf("%q is not a path such as clusters/prod, an ID such as shop:deployment/web, or both",
+			text)
 	}
 	if err := t.Check(); err != nil {
 		return Target{}, err
@@ -65,23 +66,23 @@ func (t Target) String() string {
 	return t.ID + t.Path
 }
 
-// Delivery says what follows a rollout: of one workload, or of all that an app has. The zero value is nothing.
+// Delivery is the policy for promotion and rollback, of one workload or of a whole app. The zero value does neither.
 type Delivery struct {
 	To Target
-	// Soaks is set if images are promoted unasked, once they have been healthy for Soak.
+	// Soaks is set if images are promoted automatically, once they have been healthy for Soak.
 	Soaks bool
 	Soak  time.Duration
-	// RollsBack is set if a release of weir's that fails is reverted unasked.
+	// RollsBack is set if a release of weir's that fails is reverted automatically.
 	RollsBack bool
 }
 
-// Promotes reports whether images are promoted unasked.
+// Promotes reports whether images are promoted automatically.
 func (d Delivery) Promotes() bool { return d.Soaks && d.To != Target{} }
 
-// Acts reports whether anything is done unasked.
+// Acts reports whether anything is promoted or rolled back automatically.
 func (d Delivery) Acts() bool { return d.Promotes() || d.RollsBack }
 
-// With gives the delivery as some annotations overrule it. One that is invalid switches its part off.
+// With returns the policy as some annotations override it. An invalid annotation switches its part off.
 func (d Delivery) With(annotations map[string]string) (Delivery, error) {
 	var faults []error
 	read := func(key string, parse func(value string) error) {
@@ -116,9 +117,9 @@ func (d *Delivery) SetSoak(text string) (err error) {
 	return err
 }
 
-// Delivery gives that of its app, as the workload's own annotations overrule it.
+// Delivery returns the app's policy, as the workload's own annotations override it.
 func (w *Workload) Delivery(ofApp Delivery) Delivery {
-	d, _ := ofApp.With(w.delivery) // The faults are among its problems.
+	d, _ := ofApp.With(w.delivery) // readDelivery has reported the error.
 	return d
 }
 

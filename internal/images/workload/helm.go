@@ -39,6 +39,7 @@ func (w *Workload) readValues(release object.Fields, spelling Spelling) {
 	}
 }
 
+// detect adds the image under a path, if that has "image: NAME" or "image: {repository: NAME}".
 func (w *Workload) detect(release object.Fields, name string, at object.Path) {
 	key := "image"
 	if release.Map(under(at, key)...) != nil {
@@ -47,7 +48,7 @@ func (w *Workload) detect(release object.Fields, name string, at object.Path) {
 	if release.Text(under(at, key)...) != "" {
 		part := func(key string) field { return fieldAt(release, under(at, key)) }
 		l := layout{registry: part("registry"), name: part(key), tag: part("tag"), digest: part("digest")}
-		// The chart has a default, and would put that after a tag in the repository.
+		// The tag needs a field of its own: the chart would append its default tag to one written in the repository.
 		if key == "repository" && l.tag.path == nil {
 			l.tag = field{path: under(at, "tag"), absent: true}
 		}
@@ -58,9 +59,10 @@ func (w *Workload) detect(release object.Fields, name string, at object.Path) {
 // fieldAt takes a number too, which is what an unquoted tag such as 1.2 is.
 func fieldAt(fields object.Fields, path object.Path) field {
 	last := len(path) - 1
-	switch value, present := fields.Map(path[:last]...)[path[last]]; value.(type) {
+	value, present := fields.Map(path[:last]...)[path[last]]
+	switch value := value.(type) {
 	case string:
-		return field{path: path, value: fmt.Sprint(value)}
+		return field{path: path, value: value}
 	case int64, float64:
 		return field{path: path, value: fmt.Sprint(value), number: true}
 	case nil:
@@ -106,7 +108,7 @@ func (w *Workload) readAlias(release object.Fields, alias string, keys map[strin
 		w.warn("", "no annotation gives the repository of the image %s, so it is left out", alias)
 		return
 	}
-	// One that was found unaided under another name would be automated twice, under two policies.
+	// If detect has found the same image under another name, it would be automated twice, under two policies.
 	name := parts["repository"].path
 	w.Containers = slices.DeleteFunc(w.Containers, func(c Container) bool { return slices.Equal(c.layout.name.path, name) })
 	w.add(alias, layout{

@@ -14,7 +14,7 @@ type layout struct {
 	inPod                       bool
 }
 
-// field has no path if the layout lacks it.
+// field is one part of an image in a manifest. Its path is nil if the layout lacks that part.
 type field struct {
 	path  object.Path
 	value string

@@ -55,15 +55,13 @@ type Policy struct {
 
 	// annotations has those that set each policy, the one that counts first.
 	annotations map[string][]annotation
-	// strayFilter is set if a filter is for no container.
-	strayFilter bool
 	// newKeys begins the key of a policy that is added.
 	newKeys string
 }
 
 type annotation struct{ key, value string }
 
-// Value is that of a policy, or "".
+// Value returns the value of a policy, or "" if it is not set.
 func (p *Policy) Value(name string) string {
 	if all := p.annotations[name]; len(all) > 0 {
 		return all[0].value
@@ -102,29 +100,38 @@ func (w *Workload) readPolicy(annotations object.Fields, spelling Spelling) {
 	for _, prefix := range append([]Prefix{{Key: ownPrefix}}, spelling.Prefixes...) {
 		for _, key := range keys {
 			if rest, found := strings.CutPrefix(key, prefix.Key); found && isPolicy(prefix.Policy+rest) {
-				w.annotations[prefix.Policy+rest] = append(w.annotations[prefix.Policy+rest],
-					annotation{key, annotations.Text(key)})
+				name := prefix.Policy + rest
+				w.annotations[name] = append(w.annotations[name], annotation{key, annotations.Text(key)})
 			}
 		}
 	}
 	for _, name := range slices.Sorted(maps.Keys(w.annotations)) {
 		w.check(name, w.annotations[name])
 	}
-	w.Automated, w.Locked, w.Ignored = w.Value(Automated) == "true", w.Value(Locked) == "true", w.Value(ignore) == "true"
-	// It was surely not meant to leave it open.
+	w.Automated = w.Value(Automated) == "true"
+	w.Locked = w.Value(Locked) == "true"
+	w.Ignored = w.Value(ignore) == "true"
+	// An invalid value counts as a lock, so that a typo never leaves a workload unlocked.
 	if mark := annotations.Text(ownPrefix + Locked); mark != "" && mark != "false" {
 		w.Locked = true
 	}
-	w.strayFilter = slices.ContainsFunc(keys, func(key string) bool {
-		return strings.HasPrefix(key, ownPrefix+"tag") && !strings.HasPrefix(key, ownPrefix+Tag)
-	})
+	strayFilter := w.hasStrayFilter(keys)
+	for i := range w.Containers {
+		w.readRule(&w.Containers[i], strayFilter)
+	}
+}
+
+// hasStrayFilter reports whether a filter has a misspelt key, or names a container that the workload does not have.
+func (w *Workload) hasStrayFilter(keys []string) bool {
 	for name := range w.annotations {
 		container, found := strings.CutPrefix(name, Tag)
-		w.strayFilter = w.strayFilter || found && w.Value(name) != "" && w.Container(container) == nil
+		if found && w.Value(name) != "" && w.Container(container) == nil {
+			return true
+		}
 	}
-	for i := range w.Containers {
-		w.readRule(&w.Containers[i])
-	}
+	return slices.ContainsFunc(keys, func(key string) bool {
+		return strings.HasPrefix(key, ownPrefix+"tag") && !strings.HasPrefix(key, ownPrefix+Tag)
+	})
 }
 
 func (w *Workload) check(name string, all []annotation) {
@@ -143,7 +150,7 @@ func (w *Workload) check(name string, all []annotation) {
 	}
 }
 
-func (w *Workload) readRule(c *Container) {
+func (w *Workload) readRule(c *Container, strayFilter bool) {
 	read := func(name string, parse func(string) error) {
 		if w.Value(name) == "" {
 			return
@@ -152,8 +159,14 @@ func (w *Workload) readRule(c *Container) {
 			c.BadRule = w.annotations[name][0].key + ": " + err.Error()
 		}
 	}
-	read(Tag+c.Name, func(text string) (err error) { c.Rule.Filter, err = image.ParseFilter(text); return err })
-	read(MinAge, func(text string) (err error) { c.Rule.MinAge, err = pace.ParseDuration(text); return err })
+	read(Tag+c.Name, func(text string) (err error) {
+		c.Rule.Filter, err = image.ParseFilter(text)
+		return err
+	})
+	read(MinAge, func(text string) (err error) {
+		c.Rule.MinAge, err = pace.ParseDuration(text)
+		return err
+	})
 	read(RolledBack+c.Name, func(text string) (err error) {
 		c.Rule.RolledBack, err = parseVersions(c.Ref.Name, text)
 		return err
@@ -163,8 +176,8 @@ func (w *Workload) readRule(c *Container) {
 		w.warn("No image is chosen for container "+c.Name+" until it is put right.", "%s", c.BadRule)
 	case c.Unreadable != "" && w.Automated:
 		w.warn("", "container %s cannot be automated: %s", c.Name, c.Unreadable)
-	case w.Automated && w.Value(Tag+c.Name) == "" && w.strayFilter:
-		// The filter was surely meant for it, and with none it would take any tag.
+	case w.Automated && w.Value(Tag+c.Name) == "" && strayFilter:
+		// The stray filter was probably meant for this container, which without one would take any tag.
 		c.BadRule = "it has no filter, and the workload has one that fits no container"
 		w.warn("Put the name right, or remove that filter.", "no image is chosen for container %s: %s", c.Name, c.BadRule)
 	}

@@ -47,7 +47,7 @@ type Container struct {
 	layout layout
 }
 
-// Read gives nil for an object that is no workload.
+// Read returns the containers and the policy of an object, or nil if it is not a workload.
 func Read(o *object.Object, spelling Spelling) *Workload {
 	if !o.Runs {
 		return nil
@@ -89,7 +89,7 @@ func Images(fields object.Fields, spelling Spelling) map[string]string {
 	return w.Images()
 }
 
-// Images gives that of each container.
+// Images returns each container's image, by the container's name.
 func (w *Workload) Images() map[string]string {
 	images := map[string]string{}
 	for _, c := range w.Containers {

@@ -15,7 +15,8 @@ import (
 func read(t *testing.T, kind, annotations, spec string) *workload.Workload {
 	t.Helper()
 	apiVersion, kind, _ := strings.Cut(kind, " ")
-	data, err := yaml.YAMLToJSON(fmt.Appendf(nil, "{apiVersion: %s, kind: %s, metadata: {name: x, annotations: {%s}}, spec: {%s}}", apiVersion, kind, annotations, spec))
+	const manifest = "{apiVersion: %s, kind: %s, metadata: {name: x, annotations: {%s}}, spec: {%s}}"
+	data, err := yaml.YAMLToJSON(fmt.Appendf(nil, manifest, apiVersion, kind, annotations, spec))
 	if err != nil {
 		t.Fatal(err)
 	}
@@ -41,8 +42,13 @@ func TestContainersAreFound(t *testing.T) {
 		{"serving.knative.dev/v1 Service", "", "template: {spec: {containers: [{image: a}]}}", "container=a"},
 		{"ray.io/v1 RayCluster", "", "groups: [{" + pod + "}, {" + pod + "}]", "web=web:1 init=init:2 web.2=web:1 init.2=init:2"},
 		{"example.com/v1 Widget", "", "size: 1", ""},
-		{release, "", "values: {image: a, registry: r.io, tag: 1.2, db: {image: {repository: pg, tag: '9'}}, x: {y: {image: deep}}}", "chart-image=r.io/a:1.2 db=pg:9"},
-		{release, "repository.fluxcd.io/app: x.z.name, tag.fluxcd.io/app: x.version", "values: {x: {z: {name: a}, version: v1}}", "app=a:v1"},
+		{
+			release, "", "values: {image: a, registry: r.io, tag: 1.2, db: {image: {repository: pg, tag: '9'}}, x: {y: {image: deep}}}", "chart-image=r.io/a:1.2 db=pg:9",
+		},
+		{
+			release, "repository.fluxcd.io/app: x.z.name, tag.fluxcd.io/app: x.version",
+			"values: {x: {z: {name: a}, version: v1}}", "app=a:v1",
+		},
 		{release, "repository.weir.dev/app: db.image", "values: {db: {image: 'pg:9'}}", "app=pg:9"},
 	} {
 		var got []string
@@ -57,7 +63,7 @@ func TestContainersAreFound(t *testing.T) {
 	}
 }
 
-func TestAPolicyThatIsAmissIsToldOf(t *testing.T) {
+func TestAnInvalidPolicyIsReported(t *testing.T) {
 	for annotations, want := range map[string]string{
 		"weir.dev/automated: 'yes'":                                     `must be "true" or "false"`,
 		"fluxcd.io/tag.web: 'semver:x.y'":                               "is not a version range",
@@ -74,10 +80,12 @@ func TestAPolicyThatIsAmissIsToldOf(t *testing.T) {
 	if w := read(t, "apps/v1 Deployment", "weir.dev/locked: 'True'", pod); !w.Locked {
 		t.Error("a misspelt lock does not hold")
 	}
-	if got := fmt.Sprint(read(t, release, "", "values: {image: a, tag: 1.10}").Problems("")); !strings.Contains(got, "read it as 1.1") {
+	got := fmt.Sprint(read(t, release, "", "values: {image: a, tag: 1.10}").Problems(""))
+	if !strings.Contains(got, "read it as 1.1") {
 		t.Errorf("a tag that is a number: got %s", got)
 	}
-	if got := fmt.Sprint(read(t, release, "repository.fluxcd.io/app: a.b", "values: {}").Problems("")); !strings.Contains(got, "spec.values has no text at a.b") {
+	got = fmt.Sprint(read(t, release, "repository.fluxcd.io/app: a.b", "values: {}").Problems(""))
+	if !strings.Contains(got, "spec.values has no text at a.b") {
 		t.Errorf("a path to nothing: got %s", got)
 	}
 }

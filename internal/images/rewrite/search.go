@@ -17,20 +17,20 @@ import (
 	"github.com/weir-gitops/weir/internal/object"
 )
 
-// search finds the ways to make one edit.
+// search finds the candidates for one edit.
 type search struct {
 	workload.Edit
 	files  *workspace
 	object *object.Object
 	// diverges is set if another step gives the same image another version, so that no new images entry can serve.
-	diverges bool
-	ways     []way
+	diverges   bool
+	candidates []candidate
 	// obstacle is why a place that may hold the value cannot be edited.
 	obstacle error
 }
 
-// ways gives the likeliest first, and the reason to give if none works.
-func (u *unit) ways(s *search) ([]way, error) {
+// candidates returns the candidates for an edit, the likeliest first, and the reason to give if none works.
+func (u *unit) candidates(s *search) ([]candidate, error) {
 	switch part := u.partWith(s.object); {
 	case part.kustomize:
 		s.inOverlay(part)
@@ -39,10 +39,10 @@ func (u *unit) ways(s *search) ([]way, error) {
 	default:
 		s.inManifests(part.name, u.kustomize)
 	}
-	if len(s.ways) == 0 && s.obstacle == nil {
+	if len(s.candidates) == 0 && s.obstacle == nil {
 		s.obstacle = fmt.Errorf("cannot find where %s is written", s.Path)
 	}
-	return s.ways, s.obstacle
+	return s.candidates, s.obstacle
 }
 
 // partWith is the unit itself, unless that is a directory with no kustomization. Then it is the file or the
@@ -55,11 +55,12 @@ func (u *unit) partWith(o *object.Object) *unit {
 	if name == "" {
 		return u
 	}
-	return &unit{rewriter: u.rewriter, name: name, kustomize: name != o.Origin.File, layers: u.rewriter.includes.Layers(name)}
+	layers := u.rewriter.includes.Layers(name)
+	return &unit{rewriter: u.rewriter, name: name, kustomize: name != o.Origin.File, layers: layers}
 }
 
 func (s *search) add(p place, work func(*edit.Doc) error) {
-	s.ways = append(s.ways, way{file: p.file, edit: func(w *workspace) error {
+	s.candidates = append(s.candidates, candidate{file: p.file, edit: func(w *workspace) error {
 		if s.Remove && p.inline != nil {
 			w.emptied = append(w.emptied, p)
 		}
@@ -122,19 +123,20 @@ func (s *search) mayBe(node *yaml.Node, kustomized bool) bool {
 	namespace := document.Scalar(node, "metadata", "namespace")
 	id := s.object.ID
 	if hook := s.object.Hook; name == "" && hook != nil && hook.Generated {
-		name, kustomized = strings.TrimRight(document.Scalar(node, "metadata", "generateName"), "-."), true // Its ID adds to that too.
+		name = strings.TrimRight(document.Scalar(node, "metadata", "generateName"), "-.")
+		kustomized = true // The ID of such a hook adds to its name, as Kustomize would.
 	}
 	return name != "" && (kind == "" || kind == id.Kind) &&
 		(name == id.Name || strings.Contains(name, "${") || kustomized && strings.Contains(id.Name, name)) &&
 		(namespace == id.Namespace || strings.Contains(namespace, "${") || kustomized)
 }
 
-// inField adds a way if a scalar holds the present value.
+// inField adds a candidate if a scalar holds the present value.
 func (s *search) inField(p place, path object.Path, node *yaml.Node) {
 	if node == nil || node.Kind != yaml.ScalarNode {
 		return
 	}
-	switch value, holds := s.successor(node); {
+	switch value, holds := s.replacement(node); {
 	case s.Remove:
 		s.add(p, func(d *edit.Doc) error { return d.Remove(path) })
 	case holds:
@@ -147,9 +149,9 @@ func (s *search) inField(p place, path object.Path, node *yaml.Node) {
 	}
 }
 
-// successor is what to write in place of a scalar. An image keeps its name as it is
+// replacement is what to write in place of a scalar. An image keeps its name as it is
 // spelt there, which a variable or an images entry may turn into another.
-func (s *search) successor(node *yaml.Node) (value string, holds bool) {
+func (s *search) replacement(node *yaml.Node) (value string, holds bool) {
 	written, from, to := image.Split(node.Value), image.Split(s.From), image.Split(s.To)
 	switch {
 	case node.Value == s.From, node.Tag == "!!null" && s.From == "", node.Tag == "!!float", node.Tag == "!!int":
