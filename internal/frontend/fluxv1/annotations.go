@@ -16,11 +16,11 @@ var Spelling = workload.Spelling{
 	ValuesDomain: "fluxcd.io",
 }
 
-// Aliases are its ways to pause an object, and to keep one from being pruned.
+// Aliases are Flux v1's annotations that pause an object, or keep one from being pruned.
 var Aliases = object.Aliases{
 	{Key: prefix + "ignore", Value: "true", Pauses: true}, {Key: prefix + "ignore", Value: "sync_only"},
 	{Key: oldPrefix + "ignore", Value: "true", Pauses: true}, {Key: oldPrefix + "ignore", Value: "sync_only"},
 }
 
-// Loading is which files it reads.
+// Loading says which files Flux v1 reads.
 var Loading = &render.Plain{Extensions: []string{".yaml", ".yml"}, ChartFiles: []string{"Chart.yaml", "values.yaml"}}

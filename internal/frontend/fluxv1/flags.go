@@ -14,9 +14,9 @@ import (
 	"github.com/weir-gitops/weir/internal/images/workload"
 )
 
-// Flags are those of fluxd that weir has none of its own for.
+// Flags are those flags of fluxd that have no counterpart among weir's own.
 type Flags struct {
-	// Mode takes Flux v1's defaults, and its marks.
+	// Mode is --flux-v1: weir takes Flux v1's defaults, and marks objects as it does.
 	Mode bool
 
 	Generate, GitSecret bool
@@ -27,11 +27,11 @@ type Flags struct {
 	Key                          KeyFlags
 	Version                      bool
 
-	set                               *pflag.FlagSet
-	dryGC, verify                     bool
-	label                             string
-	pollInterval                      time.Duration
-	ecrRegions, ecrAccounts, ecrSkips []string
+	set                                  *pflag.FlagSet
+	dryGC, verify                        bool
+	label                                string
+	pollInterval                         time.Duration
+	ecrRegions, ecrAccounts, ecrExcluded []string
 }
 
 // KeyFlags say where the deploy key is kept, and how one is made.
@@ -59,7 +59,7 @@ func (f *Flags) BindSource(set *pflag.FlagSet) {
 	f.translate("k8s-default-namespace", nil)
 }
 
-// BindDaemon adds the rest.
+// BindDaemon adds the flags that only a daemon takes. BindSource must have been called.
 func (f *Flags) BindDaemon() {
 	set := f.set
 	set.StringVar(&f.SyncState, "sync-state", "",
@@ -83,10 +83,10 @@ func (f *Flags) BindDaemon() {
 	set.DurationVar(&f.pollInterval, "registry-poll-interval", 0, "")
 	set.StringSliceVar(&f.ecrRegions, "registry-ecr-region", nil, "")
 	set.StringSliceVar(&f.ecrAccounts, "registry-ecr-include-id", nil, "")
-	set.StringSliceVar(&f.ecrSkips, "registry-ecr-exclude-id", nil, "")
+	set.StringSliceVar(&f.ecrExcluded, "registry-ecr-exclude-id", nil, "")
 	f.hide("version", "git-verify-signatures", "registry-poll-interval", "registry-ecr-region",
 		"registry-ecr-include-id", "registry-ecr-exclude-id")
-	for _, group := range idle {
+	for _, group := range ignoredFlags {
 		for _, name := range strings.Fields(group.names) {
 			set.String(name, "", "")
 			if name == "registry-trace" || name == "k8s-in-cluster" {
@@ -101,8 +101,8 @@ func (f *Flags) BindDaemon() {
 	f.translate("log-format", map[string]string{"fmt": "logfmt"})
 }
 
-// idle are the flags that no longer have a job.
-var idle = []struct{ names, why string }{
+// ignoredFlags are the flags that are accepted and ignored, with the reason.
+var ignoredFlags = []struct{ names, why string }{
 	{
 		"memcached-hostname memcached-service memcached-port memcached-timeout registry-cache-expiry",
 		"weir needs no memcached, so that can be removed",
@@ -128,7 +128,7 @@ func (f *Flags) alias(name, of string) {
 	}
 }
 
-// aliased has the flag that it stands for count as given.
+// aliased is the value of an alias. It sets the flag that it stands for, which then counts as given.
 type aliased struct {
 	pflag.Value
 	set *pflag.FlagSet
@@ -137,7 +137,7 @@ type aliased struct {
 
 func (a aliased) Set(value string) error { return a.set.Set(a.of, value) }
 
-// translated takes some more values, and an empty one as none, as the Helm chart of Flux gives them.
+// translated is a flag's value that also takes Flux's words. It ignores an empty value, which Flux's Helm chart passes.
 type translated struct {
 	pflag.Value
 	words map[string]string
@@ -235,9 +235,9 @@ func (f *Flags) settleState() error {
 	return nil
 }
 
-// Notices tell of the flags that were given and do nothing. They never quote a value, which may be a token.
+// Notices returns a line about the flags that were given and do nothing. It never quotes a value, which may be a token.
 func (f *Flags) Notices() (notices []string) {
-	for _, group := range idle {
+	for _, group := range ignoredFlags {
 		given := slices.DeleteFunc(strings.Fields(group.names), func(name string) bool { return !f.set.Changed(name) })
 		if len(given) > 0 {
 			notices = append(notices, "ignoring --"+strings.Join(given, ", --")+": "+group.why)
@@ -252,7 +252,7 @@ func (f *Flags) KeepsKey() bool { return f.Mode || f.NamesSecret() }
 // NamesSecret reports whether the user has said where that key is kept.
 func (f *Flags) NamesSecret() bool { return f.set.Changed("k8s-secret-name") }
 
-// Spelling adds policies under Flux v1's prefix in its mode, so that it can read them again.
+// Spelling returns how policies are written. In v1 mode new ones get Flux's prefix, so that Flux can still read them.
 func (f *Flags) Spelling() workload.Spelling {
 	spelling := Spelling
 	if f.Mode {
@@ -272,7 +272,7 @@ func (f *Flags) RefusesHost(host string) string {
 		return "its region is not in --registry-ecr-region"
 	case len(f.ecrAccounts) > 0 && !slices.Contains(f.ecrAccounts, match[1]):
 		return "its account is not in --registry-ecr-include-id"
-	case slices.Contains(f.ecrSkips, match[1]):
+	case slices.Contains(f.ecrExcluded, match[1]):
 		return "its account is in --registry-ecr-exclude-id"
 	}
 	return ""

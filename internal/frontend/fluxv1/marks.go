@@ -57,7 +57,8 @@ func hash(parts ...string) string {
 	return base64.RawURLEncoding.EncodeToString(sum[:])
 }
 
-// Migration is the Flux that synced this repo. Excluded are globs for the kinds that it never listed.
+// Migration describes the marks that Flux v1 left on this repo's objects. Excluded are globs for the kinds that it
+// never listed.
 func (r Repo) Migration(excluded []string) *engine.Migration {
 	set := hash(append([]string{r.SafeURL(), r.Branch}, r.Paths...)...)
 	globs := []*regexp.Regexp{image.Glob("v1/Endpoints"), image.Glob("v1/ComponentStatus")}

@@ -50,14 +50,15 @@ type Ring struct {
 	public atomic.Pointer[Public]
 
 	mu sync.Mutex
-	// mounted is what the mount held at the last look, and key what is in use.
+	// mounted is what the mount held when it was last read, and key is the key in use.
 	mounted, key []byte
-	searched     bool
+	// searched is set once the Secret has been read.
+	searched bool
 	// private is a directory that only weir can read.
 	private string
 }
 
-// Public never waits, since the pod's probes ask for it.
+// Public returns the public half of the key. It takes no lock, since the pod's probes ask for it.
 func (r *Ring) Public() Public { return *cmp.Or(r.public.Load(), &Public{}) }
 
 // Close removes the private copy.
@@ -82,18 +83,20 @@ func (r *Ring) Path(ctx context.Context) (string, error) {
 	mounted, err := os.ReadFile(cmp.Or(r.File, filepath.Join(r.MountPath, r.DataKey)))
 	switch {
 	case err == nil && len(mounted) > 0 && !bytes.Equal(mounted, r.mounted):
-		if err = r.use(ctx, mounted); err == nil {
+		err = r.use(ctx, mounted)
+		if err == nil {
 			r.mounted = mounted
 		}
 	case r.key == nil && !r.searched && r.File == "":
 		err = r.store(ctx, false)
 		r.searched = err == nil
 	case r.File == "":
-		err = nil
+		err = nil // the mount is optional
 	}
 	if err != nil {
 		return "", fmt.Errorf("cannot get the deploy key: %w", err)
-	} else if r.key == nil {
+	}
+	if r.key == nil {
 		return "", nil
 	}
 	return filepath.Join(r.private, "key"), nil
@@ -101,9 +104,12 @@ func (r *Ring) Path(ctx context.Context) (string, error) {
 
 // Regenerate replaces the key. The old one stays in use if the new one cannot be stored.
 func (r *Ring) Regenerate(ctx context.Context) error {
-	if _, err := r.Path(ctx); !r.Keeps || r.File != "" {
-		return errors.New("weir makes no deploy key here: it does so for an SSH URL, with --flux-v1 or --k8s-secret-name, and no --git-key-file")
-	} else if err != nil {
+	if !r.Keeps || r.File != "" {
+		return errors.New("weir makes no deploy key here: " +
+			"it does so for an SSH URL, with --flux-v1 or --k8s-secret-name, and no --git-key-file")
+	}
+	// The mount is read first, or its old key would later pass for a new one.
+	if _, err := r.Path(ctx); err != nil {
 		r.Log.Warn(err.Error())
 	}
 	r.mu.Lock()
@@ -116,11 +122,13 @@ func (r *Ring) store(ctx context.Context, replace bool) error {
 	const attempts = 3
 	for attempt := 1; ; attempt++ {
 		secret, err := r.Writer.Client.Get(ctx, r.ref())
-		if missing := apierrors.IsNotFound(err); missing && !r.Creates && !replace {
-			return nil
-		} else if err != nil && !missing {
+		missing := apierrors.IsNotFound(err)
+		switch {
+		case err != nil && !missing:
 			return err
-		} else if !missing && !replace {
+		case missing && !r.Creates && !replace:
+			return nil
+		case !missing && !replace:
 			// The server encoded it.
 			if key, _ := base64.StdEncoding.DecodeString(secret.Fields().Text("data", r.DataKey)); len(key) > 0 {
 				return r.use(ctx, key)
@@ -130,9 +138,12 @@ func (r *Ring) store(ctx context.Context, replace bool) error {
 		if err != nil {
 			return err
 		}
-		if err = r.write(ctx, secret, key, public); err == nil {
+		err = r.write(ctx, secret, key, public)
+		if err == nil {
 			return r.use(ctx, key)
-		} else if !apierrors.IsConflict(err) && !apierrors.IsAlreadyExists(err) || attempt == attempts {
+		}
+		raced := apierrors.IsConflict(err) || apierrors.IsAlreadyExists(err)
+		if !raced || attempt == attempts {
 			return fmt.Errorf("cannot store it in %s: %w", r.ref().ID(), err)
 		}
 	}
@@ -145,12 +156,13 @@ func (r *Ring) write(ctx context.Context, secret *kube.Live, key, public []byte)
 		_, err = r.Writer.Merge(ctx, r.ref(), fields, secret.ResourceVersion)
 		return err
 	}
-	fields["apiVersion"], fields["kind"], fields["metadata"] = "v1", object.Secret.Kind, map[string]string{"name": r.Secret}
+	fields["apiVersion"], fields["kind"] = "v1", object.Secret.Kind
+	fields.Set(r.Secret, "metadata", "name")
 	_, err = r.Writer.Create(ctx, r.ref(), fields)
 	return err
 }
 
-func (r *Ring) prepare() (err error) {
+func (r *Ring) ensurePrivateDir() (err error) {
 	if r.private != "" {
 		return nil
 	}
@@ -169,18 +181,20 @@ func keygen(ctx context.Context, args ...string) (string, error) {
 }
 
 func (r *Ring) generate(ctx context.Context) (key, public []byte, err error) {
-	if err := r.prepare(); err != nil {
+	if err := r.ensurePrivateDir(); err != nil {
 		return nil, nil, err
 	}
 	file := filepath.Join(r.private, "new")
 	defer func() { _, _ = os.Remove(file), os.Remove(file+".pub") }() // they may not have been made
 	args := []string{"-q", "-N", "", "-C", "weir", "-f", file}
-	for option, value := range map[string]string{
-		"-b": strings.TrimLeft(fmt.Sprint(r.Bits), "0"), "-t": r.Type, "-m": r.Format,
-	} {
-		if value != "" {
-			args = append(args, option, value)
-		}
+	if r.Bits > 0 {
+		args = append(args, "-b", fmt.Sprint(r.Bits))
+	}
+	if r.Type != "" {
+		args = append(args, "-t", r.Type)
+	}
+	if r.Format != "" {
+		args = append(args, "-m", r.Format)
 	}
 	if _, err := keygen(ctx, args...); err != nil {
 		return nil, nil, err
@@ -192,12 +206,12 @@ func (r *Ring) generate(ctx context.Context) (key, public []byte, err error) {
 
 // use keeps a copy, since ssh refuses a key that others can read, or that lacks its last newline.
 func (r *Ring) use(ctx context.Context, key []byte) error {
-	if err := r.prepare(); err != nil {
+	if err := r.ensurePrivateDir(); err != nil {
 		return err
 	}
 	staged, file := filepath.Join(r.private, "staged"), filepath.Join(r.private, "key")
-	if err := os.WriteFile(staged, append(bytes.TrimSpace(bytes.ReplaceAll(key, []byte("\r"), nil)), '\n'),
-		0o600); err != nil {
+	text := bytes.TrimSpace(bytes.ReplaceAll(key, []byte("\r"), nil))
+	if err := os.WriteFile(staged, append(text, '\n'), 0o600); err != nil {
 		return err
 	}
 	public, err := describe(ctx, staged)

@@ -55,8 +55,10 @@ func (s *Server) gitConfig(r *http.Request) (reply, error) {
 		config.Status, config.Errors = "unreachable", causes([]object.Problem{app.Problem(err)})
 	}
 	// A user's name over HTTP is often a token.
-	config.Remote.URL, config.Remote.Path = redact.URLs(s.Repo.SafeURL()), strings.Join(s.Repo.Paths, ",")
-	config.Remote.Branch, config.PublicSSHKey = cmp.Or(s.Repo.Branch, s.Source.Repo().Ref.String()), s.Key.Public()
+	config.Remote.URL = redact.URLs(s.Repo.SafeURL())
+	config.Remote.Branch = cmp.Or(s.Repo.Branch, s.Source.Repo().Ref.String())
+	config.Remote.Path = strings.Join(s.Repo.Paths, ",")
+	config.PublicSSHKey = s.Key.Public()
 	return jsonReply(config), nil
 }
 

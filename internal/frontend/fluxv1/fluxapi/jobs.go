@@ -105,7 +105,7 @@ func (s *Server) updateImages(r *http.Request) (reply, error) {
 		Kind:         query.Get("kind"),
 		Excludes:     query["exclude"],
 	}
-	return s.submit(r.Context(), Spec{"image", causeOf(r), jsonReply(spec).body})
+	return s.submit(r.Context(), Spec{"image", causeOf(r), encode(spec)})
 }
 
 func (s *Server) updatePolicies(r *http.Request) (reply, error) {
@@ -116,7 +116,8 @@ func (s *Server) updatePolicies(r *http.Request) (reply, error) {
 	return s.submit(r.Context(), Spec{"policy", causeOf(r), spec})
 }
 
-// submit has the job known before its ID is, since fluxctl does not ask twice.
+// submit starts a job, and answers with its ID. It records the job first, since fluxctl gives up if it is not found. A
+// dry run is made at once, and its failure is the answer.
 func (s *Server) submit(ctx context.Context, spec Spec) (reply, error) {
 	id := newJobID()
 	work := func(ctx context.Context, end func(job)) { end(s.sync(ctx)) }
@@ -127,7 +128,7 @@ func (s *Server) submit(ctx context.Context, spec Spec) (reply, error) {
 		if err != nil {
 			return reply{}, err
 		}
-		request.Job, request.TimeoutSeconds = id, s.patience()
+		request.Job, request.TimeoutSeconds = id, s.timeoutSeconds()
 		work = func(ctx context.Context, end func(job)) { s.release(ctx, spec, request, end) }
 	}
 	if _, _, err := s.Daemon.View(ctx); err != nil {
@@ -151,8 +152,8 @@ func (s *Server) submit(ctx context.Context, spec Spec) (reply, error) {
 	return jsonReply(id), nil
 }
 
-// patience is a --sync-timeout that is longer than weir would wait, or else 0.
-func (s *Server) patience() float64 {
+// timeoutSeconds returns --sync-timeout if that is longer than weir's default timeout, and otherwise 0 for the default.
+func (s *Server) timeoutSeconds() float64 {
 	if s.Flags.SyncTimeout > app.DefaultTimeout {
 		return s.Flags.SyncTimeout.Seconds()
 	}
@@ -161,7 +162,7 @@ func (s *Server) patience() float64 {
 
 // sync ends when the pass has, so that it fails with the real cause.
 func (s *Server) sync(ctx context.Context) (state job) {
-	report, err := s.Daemon.Sync(ctx, controller.SyncRequest{TimeoutSeconds: s.patience()}, func(status.Event) {})
+	report, err := s.Daemon.Sync(ctx, controller.SyncRequest{TimeoutSeconds: s.timeoutSeconds()}, func(status.Event) {})
 	if err != nil {
 		report = status.Failure(app.Problem(err))
 	}
@@ -205,17 +206,18 @@ func (s *Server) release(ctx context.Context, spec Spec, request update.Request,
 }
 
 func jobOf(spec Spec, request update.Request, report status.ImageUpdate) (state job) {
-	state.Result.Spec, state.Result.Result, state.StatusString = &spec, resultsOf(report), succeeded
+	state.StatusString = succeeded
+	state.Result.Spec, state.Result.Result = &spec, resultsOf(report)
 	state.Result.Revision = report.Revision.Commit
 	if report.Revision.Commit != "" {
 		return state
 	}
-	wholly := slices.ContainsFunc(report.Problems, func(p object.Problem) bool {
+	jobFailed := slices.ContainsFunc(report.Problems, func(p object.Problem) bool {
 		return p.Severity == object.Error && p.ID == ""
 	})
-	if report.Failed() &&
-		(wholly || !request.DryRun ||
-			!slices.ContainsFunc(report.Workloads, func(w status.Updated) bool { return w.Skipped == "" })) {
+	// A dry run that would update some workloads succeeds, and lists the failures of the others.
+	updatesAny := slices.ContainsFunc(report.Workloads, func(w status.Updated) bool { return w.Skipped == "" })
+	if report.Failed() && (jobFailed || !request.DryRun || !updatesAny) {
 		state.StatusString, state.Err = failed, causes(report.Problems)
 		return state
 	}

@@ -52,7 +52,8 @@ func selectionOf(namespace string, ids []string) (selection, error) {
 // visitor is given a live object, and what git has of it, which may be nothing.
 type visitor func(id object.ID, fields object.Fields, inGit *engine.Item)
 
-// visit lists the cluster's workloads, whoever manages them, as Flux v1 did. It does so only on request, and one at a time.
+// visit lists the cluster's workloads, whoever manages them, as Flux v1 did. It keeps no cache, and decodes one object
+// at a time.
 func (s *Server) visit(
 	ctx context.Context, pass *engine.Result, kinds []object.GroupKind, only selection, visit visitor,
 ) error {
@@ -60,8 +61,9 @@ func (s *Server) visit(
 		resource, err := s.Source.Client.AnyVersion(ctx, kind, "v1")
 		if _, unserved := errors.AsType[*kube.NotServedError](err); unserved {
 			continue
-		} else if err != nil {
-			return failure{http.StatusInternalServerError, "server", err}
+		}
+		if err != nil {
+			return serverError(err)
 		}
 		seen := map[object.ID]bool{}
 		for _, query := range s.queries(resource, only) {
@@ -75,7 +77,7 @@ func (s *Server) visit(
 				return true
 			})
 			if err != nil && !apierrors.IsForbidden(err) && !apierrors.IsNotFound(err) {
-				return failure{http.StatusInternalServerError, "server", fmt.Errorf("cannot list %s: %w", kind, err)}
+				return serverError(fmt.Errorf("cannot list %s: %w", kind, err))
 			}
 		}
 	}
@@ -122,8 +124,8 @@ func (s *Server) export(r *http.Request) (reply, error) {
 	var withheld error
 	kinds := append([]object.GroupKind{object.Namespace}, workloadKinds...)
 	err := s.visit(r.Context(), pass, kinds, selection{}, func(id object.ID, fields object.Fields, inGit *engine.Item) {
-		if maker := s.otherMaker(fields); maker != "" {
-			leftOut = fmt.Appendf(leftOut, "# %s is left out, since %s may have filled it from a secret.\n", id, maker)
+		if owner := s.otherOwner(fields); owner != "" {
+			leftOut = fmt.Appendf(leftOut, "# %s is left out, since %s may have filled it from a secret.\n", id, owner)
 			return
 		}
 		object.StripServerFields(fields)
@@ -140,9 +142,9 @@ func (s *Server) export(r *http.Request) (reply, error) {
 	return jsonReply(append(stream, leftOut...)), cmp.Or(err, withheld)
 }
 
-// otherMaker says what made an object from git, if that was not this source's own sync, which alone knows its secret
+// otherOwner says what made an object from git, if that was not this source's own sync, which alone knows its secret
 // fields.
-func (s *Server) otherMaker(fields object.Fields) string {
+func (s *Server) otherOwner(fields object.Fields) string {
 	owner := fields.Text("metadata", "labels", object.OwnerLabel)
 	switch {
 	case owner == s.Source.Owner.Label():

@@ -34,15 +34,16 @@ func specOf(report status.ImageUpdate) Spec {
 	}
 	switch cause := (Cause{User: report.By}); report.Kind {
 	case status.AutomaticUpdate:
-		return Spec{"auto", cause, jsonReply(auto).body}
+		return Spec{"auto", cause, encode(auto)}
 	case status.PolicyChange:
-		return Spec{"policy", cause, jsonReply(policies).body}
+		return Spec{"policy", cause, encode(policies)}
 	default:
-		return Spec{"containers", cause, jsonReply(containers).body}
+		return Spec{"containers", cause, encode(containers)}
 	}
 }
 
-// writeNote is apart from the commit's own push, so that a server which refuses notes does not refuse the release.
+// writeNote adds Flux v1's git note to a commit. It has a push of its own, so that a server which refuses notes does
+// not refuse the release.
 func (s *Server) writeNote(id string, spec Spec, report status.ImageUpdate) {
 	if s.Flags.NotesRef == "" || report.Revision.Commit == "" {
 		return
@@ -55,7 +56,7 @@ func (s *Server) writeNote(id string, spec Spec, report status.ImageUpdate) {
 	defer s.noting.Unlock()
 	mirror, err := s.Source.Repo().Mirror()
 	if err == nil {
-		message := git.Message{Text: string(jsonReply(n).body), Committer: s.Committer}
+		message := git.Message{Text: string(encode(n)), Committer: s.Committer}
 		err = mirror.AddNote(context.Background(), s.Flags.NotesRef, report.Revision.Commit, message)
 	}
 	if err != nil {
@@ -75,6 +76,7 @@ func (s *Server) jobFromNote(ctx context.Context, id string) (state job, found b
 	if err != nil || json.Unmarshal([]byte(text), &n) != nil {
 		return state, false
 	}
-	state.Result.Revision, state.Result.Spec, state.Result.Result, state.StatusString = commit, &n.Spec, n.Result, succeeded
+	state.StatusString = succeeded
+	state.Result.Revision, state.Result.Spec, state.Result.Result = commit, &n.Spec, n.Result
 	return state, true
 }

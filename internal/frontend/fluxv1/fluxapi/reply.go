@@ -19,12 +19,14 @@ type reply struct {
 	body []byte
 }
 
-func jsonReply[T any](value T) reply {
-	body, _ := json.Marshal(value) // all the shapes encode
-	return reply{http.StatusOK, body}
+func jsonReply[T any](value T) reply { return reply{http.StatusOK, encode(value)} }
+
+func encode[T any](value T) []byte {
+	text, _ := json.Marshal(value) // all the types of this package encode
+	return text
 }
 
-// failure is an error of a type other than the user's.
+// failure is an error with its HTTP status, and its type in Flux v1's API. Any other error counts as the user's.
 type failure struct {
 	code int
 	kind string
@@ -34,6 +36,8 @@ type failure struct {
 func (f failure) Unwrap() error { return f.error }
 
 func missing(err error) error { return failure{http.StatusNotFound, "missing", err} }
+
+func serverError(err error) error { return failure{http.StatusInternalServerError, "server", err} }
 
 func malformed(err error) error {
 	return failure{http.StatusBadRequest, "user", fmt.Errorf("cannot read the request: %w", err)}
@@ -59,7 +63,8 @@ func explain(err error, accept string) (answer reply, contentType string) {
 		class = known
 	} else if refusal, ok := errors.AsType[*access.Refusal](err); ok {
 		class.code = refusal.Code
-		if refusal.Code == http.StatusUnauthorized { // for which fluxctl would show only its own words, of Weave Cloud
+		// For a 401, fluxctl drops the message and prints its own advice about Weave Cloud.
+		if refusal.Code == http.StatusUnauthorized {
 			class.code = http.StatusForbidden
 		}
 	} else if idle, ok := errors.AsType[*controller.NotLeadingError](err); ok {
@@ -68,9 +73,8 @@ func explain(err error, accept string) (answer reply, contentType string) {
 	help := strings.TrimSpace(problem.Message+"\n"+problem.Hint) + "\n"
 	switch {
 	case strings.Contains(accept, "application/json"):
-		return reply{
-			class.code, jsonReply(map[string]string{"type": class.kind, "help": help, "error": problem.Message}).body,
-		}, "application/json; charset=utf-8"
+		body := encode(map[string]string{"type": class.kind, "help": help, "error": problem.Message})
+		return reply{class.code, body}, "application/json; charset=utf-8"
 	case strings.Contains(accept, "text/plain"):
 		return reply{class.code, []byte(help)}, "text/plain; charset=utf-8"
 	}

@@ -43,7 +43,7 @@ func rolloutOf(id object.ID, fields object.Fields) (state string, r rollout) {
 			Ready:     count("readyReplicas"),
 			Available: count("availableReplicas"),
 		}
-		r.Outdated, r.Messages = count("replicas")-r.Updated, troubles(fields)
+		r.Outdated, r.Messages = count("replicas")-r.Updated, failureMessages(fields)
 	default:
 		return ready, r
 	}
@@ -59,9 +59,10 @@ func rolloutOf(id object.ID, fields object.Fields) (state string, r rollout) {
 	return "updating", r
 }
 
-func troubles(deployment object.Fields) (messages []string) {
+func failureMessages(deployment object.Fields) (messages []string) {
 	for _, c := range deployment.Maps("status", "conditions") {
-		if said := c.Text("type") + "=" + c.Text("status"); said == "Progressing=False" || said == "ReplicaFailure=True" {
+		switch c.Text("type") + "=" + c.Text("status") {
+		case "Progressing=False", "ReplicaFailure=True":
 			messages = append(messages, c.Text("message"))
 		}
 	}

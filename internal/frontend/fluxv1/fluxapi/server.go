@@ -39,7 +39,7 @@ type Server struct {
 	Gate      *access.Gate
 
 	jobs jobs
-	// noting keeps the writes and reads of notes apart.
+	// noting is held while a note is written or read, since those calls must not overlap.
 	noting sync.Mutex
 
 	mu sync.Mutex
@@ -51,8 +51,9 @@ type Server struct {
 	releases []status.ImageUpdate
 }
 
-// Hear keeps up with the daemon.
-func (s *Server) Hear(news controller.News) {
+// Observe records the daemon's fetches, passes and commits. It adds a note to each commit that did not come through
+// this API.
+func (s *Server) Observe(news controller.News) {
 	s.mu.Lock()
 	defer s.mu.Unlock()
 	switch {
@@ -122,7 +123,7 @@ func (s *Server) version(*http.Request) (reply, error) { return jsonReply(s.Daem
 
 func (s *Server) ping(r *http.Request) (reply, error) {
 	if _, err := s.Source.Client.Version(r.Context()); err != nil {
-		return reply{}, failure{http.StatusInternalServerError, "server", err}
+		return reply{}, serverError(err)
 	}
 	return reply{code: http.StatusNoContent}, nil
 }
@@ -135,14 +136,13 @@ func (s *Server) notify(r *http.Request) (reply, error) {
 			Name        struct{ Domain, Image string }
 		}
 	}](r)
-	switch from := change.Source; {
-	case err != nil:
+	if err != nil {
 		return reply{}, err
-	case change.Kind == "image":
+	}
+	switch from := change.Source; change.Kind {
+	case "image":
 		s.Daemon.Rescan(image.Ref{Name: strings.TrimPrefix(from.Name.Domain+"/"+from.Name.Image, "/")}.Repository())
-	case change.Kind != "git":
-		return reply{}, malformed(errors.New(`its Kind must be "git" or "image"`))
-	default:
+	case "git":
 		// Another repo may be one that a generator or a remote base reads.
 		remote, err := git.ParseRemote(from.URL)
 		branch := s.Source.Repo().Ref.Branch
@@ -150,6 +150,8 @@ func (s *Server) notify(r *http.Request) (reply, error) {
 			cmp.Or(from.Branch, branch) == branch {
 			s.Daemon.RequestFetch()
 		}
+	default:
+		return reply{}, malformed(errors.New(`its Kind must be "git" or "image"`))
 	}
 	return reply{code: http.StatusAccepted}, nil
 }

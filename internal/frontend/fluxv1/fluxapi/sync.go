@@ -34,7 +34,7 @@ func (s *Server) syncStatus(r *http.Request) (reply, error) {
 	if err != nil {
 		return reply{}, err
 	}
-	// The wait spares fluxctl its own, which begins at a second.
+	// A short wait here saves fluxctl a retry, which would come a second later at the earliest.
 	own := s.awaitRelease(ctx, revision.Commit)
 	s.mu.Lock()
 	settled, fetchErr := s.settled, s.fetchErr
@@ -79,7 +79,8 @@ func (s *Server) obstacles(pass *engine.Result, own status.ImageUpdate, fetchErr
 	return problems
 }
 
-// stillHolds leaves out a fetch that failed: the commit has been found since, so the next will work.
+// stillHolds reports whether the error of the last fetch still blocks a commit. A failure to reach the repo does not,
+// since the commit has been found since then.
 func stillHolds(fetchErr error) bool {
 	_, passing := errors.AsType[*git.FetchError](fetchErr)
 	return fetchErr != nil && !passing
@@ -87,7 +88,8 @@ func stillHolds(fetchErr error) bool {
 
 // awaitRelease gives the report of a commit of weir's, or none. It waits a moment for that to be applied.
 func (s *Server) awaitRelease(ctx context.Context, commit string) (report status.ImageUpdate) {
-	for began := time.Now(); ; pace.Sleep(ctx, 20*time.Millisecond) {
+	began := time.Now()
+	for {
 		s.mu.Lock()
 		i := slices.IndexFunc(s.releases, func(r status.ImageUpdate) bool { return r.Revision.Commit == commit })
 		if i >= 0 {
@@ -97,5 +99,6 @@ func (s *Server) awaitRelease(ctx context.Context, commit string) (report status
 		if len(report.Stages) != 1 || report.Done || time.Since(began) > time.Second || ctx.Err() != nil {
 			return report
 		}
+		pace.Sleep(ctx, 20*time.Millisecond)
 	}
 }

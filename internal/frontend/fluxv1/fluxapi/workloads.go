@@ -65,8 +65,10 @@ func (s *Server) live(id object.ID, fields object.Fields, inGit *engine.Item) *e
 // kinds adds the custom ones that git has workloads of.
 func (s *Server) kinds(pass *engine.Result) []object.GroupKind {
 	kinds := slices.Clone(workloadKinds)
-	for i := 0; pass != nil && i < len(pass.Desired.Items); i++ {
-		item := pass.Desired.Items[i]
+	if pass == nil {
+		return kinds
+	}
+	for _, item := range pass.Desired.Items {
 		known := slices.ContainsFunc(kinds, func(kind object.GroupKind) bool { return kind.Kind == item.ID.Kind })
 		if item.Runs && !known && item.ID.GroupKind != object.Job && len(item.Faults) == 0 &&
 			workload.Read(item.Object, s.Flags.Spelling()) != nil {
@@ -152,7 +154,8 @@ func (s *Server) images(r *http.Request) (reply, error) {
 	})
 	if err != nil {
 		return reply{}, err
-	} else if len(items) == 0 && len(only.ids) > 0 {
+	}
+	if len(items) == 0 && len(only.ids) > 0 {
 		return reply{}, missing(errors.New("the cluster has no workload " + only.ids[0].String()))
 	}
 	listed := []images{}

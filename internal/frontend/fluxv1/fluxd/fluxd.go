@@ -35,7 +35,8 @@ func Read(flags *fluxv1.Flags, repo fluxv1.Repo, location *app.Input, config *en
 	} else {
 		location.Reading.Dormant = fluxyaml.Generator{}
 	}
-	location.Reading.Hidden, location.Reading.Reveals = cmp.Or(os.Getenv("SECRETS_EXTENSION"), ".secret"), flags.GitSecret
+	location.Reading.Hidden = cmp.Or(os.Getenv("SECRETS_EXTENSION"), ".secret")
+	location.Reading.Reveals = flags.GitSecret
 	switch {
 	case flags.GitSecret && location.Remote != nil:
 		location.Reveal = fluxv1.RevealSecrets(flags.SyncTimeout)
@@ -53,11 +54,11 @@ func Read(flags *fluxv1.Flags, repo fluxv1.Repo, location *app.Input, config *en
 
 func inPod() bool { return os.Getenv("KUBERNETES_SERVICE_HOST") != "" }
 
-// SourceName is that of a daemon in v1 mode.
+// SourceName returns the name under which a daemon in v1 mode keeps its state.
 func SourceName(repo fluxv1.Repo, listen string) string {
 	pod := ""
 	if inPod() {
-		pod, _ = os.Hostname() // without it there is the other way
+		pod, _ = os.Hostname() // without it, the name is made from the repo
 	}
 	return fluxv1.SourceName(pod, listen, repo)
 }
@@ -83,7 +84,7 @@ type Compat struct {
 	helm *signals.Operator
 }
 
-// New gives the location a deploy key, if it is to have one.
+// New returns the parts for a daemon. It gives the location a deploy key, if the flags ask for one.
 func New(flags *fluxv1.Flags, repo fluxv1.Repo, location *app.Input, log *slog.Logger) (*Compat, error) {
 	if err := errors.Join(git.Ref{Tag: flags.SyncTag}.Check(), git.Ref{Name: flags.NotesRef}.Check()); err != nil {
 		return nil, err
@@ -96,7 +97,8 @@ func New(flags *fluxv1.Flags, repo fluxv1.Repo, location *app.Input, log *slog.L
 	}
 	c.key.Keeps = flags.KeepsKey() && location.Remote.OverSSH() && c.key.File == ""
 	if c.key.Keeps {
-		c.key.Creates, location.Auth.DeployKey = inPod() || flags.NamesSecret(), c.key.Path
+		c.key.Creates = inPod() || flags.NamesSecret()
+		location.Auth.DeployKey = c.key.Path
 	}
 	if c.key.Type == "" && location.Remote.TakesOnlyRSA() {
 		c.key.Type = "rsa" // ssh-keygen's default is Ed25519
@@ -108,19 +110,26 @@ func New(flags *fluxv1.Flags, repo fluxv1.Repo, location *app.Input, log *slog.L
 	return c, nil
 }
 
-// Configure is called before the daemon is made.
+// Configure adds Flux v1's behaviour to the app and its options. It must be called before the daemon is made.
 func (c *Compat) Configure(s *app.Spec, config *controller.Options, access *registry.Config) {
-	c.key.Writer, c.key.Namespace = kube.Writer{Client: s.Client, Manager: fluxv1.Manager}, s.Owner.Namespace
+	c.key.Writer = kube.Writer{Client: s.Client, Manager: fluxv1.Manager}
+	c.key.Namespace = s.Owner.Namespace
 	c.position = signals.NewPosition(c.flags, s, config.Commits.Committer, c.log)
-	c.api = &fluxapi.Server{Source: s, Flags: c.flags, Repo: c.repo, Key: c.key, Signals: c.signals}
-	c.api.Committer, c.api.Log = config.Commits.Committer, c.log
-	s.Vouched, config.Troubles, access.Refuses = c.position.Vouched, c.position.Problems, c.flags.RefusesHost
-	config.Commits.Spelling, config.Commits.Updater = c.flags.Spelling(), fluxyaml.Generator{Timeout: c.flags.SyncTimeout}
+	c.api = &fluxapi.Server{
+		Source: s, Flags: c.flags, Repo: c.repo, Key: c.key, Signals: c.signals,
+		Committer: config.Commits.Committer, Log: c.log,
+	}
+	s.Vouched = c.position.TrustedCommits
+	access.Refuses = c.flags.RefusesHost
+	config.Troubles = c.position.Problems
+	config.Commits.Spelling = c.flags.Spelling()
+	config.Commits.Updater = fluxyaml.Generator{Timeout: c.flags.SyncTimeout}
 	if c.flags.Generate {
 		config.GeneratorTime = time.Duration(4*len(s.Paths)) * c.flags.SyncTimeout // a file rarely has more commands
 	}
 	if c.flags.Mode {
-		config.Commits.Wording, access.Observe = signals.Wording, c.signals.Fetched
+		config.Commits.Wording = signals.Wording
+		access.Observe = c.signals.ObserveRegistryRequest
 	}
 	if err := access.CheckGlobs(); err != nil { // in any other mode, weir has refused them
 		c.log.Warn(err.Error())
@@ -130,21 +139,22 @@ func (c *Compat) Configure(s *app.Spec, config *controller.Options, access *regi
 	}
 	config.Listen = func(news controller.News) {
 		if news.Helm != nil {
-			c.helm.Hear(*news.Helm)
+			c.helm.Observe(*news.Helm)
 			return
 		}
-		c.position.Hear(news)
-		c.signals.Hear(news)
-		c.api.Hear(news)
+		c.position.Observe(news)
+		c.signals.Observe(news)
+		c.api.Observe(news)
 	}
 }
 
-// Attach is called before the daemon runs.
+// Attach adds Flux v1's routes and metrics. It must be called before the daemon runs.
 func (c *Compat) Attach(d *controller.App, routes *api.Routes) {
 	c.api.Daemon, c.api.Gate = d, routes.Gate
 	routes.More = map[string]http.Handler{fluxapi.Prefix + "/": c.api.Handler()}
 	if c.helm != nil {
-		c.helm.Daemon, routes.More["POST /api/v1/sync-git"] = d, http.HandlerFunc(c.helm.SyncGit)
+		c.helm.Daemon = d
+		routes.More["POST /api/v1/sync-git"] = http.HandlerFunc(c.helm.SyncGit)
 		routes.Metrics = prometheus.Gatherers{routes.Metrics, c.helm.Metrics()}
 	}
 	if c.flags.Mode {
@@ -152,7 +162,7 @@ func (c *Compat) Attach(d *controller.App, routes *api.Routes) {
 	}
 }
 
-// Run works beside the daemon until ctx ends.
+// Run loads the deploy key, and keeps the sync position up to date until ctx ends.
 func (c *Compat) Run(ctx context.Context) {
 	for _, notice := range c.flags.Notices() {
 		c.log.Info(notice)

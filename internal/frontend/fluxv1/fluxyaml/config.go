@@ -47,7 +47,8 @@ func find(snap git.Snapshot, dir string) *config {
 		entries, _ := snap.List(dir) // the walk reports what cannot be read
 		if _, found := git.Find(entries, fileName); found {
 			return read(snap, path.Join(dir, fileName))
-		} else if dir == "." || git.Escapes(dir) {
+		}
+		if dir == "." || git.Escapes(dir) {
 			return nil
 		}
 	}
@@ -91,7 +92,7 @@ func (c *config) refuse(node *yaml.Node, format string, args ...any) {
 	c.fail(c.doc.Line(node), fmt.Sprintf(format, args...), "")
 }
 
-// only refuses all but a mapping with no other keys.
+// only adds a problem unless a node is a mapping that has no keys but these.
 func (c *config) only(node *yaml.Node, what string, keys ...string) {
 	node = document.Follow(node)
 	if node.Kind != yaml.MappingNode {

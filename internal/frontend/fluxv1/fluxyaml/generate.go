@@ -63,7 +63,8 @@ func (g Generator) generate(
 			Origin:   object.Origin{File: dir},
 			Message:  "has no " + fileName + " any more",
 		}}
-	} else if len(c.problems) > 0 {
+	}
+	if len(c.problems) > 0 {
 		return nil, c.problems
 	}
 	repeats := map[string]int{}

@@ -45,7 +45,8 @@ func renderDir(t *testing.T, options render.Options, files testbed.Files) render
 	if err != nil {
 		t.Fatal(err)
 	}
-	return render.NewCache(git.NewCache(git.Options{}), options).NewRenderer().Render(t.Context(), render.Input{Snapshot: snap, Paths: snap.Paths})
+	renderer := render.NewCache(git.NewCache(git.Options{}), options).NewRenderer()
+	return renderer.Render(t.Context(), render.Input{Snapshot: snap, Paths: snap.Paths})
 }
 
 func TestPipeThatFailsAnywhereFailsItsPath(t *testing.T) {
@@ -71,7 +72,8 @@ func TestPipeThatFailsAnywhereFailsItsPath(t *testing.T) {
 	} {
 		result := renderDir(t, switchedOn, testbed.Files{fileName: generators("cat b", command)})
 		said := fmt.Sprint(result.Problems)
-		if !result.Unknown(".") || !strings.Contains(said, fileName+":5") || !strings.Contains(said, want) || strings.Contains(said, "hunter2") {
+		if !result.Unknown(".") || !strings.Contains(said, fileName+":5") ||
+			!strings.Contains(said, want) || strings.Contains(said, "hunter2") {
 			t.Errorf("%q: got %s, want %s", command, said, want)
 		}
 	}
@@ -80,20 +82,26 @@ func TestPipeThatFailsAnywhereFailsItsPath(t *testing.T) {
 func TestScriptThatWorksMeansWhatItMeansToTheShell(t *testing.T) {
 	t.Parallel()
 	for _, command := range []string{
-		"cat a | cat", "cat a|cat|cat;", "cat a | # a comment\n cat # another", "cat a \\\n | cat", "< a cat | cat 2>/dev/null", "cat a | cat &\nwait",
+		"cat a | cat", "cat a|cat|cat;", "cat a | # a comment\n cat # another",
+		"cat a \\\n | cat", "< a cat | cat 2>/dev/null", "cat a | cat &\nwait",
 		"yes | head -1 >&2; cat a", "seq 1000000 | cat | head -n 1 >&2; cat a", "while :; do echo; done | head -1; cat a",
 		"grep nothing b | cat; cat a", "cat b | /bin/grep nothing | cat a -", "cat b | LC_ALL=C egrep nothing; cat a",
-		"{ cat missing || true; } | cat a -", "cat b | false || cat a", "if echo | false; then cat b; else cat a; fi", "! echo | false && cat a",
-		"false; test $? = 1 && cat a", "set -eu; f=a; g=$(echo $f); cd .; cat $g; :", "set -- b a; shift; cat $1; exit 0", "cat a & wait $!",
+		"{ cat missing || true; } | cat a -", "cat b | false || cat a",
+		"if echo | false; then cat b; else cat a; fi", "! echo | false && cat a",
+		"false; test $? = 1 && cat a", "set -eu; f=a; g=$(echo $f); cd .; cat $g; :",
+		"set -- b a; shift; cat $1; exit 0", "cat a & wait $!",
 		": && echo | false && cat b; cat a",
-		"f() { return 3; }; f; [ $? = 3 ] && cat a", "IFS=01; false; cat a | cat", "cat \\\n a \\\n; :", "exec 3<a; cat <&3 # a comment\n:",
+		"f() { return 3; }; f; [ $? = 3 ] && cat a", "IFS=01; false; cat a | cat",
+		"cat \\\n a \\\n; :", "exec 3<a; cat <&3 # a comment\n:",
 		"cat <<-EOF >c\n\t$(echo a)\n\tEOF\ncat `cat c`", "for f in a b; do cat $f; break; done; exec true",
 		"cat a\\\n| cat\\\n\n", "echo a | xargs -I{} cat {}",
 		"if true && echo | false; then cat b; else cat a; fi", "while echo | false; do cat b; done; cat a",
-		"cat <<EOF | sed s/NAME/a/\n" + configMap("NAME") + "EOF\n", "echo | cat <<'EOF'\n" + configMap("a") + "# $(false | false)\nEOF",
+		"cat <<EOF | sed s/NAME/a/\n" + configMap("NAME") + "EOF\n",
+		"echo | cat <<'EOF'\n" + configMap("a") + "# $(false | false)\nEOF",
 		"cat <<EOF\n" + configMap("$(echo a | cat)") + "EOF", "echo 'é | false' >&2; cat a | cat", "set -eu; (cat a) | (cat)",
 		"cat $( (echo a) | cat)", "cat `echo a | sed 's/\\\\(x\\\\)/y/' | cat`", "cat `echo \\`echo a | cat\\` | cat`",
-		"case a in a | b) cat a | cat;; esac", "echo a | while read -r f; do cat $f; done", "test $# = 0 && echo $((1 | 2)) | cat >&2 && cat a",
+		"case a in a | b) cat a | cat;; esac",
+		"echo a | while read -r f; do cat $f; done", "test $# = 0 && echo $((1 | 2)) | cat >&2 && cat a",
 	} {
 		result := renderDir(t, switchedOn, testbed.Files{fileName: generators(command)})
 		if len(result.Problems) > 0 || len(result.Objects) != 1 || result.Objects[0].ID.Name != "a" {
@@ -114,12 +122,16 @@ func TestObjectIsHeldIfItsGeneratorMayHaveStoppedWorking(t *testing.T) {
 		// want is why b, which is no longer rendered, is held. It is empty if b is to be pruned.
 		want string
 	}{
-		"falls silent":        {before: both, after: files{fileName: both[fileName], "b": ""}, want: ":5 now prints no object"},
-		"prints only words":   {before: both, after: files{fileName: both[fileName], "b": "Try again"}, want: ":5 now prints no object"},
-		"edited into silence": {before: both, after: files{fileName: generators("cat a", "grep nothing b | cat")}, want: ":5 now prints"},
-		"all fall silent":     {before: both, after: files{fileName: generators("true")}, want: "its generators print no object"},
-		"one of two alike":    {before: files{fileName: alike}, after: files{fileName: alike, "b": ""}, want: ":7 now prints"},
-		"config deleted":      {before: both, after: nil, want: "it has none now"},
+		"falls silent": {before: both, after: files{fileName: both[fileName], "b": ""}, want: ":5 now prints no object"},
+		"prints only words": {
+			before: both, after: files{fileName: both[fileName], "b": "Try again"}, want: ":5 now prints no object",
+		},
+		"edited into silence": {
+			before: both, after: files{fileName: generators("cat a", "grep nothing b | cat")}, want: ":5 now prints",
+		},
+		"all fall silent":  {before: both, after: files{fileName: generators("true")}, want: "its generators print no object"},
+		"one of two alike": {before: files{fileName: alike}, after: files{fileName: alike, "b": ""}, want: ":7 now prints"},
+		"config deleted":   {before: both, after: nil, want: "it has none now"},
 		"flag forgotten": {
 			before: both, after: files{fileName: both[fileName], "kustomization.yaml": "resources: [a]"},
 			dormant: true, want: "no --manifest-generation",
@@ -130,14 +142,20 @@ func TestObjectIsHeldIfItsGeneratorMayHaveStoppedWorking(t *testing.T) {
 			want:   "the kustomization in . is still there",
 		},
 		"goes on after a failure": {
-			before: files{fileName: generators("cat c; cat a"), "c": configMap("b")}, after: files{fileName: generators("cat c; cat a")},
-			want: ":4 went on after a failure: on line 1 of its command, cat exited with code 1",
+			before: files{fileName: generators("cat c; cat a"), "c": configMap("b")},
+			after:  files{fileName: generators("cat c; cat a")},
+			want:   ":4 went on after a failure: on line 1 of its command, cat exited with code 1",
 		},
 		"fails in a loop": {
-			before: both, after: files{fileName: generators("for f in missing a\ndo cat $f; done")}, want: "on line 2 of its command, cat",
+			before: both, after: files{fileName: generators("for f in missing a\ndo cat $f; done")},
+			want: "on line 2 of its command, cat",
 		},
-		"fails before &&":         {before: both, after: files{fileName: generators("cd missing && : && cat b; cat a")}, want: "cd exited"},
-		"fails in a substitution": {before: both, after: files{fileName: generators(`echo "$(cat missing a)"`)}, want: "cat exited"},
+		"fails before &&": {
+			before: both, after: files{fileName: generators("cd missing && : && cat b; cat a")}, want: "cd exited",
+		},
+		"fails in a substitution": {
+			before: both, after: files{fileName: generators(`echo "$(cat missing a)"`)}, want: "cat exited",
+		},
 
 		"object removed beside a step that always fails": {
 			before: files{fileName: generators("rm missing; cat a b")}, after: files{fileName: generators("rm missing; cat a")},
@@ -195,7 +213,8 @@ func TestGeneratorsErrorShowsNoCredentialOfItsEnvironment(t *testing.T) {
 	t.Setenv("CHARTS_TOKEN", "hunter2hunter2")
 	t.Setenv("CHARTS_HOST", "charts.example.com")
 	result := renderDir(t, switchedOn, testbed.Files{fileName: generators("set -x; false $CHARTS_HOST $CHARTS_TOKEN")})
-	if said := fmt.Sprint(result.Problems); !strings.Contains(said, "false charts.example.com ***") || strings.Contains(said, "hunter2") {
+	said := fmt.Sprint(result.Problems)
+	if !strings.Contains(said, "false charts.example.com ***") || strings.Contains(said, "hunter2") {
 		t.Error(said)
 	}
 }

@@ -142,9 +142,10 @@ func (f *patchFile) applyTo(outputs []render.Output) (patched []render.Output, p
 			if p == nil {
 				continue
 			}
-			used[p], touched = true, true
+			used[p] = true
+			touched = true
 			maps.Copy(manifest.unquoted, p.unquoted)
-			if apply(manifest.fields, p.fields) != nil { // the library's errors quote values
+			if err := apply(manifest.fields, p.fields); err != nil { // it is not shown, since it quotes values
 				problems = append(problems, object.Problem{
 					Severity: object.Error,
 					Origin:   p.Origin,

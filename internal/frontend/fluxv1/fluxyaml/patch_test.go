@@ -3,7 +3,6 @@ package fluxyaml
 import (
 	"strings"
 	"testing"
-	"time"
 
 	"github.com/google/go-cmp/cmp"
 
@@ -33,9 +32,13 @@ func TestAPatchFileChangesOnlyWhereItMust(t *testing.T) {
 	}{
 		"new":                   {web, "", setImage("web:2"), image},
 		"after no last newline": {web, other, setImage("web:2"), other + "\n" + image},
-		"in place":              {web, image + "# Why.\n", setImage("web:3"), strings.Replace(image, "web:2", "web:3", 1) + "# Why.\n"},
+		"in place": {
+			web, image + "# Why.\n", setImage("web:3"), strings.Replace(image, "web:2", "web:3", 1) + "# Why.\n",
+		},
 		"back to the generated": {web, other + "\n" + image, setImage("web:1"), other + "\n"},
-		"last policy removed":   {web, locked, workload.Edit{Path: []string{"metadata", "annotations", "fluxcd.io/locked"}, Remove: true}, ""},
+		"last policy removed": {
+			web, locked, workload.Edit{Path: []string{"metadata", "annotations", "fluxcd.io/locked"}, Remove: true}, "",
+		},
 		"a kind that is not built in": {chart, "", workload.Edit{Path: strings.Fields("spec values image tag"), To: "1.10"},
 			"---\napiVersion: helm.fluxcd.io/v1\nkind: HelmRelease\nmetadata:\n  name: web\n  namespace: shop\nspec:\n  values:\n    image:\n      tag: \"1.10\"\n"},
 	} {
@@ -51,7 +54,8 @@ func TestAPatchFileChangesOnlyWhereItMust(t *testing.T) {
 
 func TestAPatchLeavesAVariableItsType(t *testing.T) {
 	deployment := func(name string) string {
-		return "---\napiVersion: apps/v1\nkind: Deployment\nmetadata:\n  name: " + name + "\n  annotations: {weir.dev/substitute: 'true'}\n" +
+		return "---\napiVersion: apps/v1\nkind: Deployment\nmetadata:\n  name: " + name +
+			"\n  annotations: {weir.dev/substitute: 'true'}\n" +
 			"spec:\n  replicas: ${N}\n  text: \"${N}\"\n  others: [null, 'yes', '1', 1.5, true, {}, \"\\ta\\n\"]\n" +
 			"  template:\n    spec:\n      containers:\n      - name: main\n        port: ${N}\n"
 	}
@@ -68,13 +72,16 @@ func TestAPatchLeavesAVariableItsType(t *testing.T) {
 	if err != nil {
 		t.Fatal(err)
 	}
-	result := render.NewCache(git.NewCache(git.Options{}), render.Options{Generator: Generator{Timeout: time.Minute}}).NewRenderer().Render(t.Context(),
-		render.Input{Snapshot: snap, Paths: snap.Paths, Vars: render.Vars{Values: map[string]render.Var{"N": {Value: "3"}}}})
+	renderer := render.NewCache(git.NewCache(git.Options{}), switchedOn).NewRenderer()
+	vars := render.Vars{Values: map[string]render.Var{"N": {Value: "3"}}}
+	result := renderer.Render(t.Context(), render.Input{Snapshot: snap, Paths: snap.Paths, Vars: vars})
 	if len(result.Objects) != 2 {
 		t.Fatal(result.Problems)
 	}
 	for _, o := range result.Objects {
-		want := object.Fields{"replicas": int64(3), "text": "3", "others": []any{nil, "yes", "1", 1.5, true, map[string]any{}, "\ta\n"}}
+		want := object.Fields{
+			"replicas": int64(3), "text": "3", "others": []any{nil, "yes", "1", 1.5, true, map[string]any{}, "\ta\n"},
+		}
 		containers := []any{map[string]any{"name": "main", "port": int64(3)}}
 		if o.ID.Name == "patched" {
 			want["minReadySeconds"], containers = int64(3), append([]any{map[string]any{"name": "sidecar"}}, containers...)

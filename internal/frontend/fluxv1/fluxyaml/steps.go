@@ -19,8 +19,8 @@ import (
 	"github.com/weir-gitops/weir/internal/render"
 )
 
-// The shell reports only the status of a script's last command. Its options are no answer. Many a /bin/sh lacks
-// pipefail, which fails both "yes | head -1" and a grep with no match, and -e stops scripts that count on going on.
+// The shell reports only the status of a script's last command. Its options do not help. Many versions of /bin/sh
+// lack pipefail, which also fails "yes | head -1" and a grep with no match, and -e stops scripts that expect to go on.
 // So each step is made to write its own exit status to a file, which changes nothing that the script can see.
 
 // step is a part of a script whose status the shell would drop: a stage of a pipe, or a command that others follow.

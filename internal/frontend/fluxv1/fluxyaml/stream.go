@@ -21,8 +21,8 @@ type printed struct {
 	unquoted map[variable]bool
 }
 
-// variable is a field that holds one. Its path has no place in a list, since a patch may put new items first, and none
-// in a List.
+// variable is a field whose value is a variable. Its path leaves out list indexes, since a patch may insert items, and
+// the items of an enclosing List.
 type variable struct{ path, text string }
 
 // eachVariable visits the fields that begin with one.
@@ -38,7 +38,8 @@ func eachVariable(fields object.Fields, visit func(object.Path, variable)) {
 	})
 }
 
-func readStream(data []byte) (s stream, _ *document.Fault) {
+func readStream(data []byte) (stream, *document.Fault) {
+	var s stream
 	for doc, bad := range document.All(data) {
 		if bad != nil {
 			return nil, bad
@@ -49,7 +50,8 @@ func readStream(data []byte) (s stream, _ *document.Fault) {
 		fields, bad := valuesOf(doc)
 		if bad != nil && document.Lookup(doc.Root, "kind") == nil {
 			return nil, &document.Fault{Line: doc.Line(doc.Root), Message: "is not a manifest"}
-		} else if bad != nil {
+		}
+		if bad != nil {
 			return nil, bad
 		}
 		s = append(s, printed{fields, unquotedVariables(fields, doc.Root)})
@@ -90,7 +92,8 @@ func (s stream) bytes() (data []byte) {
 		if needsYAML {
 			text = doc.asYAML(text)
 		}
-		data = append(append(data, text...), '\n')
+		data = append(data, text...)
+		data = append(data, '\n')
 	}
 	return data
 }
@@ -99,7 +102,10 @@ func (s stream) bytes() (data []byte) {
 func (p printed) asYAML(text []byte) []byte {
 	doc, _ := document.First(text) // it is valid JSON
 	eachVariable(p.fields, func(path object.Path, v variable) {
-		for i := 0; p.unquoted[v] && i <= len(path); i++ { // inside braces, a variable would need its quotes
+		if !p.unquoted[v] {
+			return
+		}
+		for i := range len(path) + 1 { // inside braces, a variable would need its quotes
 			document.Lookup(doc.Root, path[:i]...).Style = 0
 		}
 	})

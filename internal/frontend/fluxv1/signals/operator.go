@@ -15,7 +15,7 @@ import (
 
 const operatorPrefix = "flux_helm_operator_release_"
 
-// Operator gives what helm-operator gave: its metrics, and its one route.
+// Operator serves helm-operator's metrics, and its one route.
 type Operator struct {
 	Daemon                    *controller.App
 	registry                  *prometheus.Registry
@@ -25,7 +25,7 @@ type Operator struct {
 	polled time.Time
 }
 
-// NewOperator needs its daemon before it is used.
+// NewOperator registers the metrics. Daemon must be set before they are gathered.
 func NewOperator() *Operator {
 	o := &Operator{registry: prometheus.NewRegistry()}
 	histogram := func(name, help string, labels ...string) *prometheus.HistogramVec {
@@ -46,8 +46,8 @@ func NewOperator() *Operator {
 // Metrics are those under helm-operator's names.
 func (o *Operator) Metrics() prometheus.Gatherer { return o.registry }
 
-// Hear keeps up with the releases.
-func (o *Operator) Hear(news helm.News) {
+// Observe records how long a Helm action took.
+func (o *Operator) Observe(news helm.News) {
 	if news.Action == "" || news.Action == helm.Recover {
 		return
 	}
@@ -73,10 +73,12 @@ func (o *Operator) Collect(out chan<- prometheus.Metric) {
 	report := o.Daemon.HelmReport()
 	gauge("count", "HelmReleases.", len(report.Releases), nil)
 	gauge("queue_length_count", "Releases that wait for a worker.", report.Queued, nil)
-	worst := map[[3]string]int{} // two HelmReleases may name one release
+	type series struct{ namespace, release, condition string }
+	worst := map[series]int{} // two HelmReleases may name one release
 	for _, r := range report.Releases {
 		for condition, truth := range r.Conditions {
-			key, value := [3]string{r.Namespace, r.Release, condition}, map[string]int{"True": 1, "False": -1}[truth]
+			key := series{r.Namespace, r.Release, condition}
+			value := map[string]int{"True": 1, "False": -1}[truth]
 			if old, seen := worst[key]; !seen || value < old {
 				worst[key] = value
 			}
@@ -84,7 +86,7 @@ func (o *Operator) Collect(out chan<- prometheus.Metric) {
 	}
 	for key, value := range worst {
 		gauge("condition_info", "1 for True, 0 for Unknown, -1 for False.", value, prometheus.Labels{
-			"target_namespace": key[0], "release_name": key[1], "condition": key[2],
+			"target_namespace": key.namespace, "release_name": key.release, "condition": key.condition,
 		})
 	}
 }

@@ -34,17 +34,19 @@ type Position struct {
 	problem atomic.Pointer[object.Problem]
 }
 
-// NewPosition prepares one, which does nothing if the flags ask for no state.
+// NewPosition returns the position of an app. It does nothing if the flags ask for no sync state.
 func NewPosition(flags *fluxv1.Flags, s *app.Spec, committer git.Person, log *slog.Logger) *Position {
 	return &Position{flags: flags, source: s, committer: committer, log: log, wake: pace.NewTrigger()}
 }
 
-// Hear keeps up with the daemon.
-func (p *Position) Hear(news controller.News) {
+// Observe asks for the position to be moved after each pass that applied its commit in full.
+func (p *Position) Observe(news controller.News) {
 	if news.Pass == nil || news.Pass.Result == nil || !news.Pass.Settled || p.flags.SyncState == "" {
 		return
 	}
-	if old := p.wanted.Swap(new(news.Pass.Revision.Commit)); old == nil || *old != news.Pass.Revision.Commit {
+	commit := news.Pass.Revision.Commit
+	old := p.wanted.Swap(&commit)
+	if old == nil || *old != commit {
 		p.wake.Fire()
 	}
 }
@@ -57,10 +59,11 @@ func (p *Position) Problems() []object.Problem {
 	return nil
 }
 
-// Run works until ctx ends.
+// Run moves the position whenever Observe asks for that, and retries with backoff, until ctx ends.
 func (p *Position) Run(ctx context.Context) {
 	var retry <-chan time.Time
-	for failures := 0; ; {
+	failures := 0
+	for {
 		select {
 		case <-ctx.Done():
 			return
@@ -89,7 +92,8 @@ func (p *Position) Run(ctx context.Context) {
 		if p.flags.SyncState == "git" {
 			problem.Hint += " If the key is meant only to read, use --git-readonly."
 		}
-		if old := p.problem.Swap(&problem); old == nil || *old != problem {
+		old := p.problem.Swap(&problem)
+		if old == nil || *old != problem {
 			p.log.Warn("cannot move the "+p.name(), "error", err.Error())
 		}
 		failures++
@@ -153,12 +157,13 @@ func (p *Position) moveAnnotation(ctx context.Context, commit string) (string, e
 	return secret.Annotations[highWaterMark], err
 }
 
-// Vouched gives the position as a commit to verify from. Anyone who can push can move a tag, so that must be signed.
-func (p *Position) Vouched(ctx context.Context) []string {
+// TrustedCommits returns the position as a commit from which signatures are verified. Anyone who can push can move a
+// tag, so a tag counts only if it is signed.
+func (p *Position) TrustedCommits(ctx context.Context) []string {
 	switch p.flags.SyncState {
 	case "git":
 		if mirror, err := p.source.Repo().Mirror(); err == nil {
-			if tag, _ := mirror.FetchTag(ctx, p.flags.SyncTag); tag.Verified { // without it, more is verified
+			if tag, _ := mirror.FetchTag(ctx, p.flags.SyncTag); tag.Verified { // on an error, more commits are verified
 				return []string{tag.Commit}
 			}
 		}

@@ -1,5 +1,5 @@
-// Package signals tells the world what Flux v1 told it, in its words: the sync
-// position, metrics, log lines and commit messages.
+// Package signals produces what other tools read from Flux v1, in its format: the sync tag, metrics, log lines and
+// commit messages.
 package signals
 
 import (
@@ -22,7 +22,7 @@ import (
 	"github.com/weir-gitops/weir/internal/status"
 )
 
-// Signals are the metrics and the log lines. Outside v1 mode they are kept, and shown to nobody.
+// Signals are Flux v1's metrics and log lines. Outside v1 mode the metrics are not served, and the lines are discarded.
 type Signals struct {
 	log      *slog.Logger
 	repo     fluxv1.Repo
@@ -37,7 +37,7 @@ type Signals struct {
 	fetchFailed  bool
 }
 
-// New prepares them.
+// New registers Flux v1's metrics in a registry of their own.
 func New(log *slog.Logger, repo fluxv1.Repo) *Signals {
 	s := &Signals{log: log, repo: repo, registry: prometheus.NewRegistry()}
 	histogram := func(name, help string, buckets []float64, labels ...string) *prometheus.HistogramVec {
@@ -72,8 +72,8 @@ func New(log *slog.Logger, repo fluxv1.Repo) *Signals {
 // Metrics are those under Flux v1's names.
 func (s *Signals) Metrics() prometheus.Gatherer { return s.registry }
 
-// Hear keeps up with the daemon.
-func (s *Signals) Hear(news controller.News) {
+// Observe counts and logs a fetch, a pass or a stage of a commit.
+func (s *Signals) Observe(news controller.News) {
 	s.mu.Lock()
 	defer s.mu.Unlock()
 	switch {
@@ -129,15 +129,16 @@ func (s *Signals) passed(pass controller.PassNews) {
 	}
 	if pass.Revision.Commit != s.synced {
 		s.synced = pass.Revision.Commit
-		s.event("Sync: " + pass.Revision.Short() + ", " + some(ids, "no workloads changed"))
+		s.event("Sync: " + pass.Revision.Short() + ", " + joinNames(ids, "no workloads changed"))
 	}
 }
 
-func some(names []string, none string) string {
+func joinNames(names []string, none string) string {
 	const most = 100
 	if len(names) == 0 {
 		return none
-	} else if len(names) > most {
+	}
+	if len(names) > most {
 		names = append(names[:most:most], "…")
 	}
 	return strings.Join(names, ", ")
@@ -151,16 +152,16 @@ func (s *Signals) released(report status.ImageUpdate) {
 	ids, refs := namesOf(report.Workloads)
 	switch stage := report.Stages[len(report.Stages)-1]; {
 	case stage.Name == status.Committed:
-		s.event("Commit: " + report.Revision.Short() + ", " + some(ids, ""))
+		s.event("Commit: " + report.Revision.Short() + ", " + joinNames(ids, ""))
 		if report.Kind == status.AutomaticUpdate {
 			s.releases.WithLabelValues("automated", "execute", "true").Observe(stage.At.Sub(report.Started).Seconds())
 		}
-		// An image is released only once it is applied.
 	case stage.Name != status.Applied || stage.Verdict != status.Pass || len(refs) == 0:
+		// An image counts as released only once it is applied.
 	case report.Kind == status.AutomaticUpdate:
-		s.event("Automated release of " + some(refs, ""))
+		s.event("Automated release of " + joinNames(refs, ""))
 	default:
-		s.event("Released: " + some(refs, "") + " to " + some(ids, ""))
+		s.event("Released: " + joinNames(refs, "") + " to " + joinNames(ids, ""))
 	}
 }
 
@@ -177,13 +178,13 @@ func namesOf(workloads []status.Updated) (ids, refs []string) {
 	return slices.Compact(ids), slices.Compact(refs)
 }
 
-// JobBegan tells of a job of the API.
+// JobBegan logs the start of a job of the API.
 func (s *Signals) JobBegan(id string) {
 	s.queue.WithLabelValues().Observe(0)
 	s.log.Info("job", "jobID", id, "state", "in-progress")
 }
 
-// JobEnded has no failure if it succeeded.
+// JobEnded counts and logs the end of a job. The failure is empty if it succeeded.
 func (s *Signals) JobEnded(id, failure string, took time.Duration) {
 	s.jobs.WithLabelValues(strconv.FormatBool(failure == "")).Observe(took.Seconds())
 	if failure == "" {
@@ -193,7 +194,7 @@ func (s *Signals) JobEnded(id, failure string, took time.Duration) {
 	}
 }
 
-// ReleaseEnded tells of a job that was for images.
+// ReleaseEnded counts a job that released images. A change of policy is not counted.
 func (s *Signals) ReleaseEnded(request update.Request, success bool, took time.Duration) {
 	kind, what := "execute", "containers"
 	if request.DryRun {
@@ -209,8 +210,8 @@ func (s *Signals) ReleaseEnded(request update.Request, success bool, took time.D
 	}
 }
 
-// Fetched tells of a request to a registry.
-func (s *Signals) Fetched(path string, took time.Duration, success bool) {
+// ObserveRegistryRequest counts a request to a registry for tags or a manifest.
+func (s *Signals) ObserveRegistryRequest(path string, took time.Duration, success bool) {
 	if strings.HasSuffix(path, "/tags/list") {
 		s.fetches.WithLabelValues("tags", strconv.FormatBool(success)).Observe(took.Seconds())
 	} else if strings.Contains(path, "/manifests/") {

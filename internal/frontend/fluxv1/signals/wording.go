@@ -41,13 +41,18 @@ func policyWording(message string, workloads []status.Updated) string {
 	byType := map[string][]string{}
 	for _, w := range workloads {
 		for _, u := range w.Updates {
-			words, special := map[string][2]string{
-				workload.Automated: {"Deautomated", "Automated"}, workload.Locked: {"Unlocked", "Locked"},
-				workload.LockedUser: {}, workload.LockedMsg: {},
-			}[u.Policy]
-			word := words[min(len(u.To), 1)]
-			if !special || len(w.Updates) == 1 && word == "" {
-				word = other
+			word := other
+			switch {
+			case u.Policy == workload.Automated && u.To != "":
+				word = "Automated"
+			case u.Policy == workload.Automated:
+				word = "Deautomated"
+			case u.Policy == workload.Locked && u.To != "":
+				word = "Locked"
+			case u.Policy == workload.Locked:
+				word = "Unlocked"
+			case (u.Policy == workload.LockedUser || u.Policy == workload.LockedMsg) && len(w.Updates) > 1:
+				continue // it is part of a lock
 			}
 			byType[word] = slices.Compact(append(byType[word], w.ID))
 		}
