@@ -16,18 +16,18 @@ import (
 	"github.com/weir-gitops/weir/internal/object"
 )
 
-// The reasons to wait go after a dependency's name.
+// The reasons to wait for a dependency. Failure puts each after the dependency's name.
 const (
 	NotFound = "is not found"
 	NotReady = "is not ready"
 	Cyclic   = "depends on this one in turn"
 )
 
-// Dependency is one entry.
+// Dependency is one entry of spec.dependsOn.
 type Dependency struct {
 	ID object.ID
 	// ready is nil unless the entry has an expression.
-	ready *expression.Test
+	ready *expression.Expression
 }
 
 func idOf(from object.ID, given meta.DependencyReference) object.ID {
@@ -43,8 +43,10 @@ func Names(from object.ID, entries []meta.DependencyReference) (names []string) 
 	return names
 }
 
-// Read checks the entries of an object.
-func Read(settings toolkit.Settings, from *toolkit.Head, entries []meta.DependencyReference) ([]Dependency, *toolkit.Failure) {
+// Read parses an object's spec.dependsOn.
+func Read(
+	settings toolkit.Settings, from *toolkit.Head, entries []meta.DependencyReference,
+) ([]Dependency, *toolkit.Failure) {
 	all := make([]Dependency, len(entries))
 	for i, given := range entries {
 		all[i].ID = idOf(from.ID(), given)
@@ -53,33 +55,36 @@ func Read(settings toolkit.Settings, from *toolkit.Head, entries []meta.Dependen
 		}
 		// An expression could spell out another tenant's spec and status, a bit at a time.
 		if settings.NoCrossNamespaceRefs && all[i].ID.Namespace != from.Namespace {
-			return nil, toolkit.Stall(toolkit.AccessDeniedReason,
-				fmt.Errorf("spec.dependsOn[%d].readyExpr would read another namespace, and cross-namespace references have been blocked", i))
+			return nil, toolkit.Stall(toolkit.AccessDeniedReason, fmt.Errorf(
+				"spec.dependsOn[%d].readyExpr would read another namespace, "+
+					"and cross-namespace references have been blocked", i))
 		}
 		var err error
 		all[i].ready, err = expression.Parse(given.ReadyExpr)
 		if err != nil {
-			return nil, toolkit.Stall(meta.InvalidCELExpressionReason, fmt.Errorf("spec.dependsOn[%d].readyExpr: %w", i, err))
+			return nil, toolkit.Stall(meta.InvalidCELExpressionReason,
+				fmt.Errorf("spec.dependsOn[%d].readyExpr: %w", i, err))
 		}
 	}
 	return all, nil
 }
 
-// HasExpression reports whether WhyNot takes the place of IsReady.
+// HasExpression reports whether the entry has a readyExpr. WhyNot then takes the place of IsReady.
 func (d Dependency) HasExpression() bool { return d.ready != nil }
 
-// WhyNot gives "" if the expression holds.
+// WhyNot evaluates the readyExpr, and returns the reason to wait, or "" if it holds.
 func (d Dependency) WhyNot(ctx context.Context, self, dep map[string]any) string {
 	holds, err := d.ready.Holds(ctx, object.Fields{"self": self, "dep": dep})
 	if err != nil {
 		return "cannot be judged by readyExpr: " + err.Error()
-	} else if !holds {
+	}
+	if !holds {
 		return "is not ready according to readyExpr"
 	}
 	return ""
 }
 
-// IsReady reports whether a status says so of an object's generation.
+// IsReady reports whether a status is for the object's current generation, and has the condition Ready.
 func IsReady(h *toolkit.Head, observed int64, conditions []metav1.Condition) bool {
 	return observed == h.Generation && apimeta.IsStatusConditionTrue(conditions, meta.ReadyCondition)
 }
@@ -97,7 +102,7 @@ func LeadsTo(from, to object.ID, entriesOf func(object.ID) []meta.DependencyRefe
 	return slices.Contains(reached, to)
 }
 
-// Failure is that of an object which waits.
+// Failure returns the failure of an object that waits for a dependency.
 func Failure(id object.ID, why string) *toolkit.Failure {
 	return toolkit.Fail(meta.DependencyNotReadyReason, fmt.Errorf("dependency '%s/%s' %s", id.Namespace, id.Name, why))
 }

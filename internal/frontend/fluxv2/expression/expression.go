@@ -1,4 +1,5 @@
-// Package expression evaluates the CEL that a Kustomization has for health and for dependencies.
+// Package expression evaluates the CEL in Flux's resources: health checks, readyExpr, a Receiver's filters and the
+// name of a commit status.
 package expression
 
 import (
@@ -24,11 +25,11 @@ var environment = sync.OnceValues(func() (*cel.Env, error) {
 	)
 })
 
-// Test is an expression that gives true or false. It is safe for concurrent use.
-type Test struct{ program cel.Program }
+// Expression is a parsed expression. It is safe for concurrent use.
+type Expression struct{ program cel.Program }
 
-// Parse reads one, whose variables are known only when it is evaluated.
-func Parse(text string) (*Test, error) {
+// Parse checks only the syntax of an expression, since its variables are not known until it is evaluated.
+func Parse(text string) (*Expression, error) {
 	env, err := environment()
 	if err != nil {
 		return nil, err
@@ -38,20 +39,33 @@ func Parse(text string) (*Test, error) {
 		return nil, faults.Err()
 	}
 	program, err := env.Program(tree, limits(env)...)
-	return &Test{program}, err
+	if err != nil {
+		return nil, err
+	}
+	return &Expression{program}, nil
 }
 
-// Holds evaluates the test with each field as a variable.
-func (t *Test) Holds(ctx context.Context, variables object.Fields) (bool, error) {
+// Holds evaluates an expression that gives true or false, with each field as a variable.
+func (e *Expression) Holds(ctx context.Context, variables object.Fields) (bool, error) {
+	return evaluate[bool](ctx, e, variables, "true or false")
+}
+
+// Text evaluates an expression that gives a string, with each field as a variable.
+func (e *Expression) Text(ctx context.Context, variables object.Fields) (string, error) {
+	return evaluate[string](ctx, e, variables, "a string")
+}
+
+// evaluate takes the words for T, for the error if the result has another type.
+func evaluate[T any](ctx context.Context, e *Expression, variables object.Fields, wanted string) (result T, err error) {
 	ctx, cancel := context.WithTimeoutCause(ctx, maxTime, errors.New("it takes too long"))
 	defer cancel()
-	value, _, err := t.program.ContextEval(ctx, map[string]any(variables))
+	value, _, err := e.program.ContextEval(ctx, map[string]any(variables))
 	if err != nil {
-		return false, err
+		return result, err
 	}
-	holds, isBool := value.Value().(bool)
-	if !isBool {
-		return false, fmt.Errorf("it gives a %s, and not true or false", value.Type().TypeName())
+	result, ok := value.Value().(T)
+	if !ok {
+		return result, fmt.Errorf("it gives a %s, and not %s", value.Type().TypeName(), wanted)
 	}
-	return holds, nil
+	return result, nil
 }

@@ -18,7 +18,7 @@ type HealthRules map[object.GroupKind][]verdict
 // verdict is an object's condition if a test holds.
 type verdict struct {
 	field     string
-	test      *Test
+	test      *Expression
 	condition object.Condition
 }
 
@@ -28,13 +28,14 @@ func ParseHealthRules(checks []kustomize.CustomHealthCheck) (HealthRules, error)
 	for i, check := range checks {
 		field, err := rules.add(check)
 		if err != nil {
-			return nil, fmt.Errorf("%s: %w", strings.TrimSuffix(fmt.Sprintf("spec.healthCheckExprs[%d].%s", i, field), "."), err)
+			where := strings.TrimSuffix(fmt.Sprintf("spec.healthCheckExprs[%d].%s", i, field), ".")
+			return nil, fmt.Errorf("%s: %w", where, err)
 		}
 	}
 	return rules, nil
 }
 
-// add gives with an error the field that it is about, if it is about one.
+// add parses one rule. With an error, it also returns the name of the field at fault, if there is one.
 func (r HealthRules) add(check kustomize.CustomHealthCheck) (string, error) {
 	group, _ := object.SplitAPIVersion(check.APIVersion)
 	kind := object.GroupKind{Group: group, Kind: check.Kind}
@@ -83,7 +84,8 @@ func (r HealthRules) of(kind object.GroupKind) []verdict {
 // Covers reports whether a kind has a rule.
 func (r HealthRules) Covers(kind object.GroupKind) bool { return r.of(kind) != nil }
 
-// Judge takes the first test that holds. One that cannot be evaluated, as when the status is not there yet, is waited out.
+// Judge returns the health of the first test that holds. If a test cannot be evaluated, as when the status is not there
+// yet, the object is progressing.
 func (r HealthRules) Judge(ctx context.Context, kind object.GroupKind, fields object.Fields) object.Health {
 	observed, reported := fields.Get("status", "observedGeneration").(int64)
 	if reported && observed != fields.Get("metadata", "generation") {
@@ -92,12 +94,12 @@ func (r HealthRules) Judge(ctx context.Context, kind object.GroupKind, fields ob
 	for _, v := range r.of(kind) {
 		holds, err := v.test.Holds(ctx, fields)
 		switch {
-		case err != nil && kind == object.Secret: // The cause may quote a value.
-			return object.Health{Condition: object.Progressing, Reason: "its expression for " + v.field + " cannot be evaluated"}
 		case err != nil:
-			return object.Health{
-				Condition: object.Progressing, Reason: "its expression for " + v.field + " cannot be evaluated: " + err.Error(),
+			reason := "its expression for " + v.field + " cannot be evaluated"
+			if kind != object.Secret { // The cause may quote a value.
+				reason += ": " + err.Error()
 			}
+			return object.Health{Condition: object.Progressing, Reason: reason}
 		case holds && v.condition == object.Healthy:
 			return object.Health{Condition: object.Healthy}
 		case holds:

@@ -40,7 +40,9 @@ func (r HealthRules) addAll(doc *document.Document) *document.Fault {
 	}
 	list := cmp.Or(document.Lookup(doc.Root, "healthCheckExprs"), doc.Root)
 	if list.Kind != yaml.SequenceNode {
-		return &document.Fault{Line: doc.Line(list), Message: "expected a list of rules, each with apiVersion, kind and current"}
+		return &document.Fault{
+			Line: doc.Line(list), Message: "expected a list of rules, each with apiVersion, kind and current",
+		}
 	}
 	for _, entry := range document.Items(list) {
 		var check kustomize.CustomHealthCheck

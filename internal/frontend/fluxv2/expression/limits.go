@@ -17,7 +17,7 @@ import (
 const (
 	// maxCost is the API server's limit for one rule of a CRD.
 	maxCost = 1_000_000
-	// maxSize is that of any value, in about bytes.
+	// maxSize is that of any value, roughly in bytes.
 	maxSize     = 10 * maxCost
 	elementSize = 16
 )
@@ -25,7 +25,9 @@ const (
 var errTooLarge = types.NewErr("it works with too much data")
 
 // multiplying are the functions whose result or time can be the product of their arguments' sizes.
-var multiplying = []string{"replace", "join", "indexOf", "lastIndexOf", "distinct", "sets.contains", "sets.equivalent", "sets.intersects"}
+var multiplying = []string{
+	"replace", "join", "indexOf", "lastIndexOf", "distinct", "sets.contains", "sets.equivalent", "sets.intersects",
+}
 
 func limits(env *cel.Env) []cel.ProgramOption {
 	return []cel.ProgramOption{
@@ -92,7 +94,7 @@ func (l literal) Exec(frame *interpreter.ExecutionFrame) ref.Val {
 	return errTooLarge
 }
 
-// checkedFirst has a call that multiplies refuse arguments which are too large.
+// checkedFirst wraps a call to one of the multiplying functions, so that it refuses arguments which are too large.
 func checkedFirst(env *cel.Env, call interpreter.InterpretableCall) (interpreter.InterpretableV2, error) {
 	if !slices.Contains(multiplying, call.Function()) {
 		return call, nil
@@ -101,8 +103,10 @@ func checkedFirst(env *cel.Env, call interpreter.InterpretableCall) (interpreter
 	if err != nil {
 		return nil, err
 	}
-	anyTypes := overloads[slices.IndexFunc(overloads, func(o *functions.Overload) bool { return o.Operator == call.Function() })]
-	return interpreter.NewCall(call.ID(), call.Function(), call.OverloadID(), call.Args(), func(arguments ...ref.Val) ref.Val {
+	// The overload with the function's own name picks among the others, by the types of the arguments.
+	i := slices.IndexFunc(overloads, func(o *functions.Overload) bool { return o.Operator == call.Function() })
+	anyTypes := overloads[i]
+	checked := func(arguments ...ref.Val) ref.Val {
 		switch {
 		case len(arguments) == 0:
 		case workOf(call.Function(), arguments) > maxSize:
@@ -115,7 +119,8 @@ func checkedFirst(env *cel.Env, call interpreter.InterpretableCall) (interpreter
 			return anyTypes.Unary(arguments[0])
 		}
 		return types.NoSuchOverloadErr()
-	}), nil
+	}
+	return interpreter.NewCall(call.ID(), call.Function(), call.OverloadID(), call.Args(), checked), nil
 }
 
 // workOf is the length of the first argument, times the size of the largest one that it is matched with.

@@ -86,8 +86,8 @@ func (as *alerts) run(ctx context.Context) {
 		case <-ctx.Done():
 			return
 		case own := <-as.own:
-			e := eventOf(own)
-			if as.dispatch(ctx, e) && own.Failure {
+			fires := as.dispatch(ctx, eventOf(own))
+			if fires && own.Failure {
 				as.firing.add(own)
 			}
 		case e := <-as.posted:
@@ -98,7 +98,7 @@ func (as *alerts) run(ctx context.Context) {
 	}
 }
 
-// route is an Alert that is at work, with its Provider.
+// route is an active Alert, with its Provider.
 type route struct {
 	alert    *alert
 	provider *provider
@@ -171,7 +171,8 @@ func (as *alerts) failures() map[object.ID]string {
 	return failures
 }
 
-// checkProvider also drops the messages of one that has gone or is suspended.
+// checkProvider finds what is wrong with a Provider. It also drops the queued messages of one that has gone or cannot
+// send.
 func (as *alerts) checkProvider(id object.ID) finding {
 	p, exists := as.providers.Get(id)
 	if !exists || !as.canSend(p) {

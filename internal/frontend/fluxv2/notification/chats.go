@@ -32,7 +32,8 @@ func (m message) subject() string {
 
 func (m message) isError() bool { return m.Severity == toolkit.SeverityError }
 
-// asText is for what may come from git, the cluster or another program, which must make no link or mention.
+// asText escapes and clips text that may come from git, the cluster or another program, so that it makes no link or
+// mention.
 func asText(text string, most int) string { return notify.Clip(notify.AsText(text), most) }
 
 type fact struct {
@@ -146,9 +147,8 @@ func adaptiveCardOf(m message) object.Fields {
 		"$schema": "http://adaptivecards.io/schemas/adaptive-card.json", "type": "AdaptiveCard", "version": "1.4",
 		"msteams": object.Fields{"width": "Full"}, "body": []object.Fields{{"type": "Container", "items": items}},
 	}
-	return object.Fields{
-		"type": "message", "attachments": []object.Fields{{"contentType": "application/vnd.microsoft.card.adaptive", "content": card}},
-	}
+	attachment := object.Fields{"contentType": "application/vnd.microsoft.card.adaptive", "content": card}
+	return object.Fields{"type": "message", "attachments": []object.Fields{attachment}}
 }
 
 func messageCardOf(m message) object.Fields {
@@ -162,6 +162,8 @@ func messageCardOf(m message) object.Fields {
 	subject := asText(m.subject(), maxValue)
 	return object.Fields{
 		"@type": "MessageCard", "@context": "http://schema.org/extensions", "themeColor": color, "summary": subject,
-		"sections": []object.Fields{{"activityTitle": asText(m.Message, maxText), "activitySubtitle": subject, "facts": facts}},
+		"sections": []object.Fields{
+			{"activityTitle": asText(m.Message, maxText), "activitySubtitle": subject, "facts": facts},
+		},
 	}
 }

@@ -26,7 +26,8 @@ const commitKey = "commit"
 // statusKey is a status's name in one repo.
 type statusKey struct{ address, name string }
 
-// setStatus leaves out one that the host has already, since GitHub takes only 1,000 for a commit.
+// setStatus sets the status of a commit, and reports whether it tried to. It does not repeat a status, since GitHub
+// takes only 1,000 for a commit.
 func (as *alerts) setStatus(ctx context.Context, box *outbox, host notify.Host, m message) (bool, error) {
 	status, err := commitStatusOf(ctx, host, m)
 	if err != nil {
@@ -146,12 +147,15 @@ type manifest[Spec any] struct {
 }
 
 func manifestOf[Spec any](o *toolkit.Object[Spec, struct{}]) manifest[Spec] {
-	return manifest[Spec]{metav1.TypeMeta{APIVersion: o.Ref.APIVersion(o.Ref.Version), Kind: o.Ref.Kind}, o.ObjectMeta, o.Spec}
+	typeMeta := metav1.TypeMeta{APIVersion: o.Ref.APIVersion(o.Ref.Version), Kind: o.Ref.Kind}
+	return manifest[Spec]{typeMeta, o.ObjectMeta, o.Spec}
 }
 
 func variablesOf(m message) object.Fields {
 	// All of it has been JSON before.
-	text, _ := json.Marshal(object.Fields{"event": m.Notification, "alert": manifestOf(m.alert), "provider": manifestOf(m.provider)})
+	text, _ := json.Marshal(object.Fields{
+		"event": m.Notification, "alert": manifestOf(m.alert), "provider": manifestOf(m.provider),
+	})
 	var variables map[string]any
 	_ = kubejson.Unmarshal(text, &variables)
 	return variables

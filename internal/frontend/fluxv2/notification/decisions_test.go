@@ -91,11 +91,13 @@ func TestAFilterSeesThePayloadOfJSONAndOfAForm(t *testing.T) {
 func anEvent(t *testing.T, fields string) event {
 	t.Helper()
 	const subject = "involvedObject: {apiVersion: k.io/v1, kind: Kustomization, namespace: shop, name: web}"
-	return event{Notification: fromYAML[toolkit.Notification](t, "{"+subject+", "+fields+"}"), labels: map[string]string{"team": "a"}}
+	notification := fromYAML[toolkit.Notification](t, "{"+subject+", "+fields+"}")
+	return event{Notification: notification, labels: map[string]string{"team": "a"}}
 }
 
 func TestWhichAlertsWatchAnEvent(t *testing.T) {
-	open, locked := toolkit.Settings{WatchAllNamespaces: true}, toolkit.Settings{WatchAllNamespaces: true, NoCrossNamespaceRefs: true}
+	open := toolkit.Settings{WatchAllNamespaces: true}
+	locked := toolkit.Settings{WatchAllNamespaces: true, NoCrossNamespaceRefs: true}
 	for _, c := range []struct {
 		namespace, source, severity string
 		settings                    toolkit.Settings
@@ -131,8 +133,8 @@ func TestExclusionWinsAndAMalformedPatternIsNamed(t *testing.T) {
 }
 
 func TestTheControllersMetadataWinOverTheAlertsAndThoseOverAnnotations(t *testing.T) {
-	e := anEvent(t, `metadata: {event.toolkit.fluxcd.io/a: object, event.toolkit.fluxcd.io/b: object, k.io/revision: controller,
-		k.io/token: x, other.io/c: x}`)
+	e := anEvent(t, `metadata: {event.toolkit.fluxcd.io/a: object, event.toolkit.fluxcd.io/b: object,
+		k.io/revision: controller, k.io/token: x, other.io/c: x}`)
 	spec := fromYAML[alertSpec](t, "{summary: own, eventMetadata: {b: alert, revision: alert, summary: alert}}")
 	want := map[string]string{"a": "object", "b": "alert", "revision": "controller", "summary": "own"}
 	same(t, "the metadata", e.forAlert(spec).Metadata, want)
@@ -216,7 +218,8 @@ func TestTheAPIOfARepo(t *testing.T) {
 }
 
 func TestOnlyTheAlertItselfCanMentionAnyone(t *testing.T) {
-	m := aMessage(t, "message: '<!channel> [x](y) @here', metadata: {event.toolkit.fluxcd.io/note: '<!here>'}", "summary: '<!subteam^ops>'")
+	m := aMessage(t, "message: '<!channel> [x](y) @here', metadata: {event.toolkit.fluxcd.io/note: '<!here>'}",
+		"summary: '<!subteam^ops>'")
 	attachment := slackMessageOf(m).Attachments[0]
 	same(t, "the text", attachment.Text, "&lt;!channel&gt; [x]\u200b(y) @\u200bhere")
 	same(t, "the fields", attachment.Fields, []fact{{"summary", "<!subteam^ops>"}, {"note", "&lt;!here&gt;"}})
@@ -235,7 +238,7 @@ func TestAnAlertGoesOnFiringOnlyWhileItsObjectFails(t *testing.T) {
 	} {
 		live := &kube.Live{JSON: fromYAML[json.RawMessage](t, "{"+fields+"}")}
 		got := ""
-		if e := failureOf(toolkit.Decode[outcomeSpec, outcomeStatus](kube.Resource{}, live)); e != nil {
+		if e := failureOf(toolkit.Decode[commonSpec, commonStatus](kube.Resource{}, live)); e != nil {
 			got = e.Reason
 		}
 		same(t, fields, got, want)

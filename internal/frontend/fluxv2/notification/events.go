@@ -37,7 +37,7 @@ func eventOf(own *toolkit.Event) event {
 // controllerPrefix is that of the metadata which come from the object's controller.
 func (e event) controllerPrefix() string { return e.InvolvedObject.GroupVersionKind().Group + "/" }
 
-// fromController gives one of those.
+// fromController returns the value that the object's controller gave a key of the metadata.
 func (e event) fromController(key string) string { return e.Metadata[e.controllerPrefix()+key] }
 
 // ServeEvent takes an event from another program, such as the Flux Operator.
@@ -58,7 +58,7 @@ func (as *alerts) serve(w http.ResponseWriter, r *http.Request) answer {
 	if err := json.Unmarshal(body, &e.Notification); err != nil {
 		return answer{http.StatusBadRequest, "the body is not an event: " + err.Error()}
 	}
-	if e.InvolvedObject.Kind == "" || e.InvolvedObject.Name == "" || !kube.IsSegment(cmp.Or(e.InvolvedObject.Namespace, "none")) {
+	if o := e.InvolvedObject; o.Kind == "" || o.Name == "" || !kube.IsSegment(cmp.Or(o.Namespace, "none")) {
 		return answer{http.StatusBadRequest, "the event has no proper involvedObject"}
 	}
 	e.labels = as.labelsOf(r.Context(), e)
@@ -101,7 +101,8 @@ func watches(settings toolkit.Settings, a *alert, e event) bool {
 			return false
 		}
 		namespace, err := namespaceOf(settings, &a.Head, entry)
-		return err == nil && namespace == o.Namespace && labels.SelectorFromValidatedSet(entry.MatchLabels).Matches(labels.Set(e.labels))
+		selector := labels.SelectorFromValidatedSet(entry.MatchLabels)
+		return err == nil && namespace == o.Namespace && selector.Matches(labels.Set(e.labels))
 	})
 }
 
@@ -160,11 +161,12 @@ const rateLimit = 5 * time.Minute
 // recentEvents has the time at which each event was last let through.
 type recentEvents map[[sha256.Size]byte]time.Time
 
-// isRepeat notes an event that is none.
+// isRepeat reports whether the same event was let through within rateLimit. If not, it records this one.
 func (r recentEvents) isRepeat(e event, now time.Time) bool {
 	o := e.InvolvedObject
 	key := sha256.Sum256(fmt.Appendf(nil, "%q", []string{
-		o.Kind, o.Namespace, o.Name, e.Message, e.fromController("originRevision"), e.fromController("revision"), e.fromController("token"),
+		o.Kind, o.Namespace, o.Name, e.Message,
+		e.fromController("originRevision"), e.fromController("revision"), e.fromController("token"),
 	}))
 	if last, seen := r[key]; seen && now.Sub(last) < rateLimit {
 		return true

@@ -29,22 +29,23 @@ type firing struct {
 	events map[object.ID]*toolkit.Event
 }
 
-// outcome is what the kinds of Flux have in common, as far as it matters here.
-type outcome = toolkit.Object[outcomeSpec, outcomeStatus]
+// fluxObject is an object of any of Flux's kinds, with only the fields that show whether it fails.
+type fluxObject = toolkit.Object[commonSpec, commonStatus]
 
-type outcomeSpec struct {
+type commonSpec struct {
 	Suspend bool `json:"suspend"`
 }
 
-type outcomeStatus struct {
+type commonStatus struct {
 	Conditions            []metav1.Condition `json:"conditions"`
 	LastAttemptedRevision string             `json:"lastAttemptedRevision"`
 }
 
 // unready gives nil if the object is ready, is suspended, or only waits for another.
-func unready(o *outcome) *metav1.Condition {
+func unready(o *fluxObject) *metav1.Condition {
 	ready := apimeta.FindStatusCondition(o.Status.Conditions, meta.ReadyCondition)
-	if ready == nil || ready.Status == metav1.ConditionTrue || ready.Reason == meta.DependencyNotReadyReason || o.Spec.Suspend {
+	if o.Spec.Suspend || ready == nil || ready.Status == metav1.ConditionTrue ||
+		ready.Reason == meta.DependencyNotReadyReason {
 		return nil
 	}
 	return ready
@@ -57,7 +58,7 @@ func (f *firing) add(e *toolkit.Event) {
 }
 
 func (f *firing) run(ctx context.Context) {
-	f.recall(ctx)
+	f.loadFailures(ctx)
 	for {
 		f.mu.Lock()
 		events := maps.Clone(f.events)
@@ -76,7 +77,8 @@ func (f *firing) refresh(ctx context.Context, own *toolkit.Event) {
 	live, err := f.alerts.env.Client.Get(ctx, own.Of.Ref)
 	over := apierrors.IsNotFound(err)
 	if err == nil {
-		over = live.UID != own.Of.UID || unready(toolkit.Decode[outcomeSpec, outcomeStatus](own.Of.Ref.Resource, live)) == nil
+		o := toolkit.Decode[commonSpec, commonStatus](own.Of.Ref.Resource, live)
+		over = live.UID != own.Of.UID || unready(o) == nil
 	}
 	if over {
 		f.mu.Lock()
@@ -95,8 +97,8 @@ func (f *firing) refresh(ctx context.Context, own *toolkit.Event) {
 	}
 }
 
-// recall finds the failures that began before this process led.
-func (f *firing) recall(ctx context.Context) {
+// loadFailures finds the failures that began before this process became the leader.
+func (f *firing) loadFailures(ctx context.Context) {
 	env, watched := f.alerts.env, map[string]bool{}
 	for _, r := range f.alerts.routes() {
 		for _, entry := range r.alert.Spec.EventSources {
@@ -107,8 +109,9 @@ func (f *firing) recall(ctx context.Context) {
 		if !watched[resource.Kind] {
 			continue
 		}
-		_, err := env.Client.List(ctx, kube.Query{Resource: resource, Namespace: env.WatchedNamespace()}, func(live *kube.Live) bool {
-			if e := failureOf(toolkit.Decode[outcomeSpec, outcomeStatus](resource, live)); e != nil && env.Selects(e.Of) {
+		query := kube.Query{Resource: resource, Namespace: env.WatchedNamespace()}
+		_, err := env.Client.List(ctx, query, func(live *kube.Live) bool {
+			if e := failureOf(toolkit.Decode[commonSpec, commonStatus](resource, live)); e != nil && env.Selects(e.Of) {
 				f.add(e)
 			}
 			return true
@@ -120,7 +123,7 @@ func (f *firing) recall(ctx context.Context) {
 }
 
 // failureOf gives the event that an object's status stands for, or nil if that is no failure.
-func failureOf(o *outcome) *toolkit.Event {
+func failureOf(o *fluxObject) *toolkit.Event {
 	ready := unready(o)
 	if ready == nil || ready.Status != metav1.ConditionFalse {
 		return nil
@@ -131,7 +134,8 @@ func failureOf(o *outcome) *toolkit.Event {
 		ready = released
 	}
 	return &toolkit.Event{
-		Of: &o.Head, Controller: toolkit.ControllerOf(o.Ref.GroupKind), Failure: true, Reason: ready.Reason, Message: ready.Message,
+		Of: &o.Head, Controller: toolkit.ControllerOf(o.Ref.GroupKind), Failure: true,
+		Reason: ready.Reason, Message: ready.Message,
 		Metadata: map[string]string{"revision": o.Status.LastAttemptedRevision},
 	}
 }

@@ -29,7 +29,7 @@ type answer struct {
 
 func (a answer) write(w http.ResponseWriter) { http.Error(w, a.text, a.code) }
 
-// readBody gives a refusal if it cannot.
+// readBody returns the body of a request, or the answer that refuses it.
 func readBody(w http.ResponseWriter, r *http.Request) ([]byte, *answer) {
 	tooLarge := &answer{http.StatusRequestEntityTooLarge, "the body is over 3 MiB"}
 	if r.ContentLength > maxBody {
@@ -51,7 +51,7 @@ func (n *Notifications) ServeHook(w http.ResponseWriter, r *http.Request) {
 }
 
 func (rs *receivers) serve(w http.ResponseWriter, r *http.Request) answer {
-	// A sender that gives up waiting must not leave some resources untold.
+	// A sender that gives up waiting must not leave some resources unreconciled.
 	ctx, cancel := context.WithTimeout(context.WithoutCancel(r.Context()), time.Minute)
 	defer cancel()
 	o, token, refusal := rs.find(ctx, r.URL.Path)
@@ -78,7 +78,8 @@ func (rs *receivers) serve(w http.ResponseWriter, r *http.Request) answer {
 	return answer{http.StatusOK, fmt.Sprint("resources to reconcile: ", count)}
 }
 
-// find does not go by the status alone. That may be older than the token, or copied from another team's Receiver.
+// find returns the Receiver of a path, and its token. It computes the path again, since the one in a status may be
+// older than the token, or copied from another team's Receiver.
 func (rs *receivers) find(ctx context.Context, path string) (*receiver, []byte, *answer) {
 	refusal := &answer{http.StatusNotFound, "no Receiver has this path"}
 	for id, o := range rs.informer.All() {
@@ -108,8 +109,9 @@ func (rs *receivers) trigger(ctx context.Context, o *receiver, r *http.Request, 
 		return 0, err
 	}
 	var payload object.Fields
-	if slices.ContainsFunc(filters, func(tests []*expression.Test) bool { return len(tests) > 0 }) {
-		if payload, err = payloadOf(r, body); err != nil {
+	if slices.ContainsFunc(filters, func(tests []*expression.Expression) bool { return len(tests) > 0 }) {
+		payload, err = payloadOf(r, body)
+		if err != nil {
 			return 0, err
 		}
 	}
@@ -176,7 +178,7 @@ func (rs *receivers) targets(ctx context.Context, o *receiver, entry reference) 
 }
 
 // passes shows the filters only the object's metadata, as Flux does.
-func (t target) passes(ctx context.Context, filters []*expression.Test, payload object.Fields) (bool, error) {
+func (t target) passes(ctx context.Context, filters []*expression.Expression, payload object.Fields) (bool, error) {
 	for _, filter := range filters {
 		resource := map[string]any{
 			"apiVersion": t.ref.APIVersion(t.ref.Version), "kind": t.ref.Kind, "metadata": t.live.Fields().Get("metadata"),

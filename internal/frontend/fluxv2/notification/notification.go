@@ -29,7 +29,7 @@ type Notifications struct {
 	failures map[object.ID]int
 }
 
-// New prepares them. They do nothing if Flux's controller is kept.
+// New returns the controller for all three kinds. It does nothing if Flux's own notification-controller is kept.
 func New(env *toolkit.Env) *Notifications {
 	n := &Notifications{
 		env: env.As(toolkit.NotificationController), queue: pace.NewQueue[object.ID](pace.Limits{Workers: 4, Slow: 16}),
@@ -38,7 +38,7 @@ func New(env *toolkit.Env) *Notifications {
 	n.queue.LimitGroups(func(id object.ID) string { return id.Namespace }, 4)
 	n.receivers = newReceivers(n.env, n.queue.Add)
 	n.alerts = newAlerts(n.env, n.queue.Add)
-	n.endpoints = newEndpoints(n.env)
+	n.endpoints = &endpoints{env: n.env}
 	return n
 }
 
@@ -100,12 +100,12 @@ func (n *Notifications) Problems() (problems []object.Problem) {
 	return append(problems, n.endpoints.problems()...)
 }
 
-// finding is what a look at one object has shown.
+// finding is the result of reconciling one object.
 type finding struct {
 	// of is nil if the object has gone.
 	of      *toolkit.Head
 	failure *toolkit.Failure
-	// again is when to look next, or zero for the next change.
+	// again is when to reconcile it next, or zero to wait for a change.
 	again time.Time
 }
 
@@ -120,7 +120,7 @@ func (n *Notifications) reconcile(ctx context.Context, id object.ID) {
 	default:
 		found = n.alerts.checkProvider(id)
 	}
-	// weir adds no finalizer to these kinds, but Flux has.
+	// weir adds no finalizer to these kinds, but Flux may have added one.
 	if found.of != nil && found.of.Deleted() && n.env.Selects(found.of) {
 		err = toolkit.RemoveFinalizer(ctx, writerOf(n.env), found.of, toolkit.Finalizer)
 	}
@@ -139,7 +139,7 @@ const (
 	invalidReason      = "InvalidConfig"
 )
 
-// note keeps an object's problem, tells of a new one, and says when to look again.
+// note keeps an object's problem, and logs a new one with an Event. It returns when to reconcile the object again.
 func (n *Notifications) note(id object.ID, found finding) time.Time {
 	n.mu.Lock()
 	defer n.mu.Unlock()
@@ -165,7 +165,9 @@ func writerOf(env *toolkit.Env) kube.Writer {
 }
 
 func warn(env *toolkit.Env, of *toolkit.Head, reason, message string) {
-	env.Events.Record(toolkit.Event{Of: of, Controller: toolkit.NotificationController, Failure: true, Reason: reason, Message: message})
+	env.Events.Record(toolkit.Event{
+		Of: of, Controller: toolkit.NotificationController, Failure: true, Reason: reason, Message: message,
+	})
 }
 
 // isActive reports whether an object is this process's, and is to do its job.
@@ -178,7 +180,8 @@ func Unsupported(ctx context.Context, env *toolkit.Env) (reasons []string, err e
 	env = env.As(toolkit.NotificationController)
 	for _, kind := range []object.GroupKind{toolkit.Receiver, toolkit.Alert, toolkit.Provider} {
 		resource := env.Resources[kind]
-		_, err := env.Client.List(ctx, kube.Query{Resource: resource, Namespace: env.WatchedNamespace()}, func(live *kube.Live) bool {
+		query := kube.Query{Resource: resource, Namespace: env.WatchedNamespace()}
+		_, err := env.Client.List(ctx, query, func(live *kube.Live) bool {
 			if head, refusal := refusalOf(resource, live); refusal != nil && env.Selects(head) {
 				reasons = append(reasons, toolkit.Name(head.ID())+": "+refusal.Error())
 			}

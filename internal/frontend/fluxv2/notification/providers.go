@@ -19,14 +19,14 @@ import (
 	"github.com/weir-gitops/weir/internal/server/notify"
 )
 
-// providerType is how one type of Provider is told. It has either a host or a post.
+// providerType says how events are sent to one type of Provider. It has either a host or a post.
 type providerType struct {
 	// host is set for a git host, which gets commit statuses.
 	host notify.Host
 	post func(context.Context, message) error
 	// takesAll is set if it also gets the events that are meant for commit statuses.
 	takesAll bool
-	// expires is set if what it is told lasts only for as long as it is repeated.
+	// expires is set if an alert lasts only for as long as it is sent again, as in Alertmanager.
 	expires bool
 }
 
@@ -98,15 +98,16 @@ type connection struct {
 // text gives a value of the Secret, less the line break that a file often ends with.
 func (c connection) text(key string) string { return strings.TrimSpace(string(c.secret[key])) }
 
-// deliver runs on the goroutine of the Provider's outbox, since a tenant's patterns and expressions may be slow too.
-// It reads the Provider and its Secrets for each try, so that a message which waits gets the benefit of a fix.
+// deliver sends one event, and reports whether it tried to. It runs on the goroutine of the Provider's outbox, since a
+// tenant's patterns and expressions may be slow too. It reads the Provider and its Secrets for each try, so that a fix
+// also helps the messages that wait.
 func (as *alerts) deliver(ctx context.Context, box *outbox, a *alert, e event) (bool, error) {
 	p, exists := as.providers.Get(providerOf(a))
-	latest, stands := as.informer.Get(a.ID())
-	if !exists || !as.canSend(p) || !stands || latest.Spec.Suspend {
+	latest, alertExists := as.informer.Get(a.ID())
+	if !exists || !as.canSend(p) || !alertExists || latest.Spec.Suspend {
 		return false, nil
 	}
-	// The Alert's own problem tells of a malformed pattern.
+	// checkAlert reports a malformed pattern.
 	if wanted, _ := wantsMessage(a.Spec, e.Message); !wanted {
 		return false, nil
 	}
@@ -165,7 +166,7 @@ func withCertificates(secret, certificates map[string][]byte) map[string][]byte 
 	return merged
 }
 
-// proxyOf gives nil if it has none.
+// proxyOf returns the Provider's proxy, or nil if it has none. spec.proxySecretRef overrules the older fields.
 func (as *alerts) proxyOf(ctx context.Context, p *provider, inSecret string) (*url.URL, error) {
 	older := cmp.Or(inSecret, p.Spec.Proxy)
 	if p.Spec.ProxySecretRef != nil || older == "" {

@@ -81,7 +81,7 @@ func (rs *receivers) reconcile(ctx context.Context, id object.ID) (finding, erro
 	var path string
 	path, found.failure = rs.findPath(ctx, o)
 	found.again = began.Add(max(typedReceiver(o).GetInterval(), toolkit.MinInterval))
-	writer := rs.writerOf(id)
+	writer := rs.statusWriter(id)
 	next := statusOf(o, toolkit.LatestStatus(writer, &o.Head, o.Status), path, found.failure)
 	return found, toolkit.WriteStatus(ctx, writer, writerOf(rs.env), &o.Head, o.Status, next)
 }
@@ -90,7 +90,7 @@ func typedReceiver(o *receiver) *notificationv1.Receiver {
 	return &notificationv1.Receiver{ObjectMeta: o.ObjectMeta, Spec: o.Spec}
 }
 
-func (rs *receivers) writerOf(id object.ID) *toolkit.StatusWriter {
+func (rs *receivers) statusWriter(id object.ID) *toolkit.StatusWriter {
 	rs.mu.Lock()
 	defer rs.mu.Unlock()
 	if rs.writers[id] == nil {
@@ -114,7 +114,8 @@ func (rs *receivers) findPath(ctx context.Context, o *receiver) (string, *toolki
 		return "", toolkit.Stall(meta.InvalidCELExpressionReason, err)
 	}
 	if o.Spec.SecretRef == nil {
-		return "", toolkit.Stall(notificationv1.ValidationFailedReason, errors.New("spec.secretRef must name a Secret with a token"))
+		return "", toolkit.Stall(notificationv1.ValidationFailedReason,
+			errors.New("spec.secretRef must name a Secret with a token"))
 	}
 	rs.env.References.Forget(kube.Secrets.At(o.Namespace, o.Spec.SecretRef.Name).ID())
 	token, err := rs.token(ctx, o)
@@ -124,7 +125,7 @@ func (rs *receivers) findPath(ctx context.Context, o *receiver) (string, *toolki
 	return typedReceiver(o).GetWebhookPath(string(token)), nil
 }
 
-// token refuses an empty one, with which anyone could find the path and sign.
+// token reads a Receiver's token. It refuses an empty one, with which anyone could compute the path and sign a request.
 func (rs *receivers) token(ctx context.Context, o *receiver) ([]byte, error) {
 	if o.Spec.SecretRef == nil {
 		return nil, errors.New("it names no Secret")
@@ -155,7 +156,8 @@ func statusOf(o *receiver, old receiverStatus, path string, failure *toolkit.Fai
 	next.LastHandledReconcileAt = o.Request()
 	conditions := toolkit.Conditions{Generation: o.Generation, Old: old.Conditions}
 	if failure == nil {
-		conditions.Set(meta.ReadyCondition, metav1.ConditionTrue, meta.SucceededReason, "Receiver initialized for path: "+path)
+		message := "Receiver initialized for path: " + path
+		conditions.Set(meta.ReadyCondition, metav1.ConditionTrue, meta.SucceededReason, message)
 	} else {
 		conditions.Failed(failure, "Waiting for its token")
 	}
@@ -167,16 +169,16 @@ func statusOf(o *receiver, old receiverStatus, path string, failure *toolkit.Fai
 }
 
 // parseFilters gives the tests that each entry of spec.resources must pass.
-func parseFilters(spec receiverSpec) ([][]*expression.Test, error) {
-	var shared []*expression.Test
+func parseFilters(spec receiverSpec) ([][]*expression.Expression, error) {
+	var shared []*expression.Expression
 	if spec.ResourceFilter != "" {
 		test, err := expression.Parse(spec.ResourceFilter)
 		if err != nil {
 			return nil, fmt.Errorf("spec.resourceFilter: %w", err)
 		}
-		shared = []*expression.Test{test}
+		shared = []*expression.Expression{test}
 	}
-	filters := make([][]*expression.Test, len(spec.Resources))
+	filters := make([][]*expression.Expression, len(spec.Resources))
 	for i, resource := range spec.Resources {
 		filters[i] = append(filters[i], shared...)
 		if resource.Filter == "" {

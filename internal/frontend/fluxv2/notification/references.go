@@ -17,7 +17,7 @@ type reference = notificationv1.CrossNamespaceObjectReference
 
 const anyName = "*"
 
-// namespaceOf gives that of a reference, unless the settings forbid it.
+// namespaceOf returns the namespace that a reference names, or an error if the settings forbid it.
 func namespaceOf(settings toolkit.Settings, from *toolkit.Head, entry reference) (string, error) {
 	if entry.Namespace == "" || entry.Namespace == from.Namespace {
 		return from.Namespace, nil

@@ -23,7 +23,9 @@ import (
 )
 
 var (
-	services       = kube.Resource{GroupKind: object.Service, Version: "v1", Plural: "services", Namespaced: true, HasStatus: true}
+	services = kube.Resource{
+		GroupKind: object.Service, Version: "v1", Plural: "services", Namespaced: true, HasStatus: true,
+	}
 	endpointSlices = kube.Resource{
 		GroupKind: object.GroupKind{Group: "discovery.k8s.io", Kind: "EndpointSlice"},
 		Version:   "v1", Plural: "endpointslices", Namespaced: true,
@@ -33,7 +35,7 @@ var (
 const (
 	// The label of weir's EndpointSlices keeps Kubernetes' own controller from touching them.
 	sliceLabel, sliceManager = "endpointslice.kubernetes.io/managed-by", "weir.dev"
-	// madeLabel is on a Service that the cluster did not have.
+	// madeLabel is on each Service that weir has created.
 	madeLabel = "weir.dev/stands-in"
 
 	// The ports of notification-controller's pod, which a Service may give by name or by number.
@@ -51,8 +53,6 @@ type endpoints struct {
 	env     *toolkit.Env
 	failure atomic.Pointer[object.Problem]
 }
-
-func newEndpoints(env *toolkit.Env) *endpoints { return &endpoints{env: env} }
 
 func (e *endpoints) problems() []object.Problem {
 	if problem := e.failure.Load(); problem != nil {
@@ -75,7 +75,8 @@ func (e *endpoints) run(ctx context.Context) {
 		watches.Go(func() { cache.Run(ctx) })
 	}
 
-	for failures := 0; ctx.Err() == nil; {
+	failures := 0
+	for ctx.Err() == nil {
 		if err := e.update(ctx); err != nil && ctx.Err() == nil {
 			failures++
 			e.failed(err)
@@ -92,8 +93,11 @@ func (e *endpoints) run(ctx context.Context) {
 }
 
 func (e *endpoints) failed(err error) {
-	problem := object.Problem{Severity: object.Warning, Message: "webhooks do not reach this pod through Flux's Services: " + err.Error()}
-	if old := e.failure.Swap(&problem); old == nil || *old != problem {
+	problem := object.Problem{
+		Severity: object.Warning, Message: "webhooks do not reach this pod through Flux's Services: " + err.Error(),
+	}
+	old := e.failure.Swap(&problem)
+	if old == nil || *old != problem {
 		e.env.Log.Warn(problem.Message)
 	}
 }
@@ -130,7 +134,8 @@ func (e *endpoints) update(ctx context.Context) error {
 	return deleteAll(ctx, writer, ownSlices(e.env.Namespace), wanted, func(status.Change) {})
 }
 
-// ensureServices lists those of the namespace, and makes each of Flux's two that is absent. The watch brings those.
+// ensureServices lists the Services of the namespace, and creates each of Flux's two that is absent. A new one is not
+// in the list: its watch event brings another update.
 func (e *endpoints) ensureServices(ctx context.Context) (all []*core.Service, err error) {
 	_, err = e.env.Client.List(ctx, kube.Query{Resource: services, Namespace: e.env.Namespace}, func(live *kube.Live) bool {
 		service := &core.Service{}
@@ -147,7 +152,8 @@ func (e *endpoints) ensureServices(ctx context.Context) (all []*core.Service, er
 		if slices.ContainsFunc(all, func(service *core.Service) bool { return service.Name == name }) {
 			continue
 		}
-		_, err := writer.Apply(ctx, services.At(e.env.Namespace, name), stockService(e.env.Namespace, name, port), kube.CreateOnly)
+		service := stockService(e.env.Namespace, name, port)
+		_, err := writer.Apply(ctx, services.At(e.env.Namespace, name), service, kube.CreateOnly)
 		if err != nil && !apierrors.IsConflict(err) {
 			return nil, fmt.Errorf("cannot create the Service %s: %w", name, err)
 		}
@@ -161,7 +167,8 @@ func stockService(namespace, name, targetPort string) object.Fields {
 		"ports":    []any{map[string]any{"name": "http", "port": 80, "protocol": "TCP", "targetPort": targetPort}},
 	}}
 	service.Set(map[string]any{
-		"namespace": namespace, "name": name, "labels": map[string]any{madeLabel: "true", toolkit.PartOfLabel: toolkit.PartOfFlux},
+		"namespace": namespace, "name": name,
+		"labels": map[string]any{madeLabel: "true", toolkit.PartOfLabel: toolkit.PartOfFlux},
 	}, "metadata")
 	return service
 }
@@ -170,7 +177,8 @@ func stockService(namespace, name, targetPort string) object.Fields {
 func slicesFor(service *core.Service, pod *core.Pod, at toolkit.Endpoint) (all []object.Fields) {
 	selector := service.Spec.Selector
 	ports := portsFor(service, at)
-	if cmp.Or(selector["app"], selector["app.kubernetes.io/component"]) != toolkit.NotificationController || len(ports) == 0 {
+	component := cmp.Or(selector["app"], selector["app.kubernetes.io/component"])
+	if component != toolkit.NotificationController || len(ports) == 0 {
 		return nil
 	}
 	for _, podIP := range pod.Status.PodIPs {
@@ -182,8 +190,9 @@ func slicesFor(service *core.Service, pod *core.Pod, at toolkit.Endpoint) (all [
 			continue
 		}
 		endpoint := map[string]any{
-			"addresses": []any{podIP.IP}, "conditions": map[string]any{"ready": true, "serving": true, "terminating": false},
-			"targetRef": map[string]any{"kind": "Pod", "namespace": pod.Namespace, "name": pod.Name, "uid": pod.UID},
+			"addresses":  []any{podIP.IP},
+			"conditions": map[string]any{"ready": true, "serving": true, "terminating": false},
+			"targetRef":  map[string]any{"kind": "Pod", "namespace": pod.Namespace, "name": pod.Name, "uid": pod.UID},
 		}
 		if pod.Spec.NodeName != "" {
 			endpoint["nodeName"] = pod.Spec.NodeName
@@ -195,7 +204,9 @@ func slicesFor(service *core.Service, pod *core.Pod, at toolkit.Endpoint) (all [
 				"namespace": service.Namespace, "name": service.Name + "-weir-" + strings.ToLower(string(family)),
 				"labels": map[string]any{"kubernetes.io/service-name": service.Name, sliceLabel: sliceManager},
 				// It goes with the pod, so that no webhook is sent to whatever gets the address next.
-				"ownerReferences": []any{map[string]any{"apiVersion": "v1", "kind": "Pod", "name": pod.Name, "uid": pod.UID}},
+				"ownerReferences": []any{
+					map[string]any{"apiVersion": "v1", "kind": "Pod", "name": pod.Name, "uid": pod.UID},
+				},
 			},
 		})
 	}
@@ -203,7 +214,10 @@ func slicesFor(service *core.Service, pod *core.Pod, at toolkit.Endpoint) (all [
 }
 
 func portsFor(service *core.Service, at toolkit.Endpoint) (ports []any) {
-	own := map[string]int{hookPortName: at.HookPort, hookPort: at.HookPort, eventPortName: at.EventPort, eventPort: at.EventPort}
+	own := map[string]int{
+		hookPortName: at.HookPort, hookPort: at.HookPort,
+		eventPortName: at.EventPort, eventPort: at.EventPort,
+	}
 	for _, port := range service.Spec.Ports {
 		if number := own[port.TargetPort.String()]; number != 0 {
 			ports = append(ports, map[string]any{"name": port.Name, "port": number, "protocol": "TCP"})
@@ -220,7 +234,9 @@ func WithdrawEndpoints(ctx context.Context, writer kube.Writer, namespace string
 	return deleteAll(ctx, writer, kube.Query{Resource: services, Namespace: namespace, Labels: madeLabel}, nil, tell)
 }
 
-func deleteAll(ctx context.Context, writer kube.Writer, query kube.Query, keep map[string]bool, tell func(status.Change)) error {
+func deleteAll(
+	ctx context.Context, writer kube.Writer, query kube.Query, keep map[string]bool, tell func(status.Change),
+) error {
 	var unwanted []*kube.Live
 	_, err := writer.Client.List(ctx, query, func(live *kube.Live) bool {
 		if !keep[live.Name] {
@@ -233,7 +249,7 @@ func deleteAll(ctx context.Context, writer kube.Writer, query kube.Query, keep m
 	}
 	for _, live := range unwanted {
 		ref := query.At(live.Namespace, live.Name)
-		live.ResourceVersion = ""
+		live.ResourceVersion = "" // It is deleted even if it has changed since the list.
 		if err := writer.Delete(ctx, ref, live); err != nil && !apierrors.IsNotFound(err) {
 			return fmt.Errorf("cannot delete %s: %w", toolkit.Name(ref.ID()), err)
 		}
