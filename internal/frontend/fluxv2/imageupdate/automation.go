@@ -73,7 +73,10 @@ func (u *updater) inputs(a *automation) string {
 }
 
 func (u *updater) setters(a *automation) (setters, error) {
-	s := setters{namespace: a.Namespace, latest: automationv1.ObservedPolicies{}, names: map[string]bool{}, automated: map[string]bool{}}
+	s := setters{
+		namespace: a.Namespace, latest: automationv1.ObservedPolicies{},
+		names: map[string]bool{}, automated: map[string]bool{},
+	}
 	selector, err := metav1.LabelSelectorAsSelector(cmp.Or(a.Spec.PolicySelector, &metav1.LabelSelector{}))
 	if err != nil {
 		return s, toolkit.Stall(automationv1.InvalidPolicySelectorReason, fmt.Errorf("spec.policySelector: %w", err))
@@ -129,7 +132,8 @@ func (u *updater) run(
 	if err != nil {
 		return toolkit.Fail(automationv1.GitOperationFailedReason, err)
 	}
-	status.ObservedSourceRevision, status.ObservedPolicies = source.GitRevision(j.observed()), j.setters.latest
+	status.ObservedSourceRevision = source.GitRevision(j.observed())
+	status.ObservedPolicies = j.setters.latest
 	result.message, result.warns = j.update.readyMessage(), len(j.update.skipped) > 0
 	return nil
 }
@@ -141,7 +145,8 @@ func (u *updater) checkSuspension(ctx context.Context, a *automation) error {
 		return fmt.Errorf("cannot tell whether weir is suspended: %w", err)
 	}
 	if _, suspended := controls.Suspends(a.ID(), time.Now()); suspended {
-		return toolkit.Fail(meta.SuspendedReason, errors.New("an update waits for the end of weir suspend: weir status says why"))
+		return toolkit.Fail(meta.SuspendedReason,
+			errors.New("an update waits for the end of weir suspend: weir status says why"))
 	}
 	return nil
 }
@@ -149,9 +154,10 @@ func (u *updater) checkSuspension(ctx context.Context, a *automation) error {
 func (u *updater) noteRun(ctx context.Context, j *job, err error) {
 	u.owesRefspec = j.owesRefspec
 	u.hasFetched = u.hasFetched || j.head.ID != ""
-	u.failedFetches++
 	if u.hasFetched {
 		u.failedFetches = 0
+	} else {
+		u.failedFetches++
 	}
 	if err != nil {
 		u.known.key = "" // The mirror may have been made afresh, and lack a merge that was never pushed.
@@ -165,7 +171,8 @@ func (u *updater) noteRun(ctx context.Context, j *job, err error) {
 // prepare checks the spec, and finds all that it refers to.
 func (u *updater) prepare(ctx context.Context, a *automation) (j *job, err error) {
 	id := gitRepositoryOf(a)
-	if failure := cmp.Or(checkAutomation(a.Spec), crossNamespace(u.images.automations.settings, &a.Head, id)); failure != nil {
+	failure := cmp.Or(checkAutomation(a.Spec), crossNamespace(u.images.automations.settings, &a.Head, id))
+	if failure != nil {
 		return nil, failure
 	}
 	upstream, err := u.images.sources.OpenUpstream(id)
@@ -180,7 +187,8 @@ func (u *updater) prepare(ctx context.Context, a *automation) (j *job, err error
 	j.target, err = newTarget(a.Spec.GitSpec, upstream.Ref)
 	if errors.As(err, new(*toolkit.Failure)) {
 		return nil, err
-	} else if err != nil {
+	}
+	if err != nil {
 		return nil, toolkit.Stall(automationv1.InvalidSourceConfigReason, err)
 	}
 	j.owesRefspec = u.owesRefspec && j.target.refspec != nil
@@ -218,11 +226,13 @@ func (u *updater) mayMoveCommits(ctx context.Context, a *automation, t target) (
 		var inGit automationv1.ImageUpdateAutomation
 		err := json.Unmarshal(manifest, &inGit)
 		inGit.Spec.SourceRef.Kind = a.Spec.SourceRef.Kind // It has a default.
-		return err == nil && inGit.Spec.SourceRef == a.Spec.SourceRef && equality.Semantic.DeepEqual(inGit.Spec.GitSpec, a.Spec.GitSpec)
+		return err == nil && inGit.Spec.SourceRef == a.Spec.SourceRef &&
+			equality.Semantic.DeepEqual(inGit.Spec.GitSpec, a.Spec.GitSpec)
 	})
 	if !isLent && t.refspec != nil {
 		return false, toolkit.Fail(toolkit.AccessDeniedReason, fmt.Errorf(
-			"spec.git.push.refspec would move any ref with the login of another namespace, a right %s", u.images.env.NotLent(a.Namespace)))
+			"spec.git.push.refspec would move any ref with the login of another namespace, a right %s",
+			u.images.env.NotLent(a.Namespace)))
 	}
 	return isLent, nil
 }

@@ -91,7 +91,8 @@ func TestWhereAnAutomationPushes(t *testing.T) {
 		{"push: {refspec: 'refs/heads/other:refs/heads/main'}", "branch: main", "!does not implement"},
 		{"push: {refspec: main}", "branch: main", "!must be like"},
 	} {
-		got, err := newTarget(new(parse[automationv1.GitSpec](t, c.spec)), new(parse[sourcev1.GitRepositoryRef](t, c.followed)))
+		spec, followed := parse[automationv1.GitSpec](t, c.spec), parse[sourcev1.GitRepositoryRef](t, c.followed)
+		got, err := newTarget(&spec, &followed)
 		words := []string{got.checkout.String(), "to", got.branch}
 		if got.isSeparate() {
 			words = append(words, "separately")
@@ -122,7 +123,8 @@ func TestAnImageIsANameAlone(t *testing.T) {
 		"nginx": true, "localhost:5000/a/b": true, "ghcr.io/a/b": true,
 		"": false, "nginx:1": false, "https://ghcr.io/a": false, "user:hunter2@ghcr.io/a": false,
 	} {
-		if failure := checkImage(text); (failure == nil) != valid || failure != nil && strings.Contains(failure.Error(), "hunter2") {
+		failure := checkImage(text)
+		if (failure == nil) != valid || failure != nil && strings.Contains(failure.Error(), "hunter2") {
 			t.Errorf("%q: %v", text, failure)
 		}
 	}
@@ -153,7 +155,9 @@ func TestMessageTemplates(t *testing.T) {
 	} {
 		a := &automation{Spec: automationv1.ImageUpdateAutomationSpec{GitSpec: &automationv1.GitSpec{}}}
 		a.Namespace, a.Name = "ns", "auto"
-		a.Spec.GitSpec.Commit = automationv1.CommitSpec{MessageTemplate: text, MessageTemplateValues: map[string]string{"env": "prod"}}
+		a.Spec.GitSpec.Commit = automationv1.CommitSpec{
+			MessageTemplate: text, MessageTemplateValues: map[string]string{"env": "prod"},
+		}
 		got, err := commitMessage(t.Context(), a, changes)
 		expect(t, text, got, err, want)
 		if err != nil && !toolkit.Fail("", err).Stalls {

@@ -37,14 +37,16 @@ type fileFinder struct {
 	markers int
 }
 
-// findFiles looks below a path, which may also be that of one file. It gives what the next call should have as earlier.
+// findFiles looks below a path, which may also be that of one file. It also returns the markers of each blob that it
+// saw, which the next call takes as earlier.
 func findFiles(
 	ctx context.Context, draft *git.Draft, below string, earlier map[string]fileMarkers,
 ) ([]markedFile, map[string]fileMarkers, error) {
 	root, entry, err := git.Resolve(draft, cmp.Or(path.Clean("/" + below)[1:], "."))
 	if errors.Is(err, fs.ErrNotExist) {
 		return nil, nil, fmt.Errorf("spec.update.path: the repo has no %s", below)
-	} else if err != nil {
+	}
+	if err != nil {
 		return nil, nil, fmt.Errorf("spec.update.path: %s: %w", below, err)
 	}
 	f := &fileFinder{draft: draft, earlier: earlier, read: map[string]fileMarkers{}, root: root, seen: map[string]bool{}}
@@ -65,8 +67,11 @@ func (f *fileFinder) walk(ctx context.Context, dir string) error {
 	}
 	for _, entry := range entries {
 		name := path.Join(dir, entry.Name)
-		switch err = cmp.Or(context.Cause(ctx), f.tally.Add(name)); {
-		case err != nil || entry.Submodule:
+		if err := cmp.Or(context.Cause(ctx), f.tally.Add(name)); err != nil {
+			return err
+		}
+		switch {
+		case entry.Submodule:
 		case entry.Type == git.Dir:
 			err = f.walk(ctx, name)
 		default:

@@ -38,12 +38,12 @@ type Images struct {
 	policies     *loop[reflectorv1.ImagePolicySpec, reflectorv1.ImagePolicyStatus]
 	automations  *loop[automationv1.ImageUpdateAutomationSpec, automationv1.ImageUpdateAutomationStatus]
 
-	// mu guards scans, which has the last of each ImageRepository.
+	// mu guards scans, which has the last scan of each ImageRepository.
 	mu    sync.Mutex
 	scans map[object.ID]*scan
 }
 
-// New prepares them.
+// New returns the three controllers, which do nothing until Run is called.
 func New(env *toolkit.Env, daemon object.Owner, sources *source.Sources) *Images {
 	i := &Images{env: env, daemon: daemon, sources: sources, scans: map[object.ID]*scan{}}
 	i.repositories = newLoop(env, i.repositoryKind())
@@ -117,7 +117,7 @@ func (i *Images) SourceChanged(changed *source.Source) {
 	}
 }
 
-// wakePolicies is for news of an ImageRepository.
+// wakePolicies queues the policies that use an ImageRepository.
 func (i *Images) wakePolicies(of object.ID) {
 	for id, p := range i.policies.objects.All() {
 		if repositoryOf(p) == of {
@@ -126,7 +126,8 @@ func (i *Images) wakePolicies(of object.ID) {
 	}
 }
 
-// wakeAutomations is for news of an ImagePolicy. It waits a moment, so that policies which move together make one commit.
+// wakeAutomations queues the automations in an ImagePolicy's namespace. It waits a moment, so that policies which move
+// together make one commit.
 func (i *Images) wakeAutomations(of object.ID) {
 	const batch = 500 * time.Millisecond
 	for id := range i.automations.objects.All() {

@@ -63,14 +63,14 @@ func (j *job) attempt(ctx context.Context) error {
 	defer snapshot.Close()
 	var err error
 	j.update, err = j.setters.apply(ctx, snapshot, j.known.files)
-	if err == nil && j.known.conflicts {
+	if err != nil {
+		return toolkit.Fail(automationv1.UpdateFailedReason, err)
+	}
+	if j.known.conflicts {
 		j.update.skipped = slices.Insert(j.update.skipped, 0,
 			"the checkout's newer files, since branch "+j.target.branch+" conflicts with it: merge or delete that branch")
 	}
-	switch {
-	case err != nil:
-		return toolkit.Fail(automationv1.UpdateFailedReason, err)
-	case len(j.update.changes) == 0 && !j.owesRefspec:
+	if len(j.update.changes) == 0 && !j.owesRefspec {
 		return nil
 	}
 
@@ -115,7 +115,8 @@ func (j *job) read(ctx context.Context) error {
 	return nil
 }
 
-// base comes after both the push branch and the checkout, so nothing on the branch is lost or proposed twice.
+// base returns the commit to build on. It descends from both the push branch and the checkout, so that nothing on the
+// branch is lost or proposed twice.
 func (j *job) base(ctx context.Context) (string, error) {
 	if j.tip == "" || j.tip == j.head.ID || !j.mayMerge {
 		return cmp.Or(j.tip, j.head.ID), nil

@@ -16,7 +16,7 @@ import (
 	"github.com/weir-gitops/weir/internal/status"
 )
 
-// kind has what differs among the three.
+// kind has what differs among ImageRepository, ImagePolicy and ImageUpdateAutomation.
 type kind[Spec, Status any] struct {
 	object.GroupKind
 	controller string
@@ -56,7 +56,7 @@ type outcome struct {
 	failure *toolkit.Failure
 	// retryAfter, if set, takes the place of the backoff.
 	retryAfter time.Duration
-	// news is the Event of something that has been done.
+	// news is the message of an Event for something that the run has done, such as a push.
 	news string
 	// waiting leaves the status as it is, since an input is about to change.
 	waiting bool
@@ -152,7 +152,9 @@ func (l *loop[Spec, Status]) serve(ctx context.Context, id object.ID) {
 }
 
 // begin gives nil if the object has gone, or is not this process's to act on.
-func (l *loop[Spec, Status]) begin(id object.ID, cancel context.CancelFunc) (*toolkit.Object[Spec, Status], *task[Spec, Status]) {
+func (l *loop[Spec, Status]) begin(
+	id object.ID, cancel context.CancelFunc,
+) (*toolkit.Object[Spec, Status], *task[Spec, Status]) {
 	l.mu.Lock()
 	defer l.mu.Unlock()
 	o, found := l.objects.Get(id)
@@ -208,6 +210,7 @@ func (l *loop[Spec, Status]) step(ctx context.Context, o *toolkit.Object[Spec, S
 	return err
 }
 
+// try runs the reconciler once. It schedules the next run, and leaves a changed status in t.unwritten.
 func (l *loop[Spec, Status]) try(
 	ctx context.Context, o *toolkit.Object[Spec, Status], t *task[Spec, Status], trigger string, interval time.Duration,
 ) {
@@ -230,7 +233,8 @@ func (l *loop[Spec, Status]) try(
 	l.env.Durations.Observe(o.ID(), time.Since(began))
 	t.trigger = trigger
 	t.schedule(result, interval)
-	if l.conclude(&o.Head, result, old, &next) {
+	changed := l.conclude(&o.Head, result, old, &next)
+	if changed {
 		t.unwritten = &next
 	}
 }
@@ -263,14 +267,16 @@ func (l *loop[Spec, Status]) describe() (resources []status.Resource) {
 	for _, o := range l.objects.All() {
 		if l.settings.Selects(&o.Head) {
 			_, suspended := l.kind.schedule(o.Spec)
-			resources = append(resources, toolkit.Describe(&o.Head, *l.kind.common(&o.Status).conditions, l.kind.revision(o.Status), suspended))
+			conditions := *l.kind.common(&o.Status).conditions
+			resources = append(resources, toolkit.Describe(&o.Head, conditions, l.kind.revision(o.Status), suspended))
 		}
 	}
 	return resources
 }
 
 // refusals names the objects that are not suspended, and that weir cannot read or that fail a check.
-func (l *loop[Spec, Status]) refusals(check func(*toolkit.Object[Spec, Status]) *toolkit.Failure) (problems []object.Problem) {
+func (l *loop[Spec, Status]) refusals(check func(*toolkit.Object[Spec, Status]) *toolkit.Failure) []object.Problem {
+	var problems []object.Problem
 	for id, o := range l.objects.All() {
 		_, suspended := l.kind.schedule(o.Spec)
 		if failure := cmp.Or(refusal(&o.Head), check(o)); failure != nil && !suspended && l.settings.Selects(&o.Head) {

@@ -22,7 +22,7 @@ type marker struct {
 	setter string
 	value  string
 	line   int
-	// doc is the place of its document in the file, and nth its own among the markers of that.
+	// doc is the index of its document in the file, and nth is its index among that document's markers.
 	doc, nth int
 	object   ObjectIdentifier
 	// locked is why the value cannot be changed, if it cannot.
@@ -58,7 +58,8 @@ func findMarkers(data []byte) (found fileMarkers) {
 	}
 	if sealed {
 		for i := range found.markers {
-			found.markers[i].locked = "is in a file whose SOPS checksum covers plain values too; encrypt it with mac_only_encrypted"
+			found.markers[i].locked = "is in a file whose SOPS checksum covers plain values too; " +
+				"encrypt it with mac_only_encrypted"
 		}
 	}
 	return found
@@ -71,10 +72,14 @@ func isSealed(root *yaml.Node) bool {
 
 func markersOf(doc *document.Document, n int) (markers []marker) {
 	var id ObjectIdentifier
-	id.APIVersion, id.Kind = document.Scalar(doc.Root, "apiVersion"), document.Scalar(doc.Root, "kind")
-	id.Name, id.Namespace = document.Scalar(doc.Root, "metadata", "name"), document.Scalar(doc.Root, "metadata", "namespace")
+	id.APIVersion = document.Scalar(doc.Root, "apiVersion")
+	id.Kind = document.Scalar(doc.Root, "kind")
+	id.Name = document.Scalar(doc.Root, "metadata", "name")
+	id.Namespace = document.Scalar(doc.Root, "metadata", "namespace")
 	for nth, marked := range markedNodes(doc.Root, false) {
-		m := marker{setter: marked.setter, value: marked.node.Value, line: doc.Line(marked.node), doc: n, nth: nth, object: id}
+		m := marker{
+			setter: marked.setter, value: marked.node.Value, line: doc.Line(marked.node), doc: n, nth: nth, object: id,
+		}
 		switch {
 		case !marked.isValue:
 			m.value, m.locked = "", "must follow a single value on its line"

@@ -110,8 +110,8 @@ func commitMessage(ctx context.Context, a *automation, changes []fileChange) (st
 	err = fmt.Errorf("spec.git.commit.messageTemplate: %w", err)
 	switch {
 	case removedField.MatchString(err.Error()):
-		return "", toolkit.Stall(automationv1.RemovedTemplateFieldReason,
-			fmt.Errorf("%w; Flux has removed that field, so use .Changed.FileChanges, .Changed.Objects or .Changed.Changes", err))
+		return "", toolkit.Stall(automationv1.RemovedTemplateFieldReason, fmt.Errorf(
+			"%w; Flux has removed that field, so use .Changed.FileChanges, .Changed.Objects or .Changed.Changes", err))
 	case errors.As(err, new(worker.LimitError)), errors.As(err, new(worker.JobError)):
 		return "", toolkit.Stall(automationv1.GitOperationFailedReason, err)
 	}

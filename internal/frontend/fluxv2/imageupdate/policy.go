@@ -83,7 +83,8 @@ func (c chooser) reconcile(ctx context.Context, p *policy, status *reflectorv1.I
 	latest := reflectorv1.ImageRef{Name: r.Spec.Image, Tag: tag}
 	latest.Digest, err = c.digest(ctx, p, r, latest, status.LatestRef)
 	if err != nil {
-		return outcome{failure: toolkit.Fail(metav1.StatusFailure, fmt.Errorf("cannot get the digest of %s: %w", &latest, err))}
+		err = fmt.Errorf("cannot get the digest of %s: %w", &latest, err)
+		return outcome{failure: toolkit.Fail(metav1.StatusFailure, err)}
 	}
 	if status.LatestRef == nil || *status.LatestRef != latest {
 		status.ObservedPreviousRef, status.LatestRef = status.LatestRef, &latest
@@ -91,7 +92,7 @@ func (c chooser) reconcile(ctx context.Context, p *policy, status *reflectorv1.I
 	return outcome{message: resolvedMessage(latest, status.ObservedPreviousRef)}
 }
 
-// repository finds the policy's, if the policy may use it.
+// repository finds the policy's ImageRepository, and checks that the policy may use it.
 func (c chooser) repository(ctx context.Context, p *policy) (*repository, *toolkit.Failure) {
 	id := repositoryOf(p)
 	if failure := crossNamespace(c.images.policies.settings, &p.Head, id); failure != nil {
@@ -107,11 +108,12 @@ func (c chooser) repository(ctx context.Context, p *policy) (*repository, *toolk
 
 	namespace, err := c.images.env.Client.Get(ctx, kube.Namespaces.At("", p.Namespace))
 	if err != nil {
-		return nil, toolkit.Fail(metav1.StatusFailure, fmt.Errorf("cannot read the labels of namespace %s: %w", p.Namespace, err))
+		return nil, toolkit.Fail(metav1.StatusFailure,
+			fmt.Errorf("cannot read the labels of namespace %s: %w", p.Namespace, err))
 	}
 	if !admits(r.Spec.AccessFrom, namespace.Labels) {
-		return nil, toolkit.Fail(toolkit.AccessDeniedReason,
-			fmt.Errorf("can't access '%s', whose spec.accessFrom does not select namespace %s", toolkit.Name(id), p.Namespace))
+		return nil, toolkit.Fail(toolkit.AccessDeniedReason, fmt.Errorf(
+			"can't access '%s', whose spec.accessFrom does not select namespace %s", toolkit.Name(id), p.Namespace))
 	}
 	return r, nil
 }
@@ -141,7 +143,8 @@ func (c chooser) unscanned(r *repository, last scan) outcome {
 	default:
 		return outcome{waiting: true}
 	}
-	return outcome{failure: toolkit.Fail(reflectorv1.DependencyNotReadyReason, fmt.Errorf("%s %s", toolkit.Name(r.ID()), why))}
+	err := fmt.Errorf("%s %s", toolkit.Name(r.ID()), why)
+	return outcome{failure: toolkit.Fail(reflectorv1.DependencyNotReadyReason, err)}
 }
 
 // digest asks the registry only if spec.digestReflectionPolicy needs that.
@@ -155,7 +158,7 @@ func (c chooser) digest(
 	case reflection == reflectorv1.ReflectIfNotPresent && isKnown:
 		return old.Digest, nil
 	}
-	err = c.images.withRegistry(ctx, r, func(ctx context.Context, client *registry.Client, keys registry.Keyring) (err error) {
+	err = c.images.withRegistry(ctx, r, func(ctx context.Context, client *registry.Client, keys registry.Keyring) error {
 		digest, err = client.Digest(ctx, image.Ref{Name: latest.Name, Tag: latest.Tag}, keys)
 		return err
 	})

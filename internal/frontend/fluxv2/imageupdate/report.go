@@ -35,7 +35,7 @@ func (l *loop[Spec, Status]) conclude(h *toolkit.Head, result outcome, old Statu
 	return changed
 }
 
-// announce tells of what has been done, and of a Ready condition that says something new.
+// announce records an Event for what the run has done, and one for a Ready condition that has changed.
 func (l *loop[Spec, Status]) announce(h *toolkit.Head, result outcome, conditions toolkit.Conditions) {
 	was := apimeta.FindStatusCondition(conditions.Old, meta.ReadyCondition)
 	ready := apimeta.FindStatusCondition(conditions.New, meta.ReadyCondition)

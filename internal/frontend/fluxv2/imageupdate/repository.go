@@ -28,7 +28,8 @@ import (
 type scan struct {
 	// tried is the version of the object that was last tried.
 	tried string
-	// subject is what the tags are of, and is empty if no scan has succeeded. A failure keeps the last list.
+	// subject is the subjectOf the spec that gave the tags, or empty if no scan has succeeded. A failure keeps the
+	// last list.
 	subject string
 	// tags are a whole list less the exclusions, in descending order, and digest is that of the list.
 	tags   []string
@@ -44,14 +45,14 @@ func exclusionsOf(r *repository) []string {
 	return reflectorv1.ImageRepository{Spec: r.Spec}.GetExclusionList()
 }
 
-// lastScan gives the zero value if there has been none.
+// lastScan returns an ImageRepository's last scan, or the zero value if there has been none.
 func (i *Images) lastScan(id object.ID) scan {
 	i.mu.Lock()
 	defer i.mu.Unlock()
 	return *cmp.Or(i.scans[id], &scan{})
 }
 
-// setScan takes nil for an object that has gone.
+// setScan stores a scan, or with nil forgets it, and wakes the policies that use the ImageRepository.
 func (i *Images) setScan(id object.ID, s *scan) {
 	i.mu.Lock()
 	delete(i.scans, id)
@@ -130,19 +131,21 @@ func (s scanner) list(ctx context.Context, r *repository) (tags []string, err er
 	for n, pattern := range exclusionsOf(r) {
 		compiled, err := regexp.Compile(pattern)
 		if err != nil {
-			return nil, toolkit.Stall(reflectorv1.ReadOperationFailedReason, fmt.Errorf("spec.exclusionList[%d]: %w", n, err))
+			return nil, toolkit.Stall(reflectorv1.ReadOperationFailedReason,
+				fmt.Errorf("spec.exclusionList[%d]: %w", n, err))
 		}
 		exclusions = append(exclusions, compiled)
 	}
 
 	var listed []string
-	err = s.images.withRegistry(ctx, r, func(ctx context.Context, client *registry.Client, keys registry.Keyring) (err error) {
+	err = s.images.withRegistry(ctx, r, func(ctx context.Context, client *registry.Client, keys registry.Keyring) error {
 		listed, err = client.Tags(ctx, image.Ref{Name: r.Spec.Image}, keys)
 		return err
 	})
 	if failure, is := errors.AsType[*registry.Error](err); is && failure.NeedsHTTP() {
 		return nil, fmt.Errorf("scan failed: %w; to allow plain HTTP, set spec.insecure", err)
-	} else if err != nil {
+	}
+	if err != nil {
 		return nil, fmt.Errorf("scan failed: %w", err)
 	}
 	tags = []string{}

@@ -33,7 +33,8 @@ type rule struct {
 
 func newRule(spec reflectorv1.ImagePolicySpec) (r rule, failure *toolkit.Failure) {
 	if spec.DigestReflectionPolicy == reflectorv1.ReflectAlways && spec.Interval == nil {
-		return r, toolkit.Stall(reflectorv1.IntervalNotConfiguredReason, errors.New("spec.digestReflectionPolicy: Always needs spec.interval"))
+		return r, toolkit.Stall(reflectorv1.IntervalNotConfiguredReason,
+			errors.New("spec.digestReflectionPolicy: Always needs spec.interval"))
 	}
 	var err error
 	filter := cmp.Or(spec.FilterTags, &reflectorv1.TagFilter{})
@@ -77,7 +78,8 @@ func (r rule) choose(tags []string) (string, error) {
 		if len(key) > maxKey {
 			return "", fmt.Errorf("spec.filterTags.extract gives more than the limit of %d bytes", maxKey)
 		}
-		keys, tagOf[key] = append(keys, key), tag
+		keys = append(keys, key)
+		tagOf[key] = tag
 	}
 
 	switch {
@@ -87,7 +89,8 @@ func (r rule) choose(tags []string) (string, error) {
 		return "", fmt.Errorf("none of the repository's %d tags matches spec.filterTags.pattern", len(tags))
 	case len(tagOf) == 1 && keys[0] == "":
 		// All tags would rank the same, and any of them would be deployed.
-		return "", errors.New("spec.filterTags.extract gives nothing for any tag: check that it names a group of the pattern")
+		return "", errors.New("spec.filterTags.extract gives nothing for any tag: " +
+			"check that it names a group of the pattern")
 	}
 	key, err := r.best(keys)
 	return tagOf[key], err

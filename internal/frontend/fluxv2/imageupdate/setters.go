@@ -22,7 +22,7 @@ type setters struct {
 	// latest has the choice of each policy that the automation selects, and names are all policies of the namespace.
 	latest automationv1.ObservedPolicies
 	names  map[string]bool
-	// automated are the namespaces that have an automation, whose business their markers are.
+	// automated are the namespaces that have an automation. Markers that name one of those are left to it.
 	automated map[string]bool
 }
 
@@ -91,17 +91,19 @@ func (s setters) applyTo(ctx context.Context, snapshot git.Snapshot, file marked
 		case m.locked != "":
 			u.skip(file, m, m.locked)
 			continue
-		case editor == nil:
-			editor, err = openEditor(snapshot, file.path)
 		}
-		if err != nil {
-			return err
+		if editor == nil {
+			editor, err = openEditor(snapshot, file.path)
+			if err != nil {
+				return err
+			}
 		}
 		if err := setMarked(editor, m, value); err != nil {
 			u.skip(file, m, err.Error())
-		} else {
-			u.changes = append(u.changes, fileChange{file.name, m.object, Change{OldValue: m.value, NewValue: value, Setter: m.setter}})
+			continue
 		}
+		change := Change{OldValue: m.value, NewValue: value, Setter: m.setter}
+		u.changes = append(u.changes, fileChange{file.name, m.object, change})
 	}
 	if len(u.changes) > changesBefore {
 		u.files[file.path] = editor.Bytes()

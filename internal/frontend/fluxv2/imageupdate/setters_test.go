@@ -30,7 +30,9 @@ func applyToText(t *testing.T, text string) (after, skipped string) {
 		namespace: "ns", automated: map[string]bool{"ns": true, "theirs": true},
 		names: map[string]bool{"web": true, "pinned": true, "number": true, "new": true},
 		latest: automationv1.ObservedPolicies{
-			"web": {Name: "r/web", Tag: "1.10"}, "pinned": {Name: "r/db", Tag: "v2", Digest: "sha256:ab"}, "number": {Name: "n", Tag: "123"},
+			"web":    {Name: "r/web", Tag: "1.10"},
+			"pinned": {Name: "r/db", Tag: "v2", Digest: "sha256:ab"},
+			"number": {Name: "n", Tag: "123"},
 		},
 	}
 	u, err := s.apply(t.Context(), oneFile{content: text}, []markedFile{{findMarkers([]byte(text)), "a.yaml", "a.yaml"}})

@@ -52,7 +52,8 @@ func newTarget(spec *automationv1.GitSpec, followed *sourcev1.GitRepositoryRef) 
 	push := cmp.Or(spec.Push, &automationv1.PushSpec{})
 	t.checkout, t.branch = source.GitRef(ref), cmp.Or(push.Branch, ref.Branch)
 	if t.branch == "" {
-		return t, errors.New("there is no branch to push to: give spec.git.push.branch, or a branch in spec.git.checkout.ref")
+		return t, errors.New("there is no branch to push to: " +
+			"give spec.git.push.branch, or a branch in spec.git.checkout.ref")
 	}
 	if err := cmp.Or(t.checkout.Check(), git.Ref{Branch: t.branch}.Check()); err != nil {
 		return t, fmt.Errorf("spec.git: %w", err)
@@ -81,7 +82,8 @@ func (t target) parseRefspec(text string) (*refspec, error) {
 	case isPushed && to == heads+t.branch:
 		return nil, nil
 	case !isPushed && (t.checkout.Branch == "" || strings.TrimPrefix(from, heads) != t.checkout.Branch):
-		return nil, toolkit.Unsupported("a spec.git.push.refspec from " + from + ", which is neither the checkout branch nor the push branch")
+		return nil, toolkit.Unsupported("a spec.git.push.refspec from " + from +
+			", which is neither the checkout branch nor the push branch")
 	}
 	return &refspec{text: text, to: to, force: force, fromCheckout: !isPushed}, nil
 }
