@@ -26,7 +26,7 @@ import (
 	"github.com/weir-gitops/weir/internal/review"
 )
 
-// kustomization is a builder.
+// kustomization is the builder of a Kustomization.
 func (w *walk) kustomization(ctx context.Context, f found) (string, func(*review.App)) {
 	draft, err := kustomization.DraftOf(w.catalog.Settings.For(toolkit.KustomizeController), f.Manifest, w.find)
 	var files *source.Files
@@ -34,7 +34,8 @@ func (w *walk) kustomization(ctx context.Context, f found) (string, func(*review
 		files, err = w.catalog.Files(ctx, draft.Source)
 	}
 	if draft.Spec.Decryption != nil {
-		draft.Overlay.Decrypt = sops.Preview{Keys: w.session.Keys, Offline: w.session.Offline, SkipMAC: true}.Decrypt
+		session := w.reader.session
+		draft.Overlay.Decrypt = sops.Preview{Keys: session.Keys, Offline: session.Offline, SkipMAC: true}.Decrypt
 		draft.Overlay.Keys = "preview"
 	}
 	in := render.Input{Snapshot: files, Paths: []string{draft.Path}, Vars: draft.Vars, Overlay: &draft.Overlay}
@@ -43,7 +44,8 @@ func (w *walk) kustomization(ctx context.Context, f found) (string, func(*review
 		a.Labels, a.Waits, a.Secrets = draft.Labels, draft.Spec.Wait, draft.Vars.Secrets()
 		a.Cluster = clusterOf(f.ID.Namespace, draft.Spec.KubeConfig)
 		a.Inherit()
-		a.Keeps, a.Needs = !draft.Spec.Prune, append([]object.ID{draft.Source}, draft.DependsOn...)
+		a.Keeps = !draft.Spec.Prune
+		a.Needs = append([]object.ID{draft.Source}, draft.DependsOn...)
 		for _, from := range cmp.Or(draft.Spec.PostBuild, &kustomizev1.PostBuild{}).SubstituteFrom {
 			if !from.Optional {
 				a.Needs = append(a.Needs, f.sibling(from.Kind, from.Name))
@@ -62,9 +64,9 @@ func (w *walk) kustomization(ctx context.Context, f found) (string, func(*review
 			}
 			return
 		}
-		w.builds <- struct{}{}
-		defer func() { <-w.builds }()
-		a.Files, a.Result = files, w.renderers[f.ID].Render(ctx, in)
+		w.reader.builds <- struct{}{}
+		defer func() { <-w.reader.builds }()
+		a.Files, a.Result = files, w.reader.renderers[f.ID].Render(ctx, in)
 	}
 }
 
@@ -79,12 +81,14 @@ func clusterOf(namespace string, ref *meta.KubeConfigReference) string {
 	return ""
 }
 
-// release is a builder. It gets the chart and the values, and leaves the templates for when they are known to be needed.
+// release is the builder of a HelmRelease. It gets the chart and the values. The templates are rendered later, and only
+// if they are needed.
 func (w *walk) release(ctx context.Context, f found) (string, func(*review.App)) {
 	settings := w.catalog.Settings.For(toolkit.HelmController)
 	o := toolkit.DecodeManifest[helmv2.HelmReleaseSpec, helmv2.HelmReleaseStatus](f.Manifest)
 	hr := spec.FluxV2{
-		HelmRelease: &helmv2.HelmRelease{ObjectMeta: o.ObjectMeta, Spec: o.Spec}, Helm3Defaults: settings.Gate("UseHelm3Defaults", false),
+		HelmRelease:   &helmv2.HelmRelease{ObjectMeta: o.ObjectMeta, Spec: o.Spec},
+		Helm3Defaults: settings.Gate("UseHelm3Defaults", false),
 	}
 	draft, err := helm.DraftV2(hr, w.find)
 	dependencies, failure := dependency.Read(settings, &o.Head, o.Spec.DependsOn)
@@ -98,7 +102,8 @@ func (w *walk) release(ctx context.Context, f found) (string, func(*review.App))
 	return fmt.Sprint(draft.Digest(), draft.Unknown, err), func(a *review.App) {
 		a.Cluster = clusterOf(f.ID.Namespace, o.Spec.KubeConfig)
 		for _, on := range dependencies {
-			a.DependsOn, a.Needs = append(a.DependsOn, toolkit.Name(on.ID)), append(a.Needs, on.ID)
+			a.DependsOn = append(a.DependsOn, toolkit.Name(on.ID))
+			a.Needs = append(a.Needs, on.ID)
 		}
 		if id, failure := helmrelease.NamedSource(settings, &o.Head, o.Spec); failure == nil {
 			a.Needs = append(a.Needs, id)
@@ -108,15 +113,18 @@ func (w *walk) release(ctx context.Context, f found) (string, func(*review.App))
 				a.Needs = append(a.Needs, f.sibling(from.Kind, from.Name))
 			}
 		}
-		w.session.SetDraft(ctx, a, draft, err)
+		w.reader.session.SetDraft(ctx, a, draft, err)
 	}
 }
 
-func (w *walk) chart(ctx context.Context, settings toolkit.Settings, head *toolkit.Head, hr spec.FluxV2) (chart.Chart, error) {
+func (w *walk) chart(
+	ctx context.Context, settings toolkit.Settings, head *toolkit.Head, hr spec.FluxV2,
+) (chart.Chart, error) {
 	id, failure := helmrelease.NamedSource(settings, head, hr.Spec)
 	if failure != nil {
 		return chart.Chart{}, failure
-	} else if hr.Spec.ChartRef != nil {
+	}
+	if hr.Spec.ChartRef != nil {
 		return w.catalog.Chart(ctx, settings, id)
 	}
 	made := helmrelease.HelmChartFor(hr)

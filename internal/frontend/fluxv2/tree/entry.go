@@ -40,7 +40,8 @@ func syncKustomization(source object.ID, dir string) object.Fields {
 		"apiVersion": toolkit.Kustomization.APIVersion("v1"), "kind": toolkit.Kustomization.Kind,
 		"metadata": map[string]any{"name": source.Name, "namespace": source.Namespace},
 		"spec": map[string]any{
-			"interval": "10m", "prune": true, "path": dir, "sourceRef": map[string]any{"kind": source.Kind, "name": source.Name},
+			"interval": "10m", "prune": true, "path": dir,
+			"sourceRef":  map[string]any{"kind": source.Kind, "name": source.Name},
 			"decryption": map[string]any{"provider": "sops"},
 		},
 	}
@@ -94,7 +95,8 @@ func refOf(spec object.Fields) git.Ref {
 
 // isCheckout reports whether a source is the entry point's, or names the branch that the checkout stands for.
 func (w *walk) isCheckout(ctx context.Context, id object.ID, url string, ref git.Ref) (bool, error) {
-	bootstrap := id.Namespace == w.settings.Namespace && id.Name == id.Namespace && id.GroupKind != toolkit.ExternalArtifact
+	bootstrap := id.Namespace == w.reader.settings.Namespace && id.Name == id.Namespace &&
+		id.GroupKind != toolkit.ExternalArtifact
 	if id == w.entry.source || bootstrap {
 		return true, nil
 	}
@@ -111,7 +113,7 @@ func (w *walk) isCheckout(ctx context.Context, id object.ID, url string, ref git
 			return true, nil
 		}
 	}
-	return w.session.Follows(ctx, remote, branch)
+	return w.reader.session.Follows(ctx, remote, branch)
 }
 
 func branchOf(ref git.Ref) string {
@@ -133,7 +135,7 @@ type instanceSpec struct {
 func (w *walk) addInstance(ctx context.Context, f found) {
 	var instance struct{ Spec instanceSpec }
 	if json.Unmarshal(f.JSON, &instance) != nil || instance.Spec.Sync == nil {
-		return // Its CRD tells of a malformed one.
+		return // The check against its CRD reports a malformed one.
 	}
 	sync := instance.Spec.Sync
 	id := object.ID{
@@ -148,7 +150,8 @@ func (w *walk) addInstance(ctx context.Context, f found) {
 		spec["secretRef"] = map[string]any{"name": sync.PullSecret}
 	}
 	source := object.Fields{
-		"apiVersion": id.APIVersion("v1"), "kind": id.Kind, "metadata": map[string]any{"name": id.Name, "namespace": id.Namespace}, "spec": spec,
+		"apiVersion": id.APIVersion("v1"), "kind": id.Kind, "spec": spec,
+		"metadata": map[string]any{"name": id.Name, "namespace": id.Namespace},
 	}
 
 	made, err := w.patch(ctx, instance.Spec.Kustomize.Patches, source, syncKustomization(id, sync.Path))
@@ -163,13 +166,14 @@ func (w *walk) addInstance(ctx context.Context, f found) {
 // patch applies those of the patches that are for the kinds of some objects. The others are for Flux's controllers.
 func (w *walk) patch(ctx context.Context, patches []kustomize.Patch, objects ...object.Fields) ([]object.Fields, error) {
 	patches = slices.DeleteFunc(patches, func(p kustomize.Patch) bool {
-		return p.Target == nil || !slices.ContainsFunc(objects, func(o object.Fields) bool { return o.Text("kind") == p.Target.Kind })
+		isTarget := func(o object.Fields) bool { return p.Target != nil && o.Text("kind") == p.Target.Kind }
+		return !slices.ContainsFunc(objects, isTarget)
 	})
 	if len(patches) == 0 {
 		return objects, nil
 	}
 	list, _ := json.Marshal(map[string]any{"apiVersion": "v1", "kind": "List", "items": objects}) // It has only text.
-	result := w.session.NewRenderer().Render(ctx, render.Input{
+	result := w.reader.session.NewRenderer().Render(ctx, render.Input{
 		Snapshot: oneFile(list), Paths: []string{"."}, Overlay: &render.Overlay{Patches: render.PatchesOf(patches)},
 	})
 	if len(result.Failed) > 0 {

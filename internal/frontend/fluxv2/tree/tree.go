@@ -30,13 +30,15 @@ type Reader struct {
 	sources  *source.Offline
 	// assumed gives Flux's own CRDs.
 	assumed func() []*object.Object
+	// decoded is the cache of toolkit.Manifest, which all revisions share.
 	decoded sync.Map
 	// renderers has one for each Kustomization, so that the base is built only where it differs from the head.
 	renderers map[object.ID]*render.Renderer
-	builds    chan struct{}
+	// builds bounds how many Kustomizations are rendered at once.
+	builds chan struct{}
 }
 
-// Open prepares for a session whose only path is the entry point. The caller must close the reader.
+// Open returns a reader for a session whose only path is the entry point. The caller must close it.
 func Open(session *review.Session, settings toolkit.Settings) (*Reader, error) {
 	r := &Reader{
 		session: session, settings: settings, renderers: map[object.ID]*render.Renderer{},
@@ -44,7 +46,7 @@ func Open(session *review.Session, settings toolkit.Settings) (*Reader, error) {
 		builds:  make(chan struct{}, worker.Parallelism()),
 	}
 	r.assumed = sync.OnceValue(fluxDefinitions)
-	go r.assumed() // They are not needed until the tree has been read.
+	go r.assumed() // The CRDs are parsed while the tree is read, since only then are they needed.
 	return r, r.sources.Open()
 }
 
@@ -54,7 +56,7 @@ func (r *Reader) Close() { r.sources.Close() }
 // walk is the reading of one revision. An app may take its source or its variables from any other, itself too, so each
 // round builds every app whose inputs the last round has changed, until there is none.
 type walk struct {
-	*Reader
+	reader *Reader
 	isBase bool
 	entry  entryPoint
 	tree   *review.Tree
@@ -80,9 +82,9 @@ type node struct {
 	key string
 }
 
-// Read is a review.Reader.
+// Read builds every app of one revision. It is a review.Reader.
 func (r *Reader) Read(ctx context.Context, files artifact.Tree, isBase bool) (*review.Tree, error) {
-	w := &walk{Reader: r, isBase: isBase, tree: &review.Tree{Assumed: r.assumed}, nodes: map[object.ID]*node{}}
+	w := &walk{reader: r, isBase: isBase, tree: &review.Tree{Assumed: r.assumed}, nodes: map[object.ID]*node{}}
 	w.entry = newEntryPoint(r.settings.Namespace, r.session.Paths()[0])
 	checkout := &source.Checkout{Files: files.Files, Label: r.session.Label, Is: w.isCheckout}
 	if dir, onDisk := files.Files.(*git.Workdir); onDisk {
@@ -96,8 +98,8 @@ func (r *Reader) Read(ctx context.Context, files artifact.Tree, isBase bool) (*r
 			w.survey(ctx) // It has found the root's own manifest, or another use of its name.
 		}
 		if round == maxRounds || len(w.defined) > maxApps {
-			return nil, fmt.Errorf("the tree does not settle within %d levels and %d apps: do some define each other under new names?",
-				maxRounds, maxApps)
+			return nil, fmt.Errorf("the tree does not settle within %d levels and %d apps: "+
+				"do some define each other under new names?", maxRounds, maxApps)
 		}
 		changed := w.update(ctx, toolkit.Kustomization, w.kustomization)
 		if !changed && r.session.Releases {
@@ -116,15 +118,16 @@ func (r *Reader) Read(ctx context.Context, files artifact.Tree, isBase bool) (*r
 func (w *walk) find(id object.ID) *object.Object { return w.index[id].Object }
 
 func (w *walk) manifest(id object.ID) toolkit.Manifest {
-	return toolkit.Manifest{Object: w.find(id), ID: id, Decoded: &w.decoded}
+	return toolkit.Manifest{Object: w.find(id), ID: id, Decoded: &w.reader.decoded}
 }
 
 // survey goes from the entry point through what has been built. An app that it does not come to is dropped.
 func (w *walk) survey(ctx context.Context) {
-	w.index, w.defined, w.tree.Apps, w.tree.Problems = map[object.ID]found{}, nil, nil, nil
-	w.catalog.Settings, w.catalog.Generators = w.settings, nil
+	w.index, w.defined = map[object.ID]found{}, nil
+	w.tree.Apps, w.tree.Problems = nil, nil
+	w.catalog.Settings, w.catalog.Generators = w.reader.settings, nil
 	w.add(ctx, found{Manifest: w.entry.root})
-	for i := 0; i < len(w.defined); i++ {
+	for i := 0; i < len(w.defined); i++ { // add makes the list longer
 		id := w.defined[i].ID
 		if w.nodes[id] == nil {
 			w.nodes[id] = &node{app: &review.App{Name: toolkit.Name(id)}}
@@ -133,7 +136,7 @@ func (w *walk) survey(ctx context.Context) {
 		w.tree.Apps = append(w.tree.Apps, a)
 		for _, o := range a.Result.Objects {
 			if a.Cluster == "" && object.Errors(o.Notes) == 0 {
-				w.add(ctx, found{toolkit.Manifest{Object: o, ID: a.IDOf(o), Decoded: &w.decoded}, a})
+				w.add(ctx, found{toolkit.Manifest{Object: o, ID: a.IDOf(o), Decoded: &w.reader.decoded}, a})
 			}
 		}
 	}
@@ -144,8 +147,11 @@ func (w *walk) add(ctx context.Context, f found) {
 	if f.ID.Namespace == "" {
 		return // None of the kinds that matter here can do without.
 	}
-	if f.ID.GroupKind == toolkit.Kustomization && f.app != nil && w.adoptRoot(ctx, f) {
-		return
+	if f.ID.GroupKind == toolkit.Kustomization && f.app != nil {
+		isRoot := w.adoptRoot(ctx, f)
+		if isRoot {
+			return
+		}
 	}
 	if w.index[f.ID].Object != nil {
 		return
@@ -165,7 +171,7 @@ func (w *walk) add(ctx context.Context, f found) {
 
 // addController takes the flags of one of Flux's controllers, as the daemon does.
 func (w *walk) addController(f found) {
-	if f.ID.Namespace != w.settings.Namespace || !slices.Contains(toolkit.Controllers(), f.ID.Name) {
+	if f.ID.Namespace != w.reader.settings.Namespace || !slices.Contains(toolkit.Controllers(), f.ID.Name) {
 		return
 	}
 	settings, err := w.catalog.Settings.WithDeployment(f.Live())
@@ -178,7 +184,8 @@ func (w *walk) addController(f found) {
 
 func (w *walk) fail(f found, err error) {
 	w.tree.Problems = append(w.tree.Problems, object.Problem{
-		Severity: object.Error, App: f.app.Name, Origin: f.Origin, ID: f.ID.String(), Message: f.app.Secrets.From(err.Error()),
+		Severity: object.Error, App: f.app.Name, Origin: f.Origin, ID: f.ID.String(),
+		Message: f.app.Secrets.From(err.Error()),
 	})
 }
 
@@ -191,8 +198,8 @@ func (w *walk) update(ctx context.Context, kind object.GroupKind, prepare builde
 	var apps errgroup.Group
 	apps.SetLimit(review.Downloads)
 	for _, f := range w.defined {
-		if f.ID.GroupKind == toolkit.Kustomization && w.renderers[f.ID] == nil {
-			w.renderers[f.ID] = w.session.NewRenderer()
+		if f.ID.GroupKind == toolkit.Kustomization && w.reader.renderers[f.ID] == nil {
+			w.reader.renderers[f.ID] = w.reader.session.NewRenderer()
 		}
 	}
 	for i, f := range w.defined {
@@ -204,7 +211,8 @@ func (w *walk) update(ctx context.Context, kind object.GroupKind, prepare builde
 			key, build := prepare(ctx, f)
 			key = fmt.Sprintf("%s %p %v %v %v %s", f.Digest, f.app, f.Origin, f.Notes, f.SecretPaths, key)
 			if key != n.key {
-				n.key, built[i] = key, &review.App{Name: n.app.Name, Parent: f.app}
+				n.key = key
+				built[i] = &review.App{Name: n.app.Name, Parent: f.app}
 				if f.app != nil {
 					built[i].Definition = f.Object
 				}
@@ -215,10 +223,11 @@ func (w *walk) update(ctx context.Context, kind object.GroupKind, prepare builde
 	}
 	_ = apps.Wait() // A failure is part of its app.
 
-	// Only now, since a build reads its parent.
+	// The apps are replaced only now, since each build reads its parent.
 	for i, a := range built {
 		if a != nil {
-			*w.nodes[w.defined[i].ID].app, changed = *a, true
+			*w.nodes[w.defined[i].ID].app = *a
+			changed = true
 		}
 	}
 	return changed
@@ -233,7 +242,7 @@ func (w *walk) nameUnfollowed() {
 				message = "the objects that the Flux Operator makes of it"
 			case kind == object.HelmRelease:
 				message = "the objects of its chart, since it is a HelmRelease of Flux v1"
-			case kind == toolkit.HelmRelease && !w.session.Releases:
+			case kind == toolkit.HelmRelease && !w.reader.session.Releases:
 				message = review.ChartLeftOut
 			case a.Cluster != "" && (kind == toolkit.Kustomization || kind == toolkit.HelmRelease):
 				message = "its objects, since it is run by the Flux of another cluster"
