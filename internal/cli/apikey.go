@@ -5,7 +5,6 @@ import (
 	"fmt"
 
 	"github.com/weir-gitops/weir/internal/cluster/kube"
-	"github.com/weir-gitops/weir/internal/controller/app"
 	"github.com/weir-gitops/weir/internal/object"
 	"github.com/weir-gitops/weir/internal/server/access"
 	"github.com/weir-gitops/weir/internal/server/api"
@@ -19,12 +18,12 @@ func keyOf(client *kube.Client, owner object.Owner) api.KeyReader {
 // keyOfNamed is for a daemon that was reached by its address. The source that it names is believed only if it is in the
 // caller's own namespace, as it is for a command in the daemon's container, or is the one that commands find unaided.
 func (f *daemonFlags) keyOfNamed(ctx context.Context, named object.Owner) (string, error) {
-	s := &app.Spec{}
-	if err := f.cluster.connect(s); err != nil {
+	client, err := f.cluster.newClient()
+	if err != nil {
 		return "", noKey(named, err)
 	}
-	if named.Namespace != s.Client.HomeNamespace() {
-		leader, err := f.source(ctx, s.Client)
+	if named.Namespace != client.HomeNamespace() {
+		leader, err := f.source(ctx, client)
 		if err != nil || leader.Owner != named || leader.Host == "" {
 			return "", &object.HintedError{
 				Err: fmt.Errorf("the daemon asks for the API key of source %s, but may not be that source's daemon",
@@ -34,7 +33,7 @@ func (f *daemonFlags) keyOfNamed(ctx context.Context, named object.Owner) (strin
 			}
 		}
 	}
-	return readKey(ctx, s.Client, named)
+	return readKey(ctx, client, named)
 }
 
 func readKey(ctx context.Context, client *kube.Client, owner object.Owner) (string, error) {

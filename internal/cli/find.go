@@ -52,15 +52,15 @@ func (f *daemonFlags) bindApp(command *cobra.Command) {
 	f.completeFlags(command)
 }
 
-// chosen reports whether a flag says which cluster or source is meant.
-func (f *daemonFlags) chosen() bool { return f.cluster != clusterFlags{} }
+// selectsCluster reports whether a flag says which cluster or source is meant.
+func (f *daemonFlags) selectsCluster() bool { return f.cluster != clusterFlags{} }
 
 // address gives "" if the daemon is to be found in the cluster.
 func (f *daemonFlags) address(ctx context.Context) (string, error) {
 	switch {
-	case f.url != "" && f.chosen():
+	case f.url != "" && f.selectsCluster():
 		return "", errors.New("give --url, or the flags that find a source in a cluster, not both")
-	case f.url != "" || f.chosen():
+	case f.url != "" || f.selectsCluster():
 		return f.url, nil
 	case os.Getenv("WEIR_URL") != "":
 		return os.Getenv("WEIR_URL"), nil
@@ -107,19 +107,19 @@ func newClient(address string, keys api.KeyReader) (*api.Client, error) {
 
 // forward gives a client that follows the leader from pod to pod, and its tunnel.
 func (f *daemonFlags) forward(ctx context.Context) (*api.Client, *leaderTunnel, error) {
-	s := &app.Spec{}
-	if err := f.cluster.connect(s); err != nil {
+	cluster, err := f.cluster.newClient()
+	if err != nil {
 		return nil, nil, noDaemon(localDaemon, err, "Start one with weir run, or give its address with --url.")
 	}
-	source, err := f.source(ctx, s.Client)
+	source, err := f.source(ctx, cluster)
 	if err != nil {
 		return nil, nil, err
 	}
-	leader := &leaderTunnel{client: s.Client, owner: source.Owner, life: ctx, renewing: make(chan struct{}, 1)}
+	leader := &leaderTunnel{client: cluster, owner: source.Owner, life: ctx, renewing: make(chan struct{}, 1)}
 	if err := leader.await(ctx); err != nil {
 		return nil, nil, err
 	}
-	client, err := newClient(leader.Address(), keyOf(s.Client, source.Owner))
+	client, err := newClient(leader.Address(), keyOf(cluster, source.Owner))
 	if err != nil {
 		return nil, nil, err
 	}

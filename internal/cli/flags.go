@@ -43,15 +43,27 @@ func (f *clusterFlags) bind(command *cobra.Command, nameUsage string) {
 	}
 }
 
-func (f *clusterFlags) connect(s *app.Spec) (err error) {
-	f.UserAgent = userAgent()
-	s.Client, err = kube.Connect(f.Config)
-	if err == nil {
-		s.State = s.Client
-		s.Owner = object.Owner{Namespace: cmp.Or(string(f.stateNamespace), s.Client.HomeNamespace()), Name: string(f.name)}
-		s.Releases = helm.Holds{Client: s.Client, Namespaces: s.Namespaces}
+// newClient leaves the flags as the user gave them, since daemonFlags.selectsCluster compares them with the zero value.
+func (f *clusterFlags) newClient() (*kube.Client, error) {
+	config := f.Config
+	config.UserAgent = userAgent()
+	return kube.Connect(config)
+}
+
+// owner is the source that the flags name in the client's cluster.
+func (f *clusterFlags) owner(client *kube.Client) object.Owner {
+	return object.Owner{Namespace: cmp.Or(string(f.stateNamespace), client.HomeNamespace()), Name: string(f.name)}
+}
+
+// connect gives a spec its cluster and its owner.
+func (f *clusterFlags) connect(s *app.Spec) error {
+	client, err := f.newClient()
+	if err != nil {
+		return err
 	}
-	return err
+	s.Client, s.State, s.Owner = client, client, f.owner(client)
+	s.Releases = helm.Holds{Client: client, Namespaces: s.Namespaces}
+	return nil
 }
 
 // inputFlags say where manifests are, and how to render them.

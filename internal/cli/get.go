@@ -146,7 +146,7 @@ type namedDaemon struct {
 }
 
 func (f *getFlags) daemons(ctx context.Context) ([]namedDaemon, error) {
-	addressed := f.url != "" || os.Getenv("WEIR_URL") != "" && !f.chosen()
+	addressed := f.url != "" || os.Getenv("WEIR_URL") != "" && !f.selectsCluster()
 	if f.all && !addressed {
 		if daemons := f.everyDaemon(ctx); daemons != nil {
 			return daemons, nil
@@ -229,11 +229,11 @@ func changedRows(before, after []row, whole bool) (changed, known []row) {
 // everyDaemon has one for each Lease of the cluster, if there are several and the user may list them.
 // If not, the daemon is found as for any other command, which explains whatever stands in the way.
 func (f *getFlags) everyDaemon(ctx context.Context) []namedDaemon {
-	s := &app.Spec{}
-	if f.cluster.connect(s) != nil {
+	client, err := f.cluster.newClient()
+	if err != nil {
 		return nil
 	}
-	leaders, err := s.Client.Leaders(ctx, string(f.cluster.stateNamespace))
+	leaders, err := client.Leaders(ctx, string(f.cluster.stateNamespace))
 	if err != nil || len(leaders) < 2 {
 		return nil
 	}

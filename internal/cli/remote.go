@@ -49,20 +49,20 @@ func withKeeper[T any](
 	down, isDown := errors.AsType[*api.UnreachableError](err)
 	if !isDown {
 		return answer, err
-	} else if !guess && !f.chosen() {
+	} else if !guess && !f.selectsCluster() {
 		return answer, &object.HintedError{
 			Err: err, Hint: "Give its address with --url, or work with no daemon by giving --name.",
 		}
 	}
 	stored, err := f.stored(ctx)
 	switch {
-	case err != nil && !f.chosen():
+	case err != nil && !f.selectsCluster():
 		return answer, &object.HintedError{
 			Err: fmt.Errorf("%w\nand with no daemon: %w", down, err), Hint: app.Problem(err).Hint,
 		}
 	case err != nil:
 		return answer, err
-	case !f.chosen():
+	case !f.selectsCluster():
 		ui.err.line(yellow, "! no daemon answers at %s, so this goes to %s", down.URL, stored)
 	}
 	return ask(status.WithCaller(ctx, status.Caller{Name: userName()}), stored)
