@@ -48,7 +48,8 @@ func applyCommand(ui *ui) *cobra.Command {
 		Use: "apply [PATH...]", Short: "Sync once, with no daemon",
 		Long: `Sync once, from paths on disk or from --git-url.
 With --name, weir keeps a ledger in the cluster: it then sends only what has changed, and can prune.`,
-		Example: "  weir apply clusters/prod\n  weir apply --name prod --prune --wait clusters/prod",
+		Example:     "  weir apply clusters/prod\n  weir apply --name prod --prune --wait clusters/prod",
+		Annotations: map[string]string{jsonShape: syncShape},
 		RunE: func(command *cobra.Command, args []string) error {
 			s, err := flags.open(command, args, false)
 			if err != nil {

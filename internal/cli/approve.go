@@ -30,7 +30,8 @@ func approveCommand(ui *ui) *cobra.Command {
 		Long: `Show what a commit would change in the cluster, ask, and then apply exactly that commit, whatever
 has been pushed since. REV is a commit, a tag or HEAD~N of the followed ref, and by default its head.
 With --flux-v2 and no --app, it does so for every app whose head waits for approval.`,
-		Example: "  weir approve\n  weir approve 4f2a9c1 --yes --wait -m 'change 1042'",
+		Example:     "  weir approve\n  weir approve 4f2a9c1 --yes --wait -m 'change 1042'",
+		Annotations: map[string]string{jsonShape: syncShape},
 		RunE: func(command *cobra.Command, args []string) error {
 			client, err := f.client(command.Context())
 			if err != nil {

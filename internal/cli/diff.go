@@ -25,7 +25,7 @@ With --base, compare two renders instead, charts too, with no cluster.
 The exit status is 0 for no differences, 1 for some, and 2 for trouble.`,
 		Example: "  weir diff --name prod clusters/prod\n  weir diff --base origin/main clusters/prod\n" +
 			"  weir diff --base origin/main --flux-v2 clusters/prod -o markdown",
-		Annotations: map[string]string{troubleCode: "true"},
+		Annotations: map[string]string{errorsExit2: "true", jsonShape: reviewShape},
 		RunE: func(command *cobra.Command, args []string) error {
 			diff := flags.diffWithCluster
 			if flags.config.Base != "" {

@@ -59,7 +59,7 @@ func (f *daemonFlags) selectsCluster() bool { return f.cluster != clusterFlags{}
 func (f *daemonFlags) address(ctx context.Context) (string, error) {
 	switch {
 	case f.url != "" && f.selectsCluster():
-		return "", errors.New("give --url, or the flags that find a source in a cluster, not both")
+		return "", usageError{errors.New("give --url, or the flags that find a source in a cluster, not both")}
 	case f.url != "" || f.selectsCluster():
 		return f.url, nil
 	case os.Getenv("WEIR_URL") != "":

@@ -24,7 +24,8 @@ func pruneCommand(ui *ui) *cobra.Command {
 		Use: "prune [ID...]", Short: "Show the held deletions, and confirm them",
 		Long: `Show the held deletions, and confirm exactly those shown.
 One that would take data with it is deleted only if its ID is given.`,
-		Example: "  weir prune --dry-run\n  weir prune --yes\n  weir prune shop:persistentvolumeclaim/orders\n  weir prune --name prod",
+		Example:     "  weir prune --dry-run\n  weir prune --yes\n  weir prune shop:persistentvolumeclaim/orders\n  weir prune --name prod",
+		Annotations: map[string]string{jsonShape: syncShape},
 		RunE: func(command *cobra.Command, args []string) error {
 			if len(args) == 0 && flags.ids.namespace != "" {
 				return misuse(command, errors.New("-n needs the ID of an object"))

@@ -21,6 +21,7 @@ import (
 	"github.com/weir-gitops/weir/internal/memlimit"
 	"github.com/weir-gitops/weir/internal/object"
 	"github.com/weir-gitops/weir/internal/server/api"
+	"github.com/weir-gitops/weir/internal/status"
 )
 
 // exit ends a command that has already said all there is to say.
@@ -28,8 +29,19 @@ type exit int
 
 func (e exit) Error() string { return fmt.Sprint("exit status ", int(e)) }
 
-// troubleCode is the annotation of a command whose failures do not exit with 1.
-const troubleCode = "trouble-is-2"
+// These are keys of a command's annotations.
+const (
+	// errorsExit2 marks a command whose errors exit with 2, since 1 is one of its answers.
+	errorsExit2 = "errors-exit-2"
+	// jsonShape names the report that a command prints with -o json, even if it could not begin.
+	jsonShape = "json-shape"
+)
+
+// These are the values of jsonShape.
+const (
+	syncShape   = "sync"
+	reviewShape = "review"
+)
 
 // Main runs the command in os.Args, and returns its exit status.
 func Main() int {
@@ -38,35 +50,60 @@ func Main() int {
 	ctx, stop := signal.NotifyContext(context.Background(), os.Interrupt, syscall.SIGTERM)
 	defer stop()
 	context.AfterFunc(ctx, stop) // a second signal ends the process at once
+	return execute(ctx, newUI(os.Stdin, os.Stdout, os.Stderr), os.Args)
+}
 
-	ui := newUI(os.Stdin, os.Stdout, os.Stderr)
+// execute runs a command line, which begins with the program's name, and returns its exit status.
+func execute(ctx context.Context, ui *ui, args []string) int {
 	root := newRoot(ui)
-	asFluxd := programName(os.Args) != "fluxctl" && invokedAsFluxd(root, os.Args)
-	if asFluxd {
-		root.SetArgs(append([]string{"run", "--flux-v1"}, os.Args[1:]...))
-	}
-	if programName(os.Args) == "fluxctl" {
-		root.SetArgs(fluxv1.FluxctlArgs(os.Args[1:]))
+	asFluxd := false
+	switch {
+	case programName(args) == "fluxctl":
+		root.SetArgs(fluxv1.FluxctlArgs(args[1:]))
+	case invokedAsFluxd(root, args):
+		asFluxd = true
+		root.SetArgs(append([]string{"run", "--flux-v1"}, args[1:]...))
+	default:
+		root.SetArgs(args[1:])
 	}
 	command, err := root.ExecuteContextC(ctx)
 	ui.progress.clear()
-	code, said := errors.AsType[exit](err)
-	switch {
-	case err == nil:
+	if err == nil {
 		return 0
-	case said:
+	}
+	if code, reported := errors.AsType[exit](err); reported {
 		return int(code)
 	}
-	problem := app.Problem(err)
+
 	if ui.json() {
-		writeJSON(ui.out, api.Failure{Message: problem.Message, Hint: problem.Hint})
+		writeFailure(ui.out, command, err)
 	}
-	ui.err.problem(problem)
-	if _, badFlag := errors.AsType[flagError](err); command.Annotations[troubleCode] != "" || asFluxd && badFlag {
+	ui.err.problem(app.Problem(err))
+	_, badFlag := errors.AsType[flagError](err)
+	if command.Annotations[errorsExit2] != "" || asFluxd && badFlag {
 		return 2
 	}
 	return 1
 }
+
+// writeFailure writes an error as the JSON that a script expects of the command. A wrong flag has one shape for all.
+func writeFailure(s *screen, command *cobra.Command, err error) {
+	problem := app.Problem(err)
+	_, misused := errors.AsType[usageError](err)
+	switch shape := command.Annotations[jsonShape]; {
+	case shape == "", misused, command.ValidateFlagGroups() != nil:
+		writeJSON(s, api.Failure{Message: problem.Message, Hint: problem.Hint})
+	case shape == reviewShape:
+		writeJSON(s, failedReport(err))
+	default:
+		writeJSON(s, status.Failure(problem))
+	}
+}
+
+// usageError is a mistake in a command's flags or arguments.
+type usageError struct{ error }
+
+func (e usageError) Unwrap() error { return e.error }
 
 // flagError is a flag that cannot be parsed.
 type flagError struct{ error }
@@ -128,9 +165,10 @@ func newRoot(ui *ui) *cobra.Command {
 	return root
 }
 
+// misuse marks an error as a mistake in the command line, and points to the help.
 func misuse(command *cobra.Command, err error) error {
 	return &object.HintedError{
-		Err:  err,
+		Err:  usageError{err},
 		Hint: strings.TrimSpace(app.Problem(err).Hint + "\nSee: " + command.CommandPath() + " --help"),
 	}
 }

@@ -21,7 +21,7 @@ func statusCommand(ui *ui) *cobra.Command {
 			"git and is healthy, 1 if not, and 2 if that is not known.",
 		RunE: func(command *cobra.Command, _ []string) error {
 			if exitCode {
-				command.Annotations = map[string]string{troubleCode: "true"}
+				command.Annotations = map[string]string{errorsExit2: "true"}
 			}
 			client, err := flags.client(command.Context())
 			if err != nil {

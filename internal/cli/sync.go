@@ -20,7 +20,8 @@ func syncCommand(ui *ui) *cobra.Command {
 		Long: `Have the daemon fetch and sync now, and show the results as they come.
 If anything failed, it gives the causes and exits 1. With --wait it also exits 1 if the head is held back
 by a pin, an approval, a window or a freeze.`,
-		Example: "  git push && weir sync --wait\n  weir sync --dry-run\n  weir sync --override 'the fix for the outage'",
+		Example:     "  git push && weir sync --wait\n  weir sync --dry-run\n  weir sync --override 'the fix for the outage'",
+		Annotations: map[string]string{jsonShape: syncShape},
 		RunE: func(command *cobra.Command, _ []string) error {
 			if command.Flags().Changed("override") && strings.TrimSpace(override) == "" {
 				return misuse(command, errors.New("--override needs a reason, for the history"))
