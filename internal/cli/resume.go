@@ -81,8 +81,10 @@ func confirmResume(ctx context.Context, ui *ui, k keeper, resume *status.Resume)
 	dry := *resume
 	dry.DryRun = true
 	result, err := k.Control(ctx, status.ControlChange{Resume: &dry})
-	// An older daemon has no dry run. Any other failure comes again with the resume itself.
-	if several := err == nil && len(settersOf(result.Ended)) > 1; !several {
+	if err != nil {
+		return err
+	}
+	if len(settersOf(result.Ended)) <= 1 {
 		return nil
 	}
 	ui.err.wouldEnd(result)

@@ -1,6 +1,8 @@
 package cli
 
 import (
+	"context"
+	"errors"
 	"fmt"
 	"testing"
 
@@ -16,5 +18,23 @@ func TestResumeCountsOnePinOfManyAppsOnce(t *testing.T) {
 	}
 	if one, two := len(settersOf(all[1:])), len(settersOf(all)); one != 1 || two != 2 {
 		t.Errorf("they were set by %d and %d people", one, two)
+	}
+}
+
+// failingControls is a backend whose controls cannot be read.
+type failingControls struct {
+	keeper
+	err error
+}
+
+func (f failingControls) Control(context.Context, status.ControlChange) (status.ControlResult, error) {
+	return status.ControlResult{}, f.err
+}
+
+func TestResumeStopsIfItCannotSeeWhoseControlsItWouldEnd(t *testing.T) {
+	timeout := errors.New("the API server timed out")
+	err := confirmResume(t.Context(), testUI(t), failingControls{err: timeout}, &status.Resume{})
+	if !errors.Is(err, timeout) {
+		t.Errorf("got %v, want %v", err, timeout)
 	}
 }
