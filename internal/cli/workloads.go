@@ -120,10 +120,10 @@ func (s *screen) workloads(workloads []status.Workload) {
 			state = "not applied (" + w.State + ")"
 		}
 		for i, c := range w.Containers {
-			row := []string{"", c.Name, imageText(c), filterText(c), "", ""}
+			// A row with fewer cells would end the alignment of the columns that it lacks.
+			row := []string{"", c.Name, imageText(c), filterText(c), "", "", ""}
 			if i == 0 {
-				row[0], row[4], row[5] = w.ID, state, policyText(w)
-				row = append(row, w.App)
+				row[0], row[4], row[5], row[6] = w.ID, state, policyText(w), w.App
 			}
 			rows = append(rows, row)
 		}
