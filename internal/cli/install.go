@@ -104,7 +104,7 @@ would differ, and then takes over with nothing recreated. weir uninstall hands b
 	return command
 }
 
-func (f *installFlags) install(ui *ui, command *cobra.Command) (err error) {
+func (f *installFlags) install(ui *ui, command *cobra.Command) error {
 	if f.run.fluxV2.on {
 		return f.installFlux(ui, command)
 	}
@@ -112,60 +112,83 @@ func (f *installFlags) install(ui *ui, command *cobra.Command) (err error) {
 	if err != nil {
 		return misuse(command, err)
 	}
-	ctx, s, earlier := command.Context(), &app.Spec{}, install.Earlier{}
 	if f.apply {
-		if err = f.run.cluster.connect(s); err == nil {
-			earlier, err = install.Installed(ctx, s.Client, f.options.Owner)
-		}
+		return f.applySource(ui, command, remote)
 	}
-	var advice []string
-	if err == nil && remote.OverSSH() {
-		advice, err = f.prepareSSH(ctx, remote, earlier.Files)
-	}
-	if err == nil && !f.yes {
-		err = f.confirmLosses(command, ui, earlier)
-	}
+
+	advice, err := f.prepareSSH(command.Context(), remote, nil)
 	if err != nil {
 		return err
 	}
-	if f.apply {
-		err = install.Apply(ctx, s.Client, f.options, earlier, ui.out.change)
-		advice = append(advice, f.afterApply(ctx, s.Client)...)
-	} else {
-		var text []byte
-		text, err = f.options.Manifests()
-		ui.out.write(string(text))
-		if len(f.options.Files) > 0 {
-			advice = append(advice, "The manifests have a Secret with your credentials. Do not commit it as it is.")
-		}
-		if f.options.Namespaced && f.options.Helm {
-			advice = append(advice,
-				"The manifests leave out the CRD of HelmRelease. "+
-					"If the cluster lacks it, use --apply, or apply internal/helm/crd.yaml from weir's source.")
-		}
+	if f.options.Namespaced && f.options.Helm {
+		advice = append(advice, "The manifests leave out the CRD of HelmRelease. "+
+			"If the cluster lacks it, use --apply, or apply internal/helm/crd.yaml from weir's source.")
 	}
-	for _, paragraph := range advice {
-		if err == nil {
-			ui.err.line(plain, "\n%s", paragraph)
-		}
-	}
-	return err
+	return f.printManifests(ui, advice...)
 }
 
-// confirmLosses takes a flag that is set back to its default, such as --replicas=1, as meant.
+// printManifests follows them with advice on standard error.
+func (f *installFlags) printManifests(ui *ui, advice ...string) error {
+	text, err := f.options.Manifests()
+	if err != nil {
+		return err
+	}
+	ui.out.write(string(text))
+	if len(f.options.Files) > 0 {
+		advice = append(advice, "The manifests have a Secret with your credentials. Do not commit it as it is.")
+	}
+	ui.err.paragraphs(advice)
+	return nil
+}
+
+// applySource installs the daemon of one source, in place of any earlier install.
+func (f *installFlags) applySource(ui *ui, command *cobra.Command, remote git.Remote) error {
+	ctx := command.Context()
+	client, err := f.run.cluster.newClient()
+	if err != nil {
+		return err
+	}
+	earlier, err := install.Installed(ctx, client, f.options.Owner)
+	if err != nil {
+		return err
+	}
+	advice, err := f.prepareSSH(ctx, remote, earlier.Files)
+	if err != nil {
+		return err
+	}
+	if err := f.confirmLosses(command, ui, earlier); err != nil {
+		return err
+	}
+	if err := install.Apply(ctx, client, f.options, earlier, ui.out.change); err != nil {
+		return err
+	}
+	ui.err.paragraphs(append(advice, f.afterApply(ctx, client)...))
+	return nil
+}
+
+// paragraphs writes each text after an empty line.
+func (s *screen) paragraphs(texts []string) {
+	for _, text := range texts {
+		s.line(plain, "\n%s", text)
+	}
+}
+
+// confirmLosses asks before an install replaces one that has another repo or more flags. A flag that the user sets
+// back to its default, such as --replicas=1, is not lost.
 func (f *installFlags) confirmLosses(command *cobra.Command, ui *ui, earlier install.Earlier) error {
 	dropped := slices.DeleteFunc(earlier.Dropped(f.options), func(flag string) bool {
 		return command.Flags().Changed(strings.TrimPrefix(flag, "--"))
 	})
 	moved := earlier.URL != "" && !slices.Contains(f.options.Args, "--git-url="+earlier.URL)
+	if f.yes || len(dropped) == 0 && !moved {
+		return nil
+	}
 	if len(dropped) > 0 {
 		ui.out.line(bold, "The install that is there has flags that this one lacks: %s", strings.Join(dropped, " "))
 	}
 	if moved {
 		ui.out.line(bold,
 			"The install that is there has another --git-url. To follow a second repo, give this one a --name.")
-	} else if len(dropped) == 0 {
-		return nil
 	}
 	return ui.confirm(command.Context(), "Replace it?")
 }

@@ -68,49 +68,72 @@ func (f *installFlags) take(flag, file string) (string, error) {
 	return install.Path(name), nil
 }
 
-// prepareSSH gives the install a key and the host's, if the user has not.
-func (f *installFlags) prepareSSH(
-	ctx context.Context, remote git.Remote, earlier map[string][]byte,
-) (advice []string, err error) {
-	const keyFlag, hostsFlag = "git-key-file", "git-known-hosts"
-	add := func(flag string, data []byte) {
-		f.options.Files[flag], f.options.Args = data, append(f.options.Args, "--"+flag+"="+install.Path(flag))
+// These flags of weir run are also the names of their files in the install's Secret.
+const keyFlag, hostsFlag = "git-key-file", "git-known-hosts"
+
+// prepareSSH gives the install of an SSH URL a private key and the host's key, unless the user has.
+// Earlier has the files of the install that it replaces.
+func (f *installFlags) prepareSSH(ctx context.Context, remote git.Remote, earlier map[string][]byte) ([]string, error) {
+	if !remote.OverSSH() {
+		return nil, nil
 	}
-	key, address := f.options.Files[keyFlag], remote.SSHAddress()
-	given := key != nil
+	keyAdvice, err := f.ensurePrivateKey(remote, earlier[keyFlag])
+	if err != nil {
+		return nil, err
+	}
+	hostAdvice, err := f.ensureHostKey(ctx, remote.SSHAddress(), earlier[hostsFlag])
+	return append(keyAdvice, hostAdvice...), err
+}
+
+func (f *installFlags) ensurePrivateKey(remote git.Remote, earlier []byte) (advice []string, err error) {
+	key, given := f.options.Files[keyFlag]
 	if !given {
-		key = earlier[keyFlag]
-		if key == nil || !install.Suits(key, remote) {
+		key = earlier
+		if key == nil || !install.HostAccepts(key, remote) {
 			key, err = install.NewKey(remote)
 		}
-		add(keyFlag, key)
+		f.setFile(keyFlag, key)
 	}
 	public, errKey := install.PublicKey(key)
-	if err = cmp.Or(err, errKey); err != nil {
+	switch err := cmp.Or(err, errKey); {
+	case err != nil:
 		return nil, fmt.Errorf("--%s: %w", keyFlag, err)
-	} else if !install.Suits(key, remote) {
-		err := fmt.Errorf("--%s: Azure DevOps takes only RSA keys", keyFlag)
-		return nil, &object.HintedError{Err: err, Hint: "Leave out the flag, and weir makes one."}
-	} else if !given {
-		advice = append(advice,
-			"Give this deploy key access to the repo. It needs to write only if weir is to commit new images:\n  "+public)
-	}
-	switch {
-	case f.options.Files[hostsFlag] != nil:
-	case install.Knows(earlier[hostsFlag], address):
-		add(hostsFlag, earlier[hostsFlag])
-	default:
-		host, err := install.ScanHost(ctx, address)
-		if err != nil {
-			return nil, &object.HintedError{
-				Err:  fmt.Errorf("cannot get the host key of %s: %w", address, err),
-				Hint: "Give a file that has it with --git-known-hosts.",
-			}
+	case !install.HostAccepts(key, remote):
+		return nil, &object.HintedError{
+			Err:  fmt.Errorf("--%s: Azure DevOps takes only RSA keys", keyFlag),
+			Hint: "Leave out the flag, and weir makes one.",
 		}
-		add(hostsFlag, []byte(host.Line))
-		advice = append(advice,
-			"weir will trust this key of "+address+
-				". Check it against the one that the host publishes:\n  "+host.Fingerprint)
+	case given:
+		return nil, nil
 	}
-	return advice, nil
+	return []string{
+		"Give this deploy key access to the repo. It needs to write only if weir is to commit new images:\n  " + public,
+	}, nil
+}
+
+func (f *installFlags) ensureHostKey(ctx context.Context, address string, earlier []byte) (advice []string, err error) {
+	if f.options.Files[hostsFlag] != nil {
+		return nil, nil
+	}
+	if install.HasHost(earlier, address) {
+		f.setFile(hostsFlag, earlier)
+		return nil, nil
+	}
+	host, err := install.ScanHost(ctx, address)
+	if err != nil {
+		return nil, &object.HintedError{
+			Err:  fmt.Errorf("cannot get the host key of %s: %w", address, err),
+			Hint: "Give a file that has it with --git-known-hosts.",
+		}
+	}
+	f.setFile(hostsFlag, []byte(host.Line))
+	return []string{
+		"weir will trust this key of " + address + ". Check it against the one that the host publishes:\n  " + host.Fingerprint,
+	}, nil
+}
+
+// setFile puts data in the Secret, and gives the daemon a flag with its path.
+func (f *installFlags) setFile(flag string, data []byte) {
+	f.options.Files[flag] = data
+	f.options.Args = append(f.options.Args, "--"+flag+"="+install.Path(flag))
 }

@@ -44,10 +44,8 @@ func (f *installFlags) installFlux(ui *ui, command *cobra.Command) error {
 	}
 	if !f.apply && !f.dryRun {
 		f.options.Args = append(f.options.Args, f.run.fluxV2.Flags()...)
-		text, err := f.options.Manifests()
-		ui.out.write(string(text))
-		ui.err.line(plain, "\nThe daemon installs the CRDs that are absent. It waits while Flux runs: to take over from that, use --apply.")
-		return err
+		return f.printManifests(ui,
+			"The daemon installs the CRDs that are absent. It waits while Flux runs: to take over from that, use --apply.")
 	}
 
 	ctx := command.Context()
@@ -67,10 +65,7 @@ func (f *installFlags) installFlux(ui *ui, command *cobra.Command) error {
 	if err := f.confirmTakeover(ctx, ui, takeover); err != nil || f.dryRun {
 		return err
 	}
-	if !f.yes {
-		err = f.confirmLosses(command, ui, earlier)
-	}
-	if err != nil {
+	if err := f.confirmLosses(command, ui, earlier); err != nil {
 		return err
 	}
 	return f.applyFlux(ctx, ui, takeover, earlier)
@@ -87,9 +82,7 @@ func (f *installFlags) applyFlux(ctx context.Context, ui *ui, takeover *fluxv2.T
 	if len(takeover.Running) > 0 {
 		advice = append(advice, "To hand back to Flux:\n  "+takeover.WayBack())
 	}
-	for _, paragraph := range advice {
-		ui.err.line(plain, "\n%s", paragraph)
-	}
+	ui.err.paragraphs(advice)
 	return nil
 }
 

@@ -1,15 +1,20 @@
 package install
 
 import (
+	"bytes"
 	"context"
 	"crypto"
 	"crypto/ed25519"
+	"crypto/hmac"
 	"crypto/rand"
 	"crypto/rsa"
+	"crypto/sha1"
+	"encoding/base64"
 	"encoding/pem"
 	"errors"
 	"fmt"
 	"net"
+	"slices"
 	"strings"
 	"time"
 
@@ -41,8 +46,8 @@ func generateKey(remote git.Remote) (crypto.Signer, error) {
 	return private, err
 }
 
-// Suits reports whether the repo's host takes a private key of this type.
-func Suits(private []byte, remote git.Remote) bool {
+// HostAccepts reports whether the repo's host takes a private key of this type.
+func HostAccepts(private []byte, remote git.Remote) bool {
 	public, _ := PublicKey(private) // the caller reports a key that cannot be read
 	return !remote.TakesOnlyRSA() || strings.HasPrefix(public, ssh.KeyAlgoRSA+" ")
 }
@@ -95,7 +100,28 @@ func ScanHost(ctx context.Context, address string) (found HostKey, err error) {
 	return found, err
 }
 
-// Knows reports whether a file that ScanHost's line was put in has a host.
-func Knows(knownHosts []byte, address string) bool {
-	return strings.HasPrefix(string(knownHosts), knownhosts.Normalize(address)+" ")
+// HasHost reports whether a known-hosts file names a host, in the clear or hashed. Patterns are not matched.
+func HasHost(knownHosts []byte, address string) bool {
+	host := knownhosts.Normalize(address)
+	isHost := func(entry string) bool { return entry == host || isHashOf(entry, host) }
+	for line := range bytes.Lines(knownHosts) {
+		marker, entries, _, _, _, err := ssh.ParseKnownHosts(line)
+		if err == nil && marker != "revoked" && slices.ContainsFunc(entries, isHost) {
+			return true
+		}
+	}
+	return false
+}
+
+// isHashOf checks an entry of the form |1|SALT|HASH, as ssh-keygen -H writes them.
+func isHashOf(entry, host string) bool {
+	rest, hashed := strings.CutPrefix(entry, "|1|")
+	encodedSalt, hash, _ := strings.Cut(rest, "|")
+	salt, err := base64.StdEncoding.DecodeString(encodedSalt)
+	if !hashed || err != nil {
+		return false
+	}
+	mac := hmac.New(sha1.New, salt)
+	mac.Write([]byte(host))
+	return hash == base64.StdEncoding.EncodeToString(mac.Sum(nil))
 }
