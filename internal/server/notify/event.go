@@ -83,7 +83,7 @@ func standing(s status.Source) map[key]Event {
 	}
 	for _, r := range s.Unhealthy {
 		if r.Condition == object.Failing {
-			add(Event{Kind: Failed, ID: r.ID, Message: "is applied, and has failed: " + r.Reason})
+			add(Event{Kind: Failed, App: r.App, ID: r.ID, Message: "is applied, and has failed: " + r.Reason})
 		}
 	}
 	for _, hold := range s.Held {
