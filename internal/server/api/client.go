@@ -34,6 +34,8 @@ const (
 type Client struct {
 	base *url.URL
 	http *http.Client
+	// transport is that of http, less the API key.
+	transport http.RoundTripper
 	// leader is nil if the client stays at one address.
 	leader Leader
 	// Token is a Kubernetes token, or "". Without one, the history names User.
@@ -51,7 +53,7 @@ func NewClient(address string) (*Client, error) {
 	if err != nil || base.Host == "" || base.Scheme != "http" && base.Scheme != "https" {
 		return nil, errors.New("--url must be like http://127.0.0.1:3030")
 	}
-	return &Client{base: base, http: &http.Client{Transport: http.DefaultTransport}}, nil
+	return &Client{base: base, http: &http.Client{Transport: http.DefaultTransport}, transport: http.DefaultTransport}, nil
 }
 
 // Trust has the client take only certificates that the authorities in a file have signed. It must come before UseKeys.
@@ -62,7 +64,7 @@ func (c *Client) Trust(caFile string) error {
 	}
 	transport := http.DefaultTransport.(*http.Transport).Clone()
 	transport.TLSClientConfig = &tls.Config{RootCAs: roots, MinVersion: tls.VersionTLS12}
-	c.http = &http.Client{Transport: transport}
+	c.http, c.transport = &http.Client{Transport: transport}, transport
 	return nil
 }
 

@@ -21,7 +21,7 @@ type KeyReader func(context.Context, object.Owner) (string, error)
 
 // UseKeys has the client read the API key, and send it, if a daemon on localhost asks for it.
 func (c *Client) UseKeys(read KeyReader) {
-	c.http = &http.Client{Transport: &keyTransport{read: read, next: c.http.Transport}}
+	c.http = &http.Client{Transport: &keyTransport{read: read, next: c.transport}}
 }
 
 // keyError is why the key that a daemon asked for cannot be had.
@@ -102,7 +102,7 @@ func (c *Client) NeedsKey(ctx context.Context) bool {
 	if err != nil || !access.IsLocalhost(c.base.Host) {
 		return false
 	}
-	response, err := http.DefaultClient.Do(request)
+	response, err := (&http.Client{Transport: c.transport}).Do(request)
 	if err != nil {
 		return false
 	}

@@ -85,7 +85,9 @@ func (m *merger) see(s status.Source, now time.Time) {
 
 // progressing is what a workload that crashes seems to be between two crashes, and an app while it tries again.
 func progressing(s status.Source, e Event) bool {
-	crashing := func(r status.Rollout) bool { return r.App == e.App && r.ID == e.ID && r.Condition == object.Progressing }
+	crashing := func(r status.Rollout) bool {
+		return r.App == e.App && r.ID == e.ID && r.Condition == object.Progressing
+	}
 	trying := func(r status.Resource) bool { return r.Waiting && (r.Name == e.App || r.Kind+" "+r.Name == e.ID) }
 	return slices.ContainsFunc(s.Unhealthy, crashing) || slices.ContainsFunc(s.Apps, trying)
 }
