@@ -35,14 +35,14 @@ type Identity struct {
 	May      Rights `json:"may"`
 }
 
-// Rights are those of the API.
+// Rights say which kinds of request the API allows a caller.
 type Rights struct {
 	Read    bool `json:"read"`
 	Operate bool `json:"operate"`
 	Approve bool `json:"approve"`
 }
 
-// CallerOf gives that of a request's context.
+// CallerOf gives the caller of a request's context, or the zero value if it has none.
 func CallerOf(ctx context.Context) Caller {
 	caller, _ := ctx.Value(callerKey{}).(Caller)
 	return caller

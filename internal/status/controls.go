@@ -12,7 +12,7 @@ import (
 	"github.com/weir-gitops/weir/internal/object"
 )
 
-// Controls are the brakes that people have put on a source. They are stored as they are here.
+// Controls are the suspensions, pin, freeze and permits that people have put on a source. Their JSON is also the stored form.
 type Controls struct {
 	Suspensions []Suspension `json:"suspensions,omitempty"`
 	Pin         Pin          `json:"pin,omitzero"`
@@ -157,7 +157,9 @@ func (c ControlChange) note() *Note {
 // Check reports a change that makes no sense.
 func (c ControlChange) Check() error {
 	const maxNote = 1000
-	given := []bool{c.Suspend != nil, c.Pin != nil, c.Resume != nil, c.Freeze != nil, c.Unfreeze, c.Approve != nil, c.Override != nil}
+	given := []bool{
+		c.Suspend != nil, c.Pin != nil, c.Resume != nil, c.Freeze != nil, c.Unfreeze, c.Approve != nil, c.Override != nil,
+	}
 	if len(slices.DeleteFunc(given, func(is bool) bool { return !is })) != 1 {
 		return errors.New("give exactly one of suspend, pin, resume, freeze and unfreeze")
 	}
@@ -167,9 +169,9 @@ func (c ControlChange) Check() error {
 	}
 	switch {
 	case c.Suspend != nil:
-		return cmp.Or(checkSpell("suspension", note, c.Suspend.Seconds), checkNamespace(c.Suspend.Namespace))
+		return cmp.Or(checkTimed("suspension", note, c.Suspend.Seconds), checkNamespace(c.Suspend.Namespace))
 	case c.Freeze != nil:
-		return checkSpell("freeze", note, c.Freeze.Seconds)
+		return checkTimed("freeze", note, c.Freeze.Seconds)
 	case c.Resume != nil:
 		return c.Resume.check()
 	case c.Override != nil && strings.TrimSpace(note.Reason) == "":
@@ -178,8 +180,8 @@ func (c ControlChange) Check() error {
 	return nil
 }
 
-// checkSpell is for a control that lasts for a time.
-func checkSpell(what string, note Note, seconds float64) error {
+// checkTimed is for a control that lasts for a time.
+func checkTimed(what string, note Note, seconds float64) error {
 	const maxSeconds = 100 * 365 * 24 * 3600
 	switch {
 	case strings.TrimSpace(note.Reason) == "":
@@ -210,7 +212,8 @@ func (c ControlChange) String() string {
 	case c.Approve != nil:
 		return "approved " + Revision{Commit: c.Approve.Commit}.Short() + Note{Reason: c.Approve.Reason}.tail()
 	case c.Override != nil:
-		return "let " + Revision{Commit: c.Override.Commit}.Short() + " through a closed window or a freeze: " + c.Override.Reason
+		return "let " + Revision{Commit: c.Override.Commit}.Short() +
+			" through a closed window or a freeze: " + c.Override.Reason
 	}
 	return c.Resume.String()
 }
@@ -230,20 +233,21 @@ type Suspend struct {
 	Seconds float64 `json:"seconds,omitempty"`
 }
 
-// With makes a change.
+// With returns the controls after a change that is made at a given time.
 func (c Controls) With(change ControlChange, now time.Time) Controls {
 	c = c.At(now)
 	switch {
 	case change.Suspend != nil:
 		s := Suspension{Namespace: change.Suspend.Namespace, Note: change.Suspend.Note}
 		s.Since, s.Until = now, endAfter(now, change.Suspend.Seconds)
-		c.Suspensions = append(slices.DeleteFunc(c.Suspensions, func(old Suspension) bool {
+		outlasted := func(old Suspension) bool {
 			return old.Namespace == s.Namespace && (s.Until.IsZero() || old.over(s.Until))
-		}), s)
+		}
+		c.Suspensions = append(slices.DeleteFunc(c.Suspensions, outlasted), s)
 	case change.Pin != nil:
 		c.Pin = *change.Pin
 		c.Pin.Since = now
-		// What the pin goes back from must be let through again.
+		// The commit that the pin goes back from must be approved again.
 		c.Approval, c.Override = Permit{}, Permit{}
 	case change.Freeze != nil:
 		freeze := Freeze{Note: change.Freeze.Note, Until: endAfter(now, change.Freeze.Seconds)}
@@ -276,7 +280,7 @@ func endAfter(now time.Time, seconds float64) time.Time {
 	return now.Add(time.Duration(seconds * float64(time.Second)))
 }
 
-// ResumeCommand ends the controls of an app, or with no name, all that there are.
+// ResumeCommand is the command line that ends the controls of an app, or with no name, all that there are.
 func ResumeCommand(app string) string {
 	if app == "" {
 		return "weir resume"
@@ -296,7 +300,7 @@ type ControlResult struct {
 	Ended []Controls `json:"ended,omitempty"`
 }
 
-// Changed reports whether they differ.
+// Changed reports whether the controls differ from those before.
 func (r ControlResult) Changed() bool {
 	a, b := r.Before, r.After
 	return a.Pin != b.Pin || !slices.Equal(a.Suspensions, b.Suspensions) ||

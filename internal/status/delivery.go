@@ -12,10 +12,10 @@ type Freeze struct {
 	Until time.Time `json:"until,omitzero"`
 }
 
-// InForce reports whether there is one.
+// InForce reports whether the freeze is set. Controls.At removes one that has run out.
 func (f Freeze) InForce() bool { return !f.Since.IsZero() }
 
-// outlasts reports whether a freeze is in force after another has ended.
+// outlasts reports whether a freeze is still in force when another ends.
 func (f Freeze) outlasts(other Freeze) bool {
 	return f.InForce() && (!other.InForce() || !other.Until.IsZero() && (f.Until.IsZero() || f.Until.After(other.Until)))
 }

@@ -1,6 +1,7 @@
 package status
 
 import (
+	"maps"
 	"slices"
 	"strings"
 	"time"
@@ -77,8 +78,10 @@ const (
 	recordChanges  = 20
 	recordProblems = 5
 	recordText     = 300
-	// These are in bytes. A sync has room for about 100 more IDs, and any other record for a quarter of that.
-	subjectBytes, authorBytes, otherBytes = 160, 60, 4000
+	subjectBytes   = 160
+	authorBytes    = 60
+	// otherBytes gives a sync room for about 100 more IDs. Any other record has a quarter of that.
+	otherBytes = 4000
 )
 
 // NewRecord cuts a report down to a record.
@@ -91,7 +94,8 @@ func NewRecord(kind RecordKind, by string, report Sync) Record {
 		Revision: report.Revision,
 		Counts:   report.Counts,
 	}
-	r.Revision.Subject, r.Revision.Author = Clip(r.Revision.Subject), clipBytes(r.Revision.Author, authorBytes)
+	r.Revision.Subject = Clip(r.Revision.Subject)
+	r.Revision.Author = ClipBytes(r.Revision.Author, authorBytes)
 	for _, change := range report.Changes[:min(len(report.Changes), recordChanges)] {
 		change.Detail, change.Subject = Clip(change.Detail), Subject{}
 		r.Changes = append(r.Changes, change)
@@ -130,11 +134,13 @@ func (r *Record) listOthers(changes []Change) {
 // AddCommit lists one more of the commits that a sync has brought.
 func (r *Record) AddCommit(commit Revision) {
 	commit.Ref = ""
-	commit.Subject, commit.Author = clipBytes(commit.Subject, subjectBytes), clipBytes(commit.Author, authorBytes)
+	commit.Subject = ClipBytes(commit.Subject, subjectBytes)
+	commit.Author = ClipBytes(commit.Author, authorBytes)
 	r.Commits = append(r.Commits, commit)
 }
 
-func clipBytes(text string, most int) string {
+// ClipBytes cuts a text after a number of bytes, but not within a character, and marks the cut.
+func ClipBytes(text string, most int) string {
 	if len(text) > most {
 		return strings.ToValidUTF8(text[:most], "") + "…"
 	}
@@ -162,12 +168,14 @@ func (h History) WithLate(record Record) History {
 }
 
 func (h History) insert(at int, record Record) History {
-	n := 0
-	h.Records = slices.DeleteFunc(slices.Concat(h.Records[:at], []Record{record}, h.Records[at:]), func(r Record) bool {
-		if r.Kind == record.Kind {
-			n++
+	all := slices.Concat(h.Records[:at], []Record{record}, h.Records[at:])
+	ofKind := 0
+	h.Records = slices.DeleteFunc(all, func(r Record) bool {
+		if r.Kind != record.Kind {
+			return false
 		}
-		return r.Kind == record.Kind && n > recordsOfKind
+		ofKind++
+		return ofKind > recordsOfKind
 	})
 	return h
 }
@@ -243,10 +251,26 @@ func (h History) WithStage(commit string, stage Stage, problems []object.Problem
 		if r.Revision.Commit == commit && r.AwaitsHealth() {
 			release := *r.Release
 			release.Stages = append(slices.Clip(release.Stages), stage)
-			r.Release, r.Seconds, r.Problems = &release, stage.At.Sub(r.Time).Seconds(), slices.Clip(r.Problems)
+			r.Release = &release
+			r.Seconds = stage.At.Sub(r.Time).Seconds()
+			r.Problems = slices.Clip(r.Problems)
 			r.addErrors(problems)
 			h.Records[i] = r
 		}
 	}
 	return h
+}
+
+// JoinHistories adds those of apps, by their names, to that of their daemon. It keeps only the newest records.
+func JoinHistories(joined History, apps map[string]History) History {
+	const newest = 200
+	for _, name := range slices.Sorted(maps.Keys(apps)) {
+		for _, record := range apps[name].Records {
+			record.App = name
+			joined.Records = append(joined.Records, record)
+		}
+	}
+	slices.SortStableFunc(joined.Records, func(a, b Record) int { return b.Time.Compare(a.Time) })
+	joined.Records = joined.Records[:min(len(joined.Records), newest)]
+	return joined
 }

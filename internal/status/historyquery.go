@@ -77,14 +77,17 @@ func (r Record) Listed() []Change {
 func (r Record) narrowed(q HistoryQuery) (_ Record, found bool) {
 	listed := r.Listed()
 	cut := len(listed) < r.Total()
-	r.Changes, r.Others = slices.DeleteFunc(listed, func(c Change) bool { return !q.Covers(c.ID) }), nil
+	r.Changes = slices.DeleteFunc(listed, func(c Change) bool { return !q.Covers(c.ID) })
+	r.Others = nil
 	r.Problems = slices.DeleteFunc(slices.Clone(r.Problems), func(p object.Problem) bool { return !q.Covers(p.ID) })
 	found = len(r.Changes)+len(r.Problems) > 0 || r.detailIsAbout(q)
 	if r.Release != nil {
 		release := *r.Release
 		cut = len(release.Workloads) < release.Total
-		release.Workloads = slices.DeleteFunc(slices.Clone(release.Workloads), func(w Updated) bool { return !q.Covers(w.ID) })
-		r.Release, found = &release, found || len(release.Workloads) > 0
+		unasked := func(w Updated) bool { return !q.Covers(w.ID) }
+		release.Workloads = slices.DeleteFunc(slices.Clone(release.Workloads), unasked)
+		r.Release = &release
+		found = found || len(release.Workloads) > 0
 	}
 	r.Maybe = cut && !found
 	return r, found || cut
@@ -116,7 +119,7 @@ type Changes struct {
 	Problems []object.Problem `json:"problems"`
 }
 
-// ChangesQuery asks for those. With no From, it is where the app came from when it synced the commit.
+// ChangesQuery asks for the Changes of a commit. From defaults to the commit that the app was at before it.
 type ChangesQuery struct {
 	Commit, From string
 	// ID and Namespace narrow it, as they do a history.
@@ -137,7 +140,7 @@ func (h History) Base(commit string) (base string, found bool) {
 			if r.From != "" {
 				return r.From, true
 			}
-		} else if found { // The records of earlier releases have no From.
+		} else if found { // A stored record may have no From. The sync before it then stands in.
 			return r.Revision.Commit, true
 		}
 	}

@@ -42,7 +42,7 @@ func TestHistoryIsSelectedByObjectNamespaceCommitAndTime(t *testing.T) {
 	failed.Commits = []Revision{{Commit: "c3"}, {Commit: "b7"}}
 	history := History{Records: []Record{
 		{Kind: ControlRecord, Time: noon, Revision: Revision{Commit: "control"}, Detail: "suspended namespace shop: why"},
-		{Kind: HelmRecord, Time: noon, Revision: Revision{Commit: "helm"}, Detail: "db:helmrelease/pg: upgrade of release pg failed"},
+		{Kind: HelmRecord, Time: noon, Revision: Revision{Commit: "helm"}, Detail: "db:helmrelease/pg: upgrade failed"},
 		syncOf("c4", 4, configMapIDs(49)...), failed,
 		syncOf("c2", 2, "shop:deployment/web", "test:deployment/web"),
 		syncOf("c1", 1, "<cluster>:namespace/shop", "shop:widget.a.example/w"),

@@ -13,7 +13,7 @@ type ObjectPage struct {
 	StoppedApps []string `json:"stoppedApps,omitempty"`
 }
 
-// Object is one of them.
+// Object is one object of an ObjectPage.
 type Object struct {
 	ID     string    `json:"id"`
 	Object object.ID `json:"object"`

@@ -108,7 +108,7 @@ const (
 	Healthy   StageName = "healthy"
 )
 
-// Stage is how one of them came out. A warning means that it is not known to hold.
+// Stage is how one stage of a release came out. A warning means that it is not known to hold.
 type Stage struct {
 	Name    StageName `json:"name"`
 	Verdict Verdict   `json:"verdict"`

@@ -17,7 +17,7 @@ type Source struct {
 	Leading bool `json:"leading"`
 	// Leader is the process that holds the Lease, if that is known.
 	Leader string `json:"leader,omitempty"`
-	// Replicas is absent unless the leader has followers. It comes first.
+	// Replicas is absent unless the leader has followers. The leader comes first.
 	Replicas []Replica `json:"replicas,omitempty"`
 	// Unreachable is set while the API server does not answer. All that is known of the cluster is then that old.
 	Unreachable *Unreachable `json:"unreachable,omitempty"`
@@ -97,7 +97,7 @@ func cut[T any](list *[]T) (omitted int) {
 	return omitted
 }
 
-// HelmRelease is one that the daemon runs.
+// HelmRelease is the state of one helm.fluxcd.io/v1 HelmRelease that the daemon runs.
 type HelmRelease struct {
 	ID     string    `json:"id"`
 	Object object.ID `json:"object"`
@@ -224,4 +224,21 @@ type Check struct {
 	Verdict Verdict `json:"verdict"`
 	Message string  `json:"message"`
 	Hint    string  `json:"hint,omitempty"`
+}
+
+// Add adds the counts of another app.
+func (o *Objects) Add(more Objects) {
+	o.Total += more.Total
+	o.Applied += more.Applied
+	o.Skipped += more.Skipped
+	o.Waiting += more.Waiting
+	o.Failed += more.Failed
+}
+
+// Join adds the counts of another app.
+func (c *HealthCounts) Join(more HealthCounts) {
+	c.Healthy += more.Healthy
+	c.Progressing += more.Progressing
+	c.Failed += more.Failed
+	c.Unknown += more.Unknown
 }

@@ -8,7 +8,8 @@ import (
 
 func TestABriefStatusCountsWhatItLeavesOut(t *testing.T) {
 	whole := Source{Outstanding: Outstanding{
-		Problems: make([]object.Problem, 101), Waiting: make([]Change, 3), Skipped: make([]Change, 50_000), Held: make([]Hold, 150), Drift: make([]Drift, 100),
+		Problems: make([]object.Problem, 101), Waiting: make([]Change, 3), Skipped: make([]Change, 50_000),
+		Held: make([]Hold, 150), Drift: make([]Drift, 100),
 	}}
 	brief := whole.Brief()
 	if want := (Omitted{Problems: 1, Skipped: 49_900, Held: 50}); brief.Omitted != want {

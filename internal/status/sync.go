@@ -3,6 +3,7 @@
 package status
 
 import (
+	"cmp"
 	"fmt"
 	"slices"
 	"strings"
@@ -76,12 +77,12 @@ type Counts struct {
 // Actions are in the order in which counts are shown.
 var Actions = []Action{Created, Configured, Deleted, Abandoned, Unchanged, Skipped, Waiting, Held, Failed}
 
-// Of returns the count of one action.
+// Of returns the count of one of the Actions.
 func (c *Counts) Of(action Action) *int {
 	return map[Action]*int{
-		Created: &c.Created, Configured: &c.Configured, Unchanged: &c.Unchanged, Deleted: &c.Deleted,
-		Abandoned: &c.Abandoned,
-		Skipped:   &c.Skipped, Waiting: &c.Waiting, Held: &c.Held, Failed: &c.Failed,
+		Created: &c.Created, Configured: &c.Configured, Unchanged: &c.Unchanged,
+		Deleted: &c.Deleted, Abandoned: &c.Abandoned, Skipped: &c.Skipped,
+		Waiting: &c.Waiting, Held: &c.Held, Failed: &c.Failed,
 	}[action]
 }
 
@@ -207,7 +208,7 @@ func (s Sync) OnlyRepairs() bool {
 // Then adds a later pass over the same objects, which has the last word on what is outstanding.
 func (s Sync) Then(next Sync) Sync {
 	next.Started, next.Seconds = s.Started, time.Since(s.Started).Seconds()
-	next.Changes = append(s.Changes[:len(s.Changes):len(s.Changes)], next.Changes...)
+	next.Changes = append(slices.Clip(s.Changes), next.Changes...)
 	for _, action := range Actions {
 		if action.Changes() {
 			*next.Counts.Of(action) += *s.Counts.Of(action)
@@ -274,3 +275,54 @@ func (o Observer) Steps(event Event) {
 
 // Begin announces a step.
 func (o Observer) Begin(name string) { o(Event{Step: &Step{Name: name, Since: time.Now()}}) }
+
+// Join adds what is outstanding in an app, under its name, or with none, in several apps.
+func (o *Outstanding) Join(app string, more Outstanding) {
+	for _, problem := range more.Problems {
+		problem.App = cmp.Or(app, problem.App)
+		o.Problems = append(o.Problems, problem)
+	}
+	for _, hold := range more.Held {
+		hold.App = cmp.Or(app, hold.App)
+		o.Held = append(o.Held, hold)
+	}
+	for _, pending := range more.Pending {
+		pending.App = cmp.Or(app, pending.App)
+		o.Pending = append(o.Pending, pending)
+	}
+	o.Waiting = append(o.Waiting, more.Waiting...)
+	o.Skipped = append(o.Skipped, more.Skipped...)
+	o.Drift = append(o.Drift, more.Drift...)
+}
+
+// WithChanges gives a sync whose changes are those of several passes, of which it was the last.
+func (s Sync) WithChanges(all []Change) Sync {
+	applied := s.Counts.Unchanged + s.Counts.Created + s.Counts.Configured
+	for _, action := range Actions {
+		if action.Changes() {
+			*s.Counts.Of(action) = 0
+		}
+	}
+	for _, change := range all {
+		*s.Counts.Of(change.Action)++
+	}
+	s.Counts.Unchanged = max(applied-s.Counts.Created-s.Counts.Configured, 0)
+	others := slices.DeleteFunc(slices.Clone(s.Changes), func(c Change) bool { return c.Action.Changes() })
+	s.Changes = append([]Change{}, slices.Concat(all, others)...) // In JSON it is a list, even if empty.
+	return s
+}
+
+// Join adds the sync of an app. The revision stays only if all have the same.
+func (s *Sync) Join(app string, more Sync) {
+	isFirst := s.Counts == (Counts{}) && len(s.Problems) == 0
+	if isFirst {
+		s.Revision = more.Revision
+	} else if s.Revision.Commit != more.Revision.Commit {
+		s.Revision = Revision{}
+	}
+	for _, action := range Actions {
+		*s.Counts.Of(action) += *more.Counts.Of(action)
+	}
+	s.Changes = append(s.Changes, more.Changes...)
+	s.Outstanding.Join(app, more.Outstanding)
+}

@@ -2,7 +2,6 @@ package status
 
 import (
 	"iter"
-	"slices"
 	"time"
 
 	"github.com/weir-gitops/weir/internal/object"
@@ -45,8 +44,14 @@ func Walk(nodes []*Node) iter.Seq[*Node] {
 	return func(yield func(*Node) bool) { walk(nodes, yield) }
 }
 
+// walk reports whether to go on.
 func walk(nodes []*Node, yield func(*Node) bool) bool {
-	return !slices.ContainsFunc(nodes, func(n *Node) bool { return !yield(n) || !walk(n.Children, yield) })
+	for _, node := range nodes {
+		if !yield(node) || !walk(node.Children, yield) {
+			return false
+		}
+	}
+	return true
 }
 
 // ClusterEvents are Kubernetes Events, the oldest first.
@@ -58,7 +63,7 @@ type ClusterEvents struct {
 	Problems []object.Problem `json:"problems,omitempty"`
 }
 
-// ClusterEvent is one of them.
+// ClusterEvent is the part of a Kubernetes Event that weir shows.
 type ClusterEvent struct {
 	// Time is when it was last seen.
 	Time    time.Time `json:"time"`
