@@ -1,7 +1,6 @@
 package install
 
 import (
-	"cmp"
 	"context"
 	"errors"
 	"fmt"
@@ -17,54 +16,68 @@ import (
 	"github.com/weir-gitops/weir/internal/status"
 )
 
-// manager is not a source's, so a source that has the install in git takes it over like any object.
+// manager is the field manager of an install. It is not a source's, so
+// a source that has the install in git takes it over like any object.
 const manager = "weir"
 
 // Apply sends the manifests, and then deletes what an earlier install had besides, such as wider rights.
-func Apply(ctx context.Context, client *kube.Client, o Options, earlier Earlier, tell func(status.Change)) error {
-	text, err := o.Manifests()
+func Apply(ctx context.Context, client *kube.Client, o Options, earlier Earlier, report func(status.Change)) error {
+	objects, err := o.objects()
 	if err != nil {
 		return err
 	}
-	if o.Namespaced && o.Helm { // such a daemon may not do this itself
-		if crd, err := helm.EnsureDefinition(ctx, client, ""); err != nil {
-			return &object.HintedError{
-				Err: fmt.Errorf("cannot create the CRD of HelmRelease: %w", err), Hint: helmNeedsAdmin,
-			}
-		} else if crd != nil {
-			tell(status.Change{ID: crd.String(), Action: status.Created})
+	if o.Namespaced && o.Helm { // Such a daemon may not create the CRD itself.
+		crd, err := helm.EnsureDefinition(ctx, client, "")
+		if err != nil {
+			return &object.HintedError{Err: fmt.Errorf("cannot create the CRD of HelmRelease: %w", err), Hint: helmNeedsAdmin}
+		}
+		if crd != nil {
+			report(status.Change{ID: crd.String(), Action: status.Created})
 		}
 	}
 	wanted := map[object.ID]bool{}
-	for doc, bad := range document.All(text) {
-		var fields object.Fields
-		if bad == nil {
-			fields, bad = doc.Values()
-		}
-		if bad != nil {
-			return bad
-		}
-		kept := ""
+	for _, fields := range objects {
+		detail := ""
 		if fields.Text("kind") == object.Deployment.Kind {
-			kept = earlier.keepResources(fields)
+			if kept := earlier.keepResources(fields); kept != "" {
+				detail = "keeps " + kept
+			}
 		}
-		id, err := apply(ctx, client, o, fields, func(change status.Change) {
-			if kept != "" {
-				change.Detail = "keeps " + kept
-			}
-			tell(change)
-		})
-		wanted[id] = true
+		id, action, err := apply(ctx, client, o, fields)
 		if err != nil {
-			return &object.HintedError{
-				Err: fmt.Errorf("%s: %s", id,
-					kube.Explain(err, object.SecretValues(fields), id.GroupKind == object.Secret)),
-				Hint: o.hint(err),
-			}
+			reason := kube.Explain(err, object.SecretValues(fields), id.GroupKind == object.Secret)
+			return &object.HintedError{Err: fmt.Errorf("%s: %s", id, reason), Hint: o.hint(err)}
+		}
+		wanted[id] = true
+		if action.Changes() {
+			report(status.Change{ID: id.String(), Action: action, Detail: detail})
 		}
 	}
 	parts, err := find(ctx, client, o.Owner, earlier.namespaces)
-	return cmp.Or(err, remove(ctx, client, slices.DeleteFunc(parts, func(p part) bool { return wanted[p.ID()] }), tell))
+	if err != nil {
+		return err
+	}
+	return remove(ctx, client, slices.DeleteFunc(parts, func(p part) bool { return wanted[p.ID()] }), report)
+}
+
+// objects parses the manifests.
+func (o Options) objects() ([]object.Fields, error) {
+	text, err := o.Manifests()
+	if err != nil {
+		return nil, err
+	}
+	var objects []object.Fields
+	for doc, bad := range document.All(text) {
+		if bad != nil {
+			return nil, bad
+		}
+		fields, bad := doc.Values()
+		if bad != nil {
+			return nil, bad
+		}
+		objects = append(objects, fields)
+	}
+	return objects, nil
 }
 
 const helmNeedsAdmin = "With --helm, a namespaced install takes a cluster admin."
@@ -80,9 +93,8 @@ func (o Options) hint(err error) string {
 	return again
 }
 
-func apply(
-	ctx context.Context, client *kube.Client, o Options, fields object.Fields, tell func(status.Change),
-) (object.ID, error) {
+// apply writes one object, unless it exists and belongs to someone else.
+func apply(ctx context.Context, client *kube.Client, o Options, fields object.Fields) (object.ID, status.Action, error) {
 	group, version := object.SplitAPIVersion(fields.Text("apiVersion"))
 	id := object.ID{
 		GroupKind: object.GroupKind{Group: group, Kind: fields.Text("kind")},
@@ -91,28 +103,32 @@ func apply(
 	}
 	resource, err := client.Resource(ctx, id.GroupKind, version)
 	if err != nil {
-		return id, err
+		return id, status.Failed, err
 	}
 	ref := resource.At(id.Namespace, id.Name)
 	before, err := client.Get(ctx, ref)
-	switch {
-	case err != nil && !apierrors.IsNotFound(err):
-		return id, err
-	case err == nil && (before.Labels[object.OwnerLabel] != "" || o.FluxV2) && id.GroupKind == object.Namespace:
-		return id, nil
-	case err == nil && before.Labels[object.OwnerLabel] != "":
-		return id, errors.New("a weir source applies it from git, so change it there")
-	case err == nil && !(part{ref, before}).belongsTo(o.Owner) && id.GroupKind != object.Namespace:
-		return id, errors.New("it exists, and is not part of this install; choose another --name")
+	if err != nil && !apierrors.IsNotFound(err) {
+		return id, status.Failed, err
+	}
+	if err == nil {
+		inGit, isNamespace := before.Labels[object.OwnerLabel] != "", id.GroupKind == object.Namespace
+		switch {
+		case isNamespace && (inGit || o.FluxV2):
+			return id, status.Skipped, nil
+		case inGit:
+			return id, status.Failed, errors.New("a weir source applies it from git, so change it there")
+		case !isNamespace && !(part{ref, before}).belongsTo(o.Owner):
+			return id, status.Failed, errors.New("it exists, and is not part of this install; choose another --name")
+		}
 	}
 	written, err := kube.Writer{Client: client, Manager: manager}.Apply(ctx, ref, fields, "")
-	if err != nil {
-		return id, err
+	switch {
+	case err != nil:
+		return id, status.Failed, err
+	case written.Created:
+		return id, status.Created, nil
+	case before != nil && !engine.SameContent(before, written.Live):
+		return id, status.Configured, nil
 	}
-	if written.Created {
-		tell(status.Change{ID: id.String(), Action: status.Created})
-	} else if before != nil && !engine.SameContent(before, written.Live) {
-		tell(status.Change{ID: id.String(), Action: status.Configured})
-	}
-	return id, nil
+	return id, status.Unchanged, nil
 }

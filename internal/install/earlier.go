@@ -27,7 +27,7 @@ type Earlier struct {
 	resources object.Fields
 }
 
-// Installed reads it, so that another install neither replaces its key nor forgets a flag.
+// Installed reads a source's install from the cluster, so that the next neither replaces its key nor forgets a flag.
 // It goes by the objects themselves, which an overlay or a person may have changed since.
 func Installed(ctx context.Context, client *kube.Client, owner object.Owner) (Earlier, error) {
 	o := Options{Owner: owner, Files: map[string][]byte{}}
@@ -72,13 +72,15 @@ func read(ctx context.Context, client *kube.Client, kind object.GroupKind, names
 	live, err := client.Get(ctx, resource.At(namespace, name))
 	if apierrors.IsNotFound(err) {
 		return nil, nil
-	} else if err != nil {
+	}
+	if err != nil {
 		return nil, err
 	}
 	return live.Fields(), nil
 }
 
-// add notes each path and namespace, since leaving one out narrows the install as much as leaving out a flag.
+// add notes the flag of one argument. Each path and namespace counts as a flag of its own, since leaving one out
+// narrows the install just as much.
 func (e *Earlier) add(arg string) {
 	flag, value, _ := strings.Cut(arg, "=")
 	switch flag {
@@ -135,13 +137,14 @@ func (o Options) ownFlags() (flags []string) {
 	return flags
 }
 
-// Dropped gives the flags that it has and a new install lacks.
+// Dropped gives the flags that the earlier install has and a new one lacks.
 func (e Earlier) Dropped(o Options) []string {
 	next := Earlier{flags: o.ownFlags()}
 	for _, arg := range o.arguments() {
 		next.add(arg)
 	}
-	return slices.DeleteFunc(slices.Compact(slices.Sorted(slices.Values(e.flags))), func(flag string) bool {
-		return slices.Contains(next.flags, flag)
-	})
+	return slices.DeleteFunc(sortedSet(e.flags...), func(flag string) bool { return slices.Contains(next.flags, flag) })
 }
+
+// sortedSet gives a sorted copy with no duplicates.
+func sortedSet(texts ...string) []string { return slices.Compact(slices.Sorted(slices.Values(texts))) }

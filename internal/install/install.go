@@ -34,7 +34,7 @@ const (
 
 	// tlsDirectory is where the TLS Secret is mounted, whole, so that the kubelet keeps its files current.
 	tlsDirectory = "/etc/weir-tls"
-	// label has the owner label of the source, on each object of its install.
+	// label is on each object of an install. Its value is the source's owner label.
 	label = "weir.dev/install"
 	// user is in the image's passwd file, without which ssh does not start.
 	user = 65532
@@ -109,10 +109,10 @@ func (o Options) Manifests() ([]byte, error) {
 	v := values{
 		Options: o, SharedName: o.sharedName(), User: user, Directory: Directory, PodNameVariable: PodNameVariable,
 		PodIPVariable: PodIPVariable, TLSPort: TLSPort, TLSDirectory: tlsDirectory,
-		// Enforcing a level in a namespace that has others' pods could stop them.
+		// Enforcing a Pod Security level in a namespace that has others' pods could stop them.
 		OwnNamespace: o.Owner.Namespace == object.InstallNamespace,
 		Roles:        []role{{"viewer", "get"}, {"operator", "get, update"}, {"approver", "get, approve"}},
-		Namespaces:   slices.Compact(slices.Sorted(slices.Values(append([]string{o.Owner.Namespace}, o.Allowed...)))),
+		Namespaces:   sortedSet(append([]string{o.Owner.Namespace}, o.Allowed...)...),
 		Arguments:    o.arguments(),
 	}
 	parsed, err := template.New("").Funcs(template.FuncMap{

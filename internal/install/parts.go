@@ -13,6 +13,7 @@ import (
 	"github.com/weir-gitops/weir/internal/status"
 )
 
+// part is an object that weir has made for itself, as the cluster has it.
 type part struct {
 	kube.Ref
 	live *kube.Live
@@ -61,15 +62,17 @@ func (p part) belongsTo(owner object.Owner) bool {
 
 // listWidely lists the whole cluster, or without the right to, the query's namespace and some others.
 func listWidely(ctx context.Context, client *kube.Client, query kube.Query, others []string) ([]part, error) {
-	namespaces := slices.Compact(slices.Sorted(slices.Values(append([]string{query.Namespace}, others...))))
+	namespaces := sortedSet(append([]string{query.Namespace}, others...)...)
 	query.Namespace = ""
 	parts, err := list(ctx, client, query)
 	if !apierrors.IsForbidden(err) {
 		return parts, err
-	} else if !query.Namespaced {
+	}
+	if !query.Namespaced {
 		return nil, nil
 	}
-	for _, query.Namespace = range namespaces {
+	for _, namespace := range namespaces {
+		query.Namespace = namespace
 		more, err := list(ctx, client, query)
 		if err != nil {
 			return nil, err
@@ -88,15 +91,15 @@ func list(ctx context.Context, client *kube.Client, query kube.Query) (parts []p
 	return parts, err
 }
 
-func remove(ctx context.Context, client *kube.Client, parts []part, tell func(status.Change)) error {
+func remove(ctx context.Context, client *kube.Client, parts []part, report func(status.Change)) error {
 	for _, p := range parts {
-		// It is the same object whatever has been written to it since the list.
+		// The UID is enough of a precondition: a write since the list is no reason to keep the object.
 		p.live.ResourceVersion = ""
 		err := (kube.Writer{Client: client, Manager: manager}).Delete(ctx, p.Ref, p.live)
 		if err != nil && !apierrors.IsNotFound(err) {
 			return fmt.Errorf("cannot delete %s: %w", p.ID(), err)
 		}
-		tell(status.Change{ID: p.ID().String(), Action: status.Deleted})
+		report(status.Change{ID: p.ID().String(), Action: status.Deleted})
 	}
 	return nil
 }

@@ -36,7 +36,7 @@ func (p Pod) CrashedSince(earlier Pod) bool {
 	return p.UID == earlier.UID && p.exits > earlier.exits && (!p.Terminating || p.OutOfMemory)
 }
 
-// GetPod reads one by its name.
+// GetPod reads a daemon's pod by its name.
 func GetPod(ctx context.Context, client *kube.Client, namespace, name string) (Pod, error) {
 	live, err := client.Get(ctx, kube.Pods.At(namespace, name))
 	if err != nil {
@@ -45,7 +45,7 @@ func GetPod(ctx context.Context, client *kube.Client, namespace, name string) (P
 	return podOf(live), nil
 }
 
-// Pods lists those of a source's install.
+// Pods lists the pods of a source's install.
 func Pods(ctx context.Context, client *kube.Client, owner object.Owner) (pods []Pod, err error) {
 	labels := "app.kubernetes.io/name=weir,app.kubernetes.io/instance=" + owner.Name
 	query := kube.Query{Resource: kube.Pods, Namespace: owner.Namespace, Labels: labels}
@@ -75,7 +75,8 @@ func podOf(live *kube.Live) Pod {
 	return pod
 }
 
-// readContainer passes over sidecars. A Deployment of Flux v1 has another name for the daemon's, but has it first.
+// readContainer reads the status of the daemon's container, and not a sidecar's. In a Deployment of Flux v1, that
+// container has another name, but comes first.
 func (p *Pod) readContainer(full *core.Pod) {
 	named := slices.IndexFunc(full.Spec.Containers, func(c core.Container) bool { return c.Name == containerName })
 	container := full.Spec.Containers[max(named, 0)]

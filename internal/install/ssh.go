@@ -52,12 +52,13 @@ func HostAccepts(private []byte, remote git.Remote) bool {
 	return !remote.TakesOnlyRSA() || strings.HasPrefix(public, ssh.KeyAlgoRSA+" ")
 }
 
-// PublicKey is the line to give a git host.
+// PublicKey gives the public half of a private key, as the line to give a git host.
 func PublicKey(private []byte) (string, error) {
 	signer, err := ssh.ParsePrivateKey(private)
 	if _, locked := errors.AsType[*ssh.PassphraseMissingError](err); locked {
 		return "", errors.New("it has a passphrase, which a daemon cannot give")
-	} else if err != nil {
+	}
+	if err != nil {
 		return "", errors.New("it is not an SSH private key")
 	}
 	return strings.TrimSpace(string(ssh.MarshalAuthorizedKey(signer.PublicKey()))) + " weir", nil
@@ -71,13 +72,13 @@ type HostKey struct {
 
 // ScanHost asks an SSH server for its key, and does not log in.
 func ScanHost(ctx context.Context, address string) (found HostKey, err error) {
-	const patience = 15 * time.Second
-	connection, err := (&net.Dialer{Timeout: patience}).DialContext(ctx, "tcp", address)
+	const timeout = 15 * time.Second
+	connection, err := (&net.Dialer{Timeout: timeout}).DialContext(ctx, "tcp", address)
 	if err != nil {
 		return found, err
 	}
 	defer func() { _ = connection.Close() }() // the handshake may have closed it
-	if err := connection.SetDeadline(time.Now().Add(patience)); err != nil {
+	if err := connection.SetDeadline(time.Now().Add(timeout)); err != nil {
 		return found, err
 	}
 	_, _, _, err = ssh.NewClientConn(connection, address, &ssh.ClientConfig{
@@ -91,7 +92,7 @@ func ScanHost(ctx context.Context, address string) (found HostKey, err error) {
 				knownhosts.Line([]string{address}, key) + "\n",
 				fmt.Sprintf("%s (%s)", ssh.FingerprintSHA256(key), key.Type()),
 			}
-			return errors.ErrUnsupported
+			return errors.ErrUnsupported // Any error ends the handshake.
 		},
 	})
 	if found.Line != "" {

@@ -35,7 +35,7 @@ type Removal struct {
 	Stopped func(context.Context, func(status.Change)) error
 }
 
-// FindRemoval fails if the cluster has nothing of a source.
+// FindRemoval lists all that the cluster has of a source's daemon. It fails if there is nothing.
 func FindRemoval(ctx context.Context, client *kube.Client, owner object.Owner) (*Removal, error) {
 	earlier, err := Installed(ctx, client, owner)
 	if err != nil {
@@ -43,25 +43,28 @@ func FindRemoval(ctx context.Context, client *kube.Client, owner object.Owner) (
 	}
 	r := &Removal{client: client, owner: owner, earlier: earlier}
 	r.parts, err = find(ctx, client, owner, earlier.namespaces)
-	if err == nil {
-		err = r.findState(ctx)
+	if err != nil {
+		return nil, err
 	}
-	if err == nil && len(r.parts)+len(r.state)+len(r.releases) == 0 {
-		err = &object.HintedError{
+	if err := r.findState(ctx); err != nil {
+		return nil, err
+	}
+	if len(r.parts)+len(r.state)+len(r.releases) == 0 {
+		return nil, &object.HintedError{
 			Err:  fmt.Errorf("found nothing of a weir named %q in namespace %q", owner.Name, owner.Namespace),
-			Hint: offer(ctx, client, owner.Namespace),
+			Hint: suggestOwners(ctx, client, owner.Namespace),
 		}
 	}
-	return r, err
+	return r, nil
 }
 
-// offer names the installs and the ledgers that there are. Without the right to look, there are none.
-func offer(ctx context.Context, client *kube.Client, namespace string) string {
+// suggestOwners names the installs and the ledgers that there are. Without the right to look, there are none.
+func suggestOwners(ctx context.Context, client *kube.Client, namespace string) string {
 	owners, _ := ledger.Sources(ctx, client, "")
 	accounts, _ := listWidely(ctx, client,
 		kube.Query{Resource: kube.ServiceAccounts, Namespace: namespace, Labels: label}, nil)
 	for _, account := range accounts {
-		owner := (object.Owner{Namespace: account.live.Namespace, Name: account.live.Labels["app.kubernetes.io/instance"]})
+		owner := object.Owner{Namespace: account.live.Namespace, Name: account.live.Labels["app.kubernetes.io/instance"]}
 		if !slices.Contains(owners, owner) {
 			owners = append(owners, owner)
 		}
@@ -115,7 +118,7 @@ func unmarked(p part) status.Change {
 }
 
 // Run stops the daemon, and removes the rest only once nothing writes the source any more.
-func (r *Removal) Run(ctx context.Context, tell func(status.Change), waiting func()) error {
+func (r *Removal) Run(ctx context.Context, report func(status.Change), waiting func()) error {
 	shown := r.Changes()
 	running := slices.DeleteFunc(slices.Clone(r.parts), func(p part) bool { return p.GroupKind != object.Deployment })
 	if len(running) > 0 {
@@ -123,17 +126,19 @@ func (r *Removal) Run(ctx context.Context, tell func(status.Change), waiting fun
 		stop := status.ControlChange{Suspend: &status.Suspend{Note: status.Note{Reason: status.Uninstalling}}}
 		if _, err := app.NewControls(r.client, r.owner, nil).Change(ctx, stop); err != nil {
 			return err
-		} else if err := remove(ctx, r.client, running, tell); err != nil {
+		}
+		if err := remove(ctx, r.client, running, report); err != nil {
 			return err
 		}
 	}
 	if err := r.awaitStop(ctx, len(running) > 0, sync.OnceFunc(waiting)); err != nil {
 		return err
-	} else if err := r.findState(ctx); err != nil {
+	}
+	if err := r.findState(ctx); err != nil {
 		return err
 	}
 	if r.Stopped != nil {
-		if err := r.Stopped(ctx, tell); err != nil {
+		if err := r.Stopped(ctx, report); err != nil {
 			return err
 		}
 	}
@@ -141,27 +146,30 @@ func (r *Removal) Run(ctx context.Context, tell func(status.Change), waiting fun
 		if err := helm.Unmark(ctx, r.client, p.live); err != nil && !apierrors.IsNotFound(err) {
 			return fmt.Errorf("cannot take the finalizer off %s: %w", p.ID(), err)
 		}
-		tell(unmarked(p))
+		report(unmarked(p))
 	}
-	return remove(ctx, r.client, slices.Concat(r.state, r.parts[len(running):]), func(c status.Change) {
+	rest := slices.Concat(r.state, r.parts[len(running):]) // Deployments come first among the parts.
+	return remove(ctx, r.client, rest, func(c status.Change) {
 		if slices.Contains(shown, c) { // and not the state that this very run has made
-			tell(c)
+			report(c)
 		}
 	})
 }
 
 // awaitStop takes the Lease for a moment, which only a daemon that has stopped lets it do.
-// The pods of a Deployment get some time.
+// If stopping is set, a Deployment has just been deleted, and its pods get some time to end.
 func (r *Removal) awaitStop(ctx context.Context, stopping bool, waiting func()) error {
-	const patience = 90 * time.Second
-	for began := time.Now(); ; {
+	const timeout = 90 * time.Second
+	began := time.Now()
+	for {
 		lease, err := r.client.Lease(r.owner, "weir uninstall", kube.DefaultLeaseDuration)
 		if err == nil {
 			err = lease.HoldOnce(ctx, func(string) { waiting() }, func(context.Context) {})
 		}
 		if _, held := errors.AsType[*kube.LeaseHeldError](err); !held {
 			return err
-		} else if !stopping || time.Since(began) > patience || !pace.Sleep(ctx, time.Second) {
+		}
+		if !stopping || time.Since(began) > timeout || !pace.Sleep(ctx, time.Second) {
 			return &object.HintedError{
 				Err: cmp.Or(context.Cause(ctx), err), Hint: "Stop that daemon, and run weir uninstall again.",
 			}
