@@ -20,7 +20,8 @@ type Validation struct {
 	Kinds         map[string]int `json:"kindsWithoutSchema"`
 }
 
-// Check validates the head, and has more check each object. If there is a base, the report has the changes too.
+// Check validates the head, and calls more for any further problems of each object.
+// If there is a base, the report has the changes too.
 func (r *Review) Check(ctx context.Context, more func(Item) []object.Problem) Report {
 	r.wantDefiners(r.Head.undefinedGroups())
 	r.renderReleases(ctx)
@@ -41,7 +42,7 @@ func (r *Review) Check(ctx context.Context, more func(Item) []object.Problem) Re
 	return report
 }
 
-// mayClash reports whether the head has a new object or another CRD, which a release that is the same may not agree with.
+// mayClash reports whether the head has a new object or a changed CRD. Either may conflict with an unchanged release.
 func (r *Review) mayClash() bool {
 	if r.Base == nil {
 		return false
@@ -109,23 +110,26 @@ func (i Item) problem(f schema.Finding) object.Problem {
 	case release == nil:
 		p.Origin = i.App.Result.Locate(i.App.Files, i.Object, f.Field)
 	case len(release.unknown) > 0 && f.Missing:
-		p.Severity, p.Message = object.Warning, i.Template()+": "+p.Message+", unless the values that are not known give it"
+		p.Severity = object.Warning
+		p.Message = i.Template() + ": " + p.Message + ", unless the values that are not known give it"
 	case release.draft.Options.Lenient && f.Unknown:
-		p.Severity, p.Message = object.Warning, i.Template()+": "+p.Message+", which is dropped"
+		p.Severity = object.Warning
+		p.Message = i.Template() + ": " + p.Message + ", which is dropped"
 	default:
 		p.Message = i.Template() + ": " + p.Message
 	}
-	return i.App.own(p)
+	return i.App.attribute(p)
 }
 
 // duplicates finds the objects that two apps want.
 func duplicates(items []Item) (problems []object.Problem) {
 	owners := map[place]Item{}
 	for _, item := range items {
-		first, taken := owners[placeOf(item)]
 		if item.shared != "" || item.Ignore {
 			continue
-		} else if !taken {
+		}
+		first, taken := owners[placeOf(item)]
+		if !taken {
 			owners[placeOf(item)] = item
 			continue
 		}
@@ -136,7 +140,7 @@ func duplicates(items []Item) (problems []object.Problem) {
 		if first.Digest == item.Digest {
 			p.Severity, p.Hint = object.Warning, "They are identical, so it stays with the first. Leave it to one of them."
 		}
-		problems = append(problems, item.App.own(p))
+		problems = append(problems, item.App.attribute(p))
 	}
 	return problems
 }
@@ -153,27 +157,29 @@ func (t *Tree) checkDependencies() (problems []object.Problem) {
 	for _, a := range t.Apps {
 		for i, name := range a.DependsOn {
 			p := object.Problem{Severity: object.Error}
-			if way := wayBetween(waitsFor, name, a.Name, map[string]bool{}); way != nil {
+			switch way := wayBetween(waitsFor, name, a.Name, map[string]bool{}); {
+			case way != nil:
 				p.Message = "is in a dependency cycle: " + strings.Join(append([]string{a.Name}, way...), " → ")
 				p.Hint = "Remove one dependsOn. A Kustomization with wait: true also waits for the apps that it defines."
-			} else if apps[name] == nil {
+			case apps[name] == nil:
 				p.Severity, p.Message = object.Warning, "depends on "+name+", which is not among what has been rendered"
 				p.Hint = "Unless the cluster has it, this is never applied."
-			} else {
+			default:
 				continue
 			}
 			p.Origin = a.locate("spec", "dependsOn", fmt.Sprint(i))
-			problems = append(problems, a.own(p))
+			problems = append(problems, a.attribute(p))
 		}
 	}
 	return problems
 }
 
-// wayBetween gives the names from one to another, or nil.
+// wayBetween gives a chain of dependencies from one app to another, or nil if there is none.
 func wayBetween(waitsFor map[string][]string, from, to string, seen map[string]bool) []string {
 	if from == to {
 		return []string{to}
-	} else if seen[from] {
+	}
+	if seen[from] {
 		return nil
 	}
 	seen[from] = true

@@ -41,7 +41,8 @@ func (r *Review) report(ctx context.Context, head Resolved) Report {
 	if r.Base != nil {
 		c := comparison{report: &report, base: appsByName(r.Base), head: appsByName(r.Head), deleted: map[place]*Item{}}
 		c.compare(r.Resolve(ctx, r.Base).Items, head.Items)
-		head.Problems = slices.Concat(head.Problems, c.unknownAtBase(r.Base), c.unreleased(r.Head), c.lost(r.Head), c.undefined(head.Items))
+		head.Problems = slices.Concat(head.Problems,
+			c.unknownAtBase(r.Base), c.unreleased(r.Head), c.lost(r.Head), c.undefined(head.Items))
 		c.countUnseen()
 	}
 	report.Problems, report.NotShown = Split(head.Problems)
@@ -68,7 +69,7 @@ func (c comparison) unknownAtBase(base *Tree) (problems []object.Problem) {
 	for _, a := range base.Apps {
 		now := c.head[a.Name]
 		for _, p := range a.Result.Problems {
-			p = a.own(p)
+			p = a.attribute(p)
 			switch {
 			case p.Severity == object.Error:
 				p.Severity = object.Warning
@@ -90,16 +91,19 @@ func (c comparison) unreleased(head *Tree) (problems []object.Problem) {
 			continue
 		}
 		old, next := was.release.draft.Chart, a.release.draft.Chart
-		if old.Digest != next.Digest && old.Name == next.Name && old.Version == next.Version && was.Definition.Digest == a.Definition.Digest {
-			problems = append(problems, a.own(object.Problem{
-				Severity: object.Warning, Message: "chart " + next.Name + " has changed and its version has not, so that is not released yet",
-				Hint: "Raise the version in Chart.yaml, or set reconcileStrategy: Revision.",
+		sameVersion := old.Name == next.Name && old.Version == next.Version
+		if old.Digest != next.Digest && sameVersion && was.Definition.Digest == a.Definition.Digest {
+			problems = append(problems, a.attribute(object.Problem{
+				Severity: object.Warning,
+				Message:  "chart " + next.Name + " has changed and its version has not, so that is not released yet",
+				Hint:     "Raise the version in Chart.yaml, or set reconcileStrategy: Revision.",
 			}))
 		}
 	}
 	return problems
 }
 
+// countUnseen notes in the report what has not been compared object by object.
 func (c comparison) countUnseen() {
 	for name, a := range c.head {
 		if a.release != nil && a.release.renderedAs == "" && len(a.release.unknown) == 0 {
@@ -154,6 +158,7 @@ func (c comparison) mayRemain(was *App, unit string) bool {
 	return was.Parent != nil && c.mayRemain(was.Parent, was.Definition.Unit)
 }
 
+// add reports one pair. Before is nil for an object that is new, and after for one that is deleted.
 func (c comparison) add(before, after *Item) {
 	if before != nil && after != nil && before.Digest == after.Digest && maps.Equal(before.App.Labels, after.App.Labels) {
 		if !after.isPartial() {
@@ -174,7 +179,8 @@ func (c comparison) add(before, after *Item) {
 			change.Action = ifAbsent
 			return show.Side{}
 		}
-		hidden.Paths, hidden.Values = append(hidden.Paths, i.SecretPaths...), slices.Concat(hidden.Values, i.App.Secrets)
+		hidden.Paths = append(hidden.Paths, i.SecretPaths...)
+		hidden.Values = slices.Concat(hidden.Values, i.App.Secrets)
 		return show.Side{Label: label + item.Name, Fields: i.Manifest()}
 	}
 	old, next := side("base/", before, status.Created), side("head/", after, status.Deleted)

@@ -7,7 +7,7 @@ import (
 	"github.com/weir-gitops/weir/internal/object"
 )
 
-// What the files lack may be in the cluster. These find where a change itself shows otherwise.
+// What the files lack may be in the cluster, so it is usually no error. These checks find what the change itself removes.
 
 // lost finds the apps that need what the head deletes, and warns of those that could be built only at the base.
 func (c comparison) lost(head *Tree) (problems []object.Problem) {
@@ -16,17 +16,23 @@ func (c comparison) lost(head *Tree) (problems []object.Problem) {
 		was := c.base[a.Name]
 		switch {
 		case gone >= 0:
-			problems = append(problems, a.own(object.Problem{
+			problems = append(problems, a.attribute(object.Problem{
 				Severity: object.Error, Message: fmt.Sprintf("needs %s, which this change deletes", a.Needs[gone]),
 			}))
-		case was != nil && unknownsOf(a) > unknownsOf(was) && !slices.Equal(a.Needs, was.Needs), was != nil && isUnseen(a) && !isUnseen(was):
-			problems = append(problems, a.own(object.Problem{
+		case was != nil && showsLess(a, was):
+			problems = append(problems, a.attribute(object.Problem{
 				Severity: object.Warning, Message: "less of it can be shown than at the base",
 				Hint: "What is not shown may be a mistake, such as a misspelt name.",
 			}))
 		}
 	}
 	return problems
+}
+
+// showsLess reports whether an app has come to need something unknown, or can no longer be built at all.
+func showsLess(now, was *App) bool {
+	needsUnknown := unknownsOf(now) > unknownsOf(was) && !slices.Equal(now.Needs, was.Needs)
+	return needsUnknown || isUnseen(now) && !isUnseen(was)
 }
 
 func unknownsOf(a *App) (count int) {
@@ -56,8 +62,9 @@ func (c comparison) undefined(items []Item) (problems []object.Problem) {
 	}
 	for _, item := range items {
 		if crd := crds[place{cluster: item.App.Cluster, id: object.ID{GroupKind: item.ID.GroupKind}}]; crd != nil {
-			problems = append(problems, item.App.own(object.Problem{
-				Severity: object.Error, Origin: item.Origin, ID: item.Name, Message: "needs " + crd.Name + ", which this change deletes",
+			problems = append(problems, item.App.attribute(object.Problem{
+				Severity: object.Error, Origin: item.Origin, ID: item.Name,
+				Message: "needs " + crd.Name + ", which this change deletes",
 			}))
 		}
 	}

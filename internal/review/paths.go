@@ -21,7 +21,9 @@ func (s *Session) ReadPaths(ctx context.Context, files artifact.Tree, isBase boo
 	if err != nil {
 		return nil, err
 	}
-	root := &App{DefaultNamespace: s.spec.DefaultNamespace, Result: rendering.Result, Files: files.Files, Secrets: rendering.Secrets}
+	root := &App{
+		DefaultNamespace: s.spec.DefaultNamespace, Result: rendering.Result, Files: files.Files, Secrets: rendering.Secrets,
+	}
 	t := &Tree{Apps: []*App{root}, Assumed: func() []*object.Object { return nil }}
 	t.Problems = root.Unfollowed(s.leftOut)
 	if !s.Releases {
@@ -58,12 +60,14 @@ func (s *Session) ReadPaths(ctx context.Context, files artifact.Tree, isBase boo
 // ChartLeftOut is what is not shown of a HelmRelease unless Config.Releases is set.
 const ChartLeftOut = "the objects of its chart, since --helm is false"
 
-// Unfollowed names the objects that lead to more than is rendered. LeftOut says what that is for a kind, or gives no message.
+// Unfollowed names the objects that lead to more than is rendered.
+// LeftOut says what is left out for a kind, and gives no message if nothing is.
 func (a *App) Unfollowed(leftOut func(object.GroupKind) (message, hint string)) (problems []object.Problem) {
 	for _, o := range a.Result.Objects {
 		if message, hint := leftOut(o.ID.GroupKind); message != "" {
 			problems = append(problems, object.Problem{
-				Severity: object.NotShown, App: a.Name, Origin: o.Origin, ID: a.IDOf(o).String(), Message: message, Hint: hint,
+				Severity: object.NotShown, App: a.Name, Origin: o.Origin, ID: a.IDOf(o).String(),
+				Message: message, Hint: hint,
 			})
 		}
 	}
@@ -91,15 +95,15 @@ func (s *Session) chartTrees(files git.Snapshot) func(context.Context, git.Remot
 		if err != nil {
 			return nil, err
 		}
-		tree, _ := s.trees.LoadOrStore(commit.ID, &chart.Tree{Commit: commit.ID, Open: func(ctx context.Context) (git.Snapshot, func()) {
+		open := func(ctx context.Context) (git.Snapshot, func()) {
 			snapshot := s.Reach.Snapshot(ctx, mirror, commit.ID)
 			return snapshot, snapshot.Close
-		}})
-		return tree.(*chart.Tree), nil
+		}
+		return s.trees.get(commit.ID, func() (*chart.Tree, error) { return &chart.Tree{Commit: commit.ID, Open: open}, nil })
 	}
 }
 
-// TreeOf gives files that stay open as those of a chart.
+// TreeOf gives a chart's view of files that the caller keeps open.
 func TreeOf(files git.Snapshot) *chart.Tree {
 	return &chart.Tree{Open: func(context.Context) (git.Snapshot, func()) { return files, func() {} }}
 }

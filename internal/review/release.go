@@ -9,7 +9,6 @@ import (
 	"fmt"
 	"slices"
 	"strings"
-	"sync"
 
 	"golang.org/x/sync/errgroup"
 
@@ -30,11 +29,11 @@ type release struct {
 	unknown []object.Problem
 	// renderedAs is the key of the app's result, or empty while it has none.
 	renderedAs string
-	// shared has Item.shared.
+	// shared has the Item.shared of each object.
 	shared map[*object.Object]string
 }
 
-// sharing may be called on nil.
+// sharing gives the Item.shared of an object. It may be called on nil, for an app that is no release.
 func (r *release) sharing(o *object.Object) string {
 	if r == nil {
 		return ""
@@ -53,7 +52,7 @@ func (s *Session) SetDraft(ctx context.Context, a *App, draft *helm.Draft, err e
 	}
 	if err != nil {
 		a.Fail(err)
-		if errors.As(err, new(*chart.BuildError)) {
+		if _, unbuilt := errors.AsType[*chart.BuildError](err); unbuilt {
 			a.Result.Unseen = rand.Text() // No object of the diff would show a change to its templates.
 		}
 		return
@@ -211,8 +210,8 @@ func (s *Session) renderAll(ctx context.Context, t *Tree, wanted func(*App) bool
 		}
 		a.release.renderedAs, rendered = key, true
 		workers.Go(func() error {
-			once, _ := s.templates.LoadOrStore(key, sync.OnceValues(func() (*output, error) { return template(ctx, a.release.draft, server) }))
-			a.take(once.(func() (*output, error))())
+			out, err := s.templates.get(key, func() (*output, error) { return template(ctx, a.release.draft, server) })
+			a.setOutput(out, err)
 			return nil
 		})
 	}
@@ -232,10 +231,12 @@ func template(ctx context.Context, draft *helm.Draft, server sdk.Server) (*outpu
 	made, err := sdk.Template(ctx, draft.Chart, draft.Name, draft.Values, draft.Options, server)
 	out := &output{shared: map[*object.Object]string{}, looksUp: len(made.Lookups) > 0}
 	if out.looksUp {
-		out.unknown = append(out.unknown, "what its templates make of a lookup in the cluster, of "+strings.Join(made.Lookups, ", "))
+		out.unknown = append(out.unknown,
+			"what its templates make of a lookup in the cluster, of "+strings.Join(made.Lookups, ", "))
 	}
 	if made.Unvalidated && !draft.Options.Rendering.SkipSchema {
-		out.unknown = append(out.unknown, "whether its values fit the chart's schema, which refers to a file or URL outside the chart")
+		out.unknown = append(out.unknown,
+			"whether its values fit the chart's schema, which refers to a file or URL outside the chart")
 	}
 	if draft.SkipCRDs {
 		made.CRDs = nil
@@ -243,7 +244,8 @@ func template(ctx context.Context, draft *helm.Draft, server sdk.Server) (*outpu
 	if draft.Options.DisableHooks {
 		made.Hooks = nil
 	}
-	made.Tests = slices.DeleteFunc(made.Tests, func(m sdk.Member) bool { return draft.Tests == nil || !draft.Tests.Includes(m.Name) })
+	notRun := func(m sdk.Member) bool { return draft.Tests == nil || !draft.Tests.Includes(m.Name) }
+	made.Tests = slices.DeleteFunc(made.Tests, notRun)
 
 	for _, m := range made.CRDs {
 		for key, value := range draft.CRDLabels {
@@ -267,20 +269,24 @@ func (out *output) add(m sdk.Member, shared string) error {
 	}
 	// The warnings are about annotations that Helm obeys, or that have no meaning in a chart.
 	o.Notes = slices.DeleteFunc(o.Notes, func(p object.Problem) bool { return p.Severity != object.Error })
-	o.Unit, o.ID.Name = m.Template, cmp.Or(o.ID.Name, m.Fields.Text("metadata", "generateName"))
-	out.objects, out.shared[o] = append(out.objects, o), shared
+	o.Unit = m.Template
+	o.ID.Name = cmp.Or(o.ID.Name, m.Fields.Text("metadata", "generateName"))
+	out.objects = append(out.objects, o)
+	out.shared[o] = shared
 	return nil
 }
 
-// take makes a chart's output the app's result.
-func (a *App) take(out *output, err error) {
+// setOutput makes a chart's output the app's result.
+func (a *App) setOutput(out *output, err error) {
 	a.Result = render.Result{Problems: a.release.unknown}
 	for _, what := range out.unknown {
 		a.Omit(what)
 	}
 	if err != nil {
 		err = errors.New(sdk.Explain(err, a.Secrets))
-		if (len(a.release.unknown) > 0 || out.looksUp) && !strings.HasPrefix(err.Error(), "parse error at") {
+		// No values would mend a template's syntax. Only Helm's words tell such an error from the others.
+		badSyntax := strings.HasPrefix(err.Error(), "parse error at")
+		if (len(a.release.unknown) > 0 || out.looksUp) && !badSyntax {
 			err = object.Unknowable(err) // It may well render with what the cluster has.
 		}
 		a.Fail(err)
@@ -294,6 +300,7 @@ func (a *App) take(out *output, err error) {
 		for i := range o.Notes {
 			o.Notes[i].Origin = o.Origin
 		}
-		a.Result.Objects, a.release.shared[&o] = append(a.Result.Objects, &o), out.shared[made]
+		a.Result.Objects = append(a.Result.Objects, &o)
+		a.release.shared[&o] = out.shared[made]
 	}
 }

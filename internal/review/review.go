@@ -50,8 +50,12 @@ type Session struct {
 
 	spec    *app.Spec
 	builtIn func() []string
-	// templates has each rendering of a chart, and trees the files of each other repo that has one.
-	templates, trees, followed sync.Map
+	// templates has each rendering of a chart, by release.key.
+	templates memo[*output]
+	// trees has the files of the other repos that have charts, by commit.
+	trees memo[*chart.Tree]
+	// followed has the answers of Follows.
+	followed memo[bool]
 	// otherBranches are the refs of the source's own repo that it does not stand for.
 	otherBranches sync.Map
 	warm          sync.Once
@@ -60,12 +64,22 @@ type Session struct {
 	closers  []func()
 }
 
+// memo computes the value of each key once, however many goroutines ask. The zero value is ready to use.
+type memo[V any] struct{ results sync.Map }
+
+func (m *memo[V]) get(key string, compute func() (V, error)) (V, error) {
+	result, _ := m.results.LoadOrStore(key, sync.OnceValues(compute))
+	return result.(func() (V, error))()
+}
+
 // Reader finds the apps of one revision.
 type Reader func(ctx context.Context, files artifact.Tree, isBase bool) (*Tree, error)
 
-// Open changes how a spec reads its source, which must be open. The caller must close the session.
+// Open begins a review of a spec's source, which must be open. It changes the spec to render with no cluster.
+// The caller must close the session.
 func Open(ctx context.Context, spec *app.Spec, config Config) (*Session, error) {
-	s := &Session{Config: config, spec: spec, versions: map[string][]string{}, Charts: chart.NewCache(config.Helm.Charts, config.Offline)}
+	s := &Session{Config: config, spec: spec, versions: map[string][]string{}}
+	s.Charts = chart.NewCache(config.Helm.Charts, config.Offline)
 	s.builtIn = sync.OnceValue(func() []string { return schema.Served(config.Version) })
 	s.Reach = &git.Reach{Offline: config.Offline, OwnHost: config.TrustOwnHost, Hosts: config.TrustedHosts}
 	if dir := s.dir(); dir != nil {
@@ -79,7 +93,8 @@ func Open(ctx context.Context, spec *app.Spec, config Config) (*Session, error) 
 	}
 
 	options := spec.Renders.Options()
-	options.Charts, options.Preview = helm.CachedInflater(s.Charts), &render.Preview{Reach: s.Reach, NoKeys: !config.Keys}
+	options.Charts = helm.CachedInflater(s.Charts)
+	options.Preview = &render.Preview{Reach: s.Reach, NoKeys: !config.Keys}
 	options.Decrypt = sops.Preview{Keys: config.Keys, Offline: config.Offline}.Decrypt
 	spec.Renders = render.NewCache(s.Reach.Cache, options)
 	return s, nil
@@ -110,7 +125,7 @@ func (s *Session) Label(name string) string {
 	return name
 }
 
-// NewRenderer makes one for a directory that is built with an overlay.
+// NewRenderer makes a renderer with a cache of its own, for a directory that is built with an overlay.
 func (s *Session) NewRenderer() *render.Renderer {
 	options := s.spec.Renders.Options()
 	return render.NewCache(s.Reach.Cache, render.Options{Charts: options.Charts, Preview: options.Preview}).NewRenderer()
@@ -118,7 +133,7 @@ func (s *Session) NewRenderer() *render.Renderer {
 
 // Follows reports whether what is reviewed stands for a ref of a repo: it is that branch, or is to be merged into it.
 func (s *Session) Follows(ctx context.Context, remote git.Remote, ref string) (bool, error) {
-	answer, _ := s.followed.LoadOrStore(remote.Identity()+" "+ref, sync.OnceValues(func() (bool, error) {
+	return s.followed.get(remote.Identity()+" "+ref, func() (bool, error) {
 		isOwn := s.Reach.Own != nil && s.Reach.Own.Identity() == remote.Identity()
 		if isOwn && strings.TrimPrefix(s.Base, "origin/") == ref {
 			return true, nil
@@ -128,8 +143,7 @@ func (s *Session) Follows(ctx context.Context, remote git.Remote, ref string) (b
 			s.otherBranches.Store(ref, true)
 		}
 		return follows, err
-	}))
-	return answer.(func() (bool, error))()
+	})
 }
 
 // Read finds the apps of the source as it is, and at the base if there is one. It renders the charts that may differ
@@ -144,29 +158,34 @@ func (s *Session) Read(ctx context.Context, read Reader) (*Review, error) {
 	if err != nil {
 		return nil, err
 	}
-	if r.Head, err = read(ctx, s.confine(ctx, files), false); err != nil {
+	r.Head, err = read(ctx, s.confine(ctx, files), false)
+	if err != nil {
 		return nil, err
 	}
 	r.Head.Revision = revision
 
 	if s.Base != "" {
-		if files, err = s.spec.Source.OpenNamed(ctx, s.Base); err != nil {
+		files, err = s.spec.Source.OpenNamed(ctx, s.Base)
+		if err != nil {
 			return nil, err
 		}
-		if r.Base, err = read(ctx, s.confine(ctx, files), true); err != nil {
+		r.Base, err = read(ctx, s.confine(ctx, files), true)
+		if err != nil {
 			return nil, err
 		}
 	}
 	r.renderReleases(ctx)
 	for ref := range s.otherBranches.Range {
 		r.Head.Problems = append(r.Head.Problems, object.Problem{
-			Severity: object.NotShown, Message: fmt.Sprintf("what these files would change in %s, which is read from the origin instead", ref),
-			Hint: fmt.Sprintf("If they are to be merged into it, give --base origin/%s.", ref),
+			Severity: object.NotShown,
+			Message:  fmt.Sprintf("what these files would change in %s, which is read from the origin instead", ref),
+			Hint:     fmt.Sprintf("If they are to be merged into it, give --base origin/%s.", ref),
 		})
 	}
 	return r, context.Cause(ctx)
 }
 
+// confine limits the files' submodules to what the review may reach, and closes the files with the session.
 func (s *Session) confine(ctx context.Context, files artifact.Tree) artifact.Tree {
 	s.closers = append(s.closers, files.Close)
 	if commit, is := files.Files.(*git.CommitSnapshot); is {

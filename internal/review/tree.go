@@ -83,7 +83,8 @@ func (a *App) Fail(err error) {
 	if problem.Severity == object.NotShown {
 		problem.Message = "its objects: " + problem.Message
 	}
-	a.Result.Problems, a.Result.Failed = append(a.Result.Problems, problem), []string{"."}
+	a.Result.Problems = append(a.Result.Problems, problem)
+	a.Result.Failed = []string{"."}
 }
 
 // Omit names a part of the app that cannot be known.
@@ -91,8 +92,8 @@ func (a *App) Omit(what string) {
 	a.Result.Problems = append(a.Result.Problems, object.Problem{Severity: object.NotShown, Message: what})
 }
 
-// own gives a problem the app's name, a place if it has none, and takes the app's secrets out of it.
-func (a *App) own(p object.Problem) object.Problem {
+// attribute gives a problem the app's name, a place if it has none, and takes the app's secrets out of it.
+func (a *App) attribute(p object.Problem) object.Problem {
 	p.App = a.Name
 	if p.File == "" && a.Definition != nil {
 		p.Origin = a.Definition.Origin
@@ -111,7 +112,7 @@ type Item struct {
 	Name string
 	// shared is set for a hook or a CRD of a chart, which may have the ID of another object. It tells such ones apart.
 	shared string
-	// variables writes each that is not known as it is in the files.
+	// variables turns the placeholder of each unknown variable back into ${NAME}.
 	variables *strings.Replacer
 }
 
@@ -157,7 +158,7 @@ type Resolved struct {
 	variables *strings.Replacer
 }
 
-// unknownVariables turns the placeholder of each back into ${NAME}.
+// unknownVariables gives the Item.variables of the tree's objects.
 func (t *Tree) unknownVariables() *strings.Replacer {
 	var pairs []string
 	for _, a := range t.Apps {
@@ -180,7 +181,7 @@ func (t *Tree) definitions() (crds []*object.Object) {
 	return crds
 }
 
-// Resolve places the objects of one of the review's trees.
+// Resolve gives each object of one of the review's trees its ID, and gathers the tree's problems.
 func (r *Review) Resolve(ctx context.Context, t *Tree) Resolved {
 	// A kind's scope must be the same on both sides, or its objects would seem to move.
 	crds := slices.Clone(t.Assumed())
@@ -194,12 +195,14 @@ func (r *Review) Resolve(ctx context.Context, t *Tree) Resolved {
 
 	resolved := Resolved{Problems: slices.Clone(t.Problems), variables: t.unknownVariables()}
 	for _, a := range t.Apps {
-		resolver := engine.Resolver{DefaultNamespace: a.DefaultNamespace, RequireNamespace: a.DefaultNamespace == "", Definitions: crds}
+		resolver := engine.Resolver{
+			DefaultNamespace: a.DefaultNamespace, RequireNamespace: a.DefaultNamespace == "", Definitions: crds,
+		}
 		if resolver.RequireNamespace {
 			resolver.Definitions = slices.Concat(crds, guessScopes(a.Result.Objects, defined))
 		}
 		for _, p := range a.Result.Problems {
-			resolved.Problems = append(resolved.Problems, a.own(p))
+			resolved.Problems = append(resolved.Problems, a.attribute(p))
 		}
 		isShared := func(o *object.Object) bool { return a.release.sharing(o) != "" }
 		resolved.add(a, resolver.Resolve(ctx, slices.DeleteFunc(slices.Clone(a.Result.Objects), isShared)))
@@ -210,7 +213,8 @@ func (r *Review) Resolve(ctx context.Context, t *Tree) Resolved {
 		}
 	}
 	for i, p := range resolved.Problems {
-		resolved.Problems[i].ID, resolved.Problems[i].Message = resolved.variables.Replace(p.ID), resolved.variables.Replace(p.Message)
+		resolved.Problems[i].ID = resolved.variables.Replace(p.ID)
+		resolved.Problems[i].Message = resolved.variables.Replace(p.Message)
 	}
 	return resolved
 }
@@ -218,10 +222,12 @@ func (r *Review) Resolve(ctx context.Context, t *Tree) Resolved {
 func (r *Resolved) add(a *App, desired *engine.Desired) {
 	for _, item := range desired.Items {
 		name := r.variables.Replace(desired.Names.Of(item.ID))
-		r.Items = append(r.Items, Item{Item: item, App: a, Name: name, shared: a.release.sharing(item.Object), variables: r.variables})
+		r.Items = append(r.Items, Item{
+			Item: item, App: a, Name: name, shared: a.release.sharing(item.Object), variables: r.variables,
+		})
 	}
 	for _, p := range desired.Problems() {
-		r.Problems = append(r.Problems, a.own(p))
+		r.Problems = append(r.Problems, a.attribute(p))
 	}
 }
 
@@ -242,7 +248,7 @@ func (a *App) IDOf(o *object.Object) object.ID {
 	return id
 }
 
-// Split parts what is not shown from the errors and warnings, and sorts both.
+// Split separates what is not shown from the errors and warnings, and sorts both.
 func Split(all []object.Problem) (problems, notShown []object.Problem) {
 	problems, notShown = []object.Problem{}, []object.Problem{}
 	object.SortProblems(all)
