@@ -52,7 +52,7 @@ var (
 // UserHeader is where a caller with no token may say who it is.
 const UserHeader = "Weir-User"
 
-// Refusal has the status code to answer with.
+// Refusal is the error for a caller who is not let in, with the status code to answer with.
 type Refusal struct {
 	Code int
 	object.HintedError
@@ -66,7 +66,7 @@ func refuse(code int, hint, format string, args ...any) error {
 	return &Refusal{Code: code, HintedError: object.HintedError{Err: fmt.Errorf(format, args...), Hint: hint}}
 }
 
-// Gate is safe for concurrent use.
+// Gate admits or refuses each request to the API. It is safe for concurrent use.
 type Gate struct {
 	mode     Mode
 	source   object.Owner
@@ -78,7 +78,9 @@ type Gate struct {
 
 // NewGate guards the API of a source.
 func NewGate(mode Mode, client *kube.Client, source object.Owner) *Gate {
-	return &Gate{mode: mode, source: source, loopback: &loopback{client: client, source: source}, reviewer: newReviewer(client)}
+	return &Gate{
+		mode: mode, source: source, loopback: &loopback{client: client, source: source}, reviewer: newReviewer(client),
+	}
 }
 
 // InPod tells the gate that the daemon runs in a pod, whose loopback others may share. It must come before any other call.
@@ -103,13 +105,15 @@ func (g *Gate) reviewsTokens() bool { return g.mode == Auto || g.mode == Token }
 // Admit gives the request with its caller in its context, or a Refusal.
 func (g *Gate) Admit(r *http.Request, verb Verb) (*http.Request, error) {
 	if g.needsTLS && r.TLS == nil && !isLocal(r) {
-		return nil, refuse(http.StatusForbidden, "Use https://, and the port of --listen-tls.", "the API is served only over TLS")
+		return nil, refuse(http.StatusForbidden, "Use https://, and the port of --listen-tls.",
+			"the API is served only over TLS")
 	}
-	caller := status.Caller{Name: claimed(r)}
+	caller := status.Caller{Name: claimedName(r)}
 	var refusal error
 	// Whoever operates a daemon in a pod may forward a port to it, so that cannot be the right to approve.
 	if verb == Approve && g.reviewsTokens() && g.loopback.pod != "" {
-		const hint = "Give a Kubernetes token in $WEIR_TOKEN, whose user is bound to the Role weir.approver, or that of weir-NAME."
+		const hint = "Give a Kubernetes token in $WEIR_TOKEN, " +
+			"whose user is bound to the Role weir.approver, or that of weir-NAME."
 		refusal = refuse(http.StatusUnauthorized, hint, "an approval needs a bearer token")
 	} else {
 		refusal = g.checkUnreviewed(r)
@@ -118,7 +122,7 @@ func (g *Gate) Admit(r *http.Request, verb Verb) (*http.Request, error) {
 		user, err := g.review(r.Context(), token, verb)
 		if err == nil {
 			caller, refusal = status.Caller{Name: user, Verified: true}, nil
-		} else if refusal != nil || verb == Approve {
+		} else if refusal != nil || verb == Approve { // Otherwise the caller needs no token, so a bad one does no harm.
 			refusal = err
 		}
 	}
@@ -143,7 +147,8 @@ func (g *Gate) checkUnreviewed(r *http.Request) error {
 		return refuse(http.StatusForbidden, hint,
 			"the API answers only callers on the daemon's own machine, at 127.0.0.1 or ::1")
 	}
-	const hint = "Give a Kubernetes token: in $WEIR_TOKEN, to fluxctl with --token and --url, or to the web page by signing in."
+	const hint = "Give a Kubernetes token: in $WEIR_TOKEN, to fluxctl with --token and --url, " +
+		"or to the web page by signing in."
 	return refuse(http.StatusUnauthorized, hint, "the API needs a bearer token")
 }
 
@@ -155,7 +160,8 @@ func (g *Gate) checkKey(r *http.Request) error {
 		return nil
 	case shared.key == "":
 		return refuse(http.StatusServiceUnavailable, "",
-			"a local caller needs the API key, since %s; and the daemon cannot get that key: %v", shared.reason, shared.keyErr)
+			"a local caller needs the API key, since %s; and the daemon cannot get that key: %v",
+			shared.reason, shared.keyErr)
 	case subtle.ConstantTimeCompare([]byte(tokenOf(r)), []byte(shared.key)) == 1:
 		return nil
 	}
@@ -175,7 +181,8 @@ func (g *Gate) Challenge(next http.Handler) http.Handler {
 	})
 }
 
-func claimed(r *http.Request) string {
+// claimedName is who the caller says they are, on one line. Nothing vouches for it.
+func claimedName(r *http.Request) string {
 	const most = 200
 	name, _ := url.QueryUnescape(r.Header.Get(UserHeader)) // a malformed one is none
 	return strings.Join(strings.Fields(strings.ToValidUTF8(name[:min(len(name), most)], "")), " ")
@@ -186,7 +193,8 @@ func tokenOf(r *http.Request) string {
 	scheme, token, _ := strings.Cut(r.Header.Get("Authorization"), " ")
 	if scheme == "Scope-Probe" {
 		return strings.TrimPrefix(token, "token=")
-	} else if strings.EqualFold(scheme, "Bearer") {
+	}
+	if strings.EqualFold(scheme, "Bearer") {
 		return strings.TrimSpace(token)
 	}
 	return ""
@@ -213,7 +221,8 @@ func (g *Gate) review(ctx context.Context, token string, verb Verb) (string, err
 	return "", &Refusal{
 		Code: http.StatusForbidden, Team: &Team{reviewer: g.reviewer, user: user},
 		HintedError: object.HintedError{
-			Err:  fmt.Errorf("%s may not %s sources.weir.dev %q in namespace %s", user.Username, verb, g.source.Name, g.source.Namespace),
+			Err: fmt.Errorf("%s may not %s sources.weir.dev %q in namespace %s",
+				user.Username, verb, g.source.Name, g.source.Namespace),
 			Hint: "Bind it to the Role weir." + roles[verb] + ", or that of weir-NAME. " + rememberedHint,
 		},
 	}

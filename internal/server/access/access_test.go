@@ -13,7 +13,9 @@ import (
 )
 
 func TestOnlyLoopbackCallersNeedNoToken(t *testing.T) {
-	for caller, local := range map[string]bool{"127.0.0.1:9": true, "[::1]:9": true, "[::ffff:127.0.0.1]:9": true, "192.0.2.1:9": false, "[2001:db8::1]:9": false} {
+	for caller, local := range map[string]bool{
+		"127.0.0.1:9": true, "[::1]:9": true, "[::ffff:127.0.0.1]:9": true, "192.0.2.1:9": false, "[2001:db8::1]:9": false,
+	} {
 		for mode, want := range map[Mode]bool{Auto: local, Local: local, Token: false, None: true} {
 			request := httptest.NewRequest(http.MethodGet, "http://localhost:3030/", nil)
 			request.RemoteAddr = caller
@@ -81,7 +83,9 @@ func TestPortForwardIsNoRightToApprove(t *testing.T) {
 func TestWithTLSOnlyLocalCallersMayDoWithout(t *testing.T) {
 	gate := NewGate(None, nil, object.Owner{})
 	gate.RequireTLS()
-	for target, want := range map[string]bool{"http://127.0.0.1/": true, "http://weir.weir/": false, "https://weir.weir/": true} {
+	for target, want := range map[string]bool{
+		"http://127.0.0.1/": true, "http://weir.weir/": false, "https://weir.weir/": true,
+	} {
 		request := httptest.NewRequest(http.MethodGet, target, nil)
 		request.RemoteAddr = "127.0.0.1:1"
 		if _, err := gate.Admit(request, Read); (err == nil) != want {

@@ -45,7 +45,8 @@ func (c *certificate) get(*tls.ClientHelloInfo) (*tls.Certificate, error) {
 	if time.Since(c.read) < time.Second {
 		return c.current, nil
 	}
-	if err := c.load(); err == nil {
+	err := c.load()
+	if err == nil {
 		c.failure = ""
 	} else if err.Error() != c.failure {
 		c.failure = err.Error()

@@ -67,14 +67,17 @@ type sharing struct {
 
 // get asks the server at most once in a few seconds. The key is read again each time, so that deleting it replaces it.
 func (l *loopback) get(ctx context.Context) sharing {
-	const remembered, patience = 5 * time.Second, 10 * time.Second
+	const (
+		ttl     = 5 * time.Second
+		timeout = 10 * time.Second
+	)
 	l.mu.Lock()
 	defer l.mu.Unlock()
 	if l.pod == "" || time.Now().Before(l.until) {
 		return l.known
 	}
-	// One caller's leaving must not decide for the next.
-	ctx, cancel := context.WithTimeout(context.WithoutCancel(ctx), patience)
+	// The result is shared, so it must not fail because this one caller has left.
+	ctx, cancel := context.WithTimeout(context.WithoutCancel(ctx), timeout)
 	defer cancel()
 	if !l.settled {
 		l.known.reason, l.settled = l.inspectPod(ctx)
@@ -86,7 +89,7 @@ func (l *loopback) get(ctx context.Context) sharing {
 			l.known.key = key
 		}
 	}
-	l.until = time.Now().Add(remembered)
+	l.until = time.Now().Add(ttl)
 	return l.known
 }
 

@@ -27,8 +27,8 @@ type reviewer struct {
 	// known users, one of whose requests may take a review for each namespace.
 	tokenReviews, accessReviews *rate.Limiter
 
-	users    memory[[sha256.Size]byte, *authentication.UserInfo]
-	verdicts memory[question, bool]
+	users    ttlCache[[sha256.Size]byte, *authentication.UserInfo]
+	verdicts ttlCache[question, bool]
 }
 
 type question struct {
@@ -53,13 +53,14 @@ func (r *reviewer) authenticate(ctx context.Context, token string) (authenticati
 			return nil, errTooMany()
 		}
 		user, err := r.client.Authenticate(ctx, token)
-		return user, whyUnreviewed(err)
+		return user, reviewError(err)
 	})
-	if err == nil && user == nil {
-		err = refuse(http.StatusUnauthorized, "Make one with: kubectl create token ACCOUNT", "the cluster does not accept the token")
-	}
 	if err != nil {
 		return authentication.UserInfo{}, err
+	}
+	if user == nil {
+		const hint = "Make one with: kubectl create token ACCOUNT"
+		return authentication.UserInfo{}, refuse(http.StatusUnauthorized, hint, "the cluster does not accept the token")
 	}
 	return *user, nil
 }
@@ -67,11 +68,11 @@ func (r *reviewer) authenticate(ctx context.Context, token string) (authenticati
 func (r *reviewer) authorise(ctx context.Context, user authentication.UserInfo, verb Verb, ref kube.Ref) (bool, error) {
 	identity, _ := json.Marshal(user) // It has only text.
 	return r.verdicts.get(question{sha256.Sum256(identity), verb, ref}, func() (bool, error) {
-		if r.accessReviews.Wait(ctx) != nil {
+		if err := r.accessReviews.Wait(ctx); err != nil {
 			return false, errTooMany()
 		}
 		allowed, err := r.client.Authorise(ctx, user, string(verb), ref)
-		return allowed, whyUnreviewed(err)
+		return allowed, reviewError(err)
 	})
 }
 
@@ -79,26 +80,26 @@ func errTooMany() error {
 	return refuse(http.StatusTooManyRequests, "Try again in a second.", "the daemon has too many tokens to check")
 }
 
-func whyUnreviewed(err error) error {
+func reviewError(err error) error {
 	switch {
 	case apierrors.IsForbidden(err):
-		return refuse(http.StatusForbidden,
-			"Bind its account to the ClusterRole system:auth-delegator, or use a port-forward.", "the daemon may not review tokens")
+		const hint = "Bind its account to the ClusterRole system:auth-delegator, or use a port-forward."
+		return refuse(http.StatusForbidden, hint, "the daemon may not review tokens")
 	case err != nil:
 		return refuse(http.StatusServiceUnavailable, "", "the daemon cannot reach the API server to check the token")
 	}
 	return nil
 }
 
-// memory keeps answers for a short time, and no errors. The zero value is ready to use.
-type memory[K comparable, V any] struct {
+// ttlCache keeps answers for a short time, and no errors. The zero value is ready to use.
+type ttlCache[K comparable, V any] struct {
 	mu      sync.Mutex
 	answers map[K]V
 	// until is when all are forgotten, so that none is older than that and no sweep is needed.
 	until time.Time
 }
 
-func (m *memory[K, V]) get(key K, ask func() (V, error)) (V, error) {
+func (m *ttlCache[K, V]) get(key K, ask func() (V, error)) (V, error) {
 	m.mu.Lock()
 	if now := time.Now(); now.After(m.until) {
 		m.answers, m.until = map[K]V{}, now.Add(remembered)

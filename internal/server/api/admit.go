@@ -14,10 +14,11 @@ import (
 func (routes Routes) forApp(d controller.Daemon, handler func(controller.Target) http.HandlerFunc) http.HandlerFunc {
 	return func(w http.ResponseWriter, r *http.Request) {
 		admitted, allowed, err := routes.admit(d, r, verbOf(r))
-		var target controller.Target
-		if err == nil {
-			target, err = selectApp(allowed, r)
+		if err != nil {
+			writeError(w, err)
+			return
 		}
+		target, err := selectApp(allowed, r)
 		if err != nil {
 			writeError(w, err)
 			return
@@ -45,7 +46,9 @@ func selectApp(d controller.Daemon, r *http.Request) (controller.Target, error) 
 }
 
 // admit gives the request with its caller, and the part of the daemon to which that caller has a right.
-func (routes Routes) admit(d controller.Daemon, r *http.Request, verb access.Verb) (*http.Request, controller.Daemon, error) {
+func (routes Routes) admit(
+	d controller.Daemon, r *http.Request, verb access.Verb,
+) (*http.Request, controller.Daemon, error) {
 	admitted, err := routes.Gate.Admit(r, verb)
 	team := teamOf(err)
 	fleet, hasApps := d.(*controller.Fleet)
@@ -68,16 +71,17 @@ func teamOf(err error) *access.Team {
 
 // scopeOf goes by RBAC as kubectl does: a right to one name is enough for an app that is named in full, and all else
 // takes the right to a whole namespace.
-func scopeOf(r *http.Request, fleet *controller.Fleet, team *access.Team, verb access.Verb) (scope controller.Scope, err error) {
+func scopeOf(r *http.Request, fleet *controller.Fleet, team *access.Team, verb access.Verb) (controller.Scope, error) {
 	app := r.URL.Query().Get("app")
 	if namespace, name, qualified := strings.Cut(app, "/"); qualified {
 		return controller.Scope{App: app}, team.Check(r.Context(), verb, namespace, name)
 	}
 	candidates, err := fleet.Namespaces()
-	if err == nil {
-		scope.Namespaces, err = team.Namespaces(r.Context(), verb, candidates)
+	if err != nil {
+		return controller.Scope{}, err
 	}
-	return scope, err
+	namespaces, err := team.Namespaces(r.Context(), verb, candidates)
+	return controller.Scope{Namespaces: namespaces}, err
 }
 
 // whoami says what the caller may do with the app that the query names, or with none, with the whole daemon.
@@ -87,13 +91,14 @@ func (routes Routes) whoami(d controller.Daemon) http.HandlerFunc {
 		if err != nil {
 			return identity, err
 		}
-		identity.May.Operate, _ = routes.may(d, r, access.Write, &identity)   // A caller who is let in lacks only the right.
-		identity.May.Approve, _ = routes.may(d, r, access.Approve, &identity) // The same.
+		// For a caller who has been let in, an error means only that they lack the right.
+		identity.May.Operate, _ = routes.may(d, r, access.Write, &identity)
+		identity.May.Approve, _ = routes.may(d, r, access.Approve, &identity)
 		return identity, nil
 	})
 }
 
-// may notes the caller's name in an identity. It gives an error for a caller who is not known.
+// may reports whether the caller has a right, and notes their name in identity. It gives an error for one who is not known.
 func (routes Routes) may(d controller.Daemon, r *http.Request, verb access.Verb, identity *status.Identity) (bool, error) {
 	admitted, err := routes.Gate.Admit(r, verb)
 	team := teamOf(err)

@@ -44,7 +44,7 @@ type Client struct {
 	App string
 }
 
-// NewClient checks the daemon's address.
+// NewClient returns a client for the daemon at an address, whose scheme defaults to http.
 func NewClient(address string) (*Client, error) {
 	if !strings.Contains(address, "://") {
 		address = "http://" + address
@@ -85,15 +85,33 @@ func (e *UnreachableError) Error() string {
 	return fmt.Sprintf("no daemon answers at %s: %v", e.URL, e.Err)
 }
 
+// open makes one request, and gives the body of a successful answer. A route that begins with a slash is outside
+// weir's own API.
 func (c *Client) open(ctx context.Context, method, route string, body []byte) (io.ReadCloser, error) {
 	if c.leader != nil {
 		c = c.at(c.leader.Address())
 	}
+	request, err := c.newRequest(ctx, method, route, body)
+	if err != nil {
+		return nil, err
+	}
+	response, err := c.http.Do(request)
+	if err != nil {
+		return nil, c.transportError(ctx, err)
+	}
+	if response.StatusCode != http.StatusOK {
+		defer response.Body.Close()
+		return nil, c.responseError(response)
+	}
+	return response.Body, nil
+}
+
+func (c *Client) newRequest(ctx context.Context, method, route string, body []byte) (*http.Request, error) {
 	if !strings.HasPrefix(route, "/") {
 		route = prefix + route
 	}
-	request, err := http.NewRequestWithContext(ctx, method, strings.TrimSuffix(c.base.String(), "/")+route,
-		bytes.NewReader(body))
+	address := strings.TrimSuffix(c.base.String(), "/") + route
+	request, err := http.NewRequestWithContext(ctx, method, address, bytes.NewReader(body))
 	if err != nil {
 		return nil, err
 	}
@@ -108,42 +126,50 @@ func (c *Client) open(ctx context.Context, method, route string, body []byte) (i
 	if c.Token != "" {
 		request.Header.Set("Authorization", "Bearer "+c.Token)
 	}
-	response, err := c.http.Do(request)
+	return request, nil
+}
+
+// transportError explains a request that has had no answer.
+func (c *Client) transportError(ctx context.Context, err error) error {
 	if noKey, ok := errors.AsType[keyError](err); ok {
-		return nil, noKey
+		return noKey
 	}
 	if untrusted, ok := errors.AsType[*tls.CertificateVerificationError](err); ok {
-		return nil, &object.HintedError{
-			Err:  fmt.Errorf("cannot trust the daemon at %s: %w", c.base.Redacted(), untrusted.Err),
-			Hint: "Give a file with the authority that has signed its certificate in $WEIR_CA_FILE, and use a name that the certificate has.",
+		return &object.HintedError{
+			Err: fmt.Errorf("cannot trust the daemon at %s: %w", c.base.Redacted(), untrusted.Err),
+			Hint: "Give a file with the authority that has signed its certificate in $WEIR_CA_FILE, " +
+				"and use a name that the certificate has.",
 		}
 	}
 	if dial, ok := errors.AsType[*net.OpError](err); ok && dial.Op == "dial" {
-		return nil, &object.HintedError{
+		return &object.HintedError{
 			Err:  &UnreachableError{c.base.Redacted(), dial.Err},
 			Hint: "Start one with weir run, or give its address with --url.",
 		}
-	} else if err != nil {
-		return nil, fmt.Errorf("no answer from the daemon at %s: %w", c.base.Redacted(), cause(ctx, errors.Unwrap(err)))
 	}
-	if response.StatusCode == http.StatusOK {
-		return response.Body, nil
-	}
-	defer response.Body.Close()
-	var failure Failure
-	if response.StatusCode == http.StatusBadRequest && response.ProtoMinor == 0 && c.base.Scheme == "http" {
-		// That is how Go's TLS servers answer plain HTTP.
-		return nil, &object.HintedError{Err: errors.New(c.base.Redacted() + " takes only TLS"), Hint: "Begin its address with https://."}
-	}
-	if json.NewDecoder(response.Body).Decode(&failure) != nil || failure.Message == "" {
-		failure = Failure{
-			fmt.Sprintf("%s answered %s", c.base.Redacted(), response.Status),
-			"Check that --url is the address of a weir daemon, as new as this command.",
-		}
-	}
-	return nil, &object.HintedError{Err: errors.New(failure.Message), Hint: failure.Hint}
+	return fmt.Errorf("no answer from the daemon at %s: %w", c.base.Redacted(), cause(ctx, errors.Unwrap(err)))
 }
 
+// responseError explains an answer that is not a success.
+func (c *Client) responseError(response *http.Response) error {
+	// This is how Go's TLS servers answer plain HTTP.
+	if response.StatusCode == http.StatusBadRequest && response.ProtoMinor == 0 && c.base.Scheme == "http" {
+		return &object.HintedError{
+			Err:  errors.New(c.base.Redacted() + " takes only TLS"),
+			Hint: "Begin its address with https://.",
+		}
+	}
+	var failure Failure
+	if err := json.NewDecoder(response.Body).Decode(&failure); err != nil || failure.Message == "" {
+		return &object.HintedError{
+			Err:  fmt.Errorf("%s answered %s", c.base.Redacted(), response.Status),
+			Hint: "Check that --url is the address of a weir daemon, as new as this command.",
+		}
+	}
+	return &object.HintedError{Err: errors.New(failure.Message), Hint: failure.Hint}
+}
+
+// cause prefers the reason that ctx has ended, if it has.
 func cause(ctx context.Context, err error) error {
 	if ctx.Err() != nil {
 		return context.Cause(ctx)
@@ -216,12 +242,13 @@ func ids(patterns []object.Pattern) url.Values {
 	return query
 }
 
-// Workloads lists them, with their tags if the listing asks for a scan.
+// Workloads lists the workloads, with their tags if the listing asks for a scan.
 func (c *Client) Workloads(ctx context.Context, listing update.Listing) ([]status.Workload, error) {
 	route, query := "workloads?", ids(listing.Only)
 	query.Set("namespace", listing.Namespace)
 	if listing.Scan {
-		route, query["limit"] = "images?", []string{fmt.Sprint(listing.Limit)}
+		route = "images?"
+		query.Set("limit", fmt.Sprint(listing.Limit))
 	}
 	answer, err := call[Workloads](ctx, c, slow, http.MethodGet, route+query.Encode(), nil)
 	return answer.Workloads, err
@@ -256,7 +283,9 @@ func (c *Client) Preview(ctx context.Context, request controller.PreviewRequest)
 }
 
 // Approve has the daemon apply a commit that needs approval, and passes its events on.
-func (c *Client) Approve(ctx context.Context, request controller.ApprovalRequest, observer status.Observer) (status.Sync, error) {
+func (c *Client) Approve(
+	ctx context.Context, request controller.ApprovalRequest, observer status.Observer,
+) (status.Sync, error) {
 	return c.followSync(ctx, request.TimeoutSeconds, func(c *Client, timeout float64) (status.Event, error) {
 		request.TimeoutSeconds = timeout
 		return follow(ctx, c, "approve", request, observer, "It may have been approved, and gone on. See: weir status")
@@ -275,7 +304,7 @@ func (c *Client) Release(
 	return r.report, err
 }
 
-// follow reads a stream, and returns its last event.
+// follow reads a stream of events, and returns its last.
 func follow[B any](
 	ctx context.Context, c *Client, route string, request B, observer status.Observer, hint string,
 ) (status.Event, error) {
@@ -283,22 +312,19 @@ func follow[B any](
 	if err != nil {
 		return status.Event{}, err
 	}
-	ctx, cancel := context.WithCancelCause(ctx)
-	defer cancel(nil)
-	watchdog := time.AfterFunc(silence, func() { cancel(fmt.Errorf("it has said nothing for %s", silence)) })
-	defer watchdog.Stop()
-	answer, err := c.open(ctx, http.MethodPost, route, body)
+	events, err := c.openStream(ctx, http.MethodPost, route, body)
 	if err != nil {
 		return status.Event{}, err
 	}
-	defer answer.Close()
+	defer events.close()
 	last := status.Step{Name: "starting", Since: time.Now()}
-	for decoder := json.NewDecoder(answer); ; watchdog.Reset(silence) {
+	for {
 		var event status.Event
-		switch err := decoder.Decode(&event); {
+		err := events.next(&event)
+		switch {
 		case err != nil:
 			return status.Event{}, &object.HintedError{
-				Err:  fmt.Errorf("lost touch with the daemon while it was %s: %w", last, cause(ctx, err)),
+				Err:  fmt.Errorf("lost touch with the daemon while it was %s: %w", last, err),
 				Hint: hint,
 			}
 		case event.Report != nil, event.Release != nil && event.Release.Done:

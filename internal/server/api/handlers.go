@@ -36,7 +36,7 @@ type Previews struct {
 	Previews []status.Preview `json:"previews"`
 }
 
-// Workloads is a list of them.
+// Workloads is the answer of the routes workloads and images.
 type Workloads struct {
 	Workloads []status.Workload `json:"workloads"`
 }
@@ -81,7 +81,8 @@ func listObjects(d controller.Target) http.HandlerFunc {
 		offset, errOffset := strconv.ParseUint(cmp.Or(query.Get("offset"), "0"), 10, 31)
 		limit, errLimit := strconv.ParseUint(cmp.Or(query.Get("limit"), "100"), 10, 31)
 		if errOffset != nil || errLimit != nil || limit > most {
-			return status.ObjectPage{}, badRequest{fmt.Errorf("the offset and the limit must be whole numbers, the limit at most %d", most)}
+			err := fmt.Errorf("the offset and the limit must be whole numbers, the limit at most %d", most)
+			return status.ObjectPage{}, badRequest{err}
 		}
 		if query.Get("all") == "true" {
 			offset, limit = 0, math.MaxInt32
@@ -146,7 +147,8 @@ func control(d controller.Target) http.HandlerFunc {
 		change, err := readBody[status.ControlChange](r)
 		if err != nil {
 			return status.ControlResult{}, err
-		} else if err := change.Check(); err != nil {
+		}
+		if err := change.Check(); err != nil {
 			return status.ControlResult{}, badRequest{err}
 		}
 		return d.Control(r.Context(), change)

@@ -43,7 +43,9 @@ func showChanges(d controller.Target) http.HandlerFunc {
 		if err := errors.Join(errID, errCommit, errFrom); err != nil {
 			return status.Changes{}, badRequest{err}
 		}
-		return d.Changes(r.Context(), status.ChangesQuery{Commit: commit, From: from, ID: id, Namespace: query.Get("namespace")})
+		return d.Changes(r.Context(), status.ChangesQuery{
+			Commit: commit, From: from, ID: id, Namespace: query.Get("namespace"),
+		})
 	})
 }
 

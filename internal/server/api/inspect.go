@@ -46,7 +46,8 @@ func (routes Routes) clustersOf(r *http.Request) (inspect.Clusters, error) {
 	token := access.KubernetesToken(r)
 	if token == "" {
 		return nil, &access.Refusal{Code: http.StatusUnauthorized, HintedError: object.HintedError{
-			Err:  errors.New("Events and logs are shown only to a caller who may read them in Kubernetes, and that takes a token"),
+			Err: errors.New("Events and logs are shown only to a caller who may read them in Kubernetes, " +
+				"and that takes a token"),
 			Hint: "Sign in with a Kubernetes token, or use weir events and weir logs, which read with your kubeconfig.",
 		}}
 	}
@@ -80,32 +81,44 @@ func (routes Routes) logStream(d controller.Target) http.HandlerFunc {
 		case routes.logSlots <- struct{}{}:
 			defer func() { <-routes.logSlots }()
 		default:
-			writeJSON(w, http.StatusTooManyRequests, Failure{"the daemon is serving too many logs", "Try again, or use kubectl logs."})
+			writeJSON(w, http.StatusTooManyRequests, Failure{
+				Message: "the daemon is serving too many logs", Hint: "Try again, or use kubectl logs.",
+			})
 			return
 		}
-		query, errQuery := parseLogQuery(r.URL.Query())
-		clusters, errCaller := routes.clustersOf(r)
-		err := cmp.Or(errQuery, errCaller)
-		var tree status.Tree
-		if err == nil {
-			tree, err = treeOf(r, d)
-		}
-		var logs []inspect.Log
-		if err == nil {
-			logs, err = inspect.LogsOf(tree, query.Container)
-		}
+		lines, err := routes.readLogs(r, d)
 		if err != nil {
 			writeError(w, err)
 			return
 		}
-
-		lines := make(chan status.LogLine, 64)
-		go func() {
-			defer close(lines)
-			inspect.ReadLogs(r.Context(), clusters, logs, query, func(line status.LogLine) { lines <- line })
-		}()
 		writeLines(w, lines)
 	}
+}
+
+// readLogs starts to read those that a request asks for. The caller must drain the channel.
+func (routes Routes) readLogs(r *http.Request, d controller.Target) (<-chan status.LogLine, error) {
+	query, err := parseLogQuery(r.URL.Query())
+	if err != nil {
+		return nil, err
+	}
+	clusters, err := routes.clustersOf(r)
+	if err != nil {
+		return nil, err
+	}
+	tree, err := treeOf(r, d)
+	if err != nil {
+		return nil, err
+	}
+	logs, err := inspect.LogsOf(tree, query.Container)
+	if err != nil {
+		return nil, err
+	}
+	lines := make(chan status.LogLine, 64)
+	go func() {
+		defer close(lines)
+		inspect.ReadLogs(r.Context(), clusters, logs, query, func(line status.LogLine) { lines <- line })
+	}()
+	return lines, nil
 }
 
 // writeLines goes on to the last line even if the caller has left, which ends the request's context and so the lines.

@@ -2,14 +2,12 @@ package api
 
 import (
 	"context"
-	"encoding/json"
 	"errors"
 	"fmt"
 	"io"
 	"net/http"
 	"net/url"
 	"strconv"
-	"time"
 
 	"github.com/weir-gitops/weir/internal/cluster/kube"
 	"github.com/weir-gitops/weir/internal/controller"
@@ -17,7 +15,7 @@ import (
 	"github.com/weir-gitops/weir/internal/status"
 )
 
-// Objects gets all that fit a query's words, namespace, names and selector.
+// Objects gets all the objects that fit a query's words, namespace, names and selector.
 func (c *Client) Objects(ctx context.Context, q controller.ObjectQuery) (status.ObjectPage, error) {
 	query := url.Values{"all": {"true"}, "q": {q.Words}, "namespace": {q.Namespace}, "name": q.Names}
 	if q.Selector != nil {
@@ -26,7 +24,7 @@ func (c *Client) Objects(ctx context.Context, q controller.ObjectQuery) (status.
 	return call[status.ObjectPage](ctx, c, quick, http.MethodGet, "objects?"+query.Encode(), nil)
 }
 
-// Namespaces gets those that have an object.
+// Namespaces gets the namespaces that have an object.
 func (c *Client) Namespaces(ctx context.Context) (names []string, err error) {
 	page, err := call[status.ObjectPage](ctx, c, quick, http.MethodGet, "objects?limit=0", nil)
 	for _, namespace := range page.Namespaces {
@@ -42,17 +40,17 @@ func idQuery(of *object.Pattern) url.Values {
 	return url.Values{"id": {of.String()}}
 }
 
-// Tree gets that of one object, or with none, of the whole app.
+// Tree gets the tree of one object, or with none, of the whole app.
 func (c *Client) Tree(ctx context.Context, of *object.Pattern) (status.Tree, error) {
 	return call[status.Tree](ctx, c, slow, http.MethodGet, "tree?"+idQuery(of).Encode(), nil)
 }
 
-// Events has the daemon read those of a tree, with the client's token.
+// Events has the daemon read the Events of a tree, with the client's token.
 func (c *Client) Events(ctx context.Context, of *object.Pattern) (status.ClusterEvents, error) {
 	return call[status.ClusterEvents](ctx, c, slow, http.MethodGet, "events?"+idQuery(of).Encode(), nil)
 }
 
-// Logs has the daemon read those of a tree's pods, with the client's token.
+// Logs has the daemon read the logs of a tree's pods, with the client's token.
 func (c *Client) Logs(ctx context.Context, of *object.Pattern, q kube.LogQuery, visit func(status.LogLine)) error {
 	query := idQuery(of)
 	query.Set("container", q.Container)
@@ -61,24 +59,20 @@ func (c *Client) Logs(ctx context.Context, of *object.Pattern, q kube.LogQuery, 
 	query.Set("previous", strconv.FormatBool(q.Previous))
 	query.Set("follow", strconv.FormatBool(q.Follow))
 
-	ctx, cancel := context.WithCancelCause(ctx)
-	defer cancel(nil)
-	watchdog := time.AfterFunc(silence, func() { cancel(fmt.Errorf("it has said nothing for %s", silence)) })
-	defer watchdog.Stop()
-	answer, err := c.open(ctx, http.MethodGet, "logs?"+query.Encode(), nil)
+	lines, err := c.openStream(ctx, http.MethodGet, "logs?"+query.Encode(), nil)
 	if err != nil {
 		return err
 	}
-	defer answer.Close()
-	for decoder := json.NewDecoder(answer); ; watchdog.Reset(silence) {
+	defer lines.close()
+	for {
 		var line status.LogLine
-		if err := decoder.Decode(&line); errors.Is(err, io.EOF) {
+		err := lines.next(&line)
+		switch {
+		case errors.Is(err, io.EOF):
 			return nil
-		} else if err != nil {
-			return fmt.Errorf("lost touch with the daemon: %w", cause(ctx, err))
-		}
-		watchdog.Stop() // A pager may keep the next call waiting.
-		if line.Pod != "" {
+		case err != nil:
+			return fmt.Errorf("lost touch with the daemon: %w", err)
+		case line.Pod != "": // An empty line is a heartbeat.
 			visit(line)
 		}
 	}

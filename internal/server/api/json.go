@@ -32,11 +32,12 @@ func readBody[T any](r *http.Request) (body T, err error) {
 
 func answer[T any](serve func(*http.Request) (T, error)) http.HandlerFunc {
 	return func(w http.ResponseWriter, r *http.Request) {
-		if value, err := serve(r); err != nil {
+		value, err := serve(r)
+		if err != nil {
 			writeError(w, err)
-		} else {
-			writeJSON(w, http.StatusOK, value)
+			return
 		}
+		writeJSON(w, http.StatusOK, value)
 	}
 }
 

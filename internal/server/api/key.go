@@ -24,7 +24,7 @@ func (c *Client) UseKeys(read KeyReader) {
 	c.http = &http.Client{Transport: &keyTransport{read: read, next: c.transport}}
 }
 
-// keyError is why the key that a daemon asked for cannot be had.
+// keyError is why the key that a daemon asked for cannot be read.
 type keyError struct{ error }
 
 func (e keyError) Unwrap() error { return e.error }
@@ -90,8 +90,8 @@ func (t *keyTransport) send(request *http.Request, body []byte, key *string) (*h
 func keyWanted(response *http.Response) (object.Owner, bool) {
 	namespace, name, _ := strings.Cut(response.Header.Get(access.KeyHeader), "/")
 	refused := response.StatusCode == http.StatusUnauthorized || response.StatusCode == http.StatusForbidden
-	return object.Owner{Namespace: namespace, Name: name}, refused && object.CheckName(namespace) == nil &&
-		object.CheckName(name) == nil
+	valid := object.CheckName(namespace) == nil && object.CheckName(name) == nil
+	return object.Owner{Namespace: namespace, Name: name}, refused && valid
 }
 
 // NeedsKey reports whether the daemon is on localhost, and asks for the API key.

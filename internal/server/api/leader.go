@@ -37,10 +37,12 @@ func (c *Client) at(address string) *Client {
 	return &fixed
 }
 
-// errFailed stands for an answer that tells of a failure, as that of a daemon which stops during a sync does.
-var errFailed = errors.New("the answer tells of a failure")
+// errFailed makes repeat look for a new leader after a report that has errors, since a daemon that stops during a
+// sync answers with one. It never reaches the caller.
+var errFailed = errors.New("the report has errors")
 
-// lost tells of a daemon that went away during a request. It is no UnreachableError, since the daemon may have acted.
+// lost is the error for a daemon that went away during a request.
+// It is no UnreachableError, since the daemon may have acted.
 func lost(gone error) error {
 	problem := app.Problem(gone)
 	return &object.HintedError{Err: errors.New(problem.Message), Hint: problem.Hint}
@@ -60,7 +62,8 @@ func (c *Client) repeat(ctx context.Context, request func(*Client) error) error 
 		next, gone := c.leader.Renew(ctx, address)
 		if gone != nil {
 			return lost(gone)
-		} else if next == address {
+		}
+		if next == address {
 			return err
 		}
 		address = next
@@ -131,8 +134,8 @@ type continuedRelease struct {
 	request  update.Request
 	observer status.Observer
 	began    time.Time
-	// told is the last report that the observer has had. The later ones only add to its stages and problems.
-	told status.ImageUpdate
+	// observed is the last report that the observer has had. The later ones only add to its stages and problems.
+	observed status.ImageUpdate
 	// report and err are how the last request ended.
 	report status.ImageUpdate
 	err    error
@@ -141,20 +144,20 @@ type continuedRelease struct {
 // ask repeats only the release of a given image that has been committed. The next leader finds that git has it, and
 // goes on to the other stages. A rollback, or a request for the newest image, could make a second commit.
 func (r *continuedRelease) ask(ctx context.Context, c *Client) error {
-	committed := r.told.Revision.Commit != "" && !r.told.Review
+	committed := r.observed.Revision.Commit != "" && !r.observed.Review
 	if r.err != nil && (r.request.Image == "" || !committed) {
 		return r.err
 	}
 	request := r.request
 	request.TimeoutSeconds = timeLeft(request.TimeoutSeconds, r.began)
-	earlier := r.told
+	earlier := r.observed
 	observe := func(event status.Event) {
 		if event.Release != nil {
 			if len(event.Release.Stages) <= len(earlier.Stages) && committed {
 				return
 			}
-			r.told = continued(earlier, *event.Release)
-			*event.Release = r.told
+			r.observed = continued(earlier, *event.Release)
+			*event.Release = r.observed
 		}
 		r.observer(event)
 	}

@@ -40,13 +40,15 @@ func streamSync(w http.ResponseWriter, r *http.Request, d controller.Target, req
 func approveStream(d controller.Target) http.HandlerFunc {
 	return func(w http.ResponseWriter, r *http.Request) {
 		request, err := readBody[controller.ApprovalRequest](r)
-		if err == nil && request.Revision == "" {
-			err = badRequest{errors.New("an approval names its revision")}
+		if err != nil {
+			writeError(w, err)
+			return
 		}
-		var sync controller.SyncRequest
-		if err == nil {
-			sync, err = d.Approve(r.Context(), request)
+		if request.Revision == "" {
+			writeError(w, badRequest{errors.New("an approval names its revision")})
+			return
 		}
+		sync, err := d.Approve(r.Context(), request)
 		if err != nil {
 			writeError(w, err)
 			return
@@ -59,13 +61,16 @@ func approveStream(d controller.Target) http.HandlerFunc {
 func releaseStream(d controller.Target) http.HandlerFunc {
 	return func(w http.ResponseWriter, r *http.Request) {
 		request, err := readBody[update.Request](r)
-		if err == nil && request.Check() != nil {
-			err = badRequest{request.Check()}
+		if err != nil {
+			writeError(w, err)
+			return
 		}
-		s, report := &stream{w: w}, status.ImageUpdate{}
-		if err == nil {
-			report, err = d.Release(r.Context(), request, s.send)
+		if err := request.Check(); err != nil {
+			writeError(w, badRequest{err})
+			return
 		}
+		s := &stream{w: w}
+		report, err := d.Release(r.Context(), request, s.send)
 		if err == nil {
 			s.send(status.Event{Release: &report})
 		} else if s.sent.IsZero() { // or else the caller has left
@@ -74,6 +79,7 @@ func releaseStream(d controller.Target) http.HandlerFunc {
 	}
 }
 
+// stream writes events to a caller, for one goroutine at a time. Step and sent are of the last that it wrote.
 type stream struct {
 	w    http.ResponseWriter
 	step status.Step

@@ -26,7 +26,7 @@ type Handler struct {
 	Log        *slog.Logger
 }
 
-// ReadSecret refuses an empty one, with which anyone could sign.
+// ReadSecret reads the secret from a file. It refuses an empty one, with which anyone could sign.
 func ReadSecret(file string) ([]byte, error) {
 	secret, err := document.ReadLine(file)
 	if err != nil {
@@ -74,23 +74,25 @@ func (h Handler) serve(r *http.Request) (int, string) {
 		h.Log.Error(err.Error())
 		return http.StatusInternalServerError, "the daemon cannot read its webhook secret"
 	}
-	genuine, err := senders[i].verify(secret, r)
-	switch _, large := errors.AsType[*http.MaxBytesError](err); {
+	from := senders[i]
+	genuine, err := from.verify(secret, r)
+	_, large := errors.AsType[*http.MaxBytesError](err)
+	switch {
 	case large:
 		return http.StatusRequestEntityTooLarge, "the body is over 25 MiB"
 	case err != nil:
 		return http.StatusBadRequest, "the body is cut short"
 	case !genuine:
-		h.Log.Debug("refused a webhook", "sender", senders[i].name)
-		return http.StatusUnauthorized, "the signature is missing or does not match: give " + senders[i].name +
+		h.Log.Debug("refused a webhook", "sender", from.name)
+		return http.StatusUnauthorized, "the signature is missing or does not match: give " + from.name +
 			" the secret in --webhook-secret-file"
-	case !slices.Contains(senders[i].pushes, r.Header.Get(senders[i].header)):
+	case !slices.Contains(from.pushes, r.Header.Get(from.header)):
 		return http.StatusOK, "verified, and not a push"
 	}
 	if err := h.Pushed(r.Context()); err != nil {
 		h.Log.Warn("cannot pass a push on to the leader", "error", err.Error())
 		return http.StatusServiceUnavailable, "this replica cannot tell the leader"
 	}
-	h.Log.Info("told of a push", "sender", senders[i].name)
+	h.Log.Info("told of a push", "sender", from.name)
 	return http.StatusAccepted, "fetching"
 }

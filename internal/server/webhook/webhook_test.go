@@ -35,10 +35,11 @@ type site struct {
 
 func newSite(t *testing.T, secret string) *site {
 	s := &site{t: t}
-	s.Handler = Handler{SecretFile: filepath.Join(t.TempDir(), "secret"), Log: slog.New(slog.DiscardHandler), Pushed: func(context.Context) error {
+	s.Handler = Handler{SecretFile: filepath.Join(t.TempDir(), "secret"), Log: slog.New(slog.DiscardHandler)}
+	s.Pushed = func(context.Context) error {
 		s.pushes++
 		return nil
-	}}
+	}
 	s.save(secret)
 	return s
 }
@@ -103,7 +104,8 @@ func TestEachSenderIsVerifiedInItsOwnWay(t *testing.T) {
 }
 
 func TestGiteaIsNotTakenForGitHub(t *testing.T) {
-	newSite(t, secret).post(http.StatusAccepted, body, "X-GitHub-Event: push", "X-Gitea-Event: push", "X-Gitea-Signature: "+signature)
+	newSite(t, secret).post(http.StatusAccepted, body,
+		"X-GitHub-Event: push", "X-Gitea-Event: push", "X-Gitea-Signature: "+signature)
 }
 
 func TestGiteaSignsThePayloadOfAForm(t *testing.T) {
@@ -113,12 +115,15 @@ func TestGiteaSignsThePayloadOfAForm(t *testing.T) {
 	fromGitea := []string{form, "X-Gitea-Event: push", fmt.Sprintf("X-Gitea-Signature: %x", mac(secret, payload))}
 	s := newSite(t, secret)
 	s.post(http.StatusAccepted, encoded, fromGitea...)
-	for _, forged := range []string{"", payload, encoded + "x", encoded + "%", encoded + "%zz", encoded + "&more=1", "x" + encoded[1:]} {
+	for _, forged := range []string{
+		"", payload, encoded + "x", encoded + "%", encoded + "%zz", encoded + "&more=1", "x" + encoded[1:],
+	} {
 		s.post(http.StatusUnauthorized, forged, fromGitea...)
 	}
 	s.post(http.StatusRequestEntityTooLarge, "payload="+strings.Repeat("+", maxBody), fromGitea...)
 	// GitHub signs the body, whatever its encoding.
-	s.post(http.StatusAccepted, encoded, form, "X-GitHub-Event: push", fmt.Sprintf("X-Hub-Signature-256: sha256=%x", mac(secret, encoded)))
+	s.post(http.StatusAccepted, encoded,
+		form, "X-GitHub-Event: push", fmt.Sprintf("X-Hub-Signature-256: sha256=%x", mac(secret, encoded)))
 }
 
 func TestUnsignedTestOfBitbucketServerIsAnswered(t *testing.T) {
@@ -146,7 +151,8 @@ func TestSigningTokenOfGitLab(t *testing.T) {
 
 func TestPushToAnyBranchFetches(t *testing.T) {
 	const other = `{"ref":"refs/heads/charts"}`
-	newSite(t, secret).post(http.StatusAccepted, other, "X-GitHub-Event: push", fmt.Sprintf("X-Hub-Signature-256: sha256=%x", mac(secret, other)))
+	newSite(t, secret).post(http.StatusAccepted, other,
+		"X-GitHub-Event: push", fmt.Sprintf("X-Hub-Signature-256: sha256=%x", mac(secret, other)))
 }
 
 func TestWhatIsNoWebhookIsRefused(t *testing.T) {
@@ -171,10 +177,13 @@ func TestSecretIsReadHoweverItWasSaved(t *testing.T) {
 }
 
 func TestUnusableSecretLetsNobodyIn(t *testing.T) {
-	for saved, want := range map[string]string{"\n": "is empty", secret + "\nmore": "more than one line", secret + "\u200b": "invisible", secret + "\xe9": "not UTF-8"} {
+	for saved, want := range map[string]string{
+		"\n": "is empty", secret + "\nmore": "more than one line", secret + "\u200b": "invisible", secret + "\xe9": "not UTF-8",
+	} {
 		s := newSite(t, saved)
 		s.post(http.StatusInternalServerError, body, "X-Gitlab-Event: Push Hook")
-		if _, err := ReadSecret(s.SecretFile); err == nil || !strings.Contains(err.Error(), want) || strings.Contains(err.Error(), secret) {
+		_, err := ReadSecret(s.SecretFile)
+		if err == nil || !strings.Contains(err.Error(), want) || strings.Contains(err.Error(), secret) {
 			t.Errorf("%q: got %v, want %q", saved, err, want)
 		}
 	}
