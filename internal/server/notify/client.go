@@ -26,7 +26,7 @@ func (e *answerError) Error() string {
 	return fmt.Sprintf("it answered %d %s", e.code, http.StatusText(e.code))
 }
 
-// A redirect would turn the POST into a GET, or take a token elsewhere.
+// client follows no redirect, which would turn the POST into a GET, or take a token elsewhere.
 var client = &http.Client{
 	Timeout:       15 * time.Second,
 	CheckRedirect: func(*http.Request, []*http.Request) error { return http.ErrUseLastResponse },
@@ -71,16 +71,19 @@ func (c Client) request(ctx context.Context, method, address string, header http
 	return nil, &answerError{response.StatusCode, string(text), retryAfter(response.Header)}
 }
 
-// withoutURL also leaves out the local port, so that a lasting failure keeps its words and is logged once.
+// withoutURL gives an error that does not show the URL, which may be a secret. It also leaves out the local port, so
+// that a lasting failure keeps its words and is logged once.
 func withoutURL(err error, address *url.URL) error {
 	if lookup, ok := errors.AsType[*net.DNSError](err); ok {
 		return errors.New("cannot look up its host: " + lookup.Err)
-	} else if op, ok := errors.AsType[*net.OpError](err); ok {
+	}
+	if op, ok := errors.AsType[*net.OpError](err); ok {
 		return op.Err
-	} else if wrapper, ok := errors.AsType[*url.Error](err); ok {
+	}
+	if wrapper, ok := errors.AsType[*url.Error](err); ok {
 		err = wrapper.Err
 	}
-	text := err.Error() // which may quote a malformed answer, and that the request
+	text := err.Error() // It may quote a malformed answer, which in turn may quote the URL.
 	for _, part := range []string{address.EscapedPath(), address.RawQuery} {
 		if len(part) > 1 {
 			text = strings.ReplaceAll(text, part, "…")
@@ -94,8 +97,8 @@ func retryAfter(header http.Header) time.Duration {
 	if seconds, err := strconv.ParseUint(header.Get("Retry-After"), 10, 31); err == nil {
 		return time.Duration(seconds) * time.Second
 	}
-	if reset, err := strconv.ParseInt(header.Get("X-Ratelimit-Reset"), 10, 64); err == nil &&
-		header.Get("X-Ratelimit-Remaining") == "0" {
+	reset, err := strconv.ParseInt(header.Get("X-Ratelimit-Reset"), 10, 64)
+	if err == nil && header.Get("X-Ratelimit-Remaining") == "0" {
 		return time.Until(time.Unix(reset, 0))
 	}
 	return 0

@@ -30,6 +30,7 @@ func (c CommitConfig) api() string {
 	return cmp.Or(strings.TrimSuffix(c.API, "/"), c.Host.API("https", c.Server))
 }
 
+// verdict is the status to show beside one commit.
 type verdict struct {
 	commit string
 	// ref is the branch or tag that is followed, or HEAD for the default branch. It is empty for --git-commit.
@@ -39,6 +40,7 @@ type verdict struct {
 	words string
 }
 
+// commits turns a daemon's status into commit statuses, and queues them for the git host.
 type commits struct {
 	sender *sender
 	CommitConfig
@@ -55,7 +57,8 @@ func commitContext(cluster string, source object.Owner) string {
 	return path.Join("weir", cluster, source.Namespace, source.Name)
 }
 
-// judge leaves out what is no fault of the commit, such as a registry that is down.
+// judge gives the verdict on the synced commit.
+// It leaves out what is no fault of the commit, such as a registry that is down.
 func judge(s status.Source) verdict {
 	// A pinned commit has no ref of its own.
 	v := verdict{commit: s.Synced.Commit, ref: cmp.Or(s.Synced.Ref, s.Fetched.Ref), state: Pending}
@@ -109,7 +112,9 @@ func (c *commits) see(s status.Source) {
 }
 
 var waitWords = map[status.Wait]string{
-	status.ApprovalWait: "Waiting for approval", status.WindowWait: "Waiting for a window", status.FreezeWait: "Waiting for the end of a freeze",
+	status.ApprovalWait: "Waiting for approval",
+	status.WindowWait:   "Waiting for a window",
+	status.FreezeWait:   "Waiting for the end of a freeze",
 }
 
 // seeHeld shows a commit that is held back as pending. One that is let through gets its next verdict from its sync.
@@ -121,7 +126,8 @@ func (c *commits) seeHeld(s status.Source) {
 	if next == c.held {
 		return
 	}
-	if old := c.held; old.commit != "" && old.commit != next.commit && old.commit != s.Synced.Commit && old.commit != s.Fetched.Commit {
+	current := []string{next.commit, s.Synced.Commit, s.Fetched.Commit}
+	if old := c.held; old.commit != "" && !slices.Contains(current, old.commit) {
 		c.put(verdict{old.commit, old.ref, Overtaken, "Overtaken by " + s.Fetched.Short() + " while it waited"})
 	}
 	if next.commit != "" {
@@ -130,6 +136,7 @@ func (c *commits) seeHeld(s status.Source) {
 	c.held = next
 }
 
+// put queues a verdict in place of any other on its commit. The caller holds mu.
 func (c *commits) put(v verdict) {
 	const most = 50
 	c.queue = append(slices.DeleteFunc(c.queue, func(old verdict) bool { return old.commit == v.commit }), v)

@@ -29,9 +29,11 @@ type forge struct {
 
 func newForge(t *testing.T, host Host) *forge {
 	f := &forge{t: t, states: map[string]string{}}
-	route, label, states := "POST /api/repos/ops/fleet/statuses/{sha}", "context", []string{"error", "failure", "pending", "success"}
+	route, label := "POST /api/repos/ops/fleet/statuses/{sha}", "context"
+	states := []string{"error", "failure", "pending", "success"}
 	if host == GitLab {
-		route, label, states = "POST /api/projects/ops%2Ffleet/statuses/{sha}", "name", []string{"pending", "running", "success", "failed", "canceled", "skipped"}
+		route, label = "POST /api/projects/ops%2Ffleet/statuses/{sha}", "name"
+		states = []string{"pending", "running", "success", "failed", "canceled", "skipped"}
 	}
 	mux := http.NewServeMux()
 	mux.HandleFunc(route, func(w http.ResponseWriter, r *http.Request) {
@@ -67,7 +69,8 @@ func newForge(t *testing.T, host Host) *forge {
 	server := httptest.NewServer(mux)
 	t.Cleanup(server.Close)
 	config := CommitConfig{Host: host, TokenFile: saved(t, "s3cret\r\n"), API: server.URL + "/api/", Project: "ops/fleet"}
-	f.commits = New(Config{Cluster: "prod", UserAgent: "weir/test", Commits: config}, owner, slog.New(slog.DiscardHandler)).commits
+	log := slog.New(slog.DiscardHandler)
+	f.commits = New(Config{Cluster: "prod", UserAgent: "weir/test", Commits: config}, owner, log).commits
 	return f
 }
 
@@ -88,7 +91,10 @@ func (f *forge) shows(s status.Source, want ...string) (last error) {
 }
 
 func TestEachCommitShowsHowItFared(t *testing.T) {
-	for host, words := range map[Host]struct{ pending, failed, overtaken string }{GitHub: {"pending", "failure", "error"}, GitLab: {"running", "failed", "canceled"}} {
+	for host, words := range map[Host]struct{ pending, failed, overtaken string }{
+		GitHub: {"pending", "failure", "error"},
+		GitLab: {"running", "failed", "canceled"},
+	} {
 		f := newForge(t, host)
 		shows := func(s status.Source, want ...string) {
 			t.Helper()

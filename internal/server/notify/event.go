@@ -26,7 +26,7 @@ const (
 	Waiting   Kind = "waiting"
 )
 
-// Kinds are all of them.
+// Kinds has every kind, in the order in which a message lists them.
 var Kinds = []Kind{Failed, Recovered, Drifted, Held, Waiting, Released}
 
 // Event is one piece of news. Its JSON is public.
@@ -67,7 +67,7 @@ func (e Event) key() key {
 	return key{e.Kind, e.App + " " + e.subject()}
 }
 
-// standing are the things in a status that need a person.
+// standing gives an event for each thing in a status that needs a person.
 func standing(s status.Source) map[key]Event {
 	all := map[key]Event{}
 	add := func(e Event) {

@@ -70,7 +70,7 @@ type CommitStatus struct {
 	State             State
 }
 
-// SetStatus sends one.
+// SetStatus shows a status beside a commit of a project.
 func (c Client) SetStatus(ctx context.Context, project Project, status CommitStatus) error {
 	header := http.Header{"Authorization": {"Bearer " + project.Token}}
 	switch project.Host {
@@ -82,10 +82,13 @@ func (c Client) SetStatus(ctx context.Context, project Project, status CommitSta
 		header.Set("Authorization", "token "+project.Token)
 	}
 	repoURL := project.API + (&url.URL{Path: "/repos/" + project.Path}).EscapedPath()
-	return c.postStatus(ctx, repoURL, header, status, map[string]string{"context": status.Name, "state": gitHubStates[status.State]})
+	fields := map[string]string{"context": status.Name, "state": gitHubStates[status.State]}
+	return c.postStatus(ctx, repoURL, header, status, fields)
 }
 
-func (c Client) postStatus(ctx context.Context, repoURL string, header http.Header, status CommitStatus, fields map[string]string) error {
+func (c Client) postStatus(
+	ctx context.Context, repoURL string, header http.Header, status CommitStatus, fields map[string]string,
+) error {
 	fields["description"] = status.Description
 	body, _ := json.Marshal(fields) // it always encodes
 	_, err := c.Post(ctx, repoURL+"/statuses/"+status.Commit, header, body)
@@ -121,7 +124,7 @@ func (c Client) gitLabRef(ctx context.Context, projectURL string, header http.He
 	var project struct {
 		DefaultBranch string `json:"default_branch"`
 	}
-	if json.Unmarshal(answer, &project) != nil {
+	if err := json.Unmarshal(answer, &project); err != nil {
 		return "", errors.New("its answer is not a project, so it may not be GitLab's API")
 	}
 	return project.DefaultBranch, nil

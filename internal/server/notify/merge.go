@@ -2,7 +2,6 @@ package notify
 
 import (
 	"cmp"
-	"maps"
 	"slices"
 	"strings"
 	"time"
@@ -11,29 +10,31 @@ import (
 	"github.com/weir-gitops/weir/internal/status"
 )
 
-// quiet is how long repeats of an event are gathered, to be told as one.
+// quiet is how long repeats of an event are gathered, to be sent as one.
 const quiet = 30 * time.Minute
 
-// merger turns statuses and one-off events into what is worth telling. It makes no request, and reads no clock.
+// merger turns statuses and one-off events into notifications. It makes no request, and reads no clock.
 type merger struct {
-	// after is how long something must last, or stay away, before that is told.
+	// after is how long something must last, or stay away, before that is reported.
 	after    time.Duration
 	standing map[key]*lasting
 	recent   map[key]*repeats
 	due      []Event
 }
 
+// lasting is something that a status has shown, such as an error, until it has stayed away for long enough.
 type lasting struct {
 	Event
 	// since is when it last came or went.
-	since         time.Time
-	present, told bool
-	// ofPass is set if it takes a pass to know of it.
+	since             time.Time
+	present, reported bool
+	// ofPass is set if it was seen after a sync. A status from before the next sync then says nothing of it.
 	ofPass bool
 }
 
+// repeats gathers the recurrences of a one-off event until the end of its quiet time.
 type repeats struct {
-	// Event has a count of those that are not yet told.
+	// Event has a count of those that have not been sent yet.
 	Event
 	until time.Time
 }
@@ -52,7 +53,7 @@ func (m *merger) see(s status.Source, now time.Time) {
 	}
 	for k, l := range m.standing {
 		_, present := current[k]
-		if !present && l.told && (l.ofPass && !passed || k.kind == Failed && progressing(s, l.Event)) {
+		if !present && l.reported && (l.ofPass && !passed || k.kind == Failed && progressing(s, l.Event)) {
 			l.since = now // it is out of sight, which is no recovery
 			continue
 		}
@@ -60,26 +61,24 @@ func (m *merger) see(s status.Source, now time.Time) {
 			l.present, l.since = present, now
 		}
 		switch {
-		case now.Sub(l.since) < m.after && (l.present || l.told):
-		case l.present && !l.told:
-			l.told, l.Time, l.Count = true, now, 1
+		case now.Sub(l.since) < m.after && (l.present || l.reported): // It is too soon to say.
+		case l.present && !l.reported:
+			l.reported, l.Time, l.Count = true, now, 1
 			m.due = append(m.due, l.Event)
 		case !l.present:
 			delete(m.standing, k)
-			if l.told && k.kind == Failed {
-				first, _, _ := strings.Cut(l.Message, "\n")
-				m.due = append(m.due, Event{
-					Kind:    Recovered,
-					App:     l.App,
-					Time:    now,
-					ID:      l.ID,
-					Origin:  l.Origin,
-					Message: "no longer fails with: " + first,
-					Commit:  s.Synced.Commit,
-					Count:   1,
-				})
+			if l.reported && k.kind == Failed {
+				m.due = append(m.due, recoveryFrom(l.Event, s.Synced.Commit, now))
 			}
 		}
+	}
+}
+
+func recoveryFrom(failure Event, commit string, now time.Time) Event {
+	first, _, _ := strings.Cut(failure.Message, "\n")
+	return Event{
+		Kind: Recovered, App: failure.App, ID: failure.ID, Origin: failure.Origin,
+		Message: `the error "` + first + `" has cleared`, Commit: commit, Time: now, Count: 1,
 	}
 }
 
@@ -92,7 +91,7 @@ func progressing(s status.Source, e Event) bool {
 	return slices.ContainsFunc(s.Unhealthy, crashing) || slices.ContainsFunc(s.Apps, trying)
 }
 
-// add tells an event at once, unless it is no failure and the same was told lately.
+// add makes a one-off event due at once, unless it is no failure and the same was sent lately.
 func (m *merger) add(e Event, now time.Time) {
 	e.Time, e.Count = now, 1
 	if r := m.recent[e.key()]; r != nil && e.Kind != Failed {
@@ -100,18 +99,22 @@ func (m *merger) add(e Event, now time.Time) {
 		r.Event = e
 		return
 	}
-	m.due, m.recent[e.key()] = append(m.due, e), &repeats{until: now.Add(quiet)}
+	m.due = append(m.due, e)
+	m.recent[e.key()] = &repeats{until: now.Add(quiet)}
 }
 
-// take gives what is to be told now.
+// take gives the events that are due, and forgets them.
 func (m *merger) take(now time.Time) []Event {
-	maps.DeleteFunc(m.recent, func(_ key, r *repeats) bool {
-		if now.Before(r.until) || r.Count == 0 {
-			return !now.Before(r.until)
+	for k, r := range m.recent {
+		switch {
+		case now.Before(r.until):
+		case r.Count == 0:
+			delete(m.recent, k)
+		default:
+			m.due = append(m.due, r.Event)
+			*r = repeats{until: now.Add(quiet)}
 		}
-		m.due, *r = append(m.due, r.Event), repeats{until: now.Add(quiet)}
-		return false
-	})
+	}
 	due := m.due
 	m.due = nil
 	slices.SortStableFunc(due, func(a, b Event) int {

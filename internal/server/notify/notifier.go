@@ -24,7 +24,7 @@ type Config struct {
 	UserAgent string
 }
 
-// Notifier is safe for concurrent use.
+// Notifier sends the notifications and the commit statuses of one daemon. It is safe for concurrent use.
 type Notifier struct {
 	config    Config
 	source    object.Owner
@@ -37,12 +37,13 @@ type Notifier struct {
 	merger *merger
 }
 
-// New makes no request.
+// New returns a Notifier for a source. It sends nothing until it is run.
 func New(config Config, source object.Owner, log *slog.Logger) *Notifier {
 	n := &Notifier{config: config, source: source, news: pace.NewTrigger(), merger: newMerger(config.After)}
 	open := func(name string) *sender {
-		n.senders = append(n.senders, &sender{name: name, client: Client{UserAgent: config.UserAgent}, log: log, news: pace.NewTrigger()})
-		return n.senders[len(n.senders)-1]
+		s := &sender{name: name, client: Client{UserAgent: config.UserAgent}, log: log, news: pace.NewTrigger()}
+		n.senders = append(n.senders, s)
+		return s
 	}
 	for _, file := range config.SlackFiles {
 		n.receivers = append(n.receivers, &receiver{sender: open("the URL in " + file), file: file, encode: forSlack})
@@ -76,8 +77,8 @@ func (n *Notifier) Publish(e Event) {
 
 // Problems are the receivers that cannot be reached.
 func (n *Notifier) Problems() (problems []object.Problem) {
-	for _, o := range n.senders {
-		if failure := o.failure.Load(); failure != nil {
+	for _, s := range n.senders {
+		if failure := s.failure.Load(); failure != nil {
 			problems = append(problems, object.Problem{Severity: object.Warning, Message: *failure})
 		}
 	}
@@ -97,15 +98,18 @@ func (n *Notifier) Run(ctx context.Context, read func(context.Context) status.So
 	if n.commits != nil {
 		senders.Go(func() { n.commits.sender.run(ctx, n.commits.send) })
 	}
-	// Health changes with no news, and a burst of news makes one message.
-	const look, gather, patience = 2 * time.Second, 500 * time.Millisecond, 5 * time.Second
+	const (
+		poll    = 2 * time.Second        // since health changes with no call to Refresh
+		gather  = 500 * time.Millisecond // so that a burst of news makes one message
+		timeout = 5 * time.Second
+	)
 	for pace.Sleep(ctx, gather) {
-		reading, cancel := context.WithTimeout(ctx, patience)
+		reading, cancel := context.WithTimeout(ctx, timeout)
 		n.see(read(reading))
 		cancel()
 		select {
 		case <-n.news:
-		case <-time.After(look):
+		case <-time.After(poll):
 		case <-ctx.Done():
 		}
 	}

@@ -25,8 +25,10 @@ import (
 
 var (
 	owner   = object.Owner{Namespace: "weir", Name: "default"}
-	badFile = object.Problem{Severity: object.Error, Origin: object.Origin{File: "a.yaml", Line: 3}, Message: "is broken", Hint: "Mend it."}
-	repair  = OfRepair(status.Change{ID: "shop:configmap/a", Detail: "data.key changed"})
+	badFile = object.Problem{
+		Severity: object.Error, Origin: object.Origin{File: "a.yaml", Line: 3}, Message: "is broken", Hint: "Mend it.",
+	}
+	repair = OfRepair(status.Change{ID: "shop:configmap/a", Detail: "data.key changed"})
 )
 
 func same[T any](t *testing.T, what string, got, want T) {
@@ -56,7 +58,8 @@ func at(commit string, problems ...object.Problem) status.Source {
 }
 
 func with(s status.Source, condition object.Condition) status.Source {
-	s.Objects.Total, s.Unhealthy = 1, []status.Rollout{{ID: "shop:deployment/web", Health: object.Health{Condition: condition, Reason: "CrashLoopBackOff"}}}
+	health := object.Health{Condition: condition, Reason: "CrashLoopBackOff"}
+	s.Objects.Total, s.Unhealthy = 1, []status.Rollout{{ID: "shop:deployment/web", Health: health}}
 	s.Health.Add(condition)
 	return s
 }
@@ -121,7 +124,7 @@ func (s *scene) RoundTrip(r *http.Request) (*http.Response, error) {
 	err := json.NewDecoder(r.Body).Decode(&m)
 	s.locked(func() {
 		for _, e := range m.Events {
-			e.Message = strings.TrimPrefix(e.Message, "no longer fails with: ")
+			e.Message = strings.TrimPrefix(e.Message, `the error "`)
 			s.told = append(s.told, fmt.Sprint(e.Kind, " ", e.subject(), " ", e.Count))
 		}
 		if m.Dropped > 0 {
@@ -239,7 +242,8 @@ func TestRateLimitsAreObeyed(t *testing.T) {
 		play(t, Kinds, func(s *scene) {
 			s.fails(answering(http.StatusTooManyRequests, "Retry-After: 600"))
 			if !slack {
-				s.fails(answering(http.StatusForbidden, "X-Ratelimit-Remaining: 0", fmt.Sprint("X-Ratelimit-Reset: ", time.Now().Unix()+600)))
+				reset := fmt.Sprint("X-Ratelimit-Reset: ", time.Now().Unix()+600)
+				s.fails(answering(http.StatusForbidden, "X-Ratelimit-Remaining: 0", reset))
 			}
 			s.Publish(repair)
 			s.after(time.Second)

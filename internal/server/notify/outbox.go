@@ -39,12 +39,12 @@ type UndeliverableError struct{ Err error }
 
 func (e UndeliverableError) Error() string { return e.Err.Error() }
 
-// NewOutbox makes one, which must be run. Failing is told of each failure that differs from the last.
+// NewOutbox returns an empty Outbox, which must be run. Failing is called with each failure that differs from the last.
 func NewOutbox(name string, log *slog.Logger, failing func(text string)) *Outbox {
 	return &Outbox{sender: &sender{name: name, log: log, news: pace.NewTrigger(), failing: failing}}
 }
 
-// Add does not block.
+// Add queues a message. It does not block.
 func (o *Outbox) Add(send Send) {
 	o.mu.Lock()
 	defer o.mu.Unlock()
@@ -67,9 +67,13 @@ func (o *Outbox) Failure() string {
 func (o *Outbox) Run(ctx context.Context) { o.sender.run(ctx, o.sendNext) }
 
 func (o *Outbox) sendNext(ctx context.Context) (bool, error) {
-	for next := o.first(); next != nil && ctx.Err() == nil; next = o.first() {
+	for ctx.Err() == nil {
+		next := o.first()
+		if next == nil {
+			break
+		}
 		sent, err := next.send(ctx)
-		if err != nil && mayPass(err) {
+		if err != nil && isRetryable(err) {
 			return true, err
 		}
 		o.done(next)
@@ -83,8 +87,8 @@ func (o *Outbox) sendNext(ctx context.Context) (bool, error) {
 	return false, nil
 }
 
-// mayPass reports whether the same message may get through later.
-func mayPass(err error) bool {
+// isRetryable reports whether the same message may get through later.
+func isRetryable(err error) bool {
 	if _, undeliverable := errors.AsType[UndeliverableError](err); undeliverable {
 		return false
 	}

@@ -22,7 +22,7 @@ type Message struct {
 	Dropped int `json:"dropped,omitempty"`
 }
 
-// receiver gets all that has gathered since its last message in one.
+// receiver is one URL to notify. Each message to it has all the events since the last.
 type receiver struct {
 	sender *sender
 	file   string
@@ -32,6 +32,7 @@ type receiver struct {
 	pending Message
 }
 
+// then joins two messages, and drops the oldest events if there are too many.
 func (m Message) then(next Message) Message {
 	const most = 200
 	all := slices.Concat(m.Events, next.Events)
@@ -77,7 +78,7 @@ func asJSON(m Message) []byte {
 var asText = strings.NewReplacer("@sha1:", "@sha1:", "@sha256:", "@sha256:",
 	"&", "&amp;", "<", "&lt;", ">", "&gt;", "@", "@\u200b", "](", "]\u200b(", "`", "'")
 
-// AsText has a chat show a text as it is, with no link or mention.
+// AsText escapes a text so that a chat shows it as it is, with no link or mention.
 func AsText(text string) string { return asText.Replace(text) }
 
 var marks = map[Kind]string{Failed: "✗", Recovered: "✓", Drifted: "~", Held: "!", Waiting: "…", Released: "↑"}
@@ -86,7 +87,8 @@ func forSlack(m Message) []byte {
 	const lines, lineLength = 15, 400
 	text := strings.TrimSuffix("weir "+m.Source.String()+" on "+m.Cluster, " on ")
 	for _, e := range m.Events[:min(len(m.Events), lines)] {
-		line := strings.Join(strings.Fields(object.Problem{App: e.App, Origin: e.Origin, ID: e.ID, Message: e.Message}.String()), " ")
+		problem := object.Problem{App: e.App, Origin: e.Origin, ID: e.ID, Message: e.Message}
+		line := strings.Join(strings.Fields(problem.String()), " ")
 		text += fmt.Sprintf("\n%s %s: %s", marks[e.Kind], e.Kind, Clip(line, lineLength))
 		if e.Commit != "" {
 			text += " (at " + status.Revision{Commit: e.Commit}.Short() + ")"

@@ -36,30 +36,33 @@ func isPermanent(err error) bool {
 }
 
 // run calls send whenever there is news, and again with backoff while it fails. Send reports false if it had nothing.
-func (o *sender) run(ctx context.Context, send func(context.Context) (bool, error)) {
-	for failures := 0; ctx.Err() == nil; {
-		switch sent, err := send(ctx); {
+func (s *sender) run(ctx context.Context, send func(context.Context) (bool, error)) {
+	failures := 0
+	for ctx.Err() == nil {
+		sent, err := send(ctx)
+		switch {
 		case err != nil && ctx.Err() == nil:
 			failures++
-			pace.Sleep(ctx, o.failed(err, failures))
+			pace.Sleep(ctx, s.failed(err, failures))
 		case sent:
 			failures = 0
-			o.failure.Store(nil)
+			s.failure.Store(nil)
 		default:
 			select {
-			case <-o.news:
+			case <-s.news:
 			case <-ctx.Done():
 			}
 		}
 	}
 }
 
-func (o *sender) failed(err error, failures int) (wait time.Duration) {
-	text := fmt.Sprintf("cannot tell %s: %v", o.name, err)
-	if old := o.failure.Swap(&text); old == nil || *old != text {
-		o.log.Warn(text)
-		if o.failing != nil {
-			o.failing(text)
+// failed records a failure, and gives the time to wait before the next try.
+func (s *sender) failed(err error, failures int) (wait time.Duration) {
+	text := fmt.Sprintf("cannot tell %s: %v", s.name, err)
+	if old := s.failure.Swap(&text); old == nil || *old != text {
+		s.log.Warn(text)
+		if s.failing != nil {
+			s.failing(text)
 		}
 	}
 	if answer, ok := errors.AsType[*answerError](err); ok {
@@ -71,7 +74,8 @@ func (o *sender) failed(err error, failures int) (wait time.Duration) {
 // IsURL reports whether a text is an http:// or https:// URL, and nothing else.
 func IsURL(text string) bool {
 	address, err := url.Parse(text)
-	return err == nil && address.Host != "" && !strings.Contains(text, " ") && (address.Scheme == "http" || address.Scheme == "https")
+	return err == nil && address.Host != "" && !strings.Contains(text, " ") &&
+		(address.Scheme == "http" || address.Scheme == "https")
 }
 
 func readURL(file string) (string, error) {
