@@ -15,8 +15,8 @@ var (
 	commandProperty = strings.NewReplacer("%", "%25", "\n", "%0A", ":", "%3A", ",", "%2C")
 )
 
-// annotations are workflow commands of GitHub Actions, one to a line. InRepo gives a file's path from the repo's root, or
-// "" for one that is elsewhere.
+// annotations gives each problem as a workflow command of GitHub Actions, one to a line. InRepo gives a file's path
+// from the repo's root, or "" for one that is elsewhere.
 func annotations(problems []object.Problem, inRepo func(file string) string) string {
 	var b strings.Builder
 	for _, p := range problems {
@@ -26,12 +26,13 @@ func annotations(problems []object.Problem, inRepo func(file string) string) str
 			properties += fmt.Sprintf(",file=%s,line=%d", commandProperty.Replace(printable(file)), max(p.Line, 1))
 			message = p.Message
 		}
-		fmt.Fprintf(&b, "::%s %s::%s\n", p.Severity, properties, commandText.Replace(printable(strings.TrimSpace(message+"\n"+p.Hint))))
+		message = printable(strings.TrimSpace(message + "\n" + p.Hint))
+		fmt.Fprintf(&b, "::%s %s::%s\n", p.Severity, properties, commandText.Replace(message))
 	}
 	return b.String()
 }
 
-// repoPath takes a path from the current directory.
+// repoPath turns a path from the current directory into one from the repo's root. It gives "" if there is no such file.
 func repoPath(file string) string {
 	if _, err := os.Lstat(file); err != nil {
 		return ""

@@ -10,15 +10,16 @@ import (
 	"github.com/weir-gitops/weir/internal/server/api"
 )
 
-// keyOf reads the key of one source, whichever the daemon names, or one team's daemon could ask for another's key.
+// keyOf always reads the key of one source, and ignores the name that the daemon gives. Otherwise one team's daemon
+// could ask for another's key.
 func keyOf(client *kube.Client, owner object.Owner) api.KeyReader {
 	return func(ctx context.Context, _ object.Owner) (string, error) { return readKey(ctx, client, owner) }
 }
 
 // keyOfNamed is for a daemon that was reached by its address. The source that it names is believed only if it is in the
-// caller's own namespace, as it is for a command in the daemon's container, or is the one that commands find unaided.
+// caller's own namespace, as it is for a command in the daemon's container, or is the one found with no address.
 func (f *daemonFlags) keyOfNamed(ctx context.Context, named object.Owner) (string, error) {
-	client, err := f.cluster.newClient()
+	client, err := connect(f.cluster.Config)
 	if err != nil {
 		return "", noKey(named, err)
 	}
@@ -26,10 +27,8 @@ func (f *daemonFlags) keyOfNamed(ctx context.Context, named object.Owner) (strin
 		leader, err := f.source(ctx, client)
 		if err != nil || leader.Owner != named || leader.Host == "" {
 			return "", &object.HintedError{
-				Err: fmt.Errorf("the daemon asks for the API key of source %s, but may not be that source's daemon",
-					named),
-				Hint: fmt.Sprintf("In place of its address, give --name %s --state-namespace %s", named.Name,
-					named.Namespace),
+				Err:  fmt.Errorf("the daemon asks for the API key of source %s, but may not be that source's daemon", named),
+				Hint: fmt.Sprintf("In place of its address, give --name %s --state-namespace %s", named.Name, named.Namespace),
 			}
 		}
 	}

@@ -11,7 +11,8 @@ import (
 // appPrefix begins an argument that names an app.
 const appPrefix = "app/"
 
-// takingApp lets a command that has --app be given app/NAME instead. It is not for one whose arguments may be branches or paths.
+// takingApp lets a command that has --app be given app/NAME instead.
+// It is not for one whose arguments may be branches or paths.
 func takingApp(command *cobra.Command) *cobra.Command {
 	check, run := command.Args, command.RunE
 	isApp := func(arg string) bool { return strings.HasPrefix(arg, appPrefix) }
@@ -25,7 +26,7 @@ func takingApp(command *cobra.Command) *cobra.Command {
 			if command.Flags().Changed("app") {
 				return misuse(command, errors.New("name only one app"))
 			}
-			if command.Flags().Set("app", strings.TrimPrefix(arg, appPrefix)) != nil {
+			if err := command.Flags().Set("app", strings.TrimPrefix(arg, appPrefix)); err != nil {
 				return misuse(command, errors.New("write app/NAME or app/NAMESPACE/NAME"))
 			}
 		}

@@ -9,7 +9,6 @@ import (
 
 	"github.com/weir-gitops/weir/internal/cluster/kube"
 	"github.com/weir-gitops/weir/internal/controller/app"
-	"github.com/weir-gitops/weir/internal/status"
 )
 
 // waitFlags are shared by apply and sync.
@@ -26,6 +25,7 @@ func (f *waitFlags) bind(command *cobra.Command) {
 	flags.BoolVar(&f.retryHooks, "retry-hooks", false, "run again the hooks that have failed")
 }
 
+// leaseFlag is --lease-duration. A Lease stores whole seconds.
 type leaseFlag struct{ period }
 
 func (f *leaseFlag) bind(command *cobra.Command) {
@@ -56,12 +56,15 @@ With --name, weir keeps a ledger in the cluster: it then sends only what has cha
 				return err
 			}
 			defer s.Source.Close()
-			report, err := s.Apply(status.WithCaller(command.Context(), status.Caller{Name: userName()}), app.Once{
+			report, err := s.Apply(asLocalUser(command.Context()), app.Once{
 				Wait:    app.Wait{Health: wait.wait, Patient: wait.timeout.Duration > 0},
 				Timeout: cmp.Or(wait.timeout.Duration, app.DefaultTimeout), Reapply: wait.reapply,
 				RetryHooks: wait.retryHooks, LeaseDuration: lease.Duration,
 			}, ui.observer)
-			return ui.conclude(report, err, flags.cluster.pruneAdvice())
+			if err != nil {
+				return err
+			}
+			return ui.conclude(report, flags.cluster.pruneAdvice())
 		},
 	}
 	wait.bind(command)

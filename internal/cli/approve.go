@@ -26,22 +26,24 @@ type approveFlags struct {
 func approveCommand(ui *ui) *cobra.Command {
 	var f approveFlags
 	command := &cobra.Command{
-		Use: "approve [REV]", Short: "Show what a waiting commit would change, and let it through", Args: takes(cobra.MaximumNArgs(1)),
+		Use: "approve [REV]", Short: "Show what a waiting commit would change, and let it through",
+		Args: takes(cobra.MaximumNArgs(1)),
 		Long: `Show what a commit would change in the cluster, ask, and then apply exactly that commit, whatever
 has been pushed since. REV is a commit, a tag or HEAD~N of the followed ref, and by default its head.
 With --flux-v2 and no --app, it does so for every app whose head waits for approval.`,
 		Example:     "  weir approve\n  weir approve 4f2a9c1 --yes --wait -m 'change 1042'",
 		Annotations: map[string]string{jsonShape: syncShape},
 		RunE: func(command *cobra.Command, args []string) error {
+			request := controller.PreviewRequest{For: controller.ForApproval}
+			if len(args) > 0 {
+				request.Revision = args[0]
+				if request.Revision == "" {
+					return misuse(command, errors.New("REV is empty; for the head, leave it out"))
+				}
+			}
 			client, err := f.client(command.Context())
 			if err != nil {
 				return err
-			}
-			request := controller.PreviewRequest{For: controller.ForApproval}
-			if len(args) > 0 && args[0] == "" {
-				return misuse(command, errors.New("REV is empty; for the head, leave it out"))
-			} else if len(args) > 0 {
-				request.Revision = args[0]
 			}
 			previews, err := client.Preview(command.Context(), request)
 			if err != nil {
@@ -70,9 +72,10 @@ func (f *approveFlags) approve(ctx context.Context, ui *ui, client *api.Client, 
 	if f.dryRun || len(previews) == 0 {
 		return ui.concludePreviews(previews)
 	}
+	// The user need not be told here that a commit waits for approval.
+	awaitsApproval := func(p status.Pending) bool { return p.Awaits == status.ApprovalWait }
 	for i := range previews {
-		// That it waits for approval is no news here.
-		previews[i].Pending = slices.DeleteFunc(previews[i].Pending, func(p status.Pending) bool { return p.Awaits == status.ApprovalWait })
+		previews[i].Pending = slices.DeleteFunc(previews[i].Pending, awaitsApproval)
 	}
 	if !ui.json() {
 		ui.out.previews(previews)
@@ -80,7 +83,8 @@ func (f *approveFlags) approve(ctx context.Context, ui *ui, client *api.Client, 
 		ui.err.previews(previews)
 	}
 	if i := slices.IndexFunc(previews, func(p status.Preview) bool { return p.Revision.Commit == "" }); i >= 0 {
-		return fmt.Errorf("nothing was approved, since the changes to %s cannot be shown; name another app with --app", previews[i].App)
+		return fmt.Errorf("nothing was approved, since the changes to %s cannot be shown; name another app with --app",
+			previews[i].App)
 	}
 	question := "Approve " + previews[0].Revision.Short() + "?"
 	if len(previews) > 1 {
@@ -91,10 +95,11 @@ func (f *approveFlags) approve(ctx context.Context, ui *ui, client *api.Client, 
 			return err
 		}
 	}
-	return ui.conclude(f.approveAll(ctx, ui, client, previews), nil, f.pruneAdvice())
+	report := f.approveAll(ctx, ui, client, previews)
+	return ui.conclude(report, f.pruneAdvice())
 }
 
-// approveAll approves them side by side, since one app may depend on another.
+// approveAll approves the apps concurrently, since one app may depend on another.
 func (f *approveFlags) approveAll(ctx context.Context, ui *ui, client *api.Client, previews []status.Preview) status.Sync {
 	reports := make([]status.Sync, len(previews))
 	var mu sync.Mutex

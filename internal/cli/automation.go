@@ -17,7 +17,10 @@ import (
 	"github.com/weir-gitops/weir/internal/images/workload"
 )
 
-const defaultRPS, defaultRegistryTimeout = 50, 30 * time.Second
+const (
+	defaultRPS             = 50
+	defaultRegistryTimeout = 30 * time.Second
+)
 
 // automationFlags say how the daemon finds images, and how it commits.
 type automationFlags struct {
@@ -67,7 +70,7 @@ func bindDockerConfig(command *cobra.Command, file *string) {
 func (f *automationFlags) check(synced artifact.Location) error {
 	committer := f.release.Committer
 	switch {
-	case !(f.registry.RPS > 0) || math.IsInf(f.registry.RPS, 0):
+	case f.registry.RPS <= 0 || math.IsNaN(f.registry.RPS) || math.IsInf(f.registry.RPS, 0):
 		return errors.New("--registry-rps must be more than 0")
 	case strings.TrimSpace(committer.Name) == "" || strings.ContainsAny(committer.Name+committer.Email, "<>\n"):
 		return errors.New("--git-user must not be empty, and neither it nor --git-email may hold < or >")

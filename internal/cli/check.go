@@ -45,7 +45,7 @@ With --base it also shows what changes, and renders only the charts that may.`,
 }
 
 func (s *screen) checkReport(report review.Report, compared bool) {
-	some(s, report.Changes, "more changes", func(c status.Change) {
+	showFirst(s, report.Changes, "more changes", func(c status.Change) {
 		mark, style := changeMark(c)
 		s.line(style, "%s", strings.TrimSpace(mark+" "+c.ID+" "+c.Detail))
 	})
@@ -55,7 +55,7 @@ func (s *screen) checkReport(report review.Report, compared bool) {
 		return
 	}
 	kinds := report.Validation.Kinds
-	some(s, slices.Sorted(maps.Keys(kinds)), "more kinds with no schema", func(kind string) {
+	showFirst(s, slices.Sorted(maps.Keys(kinds)), "more kinds with no schema", func(kind string) {
 		s.line(faint, "· no schema for %s: %s", kind, count(kinds[kind], "object"))
 	})
 	s.problems(report.Problems)

@@ -15,10 +15,11 @@ import (
 	"github.com/weir-gitops/weir/internal/status"
 )
 
-// completionPatience keeps a shell from hanging on a daemon that does not answer.
-const completionPatience = 5 * time.Second
+// completionTimeout keeps a shell from hanging on a daemon that does not answer.
+const completionTimeout = 5 * time.Second
 
-// offer keeps the words that begin as typed. A word may have a description after a tab.
+// offer gives the completions among some words, which are those that begin as typed.
+// A word may have a description after a tab.
 func offer(words []string, typed string) ([]string, cobra.ShellCompDirective) {
 	var fitting []string
 	seen := map[string]bool{}
@@ -36,7 +37,7 @@ func offer(words []string, typed string) ([]string, cobra.ShellCompDirective) {
 func (f *daemonFlags) offerFrom(
 	command *cobra.Command, typed string, words func(context.Context, *api.Client) []string,
 ) ([]string, cobra.ShellCompDirective) {
-	ctx, cancel := context.WithTimeout(command.Context(), completionPatience)
+	ctx, cancel := context.WithTimeout(command.Context(), completionTimeout)
 	defer cancel()
 	client, err := f.client(ctx)
 	if err != nil {
@@ -89,7 +90,7 @@ func (f *daemonFlags) completeIDs(command *cobra.Command, _ []string, typed stri
 	})
 }
 
-// completeSubjects has the pods too, if the daemon can tell which app is meant.
+// completeSubjects offers IDs, and those of pods too if the daemon can tell which app is meant.
 func (f *daemonFlags) completeSubjects(command *cobra.Command, args []string, typed string) ([]string, cobra.ShellCompDirective) {
 	kind, _, _ := strings.Cut(typed[strings.Index(typed, ":")+1:], "/")
 	if !strings.Contains(typed, "/") || !object.NamesKind(kind, object.Pod.Kind) {
@@ -135,7 +136,7 @@ func (f *daemonFlags) completeApps(command *cobra.Command, _ []string, typed str
 	})
 }
 
-// resourceNames has each with no namespace too, once the user has begun to type.
+// resourceNames gives each NAMESPACE/NAME, and once the user has begun to type, each bare name too.
 func resourceNames(resources []status.Resource, typed string) (words []string) {
 	for _, r := range resources {
 		words = append(words, r.Name)
@@ -147,7 +148,7 @@ func resourceNames(resources []status.Resource, typed string) (words []string) {
 }
 
 func (f *daemonFlags) completeNamespaces(command *cobra.Command, _ []string, typed string) ([]string, cobra.ShellCompDirective) {
-	return f.offerFrom(command, typed, func(ctx context.Context, client *api.Client) (words []string) {
+	return f.offerFrom(command, typed, func(ctx context.Context, client *api.Client) []string {
 		namespaces, _ := client.Namespaces(ctx)
 		return slices.DeleteFunc(namespaces, func(name string) bool { return name == object.ClusterScope })
 	})
@@ -183,10 +184,11 @@ func (f *getFlags) complete(command *cobra.Command, args []string, typed string)
 		}
 		return offer(words, typed)
 	}
-	list, err := f.settle(args[:1])
+	list, err := f.resolve(args[:1])
 	if err != nil {
 		return offer(nil, typed)
-	} else if list.plural == "objects" {
+	}
+	if list.plural == "objects" {
 		return f.completeIDs(command, args, typed)
 	}
 	return f.offerFrom(command, typed, func(ctx context.Context, client *api.Client) (words []string) {

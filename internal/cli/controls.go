@@ -23,15 +23,16 @@ func (f *daemonFlags) control(ui *ui, command *cobra.Command, change status.Cont
 	if err := change.Check(); err != nil {
 		return misuse(command, err)
 	}
-	result, err := withKeeper(ui, f, command, true, func(ctx context.Context, k keeper) (status.ControlResult, error) {
-		return k.Control(ctx, change)
+	var result status.ControlResult
+	err := f.withBackend(command.Context(), ui, toDefaultSource, func(ctx context.Context, b backend) (err error) {
+		result, err = b.Control(ctx, change)
+		return err
 	})
-	if err == nil && ui.json() {
-		writeJSON(ui.out, result)
-	} else if err == nil {
-		ui.out.controlResult(change, result)
+	if err != nil {
+		return err
 	}
-	return err
+	ui.print(result, func() { ui.out.controlResult(change, result) })
+	return nil
 }
 
 func (s *screen) controlResult(change status.ControlChange, result status.ControlResult) {
@@ -39,14 +40,14 @@ func (s *screen) controlResult(change status.ControlChange, result status.Contro
 	if result.App != "" {
 		s.field("App", bold, result.App)
 	}
-	some(s, endingsOf(result.Ended), "more ended", func(e ending) { s.field("Ended", plain, e.String()) })
+	showFirst(s, endingsOf(result.Ended), "more ended", func(e ending) { s.field("Ended", plain, e.String()) })
 	s.controls(result.After)
 	switch free := !result.After.Any(); {
 	case change.Unfreeze && !result.Before.Freeze.InForce():
 		s.line(plain, "There was no freeze.")
 	case change.Unfreeze && !result.After.Freeze.InForce():
 		s.line(green, "The freeze has ended.")
-	case change.Freeze != nil && result.Changed():
+	case change.Freeze != nil && result.Changed(): // The new freeze is among the controls above.
 	case change.Resume != nil && free && result.After.Freeze.InForce():
 		s.line(plain, "No suspension or pin is left. To end the freeze too: weir unfreeze")
 	case change.Resume == nil && !result.Changed():
@@ -71,6 +72,11 @@ func userName() string {
 		return current.Username
 	}
 	return ""
+}
+
+// asLocalUser names the user in the history of a change that a command makes itself, with no daemon.
+func asLocalUser(ctx context.Context) context.Context {
+	return status.WithCaller(ctx, status.Caller{Name: userName()})
 }
 
 func suspendCommand(ui *ui) *cobra.Command {

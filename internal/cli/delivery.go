@@ -11,7 +11,7 @@ import (
 	"github.com/weir-gitops/weir/internal/delivery"
 )
 
-// deliveryFlags say what a new commit waits for, and where it goes once it has proved itself.
+// deliveryFlags say what a new commit waits for, and which tag it gets once it has been healthy.
 type deliveryFlags struct {
 	approval    choice
 	allow, deny windowsFlag
@@ -33,11 +33,15 @@ func (w *windowsFlag) Set(text string) error {
 
 func (f *deliveryFlags) bind(command *cobra.Command) {
 	flags := command.Flags()
-	f.approval, f.tagAfter = choice{"auto", []string{"auto", "manual"}}, period{controller.DefaultSoak}
+	f.approval = newChoice("auto", "manual")
+	f.tagAfter = period{controller.DefaultSoak}
 	f.approval.bind(command, "approval", "", "whether a commit that changes something waits for weir approve")
-	flags.Var(&f.allow, "allow-window", "apply new commits only in this `window`, such as '0 9 * * mon-thu for 8h in Europe/Berlin'; repeatable")
-	flags.Var(&f.deny, "deny-window", "apply no new commit in this `window`, such as '0 17 * * fri for 63h in Europe/Berlin'; repeatable")
-	flags.StringVar(&f.tag, "promote-tag", "", "move this git `tag` to each commit that has been healthy, for the next stage to follow")
+	flags.Var(&f.allow, "allow-window",
+		"apply new commits only in this `window`, such as '0 9 * * mon-thu for 8h in Europe/Berlin'; repeatable")
+	flags.Var(&f.deny, "deny-window",
+		"apply no new commit in this `window`, such as '0 17 * * fri for 63h in Europe/Berlin'; repeatable")
+	flags.StringVar(&f.tag, "promote-tag", "",
+		"move this git `tag` to each commit that has been healthy, for the next stage to follow")
 	flags.Var(&f.tagAfter, "promote-tag-after", "how long a commit must be healthy for that")
 }
 

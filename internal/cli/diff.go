@@ -27,11 +27,7 @@ The exit status is 0 for no differences, 1 for some, and 2 for trouble.`,
 			"  weir diff --base origin/main --flux-v2 clusters/prod -o markdown",
 		Annotations: map[string]string{errorsExit2: "true", jsonShape: reviewShape},
 		RunE: func(command *cobra.Command, args []string) error {
-			diff := flags.diffWithCluster
-			if flags.config.Base != "" {
-				diff = flags.diffWithBase
-			}
-			report, err := diff(command, args, ui)
+			report, err := flags.diff(command, args, ui)
 			if err != nil {
 				return err
 			}
@@ -43,15 +39,23 @@ The exit status is 0 for no differences, 1 for some, and 2 for trouble.`,
 		},
 	}
 	command.Flags().SortFlags = false
-	command.Flags().StringVar(&flags.config.Base, "base", "", "compare with the render at this `revision`, and not with a cluster")
+	command.Flags().StringVar(&flags.config.Base, "base", "",
+		"compare with the render at this `revision`, and not with a cluster")
 	output.bind(command, ui)
 	flags.source.bind(command, "source whose ledger says what would be pruned")
 	flags.bind(command, "also show the changes to what the chart of each HelmRelease renders; off with --flux-v1 and no --base")
 	return command
 }
 
-// diffWithBase gives an error only if the source cannot be opened. A later one is in the report.
-func (f *reviewFlags) diffWithBase(command *cobra.Command, args []string, _ *ui) (report review.Report, err error) {
+// diff gives an error only if the source cannot be opened. A later one is in the report.
+func (f *reviewFlags) diff(command *cobra.Command, args []string, ui *ui) (review.Report, error) {
+	if f.config.Base != "" {
+		return f.diffWithBase(command, args)
+	}
+	return f.diffWithCluster(command, args, ui)
+}
+
+func (f *reviewFlags) diffWithBase(command *cobra.Command, args []string) (report review.Report, err error) {
 	if f.source.cluster.name != "" {
 		return report, misuse(command, errors.New("--base compares two renders, and has no use for --name"))
 	}
@@ -110,10 +114,13 @@ func (u *ui) showDiff(report review.Report, withBase bool) {
 	}
 }
 
+// diffStyles go by the first character of a line.
+var diffStyles = map[byte]style{'+': green, '-': red, '@': cyan}
+
 func (s *screen) diff(text string) {
 	var b strings.Builder
 	for line := range strings.Lines(text) {
-		style := map[byte]style{'+': green, '-': red, '@': cyan}[line[0]]
+		style := diffStyles[line[0]]
 		if strings.HasPrefix(line, "--- ") || strings.HasPrefix(line, "+++ ") {
 			style = bold
 		}

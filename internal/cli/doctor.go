@@ -25,15 +25,11 @@ The daemon runs the checks, with its own credentials. Given paths or --git-url,
 this command runs them itself. It changes nothing, and exits 1 on an error.`,
 		Example: "  weir doctor\n  weir doctor --git-url git@git.example.com:ops/fleet.git --prune",
 		RunE: func(command *cobra.Command, args []string) error {
-			checks, err := flags.examine(command, args)
+			checks, err := flags.runChecks(command, args)
 			if err != nil {
 				return err
 			}
-			if ui.json() {
-				writeJSON(ui.out, api.Checks{Checks: checks})
-			} else {
-				ui.out.checks(checks)
-			}
+			ui.print(api.Checks{Checks: checks}, func() { ui.out.checks(checks) })
 			return failIf(slices.ContainsFunc(checks, func(c status.Check) bool { return c.Verdict == status.Fail }))
 		},
 	}
@@ -45,17 +41,10 @@ this command runs them itself. It changes nothing, and exits 1 on an error.`,
 	return command
 }
 
-func (f *doctorFlags) examine(command *cobra.Command, args []string) ([]status.Check, error) {
+// runChecks has the daemon run them, unless the command has been given a source of its own.
+func (f *doctorFlags) runChecks(command *cobra.Command, args []string) ([]status.Check, error) {
 	if len(args) == 0 && f.input.url == "" {
-		f.daemon.cluster = f.cluster
-		if !command.Flags().Changed("name") {
-			f.daemon.cluster.name = ""
-		}
-		var checks []status.Check
-		client, err := f.daemon.client(command.Context())
-		if err == nil {
-			checks, err = client.Doctor(command.Context())
-		}
+		checks, err := f.askDaemon(command)
 		if _, down := errors.AsType[*api.UnreachableError](err); down {
 			err = &object.HintedError{
 				Err:  err,
@@ -70,6 +59,18 @@ func (f *doctorFlags) examine(command *cobra.Command, args []string) ([]status.C
 	}
 	defer s.Source.Close()
 	return s.Doctor(command.Context(), nil), nil
+}
+
+func (f *doctorFlags) askDaemon(command *cobra.Command) ([]status.Check, error) {
+	f.daemon.cluster = f.cluster
+	if !command.Flags().Changed("name") {
+		f.daemon.cluster.name = "" // The default is only for a source of the command's own.
+	}
+	client, err := f.daemon.client(command.Context())
+	if err != nil {
+		return nil, err
+	}
+	return client.Doctor(command.Context())
 }
 
 func (s *screen) checks(checks []status.Check) {

@@ -43,21 +43,24 @@ type eventView struct {
 	clusters        inspect.Clusters
 	of              *object.Pattern
 
+	// shown has the Events of the last read, and is nil before the first.
 	shown  map[status.ClusterEvent]bool
-	said   map[object.Problem]bool
+	warned map[object.Problem]bool
 	widths []int
 }
 
 func (v *eventView) read(ctx context.Context) (status.ClusterEvents, error) {
 	tree, err := v.client.Tree(ctx, v.of)
-	if err == nil && daemonReads(v.client, tree) {
-		return v.client.Events(ctx, v.of)
-	}
-	if first := v.shown == nil; err == nil && first {
-		err = checkCluster(ctx, v.clusters, tree)
-	}
 	if err != nil {
 		return status.ClusterEvents{}, err
+	}
+	if daemonReads(v.client, tree) {
+		return v.client.Events(ctx, v.of)
+	}
+	if v.shown == nil {
+		if err := checkCluster(ctx, v.clusters, tree); err != nil {
+			return status.ClusterEvents{}, err
+		}
 	}
 	return inspect.Events(ctx, v.clusters, tree)
 }
@@ -68,10 +71,11 @@ func (v *eventView) show(ctx context.Context) error {
 	if err != nil {
 		return err
 	}
-	v.said = map[object.Problem]bool{}
+	v.warned = map[object.Problem]bool{}
 	v.print(found)
 	for v.watch && pace.Sleep(ctx, askEvery) {
-		if found, err = v.read(ctx); err == nil {
+		found, err := v.read(ctx)
+		if err == nil {
 			v.print(found)
 		} else if ctx.Err() == nil {
 			v.warn(object.Problem{Severity: object.Warning, Message: err.Error() + "; trying again"})
@@ -82,8 +86,8 @@ func (v *eventView) show(ctx context.Context) error {
 
 func (v *eventView) warn(problems ...object.Problem) {
 	for _, problem := range problems {
-		if !v.said[problem] {
-			v.said[problem] = true
+		if !v.warned[problem] {
+			v.warned[problem] = true
 			v.ui.err.problem(problem)
 		}
 	}
@@ -131,7 +135,11 @@ func (v *eventView) printTable(events []status.ClusterEvent) {
 			seen += " (x" + number(event.Count) + ")"
 		}
 		rows = append(rows, []string{seen, event.Type, event.Reason, event.Object, event.Message})
-		styles = append(styles, map[string]style{"Warning": yellow}[event.Type])
+		style := plain
+		if event.Type == "Warning" {
+			style = yellow
+		}
+		styles = append(styles, style)
 	}
 	for i, line := range alignedTo(&v.widths, rows) {
 		v.ui.out.line(styles[i], "%s", line)

@@ -27,12 +27,11 @@ func explainCommand(ui *ui) *cobra.Command {
 				return err
 			}
 			e, err := client.Explain(command.Context(), patterns[0])
-			if err == nil && ui.json() {
-				writeJSON(ui.out, e)
-			} else if err == nil {
-				ui.out.explanation(e)
+			if err != nil {
+				return err
 			}
-			return err
+			ui.print(e, func() { ui.out.explanation(e) })
+			return nil
 		},
 	}
 	ids.bind(command, flags.completeIDs)

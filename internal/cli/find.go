@@ -1,7 +1,6 @@
 package cli
 
 import (
-	"cmp"
 	"context"
 	"errors"
 	"fmt"
@@ -72,7 +71,7 @@ func (f *daemonFlags) address(ctx context.Context) (string, error) {
 	return localDaemon, connection.Close()
 }
 
-// client's tunnel, if it needs one, lasts as long as ctx.
+// client finds the daemon. If that takes a port-forward, it lasts as long as ctx.
 func (f *daemonFlags) client(ctx context.Context) (*api.Client, error) {
 	address, err := f.address(ctx)
 	if err != nil {
@@ -84,10 +83,11 @@ func (f *daemonFlags) client(ctx context.Context) (*api.Client, error) {
 	} else {
 		client, _, err = f.forward(ctx)
 	}
-	if err == nil {
-		client.App = string(f.app)
+	if err != nil {
+		return nil, err
 	}
-	return client, err
+	client.App = string(f.app)
+	return client, nil
 }
 
 func newClient(address string, keys api.KeyReader) (*api.Client, error) {
@@ -107,7 +107,7 @@ func newClient(address string, keys api.KeyReader) (*api.Client, error) {
 
 // forward gives a client that follows the leader from pod to pod, and its tunnel.
 func (f *daemonFlags) forward(ctx context.Context) (*api.Client, *leaderTunnel, error) {
-	cluster, err := f.cluster.newClient()
+	cluster, err := connect(f.cluster.Config)
 	if err != nil {
 		return nil, nil, noDaemon(localDaemon, err, "Start one with weir run, or give its address with --url.")
 	}
@@ -142,7 +142,7 @@ func noLeader(client *kube.Client) error {
 			"If it is not, see: weir install --help")
 }
 
-// source finds the Lease of the source that is meant, which no daemon may hold just now.
+// source finds the Lease of the source that is meant, whether or not a daemon holds it just now.
 func (f *daemonFlags) source(ctx context.Context, client *kube.Client) (kube.Leader, error) {
 	leaders, err := client.Leaders(ctx, string(f.cluster.stateNamespace))
 	for _, namespace := range []string{client.HomeNamespace(), object.InstallNamespace} {
@@ -153,9 +153,9 @@ func (f *daemonFlags) source(ctx context.Context, client *kube.Client) (kube.Lea
 	if err != nil {
 		return kube.Leader{}, noLease(client, err)
 	}
-	leaders = slices.DeleteFunc(leaders, func(l kube.Leader) bool {
-		return l.Name != cmp.Or(string(f.cluster.name), l.Name)
-	})
+	if name := string(f.cluster.name); name != "" {
+		leaders = slices.DeleteFunc(leaders, func(l kube.Leader) bool { return l.Name != name })
+	}
 	near := slices.DeleteFunc(slices.Clone(leaders), func(l kube.Leader) bool {
 		return l.Namespace != client.HomeNamespace()
 	})

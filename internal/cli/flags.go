@@ -43,9 +43,8 @@ func (f *clusterFlags) bind(command *cobra.Command, nameUsage string) {
 	}
 }
 
-// newClient leaves the flags as the user gave them, since daemonFlags.selectsCluster compares them with the zero value.
-func (f *clusterFlags) newClient() (*kube.Client, error) {
-	config := f.Config
+// connect takes a copy, so that the flags stay as the user gave them: daemonFlags.selectsCluster depends on that.
+func connect(config kube.Config) (*kube.Client, error) {
 	config.UserAgent = userAgent()
 	return kube.Connect(config)
 }
@@ -55,9 +54,9 @@ func (f *clusterFlags) owner(client *kube.Client) object.Owner {
 	return object.Owner{Namespace: cmp.Or(string(f.stateNamespace), client.HomeNamespace()), Name: string(f.name)}
 }
 
-// connect gives a spec its cluster and its owner.
-func (f *clusterFlags) connect(s *app.Spec) error {
-	client, err := f.newClient()
+// connectSpec gives a spec its cluster and its owner.
+func (f *clusterFlags) connectSpec(s *app.Spec) error {
+	client, err := connect(f.Config)
 	if err != nil {
 		return err
 	}
@@ -107,7 +106,9 @@ func (f *inputFlags) location(args []string) (app.Input, error) {
 	}
 	refs := 0
 	for _, ref := range []string{l.Ref.Branch, l.Ref.Tag, l.Ref.Commit, l.Ref.Semver} {
-		refs += min(len(ref), 1)
+		if ref != "" {
+			refs++
+		}
 	}
 	switch {
 	case refs > 1:
@@ -122,7 +123,8 @@ func (f *inputFlags) location(args []string) (app.Input, error) {
 	for _, p := range l.Paths {
 		if p == "" {
 			return l, errors.New(`a path is empty; write "." for the whole`)
-		} else if p == "-" && f.url == "" {
+		}
+		if p == "-" && f.url == "" {
 			return l, errors.New("weir reads files and directories, not standard input")
 		}
 	}
@@ -162,9 +164,9 @@ func (f *inputFlags) variables() (app.Vars, error) {
 // policyFlags say what may be done to the cluster.
 type policyFlags struct {
 	engine.Config
-	drift     choice
-	hands     []string
-	rulesFile string
+	drift          choice
+	manualManagers []string
+	rulesFile      string
 	// rules are those of that file, once config has read it.
 	rules expression.HealthRules
 }
@@ -175,9 +177,9 @@ func (f *policyFlags) bind(command *cobra.Command) {
 	flags.IntVar(&f.PruneLimit, "prune-limit", 30, "hold the deletions if more than `N` objects would go at once")
 	flags.BoolVar(&f.Adopt, "adopt", false, "take over objects that another source or tool owns")
 	flags.StringSliceVar(&f.Namespaces, "k8s-allow-namespace", nil, "read and write only this `namespace`; repeatable")
-	flags.StringSliceVar(&f.hands, "drift-manager", nil,
+	flags.StringSliceVar(&f.manualManagers, "drift-manager", nil,
 		"`pattern` for more field managers whose additions count as made by hand; repeatable")
-	f.drift = choice{string(engine.Repair), []string{string(engine.Repair), string(engine.Strict), string(engine.Report)}}
+	f.drift = newChoice(engine.Repair, engine.Strict, engine.Report)
 	f.drift.bind(command, "drift", "", "what to do about changes made in the cluster")
 }
 
@@ -192,7 +194,7 @@ func (f *policyFlags) bindApplying(command *cobra.Command) {
 func (f *policyFlags) config() (engine.Config, error) {
 	config := f.Config
 	config.Drift = engine.DriftMode(f.drift.value)
-	config.ManualManagers = slices.Concat(kube.DefaultManualManagers, f.hands)
+	config.ManualManagers = slices.Concat(kube.DefaultManualManagers, f.manualManagers)
 	config.Namespaces = slices.Compact(slices.Sorted(slices.Values(f.Namespaces)))
 	if f.rulesFile != "" {
 		var err error
@@ -210,7 +212,7 @@ func (f *policyFlags) config() (engine.Config, error) {
 			return config, fmt.Errorf("--k8s-allow-namespace %w", err)
 		}
 	}
-	for _, pattern := range f.hands {
+	for _, pattern := range f.manualManagers {
 		if _, err := path.Match(pattern, ""); err != nil {
 			return config, fmt.Errorf("--drift-manager %q is not a pattern such as my-tool or my-*", pattern)
 		}
@@ -224,8 +226,8 @@ type sourceFlags struct {
 	input   inputFlags
 	policy  policyFlags
 	flux    fluxv1.Flags
-	// offline keeps even the variables from being read in a cluster.
-	offline bool
+	// neverConnect is --offline, which keeps even the variables from being read in a cluster.
+	neverConnect bool
 }
 
 func (f *sourceFlags) bind(command *cobra.Command, nameUsage string) {
@@ -247,20 +249,19 @@ func (f *sourceFlags) open(command *cobra.Command, args []string, offline bool) 
 		return nil, misuse(command, err)
 	}
 	s, location, err := f.prepare(command, args, offline)
-	if err == nil {
-		err = s.Open(location)
+	if err != nil {
+		return nil, err
 	}
-	return s, err
+	return s, s.Open(location)
 }
 
 // prepare makes a source that has no repo yet.
-func (f *sourceFlags) prepare(
-	command *cobra.Command, args []string, offline bool,
-) (*app.Spec, app.Input, error) {
+func (f *sourceFlags) prepare(command *cobra.Command, args []string, offline bool) (*app.Spec, app.Input, error) {
 	location, errLocation := f.input.location(args)
 	vars, errVars := f.input.variables()
 	config, errConfig := f.policy.config()
-	if err := cmp.Or(errLocation, errVars, errConfig, fluxd.Read(&f.flux, f.repo(), &location, &config)); err != nil {
+	errFlux := fluxd.Read(&f.flux, f.repo(), &location, &config)
+	if err := cmp.Or(errLocation, errVars, errConfig, errFlux); err != nil {
 		return nil, location, misuse(command, err)
 	}
 	if config.Prune && f.cluster.name == "" {
@@ -273,10 +274,10 @@ func (f *sourceFlags) prepare(
 	}
 	config.DefaultNamespace = cmp.Or(string(f.input.defaultNamespace), f.cluster.Namespace())
 	s := &app.Spec{Config: config, Vars: vars}
-	if offline && (f.offline || len(vars.From) == 0) {
+	if offline && (f.neverConnect || len(vars.From) == 0) {
 		return s, location, nil
 	}
-	err := f.cluster.connect(s)
+	err := f.cluster.connectSpec(s)
 	if offline && f.cluster.Kubeconfig+f.cluster.Context == "" {
 		err = nil // With no cluster, its variables are named as not shown.
 	}

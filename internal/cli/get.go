@@ -1,6 +1,7 @@
 package cli
 
 import (
+	"cmp"
 	"context"
 	"encoding/json"
 	"errors"
@@ -64,7 +65,7 @@ The NAME of an object is an ID or a kind, such as deploy/web or deployments.`,
 		Example: "  weir get apps\n  weir get apps -A -o wide\n  weir get objects deployments -n shop -l tier=web --watch",
 		Args:    takes(cobra.MinimumNArgs(1)),
 		RunE: func(command *cobra.Command, args []string) error {
-			list, err := f.settle(args)
+			list, err := f.resolve(args)
 			if err != nil {
 				return misuse(command, err)
 			}
@@ -83,7 +84,7 @@ The NAME of an object is an ID or a kind, such as deploy/web or deployments.`,
 	return command
 }
 
-func (f *getFlags) settle(args []string) (list listing, err error) {
+func (f *getFlags) resolve(args []string) (list listing, err error) {
 	list, known := listingOf(args[0])
 	switch {
 	case !known:
@@ -183,17 +184,13 @@ func (d namedDaemon) rows(ctx context.Context, list listing, wanted selection) (
 
 // follow prints the rows that change, until ctx ends. It outlasts a daemon that does not answer.
 func (f *getFlags) follow(ctx context.Context, printer *rowPrinter, daemons []namedDaemon, shown []row) {
-	for said := ""; pace.Sleep(ctx, watchEvery); {
+	retries := retryWarner{screen: printer.ui.err}
+	for pace.Sleep(ctx, watchEvery) {
 		rows, failures := f.ask(ctx, daemons, printer.list)
 		if ctx.Err() != nil {
 			break
 		}
-		if len(failures) == 0 {
-			said = ""
-		} else if text := app.Problem(failures[0]).Message; text != said {
-			said = text
-			printer.ui.err.line(yellow, "! %s; trying again", text)
-		}
+		retries.note(cmp.Or(failures...))
 		var changed []row
 		changed, shown = changedRows(shown, rows, len(failures) == 0)
 		printer.print(changed)
@@ -226,10 +223,10 @@ func changedRows(before, after []row, whole bool) (changed, known []row) {
 	return changed, after
 }
 
-// everyDaemon has one for each Lease of the cluster, if there are several and the user may list them.
-// If not, the daemon is found as for any other command, which explains whatever stands in the way.
+// everyDaemon gives one for each Lease of the cluster, if there are several and the user may list them.
+// If not, it gives nil, and the daemon is found as for any other command, which reports any error.
 func (f *getFlags) everyDaemon(ctx context.Context) []namedDaemon {
-	client, err := f.cluster.newClient()
+	client, err := connect(f.cluster.Config)
 	if err != nil {
 		return nil
 	}

@@ -34,7 +34,8 @@ func TestAWatchCallsARowDeletedOnlyIfEveryDaemonHasAnswered(t *testing.T) {
 
 func TestAppsThatApplyEachOtherAreAllInTheTree(t *testing.T) {
 	tree := treeOfApps([]status.Resource{
-		{Name: "x/a", Parent: "x/b"}, {Name: "x/b", Parent: "x/a"}, {Name: "x/own", Parent: "x/own"}, {Name: "x/lost", Parent: "y/gone"},
+		{Name: "x/a", Parent: "x/b"}, {Name: "x/b", Parent: "x/a"},
+		{Name: "x/own", Parent: "x/own"}, {Name: "x/lost", Parent: "y/gone"},
 	})
 	var ids []string
 	for node := range status.Walk(tree.Nodes) {

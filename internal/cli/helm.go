@@ -26,7 +26,8 @@ type helmFlags struct {
 
 func (f *helmFlags) bind(command *cobra.Command, on bool, usage string) {
 	flags := command.Flags()
-	f.Workers, f.tiller = 4, "kube-system"
+	f.Workers = 4
+	f.tiller = "kube-system"
 	flags.BoolVar(&f.on, "helm", on, usage)
 	flags.StringArrayVar(&f.Charts.RepositoryFiles, "helm-repositories", nil,
 		"Helm's repositories.yaml, a `file` with logins and certificates; repeatable")

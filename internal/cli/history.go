@@ -51,14 +51,14 @@ func historyCommand(ui *ui) *cobra.Command {
 			if err != nil {
 				return misuse(command, err)
 			}
-			report, err := withKeeper(ui, &flags.daemonFlags, command, true,
-				func(ctx context.Context, k keeper) (historyReport, error) { return flags.read(ctx, k, q) })
-			if err == nil && ui.json() {
-				writeJSON(ui.out, report)
-			} else if err == nil {
-				ui.out.history(report.Records, q, string(flags.app))
-			}
-			return err
+			return flags.withBackend(command.Context(), ui, toDefaultSource, func(ctx context.Context, b backend) error {
+				report, err := flags.read(ctx, b, q)
+				if err != nil {
+					return err
+				}
+				ui.print(report, func() { ui.out.history(report.Records, q, string(flags.app)) })
+				return nil
+			})
 		},
 	}
 	set := command.Flags()
@@ -94,15 +94,18 @@ func (f *historyFlags) query(args []string) (status.HistoryQuery, error) {
 	return q, err
 }
 
-func (f *historyFlags) read(ctx context.Context, k keeper, q status.HistoryQuery) (historyReport, error) {
-	client, isDaemon := k.(*api.Client)
+func (f *historyFlags) read(ctx context.Context, b backend, q status.HistoryQuery) (historyReport, error) {
+	client, isDaemon := b.(*api.Client)
 	if f.diff && !isDaemon {
 		return historyReport{}, &object.HintedError{
 			Err:  errors.New("only the daemon can show a diff, and none answers"),
 			Hint: "Leave --diff out, or compare two commits in a checkout with: weir diff --base",
 		}
 	}
-	history, err := k.History(ctx, q)
+	history, err := b.History(ctx, q)
+	if err != nil {
+		return historyReport{}, err
+	}
 	report := historyReport{History: history, Records: []historyEntry{}}
 	for _, record := range history.Records {
 		if f.limit == 0 || len(report.Records) < int(f.limit) {
@@ -112,7 +115,7 @@ func (f *historyFlags) read(ctx context.Context, k keeper, q status.HistoryQuery
 	if f.diff {
 		addDiffs(ctx, client, report.Records, q)
 	}
-	return report, err
+	return report, nil
 }
 
 // addDiffs gives each commit's diff to the newest of its syncs. One that git cannot give does not hide the others.
@@ -125,11 +128,13 @@ func addDiffs(ctx context.Context, client *api.Client, entries []historyEntry, q
 		brought := func(other historyEntry) bool {
 			return other.App == e.App && other.Revision.Commit == own.to && other.From != ""
 		}
-		if e.Kind != status.SyncRecord || own.to == "" || shown[own] || e.From == "" && slices.ContainsFunc(entries, brought) {
+		isRetry := e.From == "" && slices.ContainsFunc(entries, brought)
+		if e.Kind != status.SyncRecord || own.to == "" || shown[own] || isRetry {
 			continue
 		}
 		shown[own] = true
-		diff, err := client.Changes(ctx, e.App, status.ChangesQuery{Commit: own.to, From: e.From, ID: q.ID, Namespace: q.Namespace})
+		query := status.ChangesQuery{Commit: own.to, From: e.From, ID: q.ID, Namespace: q.Namespace}
+		diff, err := client.Changes(ctx, e.App, query)
 		if err != nil {
 			entries[i].NoDiff = new(app.Problem(err))
 		} else {

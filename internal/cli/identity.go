@@ -21,7 +21,8 @@ func identityCommand(ui *ui) *cobra.Command {
 		Use: "identity", Short: "Show the public half of the daemon's SSH key", Args: takes(cobra.NoArgs),
 		Long: "Show the public half of the daemon's SSH key, to add to the repo as a deploy key.",
 		RunE: func(command *cobra.Command, _ []string) error {
-			switch key, err := publicKey(command.Context(), &flags, regenerate); {
+			key, err := publicKey(command.Context(), &flags, regenerate)
+			switch {
 			case err != nil:
 				return err
 			case key.Key == "":
@@ -47,16 +48,17 @@ func identityCommand(ui *ui) *cobra.Command {
 	return command
 }
 
-// keyWithNoDaemon matters since the key is wanted most before the daemon first works.
-const keyWithNoDaemon = "With no daemon, run the same weir install --apply again: it keeps the key that it made, and prints it. " +
+// keyWithNoDaemon is a hint. People need the key most before the daemon has first worked.
+const keyWithNoDaemon = "With no daemon, run the same weir install --apply again: " +
+	"it keeps the key that it made, and prints it. " +
 	"A key that the daemon made is identity.pub in the Secret of --k8s-secret-name."
 
 func publicKey(ctx context.Context, flags *daemonFlags, regenerate bool) (deploykey.Public, error) {
 	var config fluxapi.GitConfig
 	client, err := flags.client(ctx)
 	if err == nil {
-		config, err = api.Call[fluxapi.GitConfig](ctx, client, http.MethodPost, fluxapi.Prefix+"/v9/git-repo-config",
-			regenerate)
+		const route = fluxapi.Prefix + "/v9/git-repo-config"
+		config, err = api.Call[fluxapi.GitConfig](ctx, client, http.MethodPost, route, regenerate)
 	}
 	if _, down := errors.AsType[*api.UnreachableError](err); down && !regenerate {
 		err = &object.HintedError{Err: err, Hint: app.Problem(err).Hint + "\n" + keyWithNoDaemon}

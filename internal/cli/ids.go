@@ -16,10 +16,16 @@ func (f *idFlags) bind(command *cobra.Command, complete cobra.CompletionFunc) {
 
 func (f *idFlags) patterns(texts []string) ([]object.Pattern, error) {
 	patterns, err := object.ParsePatterns(texts)
-	for i := 0; err == nil && i < len(patterns); i++ {
-		patterns[i], err = patterns[i].Within(string(f.namespace))
+	if err != nil {
+		return nil, err
 	}
-	return patterns, err
+	for i, pattern := range patterns {
+		patterns[i], err = pattern.Within(string(f.namespace))
+		if err != nil {
+			return nil, err
+		}
+	}
+	return patterns, nil
 }
 
 // texts is patterns, for a request that has them as text.

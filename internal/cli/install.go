@@ -33,7 +33,7 @@ var (
 		"listen", "listen-metrics", "webhook-listen", "cache-dir", "storage-addr", "receiver-listen", "events-listen",
 		"listen-tls", "flux-v1", "kube-config", "version",
 	}
-	// shownFlags are those of weir run that its help repeats.
+	// shownFlags are those of weir run that the help of weir install repeats.
 	shownFlags = []string{
 		"git-url", "git-branch", "git-path", "git-key-file", "git-known-hosts", "git-token-file", "prune", "helm",
 		"flux-v2", "name", "kubeconfig", "context",
@@ -87,7 +87,8 @@ would differ, and then takes over with nothing recreated. weir uninstall hands b
 		}
 	})
 	f.run.cluster.stateNamespace = object.InstallNamespace
-	flags.VarP(&f.run.cluster.stateNamespace, "namespace", "n", "namespace to run in; with --flux-v2, "+fluxNamespace+" unless this is given")
+	flags.VarP(&f.run.cluster.stateNamespace, "namespace", "n",
+		"namespace to run in; with --flux-v2, "+fluxNamespace+" unless this is given")
 	flags.StringVar(&f.options.Image, "image", "", "weir's `image`, which you build from the Dockerfile and push")
 	flags.StringSliceVar(&f.options.PullSecrets, "image-pull-secret", nil,
 		"`name` of a Secret in the namespace with which to pull that image")
@@ -108,7 +109,7 @@ func (f *installFlags) install(ui *ui, command *cobra.Command) error {
 	if f.run.fluxV2.on {
 		return f.installFlux(ui, command)
 	}
-	remote, err := f.settle(command)
+	remote, err := f.resolve(command)
 	if err != nil {
 		return misuse(command, err)
 	}
@@ -144,7 +145,7 @@ func (f *installFlags) printManifests(ui *ui, advice ...string) error {
 // applySource installs the daemon of one source, in place of any earlier install.
 func (f *installFlags) applySource(ui *ui, command *cobra.Command, remote git.Remote) error {
 	ctx := command.Context()
-	client, err := f.run.cluster.newClient()
+	client, err := connect(f.run.cluster.Config)
 	if err != nil {
 		return err
 	}
@@ -193,7 +194,7 @@ func (f *installFlags) confirmLosses(command *cobra.Command, ui *ui, earlier ins
 	return ui.confirm(command.Context(), "Replace it?")
 }
 
-// afterApply warns of a control that an earlier install left, or an uninstall that was cut short.
+// afterApply gives the next step, and warns of a control left by an earlier install or an unfinished uninstall.
 func (f *installFlags) afterApply(ctx context.Context, client *kube.Client) (advice []string) {
 	selection := fmt.Sprintf(" --name %s --state-namespace %s", f.options.Owner.Name, f.options.Owner.Namespace)
 	controls := app.NewControls(client, f.options.Owner, nil)
@@ -204,13 +205,15 @@ func (f *installFlags) afterApply(ctx context.Context, client *kube.Client) (adv
 	return append(advice, "Then see how it is doing:\n  weir status"+selection)
 }
 
-// settle finds here what would otherwise stop the pod.
-func (f *installFlags) settle(command *cobra.Command) (remote git.Remote, err error) {
+// resolve checks the flags and fills in the options, so that a mistake is found here and does not stop the pod.
+func (f *installFlags) resolve(command *cobra.Command) (remote git.Remote, err error) {
 	if !command.Flags().Changed("git-url") {
 		return remote, errors.New("--git-url is needed, or --flux-v2")
-	} else if f.dryRun {
+	}
+	if f.dryRun {
 		return remote, errors.New("--dry-run needs --flux-v2; without --apply, the manifests are only printed")
-	} else if err := f.run.settle(command); err != nil {
+	}
+	if err := f.run.resolve(command); err != nil {
 		return remote, err
 	}
 	location, errLocation := f.run.input.location(nil)
@@ -219,14 +222,15 @@ func (f *installFlags) settle(command *cobra.Command) (remote git.Remote, err er
 	if err := cmp.Or(errLocation, errVars, errConfig); err != nil {
 		return remote, err
 	}
-	o := &f.options
-	o.Owner = f.owner()
-	o.Allowed = config.Namespaces
-	o.Webhooks, o.Helm, remote = f.run.hooks.secretFile != "", f.run.helm.on, *location.Remote
+	remote = *location.Remote
+	f.options.Owner = f.owner()
+	f.options.Allowed = config.Namespaces
+	f.options.Webhooks = f.run.hooks.secretFile != ""
+	f.options.Helm = f.run.helm.on
 	if err := cmp.Or(f.checkOptions(command.Flags()), f.checkRemote(command.Flags(), remote)); err != nil {
 		return remote, err
 	}
-	return remote, f.passOn()
+	return remote, f.buildArgs()
 }
 
 func (f *installFlags) owner() object.Owner {
@@ -245,7 +249,8 @@ func (f *installFlags) checkRemote(flags *pflag.FlagSet, remote git.Remote) erro
 
 func (f *installFlags) checkOptions(flags *pflag.FlagSet) error {
 	o := f.options
-	switch _, errImage := image.Parse(o.Image); {
+	_, errImage := image.Parse(o.Image)
+	switch {
 	case o.Image == "":
 		return errors.New("--image is needed, since no image of weir is published; the README says how to build one")
 	case errImage != nil:
@@ -253,7 +258,8 @@ func (f *installFlags) checkOptions(flags *pflag.FlagSet) error {
 	case f.ageKey != "" && !f.run.input.sops:
 		return errors.New("--sops-age-key-file needs --sops")
 	case o.Namespaced && o.TLSSecret != "":
-		return errors.New("--tls-secret cannot be used with --namespaced, which may not review tokens and so has only local callers")
+		return errors.New("--tls-secret cannot be used with --namespaced, " +
+			"which may not review tokens and so has only local callers")
 	case o.Namespaced && f.run.auth.value == string(access.Token):
 		return errors.New("--api-auth=token would let nobody in, since a namespaced install may not review tokens")
 	case o.Replicas == 0:

@@ -13,51 +13,76 @@ import (
 	"github.com/weir-gitops/weir/internal/object"
 )
 
-func (f *installFlags) passOn() error {
+// buildArgs turns the flags that were given into the daemon's arguments, and puts the files that they name in the Secret.
+func (f *installFlags) buildArgs() error {
 	f.options.Files = map[string][]byte{}
 	if f.ageKey != "" {
-		path, err := f.take(install.AgeKeyFile, f.ageKey)
+		path, err := f.addFile(install.AgeKeyFile, f.ageKey)
 		if err != nil {
 			return err
 		}
 		f.options.Env = map[string]string{"SOPS_AGE_KEY_FILE": path}
 	}
 	for _, flag := range f.given {
-		values, files := []string{flag.value}, slices.Contains(fileFlags, flag.name)
-		switch {
-		case slices.Contains(fixedFlags, flag.name):
-			return fmt.Errorf("--%s cannot be used, since the manifests depend on it", flag.name)
-		case flag.name == "tls-cert-file", flag.name == "tls-key-file":
-			return fmt.Errorf("--%s cannot be used, since the certificate could not be renewed; use --tls-secret", flag.name)
-		case flag.name == install.GPGKeyFile:
-			values, files = git.KeyFiles(strings.Split(flag.value, ",")), true
-			if len(values) == 0 {
-				return fmt.Errorf("--%s: %s has no key files", flag.name, flag.value)
-			}
-		case flag.name == "git-signing-key":
-			_, err := os.Stat(flag.value)
-			files = err == nil || strings.ContainsRune(flag.value, os.PathSeparator)
+		if err := flag.check(); err != nil {
+			return err
 		}
-		for _, value := range values {
-			if files {
-				var err error
-				value, err = f.take(flag.name, value)
-				if err != nil {
-					return err
-				}
+		files := flag.files()
+		if len(files) == 0 {
+			f.addArg(flag.name, flag.value)
+		}
+		for _, file := range files {
+			path, err := f.addFile(flag.name, file)
+			if err != nil {
+				return err
 			}
-			f.options.Args = append(f.options.Args, "--"+flag.name+"="+value)
+			f.addArg(flag.name, path)
 		}
 	}
 	return nil
 }
 
-// take puts a file in the Secret, under the name of its flag, and gives its path in the pod.
-func (f *installFlags) take(flag, file string) (string, error) {
+// check refuses a flag that an install cannot pass on.
+func (g givenFlag) check() error {
+	switch {
+	case slices.Contains(fixedFlags, g.name):
+		return fmt.Errorf("--%s cannot be used, since the manifests depend on it", g.name)
+	case g.name == "tls-cert-file", g.name == "tls-key-file":
+		return fmt.Errorf("--%s cannot be used, since the certificate could not be renewed; use --tls-secret", g.name)
+	case g.name == install.GPGKeyFile && len(g.files()) == 0:
+		return fmt.Errorf("--%s: %s has no key files", g.name, g.value)
+	}
+	return nil
+}
+
+// files are those on this machine that the flag names.
+func (g givenFlag) files() []string {
+	switch {
+	case g.name == install.GPGKeyFile:
+		return git.KeyFiles(strings.Split(g.value, ","))
+	case g.name == "git-signing-key" && isPath(g.value), slices.Contains(fileFlags, g.name):
+		return []string{g.value}
+	}
+	return nil
+}
+
+// isPath tells the file of an SSH key from the ID of a GPG key.
+func isPath(value string) bool {
+	_, err := os.Stat(value)
+	return err == nil || strings.ContainsRune(value, os.PathSeparator)
+}
+
+func (f *installFlags) addArg(flag, value string) {
+	f.options.Args = append(f.options.Args, "--"+flag+"="+value)
+}
+
+// addFile puts a file in the Secret, under the name of its flag, and gives its path in the pod.
+func (f *installFlags) addFile(flag, file string) (string, error) {
 	data, err := os.ReadFile(file)
 	if err != nil {
 		return "", fmt.Errorf("--%s: %w", flag, err)
-	} else if len(data) == 0 {
+	}
+	if len(data) == 0 {
 		return "", fmt.Errorf("--%s: %s is empty", flag, file)
 	}
 	name := flag
@@ -128,12 +153,13 @@ func (f *installFlags) ensureHostKey(ctx context.Context, address string, earlie
 	}
 	f.setFile(hostsFlag, []byte(host.Line))
 	return []string{
-		"weir will trust this key of " + address + ". Check it against the one that the host publishes:\n  " + host.Fingerprint,
+		"weir will trust this key of " + address + ". Check it against the one that the host publishes:\n  " +
+			host.Fingerprint,
 	}, nil
 }
 
 // setFile puts data in the Secret, and gives the daemon a flag with its path.
 func (f *installFlags) setFile(flag string, data []byte) {
 	f.options.Files[flag] = data
-	f.options.Args = append(f.options.Args, "--"+flag+"="+install.Path(flag))
+	f.addArg(flag, install.Path(flag))
 }

@@ -14,32 +14,37 @@ import (
 	"github.com/weir-gitops/weir/internal/status"
 )
 
-// settleFlux is settle for --flux-v2.
-func (f *installFlags) settleFlux(command *cobra.Command) error {
+// resolveFlux is resolve for --flux-v2.
+func (f *installFlags) resolveFlux(command *cobra.Command) error {
 	if !command.Flags().Changed("namespace") && !command.Flags().Changed("state-namespace") {
 		f.run.cluster.stateNamespace = fluxNamespace
 	}
 	ownFlags := []string{"namespace", "image", "image-pull-secret", "tls-secret", "replicas", "apply", "yes", "dry-run"}
-	if err := f.run.settle(command, ownFlags...); err != nil {
+	if err := f.run.resolve(command, ownFlags...); err != nil {
 		return err
 	}
 	if _, err := f.run.policy.config(); err != nil {
 		return err
 	}
-	f.options.Owner, f.options.Webhooks, f.options.FluxV2 = f.owner(), f.run.hooks.secretFile != "", true
-	if err := f.checkOptions(command.Flags()); err != nil && (!f.dryRun || f.options.Image != "") {
-		return err
+	f.options.Owner = f.owner()
+	f.options.Webhooks = f.run.hooks.secretFile != ""
+	f.options.FluxV2 = true
+	// A dry run installs nothing, so it may do without an image.
+	if !f.dryRun || f.options.Image != "" {
+		if err := f.checkOptions(command.Flags()); err != nil {
+			return err
+		}
 	}
-	// The settings go in whole, with what Flux's own flags add.
+	// The controllers' settings are passed on later, once they have been merged with those of the running Flux.
 	f.given = slices.DeleteFunc(f.given, func(flag givenFlag) bool {
 		return f.run.fluxV2.own.Lookup(flag.name) != nil && !slices.Contains(addressFlags, flag.name)
 	})
-	return f.passOn()
+	return f.buildArgs()
 }
 
 // installFlux starts from nothing, or takes over from the Flux that the cluster runs.
 func (f *installFlags) installFlux(ui *ui, command *cobra.Command) error {
-	if err := f.settleFlux(command); err != nil {
+	if err := f.resolveFlux(command); err != nil {
 		return misuse(command, err)
 	}
 	if !f.apply && !f.dryRun {
@@ -75,7 +80,8 @@ func (f *installFlags) applyFlux(ctx context.Context, ui *ui, takeover *fluxv2.T
 	if err := install.Apply(ctx, takeover.Client, f.options, earlier, ui.out.change); err != nil {
 		return err
 	}
-	if err := takeover.Run(ctx, ui.out.change, func(what string) { ui.err.line(faint, "Waiting for %s.", what) }); err != nil {
+	waiting := func(what string) { ui.err.line(faint, "Waiting for %s.", what) }
+	if err := takeover.Run(ctx, ui.out.change, waiting); err != nil {
 		return err
 	}
 	advice := f.afterApply(ctx, takeover.Client)
@@ -96,7 +102,8 @@ func (f *installFlags) confirmTakeover(ctx context.Context, ui *ui, t *fluxv2.Ta
 		showKept(ui, t)
 		return nil
 	}
-	ui.out.line(bold, "weir would take the place of %s in the cluster at %s.", strings.Join(t.Running, ", "), t.Client.Server())
+	ui.out.line(bold, "weir would take the place of %s in the cluster at %s.",
+		strings.Join(t.Running, ", "), t.Client.Server())
 	if flags := t.Flags(); len(flags) > 0 {
 		ui.out.line(plain, "It would run with: %s", strings.Join(flags, " "))
 	}
@@ -132,7 +139,8 @@ func (f *installFlags) confirmTakeover(ctx context.Context, ui *ui, t *fluxv2.Ta
 	case f.yes:
 		return nil
 	case report.Failed():
-		return ui.confirm(ctx, "The apps and releases with errors would apply nothing until those are put right. Take over all the same?")
+		return ui.confirm(ctx,
+			"The apps and releases with errors would apply nothing until those are put right. Take over all the same?")
 	}
 	return ui.confirm(ctx, "Take over?")
 }
@@ -141,7 +149,7 @@ func showKept(ui *ui, t *fluxv2.Takeover) {
 	for _, controller := range toolkit.Controllers() {
 		if reasons := t.Kept[controller]; len(reasons) > 0 {
 			ui.out.line(plain, "%s goes on running, for these:", controller)
-			some(ui.out, reasons, "more", func(reason string) { ui.out.indented(plain, reason) })
+			showFirst(ui.out, reasons, "more", func(reason string) { ui.out.indented(plain, reason) })
 		}
 	}
 }

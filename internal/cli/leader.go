@@ -21,7 +21,7 @@ import (
 const (
 	// changeOfLeader is time enough for a pod to start, and for the Lease of one that has died to run out.
 	changeOfLeader = 3 * kube.DefaultLeaseDuration
-	// quietWait is longer than a leader that stops cleanly takes to hand over, of which the user need not be told.
+	// quietWait is how long a command waits before it says so. A leader that stops cleanly hands over sooner.
 	quietWait = 3 * time.Second
 )
 
@@ -59,12 +59,12 @@ func (l *leaderTunnel) Renew(ctx context.Context, address string) (string, error
 	return l.Address(), err
 }
 
-// await returns once the current tunnel leads to the leader, or there is no hope of one.
+// await returns once the current tunnel leads to the leader, or waiting longer will not help.
 func (l *leaderTunnel) await(ctx context.Context) error {
 	began, told := time.Now(), false
 	for {
-		passing, err := l.connect(ctx)
-		if !passing || time.Since(began) > changeOfLeader {
+		retry, err := l.connect(ctx)
+		if !retry || time.Since(began) > changeOfLeader {
 			return err
 		}
 		if !told && time.Since(began) > quietWait {
@@ -77,13 +77,13 @@ func (l *leaderTunnel) await(ctx context.Context) error {
 	}
 }
 
-// connect tries once to reach the leader. It reports whether a failure may pass by itself.
-func (l *leaderTunnel) connect(ctx context.Context) (passing bool, err error) {
+// connect tries once to reach the leader. It reports whether a failure is worth another try.
+func (l *leaderTunnel) connect(ctx context.Context) (retry bool, err error) {
 	leader, err := l.holder(ctx)
 	if err != nil {
 		return false, err
 	}
-	if err := l.crash(ctx); err != nil {
+	if err := l.checkCrash(ctx); err != nil {
 		return false, err
 	}
 	if leader.Host == "" {
@@ -94,7 +94,8 @@ func (l *leaderTunnel) connect(ctx context.Context) (passing bool, err error) {
 	switch {
 	case apierrors.IsNotFound(err):
 		err = fmt.Errorf("source %s was last led by %s, which is no pod of its namespace", l.owner, leader.Host)
-		return l.successor(ctx, leader, noDaemon(l.client.Server(), err, "If it runs elsewhere, give its address with --url."))
+		err = noDaemon(l.client.Server(), err, "If it runs elsewhere, give its address with --url.")
+		return l.successor(ctx, leader, err)
 	case err != nil:
 		// Forwarding takes a right of its own, so it may work all the same.
 		pod = install.Pod{Ref: kube.Pods.At(l.owner.Namespace, leader.Host)}
@@ -117,9 +118,9 @@ func (l *leaderTunnel) holder(ctx context.Context) (kube.Leader, error) {
 	return kube.Leader{}, nil
 }
 
-// crash tells, once, that the daemon behind the current tunnel has died. The request may have been the cause, so it
-// is not for the next leader to try.
-func (l *leaderTunnel) crash(ctx context.Context) error {
+// checkCrash returns an error, once, if the daemon behind the current tunnel has died. The request may have been the
+// cause, so it must not be sent to the next leader.
+func (l *leaderTunnel) checkCrash(ctx context.Context) error {
 	last := l.current.Load()
 	if last == nil || last.pod.UID == "" {
 		return nil
@@ -152,7 +153,7 @@ func (l *leaderTunnel) successor(ctx context.Context, last kube.Leader, reason e
 }
 
 // reach keeps the current tunnel if that still leads to the pod's daemon, and otherwise opens another.
-func (l *leaderTunnel) reach(ctx context.Context, pod install.Pod, port string) (passing bool, err error) {
+func (l *leaderTunnel) reach(ctx context.Context, pod install.Pod, port string) (retry bool, err error) {
 	last := l.current.Load()
 	if last != nil && last.pod.Ref == pod.Ref && last.pod.UID == pod.UID && probe(ctx, last.address) == nil {
 		return false, nil
@@ -178,14 +179,14 @@ func (l *leaderTunnel) reach(ctx context.Context, pod install.Pod, port string) 
 	return false, nil
 }
 
-// refused explains a port-forward that could not be opened. It may pass if the pod has begun to stop meanwhile.
+// refused explains a port-forward that could not be opened. That is worth another try if the pod has begun to stop.
 func (l *leaderTunnel) refused(ctx context.Context, pod install.Pod, cause error) (bool, error) {
 	now, err := install.GetPod(ctx, l.client, l.owner.Namespace, pod.Ref.Name)
 	stopping := apierrors.IsNotFound(err) || now.Terminating || now.Down != ""
 	return stopping, noDaemon(pod.Ref.ID().String(), cause, "That takes the right to get and create pods/portforward there.")
 }
 
-// probe takes any answer, since a daemon that is unwell can still say why.
+// probe accepts any status code, since a daemon that is unwell can still say why.
 func probe(ctx context.Context, address string) error {
 	ctx, cancel := context.WithTimeout(ctx, 20*time.Second)
 	defer cancel()

@@ -5,6 +5,7 @@ import (
 	"context"
 	"errors"
 	"fmt"
+	"regexp"
 	"slices"
 	"strings"
 
@@ -32,7 +33,7 @@ var listings = []listing{
 		wideColumns: []string{"CLUSTER", "SOURCE", "PATH", "DEPENDS-ON", "REPLICA"},
 		rows: resourceRows(appsOf, func(r status.Resource) row {
 			return row{name: r.Name, cells: []string{
-				r.Name, string(standingOf(r)), healthyOf(r.Health), shortRevision(r), causeOf(r),
+				r.Name, string(phaseOf(r)), healthyOf(r.Health), shortRevision(r), causeOf(r),
 				r.Cluster, r.Source, r.Path, strings.Join(r.DependsOn, ","), r.Replica,
 			}}
 		}),
@@ -42,7 +43,7 @@ var listings = []listing{
 		columns: []string{"NAME", "STATE", "KIND", "REVISION", "MESSAGE"}, wideColumns: []string{"LABELS"},
 		rows: resourceRows(sourcesOf, func(r status.Resource) row {
 			return row{name: r.Kind + "/" + r.Name, cells: []string{
-				r.Name, string(standingOf(r)), r.Kind, shortRevision(r), causeOf(r), labels.Set(r.Labels).String(),
+				r.Name, string(phaseOf(r)), r.Kind, shortRevision(r), causeOf(r), labels.Set(r.Labels).String(),
 			}}
 		}),
 	},
@@ -56,7 +57,7 @@ var listings = []listing{
 		columns: []string{"NAME", "STATE", "CHART", "APP", "MESSAGE"}, wideColumns: []string{"CLUSTER", "DEPENDS-ON"},
 		rows: resourceRows(releasesOf, func(r status.Resource) row {
 			return row{name: r.Name, cells: []string{
-				r.Name, string(standingOf(r)), r.Revision, r.Parent, causeOf(r), r.Cluster, strings.Join(r.DependsOn, ","),
+				r.Name, string(phaseOf(r)), r.Revision, r.Parent, causeOf(r), r.Cluster, strings.Join(r.DependsOn, ","),
 			}}
 		}),
 	},
@@ -86,7 +87,9 @@ func resourceRows(
 			return nil, &object.HintedError{Err: errors.New(report.Problems[0].Message), Hint: report.Problems[0].Hint}
 		}
 		resources := slices.DeleteFunc(part(report), func(r status.Resource) bool { return !wanted.hasResource(r) })
-		slices.SortStableFunc(resources, func(a, b status.Resource) int { return standingOf(a).urgency() - standingOf(b).urgency() })
+		slices.SortStableFunc(resources, func(a, b status.Resource) int {
+			return cmp.Compare(phaseOf(a).urgency(), phaseOf(b).urgency())
+		})
 		rows := make([]row, len(resources))
 		for i, r := range resources {
 			rows[i] = toRow(r)
@@ -115,6 +118,8 @@ func firstLine(text string) string {
 	first, _, _ := strings.Cut(text, "\n")
 	return first
 }
+
+var longDigest = regexp.MustCompile(`(:[0-9a-f]{8})[0-9a-f]+$`)
 
 func shortRevision(r status.Resource) string { return longDigest.ReplaceAllString(r.Revision, "$1") }
 
@@ -174,8 +179,11 @@ func releasesOf(report status.Source) []status.Resource {
 			Kind: r.Object.Kind, Name: r.Object.Namespace + "/" + r.Object.Name, Ready: "Unknown", Waiting: true,
 			Reason: r.Phase, Message: cmp.Or(r.Waiting, r.Health.Reason), Revision: r.Chart, Labels: r.Labels,
 		}
-		if ready, known := map[object.Condition]string{object.Healthy: "True", object.Failing: "False"}[r.Health.Condition]; known {
-			described.Ready, described.Waiting = ready, false
+		switch r.Health.Condition {
+		case object.Healthy:
+			described.Ready, described.Waiting = "True", false
+		case object.Failing:
+			described.Ready, described.Waiting = "False", false
 		}
 		if own := health.WithFailingContainer(r.Health); own.InTrouble() {
 			described.Unhealthy = status.Rollout{ID: r.ID, Health: own}
@@ -186,17 +194,25 @@ func releasesOf(report status.Source) []status.Resource {
 }
 
 func objectRows(ctx context.Context, client *api.Client, wanted selection) ([]row, error) {
-	page, err := client.Objects(ctx, controller.ObjectQuery{Namespace: wanted.namespace, Names: wanted.names, Selector: wanted.selector})
+	query := controller.ObjectQuery{Namespace: wanted.namespace, Names: wanted.names, Selector: wanted.selector}
+	page, err := client.Objects(ctx, query)
+	if err != nil {
+		return nil, err
+	}
 	if len(page.StoppedApps) > 0 && wanted.warn != nil {
-		wanted.warn("the objects of apps that are not running are left out, and weir tree has them: " + object.FirstFew(page.StoppedApps))
+		wanted.warn("the objects of apps that are not running are left out, and weir tree has them: " +
+			object.FirstFew(page.StoppedApps))
 	}
 	rows := make([]row, len(page.Objects))
 	for i, o := range page.Objects {
-		rows[i] = row{name: o.ID, app: o.App, isNamed: o.Object.IsNamed, style: styleOfHealth(o.Health), json: toJSON(o), cells: []string{
-			o.ID, string(o.Health.Condition), o.State, o.App, reasonOf(o.Health), o.Origin.String(), o.FromChartOf,
-		}}
+		rows[i] = row{
+			name: o.ID, app: o.App, isNamed: o.Object.IsNamed, style: styleOfHealth(o.Health), json: toJSON(o),
+			cells: []string{
+				o.ID, string(o.Health.Condition), o.State, o.App, reasonOf(o.Health), o.Origin.String(), o.FromChartOf,
+			},
+		}
 	}
-	return rows, err
+	return rows, nil
 }
 
 // reasonOf is empty for what is healthy.

@@ -31,7 +31,8 @@ func logsCommand(ui *ui) *cobra.Command {
 				query.Tail = -1
 			}
 			view := &logView{ui: ui}
-			if err := f.readLogs(command.Context(), client, of, query, view.print); err != nil && command.Context().Err() == nil {
+			err = f.readLogs(command.Context(), client, of, query, view.print)
+			if err != nil && command.Context().Err() == nil { // Ctrl-C is the usual end of --follow.
 				return err
 			}
 			return failIf(view.failed && !view.printed)
@@ -75,7 +76,11 @@ type logView struct {
 }
 
 func (v *logView) print(line status.LogLine) {
-	v.printed, v.failed = v.printed || line.Error == "", v.failed || line.Error != ""
+	if line.Error == "" {
+		v.printed = true
+	} else {
+		v.failed = true
+	}
 	from := line.Pod + "/" + line.Container
 	switch {
 	case v.ui.json():

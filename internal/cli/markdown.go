@@ -15,9 +15,10 @@ import (
 const (
 	// maxComment is in bytes. GitHub takes 65,536 characters, and GitLab a million; the rest is room for a heading.
 	maxComment = 64_000
-	// A list has this much of it at most, so that it leaves room for the changes.
-	maxProblems, maxList = 24_000, 8_000
-	maxLine              = 1_000
+	// The problems, and each other list, take at most these many bytes, so that they leave room for the changes.
+	maxProblems = 24_000
+	maxList     = 8_000
+	maxLine     = 1_000
 )
 
 // markdown is a comment for a pull request. All text that comes from the files is in a code block or an HTML code
@@ -33,7 +34,8 @@ func markdown(r review.Report) string {
 	}
 	var lists string
 	if len(r.NotShown) > 0 {
-		lists += details(number(len(r.NotShown))+" not shown", fenced("text", problemsText(r.NotShown), maxList), r.MayDiffer)
+		body := fenced("text", problemsText(r.NotShown), maxList)
+		lists += details(number(len(r.NotShown))+" not shown", body, r.MayDiffer)
 	}
 	if v := r.Validation; v != nil && v.WithoutSchema > 0 {
 		var kinds strings.Builder
@@ -59,8 +61,12 @@ func problemsText(problems []object.Problem) string {
 
 // changesWithin shortens the longest diffs first, then gives only names, and counts what even so does not fit.
 func changesWithin(changes []status.Change, room int) string {
-	const fewChanges, lastWords = 5, 100
-	for each := room; each > 300; each = each * 3 / 4 {
+	const (
+		fewChanges = 5   // are shown expanded
+		minDiff    = 300 // bytes, below which a diff says too little
+		overhead   = 200 // bytes, for the words around the names
+	)
+	for each := room; each > minDiff; each = each * 3 / 4 {
 		var b strings.Builder
 		for _, change := range changes {
 			if b.Len() <= room {
@@ -76,7 +82,8 @@ func changesWithin(changes []status.Change, room int) string {
 		mark, _ := changeMark(change)
 		names.WriteString(mark + " " + change.ID + "\n")
 	}
-	return "The diffs do not fit in a comment. See them with `weir diff --base`.\n\n" + fenced("diff", names.String(), room-2*lastWords) + "\n"
+	return "The diffs do not fit in a comment. See them with `weir diff --base`.\n\n" +
+		fenced("diff", names.String(), room-overhead) + "\n"
 }
 
 func changeTitle(c status.Change) string {
@@ -90,7 +97,7 @@ func changeTitle(c status.Change) string {
 
 func code(text string) string {
 	const longest = 200
-	return "<code>" + html.EscapeString(strings.ReplaceAll(clip(printable(text), longest), "\n", " ")) + "</code>"
+	return "<code>" + html.EscapeString(strings.ReplaceAll(status.ClipBytes(printable(text), longest), "\n", " ")) + "</code>"
 }
 
 // details has its summary within a block of HTML, where no Markdown is read.
@@ -102,12 +109,12 @@ func details(summary, body string, open bool) string {
 	return tag + "<summary>" + summary + "</summary>\n\n" + body + "\n</details>\n\n"
 }
 
-// fenced gives as many lines as fit in a code block of about some bytes, and counts the rest.
+// fenced gives as many lines as fit in a code block of about room bytes, and counts the rest.
 func fenced(language, text string, room int) string {
 	var b strings.Builder
 	lines := strings.Count(strings.TrimSuffix(text, "\n"), "\n") + 1
 	for line := range strings.Lines(text) {
-		line = clip(printable(strings.TrimSuffix(line, "\n")), maxLine)
+		line = status.ClipBytes(printable(strings.TrimSuffix(line, "\n")), maxLine)
 		// So indented, a line can neither end the block nor be a quick action of GitLab.
 		if start := strings.TrimLeft(line, " "); strings.HasPrefix(start, "```") || strings.HasPrefix(line, "/") {
 			line = "    " + line
@@ -120,11 +127,4 @@ func fenced(language, text string, room int) string {
 		lines--
 	}
 	return "```" + language + "\n" + b.String() + "```\n"
-}
-
-func clip(text string, longest int) string {
-	if len(text) <= longest {
-		return text
-	}
-	return strings.ToValidUTF8(text[:longest], "") + "…"
 }

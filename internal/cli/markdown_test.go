@@ -36,16 +36,18 @@ func TestACommentStaysWithinTheLimitAndSaysWhatItLeavesOut(t *testing.T) {
 		{reportOf(50_000, 5000, "+short\n"), "The diffs do not fit"},
 	} {
 		comment := markdown(c.report)
-		if len(comment) > maxComment || !strings.Contains(comment, c.want) {
-			t.Errorf("%d changes: %d bytes, with %q: %t", len(c.report.Changes), len(comment), c.want, strings.Contains(comment, c.want))
+		if found := strings.Contains(comment, c.want); len(comment) > maxComment || !found {
+			t.Errorf("%d changes: %d bytes, with %q: %t", len(c.report.Changes), len(comment), c.want, found)
 		}
 	}
 }
 
 func TestTheFilesTextStaysTextInAComment(t *testing.T) {
-	comment := markdown(reportOf(1, 1, "x\n ```\n\n/merge\r/close\n</code></summary></details>@everyone <img src=x>\n````````\n"))
+	const text = "x\n ```\n\n/merge\r/close\n</code></summary></details>@everyone <img src=x>\n````````\n"
+	comment := markdown(reportOf(1, 1, text))
 	outside := regexp.MustCompile("(?ms)^```[a-z]+$.*?^ {0,3}```+ *$|<code>[^<\n]*</code>").ReplaceAllString(comment, "")
-	if strings.ContainsAny(outside, "@`") || strings.Contains(outside, "img") || regexp.MustCompile("(?m)^/|\r").MatchString(comment) {
+	quickAction := regexp.MustCompile("(?m)^/|\r")
+	if strings.ContainsAny(outside, "@`") || strings.Contains(outside, "img") || quickAction.MatchString(comment) {
 		t.Errorf("text has got out of its block:\n%s", comment)
 	}
 }
@@ -55,7 +57,8 @@ func TestAnAnnotationIsOneCommand(t *testing.T) {
 		{Severity: object.Error, Origin: object.Origin{File: "a,b::c.yaml"}, ID: "a:b", Message: "100%\n::stop-commands::x\r"},
 		{Severity: object.Warning, Origin: object.Origin{File: "remote", Line: 2}, Message: "m"},
 	}, func(file string) string { return strings.TrimPrefix(file, "remote") })
-	want := "::error title=weir  a%3Ab,file=a%2Cb%3A%3Ac.yaml,line=1::100%25%0A::stop-commands::x\n::warning title=weir::remote:2: m\n"
+	want := "::error title=weir  a%3Ab,file=a%2Cb%3A%3Ac.yaml,line=1::100%25%0A::stop-commands::x\n" +
+		"::warning title=weir::remote:2: m\n"
 	if got != want {
 		t.Errorf("got:\n%swant:\n%s", got, want)
 	}

@@ -31,7 +31,8 @@ type hookFlags struct {
 
 func (f *hookFlags) bind(command *cobra.Command) {
 	flags := command.Flags()
-	f.after.Duration, f.host.options = 15*time.Second, []string{string(notify.GitHub), string(notify.GitLab)}
+	f.after.Duration = 15 * time.Second
+	f.host.options = []string{string(notify.GitHub), string(notify.GitLab)}
 	for _, kind := range notify.Kinds {
 		f.kinds = append(f.kinds, string(kind))
 	}
@@ -51,8 +52,10 @@ func (f *hookFlags) bind(command *cobra.Command) {
 	flags.StringVar(&f.Commits.API, "commit-status-api", "", "`URL` of that host's API (default: from --git-url)")
 }
 
-func (f *hookFlags) settle(command *cobra.Command, remote git.Remote) (err error) {
-	f.After, f.UserAgent, f.Commits.Host = f.after.Duration, userAgent(), notify.Host(f.host.value)
+func (f *hookFlags) resolve(command *cobra.Command, remote git.Remote) (err error) {
+	f.After = f.after.Duration
+	f.UserAgent = userAgent()
+	f.Commits.Host = notify.Host(f.host.value)
 	f.Commits.Server, f.Commits.Project = remote.Site()
 	for _, kind := range f.kinds {
 		f.Kinds = append(f.Kinds, notify.Kind(kind))
@@ -60,7 +63,6 @@ func (f *hookFlags) settle(command *cobra.Command, remote git.Remote) (err error
 			return fmt.Errorf("--notify-on takes failed, recovered, drifted, held, waiting and released, not %q", kind)
 		}
 	}
-	api, malformed := url.Parse(f.Commits.API)
 	switch {
 	case f.secretFile == "" && command.Flags().Changed("webhook-listen"):
 		return errors.New("--webhook-listen needs --webhook-secret-file")
@@ -68,8 +70,7 @@ func (f *hookFlags) settle(command *cobra.Command, remote git.Remote) (err error
 		return errors.New("--commit-status and --commit-status-token-file go together")
 	case f.Commits.API != "" && f.Commits.Host == "":
 		return errors.New("--commit-status-api needs --commit-status")
-	case f.Commits.API != "" &&
-		(malformed != nil || api.Host == "" || api.User != nil || api.Scheme != "http" && api.Scheme != "https"):
+	case f.Commits.API != "" && !isURLWithoutLogin(f.Commits.API):
 		return errors.New("--commit-status-api must be like https://git.example.com/api/v4")
 	case f.Commits.Host != "" && f.Commits.Server == "":
 		return errors.New("--commit-status needs a --git-url that has a host")
@@ -79,8 +80,13 @@ func (f *hookFlags) settle(command *cobra.Command, remote git.Remote) (err error
 	return cmp.Or(err, f.Check())
 }
 
-// attach has a notifier hear the daemon too, and add its own troubles to the status.
-func attach(n *notify.Notifier, config *controller.Options) {
+func isURLWithoutLogin(text string) bool {
+	address, err := url.Parse(text)
+	return err == nil && address.User == nil && notify.IsURL(text)
+}
+
+// attachNotifier passes an app's news on to a notifier, and adds the notifier's own problems to the app's status.
+func attachNotifier(n *notify.Notifier, config *controller.Options) {
 	listen, troubles := config.Listen, config.Troubles
 	config.Troubles = func() []object.Problem { return append(troubles(), n.Problems()...) }
 	config.Listen = func(news controller.News) {
@@ -108,7 +114,9 @@ func eventsOf(news controller.News) (events []notify.Event) {
 	case news.Release != nil && news.Release.Done && news.Release.Kind != status.PolicyChange:
 		events = append(events, notify.OfUpdate(*news.Release))
 	case news.Tag != nil:
-		events = append(events, notify.Event{Kind: notify.Released, Commit: news.Tag.Revision.Commit, Message: news.Tag.Detail})
+		events = append(events, notify.Event{
+			Kind: notify.Released, Commit: news.Tag.Revision.Commit, Message: news.Tag.Detail,
+		})
 	case h != nil && h.Repair != nil:
 		events = append(events, notify.OfRepair(*h.Repair))
 	case h != nil && h.Succeeded && (h.Action == helm.Install || h.Action == helm.Upgrade):

@@ -1,7 +1,6 @@
 package cli
 
 import (
-	"cmp"
 	"context"
 	"fmt"
 	"log/slog"
@@ -9,12 +8,10 @@ import (
 	"net/http"
 	"os/exec"
 	"runtime"
-	"strings"
 	"time"
 
 	"github.com/spf13/cobra"
 
-	"github.com/weir-gitops/weir/internal/controller/app"
 	"github.com/weir-gitops/weir/internal/pace"
 )
 
@@ -67,16 +64,13 @@ func (f *pageFlags) showLeader(ctx context.Context) error {
 	return f.serve(ctx, client.Proxy(), func(ctx context.Context) { f.watchLeader(ctx, leader) })
 }
 
-// watchLeader tells of a daemon that is down. It also moves on from one that has lost its Lease but goes on answering.
+// watchLeader warns of a daemon that is down. It also moves on from one that has lost its Lease but goes on answering.
 func (f *pageFlags) watchLeader(ctx context.Context, leader *leaderTunnel) {
-	said := ""
+	retries := retryWarner{screen: f.ui.err}
 	for pace.Sleep(ctx, 5*time.Second) {
 		_, err := leader.Renew(ctx, leader.Address())
-		if err == nil {
-			said = ""
-		} else if text := app.Problem(err).Message; text != said && ctx.Err() == nil {
-			said = text
-			f.ui.err.line(yellow, "! %s; trying again", text)
+		if ctx.Err() == nil {
+			retries.note(err)
 		}
 	}
 }
@@ -89,7 +83,8 @@ func (f *pageFlags) serve(ctx context.Context, handler http.Handler, work func(c
 	}
 	f.open("http://" + listener.Addr().String() + "/")
 	f.ui.err.line(faint, "Forwarding until Ctrl-C.")
-	return runWith(ctx, map[net.Listener]http.Handler{listener: handler}, slog.New(slog.DiscardHandler), func(ctx context.Context) error {
+	handlers := map[net.Listener]http.Handler{listener: handler}
+	return runWith(ctx, handlers, slog.New(slog.DiscardHandler), func(ctx context.Context) error {
 		work(ctx)
 		return nil
 	})
@@ -102,12 +97,18 @@ func (f *pageFlags) open(address string) {
 	}
 }
 
-// browse may fail unseen, since the address has been printed.
+// browse opens a browser. A failure is not reported, since the address has been printed.
 func browse(address string) {
-	opener := strings.Fields(cmp.Or(map[string]string{
-		"darwin": "open", "windows": "rundll32 url.dll,FileProtocolHandler",
-	}[runtime.GOOS], "xdg-open"))
-	if command := exec.Command(opener[0], append(opener[1:], address)...); command.Start() == nil {
-		_ = command.Process.Release()
+	var opener *exec.Cmd
+	switch runtime.GOOS {
+	case "darwin":
+		opener = exec.Command("open", address)
+	case "windows":
+		opener = exec.Command("rundll32", "url.dll,FileProtocolHandler", address)
+	default:
+		opener = exec.Command("xdg-open", address)
+	}
+	if err := opener.Start(); err == nil {
+		_ = opener.Process.Release()
 	}
 }

@@ -7,56 +7,56 @@ import (
 	"github.com/weir-gitops/weir/internal/status"
 )
 
-// standing is an app, a source or a release in one word.
-type standing string
+// phase sums up the state of an app, a source or a release in one word.
+type phase string
 
 const (
-	failedStanding      standing = "failed"
-	unhealthyStanding   standing = "unhealthy"
-	waitingStanding     standing = "waiting"
-	progressingStanding standing = "progressing"
-	suspendedStanding   standing = "suspended"
-	pinnedStanding      standing = "pinned"
-	frozenStanding      standing = "frozen"
-	readyStanding       standing = "ready"
+	failedPhase      phase = "failed"
+	unhealthyPhase   phase = "unhealthy"
+	waitingPhase     phase = "waiting"
+	progressingPhase phase = "progressing"
+	suspendedPhase   phase = "suspended"
+	pinnedPhase      phase = "pinned"
+	frozenPhase      phase = "frozen"
+	readyPhase       phase = "ready"
 )
 
-func standingOf(r status.Resource) standing {
+func phaseOf(r status.Resource) phase {
 	switch {
 	case isSuspended(r):
-		return suspendedStanding
+		return suspendedPhase
 	case !r.IsReady() && !r.Waiting:
-		return failedStanding
+		return failedPhase
 	case r.Unhealthy.InTrouble():
-		return unhealthyStanding
+		return unhealthyPhase
 	case r.Health.Progressing > 0:
-		return progressingStanding
+		return progressingPhase
 	case r.Waiting || r.Pending != nil:
-		return waitingStanding
+		return waitingPhase
 	case r.Controls.Pin.Commit != "":
-		return pinnedStanding
+		return pinnedPhase
 	case r.Controls.Freeze.InForce():
-		return frozenStanding
+		return frozenPhase
 	}
-	return readyStanding
+	return readyPhase
 }
 
 // urgency is lowest for what needs a person most.
-func (s standing) urgency() int {
-	return slices.Index([]standing{
-		failedStanding, unhealthyStanding, waitingStanding, progressingStanding,
-		suspendedStanding, pinnedStanding, frozenStanding, readyStanding,
-	}, s)
+func (p phase) urgency() int {
+	return slices.Index([]phase{
+		failedPhase, unhealthyPhase, waitingPhase, progressingPhase,
+		suspendedPhase, pinnedPhase, frozenPhase, readyPhase,
+	}, p)
 }
 
 // condition is the nearest health.
-func (s standing) condition() object.Condition {
-	switch s {
-	case failedStanding, unhealthyStanding:
+func (p phase) condition() object.Condition {
+	switch p {
+	case failedPhase, unhealthyPhase:
 		return object.Failing
-	case waitingStanding, progressingStanding:
+	case waitingPhase, progressingPhase:
 		return object.Progressing
-	case suspendedStanding:
+	case suspendedPhase:
 		return object.Unknown
 	default:
 		return object.Healthy
@@ -66,25 +66,25 @@ func (s standing) condition() object.Condition {
 // causeOf is the first line of why a resource is not simply ready.
 func causeOf(r status.Resource) string {
 	message := r.Message
-	switch standingOf(r) {
-	case suspendedStanding:
+	switch phaseOf(r) {
+	case suspendedPhase:
 		message = "its spec.suspend is set"
 		if whole := r.Controls.OfWholeApps().Suspensions; len(whole) > 0 {
 			message = whole[0].String()
 		}
-	case unhealthyStanding, progressingStanding:
+	case unhealthyPhase, progressingPhase:
 		message = r.Unhealthy.ID + ": " + r.Unhealthy.Reason
-	case waitingStanding:
+	case waitingPhase:
 		if r.Pending != nil {
 			message = r.Pending.String()
 		}
-	case pinnedStanding:
+	case pinnedPhase:
 		message = r.Controls.Pin.String()
-	case frozenStanding:
+	case frozenPhase:
 		message = r.Controls.Freeze.String()
-	case readyStanding:
+	case readyPhase:
 		message = ""
-	case failedStanding:
+	case failedPhase:
 	}
 	return firstLine(message)
 }

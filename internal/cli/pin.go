@@ -51,13 +51,14 @@ func (f *pinFlags) pin(ui *ui, command *cobra.Command, revision string) error {
 		return ui.concludePreviews(previews)
 	}
 	if !command.Flags().Changed("hooks") {
+		previews := f.tryPreview(ctx, ui, revision)
 		var err error
-		f.hooks, err = askAboutHooks(ctx, ui, f.lookAhead(ctx, ui, revision))
+		f.hooks, err = askAboutHooks(ctx, ui, previews)
 		if err != nil {
 			return err
 		}
 	}
-	if err := context.Cause(ctx); err != nil {
+	if ctx.Err() != nil {
 		return errors.New("nothing was changed")
 	}
 	pin := status.Pin{Commit: revision, Hooks: f.hooks, Note: status.Note{Reason: f.reason}}
@@ -72,14 +73,15 @@ func (f *pinFlags) preview(ctx context.Context, revision string) ([]status.Previ
 	return client.Preview(ctx, controller.PreviewRequest{For: controller.ForPin, Revision: revision})
 }
 
-// lookAhead gives the pin's dry runs. A pin is for incidents, so one that fails or is slow does not stop it.
-func (f *pinFlags) lookAhead(ctx context.Context, ui *ui, revision string) []status.Preview {
-	const patience = 5 * time.Second
-	previewing, cancel := context.WithTimeout(ctx, patience)
+// tryPreview gives the pin's dry runs. A pin is for incidents, so one that fails or is slow does not stop it.
+func (f *pinFlags) tryPreview(ctx context.Context, ui *ui, revision string) []status.Preview {
+	const timeout = 5 * time.Second
+	previewing, cancel := context.WithTimeout(ctx, timeout)
 	defer cancel()
 	previews, err := f.preview(previewing, revision)
 	if err != nil && previewing.Err() != nil && ctx.Err() == nil {
-		ui.err.line(yellow, "! If the commit has hooks, they are not run: it took too long to find out. To run them, use --hooks.")
+		ui.err.line(yellow,
+			"! If the commit has hooks, they are not run: it took too long to find out. To run them, use --hooks.")
 	}
 	warnOfFailures(ui, previews)
 	for _, preview := range previews {
@@ -98,7 +100,8 @@ func warnOfFailures(ui *ui, previews []status.Preview) {
 	}
 }
 
-// askAboutHooks reports whether to run them. Only going back has a safe default, since a newer commit may need its migration.
+// askAboutHooks reports whether to run the commit's hooks.
+// Only going back has a safe default, since a newer commit may need its migration.
 func askAboutHooks(ctx context.Context, ui *ui, previews []status.Preview) (bool, error) {
 	var hooks []string
 	goesBack := true
@@ -115,8 +118,10 @@ func askAboutHooks(ctx context.Context, ui *ui, previews []status.Preview) (bool
 		return false, nil
 	case !goesBack:
 		return false, &object.HintedError{
-			Err:  errors.New("nothing was pinned, since the commit is ahead of the app, and has hooks: " + object.FirstFew(hooks)),
-			Hint: "Say whether to run them, with --hooks or --hooks=false. If they are left out now, a resume does not run them.",
+			Err: errors.New("nothing was pinned, since the commit is ahead of the app, and has hooks: " +
+				object.FirstFew(hooks)),
+			Hint: "Say whether to run them, with --hooks or --hooks=false. " +
+				"If they are left out now, a resume does not run them.",
 		}
 	case !isTerminal(ui.in):
 		ui.err.line(yellow, "! The commit's hooks are not run: %s. To run them, use --hooks.", object.FirstFew(hooks))

@@ -12,6 +12,7 @@ import (
 )
 
 // switches are the policies that each have a command of their own, and a flag of weir policy.
+// Each is followed by its opposite.
 var switches = []struct{ name, policy, value, usage string }{
 	{"automate", workload.Automated, "true", "Have new images committed as they appear"},
 	{"deautomate", workload.Automated, "", "Stop committing new images"},
@@ -26,7 +27,10 @@ func (f *requestFlags) setSwitch(command *cobra.Command, policy, value string) {
 	}
 	f.Policy[workload.LockedUser], f.Policy[workload.LockedMsg] = "", ""
 	if value != "" {
-		f.Policy[workload.LockedUser], f.Policy[workload.LockedMsg], f.Message = f.user(command), f.Message, ""
+		f.Policy[workload.LockedUser] = f.user(command)
+		// The message is the lock's reason, and not the commit's subject.
+		f.Policy[workload.LockedMsg] = f.Message
+		f.Message = ""
 	}
 }
 
@@ -88,11 +92,13 @@ func (f *policyChangeFlags) gather(command *cobra.Command) error {
 	f.Policy = map[string]string{}
 	for i, s := range switches {
 		on, _ := command.Flags().GetBool(s.name) // the flag exists
-		if _, taken := f.Policy[s.policy]; on && taken {
-			return fmt.Errorf("--%s contradicts --%s", s.name, switches[i-1].name)
-		} else if on {
-			f.setSwitch(command, s.policy, s.value)
+		if !on {
+			continue
 		}
+		if _, taken := f.Policy[s.policy]; taken {
+			return fmt.Errorf("--%s contradicts --%s", s.name, switches[i-1].name)
+		}
+		f.setSwitch(command, s.policy, s.value)
 	}
 	for _, tag := range f.tags {
 		container, filter, found := strings.Cut(tag, "=")

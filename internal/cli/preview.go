@@ -6,7 +6,7 @@ import (
 	"github.com/weir-gitops/weir/internal/status"
 )
 
-// previews shows the diff of each app that has anything to show, and with none, how many objects were compared.
+// previews shows the diff of each app. If there are several, those with nothing to show are only counted.
 func (s *screen) previews(previews []status.Preview) {
 	shown := 0
 	for _, p := range previews {
@@ -38,10 +38,6 @@ func (u *ui) concludePreviews(previews []status.Preview) error {
 	for _, p := range previews {
 		report.Join(p.App, p.Sync)
 	}
-	if u.json() {
-		writeJSON(u.out, report)
-	} else {
-		u.out.previews(previews)
-	}
+	u.print(report, func() { u.out.previews(previews) })
 	return failIf(report.Failed())
 }

@@ -14,7 +14,7 @@ import (
 const (
 	// A step that is over this soon shows no bar, which would only flicker.
 	barAfter = 400 * time.Millisecond
-	// Off a terminal, a long step is told of this often.
+	// With no terminal, a long step prints a line this often.
 	lineEvery = 10 * time.Second
 )
 

@@ -24,7 +24,8 @@ func pruneCommand(ui *ui) *cobra.Command {
 		Use: "prune [ID...]", Short: "Show the held deletions, and confirm them",
 		Long: `Show the held deletions, and confirm exactly those shown.
 One that would take data with it is deleted only if its ID is given.`,
-		Example:     "  weir prune --dry-run\n  weir prune --yes\n  weir prune shop:persistentvolumeclaim/orders\n  weir prune --name prod",
+		Example: "  weir prune --dry-run\n  weir prune --yes\n" +
+			"  weir prune shop:persistentvolumeclaim/orders\n  weir prune --name prod",
 		Annotations: map[string]string{jsonShape: syncShape},
 		RunE: func(command *cobra.Command, args []string) error {
 			if len(args) == 0 && flags.ids.namespace != "" {
@@ -34,11 +35,14 @@ One that would take data with it is deleted only if its ID is given.`,
 			if err != nil {
 				return err
 			}
-			var k keeper
-			var ctx context.Context
-			holds, err := withKeeper(ui, &flags.daemonFlags, command, false, func(asking context.Context, asked keeper) ([]status.Hold, error) {
-				ctx, k = asking, asked
-				return k.Holds(ctx, only)
+			// Only the listing may fall back, so that holds which the daemon has shown are confirmed to the daemon.
+			var b backend
+			var holds []status.Hold
+			ctx := asLocalUser(command.Context())
+			err = flags.withBackend(ctx, ui, toNamedSource, func(ctx context.Context, asked backend) (err error) {
+				b = asked
+				holds, err = b.Holds(ctx, only)
+				return err
 			})
 			if err != nil {
 				return err
@@ -46,10 +50,10 @@ One that would take data with it is deleted only if its ID is given.`,
 			if i := slices.IndexFunc(holds, func(hold status.Hold) bool { return hold.Blocked }); i >= 0 && len(only) > 0 {
 				return fmt.Errorf("%s cannot be deleted: %s", holds[i].ID, holds[i].Detail)
 			}
-			if _, direct := k.(*app.Stored); direct && len(holds) > 0 {
+			if _, direct := b.(*app.Stored); direct && len(holds) > 0 {
 				ui.err.line(faint, "These are as of the last sync. If git has changed since, run weir apply first.")
 			}
-			return flags.prune(ctx, ui, k, holds, len(args) > 0)
+			return flags.prune(ctx, ui, b, holds, len(args) > 0)
 		},
 	}
 	command.Flags().BoolVarP(&flags.yes, "yes", "y", false, "do not ask")
@@ -60,11 +64,11 @@ One that would take data with it is deleted only if its ID is given.`,
 	return command
 }
 
-func (f *pruneFlags) prune(ctx context.Context, ui *ui, k keeper, holds []status.Hold, named bool) error {
+func (f *pruneFlags) prune(ctx context.Context, ui *ui, b backend, holds []status.Hold, named bool) error {
 	var confirmed []status.Confirmation
 	var kept []status.Hold
 	for _, hold := range holds {
-		if goes := !hold.Blocked && (named || hold.Data == ""); goes {
+		if !hold.Blocked && (named || hold.Data == "") {
 			// Naming an object allows only the loss that was shown.
 			confirmed = append(confirmed, status.Confirmation{Object: hold.Object, UID: hold.UID, Named: hold.Data != ""})
 		} else {
@@ -80,18 +84,19 @@ func (f *pruneFlags) prune(ctx context.Context, ui *ui, k keeper, holds []status
 	if f.dryRun {
 		report.DryRun, kept = true, holds
 	} else if len(confirmed) > 0 {
-		var err error
 		if !f.yes {
-			err = ui.confirm(ctx, "Delete "+count(len(confirmed), "object")+"?")
+			if err := ui.confirm(ctx, "Delete "+count(len(confirmed), "object")+"?"); err != nil {
+				return err
+			}
 		}
-		if err == nil {
-			report, err = k.Prune(ctx, confirmed)
-		}
+		var err error
+		report, err = b.Prune(ctx, confirmed)
 		if err != nil {
 			return err
 		}
 	}
-	report.Held, report.Counts.Held = append(report.Held, kept...), report.Counts.Held+len(kept)
+	report.Held = append(report.Held, kept...)
+	report.Counts.Held += len(kept)
 	if ui.json() {
 		writeJSON(ui.out, report)
 	} else if len(confirmed) > 0 && !f.dryRun {

@@ -65,7 +65,8 @@ func (f *requestFlags) send(ui *ui, command *cobra.Command) error {
 	}
 	if !f.All && len(f.Workloads) == 0 && f.Kind() != status.ManualUpdate {
 		return misuse(command, errors.New("name a workload by its ID, such as shop:deployment/web"))
-	} else if err := f.Check(); err != nil {
+	}
+	if err := f.Check(); err != nil {
 		return misuse(command, err)
 	}
 	client, err := f.daemon.client(command.Context())
@@ -77,7 +78,8 @@ func (f *requestFlags) send(ui *ui, command *cobra.Command) error {
 	ui.progress.clear()
 	if err != nil && !ui.json() {
 		return err
-	} else if err != nil { // the JSON has one shape, and says how far it came
+	}
+	if err != nil { // The JSON has one shape, and says how far the release came.
 		report = view.last
 		if report.Kind == "" {
 			report = status.NewImageUpdate(f.Kind())
@@ -136,8 +138,9 @@ The bad one is noted in an annotation, so that automation takes only an image th
 
 // releaseView shows each part of a release once, as it comes.
 type releaseView struct {
-	ui               *ui
-	last             status.ImageUpdate
+	ui   *ui
+	last status.ImageUpdate
+	// stages and problems count those that have been shown.
 	stages, problems int
 }
 
@@ -194,7 +197,7 @@ func (s *screen) updates(workloads []status.Updated) {
 			s.indented(plain, update.String())
 		}
 	}
-	some(s, skipped, "more left as they are", func(w status.Updated) { s.line(plain, "· %s: %s", w.ID, w.Skipped) })
+	showFirst(s, skipped, "more left as they are", func(w status.Updated) { s.line(plain, "· %s: %s", w.ID, w.Skipped) })
 }
 
 func (s *screen) stage(stage status.Stage) {

@@ -71,18 +71,16 @@ func (u *ui) showRendering(ctx context.Context, r *review.Review, secrets, skipp
 			show.Mask(fields, item.Hidden())
 		}
 		if u.json() {
-			result.Objects = append(result.Objects, renderedObject{item.Name, item.App.Name, item.Origin, item.Template(), fields})
+			result.Objects = append(result.Objects, renderedObject{
+				ID: item.Name, App: item.App.Name, Origin: item.Origin, Template: item.Template(), Object: fields,
+			})
 		} else {
 			place := strings.TrimSpace(item.Origin.String() + " " + item.Whence())
 			u.out.write("---\n# " + strings.ReplaceAll(printable(place), "\n", " ") + "\n" + show.YAML(fields))
 		}
 	}
 	result.Problems, result.NotShown = review.Split(resolved.Problems)
-	if u.json() {
-		writeJSON(u.out, result)
-	} else {
-		u.err.renderSummary(result, shown, skipped)
-	}
+	u.print(result, func() { u.err.renderSummary(result, shown, skipped) })
 	return failIf(object.Errors(result.Problems) > 0)
 }
 

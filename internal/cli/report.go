@@ -106,8 +106,8 @@ func (s *screen) rollout(r status.Rollout) {
 	}
 }
 
-// some shows the first of a list, and counts the rest.
-func some[T any](s *screen, things []T, noun string, show func(T)) {
+// showFirst shows the beginning of a list, and counts the rest.
+func showFirst[T any](s *screen, things []T, noun string, show func(T)) {
 	for _, thing := range things[:min(len(things), listed)] {
 		show(thing)
 	}
@@ -126,25 +126,25 @@ func (s *screen) outstanding(o status.Outstanding, prune string) {
 	unexplained := func(changes []status.Change) []status.Change {
 		return slices.DeleteFunc(slices.Clone(changes), func(c status.Change) bool { return explained[c.ID] })
 	}
-	some(s, o.Pending, "more commits waiting", func(p status.Pending) {
+	showFirst(s, o.Pending, "more commits waiting", func(p status.Pending) {
 		if !slices.ContainsFunc(o.Problems, func(problem object.Problem) bool { return problem.Message == p.String() }) {
 			s.line(yellow, "… %s%s", inApp(p.App), p)
 			s.indented(faint, p.Hint())
 		}
 	})
-	some(s, unexplained(o.Waiting), "more waiting", func(c status.Change) {
+	showFirst(s, unexplained(o.Waiting), "more waiting", func(c status.Change) {
 		s.line(plain, "… %s is waiting: it %s", c.ID, c.Detail)
 	})
-	some(s, unexplained(o.Skipped), "more skipped", func(c status.Change) {
+	showFirst(s, unexplained(o.Skipped), "more skipped", func(c status.Change) {
 		s.line(plain, "· %s skipped: %s", c.ID, c.Detail)
 	})
-	some(s, o.Drift, "more with drift", func(d status.Drift) { s.line(yellow, "! %s has drifted: %s", d.ID, d) })
+	showFirst(s, o.Drift, "more with drift", func(d status.Drift) { s.line(yellow, "! %s has drifted: %s", d.ID, d) })
 	if len(o.Held) == 0 {
 		return
 	}
-	s.line(yellow, "%s",
-		strings.TrimSpace(fmt.Sprintf("! %s held. %s", count(len(o.Held), "deletion"), holdAdvice(o.Held, prune))))
-	some(s, status.DataFirst(o.Held), "more held", s.hold)
+	heading := "! " + count(len(o.Held), "deletion") + " held. " + holdAdvice(o.Held, prune)
+	s.line(yellow, "%s", strings.TrimSpace(heading))
+	showFirst(s, status.DataFirst(o.Held), "more held", s.hold)
 }
 
 func (s *screen) hold(h status.Hold) {
@@ -169,14 +169,15 @@ func inApp(app string) string {
 // holdAdvice does not urge anyone to confirm what is held only until a mistake is put right.
 func holdAdvice(holds []status.Hold, prune string) string {
 	holds = slices.DeleteFunc(slices.Clone(holds), func(h status.Hold) bool { return h.Blocked })
-	// all reports whether each hold is passing, or has a reason that fits.
+	if prune == "" || len(holds) == 0 {
+		return ""
+	}
+	lasting := slices.DeleteFunc(holds, func(h status.Hold) bool { return h.Passing })
 	all := func(fits func(ledger.Reason) bool) bool {
-		return !slices.ContainsFunc(holds, func(h status.Hold) bool { return !h.Passing && !fits(ledger.Reason(h.Reason)) })
+		return !slices.ContainsFunc(lasting, func(h status.Hold) bool { return !fits(ledger.Reason(h.Reason)) })
 	}
 	switch {
-	case prune == "" || len(holds) == 0:
-		return ""
-	case all(func(ledger.Reason) bool { return false }):
+	case len(lasting) == 0:
 		return "No action is needed, unless the cause lasts."
 	case all(func(r ledger.Reason) bool { return r == ledger.PruningOff }):
 		return "Use --prune, or confirm with: " + prune
@@ -211,7 +212,8 @@ func (s *screen) summary(report status.Sync) {
 	others := object.Errors(report.Problems) - report.Counts.Failed
 	if others > 0 && text == "" && report.Revision.Commit == "" {
 		return // the errors say it all
-	} else if others > 0 {
+	}
+	if others > 0 {
 		text = strings.TrimPrefix(text+", "+count(others, "error"), ", ")
 	}
 	text = cmp.Or(text, "no objects")
@@ -240,20 +242,30 @@ func (u *ui) observer(event status.Event) {
 	}
 }
 
-// conclude shows how a sync ended. Its JSON has one shape, even if it could not begin.
-func (u *ui) conclude(report status.Sync, err error, prune string) error {
+// conclude shows how a sync ended. Prune is the command that deals with its holds.
+func (u *ui) conclude(report status.Sync, prune string) error {
 	u.progress.clear()
-	if err != nil {
-		report = status.Failure(app.Problem(err))
-	}
-	switch {
-	case u.json():
-		writeJSON(u.out, report)
-	case err != nil:
-		return err
-	default:
+	u.print(report, func() {
 		u.out.outstanding(report.Outstanding, prune)
 		u.out.summary(report)
-	}
+	})
 	return failIf(report.Failed())
+}
+
+// retryWarner prints the error of a loop that tries again, but not the same error twice in a row.
+type retryWarner struct {
+	screen *screen
+	last   string
+}
+
+// note takes the outcome of each try, which is nil for a success.
+func (w *retryWarner) note(err error) {
+	if err == nil {
+		w.last = ""
+		return
+	}
+	if text := app.Problem(err).Message; text != w.last {
+		w.last = text
+		w.screen.line(yellow, "! %s; trying again", text)
+	}
 }

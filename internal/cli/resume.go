@@ -48,20 +48,23 @@ func (f *resumeFlags) run(ui *ui, command *cobra.Command) error {
 		if err != nil {
 			return misuse(command, errors.New("--only must be a time as weir resume --dry-run gives it"))
 		}
-		resume.Namespace, resume.Only = "", &status.SuspensionRef{Namespace: resume.Namespace, Since: since}
+		resume.Only = &status.SuspensionRef{Namespace: resume.Namespace, Since: since}
+		resume.Namespace = ""
 	}
 	change := status.ControlChange{Resume: &resume}
 	if err := change.Check(); err != nil {
 		return misuse(command, err)
 	}
 
-	result, err := withKeeper(ui, &f.daemonFlags, command, true, func(ctx context.Context, k keeper) (status.ControlResult, error) {
+	var result status.ControlResult
+	err := f.withBackend(command.Context(), ui, toDefaultSource, func(ctx context.Context, b backend) (err error) {
 		if isTerminal(ui.in) && !f.yes && !resume.DryRun && !ui.json() {
-			if err := confirmResume(ctx, ui, k, &resume); err != nil {
-				return status.ControlResult{}, err
+			if err := confirmResume(ctx, ui, b, &resume); err != nil {
+				return err
 			}
 		}
-		return k.Control(ctx, change)
+		result, err = b.Control(ctx, change)
+		return err
 	})
 	switch {
 	case err != nil:
@@ -75,12 +78,12 @@ func (f *resumeFlags) run(ui *ui, command *cobra.Command) error {
 	return err
 }
 
-// confirmResume asks before the controls of several people are ended at once, and then holds the resume to those shown.
+// confirmResume asks before the controls of several people are ended at once, and then limits the resume to those shown.
 // It does not ask about one person's, so that a script which sets and ends its own runs on a terminal too.
-func confirmResume(ctx context.Context, ui *ui, k keeper, resume *status.Resume) error {
+func confirmResume(ctx context.Context, ui *ui, b backend, resume *status.Resume) error {
 	dry := *resume
 	dry.DryRun = true
-	result, err := k.Control(ctx, status.ControlChange{Resume: &dry})
+	result, err := b.Control(ctx, status.ControlChange{Resume: &dry})
 	if err != nil {
 		return err
 	}
@@ -88,7 +91,7 @@ func confirmResume(ctx context.Context, ui *ui, k keeper, resume *status.Resume)
 		return nil
 	}
 	ui.err.wouldEnd(result)
-	resume.Seen, resume.SeenApps = &result.Before, append([]status.Controls{}, result.Ended...)
+	resume.Seen, resume.SeenApps = &result.Before, result.Ended
 	if resume.KeepPin || resume.PinOnly || resume.Namespace != "" {
 		resume.SeenApps = nil // The apps' controls that would stay are not among those shown.
 	}
@@ -151,7 +154,7 @@ func (s *screen) wouldEnd(result status.ControlResult) {
 	if len(endings) == 0 {
 		s.line(plain, "Nothing would end.")
 	}
-	some(s, endings, "more", func(e ending) {
+	showFirst(s, endings, "more", func(e ending) {
 		s.field("Would end", yellow, e.String())
 		if len(endings) > 1 {
 			s.field("", faint, "alone: "+status.ResumeCommand(result.App)+" "+e.alone)

@@ -23,7 +23,7 @@ func TestResumeCountsOnePinOfManyAppsOnce(t *testing.T) {
 
 // failingControls is a backend whose controls cannot be read.
 type failingControls struct {
-	keeper
+	backend
 	err error
 }
 

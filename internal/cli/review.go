@@ -8,7 +8,6 @@ import (
 	"os"
 	"path/filepath"
 	"slices"
-	"strings"
 
 	"github.com/spf13/cobra"
 	"github.com/spf13/pflag"
@@ -21,11 +20,9 @@ import (
 	"github.com/weir-gitops/weir/internal/frontend/fluxv2/tree"
 	"github.com/weir-gitops/weir/internal/helm"
 	"github.com/weir-gitops/weir/internal/memlimit"
-	"github.com/weir-gitops/weir/internal/object"
 	"github.com/weir-gitops/weir/internal/render"
 	"github.com/weir-gitops/weir/internal/review"
 	"github.com/weir-gitops/weir/internal/schema"
-	"github.com/weir-gitops/weir/internal/status"
 )
 
 // reviewFlags are those of the commands that need no cluster: render, check, and diff with --base.
@@ -65,7 +62,7 @@ func (f *entryFlag) Set(text string) error {
 // treeFlags are those of Flux's controllers that bear on what is built.
 var treeFlags = []string{"blank-unset-variables", "no-cross-namespace-refs", "no-remote-bases"}
 
-// singleFlags describe what Flux's own resources do with --flux-v2.
+// singleFlags describe a single source. With --flux-v2, Flux's own resources say these things.
 var singleFlags = []string{
 	"var", "vars-from", "k8s-default-namespace", "flux-v1", "manifest-generation", "git-secret", "show-skipped",
 	"helm-git-default-ref", "helm-allow-cross-namespace", "helm-allow-values-url", "helm-allow-outside-chart",
@@ -75,8 +72,10 @@ var singleFlags = []string{
 func (f *reviewFlags) bind(command *cobra.Command, helmUsage string) {
 	f.own = pflag.NewFlagSet("", pflag.ContinueOnError)
 	f.own.SortFlags = false
-	f.own.VarPF(&f.fluxV2, "flux-v2", "", "take the path for a cluster's entry point, and follow all that it leads to").NoOptDefVal = "true"
-	f.own.BoolVar(&f.config.Offline, "offline", false, "make no connection; what is neither in the checkout nor cached is named as not shown")
+	f.own.Var(&f.fluxV2, "flux-v2", "take the path for a cluster's entry point, and follow all that it leads to")
+	f.own.Lookup("flux-v2").NoOptDefVal = "true"
+	f.own.BoolVar(&f.config.Offline, "offline", false,
+		"make no connection; what is neither in the checkout nor cached is named as not shown")
 	f.own.StringSliceVar(&f.config.TrustedHosts, "trust-host", nil,
 		"`host` that may get this machine's git credentials when the files name it, or * for all; repeatable")
 	f.config.Version = schema.Newest
@@ -105,7 +104,7 @@ func (f *reviewFlags) check(command *cobra.Command, args []string) (err error) {
 	command.Flags().Visit(func(flag *pflag.Flag) {
 		switch {
 		case f.fluxV2.on && slices.Contains(singleFlags, flag.Name):
-			err = fmt.Errorf("--%s cannot be used with --flux-v2, where Flux's own resources describe each app", flag.Name)
+			err = notWithFluxV2(flag)
 		case !f.fluxV2.on && slices.Contains(treeFlags, flag.Name):
 			err = fmt.Errorf("--%s needs --flux-v2", flag.Name)
 		}
@@ -124,7 +123,7 @@ func (f *reviewFlags) helmConfig(charts helmFlags) *helm.Config {
 	})
 }
 
-// run reads the source, and has the review used while its files are open.
+// run reads the source, and calls use while its files are open.
 func (f *reviewFlags) run(command *cobra.Command, args []string, use func(*review.Review) error) error {
 	ctx := command.Context()
 	args = slices.Concat(f.fluxV2.entry, args)
@@ -135,14 +134,14 @@ func (f *reviewFlags) run(command *cobra.Command, args []string, use func(*revie
 	if f.fluxV2.on {
 		render.WarmUp()
 	}
-	f.source.offline = f.config.Offline
+	f.source.neverConnect = f.config.Offline
 	s, err := f.source.open(command, args, true)
 	if err != nil {
 		return err
 	}
 	defer s.Source.Close()
 	f.opened = true
-	if err := f.settle(ctx, s, args); err != nil {
+	if err := f.resolve(ctx, s, args); err != nil {
 		return err
 	}
 	session, err := review.Open(ctx, s, f.config)
@@ -168,12 +167,14 @@ func (f *reviewFlags) run(command *cobra.Command, args []string, use func(*revie
 	return use(found)
 }
 
-// settle fills in the session's configuration.
-func (f *reviewFlags) settle(ctx context.Context, s *app.Spec, args []string) error {
+// resolve fills in the session's configuration.
+func (f *reviewFlags) resolve(ctx context.Context, s *app.Spec, args []string) error {
 	charts := f.charts
 	charts.on = true // A kustomization's helmCharts are rendered in any case.
-	f.config.Releases, f.config.Helm = f.charts.on, *f.helmConfig(charts)
-	f.config.Keys, f.config.TrustOwnHost = f.source.input.sops, !f.fluxV2.on
+	f.config.Helm = *f.helmConfig(charts)
+	f.config.Releases = f.charts.on
+	f.config.Keys = f.source.input.sops
+	f.config.TrustOwnHost = !f.fluxV2.on
 
 	cacheDir := f.source.input.CacheDir
 	if userDir, err := os.UserCacheDir(); cacheDir == "" && err == nil {
@@ -187,7 +188,8 @@ func (f *reviewFlags) settle(ctx context.Context, s *app.Spec, args []string) er
 	switch {
 	case !onDisk:
 	case f.source.input.CacheDir != "" && dir.Workdir.Tracks(ctx, cacheDir):
-		return errors.New("--cache-dir is among the repo's own files, so whoever wrote those could have filled it; give one outside the checkout")
+		return errors.New("--cache-dir is among the repo's own files, so whoever wrote those could have filled it; " +
+			"give one outside the checkout")
 	case f.fluxV2.on && !dir.Workdir.IsCheckout():
 		// The paths of Kustomizations begin at the repo's root, which nothing else marks.
 		workdir, err := git.OpenWorkdir([]string{args[0], "."})
@@ -197,109 +199,4 @@ func (f *reviewFlags) settle(ctx context.Context, s *app.Spec, args []string) er
 		dir.Workdir, s.Paths = workdir, workdir.Paths[:1]
 	}
 	return nil
-}
-
-// reportFlags say how the report of a check or a diff is given.
-type reportFlags struct {
-	ui                    *ui
-	markdown, annotations bool
-}
-
-func (f *reportFlags) bind(command *cobra.Command, ui *ui) {
-	f.ui = ui
-	command.Flags().VarP(f, "output", "o", "output format")
-	// The flag exists.
-	_ = command.RegisterFlagCompletionFunc("output", cobra.FixedCompletions(strings.Split(f.Type(), "|"), cobra.ShellCompDirectiveNoFileComp))
-	command.Flags().BoolVar(&f.annotations, "github-annotations", false,
-		"write each error and warning to standard error as GitHub Actions takes it, to be shown at its line")
-}
-
-func (f *reportFlags) String() string { return "text" }
-func (f *reportFlags) Type() string   { return "text|json|markdown" }
-
-func (f *reportFlags) Set(value string) error {
-	f.markdown = value == "markdown"
-	if f.markdown {
-		value = "text"
-	}
-	if f.ui.format.Set(value) != nil {
-		return errors.New("it must be one of text, json, markdown")
-	}
-	return nil
-}
-
-// write gives a report in the format that was asked for. Text is for people.
-func (f *reportFlags) write(report review.Report, text func()) {
-	f.ui.progress.clear()
-	switch {
-	case f.ui.json():
-		writeJSON(f.ui.out, report)
-	case f.markdown:
-		f.ui.out.write(markdown(report))
-	default:
-		text()
-	}
-	if f.annotations {
-		f.ui.err.write(annotations(report.Problems, repoPath))
-	}
-}
-
-// failedReport is that of a command which could not begin.
-func failedReport(err error) review.Report {
-	return review.Report{Sync: status.Failure(app.Problem(err)), NotShown: []object.Problem{}}
-}
-
-// reviewText sums up a report. The words for what has not been looked at are never left out.
-func reviewText(r review.Report, compared bool) string {
-	var parts []string
-	if counts := countsText(r.Counts, true); counts != "" {
-		parts = append(parts, counts)
-	} else if compared && len(r.NotShown)+r.SameReleases > 0 {
-		parts = append(parts, "no change in what is shown")
-	}
-	if r.SameReleases > 0 {
-		parts = append(parts, count(r.SameReleases, "release")+" with the same chart and values")
-	}
-	if v := r.Validation; v != nil {
-		parts = append(parts, fmt.Sprintf("%s checked for Kubernetes %s", count(v.Objects, "object"), v.Kubernetes),
-			number(v.WithoutSchema)+" with no schema")
-	}
-	if len(r.NotShown) > 0 {
-		parts = append(parts, number(len(r.NotShown))+" not shown")
-	}
-	if r.MayDiffer {
-		parts = append(parts, "which may hide a change")
-	}
-	errors := object.Errors(r.Problems)
-	if errors > 0 {
-		parts = append(parts, count(errors, "error"))
-	}
-	if warnings := len(r.Problems) - errors; warnings > 0 {
-		parts = append(parts, count(warnings, "warning"))
-	}
-	text := cmp.Or(strings.Join(parts, ", "), "no objects")
-	if r.Revision.Commit != "" {
-		text = r.Revision.Short() + ": " + text
-	}
-	return text
-}
-
-// notShown lists what could not be known.
-func (s *screen) notShown(all []object.Problem) {
-	hinted := map[string]bool{}
-	some(s, all, "more not shown", func(p object.Problem) {
-		if hinted[p.Hint] {
-			p.Hint = ""
-		}
-		hinted[p.Hint] = true
-		s.problem(p)
-	})
-}
-
-func (s *screen) reviewSummary(r review.Report, compared bool) {
-	style := bold
-	if r.Failed() {
-		style += ";" + red
-	}
-	s.line(style, "%s", reviewText(r, compared))
 }

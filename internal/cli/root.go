@@ -24,7 +24,7 @@ import (
 	"github.com/weir-gitops/weir/internal/status"
 )
 
-// exit ends a command that has already said all there is to say.
+// exit is the error of a command that has printed its own report, and only needs an exit status.
 type exit int
 
 func (e exit) Error() string { return fmt.Sprint("exit status ", int(e)) }
@@ -138,7 +138,9 @@ func newRoot(ui *ui) *cobra.Command {
 		{"Set up:", []*cobra.Command{
 			installCommand(ui), uninstallCommand(ui), runCommand(ui), identityCommand(ui), exportCommand(ui),
 		}},
-		{"Try a change, with no daemon:", []*cobra.Command{renderCommand(ui), checkCommand(ui), diffCommand(ui), applyCommand(ui)}},
+		{"Try a change, with no daemon:", []*cobra.Command{
+			renderCommand(ui), checkCommand(ui), diffCommand(ui), applyCommand(ui),
+		}},
 		{"See how things stand:", []*cobra.Command{
 			takingApp(statusCommand(ui)), getCommand(ui), takingApp(treeCommand(ui)), uiCommand(ui),
 		}},

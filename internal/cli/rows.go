@@ -3,7 +3,6 @@ package cli
 import (
 	"encoding/json"
 	"slices"
-	"strings"
 
 	"sigs.k8s.io/yaml"
 )
@@ -104,19 +103,4 @@ func (p *rowPrinter) cellsOf(r row) (cells []string) {
 		}
 	}
 	return append(cells, r.cells[last])
-}
-
-// alignedTo is table for rows that come in batches. It widens the columns as far as each batch needs.
-func alignedTo(widths *[]int, rows [][]string) []string {
-	spacer := make([]string, len(rows[0]))
-	if *widths == nil {
-		*widths = make([]int, len(spacer))
-	}
-	for i := range spacer {
-		for _, r := range rows {
-			(*widths)[i] = max((*widths)[i], len([]rune(r[i])))
-		}
-		spacer[i] = strings.Repeat("-", (*widths)[i])
-	}
-	return table(append(rows, spacer))[:len(rows)]
 }

@@ -43,8 +43,9 @@ func runCommand(ui *ui) *cobra.Command {
 		Use: "run", Short: "Run the daemon", Args: takes(cobra.NoArgs),
 		Long: "Follow a git repo, and keep the cluster equal to it until SIGTERM.\n" +
 			"With --flux-v2, follow the sources and Kustomizations of Flux v2 that the cluster has instead.",
-		Example: "  weir run --git-url git@git.example.com:ops/fleet.git --git-path clusters/prod --prune\n  weir run --flux-v2",
-		RunE:    func(command *cobra.Command, _ []string) error { return f.run(ui, command) },
+		Example: "  weir run --git-url git@git.example.com:ops/fleet.git --git-path clusters/prod --prune\n" +
+			"  weir run --flux-v2",
+		RunE: func(command *cobra.Command, _ []string) error { return f.run(ui, command) },
 	}
 	f.bindAll(command)
 	return command
@@ -53,11 +54,8 @@ func runCommand(ui *ui) *cobra.Command {
 func (f *runFlags) bindAll(command *cobra.Command) {
 	*f = runFlags{
 		poll: period{time.Minute}, interval: period{5 * time.Minute},
-		auth: choice{
-			string(access.Auto),
-			[]string{string(access.Auto), string(access.Token), string(access.Local), string(access.None)},
-		},
-		logFormat: choice{"logfmt", []string{"logfmt", "json"}},
+		auth:      newChoice(access.Auto, access.Token, access.Local, access.None),
+		logFormat: newChoice("logfmt", "json"),
 		level:     choice{"info", []string{"debug", "info", "warn", "error"}},
 	}
 	f.cluster.name = defaultName
@@ -79,7 +77,8 @@ func (f *runFlags) bindAll(command *cobra.Command) {
 	f.tls.bind(command)
 	f.auth.bind(command, "api-auth", "",
 		"who may use the API: local callers and those with a token, only the one or the other, or anyone; "+
-			"in a pod with a sidecar or on the host's network, a local caller needs the API key, which weir's commands read from the cluster")
+			"in a pod with a sidecar or on the host's network, a local caller needs the API key, "+
+			"which weir's commands read from the cluster")
 	f.logFormat.bind(command, "log-format", "", "format of the log")
 	f.level.bind(command, "log-level", "", "least level that is logged")
 	f.fluxV2.bind(command)
@@ -91,7 +90,7 @@ func (f *runFlags) run(ui *ui, command *cobra.Command) error {
 		ui.out.line(plain, "%s", version())
 		return nil
 	}
-	if err := f.settle(command); err != nil {
+	if err := f.resolve(command); err != nil {
 		return misuse(command, err)
 	}
 	memlimit.Tighten()
@@ -117,16 +116,17 @@ func (f *runFlags) run(ui *ui, command *cobra.Command) error {
 	return f.serveSource(command.Context(), s, compat, log)
 }
 
-// settle checks the flags. Others are those that the command has besides weir run's, and that go with --flux-v2.
-func (f *runFlags) settle(command *cobra.Command, others ...string) (err error) {
+// resolve checks the flags. Others are those that the command has besides weir run's, and that go with --flux-v2.
+func (f *runFlags) resolve(command *cobra.Command, others ...string) (err error) {
 	if err := cmp.Or(f.fluxV2.check(command, others...), f.tls.check(command)); err != nil {
 		return err
 	}
 	if f.fluxV2.on {
-		return f.hooks.settle(command, git.Remote{})
+		return f.hooks.resolve(command, git.Remote{})
 	}
 	if f.input.url == "" {
-		return errors.New("--git-url is needed; it may be the path of a local repo. For the resources of Flux v2, use --flux-v2")
+		return errors.New("--git-url is needed; it may be the path of a local repo. " +
+			"For the resources of Flux v2, use --flux-v2")
 	}
 	if err := f.flux.Settle(); err != nil {
 		return err
@@ -138,14 +138,20 @@ func (f *runFlags) settle(command *cobra.Command, others ...string) (err error) 
 	if err != nil {
 		return err
 	}
-	// Flux starts in spite of them, and the log says so.
-	if err := cmp.Or(registry.CheckDockerConfig(f.automation.registry.DockerConfig),
-		f.automation.registry.CheckGlobs()); err != nil && !f.flux.Mode {
-		return err
+	// Flux v1 starts in spite of these mistakes, so in its place they are only logged.
+	if scanning := f.automation.registry; !f.flux.Mode {
+		if err := cmp.Or(registry.CheckDockerConfig(scanning.DockerConfig), scanning.CheckGlobs()); err != nil {
+			return err
+		}
 	}
-	remote, err := git.ParseRemote(f.input.url)
-	return cmp.Or(f.helm.check(command), err, f.hooks.settle(command, remote), f.automation.check(f.input.Location),
-		f.delivery.check(command, f.input.Ref, f.automation.release.ReadOnly))
+	remote, errRemote := git.ParseRemote(f.input.url)
+	return cmp.Or(
+		f.helm.check(command),
+		errRemote,
+		f.hooks.resolve(command, remote),
+		f.automation.check(f.input.Location),
+		f.delivery.check(command, f.input.Ref, f.automation.release.ReadOnly),
+	)
 }
 
 func (f *runFlags) logger(to io.Writer) *slog.Logger {
@@ -171,7 +177,8 @@ func logStderr(log *slog.Logger) error {
 	}
 	os.Stderr = w
 	go func() {
-		for reader := bufio.NewReader(r); ; {
+		reader := bufio.NewReader(r)
+		for {
 			line, err := reader.ReadString('\n')
 			if err != nil {
 				return

@@ -61,25 +61,33 @@ func (f *runFlags) newDaemon(ctx context.Context, config controller.Config) (*da
 	if err != nil {
 		return nil, err
 	}
-	config.Identity, config.Version = kube.DaemonIdentity(cmp.Or(podName(host), host), listener.Addr()), version()
-	config.LeaseDuration, config.SyncInterval, config.Webhooks = f.lease.Duration, f.interval.Duration, f.hooks.secretFile != ""
+	config.Identity = kube.DaemonIdentity(cmp.Or(podName(host), host), listener.Addr())
+	config.Version = version()
+	config.LeaseDuration = f.lease.Duration
+	config.SyncInterval = f.interval.Duration
+	config.Webhooks = f.hooks.secretFile != ""
 
-	d := &daemon{flags: f, cluster: config.Client, log: config.Log, listener: listener, handlers: map[net.Listener]http.Handler{}}
+	d := &daemon{
+		flags: f, cluster: config.Client, log: config.Log, listener: listener, handlers: map[net.Listener]http.Handler{},
+	}
 	d.gate = access.NewGate(access.Mode(f.auth.value), config.Client, config.Name)
 	d.gate.InPod(podName(host))
 	d.controller, err = controller.New(config)
-	if err = errors.Join(err, logStderr(config.Log)); err != nil {
+	if err == nil {
+		err = logStderr(config.Log)
+	}
+	if err != nil {
 		return nil, errors.Join(err, listener.Close())
 	}
 	return d, nil
 }
 
-func (f *runFlags) routes(d *daemon, metrics prometheus.Gatherer) api.Routes {
-	return api.Routes{Gate: d.gate, Cluster: d.cluster, Metrics: metrics, MetricsApart: f.listenMetrics != ""}
+func (d *daemon) routes(metrics prometheus.Gatherer) api.Routes {
+	return api.Routes{Gate: d.gate, Cluster: d.cluster, Metrics: metrics, MetricsApart: d.flags.listenMetrics != ""}
 }
 
-// serve runs the daemon, and some loops beside it, until ctx ends.
-func (d *daemon) serve(ctx context.Context, apps controller.Daemon, routes api.Routes, loops ...func(context.Context)) error {
+// openPorts gives the API its handler, and listens on the other ports that the flags ask for.
+func (d *daemon) openPorts(ctx context.Context, apps controller.Daemon, routes api.Routes) error {
 	f := d.flags
 	d.handlers[d.listener] = routes.Handler(apps)
 	if f.tls.on() {
@@ -90,27 +98,30 @@ func (d *daemon) serve(ctx context.Context, apps controller.Daemon, routes api.R
 		d.handlers[secure] = d.handlers[d.listener]
 		d.gate.RequireTLS()
 	}
-	for _, apart := range []struct {
-		wanted              bool
-		address, what, flag string
-		handler             http.Handler
-	}{
-		{routes.MetricsApart, f.listenMetrics, "metrics", "--listen-metrics", routes.MetricsHandler()},
-		{
-			f.hooks.secretFile != "", f.hooks.listen, "webhooks", "--webhook-listen",
-			webhook.Handler{SecretFile: f.hooks.secretFile, Pushed: d.controller.Pushed, Log: d.log},
-		},
-	} {
-		if !apart.wanted {
-			continue
-		}
-		other, err := listen(ctx, apart.address, apart.what, apart.flag)
+	if routes.MetricsApart {
+		metrics, err := listen(ctx, f.listenMetrics, "metrics", "--listen-metrics")
 		if err != nil {
 			return err
 		}
-		d.handlers[other] = apart.handler
+		d.handlers[metrics] = routes.MetricsHandler()
 	}
+	if f.hooks.secretFile != "" {
+		hooks, err := listen(ctx, f.hooks.listen, "webhooks", "--webhook-listen")
+		if err != nil {
+			return err
+		}
+		d.handlers[hooks] = webhook.Handler{SecretFile: f.hooks.secretFile, Pushed: d.controller.Pushed, Log: d.log}
+	}
+	return nil
+}
 
+// serve runs the daemon, and some loops beside it, until ctx ends.
+func (d *daemon) serve(
+	ctx context.Context, apps controller.Daemon, routes api.Routes, loops ...func(context.Context),
+) error {
+	if err := d.openPorts(ctx, apps, routes); err != nil {
+		return err
+	}
 	err := runWith(ctx, d.handlers, d.log, func(ctx context.Context) error {
 		var beside sync.WaitGroup
 		defer beside.Wait()
@@ -129,7 +140,9 @@ func (d *daemon) serve(ctx context.Context, apps controller.Daemon, routes api.R
 
 // serveSource runs a daemon for the one source of the flags until ctx ends.
 func (f *runFlags) serveSource(ctx context.Context, s *app.Spec, compat *fluxd.Compat, log *slog.Logger) error {
-	d, err := f.newDaemon(ctx, controller.Config{Client: s.State, Name: s.Owner, SingleApp: true, PollInterval: f.poll.Duration, Log: log})
+	d, err := f.newDaemon(ctx, controller.Config{
+		Client: s.State, Name: s.Owner, SingleApp: true, PollInterval: f.poll.Duration, Log: log,
+	})
 	if err != nil {
 		return err
 	}
@@ -138,11 +151,12 @@ func (f *runFlags) serveSource(ctx context.Context, s *app.Spec, compat *fluxd.C
 	repo := s.Repo()
 	commits, scanning := f.automation.config(repo.CacheDir)
 	options := controller.Options{Commits: commits, AutomationInterval: f.automation.interval.Duration}
-	s.Delivery, options.Promotion = f.delivery.policy(), f.delivery.promotion(commits.Committer)
+	options.Promotion = f.delivery.promotion(commits.Committer)
+	s.Delivery = f.delivery.policy()
 	s.Helm = f.helm.config(repo.Location, scanning)
 	compat.Configure(s, &options, &scanning)
 	notifier := notify.New(f.hooks.Config, s.Owner, log)
-	attach(notifier, &options)
+	attachNotifier(notifier, &options)
 	options.Commits.Registry = registry.New(scanning)
 	defer options.Commits.Registry.Close()
 
@@ -154,18 +168,21 @@ func (f *runFlags) serveSource(ctx context.Context, s *app.Spec, compat *fluxd.C
 		"ref", repo.Ref.String(), "cluster", s.Client.Server(), "listen", d.listener.Addr().String())
 	f.importKeys(ctx, log)
 
-	routes := f.routes(d, only.Metrics())
+	routes := d.routes(only.Metrics())
 	compat.Attach(only, &routes)
 	return d.serve(ctx, only, routes, compat.Run, func(ctx context.Context) { notifier.Run(ctx, only.Known) })
 }
 
+func inPod() bool {
+	return os.Getenv(install.PodNameVariable) != "" || os.Getenv("KUBERNETES_SERVICE_HOST") != ""
+}
+
 // podName gives "" outside a pod. Flux v1's Deployment does not set the variable, but a pod's host is named after it.
 func podName(host string) string {
-	name := os.Getenv(install.PodNameVariable)
-	if name == "" && os.Getenv("KUBERNETES_SERVICE_HOST") != "" {
-		return host
+	if !inPod() {
+		return ""
 	}
-	return name
+	return cmp.Or(os.Getenv(install.PodNameVariable), host)
 }
 
 func prepareGate(ctx context.Context, gate *access.Gate, log *slog.Logger) {
@@ -185,7 +202,7 @@ func (f *runFlags) importKeys(ctx context.Context, log *slog.Logger) {
 	}
 }
 
-// runWith serves for as long as work runs, and ends that if a server fails.
+// runWith serves the handlers for as long as work runs. It cancels the work if a server fails.
 func runWith(
 	ctx context.Context, handlers map[net.Listener]http.Handler, log *slog.Logger, work func(context.Context) error,
 ) error {

@@ -17,7 +17,8 @@ func statusCommand(ui *ui) *cobra.Command {
 	command := &cobra.Command{
 		Use: "status", Short: "Show what is fetched, applied and healthy, and every problem", Args: takes(cobra.NoArgs),
 		Long: "Show what is fetched, applied and healthy, how old that knowledge is, and every problem.\n" +
-			"It exits 0 if the daemon answers, whatever it reports. With --exit-code, it exits 0 only if the cluster equals\n" +
+			"It exits 0 if the daemon answers, whatever it reports. " +
+			"With --exit-code, it exits 0 only if the cluster equals\n" +
 			"git and is healthy, 1 if not, and 2 if that is not known.",
 		RunE: func(command *cobra.Command, _ []string) error {
 			if exitCode {
@@ -28,18 +29,18 @@ func statusCommand(ui *ui) *cobra.Command {
 				return err
 			}
 			s, err := client.Status(command.Context())
-			if err == nil && ui.json() {
-				writeJSON(ui.out, s)
-			} else if err == nil {
-				ui.out.status(s, flags.pruneAdvice())
-			}
-			if err != nil || !exitCode {
+			if err != nil {
 				return err
+			}
+			ui.print(s, func() { ui.out.status(s, flags.pruneAdvice()) })
+			if !exitCode {
+				return nil
 			}
 			return exitOf(s)
 		},
 	}
-	command.Flags().BoolVar(&exitCode, "exit-code", false, "exit 1 unless all is applied and healthy, and 2 if that is not known")
+	command.Flags().BoolVar(&exitCode, "exit-code", false,
+		"exit 1 unless all is applied and healthy, and 2 if that is not known")
 	flags.bind(command)
 	ui.bind(command)
 	return command
@@ -54,8 +55,9 @@ func exitOf(report status.Source) error {
 }
 
 func (s *screen) field(name string, style style, text string) {
-	s.write(s.paint(faint, fmt.Sprintf("%-9s ", name)) + s.paint(style,
-		strings.ReplaceAll(text, "\n", "\n"+strings.Repeat(" ", 10))) + "\n")
+	const width = 10
+	text = strings.ReplaceAll(text, "\n", "\n"+strings.Repeat(" ", width))
+	s.write(s.paint(faint, fmt.Sprintf("%-*s ", width-1, name)) + s.paint(style, text) + "\n")
 }
 
 func (s *screen) status(src status.Source, prune string) {
@@ -66,11 +68,12 @@ func (s *screen) status(src status.Source, prune string) {
 	} else {
 		s.app(src)
 	}
-	if len(src.Problems)+len(src.Waiting)+len(src.Skipped)+len(src.Held)+len(src.Drift)+len(src.Pending)+len(src.Unhealthy) > 0 {
+	outstanding := len(src.Problems) + len(src.Waiting) + len(src.Skipped) + len(src.Held) + len(src.Drift) + len(src.Pending)
+	if outstanding+len(src.Unhealthy) > 0 {
 		s.write("\n")
 	}
 	s.outstanding(src.Outstanding, prune)
-	some(s, src.Unhealthy, "more not healthy", s.rollout)
+	showFirst(s, src.Unhealthy, "more not healthy", s.rollout)
 }
 
 func (s *screen) app(src status.Source) {
@@ -95,15 +98,16 @@ func (s *screen) app(src status.Source) {
 		s.field("Running", cyan, step.String())
 	}
 	if src.Leading && src.Synced.Commit != "" {
-		s.standing(src)
+		s.totals(src)
 	}
 }
 
-func (s *screen) standing(src status.Source) {
+// totals shows the counts that one app and a whole fleet both have.
+func (s *screen) totals(src status.Source) {
 	o := src.Objects
-	s.field("Objects", plain,
-		tallies(tally{o.Applied, "applied"}, tally{o.Skipped, "skipped"}, tally{o.Waiting, "waiting"},
-			tally{o.Failed, "failed"}))
+	s.field("Objects", plain, tallies(
+		tally{o.Applied, "applied"}, tally{o.Skipped, "skipped"}, tally{o.Waiting, "waiting"}, tally{o.Failed, "failed"},
+	))
 	s.field("Health", plain, healthTallies(src.Health))
 	if src.HelmReleases != nil {
 		var releases status.HealthCounts
@@ -114,6 +118,10 @@ func (s *screen) standing(src status.Source) {
 	}
 	s.automation(src.Automation, src.Now)
 	s.promotions(src.Automation.Promotions)
+	s.watches(src)
+}
+
+func (s *screen) watches(src status.Source) {
 	if len(src.Watches) == 0 {
 		return
 	}
@@ -174,7 +182,7 @@ func (s *screen) promotion(p status.TagPromotion, now time.Time) {
 	case p.Waiting != "":
 		text += "; it stays, since " + p.Waiting
 	case p.Next.Commit != "":
-		text += fmt.Sprintf("; it moves to %s in %s, if that stays healthy", p.Next.Short(), span(max(p.Next.At.Sub(now), 0)))
+		text += fmt.Sprintf("; it moves to %s in %s, if that stays healthy", p.Next.Short(), span(p.Next.At.Sub(now)))
 	}
 	s.field("Tag", plain, text)
 }
@@ -196,6 +204,7 @@ func healthTallies(h status.HealthCounts) string {
 		tally{h.Unknown, "unknown"})
 }
 
+// tallies joins the counts that are not zero. The first is always given.
 func tallies(all ...tally) string {
 	var parts []string
 	for i, t := range all {
@@ -204,4 +213,11 @@ func tallies(all ...tally) string {
 		}
 	}
 	return strings.Join(parts, ", ")
+}
+
+// unreachable warns that the rest of a status is old.
+func (s *screen) unreachable(src status.Source) {
+	if lost := src.Unreachable; lost != nil {
+		s.field("Cluster", red, "cannot be reached; what follows is as of "+span(src.Now.Sub(lost.Since))+" ago")
+	}
 }

@@ -3,9 +3,7 @@ package cli
 import (
 	"cmp"
 	"fmt"
-	"regexp"
 	"slices"
-	"strings"
 	"time"
 
 	"github.com/weir-gitops/weir/internal/object"
@@ -26,19 +24,21 @@ func (s *screen) fleet(src status.Source) {
 	for i, replica := range src.Replicas {
 		s.replica(i == 0, replica)
 	}
-	s.standing(src)
+	s.totals(src)
 
 	const room = 50
 	resources := slices.Concat(src.Sources, src.Apps, src.Releases)
 	if len(resources) > room {
-		resources = slices.DeleteFunc(resources, func(r status.Resource) bool { return r.IsReady() && !r.Suspended && !r.Controls.Any() })
+		resources = slices.DeleteFunc(resources, func(r status.Resource) bool {
+			return r.IsReady() && !r.Suspended && !r.Controls.Any()
+		})
 	}
 	if len(resources) == 0 {
 		return
 	}
 	rows := [][]string{{"KIND", "NAME", "REVISION", "STATE"}}
 	for _, r := range resources[:min(len(resources), room)] {
-		rows = append(rows, []string{r.Kind, r.Name, longDigest.ReplaceAllString(r.Revision, "$1"), controlsOf(r) + stateOf(r)})
+		rows = append(rows, []string{r.Kind, r.Name, shortRevision(r), controlsOf(r) + stateOf(r)})
 	}
 	lines := table(rows)
 	s.line(bold, "\n%s", lines[0])
@@ -59,8 +59,6 @@ func (s *screen) replica(leads bool, replica status.Replica) {
 	}
 	s.field(role, plain, text)
 }
-
-var longDigest = regexp.MustCompile(`(:[0-9a-f]{8})[0-9a-f]+$`)
 
 func readiness(resources []status.Resource) string {
 	var ready, suspended, waiting, failed, pinned int
@@ -86,7 +84,7 @@ func readiness(resources []status.Resource) string {
 	return text
 }
 
-// isSuspended reports whether a resource is, by its spec or by a suspension of the whole app.
+// isSuspended reports whether a resource is suspended, by its spec or by a suspension of the whole app.
 func isSuspended(r status.Resource) bool {
 	_, whole := r.Controls.Suspends(object.ID{}, time.Time{}) // The daemon has left out those that are over.
 	return r.Suspended || whole
@@ -111,8 +109,7 @@ func stateOf(r status.Resource) string {
 	case r.IsReady():
 		return "ready"
 	case r.Waiting:
-		first, _, _ := strings.Cut(r.Message, "\n")
-		return withDetail("waiting", first)
+		return withDetail("waiting", firstLine(r.Message))
 	}
 	return cmp.Or(r.Reason, "failed")
 }

@@ -50,7 +50,8 @@ func (f *subjectFlags) open(command *cobra.Command, args []string) (client *api.
 	return client, of, err
 }
 
-// daemonReads reports whether the daemon is to read a tree's Events or logs, which it can only in its own cluster.
+// daemonReads reports whether the daemon is to read a tree's Events or logs. It can do so only with the caller's
+// token, and only in its own cluster.
 func daemonReads(client *api.Client, tree status.Tree) bool {
 	for node := range status.Walk(tree.Nodes) {
 		if node.Cluster != "" {
@@ -60,7 +61,7 @@ func daemonReads(client *api.Client, tree status.Tree) bool {
 	return client.Token != ""
 }
 
-// checkCluster makes sure that the kubeconfig is for the daemon's cluster, which an address says nothing of.
+// checkCluster makes sure that the kubeconfig is for the daemon's cluster, since --url may lead to any.
 func checkCluster(ctx context.Context, clusters inspect.Clusters, tree status.Tree) error {
 	home, err := clusters("")
 	if err != nil {
@@ -89,8 +90,7 @@ func (f *subjectFlags) clusters() inspect.Clusters {
 		if !found {
 			return nil, fmt.Errorf("it is in another cluster, and your kubeconfig has no context for %s", cluster)
 		}
-		config.UserAgent = userAgent()
-		clients[cluster], err = kube.Connect(config)
+		clients[cluster], err = connect(config)
 		return clients[cluster], err
 	}
 }

@@ -7,7 +7,6 @@ import (
 	"github.com/spf13/cobra"
 
 	"github.com/weir-gitops/weir/internal/controller"
-	"github.com/weir-gitops/weir/internal/status"
 )
 
 func syncCommand(ui *ui) *cobra.Command {
@@ -33,7 +32,7 @@ by a pin, an approval, a window or a freeze.`,
 			if dryRun {
 				previews, err := client.Preview(command.Context(), controller.PreviewRequest{For: controller.ForSync})
 				if err != nil {
-					return ui.conclude(status.Sync{}, err, "")
+					return err
 				}
 				return ui.concludePreviews(previews)
 			}
@@ -41,12 +40,16 @@ by a pin, an approval, a window or a freeze.`,
 				Reapply: wait.reapply, RetryHooks: wait.retryHooks, Override: override,
 				Wait: wait.wait, TimeoutSeconds: wait.timeout.Seconds(),
 			}, ui.observer)
-			return ui.conclude(report, err, flags.pruneAdvice())
+			if err != nil {
+				return err
+			}
+			return ui.conclude(report, flags.pruneAdvice())
 		},
 	}
 	wait.bind(command)
 	command.Flags().BoolVar(&dryRun, "dry-run", false, "only show what would change")
-	command.Flags().StringVar(&override, "override", "", "apply the commit that waits for a window or a freeze, for this `reason`")
+	command.Flags().StringVar(&override, "override", "",
+		"apply the commit that waits for a window or a freeze, for this `reason`")
 	for _, other := range []string{"wait", "reapply", "retry-hooks", "override"} {
 		command.MarkFlagsMutuallyExclusive("dry-run", other)
 	}

@@ -20,7 +20,7 @@ import (
 	"github.com/weir-gitops/weir/internal/object"
 )
 
-// ui is the way to and from the person.
+// ui is a command's standard input, output and error, with the output format that was asked for.
 type ui struct {
 	in       *os.File
 	out, err *screen
@@ -33,7 +33,7 @@ func newUI(in, out, err *os.File) *ui {
 		in:     in,
 		out:    newScreen(out),
 		err:    newScreen(err),
-		format: choice{value: "text", options: []string{"text", "json"}},
+		format: newChoice("text", "json"),
 	}
 	u.progress = &progress{screen: u.err}
 	return u
@@ -75,6 +75,15 @@ func (u *ui) confirm(ctx context.Context, question string) error {
 
 func (u *ui) json() bool { return u.format.value == "json" }
 
+// print writes a report as JSON if that was asked for, and otherwise calls text.
+func (u *ui) print(report any, text func()) {
+	if u.json() {
+		writeJSON(u.out, report)
+	} else {
+		text()
+	}
+}
+
 // style is an ANSI colour.
 type style string
 
@@ -103,7 +112,7 @@ func isTerminal(file *os.File) bool { return term.IsTerminal(int(file.Fd())) }
 
 func (s *screen) write(text string) { _, _ = io.WriteString(s, text) } // there is nowhere to report it
 
-// line writes text that may hold anyone's words, such as a commit's subject.
+// line writes one line, which may hold untrusted text, such as a commit's subject.
 func (s *screen) line(style style, format string, args ...any) {
 	s.write(s.paint(style, fmt.Sprintf(format, args...)) + "\n")
 }
@@ -116,7 +125,7 @@ func (s *screen) paint(style style, text string) string {
 	return "\x1b[" + string(style) + "m" + text + "\x1b[0m"
 }
 
-// printable spells out the characters that a terminal would obey.
+// printable escapes the control characters that a terminal would act on.
 func printable(text string) string {
 	obeyed := func(r rune) bool {
 		return r != '\n' && r != '\t' && (unicode.IsControl(r) || unicode.Is(unicode.Bidi_Control, r))
@@ -143,7 +152,7 @@ func (s *screen) indented(style style, text string) {
 	}
 }
 
-func writeJSON[T any](s *screen, value T) {
+func writeJSON(s *screen, value any) {
 	encoder := json.NewEncoder(s)
 	encoder.SetIndent("", "  ")
 	encoder.SetEscapeHTML(false)

@@ -20,7 +20,8 @@ type tlsFlags struct{ certFile, keyFile, address string }
 func (f *tlsFlags) bind(command *cobra.Command) {
 	flags := command.Flags()
 	flags.StringVar(&f.certFile, "tls-cert-file", "",
-		"`file` with a certificate for --listen-tls, read again when it changes; --listen then serves the API only to local callers")
+		"`file` with a certificate for --listen-tls, read again when it changes; "+
+			"--listen then serves the API only to local callers")
 	flags.StringVar(&f.keyFile, "tls-key-file", "", "`file` with the key of that certificate")
 	flags.StringVar(&f.address, "listen-tls", fmt.Sprint(":", install.TLSPort), "`address` of the API and the page over TLS")
 }

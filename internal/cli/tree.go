@@ -1,7 +1,6 @@
 package cli
 
 import (
-	"cmp"
 	"context"
 	"strings"
 
@@ -16,7 +15,8 @@ func treeCommand(ui *ui) *cobra.Command {
 	var f subjectFlags
 	command := &cobra.Command{
 		Use: "tree [ID | app/NAME]", Short: "Show an app or an object with all below it, down to the pods",
-		Long: "Show an app or an object with all below it: a chart's objects, and the pods of each workload, with the cause\n" +
+		Long: "Show an app or an object with all below it: a chart's objects, " +
+			"and the pods of each workload, with the cause\n" +
 			"of each failure. With --flux-v2 and no argument, it shows which app has made which.",
 		Example: "  weir tree\n  weir tree app/shop\n  weir tree hr/redis -n cache",
 		RunE: func(command *cobra.Command, args []string) error {
@@ -25,12 +25,11 @@ func treeCommand(ui *ui) *cobra.Command {
 				return err
 			}
 			tree, err := treeOrApps(command.Context(), client, of)
-			if err == nil && ui.json() {
-				writeJSON(ui.out, tree)
-			} else if err == nil {
-				ui.out.tree(tree)
+			if err != nil {
+				return err
 			}
-			return err
+			ui.print(tree, func() { ui.out.tree(tree) })
+			return nil
 		},
 	}
 	f.bind(ui, command)
@@ -41,8 +40,11 @@ func treeCommand(ui *ui) *cobra.Command {
 func treeOrApps(ctx context.Context, client *api.Client, of *object.Pattern) (status.Tree, error) {
 	if of == nil && client.App == "" {
 		report, err := client.Status(ctx)
-		if err != nil || report.Apps != nil && report.Leading {
-			return treeOfApps(appsOf(report)), err
+		if err != nil {
+			return status.Tree{}, err
+		}
+		if report.Apps != nil && report.Leading {
+			return treeOfApps(appsOf(report)), nil
 		}
 	}
 	return client.Tree(ctx, of)
@@ -53,7 +55,7 @@ func treeOfApps(apps []status.Resource) status.Tree {
 	nodes := map[string]*status.Node{}
 	for _, r := range apps {
 		id := object.ID{GroupKind: object.Kustomization, Namespace: r.Namespace(), Name: r.BareName()}
-		health := object.Health{Condition: standingOf(r).condition(), Reason: causeOf(r)}
+		health := object.Health{Condition: phaseOf(r).condition(), Reason: causeOf(r)}
 		nodes[r.Name] = &status.Node{ID: appPrefix + r.Name, Object: id, Cluster: r.Cluster, Health: health}
 	}
 	tree := status.Tree{Nodes: []*status.Node{}}
@@ -92,7 +94,7 @@ func (s *screen) tree(tree status.Tree) {
 	s.problems(tree.Problems)
 }
 
-// node takes what goes before its own line, and before those of its children.
+// node draws a subtree. Before is the prefix of its own line, and below that of its children's.
 func (s *screen) node(node *status.Node, before, below string) {
 	text := healthMark(node.Health) + " " + node.ID
 	if reason := reasonOf(node.Health); reason != "" {
@@ -112,8 +114,13 @@ func (s *screen) node(node *status.Node, before, below string) {
 }
 
 func healthMark(health object.Health) string {
-	if health.InTrouble() {
+	switch {
+	case health.InTrouble():
 		return "✗"
+	case health.Condition == object.Healthy:
+		return "✓"
+	case health.Condition == object.Progressing:
+		return "…"
 	}
-	return cmp.Or(map[object.Condition]string{object.Healthy: "✓", object.Progressing: "…"}[health.Condition], "?")
+	return "?"
 }

@@ -23,9 +23,7 @@ func (f *trustFlags) bind(command *cobra.Command) {
 	flags.StringVar(&f.SigningKey, "git-signing-key", "", "sign with this GPG `key`, or with the SSH key in this file")
 	flags.StringSliceVar(&f.imports, "git-gpg-key-import", nil,
 		"`file` or directory of GPG keys to add to the keyring; repeatable")
-	f.mode = choice{
-		string(git.VerifyNone), []string{string(git.VerifyNone), string(git.VerifyAll), string(git.VerifyFirstParent)},
-	}
+	f.mode = newChoice(git.VerifyNone, git.VerifyAll, git.VerifyFirstParent)
 	f.mode.bind(command, "git-verify-signatures-mode", "", "which commits need a good signature")
 	flags.StringVar(&f.AllowedSigners, "git-allowed-signers", "", "`file` of the SSH keys whose signatures count")
 	flags.StringVar(&f.From, "git-trust-commit", "",

@@ -5,11 +5,10 @@ import (
 
 	"github.com/spf13/cobra"
 
-	"github.com/weir-gitops/weir/internal/controller/app"
+	"github.com/weir-gitops/weir/internal/cluster/kube"
 	"github.com/weir-gitops/weir/internal/frontend/fluxv2"
 	"github.com/weir-gitops/weir/internal/install"
 	"github.com/weir-gitops/weir/internal/object"
-	"github.com/weir-gitops/weir/internal/status"
 )
 
 func uninstallCommand(ui *ui) *cobra.Command {
@@ -22,30 +21,32 @@ func uninstallCommand(ui *ui) *cobra.Command {
 			"All that it applied stays, and so do Helm releases, the HelmRelease CRD and the namespace.\n" +
 			"A weir that ran with --flux-v2 hands back to Flux, if the cluster has that.",
 		RunE: func(command *cobra.Command, _ []string) error {
-			ctx, s := status.WithCaller(command.Context(), status.Caller{Name: userName()}), &app.Spec{}
-			if err := cluster.connect(s); err != nil {
+			ctx := asLocalUser(command.Context())
+			client, err := connect(cluster.Config)
+			if err != nil {
 				return err
 			}
-			removal, err := install.FindRemoval(ctx, s.Client, s.Owner)
+			owner := cluster.owner(client)
+			removal, err := install.FindRemoval(ctx, client, owner)
 			if err != nil {
 				return err
 			}
 			if removal.Unchecked {
-				ui.err.line(yellow,
-					"! You may not list HelmReleases. "+
-						"If this weir ran with --helm, have someone who may uninstall it, or its finalizer stays on them.")
+				ui.err.line(yellow, "! You may not list HelmReleases. "+
+					"If this weir ran with --helm, have someone who may uninstall it, or its finalizer stays on them.")
 			}
-			if err := ui.planHandBack(ctx, s, removal); err != nil {
+			if err := ui.planHandBack(ctx, client, owner, removal); err != nil {
 				return err
 			}
 			if !yes || dryRun {
-				ui.out.line(bold, "This would be done in the cluster at %s:", s.Client.Server())
+				ui.out.line(bold, "This would be done in the cluster at %s:", client.Server())
 				for _, change := range removal.Changes() {
 					ui.out.change(change)
 				}
 				if dryRun {
 					return nil
-				} else if err := ui.confirm(ctx, "Uninstall "+s.Owner.String()+"?"); err != nil {
+				}
+				if err := ui.confirm(ctx, "Uninstall "+owner.String()+"?"); err != nil {
 					return err
 				}
 			}
@@ -60,9 +61,10 @@ func uninstallCommand(ui *ui) *cobra.Command {
 	return command
 }
 
-// planHandBack has the removal of a daemon that ran Flux's resources give those back, and says what that means.
-func (u *ui) planHandBack(ctx context.Context, s *app.Spec, removal *install.Removal) error {
-	back, err := fluxv2.PlanHandBack(ctx, s.Client, s.Owner)
+// planHandBack adds a step to the removal of a daemon that ran with --flux-v2, which gives its resources back to Flux.
+// It prints what the user should know of that.
+func (u *ui) planHandBack(ctx context.Context, client *kube.Client, owner object.Owner, removal *install.Removal) error {
+	back, err := fluxv2.PlanHandBack(ctx, client, owner)
 	if back == nil {
 		return err
 	}

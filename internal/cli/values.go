@@ -20,6 +20,15 @@ type choice struct {
 	options []string
 }
 
+// newChoice has the first of its options as its default.
+func newChoice[T ~string](options ...T) choice {
+	c := choice{value: string(options[0])}
+	for _, option := range options {
+		c.options = append(c.options, string(option))
+	}
+	return c
+}
+
 func (c *choice) String() string { return c.value }
 func (c *choice) Type() string   { return strings.Join(c.options, "|") }
 
@@ -110,4 +119,26 @@ func (a *appName) Set(value string) error {
 	}
 	*a = appName(value)
 	return nil
+}
+
+// pastTime is a flag for a time, or for how long ago that was. One with no zone is local, as the history shows it.
+type pastTime struct{ time.Time }
+
+func (p *pastTime) Type() string   { return "time" }
+func (p *pastTime) String() string { return "" }
+
+func (p *pastTime) Set(text string) error {
+	if ago, err := pace.ParseDuration(text); err == nil {
+		p.Time = time.Now().Add(-ago)
+		return nil
+	}
+	layouts := []string{time.RFC3339, time.DateTime, "2006-01-02T15:04:05", "2006-01-02 15:04", time.DateOnly}
+	for _, layout := range layouts {
+		if at, err := time.ParseInLocation(layout, text, time.Local); err == nil {
+			p.Time = at
+			return nil
+		}
+	}
+	return errors.New("it must be how long ago, such as 2h or 7d, " +
+		"or a time such as '2030-01-02 08:00' or 2030-01-02T08:00:00Z")
 }

@@ -5,7 +5,6 @@ import (
 	"fmt"
 	"slices"
 	"strings"
-	"text/tabwriter"
 
 	"github.com/spf13/cobra"
 
@@ -79,24 +78,6 @@ With no ID, only containers that have a policy are scanned. It exits 1 if a scan
 	return listCommand(ui, command, listing, (*screen).images)
 }
 
-// table aligns cells that may hold anyone's words.
-func table(rows [][]string) []string {
-	var text strings.Builder
-	writer := tabwriter.NewWriter(&text, 0, 0, 2, ' ', 0)
-	for _, row := range rows {
-		for i, cell := range row {
-			row[i] = strings.NewReplacer("\t", " ", "\n", " ").Replace(printable(cell))
-		}
-		_, _ = fmt.Fprintln(writer, strings.Join(row, "\t")) // it writes to memory
-	}
-	_ = writer.Flush()
-	var lines []string
-	for line := range strings.Lines(text.String()) {
-		lines = append(lines, strings.TrimRight(line, " \n"))
-	}
-	return lines
-}
-
 func (s *screen) workloads(workloads []status.Workload) {
 	rows := [][]string{{"WORKLOAD", "CONTAINER", "IMAGE", "FILTER", "STATE", "POLICY"}}
 	if workloads[0].App != "" {
@@ -134,17 +115,18 @@ func (s *screen) workloads(workloads []status.Workload) {
 		s.line(plain, "%s", line)
 	}
 	s.promotions(promotions)
-	some(s, unhealthy, "more not healthy", s.rollout)
+	showFirst(s, unhealthy, "more not healthy", s.rollout)
 	s.problems(problems)
 }
 
 func imageText(c status.Container) string {
-	text := shortImage(c.Image)
-	if running := image.Split(c.Running); running.Name == image.Split(c.Image).Name && running.Suffix() != "" {
+	text, running := shortImage(c.Image), image.Split(c.Running)
+	switch {
+	case running.Name == image.Split(c.Image).Name && running.Suffix() != "":
 		return text + " (running " + shortImage(running.Version()) + ")"
-	} else if c.Running != "" {
+	case c.Running != "":
 		return text + " (running " + shortImage(c.Running) + ")"
-	} else if c.NotRunning {
+	case c.NotRunning:
 		return text + " (not running)"
 	}
 	return text
@@ -233,9 +215,8 @@ func (s *screen) scan(scan *status.Scan) {
 		s.indented(styles[scan.Candidates[i].Verdict], line)
 	}
 	if more := scan.Tags - len(scan.Candidates); more > 0 {
-		s.indented(faint,
-			fmt.Sprintf("  and %s more; %s of all %s match; --limit 0 shows them", number(more), number(scan.Matching),
-				number(scan.Tags)))
+		s.indented(faint, fmt.Sprintf("  and %s more; %s of all %s match; --limit 0 shows them",
+			number(more), number(scan.Matching), number(scan.Tags)))
 	}
 	if scan.Note != "" {
 		s.indented(yellow, "! "+scan.Note)
