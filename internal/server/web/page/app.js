@@ -81,15 +81,15 @@ async function load({ name, query }, titleOnly) {
 
 function showConnection(answer) {
   if (!answer.lost) heardAt = new Date();
-  const doubt = doubtAbout(answer);
-  patch(byID("lost"), doubt);
-  byID("lost").hidden = !doubt;
-  document.body.classList.toggle("stale", Boolean(doubt));
+  const warning = staleWarning(answer);
+  patch(byID("lost"), warning);
+  byID("lost").hidden = !warning;
+  document.body.classList.toggle("stale", Boolean(warning));
   document.title = [titleOf(answer), answer.query.app, "weir"].filter(Boolean).join(" · ");
 }
 
-// doubtAbout says why what is shown may be out of date, if it may.
-function doubtAbout({ lost, status }) {
+// staleWarning says why what is shown may be out of date, if it may.
+function staleWarning({ lost, status }) {
   if (lost) {
     const age = heardAt ? `What is shown is from ${clock(heardAt)}. ` : "";
     return `The connection to the daemon is lost. ${age}Trying again…`;

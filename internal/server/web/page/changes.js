@@ -4,8 +4,8 @@ import { changeDiffs, problemLines } from "./diff.js";
 import { h } from "./dom.js";
 import { search } from "./filters.js";
 import { matcher, short } from "./format.js";
-import { refusal } from "./identity.js";
-import { card, empty, objectLink } from "./parts.js";
+import { placeholder } from "./identity.js";
+import { card, objectLink } from "./parts.js";
 import { commitLines, undoButton } from "./records.js";
 import { narrowed } from "./route.js";
 
@@ -14,7 +14,7 @@ export const changes = {
   render(status, query) {
     const { app, commit, from, id } = query;
     const { answer, failure } = cached("changes", { app, commit, from, id }, Infinity);
-    if (!answer) return failure ? h("section.card", refusal(failure)) : empty("Rendering both commits…");
+    if (!answer) return placeholder(failure, "Rendering both commits…");
 
     const matches = matcher(query.q);
     const found = answer.changes.filter((change) => matches(change.id, change.file));

@@ -4,7 +4,7 @@ import { cached, forgetAnswers } from "./cache.js";
 import { ask, field } from "./dialog.js";
 import { h } from "./dom.js";
 import { dismiss, tell } from "./notice.js";
-import { badge, facts } from "./parts.js";
+import { badge, empty, facts } from "./parts.js";
 import { currentApp } from "./route.js";
 import { reload } from "./signals.js";
 
@@ -86,3 +86,6 @@ function changeUser(change) {
 export function refusal(error) {
   return h("div.pad.stack", h("p.faint.text", error.message), error.needsToken && h("p", signInButton()));
 }
+
+// placeholder stands where an answer would be shown: it says why there is none, or else that it is on its way.
+export const placeholder = (failure, waiting) => (failure ? h("section.card", refusal(failure)) : empty(waiting));

@@ -5,7 +5,7 @@ import { h } from "./dom.js";
 import { search } from "./filters.js";
 import { fold } from "./folds.js";
 import { clock, joined, matcher, short, shortRevision } from "./format.js";
-import { refusal } from "./identity.js";
+import { placeholder } from "./identity.js";
 import { appLink, badge, card, commit, empty, footer, list, row, spaced } from "./parts.js";
 import { promoteButton } from "./release.js";
 import { narrowed } from "./route.js";
@@ -31,7 +31,7 @@ function ownPromotion(status) {
 
 function fleetPromotions(status, query) {
   const { answer, failure } = status.app ? cached("status", { brief: true }, 5) : { answer: status };
-  if (!answer) return failure ? h("section.card", refusal(failure)) : empty("Reading the apps…");
+  if (!answer) return placeholder(failure, "Reading the apps…");
   const inView = (apps) => !status.app || apps.some((app) => app.name === status.app);
   const pipelines = pipelinesOf(appsOf(answer)).filter(inView);
   if (pipelines.length === 0) {

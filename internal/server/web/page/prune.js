@@ -37,7 +37,7 @@ function prune(app, id) {
     load: () => loadHolds(app, id),
     allows: ({ going }) => going.length > 0,
     body: holdsBody,
-    submit: (fields, { going }) => confirm(app, going, fields.id),
+    submit: (fields, { going }) => confirmDeletions(app, going, fields.id),
   });
 }
 
@@ -61,7 +61,7 @@ function holdsSection(title, holds) {
   return [h("h3", title), h("ul", shown.map((hold) => h("li", h("code", hold.id), h("p.faint", why(hold))))), more];
 }
 
-async function confirm(app, going, typed) {
+async function confirmDeletions(app, going, typed) {
   if (going[0].data && typed.trim() !== going[0].id) throw new Error("That is not its ID. Nothing was deleted.");
   const confirmations = going.map(({ object, uid, data }) => ({ object, uid, named: Boolean(data) }));
   showOutcome(going, await post("prune", app, { confirm: confirmations }));

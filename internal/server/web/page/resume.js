@@ -8,11 +8,12 @@ import { h } from "./dom.js";
 import { fold } from "./folds.js";
 import { clock, count, joined, short } from "./format.js";
 import { actionButton } from "./identity.js";
+import { isAboutControls } from "./rows.js";
 
 // controlsOf lists those of a status. Each has `app` if it is one app's own.
 function controlsOf(status) {
   const own = status.app ? status.apps[0].controls ?? {} : {};
-  const isOwn = (suspension) => own.suspensions?.some((one) => one.since === suspension.since);
+  const isOwn = ({ since }) => own.suspensions?.some((one) => one.since === since);
   return [
     ...(status.suspensions ?? []).map((one) => suspension(one, isOwn(one) ? status.app : undefined)),
     status.pin && pin(status.pin, status.app),
@@ -69,7 +70,7 @@ function endOne(control, inFleet) {
     title: `End this ${kind}${forAllApps ? " of all apps" : ""}?`,
     verb: `End the ${kind}`,
     wide: true,
-    load: () => outlook(app, kind === "pin"),
+    load: () => statusAndPreview(app, kind === "pin"),
     body: ({ status, preview }) => [
       h("p.text", describe(control)),
       kind === "freeze" && forAllApps && h("p", "Each app's own freeze ends too."),
@@ -93,7 +94,7 @@ export function resumeAll(app) {
     title: "Resume?",
     verb: "End all of these",
     wide: true,
-    load: async () => withUnlisted(await outlook(app, true)),
+    load: async () => withUnlisted(await statusAndPreview(app, true)),
     allows: ({ status, unlisted }) => canResume(status) || unlisted.length > 0,
     body: ({ status, preview, unlisted }) => [
       endingList(status),
@@ -120,8 +121,8 @@ function seenIn(status, unlisted) {
   return { seen, seenApps: [...status.apps.map((app) => app.controls).filter(Boolean), ...unlisted] };
 }
 
-// outlook reads the controls afresh, and has a dry run made. One of every app of a fleet would take too long.
-async function outlook(app, endsPin) {
+// statusAndPreview reads the controls afresh, and has a dry run made. One of every app of a fleet would take too long.
+async function statusAndPreview(app, endsPin) {
   const status = await get("status", { app, brief: true });
   if (isFleet(status)) return { status };
   const query = endsPin && status.pin ? { for: "pin", revision: "HEAD" } : { for: "sync" };
@@ -168,5 +169,5 @@ function consequences(status, preview, namespace) {
 
 // A dry run warns of the controls, which the form has already listed.
 function withoutControls(preview) {
-  return { ...preview, problems: preview.problems.filter((problem) => !problem.hint?.includes("weir resume")) };
+  return { ...preview, problems: preview.problems.filter((problem) => !isAboutControls(problem)) };
 }

@@ -4,6 +4,8 @@ import { clock, joined, short } from "./format.js";
 import { appLink, badge, objectLink, place, row, spaced } from "./parts.js";
 
 export const isError = (problem) => problem.severity === "error";
+// isAboutControls holds for a problem that a sync makes of a suspension or a pin. Only its hint tells it from others.
+export const isAboutControls = (problem) => Boolean(problem.hint?.includes("weir resume"));
 export const problemKey = (problem) => joined([problem.file, problem.id, problem.message]);
 
 // subject links to what a problem is about. One of Flux's resources is spelt "Kind namespace/name".

@@ -6,7 +6,7 @@ import { h } from "./dom.js";
 import { count, countsText, joined, number, secondsBetween, short } from "./format.js";
 import { actionButton } from "./identity.js";
 import { tell } from "./notice.js";
-import { isError, pendingText, problemKey, problemText } from "./rows.js";
+import { isAboutControls, isError, pendingText, problemKey, problemText } from "./rows.js";
 import { reload } from "./signals.js";
 
 export async function sync(app) {
@@ -56,9 +56,9 @@ function showReport(report) {
   const summary = joined([short(report.revision?.commit), countsText(report.counts)], ": ");
   const lines = outstandingLines(report);
   if (errors.length > 0) {
-    tell("failed", joined([count(errors.length, "error"), summary]), lines, whenMended(report));
+    tell("failed", joined([count(errors.length, "error"), summary]), lines, whenResolved(report));
   } else if (lines.length > 0) {
-    tell("progressing", joined(["Not all is as git has it", summary]), lines, whenMended(report));
+    tell("progressing", joined(["Not all is as git has it", summary]), lines, whenResolved(report));
   } else {
     tell("healthy", joined(["Synced", summary], " "));
   }
@@ -83,13 +83,13 @@ function outstandingKeys({ problems, pending = [], waiting, skipped, drift, held
   return [...problems.map(problemKey), ...pending.map((one) => one.commit), ...objects.map((one) => one.id)];
 }
 
-// whenMended gives the test of whether a report is out of date. Some errors, such as a timeout, are never in a status,
+// whenResolved gives the test of whether a report is out of date. Some errors, such as a timeout, are never in a status,
 // so their absence counts only once they have been seen there, or another commit has been applied since.
-function whenMended(report) {
+function whenResolved(report) {
   const errors = report.problems.filter(isError);
   const keys = new Set(errors.length > 0 ? errors.map(problemKey) : outstandingKeys(report));
   // A status has the controls themselves, and not the problems that a sync makes of them.
-  const blamesControls = report.problems.some((problem) => problem.hint?.includes("weir resume"));
+  const blamesControls = report.problems.some(isAboutControls);
   let seen = false;
   return (status) => {
     const controlled = blamesControls && Boolean(status.suspensions || status.pin);

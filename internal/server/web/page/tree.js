@@ -4,9 +4,9 @@ import { h } from "./dom.js";
 import { search } from "./filters.js";
 import { choose, chosen, fold } from "./folds.js";
 import { count, matcher } from "./format.js";
-import { refusal } from "./identity.js";
+import { placeholder, refusal } from "./identity.js";
 import { stateMark } from "./objects.js";
-import { badge, card, empty, footer, note, place, spaced } from "./parts.js";
+import { badge, card, footer, note, place, spaced } from "./parts.js";
 import { link } from "./route.js";
 
 // A tree costs the daemon requests to the cluster, so it is asked for less often than the status.
@@ -15,7 +15,7 @@ export const treeOf = (app, id) => cached("tree", { app, id }, 4);
 export const tree = {
   render(_, query) {
     const { answer, failure } = treeOf(query.app);
-    if (!answer) return failure ? h("section.card", refusal(failure)) : empty("Reading the objects…");
+    if (!answer) return placeholder(failure, "Reading the objects…");
     const roots = query.q ? matching(answer.nodes, matcher(query.q)) : answer.nodes;
     const omitted = answer.omitted > 0 && h("span.faint",
       `${count(answer.omitted, "more object")} can be found under `, h("a", { href: link("objects") }, "Objects"));

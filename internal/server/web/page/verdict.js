@@ -3,7 +3,7 @@ import { appsOf, isFleet } from "./apps.js";
 import { count, number, secondsBetween } from "./format.js";
 import { isError } from "./rows.js";
 
-// This is two rounds of a watch.
+// A watch counts as broken once it has been silent for about twice as long as one lasts.
 const silentWatchSeconds = 50;
 
 const allSuspended = (status) => status.suspensions?.some((one) => !one.namespace);
@@ -61,13 +61,13 @@ function sourceVerdict(status) {
 
   const differences = status.held.length + status.drift.length + status.skipped.length;
   if (differences > 0) return ["progressing", "Applied, and not equal to git"];
-  if (status.watches.some((watch) => isBlind(watch, status.now))) {
+  if (status.watches.some((watch) => isBroken(watch, status.now))) {
     return ["progressing", "Applied, but a watch is not working"];
   }
   if (health.failed) return ["failed", "Equal to git, and not healthy"];
   return health.progressing ? ["progressing", "Equal to git, and rolling out"] : ["healthy", "Equal to git"];
 }
 
-function isBlind(watch, now) {
+function isBroken(watch, now) {
   return watch.error || (watch.heard && secondsBetween(watch.heard, now) > silentWatchSeconds);
 }

@@ -3,8 +3,8 @@ import { cached } from "./cache.js";
 import { h } from "./dom.js";
 import { offsetOf, pager, search } from "./filters.js";
 import { count, joined, matcher } from "./format.js";
-import { refusal } from "./identity.js";
-import { appLink, badge, empty, facts, list, objectLink, row, spaced } from "./parts.js";
+import { placeholder, refusal } from "./identity.js";
+import { appLink, badge, facts, list, objectLink, row, spaced } from "./parts.js";
 import { recordRow } from "./records.js";
 import { promoteButton, rollBackButton } from "./release.js";
 import { currentApp } from "./route.js";
@@ -19,7 +19,7 @@ export const workloadsOf = (app, version) => cached("workloads", { app }, app ? 
 export const workloads = {
   render(status, query) {
     const { answer, failure } = workloadsOf(query.app, status.synced?.commit);
-    if (!answer) return failure ? h("section.card", refusal(failure)) : empty("Reading the workloads…");
+    if (!answer) return placeholder(failure, "Reading the workloads…");
 
     const found = worstFirst(answer.workloads, matcher(query.q));
     // With Flux v2, registries are scanned by its own resources.
