@@ -21,7 +21,7 @@ test: tools
 
 # All that needs no API server.
 test-quick:
-	go test ./internal/... ./test/layout
+	go test ./internal/... ./test/image ./test/layout
 
 # The image under a real kubelet, which needs root.
 test-node: tools
