@@ -88,8 +88,7 @@ func (f *fluxDaemon) measureSharedBase() {
 func (f *fluxDaemon) countRequests() {
 	proxy := f.proxy()
 	took := timed(func() { f.start(proxy.Access) })
-	writes := slices.DeleteFunc(proxy.Take(), func(r testbed.Request) bool { return !r.Writes() })
-	report("restart with no change", "%.1f s, %d writes or dry runs", took.Seconds(), len(writes))
+	report("restart with no change", "%.1f s, %d writes or dry runs", took.Seconds(), takeWrites(proxy))
 
 	head, _ := f.timePush(0)
 	before := len(proxy.Take())
@@ -123,7 +122,8 @@ func hub(ctx context.Context, _ options) {
 			for i := range samples {
 				app := first + i*spokes
 				_, took := f.timePushTo(remotes[app%spokes], app)
-				commits, repairs = append(commits, took), append(repairs, remotes[app%spokes].timeRepair(app))
+				commits = append(commits, took)
+				repairs = append(repairs, remotes[app%spokes].timeRepair(app))
 				time.Sleep(time.Second) // The status writes of one commit would count towards the next.
 			}
 			report("one-line commit"+name, "%s", commits)

@@ -39,7 +39,8 @@ func pullRequestCheck(ctx context.Context, o options) {
 	helm, cache := filepath.Join(must(testbed.Root()), ".tools", "bin", "helm"), filepath.Join(r.dir, "cache")
 	run := func(program string, args ...string) string {
 		command := exec.CommandContext(ctx, program, args...)
-		command.Dir, command.Env = r.repo.Work, append(os.Environ(), "HOME="+r.dir, "XDG_CACHE_HOME="+cache, "KUBECONFIG="+os.DevNull)
+		command.Dir = r.repo.Work
+		command.Env = append(os.Environ(), "HOME="+r.dir, "XDG_CACHE_HOME="+cache, "KUBECONFIG="+os.DevNull)
 		out, err := command.CombinedOutput()
 		if err != nil {
 			check(fmt.Errorf("%s: %w: %s", filepath.Base(program), err, out))
@@ -69,7 +70,8 @@ func pullRequestCheck(ctx context.Context, o options) {
 		}))
 		all = append(all, timed(func() { run(r.program, checkArgs...) }))
 		changed = append(changed, timed(func() {
-			if out := run(r.program, append(checkArgs, "--base", "main")...); !strings.Contains(out, "2 to change") {
+			out := run(r.program, append(checkArgs, "--base", "main")...)
+			if !strings.Contains(out, "2 to change") {
 				check(fmt.Errorf("the check does not show the release and its Deployment as changed: %s", out))
 			}
 		}))

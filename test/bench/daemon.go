@@ -96,12 +96,9 @@ func (r *rig) pick(i int) int { return i * 59 % r.fleet.apps }
 // countRequests goes through the proxy, which is kept out of the timings.
 func countRequests(r *rig) {
 	proxy := r.proxy()
-	writes := func() int {
-		return len(slices.DeleteFunc(proxy.Take(), func(r testbed.Request) bool { return !r.Writes() }))
-	}
 	var w *weir
 	took := timed(func() { w = r.start(proxy.Access) })
-	report("restart with no change", "%.1f s, %d writes or dry runs, peak %d MiB", took.Seconds(), writes(),
+	report("restart with no change", "%.1f s, %d writes or dry runs, peak %d MiB", took.Seconds(), takeWrites(proxy),
 		w.memory.mebibytes())
 	w.sync()
 	report("requests for a sync with no change", "%d", len(proxy.Take()))
@@ -109,6 +106,11 @@ func countRequests(r *rig) {
 	w.sync()
 	report("requests for a one-line commit", "%d", len(proxy.Take()))
 	w.Daemon.Stop(syscall.SIGTERM)
+}
+
+// takeWrites takes the proxy's requests, and counts the writes and dry runs among them.
+func takeWrites(proxy *testbed.Proxy) int {
+	return len(slices.DeleteFunc(proxy.Take(), func(r testbed.Request) bool { return !r.Writes() }))
 }
 
 // imageBecomes returns a wait for a watch of the benchmark's own to show an app's image.
@@ -149,9 +151,10 @@ func (w *weir) timeCommit(app int) time.Duration {
 // timeRepair counts from before the edit is sent.
 func (r *rig) timeRepair(app int) time.Duration {
 	repaired := r.imageBecomes(app, func(image string) bool { return image != "edited" })
+	const edit = `{"spec":{"template":{"spec":{"containers":[{"name":"app","image":"edited"}]}}}}`
 	return timed(func() {
 		must(r.Client.AppsV1().Deployments(namespaceOf(app)).Patch(r.ctx, nameOf(app), types.StrategicMergePatchType,
-			[]byte(`{"spec":{"template":{"spec":{"containers":[{"name":"app","image":"edited"}]}}}}`), metav1.PatchOptions{FieldManager: "kubectl-edit"}))
+			[]byte(edit), metav1.PatchOptions{FieldManager: "kubectl-edit"}))
 		repaired()
 	})
 }

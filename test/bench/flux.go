@@ -30,7 +30,8 @@ type hooked struct {
 func (r *rig) launchHooked(access testbed.Access, args ...string) *hooked {
 	secret, address := filepath.Join(r.dir, "webhook-secret"), must(testbed.FreeAddress())
 	check(os.WriteFile(secret, []byte(webhookSecret), 0o600))
-	return &hooked{r.launchWith(access, append(args, "--webhook-secret-file", secret, "--webhook-listen", address)...), "http://" + address}
+	args = append(args, "--webhook-secret-file", secret, "--webhook-listen", address)
+	return &hooked{weir: r.launchWith(access, args...), hook: "http://" + address}
 }
 
 const webhookSecret = "the benchmark's own secret"
@@ -71,8 +72,13 @@ type fluxDaemon struct {
 
 func (r *rig) createNamespaces() {
 	for i := range namespaces {
-		must(r.Client.CoreV1().Namespaces().Create(r.ctx, &core.Namespace{ObjectMeta: metav1.ObjectMeta{Name: namespaceOf(i)}}, metav1.CreateOptions{}))
+		r.createNamespace(namespaceOf(i))
 	}
+}
+
+func (r *rig) createNamespace(name string) {
+	namespace := &core.Namespace{ObjectMeta: metav1.ObjectMeta{Name: name}}
+	must(r.Client.CoreV1().Namespaces().Create(r.ctx, namespace, metav1.CreateOptions{}))
 }
 
 // declarer creates objects in Flux's namespace.
@@ -86,7 +92,7 @@ func (r *rig) declareRepo() declarer {
 	d := declarer{r, &toolkit.Env{Client: must(kube.Connect(kube.Config{Kubeconfig: r.Kubeconfig()}))}}
 	must(toolkit.EnsureDefinitions(r.ctx, d.env.Client))
 	check(d.env.FindResources(r.ctx))
-	must(r.Client.CoreV1().Namespaces().Create(r.ctx, &core.Namespace{ObjectMeta: metav1.ObjectMeta{Name: fluxNamespace}}, metav1.CreateOptions{}))
+	r.createNamespace(fluxNamespace)
 	check(d.declare(toolkit.GitRepository, "repo", object.Fields{"url": r.url, "interval": "1m", "ref": object.Fields{"branch": "main"}}))
 	return d
 }

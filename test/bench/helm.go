@@ -30,8 +30,14 @@ func chartFiles() testbed.Files {
 }
 
 func (r *rig) helmRelease(app, version int) testbed.Files {
-	return testbed.Files{fileOf(app): fmt.Sprintf("apiVersion: helm.fluxcd.io/v1\nkind: HelmRelease\nmetadata: {name: %s, namespace: %s}\n"+
-		"spec:\n  releaseName: %[1]s\n  chart: {git: %[3]q, ref: main, path: chart}\n  values: {tag: v%d}\n", nameOf(app), namespaceOf(app), r.url, version)}
+	return testbed.Files{fileOf(app): fmt.Sprintf(`apiVersion: helm.fluxcd.io/v1
+kind: HelmRelease
+metadata: {name: %s, namespace: %s}
+spec:
+  releaseName: %[1]s
+  chart: {git: %[3]q, ref: main, path: chart}
+  values: {tag: v%d}
+`, nameOf(app), namespaceOf(app), r.url, version)}
 }
 
 // withChart runs work on a rig that has the chart in git, and its namespaces in the cluster.
@@ -50,7 +56,8 @@ func helmReleases(ctx context.Context, _ options) {
 		withChart(ctx, func(r *rig) { program = append(program, r.helmInstall(releases)) })
 		withChart(ctx, func(r *rig) {
 			w, took := r.installReleases(r.Weir)
-			daemon, peaks = append(daemon, took), append(peaks, w.memory.mebibytes())
+			daemon = append(daemon, took)
+			peaks = append(peaks, w.memory.mebibytes())
 			if round == helmRounds-1 {
 				report("helm install in a loop, 100 releases", "%s", program)
 				report("weir, from its start", "%s", daemon)
@@ -116,9 +123,7 @@ func (w *weir) measureUpgrade(release func(app, version int) testbed.Files, rele
 // measureIdle counts the requests of a daemon that has installed all its releases.
 func (r *rig) measureIdle(install func(testbed.Access) *weir) {
 	proxy := r.proxy()
-	access := proxy.Access
-	access.Token = r.Weir.Token
-	w := install(access)
+	w := install(proxy.Access)
 	time.Sleep(10 * time.Second) // Events are written after the fact
 	var reads, writes, others atomic.Int32
 	proxy.Set(func(out http.ResponseWriter, request *http.Request, next http.Handler) {

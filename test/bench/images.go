@@ -53,11 +53,13 @@ func (r imageRig) publish(tag int) {
 }
 
 func (r imageRig) automate(filter string, tag int) {
+	const head = "kind: Deployment\nmetadata:\n"
+	annotations := "  annotations:\n    weir.dev/automated: \"true\"\n    weir.dev/tag.app: " + filter + "\n"
 	files := testbed.Files{}
 	for app := r.fleet.apps - automatedApps; app < r.fleet.apps; app++ {
 		files[fileOf(app)] = strings.NewReplacer(
 			"registry.example.com/"+nameOf(app)+":v0", fmt.Sprintf("%s/%s:1.0.%d", r.registry.Host, nameOf(app), tag),
-			"kind: Deployment\nmetadata:\n", "kind: Deployment\nmetadata:\n  annotations:\n    weir.dev/automated: \"true\"\n    weir.dev/tag.app: "+filter+"\n",
+			head, head+annotations,
 		).Replace(appManifests(app, 0))
 	}
 	must(r.repo.Commit("Automate", files))

@@ -111,7 +111,8 @@ func (r *rig) launch(access testbed.Access, args ...string) *weir {
 }
 
 func (r *rig) launchWith(access testbed.Access, args ...string) *weir {
-	log, cache := filepath.Join(r.dir, fmt.Sprint("weir-", len(r.closers), ".log")), filepath.Join(r.dir, fmt.Sprint("cache-", len(r.closers)))
+	log := filepath.Join(r.dir, fmt.Sprint("weir-", len(r.closers), ".log"))
+	cache := filepath.Join(r.dir, fmt.Sprint("cache-", len(r.closers)))
 	d := must(testbed.StartDaemon(r.ctx, r.program, "", log, r.env(access), append([]string{"--cache-dir", cache}, args...)...))
 	r.closers = append(r.closers, func() { d.Stop(syscall.SIGKILL) })
 	return &weir{d, r, must(api.NewClient(d.URL)), samplePeakMemory(d.PID())}

@@ -62,7 +62,8 @@ func (d *demo) showFleet(ctx context.Context) error {
 	if err := d.awaitLog(ctx, "standing in for Flux v2"); err != nil {
 		return err
 	}
-	if err := d.kubectl(ctx, strings.ReplaceAll(bootstrap, "URL", d.server.URL), "apply", "-n", "flux-system", "-f", "-"); err != nil {
+	manifests := strings.ReplaceAll(bootstrap, "URL", d.server.URL)
+	if err := d.kubectl(ctx, manifests, "apply", "-n", "flux-system", "-f", "-"); err != nil {
 		return err
 	}
 	if err := d.awaitLog(ctx, "app=flux-system/flux-system"); err != nil {

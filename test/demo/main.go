@@ -159,8 +159,8 @@ func (d *demo) awaitLog(ctx context.Context, text string) error {
 // show runs commands as if they were typed.
 func (d *demo) show(ctx context.Context, commands ...string) error {
 	for _, typed := range commands {
+		fmt.Println("\n$ weir", typed)
 		args := strings.Fields(typed)
-		fmt.Println("\n$ weir", strings.Join(args, " "))
 		command := exec.CommandContext(ctx, d.weir(), append(args, "--url", d.daemon.URL)...)
 		command.Stdout, command.Stderr = os.Stdout, os.Stderr
 		if err := command.Run(); err != nil {

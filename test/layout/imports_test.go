@@ -57,7 +57,11 @@ func TestImportsGoOnlyDown(t *testing.T) {
 
 // Every client of the API needs the reports, and nothing else of the daemon.
 func TestStatusImportsOnlyObject(t *testing.T) {
-	for _, other := range packages(t)["status"] {
+	imports, exists := packages(t)["status"]
+	if !exists {
+		t.Fatal("there is no package status")
+	}
+	for _, other := range imports {
 		if other != "object" {
 			t.Errorf("status must not import %s", other)
 		}

@@ -88,7 +88,7 @@ func StartCluster(ctx context.Context, dir string) (*Cluster, error) {
 
 func (c *Cluster) path(name string) string { return filepath.Join(c.Dir, name) }
 
-// Kubeconfig is the path of the admin's.
+// Kubeconfig is the path of the admin's kubeconfig.
 func (c *Cluster) Kubeconfig() string { return c.path("admin.kubeconfig") }
 
 func (c *Cluster) prepare(context.Context) (err error) {
@@ -146,7 +146,7 @@ func (c *Cluster) startEtcd(ctx context.Context) error {
 	return etcd.Await(ctx, func() bool { return listening(address) })
 }
 
-// StartAPIServer starts it, at first or after KillAPIServer.
+// StartAPIServer starts the API server, at first or after KillAPIServer, and waits until it is ready.
 func (c *Cluster) StartAPIServer(ctx context.Context) (err error) {
 	_, port, _ := net.SplitHostPort(c.address) // it came from a listener
 	c.apiServer, err = c.start("kube-apiserver",
@@ -169,7 +169,7 @@ func (c *Cluster) StartAPIServer(ctx context.Context) (err error) {
 	})
 }
 
-// KillAPIServer ends it at once, as a crash would.
+// KillAPIServer ends the API server at once, as a crash would.
 func (c *Cluster) KillAPIServer() { c.apiServer.Stop(syscall.SIGKILL) }
 
 func (c *Cluster) authorise(ctx context.Context) error {

@@ -5,6 +5,7 @@ import (
 	"net/http"
 	"os"
 	"os/exec"
+	"time"
 )
 
 // Daemon is a running weir run.
@@ -38,9 +39,13 @@ func startDaemon(ctx context.Context, command *exec.Cmd, address, log string) (d
 	return d, d.Await(ctx, func() bool { return d.Probe("/healthz") == http.StatusOK })
 }
 
+// probeTimeout ends the probe of a daemon that takes the connection and never answers. It is long, for a loaded machine.
+const probeTimeout = time.Minute
+
 // Probe gives the status code of a path, or 0 if there is no answer.
 func (d *Daemon) Probe(path string) int {
-	response, err := http.Get(d.URL + path)
+	client := &http.Client{Timeout: probeTimeout}
+	response, err := client.Get(d.URL + path)
 	if err != nil {
 		return 0
 	}

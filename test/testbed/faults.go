@@ -10,7 +10,7 @@ import (
 // Fault stands between a client and a server. It may answer, or pass the request on.
 type Fault func(w http.ResponseWriter, r *http.Request, next http.Handler)
 
-// Gate is the place before a server where a fault can stand.
+// Gate passes a server's requests through a fault, which can be changed while the server runs.
 type Gate struct{ fault atomic.Pointer[Fault] }
 
 // Set applies a fault, or a check of credentials, to every request from now on. Nil ends it.
@@ -90,4 +90,10 @@ func RequirePassword(password string) Fault {
 		w.Header().Set("WWW-Authenticate", `Basic realm="git"`)
 		w.WriteHeader(http.StatusUnauthorized)
 	}
+}
+
+// closeAtOnce cuts the connections first, since Close alone would wait for a request that a fault keeps hanging.
+func closeAtOnce(server *httptest.Server) {
+	server.CloseClientConnections()
+	server.Close()
 }

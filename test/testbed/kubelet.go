@@ -41,9 +41,10 @@ func (c *Cluster) startKubelet(ctx context.Context) error {
 			time.AfterFunc(3*time.Second, func() { c.restartOrCrash(ctx, pod) })
 			return
 		}
-		if !needsReport(pod) || !report(pod) {
+		if !needsStatus(pod) {
 			return
 		}
+		fillStatus(pod)
 		// A conflict brings another event, and a namespace that is being deleted takes no Event.
 		if warning := warningOf(pod); warning != nil {
 			_, _ = c.Client.CoreV1().Events(pod.Namespace).Create(ctx, warning, metav1.CreateOptions{})
@@ -78,7 +79,11 @@ func crash(container *core.ContainerStatus) {
 	}
 }
 
-func needsReport(pod *core.Pod) bool {
+// needsStatus reports whether a pod's status is missing, or is behind its labels.
+func needsStatus(pod *core.Pod) bool {
+	if tagOf(pod) == SlowImage && pod.Labels[Released] == "" {
+		return false
+	}
 	if len(pod.Status.ContainerStatuses) == 0 {
 		return true
 	}
@@ -115,13 +120,11 @@ func warningOf(pod *core.Pod) *core.Event {
 	return event
 }
 
-// report fills in a pod's status, unless there is nothing to tell yet.
-func report(pod *core.Pod) bool {
+// fillStatus gives a pod the status that its image's tag and its labels ask for.
+func fillStatus(pod *core.Pod) {
 	container := core.ContainerStatus{Name: pod.Spec.Containers[0].Name, Image: pod.Spec.Containers[0].Image}
 	ready := core.ConditionFalse
 	switch tag := tagOf(pod); {
-	case tag == SlowImage && pod.Labels[Released] == "":
-		return false
 	case tag == MissingImage:
 		container.State.Waiting = &core.ContainerStateWaiting{
 			Reason: "ImagePullBackOff", Message: "Back-off pulling image " + container.Image,
@@ -145,5 +148,4 @@ func report(pod *core.Pod) bool {
 	}
 	pod.Status.ContainerStatuses = []core.ContainerStatus{container}
 	pod.Status.Conditions = []core.PodCondition{{Type: core.PodReady, Status: ready, LastTransitionTime: metav1.Now()}}
-	return true
 }

@@ -26,16 +26,17 @@ func (c *Cluster) StartNode(ctx context.Context, name string) (stop func(), err 
 	kubelet.HandleFunc("/", forwardPorts)
 	kubelet.HandleFunc("GET /containerLogs/{namespace}/{pod}/{container}", c.serveLog)
 	server := httptest.NewTLSServer(kubelet)
+	port := int32(server.Listener.Addr().(*net.TCPAddr).Port)
 	_, err = c.Client.CoreV1().Nodes().Create(ctx, &core.Node{
 		ObjectMeta: metav1.ObjectMeta{Name: name},
 		Spec:       core.NodeSpec{Taints: []core.Taint{{Key: "testbed", Effect: core.TaintEffectNoSchedule}}},
 		Status: core.NodeStatus{
 			Addresses:       []core.NodeAddress{{Type: core.NodeInternalIP, Address: "127.0.0.1"}},
-			DaemonEndpoints: core.NodeDaemonEndpoints{KubeletEndpoint: core.DaemonEndpoint{Port: int32(server.Listener.Addr().(*net.TCPAddr).Port)}},
+			DaemonEndpoints: core.NodeDaemonEndpoints{KubeletEndpoint: core.DaemonEndpoint{Port: port}},
 		},
 	}, metav1.CreateOptions{})
 	return func() {
-		// A Node that stays is only tainted.
+		// A Node that cannot be deleted does no harm, since it is tainted.
 		_ = c.Client.CoreV1().Nodes().Delete(context.WithoutCancel(ctx), name, metav1.DeleteOptions{})
 		server.Close()
 	}, err
@@ -58,13 +59,14 @@ func forwardPorts(w http.ResponseWriter, r *http.Request) {
 	if _, err := httpstream.Handshake(r, w, []string{"portforward.k8s.io"}); err != nil {
 		return
 	}
-	connection := spdy.NewResponseUpgrader().UpgradeResponse(w, r, func(stream httpstream.Stream, replied <-chan struct{}) error {
+	accept := func(stream httpstream.Stream, replied <-chan struct{}) error {
 		go func() {
 			<-replied
 			relay(stream)
 		}()
 		return nil
-	})
+	}
+	connection := spdy.NewResponseUpgrader().UpgradeResponse(w, r, accept)
 	if connection != nil {
 		<-connection.CloseChan()
 	}

@@ -19,7 +19,7 @@ import (
 // nobody stands in for a pod's user where the tests run as root. ssh needs one that is in the passwd file.
 const nobody = 65534
 
-// Token is a new one of a service account.
+// Token asks the API server for a new token of a service account.
 func (c *Cluster) Token(ctx context.Context, namespace, account string) (string, error) {
 	made, err := c.Client.CoreV1().ServiceAccounts(namespace).CreateToken(ctx, account, &authentication.TokenRequest{},
 		metav1.CreateOptions{})
@@ -44,15 +44,16 @@ func (c *Cluster) RunPod(ctx context.Context, pod *core.Pod, access Access, prog
 	}
 	kubeconfig, linked := filepath.Join(dir, "kubeconfig"), filepath.Join(dir, filepath.Base(program))
 	mounts, errMounts := c.mount(ctx, pod, dir)
-	if err := cmp.Or(errMounts, access.WriteKubeconfig(kubeconfig), os.Chmod(kubeconfig, 0o644),
-		os.Link(program, linked)); err != nil {
+	err = cmp.Or(errMounts, access.WriteKubeconfig(kubeconfig), os.Chmod(kubeconfig, 0o644), os.Link(program, linked))
+	if err != nil {
 		return nil, err
 	}
 	command, container := exec.Command(linked), pod.Spec.Containers[0]
 	for _, arg := range container.Args {
 		command.Args = append(command.Args, mounts.Replace(arg))
 	}
-	command.Args, command.Dir = append(command.Args, "--listen="+address), "/"
+	command.Args = append(command.Args, "--listen="+address)
+	command.Dir = "/"
 	command.Env = []string{
 		"PATH=" + os.Getenv("PATH"), "KUBECONFIG=" + kubeconfig, mounts.Replace("TMPDIR=/tmp"),
 		"GIT_SSH_COMMAND=ssh -F /dev/null",
@@ -70,7 +71,7 @@ func (c *Cluster) RunPod(ctx context.Context, pod *core.Pod, access Access, prog
 	return startDaemon(ctx, command, address, filepath.Join(dir, "log"))
 }
 
-// mount makes the volumes, and gives what changes a path after "=" to where it now is.
+// mount makes the volumes below dir. Its replacer points each "=" and mount path at the volume's directory.
 func (c *Cluster) mount(ctx context.Context, pod *core.Pod, dir string) (*strings.Replacer, error) {
 	for _, volume := range pod.Spec.Volumes {
 		place := filepath.Join(dir, volume.Name)
@@ -98,7 +99,8 @@ func (c *Cluster) writeSecret(ctx context.Context, namespace string, volume *cor
 	}
 	for name, data := range secret.Data {
 		file := filepath.Join(dir, name)
-		if err = errors.Join(err, os.WriteFile(file, data, fs.FileMode(*volume.DefaultMode))); os.Geteuid() == 0 {
+		err = errors.Join(err, os.WriteFile(file, data, fs.FileMode(*volume.DefaultMode)))
+		if os.Geteuid() == 0 {
 			err = errors.Join(err, os.Chown(file, 0, nobody)) // as fsGroup does
 		}
 	}

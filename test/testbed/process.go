@@ -55,7 +55,8 @@ func Start(command *exec.Cmd, log string) (*Process, error) {
 		return nil, err
 	}
 	defer file.Close()
-	command.Stdout, command.Stderr, command.SysProcAttr = file, file, cmp.Or(command.SysProcAttr, childAttributes())
+	command.Stdout, command.Stderr = file, file
+	command.SysProcAttr = cmp.Or(command.SysProcAttr, childAttributes())
 	if err := command.Start(); err != nil {
 		return nil, err
 	}
@@ -112,9 +113,8 @@ func (p *Process) failure(what string) error {
 	return fmt.Errorf("%s %s; its log ends:\n%s", filepath.Base(p.command.Path), what, log[max(len(log)-2000, 0):])
 }
 
-// given has each port that has been tried. One that is handed out stays free until its server has started, so it is
-// never tried again.
-var given sync.Map
+// triedPorts are never tried again, since one that is handed out stays free until its server has started.
+var triedPorts sync.Map
 
 // FreeAddress finds a loopback address that nothing listens on. Its port is below the
 // ephemeral range, or an outgoing connection could take it before the server does.
@@ -123,7 +123,8 @@ func FreeAddress() (string, error) {
 	err := errors.New("no port is left")
 	for range 100 {
 		port := first + rand.IntN(ports)
-		if _, tried := given.LoadOrStore(port, true); tried {
+		_, tried := triedPorts.LoadOrStore(port, true)
+		if tried {
 			continue
 		}
 		var listener net.Listener

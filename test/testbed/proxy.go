@@ -167,7 +167,4 @@ func (p *Proxy) TakeAll() []Request {
 }
 
 // Close stops the proxy.
-func (p *Proxy) Close() {
-	p.server.CloseClientConnections()
-	p.server.Close()
-}
+func (p *Proxy) Close() { closeAtOnce(p.server) }

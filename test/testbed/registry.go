@@ -90,15 +90,16 @@ type MemoryRegistry struct {
 	counts map[string]int
 }
 
-// StartMemoryRegistry serves one over plain HTTP.
+// StartMemoryRegistry starts an empty registry, which speaks plain HTTP.
 func StartMemoryRegistry() *MemoryRegistry {
 	m := &MemoryRegistry{Inner: registry.New(registry.Logger(log.New(io.Discard, "", 0))), counts: map[string]int{}}
 	m.Gated = http.HandlerFunc(m.count)
 	server := httptest.NewServer(m.Gated)
-	m.Registry = &Registry{Host: server.Listener.Addr().String(), direct: []remote.Option{remote.WithTransport(inProcess{m.Inner})}, Close: func() {
-		server.CloseClientConnections()
-		server.Close()
-	}}
+	m.Registry = &Registry{
+		Host:   server.Listener.Addr().String(),
+		Close:  func() { closeAtOnce(server) },
+		direct: []remote.Option{remote.WithTransport(inProcess{m.Inner})},
+	}
 	return m
 }
 
@@ -113,7 +114,7 @@ func (m *MemoryRegistry) count(w http.ResponseWriter, r *http.Request) {
 	m.Serve(w, r, m.Inner)
 }
 
-// Take counts the requests since the last look, under "GET tags", "GET manifests", "HEAD manifests" and "GET blobs".
+// Take counts the requests since the last call, under "GET tags", "GET manifests", "HEAD manifests" and "GET blobs".
 func (m *MemoryRegistry) Take() map[string]int {
 	m.mu.Lock()
 	defer m.mu.Unlock()
@@ -164,7 +165,7 @@ func (r *Registry) Put(ctx context.Context, tagged string, content Content) (str
 	return digest.String(), err
 }
 
-// Push puts in a new image.
+// Push pushes a new image as "repository:tag", and returns its digest.
 func (r *Registry) Push(ctx context.Context, tagged string, built time.Time) (string, error) {
 	return r.Put(ctx, tagged, Image(built, tagged))
 }

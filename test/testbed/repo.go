@@ -130,7 +130,4 @@ func (r *Repo) ServeOverHTTP() (*GitServer, error) {
 }
 
 // Close stops the server.
-func (s *GitServer) Close() {
-	s.server.CloseClientConnections()
-	s.server.Close()
-}
+func (s *GitServer) Close() { closeAtOnce(s.server) }

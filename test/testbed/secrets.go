@@ -73,13 +73,13 @@ func Encrypt(name, plain, only string, key keys.MasterKey) (string, error) {
 // Keyring is a GPG home. Its path is short, since the agent's socket lies in it.
 type Keyring struct{ Home string }
 
-// NewKeyring makes an empty one.
+// NewKeyring makes an empty keyring in a temporary directory.
 func NewKeyring() (*Keyring, error) {
 	home, err := os.MkdirTemp("", "gpg")
 	return &Keyring{home}, err
 }
 
-// Env is the variable that selects it.
+// Env is the environment variable that has gpg use the keyring.
 func (k *Keyring) Env() string { return "GNUPGHOME=" + k.Home }
 
 // Close stops its agent and removes it.
@@ -89,8 +89,8 @@ func (k *Keyring) Close() {
 }
 
 func (k *Keyring) gpg(args ...string) (string, error) {
-	out, err := exec.Command("gpg",
-		append([]string{"--homedir", k.Home, "--batch", "--pinentry-mode=loopback", "--passphrase="}, args...)...).Output()
+	flags := []string{"--homedir", k.Home, "--batch", "--pinentry-mode=loopback", "--passphrase="}
+	out, err := exec.Command("gpg", append(flags, args...)...).Output()
 	if exit, ok := errors.AsType[*exec.ExitError](err); ok {
 		err = fmt.Errorf("gpg: %s", exit.Stderr)
 	}

@@ -25,7 +25,8 @@ type SSHServer struct {
 
 // NewKey writes a private key to path, and returns its public half.
 func NewKey(path string) (string, error) {
-	if out, err := exec.Command("ssh-keygen", "-q", "-t", "ed25519", "-N", "", "-C", "", "-f", path).CombinedOutput(); err != nil {
+	out, err := exec.Command("ssh-keygen", "-q", "-t", "ed25519", "-N", "", "-C", "", "-f", path).CombinedOutput()
+	if err != nil {
 		return "", fmt.Errorf("ssh-keygen: %w: %s", err, out)
 	}
 	public, err := os.ReadFile(path + ".pub")
@@ -55,15 +56,16 @@ func (r *Repo) ServeOverSSH(ctx context.Context, dir string) (*SSHServer, error)
 		KeyFile:    in("key"),
 		KnownHosts: in("known_hosts"),
 		Host:       "[" + host + "]:" + port,
+		writable:   in("writable"),
 	}
-	s.writable = in("writable")
 	config := fmt.Sprintf("ListenAddress %s\nHostKey %q\nAuthorizedKeysFile %q\nPidFile none\nStrictModes no\nUsePAM no\n"+
 		"PasswordAuthentication no\nKbdInteractiveAuthentication no\nDisableForwarding yes\nPermitUserRC no\n"+
 		"ForceCommand sh '%s'\n", address, in("host"), in("key.pub"), in("serve"))
 	serve := fmt.Sprintf(`case $SSH_ORIGINAL_COMMAND in git-upload-pack*) exec git upload-pack '%s';; esac
 [ -e '%s' ] && exec git receive-pack '%[1]s'
 echo 'ERROR: This key is read-only.' >&2; exit 1`, r.Bare, s.writable)
-	if err := (Files{"sshd_config": config, "serve": serve, "known_hosts": s.Host + " " + hostKey}).Write(dir); err != nil {
+	files := Files{"sshd_config": config, "serve": serve, "known_hosts": s.Host + " " + hostKey}
+	if err := files.Write(dir); err != nil {
 		return nil, err
 	}
 	if os.Geteuid() == 0 { // as root it insists on this directory, which only its service would make

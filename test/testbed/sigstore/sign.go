@@ -47,7 +47,8 @@ type signing struct {
 // Push signs an artifact. In the layout of Cosign 2, it replaces any earlier signature.
 func (s Signature) Push(artifact name.Digest, options ...remote.Option) error {
 	key, issued := newKey(), time.Now().Add(-time.Hour)
-	g := signing{s, key, &pem.Block{Type: "CERTIFICATE", Bytes: s.issue(key, s.Issuer, s.Subject, issued)}, issued.Add(s.Delay)}
+	certificate := &pem.Block{Type: "CERTIFICATE", Bytes: s.issue(key, s.Issuer, s.Subject, issued)}
+	g := signing{Signature: s, key: key, certificate: certificate, logged: issued.Add(s.Delay)}
 	g.Digest = cmp.Or(s.Digest, artifact.DigestStr())
 	if s.WrongKey {
 		g.key = newKey()

@@ -18,7 +18,7 @@ import (
 	"golang.org/x/crypto/cryptobyte"
 )
 
-// Sigstore has the keys. Two of them have none in common.
+// Sigstore has the keys of one instance, which no other instance shares.
 type Sigstore struct {
 	// Fulcio issues certificates, CTLog vouches for those, and Rekor for signatures.
 	Fulcio       Authority
@@ -31,7 +31,7 @@ type Authority struct {
 	certificate *x509.Certificate
 }
 
-// Key is a private one.
+// Key is a private key.
 type Key struct{ *ecdsa.PrivateKey }
 
 // fields are those of a JSON object. They are written in sorted order, which is the canonical one.
@@ -60,7 +60,7 @@ func (k Key) sign(data []byte) []byte {
 func (k Key) public() []byte { return must(x509.MarshalPKIXPublicKey(k.Public())) }
 func (k Key) id() []byte     { return hash(k.public()) }
 
-// New makes one that has been running for a day.
+// New makes a Sigstore whose root has been valid for a day.
 func New() Sigstore {
 	key := newKey()
 	template := &x509.Certificate{
