@@ -198,7 +198,7 @@ func TestReplicasReturnToGitWhenTheAutoscalerGoes(t *testing.T) {
 	d.sync()
 	equal(t, "replicas", w.replicas("web"), 7)
 	d.push(files{"hpa.yaml": deleted})
-	eventually(t, "git's replicas are back", func() bool { return w.replicas("web") == 2 })
+	w.awaitReplicas("web", 2)
 }
 
 func TestInjectedCABundleIsKept(t *testing.T) {

@@ -2,9 +2,7 @@ package e2e
 
 import (
 	"fmt"
-	appspec "github.com/weir-gitops/weir/internal/controller/app"
 	"log/slog"
-	"path/filepath"
 	"strings"
 	"testing"
 	"time"
@@ -15,11 +13,11 @@ import (
 	"github.com/weir-gitops/weir/internal/artifact/git"
 	"github.com/weir-gitops/weir/internal/cluster/kube"
 	"github.com/weir-gitops/weir/internal/controller"
+	appspec "github.com/weir-gitops/weir/internal/controller/app"
 	"github.com/weir-gitops/weir/internal/engine"
 	"github.com/weir-gitops/weir/internal/object"
 	"github.com/weir-gitops/weir/internal/render"
 	"github.com/weir-gitops/weir/internal/status"
-	"github.com/weir-gitops/weir/test/testbed"
 )
 
 // fleet is a controller in the test's own process, whose apps are the directories of a world's repo.
@@ -28,7 +26,7 @@ type fleet struct {
 	w      *world
 	client *kube.Client
 	repos  artifact.Repos
-	// These are what every app begins as.
+	// Each app's spec starts from these.
 	policy  engine.Config
 	source  *artifact.Repo
 	renders *render.Cache
@@ -54,12 +52,6 @@ func (w *world) startFleet() *fleet {
 	go func() { ended <- f.Run(w.t.Context()) }()
 	w.t.Cleanup(func() { check(w.t, <-ended) })
 	return f
-}
-
-func connect(t *testing.T, kubeconfig string) *kube.Client {
-	client, err := kube.Connect(kube.Config{Kubeconfig: kubeconfig})
-	check(t, err)
-	return client
 }
 
 func (f *fleet) openRepo(url string) *artifact.Repo {
@@ -206,9 +198,7 @@ func TestAppWritesAsItsOwnIdentity(t *testing.T) {
 
 func TestAppsOfOnePathDeployToTwoClustersAndKeepTheirStateAtHome(t *testing.T) {
 	w := newWorld(t)
-	remote, err := testbed.StartCluster(t.Context(), filepath.Join(w.dir, "remote"))
-	check(t, err)
-	t.Cleanup(remote.Stop)
+	remote := startCluster(t)
 	target := connect(t, remote.Kubeconfig())
 	elsewhere := func(s *appspec.Spec) {
 		s.Client, s.Live, s.Paths, s.DefaultNamespace = target, nil, []string{"app"}, "default"
@@ -218,7 +208,7 @@ func TestAppsOfOnePathDeployToTwoClustersAndKeepTheirStateAtHome(t *testing.T) {
 	f := w.startFleet()
 	home, away := f.add("app"), f.add("away", elsewhere)
 	f.awaitApplied(head, home, away)
-	_, err = remote.Client.CoreV1().ConfigMaps("default").Get(t.Context(), "a", metav1.GetOptions{})
+	_, err := remote.Client.CoreV1().ConfigMaps("default").Get(t.Context(), "a", metav1.GetOptions{})
 	check(t, err)
 	secrets, err := remote.Client.CoreV1().Secrets("").List(t.Context(), metav1.ListOptions{})
 	check(t, err)
@@ -239,10 +229,7 @@ func TestAppsOfOnePathDeployToTwoClustersAndKeepTheirStateAtHome(t *testing.T) {
 func TestRepoThatHangsStopsOnlyItsOwnApps(t *testing.T) {
 	w := newWorld(t)
 	head := w.commit(files{"a/a.yaml": configMap("a", "1"), "b/b.yaml": configMap("b", "1")})
-	server, err := w.repo.ServeOverHTTP()
-	check(t, err)
-	t.Cleanup(server.Close)
-	server.Set(testbed.Hang)
+	server := w.hungServer()
 	f := w.startFleet()
 	hung := f.add("b", func(s *appspec.Spec) { s.Source = f.openRepo(server.URL) })
 	f.await(hung, "it is fetching", func(s status.Source) bool { return strings.Contains(fmt.Sprint(s.Running), "fetching") })

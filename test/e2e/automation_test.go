@@ -14,17 +14,10 @@ import (
 	"github.com/weir-gitops/weir/test/testbed"
 )
 
-func (w *world) useDistribution(password string) {
-	registry, err := testbed.StartDistribution(w.t.Context(), filepath.Join(w.dir, "registry"), password)
-	check(w.t, err)
-	w.t.Cleanup(registry.Close)
-	w.registry = registry
-}
-
 func TestAPushedImageIsCommittedAppliedAndRolledOut(t *testing.T) {
 	w := newWorld(t)
 	w.useDistribution("")
-	w.publish("web:1.0.0", "web:2.0.0")
+	w.pushImages("web:1.0.0", "web:2.0.0")
 	const source = "# Ours.\r\napiVersion: apps/v1\r\nkind: Deployment\r\nmetadata:\r\n   name: web\r\n\r\n   annotations:\r\n" +
 		"       fluxcd.io/automated: 'true'\r\n       filter.fluxcd.io/main: semver:~1   # not 2 yet\r\n" +
 		"spec:\r\n   selector: {matchLabels: {app: web}}\r\n   template:\r\n      metadata: {labels: {app: web}}\r\n      spec:\r\n" +
@@ -32,11 +25,11 @@ func TestAPushedImageIsCommittedAppliedAndRolledOut(t *testing.T) {
 	w.commit(files{"web.yaml": source})
 	d := w.automate("--git-user", "Release Bot", "--git-email", "bot@example.com", "--git-ci-skip")
 
-	w.publish("web:1.1.0")
+	w.pushImages("web:1.1.0")
 	d.awaitAllStages()
 	equal(t, "image", w.image("web"), "web:1.1.0")
 	equal(t, "file", w.pulled("web.yaml"), w.expand(strings.Replace(source, "web:1.0.0", "web:1.1.0", 1)))
-	equal(t, "commit", w.server("log", "-1", "--format=%an <%ae>%n%B"), w.expand(
+	equal(t, "commit", w.onServer("log", "-1", "--format=%an <%ae>%n%B"), w.expand(
 		"Release Bot <bot@example.com>\nAuto-release $REG/web:1.1.0 to $NS:deployment/web\n\n$NS:deployment/web\n  main: $REG/web:1.0.0 → $REG/web:1.1.0\n\n[ci skip]"))
 	d.weir("history").exits(0).says("automatic", "✓ committed", "✓ applied", "✓ healthy")
 	d.weir("status").exits(0).says("Images    1 automated", w.registry.Host+": 1 image, all scanned in the last")
@@ -45,14 +38,14 @@ func TestAPushedImageIsCommittedAppliedAndRolledOut(t *testing.T) {
 	d.weir("images", "--limit", "1").exits(0).says("--limit 0 shows them")
 	d.weir("images", "--limit", "-1").exits(1).says("it must be a number such as 20, or 0 for all")
 	contains(t, d.metrics(), `weir_release_stages_total{kind="automatic",result="success",stage="healthy"} 1`, "weir_registry_scan_age_seconds{")
-	eventually(t, "an Event tells of it", func() bool { return strings.Contains(w.kubectl("get", "events"), "Released") })
+	w.awaitKubectl("Released", "get", "events")
 }
 
 func TestCredentialsComeFromPullSecretsAndTheDockerConfig(t *testing.T) {
 	w := newWorld(t)
 	const password, wrong = "s3cr3t-of-the-registry", "n0t-the-passw0rd"
 	w.useDistribution(password)
-	w.publish("pod:1", "pod:2", "account:1", "account:2", "helped:1", "helped:2")
+	w.pushImages("pod:1", "pod:2", "account:1", "account:2", "helped:1", "helped:2")
 	for name, secret := range map[string]string{"right": password, "wrong": wrong} {
 		w.kubectl("create", "secret", "docker-registry", name, "--docker-server=$REG", "--docker-username", testbed.RegistryUser, "--docker-password", secret)
 	}
@@ -61,8 +54,7 @@ func TestCredentialsComeFromPullSecretsAndTheDockerConfig(t *testing.T) {
 	}
 	w.commit(files{"apps.yaml": pulling("pod", "imagePullSecrets: [{name: wrong}, {name: right}]") + pulling("account", "serviceAccountName: puller") +
 		pulling("helped", "imagePullSecrets: [{name: wrong}, {name: absent}]") + manifest("v1", "ServiceAccount", "puller", "imagePullSecrets: [{name: right}]")})
-	config := filepath.Join(w.dir, "config.json")
-	check(t, files{"config.json": "{}"}.Write(w.dir))
+	config := w.file("config.json", "{}")
 	helper := fmt.Sprintf("#!/bin/sh\n[ \"$1 $(cat)\" = 'get %s' ] && echo '{\"Username\":%q,\"Secret\":%q}'\n", w.registry.Host, testbed.RegistryUser, password)
 	check(t, os.WriteFile(filepath.Join(w.dir, "docker-credential-vault"), []byte(helper), 0o700))
 	w.env = []string{"PATH=" + w.dir + string(os.PathListSeparator) + os.Getenv("PATH")}
@@ -74,7 +66,7 @@ func TestCredentialsComeFromPullSecretsAndTheDockerConfig(t *testing.T) {
 	said := d.weir("status").says("deployment/helped", w.expand("tried: $NS:secret/wrong, no credentials"), "secret/absent", "--docker-config").text()
 	lacks(t, said+d.weir("images").exits(1).text()+d.Log(), password, wrong)
 
-	check(t, files{"config.json": w.expand(`{"credHelpers": {"$REG": "vault"}}`)}.Write(w.dir))
+	w.file("config.json", w.expand(`{"credHelpers": {"$REG": "vault"}}`))
 	w.awaitImage("helped", "helped:2")
 	d.await("the problem is gone", func(s status.Source) bool { return len(s.Problems) == 0 })
 }
@@ -82,8 +74,8 @@ func TestCredentialsComeFromPullSecretsAndTheDockerConfig(t *testing.T) {
 func TestEachKindOfWorkloadIsUpdatedInOneCommit(t *testing.T) {
 	w := newWorld(t)
 	w.useRegistry("a:main-9", "a:main-63", "b:new", "b:old-but-later", "init:1.0", "init:1.1", "chart:1.2", "chart:1.10")
-	old := w.publish("pinned:1.0")
-	next := w.publish("pinned:1.1")
+	old := w.pushImages("pinned:1.0")
+	next := w.pushImages("pinned:1.1")
 	const open = "x-kubernetes-preserve-unknown-fields: true"
 	natural, pod := filter("natural:main-*"), "{containers: [{name: main, image: '$REG/a:main-9'}]"
 	w.commit(files{
@@ -140,16 +132,16 @@ func TestAutomationWaitsForWhatHoldsItBack(t *testing.T) {
 	d := w.automate()
 	d.awaitProblem("weir.dev/tag.main")
 
-	for _, control := range [][]string{{"suspend", "-m", "an incident"}, {"pin", "HEAD"}} {
-		d.weir(control...).exits(0)
-		w.publish("web:1.1")
-		d.awaitRound()
-		equal(t, "commits", w.subjects(), "A change")
-		if control[0] == "suspend" {
-			d.weir("pin", "HEAD").exits(0)
-			d.weir("resume", "--keep-pin").exits(0)
-		}
-	}
+	d.weir("suspend", "-m", "an incident").exits(0)
+	w.pushImages("web:1.1")
+	d.awaitRound()
+	equal(t, "commits while suspended", w.subjects(), "A change")
+
+	d.weir("pin", "HEAD").exits(0)
+	d.weir("resume", "--keep-pin").exits(0)
+	d.awaitRound()
+	equal(t, "commits while pinned", w.subjects(), "A change")
+
 	_, err := w.registry.Push(t.Context(), "web:1.2", time.Now())
 	check(t, err)
 	d.weir("resume").exits(0)
@@ -161,9 +153,7 @@ func TestAutomationWaitsForWhatHoldsItBack(t *testing.T) {
 
 func TestABadRegistryHoldsUpOnlyItself(t *testing.T) {
 	w := newWorld(t)
-	hung, refusing := testbed.StartMemoryRegistry(), testbed.StartMemoryRegistry()
-	t.Cleanup(hung.Close)
-	t.Cleanup(refusing.Close)
+	hung, refusing := startMemoryRegistry(t), startMemoryRegistry(t)
 	hung.Set(testbed.Hang)
 	refusing.Set(testbed.Answer(http.StatusTooManyRequests))
 	w.useRegistry("web:1", "web:2")
@@ -176,7 +166,7 @@ func TestABadRegistryHoldsUpOnlyItself(t *testing.T) {
 	w.awaitImage("web", "web:2")
 	check(t, w.repo.Pull())
 	d.push(files{"c.yaml": configMap("c", "1")})
-	eventually(t, "both scans have failed", func() bool { return strings.Contains(d.weir("status").stdout, "2 failing") })
+	d.awaitOutput("2 failing", "status")
 	said := d.weir("status").says(hung.Host + ": 1 image, not all scanned yet").text()
 	equal(t, "problems", strings.Count(said, "429 Too Many Requests"), 1)
 
@@ -188,7 +178,7 @@ func TestOneContainersTroubleStopsNoOther(t *testing.T) {
 	w := newWorld(t)
 	registry := w.useRegistry("web:1.0", "web:1.1", "web:dev-a", "side:1", "side:2")
 	registry.Set(testbed.Only(func(r testbed.Request) bool { return strings.HasSuffix(r.URL.Path, "/dev-a") }, testbed.Answer(http.StatusInternalServerError)))
-	web := app("web", "web:1.0", automated, filter("semver:*"), `weir.dev/substitute: "true"`)
+	web := app("web", "web:1.0", automated, filter("semver:*"), substitute)
 	w.commit(files{"apps.yaml": strings.Replace(web, "}]}", "}, {name: side, image: '$REG/side:${SIDE:=1}'}]}", 1) + app("dev", "web:dev-0", automated, filter("dev-*"))})
 	d := w.automate()
 
@@ -206,13 +196,13 @@ func TestTwoClustersWriteOneFileAndSettle(t *testing.T) {
 	one, two := w.automate(), other.automate()
 
 	for _, tag := range []string{"1.1", "1.2", "1.3"} {
-		w.publish("web:" + tag)
+		w.pushImages("web:" + tag)
 		w.awaitImage("web", "web:"+tag)
 		other.awaitImage("web", "web:"+tag)
 	}
 	one.awaitRound()
 	two.awaitRound()
-	equal(t, "commits", w.server("rev-list", "--count", "main"), "4")
+	equal(t, "commits", w.onServer("rev-list", "--count", "main"), "4")
 	equal(t, "problems", fmt.Sprint(one.status().Problems, two.status().Problems), "[] []")
 }
 
@@ -222,7 +212,7 @@ func TestAutomationProposesOnABranchForReview(t *testing.T) {
 	w.commit(files{"web.yaml": app("web", "web:1.0", automated, filter("semver:*")), "db.yaml": app("db", "web:1.0")})
 	d := w.automate("--git-push-branch", "updates")
 	proposes := func(tag string) {
-		w.publish("web:" + tag)
+		w.pushImages("web:" + tag)
 		eventually(t, tag+" is proposed", func() bool {
 			text, _ := w.repo.Git("-C", w.repo.Bare, "show", "updates:web.yaml")
 			return strings.Contains(text, "web:"+tag)
@@ -234,7 +224,7 @@ func TestAutomationProposesOnABranchForReview(t *testing.T) {
 	d.push(files{"c.yaml": configMap("c", "1")})
 	d.weir("lock", "-w", "deployment/db").exits(0).says("to updates; it is applied once that is merged")
 	proposes("1.2")
-	equal(t, "commits to review", w.server("rev-list", "--count", "--no-merges", "main..updates"), "3")
+	equal(t, "commits to review", w.onServer("rev-list", "--count", "--no-merges", "main..updates"), "3")
 	equal(t, "before the merge", w.image("web"), "web:1.0")
 
 	w.git("fetch")
@@ -243,7 +233,7 @@ func TestAutomationProposesOnABranchForReview(t *testing.T) {
 	equal(t, "after the merge", w.image("web"), "web:1.2")
 	d.push(files{"db.yaml": app("db", "web:1.0")}) // which undoes a part of what was merged
 	proposes("1.3")
-	equal(t, "commits to review", w.server("rev-list", "--count", "main..updates"), "1")
+	equal(t, "commits to review", w.onServer("rev-list", "--count", "main..updates"), "1")
 	d.weir("images").says("waits for review on branch updates")
 	d.weir("rollback", "-w", "deployment/web", "--dry-run").says("this only withdraws 1.3")
 

@@ -115,13 +115,7 @@ func (b *tab) text(selector string) string {
 func (b *tab) shows(selector string, parts ...string) {
 	b.t.Helper()
 	b.await(fmt.Sprintf("%s shows %q", selector, parts), func() bool {
-		text := b.text(selector)
-		for _, part := range b.w.expandAll(parts) {
-			if !strings.Contains(text, part) {
-				return false
-			}
-		}
-		return true
+		return hasAll(b.text(selector), b.w.expandAll(parts))
 	})
 }
 

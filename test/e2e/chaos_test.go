@@ -122,7 +122,9 @@ func TestKillAtAnyPointOrphansNothingAndDeletesNothingWrongly(t *testing.T) {
 			uids := map[string]types.UID{}
 			for kills := 0; kills < killsEach; {
 				// Each commit comes before the last has been made good.
-				if commit := w.commit(m.mutate()); w.killAt(1+m.Int32N(10), m.IntN(2) == 0, commit) {
+				commit := w.commit(m.mutate())
+				killed := w.killAt(1+m.Int32N(10), m.IntN(2) == 0, commit)
+				if killed {
 					kills++
 				}
 				seen := map[string]types.UID{}
@@ -152,7 +154,8 @@ func TestRandomWalkEndsEqualToGit(t *testing.T) {
 			live := cluster.Client.CoreV1().ConfigMaps(w.ns)
 			for range 60 {
 				// The object may not exist yet, or any more, which is part of the walk.
-				switch name := m.names()[m.IntN(len(m.values))]; m.IntN(10) {
+				name := m.names()[m.IntN(len(m.values))]
+				switch m.IntN(10) {
 				case 0, 1, 2:
 					w.commit(m.mutate())
 				case 3, 4:

@@ -3,8 +3,6 @@ package e2e
 import (
 	"fmt"
 	"net/http"
-	"net/http/httptest"
-	"os"
 	"strings"
 	"testing"
 
@@ -70,29 +68,19 @@ func TestChartsComeFromOtherGitReposWithTheirDependencies(t *testing.T) {
 	const password = "open-sesame"
 	charts := w.serveCharts()
 	sub := files{"templates/config.yaml": manifest("v1", "ConfigMap", "'{{ .Chart.Name }}'", "data: {key: {{ .Values.text | quote }} }")}
-	outdated, err := os.ReadFile(charts.publish("db", "0.9.0", with(sub, files{"templates/old.yaml": configMap("outdated", "1")})))
-	check(t, err)
+	outdated := contentOf(t, charts.publish("db", "0.9.0", with(sub, files{"templates/old.yaml": configMap("outdated", "1")})))
 	charts.publish("db", "1.0.0", sub)
 	charts.publish("db", "1.1.0", sub)
-	other, err := testbed.NewRepo(t.TempDir())
-	check(t, err)
-	push := func(changes files) {
-		_, err := other.Commit("A chart", changes)
-		check(t, err)
-	}
-	push(with(chartIn("common", "1.0.0", sub), chartIn("app", "1.0.0", files{
+	other := newRepo(t)
+	commitTo(t, other, with(chartIn("common", "1.0.0", sub), chartIn("app", "1.0.0", files{
 		"Chart.yaml": fmt.Sprintf("apiVersion: v2\nname: app\nversion: 1.0.0\ndependencies:\n- {name: db, version: 1.x, repository: %q}\n"+
 			"- {name: common, version: 1.x, repository: 'file://../common'}\n", charts.url),
-		"Chart.lock": "dependencies: [{name: db, version: 1.0.0}]", "charts/db-0.9.0.tgz": string(outdated),
+		"Chart.lock": "dependencies: [{name: db, version: 1.0.0}]", "charts/db-0.9.0.tgz": outdated,
 		".helmignore": "draft.yaml", "templates/draft.yaml": "{{ broken",
 	})))
-	overHTTP, err := other.ServeOverHTTP()
-	check(t, err)
-	t.Cleanup(overHTTP.Close)
+	overHTTP := serveOverHTTP(t, other)
 	overHTTP.Set(testbed.RequirePassword(password))
-	overSSH, err := other.ServeOverSSH(t.Context(), t.TempDir())
-	check(t, err)
-	t.Cleanup(overSSH.Close)
+	overSSH := serveOverSSH(t, other)
 
 	w.commit(files{"app.yaml": login("git", password) + helmRelease("app", fmt.Sprintf("git: %q, path: app, secretRef: {name: git}", overHTTP.URL), "")})
 	d := w.withHelm("--helm-git-key-file", overSSH.KeyFile, "--git-known-hosts", overSSH.KnownHosts)
@@ -102,10 +90,8 @@ func TestChartsComeFromOtherGitReposWithTheirDependencies(t *testing.T) {
 	equal(t, "the locked version", w.value("db"), "1.0.0")
 	w.absent("configmap/outdated")
 
-	push(files{"app/Chart.lock": deleted, "common/values.yaml": "text: changed"})
-	response, err := http.Post(d.URL+"/api/v1/sync-git", "", nil)
-	check(t, err)
-	check(t, response.Body.Close())
+	commitTo(t, other, files{"app/Chart.lock": deleted, "common/values.yaml": "text: changed"})
+	exchange(t, newRequest(t, http.MethodPost, d.URL+"/api/v1/sync-git", ""))
 	w.awaitValue("common", "changed")
 	w.awaitValue("db", "1.1.0")
 
@@ -132,14 +118,13 @@ func valuesIn(kind, name, text string) string {
 
 func TestValuesAreMergedInTheirOrderAndFollowed(t *testing.T) {
 	w := newWorld(t)
-	server := httptest.NewServer(http.HandlerFunc(func(out http.ResponseWriter, r *http.Request) {
+	server := serve(t, func(out http.ResponseWriter, r *http.Request) {
 		if r.URL.Path != "/values" {
 			http.NotFound(out, r)
 			return
 		}
 		_, _ = fmt.Fprint(out, "m: {d: url, e: url}")
-	}))
-	t.Cleanup(server.Close)
+	})
 	chart := chartIn("charts/app", "1.0.0", files{
 		"values.yaml": "m: {a: chart, gone: chart}", "prod.yaml": "m: {e: file, f: file}",
 		"templates/config.yaml": configMap("app", "{{ range $k, $v := .Values.m }}{{ $k }}={{ $v }} {{ end }}"),
@@ -198,7 +183,7 @@ func TestNoValueOfASecretIsShown(t *testing.T) {
 	d.awaitProblem("no ***")
 	d.awaitProblem(`Unsupported value: "***"`)
 	d.awaitProblem("secret/broken, key values.yaml")
-	eventually(t, "the pod's trouble is told", func() bool { return strings.Contains(w.kubectl("get", "hrs", "d", "-o", "yaml"), "ImagePullBackOff") })
+	w.awaitKubectl("ImagePullBackOff", "get", "hrs", "d", "-o", "yaml")
 	d.awaitHistory("no ***")
 	events := w.kubectl("get", "events", "--field-selector", "involvedObject.kind="+object.HelmRelease.Kind, "-o", "yaml")
 	lacks(t, d.Log()+d.weir("status", "-o", "json").text()+w.kubectl("get", "hrs", "-o", "yaml")+events+d.metrics()+d.weir("history", "--limit", "0").text(), password)

@@ -55,7 +55,7 @@ func TestControlsWorkWhileTheDaemonIsDown(t *testing.T) {
 	w.awaitValue("a", "1")
 	w.weir("resume", "--name", "default").exits(0)
 	w.awaitValue("a", "3")
-	lacks(t, d.weir("status").stdout, "pinned")
+	lacks(t, d.weir("status").exits(0).stdout, "pinned")
 
 	w.weir("apply", "--name", "second", t.TempDir()).exits(0)
 	w.weir("suspend", "-m", "which one?").exits(1).says("several sources", "--name second")

@@ -48,14 +48,6 @@ func (w *world) finalize(args ...string) {
 	w.kubectl(append([]string{"patch", "--type=merge", "-p", `{"metadata":{"finalizers":null}}`}, args...)...)
 }
 
-// releaseSlowPod lets the pod of a rollout to testbed.SlowImage become ready.
-func (w *world) releaseSlowPod() {
-	eventually(w.t, "the new pod exists", func() bool {
-		return w.kubectl("get", "pods", "--field-selector", "status.phase=Pending", "-o", "name") != ""
-	})
-	w.kubectl("label", "pods", "--field-selector", "status.phase=Pending", testbed.Released+"=yes")
-}
-
 func TestRecreateSparesWhatOwnsAClaim(t *testing.T) {
 	w := newWorld(t)
 	fixed := `size: {type: integer, x-kubernetes-validations: [{rule: "self == oldSelf", message: "size is immutable"}]}`

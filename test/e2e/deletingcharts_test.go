@@ -44,6 +44,14 @@ func chartValues(text string) string {
 	return manifest("v1", "ConfigMap", "values", "data: {values.yaml: '"+text+"'}")
 }
 
+// awaitDroppedRecord waits until a HelmRelease has the annotation that lists what has left its chart.
+func (w *world) awaitDroppedRecord(id string) {
+	w.t.Helper()
+	eventually(w.t, id+" lists what has left its chart", func() bool {
+		return w.get(id).Text("metadata", "annotations", "weir.dev/helm-dropped") != ""
+	})
+}
+
 func TestReleaseThatWasAlreadyFailingHoldsOnlyWhatItsChartHas(t *testing.T) {
 	w := newWorld(t)
 	chart := chartIn("charts/app", "1.0.0", with(webTemplate, files{"templates/typo.yaml": templateTypo}))
@@ -67,9 +75,7 @@ func TestConfigThatLeavesAChartStaysUntilNoPodUsesIt(t *testing.T) {
 	d.push(w.app("values: {text: b, tag: " + testbed.SlowImage + "}"))
 	w.awaitPhase("app", "Succeeded")
 	w.exist("configmap/config-a")
-	eventually(t, "it is on record", func() bool {
-		return w.get("helmrelease/app").Text("metadata", "annotations", "weir.dev/helm-dropped") != ""
-	})
+	w.awaitDroppedRecord("helmrelease/app")
 	d = d.restart(syscall.SIGTERM).awaitPass()
 	w.releaseSlowPod()
 	w.awaitGone("configmap/config-a")
@@ -109,9 +115,7 @@ func TestHelmDeletesAnAccountOnlyAfterTheFinalizerThatMayNeedIt(t *testing.T) {
 	w.awaitPhase("app", "Succeeded")
 	staysUntilFinalized := func(name string) {
 		t.Helper()
-		eventually(t, "the ConfigMap is terminating", func() bool {
-			return w.get("configmap/"+name).Text("metadata", "deletionTimestamp") != ""
-		})
+		w.awaitTerminating("configmap/" + name)
 		w.exist("serviceaccount/"+name, "rolebinding/"+name)
 		w.finalize("configmap/" + name)
 		w.awaitGone("serviceaccount/" + name)

@@ -54,7 +54,7 @@ func TestOperatorOutlivesItsResourceWhereverEitherIs(t *testing.T) {
 			d.weir("sync", "--wait").exits(0)
 
 			d.push(files{operatorFile: deleted, resourceFile: deleted})
-			eventually(t, "the resource is terminating", func() bool { return w.get("widget/w").Text("metadata", "deletionTimestamp") != "" })
+			w.awaitTerminating("widget/w")
 			d.awaitHold(" queued")
 			w.exist("deployment/operator", "serviceaccount/operator", "rolebinding/operator")
 			w.finalize("widgets.$NS.example.com/w")
@@ -149,9 +149,7 @@ func TestRestartLosesNothingThatHasLeftAChart(t *testing.T) {
 		d.weir("sync", "--wait").exits(0)
 		d.refused(files{templateOf("parent"): deleted, "broken.yaml": "kind: [broken"})
 		d.awaitHold("helmrelease/child render-failed")
-		eventually(t, "it is on record", func() bool {
-			return w.get("helmrelease/parent").Text("metadata", "annotations", "weir.dev/helm-dropped") != ""
-		})
+		w.awaitDroppedRecord("helmrelease/parent")
 		d.restart(syscall.SIGTERM).push(files{"broken.yaml": deleted})
 		w.awaitGone("deployment/child")
 	})

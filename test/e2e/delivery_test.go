@@ -2,7 +2,6 @@ package e2e
 
 import (
 	"fmt"
-	"path/filepath"
 	"slices"
 	"strings"
 	"syscall"
@@ -42,7 +41,7 @@ func TestCommitWaitsForApprovalAndExactlyThatIsApplied(t *testing.T) {
 	d.weir("approve").exits(0).says("No commit waits for approval")
 
 	second := w.commit(files{"app.yaml": configMap("a", "2") + secret("db", "the-second-password")})
-	w.writes()
+	w.proxy.Take()
 	shown := d.weir("sync", "--dry-run").exits(0).says("-  key: \"1\"", "+  key: \"2\"", "secret/db", "it needs approval")
 	lacks(t, shown.text(), "password", "cGFzc3dvcmQ")
 	for _, request := range w.writes() {
@@ -164,21 +163,18 @@ func TestTagMovesToACommitThatHasBeenHealthy(t *testing.T) {
 	w.awaitTag("proven", fixed)
 	prod.sync()
 	equal(t, "production", w.value("prod"), "2")
-	eventually(t, "the history tells of it", func() bool {
-		return strings.Contains(staging.weir("history").text(), "moved the tag proven to "+fixed[:7])
-	})
+	staging.awaitHistory("moved the tag proven to " + fixed[:7])
 }
 
 func TestHealthRuleOfOnesOwnDecidesTheWaitAndTheNextWave(t *testing.T) {
 	w := newWorld(t)
-	rules := filepath.Join(w.dir, "rules.yaml")
-	check(t, files{"rules.yaml": "- apiVersion: v1\n  kind: ConfigMap\n  current: 'data.(state'\n"}.Write(w.dir))
+	rules := w.file("rules.yaml", "- apiVersion: v1\n  kind: ConfigMap\n  current: 'data.(state'\n")
 	w.weir("run", "--git-url", w.url, "--health-rules", rules).exits(1).says("rules.yaml:3")
-	check(t, files{"rules.yaml": `- apiVersion: v1
+	w.file("rules.yaml", `- apiVersion: v1
   kind: ConfigMap
   current: metadata.name != 'gate' || data.?state.orValue('') == 'open'
   failed: data.?state.orValue('') == 'broken'
-`}.Write(w.dir))
+`)
 	w.commit(files{"app.yaml": configMap("gate", "1") + configMap("after", "1", inWave(1))})
 	d := w.start("--health-rules", rules)
 	d.awaitWaiting("its expression for current is false")
@@ -211,9 +207,7 @@ func TestKustomizationIsDeliveredByItsAnnotations(t *testing.T) {
 	w.ready("prod", first)
 	w.awaitTag("proven", first)
 	w.kubectl("patch", "gitrepository/repo", "--type=merge", "-p", `{"spec": {"suspend": true}}`)
-	eventually(t, "a suspended source stops the promotion", func() bool {
-		return strings.Contains(w.d.weir("status", "--app", "staging").stdout, "it stays, since its source is suspended")
-	})
+	w.d.awaitOutput("it stays, since its source is suspended", "status", "--app", "staging")
 	w.kubectl("patch", "gitrepository/repo", "--type=merge", "-p", `{"spec": {"suspend": false}}`)
 	eventually(t, "the source is resumed", func() bool { return !w.d.status().Sources[0].Suspended })
 

@@ -3,7 +3,6 @@ package e2e
 import (
 	"encoding/base64"
 	"encoding/json"
-	"encoding/pem"
 	"fmt"
 	"net/http"
 	"net/http/httptest"
@@ -44,7 +43,7 @@ func (w *world) quotingWebhook(lenient *atomic.Bool) {
 		_ = json.NewEncoder(rw).Encode(review)
 	}))
 	w.t.Cleanup(server.Close)
-	authority := pem.EncodeToMemory(&pem.Block{Type: "CERTIFICATE", Bytes: server.Certificate().Raw})
+	authority := certificateOf(server)
 	hook := webhook("UPDATE, DELETE", "caBundle: "+base64.StdEncoding.EncodeToString(authority))
 	w.byHand(strings.NewReplacer("https://127.0.0.1:1", server.URL, "configmaps", "secrets").Replace(hook), "apply")
 	w.byHand(guardedSecret("trial", "1"), "create")
@@ -80,15 +79,13 @@ func TestAWebhookThatQuotesASecretShowsNoValueAnywhere(t *testing.T) {
 	in.await("secret/changed", "rotate it first")
 	in.await("helmrelease/app", "rotate it first")
 	shown += w.kubectl("get", "helmrelease/app", "-o", "yaml") + w.helm("history", "app").text() + d.weir("status").text()
-	eventually(t, "an Event tells of it", func() bool { return strings.Contains(w.kubectl("get", "events", "-o", "yaml"), "rotate it first") })
+	w.awaitKubectl("rotate it first", "get", "events", "-o", "yaml")
 
 	lenient.Store(true)
 	w.commit(files{"changed.yaml": guardedSecret("changed", value("flamingo"))})
 	shown += d.weir("sync").says("rotate it first").text()
 
-	in.mu.Lock()
-	defer in.mu.Unlock()
-	shown += d.Log() + d.weir("history", "-o", "json").text() + w.kubectl("get", "events", "-o", "yaml") + strings.Join(in.lines, "")
+	shown += d.Log() + d.weir("history", "-o", "json").text() + w.kubectl("get", "events", "-o", "yaml") + strings.Join(in.told(), "")
 	for _, word := range []string{"aardvark", "bandicoot", "capybara", "dormouse", "echidna", "flamingo"} {
 		lacks(t, shown, word, base64.StdEncoding.EncodeToString([]byte(word[:6])))
 	}

@@ -4,7 +4,6 @@ import (
 	"net/http"
 	"testing"
 
-	"github.com/weir-gitops/weir/internal/cluster/kube"
 	"github.com/weir-gitops/weir/internal/engine"
 	"github.com/weir-gitops/weir/internal/object"
 	"github.com/weir-gitops/weir/test/testbed"
@@ -13,8 +12,7 @@ import (
 func TestFailedDiscoveryStopsNoRunningWatch(t *testing.T) {
 	w := newWorld(t)
 	w.push(files{"a.yaml": configMap("a", "1")})
-	client, err := kube.Connect(kube.Config{Kubeconfig: w.kubeconfig})
-	check(t, err)
+	client := connect(t, w.kubeconfig)
 	reconciler, err := engine.Open(t.Context(), engine.Clients{Target: client, State: client}, engine.Config{Owner: object.Owner{Namespace: w.ns, Name: "default"}})
 	check(t, err)
 	defer reconciler.Close()

@@ -41,14 +41,12 @@ func TestDriftIsRepairedFromWatches(t *testing.T) {
 		w.awaitValue("a", "1")
 	}
 	w.kubectl("scale", "deployment/web", "--replicas=5")
-	eventually(t, "the replicas are back", func() bool { return w.replicas("web") == 2 })
+	w.awaitReplicas("web", 2)
 	w.kubectl("set", "image", "deployment/web", "main=app:2")
-	eventually(t, "history has the repair", func() bool {
-		return strings.Contains(d.weir("history").stdout, `restored spec.template.spec.containers[name="main"].image, changed by kubectl-set`)
-	})
+	d.awaitHistory(`restored spec.template.spec.containers[name="main"].image, changed by kubectl-set`)
 	d.weir("history").says("repair", "restored data.key, changed by kubectl-patch", "it had been deleted", "restored spec.replicas")
 	contains(t, d.metrics(), "weir_drift_repairs_total 7")
-	eventually(t, "there is an Event", func() bool { return strings.Contains(w.kubectl("events", "--for", "deployment/web"), "DriftRepaired") })
+	w.awaitKubectl("DriftRepaired", "events", "--for", "deployment/web")
 }
 
 func TestFieldsAddedByHandAreReported(t *testing.T) {
@@ -83,7 +81,7 @@ func TestStrictRemovesFieldsAddedByHand(t *testing.T) {
 
 	d := w.start("--drift", "strict", "--drift-manager", "my-*")
 	w.kubectl("label", "deployment/web", "by=hand", "--field-manager=my-tool")
-	eventually(t, "that is repaired", func() bool { return strings.Contains(d.Log(), "added by my-tool") })
+	d.awaitLog("added by my-tool")
 	w.kubectl("patch", "deployment/web", "-p", `{"spec":{"minReadySeconds":3,"template":{"spec":{"containers":[{"name":"debug","image":"shell:1"}]}}}}`)
 	eventually(t, "the additions are gone", func() bool {
 		web := w.get("deployment/web")
@@ -120,9 +118,13 @@ func TestReportModeFollowsAFieldThatWeirNoLongerOwns(t *testing.T) {
 	w := newWorld(t)
 	w.commit(files{"a.yaml": deployment("web", "1", "replicas: 1")})
 	d := w.start("--drift", "report")
-	for _, replicas := range []int{5, 1, 0, 1} {
-		w.scale("web", replicas)
-		d.awaitDrift(map[int]string{5: "deployment/web: spec.replicas changed by kube-controller-manager", 0: "deployment/web: spec.replicas changed"}[replicas])
+	const changed = "deployment/web: spec.replicas changed"
+	for _, step := range []struct {
+		replicas int
+		drift    string
+	}{{5, changed + " by kube-controller-manager"}, {1, ""}, {0, changed}, {1, ""}} {
+		w.scale("web", step.replicas)
+		d.awaitDrift(step.drift)
 	}
 }
 
@@ -215,7 +217,7 @@ func TestDeletedNamespaceIsReportedThenRecreated(t *testing.T) {
 	d.await("all three wait", func(s status.Source) bool { return len(s.Waiting) == 3 })
 	d.weir("status").says("namespace/"+w.ns+"-a is waiting: it is terminating", "which is terminating", "example.com/hold")
 
-	w.kubectl("patch", "configmap/slow", "-n", "$NS-a", "--type=merge", "-p", `{"metadata":{"finalizers":null}}`)
+	w.finalize("-n", "$NS-a", "configmap/slow")
 	d.await("all three are back", func(s status.Source) bool { return s.Objects.Applied == 3 && w.find("$NS-a:configmap/slow") != nil })
 	w.exist("namespace/$NS-a", "$NS-a:configmap/a")
 	if w.uid("namespace/$NS-a") == uid {

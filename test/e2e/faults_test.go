@@ -258,3 +258,19 @@ func TestAPIServerRestartNeedsNoRestartOfWeir(t *testing.T) {
 func (w *world) breakGroup(group string) {
 	w.proxy.Set(testbed.Only(func(r testbed.Request) bool { return strings.HasPrefix(r.URL.Path, "/apis/"+group) }, testbed.Answer(http.StatusServiceUnavailable)))
 }
+
+// beginOutageAtWriteOf has the next write of a ConfigMap hang, and the API server be unreachable from then on.
+func (w *world) beginOutageAtWriteOf(name string) {
+	var down atomic.Bool
+	w.proxy.Set(func(reply http.ResponseWriter, r *http.Request, next http.Handler) {
+		switch {
+		case r.Method == http.MethodPatch && strings.HasSuffix(r.URL.Path, "/configmaps/"+name):
+			down.Store(true)
+			testbed.Hang(reply, r, next)
+		case down.Load():
+			testbed.Answer(http.StatusBadGateway)(reply, r, next)
+		default:
+			next.ServeHTTP(reply, r)
+		}
+	})
+}

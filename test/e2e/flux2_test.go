@@ -60,10 +60,8 @@ func TestTheStockFluxCommandWorksWithWeir(t *testing.T) {
 
 func TestEveryFieldOfAKustomizationShapesItsBuild(t *testing.T) {
 	w := newFluxWorld(t)
-	identity, key, err := testbed.NewAgeKey()
-	check(t, err)
-	sealed, err := testbed.Encrypt("s.yaml", strings.TrimSuffix(secret("sealed", "hunter2-sealed"), "---\n"), "^stringData$", key)
-	check(t, err)
+	identity, key := newAgeKey(t)
+	sealed := encrypt(t, "s.yaml", secret("sealed", "hunter2-sealed"), "^stringData$", key)
 	w.newSecret("keys", map[string]string{"app.agekey": identity})
 	w.newSecret("private", map[string]string{"TOKEN": "hunter2-token"})
 	w.byHand(manifest("v1", "ConfigMap", "vars", "data: {SIZE: '3', COLOUR: red}"), "apply")
@@ -101,7 +99,7 @@ func TestEveryFieldOfAKustomizationShapesItsBuild(t *testing.T) {
 
 	// A ConfigMap with Flux's label is followed.
 	w.byHand(manifest("v1", "ConfigMap", "vars", "  labels: {reconcile.fluxcd.io/watch: Enabled}\ndata: {SIZE: '4'}"), "apply")
-	eventually(t, "the new variable is used", func() bool { return w.replicas("a-web-z") == 4 })
+	w.awaitReplicas("a-web-z", 4)
 
 	w.publish(files{"app/bad.yaml": "# A comment.\n" + deployment("bad", "1", "replicas: ${TOKEN}")})
 	message := w.fails("app", "ReconciliationFailed", "app/bad.yaml:2")
@@ -261,7 +259,6 @@ func TestEveryErrorOfAKustomizationHasItsFileAndLine(t *testing.T) {
 		w.edit("a", "by hand")
 		w.awaitValue("a", "1")
 		w.exist("configmap/old")
-		check(t, files{"app/old.yaml": "x"}.Write(w.repo.Work)) // So that the next commit has it to delete.
 	}
 	w.d.weir("status").exits(0).says("["+w.ns+"/app] app/b.yaml:12", "ReconciliationFailed")
 

@@ -1,15 +1,10 @@
 package e2e
 
 import (
-	"crypto/rand"
-	"crypto/rsa"
-	"crypto/x509"
-	"encoding/pem"
 	"fmt"
 	"io"
 	"net/http"
 	"net/http/httptest"
-	"slices"
 	"strings"
 	"sync"
 	"syscall"
@@ -56,7 +51,7 @@ func (p *providers) count(parts ...string) (n int) {
 	p.mu.Lock()
 	defer p.mu.Unlock()
 	for _, line := range p.lines {
-		if !slices.ContainsFunc(p.w.expandAll(parts), func(part string) bool { return !strings.Contains(line, part) }) {
+		if hasAll(line, p.w.expandAll(parts)) {
 			n++
 		}
 	}
@@ -135,13 +130,12 @@ func TestAlertsTellEachKindOfProvider(t *testing.T) {
 func TestGitHostsShowHowEachCommitHasFared(t *testing.T) {
 	w := newFluxWorld(t)
 	p := w.startProviders(httptest.NewTLSServer)
-	key, err := rsa.GenerateKey(rand.Reader, 2048)
-	check(t, err)
-	w.newSecret("ca", map[string]string{"ca.crt": string(pem.EncodeToMemory(&pem.Block{Type: "CERTIFICATE", Bytes: p.Certificate().Raw}))})
+	_, private := newRSAKey(t)
+	w.newSecret("ca", map[string]string{"ca.crt": string(certificateOf(p.Server))})
 	w.newSecret("token", map[string]string{"token": "git-token"})
 	w.newSecret("app", map[string]string{
 		"githubAppID": "1", "githubAppInstallationID": "2", "githubAppBaseURL": p.URL + "/api/v3",
-		"githubAppPrivateKey": string(pem.EncodeToMemory(&pem.Block{Type: "RSA PRIVATE KEY", Bytes: x509.MarshalPKCS1PrivateKey(key)})),
+		"githubAppPrivateKey": private,
 	})
 	host := func(kind, repo, secret string, spec ...string) string {
 		spec = append(spec, "address: "+p.URL+repo, "secretRef: {name: "+secret+"}", "certSecretRef: {name: ca}")

@@ -232,14 +232,13 @@ func TestAWaitTakesInAFixThatComesMeanwhile(t *testing.T) {
 		kustomization("a")+kustomization("slow", "healthChecks: [{apiVersion: v1, kind: ConfigMap, name: late, namespace: $NS}]"))
 	w.fails("a", "BuildFailed")
 	w.commit(files{"slow/x.yaml": configMap("slow", "2")})
-	synced := make(chan ran, 1)
-	go func() { synced <- w.d.weir("sync", "--wait") }()
+	synced := background(func() ran { return w.d.weir("sync", "--wait") })
 	w.awaitValue("slow", "2")
 	w.awaitCondition("kustomization/slow", "Ready", "Running health checks")
 
 	w.ready("a", w.publish(files{"a/x.yaml": configMap("a", "1")}))
 	w.byHand(configMap("late", "1"), "apply")
-	(<-synced).exits(0).says("configmap/a created")
+	synced().exits(0).says("configmap/a created")
 }
 
 func TestTheDurationOfAKustomizationIncludesItsHealthChecks(t *testing.T) {

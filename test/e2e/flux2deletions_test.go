@@ -33,9 +33,9 @@ func TestDoubtfulDeletionsOfAKustomizationAreHeld(t *testing.T) {
 	w.d.weir("prune", "--yes", w.ns+":persistentvolumeclaim/disk").exits(0)
 	w.awaitGone("kustomization/data")
 
-	eventually(t, "f is terminating", func() bool { return w.get("configmap/f").Text("metadata", "deletionTimestamp") != "" })
+	w.awaitTerminating("configmap/f")
 	w.awaitCondition("kustomization/waiting", "Ready", "Deleting its objects")
-	w.kubectl("patch", "configmap", "f", "-p", `{"metadata": {"finalizers": null}}`)
+	w.finalize("configmap/f")
 	w.awaitGone("kustomization/waiting")
 	lacks(t, w.kubectl("get", "secrets"), "weir.ks.")
 }

@@ -153,6 +153,7 @@ func TestAFailedReleaseIsRemediatedAndRetriedAsItsSpecSays(t *testing.T) {
 	eventually(t, "it is tried three times", func() bool { return strings.Count(w.history("patient"), "failed") >= 3 })
 	w.exist("configmap/patient")
 	w.declare(release("patient"))
+	w.isReleased("patient")
 
 	w.isReleased("rolled")
 	w.declare(rolled(failing))
@@ -301,7 +302,7 @@ func TestAHelmReleaseGetsWeirsRightsOnlyFromThePlatformsGit(t *testing.T) {
 	w.isReleased("$NS-a:vouched", "vouched.v2 ")
 
 	// With the parent out of the way the loan lasts, even after a restart, but not for another spec.
-	eventually(t, "the warrants are stored", func() bool { return strings.Contains(w.kubectl("get", "secrets"), "warrants") })
+	w.awaitKubectl("warrants", "get", "secrets")
 	w.flux("suspend", "kustomization", "root").exits(0)
 	w.d.Stop(syscall.SIGTERM)
 	w.launchFlux()
@@ -337,9 +338,7 @@ func TestValuesOfFluxV2ComeFromSecretsAndNeverShow(t *testing.T) {
 
 func TestChartsOfFluxV2ComeFromRepositoriesAndRegistries(t *testing.T) {
 	w := newFluxWorld(t)
-	registry, err := testbed.StartDistribution(t.Context(), t.TempDir(), "hunter2")
-	check(t, err)
-	t.Cleanup(registry.Close)
+	registry := startDistribution(t, "hunter2")
 	charts := w.serveCharts()
 	publish := func(version string) {
 		archive := charts.publish("app", version, files{"prod.yaml": "text: prod-" + version})
@@ -393,9 +392,7 @@ func TestChartsOfFluxV2ComeFromRepositoriesAndRegistries(t *testing.T) {
 
 func TestAReleaseOfFluxV2GoesToARemoteCluster(t *testing.T) {
 	w := newFluxWorld(t)
-	remote, err := testbed.StartCluster(t.Context(), t.TempDir())
-	check(t, err)
-	t.Cleanup(remote.Stop)
+	remote := startCluster(t)
 	w.newSecret("spoke", map[string]string{"value": w.read(remote.Kubeconfig())})
 	w.startWith(chartIn("charts/app", "1.0.0", nil), release("far", "kubeConfig: {secretRef: {name: spoke}}", "targetNamespace: made",
 		"storageNamespace: made", "install: {createNamespace: true}", "uninstall: {keepHistory: true}"))

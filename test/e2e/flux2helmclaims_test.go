@@ -2,10 +2,8 @@ package e2e
 
 import (
 	"net/http"
-	"net/http/httptest"
 	"slices"
 	"strconv"
-	"strings"
 	"sync/atomic"
 	"syscall"
 	"testing"
@@ -56,7 +54,7 @@ func TestATenantCanNeitherBlockNorUninstallAnothersRelease(t *testing.T) {
 		{"op": "replace", "path": "/status/history/0/name", "value": "db"},
 		{"op": "replace", "path": "/status/history/0/namespace", "value": "$NS"}]`)
 	w.launchFlux()
-	eventually(t, "the status is not believed", func() bool { return strings.Contains(w.d.Log(), "/db stays, since it is not this") })
+	w.d.awaitLog("/db stays, since it is not this")
 	equal(t, "history", w.history("db"), "deployed")
 }
 
@@ -156,7 +154,7 @@ func TestAReleaseWhoseDeletionIsHeldKeepsItsValues(t *testing.T) {
 		return slices.ContainsFunc(s.Held, func(h status.Hold) bool { return h.Object.Name == "values" && h.Reason == string(ledger.Queued) })
 	})
 	w.kubectl("delete", "configmap/values")
-	w.kubectl("annotate", "helmreleases.helm.toolkit.fluxcd.io/app", "reconcile.fluxcd.io/requestedAt=1")
+	w.kubectl("annotate", helmReleases+"/app", "reconcile.fluxcd.io/requestedAt=1")
 	w.isNotReleased("app", "DependencyNotReady", "so its release stays as it is")
 	w.d.released(files{"root/app.yaml": app})
 	w.isReleased("app", "app.v1 ")
@@ -166,8 +164,7 @@ func TestAReleaseWhoseDeletionIsHeldKeepsItsValues(t *testing.T) {
 func TestASchemaOfValuesCannotReadAFileOrAURL(t *testing.T) {
 	w := newFluxWorld(t)
 	var asked atomic.Bool
-	server := httptest.NewServer(http.HandlerFunc(func(http.ResponseWriter, *http.Request) { asked.Store(true) }))
-	t.Cleanup(server.Close)
+	server := serve(t, func(http.ResponseWriter, *http.Request) { asked.Store(true) })
 	w.startWith(with(chartIn("charts/app", "1.0.0", files{"values.schema.json": `{"$ref": "` + server.URL + `"}`}),
 		chartIn("charts/strict", "1.0.0", files{"values.schema.json": `{"required": ["size"]}`})),
 		release("app")+release("strict", gitChart("strict", "")))

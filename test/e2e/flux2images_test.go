@@ -1,7 +1,6 @@
 package e2e
 
 import (
-	"encoding/pem"
 	"fmt"
 	"io"
 	"net"
@@ -12,12 +11,10 @@ import (
 	"path/filepath"
 	"slices"
 	"strings"
-	"sync"
 	"sync/atomic"
 	"syscall"
 	"testing"
 
-	"github.com/weir-gitops/weir/internal/cluster/kube"
 	"github.com/weir-gitops/weir/internal/frontend/fluxv2/imageupdate"
 	"github.com/weir-gitops/weir/internal/frontend/fluxv2/toolkit"
 	"github.com/weir-gitops/weir/internal/object"
@@ -26,14 +23,6 @@ import (
 )
 
 const imageAPI = "image.toolkit.fluxcd.io/v1"
-
-func init() {
-	for kind, plural := range map[string]string{
-		"imagerepository": "imagerepositories", "imagepolicy": "imagepolicies", "imageupdateautomation": "imageupdateautomations",
-	} {
-		paths[kind] = "/apis/" + imageAPI + "/$IN/" + plural
-	}
-}
 
 // imageRepository scans the image of its own name.
 func imageRepository(name string, spec ...string) string {
@@ -79,21 +68,19 @@ func (w *fluxWorld) awaitObserved(tag string) {
 // releaseWeb pushes an image of web, and has it scanned. It does not wait.
 func (w *fluxWorld) releaseWeb(tag string) {
 	w.t.Helper()
-	w.world.publish("web:" + tag)
+	w.pushImages("web:" + tag)
 	w.kubectl("annotate", "--overwrite", "imagerepository/web", "reconcile.fluxcd.io/requestedAt="+tag)
 }
 
 func (w *fluxWorld) awaitImageEvent(text string) {
 	w.t.Helper()
-	eventually(w.t, "an Event says "+text, func() bool {
-		return strings.Contains(w.kubectl("get", "events", "-o", "jsonpath={range .items[*]}{.type} {.reason} {.message};{end}"), w.expand(text))
-	})
+	w.awaitKubectl(w.expand(text), "get", "events", "-o", "jsonpath={range .items[*]}{.type} {.reason} {.message};{end}")
 }
 
 func TestFluxImageAutomationDeploysANewTag(t *testing.T) {
 	w := newFluxWorld(t)
 	w.useDistribution("hunter2")
-	digest := w.world.publish("web:1.0.0", "web:sha256-ab.sig", "web:1.1.0")
+	digest := w.pushImages("web:1.0.0", "web:sha256-ab.sig", "web:1.1.0")
 	w.newSecret("pull", map[string]string{
 		".dockerconfigjson": w.expand(`{"auths": {"$REG": {"username": "builder", "password": "hunter2"}}}`),
 	})
@@ -124,7 +111,7 @@ func TestFluxImageAutomationDeploysANewTag(t *testing.T) {
 
 	w.flux("suspend", "image", "update", "auto").exits(0)
 	before := w.onServer("rev-parse", "main")
-	w.world.publish("web:1.2.0")
+	w.pushImages("web:1.2.0")
 	w.flux("reconcile", "image", "repository", "web").exits(0).says("3 tags")
 	w.flux("reconcile", "image", "policy", "web").exits(0)
 	w.awaitCondition("imagepolicy/web", "Ready", "resolved to 1.2.0 (previously $REG/web:1.1.0)")
@@ -215,7 +202,7 @@ func TestAnImagePolicyFollowsTheDigestOfATagThatMoves(t *testing.T) {
 	w.startWith(files{"web.yaml": "image: x" + policyMarker("web")}, imageRepository("web")+imageAutomation("auto", "", "")+
 		imagePolicy("web", "policy: {alphabetical: {}}", "digestReflectionPolicy: Always", "interval: 1s"))
 	w.awaitObserved("latest")
-	digest := w.world.publish("web:latest")
+	digest := w.pushImages("web:latest")
 	eventually(t, "git has the digest", func() bool { return strings.Contains(w.pulled("web.yaml"), "/web:latest@"+digest+" #") })
 }
 
@@ -266,8 +253,7 @@ func TestAPreviewNamesTheImageObjectsThatWeirRefuses(t *testing.T) {
 	w := newFluxWorld(t)
 	w.useRegistry()
 	w.declare(imageRepository("web") + imagePolicy("web") + imageRepository("cloud", "provider: aws", "serviceAccountName: a"))
-	client, err := kube.Connect(kube.Config{Kubeconfig: cluster.Kubeconfig()})
-	check(t, err)
+	client := connect(t, cluster.Kubeconfig())
 	env := &toolkit.Env{Client: client, Preview: true, Settings: toolkit.Settings{Namespace: w.ns}}
 	check(t, env.FindResources(t.Context()))
 	problems := imageupdate.New(env, object.Owner{}, nil).Refusals(t.Context())
@@ -295,17 +281,7 @@ func TestAFluxAutomationRetriesALostRaceAndAFailedRefspec(t *testing.T) {
 	test ! -e %s || { echo reviews are closed; exit 1; }
 	echo "$GIT_PUSH_OPTION_0,$GIT_PUSH_OPTION_1" > %s
 fi`, closed, options)))
-	var race sync.Once
-	w.server.Set(func(rw http.ResponseWriter, r *http.Request, next http.Handler) {
-		if r.URL.Query().Get("service") == "git-receive-pack" {
-			race.Do(func() {
-				if _, err := w.repo.Commit("Theirs", files{"theirs.txt": "first"}); err != nil {
-					t.Error(err)
-				}
-			})
-		}
-		next.ServeHTTP(rw, r)
-	})
+	w.server.Set(beforeFirstPush(t, func() (string, error) { return w.repo.Commit("Theirs", files{"theirs.txt": "first"}) }))
 
 	w.releaseWeb("v1.1.0")
 	w.awaitCondition("imageupdateautomation/auto", "Ready", "False RefspecPushFailed", "reviews are closed")
@@ -315,26 +291,19 @@ fi`, closed, options)))
 	w.awaitObserved("v1.1.0")
 	equal(t, "subjects", w.subjects(), "Update from image update automation\nTheirs\nA change")
 	equal(t, "the refspec's ref", w.onServer("rev-parse", "refs/review/main"), w.onServer("rev-parse", "main"))
-	given, err := os.ReadFile(options)
-	check(t, err)
-	equal(t, "options", string(given), "merge_request.create=,topic=a b\n")
+	equal(t, "options", w.read(options), "merge_request.create=,topic=a b\n")
 }
 
 func TestAFluxAutomationSignsOnlyOnTopOfWhatIsTrusted(t *testing.T) {
 	w := newFluxWorld(t)
-	read := func(file string) string {
-		data, err := os.ReadFile(file)
-		check(t, err)
-		return string(data)
-	}
 	ring, _, pgp := w.gpgKey("bot@example.com")
 	key := filepath.Join(w.dir, "key")
 	w.run(exec.Command("ssh-keygen", "-q", "-t", "ed25519", "-N", "hunter2", "-f", key)).exits(0)
-	w.newSecret("keys", map[string]string{"git.asc": read(pgp), "identity": read(key), "password": "wrong"})
-	w.newSecret("trusted", map[string]string{"bot.sshpub": read(key + ".pub")})
+	w.newSecret("keys", map[string]string{"git.asc": w.read(pgp), "identity": w.read(key), "password": "wrong"})
+	w.newSecret("trusted", map[string]string{"bot.sshpub": w.read(key + ".pub")})
 	verify := func() {
 		t.Helper()
-		signers := w.file("signers", "bot@example.com "+read(key+".pub"))
+		signers := w.file("signers", "bot@example.com "+w.read(key+".pub"))
 		command := exec.Command("git", "-C", w.repo.Bare, "-c", "gpg.ssh.allowedSignersFile="+signers, "verify-commit", "main")
 		command.Env = append(os.Environ(), ring.Env())
 		w.run(command).exits(0)
@@ -365,10 +334,8 @@ func TestAFluxAutomationSignsOnlyOnTopOfWhatIsTrusted(t *testing.T) {
 func TestAFluxAutomationReportsWhatItCannotFollow(t *testing.T) {
 	w := newFluxWorld(t)
 	w.useRegistry("web:v1.1.0")
-	_, ageKey, err := testbed.NewAgeKey()
-	check(t, err)
-	sealed, err := testbed.Encrypt("sealed.yaml", w.expand(markedTag("1.0.0")+"data: {a: b}\n"), "^data$", ageKey)
-	check(t, err)
+	_, ageKey := newAgeKey(t)
+	sealed := encrypt(t, "sealed.yaml", w.expand(markedTag("1.0.0")+"data: {a: b}\n"), "^data$", ageKey)
 	check(t, files{"shared/web.yaml": w.expand(markedTag("1.0.0"))}.Write(w.repo.Work))
 	check(t, os.Mkdir(filepath.Join(w.repo.Work, "apps"), 0o700))
 	check(t, os.Symlink("../shared/web.yaml", filepath.Join(w.repo.Work, "apps/link.yaml")))
@@ -421,8 +388,7 @@ func TestATenantsHungRegistryAndGitHostDelayNoOther(t *testing.T) {
 	w := newFluxWorld(t)
 	w.followWeb("", "")
 	w.addTenant("a")
-	hung := testbed.StartMemoryRegistry()
-	t.Cleanup(hung.Close)
+	hung := startMemoryRegistry(t)
 	var waiting atomic.Int32
 	hung.Set(func(rw http.ResponseWriter, r *http.Request, next http.Handler) {
 		waiting.Add(1)
@@ -450,7 +416,7 @@ func TestAnImageRepositoryUsesItsCertificateAndProxy(t *testing.T) {
 	secure := httptest.NewTLSServer(registry.Gated)
 	t.Cleanup(secure.Close)
 	// The proxy takes every name for the registry's.
-	proxy := httptest.NewServer(http.HandlerFunc(func(rw http.ResponseWriter, r *http.Request) {
+	proxy := serve(t, func(rw http.ResponseWriter, r *http.Request) {
 		if r.Method != http.MethodConnect {
 			registry.Gated.ServeHTTP(rw, r)
 			return
@@ -466,10 +432,9 @@ func TestAnImageRepositoryUsesItsCertificateAndProxy(t *testing.T) {
 		_, _ = io.WriteString(client, "HTTP/1.1 200 OK\r\n\r\n")
 		go func() { _, _ = io.Copy(server, client) }()
 		_, _ = io.Copy(client, server)
-	}))
-	t.Cleanup(proxy.Close)
+	})
 	w.newSecret("proxy", map[string]string{"address": proxy.URL})
-	ca := pem.EncodeToMemory(&pem.Block{Type: "CERTIFICATE", Bytes: secure.Certificate().Raw})
+	ca := certificateOf(secure)
 	w.newSecret("ca", map[string]string{"ca.crt": string(ca)})
 	const proxied, plain = "proxySecretRef: {name: proxy}", "image: registry.invalid:5000/web"
 	overTLS := "image: " + secure.Listener.Addr().String() + "/web"
@@ -481,10 +446,4 @@ func TestAnImageRepositoryUsesItsCertificateAndProxy(t *testing.T) {
 	w.awaitCondition("imagerepository/untrusted", "Ready", "False", "unknown authority")
 	w.awaitCondition("imagerepository/insecure", "Ready", "True", "found 2 tags")
 	w.awaitCondition("imagerepository/secure", "Ready", "False", "set spec.insecure")
-}
-
-// onServer runs git in the bare repo.
-func (w *fluxWorld) onServer(args ...string) string {
-	w.t.Helper()
-	return w.world.server(args...)
 }

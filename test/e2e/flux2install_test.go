@@ -8,8 +8,6 @@ import (
 	"syscall"
 	"testing"
 	"time"
-
-	"github.com/weir-gitops/weir/test/testbed"
 )
 
 // fluxController is a Deployment of Flux's, as a bootstrap directory has it.
@@ -83,7 +81,7 @@ func TestWeirTakesOverFromFluxAndHandsBack(t *testing.T) {
 
 	// Flux is stopped only once the daemon is up, and that does nothing until it has Flux's Leases.
 	installed := background(func() ran { return w.weir(append(install, "--apply", "--yes")...) })
-	eventually(t, "weir is installed", func() bool { return w.find("deployment/weir") != nil })
+	w.awaitExists("deployment/weir")
 	contains(t, w.kubectl("get", "deployment", "weir", "-o", "yaml"), "--flux-v2", "--no-remote-bases=true")
 	equal(t, "Flux's replicas", w.replicas("kustomize-controller"), 1)
 	w.launchFlux().awaitProblem("kustomize-controller-abc holds the Lease")
@@ -153,9 +151,7 @@ func TestTheOperatorStaysPausedThoughGitEnablesIt(t *testing.T) {
 
 func TestWeirStartsFromNothingAndWarnsWhileNothingRunsFluxsObjects(t *testing.T) {
 	w := newFluxWorld(t)
-	bare, err := testbed.StartCluster(t.Context(), t.TempDir())
-	check(t, err)
-	t.Cleanup(bare.Stop)
+	bare := startCluster(t)
 	w.kubeconfig = bare.Kubeconfig()
 	kubectl := func(args ...string) string {
 		return w.tool("kubectl", append([]string{"--kubeconfig", w.kubeconfig}, args...)...).exits(0).stdout

@@ -2,7 +2,6 @@ package e2e
 
 import (
 	"net/http"
-	"net/http/httptest"
 	"path/filepath"
 	"sync/atomic"
 	"syscall"
@@ -11,23 +10,19 @@ import (
 	"github.com/google/go-containerregistry/pkg/name"
 	"github.com/google/go-containerregistry/pkg/v1/remote"
 
-	"github.com/weir-gitops/weir/test/testbed"
 	"github.com/weir-gitops/weir/test/testbed/sigstore"
 )
 
 func TestKeylessSignaturesAreVerifiedAgainstATrustedRoot(t *testing.T) {
 	w := newFluxWorld(t)
-	registry, err := testbed.StartDistribution(t.Context(), t.TempDir(), "")
-	check(t, err)
-	t.Cleanup(registry.Close)
+	registry := startDistribution(t, "")
 	private, mirrored := sigstore.New(), sigstore.New()
 	repository, anchor := mirrored.Mirror()
 	var asked atomic.Int32
-	mirror := httptest.NewServer(http.HandlerFunc(func(w http.ResponseWriter, r *http.Request) {
+	mirror := serve(t, func(w http.ResponseWriter, r *http.Request) {
 		asked.Add(1)
 		repository.ServeHTTP(w, r)
-	}))
-	t.Cleanup(mirror.Close)
+	})
 	check(t, files{"root.json": string(anchor)}.Write(w.dir))
 	w.env = append(w.env, "TUF_MIRROR="+mirror.URL, "TUF_ROOT_JSON="+filepath.Join(w.dir, "root.json"))
 

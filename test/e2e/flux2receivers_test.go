@@ -1,7 +1,6 @@
 package e2e
 
 import (
-	"crypto/hmac"
 	"crypto/sha256"
 	"fmt"
 	"net/http"
@@ -10,46 +9,11 @@ import (
 	"testing"
 
 	"github.com/weir-gitops/weir/internal/status"
-	"github.com/weir-gitops/weir/test/testbed"
 )
-
-func init() {
-	paths["receiver"] = "/apis/notification.toolkit.fluxcd.io/v1/$IN/receivers"
-	paths["provider"] = "/apis/notification.toolkit.fluxcd.io/v1beta3/$IN/providers"
-	paths["endpointslice"] = "/apis/discovery.k8s.io/v1/$IN/endpointslices"
-}
 
 func receiver(name string, spec ...string) string {
 	defaults := []string{"type: generic", "secretRef: {name: hook}", "resources: [{kind: GitRepository, name: repo}]"}
 	return fluxObject("notification.toolkit.fluxcd.io/v1", "Receiver", name, withDefaults(spec, defaults...)...)
-}
-
-func freeAddress(t *testing.T) string {
-	t.Helper()
-	address, err := testbed.FreeAddress()
-	check(t, err)
-	return address
-}
-
-// postJSON gives the status code of the answer. Header has names and values in turns.
-func postJSON(t *testing.T, url, body string, header ...string) int {
-	t.Helper()
-	request, err := http.NewRequestWithContext(t.Context(), http.MethodPost, url, strings.NewReader(body))
-	check(t, err)
-	request.Header.Set("Content-Type", "application/json")
-	for i := 0; i < len(header); i += 2 {
-		request.Header.Set(header[i], header[i+1])
-	}
-	response, err := http.DefaultClient.Do(request)
-	check(t, err)
-	defer response.Body.Close()
-	return response.StatusCode
-}
-
-func signature(secret, body string) string {
-	mac := hmac.New(sha256.New, []byte(secret))
-	mac.Write([]byte(body))
-	return fmt.Sprintf("sha256=%x", mac.Sum(nil))
 }
 
 // hookOf waits until a Receiver has the path that Flux would give it, and until the daemon answers there.
@@ -69,9 +33,7 @@ func (w *fluxWorld) requestOf(id string) string {
 func (w *fluxWorld) awaitEvent(kind, name string, parts ...string) {
 	w.t.Helper()
 	for _, part := range parts {
-		eventually(w.t, "an Event of "+name+" says "+part, func() bool {
-			return strings.Contains(w.kubectl("get", "events", "--field-selector", "involvedObject.kind="+kind+",involvedObject.name="+name), part)
-		})
+		w.awaitKubectl(part, "get", "events", "--field-selector", "involvedObject.kind="+kind+",involvedObject.name="+name)
 	}
 }
 

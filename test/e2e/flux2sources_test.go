@@ -2,19 +2,13 @@ package e2e
 
 import (
 	"archive/tar"
-	"bytes"
 	"compress/gzip"
-	"crypto/rand"
-	"crypto/rsa"
 	"crypto/sha256"
-	"crypto/x509"
 	"encoding/base64"
-	"encoding/pem"
 	"errors"
 	"fmt"
 	"io"
 	"net/http"
-	"net/http/httptest"
 	"os"
 	"path/filepath"
 	"slices"
@@ -32,14 +26,10 @@ import (
 func (w *fluxWorld) served(id string) string {
 	w.t.Helper()
 	described := w.get(id).Map("status", "artifact")
-	response, err := http.Get(described.Text("url"))
-	check(w.t, err)
-	defer response.Body.Close()
-	data, err := io.ReadAll(response.Body)
-	check(w.t, err)
-	equal(w.t, "the digest of the artifact", fmt.Sprintf("sha256:%x", sha256.Sum256(data)), described.Text("digest"))
+	_, data := exchange(w.t, newRequest(w.t, http.MethodGet, described.Text("url"), ""))
+	equal(w.t, "the digest of the artifact", fmt.Sprintf("sha256:%x", sha256.Sum256([]byte(data))), described.Text("digest"))
 
-	zipped, err := gzip.NewReader(bytes.NewReader(data))
+	zipped, err := gzip.NewReader(strings.NewReader(data))
 	check(w.t, err)
 	var names []string
 	for archive := tar.NewReader(zipped); ; {
@@ -134,13 +124,9 @@ func TestAPinNeedsTheSignatureThatTheSpecNowAsksFor(t *testing.T) {
 
 func TestAnArtifactHasTheFilesThatFluxWouldServe(t *testing.T) {
 	w := newFluxWorld(t)
-	library, err := testbed.NewRepo(t.TempDir())
-	check(t, err)
-	_, err = library.Commit("A library", files{"lib/l.yaml": configMap("l", "1"), "other.txt": "x"})
-	check(t, err)
-	server, err := library.ServeOverHTTP()
-	check(t, err)
-	t.Cleanup(server.Close)
+	library := newRepo(t)
+	commitTo(t, library, files{"lib/l.yaml": configMap("l", "1"), "other.txt": "x"})
+	server := serveOverHTTP(t, library)
 
 	check(t, files{"app/a.yaml": configMap("a", "1")}.Write(w.repo.Work))
 	check(t, os.Symlink("a.yaml", filepath.Join(w.repo.Work, "app/link.yaml")))
@@ -164,16 +150,14 @@ func TestAnArtifactHasTheFilesThatFluxWouldServe(t *testing.T) {
 	w.d.weir("status").says("app/link.yaml", "is a symlink")
 
 	url := w.get("gitrepository/repo").Text("status", "artifact", "url")
-	for _, guess := range []string{url[:strings.LastIndex(url, "/")+1], url[:strings.LastIndex(url, "/")+1] + commit + ".tar.gz"} {
-		response, err := http.Get(guess)
-		check(t, err)
-		check(t, response.Body.Close())
-		equal(t, "the answer to "+guess, response.StatusCode, http.StatusNotFound)
+	dir := url[:strings.LastIndex(url, "/")+1]
+	for _, guess := range []string{dir, dir + commit + ".tar.gz"} {
+		code, _ := exchange(t, newRequest(t, http.MethodGet, guess, ""))
+		equal(t, "the answer to "+guess, code, http.StatusNotFound)
 	}
 
 	// One pattern switches Flux's default ones off, and the settings of tools still break no build.
-	_, err = library.Commit("More", files{"lib/m.yaml": configMap("m", "1")})
-	check(t, err)
+	commitTo(t, library, files{"lib/m.yaml": configMap("m", "1")})
 	w.declare(kustomization("app", "path: .", "sourceRef: {kind: GitRepository, name: including}"))
 	commit = w.publish(files{"docs/.sourceignore": "*.md\r\n"})
 	w.ready("app", commit)
@@ -185,9 +169,8 @@ func TestAnArtifactHasTheFilesThatFluxWouldServe(t *testing.T) {
 func TestAGitRepositoryLogsInWithItsOwnSecret(t *testing.T) {
 	w := newFluxWorld(t)
 	commit := w.commit(files{"a.yaml": "a: 1"})
-	key, err := rsa.GenerateKey(rand.Reader, 2048)
-	check(t, err)
-	github := httptest.NewServer(http.HandlerFunc(func(out http.ResponseWriter, r *http.Request) {
+	key, private := newRSAKey(t)
+	github := serve(t, func(out http.ResponseWriter, r *http.Request) {
 		_, err := jwt.Parse(strings.TrimPrefix(r.Header.Get("Authorization"), "Bearer "),
 			func(*jwt.Token) (any, error) { return &key.PublicKey, nil }, jwt.WithIssuer("12"), jwt.WithExpirationRequired())
 		switch request := r.Method + " " + r.URL.Path; {
@@ -198,8 +181,7 @@ func TestAGitRepositoryLogsInWithItsOwnSecret(t *testing.T) {
 		default:
 			http.NotFound(out, r)
 		}
-	}))
-	t.Cleanup(github.Close)
+	})
 	w.server.Set(func(out http.ResponseWriter, r *http.Request, next http.Handler) {
 		if r.Header.Get("Authorization") == "Bearer hunter2-bearer" {
 			next.ServeHTTP(out, r)
@@ -207,17 +189,14 @@ func TestAGitRepositoryLogsInWithItsOwnSecret(t *testing.T) {
 		}
 		testbed.RequirePassword("hunter2")(out, r, next)
 	})
-	ssh, err := w.repo.ServeOverSSH(t.Context(), t.TempDir())
-	check(t, err)
-	t.Cleanup(ssh.Close)
+	ssh := serveOverSSH(t, w.repo)
 
-	private := pem.EncodeToMemory(&pem.Block{Type: "RSA PRIVATE KEY", Bytes: x509.MarshalPKCS1PrivateKey(key)})
 	w.newSecret("password", map[string]string{"username": "git", "password": "hunter2\n"})
 	w.newSecret("wrong", map[string]string{"username": "git", "password": "hunter2-wrong"})
 	w.newSecret("bearer", map[string]string{"bearerToken": "hunter2-bearer"})
 	w.newSecret("ssh", map[string]string{"identity": w.read(ssh.KeyFile), "known_hosts": w.read(ssh.KnownHosts)})
 	w.newSecret("app", map[string]string{
-		"githubAppID": "12", "githubAppInstallationOwner": "someone", "githubAppPrivateKey": string(private), "githubAppBaseURL": github.URL,
+		"githubAppID": "12", "githubAppInstallationOwner": "someone", "githubAppPrivateKey": private, "githubAppBaseURL": github.URL,
 	})
 	w.declare(w.gitRepository("password", "secretRef: {name: password}") + w.gitRepository("bearer", "secretRef: {name: bearer}") +
 		w.gitRepository("app", "provider: github", "secretRef: {name: app}") + w.gitRepository("wrong", "secretRef: {name: wrong}") +
@@ -277,9 +256,7 @@ func TestOnlyASignedRevisionIsDeployed(t *testing.T) {
 
 func TestAnOCIRepositoryIsPulledAndVerified(t *testing.T) {
 	w := newFluxWorld(t)
-	registry, err := testbed.StartDistribution(t.Context(), t.TempDir(), "hunter2")
-	check(t, err)
-	t.Cleanup(registry.Close)
+	registry := startDistribution(t, "hunter2")
 	url, login := "oci://"+registry.Host+"/apps/shop", testbed.RegistryUser+":hunter2"
 	config := fmt.Sprintf(`{"auths": {%q: {"auth": %q}}}`, registry.Host, base64.StdEncoding.EncodeToString([]byte(login)))
 	check(t, files{".docker/config.json": config}.Write(w.dir))
@@ -400,8 +377,7 @@ func TestTheArtifactOfAnotherControllerIsDownloaded(t *testing.T) {
 	equal(t, "the value", user.value("a"), "2")
 
 	maker.d.Stop(syscall.SIGTERM)
-	forged := httptest.NewServer(http.HandlerFunc(func(out http.ResponseWriter, _ *http.Request) { _, _ = io.WriteString(out, "other") }))
-	t.Cleanup(forged.Close)
+	forged := serve(t, func(out http.ResponseWriter, _ *http.Request) { _, _ = io.WriteString(out, "other") })
 	maker.kubectl("patch", "gitrepository", "repo", "--subresource=status", "--type=merge", "-p",
 		`{"status": {"artifact": {"revision": "main@sha1:`+first+`", "url": "`+forged.URL+`"}}}`)
 	user.fails("app", "ArtifactFailed", "does not have the digest that the status gives")

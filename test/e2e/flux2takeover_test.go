@@ -26,10 +26,7 @@ type ownCluster struct {
 func newOwnCluster(t *testing.T) *ownCluster {
 	c := &ownCluster{fluxWorld: newFluxWorld(t), offline: httptest.NewServer(http.NotFoundHandler())}
 	t.Cleanup(c.offline.Close)
-	var err error
-	c.cluster, err = testbed.StartCluster(t.Context(), t.TempDir())
-	check(t, err)
-	t.Cleanup(c.cluster.Stop)
+	c.cluster = startCluster(t)
 	check(t, c.cluster.StartControllers(t.Context()))
 	c.kubeconfig = c.cluster.Kubeconfig()
 	return c
@@ -85,12 +82,9 @@ func installForFlux(more ...string) []string {
 
 func (c *ownCluster) takeOver() {
 	c.t.Helper()
-	environment := c.environment()
-	installed := background(func() ran {
-		command := exec.CommandContext(c.t.Context(), "weir", installForFlux("--apply", "--yes")...)
-		command.Env = append(os.Environ(), environment...)
-		return c.run(command)
-	})
+	// The command is prepared first, since runInstalled changes the world's kubeconfig for a while.
+	install := c.command(c.t.Context(), "weir", installForFlux("--apply", "--yes")...)
+	installed := background(func() ran { return c.run(install) })
 	c.runInstalled()
 	installed().exits(0)
 }
@@ -126,7 +120,7 @@ patches:
 	c.takeOver()
 
 	// The bootstrap directory starts none of them again, and the flag that it adds is obeyed.
-	eventually(t, "the new flag is read", func() bool { return strings.Contains(c.d.Log(), "helm-controller:--default-service-account=tenant") })
+	c.d.awaitLog("helm-controller:--default-service-account=tenant")
 	c.flux("reconcile", "kustomization", "flux").exits(0)
 	equal(t, "the Deployments that run", c.running(), "weir")
 	equal(t, "the Leases that weir holds", strings.Count(c.kubectl("get", "leases"), "weir flux-system/default"), 7)

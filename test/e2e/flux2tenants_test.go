@@ -22,14 +22,6 @@ func asAppliedBy(namespace, name, manifest string) string {
 	return strings.Replace(manifest, "labels: {", labels, 1)
 }
 
-func (w *fluxWorld) hungServer() *testbed.GitServer {
-	hung, err := w.repo.ServeOverHTTP()
-	check(w.t, err)
-	w.t.Cleanup(hung.Close)
-	hung.Set(testbed.Hang)
-	return hung
-}
-
 func TestWeirsRightsAreLentOnlyToWhatThePlatformHasInGit(t *testing.T) {
 	w := newFluxWorld(t)
 	w.addTenant("a")
@@ -117,11 +109,8 @@ func TestATenantGetsNoOthersSecretKeyMirrorOrBuild(t *testing.T) {
 	w.addTenant("b")
 	w.addTenant("lent")
 	seal := func(name string) (identity, sealed string) {
-		identity, key, err := testbed.NewAgeKey()
-		check(t, err)
-		sealed, err = testbed.Encrypt("s.yaml", strings.TrimSuffix(secret(name, "hunter2"), "---\n"), "^stringData$", key)
-		check(t, err)
-		return identity, sealed
+		identity, key := newAgeKey(t)
+		return identity, encrypt(t, "s.yaml", secret(name, "hunter2"), "^stringData$", key)
 	}
 	tenantsKey, ofTenant := seal("of-tenant")
 	weirsKey, ofWeir := seal("of-weir")
@@ -216,9 +205,7 @@ func TestATenantsHungRepoBrokenBuildOrHugeAppDelaysNoOneElse(t *testing.T) {
 func TestARemoteClusterThatIsDownStopsOnlyItsOwnApps(t *testing.T) {
 	w := newFluxWorld(t)
 	w.addTenant("a")
-	remote, err := testbed.StartCluster(t.Context(), t.TempDir())
-	check(t, err)
-	t.Cleanup(remote.Stop)
+	remote := startCluster(t)
 	kubeconfig := w.read(remote.Kubeconfig())
 	there := func(args ...string) ran {
 		return w.tool("kubectl", append([]string{"--kubeconfig", remote.Kubeconfig(), "-n", "default"}, args...)...)
@@ -245,7 +232,7 @@ func TestARemoteClusterThatIsDownStopsOnlyItsOwnApps(t *testing.T) {
 	w.fails("$NS-a:exec", "ReconciliationFailed", "--insecure-kubeconfig-exec")
 	w.fails("$NS-a:file", "ReconciliationFailed", "names a file")
 	w.fails("$NS-a:limited", "ReconciliationFailed", "system:serviceaccount:$NS-a:deployer")
-	_, err = os.Stat(marker)
+	_, err := os.Stat(marker)
 	equal(t, "the program has not run", os.IsNotExist(err), true)
 	there("delete", "configmap", "far").exits(0)
 	isThere("1")

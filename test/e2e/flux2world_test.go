@@ -41,11 +41,7 @@ func newFluxWorld(t *testing.T) *fluxWorld { return inFluxWorld(newWorld(t)) }
 
 func inFluxWorld(w *world) *fluxWorld {
 	check(w.t, fluxDefinitions())
-	server, err := w.repo.ServeOverHTTP()
-	check(w.t, err)
-	w.t.Cleanup(server.Close)
-	w.url = server.URL
-	return &fluxWorld{world: w, server: server}
+	return &fluxWorld{world: w, server: w.overHTTP()}
 }
 
 // launchFlux starts the daemon, and does not wait for it.

@@ -4,10 +4,7 @@ import (
 	"encoding/base64"
 	"encoding/json"
 	"fmt"
-	"io"
 	"net/http"
-	"os"
-	"os/exec"
 	"strings"
 	"syscall"
 	"testing"
@@ -17,35 +14,17 @@ import (
 
 // The requests here are those that fluxctl 1.25 sends, but for their names.
 
-type answer struct {
-	code int
-	body string
-}
-
-// call takes "METHOD /path" under Flux v1's API.
-func (d *running) call(route, body string) answer {
-	d.w.t.Helper()
-	method, path, _ := strings.Cut(d.w.expand(route), " ")
-	request, err := http.NewRequest(method, d.URL+"/api/flux"+path, strings.NewReader(d.w.expand(body)))
-	check(d.w.t, err)
-	request.Header.Set("Accept", "application/json")
-	response, err := http.DefaultClient.Do(request)
-	check(d.w.t, err)
-	defer response.Body.Close()
-	data, err := io.ReadAll(response.Body)
-	check(d.w.t, err)
-	return answer{response.StatusCode, string(data)}
-}
-
-// says fails unless the answer has the code, and each of the parts.
+// says sends "METHOD /path" to Flux v1's API, and fails unless the answer has the code and each of the parts.
 func (d *running) says(route, body string, code int, parts ...string) string {
-	d.w.t.Helper()
-	got := d.call(route, body)
-	if got.code != code {
-		d.w.t.Fatalf("%s: got %d, want %d: %s", route, got.code, code, got.body)
+	t := d.w.t
+	t.Helper()
+	method, path, _ := strings.Cut(d.w.expand(route), " ")
+	got, answer := exchange(t, newRequest(t, method, d.URL+"/api/flux"+path, d.w.expand(body), "Accept", "application/json"))
+	if got != code {
+		t.Fatalf("%s: got %d, want %d: %s", route, got, code, answer)
 	}
-	contains(d.w.t, got.body, d.w.expandAll(parts)...)
-	return got.body
+	contains(t, answer, d.w.expandAll(parts)...)
+	return answer
 }
 
 type fluxJob struct {
@@ -72,8 +51,8 @@ func (d *running) committed(kind, spec, message string) fluxJob {
 	d.w.t.Helper()
 	job := d.job(kind, spec)
 	equal(d.w.t, "error", job.Err, "")
-	equal(d.w.t, "revision", job.Result.Revision, d.w.server("rev-parse", "main"))
-	equal(d.w.t, "message", d.w.server("log", "-1", "--format=%B"), d.w.expand(message))
+	equal(d.w.t, "revision", job.Result.Revision, d.w.onServer("rev-parse", "main"))
+	equal(d.w.t, "message", d.w.onServer("log", "-1", "--format=%B"), d.w.expand(message))
 	eventually(d.w.t, "it reads as applied", func() bool { return d.says("GET /v6/sync?ref="+job.Result.Revision, "", http.StatusOK) == "[]" })
 	return job
 }
@@ -106,12 +85,12 @@ func TestFluxctlListsAndReleases(t *testing.T) {
 
 	job := d.committed("image", imageSpec(web, "$REG/site/web:1.1", "execute", false), "Release $REG/site/web:1.1 to "+web)
 	equal(t, "image once it reads as applied", w.image("web"), "site/web:1.1")
-	equal(t, "people", w.server("log", "-1", "--format=%an|%cn"), "On Call|Weave Flux")
+	equal(t, "people", w.onServer("log", "-1", "--format=%an|%cn"), "On Call|Weave Flux")
 	eventually(t, "the rollout is ready", func() bool {
 		return strings.Contains(d.says("GET /v11/services?namespace=&services=$NS%3Adeployment%2Fweb", "", http.StatusOK), `"Status":"ready","Rollout":{"Desired":1,"Updated":1,"Ready":1,"Available":1,"Outdated":0`)
 	})
 	eventually(t, "the note is pushed", func() bool { return w.tagged("refs/notes/flux") != "" })
-	contains(t, w.server("notes", "--ref=flux", "show", job.Result.Revision), `"jobID":"`+job.id, `"type":"image"`, w.expand(update))
+	contains(t, w.onServer("notes", "--ref=flux", "show", job.Result.Revision), `"jobID":"`+job.id, `"type":"image"`, w.expand(update))
 
 	d.committed("image", imageSpec("<all>", "<all latest>", "execute", false), "Release all latest to all")
 	equal(t, "image", w.image("web"), "site/web:1.2")
@@ -148,7 +127,7 @@ func TestFluxctlChangesPolicies(t *testing.T) {
 	d.committed("policy", policy(`"tag.main":"semver:~1","tag_all":"glob:2.*"`, ""), "Updated policies: "+web)
 	equal(t, "error", d.job("policy", policy(`"automated":"true"`, "")).Err, "")
 	w.awaitImage("web", "site/web:1.1")
-	equal(t, "messages", w.server("log", "-2", "--format=%s"), w.expand("Auto-release $REG/site/web:1.1\nAutomated: "+web))
+	equal(t, "messages", w.onServer("log", "-2", "--format=%s"), w.expand("Auto-release $REG/site/web:1.1\nAutomated: "+web))
 	d.committed("policy", policy("", `"automated":"true"`), "Deautomated: "+web)
 }
 
@@ -191,11 +170,7 @@ func TestTheFluxctlLinkSendsItsToken(t *testing.T) {
 	w.commit(files{"a.yaml": configMap("a", "1")})
 	d := w.launch("", "--api-auth=token")
 	w.awaitValue("a", "1")
-	fluxctl := func(token string) ran {
-		command := exec.Command("fluxctl", "--url", d.URL+"/api/flux", "--token", token, "sync")
-		command.Env = append(os.Environ(), w.environment()...)
-		return w.run(command)
-	}
+	fluxctl := func(token string) ran { return w.fluxctl("--url", d.URL+"/api/flux", "--token", token, "sync") }
 	fluxctl(cluster.Weir.Token).exits(0)
 	lacks(t, fluxctl("n0t-a-t0ken").exits(1).says("does not accept the token").text(), "n0t-a-t0ken")
 }

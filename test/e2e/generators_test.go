@@ -82,7 +82,7 @@ func TestAReleaseGoesIntoThePatchFile(t *testing.T) {
 	d.weir("automate", "-w", "deployment/api").exits(0)
 	w.awaitImage("api", "api:2")
 	contains(t, w.pulled("prod/flux-patch.yaml"), "# Kept.", "  annotations:\n    fluxcd.io/automated: \"true\"\n  name: api", "/api:2")
-	equal(t, "files changed", w.server("diff", "--name-only", "main~3", "main"), "prod/flux-patch.yaml")
+	equal(t, "files changed", w.onServer("diff", "--name-only", "main~3", "main"), "prod/flux-patch.yaml")
 }
 
 func TestUpdatersGetTheChangeAsText(t *testing.T) {
@@ -105,10 +105,10 @@ func TestUpdatersGetTheChangeAsText(t *testing.T) {
 	const reason = "$(touch x) `touch y`"
 	d.weir("lock", "-w", "deployment/web", "-m", reason, "--user", "ops").exits(0)
 	equal(t, "reason", w.get("deployment/web").Text("metadata", "annotations", "fluxcd.io/locked_msg"), reason)
-	equal(t, "files", w.server("ls-tree", "--name-only", "main"), ".flux.yaml\nenv.txt\nweb.in")
+	equal(t, "files", w.onServer("ls-tree", "--name-only", "main"), ".flux.yaml\nenv.txt\nweb.in")
 
 	check(t, w.repo.Pull())
 	head := d.push(files{".flux.yaml": strings.Replace(config, "$FLUX_IMG:$FLUX_TAG", "$FLUX_IMG:9", 1)}).Revision.Commit
 	d.release("web", "web:3", "--force").exits(1).says("✗ committed")
-	equal(t, "head after an updater that does something else", w.server("rev-parse", "main"), head)
+	equal(t, "head after an updater that does something else", w.onServer("rev-parse", "main"), head)
 }

@@ -15,27 +15,6 @@ import (
 	"github.com/weir-gitops/weir/test/testbed"
 )
 
-func (w *world) overHTTP() *testbed.GitServer {
-	server, err := w.repo.ServeOverHTTP()
-	check(w.t, err)
-	w.t.Cleanup(server.Close)
-	w.url = server.URL
-	return server
-}
-
-func (w *world) overSSH() *testbed.SSHServer {
-	server, err := w.repo.ServeOverSSH(w.t.Context(), w.t.TempDir())
-	check(w.t, err)
-	w.t.Cleanup(server.Close)
-	w.url = server.URL
-	return server
-}
-
-func (w *world) file(name, content string) string {
-	check(w.t, files{name: content}.Write(w.dir))
-	return filepath.Join(w.dir, name)
-}
-
 // follows checks that a daemon applies and prunes what is pushed, with nobody telling it to.
 func (w *world) follows(args ...string) *running {
 	w.t.Helper()
@@ -66,9 +45,7 @@ func TestDaemonFollowsPushesOverHTTPWithARotatingToken(t *testing.T) {
 func TestDaemonFollowsPushesOverSSH(t *testing.T) {
 	w := newWorld(t)
 	server := w.overSSH()
-	key, err := os.ReadFile(server.KeyFile)
-	check(t, err)
-	mounted := w.file("key as mounted", strings.TrimSpace(string(key)))
+	mounted := w.file("key as mounted", strings.TrimSpace(contentOf(t, server.KeyFile)))
 	check(t, os.Chmod(mounted, 0o644))
 	w.follows("--git-key-file", mounted, "--git-known-hosts", server.KnownHosts)
 }
@@ -231,13 +208,10 @@ func TestSubmodulesAndRemoteBasesAreFetchedWithTheSameToken(t *testing.T) {
 	w := newWorld(t)
 	server := w.overHTTP()
 	server.Set(testbed.RequirePassword("the-token"))
-	shared, err := testbed.NewRepo(t.TempDir())
-	check(t, err)
+	shared := newRepo(t)
 	check(t, os.Symlink(shared.Bare, filepath.Join(w.dir, "common.git")))
 	publish := func(value string) string {
-		commit, err := shared.Commit("Shared", files{"base/kustomization.yaml": "resources: [a.yaml]", "base/a.yaml": configMap("a", value)})
-		check(t, err)
-		return commit
+		return commitTo(t, shared, files{"base/kustomization.yaml": "resources: [a.yaml]", "base/a.yaml": configMap("a", value)})
 	}
 	w.git("update-index", "--add", "--cacheinfo", "160000,"+publish("1")+",vendor")
 	check(t, os.Mkdir(filepath.Join(w.repo.Work, "vendor"), 0o700))

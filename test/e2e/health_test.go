@@ -11,17 +11,10 @@ import (
 	"github.com/weir-gitops/weir/test/testbed"
 )
 
-// readyPods lets the slow pods of the world become ready.
-func (w *world) readyPods() {
-	w.t.Helper()
-	eventually(w.t, "there is a pod", func() bool { return w.kubectl("get", "pods", "-o", "name") != "" })
-	w.kubectl("label", "pods", "--all", "--overwrite", testbed.Released+"=yes")
-}
-
 func TestHealthIsKeptApartFromApplied(t *testing.T) {
 	w := newWorld(t)
 	pod := manifest("v1", "Pod", "p", "spec: {restartPolicy: Never, containers: [{name: main, image: 'app:"+testbed.FailingImage+"'}]}")
-	eventually(t, "the namespace has its account", func() bool { return w.find("serviceaccount/default") != nil })
+	w.awaitExists("serviceaccount/default")
 	commit := w.commit(files{"a.yaml": job("j", testbed.SlowImage, "") + pod + service("lb", "type: LoadBalancer") + widgets(sized) + widget("w", "")})
 	d := w.start()
 	s := d.await("the pod has failed", func(s status.Source) bool {
@@ -81,8 +74,8 @@ func TestDependsOnWaitsForHealthAndBlocksNothingElse(t *testing.T) {
 	equal(t, "value", w.value("free"), "2")
 	w.absent("configmap/settings", "deployment/web", "configmap/outside")
 
-	w.readyPods()
-	eventually(t, "the dependents exist", func() bool { return w.find("deployment/web") != nil })
+	w.releaseAllPods()
+	w.awaitExists("deployment/web")
 	w.byHand(secret("made-by-hand", "1"), "create")
 	d.awaitApplied(second)
 }
@@ -93,7 +86,7 @@ func TestApplyWaitsForDependenciesAndFailsWithThem(t *testing.T) {
 	w.commit(files{"a.yaml": job("j", testbed.SlowImage, "") + after})
 	w.try("--timeout", "1s").exits(1).says("is not applied after", "the Job has not finished")
 	applied := background(func() ran { return w.try() })
-	w.readyPods()
+	w.releaseAllPods()
 	applied().exits(0).says("configmap/after created")
 
 	w.commit(files{"b.yaml": job("bad", testbed.FailingImage, "") + configMap("never", "1", dependsOn("batch", "Job", "bad")) + consumer("nor", "never")})
@@ -121,7 +114,7 @@ func TestJobThatItsTTLRemovedKeepsItsVerdict(t *testing.T) {
 	w.kubectl("patch", "job/bad", "--field-manager=test", "-p", `{"spec":{"activeDeadlineSeconds":1}}`)
 	w.awaitGone("job/bad")
 	eventually(t, "the good Job has finished", func() bool {
-		w.kubectlWith("", "label", "pods", "--all", testbed.Released+"=yes") // its pod may not exist yet
+		w.tryReleasePods()
 		return w.value("after-good") == "1"
 	})
 	w.awaitGone("job/good")

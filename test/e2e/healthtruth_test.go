@@ -132,7 +132,7 @@ func TestReleaseIsAsHealthyAsItsCustomResources(t *testing.T) {
 	})
 	w.commit(with(chart, w.app("")))
 	d := w.withHelm()
-	eventually(t, "the chart's widget exists", func() bool { return w.find("widget/db") != nil })
+	w.awaitExists("widget/db")
 
 	w.reportStatus(widgetResource+"db", `{"phase": "Failed", "message": "the disk is full"}`)
 	d.awaitUnhealthy("helmrelease/app", object.Failing, "widget/db: phase is Failed: the disk is full")

@@ -39,7 +39,7 @@ func TestAReleaseIsInstalledUpgradedAndUninstalled(t *testing.T) {
 
 	d.released(files{"keep.yaml": configMap("keep", "2")})
 	equal(t, "after an unrelated commit", w.history(name), "deployed")
-	d.released(with(files{"charts/app/templates/more.yaml": configMap("more", "1")}))
+	d.released(files{"charts/app/templates/more.yaml": configMap("more", "1")})
 	equal(t, "after a change with no new version", w.history(name), "superseded deployed")
 	w.exist("configmap/more")
 	d.released(with(files{"charts/app/templates/more.yaml": deleted}, w.app("releaseName: "+name+", values: {text: two}")))
@@ -110,13 +110,13 @@ func TestAReleaseThatWasKilledInMidUpgradeRecovers(t *testing.T) {
 	d.weir("sync", "--wait").exits(0)
 	uid := w.uid("deployment/web")
 	d.push(w.app("values: {text: two}"))
-	eventually(t, "the hook runs", func() bool { return w.find("job/migrate") != nil })
+	w.awaitExists("job/migrate")
 	d.Stop(syscall.SIGKILL)
 	equal(t, "history", w.history("app"), "deployed pending-upgrade")
 
 	d = w.launch(d.Address, d.args...).awaitPass()
 	eventually(t, "the upgrade is made again", func() bool {
-		w.kubectlWith("", "label", "pods", "--all", testbed.Released+"=true")
+		w.tryReleasePods()
 		return w.value("app") == "two"
 	})
 	d.weir("sync", "--wait").exits(0)
@@ -175,7 +175,7 @@ func TestAReleaseIsAsHealthyAsItsObjects(t *testing.T) {
 	d := w.withHelm()
 	w.absent("helmrelease/app")
 	eventually(t, "the Job has let the release go", func() bool {
-		w.kubectlWith("", "label", "pods", "--all", testbed.Released+"=true")
+		w.tryReleasePods()
 		return w.find("helmrelease/app") != nil
 	})
 	d.awaitHealth(object.Progressing, "CrashLoopBackOff")
@@ -219,8 +219,8 @@ func TestDriftInAReleaseIsRepaired(t *testing.T) {
 	w.kubectl("delete", "configmap", "app")
 	w.awaitValue("app", "default")
 	w.kubectl("scale", "deployment/web", "--replicas", "3")
-	eventually(t, "the replicas are restored", func() bool { return w.replicas("web") == 1 })
-	eventually(t, "the log tells who", func() bool { return strings.Contains(d.Log(), "restored data.key, changed by kubectl-patch") })
+	w.awaitReplicas("web", 1)
+	d.awaitLog("restored data.key, changed by kubectl-patch")
 	equal(t, "history", w.history("app"), "deployed")
 
 	w.kubectl("patch", "deployment/web", "--subresource", "scale", "--field-manager", "an-autoscaler", "--type", "merge", "-p", `{"spec":{"replicas":2}}`)
@@ -260,7 +260,7 @@ func TestAChartThatServerSideApplyRefusesCanBeAppliedAsHelm3Did(t *testing.T) {
 
 	d.released(w.app("disableOpenAPIValidation: true"))
 	w.kubectl("scale", "deployment/web", "--replicas", "3")
-	eventually(t, "the replicas are restored", func() bool { return w.replicas("web") == 1 })
+	w.awaitReplicas("web", 1)
 	w.kubectl("patch", "configmap", "app", "-p", `{"data":{"added":"1"}}`)
 	d.released(w.app("disableOpenAPIValidation: true, forceUpgrade: true, values: {tag: '2'}"))
 	equal(t, "what a replacement keeps", w.get("configmap/app").Text("data", "added"), "")

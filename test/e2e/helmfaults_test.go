@@ -36,7 +36,7 @@ func TestANewChartNeverMeetsOldValues(t *testing.T) {
 	}
 }
 
-func TestAnAnswerHoldsForOneUninstallAndASlipForNone(t *testing.T) {
+func TestAConfirmationCountsForOneUninstallAndAnInvalidOneForNone(t *testing.T) {
 	w := newWorld(t)
 	w.commit(with(chartIn("charts/app", "1.0.0", files{"templates/data.yaml": claim("'{{ .Release.Name }}'", "")}), w.app(""), files{"keep.yaml": configMap("keep", "1")}))
 	d := w.withHelm()
@@ -89,7 +89,7 @@ func TestARollbackIsMadeOnceWhateverComesBetween(t *testing.T) {
 
 	d.push(w.app(spec + "values: {text: bad, tag: missing}"))
 	w.awaitValue("app", "bad")
-	d.push(files{"charts/app/templates/broken.yaml": "{{ .Values.no.such }}"})
+	d.push(files{"charts/app/templates/broken.yaml": templateTypo})
 	w.awaitValue("app", "good")
 
 	d.push(with(files{"charts/app/templates/broken.yaml": deleted}, w.app(spec+"values: {text: untested, test: "+testbed.SlowImage+"}")))
@@ -149,7 +149,7 @@ func TestAFailedPostDeleteHookIsInTheHistoryAndLeavesNothingBehind(t *testing.T)
 	d.awaitHistory("job/after has failed")
 }
 
-func TestAPruneKeepsAnAnswerAndAFailingHookHasAWayOut(t *testing.T) {
+func TestAPruneKeepsTheUninstallAnnotationAndAFailingHookHasAWayOut(t *testing.T) {
 	w := newWorld(t)
 	templates := files{"templates/data.yaml": claim("data", ""), "templates/hook.yaml": hook("parting", "fails", "pre-delete")}
 	w.commit(with(chartIn("charts/app", "1.0.0", templates), w.app(""), files{"keep.yaml": configMap("keep", "1")}))

@@ -63,7 +63,7 @@ func TestAnObjectKeepsItsUIDBetweenReleases(t *testing.T) {
 	d.released(files{inA: deleted, inB: movingWeb("B")})
 	w.webIs(uid, "B")
 
-	d.refused(files{inB: deleted, inA: movingWeb("A") + "{{ .Values.no.such }}"})
+	d.refused(files{inB: deleted, inA: movingWeb("A") + templateTypo})
 	w.awaitPhase("b", "Succeeded")
 	w.webIs(uid, "B")
 	d.released(files{inA: movingWeb("A")})

@@ -46,7 +46,7 @@ func TestAnObjectThatIsTakenFromAReleaseHoldsUpNoRepair(t *testing.T) {
 	w.kubectl("label", widgetCRD, "weir.dev/helm-source-")
 	d.awaitProblem("has been taken")
 	w.kubectl("delete", "widgets.$NS.example.com/own")
-	eventually(t, "the widget is restored", func() bool { return w.find("widget/own") != nil })
+	w.awaitExists("widget/own")
 	equal(t, "drift", fmt.Sprint(d.sync().Drift), "[]")
 	d.weir("explain", widgetCRD).exits(1).says("is not among")
 }

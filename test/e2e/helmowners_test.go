@@ -102,7 +102,7 @@ func TestAReleaseWithDataIsUninstalledOnlyWhenConfirmed(t *testing.T) {
 	w.awaitPhase("manual", "Succeeded")
 
 	d.push(files{"charts/app/templates/logs.yaml": deleted})
-	eventually(t, "the claim is spared", func() bool { return strings.Contains(d.Log(), "app-logs has left the chart") })
+	d.awaitLog("app-logs has left the chart")
 	w.exist("pvc/app-logs")
 
 	equal(t, "holds", holds(d.push(files{"app.yaml": deleted}).Outstanding), "helmrelease/app data")
@@ -139,7 +139,7 @@ func TestANewReleaseNameReplacesTheOldRelease(t *testing.T) {
 	w.exist("$NS-other:configmap/$NS-$NS-other-app")
 }
 
-// A daemon that is not confined sees every HelmRelease, so this runs before the tests that make any.
+// It is serial, and so runs before the parallel tests make their HelmReleases, all of which these daemons would see.
 func TestSourcesShareTheHelmReleasesOfACluster(t *testing.T) {
 	w := newSerialWorld(t)
 	w.commit(with(chartIn("charts/app", "1.0.0", nil), files{"a/app.yaml": helmRelease("a", w.ownChart("charts/app"), ""), "b/app.yaml": helmRelease("b", w.ownChart("charts/app"), "")}))

@@ -124,15 +124,14 @@ func TestValuesThatGitHasAreNeverTakenFromAHandEdit(t *testing.T) {
 
 			// The repair hangs, so that the release is sure to see the edit first.
 			repair := make(chan struct{})
-			w.proxy.Set(testbed.Only(func(r testbed.Request) bool {
-				if r.Writes() && strings.HasSuffix(r.URL.Path, "/configmaps/values") {
-					select {
-					case <-repair:
-					case <-t.Context().Done():
-					}
+			repairs := func(r testbed.Request) bool { return r.Writes() && strings.HasSuffix(r.URL.Path, "/configmaps/values") }
+			w.proxy.Set(testbed.Only(repairs, func(rw http.ResponseWriter, r *http.Request, next http.Handler) {
+				select {
+				case <-repair:
+					next.ServeHTTP(rw, r)
+				case <-r.Context().Done():
 				}
-				return false
-			}, testbed.Answer(http.StatusOK)))
+			}))
 			w.kubectl(edit...)
 			d.await("the release has seen the edit", func(s status.Source) bool {
 				return s.HelmReleases[0].Waiting != "" || w.find("deployment/web") == nil

@@ -4,7 +4,6 @@ import (
 	"fmt"
 	"maps"
 	"net/http"
-	"net/http/httptest"
 	"path/filepath"
 	"strings"
 	"sync/atomic"
@@ -129,11 +128,6 @@ func (d *running) awaitHealth(condition object.Condition, reason string) {
 	})
 }
 
-func (d *running) awaitHistory(text string) {
-	d.w.t.Helper()
-	eventually(d.w.t, "the history has "+text, func() bool { return strings.Contains(d.weir("history").text(), text) })
-}
-
 // chartRepo is a Helm repository that the helm program has made.
 type chartRepo struct {
 	testbed.Gate
@@ -144,11 +138,10 @@ type chartRepo struct {
 
 func (w *world) serveCharts() *chartRepo {
 	r := &chartRepo{w: w, dir: w.t.TempDir()}
-	server := httptest.NewServer(http.HandlerFunc(func(out http.ResponseWriter, request *http.Request) {
+	server := serve(w.t, func(out http.ResponseWriter, request *http.Request) {
 		r.requests.Add(1)
 		r.Serve(out, request, http.FileServer(http.Dir(r.dir)))
-	}))
-	w.t.Cleanup(server.Close)
+	})
 	r.url = server.URL
 	return r
 }

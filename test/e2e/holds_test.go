@@ -1,7 +1,6 @@
 package e2e
 
 import (
-	"fmt"
 	"testing"
 
 	"github.com/weir-gitops/weir/internal/status"
@@ -65,8 +64,7 @@ func TestOtherPathsAreHeldWhileSuspendedToo(t *testing.T) {
 func TestCustomResourceThatOwnsAClaimIsHeld(t *testing.T) {
 	w := newWorld(t)
 	w.push(files{"crd.yaml": widgets(sized), "a.yaml": widget("db", "") + widget("plain", "")})
-	owner := fmt.Sprintf("ownerReferences: [{apiVersion: $NS.example.com/v1, kind: Widget, name: db, uid: %s}]", w.uid("widget/db"))
-	w.byHand(withMetadata(claim("data", ""), owner), "create")
+	w.byHand(w.ownedBy(claim("data", ""), "widget/db"), "create")
 	equal(t, "holds", holds(w.push(files{"a.yaml": deleted}).Outstanding), "widget/db data")
 	w.absent("widget/plain")
 }

@@ -2,65 +2,16 @@ package e2e
 
 import (
 	"fmt"
-	"os"
 	"os/exec"
-	"path/filepath"
 	"regexp"
 	"strings"
 	"syscall"
 	"testing"
 
-	core "k8s.io/api/core/v1"
-	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
-
 	"github.com/weir-gitops/weir/internal/status"
-	"github.com/weir-gitops/weir/test/testbed"
 )
 
-// anyNamespace lets kubectl take objects of other namespaces than the world's.
-const anyNamespace = "--namespace="
-
 var deployKey = regexp.MustCompile(`ssh-ed25519 \S+ weir`)
-
-// install puts weir in a namespace of its own, which enforces the restricted level.
-func (w *world) install(args ...string) ran {
-	w.t.Helper()
-	w.byHand(manifest("v1", "Namespace", "$NS-weir", "  labels: {pod-security.kubernetes.io/enforce: restricted}"), "apply")
-	return w.weir(append([]string{"install", "-n", "$NS-weir", "--image", "weir:1", "--git-url", w.url}, args...)...)
-}
-
-// runPod waits for the pod that the server has admitted, and runs it.
-func (w *world) runPod() *running {
-	w.t.Helper()
-	ctx, pods := w.t.Context(), cluster.Client.CoreV1().Pods(w.ns+"-weir")
-	var pod core.Pod
-	eventually(w.t, "weir's pod is admitted", func() bool {
-		all, err := pods.List(ctx, metav1.ListOptions{})
-		check(w.t, err)
-		if len(all.Items) > 0 {
-			pod = all.Items[0]
-		}
-		return pod.Name != ""
-	})
-	stop, err := cluster.StartNode(ctx, w.ns)
-	check(w.t, err)
-	w.t.Cleanup(stop)
-	check(w.t, pods.Bind(ctx, &core.Binding{ObjectMeta: metav1.ObjectMeta{Name: pod.Name}, Target: core.ObjectReference{Name: w.ns}}, metav1.CreateOptions{}))
-
-	program, err := exec.LookPath("weir")
-	check(w.t, err)
-	dir := w.t.TempDir()
-	check(w.t, os.Chmod(filepath.Dir(dir), 0o755))
-	d, err := cluster.RunPod(ctx, &pod, w.proxy.Access, program, dir)
-	check(w.t, err)
-	return w.watch(d, nil)
-}
-
-// inCluster runs a command that has to find the installed daemon.
-func (w *world) inCluster(args ...string) ran {
-	w.t.Helper()
-	return w.weir(append(args, "--kubeconfig", cluster.Kubeconfig(), "--state-namespace", "$NS-weir")...)
-}
 
 func (w *world) needHelmReleases() {
 	w.t.Helper()
@@ -106,13 +57,13 @@ func TestAnInstallDoesItsWholeJobWithItsOwnRights(t *testing.T) {
 			w.commit(files{"old.yaml": deleted})
 			w.inCluster("sync").exits(0)
 			w.absent("configmap/old")
-			w.publish("web:1.1.0")
+			w.pushImages("web:1.1.0")
 			d.awaitAllStages()
 			equal(t, "image", w.image("web"), "web:1.1.0")
 			w.inCluster("suspend", "-m", "a test").exits(0)
 			w.inCluster("resume").exits(0)
 			w.inCluster("doctor").exits(0)
-			eventually(t, "an Event tells of the release", func() bool { return strings.Contains(w.kubectl("get", "events", "-n", "$NS-weir"), "Released") })
+			w.awaitKubectl("Released", "get", "events", "-n", "$NS-weir")
 			equal(t, "problems", fmt.Sprint(decode[status.Source](w.inCluster("status", "-o", "json").exits(0)).Problems), "[]")
 			lacks(t, strings.ToLower(d.Log()), "forbidden")
 
@@ -192,9 +143,7 @@ func TestAnInstallWarnsOfASuspensionThatIsInForce(t *testing.T) {
 
 func TestANamespacedInstallWithHelmGetsItsCRDAndLeavesItBehind(t *testing.T) {
 	w := newWorld(t)
-	bare, err := testbed.StartCluster(t.Context(), t.TempDir()) // the shared one may have the CRD already
-	check(t, err)
-	t.Cleanup(bare.Stop)
+	bare := startCluster(t) // the shared one may have the CRD already
 	const crd = "customresourcedefinition/helmreleases.helm.fluxcd.io"
 	install := []string{"install", "--namespaced", "--helm", "-n", "default", "--image", "weir:1", "--git-url", "https://git.example.com/shop.git", "--kubeconfig", bare.Kubeconfig()}
 	lacks(t, w.weir(install...).exits(0).stdout, "CustomResourceDefinition")
@@ -214,4 +163,25 @@ func TestANamespacesAdminCanInstallAndUninstall(t *testing.T) {
 	w.exist("deployment/weir")
 	w.weir("uninstall", "-n", w.ns, "--yes").exits(0)
 	equal(t, "bindings", w.kubectl("get", "rolebindings", "-o", "name"), "rolebinding.rbac.authorization.k8s.io/lead\n")
+}
+
+func TestInstallingAgainKeepsResourcesThatWereSetByHand(t *testing.T) {
+	w := newWorld(t)
+	w.url = "https://git.example.com/fleet.git"
+	w.install("--apply").exits(0)
+	lacks(t, w.install("--apply", "--prune").exits(0).says("deployment/weir configured").text(), "keeps")
+	resources := func() string {
+		return w.kubectl("get", "deployment", "weir", "-n", "$NS-weir", "-o", "jsonpath={..containers[0].resources}")
+	}
+
+	w.kubectl("set", "resources", "deployment/weir", "-n", "$NS-weir", "--limits", "memory=3Gi", "--requests", "cpu=1")
+	byHand := resources()
+	equal(t, "changes", w.install("--apply", "--prune").exits(0).stdout, "")
+	w.install("--apply", "--prune", "--replicas", "2").exits(0).says("configured: keeps", "limits.memory=3Gi")
+	equal(t, "the resources", resources(), byHand)
+
+	w.kubectl("patch", "deployment", "weir", "-n", "$NS-weir", "--type=json", "-p",
+		`[{"op": "remove", "path": "/spec/template/spec/containers/0/resources/limits"}]`)
+	w.install("--apply", "--prune", "--replicas", "2").exits(0)
+	lacks(t, resources(), "limits")
 }

@@ -1,19 +1,12 @@
 package e2e
 
 import (
-	"context"
 	"fmt"
 	"io"
 	"net/http"
-	"os"
-	"os/exec"
-	"path/filepath"
 	"strings"
 	"syscall"
 	"testing"
-
-	core "k8s.io/api/core/v1"
-	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
 
 	"github.com/weir-gitops/weir/test/testbed"
 )
@@ -29,65 +22,9 @@ func (w *world) runInstall() (*running, string) {
 	return d, w.kubectl("get", "pods", "-n", "$NS-weir", "-o", "jsonpath={.items[0].metadata.name}")
 }
 
-// runNextPod runs the pod that replaces a deleted one, on the node that runPod has made.
-func (w *world) runNextPod() *running {
-	w.t.Helper()
-	ctx, pods := w.t.Context(), cluster.Client.CoreV1().Pods(w.ns+"-weir")
-	var unbound *core.PodList
-	eventually(w.t, "the next pod is admitted", func() bool {
-		var err error
-		unbound, err = pods.List(ctx, metav1.ListOptions{FieldSelector: "spec.nodeName="})
-		check(w.t, err)
-		return len(unbound.Items) > 0
-	})
-	pod := &unbound.Items[0]
-	binding := &core.Binding{ObjectMeta: metav1.ObjectMeta{Name: pod.Name}, Target: core.ObjectReference{Name: w.ns}}
-	check(w.t, pods.Bind(ctx, binding, metav1.CreateOptions{}))
-
-	program, err := exec.LookPath("weir")
-	check(w.t, err)
-	dir := w.t.TempDir()
-	check(w.t, os.Chmod(filepath.Dir(dir), 0o755))
-	d, err := cluster.RunPod(ctx, pod, w.proxy.Access, program, dir)
-	check(w.t, err)
-	return w.watch(d, nil)
-}
-
-// startInCluster is inCluster for a command that runs while the test goes on. It returns once that has printed a text.
-func (w *world) startInCluster(text string, args ...string) (exits func(code int) string) {
-	w.t.Helper()
-	args = append(args, "--kubeconfig", cluster.Kubeconfig(), "--state-namespace", "$NS-weir")
-	command := exec.Command("weir", w.expandAll(args)...)
-	command.Env = append(os.Environ(), w.environment()...)
-	p, err := testbed.Start(command, filepath.Join(w.t.TempDir(), "log"))
-	check(w.t, err)
-	w.t.Cleanup(func() { p.Stop(syscall.SIGKILL) })
-	check(w.t, p.Await(w.t.Context(), func() bool { return strings.Contains(p.Log(), text) }))
-	return func(code int) string {
-		w.t.Helper()
-		// The signal 0 only waits.
-		if got := p.Stop(0); got != code {
-			w.t.Fatalf("weir %s exited %d, and not %d:\n%s", args[0], got, code, p.Log())
-		}
-		return p.Log()
-	}
-}
-
-// startSlowPods lets the rollout of the Deployment web finish.
-func (w *world) startSlowPods() {
-	w.t.Helper()
-	eventually(w.t, "web is rolled out", func() bool {
-		w.kubectlWith("", "label", "pods", "--all", "--overwrite", testbed.Released+"=true") // A pod may go meanwhile.
-		return w.kubectlWith("", "rollout", "status", "deployment/web", "--timeout=1s").code == 0
-	})
-}
-
-func statusFromPage(ctx context.Context, address string) error {
-	request, err := http.NewRequestWithContext(ctx, http.MethodGet, address+"api/v1/status", nil)
-	if err != nil {
-		return err
-	}
-	response, err := http.DefaultClient.Do(request)
+// statusFromPage returns an error and does not fail the test, since it runs in a goroutine.
+func statusFromPage(address string) error {
+	response, err := httpClient.Get(address + "api/v1/status")
 	if err != nil {
 		return err
 	}
@@ -102,20 +39,20 @@ func statusFromPage(ctx context.Context, address string) error {
 func TestCommandsAndThePageFollowTheLeaderToItsNextPod(t *testing.T) {
 	w := newWorld(t)
 	first, pod := w.runInstall()
-	page := w.servePageWith("--kubeconfig", cluster.Kubeconfig(), "--state-namespace", "$NS-weir")
+	page := w.servePageWith(asAdminOfInstall()...)
 	commit := w.commit(files{"web.yaml": deployment("$NS:web", testbed.SlowImage, "")})
 	syncExits := w.startInCluster("… "+w.ns+":deployment/web", "sync", "--wait")
 
 	w.kubectl("delete", "pod", "-n", "$NS-weir", pod, "--wait=false")
 	first.Stop(syscall.SIGTERM)
 	answered := make(chan error, 1)
-	go func() { answered <- statusFromPage(t.Context(), page) }()
+	go func() { answered <- statusFromPage(page) }()
 	statusExits := w.startInCluster("Waiting for a pod to lead", "status")
 
 	w.runNextPod()
 	statusExits(0)
 	check(t, <-answered)
-	w.startSlowPods()
+	w.finishRollout()
 	contains(t, syncExits(0), commit[:7]+": 1 created")
 }
 
@@ -131,11 +68,11 @@ func TestAReleaseIsFollowedToTheNextLeaderAndARollbackIsNotRepeated(t *testing.T
 	}
 	w.commit(files{"web.yaml": app("$NS:web", "web:1-slow")})
 	w.inCluster("sync").exits(0)
-	w.startSlowPods()
+	w.finishRollout()
 
 	releaseExits := w.startInCluster("✓ applied", "release", "-w", "$NS:deployment/web", "-i", "$REG/web:2-slow", "--wait")
 	replaceLeader()
-	w.startSlowPods()
+	w.finishRollout()
 	said := releaseExits(0)
 	for _, stage := range []string{"✓ committed", "✓ applied", "✓ healthy"} {
 		equal(t, "lines with "+stage, strings.Count(said, stage), 1)
@@ -164,25 +101,4 @@ func TestACommandNamesThePodThatWasKilledForMemory(t *testing.T) {
 		lacks(t, said, "EOF", "the right to")
 	}
 	w.inCluster("suspend", "-m", "it needs no daemon").exits(0)
-}
-
-func TestInstallingAgainKeepsResourcesThatWereSetByHand(t *testing.T) {
-	w := newWorld(t)
-	w.url = "https://git.example.com/fleet.git"
-	w.install("--apply").exits(0)
-	lacks(t, w.install("--apply", "--prune").exits(0).says("deployment/weir configured").text(), "keeps")
-	resources := func() string {
-		return w.kubectl("get", "deployment", "weir", "-n", "$NS-weir", "-o", "jsonpath={..containers[0].resources}")
-	}
-
-	w.kubectl("set", "resources", "deployment/weir", "-n", "$NS-weir", "--limits", "memory=3Gi", "--requests", "cpu=1")
-	byHand := resources()
-	equal(t, "changes", w.install("--apply", "--prune").exits(0).stdout, "")
-	w.install("--apply", "--prune", "--replicas", "2").exits(0).says("configured: keeps", "limits.memory=3Gi")
-	equal(t, "the resources", resources(), byHand)
-
-	w.kubectl("patch", "deployment", "weir", "-n", "$NS-weir", "--type=json", "-p",
-		`[{"op": "remove", "path": "/spec/template/spec/containers/0/resources/limits"}]`)
-	w.install("--apply", "--prune", "--replicas", "2").exits(0)
-	lacks(t, resources(), "limits")
 }

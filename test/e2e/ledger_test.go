@@ -5,15 +5,13 @@ import (
 	"fmt"
 	"testing"
 
-	"github.com/weir-gitops/weir/internal/cluster/kube"
 	"github.com/weir-gitops/weir/internal/engine/ledger"
 	"github.com/weir-gitops/weir/internal/object"
 )
 
 func TestLedgerIsShardedAndFenced(t *testing.T) {
 	w := newWorld(t)
-	client, err := kube.Connect(kube.Config{Kubeconfig: w.kubeconfig})
-	check(t, err)
+	client := connect(t, w.kubeconfig)
 	owner := object.Owner{Namespace: w.ns, Name: "default"}
 	id := func(i int) object.ID {
 		return object.ID{GroupKind: object.ConfigMap, Namespace: w.ns, Name: fmt.Sprint("c", i)}

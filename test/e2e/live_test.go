@@ -13,26 +13,43 @@ import (
 	"github.com/weir-gitops/weir/internal/object"
 )
 
-// paths has where the server keeps each kind that the tests read.
+// paths has where the server keeps each kind that the tests read. $IN stands for "namespaces/" and the namespace.
 var paths = map[string]string{
-	"kustomization":     "/apis/kustomize.toolkit.fluxcd.io/v1/$IN/kustomizations",
-	"gitrepository":     "/apis/source.toolkit.fluxcd.io/v1/$IN/gitrepositories",
-	"ocirepository":     "/apis/source.toolkit.fluxcd.io/v1/$IN/ocirepositories",
-	"externalartifact":  "/apis/source.toolkit.fluxcd.io/v1/$IN/externalartifacts",
-	"fluxinstance":      "/apis/fluxcd.controlplane.io/v1/$IN/fluxinstances",
-	"release":           "/apis/helm.toolkit.fluxcd.io/v2/$IN/helmreleases",
-	"helmchart":         "/apis/source.toolkit.fluxcd.io/v1/$IN/helmcharts",
-	"helmrepository":    "/apis/source.toolkit.fluxcd.io/v1/$IN/helmrepositories",
-	"bucket":            "/apis/source.toolkit.fluxcd.io/v1/$IN/buckets",
-	"artifactgenerator": "/apis/source.extensions.fluxcd.io/v1beta1/$IN/artifactgenerators",
-	"configmap":         "/api/v1/$IN/configmaps", "secret": "/api/v1/$IN/secrets", "service": "/api/v1/$IN/services",
-	"pvc": "/api/v1/$IN/persistentvolumeclaims", "serviceaccount": "/api/v1/$IN/serviceaccounts", "endpoints": "/api/v1/$IN/endpoints",
-	"deployment": "/apis/apps/v1/$IN/deployments", "statefulset": "/apis/apps/v1/$IN/statefulsets", "job": "/apis/batch/v1/$IN/jobs",
-	"hpa": "/apis/autoscaling/v2/$IN/horizontalpodautoscalers", "lease": "/apis/coordination.k8s.io/v1/$IN/leases",
-	"rolebinding": "/apis/rbac.authorization.k8s.io/v1/$IN/rolebindings", "clusterrole": "/apis/rbac.authorization.k8s.io/v1/clusterroles",
-	"namespace": "/api/v1/namespaces", "crd": "/apis/apiextensions.k8s.io/v1/customresourcedefinitions",
-	"webhook": "/apis/admissionregistration.k8s.io/v1/validatingwebhookconfigurations", "widget": "/apis/$NS.example.com/v1/$IN/widgets",
-	"role": "/apis/rbac.authorization.k8s.io/v1/$IN/roles", "helmrelease": "/apis/helm.fluxcd.io/v1/$IN/helmreleases",
+	"artifactgenerator":     "/apis/source.extensions.fluxcd.io/v1beta1/$IN/artifactgenerators",
+	"bucket":                "/apis/source.toolkit.fluxcd.io/v1/$IN/buckets",
+	"clusterrole":           "/apis/rbac.authorization.k8s.io/v1/clusterroles",
+	"configmap":             "/api/v1/$IN/configmaps",
+	"crd":                   "/apis/apiextensions.k8s.io/v1/customresourcedefinitions",
+	"deployment":            "/apis/apps/v1/$IN/deployments",
+	"endpoints":             "/api/v1/$IN/endpoints",
+	"endpointslice":         "/apis/discovery.k8s.io/v1/$IN/endpointslices",
+	"externalartifact":      "/apis/source.toolkit.fluxcd.io/v1/$IN/externalartifacts",
+	"fluxinstance":          "/apis/fluxcd.controlplane.io/v1/$IN/fluxinstances",
+	"gitrepository":         "/apis/source.toolkit.fluxcd.io/v1/$IN/gitrepositories",
+	"helmchart":             "/apis/source.toolkit.fluxcd.io/v1/$IN/helmcharts",
+	"helmrelease":           "/apis/helm.fluxcd.io/v1/$IN/helmreleases",
+	"helmrepository":        "/apis/source.toolkit.fluxcd.io/v1/$IN/helmrepositories",
+	"hpa":                   "/apis/autoscaling/v2/$IN/horizontalpodautoscalers",
+	"imagepolicy":           "/apis/image.toolkit.fluxcd.io/v1/$IN/imagepolicies",
+	"imagerepository":       "/apis/image.toolkit.fluxcd.io/v1/$IN/imagerepositories",
+	"imageupdateautomation": "/apis/image.toolkit.fluxcd.io/v1/$IN/imageupdateautomations",
+	"job":                   "/apis/batch/v1/$IN/jobs",
+	"kustomization":         "/apis/kustomize.toolkit.fluxcd.io/v1/$IN/kustomizations",
+	"lease":                 "/apis/coordination.k8s.io/v1/$IN/leases",
+	"namespace":             "/api/v1/namespaces",
+	"ocirepository":         "/apis/source.toolkit.fluxcd.io/v1/$IN/ocirepositories",
+	"provider":              "/apis/notification.toolkit.fluxcd.io/v1beta3/$IN/providers",
+	"pvc":                   "/api/v1/$IN/persistentvolumeclaims",
+	"receiver":              "/apis/notification.toolkit.fluxcd.io/v1/$IN/receivers",
+	"release":               "/apis/helm.toolkit.fluxcd.io/v2/$IN/helmreleases",
+	"role":                  "/apis/rbac.authorization.k8s.io/v1/$IN/roles",
+	"rolebinding":           "/apis/rbac.authorization.k8s.io/v1/$IN/rolebindings",
+	"secret":                "/api/v1/$IN/secrets",
+	"service":               "/api/v1/$IN/services",
+	"serviceaccount":        "/api/v1/$IN/serviceaccounts",
+	"statefulset":           "/apis/apps/v1/$IN/statefulsets",
+	"webhook":               "/apis/admissionregistration.k8s.io/v1/validatingwebhookconfigurations",
+	"widget":                "/apis/$NS.example.com/v1/$IN/widgets",
 }
 
 func (w *world) path(id string) string {
@@ -113,6 +130,22 @@ func (w *world) absent(ids ...string) {
 func (w *world) awaitValue(name, want string) {
 	w.t.Helper()
 	eventually(w.t, fmt.Sprintf("configmap/%s has %q", name, want), func() bool { return w.value(name) == want })
+}
+
+func (w *world) awaitReplicas(name string, want int64) {
+	w.t.Helper()
+	eventually(w.t, fmt.Sprintf("deployment/%s has %d replicas", name, want), func() bool { return w.replicas(name) == want })
+}
+
+func (w *world) awaitExists(id string) {
+	w.t.Helper()
+	eventually(w.t, id+" exists", func() bool { return w.find(id) != nil })
+}
+
+// awaitTerminating fails if the object goes before it has been seen with a deletion timestamp.
+func (w *world) awaitTerminating(id string) {
+	w.t.Helper()
+	eventually(w.t, id+" is terminating", func() bool { return w.get(id).Text("metadata", "deletionTimestamp") != "" })
 }
 
 func (w *world) awaitGone(id string) {

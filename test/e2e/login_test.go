@@ -2,7 +2,6 @@ package e2e
 
 import (
 	"fmt"
-	"os"
 	"path/filepath"
 	"testing"
 
@@ -23,11 +22,7 @@ func (w *world) useCredentialPlugin(script string) (runs func() int) {
 		}}
 	}
 	check(w.t, clientcmd.WriteToFile(*config, w.kubeconfig))
-	return func() int {
-		data, err := os.ReadFile(marks)
-		check(w.t, err)
-		return len(data)
-	}
+	return func() int { return len(contentOf(w.t, marks)) }
 }
 
 func TestCredentialPluginMayTakeLongerThanARequest(t *testing.T) {

@@ -21,13 +21,6 @@ func talker(name, tag, line string) string {
     spec: {nodeName: $NS, containers: [{name: main, image: 'app:`+tag+`'}]}`)
 }
 
-func (w *world) startNode() {
-	w.t.Helper()
-	stop, err := cluster.StartNode(w.t.Context(), w.ns)
-	check(w.t, err)
-	w.t.Cleanup(stop)
-}
-
 // complete gives what a shell would be offered for the last word.
 func (d *running) complete(words ...string) string {
 	d.w.t.Helper()
@@ -126,7 +119,7 @@ func TestAFleetIsListedAndItsChartsAreInTheTree(t *testing.T) {
 	// Flux's status stays ready when a chart's workload fails later.
 	d.weir("status", "app/root").exits(0)
 	w.kubectl("set", "image", "deployment/web", "main=app:"+testbed.CrashingImage)
-	eventually(t, "the release is unhealthy", func() bool { return strings.Contains(d.weir("get", "releases").stdout, "unhealthy") })
+	d.awaitOutput("unhealthy", "get", "releases")
 	d.weir("get", "apps", "app/root").exits(0).says("unhealthy", "deployment/web", "CrashLoopBackOff")
 	d.weir("tree", "hr/app").exits(0).says("✗ $NS:helmrelease/app")
 

@@ -4,24 +4,19 @@ import (
 	"fmt"
 	"net"
 	"net/http"
-	"os"
-	"os/exec"
 	"path/filepath"
 	"strings"
-	"syscall"
 	"testing"
-
-	"github.com/weir-gitops/weir/test/testbed"
 )
 
 // resumeFrom asks for a write from one loopback address, and gives the status code.
 func resumeFrom(t *testing.T, source, address string, change func(*http.Request)) int {
 	t.Helper()
 	dialer := &net.Dialer{LocalAddr: &net.TCPAddr{IP: net.ParseIP(source)}}
-	client := &http.Client{Transport: &http.Transport{DialContext: dialer.DialContext, DisableKeepAlives: true}}
+	transport := &http.Transport{DialContext: dialer.DialContext, DisableKeepAlives: true}
+	client := &http.Client{Transport: transport, Timeout: patience}
 	route := strings.TrimSuffix(address, "/") + "/api/v1/controls"
-	request, err := http.NewRequest(http.MethodPost, route, strings.NewReader(`{"resume":{}}`))
-	check(t, err)
+	request := newRequest(t, http.MethodPost, route, `{"resume":{}}`)
 	request.Host = "localhost"
 	if change != nil {
 		change(request)
@@ -30,10 +25,6 @@ func resumeFrom(t *testing.T, source, address string, change func(*http.Request)
 	check(t, err)
 	check(t, response.Body.Close())
 	return response.StatusCode
-}
-
-func withHeader(name, value string) func(*http.Request) {
-	return func(r *http.Request) { r.Header.Set(name, value) }
 }
 
 // runPodWith installs weir with more lines in its pod's spec, and runs the pod.
@@ -60,19 +51,6 @@ func (w *world) kubeconfigOfAccount(account string) string {
 	access.Namespace, access.Token = w.ns+"-weir", token
 	check(w.t, access.WriteKubeconfig(file))
 	return file
-}
-
-// servePageWith runs weir ui, and gives the address that it prints.
-func (w *world) servePageWith(args ...string) string {
-	w.t.Helper()
-	command := exec.Command("weir", append([]string{"ui", "--no-browser"}, w.expandAll(args)...)...)
-	command.Env = append(os.Environ(), w.environment()...)
-	ui, err := testbed.Start(command, filepath.Join(w.t.TempDir(), "ui.log"))
-	check(w.t, err)
-	w.t.Cleanup(func() { ui.Stop(syscall.SIGKILL) })
-	check(w.t, ui.Await(w.t.Context(), func() bool { return strings.Contains(ui.Log(), "until Ctrl-C") }))
-	address, _, _ := strings.Cut(ui.Log(), "\n")
-	return address
 }
 
 func TestAPlainPodTrustsAPortForwardAndNotAMeshProxy(t *testing.T) {
@@ -112,7 +90,7 @@ func TestBesideASidecarOnlyThoseWhoMayReadTheKeyGetIn(t *testing.T) {
 	equal(t, "value", w.value("a"), "2")
 	w.inCluster("identity").exits(0).says("ssh-")
 
-	page := w.servePageWith("--kubeconfig", cluster.Kubeconfig(), "--state-namespace", "$NS-weir")
+	page := w.servePageWith(asAdminOfInstall()...)
 	equal(t, "from the page", resumeFrom(t, "127.0.0.1", page, nil), http.StatusOK)
 	rebound := func(r *http.Request) { r.Host = "example.com" }
 	equal(t, "from a rebound name", resumeFrom(t, "127.0.0.1", page, rebound), http.StatusForbidden)
@@ -120,9 +98,7 @@ func TestBesideASidecarOnlyThoseWhoMayReadTheKeyGetIn(t *testing.T) {
 
 	// As in weir's own container, or behind a port-forward that was made by hand.
 	w.env = []string{"KUBECONFIG=" + w.kubeconfigOfAccount("weir"), "FLUX_URL=" + d.URL + "/api/flux"}
-	link := exec.Command("fluxctl", "sync")
-	link.Env = append(os.Environ(), w.environment()...)
-	w.run(link).exits(0)
+	w.fluxctl("sync").exits(0)
 	equal(t, "from the page, given a URL", resumeFrom(t, "127.0.0.1", w.servePageWith("--url", d.URL), nil), http.StatusOK)
 
 	key := w.kubectl("get", "-n", "$NS-weir", "secret/weir.default.api-key", "-o", "go-template={{.data.token | base64decode}}")

@@ -5,6 +5,7 @@ import (
 	"context"
 	"fmt"
 	"os"
+	"slices"
 	"strings"
 	"testing"
 	"time"
@@ -59,6 +60,21 @@ func eventually(t *testing.T, what string, holds func() bool) {
 	}
 }
 
+// eventuallyHas reads a text until it has a part. If it never does, the last reading is logged.
+func eventuallyHas(t *testing.T, what, part string, read func() string) {
+	t.Helper()
+	var text string
+	defer func() {
+		if !strings.Contains(text, part) {
+			t.Logf("%s had:\n%s", what, text)
+		}
+	}()
+	eventually(t, fmt.Sprintf("%s has %q", what, part), func() bool {
+		text = read()
+		return strings.Contains(text, part)
+	})
+}
+
 func check(t *testing.T, err error) {
 	t.Helper()
 	if err != nil {
@@ -91,12 +107,21 @@ func lacks(t *testing.T, text string, parts ...string) {
 	}
 }
 
+func hasAll(text string, parts []string) bool {
+	return !slices.ContainsFunc(parts, func(part string) bool { return !strings.Contains(text, part) })
+}
+
+func contentOf(t *testing.T, path string) string {
+	t.Helper()
+	data, err := os.ReadFile(path)
+	check(t, err)
+	return string(data)
+}
+
 // awaitEnd waits for the process whose ID is in a file. Where nothing reaps orphans, it stays as a zombie.
 func awaitEnd(t *testing.T, pidFile string) {
 	t.Helper()
-	pid, err := os.ReadFile(pidFile)
-	check(t, err)
-	awaitExit(t, strings.TrimSpace(string(pid)))
+	awaitExit(t, strings.TrimSpace(contentOf(t, pidFile)))
 }
 
 func awaitExit(t *testing.T, pid string) {

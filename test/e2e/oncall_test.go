@@ -5,7 +5,6 @@ import (
 	"net/http"
 	"slices"
 	"strings"
-	"sync/atomic"
 	"syscall"
 	"testing"
 	"time"
@@ -42,9 +41,7 @@ func TestListsTellWhatRunsAndWhatDoesNotRender(t *testing.T) {
 	d := w.start()
 	d.weir("sync", "--wait").exits(0)
 	d.push(files{"a.yaml": deployment("web", testbed.MissingImage, "") + configMap("a", "1")})
-	eventually(t, "the old image is named", func() bool {
-		return strings.Contains(d.weir("workloads").stdout, "app:missing (running 1)")
-	})
+	d.awaitOutput("app:missing (running 1)", "workloads")
 
 	w.commit(files{"a.yaml": "kind: [broken"})
 	d.trySync()
@@ -62,19 +59,7 @@ func TestOutageIsNamedAndTheSyncThatItCutShortIsRecorded(t *testing.T) {
 	w := newWorld(t)
 	first := w.commit(files{"a.yaml": configMap("a", "1")})
 	d := w.start("--lease-duration", "5s")
-	// The outage begins with the commit's write.
-	var down atomic.Bool
-	w.proxy.Set(func(reply http.ResponseWriter, r *http.Request, next http.Handler) {
-		switch {
-		case r.Method == http.MethodPatch && strings.HasSuffix(r.URL.Path, "/configmaps/a"):
-			down.Store(true)
-			testbed.Hang(reply, r, next)
-		case down.Load():
-			testbed.Answer(http.StatusBadGateway)(reply, r, next)
-		default:
-			next.ServeHTTP(reply, r)
-		}
-	})
+	w.beginOutageAtWriteOf("a")
 	second := w.commit(files{"a.yaml": configMap("a", "2")})
 	d.weir("sync").exits(1)
 	cut := d.await("it is cut off", func(s status.Source) bool { return !s.Leading && s.Unreachable != nil })
@@ -98,7 +83,7 @@ func TestReleaseThatSpansARestartIsFollowedToItsEnd(t *testing.T) {
 	eventually(t, "it is recorded as applied", func() bool { return d.stages() == "committed ok, applied ok" })
 	d = d.restart(syscall.SIGKILL).awaitPass()
 	eventually(t, "it is recorded as healthy", func() bool {
-		w.kubectlWith("", "label", "pods", "--all", testbed.Released+"=yes") // Its pod may not exist yet.
+		w.tryReleasePods()
 		return d.stages() == allStages
 	})
 }

@@ -2,9 +2,6 @@ package e2e
 
 import (
 	"net/http"
-	"os"
-	"os/exec"
-	"path/filepath"
 	"strings"
 	"syscall"
 	"testing"
@@ -12,8 +9,6 @@ import (
 	"github.com/chromedp/cdproto/emulation"
 	"github.com/chromedp/chromedp"
 	"github.com/chromedp/chromedp/kb"
-
-	"github.com/weir-gitops/weir/test/testbed"
 )
 
 const markup = `<img src=x onerror=alert(1)><b>bold</b>`
@@ -158,7 +153,7 @@ func TestThePageScansAWorkloadWithNoPolicyOnRequest(t *testing.T) {
 	b.block()
 	b.shows("#view", "Available $REG/web:2")
 	lacks(t, b.text("#view"), "plain:2")
-	w.publish("web:3")
+	w.pushImages("web:3")
 
 	b.click(scan)
 	b.shows("#view", "Available $REG/plain:2")
@@ -202,12 +197,7 @@ func TestThePageIsReachedThroughAPortForward(t *testing.T) {
 	w.install("--apply", "--git-key-file", server.KeyFile, "--git-known-hosts", server.KnownHosts).exits(0)
 	d := w.runPod().awaitPass()
 
-	command := exec.Command("weir", "ui", "--no-browser", "--kubeconfig", cluster.Kubeconfig(), "--state-namespace", w.ns+"-weir")
-	command.Env = append(os.Environ(), w.environment()...)
-	ui, err := testbed.Start(command, filepath.Join(w.dir, "ui.log"))
-	check(t, err)
-	t.Cleanup(func() { ui.Stop(syscall.SIGKILL) })
-	check(t, ui.Await(t.Context(), func() bool { return strings.Contains(ui.Log(), "Forwarding until Ctrl-C") }))
+	ui := w.startWeir("Forwarding until Ctrl-C", asAdminOfInstall("ui", "--no-browser")...)
 	address, _, _ := strings.Cut(ui.Log(), "\n")
 	lacks(t, address, d.Address+"/")
 

@@ -1,9 +1,7 @@
 package e2e
 
 import (
-	"net/http"
 	"strings"
-	"sync/atomic"
 	"syscall"
 	"testing"
 
@@ -85,7 +83,7 @@ func TestThePageAccountsForEachConfirmedDeletion(t *testing.T) {
 	b.shows("#notice.progressing", "1 still terminating", "example.com/in-use")
 	b.click("#dismiss")
 	b.reads("#notice", "")
-	w.kubectl("patch", "pvc/data", "--type=merge", "-p", `{"metadata": {"finalizers": null}}`)
+	w.finalize("pvc/data")
 	b.reads(".verdict h2", "Equal to git")
 }
 
@@ -142,9 +140,7 @@ func TestThePageShowsAFailureDownToThePodAndRollsItBack(t *testing.T) {
 	w := newWorld(t)
 	w.useRegistry("web:1")
 	const bad = "web:2-" + testbed.MissingImage
-	stop, err := cluster.StartNode(t.Context(), w.ns) // It serves the logs.
-	check(t, err)
-	t.Cleanup(stop)
+	w.startNode()
 	web := func(image string) string {
 		return strings.Replace(app("web", image), "{containers:", "{nodeName: $NS, containers:", 1)
 	}
@@ -180,7 +176,7 @@ func TestThePageShowsAFailureDownToThePodAndRollsItBack(t *testing.T) {
 	w.awaitImage("web", "web:1")
 
 	// The objects of a file that cannot be read stay listed.
-	w.pulled("a.yaml")
+	check(t, w.repo.Pull())
 	w.commit(files{"a.yaml": "kind: [broken"})
 	d.trySync()
 	b.click(`nav a[href="#objects"]`)
@@ -194,19 +190,7 @@ func TestThePageShowsAnOutageAndHowEachThingEnded(t *testing.T) {
 	d := w.start("--lease-duration", "5s")
 	b := d.browse()
 
-	// The outage begins with the commit's write.
-	var down atomic.Bool
-	w.proxy.Set(func(reply http.ResponseWriter, r *http.Request, next http.Handler) {
-		switch {
-		case r.Method == http.MethodPatch && strings.HasSuffix(r.URL.Path, "/configmaps/a"):
-			down.Store(true)
-			testbed.Hang(reply, r, next)
-		case down.Load():
-			testbed.Answer(http.StatusBadGateway)(reply, r, next)
-		default:
-			next.ServeHTTP(reply, r)
-		}
-	})
+	w.beginOutageAtWriteOf("a")
 	second := w.commit(files{"a.yaml": configMap("a", "2")})
 	b.click("#sync")
 	b.shows("#notice.failed", "1 error")
@@ -225,7 +209,7 @@ func TestThePageShowsAnOutageAndHowEachThingEnded(t *testing.T) {
 	d.Stop(syscall.SIGTERM)
 	w.launch(d.Address, d.args...)
 	b.await("the release is healthy", func() bool {
-		w.kubectlWith("", "label", "pods", "--all", testbed.Released+"=yes") // Its pod may not exist yet.
+		w.tryReleasePods()
 		return b.text(".stages .healthy") == "committed applied healthy"
 	})
 }

@@ -2,7 +2,6 @@ package e2e
 
 import (
 	"fmt"
-	"path/filepath"
 	"slices"
 	"strings"
 	"syscall"
@@ -39,18 +38,16 @@ func (d *running) awaitPromotion(name string, phase status.PromotionPhase, detai
 
 func (w *world) awaitInGit(file, text string) {
 	w.t.Helper()
-	eventually(w.t, file+" has "+text, func() bool { return strings.Contains(w.server("show", "main:"+file), w.expand(text)) })
+	eventually(w.t, file+" has "+text, func() bool { return strings.Contains(w.onServer("show", "main:"+file), w.expand(text)) })
 }
 
 func TestAHealthyImageIsPromotedOnRequest(t *testing.T) {
 	w := newWorld(t)
 	w.useRegistry("web:1.0")
-	_, productionKey, err := testbed.NewAgeKey()
-	check(t, err)
-	sealed, err := testbed.Encrypt("secret.yaml", strings.TrimSuffix(secret("db", "a password"), "---\n"), "^(data|stringData)$", productionKey)
-	check(t, err)
+	_, productionKey := newAgeKey(t)
+	sealed := encrypt(t, "secret.yaml", secret("db", "a password"), "^(data|stringData)$", productionKey)
 	const overlay = "namespace: shop\nresources: [../base, secret.yaml]\nimages:\n- name: $REG/web\n  newTag: '%s' # ours\n"
-	variable := strings.Replace(app("web", "web:1.0", `weir.dev/substitute: "true"`), "$REG", "${REGISTRY}", 1)
+	variable := strings.Replace(app("web", "web:1.0", substitute), "$REG", "${REGISTRY}", 1)
 	w.commit(files{
 		"staging/web.yaml": app("web", "web:1.1"), "staging/twin.yaml": app("twin", "web:1.0"),
 		"base/kustomization.yaml": "resources: [web.yaml]", "base/web.yaml": app("web", "web:0.1"),
@@ -88,7 +85,7 @@ func TestAHealthyImageIsPromotedOnRequest(t *testing.T) {
 	equal(t, "within the app", w.image("twin"), "web:1.1")
 
 	// Neither an image that is only in git, nor one that is only in the cluster, nor one that is not healthy.
-	w.pulled("staging/web.yaml")
+	check(t, w.repo.Pull())
 	d.push(files{"staging/web.yaml": app("web", "web:1.2-"+testbed.CrashingImage)})
 	eventually(t, "the refusal has the cause", func() bool {
 		return strings.Contains(promote("--to-path", "prod", "--force").exits(1).says("is not promoted").text(), "CrashLoopBackOff")
@@ -100,8 +97,8 @@ func TestAHealthyImageIsPromotedOnRequest(t *testing.T) {
 	d.Stop(syscall.SIGTERM)
 	d = w.start("--git-path", "staging", "--git-push-branch", "review")
 	promote("--to-path", "prod").exits(0).says("to review; it is applied once that is merged")
-	contains(t, w.server("show", "review:prod/kustomization.yaml"), "'1.3'")
-	contains(t, w.server("show", "main:prod/kustomization.yaml"), "'1.1'")
+	contains(t, w.onServer("show", "review:prod/kustomization.yaml"), "'1.3'")
+	contains(t, w.onServer("show", "main:prod/kustomization.yaml"), "'1.1'")
 }
 
 func TestAnImageIsPromotedOnceItHasSoaked(t *testing.T) {
@@ -117,7 +114,7 @@ func TestAnImageIsPromotedOnceItHasSoaked(t *testing.T) {
 	})
 	d := w.start("--git-path", "staging", "--promote-to", "prod", "--promote-after", "1s")
 	push := func(changes files) {
-		w.pulled("prod/web.yaml")
+		check(t, w.repo.Pull())
 		d.push(changes)
 	}
 	d.awaitPromotion("web", status.Promoted, "by commit")
@@ -186,14 +183,14 @@ func TestAFailedReleaseIsRolledBackUnasked(t *testing.T) {
 
 	d.push(files{"mine.yaml": hasty("mine", "app:"+bad, optIn)})
 	d.release("locked", "app:"+bad, "-w", "deployment/plain", "--force").exits(0)
-	w.publish("web:" + bad)
+	w.pushImages("web:" + bad)
 	w.awaitInGit("web.yaml", "weir.dev/rolled-back.main: ")
 	w.awaitImage("web", "web:1.0")
 	contains(t, w.subjects(), "Auto-roll back $NS:deployment/web to $REG/web:1.0")
 	in.await("/json", "Auto-roll back", "deployment/web failed after commit")
 	d.weir("history").says("auto-rollback", "deployment/web failed after commit")
 	contains(t, d.Log(), "rolled back")
-	eventually(t, "an Event tells of it", func() bool { return strings.Contains(w.kubectl("get", "events"), "RolledBack") })
+	w.awaitKubectl("RolledBack", "get", "events")
 	d.awaitProblem("is not a release of weir's")
 	d.awaitProblem("fails, and is not rolled back: it is locked")
 	d.awaitRound()
@@ -241,7 +238,7 @@ func TestKustomizationsPromoteAndRollBackByAnnotation(t *testing.T) {
 
 	w.declare(stage("staging", "weir.dev/promote-to: prod, weir.dev/promote-after: 1s"))
 	w.d.awaitPromotion("web", status.Promoted, "")
-	w.pulled("prod/web.yaml")
+	check(t, w.repo.Pull())
 	w.publish(files{"staging/web.yaml": app("web", bad)})
 	eventually(t, "it starts in staging", func() bool {
 		w.kubectlWith("", "label", "--overwrite", "pods", "-l", "app=web", testbed.Released+"=yes")
@@ -256,12 +253,12 @@ func TestKustomizationsPromoteAndRollBackByAnnotation(t *testing.T) {
 
 	w.declare(stage("staging", "weir.dev/promote-to: prod, weir.dev/promote-after: 1s, weir.dev/push-branch: review"))
 	w.d.awaitPromotion("web", status.PromotionHeld, "was rolled back from 1.2-slow")
-	w.pulled("prod/web.yaml")
+	check(t, w.repo.Pull())
 	w.publish(files{"staging/web.yaml": app("web", "web:1.3")})
 	w.d.awaitPromotion("web", status.PromotionHeld, "it waits for review")
-	contains(t, w.world.server("show", "review:prod/web.yaml"), "web:1.3")
+	contains(t, w.onServer("show", "review:prod/web.yaml"), "web:1.3")
 	contains(t, w.pulled("prod/web.yaml"), good)
-	w.world.server("update-ref", "refs/heads/main", "review")
+	w.onServer("update-ref", "refs/heads/main", "review")
 	w.d.sync()
 	w.awaitImage("web-prod", "web:1.3")
 	w.d.awaitPromotion("web", status.Promoted, "git has its images there")
@@ -269,9 +266,9 @@ func TestKustomizationsPromoteAndRollBackByAnnotation(t *testing.T) {
 
 func TestAnImageIsPromotedOnlyOnceItsSmokeTestAndItsRuleAgree(t *testing.T) {
 	w := newWorld(t)
-	check(t, files{"rules.yaml": "- {apiVersion: apps/v1, kind: Deployment, current: \"has(metadata.labels.proven)\"}\n"}.Write(w.dir))
+	rules := w.file("rules.yaml", "- {apiVersion: apps/v1, kind: Deployment, current: \"has(metadata.labels.proven)\"}\n")
 	w.commit(files{"staging/a.yaml": deployment("web", "2.0.0", ""), "prod/a.yaml": deployment("web", "1.0.0", "")})
-	d := w.start("--git-path", "staging", "--promote-to", "prod", "--promote-after", "0s", "--health-rules", filepath.Join(w.dir, "rules.yaml"))
+	d := w.start("--git-path", "staging", "--promote-to", "prod", "--promote-after", "0s", "--health-rules", rules)
 	d.awaitPromotion("web", status.AwaitsHealth, "its health is progressing")
 
 	d.push(files{"staging/smoke.yaml": job("smoke", testbed.FailingImage, "", postSync)})

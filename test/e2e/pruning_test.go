@@ -156,7 +156,7 @@ func TestFinalizerIsShownUntilTheObjectGoes(t *testing.T) {
 	w.commit(files{"a.yaml": deleted})
 	w.try().exits(0).says("deleted: terminating, held by finalizer example.com/hold")
 	w.wroteNothing(func() { w.try().exits(0).says("left git and is terminating, held by finalizer example.com/hold") })
-	w.kubectl("patch", "configmap/a", "--type=merge", "-p", `{"metadata":{"finalizers":null}}`)
+	w.finalize("configmap/a")
 	equal(t, "problems", len(w.apply().Problems), 0)
 }
 

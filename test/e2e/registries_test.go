@@ -2,7 +2,6 @@ package e2e
 
 import (
 	"fmt"
-	"os"
 	"path/filepath"
 	"strings"
 	"time"
@@ -23,15 +22,17 @@ func app(name, image string, annotations ...string) string {
 
 // useRegistry gives the world a registry that holds some images.
 func (w *world) useRegistry(images ...string) *testbed.MemoryRegistry {
-	memory := testbed.StartMemoryRegistry()
-	w.t.Cleanup(memory.Close)
+	memory := startMemoryRegistry(w.t)
 	w.registry = memory.Registry
-	w.publish(images...)
+	w.pushImages(images...)
 	return memory
 }
 
-// publish pushes images, each built a minute after the one before.
-func (w *world) publish(images ...string) (digest string) {
+// useDistribution gives the world a real registry, with a password unless that is empty.
+func (w *world) useDistribution(password string) { w.registry = startDistribution(w.t, password) }
+
+// pushImages pushes each as if built a minute after the one before, and gives the digest of the last.
+func (w *world) pushImages(images ...string) (digest string) {
 	w.t.Helper()
 	for _, image := range images {
 		w.builds++
@@ -65,8 +66,8 @@ func (w *world) awaitImage(id, want string) {
 	eventually(w.t, id+" runs "+want, func() bool { return w.image(id) == want })
 }
 
-// server runs git in the bare repo.
-func (w *world) server(args ...string) string {
+// onServer runs git in the bare repo.
+func (w *world) onServer(args ...string) string {
 	w.t.Helper()
 	return w.git(append([]string{"-C", w.repo.Bare}, args...)...)
 }
@@ -74,16 +75,14 @@ func (w *world) server(args ...string) string {
 // subjects are those of the server's commits, the newest first.
 func (w *world) subjects() string {
 	w.t.Helper()
-	return strings.NewReplacer(w.registry.Host, "$REG", w.ns, "$NS").Replace(w.server("log", "--format=%s", "main"))
+	return strings.NewReplacer(w.registry.Host, "$REG", w.ns, "$NS").Replace(w.onServer("log", "--format=%s", "main"))
 }
 
 // pulled is a file as the server has it now.
 func (w *world) pulled(name string) string {
 	w.t.Helper()
 	check(w.t, w.repo.Pull())
-	data, err := os.ReadFile(filepath.Join(w.repo.Work, name))
-	check(w.t, err)
-	return string(data)
+	return contentOf(w.t, filepath.Join(w.repo.Work, name))
 }
 
 // awaitRound waits until every image has been scanned twice more. What the first of them found has been committed by then.

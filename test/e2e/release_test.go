@@ -17,10 +17,26 @@ func (d *running) release(name, image string, args ...string) ran {
 	return d.weir(append([]string{"release", "-w", "deployment/" + name, "-i", "$REG/" + image}, args...)...)
 }
 
+// beforeFirstPush has a git server run a command as the next push begins, so that the push loses a race.
+// The command returns its error, since it runs in the server's goroutine, which must not end the test.
+func beforeFirstPush(t *testing.T, command func() (string, error)) testbed.Fault {
+	once := sync.OnceFunc(func() {
+		if _, err := command(); err != nil {
+			t.Error(err)
+		}
+	})
+	return func(w http.ResponseWriter, r *http.Request, next http.Handler) {
+		if r.URL.Query().Get("service") == "git-receive-pack" {
+			once()
+		}
+		next.ServeHTTP(w, r)
+	}
+}
+
 func TestAReleaseReportsEachStage(t *testing.T) {
 	w := newWorld(t)
 	w.useRegistry("web:1", "web:2", "web:4-crashes")
-	digest := w.publish("web:3")
+	digest := w.pushImages("web:3")
 	w.commit(files{"web.yaml": app("web", "web:1")})
 	d := w.start("--git-set-author")
 
@@ -35,12 +51,12 @@ func TestAReleaseReportsEachStage(t *testing.T) {
 
 	const message = "--amend $(touch x) `y` \x1b[31m%s"
 	d.release("web", "web:2", "--wait", "-m", message, "--user", "On Call\n<call@example.com>").exits(0).says("✓ committed", "✓ applied", "✓ healthy")
-	equal(t, "commit", w.server("log", "-1", "--format=%an|%ae|%cn|%s"), "On Call|call@example.com|weir|--amend $(touch x) `y` [31m%s")
+	equal(t, "commit", w.onServer("log", "-1", "--format=%an|%ae|%cn|%s"), "On Call|call@example.com|weir|--amend $(touch x) `y` [31m%s")
 	d.release("web", "web:2", "--wait").exits(0).says("git has it already", "✓ healthy")
 
 	report := decode[status.ImageUpdate](d.release("web", "web:3", "-o", "json").exits(0))
 	equal(t, "without --wait", stagesOf(report.Stages), "committed ok, applied ok")
-	equal(t, "commit", report.Revision.Commit, w.server("rev-parse", "main"))
+	equal(t, "commit", report.Revision.Commit, w.onServer("rev-parse", "main"))
 	equal(t, "image", w.image("web"), "web:3")
 	d.awaitAllStages()
 
@@ -114,7 +130,7 @@ func TestARollbackIsNotUndoneByAutomation(t *testing.T) {
 	w.commit(files{"web.yaml": app("web", "web:1.0", automated, filter("semver:*"))})
 	d := w.automate()
 	d.weir("suspend", "-m", "so that 1.1 never runs").exits(0)
-	w.publish("web:1.1", "web:1.2")
+	w.pushImages("web:1.1", "web:1.2")
 	d.awaitRound()
 	d.weir("resume").exits(0)
 	w.awaitImage("web", "web:1.2")
@@ -128,7 +144,7 @@ func TestARollbackIsNotUndoneByAutomation(t *testing.T) {
 	equal(t, "after two", w.image("web"), "web:0.9")
 	d.weir("rollback", "-w", "deployment/web").exits(1).says("has no earlier image")
 
-	w.publish("web:1.3")
+	w.pushImages("web:1.3")
 	w.awaitImage("web", "web:1.3")
 	equal(t, "commits", w.subjects(), strings.ReplaceAll("Auto-release $REG/web:1.3 to ID\nRoll back ID to $REG/web:0.9\nRoll back ID to $REG/web:1.0\n"+
 		"Auto-release $REG/web:1.2 to ID\nA change\nA change", "ID", "$NS:deployment/web"))
@@ -138,33 +154,21 @@ func TestAPushThatLosesARaceIsRedoneOnTheNewHead(t *testing.T) {
 	w := newWorld(t)
 	w.useRegistry("web:1", "web:2", "web:3", "web:4")
 	first := w.commit(files{"apps.yaml": app("web", "web:1") + app("a", "web:1") + app("b", "web:1") + app("c", "web:1")})
-	server, err := w.repo.ServeOverHTTP()
-	check(t, err)
-	t.Cleanup(server.Close)
-	w.url = server.URL
+	server := w.overHTTP()
 	d := w.start()
-	beforePush := func(meddle func()) {
-		once := sync.OnceFunc(meddle)
-		server.Set(func(rw http.ResponseWriter, r *http.Request, next http.Handler) {
-			if r.URL.Query().Get("service") == "git-receive-pack" {
-				once()
-			}
-			next.ServeHTTP(rw, r)
-		})
-	}
 
-	beforePush(func() { w.commit(files{"c.yaml": configMap("c", "theirs")}) })
+	server.Set(beforeFirstPush(t, func() (string, error) { return w.repo.Commit("A change", files{"c.yaml": configMap("c", "theirs")}) }))
 	d.release("web", "web:2").exits(0)
 	equal(t, "their change", w.value("c"), "theirs")
 	equal(t, "commits", w.subjects(), "Release $REG/web:2 to $NS:deployment/web\nA change\nA change")
 
-	beforePush(func() { w.server("update-ref", "refs/heads/main", first) })
+	server.Set(beforeFirstPush(t, func() (string, error) { return w.repo.Git("-C", w.repo.Bare, "update-ref", "refs/heads/main", first) }))
 	d.release("web", "web:3").exits(0)
 	equal(t, "commits after a rewind", w.subjects(), "Release $REG/web:3 to $NS:deployment/web\nA change")
 
 	server.Set(testbed.Only(func(r testbed.Request) bool { return strings.HasSuffix(r.URL.Path, "/git-receive-pack") }, testbed.LoseAnswer))
 	d.weir("rollback", "-w", "deployment/web").exits(0)
-	equal(t, "commits after a lost answer", w.server("rev-list", "--count", "main"), "3")
+	equal(t, "commits after a lost answer", w.onServer("rev-list", "--count", "main"), "3")
 
 	server.Set(nil)
 	var releases sync.WaitGroup
@@ -176,7 +180,7 @@ func TestAPushThatLosesARaceIsRedoneOnTheNewHead(t *testing.T) {
 	for _, result := range results {
 		result.exits(0)
 	}
-	equal(t, "releases at once", strings.Count(w.server("show", "main:apps.yaml"), "web:4"), 3)
+	equal(t, "releases at once", strings.Count(w.onServer("show", "main:apps.yaml"), "web:4"), 3)
 }
 
 func TestARefusedPushReportsTheServersWords(t *testing.T) {
@@ -190,7 +194,7 @@ func TestARefusedPushReportsTheServersWords(t *testing.T) {
 	d.weir("doctor").exits(1).says("This key is read-only.")
 	check(t, w.repo.Hook("pre-receive", "echo 'main is protected: open a pull request' >&2; exit 1"))
 	check(t, server.AllowWrites())
-	w.publish("web:2")
+	w.pushImages("web:2")
 	d.awaitProblem("main is protected: open a pull request")
 
 	check(t, w.repo.Hook("pre-receive", "exit 0"))
@@ -205,7 +209,7 @@ func TestWhatCannotBeEditedSafelyIsRefused(t *testing.T) {
 	w.commit(files{
 		"sealed.yaml": strings.Replace(app("sealed", "web:1", automated), "\n---\n", "\nsops: {mac: 'ENC[AES256_GCM,data:x]'}\n", 1),
 		"twice.yaml":  app("twice", "web:1") + app("twice", "web:1"),
-		"hidden.yaml": app("hidden", "${HIDDEN}:1", automated, `weir.dev/substitute: "true"`),
+		"hidden.yaml": app("hidden", "${HIDDEN}:1", automated, substitute),
 		"theirs.yaml": app("theirs", "web:1", "weir.dev/ignore-fields: /spec/template/spec/containers/0/image"),
 		"fine.yaml":   app("fine", "web:1", automated),
 	})

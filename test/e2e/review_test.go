@@ -3,7 +3,6 @@ package e2e
 import (
 	"fmt"
 	"net/http"
-	"net/http/httptest"
 	"os"
 	"path/filepath"
 	"slices"
@@ -15,7 +14,6 @@ import (
 
 	"github.com/weir-gitops/weir/internal/object"
 	"github.com/weir-gitops/weir/internal/review"
-	"github.com/weir-gitops/weir/test/testbed"
 )
 
 // newReviewWorld has no cluster, and a cache of its own.
@@ -93,8 +91,7 @@ func TestADiffWithNoClusterShowsWhatAChartOfFluxV1Gains(t *testing.T) {
 
 func TestAReviewFollowsTheWholeTreeOfFluxV2(t *testing.T) {
 	w := newReviewWorld(t)
-	charts, registry := w.serveCharts(), testbed.StartMemoryRegistry()
-	t.Cleanup(registry.Close)
+	charts, registry := w.serveCharts(), startMemoryRegistry(t)
 	charts.publish("web", "1.0.0", files{"templates/web.yaml": deployment("web", "1", "")})
 	charts.publish("web", "1.1.0", privilegedWeb)
 	w.helm("push", "--plain-http", charts.publish("db", "2.0.0", files{"templates/version.yaml": configMap("version", "{{ .Chart.Version }}")}), "oci://"+registry.Host)
@@ -142,9 +139,8 @@ func TestAReviewFollowsTheWholeTreeOfFluxV2(t *testing.T) {
 
 	// A secret that changes shows as that, in the Secret and in what the chart makes of it.
 	w.git("checkout", ".")
-	settings, err := os.ReadFile(filepath.Join(w.repo.Work, "settings/all.yaml"))
-	check(t, err)
-	w.propose(files{"settings/all.yaml": strings.Replace(string(settings), "hunter2", "swordfish", 1)})
+	settings := w.read(filepath.Join(w.repo.Work, "settings/all.yaml"))
+	w.propose(files{"settings/all.yaml": strings.Replace(settings, "hunter2", "swordfish", 1)})
 	lacks(t, w.onTree("check", "--base", "main", "-o", "markdown").exits(0).says("2 to change", "*** (after)").text(), "hunter2", "swordfish")
 }
 
@@ -175,13 +171,8 @@ func TestARenderWithNoClusterHasWhatTheDaemonApplies(t *testing.T) {
 
 func TestWhatCannotBeKnownIsNamedAndNeverCalledUnchanged(t *testing.T) {
 	w := newReviewWorld(t)
-	identity, key, err := testbed.NewAgeKey()
-	check(t, err)
-	encrypted := func(manifest, only string) string {
-		text, err := testbed.Encrypt("s.yaml", strings.TrimSuffix(w.expand(manifest), "---\n"), only, key)
-		check(t, err)
-		return text
-	}
+	identity, key := newAgeKey(t)
+	encrypted := func(manifest, only string) string { return encrypt(t, "s.yaml", w.expand(manifest), only, key) }
 	vars := func(domain string) string {
 		return encrypted(manifest("v1", "Secret", "vars", "stringData: {DOMAIN: "+domain+"}"), "^stringData$")
 	}
@@ -264,13 +255,9 @@ cluster/apps.yaml:8 is in a dependency cycle: Kustomization/NS/a → Kustomizati
 
 func TestTheEntryPointIsBuiltAsTheFilesSay(t *testing.T) {
 	w := newReviewWorld(t)
-	tenant, err := testbed.NewRepo(t.TempDir())
-	check(t, err)
-	_, err = tenant.Commit("A tenant", files{"cluster/a.yaml": configMap("of-tenant", "1")})
-	check(t, err)
-	server, err := tenant.ServeOverHTTP()
-	check(t, err)
-	t.Cleanup(server.Close)
+	tenant := newRepo(t)
+	commitTo(t, tenant, files{"cluster/a.yaml": configMap("of-tenant", "1")})
+	server := serveOverHTTP(t, tenant)
 	const private = "ssh://git@127.0.0.1:1/fleet"
 	w.commit(files{
 		".gitignore": "scratch.yaml",
@@ -289,7 +276,7 @@ func TestTheEntryPointIsBuiltAsTheFilesSay(t *testing.T) {
 	all := decode[renderedObjects](w.onTree("render", "-o", "json").exits(0))
 	equal(t, "the working tree's value", all.get(t, "configmap/a").Text("data", "key"), "edited")
 	equal(t, "the root's label", all.get(t, "kustomization/apps").Text("metadata", "labels", "root"), "yes")
-	all.get(t, "configmap/of-tenant")
+	equal(t, "the tenant's value", all.get(t, "configmap/of-tenant").Text("data", "key"), "1")
 	w.weir("render", "--flux-v2=operated").exits(0).says("name: d\n  namespace: patched")
 
 	w.propose(files{"cluster/flux.yaml": manifest("apps/v1", "Deployment", "flux-system:kustomize-controller",
@@ -301,15 +288,14 @@ func TestTheEntryPointIsBuiltAsTheFilesSay(t *testing.T) {
 func TestAStrangersFilesGetNoCredentialAndRunNothing(t *testing.T) {
 	w := newReviewWorld(t)
 	var requests, logins atomic.Int32
-	stranger := httptest.NewServer(http.HandlerFunc(func(out http.ResponseWriter, request *http.Request) {
+	stranger := serve(t, func(out http.ResponseWriter, request *http.Request) {
 		requests.Add(1)
 		if request.Header.Get("Authorization") != "" {
 			logins.Add(1)
 		}
 		out.Header().Set("WWW-Authenticate", `Basic realm="any"`)
 		out.WriteHeader(http.StatusUnauthorized)
-	}))
-	t.Cleanup(stranger.Close)
+	})
 	host, home, ran := stranger.Listener.Addr().String(), t.TempDir(), filepath.Join(w.dir, "ran")
 	login := `{"auths": {"` + host + `": {"username": "me", "password": "hunter2"}}}`
 	check(t, files{

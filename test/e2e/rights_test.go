@@ -1,7 +1,6 @@
 package e2e
 
 import (
-	"fmt"
 	"net/http"
 	"slices"
 	"strings"
@@ -72,17 +71,14 @@ func TestAPIRefusesWhatABrowserCouldBeMadeToSend(t *testing.T) {
 	}{
 		"plain":         {func(*http.Request) {}, `{"resume":{}}`, http.StatusOK},
 		"rebound name":  {func(r *http.Request) { r.Host = "example.com" }, `{"resume":{}}`, http.StatusUnauthorized},
-		"other origin":  {func(r *http.Request) { r.Header.Set("Origin", "http://example.com") }, `{"resume":{}}`, http.StatusForbidden},
+		"other origin":  {withHeader("Origin", "http://example.com"), `{"resume":{}}`, http.StatusForbidden},
 		"unknown field": {func(*http.Request) {}, `{"resume":{"all":true}}`, http.StatusBadRequest},
 		"no change":     {func(*http.Request) {}, ``, http.StatusBadRequest},
 	} {
-		request, err := http.NewRequest(http.MethodPost, d.URL+"/api/v1/controls", strings.NewReader(c.body))
-		check(t, err)
+		request := newRequest(t, http.MethodPost, d.URL+"/api/v1/controls", c.body)
 		c.change(request)
-		response, err := http.DefaultClient.Do(request)
-		check(t, err)
-		check(t, response.Body.Close())
-		equal(t, fmt.Sprint("status of ", name), response.StatusCode, c.want)
+		code, _ := exchange(t, request)
+		equal(t, "status of "+name, code, c.want)
 	}
 }
 

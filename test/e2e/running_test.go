@@ -36,7 +36,7 @@ func (w *world) launch(address string, args ...string) *running {
 	return w.watch(d, args)
 }
 
-// watch stops a daemon when the test ends, and reads its log.
+// watch stops a daemon when the test ends, and fails the test if its log has a panic or a data race.
 func (w *world) watch(d *testbed.Daemon, args []string) *running {
 	w.t.Helper()
 	w.t.Cleanup(func() {
@@ -105,6 +105,22 @@ func (d *running) awaitApplied(commit string) {
 func (d *running) awaitProblem(text string) {
 	d.w.t.Helper()
 	d.await("a problem says "+text, func(s status.Source) bool { return strings.Contains(fmt.Sprint(s.Problems), text) })
+}
+
+// awaitOutput repeats a command until it prints a text.
+func (d *running) awaitOutput(text string, args ...string) {
+	d.w.t.Helper()
+	eventuallyHas(d.w.t, "weir "+strings.Join(args, " "), text, func() string { return d.weir(args...).stdout })
+}
+
+func (d *running) awaitHistory(text string) {
+	d.w.t.Helper()
+	d.awaitOutput(text, "history")
+}
+
+func (d *running) awaitLog(text string) {
+	d.w.t.Helper()
+	eventually(d.w.t, "the log has "+text, func() bool { return strings.Contains(d.Log(), text) })
 }
 
 func (d *running) trySync() status.Sync {

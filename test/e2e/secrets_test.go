@@ -24,7 +24,8 @@ func (w *world) secretValue(name string) string {
 func (w *world) leavesNone(texts ...string) {
 	w.t.Helper()
 	check(w.t, filepath.WalkDir(w.dir, func(name string, entry fs.DirEntry, _ error) error {
-		if data, err := os.ReadFile(name); err == nil && entry.Type().IsRegular() {
+		if entry.Type().IsRegular() {
+			data, _ := os.ReadFile(name) // The daemon may have removed it meanwhile.
 			lacks(w.t, string(data), texts...)
 		}
 		return nil
@@ -33,19 +34,13 @@ func (w *world) leavesNone(texts ...string) {
 
 func TestSOPSFilesAreDecryptedAndNeverShown(t *testing.T) {
 	w := newWorld(t)
-	identity, key, err := testbed.NewAgeKey()
-	check(t, err)
-	_, strangers, err := testbed.NewAgeKey()
-	check(t, err)
-	encrypt := func(name, plain, only string) string {
-		text, err := testbed.Encrypt(name, strings.TrimSuffix(plain, "---\n"), only, key)
-		check(t, err)
-		return text
-	}
+	identity, key := newAgeKey(t)
+	_, strangers := newAgeKey(t)
+	seal := func(name, plain, only string) string { return encrypt(t, name, plain, only, key) }
 	const plain, fromEnv, inConfig, invalid = "pla1n-passw0rd", "fr0m-the-env-file", "in-a-c0nfigmap", "N0t-A-Valid-Type"
 	w.commit(files{
-		"plain/s.yaml": encrypt("s.yaml", secret("s", plain), ""), "plain/c.yaml": encrypt("c.yaml", configMap("c", inConfig), "^data$"),
-		"made/kustomization.yaml": "secretGenerator: [{name: made, envs: [vars.env], options: {disableNameSuffixHash: true}}]", "made/vars.env": encrypt("vars.env", "key="+fromEnv+"\n", ""),
+		"plain/s.yaml": seal("s.yaml", secret("s", plain), ""), "plain/c.yaml": seal("c.yaml", configMap("c", inConfig), "^data$"),
+		"made/kustomization.yaml": "secretGenerator: [{name: made, envs: [vars.env], options: {disableNameSuffixHash: true}}]", "made/vars.env": seal("vars.env", "key="+fromEnv+"\n", ""),
 	})
 	w.try().exits(1).says("plain/s.yaml", "--sops")
 	w.absent("secret/s", "secret/made", "configmap/c")
@@ -55,11 +50,10 @@ func TestSOPSFilesAreDecryptedAndNeverShown(t *testing.T) {
 	d := w.start("--sops")
 	equal(t, "values", w.secretValue("s")+w.secretValue("made")+w.value("c"), plain+fromEnv+inConfig)
 
-	foreign, err := testbed.Encrypt("s.yaml", strings.TrimSuffix(secret("s", "2"), "---\n"), "", strangers)
-	check(t, err)
+	foreign := encrypt(t, "s.yaml", secret("s", "2"), "", strangers)
 	w.commit(files{
-		"plain/s.yaml": foreign, "plain/c.yaml": strings.Replace(encrypt("c.yaml", configMap("c", inConfig), "^data$"), "name: c", "name: d", 1),
-		"plain/bad.yaml": encrypt("bad.yaml", service("bad", "type: "+invalid), "^type$"),
+		"plain/s.yaml": foreign, "plain/c.yaml": strings.Replace(seal("c.yaml", configMap("c", inConfig), "^data$"), "name: c", "name: d", 1),
+		"plain/bad.yaml": seal("bad.yaml", service("bad", "type: "+invalid), "^type$"),
 	})
 	said += d.weir("sync").exits(1).says("plain/s.yaml", "cannot be decrypted", "plain/c.yaml", "MAC does not match", "service/bad", "spec.type").text()
 	w.exist("secret/s", "configmap/c")
@@ -72,14 +66,11 @@ func TestSOPSFilesAreDecryptedAndNeverShown(t *testing.T) {
 
 func TestWhatSOPSEncryptedIsMaskedWhereverKustomizePutsIt(t *testing.T) {
 	w := newWorld(t)
-	identity, key, err := testbed.NewAgeKey()
-	check(t, err)
+	identity, key := newAgeKey(t)
 	w.env = []string{"SOPS_AGE_KEY=" + identity}
 	const copied, annotated, short = "c0pied-by-a-replacement", "in-an-ann0tation", "hunter2"
-	whole, err := testbed.Encrypt("s.yaml", header("v1", "Secret", "s", []string{"note: " + annotated})+"stringData: {key: "+copied+"}", "", key)
-	check(t, err)
-	settings, err := testbed.Encrypt("settings.yaml", "password: "+short, "", key)
-	check(t, err)
+	whole := encrypt(t, "s.yaml", header("v1", "Secret", "s", []string{"note: " + annotated})+"stringData: {key: "+copied+"}", "", key)
+	settings := encrypt(t, "settings.yaml", "password: "+short, "", key)
 	w.commit(files{"s.yaml": whole, "settings.yaml": settings, "c.yaml": configMap("c", "1"), "kustomization.yaml": `resources: [s.yaml, c.yaml]
 configMapGenerator: [{name: settings, files: [settings.yaml]}]
 replacements:
@@ -146,7 +137,7 @@ func TestSecretValuesAppearNowhere(t *testing.T) {
 	for _, command := range [][]string{{"status"}, {"history"}, {"explain", "secret/list"}} {
 		all.WriteString(d.weir(append(command, "-o", "json")...).exits(0).text())
 	}
-	eventually(t, "there are Events", func() bool { return strings.Contains(w.kubectl("get", "events"), "DriftRepaired") })
+	w.awaitKubectl("DriftRepaired", "get", "events")
 	all.WriteString(d.Log() + d.metrics() + w.kubectl("get", "events", "-o", "yaml"))
 	for _, value := range values {
 		lacks(t, all.String(), value, base64.StdEncoding.EncodeToString([]byte(value)))

@@ -1,8 +1,6 @@
 package e2e
 
 import (
-	"os"
-	"os/exec"
 	"path/filepath"
 	"regexp"
 	"strings"
@@ -19,18 +17,9 @@ func inTree(t *testing.T, path string) string {
 	return filepath.Join(root, path)
 }
 
-func contentOf(t *testing.T, path string) string {
-	t.Helper()
-	data, err := os.ReadFile(path)
-	check(t, err)
-	return string(data)
-}
-
 func TestGeneratedFilesAreCurrent(t *testing.T) {
 	w := newWorld(t)
-	generate := exec.Command(inTree(t, "tools/generate.sh"), w.dir)
-	generate.Env = append(os.Environ(), w.environment()...)
-	w.run(generate).exits(0)
+	w.run(w.command(t.Context(), inTree(t, "tools/generate.sh"), w.dir)).exits(0)
 	for _, file := range []string{"deploy/weir.yaml", "docs/reference/cli.md"} {
 		if contentOf(t, filepath.Join(w.dir, file)) != contentOf(t, inTree(t, file)) {
 			t.Errorf("%s is out of date; run: make generate", file)
@@ -45,7 +34,7 @@ func TestAlertsAndTheDashboardUseMetricsThatExist(t *testing.T) {
 	w.useRegistry("web:1")
 	w.commit(with(chartIn("charts/app", "1.0.0", nil), w.app(""), files{"web.yaml": app("web", "web:1", automated)}))
 	d := w.withHelm("--automation-interval", "200ms")
-	w.publish("web:2")
+	w.pushImages("web:2")
 	d.awaitAllStages()
 	w.awaitPhase("app", "Succeeded")
 
@@ -63,13 +52,9 @@ func TestTheFluxctlLinkTakesFluxctlsCommands(t *testing.T) {
 	w.useRegistry("web:1")
 	w.commit(files{"web.yaml": app("web", "web:1")})
 	d := w.start()
-	fluxctl := func(args ...string) ran {
-		command := exec.Command("fluxctl", w.expandAll(args)...)
-		command.Env = append(append(os.Environ(), w.environment()...), "FLUX_URL="+d.URL+"/api/flux")
-		return w.run(command).exits(0)
-	}
-	fluxctl("list-workloads", "-a").says("deployment/web")
-	fluxctl("lock", "--controller=$NS:deployment/web")
+	w.env = []string{"FLUX_URL=" + d.URL + "/api/flux"}
+	w.fluxctl("list-workloads", "-a").exits(0).says("deployment/web")
+	w.fluxctl("lock", "--controller=$NS:deployment/web").exits(0)
 	contains(t, w.pulled("web.yaml"), "locked")
-	fluxctl("sync")
+	w.fluxctl("sync").exits(0)
 }

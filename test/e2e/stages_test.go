@@ -23,7 +23,7 @@ type stages struct {
 func newStages(t *testing.T) *stages {
 	s := &stages{world: newWorld(t)}
 	s.useDistribution("")
-	s.publish("web:1.0.0")
+	s.pushImages("web:1.0.0")
 	const overlay = "namespace: %s\nresources: [../../base]\nimages:\n- {name: $REG/web, newTag: 1.0.0}\n"
 	s.commit(files{
 		"base/kustomization.yaml": "resources: [web.yaml]", "base/web.yaml": app("web", "web:0"),
@@ -31,10 +31,7 @@ func newStages(t *testing.T) *stages {
 		"clusters/staging/kustomization.yaml": fmt.Sprintf(overlay, "$NS") + "commonAnnotations: {weir.dev/automated: 'true', weir.dev/tag.main: 'glob:*'}\n",
 	})
 
-	var err error
-	s.other, err = testbed.StartCluster(t.Context(), t.TempDir())
-	check(t, err)
-	t.Cleanup(s.other.Stop)
+	s.other = startCluster(t)
 	ctx, stopKubelet := context.WithCancel(context.Background())
 	t.Cleanup(stopKubelet)
 	check(t, s.other.StartControllers(ctx))
@@ -54,7 +51,7 @@ func (s *stages) inProduction() string {
 
 func TestImageGoesFromAPushThroughStagingAndApprovalToProduction(t *testing.T) {
 	s := newStages(t)
-	s.publish("web:1.1.0")
+	s.pushImages("web:1.1.0")
 	waiting := s.production.await("the promotion waits for approval", func(src status.Source) bool { return len(src.Pending) > 0 }).Pending[0]
 	contains(t, waiting.Subject, "Auto-promote", "web:1.1.0")
 	equal(t, "in staging", s.image("web"), "web:1.1.0")
@@ -69,15 +66,15 @@ func TestImageGoesFromAPushThroughStagingAndApprovalToProduction(t *testing.T) {
 func TestBadImageStopsAtStaging(t *testing.T) {
 	s := newStages(t)
 	const bad = "web:1.1.0-" + testbed.CrashingImage
-	s.publish(bad)
+	s.pushImages(bad)
 	s.staging.await("it crashes", func(src status.Source) bool { return strings.Contains(fmt.Sprint(src.Unhealthy), "CrashLoopBackOff") })
 	s.staging.awaitPromotion("web", status.AwaitsHealth, "")
 	equal(t, "in staging", s.image("web"), bad)
 	s.staging.weir("promote", "-w", "deployment/web").exits(1).says("is not promoted")
 
 	// The fix takes longer than the soak, and is the only image that production ever hears of.
-	s.publish("web:1.2.0")
+	s.pushImages("web:1.2.0")
 	s.awaitInGit("clusters/prod/kustomization.yaml", "1.2.0")
-	lacks(t, s.server("log", "--patch", "main", "--", "clusters/prod"), testbed.CrashingImage)
+	lacks(t, s.onServer("log", "--patch", "main", "--", "clusters/prod"), testbed.CrashingImage)
 	equal(t, "in production", s.inProduction(), "web:1.0.0")
 }

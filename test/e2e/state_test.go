@@ -13,7 +13,7 @@ func (w *world) deleteAndAwaitState(parts ...string) {
 	w.t.Helper()
 	w.kubectl("delete", "secrets", "--wait=false", "-l", "weir.dev/state-of=default")
 	for _, part := range parts {
-		eventually(w.t, part+" is written again", func() bool { return w.find("secret/weir.default."+part) != nil })
+		w.awaitExists("secret/weir.default." + part)
 	}
 }
 
@@ -23,7 +23,7 @@ func TestDeletedStateIsWrittenAgain(t *testing.T) {
 	d := w.start()
 	w.deleteAndAwaitState("ledger", "ledger-0", "history")
 	d.awaitProblem("has been written again")
-	eventually(t, "it is an Event", func() bool { return strings.Contains(w.kubectl("get", "events"), "StateRestored") })
+	w.awaitKubectl("StateRestored", "get", "events")
 	contains(t, d.Log(), "weir.default.ledger-0", "has been written again")
 
 	d.Stop(syscall.SIGTERM)
@@ -58,7 +58,7 @@ func TestControlsThatWereDeletedWithNoDaemonAreReported(t *testing.T) {
 	d.weir("status").says("was deleted while no daemon", "an incident")
 	contains(t, d.Log(), "was deleted while no daemon")
 	d.weir("resume").exits(0)
-	lacks(t, d.weir("status").text(), "was deleted while no daemon")
+	lacks(t, d.weir("status").exits(0).text(), "was deleted while no daemon")
 }
 
 func TestDeletingDamagedStateRecoversWithNoRestart(t *testing.T) {

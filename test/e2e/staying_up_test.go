@@ -61,7 +61,7 @@ func TestLogsAreJSONOnRequest(t *testing.T) {
 	w := newWorld(t)
 	w.commit(files{"k/kustomization.yaml": "resources: [a.yaml]\ncommonLabels: {deprecated: field}", "k/a.yaml": stay, "bad.yaml": "kind: [broken"})
 	d := w.start("--log-format", "json")
-	eventually(t, "the failure is an Event", func() bool { return strings.Contains(w.kubectl("get", "events"), "bad.yaml:1") })
+	w.awaitKubectl("bad.yaml:1", "get", "events")
 	d.trySync()
 	d.Stop(syscall.SIGTERM)
 	for line := range strings.Lines(d.Log()) {

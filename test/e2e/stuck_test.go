@@ -162,11 +162,11 @@ func TestASyncThatIsAskedForDuringASlowWriteRetriesWhatHasFailed(t *testing.T) {
 	slow := w.holdSlowWrites()
 	w.commit(files{"a.yaml": configMap("slow", "2") + secret("taken", "1")})
 	first := d.startSync()
-	eventually(t, "it has been refused", func() bool { return strings.Contains(w.kubectl("events"), "belongs to Helm release") })
+	w.awaitKubectl("belongs to Helm release", "events")
 
 	w.kubectl("delete", "secret/taken")
 	second := d.startSync()
-	eventually(t, "it is applied", func() bool { return w.find("secret/taken") != nil })
+	w.awaitExists("secret/taken")
 	slow.release()
 	first()
 	second().exits(0)
@@ -239,7 +239,7 @@ func TestAfterARestartADeletedObjectIsRestoredFromItsCommit(t *testing.T) {
 
 func TestNothingOldIsRestoredThatCouldDoHarm(t *testing.T) {
 	w := newWorld(t)
-	w.commit(files{"a.yaml": job("migrate", "slow", "") + configMap("recreated", "1", `weir.dev/recreate: "true"`) + configMap("paused", "1") + configMap("marker", "1"), "gone.yaml": configMap("gone", "1")})
+	w.commit(files{"a.yaml": job("migrate", "slow", "") + configMap("recreated", "1", recreate) + configMap("paused", "1") + configMap("marker", "1"), "gone.yaml": configMap("gone", "1")})
 	d := w.start()
 	w.kubectl("annotate", "configmap/paused", "weir.dev/ignore=true")
 	w.commit(files{"a.yaml": "[", "gone.yaml": deleted})

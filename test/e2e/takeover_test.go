@@ -3,6 +3,7 @@ package e2e
 import (
 	"fmt"
 	"os/exec"
+	"path/filepath"
 	"slices"
 	"strings"
 	"syscall"
@@ -11,6 +12,7 @@ import (
 	"github.com/weir-gitops/weir/internal/frontend/fluxv1"
 	"github.com/weir-gitops/weir/internal/object"
 	"github.com/weir-gitops/weir/internal/status"
+	"github.com/weir-gitops/weir/test/testbed"
 )
 
 // asFlux starts a daemon in v1 mode.
@@ -195,7 +197,7 @@ func TestTwoFluxesShareANamespace(t *testing.T) {
 	eventually(t, "the Secret has the position", func() bool {
 		return w.find("secret/flux-git-deploy").Text("metadata", "annotations", "flux.weave.works/sync-hwm") == commit
 	})
-	equal(t, "tags", w.server("tag"), "one")
+	equal(t, "tags", w.onServer("tag"), "one")
 }
 
 func TestATagThatCannotBePushedDelaysNothing(t *testing.T) {
@@ -211,5 +213,36 @@ func TestATagThatCannotBePushedDelaysNothing(t *testing.T) {
 	d.awaitProblem("no tags here")
 	w.file("gate.open", "")
 	w.awaitTag("flux-sync", commit)
-	equal(t, "message", w.server("tag", "-l", "--format=%(subject)|%(taggername)"), "Sync pointer|Weave Flux")
+	equal(t, "message", w.onServer("tag", "-l", "--format=%(subject)|%(taggername)"), "Sync pointer|Weave Flux")
+}
+
+func TestTheArgumentsOfAFluxDeploymentWorkUnchanged(t *testing.T) {
+	w := newWorld(t)
+	server := w.overSSH()
+	w.useTools()
+	w.env = append(w.env, "GIT_SSH_COMMAND=ssh -F /dev/null -o UserKnownHostsFile="+server.KnownHosts)
+	w.kubectl("create", "secret", "generic", "flux-git-deploy", "--from-literal=identity="+contentOf(t, server.KeyFile))
+	commit := w.commit(files{
+		".flux.yaml":              "version: 1\npatchUpdated:\n  generators: [{command: kubectl kustomize .}]\n  patchFile: flux-patch.yaml\n",
+		"kustomization.yaml":      "namePrefix: prod-\nresources:\n- " + w.url + "//base?ref=master\n",
+		"base/kustomization.yaml": "resources: [a.yaml]", "base/a.yaml": configMap("a", "1"),
+	})
+	w.git("push", "-q", "origin", "main:master")
+	address := freeAddress(t)
+	metrics := freeAddress(t)
+
+	command := w.command(t.Context(), "fluxd", "--listen="+address, "--memcached-service=", "--ssh-keygen-dir="+t.TempDir(), "--git-url="+w.url, "--git-branch=master", "--git-label=flux",
+		"--registry-exclude-image=*", "--manifest-generation=true", "--listen-metrics="+metrics, "--git-readonly", "--git-timeout=300s", "--sync-timeout=30m")
+	process, err := testbed.Start(command, filepath.Join(w.dir, "fluxd.log"))
+	check(t, err)
+	defer process.Stop(syscall.SIGTERM)
+	check(t, process.Await(t.Context(), func() bool {
+		return w.find("secret/flux-git-deploy").Text("metadata", "annotations", "flux.weave.works/sync-hwm") == commit
+	}))
+	equal(t, "value", w.value("prod-a"), "1")
+	api, apart := &testbed.Daemon{URL: "http://" + address}, &testbed.Daemon{URL: "http://" + metrics}
+	equal(t, "answers", fmt.Sprint(api.Probe("/api/flux/v6/identity.pub"), api.Probe("/metrics"), apart.Probe("/metrics")), "200 404 200")
+	equal(t, "notices", strings.Count(process.Log(), "ignoring --memcached-service"), 1)
+	contains(t, process.Log(), `identity.pub="ssh-ed25519 `)
+	equal(t, "tags", w.onServer("tag"), "")
 }

@@ -4,15 +4,12 @@ import (
 	"fmt"
 	"io"
 	"net/http"
-	"os"
-	"path/filepath"
 	"strings"
 	"testing"
 
 	"k8s.io/client-go/util/cert"
 
 	"github.com/weir-gitops/weir/internal/status"
-	"github.com/weir-gitops/weir/test/testbed"
 )
 
 // account makes one in a namespace with some rules there, and gives its token.
@@ -121,16 +118,12 @@ func TestAManifestDoesNotShowAnotherTeamsRelease(t *testing.T) {
 
 func TestTheAPIServesTLSFromFilesThatRotate(t *testing.T) {
 	w := newWorld(t)
-	write := func(name string, content []byte) string {
-		check(t, os.WriteFile(filepath.Join(w.dir, name), content, 0o600))
-		return filepath.Join(w.dir, name)
-	}
+	write := func(name string, content []byte) string { return w.file(name, string(content)) }
 	oldCert, oldKey, err := cert.GenerateSelfSignedCertKey("127.0.0.1", nil, nil)
 	check(t, err)
 	newCert, newKey, err := cert.GenerateSelfSignedCertKey("127.0.0.1", nil, nil)
 	check(t, err)
-	address, err := testbed.FreeAddress()
-	check(t, err)
+	address := freeAddress(t)
 	w.commit(files{"a.yaml": configMap("a", "1")})
 	d := w.start("--tls-cert-file", write("tls.crt", oldCert), "--tls-key-file", write("tls.key", oldKey), "--listen-tls", address)
 	trusting := func(authority []byte) ran {

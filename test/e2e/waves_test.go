@@ -27,7 +27,8 @@ func generated(manifest string) string {
 	return strings.Replace(manifest, "  name: ", "  generateName: ", 1)
 }
 
-// applies gives the names of what has been applied since the last call, in order, less the end of a generated one.
+// applies names what has been applied since the proxy's requests were last taken, in order.
+// A generated name loses its random end.
 func (w *world) applies() string {
 	var names []string
 	for _, request := range w.writes() {
@@ -40,13 +41,6 @@ func (w *world) applies() string {
 		}
 	}
 	return strings.Join(slices.Compact(names), " ")
-}
-
-// releasePods lets the slow pods of a Job or a Deployment go on, once there is one.
-func (w *world) releasePods(selector string) {
-	w.t.Helper()
-	eventually(w.t, "there is a pod of "+selector, func() bool { return w.kubectl("get", "pods", "-o", "name", "-l", selector+",!"+testbed.Released) != "" })
-	w.kubectl("label", "pods", "-l", selector, testbed.Released+"=true")
 }
 
 func (d *running) awaitWaiting(text string) {
@@ -121,7 +115,7 @@ func TestFailedPreSyncHookHoldsBackTheWholeChange(t *testing.T) {
 	d := w.start()
 	d.weir("sync", "--wait").exits(0)
 	w.absent("job/alarm")
-	w.applies()
+	w.proxy.Take()
 
 	w.commit(files{"hooks.yaml": migrate(testbed.FailingImage) + alarm, "app.yaml": configMap("a", "2") + deployment("web", "2", "")})
 	failed := d.weir("sync", "--wait").exits(1).says("hooks.yaml:1", "has failed as a PreSync hook", "exit code 1", "column total is missing", "--retry-hooks")
@@ -129,7 +123,7 @@ func TestFailedPreSyncHookHoldsBackTheWholeChange(t *testing.T) {
 	equal(t, "applied", w.applies(), "migrate alarm")
 	w.exist("configmap/old")
 	w.kubectl("delete", "configmap/old")
-	eventually(t, "what the commit removes is restored", func() bool { return strings.Contains(w.kubectl("get", "configmaps"), "old") })
+	w.awaitKubectl("old", "get", "configmaps")
 	w.edit("a", "by hand")
 	w.awaitValue("a", "1")
 
@@ -155,7 +149,7 @@ func TestFailedPreSyncHookHoldsBackTheWholeChange(t *testing.T) {
 	lacks(t, w.applies(), "migrate")
 	d.weir("resume").exits(0)
 	d.weir("sync", "--wait").exits(0)
-	w.applies()
+	w.proxy.Take()
 	d.weir("pin", first, "--hooks").exits(0)
 	d.awaitApplied(first)
 	contains(t, w.applies(), "migrate ")
@@ -167,16 +161,16 @@ func TestHookIsNotRunTwiceAfterACrash(t *testing.T) {
 			w := newWorld(t)
 			migrate := generated(job("migrate-", "1", "ttlSecondsAfterFinished: 0", preSync))
 			w.commit(files{"app.yaml": migrate + configMap("a", "1")})
-			reached := make(chan struct{}, 10)
+			var reached atomic.Bool
 			creates := func(r testbed.Request) bool { return r.Writes() && strings.Contains(r.URL.Path, "/jobs/") }
 			w.proxy.Set(testbed.Only(creates, func(out http.ResponseWriter, r *http.Request, next http.Handler) {
-				reached <- struct{}{}
+				reached.Store(true)
 				fault(out, r, next)
 			}))
 			d := w.launch("")
-			<-reached
+			eventually(t, "it creates the Job", reached.Load)
 			if name == "after it is created" {
-				eventually(t, "the Job has ended", func() bool { return strings.Contains(w.kubectl("get", "jobs"), "Complete") })
+				w.awaitKubectl("Complete", "get", "jobs")
 			}
 			d.Stop(syscall.SIGKILL)
 			w.proxy.Set(nil)
@@ -208,7 +202,7 @@ func TestNewerCommitLetsARunningMigrationFinishAndReplacesAStuckOne(t *testing.T
 	d.awaitWaiting("ImagePullBackOff")
 
 	d.push(app(testbed.UnreadyImage, "2"))
-	eventually(t, "the next one runs", func() bool { return strings.Contains(w.kubectl("get", "pods"), "Running") })
+	w.awaitKubectl("Running", "get", "pods")
 	running := w.uid("job/migrate")
 	d.push(app("3", "3"))
 	d.awaitWaiting("is a hook of an earlier commit, and still at work")
@@ -284,9 +278,9 @@ func TestHookWithSeveralPhasesRunsOnceInEach(t *testing.T) {
 		job("migrate", testbed.FailingImage, "", preSync) + configMap("a", "1")})
 	d := w.start()
 	d.weir("sync", "--wait").exits(1).says("job/migrate", "has failed as a PreSync hook")
-	eventually(t, "notify has run for the failure", func() bool { return strings.Contains(w.kubectl("get", "jobs", "-o", "name"), "/notify-") })
+	w.awaitKubectl("/notify-", "get", "jobs", "-o", "name")
 	d.weir("sync").exits(1)
-	w.applies()
+	w.proxy.Take()
 	d.weir("sync").exits(1)
 	equal(t, "applied after the failure", w.applies(), "")
 }
@@ -303,7 +297,7 @@ func TestSyncFailHookThatCouldNotBeCreatedIsTriedAgain(t *testing.T) {
 	})
 	w.commit(files{"app.yaml": job("alarm", "1", "", "argocd.argoproj.io/hook: SyncFail") + job("migrate", testbed.FailingImage, "", preSync)})
 	w.start()
-	eventually(t, "the alarm is raised", func() bool { return strings.Contains(w.kubectl("get", "jobs", "-o", "name"), "/alarm") })
+	w.awaitKubectl("/alarm", "get", "jobs", "-o", "name")
 	equal(t, "the first try was refused", refused.Load(), true)
 }
 
@@ -312,7 +306,7 @@ func TestCommitThatRemovesTheLastHookWaitsForItsRun(t *testing.T) {
 	w.commit(files{"app.yaml": configMap("a", "1")})
 	d := w.start()
 	d.push(files{"app.yaml": job("migrate", testbed.UnreadyImage, "", preSync) + configMap("a", "2")})
-	eventually(t, "it runs", func() bool { return strings.Contains(w.kubectl("get", "pods"), "Running") })
+	w.awaitKubectl("Running", "get", "pods")
 	d.push(files{"app.yaml": configMap("a", "3")})
 	d.awaitWaiting("is a hook of an earlier commit, and still at work")
 	equal(t, "the value meanwhile", w.value("a"), "1")

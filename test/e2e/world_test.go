@@ -4,7 +4,6 @@ import (
 	"bytes"
 	"context"
 	"encoding/json"
-	"errors"
 	"fmt"
 	"os"
 	"os/exec"
@@ -12,6 +11,7 @@ import (
 	"slices"
 	"strings"
 	"sync/atomic"
+	"syscall"
 	"testing"
 
 	core "k8s.io/api/core/v1"
@@ -43,6 +43,13 @@ type world struct {
 
 var worlds atomic.Int32
 
+// newNamespace creates one that no other test has.
+func newNamespace(ctx context.Context) (string, error) {
+	created := &core.Namespace{ObjectMeta: metav1.ObjectMeta{Name: fmt.Sprintf("t%03d", worlds.Add(1))}}
+	_, err := cluster.Client.CoreV1().Namespaces().Create(ctx, created, metav1.CreateOptions{})
+	return created.Name, err
+}
+
 func newWorld(t *testing.T) *world {
 	t.Parallel()
 	return newSerialWorld(t)
@@ -50,9 +57,9 @@ func newWorld(t *testing.T) *world {
 
 // newSerialWorld is for a test that disturbs the whole cluster.
 func newSerialWorld(t *testing.T) *world {
-	w := &world{t: t, ns: fmt.Sprintf("t%03d", worlds.Add(1)), dir: t.TempDir()}
-	_, err := cluster.Client.CoreV1().Namespaces().Create(t.Context(), &core.Namespace{ObjectMeta: metav1.ObjectMeta{Name: w.ns}}, metav1.CreateOptions{})
+	ns, err := newNamespace(t.Context())
 	check(t, err)
+	w := &world{t: t, ns: ns, dir: t.TempDir()}
 	w.repo, err = testbed.NewRepo(w.dir)
 	check(t, err)
 	w.proxy, err = cluster.StartProxy()
@@ -102,6 +109,12 @@ func (w *world) git(args ...string) string {
 	return out
 }
 
+// file writes one in the world's directory, outside the repo, and gives its path.
+func (w *world) file(name, content string) string {
+	check(w.t, files{name: content}.Write(w.dir))
+	return filepath.Join(w.dir, name)
+}
+
 // isolated is the environment of a weir that sees nothing of the machine's own set-up.
 func isolated(dir string) []string {
 	return append([]string{
@@ -112,6 +125,11 @@ func isolated(dir string) []string {
 
 func (w *world) environment() []string {
 	return slices.Concat(isolated(w.dir), []string{"KUBECONFIG=" + w.kubeconfig}, w.env)
+}
+
+// useTools puts kubectl on the daemon's path.
+func (w *world) useTools() {
+	w.env = append(w.env, "PATH="+cluster.Tools+string(os.PathListSeparator)+os.Getenv("PATH"))
 }
 
 // ran is a command that has ended.
@@ -153,8 +171,9 @@ func (w *world) run(command *exec.Cmd) ran {
 	w.t.Helper()
 	var stdout, stderr bytes.Buffer
 	command.Stdout, command.Stderr, command.Dir = &stdout, &stderr, w.repo.Work
-	if _, exited := errors.AsType[*exec.ExitError](command.Run()); !exited && command.ProcessState == nil {
-		w.t.Errorf("cannot run %s", command.Path)
+	err := command.Run()
+	if command.ProcessState == nil {
+		w.t.Errorf("cannot run %s: %v", command.Path, err)
 	}
 	return ran{w.t, stdout.String(), stderr.String(), command.ProcessState.ExitCode(), w.ns}
 }
@@ -174,6 +193,31 @@ func (w *world) weir(args ...string) ran {
 	command := exec.CommandContext(ctx, "weir", w.expandAll(args)...)
 	command.Env = append(os.Environ(), w.environment()...)
 	return w.run(command)
+}
+
+// command prepares a program with the environment that the world gives to weir.
+func (w *world) command(ctx context.Context, program string, args ...string) *exec.Cmd {
+	command := exec.CommandContext(ctx, program, w.expandAll(args)...)
+	command.Env = append(os.Environ(), w.environment()...)
+	return command
+}
+
+// fluxctl runs the program under that name, in the clone.
+func (w *world) fluxctl(args ...string) ran {
+	w.t.Helper()
+	ctx, cancel := context.WithTimeout(w.t.Context(), patience)
+	defer cancel()
+	return w.run(w.command(ctx, "fluxctl", args...))
+}
+
+// startWeir runs a command while the test goes on, and returns once that has printed a text.
+func (w *world) startWeir(text string, args ...string) *testbed.Process {
+	w.t.Helper()
+	p, err := testbed.Start(w.command(w.t.Context(), "weir", args...), filepath.Join(w.t.TempDir(), "log"))
+	check(w.t, err)
+	w.t.Cleanup(func() { p.Stop(syscall.SIGKILL) })
+	check(w.t, p.Await(w.t.Context(), func() bool { return strings.Contains(p.Log(), text) }))
+	return p
 }
 
 func (w *world) applyArgs(args []string) []string {
@@ -215,6 +259,12 @@ func (w *world) kubectl(args ...string) string {
 	return w.kubectlWith("", args...).exits(0).stdout
 }
 
+// awaitKubectl repeats a command until it prints a text.
+func (w *world) awaitKubectl(text string, args ...string) {
+	w.t.Helper()
+	eventuallyHas(w.t, "kubectl "+strings.Join(args, " "), text, func() string { return w.kubectl(args...) })
+}
+
 // byHand gives a manifest to kubectl.
 func (w *world) byHand(manifest string, args ...string) {
 	w.t.Helper()
@@ -227,7 +277,7 @@ func (w *world) edit(name, value string) {
 	w.kubectl("patch", "configmap", name, "-p", fmt.Sprintf(`{"data":{"key":%q}}`, value))
 }
 
-// writes are weir's since the last look, dry runs included.
+// writes are weir's since the proxy's requests were last taken, dry runs included.
 func (w *world) writes() []testbed.Request {
 	return slices.DeleteFunc(w.proxy.Take(), func(r testbed.Request) bool { return !r.Writes() })
 }
@@ -242,6 +292,7 @@ func (w *world) wroteNothing(sync func()) {
 	}
 }
 
+// settled fails if one more sync sends any write.
 func (w *world) settled(args ...string) {
 	w.t.Helper()
 	w.wroteNothing(func() { w.apply(args...) })
