@@ -144,7 +144,10 @@ func hub(ctx context.Context, _ options) {
 // startSpokes gives more clusters, each with the fleet's namespaces.
 func (r *rig) startSpokes(count int) (remotes []*rig) {
 	for i := range count {
-		remote := &rig{ctx: r.ctx, fleet: r.fleet, Cluster: must(testbed.StartCluster(r.ctx, filepath.Join(r.dir, fmt.Sprint("spoke-", i))))}
+		remote := &rig{
+			ctx: r.ctx, fleet: r.fleet,
+			Cluster: must(testbed.StartCluster(r.ctx, filepath.Join(r.dir, fmt.Sprint("spoke-", i)))),
+		}
 		r.closers, remotes = append(r.closers, remote.Stop), append(remotes, remote)
 		remote.createNamespaces()
 	}

@@ -66,7 +66,8 @@ func (f fleet) manifests(app, version int) string {
 		return appManifests(app, version)
 	}
 	return appManifests(app, version) + fmt.Sprintf(
-		"---\napiVersion: v1\nkind: Secret\nmetadata: {name: %s, namespace: %s}\nstringData: {key: value}\n", nameOf(app), namespaceOf(app))
+		"---\napiVersion: v1\nkind: Secret\nmetadata: {name: %s, namespace: %s}\nstringData: {key: value}\n", nameOf(app),
+		namespaceOf(app))
 }
 
 const sharedFile = "shared/kustomization.yaml"

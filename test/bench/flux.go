@@ -93,7 +93,9 @@ func (r *rig) declareRepo() declarer {
 	must(toolkit.EnsureDefinitions(r.ctx, d.env.Client))
 	check(d.env.FindResources(r.ctx))
 	r.createNamespace(fluxNamespace)
-	check(d.declare(toolkit.GitRepository, "repo", object.Fields{"url": r.url, "interval": "1m", "ref": object.Fields{"branch": "main"}}))
+	check(d.declare(toolkit.GitRepository, "repo", object.Fields{
+		"url": r.url, "interval": "1m", "ref": object.Fields{"branch": "main"},
+	}))
 	return d
 }
 
@@ -103,13 +105,16 @@ func (d declarer) declare(kind object.GroupKind, name string, spec object.Fields
 
 func (d declarer) create(resource kube.Resource, name, field string, content object.Fields) error {
 	_, err := kube.Writer{Client: d.env.Client, Manager: "bench"}.Create(d.ctx, resource.At(fluxNamespace, name), object.Fields{
-		"apiVersion": resource.APIVersion(resource.Version), "kind": resource.Kind, "metadata": object.Fields{"name": name}, field: content,
+		"apiVersion": resource.APIVersion(resource.Version), "kind": resource.Kind,
+		"metadata": object.Fields{"name": name}, field: content,
 	})
 	return err
 }
 
 func appSpec(path string) object.Fields {
-	return object.Fields{"path": path, "interval": "10m", "prune": true, "sourceRef": object.Fields{"kind": "GitRepository", "name": "repo"}}
+	return object.Fields{
+		"path": path, "interval": "10m", "prune": true, "sourceRef": object.Fields{"kind": "GitRepository", "name": "repo"},
+	}
 }
 
 // declareApps makes a Kustomization for each app, for this cluster or in turns for some others. It starts no daemon.
@@ -133,12 +138,13 @@ func (r *rig) declareApps(remotes []*rig) *fluxDaemon {
 	check(creations.Wait())
 
 	f := &fluxDaemon{hooked: &hooked{weir: &weir{rig: r}}, applied: map[string]string{}}
-	watch := kube.NewCache(d.env.Client, kube.Query{Resource: d.env.Resources[toolkit.Kustomization]}, func(live *kube.Live) bool {
-		f.mu.Lock()
-		defer f.mu.Unlock()
-		f.applied[live.Name] = live.Fields().Text("status", "lastAppliedRevision")
-		return true
-	}, func(object.ID) {})
+	watch := kube.NewCache(d.env.Client, kube.Query{Resource: d.env.Resources[toolkit.Kustomization]},
+		func(live *kube.Live) bool {
+			f.mu.Lock()
+			defer f.mu.Unlock()
+			f.applied[live.Name] = live.Fields().Text("status", "lastAppliedRevision")
+			return true
+		}, func(object.ID) {})
 	go watch.Run(r.ctx)
 	watch.Await(r.ctx)
 	return f

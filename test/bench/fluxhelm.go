@@ -83,5 +83,6 @@ func (r *rig) runReleases(access testbed.Access) *weir {
 }
 
 func allReleased(s status.Source) bool {
-	return len(s.Releases) == fluxReleases && !slices.ContainsFunc(s.Releases, func(r status.Resource) bool { return !r.IsReady() })
+	unready := func(r status.Resource) bool { return !r.IsReady() }
+	return len(s.Releases) == fluxReleases && !slices.ContainsFunc(s.Releases, unready)
 }

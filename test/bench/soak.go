@@ -27,7 +27,8 @@ func soak(ctx context.Context, o options) {
 				w.until(10*time.Millisecond, func() bool { return len(must(w.client.Status(ctx)).Running) == 0 })
 				report(fmt.Sprint("after ", commit, " commits"),
 					"%d MiB, %s goroutines, %s open files, mirror %.1f MiB, sync %.3f s",
-					w.mebibytes("VmRSS"), w.metric("go_goroutines"), w.metric("process_open_fds"), r.mirrorSize(), syncs.median().Seconds())
+					w.mebibytes("VmRSS"), w.metric("go_goroutines"), w.metric("process_open_fds"), r.mirrorSize(),
+					syncs.median().Seconds())
 				syncs = nil
 			}
 		}

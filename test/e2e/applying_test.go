@@ -39,7 +39,10 @@ func TestCRDAndItsResourceConvergeInOneSync(t *testing.T) {
 	equal(t, "counts", report.Counts, status.Counts{Created: 3})
 	w.settled()
 
-	w.push(files{"a.yaml": widget("$NS-new:w", "size: 1, colour: red"), "z.yaml": widgets(sized+", colour: {type: string}") + namespace("$NS-new")})
+	w.push(files{
+		"a.yaml": widget("$NS-new:w", "size: 1, colour: red"),
+		"z.yaml": widgets(sized+", colour: {type: string}") + namespace("$NS-new"),
+	})
 	equal(t, "the new field", w.get("$NS-new:widget/w").Text("spec", "colour"), "red")
 }
 
@@ -52,8 +55,9 @@ func TestBadObjectFailsAloneAndKeepsItsLiveCopy(t *testing.T) {
 		"rest.yaml": configMap("good", "1") + deployment("typed", "1", "replicas: three") + manifest("v1", "ConfigMapp", "x", ""),
 	})
 	w.proxy.Take()
-	w.try().exits(1).says("web.yaml:1  "+w.ns+":deployment/web", "spec.replicaz: unknown field", "spec.replicas: expected a number",
-		"it serves autoscaling/v2, autoscaling/v1", "the server has no kind ConfigMapp in v1", "1 created, 4 failed")
+	w.try().exits(1).
+		says("web.yaml:1  "+w.ns+":deployment/web", "spec.replicaz: unknown field", "spec.replicas: expected a number",
+			"it serves autoscaling/v2, autoscaling/v1", "the server has no kind ConfigMapp in v1", "1 created, 4 failed")
 	sent := slices.DeleteFunc(w.writes(), func(r testbed.Request) bool { return !strings.HasSuffix(r.URL.Path, "/typed") })
 	equal(t, "tries of a manifest that cannot work", len(sent), 1)
 	equal(t, "replicas", w.replicas("web"), 2)
@@ -63,10 +67,13 @@ func TestBadObjectFailsAloneAndKeepsItsLiveCopy(t *testing.T) {
 func TestSecondSyncWritesNothing(t *testing.T) {
 	w := newWorld(t)
 	const rbac = "rbac.authorization.k8s.io/v1"
-	aggregated := manifest(rbac, "ClusterRole", "$NS", "rules: []\naggregationRule: {clusterRoleSelectors: [{matchLabels: {part-of: $NS}}]}")
-	part := withMetadata(manifest(rbac, "ClusterRole", "$NS-part", `rules: [{apiGroups: [""], resources: [pods], verbs: [get]}]`), "labels: {part-of: $NS}")
+	aggregated := manifest(rbac, "ClusterRole", "$NS",
+		"rules: []\naggregationRule: {clusterRoleSelectors: [{matchLabels: {part-of: $NS}}]}")
+	part := withMetadata(manifest(rbac, "ClusterRole", "$NS-part", `rules: [{apiGroups: [""], resources: [pods], verbs: [get]}]`),
+		"labels: {part-of: $NS}")
 	w.push(files{"all.yaml": aggregated + part + secret("s", "hunter2") + service("web", "") +
-		manifest("apps/v1", "Deployment", "web", workload("web", "1", "", "resources: {limits: {cpu: 1000m}}, ports: [{containerPort: 80}]"))}, "--wait")
+		manifest("apps/v1", "Deployment", "web",
+			workload("web", "1", "", "resources: {limits: {cpu: 1000m}}, ports: [{containerPort: 80}]"))}, "--wait")
 	rules := func() int { return len(w.get("clusterrole/$NS").Maps("rules")) }
 	eventually(t, "the rules are aggregated", func() bool { return rules() == 1 })
 	w.settled()
@@ -100,7 +107,8 @@ func TestObjectWaitsForWhatItNeeds(t *testing.T) {
 	bad := manifest("v1", "ConfigMap", "settings", "dataa: {}")
 	w.commit(files{"a.yaml": consumer("web", "settings") + deployment("other", "1", ""), "b.yaml": bad,
 		"c.yaml": manifest("v1", "Namespace", "$NS-bad", "specc: {}") + configMap("$NS-bad:inside", "1")})
-	w.try().exits(1).says("needs "+w.ns+":configmap/settings, which failed", "needs <cluster>:namespace/"+w.ns+"-bad, which failed", "1 created, 2 waiting, 2 failed")
+	w.try().exits(1).says("needs "+w.ns+":configmap/settings, which failed",
+		"needs <cluster>:namespace/"+w.ns+"-bad, which failed", "1 created, 2 waiting, 2 failed")
 	w.absent("deployment/web")
 	w.push(files{"b.yaml": configMap("settings", "1"), "c.yaml": deleted})
 	w.exist("deployment/web")
@@ -114,13 +122,18 @@ func TestImmutableFieldNeedsTheRecreateAnnotation(t *testing.T) {
 	w.commit(files{"a.yaml": job("migrate", "2", "") + binding("edit") + claim("data", "storageClassName: a")})
 	w.try().exits(1).says("spec.template: field is immutable", "spec.template cannot change", "roleRef cannot change", recreate)
 
-	w.commit(files{"a.yaml": job("migrate", "2", "parallelism: -1", recreate) + binding("view") + claim("data", "storageClassName: b", recreate)})
+	w.commit(files{
+		"a.yaml": job("migrate", "2", "parallelism: -1", recreate) + binding("view") +
+			claim("data", "storageClassName: b", recreate),
+	})
 	w.try().exits(1).says("spec.parallelism", "weir never recreates an object that holds data", "2 failed")
 	equal(t, "the invalid Job", w.uid("job/migrate"), jobUID)
 	w.exist("pvc/data")
 	equal(t, "the claim", w.uid("pvc/data"), claimUID)
 
-	w.commit(files{"a.yaml": job("migrate", "2", "", recreate) + binding("edit", recreate) + claim("data", "storageClassName: a")})
+	w.commit(files{
+		"a.yaml": job("migrate", "2", "", recreate) + binding("edit", recreate) + claim("data", "storageClassName: a"),
+	})
 	w.weir("diff", "--name", "default").exits(1).says("deleted and created again")
 	equal(t, "the Job after a diff", w.uid("job/migrate"), jobUID)
 	w.try().exits(0).says("job/migrate configured: deleted and created again")
@@ -233,12 +246,16 @@ func TestJobRemovedByItsTTLRunsAgainOnlyWhenItChanges(t *testing.T) {
 	w.awaitGone("job/once")
 	w.settled()
 	w.settled("--reapply")
-	equal(t, "counts", w.push(files{"job.yaml": job("once", "2", "ttlSecondsAfterFinished: 0")}).Counts, status.Counts{Created: 1})
+	equal(t, "counts", w.push(files{"job.yaml": job("once", "2", "ttlSecondsAfterFinished: 0")}).Counts,
+		status.Counts{Created: 1})
 }
 
 func TestWebhookGoesLastAndStopsOnlyWhatItGuards(t *testing.T) {
 	w := newWorld(t)
-	w.commit(files{"a.yaml": webhook("CREATE, UPDATE", ""), "b.yaml": guarded("guarded", "1") + configMap("free", "1") + deployment("backend", "1", "")})
+	w.commit(files{
+		"a.yaml": webhook("CREATE, UPDATE", ""),
+		"b.yaml": guarded("guarded", "1") + configMap("free", "1") + deployment("backend", "1", ""),
+	})
 	d := w.start()
 	sent := slices.DeleteFunc(w.writes(), func(r testbed.Request) bool { return r.Method != http.MethodPatch })
 	contains(t, sent[len(sent)-1].URL.Path, "validatingwebhookconfigurations")
@@ -249,7 +266,8 @@ func TestWebhookGoesLastAndStopsOnlyWhatItGuards(t *testing.T) {
 	equal(t, "the object that is not guarded", w.value("free"), "2")
 
 	w.kubectl("annotate", "validatingwebhookconfiguration", "$NS", "weir.dev/ignore=true")
-	w.kubectl("patch", "validatingwebhookconfiguration", "$NS", "-p", `{"webhooks":[{"name":"guard.example.com","failurePolicy":"Ignore"}]}`)
+	w.kubectl("patch", "validatingwebhookconfiguration", "$NS",
+		"-p", `{"webhooks":[{"name":"guard.example.com","failurePolicy":"Ignore"}]}`)
 	d.awaitApplied(commit)
 	equal(t, "the guarded object, once it was retried", w.value("guarded"), "2")
 }
@@ -268,7 +286,8 @@ func TestPreflightAppliesAllOrNothing(t *testing.T) {
 	w.try("--preflight").exits(1).says("bad.yaml:1")
 	equal(t, "value", w.value("a"), "1")
 
-	equal(t, "counts", w.push(files{"bad.yaml": deleted}, "--preflight").Counts, status.Counts{Created: 4, Configured: 1, Deleted: 1})
+	equal(t, "counts", w.push(files{"bad.yaml": deleted}, "--preflight").Counts,
+		status.Counts{Created: 4, Configured: 1, Deleted: 1})
 }
 
 func TestDaemonWithPreflightStillRepairs(t *testing.T) {
@@ -286,7 +305,10 @@ func TestDaemonWithPreflightStillRepairs(t *testing.T) {
 
 func TestApplyWithNoNameKeepsNoLedger(t *testing.T) {
 	w := newWorld(t)
-	w.commit(files{"a.yaml": deployment("db", "1", "") + configMap("a", "1", dependsOn("apps", "Deployment", "db")) + configMaps("many", 20, "1")})
+	w.commit(files{
+		"a.yaml": deployment("db", "1", "") + configMap("a", "1", dependsOn("apps", "Deployment", "db")) +
+			configMaps("many", 20, "1"),
+	})
 	w.weir("apply", "--wait").exits(0).says("22 created")
 	equal(t, "labels", len(w.get("configmap/a").Map("metadata", "labels")), 0)
 	equal(t, "state", w.kubectl("get", "secrets,leases", "-o", "name"), "")

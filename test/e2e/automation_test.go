@@ -30,14 +30,16 @@ func TestAPushedImageIsCommittedAppliedAndRolledOut(t *testing.T) {
 	equal(t, "image", w.image("web"), "web:1.1.0")
 	equal(t, "file", w.pulled("web.yaml"), w.expand(strings.Replace(source, "web:1.0.0", "web:1.1.0", 1)))
 	equal(t, "commit", w.onServer("log", "-1", "--format=%an <%ae>%n%B"), w.expand(
-		"Release Bot <bot@example.com>\nAuto-release $REG/web:1.1.0 to $NS:deployment/web\n\n$NS:deployment/web\n  main: $REG/web:1.0.0 → $REG/web:1.1.0\n\n[ci skip]"))
+		"Release Bot <bot@example.com>\nAuto-release $REG/web:1.1.0 to $NS:deployment/web\n\n"+
+			"$NS:deployment/web\n  main: $REG/web:1.0.0 → $REG/web:1.1.0\n\n[ci skip]"))
 	d.weir("history").exits(0).says("automatic", "✓ committed", "✓ applied", "✓ healthy")
 	d.weir("status").exits(0).says("Images    1 automated", w.registry.Host+": 1 image, all scanned in the last")
 	d.weir("doctor").says("the git credentials may write")
 	d.weir("images").exits(0).says("= 1.1.0", "not newer than 1.1.0", "does not match the filter")
 	d.weir("images", "--limit", "1").exits(0).says("--limit 0 shows them")
 	d.weir("images", "--limit", "-1").exits(1).says("it must be a number such as 20, or 0 for all")
-	contains(t, d.metrics(), `weir_release_stages_total{kind="automatic",result="success",stage="healthy"} 1`, "weir_registry_scan_age_seconds{")
+	contains(t, d.metrics(), `weir_release_stages_total{kind="automatic",result="success",stage="healthy"} 1`,
+		"weir_registry_scan_age_seconds{")
 	w.awaitKubectl("Released", "get", "events")
 }
 
@@ -47,15 +49,19 @@ func TestCredentialsComeFromPullSecretsAndTheDockerConfig(t *testing.T) {
 	w.useDistribution(password)
 	w.pushImages("pod:1", "pod:2", "account:1", "account:2", "helped:1", "helped:2")
 	for name, secret := range map[string]string{"right": password, "wrong": wrong} {
-		w.kubectl("create", "secret", "docker-registry", name, "--docker-server=$REG", "--docker-username", testbed.RegistryUser, "--docker-password", secret)
+		w.kubectl("create", "secret", "docker-registry", name, "--docker-server=$REG",
+			"--docker-username", testbed.RegistryUser, "--docker-password", secret)
 	}
 	pulling := func(name, extra string) string {
 		return strings.Replace(app(name, name+":1", automated), "spec: {containers", "spec: {"+extra+", containers", 1)
 	}
-	w.commit(files{"apps.yaml": pulling("pod", "imagePullSecrets: [{name: wrong}, {name: right}]") + pulling("account", "serviceAccountName: puller") +
-		pulling("helped", "imagePullSecrets: [{name: wrong}, {name: absent}]") + manifest("v1", "ServiceAccount", "puller", "imagePullSecrets: [{name: right}]")})
+	w.commit(files{"apps.yaml": pulling("pod", "imagePullSecrets: [{name: wrong}, {name: right}]") +
+		pulling("account", "serviceAccountName: puller") +
+		pulling("helped", "imagePullSecrets: [{name: wrong}, {name: absent}]") +
+		manifest("v1", "ServiceAccount", "puller", "imagePullSecrets: [{name: right}]")})
 	config := w.file("config.json", "{}")
-	helper := fmt.Sprintf("#!/bin/sh\n[ \"$1 $(cat)\" = 'get %s' ] && echo '{\"Username\":%q,\"Secret\":%q}'\n", w.registry.Host, testbed.RegistryUser, password)
+	helper := fmt.Sprintf("#!/bin/sh\n[ \"$1 $(cat)\" = 'get %s' ] && echo '{\"Username\":%q,\"Secret\":%q}'\n",
+		w.registry.Host, testbed.RegistryUser, password)
 	check(t, os.WriteFile(filepath.Join(w.dir, "docker-credential-vault"), []byte(helper), 0o700))
 	w.env = []string{"PATH=" + w.dir + string(os.PathListSeparator) + os.Getenv("PATH")}
 	d := w.automate("--docker-config", config)
@@ -63,7 +69,8 @@ func TestCredentialsComeFromPullSecretsAndTheDockerConfig(t *testing.T) {
 	w.awaitImage("pod", "pod:2")
 	w.awaitImage("account", "account:2")
 	d.awaitProblem("401 Unauthorized")
-	said := d.weir("status").says("deployment/helped", w.expand("tried: $NS:secret/wrong, no credentials"), "secret/absent", "--docker-config").text()
+	said := d.weir("status").says("deployment/helped", w.expand("tried: $NS:secret/wrong, no credentials"),
+		"secret/absent", "--docker-config").text()
 	lacks(t, said+d.weir("images").exits(1).text()+d.Log(), password, wrong)
 
 	w.file("config.json", w.expand(`{"credHelpers": {"$REG": "vault"}}`))
@@ -78,15 +85,25 @@ func TestEachKindOfWorkloadIsUpdatedInOneCommit(t *testing.T) {
 	next := w.pushImages("pinned:1.1")
 	const open = "x-kubernetes-preserve-unknown-fields: true"
 	natural, pod := filter("natural:main-*"), "{containers: [{name: main, image: '$REG/a:main-9'}]"
+	asHelmReleases := strings.NewReplacer("Widget", "HelmRelease", "widgets", "helmreleases")
+	withInit := strings.Replace(app("web", "b:new", automated, filter("regexp:^(new|old)"), "weir.dev/tag.setup: semver:1.x"),
+		"spec: {containers", "spec: {initContainers: [{name: setup, image: '$REG/init:1.0'}], containers", 1)
 	w.commit(files{
-		"crds.yaml": widgets("runner: {type: object, "+open+"}") + strings.NewReplacer("Widget", "HelmRelease", "widgets", "helmreleases").Replace(widgets("values: {type: object, "+open+"}")),
-		"apps.yaml": strings.Replace(app("web", "b:new", automated, filter("regexp:^(new|old)"), "weir.dev/tag.setup: semver:1.x"), "spec: {containers", "spec: {initContainers: [{name: setup, image: '$REG/init:1.0'}], containers", 1) +
+		"crds.yaml": widgets("runner: {type: object, "+open+"}") +
+			asHelmReleases.Replace(widgets("values: {type: object, "+open+"}")),
+		"apps.yaml": withInit +
 			app("pinned", "pinned:1.0@"+old, automated, filter("semver:*")) +
 			strings.Replace(app("db", "a:main-9", automated, natural), "Deployment", "StatefulSet", 1) +
-			strings.Replace(app("agent", "a:main-9", `flux.weave.works/automated: "true"`, natural), "Deployment", "DaemonSet", 1) +
-			manifest("batch/v1", "CronJob", "report", "spec: {schedule: '0 0 1 1 *', jobTemplate: {spec: {template: {spec: "+pod+", restartPolicy: Never}}}}}", automated, natural) +
-			manifest("$NS.example.com/v1", "Widget", "custom", "spec: {runner: {template: {spec: "+pod+"}}}}", automated, natural) +
-			manifest("$NS.example.com/v1", "HelmRelease", "chart", "spec: {values: {image: {repository: '$REG/chart', tag: 1.2}}}", automated, "fluxcd.io/tag.chart-image: semver:*") +
+			strings.Replace(app("agent", "a:main-9", `flux.weave.works/automated: "true"`, natural),
+				"Deployment", "DaemonSet", 1) +
+			manifest("batch/v1", "CronJob", "report",
+				"spec: {schedule: '0 0 1 1 *', jobTemplate: {spec: {template: {spec: "+pod+", restartPolicy: Never}}}}}",
+				automated, natural) +
+			manifest("$NS.example.com/v1", "Widget", "custom", "spec: {runner: {template: {spec: "+pod+"}}}}",
+				automated, natural) +
+			manifest("$NS.example.com/v1", "HelmRelease", "chart",
+				"spec: {values: {image: {repository: '$REG/chart', tag: 1.2}}}", automated,
+				"fluxcd.io/tag.chart-image: semver:*") +
 			app("locked", "a:main-9", automated, natural, `fluxcd.io/locked: "true"`) + app("manual", "a:main-9", natural),
 	})
 	d := w.automate()
@@ -104,14 +121,18 @@ func TestEachKindOfWorkloadIsUpdatedInOneCommit(t *testing.T) {
 	d.weir("workloads", "-w", "deploy/web,$NS:sts/db,ds/agent,cj/report,hr/chart").exits(0).
 		says("deployment/web", "statefulset/db", "daemonset/agent", "cronjob/report", "helmrelease/chart")
 	d.weir("lock", "-w", "sts/db", "--dry-run").exits(0).says("statefulset/db")
-	d.weir("release", "--all", "--update-all-images", "--exclude", "deploy/manual", "--dry-run").exits(0).says("deployment/manual: excluded")
+	d.weir("release", "--all", "--update-all-images", "--exclude", "deploy/manual", "--dry-run").exits(0).
+		says("deployment/manual: excluded")
 }
 
 func TestAutomationEditsTheOverlayAndNotItsBase(t *testing.T) {
 	w := newWorld(t)
 	w.useRegistry("web:1.0", "web:1.1")
 	base, overlay := app("web", "web:1.0", automated, filter("semver:1.x")), "resources:\n- ../base\n"
-	w.commit(files{"base/web.yaml": base, "base/kustomization.yaml": "resources: [web.yaml]", "prod/kustomization.yaml": overlay, "staging/kustomization.yaml": overlay})
+	w.commit(files{
+		"base/web.yaml": base, "base/kustomization.yaml": "resources: [web.yaml]", "prod/kustomization.yaml": overlay,
+		"staging/kustomization.yaml": overlay,
+	})
 	d := w.automate("--git-path", "prod")
 
 	w.awaitImage("web", "web:1.1")
@@ -127,7 +148,8 @@ func TestAutomationEditsTheOverlayAndNotItsBase(t *testing.T) {
 func TestAutomationWaitsForWhatHoldsItBack(t *testing.T) {
 	w := newWorld(t)
 	w.useRegistry("web:1.0")
-	w.commit(files{"apps.yaml": app("web", "web:1.0", automated, filter("semver:*")) + app("aged", "web:1.0", automated, filter("semver:*"), "weir.dev/min-age: 24h") +
+	w.commit(files{"apps.yaml": app("web", "web:1.0", automated, filter("semver:*")) +
+		app("aged", "web:1.0", automated, filter("semver:*"), "weir.dev/min-age: 24h") +
 		app("broken", "web:1.0", automated, filter("regexp:("))})
 	d := w.automate()
 	d.awaitProblem("weir.dev/tag.main")
@@ -160,7 +182,10 @@ func TestABadRegistryHoldsUpOnlyItself(t *testing.T) {
 	elsewhere := func(name, host string) string {
 		return strings.Replace(app(name, name+":1", automated), "$REG", host, 1)
 	}
-	w.commit(files{"apps.yaml": app("web", "web:1", automated) + elsewhere("a", hung.Host) + elsewhere("b", refusing.Host) + elsewhere("c", refusing.Host)})
+	w.commit(files{
+		"apps.yaml": app("web", "web:1", automated) + elsewhere("a", hung.Host) + elsewhere("b", refusing.Host) +
+			elsewhere("c", refusing.Host),
+	})
 	d := w.automate("--registry-timeout", "1h")
 
 	w.awaitImage("web", "web:2")
@@ -177,9 +202,13 @@ func TestABadRegistryHoldsUpOnlyItself(t *testing.T) {
 func TestOneContainersTroubleStopsNoOther(t *testing.T) {
 	w := newWorld(t)
 	registry := w.useRegistry("web:1.0", "web:1.1", "web:dev-a", "side:1", "side:2")
-	registry.Set(testbed.Only(func(r testbed.Request) bool { return strings.HasSuffix(r.URL.Path, "/dev-a") }, testbed.Answer(http.StatusInternalServerError)))
+	readsDevTag := func(r testbed.Request) bool { return strings.HasSuffix(r.URL.Path, "/dev-a") }
+	registry.Set(testbed.Only(readsDevTag, testbed.Answer(http.StatusInternalServerError)))
 	web := app("web", "web:1.0", automated, filter("semver:*"), substitute)
-	w.commit(files{"apps.yaml": strings.Replace(web, "}]}", "}, {name: side, image: '$REG/side:${SIDE:=1}'}]}", 1) + app("dev", "web:dev-0", automated, filter("dev-*"))})
+	w.commit(files{
+		"apps.yaml": strings.Replace(web, "}]}", "}, {name: side, image: '$REG/side:${SIDE:=1}'}]}", 1) +
+			app("dev", "web:dev-0", automated, filter("dev-*")),
+	})
 	d := w.automate()
 
 	w.awaitImage("web", "web:1.1")
@@ -255,7 +284,8 @@ func TestNothingIsScannedOrPushedWhereThatIsOff(t *testing.T) {
 	registry := w.useRegistry("web:1", "web:2")
 	w.commit(files{"web.yaml": app("web", "web:1", automated)})
 	for flag, says := range map[string]string{
-		"--registry-disable-scanning": "--registry-disable-scanning", "--registry-exclude-image=*/web": "matches --registry-exclude-image",
+		"--registry-disable-scanning":          "--registry-disable-scanning",
+		"--registry-exclude-image=*/web":       "matches --registry-exclude-image",
 		"--registry-include-image=docker.io/*": "matches no --registry-include-image",
 	} {
 		d := w.automate(flag)

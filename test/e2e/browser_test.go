@@ -24,10 +24,13 @@ type tab struct {
 func chromiumOptions(t *testing.T) []chromedp.ExecAllocatorOption {
 	program, err := exec.LookPath("chromium")
 	check(t, err)
-	return append(chromedp.DefaultExecAllocatorOptions[:], chromedp.ExecPath(program), chromedp.DisableGPU, chromedp.WindowSize(1200, 900), chromedp.WSURLReadTimeout(patience),
+	return append(chromedp.DefaultExecAllocatorOptions[:], chromedp.ExecPath(program), chromedp.DisableGPU,
+		chromedp.WindowSize(1200, 900), chromedp.WSURLReadTimeout(patience),
 		chromedp.Flag("no-sandbox", os.Geteuid() == 0), // as root it does not start otherwise
-		chromedp.Flag("disable-background-networking", true), chromedp.Flag("disable-component-update", true), chromedp.Flag("disable-sync", true),
-		chromedp.Flag("disable-quic", true), chromedp.Flag("no-proxy-server", true), chromedp.Flag("host-resolver-rules", "MAP * ~NOTFOUND, EXCLUDE 127.0.0.1"))
+		chromedp.Flag("disable-background-networking", true), chromedp.Flag("disable-component-update", true),
+		chromedp.Flag("disable-sync", true),
+		chromedp.Flag("disable-quic", true), chromedp.Flag("no-proxy-server", true),
+		chromedp.Flag("host-resolver-rules", "MAP * ~NOTFOUND, EXCLUDE 127.0.0.1"))
 }
 
 // browse opens the address that weir ui prints.
@@ -153,7 +156,9 @@ func (b *tab) block(paths ...string) {
 	for _, path := range paths {
 		patterns = append(patterns, &network.BlockPattern{URLPattern: "*://*:*" + path, Block: true})
 	}
-	_, err := chromedp.Call(b.ctx, network.SetBlockedURLs, network.SetBlockedURLsParams{URLPatterns: append(patterns, &network.BlockPattern{URLPattern: "*://*:*/*"})})
+	_, err := chromedp.Call(b.ctx, network.SetBlockedURLs, network.SetBlockedURLsParams{
+		URLPatterns: append(patterns, &network.BlockPattern{URLPattern: "*://*:*/*"}),
+	})
 	check(b.t, err)
 }
 
@@ -189,7 +194,8 @@ func (b *tab) setHidden(hidden bool) {
 func (b *tab) fitsAPhone(selectors ...string) {
 	b.t.Helper()
 	b.do(chromedp.EmulateViewport(320, 640))
-	equal(b.t, "overflow of "+b.eval("location.hash"), b.eval("document.documentElement.scrollWidth - document.documentElement.clientWidth"), "0")
+	equal(b.t, "overflow of "+b.eval("location.hash"),
+		b.eval("document.documentElement.scrollWidth - document.documentElement.clientWidth"), "0")
 	for _, selector := range selectors {
 		equal(b.t, selector+" is shown on a phone", b.eval(b.visible(selector)+".length > 0"), "true")
 	}

@@ -55,9 +55,11 @@ func (m *model) mutate() files {
 
 // bystanders makes objects that weir must never touch, and returns a check of that.
 func (w *world) bystanders() (untouched func()) {
-	w.byHand(configMap("foreign", "1")+withMetadata(configMap("labelled", "1"), "labels: {weir.dev/owner: $NS.default}"), "create")
+	w.byHand(configMap("foreign", "1")+withMetadata(configMap("labelled", "1"), "labels: {weir.dev/owner: $NS.default}"),
+		"create")
 	versions := func() string {
-		return w.get("configmap/foreign").Text("metadata", "resourceVersion") + " " + w.get("configmap/labelled").Text("metadata", "resourceVersion")
+		return w.get("configmap/foreign").Text("metadata", "resourceVersion") + " " +
+			w.get("configmap/labelled").Text("metadata", "resourceVersion")
 	}
 	before := versions()
 	return func() { equal(w.t, "versions of the foreign objects", versions(), before) }
@@ -73,7 +75,8 @@ func (d *running) awaitEqual(m *model) {
 		}
 	}()
 	d.await("the cluster equals git", func(s status.Source) bool {
-		return s.Leading && maps.Equal(d.w.values(), want) && s.Applied.Commit == s.Fetched.Commit && len(s.Problems)+len(s.Held)+len(s.Waiting) == 0
+		return s.Leading && maps.Equal(d.w.values(), want) && s.Applied.Commit == s.Fetched.Commit &&
+			len(s.Problems)+len(s.Held)+len(s.Waiting) == 0
 	})
 }
 
@@ -159,7 +162,8 @@ func TestRandomWalkEndsEqualToGit(t *testing.T) {
 				case 0, 1, 2:
 					w.commit(m.mutate())
 				case 3, 4:
-					_, _ = live.Patch(t.Context(), name, types.MergePatchType, []byte(`{"data":{"key":"edited"}}`), metav1.PatchOptions{FieldManager: "kubectl-edit"})
+					_, _ = live.Patch(t.Context(), name, types.MergePatchType, []byte(`{"data":{"key":"edited"}}`),
+						metav1.PatchOptions{FieldManager: "kubectl-edit"})
 				case 5:
 					_ = live.Delete(t.Context(), name, metav1.DeleteOptions{})
 				case 6:
@@ -184,7 +188,10 @@ func TestRandomWalkEndsEqualToGit(t *testing.T) {
 
 // fault spoils a third of the requests, but for those of the Lease.
 func (m *model) fault() testbed.Fault {
-	faults := []testbed.Fault{testbed.LoseAnswer, testbed.Answer(http.StatusServiceUnavailable), testbed.Answer(http.StatusTooManyRequests), testbed.Answer(http.StatusForbidden)}
+	faults := []testbed.Fault{
+		testbed.LoseAnswer, testbed.Answer(http.StatusServiceUnavailable), testbed.Answer(http.StatusTooManyRequests),
+		testbed.Answer(http.StatusForbidden),
+	}
 	var mu sync.Mutex
 	dice := rand.New(rand.NewPCG(m.Uint64(), 0))
 	return testbed.Only(func(r testbed.Request) bool {

@@ -141,7 +141,9 @@ func TestHistoryAndExplainTellWhatChanged(t *testing.T) {
 	w := newWorld(t)
 	first := w.commit(files{"a.yaml": configMap("a", "1") + configMap("b", "1")})
 	d := w.start()
-	second, err := w.repo.Commit("Change \x1b[31mb", files{"a.yaml": configMap("a", "1") + configMap("b", "2"), "bad.yaml": deployment("web", "1", "replicaz: 1")})
+	second, err := w.repo.Commit("Change \x1b[31mb", files{
+		"a.yaml": configMap("a", "1") + configMap("b", "2"), "bad.yaml": deployment("web", "1", "replicaz: 1"),
+	})
 	check(t, err)
 	d.trySync()
 	d.trySync()
@@ -149,7 +151,8 @@ func TestHistoryAndExplainTellWhatChanged(t *testing.T) {
 
 	history := decode[status.History](d.weir("history", "-o", "json"))
 	equal(t, "records", len(history.Records), 2)
-	equal(t, "commits", history.Records[0].Revision.Commit+history.Records[1].Revision.Commit+history.Applied.Commit, second+first+first)
+	equal(t, "commits", history.Records[0].Revision.Commit+history.Records[1].Revision.Commit+history.Applied.Commit,
+		second+first+first)
 	lacks(t, d.weir("history").says(`Change \x1b[31mb`, "configmap/b configured", "spec.replicaz").text(), "\x1b")
 	d.weir("explain", "$NS:configmap/b").exits(0).says("a.yaml:7", second[:7], "healthy")
 	d.weir("explain", "configmap/a").exits(0).says("a.yaml:1", first[:7])

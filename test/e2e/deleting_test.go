@@ -26,7 +26,8 @@ func (w *world) giveClaimThroughStatefulSet(owner, name string) {
 
 // mounting is a Deployment whose pods run as an account, and mount a ConfigMap.
 func mounting(name, tag, account, configMap string) string {
-	pod := fmt.Sprintf("spec: {serviceAccountName: %s, volumes: [{name: v, configMap: {name: %q}}], containers", account, configMap)
+	pod := fmt.Sprintf("spec: {serviceAccountName: %s, volumes: [{name: v, configMap: {name: %q}}], containers",
+		account, configMap)
 	return strings.Replace(deployment(name, tag, ""), "spec: {containers", pod, 1)
 }
 
@@ -66,7 +67,8 @@ func TestRecreateSparesWhatOwnsAClaim(t *testing.T) {
 	w.try().exits(1).says("owns "+w.ns+":persistentvolumeclaim/direct", "owns "+w.ns+":persistentvolumeclaim/chained", "2 failed")
 	equal(t, "the owners", w.uid("widget/direct")+w.uid("widget/chained"), kept)
 	equal(t, "whether the other was recreated", w.uid("widget/plain") != plain, true)
-	equal(t, "holds once they leave git", holds(w.push(files{"a.yaml": deleted}).Outstanding), "widget/chained data, widget/direct data")
+	equal(t, "holds once they leave git", holds(w.push(files{"a.yaml": deleted}).Outstanding),
+		"widget/chained data, widget/direct data")
 }
 
 func TestCRDWhoseObjectsHaveOwnersIsHeld(t *testing.T) {
@@ -129,7 +131,8 @@ func TestConfigStaysForAUserOutsideGit(t *testing.T) {
 
 func TestEachStageOfAPruneWaitsForTheLast(t *testing.T) {
 	w := newWorld(t)
-	operator := accountWithRights("$NS-a:operator") + configMap("$NS-a:settings", "1") + mounting("$NS-a:operator", "1", "operator", "settings")
+	operator := accountWithRights("$NS-a:operator") + configMap("$NS-a:settings", "1") +
+		mounting("$NS-a:operator", "1", "operator", "settings")
 	resource := finalized(widget("w", ""))
 	w.commit(files{"a.yaml": namespace("$NS-a") + widgets(sized) + operator + resource, "b.yaml": configMap("b", "1") + stay})
 	d := w.start()
@@ -137,7 +140,8 @@ func TestEachStageOfAPruneWaitsForTheLast(t *testing.T) {
 
 	equal(t, "counts", d.push(files{"a.yaml": deleted}).Counts, status.Counts{Deleted: 1, Held: 7, Unchanged: 2})
 	d.weir("status").says("it waits for " + w.ns + ":widget/w to go, since the finalizer example.com/cleanup may need it")
-	equal(t, "other work", d.push(files{"b.yaml": configMap("stay", "2")}).Counts, status.Counts{Configured: 1, Deleted: 1, Held: 7})
+	equal(t, "other work", d.push(files{"b.yaml": configMap("stay", "2")}).Counts,
+		status.Counts{Configured: 1, Deleted: 1, Held: 7})
 	d = d.restart(syscall.SIGTERM).awaitPass()
 	equal(t, "held after a restart", d.sync().Counts.Held, 7)
 	w.exist("$NS-a:deployment/operator", "$NS-a:serviceaccount/operator", "$NS-a:rolebinding/operator")
@@ -188,7 +192,8 @@ func TestNamedNamespaceOutlivesAFinalizerInIt(t *testing.T) {
 func TestObjectThatMovesBetweenSourcesKeepsItsUID(t *testing.T) {
 	w := newWorld(t)
 	w.commit(files{
-		"a/x.yaml": configMap("x", "1"), "a/old.yaml": configMap("old", "1"), "a/stay.yaml": stay, "b/b.yaml": configMap("b", "1"),
+		"a/x.yaml": configMap("x", "1"), "a/old.yaml": configMap("old", "1"), "a/stay.yaml": stay,
+		"b/b.yaml": configMap("b", "1"),
 	})
 	a, b := w.start("--name", "a", "--git-path", "a"), w.start("--name", "b", "--git-path", "b")
 	uid := w.uid("configmap/x")

@@ -94,8 +94,9 @@ func TestRenameThatNeedsADeletionGoesOnOnceConfirmed(t *testing.T) {
 func TestAnotherSourcesReleaseClaimsNothingOnceItIsDeployed(t *testing.T) {
 	w := newWorld(t)
 	w.commit(with(chartIn("charts/app", "1.0.0", nil), files{
-		"a/stay.yaml": stay, "a/x.yaml": configMap("app-dashboards", "1") + helmRelease("app-canary", w.ownChart("charts/app"), ""),
-		"b/app.yaml": w.app("")["app.yaml"],
+		"a/stay.yaml": stay,
+		"a/x.yaml":    configMap("app-dashboards", "1") + helmRelease("app-canary", w.ownChart("charts/app"), ""),
+		"b/app.yaml":  w.app("")["app.yaml"],
 	}))
 	a := w.withHelm("--name", "a", "--git-path", "a")
 	w.withHelm("--name", "b", "--git-path", "b")
@@ -134,7 +135,8 @@ func TestReleaseThatIsHeldKeepsItsRightsAndNotThoseOfPeople(t *testing.T) {
 	d.weir("sync", "--wait").exits(0)
 	w.byHand(consumer("theirs", "app"), "create")
 	report := d.push(files{"app.yaml": deleted, "x.yaml": deleted})
-	equal(t, "holds", holds(report.Outstanding), "helmrelease/app needed, role/app queued, rolebinding/app queued, serviceaccount/app queued")
+	equal(t, "holds", holds(report.Outstanding),
+		"helmrelease/app needed, role/app queued, rolebinding/app queued, serviceaccount/app queued")
 	w.absent("rolebinding/bob")
 }
 
@@ -156,8 +158,10 @@ func TestRestartLosesNothingThatHasLeftAChart(t *testing.T) {
 	t.Run("during its tests", func(t *testing.T) {
 		w := newWorld(t)
 		const name = "config-{{ .Values.text }}"
-		test := manifest("v1", "Pod", "check", "spec: {restartPolicy: Never, containers: [{name: m, image: 'app:{{ .Values.tag }}'}]}", "helm.sh/hook: test")
-		w.commit(w.charted("app", configMap(name, "1")+mounting("web", "1", "default", name)+test, "test: {enable: true}, values: {text: a}"))
+		test := manifest("v1", "Pod", "check",
+			"spec: {restartPolicy: Never, containers: [{name: m, image: 'app:{{ .Values.tag }}'}]}", "helm.sh/hook: test")
+		w.commit(w.charted("app", configMap(name, "1")+mounting("web", "1", "default", name)+test,
+			"test: {enable: true}, values: {text: a}"))
 		d := w.withHelm()
 		d.weir("sync", "--wait").exits(0)
 		w.byHand(consumer("theirs", "config-a"), "create")

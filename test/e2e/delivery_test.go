@@ -83,7 +83,8 @@ func TestRightToApproveIsApartFromTheRightToOperate(t *testing.T) {
 	w := newWorld(t)
 	for account, verbs := range map[string]string{"operator": "get, update", "approver": "get, approve"} {
 		w.byHand(manifest("v1", "ServiceAccount", account, "")+
-			manifest("rbac.authorization.k8s.io/v1", "Role", account, "rules: [{apiGroups: [weir.dev], resources: [sources], verbs: ["+verbs+"]}]"), "apply")
+			manifest("rbac.authorization.k8s.io/v1", "Role", account,
+				"rules: [{apiGroups: [weir.dev], resources: [sources], verbs: ["+verbs+"]}]"), "apply")
 		w.kubectl("create", "rolebinding", account, "--role", account, "--serviceaccount", "$NS:"+account)
 	}
 	as := func(account string) { w.env = []string{"WEIR_TOKEN=" + w.kubectl("create", "token", account)} }
@@ -139,7 +140,8 @@ func TestClosedWindowAndFreezeKeepNewCommitsWaiting(t *testing.T) {
 
 	// When it opens the commit goes ahead, with no fetch or request to wake the daemon.
 	d.Stop(syscall.SIGTERM)
-	w.weir("freeze", "--name", "default", "-m", "a moment", "--until", time.Now().Add(4*time.Second).Format(time.RFC3339)).exits(0)
+	w.weir("freeze", "--name", "default", "-m", "a moment",
+		"--until", time.Now().Add(4*time.Second).Format(time.RFC3339)).exits(0)
 	w.start("--allow-window", always).awaitApplied(third)
 }
 
@@ -155,7 +157,9 @@ func TestTagMovesToACommitThatHasBeenHealthy(t *testing.T) {
 	w.awaitValue("prod", "1")
 
 	staging.push(app(testbed.CrashingImage))
-	staging.await("the tag stays", func(s status.Source) bool { return strings.Contains(s.Promotion.Waiting, "CrashLoopBackOff") })
+	staging.await("the tag stays", func(s status.Source) bool {
+		return strings.Contains(s.Promotion.Waiting, "CrashLoopBackOff")
+	})
 	equal(t, "the tag", w.tagged("proven"), good)
 
 	fixed := w.commit(app("2"))
@@ -195,10 +199,14 @@ func TestKustomizationIsDeliveredByItsAnnotations(t *testing.T) {
 		return withMetadata(kustomization(name), "annotations: {"+annotations+"}")
 	}
 	app := func(value string) files {
-		return files{"staging/a.yaml": configMap("staging", value), "prod/a.yaml": configMap("prod", value), "free/a.yaml": configMap("free", value)}
+		return files{
+			"staging/a.yaml": configMap("staging", value), "prod/a.yaml": configMap("prod", value),
+			"free/a.yaml": configMap("free", value),
+		}
 	}
 	first := w.startWith(app("1"), kustomization("free")+annotated("prod", "weir.dev/approval: manual")+
-		annotated("staging", "weir.dev/promote-tag: proven, weir.dev/promote-tag-after: 1s")+annotated("typo", "weir.dev/deny-window: weekends"))
+		annotated("staging", "weir.dev/promote-tag: proven, weir.dev/promote-tag-after: 1s")+
+		annotated("typo", "weir.dev/deny-window: weekends"))
 	w.fails("typo", "InvalidAnnotation", `weir.dev/deny-window: "weekends" is not a window`)
 	w.kubectl("delete", "kustomization/typo")
 	w.awaitCondition("kustomization/prod", "CommitWaiting", "True ApprovalNeeded", first[:7], "weir approve --app $NS/prod")

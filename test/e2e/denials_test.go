@@ -27,7 +27,8 @@ func quoteSecret(raw []byte) string {
 	return fmt.Sprintf("%.14s... %q %s %s", value, value, folded, base64.StdEncoding.EncodeToString([]byte(value)))
 }
 
-// quotingWebhook answers each change to the world's Secrets with their old and new values: in a denial, or once lenient, in a warning.
+// quotingWebhook answers each change to the world's Secrets with their old and new values: in a denial, or once
+// lenient, in a warning.
 func (w *world) quotingWebhook(lenient *atomic.Bool) {
 	w.t.Helper()
 	server := httptest.NewTLSServer(http.HandlerFunc(func(rw http.ResponseWriter, r *http.Request) {
@@ -35,10 +36,13 @@ func (w *world) quotingWebhook(lenient *atomic.Bool) {
 		if json.NewDecoder(r.Body).Decode(&review) != nil {
 			return
 		}
-		text := "rotate it first: was " + quoteSecret(review.Request.OldObject.Raw) + ", is " + quoteSecret(review.Request.Object.Raw)
+		text := "rotate it first: was " + quoteSecret(review.Request.OldObject.Raw) + ", is " +
+			quoteSecret(review.Request.Object.Raw)
 		review.Response = &admission.AdmissionResponse{UID: review.Request.UID, Result: &metav1.Status{Message: text}}
 		if lenient.Load() {
-			review.Response = &admission.AdmissionResponse{UID: review.Request.UID, Allowed: true, Warnings: []string{strings.Join(strings.Fields(text), " ")}}
+			review.Response = &admission.AdmissionResponse{
+				UID: review.Request.UID, Allowed: true, Warnings: []string{strings.Join(strings.Fields(text), " ")},
+			}
 		}
 		_ = json.NewEncoder(rw).Encode(review)
 	}))
@@ -64,8 +68,8 @@ func TestAWebhookThatQuotesASecretShowsNoValueAnywhere(t *testing.T) {
 		return word + "X9 \"tr0ub4dor\" <&> it's " + strings.Repeat("staple ", 12) + word + "\tend\n" + word
 	}
 	version := func(plain, chart string) files {
-		return with(chartIn("charts/app", "1.0.0", files{"templates/secret.yaml": guardedSecret("charted", value(chart))}), w.app(""),
-			files{"changed.yaml": guardedSecret("changed", value(plain))})
+		return with(chartIn("charts/app", "1.0.0", files{"templates/secret.yaml": guardedSecret("charted", value(chart))}),
+			w.app(""), files{"changed.yaml": guardedSecret("changed", value(plain))})
 	}
 	w.commit(with(version("aardvark", "bandicoot"), files{"pruned.yaml": guardedSecret("pruned", value("capybara"))}))
 	d := w.withHelm("--notify-after", "100ms", "--notify-json-file", w.file("json-url", in.URL+"/json\n"))
@@ -85,7 +89,8 @@ func TestAWebhookThatQuotesASecretShowsNoValueAnywhere(t *testing.T) {
 	w.commit(files{"changed.yaml": guardedSecret("changed", value("flamingo"))})
 	shown += d.weir("sync").says("rotate it first").text()
 
-	shown += d.Log() + d.weir("history", "-o", "json").text() + w.kubectl("get", "events", "-o", "yaml") + strings.Join(in.told(), "")
+	shown += d.Log() + d.weir("history", "-o", "json").text() + w.kubectl("get", "events", "-o", "yaml") +
+		strings.Join(in.told(), "")
 	for _, word := range []string{"aardvark", "bandicoot", "capybara", "dormouse", "echidna", "flamingo"} {
 		lacks(t, shown, word, base64.StdEncoding.EncodeToString([]byte(word[:6])))
 	}

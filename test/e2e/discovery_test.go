@@ -13,7 +13,8 @@ func TestFailedDiscoveryStopsNoRunningWatch(t *testing.T) {
 	w := newWorld(t)
 	w.push(files{"a.yaml": configMap("a", "1")})
 	client := connect(t, w.kubeconfig)
-	reconciler, err := engine.Open(t.Context(), engine.Clients{Target: client, State: client}, engine.Config{Owner: object.Owner{Namespace: w.ns, Name: "default"}})
+	reconciler, err := engine.Open(t.Context(), engine.Clients{Target: client, State: client},
+		engine.Config{Owner: object.Owner{Namespace: w.ns, Name: "default"}})
 	check(t, err)
 	defer reconciler.Close()
 	reconciler.Follow(func(bool) {})

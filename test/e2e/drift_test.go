@@ -44,7 +44,8 @@ func TestDriftIsRepairedFromWatches(t *testing.T) {
 	w.awaitReplicas("web", 2)
 	w.kubectl("set", "image", "deployment/web", "main=app:2")
 	d.awaitHistory(`restored spec.template.spec.containers[name="main"].image, changed by kubectl-set`)
-	d.weir("history").says("repair", "restored data.key, changed by kubectl-patch", "it had been deleted", "restored spec.replicas")
+	d.weir("history").says("repair", "restored data.key, changed by kubectl-patch", "it had been deleted",
+		"restored spec.replicas")
 	contains(t, d.metrics(), "weir_drift_repairs_total 7")
 	w.awaitKubectl("DriftRepaired", "events", "--for", "deployment/web")
 }
@@ -82,7 +83,8 @@ func TestStrictRemovesFieldsAddedByHand(t *testing.T) {
 	d := w.start("--drift", "strict", "--drift-manager", "my-*")
 	w.kubectl("label", "deployment/web", "by=hand", "--field-manager=my-tool")
 	d.awaitLog("added by my-tool")
-	w.kubectl("patch", "deployment/web", "-p", `{"spec":{"minReadySeconds":3,"template":{"spec":{"containers":[{"name":"debug","image":"shell:1"}]}}}}`)
+	w.kubectl("patch", "deployment/web",
+		"-p", `{"spec":{"minReadySeconds":3,"template":{"spec":{"containers":[{"name":"debug","image":"shell:1"}]}}}}`)
 	eventually(t, "the additions are gone", func() bool {
 		web := w.get("deployment/web")
 		delete(web.Map("metadata"), "managedFields")
@@ -142,7 +144,10 @@ func TestObjectOfABrokenFileIsRestoredWhenItGoes(t *testing.T) {
 func TestIgnoredFieldsAreLeftToOthers(t *testing.T) {
 	w := newWorld(t)
 	web := func(tag, extra string) files {
-		return files{"a.yaml": deployment("web", tag, extra, "weir.dev/ignore-fields: /spec/replicas, /spec/template/spec/containers/0/image")}
+		return files{
+			"a.yaml": deployment("web", tag, extra,
+				"weir.dev/ignore-fields: /spec/replicas, /spec/template/spec/containers/0/image"),
+		}
 	}
 	w.commit(web("1", "replicas: 2"))
 	d := w.start()
@@ -152,7 +157,8 @@ func TestIgnoredFieldsAreLeftToOthers(t *testing.T) {
 
 	w.kubectl("scale", "deployment/web", "--replicas=5")
 	w.kubectl("patch", "deployment/web", "--type=json", "--field-manager=injector", "-p",
-		`[{"op":"replace","path":"/spec/template/spec/containers/0/image","value":"app:9"},{"op":"add","path":"/spec/template/spec/containers/0","value":{"name":"sidecar","image":"proxy:1"}}]`)
+		`[{"op":"replace","path":"/spec/template/spec/containers/0/image","value":"app:9"},`+
+			`{"op":"add","path":"/spec/template/spec/containers/0","value":{"name":"sidecar","image":"proxy:1"}}]`)
 	d.push(web("2", "minReadySeconds: 2"))
 	equal(t, "replicas", w.replicas("web"), 5)
 	contains(t, w.kubectl("get", "deployment/web", "-o", "jsonpath={.spec.minReadySeconds} {..image}"), "2 proxy:1 app:9")
@@ -182,12 +188,14 @@ func TestFightBacksOffAndNamesTheManager(t *testing.T) {
 	w := newWorld(t)
 	w.commit(files{"a.yaml": configMap("a", "git") + configMap("b", "1")})
 	d := w.start()
-	events, err := cluster.Client.CoreV1().ConfigMaps(w.ns).Watch(t.Context(), metav1.ListOptions{FieldSelector: "metadata.name=a"})
+	events, err := cluster.Client.CoreV1().ConfigMaps(w.ns).Watch(t.Context(),
+		metav1.ListOptions{FieldSelector: "metadata.name=a"})
 	check(t, err)
 	var rival sync.WaitGroup
 	rival.Go(func() {
 		for range events.ResultChan() {
-			_, _ = cluster.Client.CoreV1().ConfigMaps(w.ns).Patch(t.Context(), "a", types.MergePatchType, []byte(`{"data":{"key":"rival"}}`), metav1.PatchOptions{FieldManager: "rival-operator"})
+			_, _ = cluster.Client.CoreV1().ConfigMaps(w.ns).Patch(t.Context(), "a", types.MergePatchType,
+				[]byte(`{"data":{"key":"rival"}}`), metav1.PatchOptions{FieldManager: "rival-operator"})
 		}
 	})
 	d.awaitProblem("rival-operator keeps rewriting data.key")
@@ -212,13 +220,16 @@ func TestDeletedNamespaceIsReportedThenRecreated(t *testing.T) {
 	w.commit(files{"a.yaml": namespace("$NS-a") + configMap("$NS-a:a", "1") + configMap("$NS-a:slow", "1")})
 	d := w.start()
 	uid := w.uid("namespace/$NS-a")
-	w.kubectl("patch", "configmap/slow", "-n", "$NS-a", "--field-manager=controller", "-p", `{"metadata":{"finalizers":["example.com/hold"]}}`)
+	w.kubectl("patch", "configmap/slow", "-n", "$NS-a", "--field-manager=controller",
+		"-p", `{"metadata":{"finalizers":["example.com/hold"]}}`)
 	w.kubectl("delete", "namespace/$NS-a", "--wait=false")
 	d.await("all three wait", func(s status.Source) bool { return len(s.Waiting) == 3 })
 	d.weir("status").says("namespace/"+w.ns+"-a is waiting: it is terminating", "which is terminating", "example.com/hold")
 
 	w.finalize("-n", "$NS-a", "configmap/slow")
-	d.await("all three are back", func(s status.Source) bool { return s.Objects.Applied == 3 && w.find("$NS-a:configmap/slow") != nil })
+	d.await("all three are back", func(s status.Source) bool {
+		return s.Objects.Applied == 3 && w.find("$NS-a:configmap/slow") != nil
+	})
 	w.exist("namespace/$NS-a", "$NS-a:configmap/a")
 	if w.uid("namespace/$NS-a") == uid {
 		t.Error("the namespace was never deleted")

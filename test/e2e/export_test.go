@@ -10,7 +10,9 @@ func TestAnExportShowsNoSecretThatAChartOrAnotherSourceFilledIn(t *testing.T) {
 	w.apply("--name", "other", "--vars-from", "secret/values", "--git-path", "other")
 
 	release := w.app("valuesFrom: [{secretKeyRef: {name: values}}]")
-	w.commit(with(chartIn("charts/app", "1.0.0", webTemplate), release, files{"other/other.yaml": deleted, "own.yaml": deployment("own", "1", "")}))
+	w.commit(with(chartIn("charts/app", "1.0.0", webTemplate), release, files{
+		"other/other.yaml": deleted, "own.yaml": deployment("own", "1", ""),
+	}))
 	d := w.withHelm()
 	d.weir("sync", "--wait").exits(0)
 	contains(t, w.kubectl("get", "deployments", "-o", "yaml"), charted, other)

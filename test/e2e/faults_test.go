@@ -23,7 +23,8 @@ func TestOthersLargeObjectsAreNeverRead(t *testing.T) {
 	theirs := cluster.Client.CoreV1().ConfigMaps(w.ns)
 	for i := range 60 {
 		_, err := theirs.Create(t.Context(), &core.ConfigMap{
-			ObjectMeta: metav1.ObjectMeta{Name: fmt.Sprint("theirs-", i)}, Data: map[string]string{"blob": strings.Repeat("x", 1_000_000)},
+			ObjectMeta: metav1.ObjectMeta{Name: fmt.Sprint("theirs-", i)},
+			Data:       map[string]string{"blob": strings.Repeat("x", 1_000_000)},
 		}, metav1.CreateOptions{})
 		check(t, err)
 	}
@@ -71,7 +72,10 @@ func TestDuplicateAndBrokenFileStopOnlyThemselves(t *testing.T) {
 	w := newWorld(t)
 	w.commit(files{"a.yaml": configMap("a", "1"), "b.yaml": configMap("b", "1"), "c.yaml": configMap("c", "1")})
 	d := w.start()
-	w.commit(files{"twin.yaml": configMap("a", "2"), "b.yaml": configMap("b", "2") + "data:\n\tkey: tab", "c.yaml": configMap("c", "2")})
+	w.commit(files{
+		"twin.yaml": configMap("a", "2"), "b.yaml": configMap("b", "2") + "data:\n\tkey: tab",
+		"c.yaml": configMap("c", "2"),
+	})
 	d.weir("sync").exits(1).says("is defined twice: a.yaml:1 and twin.yaml:1", "b.yaml:8", "1 configured")
 	equal(t, "values", w.value("a")+w.value("b")+w.value("c"), "112")
 }
@@ -79,9 +83,13 @@ func TestDuplicateAndBrokenFileStopOnlyThemselves(t *testing.T) {
 func TestBrokenAPIGroupsStopOnlyTheirOwnObjects(t *testing.T) {
 	w := newSerialWorld(t)
 	down := manifest("apiregistration.k8s.io/v1", "APIService", "v1.down.example.com",
-		"spec: {group: down.example.com, version: v1, service: {namespace: $NS, name: nothing}, insecureSkipTLSVerify: true, groupPriorityMinimum: 100, versionPriority: 1}")
-	empty := manifest("apiregistration.k8s.io/v1", "APIService", "v1.empty.example.com", "spec: {group: empty.example.com, version: v1, groupPriorityMinimum: 100, versionPriority: 1}")
-	converted := strings.Replace(widgets(sized), "  versions:\n", `  conversion: {strategy: Webhook, webhook: {conversionReviewVersions: [v1], clientConfig: {url: "https://127.0.0.1:1/"}}}
+		"spec: {group: down.example.com, version: v1, service: {namespace: $NS, name: nothing}, "+
+			"insecureSkipTLSVerify: true, groupPriorityMinimum: 100, versionPriority: 1}")
+	empty := manifest("apiregistration.k8s.io/v1", "APIService", "v1.empty.example.com",
+		"spec: {group: empty.example.com, version: v1, groupPriorityMinimum: 100, versionPriority: 1}")
+	converted := strings.Replace(widgets(sized), "  versions:\n", `  conversion:
+    strategy: Webhook
+    webhook: {conversionReviewVersions: [v1], clientConfig: {url: "https://127.0.0.1:1/"}}
   versions:
   - {name: v2, served: true, storage: false, schema: {openAPIV3Schema: {type: object, x-kubernetes-preserve-unknown-fields: true}}}
 `, 1)
@@ -98,7 +106,8 @@ func TestBrokenAPIGroupsStopOnlyTheirOwnObjects(t *testing.T) {
 
 	w.commit(files{"a.yaml": configMap("a", "3"), "uses.yaml": manifest("down.example.com/v1", "Thing", "t", "") +
 		manifest("empty.example.com/v1", "Other", "o", "") + manifest("$NS.example.com/v2", "Widget", "w", "")})
-	d.weir("sync").exits(1).says("API group down.example.com/v1 is unavailable", "no kind Other in empty.example.com/v1", "conversion webhook for "+w.ns+".example.com", "1 configured, 3 failed")
+	d.weir("sync").exits(1).says("API group down.example.com/v1 is unavailable", "no kind Other in empty.example.com/v1",
+		"conversion webhook for "+w.ns+".example.com", "1 configured, 3 failed")
 	w.edit("a", "by hand")
 	w.awaitValue("a", "3")
 }
@@ -128,7 +137,10 @@ func TestBrokenWatchIsResumed(t *testing.T) {
 	expired := func(rw http.ResponseWriter, _ *http.Request, _ http.Handler) {
 		_, _ = fmt.Fprintln(rw, `{"type":"ERROR","object":{"kind":"Status","code":410,"reason":"Expired"}}`)
 	}
-	for name, fault := range map[string]testbed.Fault{"reset": nil, "410 event": expired, "410 answer": testbed.Answer(http.StatusGone), "502": testbed.Answer(http.StatusBadGateway)} {
+	for name, fault := range map[string]testbed.Fault{
+		"reset": nil, "410 event": expired, "410 answer": testbed.Answer(http.StatusGone),
+		"502": testbed.Answer(http.StatusBadGateway),
+	} {
 		t.Run(name, func(t *testing.T) {
 			w := newWorld(t)
 			w.commit(files{"a.yaml": configMap("a", "1")})
@@ -173,7 +185,8 @@ func TestSyncConvergesThroughErrors(t *testing.T) {
 		t.Run(name, func(t *testing.T) {
 			w := newWorld(t)
 			var n atomic.Int32
-			w.proxy.Set(testbed.Only(func(r testbed.Request) bool { return !r.IsLease() && !r.IsWatch() && n.Add(1)%5 < 2 }, fault))
+			twoInFive := func(r testbed.Request) bool { return !r.IsLease() && !r.IsWatch() && n.Add(1)%5 < 2 }
+			w.proxy.Set(testbed.Only(twoInFive, fault))
 			commit := w.commit(files{"a.yaml": configMaps("a", 10, "1"), "b.yaml": configMaps("b", 10, "1")})
 			d := w.launch("")
 			d.awaitApplied(commit)
@@ -191,10 +204,12 @@ func TestSyncConvergesThroughErrors(t *testing.T) {
 	}
 }
 
+func isPatch(r testbed.Request) bool { return r.Method == http.MethodPatch }
+
 func TestRetryAfterIsObeyed(t *testing.T) {
 	w := newWorld(t)
 	var refused atomic.Pointer[time.Time]
-	w.proxy.Set(testbed.Only(func(r testbed.Request) bool { return r.Method == http.MethodPatch }, func(rw http.ResponseWriter, r *http.Request, next http.Handler) {
+	w.proxy.Set(testbed.Only(isPatch, func(rw http.ResponseWriter, r *http.Request, next http.Handler) {
 		if refused.CompareAndSwap(nil, new(time.Now())) {
 			testbed.Answer(http.StatusTooManyRequests)(rw, r, next)
 			return
@@ -210,8 +225,7 @@ func TestRetryAfterIsObeyed(t *testing.T) {
 func TestDeadServerEndsASyncWithOneCause(t *testing.T) {
 	w := newWorld(t)
 	w.commit(files{"a.yaml": configMaps("c", 500, "1")})
-	w.proxy.Set(testbed.Only(func(r testbed.Request) bool { return r.Method == http.MethodPatch },
-		func(http.ResponseWriter, *http.Request, http.Handler) { panic(http.ErrAbortHandler) }))
+	w.proxy.Set(testbed.Only(isPatch, func(http.ResponseWriter, *http.Request, http.Handler) { panic(http.ErrAbortHandler) }))
 	w.try().exits(1).says("no answer from the API server")
 	lacks(t, fmt.Sprint(w.proxy.Take()), "/c499")
 }
@@ -256,7 +270,8 @@ func TestAPIServerRestartNeedsNoRestartOfWeir(t *testing.T) {
 
 // breakGroup has every request for an API group fail, as it does while its server is down.
 func (w *world) breakGroup(group string) {
-	w.proxy.Set(testbed.Only(func(r testbed.Request) bool { return strings.HasPrefix(r.URL.Path, "/apis/"+group) }, testbed.Answer(http.StatusServiceUnavailable)))
+	inGroup := func(r testbed.Request) bool { return strings.HasPrefix(r.URL.Path, "/apis/"+group) }
+	w.proxy.Set(testbed.Only(inGroup, testbed.Answer(http.StatusServiceUnavailable)))
 }
 
 // beginOutageAtWriteOf has the next write of a ConfigMap hang, and the API server be unreachable from then on.

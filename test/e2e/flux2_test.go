@@ -30,7 +30,8 @@ func TestTheStockFluxCommandWorksWithWeir(t *testing.T) {
 	w.flux("get", "sources", "git").exits(0).says("repo", "stored artifact for revision")
 	w.flux("tree", "kustomization", "root").exits(0).says("Kustomization/"+w.ns+"/shop", "Deployment/"+w.ns+"/web")
 	w.flux("trace", "deployment", "web").exits(0).says("Managed by Flux", "Kustomization:", "shop", w.url, first)
-	equal(t, "the diff of what is live", w.flux("diff", "kustomization", "shop", "--path", "shop", "--progress-bar=false").exits(0).stdout, "")
+	equal(t, "the diff of what is live",
+		w.flux("diff", "kustomization", "shop", "--path", "shop", "--progress-bar=false").exits(0).stdout, "")
 
 	second := w.commit(files{"shop/all.yaml": configMap("settings", "two")})
 	w.flux("diff", "kustomization", "shop", "--path", "shop", "--progress-bar=false").exits(1).
@@ -74,7 +75,8 @@ func TestEveryFieldOfAKustomizationShapesItsBuild(t *testing.T) {
 		"app/.sops.yaml":           "creation_rules: []",
 		"extra/kustomization.yaml": "apiVersion: kustomize.config.k8s.io/v1alpha1\nkind: Component\nresources: [c.yaml]",
 		"extra/c.yaml":             configMap("component", "c"),
-	}, kustomization("app", "namePrefix: a-", "nameSuffix: -z", "components: [../extra, ../absent]", "ignoreMissingComponents: true",
+	}, kustomization("app", "namePrefix: a-", "nameSuffix: -z", "components: [../extra, ../absent]",
+		"ignoreMissingComponents: true",
 		"images: [{name: app, newTag: '2'}]", "commonMetadata: {labels: {team: blue}, annotations: {note: kept}}",
 		`patches: [{target: {kind: Deployment}, patch: '[{"op": "add", "path": "/spec/minReadySeconds", "value": 1}]'}]`,
 		"decryption: {provider: sops, secretRef: {name: keys}}", "ignore: [{paths: [/data/key], target: {name: .*component.*}}]",
@@ -124,10 +126,14 @@ func TestFluxsMarksAreObeyed(t *testing.T) {
 	w.kubectl("annotate", "configmap", "paused", mark+"reconcile=disabled")
 	w.kubectl("annotate", "configmap", "kept-by-hand", mark+"prune=disabled")
 	w.kubectl("label", "configmap", "merged", "plain", "added=by-hand")
-	eventually(t, "the addition is undone", func() bool { return w.get("configmap/plain").Text("metadata", "labels", "added") == "" })
+	eventually(t, "the addition is undone", func() bool {
+		return w.get("configmap/plain").Text("metadata", "labels", "added") == ""
+	})
 
 	w.ready("app", w.publish(files{"app/all.yaml": all("2"), "app/old.yaml": deleted}))
-	for name, want := range map[string]string{"once": "1", "merged": "2", "paused": "1", "plain": "2", "kept": "1", "kept-by-hand": "1"} {
+	for name, want := range map[string]string{
+		"once": "1", "merged": "2", "paused": "1", "plain": "2", "kept": "1", "kept-by-hand": "1",
+	} {
 		equal(t, name, w.value(name), want)
 	}
 	equal(t, "the merged label", w.get("configmap/merged").Text("metadata", "labels", "added"), "by-hand")
@@ -159,7 +165,7 @@ func TestAnEditIsUndoneAtOnceAndACommitTouchesOnlyItsApp(t *testing.T) {
 	var others []string
 	for _, request := range w.proxy.Take() {
 		path := request.URL.Path
-		if !request.IsWatch() && (strings.Contains(path+"/", "s/a/") || strings.Contains(path+"/", "s/c/") || strings.Contains(path, ".a.")) {
+		if strings.Contains(path+"/", "s/a/") || strings.Contains(path+"/", "s/c/") || strings.Contains(path, ".a.") {
 			others = append(others, request.Method+" "+path[strings.LastIndex(path, w.ns):])
 		}
 	}
@@ -192,7 +198,10 @@ func TestADependencyOpensWhenItIsReadyAndAFixOvertakesItsWait(t *testing.T) {
 	w.absent("configmap/shop")
 
 	// The dependency brings the variables and the kind that the other needs.
-	fixed := w.publish(files{"infra/all.yaml": deployment("db", "2", "") + widgets(sized) + manifest("v1", "ConfigMap", "vars", "data: {REGION: north}")})
+	fixed := w.publish(files{
+		"infra/all.yaml": deployment("db", "2", "") + widgets(sized) +
+			manifest("v1", "ConfigMap", "vars", "data: {REGION: north}"),
+	})
 	w.ready("infra", fixed)
 	w.awaitCondition("kustomization/infra", "Healthy", "True Succeeded: Health check passed")
 	w.ready("shop", fixed)
@@ -223,9 +232,11 @@ func TestHealthChecksTakeOtherObjectsAndExpressions(t *testing.T) {
 	w := newFluxWorld(t)
 	w.byHand(widgets(sized), "apply")
 	commit := w.startWith(files{"app/all.yaml": widget("own", "size: 1")}, kustomization("app", "timeout: 1h",
-		"healthChecks: [{kind: Deployment, name: other, namespace: $NS}, {apiVersion: $NS.example.com/v1, kind: Widget, name: own, namespace: $NS}]",
+		"healthChecks: [{kind: Deployment, name: other, namespace: $NS}, "+
+			"{apiVersion: $NS.example.com/v1, kind: Widget, name: own, namespace: $NS}]",
 		"healthCheckExprs: [{apiVersion: $NS.example.com/v1, kind: Widget, failed: 'spec.size == 1', current: 'spec.size > 1'}]"))
-	w.fails("app", "HealthCheckFailed", "app/all.yaml:1", "its expression for failed is true", "Deployment/$NS/other: it does not exist")
+	w.fails("app", "HealthCheckFailed", "app/all.yaml:1", "its expression for failed is true",
+		"Deployment/$NS/other: it does not exist")
 	equal(t, "the applied revision", w.get("kustomization/app").Text("status", "lastAppliedRevision"), "")
 	equal(t, "the attempted revision", w.get("kustomization/app").Text("status", "lastAttemptedRevision"), "main@sha1:"+commit)
 
@@ -287,7 +298,8 @@ func TestBetaVersionThatFluxHasRemovedIsAppliedAsItsSuccessor(t *testing.T) {
 	beta := func(manifest string) string {
 		return strings.Replace(manifest, "fluxcd.io/v1\n", "fluxcd.io/v1beta2\n", 1)
 	}
-	head := w.startWith(files{"root/child.yaml": beta(kustomization("child")), "child/a.yaml": configMap("a", "1")}, kustomization("root"))
+	head := w.startWith(files{"root/child.yaml": beta(kustomization("child")), "child/a.yaml": configMap("a", "1")},
+		kustomization("root"))
 	w.ready("child", head)
 	w.d.weir("sync").exits(0).says("is applied as v1, since the server no longer serves kustomize.toolkit.fluxcd.io/v1beta2")
 

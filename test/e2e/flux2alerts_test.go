@@ -76,7 +76,9 @@ func provider(name, kind string, spec ...string) string {
 
 // alert sends the events of all Kustomizations to the Provider of its own name.
 func alert(name string, spec ...string) string {
-	defaults := []string{"providerRef: {name: " + name[strings.Index(name, ":")+1:] + "}", "eventSources: [{kind: Kustomization, name: '*'}]"}
+	defaults := []string{
+		"providerRef: {name: " + name[strings.Index(name, ":")+1:] + "}", "eventSources: [{kind: Kustomization, name: '*'}]",
+	}
 	return fluxObject("notification.toolkit.fluxcd.io/v1beta3", "Alert", name, withDefaults(spec, defaults...)...)
 }
 
@@ -85,25 +87,32 @@ func TestAlertsTellEachKindOfProvider(t *testing.T) {
 	p := w.startProviders(httptest.NewServer)
 	w.newSecret("slack", map[string]string{"address": p.URL + "/slack\n", "token": "xoxb-1\n"})
 	w.newSecret("signed", map[string]string{"token": "signing words", "headers": "X-Team: shop\r\n"})
-	objects := kustomization("app") + provider("slack", "slack", "address: http://127.0.0.1:1", "secretRef: {name: slack}", "channel: ops") +
+	objects := kustomization("app") +
+		provider("slack", "slack", "address: http://127.0.0.1:1", "secretRef: {name: slack}", "channel: ops") +
 		alert("slack", "eventMetadata: {cluster: prod}") +
 		provider("signed", "generic-hmac", "address: "+p.URL+"/signed", "secretRef: {name: signed}") + alert("signed") +
 		provider("errors", "discord", "address: "+p.URL+"/discord") + alert("errors", "eventSeverity: error") +
 		provider("teams", "msteams", "address: "+p.URL+"/teams") + alert("teams", "exclusionList: [created]") +
-		provider("pager", "alertmanager", "address: "+p.URL+"/api/v2/alerts") + alert("pager", "eventSeverity: error", "summary: prod")
+		provider("pager", "alertmanager", "address: "+p.URL+"/api/v2/alerts") +
+		alert("pager", "eventSeverity: error", "summary: prod")
 	commit := w.startWith(files{"app/x.yaml": configMap("a", "1")}, objects)
 
 	p.await(1, "/slack Bearer xoxb-1", `"channel":"ops"`, `"color":"good"`, "kustomization/app.$NS", "ConfigMap/$NS/a created",
 		`{"title":"cluster","value":"prod"}`, `{"title":"revision","value":"main@sha1:`+commit+`"}`)
-	p.await(1, "/signed  shop", `"reason":"ReconciliationSucceeded"`, `"reportingController":"kustomize-controller"`, `"revision":"main@`, " signed")
+	p.await(1, "/signed  shop", `"reason":"ReconciliationSucceeded"`, `"reportingController":"kustomize-controller"`,
+		`"revision":"main@`, " signed")
 
 	w.publish(files{"app/x.yaml": "kind: ["})
 	p.await(1, "/slack", `"color":"danger"`, "app/x.yaml")
 	p.await(1, "/discord/slack", "app/x.yaml")
 	p.await(1, "/teams", "AdaptiveCard", `"color":"attention"`, "app/x.yaml")
-	firing := []string{"/api/v2/alerts", `"alertname":"FluxKustomizationBuildfailed"`, `"summary":"prod"`, `"reportingcontroller":"kustomize-controller"`}
+	firing := []string{
+		"/api/v2/alerts", `"alertname":"FluxKustomizationBuildfailed"`, `"summary":"prod"`,
+		`"reportingcontroller":"kustomize-controller"`,
+	}
 	p.await(1, firing...)
-	equal(t, "the messages that are filtered out", p.count("/discord", "created")+p.count("/teams", "created")+p.count("/slack", "finished"), 0)
+	equal(t, "the messages that are filtered out", p.count("/discord", "created")+p.count("/teams", "created")+
+		p.count("/slack", "finished"), 0)
 
 	w.flux("get", "alerts").exits(0).says("slack", "True")
 	w.flux("get", "alert-providers").exits(0).says("pager", "True")
@@ -145,10 +154,13 @@ func TestGitHostsShowHowEachCommitHasFared(t *testing.T) {
 	commit := w.startWith(files{"app/x.yaml": configMap("a", "${VALUE}")},
 		kustomization("app", "postBuild: {substituteFrom: [{kind: Secret, name: vars}]}")+
 			host("github", "/ops/fleet", "app")+host("gitea", "/ops/fleet.git", "token")+
-			host("gitlab", "/ops/all/fleet", "token", `commitStatusExpr: "alert.spec.eventMetadata.cluster + '/' + event.involvedObject.name"`))
+			host("gitlab", "/ops/all/fleet", "token",
+				`commitStatusExpr: "alert.spec.eventMetadata.cluster + '/' + event.involvedObject.name"`))
 
 	uid, _, _ := strings.Cut(w.get("provider/github").Text("metadata", "uid"), "-")
-	github := []string{"/api/v3/repos/ops/fleet/statuses/" + commit + " Bearer app-token", `"context":"kustomization/app/` + uid + `"`}
+	github := []string{
+		"/api/v3/repos/ops/fleet/statuses/" + commit + " Bearer app-token", `"context":"kustomization/app/` + uid + `"`,
+	}
 	gitlab := []string{"/api/v4/projects/ops%2Fall%2Ffleet/statuses/" + commit + " Bearer git-token", `"name":"prod/app"`}
 	p.await(1, append(github, `"state":"success"`, `"description":"reconciliation succeeded"`)...)
 	p.await(1, append(gitlab, `"state":"success"`)...)
@@ -190,11 +202,14 @@ func TestOneTeamsProviderHoldsUpNoOtherAndShowsNoSecret(t *testing.T) {
 
 	// Another program posts, as it would to Flux.
 	post := func(name, message string) int {
-		return postJSON(t, "http://"+address, w.expand(`{"involvedObject": {"apiVersion": "source.toolkit.fluxcd.io/v1", "kind": "GitRepository",
-			"namespace": "$NS", "name": "`+name+`"}, "severity": "info", "message": "`+message+`", "reportingController": "another",
+		return postJSON(t, "http://"+address, w.expand(`{"involvedObject": {
+			"apiVersion": "source.toolkit.fluxcd.io/v1", "kind": "GitRepository", "namespace": "$NS", "name": "`+name+`"},
+			"severity": "info", "message": "`+message+`", "reportingController": "another",
 			"metadata": {"source.toolkit.fluxcd.io/revision": "r1", "source.toolkit.fluxcd.io/token": "internal"}}`))
 	}
-	for _, event := range [][2]string{{"repo", "again"}, {"repo", "again"}, {"unlabelled", "not selected"}, {"repo", "the last"}} {
+	for _, event := range [][2]string{
+		{"repo", "again"}, {"repo", "again"}, {"unlabelled", "not selected"}, {"repo", "the last"},
+	} {
 		equal(t, "the answer", post(event[0], event[1]), http.StatusAccepted)
 	}
 	equal(t, "the answer to no event", postJSON(t, "http://"+address, "{}"), http.StatusBadRequest)
@@ -203,7 +218,9 @@ func TestOneTeamsProviderHoldsUpNoOtherAndShowsNoSecret(t *testing.T) {
 	equal(t, "the requests that must not be made", p.count("not selected")+p.count("/spy"), 0)
 	equal(t, "the requests that hang", p.count("/hung/"), 1)
 
-	for _, problem := range []string{"404 Not Found", "connection refused", "Providers of the type pagerduty", "there is no Provider", "cross-namespace"} {
+	for _, problem := range []string{
+		"404 Not Found", "connection refused", "Providers of the type pagerduty", "there is no Provider", "cross-namespace",
+	} {
 		w.d.awaitProblem(problem)
 	}
 	w.awaitEvent("Alert", "gone", "NotificationDispatchFailed", "404 Not Found")
@@ -222,8 +239,10 @@ func TestOneTeamsProviderHoldsUpNoOtherAndShowsNoSecret(t *testing.T) {
 func TestAControllerThatIsKeptGetsTheEventsAndKeepsItsKinds(t *testing.T) {
 	w := newFluxWorld(t)
 	p := w.startProviders(httptest.NewServer)
-	objects := kustomization("app") + receiver("google", "type: gcr") + provider("all", "generic", "address: "+p.URL+"/provider") + alert("all")
-	w.startWith(files{"app/x.yaml": configMap("a", "1")}, objects, "--keep-notification-controller", "--events-addr", p.URL+"/controller")
+	objects := kustomization("app") + receiver("google", "type: gcr") +
+		provider("all", "generic", "address: "+p.URL+"/provider") + alert("all")
+	w.startWith(files{"app/x.yaml": configMap("a", "1")}, objects, "--keep-notification-controller",
+		"--events-addr", p.URL+"/controller")
 	p.await(1, "/controller", "ReconciliationSucceeded", `"kustomize.toolkit.fluxcd.io/revision":"main@`)
 	equal(t, "the messages that weir sent itself", p.count("/provider"), 0)
 	equal(t, "the Receiver's condition", conditionOf(w.get("receiver/google"), "Ready"), "")

@@ -91,7 +91,8 @@ func (w *fluxWorld) stop(name string) {
 
 func TestAnAppThatDoesNotRunCanBeReadAndPinned(t *testing.T) {
 	w := newFluxWorld(t)
-	good := w.startWith(files{"a/x.yaml": configMap("a", "1"), "b/x.yaml": configMap("b", "1"), "new/x.yaml": configMap("new", "1")},
+	good := w.startWith(
+		files{"a/x.yaml": configMap("a", "1"), "b/x.yaml": configMap("b", "1"), "new/x.yaml": configMap("new", "1")},
 		kustomization("a")+kustomization("b")+kustomization("new", "suspend: true")+
 			kustomization("lost", "sourceRef: {kind: GitRepository, name: typo}"))
 	d := w.d
@@ -121,14 +122,16 @@ func TestAnAppThatDoesNotRunCanBeReadAndPinned(t *testing.T) {
 
 func TestTheControlsOfOneAppAreToldFromThoseOfAll(t *testing.T) {
 	w := newFluxWorld(t)
-	first := w.startWith(files{"a/x.yaml": configMap("a", "1"), "b/x.yaml": configMap("b", "1")}, kustomization("a")+kustomization("b"))
+	first := w.startWith(files{"a/x.yaml": configMap("a", "1"), "b/x.yaml": configMap("b", "1")},
+		kustomization("a")+kustomization("b"))
 	d := w.d
 	w.allReady(2)
 
 	d.weir("suspend", "--app", "", "-m", "x").exits(1).says("it is empty")
 	d.weir("suspend", "--app", "a", "-m", "only a").exits(0).says(w.ns + "/a")
 	d.weir("pin", first, "--app", "b").exits(0)
-	d.weir("status").exits(0).says("1 ready, 1 suspended; 1 pinned", "pinned, ", "weir resume --app "+w.ns+"/a", "weir resume --app "+w.ns+"/b")
+	d.weir("status").exits(0).says("1 ready, 1 suspended; 1 pinned", "pinned, ", "weir resume --app "+w.ns+"/a",
+		"weir resume --app "+w.ns+"/b")
 	lacks(t, d.weir("resume", "-n", "other").exits(0).says("of their own: 2").text(), "only a")
 
 	d.weir("suspend", "-m", "a freeze").exits(0)
@@ -143,15 +146,17 @@ func TestASyncReportsOnTheAppsAsItsCommitLeavesThem(t *testing.T) {
 	for _, flags := range [][]string{{"sync"}, {"sync", "--wait"}} {
 		t.Run(strings.Join(flags, " "), func(t *testing.T) {
 			w := newFluxWorld(t)
-			w.startWith(files{"root/keep.yaml": configMap("keep", "1"), "app/x.yaml": configMap("x", "1"), "broken/x.yaml": "kind: [\n"},
-				kustomization("root"))
+			w.startWith(files{
+				"root/keep.yaml": configMap("keep", "1"), "app/x.yaml": configMap("x", "1"), "broken/x.yaml": "kind: [\n",
+			}, kustomization("root"))
 			after := func(changes files) ran {
 				w.commit(changes)
 				return w.d.weir(flags...)
 			}
 
 			after(files{"root/app.yaml": kustomization("app")}).exits(0).says("configmap/x created")
-			after(files{"root/keep.yaml": configMap("keep", "2"), "app/x.yaml": configMap("x", "2")}).exits(0).says("2 configured, 1 unchanged")
+			after(files{"root/keep.yaml": configMap("keep", "2"), "app/x.yaml": configMap("x", "2")}).exits(0).
+				says("2 configured, 1 unchanged")
 			after(files{"root/app.yaml": kustomization("app", "path: typo")}).exits(1).says("typo")
 			after(files{"root/app.yaml": kustomization("app")}).exits(0)
 
@@ -163,10 +168,16 @@ func TestASyncReportsOnTheAppsAsItsCommitLeavesThem(t *testing.T) {
 				"root/vars.yaml": manifest("v1", "ConfigMap", "vars", "data: {OLD: x}"),
 				"root/app.yaml":  kustomization("app", "postBuild: {substituteFrom: [{kind: ConfigMap, name: vars}]}"),
 			}).exits(0)
-			after(files{"root/vars.yaml": manifest("v1", "ConfigMap", "vars", "data: {NEW: z}"), "app/x.yaml": configMap("x", "${NEW}")}).exits(0)
+			after(files{
+				"root/vars.yaml": manifest("v1", "ConfigMap", "vars", "data: {NEW: z}"),
+				"app/x.yaml":     configMap("x", "${NEW}"),
+			}).exits(0)
 			equal(t, "the value", w.value("x"), "z")
 
-			w.commit(files{"root/app.yaml": kustomization("app", "path: moved"), "app/x.yaml": deleted, "moved/x.yaml": configMap("x", "3")})
+			w.commit(files{
+				"root/app.yaml": kustomization("app", "path: moved"), "app/x.yaml": deleted,
+				"moved/x.yaml": configMap("x", "3"),
+			})
 			w.d.weir(append(flags, "--app", "app")...).exits(0)
 			equal(t, "the value after the move", w.value("x"), "3")
 		})
@@ -201,7 +212,8 @@ func TestASyncDoesNotWaitForWhatOnlyAPersonCanEnd(t *testing.T) {
 func TestASyncOfOneAppTellsOfItsSources(t *testing.T) {
 	w := newFluxWorld(t)
 	generator := fluxObject("source.extensions.fluxcd.io/v1beta1", "ArtifactGenerator", "split",
-		"sources: [{alias: repo, kind: GitRepository, name: repo}]", `artifacts: [{name: part, copy: [{from: "@repo/b/x.yaml", to: "@artifact/b/x.yaml"}]}]`)
+		"sources: [{alias: repo, kind: GitRepository, name: repo}]",
+		`artifacts: [{name: part, copy: [{from: "@repo/b/x.yaml", to: "@artifact/b/x.yaml"}]}]`)
 	w.startWith(files{"a/x.yaml": configMap("a", "1")},
 		generator+kustomization("a")+kustomization("b", "sourceRef: {kind: ExternalArtifact, name: part}"))
 	d := w.d

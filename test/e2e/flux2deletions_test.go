@@ -9,7 +9,8 @@ func TestDoubtfulDeletionsOfAKustomizationAreHeld(t *testing.T) {
 		"unpruned/all.yaml": configMap("c", "1") + configMap("d", "1"), "orphaning/all.yaml": configMap("e", "1"),
 		"waiting/all.yaml": withMetadata(configMap("f", "1"), "finalizers: [example.com/slow]"),
 	}, kustomization("app")+kustomization("data")+kustomization("unpruned", "prune: false")+
-		kustomization("orphaning", "deletionPolicy: Orphan")+kustomization("waiting", "prune: false", "deletionPolicy: WaitForTermination")))
+		kustomization("orphaning", "deletionPolicy: Orphan")+
+		kustomization("waiting", "prune: false", "deletionPolicy: WaitForTermination")))
 	w.allReady(5)
 
 	emptied := w.publish(files{"app/all.yaml": deleted, "unpruned/all.yaml": configMap("c", "1")})
@@ -136,8 +137,9 @@ func TestATenantCannotPassForThePlatformToKeepAnObject(t *testing.T) {
 	w := newFluxWorld(t)
 	w.addTenant("a")
 	hung := w.hungServer()
-	commit := w.startWith(files{"team/x.yaml": configMap("$NS-a:wanted", "team"), "app/x.yaml": configMap("a", "1") + configMap("old", "1")},
-		kustomization("$NS-a:team", asDeployer)+kustomization("app"))
+	commit := w.startWith(files{
+		"team/x.yaml": configMap("$NS-a:wanted", "team"), "app/x.yaml": configMap("a", "1") + configMap("old", "1"),
+	}, kustomization("$NS-a:team", asDeployer)+kustomization("app"))
 	w.ready("$NS-a:team", commit)
 	w.ready("app", commit)
 
@@ -147,6 +149,8 @@ func TestATenantCannotPassForThePlatformToKeepAnObject(t *testing.T) {
 		kustomization("$NS-a:parent", asDeployer, ofHung) + asAppliedBy("$NS-a", "parent", kustomization("$NS-a:child", ofHung)) +
 		kustomization("platform", "targetNamespace:"))
 	w.fails("$NS-a:child", "AccessDenied")
-	w.ready("platform", w.publish(files{"platform/x.yaml": configMap("$NS-a:wanted", "platform"), "app/x.yaml": configMap("a", "1")}))
+	w.ready("platform", w.publish(files{
+		"platform/x.yaml": configMap("$NS-a:wanted", "platform"), "app/x.yaml": configMap("a", "1"),
+	}))
 	w.awaitGone("configmap/old")
 }

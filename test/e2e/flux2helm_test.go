@@ -12,7 +12,8 @@ import (
 
 // release is a HelmRelease of Flux v2 for the chart in charts/app.
 func release(name string, spec ...string) string {
-	return fluxObject("helm.toolkit.fluxcd.io/v2", "HelmRelease", name, withDefaults(spec, "interval: 1h", gitChart("app", ""))...)
+	return fluxObject("helm.toolkit.fluxcd.io/v2", "HelmRelease", name,
+		withDefaults(spec, "interval: 1h", gitChart("app", ""))...)
 }
 
 // gitChart is released only when its version changes, unless more fields say otherwise.
@@ -58,15 +59,17 @@ func TestAHelmReleaseOfFluxV2FollowsGitFromInstallToUninstall(t *testing.T) {
 	values := func(text string) string {
 		return manifest("v1", "ConfigMap", "$NS:values", "data: {values.yaml: 'text: "+text+"'}")
 	}
-	w.startReleases(with(chartIn("charts/app", "1.0.0", with(webTemplate, files{"crds/w.yaml": widgets(sized), "templates/NOTES.txt": "a: ["})),
-		files{"root/app.yaml": app(""), "root/values.yaml": values("one")}))
+	w.startReleases(with(chartIn("charts/app", "1.0.0", with(webTemplate, files{
+		"crds/w.yaml": widgets(sized), "templates/NOTES.txt": "a: [",
+	})), files{"root/app.yaml": app(""), "root/values.yaml": values("one")}))
 	installed := w.isReleased("app", "InstallSucceeded: Helm install succeeded for release $NS/app.v1 with chart app@1.0.0")
 	equal(t, "value", w.value("app"), "one")
 	equal(t, "replicas", w.replicas("web"), 2)
 	web := w.get("deployment/web")
 	equal(t, "image", web.Maps("spec", "template", "spec", "containers")[0].Text("image"), "mirror/app:1")
 	equal(t, "labels", fmt.Sprint(web.Map("metadata", "labels")),
-		w.expand("map[app.kubernetes.io/managed-by:Helm helm.toolkit.fluxcd.io/name:app helm.toolkit.fluxcd.io/namespace:$NS team:a]"))
+		w.expand(
+			"map[app.kubernetes.io/managed-by:Helm helm.toolkit.fluxcd.io/name:app helm.toolkit.fluxcd.io/namespace:$NS team:a]"))
 	equal(t, "annotation", web.Text("metadata", "annotations", "note"), "yes")
 	equal(t, "manager", web.Maps("metadata", "managedFields")[0].Text("manager"), "helm-controller")
 	equal(t, "the CRD's label", w.get(widgetCRD).Text("metadata", "labels", "helm.toolkit.fluxcd.io/name"), "app")
@@ -75,7 +78,8 @@ func TestAHelmReleaseOfFluxV2FollowsGitFromInstallToUninstall(t *testing.T) {
 
 	// One commit changes the chart, the values and the spec, and makes one upgrade once it builds.
 	w.d.refused(files{
-		"charts/app/Chart.yaml": "apiVersion: v2\nname: app\nversion: 1.1.0", "root/values.yaml": values("two"), "root/app.yaml": app("tag: '2'"),
+		"charts/app/Chart.yaml": "apiVersion: v2\nname: app\nversion: 1.1.0", "root/values.yaml": values("two"),
+		"root/app.yaml":  app("tag: '2'"),
 		"root/typo.yaml": "a: [",
 	})
 	w.isNotReleased("app", "DependencyNotReady", "fails to build")
@@ -93,7 +97,8 @@ func TestAHelmReleaseOfFluxV2FollowsGitFromInstallToUninstall(t *testing.T) {
 
 	w.flux("get", "helmreleases").exits(0).says("1.1.0", "True")
 	w.flux("tree", "kustomization", "root").exits(0).says("Deployment/" + w.ns + "/web")
-	w.flux("trace", "web", "--kind", "deployment", "--api-version", "apps/v1").exits(0).says("HelmRelease:", "HelmChart:", "GitRepository:")
+	w.flux("trace", "web", "--kind", "deployment", "--api-version", "apps/v1").exits(0).
+		says("HelmRelease:", "HelmChart:", "GitRepository:")
 	w.flux("reconcile", "helmrelease", "app", "--with-source").exits(0)
 	equal(t, "history", w.history("app"), "superseded deployed")
 	w.flux("reconcile", "helmrelease", "app", "--force").exits(0)
@@ -131,7 +136,8 @@ func TestAFailedReleaseIsRemediatedAndRetriedAsItsSpecSays(t *testing.T) {
 	tested := func(more ...string) string {
 		return release("tested", append(more, "test: {enable: true}", "upgrade: {remediation: {remediateLastFailure: true}}")...)
 	}
-	w.startWith(chart, release("once", failing)+release("twice", failing, "install: {remediation: {retries: 1, remediateLastFailure: true}}")+
+	w.startWith(chart, release("once", failing)+
+		release("twice", failing, "install: {remediation: {retries: 1, remediateLastFailure: true}}")+
 		release("patient", failing, "install: {strategy: {name: RetryOnFailure, retryInterval: 1s}}")+rolled()+tested()+
 		release("data", "values: {tag: fails, data: true}", "install: {disableWait: true, remediation: {retries: 1}}"))
 
@@ -173,7 +179,8 @@ func TestAFailedReleaseIsRemediatedAndRetriedAsItsSpecSays(t *testing.T) {
 func TestAFixOrARestartDoesNotWaitForAStuckRelease(t *testing.T) {
 	w := newFluxWorld(t)
 	app := func(tag string) string { return release("app", "values: {tag: '"+tag+"'}", "timeout: 1h") }
-	w.startWith(chartIn("charts/app", "1.0.0", webTemplate), app(testbed.MissingImage)+release("after", gitChart("other", ""), "dependsOn: [{name: app}]"))
+	w.startWith(chartIn("charts/app", "1.0.0", webTemplate),
+		app(testbed.MissingImage)+release("after", gitChart("other", ""), "dependsOn: [{name: app}]"))
 	w.publish(chartIn("charts/other", "1.0.0", nil))
 	w.awaitCondition("release/app", "Ready", "Unknown Progressing: Running 'install' action", "deployment/web", "ImagePull")
 	w.isNotReleased("after", "DependencyNotReady", "dependency '$NS/app' is not ready")
@@ -191,8 +198,10 @@ func TestAFixOrARestartDoesNotWaitForAStuckRelease(t *testing.T) {
 func TestDriftOfAReleaseIsLeftReportedOrRepairedAsItsSpecSays(t *testing.T) {
 	w := newFluxWorld(t)
 	ignore := `ignore: [{paths: [/spec/replicas], target: {kind: Deployment}}, {paths: [""], target: {name: free}}]`
-	w.startWith(with(chartIn("charts/app", "1.0.0", nil), chartIn("charts/web", "1.0.0", with(webTemplate, files{"templates/free.yaml": configMap("free", "1")}))),
-		release("left")+release("warned", "driftDetection: {mode: warn}")+release("repaired", gitChart("web", ""), "driftDetection: {mode: enabled, "+ignore+"}"))
+	w.startWith(with(chartIn("charts/app", "1.0.0", nil),
+		chartIn("charts/web", "1.0.0", with(webTemplate, files{"templates/free.yaml": configMap("free", "1")}))),
+		release("left")+release("warned", "driftDetection: {mode: warn}")+
+			release("repaired", gitChart("web", ""), "driftDetection: {mode: enabled, "+ignore+"}"))
 	for _, name := range []string{"left", "warned", "repaired"} {
 		w.isReleased(name)
 	}
@@ -221,12 +230,15 @@ func TestAReleaseOfFluxV2LosesNoDataUnasked(t *testing.T) {
 	w := newFluxWorld(t)
 	const noWait = "install: {disableWait: true}"
 	chart := chartIn("charts/app", "1.0.0", files{"templates/data.yaml": claim("'{{ .Release.Name }}'", "")})
-	w.startReleases(with(chart, files{"root/a.yaml": release("a", noWait, "releaseName: db"), "root/keep.yaml": configMap("$NS:keep", "1")}))
+	w.startReleases(with(chart, files{
+		"root/a.yaml": release("a", noWait, "releaseName: db"), "root/keep.yaml": configMap("$NS:keep", "1"),
+	}))
 	w.isReleased("a")
 	uid := w.uid("pvc/db")
 
 	// Another HelmRelease cannot take the release while the first has it, and does once that goes.
-	w.d.refused(files{"root/b.yaml": release("b", noWait, "releaseName: db", "upgrade: {disableWait: true}")}).says("belongs to HelmRelease/" + w.ns + "/a")
+	w.d.refused(files{"root/b.yaml": release("b", noWait, "releaseName: db", "upgrade: {disableWait: true}")}).
+		says("belongs to HelmRelease/" + w.ns + "/a")
 	w.d.released(files{"root/a.yaml": deleted})
 	w.awaitGone("release/a")
 	w.isReleased("b", "db.v2 ")
@@ -238,7 +250,8 @@ func TestAReleaseOfFluxV2LosesNoDataUnasked(t *testing.T) {
 	w.exist("$NS-store:secret/sh.helm.release.v1.db.v1")
 	equal(t, "the claim", w.uid("pvc/db"), uid)
 
-	w.d.refused(files{"root/b.yaml": release("b", noWait, "releaseName: other")}).says("is not uninstalled, since that would delete", "weir.dev/uninstall=true")
+	w.d.refused(files{"root/b.yaml": release("b", noWait, "releaseName: other")}).
+		says("is not uninstalled, since that would delete", "weir.dev/uninstall=true")
 	equal(t, "the claim", w.uid("pvc/db"), uid)
 	w.kubectl("annotate", helmReleases, "b", "weir.dev/uninstall=true")
 	w.isReleased("b", "other.v1 ")
@@ -269,7 +282,9 @@ func TestAnObjectThatMovesBetweenFilesAndChartsOfFluxV2KeepsItsUID(t *testing.T)
 	w.isReleased("b", "with chart b@1.0.0+")
 	uid := w.uid("configmap/moved")
 	from := "root/moved.yaml"
-	for _, to := range []string{"charts/a/templates/m.yaml", "charts/b/templates/m.yaml", "root/moved.yaml", "charts/a/templates/m.yaml"} {
+	for _, to := range []string{
+		"charts/a/templates/m.yaml", "charts/b/templates/m.yaml", "root/moved.yaml", "charts/a/templates/m.yaml",
+	} {
 		w.d.released(files{from: deleted, to: moved})
 		equal(t, "its UID in "+to, w.uid("configmap/moved"), uid)
 		from = to
@@ -287,9 +302,11 @@ func TestAHelmReleaseGetsWeirsRightsOnlyFromThePlatformsGit(t *testing.T) {
 		values := "values: {text: lent, gone: null, " + more + "}"
 		return files{"root/vouched.yaml": release("$NS-a:vouched", "releaseName: vouched", grabs, "uninstall: {}", values)}
 	}
-	w.startReleases(with(chartIn("charts/app", "1.0.0", nil), chartIn("charts/parent", "1.0.0", nested), vouched("a: {b: 1}, c: {d: {e: 1}}"), files{
-		"root/apps.yaml": release("$NS-a:own", asDeployer) + release("$NS-a:greedy", asDeployer, grabs) + release("$NS-a:parent", gitChart("parent", "")),
-	}))
+	w.startReleases(with(chartIn("charts/app", "1.0.0", nil), chartIn("charts/parent", "1.0.0", nested),
+		vouched("a: {b: 1}, c: {d: {e: 1}}"), files{
+			"root/apps.yaml": release("$NS-a:own", asDeployer) + release("$NS-a:greedy", asDeployer, grabs) +
+				release("$NS-a:parent", gitChart("parent", "")),
+		}))
 	w.declare(asAppliedBy("$NS", "root", release("$NS-a:by-hand", grabs)))
 	for _, name := range []string{"vouched", "own", "parent", "child"} {
 		w.isReleased("$NS-a:" + name)
@@ -320,8 +337,10 @@ func TestValuesOfFluxV2ComeFromSecretsAndNeverShow(t *testing.T) {
 	from := func(more string) string {
 		return "valuesFrom: [{kind: Secret, name: login, targetPath: text, " + more + "}]"
 	}
-	w.startWith(with(chartIn("charts/app", "1.0.0", nil), chartIn("charts/loud", "1.0.0", files{"templates/x.yaml": `{{ fail .Values.text }}`})),
-		release("set", from("valuesKey: password"))+release("literal", from("valuesKey: list, literal: true"))+release("comma", from("valuesKey: list"))+
+	w.startWith(with(chartIn("charts/app", "1.0.0", nil),
+		chartIn("charts/loud", "1.0.0", files{"templates/x.yaml": `{{ fail .Values.text }}`})),
+		release("set", from("valuesKey: password"))+
+			release("literal", from("valuesKey: list, literal: true"))+release("comma", from("valuesKey: list"))+
 			release("loud", from("valuesKey: password"), gitChart("loud", ""))+release("missing", from("valuesKey: other")))
 	w.isReleased("set")
 	w.isReleased("literal")
@@ -342,7 +361,8 @@ func TestChartsOfFluxV2ComeFromRepositoriesAndRegistries(t *testing.T) {
 	charts := w.serveCharts()
 	publish := func(version string) {
 		archive := charts.publish("app", version, files{"prod.yaml": "text: prod-" + version})
-		w.helm("push", archive, "oci://"+registry.Host+"/charts", "--plain-http", "--username", testbed.RegistryUser, "--password", "hunter2")
+		w.helm("push", archive, "oci://"+registry.Host+"/charts", "--plain-http", "--username", testbed.RegistryUser,
+			"--password", "hunter2")
 	}
 	publish("1.0.0")
 	w.newSecret("login", map[string]string{"username": testbed.RegistryUser, "password": "hunter2\n"})
@@ -351,12 +371,15 @@ func TestChartsOfFluxV2ComeFromRepositoriesAndRegistries(t *testing.T) {
 		return chartSpec("chart: app, sourceRef: {kind: HelmRepository, name: " + repository + "}, " + more)
 	}
 	w.startWith(chartIn("charts/umbrella", "1.0.0", files{
-		"Chart.yaml":            "apiVersion: v2\nname: umbrella\nversion: 1.0.0\ndependencies: [{name: app, version: 1.0.0, repository: 'oci://" + registry.Host + "/charts'}]",
+		"Chart.yaml": "apiVersion: v2\nname: umbrella\nversion: 1.0.0\n" +
+			"dependencies: [{name: app, version: 1.0.0, repository: 'oci://" + registry.Host + "/charts'}]",
 		"templates/config.yaml": "",
-	}), sourceAt("HelmRepository", "web", charts.url)+sourceAt("HelmRepository", "oci", "oci://"+registry.Host+"/charts", "type: oci", "insecure: true", login)+
+	}), sourceAt("HelmRepository", "web", charts.url)+
+		sourceAt("HelmRepository", "oci", "oci://"+registry.Host+"/charts", "type: oci", "insecure: true", login)+
 		sourceAt("OCIRepository", "app", "oci://"+registry.Host+"/charts/app", "ref: {semver: 1.x}", "insecure: true", login)+
 		release("web", in("web", "version: 1.x"))+release("prod", in("web", "valuesFiles: [values.yaml, prod.yaml]"))+
-		release("pinned", in("oci", "version: 1.0.0"))+release("floating", in("oci", ""))+release("unknown", in("web", "version: 2.x"))+
+		release("pinned", in("oci", "version: 1.0.0"))+release("floating", in("oci", ""))+
+		release("unknown", in("web", "version: 2.x"))+
 		release("unsigned", in("oci", "verify: {secretRef: {name: login}}"))+
 		release("ref", "chart:", "chartRef: {kind: OCIRepository, name: app}")+release("umbrella", gitChart("umbrella", "")))
 	w.isReleased("prod", "app@1.0.0+1")
@@ -373,7 +396,8 @@ func TestChartsOfFluxV2ComeFromRepositoriesAndRegistries(t *testing.T) {
 
 	publish("1.1.0")
 	w.d.weir("sync", "--wait").exits(1).says("HelmRelease " + w.ns + "/unknown")
-	equal(t, "values", fmt.Sprint(w.values()), "map[floating:1.1.0 pinned:1.0.0 prod:prod-1.1.0 ref:1.1.0 umbrella:1.0.0 web:1.1.0]")
+	equal(t, "values", fmt.Sprint(w.values()),
+		"map[floating:1.1.0 pinned:1.0.0 prod:prod-1.1.0 ref:1.1.0 umbrella:1.0.0 web:1.1.0]")
 
 	// A repository that is suspended gives no newer version, though a restart has to fetch its index again.
 	w.awaitCondition("helmchart/$NS-web", "Ready", "with version '1.1.0'")
@@ -394,11 +418,12 @@ func TestAReleaseOfFluxV2GoesToARemoteCluster(t *testing.T) {
 	w := newFluxWorld(t)
 	remote := startCluster(t)
 	w.newSecret("spoke", map[string]string{"value": w.read(remote.Kubeconfig())})
-	w.startWith(chartIn("charts/app", "1.0.0", nil), release("far", "kubeConfig: {secretRef: {name: spoke}}", "targetNamespace: made",
-		"storageNamespace: made", "install: {createNamespace: true}", "uninstall: {keepHistory: true}"))
+	w.startWith(chartIn("charts/app", "1.0.0", nil), release("far", "kubeConfig: {secretRef: {name: spoke}}",
+		"targetNamespace: made", "storageNamespace: made", "install: {createNamespace: true}", "uninstall: {keepHistory: true}"))
 	w.isReleased("far", "made/made-far.v1")
 	there := func() string {
-		return w.tool("kubectl", "--kubeconfig", remote.Kubeconfig(), "-n", "made", "get", "configmaps,secrets", "--show-labels").exits(0).stdout
+		return w.tool("kubectl", "--kubeconfig", remote.Kubeconfig(), "-n", "made", "get", "configmaps,secrets",
+			"--show-labels").exits(0).stdout
 	}
 	contains(t, there(), "configmap/made-far", "status=deployed")
 	w.absent("namespace/made")

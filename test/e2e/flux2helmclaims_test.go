@@ -41,7 +41,8 @@ func TestATenantCanNeitherBlockNorUninstallAnothersRelease(t *testing.T) {
 		w.isReleased(name)
 	}
 	for _, name := range []string{"future", "gone"} {
-		w.declare(asAppliedBy("$NS", "root", release("$NS-a:"+name, "releaseName: "+name, "storageNamespace: $NS", "targetNamespace: $NS")))
+		w.declare(asAppliedBy("$NS", "root",
+			release("$NS-a:"+name, "releaseName: "+name, "storageNamespace: $NS", "targetNamespace: $NS")))
 		w.isNotReleased("$NS-a:"+name, "AccessDenied")
 	}
 	w.d.refused(files{"root/gone.yaml": deleted, "root/future.yaml": release("future")})
@@ -95,16 +96,19 @@ func TestARemediationOfFluxV2EndsAndGivesWayToAFix(t *testing.T) {
 		return release("doomed", gitChart("doomed", ""), remediated, "values: {"+values+"}")
 	}
 	old := func(values string) string {
-		return release("old", "maxHistory: 2", "upgrade: {remediation: {strategy: uninstall, remediateLastFailure: true}}", "values: {"+values+"}")
+		return release("old", "maxHistory: 2", "upgrade: {remediation: {strategy: uninstall, remediateLastFailure: true}}",
+			"values: {"+values+"}")
 	}
 	slow := func(tag, text string) string {
 		return release("slow", gitChart("web", ""), "install: {disableWait: true}", "rollback: {timeout: 1h}",
-			"upgrade: {timeout: 1s, remediation: {retries: 1}, disableWait: "+strconv.FormatBool(tag == "2")+"}", "values: {tag: '"+tag+"', text: "+text+"}")
+			"upgrade: {timeout: 1s, remediation: {retries: 1}, disableWait: "+strconv.FormatBool(tag == "2")+"}",
+			"values: {tag: '"+tag+"', text: "+text+"}")
 	}
 	w.startWith(with(chartIn("charts/app", "1.0.0", hooks), chartIn("charts/web", "1.0.0", webTemplate),
 		chartIn("charts/doomed", "1.0.0", with(hooks, files{"templates/back.yaml": hook("back", "fails", "post-rollback")})),
 		chartIn("charts/odd", "1.0.0", files{
-			"crds/x.yaml": manifest("unserved.example.com/v1", "Thing", "x", ""), "templates/h.yaml": hook("odd", "fails", "post-install"),
+			"crds/x.yaml":      manifest("unserved.example.com/v1", "Thing", "x", ""),
+			"templates/h.yaml": hook("odd", "fails", "post-install"),
 		})), doomed("")+old("")+slow(testbed.MissingImage, "a")+release("odd", gitChart("odd", ""), "install: {crds: Skip}"))
 	w.awaitCondition("release/odd", "Stalled", "after 1 attempt(s)")
 
@@ -132,7 +136,8 @@ func TestARetryOfAnInstallKeepsWhatItsHooksHaveMade(t *testing.T) {
 	password := manifest("v1", "Secret", "password", "stringData: {key: '{{ randAlpha 9 }}'}", once)
 	app := func(tag string) string { return release("app", "values: {tag: '"+tag+"'}") }
 	w.startWith(chartIn("charts/app", "1.0.0", files{
-		"templates/password.yaml": password, "templates/check.yaml": hook("check", "{{ .Values.tag }}", "post-install,post-upgrade"),
+		"templates/password.yaml": password,
+		"templates/check.yaml":    hook("check", "{{ .Values.tag }}", "post-install,post-upgrade"),
 	}), app("fails"))
 	w.isNotReleased("app", "InstallFailed")
 	uid := w.uid("secret/password")
@@ -151,7 +156,9 @@ func TestAReleaseWhoseDeletionIsHeldKeepsItsValues(t *testing.T) {
 	w.publish(files{"root/app.yaml": deleted})
 	w.d.weir("sync").says("uninstalling it would delete")
 	w.d.await("the values are queued behind the release", func(s status.Source) bool {
-		return slices.ContainsFunc(s.Held, func(h status.Hold) bool { return h.Object.Name == "values" && h.Reason == string(ledger.Queued) })
+		return slices.ContainsFunc(s.Held, func(h status.Hold) bool {
+			return h.Object.Name == "values" && h.Reason == string(ledger.Queued)
+		})
 	})
 	w.kubectl("delete", "configmap/values")
 	w.kubectl("annotate", helmReleases+"/app", "reconcile.fluxcd.io/requestedAt=1")

@@ -62,7 +62,9 @@ func (w *fluxWorld) awaitObserved(tag string) {
 	w.t.Helper()
 	const id = "imageupdateautomation/auto"
 	w.awaitCondition(id, "Ready", "True")
-	eventually(w.t, id+" has followed "+tag, func() bool { return w.get(id).Text("status", "observedPolicies", "web", "tag") == tag })
+	eventually(w.t, id+" has followed "+tag, func() bool {
+		return w.get(id).Text("status", "observedPolicies", "web", "tag") == tag
+	})
 }
 
 // releaseWeb pushes an image of web, and has it scanned. It does not wait.
@@ -101,13 +103,18 @@ func TestFluxImageAutomationDeploysANewTag(t *testing.T) {
 
 	// The source's interval is an hour, so only the push can have had it fetched.
 	w.awaitValue("web", w.expand("$REG/web:1.1.0"))
-	eventually(t, "git has the digest", func() bool { return w.pulled("shop/web.yaml") == w.expand(settings("$REG/web:1.1.0", digest)) })
+	eventually(t, "git has the digest", func() bool {
+		return w.pulled("shop/web.yaml") == w.expand(settings("$REG/web:1.1.0", digest))
+	})
 	equal(t, "a file outside the path", w.pulled("elsewhere.yaml"), w.expand(markedTag("0")))
-	equal(t, "the commit", w.onServer("log", "-1", "--format=%s by %an <%ae>", "main"), "PROD web.yaml by bot@example.com <bot@example.com>")
+	equal(t, "the commit", w.onServer("log", "-1", "--format=%s by %an <%ae>", "main"),
+		"PROD web.yaml by bot@example.com <bot@example.com>")
 	w.flux("reconcile", "image", "update", "auto").exits(0).says("repository up-to-date")
-	equal(t, "lastPushCommit", w.get("imageupdateautomation/auto").Text("status", "lastPushCommit"), w.onServer("rev-parse", "main"))
+	equal(t, "lastPushCommit", w.get("imageupdateautomation/auto").Text("status", "lastPushCommit"),
+		w.onServer("rev-parse", "main"))
 	w.flux("get", "images", "all").exits(0).says("found 2 tags", "resolved to 1.1.0 with digest "+digest, "repository up-to-date")
-	w.awaitImageEvent("Normal Succeeded pushed commit '" + w.onServer("rev-parse", "--short=7", "main") + "' to branch 'main'\nPROD web.yaml")
+	pushed := w.onServer("rev-parse", "--short=7", "main")
+	w.awaitImageEvent("Normal Succeeded pushed commit '" + pushed + "' to branch 'main'\nPROD web.yaml")
 
 	w.flux("suspend", "image", "update", "auto").exits(0)
 	before := w.onServer("rev-parse", "main")
@@ -342,7 +349,8 @@ func TestAFluxAutomationReportsWhatItCannotFollow(t *testing.T) {
 	automation := func(name, commit, path string) string {
 		return imageAutomation(name, "", commit, "update: {path: "+path+"}")
 	}
-	w.startWith(files{"apps/typo.yml": "a: b\ntag: x" + policyMarker("wbe"), "apps/sealed.yaml": sealed, "one.yaml": markedTag("1.0.0")},
+	w.startWith(
+		files{"apps/typo.yml": "a: b\ntag: x" + policyMarker("wbe"), "apps/sealed.yaml": sealed, "one.yaml": markedTag("1.0.0")},
 		imageRepository("web")+imagePolicy("web")+automation("auto", "", "apps")+automation("lost", "", "nowhere")+
 			automation("loops", "messageTemplate: '{{ range 999999999999 }}{{ end }}'", "one.yaml")+
 			imageRepository("tagged", "image: $REG/web:1")+imageRepository("cloud", "provider: aws", "serviceAccountName: a"))
@@ -365,7 +373,8 @@ func TestFluxImageObjectsKeepToTheirTenant(t *testing.T) {
 	w.commit(files{"theirs.yaml": theirs, "ours.yaml": markedTag("1.0.0")})
 	w.commitOnBranch("unreviewed", "main", files{"unreviewed.txt": "x"})
 	w.declare(w.gitRepository("repo") + imageRepository("web") + imagePolicy("web") +
-		imagePolicy("$NS-a:web", "imageRepositoryRef: {name: web, namespace: $NS}") + imageRepository("$NS-a:cloud", "provider: gcp") +
+		imagePolicy("$NS-a:web", "imageRepositoryRef: {name: web, namespace: $NS}") +
+		imageRepository("$NS-a:cloud", "provider: gcp") +
 		imageAutomation("$NS-a:auto", "checkout: {ref: {branch: unreviewed}}, push: {branch: main}", "") +
 		imageAutomation("$NS-a:refspec", "push: {refspec: 'main:refs/heads/prod'}", ""))
 	w.launchFlux()
@@ -375,7 +384,8 @@ func TestFluxImageObjectsKeepToTheirTenant(t *testing.T) {
 
 	w.declare(imageRepository("web", "accessFrom: {namespaceSelectors: [{matchLabels: {kubernetes.io/metadata.name: $NS-a}}]}"))
 	eventually(t, "the tenant's marker is followed", func() bool { return strings.Contains(w.pulled("theirs.yaml"), "v1.1.0") })
-	equal(t, "what has changed", w.onServer("diff", "--name-only", w.onServer("rev-list", "--max-parents=0", "main"), "main"), "theirs.yaml")
+	equal(t, "what has changed",
+		w.onServer("diff", "--name-only", w.onServer("rev-list", "--max-parents=0", "main"), "main"), "theirs.yaml")
 
 	w.d.Stop(syscall.SIGTERM)
 	w.launchFlux("--no-cross-namespace-refs")

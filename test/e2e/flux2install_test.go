@@ -12,7 +12,8 @@ import (
 
 // fluxController is a Deployment of Flux's, as a bootstrap directory has it.
 func fluxController(name string) string {
-	return manifest("apps/v1", "Deployment", name, workload(name, "1", "replicas: 1", "args: [--watch-label-selector=world=$NS, --no-remote-bases]"))
+	return manifest("apps/v1", "Deployment", name,
+		workload(name, "1", "replicas: 1", "args: [--watch-label-selector=world=$NS, --no-remote-bases]"))
 }
 
 // leaveAsFlux applies objects as Flux's Kustomization of a name would have, and gives that their inventory.
@@ -39,7 +40,8 @@ func (w *fluxWorld) holdLease(controller string) (released func() bool) {
 	lease := func(holder string) string {
 		hash := fmt.Sprintf("%x", sha256.Sum256([]byte("world="+w.ns))) // Of its label selector.
 		return manifest("coordination.k8s.io/v1", "Lease", controller+"-leader-election-"+hash[:8],
-			"spec: {holderIdentity: '"+holder+"', leaseDurationSeconds: 3600, renewTime: '"+time.Now().UTC().Format("2006-01-02T15:04:05.000000Z")+"'}")
+			"spec: {holderIdentity: '"+holder+"', leaseDurationSeconds: 3600, renewTime: '"+
+				time.Now().UTC().Format("2006-01-02T15:04:05.000000Z")+"'}")
 	}
 	w.byHand(lease(controller+"-abc"), "apply")
 	return func() bool {
@@ -55,11 +57,14 @@ func (w *fluxWorld) holdLease(controller string) (released func() bool) {
 func TestWeirTakesOverFromFluxAndHandsBack(t *testing.T) {
 	w := inFluxWorld(newSerialWorld(t))
 	bootstrap := w.gitRepository("repo") + kustomization("root", "targetNamespace:") + kustomization("shop") +
-		strings.ReplaceAll(fluxController("$NS:kustomize-controller")+fluxController("$NS:source-controller"), "app: $NS:", "app: ")
+		strings.ReplaceAll(fluxController("$NS:kustomize-controller")+fluxController("$NS:source-controller"),
+			"app: $NS:", "app: ")
 	shop := configMap("settings", "1") + deployment("web", "1", "") + claim("disk", "")
 	commit := w.commit(files{"root/flux.yaml": bootstrap + namespace("$NS"), "shop/all.yaml": shop})
-	w.leaveAsFlux("root", bootstrap+namespace("$NS"), commit, "_$NS__Namespace", "$NS_root_kustomize.toolkit.fluxcd.io_Kustomization")
-	w.leaveAsFlux("shop", shop+configMap("left-git", "1"), commit, "$NS_settings__ConfigMap", "$NS_web_apps_Deployment", "$NS_left-git__ConfigMap")
+	w.leaveAsFlux("root", bootstrap+namespace("$NS"), commit, "_$NS__Namespace",
+		"$NS_root_kustomize.toolkit.fluxcd.io_Kustomization")
+	w.leaveAsFlux("shop", shop+configMap("left-git", "1"), commit, "$NS_settings__ConfigMap", "$NS_web_apps_Deployment",
+		"$NS_left-git__ConfigMap")
 	w.kubectl("label", "configmap", "settings", "added=by-hand")
 	kustomizeStopped, sourceStopped := w.holdLease("kustomize-controller"), w.holdLease("source-controller")
 	identities := func() string {
@@ -71,8 +76,9 @@ func TestWeirTakesOverFromFluxAndHandsBack(t *testing.T) {
 	install := []string{"install", "--flux-v2", "-n", "$NS", "--image", "weir:1"}
 	w.weir("install", "--flux-v2", "--dry-run").exits(1).says("-n " + w.ns)
 	w.wroteNothing(func() {
-		listing := w.weir(append(install, "--dry-run")...).exits(0).says("kustomize-controller, source-controller", "--no-remote-bases",
-			"configmap/left-git deleted", "-    added: by-hand", "+  replicas: 0", "3 to change, 1 to delete")
+		listing := w.weir(append(install, "--dry-run")...).exits(0).
+			says("kustomize-controller, source-controller", "--no-remote-bases", "configmap/left-git deleted",
+				"-    added: by-hand", "+  replicas: 0", "3 to change, 1 to delete")
 		lacks(t, listing.text(), "deployment/web")
 		w.proxy.Take()
 	})
@@ -113,7 +119,8 @@ func TestWeirTakesOverFromFluxAndHandsBack(t *testing.T) {
 
 	first.weir("suspend", "-m", "a freeze").exits(0)
 	first.Stop(syscall.SIGTERM)
-	w.weir("uninstall", "-n", "$NS", "--yes").exits(0).says("Flux's controllers are started again", "Flux will not obey that", "persistentvolumeclaim/disk")
+	w.weir("uninstall", "-n", "$NS", "--yes").exits(0).
+		says("Flux's controllers are started again", "Flux will not obey that", "persistentvolumeclaim/disk")
 	equal(t, "the URL that nothing serves now", w.get("gitrepository/repo").Text("status", "artifact", "url"), "")
 	equal(t, "Flux's replicas", w.replicas("kustomize-controller")+w.replicas("source-controller"), 2)
 	equal(t, "the inventory", w.inventory("shop"), "settings__ConfigMap web_apps_Deployment")
@@ -129,7 +136,8 @@ func TestAnUninstallLeavesTheFinalizersOfWhatItDidNotRun(t *testing.T) {
 	w.ready("own", w.startWith(files{"own/x.yaml": configMap("a", "1")}, kustomization("own")+others))
 	w.d.Stop(syscall.SIGTERM)
 	w.weir("uninstall", "-n", "$NS", "--yes").exits(0)
-	equal(t, "the finalizers", w.kubectl("get", "kustomizations", "-o", "jsonpath={range .items[*]}{.metadata.name}:{.metadata.finalizers[*]};{end}"),
+	equal(t, "the finalizers", w.kubectl("get", "kustomizations",
+		"-o", "jsonpath={range .items[*]}{.metadata.name}:{.metadata.finalizers[*]};{end}"),
 		"others:finalizers.fluxcd.io;own:;")
 }
 
@@ -140,7 +148,10 @@ func TestTheOperatorStaysPausedThoughGitEnablesIt(t *testing.T) {
 		{name: v1, served: true, storage: true, schema: {openAPIV3Schema: {type: object, x-kubernetes-preserve-unknown-fields: true}}}]}}`, "apply")
 	const mark = "fluxcd.controlplane.io/reconcile"
 	instance := func(version string) files {
-		return files{"root/flux.yaml": manifest("fluxcd.controlplane.io/v1", "FluxInstance", "flux", "  annotations: {"+mark+": enabled}\nspec: {version: '"+version+"'}")}
+		return files{
+			"root/flux.yaml": manifest("fluxcd.controlplane.io/v1", "FluxInstance", "flux",
+				"  annotations: {"+mark+": enabled}\nspec: {version: '"+version+"'}"),
+		}
 	}
 	w.ready("root", w.startWith(instance("1"), kustomization("root")))
 	equal(t, "the mark", w.get("fluxinstance/flux").Text("metadata", "annotations", mark), "enabled")
@@ -157,15 +168,19 @@ func TestWeirStartsFromNothingAndWarnsWhileNothingRunsFluxsObjects(t *testing.T)
 		return w.tool("kubectl", append([]string{"--kubeconfig", w.kubeconfig}, args...)...).exits(0).stdout
 	}
 
-	w.weir("install", "--flux-v2", "--image", "weir:1").exits(0).says("kind: NetworkPolicy", "namespace: \"flux-system\"", "WEIR_POD_IP")
-	w.weir("install", "--flux-v2", "--image", "weir:1", "--apply").exits(0).says("namespace/flux-system created", "flux-system:deployment/weir created")
+	w.weir("install", "--flux-v2", "--image", "weir:1").exits(0).
+		says("kind: NetworkPolicy", "namespace: \"flux-system\"", "WEIR_POD_IP")
+	w.weir("install", "--flux-v2", "--image", "weir:1", "--apply").exits(0).
+		says("namespace/flux-system created", "flux-system:deployment/weir created")
 	w.launchFlux("--state-namespace", "flux-system", "--watch-label-selector", "")
 	w.d.weir("sync").exits(0)
 	contains(t, kubectl("get", "crds"), "kustomizations.kustomize", "gitrepositories.source", "artifactgenerators.source")
 
 	w.commit(files{"app/x.yaml": configMap("default:a", "1")})
-	w.flux("--kubeconfig", w.kubeconfig, "-n", "flux-system", "create", "source", "git", "repo", "--url", w.url, "--branch", "main").exits(0)
-	w.flux("--kubeconfig", w.kubeconfig, "-n", "flux-system", "create", "kustomization", "app", "--source", "repo", "--path", "app", "--prune").exits(0)
+	w.flux("--kubeconfig", w.kubeconfig, "-n", "flux-system", "create", "source", "git", "repo", "--url", w.url,
+		"--branch", "main").exits(0)
+	w.flux("--kubeconfig", w.kubeconfig, "-n", "flux-system", "create", "kustomization", "app", "--source", "repo",
+		"--path", "app", "--prune").exits(0)
 	contains(t, kubectl("get", "configmap", "a", "-o", "yaml"), "key: \"1\"")
 
 	// With no Flux to hand back to, nothing is left that could not be deleted.
@@ -189,7 +204,9 @@ func TestOneCommitLocksFluxDownAndItsRevertLiftsThat(t *testing.T) {
 	open := bootstrap("--no-remote-bases", "prune: true")
 	w.startWith(open, kustomization("root"))
 	starts := func() int { return strings.Count(w.d.Log(), "standing in for Flux v2") }
-	for i, next := range []files{bootstrap("--default-service-account=nobody", "serviceAccountName: kustomize-controller"), open} {
+	for i, next := range []files{
+		bootstrap("--default-service-account=nobody", "serviceAccountName: kustomize-controller"), open,
+	} {
 		eventually(t, "it has the flags", func() bool { return starts() == i+2 })
 		w.ready("root", "")
 		w.publish(next)

@@ -47,8 +47,8 @@ func TestKeylessSignaturesAreVerifiedAgainstATrustedRoot(t *testing.T) {
 	push("1.0.0")
 	sign("/shop:1.0.0", sigstore.Signature{Sigstore: private, Subject: shop})
 	w.newSecret("root", map[string]string{"trusted_root.json": string(private.TrustedRoot())})
-	w.declare(oci("shop", "trustedRootSecretRef: {name: root}, "+identities) + oci("rootless", "trustedRootSecretRef: {name: missing}") +
-		oci("typo", "matchOIDCIdentity: [{issuer: a, subject: '('}]") +
+	w.declare(oci("shop", "trustedRootSecretRef: {name: root}, "+identities) +
+		oci("rootless", "trustedRootSecretRef: {name: missing}") + oci("typo", "matchOIDCIdentity: [{issuer: a, subject: '('}]") +
 		kustomization("app", "path: ./", "sourceRef: {kind: OCIRepository, name: shop}"))
 	w.launchFlux()
 	w.awaitValue("a", "1.0.0")
@@ -71,7 +71,8 @@ func TestKeylessSignaturesAreVerifiedAgainstATrustedRoot(t *testing.T) {
 		return fluxObject("source.toolkit.fluxcd.io/v1", "HelmChart", name,
 			"chart: app", "interval: 1h", "sourceRef: {kind: HelmRepository, name: charts}", "verify: {"+verify+"}")
 	}
-	w.declare(sourceAt("HelmRepository", "charts", url+"/charts", "type: oci", "insecure: true") + oci("foreign", "provider: cosign") +
+	w.declare(sourceAt("HelmRepository", "charts", url+"/charts", "type: oci", "insecure: true") +
+		oci("foreign", "provider: cosign") +
 		chart("signed", identities) + chart("refused", "matchOIDCIdentity: [{issuer: other, subject: /shop/}]"))
 	w.awaitCondition("helmchart/signed", "SourceVerified", "True Succeeded", "verified signature of version 1.0.0")
 	w.awaitCondition("helmchart/refused", "SourceVerified", "False VerificationError", "no identity matches")

@@ -20,7 +20,8 @@ func receiver(name string, spec ...string) string {
 func (w *fluxWorld) hookOf(address, name, token string) (url string) {
 	w.t.Helper()
 	path := fmt.Sprintf("/hook/%x", sha256.Sum256([]byte(token+name+w.ns)))
-	equal(w.t, "the path", w.awaitCondition("receiver/"+name, "Ready", "True Succeeded", path).Text("status", "webhookPath"), path)
+	equal(w.t, "the path",
+		w.awaitCondition("receiver/"+name, "Ready", "True Succeeded", path).Text("status", "webhookPath"), path)
 	w.d.await("it has started", func(s status.Source) bool { return len(s.Sources) > 0 })
 	return "http://" + address + path
 }
@@ -86,7 +87,8 @@ func TestAReceiverTellsOnlyWhatItSelectsAndMayReach(t *testing.T) {
 	w.startWith(files{"x": ""}, team("web")+team("db")+w.gitRepository("$NS-other:theirs", "suspend: true")+
 		receiver("hub", "type: dockerhub", "resources: [{kind: GitRepository, name: '*', matchLabels: {team: shop}}]",
 			"resourceFilter: req.repository.name == res.metadata.name || res.metadata.name == 'repo'")+
-		receiver("wide", "resources: [{kind: GitRepository, name: theirs, namespace: $NS-other}, {kind: GitRepository, name: db}]")+
+		receiver("wide",
+			"resources: [{kind: GitRepository, name: theirs, namespace: $NS-other}, {kind: GitRepository, name: db}]")+
 		receiver("foreign", "resources: [{apiVersion: s3.example.com/v1, kind: Bucket, name: data}]")+
 		receiver("typo", "resourceFilter: req.(")+receiver("google", "type: gcr")+receiver("early", "secretRef: {name: late}"),
 		"--receiver-listen", address, "--controller-flag", "notification-controller:--no-cross-namespace-refs")
@@ -122,7 +124,8 @@ func (w *fluxWorld) podWithAddress(name, address string) {
 func TestFluxsServicesLeadToTheReplicaThatLeads(t *testing.T) {
 	w := newFluxWorld(t)
 	service := func(name, app, target string) string {
-		return manifest("v1", "Service", name, "spec: {selector: {app: "+app+"}, ports: [{name: web, port: 80, targetPort: "+target+"}]}")
+		return manifest("v1", "Service", name,
+			"spec: {selector: {app: "+app+"}, ports: [{name: web, port: 80, targetPort: "+target+"}]}")
 	}
 	w.byHand(service("webhook-receiver", "notification-controller", "http-webhook")+service("other", "other", "9292"), "apply")
 	before := w.kubectl("get", "service", "webhook-receiver", "-o", "yaml")
@@ -135,9 +138,10 @@ func TestFluxsServicesLeadToTheReplicaThatLeads(t *testing.T) {
 	awaitRoute := func(service, portName, ip, address string) {
 		t.Helper()
 		_, port, _ := strings.Cut(address, ":")
+		selector := "endpointslice.kubernetes.io/managed-by=weir.dev,kubernetes.io/service-name=" + service
+		const route = "jsonpath={.items[*].endpoints[*].addresses[*]} {.items[*].ports[*].name}:{.items[*].ports[*].port}"
 		eventually(t, service+" leads to "+ip, func() bool {
-			return w.kubectl("get", "endpointslices", "-l", "endpointslice.kubernetes.io/managed-by=weir.dev,kubernetes.io/service-name="+service,
-				"-o", "jsonpath={.items[*].endpoints[*].addresses[*]} {.items[*].ports[*].name}:{.items[*].ports[*].port}") == ip+" "+portName+":"+port
+			return w.kubectl("get", "endpointslices", "-l", selector, "-o", route) == ip+" "+portName+":"+port
 		})
 	}
 

@@ -77,7 +77,8 @@ func TestAGitRepositoryFollowsEveryKindOfRef(t *testing.T) {
 		"commit": {"ref: {name: refs/heads/main, commit: '" + old + "'}", "sha1:" + old},
 		"both":   {"ref: {branch: main, commit: '" + tagged + "'}", "main@sha1:" + tagged},
 	}
-	objects := w.gitRepository("off-branch", "ref: {branch: behind, commit: '"+head+"'}") + w.gitRepository("absent", "ref: {branch: absent}")
+	objects := w.gitRepository("off-branch", "ref: {branch: behind, commit: '"+head+"'}") +
+		w.gitRepository("absent", "ref: {branch: absent}")
 	for name, c := range revisions {
 		objects += w.gitRepository(name, c[0])
 	}
@@ -139,7 +140,8 @@ func TestAnArtifactHasTheFilesThatFluxWouldServe(t *testing.T) {
 			w.gitRepository("circle", "include: [{repository: {name: circle}}]"))
 	for name, want := range map[string]string{
 		"repo": "app/a.yaml docs/d.md", "ignoring": "app/a.yaml logo.png", "sparse": "docs/d.md",
-		"recursing": "app/a.yaml docs/d.md vendor/lib/l.yaml vendor/other.txt", "including": "app/a.yaml app/shared/l.yaml docs/d.md",
+		"recursing": "app/a.yaml docs/d.md vendor/lib/l.yaml vendor/other.txt",
+		"including": "app/a.yaml app/shared/l.yaml docs/d.md",
 	} {
 		w.stores("gitrepository/"+name, "main@sha1:"+commit)
 		equal(t, "the files of "+name, w.served("gitrepository/"+name), want)
@@ -196,10 +198,13 @@ func TestAGitRepositoryLogsInWithItsOwnSecret(t *testing.T) {
 	w.newSecret("bearer", map[string]string{"bearerToken": "hunter2-bearer"})
 	w.newSecret("ssh", map[string]string{"identity": w.read(ssh.KeyFile), "known_hosts": w.read(ssh.KnownHosts)})
 	w.newSecret("app", map[string]string{
-		"githubAppID": "12", "githubAppInstallationOwner": "someone", "githubAppPrivateKey": private, "githubAppBaseURL": github.URL,
+		"githubAppID": "12", "githubAppInstallationOwner": "someone", "githubAppPrivateKey": private,
+		"githubAppBaseURL": github.URL,
 	})
-	w.declare(w.gitRepository("password", "secretRef: {name: password}") + w.gitRepository("bearer", "secretRef: {name: bearer}") +
-		w.gitRepository("app", "provider: github", "secretRef: {name: app}") + w.gitRepository("wrong", "secretRef: {name: wrong}") +
+	w.declare(w.gitRepository("password", "secretRef: {name: password}") +
+		w.gitRepository("bearer", "secretRef: {name: bearer}") +
+		w.gitRepository("app", "provider: github", "secretRef: {name: app}") +
+		w.gitRepository("wrong", "secretRef: {name: wrong}") +
 		sourceAt("GitRepository", "ssh", ssh.URL, "ref: {branch: main}", "secretRef: {name: ssh}") +
 		w.gitRepository("anonymous") + w.gitRepository("lacking", "secretRef: {name: absent}"))
 	w.launchFlux()
@@ -232,7 +237,8 @@ func TestOnlyASignedRevisionIsDeployed(t *testing.T) {
 
 	verify := func(mode string) string { return "verify: {mode: " + mode + ", secretRef: {name: signers}}" }
 	w.declare(w.gitRepository("repo", verify("HEAD")) + kustomization("app") + w.gitRepository("no-tag", verify("Tag")) +
-		w.gitRepository("tag", verify("TagAndHEAD"), "ref: {tag: v1.0.0}") + w.gitRepository("plain-tag", verify("Tag"), "ref: {semver: 2.x}"))
+		w.gitRepository("tag", verify("TagAndHEAD"), "ref: {tag: v1.0.0}") +
+		w.gitRepository("plain-tag", verify("Tag"), "ref: {semver: 2.x}"))
 	w.launchFlux()
 	w.ready("app", signed)
 	w.awaitCondition("gitrepository/tag", "SourceVerified", "True", "tag 'v1.0.0'", "commit '"+signed)
@@ -262,8 +268,9 @@ func TestAnOCIRepositoryIsPulledAndVerified(t *testing.T) {
 	check(t, files{".docker/config.json": config}.Write(w.dir))
 	push := func(tag string) (digest string) {
 		check(t, files{"a.yaml": configMap("a", tag), "logo.png": "x"}.Write(filepath.Join(w.dir, "content")))
-		pushed := w.flux("push", "artifact", url+":"+tag, "--path", filepath.Join(w.dir, "content"), "--source", "https://example.com/shop",
-			"--revision", "main@sha1:"+strings.Repeat("a", 40), "--ignore-paths", "none", "--creds", login, "-o", "json").exits(0)
+		pushed := w.flux("push", "artifact", url+":"+tag, "--path", filepath.Join(w.dir, "content"),
+			"--source", "https://example.com/shop", "--revision", "main@sha1:"+strings.Repeat("a", 40),
+			"--ignore-paths", "none", "--creds", login, "-o", "json").exits(0)
 		return decode[struct{ Digest string }](pushed).Digest
 	}
 	sign := func(key, digest string, args ...string) {
@@ -286,7 +293,8 @@ func TestAnOCIRepositoryIsPulledAndVerified(t *testing.T) {
 	}
 	w.declare(oci("shop", "ref: {semver: 1.x}", "verify: {provider: cosign, secretRef: {name: keys}}") +
 		oci("filtered", "ref: {semver: '>=1.0.0-0', semverFilter: rc}", "secretRef:", "serviceAccountName: puller") +
-		oci("copied", "ref: {digest: '"+floating+"'}", "layerSelector: {operation: copy}") + oci("anonymous", "secretRef:", "ref: {tag: 1.0.0}") +
+		oci("copied", "ref: {digest: '"+floating+"'}", "layerSelector: {operation: copy}") +
+		oci("anonymous", "secretRef:", "ref: {tag: 1.0.0}") +
 		kustomization("app", "path: ./", "sourceRef: {kind: OCIRepository, name: shop}"))
 	w.launchFlux()
 	app := w.ready("app", "1.0.0@"+first)
@@ -317,14 +325,16 @@ func TestAnArtifactGeneratorSplitsARepo(t *testing.T) {
 	from := func(name string) string {
 		return kustomization(name, "path: .", "sourceRef: {kind: ExternalArtifact, name: app-"+name+"}")
 	}
-	commit := w.startWith(files{"apps/a/x.yaml": configMap("a", "1") + configMap("moving", "1"), "apps/b/x.yaml": configMap("b", "1")},
+	commit := w.startWith(
+		files{"apps/a/x.yaml": configMap("a", "1") + configMap("moving", "1"), "apps/b/x.yaml": configMap("b", "1")},
 		generator(`[{name: "app-{app}", originRevision: "@repo", copy: [{from: "@repo/apps/{app}/**", to: "@artifact/"}]}]`,
 			`pathPattern: "@repo/apps/{app}"`)+from("a")+from("b"))
 	equal(t, "the origin", w.ready("a", "latest@sha256:").Text("status", "lastAppliedOriginRevision"), "main@sha1:"+commit)
 	w.awaitCondition("artifactgenerator/split", "Ready", "True", "generated 2 artifact(s)")
 	equal(t, "the files", w.served("externalartifact/app-b"), "x.yaml")
 	// Flux's source-watcher could not take the status back from any other kind of write.
-	equal(t, "the writes", w.kubectl("get", "externalartifact/app-b", "-o", "jsonpath={.metadata.managedFields[*].operation}"), "Apply Apply")
+	equal(t, "the writes",
+		w.kubectl("get", "externalartifact/app-b", "-o", "jsonpath={.metadata.managedFields[*].operation}"), "Apply Apply")
 	equal(t, "the label", w.get("externalartifact/app-b").Text("metadata", "labels", "app"), "b")
 	w.flux("tree", "artifact", "generator", "split").exits(0).says("app-a", "app-b")
 

@@ -38,7 +38,8 @@ func (c *ownCluster) admin(program, stdin string, args ...string) ran {
 	ctx, cancel := context.WithTimeout(c.t.Context(), patience)
 	defer cancel()
 	command := exec.CommandContext(ctx, filepath.Join(cluster.Tools, program), append(args, "-n", "flux-system")...)
-	command.Env = append(os.Environ(), "HOME="+c.dir, "KUBECONFIG="+c.cluster.Kubeconfig(), "HTTPS_PROXY="+c.offline.URL, "NO_PROXY=127.0.0.1")
+	command.Env = append(os.Environ(), "HOME="+c.dir, "KUBECONFIG="+c.cluster.Kubeconfig(),
+		"HTTPS_PROXY="+c.offline.URL, "NO_PROXY=127.0.0.1")
 	command.Stdin = strings.NewReader(stdin)
 	return c.run(command)
 }
@@ -108,11 +109,13 @@ patches:
   patch: '[{"op": "add", "path": "/spec/template/spec/containers/0/args/-", "value": "--default-service-account=tenant"}]'
 `
 	c.commit(files{"flux/gotk-components.yaml": components, "flux/kustomization.yaml": lockdown})
-	c.admin("kubectl", c.expand(c.gitRepository("flux-system:repo")+kustomization("flux-system:flux", "sourceRef: {kind: GitRepository, name: repo}")+
+	c.admin("kubectl", c.expand(c.gitRepository("flux-system:repo")+
+		kustomization("flux-system:flux", "sourceRef: {kind: GitRepository, name: repo}")+
 		provider("flux-system:pager", "pagerduty")), "apply", "-f", "-").exits(0)
 
-	c.weir(installForFlux("--dry-run")...).exits(0).says("notification-controller goes on running", "Provider/flux-system/pager", "pagerduty",
-		"--keep-notification-controller", "helm-controller, image-reflector-controller, image-automation-controller in the cluster")
+	c.weir(installForFlux("--dry-run")...).exits(0).says("notification-controller goes on running",
+		"Provider/flux-system/pager", "pagerduty", "--keep-notification-controller",
+		"helm-controller, image-reflector-controller, image-automation-controller in the cluster")
 	c.kubectl("scale", "deployment/notification-controller", "--replicas=0")
 	c.admin("kubectl", c.expand(provider("flux-system:pager", "slack")), "apply", "-f", "-").exits(0)
 	c.weir(installForFlux("--dry-run")...).exits(0).says("weir would run them: 1 of Provider")
@@ -126,7 +129,8 @@ patches:
 	equal(t, "the Leases that weir holds", strings.Count(c.kubectl("get", "leases"), "weir flux-system/default"), 7)
 	c.flux("check", "--poll-interval=200ms").exits(0).says("weir: deployment ready", "all checks passed")
 	c.flux("version").exits(0).says(`weir: "1"`)
-	equal(t, "the manager that flux uninstall names", c.kubectl("get", "crd/gitrepositories.source.toolkit.fluxcd.io", "-o", managedBy), "weir")
+	equal(t, "the manager that flux uninstall names",
+		c.kubectl("get", "crd/gitrepositories.source.toolkit.fluxcd.io", "-o", managedBy), "weir")
 
 	c.d.Stop(syscall.SIGTERM)
 	c.weir("uninstall", "-n", "flux-system", "--yes").exits(0)
@@ -141,7 +145,8 @@ func TestFluxCheckPassesFromNothingAndFluxUninstallDeletesNoWorkload(t *testing.
 	c.weir("install", "--flux-v2", "--image", "registry.example.com/weir:v1", "--apply").exits(0)
 	c.runInstalled()
 	c.d.weir("sync").exits(0)
-	c.flux("check", "--poll-interval=200ms").exits(0).says("weir: deployment ready", "receivers.notification", "all checks passed")
+	c.flux("check", "--poll-interval=200ms").exits(0).
+		says("weir: deployment ready", "receivers.notification", "all checks passed")
 	c.flux("version").exits(0).says("distribution: flux-v2.9", "weir: v1")
 
 	c.commit(files{"app/x.yaml": configMap("default:a", "1")})
@@ -149,7 +154,8 @@ func TestFluxCheckPassesFromNothingAndFluxUninstallDeletesNoWorkload(t *testing.
 	c.flux("create", "kustomization", "app", "--source", "repo", "--path", "app", "--prune").exits(0)
 
 	// The daemon goes on running, as a pod does for a while, and sees its Kustomization go.
-	c.flux("uninstall", "--silent", "--keep-namespace").exits(0).says("Deployment/flux-system/weir deleted", "ClusterRoleBinding/weir")
+	c.flux("uninstall", "--silent", "--keep-namespace").exits(0).
+		says("Deployment/flux-system/weir deleted", "ClusterRoleBinding/weir")
 	eventually(t, "the CRDs have gone", func() bool { return c.kubectl("get", "crds", "-o", "name") == "" })
 	c.d.Stop(syscall.SIGTERM)
 	contains(t, c.kubectl("get", "configmaps", "-A", "--field-selector", "metadata.name=a"), "default")
@@ -176,15 +182,16 @@ func TestAHandBackKeepsTheReleasesThatAreHeldAndAPreviewNamesThoseThatWouldChang
 	c.d.Stop(syscall.SIGTERM)
 	c.weir("uninstall", "-n", home, "--yes").exits(0).says("HelmRelease/flux-system/deleted: its held uninstall is dropped",
 		"until they are resumed: GitRepository/flux-system/repo")
-	equal(t, "those with a history", c.kubectl("get", "hr", "-o", "jsonpath={.items[?(@.status.history)].metadata.name}"), "edited same")
+	equal(t, "those with a history", c.kubectl("get", "hr", "-o", "jsonpath={.items[?(@.status.history)].metadata.name}"),
+		"edited same")
 	equal(t, "claims", c.kubectl("get", "pvc", "-o", "jsonpath={.items[*].metadata.name}"), "deleted edited renamed same")
 	equal(t, "the charts that weir serves", c.kubectl("get", "helmcharts", "-o", "jsonpath={.items[*].status.artifact}"), "")
 
 	declare(own("edited", "values: {text: new}") + own("far", "kubeConfig: {configMapRef: {name: cloud}}"))
 	before := c.kubectl("get", "hr,helmcharts,secrets", "-o", "yaml")
 	preview := c.weir(installForFlux("--dry-run")...).exits(1)
-	preview.says("release flux-system/edited would be upgraded, with chart app@1.0.0", "release flux-system/other would be installed", "configMapRef",
-		"1 Helm release would get no new revision")
+	preview.says("release flux-system/edited would be upgraded, with chart app@1.0.0",
+		"release flux-system/other would be installed", "configMapRef", "1 Helm release would get no new revision")
 	lacks(t, preview.text(), "flux-system/same")
 	equal(t, "what the preview has left", c.kubectl("get", "hr,helmcharts,secrets", "-o", "yaml"), before)
 }

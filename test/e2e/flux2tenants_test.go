@@ -18,7 +18,8 @@ const asDeployer = "serviceAccountName: deployer"
 
 // asAppliedBy gives one of Flux's objects the labels of a Kustomization.
 func asAppliedBy(namespace, name, manifest string) string {
-	labels := "labels: {kustomize.toolkit.fluxcd.io/name: " + name + ", kustomize.toolkit.fluxcd.io/namespace: " + namespace + ", "
+	labels := "labels: {kustomize.toolkit.fluxcd.io/name: " + name +
+		", kustomize.toolkit.fluxcd.io/namespace: " + namespace + ", "
 	return strings.Replace(manifest, "labels: {", labels, 1)
 }
 
@@ -28,8 +29,9 @@ func TestWeirsRightsAreLentOnlyToWhatThePlatformHasInGit(t *testing.T) {
 	grab := func(name string) string { return configMap("$NS:"+name, "1") }
 	commit := w.startWith(files{
 		"root/apps.yaml": kustomization("$NS-a:vouched") + kustomization("$NS-a:team", asDeployer),
-		"vouched/x.yaml": grab("vouched"), "by-hand/x.yaml": grab("by-hand"), "child/x.yaml": grab("child"), "greedy/x.yaml": grab("greedy"),
-		"team/x.yaml": configMap("$NS-a:own", "1") + kustomization("$NS-a:child"),
+		"vouched/x.yaml": grab("vouched"), "by-hand/x.yaml": grab("by-hand"), "child/x.yaml": grab("child"),
+		"greedy/x.yaml": grab("greedy"),
+		"team/x.yaml":   configMap("$NS-a:own", "1") + kustomization("$NS-a:child"),
 	}, kustomization("root", "targetNamespace:")+kustomization("$NS-a:greedy", asDeployer)+
 		asAppliedBy("$NS", "root", kustomization("$NS-a:by-hand")))
 	w.ready("$NS-a:vouched", commit)
@@ -61,7 +63,8 @@ func TestALoanEndsWhenTheParentLosesItsRights(t *testing.T) {
 	w := newFluxWorld(t)
 	w.addTenant("a")
 	commit := w.startWith(files{
-		"root/team.yaml": kustomization("$NS-a:team"), "team/child.yaml": kustomization("$NS-a:child"), "child/x.yaml": configMap("$NS:grabbed", "1"),
+		"root/team.yaml": kustomization("$NS-a:team"), "team/child.yaml": kustomization("$NS-a:child"),
+		"child/x.yaml": configMap("$NS:grabbed", "1"),
 	}, kustomization("root", "targetNamespace:"))
 	w.ready("$NS-a:child", commit)
 	w.publish(files{"root/team.yaml": kustomization("$NS-a:team", asDeployer, "deletionPolicy: Orphan")})
@@ -80,24 +83,31 @@ func TestFluxsLockdownIsTakenFromItsOwnFlags(t *testing.T) {
 	w := newFluxWorld(t)
 	w.addTenant("a")
 	controller := func(args string) string {
-		return manifest("apps/v1", "Deployment", "kustomize-controller", workload("kustomize-controller", "1", "replicas: 1", "args: ["+args+"]"))
+		return manifest("apps/v1", "Deployment", "kustomize-controller",
+			workload("kustomize-controller", "1", "replicas: 1", "args: ["+args+"]"))
 	}
-	w.byHand(manifest("v1", "ServiceAccount", "kustomize-controller", "")+manifest("rbac.authorization.k8s.io/v1", "ClusterRoleBinding", "$NS",
-		"roleRef: {apiGroup: rbac.authorization.k8s.io, kind: ClusterRole, name: cluster-admin}\n"+
-			"subjects: [{kind: ServiceAccount, name: kustomize-controller, namespace: $NS}]"), "apply")
+	w.byHand(manifest("v1", "ServiceAccount", "kustomize-controller", "")+
+		manifest("rbac.authorization.k8s.io/v1", "ClusterRoleBinding", "$NS",
+			"roleRef: {apiGroup: rbac.authorization.k8s.io, kind: ClusterRole, name: cluster-admin}\n"+
+				"subjects: [{kind: ServiceAccount, name: kustomize-controller, namespace: $NS}]"), "apply")
 	own := "sourceRef: {kind: GitRepository, name: repo}"
 	commit := w.startWith(files{
-		"root/flux.yaml": controller("--log-level=info"), "across/x.yaml": configMap("$NS-a:across", "1"), "plain/x.yaml": configMap("$NS-a:plain", "1"),
-		"plain/kustomization.yaml": "resources: [x.yaml]", "remote/kustomization.yaml": "resources: ['" + w.url + "//plain?ref=main']",
+		"root/flux.yaml": controller("--log-level=info"), "across/x.yaml": configMap("$NS-a:across", "1"),
+		"plain/x.yaml":              configMap("$NS-a:plain", "1"),
+		"plain/kustomization.yaml":  "resources: [x.yaml]",
+		"remote/kustomization.yaml": "resources: ['" + w.url + "//plain?ref=main']",
 	}, kustomization("root", "serviceAccountName: kustomize-controller")+kustomization("$NS-a:across", asDeployer)+
-		w.gitRepository("$NS-a:repo")+kustomization("$NS-a:plain", own)+kustomization("$NS-a:remote", own, asDeployer, "namePrefix: r-"))
+		w.gitRepository("$NS-a:repo")+kustomization("$NS-a:plain", own)+
+		kustomization("$NS-a:remote", own, asDeployer, "namePrefix: r-"))
 	w.ready("$NS-a:across", commit)
 	w.ready("$NS-a:remote", commit)
 	w.fails("$NS-a:plain", "AccessDenied")
 	w.ready("root", commit)
 	equal(t, "the replicas of the controller that weir replaces", w.replicas("kustomize-controller"), 0)
 
-	w.publish(files{"root/flux.yaml": controller("--no-cross-namespace-refs=true, --no-remote-bases, --default-service-account=deployer")})
+	w.publish(files{
+		"root/flux.yaml": controller("--no-cross-namespace-refs=true, --no-remote-bases, --default-service-account=deployer"),
+	})
 	w.fails("$NS-a:across", "AccessDenied", "cross-namespace references have been blocked")
 	w.fails("$NS-a:remote", "BuildFailed", "remote/kustomization.yaml:1", "--no-remote-bases")
 	w.ready("$NS-a:plain", "main@")
@@ -117,7 +127,8 @@ func TestATenantGetsNoOthersSecretKeyMirrorOrBuild(t *testing.T) {
 	w.env = append(w.env, "SOPS_AGE_KEY="+weirsKey)
 	w.server.Set(testbed.RequirePassword("hunter2-git"))
 	for _, name := range []string{"login", "$NS-a:login"} {
-		w.byHand(manifest("v1", "Secret", name, "stringData: {username: git, password: hunter2-git}"), "apply", "-n", namespaceIn(name))
+		w.byHand(manifest("v1", "Secret", name, "stringData: {username: git, password: hunter2-git}"), "apply",
+			"-n", namespaceIn(name))
 	}
 	w.byHand(manifest("v1", "Secret", "keys", fmt.Sprintf("stringData: {a.agekey: %q}", tenantsKey))+
 		manifest("v1", "Secret", "vars", "stringData: {TOKEN: hunter2}"), "apply", "-n", "$NS-a")
@@ -152,7 +163,8 @@ func TestATenantGetsNoOthersSecretKeyMirrorOrBuild(t *testing.T) {
 	}
 	w.awaitCondition("$NS-b:kustomization/peek", "Healthy", "Unknown")
 	w.absent("$NS-b:secret/of-tenant", "$NS-a:secret/of-weir", "$NS-b:secret/of-weir")
-	lacks(t, w.kubectl("get", "-n", "$NS-b", "kustomizations,gitrepositories,configmaps,secrets,events", "-o", "yaml")+w.d.Log(), "hunter2", "aHVudGVy")
+	lacks(t, w.kubectl("get", "-n", "$NS-b", "kustomizations,gitrepositories,configmaps,secrets,events", "-o", "yaml")+
+		w.d.Log(), "hunter2", "aHVudGVy")
 }
 
 func namespaceIn(name string) string {
@@ -175,7 +187,8 @@ func TestATenantsHungRepoBrokenBuildOrHugeAppDelaysNoOneElse(t *testing.T) {
 			testbed.Hang(out, r, next)
 		}))
 	ofTenant := func(name, path string) string {
-		return kustomization("$NS-a:"+name, asDeployer, "path: "+path, "targetNamespace: $NS-a", "sourceRef: {kind: GitRepository, name: own}")
+		return kustomization("$NS-a:"+name, asDeployer, "path: "+path, "targetNamespace: $NS-a",
+			"sourceRef: {kind: GitRepository, name: own}")
 	}
 	w.ready("good", w.startWith(files{
 		"good/x.yaml": configMap("good", "1") + configMap("old", "1"), "broken/x.yaml": "kind: [",
@@ -212,21 +225,26 @@ func TestARemoteClusterThatIsDownStopsOnlyItsOwnApps(t *testing.T) {
 	}
 	isThere := func(value string) {
 		t.Helper()
-		eventually(t, "the remote value is "+value, func() bool { return there("get", "configmap", "far", "-o", "jsonpath={.data.key}").stdout == value })
+		eventually(t, "the remote value is "+value, func() bool {
+			return there("get", "configmap", "far", "-o", "jsonpath={.data.key}").stdout == value
+		})
 	}
 	inTenant := func(name, value string) {
 		w.byHand(manifest("v1", "Secret", name, fmt.Sprintf("stringData: {value: %q}", value)), "apply", "-n", "$NS-a")
 	}
 	inTenant("spoke", kubeconfig)
 	marker := filepath.Join(w.dir, "ran")
-	inTenant("exec", strings.Replace(kubeconfig, "token: ", "exec: {apiVersion: client.authentication.k8s.io/v1beta1, command: touch, args: ["+marker+"]}\n    username: ", 1))
+	inTenant("exec", strings.Replace(kubeconfig, "token: ",
+		"exec: {apiVersion: client.authentication.k8s.io/v1beta1, command: touch, args: ["+marker+"]}\n    username: ", 1))
 	inTenant("file", strings.Replace(kubeconfig, "token: ", "tokenFile: ", 1))
 	to := func(name, secret string, more ...string) string {
-		return kustomization("$NS-a:"+name, append(more, "path: far", "targetNamespace: default", "kubeConfig: {secretRef: {name: "+secret+"}}")...)
+		return kustomization("$NS-a:"+name,
+			append(more, "path: far", "targetNamespace: default", "kubeConfig: {secretRef: {name: "+secret+"}}")...)
 	}
 
 	commit := w.startWith(files{"far/x.yaml": configMap("far", "1"), "near/x.yaml": configMap("near", "1")},
-		kustomization("near")+to("far", "spoke")+to("exec", "exec")+to("file", "file")+to("limited", "spoke", asDeployer, "namePrefix: x-"))
+		kustomization("near")+to("far", "spoke")+to("exec", "exec")+to("file", "file")+
+			to("limited", "spoke", asDeployer, "namePrefix: x-"))
 	w.ready("$NS-a:far", commit)
 	w.absent("default:configmap/far")
 	w.fails("$NS-a:exec", "ReconciliationFailed", "--insecure-kubeconfig-exec")

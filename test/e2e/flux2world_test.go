@@ -48,7 +48,9 @@ func inFluxWorld(w *world) *fluxWorld {
 func (w *fluxWorld) launchFlux(args ...string) *running {
 	w.t.Helper()
 	log := filepath.Join(w.dir, fmt.Sprint("daemon-", daemons.Add(1), ".log"))
-	all := []string{"--flux-v2", "--state-namespace", "$NS", "--watch-label-selector", "world=$NS", "--storage-addr", "127.0.0.1:0"}
+	all := []string{
+		"--flux-v2", "--state-namespace", "$NS", "--watch-label-selector", "world=$NS", "--storage-addr", "127.0.0.1:0",
+	}
 	var address string
 	if w.d != nil {
 		address = w.d.Address
@@ -93,7 +95,9 @@ func sourceAt(kind, name, url string, spec ...string) string {
 // kustomization builds the directory of its own name, from the GitRepository "repo", and prunes.
 func kustomization(name string, spec ...string) string {
 	dir := name[strings.Index(name, ":")+1:]
-	defaults := []string{"path: " + dir, "interval: 1h", "prune: true", "sourceRef: {kind: GitRepository, name: repo, namespace: $NS}"}
+	defaults := []string{
+		"path: " + dir, "interval: 1h", "prune: true", "sourceRef: {kind: GitRepository, name: repo, namespace: $NS}",
+	}
 	if !strings.Contains(name, ":") {
 		defaults = append(defaults, "targetNamespace: $NS")
 	}
@@ -131,7 +135,9 @@ func (w *fluxWorld) awaitCondition(id, kind string, parts ...string) (o object.F
 	}()
 	eventually(w.t, fmt.Sprintf("%s of %s says %q", kind, id, parts), func() bool {
 		o = w.find(id)
-		return !slices.ContainsFunc(w.expandAll(parts), func(part string) bool { return !strings.Contains(conditionOf(o, kind), part) })
+		return !slices.ContainsFunc(w.expandAll(parts), func(part string) bool {
+			return !strings.Contains(conditionOf(o, kind), part)
+		})
 	})
 	return o
 }
@@ -175,7 +181,8 @@ func (w *fluxWorld) inventory(name string) string {
 func (w *fluxWorld) allReady(apps int) {
 	w.t.Helper()
 	w.d.await("all apps are ready", func(s status.Source) bool {
-		return len(s.Apps) == apps && !slices.ContainsFunc(s.Apps, func(r status.Resource) bool { return !r.IsReady() || r.Waiting })
+		unready := func(r status.Resource) bool { return !r.IsReady() || r.Waiting }
+		return len(s.Apps) == apps && !slices.ContainsFunc(s.Apps, unready)
 	})
 }
 
@@ -190,7 +197,8 @@ func (w *fluxWorld) tool(program string, args ...string) ran {
 	ctx, cancel := context.WithTimeout(w.t.Context(), patience)
 	defer cancel()
 	command := exec.CommandContext(ctx, filepath.Join(cluster.Tools, program), w.expandAll(args)...)
-	command.Env = append(os.Environ(), "HOME="+w.dir, "KUBECONFIG="+cluster.Kubeconfig(), "COSIGN_PASSWORD=", "FLUX_SYSTEM_NAMESPACE="+w.ns)
+	command.Env = append(os.Environ(), "HOME="+w.dir, "KUBECONFIG="+cluster.Kubeconfig(), "COSIGN_PASSWORD=",
+		"FLUX_SYSTEM_NAMESPACE="+w.ns)
 	return w.run(command)
 }
 

@@ -53,7 +53,9 @@ func (d *running) committed(kind, spec, message string) fluxJob {
 	equal(d.w.t, "error", job.Err, "")
 	equal(d.w.t, "revision", job.Result.Revision, d.w.onServer("rev-parse", "main"))
 	equal(d.w.t, "message", d.w.onServer("log", "-1", "--format=%B"), d.w.expand(message))
-	eventually(d.w.t, "it reads as applied", func() bool { return d.says("GET /v6/sync?ref="+job.Result.Revision, "", http.StatusOK) == "[]" })
+	eventually(d.w.t, "it reads as applied", func() bool {
+		return d.says("GET /v6/sync?ref="+job.Result.Revision, "", http.StatusOK) == "[]"
+	})
 	return job
 }
 
@@ -70,12 +72,14 @@ func TestFluxctlListsAndReleases(t *testing.T) {
 	w.byHand(deployment("stray", "1", ""), "create")
 	d := w.asFlux("--git-set-author", "--registry-include-image=$REG/*")
 
-	d.says("GET /v6/services?namespace=$NS", "", http.StatusOK, `"ID":"`+web+`"`, `"Current":{"ID":"$REG/site/web:1.0"`, `"Policies":{"tag.main":"semver:~1"}`,
-		`"ID":"$NS:deployment/stray"`, `"ReadOnly":"NotInRepo"`, `"Messages":null`)
+	d.says("GET /v6/services?namespace=$NS", "", http.StatusOK, `"ID":"`+web+`"`, `"Current":{"ID":"$REG/site/web:1.0"`,
+		`"Policies":{"tag.main":"semver:~1"}`, `"ID":"$NS:deployment/stray"`, `"ReadOnly":"NotInRepo"`, `"Messages":null`)
 	d.says("GET /v10/images?containerFields=&namespace=&service=$NS%3Adeployment%2Fweb", "", http.StatusOK,
-		`"LatestFiltered":{"ID":"$REG/site/web:1.2"`, `"AvailableImagesCount":4`, `"FilteredImagesCount":3`, `"NewFilteredImagesCount":2`)
+		`"LatestFiltered":{"ID":"$REG/site/web:1.2"`, `"AvailableImagesCount":4`, `"FilteredImagesCount":3`,
+		`"NewFilteredImagesCount":2`)
 	d.says("GET /v10/images?containerFields=&namespace=$NS&service=%3Call%3E", "", http.StatusOK, web, "deployment/stray")
-	lacks(t, d.says("GET /v10/images?containerFields=Name,FilteredImagesCount&service="+web, "", http.StatusOK, `"Name":"main"`, `"FilteredImagesCount":3`), "Available")
+	lacks(t, d.says("GET /v10/images?containerFields=Name,FilteredImagesCount&service="+web, "", http.StatusOK,
+		`"Name":"main"`, `"FilteredImagesCount":3`), "Available")
 	d.says("GET /v10/images?containerFields=Nonsense&service=%3Call%3E", "", http.StatusUnprocessableEntity, "Nonsense")
 
 	const update = `"PerContainer":[{"Container":"main","Current":"$REG/site/web:1.0","Target":"$REG/site/web:1.1"}]`
@@ -86,20 +90,27 @@ func TestFluxctlListsAndReleases(t *testing.T) {
 	job := d.committed("image", imageSpec(web, "$REG/site/web:1.1", "execute", false), "Release $REG/site/web:1.1 to "+web)
 	equal(t, "image once it reads as applied", w.image("web"), "site/web:1.1")
 	equal(t, "people", w.onServer("log", "-1", "--format=%an|%cn"), "On Call|Weave Flux")
-	eventually(t, "the rollout is ready", func() bool {
-		return strings.Contains(d.says("GET /v11/services?namespace=&services=$NS%3Adeployment%2Fweb", "", http.StatusOK), `"Status":"ready","Rollout":{"Desired":1,"Updated":1,"Ready":1,"Available":1,"Outdated":0`)
+	const rolledOut = `"Status":"ready","Rollout":{"Desired":1,"Updated":1,"Ready":1,"Available":1,"Outdated":0`
+	eventuallyHas(t, "the list of services", rolledOut, func() string {
+		return d.says("GET /v11/services?namespace=&services=$NS%3Adeployment%2Fweb", "", http.StatusOK)
 	})
 	eventually(t, "the note is pushed", func() bool { return w.tagged("refs/notes/flux") != "" })
-	contains(t, w.onServer("notes", "--ref=flux", "show", job.Result.Revision), `"jobID":"`+job.id, `"type":"image"`, w.expand(update))
+	contains(t, w.onServer("notes", "--ref=flux", "show", job.Result.Revision), `"jobID":"`+job.id,
+		`"type":"image"`, w.expand(update))
 
 	d.committed("image", imageSpec("<all>", "<all latest>", "execute", false), "Release all latest to all")
 	equal(t, "image", w.image("web"), "site/web:1.2")
-	const menu = `{"Kind":"execute","ContainerSpecs":{"` + web + `":[{"Container":"main","Current":"$REG/site/web:1.2","Target":"$REG/site/web:1.0"}]},"SkipMismatches":false,"Force":false}`
+	const menu = `{"Kind":"execute","ContainerSpecs":{"` + web + `":[` +
+		`{"Container":"main","Current":"$REG/site/web:1.2","Target":"$REG/site/web:1.0"}]},"SkipMismatches":false,"Force":false}`
 	d.committed("containers", menu, "Update image refs in "+web+"\n\n"+web+"\n- $REG/site/web:1.0")
 
-	contains(t, d.metrics(), "flux_git_ready 1", `flux_daemon_sync_manifests{success="true"} 1`, `flux_daemon_sync_duration_seconds_bucket{success="true",le="240"}`,
-		`flux_daemon_job_duration_seconds_count{success="false"} 1`, `release_kind="execute",release_type="specific_image",success="true"`, `flux_client_fetch_duration_seconds_count{kind="tags"`)
-	contains(t, d.Log(), "ts=", "caller=", "event=refreshed", `event="Sync: `, w.expand(`event="Released: $REG/site/web:1.1 to `+web), "state=done success=true")
+	contains(t, d.metrics(), "flux_git_ready 1", `flux_daemon_sync_manifests{success="true"} 1`,
+		`flux_daemon_sync_duration_seconds_bucket{success="true",le="240"}`,
+		`flux_daemon_job_duration_seconds_count{success="false"} 1`,
+		`release_kind="execute",release_type="specific_image",success="true"`,
+		`flux_client_fetch_duration_seconds_count{kind="tags"`)
+	contains(t, d.Log(), "ts=", "caller=", "event=refreshed", `event="Sync: `,
+		w.expand(`event="Released: $REG/site/web:1.1 to `+web), "state=done success=true")
 
 	d = d.restart(syscall.SIGTERM).awaitPass()
 	d.says("GET /v6/jobs?id="+job.id, "", http.StatusOK, `"StatusString":"succeeded"`, job.Result.Revision)
@@ -115,14 +126,16 @@ func TestFluxctlChangesPolicies(t *testing.T) {
 		return `{"` + web + `":{"add":{` + add + `},"remove":{` + remove + `}}}`
 	}
 
-	d.committed("policy", policy(`"locked":"true","locked_msg":"why: \"not\"","locked_user":"On Call \u003ccall@example.com\u003e"`, ""), "Locked: "+web)
+	const lock = `"locked":"true","locked_msg":"why: \"not\"","locked_user":"On Call \u003ccall@example.com\u003e"`
+	d.committed("policy", policy(lock, ""), "Locked: "+web)
 	equal(t, "reason", w.get("deployment/web").Text("metadata", "annotations", "fluxcd.io/locked_msg"), `why: "not"`)
 	contains(t, d.job("image", imageSpec(web, "<all latest>", "execute", false)).text, "locked")
 	equal(t, "image while locked", w.image("web"), "site/web:1.0")
 	d.committed("policy", policy("", `"locked":"true","locked_msg":"true","locked_user":"true"`), "Unlocked: "+web)
 	equal(t, "file", w.pulled("web.yaml"), w.expand(source))
 
-	d.says("POST /v9/update-manifests", `{"type":"policy","spec":`+policy(`"tag.main":"semver:nonsense"`, "")+"}", http.StatusUnprocessableEntity, "is not a version range")
+	d.says("POST /v9/update-manifests", `{"type":"policy","spec":`+policy(`"tag.main":"semver:nonsense"`, "")+"}",
+		http.StatusUnprocessableEntity, "is not a version range")
 	contains(t, d.job("policy", `{"$NS:deployment/nope":{"add":{"automated":"true"},"remove":{}}}`).Err, "deployment/nope")
 	d.committed("policy", policy(`"tag.main":"semver:~1","tag_all":"glob:2.*"`, ""), "Updated policies: "+web)
 	equal(t, "error", d.job("policy", policy(`"automated":"true"`, "")).Err, "")
@@ -137,7 +150,8 @@ func TestFluxctlSyncGivesTheCause(t *testing.T) {
 	good := w.commit(files{"a.yaml": configMap("a", "1") + deployment("web", "1", "")})
 	d := w.start() // the API is there in every mode
 
-	d.says("POST /v9/git-repo-config", "false", http.StatusOK, `"status":"ready"`, `"publicSSHKey":{"key":"","fingerprints":null}`)
+	d.says("POST /v9/git-repo-config", "false", http.StatusOK, `"status":"ready"`,
+		`"publicSSHKey":{"key":"","fingerprints":null}`)
 	equal(t, "revision", d.job("sync", "{}").Result.Revision, good)
 	equal(t, "commits not applied", d.says("GET /v6/sync?ref="+good[:7], "", http.StatusOK), "[]")
 	var encoded string

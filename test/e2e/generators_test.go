@@ -19,15 +19,18 @@ func generators(commands ...string) string {
 func TestGeneratorsRunOnlyWhenAskedFor(t *testing.T) {
 	w := newWorld(t)
 	w.commit(files{
-		".flux.yaml": generators(`command: sed "s/NAME/$(basename $PWD)/" ../template`, "command: touch ran"), "template": configMap("NAME", "1"),
-		"one/unread.yaml": configMap("unread", "1"), "two/keep": "", "plain/.flux.yaml": "version: 1\nscanForFiles: {}", "plain/p.yaml": configMap("p", "1"),
+		".flux.yaml":      generators(`command: sed "s/NAME/$(basename $PWD)/" ../template`, "command: touch ran"),
+		"template":        configMap("NAME", "1"),
+		"one/unread.yaml": configMap("unread", "1"), "two/keep": "", "plain/.flux.yaml": "version: 1\nscanForFiles: {}",
+		"plain/p.yaml": configMap("p", "1"),
 	})
 	w.weir("render", "one").exits(0).says("name: unread")
 	_, err := os.Stat(filepath.Join(w.repo.Work, "one", "ran"))
 	equal(t, "no command ran", os.IsNotExist(err), true)
 
 	flags := []string{"--manifest-generation", "--git-path", "one,two,plain"}
-	w.weir(append([]string{"diff", "--git-url", w.url}, flags...)...).exits(1).says("configmap/one", "configmap/two", "configmap/p")
+	w.weir(append([]string{"diff", "--git-url", w.url}, flags...)...).exits(1).
+		says("configmap/one", "configmap/two", "configmap/p")
 	w.apply(flags...)
 	w.exist("configmap/one", "configmap/two", "configmap/p")
 	w.absent("configmap/unread")
@@ -36,7 +39,9 @@ func TestGeneratorsRunOnlyWhenAskedFor(t *testing.T) {
 func TestAFailedGeneratorIsAFailedUnit(t *testing.T) {
 	w := newWorld(t)
 	flags := []string{"--manifest-generation", "--git-path", "made,plain"}
-	w.push(files{"made/.flux.yaml": generators("command: cat a"), "made/a": configMap("a", "1"), "plain/b.yaml": configMap("b", "1")}, flags...)
+	w.push(files{
+		"made/.flux.yaml": generators("command: cat a"), "made/a": configMap("a", "1"), "plain/b.yaml": configMap("b", "1"),
+	}, flags...)
 	pid := filepath.Join(w.dir, "pid")
 	for i, c := range []struct{ config, says string }{
 		{generators("command: cat a; echo it broke >&2; exit 3"), "made/.flux.yaml:4.*code 3.*it broke"},
@@ -81,7 +86,8 @@ func TestAReleaseGoesIntoThePatchFile(t *testing.T) {
 	equal(t, "patch", w.pulled("prod/flux-patch.yaml"), w.expand(strings.Replace(patch, "web:2", "web:3", 1)))
 	d.weir("automate", "-w", "deployment/api").exits(0)
 	w.awaitImage("api", "api:2")
-	contains(t, w.pulled("prod/flux-patch.yaml"), "# Kept.", "  annotations:\n    fluxcd.io/automated: \"true\"\n  name: api", "/api:2")
+	contains(t, w.pulled("prod/flux-patch.yaml"), "# Kept.",
+		"  annotations:\n    fluxcd.io/automated: \"true\"\n  name: api", "/api:2")
 	equal(t, "files changed", w.onServer("diff", "--name-only", "main~3", "main"), "prod/flux-patch.yaml")
 }
 
@@ -99,7 +105,8 @@ func TestUpdatersGetTheChangeAsText(t *testing.T) {
 	d.release("web", "web:2").exits(0)
 	equal(t, "image", w.image("web"), "web:2")
 	env := w.pulled("env.txt")
-	contains(t, env, w.expand("FLUX_CONTAINER=main\nFLUX_IMG=$REG/web\nFLUX_TAG=2\nFLUX_WL_KIND=deployment\nFLUX_WL_NAME=web\nFLUX_WL_NS=$NS\nFLUX_WORKLOAD="+web))
+	contains(t, env, w.expand("FLUX_CONTAINER=main\nFLUX_IMG=$REG/web\nFLUX_TAG=2\n"+
+		"FLUX_WL_KIND=deployment\nFLUX_WL_NAME=web\nFLUX_WL_NS=$NS\nFLUX_WORKLOAD="+web))
 	lacks(t, env, "A_TOKEN")
 
 	const reason = "$(touch x) `touch y`"

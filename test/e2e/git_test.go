@@ -64,7 +64,9 @@ func TestSSHChecksHostAndKey(t *testing.T) {
 	render(server.KeyFile, w.file("wrong", server.Host+" "+public)).exits(1).says("Host key verification failed")
 	render(otherKey, server.KnownHosts).exits(1).says("Permission denied", "--git-key-file")
 
-	w.env = []string{fmt.Sprintf("GIT_SSH_COMMAND=ssh -F /dev/null -i %s -o UserKnownHostsFile=%s", server.KeyFile, server.KnownHosts)}
+	w.env = []string{
+		fmt.Sprintf("GIT_SSH_COMMAND=ssh -F /dev/null -i %s -o UserKnownHostsFile=%s", server.KeyFile, server.KnownHosts),
+	}
 	w.weir("render", "--git-url", w.url).exits(0).says("1 object")
 }
 
@@ -149,7 +151,8 @@ func TestPasswordInTheURLIsMasked(t *testing.T) {
 	w.exist("configmap/stay")
 
 	server.Set(testbed.RequirePassword("another"))
-	all := d.weir("sync").exits(1).text() + d.weir("status").text() + d.weir("doctor").exits(1).text() + d.weir("history", "-o", "json").text() +
+	all := d.weir("sync").exits(1).text() + d.weir("status").text() + d.weir("doctor").exits(1).text() +
+		d.weir("history", "-o", "json").text() +
 		w.weir("render", "--git-url", w.url).exits(1).text() + d.Log() + d.metrics() + w.kubectl("get", "events", "-o", "yaml") +
 		w.run(exec.Command("grep", "-r", "w0rd", filepath.Join(w.dir, "cache"))).stdout
 	contains(t, all, "http://***@127.0.0.1")
@@ -161,7 +164,8 @@ func (w *world) wrapGit(script string) (trigger string) {
 	git, err := exec.LookPath("git")
 	check(w.t, err)
 	trigger = w.file("trigger", "")
-	wrapper := w.file("bin/git", fmt.Sprintf("#!/bin/sh\nif [ \"$2\" = fetch ] && [ -e %q ]; then\n%s\nfi\nexec %q \"$@\"\n", trigger, script, git))
+	wrapper := w.file("bin/git",
+		fmt.Sprintf("#!/bin/sh\nif [ \"$2\" = fetch ] && [ -e %q ]; then\n%s\nfi\nexec %q \"$@\"\n", trigger, script, git))
 	check(w.t, os.Chmod(wrapper, 0o700))
 	w.env = append(w.env, "PATH="+filepath.Dir(wrapper)+":"+os.Getenv("PATH"))
 	return trigger
@@ -216,8 +220,9 @@ func TestSubmodulesAndRemoteBasesAreFetchedWithTheSameToken(t *testing.T) {
 	w.git("update-index", "--add", "--cacheinfo", "160000,"+publish("1")+",vendor")
 	check(t, os.Mkdir(filepath.Join(w.repo.Work, "vendor"), 0o700))
 	w.commit(files{
-		".gitmodules":               "[submodule \"vendor\"]\n\tpath = vendor\n\turl = ../common.git\n",
-		"remote/kustomization.yaml": "namePrefix: remote-\nresources:\n- " + strings.Replace(w.url, "repo.git", "common.git", 1) + "//base?ref=main",
+		".gitmodules": "[submodule \"vendor\"]\n\tpath = vendor\n\turl = ../common.git\n",
+		"remote/kustomization.yaml": "namePrefix: remote-\nresources:\n- " +
+			strings.Replace(w.url, "repo.git", "common.git", 1) + "//base?ref=main",
 	})
 	d := w.start("--git-token-file", w.file("token", "the-token"))
 	equal(t, "values", w.value("a")+w.value("remote-a"), "11")

@@ -13,15 +13,20 @@ import (
 
 func TestHealthIsKeptApartFromApplied(t *testing.T) {
 	w := newWorld(t)
-	pod := manifest("v1", "Pod", "p", "spec: {restartPolicy: Never, containers: [{name: main, image: 'app:"+testbed.FailingImage+"'}]}")
+	pod := manifest("v1", "Pod", "p",
+		"spec: {restartPolicy: Never, containers: [{name: main, image: 'app:"+testbed.FailingImage+"'}]}")
 	w.awaitExists("serviceaccount/default")
-	commit := w.commit(files{"a.yaml": job("j", testbed.SlowImage, "") + pod + service("lb", "type: LoadBalancer") + widgets(sized) + widget("w", "")})
+	commit := w.commit(files{
+		"a.yaml": job("j", testbed.SlowImage, "") + pod + service("lb", "type: LoadBalancer") + widgets(sized) + widget("w", ""),
+	})
 	d := w.start()
 	s := d.await("the pod has failed", func(s status.Source) bool {
 		return s.Health == status.HealthCounts{Healthy: 1, Progressing: 2, Failed: 1, Unknown: 1}
 	})
 	equal(t, "applied", s.Applied.Commit, commit)
-	for id, want := range map[string]object.Condition{"job/j": object.Progressing, "pod/p": object.Failing, "service/lb": object.Progressing, "widget/w": object.Unknown} {
+	for id, want := range map[string]object.Condition{
+		"job/j": object.Progressing, "pod/p": object.Failing, "service/lb": object.Progressing, "widget/w": object.Unknown,
+	} {
 		equal(t, id, decode[status.Explanation](d.weir("explain", id, "-o", "json")).Health.Condition, want)
 	}
 	d.weir("sync").exits(0)
@@ -30,12 +35,19 @@ func TestHealthIsKeptApartFromApplied(t *testing.T) {
 
 func TestWaitGivesThePodsReason(t *testing.T) {
 	w := newWorld(t)
-	w.commit(files{"a.yaml": deployment("pull", testbed.MissingImage, "") + deployment("crash", testbed.CrashingImage, "") + job("j", testbed.FailingImage, "") + deployment("good", "1", "")})
+	w.commit(files{
+		"a.yaml": deployment("pull", testbed.MissingImage, "") + deployment("crash", testbed.CrashingImage, "") +
+			job("j", testbed.FailingImage, "") + deployment("good", "1", ""),
+	})
 	d := w.start()
 	eventually(t, "the pods are in trouble", func() bool {
-		return strings.Count(w.kubectl("get", "pods"), "BackOff") == 2 && d.status().Health == status.HealthCounts{Healthy: 1, Progressing: 2, Failed: 1}
+		return strings.Count(w.kubectl("get", "pods"), "BackOff") == 2 &&
+			d.status().Health == status.HealthCounts{Healthy: 1, Progressing: 2, Failed: 1}
 	})
-	reasons := []string{"container main: ImagePullBackOff", "container main: CrashLoopBackOff", "job/j\n    is applied, and has failed: BackoffLimitExceeded", "exit code 1", "3 errors"}
+	reasons := []string{
+		"container main: ImagePullBackOff", "container main: CrashLoopBackOff",
+		"job/j\n    is applied, and has failed: BackoffLimitExceeded", "exit code 1", "3 errors",
+	}
 	d.weir("sync", "--wait", "--timeout", "3s").exits(1).says(reasons...)
 	d.weir("explain", "deployment/pull").exits(0).says("a.yaml:1", "ImagePullBackOff")
 	w.weir("apply", "--name", "other", "--adopt", "--wait", "--timeout", "3s").exits(1).says(reasons...)
@@ -62,11 +74,14 @@ func TestFixOvertakesAStuckRollout(t *testing.T) {
 
 func TestDependsOnWaitsForHealthAndBlocksNothingElse(t *testing.T) {
 	w := newWorld(t)
-	first := w.commit(files{"a.yaml": job("migrate", testbed.SlowImage, "") + configMap("settings", "1", dependsOn("batch", "Job", "migrate")) +
-		consumer("web", "settings") + configMap("outside", "1", dependsOn("", "Secret", "made-by-hand")), "b.yaml": configMap("free", "1")})
+	first := w.commit(files{"a.yaml": job("migrate", testbed.SlowImage, "") +
+		configMap("settings", "1", dependsOn("batch", "Job", "migrate")) +
+		consumer("web", "settings") + configMap("outside", "1", dependsOn("", "Secret", "made-by-hand")),
+		"b.yaml": configMap("free", "1")})
 	d := w.start()
 	d.weir("sync").exits(0).says("3 waiting")
-	d.weir("explain", "configmap/settings").exits(0).says("depends on " + w.ns + ":job/migrate, which is not healthy yet: the Job has not finished")
+	d.weir("explain", "configmap/settings").exits(0).
+		says("depends on " + w.ns + ":job/migrate, which is not healthy yet: the Job has not finished")
 	equal(t, "applied", d.status().Applied.Commit == first, false)
 
 	second := w.commit(files{"b.yaml": configMap("free", "2")})
@@ -89,7 +104,10 @@ func TestApplyWaitsForDependenciesAndFailsWithThem(t *testing.T) {
 	w.releaseAllPods()
 	applied().exits(0).says("configmap/after created")
 
-	w.commit(files{"b.yaml": job("bad", testbed.FailingImage, "") + configMap("never", "1", dependsOn("batch", "Job", "bad")) + consumer("nor", "never")})
+	w.commit(files{
+		"b.yaml": job("bad", testbed.FailingImage, "") + configMap("never", "1", dependsOn("batch", "Job", "bad")) +
+			consumer("nor", "never"),
+	})
 	w.try().exits(1).says("job/bad, which has failed")
 	w.absent("configmap/never", "deployment/nor")
 }
@@ -148,13 +166,21 @@ func TestDependentWaitsForAChangeThatIsSkipped(t *testing.T) {
 
 func TestClaimThatBindsOnFirstUseKeepsNothingWaiting(t *testing.T) {
 	w := newWorld(t)
-	class := manifest("storage.k8s.io/v1", "StorageClass", "$NS", "provisioner: example.com/none\nvolumeBindingMode: WaitForFirstConsumer")
-	report := w.push(files{"a.yaml": class + claim("data", "storageClassName: $NS") + deployment("db", "1", "", dependsOn("", "PersistentVolumeClaim", "data"))}, "--wait")
+	class := manifest("storage.k8s.io/v1", "StorageClass", "$NS",
+		"provisioner: example.com/none\nvolumeBindingMode: WaitForFirstConsumer")
+	report := w.push(files{
+		"a.yaml": class + claim("data", "storageClassName: $NS") +
+			deployment("db", "1", "", dependsOn("", "PersistentVolumeClaim", "data")),
+	}, "--wait")
 	equal(t, "counts", report.Counts, status.Counts{Created: 3})
 }
 
 func TestCycleNamesItsMembers(t *testing.T) {
 	w := newWorld(t)
-	w.commit(files{"a.yaml": configMap("a", "1", dependsOn("", "ConfigMap", "b")) + configMap("b", "1", dependsOn("apps", "Deployment", "web")) + consumer("web", "a") + stay})
-	w.try().exits(1).says(fmt.Sprintf("dependency cycle: %s:configmap/a, %[1]s:configmap/b and %[1]s:deployment/web", w.ns), "1 created, 3 failed")
+	w.commit(files{
+		"a.yaml": configMap("a", "1", dependsOn("", "ConfigMap", "b")) +
+			configMap("b", "1", dependsOn("apps", "Deployment", "web")) + consumer("web", "a") + stay,
+	})
+	w.try().exits(1).says(fmt.Sprintf("dependency cycle: %s:configmap/a, %[1]s:configmap/b and %[1]s:deployment/web", w.ns),
+		"1 created, 3 failed")
 }

@@ -30,7 +30,8 @@ const widgetResource = "widgets.$NS.example.com/"
 // reportStatus stands in for the operator of a custom resource.
 func (w *world) reportStatus(resource, status string) {
 	w.t.Helper()
-	w.kubectl("patch", resource, "--subresource=status", "--type=json", "-p", `[{"op": "add", "path": "/status", "value": `+status+`}]`)
+	w.kubectl("patch", resource, "--subresource=status", "--type=json",
+		"-p", `[{"op": "add", "path": "/status", "value": `+status+`}]`)
 }
 
 // awaitUnhealthy waits until the status lists an object with a condition, and a reason that has these words.
@@ -100,7 +101,8 @@ func TestDependsOnOpensOnlyOnACustomResourceThatIsKnownToBeHealthy(t *testing.T)
 
 	w.reportStatus(widgetResource+"db", `{"conditions": [{"type": "Stalled", "status": "True", "message": "it is too big"}]}`)
 	d.awaitWaitingFor("it is too big")
-	d.weir("sync", "--wait").exits(1).says("is applied, and has failed: Stalled=True: it is too big", "widget/db, which has failed")
+	d.weir("sync", "--wait").exits(1).says("is applied, and has failed: Stalled=True: it is too big",
+		"widget/db, which has failed")
 
 	w.reportStatus(widgetResource+"db", `{"phase": "Wobbly"}`)
 	d.awaitWaitingFor(`phase "Wobbly"`)
@@ -175,7 +177,8 @@ func TestChangeToADaemonSetThatUpdatesOnDeleteIsNotWaitedFor(t *testing.T) {
 func TestWorkloadThatCrashesAfterItsRolloutHasFailedAndIsTold(t *testing.T) {
 	w := newWorld(t)
 	in := newInbox(t)
-	plain := deployment("api", "1", "") + manifest("apps/v1", "StatefulSet", "db", workload("db", "1", "updateStrategy: {type: OnDelete}", ""))
+	plain := deployment("api", "1", "") +
+		manifest("apps/v1", "StatefulSet", "db", workload("db", "1", "updateStrategy: {type: OnDelete}", ""))
 	w.commit(with(chartIn("charts/app", "1.0.0", webTemplate), w.app("values: {tag: '1'}"), files{"plain.yaml": plain}))
 	d := w.withHelm("--notify-after", "100ms", "--notify-json-file", w.file("json-url", in.URL+"/json\n"))
 	d.weir("sync", "--wait").exits(0)
@@ -202,13 +205,17 @@ func TestPodsReasonIsShownWhereverItsWorkloadIs(t *testing.T) {
 	}
 	// The first of the chart's workloads has nothing to tell, and must not hide the one that has.
 	chart := chartIn("charts/app", "1.0.0", files{"templates/all.yaml": deployment("a", testbed.SlowImage, "") + unmounted("b")})
-	refused := strings.Replace(workload("refused", "1", "", ""), "spec: {containers", "spec: {serviceAccountName: nobody, containers", 1)
-	plain := unmounted("mount") + deployment("probe", testbed.UnreadyImage, "") + manifest("apps/v1", "StatefulSet", "refused", refused)
+	refused := strings.Replace(workload("refused", "1", "", ""), "spec: {containers",
+		"spec: {serviceAccountName: nobody, containers", 1)
+	plain := unmounted("mount") + deployment("probe", testbed.UnreadyImage, "") +
+		manifest("apps/v1", "StatefulSet", "refused", refused)
 	w.commit(with(chart, w.app(""), files{"plain.yaml": plain}))
 	d := w.withHelm()
 
 	const mount, probe, account = `secret "absent" not found`, "statuscode: 503", `serviceaccount "nobody" not found`
-	reasons := map[string]string{"deployment/mount": mount, "deployment/probe": probe, "statefulset/refused": account, "helmrelease/app": mount}
+	reasons := map[string]string{
+		"deployment/mount": mount, "deployment/probe": probe, "statefulset/refused": account, "helmrelease/app": mount,
+	}
 	for id, reason := range reasons {
 		d.awaitUnhealthy(id, object.Progressing, reason)
 		d.weir("explain", id).exits(0).says(reason)

@@ -15,10 +15,15 @@ import (
 func TestAReleaseIsInstalledUpgradedAndUninstalled(t *testing.T) {
 	w := newWorld(t)
 	w.byHand(configMap("looked-up", "found"), "create")
-	lookup := files{"templates/lookup.yaml": manifest("v1", "ConfigMap", "copy", `data: {key: {{ (lookup "v1" "ConfigMap" .Release.Namespace "looked-up").data.key }} }`)}
+	lookup := files{
+		"templates/lookup.yaml": manifest("v1", "ConfigMap", "copy",
+			`data: {key: {{ (lookup "v1" "ConfigMap" .Release.Namespace "looked-up").data.key }} }`),
+	}
 	hooks := files{"templates/hooks.yaml": hook("before", "1", "pre-install") + hook("parting", "1", "pre-delete")}
 	first := w.commit(with(chartIn("charts/app", "1.0.0", with(webTemplate, lookup, hooks)), files{
-		"keep.yaml": configMap("keep", "1"), "app.yaml": manifest("helm.fluxcd.io/v1", "HelmRelease", "app", "spec: {chart: {"+w.ownChart("charts/app")+"}, values: {text: one}}"),
+		"keep.yaml": configMap("keep", "1"),
+		"app.yaml": manifest("helm.fluxcd.io/v1", "HelmRelease", "app",
+			"spec: {chart: {"+w.ownChart("charts/app")+"}, values: {text: one}}"),
 	}))
 	d, name := w.withHelm(), w.ns+"-app"
 	d.weir("sync", "--wait").exits(0)
@@ -27,15 +32,18 @@ func TestAReleaseIsInstalledUpgradedAndUninstalled(t *testing.T) {
 	equal(t, "value", w.value(name), "one")
 	equal(t, "lookup", w.value("copy"), "found")
 	w.exist("job/before")
-	equal(t, "antecedent", w.get("deployment/web").Text("metadata", "annotations", "helm.fluxcd.io/antecedent"), w.ns+":helmrelease/app")
+	equal(t, "antecedent", w.get("deployment/web").Text("metadata", "annotations", "helm.fluxcd.io/antecedent"),
+		w.ns+":helmrelease/app")
 	lacks(t, w.helm("get", "manifest", name).stdout, "antecedent", "weir.dev")
 	release := w.get("helmrelease/app")
 	equal(t, "conditions", conditions(release), "ChartFetched=True Deployed=True Released=True")
 	equal(t, "revision", release.Text("status", "revision"), first)
-	contains(t, w.kubectl("get", "hrs"), name, "Succeeded", "deployed", fmt.Sprintf("Release was successful for Helm release '%s' in '%s'.", name, w.ns))
+	contains(t, w.kubectl("get", "hrs"), name, "Succeeded", "deployed",
+		fmt.Sprintf("Release was successful for Helm release '%s' in '%s'.", name, w.ns))
 	d.weir("status").exits(0).says("Helm      1 healthy")
 	contains(t, d.metrics(), `weir_helm_releases{condition="healthy"} 1`, "flux_helm_operator_release_count 1",
-		fmt.Sprintf(`flux_helm_operator_release_condition_info{condition="Released",release_name=%q,target_namespace=%q} 1`, name, w.ns))
+		fmt.Sprintf(`flux_helm_operator_release_condition_info{condition="Released",release_name=%q,target_namespace=%q} 1`,
+			name, w.ns))
 
 	d.released(files{"keep.yaml": configMap("keep", "2")})
 	equal(t, "after an unrelated commit", w.history(name), "deployed")
@@ -70,13 +78,16 @@ func TestAFailedUpgradeIsRolledBackAndRetriedOnlyAsAsked(t *testing.T) {
 	pod := w.kubectl("get", "pods", "-o", "name")
 
 	d.refused(w.app(spec+"values: {text: bad, tag: missing}")).says("app.yaml:1", "deployment/web is not ready after 3s")
-	eventually(t, "it has been rolled back twice", func() bool { return w.get("helmrelease/app").Get("status", "rollbackCount") == int64(2) })
+	eventually(t, "it has been rolled back twice", func() bool {
+		return w.get("helmrelease/app").Get("status", "rollbackCount") == int64(2)
+	})
 	d.awaitProblem("was rolled back")
 	d = d.restart(syscall.SIGKILL).awaitPass()
 	d.weir("sync", "--wait").exits(1).says("is not ready after 3s")
 	equal(t, "history", w.history("app"), "superseded failed superseded failed deployed")
 	equal(t, "value", w.value("app"), "good")
-	equal(t, "conditions", conditions(w.awaitPhase("app", "RolledBack")), "ChartFetched=True Deployed=False Released=False RolledBack=True")
+	equal(t, "conditions", conditions(w.awaitPhase("app", "RolledBack")),
+		"ChartFetched=True Deployed=False Released=False RolledBack=True")
 	lacks(t, w.kubectl("get", "pods", "-o", "name"), pod)
 
 	d.released(w.app(spec + "values: {text: good}"))
@@ -88,8 +99,10 @@ func TestAFailedUpgradeIsRolledBackAndRetriedOnlyAsAsked(t *testing.T) {
 
 func TestAFailedTestUndoesTheReleaseUnlessItIsIgnored(t *testing.T) {
 	w := newWorld(t)
-	test := manifest("v1", "Pod", "check", "spec: {restartPolicy: Never, containers: [{name: main, image: 'app:{{ .Values.tag }}'}]}", "helm.sh/hook: test")
-	w.commit(with(chartIn("charts/app", "1.0.0", files{"templates/test.yaml": test}), w.app("test: {enable: true}, values: {tag: fails}")))
+	test := manifest("v1", "Pod", "check",
+		"spec: {restartPolicy: Never, containers: [{name: main, image: 'app:{{ .Values.tag }}'}]}", "helm.sh/hook: test")
+	w.commit(with(chartIn("charts/app", "1.0.0", files{"templates/test.yaml": test}),
+		w.app("test: {enable: true}, values: {tag: fails}")))
 	d := w.withHelm()
 	d.weir("sync", "--wait").exits(1).says("pod/check has failed", "exit code 1")
 	eventually(t, "the failed install is gone", func() bool { return w.releases() == "" })
@@ -105,7 +118,9 @@ func TestAFailedTestUndoesTheReleaseUnlessItIsIgnored(t *testing.T) {
 
 func TestAReleaseThatWasKilledInMidUpgradeRecovers(t *testing.T) {
 	w := newWorld(t)
-	w.commit(with(chartIn("charts/app", "1.0.0", with(webTemplate, files{"templates/hook.yaml": hook("migrate", "slow", "pre-upgrade")})), w.app("values: {text: one}")))
+	w.commit(with(chartIn("charts/app", "1.0.0", with(webTemplate, files{
+		"templates/hook.yaml": hook("migrate", "slow", "pre-upgrade"),
+	})), w.app("values: {text: one}")))
 	d := w.withHelm()
 	d.weir("sync", "--wait").exits(0)
 	uid := w.uid("deployment/web")
@@ -130,13 +145,16 @@ func TestAFailureStaysVisibleUntilItsCauseIsFixed(t *testing.T) {
 	d := w.withHelm()
 	d.weir("sync", "--wait").exits(0)
 
-	d.refused(files{"charts/app/templates/bad.yaml": "a: 1\n{{ .Values.no.such }}"}).says("app/templates/bad.yaml:2", "nil pointer")
-	d.refused(files{"charts/app/templates/bad.yaml": configMap("stray", "1") + deployment("web", "1", "replicaz: 1")}).says("spec.replicaz: unknown field")
+	d.refused(files{"charts/app/templates/bad.yaml": "a: 1\n{{ .Values.no.such }}"}).
+		says("app/templates/bad.yaml:2", "nil pointer")
+	d.refused(files{"charts/app/templates/bad.yaml": configMap("stray", "1") + deployment("web", "1", "replicaz: 1")}).
+		says("spec.replicaz: unknown field")
 	w.exist("configmap/stray")
 	d.released(files{"charts/app/templates/bad.yaml": deleted})
 	w.absent("configmap/stray")
 
-	w.proxy.Set(testbed.Only(func(r testbed.Request) bool { return r.Writes() && strings.HasSuffix(r.URL.Path, "/configmaps/app") }, testbed.Answer(http.StatusForbidden)))
+	writesConfigMap := func(r testbed.Request) bool { return r.Writes() && strings.HasSuffix(r.URL.Path, "/configmaps/app") }
+	w.proxy.Set(testbed.Only(writesConfigMap, testbed.Answer(http.StatusForbidden)))
 	d.refused(w.app("maxHistory: 3, values: {text: new}"))
 	eventually(t, "it has been tried again", func() bool { return strings.HasSuffix(w.history("app"), "failed failed") })
 	d.weir("status").exits(0).says("helmrelease/app", "is not released", "/app")
@@ -167,10 +185,14 @@ func TestAFixOvertakesAWaitAndASlowHookDelaysNothingElse(t *testing.T) {
 func TestAReleaseIsAsHealthyAsItsObjects(t *testing.T) {
 	w := newWorld(t)
 	w.useRegistry("web:1.0", "web:1.1")
-	image := files{"templates/web.yaml": strings.Replace(deployment("web", "TAG", ""), "app:TAG", "{{ .Values.image.repository }}:{{ .Values.image.tag }}", 1)}
+	image := files{
+		"templates/web.yaml": strings.Replace(deployment("web", "TAG", ""), "app:TAG",
+			"{{ .Values.image.repository }}:{{ .Values.image.tag }}", 1),
+	}
 	values := func(tag string) string { return "values: {image: {repository: '$REG/web', tag: " + tag + "}}" }
 	w.commit(with(chartIn("charts/app", "1.0.0", image), w.app(values("crashes"), dependsOn("batch", "Job", "first")), files{
-		"first.yaml": job("first", "slow", ""), "last.yaml": configMap("last", "1", dependsOn("helm.fluxcd.io", "HelmRelease", "app")),
+		"first.yaml": job("first", "slow", ""),
+		"last.yaml":  configMap("last", "1", dependsOn("helm.fluxcd.io", "HelmRelease", "app")),
 	}))
 	d := w.withHelm()
 	w.absent("helmrelease/app")
@@ -193,7 +215,9 @@ func TestAReleaseIsAsHealthyAsItsObjects(t *testing.T) {
 func TestACustomResourceConvergesOnceAChartBringsItsCRD(t *testing.T) {
 	w := newWorld(t)
 	chart := func(properties string) files {
-		return chartIn("charts/app", "1.0.0", files{"crds/widgets.yaml": widgets(properties), "templates/own.yaml": widget("own", "size: 1")})
+		return chartIn("charts/app", "1.0.0", files{
+			"crds/widgets.yaml": widgets(properties), "templates/own.yaml": widget("own", "size: 1"),
+		})
 	}
 	w.commit(with(chart(sized), w.app("skipCRDs: true")))
 	d := w.withHelm()
@@ -209,7 +233,11 @@ func TestACustomResourceConvergesOnceAChartBringsItsCRD(t *testing.T) {
 
 func TestDriftInAReleaseIsRepaired(t *testing.T) {
 	w := newWorld(t)
-	normalised := files{"templates/web.yaml": manifest("apps/v1", "Deployment", "web", workload("web", "1", "replicas: 1", "resources: {requests: {cpu: 0.5}}")), "templates/secret.yaml": secret("login", "x")}
+	normalised := files{
+		"templates/web.yaml": manifest("apps/v1", "Deployment", "web",
+			workload("web", "1", "replicas: 1", "resources: {requests: {cpu: 0.5}}")),
+		"templates/secret.yaml": secret("login", "x"),
+	}
 	w.commit(with(chartIn("charts/app", "1.0.0", normalised), w.app("")))
 	d := w.withHelm()
 	d.weir("sync", "--wait").exits(0)
@@ -223,7 +251,8 @@ func TestDriftInAReleaseIsRepaired(t *testing.T) {
 	d.awaitLog("restored data.key, changed by kubectl-patch")
 	equal(t, "history", w.history("app"), "deployed")
 
-	w.kubectl("patch", "deployment/web", "--subresource", "scale", "--field-manager", "an-autoscaler", "--type", "merge", "-p", `{"spec":{"replicas":2}}`)
+	w.kubectl("patch", "deployment/web", "--subresource", "scale", "--field-manager", "an-autoscaler",
+		"--type", "merge", "-p", `{"spec":{"replicas":2}}`)
 	w.kubectl("annotate", "configmap/app", "weir.dev/ignore=true")
 	w.edit("app", "paused")
 	d.weir("sync", "--wait").exits(0)
@@ -268,7 +297,9 @@ func TestAChartThatServerSideApplyRefusesCanBeAppliedAsHelm3Did(t *testing.T) {
 
 func TestADiffShowsWhatAChartWouldRender(t *testing.T) {
 	w := newWorld(t)
-	templates := files{"templates/old.yaml": configMap("old", "1"), "templates/login.yaml": configMap("login", "user:{{ .Values.password }}")}
+	templates := files{
+		"templates/old.yaml": configMap("old", "1"), "templates/login.yaml": configMap("login", "user:{{ .Values.password }}"),
+	}
 	values := func(password string) files {
 		return files{"values.yaml": manifest("v1", "Secret", "values", "stringData: {values.yaml: 'password: "+password+"'}")}
 	}
@@ -278,8 +309,10 @@ func TestADiffShowsWhatAChartWouldRender(t *testing.T) {
 	d.weir("sync", "--wait").exits(0)
 	w.weir("diff", "--name", "default", "--git-url", w.url).exits(0)
 
-	check(t, with(files{"charts/app/templates/old.yaml": deleted, "charts/app/templates/new.yaml": configMap("new", "1")}, values("second-secret"), w.app(from+"values: {text: two}")).Write(w.repo.Work))
-	diff := w.weir("diff", "--name", "default").exits(1).says("-  key: one", "+  key: two", "+++ chart/"+w.ns+":configmap/new", "--- release/"+w.ns+":configmap/old", "*** (after)")
+	check(t, with(files{"charts/app/templates/old.yaml": deleted, "charts/app/templates/new.yaml": configMap("new", "1")},
+		values("second-secret"), w.app(from+"values: {text: two}")).Write(w.repo.Work))
+	diff := w.weir("diff", "--name", "default").exits(1).says("-  key: one", "+  key: two",
+		"+++ chart/"+w.ns+":configmap/new", "--- release/"+w.ns+":configmap/old", "*** (after)")
 	lacks(t, diff.text(), "first-secret", "second-secret")
 	lacks(t, w.weir("diff", "--name", "default", "--helm=false").exits(1).text(), "configmap/new")
 	equal(t, "history", w.history("app"), "deployed")

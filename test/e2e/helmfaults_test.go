@@ -38,7 +38,8 @@ func TestANewChartNeverMeetsOldValues(t *testing.T) {
 
 func TestAConfirmationCountsForOneUninstallAndAnInvalidOneForNone(t *testing.T) {
 	w := newWorld(t)
-	w.commit(with(chartIn("charts/app", "1.0.0", files{"templates/data.yaml": claim("'{{ .Release.Name }}'", "")}), w.app(""), files{"keep.yaml": configMap("keep", "1")}))
+	w.commit(with(chartIn("charts/app", "1.0.0", files{"templates/data.yaml": claim("'{{ .Release.Name }}'", "")}),
+		w.app(""), files{"keep.yaml": configMap("keep", "1")}))
 	d := w.withHelm()
 	w.awaitPhase("app", "Succeeded")
 	d.push(w.app("releaseName: next"))
@@ -56,7 +57,9 @@ func TestAConfirmationCountsForOneUninstallAndAnInvalidOneForNone(t *testing.T) 
 
 func TestAFailedInstallLeavesWhatWasThereBefore(t *testing.T) {
 	w := newWorld(t)
-	w.commit(with(chartIn("charts/app", "1.0.0", files{"templates/hook.yaml": hook("before", "{{ .Values.tag }}", "pre-install")}), w.app("values: {tag: fails}")))
+	w.commit(with(chartIn("charts/app", "1.0.0", files{
+		"templates/hook.yaml": hook("before", "{{ .Values.tag }}", "pre-install"),
+	}), w.app("values: {tag: fails}")))
 	w.helm("install", "app", "charts/app")
 	w.kubectl("delete", "secret", "sh.helm.release.v1.app.v1")
 	w.withHelm().awaitProblem("job/before has failed")
@@ -65,8 +68,12 @@ func TestAFailedInstallLeavesWhatWasThereBefore(t *testing.T) {
 
 func TestAHookThatCannotStartIsNamedAndOvertaken(t *testing.T) {
 	w := newWorld(t)
-	hooks := files{"templates/hooks.yaml": hook("before", "{{ .Values.tag }}", "pre-install,pre-upgrade") + hook("parting", "fails", "pre-delete")}
-	w.commit(with(chartIn("charts/app", "1.0.0", with(hooks, webTemplate)), w.app("values: {tag: missing}"), files{"keep.yaml": configMap("keep", "1")}))
+	hooks := files{
+		"templates/hooks.yaml": hook("before", "{{ .Values.tag }}", "pre-install,pre-upgrade") +
+			hook("parting", "fails", "pre-delete"),
+	}
+	w.commit(with(chartIn("charts/app", "1.0.0", with(hooks, webTemplate)), w.app("values: {tag: missing}"),
+		files{"keep.yaml": configMap("keep", "1")}))
 	d := w.withHelm()
 	d.awaitHealth(object.Progressing, "ImagePullBackOff")
 	d.released(w.app(""))
@@ -81,9 +88,12 @@ func TestAHookThatCannotStartIsNamedAndOvertaken(t *testing.T) {
 
 func TestARollbackIsMadeOnceWhateverComesBetween(t *testing.T) {
 	w := newWorld(t)
-	test := manifest("v1", "Pod", "check", "spec: {restartPolicy: Never, containers: [{name: main, image: 'app:{{ .Values.test | default 1 }}'}]}", "helm.sh/hook: test")
+	test := manifest("v1", "Pod", "check",
+		"spec: {restartPolicy: Never, containers: [{name: main, image: 'app:{{ .Values.test | default 1 }}'}]}",
+		"helm.sh/hook: test")
 	const spec = "maxHistory: 2, rollback: {enable: true}, test: {enable: true, timeout: 4}, "
-	w.commit(with(chartIn("charts/app", "1.0.0", with(webTemplate, files{"templates/test.yaml": test})), w.app(spec+"values: {text: good}")))
+	w.commit(with(chartIn("charts/app", "1.0.0", with(webTemplate, files{"templates/test.yaml": test})),
+		w.app(spec+"values: {text: good}")))
 	d := w.withHelm()
 	d.weir("sync", "--wait").exits(0)
 
@@ -92,7 +102,8 @@ func TestARollbackIsMadeOnceWhateverComesBetween(t *testing.T) {
 	d.push(files{"charts/app/templates/broken.yaml": templateTypo})
 	w.awaitValue("app", "good")
 
-	d.push(with(files{"charts/app/templates/broken.yaml": deleted}, w.app(spec+"values: {text: untested, test: "+testbed.SlowImage+"}")))
+	d.push(with(files{"charts/app/templates/broken.yaml": deleted},
+		w.app(spec+"values: {text: untested, test: "+testbed.SlowImage+"}")))
 	eventually(t, "the test runs", func() bool { return w.get("helmrelease/app").Text("status", "phase") == "Testing" })
 	d = d.restart(syscall.SIGKILL).awaitPass()
 	w.awaitPhase("app", "RolledBack")
@@ -138,7 +149,8 @@ func TestAReleaseThatAnotherHelmLeftUninstallingIsShownAndMadeWhole(t *testing.T
 func TestAFailedPostDeleteHookIsInTheHistoryAndLeavesNothingBehind(t *testing.T) {
 	w := newWorld(t)
 	hooks := files{"templates/hooks.yaml": hook("before", "fails", "pre-upgrade") + hook("after", "fails", "post-delete")}
-	w.commit(with(chartIn("charts/app", "1.0.0", with(hooks, webTemplate)), w.app(""), files{"keep.yaml": configMap("keep", "1")}))
+	w.commit(with(chartIn("charts/app", "1.0.0", with(hooks, webTemplate)), w.app(""),
+		files{"keep.yaml": configMap("keep", "1")}))
 	d := w.withHelm()
 	d.weir("sync", "--wait").exits(0)
 	d.refused(files{"charts/app/templates/web.yaml": deleted})

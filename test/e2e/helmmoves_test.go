@@ -24,7 +24,9 @@ func TestAnObjectKeepsItsUIDBetweenAFileAndAChart(t *testing.T) {
 		t.Run(name, func(t *testing.T) {
 			w := newWorld(t)
 			const template = "charts/app/templates/web.yaml"
-			w.commit(with(chartIn("charts/app", "1.0.0", nil), files{"web.yaml": movingWeb("FILE"), "keep.yaml": configMap("keep", "1")}))
+			w.commit(with(chartIn("charts/app", "1.0.0", nil), files{
+				"web.yaml": movingWeb("FILE"), "keep.yaml": configMap("keep", "1"),
+			}))
 			d := w.withHelm()
 			d.weir("sync", "--wait").exits(0)
 			uid := w.uid("deployment/web")
@@ -54,7 +56,8 @@ func TestAnObjectKeepsItsUIDBetweenReleases(t *testing.T) {
 	w := newWorld(t)
 	const inA, inB = "charts/a/templates/web.yaml", "charts/b/templates/web.yaml"
 	w.commit(with(chartIn("charts/a", "1.0.0", nil), chartIn("charts/b", "1.0.0", nil), files{
-		inA: movingWeb("A"), "a.yaml": helmRelease("a", w.ownChart("charts/a"), ""), "b.yaml": helmRelease("b", w.ownChart("charts/b"), ""),
+		inA: movingWeb("A"), "a.yaml": helmRelease("a", w.ownChart("charts/a"), ""),
+		"b.yaml": helmRelease("b", w.ownChart("charts/b"), ""),
 	}))
 	d := w.withHelm()
 	d.weir("sync", "--wait").exits(0)
@@ -181,7 +184,8 @@ func TestAnUpgradedCRDLosesWhatLeavesTheChart(t *testing.T) {
 		return strings.Replace(text, "storage: true", "storage: true\n    subresources: {status: {}}", 1)
 	}
 	w.byHand(short(coloured), "create")
-	w.commit(with(chartIn("charts/app", "1.0.0", nil), files{crd: withStatus(short(coloured))}, w.app("", `weir.dev/upgrade-crds: "true"`)))
+	w.commit(with(chartIn("charts/app", "1.0.0", nil), files{crd: withStatus(short(coloured))},
+		w.app("", `weir.dev/upgrade-crds: "true"`)))
 	d := w.withHelm()
 	d.weir("sync", "--wait").exits(0)
 

@@ -30,16 +30,21 @@ func (w *world) rewriteRecord(release, old, replacement string) {
 func TestAnExistingReleaseIsAdoptedOnceHelmOperatorHasStopped(t *testing.T) {
 	w := newWorld(t)
 	budget := manifest("policy/v1", "PodDisruptionBudget", "web", "spec: {maxUnavailable: 1}")
-	chart := chartIn("charts/app", "1.0.0", with(webTemplate, files{"templates/more.yaml": budget + secret("made-up", "{{ randAlphaNum 16 }}")}))
+	chart := chartIn("charts/app", "1.0.0", with(webTemplate, files{
+		"templates/more.yaml": budget + secret("made-up", "{{ randAlphaNum 16 }}"),
+	}))
 	w.commit(with(chart, w.app("values: {text: by hand}")))
 	w.helm("install", "app", "charts/app", "--server-side=false", "--set", "text=by hand")
 	w.rewriteRecord("app", "policy/v1\\n", "policy/v1beta1\\n") // as on a cluster that has since been upgraded
 	uid, password := w.uid("deployment/web"), w.get("secret/made-up").Text("data", "key")
-	w.byHand(manifest("v1", "Pod", "operator", "  labels: {name: helm-operator}\nspec: {containers: [{name: main, image: 'app:1', args: [--allow-namespace=$NS]}]}"), "create")
+	w.byHand(manifest("v1", "Pod", "operator",
+		"  labels: {name: helm-operator}\nspec: {containers: [{name: main, image: 'app:1', args: [--allow-namespace=$NS]}]}"),
+		"create")
 
 	d := w.withHelm()
 	d.awaitProblem("left to helm-operator, which still runs as " + w.ns + ":pod/operator")
-	equal(t, "what weir wrote", fmt.Sprint(w.get("helmrelease/app")["status"], w.get("helmrelease/app").Get("metadata", "finalizers")), "<nil> <nil>")
+	equal(t, "what weir wrote",
+		fmt.Sprint(w.get("helmrelease/app")["status"], w.get("helmrelease/app").Get("metadata", "finalizers")), "<nil> <nil>")
 
 	w.kubectl("delete", "pod", "operator")
 	w.awaitPhase("app", "Succeeded")
@@ -73,7 +78,8 @@ func TestOnlyItsOwnHelmReleaseUninstallsARelease(t *testing.T) {
 	named := func(name, text string) string {
 		return helmRelease(name, w.ownChart("charts/app"), "releaseName: shared, values: {text: "+text+"}")
 	}
-	w.commit(with(chartIn("charts/app", "1.0.0", files{"templates/data.yaml": claim("data", "")}), files{"first.yaml": named("first", "first")}))
+	w.commit(with(chartIn("charts/app", "1.0.0", files{"templates/data.yaml": claim("data", "")}),
+		files{"first.yaml": named("first", "first")}))
 	d := w.withHelm()
 	w.awaitPhase("first", "Succeeded")
 	uid := w.uid("configmap/shared")
@@ -89,12 +95,16 @@ func TestOnlyItsOwnHelmReleaseUninstallsARelease(t *testing.T) {
 	w.awaitPhase("renamed", "Succeeded")
 	equal(t, "history", w.history("shared"), "deployed")
 	equal(t, "the ConfigMap", w.uid("configmap/shared"), uid)
-	equal(t, "antecedent", w.get("configmap/shared").Text("metadata", "annotations", "helm.fluxcd.io/antecedent"), w.ns+":helmrelease/renamed")
+	equal(t, "antecedent", w.get("configmap/shared").Text("metadata", "annotations", "helm.fluxcd.io/antecedent"),
+		w.ns+":helmrelease/renamed")
 }
 
 func TestAReleaseWithDataIsUninstalledOnlyWhenConfirmed(t *testing.T) {
 	w := newWorld(t)
-	chart := chartIn("charts/app", "1.0.0", files{"templates/data.yaml": claim("'{{ .Release.Name }}'", ""), "templates/logs.yaml": claim("'{{ .Release.Name }}-logs'", "")})
+	chart := chartIn("charts/app", "1.0.0", files{
+		"templates/data.yaml": claim("'{{ .Release.Name }}'", ""),
+		"templates/logs.yaml": claim("'{{ .Release.Name }}-logs'", ""),
+	})
 	w.commit(with(chart, w.app(""), files{"keep.yaml": configMap("keep", "1")}))
 	d := w.withHelm("--helm-allow-outside-git")
 	w.byHand(helmRelease("manual", w.ownChart("charts/app"), ""), "create")
@@ -123,7 +133,9 @@ func TestAReleaseWithDataIsUninstalledOnlyWhenConfirmed(t *testing.T) {
 
 func TestANewReleaseNameReplacesTheOldRelease(t *testing.T) {
 	w := newWorld(t)
-	w.commit(with(chartIn("charts/app", "1.0.0", with(webTemplate, files{"templates/x.yaml": `{{ if eq .Release.Name "bad" }}{{ fail "no" }}{{ end }}`})), w.app("")))
+	w.commit(with(chartIn("charts/app", "1.0.0", with(webTemplate, files{
+		"templates/x.yaml": `{{ if eq .Release.Name "bad" }}{{ fail "no" }}{{ end }}`,
+	})), w.app("")))
 	d := w.withHelm("--k8s-allow-namespace", "$NS-other")
 	d.weir("sync", "--wait").exits(0)
 
@@ -142,7 +154,10 @@ func TestANewReleaseNameReplacesTheOldRelease(t *testing.T) {
 // It is serial, and so runs before the parallel tests make their HelmReleases, all of which these daemons would see.
 func TestSourcesShareTheHelmReleasesOfACluster(t *testing.T) {
 	w := newSerialWorld(t)
-	w.commit(with(chartIn("charts/app", "1.0.0", nil), files{"a/app.yaml": helmRelease("a", w.ownChart("charts/app"), ""), "b/app.yaml": helmRelease("b", w.ownChart("charts/app"), "")}))
+	w.commit(with(chartIn("charts/app", "1.0.0", nil), files{
+		"a/app.yaml": helmRelease("a", w.ownChart("charts/app"), ""),
+		"b/app.yaml": helmRelease("b", w.ownChart("charts/app"), ""),
+	}))
 	start := func(name string) *running {
 		return w.start("--helm", "--helm-allow-outside-git", "--name", name, "--git-path", name)
 	}

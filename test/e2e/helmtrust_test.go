@@ -17,7 +17,8 @@ func (w *world) awaitNotFromGit(name string) {
 	eventually(w.t, "helmrelease/"+name+" has a verdict", func() bool {
 		return strings.Contains(conditions(w.get("helmrelease/"+name)), "Released=")
 	})
-	contains(w.t, fmt.Sprint(w.get("helmrelease/" + name)["status"]), "phase:Failed", "is not from git", "--helm-allow-outside-git")
+	contains(w.t, fmt.Sprint(w.get("helmrelease/" + name)["status"]), "phase:Failed", "is not from git",
+		"--helm-allow-outside-git")
 }
 
 func TestOnlyAHelmReleaseFromGitIsReleased(t *testing.T) {
@@ -78,7 +79,8 @@ func TestARefusedHelmReleaseNeverUninstalls(t *testing.T) {
 
 func TestAForgedMarkUninstallsNoRelease(t *testing.T) {
 	w := newWorld(t)
-	w.commit(with(chartIn("charts/app", "1.0.0", nil), w.app("", `weir.dev/uninstall: "false"`), files{"keep.yaml": configMap("keep", "1")}))
+	w.commit(with(chartIn("charts/app", "1.0.0", nil), w.app("", `weir.dev/uninstall: "false"`),
+		files{"keep.yaml": configMap("keep", "1")}))
 	d := w.withHelm()
 	d.weir("sync", "--wait").exits(0)
 	d.push(files{"app.yaml": deleted})

@@ -16,9 +16,10 @@ import (
 // chartIn has a ConfigMap named after the release, whose value is that of "text". More are its other files.
 func chartIn(dir, version string, more files) files {
 	all := files{
-		dir + "/Chart.yaml":            fmt.Sprintf("apiVersion: v2\nname: %s\nversion: %s\n", filepath.Base(dir), version),
-		dir + "/values.yaml":           "text: default\ntag: '1'\n",
-		dir + "/templates/config.yaml": manifest("v1", "ConfigMap", "'{{ .Release.Name }}'", "data: {key: {{ .Values.text | quote }} }"),
+		dir + "/Chart.yaml":  fmt.Sprintf("apiVersion: v2\nname: %s\nversion: %s\n", filepath.Base(dir), version),
+		dir + "/values.yaml": "text: default\ntag: '1'\n",
+		dir + "/templates/config.yaml": manifest("v1", "ConfigMap", "'{{ .Release.Name }}'",
+			"data: {key: {{ .Values.text | quote }} }"),
 	}
 	for name, content := range more {
 		all[dir+"/"+name] = content
@@ -43,7 +44,8 @@ func with(all ...files) files {
 func helmRelease(name, chart, spec string, annotations ...string) string {
 	release := name[strings.Index(name, ":")+1:]
 	if strings.Contains(spec, "releaseName") {
-		return manifest("helm.fluxcd.io/v1", "HelmRelease", name, fmt.Sprintf("spec: {chart: {%s}, %s}", chart, spec), annotations...)
+		return manifest("helm.fluxcd.io/v1", "HelmRelease", name,
+			fmt.Sprintf("spec: {chart: {%s}, %s}", chart, spec), annotations...)
 	}
 	return helmRelease(name, chart, "releaseName: "+release+", "+spec, annotations...)
 }
@@ -116,7 +118,8 @@ func (w *world) awaitPhase(name, phase string) (release object.Fields) {
 	w.t.Helper()
 	eventually(w.t, "helmrelease/"+name+" is "+phase, func() bool {
 		release = w.find("helmrelease/" + name)
-		return release.Text("status", "phase") == phase && release.Get("status", "observedGeneration") == release.Get("metadata", "generation")
+		return release.Text("status", "phase") == phase &&
+			release.Get("status", "observedGeneration") == release.Get("metadata", "generation")
 	})
 	return release
 }
@@ -124,7 +127,8 @@ func (w *world) awaitPhase(name, phase string) (release object.Fields) {
 func (d *running) awaitHealth(condition object.Condition, reason string) {
 	d.w.t.Helper()
 	d.await("the first release is "+string(condition), func(s status.Source) bool {
-		return len(s.HelmReleases) > 0 && s.HelmReleases[0].Health.Condition == condition && strings.Contains(s.HelmReleases[0].Health.Reason, reason)
+		return len(s.HelmReleases) > 0 && s.HelmReleases[0].Health.Condition == condition &&
+			strings.Contains(s.HelmReleases[0].Health.Reason, reason)
 	})
 }
 

@@ -44,7 +44,8 @@ func TestHistoryNamesEachAuthorAndShowsTheDiffOfASync(t *testing.T) {
 	shown := d.weir("history", "--diff").exits(0).
 		says("Ana: Raise a", `Bo\x1b[31mb: Rotate`, "Cy: Add b", "asked for by", `-  key: "1"`, `+  key: "2"`, "(after)").text()
 	lacks(t, shown, "\x1b", variable, before, after, "Zmlyc3Q", "c2Vjb25k")
-	lacks(t, d.weir("history", "cm/b", "-n", "$NS", "--diff").exits(0).says("configmap/b created").text(), "configmap/a", "testbed")
+	lacks(t, d.weir("history", "cm/b", "-n", "$NS", "--diff").exits(0).says("configmap/b created").text(),
+		"configmap/a", "testbed")
 	d.weir("explain", "cm/a").exits(0).says("one of 3 commits", "Ana: Raise a")
 	d.weir("history", "-n", "other").exits(0).says("no such record")
 

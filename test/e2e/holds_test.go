@@ -17,14 +17,16 @@ func TestConfirmingANamespaceShowsAllThatWouldGo(t *testing.T) {
 	w.kubectl("annotate", "configmap/a", "-n", "$NS-a", "weir.dev/ignore-")
 	w.apply("--prune=false")
 	w.exist("namespace/$NS-a")
-	w.prune("--yes", "namespace/$NS-a").exits(0).says(w.expand("$NS-a:persistentvolumeclaim/theirs and $NS-a:configmap/a"), "1 deleted")
+	w.prune("--yes", "namespace/$NS-a").exits(0).
+		says(w.expand("$NS-a:persistentvolumeclaim/theirs and $NS-a:configmap/a"), "1 deleted")
 }
 
 func TestConfigOfAPausedWorkloadIsHeld(t *testing.T) {
 	w := newWorld(t)
 	w.push(files{"a.yaml": consumer("web", "v1") + configMap("v1", "1") + configMap("unused", "1")})
 	w.kubectl("annotate", "deployment/web", "weir.dev/ignore=true")
-	equal(t, "holds", holds(w.push(files{"a.yaml": consumer("web", "v2") + configMap("v2", "1")}).Outstanding), "configmap/v1 apply-failed")
+	equal(t, "holds", holds(w.push(files{"a.yaml": consumer("web", "v2") + configMap("v2", "1")}).Outstanding),
+		"configmap/v1 apply-failed")
 	w.absent("configmap/unused")
 	w.kubectl("annotate", "deployment/web", "weir.dev/ignore-")
 	w.apply("--wait") // An old pod may still use it.
@@ -37,13 +39,19 @@ func TestObjectThatSeemsToMoveByMistakeIsHeld(t *testing.T) {
 		args   []string
 		reason string
 	}{
-		"out of bounds":           {files{"k/kustomization.yaml": "namespace: typo\nresources: [a.yaml]\nnamePrefix: k-"}, []string{"--k8s-allow-namespace", "$NS"}, "apply-failed"},
+		"out of bounds": {
+			files{"k/kustomization.yaml": "namespace: typo\nresources: [a.yaml]\nnamePrefix: k-"},
+			[]string{"--k8s-allow-namespace", "$NS"}, "apply-failed",
+		},
 		"kustomization gone":      {files{"k/kustomization.yaml": deleted}, nil, "render-failed"},
 		"other default namespace": {nil, []string{"--k8s-default-namespace", "$NS-b"}, "other-origin"},
 	} {
 		t.Run(name, func(t *testing.T) {
 			w := newWorld(t)
-			w.push(files{"k/kustomization.yaml": "resources: [a.yaml]\nnamePrefix: k-", "k/a.yaml": configMap("a", "1"), "ns.yaml": namespace("$NS-b")})
+			w.push(files{
+				"k/kustomization.yaml": "resources: [a.yaml]\nnamePrefix: k-", "k/a.yaml": configMap("a", "1"),
+				"ns.yaml": namespace("$NS-b"),
+			})
 			equal(t, "holds", holds(w.push(c.change, c.args...).Outstanding), "configmap/k-a "+c.reason)
 			w.exist("configmap/k-a")
 		})

@@ -35,7 +35,8 @@ func TestAnInstallDoesItsWholeJobWithItsOwnRights(t *testing.T) {
 				"web.yaml":  app("$NS:web", "web:1.0.0", automated, filter("semver:*")),
 				"kept.yaml": configMap("$NS:kept", "1"), "old.yaml": configMap("$NS:old", "1"),
 			}))
-			printed := w.install(append(scope, "--prune", "--helm", "--k8s-allow-namespace", "$NS", "--automation-interval", "200ms")...).exits(0)
+			flags := append(scope, "--prune", "--helm", "--k8s-allow-namespace", "$NS", "--automation-interval", "200ms")
+			printed := w.install(flags...).exits(0)
 			fingerprint := w.run(exec.Command("ssh-keygen", "-lf", server.KnownHosts)).exits(0).stdout
 			contains(t, printed.stderr, strings.Fields(fingerprint)[1])
 			// A warning would be of a field that is unknown, or of the restricted level.
@@ -73,7 +74,8 @@ func TestAnInstallDoesItsWholeJobWithItsOwnRights(t *testing.T) {
 			w.awaitGone("$NS-weir:deployment/weir")
 			d.Stop(syscall.SIGTERM)
 			uninstalled().exits(0)
-			equal(t, "what is left of it", w.kubectl("get", "-n", "$NS-weir", "secrets,leases,services,roles,rolebindings", "-o", "name"), "")
+			equal(t, "what is left of it",
+				w.kubectl("get", "-n", "$NS-weir", "secrets,leases,services,roles,rolebindings", "-o", "name"), "")
 			lacks(t, w.kubectl("get", "clusterrolebindings,rolebindings,roles", "-o", "name"), w.ns+"-weir")
 			w.exist("configmap/kept", "configmap/app", "deployment/web", "helmrelease/app", "crd/helmreleases.helm.fluxcd.io")
 			equal(t, "finalizers", w.get("helmrelease/app").Get("metadata", "finalizers"), nil)
@@ -93,7 +95,8 @@ func TestInstallingAgainKeepsTheKeyAndNarrowsTheRights(t *testing.T) {
 	lacks(t, first.text()+again.text(), "PRIVATE KEY")
 
 	may := func(what ...string) bool {
-		return w.kubectlWith("", append([]string{"auth", "can-i", "--as", "system:serviceaccount:$NS-weir:weir"}, what...)...).code == 0
+		canI := []string{"auth", "can-i", "--as", "system:serviceaccount:$NS-weir:weir"}
+		return w.kubectlWith("", append(canI, what...)...).code == 0
 	}
 	equal(t, "it may read another namespace's Secrets", may("get", "secrets"), true)
 	w.install("--apply", "--namespaced").exits(0).says("clusterrolebinding/weir." + w.ns + "-weir.default")
@@ -137,7 +140,8 @@ func TestAnInstallWarnsOfASuspensionThatIsInForce(t *testing.T) {
 	w.commit(files{"a.yaml": configMap("a", "1")})
 	d := w.start()
 	d.weir("suspend", "-m", "left over").exits(0)
-	w.weir("install", "--apply", "--namespaced", "-n", w.ns, "--image", "weir:1", "--git-url", "https://git.example.com/shop.git", "--kubeconfig", cluster.Kubeconfig()).
+	w.weir("install", "--apply", "--namespaced", "-n", w.ns, "--image", "weir:1",
+		"--git-url", "https://git.example.com/shop.git", "--kubeconfig", cluster.Kubeconfig()).
 		exits(0).says("left over", "weir resume --name default --state-namespace "+w.ns)
 }
 
@@ -145,7 +149,10 @@ func TestANamespacedInstallWithHelmGetsItsCRDAndLeavesItBehind(t *testing.T) {
 	w := newWorld(t)
 	bare := startCluster(t) // the shared one may have the CRD already
 	const crd = "customresourcedefinition/helmreleases.helm.fluxcd.io"
-	install := []string{"install", "--namespaced", "--helm", "-n", "default", "--image", "weir:1", "--git-url", "https://git.example.com/shop.git", "--kubeconfig", bare.Kubeconfig()}
+	install := []string{
+		"install", "--namespaced", "--helm", "-n", "default", "--image", "weir:1",
+		"--git-url", "https://git.example.com/shop.git", "--kubeconfig", bare.Kubeconfig(),
+	}
 	lacks(t, w.weir(install...).exits(0).stdout, "CustomResourceDefinition")
 	w.weir(append(install, "--apply")...).exits(0).says(crd + " created")
 	w.weir("uninstall", "-n", "default", "--yes", "--kubeconfig", bare.Kubeconfig()).exits(0)
@@ -159,7 +166,8 @@ func TestANamespacesAdminCanInstallAndUninstall(t *testing.T) {
 	token, err := cluster.Token(t.Context(), w.ns, "lead")
 	check(t, err)
 	w.useToken(token)
-	w.weir("install", "--apply", "--namespaced", "-n", w.ns, "--image", "weir:1", "--git-url", "https://git.example.com/shop.git").exits(0)
+	w.weir("install", "--apply", "--namespaced", "-n", w.ns, "--image", "weir:1",
+		"--git-url", "https://git.example.com/shop.git").exits(0)
 	w.exist("deployment/weir")
 	w.weir("uninstall", "-n", w.ns, "--yes").exits(0)
 	equal(t, "bindings", w.kubectl("get", "rolebindings", "-o", "name"), "rolebinding.rbac.authorization.k8s.io/lead\n")

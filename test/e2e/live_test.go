@@ -155,7 +155,8 @@ func (w *world) awaitGone(id string) {
 
 func (w *world) configMaps() []core.ConfigMap {
 	w.t.Helper()
-	list, err := cluster.Client.CoreV1().ConfigMaps(w.ns).List(w.t.Context(), metav1.ListOptions{FieldSelector: "metadata.name!=kube-root-ca.crt"})
+	list, err := cluster.Client.CoreV1().ConfigMaps(w.ns).List(w.t.Context(),
+		metav1.ListOptions{FieldSelector: "metadata.name!=kube-root-ca.crt"})
 	check(w.t, err)
 	return list.Items
 }

@@ -102,7 +102,8 @@ func TestAFleetIsListedAndItsChartsAreInTheTree(t *testing.T) {
 
 	d := w.d
 	equal(t, "the worst first", d.weir("get", "apps", "-o", "name").stdout, w.expand("$NS/late\n$NS/root\n"))
-	lacks(t, d.weir("get", "ks", "-l", "kustomize.toolkit.fluxcd.io/name=root", "-o", "wide").exits(0).says("waiting", "GitRepository/$NS/repo", "$NS/missing").stdout, "/root")
+	lacks(t, d.weir("get", "ks", "-l", "kustomize.toolkit.fluxcd.io/name=root", "-o", "wide").exits(0).
+		says("waiting", "GitRepository/$NS/repo", "$NS/missing").stdout, "/root")
 	d.weir("get", "releases", "-n", "$NS", "-A").exits(0).says("$NS/app", "app@1.0.0", "$NS/root")
 	d.weir("get", "sources", "repo").exits(0).says("GitRepository", "main@sha1:")
 	d.weir("status", "--exit-code").exits(1)
@@ -141,7 +142,8 @@ func TestACauseInATreeShowsNoSecret(t *testing.T) {
 	w.newSecret("vars", map[string]string{"TAG": tag})
 	w.startWith(with(chartIn("charts/app", "1.0.0", webTemplate), files{"own/x.yaml": deployment("own", "${TAG}", "")}),
 		kustomization("own", "postBuild: {substituteFrom: [{kind: Secret, name: vars}]}")+
-			release("app", "install: {disableWait: true}", "valuesFrom: [{kind: Secret, name: vars, valuesKey: TAG, targetPath: tag}]"))
+			release("app", "install: {disableWait: true}",
+				"valuesFrom: [{kind: Secret, name: vars, valuesKey: TAG, targetPath: tag}]"))
 	awaitTrees := func(cause string) {
 		t.Helper()
 		for _, id := range []string{"deploy/own", "hr/app"} {

@@ -94,7 +94,8 @@ func TestBesideASidecarOnlyThoseWhoMayReadTheKeyGetIn(t *testing.T) {
 	equal(t, "from the page", resumeFrom(t, "127.0.0.1", page, nil), http.StatusOK)
 	rebound := func(r *http.Request) { r.Host = "example.com" }
 	equal(t, "from a rebound name", resumeFrom(t, "127.0.0.1", page, rebound), http.StatusForbidden)
-	equal(t, "from another site", resumeFrom(t, "127.0.0.1", page, withHeader("Origin", "http://example.com")), http.StatusForbidden)
+	equal(t, "from another site", resumeFrom(t, "127.0.0.1", page, withHeader("Origin", "http://example.com")),
+		http.StatusForbidden)
 
 	// As in weir's own container, or behind a port-forward that was made by hand.
 	w.env = []string{"KUBECONFIG=" + w.kubeconfigOfAccount("weir"), "FLUX_URL=" + d.URL + "/api/flux"}
@@ -128,6 +129,7 @@ func TestADaemonThatCannotSeeItsPodAsksForTheKey(t *testing.T) {
 
 	// The daemon at an address may be anyone's, so it does not get the key of whichever namespace it names.
 	w.env = []string{"KUBECONFIG=" + cluster.Kubeconfig()}
-	w.byHand(withMetadata(manifest("coordination.k8s.io/v1", "Lease", "weir.other.lease", ""), "labels: {weir.dev/state-of: other}"), "create")
+	w.byHand(withMetadata(manifest("coordination.k8s.io/v1", "Lease", "weir.other.lease", ""),
+		"labels: {weir.dev/state-of: other}"), "create")
 	d.weir("status").exits(1).says("--name default --state-namespace " + w.ns)
 }

@@ -49,7 +49,8 @@ func namespace(name string) string {
 	return manifest("v1", "Namespace", name, "")
 }
 
-// workload is the spec of one whose pods are labelled by its name. Extra are more lines of it, and container more fields of its container.
+// workload is the spec of one whose pods are labelled by its name.
+// Extra are more lines of it, and container more fields of its container.
 func workload(name, tag, extra, container string) string {
 	app := name[strings.Index(name, ":")+1:]
 	return fmt.Sprintf("spec:\n  %s\n  selector: {matchLabels: {app: %s}}\n  template:\n    metadata: {labels: {app: %[2]s}}\n"+
@@ -67,15 +68,19 @@ func consumer(name, configMap string) string {
 
 func job(name, tag, extra string, annotations ...string) string {
 	return manifest("batch/v1", "Job", name,
-		fmt.Sprintf("spec:\n  %s\n  backoffLimit: 0\n  template: {spec: {restartPolicy: Never, containers: [{name: main, image: 'app:%s'}]}}", extra, tag), annotations...)
+		fmt.Sprintf(
+			"spec:\n  %s\n  backoffLimit: 0\n  template: {spec: {restartPolicy: Never, containers: [{name: main, image: 'app:%s'}]}}",
+			extra, tag), annotations...)
 }
 
 func service(name, extra string) string {
-	return manifest("v1", "Service", name, fmt.Sprintf("spec: {selector: {app: %s}, ports: [{port: 443}], %s}", name[strings.Index(name, ":")+1:], extra))
+	return manifest("v1", "Service", name,
+		fmt.Sprintf("spec: {selector: {app: %s}, ports: [{port: 443}], %s}", name[strings.Index(name, ":")+1:], extra))
 }
 
 func claim(name, extra string, annotations ...string) string {
-	return manifest("v1", "PersistentVolumeClaim", name, "spec: {accessModes: [ReadWriteOnce], resources: {requests: {storage: 1Gi}}, "+extra+"}", annotations...)
+	return manifest("v1", "PersistentVolumeClaim", name,
+		"spec: {accessModes: [ReadWriteOnce], resources: {requests: {storage: 1Gi}}, "+extra+"}", annotations...)
 }
 
 func autoscaler(target string) string {
@@ -85,7 +90,8 @@ func autoscaler(target string) string {
 
 func binding(role string, annotations ...string) string {
 	return manifest("rbac.authorization.k8s.io/v1", "RoleBinding", "b",
-		"roleRef: {apiGroup: rbac.authorization.k8s.io, kind: ClusterRole, name: "+role+"}\nsubjects: [{kind: ServiceAccount, name: default}]", annotations...)
+		"roleRef: {apiGroup: rbac.authorization.k8s.io, kind: ClusterRole, name: "+role+
+			"}\nsubjects: [{kind: ServiceAccount, name: default}]", annotations...)
 }
 
 const widgetCRD = "crd/widgets.$NS.example.com"
@@ -130,7 +136,8 @@ func guarded(name, value string) string {
 func (w *world) awaitWebhook(args ...string) {
 	w.t.Helper()
 	eventually(w.t, "the webhook is in force", func() bool {
-		return strings.Contains(w.kubectlWith(guarded("trial", "1"), append(args, "--dry-run=server")...).stderr, "guard.example.com")
+		return strings.Contains(w.kubectlWith(guarded("trial", "1"), append(args, "--dry-run=server")...).stderr,
+			"guard.example.com")
 	})
 }
 

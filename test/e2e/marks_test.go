@@ -11,7 +11,8 @@ func TestHookNeverRunsAtAMomentThatItDoesNotName(t *testing.T) {
 	w := newWorld(t)
 	hook := func(name, annotation string) string { return job(name, "1", "", annotation) }
 	hooks := hook("post-delete", "argocd.argoproj.io/hook: PostDelete") + hook("sync-fail", "argocd.argoproj.io/hook: SyncFail") +
-		hook("skip", "argocd.argoproj.io/hook: Skip") + hook("pre-delete", "helm.sh/hook: pre-delete") + hook("test", "helm.sh/hook: test") +
+		hook("skip", "argocd.argoproj.io/hook: Skip") + hook("pre-delete", "helm.sh/hook: pre-delete") +
+		hook("test", "helm.sh/hook: test") +
 		hook("sync", "argocd.argoproj.io/hook: Sync") + hook("post-sync", "argocd.argoproj.io/hook: PostSync")
 	w.commit(files{"hooks.yaml": hooks, "web.yaml": deployment("web", "1", "paused: true")})
 	w.try("--timeout", "5s").says("job/test", "is not applied", "job/post-sync", "waits for "+w.ns+":deployment/web")
@@ -55,7 +56,8 @@ func TestAnotherToolsMarkProtectsAnObject(t *testing.T) {
 	inGit := func(value string) files {
 		return files{"a.yaml": configMap("ignored", value, flux+"ssa: Ignore") +
 			withMetadata(configMap("disabled", value), "labels: {"+flux+"reconcile: disabled}") +
-			configMap("merged", value, flux+"ssa: Merge") + configMap("live", value) + configMap("kept", value, "helm.sh/resource-policy: keep")}
+			configMap("merged", value, flux+"ssa: Merge") + configMap("live", value) +
+			configMap("kept", value, "helm.sh/resource-policy: keep")}
 	}
 	equal(t, "counts", w.push(inGit("1"), "--drift", "strict").Counts, status.Counts{Created: 2, Configured: 1, Skipped: 2})
 	equal(t, "kubectl's field", w.get("configmap/merged").Text("data", "extra"), "x")
@@ -106,12 +108,16 @@ func TestHookForAfterTheSyncWaitsForTheOneBefore(t *testing.T) {
 	w := newWorld(t)
 	w.commit(files{"hooks.yaml": job("before", testbed.FailingImage, "", "argocd.argoproj.io/hook: PreSync") +
 		job("after", "1", "", "argocd.argoproj.io/hook: PostSync") +
-		job("skipped", "1", "", "helm.sh/hook: pre-rollback") + configMap("a", "1", "config.kubernetes.io/depends-on: batch/Job/skipped"),
+		job("skipped", "1", "", "helm.sh/hook: pre-rollback") +
+		configMap("a", "1", "config.kubernetes.io/depends-on: batch/Job/skipped"),
 	})
 	w.try().exits(1).says("job/before, which failed", "has failed as a PreSync hook")
 	w.absent("job/after", "configmap/a")
 
-	w.commit(files{"hooks.yaml": job("skipped", "1", "", "helm.sh/hook: pre-rollback") + configMap("a", "1", dependsOn("batch", "Job", "skipped"))})
+	w.commit(files{
+		"hooks.yaml": job("skipped", "1", "", "helm.sh/hook: pre-rollback") +
+			configMap("a", "1", dependsOn("batch", "Job", "skipped")),
+	})
 	w.try().exits(1).says("job/skipped, which is a hook that does not run in a sync")
 	w.absent("configmap/a")
 }

@@ -49,8 +49,10 @@ func TestEditByHandNeverBlocksGit(t *testing.T) {
 
 	generation := w.get("deployment/web").Get("metadata", "generation").(int64)
 	w.try().exits(0).says("removed", `env[name="MODE"].value`, "kubectl-set")
-	equal(t, "env", w.containerField("env"), "[map[name:MODE valueFrom:map[secretKeyRef:map[key:key name:s]]] map[name:EXTRA value:1]]")
-	lacks(t, fmt.Sprint(w.get("deployment/web").Get("metadata", "managedFields")), "manager:weir."+w.ns+".default operation:Update")
+	equal(t, "env", w.containerField("env"),
+		"[map[name:MODE valueFrom:map[secretKeyRef:map[key:key name:s]]] map[name:EXTRA value:1]]")
+	lacks(t, fmt.Sprint(w.get("deployment/web").Get("metadata", "managedFields")),
+		"manager:weir."+w.ns+".default operation:Update")
 	if now := w.get("deployment/web").Get("metadata", "generation").(int64); now > generation+2 { // one is the controller's
 		t.Errorf("the repair took the Deployment from generation %d to %d", generation, now)
 	}
@@ -63,7 +65,9 @@ func TestEditByHandNeverBlocksGit(t *testing.T) {
 
 func TestRolloutUndoIsUndone(t *testing.T) {
 	w := newWorld(t)
-	w.push(files{"web.yaml": webWith("1", "", "env: [{name: MODE, value: a}], ports: [{name: http, containerPort: 80}]")}, "--wait")
+	w.push(files{
+		"web.yaml": webWith("1", "", "env: [{name: MODE, value: a}], ports: [{name: http, containerPort: 80}]"),
+	}, "--wait")
 	w.push(files{"web.yaml": webWith("2", "", modeFromSecret+", ports: [{name: http, containerPort: 8080}]")}, "--wait")
 	template := fmt.Sprint(w.podOfWeb())
 	w.kubectl("rollout", "undo", "deployment/web")
@@ -134,17 +138,21 @@ func TestHeadlessServiceGetsAnAddressOnlyByRecreation(t *testing.T) {
 	w.settled()
 }
 
-const bounded = "limits: {type: object, properties: {min: {type: integer}}}, free: {type: object, x-kubernetes-preserve-unknown-fields: true}, " +
-	"steps: {type: array, items: {type: object, properties: {size: {type: integer}, patch: {type: object, x-kubernetes-preserve-unknown-fields: true}}}}, " +
+const bounded = "limits: {type: object, properties: {min: {type: integer}}}, " +
+	"free: {type: object, x-kubernetes-preserve-unknown-fields: true}, " +
+	"steps: {type: array, items: {type: object, properties: {size: {type: integer}, " +
+	"patch: {type: object, x-kubernetes-preserve-unknown-fields: true}}}}, " +
 	"values: {type: object, x-kubernetes-preserve-unknown-fields: true}"
 
 func TestNullMeansAbsentExceptWhereItIsAValue(t *testing.T) {
 	w := newWorld(t)
-	w.push(files{"a.yaml": webWith("1", "nodeSelector: {pool: null},", "resources: {limits: {cpu: null, memory: 1Gi}}") + widgets(bounded) +
+	w.push(files{"a.yaml": webWith("1", "nodeSelector: {pool: null},", "resources: {limits: {cpu: null, memory: 1Gi}}") +
+		widgets(bounded) +
 		widget("w", "limits: {min: null}, values: {probe: null}, steps: [{size: null, patch: {gone: null}}]")})
 	equal(t, "resources", w.containerField("resources"), "map[limits:map[memory:1Gi]]")
 	equal(t, "node selector", len(w.podOfWeb().Map("nodeSelector")), 0)
-	equal(t, "spec", fmt.Sprint(w.get("widget/w").Map("spec")), "map[limits:map[] steps:[map[patch:map[gone:<nil>]]] values:map[probe:<nil>]]")
+	equal(t, "spec", fmt.Sprint(w.get("widget/w").Map("spec")),
+		"map[limits:map[] steps:[map[patch:map[gone:<nil>]]] values:map[probe:<nil>]]")
 	w.settled()
 }
 
@@ -217,7 +225,8 @@ func TestObjectIsCreatedWhereACreateMayHaveNoVersion(t *testing.T) {
 		found := httptest.NewRecorder()
 		next.ServeHTTP(found, read)
 		if found.Code == http.StatusNotFound && bytes.Contains(body, []byte("resourceVersion")) {
-			refuse(http.StatusBadRequest, "error with field Metadata.ResourceVersion = '1' (field must not be set for a Create request)")(rw, r, next)
+			refuse(http.StatusBadRequest,
+				"error with field Metadata.ResourceVersion = '1' (field must not be set for a Create request)")(rw, r, next)
 			return
 		}
 		next.ServeHTTP(rw, r)

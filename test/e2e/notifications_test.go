@@ -72,7 +72,8 @@ func TestNewsReachesPeopleAndTheGitHost(t *testing.T) {
 	first := w.commit(files{"a.yaml": configMap("a", "1"), "web.yaml": app("web", "web:1")})
 	d := w.start("--cluster-name", "prod", "--notify-after", "100ms",
 		"--notify-json-file", w.file("json-url", in.URL+"/json\n"), "--notify-slack-file", w.file("slack-url", in.URL+"/slack\n"),
-		"--commit-status", "github", "--commit-status-api", in.URL, "--commit-status-token-file", w.file("status-token", "t0ken\n"))
+		"--commit-status", "github", "--commit-status-api", in.URL,
+		"--commit-status-token-file", w.file("status-token", "t0ken\n"))
 	in.await("/repos/", "/statuses/"+first, "Bearer t0ken", w.expand("weir/prod/$NS/default success"))
 
 	broken := w.commit(files{"bad.yaml": "kind: [broken"})
@@ -119,8 +120,10 @@ func TestReceiverThatHangsStopsNoSync(t *testing.T) {
 	w.overHTTP()
 	w.commit(files{"a.yaml": configMap("a", "0"), "bad.yaml": "kind: [broken"})
 	d := w.start("--notify-after", "100ms",
-		"--notify-json-file", w.file("hangs", server.URL+"/hangs/s3cret"), "--notify-slack-file", w.file("gone", server.URL+"/gone/s3cret"),
-		"--commit-status", "gitlab", "--commit-status-api", server.URL, "--commit-status-token-file", w.file("status-token", "s3cret"))
+		"--notify-json-file", w.file("hangs", server.URL+"/hangs/s3cret"),
+		"--notify-slack-file", w.file("gone", server.URL+"/gone/s3cret"),
+		"--commit-status", "gitlab", "--commit-status-api", server.URL,
+		"--commit-status-token-file", w.file("status-token", "s3cret"))
 	for _, path := range []string{"hangs", "projects"} {
 		eventually(t, "a request to /"+path+" hangs", func() bool {
 			_, hangs := hanging.Load(path)

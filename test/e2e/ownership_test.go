@@ -13,7 +13,9 @@ func twoKeys(name string) string {
 }
 
 func TestFieldLeavesAnObjectAdoptedFromKubectl(t *testing.T) {
-	for name, command := range map[string][]string{"apply": {"apply"}, "server-side": {"apply", "--server-side"}, "create": {"create"}} {
+	for name, command := range map[string][]string{
+		"apply": {"apply"}, "server-side": {"apply", "--server-side"}, "create": {"create"},
+	} {
 		t.Run(name, func(t *testing.T) {
 			w := newWorld(t)
 			container := func(fields string) string {
@@ -34,10 +36,12 @@ func TestFieldLeavesAnObjectAdoptedFromKubectl(t *testing.T) {
 
 func TestDiffOfATakeoverShowsWhatItRemoves(t *testing.T) {
 	w := newWorld(t)
-	w.byHand(twoKeys("a")+manifest("apps/v1", "Deployment", "web", workload("web", "1", "replicas: 4", "env: [{name: DEBUG, value: 'on'}]")), "apply")
+	w.byHand(twoKeys("a")+
+		manifest("apps/v1", "Deployment", "web", workload("web", "1", "replicas: 4", "env: [{name: DEBUG, value: 'on'}]")), "apply")
 	w.kubectl("label", "configmap", "a", "by=controller", "--field-manager=controller")
 	w.commit(files{"a.yaml": configMap("a", "1") + deployment("web", "1", "")})
-	diff := w.weir("diff", "--name", "default").exits(1).says("-  extra: x", "-  replicas: 4", "+  replicas: 1", "- name: DEBUG", "found no ledger").stdout
+	diff := w.weir("diff", "--name", "default").exits(1).
+		says("-  extra: x", "-  replicas: 4", "+  replicas: 1", "- name: DEBUG", "found no ledger").stdout
 	lacks(t, diff, "-    by: controller", "-  revisionHistoryLimit", "-        terminationMessagePath")
 	equal(t, "replicas after a diff", w.replicas("web"), 4)
 
@@ -59,14 +63,22 @@ func TestTakeoverKeepsTheReplicasOfAnAutoscaler(t *testing.T) {
 
 func TestObjectOfAnotherToolIsRefusedUntilAdopted(t *testing.T) {
 	for _, tool := range []struct{ manager, marks, owner string }{
-		{"kustomize-controller", "labels: {kustomize.toolkit.fluxcd.io/name: apps, kustomize.toolkit.fluxcd.io/namespace: flux-system}", "Flux Kustomization flux-system/apps"},
+		{
+			"kustomize-controller",
+			"labels: {kustomize.toolkit.fluxcd.io/name: apps, kustomize.toolkit.fluxcd.io/namespace: flux-system}",
+			"Flux Kustomization flux-system/apps",
+		},
 		{"argocd-controller", `annotations: {argocd.argoproj.io/tracking-id: "shop:/ConfigMap:x/a"}`, "Argo CD application shop"},
 		{"argocd-controller", "labels: {app.kubernetes.io/instance: shop}", "Argo CD application shop"},
-		{"helm", "annotations: {meta.helm.sh/release-name: shop, meta.helm.sh/release-namespace: prod}", "Helm release prod/shop"},
+		{
+			"helm", "annotations: {meta.helm.sh/release-name: shop, meta.helm.sh/release-namespace: prod}",
+			"Helm release prod/shop",
+		},
 	} {
 		t.Run(tool.owner, func(t *testing.T) {
 			w := newWorld(t)
-			w.byHand(strings.ReplaceAll(twoKeys("a")+twoKeys("b"), "metadata:\n", "metadata:\n  "+tool.marks+"\n"), "create", "--field-manager", tool.manager)
+			w.byHand(strings.ReplaceAll(twoKeys("a")+twoKeys("b"), "metadata:\n", "metadata:\n  "+tool.marks+"\n"),
+				"create", "--field-manager", tool.manager)
 			w.commit(files{"a.yaml": configMap("a", "2") + configMap("b", "2", adopt)})
 			w.try().exits(1).says("configmap/a", "belongs to "+tool.owner, "--adopt", "1 configured, 1 failed")
 			equal(t, "the refused object", w.value("a"), "1")
@@ -83,7 +95,10 @@ func TestObjectOfAnotherToolIsRefusedUntilAdopted(t *testing.T) {
 
 func TestOldSourceNeitherTakesBackNorPrunesWhatWasAdopted(t *testing.T) {
 	w := newWorld(t)
-	w.commit(files{"old/a.yaml": configMap("a", "old", adopt), "old/keep.yaml": configMap("keep", "1"), "new/a.yaml": configMap("a", "new")})
+	w.commit(files{
+		"old/a.yaml": configMap("a", "old", adopt), "old/keep.yaml": configMap("keep", "1"),
+		"new/a.yaml": configMap("a", "new"),
+	})
 	old := w.start("--git-path", "old")
 	newer := []string{"apply", "--git-url", w.url, "--git-path", "new", "--name", "new"}
 	w.weir(newer...).exits(1).says("belongs to weir source " + w.ns + "/default")

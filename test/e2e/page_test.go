@@ -72,7 +72,10 @@ func TestThePageShowsObjectsWorkloadsAndHistory(t *testing.T) {
 	w := newWorld(t)
 	w.useRegistry("web:1.0", "web:1.1", "web:1.2")
 	long := strings.Repeat("long", 30)
-	first := w.commit(files{"web.yaml": app("web", "web:1.0", filter("semver:*")) + service("web", ""), "settings.yaml": configMaps("c", 100, "1") + configMap(long, "1"), "ns.yaml": namespace("$NS-a")})
+	first := w.commit(files{
+		"web.yaml":      app("web", "web:1.0", filter("semver:*")) + service("web", ""),
+		"settings.yaml": configMaps("c", 100, "1") + configMap(long, "1"), "ns.yaml": namespace("$NS-a"),
+	})
 	d := w.start()
 	d.release("web", "web:1.1", "--wait").exits(0)
 	b := d.browse()
@@ -131,7 +134,9 @@ func TestThePageShowsObjectsWorkloadsAndHistory(t *testing.T) {
 	equal(t, "focus under a new row", b.eval("document.activeElement.innerText"), w.ns+":configmap/c0")
 
 	for scheme, background := range map[string]string{"light": "rgb(245, 246, 248)", "dark": "rgb(16, 20, 24)"} {
-		_, err := chromedp.Call(b.ctx, emulation.SetEmulatedMedia, emulation.SetEmulatedMediaParams{Features: []*emulation.MediaFeature{{Name: "prefers-color-scheme", Value: scheme}}})
+		_, err := chromedp.Call(b.ctx, emulation.SetEmulatedMedia, emulation.SetEmulatedMediaParams{
+			Features: []*emulation.MediaFeature{{Name: "prefers-color-scheme", Value: scheme}},
+		})
 		check(t, err)
 		equal(t, scheme+" background", b.eval("getComputedStyle(document.body).backgroundColor"), background)
 	}

@@ -103,5 +103,7 @@ func TestThePageResumesAnAppThatIsNotRunning(t *testing.T) {
 	b.click("#resume")
 	b.shows("dialog", "An app that is not running: Pinned at "+commit[:7])
 	b.click("dialog .primary")
-	eventually(t, "no control is left", func() bool { return !strings.Contains(w.d.weir("resume", "--dry-run").exits(0).text(), "all back") })
+	eventually(t, "no control is left", func() bool {
+		return !strings.Contains(w.d.weir("resume", "--dry-run").exits(0).text(), "all back")
+	})
 }

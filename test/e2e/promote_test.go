@@ -88,11 +88,13 @@ func TestAHealthyImageIsPromotedOnRequest(t *testing.T) {
 	check(t, w.repo.Pull())
 	d.push(files{"staging/web.yaml": app("web", "web:1.2-"+testbed.CrashingImage)})
 	eventually(t, "the refusal has the cause", func() bool {
-		return strings.Contains(promote("--to-path", "prod", "--force").exits(1).says("is not promoted").text(), "CrashLoopBackOff")
+		return strings.Contains(promote("--to-path", "prod", "--force").exits(1).says("is not promoted").text(),
+			"CrashLoopBackOff")
 	})
 	d.released(files{"staging/web.yaml": app("web", "web:1.3")})
 	w.kubectl("set", "image", "deployment/twin", "main=$REG/web:9.9")
-	d.weir("promote", "-w", "deployment/twin", "--to-path", "prod", "--to", "deployment/web").exits(1).says("the cluster has another image")
+	d.weir("promote", "-w", "deployment/twin", "--to-path", "prod", "--to", "deployment/web").exits(1).
+		says("the cluster has another image")
 
 	d.Stop(syscall.SIGTERM)
 	d = w.start("--git-path", "staging", "--git-push-branch", "review")
@@ -131,10 +133,12 @@ func TestAnImageIsPromotedOnceItHasSoaked(t *testing.T) {
 	d.awaitPromotion("slow", status.AwaitsHealth, "failed")
 	recovered := time.Now()
 	w.kubectl("label", "pods", "-l", "app=slow", testbed.Crashing+"-")
-	equal(t, "a whole soak after the crash", d.awaitPromotion("slow", status.Soaking, "").Until.After(recovered.Add(time.Hour)), true)
+	equal(t, "a whole soak after the crash",
+		d.awaitPromotion("slow", status.Soaking, "").Until.After(recovered.Add(time.Hour)), true)
 	restarted := time.Now()
 	d = d.restart(syscall.SIGTERM).awaitPass()
-	equal(t, "a whole soak after the restart", d.awaitPromotion("slow", status.Soaking, "").Until.After(restarted.Add(time.Hour)), true)
+	equal(t, "a whole soak after the restart",
+		d.awaitPromotion("slow", status.Soaking, "").Until.After(restarted.Add(time.Hour)), true)
 
 	// A bad image stays in staging while a good one goes on, whose tag only the history of git can order.
 	push(files{"staging/web.yaml": app("web", "web:1.2-"+testbed.CrashingImage), "staging/api.yaml": app("api", "api:beef")})
@@ -176,7 +180,8 @@ func TestAFailedReleaseIsRolledBackUnasked(t *testing.T) {
 		"late/all.yaml":           hasty("late", "app:0", optIn) + nightly("report", "app:0", optIn),
 		"late/kustomization.yaml": "resources: [all.yaml]\nimages: [{name: '$REG/app', newTag: '1.0'}]\n",
 		"mine.yaml":               hasty("mine", "app:1.0", optIn),
-		"locked.yaml":             hasty("locked", "app:1.0", optIn, `weir.dev/locked: "true"`), "plain.yaml": hasty("plain", "app:1.0"),
+		"locked.yaml":             hasty("locked", "app:1.0", optIn, `weir.dev/locked: "true"`),
+		"plain.yaml":              hasty("plain", "app:1.0"),
 	})
 	d := w.automate("--notify-json-file", w.file("json-url", in.URL+"/json\n"))
 	d.await("all are healthy", func(s status.Source) bool { return s.Health.Healthy == 6 })

@@ -38,7 +38,9 @@ func TestChildrenWithOurLabelAreNotOurs(t *testing.T) {
 	w := newWorld(t)
 	w.commit(files{"a.yaml": service("web", "") + manifest("v1", "Endpoints", "external", "") + stay})
 	d := w.start("--drift", "strict")
-	eventually(t, "the Endpoints have the label", func() bool { return w.find("endpoints/web").Text("metadata", "labels", "weir.dev/owner") != "" })
+	eventually(t, "the Endpoints have the label", func() bool {
+		return w.find("endpoints/web").Text("metadata", "labels", "weir.dev/owner") != ""
+	})
 	w.byHand(withMetadata(configMap("child", "1"), "labels: {weir.dev/owner: $NS.default}"), "create")
 	w.wroteNothing(func() { equal(t, "drift", len(d.sync().Drift), 0) })
 	d.push(files{"a.yaml": service("web", "") + configMap("stay", "2")})
@@ -59,7 +61,10 @@ func TestObjectRecreatedByHandIsNotDeleted(t *testing.T) {
 
 func TestNamespaceAndCRDInUseAreKept(t *testing.T) {
 	w := newWorld(t)
-	w.push(files{"containers.yaml": namespace("$NS-a") + widgets(sized), "contents.yaml": configMap("$NS-a:a", "1") + widget("w", ""), "stay.yaml": stay})
+	w.push(files{
+		"containers.yaml": namespace("$NS-a") + widgets(sized),
+		"contents.yaml":   configMap("$NS-a:a", "1") + widget("w", ""), "stay.yaml": stay,
+	})
 	equal(t, "holds", holds(w.push(files{"containers.yaml": deleted}).Outstanding),
 		w.expand("customresourcedefinition/widgets.$NS.example.com in-use, namespace/$NS-a in-use"))
 	w.prune("--yes").exits(0).says("is still in git")
@@ -74,7 +79,9 @@ func TestNamespaceAndCRDInUseAreKept(t *testing.T) {
 
 func TestNamespaceGoesWithWhatControllersMadeInIt(t *testing.T) {
 	w := newWorld(t)
-	w.push(files{"a.yaml": namespace("$NS-a") + deployment("$NS-a:web", "1", "") + service("$NS-a:web", ""), "stay.yaml": stay}, "--wait")
+	w.push(files{
+		"a.yaml": namespace("$NS-a") + deployment("$NS-a:web", "1", "") + service("$NS-a:web", ""), "stay.yaml": stay,
+	}, "--wait")
 	w.commit(files{"a.yaml": deleted})
 	w.weir("diff", "--git-url", w.url, "--name", "default").exits(1).says("3 to delete")
 	w.exist("namespace/$NS-a", "$NS-a:deployment/web")
@@ -84,15 +91,22 @@ func TestNamespaceGoesWithWhatControllersMadeInIt(t *testing.T) {
 
 func TestDeletionThatTakesDataMustBeNamed(t *testing.T) {
 	w := newWorld(t)
-	set := manifest("apps/v1", "StatefulSet", "db", workload("db", "1", "persistentVolumeClaimRetentionPolicy: {whenDeleted: Delete}\n"+
-		"  volumeClaimTemplates: [{metadata: {name: d}, spec: {accessModes: [ReadWriteOnce], resources: {requests: {storage: 1Gi}}}}]", ""))
-	w.push(files{"a.yaml": namespace("$NS-a") + claim("$NS-a:data", "") + namespace("$NS-b") + widgets(sized) + set + configMap("plain", "1"), "stay.yaml": stay})
+	set := manifest("apps/v1", "StatefulSet", "db",
+		workload("db", "1", "persistentVolumeClaimRetentionPolicy: {whenDeleted: Delete}\n"+
+			"  volumeClaimTemplates: [{metadata: {name: d}, spec: {accessModes: [ReadWriteOnce], resources: {requests: {storage: 1Gi}}}}]",
+			""))
+	w.push(files{
+		"a.yaml": namespace("$NS-a") + claim("$NS-a:data", "") + namespace("$NS-b") + widgets(sized) + set +
+			configMap("plain", "1"),
+		"stay.yaml": stay,
+	})
 	w.byHand(widget("theirs", ""), "create")
 	w.kubectl("create", "secret", "generic", "theirs", "-n", "$NS-b")
 
 	report := w.push(files{"a.yaml": deleted})
-	equal(t, "holds", holds(report.Outstanding), w.expand("customresourcedefinition/widgets.$NS.example.com data, namespace/$NS-a contents-held, "+
-		"namespace/$NS-b data, statefulset/db data, persistentvolumeclaim/data data"))
+	equal(t, "holds", holds(report.Outstanding),
+		w.expand("customresourcedefinition/widgets.$NS.example.com data, namespace/$NS-a contents-held, "+
+			"namespace/$NS-b data, statefulset/db data, persistentvolumeclaim/data data"))
 	w.absent("configmap/plain")
 	w.prune("--yes").exits(0).says("stays unless it is named", w.ns+"-b:secret/theirs", "widget/theirs")
 	w.exist("namespace/$NS-a", "namespace/$NS-b", "$NS-a:pvc/data", widgetCRD, "statefulset/db")
@@ -107,7 +121,8 @@ func TestDeletionThatTakesDataMustBeNamed(t *testing.T) {
 func TestFailedListHoldsANamespace(t *testing.T) {
 	w := newWorld(t)
 	w.push(files{"a.yaml": namespace("$NS-a"), "stay.yaml": stay})
-	w.proxy.Set(testbed.Only(func(r testbed.Request) bool { return strings.HasSuffix(r.URL.Path, "-a/persistentvolumeclaims") }, testbed.Answer(http.StatusForbidden)))
+	listsClaims := func(r testbed.Request) bool { return strings.HasSuffix(r.URL.Path, "-a/persistentvolumeclaims") }
+	w.proxy.Set(testbed.Only(listsClaims, testbed.Answer(http.StatusForbidden)))
 	equal(t, "holds", holds(w.push(files{"a.yaml": deleted}).Outstanding), w.expand("namespace/$NS-a unchecked"))
 	w.proxy.Set(nil)
 	equal(t, "deletions", w.apply().Counts.Deleted, 1)
@@ -116,14 +131,21 @@ func TestFailedListHoldsANamespace(t *testing.T) {
 func TestOwnInstallIsHeld(t *testing.T) {
 	w := newWorld(t)
 	const rbac = "rbac.authorization.k8s.io/v1"
-	account := manifest("v1", "ServiceAccount", "ops", "") + manifest(rbac, "ClusterRole", "$NS", `rules: [{apiGroups: ["*"], resources: ["*"], verbs: ["*"]}]`) +
-		manifest(rbac, "ClusterRoleBinding", "$NS", "roleRef: {apiGroup: rbac.authorization.k8s.io, kind: ClusterRole, name: $NS}\nsubjects: [{kind: ServiceAccount, name: ops, namespace: $NS}]")
+	account := manifest("v1", "ServiceAccount", "ops", "") +
+		manifest(rbac, "ClusterRole", "$NS", `rules: [{apiGroups: ["*"], resources: ["*"], verbs: ["*"]}]`) +
+		manifest(rbac, "ClusterRoleBinding", "$NS",
+			"roleRef: {apiGroup: rbac.authorization.k8s.io, kind: ClusterRole, name: $NS}\n"+
+				"subjects: [{kind: ServiceAccount, name: ops, namespace: $NS}]")
 	self := strings.Replace(consumer("gitops", "settings"), "spec: {containers", "spec: {serviceAccountName: ops, containers", 1)
-	w.push(files{"install.yaml": account + self + configMap("settings", "1") + consumer("app", "other") + configMap("other", "1"), "stay.yaml": stay})
+	w.push(files{
+		"install.yaml": account + self + configMap("settings", "1") + consumer("app", "other") + configMap("other", "1"),
+		"stay.yaml":    stay,
+	})
 	w.useToken(strings.TrimSpace(w.kubectl("create", "token", "ops")))
 	report := w.push(files{"install.yaml": deleted})
 	equal(t, "holds", holds(report.Outstanding),
-		w.expand("clusterrole/$NS data, clusterrolebinding/$NS data, configmap/settings data, deployment/gitops data, serviceaccount/ops data"))
+		w.expand("clusterrole/$NS data, clusterrolebinding/$NS data, configmap/settings data, "+
+			"deployment/gitops data, serviceaccount/ops data"))
 	equal(t, "deletions", report.Counts.Deleted, 2)
 }
 
@@ -210,7 +232,8 @@ func TestBaseOfADeletedOverlayIsNotDeployed(t *testing.T) {
 func TestObjectMarkedAgainstPruningIsReleased(t *testing.T) {
 	w := newWorld(t)
 	w.push(files{"stay.yaml": stay, "a.yaml": configMap("weir", "1", `weir.dev/prune: "false"`) + configMap("live", "1") +
-		configMap("flux", "1", "kustomize.toolkit.fluxcd.io/prune: disabled") + configMap("argo", "1", "argocd.argoproj.io/sync-options: Validate=false,Prune=false")})
+		configMap("flux", "1", "kustomize.toolkit.fluxcd.io/prune: disabled") +
+		configMap("argo", "1", "argocd.argoproj.io/sync-options: Validate=false,Prune=false")})
 	w.kubectl("annotate", "configmap/live", "weir.dev/prune=false")
 	equal(t, "counts", w.push(files{"a.yaml": deleted}).Counts, status.Counts{Abandoned: 4, Unchanged: 1})
 	w.exist("configmap/weir", "configmap/flux", "configmap/argo", "configmap/live")
@@ -223,8 +246,10 @@ func TestDoubtHoldsDeletionsUntilItClears(t *testing.T) {
 		reason string
 		code   int
 	}{
-		"broken file":        {files{"old.yaml": deleted, "new.yaml": "kind: [broken"}, "render-failed", 1},
-		"failed new object":  {files{"old.yaml": deleted, "new.yaml": manifest("v1", "ConfigMap", "new", "dataa: {}")}, "apply-failed", 1},
+		"broken file": {files{"old.yaml": deleted, "new.yaml": "kind: [broken"}, "render-failed", 1},
+		"failed new object": {
+			files{"old.yaml": deleted, "new.yaml": manifest("v1", "ConfigMap", "new", "dataa: {}")}, "apply-failed", 1,
+		},
 		"failed workload":    {files{"old.yaml": deleted, "web.yaml": deployment("web", "1", "replicas: -1")}, "apply-failed", 1},
 		"ignored file":       {files{".weirignore": "old.yaml"}, "render-failed", 0},
 		"chart":              {files{"Chart.yaml": "name: chart"}, "render-failed", 0},
@@ -236,7 +261,10 @@ func TestDoubtHoldsDeletionsUntilItClears(t *testing.T) {
 			w.commit(c.doubt)
 			contains(t, holds(decode[status.Sync](w.try("-o", "json").exits(c.code)).Outstanding), "configmap/old "+c.reason)
 			w.exist("configmap/old")
-			w.push(files{"old.yaml": deleted, ".weirignore": deleted, "Chart.yaml": deleted, "new.yaml": configMap("new", "1"), "web.yaml": deployment("web", "1", "")})
+			w.push(files{
+				"old.yaml": deleted, ".weirignore": deleted, "Chart.yaml": deleted, "new.yaml": configMap("new", "1"),
+				"web.yaml": deployment("web", "1", ""),
+			})
 			w.absent("configmap/old")
 		})
 	}
@@ -246,18 +274,22 @@ func TestDuplicatedRefusedOrIgnoredObjectIsStillDesired(t *testing.T) {
 	w := newWorld(t)
 	w.push(files{"a.yaml": configMap("twice", "1") + secret("sealed", "1") + configMap("paused", "1")})
 	w.commit(files{
-		"a.yaml": configMap("twice", "2") + secret("sealed", "ENC[AES256_GCM,data:abc,type:str]") + configMap("paused", "2", `weir.dev/ignore: "true"`),
+		"a.yaml": configMap("twice", "2") + secret("sealed", "ENC[AES256_GCM,data:abc,type:str]") +
+			configMap("paused", "2", `weir.dev/ignore: "true"`),
 		"b.yaml": configMap("twice", "3") + configMap("same", "1") + configMap("same", "1"),
 	})
-	w.try().exits(1).says("is defined twice: a.yaml:1 and b.yaml:1", "still encrypted with SOPS", "They are identical", "1 created, 1 skipped, 2 failed")
+	w.try().exits(1).says("is defined twice: a.yaml:1 and b.yaml:1", "still encrypted with SOPS", "They are identical",
+		"1 created, 1 skipped, 2 failed")
 	equal(t, "values", w.value("twice")+w.value("paused")+w.get("secret/sealed").Text("data", "key"), "11MQ==")
 }
 
 func TestEmptyRenderAndTooManyDeletionsStayHeld(t *testing.T) {
 	w := newWorld(t)
 	w.push(files{"a.yaml": configMaps("a", 3, "1")})
-	equal(t, "holds", holds(w.push(files{"a.yaml": deleted}).Outstanding), "configmap/a0 empty-render, configmap/a1 empty-render, configmap/a2 empty-render")
-	equal(t, "holds once one returns", holds(w.push(files{"a.yaml": configMap("a0", "1")}).Outstanding), "configmap/a1 empty-render, configmap/a2 empty-render")
+	equal(t, "holds", holds(w.push(files{"a.yaml": deleted}).Outstanding),
+		"configmap/a0 empty-render, configmap/a1 empty-render, configmap/a2 empty-render")
+	equal(t, "holds once one returns", holds(w.push(files{"a.yaml": configMap("a0", "1")}).Outstanding),
+		"configmap/a1 empty-render, configmap/a2 empty-render")
 	w.prune().exits(1).says("--yes")
 	w.prune("--dry-run").exits(0).says("configmap/a1", "the render was empty")
 	w.exist("configmap/a1")
@@ -306,7 +338,8 @@ func TestLostOrDamagedLedgerDeletesNothing(t *testing.T) {
 func TestNothingIsCreatedBeforeTheLedgerListsIt(t *testing.T) {
 	w := newWorld(t)
 	w.commit(files{"a.yaml": configMap("a", "1")})
-	w.proxy.Set(testbed.Only(func(r testbed.Request) bool { return r.Writes() && strings.Contains(r.URL.Path, "/secrets") }, testbed.Answer(http.StatusForbidden)))
+	writesSecret := func(r testbed.Request) bool { return r.Writes() && strings.Contains(r.URL.Path, "/secrets") }
+	w.proxy.Set(testbed.Only(writesSecret, testbed.Answer(http.StatusForbidden)))
 	w.try().exits(1).says("cannot write the ledger")
 	w.absent("configmap/a")
 }

@@ -46,12 +46,15 @@ func TestAReleaseReportsEachStage(t *testing.T) {
 	d.release("web", "web:2@"+digest).exits(1).says("not to that digest")
 	d.release("web", "other:1").exits(1).says("does not run")
 	d.release("wbe", "web:2").exits(1).says("is not among the workloads in git")
-	d.release("web", "web:2", "--dry-run").exits(0).says("--- a/web.yaml", "+    spec: {containers: [{name: main, image: '"+w.registry.Host+"/web:2'")
+	d.release("web", "web:2", "--dry-run").exits(0).
+		says("--- a/web.yaml", "+    spec: {containers: [{name: main, image: '"+w.registry.Host+"/web:2'")
 	equal(t, "commits", w.subjects(), "A change")
 
 	const message = "--amend $(touch x) `y` \x1b[31m%s"
-	d.release("web", "web:2", "--wait", "-m", message, "--user", "On Call\n<call@example.com>").exits(0).says("✓ committed", "✓ applied", "✓ healthy")
-	equal(t, "commit", w.onServer("log", "-1", "--format=%an|%ae|%cn|%s"), "On Call|call@example.com|weir|--amend $(touch x) `y` [31m%s")
+	d.release("web", "web:2", "--wait", "-m", message, "--user", "On Call\n<call@example.com>").exits(0).
+		says("✓ committed", "✓ applied", "✓ healthy")
+	equal(t, "commit", w.onServer("log", "-1", "--format=%an|%ae|%cn|%s"),
+		"On Call|call@example.com|weir|--amend $(touch x) `y` [31m%s")
 	d.release("web", "web:2", "--wait").exits(0).says("git has it already", "✓ healthy")
 
 	report := decode[status.ImageUpdate](d.release("web", "web:3", "-o", "json").exits(0))
@@ -107,9 +110,11 @@ func TestLocksAndFiltersHoldUnlessForced(t *testing.T) {
 
 	d.release("a", "web:2.0", "-w", "deployment/c").exits(1).says("is locked by On Call", "--force")
 	d.release("b", "web:2.0").exits(1).says("semver:~1, does not take 2.0")
-	d.weir("release", "--all", "-i", "$REG/web:2.0", "--exclude", "deployment/e").exits(1).says("--exclude deployment/e is not among")
+	d.weir("release", "--all", "-i", "$REG/web:2.0", "--exclude", "deployment/e").exits(1).
+		says("--exclude deployment/e is not among")
 	equal(t, "after refusals", images(), "web:1.0 web:1.0 web:1.0 web:1.0")
-	d.weir("release", "--all", "--update-all-images", "--exclude", "deployment/d").exits(0).says("deployment/a: locked", "deployment/d: excluded")
+	d.weir("release", "--all", "--update-all-images", "--exclude", "deployment/d").exits(0).
+		says("deployment/a: locked", "deployment/d: excluded")
 	equal(t, "after a release to all", images(), "web:1.0 web:1.1 web:2.0 web:1.0")
 	d.weir("release", "-w", "deployment/a,deployment/b", "-i", "$REG/web:2.0", "--force").exits(0)
 	equal(t, "after force", images(), "web:2.0 web:2.0 web:2.0 web:1.0")
@@ -146,8 +151,9 @@ func TestARollbackIsNotUndoneByAutomation(t *testing.T) {
 
 	w.pushImages("web:1.3")
 	w.awaitImage("web", "web:1.3")
-	equal(t, "commits", w.subjects(), strings.ReplaceAll("Auto-release $REG/web:1.3 to ID\nRoll back ID to $REG/web:0.9\nRoll back ID to $REG/web:1.0\n"+
-		"Auto-release $REG/web:1.2 to ID\nA change\nA change", "ID", "$NS:deployment/web"))
+	equal(t, "commits", w.subjects(),
+		strings.ReplaceAll("Auto-release $REG/web:1.3 to ID\nRoll back ID to $REG/web:0.9\nRoll back ID to $REG/web:1.0\n"+
+			"Auto-release $REG/web:1.2 to ID\nA change\nA change", "ID", "$NS:deployment/web"))
 }
 
 func TestAPushThatLosesARaceIsRedoneOnTheNewHead(t *testing.T) {
@@ -157,16 +163,21 @@ func TestAPushThatLosesARaceIsRedoneOnTheNewHead(t *testing.T) {
 	server := w.overHTTP()
 	d := w.start()
 
-	server.Set(beforeFirstPush(t, func() (string, error) { return w.repo.Commit("A change", files{"c.yaml": configMap("c", "theirs")}) }))
+	server.Set(beforeFirstPush(t, func() (string, error) {
+		return w.repo.Commit("A change", files{"c.yaml": configMap("c", "theirs")})
+	}))
 	d.release("web", "web:2").exits(0)
 	equal(t, "their change", w.value("c"), "theirs")
 	equal(t, "commits", w.subjects(), "Release $REG/web:2 to $NS:deployment/web\nA change\nA change")
 
-	server.Set(beforeFirstPush(t, func() (string, error) { return w.repo.Git("-C", w.repo.Bare, "update-ref", "refs/heads/main", first) }))
+	server.Set(beforeFirstPush(t, func() (string, error) {
+		return w.repo.Git("-C", w.repo.Bare, "update-ref", "refs/heads/main", first)
+	}))
 	d.release("web", "web:3").exits(0)
 	equal(t, "commits after a rewind", w.subjects(), "Release $REG/web:3 to $NS:deployment/web\nA change")
 
-	server.Set(testbed.Only(func(r testbed.Request) bool { return strings.HasSuffix(r.URL.Path, "/git-receive-pack") }, testbed.LoseAnswer))
+	pushes := func(r testbed.Request) bool { return strings.HasSuffix(r.URL.Path, "/git-receive-pack") }
+	server.Set(testbed.Only(pushes, testbed.LoseAnswer))
 	d.weir("rollback", "-w", "deployment/web").exits(0)
 	equal(t, "commits after a lost answer", w.onServer("rev-list", "--count", "main"), "3")
 
@@ -207,7 +218,8 @@ func TestWhatCannotBeEditedSafelyIsRefused(t *testing.T) {
 	w.useRegistry("web:1", "web:2")
 	w.kubectl("create", "secret", "generic", "vars", "--from-literal=HIDDEN=a-hidden-name")
 	w.commit(files{
-		"sealed.yaml": strings.Replace(app("sealed", "web:1", automated), "\n---\n", "\nsops: {mac: 'ENC[AES256_GCM,data:x]'}\n", 1),
+		"sealed.yaml": strings.Replace(app("sealed", "web:1", automated), "\n---\n",
+			"\nsops: {mac: 'ENC[AES256_GCM,data:x]'}\n", 1),
 		"twice.yaml":  app("twice", "web:1") + app("twice", "web:1"),
 		"hidden.yaml": app("hidden", "${HIDDEN}:1", automated, substitute),
 		"theirs.yaml": app("theirs", "web:1", "weir.dev/ignore-fields: /spec/template/spec/containers/0/image"),

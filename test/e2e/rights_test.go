@@ -15,7 +15,9 @@ func (w *world) restrict() {
 	w.byHand(manifest("v1", "ServiceAccount", "narrow", "")+manifest(rbac, "Role", "narrow", `rules:
 - {apiGroups: [""], resources: [secrets], verbs: [get, list, watch, create, update]}
 - {apiGroups: [coordination.k8s.io], resources: [leases], verbs: [get, create, update]}
-- {apiGroups: [""], resources: [configmaps], verbs: [get, list, watch, create, patch, delete]}`)+manifest(rbac, "RoleBinding", "narrow", "roleRef: {apiGroup: rbac.authorization.k8s.io, kind: Role, name: narrow}\nsubjects: [{kind: ServiceAccount, name: narrow}]"), "apply")
+- {apiGroups: [""], resources: [configmaps], verbs: [get, list, watch, create, patch, delete]}`)+
+		manifest(rbac, "RoleBinding", "narrow", "roleRef: {apiGroup: rbac.authorization.k8s.io, kind: Role, name: narrow}\n"+
+			"subjects: [{kind: ServiceAccount, name: narrow}]"), "apply")
 	w.useToken(strings.TrimSpace(w.kubectl("create", "token", "narrow")))
 }
 
@@ -113,7 +115,7 @@ func TestTokensAreCheckedForReadingAndWritingApart(t *testing.T) {
 	as("operator")
 	d.weir("suspend", "-m", "a test").exits(0)
 	eventually(t, "the history says who", func() bool {
-		return slices.ContainsFunc(decode[status.History](d.weir("history", "-o", "json").exits(0)).Records, func(r status.Record) bool {
+		return slices.ContainsFunc(d.records(), func(r status.Record) bool {
 			return r.By == "system:serviceaccount:"+w.ns+":operator"
 		})
 	})

@@ -18,7 +18,8 @@ func TestARollbackGoesToTheLastImageThatWasHealthy(t *testing.T) {
 	d.weir("sync", "--wait").exits(0)
 	d.released(files{"web.yaml": app("web", "web:1.0")})
 
-	d.refused(files{"web.yaml": strings.Replace(app("web", "web:1.3"), "spec:\n", "spec:\n  replicas: -1\n", 1)}).says("spec.replicas")
+	d.refused(files{"web.yaml": strings.Replace(app("web", "web:1.3"), "spec:\n", "spec:\n  replicas: -1\n", 1)}).
+		says("spec.replicas")
 	d.push(files{"web.yaml": app("web", crashing)})
 	d.released(files{"web.yaml": app("web", "web:1.2")})
 	d = d.restart(syscall.SIGTERM).awaitPass()

@@ -39,8 +39,10 @@ func TestSOPSFilesAreDecryptedAndNeverShown(t *testing.T) {
 	seal := func(name, plain, only string) string { return encrypt(t, name, plain, only, key) }
 	const plain, fromEnv, inConfig, invalid = "pla1n-passw0rd", "fr0m-the-env-file", "in-a-c0nfigmap", "N0t-A-Valid-Type"
 	w.commit(files{
-		"plain/s.yaml": seal("s.yaml", secret("s", plain), ""), "plain/c.yaml": seal("c.yaml", configMap("c", inConfig), "^data$"),
-		"made/kustomization.yaml": "secretGenerator: [{name: made, envs: [vars.env], options: {disableNameSuffixHash: true}}]", "made/vars.env": seal("vars.env", "key="+fromEnv+"\n", ""),
+		"plain/s.yaml":            seal("s.yaml", secret("s", plain), ""),
+		"plain/c.yaml":            seal("c.yaml", configMap("c", inConfig), "^data$"),
+		"made/kustomization.yaml": "secretGenerator: [{name: made, envs: [vars.env], options: {disableNameSuffixHash: true}}]",
+		"made/vars.env":           seal("vars.env", "key="+fromEnv+"\n", ""),
 	})
 	w.try().exits(1).says("plain/s.yaml", "--sops")
 	w.absent("secret/s", "secret/made", "configmap/c")
@@ -52,14 +54,20 @@ func TestSOPSFilesAreDecryptedAndNeverShown(t *testing.T) {
 
 	foreign := encrypt(t, "s.yaml", secret("s", "2"), "", strangers)
 	w.commit(files{
-		"plain/s.yaml": foreign, "plain/c.yaml": strings.Replace(seal("c.yaml", configMap("c", inConfig), "^data$"), "name: c", "name: d", 1),
+		"plain/s.yaml":   foreign,
+		"plain/c.yaml":   strings.Replace(seal("c.yaml", configMap("c", inConfig), "^data$"), "name: c", "name: d", 1),
 		"plain/bad.yaml": seal("bad.yaml", service("bad", "type: "+invalid), "^type$"),
 	})
-	said += d.weir("sync").exits(1).says("plain/s.yaml", "cannot be decrypted", "plain/c.yaml", "MAC does not match", "service/bad", "spec.type").text()
+	said += d.weir("sync").exits(1).says("plain/s.yaml", "cannot be decrypted", "plain/c.yaml", "MAC does not match",
+		"service/bad", "spec.type").text()
 	w.exist("secret/s", "configmap/c")
-	said += d.weir("status", "-o", "json").text() + d.weir("history").text() + d.weir("explain", "configmap/c").text() + w.kubectl("get", "events")
+	said += d.weir("status", "-o", "json").text() + d.weir("history").text() + d.weir("explain", "configmap/c").text() +
+		w.kubectl("get", "events")
 	said += d.weir("history", "--diff").exits(0).says("+kind: Secret", "+kind: ConfigMap", "its objects are not compared").text()
-	secrets := []string{plain, fromEnv, inConfig, invalid, base64.StdEncoding.EncodeToString([]byte(plain)), base64.StdEncoding.EncodeToString([]byte(fromEnv))}
+	secrets := []string{
+		plain, fromEnv, inConfig, invalid, base64.StdEncoding.EncodeToString([]byte(plain)),
+		base64.StdEncoding.EncodeToString([]byte(fromEnv)),
+	}
 	lacks(t, said, secrets...)
 	w.leavesNone(secrets...)
 }
@@ -69,13 +77,17 @@ func TestWhatSOPSEncryptedIsMaskedWhereverKustomizePutsIt(t *testing.T) {
 	identity, key := newAgeKey(t)
 	w.env = []string{"SOPS_AGE_KEY=" + identity}
 	const copied, annotated, short = "c0pied-by-a-replacement", "in-an-ann0tation", "hunter2"
-	whole := encrypt(t, "s.yaml", header("v1", "Secret", "s", []string{"note: " + annotated})+"stringData: {key: "+copied+"}", "", key)
+	whole := encrypt(t, "s.yaml",
+		header("v1", "Secret", "s", []string{"note: " + annotated})+"stringData: {key: "+copied+"}", "", key)
 	settings := encrypt(t, "settings.yaml", "password: "+short, "", key)
-	w.commit(files{"s.yaml": whole, "settings.yaml": settings, "c.yaml": configMap("c", "1"), "kustomization.yaml": `resources: [s.yaml, c.yaml]
+	w.commit(files{
+		"s.yaml": whole, "settings.yaml": settings, "c.yaml": configMap("c", "1"),
+		"kustomization.yaml": `resources: [s.yaml, c.yaml]
 configMapGenerator: [{name: settings, files: [settings.yaml]}]
 replacements:
 - source: {kind: Secret, name: s, fieldPath: stringData.key}
-  targets: [{select: {name: c}, fieldPaths: [data.key]}]`})
+  targets: [{select: {name: c}, fieldPaths: [data.key]}]`,
+	})
 	lacks(t, w.weir("render", "--sops").exits(0).text()+w.weir("diff", "--sops").exits(1).text(), copied, annotated, short)
 	w.weir("render", "--sops", "--show-secrets").says(copied, annotated, short)
 }
@@ -85,7 +97,8 @@ func TestGitSecretIsRevealed(t *testing.T) {
 	ring, _, file := w.gpgKey("ops@example.com")
 	const hidden = "h1dden-by-git-secret"
 	check(t, files{"s.yaml": secret("s", hidden)}.Write(w.repo.Work))
-	hide := exec.Command("sh", "-ec", "git secret init; git secret tell ops@example.com; git secret add s.yaml; git secret hide -d; gpgconf --homedir .gitsecret/keys --kill all")
+	hide := exec.Command("sh", "-ec", "git secret init; git secret tell ops@example.com; git secret add s.yaml; "+
+		"git secret hide -d; gpgconf --homedir .gitsecret/keys --kill all")
 	hide.Env = append(append(os.Environ(), testbed.GitEnv...), ring.Env())
 	w.run(hide).exits(0)
 	w.commit(files{"a.yaml": configMap("a", "1")})
@@ -128,8 +141,10 @@ func TestSecretValuesAppearNowhere(t *testing.T) {
 	run("diff", "--name", "default", "-o", "json").exits(1).says("secret/gone", "configmap/c")
 	w.commit(files{"bad.yaml": manifest("v1", "Secret", "number", "data: {key: "+values[2]+"}") +
 		manifest("v1", "Secret", "list", "stringData: {key: "+values[1]+"}\nimmutable: "+values[1]) +
-		manifest("v1", "Secret", "docker", "type: kubernetes.io/dockerconfigjson\nstringData: {.dockerconfigjson: "+values[1]+"}") +
-		deployment("web", "1", "replicas: ${TOKEN}", substitute) + manifest("v1", "Service", "svc", "spec: {ports: [{port: 1}], type: '${TOKEN}'}", substitute)})
+		manifest("v1", "Secret", "docker",
+			"type: kubernetes.io/dockerconfigjson\nstringData: {.dockerconfigjson: "+values[1]+"}") +
+		deployment("web", "1", "replicas: ${TOKEN}", substitute) +
+		manifest("v1", "Service", "svc", "spec: {ports: [{port: 1}], type: '${TOKEN}'}", substitute)})
 	run("diff", "--name", "default").exits(2)
 	all.WriteString(d.weir("sync").exits(1).says("5 failed", "data.key: expected a string", "immutable").text())
 	w.edit("c", "by hand")
@@ -157,8 +172,10 @@ func TestMaskedRenderIsRefusedByTheServer(t *testing.T) {
 func TestDiffMasksTheOldValueOfARotatedVariable(t *testing.T) {
 	w := newWorld(t)
 	w.byHand(manifest("v1", "Secret", "vars", "stringData: {PW: hunter2}"), "create")
-	w.push(files{"a.yaml": configMap("renamed", "u:${PW}@db", substitute) + configMap("gone", "${PW}", substitute)}, "--vars-from", "secret/vars")
+	w.push(files{"a.yaml": configMap("renamed", "u:${PW}@db", substitute) + configMap("gone", "${PW}", substitute)},
+		"--vars-from", "secret/vars")
 	w.kubectl("patch", "secret", "vars", "-p", `{"stringData":{"PW":"rotated"}}`)
 	w.commit(files{"a.yaml": manifest("v1", "ConfigMap", "renamed", "data: {other: x}")})
-	lacks(t, w.weir("diff", "--name", "default", "--vars-from", "secret/vars").exits(1).says("1 to change, 1 to delete").text(), "hunter2")
+	lacks(t, w.weir("diff", "--name", "default", "--vars-from", "secret/vars").exits(1).
+		says("1 to change, 1 to delete").text(), "hunter2")
 }

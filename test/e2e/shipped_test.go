@@ -26,7 +26,8 @@ func TestGeneratedFilesAreCurrent(t *testing.T) {
 		}
 	}
 	contains(t, w.kubectl("kustomize", inTree(t, "deploy")), "kind: Deployment")
-	contains(t, w.kubectl("kustomize", inTree(t, "deploy/monitoring")), "kind: PrometheusRule", "kind: PodMonitor", "grafana_dashboard")
+	contains(t, w.kubectl("kustomize", inTree(t, "deploy/monitoring")), "kind: PrometheusRule", "kind: PodMonitor",
+		"grafana_dashboard")
 }
 
 func TestAlertsAndTheDashboardUseMetricsThatExist(t *testing.T) {

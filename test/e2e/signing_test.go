@@ -94,7 +94,9 @@ func TestASignedMergeVouchesOnlyInFirstParentMode(t *testing.T) {
 
 	_, err = testbed.NewKey(key + "-untrusted")
 	check(t, err)
-	for suffix, says := range map[string]string{"-untrusted": "does not trust its own --git-signing-key", "-missing": "cannot sign with --git-signing-key"} {
+	for suffix, says := range map[string]string{
+		"-untrusted": "does not trust its own --git-signing-key", "-missing": "cannot sign with --git-signing-key",
+	} {
 		d = w.start(append(flags, "--git-verify-signatures-mode=first-parent", "--git-signing-key", key+suffix)...)
 		d.weir("unlock", "-w", "deployment/web").exits(1).says(says)
 		d.Stop(syscall.SIGTERM)

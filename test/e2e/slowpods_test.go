@@ -20,7 +20,9 @@ func (w *world) releaseAllPods() {
 // releasePods lets the slow pods of a Job or a Deployment go on, once there is one.
 func (w *world) releasePods(selector string) {
 	w.t.Helper()
-	eventually(w.t, "there is a pod of "+selector, func() bool { return w.kubectl("get", "pods", "-o", "name", "-l", selector+",!"+testbed.Released) != "" })
+	eventually(w.t, "there is a pod of "+selector, func() bool {
+		return w.kubectl("get", "pods", "-o", "name", "-l", selector+",!"+testbed.Released) != ""
+	})
 	w.kubectl("label", "pods", "-l", selector, testbed.Released+"=true")
 }
 

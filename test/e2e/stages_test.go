@@ -27,8 +27,9 @@ func newStages(t *testing.T) *stages {
 	const overlay = "namespace: %s\nresources: [../../base]\nimages:\n- {name: $REG/web, newTag: 1.0.0}\n"
 	s.commit(files{
 		"base/kustomization.yaml": "resources: [web.yaml]", "base/web.yaml": app("web", "web:0"),
-		"clusters/prod/kustomization.yaml":    fmt.Sprintf(overlay, "default"),
-		"clusters/staging/kustomization.yaml": fmt.Sprintf(overlay, "$NS") + "commonAnnotations: {weir.dev/automated: 'true', weir.dev/tag.main: 'glob:*'}\n",
+		"clusters/prod/kustomization.yaml": fmt.Sprintf(overlay, "default"),
+		"clusters/staging/kustomization.yaml": fmt.Sprintf(overlay, "$NS") +
+			"commonAnnotations: {weir.dev/automated: 'true', weir.dev/tag.main: 'glob:*'}\n",
 	})
 
 	s.other = startCluster(t)
@@ -37,7 +38,8 @@ func newStages(t *testing.T) *stages {
 	check(t, s.other.StartControllers(ctx))
 
 	s.staging = s.automate("--git-path", "clusters/staging", "--promote-to", "clusters/prod", "--promote-after", "1s")
-	s.production = s.start("--kubeconfig", s.other.Kubeconfig(), "--git-path", "clusters/prod", "--approval", "manual", "--git-poll-interval", "200ms")
+	s.production = s.start("--kubeconfig", s.other.Kubeconfig(), "--git-path", "clusters/prod", "--approval", "manual",
+		"--git-poll-interval", "200ms")
 	s.production.weir("approve", "--yes", "--wait").exits(0)
 	return s
 }
@@ -52,7 +54,8 @@ func (s *stages) inProduction() string {
 func TestImageGoesFromAPushThroughStagingAndApprovalToProduction(t *testing.T) {
 	s := newStages(t)
 	s.pushImages("web:1.1.0")
-	waiting := s.production.await("the promotion waits for approval", func(src status.Source) bool { return len(src.Pending) > 0 }).Pending[0]
+	hasPending := func(src status.Source) bool { return len(src.Pending) > 0 }
+	waiting := s.production.await("the promotion waits for approval", hasPending).Pending[0]
 	contains(t, waiting.Subject, "Auto-promote", "web:1.1.0")
 	equal(t, "in staging", s.image("web"), "web:1.1.0")
 	equal(t, "in production", s.inProduction(), "web:1.0.0")
@@ -67,7 +70,9 @@ func TestBadImageStopsAtStaging(t *testing.T) {
 	s := newStages(t)
 	const bad = "web:1.1.0-" + testbed.CrashingImage
 	s.pushImages(bad)
-	s.staging.await("it crashes", func(src status.Source) bool { return strings.Contains(fmt.Sprint(src.Unhealthy), "CrashLoopBackOff") })
+	s.staging.await("it crashes", func(src status.Source) bool {
+		return strings.Contains(fmt.Sprint(src.Unhealthy), "CrashLoopBackOff")
+	})
 	s.staging.awaitPromotion("web", status.AwaitsHealth, "")
 	equal(t, "in staging", s.image("web"), bad)
 	s.staging.weir("promote", "-w", "deployment/web").exits(1).says("is not promoted")

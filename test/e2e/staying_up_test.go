@@ -29,7 +29,9 @@ func TestStandbyAnswersTruthfullyAndTakesOver(t *testing.T) {
 	leader.Signal(syscall.SIGSTOP)
 	standby.awaitApplied(second)
 	leader.Signal(syscall.SIGCONT)
-	leader.await("it has stood down", func(s status.Source) bool { return !s.Leading && strings.Contains(s.Leader, standby.Address) })
+	leader.await("it has stood down", func(s status.Source) bool {
+		return !s.Leading && strings.Contains(s.Leader, standby.Address)
+	})
 	equal(t, "value", w.value("a"), "2")
 	lacks(t, leader.Log(), "msg=repaired")
 
@@ -59,7 +61,10 @@ func TestDaemonWaitsOutAClusterThatIsDown(t *testing.T) {
 
 func TestLogsAreJSONOnRequest(t *testing.T) {
 	w := newWorld(t)
-	w.commit(files{"k/kustomization.yaml": "resources: [a.yaml]\ncommonLabels: {deprecated: field}", "k/a.yaml": stay, "bad.yaml": "kind: [broken"})
+	w.commit(files{
+		"k/kustomization.yaml": "resources: [a.yaml]\ncommonLabels: {deprecated: field}", "k/a.yaml": stay,
+		"bad.yaml": "kind: [broken",
+	})
 	d := w.start("--log-format", "json")
 	w.awaitKubectl("bad.yaml:1", "get", "events")
 	d.trySync()

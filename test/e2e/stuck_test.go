@@ -51,13 +51,17 @@ func (d *running) startSync() func() ran {
 
 func TestOnlyTheObjectsThatWaitForAWebhookWait(t *testing.T) {
 	w := newWorld(t)
-	w.commit(files{"slow.yaml": configMaps("slow", 200, "1"), "a.yaml": configMap("a", "1"), "web.yaml": deployment("web", "1", "")})
+	w.commit(files{
+		"slow.yaml": configMaps("slow", 200, "1"), "a.yaml": configMap("a", "1"), "web.yaml": deployment("web", "1", ""),
+	})
 	d := w.start()
 	slow := w.holdSlowWrites()
 
 	w.commit(files{"slow.yaml": configMaps("slow", 200, "2"), "web.yaml": deployment("web", "2", "")})
 	first := d.startSync()
-	eventually(t, "a later tier of the same commit is applied", func() bool { return w.get("deployment/web").Get("metadata", "generation") != int64(1) })
+	eventually(t, "a later tier of the same commit is applied", func() bool {
+		return w.get("deployment/web").Get("metadata", "generation") != int64(1)
+	})
 
 	w.edit("a", "by hand")
 	w.awaitValue("a", "1")
@@ -222,7 +226,10 @@ func TestAnObjectWhoseNewestManifestIsStuckIsRestoredAsItWasApplied(t *testing.T
 
 func TestAfterARestartADeletedObjectIsRestoredFromItsCommit(t *testing.T) {
 	w := newWorld(t)
-	w.commit(files{"k/kustomization.yaml": "resources: [a.yaml]\nnamePrefix: k-", "k/a.yaml": configMap("a", "1"), "b.yaml": configMap("b", "1")})
+	w.commit(files{
+		"k/kustomization.yaml": "resources: [a.yaml]\nnamePrefix: k-", "k/a.yaml": configMap("a", "1"),
+		"b.yaml": configMap("b", "1"),
+	})
 	w.commit(files{"c.yaml": configMap("c", "1")})
 	before := w.start()
 	before.push(files{"c.yaml": deleted, "moved.yaml": configMap("c", "1")})
@@ -239,7 +246,11 @@ func TestAfterARestartADeletedObjectIsRestoredFromItsCommit(t *testing.T) {
 
 func TestNothingOldIsRestoredThatCouldDoHarm(t *testing.T) {
 	w := newWorld(t)
-	w.commit(files{"a.yaml": job("migrate", "slow", "") + configMap("recreated", "1", recreate) + configMap("paused", "1") + configMap("marker", "1"), "gone.yaml": configMap("gone", "1")})
+	w.commit(files{
+		"a.yaml": job("migrate", "slow", "") + configMap("recreated", "1", recreate) + configMap("paused", "1") +
+			configMap("marker", "1"),
+		"gone.yaml": configMap("gone", "1"),
+	})
 	d := w.start()
 	w.kubectl("annotate", "configmap/paused", "weir.dev/ignore=true")
 	w.commit(files{"a.yaml": "[", "gone.yaml": deleted})
@@ -251,9 +262,8 @@ func TestNothingOldIsRestoredThatCouldDoHarm(t *testing.T) {
 	report := d.trySync()
 	w.absent("job/migrate", "configmap/gone", "configmap/recreated")
 	equal(t, "the paused one", w.value("paused"), "by hand")
-	equal(t, fmt.Sprint("the Job is reported in ", report.Drift), slices.ContainsFunc(report.Drift, func(drift status.Drift) bool {
-		return strings.HasSuffix(drift.ID, "job/migrate")
-	}), true)
+	isJob := func(drift status.Drift) bool { return strings.HasSuffix(drift.ID, "job/migrate") }
+	equal(t, fmt.Sprint("the Job is reported in ", report.Drift), slices.ContainsFunc(report.Drift, isJob), true)
 
 	d.weir("suspend", "-m", "an incident").exits(0)
 	w.kubectl("delete", "configmap/marker")

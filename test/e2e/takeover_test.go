@@ -24,7 +24,9 @@ func (w *world) asFlux(args ...string) *running {
 // mark is the one that a Flux of the world's repo gives to "kind/name".
 func (w *world) mark(id string) string {
 	kind, name, _ := strings.Cut(id, "/")
-	return fluxv1.Repo{URL: w.url, Branch: "main"}.Migration(nil).Mark(object.ID{GroupKind: object.GroupKind{Kind: kind}, Namespace: w.ns, Name: name})
+	return fluxv1.Repo{URL: w.url, Branch: "main"}.Migration(nil).Mark(object.ID{
+		GroupKind: object.GroupKind{Kind: kind}, Namespace: w.ns, Name: name,
+	})
 }
 
 // byFlux leaves an object as fluxd 1.25 does: applied by kubectl on the client's side, with a mark and a checksum.
@@ -39,12 +41,14 @@ func (w *world) markedByFlux(mark, manifest string) {
 		manifest = strings.Replace(manifest, "\nmetadata:\n", "\nmetadata:\n  annotations:\n", 1)
 	}
 	w.byHand(strings.Replace(manifest, "\n  annotations:\n",
-		"\n  labels: {fluxcd.io/sync-gc-mark: "+mark+"}\n  annotations:\n    fluxcd.io/sync-checksum: df63c51d235a2c8411de40e92225ba83809aba4d\n", 1), "apply")
+		"\n  labels: {fluxcd.io/sync-gc-mark: "+mark+
+			"}\n  annotations:\n    fluxcd.io/sync-checksum: df63c51d235a2c8411de40e92225ba83809aba4d\n", 1), "apply")
 }
 
 // tagged is the commit that a tag of the server's repo is at, or "".
 func (w *world) tagged(tag string) string {
-	out, _ := exec.Command("git", "-C", w.repo.Bare, "rev-parse", "-q", "--verify", tag+"^{commit}").Output() // it fails if there is none
+	// Git fails if there is no such tag.
+	out, _ := exec.Command("git", "-C", w.repo.Bare, "rev-parse", "-q", "--verify", tag+"^{commit}").Output()
 	return strings.TrimSpace(string(out))
 }
 
@@ -67,7 +71,9 @@ func TestWhatFluxAppliedIsTakenOverAndHandedBack(t *testing.T) {
 	w.kubectl("rollout", "status", "deployment/web")
 	pods := func() string { return w.kubectl("get", "pods,deployments,replicasets", "-o", "jsonpath={..uid}") }
 	before := pods()
-	commit := w.commit(files{"web.yaml": deployment("web", "1", "revisionHistoryLimit: 3"), "two.yaml": two, "new.yaml": configMap("new", "1")})
+	commit := w.commit(files{
+		"web.yaml": deployment("web", "1", "revisionHistoryLimit: 3"), "two.yaml": two, "new.yaml": configMap("new", "1"),
+	})
 
 	preview := w.weir("diff", "--flux-v1", "--name=flux", "--git-url", w.url, "--git-branch=main", "--sync-garbage-collection")
 	lacks(t, preview.exits(1).says("configmap/left", "configmap/new").text(), "no ledger")
@@ -170,10 +176,12 @@ func TestTakeOverSurvivesABrokenGroup(t *testing.T) {
 func TestFluxModeLoadsTheFilesThatFluxWould(t *testing.T) {
 	w := newWorld(t)
 	w.commit(files{
-		"kustomization.yaml": "namePrefix: k-\nresources: [a.yaml]\n", "a.yaml": configMap("a", "1"), ".hidden/b.yml": configMap("b", "1"),
+		"kustomization.yaml": "namePrefix: k-\nresources: [a.yaml]\n", "a.yaml": configMap("a", "1"),
+		".hidden/b.yml":    configMap("b", "1"),
 		"c.json":           `{"apiVersion": "v1", "kind": "ConfigMap", "metadata": {"name": "c"}}`,
 		"chart/Chart.yaml": "name: c", "chart/values.yaml": "a: b", "chart/d.yaml": configMap("d", "1"),
-		"half/Chart.yaml": "name: c", "half/e.yaml": configMap("e", "1"), "paused.yaml": configMap("f", "1", `fluxcd.io/ignore: "true"`),
+		"half/Chart.yaml": "name: c", "half/e.yaml": configMap("e", "1"),
+		"paused.yaml": configMap("f", "1", `fluxcd.io/ignore: "true"`),
 	})
 	d := w.asFlux()
 	names := strings.Fields(w.kubectl("get", "configmaps", "-l", object.OwnerLabel, "-o", "jsonpath={.items[*].metadata.name}"))
@@ -204,7 +212,9 @@ func TestATagThatCannotBePushedDelaysNothing(t *testing.T) {
 	w := newWorld(t)
 	w.commit(files{"a.yaml": configMap("a", "1")})
 	gate := w.file("gate", "")
-	check(t, w.repo.Hook("pre-receive", fmt.Sprintf(`grep -q refs/tags/ || exit 0; while [ -e %q ]; do sleep 0.1; done; [ -e %[1]q.open ] || { echo no tags here; exit 1; }`, gate)))
+	check(t, w.repo.Hook("pre-receive", fmt.Sprintf(`grep -q refs/tags/ || exit 0
+while [ -e %q ]; do sleep 0.1; done
+[ -e %[1]q.open ] || { echo no tags here; exit 1; }`, gate)))
 	d := w.asFlux("--git-timeout=5m")
 	commit := d.push(files{"a.yaml": configMap("a", "2")}).Revision.Commit
 	equal(t, "value while the push hangs", w.value("a"), "2")
@@ -231,8 +241,10 @@ func TestTheArgumentsOfAFluxDeploymentWorkUnchanged(t *testing.T) {
 	address := freeAddress(t)
 	metrics := freeAddress(t)
 
-	command := w.command(t.Context(), "fluxd", "--listen="+address, "--memcached-service=", "--ssh-keygen-dir="+t.TempDir(), "--git-url="+w.url, "--git-branch=master", "--git-label=flux",
-		"--registry-exclude-image=*", "--manifest-generation=true", "--listen-metrics="+metrics, "--git-readonly", "--git-timeout=300s", "--sync-timeout=30m")
+	command := w.command(t.Context(), "fluxd", "--listen="+address, "--memcached-service=",
+		"--ssh-keygen-dir="+t.TempDir(), "--git-url="+w.url, "--git-branch=master", "--git-label=flux",
+		"--registry-exclude-image=*", "--manifest-generation=true", "--listen-metrics="+metrics, "--git-readonly",
+		"--git-timeout=300s", "--sync-timeout=30m")
 	process, err := testbed.Start(command, filepath.Join(w.dir, "fluxd.log"))
 	check(t, err)
 	defer process.Stop(syscall.SIGTERM)
@@ -241,7 +253,8 @@ func TestTheArgumentsOfAFluxDeploymentWorkUnchanged(t *testing.T) {
 	}))
 	equal(t, "value", w.value("prod-a"), "1")
 	api, apart := &testbed.Daemon{URL: "http://" + address}, &testbed.Daemon{URL: "http://" + metrics}
-	equal(t, "answers", fmt.Sprint(api.Probe("/api/flux/v6/identity.pub"), api.Probe("/metrics"), apart.Probe("/metrics")), "200 404 200")
+	equal(t, "answers", fmt.Sprint(api.Probe("/api/flux/v6/identity.pub"), api.Probe("/metrics"), apart.Probe("/metrics")),
+		"200 404 200")
 	equal(t, "notices", strings.Count(process.Log(), "ignoring --memcached-service"), 1)
 	contains(t, process.Log(), `identity.pub="ssh-ed25519 `)
 	equal(t, "tags", w.onServer("tag"), "")

@@ -17,7 +17,8 @@ func (w *world) account(namespace, name string, rules ...string) string {
 	w.t.Helper()
 	const rbac = "rbac.authorization.k8s.io"
 	id := namespace + ":" + name
-	binding := fmt.Sprintf("roleRef: {apiGroup: %s, kind: Role, name: %s}\nsubjects: [{kind: ServiceAccount, name: %[2]s, namespace: %s}]",
+	binding := fmt.Sprintf(
+		"roleRef: {apiGroup: %s, kind: Role, name: %s}\nsubjects: [{kind: ServiceAccount, name: %[2]s, namespace: %s}]",
 		rbac, name, namespace)
 	w.byHand(manifest("v1", "ServiceAccount", id, "")+manifest(rbac+"/v1", "RoleBinding", id, binding)+
 		manifest(rbac+"/v1", "Role", id, "rules: ["+strings.Join(rules, ", ")+"]"), "apply", "--namespace=")
@@ -62,7 +63,9 @@ func TestATeamSeesAndOperatesOnlyItsOwnApps(t *testing.T) {
 	w.publish(files{"hidden/broken.yaml": "kind: ["})
 	w.fails("$NS-b:hidden", "BuildFailed")
 	d := w.d
-	w.env = []string{"WEIR_TOKEN=" + w.account("$NS", "admin", "{apiGroups: [weir.dev], resources: [sources], verbs: [get, update]}")}
+	w.env = []string{
+		"WEIR_TOKEN=" + w.account("$NS", "admin", "{apiGroups: [weir.dev], resources: [sources], verbs: [get, update]}"),
+	}
 	d.weir("suspend", "-n", "$NS-b", "-m", "a hidden incident").exits(0)
 
 	for _, route := range []string{"status", "history", "doctor", "holds", "objects", "workloads", "preview?for=sync"} {
@@ -71,15 +74,20 @@ func TestATeamSeesAndOperatesOnlyItsOwnApps(t *testing.T) {
 		lacks(t, answer, "hidden", w.ns+"-b")
 		contains(t, d.getAs(stranger, route), "403 {")
 	}
-	for _, route := range []string{"explain?id=cm/hidden", "tree?id=cm/hidden", "logs?id=deploy/hidden", "events?id=deploy/hidden", "status?app=hidden"} {
+	for _, route := range []string{
+		"explain?id=cm/hidden", "tree?id=cm/hidden", "logs?id=deploy/hidden", "events?id=deploy/hidden",
+		"status?app=hidden",
+	} {
 		answer := d.getAs(operator, route)
 		contains(t, answer, "422 {")
 		lacks(t, answer, w.ns+"-b")
 	}
 	contains(t, d.getAs(viewer, "status"), `"kind":"GitRepository"`)
 	equal(t, "an app of another team, and one that does not exist",
-		strings.Replace(d.getAs(operator, "status?app=$NS-b/hidden"), "hidden", "absent", 1), d.getAs(operator, "status?app=$NS-b/absent"))
-	contains(t, d.getAs(viewer, "whoami?app=shop"), `:viewer","verified":true,"may":{"read":true,"operate":false,"approve":false}`)
+		strings.Replace(d.getAs(operator, "status?app=$NS-b/hidden"), "hidden", "absent", 1),
+		d.getAs(operator, "status?app=$NS-b/absent"))
+	contains(t, d.getAs(viewer, "whoami?app=shop"),
+		`:viewer","verified":true,"may":{"read":true,"operate":false,"approve":false}`)
 	contains(t, d.getAs(named, "status?app=$NS-a/shop"), "200 {")
 	contains(t, d.getAs(named, "status"), "403 {")
 
@@ -107,8 +115,9 @@ func TestATeamSeesAndOperatesOnlyItsOwnApps(t *testing.T) {
 func TestAManifestDoesNotShowAnotherTeamsRelease(t *testing.T) {
 	w := newFluxWorld(t)
 	w.addTenant("a")
-	w.startWith(with(chartIn("charts/app", "1.0.0", webTemplate), files{"root/app.yaml": release("app"), "shop/app.yaml": release("app")}),
-		kustomization("root")+kustomization("$NS-a:shop", asDeployer))
+	w.startWith(with(chartIn("charts/app", "1.0.0", webTemplate), files{
+		"root/app.yaml": release("app"), "shop/app.yaml": release("app"),
+	}), kustomization("root")+kustomization("$NS-a:shop", asDeployer))
 	w.isReleased("app")
 	w.fails("$NS-a:shop", "ReconciliationFailed")
 	lacks(t, w.d.weir("tree", "app/shop").exits(0).says("$NS:helmrelease/app").text(), "deployment/web")
@@ -125,7 +134,8 @@ func TestTheAPIServesTLSFromFilesThatRotate(t *testing.T) {
 	check(t, err)
 	address := freeAddress(t)
 	w.commit(files{"a.yaml": configMap("a", "1")})
-	d := w.start("--tls-cert-file", write("tls.crt", oldCert), "--tls-key-file", write("tls.key", oldKey), "--listen-tls", address)
+	d := w.start("--tls-cert-file", write("tls.crt", oldCert), "--tls-key-file", write("tls.key", oldKey),
+		"--listen-tls", address)
 	trusting := func(authority []byte) ran {
 		w.env = []string{"WEIR_CA_FILE=" + write("ca.crt", authority)}
 		return w.weir("status", "--url", "https://"+address)

@@ -20,7 +20,8 @@ var aliasBomb = "a: &a " + strings.Repeat("x", 100_000) + "\nb: [" + strings.Rep
 func (d *running) busyWorker() (pid string) {
 	d.w.t.Helper()
 	eventually(d.w.t, "a worker is busy", func() bool {
-		children, _ := exec.Command("ps", "--ppid", fmt.Sprint(d.PID()), "-o", "pid=,times=,args=").Output() // It fails if there are none.
+		// The command fails if there are no children.
+		children, _ := exec.Command("ps", "--ppid", fmt.Sprint(d.PID()), "-o", "pid=,times=,args=").Output()
 		for line := range strings.Lines(string(children)) {
 			columns := strings.Fields(line)
 			if strings.HasSuffix(line, "weir-worker helm\n") && columns[1] != "0" {
@@ -61,8 +62,10 @@ func TestAChartThatExplodesFailsOnlyItsRelease(t *testing.T) {
 
 	hoard := `{{ $all := list }}{{ range until 9999 }}{{ $all = append $all (repeat 1000000 "x") }}{{ end }}`
 	d.refused(files{"charts/app/templates/more.yaml": hoard}).says("more memory than the limit of 192 MiB")
-	d.refused(files{"charts/app/templates/more.yaml": aliasBomb}).says("templates/more.yaml: line 2 of its output: its aliases expand")
-	d.refused(with(files{"charts/app/templates/more.yaml": deleted, "charts/app/big.yaml": aliasBomb}, w.app("valuesFrom: [{chartFileRef: {path: big.yaml}}]"))).
+	d.refused(files{"charts/app/templates/more.yaml": aliasBomb}).
+		says("templates/more.yaml: line 2 of its output: its aliases expand")
+	d.refused(with(files{"charts/app/templates/more.yaml": deleted, "charts/app/big.yaml": aliasBomb},
+		w.app("valuesFrom: [{chartFileRef: {path: big.yaml}}]"))).
 		says("big.yaml, line 2: its aliases expand")
 	d.refused(with(files{"charts/app/values.yaml": aliasBomb}, w.app(""))).says("values.yaml:2: its aliases expand")
 	equal(t, "history", w.history("app"), "deployed")

@@ -30,7 +30,10 @@ var families = []family{
 			"ports: [{port: 80}],", "ports: [{name: http, port: 80}],", "ports: [{name: http, port: 8080, targetPort: web}],",
 			"ports: [{name: dns, port: 53, protocol: UDP}, {name: http, port: 53}],",
 		},
-		{"", "sessionAffinity: None,", "sessionAffinity: ClientIP,", "sessionAffinity: ClientIP, sessionAffinityConfig: {clientIP: {timeoutSeconds: 9}},"},
+		{
+			"", "sessionAffinity: None,", "sessionAffinity: ClientIP,",
+			"sessionAffinity: ClientIP, sessionAffinityConfig: {clientIP: {timeoutSeconds: 9}},",
+		},
 		{"", "selector: {app: a},", "selector: {app: a, tier: b},"},
 	}},
 	{
@@ -41,10 +44,23 @@ var families = []family{
 			{"", "strategy: {type: Recreate},", "strategy: {rollingUpdate: {maxSurge: 2}},"},
 			{"", "serviceAccountName: a,", "serviceAccountName: b,", "serviceAccountName: null,"},
 			{"", "nodeSelector: {pool: a},", "nodeSelector: {pool: null, zone: b},"},
-			{"", "env: [{name: A, value: a}],", "env: [{name: B}, {name: A, valueFrom: {fieldRef: {fieldPath: metadata.name}}}],", "env: [{name: A, valueFrom: {secretKeyRef: {name: s, key: k}}}],"},
-			{"", "ports: [{name: http, containerPort: 80}],", "ports: [{name: http, containerPort: 8080}],", "ports: [{name: old, containerPort: 80}, {name: http, containerPort: 81}],"},
-			{"", "readinessProbe: {httpGet: {port: 80}},", "readinessProbe: {exec: {command: [ok]}},", "readinessProbe: {tcpSocket: {port: 80}, periodSeconds: 3},"},
-			{"", "resources: {},", "resources: {limits: {cpu: 1}},", "resources: {requests: {cpu: 2}, limits: {cpu: null, memory: 1Gi}},"},
+			{
+				"", "env: [{name: A, value: a}],",
+				"env: [{name: B}, {name: A, valueFrom: {fieldRef: {fieldPath: metadata.name}}}],",
+				"env: [{name: A, valueFrom: {secretKeyRef: {name: s, key: k}}}],",
+			},
+			{
+				"", "ports: [{name: http, containerPort: 80}],", "ports: [{name: http, containerPort: 8080}],",
+				"ports: [{name: old, containerPort: 80}, {name: http, containerPort: 81}],",
+			},
+			{
+				"", "readinessProbe: {httpGet: {port: 80}},", "readinessProbe: {exec: {command: [ok]}},",
+				"readinessProbe: {tcpSocket: {port: 80}, periodSeconds: 3},",
+			},
+			{
+				"", "resources: {},", "resources: {limits: {cpu: 1}},",
+				"resources: {requests: {cpu: 2}, limits: {cpu: null, memory: 1Gi}},",
+			},
 			{
 				"}]", "volumeMounts: [{name: v, mountPath: /v}]}], volumes: [{name: v}]",
 				"volumeMounts: [{name: v, mountPath: /v}]}], volumes: [{name: v, configMap: {name: c}}]",
@@ -61,7 +77,8 @@ var families = []family{
 }
 
 const walkedWidget = sized + ", " + bounded +
-	", source: {type: object, oneOf: [{required: [git]}, {required: [oci]}], properties: {oci: {type: string}, git: {type: object, properties: {url: {type: string}}}}}" +
+	", source: {type: object, oneOf: [{required: [git]}, {required: [oci]}], " +
+	"properties: {oci: {type: string}, git: {type: object, properties: {url: {type: string}}}}}" +
 	", slots: {type: array, x-kubernetes-list-type: map, x-kubernetes-list-map-keys: [name], " +
 	"items: {type: object, required: [name], properties: {name: {type: string}, size: {type: integer, default: 7}}}}"
 
@@ -111,7 +128,8 @@ func (w *world) editSpec(id, spec string) {
 		live["spec"] = json.RawMessage(data)
 		body, err := json.Marshal(live)
 		check(w.t, err)
-		err = cluster.Client.RESTClient().Put().AbsPath(w.path(id)).Param("fieldManager", "kubectl-edit").Body(body).Do(w.t.Context()).Error()
+		err = cluster.Client.RESTClient().Put().AbsPath(w.path(id)).Param("fieldManager", "kubectl-edit").Body(body).
+			Do(w.t.Context()).Error()
 		if !apierrors.IsConflict(err) {
 			check(w.t, err)
 		}
@@ -137,7 +155,8 @@ func (w *world) compareWithFresh(walkers []*walker) {
 	for _, k := range walkers {
 		manifests.WriteString(k.manifest("fresh-" + k.name))
 	}
-	list, err := object.Decode([]byte(w.kubectlWith(manifests.String(), "apply", "--dry-run=server", "-o", "json", "-f", "-").exits(0).stdout))
+	fresh := w.kubectlWith(manifests.String(), "apply", "--dry-run=server", "-o", "json", "-f", "-").exits(0)
+	list, err := object.Decode([]byte(fresh.stdout))
 	check(w.t, err)
 	for i, k := range walkers {
 		if diff := cmp.Diff(specLessAllocations(list.Maps("items")[i]), specLessAllocations(w.get(k.id()))); diff != "" {

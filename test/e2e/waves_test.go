@@ -17,8 +17,10 @@ import (
 )
 
 const (
-	preSync, syncHook, postSync = "argocd.argoproj.io/hook: PreSync", "argocd.argoproj.io/hook: Sync", "argocd.argoproj.io/hook: PostSync"
-	deleteIfSucceeded           = "argocd.argoproj.io/hook-delete-policy: HookSucceeded"
+	preSync           = "argocd.argoproj.io/hook: PreSync"
+	syncHook          = "argocd.argoproj.io/hook: Sync"
+	postSync          = "argocd.argoproj.io/hook: PostSync"
+	deleteIfSucceeded = "argocd.argoproj.io/hook-delete-policy: HookSucceeded"
 )
 
 func inWave(n int) string { return fmt.Sprintf("argocd.argoproj.io/sync-wave: '%d'", n) }
@@ -32,7 +34,8 @@ func generated(manifest string) string {
 func (w *world) applies() string {
 	var names []string
 	for _, request := range w.writes() {
-		if request.Method == http.MethodPatch && request.URL.Query().Get("force") == "true" && !strings.HasSuffix(request.URL.Path, "/status") {
+		if request.Method == http.MethodPatch && request.URL.Query().Get("force") == "true" &&
+			!strings.HasSuffix(request.URL.Path, "/status") {
 			name := path.Base(request.URL.Path)
 			if before, _, isGenerated := strings.Cut(name, "sync-"); isGenerated {
 				name = before + "sync"
@@ -111,14 +114,20 @@ func TestFailedPreSyncHookHoldsBackTheWholeChange(t *testing.T) {
     spec: {nodeName: $NS, restartPolicy: Never, containers: [{name: main, image: 'app:`+tag+`', envFrom: [{secretRef: {name: db}}]}]}`, preSync)
 	}
 	alarm := job("alarm", "1", "", "argocd.argoproj.io/hook: SyncFail")
-	first := w.commit(files{"hooks.yaml": migrate("1") + alarm, "app.yaml": configMap("a", "1") + configMap("old", "1") + deployment("web", "1", "")})
+	first := w.commit(files{
+		"hooks.yaml": migrate("1") + alarm,
+		"app.yaml":   configMap("a", "1") + configMap("old", "1") + deployment("web", "1", ""),
+	})
 	d := w.start()
 	d.weir("sync", "--wait").exits(0)
 	w.absent("job/alarm")
 	w.proxy.Take()
 
-	w.commit(files{"hooks.yaml": migrate(testbed.FailingImage) + alarm, "app.yaml": configMap("a", "2") + deployment("web", "2", "")})
-	failed := d.weir("sync", "--wait").exits(1).says("hooks.yaml:1", "has failed as a PreSync hook", "exit code 1", "column total is missing", "--retry-hooks")
+	w.commit(files{
+		"hooks.yaml": migrate(testbed.FailingImage) + alarm, "app.yaml": configMap("a", "2") + deployment("web", "2", ""),
+	})
+	failed := d.weir("sync", "--wait").exits(1).
+		says("hooks.yaml:1", "has failed as a PreSync hook", "exit code 1", "column total is missing", "--retry-hooks")
 	lacks(t, failed.text()+d.Log()+d.weir("history").text(), password, "too old to show")
 	equal(t, "applied", w.applies(), "migrate alarm")
 	w.exist("configmap/old")
@@ -156,7 +165,9 @@ func TestFailedPreSyncHookHoldsBackTheWholeChange(t *testing.T) {
 }
 
 func TestHookIsNotRunTwiceAfterACrash(t *testing.T) {
-	for name, fault := range map[string]testbed.Fault{"before it is created": testbed.Hang, "after it is created": createAndHang} {
+	for name, fault := range map[string]testbed.Fault{
+		"before it is created": testbed.Hang, "after it is created": createAndHang,
+	} {
 		t.Run(name, func(t *testing.T) {
 			w := newWorld(t)
 			migrate := generated(job("migrate-", "1", "ttlSecondsAfterFinished: 0", preSync))
@@ -180,7 +191,8 @@ func TestHookIsNotRunTwiceAfterACrash(t *testing.T) {
 			w.exist("configmap/a")
 			eventually(t, "its TTL has removed the Job", func() bool { return w.kubectl("get", "jobs", "-o", "name") == "" })
 			eventually(t, "one pod has been made", func() bool {
-				return strings.Count(w.kubectl("get", "events", "--field-selector", "reason=SuccessfulCreate", "-o", "name"), "\n") == 1
+				events := w.kubectl("get", "events", "--field-selector", "reason=SuccessfulCreate", "-o", "name")
+				return strings.Count(events, "\n") == 1
 			})
 		})
 	}
@@ -216,7 +228,10 @@ func TestNewerCommitLetsARunningMigrationFinishAndReplacesAStuckOne(t *testing.T
 func TestWaveMayBringTheKindOfALaterOne(t *testing.T) {
 	w := newWorld(t)
 	later := withMetadata(widget("w", ""), "annotations: {"+inWave(1)+"}")
-	w.commit(files{"app.yaml": namespace("$NS-new") + job("$NS-new:prepare", "1", "", preSync) + deployment("operator", testbed.SlowImage, "") + later})
+	w.commit(files{
+		"app.yaml": namespace("$NS-new") + job("$NS-new:prepare", "1", "", preSync) +
+			deployment("operator", testbed.SlowImage, "") + later,
+	})
 	d := w.start("--preflight")
 	d.awaitWaiting("waits for $NS:deployment/operator")
 	w.byHand(widgets(""), "apply")
@@ -257,7 +272,8 @@ func TestMigrationGetsTheImageThatItsWorkloadIsReleased(t *testing.T) {
 		return strings.Replace(job(name, "TAG", "", preSync), "app:TAG", "$REG/"+image, 1)
 	}
 	w.commit(files{
-		"plain/web.yaml": app("web", "web:1.0"), "plain/hooks.yaml": generated(hook("migrate-", "web:1.0")) + hook("other", "web:0.9"),
+		"plain/web.yaml":             app("web", "web:1.0"),
+		"plain/hooks.yaml":           generated(hook("migrate-", "web:1.0")) + hook("other", "web:0.9"),
 		"overlay/kustomization.yaml": "resources: [api.yaml]\nimages:\n- {name: $REG/api, newTag: '1.0'}\n",
 		"overlay/api.yaml":           app("api", "api:0") + generated(hook("schema-", "api:0")),
 	})
@@ -270,7 +286,9 @@ func TestMigrationGetsTheImageThatItsWorkloadIsReleased(t *testing.T) {
 
 func TestHookWithSeveralPhasesRunsOnceInEach(t *testing.T) {
 	w := newWorld(t)
-	check(t, files{"once/app.yaml": w.expand(job("both", "1", "", "argocd.argoproj.io/hook: 'PreSync, PostSync'") + configMap("b", "1"))}.Write(w.dir))
+	check(t, files{
+		"once/app.yaml": w.expand(job("both", "1", "", "argocd.argoproj.io/hook: 'PreSync, PostSync'") + configMap("b", "1")),
+	}.Write(w.dir))
 	w.weir("apply", filepath.Join(w.dir, "once"), "--wait").exits(0)
 	equal(t, "applied with no daemon", w.applies(), "both b both")
 
@@ -295,7 +313,10 @@ func TestSyncFailHookThatCouldNotBeCreatedIsTriedAgain(t *testing.T) {
 		}
 		next.ServeHTTP(rw, r)
 	})
-	w.commit(files{"app.yaml": job("alarm", "1", "", "argocd.argoproj.io/hook: SyncFail") + job("migrate", testbed.FailingImage, "", preSync)})
+	w.commit(files{
+		"app.yaml": job("alarm", "1", "", "argocd.argoproj.io/hook: SyncFail") +
+			job("migrate", testbed.FailingImage, "", preSync),
+	})
 	w.start()
 	w.awaitKubectl("/alarm", "get", "jobs", "-o", "name")
 	equal(t, "the first try was refused", refused.Load(), true)

@@ -118,7 +118,8 @@ func (w *world) file(name, content string) string {
 // isolated is the environment of a weir that sees nothing of the machine's own set-up.
 func isolated(dir string) []string {
 	return append([]string{
-		"TMPDIR=" + dir, "WEIR_URL=http://127.0.0.1:1", "TUF_MIRROR=http://127.0.0.1:1", "GORACE=atexit_sleep_ms=0 halt_on_error=1",
+		"TMPDIR=" + dir, "WEIR_URL=http://127.0.0.1:1", "TUF_MIRROR=http://127.0.0.1:1",
+		"GORACE=atexit_sleep_ms=0 halt_on_error=1",
 		"SSH_AUTH_SOCK=", "GIT_SSH_COMMAND=ssh -F /dev/null",
 	}, testbed.GitEnv...)
 }
@@ -287,7 +288,8 @@ func (w *world) wroteNothing(sync func()) {
 	w.t.Helper()
 	w.proxy.Take()
 	sync()
-	if writes := slices.DeleteFunc(w.writes(), func(r testbed.Request) bool { return strings.HasSuffix(r.URL.Path, "/events") }); len(writes) > 0 {
+	writes := slices.DeleteFunc(w.writes(), func(r testbed.Request) bool { return strings.HasSuffix(r.URL.Path, "/events") })
+	if len(writes) > 0 {
 		w.t.Fatalf("it wrote: %v", writes)
 	}
 }

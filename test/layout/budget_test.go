@@ -15,7 +15,8 @@ const (
 )
 
 func TestTheProgramsImportsStayWithinTheirBudget(t *testing.T) {
-	out, err := exec.Command("go", "list", "-deps", "-f", "{{with .Module}}{{.Path}}{{else}}std{{end}}", "../../cmd/weir").Output()
+	const module = "{{with .Module}}{{.Path}}{{else}}std{{end}}"
+	out, err := exec.Command("go", "list", "-deps", "-f", module, "../../cmd/weir").Output()
 	if err != nil {
 		t.Fatal(err)
 	}

@@ -79,12 +79,14 @@ func webhookReachesWeir(n *node) {
 func followerTakesACluster(n *node) {
 	const kubeconfig = stateDir + "/far.kubeconfig"
 	const far = "kubectl get configmap far -n default -o jsonpath={.data.key}"
-	server := n.run("kubectl get endpointslice kubernetes -n default -o jsonpath=https://{.endpoints[0].addresses[0]}:{.ports[0].port}")
+	server := n.run(
+		"kubectl get endpointslice kubernetes -n default -o jsonpath=https://{.endpoints[0].addresses[0]}:{.ports[0].port}")
 	n.run("kubectl config view --raw --flatten --minify >" + kubeconfig + " && export KUBECONFIG=" + kubeconfig +
 		" && kubectl config set-cluster $(kubectl config get-clusters | tail -1) --server " + server)
 	n.run("kubectl create secret generic far -n flux-system --from-file value=" + kubeconfig)
 	push := func(value string) {
-		n.run("mkdir -p far && kubectl create configmap far -n default --from-literal key=" + value + " --dry-run=client -o yaml >far/far.yaml")
+		n.run("mkdir -p far && kubectl create configmap far -n default --from-literal key=" + value +
+			" --dry-run=client -o yaml >far/far.yaml")
 		n.push()
 		n.run("weir sync --wait")
 	}

@@ -93,7 +93,9 @@ func (g signing) taggedLayer() mutate.Addendum {
 		}}))
 		annotations["dev.sigstore.cosign/bundle"] = string(marshal(fields{"Payload": entry, "SignedEntryTimestamp": promise}))
 	}
-	return mutate.Addendum{Layer: static.NewLayer(payload, "application/vnd.dev.cosign.simplesigning.v1+json"), Annotations: annotations}
+	return mutate.Addendum{
+		Layer: static.NewLayer(payload, "application/vnd.dev.cosign.simplesigning.v1+json"), Annotations: annotations,
+	}
 }
 
 const bundleType = "application/vnd.dev.sigstore.bundle.v0.3+json"

@@ -64,8 +64,9 @@ func (k Key) id() []byte     { return hash(k.public()) }
 func New() Sigstore {
 	key := newKey()
 	template := &x509.Certificate{
-		Subject: pkix.Name{CommonName: "sigstore"}, NotBefore: time.Now().Add(-24 * time.Hour), NotAfter: time.Now().Add(24 * time.Hour),
-		IsCA: true, BasicConstraintsValid: true, KeyUsage: x509.KeyUsageCertSign,
+		Subject: pkix.Name{CommonName: "sigstore"}, NotBefore: time.Now().Add(-24 * time.Hour),
+		NotAfter: time.Now().Add(24 * time.Hour),
+		IsCA:     true, BasicConstraintsValid: true, KeyUsage: x509.KeyUsageCertSign,
 	}
 	der := must(x509.CreateCertificate(rand.Reader, template, template, key.Public(), key))
 	return Sigstore{Fulcio: Authority{key, must(x509.ParseCertificate(der))}, CTLog: newKey(), Rekor: newKey()}
@@ -99,13 +100,15 @@ func (s Sigstore) issue(key Key, issuer, subject string, at time.Time) []byte {
 	template := &x509.Certificate{
 		SerialNumber: big.NewInt(at.UnixNano()), NotBefore: at, NotAfter: at.Add(10 * time.Minute),
 		KeyUsage: x509.KeyUsageDigitalSignature, ExtKeyUsage: []x509.ExtKeyUsage{x509.ExtKeyUsageCodeSigning},
-		URIs: []*url.URL{must(url.Parse(subject))}, ExtraExtensions: []pkix.Extension{{Id: issuerExtension, Value: []byte(issuer)}},
+		URIs:            []*url.URL{must(url.Parse(subject))},
+		ExtraExtensions: []pkix.Extension{{Id: issuerExtension, Value: []byte(issuer)}},
 	}
 	create := func() []byte {
 		return must(x509.CreateCertificate(rand.Reader, template, s.Fulcio.certificate, key.Public(), s.Fulcio.key))
 	}
 	timestamps := s.timestampList(must(x509.ParseCertificate(create())).RawTBSCertificate, at)
-	template.ExtraExtensions = append(template.ExtraExtensions, pkix.Extension{Id: sctExtension, Value: must(asn1.Marshal(timestamps))})
+	template.ExtraExtensions = append(template.ExtraExtensions,
+		pkix.Extension{Id: sctExtension, Value: must(asn1.Marshal(timestamps))})
 	return create()
 }
 
