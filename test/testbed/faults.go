@@ -91,9 +91,3 @@ func RequirePassword(password string) Fault {
 		w.WriteHeader(http.StatusUnauthorized)
 	}
 }
-
-// closeAtOnce cuts the connections first, since Close alone would wait for a request that a fault keeps hanging.
-func closeAtOnce(server *httptest.Server) {
-	server.CloseClientConnections()
-	server.Close()
-}

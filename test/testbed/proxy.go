@@ -167,4 +167,7 @@ func (p *Proxy) TakeAll() []Request {
 }
 
 // Close stops the proxy.
-func (p *Proxy) Close() { closeAtOnce(p.server) }
+func (p *Proxy) Close() {
+	p.server.CloseClientConnections()
+	p.server.Close()
+}

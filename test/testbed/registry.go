@@ -96,8 +96,11 @@ func StartMemoryRegistry() *MemoryRegistry {
 	m.Gated = http.HandlerFunc(m.count)
 	server := httptest.NewServer(m.Gated)
 	m.Registry = &Registry{
-		Host:   server.Listener.Addr().String(),
-		Close:  func() { closeAtOnce(server) },
+		Host: server.Listener.Addr().String(),
+		Close: func() {
+			server.CloseClientConnections()
+			server.Close()
+		},
 		direct: []remote.Option{remote.WithTransport(inProcess{m.Inner})},
 	}
 	return m

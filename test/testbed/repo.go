@@ -130,4 +130,7 @@ func (r *Repo) ServeOverHTTP() (*GitServer, error) {
 }
 
 // Close stops the server.
-func (s *GitServer) Close() { closeAtOnce(s.server) }
+func (s *GitServer) Close() {
+	s.server.CloseClientConnections()
+	s.server.Close()
+}
