@@ -82,7 +82,7 @@ func TestAWebhookThatQuotesASecretShowsNoValueAnywhere(t *testing.T) {
 	shown += d.refused(version("dormouse", "echidna")).says("secret/changed", "rotate it first").text()
 	in.await("secret/changed", "rotate it first")
 	in.await("helmrelease/app", "rotate it first")
-	shown += w.kubectl("get", "helmrelease/app", "-o", "yaml") + w.helm("history", "app").text() + d.weir("status").text()
+	shown += w.kubectl("get", "hrs/app", "-o", "yaml") + w.helm("history", "app").text() + d.weir("status").text()
 	w.awaitKubectl("rotate it first", "get", "events", "-o", "yaml")
 
 	lenient.Store(true)

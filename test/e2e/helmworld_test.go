@@ -41,6 +41,7 @@ func with(all ...files) files {
 }
 
 // helmRelease names its release after itself.
+// Give kubectl its kind as "hrs", since "helmrelease" and "hr" may also mean Flux v2's.
 func helmRelease(name, chart, spec string, annotations ...string) string {
 	release := name[strings.Index(name, ":")+1:]
 	if strings.Contains(spec, "releaseName") {

@@ -16,7 +16,7 @@ var deployKey = regexp.MustCompile(`ssh-ed25519 \S+ weir`)
 func (w *world) needHelmReleases() {
 	w.t.Helper()
 	d := w.withHelm("--name", "first")
-	eventually(w.t, "HelmReleases are served", func() bool { return w.kubectlWith("", "get", "helmreleases").code == 0 })
+	eventually(w.t, "HelmReleases are served", func() bool { return w.kubectlWith("", "get", "hrs").code == 0 })
 	d.Stop(syscall.SIGTERM)
 }
 
