@@ -39,8 +39,11 @@ type Command struct {
 type Error struct {
 	Name string
 	// Outcome completes a sentence that begins with the name.
-	Outcome  string
+	Outcome string
+	// Stderr is the child's standard error as one line, for a message. Lines has it line by line, for a caller that
+	// must tell them apart. Secrets are masked in both.
 	Stderr   string
+	Lines    []string
 	TimedOut bool
 	// Code is the exit status, if it exited.
 	Code int
@@ -78,7 +81,7 @@ func (c Command) Outputs(ctx context.Context) ([]byte, string, error) {
 	if err != nil && !errors.Is(err, exec.ErrWaitDelay) {
 		return nil, "", c.explain(ctx, cmd, err, stderr)
 	}
-	return stdout.data.Bytes(), c.Secrets.From(stderr.lines()), nil
+	return stdout.data.Bytes(), oneLine(stderr.lines(c.Secrets)), nil
 }
 
 func (c Command) prepare(ctx context.Context) (*exec.Cmd, *boundedBuffer) {
@@ -90,7 +93,8 @@ func (c Command) prepare(ctx context.Context) (*exec.Cmd, *boundedBuffer) {
 }
 
 func (c Command) explain(ctx context.Context, cmd *exec.Cmd, err error, stderr *boundedBuffer) error {
-	e := &Error{Name: c.Name, Stderr: c.Secrets.From(stderr.lines())}
+	lines := stderr.lines(c.Secrets)
+	e := &Error{Name: c.Name, Stderr: oneLine(lines), Lines: lines}
 	switch {
 	case errors.Is(context.Cause(ctx), errDeadline):
 		e.TimedOut = true
@@ -127,11 +131,14 @@ func (b *boundedBuffer) Write(p []byte) (int, error) {
 	return len(p), nil
 }
 
-// lines joins what was kept into one line.
-func (b *boundedBuffer) lines() string {
-	lines := strings.FieldsFunc(b.data.String(), func(r rune) bool { return r == '\n' || r == '\r' })
+// lines returns the lines that were kept and are not empty, with secrets masked. A secret may span several lines.
+func (b *boundedBuffer) lines(secrets redact.Secrets) []string {
+	isBreak := func(r rune) bool { return r == '\n' || r == '\r' }
+	lines := strings.FieldsFunc(b.data.String(), isBreak)
 	if b.overflowed && len(lines) > 0 {
-		lines[len(lines)-1] = "…" // a cut line could end in half a secret
+		lines[len(lines)-1] = "…" // A line that was cut could end in half a secret.
 	}
-	return strings.Join(lines, "; ")
+	return strings.FieldsFunc(secrets.From(strings.Join(lines, "\n")), isBreak)
 }
+
+func oneLine(lines []string) string { return strings.Join(lines, "; ") }

@@ -31,14 +31,14 @@ var mirrorFault = regexp.MustCompile(`\.lock'|cannot lock ref|corrupt|bad object
 	`did not send all necessary objects|is empty|inflate|bad config|broken ref|invalid sha1 pointer|unresolved deltas`)
 
 var (
-	// foreignWords are the server's, and its address.
-	foreignWords = regexp.MustCompile(`(?m)^(remote:|From ).*|\S+://\S+`)
-	remoteFault  = regexp.MustCompile(noSuchRef + `|on the remote side|unable to access|Could not read from remote`)
+	// serverText matches the lines that git relays from the server, and the server's address.
+	serverText  = regexp.MustCompile(`(?m)^(remote:|From ).*|\S+://\S+`)
+	remoteFault = regexp.MustCompile(noSuchRef + `|on the remote side|unable to access|Could not read from remote`)
 )
 
 // isDamage reports whether a failure comes from the mirror itself, whatever words a ref, an address or a server has.
 func isDamage(err error) bool {
-	return mirrorFault.MatchString(ownWords(err)) && !remoteFault.MatchString(stderrOf(err))
+	return mirrorFault.MatchString(ownStderr(err)) && !remoteFault.MatchString(stderrOf(err))
 }
 
 var (
@@ -47,13 +47,19 @@ var (
 )
 
 // isOtherHash reports whether one side names its objects by SHA-1, and the other by SHA-256.
-func isOtherHash(err error) bool { return otherHash.MatchString(ownWords(err)) }
+func isOtherHash(err error) bool { return otherHash.MatchString(ownStderr(err)) }
 
 // isOutOfRoom reports whether git could not write to the mirror's disk.
-func isOutOfRoom(err error) bool { return outOfRoom.MatchString(ownWords(err)) }
+func isOutOfRoom(err error) bool { return outOfRoom.MatchString(ownStderr(err)) }
 
-// ownWords is what git said as it failed, less what it passed on from the server.
-func ownWords(err error) string { return foreignWords.ReplaceAllString(stderrOf(err), "") }
+// ownStderr returns what git printed as it failed, without URLs and the lines that it relayed from the server.
+func ownStderr(err error) string {
+	child, failed := errors.AsType[*process.Error](err)
+	if !failed {
+		return ""
+	}
+	return serverText.ReplaceAllString(strings.Join(child.Lines, "\n"), "")
+}
 
 // FetchError says what could not be fetched, and why.
 type FetchError struct {

@@ -152,15 +152,26 @@ func TestFailureThatIsNotTheMirrorsLeavesItWhole(t *testing.T) {
 }
 
 func TestOnlyGitsOwnWordsTellOfDamage(t *testing.T) {
-	for said, want := range map[string]bool{
-		"fatal: repository 'https://example.com/inflate-app.git/' not found":                                          false,
-		"fatal: '/srv/corrupt' does not appear to be a git repository\nfatal: Could not read from remote repository.": false,
-		"remote: the token is empty\nfatal: Authentication failed for 'https://example.com/a.git/'":                   false,
-		"error: object file objects/4f/2a is empty":                                                                   true,
-		"error: https://example.com/a.git did not send all necessary objects":                                         true,
+	const refused = "fatal: Authentication failed for 'https://example.com/a.git/'"
+	for _, c := range []struct {
+		stderr string
+		want   bool
+	}{
+		{"fatal: repository 'https://example.com/inflate-app.git/' not found", false},
+		{"fatal: '/srv/corrupt' does not appear to be a git repository\nfatal: Could not read from remote repository.", false},
+		{"remote: the token is empty\n" + refused, false},
+		{"remote: access denied; the token is empty\n" + refused, false},
+		{"warning: redirecting to https://example.com/a.git/\nremote: the token is empty\n" + refused, false},
+		{"error: object file objects/4f/2a is empty", true},
+		{"remote: Found 3 objects to send.\nerror: object file objects/4f/2a is empty", true},
+		{"error: https://example.com/a.git did not send all necessary objects", true},
 	} {
-		if got := isDamage(&process.Error{Stderr: said}); got != want {
-			t.Errorf("%s: got %v", said, got)
+		// A real child prints it, so that the error has the form that a run of git gives.
+		_, err := process.Command{
+			Args: []string{"sh", "-c", "cat >&2; exit 1"}, Stdin: []byte(c.stderr), Timeout: time.Minute,
+		}.Output(t.Context())
+		if got := isDamage(err); got != c.want {
+			t.Errorf("%q: got %v", c.stderr, got)
 		}
 	}
 }
