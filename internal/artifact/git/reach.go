@@ -103,6 +103,10 @@ func (r *Reach) fetch(ctx context.Context, m *Mirror, ref Ref) (Commit, error) {
 		return Commit{}, withoutLogin(fmt.Errorf("%s is not fetched, since only HTTP works with no login", m.remote))
 	}
 	m.auth = Auth{Login: func(context.Context) (Login, error) { return Login{}, nil }}
+	// A repo on the own repo's host has inherited the credentials in that repo's URL.
+	if r.Own != nil && m.remote.user == r.Own.user && m.remote.password == r.Own.password {
+		m.remote.user, m.remote.password = "", ""
+	}
 	commit, err := m.Fetch(ctx, ref)
 	if failure, is := errors.AsType[*FetchError](err); is && failure.Refused() {
 		return commit, withoutLogin(fmt.Errorf("%s needs a login", m.remote))

@@ -1,6 +1,11 @@
 package git
 
-import "testing"
+import (
+	"testing"
+	"time"
+
+	"github.com/weir-gitops/weir/test/testbed"
+)
 
 func TestOnlyTheOwnRepoAndNamedHostsAreTrusted(t *testing.T) {
 	for _, c := range []struct {
@@ -22,6 +27,27 @@ func TestOnlyTheOwnRepoAndNamedHostsAreTrusted(t *testing.T) {
 		reach := &Reach{Cache: NewCache(Options{}), Own: &own, OwnHost: c.ownHost, Hosts: []string{c.named}}
 		if reach.trusts(other) != c.want {
 			t.Errorf("%+v: got %t", c, !c.want)
+		}
+	}
+}
+
+func TestPasswordInTheOwnURLGoesOnlyToTrustedRepos(t *testing.T) {
+	repo := newRepo(t)
+	commitTo(t, repo, nil)
+	server, err := repo.ServeOverHTTP()
+	check(t, err)
+	defer server.Close()
+	server.Set(testbed.RequirePassword("secret"))
+	other, err := ParseRemote(server.URL)
+	check(t, err)
+	own, err := ParseRemote("http://user:secret@" + other.host + "/fleet")
+	check(t, err)
+
+	for _, trusted := range []bool{false, true} {
+		cache := NewCache(Options{Dir: t.TempDir(), Timeout: time.Minute, Home: &own})
+		reach := &Reach{Cache: cache, Own: &own, OwnHost: trusted}
+		if _, _, err := reach.Fetch(t.Context(), other, Ref{}); (err == nil) != trusted {
+			t.Errorf("with the host trusted: %t, got the error %v", trusted, err)
 		}
 	}
 }
