@@ -65,16 +65,21 @@ func (s *Blobs) Copy(from io.Reader) (*Blob, error) {
 	})
 }
 
-// keep moves a new file to its place, unless the store has that content.
+// keep moves a new file to its place, and returns the one Blob of that content. It replaces the file of a content that
+// the store already has, which restores one that has been lost.
 func (s *Blobs) keep(file string, blob *Blob) (*Blob, error) {
 	s.mu.Lock()
 	defer s.mu.Unlock()
+	if err := os.Rename(file, filepath.Join(s.dir, blob.Sum)); err != nil {
+		_ = os.Remove(file) // At worst, it goes with the store.
+		return nil, err
+	}
 	if old := s.known[blob.Sum].Value(); old != nil {
-		return old, os.Remove(file)
+		return old, nil
 	}
 	s.known[blob.Sum] = weak.Make(blob)
 	runtime.AddCleanup(blob, s.remove, blob.Sum)
-	return blob, os.Rename(file, filepath.Join(s.dir, blob.Sum))
+	return blob, nil
 }
 
 func (s *Blobs) remove(sum string) {

@@ -5,6 +5,8 @@ import (
 	"compress/gzip"
 	"errors"
 	"io"
+	"os"
+	"path/filepath"
 	"strings"
 	"testing"
 )
@@ -47,5 +49,20 @@ func TestATallyStopsAtTheLimit(t *testing.T) {
 	}
 	if err := tally.Add("dir"); !errors.Is(err, ErrTooMuch) {
 		t.Errorf("got %v", err)
+	}
+}
+
+func TestStoringALostContentAgainRestoresIt(t *testing.T) {
+	blobs := must(OpenBlobs(t.TempDir()))
+	blob := must(blobs.Copy(strings.NewReader("content")))
+	if err := os.Remove(filepath.Join(blobs.dir, blob.Sum)); err != nil {
+		t.Fatal(err)
+	}
+	if _, err := blob.Bytes(); !errors.Is(err, ErrLost) {
+		t.Errorf("with its file removed: got %v", err)
+	}
+	must(blobs.Copy(strings.NewReader("content")))
+	if data, err := blob.Bytes(); string(data) != "content" {
+		t.Errorf("got %q, %v", data, err)
 	}
 }
