@@ -58,7 +58,10 @@ func dropNulls(value any, path Path, absent func(Path) bool) {
 func NameAccountTwice(fields Fields) {
 	group, _ := SplitAPIVersion(fields.Text("apiVersion"))
 	pod := PodSpec(fields)
-	name := cmp.Or(pod["serviceAccountName"], pod["serviceAccount"])
+	name := pod["serviceAccountName"]
+	if name == nil || name == "" { // The server then takes the deprecated field.
+		name = cmp.Or(pod["serviceAccount"], name)
+	}
 	if name != nil && (GroupKind{Group: group}).BuiltIn() {
 		pod["serviceAccountName"], pod["serviceAccount"] = name, name
 	}

@@ -21,6 +21,14 @@ func TestPrepare(t *testing.T) {
 		"one that is expanded":        {env("{name: A, value: x}, {name: A, value: $(A) z}"), env("{name: A, value: x z}")},
 		"one from elsewhere":          {given: env("{name: A, valueFrom: {}}, {name: B, value: $(A)}, {name: A}")},
 		"a pull secret twice":         {pod("containers: [], imagePullSecrets: [{name: a}, {name: a}]"), pod("containers: [], imagePullSecrets: [{name: a}]")},
+		"an account beside an empty name": {
+			pod("containers: [], serviceAccount: a, serviceAccountName: ''"),
+			pod("containers: [], serviceAccount: a, serviceAccountName: a"),
+		},
+		"an empty account": {
+			pod("containers: [], serviceAccountName: ''"),
+			pod("containers: [], serviceAccount: '', serviceAccountName: ''"),
+		},
 		"an address twice": {
 			pod("containers: [], hostAliases: [{ip: a, hostnames: [b]}, {ip: a, hostnames: [c]}]"),
 			pod("containers: [], hostAliases: [{ip: a, hostnames: [b, c]}]"),
