@@ -7,7 +7,6 @@ import (
 	"fmt"
 	"io/fs"
 	"path"
-	"time"
 
 	"helm.sh/helm/v4/pkg/chart/loader/archive"
 	"helm.sh/helm/v4/pkg/ignore"
@@ -20,39 +19,43 @@ const maxDepth = 32
 
 // builder makes one chart from a snapshot, as helm package would from a checkout.
 type builder struct {
-	built
 	snapshot git.Snapshot
-	// fetch gets a dependency from a repository. If it is nil, the chart has only those that it has in it.
-	fetch func(context.Context, Ref) ([]file, error)
-	size  int64
+	// fetch gets a dependency from a repository. If it is nil, the chart has only its vendored dependencies.
+	fetch  func(context.Context, Ref) ([]file, error)
+	inputs buildInputs
+	size   int64
 }
 
-func (s *Store) build(
-	ctx context.Context, snapshot git.Snapshot, dir string, offline bool, since time.Time,
-) (built, error) {
-	b := &builder{built: built{read: map[string]string{}}, snapshot: snapshot}
-	if !offline {
-		b.fetch = func(ctx context.Context, ref Ref) ([]file, error) {
-			found, err := s.fromRepository(ctx, ref, since)
-			if err != nil {
-				return nil, err
-			}
-			return found.files()
-		}
+func newBuilder(snapshot git.Snapshot) *builder {
+	return &builder{snapshot: snapshot, inputs: buildInputs{ids: map[string]string{}}}
+}
+
+// Vendored makes the chart in a directory of a snapshot, with only its vendored dependencies.
+func (s *Store) Vendored(ctx context.Context, snapshot git.Snapshot, dir string) (Chart, error) {
+	built, err := s.build(ctx, newBuilder(snapshot), dir)
+	if err != nil {
+		return Chart{}, fmt.Errorf("chart %s: %w", snapshot.Label(dir), err)
 	}
+	return built.Chart, nil
+}
+
+// build makes the chart in a directory, and puts it on disk.
+func (s *Store) build(ctx context.Context, b *builder, dir string) (gitChart, error) {
 	files, err := b.chartAt(ctx, dir, 0)
-	if err == nil {
-		b.Chart, err = s.keep(files)
+	if err != nil {
+		return gitChart{}, err
 	}
-	return b.built, err
+	saved, err := s.save(files)
+	return gitChart{Chart: saved, inputs: b.inputs}, err
 }
 
+// resolve follows the symlinks in a path, and records the path as an input.
 func (b *builder) resolve(name string) (string, git.Entry, error) {
 	if git.Escapes(name) {
 		return "", git.Entry{}, git.ErrOutside
 	}
 	target, entry, err := git.Resolve(b.snapshot, name)
-	b.read[name] = entry.ID
+	b.inputs.ids[name] = entry.ID
 	return target, entry, err
 }
 
@@ -60,7 +63,8 @@ func (b *builder) chartAt(ctx context.Context, dir string, depth int) ([]file, e
 	dir, entry, err := b.resolve(dir)
 	if errors.Is(err, fs.ErrNotExist) || err == nil && entry.Type != git.Dir {
 		return nil, errors.New("the repo has no such directory")
-	} else if err != nil {
+	}
+	if err != nil {
 		return nil, err
 	}
 	text, err := read(b.snapshot, path.Join(dir, ignore.HelmIgnore))
@@ -79,8 +83,8 @@ func (b *builder) chartAt(ctx context.Context, dir string, depth int) ([]file, e
 	return b.withDependencies(ctx, dir, files, depth)
 }
 
-// walk reads the directory that has a name within the chart.
-func (b *builder) walk(dir, within string, rules *ignore.Rules, depth int) (files []file, err error) {
+// walk reads the files in dir, whose path within the chart is within.
+func (b *builder) walk(dir, within string, rules *ignore.Rules, depth int) ([]file, error) {
 	if depth > maxDepth {
 		return nil, errors.New("its symlinks or file:// dependencies loop")
 	}
@@ -88,31 +92,30 @@ func (b *builder) walk(dir, within string, rules *ignore.Rules, depth int) (file
 	if err != nil {
 		return nil, err
 	}
+	var files []file
 	for _, entry := range entries {
 		name, at := path.Join(within, entry.Name), path.Join(dir, entry.Name)
+		var errLink error
 		if entry.Type == git.Symlink {
-			at, entry, err = b.resolve(at)
+			at, entry, errLink = b.resolve(at)
 		}
-		if rules.Ignore(name, kind{dir: entry.Type == git.Dir}) {
-			err = nil
-			continue
-		}
-		if err == nil && entry.Type == git.Dir {
+		switch {
+		case rules.Ignore(name, ignoreInfo{dir: entry.Type == git.Dir}): // Even a broken symlink may be ignored.
+		case errLink != nil:
+			return nil, fmt.Errorf("%s: %w", name, errLink)
+		case entry.Type == git.Dir:
 			more, err := b.walk(at, name, rules, depth+1)
 			if err != nil {
 				return nil, err
 			}
 			files = append(files, more...)
-			continue
+		default:
+			data, err := b.readFile(at)
+			if err != nil {
+				return nil, fmt.Errorf("%s: %w", name, err)
+			}
+			files = append(files, file{name, data})
 		}
-		var data []byte
-		if err == nil {
-			data, err = b.readFile(at)
-		}
-		if err != nil {
-			return nil, fmt.Errorf("%s: %w", name, err)
-		}
-		files = append(files, file{name, data})
 	}
 	return files, nil
 }
@@ -121,15 +124,15 @@ func (b *builder) readFile(name string) ([]byte, error) {
 	data, err := readContent(b.snapshot, name)
 	b.size += int64(len(data))
 	if b.size > archive.MaxDecompressedChartSize {
-		return nil, fmt.Errorf("with it the chart is over Helm's limit of %d MiB", archive.MaxDecompressedChartSize>>20)
+		return nil, errChartTooLarge
 	}
 	return bytes.TrimPrefix(data, []byte("\ufeff")), err
 }
 
-// kind is all that Helm's ignore rules ask of a file.
-type kind struct {
+// ignoreInfo is an fs.FileInfo with only the method that Helm's ignore rules call.
+type ignoreInfo struct {
 	fs.FileInfo
 	dir bool
 }
 
-func (k kind) IsDir() bool { return k.dir }
+func (i ignoreInfo) IsDir() bool { return i.dir }

@@ -1,14 +1,12 @@
 package chart
 
 import (
-	"bytes"
 	"context"
 	"crypto/sha256"
 	"encoding/json"
 	"fmt"
 	"io"
 	"os"
-	"path"
 	"path/filepath"
 	"strings"
 	"sync"
@@ -18,33 +16,26 @@ import (
 	"github.com/weir-gitops/weir/internal/artifact/git"
 )
 
-// keptFor is how long a Cache keeps what no command uses.
+// keptFor is how long a Cache keeps a chart that no command has used.
 const keptFor = 30 * 24 * time.Hour
-
-// Vendored makes the chart in a directory of a snapshot, with the dependencies that are in it.
-func (s *Store) Vendored(ctx context.Context, snapshot git.Snapshot, dir string) (Chart, error) {
-	b, err := s.build(ctx, snapshot, dir, true, time.Time{})
-	if err != nil {
-		return Chart{}, fmt.Errorf("chart %s: %w", snapshot.Label(dir), err)
-	}
-	return b.Chart, nil
-}
 
 // Cache gets charts for one command, and keeps them on disk for the next. Any number of commands may share its directory.
 // It is safe for concurrent use.
 type Cache struct {
-	// Store has the cache's logins and directory. It does not obey --offline.
+	// Store returns the store that has the cache's logins and directory. That store does not obey --offline.
 	Store   func() *Store
 	offline bool
 	used    atomic.Bool
 
 	charts   memo[string, Chart]
+	built    memo[buildKey, Chart]
 	outlines memo[string, Outline]
 }
 
-// NewCache keeps the charts under config.Git.Dir. If that is empty or cannot be written, it keeps none.
+// NewCache returns a cache that keeps its charts under config.Git.Dir.
+// If that is empty or cannot be written, nothing is kept for the next command.
 func NewCache(config Config, offline bool) *Cache {
-	config.Registry.NoCloud = true // Someone else may have named the registry.
+	config.Registry.NoCloud = true // Files that the user does not trust may have named the registry.
 	c := &Cache{offline: offline}
 	c.Store = sync.OnceValue(func() *Store {
 		c.used.Store(true)
@@ -57,7 +48,7 @@ func NewCache(config Config, offline bool) *Cache {
 	return c
 }
 
-// Close removes what has long been unused.
+// Close removes the charts that have not been used for keptFor, or all of them if the cache is a temporary one.
 func (c *Cache) Close() {
 	if !c.used.Load() {
 		return
@@ -71,33 +62,37 @@ func (c *Cache) Close() {
 	}
 }
 
-// The kinds of record, with their formats. Each is the start of a file's name.
+// A record is a JSON file that describes a chart. These begin its name; the digit is the version of its format.
 const chartRecord, outlineRecord = "chart1-", "outline1-"
 
 func recordName(kind, key string) string {
 	return fmt.Sprintf("%s%.16x", kind, sha256.Sum256([]byte(key)))
 }
 
-func writeRecord[T any](c *Cache, name string, value T) {
-	// What cannot be kept is fetched again next time.
+func (c *Cache) writeRecord(name string, value any) {
+	// A record that cannot be written only means another fetch next time.
 	_, _ = c.Store().disk.write(name, func(w io.Writer) error { return json.NewEncoder(w).Encode(value) })
 }
 
-// readRecord gives the directory too.
+// readRecord returns a record, and the cache's directory.
 func readRecord[T any](c *Cache, name string) (value T, dir string, found bool) {
 	dir, err := c.Store().disk.open()
 	if err != nil {
 		return value, "", false
 	}
-	data, err := os.ReadFile(filepath.Join(dir, name))
-	found = err == nil && json.Unmarshal(data, &value) == nil && touch(filepath.Join(dir, name))
-	return value, dir, found
+	file := filepath.Join(dir, name)
+	data, err := os.ReadFile(file)
+	if err != nil || json.Unmarshal(data, &value) != nil {
+		return value, dir, false
+	}
+	return value, dir, touch(file)
 }
 
-// Through gives the chart that a key stands for. One that is fixed is fetched only if the cache lacks it. Any other is
-// fetched once for each command, and offline is as it was last fetched. Fetch must give a chart of this cache.
+// Through returns the chart that a key stands for, and calls fetch if it must. A fixed chart is fetched only if the cache
+// lacks it. Any other is fetched once for each command; offline, the last one that was fetched is used.
+// The chart that fetch returns must be in this cache's store.
 func (c *Cache) Through(ctx context.Context, key string, fixed bool, fetch func() (Chart, error)) (Chart, error) {
-	return c.charts.get(ctx, key, time.Time{}, nil, func(Chart) (Chart, error) {
+	return c.charts.once(ctx, key, func() (Chart, error) {
 		name := recordName(chartRecord, key)
 		kept, dir, found := readRecord[Chart](c, name)
 		kept.packed = filepath.Join(dir, filepath.Base(kept.Digest))
@@ -109,52 +104,60 @@ func (c *Cache) Through(ctx context.Context, key string, fixed bool, fetch func(
 		}
 		fetched, err := fetch()
 		if err == nil {
-			writeRecord(c, name, fetched)
+			c.writeRecord(name, fetched)
 		}
 		return fetched, err
 	})
 }
 
-// IsExact reports whether a version or a tag stands only for itself, so that its chart is taken never to change.
+// IsExact reports whether a version or a tag is a single version and not a range. Its chart is taken never to change.
 func IsExact(version string) bool { return exact(strings.ReplaceAll(version, "_", "+")) }
 
-// Pull gives a chart of a repository.
+// Pull returns a chart from a Helm repository or a registry.
 func (c *Cache) Pull(ctx context.Context, ref Ref) (Chart, error) {
 	key := fmt.Sprintf("%q %q %q", ref.Repository, ref.Name, ref.Version)
-	found, err := c.Through(ctx, key, exact(ref.Version), func() (Chart, error) { return c.Store().find(ctx, ref, time.Time{}) })
+	found, err := c.Through(ctx, key, exact(ref.Version), func() (Chart, error) {
+		return c.Store().find(ctx, ref, time.Time{})
+	})
 	if err != nil {
-		return Chart{}, fmt.Errorf("chart %s %s of %s: %w", ref.Name, ref.Version, withoutSecrets(ref.Repository), err)
+		return Chart{}, ref.wrap(err)
 	}
 	return found, nil
 }
 
-// Unpack takes a chart's archive.
+// Unpack stores the chart in an archive.
 func (c *Cache) Unpack(archive []byte) (Chart, error) {
 	draft, err := Unpack(archive)
 	if err != nil {
 		return Chart{}, err
 	}
-	return c.Store().keep(draft.files)
+	return c.Store().save(draft.files)
 }
 
-// BuildError is a chart whose files are there, and that could not be made of them.
+// BuildError means that a chart's files were found, but no chart could be built from them.
 type BuildError struct{ error }
 
 func (e *BuildError) Unwrap() error { return e.error }
 
+// buildKey names one way of building the chart in a directory of a tree.
+type buildKey struct {
+	tree         *Tree
+	dir, variant string
+}
+
 // fromTree builds a chart once for each key.
-func (c *Cache) fromTree(ctx context.Context, tree *Tree, dir, key string, build func(git.Snapshot) ([]file, error)) (Chart, error) {
-	return c.charts.get(ctx, fmt.Sprintf("%p %q %s", tree, dir, key), time.Time{}, nil, func(Chart) (built Chart, err error) {
-		snapshot, done := tree.Open(ctx)
+func (c *Cache) fromTree(ctx context.Context, key buildKey, build func(git.Snapshot) ([]file, error)) (Chart, error) {
+	return c.built.once(ctx, key, func() (built Chart, err error) {
+		snapshot, done := key.tree.Open(ctx)
 		defer done()
 		files, err := build(snapshot)
 		if err == nil {
-			built, err = c.Store().keep(files)
+			built, err = c.Store().save(files)
 		}
 		if err != nil {
-			return Chart{}, &BuildError{fmt.Errorf("chart %s: %w", dir, err)}
+			return Chart{}, &BuildError{fmt.Errorf("chart %s: %w", key.dir, err)}
 		}
-		built.tree, built.dir = tree, dir
+		built.tree, built.dir = key.tree, key.dir
 		return built, nil
 	})
 }
@@ -167,29 +170,23 @@ func (c *Cache) dependency(ctx context.Context, ref Ref) ([]file, error) {
 	return found.files()
 }
 
-// Build gives the chart that a ref names in the files of its repo.
+// Build makes the chart at ref.Path in a tree of its repo.
 func (c *Cache) Build(ctx context.Context, tree *Tree, ref Ref) (Chart, error) {
-	dir := path.Clean(strings.TrimLeft(ref.Path, "/"))
-	return c.fromTree(ctx, tree, dir, fmt.Sprint(ref.SkipDependencies), func(snapshot git.Snapshot) ([]file, error) {
-		b := &builder{built: built{read: map[string]string{}}, snapshot: snapshot}
+	key := buildKey{tree, ref.dir(), fmt.Sprint(ref.SkipDependencies)}
+	return c.fromTree(ctx, key, func(snapshot git.Snapshot) ([]file, error) {
+		b := newBuilder(snapshot)
 		if !ref.SkipDependencies {
 			b.fetch = c.dependency
 		}
-		return b.chartAt(ctx, dir, 0)
+		return b.chartAt(ctx, key.dir, 0)
 	})
 }
 
-// BuildEdited is Build as a HelmChart of Flux does it.
+// BuildEdited makes a chart as Flux's HelmChart does: from a directory or an archive in a tree, with edits.
 func (c *Cache) BuildEdited(ctx context.Context, tree *Tree, name string, edits Edits) (Chart, error) {
-	return c.fromTree(ctx, tree, Within(name), fmt.Sprintf("%#v", edits), func(snapshot git.Snapshot) ([]file, error) {
-		draft, err := Build(ctx, snapshot, name, func(ctx context.Context, ref Ref) ([]byte, error) {
-			files, err := c.dependency(ctx, ref)
-			var archive bytes.Buffer
-			if err == nil {
-				err = (&Draft{Name: ref.Name, files: files}).Package(&archive)
-			}
-			return archive.Bytes(), err
-		})
+	key := buildKey{tree, Within(name), fmt.Sprintf("%#v", edits)}
+	return c.fromTree(ctx, key, func(snapshot git.Snapshot) ([]file, error) {
+		draft, err := buildDraft(ctx, snapshot, name, c.dependency)
 		if err != nil {
 			return nil, err
 		}
@@ -198,12 +195,12 @@ func (c *Cache) BuildEdited(ctx context.Context, tree *Tree, name string, edits 
 	})
 }
 
-// Edit gives a chart of a repository with the values files that are in it.
+// Edit returns a repository's chart with its defaults replaced by values files from the chart itself.
 func (c *Cache) Edit(ctx context.Context, of Chart, edits Edits) (Chart, error) {
 	if len(edits.ValuesFiles) == 0 {
 		return of, nil
 	}
-	return c.charts.get(ctx, fmt.Sprintf("%s %#v", of.Digest, edits), time.Time{}, nil, func(Chart) (Chart, error) {
+	return c.charts.once(ctx, fmt.Sprintf("%s %#v", of.Digest, edits), func() (Chart, error) {
 		files, err := of.files()
 		if err != nil {
 			return Chart{}, err
@@ -213,13 +210,13 @@ func (c *Cache) Edit(ctx context.Context, of Chart, edits Edits) (Chart, error) 
 		if _, err := draft.Adapt(edits); err != nil {
 			return Chart{}, err
 		}
-		return c.Store().keep(draft.files)
+		return c.Store().save(draft.files)
 	})
 }
 
-// Outline says what a chart may have to do with others. It is read from the chart only once.
+// Outline returns a chart's outline. That is kept on disk, so each chart is searched only once.
 func (c *Cache) Outline(ctx context.Context, of Chart) (Outline, error) {
-	return c.outlines.get(ctx, of.Digest, time.Time{}, nil, func(Outline) (Outline, error) {
+	return c.outlines.once(ctx, of.Digest, func() (Outline, error) {
 		name := recordName(outlineRecord, of.Digest)
 		if outline, _, found := readRecord[Outline](c, name); found {
 			return outline, nil
@@ -229,7 +226,7 @@ func (c *Cache) Outline(ctx context.Context, of Chart) (Outline, error) {
 			return Outline{}, err
 		}
 		outline := outlineOf(loaded)
-		writeRecord(c, name, outline)
+		c.writeRecord(name, outline)
 		return outline, nil
 	})
 }

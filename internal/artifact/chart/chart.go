@@ -18,7 +18,7 @@ import (
 	"github.com/weir-gitops/weir/internal/artifact/registry"
 )
 
-// Ref says where a chart is: in git if that is set, else in a repository.
+// Ref says where a chart is: in a git repo if Git is set, or else in a Helm repository or a registry.
 type Ref struct {
 	Git, GitRef, Path string
 	SkipDependencies  bool
@@ -28,27 +28,35 @@ type Ref struct {
 	Login Login
 }
 
-// Login is what a release's own Secret gives.
-// It is part of every cache key, so that no release reads what another's opened.
+// dir is the chart's directory in its git repo.
+func (r Ref) dir() string { return path.Clean(strings.TrimLeft(r.Path, "/")) }
+
+// wrap names a repository's chart in an error.
+func (r Ref) wrap(err error) error {
+	return fmt.Errorf("chart %s %s of %s: %w", r.Name, r.Version, withoutSecrets(r.Repository), err)
+}
+
+// Login is the credentials in a release's own Secret.
+// It is part of each of a Store's cache keys, so that no release reads a chart with another's credentials.
 type Login struct {
 	Username, Password string
 	DockerConfig       string
 }
 
-// Since says how recent the knowledge of what can move must be: a git ref, and the versions in a repository.
+// Since gives the oldest cached answers that a caller accepts: for a git ref, and for the versions in a repository.
 type Since struct{ Git, Versions time.Time }
 
 // Config says how charts are reached.
 type Config struct {
 	Git git.Options
-	// Home gives the source's own files, if they are what a repo and ref stand for. It may be nil.
+	// Home returns the source's own files if a repo and ref are the source's, or else nil. The function may be nil.
 	Home func(ctx context.Context, remote git.Remote, ref string) (*Tree, error)
 	// RepositoryFiles are Helm's repositories.yaml, read each time that they are needed.
 	RepositoryFiles []string
 	Registry        registry.Config
 }
 
-// Store is safe for concurrent use.
+// Store fetches charts, and caches them on disk. It is safe for concurrent use.
 type Store struct {
 	config   Config
 	git      *git.Cache
@@ -56,13 +64,13 @@ type Store struct {
 	disk     disk
 
 	heads    memo[Ref, *Tree]
-	built    memo[Ref, built]
+	built    memo[Ref, gitChart]
 	indexes  memo[Ref, index]
 	versions memo[Ref, listing]
 	archives memo[Ref, Chart]
 }
 
-// NewStore touches nothing until it is used.
+// NewStore returns a store, which touches neither the disk nor the network until it is used.
 func NewStore(config Config) *Store {
 	return &Store{
 		config:   config,
@@ -72,14 +80,14 @@ func NewStore(config Config) *Store {
 	}
 }
 
-// Close removes what is temporary.
+// Close removes the charts on disk, and any temporary mirrors.
 func (s *Store) Close() {
 	s.git.Close()
 	s.registry.Close()
 	s.disk.close()
 }
 
-// Sweep drops all that has not been used since a time.
+// Sweep drops everything that has not been used since a time.
 func (s *Store) Sweep(unused time.Time) {
 	s.heads.sweep(unused)
 	s.built.sweep(unused)
@@ -97,7 +105,7 @@ func (s *Store) Get(ctx context.Context, ref Ref, since Since) (Chart, error) {
 	return s.fromRepository(ctx, ref, since.Versions)
 }
 
-// Chart is one that has been fetched, and is known to load.
+// Chart is a chart that has been fetched, and that Helm is known to load.
 type Chart struct {
 	Name, Version string
 	// Revision is the commit, or else the version.
@@ -106,7 +114,7 @@ type Chart struct {
 	Digest  string
 	HasCRDs bool
 
-	// Its files are packed on disk, or else in an archive.
+	// Either packed is the file on disk that holds the chart's files, or archive reads its tar.gz.
 	packed  string
 	archive func() ([]byte, error)
 	// tree and dir are set for a chart from git.
@@ -139,7 +147,8 @@ func (c Chart) files() ([]file, error) {
 	return untar(data)
 }
 
-// FromArchive checks a chart that the caller keeps, and reads it again at each use. A caller may change its version.
+// FromArchive checks a chart archive that the caller keeps. The chart calls read again at each use.
+// The caller may change its Version.
 func FromArchive(read func() ([]byte, error), digest string) (Chart, error) {
 	files, err := Chart{archive: read}.files()
 	if err != nil {
@@ -169,14 +178,16 @@ type file struct {
 	Data []byte
 }
 
-// load has Helm read files that come from outside, if they are within the limits.
+func byName(a, b file) int { return strings.Compare(a.Name, b.Name) }
+
+// load checks untrusted files against the limits, and has Helm load them.
 func load(files []file) (*v2.Chart, error) {
 	err := new(limits).check("", files, 0)
 	if err != nil {
 		return nil, err
 	}
 	loaded, err := loadTrusted(files)
-	if err == nil && weight(loaded, 0) > MaxValues {
+	if err == nil && expandedSize(loaded, 0) > MaxValues {
 		return nil, fmt.Errorf("with a copy of each dependency for each of its aliases, %w", ErrTooManyValues)
 	}
 	return loaded, err
@@ -191,9 +202,9 @@ func loadTrusted(files []file) (*v2.Chart, error) {
 	return loader.LoadFiles(buffered)
 }
 
-// keep puts a chart on disk.
-func (s *Store) keep(files []file) (Chart, error) {
-	slices.SortFunc(files, func(a, b file) int { return strings.Compare(a.Name, b.Name) })
+// save checks that files are a chart, and puts it on disk.
+func (s *Store) save(files []file) (Chart, error) {
+	slices.SortFunc(files, byName)
 	c, err := describe(files)
 	if err != nil {
 		return Chart{}, err

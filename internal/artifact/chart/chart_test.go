@@ -81,8 +81,10 @@ func serve(t *testing.T, handler http.HandlerFunc) string {
 func TestWhatARepositoryGetsWrongIsNamed(t *testing.T) {
 	entry := "entries:\n  app:\n  - version: 1.0.0\n"
 	for index, want := range map[string]string{
-		"<html>Sign in</html>": "not the index of a Helm repository", "apiVersion: v1\nentries: {}": "no such chart", entry: "gives no URL",
-		entry + "    urls: ['a.tgz?signature=hidden']\n": "not a chart archive", entry + "    urls: ['gone?signature=hidden']\n": "/gone: it answered 404",
+		"<html>Sign in</html>":        "not the index of a Helm repository",
+		"apiVersion: v1\nentries: {}": "no such chart", entry: "gives no URL",
+		entry + "    urls: ['a.tgz?signature=hidden']\n":                    "not a chart archive",
+		entry + "    urls: ['gone?signature=hidden']\n":                     "/gone: it answered 404",
 		entry + "    urls: [a.tgz]\n    digest: " + strings.Repeat("0", 64): "does not have the digest",
 	} {
 		address := serve(t, func(w http.ResponseWriter, r *http.Request) {
@@ -91,7 +93,8 @@ func TestWhatARepositoryGetsWrongIsNamed(t *testing.T) {
 			}
 			_, _ = w.Write([]byte(index))
 		})
-		_, err := newStore(t).Get(t.Context(), Ref{Repository: strings.Replace(address, "//", "//u:hidden@", 1), Name: "app", Version: "1.0.0"}, Since{})
+		ref := Ref{Repository: strings.Replace(address, "//", "//u:hidden@", 1), Name: "app", Version: "1.0.0"}
+		_, err := newStore(t).Get(t.Context(), ref, Since{})
 		if err == nil || !strings.Contains(err.Error(), want) || strings.Contains(err.Error(), "hidden") {
 			t.Errorf("%q: got %v, want %s", index, err, want)
 		}
@@ -112,7 +115,8 @@ func TestAMistakeInRepositoriesIsPlacedAndQuotesNothing(t *testing.T) {
 		first + "- {URL: 'https://b', password: hidden}":   "r:3: the repository has no url",
 		first + "- {url: b, pass_credentials_all: hidden}": "r:3: the repository has a field twice, or one of the wrong type",
 	} {
-		if _, err := parseRepositories("r", []byte(text)); err == nil || !strings.HasPrefix(err.Error(), want) || strings.Contains(err.Error(), "hidden") {
+		_, err := parseRepositories("r", []byte(text))
+		if err == nil || !strings.HasPrefix(err.Error(), want) || strings.Contains(err.Error(), "hidden") {
 			t.Errorf("%q: got %v, want %s", text, err, want)
 		}
 	}
@@ -120,7 +124,8 @@ func TestAMistakeInRepositoriesIsPlacedAndQuotesNothing(t *testing.T) {
 
 func TestNoPartOfAPasswordInAnAddressIsShown(t *testing.T) {
 	for address, want := range map[string]string{
-		"https://u:p@ss@host/charts?token=x": "https://***@host/charts", "https://u:pa?ss@host/charts": "https://***", "@alias": "@alias",
+		"https://u:p@ss@host/charts?token=x": "https://***@host/charts",
+		"https://u:pa?ss@host/charts":        "https://***", "@alias": "@alias",
 		"u:pass@host/charts": "***@host/charts", "u:pa?ss@host/charts": "***",
 	} {
 		if got := withoutSecrets(address); got != want {
@@ -139,7 +144,8 @@ func TestAPasswordGoesOnlyToItsRepository(t *testing.T) {
 	}))
 	check(t, err)
 	for _, address := range []string{"redirected.tgz", elsewhere + "/direct.tgz"} {
-		_, err := newStore(t).archive(t.Context(), repository{address: own, Username: "u", Password: "secret"}, Login{}, Offer{URLs: []string{address}})
+		repo := repository{address: own, Username: "u", Password: "secret"}
+		_, err := newStore(t).archive(t.Context(), repo, Login{}, Offer{URLs: []string{address}})
 		if err != nil || leaked.Load() {
 			t.Errorf("%s: error %v, leaked %v", address, err, leaked.Load())
 		}
@@ -155,7 +161,9 @@ func TestAChartInGitChangesOnlyWithWhatItIsMadeOf(t *testing.T) {
 		check(t, err)
 		return store.Get(t.Context(), Ref{Git: repo.Bare, GitRef: "main", Path: "/app/"}, Since{Git: time.Now()})
 	}
-	check(t, testbed.Files{"app/Chart.yaml": "apiVersion: v2\nname: app\nversion: 1.0.0\n", "app/.helmignore": "*.md\n", "shared.txt": "1"}.Write(repo.Work))
+	check(t, testbed.Files{
+		"app/Chart.yaml": "apiVersion: v2\nname: app\nversion: 1.0.0\n", "app/.helmignore": "*.md\n", "shared.txt": "1",
+	}.Write(repo.Work))
 	check(t, os.Symlink("../shared.txt", filepath.Join(repo.Work, "app/shared.txt")))
 	first, err := get(nil)
 	check(t, err)
@@ -163,7 +171,8 @@ func TestAChartInGitChangesOnlyWithWhatItIsMadeOf(t *testing.T) {
 	if want := "047baf2025d80724568ede89ed26c70ba1c2ba09d329d520a33aa5e99c40b2b3"; first.Digest != want {
 		t.Errorf("the digest is %s, want %s", first.Digest, want)
 	}
-	if same, err := get(testbed.Files{"other": "1", "app/README.md": "ignored"}); err != nil || same.Digest != first.Digest || same.Revision == first.Revision {
+	same, err := get(testbed.Files{"other": "1", "app/README.md": "ignored"})
+	if err != nil || same.Digest != first.Digest || same.Revision == first.Revision {
 		t.Errorf("after changes that are no part of it: %+v, %v", same, err)
 	}
 	if next, err := get(testbed.Files{"shared.txt": "2"}); err != nil || next.Digest == first.Digest {

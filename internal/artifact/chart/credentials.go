@@ -33,7 +33,7 @@ type repository struct {
 
 func (r repository) isOCI() bool { return r.address.Scheme == "oci" }
 
-// CheckRepositories reports a file that cannot be used.
+// CheckRepositories returns an error if any of the repositories.yaml files cannot be used.
 func CheckRepositories(files []string) error {
 	_, err := readRepositories(files)
 	return err
@@ -54,7 +54,7 @@ func readRepositories(files []string) (all []repository, err error) {
 	return all, nil
 }
 
-// parseRepositories passes on none of the parser's words, which may quote a password.
+// parseRepositories leaves the parser's messages out of its errors, since they may quote a password.
 func parseRepositories(name string, data []byte) ([]repository, error) {
 	doc, bad := document.First(data)
 	if bad != nil {
@@ -69,16 +69,19 @@ func parseRepositories(name string, data []byte) ([]repository, error) {
 	}
 	all := make([]repository, len(list.Content))
 	for i, item := range list.Content {
-		if at := (object.Origin{File: name, Line: doc.Line(item)}); item.Decode(&all[i]) != nil {
+		at := object.Origin{File: name, Line: doc.Line(item)}
+		if err := item.Decode(&all[i]); err != nil {
 			return nil, fmt.Errorf("%s: the repository has a field twice, or one of the wrong type", at)
-		} else if all[i].URL == "" {
+		}
+		if all[i].URL == "" {
 			return nil, fmt.Errorf("%s: the repository has no url", at)
 		}
 	}
 	return all, nil
 }
 
-// repository finds how to reach one, by its URL or, for a dependency, its name. A release's own login comes first.
+// repository returns the settings for a ref's repository, which a dependency may name as "@name" or "alias:name".
+// A release's own login overrides the one in the URL, and that overrides the one in repositories.yaml.
 func (s *Store) repository(ref Ref) (repository, error) {
 	known, err := readRepositories(s.config.RepositoryFiles)
 	if err != nil {
@@ -86,9 +89,10 @@ func (s *Store) repository(ref Ref) (repository, error) {
 	}
 	alias, aliased := strings.CutPrefix(strings.Replace(ref.Repository, "alias:", "@", 1), "@")
 	repo := repository{URL: ref.Repository}
-	if i := slices.IndexFunc(known, func(r repository) bool {
+	i := slices.IndexFunc(known, func(r repository) bool {
 		return aliased && r.Name == alias || strings.TrimRight(r.URL, "/") == strings.TrimRight(ref.Repository, "/")
-	}); i >= 0 {
+	})
+	if i >= 0 {
 		repo = known[i]
 	} else if aliased {
 		return repo, errors.New("no repository of that name is in --helm-repositories")
@@ -114,8 +118,9 @@ func (r repository) tls() (*tls.Config, error) {
 		if err != nil {
 			return nil, fmt.Errorf("cannot read its caFile: %w", err)
 		}
+		// The system's CAs stay trusted, since the index may name a chart on another host.
 		config.RootCAs, err = x509.SystemCertPool()
-		if err != nil { // a chart may be served from elsewhere
+		if err != nil {
 			config.RootCAs = x509.NewCertPool()
 		}
 		if !config.RootCAs.AppendCertsFromPEM(certificates) {

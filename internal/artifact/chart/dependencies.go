@@ -13,7 +13,7 @@ import (
 	chartutil "helm.sh/helm/v4/pkg/chart/v2/util"
 )
 
-// withDependencies adds those that the chart lacks, and drops the copies that it has in a version that it no longer wants.
+// withDependencies adds the dependencies that a chart lacks, and drops vendored copies in versions that it no longer wants.
 func (b *builder) withDependencies(ctx context.Context, dir string, files []file, depth int) ([]file, error) {
 	loaded, err := load(files)
 	if err != nil {
@@ -36,7 +36,8 @@ func (b *builder) withDependencies(ctx context.Context, dir string, files []file
 		if err != nil {
 			return nil, fmt.Errorf("dependency %s: %w", dependency.Name, err)
 		}
-		files, have = withoutOutdated(files, dependency.Name, wanted), append(have, sub)
+		files = withoutOutdated(files, dependency.Name, wanted)
+		have = append(have, sub)
 		for _, f := range more {
 			files = append(files, file{path.Join("charts", sub.Name()+"-"+sub.Metadata.Version, f.Name), f.Data})
 		}
@@ -56,7 +57,7 @@ func withoutOutdated(files []file, name string, wanted []*v2.Dependency) []file 
 		if path.Dir(f.Name) != "charts" || path.Ext(f.Name) != ".tgz" {
 			return false
 		}
-		inner, _ := untar(f.Data) // the chart has been loaded with it
+		inner, _ := untar(f.Data) // The chart has been loaded with this archive, so it is valid.
 		sub, err := load(inner)
 		return err == nil && sub.Name() == name &&
 			!slices.ContainsFunc(wanted, func(d *v2.Dependency) bool { return meets(sub, d) })
@@ -66,14 +67,15 @@ func withoutOutdated(files []file, name string, wanted []*v2.Dependency) []file 
 func (b *builder) dependency(
 	ctx context.Context, dir string, wanted v2.Dependency, lock *v2.Lock, depth int,
 ) ([]file, error) {
-	if relative, local := strings.CutPrefix(wanted.Repository, "file://"); local && path.IsAbs(relative) {
-		return nil, errors.New("a file:// repository must be relative to the chart")
-	} else if local {
+	if relative, local := strings.CutPrefix(wanted.Repository, "file://"); local {
+		if path.IsAbs(relative) {
+			return nil, errors.New("a file:// repository must be relative to the chart")
+		}
 		return b.chartAt(ctx, path.Join(dir, relative), depth+1)
 	}
 	ref := Ref{Repository: wanted.Repository, Name: wanted.Name, Version: lockedVersion(wanted, lock)}
-	if !exact(ref.Version) && b.floats.IsZero() {
-		b.floats = time.Now()
+	if !exact(ref.Version) && b.inputs.rangesResolved.IsZero() {
+		b.inputs.rangesResolved = time.Now()
 	}
 	return b.fetch(ctx, ref)
 }

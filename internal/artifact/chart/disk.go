@@ -12,7 +12,7 @@ import (
 	"time"
 )
 
-// disk holds charts and indexes for the life of the process. A file's time is that of its last use.
+// disk holds charts and indexes as files. A file's modification time is that of its last use.
 type disk struct {
 	// parent is empty for the system's temporary directory.
 	parent string
@@ -51,16 +51,19 @@ func (d *disk) write(name string, fill func(io.Writer) error) (string, error) {
 		return "", err
 	}
 	name = filepath.Join(dir, name)
-	if err = errors.Join(fill(partial), partial.Close()); err == nil {
+	errFill := fill(partial)
+	err = errors.Join(errFill, partial.Close())
+	if err == nil {
 		err = os.Rename(partial.Name(), name)
 	}
 	if err != nil {
-		_ = os.Remove(partial.Name()) // or else the sweep does
+		_ = os.Remove(partial.Name()) // If this fails, a sweep removes it.
 	}
 	return name, err
 }
 
-// pack takes files in order of name. The digest is stored with each release, so its recipe must not change.
+// pack writes files, which must be sorted by name, as one file.
+// The digest is stored with each release, so the way in which it is computed must not change.
 func (d *disk) pack(files []file) (digest, name string, err error) {
 	hash := sha256.New()
 	for _, f := range files {
@@ -88,7 +91,7 @@ func touch(name string) bool { return os.Chtimes(name, time.Time{}, time.Now()) 
 func (d *disk) sweep(unused time.Time) {
 	d.mu.Lock()
 	defer d.mu.Unlock()
-	entries, _ := os.ReadDir(d.dir) // there is none until it is used
+	entries, _ := os.ReadDir(d.dir) // The directory does not exist until it is used.
 	for _, entry := range entries {
 		if info, err := entry.Info(); err == nil && info.ModTime().Before(unused) {
 			_ = os.Remove(filepath.Join(d.dir, entry.Name())) // the next sweep tries again

@@ -11,7 +11,6 @@ import (
 	"io/fs"
 	"path"
 	"slices"
-	"strings"
 
 	"github.com/Masterminds/semver/v3"
 	"helm.sh/helm/v4/pkg/chart/common"
@@ -30,7 +29,7 @@ type Draft struct {
 	readValues func(name string) ([]byte, error)
 }
 
-// Unpack makes a draft of an archive. Its values files are those in it.
+// Unpack makes a draft of a chart archive. Its values files are looked for in the archive.
 func Unpack(archive []byte) (*Draft, error) {
 	files, err := untar(archive)
 	if err != nil {
@@ -47,23 +46,30 @@ func fileNamed(files []file, name string) ([]byte, error) {
 	return files[i].Data, nil
 }
 
-// Build makes a draft of a directory or an archive in a snapshot. Its values files are anywhere in that.
-// Fetch gives the archive of a dependency that the chart lacks.
-func Build(ctx context.Context, snapshot git.Snapshot, name string, fetch func(context.Context, Ref) ([]byte, error)) (*Draft, error) {
-	b := &builder{built: built{read: map[string]string{}}, snapshot: snapshot}
-	b.fetch = func(ctx context.Context, ref Ref) ([]file, error) {
+// Build makes a draft of a directory or an archive in a snapshot. Its values files may be anywhere in the snapshot.
+// It calls fetch for the archive of each dependency that the chart lacks.
+func Build(
+	ctx context.Context, snapshot git.Snapshot, name string, fetch func(context.Context, Ref) ([]byte, error),
+) (*Draft, error) {
+	return buildDraft(ctx, snapshot, name, func(ctx context.Context, ref Ref) ([]file, error) {
 		archive, err := fetch(ctx, ref)
 		if err != nil {
 			return nil, err
 		}
 		return untar(archive)
-	}
+	})
+}
 
+func buildDraft(
+	ctx context.Context, snapshot git.Snapshot, name string, fetch func(context.Context, Ref) ([]file, error),
+) (*Draft, error) {
 	var files []file
 	archive, err := read(snapshot, Within(name))
 	if err == nil {
 		files, err = untar(archive)
-	} else if errors.Is(err, fs.ErrNotExist) {
+	} else if errors.Is(err, fs.ErrNotExist) { // It is not a file, so it may be a directory.
+		b := newBuilder(snapshot)
+		b.fetch = fetch
 		files, err = b.chartAt(ctx, Within(name), 0)
 	}
 	if err != nil {
@@ -72,7 +78,7 @@ func Build(ctx context.Context, snapshot git.Snapshot, name string, fetch func(c
 	return newDraft(files, func(name string) ([]byte, error) { return read(snapshot, Within(name)) })
 }
 
-// Within is a path from the root of a snapshot, which it cannot leave.
+// Within cleans a path so that it is relative to the root of a snapshot, and cannot leave it.
 func Within(name string) string { return cmp.Or(path.Clean("/" + name)[1:], ".") }
 
 func newDraft(files []file, readValues func(string) ([]byte, error)) (*Draft, error) {
@@ -80,21 +86,22 @@ func newDraft(files []file, readValues func(string) ([]byte, error)) (*Draft, er
 	return &Draft{Name: c.Name, Version: c.Version, files: files, readValues: readValues}, err
 }
 
-// Edits are what a HelmChart of Flux does to a chart.
+// Edits are the changes that Flux's HelmChart makes to a chart.
 type Edits struct {
 	// ValuesFiles are merged, and take the place of the chart's defaults.
 	ValuesFiles   []string
 	IgnoreMissing bool
-	// Metadata goes after a plus in the version.
+	// Metadata is the build metadata of the version: the part after the plus.
 	Metadata string
 }
 
-// Adapt makes the edits, and gives the values files that it has found.
+// Adapt makes the edits, and returns the names of the values files that exist.
 func (d *Draft) Adapt(e Edits) (found []string, err error) {
 	merged := map[string]any{}
 	for _, name := range e.ValuesFiles {
 		values, err := d.valuesIn(name)
-		switch missing := errors.Is(err, fs.ErrNotExist); {
+		missing := errors.Is(err, fs.ErrNotExist)
+		switch {
 		case missing && e.IgnoreMissing:
 			continue
 		case missing:
@@ -102,7 +109,8 @@ func (d *Draft) Adapt(e Edits) (found []string, err error) {
 		case err != nil:
 			return nil, err
 		}
-		merged, found = loader.MergeMaps(merged, values), append(found, name)
+		merged = loader.MergeMaps(merged, values)
+		found = append(found, name)
 	}
 	if len(merged) > 0 {
 		err = d.replace(chartutil.ValuesfileName, merged)
@@ -144,17 +152,22 @@ func (d *Draft) setMetadata(metadata string) error {
 	return d.replace(chartutil.ChartfileName, loaded.Metadata)
 }
 
+// replace sets a file to content, written as YAML.
 func (d *Draft) replace(name string, content any) error {
 	text, err := yaml.Marshal(content)
-	d.files = append(slices.DeleteFunc(slices.Clone(d.files), func(f file) bool { return f.Name == name }), file{name, text})
-	return err
+	if err != nil {
+		return err
+	}
+	others := slices.DeleteFunc(slices.Clone(d.files), func(f file) bool { return f.Name == name })
+	d.files = append(others, file{name, text})
+	return nil
 }
 
 // Package writes an archive, which is the same for the same files.
 func (d *Draft) Package(to io.Writer) error {
 	zipped := gzip.NewWriter(to)
 	archive := tar.NewWriter(zipped)
-	for _, f := range slices.SortedFunc(slices.Values(d.files), func(a, b file) int { return strings.Compare(a.Name, b.Name) }) {
+	for _, f := range slices.SortedFunc(slices.Values(d.files), byName) {
 		err := archive.WriteHeader(&tar.Header{Name: path.Join(d.Name, f.Name), Size: int64(len(f.Data)), Mode: 0o644})
 		if err == nil {
 			_, err = archive.Write(f.Data)

@@ -5,7 +5,6 @@ import (
 	"errors"
 	"fmt"
 	"io/fs"
-	"path"
 	"strings"
 	"time"
 
@@ -19,7 +18,7 @@ type Tree struct {
 	Open   func(context.Context) (snapshot git.Snapshot, done func())
 }
 
-// TreeOf is a commit that a mirror has.
+// TreeOf returns the tree of a commit that a mirror has fetched.
 func TreeOf(mirror *git.Mirror, commit string) *Tree {
 	return &Tree{Commit: commit, Open: func(ctx context.Context) (git.Snapshot, func()) {
 		snapshot := mirror.Snapshot(ctx, commit)
@@ -27,21 +26,28 @@ func TreeOf(mirror *git.Mirror, commit string) *Tree {
 	}}
 }
 
-// built is a chart from git, and what it was made from.
-type built struct {
+// gitChart is a chart that was built from git.
+type gitChart struct {
 	Chart
-	// read has the ID of each path that went into it.
-	read map[string]string
-	// floats is when its dependencies were chosen, if any is given as a range.
-	floats time.Time
+	inputs buildInputs
 }
 
-func (b built) usable(since time.Time) bool {
-	return (b.floats.IsZero() || !b.floats.Before(since)) && touch(b.packed)
+// buildInputs tell whether a chart must be built again.
+type buildInputs struct {
+	// ids has the content ID of each path that went into the chart.
+	ids map[string]string
+	// rangesResolved is when versions were chosen for the dependencies that are given as ranges. It is zero if none is.
+	rangesResolved time.Time
 }
 
-func (b built) unchangedIn(snapshot git.Snapshot) bool {
-	for name, id := range b.read {
+// usable reports whether the chart is still on disk, with no version of a dependency that was chosen before since.
+func (c gitChart) usable(since time.Time) bool {
+	resolved := c.inputs.rangesResolved
+	return (resolved.IsZero() || !resolved.Before(since)) && touch(c.packed)
+}
+
+func (in buildInputs) unchangedIn(snapshot git.Snapshot) bool {
+	for name, id := range in.ids {
 		if _, entry, err := git.Resolve(snapshot, name); err != nil || id == "" || entry.ID != id {
 			return false
 		}
@@ -50,7 +56,7 @@ func (b built) unchangedIn(snapshot git.Snapshot) bool {
 }
 
 func (s *Store) fromGit(ctx context.Context, ref Ref, since Since) (Chart, error) {
-	dir := path.Clean(strings.TrimLeft(ref.Path, "/"))
+	dir := ref.dir()
 	if git.Escapes(dir) {
 		return Chart{}, fmt.Errorf("chart.path %s %w", ref.Path, git.ErrOutside)
 	}
@@ -58,24 +64,39 @@ func (s *Store) fromGit(ctx context.Context, ref Ref, since Since) (Chart, error
 	if err != nil {
 		return Chart{}, err
 	}
-	stands := func(b built, err error, _ bool) bool {
-		return err == nil && b.tree.Commit == tree.Commit && b.usable(since.Versions)
+	valid := func(last result[gitChart]) bool {
+		return last.err == nil && last.value.tree.Commit == tree.Commit && last.value.usable(since.Versions)
 	}
-	b, err := s.built.get(ctx, ref, time.Time{}, stands, func(b built) (_ built, err error) {
+	built, err := s.built.get(ctx, ref, valid, func(c gitChart) (_ gitChart, err error) {
 		snapshot, done := tree.Open(ctx)
 		defer done()
-		if !b.usable(since.Versions) || !b.unchangedIn(snapshot) {
-			b, err = s.build(ctx, snapshot, dir, ref.SkipDependencies, since.Versions)
+		if !c.usable(since.Versions) || !c.inputs.unchangedIn(snapshot) {
+			b := newBuilder(snapshot)
+			if !ref.SkipDependencies {
+				b.fetch = s.dependencyFetcher(since.Versions)
+			}
+			c, err = s.build(ctx, b, dir)
 		}
-		b.tree, b.dir, b.Revision = tree, dir, tree.Commit
-		return b, err
+		c.tree, c.dir, c.Revision = tree, dir, tree.Commit
+		return c, err
 	})
 	if err != nil {
 		return Chart{}, fmt.Errorf("chart %s: %w", dir, err)
 	}
-	return b.Chart, nil
+	return built.Chart, nil
 }
 
+func (s *Store) dependencyFetcher(since time.Time) func(context.Context, Ref) ([]file, error) {
+	return func(ctx context.Context, ref Ref) ([]file, error) {
+		found, err := s.fromRepository(ctx, ref, since)
+		if err != nil {
+			return nil, err
+		}
+		return found.files()
+	}
+}
+
+// head returns the tree that a ref's branch, tag or commit names.
 func (s *Store) head(ctx context.Context, ref Ref, since time.Time) (*Tree, error) {
 	remote, err := git.ParseRemote(ref.Git)
 	if err == nil {
@@ -89,7 +110,8 @@ func (s *Store) head(ctx context.Context, ref Ref, since time.Time) (*Tree, erro
 			return tree, err
 		}
 	}
-	return s.heads.get(ctx, Ref{Git: ref.Git, GitRef: ref.GitRef, Login: ref.Login}, since, nil, func(*Tree) (*Tree, error) {
+	key := Ref{Git: ref.Git, GitRef: ref.GitRef, Login: ref.Login}
+	return s.heads.get(ctx, key, fetchedSince[*Tree](since), func(*Tree) (*Tree, error) {
 		mirror, err := s.git.Other(remote, ref.Login.Username, ref.Login.Password)
 		if err != nil {
 			return nil, err
@@ -99,17 +121,21 @@ func (s *Store) head(ctx context.Context, ref Ref, since time.Time) (*Tree, erro
 	})
 }
 
+// hintGit rewords the hint of a failed fetch, which names the source's flags, to name a chart's settings.
 func hintGit(err error) error {
 	fetch, failed := errors.AsType[*git.FetchError](err)
 	if !failed {
 		return err
 	}
 	hint := strings.NewReplacer(
-		"--git-key-file", "--helm-git-key-file", "the token (--git-token-file)", "the password in chart.secretRef", "follow another", "set chart.ref",
+		"--git-key-file", "--helm-git-key-file",
+		"the token (--git-token-file)", "the password in chart.secretRef",
+		"follow another", "set chart.ref",
 	).Replace(fetch.Hint())
 	return &object.HintedError{Err: err, Hint: hint}
 }
 
+// read reads a file through any symlinks. A directory counts as a file that does not exist.
 func read(snapshot git.Snapshot, name string) ([]byte, error) {
 	if git.Escapes(name) {
 		return nil, git.ErrOutside
@@ -117,7 +143,8 @@ func read(snapshot git.Snapshot, name string) ([]byte, error) {
 	name, entry, err := git.Resolve(snapshot, name)
 	if err != nil {
 		return nil, err
-	} else if entry.Type == git.Dir {
+	}
+	if entry.Type == git.Dir {
 		return nil, fs.ErrNotExist
 	}
 	return readContent(snapshot, name)

@@ -15,10 +15,10 @@ import (
 	"github.com/weir-gitops/weir/internal/object"
 )
 
-// maxValues is the limit on a file of values.
-const maxValues = 4 << 20
+// maxValuesFile is the largest values file that is read from a URL.
+const maxValuesFile = 4 << 20
 
-// index is a repository's, on disk.
+// index is a repository's index.yaml, kept on disk.
 type index struct {
 	file, digest string
 	edition      Edition
@@ -33,21 +33,23 @@ func (s *Store) server(repo repository) Server {
 	}
 }
 
-// indexed reads the index again only if it has changed.
-func (s *Store) indexed(ctx context.Context, repo repository, ref Ref, since time.Time, last listing) (listing, error) {
-	stands := func(i index, err error, recent bool) bool { return recent && (err != nil || touch(i.file)) }
+// listIndex returns a chart's versions in its repository's index. It reads the index again only if that has changed.
+func (s *Store) listIndex(ctx context.Context, repo repository, ref Ref, since time.Time, last listing) (listing, error) {
+	valid := func(last result[index]) bool { return last.since(since) && (last.err != nil || touch(last.value.file)) }
 	key := Ref{Repository: ref.Repository, Login: ref.Login}
-	found, err := s.indexes.get(ctx, key, since, stands, func(last index) (index, error) {
-		return s.index(ctx, repo, fmt.Sprintf("index-%x", sha256.Sum256(fmt.Append(nil, key))), last)
+	found, err := s.indexes.get(ctx, key, valid, func(last index) (index, error) {
+		name := fmt.Sprintf("index-%x", sha256.Sum256(fmt.Append(nil, key)))
+		return s.downloadIndex(ctx, repo, name, last)
 	})
-	if err != nil || found.digest == last.index {
+	if err != nil || found.digest == last.indexDigest {
 		return last, err
 	}
 	offers, err := readIndex(found.open, ref.Name)
 	return listing{offers, found.digest}, err
 }
 
-func (s *Store) index(ctx context.Context, repo repository, name string, last index) (index, error) {
+// downloadIndex stores a repository's index under a name, unless the server says that last is still current.
+func (s *Store) downloadIndex(ctx context.Context, repo repository, name string, last index) (index, error) {
 	if !touch(last.file) {
 		last = index{}
 	}
@@ -75,7 +77,7 @@ func (s *Store) URL(ctx context.Context, address string) ([]byte, error) {
 	if err != nil || parsed.Scheme != "http" && parsed.Scheme != "https" {
 		return nil, errors.New("it is not an http:// or https:// URL")
 	}
-	return s.server(repository{address: parsed}).bytes(ctx, parsed, maxValues)
+	return s.server(repository{address: parsed}).bytes(ctx, parsed, maxValuesFile)
 }
 
 func hintHTTP(err error) error {

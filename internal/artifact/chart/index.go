@@ -16,13 +16,13 @@ import (
 
 var errNoIndex = errors.New("what it has as index.yaml is not the index of a Helm repository")
 
-// CheckIndex refuses a file that is no index.
+// CheckIndex returns an error if a file is not the index of a Helm repository.
 func CheckIndex(open func() (*os.File, error)) error {
 	_, err := readIndex(open, "")
 	return err
 }
 
-// Choose finds the version of a chart in an index that Helm would.
+// Choose picks from an index the version of a chart that Helm would pick.
 func Choose(open func() (*os.File, error), chart, version string) (Offer, error) {
 	offers, err := readIndex(open, chart)
 	if err != nil {
@@ -40,7 +40,8 @@ func readIndex(open func() (*os.File, error), chart string) ([]Offer, error) {
 	}
 	defer f.Close()
 	reader, scan := bufio.NewReader(f), scanYAML
-	if start, _ := reader.Peek(64); bytes.HasPrefix(bytes.TrimSpace(start), []byte("{")) { // a short file gives what it has
+	start, _ := reader.Peek(64) // A shorter file gives what it has.
+	if bytes.HasPrefix(bytes.TrimSpace(start), []byte("{")) {
 		scan = scanJSON
 	}
 	if offers, err := scan(reader, chart); err == nil {
@@ -53,7 +54,8 @@ func readIndex(open func() (*os.File, error), chart string) ([]Offer, error) {
 		APIVersion string               `yaml:"apiVersion"`
 		Entries    map[string]yaml.Node `yaml:"entries"`
 	}
-	if yaml.NewDecoder(f).Decode(&whole) != nil || whole.APIVersion == "" && whole.Entries == nil {
+	err = yaml.NewDecoder(f).Decode(&whole)
+	if err != nil || whole.APIVersion == "" && whole.Entries == nil {
 		return nil, errNoIndex
 	}
 	var offers []Offer
@@ -70,8 +72,10 @@ func scanYAML(r io.Reader, chart string) ([]Offer, error) {
 	const maxLine = 4 << 20
 	lines := bufio.NewScanner(r)
 	lines.Buffer(nil, maxLine)
-	for lines.Scan() && string(bytes.TrimRight(lines.Bytes(), " ")) != "entries:" {
-		continue
+	for lines.Scan() {
+		if string(bytes.TrimRight(lines.Bytes(), " ")) == "entries:" {
+			break
+		}
 	}
 	keyIndent := 0
 	for lines.Scan() {
@@ -90,7 +94,8 @@ func scanYAML(r io.Reader, chart string) ([]Offer, error) {
 		rest = strings.TrimSpace(rest)
 		if rest != "" && rest != "[]" {
 			return nil, errNoIndex
-		} else if strings.Trim(key, `"'`) == chart {
+		}
+		if strings.Trim(key, `"'`) == chart {
 			return scanVersions(lines, keyIndent)
 		}
 	}
@@ -100,31 +105,35 @@ func scanYAML(r io.Reader, chart string) ([]Offer, error) {
 	return nil, lines.Err()
 }
 
+// scanVersions parses the list under a chart's key, one item at a time.
 func scanVersions(lines *bufio.Scanner, keyIndent int) (offers []Offer, err error) {
 	var item []byte
 	flush := func() {
 		var one []Offer
-		err, item = cmp.Or(err, yaml.Unmarshal(item, &one)), item[:0]
+		err = cmp.Or(err, yaml.Unmarshal(item, &one))
 		offers = append(offers, one...)
+		item = item[:0]
 	}
-	for itemIndent := 0; lines.Scan(); item = append(append(item, lines.Bytes()...), '\n') {
+	itemIndent := 0
+	for lines.Scan() {
 		indent, text := indented(lines.Bytes())
-		if len(text) == 0 {
-			continue
+		if len(text) > 0 {
+			if indent < keyIndent || indent == keyIndent && !isItem(text) {
+				break
+			}
+			itemIndent = cmp.Or(itemIndent, indent)
+			if indent == itemIndent {
+				flush()
+			}
 		}
-		if indent < keyIndent || indent == keyIndent && !isItem(text) {
-			break
-		}
-		itemIndent = cmp.Or(itemIndent, indent)
-		if indent == itemIndent {
-			flush()
-		}
+		item = append(item, lines.Bytes()...)
+		item = append(item, '\n')
 	}
 	flush()
 	return offers, cmp.Or(err, lines.Err())
 }
 
-// indented gives no text for a comment.
+// indented splits a line into its indentation and its text. A comment has no text.
 func indented(line []byte) (indent int, text []byte) {
 	text = bytes.TrimLeft(line, " ")
 	if bytes.HasPrefix(text, []byte("#")) {
@@ -154,10 +163,13 @@ func seek(decoder *json.Decoder, key string) (bool, error) {
 	}
 	for decoder.More() {
 		name, err := decoder.Token()
+		if err != nil {
+			return false, err
+		}
 		if name == key {
 			return true, nil
 		}
-		if err = cmp.Or(err, decoder.Decode(new(json.RawMessage))); err != nil {
+		if err := decoder.Decode(new(json.RawMessage)); err != nil {
 			return false, err
 		}
 	}

@@ -45,6 +45,7 @@ func TestLFSPointerIsAnErrorThatNamesItsFile(t *testing.T) {
 	address := serve(t, func(w http.ResponseWriter, _ *http.Request) { _, _ = w.Write([]byte(lfsPointer)) })
 	_, err = store.URL(t.Context(), address+"/values.yaml")
 	refused(err, "/values.yaml")
-	_, err = store.Get(t.Context(), Ref{Repository: serve(t, indexOf(address+"/app.tgz")), Name: "app", Version: "1.0.0+a"}, Since{})
+	ref := Ref{Repository: serve(t, indexOf(address+"/app.tgz")), Name: "app", Version: "1.0.0+a"}
+	_, err = store.Get(t.Context(), ref, Since{})
 	refused(err, "/app.tgz")
 }

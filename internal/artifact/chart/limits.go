@@ -15,12 +15,14 @@ import (
 const (
 	// MaxValues bounds the keys and values in a chart's values, and in one values file. Helm copies them many times.
 	MaxValues = 200_000
-	// maxCRDValues bounds those in a chart's crds directories.
+	// maxCRDValues bounds the keys and values in a chart's crds directories.
 	maxCRDValues = 1_000_000
 )
 
 // ErrTooManyValues is the error of values that exceed MaxValues.
 var ErrTooManyValues = fmt.Errorf("there are more keys and values than the limit of %d", MaxValues)
+
+var errChartTooLarge = fmt.Errorf("with it the chart is over Helm's limit of %d MiB", archive.MaxDecompressedChartSize>>20)
 
 // These match the files of a chart, or of a dependency in it, that Helm reads outside of any template.
 var (
@@ -30,7 +32,7 @@ var (
 )
 
 // limits are applied to a chart before Helm loads it.
-// Helm has none on aliases, and its own on size begins anew in each archive.
+// Helm has no limit on YAML aliases, and its limit on size starts again for each nested archive.
 type limits struct {
 	values, crds document.Meter
 	size         int64
@@ -56,9 +58,9 @@ func (l *limits) checkYAML(name string, f file) error {
 	return nil
 }
 
-// weight counts the values and the templates of a chart as Helm will have them: with one copy of a dependency for each
-// of its aliases, and the global values in each copy. It stops counting once that exceeds MaxValues.
-func weight(c *v2.Chart, globals int) int {
+// expandedSize counts the values and the templates of a chart as Helm will have them: with one copy of a dependency
+// for each of its aliases, and the global values in each copy. It stops counting once that exceeds MaxValues.
+func expandedSize(c *v2.Chart, globals int) int {
 	total := 1 + globals + countValues(c.Values) + len(c.Templates)
 	globals += countValues(c.Values["global"])
 	for _, sub := range c.Dependencies() {
@@ -68,7 +70,7 @@ func weight(c *v2.Chart, globals int) int {
 				copies++
 			}
 		}
-		total = min(total+max(copies, 1)*weight(sub, globals), MaxValues+1)
+		total = min(total+max(copies, 1)*expandedSize(sub, globals), MaxValues+1)
 	}
 	return total
 }
@@ -88,7 +90,7 @@ func countValues(value any) (n int) {
 	return n
 }
 
-// check goes through the files of a chart, which is within the archives of that name.
+// check applies the limits to a chart's files, and to its packed dependencies. Errors put within before a file's name.
 func (l *limits) check(within string, files []file, depth int) error {
 	if depth > maxDepth {
 		return errors.New("its dependencies are packed in each other without end")
@@ -97,8 +99,7 @@ func (l *limits) check(within string, files []file, depth int) error {
 		name := path.Join(within, f.Name)
 		l.size += int64(len(f.Data))
 		if l.size > archive.MaxDecompressedChartSize {
-			return fmt.Errorf("%s: with it the chart is over Helm's limit of %d MiB", name,
-				archive.MaxDecompressedChartSize>>20)
+			return fmt.Errorf("%s: %w", name, errChartTooLarge)
 		}
 		err := l.checkYAML(name, f)
 		if err != nil {

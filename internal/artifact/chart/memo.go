@@ -17,17 +17,37 @@ type entry[V any] struct {
 	// used is guarded by the memo's lock.
 	used time.Time
 
+	// lock guards last. It is a channel so that a wait for it can end with the context.
 	lock chan struct{}
-	// value is the last good one.
+	last result[V]
+}
+
+// result is the outcome of a key's last fetch.
+type result[V any] struct {
+	// value is that of the last fetch that succeeded.
 	value V
 	err   error
+	// began is zero if there has been no fetch.
 	began time.Time
 }
 
-// get fetches unless the last result stands, which by default is so of any whose fetch began since a time.
-// Fetch is given the last good value.
+// since reports whether the fetch began at or after a time.
+func (r result[V]) since(t time.Time) bool { return !r.began.Before(t) }
+
+// fetchedSince accepts any result, even an error, whose fetch began at or after a time.
+func fetchedSince[V any](t time.Time) func(result[V]) bool {
+	return func(r result[V]) bool { return r.since(t) }
+}
+
+// once fetches a key the first time that it is asked for.
+func (m *memo[K, V]) once(ctx context.Context, key K, fetch func() (V, error)) (V, error) {
+	return m.get(ctx, key, fetchedSince[V](time.Time{}), func(V) (V, error) { return fetch() })
+}
+
+// get returns the last result for a key if valid accepts it. Otherwise it calls fetch with the last good value.
+// The result of a fetch whose context has ended is not kept.
 func (m *memo[K, V]) get(
-	ctx context.Context, key K, since time.Time, stands func(value V, err error, recent bool) bool, fetch func(last V) (V, error),
+	ctx context.Context, key K, valid func(result[V]) bool, fetch func(last V) (V, error),
 ) (value V, err error) {
 	e := m.entry(key)
 	select {
@@ -36,18 +56,17 @@ func (m *memo[K, V]) get(
 	case <-ctx.Done():
 		return value, context.Cause(ctx)
 	}
-	recent := !e.began.Before(since)
-	if !e.began.IsZero() && (stands == nil && recent || stands != nil && stands(e.value, e.err, recent)) {
-		return e.value, e.err
+	if !e.last.began.IsZero() && valid(e.last) {
+		return e.last.value, e.last.err
 	}
 	began := time.Now()
-	value, err = fetch(e.value)
+	value, err = fetch(e.last.value)
 	if ctx.Err() != nil {
 		return value, context.Cause(ctx)
 	}
-	e.err, e.began = err, began
+	e.last.err, e.last.began = err, began
 	if err == nil {
-		e.value = value
+		e.last.value = value
 	}
 	return value, err
 }

@@ -34,7 +34,7 @@ func keysFor(host string, repo repository, login Login) registry.Keyring {
 	return keys
 }
 
-// nameOf reads an oci:// URL. A tag cannot hold a plus, so Helm writes it as an underscore.
+// nameOf turns an oci:// URL into a reference. A tag cannot hold a plus, so Helm writes it as an underscore.
 func nameOf(address *url.URL) string {
 	return path.Join(address.Host, strings.ReplaceAll(address.Path, "+", "_"))
 }
@@ -58,7 +58,7 @@ func offersOf(tags []string) (offers []Offer) {
 	return offers
 }
 
-// ChooseTag finds the version of a chart in a registry that Helm would. It asks for the tags only if it is given a range.
+// ChooseTag picks from a registry the version of a chart that Helm would pick. It calls list only for a range.
 func ChooseTag(version string, list func() ([]string, error)) (string, error) {
 	if exact(version) {
 		return version, nil
@@ -71,7 +71,7 @@ func ChooseTag(version string, list func() ([]string, error)) (string, error) {
 	return chosen.Version, err
 }
 
-// Reference is the artifact at an oci:// URL. If that has no tag or digest, the version is the tag.
+// Reference names the artifact at an oci:// URL. If the URL has no tag or digest, the version is the tag.
 func Reference(address *url.URL, version string) string {
 	if !strings.ContainsAny(path.Base(address.Path), ":@") {
 		address = &url.URL{Host: address.Host, Path: address.Path + ":" + version}

@@ -9,21 +9,22 @@ import (
 	v2 "helm.sh/helm/v4/pkg/chart/v2"
 )
 
-// Outline is what a search of a chart's text tells without rendering it. It may say too much.
+// Outline is what a search of a chart's text tells without rendering it. It may have false positives.
 type Outline struct {
-	// MakesApps is set if it may make objects of Flux, which lead to more to render.
+	// MakesApps is set if the chart may make Flux objects, which must be rendered in turn.
 	MakesApps bool
-	// Defines are the API groups of the CRDs that it may make. AnyGroup stands for one that a template chooses.
+	// Defines are the API groups of the CRDs that it may make.
 	Defines []string
-	// Asks are the API groups of which its templates may ask whether they are served.
+	// Asks are the API groups that its templates may look for in .Capabilities.APIVersions.
 	Asks []string
 }
 
-// AnyGroup is in Outline.Defines.
+// AnyGroup stands in Outline.Defines for a group that a template computes.
 const AnyGroup = "*"
 
 var (
-	appsMark     = regexp.MustCompile(`apiVersion["']?:\s*["']?((kustomize|helm|source)\.toolkit\.fluxcd\.io|fluxcd\.controlplane\.io)/`)
+	appsMark = regexp.MustCompile(
+		`apiVersion["']?:\s*["']?((kustomize|helm|source)\.toolkit\.fluxcd\.io|fluxcd\.controlplane\.io)/`)
 	crdMark      = regexp.MustCompile(`kind["']?:\s*["']?CustomResourceDefinition`)
 	definedGroup = regexp.MustCompile(`(?m)^ {2,4}"?group"?: *["']?([-.\w]+|\{\{)`)
 	askedGroup   = regexp.MustCompile(`"([-\w]+(?:\.[-\w]+)+)/v\d`)
@@ -42,7 +43,9 @@ func outlineOf(c *v2.Chart) (o Outline) {
 	}
 	for _, dependency := range c.Dependencies() {
 		inner := outlineOf(dependency)
-		o.MakesApps, o.Defines, o.Asks = o.MakesApps || inner.MakesApps, append(o.Defines, inner.Defines...), append(o.Asks, inner.Asks...)
+		o.MakesApps = o.MakesApps || inner.MakesApps
+		o.Defines = append(o.Defines, inner.Defines...)
+		o.Asks = append(o.Asks, inner.Asks...)
 	}
 	slices.Sort(o.Defines)
 	slices.Sort(o.Asks)

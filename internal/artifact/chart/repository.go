@@ -25,11 +25,11 @@ type Offer struct {
 // listing is the versions of one chart.
 type listing struct {
 	offers []Offer
-	// index is the digest of the one that they were read from.
-	index string
+	// indexDigest is the digest of the index that they were read from. It is empty for a registry.
+	indexDigest string
 }
 
-// exact reports whether a version stands only for itself. Such a chart is taken never to change.
+// exact reports whether a version is a single version and not a range. Its chart is taken never to change.
 func exact(version string) bool {
 	_, err := semver.StrictNewVersion(strings.TrimPrefix(version, "v"))
 	return err == nil
@@ -38,7 +38,7 @@ func exact(version string) bool {
 func (s *Store) fromRepository(ctx context.Context, ref Ref, since time.Time) (Chart, error) {
 	c, err := s.find(ctx, ref, since)
 	if err != nil {
-		return Chart{}, fmt.Errorf("chart %s %s of %s: %w", ref.Name, ref.Version, withoutSecrets(ref.Repository), err)
+		return Chart{}, ref.wrap(err)
 	}
 	return c, nil
 }
@@ -50,9 +50,10 @@ func withoutSecrets(address string) string {
 	if before, rest, found := strings.Cut(address, "://"); found {
 		scheme, address = before+"://", rest
 	}
-	if strings.Contains(query, "@") { // the question mark may be part of a password
+	if strings.Contains(query, "@") { // The question mark may be part of a password.
 		return scheme + redact.Mask
-	} else if at := strings.LastIndex(address, "@"); at > 0 {
+	}
+	if at := strings.LastIndex(address, "@"); at > 0 {
 		return scheme + redact.Mask + address[at:]
 	}
 	return scheme + address
@@ -70,10 +71,14 @@ func (s *Store) find(ctx context.Context, ref Ref, since time.Time) (Chart, erro
 		}
 		ref.Version = chosen.Version
 	}
-	stands := func(c Chart, err error, recent bool) bool {
-		return err == nil && touch(c.packed) || err != nil && recent
+	// One version never changes, so only a failure expires.
+	valid := func(last result[Chart]) bool {
+		if last.err != nil {
+			return last.since(since)
+		}
+		return touch(last.value.packed)
 	}
-	return s.archives.get(ctx, ref, since, stands, func(Chart) (Chart, error) {
+	return s.archives.get(ctx, ref, valid, func(Chart) (Chart, error) {
 		data, err := s.download(ctx, repo, ref, since)
 		if err != nil {
 			return Chart{}, err
@@ -82,7 +87,7 @@ func (s *Store) find(ctx context.Context, ref Ref, since time.Time) (Chart, erro
 		if err != nil {
 			return Chart{}, fmt.Errorf("it is not a chart archive: %w", err)
 		}
-		return s.keep(files)
+		return s.save(files)
 	})
 }
 
@@ -99,11 +104,11 @@ func (s *Store) download(ctx context.Context, repo repository, ref Ref, since ti
 
 func (s *Store) choose(ctx context.Context, repo repository, ref Ref, since time.Time) (Offer, error) {
 	anyVersion := Ref{Repository: ref.Repository, Name: ref.Name, Login: ref.Login}
-	found, err := s.versions.get(ctx, anyVersion, since, nil, func(last listing) (listing, error) {
+	found, err := s.versions.get(ctx, anyVersion, fetchedSince[listing](since), func(last listing) (listing, error) {
 		if repo.isOCI() {
 			return s.tags(ctx, repo, ref)
 		}
-		return s.indexed(ctx, repo, ref, since, last)
+		return s.listIndex(ctx, repo, ref, since, last)
 	})
 	if err != nil {
 		return Offer{}, err
@@ -111,7 +116,7 @@ func (s *Store) choose(ctx context.Context, repo repository, ref Ref, since time
 	return highest(found.offers, ref.Version)
 }
 
-// highest chooses as Helm does: the version that is spelt so, or else the highest in the range.
+// highest chooses as Helm does: the version with exactly that spelling, or else the highest in the range.
 func highest(offers []Offer, wanted string) (Offer, error) {
 	if i := slices.IndexFunc(offers, func(o Offer) bool { return o.Version == wanted }); i >= 0 {
 		return offers[i], nil

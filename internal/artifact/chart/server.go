@@ -18,7 +18,7 @@ import (
 )
 
 const (
-	// maxIndex allows for the largest public ones, which have some tens of MB.
+	// maxIndex allows for the largest public indexes, which have some tens of MB.
 	maxIndex = 512 << 20
 	// MaxArchive is ample, since Helm can store no chart much over 1 MB.
 	MaxArchive = 32 << 20
@@ -38,17 +38,17 @@ type Server struct {
 	UserAgent string
 }
 
-// StatusError is a server's refusal.
+// StatusError is an HTTP status other than 200.
 type StatusError struct{ Code int }
 
 func (e *StatusError) Error() string {
 	return fmt.Sprintf("it answered %d %s", e.Code, http.StatusText(e.Code))
 }
 
-// Edition is what a server has said to identify an index. The zero value is none.
+// Edition is the ETag and the Last-Modified time of an index. With the zero value, a request is unconditional.
 type Edition struct{ etag, modified string }
 
-// Index has the index stored, unless it is still an edition that the caller has.
+// Index downloads the index and hands it to store, unless the server says that the last edition is still current.
 func (s Server) Index(ctx context.Context, last Edition, store func(write func(io.Writer) error) error) (Edition, error) {
 	header := http.Header{}
 	if last.etag != "" {
@@ -58,7 +58,7 @@ func (s Server) Index(ctx context.Context, last Edition, store func(write func(i
 	}
 	next := last
 	err := s.get(ctx, s.Address.JoinPath("index.yaml"), header, func(response *http.Response) error {
-		next = Edition{etag: response.Header.Get("ETag"), modified: settled(response.Header)}
+		next = Edition{etag: response.Header.Get("ETag"), modified: lastModified(response.Header)}
 		return store(func(w io.Writer) error { return copyUpTo(w, response.Body, maxIndex) })
 	})
 	if refusal, ok := errors.AsType[*StatusError](err); ok && refusal.Code == http.StatusNotModified {
@@ -67,15 +67,16 @@ func (s Server) Index(ctx context.Context, last Edition, store func(write func(i
 	return next, err
 }
 
-// settled is the time of the last change, unless another in the same second could have the same.
-func settled(header http.Header) string {
+// lastModified returns the Last-Modified header, or "" if that is the current second: another change within the same
+// second would go unseen.
+func lastModified(header http.Header) string {
 	if header.Get("Last-Modified") == header.Get("Date") {
 		return ""
 	}
 	return header.Get("Last-Modified")
 }
 
-// Archive downloads a version of a chart, or has it pulled if the index says that it is in a registry.
+// Archive downloads a version of a chart. It calls pull if the index says that the chart is in a registry.
 func (s Server) Archive(ctx context.Context, chosen Offer, pull func(*url.URL) ([]byte, error)) ([]byte, error) {
 	if len(chosen.URLs) == 0 {
 		return nil, errors.New("the index gives no URL for it")
@@ -84,7 +85,7 @@ func (s Server) Archive(ctx context.Context, chosen Offer, pull func(*url.URL) (
 	if err != nil {
 		return nil, errors.New("the index gives a malformed URL for it")
 	}
-	if address.Scheme == "oci" { // the registry's own digests are checked in place of the index's
+	if address.Scheme == "oci" { // The registry's own digests are checked in place of the index's.
 		return pull(address)
 	}
 	if address.Host == s.Address.Host && address.RawQuery == "" {
@@ -127,10 +128,10 @@ func (s Server) get(ctx context.Context, address *url.URL, header http.Header, r
 		return nil
 	}
 	if wrapper, ok := errors.AsType[*url.Error](err); ok {
-		err = wrapper.Err // a signed URL has its secret in the query
+		err = wrapper.Err // The wrapper quotes the URL, and a signed URL has its secret in the query.
 	}
 	if op, ok := errors.AsType[*net.OpError](err); ok && op.Source != nil {
-		err = op.Err // or the local port would make each failure look new
+		err = op.Err // The wrapper names the local port, which would make each failure look new.
 	}
 	return fmt.Errorf("cannot get %s: %w", withoutSecrets(address.String()), err)
 }
@@ -154,7 +155,8 @@ func (s Server) exchange(ctx context.Context, address *url.URL, header http.Head
 	}
 	request.Header = header
 	header.Set("User-Agent", s.UserAgent)
-	response, err := (&http.Client{Transport: loggingIn{s, transport}}).Do(request)
+	client := &http.Client{Transport: basicAuthTransport{s, transport}}
+	response, err := client.Do(request)
 	if err != nil {
 		return err
 	}
@@ -165,15 +167,17 @@ func (s Server) exchange(ctx context.Context, address *url.URL, header http.Head
 	return read(response)
 }
 
-// loggingIn sends a repository's password to its own host, and to no other that an index or a redirect leads to.
-type loggingIn struct {
+// basicAuthTransport sends a repository's password to its own host. With PassCredentials, it also sends it to a host that the
+// index names, but never to another host that a redirect leads to.
+type basicAuthTransport struct {
 	repo Server
 	next http.RoundTripper
 }
 
-func (l loggingIn) RoundTrip(request *http.Request) (*http.Response, error) {
+func (l basicAuthTransport) RoundTrip(request *http.Request) (*http.Response, error) {
 	own := request.URL.Scheme == l.repo.Address.Scheme && request.URL.Host == l.repo.Address.Host
-	if l.repo.Username+l.repo.Password != "" && (own || l.repo.PassCredentials && request.Response == nil) {
+	redirected := request.Response != nil
+	if l.repo.Username+l.repo.Password != "" && (own || l.repo.PassCredentials && !redirected) {
 		request = request.Clone(request.Context())
 		request.SetBasicAuth(l.repo.Username, l.repo.Password)
 	}
