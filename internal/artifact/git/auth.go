@@ -8,11 +8,9 @@ import (
 	"fmt"
 	"os"
 	"path/filepath"
-	"strconv"
 	"strings"
 
 	"github.com/weir-gitops/weir/internal/document"
-	"github.com/weir-gitops/weir/internal/redact"
 )
 
 // Auth names files that hold credentials. They are read for every fetch, so
@@ -21,64 +19,15 @@ type Auth struct {
 	KeyFile    string
 	KnownHosts string
 	TokenFile  string
-	// DeployKey gives the file of a key that is offered beside those of the SSH set-up, or "".
+	// DeployKey returns the file of a key that is offered beside those of the user's SSH set-up, or "".
 	DeployKey func(context.Context) (string, error)
-	// Login, if set, is called for each fetch, and takes the place of all that.
+	// Login, if set, is called for each fetch, and replaces the other fields and the user's set-up.
 	Login func(context.Context) (Login, error)
 }
 
-// environment is what one run of git is given.
-type environment struct {
-	vars    []string
-	configs int
-	secrets redact.Secrets
-	// scratch is a private file or directory, which is removed when the run ends.
-	scratch string
-}
-
-func newEnvironment() *environment {
-	env := &environment{}
-	env.configs, _ = strconv.Atoi(os.Getenv("GIT_CONFIG_COUNT")) // unset means none
-	for _, v := range os.Environ() {
-		switch name, _, _ := strings.Cut(v, "="); name {
-		case "GIT_DIR", "GIT_WORK_TREE", "GIT_INDEX_FILE", "GIT_OBJECT_DIRECTORY", "GIT_COMMON_DIR", "GIT_NAMESPACE":
-			// Set in a git hook, these would point our commands at the user's repo.
-		default:
-			env.vars = append(env.vars, v)
-		}
-	}
-	env.neverAsk()
-	return env
-}
-
-// neverAsk has git do only what it is told, with no prompt, hook or upkeep, and say it in English.
-func (e *environment) neverAsk() {
-	e.vars = append(e.vars, "GIT_TERMINAL_PROMPT=0", "SSH_ASKPASS_REQUIRE=never", "GCM_INTERACTIVE=never", "LC_ALL=C")
-	e.config("core.hooksPath", os.DevNull)
-	e.config("maintenance.auto", "false")
-}
-
-// write puts a file in the scratch directory, and gives its path.
-func (e *environment) write(name string, content []byte) (string, error) {
-	file := filepath.Join(e.scratch, name)
-	return file, os.WriteFile(file, content, 0o600)
-}
-
-// config sets a git option through the environment, which other users cannot read.
-func (e *environment) config(key, value string) {
-	n := strconv.Itoa(e.configs)
-	e.configs++
-	e.vars = append(e.vars, "GIT_CONFIG_KEY_"+n+"="+key, "GIT_CONFIG_VALUE_"+n+"="+value,
-		"GIT_CONFIG_COUNT="+strconv.Itoa(e.configs))
-}
-
-func (e *environment) close() {
-	if e.scratch != "" {
-		_ = os.RemoveAll(e.scratch) // it lies in a private directory
-	}
-}
-
-const credentialHelper = `!f() { test "$1" != get || printf 'username=%s\npassword=%s\n' "$WEIR_GIT_USER" "$WEIR_GIT_PASSWORD"; }; f`
+// credentialHelper answers git from the environment, so that the password is in no file and no argument list.
+const credentialHelper = `!f() { test "$1" != get || ` +
+	`printf 'username=%s\npassword=%s\n' "$WEIR_GIT_USER" "$WEIR_GIT_PASSWORD"; }; f`
 
 // useHTTP offers credentials to the remote's host, and to no other that it may redirect to.
 func (e *environment) useHTTP(remote Remote, tokenFile string) error {
@@ -98,7 +47,7 @@ func (e *environment) useHTTP(remote Remote, tokenFile string) error {
 	}
 	section := "credential." + remote.scheme + "://" + remote.host
 	if password == "" {
-		// Either a name for the user's own helper, which is asked first, or a token.
+		// A user with no password is either a name for the user's own helper, which git asks first, or a token.
 		e.config(section+".username", user)
 		e.secrets = append(e.secrets, user)
 	} else {
@@ -123,7 +72,8 @@ func (e *environment) useSSH(ctx context.Context, auth Auth, scratch string) err
 		key, err := auth.DeployKey(ctx)
 		if err != nil {
 			return err
-		} else if key != "" {
+		}
+		if key != "" {
 			command += sshFileOption("IdentityFile", key)
 		}
 	}
@@ -157,7 +107,7 @@ func (e *environment) usableKey(file, scratch string) (string, error) {
 	if info, err := os.Stat(file); err == nil && info.Mode().Perm()&0o077 == 0 && bytes.Equal(key, clean) {
 		return file, nil
 	}
-	private, err := os.CreateTemp(scratch, "identity-") // a push may run beside a fetch
+	private, err := os.CreateTemp(scratch, "identity-") // The name is unique, since a push may run beside a fetch.
 	if err != nil {
 		return "", err
 	}

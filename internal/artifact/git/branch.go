@@ -27,7 +27,7 @@ func (m *Mirror) DefaultBranch(ctx context.Context) (string, error) {
 }
 
 func (m *Mirror) headOfRemote(ctx context.Context) (string, error) {
-	listing, err := m.talk(ctx, "ls-remote", "--symref", "--", m.remote.address, "HEAD")
+	listing, err := m.runRemote(ctx, "ls-remote", "--symref", "--", m.remote.address, "HEAD")
 	if err != nil {
 		return "", &FetchError{Remote: m.remote, Err: err}
 	}
@@ -50,7 +50,7 @@ func (m *Mirror) Branch(ctx context.Context, ref Ref) (string, error) {
 	return branch, err
 }
 
-// Tip fetches a branch. It gives no commit if there is no such branch.
+// Tip fetches a branch and returns its commit, or "" if there is no such branch.
 func (m *Mirror) Tip(ctx context.Context, branch string) (string, error) {
 	commit, err := m.Fetch(ctx, Ref{Branch: branch})
 	if lacksRef(err) {
@@ -59,7 +59,7 @@ func (m *Mirror) Tip(ctx context.Context, branch string) (string, error) {
 	return commit.ID, err
 }
 
-// Push moves a branch to a commit, only if it is still at from, or with none, does not exist.
+// Push moves a branch to a commit, but only if the branch is still at from. An empty from means that it must not exist.
 // A plain push would not do: after someone has rewound the branch, it would bring back what they dropped.
 // The options are for the server's hooks. The error is ErrRaced if someone else has moved the branch.
 func (m *Mirror) Push(ctx context.Context, commit, branch, from string, options ...string) error {
@@ -67,11 +67,12 @@ func (m *Mirror) Push(ctx context.Context, commit, branch, from string, options 
 	if refusal == nil {
 		return nil
 	}
-	switch tip, err := m.Tip(ctx, branch); {
+	tip, err := m.Tip(ctx, branch)
+	switch {
 	case err != nil || tip == from:
 		return refusal
 	case tip != "" && m.Contains(ctx, tip, commit):
-		return nil // it went through, and only the answer was lost
+		return nil // The push went through, and only its answer was lost.
 	}
 	return ErrRaced
 }
@@ -114,12 +115,13 @@ func (m *Mirror) push(ctx context.Context, refspec, mode string, options ...stri
 	for _, option := range options {
 		args = append(args, "--push-option="+option)
 	}
-	_, err := m.talk(ctx, append(args, "--", m.remote.address, refspec)...)
+	_, err := m.runRemote(ctx, append(args, "--", m.remote.address, refspec)...)
 	child, failed := errors.AsType[*process.Error](err)
 	if !failed {
 		return err
 	}
-	hint := "Check that the key or token may write, and that the branch is not protected. To push to another for review, use --git-push-branch."
+	hint := "Check that the key or token may write, and that the branch is not protected. " +
+		"To push to another for review, use --git-push-branch."
 	if child.TimedOut {
 		hint = "Check that the server answers."
 	}
@@ -127,4 +129,5 @@ func (m *Mirror) push(ctx context.Context, refspec, mode string, options ...stri
 	return &object.HintedError{Err: fmt.Errorf("cannot push to %s: %w", m.remote, child), Hint: hint}
 }
 
+// pushNoise matches the parts of git's error that add nothing, or that differ for each commit.
 var pushNoise = regexp.MustCompile(`(^|; )(remote:\s*(;|$)|To \S+;|error: failed to push some refs.*)|[0-9a-f]{40,} -> `)

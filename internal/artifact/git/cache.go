@@ -14,10 +14,9 @@ import (
 
 // Options say how to reach repos, and where to keep their mirrors.
 type Options struct {
-	// Dir keeps mirrors between runs, for one process at a time.
-	// If empty, they go in a temporary directory.
+	// Dir keeps mirrors between runs, for one process at a time. If it is empty, they go in a temporary directory.
 	Dir string
-	// Credential keeps the mirrors in Dir apart from those of caches that have another.
+	// Credential names the owner of Auth. Caches that share Dir share no mirror unless they have the same one.
 	Credential string
 	Timeout    time.Duration
 	Auth       Auth
@@ -31,7 +30,7 @@ type Options struct {
 // bases that it leads to. Everything in it can be fetched again.
 type Cache struct {
 	options Options
-	// checkPush returns why no push may start now.
+	// checkPush is the function given to FencePushes, or nil.
 	checkPush atomic.Pointer[func() error]
 
 	mu      sync.Mutex
@@ -40,7 +39,7 @@ type Cache struct {
 	bases   map[string]*base
 }
 
-// base is the last look at a remote base.
+// base is the outcome of the last fetch of a remote base.
 type base struct {
 	mirror *Mirror
 	commit string
@@ -56,7 +55,7 @@ func NewCache(options Options) *Cache {
 	}
 }
 
-// FencePushes has check called before each push, which its error stops.
+// FencePushes has check called before each push. If it returns an error, the push does not start.
 func (c *Cache) FencePushes(check func() error) { c.checkPush.Store(&check) }
 
 func (c *Cache) mayPush() error {
@@ -88,7 +87,8 @@ func (c *Cache) Other(remote Remote, user, password string) (*Mirror, error) {
 	return c.mirror(remote, "other with a login")
 }
 
-// mirror returns the mirror that serves one use of a remote.
+// mirror returns the mirror of a remote for one use, such as "base". Each use has a directory of its own.
+// A remote on the home repo's host inherits that repo's HTTP credentials, unless it has its own.
 func (c *Cache) mirror(remote Remote, use string) (*Mirror, error) {
 	home := c.options.Home
 	if remote.local() && (home != nil && !home.local() || c.options.Auth.Login != nil) {
@@ -165,7 +165,7 @@ func (c *Cache) dir() (dir string, err error) {
 	return c.tempDir, err
 }
 
-// Expire makes the next use of each remote base look at its remote again.
+// Expire makes the next use of each remote base fetch it again.
 func (c *Cache) Expire() {
 	c.mu.Lock()
 	defer c.mu.Unlock()
@@ -181,7 +181,7 @@ func (c *Cache) Base(ctx context.Context, address, name string) (*CommitSnapshot
 	if b == nil {
 		b = &base{}
 		b.mirror, b.commit, b.err = c.fetchBase(ctx, address, name)
-		if ctx.Err() == nil { // one caller's cancellation says nothing of the remote
+		if ctx.Err() == nil { // One caller's cancellation says nothing about the remote.
 			c.mu.Lock()
 			c.bases[key] = b
 			c.mu.Unlock()
@@ -194,12 +194,8 @@ func (c *Cache) Base(ctx context.Context, address, name string) (*CommitSnapshot
 }
 
 func (c *Cache) fetchBase(ctx context.Context, address, name string) (*Mirror, string, error) {
-	remote, err := ParseRemote(address)
+	remote, ref, err := parseBase(address, name)
 	if err != nil {
-		return nil, "", err
-	}
-	ref := Named(name)
-	if err := ref.Check(); err != nil {
 		return nil, "", err
 	}
 	mirror, err := c.mirror(remote, "base")
@@ -210,5 +206,21 @@ func (c *Cache) fetchBase(ctx context.Context, address, name string) (*Mirror, s
 	return mirror, commit.ID, err
 }
 
+func parseBase(address, name string) (Remote, Ref, error) {
+	remote, err := ParseRemote(address)
+	if err != nil {
+		return Remote{}, Ref{}, err
+	}
+	ref := Named(name)
+	return remote, ref, ref.Check()
+}
+
 // Timeout is how long one fetch may take.
 func (c *Cache) Timeout() time.Duration { return c.options.Timeout }
+
+// Dir returns the cache's directory. Others may keep files in it until the cache is closed.
+func (c *Cache) Dir() (string, error) {
+	c.mu.Lock()
+	defer c.mu.Unlock()
+	return c.dir()
+}

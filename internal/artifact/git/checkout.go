@@ -1,7 +1,6 @@
 package git
 
 import (
-	"cmp"
 	"context"
 	"errors"
 	"io/fs"
@@ -17,7 +16,7 @@ import (
 // Checkout is a snapshot on disk, for programs that must read it there.
 type Checkout struct {
 	Dir string
-	// Env lets a program's own git reach what weir's does. Secrets are the values in it that no error may show.
+	// Env lets a program's own git use weir's credentials. Secrets are the values in it that no error may show.
 	Env     []string
 	Secrets redact.Secrets
 
@@ -28,7 +27,7 @@ type Checkout struct {
 // Checkoutable is a snapshot that can be put on disk.
 type Checkoutable interface {
 	Snapshot
-	// Checkout gives one that the caller must close.
+	// Checkout puts the files on disk. The caller must close the result.
 	Checkout(context.Context) (*Checkout, error)
 	// Version is equal for equal content, and empty if that is not known.
 	Version() string
@@ -50,7 +49,7 @@ func (d *Draft) Checkout(ctx context.Context) (c *Checkout, err error) {
 		return nil, err
 	}
 	c.Dir = filepath.Join(c.scratch, "repo")
-	for _, step := range []func(context.Context) error{c.clone, c.overlay, c.authorise} {
+	for _, step := range []func(context.Context) error{c.clone, c.writeDraft, c.setCredentials} {
 		if err := step(ctx); err != nil {
 			c.Close()
 			return nil, err
@@ -78,8 +77,9 @@ func (c *Checkout) clone(ctx context.Context) error {
 	if _, err := c.git(ctx, "init", "--quiet", "--template=", "--object-format="+hashOf(c.draft.commit)); err != nil {
 		return err
 	}
-	if err := os.WriteFile(filepath.Join(c.Dir, ".git", "objects", "info", "alternates"),
-		[]byte(filepath.Join(m.store.dir, "objects")+"\n"), 0o600); err != nil {
+	// The clone reads the mirror's objects in place, so nothing is copied.
+	alternates := filepath.Join(c.Dir, ".git", "objects", "info", "alternates")
+	if err := os.WriteFile(alternates, []byte(filepath.Join(m.store.dir, "objects")+"\n"), 0o600); err != nil {
 		return err
 	}
 	_, err := c.git(ctx, "checkout", "--quiet", "--detach", c.draft.commit)
@@ -89,7 +89,7 @@ func (c *Checkout) clone(ctx context.Context) error {
 	return err
 }
 
-func (c *Checkout) overlay(context.Context) error {
+func (c *Checkout) writeDraft(context.Context) error {
 	root, err := os.OpenRoot(c.Dir)
 	if err != nil {
 		return err
@@ -104,7 +104,10 @@ func (c *Checkout) overlay(context.Context) error {
 }
 
 func (c content) write(root *os.Root, file string) error {
-	if err := cmp.Or(root.RemoveAll(file), root.MkdirAll(path.Dir(file), 0o755)); err != nil {
+	if err := root.RemoveAll(file); err != nil {
+		return err
+	}
+	if err := root.MkdirAll(path.Dir(file), 0o755); err != nil {
 		return err
 	}
 	switch c.mode {
@@ -118,7 +121,7 @@ func (c content) write(root *os.Root, file string) error {
 	return root.WriteFile(file, c.data, 0o644)
 }
 
-func (c *Checkout) authorise(ctx context.Context) error {
+func (c *Checkout) setCredentials(ctx context.Context) error {
 	m, env := c.draft.mirror, newEnvironment()
 	err := env.useSSH(ctx, m.auth, c.scratch)
 	if m.remote.overHTTP() {
@@ -128,7 +131,7 @@ func (c *Checkout) authorise(ctx context.Context) error {
 	return err
 }
 
-// Changes gives the draft with all that programs have changed, added or removed here, but for what git ignores.
+// Changes returns the draft with every file that programs have changed, added or removed, except those that git ignores.
 func (c *Checkout) Changes(ctx context.Context) (*Draft, error) {
 	if _, err := c.git(ctx, "add", "--all"); err != nil {
 		return nil, err
@@ -160,7 +163,7 @@ func (c *Checkout) Changes(ctx context.Context) (*Draft, error) {
 	return next, nil
 }
 
-// Untracked gives the draft with the files that programs have added here, as ones that are read and never committed.
+// Untracked returns the draft with the files that programs have added or changed, marked so that they are never committed.
 func (c *Checkout) Untracked(ctx context.Context) (*Draft, error) {
 	listing, err := c.git(ctx, "ls-files", "-z", "--others", "--modified")
 	if err != nil {
@@ -169,7 +172,8 @@ func (c *Checkout) Untracked(ctx context.Context) (*Draft, error) {
 	files := map[string]content{}
 	for file := range strings.SplitSeq(strings.TrimSuffix(listing, "\x00"), "\x00") {
 		name := filepath.Join(c.Dir, file)
-		if info, err := os.Lstat(name); errors.Is(err, fs.ErrNotExist) || err == nil && !info.Mode().IsRegular() {
+		info, err := os.Lstat(name)
+		if errors.Is(err, fs.ErrNotExist) || err == nil && !info.Mode().IsRegular() {
 			continue
 		}
 		data, err := os.ReadFile(name)

@@ -22,8 +22,10 @@ import (
 type CommitSnapshot struct {
 	mirror *Mirror
 	commit string
-	fetch  func(*Mirror, Ref) error
+	// fetch gets a submodule's commit.
+	fetch func(*Mirror, Ref) error
 
+	// mu guards the fields below, and the snapshots of the submodules.
 	mu         sync.Mutex
 	reader     *process.Session
 	dirs       map[string]directory
@@ -49,7 +51,7 @@ func (m *Mirror) Snapshot(ctx context.Context, commit string) *CommitSnapshot {
 }
 
 func newCommitSnapshot(m *Mirror, commit string, fetch func(*Mirror, Ref) error) *CommitSnapshot {
-	m.store.trees.age(commit)
+	m.store.trees.rotate(commit)
 	return &CommitSnapshot{mirror: m, commit: commit, fetch: fetch, dirs: map[string]directory{}}
 }
 
@@ -159,7 +161,10 @@ func (s *CommitSnapshot) submodule(dir, commit string) (*CommitSnapshot, error) 
 	if err != nil {
 		return nil, err
 	}
-	return newCommitSnapshot(mirror, commit, s.fetch), s.fetch(mirror, Ref{Commit: commit})
+	if err := s.fetch(mirror, Ref{Commit: commit}); err != nil {
+		return nil, err
+	}
+	return newCommitSnapshot(mirror, commit, s.fetch), nil
 }
 
 func (s *CommitSnapshot) tree(id, within string) directory {
@@ -204,6 +209,7 @@ func parseTree(data []byte, idSize int) []Entry {
 	}
 }
 
+// object reads an object through one long-lived git cat-file.
 func (s *CommitSnapshot) object(id string) (data []byte, err error) {
 	if s.reader == nil {
 		s.reader, err = s.mirror.command(newEnvironment(), "cat-file", "--batch").Start()
@@ -211,32 +217,43 @@ func (s *CommitSnapshot) object(id string) (data []byte, err error) {
 			return nil, err
 		}
 	}
-	size := -1
+	var size int
 	err = s.reader.Exchange(id+"\n", func(r *bufio.Reader) error {
 		header, err := r.ReadString('\n')
 		if err != nil {
 			return err
 		}
-		if _, err := fmt.Sscan(header, new(string), new(string), &size); err == nil && size <= MaxFileSize {
-			data = make([]byte, size+1) // a newline follows
-			_, err = io.ReadFull(r, data)
-			return err
+		size = sizeInHeader(header)
+		if size < 0 || size > MaxFileSize {
+			return nil
 		}
-		return nil
+		data = make([]byte, size+1) // A newline follows the content.
+		_, err = io.ReadFull(r, data)
+		return err
 	})
-	switch {
-	case err == nil && size > MaxFileSize:
-		err = ErrTooLarge
-	case err == nil && size >= 0:
-		return data[:size], nil
-	case err == nil:
+	if err == nil && size < 0 {
 		err = fmt.Errorf("the git mirror has lost object %s, and will be fetched afresh", id)
-		fallthrough
-	default:
-		s.mirror.store.damaged.Store(true)
 	}
-	s.closeReader()
-	return nil, err
+	switch {
+	case err != nil:
+		s.mirror.store.damaged.Store(true)
+		s.closeReader()
+		return nil, err
+	case size > MaxFileSize:
+		s.closeReader() // The content is still in its output.
+		return nil, ErrTooLarge
+	}
+	return data[:size], nil
+}
+
+// sizeInHeader reads the size in cat-file's line "ID TYPE SIZE". It returns -1 for any other, such as "ID missing".
+func sizeInHeader(header string) int {
+	var id, kind string
+	var size int
+	if _, err := fmt.Sscan(header, &id, &kind, &size); err != nil {
+		return -1
+	}
+	return size
 }
 
 // treeCache keeps the listings that the last two commits used.
@@ -246,11 +263,13 @@ type treeCache struct {
 	current, previous map[string][]Entry
 }
 
-func (c *treeCache) age(commit string) {
+// rotate starts a new generation if the commit is not the last one, and so drops the generation before the last.
+func (c *treeCache) rotate(commit string) {
 	c.mu.Lock()
 	defer c.mu.Unlock()
 	if commit != c.commit {
-		c.commit, c.previous, c.current = commit, c.current, make(map[string][]Entry, len(c.current))
+		c.commit, c.previous = commit, c.current
+		c.current = make(map[string][]Entry, len(c.previous))
 	}
 }
 

@@ -35,7 +35,7 @@ const (
 	untracked mode = ""
 )
 
-// NewDraft begins with no change.
+// NewDraft returns a draft of a commit with no file changed.
 func NewDraft(base *CommitSnapshot) *Draft { return &Draft{base, map[string]content{}} }
 
 func (d *Draft) with(files map[string]content) *Draft {
@@ -49,7 +49,7 @@ func (d *Draft) With(files map[string][]byte) *Draft {
 	contents := map[string]content{}
 	for file, data := range files {
 		contents[file] = content{data, regular}
-		if entry, _ := d.entry(file); entry.Executable { // a new file has none
+		if entry, _ := d.entry(file); entry.Executable { // A new file has no entry, and is not executable.
 			contents[file] = content{data, executable}
 		}
 	}
@@ -71,9 +71,10 @@ func (d *Draft) ChangedSince(old *Draft) []string {
 	})
 }
 
-// Writable says why a commit to this repo cannot change a file.
+// Writable returns an error that says why a commit to this repo cannot change a file, or nil if it can.
 func (d *Draft) Writable(file string) error {
-	switch c, known := d.files[file]; {
+	c, known := d.files[file]
+	switch {
 	case known && c.mode == untracked:
 		return errors.New("is not in git as it is read, but encrypted")
 	case known && c.mode != removed:
@@ -103,7 +104,9 @@ func (d *Draft) entry(file string) (Entry, error) {
 func (d *Draft) Version() string {
 	version := d.commit
 	for _, file := range slices.Sorted(maps.Keys(d.files)) {
-		version = object.Digest(slices.Concat([]byte(version+file+"\x00"+string(d.files[file].mode)), d.files[file].data))
+		c := d.files[file]
+		header := version + file + "\x00" + string(c.mode)
+		version = object.Digest(append([]byte(header), c.data...))
 	}
 	return version
 }
@@ -114,13 +117,16 @@ func (d *Draft) List(dir string) ([]Entry, error) {
 	if err != nil && !errors.Is(err, fs.ErrNotExist) {
 		return nil, err
 	}
+	prefix := strings.TrimPrefix(dir+"/", "./")
 	for file, c := range d.files {
-		rest, inside := strings.CutPrefix(file, strings.TrimPrefix(dir+"/", "./"))
+		rest, inside := strings.CutPrefix(file, prefix)
 		name, _, deeper := strings.Cut(rest, "/")
-		if _, listed := Find(entries, name); !inside || deeper && (listed || c.mode == removed) {
+		_, listed := Find(entries, name)
+		if !inside || deeper && (listed || c.mode == removed) {
 			continue
 		}
-		entries, err = slices.DeleteFunc(slices.Clone(entries), func(e Entry) bool { return e.Name == name }), nil
+		err = nil // The directory may exist only in the draft.
+		entries = slices.DeleteFunc(slices.Clone(entries), func(e Entry) bool { return e.Name == name })
 		switch {
 		case deeper:
 			entries = append(entries, Entry{Name: name, Type: Dir})
@@ -136,7 +142,8 @@ func (d *Draft) List(dir string) ([]Entry, error) {
 
 // Read implements Snapshot.
 func (d *Draft) Read(file string) ([]byte, error) {
-	switch c, changed := d.files[file]; {
+	c, changed := d.files[file]
+	switch {
 	case !changed:
 		return d.CommitSnapshot.Read(file)
 	case c.mode == removed:

@@ -17,8 +17,8 @@ func stderrOf(err error) string {
 	return ""
 }
 
-// saidNo reports whether git exited with 1, which some of its commands use for an answer.
-func saidNo(err error) bool {
+// exitedWithOne reports whether git exited with 1, which for some of its commands means "no" and is not a failure.
+func exitedWithOne(err error) bool {
 	child, failed := errors.AsType[*process.Error](err)
 	return failed && child.Code == 1
 }
@@ -27,8 +27,10 @@ const noSuchRef = "couldn't find remote ref"
 
 func lacksRef(err error) bool { return strings.Contains(stderrOf(err), noSuchRef) }
 
-var mirrorFault = regexp.MustCompile(`\.lock'|cannot lock ref|corrupt|bad object|not a git repository: |unable to (read|unpack|update local ref)|` +
-	`did not send all necessary objects|is empty|inflate|bad config|broken ref|invalid sha1 pointer|unresolved deltas`)
+// mirrorFault matches what git says of a damaged repo.
+var mirrorFault = regexp.MustCompile(`\.lock'|cannot lock ref|corrupt|bad object|not a git repository: |` +
+	`unable to (read|unpack|update local ref)|did not send all necessary objects|is empty|inflate|bad config|` +
+	`broken ref|invalid sha1 pointer|unresolved deltas`)
 
 var (
 	// serverText matches the lines that git relays from the server, and the server's address.
@@ -36,7 +38,8 @@ var (
 	remoteFault = regexp.MustCompile(noSuchRef + `|on the remote side|unable to access|Could not read from remote`)
 )
 
-// isDamage reports whether a failure comes from the mirror itself, whatever words a ref, an address or a server has.
+// isDamage reports whether a failure comes from the mirror itself. The same words in a ref's name, an address or the
+// server's message do not count.
 func isDamage(err error) bool {
 	return mirrorFault.MatchString(ownStderr(err)) && !remoteFault.MatchString(stderrOf(err))
 }
@@ -74,11 +77,12 @@ func (e *FetchError) Error() string {
 
 func (e *FetchError) Unwrap() error { return e.Err }
 
-const refusedPassword = `Authentication failed|could not read (Username|Password)|error: 40[13]`
+var (
+	refusedPassword = regexp.MustCompile(`Authentication failed|could not read (Username|Password)|error: 40[13]`)
+	refusedLogin    = regexp.MustCompile(refusedPassword.String() + `|Permission denied \(|Host key verification failed`)
+)
 
-var refusedLogin = regexp.MustCompile(refusedPassword + `|Permission denied \(|Host key verification failed`)
-
-// Refused reports whether the server and the login did not accept each other.
+// Refused reports whether the server refused the login, or ssh refused the server's host key.
 func (e *FetchError) Refused() bool { return refusedLogin.MatchString(stderrOf(e.Err)) }
 
 // Hint says what to do about it, if the cause is a known one.
@@ -87,9 +91,7 @@ func (e *FetchError) Hint() string {
 	if !failed {
 		return ""
 	}
-	says := func(phrases ...string) bool {
-		return regexp.MustCompile(strings.Join(phrases, "|")).MatchString(child.Stderr)
-	}
+	says := func(phrase string) bool { return strings.Contains(child.Stderr, phrase) }
 	switch {
 	case child.TimedOut:
 		return "Check that the server answers. A large repo may need a longer --git-timeout."
@@ -97,9 +99,9 @@ func (e *FetchError) Hint() string {
 		return "Make room on the disk of --cache-dir, or else of the temporary directory."
 	case says("Host key verification failed"):
 		return "Check the server's host key, and put it in the file named by --git-known-hosts."
-	case says(`Permission denied \(`):
+	case says("Permission denied ("):
 		return "Check that the key may read the repo. Give one with --git-key-file, or see the daemon's with: weir identity"
-	case says(refusedPassword):
+	case refusedPassword.MatchString(child.Stderr):
 		return "Check that the token (--git-token-file) is valid and may read the repo."
 	case says(noSuchRef + " HEAD"):
 		return "The repo is empty or has no default branch. Push a commit, or name a branch with --git-branch."
@@ -109,4 +111,10 @@ func (e *FetchError) Hint() string {
 		return "A child of git got SIGKILL, most likely because the kernel ran out of memory: check the memory limit."
 	}
 	return ""
+}
+
+// Unreachable reports whether the server could not be reached at all, as one in a private network cannot.
+func (e *FetchError) Unreachable() bool {
+	text := stderrOf(e.Err)
+	return strings.Contains(text, "Could not resolve") || strings.Contains(strings.ToLower(text), "connect to")
 }

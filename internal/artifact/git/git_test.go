@@ -42,7 +42,8 @@ func mirrorOf(t *testing.T, repo *testbed.Repo) *Mirror {
 
 func TestSpellingsOfOneRepoShareAnIdentity(t *testing.T) {
 	for _, text := range []string{
-		"https://Example.com/org/repo", "https://bob:hunter2@example.com/org/repo.git/", "git@example.com:org/repo.git", "ssh://git@example.com:2222/org/repo",
+		"https://Example.com/org/repo", "https://bob:hunter2@example.com/org/repo.git/",
+		"git@example.com:org/repo.git", "ssh://git@example.com:2222/org/repo",
 	} {
 		remote, err := ParseRemote(text)
 		check(t, err)
@@ -54,7 +55,8 @@ func TestSpellingsOfOneRepoShareAnIdentity(t *testing.T) {
 
 func TestBadURLIsRefusedWithoutBeingQuoted(t *testing.T) {
 	for _, text := range []string{
-		"", "--upload-pack=hunter2", "ext://hunter2", "https://bob:hunter2%@example.com/r", "https://bob:12/hunter2@example.com/r",
+		"", "--upload-pack=hunter2", "ext://hunter2", "https://bob:hunter2%@example.com/r",
+		"https://bob:12/hunter2@example.com/r",
 		"bob:hunter2@example.com/r", "https://example.com/r?token=hunter2", "ssh://bob:hunter2@example.com/r",
 	} {
 		if _, err := ParseRemote(text); err == nil || strings.Contains(err.Error(), "hunter2") {
@@ -83,15 +85,18 @@ func TestFetchFollowsEachKindOfRef(t *testing.T) {
 	remote, err := ParseRemote(repo.Bare)
 	check(t, err)
 	for ref, want := range map[Ref]string{
-		{}: head, {Branch: "main"}: head, {Tag: "main"}: commits["main"], {Branch: "release/1"}: commits["v1.2.0"], {Name: "release/1"}: commits["v1.2.0"],
-		{Semver: "1.x"}: commits["v1.10.0"], {Semver: "*"}: commits["v2.0.0"],
+		{}: head, {Branch: "main"}: head, {Tag: "main"}: commits["main"], {Branch: "release/1"}: commits["v1.2.0"],
+		{Name: "release/1"}: commits["v1.2.0"],
+		{Semver: "1.x"}:     commits["v1.10.0"], {Semver: "*"}: commits["v2.0.0"],
 		{Commit: commits["v2.0.0"]}: commits["v2.0.0"], {Commit: commits["v2.0.0"][:8]}: commits["v2.0.0"],
-		{Semver: "3.x"}: "no tag is in that range", {Tag: "nosuch"}: "couldn't find remote ref", {Commit: "0000000"}: "no such commit",
+		{Semver: "3.x"}: "no tag is in that range", {Tag: "nosuch"}: "couldn't find remote ref",
+		{Commit: "0000000"}: "no such commit",
 	} {
 		mirror, err := NewCache(Options{Dir: t.TempDir(), Timeout: time.Minute, Home: &remote}).Home()
 		check(t, err)
 		for range 2 { // the second finds nothing new
-			if commit, err := mirror.Fetch(t.Context(), ref); commit.ID != want && (err == nil || !strings.Contains(err.Error(), want)) {
+			commit, err := mirror.Fetch(t.Context(), ref)
+			if commit.ID != want && (err == nil || !strings.Contains(err.Error(), want)) {
 				t.Errorf("%s: got %s, %v; want %s", ref, commit.ID, err, want)
 			}
 		}
@@ -99,7 +104,9 @@ func TestFetchFollowsEachKindOfRef(t *testing.T) {
 }
 
 func TestRefThatCouldChangeARefspecIsRefused(t *testing.T) {
-	for _, ref := range []Ref{{Branch: "a:b"}, {Branch: "-x"}, {Tag: "v*"}, {Name: "a..b"}, {Commit: "HEAD"}, {Semver: "latest"}} {
+	for _, ref := range []Ref{
+		{Branch: "a:b"}, {Branch: "-x"}, {Tag: "v*"}, {Name: "a..b"}, {Commit: "HEAD"}, {Semver: "latest"},
+	} {
 		if ref.Check() == nil {
 			t.Errorf("%+v is accepted", ref)
 		}
@@ -133,11 +140,15 @@ func TestFailureThatIsNotTheMirrorsLeavesItWhole(t *testing.T) {
 	remote, err := ParseRemote(server.URL)
 	check(t, err)
 	dir := t.TempDir()
-	mirror, err := NewCache(Options{Dir: dir, Timeout: time.Minute, Home: &remote, Auth: Auth{TokenFile: filepath.Join(dir, "token")}}).Home()
+	auth := Auth{TokenFile: filepath.Join(dir, "token")}
+	mirror, err := NewCache(Options{Dir: dir, Timeout: time.Minute, Home: &remote, Auth: auth}).Home()
 	check(t, err)
 
 	// Each of these errors has words that git also uses for a damaged repo.
-	for want, c := range map[string]struct{ token, branch string }{"is empty": {"", "main"}, "couldn't find": {"hunter2", "fix-corrupt-data"}} {
+	for want, c := range map[string]struct{ token, branch string }{
+		"is empty":      {"", "main"},
+		"couldn't find": {"hunter2", "fix-corrupt-data"},
+	} {
 		check(t, testbed.Files{"token": "hunter2"}.Write(dir))
 		_, err = mirror.Fetch(t.Context(), Ref{})
 		check(t, err)

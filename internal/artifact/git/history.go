@@ -8,14 +8,14 @@ import (
 	"strings"
 )
 
-// Contains reports whether a commit is tip, or comes before it.
+// Contains reports whether a commit is tip, or an ancestor of it. It reports false if git fails.
 func (m *Mirror) Contains(ctx context.Context, tip, commit string) bool {
 	_, err := m.run(ctx, newEnvironment(), "merge-base", "--is-ancestor", commit, tip)
 	return err == nil
 }
 
-// AnyContains reports whether a commit is one of the tips, or comes before one.
-// Tips that are empty, or that the mirror lacks, are passed over.
+// AnyContains reports whether a commit is one of the tips, or an ancestor of one.
+// It skips tips that are empty, or that the mirror lacks.
 func (m *Mirror) AnyContains(ctx context.Context, tips []string, commit string) (bool, error) {
 	// The option applies only to what follows it, so the commit itself must exist.
 	args := slices.Concat([]string{"rev-list", "--max-count=1", commit, "--ignore-missing"}, excluding(tips...))
@@ -24,7 +24,7 @@ func (m *Mirror) AnyContains(ctx context.Context, tips []string, commit string) 
 }
 
 // RefContains fetches a ref, and reports whether a commit is in its history.
-// A range of versions has that of every tag in it.
+// For a range of versions, the history of any tag in the range counts.
 func (m *Mirror) RefContains(ctx context.Context, ref Ref, commit string) (bool, error) {
 	head, err := m.Fetch(ctx, ref)
 	if err != nil {
@@ -42,23 +42,22 @@ func (m *Mirror) RefContains(ctx context.Context, ref Ref, commit string) (bool,
 	if err != nil {
 		return false, err
 	}
-	_, noneInRange := ref.highestListed(tags)
-	return noneInRange == nil, nil
+	_, err = ref.highestListed(tags) // It fails if no tag is in the range.
+	return err == nil, nil
 }
 
-// Between lists the newest of the commits that tip has and base, which may be empty, lacks.
+// Between lists the newest commits that tip has and base lacks. Base may be empty.
 func (m *Mirror) Between(ctx context.Context, base, tip string, limit int) ([]string, error) {
-	listing, err := m.run(ctx, newEnvironment(),
-		slices.Concat([]string{"rev-list", "--ignore-missing", "--max-count=" + strconv.Itoa(limit), tip},
-			excluding(base))...)
+	args := []string{"rev-list", "--ignore-missing", "--max-count=" + strconv.Itoa(limit), tip}
+	listing, err := m.run(ctx, newEnvironment(), append(args, excluding(base)...)...)
 	return strings.Fields(listing), err
 }
 
 // ErrConflict means that two commits cannot be merged unaided.
 var ErrConflict = errors.New("they conflict")
 
-// Combine gives a commit that has what head has, and what tip adds to it. That is head itself
-// if tip adds nothing, as after it has been merged in any way. It needs git 2.38.
+// Combine returns a commit with the changes of both head and tip, and makes a merge commit if it must. The result is
+// head itself if tip adds nothing, as after a merge, a squash or a rebase. It needs git 2.38.
 func (m *Mirror) Combine(ctx context.Context, head, tip string, message Message) (string, error) {
 	switch {
 	case m.Contains(ctx, head, tip):
@@ -77,7 +76,7 @@ func (m *Mirror) Combine(ctx context.Context, head, tip string, message Message)
 	return commit.ID, err
 }
 
-// Advance is Combine for a branch that must never be rewritten: what it gives is always tip, or comes after it.
+// Advance is Combine for a branch that must never be rewritten: its result is always tip, or a descendant of tip.
 func (m *Mirror) Advance(ctx context.Context, head, tip string, message Message) (string, error) {
 	combined, err := m.Combine(ctx, head, tip, message)
 	if err != nil || m.Contains(ctx, combined, tip) {
@@ -89,13 +88,14 @@ func (m *Mirror) Advance(ctx context.Context, head, tip string, message Message)
 
 func (m *Mirror) merge(ctx context.Context, one, other string) (string, error) {
 	tree, err := m.run(ctx, newEnvironment(), "merge-tree", "--write-tree", "--no-messages", one, other)
-	if saidNo(err) {
+	if exitedWithOne(err) {
 		return "", ErrConflict
 	}
 	return strings.TrimSpace(tree), err
 }
 
-// squashed reports whether some commit of head's had all that tip adds, even if that has been changed or reverted since.
+// squashed reports whether some commit in head's history had all of tip's changes, even if they were changed or
+// reverted later.
 func (m *Mirror) squashed(ctx context.Context, head, tip string) (bool, error) {
 	env := literalPaths()
 	files, err := m.run(ctx, env, "diff", "--name-only", "-z", "--no-renames", head+"..."+tip)
@@ -105,23 +105,22 @@ func (m *Mirror) squashed(ctx context.Context, head, tip string) (bool, error) {
 	args := []string{
 		"log", "--first-parent", "--no-show-signature", "--max-count=200", "--format=%H %T", head, "^" + tip, "--",
 	}
-	listing, err := m.run(ctx, env, append(args, strings.Split(strings.TrimSuffix(files, "\x00"), "\x00")...)...)
+	args = append(args, strings.Split(strings.TrimSuffix(files, "\x00"), "\x00")...)
+	listing, err := m.run(ctx, env, args...)
+	if err != nil {
+		return false, err
+	}
 	for line := range strings.Lines(listing) {
 		commit, tree, _ := strings.Cut(strings.TrimSpace(line), " ")
-		if merged, err := m.merge(ctx, commit, tip); merged == tree || err != nil && !errors.Is(err, ErrConflict) {
-			return err == nil, err
+		merged, err := m.merge(ctx, commit, tip)
+		if err != nil && !errors.Is(err, ErrConflict) {
+			return false, err
+		}
+		if merged == tree { // Merging tip into that commit changes nothing.
+			return true, nil
 		}
 	}
-	return false, err
-}
-
-// Earlier lists, from the newest back, the commits just before those that changed any of some paths.
-func (m *Mirror) Earlier(ctx context.Context, commit string, paths []string, limit int) (earlier []string, err error) {
-	steps, err := m.Steps(ctx, commit, paths, limit)
-	for _, step := range steps {
-		earlier = append(earlier, step.Parent)
-	}
-	return earlier, err
+	return false, nil
 }
 
 func excluding(commits ...string) (args []string) {
@@ -131,11 +130,4 @@ func excluding(commits ...string) (args []string) {
 		}
 	}
 	return args
-}
-
-// literalPaths is the environment of a command whose paths are names, and not patterns.
-func literalPaths() *environment {
-	env := newEnvironment()
-	env.vars = append(env.vars, "GIT_LITERAL_PATHSPECS=1")
-	return env
 }

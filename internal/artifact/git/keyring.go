@@ -14,7 +14,8 @@ import (
 
 var importedKey = regexp.MustCompile(`(?m)^\[GNUPG:\] IMPORT_OK \d+ ([0-9A-F]+)`)
 
-// ImportKeys adds GPG keys to the keyring, from files or from the files of directories. With trust, their signatures count.
+// ImportKeys adds GPG keys to the keyring, from files or from the files in directories.
+// With trust, it also gives them ultimate trust, so that their signatures count as good.
 func ImportKeys(ctx context.Context, paths []string, trust bool) (imported []string, failures error) {
 	gpg := func(input string, args ...string) (string, error) {
 		out, err := process.Command{
@@ -29,7 +30,7 @@ func ImportKeys(ctx context.Context, paths []string, trust bool) (imported []str
 		status, err := gpg("", "--import", "--", file)
 		owners := ""
 		for _, match := range importedKey.FindAllStringSubmatch(status, -1) {
-			owners += match[1] + ":6:\n"
+			owners += match[1] + ":6:\n" // 6 is ultimate trust.
 		}
 		if err == nil && trust {
 			_, err = gpg(owners, "--import-ownertrust")
@@ -43,8 +44,8 @@ func ImportKeys(ctx context.Context, paths []string, trust bool) (imported []str
 	return imported, failures
 }
 
-// KeyFiles puts the files of each directory in its place.
-// It follows links, since that is how a mounted Secret has its files.
+// KeyFiles returns the paths, with each directory replaced by the files in it.
+// It follows symlinks, since the files of a mounted Secret are symlinks.
 func KeyFiles(paths []string) (files []string) {
 	for _, name := range paths {
 		entries, err := os.ReadDir(name)

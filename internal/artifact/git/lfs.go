@@ -11,10 +11,10 @@ var ErrLFSPointer = errors.New("is a Git LFS pointer, and weir does not fetch th
 // LFSHint says what to do about ErrLFSPointer.
 const LFSHint = "Commit the file itself: take it out of .gitattributes, and run git add --renormalize on it."
 
-// maxLFSPointer is the size that every pointer is below, by the specification of Git LFS.
+// maxLFSPointer is from the specification of Git LFS: every pointer is smaller.
 const maxLFSPointer = 1024
 
-// Lines of extensions may stand before the oid. The other host is that of pre-release versions.
+// lfsPointer allows lines of extensions before the oid. Pre-release versions of Git LFS wrote "hawser".
 var lfsPointer = regexp.MustCompile(
 	`^version https://(git-lfs|hawser)\.github\.com/spec/v1\r?\n(.+\n)*oid sha256:[0-9a-f]{64}\r?\nsize \d+`)
 

@@ -22,7 +22,7 @@ func (m *Mirror) Steps(ctx context.Context, commit string, paths []string, limit
 	return steps, err
 }
 
-// Messages gives, by commit, those of a step and of all that it merges, as far as they changed any of some paths.
+// Messages maps commits to their messages: the step's commit and those that it merges, if they changed any of the paths.
 func (m *Mirror) Messages(ctx context.Context, step Step, paths []string) (map[string]string, error) {
 	args := []string{
 		"log", "--no-show-signature", "--full-history", "--max-count=1000", "-z", "--format=%H %B",
@@ -38,8 +38,17 @@ func (m *Mirror) Messages(ctx context.Context, step Step, paths []string) (map[s
 	return messages, err
 }
 
-// Mention finds the newest commit up to tip whose message has a text, which must be within one line. It gives "" for none.
+// Mention returns the newest commit up to tip whose message contains a text, or "". The text must be within one line.
 func (m *Mirror) Mention(ctx context.Context, tip, text string) (string, error) {
 	commit, err := m.run(ctx, newEnvironment(), "rev-list", "--max-count=1", "--fixed-strings", "--grep="+text, tip, "--")
 	return strings.TrimSpace(commit), err
+}
+
+// Earlier lists, newest first, the first parent of each commit that changed any of the paths.
+func (m *Mirror) Earlier(ctx context.Context, commit string, paths []string, limit int) (earlier []string, err error) {
+	steps, err := m.Steps(ctx, commit, paths, limit)
+	for _, step := range steps {
+		earlier = append(earlier, step.Parent)
+	}
+	return earlier, err
 }

@@ -15,8 +15,8 @@ import (
 	"golang.org/x/crypto/ssh"
 )
 
-// Login is all that a fetch may use on behalf of someone other than weir's operator. With one, nothing is taken from
-// the process's own git or SSH set-up, and no repo on its disk can be read. The zero value is an anonymous one.
+// Login is the credentials for a fetch on behalf of someone other than weir's operator. Such a fetch takes nothing from
+// the process's own git or SSH set-up, and cannot read a repo on its disk. The zero value is an anonymous login.
 type Login struct {
 	// These go only to the host of the source's own repo. The password is also the passphrase of Identity.
 	User, Password, BearerToken string
@@ -27,13 +27,15 @@ type Login struct {
 	Proxy                *url.URL
 }
 
-// sharedVariables say how this machine reaches any server, and hold nobody's login to one.
+// sharedVariables are the environment variables that a Login keeps. They say how this machine reaches any server,
+// and hold no login to one.
 var sharedVariables = []string{
 	"PATH", "TMPDIR", "SSL_CERT_FILE", "SSL_CERT_DIR", "GIT_SSL_CAINFO", "GIT_EXEC_PATH", "SYSTEMROOT",
 	"HTTP_PROXY", "HTTPS_PROXY", "NO_PROXY", "ALL_PROXY",
 }
 
-// environment gives that of one run of git. Files go in a new directory under scratch.
+// environment returns the environment for one run of git. Its files go in a new directory under scratch.
+// isHome says that the remote is on the host of the source's own repo.
 func (l Login) environment(remote Remote, isHome bool, scratch string) (*environment, error) {
 	home, err := os.MkdirTemp(scratch, "login-")
 	if err != nil {
@@ -45,7 +47,7 @@ func (l Login) environment(remote Remote, isHome bool, scratch string) (*environ
 		return !slices.Contains(sharedVariables, strings.ToUpper(name))
 	})
 	env.vars = append(env.vars, "HOME="+home, "GIT_CONFIG_NOSYSTEM=1", "GIT_ALLOW_PROTOCOL=http:https:ssh")
-	env.neverAsk()
+	env.nonInteractive()
 	if !isHome {
 		l.User, l.BearerToken, l.Certificate, l.Key = "", "", nil, nil
 	}
@@ -118,7 +120,7 @@ func (l Login) useSSH(env *environment, remote Remote) error {
 	return cmp.Or(errKey, errHosts)
 }
 
-// plainKey gives the identity with no passphrase, in OpenSSH's format. ssh does not read all those that Go writes.
+// plainKey returns the identity with no passphrase, in OpenSSH's format, since ssh cannot read every format that Go writes.
 func (l Login) plainKey() ([]byte, error) {
 	key, err := parseSSHKey(l.Identity, l.Password)
 	if err != nil {

@@ -9,7 +9,6 @@ import (
 	"time"
 
 	"github.com/weir-gitops/weir/internal/object"
-	"github.com/weir-gitops/weir/internal/process"
 )
 
 // Mirror is a bare copy of a remote repo. It assumes that the last run
@@ -33,7 +32,7 @@ func (m *Mirror) Fetch(ctx context.Context, ref Ref) (Commit, error) {
 	if isDamage(err) {
 		m.store.damaged.Store(true)
 	}
-	// A fetch that ran out of room has freed what earlier ones left, which may be enough.
+	// After a fetch runs out of disk space, what earlier fetches left behind is removed, and that may be enough.
 	if isDamage(err) || isOutOfRoom(err) {
 		commit, err = m.fetch(ctx, ref)
 	}
@@ -57,7 +56,7 @@ func (m *Mirror) fetch(ctx context.Context, ref Ref) (Commit, error) {
 		return m.fetchCommit(ctx, ref.Commit)
 	}
 	if ref.Semver != "" {
-		listing, err := m.talk(ctx, "ls-remote", "--tags", "--refs", "--", m.remote.address)
+		listing, err := m.runRemote(ctx, "ls-remote", "--tags", "--refs", "--", m.remote.address)
 		if err != nil {
 			return Commit{}, err
 		}
@@ -81,7 +80,8 @@ func (m *Mirror) fetch(ctx context.Context, ref Ref) (Commit, error) {
 	return commit, err
 }
 
-// localRef is where the mirror keeps a ref of the remote. It is hashed, since "a" and "a/b" cannot both be refs in one repo.
+// localRef is where the mirror keeps a ref of the remote. The name is hashed, since "a" and "a/b" cannot both be refs
+// in one repo.
 func localRef(name string) string { return "refs/weir/" + object.Digest([]byte(name)) }
 
 // fetchCommit asks for a commit only if the mirror lacks it. Servers may refuse
@@ -94,7 +94,11 @@ func (m *Mirror) fetchCommit(ctx context.Context, id string) (Commit, error) {
 		return commit, nil
 	}
 	const fullID = 40
-	if len(id) < fullID || m.fetchRefs(ctx, "+"+id+":refs/weir/commit") != nil {
+	fetched := false
+	if len(id) >= fullID {
+		fetched = m.fetchRefs(ctx, "+"+id+":refs/weir/commit") == nil
+	}
+	if !fetched {
 		if err := m.fetchRefs(ctx, "+refs/heads/*:refs/heads/*", "+refs/tags/*:refs/tags/*"); err != nil {
 			return Commit{}, err
 		}
@@ -112,7 +116,7 @@ func (m *Mirror) fetchRefs(ctx context.Context, refspecs ...string) error {
 	if strings.Contains(refspecs[0], "*") {
 		args = append(args, "--prune")
 	}
-	_, err := m.talk(ctx, slices.Concat(args, []string{"--", m.remote.address}, refspecs)...)
+	_, err := m.runRemote(ctx, slices.Concat(args, []string{"--", m.remote.address}, refspecs)...)
 	if err != nil {
 		m.cleanUpAfter(ctx, err)
 	}
@@ -137,74 +141,13 @@ func (m *Mirror) Tidy(ctx context.Context) error {
 	return err
 }
 
-// talk runs a command that reaches the remote.
-func (m *Mirror) talk(ctx context.Context, args ...string) (out string, err error) {
-	if m.auth.Login != nil {
-		return m.talkAs(ctx, args...)
+// fetchUnlocked fetches one ref without the fetch lock, so it never waits for a sync's fetch.
+// It reports whether the remote has the ref, and deletes the mirror's copy if it does not.
+func (m *Mirror) fetchUnlocked(ctx context.Context, ref string) (bool, error) {
+	err := m.fetchRefs(ctx, "+"+ref+":"+ref)
+	if lacksRef(err) {
+		_, err = m.run(ctx, newEnvironment(), "update-ref", "-d", ref)
+		return false, err
 	}
-	env := newEnvironment()
-	defer env.close()
-	if m.remote.overHTTP() {
-		err = env.useHTTP(m.remote, m.auth.TokenFile)
-	} else if !m.remote.local() {
-		err = env.useSSH(ctx, m.auth, m.store.dir)
-	}
-	if err != nil {
-		return "", err
-	}
-	return m.run(ctx, env, args...)
-}
-
-// talkAs is talk with the mirror's Login.
-func (m *Mirror) talkAs(ctx context.Context, args ...string) (string, error) {
-	login, err := m.auth.Login(ctx)
-	if err != nil {
-		return "", err
-	}
-	home := m.cache.options.Home
-	env, err := login.environment(m.remote, home != nil && m.remote.sameSite(*home), m.store.dir)
-	if err != nil {
-		return "", err
-	}
-	defer env.close()
-	return m.run(ctx, env, args...)
-}
-
-func (m *Mirror) run(ctx context.Context, env *environment, args ...string) (string, error) {
-	command := m.command(env, args...)
-	if timeout, given := ctx.Value(timeoutKey{}).(time.Duration); given {
-		command.Timeout = timeout
-	}
-	out, err := command.Output(ctx)
-	return string(out), err
-}
-
-type timeoutKey struct{}
-
-// WithTimeout gives each run of git another time than the cache's, for a user of a mirror that others share.
-func WithTimeout(ctx context.Context, timeout time.Duration) context.Context {
-	return context.WithValue(ctx, timeoutKey{}, timeout)
-}
-
-func (m *Mirror) feed(ctx context.Context, env *environment, input string, args ...string) (string, error) {
-	command := m.command(env, args...)
-	command.Stdin = []byte(input)
-	out, err := command.Output(ctx)
-	return string(out), err
-}
-
-func (m *Mirror) command(env *environment, args ...string) process.Command {
-	return process.Command{
-		Name: "git " + args[0], Args: append([]string{"git", "--git-dir=" + m.store.dir}, args...),
-		Env: env.vars, Timeout: m.timeout, Secrets: env.secrets,
-	}
-}
-
-// runIn runs git in a work tree.
-func runIn(ctx context.Context, dir string, timeout time.Duration, args ...string) (string, error) {
-	out, err := process.Command{
-		Name: "git " + args[0], Args: append([]string{"git"}, args...), Dir: dir, Env: newEnvironment().vars,
-		Timeout: timeout,
-	}.Output(ctx)
-	return string(out), err
+	return err == nil, err
 }

@@ -4,7 +4,6 @@ import (
 	"context"
 	"errors"
 	"fmt"
-	"net/url"
 	"slices"
 	"strings"
 	"sync"
@@ -12,20 +11,21 @@ import (
 	"github.com/weir-gitops/weir/internal/object"
 )
 
-// ErrOffline is the answer to all that would need the network.
+// ErrOffline is the error of anything that would need the network while --offline is set.
 var ErrOffline = object.Unknowable(errors.New("--offline is set"))
 
-// Reach fetches the repos that someone else's files name. Only a trusted one gets the machine's credentials. Any other
-// is fetched with none, and may not be on the machine's own disk. It is safe for concurrent use.
+// Reach fetches the repos that untrusted files name. Only a trusted repo gets the machine's credentials. Any other
+// is fetched anonymously, and may not be on the machine's own disk. It is safe for concurrent use.
 type Reach struct {
 	Cache   *Cache
 	Offline bool
 	// Own is the repo that the files are from, or nil. It is trusted, and with OwnHost so are the others on its host.
 	Own     *Remote
 	OwnHost bool
-	// Hosts are trusted too. Each may have a port, and "*" stands for all, and for the disk.
+	// Hosts are trusted too. Each may have a port. "*" stands for every host, and for repos on the disk.
 	Hosts []string
 
+	// fetches maps a fetchKey to a func() (fetched, error) that fetches once.
 	fetches sync.Map
 }
 
@@ -52,30 +52,27 @@ func (r *Reach) Fetch(ctx context.Context, remote Remote, ref Ref) (*Mirror, Com
 	return f.mirror, f.commit, err
 }
 
-// Base is Cache.Base within these bounds.
+// Base is like Cache.Base, but gives credentials only to trusted repos.
 func (r *Reach) Base(ctx context.Context, address, name string) (*CommitSnapshot, error) {
-	remote, err := ParseRemote(address)
-	if err == nil {
-		err = Named(name).Check()
-	}
+	remote, ref, err := parseBase(address, name)
 	if err != nil {
 		return nil, err
 	}
-	mirror, commit, err := r.Fetch(ctx, remote, Named(name))
+	mirror, commit, err := r.Fetch(ctx, remote, ref)
 	if err != nil {
 		return nil, err
 	}
 	return r.Snapshot(ctx, mirror, commit.ID), nil
 }
 
-// Snapshot is Mirror.Snapshot, with its submodules within these bounds.
+// Snapshot is like Mirror.Snapshot, but gives credentials only to trusted submodules.
 func (r *Reach) Snapshot(ctx context.Context, mirror *Mirror, commit string) *CommitSnapshot {
 	snapshot := mirror.Snapshot(ctx, commit)
 	r.Confine(ctx, snapshot)
 	return snapshot
 }
 
-// Confine puts the submodules of a snapshot that has not been read yet within these bounds.
+// Confine has a snapshot fetch its submodules through the Reach. The snapshot must not have been read yet.
 func (r *Reach) Confine(ctx context.Context, snapshot *CommitSnapshot) {
 	snapshot.fetch = func(m *Mirror, ref Ref) error {
 		_, err := r.fetch(ctx, m, ref)
@@ -83,13 +80,14 @@ func (r *Reach) Confine(ctx context.Context, snapshot *CommitSnapshot) {
 	}
 }
 
-// fetch takes the credentials from a mirror that is not trusted.
+// fetch removes the credentials from a mirror that is not trusted, and fetches it if that is allowed.
 func (r *Reach) fetch(ctx context.Context, m *Mirror, ref Ref) (Commit, error) {
 	trusted := r.trusts(m.remote)
 	host, _ := m.remote.Site()
 	withoutLogin := func(err error) error {
 		return object.Unknowable(&object.HintedError{
-			Err: err, Hint: "This machine's credentials are not sent there. If you trust the files, give --trust-host " + host + ".",
+			Err:  err,
+			Hint: "This machine's credentials are not sent there. If you trust the files, give --trust-host " + host + ".",
 		})
 	}
 	switch {
@@ -117,7 +115,8 @@ func (r *Reach) fetch(ctx context.Context, m *Mirror, ref Ref) (Commit, error) {
 func (r *Reach) trusts(remote Remote) bool {
 	host, _ := remote.Site()
 	named := slices.ContainsFunc(r.Hosts, func(given string) bool { return host != "" && strings.EqualFold(given, host) })
-	switch own := r.Own; {
+	own := r.Own
+	switch {
 	case named || slices.Contains(r.Hosts, "*"):
 		return true
 	case own == nil || !r.OwnHost && own.Identity() != remote.Identity():
@@ -126,23 +125,10 @@ func (r *Reach) trusts(remote Remote) bool {
 		// The user has named a repo on the disk, and so those that it leads to there.
 		return r.Cache.options.Home != nil && own.local()
 	case remote.scheme == "http" || own.local():
-		return remote.sameSite(*own) // Anyone on the way could read the credentials.
+		return remote.sameSite(*own) // Over plain HTTP, anyone on the way could read the credentials.
 	case remote.overHTTP() && own.overHTTP():
 		return strings.EqualFold(remote.host, own.host)
 	default:
-		return strings.EqualFold((&url.URL{Host: remote.host}).Hostname(), (&url.URL{Host: own.host}).Hostname())
+		return strings.EqualFold(remote.hostname(), own.hostname())
 	}
-}
-
-// Unreachable reports whether the server could not be reached at all, as one in a private network cannot.
-func (e *FetchError) Unreachable() bool {
-	text := stderrOf(e.Err)
-	return strings.Contains(text, "Could not resolve") || strings.Contains(strings.ToLower(text), "connect to")
-}
-
-// Dir is the directory of the cache, which others may keep files in until it is closed.
-func (c *Cache) Dir() (string, error) {
-	c.mu.Lock()
-	defer c.mu.Unlock()
-	return c.dir()
 }

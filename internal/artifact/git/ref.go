@@ -21,7 +21,7 @@ type Ref struct {
 
 var (
 	commitID = regexp.MustCompile(`^[0-9a-fA-F]{7,64}$`)
-	// What git check-ref-format refuses. Some of it would change a refspec's meaning.
+	// badRefName matches what git check-ref-format refuses. Some of it would change a refspec's meaning.
 	badRefName = regexp.MustCompile(`[\x00-\x20\x7f~^:?*\[\\]|\.\.|@\{|//|^[-/.]|[/.]$|\.lock$`)
 )
 
@@ -36,7 +36,7 @@ func Named(name string) Ref {
 	return Ref{Name: name}
 }
 
-// Check reports a ref that could never be fetched.
+// Check returns an error for a ref that could never be fetched.
 func (r Ref) Check() error {
 	for _, name := range []string{r.Branch, r.Tag, r.Name} {
 		if badRefName.MatchString(name) {
@@ -70,7 +70,7 @@ func (r Ref) String() string {
 	return "default branch"
 }
 
-// highestListed picks from the output of git ls-remote.
+// highestListed is HighestTag for a listing of refs, as git ls-remote or for-each-ref prints it.
 func (r Ref) highestListed(listing string) (string, error) {
 	var tags []string
 	for line := range strings.Lines(listing) {
@@ -80,7 +80,7 @@ func (r Ref) highestListed(listing string) (string, error) {
 	return r.HighestTag(tags)
 }
 
-// HighestTag picks from those in the range of Semver.
+// HighestTag returns the highest of the tags that are in the range of Semver.
 func (r Ref) HighestTag(tags []string) (string, error) {
 	constraint, err := semver.NewConstraint(r.Semver)
 	if err != nil {
@@ -94,7 +94,10 @@ func (r Ref) HighestTag(tags []string) (string, error) {
 	var best *semver.Version
 	for _, tag := range tags {
 		version, err := semver.NewVersion(tag)
-		if err == nil && strings.Count(tag, ".") >= dots && constraint.Check(version) && (best == nil || !version.LessThan(best)) {
+		if err != nil || strings.Count(tag, ".") < dots || !constraint.Check(version) {
+			continue
+		}
+		if best == nil || !version.LessThan(best) {
 			best = version
 		}
 	}

@@ -22,7 +22,7 @@ type Remote struct {
 	scheme, host   string
 	path           string
 	user, password string
-	// ownLogin keeps the token of the source's repo from taking their place.
+	// ownLogin is set if the caller gave user and password. The token of the source's repo then does not replace them.
 	ownLogin bool
 }
 
@@ -30,7 +30,8 @@ var scpAddress = regexp.MustCompile(`^(?:[^@/:]+@)?([^@/:]{2,}|\[[0-9a-fA-F:]+\]
 
 // ParseRemote reads a URL, an scp-like address (git@host:path) or a local path.
 func ParseRemote(text string) (Remote, error) {
-	switch scp := scpAddress.FindStringSubmatch(text); {
+	scp := scpAddress.FindStringSubmatch(text)
+	switch {
 	case text == "" || strings.HasPrefix(text, "-"):
 		return Remote{}, errors.New("the git URL is empty or begins with a hyphen")
 	case strings.Contains(text, "://"):
@@ -47,13 +48,13 @@ func ParseRemote(text string) (Remote, error) {
 func parseURL(text string) (Remote, error) {
 	// The errors leave the text out: in a malformed URL, any part could be the password.
 	u, err := url.Parse(text)
-	if err != nil ||
-		u.User == nil && u.Host != "" && strings.Contains(u.Path+u.RawQuery+u.Fragment, "@") &&
-			strings.Contains(u.Host, ":") {
-		return Remote{}, errors.New("the git URL is malformed; if it has a password, percent-encode its special characters or use --git-token-file")
+	if err != nil || hasMisreadPassword(u) {
+		return Remote{}, errors.New("the git URL is malformed; " +
+			"if it has a password, percent-encode its special characters or use --git-token-file")
 	}
 	if u.RawQuery != "" || u.Fragment != "" {
-		return Remote{}, errors.New("the git URL cannot have a query or a fragment; give a token with --git-token-file, and a ref with --git-branch")
+		return Remote{}, errors.New("the git URL cannot have a query or a fragment; " +
+			"give a token with --git-token-file, and a ref with --git-branch")
 	}
 	r := Remote{scheme: u.Scheme, host: u.Host, path: u.Path}
 	switch u.Scheme {
@@ -72,6 +73,15 @@ func parseURL(text string) (Remote, error) {
 	return r, nil
 }
 
+// hasMisreadPassword reports whether a URL such as https://bob:12/34@host seems to have had its user and the start of
+// its password read as a host and a port.
+func hasMisreadPassword(u *url.URL) bool {
+	return u.User == nil && strings.Contains(u.Host, ":") && strings.Contains(u.Path+u.RawQuery+u.Fragment, "@")
+}
+
+// hostname is the host without its port.
+func (r Remote) hostname() string { return (&url.URL{Host: r.host}).Hostname() }
+
 // String gives the address, with any credentials masked.
 func (r Remote) String() string {
 	if r.user == "" && r.password == "" {
@@ -83,15 +93,16 @@ func (r Remote) String() string {
 // Identity is the same for all the usual spellings of one repo: over SSH or
 // HTTP, with or without a user, a port or ".git".
 func (r Remote) Identity() string {
-	host := (&url.URL{Host: strings.ToLower(r.host)}).Hostname()
+	host := strings.ToLower(r.hostname())
 	return host + strings.TrimSuffix(strings.TrimSuffix(path.Clean("/"+r.path), ".git"), "/")
 }
 
-// Site gives the host of the repo's web site, and its path there. An SSH port says nothing of that host's.
+// Site returns the host of the repo's web site, and the repo's path there. It drops the port of an SSH address,
+// which is not that of the web site.
 func (r Remote) Site() (host, project string) {
 	host = r.host
 	if !r.overHTTP() {
-		host = (&url.URL{Host: r.host}).Hostname()
+		host = r.hostname()
 	}
 	return host, strings.Trim(strings.TrimSuffix(path.Clean("/"+r.path), ".git"), "/")
 }
@@ -102,7 +113,7 @@ func (r Remote) SSHAddress() string {
 	return net.JoinHostPort(parts.Hostname(), cmp.Or(parts.Port(), "22"))
 }
 
-// HasPassword reports whether the URL holds one.
+// HasPassword reports whether the URL holds a password.
 func (r Remote) HasPassword() bool { return r.password != "" }
 
 // HasWebUser reports whether it is an HTTP URL with a user, whose name is often a token.
@@ -112,7 +123,7 @@ func (r Remote) sameSite(other Remote) bool { return r.scheme == other.scheme &&
 
 func (r Remote) local() bool { return r.scheme == "file" }
 
-// OverSSH reports whether an SSH key is of any use for it.
+// OverSSH reports whether the repo is reached over SSH.
 func (r Remote) OverSSH() bool { return strings.HasSuffix(r.scheme, "ssh") }
 
 func (r Remote) overHTTP() bool { return r.scheme == "http" || r.scheme == "https" }
@@ -131,4 +142,11 @@ func (r Remote) relative(text string) (Remote, error) {
 		sub.address = strings.TrimSuffix(r.address, r.path) + sub.path
 	}
 	return sub, nil
+}
+
+// TakesOnlyRSA reports whether the repo is on Azure DevOps, which accepts no other type of SSH key.
+func (r Remote) TakesOnlyRSA() bool {
+	host, _ := r.Site()
+	host = strings.ToLower(host)
+	return host == "ssh.dev.azure.com" || strings.HasSuffix(host, ".visualstudio.com")
 }

@@ -12,20 +12,20 @@ import (
 	"golang.org/x/crypto/ssh"
 )
 
-// Signers are public keys that are given as data, so that neither the process's keyring nor its own signers count.
+// Signers are the public keys that a signature is checked against. The process's keyring and allowed signers do not count.
 type Signers struct {
 	pgp openpgp.EntityList
 	ssh []ssh.PublicKey
 }
 
-// AddPGP takes an armoured keyring.
+// AddPGP adds the keys of an armoured keyring.
 func (s *Signers) AddPGP(armoured []byte) error {
 	keys, err := openpgp.ReadArmoredKeyRing(bytes.NewReader(armoured))
 	s.pgp = append(s.pgp, keys...)
 	return err
 }
 
-// AddSSH takes keys as an authorized_keys file has them.
+// AddSSH adds keys in the format of an authorized_keys file.
 func (s *Signers) AddSSH(lines []byte) error {
 	for line := range bytes.Lines(lines) {
 		line = bytes.TrimSpace(line)
@@ -90,11 +90,13 @@ func splitHeader(raw, name string) (rest, value string) {
 		first, begins := strings.CutPrefix(line, name)
 		switch {
 		case begins:
-			inside, value = true, value+first
+			inside = true
+			value += first
 		case inside && line[0] == ' ':
 			value += line[1:]
 		default:
-			inside, rest = false, rest+line
+			inside = false
+			rest += line
 		}
 	}
 	return rest + "\n" + message, value
@@ -106,8 +108,7 @@ func (s Signers) check(payload, signature string) (key string, err error) {
 	if signature == "" {
 		return "", errors.New("is not signed")
 	}
-	bySSH, notSSH := sshsig.Unarmor([]byte(signature))
-	if notSSH == nil {
+	if bySSH, err := sshsig.Unarmor([]byte(signature)); err == nil {
 		return s.checkSSH(payload, bySSH)
 	}
 	signer, err := openpgp.CheckArmoredDetachedSignature(s.pgp, strings.NewReader(payload), strings.NewReader(signature), nil)

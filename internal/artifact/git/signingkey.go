@@ -20,7 +20,8 @@ type SigningKey struct {
 	Passphrase string
 }
 
-// Sign gives an armoured signature. The key itself says how much time and memory it takes to unlock.
+// Sign returns an armoured signature. The key itself sets how much time and memory it takes to decrypt, so an
+// untrusted key can make this costly.
 func (k SigningKey) Sign(payload string) (string, error) {
 	if k.IsSSH {
 		return k.signSSH(payload)
@@ -79,5 +80,5 @@ func (m *Mirror) addSignature(ctx context.Context, commit string, sign func(stri
 	}
 	headers, message, _ := strings.Cut(raw, "\n\n")
 	headers += "\n" + signatureHeader(commit) + strings.ReplaceAll(strings.TrimSpace(signature), "\n", "\n ")
-	return m.feed(ctx, newEnvironment(), headers+"\n\n"+message, "hash-object", "-t", "commit", "-w", "--stdin")
+	return m.runWithInput(ctx, newEnvironment(), headers+"\n\n"+message, "hash-object", "-t", "commit", "-w", "--stdin")
 }

@@ -13,14 +13,14 @@ import (
 // 3 MiB at most for one object, so this leaves room for a bundle of many.
 const MaxFileSize = 32 << 20
 
-// Errors that a snapshot gives, besides fs.ErrNotExist.
+// Errors that a snapshot gives, besides fs.ErrNotExist. Each completes a sentence that begins with the path.
 var (
 	ErrTooLarge = fmt.Errorf("is larger than the limit of %d MiB for one file", MaxFileSize>>20)
 	ErrOutside  = errors.New("is outside the repo")
 	ErrLoop     = errors.New("is a symlink that loops")
 )
 
-// Type is what an entry is.
+// Type says whether an entry is a file, a directory or a symlink.
 type Type uint8
 
 // The types of entry. A submodule is a Dir.
@@ -79,7 +79,8 @@ const maxLinks = 40
 // It returns the real path, and the file or directory there.
 func Resolve(snap Snapshot, name string) (string, Entry, error) {
 	at, entry, links := ".", Entry{Type: Dir}, 0
-	for todo := strings.Split(name, "/"); len(todo) > 0; {
+	todo := strings.Split(name, "/")
+	for len(todo) > 0 {
 		step := todo[0]
 		todo = todo[1:]
 		if entry.Type != Dir {

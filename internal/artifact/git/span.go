@@ -13,16 +13,17 @@ const spanCommits = 10
 
 // Span is the commits that one commit has and another lacks. It does not change.
 type Span struct {
-	// Newest has the first few, the newest first, and More counts the others.
+	// Newest has up to spanCommits of them, the newest first. More counts the others.
 	Newest []Commit
 	More   int
 }
 
-// Span gives what tip adds to base. However many apps ask, git is run for only one of them, and for none if tip has
-// just been looked up and comes straight after base.
+// Span returns the commits that tip has and base lacks. However many apps ask, git runs only once. It does not run at
+// all if tip has just been looked up and base is its only parent.
 func (m *Mirror) Span(ctx context.Context, base, tip string) (Span, error) {
 	key := Step{Commit: tip, Parent: base}
-	span, err := m.store.spans.once(key, func() (Span, error) { return m.readSpan(ctx, base, tip) })()
+	read := m.store.spans.once(key, func() (Span, error) { return m.readSpan(ctx, base, tip) })
+	span, err := read()
 	if err != nil {
 		m.store.spans.forget(key)
 	}
@@ -42,7 +43,7 @@ func (m *Mirror) readSpan(ctx context.Context, base, tip string) (Span, error) {
 	return Span{Newest: commits[:spanCommits], More: total - spanCommits}, err
 }
 
-// describe lists the newest commits of some revisions.
+// describe lists the newest commits of some revisions. It also caches the span from each commit's only parent to it.
 func (m *Mirror) describe(ctx context.Context, limit int, revisions ...string) ([]Commit, error) {
 	const format, fields = "--format=%H%x00%P%x00%ct%x00%an%x00%s", 5
 	args := append([]string{"rev-list", "--max-count=" + strconv.Itoa(limit), format, "--end-of-options"}, revisions...)
@@ -76,7 +77,7 @@ type spanCache struct {
 	spans map[Step]func() (Span, error)
 }
 
-// once gives what reads a span the first time that it is called, and after that remembers it.
+// once returns the function that is cached for a key, or caches one that calls read once and remembers its result.
 func (c *spanCache) once(key Step, read func() (Span, error)) func() (Span, error) {
 	const most = 256
 	c.mu.Lock()

@@ -37,7 +37,7 @@ func (m *Mirror) checkLogin(ctx context.Context) error {
 	if !m.remote.ownLogin || slices.Contains(m.store.logins, m.loginDigest()) {
 		return nil
 	}
-	if _, err := m.talk(ctx, "ls-remote", "--", m.remote.address, "HEAD"); err != nil {
+	if _, err := m.runRemote(ctx, "ls-remote", "--", m.remote.address, "HEAD"); err != nil {
 		return err
 	}
 	const maxLogins = 100
@@ -87,8 +87,8 @@ func hashOf(id string) string {
 	return "sha1"
 }
 
-// cleanUpAfter frees the room that a failed fetch has taken, which git would keep for weeks.
-// What cannot be removed now goes after the next failure.
+// cleanUpAfter frees the disk space that a failed fetch has taken, which git would keep for weeks.
+// Whatever cannot be removed now is tried again after the next failure.
 func (m *Mirror) cleanUpAfter(ctx context.Context, failure error) {
 	if lacksRef(failure) {
 		return // nothing was sent

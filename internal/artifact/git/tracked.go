@@ -12,7 +12,7 @@ import (
 // IsCheckout reports whether the root is that of a git checkout.
 func (w *Workdir) IsCheckout() bool { return w.checkout }
 
-// Origin is the repo that it is a checkout of, or nil.
+// Origin returns the checkout's remote named origin, or nil if it has none that is valid.
 func (w *Workdir) Origin(ctx context.Context) *Remote {
 	address, err := w.git(ctx, "config", "--get", "remote.origin.url")
 	if err != nil {
@@ -55,8 +55,8 @@ func (c committable) List(dir string) ([]Entry, error) {
 	return entries, err
 }
 
-// Tracks reports whether git has files of the checkout in a directory, or a link on the way to it. The path is as a user
-// typed it.
+// Tracks reports whether git tracks any file in a directory, or the path to it leads through a symlink in the checkout.
+// The path is as a user typed it.
 func (w *Workdir) Tracks(ctx context.Context, dir string) bool {
 	if !filepath.IsAbs(dir) {
 		dir = filepath.Join(w.cwd, dir)

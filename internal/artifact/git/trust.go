@@ -28,22 +28,23 @@ type Trust struct {
 	Mode       VerifyMode
 	// AllowedSigners is the file of the SSH keys that are trusted.
 	AllowedSigners string
-	// From is a commit whose history is taken as it is.
+	// From is a commit that is accepted unchecked, with all of its history.
 	From string
 }
 
 // Verifies reports whether any signature is checked.
 func (t Trust) Verifies() bool { return t.Mode != "" && t.Mode != VerifyNone }
 
-// signing is the environment of a command that makes a commit or a tag.
-func (m *Mirror) signing(message Message) *environment {
-	env, author, key := newEnvironment(), cmp.Or(message.Author, message.Committer), m.cache.options.Trust.SigningKey
+// signingEnv is the environment of a command that makes a commit, a tag or a note. The caller must close it.
+func (m *Mirror) signingEnv(message Message) *environment {
+	env := newEnvironment()
+	author, key := cmp.Or(message.Author, message.Committer), m.cache.options.Trust.SigningKey
 	env.vars = append(env.vars, "GIT_AUTHOR_NAME="+author.Name, "GIT_AUTHOR_EMAIL="+author.Email,
 		"GIT_COMMITTER_NAME="+message.Committer.Name, "GIT_COMMITTER_EMAIL="+message.Committer.Email)
 	format := "openpgp"
 	if _, err := os.Stat(key); err == nil {
 		format = "ssh"
-		if usable, err := env.usableKey(key, m.store.dir); err == nil { // or else git says what is wrong with it
+		if usable, err := env.usableKey(key, m.store.dir); err == nil { // Otherwise git says what is wrong with the key.
 			key = usable
 		}
 	}
@@ -52,23 +53,21 @@ func (m *Mirror) signing(message Message) *environment {
 	return env
 }
 
-// checkSigned takes the outcome of making a commit.
-// One that weir would not sync must never be pushed, since it would stop all later syncs.
-func (m *Mirror) checkSigned(ctx context.Context, commit string, err error) error {
-	trust := m.cache.options.Trust
-	if err != nil && trust.SigningKey != "" {
-		return fmt.Errorf("cannot sign with --git-signing-key, which must be a key of the GPG keyring or the file of an SSH key: %w", err)
-	} else if err != nil || !trust.Verifies() {
-		return err
+// checkOwnSignature refuses a commit of weir's own that weir would not sync.
+// Such a commit must never be pushed, since it would stop all later syncs.
+func (m *Mirror) checkOwnSignature(ctx context.Context, commit string) error {
+	if !m.cache.options.Trust.Verifies() {
+		return nil
 	}
 	bad, err := m.firstUnsigned(ctx, []string{commit})
 	if bad != nil {
-		return errors.New("weir does not trust its own --git-signing-key: add it to --git-allowed-signers or --git-gpg-key-import")
+		return errors.New("weir does not trust its own --git-signing-key: " +
+			"add it to --git-allowed-signers or --git-gpg-key-import")
 	}
 	return err
 }
 
-func (m *Mirror) verifying() *environment {
+func (m *Mirror) verifyingEnv() *environment {
 	env := newEnvironment()
 	env.config("gpg.ssh.allowedSignersFile", cmp.Or(m.cache.options.Trust.AllowedSigners, os.DevNull))
 	env.config("log.showSignature", "false")
@@ -81,17 +80,23 @@ type UnverifiedError struct {
 	// Verified is the newest commit before it that may be synced. It is empty if there is none.
 	Verified string
 
+	// code is git's %G? for the commit.
 	code string
 }
 
+// signatureFaults explain the codes of git's %G?.
+var signatureFaults = map[string]string{
+	"N": "is not signed",
+	"B": "has a bad signature",
+	"U": "is signed by a key that is not trusted",
+	"X": "has a signature that has expired",
+	"Y": "is signed by a key that has expired",
+	"R": "is signed by a key that is revoked",
+	"E": "is signed by a key that weir does not have",
+}
+
 func (e *UnverifiedError) Error() string {
-	why := map[string]string{
-		"N": "is not signed", "B": "has a bad signature", "U": "is signed by a key that is not trusted",
-		"X": "has a signature that has expired",
-		"Y": "is signed by a key that has expired", "R": "is signed by a key that is revoked",
-		"E": "is signed by a key that weir does not have",
-	}[e.code]
-	text := fmt.Sprintf("commit %.7s %s", e.Commit, cmp.Or(why, "has no good signature"))
+	text := fmt.Sprintf("commit %.7s %s", e.Commit, cmp.Or(signatureFaults[e.code], "has no good signature"))
 	if e.Key != "" {
 		text += " (" + e.Key + ")"
 	}
@@ -101,24 +106,25 @@ func (e *UnverifiedError) Error() string {
 	return text + fmt.Sprintf(", so nothing after %.7s is synced", e.Verified)
 }
 
-// Verify checks the commits that head has and none of the bases do, from the oldest on. If one
-// fails, the error gives the newest commit of head's own line that has only good ones before it.
+// Verify checks the commits that head has and none of the bases do, oldest first. If one fails, the error is an
+// UnverifiedError, with the newest commit on head's first-parent line that has only good commits before it.
 func (m *Mirror) Verify(ctx context.Context, head string, bases ...string) error {
-	trust, not := m.cache.options.Trust, excluding(bases...)
+	trust := m.cache.options.Trust
+	excluded := append(excluding(bases...), excluding(trust.From)...)
 	list := func(options ...string) ([]string, error) {
-		listing, err := m.run(ctx, newEnvironment(),
-			slices.Concat([]string{"rev-list", "--ignore-missing", "--topo-order", "--reverse", head}, options, not,
-				excluding(trust.From))...)
+		args := slices.Concat([]string{"rev-list", "--ignore-missing", "--topo-order", "--reverse", head}, options, excluded)
+		listing, err := m.run(ctx, newEnvironment(), args...)
 		return strings.Fields(listing), err
 	}
-	line, err := list("--first-parent")
-	commits := line
+	firstParents, err := list("--first-parent")
+	commits := firstParents
 	if trust.Mode == VerifyAll && err == nil {
 		commits, err = list()
 	}
 	if err != nil {
 		return err
-	} else if len(commits) == 0 {
+	}
+	if len(commits) == 0 {
 		return m.verifyBase(ctx, head)
 	}
 	bad, err := m.firstUnsigned(ctx, commits)
@@ -126,17 +132,27 @@ func (m *Mirror) Verify(ctx context.Context, head string, bases ...string) error
 		return err
 	}
 	for _, commit := range commits[:slices.Index(commits, bad.Commit)] {
-		if slices.Contains(line, commit) {
+		if slices.Contains(firstParents, commit) {
 			bad.Verified = commit
 		}
 	}
-	if base, err := m.Lookup(ctx, line[0]+"^"); bad.Verified == "" && err == nil && m.verifyBase(ctx, base.ID) == nil {
-		bad.Verified = base.ID
+	if bad.Verified == "" {
+		bad.Verified = m.verifiedParent(ctx, firstParents[0])
 	}
 	return bad
 }
 
-// verifyBase checks a commit whose history is not in question. It may have been synced before signatures were asked for.
+// verifiedParent returns a commit's first parent if that passes verifyBase, or else "".
+func (m *Mirror) verifiedParent(ctx context.Context, commit string) string {
+	parent, err := m.Lookup(ctx, commit+"^")
+	if err != nil || m.verifyBase(ctx, parent.ID) != nil {
+		return ""
+	}
+	return parent.ID
+}
+
+// verifyBase checks one commit, and not its history. Even a commit that has been synced is checked, since that may
+// have been before signatures were required.
 func (m *Mirror) verifyBase(ctx context.Context, commit string) error {
 	if from := m.cache.options.Trust.From; from != "" && strings.HasPrefix(commit, strings.ToLower(from)) {
 		return nil
@@ -149,18 +165,20 @@ func (m *Mirror) verifyBase(ctx context.Context, commit string) error {
 }
 
 func (m *Mirror) firstUnsigned(ctx context.Context, commits []string) (*UnverifiedError, error) {
-	const atOnce = 50 // each takes a run of gpg, and the timeout is for them all
+	const atOnce = 50 // Each commit takes a run of gpg, and one timeout covers the whole batch.
 	for some := range slices.Chunk(commits, atOnce) {
-		listing, err := m.run(ctx, m.verifying(),
-			append([]string{"log", "--no-walk=unsorted", "--format=%H %G? %GK"}, some...)...)
+		args := append([]string{"log", "--no-walk=unsorted", "--format=%H %G? %GK"}, some...)
+		listing, err := m.run(ctx, m.verifyingEnv(), args...)
 		if err != nil {
 			return nil, err
 		}
 		lines := strings.Split(listing, "\n")
 		for i, commit := range some {
+			// A line that is short or missing gives empty fields, and so counts as unsigned.
 			fields := append(strings.Fields(lines[min(i, len(lines)-1)]), "", "", "")
-			if fields[0] != commit || fields[1] != "G" {
-				return &UnverifiedError{Commit: commit, Key: fields[2], code: fields[1]}, nil
+			id, code, key := fields[0], fields[1], fields[2]
+			if id != commit || code != "G" {
+				return &UnverifiedError{Commit: commit, Key: key, code: code}, nil
 			}
 		}
 	}

@@ -102,7 +102,7 @@ func (w *Workdir) List(dir string) ([]Entry, error) {
 	}
 	found, err := os.ReadDir(filepath.Join(w.root, dir))
 	if err != nil {
-		return nil, bare(err)
+		return nil, withoutPath(err)
 	}
 	if len(found) == 0 && w.isSubmodule(dir) {
 		return nil, errors.New("is a submodule that is not checked out: run git submodule update --init")
@@ -138,19 +138,19 @@ func (w *Workdir) Read(file string) ([]byte, error) {
 	info, err := os.Lstat(name)
 	switch {
 	case err != nil:
-		return nil, bare(err)
+		return nil, withoutPath(err)
 	case info.Mode()&fs.ModeSymlink != 0:
 		target, err := os.Readlink(name)
-		return []byte(filepath.ToSlash(target)), bare(err)
+		return []byte(filepath.ToSlash(target)), withoutPath(err)
 	case info.Size() > MaxFileSize:
 		return nil, ErrTooLarge
 	}
 	data, err := os.ReadFile(name)
-	return data, bare(err)
+	return data, withoutPath(err)
 }
 
-// bare drops the path from an error: the caller names the file in its own way.
-func bare(err error) error {
+// withoutPath drops the path from an error, since the caller names the file in its own way.
+func withoutPath(err error) error {
 	if pathErr, ok := errors.AsType[*fs.PathError](err); ok {
 		return pathErr.Err
 	}
@@ -182,23 +182,21 @@ func (w *Workdir) CheckOwner(ctx context.Context) error {
 // Identity names the repo as Remote.Identity would name the checkout's origin.
 // Outside a checkout it is the root directory.
 func (w *Workdir) Identity(ctx context.Context) string {
-	if origin, err := w.git(ctx, "config", "--get", "remote.origin.url"); err == nil {
-		if remote, err := ParseRemote(origin); err == nil {
-			return remote.Identity()
-		}
+	if origin := w.Origin(ctx); origin != nil {
+		return origin.Identity()
 	}
 	return Remote{path: filepath.ToSlash(w.root)}.Identity()
 }
 
-// Branches are the one that is checked out, the one that a CI job says it is to be merged into, and the origin's default as
-// far as the checkout knows it.
+// Branches lists the branches that the checkout may stand for: the current one, the one that a CI job says it will be
+// merged into, and the origin's default as far as the checkout knows it.
 func (w *Workdir) Branches(ctx context.Context) []string {
-	current, _ := w.git(ctx, "symbolic-ref", "--quiet", "--short", "HEAD") // it fails where there is none
+	current, _ := w.git(ctx, "symbolic-ref", "--quiet", "--short", "HEAD") // It fails if HEAD is detached.
 	branches := []string{current, "HEAD", os.Getenv("GITHUB_BASE_REF"), os.Getenv("CI_MERGE_REQUEST_TARGET_BRANCH_NAME")}
 	if origin, err := w.git(ctx, "symbolic-ref", "--quiet", "--short", "refs/remotes/origin/HEAD"); err == nil {
 		return append(branches, strings.TrimPrefix(origin, "origin/"))
 	}
-	return append(branches, "main", "master") // as in most checkouts of a CI job
+	return append(branches, "main", "master") // Most checkouts in CI do not know the origin's default.
 }
 
 // At opens a revision of the checkout, with no fetch but for submodules.

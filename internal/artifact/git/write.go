@@ -2,6 +2,7 @@ package git
 
 import (
 	"context"
+	"fmt"
 	"os"
 	"path/filepath"
 	"strconv"
@@ -38,7 +39,7 @@ func (m *Mirror) Commit(ctx context.Context, draft *Draft, message Message) (Com
 	if _, err := m.run(ctx, env, "read-tree", draft.commit); err != nil {
 		return Commit{}, err
 	}
-	if _, err := m.feed(ctx, env, index, "update-index", "-z", "--index-info"); err != nil {
+	if _, err := m.runWithInput(ctx, env, index, "update-index", "-z", "--index-info"); err != nil {
 		return Commit{}, err
 	}
 	tree, err := m.run(ctx, env, "write-tree")
@@ -48,7 +49,8 @@ func (m *Mirror) Commit(ctx context.Context, draft *Draft, message Message) (Com
 	return m.commitTree(ctx, strings.TrimSpace(tree), message, draft.commit)
 }
 
-// storeFiles stores the bytes as they are, whatever .gitattributes says, and gives the lines that put them in an index.
+// storeFiles stores the changed files byte for byte, whatever .gitattributes says.
+// It returns the input with which git update-index puts them in an index.
 func (m *Mirror) storeFiles(ctx context.Context, draft *Draft, scratch string) (index string, err error) {
 	var paths string
 	files := draft.Changed()
@@ -59,7 +61,7 @@ func (m *Mirror) storeFiles(ctx context.Context, draft *Draft, scratch string) (
 		}
 		paths += copied + "\n"
 	}
-	ids, err := m.feed(ctx, newEnvironment(), paths, "hash-object", "-w", "--no-filters", "--stdin-paths")
+	ids, err := m.runWithInput(ctx, newEnvironment(), paths, "hash-object", "-w", "--no-filters", "--stdin-paths")
 	for i, id := range strings.Fields(ids) {
 		index += string(draft.files[files[i]].mode) + " " + id + "\t" + files[i] + "\x00"
 	}
@@ -67,28 +69,39 @@ func (m *Mirror) storeFiles(ctx context.Context, draft *Draft, scratch string) (
 }
 
 func (m *Mirror) commitTree(ctx context.Context, tree string, message Message, parents ...string) (Commit, error) {
-	env, args := m.signing(message), []string{"commit-tree", "--no-gpg-sign", tree}
+	env := m.signingEnv(message)
 	defer env.close()
-	if m.cache.options.Trust.SigningKey != "" {
-		args[1] = "--gpg-sign"
+	signs := m.cache.options.Trust.SigningKey != ""
+	signFlag := "--no-gpg-sign"
+	if signs {
+		signFlag = "--gpg-sign"
 	}
+	args := []string{"commit-tree", signFlag, tree}
 	for _, parent := range parents {
 		args = append(args, "-p", parent)
 	}
-	id, err := m.feed(ctx, env, strings.TrimSpace(message.Text)+"\n", args...)
+	id, err := m.runWithInput(ctx, env, strings.TrimSpace(message.Text)+"\n", args...)
 	if err == nil && message.Sign != nil {
 		id, err = m.addSignature(ctx, strings.TrimSpace(id), message.Sign)
 	}
-	if err = m.checkSigned(ctx, strings.TrimSpace(id), err); err != nil {
+	if err != nil && signs {
+		return Commit{}, fmt.Errorf(
+			"cannot sign with --git-signing-key, which must be a key of the GPG keyring or the file of an SSH key: %w", err)
+	}
+	if err != nil {
 		return Commit{}, err
 	}
-	return m.Lookup(ctx, strings.TrimSpace(id))
+	id = strings.TrimSpace(id)
+	if err := m.checkOwnSignature(ctx, id); err != nil {
+		return Commit{}, err
+	}
+	return m.Lookup(ctx, id)
 }
 
-// User is "Name <email>" from the git configuration of whoever runs weir, as far as that has them.
+// User returns "Name <email>" from the git configuration of whoever runs weir. It leaves out a part that is not set.
 func User(ctx context.Context) string {
 	setting := func(key string) string {
-		// It may be unset.
+		// git fails if the key is not set.
 		out, _ := process.Command{
 			Name: "git config", Args: []string{"git", "config", "--get", key}, Timeout: 5 * time.Second,
 		}.Output(ctx)
