@@ -8,14 +8,14 @@ import (
 	"time"
 )
 
-// Info is what a registry tells of a tag or a digest.
+// Info is what a registry says about a tag or a digest.
 type Info struct {
 	Digest string
 	// Built is zero if the image has no real date.
 	Built time.Time
 	// Seen is when weir first saw the image under this name.
 	Seen time.Time
-	// Missing is set if the registry does not have it. The rest may still be remembered.
+	// Missing is set if the registry does not have the image. The other fields may still be known from the cache.
 	Missing bool
 	// Artifact is set if it is not an image that can run, such as a chart.
 	Artifact bool
@@ -24,7 +24,8 @@ type Info struct {
 // Catalog is one repository, as its registry has just listed it.
 type Catalog interface {
 	Tags() []string
-	// Describe tells of all the tags and digests, or fails. Unless fresh, it may go by what a tag last pointed to.
+	// Describe returns an Info for each tag or digest, or fails as a whole. Unless fresh is set, it may answer from
+	// the cache.
 	Describe(ctx context.Context, names []string, fresh bool) ([]Info, error)
 }
 
@@ -36,7 +37,7 @@ type Rule struct {
 	RolledBack []Ref
 }
 
-// Running is the image that a choice begins from.
+// Running is the image that git has now.
 type Running struct {
 	Ref
 	// Settled is set if the image must once have been in the registry.
@@ -46,10 +47,11 @@ type Running struct {
 	Applied time.Time
 }
 
-// Verdict is what becomes of a tag.
+// Verdict says whether a tag is chosen, or why not.
 type Verdict string
 
-// The verdicts.
+// The verdicts. A Young tag is newer, but has not reached min-age. A Passed one is not new enough, or ranks below the
+// chosen one. An Unusable one is missing, is not an image or has no usable date. An Unmatched one fails the filter.
 const (
 	Chosen    Verdict = "chosen"
 	Current   Verdict = "current"
@@ -69,18 +71,18 @@ type Candidate struct {
 
 // Choice is the outcome for one container.
 type Choice struct {
-	// Next is the zero value if it stays where it is.
+	// Next is the image to move to. It is the zero value if the container keeps its image.
 	Next Ref
 	// Candidates has the newest first, and the unmatched last.
 	Candidates []Candidate
-	// Stall says why the policy cannot work, as things are.
+	// Stall says why the policy cannot choose any image until someone acts.
 	Stall string
 }
 
 // Choose finds the newest image that the rule allows, if it is newer than the running one. It fetches
 // no more than the rule needs, and makes no choice from partial data.
 func Choose(ctx context.Context, catalog Catalog, rule Rule, running Running, now time.Time) (Choice, error) {
-	// A tag may have moved since it was last looked at. Finding that out brings it up to date, so the next try differs.
+	// A tag may have moved since it was cached. Finding that out updates the cache, so the next round sees the new image.
 	for {
 		c := &chooser{Rule: rule, catalog: catalog, running: running, now: now}
 		if err := c.gather(ctx); err != nil {
@@ -89,15 +91,18 @@ func Choose(ctx context.Context, catalog Catalog, rule Rule, running Running, no
 		if err := c.walk(ctx); err != nil {
 			return Choice{}, err
 		}
-		if moved, err := c.confirm(ctx); err != nil {
+		moved, err := c.confirm(ctx)
+		if err != nil {
 			return Choice{}, err
-		} else if !moved {
+		}
+		if !moved {
 			c.Candidates = append(c.Candidates, c.unmatched...)
 			return c.Choice, nil
 		}
 	}
 }
 
+// chooser makes one Choice by a Rule.
 type chooser struct {
 	Rule
 	Choice
@@ -111,12 +116,13 @@ type chooser struct {
 // gather filters the tags, and orders them.
 func (c *chooser) gather(ctx context.Context) error {
 	var tags []string
-	bare := c.Filter.bare(c.running.Tag, c.catalog.Tags())
+	allowed := c.Filter.allowedShape(c.running.Tag, c.catalog.Tags())
 	for _, tag := range c.catalog.Tags() {
-		if reason := c.Filter.excludes(tag, bare); reason != "" {
+		if reason := c.Filter.excludes(tag, allowed); reason != "" {
 			c.unmatched = append(c.unmatched, Candidate{Tag: tag, Verdict: Unmatched, Reason: reason})
 		} else {
-			tags, c.Candidates = append(tags, tag), append(c.Candidates, Candidate{Tag: tag})
+			tags = append(tags, tag)
+			c.Candidates = append(c.Candidates, Candidate{Tag: tag})
 		}
 	}
 	if len(tags) == 0 {
@@ -136,7 +142,8 @@ func (c *chooser) gather(ctx context.Context) error {
 	return nil
 }
 
-// fewTags is how many a filter may match and still be taken to follow tags that move, such as stable.
+// fewTags is the most tags that a filter may match and still be taken to follow tags that move, such as stable.
+// Those are looked up afresh in each scan.
 const fewTags = 3
 
 func (c *chooser) orderByTime(ctx context.Context, tags []string) error {
@@ -155,14 +162,16 @@ func (c *chooser) orderByTime(ctx context.Context, tags []string) error {
 	return err
 }
 
-// walk goes down from the newest. The first that is chosen, or is not new enough, settles all below it.
+// walk gives each candidate its verdict, newest first. Once one is chosen, is running or is not new enough, all that
+// follow it are passed over, for the reason in rest.
 func (c *chooser) walk(ctx context.Context) error {
 	rest := ""
 	for i := range c.Candidates {
 		candidate := &c.Candidates[i]
 		switch {
 		case c.isRunning(candidate):
-			candidate.Verdict, candidate.Reason, rest = Current, "in git", c.notAfter(c.running.Tag)
+			candidate.Verdict, candidate.Reason = Current, "in git"
+			rest = c.notAfter(c.running.Tag)
 		case c.Filter.byTime() && c.unusable(candidate.Info) != "":
 			candidate.Verdict, candidate.Reason = Unusable, c.unusable(candidate.Info)
 		case rest != "":
@@ -197,12 +206,13 @@ func (c *chooser) notAfter(tag string) string {
 	return "not newer than " + tag
 }
 
-// isRunning allows for a tag that has moved on from the digest in git.
+// isRunning reports whether a candidate is the image in git. A tag that has moved away from the digest in git is not.
 func (c *chooser) isRunning(candidate *Candidate) bool {
 	return candidate.Tag == c.running.Tag &&
 		(c.running.Digest == "" || !c.Filter.byTime() || candidate.Info.Digest == c.running.Digest)
 }
 
+// unusable says why an image cannot be chosen at all, or returns "".
 func (c *chooser) unusable(info Info) string {
 	const clockSkew = time.Hour
 	switch {
@@ -215,7 +225,7 @@ func (c *chooser) unusable(info Info) string {
 	case info.Built.IsZero():
 		return "has no build time"
 	case info.Built.After(c.now.Add(clockSkew)):
-		return "is dated in the future" // nothing would ever be newer
+		return "is dated in the future" // No later image would count as newer.
 	}
 	return ""
 }
@@ -228,12 +238,10 @@ func (c *chooser) describe(ctx context.Context, name string) (Info, error) {
 	return infos[0], nil
 }
 
+// judge sets the verdict of a candidate that no newer one has ruled out.
 func (c *chooser) judge(ctx context.Context, candidate *Candidate) (err error) {
-	for i, bound := range append([]Ref{c.running.Ref}, c.RolledBack...) {
-		if i > 0 && bound.Tag != "" && !c.Filter.Admits(bound.Tag) {
-			continue // a failed try of 2.0 must not stop the patches of 1.x
-		}
-		candidate.Reason, err = c.whyNotNewer(ctx, candidate, bound, i == 0)
+	for _, bound := range c.bounds() {
+		candidate.Reason, err = c.whyNotNewer(ctx, candidate, bound)
 		if err != nil || candidate.Reason != "" {
 			candidate.Verdict = Passed
 			return err
@@ -257,73 +265,8 @@ func (c *chooser) judge(ctx context.Context, candidate *Candidate) (err error) {
 	return nil
 }
 
-// whyNotNewer compares with the running image, or with one that was rolled back: by their tags if it can, else by build
-// time.
-func (c *chooser) whyNotNewer(
-	ctx context.Context, candidate *Candidate, bound Ref, running bool,
-) (reason string, err error) {
-	other := bound.label()
-	ranked := c.Filter.ranks(candidate.Tag, bound.Tag)
-	reason = "built no later than " + other
-	if ranked {
-		reason = c.notAfter(other)
-	}
-	if !running && candidate.Tag == bound.Tag {
-		reason = rolledBack
-	} else if !running {
-		reason += ", which " + rolledBack
-	}
-	if ranked {
-		if c.Filter.rank(candidate.Tag).compare(c.Filter.rank(bound.Tag)) > 0 {
-			return "", nil
-		}
-		return reason, nil
-	}
-	if later, why, err := c.builtLater(ctx, candidate, bound, running); later || err != nil {
-		return "", err
-	} else if why != "" {
-		return why, nil
-	}
-	return reason, nil
-}
-
-// builtLater gives a reason of its own where the dates alone do not settle it.
-func (c *chooser) builtLater(
-	ctx context.Context, candidate *Candidate, bound Ref, running bool,
-) (later bool, why string, err error) {
-	other := bound.label()
-	old, err := c.describe(ctx, bound.Identifier())
-	if err == nil {
-		candidate.Info, err = c.describe(ctx, candidate.Tag)
-	}
-	// A floating tag is no image of its own, so to name the one that it points to is no step back.
-	floats := running && bound.Identifier() == latest
-	switch built := candidate.Info.Built; {
-	case err != nil:
-		return false, "", err
-	case old.Missing && old.Built.IsZero() && (!running || c.running.Settled && built.After(c.running.Applied)):
-		return true, "", nil
-	case old.Missing && old.Built.IsZero():
-		c.Stall = "the registry lacks " + other + ", which may be newer and still on its way"
-		if c.running.Settled {
-			c.Stall = "the registry no longer has " + other +
-				", which may be newer; push another image, or release one by hand"
-		}
-		return false, "cannot be compared with " + other, nil
-	case old.Digest == candidate.Info.Digest && floats:
-		return true, "", nil
-	case old.Digest == candidate.Info.Digest && candidate.Tag != bound.Tag && running:
-		return false, "the same image as " + other, nil
-	case old.Built.IsZero() || built.IsZero():
-		c.Stall = fmt.Sprintf("%s and %s cannot be compared, since one has no build time; release a matching tag by hand", other, candidate.Tag)
-		return false, "cannot be compared with " + other, nil
-	case built.After(old.Built):
-		return true, "", nil
-	}
-	return false, "", nil
-}
-
-// confirm looks again at the chosen tag and the running one, if the choice rests on what they pointed to.
+// confirm sets Next. If the choice rests on cached digests, it asks the registry again for the chosen tag and the
+// running one, and reports whether either has moved.
 func (c *chooser) confirm(ctx context.Context) (moved bool, err error) {
 	if c.chosen == nil {
 		return false, nil
@@ -344,8 +287,9 @@ func (c *chooser) confirm(ctx context.Context) (moved bool, err error) {
 		return false, err
 	}
 	after, err := c.catalog.Describe(ctx, names, true)
-	return err == nil &&
-		!slices.EqualFunc(before, after, func(a, b Info) bool {
-			return a.Digest == b.Digest && a.Missing == b.Missing
-		}), err
+	if err != nil {
+		return false, err
+	}
+	same := func(a, b Info) bool { return a.Digest == b.Digest && a.Missing == b.Missing }
+	return !slices.EqualFunc(before, after, same), nil
 }

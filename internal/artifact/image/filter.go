@@ -50,10 +50,10 @@ func ParseFilter(text string) (Filter, error) {
 	return f, nil
 }
 
-// Glob matches a whole text. Its only wildcard is *.
+// Glob compiles a pattern that must match a whole text. Its only wildcard is *.
 func Glob(pattern string) *regexp.Regexp {
-	return regexp.MustCompile("^" + strings.ReplaceAll(regexp.QuoteMeta(strings.ToValidUTF8(pattern, "?")), `\*`,
-		".*") + "$")
+	quoted := regexp.QuoteMeta(strings.ToValidUTF8(pattern, "?"))
+	return regexp.MustCompile("^" + strings.ReplaceAll(quoted, `\*`, ".*") + "$")
 }
 
 func (f Filter) String() string { return cmp.Or(f.text, "glob:*") }
@@ -76,8 +76,8 @@ func (f Filter) Admits(tag string) bool {
 // attachment is how cosign and OCI referrers tag what they attach to an image.
 var attachment = regexp.MustCompile(`^sha(256|512)-[0-9a-f]{64}`)
 
-// excludes gives the reason that a tag is no candidate, if there is one. Bare is the breadth that counts besides dotted.
-func (f Filter) excludes(tag string, bare int) string {
+// excludes says why a tag is no candidate, or returns "". A version must be dotted, or of the allowed shape.
+func (f Filter) excludes(tag string, allowed shape) string {
 	switch {
 	case attachment.MatchString(tag):
 		return "a signature or an attestation"
@@ -87,39 +87,46 @@ func (f Filter) excludes(tag string, bare int) string {
 		return "only the filter glob:" + tag + " takes it"
 	case f.natural && len(numbers(tag)) == 0:
 		return "has no number"
-	case f.versions != nil && breadth(tag) != dotted && breadth(tag) != bare:
+	case f.versions != nil && shapeOf(tag) != dotted && shapeOf(tag) != allowed:
 		return "a bare number, which may be a date or a build"
 	}
 	return ""
 }
 
-// The breadths of a version. A bare number would outrank every release, so it counts only where one like it is running.
+// shape tells a version such as 1.2 from a bare number. A bare number would outrank every release, so it counts only
+// if the running tag has the same shape.
+type shape int
+
 const (
-	dotted = iota
-	short
-	long
+	dotted shape = iota
+	// shortNumber is like a build number.
+	shortNumber
+	// longNumber is like a date, or the ID of a commit.
+	longNumber
 )
 
 var bareNumber = regexp.MustCompile(`^v?(\d+)($|[-+])`)
 
-func breadth(tag string) int {
+func shapeOf(tag string) shape {
 	const dateDigits = 6
-	switch match := bareNumber.FindStringSubmatch(tag); {
+	match := bareNumber.FindStringSubmatch(tag)
+	switch {
 	case match == nil:
 		return dotted
 	case len(match[1]) < dateDigits:
-		return short
+		return shortNumber
 	}
-	return long
+	return longNumber
 }
 
-// bare gives the breadth of the running tag. A long number beside real versions is rather a commit's ID.
-func (f Filter) bare(running string, tags []string) int {
-	if breadth(running) == long &&
-		slices.ContainsFunc(tags, func(tag string) bool { return breadth(tag) == dotted && f.Admits(tag) }) {
+// allowedShape is that of the running tag. If that is a long number and the repository has dotted versions, it is more
+// likely a commit's ID than a date, and only those versions count.
+func (f Filter) allowedShape(running string, tags []string) shape {
+	isVersion := func(tag string) bool { return shapeOf(tag) == dotted && f.Admits(tag) }
+	if shapeOf(running) == longNumber && slices.ContainsFunc(tags, isVersion) {
 		return dotted
 	}
-	return breadth(running)
+	return shapeOf(running)
 }
 
 // rank is a tag's place under a filter that is not by time.
@@ -150,7 +157,10 @@ func (f Filter) ranks(candidate, other string) bool {
 	if f.natural {
 		return f.Admits(other) && len(numbers(other)) > 0
 	}
-	return f.versions != nil && f.rank(other).version != nil && (breadth(other) != long || breadth(candidate) == long)
+	if f.versions == nil || f.rank(other).version == nil {
+		return false
+	}
+	return shapeOf(other) != longNumber || shapeOf(candidate) == longNumber
 }
 
 // numbers are the runs of digits in a tag, with no leading zeros.

@@ -12,15 +12,20 @@ var digestA, digestB = "sha256:" + strings.Repeat("a", 64), "sha256:" + strings.
 
 func TestReferencesParseAsAKubeletReadsThem(t *testing.T) {
 	for text, repository := range map[string]string{
-		"nginx": "index.docker.io/library/nginx", "docker.io/nginx:1": "index.docker.io/library/nginx", "a/b/c:v1": "index.docker.io/a/b/c",
-		"host:5000/app:v1": "host:5000/app", "host:5000/app": "host:5000/app", "localhost/app": "localhost/app", "[::1]:5000/app:1": "[::1]:5000/app",
+		"nginx": "index.docker.io/library/nginx", "docker.io/nginx:1": "index.docker.io/library/nginx",
+		"a/b/c:v1":         "index.docker.io/a/b/c",
+		"host:5000/app:v1": "host:5000/app", "host:5000/app": "host:5000/app", "localhost/app": "localhost/app",
+		"[::1]:5000/app:1":  "[::1]:5000/app",
 		"app:v1@" + digestA: "index.docker.io/library/app", "R.example.com/app@" + digestA: "r.example.com/app",
 	} {
 		if ref, err := Parse(text); err != nil || ref.String() != text || ref.Repository() != repository {
 			t.Errorf("%s: got %+v of %s, %v", text, ref, ref.Repository(), err)
 		}
 	}
-	for _, text := range []string{"", "app:", ":1", "/app", "app/", "App:1", "app:1:2", "app:-1", "app@sha256:12", "r.io/../x", "a b", "user:hunter2@r.io/app"} {
+	for _, text := range []string{
+		"", "app:", ":1", "/app", "app/", "App:1", "app:1:2", "app:-1", "app@sha256:12", "r.io/../x", "a b",
+		"user:hunter2@r.io/app",
+	} {
 		if _, err := Parse(text); err == nil || strings.Contains(err.Error(), "hunter2") {
 			t.Errorf("%q: got %v", text, err)
 		}
@@ -28,7 +33,9 @@ func TestReferencesParseAsAKubeletReadsThem(t *testing.T) {
 }
 
 func TestAnInvalidFilterIsAnError(t *testing.T) {
-	for _, text := range []string{"regexp:(", "semver:one", "semver:", "glob:", "glob:v[0-9]", "~1.2", "semvar:1.x", "natural:a b"} {
+	for _, text := range []string{
+		"regexp:(", "semver:one", "semver:", "glob:", "glob:v[0-9]", "~1.2", "semvar:1.x", "natural:a b",
+	} {
 		if _, err := ParseFilter(text); err == nil {
 			t.Errorf("%s is taken", text)
 		}
@@ -37,15 +44,15 @@ func TestAnInvalidFilterIsAnError(t *testing.T) {
 
 var now = time.Date(2026, 1, 1, 0, 0, 0, 0, time.UTC)
 
-// shelf is a catalog that counts what it is asked.
-type shelf struct {
+// fakeCatalog is a catalog that counts what it is asked.
+type fakeCatalog struct {
 	infos map[string]Info
 	asked int
 }
 
-// stock reads "TAG" or "TAG=AGE", where an age of 0 is no date, and equal ages are one image.
-func stock(tags string) *shelf {
-	s := &shelf{infos: map[string]Info{}}
+// catalogOf reads "TAG" or "TAG=AGE", where an age of 0 is no date, and equal ages are one image.
+func catalogOf(tags string) *fakeCatalog {
+	s := &fakeCatalog{infos: map[string]Info{}}
 	for word := range strings.FieldsSeq(tags) {
 		tag, text, _ := strings.Cut(word, "=")
 		info := Info{Digest: "undated:" + tag, Seen: now}
@@ -60,7 +67,7 @@ func stock(tags string) *shelf {
 	return s
 }
 
-func (s *shelf) Tags() (tags []string) {
+func (s *fakeCatalog) Tags() (tags []string) {
 	for name, info := range s.infos {
 		if name != info.Digest {
 			tags = append(tags, name)
@@ -70,7 +77,7 @@ func (s *shelf) Tags() (tags []string) {
 	return tags
 }
 
-func (s *shelf) Describe(_ context.Context, names []string, _ bool) (infos []Info, _ error) {
+func (s *fakeCatalog) Describe(_ context.Context, names []string, _ bool) (infos []Info, _ error) {
 	for _, name := range names {
 		info, found := s.infos[name]
 		info.Missing, s.asked = !found, s.asked+1
@@ -126,7 +133,7 @@ func TestTheChoiceOfAnImage(t *testing.T) {
 				t.Fatal(err)
 			}
 			running := Running{Ref: Split("app:" + c.running), Settled: !c.unsettled, Applied: now.Add(-3 * time.Hour)}
-			choice, err := Choose(t.Context(), stock(c.tags), c.rule, running, now)
+			choice, err := Choose(t.Context(), catalogOf(c.tags), c.rule, running, now)
 			if err != nil || choice.Next.Version() != c.want || c.stalls != (choice.Stall != "") {
 				t.Errorf("got %+v, %v", choice, err)
 			}
@@ -142,8 +149,9 @@ func TestTheChoiceOfAnImage(t *testing.T) {
 func TestARankedFilterNeedsOnlyTheTags(t *testing.T) {
 	for _, text := range []string{"semver:*", "natural:*"} {
 		filter, _ := ParseFilter(text)
-		catalog := stock("1.0 1.1 1.2")
-		if choice, _ := Choose(t.Context(), catalog, Rule{Filter: filter}, Running{Ref: Split("app:1.0")}, now); choice.Next.Tag != "1.2" || catalog.asked > 0 {
+		catalog := catalogOf("1.0 1.1 1.2")
+		choice, _ := Choose(t.Context(), catalog, Rule{Filter: filter}, Running{Ref: Split("app:1.0")}, now)
+		if choice.Next.Tag != "1.2" || catalog.asked > 0 {
 			t.Errorf("%s chose %s, and asked about %d", text, choice.Next, catalog.asked)
 		}
 	}

@@ -28,7 +28,7 @@ func IsTag(text string) bool { return validTag.MatchString(text) }
 // IsDigest reports whether text is a digest.
 func IsDigest(text string) bool { return validDigest.MatchString(text) }
 
-// Split parts any text as a reference, with no check.
+// Split cuts any text into the parts of a reference, and checks nothing.
 func Split(text string) Ref {
 	var r Ref
 	r.Name, r.Digest, _ = strings.Cut(text, "@")
@@ -65,7 +65,7 @@ func (r Ref) Suffix() (suffix string) {
 	return suffix
 }
 
-// Version is the tag and the digest, as far as the reference has them.
+// Version is the tag and the digest, whichever of them the reference has.
 func (r Ref) Version() string { return strings.TrimPrefix(r.Suffix(), ":") }
 
 // Repository is the same for all spellings of a name, such as "index.docker.io/library/nginx".

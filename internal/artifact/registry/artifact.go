@@ -12,7 +12,7 @@ import (
 	"github.com/weir-gitops/weir/internal/artifact/image"
 )
 
-// Tags lists those of a repository.
+// Tags lists a repository's tags, sorted.
 func (c *Client) Tags(ctx context.Context, ref image.Ref, keys Keyring) ([]string, error) {
 	_, tags, err := c.tags(ctx, ref, keys)
 	return tags, err

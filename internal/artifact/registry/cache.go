@@ -1,7 +1,6 @@
 package registry
 
 import (
-	"cmp"
 	"context"
 	"crypto/sha256"
 	"encoding/json"
@@ -17,8 +16,8 @@ import (
 const (
 	// cacheLimit holds about half a million tags.
 	cacheLimit = 256 << 20
-	// shelfFormat changes with what a shelf means. A file of any other is read as empty.
-	shelfFormat = 1
+	// recordFormat changes with the meaning of a record's fields. A file in any other format is read as empty.
+	recordFormat = 1
 )
 
 // cache keeps a file for each repository, and nothing in memory between scans. Whatever is lost is fetched again.
@@ -34,26 +33,27 @@ type cache struct {
 	fault   error
 }
 
-// shelf is what is known of one repository. Whoever has opened it is the only one to use it.
-type shelf struct {
-	Format int                `json:"format"`
-	Names  map[string]pointer `json:"names"`
-	Images map[string]facts   `json:"images"`
+// record is what is cached of one repository. The caller of open has it to itself until it calls release.
+type record struct {
+	Format int               `json:"format"`
+	Names  map[string]target `json:"names"`
+	Images map[string]facts  `json:"images"`
 
 	file    string
 	release func()
 }
 
-// pointer is where a tag or a digest led. Its times are Unix times.
-type pointer struct {
+// target is the digest that a tag or a digest resolved to. Its times are Unix times.
+type target struct {
 	Digest string `json:"digest,omitempty"`
-	// Seen is since when it has led there, and Moved is set if it led elsewhere before.
+	// Seen is when the name was first seen with this digest, and Moved is set if it had another before.
 	Seen    int64 `json:"seen"`
 	Moved   bool  `json:"moved,omitempty"`
 	Checked int64 `json:"checked"`
 	Missing bool  `json:"missing,omitempty"`
 }
 
+// newCache sets written to the limit, so that the first save checks the size of what earlier runs have left.
 func newCache(dir string) *cache {
 	c := &cache{limit: cacheLimit, written: cacheLimit, temporary: dir == "", locks: map[string]chan struct{}{}}
 	if !c.temporary {
@@ -76,7 +76,8 @@ func (c *cache) lastFault() error {
 	return c.fault
 }
 
-func (c *cache) open(ctx context.Context, repository string) (*shelf, error) {
+// open locks a repository's record and reads it. A record that is missing or damaged is empty.
+func (c *cache) open(ctx context.Context, repository string) (*record, error) {
 	c.mu.Lock()
 	if c.locks[repository] == nil {
 		c.locks[repository] = make(chan struct{}, 1)
@@ -91,22 +92,23 @@ func (c *cache) open(ctx context.Context, repository string) (*shelf, error) {
 	c.mu.Lock()
 	dir := c.dir
 	c.mu.Unlock()
-	s, file := &shelf{}, fmt.Sprintf("%.12x.json", sha256.Sum256([]byte(repository)))
+	s, file := &record{}, fmt.Sprintf("%.12x.json", sha256.Sum256([]byte(repository)))
 	if dir != "" {
-		data, _ := os.ReadFile(filepath.Join(dir, file))                  // none is as good as a damaged one
-		_ = os.Chtimes(filepath.Join(dir, file), time.Time{}, time.Now()) // what is in use is evicted last
+		path := filepath.Join(dir, file)
+		_ = os.Chtimes(path, time.Time{}, time.Now()) // A record that is in use is evicted last.
+		data, _ := os.ReadFile(path)                  // A missing file fails to decode, as a damaged one does.
 		if json.Unmarshal(data, s) != nil {
 			s.Format = 0
 		}
 	}
-	if s.Format != shelfFormat || s.Names == nil || s.Images == nil {
-		s = &shelf{Format: shelfFormat, Names: map[string]pointer{}, Images: map[string]facts{}}
+	if s.Format != recordFormat || s.Names == nil || s.Images == nil {
+		s = &record{Format: recordFormat, Names: map[string]target{}, Images: map[string]facts{}}
 	}
 	s.file, s.release = file, func() { <-lock }
 	return s, nil
 }
 
-func (c *cache) save(s *shelf) {
+func (c *cache) save(s *record) {
 	data, err := json.Marshal(s)
 	c.mu.Lock()
 	defer c.mu.Unlock()
@@ -132,7 +134,10 @@ func (c *cache) write(file string, data []byte) (err error) {
 		}
 	}
 	path := filepath.Join(c.dir, file)
-	if err := cmp.Or(os.MkdirAll(c.dir, 0o700), os.WriteFile(path+".new", data, 0o600)); err != nil {
+	if err := os.MkdirAll(c.dir, 0o700); err != nil {
+		return err
+	}
+	if err := os.WriteFile(path+".new", data, 0o600); err != nil {
 		return err
 	}
 	return os.Rename(path+".new", path)

@@ -27,8 +27,9 @@ type catalog struct {
 	useLabels bool
 	now       time.Time
 
+	// mu guards record and changed while Describe runs its requests in parallel.
 	mu      sync.Mutex
-	shelf   *shelf
+	record  *record
 	changed bool
 	// asked has the names that this scan has asked the registry about.
 	asked   map[string]bool
@@ -40,8 +41,8 @@ func (c *catalog) Tags() []string { return c.tags }
 
 // Describe implements image.Catalog. What it learns before a failure is kept for the next scan.
 func (c *catalog) Describe(ctx context.Context, names []string, fresh bool) (infos []image.Info, err error) {
-	if c.shelf == nil {
-		c.shelf, err = c.cache.open(ctx, c.session.repo.Name())
+	if c.record == nil {
+		c.record, err = c.cache.open(ctx, c.session.repo.Name())
 		if err != nil {
 			return nil, c.session.explain(err).hinted()
 		}
@@ -58,8 +59,8 @@ func (c *catalog) Describe(ctx context.Context, names []string, fresh bool) (inf
 	interrupted := context.Cause(ctx)
 	if err := cmp.Or(group.Wait(), interrupted); err != nil {
 		for _, name := range due {
-			// Or the next to ask would get nothing, and no error.
-			c.asked[name] = c.shelf.Names[name].Checked == c.now.Unix()
+			// A name that was not checked must be asked about again, or the next call would get no data and no error.
+			c.asked[name] = c.record.Names[name].Checked == c.now.Unix()
 		}
 		return nil, c.session.explain(err).hinted()
 	}
@@ -69,21 +70,21 @@ func (c *catalog) Describe(ctx context.Context, names []string, fresh bool) (inf
 	return infos, nil
 }
 
-// forgetAfter is for the names that no list of tags has.
+// forgetAfter is how long the cache keeps a digest, or a deleted tag, that nothing asks about.
 const forgetAfter = 60 * 24 * time.Hour
 
-// due notes that the registry is about to be asked.
+// due reports whether the registry must be asked about a name, and if so, marks the name as asked.
 func (c *catalog) due(name string, fresh bool) bool {
-	p, known := c.shelf.Names[name]
+	p, known := c.record.Names[name]
 	if c.asked[name] || !c.listed(name) {
 		// A deleted tag is remembered for as long as it is asked about.
 		if known && c.now.Sub(time.Unix(p.Checked, 0)) > forgetAfter/2 {
 			p.Checked, p.Missing = c.now.Unix(), true
-			c.shelf.Names[name], c.changed = p, true
+			c.record.Names[name], c.changed = p, true
 		}
 		return false
 	}
-	c.asked[name] = !known || fresh || c.now.Sub(time.Unix(p.Checked, 0)) > c.trust(name, p)
+	c.asked[name] = !known || fresh || c.now.Sub(time.Unix(p.Checked, 0)) > c.ttl(name, p)
 	return c.asked[name]
 }
 
@@ -92,11 +93,12 @@ func (c *catalog) listed(name string) bool {
 	return found || image.IsDigest(name)
 }
 
-// trust is how long a name is taken to point where it did. Few tags ever move, and old ones hardly at all.
-func (c *catalog) trust(name string, p pointer) time.Duration {
+// ttl is how long a name is taken to keep its digest. Few tags ever move, and old ones hardly at all, so it grows with
+// the image's age. It is zero for a name that has lately moved or gone missing.
+func (c *catalog) ttl(name string, p target) time.Duration {
 	const least, most = time.Hour, 7 * 24 * time.Hour
 	since := p.Seen
-	if built := c.shelf.Images[p.Digest].Built; built != 0 {
+	if built := c.record.Images[p.Digest].Built; built != 0 {
 		since = min(since, built)
 	}
 	age := time.Duration(p.Checked-since) * time.Second
@@ -108,9 +110,10 @@ func (c *catalog) trust(name string, p pointer) time.Duration {
 	return time.Duration(float64(min(max(age/2, least), most)) * spread)
 }
 
+// check asks the registry where a name points, and updates the record.
 func (c *catalog) check(ctx context.Context, name string) (err error) {
 	c.mu.Lock()
-	p, known := c.shelf.Names[name]
+	p, known := c.record.Names[name]
 	c.mu.Unlock()
 	digest := name
 	if known {
@@ -128,17 +131,18 @@ func (c *catalog) check(ctx context.Context, name string) (err error) {
 		p.Seen = p.Checked
 	}
 	if !missing && digest != p.Digest {
-		p.Digest, p.Moved, p.Seen = digest, p.Digest != "", p.Checked
+		p.Moved = p.Digest != ""
+		p.Digest, p.Seen = digest, p.Checked
 	}
 	c.mu.Lock()
 	defer c.mu.Unlock()
-	c.shelf.Names[name], c.changed = p, true
+	c.record.Names[name], c.changed = p, true
 	return nil
 }
 
 func (c *catalog) info(name string) image.Info {
-	p := c.shelf.Names[name]
-	f := c.shelf.Images[p.Digest]
+	p := c.record.Names[name]
+	f := c.record.Images[p.Digest]
 	info := image.Info{
 		Digest:   p.Digest,
 		Seen:     time.Unix(p.Seen, 0),
@@ -154,24 +158,24 @@ func (c *catalog) info(name string) image.Info {
 	return info
 }
 
-// close forgets the tags that were deleted long ago, and what only they led to.
+// close saves the record, without the tags that were deleted long ago and the images that only they pointed to.
 func (c *catalog) close() {
-	if c.shelf == nil {
+	if c.record == nil {
 		return
 	}
-	defer c.shelf.release()
+	defer c.record.release()
 	if !c.changed {
 		return
 	}
-	maps.DeleteFunc(c.shelf.Names, func(name string, p pointer) bool {
+	maps.DeleteFunc(c.record.Names, func(name string, p target) bool {
 		return (!c.listed(name) || image.IsDigest(name)) && c.now.Sub(time.Unix(p.Checked, 0)) > forgetAfter
 	})
 	used := map[string]bool{}
-	for _, p := range c.shelf.Names {
-		for digest := p.Digest; digest != "" && !used[digest]; digest = c.shelf.Images[digest].From {
+	for _, p := range c.record.Names {
+		for digest := p.Digest; digest != "" && !used[digest]; digest = c.record.Images[digest].From {
 			used[digest] = true
 		}
 	}
-	maps.DeleteFunc(c.shelf.Images, func(digest string, _ facts) bool { return !used[digest] })
-	c.cache.save(c.shelf)
+	maps.DeleteFunc(c.record.Images, func(digest string, _ facts) bool { return !used[digest] })
+	c.cache.save(c.record)
 }

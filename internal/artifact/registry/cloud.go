@@ -23,6 +23,8 @@ import (
 	"github.com/google/go-containerregistry/pkg/v1/remote/transport"
 	"golang.org/x/oauth2"
 	"golang.org/x/oauth2/google"
+
+	"github.com/weir-gitops/weir/internal/redact"
 )
 
 var (
@@ -47,18 +49,19 @@ func isECR(host string) bool {
 	return parts != nil && slices.Contains(ecrDomains, parts[3])
 }
 
-// cloudOf gives the login of the cloud that a host belongs to, or nil. No other host ever gets a cloud's token.
-func (c *Client) cloudOf(h *host) func(context.Context) (key, error) {
+// cloudOf returns a function that logs in to the cloud that a host belongs to, or nil.
+// No other host ever gets a cloud's token.
+func (c *Client) cloudOf(address string) func(context.Context) (key, error) {
 	var source string
-	var login func(context.Context, *host) (authn.AuthConfig, error)
+	var login func(ctx context.Context, address string) (authn.AuthConfig, error)
 	switch {
 	case c.config.NoCloud:
 		return nil
-	case isECR(h.address):
+	case isECR(address):
 		source, login = "the AWS identity", c.loginECR
-	case googleHost.MatchString(h.address):
+	case googleHost.MatchString(address):
 		source, login = "the Google Cloud identity", c.loginGoogle
-	case azureHost.MatchString(h.address):
+	case azureHost.MatchString(address):
 		source, login = "the Azure identity", c.loginACR
 	default:
 		return nil
@@ -66,7 +69,7 @@ func (c *Client) cloudOf(h *host) func(context.Context) (key, error) {
 	return func(ctx context.Context) (key, error) {
 		ctx, cancel := context.WithTimeout(ctx, c.config.Timeout)
 		defer cancel()
-		auth, err := login(ctx, h)
+		auth, err := login(ctx, address)
 		if err != nil {
 			return key{}, fmt.Errorf("cannot use %s: %s", source, clip(strings.Join(strings.Fields(err.Error()), " ")))
 		}
@@ -74,9 +77,9 @@ func (c *Client) cloudOf(h *host) func(context.Context) (key, error) {
 	}
 }
 
-// CloudLogin gives the process's own identity for a registry of a cloud. It fails for any other host.
+// CloudLogin logs in to a cloud's registry with the process's own cloud identity. It fails for any other host.
 func (c *Client) CloudLogin(ctx context.Context, address string) (authn.AuthConfig, error) {
-	login := c.cloudOf(&host{address: address})
+	login := c.cloudOf(address)
 	if login == nil {
 		return authn.AuthConfig{}, fmt.Errorf("%s is no registry of AWS, Google Cloud or Azure", address)
 	}
@@ -91,17 +94,17 @@ func (c *Client) cloudClient() *http.Client {
 	return &http.Client{Transport: verifying, Timeout: c.config.Timeout}
 }
 
-func (c *Client) loginECR(ctx context.Context, h *host) (authn.AuthConfig, error) {
-	parts := ecrHost.FindStringSubmatch(h.address)
+func (c *Client) loginECR(ctx context.Context, address string) (authn.AuthConfig, error) {
+	parts := ecrHost.FindStringSubmatch(address)
 	options := []func(*awsconfig.LoadOptions) error{awsconfig.WithRegion(parts[2])}
 	if parts[1] != "" {
 		options = append(options, awsconfig.WithUseFIPSEndpoint(aws.FIPSEndpointStateEnabled))
 	}
 	if c.config.dial != nil {
-		options = append(options,
-			awsconfig.WithHTTPClient(awshttp.NewBuildableClient().WithTransportOptions(func(t *http.Transport) {
-				t.DialContext, t.TLSClientConfig, t.Proxy = c.config.dial, c.config.TLS.Clone(), nil
-			})))
+		client := awshttp.NewBuildableClient().WithTransportOptions(func(t *http.Transport) {
+			t.DialContext, t.TLSClientConfig, t.Proxy = c.config.dial, c.config.TLS.Clone(), nil
+		})
+		options = append(options, awsconfig.WithHTTPClient(client))
 	}
 	config, err := awsconfig.LoadDefaultConfig(ctx, options...)
 	if err != nil {
@@ -120,7 +123,7 @@ func (c *Client) loginECR(ctx context.Context, h *host) (authn.AuthConfig, error
 	return authn.AuthConfig{}, errors.New("ECR gave no token")
 }
 
-func (c *Client) loginGoogle(ctx context.Context, _ *host) (authn.AuthConfig, error) {
+func (c *Client) loginGoogle(ctx context.Context, _ string) (authn.AuthConfig, error) {
 	source, err := google.DefaultTokenSource(context.WithValue(ctx, oauth2.HTTPClient, c.cloudClient()),
 		"https://www.googleapis.com/auth/cloud-platform")
 	if err != nil {
@@ -134,7 +137,7 @@ func (c *Client) loginGoogle(ctx context.Context, _ *host) (authn.AuthConfig, er
 }
 
 // loginACR trades an Entra token for one of the registry's own.
-func (c *Client) loginACR(ctx context.Context, h *host) (auth authn.AuthConfig, err error) {
+func (c *Client) loginACR(ctx context.Context, address string) (auth authn.AuthConfig, err error) {
 	client := c.cloudClient()
 	options := &azidentity.DefaultAzureCredentialOptions{ClientOptions: azcore.ClientOptions{Transport: client}}
 	identity, err := azidentity.NewDefaultAzureCredential(options)
@@ -146,8 +149,8 @@ func (c *Client) loginACR(ctx context.Context, h *host) (auth authn.AuthConfig, 
 	if err != nil {
 		return auth, err
 	}
-	form := url.Values{"grant_type": {"access_token"}, "service": {h.address}, "access_token": {token.Token}}
-	request, err := http.NewRequestWithContext(ctx, http.MethodPost, "https://"+h.address+"/oauth2/exchange",
+	form := url.Values{"grant_type": {"access_token"}, "service": {address}, "access_token": {token.Token}}
+	request, err := http.NewRequestWithContext(ctx, http.MethodPost, "https://"+address+"/oauth2/exchange",
 		strings.NewReader(form.Encode()))
 	if err != nil {
 		return auth, err
@@ -159,7 +162,7 @@ func (c *Client) loginACR(ctx context.Context, h *host) (auth authn.AuthConfig, 
 	}
 	defer response.Body.Close()
 	if refusal, ok := errors.AsType[*transport.Error](transport.CheckError(response, http.StatusOK)); ok {
-		return auth, errors.New(key{auth: authn.AuthConfig{Password: token.Token}}.secrets().From(words(refusal)))
+		return auth, errors.New(redact.Secrets{token.Token}.From(describeAnswer(refusal)))
 	}
 	var answer struct {
 		Token string `json:"refresh_token"`

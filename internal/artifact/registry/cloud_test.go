@@ -24,7 +24,8 @@ func inCloud(t *testing.T, host string, cloud *http.ServeMux) (f *fixture, token
 	dir := t.TempDir()
 	check(t, testbed.Files{"token": "pod-token"}.Write(dir))
 	for _, v := range os.Environ() {
-		if key, _, _ := strings.Cut(v, "="); strings.HasPrefix(key, "AWS_") || strings.HasPrefix(key, "AZURE_") || strings.HasPrefix(key, "GOOGLE_") {
+		key, _, _ := strings.Cut(v, "=")
+		if strings.HasPrefix(key, "AWS_") || strings.HasPrefix(key, "AZURE_") || strings.HasPrefix(key, "GOOGLE_") {
 			t.Setenv(key, "")
 			check(t, os.Unsetenv(key))
 		}
@@ -82,7 +83,8 @@ func logsInToECR(t *testing.T, domain string) {
 }
 
 func TestArtifactRegistryWithTheMetadataServer(t *testing.T) {
-	metadata := httptest.NewServer(given(header("Metadata-Flavor"), "Google", "application/json", `{"access_token":"registry-password","expires_in":3600,"token_type":"Bearer"}`))
+	metadata := httptest.NewServer(given(header("Metadata-Flavor"), "Google", "application/json",
+		`{"access_token":"registry-password","expires_in":3600,"token_type":"Bearer"}`))
 	defer metadata.Close()
 	f, _ := inCloud(t, "europe-west1-docker.pkg.dev", http.NewServeMux())
 	t.Setenv("GCE_METADATA_HOST", metadata.Listener.Addr().String())
@@ -96,12 +98,15 @@ func TestACRWithAFederatedToken(t *testing.T) {
 		_, _ = fmt.Fprintf(w, `{"tenant_discovery_endpoint":"%s/v2.0/.well-known/openid-configuration","issuer":"%[1]s/v2.0",`+
 			`"authorization_endpoint":"%[1]s/oauth2/v2.0/authorize","token_endpoint":"%[1]s/oauth2/v2.0/token"}`, authority)
 	})
-	azure.Handle("POST login.microsoftonline.com/tenant/oauth2/v2.0/token", given(form("client_assertion"), "pod-token", "application/json",
-		`{"access_token":"entra-token","expires_in":3600,"token_type":"Bearer"}`))
-	azure.Handle("POST shop.azurecr.io/oauth2/exchange", given(form("access_token"), "entra-token", "application/json", `{"refresh_token":"registry-password"}`))
+	azure.Handle("POST login.microsoftonline.com/tenant/oauth2/v2.0/token",
+		given(form("client_assertion"), "pod-token", "application/json",
+			`{"access_token":"entra-token","expires_in":3600,"token_type":"Bearer"}`))
+	azure.Handle("POST shop.azurecr.io/oauth2/exchange",
+		given(form("access_token"), "entra-token", "application/json", `{"refresh_token":"registry-password"}`))
 	f, token := inCloud(t, "shop.azurecr.io", azure)
 	for key, value := range map[string]string{
-		"AZURE_TOKEN_CREDENTIALS": "WorkloadIdentityCredential", "AZURE_TENANT_ID": "tenant", "AZURE_CLIENT_ID": "client", "AZURE_FEDERATED_TOKEN_FILE": token,
+		"AZURE_TOKEN_CREDENTIALS": "WorkloadIdentityCredential", "AZURE_TENANT_ID": "tenant",
+		"AZURE_CLIENT_ID": "client", "AZURE_FEDERATED_TOKEN_FILE": token,
 	} {
 		t.Setenv(key, value)
 	}
@@ -110,10 +115,11 @@ func TestACRWithAFederatedToken(t *testing.T) {
 
 func TestDualStackHostsAreECR(t *testing.T) {
 	for _, domain := range []string{
-		"us-west-2.on.aws", "cn-north-1.on.amazonwebservices.com.cn", "eusc-de-east-1.amazonwebservices.eu", "us-iso-west-1.on.aws.ic.gov",
+		"us-west-2.on.aws", "cn-north-1.on.amazonwebservices.com.cn", "eusc-de-east-1.amazonwebservices.eu",
+		"us-iso-west-1.on.aws.ic.gov",
 		"us-isob-east-1.on.aws.scloud", "eu-isoe-west-1.on.cloud-aws.adc-e.uk", "us-isof-south-1.on.aws.hci.ic.gov",
 	} {
-		if client := New(Config{RPS: 1}); client.cloudOf(client.host("123456789012.dkr-ecr."+domain)) == nil {
+		if client := New(Config{RPS: 1}); client.cloudOf("123456789012.dkr-ecr."+domain) == nil {
 			t.Error(domain)
 		}
 	}
@@ -122,10 +128,11 @@ func TestDualStackHostsAreECR(t *testing.T) {
 func TestNoOtherHostGetsACloudsToken(t *testing.T) {
 	client := New(Config{RPS: 1})
 	for _, host := range []string{
-		"gcr.io.example.com", "notgcr.io", "gcr.io:5000", "azurecr.io.example.com", "123456789012.dkr.ecr.eu-west-1.amazonaws.com.example.com", "public.ecr.aws", "quay.io",
+		"gcr.io.example.com", "notgcr.io", "gcr.io:5000", "azurecr.io.example.com",
+		"123456789012.dkr.ecr.eu-west-1.amazonaws.com.example.com", "public.ecr.aws", "quay.io",
 		"123456789012.dkr.ecr.s3.amazonaws.com", "123456789012.dkr.ecr.eusc-de-east-1.amazonaws.eu.example.com",
 	} {
-		if client.cloudOf(client.host(host)) != nil {
+		if client.cloudOf(host) != nil {
 			t.Error(host)
 		}
 	}

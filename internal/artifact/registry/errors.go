@@ -23,7 +23,7 @@ type Error struct {
 	// Subject is the repository, or if the trouble is with all of them, the host.
 	Subject string
 	Cause   string
-	// RetryAt is set if the host is being left alone until then.
+	// RetryAt is set if weir sends the host no request until then.
 	RetryAt time.Time
 
 	status    int
@@ -52,9 +52,10 @@ func statusOf(err error) int {
 	return 0
 }
 
-// A signed URL has its secret in the query.
+// query matches that of a URL, where a signed URL has its secret.
 var query = regexp.MustCompile(`\?[^\s"]+`)
 
+// explain turns the error of a request into one that has no secret, and reads the same each time that it happens.
 func (s *session) explain(err error) *Error {
 	e := &Error{Subject: s.repo.Name(), status: statusOf(err)}
 	secrets := s.key.secrets()
@@ -64,11 +65,11 @@ func (s *session) explain(err error) *Error {
 		err = wrapper.Err
 	}
 	if op, ok := errors.AsType[*net.OpError](err); ok && op.Source != nil {
-		err = op.Err // or the local port would make each failure look new
+		err = op.Err // The wrapper names the local port, which would make each failure look new.
 	}
 	e.Cause, _, _ = strings.Cut(err.Error(), "\n") // what follows is the body of an answer
 	if answer, ok := errors.AsType[*transport.Error](err); ok {
-		e.Cause = words(answer)
+		e.Cause = describeAnswer(answer)
 		if answer.Request != nil {
 			_, token, _ := strings.Cut(answer.Request.Header.Get("Authorization"), " ")
 			secrets = append(secrets, token)
@@ -92,8 +93,8 @@ func (s *session) explain(err error) *Error {
 	return e
 }
 
-// words leaves the request out, so that one trouble reads the same for every image.
-func words(answer *transport.Error) string {
+// describeAnswer leaves the request out, so that one failure reads the same for every image.
+func describeAnswer(answer *transport.Error) string {
 	text := fmt.Sprintf("it answered %d %s", answer.StatusCode, http.StatusText(answer.StatusCode))
 	if len(answer.Errors) > 0 && answer.Errors[0].Message != "" {
 		text += ": " + strings.Join(strings.Fields(answer.Errors[0].Message), " ")

@@ -14,28 +14,29 @@ import (
 
 // facts are what is kept of a manifest, an index or a configuration. They never change, since a digest names them.
 type facts struct {
-	// Built and Labelled are Unix times, or 0.
+	// Built is the image's creation time, and Labelled the time in its labels. Both are Unix times, or 0.
 	Built    int64 `json:"built,omitempty"`
 	Labelled int64 `json:"labelled,omitempty"`
 	Artifact bool  `json:"artifact,omitempty"`
-	// From is the digest that they were taken from.
+	// From is the digest of the image or the configuration that the facts were taken from.
 	From string `json:"from,omitempty"`
 }
 
 func (c *catalog) facts(digest string) (facts, bool) {
 	c.mu.Lock()
 	defer c.mu.Unlock()
-	f, known := c.shelf.Images[digest]
+	f, known := c.record.Images[digest]
 	return f, known
 }
 
 func (c *catalog) note(digest string, f facts) {
 	c.mu.Lock()
 	defer c.mu.Unlock()
-	c.shelf.Images[digest], c.changed = f, true
+	c.record.Images[digest], c.changed = f, true
 }
 
-// learn follows a tag or a digest down to a configuration, as far as it is not known. It returns the digest.
+// learn follows a tag or a digest down to an image's configuration, and fetches only what is not cached.
+// It returns the digest of the manifest.
 func (c *catalog) learn(ctx context.Context, identifier string, depth int) (string, error) {
 	if _, known := c.facts(identifier); known {
 		return identifier, nil
@@ -49,10 +50,10 @@ func (c *catalog) learn(ctx context.Context, identifier string, depth int) (stri
 		return digest, nil
 	}
 	const maxDepth = 3
-	var from string
+	from := configOf(fetched.Manifest)
 	if child := platformImage(fetched.Manifest); child != "" && depth < maxDepth {
 		from, err = c.learn(ctx, child, depth+1)
-	} else if from = configOf(fetched.Manifest); from != "" {
+	} else if from != "" {
 		err = c.learnConfig(ctx, from)
 	}
 	if err != nil {
@@ -91,7 +92,7 @@ func configOf(manifest []byte) string {
 }
 
 func (c *catalog) learnConfig(ctx context.Context, digest string) error {
-	_, err, _ := c.configs.Do(digest, func() (any, error) { // two tags of one image are often neighbours
+	_, err, _ := c.configs.Do(digest, func() (any, error) { // Two tags of one image are often fetched at the same time.
 		if _, known := c.facts(digest); known {
 			return nil, nil
 		}

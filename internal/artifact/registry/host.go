@@ -44,14 +44,14 @@ type host struct {
 	timeout   timeoutError
 	userAgent string
 	observe   func(path string, took time.Duration, ok bool)
-	// allowsHTTP is true of an insecure host and of loopback, and usesHTTP once such a host has shown that it has no TLS.
+	// allowsHTTP is set for a host that is insecure or on loopback. usesHTTP is set once it has shown that it has no TLS.
 	allowsHTTP bool
 	usesHTTP   atomic.Bool
 	requests   atomic.Uint64
-	// troubled is the repository of the last request, if that failed.
-	troubled atomic.Pointer[string]
-	// helper and cloud are the credentials that are costly to get.
-	helper, cloud memo
+	// lastFailed is the repository of the last request, if that request failed.
+	lastFailed atomic.Pointer[string]
+	// helper and cloud cache the credentials that are costly to get.
+	helper, cloud loginCache
 
 	mu       sync.Mutex
 	failures int
@@ -60,7 +60,7 @@ type host struct {
 
 func newHost(address string, insecure bool, transport *http.Transport, config Config) *host {
 	hostname := (&url.URL{Host: address}).Hostname()
-	ip, _ := netip.ParseAddr(hostname) // a name gives an address that is not loopback
+	ip, _ := netip.ParseAddr(hostname) // A host name gives the zero address, which is not loopback.
 	return &host{
 		address: address, transport: transport, userAgent: config.UserAgent,
 		timeout:    timeoutError{config.Timeout, cmp.Or(config.TimeoutName, "--registry-timeout")},
@@ -70,7 +70,7 @@ func newHost(address string, insecure bool, transport *http.Transport, config Co
 	}
 }
 
-// pauseError is trouble with a whole host, which is left alone for a while.
+// pauseError is a failure of a whole host. The host gets no request until the pause ends.
 type pauseError struct {
 	cause error
 	until time.Time
@@ -79,7 +79,7 @@ type pauseError struct {
 func (e *pauseError) Error() string { return e.cause.Error() }
 func (e *pauseError) Unwrap() error { return e.cause }
 
-// RoundTrip implements http.RoundTripper. The answer has been read whole, so one deadline covers it.
+// RoundTrip implements http.RoundTripper. It reads the whole answer, so that one deadline covers the body too.
 func (h *host) RoundTrip(request *http.Request) (*http.Response, error) {
 	ctx := request.Context()
 	if err := h.await(ctx); err != nil {
@@ -96,15 +96,16 @@ func (h *host) RoundTrip(request *http.Request) (*http.Response, error) {
 		return nil, context.Cause(ctx)
 	case errors.Is(err, errTooLarge), errors.Is(err, errPlainHTTP):
 		return nil, err
-	case err != nil && h.spreads(request):
+	case err != nil && h.recordFailure(request):
 		return nil, h.pause(err, 0)
 	case err != nil:
 		return nil, err
 	}
-	switch code := response.StatusCode; {
+	code := response.StatusCode
+	switch {
 	case code != http.StatusTooManyRequests && code < http.StatusInternalServerError:
-		h.troubled.Store(nil)
-	case code == http.StatusTooManyRequests || retryAfter(response) > 0 || h.spreads(request):
+		h.lastFailed.Store(nil)
+	case code == http.StatusTooManyRequests || retryAfter(response) > 0 || h.recordFailure(request):
 		return nil, h.pause(transport.CheckError(response), retryAfter(response))
 	}
 	return response, nil
@@ -112,22 +113,25 @@ func (h *host) RoundTrip(request *http.Request) (*http.Response, error) {
 
 var repositoryPath = regexp.MustCompile(`^/v2/(.+)/(tags|manifests|blobs)/[^/]+$`)
 
-// spreads notes a failure, and reports whether it is the host's: it is if it follows one of another repository.
-func (h *host) spreads(request *http.Request) bool {
+// recordFailure notes a failed request, and reports whether the whole host is failing. That is so if the API's root
+// fails, or if the last request failed too and was for another repository.
+func (h *host) recordFailure(request *http.Request) bool {
 	match := repositoryPath.FindStringSubmatch(request.URL.Path)
 	if match == nil {
 		return request.URL.Path == "/v2/"
 	}
-	last := h.troubled.Swap(&match[1])
+	last := h.lastFailed.Swap(&match[1])
 	return last != nil && *last != match[1]
 }
 
-// await takes its turn first, so that one which was queued when a pause began still obeys it.
+// await waits for a short pause and for the rate limit. It checks for a pause again afterwards, so that a request that
+// was queued when a pause began still obeys it.
 func (h *host) await(ctx context.Context) error {
 	for {
-		if paused := h.inPause(); paused != nil && time.Until(paused.until) > shortPause {
-			return paused
-		} else if paused != nil {
+		if paused := h.inPause(); paused != nil {
+			if time.Until(paused.until) > shortPause {
+				return paused
+			}
 			pace.Sleep(ctx, time.Until(paused.until))
 		}
 		if err := h.limiter.Wait(ctx); err != nil {
@@ -148,12 +152,13 @@ func (h *host) inPause() *pauseError {
 	return h.paused
 }
 
-// pause counts the failures of requests that were under way together as one.
+// pause starts or extends a pause, for at least as long as the server has asked. Requests that were in flight together
+// count as one failure.
 func (h *host) pause(cause error, asked time.Duration) error {
 	h.mu.Lock()
 	defer h.mu.Unlock()
 	now, wait := time.Now(), min(asked, maxRetryAfter)
-	// A success proves little: a host that limits pulls goes on listing tags.
+	// Only time resets the count. A success proves little, since a host that limits pulls goes on listing tags.
 	if h.paused != nil && now.Sub(h.paused.until) > 2*maxBackoff {
 		h.failures = 0
 	}
@@ -208,8 +213,9 @@ func (h *host) exchange(request *http.Request) (*http.Response, error) {
 	}
 	if err != nil && ctx.Err() != nil {
 		return nil, context.Cause(ctx)
-	} else if err == nil && own {
-		h.respellLink(response)
+	}
+	if err == nil && own {
+		h.fixLinkScheme(response)
 	}
 	return response, err
 }
@@ -233,8 +239,9 @@ func (h *host) send(request *http.Request) (*http.Response, error) {
 	return response, err
 }
 
-// respellLink gives the next page the scheme that the library expects of this host, or it would refuse to follow.
-func (h *host) respellLink(response *http.Response) {
+// fixLinkScheme gives the link to the next page the scheme that the library expects of this host.
+// The library would refuse to follow a link with any other.
+func (h *host) fixLinkScheme(response *http.Response) {
 	target, rest, found := strings.Cut(strings.TrimPrefix(response.Header.Get("Link"), "<"), ">")
 	next, err := response.Request.URL.Parse(target)
 	registry, _ := name.NewRegistry(h.address) // it is part of a reference that has been parsed

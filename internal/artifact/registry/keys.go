@@ -26,11 +26,11 @@ import (
 // Keyring holds the credentials of one workload, in the order in which they are tried.
 type Keyring struct {
 	keys []key
-	// Faults say why some could not be read. They are told only if a registry refuses.
+	// Faults say why some credentials could not be read. They are reported only if a registry refuses the others.
 	Faults []string
 }
 
-// key is one set of credentials. It has none for an anonymous try.
+// key is one set of credentials. Its auth is empty for an anonymous request.
 type key struct {
 	source string
 	// scope is a host, perhaps with wildcards, a port and a path.
@@ -48,7 +48,8 @@ type dockerConfig struct {
 // errNotConfig stands in for the decoder's errors, which may quote a password.
 var errNotConfig = errors.New("is not a valid Docker configuration")
 
-// Add takes a pull secret's .dockerconfigjson, or if legacy, its .dockercfg. It never runs a helper that one names.
+// Add adds a pull secret's .dockerconfigjson, or if legacy is set, its .dockercfg.
+// It never runs a credential helper that the secret names.
 func (k *Keyring) Add(source string, data []byte, legacy bool) {
 	var config dockerConfig
 	var err error
@@ -64,12 +65,12 @@ func (k *Keyring) Add(source string, data []byte, legacy bool) {
 	k.add(source, config)
 }
 
-// AddPassword takes credentials for one host.
+// AddPassword adds a user and a password for one host.
 func (k *Keyring) AddPassword(source, host, user, password string) {
 	k.AddLogin(source, host, authn.AuthConfig{Username: user, Password: password})
 }
 
-// AddLogin takes credentials of any kind for one host. It passes over empty ones.
+// AddLogin adds credentials of any kind for one host, unless they are empty.
 func (k *Keyring) AddLogin(source, host string, login authn.AuthConfig) {
 	k.add(source, dockerConfig{Auths: map[string]authn.AuthConfig{host: login}})
 }
@@ -120,8 +121,8 @@ func (k Keyring) Login(repo name.Repository) (authn.AuthConfig, bool) {
 	return authn.AuthConfig{}, false
 }
 
-// keys gives all that may open a repository.
-// A cloud comes last, so that a public image never has its metadata server asked.
+// keys yields the credentials to try for a repository, in order: the workload's, those of --docker-config and its
+// helper, none, and a cloud's. The cloud comes last, so that its metadata server is never asked for a public image.
 func (c *Client) keys(ctx context.Context, repo name.Repository, h *host, own []key) iter.Seq2[key, error] {
 	return func(yield func(key, error) bool) {
 		config, err := readDockerConfig(c.config.DockerConfig)
@@ -135,17 +136,22 @@ func (c *Client) keys(ctx context.Context, repo name.Repository, h *host, own []
 				return
 			}
 		}
-		helper := config.helper(h.address)
-		if helper != "" && !yield(h.helper.get(ctx, func() (key, error) { return c.askHelper(ctx, helper, h.address) })) {
+		if helper := config.helper(h.address); helper != "" {
+			k, err := h.helper.get(ctx, func() (key, error) { return c.askHelper(ctx, helper, h.address) })
+			if !yield(k, err) {
+				return
+			}
+		}
+		if !yield(key{source: "no credentials"}, nil) {
 			return
 		}
-		if login := c.cloudOf(h); yield(key{source: "no credentials"}, nil) && login != nil {
+		if login := c.cloudOf(h.address); login != nil {
 			yield(h.cloud.get(ctx, func() (key, error) { return login(ctx) }))
 		}
 	}
 }
 
-// CheckDockerConfig reports a --docker-config that cannot be used.
+// CheckDockerConfig returns an error if a --docker-config cannot be used.
 func CheckDockerConfig(file string) error {
 	_, err := readDockerConfig(file)
 	return err
@@ -177,7 +183,7 @@ func (c dockerConfig) helper(host string) string {
 	return c.Store
 }
 
-// askHelper speaks the protocol itself, since Docker's library would wait for a helper for ever.
+// askHelper runs a credential helper. It does not use Docker's library, which would wait for a helper for ever.
 func (c *Client) askHelper(ctx context.Context, helper, host string) (key, error) {
 	if host == name.DefaultRegistry {
 		host = authn.DefaultAuthKey
@@ -199,15 +205,16 @@ func (c *Client) askHelper(ctx context.Context, helper, host string) (key, error
 	return key{source: program, auth: authn.AuthConfig{Username: answer.Username, Password: answer.Secret}}, nil
 }
 
-// memo lets the many repositories of a host share one login. Each keeps it for as long as it works.
-type memo struct {
+// loginCache lets the many repositories of a host share one login for a minute.
+// Each session then keeps the login for as long as it works.
+type loginCache struct {
 	mu  sync.Mutex
 	key key
 	err error
 	at  time.Time
 }
 
-func (m *memo) get(ctx context.Context, login func() (key, error)) (key, error) {
+func (m *loginCache) get(ctx context.Context, login func() (key, error)) (key, error) {
 	const lasts = time.Minute
 	m.mu.Lock()
 	defer m.mu.Unlock()
@@ -218,4 +225,13 @@ func (m *memo) get(ctx context.Context, login func() (key, error)) (key, error) 
 		}
 	}
 	return m.key, m.err
+}
+
+// FileLogin returns the login that a --docker-config has for a repository, or the zero value. It runs no helper.
+func FileLogin(file string, repo name.Repository) (authn.AuthConfig, error) {
+	config, err := readDockerConfig(file)
+	var keys Keyring
+	keys.add("--docker-config", config)
+	login, _ := keys.Login(repo)
+	return login, err
 }

@@ -24,13 +24,13 @@ import (
 
 // Config says which registries may be asked, and how.
 type Config struct {
-	// Disabled asks none.
+	// Disabled keeps every registry from being asked.
 	Disabled bool
 	// Include and Exclude are globs over whole names. Exclude wins.
 	Include, Exclude []string
 	// UseLabels are globs for the images that are dated by a label.
 	UseLabels []string
-	// Refuses, if set, gives one more reason never to ask a host.
+	// Refuses, if set, says why a host must never be asked, or returns "".
 	Refuses func(host string) string
 	// Observe, if set, is told of each request.
 	Observe func(path string, took time.Duration, ok bool)
@@ -58,7 +58,7 @@ type Config struct {
 	dial func(ctx context.Context, network, address string) (net.Conn, error)
 }
 
-// CheckGlobs reports the globs that can match no image.
+// CheckGlobs returns an error if a glob has a tag or a digest, since it could match no image.
 func (c Config) CheckGlobs() error {
 	check := func(flag string, patterns []string) error {
 		if slices.ContainsFunc(patterns, versionInGlob.MatchString) {
@@ -71,7 +71,7 @@ func (c Config) CheckGlobs() error {
 		check("--registry-use-labels", c.UseLabels))
 }
 
-// A name has a colon only in its host: before a port, or within an IPv6 address.
+// versionInGlob finds a tag or a digest. A name has a colon only in its host: before a port, or in an IPv6 address.
 var versionInGlob = regexp.MustCompile(`@|/.*:|:\d*([^*/\]\d][^\]]*)?$`)
 
 // Client is safe for concurrent use.
@@ -85,7 +85,7 @@ type Client struct {
 	sessions map[string]*session
 }
 
-// New touches nothing until the client is used.
+// New returns a client, which touches neither the disk nor the network until it is used.
 func New(config Config) *Client {
 	return &Client{
 		config: config, include: newGlobs(config.Include), exclude: newGlobs(config.Exclude),
@@ -136,7 +136,7 @@ func (c *Client) Excludes(ref image.Ref) string {
 	return ""
 }
 
-// Scan lists the tags of an image's repository, and lends them to use.
+// Scan lists the tags of an image's repository, and calls use with a catalog that is valid only during the call.
 func (c *Client) Scan(ctx context.Context, ref image.Ref, keys Keyring, use func(image.Catalog)) error {
 	s, tags, err := c.tags(ctx, ref, keys)
 	if err != nil {
@@ -156,7 +156,7 @@ func (c *Client) tags(ctx context.Context, ref image.Ref, keys Keyring) (s *sess
 	return s, tags, err
 }
 
-// ErrNoSuchImage is the sure answer that a registry lacks a tag or a digest.
+// ErrNoSuchImage means that a registry is known to lack a tag or a digest.
 var ErrNoSuchImage = errors.New("the registry has no such image")
 
 // Digest asks what a reference points to now.
@@ -166,7 +166,7 @@ func (c *Client) Digest(ctx context.Context, ref image.Ref, keys Keyring) (diges
 		return err
 	})
 	if failure, ok := errors.AsType[*Error](err); ok && failure.status == http.StatusNotFound {
-		// Some registries say so of all that they deny, so it counts only if the tags can be read.
+		// Some registries answer 404 to every request that they deny, so it counts only if the tags can be read.
 		_, err = c.Tags(ctx, ref, keys)
 		if err == nil {
 			err = fmt.Errorf("%s: %w", ref, ErrNoSuchImage)
@@ -178,7 +178,7 @@ func (c *Client) Digest(ctx context.Context, ref image.Ref, keys Keyring) (diges
 // CacheFault is why the cache could not last be written, or nil.
 func (c *Client) CacheFault() error { return c.cache.lastFault() }
 
-// Requests counts those sent to each host.
+// Requests returns how many requests have been sent to each host.
 func (c *Client) Requests() map[string]uint64 {
 	c.mu.Lock()
 	defer c.mu.Unlock()

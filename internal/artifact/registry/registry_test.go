@@ -50,7 +50,8 @@ type fixture struct {
 }
 
 func newFixture(t *testing.T, tags ...string) *fixture {
-	f := &fixture{MemoryRegistry: testbed.StartMemoryRegistry(), t: t, config: Config{RPS: 10_000, Timeout: time.Minute, CacheDir: t.TempDir()}}
+	config := Config{RPS: 10_000, Timeout: time.Minute, CacheDir: t.TempDir()}
+	f := &fixture{MemoryRegistry: testbed.StartMemoryRegistry(), t: t, config: config}
 	t.Cleanup(f.Close)
 	f.host, f.client = f.Host, New(f.config)
 	for i, tag := range tags {
@@ -83,7 +84,8 @@ func (f *fixture) try(filter, running string) (choice image.Choice, err error) {
 	check(f.t, err)
 	ref := image.Split(f.host + "/app:" + running)
 	unlisted := f.client.Scan(f.t.Context(), ref, f.keys, func(catalog image.Catalog) {
-		choice, err = image.Choose(f.t.Context(), catalog, image.Rule{Filter: parsed}, image.Running{Ref: ref, Settled: true}, time.Now())
+		from := image.Running{Ref: ref, Settled: true}
+		choice, err = image.Choose(f.t.Context(), catalog, image.Rule{Filter: parsed}, from, time.Now())
 	})
 	return choice, errors.Join(unlisted, err)
 }
@@ -120,6 +122,10 @@ func (f *fixture) made(want map[string]int) {
 	if got := f.Take(); !maps.Equal(got, want) {
 		f.t.Fatalf("requests: got %v, want %v", got, want)
 	}
+}
+
+func pathHas(part string) func(testbed.Request) bool {
+	return func(r testbed.Request) bool { return strings.Contains(r.URL.Path, part) }
 }
 
 // paged lists tags 0.0.1 to 0.0.1001, a hundred to a page.
@@ -162,17 +168,20 @@ func TestAnIndexIsDatedFromARealImage(t *testing.T) {
 	f := newFixture(t, "old")
 	entry := func(built time.Time, platform string) mutate.IndexAddendum {
 		parsed, _ := v1.ParsePlatform(platform)
-		oci := mutate.ConfigMediaType(mutate.MediaType(testbed.Image(built, platform), types.OCIManifestSchema1), types.OCIConfigJSON)
+		oci := mutate.MediaType(testbed.Image(built, platform), types.OCIManifestSchema1)
+		oci = mutate.ConfigMediaType(oci, types.OCIConfigJSON)
 		return mutate.IndexAddendum{Add: oci, Descriptor: v1.Descriptor{Platform: parsed}}
 	}
 	put := func(tag string, kind types.MediaType, entries ...mutate.IndexAddendum) string {
-		digest, err := f.Put(t.Context(), "app:"+tag, mutate.AppendManifests(mutate.IndexMediaType(empty.Index, kind), entries...))
+		index := mutate.AppendManifests(mutate.IndexMediaType(empty.Index, kind), entries...)
+		digest, err := f.Put(t.Context(), "app:"+tag, index)
 		check(t, err)
 		return digest
 	}
 	put("docker", types.DockerManifestList, entry(day(20), "linux/s390x"), entry(day(2), "linux/amd64"))
 	arm := put("arm", types.OCIImageIndex, entry(day(21), "unknown/unknown"), entry(day(3), "linux/arm64"))
-	_, err := f.Put(t.Context(), "app:chart", mutate.ConfigMediaType(testbed.Image(day(22), ""), "application/vnd.cncf.helm.config.v1+json"))
+	chart := mutate.ConfigMediaType(testbed.Image(day(22), ""), "application/vnd.cncf.helm.config.v1+json")
+	_, err := f.Put(t.Context(), "app:chart", chart)
 	check(t, err)
 	f.push("epoch", time.Unix(0, 0))
 	f.push("buildpack", time.Date(1980, 1, 1, 0, 0, 1, 0, time.UTC))
@@ -181,14 +190,16 @@ func TestAnIndexIsDatedFromARealImage(t *testing.T) {
 	for _, c := range f.chooses("*", "old@"+f.push("old", day(1)), "arm@"+arm).Candidates {
 		got = append(got, c.Tag+" "+string(c.Verdict))
 	}
-	if want := "arm chosen, docker passed, old current, buildpack unusable, chart unusable, epoch unusable"; strings.Join(got, ", ") != want {
+	want := "arm chosen, docker passed, old current, buildpack unusable, chart unusable, epoch unusable"
+	if strings.Join(got, ", ") != want {
 		t.Errorf("got %v", got)
 	}
 }
 
 func TestALabelDatesAnImageOnlyIfAskedTo(t *testing.T) {
 	f := newFixture(t, "a")
-	labelled, err := mutate.Config(testbed.Image(time.Unix(0, 0), ""), v1.Config{Labels: map[string]string{"org.opencontainers.image.created": "2024-02-01T00:00:00Z"}})
+	labels := map[string]string{"org.opencontainers.image.created": "2024-02-01T00:00:00Z"}
+	labelled, err := mutate.Config(testbed.Image(time.Unix(0, 0), ""), v1.Config{Labels: labels})
 	check(t, err)
 	_, err = f.Put(t.Context(), "app:b", labelled)
 	check(t, err)
@@ -274,11 +285,12 @@ func TestTheCacheIsBoundedAndMayBeUnwritable(t *testing.T) {
 
 func TestAHostThatAsksForAPauseGetsOne(t *testing.T) {
 	f := newFixture(t, "a", "b", "c", "d")
-	f.Set(testbed.Only(func(r testbed.Request) bool { return strings.HasSuffix(r.URL.Path, "/manifests/d") }, func(w http.ResponseWriter, _ *http.Request, _ http.Handler) {
+	f.Set(testbed.Only(pathHas("/manifests/d"), func(w http.ResponseWriter, _ *http.Request, _ http.Handler) {
 		w.Header().Set("Retry-After", "600")
 		http.Error(w, `{"errors":[{"code":"TOOMANYREQUESTS","message":"pull limit\nreached"}]}`, http.StatusTooManyRequests)
 	}))
-	if failure := f.fails("*", "a", "registry "+f.host, "429 Too Many Requests: pull limit reached"); time.Until(failure.RetryAt) < 9*time.Minute {
+	failure := f.fails("*", "a", "registry "+f.host, "429 Too Many Requests: pull limit reached")
+	if time.Until(failure.RetryAt) < 9*time.Minute {
 		t.Errorf("it would try again at %s", failure.RetryAt)
 	}
 	before := f.client.Requests()[f.host]
@@ -290,7 +302,7 @@ func TestAHostThatAsksForAPauseGetsOne(t *testing.T) {
 
 func TestPausesGrowThoughTagsCanBeListed(t *testing.T) {
 	f := newFixture(t, "a", "b")
-	f.Set(testbed.Only(func(r testbed.Request) bool { return strings.Contains(r.URL.Path, "/manifests/") }, testbed.Answer(http.StatusTooManyRequests)))
+	f.Set(testbed.Only(pathHas("/manifests/"), testbed.Answer(http.StatusTooManyRequests)))
 	for range 5 {
 		f.fails("*", "a", "429")
 		f.client.host(f.host).paused.until = time.Now()
@@ -302,7 +314,7 @@ func TestPausesGrowThoughTagsCanBeListed(t *testing.T) {
 
 func TestOneBrokenRepositoryDoesNotCloseItsHost(t *testing.T) {
 	f := newFixture(t, "1", "2")
-	f.Set(testbed.Only(func(r testbed.Request) bool { return strings.HasPrefix(r.URL.Path, "/v2/bad/") }, testbed.Answer(http.StatusBadGateway)))
+	f.Set(testbed.Only(pathHas("/v2/bad/"), testbed.Answer(http.StatusBadGateway)))
 	f.host = f.Host + "/bad"
 	for range 5 {
 		if failure := f.fails("*", "1", "502"); !failure.RetryAt.IsZero() {
@@ -316,7 +328,8 @@ func TestOneBrokenRepositoryDoesNotCloseItsHost(t *testing.T) {
 func TestAnImageIsKnownToBeMissingOnlyIfTagsCanBeRead(t *testing.T) {
 	f := newFixture(t, "1")
 	for repository, sure := range map[string]bool{"/app:2": true, "/hidden:1": false} {
-		if _, err := f.client.Digest(t.Context(), image.Split(f.host+repository), Keyring{}); err == nil || errors.Is(err, ErrNoSuchImage) != sure {
+		_, err := f.client.Digest(t.Context(), image.Split(f.host+repository), Keyring{})
+		if err == nil || errors.Is(err, ErrNoSuchImage) != sure {
 			t.Errorf("%s: got %v", repository, err)
 		}
 	}
@@ -332,7 +345,7 @@ func TestARunningTagThatHasMovedIsLookedAtAgain(t *testing.T) {
 
 func TestATagWhoseManifestIsGoneStopsNothing(t *testing.T) {
 	f := newFixture(t, "a", "b", "c")
-	f.Set(testbed.Only(func(r testbed.Request) bool { return strings.HasSuffix(r.URL.Path, "/manifests/c") }, testbed.Answer(http.StatusNotFound)))
+	f.Set(testbed.Only(pathHas("/manifests/c"), testbed.Answer(http.StatusNotFound)))
 	f.chooses("*", "a", "b")
 	f.Set(nil)
 	f.chooses("*", "a", "c")
@@ -378,7 +391,8 @@ func TestAnExpiredTokenIsRenewed(t *testing.T) {
 	})
 	f.keys.Add("one", []byte(`{"auths":{"`+f.host+`":{"username":"u","password":"hunter2"}}}`), false)
 	f.keys.Add("broken", []byte(`{"auths":{"x":{"auth":"hunter2"}}}`), false)
-	if failure := f.fails("semver:*", "1", "u may not use *** (tried: one, no credentials); broken is not a valid"); strings.Contains(failure.text, "hunter2") {
+	failure := f.fails("semver:*", "1", "u may not use *** (tried: one, no credentials); broken is not a valid")
+	if strings.Contains(failure.text, "hunter2") {
 		t.Error(failure)
 	}
 	f.keys.Add("legacy", []byte(`{"http://`+f.host+`/v1/":{"auth":"dTpyaWdodA=="}}`), true)

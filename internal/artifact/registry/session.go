@@ -1,7 +1,6 @@
 package registry
 
 import (
-	"cmp"
 	"context"
 	"encoding/json"
 	"errors"
@@ -36,8 +35,11 @@ func (c *Client) authorised(
 	ctx context.Context, ref image.Ref, keys Keyring, request func(*session) error,
 ) (*session, error) {
 	repo, err := name.NewRepository(ref.Repository())
-	if reason := c.Excludes(ref); err != nil || reason != "" {
-		return nil, cmp.Or(err, errors.New(reason))
+	if err != nil {
+		return nil, err
+	}
+	if reason := c.Excludes(ref); reason != "" {
+		return nil, errors.New(reason)
 	}
 	id := object.Digest(fmt.Append(nil, repo, keys.match(repo)))
 	if s := c.recall(id); s != nil {
@@ -72,7 +74,8 @@ func (c *Client) login(
 			continue
 		}
 		s := &session{repo: repo, key: k}
-		if err = s.open(ctx, h); err == nil {
+		err = s.open(ctx, h)
+		if err == nil {
 			err = request(s)
 		}
 		if err == nil {
@@ -87,9 +90,12 @@ func (c *Client) login(
 			refusal = failure
 		}
 	}
-	refusal.Cause = strings.Join(append([]string{fmt.Sprintf("%s (tried: %s)", refusal.Cause,
-		strings.Join(tried, ", "))}, notes...), "; ")
-	refusal.hint = "Check the image's name, and that the workload or its service account has a pull secret for it, or use --docker-config."
+	refusal.Cause += " (tried: " + strings.Join(tried, ", ") + ")"
+	for _, note := range notes {
+		refusal.Cause += "; " + note
+	}
+	refusal.hint = "Check the image's name, and that the workload or its service account has a pull secret for it, " +
+		"or use --docker-config."
 	return nil, refusal.hinted()
 }
 
@@ -129,7 +135,7 @@ func (s *session) open(ctx context.Context, h *host) error {
 	return err
 }
 
-// tags gives the whole list, sorted, or nothing.
+// tags returns the whole list, sorted. It never returns part of one.
 func (s *session) tags(ctx context.Context) ([]string, error) {
 	const maxPages, maxTags = 10_000, 500_000
 	lister, err := s.puller.Lister(ctx, s.repo)
@@ -146,7 +152,8 @@ func (s *session) tags(ctx context.Context) ([]string, error) {
 	}
 	if _, malformed := errors.AsType[*json.SyntaxError](err); malformed {
 		return nil, errors.New("its answer is not a list of tags, so it may not be a registry")
-	} else if err != nil {
+	}
+	if err != nil {
 		return nil, err
 	}
 	slices.Sort(tags)
@@ -177,7 +184,7 @@ func (s *session) digest(ctx context.Context, identifier string) (string, error)
 	return manifest.Digest.String(), nil
 }
 
-// blob reads one to its end, which checks its digest.
+// blob reads a blob to its end, which is when the library checks its digest.
 func (s *session) blob(ctx context.Context, digest string) ([]byte, error) {
 	layer, err := s.puller.Layer(ctx, s.repo.Digest(digest))
 	if err != nil {
