@@ -15,7 +15,7 @@ import (
 	"github.com/weir-gitops/weir/internal/artifact/git"
 )
 
-// Archive stores the files as a tar.gz, which is the same for the same files. It leaves out those that have no blob.
+// Archive stores the files as a tar.gz, which is the same for the same files. It leaves out files that have no blob.
 func (s *Blobs) Archive(files *Files) (*Blob, error) {
 	return s.Write(func(to io.Writer) error {
 		buffered := bufio.NewWriter(to)
@@ -49,7 +49,7 @@ func writeEntry(archive *tar.Writer, name string, file File) error {
 	return err
 }
 
-// Extract stores the regular files of a tar.gz, and names the links that it has left out.
+// Extract stores the regular files of a tar.gz. It leaves out links, and returns their names.
 func (s *Blobs) Extract(archive *Blob) (set FileSet, links []string, err error) {
 	file, err := archive.Open()
 	if err != nil {
@@ -63,11 +63,13 @@ func (s *Blobs) Extract(archive *Blob) (set FileSet, links []string, err error) 
 	set = FileSet{}
 	var size int64
 	var tally Tally
-	for entries := tar.NewReader(zipped); ; {
+	entries := tar.NewReader(zipped)
+	for {
 		header, err := entries.Next()
 		if errors.Is(err, io.EOF) {
 			return set, links, nil
-		} else if err != nil {
+		}
+		if err != nil {
 			return nil, nil, fmt.Errorf("it is not a tar.gz: %w", err)
 		}
 		if err := tally.Add(header.Name); err != nil {
@@ -91,6 +93,7 @@ func (s *Blobs) Extract(archive *Blob) (set FileSet, links []string, err error) 
 	}
 }
 
+// extractFile returns a File with no blob if the content is too large to be read.
 func (s *Blobs) extractFile(content io.Reader, header *tar.Header) (File, error) {
 	if header.Size > git.MaxFileSize {
 		return File{}, nil

@@ -12,8 +12,8 @@ import (
 	"weak"
 )
 
-// Blobs keeps contents on disk, each once, for as long as anything in the process refers to them.
-// A content can be read only through its Blob, so those who must not see each other's files may share one.
+// Blobs is a content-addressed store on disk. It keeps each content for as long as anything in the process refers to it.
+// A content can be read only through its Blob, so tenants that must not see each other's files may share one store.
 type Blobs struct {
 	dir string
 
@@ -21,7 +21,7 @@ type Blobs struct {
 	known map[string]weak.Pointer[Blob]
 }
 
-// Blob is one content.
+// Blob is the handle of one stored content. Its file is removed when the handle is garbage-collected.
 type Blob struct {
 	// Sum is its SHA-256 in hex.
 	Sum  string
@@ -30,12 +30,13 @@ type Blob struct {
 	store *Blobs
 }
 
-// OpenBlobs makes an empty store in a directory that is its alone, and removes what that had.
+// OpenBlobs empties a directory, which nothing else may use, and returns a store in it.
 func OpenBlobs(dir string) (*Blobs, error) {
 	if err := errors.Join(os.RemoveAll(dir), os.MkdirAll(dir, 0o700)); err != nil {
 		return nil, err
 	}
-	// An earlier store of this process goes on removing its files by name, as the garbage is collected.
+	// An earlier store of this process still removes its files by name as they are garbage-collected, so each store has
+	// a subdirectory of its own.
 	own, err := os.MkdirTemp(dir, "")
 	return &Blobs{dir: own, known: map[string]weak.Pointer[Blob]{}}, err
 }
@@ -92,8 +93,8 @@ func (s *Blobs) remove(sum string) {
 	}
 }
 
-// ErrLost is a content whose file someone has removed. It is no fs.ErrNotExist, which would be taken to mean that the
-// source has no such file.
+// ErrLost means that someone has removed a blob's file. It is not an fs.ErrNotExist, which would be taken to mean that
+// the source has no such file.
 var ErrLost = errors.New("weir's copy of it has gone from the disk")
 
 // Open gives the content, which the caller must close.

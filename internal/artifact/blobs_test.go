@@ -33,7 +33,8 @@ func TestAnArchiveWithOverlongNamesIsRefused(t *testing.T) {
 	archive := must(blobs.Write(func(to io.Writer) error {
 		zipped := gzip.NewWriter(to)
 		entries := tar.NewWriter(zipped)
-		return errors.Join(entries.WriteHeader(&tar.Header{Name: strings.Repeat("a/", maxName) + "x"}), entries.Close(), zipped.Close())
+		err := entries.WriteHeader(&tar.Header{Name: strings.Repeat("a/", maxName) + "x"})
+		return errors.Join(err, entries.Close(), zipped.Close())
 	}))
 	if _, _, err := blobs.Extract(archive); err == nil || !strings.Contains(err.Error(), "4096 bytes") {
 		t.Errorf("got %v", err)

@@ -10,12 +10,12 @@ import (
 // Dir is the source of files on disk, which may be in a checkout.
 type Dir struct {
 	Workdir *git.Workdir
-	// Mirrors has the other repos that the files lead to.
+	// Mirrors holds the submodules and remote bases that the files refer to.
 	Mirrors *git.Cache
 }
 
-// OpenDir opens the checkout, or else the directory, that has some paths. Of the location, only the way to reach
-// other repos counts.
+// OpenDir opens the checkout that holds the paths, or outside a checkout, their common directory.
+// The location only says how to reach other repos.
 func OpenDir(location Location, paths []string) (*Dir, error) {
 	workdir, err := git.OpenWorkdir(paths)
 	if err != nil {

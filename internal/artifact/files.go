@@ -17,18 +17,19 @@ import (
 const (
 	MaxFiles = 200_000
 	MaxBytes = 1 << 30
-	// A name may be as long as on Linux, and all together are kept in memory.
+	// maxName is Linux's limit on one path. maxNames bounds all of them together, since they are kept in memory.
 	maxName, maxNames = 4096, 64 << 20
 )
 
-// Tally holds a listing to the limits while it is read.
-type Tally struct{ entries, names int }
+// Tally checks a listing against the limits while it is being read. The zero value is ready to use.
+type Tally struct{ entries, nameBytes int }
 
 // Add counts a file, a link or a directory.
 func (t *Tally) Add(name string) error {
-	t.entries, t.names = t.entries+1, t.names+len(name)
+	t.entries++
+	t.nameBytes += len(name)
 	switch {
-	case len(name) > maxName || t.names > maxNames:
+	case len(name) > maxName || t.nameBytes > maxNames:
 		return fmt.Errorf("its paths are longer than the limit of %d bytes each, or of %d MiB in all", maxName, maxNames>>20)
 	case t.entries > MaxFiles:
 		return ErrTooMuch
@@ -36,7 +37,7 @@ func (t *Tally) Add(name string) error {
 	return nil
 }
 
-// ErrTooMuch is a set of files that is past a limit.
+// ErrTooMuch means that a set of files exceeds MaxFiles or MaxBytes.
 var ErrTooMuch = fmt.Errorf("it has more than the limit of %d files and directories, or of %d GiB", MaxFiles, MaxBytes>>30)
 
 // File is a regular file. One that was too large to be read has no blob.
@@ -45,7 +46,7 @@ type File struct {
 	Executable bool
 }
 
-// FileSet has files by their clean paths.
+// FileSet maps clean paths to their files.
 type FileSet map[string]File
 
 // Files is a snapshot of a FileSet, such as an OCI artifact or the part of a commit that is not ignored.
@@ -55,14 +56,16 @@ type Files struct {
 	dirs map[string][]git.Entry
 }
 
-// NewFiles takes a set over. It fails if a path is both a file and a directory.
+// NewFiles makes a snapshot of a set, which the caller must not change afterwards.
+// It fails if the set is over the limits, or if a path is both a file and a directory.
 func NewFiles(set FileSet) (*Files, error) {
 	f := &Files{set: set, dirs: map[string][]git.Entry{".": nil}}
 	var size int64
 	for name, file := range set {
 		entry := git.Entry{Name: path.Base(name)}
 		if file.Blob != nil {
-			entry.ID, size = file.Sum, size+file.Size
+			entry.ID = file.Sum
+			size += file.Size
 		}
 		f.add(path.Dir(name), entry)
 		if len(f.dirs) > MaxFiles {
@@ -104,7 +107,8 @@ func (f *Files) List(dir string) ([]git.Entry, error) {
 
 // Read implements git.Snapshot.
 func (f *Files) Read(name string) ([]byte, error) {
-	switch file, found := f.set[name]; {
+	file, found := f.set[name]
+	switch {
 	case !found:
 		return nil, fs.ErrNotExist
 	case file.Blob == nil || file.Size > git.MaxFileSize:
@@ -151,7 +155,7 @@ func (f *Files) Under(dir string) FileSet {
 // Digest is a SHA-256 in hex, which is equal for equal files.
 func (f *Files) Digest() string { return f.set.Digest() }
 
-// Digest is that of Files.
+// Digest is a SHA-256 in hex over the names, modes and contents. Files that have no blob do not count.
 func (s FileSet) Digest() string {
 	hash := sha256.New()
 	for _, name := range slices.Sorted(maps.Keys(s)) {

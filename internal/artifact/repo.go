@@ -11,14 +11,14 @@ import (
 	"github.com/weir-gitops/weir/internal/status"
 )
 
-// Location says where a git repo is, and how it and the repos that it leads to are reached.
+// Location says where a git repo is, and how to reach it and its submodules and remote bases.
 type Location struct {
 	// Remote is nil for files on disk.
 	Remote *git.Remote
 	Ref    git.Ref
 
 	Auth git.Auth
-	// Credential names whose Auth it is. Locations that differ in it share no mirror.
+	// Credential names the owner of Auth. Locations with different credentials share no mirror.
 	Credential string
 	Trust      git.Trust
 	Timeout    time.Duration
@@ -37,10 +37,10 @@ const TidyEvery = 100
 // Repo is the source that follows one ref of a git repo. Repos opens it.
 type Repo struct {
 	Location
-	// Mirrors has the repo's own, and those of the repos that it leads to.
+	// Mirrors holds the repo's own mirror, and those of its submodules and remote bases.
 	Mirrors *git.Cache
 	release func()
-	// defaultBranch is nil until the remote has said.
+	// defaultBranch is nil until the remote has been asked for it.
 	defaultBranch atomic.Pointer[string]
 }
 
@@ -81,16 +81,17 @@ func (r *Repo) Lookup(ctx context.Context, commit string) (status.Revision, erro
 	return r.withMirror(func(m *git.Mirror) (git.Commit, error) { return m.Lookup(ctx, commit) })
 }
 
+// ancestry splits a revision into its name and a suffix such as "~2" or "^".
 var ancestry = regexp.MustCompile(`^(.*?)((?:[~^]\d*)*)$`)
 
-// Resolve finds a commit by its ID, a tag or a branch, with any "~N" after it. HEAD is
-// head, or with none, the ref that is followed. A commit that the mirror has needs no server.
+// Resolve finds a commit by its ID, a tag or a branch, with any "~N" after it. "HEAD" stands for head, or if that is
+// empty, for the ref that the repo follows. A commit that the mirror already has is found without a fetch.
 func (r *Repo) Resolve(ctx context.Context, revision, head string) (status.Revision, error) {
 	parts := ancestry.FindStringSubmatch(revision)
 	if parts == nil || parts[1] == "" {
 		return status.Revision{}, fmt.Errorf("%q is not a commit, a tag or a branch", revision)
 	}
-	name := parts[1]
+	name, suffix := parts[1], parts[2]
 	if name == "HEAD" && head != "" {
 		name = head
 	}
@@ -103,15 +104,15 @@ func (r *Repo) Resolve(ctx context.Context, revision, head string) (status.Revis
 	}
 	return r.withMirror(func(m *git.Mirror) (commit git.Commit, err error) {
 		if ref.Commit != "" {
-			commit, _ = m.Lookup(ctx, ref.Commit) // if it is not there, the fetch says why
+			commit, _ = m.Lookup(ctx, ref.Commit) // If it is not there, the fetch says why.
 		}
 		if commit.ID == "" {
 			commit, err = m.Fetch(ctx, ref)
 		}
-		if err != nil || parts[2] == "" {
+		if err != nil || suffix == "" {
 			return commit, err
 		}
-		commit, err = m.Lookup(ctx, commit.ID+parts[2])
+		commit, err = m.Lookup(ctx, commit.ID+suffix)
 		if err != nil {
 			err = fmt.Errorf("the repo has no commit %s", revision)
 		}
@@ -120,7 +121,7 @@ func (r *Repo) Resolve(ctx context.Context, revision, head string) (status.Revis
 }
 
 func (r *Repo) withMirror(find func(*git.Mirror) (git.Commit, error)) (status.Revision, error) {
-	mirror, err := r.Mirrors.Home()
+	mirror, err := r.Mirror()
 	if err != nil {
 		return status.Revision{}, err
 	}
@@ -128,24 +129,24 @@ func (r *Repo) withMirror(find func(*git.Mirror) (git.Commit, error)) (status.Re
 	return RevisionOf(commit), err
 }
 
-// RevisionOf gives a commit as reports have it.
+// RevisionOf converts a commit to the form that status reports use.
 func RevisionOf(c git.Commit) status.Revision {
 	return status.Revision{Commit: c.ID, Ref: c.Ref, Subject: c.Subject, Author: c.Author, Time: c.Time}
 }
 
-// Mirror is that of the repo itself.
+// Mirror returns the mirror of the repo itself.
 func (r *Repo) Mirror() (*git.Mirror, error) { return r.Mirrors.Home() }
 
-// Tidy keeps the mirror small. It is of no harm if it fails.
+// Tidy packs the mirror's loose objects. A failure does no harm.
 func (r *Repo) Tidy(ctx context.Context) error {
-	mirror, err := r.Mirrors.Home()
+	mirror, err := r.Mirror()
 	if err != nil {
 		return err
 	}
 	return mirror.Tidy(ctx)
 }
 
-// DefaultBranch is the one that the remote's HEAD names. The remote is asked once.
+// DefaultBranch returns the branch that the remote's HEAD names. The remote is asked only once.
 func (r *Repo) DefaultBranch(ctx context.Context) (string, error) {
 	if known := r.defaultBranch.Load(); known != nil {
 		return *known, nil

@@ -23,8 +23,9 @@ type sharedMirror struct {
 	users int
 }
 
-// Open gives the source of a location that has a remote, and touches nothing until that is used. All who name the same
-// repo, credential and ref get the same one, as the first of them described it. Each must close it once.
+// Open returns the source of a location, which must have a remote. Nothing is fetched until the source is used.
+// Callers that name the same repo, credential and ref share one source, with the settings of the first caller.
+// Each of them must close it once.
 func (p *Repos) Open(location Location) *Repo {
 	key := mirrorKey{*location.Remote, location.Credential}
 	p.mu.Lock()

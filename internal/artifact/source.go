@@ -16,7 +16,7 @@ type Source interface {
 	Fetch(ctx context.Context) (status.Revision, error)
 	// Open gives the files of a revision that has been fetched.
 	Open(ctx context.Context, commit string) (Tree, error)
-	// OpenNamed gives those of a revision as a person has typed it.
+	// OpenNamed gives the files of a revision that a person has typed, such as a tag or "HEAD~2".
 	OpenNamed(ctx context.Context, name string) (Tree, error)
 	// Identity is the same for all spellings of one source. A ledger stores it.
 	Identity(ctx context.Context) (string, error)
@@ -29,16 +29,16 @@ type Source interface {
 // Tree is the files of one revision.
 type Tree struct {
 	Files git.Snapshot
-	// Commit is empty for files that are in none.
+	// Commit is empty for files that are not from a commit.
 	Commit string
 	Label  Label
 	// Close must be called when the files have been read.
 	Close func()
 }
 
-// Label is what the resource that has made some files calls them. It is zero for the source of a flag.
+// Label is how a Flux source names its artifact. It is zero for a source that flags define.
 type Label struct {
-	// Revision is in the resource's own form, and Origin is that of the files that it was made from, if it says.
+	// Revision is in the resource's own format. Origin is the revision that the artifact was built from, if it says.
 	Revision, Origin string
 }
 

@@ -28,11 +28,11 @@ var errMalformed = errors.New("a signature is malformed")
 
 // Policy says whose signatures count. It is either Keys or Keyless.
 type Policy interface {
-	// checkTagged is given a signature of Cosign 2, whose payload is known to name the artifact.
+	// checkTagged checks a signature of Cosign 2, whose payload is known to name the artifact.
 	checkTagged(s taggedSignature) error
-	// checkBundle is given a Sigstore bundle, which is what Cosign 3 stores.
+	// checkBundle checks a Sigstore bundle, which is what Cosign 3 stores.
 	checkBundle(bundle []byte, artifact v1.Hash) error
-	// refusal says that no signature counts.
+	// refusal returns the error for an artifact none of whose signatures is accepted.
 	refusal(reasons []string) error
 }
 
@@ -42,20 +42,21 @@ type taggedSignature struct {
 	annotations    map[string]string
 }
 
-// visitor is given each signature. An error from it ends the reading.
+// visitor is called with each signature. If it returns an error, no more are read.
 type visitor func(v1.Descriptor, []byte) error
 
-// errVerified ends it at the first good one.
+// errVerified stops the reading at the first good signature.
 var errVerified = errors.New("a signature is good")
 
-// Verify looks for one signature of an artifact that a policy accepts. Its error reads on from the artifact's name.
+// Verify looks for one signature of an artifact that the policy accepts.
+// Its error completes a sentence that begins with the artifact's name.
 func Verify(artifact name.Digest, policy Policy, options []remote.Option) error {
 	digest, err := v1.NewHash(artifact.DigestStr())
 	if err != nil {
 		return fmt.Errorf("cannot be verified: %w", err)
 	}
 	var reasons []string
-	note := func(err error) error { // Each is checked as it is read, so that none need be kept.
+	note := func(err error) error { // Each signature is checked as it is read, so that none need be kept.
 		if err == nil {
 			return errVerified
 		}
@@ -112,7 +113,7 @@ func readTagged(artifact name.Digest, options []remote.Option, visit visitor) er
 	return err
 }
 
-// readBundles visits those of Cosign 3, which refer to the artifact.
+// readBundles visits the signatures of Cosign 3, which are OCI referrers of the artifact.
 func readBundles(artifact name.Digest, options []remote.Option, visit visitor) error {
 	index, err := remote.Referrers(artifact, options...)
 	if err != nil {

@@ -83,7 +83,8 @@ func TestAKeylessSignatureCountsOnlyIfAllOfItHolds(t *testing.T) {
 		"expired":       {change: func(s *signature) { s.Delay = 11 * time.Minute }, tagged: "outside certificate validity"},
 		"other key":     {func(s *signature) { s.WrongKey = true }, "invalid signature", "failed to verify signature"},
 		"other digest": {
-			func(s *signature) { s.Digest = "sha256:" + strings.Repeat("a", 64) }, "is of another artifact", "does not match any digest",
+			func(s *signature) { s.Digest = "sha256:" + strings.Repeat("a", 64) }, "is of another artifact",
+			"does not match any digest",
 		},
 	} {
 		t.Run(name, func(t *testing.T) {

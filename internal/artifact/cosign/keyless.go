@@ -20,9 +20,10 @@ import (
 	"github.com/sigstore/sigstore-go/pkg/verify"
 )
 
-// Keyless accepts a signature whose certificate a Sigstore has issued to any of some identities, or with none, to anyone.
-// The signature must be in the Sigstore's transparency log, from a time when the certificate was valid, and the certificate
-// must have a timestamp of its certificate transparency log. The proofs are stored with the signature, so no log is asked.
+// Keyless accepts a signature whose certificate a Sigstore has issued to one of the identities, or if there are none,
+// to anyone. The signature must be in the Sigstore's transparency log, from a time when the certificate was valid, and
+// the certificate must have a timestamp of its certificate transparency log.
+// The proofs are stored with the signature, so no log is asked.
 type Keyless struct {
 	Root       *TrustedRoot
 	Identities []Identity
@@ -35,15 +36,16 @@ func (Keyless) refusal(reasons []string) error {
 	return fmt.Errorf("has no good keyless signature: %s", strings.Join(reasons, "; "))
 }
 
-// survive keeps a signature that makes the library panic from ending the daemon. Whoever may push can store one.
-func survive(err *error) {
+// recoverAsMalformed keeps a signature that makes the library panic from ending the daemon.
+// Anyone who may push to the registry can store such a signature.
+func recoverAsMalformed(err *error) {
 	if recover() != nil {
 		*err = errMalformed
 	}
 }
 
 func (k Keyless) checkTagged(s taggedSignature) (err error) {
-	defer survive(&err)
+	defer recoverAsMalformed(&err)
 	converted, err := s.asBundle()
 	if err != nil {
 		return err
@@ -52,7 +54,7 @@ func (k Keyless) checkTagged(s taggedSignature) (err error) {
 }
 
 func (k Keyless) checkBundle(data []byte, artifact v1.Hash) (err error) {
-	defer survive(&err)
+	defer recoverAsMalformed(&err)
 	var b bundle.Bundle
 	if err := b.UnmarshalJSON(data); err != nil {
 		return fmt.Errorf("a bundle is malformed: %w", err)
@@ -70,7 +72,8 @@ var (
 )
 
 func (k Keyless) check(b *bundle.Bundle, signed verify.ArtifactPolicyOption) error {
-	switch material := b.GetVerificationMaterial(); {
+	material := b.GetVerificationMaterial()
+	switch {
 	case material.GetPublicKey() != nil:
 		return errNoCertificate
 	case len(material.GetTlogEntries()) == 0:
@@ -95,7 +98,8 @@ func (k Keyless) check(b *bundle.Bundle, signed verify.ArtifactPolicyOption) err
 	return nil
 }
 
-// asBundle puts the annotations of Cosign 2 in a bundle of version 0.1, in which the log's signed promise stands for a proof.
+// asBundle converts a signature of Cosign 2 to a bundle of version 0.1, which takes the log's signed promise in place
+// of an inclusion proof.
 func (s taggedSignature) asBundle() (*bundle.Bundle, error) {
 	certificate, _ := pem.Decode([]byte(s.annotations["dev.sigstore.cosign/certificate"]))
 	if certificate == nil {

@@ -37,13 +37,13 @@ func ParseRoot(secret map[string][]byte) (*TrustedRoot, error) {
 }
 
 const (
-	// refreshAfter is Cosign's own period.
+	// refreshAfter is how often Cosign itself refreshes the root.
 	refreshAfter = 24 * time.Hour
 	// maxAge lets verification outlast an outage of the repository, but not trust a withdrawn key for ever.
 	maxAge = 7 * 24 * time.Hour
 	// retryAfter keeps many sources from each waiting for a repository that is down.
 	retryAfter = 30 * time.Second
-	// fetchTimeout leaves a source most of its default minute.
+	// fetchTimeout leaves a source most of its default timeout, which is a minute.
 	fetchTimeout = 20 * time.Second
 )
 
@@ -59,15 +59,16 @@ type RootCache struct {
 	err            error
 }
 
-// NewRootCache returns an empty one.
+// NewRootCache returns a cache that fetches the root when it is first asked for it.
 func NewRootCache(userAgent string) *RootCache {
 	return &RootCache{fetch: func() (*TrustedRoot, error) { return fetchRoot(userAgent) }}
 }
 
-// Get gives the root. A fetch goes on for other callers if ctx ends.
+// Get returns the trusted root. If ctx ends first, the fetch goes on for other callers.
 func (c *RootCache) Get(ctx context.Context) (*TrustedRoot, error) {
+	refreshed := c.flight.DoChan("", func() (any, error) { return c.refresh() })
 	select {
-	case result := <-c.flight.DoChan("", func() (any, error) { return c.refresh() }):
+	case result := <-refreshed:
 		return result.Val.(*TrustedRoot), result.Err
 	case <-ctx.Done():
 		return nil, fmt.Errorf("still waiting for Sigstore's trusted root: %w", context.Cause(ctx))
@@ -139,11 +140,13 @@ func tufRepository() (mirror string, anchor []byte, err error) {
 	return mirror, anchor, nil
 }
 
+// initializedMirror returns the mirror that "cosign initialize" has recorded in a directory, or "".
 func initializedMirror(dir string) (string, error) {
 	data, err := os.ReadFile(filepath.Join(dir, "remote.json"))
 	if errors.Is(err, fs.ErrNotExist) {
 		return "", nil
-	} else if err != nil {
+	}
+	if err != nil {
 		return "", err
 	}
 	var remote struct{ Mirror string }
