@@ -5,7 +5,7 @@ import "encoding/base64"
 // Data gives the keys of a ConfigMap or a Secret, decoded.
 func (o *Object) Data() map[string][]byte { return DataOf(o.ID.GroupKind, o.Fields("")) }
 
-// DataOf is Data for the fields of one.
+// DataOf is like Data, for the fields of a ConfigMap or a Secret.
 func DataOf(kind GroupKind, fields Fields) map[string][]byte {
 	data, encoded := map[string][]byte{}, "data"
 	if kind != Secret {
@@ -15,7 +15,8 @@ func DataOf(kind GroupKind, fields Fields) map[string][]byte {
 		}
 	}
 	for key := range fields.Map(encoded) {
-		data[key], _ = base64.StdEncoding.DecodeString(fields.Text(encoded, key)) // The object has a fault of its own then.
+		// A value that is not base64 is reported when the object is rendered or applied.
+		data[key], _ = base64.StdEncoding.DecodeString(fields.Text(encoded, key))
 	}
 	return data
 }

@@ -42,7 +42,7 @@ type Directives struct {
 	CreateOnly bool
 	// Merge keeps the fields that kubectl has set.
 	Merge bool
-	// Hook is nil for an ordinary object. Phase is set for one of those that is not applied in the phase Sync.
+	// Hook is nil for an ordinary object. Phase is set for an ordinary object that a hook annotation moves to a phase.
 	Hook  *Hook
 	Phase Phase
 	Wave  int32
@@ -52,7 +52,7 @@ type Directives struct {
 	DependsOn []ID
 }
 
-// DirectivesOf reads those of a manifest that is not from a file, and passes over any that is malformed.
+// DirectivesOf reads the directives of a manifest that is not from a file, and ignores any that is malformed.
 func DirectivesOf(fields Fields) Directives {
 	group, _ := SplitAPIVersion(fields.Text("apiVersion"))
 	o := Object{ID: ID{GroupKind: GroupKind{group, fields.Text("kind")}}}
@@ -60,14 +60,14 @@ func DirectivesOf(fields Fields) Directives {
 	return o.Directives
 }
 
-// Dialect says whose marks a manifest is read by, besides weir's own.
+// Dialect says which other tools' labels and annotations are obeyed in a manifest, besides weir's own.
 type Dialect int
 
 const (
-	// Own obeys those of all the tools that weir knows.
+	// Own obeys the marks of all the tools that weir knows.
 	Own Dialect = iota
-	// FluxV2 obeys Flux's. Of other tools' it keeps only those against pruning, since Flux applies what they would skip
-	// or put off.
+	// FluxV2 obeys Flux's marks. Of other tools' marks it obeys only those against pruning, since Flux applies the
+	// objects that the rest would skip or delay.
 	FluxV2
 	// FluxV2WithHooks obeys hooks and waves too.
 	FluxV2WithHooks
@@ -75,7 +75,7 @@ const (
 
 func (o *Object) readDirectives(fields Fields, dialect Dialect) {
 	labels, annotations := stringMap(fields.Map("metadata", "labels")), stringMap(fields.Map("metadata", "annotations"))
-	// A mark that is malformed was surely not meant to allow pruning.
+	// A prune annotation that is an unquoted false is malformed, but was surely not meant to allow pruning.
 	o.NoPrune = forbidsPruning(labels, annotations) || fields.Get("metadata", "annotations", PruneAnnotation) == false
 	if dialect != Own {
 		others := func(key, _ string) bool {
@@ -102,12 +102,12 @@ func (o *Object) readDirectives(fields Fields, dialect Dialect) {
 	o.ignoreEmptyCABundles(fields)
 }
 
-// ignoreEmptyCABundles leaves to an injector the fields that hold only a placeholder for it.
+// ignoreEmptyCABundles ignores each caBundle that holds only a placeholder, since a CA injector will fill it.
 func (o *Object) ignoreEmptyCABundles(fields Fields) {
 	if !slices.Contains([]string{CRD.Group, "admissionregistration.k8s.io", "apiregistration.k8s.io"}, o.ID.Group) {
 		return
 	}
-	const newline = "Cg=="
+	const newline = "Cg==" // This is "\n" in base64, a common placeholder.
 	fields.EditLeaves(func(path Path, value any) any {
 		if path[len(path)-1] == "caBundle" && (value == nil || value == "" || value == newline) &&
 			!slices.Contains(path, "schema") {
@@ -144,7 +144,7 @@ func (o *Object) readAnnotation(key, value string) {
 	}
 }
 
-// Misspelt reports whether the key of an annotation has weir's prefix, and is none of weir's.
+// Misspelt reports whether an annotation's key has weir's prefix, but is not one that weir knows.
 func Misspelt(key string) bool {
 	switch key {
 	case AdoptAnnotation, IgnoreAnnotation, IgnoreFieldsAnnotation, PruneAnnotation, RecreateAnnotation, SubstituteAnnotation,
@@ -155,7 +155,7 @@ func Misspelt(key string) bool {
 	return strings.HasPrefix(key, "weir.dev/") && !imagePolicy.MatchString(key)
 }
 
-// parseList reads the items of an annotation, parted by commas or white space.
+// parseList reads the items of an annotation, separated by commas or white space.
 func parseList[T any](o *Object, key, value string, parse func(string) (T, error)) []T {
 	var items []T
 	for _, text := range strings.FieldsFunc(value, func(r rune) bool { return r == ',' || unicode.IsSpace(r) }) {
@@ -189,8 +189,7 @@ func parseDependency(text string) (ID, error) {
 	}
 	if id.Name == "" || id.Kind == "" || !unicode.IsUpper(rune(id.Kind[0])) {
 		const forms = "group/Kind/NAME or group/namespaces/NAMESPACE/Kind/NAME"
-		return ID{}, fmt.Errorf("%q is not %s, such as apps/Deployment/db or apps/namespaces/shop/Deployment/db", text,
-			forms)
+		return ID{}, fmt.Errorf("%q is not %s, such as apps/Deployment/db or apps/namespaces/shop/Deployment/db", text, forms)
 	}
 	return id, nil
 }

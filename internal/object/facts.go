@@ -17,9 +17,9 @@ type Facts struct {
 	Expires bool
 	// Runs is true of an object that may run images, and can be given new ones.
 	Runs bool
-	// MayAutomate is true of one that has an annotation "automated", under any prefix.
+	// MayAutomate is true of an object that Runs, and has an annotation "automated" under any prefix.
 	MayAutomate bool
-	// MayDeliver is true of one that has an annotation for promotion or rollback.
+	// MayDeliver is true of an object that Runs, and has an annotation for promotion or rollback.
 	MayDeliver bool
 }
 
@@ -62,7 +62,8 @@ func (o *Object) readFacts(fields Fields) {
 	}
 }
 
-// runs leaves out the built-in kinds that roll no change out, and a Job unless it is recreated for one.
+// runs reports whether a new image in the manifest would be rolled out. That may be so of any custom resource with a
+// spec, and is so of a Job only if it is recreated.
 func (o *Object) runs(fields Fields) bool {
 	switch o.ID.Kind {
 	case Deployment.Kind, StatefulSet.Kind, "DaemonSet", "CronJob", HelmRelease.Kind:

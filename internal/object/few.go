@@ -16,7 +16,7 @@ func FirstFew(names []string) string {
 	return fmt.Sprintf("%s and %d more", strings.Join(names[:Few], ", "), len(names)-Few)
 }
 
-// Cut keeps the first of some items for a message, and counts the rest in one more.
+// Cut keeps the first items for a message, and replaces the rest with one item that counts them.
 func Cut(items []string, shown int) []string {
 	if len(items) <= shown {
 		return items

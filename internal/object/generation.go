@@ -5,7 +5,7 @@ package object
 type Generation struct {
 	// Generated is set if a program printed the object.
 	Generated bool `json:"generated,omitempty"`
-	// Anomalies are the IDs, with spaces between, of the generators of the object's unit that printed no object, and of
-	// the steps that failed without stopping one. The object was printed in spite of them, so they are harmless to it.
+	// Anomalies lists, separated by spaces, the IDs of the unit's generators that printed no object, and of the steps
+	// that failed without stopping their generator. The object was printed in spite of them, so they do not affect it.
 	Anomalies string `json:"anomalies,omitempty"`
 }

@@ -52,7 +52,7 @@ func (p Phase) Syncs() bool { return p == PreSync || p == Sync || p == PostSync 
 // Deletes reports whether the phase is part of an app's deletion.
 func (p Phase) Deletes() bool { return p == PreDelete || p == PostDelete }
 
-// Place is when an object's turn comes.
+// Place is the phase and the wave in which an object is applied.
 type Place struct {
 	Phase Phase
 	Wave  int32
@@ -67,9 +67,9 @@ func (p Place) Compare(other Place) int {
 type Hook struct {
 	// Phases are in order. There are none if it never runs.
 	Phases []Phase
-	// Once is set for one that is only for an install.
+	// Once is set for a hook that runs only on the first install.
 	Once bool
-	// Generated is set if each run gets a name of its own. The object's name is then only their beginning.
+	// Generated is set if each run gets a name of its own. The object's name is then only the prefix of those names.
 	Generated                         bool
 	DeleteIfSucceeded, DeleteIfFailed bool
 }
@@ -77,7 +77,7 @@ type Hook struct {
 // Runs reports whether an object of a kind may do some work when it is created, so that a hook must be created anew.
 func (gk GroupKind) Runs() bool { return gk == Job || gk == Pod || !gk.BuiltIn() }
 
-// GeneratedMark takes the place of the generateName of a hook that has been given its name, until it is an Object.
+// GeneratedMark replaces the generateName of a hook that NameHook has named. New removes it.
 const GeneratedMark = "named-by-weir"
 
 // GeneratedName names a hook that has only a generateName, or gives "" if the annotations are not those of a hook.
@@ -107,8 +107,8 @@ func NameHook(fields Fields) {
 	}
 }
 
-// readOrder reads the wave and the hook. An object whose place cannot be read goes first, so that its fault holds back
-// all that may have been meant to wait for it.
+// readOrder reads the wave and the hook. If either is invalid, the object goes first, so that its error holds back
+// every object that may have been meant to wait for it.
 func (o *Object) readOrder(annotations map[string]string, generated bool) {
 	errorsBefore := Errors(o.Notes)
 	o.readWave(annotations)
@@ -156,7 +156,8 @@ func (o *Object) readHook(annotations map[string]string, generated bool) {
 	hook.DeleteIfSucceeded = lists(policies, "HookSucceeded", "hook-succeeded")
 	hook.DeleteIfFailed = lists(policies, "HookFailed", "hook-failed")
 
-	// An account or a ConfigMap that is to stay is an ordinary object with an earlier turn, so its drift is repaired.
+	// A hook that is never deleted and does no work, such as an account or a ConfigMap, becomes an ordinary object in
+	// that phase, so that its drift is repaired.
 	stays := !o.ID.Runs() && !generated && !hook.DeleteIfSucceeded
 	if stays && len(hook.Phases) > 0 && hook.Phases[0].Syncs() {
 		o.Phase = hook.Phases[0]
@@ -165,10 +166,11 @@ func (o *Object) readHook(annotations map[string]string, generated bool) {
 	o.Hook = hook
 }
 
-// checkWords faults a list that has anything but the known words.
+// checkWords notes an error for each word in a list that is not a known one.
 func (o *Object) checkWords(key, list string, known ...string) {
 	for word := range strings.SplitSeq(list, ",") {
-		if word = strings.TrimSpace(word); word != "" && !lists(word, known...) {
+		word = strings.TrimSpace(word)
+		if word != "" && !lists(word, known...) {
 			o.note(Error, fmt.Sprintf("%s cannot have %q", key, word), "It takes "+strings.Join(known, ", ")+".")
 		}
 	}

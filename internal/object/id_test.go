@@ -14,8 +14,10 @@ func TestPatternPicksOneObject(t *testing.T) {
 	role := ID{ClusterRole, "", "system:viewer"}
 	ids := []ID{web, {Deployment, "test", "web"}, core, knative, role}
 	for text, want := range map[string]ID{
-		"shop:deployment/web": web, "shop:Deployment.apps/web": web, "shop:service.core/web": core, "service.serving.knative.dev/web": knative,
-		"<cluster>:clusterrole/system:viewer": role, "clusterrole/system:viewer": role, "shop:deploy/web": web, "svc.core/web": core,
+		"shop:deployment/web": web, "shop:Deployment.apps/web": web, "shop:service.core/web": core,
+		"service.serving.knative.dev/web":     knative,
+		"<cluster>:clusterrole/system:viewer": role, "clusterrole/system:viewer": role, "shop:deploy/web": web,
+		"svc.core/web": core,
 	} {
 		pattern, err := ParsePattern(text)
 		if err != nil {
@@ -26,8 +28,11 @@ func TestPatternPicksOneObject(t *testing.T) {
 		}
 	}
 	for text, want := range map[string]string{
-		"deployment/web": "could mean", "shop:service/web": "shop:service.core/web or shop:service.serving.knative.dev/web", "pod/web": "is not among these",
-		"web": "is not an object ID", ":pod/a": "is not an object ID", "pod/a/b": "is not an object ID", "pod./a": "is not an object ID",
+		"deployment/web":   "could mean",
+		"shop:service/web": "shop:service.core/web or shop:service.serving.knative.dev/web",
+		"pod/web":          "is not among these",
+		"web":              "is not an object ID", ":pod/a": "is not an object ID", "pod/a/b": "is not an object ID",
+		"pod./a": "is not an object ID",
 	} {
 		pattern, err := ParsePattern(text)
 		if err == nil {
@@ -44,14 +49,18 @@ func TestNamesAddTheGroupOnlyWhereItIsNeeded(t *testing.T) {
 	for _, kind := range []GroupKind{Deployment, Service, {"serving.knative.dev", "Service"}} {
 		names.Add(kind)
 	}
-	if got := names.Of(ID{Deployment, "a", "b"}) + " " + names.Of(ID{Service, "a", "b"}); got != "a:deployment/b a:service.core/b" {
+	got := names.Of(ID{Deployment, "a", "b"}) + " " + names.Of(ID{Service, "a", "b"})
+	if got != "a:deployment/b a:service.core/b" {
 		t.Errorf("got %s", got)
 	}
 }
 
 // FuzzPattern checks that whatever is accepted names an object whose ID can be typed back.
 func FuzzPattern(f *testing.F) {
-	for _, seed := range []string{"a:pod/b", "<cluster>:clusterrole/a:b", "deployment.apps/web", "a:b:c/d", "/", "apps/namespaces/a/Deployment/b"} {
+	for _, seed := range []string{
+		"a:pod/b", "<cluster>:clusterrole/a:b", "deployment.apps/web", "a:b:c/d", "/",
+		"apps/namespaces/a/Deployment/b",
+	} {
 		f.Add(seed)
 	}
 	f.Fuzz(func(t *testing.T, text string) {

@@ -12,7 +12,7 @@ const (
 // PushBranchAnnotation on a Kustomization names the branch that takes its app's commits for review.
 const PushBranchAnnotation = "weir.dev/push-branch"
 
-// IsDeliveryAnnotation reports whether a key is one of the three that a workload may have.
+// IsDeliveryAnnotation reports whether a key is that of an annotation for promotion or rollback on a workload.
 func IsDeliveryAnnotation(key string) bool {
 	return key == PromoteToAnnotation || key == PromoteAfterAnnotation || key == AutoRollbackAnnotation
 }

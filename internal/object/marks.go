@@ -54,7 +54,7 @@ func marked(labels, annotations map[string]string, wanted protection) bool {
 	})
 }
 
-// lists reports whether a list, parted by commas, has any of the words.
+// lists reports whether a comma-separated list has any of the words, in any letter case.
 func lists(list string, words ...string) bool {
 	for item := range strings.SplitSeq(list, ",") {
 		if slices.ContainsFunc(words, func(word string) bool { return strings.EqualFold(strings.TrimSpace(item), word) }) {
@@ -103,11 +103,12 @@ func (a Aliases) marks(annotations map[string]string, pauses bool) bool {
 	})
 }
 
-// Read adds what they say in a manifest to its directives.
+// Read adds to a manifest's directives what the aliases among its annotations ask for.
 func (a Aliases) Read(fields Fields, into *Directives) {
 	if fields.Map("metadata", "annotations") == nil {
 		return
 	}
 	annotations := stringMap(fields.Map("metadata", "annotations"))
-	into.Ignore, into.NoPrune = into.Ignore || a.marks(annotations, true), into.NoPrune || a.marks(annotations, false)
+	into.Ignore = into.Ignore || a.marks(annotations, true)
+	into.NoPrune = into.NoPrune || a.marks(annotations, false)
 }

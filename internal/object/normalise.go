@@ -67,7 +67,8 @@ func (o *Object) normalise(fields Fields, dialect Dialect) {
 	}
 }
 
-// blankNulls keeps each key that has no value, as Flux does. A variable that is empty leaves such a key, and a pod may need it.
+// blankNulls turns each null in a map of strings, such as labels or data, into "", as Flux does. An empty variable
+// leaves such a null, and a pod may need the key.
 func (o *Object) blankNulls(fields Fields) {
 	hasText := []string{"labels", "annotations", "matchLabels", "nodeSelector", "data", "stringData", "binaryData"}
 	fields.EditLeaves(func(path Path, value any) any {
@@ -139,21 +140,4 @@ func (o *Object) encrypted(fields Fields) bool {
 	return o.ID.GroupKind == Secret && slices.ContainsFunc(SecretValues(fields), func(value string) bool {
 		return strings.Contains(value, Ciphertext)
 	})
-}
-
-// SecretValues lists the values of a Secret's fields, as written and decoded.
-func SecretValues(fields Fields) []string {
-	var values []string
-	Fields{"data": fields["data"], "stringData": fields["stringData"]}.EditLeaves(func(path Path, value any) any {
-		if value == nil {
-			return nil
-		}
-		text := fmt.Sprint(value)
-		values = append(values, text)
-		if plain, err := base64.StdEncoding.DecodeString(text); err == nil && path[0] == "data" {
-			values = append(values, string(plain))
-		}
-		return value
-	})
-	return values
 }

@@ -30,7 +30,7 @@ type Object struct {
 	Notes []Problem
 }
 
-// New makes an object of fields, which must have an apiVersion, a kind and a name. It changes them.
+// New makes an object of fields, which must have an apiVersion, a kind and a name. It modifies the fields.
 func New(fields Fields, origin Origin) (*Object, error) { return Own.New(fields, origin) }
 
 // New is the package's New, for a manifest of this dialect.
@@ -73,15 +73,16 @@ func (o *Object) Fields(namespace string) Fields {
 	return fields
 }
 
-// InVersion gives a copy with a later version of the same kind, and a warning of that. Its digest stays that of git's manifest.
+// InVersion returns a copy in a later version of the same kind, with a warning that says so.
+// Its digest stays that of the manifest in git.
 func (o *Object) InVersion(version string) *Object {
 	fields := o.Fields("")
 	fields["apiVersion"] = o.ID.APIVersion(version)
 	later := *o
 	later.Version, later.Notes = version, slices.Clip(o.Notes)
 	later.JSON, _ = json.Marshal(fields) // It has just been decoded.
-	later.note(Warning, fmt.Sprintf("is applied as %s, since the server no longer serves %s", version, o.ID.APIVersion(o.Version)),
-		"Change its apiVersion in git, as flux migrate -f does.")
+	message := fmt.Sprintf("is applied as %s, since the server no longer serves %s", version, o.ID.APIVersion(o.Version))
+	later.note(Warning, message, "Change its apiVersion in git, as flux migrate -f does.")
 	return &later
 }
 

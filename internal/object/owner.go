@@ -16,10 +16,11 @@ type Owner struct {
 
 var dnsLabel = regexp.MustCompile(`^[a-z0-9]([-a-z0-9]{0,61}[a-z0-9])?$`)
 
-// CheckName reports whether text can name a source or a namespace.
+// CheckName returns an error if text cannot name a source or a namespace.
 func CheckName(text string) error {
 	if !dnsLabel.MatchString(text) {
-		return fmt.Errorf("%q must be at most 63 lower-case letters, digits and hyphens, and begin and end with a letter or digit", text)
+		return fmt.Errorf("%q must be at most 63 lower-case letters, digits and hyphens, "+
+			"and begin and end with a letter or digit", text)
 	}
 	return nil
 }
@@ -42,7 +43,7 @@ func (o Owner) Label() string {
 // Manager is the source's field manager.
 func (o Owner) Manager() string { return ManagerOf(o.Route()) }
 
-// Route is the owner's label, or "" if it has no name.
+// Route is the key by which the live cache finds the owner's objects: its label, or "" if it has no name.
 func (o Owner) Route() string {
 	if !o.Named() {
 		return ""
@@ -69,7 +70,7 @@ const InstallNamespace = "weir"
 // StateLabel has a source's name, on the objects in which it keeps its state.
 const StateLabel = "weir.dev/state-of"
 
-// LeaseOfLabel is beside it on the Leases by which the replicas of a daemon share their work.
+// LeaseOfLabel is set beside StateLabel on the Leases by which the replicas of a daemon share their work.
 const LeaseOfLabel = "weir.dev/lease-of"
 
 // StateName names one of the objects in which the source keeps its state.

@@ -29,12 +29,13 @@ func Prepare(fields Fields) {
 // default. In a list, which kubectl sends whole, it may be part of a patch, and the server says if it is not allowed.
 func mayHoldNull(path Path) bool {
 	return path[0] != "metadata" && slices.ContainsFunc(path[:len(path)-1], func(step string) bool {
-		_, notIndex := strconv.Atoi(step)
-		return notIndex == nil || strings.Contains(strings.ToLower(step), "values")
+		_, err := strconv.Atoi(step)
+		inList := err == nil
+		return inList || strings.Contains(strings.ToLower(step), "values")
 	})
 }
 
-// DropNulls removes each field that is null, if absent says so. The path is only valid during the call.
+// DropNulls removes each null field for whose path absent returns true. The path is only valid during the call.
 func DropNulls(fields Fields, absent func(Path) bool) { dropNulls(map[string]any(fields), nil, absent) }
 
 func dropNulls(value any, path Path, absent func(Path) bool) {
@@ -53,8 +54,8 @@ func dropNulls(value any, path Path, absent func(Path) bool) {
 	}
 }
 
-// NameAccountTwice sets both fields for the account of a built-in workload's pods. The server copies each into the
-// other, so the copy would bring back an account that has left git.
+// NameAccountTwice sets both serviceAccountName and serviceAccount in a built-in workload's pods. The server copies
+// each into the other, so if weir owned only one, the copy would bring back an account that has been removed from git.
 func NameAccountTwice(fields Fields) {
 	group, _ := SplitAPIVersion(fields.Text("apiVersion"))
 	pod := PodSpec(fields)
@@ -67,14 +68,16 @@ func NameAccountTwice(fields Fields) {
 	}
 }
 
-// joinRepeated leaves one item of a list for each key, since a server-side apply refuses two. It joins their inner lists.
+// joinRepeated leaves one item of a list for each key, since a server-side apply refuses two.
+// It joins the lists that such items have under inner.
 func joinRepeated(holder Fields, list, key, inner string) {
 	var joined []any
 	first := map[string]Fields{}
 	for _, item := range holder.Maps(list) {
 		earlier := first[item.Text(key)]
 		if earlier == nil {
-			first[item.Text(key)], joined = item, append(joined, map[string]any(item))
+			first[item.Text(key)] = item
+			joined = append(joined, map[string]any(item))
 		} else if more, ok := item[inner].([]any); ok {
 			had, _ := earlier[inner].([]any)
 			earlier[inner] = append(had, more...)
@@ -85,8 +88,8 @@ func joinRepeated(holder Fields, list, key, inner string) {
 	}
 }
 
-// dropOverriddenEnv keeps only the last variable of each name, which is the one that the container gets.
-// One that another variable expands meanwhile is written out there, or if its value is not plain text, has to stay.
+// dropOverriddenEnv keeps only the last variable of each name, which is the one that the container gets. If a variable
+// in between refers to an earlier value, that value is written into it. If that cannot be done, the earlier one stays.
 func dropOverriddenEnv(container Fields) {
 	env := container.Maps("env")
 	var kept []any

@@ -7,8 +7,9 @@ import (
 	"k8s.io/apimachinery/pkg/version"
 )
 
-// Successor gives the version that has taken the place of a beta of one of Flux's own kinds, or "" if that is still served
-// or has none. To change only the apiVersion is Flux's own migration. The versions that are served may have their group.
+// Successor returns the version that has replaced own, a beta version of one of Flux's kinds. It returns "" if own is
+// still served, or nothing has replaced it. Flux's own migration also changes only the apiVersion.
+// An item of served may be a version or a whole apiVersion.
 func (gk GroupKind) Successor(own string, served []string) string {
 	major, _, isBeta := strings.Cut(own, "beta")
 	if !isBeta || !strings.HasSuffix(gk.Group, ".toolkit.fluxcd.io") {

@@ -27,7 +27,7 @@ func SeverityOf(err error) Severity {
 	return Error
 }
 
-// HasNotShown reports whether any of the problems is of that severity.
+// HasNotShown reports whether any of the problems has the severity NotShown.
 func HasNotShown(problems []Problem) bool {
 	return slices.ContainsFunc(problems, func(p Problem) bool { return p.Severity == NotShown })
 }
@@ -44,15 +44,15 @@ func Placeholder(seed string) string {
 	return fmt.Sprintf("%s%.4x", placeholderPrefix, sha256.Sum256([]byte(seed)))
 }
 
-// IsPlaceholder reports whether all of a text is one.
+// IsPlaceholder reports whether a text is a placeholder and nothing else.
 func IsPlaceholder(text string) bool { return wholePlaceholder.MatchString(strings.TrimSpace(text)) }
 
-// HasPlaceholder reports whether a text holds one, in any letter case.
+// HasPlaceholder reports whether a text contains a placeholder, in any letter case.
 func HasPlaceholder(text string) bool {
 	return strings.Contains(strings.ToLower(text), placeholderPrefix)
 }
 
-// ReplacePlaceholders puts another text in the place of each.
+// ReplacePlaceholders replaces each placeholder in a text.
 func ReplacePlaceholders(text, with string) string {
 	return anyPlaceholder.ReplaceAllLiteralString(text, with)
 }
