@@ -12,12 +12,12 @@ import (
 
 // File is a file cut into its documents, with every byte kept.
 type File struct {
-	// Parts are UTF-8, with the line ends and the marks that they were saved with.
+	// Parts are UTF-8, with the line ends and byte order marks that they were saved with.
 	Parts [][]byte
 	wide  encoding.Encoding
 }
 
-// Cut parts a file. It has at least one part.
+// Cut splits a file at its documents. The result has at least one part.
 func Cut(data []byte) (*File, *Fault) {
 	text, bad := Decode(data)
 	if bad != nil {
@@ -25,7 +25,7 @@ func Cut(data []byte) (*File, *Fault) {
 	}
 	f, raw := &File{wide: wideEncoding(data)}, data
 	if f.wide != nil {
-		raw, _ = f.wide.NewDecoder().Bytes(data) // Decode has done the same
+		raw, _ = f.wide.NewDecoder().Bytes(data) // Decode has done the same with no error.
 	}
 	chunks, _, bad := split(text)
 	if bad != nil {
@@ -40,7 +40,7 @@ func Cut(data []byte) (*File, *Fault) {
 	}
 	f.Parts = append(f.Parts, raw[from:])
 	if !bytes.Equal(f.Bytes(), data) {
-		return nil, &Fault{Message: "is not valid UTF-16 or UTF-32", Hint: "Save it as UTF-8."}
+		return nil, invalidWideText()
 	}
 	return f, nil
 }
@@ -72,7 +72,8 @@ func lineStarts(raw []byte) []int {
 
 // lineEnd is the first line end in a text, or "".
 func lineEnd(raw []byte) string {
-	switch i := bytes.IndexAny(raw, "\r\n"); {
+	i := bytes.IndexAny(raw, "\r\n")
+	switch {
 	case i < 0:
 		return ""
 	case bytes.HasPrefix(raw[i:], []byte("\r\n")):
@@ -84,7 +85,7 @@ func lineEnd(raw []byte) string {
 
 // Index is where a node begins in Text. Its anchor and its tag are part of it.
 func (d *Document) Index(node *yaml.Node) int {
-	breaks := "\n\u0085\u2028\u2029" // as the YAML parser counts lines
+	breaks := "\n\u0085\u2028\u2029" // The YAML parser counts all of these as line breaks.
 	if d.IsJSON {
 		breaks = "\n"
 	}
@@ -111,7 +112,8 @@ func (d *Document) Index(node *yaml.Node) int {
 func (d *Document) Splice(raw []byte, from, to int, text string) []byte {
 	starts := lineStarts(raw)
 	place := func(i int) (line, at int) {
-		line, column := bytes.Count(d.Text[:i], []byte("\n")), i-bytes.LastIndexByte(d.Text[:i], '\n')-1
+		line = bytes.Count(d.Text[:i], []byte("\n"))
+		column := i - bytes.LastIndexByte(d.Text[:i], '\n') - 1
 		if line == 0 {
 			column += d.column
 		}
@@ -119,7 +121,8 @@ func (d *Document) Splice(raw []byte, from, to int, text string) []byte {
 	}
 	line, start := place(from)
 	_, end := place(to)
-	if ending := lineEnd(raw[starts[min(line, max(len(starts)-2, 0))]:]); ending != "" {
+	neighbour := min(line, max(len(starts)-2, 0)) // The last line has no line end.
+	if ending := lineEnd(raw[starts[neighbour]:]); ending != "" {
 		text = strings.ReplaceAll(text, "\n", ending)
 	}
 	return slices.Concat(raw[:start], []byte(text), raw[end:])

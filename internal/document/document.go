@@ -8,8 +8,6 @@ import (
 	"errors"
 	"io"
 	"iter"
-	"regexp"
-	"strconv"
 	"strings"
 
 	"go.yaml.in/yaml/v3"
@@ -18,7 +16,7 @@ import (
 	"github.com/weir-gitops/weir/internal/object"
 )
 
-// Large is the size from which a text is costly to parse: that takes some forty times as much.
+// Large is the size from which a text is costly to parse. Parsing takes some forty times the text's size in memory.
 const Large = 1 << 20
 
 // Document is one YAML document or JSON value, read twice: its nodes give
@@ -35,7 +33,7 @@ type Document struct {
 // All parses a file's documents one at a time, so that only one is in memory.
 func All(data []byte) iter.Seq2[*Document, *Fault] { return new(Meter).All(data) }
 
-// All is the function of that name, with documents whose CheckLimits counts towards the meter.
+// All is like the function All, but CheckLimits of its documents counts towards the meter.
 func (m *Meter) All(data []byte) iter.Seq2[*Document, *Fault] {
 	return func(yield func(*Document, *Fault) bool) {
 		text, bad := Decode(data)
@@ -88,19 +86,23 @@ func (m *Meter) parse(c chunk, isJSON bool) (*Document, *Fault) {
 	}
 	decoder := yaml.NewDecoder(bytes.NewReader(c.Text))
 	var first, second yaml.Node
-	if err := decoder.Decode(&first); errors.Is(err, io.EOF) {
+	err := decoder.Decode(&first)
+	if errors.Is(err, io.EOF) {
 		return d, nil
-	} else if err != nil {
+	}
+	if err != nil {
 		return nil, d.syntaxFault(err)
 	}
 	// Whatever follows the document would be lost.
-	if err := decoder.Decode(&second); err == nil {
+	err = decoder.Decode(&second)
+	if err == nil {
 		return nil, &Fault{
 			Line:    d.Line(&second),
 			Message: "a document begins after an unusual line break",
 			Hint:    "Put --- on a line of its own.",
 		}
-	} else if !errors.Is(err, io.EOF) {
+	}
+	if !errors.Is(err, io.EOF) {
 		return nil, d.syntaxFault(err)
 	}
 	if len(first.Content) > 0 && first.Content[0].Tag != "!!null" {
@@ -111,82 +113,6 @@ func (m *Meter) parse(c chunk, isJSON bool) (*Document, *Fault) {
 
 // Line is the line of a node in the file.
 func (d *Document) Line(node *yaml.Node) int { return d.offset + node.Line }
-
-var (
-	yamlPosition  = regexp.MustCompile(`(?s)^yaml: (?:line (\d+): )?(.*)`)
-	unknownAnchor = regexp.MustCompile(`unknown anchor '(.*)' referenced`)
-)
-
-func (d *Document) syntaxFault(err error) *Fault {
-	f := &Fault{Line: d.offset + 1, Message: "is not valid YAML"}
-	match := yamlPosition.FindStringSubmatch(err.Error())
-	if match == nil {
-		return f
-	}
-	// The parser names the line where a construct began, which may be far
-	// above the mistake, and sometimes names none.
-	said, _ := strconv.Atoi(match[1])
-	f.Line = d.offset + firstBadLine(d.Text, match[2], max(said, 1))
-	f.Message = "invalid YAML: " + match[2]
-	line := lineAt(d.Text, f.Line-d.offset)
-	switch {
-	case unknownAnchor.MatchString(match[2]): // its name may be a password
-		f.Message = "invalid YAML: an alias has no anchor in this document"
-		f.Hint = "Put quotes around a value that begins with *."
-	case strings.HasPrefix(match[2], "exceeded max depth"):
-		f.Message, f.OverLimit = tooDeep, true
-	case strings.HasPrefix(line, "<<<<<<<") || bytes.Contains(d.Text, []byte("\n<<<<<<< ")):
-		f.Hint = "The file has a merge conflict."
-	case strings.HasPrefix(strings.TrimLeft(line, " "), "\t"):
-		f.Hint = "Indent with spaces, not tabs."
-	case bytes.Contains(d.Text, []byte("{{")):
-		f.Hint = templateHint
-	}
-	return f
-}
-
-// firstBadLine finds the fewest lines, from first on, that give the same error as the whole text.
-func firstBadLine(text []byte, message string, first int) int {
-	if len(text) > Large {
-		return first
-	}
-	var ends []int
-	end := 0
-	for line := range bytes.Lines(text) {
-		end += len(line)
-		ends = append(ends, end)
-	}
-	low, high := min(first, len(ends)), len(ends)
-	for low < high {
-		middle := (low + high) / 2
-		if err := parseAll(text[:ends[middle-1]]); strings.HasSuffix(err.Error(), message) {
-			high = middle
-		} else {
-			low = middle + 1
-		}
-	}
-	return low
-}
-
-// parseAll returns the error that ends a YAML stream, which is io.EOF for a good one.
-func parseAll(text []byte) error {
-	decoder := yaml.NewDecoder(bytes.NewReader(text))
-	for {
-		if err := decoder.Decode(new(yaml.Node)); err != nil {
-			return err
-		}
-	}
-}
-
-func lineAt(text []byte, n int) string {
-	for line := range bytes.Lines(text) {
-		n--
-		if n == 0 {
-			return string(line)
-		}
-	}
-	return ""
-}
 
 // Values decodes a document that has passed its checks.
 func (d *Document) Values() (object.Fields, *Fault) {

@@ -26,11 +26,14 @@ func jsonValues(text []byte) ([]chunk, error) {
 	}
 	var chunks []chunk
 	lines := lineCounter{text: text}
-	for decoder := json.NewDecoder(bytes.NewReader(text)); len(chunks) <= maxDocuments; {
+	decoder := json.NewDecoder(bytes.NewReader(text))
+	for len(chunks) <= maxDocuments {
 		var value json.RawMessage
-		if err := decoder.Decode(&value); errors.Is(err, io.EOF) {
+		err := decoder.Decode(&value)
+		if errors.Is(err, io.EOF) {
 			return chunks, nil
-		} else if err != nil {
+		}
+		if err != nil {
 			return nil, err
 		}
 		start := int(decoder.InputOffset()) - len(value)
@@ -54,8 +57,8 @@ func JSONFault(data []byte) *Fault {
 	f := &Fault{Line: 1, Message: "invalid JSON: " + err.Error()}
 	if syntax, ok := errors.AsType[*json.SyntaxError](err); ok {
 		// The decoder's offsets drift in a stream; those of a whole-text scan do not.
-		if whole, ok := errors.AsType[*json.SyntaxError](json.Unmarshal(text, new(json.RawMessage))); ok &&
-			whole.Error() == syntax.Error() {
+		errWhole := json.Unmarshal(text, new(json.RawMessage))
+		if whole, ok := errors.AsType[*json.SyntaxError](errWhole); ok && whole.Error() == syntax.Error() {
 			syntax = whole
 		}
 		f.Line = lines.at(max(int(syntax.Offset)-1, 0))
@@ -68,7 +71,7 @@ func JSONFault(data []byte) *Fault {
 	return f
 }
 
-// lineCounter gives the line of ever later offsets.
+// lineCounter turns offsets into line numbers. The offsets must not decrease from one call to the next.
 type lineCounter struct {
 	text           []byte
 	offset, breaks int

@@ -16,7 +16,7 @@ const (
 	nodeBytes = 16
 	// maxValues bounds the keys and values of one document. Each takes some 500 bytes while it is parsed.
 	maxValues = 1_000_000
-	// maxDocuments bounds those of one file.
+	// maxDocuments bounds the documents of one file.
 	maxDocuments = 100_000
 )
 
@@ -51,8 +51,8 @@ func (m *Meter) Check(data []byte) *Fault {
 	return nil
 }
 
-// mayBeParsed counts the marks that can begin a value, since the parser cannot be stopped at a number of them.
-// Each mark begins at most two.
+// mayBeParsed estimates the values in a text from the characters that can begin one, since the parser cannot be told
+// to stop at some number of values. Each such character begins at most two.
 func mayBeParsed(text []byte) bool {
 	if len(text) <= maxValues {
 		return true

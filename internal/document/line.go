@@ -13,14 +13,16 @@ func ReadLine(file string) (string, error) {
 	data, err := os.ReadFile(file)
 	if err != nil && strings.Contains(file, "://") {
 		return "", errors.New("give the name of a file, and put the URL in that")
-	} else if err != nil {
+	}
+	if err != nil {
 		return "", err
 	}
 	data, fault := Decode(data)
 	if fault != nil {
 		return "", fmt.Errorf("%s %w", file, fault)
 	}
-	switch line := strings.TrimSpace(string(data)); {
+	line := strings.TrimSpace(string(data))
+	switch {
 	case line == "":
 		return "", fmt.Errorf("%s is empty", file)
 	case strings.Contains(line, "\n"):

@@ -22,7 +22,8 @@ func (d *Document) CheckKeys(node *yaml.Node) []*Fault {
 		seen := make(map[string]*yaml.Node, len(node.Content)/2)
 		for i := 0; i < len(node.Content); i += 2 {
 			at, key := node.Content[i], Follow(node.Content[i])
-			switch name := keyName(key); {
+			name := keyName(key)
+			switch {
 			case key.Kind != yaml.ScalarNode:
 				return []*Fault{{
 					Line:    d.Line(at),
@@ -36,7 +37,8 @@ func (d *Document) CheckKeys(node *yaml.Node) []*Fault {
 				faults = append(faults, &Fault{
 					Line:    d.Line(at),
 					Message: fmt.Sprintf("key %q is given twice, first on line %d", key.Value, d.Line(seen[name])),
-					Hint:    "Remove one. If they belong to two objects, put --- between them.", Repeats: true,
+					Hint:    "Remove one. If they belong to two objects, put --- between them.",
+					Repeats: true,
 				})
 			default:
 				seen[name] = at
@@ -81,6 +83,7 @@ func Lookup(node *yaml.Node, path ...string) *yaml.Node {
 	return Follow(node)
 }
 
+// member finds one step of a path. merged has the mappings that merge keys have led to, which ends a loop of them.
 func member(node *yaml.Node, step string, merged map[*yaml.Node]bool) *yaml.Node {
 	if node == nil {
 		return nil
@@ -93,7 +96,8 @@ func member(node *yaml.Node, step string, merged map[*yaml.Node]bool) *yaml.Node
 	}
 	var sources []*yaml.Node
 	for i := 0; i < len(node.Content); i += 2 {
-		switch key, value := Follow(node.Content[i]), Follow(node.Content[i+1]); {
+		key, value := Follow(node.Content[i]), Follow(node.Content[i+1])
+		switch {
 		case key.Tag == "!!merge" && value.Kind == yaml.SequenceNode:
 			sources = append(sources, value.Content...)
 		case key.Tag == "!!merge":

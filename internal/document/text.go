@@ -41,7 +41,7 @@ func Decode(data []byte) ([]byte, *Fault) {
 		var err error
 		data, err = wide.NewDecoder().Bytes(data)
 		if err != nil {
-			return nil, &Fault{Message: "is not valid UTF-16 or UTF-32", Hint: "Save it as UTF-8."}
+			return nil, invalidWideText()
 		}
 	}
 	data = bytes.TrimPrefix(data, byteOrderMark)
@@ -58,7 +58,11 @@ func Decode(data []byte) ([]byte, *Fault) {
 	return data, nil
 }
 
-// wideEncoding tells UTF-16 and UTF-32 as the YAML standard does: by the byte
+func invalidWideText() *Fault {
+	return &Fault{Message: "is not valid UTF-16 or UTF-32", Hint: "Save it as UTF-8."}
+}
+
+// wideEncoding detects UTF-16 and UTF-32 as the YAML standard does: by the byte
 // order mark, or else by the zero bytes of the first character.
 func wideEncoding(data []byte) encoding.Encoding {
 	starts := func(prefix string) bool { return bytes.HasPrefix(data, []byte(prefix)) }
@@ -131,7 +135,7 @@ func splitDocuments(text []byte) []chunk {
 		}
 		current.Text = append(current.Text, line...)
 	}
-	// For the parser to refuse.
+	// A directive with no document after it is kept, so that the parser refuses it.
 	begun = begun || bytes.HasPrefix(current.Text, []byte("%")) || bytes.Contains(current.Text, []byte("\n%"))
 	end(n)
 	return chunks
