@@ -6,6 +6,7 @@ import (
 	"os"
 	"runtime/debug"
 	"runtime/metrics"
+	"strconv"
 
 	cgroup "github.com/KimMachineGun/automemlimit/memlimit"
 )
@@ -51,4 +52,14 @@ func InUse() uint64 {
 	samples := []metrics.Sample{{Name: "/memory/classes/total:bytes"}, {Name: "/memory/classes/heap/released:bytes"}}
 	metrics.Read(samples)
 	return samples[0].Value.Uint64() - samples[1].Value.Uint64()
+}
+
+// Loosen has this process and its children collect garbage less often, unless GOGC is set. It is for a command that
+// makes much garbage and ends soon. The memory limits still hold.
+func Loosen() {
+	const percent = 400
+	if os.Getenv("GOGC") == "" {
+		debug.SetGCPercent(percent)
+		_ = os.Setenv("GOGC", strconv.Itoa(percent)) // The name is valid.
+	}
 }

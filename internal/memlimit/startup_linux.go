@@ -23,7 +23,7 @@ func ReleaseStartupPages() {
 
 type mapping struct{ start, end uintptr }
 
-// cleanMappings finds those of a file that are read-only, and have no page that differs from the file's.
+// cleanMappings finds the mappings of a file that are read-only, and have no page that differs from the file's.
 func cleanMappings(smaps, file string) []mapping {
 	var clean []mapping
 	var current *mapping

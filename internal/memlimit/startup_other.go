@@ -2,5 +2,5 @@
 
 package memlimit
 
-// ReleaseStartupPages does nothing but on Linux.
+// ReleaseStartupPages does nothing on this system.
 func ReleaseStartupPages() {}

@@ -9,18 +9,19 @@ import (
 // Trigger wakes a loop. It has one slot, so a burst of calls is one wake-up.
 type Trigger chan struct{}
 
-// NewTrigger makes one that has not rung.
+// NewTrigger returns a trigger that has not been fired.
 func NewTrigger() Trigger { return make(Trigger, 1) }
 
-// Fire never blocks.
-func (b Trigger) Fire() {
+// Fire wakes the loop. It never blocks.
+func (t Trigger) Fire() {
 	select {
-	case b <- struct{}{}:
+	case t <- struct{}{}:
 	default:
 	}
 }
 
-// Doubling is the wait after some number of failures in a row.
+// Doubling is the wait after some failures in a row: first after one, and twice as long after each further one, up to
+// most. It doubles ten times at most.
 func Doubling(first, most time.Duration, failures int) time.Duration {
 	return min(first<<min(max(failures-1, 0), 10), most)
 }
@@ -28,7 +29,7 @@ func Doubling(first, most time.Duration, failures int) time.Duration {
 // Backoff is the wait before a request is made again.
 func Backoff(failures int) time.Duration { return Doubling(time.Second, time.Minute, failures) }
 
-// Earliest takes the zero time for never.
+// Earliest returns the earlier of two times. The zero time stands for never.
 func Earliest(a, b time.Time) time.Time {
 	if a.IsZero() || !b.IsZero() && b.Before(a) {
 		return b
@@ -44,14 +45,14 @@ const (
 	minFightBackoff, maxFightBackoff = 10 * time.Second, 5 * time.Minute
 )
 
-// Fight is a run of repairs to one object.
+// Fight counts the repairs of an object that another writer keeps changing back, and spaces them out.
 type Fight struct {
 	repairs int
 	// Until is when the next repair may be made.
 	Until time.Time
 }
 
-// Over reports whether the last repair has lasted.
+// Over reports whether the last repair has held for long enough that the count starts again.
 func (f Fight) Over(now time.Time) bool { return now.After(f.Until.Add(fightReset)) }
 
 // Repaired counts one more repair, of a controller's edit or of anyone else's.
@@ -63,7 +64,8 @@ func (f Fight) Repaired(byController bool) Fight {
 	if f.Over(now) {
 		f.repairs = 0
 	}
-	f.repairs, f.Until = f.repairs+1, now
+	f.repairs++
+	f.Until = now
 	if f.repairs >= limit {
 		f.Until = now.Add(Doubling(minFightBackoff, maxFightBackoff, f.repairs-limit+1))
 	}

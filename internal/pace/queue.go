@@ -9,14 +9,15 @@ import (
 	"k8s.io/client-go/util/workqueue"
 )
 
-// slowRun is how long a run keeps its worker.
+// slowRun is how long a run counts against Limits.Workers. After that it counts only against the total.
 const slowRun = time.Second
 
 // Limits bound the runs of a queue that are under way at once. The zero value sets no bound.
 type Limits struct {
 	// Workers is the bound on runs that have just begun.
 	Workers int
-	// Slow is how many more may have gone on for long. So a few that hang do not stop the queue.
+	// Slow is how many more runs may be under way once they have lasted slowRun, so that a few that hang do not stop
+	// the queue.
 	Slow int
 }
 
@@ -25,11 +26,11 @@ type Limits struct {
 type Queue[K comparable] struct {
 	keys   workqueue.TypedDelayingInterface[K]
 	limits Limits
-	// groups is nil unless they are limited.
+	// groups is nil unless LimitGroups has been called.
 	groups *groups[K]
 }
 
-// NewQueue makes a queue, which must be run.
+// NewQueue returns a queue, which does nothing until Run is called.
 func NewQueue[K comparable](limits Limits) *Queue[K] {
 	return &Queue[K]{keys: workqueue.NewTypedDelayingQueue[K](), limits: limits}
 }
@@ -42,7 +43,7 @@ func (q *Queue[K]) LimitGroups(groupOf func(K) string, limit int) {
 // Add asks for a run. It does not block.
 func (q *Queue[K]) Add(key K) { q.keys.Add(key) }
 
-// AddAt asks for a run at a time, or with the zero time for none. Of two such times for a key, only the earlier is
+// AddAt asks for a run at a time, and does nothing for the zero time. Of two such times for a key, only the earlier is
 // kept, and none can be taken back. So each run must check what is due, and ask for the next.
 func (q *Queue[K]) AddAt(key K, at time.Time) {
 	if !at.IsZero() {
@@ -58,7 +59,10 @@ func (q *Queue[K]) Run(ctx context.Context, run func(K)) {
 	defer context.AfterFunc(ctx, q.keys.ShutDown)()
 
 	workers, all := newSlots(q.limits.Workers), newSlots(q.limits.Workers+q.limits.Slow)
-	for all.acquire(ctx) && workers.acquire(ctx) {
+	for {
+		if !all.acquire(ctx) || !workers.acquire(ctx) {
+			return
+		}
 		key, _ := q.keys.Get()
 		if ctx.Err() != nil {
 			return
@@ -78,7 +82,7 @@ func (q *Queue[K]) Run(ctx context.Context, run func(K)) {
 	}
 }
 
-// groups counts the runs of each group, and keeps the keys that have found theirs full. Nil has no limit.
+// groups counts the runs of each group, and parks the keys whose group is full. A nil *groups has no limit.
 type groups[K comparable] struct {
 	of    func(K) string
 	limit int
@@ -88,7 +92,7 @@ type groups[K comparable] struct {
 	parked  map[string][]K
 }
 
-// enter reports false if it has parked the key.
+// enter counts a run and reports true, or parks the key if its group is full.
 func (g *groups[K]) enter(key K) bool {
 	if g == nil {
 		return true
@@ -106,7 +110,7 @@ func (g *groups[K]) enter(key K) bool {
 	return false
 }
 
-// leave gives the key that has been parked the longest another turn.
+// leave ends a run, and queues the group's key that has been parked the longest.
 func (g *groups[K]) leave(key K, add func(K)) {
 	if g == nil {
 		return

@@ -16,7 +16,7 @@ type Session struct {
 	stdin   io.Writer
 	stdout  *bufio.Reader
 	cancel  context.CancelCauseFunc
-	ended   func(error) error
+	explain func(error) error
 }
 
 // Start starts a session, which the caller must close.
@@ -24,10 +24,10 @@ func (c Command) Start() (*Session, error) {
 	ctx, cancel := context.WithCancelCause(context.Background())
 	cmd, stderr := c.prepare(ctx)
 	s := &Session{timeout: c.Timeout, cmd: cmd, cancel: cancel}
-	s.ended = func(err error) error { return c.explain(ctx, cmd, err, stderr) }
+	s.explain = func(err error) error { return c.explain(ctx, cmd, err, stderr) }
 	if err := s.start(); err != nil {
 		defer cancel(nil)
-		return nil, s.ended(err)
+		return nil, s.explain(err)
 	}
 	return s, nil
 }
@@ -45,8 +45,8 @@ func (s *Session) start() error {
 	return s.cmd.Start()
 }
 
-// Exchange sends a request and has read take the answer. Read must fail only
-// if reading does; the session is then over, and the error says how the child ended.
+// Exchange sends a request, and calls read for the answer. The read function must fail only if reading does.
+// The session is then over, and the error says how the child ended.
 func (s *Session) Exchange(request string, read func(*bufio.Reader) error) error {
 	deadline := time.AfterFunc(s.timeout, func() { s.cancel(errDeadline) })
 	defer deadline.Stop()
@@ -56,7 +56,7 @@ func (s *Session) Exchange(request string, read func(*bufio.Reader) error) error
 	}
 	if err != nil {
 		defer s.cancel(nil)
-		return s.ended(s.cmd.Wait())
+		return s.explain(s.cmd.Wait())
 	}
 	return nil
 }

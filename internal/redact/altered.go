@@ -88,7 +88,7 @@ func (p pieces) add(secret string) {
 func (p pieces) hideRuns(page flatText, hidden marks) {
 	start, end := 0, 0
 	finish := func() {
-		if start < end && p.telling(page.flat[start:end]) {
+		if start < end && p.revealing(page.flat[start:end]) {
 			page.hide(hidden, start, end)
 		}
 	}
@@ -110,14 +110,14 @@ var (
 	letter   = regexp.MustCompile(`[a-z]`)
 )
 
-// telling reports whether a shared stretch gives a secret away. Words and names from the middle of one do not: a URL or
-// a config file in a Secret names the very hosts and objects that an error must be able to name.
-func (p pieces) telling(run string) bool {
+// revealing reports whether a shared stretch gives a secret away. Words and names from the middle of a secret do not:
+// a URL or a config file in a Secret names the very hosts and objects that an error must be able to name.
+func (p pieces) revealing(run string) bool {
 	if len(run) >= longName || !nameLike.MatchString(run) {
 		return true
 	}
 	atAnEnd := p.heads[run[:pieceLength]] || p.tails[run[len(run)-pieceLength:]]
-	return atAnEnd && len(letter.FindAllString(run, -1)) >= pieceLength // which "https://" has not
+	return atAnEnd && len(letter.FindAllString(run, -1)) >= pieceLength // "https://" has too few letters.
 }
 
 var ellipsis = regexp.MustCompile(`\.\.\.|…`)

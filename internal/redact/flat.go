@@ -26,7 +26,9 @@ func flattenText(text string) flatText {
 	var page flatText
 	var flat []byte
 	scan(text, func(c byte, start, end int) {
-		flat, page.starts, page.ends = append(flat, c), append(page.starts, start), append(page.ends, end)
+		flat = append(flat, c)
+		page.starts = append(page.starts, start)
+		page.ends = append(page.ends, end)
 	})
 	page.flat = string(flat)
 	return page
@@ -40,8 +42,9 @@ func (t flatText) breaksAt(i int) bool {
 	return !inWord(t.flat, i-1) || !inWord(t.flat, i) || t.ends[i-1] < t.starts[i]
 }
 
-// escape matches those of Go, JSON and YAML, however often they were quoted again, and those of URLs and HTML.
-var escape = regexp.MustCompile(`\\+(?:[abfnrtv]|x[[:xdigit:]]{2}|u[[:xdigit:]]{4}|U[[:xdigit:]]{8})|%[[:xdigit:]]{2}|&#?\w{2,6};`)
+// escape matches the escapes of URLs and HTML, and those of Go, JSON and YAML however often they were quoted again.
+var escape = regexp.MustCompile(
+	`\\+(?:[abfnrtv]|x[[:xdigit:]]{2}|u[[:xdigit:]]{4}|U[[:xdigit:]]{8})|%[[:xdigit:]]{2}|&#?\w{2,6};`)
 
 // scan gives each byte of the flat form, and where it came from.
 func scan(text string, keep func(c byte, start, end int)) {

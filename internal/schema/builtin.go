@@ -55,7 +55,7 @@ var (
 	}
 )
 
-// expectations say what the types that read their own JSON take.
+// expectations describe, for a message, the values of the types that decode their own JSON.
 var expectations = map[reflect.Type]string{
 	reflect.TypeFor[resource.Quantity]():  "a quantity such as 100m or 2Gi",
 	reflect.TypeFor[intstr.IntOrString](): "a whole number or a string",
@@ -63,7 +63,7 @@ var expectations = map[reflect.Type]string{
 	reflect.TypeFor[[]byte]():             "base64",
 }
 
-// converter makes schemas of Go types, each once. Some refer to themselves.
+// converter makes schemas of Go types. It remembers each, which also ends the recursion of a type that refers to itself.
 type converter map[reflect.Type]*node
 
 func (c converter) metadata() *node { return c.convert(reflect.TypeFor[metav1.ObjectMeta]()) }
@@ -106,7 +106,8 @@ func (c converter) convert(t reflect.Type) *node {
 
 func (c converter) addFields(n *node, t reflect.Type) {
 	for field := range t.Fields() {
-		switch name, _, _ := strings.Cut(field.Tag.Get("json"), ","); {
+		name, _, _ := strings.Cut(field.Tag.Get("json"), ",")
+		switch {
 		case name == "" && field.Anonymous:
 			maps.Copy(n.Properties, c.convert(field.Type).Properties)
 		case name != "" && name != "-":

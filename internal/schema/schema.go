@@ -27,7 +27,7 @@ type Set struct {
 	defined map[object.GroupKind]*definition
 }
 
-// NewSet begins with the built-in kinds of a version of Kubernetes.
+// NewSet returns a set that has the built-in kinds of a version of Kubernetes.
 func NewSet(version Version) *Set {
 	return &Set{version: version, builtIn: converter{}, defined: map[object.GroupKind]*definition{}}
 }
@@ -35,7 +35,7 @@ func NewSet(version Version) *Set {
 // definition is a CRD, which is parsed when it is first needed.
 type definition struct {
 	crd *object.Object
-	// assumed is set if the cluster may have another.
+	// assumed is set if the cluster may have another version of the CRD.
 	assumed bool
 	spec    *definitionSpec
 }
@@ -113,7 +113,8 @@ func (s *Set) customSchema(d *definition, version string) (*node, []Finding) {
 			served = append(served, v.Name)
 		}
 	}
-	name, hint := d.crd.Defines.APIVersion(version)+" "+d.crd.Defines.Kind, ""
+	name := d.crd.Defines.APIVersion(version) + " " + d.crd.Defines.Kind
+	hint := ""
 	if len(served) > 0 {
 		hint = "Use " + strings.Join(served, " or ") + "."
 	}

@@ -40,7 +40,7 @@ type node struct {
 	IntOrString  bool `json:"x-kubernetes-int-or-string"`
 	Embedded     bool `json:"x-kubernetes-embedded-resource"`
 
-	// decodes is set for a built-in type that reads its own JSON, and expected then says what that takes.
+	// decodes is set for a built-in type that decodes its own JSON. expected then describes its valid values.
 	decodes  func([]byte) bool
 	expected string
 }
@@ -150,7 +150,8 @@ func (v *validation) checkMapping(n *node, mapping map[string]any, field object.
 	isResource := len(field) == 0 || n.Embedded
 	for _, key := range slices.Sorted(maps.Keys(mapping)) {
 		at := append(slices.Clip(field), key)
-		switch member, known := n.Properties[key]; {
+		member, known := n.Properties[key]
+		switch {
 		case isResource && key == "metadata":
 			v.check(v.metadata, mapping[key], at)
 		case known:

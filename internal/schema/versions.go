@@ -47,7 +47,9 @@ func (v *Version) Set(text string) error {
 // types has the Go type of each built-in kind.
 var types = sync.OnceValue(func() map[kinds.GroupVersionKind]reflect.Type {
 	all := runtime.NewScheme()
-	utilruntime.Must(errors.Join(scheme.AddToScheme(all), apiextensionsv1.AddToScheme(all), apiextensionsv1beta1.AddToScheme(all)))
+	utilruntime.Must(scheme.AddToScheme(all))
+	utilruntime.Must(apiextensionsv1.AddToScheme(all))
+	utilruntime.Must(apiextensionsv1beta1.AddToScheme(all))
 	found := map[kinds.GroupVersionKind]reflect.Type{}
 	for kind, t := range all.AllKnownTypes() {
 		if _, isObject := t.FieldByName("ObjectMeta"); isObject {
@@ -120,7 +122,8 @@ func (s *Set) builtInSchema(kind object.GroupKind, version string) (*node, []Fin
 		return nil, l.findings(name, s.version)
 	}
 	// An alpha or beta version may be from before or after those that weir knows.
-	if !kind.BuiltIn() || s.version != Newest && strings.Contains(version, "a") {
+	prerelease := strings.Contains(version, "alpha") || strings.Contains(version, "beta")
+	if !kind.BuiltIn() || s.version != Newest && prerelease {
 		return nil, nil
 	}
 	return nil, versionFinding(object.Error, "Kubernetes has no "+name, "Check the apiVersion and the kind.")

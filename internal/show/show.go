@@ -30,32 +30,32 @@ func Mask(fields object.Fields, paths []object.Path) {
 		switch {
 		case own(path, value) && path[0] == "data":
 			return redact.Mask
-		case own(path, value), slices.ContainsFunc(paths, func(p object.Path) bool { return slices.Equal(p, path) }):
+		case own(path, value), anyEqual(paths, path):
 			return map[string]any{"masked": redact.Mask}
 		}
 		return value
 	})
 }
 
-// MaskLike hides the fields of a live object that are at those paths, in whichever item of a list.
+// MaskLike hides the fields of a live object that are at the paths. An index in a path matches any item of its list.
 func MaskLike(fields object.Fields, paths []object.Path) {
 	fields.EditLeaves(func(path object.Path, value any) any {
-		if slices.ContainsFunc(paths, func(p object.Path) bool { return alike(p, path) }) {
+		if anyAlike(paths, path) {
 			return redact.Mask
 		}
 		return value
 	})
 }
 
-// SecretValues are the values that an object has at those paths, in whichever item of a list, and if it is a Secret,
-// its own.
+// SecretValues returns the values that an object has at the paths, and if it is a Secret, its own values too.
+// An index in a path matches any item of its list.
 func SecretValues(fields object.Fields, paths []object.Path) redact.Secrets {
 	var values redact.Secrets
 	if fields.Text("kind") == object.Secret.Kind {
 		values = object.HeldSecretValues(fields)
 	}
 	fields.EditLeaves(func(path object.Path, value any) any {
-		if slices.ContainsFunc(paths, func(p object.Path) bool { return alike(p, path) }) {
+		if anyAlike(paths, path) {
 			values = append(values, fmt.Sprint(value))
 		}
 		return value
@@ -63,10 +63,10 @@ func SecretValues(fields object.Fields, paths []object.Path) redact.Secrets {
 	return values
 }
 
-// ValuesAt are those that an object has at exactly those paths.
+// ValuesAt returns the values that an object has at exactly the paths.
 func ValuesAt(fields object.Fields, paths []object.Path) (values redact.Secrets) {
 	fields.EditLeaves(func(path object.Path, value any) any {
-		if slices.ContainsFunc(paths, func(p object.Path) bool { return slices.Equal(p, path) }) {
+		if anyEqual(paths, path) {
 			values = append(values, fmt.Sprint(value))
 		}
 		return value
@@ -74,13 +74,13 @@ func ValuesAt(fields object.Fields, paths []object.Path) (values redact.Secrets)
 	return values
 }
 
-// PathsWith finds the fields that hold any of some secrets, but for those that name the object.
+// PathsWith finds the fields that contain any of the secrets, except the fields that identify the object.
 func PathsWith(fields object.Fields, secrets redact.Secrets) (paths []object.Path) {
 	if len(secrets) == 0 {
 		return nil
 	}
 	fields.EditLeaves(func(path object.Path, value any) any {
-		if text := fmt.Sprint(value); !isIdentity(path) && secrets.Values(text) != text {
+		if !isIdentity(path) && containsSecret(value, secrets) {
 			paths = append(paths, slices.Clone(path))
 		}
 		return value
@@ -88,7 +88,7 @@ func PathsWith(fields object.Fields, secrets redact.Secrets) (paths []object.Pat
 	return paths
 }
 
-// ownSecrets tells the fields that hold a Secret's values. It allows for a
+// ownSecrets returns a test for the fields that hold a Secret's values. It allows for a
 // misspelt kind or field, since a render is often the first to meet one.
 func ownSecrets(fields object.Fields) func(object.Path, any) bool {
 	if !strings.EqualFold(fields.Text("kind"), object.Secret.Kind) {
@@ -101,11 +101,11 @@ func ownSecrets(fields object.Fields) func(object.Path, any) bool {
 		switch path[0] {
 		case "data", "stringData":
 			return true
-		case "metadata": // tools copy whole manifests into annotations
-			text := fmt.Sprint(value)
-			return len(path) == 3 && path[1] == "annotations" && !strings.HasPrefix(path[2], "weir.dev/") &&
-				values.Values(text) != text ||
-				len(path) > 2 && (path[1] == "data" || path[1] == "stringData")
+		case "metadata":
+			if len(path) == 3 && path[1] == "annotations" { // Tools copy whole manifests into annotations.
+				return !strings.HasPrefix(path[2], "weir.dev/") && containsSecret(value, values)
+			}
+			return len(path) > 2 && (path[1] == "data" || path[1] == "stringData") // They were indented too far.
 		case "apiVersion", "kind", "type", "immutable":
 			return false
 		}
@@ -113,7 +113,7 @@ func ownSecrets(fields object.Fields) func(object.Path, any) bool {
 	}
 }
 
-// YAML writes an object as it is. No object is no text.
+// YAML writes an object as it is, with nothing masked. It returns "" for nil.
 func YAML(fields object.Fields) string {
 	if fields == nil {
 		return ""
@@ -151,10 +151,7 @@ func secretsOf(fields object.Fields, hidden Hidden) map[string]any {
 	found := map[string]any{}
 	own := ownSecrets(fields)
 	fields.EditLeaves(func(path object.Path, value any) any {
-		text := fmt.Sprint(value)
-		if own(path, value) ||
-			slices.ContainsFunc(hidden.Paths, func(p object.Path) bool { return alike(p, path) }) ||
-			!isIdentity(path) && hidden.Values.Values(text) != text {
+		if own(path, value) || anyAlike(hidden.Paths, path) || !isIdentity(path) && containsSecret(value, hidden.Values) {
 			found[key(path)] = value
 		}
 		return value
@@ -162,6 +159,20 @@ func secretsOf(fields object.Fields, hidden Hidden) map[string]any {
 	return found
 }
 
+func containsSecret(value any, secrets redact.Secrets) bool {
+	text := fmt.Sprint(value)
+	return secrets.Values(text) != text
+}
+
+func anyEqual(paths []object.Path, path object.Path) bool {
+	return slices.ContainsFunc(paths, func(p object.Path) bool { return slices.Equal(p, path) })
+}
+
+func anyAlike(paths []object.Path, path object.Path) bool {
+	return slices.ContainsFunc(paths, func(p object.Path) bool { return alike(p, path) })
+}
+
+// isIdentity reports whether a field is one like kind or metadata.name, without which a diff could not be read.
 func isIdentity(path object.Path) bool {
 	return len(path) == 1 || len(path) == 2 && path[0] == "metadata"
 }

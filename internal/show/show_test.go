@@ -31,3 +31,26 @@ func TestSecretWithAMistakeIsStillMasked(t *testing.T) {
 		}
 	}
 }
+
+func TestDiffShowsThatASecretChangedAndNotItsValue(t *testing.T) {
+	const secret, pod = "{apiVersion: v1, kind: Secret, data: ", "{apiVersion: v1, kind: Pod, args: "
+	inArgs := []object.Path{{"args", "0"}}
+	for name, c := range map[string]struct {
+		before, after string
+		hidden        Hidden
+		changed       bool
+	}{
+		"a Secret's value":            {secret + "{p: hunter1}}", secret + "{p: hunter2}}", Hidden{}, true},
+		"an equal value":              {secret + "{p: hunter1}}", secret + "{p: hunter1}}", Hidden{}, false},
+		"a path, in any item":         {pod + "[a, hunter1]}", pod + "[a, hunter2]}", Hidden{Paths: inArgs}, true},
+		"the value before a variable": {pod + "[p=hunter1]}", pod + "[p=hunter2]}", Hidden{Values: []string{"hunter2"}}, true},
+	} {
+		var before, after Side
+		if yaml.Unmarshal([]byte(c.before), &before.Fields) != nil || yaml.Unmarshal([]byte(c.after), &after.Fields) != nil {
+			t.Fatalf("%s: the case is not YAML", name)
+		}
+		if diff := Diff(before, after, c.hidden); strings.Contains(diff, "hunter") || (diff != "") != c.changed {
+			t.Errorf("%s is shown as:\n%s", name, diff)
+		}
+	}
+}

@@ -63,3 +63,12 @@ func (p *pool) trim() {
 		p.idle = p.idle[1:]
 	}
 }
+
+// Warm starts some workers now, so that jobs that are about to run need not wait for them to start.
+func (j *Job[In, Out, Query, Answer]) Warm(workers int) {
+	for range workers {
+		if c, err := startChild(j.name); err == nil { // The job itself reports a worker that cannot start.
+			j.idle.put(c)
+		}
+	}
+}

@@ -110,8 +110,8 @@ func (s *server[In, Out, Query, Answer]) watchMemory(l limits) (stop func()) {
 	return func() { done <- struct{}{} }
 }
 
-// collectBelow has the garbage collector aim at a limit. It lets the heap pass its aim when the live data needs that,
-// so the limit is passed by need, and not by garbage.
+// collectBelow sets the garbage collector's target a little below a limit. The heap passes that target only if the
+// live data needs it to, so garbage alone never takes a job over the limit.
 func collectBelow(limit uint64) { debug.SetMemoryLimit(int64(limit / 10 * 9)) }
 
 // must ends a worker whose stream has broken.

@@ -70,11 +70,11 @@ const (
 	failed
 )
 
-// errMustWait ends a job that is large, while another is or wants to be.
+// errMustWait ends an attempt that has grown large while another job holds the large slot, or wants it.
 var errMustWait = errors.New("another large job is running")
 
-// Run does the job in a worker, and calls answer on the caller's goroutine. The timeout leaves out the time spent there.
-// A job may be started more than once, so answer must bear hearing a query again.
+// Run does the job in a worker, and calls answer on the caller's goroutine. Time spent in answer does not count towards
+// the timeout. A job may be started more than once, so answer may get the same query again.
 func (j *Job[In, Out, Query, Answer]) Run(
 	ctx context.Context, timeout time.Duration, in In, answer func(Query) Answer,
 ) (Out, error) {
