@@ -80,8 +80,13 @@ func TestFindingsNameEachFieldAndNoValue(t *testing.T) {
 func TestChartsSeeTheAPIsOfTheirVersion(t *testing.T) {
 	for version, want := range map[Version]bool{24: true, 25: false} {
 		served := Served(version)
-		if slices.Contains(served, "policy/v1beta1/PodDisruptionBudget") != want || !slices.Contains(served, "apps/v1") {
-			t.Errorf("%s serves %v", version, served)
+		for _, removedIn25 := range []string{"policy/v1beta1/PodDisruptionBudget", "policy/v1beta1/PodSecurityPolicy"} {
+			if slices.Contains(served, removedIn25) != want {
+				t.Errorf("%s serves %s: want %t", version, removedIn25, want)
+			}
+		}
+		if !slices.Contains(served, "apps/v1") || !slices.Contains(served, "apiregistration.k8s.io/v1/APIService") {
+			t.Errorf("%s serves only %v", version, served)
 		}
 	}
 }

@@ -133,7 +133,13 @@ func (s *Set) builtInSchema(kind object.GroupKind, version string) (*node, []Fin
 // It leaves out the alpha and beta ones that a cluster does not serve by default.
 func Served(at Version) []string {
 	const betasOffSince = 24
-	served := []string{"apiregistration.k8s.io/v1", "apiregistration.k8s.io/v1/APIService"}
+	var served []string
+	for name, l := range untyped {
+		if l.removed == 0 || l.removed > at {
+			apiVersion, kind, _ := strings.Cut(name, " ")
+			served = append(served, apiVersion, apiVersion+"/"+kind)
+		}
+	}
 	for kind, t := range types() {
 		l := lifecycleOf(t)
 		off := strings.Contains(kind.Version, "alpha") || strings.Contains(kind.Version, "beta") && l.introduced >= betasOffSince

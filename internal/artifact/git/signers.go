@@ -10,6 +10,8 @@ import (
 	"github.com/ProtonMail/go-crypto/openpgp"
 	"github.com/hiddeco/sshsig"
 	"golang.org/x/crypto/ssh"
+
+	"github.com/weir-gitops/weir/internal/process"
 )
 
 // Signers are the public keys that a signature is checked against. The process's keyring and allowed signers do not count.
@@ -64,8 +66,10 @@ func signatureHeader(commit string) string {
 // VerifyTag checks the signature of the tag by which a commit was fetched, and names the key that made it.
 func (m *Mirror) VerifyTag(ctx context.Context, tag, commit string, signers Signers) (key string, err error) {
 	raw, err := m.run(ctx, newEnvironment(), "cat-file", "tag", localRef("refs/tags/"+tag))
-	if err != nil {
+	if child, failed := errors.AsType[*process.Error](err); failed && child.Code > 0 {
 		return "", fmt.Errorf("tag %s is not an annotated tag, so it has no signature", tag)
+	} else if err != nil {
+		return "", fmt.Errorf("cannot read tag %s: %w", tag, err)
 	}
 	// A signed tag could be pushed under another's name, to pass an old release off as a new one.
 	if !strings.HasPrefix(raw, "object "+commit+"\ntype commit\ntag "+tag+"\n") {
