@@ -27,6 +27,8 @@ type daemonFlags struct {
 	url     string
 	app     appName
 	cluster clusterFlags
+	// readsCluster is set for a command that uses the kubeconfig itself, so that its flags may come with a URL.
+	readsCluster bool
 }
 
 func (f *daemonFlags) bind(command *cobra.Command) {
@@ -56,8 +58,12 @@ func (f *daemonFlags) selectsCluster() bool { return f.cluster != clusterFlags{}
 
 // address gives "" if the daemon is to be found in the cluster.
 func (f *daemonFlags) address(ctx context.Context) (string, error) {
+	finders := f.cluster
+	if f.readsCluster {
+		finders.Config = kube.Config{}
+	}
 	switch {
-	case f.url != "" && f.selectsCluster():
+	case f.url != "" && finders != clusterFlags{}:
 		return "", usageError{errors.New("give --url, or the flags that find a source in a cluster, not both")}
 	case f.url != "" || f.selectsCluster():
 		return f.url, nil

@@ -42,11 +42,8 @@ func (f *subjectFlags) open(command *cobra.Command, args []string) (client *api.
 	case f.ids.namespace != "" && !strings.Contains(string(f.app), "/"):
 		f.app = appName(string(f.ids.namespace) + "/" + string(f.app))
 	}
-	daemon := f.daemonFlags
-	if daemon.url != "" {
-		daemon.cluster.Config = kube.Config{} // The kubeconfig is then only for reading Events and logs.
-	}
-	client, err = daemon.client(command.Context())
+	f.readsCluster = true
+	client, err = f.client(command.Context())
 	return client, of, err
 }
 
