@@ -85,7 +85,7 @@ func changeMark(c status.Change) (string, style) {
 
 func (s *screen) change(c status.Change) {
 	mark, style := changeMark(c)
-	s.line(style, "%s %s %s", mark, c.ID, withDetail(string(c.Action), c.Detail))
+	s.line(style, "%s %s%s %s", mark, inApp(c.App), c.ID, withDetail(string(c.Action), c.Detail))
 }
 
 func withDetail(text, detail string) string {
@@ -119,12 +119,13 @@ func showFirst[T any](s *screen, things []T, noun string, show func(T)) {
 // outstanding shows all that is left. Prune is the command that deals with holds.
 func (s *screen) outstanding(o status.Outstanding, prune string) {
 	s.problems(o.Problems)
-	explained := map[string]bool{}
+	type inOneApp struct{ app, id string }
+	explained := map[inOneApp]bool{}
 	for _, p := range o.Problems {
-		explained[p.ID] = true
+		explained[inOneApp{p.App, p.ID}] = true
 	}
 	unexplained := func(changes []status.Change) []status.Change {
-		return slices.DeleteFunc(slices.Clone(changes), func(c status.Change) bool { return explained[c.ID] })
+		return slices.DeleteFunc(slices.Clone(changes), func(c status.Change) bool { return explained[inOneApp{c.App, c.ID}] })
 	}
 	showFirst(s, o.Pending, "more commits waiting", func(p status.Pending) {
 		if !slices.ContainsFunc(o.Problems, func(problem object.Problem) bool { return problem.Message == p.String() }) {
@@ -133,12 +134,14 @@ func (s *screen) outstanding(o status.Outstanding, prune string) {
 		}
 	})
 	showFirst(s, unexplained(o.Waiting), "more waiting", func(c status.Change) {
-		s.line(plain, "… %s is waiting: it %s", c.ID, c.Detail)
+		s.line(plain, "… %s%s is waiting: it %s", inApp(c.App), c.ID, c.Detail)
 	})
 	showFirst(s, unexplained(o.Skipped), "more skipped", func(c status.Change) {
-		s.line(plain, "· %s skipped: %s", c.ID, c.Detail)
+		s.line(plain, "· %s%s skipped: %s", inApp(c.App), c.ID, c.Detail)
 	})
-	showFirst(s, o.Drift, "more with drift", func(d status.Drift) { s.line(yellow, "! %s has drifted: %s", d.ID, d) })
+	showFirst(s, o.Drift, "more with drift", func(d status.Drift) {
+		s.line(yellow, "! %s%s has drifted: %s", inApp(d.App), d.ID, d)
+	})
 	if len(o.Held) == 0 {
 		return
 	}

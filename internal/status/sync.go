@@ -37,7 +37,9 @@ func (a Action) Changes() bool {
 
 // Change is the result for one object.
 type Change struct {
-	ID string `json:"id"`
+	// App is set where the changes of several are listed together.
+	App string `json:"app,omitempty"`
+	ID  string `json:"id"`
 	object.Origin
 	Action Action `json:"action"`
 	Detail string `json:"detail,omitempty"`
@@ -143,7 +145,9 @@ type Confirmation struct {
 
 // Drift is a way in which an object still differs from git.
 type Drift struct {
-	ID string `json:"id"`
+	// App is set where that of several is listed together.
+	App string `json:"app,omitempty"`
+	ID  string `json:"id"`
 	// Kind is "added", "changed" or "deleted".
 	Kind     string   `json:"kind"`
 	Managers []string `json:"managers,omitempty"`
@@ -290,9 +294,20 @@ func (o *Outstanding) Join(app string, more Outstanding) {
 		pending.App = cmp.Or(app, pending.App)
 		o.Pending = append(o.Pending, pending)
 	}
-	o.Waiting = append(o.Waiting, more.Waiting...)
-	o.Skipped = append(o.Skipped, more.Skipped...)
-	o.Drift = append(o.Drift, more.Drift...)
+	for _, drift := range more.Drift {
+		drift.App = cmp.Or(app, drift.App)
+		o.Drift = append(o.Drift, drift)
+	}
+	o.Waiting = joinChanges(o.Waiting, app, more.Waiting)
+	o.Skipped = joinChanges(o.Skipped, app, more.Skipped)
+}
+
+func joinChanges(all []Change, app string, more []Change) []Change {
+	for _, change := range more {
+		change.App = cmp.Or(app, change.App)
+		all = append(all, change)
+	}
+	return all
 }
 
 // WithChanges gives a sync whose changes are those of several passes, of which it was the last.
@@ -323,6 +338,6 @@ func (s *Sync) Join(app string, more Sync) {
 	for _, action := range Actions {
 		*s.Counts.Of(action) += *more.Counts.Of(action)
 	}
-	s.Changes = append(s.Changes, more.Changes...)
+	s.Changes = joinChanges(s.Changes, app, more.Changes)
 	s.Outstanding.Join(app, more.Outstanding)
 }

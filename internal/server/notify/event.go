@@ -99,7 +99,7 @@ func standing(s status.Source) map[key]Event {
 		add(Event{Kind: Waiting, App: pending.App, Commit: pending.Commit, Message: pending.String(), Hint: pending.Hint()})
 	}
 	for _, drift := range s.Drift {
-		add(Event{Kind: Drifted, ID: drift.ID, Message: "differs from git: " + drift.String()})
+		add(Event{Kind: Drifted, App: drift.App, ID: drift.ID, Message: "differs from git: " + drift.String()})
 	}
 	return all
 }

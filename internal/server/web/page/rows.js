@@ -26,15 +26,15 @@ export function problemRow(problem) {
 
 export function driftRow(drift) {
   const who = drift.managers && `by ${drift.managers.join(", ")}`;
-  return row(drift.id, badge("progressing", drift.kind), [
-    objectLink(drift.id),
+  return row(joined([drift.app, drift.id]), badge("progressing", drift.kind), [
+    h("p", spaced(drift.app && appLink(drift.app), objectLink(drift.id, drift.app))),
     h("p", joined([drift.fields?.join(", "), who], " ")),
   ]);
 }
 
 export function changeRow(change) {
-  return row(change.id, badge("progressing", change.action), [
-    h("p", spaced(place(change), objectLink(change.id))),
+  return row(joined([change.app, change.id]), badge("progressing", change.action), [
+    h("p", spaced(change.app && appLink(change.app), place(change), objectLink(change.id, change.app))),
     h("p", change.detail),
   ]);
 }
