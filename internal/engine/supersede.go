@@ -91,8 +91,9 @@ func (c *carryOver) add(x *run, left *stragglers, cancel context.CancelCauseFunc
 	defer x.mu.Unlock()
 	x.superseded = true
 	for id := range x.touched {
-		// One with a dependency may have been slow only in looking at that.
-		if item := x.desired.Get(id); slowKinds[id.GroupKind] && len(item.DependsOn) == 0 {
+		// An object that the pass has pruned has no item. One with a dependency may have been slow only in reading that.
+		item := x.desired.Get(id)
+		if item != nil && slowKinds[id.GroupKind] && len(item.DependsOn) == 0 {
 			c.backlog[id] = item.Digest
 		}
 	}
