@@ -89,17 +89,22 @@ func (a *application) ownSharedFields(ctx context.Context, live *kube.Live) (*ku
 	})
 }
 
-// ownSharedFieldsAfterApply is shed for an object that is as git has it. If it fails, the next apply tries again.
+// ownSharedFieldsAfterApply is ownSharedFields for an object that is as git has it. If that fails, it returns the
+// object as it was last read, and the next apply tries again.
 func (a *application) ownSharedFieldsAfterApply(ctx context.Context, live *kube.Live) *kube.Live {
-	shed, err := a.ownSharedFields(ctx, live)
-	if apierrors.IsConflict(err) { // a controller has written the status
-		if fresh, err := a.run.client.Get(ctx, a.ref); err == nil &&
-			fresh.Fingerprint(a.writer.Manager) == live.Fingerprint(a.writer.Manager) {
-			return a.ownSharedFieldsAfterApply(ctx, fresh)
+	for try := 1; ; try++ {
+		owned, err := a.ownSharedFields(ctx, live)
+		if err == nil {
+			return owned
 		}
+		if !apierrors.IsConflict(err) || try == conflictRetries {
+			return live
+		}
+		// A controller may only have written the status, which leaves the fingerprint as it is.
+		fresh, err := a.run.client.Get(ctx, a.ref)
+		if err != nil || fresh.Fingerprint(a.writer.Manager) != live.Fingerprint(a.writer.Manager) {
+			return live
+		}
+		live = fresh
 	}
-	if err != nil {
-		return live
-	}
-	return shed
 }
