@@ -55,6 +55,9 @@ func (x *run) applyAll(ctx context.Context, steps []*step) error {
 	if len(steps)+len(x.carried.busy)+len(x.restorable) == 0 {
 		return nil
 	}
+	if x.breaker.tripped() != nil {
+		return nil // An earlier wave has found the server unreachable, and has reported that.
+	}
 	name := "applying"
 	if x.pass.DryRun {
 		name = "dry-running"
