@@ -16,7 +16,7 @@ import (
 var (
 	secretPath = regexp.MustCompile(`/api/v1/namespaces/[^/]+/secrets(/[^/]+)?$`)
 	// admissionLead is the server's own text, up to where a webhook's or a policy's begins.
-	admissionLead = regexp.MustCompile(`(?s)^.*?(?:denied (?:the )?request|failed calling webhook "[^"]*"):`)
+	admissionLead = regexp.MustCompile(`(?s)^.*?(?:` + denialWords + `|failed calling webhook "[^"]*"):`)
 )
 
 // denialMasker takes the values of a Secret out of an admission check's refusal to write it. The check is shown the live

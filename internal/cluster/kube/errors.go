@@ -55,8 +55,13 @@ func Invalid(err error) bool {
 		[]int32{http.StatusBadRequest, http.StatusUnprocessableEntity, http.StatusRequestEntityTooLarge}, status.Code)
 }
 
+// denialWords matches the server's words for the refusal of a webhook, and for that of a policy.
+const denialWords = `denied (?:the )?request`
+
+var denial = regexp.MustCompile(denialWords)
+
 // Denied reports whether an admission webhook or policy refused a write.
-func Denied(err error) bool { return strings.Contains(statusOf(err).Message, "denied") }
+func Denied(err error) bool { return denial.MatchString(statusOf(err).Message) }
 
 // Refused reports whether the server refused the object that an apply would have made, for a reason that may lie in
 // the live object's part of it. A change to an immutable field is not one.
