@@ -5,7 +5,6 @@ import (
 	"errors"
 	"io"
 	"net/http"
-	"net/url"
 	"strings"
 	"testing"
 	"testing/synctest"
@@ -29,8 +28,7 @@ func (slowDiscovery) RoundTrip(request *http.Request) (*http.Response, error) {
 
 func TestOneCallersCancellationFailsNoOtherLookup(t *testing.T) {
 	synctest.Test(t, func(t *testing.T) {
-		client := &Client{connection: &connection{server: &url.URL{}}, http: &http.Client{Transport: slowDiscovery{}}}
-		client.connection.own = client
+		client := clientWith(slowDiscovery{})
 		impatient, cancel := context.WithTimeout(t.Context(), time.Millisecond)
 		defer cancel()
 		if _, err := client.Resource(impatient, object.ConfigMap, "v1"); !errors.Is(err, context.DeadlineExceeded) {

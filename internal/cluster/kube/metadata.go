@@ -2,8 +2,6 @@ package kube
 
 import (
 	"context"
-	"net/http"
-	"net/url"
 
 	"k8s.io/apimachinery/pkg/types"
 
@@ -26,7 +24,7 @@ func (w Writer) Label(ctx context.Context, ref Ref, uid types.UID, labels object
 }
 
 func (w Writer) mergeMetadata(ctx context.Context, ref Ref, uid types.UID, field string, values object.Fields) error {
-	r := request{method: http.MethodPatch, path: ref.url(), contentType: string(types.MergePatchType), query: url.Values{}}
-	_, err := w.write(ctx, r, object.Fields{"metadata": map[string]any{"uid": uid, field: values}})
+	patch := object.Fields{"metadata": map[string]any{"uid": uid, field: values}}
+	_, err := w.write(ctx, patchRequest(ref.url(), types.MergePatchType), patch)
 	return err
 }
