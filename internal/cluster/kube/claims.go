@@ -36,7 +36,9 @@ func (c *Client) Health(ctx context.Context, state State) object.Health {
 		})
 		lazy = err == nil && class.VolumeBindingMode != nil &&
 			*class.VolumeBindingMode == storage.VolumeBindingWaitForFirstConsumer
-		classes.lazy[state.pendingClass] = lazy
+		if ctx.Err() == nil { // All apps share the answer, so one caller's cancellation must not become it.
+			classes.lazy[state.pendingClass] = lazy
+		}
 	}
 	if lazy {
 		return object.Health{Condition: object.Healthy, Reason: "binds on first use"}
