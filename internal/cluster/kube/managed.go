@@ -84,7 +84,7 @@ func (w Writer) TakeFields(ctx context.Context, ref Ref, live *Live, pick func(E
 	for _, entry := range live.ManagedFields {
 		taken := pick(entry)
 		if taken == nil || taken.Empty() || entry.Subresource != "" {
-			staged.ManagedFields = append(staged.ManagedFields, entry)
+			staged.ManagedFields = append(staged.ManagedFields, *entry.DeepCopy()) // csaupgrade edits it in place.
 			continue
 		}
 		if kept := FieldsOf(entry).Difference(taken); !kept.Empty() {
