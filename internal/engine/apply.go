@@ -3,7 +3,6 @@ package engine
 import (
 	"cmp"
 	"context"
-	"errors"
 	"slices"
 	"time"
 
@@ -344,7 +343,7 @@ func (a *application) stamp(e *ledger.Entry, repeats bool) {
 }
 
 func (a *application) failed(err error) outcome {
-	if a.sent && !a.writer.DryRun && a.why == changed && (kube.Undecided(err) || !answered(err)) {
+	if a.sent && !a.writer.DryRun && a.why == changed && noVerdict(err) {
 		a.run.reconciler.lastApplied.forget(a.ID) // The write may have been made.
 		a.run.edit(a.ID, func(e *ledger.Entry) { e.Digest = "" })
 	}
@@ -353,14 +352,16 @@ func (a *application) failed(err error) outcome {
 	}
 	if kube.NamespaceTerminating(err) {
 		o := waiting("needs " + a.run.name(namespaceOf(a.ID)) + ", which is terminating").retried()
-		o.noNamespace = true
+		o.reason = namespaceGone
 		return o
 	}
 	if apierrors.IsNotFound(err) && !kube.MissingNamespace(err) {
 		a.run.client.ForgetGroup(a.ID.Group) // the kind may no longer be served
 	}
 	o := failure(a.ID, err, a.secrets())
-	o.noNamespace = kube.MissingNamespace(err)
+	if kube.MissingNamespace(err) {
+		o.reason = namespaceGone
+	}
 	if a.run.pass.Deployer != nil {
 		o.detail = "cannot be repaired: " + o.detail
 		return o.retried()
@@ -369,11 +370,6 @@ func (a *application) failed(err error) outcome {
 		o.hint = a.immutableHint(fields)
 	}
 	return o
-}
-
-func answered(err error) bool {
-	_, ok := errors.AsType[*apierrors.StatusError](err)
-	return ok
 }
 
 // secrets are the values that an answer about this object could echo, both wanted and live.

@@ -30,10 +30,10 @@ const (
 func (x *run) blocker(ctx context.Context, s *step) (outcome, bool) {
 	wait := func(relation string, id object.ID, o obstacle) outcome {
 		return outcome{
-			action:  status.Waiting,
-			detail:  relation + " " + x.name(id) + ", which " + o.why,
-			outlook: o.outlook,
-			unasked: true,
+			action:    status.Waiting,
+			detail:    relation + " " + x.name(id) + ", which " + o.why,
+			outlook:   o.outlook,
+			noRequest: true,
 		}
 	}
 	for _, id := range x.desired.needs(s.Item) {
@@ -65,7 +65,7 @@ func (x *run) unmetNeed(ctx context.Context, s *step, need object.ID) obstacle {
 		return obstacle{}
 	}
 	// What is in a later wave is not waited for, since it waits for this one.
-	if (s.why != changed || x.outcomeOf(need).deferred) && need.GroupKind != object.CRD {
+	if (s.why != changed || x.outcomeOf(need).reason == earlierWave) && need.GroupKind != object.CRD {
 		return obstacle{}
 	}
 	return x.unapplied(need)
@@ -80,7 +80,7 @@ func (x *run) unapplied(id object.ID) obstacle {
 		return obstacle{}
 	}
 	switch o := x.outcomeOf(id); {
-	case o.action == status.Failed && !o.taken:
+	case o.action == status.Failed && o.reason != takenByAnother:
 		return obstacle{"failed", doomed}
 	case o.action == status.Waiting, o.action == untried:
 		return obstacle{"is waiting", o.outlook}

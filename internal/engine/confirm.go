@@ -67,7 +67,7 @@ func (r *Reconciler) Review(ctx context.Context, only []object.Pattern) ([]statu
 	for _, o := range orphans {
 		hold := x.describeHold(o.id, o.entry.UID, held(o.entry.Hold.Reason, o.entry.Hold.Detail))
 		switch verdict := x.outcomeOf(o.id); {
-		case verdict.action == left:
+		case verdict.action == leftAlone:
 			continue
 		case verdict.action == status.Held && blocked(verdict.hold):
 			hold.Detail, hold.Data, hold.Blocked = verdict.detail, "", true

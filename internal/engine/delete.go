@@ -84,7 +84,7 @@ func (d *deletion) attempt(ctx context.Context) (outcome, error) {
 		return outcome{}, err
 	}
 	if live == nil {
-		return d.forget(outcome{action: left}), nil
+		return d.forget(outcome{action: leftAlone}), nil
 	}
 	d.live = live
 	if why := d.notOurs(live); why != "" {

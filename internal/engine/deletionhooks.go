@@ -72,6 +72,6 @@ func (op *operation) awaitDeletions(orphans []orphan) blockage {
 // leaveHooksToPrune has another pass follow the last hook of a deletion, and keeps this one from looking like the last.
 func (op *operation) leaveHooksToPrune() {
 	x := op.run
-	x.set(x.desired.Items[0].ID, outcome{action: status.Waiting, detail: "is about to be deleted", unasked: true})
+	x.set(x.desired.Items[0].ID, outcome{action: status.Waiting, detail: "is about to be deleted", noRequest: true})
 	x.reconciler.wake(false)
 }

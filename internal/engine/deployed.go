@@ -45,7 +45,7 @@ func (a *application) checkDeployed(ctx context.Context) (outcome, error) {
 	if !deployer.Owns(a.live) {
 		a.observe(a.live)
 		o := refused("has been taken by another release or by a weir source, and is left to it", "")
-		o.taken = true
+		o.reason = takenByAnother
 		a.run.edit(a.ID, func(e *ledger.Entry) { e.UID = "" }) // With no UID, nothing that happens to it is drift.
 		return o, nil
 	}
@@ -84,7 +84,7 @@ func (a *application) recreateDeployed(ctx context.Context) (outcome, error) {
 	a.live, a.state = nil, kube.State{Gone: true}
 	a.run.store.Forget(a.ID)
 	if a.Ignore {
-		return outcome{action: status.Skipped, detail: pausedInGit, lasts: true}, nil
+		return outcome{action: status.Skipped, detail: pausedInGit, remember: true}, nil
 	}
 	if a.Expires {
 		a.run.edit(a.ID, func(e *ledger.Entry) { e.Ended, e.Pending = object.Unknown, false })

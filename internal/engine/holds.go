@@ -107,7 +107,7 @@ func (x *run) doubt(d *doubts, item *Item, o outcome) {
 	name, workload := x.name(item.ID), tierOf(item.ID.GroupKind) == workloads
 	first := func(old string) string { return min(cmp.Or(old, name), name) } // the same in every pass
 	switch {
-	case !o.settled() || o.action == untried || o.behind && !o.paused:
+	case !o.settled() || o.action == untried || o.skipsChange():
 		if entry.UID == "" {
 			d.unapplied = first(d.unapplied)
 		}
@@ -128,7 +128,7 @@ func (x *run) judge(o orphan, d doubts) (outcome, bool) {
 	case !x.config.Allows(o.id):
 		return held(ledger.InUse, "it is "+outOfBounds), true
 	case x.pass.Render.Unknown(o.entry.Unit) && stored.Reason == "" && (o.entry.UID != "" || !o.state.Gone):
-		return outcome{action: left, drift: x.unrepaired(o.id, x.known(o.id))}, true
+		return outcome{action: leftAlone, drift: x.unrepaired(o.id, x.known(o.id))}, true
 	case o.gone() && !x.awaitsItsWave(o.entry):
 		return outcome{}, false
 	case o.state.Terminating && o.state.UID == o.entry.UID:
@@ -210,10 +210,7 @@ func isConfig(id object.ID) bool {
 	return id.GroupKind == object.ConfigMap || id.GroupKind == object.Secret || id.GroupKind == object.ServiceAccount
 }
 
-// left is the action for an object that is neither desired nor to be deleted, and is not counted.
-const left status.Action = "left"
-
 // stillTerminating is the outcome of an object that has been deleted and is not yet gone.
 func stillTerminating(reason string) outcome {
-	return outcome{action: left, detail: reason, warnings: []warning{{message: "left git and is " + reason}}}
+	return outcome{action: leftAlone, detail: reason, warnings: []warning{{message: "left git and is " + reason}}}
 }

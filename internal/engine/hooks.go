@@ -81,7 +81,7 @@ func (op *operation) stepOfHook(ctx context.Context, item *Item, phase object.Ph
 		return nil
 	}
 	if !op.runs(item, phase) {
-		if x.outcomeOf(item.ID).deferred {
+		if x.outcomeOf(item.ID).reason == earlierWave {
 			x.set(item.ID, unchanged)
 		}
 		return nil
@@ -137,7 +137,7 @@ func (x *run) startHook(ctx context.Context, s *step) outcome {
 	x.probes.forget(item.ID) // It was of an earlier run.
 	s.state.UID = instance.state.UID
 	switch {
-	case s.hook.phase.Deletes() && o.noNamespace:
+	case s.hook.phase.Deletes() && o.reason == namespaceGone:
 		return x.giveUpHook(s, "its namespace is being deleted")
 	case o.action == status.Unchanged:
 		o.action = status.Configured
@@ -249,7 +249,7 @@ func (op *operation) outcomeOfRun(ctx context.Context, s *step) outcome {
 			o.outlook = retrying
 		}
 	}
-	o.unasked = true
+	o.noRequest = true
 	return o
 }
 

@@ -150,7 +150,7 @@ func (i *Inventory) Members(ctx context.Context, matches func(*Item) bool) []Mem
 	}
 	var members []Member
 	for _, item := range last.result.Desired.Items {
-		if matches(item) && !last.result.outcomes[item.ID].taken {
+		if matches(item) && last.result.outcomes[item.ID].reason != takenByAnother {
 			members = append(members, i.member(ctx, last, item))
 		}
 	}

@@ -84,7 +84,7 @@ func (m memory) keep(id object.ID, o outcome, of inputs, took time.Duration) boo
 	m.mu.Lock()
 	defer m.mu.Unlock()
 	old := m.memos[id]
-	if o.settled() && !o.lasts && of.byHand+of.version == "" && len(o.drift) == 0 && o.retryAt.IsZero() {
+	if o.settled() && !o.remember && of.byHand+of.version == "" && len(o.drift) == 0 && o.retryAt.IsZero() {
 		delete(m.memos, id)
 		return true
 	}

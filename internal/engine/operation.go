@@ -131,12 +131,12 @@ func (op *operation) whyStopped() (outcome, bool) {
 	suspension := x.pass.Guard.Forbids(object.ID{})
 	switch {
 	case suspension != "":
-		return outcome{action: status.Skipped, detail: suspension, behind: true, unasked: true}, true
+		return outcome{action: status.Skipped, detail: suspension, behind: true, noRequest: true}, true
 	case x.pass.Wait != "":
-		return outcome{action: status.Waiting, detail: x.pass.Wait, unasked: true}, true
+		return outcome{action: status.Waiting, detail: x.pass.Wait, noRequest: true}, true
 	case len(x.pass.Render.Failed) > 0:
 		detail := "waits for " + enumerate(x.pass.Render.Failed) + ", which failed to render, and may have a hook or an earlier wave"
-		return outcome{action: status.Waiting, detail: detail, outlook: doomed, unasked: true}, true
+		return outcome{action: status.Waiting, detail: detail, outlook: doomed, noRequest: true}, true
 	}
 	return outcome{}, false
 }
@@ -176,7 +176,7 @@ func (op *operation) afterThis() []wave {
 }
 
 // notItsTurn stands in for the outcome of a deferred object, until it is known what the operation waits for.
-var notItsTurn = outcome{action: status.Waiting, detail: "waits for an earlier wave", unasked: true, deferred: true}
+var notItsTurn = outcome{action: status.Waiting, detail: "waits for an earlier wave", noRequest: true, reason: earlierWave}
 
 // excuseUnserved takes back the fault of each later object whose kind the server lacks, since an earlier wave may bring it.
 func (op *operation) excuseUnserved() {
@@ -293,7 +293,7 @@ func (op *operation) hasWork(w wave) bool {
 		if item := op.run.desired.Get(id); item.Hook != nil {
 			return op.runs(item, w.Phase)
 		}
-		return op.run.outcomeOf(id).deferred || !op.run.outcomeOf(id).settled() && op.ahead()[0].Place != w.Place
+		return op.run.outcomeOf(id).reason == earlierWave || !op.run.outcomeOf(id).settled() && op.ahead()[0].Place != w.Place
 	})
 }
 
@@ -313,14 +313,14 @@ func (op *operation) blockageBy(ctx context.Context, item *Item, needsHealth boo
 	b, o := blockage{id: item.ID}, x.outcomeOf(item.ID)
 	switch {
 	case o.action == status.Failed:
-		b.obstacle, b.fails = obstacle{"failed", doomed}, !item.unserved && !o.mayPass()
-	case o.action == status.Waiting && o.unasked && item.Hook != nil:
+		b.obstacle, b.fails = obstacle{"failed", doomed}, !item.unserved && !noVerdict(o.err)
+	case o.action == status.Waiting && o.noRequest && item.Hook != nil:
 		b.obstacle = obstacle{o.detail, o.outlook}
 	case !o.settled() || o.action == untried:
 		b.obstacle = obstacle{"is waiting", o.outlook}
-	case o.paused && item.Hook != nil:
+	case o.reason == pausedByAnnotation && item.Hook != nil:
 		b.obstacle = obstacle{"is a hook that cannot run, since it is " + pausedLive, doomed}
-	case o.behind && !o.paused:
+	case o.skipsChange():
 		b.why = "has a change that is skipped"
 	case o.action != status.Skipped && item.Hook == nil && needsHealth:
 		b.obstacle = op.unready(ctx, item)
@@ -383,7 +383,7 @@ func (op *operation) explainWaits() {
 	for i, w := range op.ahead() {
 		for _, id := range w.members {
 			o := x.outcomeOf(id)
-			if o.deferred || o.action == status.Unchanged && op.runs(x.desired.Get(id), w.Phase) {
+			if o.reason == earlierWave || o.action == status.Unchanged && op.runs(x.desired.Get(id), w.Phase) {
 				x.set(id, wait)
 			}
 			if id.IsRelease() && i > 0 {

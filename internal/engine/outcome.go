@@ -1,6 +1,7 @@
 package engine
 
 import (
+	"errors"
 	"fmt"
 	"net/http"
 	"strings"
@@ -15,8 +16,27 @@ import (
 	"github.com/weir-gitops/weir/internal/status"
 )
 
-// untried is the action of a step that has not run yet.
-const untried status.Action = "untried"
+// The actions that only the engine has. No report shows them.
+const (
+	// untried is the action of a step that has not run yet.
+	untried status.Action = "untried"
+	// leftAlone is that of an object that is neither desired nor to be deleted, and is not counted.
+	leftAlone status.Action = "left"
+)
+
+// outcomeReason tells apart some outcomes that have the same action. The zero value is any other reason.
+type outcomeReason int
+
+const (
+	// pausedByAnnotation is an object that is skipped for an annotation on the live object.
+	pausedByAnnotation outcomeReason = iota + 1
+	// takenByAnother is an object of an inventory that now has another owner.
+	takenByAnother
+	// earlierWave is a wait for the waves before the object's own.
+	earlierWave
+	// namespaceGone is an object whose namespace does not exist, or is terminating.
+	namespaceGone
+)
 
 // outcome is what became of one object in a pass.
 type outcome struct {
@@ -26,19 +46,16 @@ type outcome struct {
 	drift        []status.Drift
 	diff         string
 	hold         ledger.Reason
-	repair       bool
+	// reason is set where later decisions depend on why the object was skipped, waits or has failed.
+	reason outcomeReason
+	// repair marks a change that undid drift, and brought nothing new from git.
+	repair bool
 	// behind marks a skipped object that git has changed.
 	behind bool
-	// paused marks an object that is skipped for its live annotation.
-	paused bool
-	// taken marks an object of an inventory that is now another's.
-	taken bool
-	// lasts marks a settled outcome that the ledger does not show, and that must be remembered.
-	lasts bool
-	// unasked marks an outcome that was reached with no request, so that no retry could change it.
-	unasked bool
-	// deferred marks a wait for an earlier wave, and noNamespace an object whose namespace is gone or going.
-	deferred, noNamespace bool
+	// remember marks a settled outcome that the ledger does not show, so that the memory must keep it.
+	remember bool
+	// noRequest marks an outcome that was reached with no request, so that no retry could change it.
+	noRequest bool
 	// hook is the phase of a hook that has been started.
 	hook object.Phase
 	// outlook is that of a wait or a hold.
@@ -84,8 +101,14 @@ func (o outcome) settled() bool {
 	return o.action != status.Failed && o.action != status.Waiting && o.action != status.Held
 }
 
-// mayPass reports whether a failure says nothing of the manifest, as when the server gave no verdict.
-func (o outcome) mayPass() bool { return o.err != nil && (kube.Undecided(o.err) || !answered(o.err)) }
+// skipsChange reports whether a change in git is skipped for another reason than a person's pause.
+func (o outcome) skipsChange() bool { return o.behind && o.reason != pausedByAnnotation }
+
+// noVerdict reports whether an error says nothing of the manifest, nor of whether a write was made.
+func noVerdict(err error) bool {
+	_, answered := errors.AsType[*apierrors.StatusError](err)
+	return err != nil && (kube.Undecided(err) || !answered)
+}
 
 // lasting is the part of an outcome that is still true in the next pass.
 func (o outcome) lasting() outcome {
@@ -99,10 +122,10 @@ func (o outcome) lasting() outcome {
 func failure(id object.ID, err error, secrets redact.Secrets) outcome {
 	o := refused(kube.Explain(err, secrets, id.GroupKind == object.Secret), kube.Hint(err))
 	o.err, o.retry = err, !kube.Invalid(err)
-	aggregated := strings.Contains(id.Group, ".") && !strings.Contains(o.detail, id.Group)
-	if aggregated &&
-		(apierrors.IsServiceUnavailable(err) ||
-			strings.Contains(o.detail, http.StatusText(http.StatusServiceUnavailable))) {
+	// An aggregated API that is down gives a bare 503, which does not say whose it is.
+	groupUnnamed := strings.Contains(id.Group, ".") && !strings.Contains(o.detail, id.Group)
+	quotes503 := strings.Contains(o.detail, http.StatusText(http.StatusServiceUnavailable))
+	if groupUnnamed && (apierrors.IsServiceUnavailable(err) || quotes503) {
 		o.detail = fmt.Sprintf("API group %s is unavailable: %s", id.Group, o.detail)
 	}
 	return o

@@ -209,7 +209,7 @@ func (pl planner) planFor(items []*Item, others []object.ID) plan {
 			p.open = append(p.open, item.ID)
 		}
 		if decided {
-			o.unasked = true
+			o.noRequest = true
 			p.outcomes[item.ID] = o
 		}
 		if decided || s.why == 0 {
@@ -320,7 +320,7 @@ func (pl planner) putOff(s *step) (outcome, bool) {
 
 func (s *step) paused() outcome {
 	o := skipped(pausedLive)
-	o.paused, o.behind = true, s.why == changed
+	o.reason, o.behind = pausedByAnnotation, s.why == changed
 	if o.behind {
 		o.detail += ", and behind git"
 	}

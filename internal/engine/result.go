@@ -46,7 +46,7 @@ func (r *Result) ActionOf(id object.ID) (action status.Action, detail string) {
 	switch {
 	case !found:
 		return status.Unchanged, ""
-	case o.action == left:
+	case o.action == leftAlone:
 		return status.Skipped, cmp.Or(o.detail, "its file failed to render, so it is left as it is")
 	}
 	return o.action, o.detail
@@ -68,8 +68,8 @@ func (r *Result) Behind(id object.ID) (behind, forGood bool) {
 		return true, outlook == doomed
 	}
 	o := r.outcomes[id]
-	forGood = o.action == status.Failed || o.action == left && o.detail == "" || o.outlook == doomed
-	return forGood || o.action == status.Waiting || o.behind && !o.paused, forGood
+	forGood = o.action == status.Failed || o.action == leftAlone && o.detail == "" || o.outlook == doomed
+	return forGood || o.action == status.Waiting || o.skipsChange(), forGood
 }
 
 // Touching lists the objects of a kind that are, or would be, applied or deleted.
@@ -97,7 +97,7 @@ func (r *Result) Unserved() bool { return r.Desired.unserved }
 func (r *Result) Doomed(id object.ID) bool { return r.outcomes[id].outlook == doomed }
 
 // Deferred reports whether an object waits only because the turn of its wave has not come.
-func (r *Result) Deferred(id object.ID) bool { return r.outcomes[id].deferred }
+func (r *Result) Deferred(id object.ID) bool { return r.outcomes[id].reason == earlierWave }
 
 // AwaitsRetry reports whether an object waits for something that has failed, and that its controller tries again.
 func (r *Result) AwaitsRetry(id object.ID) bool { return r.outcomes[id].outlook == retrying }
@@ -141,7 +141,7 @@ func (x *run) result() *Result {
 }
 
 func (x *run) noteUnrepaired(item *Item, o outcome) {
-	stuck := !o.settled() || o.action == status.Skipped && !o.paused && !item.Ignore
+	stuck := !o.settled() || o.action == status.Skipped && o.reason != pausedByAnnotation && !item.Ignore
 	if !stuck || item.Hook != nil || x.pass.DryRun || !x.config.Owner.Named() {
 		return
 	}
@@ -153,7 +153,7 @@ func (x *run) noteUnrepaired(item *Item, o outcome) {
 // pass has reached another with no request, a retry of the old one would never be made.
 func (x *run) remains(id object.ID, remembered outcome) bool {
 	o, found := x.outcomes[id]
-	if !found || o.unasked || o.action == left || o.action == status.Held && !o.retry {
+	if !found || o.noRequest || o.action == leftAlone || o.action == status.Held && !o.retry {
 		return false
 	}
 	return o.action.Changes() || o.action == remembered.action && o.detail == remembered.detail
@@ -169,7 +169,7 @@ func (x *run) interrupted(id object.ID) outcome {
 
 func (r *Result) count(o outcome) {
 	r.Whole = r.Whole && o.settled() && !o.behind
-	r.Settled = r.Settled && o.settled() && (!o.behind || o.paused)
+	r.Settled = r.Settled && o.settled() && !o.skipsChange()
 	switch o.action {
 	case status.Failed:
 		r.Objects.Failed++

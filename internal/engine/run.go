@@ -184,7 +184,7 @@ func (x *run) admit(steps []*step) []*step {
 func (x *run) forbidden(s *step) (outcome, bool) {
 	why := x.pass.Guard.Forbids(s.ID)
 	o := skipped(why)
-	o.behind, o.unasked = s.why == changed, true
+	o.behind, o.noRequest = s.why == changed, true
 	return o, why != ""
 }
 

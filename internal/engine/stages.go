@@ -182,7 +182,7 @@ func (x *run) finalizersBefore(s stage, wave int32) *finalizers {
 			continue
 		}
 		verdict := x.outcomeOf(o.id)
-		terminating := verdict.action == status.Deleted || verdict.action == left && o.state.Terminating
+		terminating := verdict.action == status.Deleted || verdict.action == leftAlone && o.state.Terminating
 		delayed := verdict.action == status.Failed || verdict.hold == ledger.HoldsData || verdict.hold == ledger.Unchecked
 		// A release that a workload still needs must not hold that workload.
 		delayed = delayed || verdict.hold == ledger.Needed && s > workloadStage
