@@ -319,7 +319,7 @@ func (a *application) record(live *kube.Live, action status.Action) {
 		e.Fingerprint = a.run.store.Fingerprint(live)
 		e.Pending = false
 		e.Inherited = false
-		e.SetSecretPaths(a.SecretPaths)
+		e.SecretFields = ledger.JoinPaths(a.SecretPaths)
 		if a.Expires {
 			e.Ended = a.state.Ended
 		}

@@ -7,7 +7,6 @@ import (
 
 	"github.com/weir-gitops/weir/internal/engine/ledger"
 	"github.com/weir-gitops/weir/internal/object"
-	"github.com/weir-gitops/weir/internal/pace"
 	"github.com/weir-gitops/weir/internal/render"
 	"github.com/weir-gitops/weir/internal/status"
 )
@@ -22,18 +21,16 @@ func (d *Desired) deletionHooks() (hooks []ledger.StoredHook) {
 		if item.Hook.Generated {
 			fields.Set(object.GeneratedMark, "metadata", "generateName")
 		}
-		var entry ledger.Entry
-		entry.SetSecretPaths(item.SecretPaths)
 		manifest, _ := json.Marshal(fields) // It has just been decoded.
 		hooks = append(hooks, ledger.StoredHook{
-			Manifest: manifest, Origin: item.Origin, Unit: item.Unit, SecretFields: entry.SecretFields,
+			Manifest: manifest, Origin: item.Origin, Unit: item.Unit, SecretFields: ledger.JoinPaths(item.SecretPaths),
 		})
 	}
 	return hooks
 }
 
-// renderForDeletion gives an app that is being deleted its stored hooks for a render, until they have run.
-// After that it has none, and they are pruned with what they stood on.
+// renderForDeletion is the render of an app that is being deleted. It has only the stored deletion hooks. Once those
+// have run it is empty, so that they are pruned, with the Namespace or whatever else was kept for them.
 func renderForDeletion(last *ledger.Operation) (*render.Result, error) {
 	result := &render.Result{}
 	if last == nil || last.Deletion && last.Done {
@@ -48,22 +45,22 @@ func renderForDeletion(last *ledger.Operation) (*render.Result, error) {
 		if err != nil {
 			return nil, err
 		}
-		entry := ledger.Entry{SecretFields: stored.SecretFields}
-		hook.Unit, hook.SecretPaths = stored.Unit, entry.SecretPaths()
+		hook.Unit, hook.SecretPaths = stored.Unit, ledger.SplitPaths(stored.SecretFields)
 		result.Objects = append(result.Objects, hook)
 	}
 	return result, nil
 }
 
-// awaitDeletions keeps the PostDelete hooks waiting for what has yet to go, but for what they themselves are in.
+// awaitDeletions keeps the PostDelete hooks waiting for the objects that have yet to go. It leaves out those whose hold
+// may last until the hooks have gone, such as the Namespace that they run in.
 func (op *operation) awaitDeletions(orphans []orphan) blockage {
 	x := op.run
 	for _, o := range orphans {
 		_, listed := x.ledger.Get(o.id)
 		hold := x.outcomeOf(o.id).hold
 		if listed && !blocked(hold) && hold != ledger.ContentsHeld {
-			op.due = pace.Earliest(op.due, time.Now().Add(5*time.Second))
-			return blockage{id: o.id, obstacle: obstacle{why: "is not deleted yet"}}
+			op.lookAgainIn(5 * time.Second)
+			return waitFor(o.id, "is not deleted yet")
 		}
 	}
 	return blockage{}

@@ -10,7 +10,6 @@ import (
 	"github.com/weir-gitops/weir/internal/cluster/safety"
 	"github.com/weir-gitops/weir/internal/engine/ledger"
 	"github.com/weir-gitops/weir/internal/object"
-	"github.com/weir-gitops/weir/internal/pace"
 )
 
 // keptRuns is how many objects a hook with a generateName leaves in the cluster.
@@ -26,13 +25,17 @@ func (op *operation) tidy(ctx context.Context) {
 		counts[hook]++
 		over := op.stored.Done || entry.Run.Operation != op.stored.ID
 		if over && entry.Digest != "" {
-			op.follow(ctx, id, hook)
+			op.checkRun(ctx, id, hook)
 		}
-		surplus := over && hook != nil && entry.Run.Of != "" && !hook.Hook.Once && (counts[hook] > keptRuns || x.isGone(id))
+		// A hook that gets a new name for each run would otherwise fill the cluster and the ledger.
+		accumulates := hook != nil && entry.Run.Of != "" && !hook.Hook.Once
+		surplus := over && accumulates && (counts[hook] > keptRuns || x.isGone(id))
 		if err := op.tidyRun(ctx, id, surplus); err != nil {
-			finished, op.due = false, pace.Earliest(op.due, time.Now().Add(10*time.Second))
+			finished = false
+			op.lookAgainIn(10 * time.Second)
 			x.problems = append(x.problems, object.Problem{
-				Severity: object.Warning, ID: x.name(id), Message: "cannot be cleaned up after its run: " + kube.Explain(err, nil, false),
+				Severity: object.Warning, ID: x.name(id),
+				Message: "cannot be cleaned up after its run: " + kube.Explain(err, nil, false),
 			})
 		}
 		entry, _ = x.ledger.Get(id)
@@ -56,7 +59,9 @@ func (op *operation) tidyRun(ctx context.Context, id object.ID, surplus bool) er
 	if run.Running() || !due || x.pass.Guard.Forbids(id) != "" {
 		return nil
 	}
-	deletes := surplus || run.Ended == object.Healthy && run.DeleteIfSucceeded || run.Ended == object.Failing && run.DeleteIfFailed
+	deletes := surplus ||
+		run.Ended == object.Healthy && run.DeleteIfSucceeded ||
+		run.Ended == object.Failing && run.DeleteIfFailed
 	if deletes || run.TTL != nil {
 		if err := x.cleanUp(ctx, id, entry, deletes); err != nil {
 			return err
@@ -73,7 +78,8 @@ func (op *operation) tidyRun(ctx context.Context, id object.ID, surplus bool) er
 	return nil
 }
 
-// cleanUp saves the ledger first, since only the object tells how a run has ended until then.
+// cleanUp deletes the object of a run, or sets its TTL. It saves the ledger first, since until then only the object
+// tells how the run has ended.
 func (x *run) cleanUp(ctx context.Context, id object.ID, entry ledger.Entry, deletes bool) error {
 	if err := x.refreshed(); err != nil {
 		return err

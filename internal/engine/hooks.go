@@ -1,7 +1,6 @@
 package engine
 
 import (
-	"cmp"
 	"context"
 	"crypto/sha256"
 	"encoding/json"
@@ -10,14 +9,9 @@ import (
 	"strings"
 	"time"
 
-	apierrors "k8s.io/apimachinery/pkg/api/errors"
-
 	"github.com/weir-gitops/weir/internal/cluster/kube"
 	"github.com/weir-gitops/weir/internal/engine/ledger"
 	"github.com/weir-gitops/weir/internal/object"
-	"github.com/weir-gitops/weir/internal/pace"
-	"github.com/weir-gitops/weir/internal/redact"
-	"github.com/weir-gitops/weir/internal/show"
 	"github.com/weir-gitops/weir/internal/status"
 )
 
@@ -33,13 +27,13 @@ type hookStart struct {
 func (op *operation) startOf(item *Item, phase object.Phase) *hookStart {
 	start := &hookStart{operation: op.stored.ID, phase: phase, id: item.ID}
 	// The run for a failure must not take the place of the hook's other run, which may be what has failed.
-	beside := phase == object.SyncFail && len(item.Hook.Phases) > 1 && item.ID.Runs()
-	if item.Hook.Generated || beside {
+	needsOwnName := phase == object.SyncFail && len(item.Hook.Phases) > 1 && item.ID.Runs()
+	if item.Hook.Generated || needsOwnName {
 		seed := start.operation + string(phase)
 		if item.Hook.Once {
 			seed = "" // Its one run must be found by later operations.
 		}
-		const room = 63 - 7 // A Job's name becomes a label.
+		const room = 63 - len("-abcdef") // A Job's name becomes the value of a label.
 		prefix := strings.TrimRight(item.ID.Name[:min(len(item.ID.Name), room)], "-.")
 		start.id.Name = fmt.Sprintf("%s-%.3x", prefix, sha256.Sum256([]byte(seed+item.ID.Name)))
 	}
@@ -52,46 +46,55 @@ func (op *operation) runOf(start *hookStart) (ledger.Entry, bool) {
 	return entry, start.is(entry.Run) && (entry.Digest != "" || entry.Run.Ended != "")
 }
 
+// is reports whether a run in the ledger, which may be nil, is this one.
 func (s *hookStart) is(run *ledger.HookRun) bool {
 	return run != nil && run.Operation == s.operation && run.Phase == s.phase
 }
 
-// runs reports whether an item is a hook that has yet to succeed in a phase of this operation.
-func (op *operation) runs(item *Item, phase object.Phase) bool {
+// mustRun reports whether an item is a hook that has yet to succeed in a phase of this operation.
+func (op *operation) mustRun(item *Item, phase object.Phase) bool {
 	if item.Hook == nil || op.stored.NoHooks || item.Ignore || !op.run.config.Allows(item.ID) {
 		return false
 	}
 	start := op.startOf(item, phase)
 	entry, started := op.runOf(start)
+	once := item.Hook.Once && phase.Syncs()
+	ranInOtherPhase := entry.Run != nil && entry.Run.Operation == op.stored.ID && entry.Run.Phase != phase
 	switch {
-	case phase == object.SyncFail && entry.Run != nil && entry.Run.Operation == op.stored.ID && entry.Run.Phase != phase:
+	case phase == object.SyncFail && ranInOtherPhase:
 		return false // It is of a kind that does not run, and an earlier phase has applied it.
-	case started, item.Hook.Once && phase.Syncs() && entry.Run != nil:
+	case started, once && entry.Run != nil:
 		return entry.Run.Ended != object.Healthy
-	case item.Hook.Once && phase.Syncs() && entry.UID != "": // It has been applied as an ordinary object.
+	case once && entry.UID != "": // It has been applied as an ordinary object.
 		return op.run.known(start.id).ended() == object.Failing
 	}
 	return true
 }
 
-// stepOfHook gives the step that starts a hook. For one that has been started, it sets the outcome instead.
-func (op *operation) stepOfHook(ctx context.Context, item *Item, phase object.Phase) *step {
+func (op *operation) hookStep(item *Item, phase object.Phase) *step {
+	return &step{Item: item, known: &unlisted, why: changed, hook: op.startOf(item, phase)}
+}
+
+// nextStepOf gives the step that starts a hook, or nil. For a hook that has been started, or whose start has failed
+// and is not due again, it sets the outcome instead.
+func (op *operation) nextStepOf(ctx context.Context, item *Item, phase object.Phase) *step {
 	x := op.run
 	if item.Hook == nil || len(item.Faults) > 0 {
 		return nil
 	}
-	if !op.runs(item, phase) {
+	if !op.mustRun(item, phase) {
 		if x.outcomeOf(item.ID).reason == earlierWave {
 			x.set(item.ID, unchanged)
 		}
 		return nil
 	}
-	s := &step{Item: item, known: &unlisted, why: changed, hook: op.startOf(item, phase)}
+	s := op.hookStep(item, phase)
 	if _, started := op.runOf(s.hook); started {
 		x.set(item.ID, op.outcomeOfRun(ctx, s))
 		return nil
 	}
-	if m, found := x.memory.recall(item.ID); found && !m.settled() && m.stillValid(s.inputs(), x.pass.Retry, time.Now()) {
+	m, found := x.memory.recall(item.ID)
+	if found && !m.settled() && m.stillValid(s.inputs(), x.pass.Retry, time.Now()) {
 		x.set(item.ID, m.outcome)
 		return nil
 	}
@@ -109,10 +112,10 @@ func (op *operation) previewHooks() (steps []*step) {
 		}
 		i := slices.IndexFunc(item.Hook.Phases, func(phase object.Phase) bool {
 			_, started := op.runOf(op.startOf(item, phase))
-			return op.runs(item, phase) && !started
+			return op.mustRun(item, phase) && !started
 		})
 		if i >= 0 {
-			steps = append(steps, &step{Item: item, known: &unlisted, why: changed, hook: op.startOf(item, item.Hook.Phases[i])})
+			steps = append(steps, op.hookStep(item, item.Hook.Phases[i]))
 		}
 	}
 	return op.run.admit(steps)
@@ -134,7 +137,7 @@ func (x *run) startHook(ctx context.Context, s *step) outcome {
 	}
 
 	o := x.apply(ctx, instance)
-	x.probes.forget(item.ID) // It was of an earlier run.
+	x.probes.forget(item.ID) // What the pass has read under this name is the object of an earlier run.
 	s.state.UID = instance.state.UID
 	switch {
 	case s.hook.phase.Deletes() && o.reason == namespaceGone:
@@ -178,12 +181,14 @@ func instanceOf(hook *Item, id object.ID) (*Item, *int64) {
 	return &Item{Object: &manifest, ID: id, Digest: hook.Digest}, ttl
 }
 
-// newHookRun takes the object that has the run's name now, which may be nil.
+// newHookRun makes the record of a run. Live is the object that has the run's name now, or nil.
 func newHookRun(s *step, live *kube.Live, ttl *int64) *ledger.HookRun {
 	run := &ledger.HookRun{Operation: s.hook.operation, Phase: s.hook.phase}
 	// To delete a failed hook is to let the app's deletion go on without it, which is for a person to decide.
 	run.Cleanup = ledger.Cleanup{
-		DeleteIfSucceeded: s.Hook.DeleteIfSucceeded, DeleteIfFailed: s.Hook.DeleteIfFailed && !run.Phase.Deletes(), TTL: ttl,
+		DeleteIfSucceeded: s.Hook.DeleteIfSucceeded,
+		DeleteIfFailed:    s.Hook.DeleteIfFailed && !run.Phase.Deletes(),
+		TTL:               ttl,
 	}
 	if s.hook.id != s.ID {
 		run.Of = s.ID.Name
@@ -214,219 +219,4 @@ func (x *run) giveUpHook(s *step, why string) outcome {
 // replacesRun reports whether the live object is what an earlier run of a hook has left.
 func (a *application) replacesRun() bool {
 	return a.hook != nil && a.entry.Run.Replaces == string(a.live.UID)
-}
-
-// noteStarted reports a hook that a step has started, whose outcome is from now on that of its run.
-func (op *operation) noteStarted(ctx context.Context, s *step) {
-	x := op.run
-	if o := x.outcomeOf(s.ID); o.action.Changes() {
-		x.report.Changes = append(x.report.Changes, x.change(s.ID, o))
-		x.set(s.ID, op.outcomeOfRun(ctx, s))
-	}
-}
-
-// outcomeOfRun is that of a hook which has been started.
-func (op *operation) outcomeOfRun(ctx context.Context, s *step) outcome {
-	x, what := op.run, "a "+string(s.hook.phase)+" hook"
-	progress := op.follow(ctx, s.hook.id, s.Item)
-	entry, _ := x.ledger.Get(s.hook.id)
-	if entry.Run.Ended == object.Failing && s.hook.phase.Deletes() && x.probe(ctx, s.hook.id).Gone {
-		x.endRun(s.hook.id, object.Healthy, "")
-		return unchanged
-	}
-
-	var o outcome
-	switch {
-	case entry.Run.Ended == object.Healthy:
-		o = unchanged
-	case entry.Run.Ended == object.Failing && s.hook.phase.Deletes():
-		o = refused("has failed as "+what+": "+entry.Run.Why, "To go on without it, delete "+x.name(s.hook.id)+".")
-	case entry.Run.Ended == object.Failing:
-		o = refused("has failed as "+what+": "+entry.Run.Why, "Push a fix, or sync this app again with --retry-hooks.")
-	default:
-		o = waiting(strings.TrimSuffix("is running as "+what+": "+progress.Reason, ": "))
-		if progress.Retrying {
-			o.outlook = retrying
-		}
-	}
-	o.noRequest = true
-	return o
-}
-
-// silentHook is how long the controller of a custom kind gets to report on a hook, which then counts as done.
-const silentHook = 30 * time.Second
-
-var argoWorkflow = object.GroupKind{Group: "argoproj.io", Kind: "Workflow"}
-
-// follow records the end of a run, if it has come. Until then it gives the run's health. The hook may be nil.
-func (op *operation) follow(ctx context.Context, id object.ID, hook *Item) object.Health {
-	x := op.run
-	entry, _ := x.ledger.Get(id)
-	if !entry.Run.Running() {
-		return object.Health{}
-	}
-	seen := x.probe(ctx, id)
-	switch {
-	case seen.Err != nil:
-		return object.Health{Condition: object.Progressing, Reason: "it cannot be read: " + seen.Err.Error()}
-	case seen.Gone || seen.UID != entry.UID:
-		x.endRun(id, object.Failing, "it was deleted before it ended")
-		return object.Health{}
-	}
-
-	health := x.reconciler.Health(ctx, id, seen.State)
-	health.Reason = x.secretsOf(hook).From(health.Reason)
-	ended := seen.Ended
-	switch {
-	case id.GroupKind == object.Job, id.GroupKind == object.Pod:
-	case health.Condition == object.Unknown && id.GroupKind != argoWorkflow && !op.appliedWithin(id, silentHook):
-		ended = object.Healthy
-	case health.Condition == object.Healthy, health.Condition == object.Failing && !health.Retrying:
-		ended = health.Condition
-	}
-	switch ended {
-	case object.Healthy:
-		x.endRun(id, ended, "")
-	case object.Failing:
-		x.endRun(id, ended, x.describeFailure(ctx, seen.Resource.At(id.Namespace, id.Name), hook, health))
-	default:
-	}
-	return health
-}
-
-func (x *run) endRun(id object.ID, ended object.Condition, why string) {
-	x.edit(id, func(e *ledger.Entry) {
-		e.Run = new(*e.Run)
-		e.Run.Ended, e.Run.Why = ended, why
-	})
-}
-
-// secretsOf are those that the pass and a hook's manifest have. The hook may be nil.
-func (x *run) secretsOf(hook *Item) redact.Secrets {
-	if hook == nil {
-		return x.pass.Secrets
-	}
-	return slices.Concat(x.pass.Secrets, show.SecretValues(hook.Fields(""), hook.SecretPaths))
-}
-
-// describeFailure adds the last lines of the hook's pod, less the values of the Secrets that the pod was given.
-func (x *run) describeFailure(ctx context.Context, ref kube.Ref, hook *Item, health object.Health) string {
-	ctx, cancel := context.WithTimeout(ctx, 10*time.Second)
-	defer cancel()
-	why := cmp.Or(health.Reason, "it gives no reason")
-	if hook == nil {
-		return why // It is not known which of its values are secret.
-	}
-	log, err := x.client.LogOfFailure(ctx, ref)
-	if log.Pod == "" && err == nil {
-		return why
-	}
-	if !strings.Contains(why, log.Cause) {
-		why += "; pod " + log.Pod + ": " + log.Cause
-	}
-	switch {
-	case err != nil:
-		why += "; its log cannot be shown: " + kube.Explain(err, nil, false)
-	case len(log.Lines) > 0:
-		why += "; the last lines of container " + log.Container + ":\n" + strings.Join(log.Lines, "\n")
-	}
-	return slices.Concat(x.secretsOf(hook), log.Secrets).From(why)
-}
-
-// forgetFailures has the hooks that failed in this operation run again.
-func (op *operation) forgetFailures() {
-	for _, id := range op.run.hookRuns() {
-		entry, _ := op.run.ledger.Get(id)
-		if run := entry.Run; run.Operation == op.stored.ID && run.Ended == object.Failing && run.Phase != object.SyncFail {
-			op.run.edit(id, func(e *ledger.Entry) {
-				e.Run = new(*run)
-				e.Run.Operation = ""
-			})
-		}
-	}
-}
-
-// hookRuns lists the entries that have one, the newest first.
-func (x *run) hookRuns() []object.ID {
-	var ids []object.ID
-	times := map[object.ID]int64{}
-	for id, entry := range x.ledger.All() {
-		if entry.Run != nil {
-			ids, times[id] = append(ids, id), entry.Time
-		}
-	}
-	slices.SortFunc(ids, func(a, b object.ID) int { return cmp.Or(cmp.Compare(times[b], times[a]), a.Compare(b)) })
-	return ids
-}
-
-// hookOf finds the hook that an entry is a run of, or gives nil.
-func (d *Desired) hookOf(id object.ID, run *ledger.HookRun) *Item {
-	if run == nil {
-		return nil
-	}
-	id.Name = cmp.Or(run.Of, id.Name)
-	if item := d.Get(id); item != nil && item.Hook != nil {
-		return item
-	}
-	return nil
-}
-
-// awaitOvertaken deals with the PreSync and Sync hooks that earlier operations have left running. One that is at work
-// is let finish, since a migration must neither be cut off nor run twice at once. One that is stuck is deleted.
-func (op *operation) awaitOvertaken(ctx context.Context) (b blockage) {
-	x := op.run
-	for _, id := range x.hookRuns() {
-		entry, _ := x.ledger.Get(id)
-		run := entry.Run
-		if !run.Running() || run.Operation == op.stored.ID || run.Phase != object.PreSync && run.Phase != object.Sync {
-			continue
-		}
-		atWork, err := op.stopIfStuck(ctx, id, run)
-		switch {
-		case op.stored.NoHooks:
-		case err != nil:
-			b = blockage{id: id, obstacle: obstacle{why: "is a hook of an earlier commit, and cannot be stopped: " + err.Error()}}
-		case atWork:
-			b = blockage{id: id, obstacle: obstacle{why: "is a hook of an earlier commit, and still at work; to cut it short, delete it"}}
-		}
-		if atWork || err != nil {
-			op.due = pace.Earliest(op.due, time.Now().Add(5*time.Second)) // No watch shows its pods.
-		}
-	}
-	return b
-}
-
-func (op *operation) stopIfStuck(ctx context.Context, id object.ID, run *ledger.HookRun) (atWork bool, err error) {
-	x := op.run
-	resource, live, err := x.reconciler.Find(ctx, id)
-	if err != nil {
-		return false, err
-	}
-	if live == nil || string(live.UID) == run.Replaces {
-		x.endRun(id, object.Failing, "it was overtaken")
-		return false, nil
-	}
-	x.edit(id, func(e *ledger.Entry) { e.UID = string(live.UID) }) // A crash may have kept it out.
-	op.follow(ctx, id, nil)
-	if entry, _ := x.ledger.Get(id); !entry.Run.Running() {
-		return false, nil
-	}
-
-	ref := resource.At(id.Namespace, id.Name)
-	atWork, err = x.client.AtWork(ctx, ref, live)
-	if atWork || err != nil || x.pass.Guard.Forbids(id) != "" {
-		return true, err
-	}
-	if err := x.writer.Delete(ctx, ref, live); err != nil && !apierrors.IsNotFound(err) {
-		return false, err
-	}
-	x.endRun(id, object.Failing, "it was overtaken")
-	x.reportDeleted(id, "a stuck hook of an earlier commit")
-	return false, nil
-}
-
-func (x *run) reportDeleted(id object.ID, detail string) {
-	change := x.change(id, outcome{action: status.Deleted, detail: detail})
-	x.report.Changes = append(x.report.Changes, change)
-	x.pass.Observer(status.Event{Change: &change})
 }

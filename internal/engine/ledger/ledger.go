@@ -67,9 +67,12 @@ func (e *Entry) LastChange() Write {
 }
 
 // SecretPaths are the fields that a diff must mask, even once the variable has another value.
-func (e *Entry) SecretPaths() []object.Path {
+func (e *Entry) SecretPaths() []object.Path { return SplitPaths(e.SecretFields) }
+
+// SplitPaths reads what JoinPaths has written.
+func SplitPaths(pointers string) []object.Path {
 	var paths []object.Path
-	for pointer := range strings.SplitSeq(e.SecretFields, "\n") {
+	for pointer := range strings.SplitSeq(pointers, "\n") {
 		if path, err := object.ParsePointer(pointer); err == nil {
 			paths = append(paths, path)
 		}
@@ -77,14 +80,14 @@ func (e *Entry) SecretPaths() []object.Path {
 	return paths
 }
 
-// SetSecretPaths replaces them.
-func (e *Entry) SetSecretPaths(paths []object.Path) {
+// JoinPaths writes paths as SecretFields holds them: JSON pointers, sorted, one to a line.
+func JoinPaths(paths []object.Path) string {
 	var pointers []string
 	for _, path := range paths {
 		pointers = append(pointers, path.Pointer())
 	}
 	slices.Sort(pointers)
-	e.SecretFields = strings.Join(slices.Compact(pointers), "\n")
+	return strings.Join(slices.Compact(pointers), "\n")
 }
 
 // Hold is why an object that left git has not been deleted.
