@@ -24,7 +24,8 @@ func check(t *testing.T, err error) {
 }
 
 func asSecret(t *testing.T, packed []byte) *kube.Live {
-	data, err := json.Marshal(map[string]map[string]string{"data": {"state.json.gz": base64.StdEncoding.EncodeToString(packed)}})
+	encoded := base64.StdEncoding.EncodeToString(packed)
+	data, err := json.Marshal(map[string]map[string]string{"data": {"state.json.gz": encoded}})
 	check(t, err)
 	return &kube.Live{JSON: data}
 }
@@ -81,7 +82,8 @@ func TestNewerFormatIsRefused(t *testing.T) {
 
 // A digest that changed would have a new release send every object again.
 func TestDigestOfAManifestIsStable(t *testing.T) {
-	fields, err := object.Decode([]byte(`{"kind":"Secret","apiVersion":"v1","metadata":{"name":"a","namespace":"b"},"stringData":{"k":"<v>"}}`))
+	const secret = `{"kind":"Secret","apiVersion":"v1","metadata":{"name":"a","namespace":"b"},"stringData":{"k":"<v>"}}`
+	fields, err := object.Decode([]byte(secret))
 	check(t, err)
 	o, err := object.New(fields, object.Origin{})
 	check(t, err)

@@ -5,7 +5,6 @@ package ledger
 import (
 	"iter"
 	"slices"
-	"strings"
 	"sync"
 
 	"github.com/weir-gitops/weir/internal/object"
@@ -13,138 +12,6 @@ import (
 
 // shardSize keeps a shard near 70 KiB, so that rewriting one for a one-line commit is quick.
 const shardSize = 1000
-
-// Entry is what the ledger knows of one object.
-type Entry struct {
-	Version string `json:"version"`
-	// UID is empty until the object has been applied.
-	UID  string `json:"uid,omitempty"`
-	Unit string `json:"unit"`
-	// Generation is that of the last render that had the object.
-	object.Generation
-	// Digest is that of the manifest last applied. It is empty while an apply's outcome is unknown.
-	Digest      string `json:"digest,omitempty"`
-	Fingerprint string `json:"fingerprint,omitempty"`
-	// Pending is written before the object is created, so that a crash orphans
-	// nothing. While it is set, the object may exist with a UID not yet recorded.
-	Pending bool `json:"pending,omitempty"`
-	// Inherited is set on an object that another tool applied, until it has the owner label.
-	Inherited bool `json:"inherited,omitempty"`
-	// Keep is set if the manifest forbade pruning.
-	Keep bool `json:"keep,omitempty"`
-	// Ended is how a Job with a TTL finished, which nothing else tells once it is gone.
-	Ended object.Condition `json:"ended,omitempty"`
-	// SecretFields are those that were filled from a secret variable, as JSON pointers, one to a line.
-	SecretFields string `json:"secretFields,omitempty"`
-	// Revision and Time (in Unix seconds) are those of the last apply.
-	Revision string `json:"revision,omitempty"`
-	Time     int64  `json:"time,omitempty"`
-	// Restored is set if that apply only put back what Revision had, while the app was at or before another commit.
-	Restored bool `json:"restored,omitempty"`
-	// Changed is set if that apply sent the same manifest again, as a repair does. It is the one that first sent it.
-	Changed *Write `json:"changed,omitempty"`
-	// Healthy has the commits whose version of a workload was healthy until it was replaced, newest first, one to a line.
-	Healthy string `json:"healthy,omitempty"`
-	Hold    Hold   `json:"hold,omitzero"`
-	// Wave is that of the manifest, by which deletions are ordered too.
-	Wave int32 `json:"wave,omitempty"`
-	// Run is set for a hook that has been started.
-	Run *HookRun `json:"run,omitempty"`
-}
-
-// Write is the commit and the time, in Unix seconds, of an apply.
-type Write struct {
-	Revision string `json:"revision,omitempty"`
-	Time     int64  `json:"time"`
-}
-
-// LastChange is the apply that brought the manifest which the object has now.
-func (e *Entry) LastChange() Write {
-	if e.Changed != nil {
-		return *e.Changed
-	}
-	return Write{Revision: e.Revision, Time: e.Time}
-}
-
-// SecretPaths are the fields that a diff must mask, even once the variable has another value.
-func (e *Entry) SecretPaths() []object.Path { return SplitPaths(e.SecretFields) }
-
-// SplitPaths reads what JoinPaths has written.
-func SplitPaths(pointers string) []object.Path {
-	var paths []object.Path
-	for pointer := range strings.SplitSeq(pointers, "\n") {
-		if path, err := object.ParsePointer(pointer); err == nil {
-			paths = append(paths, path)
-		}
-	}
-	return paths
-}
-
-// JoinPaths writes paths as SecretFields holds them: JSON pointers, sorted, one to a line.
-func JoinPaths(paths []object.Path) string {
-	var pointers []string
-	for _, path := range paths {
-		pointers = append(pointers, path.Pointer())
-	}
-	slices.Sort(pointers)
-	return strings.Join(slices.Compact(pointers), "\n")
-}
-
-// Hold is why an object that left git has not been deleted.
-type Hold struct {
-	Reason Reason `json:"reason"`
-	Detail string `json:"detail"`
-}
-
-// Reason is a kind of hold.
-type Reason string
-
-// The reasons that are worked out afresh in each sync, and lift when their cause clears.
-const (
-	PruningOff   Reason = "pruning-off"
-	RenderFailed Reason = "render-failed"
-	ApplyFailed  Reason = "apply-failed"
-	InUse        Reason = "in-use"
-	Ignored      Reason = "ignored"
-	Unchecked    Reason = "unchecked"
-	// ContentsHeld is a Namespace or CRD that waits for other deletions.
-	ContentsHeld Reason = "contents-held"
-)
-
-// The reasons that are part of an ordinary change, and lift as it completes.
-const (
-	// Unreleased is an object that may have moved into a chart which is not yet released.
-	Unreleased Reason = "unreleased"
-	// Moved is an object that is now in another source's paths, and waits for that source to take it.
-	Moved Reason = "moved"
-	// Waits is an object whose app waits, as for another app or a hook, before it applies the commit.
-	Waits Reason = "waits"
-	// Needed is an object that a pod or a workload still uses.
-	Needed Reason = "needed"
-	// Queued is an object that waits for the finalizer of an earlier deletion.
-	Queued Reason = "queued"
-	// Confirmed is a deletion that a person has allowed, and that waits for others to end.
-	Confirmed Reason = "confirmed"
-)
-
-// Passing reports whether the hold is part of an ordinary change.
-func (r Reason) Passing() bool { return r == Unreleased || r == Moved || r == Waits || r.Decided() }
-
-// Decided reports whether the deletion has got past every doubt about git, and waits only for the cluster.
-func (r Reason) Decided() bool { return r == Needed || r == Queued || r == Confirmed }
-
-// The reasons that stand until the deletion is confirmed, or the object returns to git.
-const (
-	EmptyRender Reason = "empty-render"
-	OverLimit   Reason = "over-limit"
-	OtherOrigin Reason = "other-origin"
-	HoldsData   Reason = "data"
-)
-
-// Stands reports whether only a person can lift the hold.
-func (r Reason) Stands() bool {
-	return r == EmptyRender || r == OverLimit || r == OtherOrigin || r == HoldsData
-}
 
 // Head is what the ledger knows of the source as a whole.
 type Head struct {
@@ -159,6 +26,13 @@ type Head struct {
 	Warrant string `json:"warrant,omitempty"`
 	// Operation is nil unless the app has hooks or waves.
 	Operation *Operation `json:"operation,omitempty"`
+}
+
+// equal compares the operations by address, since one that is in a head is replaced and never changed.
+func (h Head) equal(other Head) bool {
+	return h.Origin.Equal(other.Origin) && slices.Equal(h.Bases, other.Bases) &&
+		h.Searched == other.Searched && slices.Equal(h.Unsearched, other.Unsearched) &&
+		h.Warrant == other.Warrant && h.Operation == other.Operation
 }
 
 // Origin is the repo and the paths that a ledger was written for.
@@ -235,7 +109,11 @@ func (l *Ledger) Found() bool {
 }
 
 // Problems are warnings of stored parts that could not be read.
-func (l *Ledger) Problems() []object.Problem { return l.damaged }
+func (l *Ledger) Problems() []object.Problem {
+	l.mu.RLock()
+	defer l.mu.RUnlock()
+	return l.damaged
+}
 
 // Head returns the head, which is zero in a new ledger.
 func (l *Ledger) Head() Head {
@@ -248,8 +126,7 @@ func (l *Ledger) Head() Head {
 func (l *Ledger) SetHead(head Head) {
 	l.mu.Lock()
 	defer l.mu.Unlock()
-	if !head.Origin.Equal(l.head.Origin) || !slices.Equal(head.Bases, l.head.Bases) || head.Operation != l.head.Operation ||
-		head.Warrant != l.head.Warrant || head.Searched != l.head.Searched || !slices.Equal(head.Unsearched, l.head.Unsearched) {
+	if !head.equal(l.head) {
 		l.head, l.headRecord.dirty = head, true
 	}
 }
@@ -304,7 +181,9 @@ func (l *Ledger) Edit(id object.ID, edit func(*Entry)) {
 	p := l.entries[id]
 	if p == nil {
 		p = &placed{shard: l.shardWithRoom()}
-		p.shard.ids[id], p.shard.dirty, l.entries[id] = struct{}{}, true, p
+		p.shard.ids[id] = struct{}{}
+		p.shard.dirty = true
+		l.entries[id] = p
 	} else {
 		l.kinds[kindVersion{id.GroupKind, p.Version}]--
 	}

@@ -58,7 +58,8 @@ type HookRun struct {
 type Cleanup struct {
 	DeleteIfSucceeded bool `json:"deleteIfSucceeded,omitempty"`
 	DeleteIfFailed    bool `json:"deleteIfFailed,omitempty"`
-	// TTL is a Job's ttlSecondsAfterFinished. It is set only then, or the Job could be gone before weir has seen how it ended.
+	// TTL is a Job's ttlSecondsAfterFinished. The Job gets it only then, or it could be gone before weir has seen how
+	// it ended.
 	TTL *int64 `json:"ttl,omitempty"`
 }
 

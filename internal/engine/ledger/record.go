@@ -61,7 +61,10 @@ func encode[T any](document T) ([]byte, error) {
 	w := compressors.Get().(*gzip.Writer)
 	defer compressors.Put(w)
 	w.Reset(&packed)
-	if err := errors.Join(json.NewEncoder(w).Encode(document), w.Close()); err != nil {
+	if err := json.NewEncoder(w).Encode(document); err != nil {
+		return nil, err
+	}
+	if err := w.Close(); err != nil {
 		return nil, err
 	}
 	return packed.Bytes(), nil
@@ -84,9 +87,10 @@ func decode[T any](secret *kube.Live, known int) (document T, err error) {
 	var header struct {
 		Format int `json:"format"`
 	}
-	switch err := json.Unmarshal(data, &header); {
-	case err != nil:
+	if err := json.Unmarshal(data, &header); err != nil {
 		return document, err
+	}
+	switch {
 	case header.Format > known:
 		return document, &NewerFormatError{
 			Secret: secret.Namespace + ":secret/" + secret.Name, Format: header.Format, Known: known,
@@ -94,7 +98,8 @@ func decode[T any](secret *kube.Live, known int) (document T, err error) {
 	case header.Format < 1:
 		return document, errors.New("it has no format version")
 	}
-	return document, json.Unmarshal(data, &document)
+	err = json.Unmarshal(data, &document)
+	return document, err
 }
 
 // write stores a part, and returns its new version.
@@ -118,16 +123,17 @@ func (r record) write(ctx context.Context, client *kube.Client, owner object.Own
 		written, err = writer.Create(ctx, ref, secret)
 	}
 	if apierrors.IsConflict(err) || apierrors.IsAlreadyExists(err) {
-		return settle(ctx, client, ref, secret)
+		return checkConflict(ctx, client, ref, secret)
 	} else if err != nil {
 		return "", fmt.Errorf("%s: %w", ref.ID(), err)
 	}
 	return written.ResourceVersion, nil
 }
 
-// settle tells a real conflict from a write that went through although its answer was lost.
-func settle(ctx context.Context, client *kube.Client, ref kube.Ref, sent object.Fields) (string, error) {
-	if live, err := client.Get(ctx, ref); err == nil && live.Fields().Text("data", dataKey) == sent.Text("data", dataKey) {
+// checkConflict tells a real conflict from a write that went through although its answer was lost.
+func checkConflict(ctx context.Context, client *kube.Client, ref kube.Ref, sent object.Fields) (string, error) {
+	live, err := client.Get(ctx, ref)
+	if err == nil && live.Fields().Text("data", dataKey) == sent.Text("data", dataKey) {
 		return live.ResourceVersion, nil
 	}
 	return "", fmt.Errorf("%s: %w", ref.ID(), ErrConflict)

@@ -28,6 +28,12 @@ const (
 
 func shardPart(i int) string { return headPart + "-" + strconv.Itoa(i) }
 
+// shardIndex is the inverse of shardPart. It reports false for any other part.
+func shardIndex(part string) (int, bool) {
+	i, err := strconv.Atoi(strings.TrimPrefix(part, headPart+"-"))
+	return i, err == nil && i >= 0 && i < maxShards
+}
+
 type storedHead struct {
 	Format int `json:"format"`
 	Head
@@ -46,15 +52,14 @@ type storedEntry struct {
 // Load reads a source's ledger. If there is none, it is empty.
 func Load(ctx context.Context, client *kube.Client, owner object.Owner) (*Ledger, error) {
 	parts := map[string]*kube.Live{}
-	_, err := client.List(ctx, kube.Query{
-		Resource: kube.Secrets, Namespace: owner.Namespace, Labels: object.StateLabel + "=" + owner.Name,
-	},
-		func(secret *kube.Live) bool {
-			if part := secret.Labels[partLabel]; secret.Name == owner.StateName(part) {
-				parts[part] = secret
-			}
-			return true
-		})
+	query := stateSecrets(owner)
+	query.MetadataOnly = false
+	_, err := client.List(ctx, query, func(secret *kube.Live) bool {
+		if part := secret.Labels[partLabel]; secret.Name == owner.StateName(part) {
+			parts[part] = secret
+		}
+		return true
+	})
 	l := New(owner)
 	for _, part := range slices.Sorted(maps.Keys(parts)) {
 		err = errors.Join(err, l.load(part, parts[part]))
@@ -65,16 +70,17 @@ func Load(ctx context.Context, client *kube.Client, owner object.Owner) (*Ledger
 	return l, nil
 }
 
+// load takes in one stored part. One that is damaged gives a warning, and only one of a newer format an error.
 func (l *Ledger) load(part string, secret *kube.Live) error {
 	var err error
-	if part == headPart {
+	switch i, isShard := shardIndex(part); {
+	case part == headPart:
 		var stored storedHead
 		stored, err = decode[storedHead](secret, format)
 		l.head, l.headRecord.version = stored.Head, secret.ResourceVersion
-	} else if i, notShard := strconv.Atoi(strings.TrimPrefix(part, headPart+"-")); notShard == nil && i >= 0 &&
-		i < maxShards {
+	case isShard:
 		err = l.loadShard(l.shard(i), secret)
-	} else {
+	default:
 		return nil
 	}
 	l.found = true
@@ -100,7 +106,8 @@ func (l *Ledger) loadShard(s *shard, secret *kube.Live) error {
 			s.dirty = true // a restored shard can repeat another's entry
 			continue
 		}
-		s.ids[e.ID], l.entries[e.ID] = struct{}{}, &placed{e.Entry, s}
+		s.ids[e.ID] = struct{}{}
+		l.entries[e.ID] = &placed{e.Entry, s}
 		l.kinds[kindVersion{e.GroupKind, e.Version}]++
 	}
 	return nil
@@ -180,56 +187,4 @@ func Exists(ctx context.Context, client *kube.Client, owner object.Owner) (bool,
 		return false, fmt.Errorf("cannot read the ledger of %s: %w", owner, err)
 	}
 	return true, nil
-}
-
-// isSource leaves out the apps of a front end, whose names have a dot so that no --name can be one of them.
-func isSource(owner object.Owner) bool { return !strings.Contains(owner.Name, ".") }
-
-// Delete removes all the state of an app that no longer exists.
-func Delete(ctx context.Context, client *kube.Client, owner object.Owner) error {
-	return deleteWhere(ctx, client, stateSecrets(owner), func(object.Owner) bool { return true })
-}
-
-// listWhere visits the Secrets of a query whose owner matches.
-func listWhere(
-	ctx context.Context, client *kube.Client, query kube.Query, matches func(object.Owner) bool, visit func(object.Owner, *kube.Live),
-) error {
-	_, err := client.List(ctx, query, func(secret *kube.Live) bool {
-		if owner := (object.Owner{Namespace: secret.Namespace, Name: secret.Labels[object.StateLabel]}); matches(owner) {
-			visit(owner, secret)
-		}
-		return true
-	})
-	return err
-}
-
-func deleteWhere(ctx context.Context, client *kube.Client, query kube.Query, matches func(object.Owner) bool) error {
-	var secrets []*kube.Live
-	err := listWhere(ctx, client, query, matches, func(_ object.Owner, secret *kube.Live) { secrets = append(secrets, secret) })
-	writer := kube.Writer{Client: client}
-	for _, secret := range secrets {
-		failure := writer.Delete(ctx, kube.Secrets.At(secret.Namespace, secret.Name), secret)
-		if !apierrors.IsNotFound(failure) {
-			err = errors.Join(err, failure)
-		}
-	}
-	return err
-}
-
-// Sources lists the sources that keep a ledger in a namespace, or with none, in any.
-func Sources(ctx context.Context, client *kube.Client, namespace string) ([]object.Owner, error) {
-	var owners []object.Owner
-	_, err := client.List(ctx, kube.Query{
-		Resource:     kube.Secrets,
-		Namespace:    namespace,
-		Labels:       partLabel + "=" + headPart,
-		MetadataOnly: true,
-	}, func(secret *kube.Live) bool {
-		owner := (object.Owner{Namespace: secret.Namespace, Name: secret.Labels[object.StateLabel]})
-		if isSource(owner) && !slices.Contains(owners, owner) {
-			owners = append(owners, owner)
-		}
-		return true
-	})
-	return owners, err
 }
