@@ -3,7 +3,6 @@ package engine
 import (
 	"context"
 	"fmt"
-	"slices"
 
 	"sigs.k8s.io/structured-merge-diff/v6/fieldpath"
 
@@ -22,12 +21,29 @@ func (a *application) addedByHand(live *kube.Live, matches func(kube.Entry) bool
 		return fieldpath.NewSet()
 	}
 	added = added.Difference(live.Owned(func(entry kube.Entry) bool { return entry.Manager == a.writer.Manager }))
-	fields, manifest := live.Fields(), a.manifest()
-	exempt := []object.Path{
-		{"status"}, {"metadata", "annotations", object.LastApplied}, {"metadata", "annotations", object.IgnoreAnnotation},
+	fields := live.Fields()
+	exempt := a.exemptPaths(fields)
+	kept := fieldpath.NewSet()
+	for field := range added.All() {
+		path, exists := pathIn(fields, field)
+		value, _ := valueAt(fields, path)
+		children, isMap := value.(map[string]any)
+		// A mapping is owned by whoever made it, which says nothing of what is in it now.
+		inMetadata := len(path) == 2 && path[0] == "metadata" && field[len(field)-1].FieldName != nil
+		holdsOthers := inMetadata && isMap && len(children) > 0
+		if exists && !holdsOthers && !overlapsAny(path, exempt) {
+			kept.Insert(field.Copy())
+		}
 	}
+	return kept
+}
+
+// exemptPaths are the fields of a live object that never count as added by hand.
+func (a *application) exemptPaths(live object.Fields) []object.Path {
+	annotation := func(key string) object.Path { return object.Path{"metadata", "annotations", key} }
+	exempt := []object.Path{{"status"}, annotation(object.LastApplied), annotation(object.IgnoreAnnotation)}
 	for _, alias := range a.run.config.Aliases {
-		exempt = append(exempt, object.Path{"metadata", "annotations", alias.Key})
+		exempt = append(exempt, annotation(alias.Key))
 	}
 	if standIn := a.run.config.StandIn; standIn != nil {
 		exempt = append(exempt, standIn.Exempt...)
@@ -35,26 +51,13 @@ func (a *application) addedByHand(live *kube.Live, matches func(kube.Entry) bool
 	if a.run.desired.scaled[a.ID] {
 		exempt = append(exempt, replicasPath)
 	}
+	manifest := a.manifest()
 	for _, path := range a.IgnoreFields {
-		path = counterpart(path, manifest, fields)
-		if path != nil {
-			exempt = append(exempt, path)
+		if livePath := counterpart(path, manifest, live); livePath != nil {
+			exempt = append(exempt, livePath)
 		}
 	}
-	kept := fieldpath.NewSet()
-	for field := range added.All() {
-		path, exists := pathIn(fields, field)
-		value, _ := valueAt(fields, path)
-		children, isMap := value.(map[string]any)
-		// A mapping is owned by whoever made it, which says nothing of what is in it now.
-		holder := isMap && len(children) > 0 && field[len(field)-1].FieldName != nil && len(path) == 2 &&
-			path[0] == "metadata"
-		if exists && !holder &&
-			!slices.ContainsFunc(exempt, func(e object.Path) bool { return under(path, e) || under(e, path) }) {
-			kept.Insert(field.Copy())
-		}
-	}
-	return kept
+	return exempt
 }
 
 // additions reports the fields added by hand, by manager.
@@ -64,7 +67,8 @@ func (a *application) additions(live *kube.Live) []status.Drift {
 		if !a.run.config.ManualManagers.Made(entry) || a.writer.DryRun && a.live != nil && a.isPreviousOwner(entry) {
 			continue
 		}
-		if fields := outline(a.addedByHand(live, func(other kube.Entry) bool { return other == entry })); len(fields) > 0 {
+		fields := outline(a.addedByHand(live, func(other kube.Entry) bool { return other == entry }))
+		if len(fields) > 0 {
 			drift = append(drift, status.Drift{
 				ID: a.run.name(a.ID), Kind: "added", Managers: []string{entry.Manager}, Fields: fields,
 			})

@@ -59,11 +59,12 @@ func (a *application) attempt(ctx context.Context) (outcome, error) {
 	if a.run.pass.Deployer != nil {
 		return retryConflicts(ctx, a.checkDeployed)
 	}
-	if resource.Namespaced != (a.ID.Namespace != "") && a.run.desired.definitionOf(a.ID.GroupKind) == nil {
+	wrongScope := resource.Namespaced != (a.ID.Namespace != "")
+	if wrongScope && a.run.desired.definitionOf(a.ID.GroupKind) == nil {
 		a.run.reconciler.resolveAgain(a.run.desired)
 		return waiting("its CRD has changed its scope").retried(), nil
 	}
-	if resource.Namespaced != (a.ID.Namespace != "") {
+	if wrongScope {
 		return refused("the CRD in git and the server disagree on whether this kind has a namespace", "").retried(), nil
 	}
 	if version, blind := a.versionWithoutRead(); blind {
@@ -94,6 +95,7 @@ func (a *application) versionWithoutRead() (string, bool) {
 	case a.writer.DryRun && !a.run.pass.preflight, a.CreateOnly, a.hook != nil:
 		return "", false
 	case a.state.Gone:
+		// Once this many new objects have turned out to exist, as in a takeover, to read first is the cheaper way.
 		const tolerated = 8
 		return kube.CreateOnly, a.entry.UID == "" && a.run.existed.Load() < tolerated
 	}
@@ -123,8 +125,8 @@ func (a *application) manifest() object.Fields {
 	for key, value := range a.run.config.ownerLabels() {
 		fields.Set(value, "metadata", "labels", key)
 	}
-	if f := a.run.config.Migration; f != nil {
-		fields.Set(f.Mark(a.ID), "metadata", "labels", f.Label)
+	if m := a.run.config.Migration; m != nil {
+		fields.Set(m.Mark(a.ID), "metadata", "labels", m.Label)
 	}
 	return fields
 }
@@ -136,7 +138,7 @@ func (a *application) readAndApply(ctx context.Context) (outcome, error) {
 	if apierrors.IsNotFound(err) {
 		completed := a.jobCompleted()
 		a.run.store.Forget(a.ID)
-		a.state = (kube.State{Gone: true})
+		a.state = kube.State{Gone: true}
 		if completed {
 			return unchanged, nil
 		}
@@ -166,6 +168,7 @@ func (a *application) readAndApply(ctx context.Context) (outcome, error) {
 // observe tells the store of an answer, and keeps the state that the outcome is true of.
 func (a *application) observe(live *kube.Live) { a.state = a.run.store.Observe(a.ref, live) }
 
+// checkLive gives the outcome of an object whose live version must not be written, and reports whether that is so.
 func (a *application) checkLive() (outcome, bool) {
 	switch {
 	case a.run.config.Aliases.Pauses(a.live.Labels, a.live.Annotations):
@@ -286,7 +289,8 @@ func (a *application) applied(ctx context.Context, written kube.Written) (outcom
 func labelDropped(label string) warning {
 	return warning{
 		message: "lost the label " + label + " as it was written, so it is not watched, and would not be pruned",
-		hint:    "A mutating admission webhook or policy, or the API that serves this kind, drops the label. Have it keep it.",
+		hint: "A mutating admission webhook or policy, or the API that serves this kind, drops the label. " +
+			"Have it keep it.",
 	}
 }
 
@@ -329,7 +333,8 @@ func (a *application) record(live *kube.Live, action status.Action) {
 	})
 }
 
-// stamp gives an entry the commit and the time of a write. One that repeats a manifest keeps those of its first too.
+// stamp gives an entry the commit and the time of a write. If the write repeats a manifest, the entry also keeps those
+// of the write that first sent it.
 func (a *application) stamp(e *ledger.Entry, repeats bool) {
 	first := e.LastChange()
 	e.Changed = nil

@@ -15,7 +15,7 @@ import (
 	"github.com/weir-gitops/weir/internal/status"
 )
 
-// newChecker takes a fresh look at what the deletions of this pass would put at risk.
+// newChecker returns a checker for the deletions of this pass, which has read nothing yet.
 func (x *run) newChecker() *safety.Checker {
 	checker := &safety.Checker{
 		Cluster: x.client, Namespaces: x.config.Namespaces, Name: x.name,
@@ -58,13 +58,13 @@ func (x *run) risk(ctx context.Context, checker *safety.Checker, id object.ID, l
 
 // unsafe gives the hold for a deletion that would, or might, harm more than the object.
 func (d *deletion) unsafe(ctx context.Context, live *kube.Live) (outcome, bool) {
-	var listed outcome
-	var lists bool
+	var forContents outcome
+	var hasContents bool
 	if tierOf(d.id.GroupKind) == definitions {
-		listed, lists = d.listedContents(live)
+		forContents, hasContents = d.listedContents(live)
 	}
-	if lists && (listed.hold == ledger.InUse || !d.run.confirming) {
-		return listed, true
+	if hasContents && (forContents.hold == ledger.InUse || !d.run.confirming) {
+		return forContents, true
 	}
 	if verdict, protected := d.protected(); protected {
 		return verdict, true
@@ -73,8 +73,8 @@ func (d *deletion) unsafe(ctx context.Context, live *kube.Live) (outcome, bool) 
 	switch {
 	case err != nil:
 		return held(ledger.Unchecked, "cannot check what would go with it: "+kube.Explain(err, nil, false)).retried(), true
-	case lists: // a person who may overrule the hold must be told of all that would go
-		return held(listed.hold, cmp.Or(risk.Why, listed.detail)), true
+	case hasContents: // a person who may overrule the hold must be told of all that would go
+		return held(forContents.hold, cmp.Or(risk.Why, forContents.detail)), true
 	case risk.Verdict == safety.Safe && d.run.pass.DryRun:
 		return d.usedByNewPods()
 	case risk.Verdict == safety.Safe, risk.Verdict == safety.Draining && d.run.pass.DryRun:

@@ -91,17 +91,13 @@ func (d *deletion) attempt(ctx context.Context) (outcome, error) {
 		return d.forget(outcome{action: status.Abandoned, detail: why}), nil
 	}
 	d.run.store.Observe(d.ref, live)
-	switch {
+	switch abandon := d.whyAbandoned(live); {
 	case live.DeletionTimestamp != nil:
 		return stillTerminating(kube.Terminating(live)), nil
 	case d.gone(): // the verdict was for an object that is gone
 		return outcome{action: untried}, nil
-	case d.entry.Keep, d.run.config.Aliases.ForbidsPruning(live.Labels, live.Annotations):
-		return d.forget(outcome{action: status.Abandoned, detail: "it is marked not to be pruned"}), nil
-	case d.run.config.Abandon:
-		return d.forget(outcome{action: status.Abandoned, detail: "it left git, and pruning is off"}), nil
-	case d.run.config.Migration.whyNotPruned(d.ref, live) != "":
-		return d.forget(outcome{action: status.Abandoned, detail: d.run.config.Migration.whyNotPruned(d.ref, live)}), nil
+	case abandon != "":
+		return d.forget(outcome{action: status.Abandoned, detail: abandon}), nil
 	case d.run.config.Aliases.Pauses(live.Labels, live.Annotations):
 		return held(ledger.Ignored, "it is "+pausedLive), nil
 	}
@@ -112,6 +108,18 @@ func (d *deletion) attempt(ctx context.Context) (outcome, error) {
 		return verdict, nil
 	}
 	return d.remove(ctx, live)
+}
+
+// whyAbandoned says why an object is to be dropped from the ledger and left in the cluster, or gives "".
+func (d *deletion) whyAbandoned(live *kube.Live) string {
+	config := &d.run.config
+	switch {
+	case d.entry.Keep, config.Aliases.ForbidsPruning(live.Labels, live.Annotations):
+		return "it is marked not to be pruned"
+	case config.Abandon:
+		return "it left git, and pruning is off"
+	}
+	return config.Migration.whyNotPruned(d.ref, live)
 }
 
 // read returns nil if the object, or its kind, is surely gone.
@@ -128,11 +136,11 @@ func (d *deletion) read(ctx context.Context) (*kube.Live, error) {
 	if kube.PathNotServed(err) {
 		// Only the version may be gone, which discovery will tell.
 		d.run.client.ForgetGroup(d.id.Group)
-		if _, again := d.run.reconciler.resource(ctx, d.id); again != nil {
-			err = again
-		} else {
+		_, lookupErr := d.run.reconciler.resource(ctx, d.id)
+		if lookupErr == nil {
 			return nil, fmt.Errorf("the server no longer serves %s: %w", d.id.APIVersion(resource.Version), err)
 		}
+		err = lookupErr
 	}
 	if apierrors.IsNotFound(err) || kindIsGone(err) {
 		return nil, nil

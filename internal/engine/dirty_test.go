@@ -6,7 +6,6 @@ import (
 	"reflect"
 	"slices"
 	"testing"
-	"time"
 
 	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
 	"k8s.io/apimachinery/pkg/types"
@@ -127,7 +126,9 @@ func TestWorkOnDirtyObjectsGivesWhatAFullPassWould(t *testing.T) {
 				t.Fatalf("seed %d, turn %d: the revised objects differ from those that are resolved anew", seed, turn)
 			}
 			got := x.plan()
-			want := planner{config, x.pass, whole, x.ledger, x.live, x.memory.recall, x.carried.tried, time.Now()}.planAll()
+			oracle := x.planner()
+			oracle.desired = whole
+			want := oracle.planAll()
 			if !reflect.DeepEqual(got, want) {
 				t.Fatalf("seed %d, turn %d: got the plan %+v, want %+v", seed, turn, got, want)
 			}

@@ -24,7 +24,8 @@ func undone(before, after *kube.Live, manager string) status.Drift {
 		kept := after.Owned(func(other kube.Entry) bool { return other.Manager == entry.Manager })
 		lost := kube.FieldsOf(entry).Intersection(regained).Difference(kept)
 		if !lost.Empty() && !slices.Contains(drift.Managers, entry.Manager) {
-			drift.Managers, taken = append(drift.Managers, entry.Manager), taken.Union(lost)
+			drift.Managers = append(drift.Managers, entry.Manager)
+			taken = taken.Union(lost)
 		}
 	}
 	// A field that was removed, or scaled to zero, has no owner to tell of it.
@@ -41,12 +42,13 @@ func undone(before, after *kube.Live, manager string) status.Drift {
 	return drift
 }
 
-// describeRepair describes the repair of some drift.
+// describeRepair says what a repair has restored, and who had changed it.
 func describeRepair(drift status.Drift) string {
-	text := "restored it"
 	if drift.Kind == "deleted" {
 		return "it had been deleted"
-	} else if len(drift.Fields) > 0 {
+	}
+	text := "restored it"
+	if len(drift.Fields) > 0 {
 		text = "restored " + enumerate(drift.Fields)
 	}
 	if len(drift.Managers) > 0 {

@@ -21,7 +21,7 @@ func (a *application) recreates(err error) bool {
 	return a.Recreate && a.replaceable() && len(kube.ImmutableFields(err)) > 0
 }
 
-// recreateOrPatch makes a change that is remediable.
+// recreateOrPatch makes a change whose apply was refused, with an error for which canRecreateOrPatch holds.
 func (a *application) recreateOrPatch(
 	ctx context.Context, fields object.Fields, live *kube.Live, refusal error,
 ) (outcome, error) {

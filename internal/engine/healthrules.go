@@ -37,10 +37,7 @@ func (r *Reconciler) judged(ctx context.Context, id object.ID, state kube.State)
 	if !r.HasRule(id) || state.Gone || state.Terminating {
 		return state
 	}
-	j := &r.judgements
-	j.mu.Lock()
-	last, known := j.last[id]
-	j.mu.Unlock()
+	last, known := r.judgements.get(id)
 	if known && last.version == state.Version {
 		return state.WithHealth(last.health)
 	}
@@ -54,7 +51,7 @@ func (r *Reconciler) judged(ctx context.Context, id object.ID, state kube.State)
 	}
 	last = judgement{state.Version, r.config.HealthRules.Judge(ctx, id.GroupKind, live.Fields())}
 	if ctx.Err() == nil {
-		j.keep(id, last)
+		r.judgements.keep(id, last)
 	}
 	return state.WithHealth(last.health)
 }
@@ -72,12 +69,17 @@ func (r *Reconciler) LastHealth(id object.ID) object.Health {
 	if !r.HasRule(id) || state.Gone || state.Terminating {
 		return state.Health
 	}
-	r.judgements.mu.Lock()
-	defer r.judgements.mu.Unlock()
-	if last, known := r.judgements.last[id]; known {
+	if last, known := r.judgements.get(id); known {
 		return last.health
 	}
 	return object.Health{Condition: object.Progressing}
+}
+
+func (j *judgements) get(id object.ID) (judgement, bool) {
+	j.mu.Lock()
+	defer j.mu.Unlock()
+	last, known := j.last[id]
+	return last, known
 }
 
 func (j *judgements) keep(id object.ID, verdict judgement) {

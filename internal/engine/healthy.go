@@ -24,9 +24,7 @@ func (x *run) noteHealthy(s *step) {
 
 // HealthyCommits are the commits whose version of a workload ran well, newest first. The one that runs now counts too.
 func (r *Reconciler) HealthyCommits(id object.ID) []string {
-	var k known
-	k.entry, _ = r.Ledger().Get(id)
-	k.state, k.seen = r.store.Get(id)
+	k := knownOf(id, r.Ledger(), r.store)
 	if k.ranWell() {
 		k.entry.NoteHealthy()
 	}

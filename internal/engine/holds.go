@@ -127,7 +127,7 @@ func (x *run) judge(o orphan, d doubts) (outcome, bool) {
 	switch {
 	case !x.config.Allows(o.id):
 		return held(ledger.InUse, "it is "+outOfBounds), true
-	case x.pass.Render.Unknown(o.entry.Unit) && stored.Reason == "" && (o.entry.UID != "" || !o.state.Gone):
+	case x.inBrokenUnit(o.entry) && (o.entry.UID != "" || !o.state.Gone):
 		return outcome{action: leftAlone, drift: x.unrepaired(o.id, x.known(o.id))}, true
 	case o.gone() && !x.awaitsItsWave(o.entry):
 		return outcome{}, false

@@ -15,22 +15,22 @@ var replicasPath = object.Path{"spec", "replicas"}
 
 // mayHaveIgnoredFields reports whether the manifest could have fields that are others' to set.
 func (a *application) mayHaveIgnoredFields() bool {
-	return len(a.IgnoreFields) > 0 || a.rescales(a.manifest())
+	return len(a.IgnoreFields) > 0 || a.rescales(a.manifest(), a.state)
 }
 
 // rescales reports whether an apply would change replicas that an autoscaler may have chosen.
-func (a *application) rescales(fields object.Fields) bool {
-	if a.state.Replicas == kube.NoReplicas {
+func (a *application) rescales(fields object.Fields, state kube.State) bool {
+	if state.Replicas == kube.NoReplicas {
 		return false
 	}
 	wanted, inGit := fields.Get(replicasPath...).(int64)
 	switch {
 	case !inGit:
-		return a.state.OwnsReplicas // omitting it would scale to 1
-	case wanted == 0, a.state.Replicas == 0 && a.state.OwnsReplicas:
+		return state.OwnsReplicas // omitting it would scale to 1
+	case wanted == 0, state.Replicas == 0 && state.OwnsReplicas:
 		return false // an autoscaler stands still at zero, so git says when to stop and start
-	case a.state.OwnsReplicas:
-		return wanted != int64(a.state.Replicas) && a.run.desired.scaled[a.ID]
+	case state.OwnsReplicas:
+		return wanted != int64(state.Replicas) && a.run.desired.scaled[a.ID]
 	}
 	return true
 }
@@ -42,21 +42,18 @@ func (a *application) preserveIgnoredFields(ctx context.Context, fields object.F
 		return nil
 	}
 	paths := a.IgnoreFields
-	state := a.state
-	a.state = a.run.store.StateOf(a.ref.Resource, live)
+	state := a.run.store.StateOf(a.ref.Resource, live)
 	if slices.ContainsFunc(live.ManagedFields, a.isPreviousOwner) {
-		a.state.OwnsReplicas, _ = reach(live.Owned(a.ours), live.Fields(), replicasPath) // once it is taken over
+		state.OwnsReplicas, _ = reach(live.Owned(a.ours), live.Fields(), replicasPath) // once it is taken over
 	}
-	rescales := a.rescales(fields) ||
-		a.live.Applied(a.writer.Manager) == nil && a.state.Replicas > 0 && fields.Get(replicasPath...) != int64(0)
-	a.state = state
-	if rescales {
+	firstApply := a.live.Applied(a.writer.Manager) == nil
+	if a.rescales(fields, state) || firstApply && state.Replicas > 0 && fields.Get(replicasPath...) != int64(0) {
 		scaled, err := a.autoscaled(ctx)
 		if err != nil {
 			return err
 		}
 		if scaled {
-			paths = append(paths[:len(paths):len(paths)], replicasPath)
+			paths = append(slices.Clip(paths), replicasPath)
 		}
 	}
 	for _, path := range paths {
@@ -119,7 +116,8 @@ func (x *run) scaleTargets(ctx context.Context, namespace string) ([]object.Ref,
 		return nil, nil
 	}
 	var targets []object.Ref
-	_, err := x.client.List(ctx, kube.Query{Resource: kube.Autoscalers, Namespace: namespace}, func(live *kube.Live) bool {
+	query := kube.Query{Resource: kube.Autoscalers, Namespace: namespace}
+	_, err := x.client.List(ctx, query, func(live *kube.Live) bool {
 		targets = append(targets, *object.ScaleTarget(live.Fields()))
 		return true
 	})

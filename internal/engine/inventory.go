@@ -16,7 +16,7 @@ import (
 // Inventory is a set of objects that another writer creates, upgrades and deletes, as Helm does those of a release.
 // In between, the engine watches, repairs and judges them as it does an app's own. Its ledger is only in memory.
 //
-// Track, Due, Run and Close must not overlap. The other methods may be called at any time.
+// Track, Revision, Due, Run and Close must not overlap. The other methods may be called at any time.
 type Inventory struct {
 	reconciler *Reconciler
 	// revision names the deployment whose objects these are.
@@ -62,7 +62,8 @@ func (i *Inventory) Track(revision string, objects []*object.Object) {
 	entries := ledger.New(r.config.Owner)
 	for _, o := range objects {
 		// The deployer has decided on their order, and has had the server check them.
-		o.Notes, o.DependsOn, o.Needs, o.Hook, o.Phase, o.Wave = nil, nil, nil, nil, "", 0
+		o.Notes, o.DependsOn, o.Needs = nil, nil, nil
+		o.Hook, o.Phase, o.Wave = nil, "", 0
 		entries.Edit(o.ID, func(e *ledger.Entry) { e.Version, e.Digest = o.Version, o.Digest })
 	}
 	i.revision = revision

@@ -12,7 +12,7 @@ import (
 	"github.com/weir-gitops/weir/internal/show"
 )
 
-// Observation is what a look at one object showed.
+// Observation is the state of one object, or the error that kept it from being read.
 type Observation struct {
 	kube.State
 	Resource kube.Resource
@@ -26,9 +26,9 @@ func (x *run) probe(ctx context.Context, id object.ID) Observation {
 			return seen
 		}
 	}
-	seen, _ := x.probes.get(id, func() (Observation, error) {
+	seen, _ := x.probes.get(id, func() (Observation, error) { // An observation holds its own error.
 		return x.reconciler.completed(ctx, id, x.reconciler.readState(ctx, id)), nil
-	}) // it holds its own error
+	})
 	return seen
 }
 
@@ -121,8 +121,9 @@ func (r *Reconciler) Find(ctx context.Context, id object.ID) (kube.Resource, *ku
 }
 
 // findAt is Find, in a version if that is served.
-func (r *Reconciler) findAt(ctx context.Context, id object.ID, version string) (resource kube.Resource, live *kube.Live, err error) {
-	resource, err = r.client.AnyVersion(ctx, id.GroupKind, version)
+func (r *Reconciler) findAt(ctx context.Context, id object.ID, version string) (kube.Resource, *kube.Live, error) {
+	var live *kube.Live
+	resource, err := r.client.AnyVersion(ctx, id.GroupKind, version)
 	if err == nil {
 		live, err = r.client.Get(ctx, resource.At(id.Namespace, id.Name))
 	}

@@ -29,34 +29,34 @@ type Migration struct {
 }
 
 // digestSuffix goes on the digest of each manifest, so that every object is sent again when the marks change.
-func (f *Migration) digestSuffix() string {
-	if f == nil {
+func (m *Migration) digestSuffix() string {
+	if m == nil {
 		return ""
 	}
-	return "." + f.Set[:min(len(f.Set), 8)]
+	return "." + m.Set[:min(len(m.Set), 8)]
 }
 
-func (f *Migration) marked(id object.ID, live *kube.Live) bool {
-	return f != nil && live.Labels[f.Label] == f.Mark(id)
+func (m *Migration) marked(id object.ID, live *kube.Live) bool {
+	return m != nil && live.Labels[m.Label] == m.Mark(id)
 }
 
-func (f *Migration) wrote(entry kube.Entry) bool {
-	return f != nil && kube.FieldsOf(entry).Has(fieldpath.MakePathOrDie("metadata", "annotations", f.Signature))
+func (m *Migration) wrote(entry kube.Entry) bool {
+	return m != nil && kube.FieldsOf(entry).Has(fieldpath.MakePathOrDie("metadata", "annotations", m.Signature))
 }
 
-// applied reports whether it, or another of its kind, has applied an object with kubectl.
-func (f *Migration) applied(live *kube.Live) bool {
+// applied reports whether any instance of the tool has applied an object with kubectl.
+func (m *Migration) applied(live *kube.Live) bool {
 	return slices.ContainsFunc(live.ManagedFields, func(entry kube.Entry) bool {
-		return clientSide(entry) && f.wrote(entry)
+		return clientSide(entry) && m.wrote(entry)
 	})
 }
 
-// otherInstance names another of its kind that has applied an object of the ledger, and so put its own mark there.
-func (f *Migration) otherInstance(id object.ID, live *kube.Live, lastUID string) string {
-	if string(live.UID) != lastUID || f.marked(id, live) || !f.applied(live) {
+// otherInstance names another instance of the tool that has applied an object of the ledger, and so put its own mark there.
+func (m *Migration) otherInstance(id object.ID, live *kube.Live, lastUID string) string {
+	if string(live.UID) != lastUID || m.marked(id, live) || !m.applied(live) {
 		return ""
 	}
-	return "another " + f.Name
+	return "another " + m.Name
 }
 
 // handedBack reports whether the previous tool has applied an object since this source did.
@@ -69,23 +69,25 @@ func (x *run) searchAgain() {
 	x.mu.Lock()
 	defer x.mu.Unlock()
 	head := x.ledger.Head()
-	head.Searched, x.retry = false, true
+	head.Searched = false
 	x.ledger.SetHead(head)
+	x.retry = true
 }
 
-// whyNotPruned gives the reason that it would not have pruned an object, if there is one.
-func (f *Migration) whyNotPruned(ref kube.Ref, live *kube.Live) string {
+// whyNotPruned gives the reason that the tool would not have pruned an object, if there is one.
+func (m *Migration) whyNotPruned(ref kube.Ref, live *kube.Live) string {
 	switch {
-	case f == nil:
-	case f.SkipsKind(ref.Resource):
-		return f.Name + " would not prune that kind"
+	case m == nil:
+	case m.SkipsKind(ref.Resource):
+		return m.Name + " would not prune that kind"
 	case len(live.OwnerReferences) > 0:
-		return f.Name + " would not prune an object that has an owner"
+		return m.Name + " would not prune an object that has an owner"
 	}
 	return ""
 }
 
-// inherit searches the cluster once. A group that fails is searched again at each full sync, until it answers.
+// inherit searches the cluster once for what the previous tool has applied, and puts that in the ledger. An API group
+// that fails is searched again at each full sync, until it answers.
 func (x *run) inherit(ctx context.Context) {
 	head := x.ledger.Head()
 	if x.config.Migration == nil || !x.config.Owner.Named() ||
@@ -120,27 +122,27 @@ func (x *run) inherit(ctx context.Context) {
 			return nil
 		})
 	}
-	_ = searches.Wait()
-	if ctx.Err() == nil { // none fails
+	_ = searches.Wait() // A failure is in Unsearched.
+	if ctx.Err() == nil {
 		slices.Sort(head.Unsearched)
 		x.ledger.SetHead(head)
 	}
 }
 
 func (x *run) searchGroup(ctx context.Context, group string) (failure error) {
-	f := x.config.Migration
-	if group != "" && f.SkipsKind(kube.Resource{GroupKind: object.GroupKind{Group: group}, Version: "*"}) {
+	m := x.config.Migration
+	if group != "" && m.SkipsKind(kube.Resource{GroupKind: object.GroupKind{Group: group}, Version: "*"}) {
 		return nil
 	}
 	resources, failure := x.client.ResourcesOf(ctx, group)
-	for _, resource := range slices.DeleteFunc(resources, f.SkipsKind) {
+	for _, resource := range slices.DeleteFunc(resources, m.SkipsKind) {
 		namespaces := []string{""}
 		if resource.Namespaced && len(x.config.Namespaces) > 0 {
 			namespaces = x.config.Namespaces
 		}
 		for _, namespace := range namespaces {
 			_, err := x.client.List(ctx, kube.Query{
-				Resource: resource, Namespace: namespace, Labels: f.Label, MetadataOnly: true,
+				Resource: resource, Namespace: namespace, Labels: m.Label, MetadataOnly: true,
 			}, func(live *kube.Live) bool {
 				x.addInherited(resource.At(live.Namespace, live.Name), live)
 				return true
@@ -157,9 +159,9 @@ func (x *run) searchGroup(ctx context.Context, group string) (failure error) {
 
 // addInherited changes the ledger even in a dry run, which never stores it.
 func (x *run) addInherited(ref kube.Ref, live *kube.Live) {
-	f, id := x.config.Migration, ref.ID()
+	m, id := x.config.Migration, ref.ID()
 	_, listed := x.ledger.Get(id)
-	if !listed && f.marked(id, live) && f.whyNotPruned(ref, live) == "" && x.config.Allows(id) {
+	if !listed && m.marked(id, live) && m.whyNotPruned(ref, live) == "" && x.config.Allows(id) {
 		x.ledger.Edit(id, func(e *ledger.Entry) { e.Version, e.UID, e.Inherited = ref.Version, string(live.UID), true })
 		x.store.MarkDirty(id)
 	}
@@ -192,8 +194,9 @@ func (x *run) claim(ctx context.Context, orphans []orphan) []orphan {
 			claims.Go(func() error {
 				if err := x.claimOne(ctx, o); err != nil {
 					verdict := failure(o.id, err, nil)
-					verdict.detail, failed[i] = "left git, and cannot be given the owner label: "+verdict.detail, true
+					verdict.detail = "left git, and cannot be given the owner label: " + verdict.detail
 					x.set(o.id, verdict)
+					failed[i] = true
 				}
 				return nil
 			})
@@ -211,7 +214,7 @@ func (x *run) claim(ctx context.Context, orphans []orphan) []orphan {
 }
 
 func (x *run) claimOne(ctx context.Context, o *orphan) error {
-	o.state, o.seen = (kube.State{}), false
+	o.state, o.seen = kube.State{}, false
 	if x.pass.DryRun || !x.config.Allows(o.id) || x.refreshed() != nil || x.pass.Guard.Forbids(o.id) != "" {
 		return nil //nolint:nilerr // the prune that follows reports it
 	}
@@ -223,7 +226,8 @@ func (x *run) claimOne(ctx context.Context, o *orphan) error {
 		o.state.Gone, o.seen = true, true
 		return nil
 	}
-	if ref := resource.At(o.id.Namespace, o.id.Name); x.reconciler.otherOwner(o.id, live, o.entry.UID) == "" {
+	if x.reconciler.otherOwner(o.id, live, o.entry.UID) == "" {
+		ref := resource.At(o.id.Namespace, o.id.Name)
 		label := object.Fields{}
 		label.Set(x.config.Owner.Label(), "metadata", "labels", object.OwnerLabel)
 		written, err := x.writer.Merge(ctx, ref, label, live.ResourceVersion)

@@ -80,7 +80,8 @@ func (c *cycleSearch) visit(item *Item) int {
 		return low
 	}
 	place := len(c.stack)
-	c.stack, c.low[item] = append(c.stack, item), place
+	c.stack = append(c.stack, item)
+	c.low[item] = place
 	for _, id := range append(c.desired.needs(item), item.DependsOn...) {
 		if next := c.desired.Get(id); next != nil {
 			c.low[item] = min(c.visit(next), c.low[item])
@@ -106,9 +107,9 @@ func (d *Desired) refuseCycle(members []*Item) {
 		names = append(names, d.Names.Of(member.ID))
 	}
 	slices.Sort(names)
+	message := "is in a dependency cycle: " + enumerate(names)
+	hint := "Remove a " + object.DependsOnAnnotation + " annotation from one of them."
 	for _, member := range members {
-		member.Faults = append(member.Faults, d.problem(member, object.Error,
-			"is in a dependency cycle: "+enumerate(names), "Remove a "+object.DependsOnAnnotation+
-				" annotation from one of them."))
+		member.Faults = append(member.Faults, d.problem(member, object.Error, message, hint))
 	}
 }

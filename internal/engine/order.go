@@ -24,9 +24,11 @@ type member struct {
 
 // arrange sorts the objects into waves. An app whose objects all have the same place gets none.
 func (d *Desired) arrange() {
-	if !slices.ContainsFunc(d.Items, func(item *Item) bool {
-		return item.Hook != nil && len(item.Hook.Phases) > 0 || item.Phase != d.Items[0].Phase || item.Wave != d.Items[0].Wave
-	}) {
+	needsWaves := func(item *Item) bool {
+		first := d.Items[0]
+		return item.Hook != nil && !item.neverRuns() || item.Phase != first.Phase || item.Wave != first.Wave
+	}
+	if !slices.ContainsFunc(d.Items, needsWaves) {
 		return
 	}
 	var members []*member
@@ -38,7 +40,8 @@ func (d *Desired) arrange() {
 		}
 		for _, phase := range phases {
 			m := &member{item, object.Place{Phase: phase, Wave: item.Wave}}
-			members, first[item.ID] = append(members, m), cmp.Or(first[item.ID], m)
+			members = append(members, m)
+			first[item.ID] = cmp.Or(first[item.ID], m)
 		}
 	}
 	// The earliest hook goes first, since what it has moved is early enough for the others too.
@@ -70,7 +73,8 @@ func (d *Desired) advanceDependencies(hook *member, ids []object.ID, first map[o
 			continue
 		}
 		if other.Hook != nil {
-			message := fmt.Sprintf("is a %s hook, and depends on %s, which is a %s hook", hook.at.Phase, d.Names.Of(id), other.at.Phase)
+			message := fmt.Sprintf("is a %s hook, and depends on %s, which is a %s hook",
+				hook.at.Phase, d.Names.Of(id), other.at.Phase)
 			hook.Faults = append(hook.Faults, d.problem(hook.Item, object.Error, message, "Give them the same phase."))
 			continue
 		}
@@ -85,7 +89,8 @@ func followDependencies(members []*member, first map[object.ID]*member) {
 		moved = false
 		for _, m := range members {
 			for _, id := range m.DependsOn {
-				if other := first[id]; other != nil && other.at.Phase.Syncs() && other.at.Compare(m.at) > 0 && len(m.Faults) == 0 {
+				other := first[id]
+				if other != nil && other.at.Phase.Syncs() && other.at.Compare(m.at) > 0 && len(m.Faults) == 0 {
 					m.at, moved = other.at, true
 				}
 			}
@@ -105,7 +110,8 @@ func (d *Desired) advanceDefinitions(members []*member, first map[object.ID]*mem
 	}
 }
 
-// Content is a digest of all that would be applied or run, whatever files it is in.
+// Content is a digest of all that would be applied or run, whatever files it is in. The ledger stores it with an
+// operation, so a change to how it is made would run every app's hooks again.
 func (d *Desired) Content() string {
 	d.digestOnce.Do(func() {
 		var lines []string

@@ -48,11 +48,11 @@ var fluxRelease = foreignManager{[]string{"helm-controller"}, func(live *kube.Li
 
 // claimOn gives this manager's claim. A mark with no manager behind it counts only until weir has applied the object:
 // after that it is left over, or comes from git.
-func (r foreignManager) claimOn(live *kube.Live, applied bool) string {
-	if applied && !managedBy(live, r.managers...) {
+func (f foreignManager) claimOn(live *kube.Live, applied bool) string {
+	if applied && !managedBy(live, f.managers...) {
 		return ""
 	}
-	return r.claim(live)
+	return f.claim(live)
 }
 
 // Claimant names an owner of an object other than those given, or is "". Applied says whether the one who asks has
@@ -80,10 +80,14 @@ func FluxReleaseClaim(live *kube.Live, applied bool) string {
 
 // Deployed reports whether an entry is that of a tool that deploys whole objects, whose fields go to the next owner.
 func Deployed(entry kube.Entry) bool {
-	foreign := slices.ContainsFunc(foreignManagers, func(r foreignManager) bool {
-		return slices.Contains(r.managers, entry.Manager)
+	return entry.Subresource == "" && (isForeign(entry) || clientSide(entry) || object.IsWeirManager(entry.Manager))
+}
+
+// isForeign reports whether an entry is that of one of the foreignManagers.
+func isForeign(entry kube.Entry) bool {
+	return slices.ContainsFunc(foreignManagers, func(f foreignManager) bool {
+		return slices.Contains(f.managers, entry.Manager)
 	})
-	return entry.Subresource == "" && (foreign || clientSide(entry) || object.IsWeirManager(entry.Manager))
 }
 
 func claimOf(what, namespace, name string) string {
@@ -139,11 +143,14 @@ func (a *application) refuseForeign() (outcome, bool) {
 			"Remove it from this repo: it will not be deleted. To take it back, use weir apply --adopt.").retried(), true
 	}
 	hint := "To take it over, use --adopt or annotate it " + object.AdoptAnnotation + `: "true".`
-	if source, isWeir := strings.CutPrefix(other, "weir source "); isWeir && !a.run.config.Owner.Named() {
-		namespace, name, _ := strings.Cut(source, "/")
+	label := a.live.Labels[object.OwnerLabel]
+	isWeir := other == SourceClaim(label)
+	if isWeir && !a.run.config.Owner.Named() {
+		namespace, name, _ := strings.Cut(label, ".")
 		hint = "To act as that source, use --name " + name + " --state-namespace " + namespace + ". " + hint
 	} else if isWeir {
-		hint += " If it has moved here from that source's paths in the same repo, it is handed over once that source has synced."
+		hint += " If it has moved here from that source's paths in the same repo, " +
+			"it is handed over once that source has synced."
 	}
 	return refused("belongs to "+other, hint).retried(), true
 }

@@ -92,6 +92,11 @@ func under(path, ancestor object.Path) bool {
 	return len(path) >= len(ancestor) && slices.Equal(path[:len(ancestor)], ancestor)
 }
 
+// overlapsAny reports whether a path is at, above or below one of some others.
+func overlapsAny(path object.Path, others []object.Path) bool {
+	return slices.ContainsFunc(others, func(other object.Path) bool { return under(path, other) || under(other, path) })
+}
+
 // reach says whether a set holds a field or part of it, and whether it holds an atomic value around it.
 func reach(set *fieldpath.Set, live object.Fields, path object.Path) (within, around bool) {
 	for field := range set.Leaves().All() {
@@ -161,7 +166,7 @@ func keepOnly(value any, at object.Path, paths []object.Path) {
 	case map[string]any:
 		for key, inner := range value {
 			path := append(slices.Clone(at), key)
-			if !slices.ContainsFunc(paths, func(kept object.Path) bool { return under(path, kept) || under(kept, path) }) {
+			if !overlapsAny(path, paths) {
 				delete(value, key)
 			}
 			keepOnly(inner, path, paths)

@@ -112,8 +112,8 @@ type plan struct {
 	orphans []orphan
 	// outcomes are those that are known with no request. An object with neither step nor outcome is unchanged.
 	outcomes map[object.ID]outcome
-	// refiled are the objects whose entries need only their unit, marks or hold brought up to date.
-	refiled []*step
+	// outdatedEntries are the objects whose entries need only their unit, marks or hold brought up to date.
+	outdatedEntries []*step
 	// open are the objects that are not simply as git has them. Each is looked at again by the next plan.
 	open []object.ID
 }
@@ -131,10 +131,17 @@ type planner struct {
 	now   time.Time
 }
 
+func (x *run) planner() planner {
+	return planner{
+		config: x.config, pass: x.pass, desired: x.desired, ledger: x.ledger,
+		live: x.live, recall: x.memory.recall, tried: x.carried.tried, now: time.Now(),
+	}
+}
+
 // plan looks only at the objects that are dirty or open, unless anything may have changed.
 func (x *run) plan() plan {
 	r := x.reconciler
-	pl := planner{x.config, x.pass, x.desired, x.ledger, x.live, x.memory.recall, x.carried.tried, time.Now()}
+	pl := x.planner()
 	dirty, all := x.store.TakeDirty()
 	var p plan
 	if all || r.planAll || x.pass.Full || x.pass.Reapply || x.pass.Retry == RetryAll && !x.followsAllKinds() {
@@ -200,12 +207,12 @@ func (pl planner) planFor(items []*Item, others []object.ID) plan {
 	s := step{known: &known{}, reports: pl.config.Drift == Report}
 	for _, item := range items {
 		listed := pl.fill(&s, item)
-		refiled := listed && (s.entry != withManifestMarks(s.entry, item) || item.Expires && s.ended() != s.entry.Ended)
-		if refiled {
-			p.refiled = append(p.refiled, s.kept())
+		outdated := listed && (s.entry != withManifestMarks(s.entry, item) || item.Expires && s.ended() != s.entry.Ended)
+		if outdated {
+			p.outdatedEntries = append(p.outdatedEntries, s.kept())
 		}
 		o, decided := pl.decide(&s)
-		if refiled || decided || s.why != 0 {
+		if outdated || decided || s.why != 0 {
 			p.open = append(p.open, item.ID)
 		}
 		if decided {
@@ -216,7 +223,8 @@ func (pl planner) planFor(items []*Item, others []object.ID) plan {
 			continue
 		}
 		if o, stands := pl.remembered(&s); stands {
-			p.outcomes[item.ID], recalled = o, append(recalled, s.kept())
+			p.outcomes[item.ID] = o
+			recalled = append(recalled, s.kept())
 		} else {
 			p.steps = append(p.steps, s.kept())
 		}

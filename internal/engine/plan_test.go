@@ -131,7 +131,7 @@ func TestAMoveToAnotherFileNeedsNoRequest(t *testing.T) {
 	s := newSituation()
 	s.item.Unit = "other.yaml"
 	p := s.makePlan(true)
-	if len(p.steps) > 0 || len(p.refiled) != 1 {
+	if len(p.steps) > 0 || len(p.outdatedEntries) != 1 {
 		t.Errorf("got %+v", p)
 	}
 }

@@ -81,7 +81,7 @@ type Releases interface {
 // Retry says which earlier failures a pass tries again.
 type Retry int
 
-// Each tries all that the one before it does.
+// Each of these tries all that the one before it does.
 const (
 	RetryNone Retry = iota
 	// RetryDue takes those whose backoff is over.
@@ -169,8 +169,8 @@ type Reconciler struct {
 	borrowed bool
 	// observer is what Observe was given, or nil.
 	observer atomic.Pointer[func(object.ID, kube.Change)]
-	// follower is what Follow was given, or nil.
-	follower atomic.Pointer[func(urgent bool)]
+	// waker is what Follow was given, or nil.
+	waker atomic.Pointer[func(urgent bool)]
 	// chartClaims is nil unless a Helm controller runs. It is set before the first pass.
 	chartClaims ChartClaims
 
@@ -185,9 +185,10 @@ type Reconciler struct {
 	judgements  judgements
 
 	// The rest belongs to the goroutine that runs a pass.
+	// rendered is the render that desired was resolved from.
 	rendered *render.Result
 	carried  *carryOver
-	// open is that of the last plan. It does not count while planAll is set.
+	// open are the objects that the last plan left open, which the next looks at again. With planAll, it looks at all.
 	open    []object.ID
 	planAll bool
 	// inheritedInto is the ledger that listInherited has been through.
@@ -230,25 +231,26 @@ func (r *Reconciler) reload(ctx context.Context) error {
 		return nil
 	}
 	loaded, err := ledger.Load(ctx, r.state, r.config.Owner)
-	if err == nil {
-		r.ledger.Store(loaded)
-		r.stale.Store(false)
-		r.planAll = true
+	if err != nil {
+		return err
 	}
-	return err
+	r.ledger.Store(loaded)
+	r.stale.Store(false)
+	r.planAll = true
+	return nil
 }
 
 // Follow has later passes keep watches open, and calls wake when one brings work.
 // It is urgent unless the pass that is running may itself be the cause. Wake must not block.
-func (r *Reconciler) Follow(wake func(urgent bool)) { r.follower.Store(&wake) }
+func (r *Reconciler) Follow(wake func(urgent bool)) { r.waker.Store(&wake) }
 
 // Observe has a function told of each change to an object that the ledger lists. It must not block.
 func (r *Reconciler) Observe(observe func(object.ID, kube.Change)) { r.observer.Store(&observe) }
 
-func (r *Reconciler) follows() bool { return r.follower.Load() != nil }
+func (r *Reconciler) follows() bool { return r.waker.Load() != nil }
 
 func (r *Reconciler) wake(urgent bool) {
-	if wake := r.follower.Load(); wake != nil {
+	if wake := r.waker.Load(); wake != nil {
 		(*wake)(urgent)
 	}
 }
@@ -268,13 +270,14 @@ func (r *Reconciler) Watches() []kube.WatchStatus { return r.store.Watches() }
 // State is what the watches, or the last write, showed of an object.
 func (r *Reconciler) State(id object.ID) (kube.State, bool) { return r.store.Get(id) }
 
+// changed hears of each change that the watches bring, and asks for a pass if the change may call for one.
 func (r *Reconciler) changed(id object.ID, change kube.Change) {
 	if !r.follows() {
 		return // A shared cache has news even while the reconciler is being made.
 	}
 	entry, listed := r.Ledger().Get(id) // controllers copy the owner label to their children
 	if change == kube.Touched && r.HasRule(id) {
-		change = kube.HealthChanged // It may have.
+		change = kube.HealthChanged // A user's rule may judge any new version differently.
 	}
 	if observe := r.observer.Load(); observe != nil && listed {
 		(*observe)(id, change)
@@ -297,24 +300,25 @@ func (r *Reconciler) changed(id object.ID, change kube.Change) {
 // EnsureWatches makes the store hold the kinds in the ledger. A kind that is new to the
 // source needs no list first, since creating an object fails if it exists.
 func (r *Reconciler) EnsureWatches(ctx context.Context) {
-	if !r.config.Owner.Named() {
-		return // there is no label to select by
-	}
-	if !r.borrowed {
+	// An app with no name has no label to select by.
+	if r.config.Owner.Named() && !r.borrowed {
 		r.store.EnsureKinds(ctx, r.Ledger().Kinds(), r.follows())
 	}
 }
 
-// Preview makes a dry run over any render, and leaves the reconciler with the one that it has. It must not overlap with a pass.
+// Preview makes a dry run over any render, and leaves the reconciler with the one that it has.
+// It must not overlap with a pass.
 func (r *Reconciler) Preview(ctx context.Context, pass Pass) (*Result, error) {
 	if err := r.reload(ctx); err != nil {
 		return nil, err
 	}
 	r.EnsureWatches(ctx)
 	side := newReconciler(Clients{Target: r.client, State: r.state}, r.config)
-	side.store, side.borrowed, side.planAll, side.chartClaims = r.store, true, true, r.chartClaims
+	side.store, side.borrowed = r.store, true
+	side.chartClaims = r.chartClaims
+	side.planAll = true
 	side.ledger.Store(r.Ledger())
-	r.planAll = true // The dry run takes the store's news.
+	r.planAll = true // The dry run empties the store's set of dirty objects.
 	pass.DryRun, pass.Reclaim, pass.Guard = true, true, Unguarded{}
 	return side.Run(ctx, pass)
 }

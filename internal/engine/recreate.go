@@ -33,8 +33,8 @@ func (a *application) immutableHint(fields []string) string {
 func (a *application) recreate(ctx context.Context, live *kube.Live) (outcome, error) {
 	trial := a.writer
 	trial.DryRun = true
-	if _, err := trial.Create(ctx, a.ref, a.manifest()); err != nil && !apierrors.IsAlreadyExists(err) &&
-		!kube.AddressTaken(err) {
+	_, err := trial.Create(ctx, a.ref, a.manifest())
+	if err != nil && !apierrors.IsAlreadyExists(err) && !kube.AddressTaken(err) {
 		return outcome{}, err
 	}
 	checker := a.run.newChecker()
@@ -56,10 +56,12 @@ func (a *application) recreate(ctx context.Context, live *kube.Live) (outcome, e
 	if err := a.writer.Delete(ctx, a.ref, live); err != nil && !apierrors.IsNotFound(err) {
 		return outcome{}, err
 	}
-	if lingers, err := a.awaitDeletion(ctx); err != nil {
+	remaining, err := a.awaitDeletion(ctx)
+	if err != nil {
 		return outcome{}, err
-	} else if lingers != nil {
-		return waiting(terminating(kube.Terminating(lingers))).retried(), nil
+	}
+	if remaining != nil {
+		return waiting(terminating(kube.Terminating(remaining))).retried(), nil
 	}
 	o, err := a.send(ctx, a.manifest(), kube.CreateOnly)
 	o.action, o.detail = status.Configured, detail

@@ -73,9 +73,8 @@ func (l *lastApplied) sweep(stuck func(object.ID) bool) time.Time {
 // stuck reports whether a pass has left an object as an older manifest had it.
 func (x *run) stuck(id object.ID) bool {
 	if x.desired.Get(id) == nil {
-		// One with a hold had left git before its file broke.
 		entry, listed := x.ledger.Get(id)
-		return listed && entry.Hold.Reason == "" && x.pass.Render.Unknown(entry.Unit) || x.wasWaiting(entry)
+		return listed && x.inBrokenUnit(entry) || x.wasWaiting(entry)
 	}
 	o := x.outcomeOf(id)
 	return !o.settled() || o.behind

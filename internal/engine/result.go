@@ -36,7 +36,7 @@ type Result struct {
 
 	outcomes        map[object.ID]outcome
 	preflightFailed bool
-	// laterReleases is operation.later.
+	// laterReleases are the HelmReleases whose wave has not begun, each with the outlook of that wait.
 	laterReleases map[object.ID]outlook
 }
 
@@ -104,19 +104,25 @@ func (r *Result) AwaitsRetry(id object.ID) bool { return r.outcomes[id].outlook 
 
 func (x *run) result() *Result {
 	r := &Result{
-		Desired:  x.desired,
-		outcomes: x.outcomes,
-		Retry:    x.retry || x.desired.unserved,
-		Polls:    len(x.probes.answers) > 0,
-		Waited:   x.pass.Wait != "",
+		Desired:    x.desired,
+		outcomes:   x.outcomes,
+		Retry:      x.retry || x.desired.unserved,
+		Polls:      len(x.probes.answers) > 0,
+		Waited:     x.pass.Wait != "",
+		CutShort:   x.breaker.tripped() != nil,
+		Draining:   x.pruning.draining,
+		Queued:     x.pruning.queued,
+		Unrendered: x.unrendered(),
+
+		preflightFailed: x.preflightFailed,
 	}
-	r.CutShort, r.preflightFailed = x.breaker.tripped() != nil, x.preflightFailed
 	r.Whole = len(x.pass.Render.Failed) == 0 && len(x.problems) == 0
 	r.Settled = r.Whole
-	r.Objects.Total, r.Unrendered = len(x.desired.Items), x.unrendered()
+	r.Objects.Total = len(x.desired.Items)
 	for id, o := range x.outcomes {
 		if o.action == untried {
-			o, r.Retry = x.interrupted(id), true
+			r.Retry = true
+			o = x.interrupted(id)
 			x.outcomes[id] = o
 		}
 		if item := x.desired.Get(id); item != nil {
@@ -135,11 +141,11 @@ func (x *run) result() *Result {
 	if op := x.operation; op != nil {
 		r.Due, r.laterReleases = pace.Earliest(r.Due, op.due), op.later
 	}
-	r.Draining, r.Queued = x.pruning.draining, x.pruning.queued
 	r.Sync = x.report
 	return r
 }
 
+// noteUnrepaired adds its drift to the outcome of an object that the pass could not apply.
 func (x *run) noteUnrepaired(item *Item, o outcome) {
 	stuck := !o.settled() || o.action == status.Skipped && o.reason != pausedByAnnotation && !item.Ignore
 	if !stuck || item.Hook != nil || x.pass.DryRun || !x.config.Owner.Named() {
@@ -232,9 +238,10 @@ func (x *run) change(id object.ID, o outcome) status.Change {
 func (x *run) problemsOf(id object.ID, o outcome) []object.Problem {
 	var problems []object.Problem
 	var origin object.Origin
-	if item := x.desired.Get(id); item != nil && o.action == status.Failed && len(item.Faults) > 0 {
-		return item.Faults
-	} else if item != nil {
+	if item := x.desired.Get(id); item != nil {
+		if o.action == status.Failed && len(item.Faults) > 0 {
+			return item.Faults
+		}
 		origin = item.Origin
 	}
 	if o.action == status.Failed {

@@ -22,8 +22,10 @@ func TestNoRetryIsDueForAnObjectThatThePlanDecides(t *testing.T) {
 
 	x := r.newRun(Pass{Render: &render.Result{}, Retry: RetryDue})
 	x.desired = &Desired{Items: []*Item{item}, index: map[object.ID]int32{item.ID: 0}}
-	live := func(object.ID) (kube.State, bool) { return state, true }
-	x.outcomes = planner{r.config, x.pass, x.desired, x.ledger, live, r.memory.recall, x.carried.tried, time.Now().Add(time.Hour)}.planAll().outcomes
+	pl := x.planner()
+	pl.live = func(object.ID) (kube.State, bool) { return state, true }
+	pl.now = pl.now.Add(time.Hour)
+	x.outcomes = pl.planAll().outcomes
 	if result := x.result(); len(result.Waiting) != 1 || !result.Due.IsZero() {
 		t.Errorf("%d waiting, and a retry due at %s", len(result.Waiting), result.Due)
 	}

@@ -28,7 +28,7 @@ func (r *Reconciler) resolve(ctx context.Context, pass Pass) *Desired {
 		r.planAll = true
 	}
 	if ctx.Err() != nil {
-		return desired // Its faults may tell only of that, so it is not kept.
+		return desired // Its faults may come only from the cancellation, so it is not kept.
 	}
 	for _, id := range edited {
 		r.store.MarkDirty(id)
@@ -84,7 +84,8 @@ func (d *Desired) revise(objects []*object.Object, digestSuffix string) (*Desire
 	}
 	return &Desired{
 		Items: items, Warnings: d.Warnings, Names: d.Names,
-		index: d.index, groups: d.groups, crds: d.crds, secrets: d.secrets, scaled: d.scaled, awaited: d.awaited, waves: d.waves,
+		index: d.index, groups: d.groups, crds: d.crds, secrets: d.secrets,
+		scaled: d.scaled, awaited: d.awaited, waves: d.waves,
 	}, edited
 }
 

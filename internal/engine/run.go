@@ -48,6 +48,7 @@ type run struct {
 	// confirming is set if a person decides on the deletions.
 	confirming bool
 
+	// refreshed calls Guard.Refresh once in the pass, and gives its error.
 	refreshed func() error
 	breaker   breaker
 	// existed is how many more objects turned out to exist than to be new.
@@ -82,6 +83,7 @@ func (r *Reconciler) newRun(pass Pass) *run {
 	return x
 }
 
+// execute carries a plan out, and saves the ledger.
 func (x *run) execute(ctx context.Context, p plan) error {
 	x.outcomes = p.outcomes
 	x.refreshed = sync.OnceValue(func() error { return x.pass.Guard.Refresh(ctx) })
@@ -93,7 +95,7 @@ func (x *run) execute(ctx context.Context, p plan) error {
 	x.reconciler.running.Store(x)
 	defer x.reconciler.running.Store(nil)
 
-	// This does not depend on being able to store it: a suspension can end in mid-pass.
+	// The hold for another origin is set even if a suspension keeps it from being stored, since that can end mid-pass.
 	for i, o := range p.orphans {
 		if hold, foreign := x.otherOrigin(o); foreign {
 			p.orphans[i].entry.Hold = hold
@@ -143,7 +145,7 @@ func (x *run) applySteps(ctx context.Context, steps []*step) error {
 
 // updateLedger brings the ledger's bookkeeping up to date, which takes no request.
 func (x *run) updateLedger(p plan) {
-	for _, s := range p.refiled {
+	for _, s := range p.outdatedEntries {
 		x.edit(s.ID, func(e *ledger.Entry) {
 			*e = withManifestMarks(*e, s.Item)
 			if s.Expires {
@@ -174,13 +176,15 @@ func (x *run) admit(steps []*step) []*step {
 	return slices.DeleteFunc(steps, func(s *step) bool {
 		o, forbidden := x.forbidden(s)
 		if !forbidden {
-			o, x.touched[s.ID] = outcome{action: untried}, true
+			o = outcome{action: untried}
+			x.touched[s.ID] = true
 		}
 		x.outcomes[s.ID] = o
 		return forbidden
 	})
 }
 
+// forbidden gives the outcome of a step that the guard forbids, and reports whether it does.
 func (x *run) forbidden(s *step) (outcome, bool) {
 	why := x.pass.Guard.Forbids(s.ID)
 	o := skipped(why)
@@ -200,13 +204,13 @@ func (x *run) writeAhead(ctx context.Context, steps []*step) error {
 			continue // It stores its own run.
 		}
 		creates := s.state.Gone && !s.entry.Pending && s.repairs() && (s.seen || s.entry.UID == "")
-		blurs := s.why == changed && s.entry.Digest != "" && time.Since(time.Unix(s.entry.Time, 0)) < sameSecond
-		needed = needed || creates || blurs
-		if creates || blurs {
+		tooSoon := s.why == changed && s.entry.Digest != "" && time.Since(time.Unix(s.entry.Time, 0)) < sameSecond
+		needed = needed || creates || tooSoon
+		if creates || tooSoon {
 			x.edit(s.ID, func(e *ledger.Entry) {
 				*e = withManifestMarks(*e, s.Item)
 				e.Version, e.Pending = s.Version, e.Pending || creates
-				if blurs {
+				if tooSoon {
 					e.Digest = ""
 				}
 			})

@@ -10,27 +10,27 @@ import (
 	"github.com/weir-gitops/weir/internal/status"
 )
 
-// phase orders the steps of a pass. Each phase ends before the next begins.
-type phase int
+// batch orders the steps that are applied together. Each batch ends before the next begins.
+type batch int
 
 const (
-	ordinary phase = iota
+	ordinary batch = iota
 	// changedWebhooks come before the slow steps, since a change to a webhook may be what ends their wait.
 	changedWebhooks
 	// slowSteps are likely to keep a request waiting, to judge by earlier passes.
 	slowSteps
 	// newWebhooks go only after everything else that can.
 	newWebhooks
-	// itself is the object that describes the app. A change to it ends the pass, and the next may need all the rest.
-	itself
-	phases
+	// ownDefinition is the object that describes the app. A change to it ends the pass, and the next may need all the rest.
+	ownDefinition
+	batches
 )
 
-func (x *run) phaseOf(s *step) phase {
+func (x *run) batchOf(s *step) batch {
 	isWebhook := tierOf(s.ID.GroupKind) == webhooks
 	switch {
 	case x.config.StandIn != nil && s.ID == x.config.StandIn.Self:
-		return itself
+		return ownDefinition
 	case isWebhook && s.entry.UID == "":
 		return newWebhooks
 	case x.likelySlow(s):
@@ -72,7 +72,7 @@ func (x *run) applyAll(ctx context.Context, steps []*step) error {
 		cancel(context.Cause(ctx))
 	}
 	x.breaker.cancel = cancel
-	left := x.applyPhases(requests, steps)
+	left := x.applyBatches(requests, steps)
 	if left != nil {
 		x.carried.add(x, left, cancel)
 		return ErrSuperseded
@@ -88,16 +88,16 @@ func (x *run) applyAll(ctx context.Context, steps []*step) error {
 	return nil
 }
 
-// applyPhases returns the requests that it has left running, if it gave way.
-func (x *run) applyPhases(ctx context.Context, steps []*step) *stragglers {
-	var byPhase [phases][]*step
+// applyBatches returns the requests that it has left running, if it gave way.
+func (x *run) applyBatches(ctx context.Context, steps []*step) *stragglers {
+	var byBatch [batches][]*step
 	for _, s := range slices.Concat(steps, x.restores(ctx)) {
-		p := x.phaseOf(s)
-		byPhase[p] = append(byPhase[p], s)
+		b := x.batchOf(s)
+		byBatch[b] = append(byBatch[b], s)
 	}
-	due := byPhase[:]
+	due := byBatch[:]
 	if len(x.carried.busy) > 0 {
-		due = byPhase[:slowSteps] // More slow requests would only pile up on those of earlier passes.
+		due = byBatch[:slowSteps] // More slow requests would only pile up on those of earlier passes.
 	}
 	var blocked []*step
 	for _, members := range due {
@@ -185,6 +185,7 @@ func (x *run) finish(s *step, o outcome, took time.Duration) {
 	x.conclude(s.ID, o, s.inputs(), took, status.Subject{ID: s.ID, Version: s.Version, UID: s.state.UID})
 }
 
+// conclude is finish for a step or a deletion.
 func (x *run) conclude(id object.ID, o outcome, of inputs, took time.Duration, subject status.Subject) {
 	news := x.pass.DryRun || x.memory.keep(id, o, of, took)
 	x.mu.Lock()

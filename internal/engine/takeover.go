@@ -31,9 +31,7 @@ func (a *application) isPreviousOwner(entry kube.Entry) bool {
 		return a.live.Applied(a.writer.Manager) == nil || a.run.config.Migration.wrote(entry)
 	}
 	// A stand-in shares objects with other tools, whose fields stay theirs.
-	return a.run.config.StandIn == nil && slices.ContainsFunc(foreignManagers, func(r foreignManager) bool {
-		return slices.Contains(r.managers, entry.Manager)
-	})
+	return a.run.config.StandIn == nil && isForeign(entry)
 }
 
 // ours reports whether an entry's fields are the source's, or are about to be.

@@ -3,8 +3,15 @@ package engine
 import (
 	"slices"
 
+	"github.com/weir-gitops/weir/internal/engine/ledger"
 	"github.com/weir-gitops/weir/internal/object"
 )
+
+// inBrokenUnit reports whether an object may be missing from the render only because its unit fails to render.
+// One with a hold had left git before that.
+func (x *run) inBrokenUnit(entry ledger.Entry) bool {
+	return entry.Hold.Reason == "" && x.pass.Render.Unknown(entry.Unit)
+}
 
 // unrendered lists the objects that the app has applied from units which now fail to render. Each item has only its
 // ID and its unit, since its manifest is not known.
@@ -13,8 +20,7 @@ func (x *run) unrendered() (items []*Item) {
 		return nil
 	}
 	for id, entry := range x.ledger.All() {
-		// One with a hold had left git before its file broke.
-		if entry.UID != "" && entry.Hold.Reason == "" && x.desired.Get(id) == nil && x.pass.Render.Unknown(entry.Unit) {
+		if entry.UID != "" && x.desired.Get(id) == nil && x.inBrokenUnit(entry) {
 			known := &object.Object{
 				ID: id, Version: entry.Version, Origin: object.Origin{File: entry.Unit}, Unit: entry.Unit, JSON: []byte("{}"),
 			}
