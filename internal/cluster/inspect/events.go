@@ -29,7 +29,7 @@ func (p place) compare(other place) int {
 	return cmp.Or(strings.Compare(p.cluster, other.cluster), strings.Compare(p.namespace, other.namespace))
 }
 
-// Events gives those of all the objects of a tree. It fails only if none of their namespaces can be read.
+// Events reads the Events of all the objects of a tree. It fails only if none of their namespaces can be read.
 func Events(ctx context.Context, clusters Clusters, tree status.Tree) (status.ClusterEvents, error) {
 	subjects := subjectsOf(tree)
 	found := status.ClusterEvents{Events: []status.ClusterEvent{}, Problems: leftOut(tree)}

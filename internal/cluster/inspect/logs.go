@@ -15,7 +15,7 @@ import (
 // mostLogs bounds the containers of one request, each of which takes a connection to a kubelet.
 const mostLogs = 50
 
-// Log is that of one container.
+// Log names the log of one container.
 type Log struct {
 	pod       *status.Node
 	container string
@@ -37,7 +37,10 @@ func LogsOf(tree status.Tree, container string) ([]Log, error) {
 	case len(names) == 0 && len(tree.Problems) > 0:
 		return nil, errors.New("no pod was found, but " + tree.Problems[0].Message)
 	case len(names) == 0:
-		return nil, &object.HintedError{Err: errors.New("there is no pod"), Hint: "If there should be one, weir events may say why."}
+		return nil, &object.HintedError{
+			Err:  errors.New("there is no pod"),
+			Hint: "If there should be one, weir events may say why.",
+		}
 	case len(logs) == 0:
 		slices.Sort(names)
 		return nil, fmt.Errorf("no pod has a container %s; they have %s", container, object.FirstFew(slices.Compact(names)))

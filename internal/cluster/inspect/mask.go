@@ -1,8 +1,6 @@
 package inspect
 
 import (
-	"strings"
-
 	"github.com/weir-gitops/weir/internal/redact"
 	"github.com/weir-gitops/weir/internal/status"
 )
@@ -25,7 +23,7 @@ func HideCauses(nodes []*status.Node) {
 // Flux's resources are weir's own, and have been masked.
 func HideOperatorsCauses(nodes []*status.Node) {
 	for _, node := range nodes {
-		if !node.Object.BuiltIn() && !strings.HasSuffix(node.Object.Group, ".fluxcd.io") {
+		if hasOperator(node.Object) {
 			hideCause(node)
 		}
 	}

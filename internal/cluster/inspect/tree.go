@@ -22,34 +22,29 @@ const (
 	mostDiagnoses = 50
 )
 
-func workloadResource(group, kind string) kube.Resource {
-	return kube.Resource{
-		GroupKind: object.GroupKind{Group: group, Kind: kind}, Version: "v1", Plural: strings.ToLower(kind) + "s",
-		Namespaced: true, HasStatus: true,
-	}
-}
-
 var (
-	replicaSets = workloadResource("apps", "ReplicaSet")
 	// madeByWorkloads are the kinds between a workload and its containers.
-	madeByWorkloads = []kube.Resource{replicaSets, workloadResource("batch", "Job"), kube.Pods}
+	madeByWorkloads = []kube.Resource{kube.ReplicaSets, kube.Jobs, kube.Pods}
 	// madeByOperators are the other workloads that a custom resource may own.
-	madeByOperators = []kube.Resource{
-		workloadResource("apps", "Deployment"), workloadResource("apps", "StatefulSet"),
-		workloadResource("apps", "DaemonSet"), workloadResource("batch", "CronJob"),
-	}
+	madeByOperators = []kube.Resource{kube.Deployments, kube.StatefulSets, kube.DaemonSets, kube.CronJobs}
 )
 
 // MayHavePods reports whether Expand looks below an object. It leaves out Flux's own kinds,
 // whose objects are found by their inventories and not by owner references.
 func MayHavePods(id object.ID) bool {
 	isWorkload := id.Group == "apps" || id.Group == "batch"
-	return id.Namespace != "" && (isWorkload || !id.BuiltIn() && !strings.HasSuffix(id.Group, ".fluxcd.io"))
+	return id.Namespace != "" && (isWorkload || hasOperator(id))
+}
+
+// hasOperator reports whether an object is a custom resource of another controller than Flux's, and so than weir.
+func hasOperator(id object.ID) bool {
+	return !id.BuiltIn() && !strings.HasSuffix(id.Group, ".fluxcd.io")
 }
 
 // MayBeOwned reports whether a pattern is for a kind that Expand finds.
 func MayBeOwned(pattern object.Pattern) bool {
-	return slices.ContainsFunc(slices.Concat(madeByWorkloads, madeByOperators), func(r kube.Resource) bool { return pattern.IsOf(r.GroupKind) })
+	owned := slices.Concat(madeByWorkloads, madeByOperators)
+	return slices.ContainsFunc(owned, func(r kube.Resource) bool { return pattern.IsOf(r.GroupKind) })
 }
 
 // Versioned is an object, with a version in which it was applied.
@@ -72,7 +67,7 @@ type Builder struct {
 	diagnoses int
 }
 
-// list is one that has been made. Apps that act as the same identity share it.
+// list identifies a list request, whose answer is shared by the apps that act as the same identity.
 type list struct {
 	server  string
 	account object.ID
@@ -117,7 +112,8 @@ func (b *Builder) Read(ctx context.Context, client *kube.Client, objects []Versi
 
 func (b *Builder) read(ctx context.Context, client *kube.Client, o Versioned) *owned {
 	resource, live, err := get(ctx, client, o)
-	node := &status.Node{ID: o.String(), Object: o.ID, Cluster: b.ClusterOf(client), Health: object.Health{Condition: object.Unknown}}
+	node := &status.Node{ID: o.String(), Object: o.ID, Cluster: b.ClusterOf(client)}
+	node.Health.Condition = object.Unknown
 	switch {
 	case apierrors.IsNotFound(err):
 		node.Health.Reason = "it is not in the cluster"
@@ -146,7 +142,7 @@ func (b *Builder) reduce(client *kube.Client, resource kube.Resource, live *kube
 	if id.GroupKind == object.Pod {
 		node.Containers = ContainersOf(live.Fields())
 	}
-	return &owned{node: node, state: state, retired: id.GroupKind == replicaSets.GroupKind && state.Replicas == 0}
+	return &owned{node: node, state: state, retired: id.GroupKind == kube.ReplicaSets.GroupKind && state.Replicas == 0}
 }
 
 // ContainersOf names those of a pod, in the order in which they start.
@@ -169,7 +165,9 @@ func (b *Builder) diagnose(ctx context.Context, client *kube.Client, o *owned) *
 // Expand gives some nodes their children, and those theirs, by owner references. It lists each kind once in each
 // namespace, and for a single workload only what that selects.
 func (b *Builder) Expand(ctx context.Context, client *kube.Client, nodes []*status.Node) {
-	owners := slices.DeleteFunc(slices.Clone(nodes), func(n *status.Node) bool { return n.UID == "" || !MayHavePods(n.Object) })
+	owners := slices.DeleteFunc(slices.Clone(nodes), func(n *status.Node) bool {
+		return n.UID == "" || !MayHavePods(n.Object)
+	})
 	labels := ""
 	if len(owners) == 1 {
 		labels = selectorOf(ctx, client, owners[0].Object)
@@ -184,7 +182,7 @@ func selectorOf(ctx context.Context, client *kube.Client, id object.ID) string {
 	if !id.BuiltIn() {
 		return ""
 	}
-	live, err := client.Get(ctx, workloadResource(id.Group, id.Kind).At(id.Namespace, id.Name))
+	live, err := client.Get(ctx, kube.Workload(id.Group, id.Kind).At(id.Namespace, id.Name))
 	if err != nil {
 		return ""
 	}
@@ -192,8 +190,10 @@ func selectorOf(ctx context.Context, client *kube.Client, id object.ID) string {
 	return pods.Labels
 }
 
-// addChildren takes the UIDs that the tree has already, since owner references may form a cycle.
-func (b *Builder) addChildren(ctx context.Context, client *kube.Client, owner *status.Node, labels string, seen map[string]bool) {
+// addChildren adds all that is below an owner. Seen has the UIDs in the tree, since owner references may form a cycle.
+func (b *Builder) addChildren(
+	ctx context.Context, client *kube.Client, owner *status.Node, labels string, seen map[string]bool,
+) {
 	resources := madeByWorkloads
 	if !owner.Object.BuiltIn() {
 		resources = slices.Concat(madeByOperators, madeByWorkloads)

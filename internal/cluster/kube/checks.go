@@ -8,19 +8,6 @@ import (
 	"time"
 
 	"k8s.io/apimachinery/pkg/version"
-
-	"github.com/weir-gitops/weir/internal/object"
-)
-
-// Leases and Events are resources that weir needs rights to for its own ends.
-var (
-	Leases = Resource{
-		GroupKind:  object.GroupKind{Group: "coordination.k8s.io", Kind: "Lease"},
-		Version:    "v1",
-		Plural:     "leases",
-		Namespaced: true,
-	}
-	Events = Resource{GroupKind: object.GroupKind{Kind: "Event"}, Version: "v1", Plural: "events", Namespaced: true}
 )
 
 // Version asks the server for its version.

@@ -18,47 +18,6 @@ import (
 // discoveryTimeout is short, since a group that is down may never answer.
 const discoveryTimeout = 5 * time.Second
 
-// Resource is a kind as the server serves it in one version.
-type Resource struct {
-	object.GroupKind
-	Version    string
-	Plural     string
-	Namespaced bool
-	// HasStatus is true if a controller is expected to report on each object.
-	HasStatus bool
-}
-
-// Resources that every cluster serves, and that weir uses for its own ends.
-var (
-	Secrets         = Resource{GroupKind: object.Secret, Version: "v1", Plural: "secrets", Namespaced: true}
-	ServiceAccounts = Resource{GroupKind: object.ServiceAccount, Version: "v1", Plural: "serviceaccounts", Namespaced: true}
-	ConfigMaps      = Resource{GroupKind: object.ConfigMap, Version: "v1", Plural: "configmaps", Namespaced: true}
-	Pods            = Resource{GroupKind: object.Pod, Version: "v1", Plural: "pods", Namespaced: true, HasStatus: true}
-	Namespaces      = Resource{GroupKind: object.Namespace, Version: "v1", Plural: "namespaces", HasStatus: true}
-	Definitions     = Resource{GroupKind: object.CRD, Version: "v1", Plural: "customresourcedefinitions", HasStatus: true}
-	Claims          = Resource{GroupKind: object.Claim, Version: "v1", Plural: "persistentvolumeclaims", Namespaced: true}
-)
-
-// Autoscalers are in the version that has been served the longest.
-var Autoscalers = Resource{
-	GroupKind: object.Autoscaler, Version: "v1", Plural: "horizontalpodautoscalers", Namespaced: true,
-}
-
-func groupPath(group, version string) string {
-	if group == "" {
-		return "/api/" + version
-	}
-	return "/apis/" + group + "/" + version
-}
-
-func (r Resource) path(namespace, name string) string {
-	path := groupPath(r.Group, r.Version)
-	if r.Namespaced && namespace != "" {
-		path += "/namespaces/" + namespace
-	}
-	return strings.TrimSuffix(path+"/"+r.Plural+"/"+name, "/")
-}
-
 // NotServedError is the server's sure answer that it has no such kind in that version.
 type NotServedError struct {
 	Kind    object.GroupKind
@@ -186,7 +145,8 @@ func (c *Client) Resource(ctx context.Context, kind object.GroupKind, version st
 			return Resource{}, err
 		}
 		if found {
-			resource, unserved.Versions = other, slices.Insert(unserved.Versions, 0, kind.APIVersion(v))
+			resource = other
+			unserved.Versions = slices.Insert(unserved.Versions, 0, kind.APIVersion(v))
 		}
 	}
 	return resource, unserved
@@ -206,7 +166,8 @@ func (c *Client) ForgetMisses() {
 	c.connection.kinds.mu.Lock()
 	defer c.connection.kinds.mu.Unlock()
 	for path, a := range c.connection.kinds.answers {
-		if isGroup := strings.Count(path, "/") < 3 && path != "/api/v1"; a.missed || isGroup {
+		listsVersions := strings.Count(path, "/") < 3 && path != "/api/v1"
+		if a.missed || listsVersions {
 			delete(c.connection.kinds.answers, path)
 		}
 	}
@@ -256,13 +217,15 @@ func (c *Client) ResourcesOf(ctx context.Context, group string) (resources []Res
 // NamespacedResources asks every group for the kinds that a namespace can hold, and fails if any group does.
 func (c *Client) NamespacedResources(ctx context.Context) (resources []Resource, err error) {
 	groups, err := c.Groups(ctx)
-	for i := 0; err == nil && i < len(groups); i++ {
-		var more []Resource
-		more, err = c.ResourcesOf(ctx, groups[i])
-		resources = append(resources, slices.DeleteFunc(more, func(r Resource) bool { return !r.Namespaced })...)
-	}
 	if err != nil {
 		return nil, err
+	}
+	for _, group := range groups {
+		more, err := c.ResourcesOf(ctx, group)
+		if err != nil {
+			return nil, err
+		}
+		resources = append(resources, slices.DeleteFunc(more, func(r Resource) bool { return !r.Namespaced })...)
 	}
 	return resources, nil
 }

@@ -64,7 +64,7 @@ func (c *Checker) ownedData(ctx context.Context, id object.ID, live *kube.Live) 
 	}
 	// Some operators give their claims no owner, and delete them from a finalizer.
 	stateful, err := c.stateful.get(id.Namespace, func() (map[types.UID]object.ID, error) {
-		return c.byOwner(ctx, c.queries(statefulSets, id.Namespace, false), func(set *kube.Live) bool {
+		return c.byOwner(ctx, c.queries(kube.StatefulSets, id.Namespace, false), func(set *kube.Live) bool {
 			return len(set.Fields().Maps("spec", "volumeClaimTemplates")) > 0
 		})
 	})

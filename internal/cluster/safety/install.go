@@ -29,7 +29,7 @@ func (c *Checker) ownInstall(ctx context.Context, id object.ID, live *kube.Live)
 	case id.GroupKind == object.Role, id.GroupKind == object.ClusterRole:
 		users = []kube.Resource{roleBindings, clusterRoleBindings}
 	case id.Namespace == account.Namespace && (id.GroupKind == object.ConfigMap || id.GroupKind == object.Secret):
-		users = []kube.Resource{deployments, statefulSets}
+		users = []kube.Resource{kube.Deployments, kube.StatefulSets}
 	}
 	for _, resource := range users {
 		used, err := c.usedThrough(ctx, id, resource, account)

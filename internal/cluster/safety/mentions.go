@@ -12,7 +12,7 @@ type Mentions struct{ kinds, names map[string]bool }
 
 var mention = regexp.MustCompile(`\b(kind|name|fullnameOverride)["']?[ \t]*:[ \t]*["']?([\w.:-]+)`)
 
-// Scan adds those of one file, which need not be valid YAML or JSON.
+// Scan adds the kinds and names in one file, which need not be valid YAML or JSON.
 func (m *Mentions) Scan(text []byte) {
 	if m.kinds == nil {
 		m.kinds, m.names = map[string]bool{}, map[string]bool{}

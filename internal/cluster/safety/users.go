@@ -12,26 +12,10 @@ import (
 	"github.com/weir-gitops/weir/internal/object"
 )
 
-func workload(group, kind, plural string) kube.Resource {
-	return kube.Resource{
-		GroupKind:  object.GroupKind{Group: group, Kind: kind},
-		Version:    "v1",
-		Plural:     plural,
-		Namespaced: true,
-	}
+// templates are the kinds that make pods. One that has none now may need an object for its next.
+var templates = []kube.Resource{
+	kube.Deployments, kube.StatefulSets, kube.ReplicaSets, kube.DaemonSets, kube.CronJobs, kube.Jobs,
 }
-
-var (
-	deployments  = workload("apps", "Deployment", "deployments")
-	statefulSets = workload("apps", "StatefulSet", "statefulsets")
-	replicaSets  = workload("apps", "ReplicaSet", "replicasets")
-	// templates are the kinds that make pods. One that has none now may need an object for its next.
-	templates = []kube.Resource{
-		deployments, statefulSets, replicaSets,
-		workload("apps", "DaemonSet", "daemonsets"), workload("batch", "CronJob", "cronjobs"),
-		workload("batch", "Job", "jobs"),
-	}
-)
 
 // usage is what the pods, or the workloads, of a namespace refer to.
 type usage struct {
@@ -125,7 +109,7 @@ func (u *usage) add(resource kube.Resource, live *kube.Live) {
 		return
 	}
 	user := nodeOf(resource, live)
-	if resource.Group == "apps" && resource != replicaSets && rolling(live, fields) {
+	if resource.Group == "apps" && resource != kube.ReplicaSets && rolling(live, fields) {
 		u.rolling = append(u.rolling, user)
 	}
 	for _, use := range object.PodUses(object.PodSpec(fields)) {
@@ -133,7 +117,7 @@ func (u *usage) add(resource kube.Resource, live *kube.Live) {
 		switch {
 		case !use.Optional:
 			u.required[id] = append(u.required[id], user)
-		case resource != replicaSets: // it may be that of an older template
+		case resource != kube.ReplicaSets: // it may be that of an older template
 			u.optional[id] = append(u.optional[id], user)
 		}
 	}
@@ -147,7 +131,7 @@ func finished(kind object.GroupKind, live *kube.Live, fields object.Fields) bool
 		killed := live.DeletionTimestamp != nil && !live.DeletionTimestamp.After(time.Now())
 		phase := fields.Text("status", "phase")
 		return killed || phase == "Succeeded" || phase == "Failed"
-	case replicaSets.GroupKind:
+	case kube.ReplicaSets.GroupKind:
 		return fields.Get("spec", "replicas") == int64(0)
 	case object.Job:
 		return slices.ContainsFunc(fields.Maps("status", "conditions"), func(condition object.Fields) bool {
