@@ -39,8 +39,8 @@ type Gate struct {
 	Now     time.Time
 }
 
-// Decision is the commit to keep an app at, which is "" if there is none yet. If that is not the candidate, Pending is set,
-// but for its time of opening.
+// Decision is the commit to keep an app at, which is "" if there is none yet. If that is not the candidate, Pending
+// says why. It lacks the time at which the gate opens, which Opens gives.
 type Decision struct {
 	Commit  string
 	Pending *status.Pending
@@ -92,7 +92,8 @@ func (g Gate) Opens() time.Time {
 		closed, until := g.closedAt(at)
 		if closed == nil {
 			return at.UTC()
-		} else if until.IsZero() {
+		}
+		if until.IsZero() {
 			break
 		}
 		at = until
@@ -100,7 +101,8 @@ func (g Gate) Opens() time.Time {
 	return time.Time{}
 }
 
-// closedAt says why no new commit may be applied at a time, or gives nil. That stays so at least until the time that it gives.
+// closedAt says why no new commit may be applied at a time, or gives nil. The answer holds at least until the time that
+// it also gives.
 func (g Gate) closedAt(now time.Time) (closed *status.Pending, until time.Time) {
 	if freeze := g.Controls.At(now).Freeze; freeze.InForce() {
 		return &status.Pending{Awaits: status.FreezeWait, Detail: "the app is " + freeze.String()}, freeze.Until

@@ -8,7 +8,7 @@ import (
 )
 
 // Soak keeps the time since which each commit has been healthy without a break. A commit that changes nothing for the app
-// has its own time, and leaves that of the earlier ones running, so a busy repo cannot keep them from ever ripening.
+// has its own time, and leaves that of the earlier ones running, so a busy repo cannot keep them from ever being due.
 // The zero value has none.
 type Soak struct {
 	content string
@@ -23,11 +23,12 @@ func (s *Soak) See(revision status.Revision, content string, now time.Time) {
 		*s = Soak{content: content}
 	}
 	if revision.Commit != s.last {
-		s.commits, s.last = append(s.commits, status.Reached{Revision: revision, At: now}), revision.Commit
+		s.commits = append(s.commits, status.Reached{Revision: revision, At: now})
+		s.last = revision.Commit
 	}
 }
 
-// Reset notes that it is not.
+// Reset notes that the app is not healthy, which starts the time of every commit afresh.
 func (s *Soak) Reset() { *s = Soak{} }
 
 // Ripe gives the newest commit that has been healthy since a time.

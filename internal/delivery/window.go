@@ -37,7 +37,9 @@ func ParseWindow(text string) (Window, error) {
 		err = errors.New("it names no day that exists")
 	}
 	if err != nil {
-		return w, fmt.Errorf("the schedule %q must be minute, hour, day, month and weekday, as for cron, such as \"0 17 * * fri\": %w", parts[1], err)
+		return w, fmt.Errorf(
+			`the schedule %q must be minute, hour, day, month and weekday, as for cron, such as "0 17 * * fri": %w`,
+			parts[1], err)
 	}
 	w.length, err = pace.ParseDuration(parts[2])
 	if err != nil || w.length < time.Second {
@@ -102,7 +104,9 @@ func (ws Windows) at(now time.Time) (closed string, until time.Time) {
 	var names []string
 	for _, w := range ws.Allow {
 		covers, change := w.at(now)
-		allowed, until, names = allowed || covers, pace.Earliest(until, change), append(names, fmt.Sprintf("%q", w))
+		allowed = allowed || covers
+		until = pace.Earliest(until, change)
+		names = append(names, fmt.Sprintf("%q", w))
 	}
 	if !allowed {
 		closed = "it is outside the allow window " + strings.Join(names, ", and ")

@@ -65,7 +65,8 @@ func TestWhenAClosedWindowOpens(t *testing.T) {
 }
 
 func TestFreezeThatEndsInAClosedWindowOpensWithThat(t *testing.T) {
-	gate := Gate{Policy: Policy{Windows: []Windows{{Deny: windows(t, "0 17 * * fri for 63h")}}}, Now: instant(t, "2027-01-08 12:00 Z")}
+	weekends := Windows{Deny: windows(t, "0 17 * * fri for 63h")}
+	gate := Gate{Policy: Policy{Windows: []Windows{weekends}}, Now: instant(t, "2027-01-08 12:00 Z")}
 	gate.Controls.Freeze = status.Freeze{Note: status.Note{Since: gate.Now}, Until: instant(t, "2027-01-08 18:00 Z")}
 	if opens := gate.Opens(); !opens.Equal(instant(t, "2027-01-11 08:00 Z")) {
 		t.Errorf("got %v", opens)

@@ -23,10 +23,15 @@ func Current(kind object.GroupKind, fields object.Fields) bool {
 	if kind == object.Job {
 		return false // kstatus takes one that has begun for current, and those tools wait for its end.
 	}
+	result, err := computeKstatus(kind, fields)
+	return err == nil && result.Status == kstatus.CurrentStatus
+}
+
+func computeKstatus(kind object.GroupKind, fields object.Fields) (*kstatus.Result, error) {
+	// The items of a list do not say what they are, and kstatus does not look at the version.
 	typed := maps.Clone(fields)
 	typed["apiVersion"], typed["kind"] = kind.APIVersion("v1"), kind.Kind
-	result, err := kstatus.Compute(&unstructured.Unstructured{Object: typed})
-	return err == nil && result.Status == kstatus.CurrentStatus
+	return kstatus.Compute(&unstructured.Unstructured{Object: typed})
 }
 
 // ofBuiltIn is kstatus, less the cases in which it calls healthy what is broken, or waits for what will not come.
@@ -55,10 +60,7 @@ func ofBuiltIn(kind object.GroupKind, fields object.Fields) object.Health {
 }
 
 func byKstatus(kind object.GroupKind, fields object.Fields) object.Health {
-	// The items of a list do not say what they are, and kstatus does not look at the version.
-	fields = maps.Clone(fields)
-	fields["apiVersion"], fields["kind"] = kind.APIVersion("v1"), kind.Kind
-	result, err := kstatus.Compute(&unstructured.Unstructured{Object: fields})
+	result, err := computeKstatus(kind, fields)
 	switch {
 	case err != nil:
 		return unknown("its status cannot be read")

@@ -37,7 +37,7 @@ func byConvention(fields object.Fields) object.Health {
 		}
 		return unobserved
 	}
-	state, strange := ofState(status)
+	state, unrecognised := ofState(status)
 	whole := Worst(conditions.summary, state, ofFlags(status))
 	parts := partsOf(status)
 	wrongPart := ofPartStates(parts)
@@ -56,7 +56,7 @@ func byConvention(fields object.Fields) object.Health {
 		whole = Worst(whole, conditions.unmet, replicas)
 	case none:
 		// A word that is not understood may be a bad one, so no detail can make the object healthy.
-		whole = Worst(details, replicas, strange)
+		whole = Worst(details, replicas, unrecognised)
 	}
 	health := Worst(conditions.alarm, whole, ifFailed(details), wrongPart)
 	if health == none && !hasVerdict(status, parts) {
@@ -88,8 +88,9 @@ func isOutdated(status object.Fields, generation int64) bool {
 	return err == nil && seen < generation
 }
 
-// ofState reads fields such as phase and health.status. It gives apart the first word that it does not understand.
-func ofState(status object.Fields) (health, strange object.Health) {
+// ofState reads fields such as phase and health.status. Its second result tells of the first word that it does not
+// understand.
+func ofState(status object.Fields) (health, unrecognised object.Health) {
 	read := func(name string, holder object.Fields, word string) {
 		if word == "" {
 			return
@@ -97,7 +98,7 @@ func ofState(status object.Fields) (health, strange object.Health) {
 		one := ofWord(name, word, holder)
 		health = Worst(health, one)
 		if one == none {
-			strange = cmp.Or(strange, unknown(fmt.Sprintf("weir does not know what %s %q means", name, word)))
+			unrecognised = cmp.Or(unrecognised, unknown(fmt.Sprintf("weir does not know what %s %q means", name, word)))
 		}
 	}
 	for _, key := range stateKeys {
@@ -106,7 +107,7 @@ func ofState(status object.Fields) (health, strange object.Health) {
 			read(key+"."+inner, status.Map(key), status.Text(key, inner))
 		}
 	}
-	return health, strange
+	return health, unrecognised
 }
 
 // ofOtherStates reads fields such as updateStatus and applicationState.state, which may be about only a part.

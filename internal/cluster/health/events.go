@@ -34,7 +34,7 @@ func (t Trouble) bearsOn(event object.Fields) bool {
 	switch t.kind {
 	case notReady:
 		probe, _, _ := strings.Cut(strings.ToLower(event.Text("message")), " probe ")
-		return reason == "Unhealthy" && strings.HasSuffix(t.Reason, " "+probe+" probe")
+		return reason == "Unhealthy" && probe == t.probe
 	case podsMissing:
 		return reason == "FailedCreate" || reason == "SuccessfulCreate"
 	default:

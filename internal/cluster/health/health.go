@@ -6,6 +6,7 @@ package health
 
 import (
 	"cmp"
+	"slices"
 	"strings"
 
 	"github.com/weir-gitops/weir/internal/object"
@@ -113,14 +114,7 @@ func presentable(reason string) string {
 
 // joined puts a separator between the parts that are not empty.
 func joined(separator string, parts ...string) string {
-	text := ""
-	for _, part := range parts {
-		if text != "" && part != "" {
-			text += separator
-		}
-		text += part
-	}
-	return text
+	return strings.Join(slices.DeleteFunc(parts, func(part string) bool { return part == "" }), separator)
 }
 
 // number is the integer under keys, or 0.

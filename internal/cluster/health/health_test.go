@@ -169,7 +169,8 @@ func TestOnlyAResourceThatSaysNothingOfItsHealthNeverReports(t *testing.T) {
 		{listOf("Orphan=True"), true, false},
 		{"parents: [{" + listOf("Orphan=True") + "}]", true, false},
 	} {
-		health := Of(object.GroupKind{Group: "example.com", Kind: "Pool"}, parse(t, "metadata: {generation: 2}, status: {"+c.status+"}"))
+		fields := parse(t, "metadata: {generation: 2}, status: {"+c.status+"}")
+		health := Of(object.GroupKind{Group: "example.com", Kind: "Pool"}, fields)
 		if got := NeverReports(health, c.subresource); got != c.want {
 			t.Errorf("status {%s}, subresource %v: got %v, want %v", c.status, c.subresource, got, c.want)
 		}

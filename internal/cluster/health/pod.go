@@ -19,6 +19,8 @@ type Trouble struct {
 	kind troubleKind
 	// pod is the name of the pod that has the trouble, unless the reason needs none.
 	pod string
+	// probe is "readiness" or "startup" if the trouble is a probe that has not passed.
+	probe string
 	// since is when it began. It is zero for a trouble that may rightly last, such as a slow start.
 	since time.Time
 }
@@ -50,7 +52,7 @@ type Pod struct {
 	ended, deleted bool
 }
 
-// PodOf reduces a pod.
+// PodOf keeps what a diagnosis needs of a pod.
 func PodOf(fields object.Fields) Pod {
 	phase := fields.Text("status", "phase")
 	labels := fields.Map("metadata", "labels")
@@ -100,7 +102,7 @@ func troubleOf(pod object.Fields) Trouble {
 	return Trouble{kind: notReady, Reason: explanation(conditionOf(pod, "Ready")), since: lastsIfServing(pod, since)}
 }
 
-// containerTrouble takes the time since which the pod has not been ready.
+// containerTrouble is the trouble of one container, in a pod that has not been ready since a time.
 func containerTrouble(pod, container object.Fields, since time.Time) Trouble {
 	name := container.Text("name")
 	waiting, ended := container.Map("state", "waiting"), container.Map("state", "terminated")
@@ -175,6 +177,7 @@ func probeTrouble(pod, container object.Fields, since time.Time) Trouble {
 	trouble := Trouble{
 		kind:   notReady,
 		Reason: "container " + name + " has not passed its " + probe + " probe",
+		probe:  probe,
 		since:  since,
 	}
 	// The Event of an exec probe quotes whatever the command printed, which may be a secret.

@@ -56,7 +56,8 @@ var (
 )
 
 func event(kind, reason, message string, second int) string {
-	return fmt.Sprintf(`type: %s, reason: %s, message: %q, firstTimestamp: %q, lastTimestamp: "2026-01-01T12:00:0%dZ"`, kind, reason, message, noon, second)
+	return fmt.Sprintf(`type: %s, reason: %s, message: %q, firstTimestamp: %q, lastTimestamp: "2026-01-01T12:00:0%dZ"`,
+		kind, reason, message, noon, second)
 }
 
 func TestPodsTellHowTheirWorkloadIsDoing(t *testing.T) {
@@ -146,7 +147,8 @@ func TestPodsTellHowTheirWorkloadIsDoing(t *testing.T) {
 			if summary(got) != c.want {
 				t.Errorf("\n got: %s\nwant: %s", summary(got), c.want)
 			}
-			if got.Retrying && !NamesFailingContainer(got.Reason) || got == progressing(got.Reason) && NamesFailingContainer(got.Reason) {
+			named := NamesFailingContainer(got.Reason)
+			if got.Retrying && !named || got == progressing(got.Reason) && named {
 				t.Errorf("a release would read %q otherwise", got.Reason)
 			}
 		})

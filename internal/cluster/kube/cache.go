@@ -21,7 +21,7 @@ type Cache[T comparable] struct {
 	listed  map[object.ID]bool
 }
 
-// NewCache makes one that is empty until it runs. Changed is told of each object that comes, goes or
+// NewCache returns a cache that is empty until it runs. Changed is told of each object that comes, goes or
 // reduces to something new, and must not block.
 func NewCache[T comparable](c *Client, query Query, reduce func(*Live) T, changed func(object.ID)) *Cache[T] {
 	cache := &Cache[T]{reduce: reduce, changed: changed, objects: map[object.ID]T{}}
@@ -43,7 +43,7 @@ func (c *Cache[T]) Await(ctx context.Context) {
 	}
 }
 
-// Get finds one object.
+// Get returns what is kept of one object, and false if the cache lacks it.
 func (c *Cache[T]) Get(id object.ID) (T, bool) {
 	c.mu.Lock()
 	defer c.mu.Unlock()
@@ -51,7 +51,7 @@ func (c *Cache[T]) Get(id object.ID) (T, bool) {
 	return value, found
 }
 
-// All gives a copy.
+// All returns a copy of what is kept of each object.
 func (c *Cache[T]) All() map[object.ID]T {
 	c.mu.Lock()
 	defer c.mu.Unlock()
@@ -69,8 +69,11 @@ func (c *Cache[T]) Listed(live *Live) {
 
 // EndList implements Sink.
 func (c *Cache[T]) EndList(whole bool) {
+	if !whole {
+		return
+	}
 	for id := range c.All() {
-		if whole && !c.listed[id] {
+		if !c.listed[id] {
 			c.put(id, nil)
 		}
 	}
@@ -78,7 +81,8 @@ func (c *Cache[T]) EndList(whole bool) {
 
 // Event implements Sink.
 func (c *Cache[T]) Event(live *Live, deleted bool) {
-	if id := c.query.At(live.Namespace, live.Name).ID(); deleted {
+	id := c.query.At(live.Namespace, live.Name).ID()
+	if deleted {
 		c.put(id, nil)
 	} else {
 		c.put(id, new(c.reduce(live)))

@@ -53,13 +53,14 @@ func (c Config) Namespace() string {
 	return "default"
 }
 
-// Contexts names those of the kubeconfig.
+// Contexts names the kubeconfig's contexts.
 func (c Config) Contexts() []string {
 	raw, _ := c.loader().RawConfig() // One that cannot be read has none.
 	return slices.Sorted(maps.Keys(raw.Contexts))
 }
 
-// At gives the configuration with a context for a server, the chosen one if that will do. It reports false if there is none.
+// At gives the configuration with a context for a server: the chosen one if that is for the server, or else the first
+// that is. It reports false if there is none.
 func (c Config) At(server string) (Config, bool) {
 	raw, _ := c.loader().RawConfig() // One that cannot be read has no contexts.
 	names := append([]string{cmp.Or(c.Context, raw.CurrentContext)}, c.Contexts()...)

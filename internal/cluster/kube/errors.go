@@ -22,7 +22,8 @@ func statusOf(err error) metav1.Status {
 }
 
 // The server answers 500 when a manifest does not fit the schema.
-var schemaMismatch = regexp.MustCompile(`(?s)^.*failed to (?:create typed patch object|convert new object[^:]*) \([^)]*\)[^:]*: (?:errors:\n)?(.*)`)
+var schemaMismatch = regexp.MustCompile(`(?s)^.*failed to (?:create typed patch object|convert new object[^:]*) ` +
+	`\([^)]*\)[^:]*: (?:errors:\n)?(.*)`)
 
 // Unreachable reports whether the request got no answer.
 func Unreachable(err error) bool {
@@ -78,12 +79,15 @@ func Refused(err error) bool {
 func RefusedFields(err error) []string {
 	var fields []string
 	for _, cause := range causes(err) {
-		if cause.Field != "" && cause.Field != "<nil>" {
+		if namesField(cause) {
 			fields = append(fields, cause.Field)
 		}
 	}
 	return fields
 }
+
+// namesField is false for a cause about the whole object, whose field the server may give as "<nil>".
+func namesField(cause metav1.StatusCause) bool { return cause.Field != "" && cause.Field != "<nil>" }
 
 // RefusedNulls lists the fields of a custom resource that are null, and may not be.
 func RefusedNulls(err error) []string {
@@ -173,7 +177,7 @@ func Explain(err error, secrets redact.Secrets, pathsOnly bool) string {
 	var lines []string
 	for _, cause := range causes(err) {
 		line := detail(cause.Message)
-		if cause.Field != "" && cause.Field != "<nil>" {
+		if namesField(cause) {
 			line = cause.Field + ": " + line
 		}
 		if !slices.Contains(lines, line) {
@@ -204,16 +208,17 @@ func explainSchema(line string, pathsOnly bool) string {
 	if strings.HasSuffix(line, ": field not declared in schema") {
 		return strings.TrimSuffix(line, "field not declared in schema") + "unknown field"
 	}
-	if expected, _, found := strings.Cut(line, ", got "); pathsOnly && found {
-		return expected
-	} else if pathsOnly {
-		path, _, _ := strings.Cut(line, ": ")
-		return path + ": does not fit the schema"
+	if !pathsOnly {
+		return goValue.ReplaceAllString(strings.Replace(line, "numeric (int or float)", "a number", 1), "$1")
 	}
-	return goValue.ReplaceAllString(strings.Replace(line, "numeric (int or float)", "a number", 1), "$1")
+	if expected, _, found := strings.Cut(line, ", got "); found {
+		return expected
+	}
+	path, _, _ := strings.Cut(line, ": ")
+	return path + ": does not fit the schema"
 }
 
-// Hint says what to do about the errors whose remedy is known.
+// Hint says what to do about an error, or gives "" if that is not known.
 func Hint(err error) string {
 	switch status := statusOf(err); {
 	case MissingNamespace(err):

@@ -51,13 +51,15 @@ func (c *Client) podDialer(pod Ref) (httpstream.Dialer, error) {
 		return nil, err
 	}
 	target := c.connection.server.JoinPath(pod.url(), "portforward")
-	transport, upgrader, errSPDY := spdy.RoundTripperFor(config)
-	websocket, err := portforward.NewSPDYOverWebsocketDialerForStreaming(target, config)
-	if err = cmp.Or(errSPDY, err); err != nil {
+	transport, upgrader, err := spdy.RoundTripperFor(config)
+	if err != nil {
 		return nil, err
 	}
-	return portforward.NewFallbackDialerForStreaming(websocket, spdy.NewDialerForStreaming(upgrader,
-		&http.Client{Transport: transport}, http.MethodPost, target), func(err error) bool {
-		return httpstream.IsUpgradeFailure(err) || httpstream.IsHTTPSProxyError(err)
-	}), nil
+	websocket, err := portforward.NewSPDYOverWebsocketDialerForStreaming(target, config)
+	if err != nil {
+		return nil, err
+	}
+	fallback := spdy.NewDialerForStreaming(upgrader, &http.Client{Transport: transport}, http.MethodPost, target)
+	shouldFallBack := func(err error) bool { return httpstream.IsUpgradeFailure(err) || httpstream.IsHTTPSProxyError(err) }
+	return portforward.NewFallbackDialerForStreaming(websocket, fallback, shouldFallBack), nil
 }

@@ -56,7 +56,8 @@ func (q Query) request(accept string) request {
 // be asked for again, visit sees some objects twice.
 func (c *Client) List(ctx context.Context, q Query, visit func(*Live) bool) (string, error) {
 	r := q.request(metadataList)
-	for size, retries := pageSize, 0; ; {
+	size, retries := pageSize, 0
+	for {
 		r.query.Set("limit", strconv.Itoa(size))
 		var page metav1.ListMeta
 		err := c.stream(ctx, r, func(reply *http.Response) (err error) {
@@ -71,7 +72,10 @@ func (c *Client) List(ctx context.Context, q Query, visit func(*Live) bool) (str
 			retries = 0
 		case tooBig(err) && size > 1 && ctx.Err() == nil:
 			size = max(size/pageShrink, 1)
-		case transient(err) && retries < quickRetries && pace.Sleep(ctx, quickRetryDelay<<retries):
+		case transient(err) && retries < quickRetries:
+			if !pace.Sleep(ctx, quickRetryDelay<<retries) {
+				return "", err
+			}
 			retries++
 		default:
 			return "", err
@@ -115,8 +119,10 @@ func readPage(body io.Reader, visit func(*Live) bool) (page metav1.ListMeta, err
 	return page, err
 }
 
+// readItems reports false if visit has stopped it.
 func readItems(decoder *json.Decoder, visit func(*Live) bool) (bool, error) {
-	if open, err := decoder.Token(); err != nil || open == nil {
+	open, err := decoder.Token()
+	if err != nil || open == nil { // An empty list may have null for its items.
 		return true, err
 	}
 	for decoder.More() {
@@ -129,6 +135,6 @@ func readItems(decoder *json.Decoder, visit func(*Live) bool) (bool, error) {
 			return false, err
 		}
 	}
-	_, err := decoder.Token()
+	_, err = decoder.Token()
 	return true, err
 }

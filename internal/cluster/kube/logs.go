@@ -24,7 +24,7 @@ type FailureLog struct {
 	Secrets redact.Secrets
 }
 
-// podsOf lists those of a Job, the newest first, or gives a Pod itself.
+// podsOf lists the pods of a Job, the newest first, or gives a Pod itself.
 func (c *Client) podsOf(ctx context.Context, ref Ref, live *Live) (pods []*Live, err error) {
 	if ref.GroupKind == object.Pod {
 		return []*Live{live}, nil
@@ -44,7 +44,8 @@ func containersOf(pod *Live) []object.Fields {
 	return slices.Concat(status.Maps("initContainerStatuses"), status.Maps("containerStatuses"))
 }
 
-// AtWork reports whether a Job or a Pod has a container that runs. Of any other kind that cannot be told, so it counts.
+// AtWork reports whether a Job or a Pod has a container that runs. A custom resource counts as at work, since that
+// cannot be told of it.
 func (c *Client) AtWork(ctx context.Context, ref Ref, live *Live) (bool, error) {
 	if ref.GroupKind != object.Job && ref.GroupKind != object.Pod {
 		return ref.Runs(), nil

@@ -82,7 +82,8 @@ func (c *LiveCache) nextPodCheck() (next object.ID, state State, due bool) {
 		if entry == nil || entry.unready == nil || entry.Gone {
 			delete(c.podChecks, id)
 		} else if !check.due.After(earliest) && c.stores[entry.route] != nil {
-			next, state, due, earliest = id, entry.State, true, check.due
+			next, state, due = id, entry.State, true
+			earliest = check.due
 		}
 	}
 	return next, state, due

@@ -42,7 +42,8 @@ func (r *podCheckRig) observe(name string, generation, ready int) {
 	r.version++
 	live, err := parseLive(fmt.Appendf(nil, `{"metadata": {"uid": "u", "resourceVersion": "%d", "generation": %d},
 		"spec": {"selector": {"matchLabels": {"app": "db"}}},
-		"status": {"observedGeneration": %[2]d, "replicas": 1, "currentReplicas": 1, "readyReplicas": %d}}`, r.version, generation, ready))
+		"status": {"observedGeneration": %[2]d, "replicas": 1, "currentReplicas": 1, "readyReplicas": %d}}`,
+		r.version, generation, ready))
 	if err != nil {
 		r.t.Fatal(err)
 	}

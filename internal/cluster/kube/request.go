@@ -83,15 +83,18 @@ func (c *Client) stream(ctx context.Context, r request, read func(*http.Response
 	timeout := cmp.Or(r.timeout, requestTimeout)
 	ctx, cancel := context.WithTimeoutCause(ctx, timeout, &UnreachableError{c.Server(), deadlineError(timeout)})
 	defer cancel()
-	for retries, delay := 0, quickRetryDelay; ; delay = min(3*delay, 2*time.Second) {
+	retries := 0
+	for delay := quickRetryDelay; ; delay = min(3*delay, 2*time.Second) {
 		err := c.attempt(ctx, r, read)
 		if err == nil {
 			return nil
 		}
 		wait := delay
-		if seconds, told := apierrors.SuggestsClientDelay(err); told && apierrors.IsTooManyRequests(err) {
-			wait = time.Duration(seconds) * time.Second
-		} else if !apierrors.IsTooManyRequests(err) {
+		if apierrors.IsTooManyRequests(err) { // The server's rate limit is waited out, up to the deadline.
+			if seconds, told := apierrors.SuggestsClientDelay(err); told {
+				wait = time.Duration(seconds) * time.Second
+			}
+		} else {
 			retries++
 			if r.once || retries > quickRetries || !transient(err) {
 				return err
@@ -109,7 +112,8 @@ func (d deadlineError) Error() string { return "waited " + time.Duration(d).Stri
 
 func (c *Client) attempt(ctx context.Context, r request, read func(*http.Response) error) error {
 	target := *c.connection.server
-	target.Path, target.RawPath, target.RawQuery = strings.TrimSuffix(target.Path, "/")+r.path, "", r.query.Encode()
+	target.Path, target.RawPath = strings.TrimSuffix(target.Path, "/")+r.path, ""
+	target.RawQuery = r.query.Encode()
 	request, err := http.NewRequestWithContext(ctx, cmp.Or(r.method, http.MethodGet), target.String(),
 		bytes.NewReader(r.body))
 	if err != nil {

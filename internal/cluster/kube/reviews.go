@@ -20,11 +20,9 @@ func review[T any](ctx context.Context, c *Client, path string, question T) (ans
 
 // May asks whether the client has a right in a namespace, or with none, everywhere.
 func (c *Client) May(ctx context.Context, verb string, resource Resource, namespace string) (bool, error) {
+	spec := authorization.SelfSubjectAccessReviewSpec{ResourceAttributes: attributes(verb, resource.At(namespace, ""))}
 	answer, err := review(ctx, c, "/apis/authorization.k8s.io/v1/selfsubjectaccessreviews",
-		authorization.SelfSubjectAccessReview{
-			Spec: authorization.SelfSubjectAccessReviewSpec{ResourceAttributes: attributes(verb,
-				resource.At(namespace, ""))},
-		})
+		authorization.SelfSubjectAccessReview{Spec: spec})
 	return answer.Status.Allowed, err
 }
 

@@ -44,7 +44,7 @@ type Watch struct {
 
 	mu     sync.Mutex
 	status WatchStatus
-	// active is when a list last began, or brought an object.
+	// active is when the watch was made, or a list last brought an object.
 	active time.Time
 	// tried is closed when the first list has ended, in whatever way.
 	tried     chan struct{}
@@ -66,7 +66,7 @@ type WatchStatus struct {
 	Err error
 }
 
-// Watch prepares a watch.
+// Watch returns a watch that feeds a sink once it is run.
 func (c *Client) Watch(query Query, sink Sink) *Watch {
 	return &Watch{
 		client: c, query: query, sink: sink, status: WatchStatus{Query: query},
@@ -88,7 +88,10 @@ func (w *Watch) update(change func()) {
 }
 
 func (w *Watch) noteContact(version string) {
-	w.update(func() { w.status.Heard, w.status.Err, w.reached = time.Now(), nil, ParseVersion(version) })
+	w.update(func() {
+		w.status.Heard, w.status.Err = time.Now(), nil
+		w.reached = ParseVersion(version)
+	})
 }
 
 // Relist has a running watch check its picture against a fresh list.
@@ -121,17 +124,19 @@ func (w *Watch) Run(ctx context.Context) {
 		interrupted := round.Err() != nil
 		interrupt()
 
-		if lasted := time.Since(began) > maxWatchRetry; interrupted || lasted {
+		lasted := time.Since(began)
+		if interrupted || lasted > maxWatchRetry {
 			failures = 0
 		}
-		if interrupted || err == nil && failures == 0 && time.Since(began) > time.Second {
+		if interrupted || err == nil && failures == 0 && lasted > time.Second {
 			continue
 		}
 		failures++
-		if w.failed(err) || failures > 1 {
+		missedEvents := w.failed(err)
+		if missedEvents || failures > 1 {
 			version = "" // where watches do not work, lists still do
 		}
-		pace.Sleep(ctx, min(minWatchRetry<<min(failures-1, 10), maxWatchRetry))
+		pace.Sleep(ctx, pace.Doubling(minWatchRetry, maxWatchRetry, failures))
 	}
 }
 
@@ -178,7 +183,8 @@ func (w *Watch) follow(ctx context.Context, version string) (string, error) {
 	r.query.Set("resourceVersion", version)
 	err := w.client.stream(ctx, r, func(reply *http.Response) error {
 		w.update(func() { w.status.Err = nil })
-		for decoder := json.NewDecoder(reply.Body); ; {
+		decoder := json.NewDecoder(reply.Body)
+		for {
 			live, err := w.next(decoder)
 			if errors.Is(err, io.EOF) {
 				w.noteContact(version)

@@ -32,8 +32,8 @@ func Apply(ctx context.Context, w kube.Writer, ref kube.Ref, manifest object.Fie
 	return written, err
 }
 
-// dropEmptyLists removes those that have left a custom resource's manifest. An apply owns the items of a keyed list and
-// not the list, so an empty one has no owner, and would stay in the place of its default.
+// dropEmptyLists removes the empty lists that have left a custom resource's manifest. An apply owns the items of a
+// keyed list and not the list, so an empty one has no owner, and would stay in the place of its default.
 func dropEmptyLists(
 	ctx context.Context, w kube.Writer, ref kube.Ref, manifest object.Fields, written kube.Written,
 ) (kube.Written, error) {

@@ -155,6 +155,7 @@ func (m *merger) leftover(live any, all owners, path fieldpath.Path) (any, bool)
 	return live, m.keeps(extra{path, all, live})
 }
 
+// keeps reports whether an extra stays, and if so records it.
 func (m *merger) keeps(e extra) bool {
 	if m.omit[e.path.String()] {
 		return false
@@ -189,7 +190,8 @@ func (m *merger) list(live, wanted []any, all owners, path fieldpath.Path) []any
 		adders := slices.DeleteFunc(slices.Clone(of), func(o owner) bool { return !o.whole })
 		switch {
 		case match >= 0:
-			merged[match], last = m.wanted(live[i], wanted[match], of, below(path, step)), match+1
+			merged[match] = m.wanted(live[i], wanted[match], of, below(path, step))
+			last = match + 1
 		case !adders.onlyOurs() && m.keeps(extra{below(path, step), of, live[i]}):
 			followers[last] = append(followers[last], live[i])
 		}

@@ -92,7 +92,8 @@ func (p Patch) obstacles(ctx context.Context, refusal error) ([]extra, error) {
 	_, extras := p.merge(nil)
 	extras = slices.DeleteFunc(extras, func(e extra) bool { return !p.removable(e, kube.Denied(refusal)) })
 	fields := kube.RefusedFields(refusal)
-	for distance, tried := 1, 0; tried < len(extras); distance++ {
+	tried := 0
+	for distance := 1; tried < len(extras); distance++ {
 		suspects := slices.DeleteFunc(slices.Clone(extras), func(e extra) bool { return !near(e.path, fields, distance) })
 		if len(suspects) == tried {
 			continue
@@ -150,7 +151,8 @@ func (p Patch) needed(ctx context.Context, others, suspects []extra) ([]extra, e
 // own turns the patch, and what is inherited, into an apply. That changes nothing else of the object.
 func (p Patch) own(ctx context.Context, patched *kube.Live) (kube.Written, error) {
 	const tries = 8
-	for live, try := patched, 1; ; try++ {
+	live := patched
+	for try := 1; ; try++ {
 		var written kube.Written
 		taken, err := p.Writer.TakeFields(ctx, p.Ref, live, func(entry kube.Entry) *fieldpath.Set {
 			applied := entry.Manager == p.Writer.Manager && entry.Operation == metav1.ManagedFieldsOperationApply
