@@ -20,8 +20,9 @@ type situation struct {
 }
 
 func newSituation() *situation {
+	id := object.ID{GroupKind: object.ConfigMap, Namespace: "shop", Name: "a"}
 	s := &situation{
-		item:  Item{Object: &object.Object{}, ID: object.ID{GroupKind: object.ConfigMap, Namespace: "shop", Name: "a"}, Digest: "one"},
+		item:  Item{Object: &object.Object{}, ID: id, Digest: "one"},
 		entry: ledger.Entry{UID: "uid", Digest: "one", Fingerprint: "ours"},
 		state: kube.State{UID: "uid", Fingerprint: "ours"},
 	}

@@ -9,15 +9,7 @@ import (
 
 // A pass with PostSync hooks applies after it has pruned, so it may give way with deleted objects among those it touched.
 func TestOnlyObjectsInGitAreCarriedOverAsBacklog(t *testing.T) {
-	var objects []*object.Object
-	for _, text := range []string{
-		`{apiVersion: batch/v1, kind: Job, metadata: {name: slow}}`,
-		`{apiVersion: batch/v1, kind: Job, metadata: {name: queued}}`,
-		`{apiVersion: v1, kind: ConfigMap, metadata: {name: quick}}`,
-	} {
-		objects = append(objects, objectFromYAML(t, text))
-	}
-	desired := Resolver{DefaultNamespace: "shop"}.Resolve(t.Context(), objects)
+	desired := resolved(t, "Job slow", "Job queued", "ConfigMap quick")
 	slow, queued, quick := desired.Items[0], desired.Items[1], desired.Items[2]
 	pruned := object.ID{GroupKind: object.Job, Namespace: "shop", Name: "pruned"}
 	x := &run{desired: desired, touched: map[object.ID]bool{queued.ID: true, quick.ID: true, pruned: true}}
