@@ -52,3 +52,17 @@ func TestWhatTheServersErrorsMean(t *testing.T) {
 		}
 	}
 }
+
+func TestASchemaErrorOfASecretShowsNoValue(t *testing.T) {
+	const lead = "failed to create typed patch object (shop/a; /v1, Kind=Secret): "
+	for message, want := range map[string]string{
+		".data.key: expected string, got &value.valueUnstructured{Value:1234}": "data.key: expected string",
+		`.data: duplicate entries for key [name="1234"]`:                       "data: does not fit the schema",
+		".dta: field not declared in schema":                                   "dta: unknown field",
+	} {
+		err := &apierrors.StatusError{ErrStatus: metav1.Status{Code: http.StatusInternalServerError, Message: lead + message}}
+		if got := Explain(err, nil, true); got != want {
+			t.Errorf("got %q, want %q", got, want)
+		}
+	}
+}
