@@ -51,7 +51,8 @@ func (m *Migration) applied(live *kube.Live) bool {
 	})
 }
 
-// otherInstance names another instance of the tool that has applied an object of the ledger, and so put its own mark there.
+// otherInstance names another instance of the tool that has applied an object of the ledger, and so put its own
+// mark there.
 func (m *Migration) otherInstance(id object.ID, live *kube.Live, lastUID string) string {
 	if string(live.UID) != lastUID || m.marked(id, live) || !m.applied(live) {
 		return ""

@@ -71,11 +71,21 @@ func TestWavesOfSomeManifests(t *testing.T) {
 		"an account for a hook":     {[]string{"ServiceAccount a argo/hook: PreSync", "ConfigMap b"}, "PreSync: a, Sync: b"},
 		"the namespace comes first": {[]string{"Namespace shop", "Job a argo/hook: PreSync", "ConfigMap b"}, "PreSync: shop a, Sync: b"},
 		"after what it depends on": {
-			[]string{"ConfigMap a after: /ConfigMap/b", "ConfigMap b after: batch/Job/c", "Job c argo/hook: PostSync", "ConfigMap d"},
+			[]string{
+				"ConfigMap a after: /ConfigMap/b",
+				"ConfigMap b after: batch/Job/c",
+				"Job c argo/hook: PostSync",
+				"ConfigMap d",
+			},
 			"Sync: d, PostSync: a b c",
 		},
 		"a hook keeps its phase": {
-			[]string{"Job a argo/hook: PreSync, after: /ConfigMap/b", "ConfigMap b after: /ConfigMap/c", "ConfigMap c", "ConfigMap d"},
+			[]string{
+				"Job a argo/hook: PreSync, after: /ConfigMap/b",
+				"ConfigMap b after: /ConfigMap/c",
+				"ConfigMap c",
+				"ConfigMap d",
+			},
 			"PreSync: a b c, Sync: d",
 		},
 		"hooks that share a dependency": {

@@ -318,7 +318,8 @@ func TestOtherBuiltInKinds(t *testing.T) {
 func TestReleaseStatusCarriesTheHealthOfItsObjects(t *testing.T) {
 	for _, want := range []object.Health{healthy, progressing("a: b"), unknown("a: b"), failed("a: b"), retrying("a: b")} {
 		reason, cause := DeployedReason(want)
-		release := parse(t, fmt.Sprintf(`status: {conditions: [{type: Released, status: "True"}, {type: Deployed, reason: %q, message: %q}]}`,
+		release := parse(t, fmt.Sprintf(
+			`status: {conditions: [{type: Released, status: "True"}, {type: Deployed, reason: %q, message: %q}]}`,
 			reason, "Deployed release 'a' in 'b'. "+cause))
 		if got := Of(object.HelmRelease, release); got != want {
 			t.Errorf("got %s, want %s", summary(got), summary(want))

@@ -125,7 +125,8 @@ func TestPodsTellHowTheirWorkloadIsDoing(t *testing.T) {
 			want: "progressing, retrying: the Job has not finished; pod p: container main: Error, exit code 3"},
 	} {
 		t.Run(c.name, func(t *testing.T) {
-			fields := parse(t, fmt.Sprintf("metadata: {name: web, uid: web, generation: 1, managedFields: [{time: %q}]}, status: {%s}",
+			fields := parse(t, fmt.Sprintf(
+				"metadata: {name: web, uid: web, generation: 1, managedFields: [{time: %q}]}, status: {%s}",
 				c.changed, strings.TrimSuffix(c.workload.status, ", ")))
 			w, isOne := WorkloadOf(c.workload.kind, fields, Of(c.workload.kind, fields))
 			if !isOne {

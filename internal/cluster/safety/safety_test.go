@@ -111,7 +111,9 @@ func TestMentionsNeedKindAndName(t *testing.T) {
 	var m Mentions
 	m.Scan([]byte("kind: Deployment\nmetadata: {name: 'web'}\n{{ broken"))
 	m.Scan([]byte(`{"kind":"Secret", "metadata": {"name": "db.tls"`))
-	for name, want := range map[string]bool{"Deployment/web": true, "Secret/db.tls": true, "ConfigMap/web": false, "Deployment/we": false} {
+	for name, want := range map[string]bool{
+		"Deployment/web": true, "Secret/db.tls": true, "ConfigMap/web": false, "Deployment/we": false,
+	} {
 		if m.Has(idOf(name)) != want {
 			t.Errorf("%s: want %t", name, want)
 		}

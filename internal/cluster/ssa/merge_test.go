@@ -42,22 +42,25 @@ func TestMerge(t *testing.T) {
 		want, extras, bare string
 	}{
 		"our field goes, and another's and a default stay": {
-			live: "{m: {a: 1, b: 2, c: 3, d: 4}}", ours: "{f:m: {f:a: {}, f:b: {}}}", theirs: "{f:m: {f:c: {}}}", manifest: "{m: {a: 9}}",
-			want: "{m: {a: 9, c: 3, d: 4}}", extras: ".m.c .m.d", bare: "{m: {a: 9}}",
+			live: "{m: {a: 1, b: 2, c: 3, d: 4}}", ours: "{f:m: {f:a: {}, f:b: {}}}", theirs: "{f:m: {f:c: {}}}",
+			manifest: "{m: {a: 9}}", want: "{m: {a: 9, c: 3, d: 4}}", extras: ".m.c .m.d", bare: "{m: {a: 9}}",
 		},
 		"an atomic mapping is replaced": {
-			live: "{m: {a: 1}}", ours: "{}", theirs: "{f:m: {}}", manifest: "{m: {b: 2}}", want: "{m: {b: 2}}", bare: "{m: {b: 2}}",
+			live: "{m: {a: 1}}", ours: "{}", theirs: "{f:m: {}}", manifest: "{m: {b: 2}}",
+			want: "{m: {b: 2}}", bare: "{m: {b: 2}}",
 		},
 		"a mapping becomes empty": {
 			live: "{m: {a: 1}}", ours: "{f:m: {f:a: {}}}", theirs: "{}", manifest: "{m: {}}", want: "{m: {}}", bare: "{m: {}}",
 		},
 		"a mapping goes with its last extra": {
-			live: "{m: {a: 1}}", ours: "{}", theirs: "{f:m: {f:a: {}}}", manifest: "{}", want: "{m: {a: 1}}", extras: ".m.a", bare: "{}",
+			live: "{m: {a: 1}}", ours: "{}", theirs: "{f:m: {f:a: {}}}", manifest: "{}",
+			want: "{m: {a: 1}}", extras: ".m.a", bare: "{}",
 		},
 		"another's item keeps its place": {
 			live: "{l: [{name: b}, {name: a, x: 1}]}", ours: "{f:l: {" + itemA + ": {.: {}, f:name: {}}}}",
 			theirs: "{f:l: {" + itemB + ": {.: {}}, " + itemA + ": {f:x: {}}}}", manifest: "{l: [{name: a}, {name: c}]}",
-			want: "{l: [{name: b}, {name: a, x: 1}, {name: c}]}", extras: `.l[name="b"] .l[name="a"].x`, bare: "{l: [{name: a}, {name: c}]}",
+			want: "{l: [{name: b}, {name: a, x: 1}, {name: c}]}", extras: `.l[name="b"] .l[name="a"].x`,
+			bare: "{l: [{name: a}, {name: c}]}",
 		},
 		"our item goes though another has changed it": {
 			live: "{l: [{name: a, x: 1}]}", ours: "{f:l: {" + itemA + ": {.: {}, f:name: {}}}}",
