@@ -14,6 +14,7 @@ import (
 	"github.com/weir-gitops/weir/internal/cluster/safety"
 	"github.com/weir-gitops/weir/internal/helm/sdk"
 	"github.com/weir-gitops/weir/internal/object"
+	"github.com/weir-gitops/weir/internal/redact"
 )
 
 // errFinalized ends a reconcile whose HelmRelease has no status left to write.
@@ -83,14 +84,17 @@ func (r *reconciliation) retire(ctx context.Context, renamed bool) error {
 	return r.storeDropped(ctx, nil)
 }
 
-// uninstall has a backoff of its own, since each try writes the record, which calls for another reconcile.
+// uninstall has a backoff of its own, since each try writes Helm's record, which triggers another reconcile.
 func (r *reconciliation) uninstall(ctx context.Context, release *sdk.Release, answer Answer) error {
-	if r.triggers&retry == 0 && time.Now().Before(r.memory.removal.due) {
-		r.memory.due = r.memory.removal.due
-		return r.memory.removal.err
+	last := &r.memory.removal
+	if r.triggers&retry == 0 && time.Now().Before(last.due) {
+		r.memory.due = last.due
+		r.secrets = append(r.secrets, last.secrets...)
+		return last.err
 	}
 	options := r.memory.hr.Spec.Uninstall()
-	options.DisableHooks, release.Overtaken = answer == WithoutHooks, func(bool) bool { return r.answered(answer) }
+	options.DisableHooks = answer == WithoutHooks
+	release.Overtaken = func(bool) bool { return r.answered(answer) }
 	r.doing("uninstalling")
 	err := r.run(release, Uninstall, func() error { return release.Uninstall(ctx, options) })
 	r.secrets = append(r.secrets, release.Secrets...)
@@ -102,15 +106,17 @@ func (r *reconciliation) uninstall(ctx context.Context, release *sdk.Release, an
 		})
 	}
 	if late || err == nil {
-		r.memory.removal = removal{}
+		*last = removal{}
 		return nil
 	}
-	r.memory.removal.failures++
-	r.memory.removal.due, r.memory.removal.err = time.Now().Add(backoff(r.memory.removal.failures)), &object.HintedError{
+	last.failures++
+	last.due = time.Now().Add(backoff(last.failures))
+	last.secrets = distinct(release.Secrets)
+	last.err = &object.HintedError{
 		Err: fmt.Errorf("cannot uninstall release %s: %w", release.Name, err), Hint: answer.HooksHint(r.id, release),
 	}
-	r.memory.due = r.memory.removal.due
-	return r.memory.removal.err
+	r.memory.due = last.due
+	return last.err
 }
 
 // removal is a run of failures to uninstall.
@@ -118,6 +124,9 @@ type removal struct {
 	failures int
 	due      time.Time
 	err      error
+	// secrets are the values of the release's Secrets, which err may quote. The reconciles that report err again during
+	// the backoff do not come across them.
+	secrets redact.Secrets
 }
 
 // answered reports whether a person has said something new while a hook of the uninstall runs.
