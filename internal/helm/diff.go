@@ -97,7 +97,8 @@ func (p *preview) note(err error) {
 	p.problems = append(p.problems, problem)
 }
 
-func (p *preview) run(ctx context.Context) error {
+func (p *preview) run(ctx context.Context) (err error) {
+	defer RecoverLibrary(&err)
 	live, err := p.cluster.Release(sdk.Name{}).Find(ctx, kube.HelmReleases.At(p.id.Namespace, p.id.Name))
 	if err != nil {
 		return err

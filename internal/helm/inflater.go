@@ -93,7 +93,10 @@ func (c inflatable) DefaultValues(ctx context.Context) []byte {
 	return text
 }
 
-func (c inflatable) Template(ctx context.Context, entry types.HelmChart, files [][]byte) ([]object.Fields, error) {
+func (c inflatable) Template(
+	ctx context.Context, entry types.HelmChart, files [][]byte,
+) (_ []object.Fields, err error) {
+	defer RecoverLibrary(&err)
 	values := sdk.Values{}
 	for i, text := range files {
 		more, err := valuesFile{name: fmt.Sprint("values file ", i+1), text: text}.parse()
