@@ -17,6 +17,7 @@ import (
 	"github.com/weir-gitops/weir/internal/artifact/registry"
 	"github.com/weir-gitops/weir/internal/helm/sdk"
 	"github.com/weir-gitops/weir/internal/object"
+	childworker "github.com/weir-gitops/weir/internal/process/worker"
 	"github.com/weir-gitops/weir/internal/render"
 )
 
@@ -109,7 +110,7 @@ func (c inflatable) Template(
 	name := sdk.Name{Namespace: cmp.Or(entry.Namespace, "default"), Name: cmp.Or(entry.ReleaseName, "release-name")}
 	made, err := sdk.Template(ctx, c.chart, name, values, sdk.Options{}, sdk.Server{Version: entry.KubeVersion, APIs: entry.ApiVersions})
 	if err != nil {
-		return nil, errors.New(sdk.Explain(err, nil))
+		return nil, templateError(err)
 	}
 
 	members := made.Members
@@ -127,4 +128,16 @@ func (c inflatable) Template(
 		objects[i] = m.Fields
 	}
 	return objects, nil
+}
+
+// templateError puts an error of sdk.Template in plain words, with the type by which a render knows when to try again.
+func templateError(err error) error {
+	text := sdk.Explain(err, nil)
+	if _, overLimit := errors.AsType[childworker.LimitError](err); overLimit {
+		return childworker.LimitError(text)
+	}
+	if _, transient := errors.AsType[sdk.WorkerError](err); transient {
+		return render.TransientError(text)
+	}
+	return errors.New(text)
 }

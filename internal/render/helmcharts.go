@@ -20,6 +20,7 @@ import (
 	"github.com/weir-gitops/weir/internal/artifact/git"
 	"github.com/weir-gitops/weir/internal/document"
 	"github.com/weir-gitops/weir/internal/object"
+	"github.com/weir-gitops/weir/internal/process/worker"
 )
 
 const (
@@ -46,8 +47,14 @@ type Chart interface {
 	// DefaultValues is the text of its values.yaml.
 	DefaultValues(ctx context.Context) []byte
 	// Template does what helm template does with some files of values. It reads no other field that is about values.
+	// A failure is kept until the inputs change, unless it is a TransientError or a worker.LimitError.
 	Template(ctx context.Context, entry types.HelmChart, values [][]byte) ([]object.Fields, error)
 }
+
+// TransientError is a failure to render a chart that may not recur with the same chart and values.
+type TransientError string
+
+func (e TransientError) Error() string { return string(e) }
 
 // inflater renders the helmCharts of one build.
 type inflater struct {
@@ -118,8 +125,10 @@ func (in *inflater) render(ctx context.Context, node *yaml.Node, dir, home strin
 		return nil, err
 	}
 	objects, err := chart.Template(ctx, entry, values)
-	in.files.retry = in.files.retry || ctx.Err() != nil
 	if err != nil {
+		_, transient := errors.AsType[TransientError](err)
+		_, in.files.overLimit = errors.AsType[worker.LimitError](err)
+		in.files.retry = in.files.retry || transient || ctx.Err() != nil
 		return nil, err
 	}
 	texts := make([][]byte, len(objects))
@@ -167,10 +176,8 @@ func (in *inflater) find(ctx context.Context, entry types.HelmChart, dir, home s
 	name := path.Join(dir, home, entry.Name)
 	m, actual, found, err := f.resolve(name)
 	switch {
-	case err == nil && found.Type == git.Dir && m.root == repoMount:
-		return in.charts.Load(ctx, listed{m.snap, f.reads}, actual)
 	case err == nil && found.Type == git.Dir:
-		return in.charts.Load(ctx, m.snap, actual)
+		return in.load(ctx, m, actual)
 	case entry.Repo == "":
 		return nil, fmt.Errorf("it has no repo, and there is no chart in %s", f.label(name))
 	case f.overlay != nil && f.overlay.NoRemoteBases:
@@ -191,6 +198,17 @@ func (in *inflater) find(ctx context.Context, entry types.HelmChart, dir, home s
 	}
 	f.reads.charts[ref] = chart.Digest()
 	return chart, nil
+}
+
+// load reads a chart from a mount. Any failure may be git's or the disk's, so it is tried again.
+func (in *inflater) load(ctx context.Context, m mount, dir string) (Chart, error) {
+	snap := m.snap
+	if m.root == repoMount {
+		snap = listed{snap, in.files.reads}
+	}
+	chart, err := in.charts.Load(ctx, snap, dir)
+	in.files.retry = in.files.retry || err != nil
+	return chart, err
 }
 
 // values gives the files that Kustomize would give to helm, in their order.

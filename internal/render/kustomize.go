@@ -54,7 +54,8 @@ func (b *builder) kustomize(ctx context.Context, snap git.Snapshot, remotes *rem
 	objects, err := kustomizeJob.Run(ctx, buildTimeout, request, files.answer)
 	b.problems = append(b.problems, files.inputs.warnings...)
 	_, badInput := errors.AsType[worker.JobError](err)
-	_, b.overLimit = errors.AsType[worker.LimitError](err)
+	_, overLimit := errors.AsType[worker.LimitError](err)
+	b.overLimit = overLimit || files.overLimit
 	b.retry = files.retry || err != nil && !badInput && !b.overLimit
 	switch {
 	case len(files.inputs.problems) > 0:

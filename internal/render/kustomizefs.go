@@ -69,7 +69,8 @@ type buildFS struct {
 
 	reads  *reads
 	inputs *inputs
-	retry  bool
+	// retry and overLimit are those of the unit, as far as fetching its files and rendering its charts tell.
+	retry, overLimit bool
 }
 
 func newBuildFS(ctx context.Context, snap git.Snapshot, dir string, remotes *remotes) *buildFS {

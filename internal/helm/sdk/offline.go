@@ -3,6 +3,7 @@ package sdk
 import (
 	"cmp"
 	"context"
+	"errors"
 	"fmt"
 	"slices"
 	"text/template"
@@ -33,6 +34,11 @@ type Templated struct {
 	// Unvalidated is set if a schema of its values was left out, since it refers to another file or to a URL.
 	Unvalidated bool
 }
+
+// WorkerError is a failure of Template that the chart and its values do not explain, as when its worker is killed.
+type WorkerError struct{ error }
+
+func (e WorkerError) Unwrap() error { return e.error }
 
 // WarmUp starts a worker for a command that is about to render a chart.
 func WarmUp() { templateJob.Warm(1) }
@@ -67,7 +73,13 @@ func Template(ctx context.Context, c chart.Chart, name Name, values Values, o Op
 		timeout := o.renderTime()
 		ctx, stop := context.WithTimeoutCause(ctx, timeout, worker.OutOfTime(timeout))
 		defer stop()
-		return templateJob.Run(ctx, timeout, in, t.lookUp)
+		rendered, err := templateJob.Run(ctx, timeout, in, t.lookUp)
+		_, badChart := errors.AsType[worker.JobError](err)
+		_, overLimit := errors.AsType[worker.LimitError](err)
+		if err != nil && !badChart && !overLimit {
+			err = WorkerError{err}
+		}
+		return rendered, err
 	}
 	cfg.CustomTemplateFuncs = template.FuncMap{stubFunction: templates.output}
 	made, err := install.Run(loaded, values)
