@@ -3,13 +3,14 @@ package app
 import (
 	"context"
 	"errors"
-	"path"
+	"io/fs"
 	"slices"
 	"strings"
 	"time"
 
 	"github.com/weir-gitops/weir/internal/artifact/git"
 	"github.com/weir-gitops/weir/internal/delivery"
+	"github.com/weir-gitops/weir/internal/helm"
 	"github.com/weir-gitops/weir/internal/object"
 	"github.com/weir-gitops/weir/internal/pace"
 	"github.com/weir-gitops/weir/internal/status"
@@ -154,7 +155,8 @@ func (s *Spec) SameChange(ctx context.Context, from, to *Rendering) bool {
 	return len(from.Failed)+len(to.Failed) == 0 && slices.Equal(digests(from), digests(to)) && !s.hasOwnCharts(ctx, to)
 }
 
-// hasOwnCharts reports whether a release may take its chart from the commit itself, which any file may then bear on.
+// hasOwnCharts reports whether a release may take its chart from the commit itself, so that a change to any file may
+// change the release. If git cannot be read it reports true, so that the commit does not slip past the gate.
 func (s *Spec) hasOwnCharts(ctx context.Context, rendering *Rendering) bool {
 	if s.Helm == nil {
 		return false
@@ -165,11 +167,11 @@ func (s *Spec) hasOwnCharts(ctx context.Context, rendering *Rendering) bool {
 	}
 	defer tree.Close()
 	return slices.ContainsFunc(rendering.Objects, func(o *object.Object) bool {
-		if o.ID.GroupKind != object.HelmRelease {
+		chart := helm.OutlineOf(o.ID, o.JSON)
+		if chart == nil {
 			return false
 		}
-		chart := o.Fields("").Map("spec", "chart")
-		_, _, err := git.Resolve(tree.Files, path.Clean(chart.Text("path")))
-		return chart.Text("git") != "" && err == nil
+		_, _, err := git.Resolve(tree.Files, chart.Path)
+		return !errors.Is(err, fs.ErrNotExist)
 	})
 }
