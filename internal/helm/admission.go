@@ -16,8 +16,8 @@ import (
 
 const adoptHint = "To take it over, annotate the HelmRelease " + object.AdoptAnnotation + `: "true" in git.`
 
-// admission decides whether a release may write the objects of its chart that exist already.
-// The rules are those for plain objects, in package reconcile.
+// admission decides whether a release may write those objects of its chart that exist already. The rules are the
+// engine's for plain objects.
 type admission struct {
 	release *sdk.Release
 	source  object.Owner
@@ -31,7 +31,7 @@ type admission struct {
 	dropped func(context.Context, kube.Ref, *kube.Live) (bool, error)
 }
 
-// admit gives the members that the release takes over, or an error for the first that is another's.
+// admit returns the members that the release takes over, or an error for the first that belongs to someone else.
 func (a admission) admit(ctx context.Context, members []sdk.Member) (taken []object.ID, err error) {
 	for _, m := range members {
 		if m.Name == "" {
@@ -61,6 +61,7 @@ func (a admission) admit(ctx context.Context, members []sdk.Member) (taken []obj
 	return taken, nil
 }
 
+// refuse returns an error unless the object has no other owner, or may be taken from that owner.
 func (a admission) refuse(ctx context.Context, m sdk.Member, live *kube.Live, other string) error {
 	if other == "" || a.adopt || engine.OfferedTo(a.source, live) {
 		return nil
@@ -115,7 +116,8 @@ func (r *reconciliation) adopts() bool {
 	return r.host.Adopt || r.memory.hr.adopts()
 }
 
-// admit says what the chart now renders before it waits for anyone, so that two releases can swap objects.
+// admit is the sdk.Admit of an install or upgrade. It publishes what the chart now renders before it waits for another
+// release, so that two releases can swap objects.
 func (r *reconciliation) admit(ctx context.Context, members []sdk.Member) ([]object.ID, error) {
 	rendered := map[object.ID]bool{}
 	for _, m := range members {
@@ -127,9 +129,10 @@ func (r *reconciliation) admit(ctx context.Context, members []sdk.Member) ([]obj
 	return taken, err
 }
 
-// awaitDropped waits until the release that has an object knows whether it keeps it.
+// awaitDropped waits until the release that owns an object has decided whether to keep it, and reports whether it gave
+// the object up.
 func (r *reconciliation) awaitDropped(ctx context.Context, ref kube.Ref, live *kube.Live) (dropped bool, err error) {
-	const askEvery = 50 * time.Millisecond // It takes no request.
+	const askEvery = 50 * time.Millisecond // ClaimOn makes no request.
 	if holder, _ := antecedentOf(live); holder == r.id {
 		return true, nil // It is from this HelmRelease's old release, before a rename.
 	}
@@ -175,17 +178,18 @@ func (c *Controller) ClaimOn(ref kube.Ref, live *kube.Live) engine.ChartClaim {
 
 func (w *worker) claimOn(id object.ID) engine.ChartClaim {
 	w.mu.Lock()
-	rendered, called, serving := w.rendered, w.next&^checkObjects != 0, w.serving&^checkObjects != 0
-	wait, paused := errors.AsType[pause](w.view.trouble)
+	rendered := w.rendered
+	queued, running := w.next&^checkObjects != 0, w.serving&^checkObjects != 0
+	wait, paused := errors.AsType[pause](w.view.err)
 	waits := paused && !wait.doomed && !w.seen.ignored
 	w.mu.Unlock()
 	inventory := w.inventory.Load()
 	switch {
 	case rendered != nil && !rendered[id]:
 		return engine.ChartDropped
-	case rendered != nil && !called:
+	case rendered != nil && !queued:
 		return engine.ChartKeeps
-	case called, serving, waits:
+	case queued, running, waits:
 		return engine.ChartUndecided
 	case inventory != nil && !inventory.Has(id):
 		return engine.ChartDropped

@@ -9,7 +9,7 @@ import (
 	"github.com/weir-gitops/weir/internal/object"
 )
 
-// Answer is what a person has said of an uninstall.
+// Answer is the value of the annotation by which a person confirms or declines an uninstall.
 type Answer string
 
 // The answers.
@@ -20,7 +20,8 @@ const (
 	WithoutHooks Answer = "without-hooks"
 )
 
-// AnswerIn reads a HelmRelease's annotations. It fails on an invalid value, which was surely not meant to allow an uninstall.
+// AnswerIn reads the answer in a HelmRelease's annotations. An invalid value is an error and counts as Unasked, so that
+// a typo never confirms an uninstall.
 func AnswerIn(annotations map[string]string) (Answer, error) {
 	given := Answer(annotations[object.UninstallAnnotation])
 	if !slices.Contains([]Answer{Unasked, Confirmed, Declined, WithoutHooks}, given) {
@@ -35,8 +36,8 @@ func (a Answer) Hint(id object.ID, purpose string) string {
 		id.Namespace, id.Group, id.Name, object.UninstallAnnotation, a)
 }
 
-// HooksHint is for an uninstall that has failed. It offers no answer that would take back a confirmation, and so bring the
-// hold back.
+// HooksHint says how to get past an uninstall that has failed. It does not offer to replace a confirmation with
+// WithoutHooks, since the uninstall would then be held again.
 func (a Answer) HooksHint(id object.ID, release *sdk.Release) string {
 	if a == Confirmed {
 		return fmt.Sprintf("To skip its hooks: helm -n %s uninstall --no-hooks %s. %s", release.Storage, release.Name.Name,
@@ -45,7 +46,8 @@ func (a Answer) HooksHint(id object.ID, release *sdk.Release) string {
 	return WithoutHooks.Hint(id, "To skip its hooks") + ". To leave it as it is, give false."
 }
 
-// WhyHeld says why an uninstall must wait for a person, or is "". Unchecked is why its risk is not known.
+// WhyHeld says why an uninstall must wait for a person, or returns "". Unchecked is the error that kept its risk from
+// being known.
 func WhyHeld(risk safety.Risk, unchecked error) string {
 	switch {
 	case unchecked != nil:
@@ -56,7 +58,7 @@ func WhyHeld(risk safety.Risk, unchecked error) string {
 	return ""
 }
 
-// HoldError tells a person how to end that wait.
+// HoldError says that an uninstall is held, and how to confirm or decline it.
 func HoldError(id object.ID, release sdk.Name, why string) error {
 	return &object.HintedError{
 		Err:  fmt.Errorf("release %s is not uninstalled, since %s", release, why),

@@ -16,13 +16,14 @@ import (
 	"github.com/weir-gitops/weir/internal/helm/sdk"
 )
 
-// stamped reports whether a record's labels were written for that very revision.
-// A rollback copies them, and so does helm upgrade.
+// stamped reports whether weir wrote a record's labels for that very revision. A rollback copies the labels of an older
+// one, and so does helm upgrade.
 func stamped(record sdk.Record) bool {
 	return record.Labels[revisionLabel] == strconv.Itoa(record.Revision)
 }
 
-// madeFrom reports whether a revision has these inputs, with no render: a chart may render differently each time.
+// madeFrom reports whether a revision was made from these inputs. It renders nothing, since a chart may render
+// differently each time.
 func madeFrom(ctx context.Context, release *sdk.Release, record sdk.Record, in inputs, reusesValues bool) (bool, error) {
 	digest := record.Labels[inputsLabel]
 	if digest != "" && (stamped(record) || digest != in.digest()) {
@@ -69,12 +70,10 @@ func Filled(values sdk.Values) sdk.Values {
 	kept := sdk.Values{}
 	for key, value := range values {
 		if nested, isMap := value.(map[string]any); isMap {
-			value = Filled(nested)
-			if len(value.(sdk.Values)) == 0 {
-				continue
+			if filled := Filled(nested); len(filled) > 0 {
+				kept[key] = filled
 			}
-		}
-		if value != nil {
+		} else if value != nil {
 			kept[key] = value
 		}
 	}

@@ -43,10 +43,10 @@ type Host struct {
 	SecretPaths                func(object.ID) []object.Path
 	// Wanted gives what git and the ledger say of an object.
 	Wanted func(object.ID) engine.Wanted
-	// Behind says why the cluster does not have these objects as the commit has them that a chart may be from, or gives "".
-	// It is doomed if more waiting will not help.
+	// Behind says why the cluster does not yet have these objects as they are in the commit that a chart may come from,
+	// or returns "". Doomed is set if more waiting will not help.
 	Behind func(ids []object.ID, chartRevision string) (why string, doomed bool)
-	// Publish must not block.
+	// Publish logs and counts what has happened to a release. It must not block.
 	Publish func(News)
 	// Deployed is called after each install or upgrade, before the release counts as healthy.
 	Deployed func(context.Context)
@@ -73,16 +73,16 @@ type Controller struct {
 	queue     *pace.Queue[*worker]
 	sources   *sources
 	gate      gate
-	// news rings when the HelmReleases have changed.
-	news pace.Trigger
+	// releasesChanged fires when a HelmRelease has changed.
+	releasesChanged pace.Trigger
 
 	mu      sync.Mutex
 	workers map[object.ID]*worker
 	// changed are the HelmReleases whose workers have not been told yet.
 	changed map[object.ID]bool
 	locks   map[sdk.Name]chan struct{}
-	// trouble is why the controller has not begun.
-	trouble error
+	// startErr is why the controller has not started.
+	startErr error
 	// listed is set once the caches have had their first answer.
 	listed bool
 }
@@ -97,29 +97,31 @@ type summary struct {
 	ours, deleting, ignored bool
 }
 
-// New makes no request. The controller must be run.
+// New returns a Controller, which does nothing until Run is called.
 func New(config Config, host Host) *Controller {
 	c := &Controller{
 		config: config, host: host, charts: chart.NewStore(config.Charts), slots: make(chan struct{}, config.Workers),
-		cluster: &sdk.Cluster{Client: host.Client, Allows: host.Allows, ManualManagers: host.ManualManagers},
-		news:    pace.NewTrigger(),
-		workers: map[object.ID]*worker{}, changed: map[object.ID]bool{}, locks: map[sdk.Name]chan struct{}{},
+		cluster:         &sdk.Cluster{Client: host.Client, Allows: host.Allows, ManualManagers: host.ManualManagers},
+		releasesChanged: pace.NewTrigger(),
+		workers:         map[object.ID]*worker{}, changed: map[object.ID]bool{}, locks: map[sdk.Name]chan struct{}{},
 	}
 	c.live = kube.NewLiveCache(host.Client, selection(host.Config))
 	c.queue = pace.NewQueue[*worker](pace.Limits{}) // The slots are the limit.
 	c.sources = &sources{client: host.Client, watches: map[kube.Ref]*sourceWatch{}}
 	c.operators = newOperators(host, func() { c.enqueueAll(checkAll) })
 	for _, namespace := range queryNamespaces(host.Namespaces) {
-		c.releases = append(c.releases,
-			kube.NewCache(host.Client, kube.Query{Resource: kube.HelmReleases, Namespace: namespace}, c.summarise, func(id object.ID) {
-				c.locked(func() { c.changed[id] = true })
-				c.news.Fire()
-			}))
+		query := kube.Query{Resource: kube.HelmReleases, Namespace: namespace}
+		c.releases = append(c.releases, kube.NewCache(host.Client, query, c.summarise, c.releaseChanged))
 	}
 	return c
 }
 
-// queryNamespaces gives the namespaces to query, where none stands for all.
+func (c *Controller) releaseChanged(id object.ID) {
+	c.locked(func() { c.changed[id] = true })
+	c.releasesChanged.Fire()
+}
+
+// queryNamespaces returns the namespaces to query. If none is named it returns "", which stands for all.
 func queryNamespaces(allowed []string) []string {
 	if len(allowed) == 0 {
 		return []string{""}
@@ -145,8 +147,8 @@ func (c *Controller) summarise(live *kube.Live) summary {
 	}
 }
 
-// runs reports whether a HelmRelease is this source's to act on: it applied it or a chart of its own did,
-// or no source did and no other came first.
+// runs reports whether this source is to act on a HelmRelease: the source or one of its charts applied it, or no source
+// did and no other has marked it first.
 func (c *Controller) runs(live *kube.Live) bool {
 	own := c.host.Owner.Label()
 	return cmp.Or(live.Labels[object.OwnerLabel], live.Annotations[sourceMark], live.Labels[sourceMark], own) == own
@@ -161,7 +163,7 @@ func (c *Controller) summaryOf(id object.ID) summary {
 	return summary{}
 }
 
-// naming finds the other HelmReleases that stand for a release, and are not being deleted.
+// naming returns the HelmReleases that name a release and are not being deleted, except for one.
 func (c *Controller) naming(release sdk.Name, but object.ID) (ids []object.ID) {
 	for _, cache := range c.releases {
 		for id, s := range cache.All() {
@@ -174,13 +176,17 @@ func (c *Controller) naming(release sdk.Name, but object.ID) (ids []object.ID) {
 	return ids
 }
 
-// Run works until ctx ends.
+// Run installs the CRD if it is missing, starts the watches, and reconciles releases until ctx ends.
 func (c *Controller) Run(ctx context.Context) {
 	defer c.charts.Close()
 	var running sync.WaitGroup
 	defer running.Wait()
 	running.Go(func() { c.serve(ctx) })
-	for failures := 1; c.Define(ctx) != nil; failures++ {
+	for failures := 1; ; failures++ {
+		err := c.Define(ctx)
+		if err == nil {
+			break
+		}
 		if !pace.Sleep(ctx, pace.Backoff(failures)) {
 			return
 		}
@@ -204,7 +210,7 @@ func (c *Controller) Run(ctx context.Context) {
 		select {
 		case <-ctx.Done():
 			return
-		case <-c.news:
+		case <-c.releasesChanged:
 			c.dispatch()
 		case <-polls.C:
 			c.Poll()
@@ -216,13 +222,13 @@ func (c *Controller) Run(ctx context.Context) {
 	}
 }
 
-// serve runs the workers that are called, until ctx ends.
+// serve runs the queued workers until ctx ends.
 func (c *Controller) serve(ctx context.Context) {
 	c.queue.Run(ctx, func(w *worker) { w.serve(ctx) })
 	c.live.StopWatches()
 }
 
-// dispatch starts, calls and ends the workers of the HelmReleases that have changed.
+// dispatch starts, triggers or stops the worker of each HelmRelease that has changed.
 func (c *Controller) dispatch() {
 	c.mu.Lock()
 	defer c.mu.Unlock()
@@ -258,18 +264,18 @@ func (c *Controller) enqueueAll(what triggers) {
 	}
 }
 
-// enqueueByRelease has those that stand for a release look at it again.
+// enqueueByRelease queues a full reconcile of each HelmRelease that names a release.
 func (c *Controller) enqueueByRelease(release sdk.Name) {
 	now := time.Now()
 	for _, w := range c.allWorkers() {
-		if w.standsFor(release) {
+		if w.namesRelease(release) {
 			w.enqueue(checkAll, now)
 		}
 	}
 }
 
-// SyncNow looks again at all that can move, and tries again what has failed. With restore, it also undoes the
-// drift that would only be reported.
+// SyncNow polls every chart source and retries what has failed. With restore, it also undoes the drift that would
+// otherwise only be reported.
 func (c *Controller) SyncNow(restore bool) {
 	what := pollGit | pollVersions | checkChart | retry
 	if restore {
@@ -281,10 +287,11 @@ func (c *Controller) SyncNow(restore bool) {
 // Poll looks for new commits of the charts in git.
 func (c *Controller) Poll() { c.enqueueAll(pollGit | checkChart) }
 
-// Wrote has the releases that read an object checked, without waiting for the watch to tell.
+// Wrote queues the releases that take values from an object which the source has just written, ahead of the watch.
 func (c *Controller) Wrote(id object.ID) { c.sources.changed(id) }
 
-// Passed has the releases look again that waited for the source, or of which git now says something else.
+// Passed is called after each pass of the source. It queues the releases that waited for a pass, and those whose state
+// in git has changed.
 func (c *Controller) Passed() {
 	for _, w := range c.allWorkers() {
 		var waits bool
@@ -298,15 +305,18 @@ func (c *Controller) Passed() {
 // Check has every release compared with its inputs.
 func (c *Controller) Check() { c.enqueueAll(checkAll) }
 
-// Commit is called as the source begins to apply one, with what makes its charts move. No reconcile starts until done
-// is called, or a few seconds have gone, so that a commit which changes a chart, its values and its HelmRelease makes
-// one upgrade.
+// Commit is called as the source begins to apply a commit. Move must make that commit the one that charts are read
+// from. No reconcile starts until done is called or a few seconds have passed, so that a commit which changes a chart,
+// its values and its HelmRelease makes one upgrade.
 func (c *Controller) Commit(move func()) (done func()) {
 	done = c.gate.close()
 	move()
 	for _, w := range c.allWorkers() {
 		var contested bool
-		w.locked(func() { contested, w.rendered = w.contested, nil })
+		w.locked(func() {
+			contested = w.contested
+			w.rendered = nil
+		})
 		if contested {
 			w.enqueue(checkAll|resetBackoff, time.Now())
 		}
@@ -315,8 +325,9 @@ func (c *Controller) Commit(move func()) (done func()) {
 	return done
 }
 
-// lock keeps apart the HelmReleases that name one release.
-func (c *Controller) lock(ctx context.Context, release sdk.Name, idle func(func())) (unlock func(), err error) {
+// lock keeps HelmReleases that name the same release from acting at the same time. The caller must hold a slot, which
+// is given up during the wait.
+func (c *Controller) lock(ctx context.Context, release sdk.Name) (unlock func(), err error) {
 	for {
 		var taken chan struct{}
 		own := make(chan struct{})
@@ -332,7 +343,7 @@ func (c *Controller) lock(ctx context.Context, release sdk.Name, idle func(func(
 				close(own)
 			}, nil
 		}
-		idle(func() {
+		c.withoutSlot(func() {
 			select {
 			case <-taken:
 			case <-ctx.Done():

@@ -18,7 +18,8 @@ import (
 func (r *reconciliation) converge(ctx context.Context) error {
 	if err := r.memory.hr.check(); err != nil {
 		return err
-	} else if !r.host.Allows(object.ID{Namespace: r.release.Namespace}) {
+	}
+	if !r.host.Allows(object.ID{Namespace: r.release.Namespace}) {
 		return fmt.Errorf("targetNamespace %s is outside the namespaces of --k8s-allow-namespace", r.release.Namespace)
 	}
 	errInputs := r.gather(ctx)
@@ -28,11 +29,12 @@ func (r *reconciliation) converge(ctx context.Context) error {
 	if r.memory.hr.recorded() != r.release.Name {
 		if errInputs != nil {
 			return errInputs
-		} else if err := r.rename(ctx); err != nil {
+		}
+		if err := r.rename(ctx); err != nil {
 			return err
 		}
 	}
-	unlock, err := r.controller.lock(ctx, r.release.Name, r.controller.withoutSlot)
+	unlock, err := r.controller.lock(ctx, r.release.Name)
 	if err != nil {
 		return err
 	}
@@ -44,7 +46,9 @@ func (r *reconciliation) converge(ctx context.Context) error {
 	if err == nil {
 		err = r.act(ctx)
 	}
-	return cmp.Or(err, r.inspect(ctx), r.deleteDropped(ctx))
+	errInspect := r.inspect(ctx)
+	errDropped := r.deleteDropped(ctx)
+	return cmp.Or(err, errInspect, errDropped)
 }
 
 func (r *reconciliation) reread(ctx context.Context) error {
@@ -55,17 +59,19 @@ func (r *reconciliation) reread(ctx context.Context) error {
 	return err
 }
 
-// act decides whether Helm has anything to do.
+// act installs or upgrades the release, unless it is up to date, was rolled back from these inputs, or is backing off.
 func (r *reconciliation) act(ctx context.Context) error {
-	if err := r.recover(ctx); err != nil {
+	if err := r.abandonUnfinished(ctx); err != nil {
 		return err
 	}
 	last := r.records.Back(0)
 	if last.Deployed() && !r.adopting {
-		if current, err := r.madeFromInputs(ctx, last); err != nil {
+		current, err := r.madeFromInputs(ctx, last)
+		if err != nil {
 			return err
-		} else if current {
-			return r.keep(ctx)
+		}
+		if current {
+			return r.settleCurrent(ctx)
 		}
 	}
 	again, err := r.wasRolledBack(ctx)
@@ -73,12 +79,12 @@ func (r *reconciliation) act(ctx context.Context) error {
 	case err != nil:
 		return err
 	case again && !r.mayRetry():
-		r.restate()
+		r.restoreRollbackCause()
 		return nil
 	case r.backingOff():
 		return nil
 	}
-	if err := r.behind(); err != nil {
+	if err := r.pauseIfBehind(); err != nil {
 		return err
 	}
 	if !again && r.memory.attempt.failures == 0 {
@@ -94,15 +100,15 @@ func (r *reconciliation) mayRetry() bool {
 	return retries > 0 && r.status.RollbackCount <= retries
 }
 
-// behind holds Helm back while only part of a commit is applied, or a new chart would meet old values.
-func (r *reconciliation) behind() error {
+// pauseIfBehind returns a pause while only part of a commit is applied, since a new chart would otherwise meet old values.
+func (r *reconciliation) pauseIfBehind() error {
 	ids := []object.ID{r.id}
 	for _, source := range r.inputs.sources {
 		ids = append(ids, source.ID())
 	}
 	r.worker.locked(func() { r.worker.awaitsPass = true }) // first, so that a pass which ends now is not missed
 	if why, doomed := r.host.Behind(ids, r.inputs.chart.Revision); why != "" {
-		return pause{error: errors.New(why), doomed: doomed, called: true}
+		return pause{error: errors.New(why), doomed: doomed, noRequeue: true}
 	}
 	r.worker.locked(func() { r.worker.awaitsPass = false })
 	return nil
@@ -112,8 +118,9 @@ func (r *reconciliation) madeFromInputs(ctx context.Context, record sdk.Record) 
 	return madeFrom(ctx, r.release, record, r.inputs, r.memory.hr.Spec.Deploy.ReuseValues)
 }
 
-// recover ends an action that was cut short. One that may be a person's helm is first given the release's timeout.
-func (r *reconciliation) recover(ctx context.Context) error {
+// abandonUnfinished marks a revision that was left pending as failed. If a person's helm may still be at work on it, it first
+// waits for the release's timeout.
+func (r *reconciliation) abandonUnfinished(ctx context.Context) error {
 	last := r.records.Back(0)
 	if !last.Unfinished() {
 		return nil
@@ -122,7 +129,7 @@ func (r *reconciliation) recover(ctx context.Context) error {
 		last.Status == common.StatusPendingRollback && r.status.Phase == rollingBack
 	if until := last.Written.Add(r.memory.hr.Spec.Deploy.Timeout); !ours && time.Now().Before(until) {
 		return pause{
-			told: true,
+			publish: true,
 			error: fmt.Errorf("revision %d is %s, by another helm, which has until %s", last.Revision, last.Status,
 				until.UTC().Format("15:04:05 UTC")),
 		}
@@ -145,8 +152,9 @@ func (r *reconciliation) recover(ctx context.Context) error {
 	return r.reread(ctx)
 }
 
-// keep is for a release that is as it should be. Tests that were cut short, or failed and are not ignored, are run again.
-func (r *reconciliation) keep(ctx context.Context) error {
+// settleCurrent brings the labels, CRDs and status of a release that needs no upgrade up to date. It runs again the tests that
+// were cut short, or that failed and are not ignored.
+func (r *reconciliation) settleCurrent(ctx context.Context) error {
 	if err := r.label(ctx, r.labelsFor(r.records.Back(0).Revision)); err != nil {
 		return err
 	}
@@ -176,7 +184,8 @@ func (r *reconciliation) keep(ctx context.Context) error {
 	return nil
 }
 
-// retest makes the rollback too, if the test that was cut short would have.
+// retest runs the tests again. If they fail and their last run was cut short, it makes the rollback that that run would
+// have made.
 func (r *reconciliation) retest(ctx context.Context, cutShort bool) (passed bool, err error) {
 	if r.backingOff() {
 		return false, nil
@@ -212,8 +221,8 @@ func (r *reconciliation) wasRolledBack(ctx context.Context) (bool, error) {
 	return r.madeFromInputs(ctx, r.records.Back(1))
 }
 
-// restate puts back the cause of a rollback, which a passing failure to fetch may have replaced.
-func (r *reconciliation) restate() {
+// restoreRollbackCause puts the cause of a rollback back in the status, where a temporary failure to fetch may have replaced it.
+func (r *reconciliation) restoreRollbackCause() {
 	for _, p := range []phase{testFailed, deployFailed} {
 		if c := r.status.get(phases[p].sets); c.Status == no {
 			r.status.fail(p, r.release.Name, health.ReleaseCause(c.Message))
@@ -222,18 +231,20 @@ func (r *reconciliation) restate() {
 	r.status.Phase = rolledBack
 }
 
-// backingOff starts a new count of failures if the inputs or the spec are new.
+// backingOff reports whether the next try must wait, and if so schedules it. If not, it notes that a try begins.
+// New inputs or a new spec start a new count of failures.
 func (r *reconciliation) backingOff() bool {
-	const justTried = time.Second // so that a sync does not at once repeat the try that it brought about
+	const justTried = time.Second // A sync must not at once repeat the try that it has brought about.
+	last := &r.memory.attempt
 	of := fmt.Sprint(r.inputs.digest(), r.live.Generation, r.adopts())
-	if r.memory.attempt.of != of || r.triggers&resetBackoff != 0 {
-		r.memory.attempt = attempt{of: of}
+	if last.of != of || r.triggers&resetBackoff != 0 {
+		*last = attempt{of: of}
 	}
-	if r.triggers&retry != 0 && r.memory.attempt.began.Before(r.began.Add(-justTried)) ||
-		!time.Now().Before(r.memory.attempt.due) {
-		r.memory.attempt.began = time.Now()
+	asked := r.triggers&retry != 0 && last.began.Before(r.began.Add(-justTried))
+	if asked || !time.Now().Before(last.due) {
+		last.began = time.Now()
 		return false
 	}
-	r.memory.due = r.memory.attempt.due
+	r.memory.due = last.due
 	return true
 }

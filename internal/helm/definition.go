@@ -23,7 +23,7 @@ import (
 //go:embed crd.yaml
 var Definition []byte
 
-// Define sees to the CRD, and keeps any failure for the status.
+// Define installs the CRD if it is missing, and keeps any failure for the status.
 func (c *Controller) Define(ctx context.Context) error {
 	_, err := EnsureDefinition(ctx, c.host.Client, c.host.Guard.Forbids(object.ID{}))
 	if err != nil {
@@ -32,7 +32,7 @@ func (c *Controller) Define(ctx context.Context) error {
 			Hint: "Let weir create CustomResourceDefinitions, or install that one first.",
 		}
 	}
-	c.locked(func() { c.trouble = err })
+	c.locked(func() { c.startErr = err })
 	return err
 }
 
@@ -47,7 +47,8 @@ func EnsureDefinition(ctx context.Context, client *kube.Client, forbidden string
 	err = served()
 	if _, absent := errors.AsType[*kube.NotServedError](err); !absent {
 		return nil, err
-	} else if forbidden != "" {
+	}
+	if forbidden != "" {
 		return nil, errors.New(forbidden)
 	}
 	var crd object.Fields
@@ -55,19 +56,24 @@ func EnsureDefinition(ctx context.Context, client *kube.Client, forbidden string
 		return nil, err
 	}
 	ref := kube.Definitions.At("", crd.Text("metadata", "name"))
-	if _, err := Writer(client).Create(ctx, ref, crd); err == nil {
+	_, errCreate := Writer(client).Create(ctx, ref, crd)
+	if errCreate == nil {
 		created = new(ref.ID())
-	} else if !apierrors.IsAlreadyExists(err) {
-		return nil, err
+	} else if !apierrors.IsAlreadyExists(errCreate) {
+		return nil, errCreate
 	}
-	for deadline := time.Now().Add(10 * time.Second); err != nil && time.Now().Before(deadline) &&
-		pace.Sleep(ctx, 20*time.Millisecond); {
+	deadline := time.Now().Add(10 * time.Second)
+	for err != nil && time.Now().Before(deadline) {
+		if !pace.Sleep(ctx, 20*time.Millisecond) {
+			break
+		}
 		err = served()
 	}
 	return created, cmp.Or(err, YieldShortName(ctx, client))
 }
 
-// YieldShortName takes hr from helm-operator's kind if the server has Flux v2's too, since kubectl would choose the first.
+// YieldShortName removes the short name "hr" from helm-operator's CRD if the server has Flux v2's too, since kubectl
+// would choose helm-operator's.
 func YieldShortName(ctx context.Context, client *kube.Client) error {
 	return kuberetry.RetryOnConflict(kuberetry.DefaultRetry, func() error { return yieldShortName(ctx, client) })
 }

@@ -17,7 +17,7 @@ import (
 	"github.com/weir-gitops/weir/internal/helm/sdk"
 )
 
-// deploy installs or upgrades, tests, and undoes what fails. Such a failure is no error: it goes to the status.
+// deploy installs or upgrades, tests, and undoes what fails. Such a failure goes to the status, and is not returned.
 func (r *reconciliation) deploy(ctx context.Context) error {
 	before, last := r.records.Good(), r.records.Back(0)
 	action, p := Upgrade, upgrading
@@ -32,7 +32,8 @@ func (r *reconciliation) deploy(ctx context.Context) error {
 	r.memory.knownSecrets.tried = r.memory.knownSecrets.gathered
 	r.begin(ctx, p)
 	p, err := r.rollOut(ctx, action)
-	if errRecords := r.reread(ctx); errRecords != nil || ctx.Err() != nil {
+	errRecords := r.reread(ctx)
+	if errRecords != nil || ctx.Err() != nil {
 		return cmp.Or(context.Cause(ctx), errRecords)
 	}
 	switch recorded := r.records.Back(0).Revision > last.Revision; {
@@ -57,7 +58,7 @@ func (r *reconciliation) deploy(ctx context.Context) error {
 	return r.reread(ctx)
 }
 
-// rollOut gives the phase of its failure.
+// rollOut installs or upgrades, and runs the tests. With an error, it returns the phase that reports it.
 func (r *reconciliation) rollOut(ctx context.Context, action Action) (phase, error) {
 	options := r.memory.hr.Spec.Deploy
 	options.Labels = r.labelsFor(r.records.Back(0).Revision + 1)
@@ -77,14 +78,16 @@ func (r *reconciliation) rollOut(ctx context.Context, action Action) (phase, err
 	}
 	r.status.enter(deployed, r.release.Name, "")
 	if r.memory.hr.Spec.Test.Enable {
-		// Tests take long, and a restart must not lose these. The reconcile's end tries again.
+		// Tests take long, and a restart must not forget the dropped objects. After a failure, the end of the reconcile
+		// stores them.
 		_ = r.storeDropped(ctx, r.droppedObjects())
 		err = r.test(ctx)
 	}
 	return testFailed, err
 }
 
-// overtaken looks at the inputs again whenever the worker has been called, so that a fix need not wait for a timeout.
+// overtaken returns the sdk.Release.Overtaken of an install or upgrade. It gathers the inputs again whenever the worker
+// has been triggered, so that a fix need not wait for a timeout.
 func (r *reconciliation) overtaken(ctx context.Context) func(bool) bool {
 	checked := r.began
 	return func(harmless bool) bool {
@@ -92,18 +95,20 @@ func (r *reconciliation) overtaken(ctx context.Context) func(bool) bool {
 			return r.deleting(harmless)
 		}
 		var seen summary
-		var called time.Time
+		var triggeredAt time.Time
 		var since chart.Since
-		r.controller.gate.pass(ctx)
-		r.worker.locked(func() { seen, called, since = r.worker.seen, r.worker.called, r.worker.since })
+		r.controller.gate.wait(ctx)
+		r.worker.locked(func() { seen, triggeredAt, since = r.worker.seen, r.worker.triggeredAt, r.worker.since })
 		if seen.deleting || seen.generation > r.live.Generation {
 			return true
-		} else if !called.After(checked) {
+		}
+		if !triggeredAt.After(checked) {
 			return false
 		}
-		checked = called
+		checked = triggeredAt
 		g := r.gatherer()
-		return g.gather(ctx, since) == nil && g.digest() != r.inputs.digest()
+		err := g.gather(ctx, since)
+		return err == nil && g.digest() != r.inputs.digest()
 	}
 }
 
@@ -122,7 +127,7 @@ func (r *reconciliation) applyCRDs(ctx context.Context) error {
 	return err
 }
 
-// test gives no error for a failure that is to be ignored.
+// test runs the chart's tests. A failure that is to be ignored goes to the status, and is not returned.
 func (r *reconciliation) test(ctx context.Context) error {
 	r.begin(ctx, runningTests)
 	err := r.run(r.release, Test, func() error { return r.release.Test(ctx, r.memory.hr.Spec.Test.Tests) })
@@ -135,30 +140,31 @@ func (r *reconciliation) test(ctx context.Context) error {
 	return err
 }
 
-// failed keeps the first cause in sight, since a later one may only follow from it.
+// failed puts a failure in the status, and schedules the next try. The message keeps the first cause, since a later
+// one may only follow from it.
 func (r *reconciliation) failed(p phase, err error) {
-	cause := r.explain(err)
-	r.memory.attempt.first = cmp.Or(r.memory.attempt.first, cause)
-	if !alike(cause, r.memory.attempt.first) {
-		cause += "\nAt first: " + r.memory.attempt.first
+	last, cause := &r.memory.attempt, r.explain(err)
+	last.first = cmp.Or(last.first, cause)
+	if alike(cause, last.first) {
+		cause = last.first
 	} else {
-		cause = r.memory.attempt.first
+		cause += "\nAt first: " + last.first
 	}
 	r.status.fail(p, r.release.Name, cause)
-	r.memory.attempt.failures++
-	r.memory.attempt.due = time.Now().Add(backoff(r.memory.attempt.failures))
-	r.memory.due = r.memory.attempt.due
+	last.failures++
+	last.due = time.Now().Add(backoff(last.failures))
+	r.memory.due = last.due
 }
 
 var podName = regexp.MustCompile(`pod \S+:`)
 
-// alike allows for the new pods that each try makes.
+// alike reports whether two causes differ only in the names of pods, since each try makes new ones.
 func alike(a, b string) bool {
 	return podName.ReplaceAllString(a, "") == podName.ReplaceAllString(b, "")
 }
 
-// undoInstall lets the next try start afresh, unless objects were there before it, hold data or are in use.
-// Then that try replaces them.
+// undoInstall uninstalls a failed install, so that the next try starts afresh. It does not if any of the objects was
+// there before, holds data or is in use. The next try then replaces them.
 func (r *reconciliation) undoInstall(ctx context.Context) {
 	var risk safety.Risk
 	older, err := r.release.Predates(ctx, r.records.Back(0), r.records.Back(0).Created)
@@ -179,8 +185,9 @@ func (r *reconciliation) undoInstall(ctx context.Context) {
 func (r *reconciliation) rollBack(ctx context.Context, to sdk.Record) {
 	r.begin(ctx, rollingBack)
 	err := r.run(r.release, Rollback, func() error {
-		if err := r.release.Rollback(ctx, r.records.Back(0), to, r.memory.hr.Spec.Rollback.Options); err != nil ||
-			!r.memory.hr.Spec.Rollback.RecreatePods {
+		rollback := r.memory.hr.Spec.Rollback
+		err := r.release.Rollback(ctx, r.records.Back(0), to, rollback.Options)
+		if err != nil || !rollback.RecreatePods {
 			return err
 		}
 		return r.recreatePods(ctx, to)
@@ -188,7 +195,8 @@ func (r *reconciliation) rollBack(ctx context.Context, to sdk.Record) {
 	if err != nil {
 		r.status.enter(rollbackFailed, r.release.Name, r.explain(err))
 		// Helm leaves a rollback pending if its hook fails.
-		if r.reread(ctx) == nil && r.records.Back(0).Unfinished() {
+		errRecords := r.reread(ctx)
+		if errRecords == nil && r.records.Back(0).Unfinished() {
 			_ = r.release.Abandon(ctx, r.records.Back(0)) // or else a later reconcile does
 		}
 		return
@@ -203,17 +211,22 @@ func (r *reconciliation) rollBack(ctx context.Context, to sdk.Record) {
 // recreatePods does what Helm 3's --recreate-pods did.
 func (r *reconciliation) recreatePods(ctx context.Context, of sdk.Record) error {
 	members, err := r.release.MembersOf(ctx, of)
+	if err != nil {
+		return err
+	}
 	for _, m := range members {
-		if m.Group != "apps" || err != nil {
+		if m.Group != "apps" {
 			continue
 		}
-		var workload *kube.Live
-		workload, err = r.release.Find(ctx, m.Ref)
+		workload, err := r.release.Find(ctx, m.Ref)
 		if workload != nil {
 			err = r.deletePods(ctx, workload)
 		}
+		if err != nil {
+			return err
+		}
 	}
-	return err
+	return nil
 }
 
 func (r *reconciliation) deletePods(ctx context.Context, workload *kube.Live) (failure error) {
@@ -223,8 +236,8 @@ func (r *reconciliation) deletePods(ctx context.Context, workload *kube.Live) (f
 	}
 	_, err := r.host.Client.List(ctx, pods, func(pod *kube.Live) bool {
 		pod.ResourceVersion = "" // its status may have moved on
-		if err := r.controller.writer().Delete(ctx, kube.Pods.At(pod.Namespace, pod.Name), pod); err != nil &&
-			!apierrors.IsNotFound(err) && !apierrors.IsConflict(err) {
+		err := r.controller.writer().Delete(ctx, kube.Pods.At(pod.Namespace, pod.Name), pod)
+		if err != nil && !apierrors.IsNotFound(err) && !apierrors.IsConflict(err) {
 			failure = fmt.Errorf("cannot recreate pod %s: %w", pod.Name, err)
 		}
 		return failure == nil

@@ -32,9 +32,9 @@ type Preview struct {
 	SecretPaths func(object.ID) []object.Path
 }
 
-// preview is that of one HelmRelease.
+// preview is the diff of one HelmRelease. One goroutine works on it, and only reads shared.
 type preview struct {
-	*Preview
+	shared  *Preview
 	cluster *sdk.Cluster
 	charts  *chart.Store
 	id      object.ID
@@ -53,15 +53,10 @@ func (p *Preview) Diff(ctx context.Context) (changes []status.Change, problems [
 	defer charts.Close()
 	var all []*preview
 	for _, id := range p.Result.Touching(object.HelmRelease) {
-		all = append(all,
-			&preview{
-				Preview: p,
-				cluster: cluster,
-				charts:  charts,
-				id:      id,
-				item:    p.Result.Desired.Get(id),
-				secrets: slices.Clone(p.Secrets),
-			})
+		all = append(all, &preview{
+			shared: p, cluster: cluster, charts: charts,
+			id: id, item: p.Result.Desired.Get(id), secrets: slices.Clone(p.Secrets),
+		})
 	}
 	var group errgroup.Group
 	group.SetLimit(p.Workers)
@@ -127,7 +122,7 @@ func (p *preview) run(ctx context.Context) (err error) {
 func (p *preview) uninstall(ctx context.Context, old *helmRelease, live *kube.Live) error {
 	p.release = p.cluster.Release(old.recorded())
 	given, _ := old.answer() // An invalid value counts as unset, so that a typo never confirms an uninstall.
-	f, err := fateOf(ctx, p.release, p.id, cmp.Or(given, Confirmed), p.naming(p.release.Name))
+	f, err := decideUninstall(ctx, p.release, p.id, cmp.Or(given, Confirmed), p.naming(p.release.Name))
 	if err != nil {
 		return err
 	}
@@ -138,7 +133,7 @@ func (p *preview) uninstall(ctx context.Context, old *helmRelease, live *kube.Li
 
 // naming finds the HelmReleases in git that stand for a release.
 func (p *preview) naming(release sdk.Name) (ids []object.ID) {
-	for _, item := range p.Result.Desired.Items {
+	for _, item := range p.shared.Result.Desired.Items {
 		if item.ID.GroupKind != object.HelmRelease {
 			continue
 		}
@@ -151,7 +146,7 @@ func (p *preview) naming(release sdk.Name) (ids []object.ID) {
 
 func (p *preview) upgrade(ctx context.Context, hr, old *helmRelease, live *kube.Live) error {
 	p.release = p.cluster.Release(hr.Spec.Name)
-	g := &gatherer{Policy: p.Policy, hr: hr, charts: p.charts, allows: p.Source.Allows, find: p.find, hidden: p.hidden}
+	g := p.gatherer(hr)
 	err := g.gather(ctx, chart.Since{})
 	p.secrets = append(p.secrets, g.secrets...)
 	if err != nil {
@@ -186,21 +181,29 @@ func (p *preview) upgrade(ctx context.Context, hr, old *helmRelease, live *kube.
 	return err
 }
 
-// admission takes the source's other releases to give up whatever this one wants, since each is rendered on its own.
+func (p *preview) gatherer(hr *helmRelease) *gatherer {
+	return &gatherer{
+		Policy: p.shared.Policy, hr: hr, charts: p.charts, allows: p.shared.Source.Allows, find: p.find, hidden: p.hidden,
+	}
+}
+
+// admission assumes that the source's other releases give up whatever this one wants, since each is rendered on its
+// own.
 func (p *preview) admission(hr *helmRelease, records sdk.Records) admission {
+	source := p.shared.Source
 	return admission{
-		release: p.release, source: p.Source.Owner, aliases: p.Source.Aliases, adopt: p.Source.Adopt || hr.adopts(),
+		release: p.release, source: source.Owner, aliases: source.Aliases, adopt: source.Adopt || hr.adopts(),
 		installed: records.Good().Revision > 0,
-		left:      func(id object.ID) bool { return p.Result.Desired.Get(id) == nil },
+		left:      func(id object.ID) bool { return p.shared.Result.Desired.Get(id) == nil },
 		dropped: func(_ context.Context, _ kube.Ref, live *kube.Live) (bool, error) {
-			return live.Labels[sourceMark] == p.Source.Owner.Label(), nil
+			return live.Labels[sourceMark] == source.Owner.Label(), nil
 		},
 	}
 }
 
-// find takes a ConfigMap or a Secret as git would make it.
+// find returns a ConfigMap or a Secret as git has it, or else as the cluster does.
 func (p *preview) find(ctx context.Context, ref kube.Ref, key string) (object.Fields, error) {
-	item := p.Result.Desired.Get(ref.ID())
+	item := p.shared.Result.Desired.Get(ref.ID())
 	if item == nil {
 		return p.findLive(ctx, ref, key)
 	}
@@ -213,8 +216,8 @@ func (p *preview) findLive(ctx context.Context, ref kube.Ref, _ string) (object.
 }
 
 func (p *preview) hidden(id object.ID) bool {
-	item := p.Result.Desired.Get(id)
-	return item != nil && len(item.SecretPaths) > 0 || len(p.SecretPaths(id)) > 0
+	item := p.shared.Result.Desired.Get(id)
+	return item != nil && len(item.SecretPaths) > 0 || len(p.shared.SecretPaths(id)) > 0
 }
 
 // stored gives the objects of a revision. Any of its values that is not known to be public may have come from a Secret.
@@ -229,7 +232,7 @@ func (p *preview) stored(
 		return nil, err
 	}
 	if old != nil {
-		p.secrets = append(p.secrets, show.ValuesAt(live.Fields(), p.SecretPaths(p.id))...)
+		p.secrets = append(p.secrets, show.ValuesAt(live.Fields(), p.shared.SecretPaths(p.id))...)
 		public = append(public, p.publicValues(ctx, old)...)
 	}
 	p.secrets = append(p.secrets,
@@ -239,7 +242,8 @@ func (p *preview) stored(
 
 // publicValues are those that a live HelmRelease has in itself and in ConfigMaps.
 func (p *preview) publicValues(ctx context.Context, old *helmRelease) []string {
-	g := &gatherer{Policy: p.Policy, hr: old, allows: p.Source.Allows, find: p.findLive, hidden: p.hidden}
+	g := p.gatherer(old)
+	g.find = p.findLive
 	for _, source := range old.Spec.ValuesFrom {
 		if source.Kind == spec.FromConfigMap {
 			_ = g.merge(ctx, source) // what cannot be read stays masked
@@ -258,8 +262,8 @@ func (p *preview) compareCRDs(ctx context.Context, in inputs, options sdk.CRDOpt
 		case lacking && live == nil:
 			p.add(nil, &crd)
 		case lacking:
-			trial, err := kube.Writer{Client: p.Client, Manager: sdk.Manager, DryRun: true}.Apply(ctx, crd.Ref,
-				crd.Fields, "")
+			writer := kube.Writer{Client: p.shared.Client, Manager: sdk.Manager, DryRun: true}
+			trial, err := writer.Apply(ctx, crd.Ref, crd.Fields, "")
 			if err != nil {
 				return err
 			}
@@ -280,7 +284,7 @@ func (p *preview) compare(before, after []sdk.Member) {
 		delete(old, m.ID())
 	}
 	for _, m := range before {
-		if old[m.ID()] != nil && !m.Stays() && p.Result.Desired.Get(m.ID()) == nil {
+		if old[m.ID()] != nil && !m.Stays() && p.shared.Result.Desired.Get(m.ID()) == nil {
 			p.add(&m, nil)
 		}
 	}

@@ -19,16 +19,17 @@ import (
 type dropped struct {
 	// unstored are those that Helm's actions have kept since the annotation was written.
 	unstored []object.ID
-	// looks counts the reconciles in a row that have had to leave some.
-	looks int
-	// told is what has been said of each, so that it is said once.
+	// tries counts the reconciles in a row that could not delete them all.
+	tries int
+	// told is the last note published of each, so that none is repeated.
 	told map[object.ID]string
 }
 
 // noteKept takes note of the objects that an action did not delete.
 func (r *reconciliation) noteKept(release *sdk.Release) {
 	if len(release.Kept) > 0 {
-		r.memory.dropped.unstored, r.memory.dropped.looks = append(r.memory.dropped.unstored, release.Kept...), 0
+		r.memory.dropped.unstored = append(r.memory.dropped.unstored, release.Kept...)
+		r.memory.dropped.tries = 0
 	}
 	r.worker.locked(func() { r.worker.leaving = slices.Concat(r.worker.leaving, release.Kept) })
 	release.Kept = nil
@@ -53,8 +54,8 @@ func (r *reconciliation) deleteDropped(ctx context.Context) error {
 		})
 		ids = r.deleteUnused(ctx, r.release, ids, safety.Safe)
 		if len(ids) > 0 {
-			r.memory.dropped.looks++
-			r.memory.due = pace.Earliest(r.memory.due, time.Now().Add(pace.Backoff(r.memory.dropped.looks)))
+			r.memory.dropped.tries++
+			r.memory.due = pace.Earliest(r.memory.due, time.Now().Add(pace.Backoff(r.memory.dropped.tries)))
 		}
 	}
 	return r.storeDropped(ctx, ids)
@@ -78,7 +79,8 @@ func (r *reconciliation) storeDropped(ctx context.Context, ids []object.ID) erro
 	return nil
 }
 
-// deleteUnused returns the objects that are to go later.
+// deleteUnused deletes those of some dropped objects that are within the allowed risk, and returns those that are to go
+// later.
 func (r *reconciliation) deleteUnused(
 	ctx context.Context, release *sdk.Release, ids []object.ID, allowed safety.Verdict,
 ) []object.ID {
@@ -94,7 +96,7 @@ func (r *reconciliation) deleteUnused(
 				r.worker.view.held[swept.ID] = swept.Hold
 			}
 		})
-		r.tellOfDropped(release, swept.ID, swept.Note)
+		r.publishDropped(release, swept.ID, swept.Note)
 		if !swept.Done {
 			left = append(left, swept.ID)
 		}
@@ -121,7 +123,7 @@ func (r *reconciliation) keeps(ctx context.Context, release *sdk.Release, ref ku
 	return Held(hold), err
 }
 
-func (r *reconciliation) tellOfDropped(release *sdk.Release, id object.ID, note string) {
+func (r *reconciliation) publishDropped(release *sdk.Release, id object.ID, note string) {
 	if note == "" || note == r.memory.dropped.told[id] {
 		return
 	}

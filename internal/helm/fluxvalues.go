@@ -23,8 +23,8 @@ type ValuesObject struct {
 	Hidden bool
 }
 
-// FluxValues composes those of a HelmRelease of Flux v2. Find gives nil for an object that surely does not exist.
-// The secrets are the values that came from Secrets, and are given even with an error.
+// FluxValues composes the values of a Flux v2 HelmRelease. Find returns nil for an object that surely does not exist.
+// The secrets are the values that came from Secrets, and are returned even with an error.
 func FluxValues(hr spec.FluxV2, find func(object.ID) (*ValuesObject, error)) (sdk.Values, redact.Secrets, error) {
 	var c composition
 	err := c.mergeAll(hr.ValuesFrom(), hr.GetValues(), func(source spec.ValuesSource) (valuesFile, error) {
@@ -38,17 +38,19 @@ func FluxValues(hr spec.FluxV2, find func(object.ID) (*ValuesObject, error)) (sd
 		found, err := find(id)
 		if err != nil {
 			return valuesFile{}, err
-		} else if found == nil {
-			return valuesFile{}, missingError{unquotingError{fmt.Errorf("%s does not exist", id)}}
+		}
+		if found == nil {
+			return valuesFile{}, missingError{secretFreeError{fmt.Errorf("%s does not exist", id)}}
 		}
 		file, err := fileAt(id, found.Data, source.Key)
-		file.secret, file.firstOnly = file.secret || found.Hidden, true
+		file.secret = file.secret || found.Hidden
+		file.firstOnly = true
 		return file, err
 	})
 	return c.values, c.secrets, err
 }
 
-// FluxDigest is the one that Flux records for values.
+// FluxDigest returns the digest that Flux v2 records for some values.
 func FluxDigest(values sdk.Values) string {
 	var text []byte
 	if len(values) > 0 {
@@ -59,11 +61,13 @@ func FluxDigest(values sdk.Values) string {
 	return fmt.Sprintf("sha256:%x", sha256.Sum256(text))
 }
 
-// sortKeys puts them in the order of their bytes, which is not the encoder's own.
+// sortKeys puts the keys of all mappings in byte order, which is not the encoder's own.
 func sortKeys(value any) {
 	switch value := value.(type) {
 	case goyaml.MapSlice:
-		slices.SortFunc(value, func(a, b goyaml.MapItem) int { return strings.Compare(fmt.Sprint(a.Key), fmt.Sprint(b.Key)) })
+		slices.SortFunc(value, func(a, b goyaml.MapItem) int {
+			return strings.Compare(fmt.Sprint(a.Key), fmt.Sprint(b.Key))
+		})
 		for _, item := range value {
 			sortKeys(item.Value)
 		}
@@ -74,7 +78,8 @@ func sortKeys(value any) {
 	}
 }
 
-// SecretsOf gives the values of a manifest that were encrypted in git, or filled from secret variables. It may be nil.
+// SecretsOf returns the values of a manifest that were encrypted in git, or filled from secret variables. The manifest
+// may be nil.
 func SecretsOf(manifest *object.Object) redact.Secrets {
 	if manifest == nil || len(manifest.SecretPaths) == 0 {
 		return nil

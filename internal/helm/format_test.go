@@ -33,7 +33,8 @@ func TestTheMarksOnAReleaseKeepTheirFormat(t *testing.T) {
 		t.Errorf("the recorded release is %v, %v", hr.recorded(), err)
 	}
 	host := &Host{Config: engine.Config{Owner: object.Owner{Namespace: "weir", Name: "prod"}}}
-	one := reconciliation{host: host, id: id, inputs: inputs{chart: chart.Chart{Digest: "abc"}, composition: composition{values: hr.Spec.Values}}}
+	in := inputs{chart: chart.Chart{Digest: "abc"}, composition: composition{values: hr.Spec.Values}}
+	one := reconciliation{host: host, id: id, inputs: in}
 	if diff := cmp.Diff(golden.Record, one.labelsFor(7)); diff != "" {
 		t.Error(diff)
 	}

@@ -13,6 +13,7 @@ type gate struct {
 	until  time.Time
 }
 
+// close holds reconciles back until open is called, or for a few seconds at most.
 func (g *gate) close() (open func()) {
 	const most = 5 * time.Second
 	g.mu.Lock()
@@ -22,7 +23,8 @@ func (g *gate) close() (open func()) {
 	return func() { close(opened) }
 }
 
-func (g *gate) pass(ctx context.Context) {
+// wait returns once the gate is open, or ctx has ended.
+func (g *gate) wait(ctx context.Context) {
 	g.mu.Lock()
 	opened, until := g.opened, g.until
 	g.mu.Unlock()

@@ -24,7 +24,8 @@ func (r *reconciliation) gather(ctx context.Context) (err error) {
 	g := r.gatherer()
 	r.controller.withoutSlot(func() { err = g.gather(ctx, r.fresh) })
 	r.doing("")
-	r.inputs, r.memory.chartDigest = g.inputs, ""
+	r.inputs = g.inputs
+	r.memory.chartDigest = ""
 	r.memory.knownSecrets.gather(slices.Concat(g.secrets, r.specSecrets(r.live)))
 	r.secrets = append(r.secrets, g.secrets...)
 	r.controller.sources.follow(ctx, r.worker, g.sources)
@@ -58,7 +59,7 @@ func (r *reconciliation) findSource(ctx context.Context, ref kube.Ref, key strin
 	wait := r.awaitPass(ref.ID(), errors.New("it is not as git has it"))
 	wait.doomed = wait.doomed || r.host.Drift == engine.Report && wanted.Applied()
 	if r.host.Wanted(ref.ID()) != wanted {
-		wait.called = false // The pass may have ended before the wait began.
+		wait.noRequeue = false // The pass may have ended before the wait began.
 	}
 	return nil, wait
 }
@@ -67,7 +68,7 @@ func (r *reconciliation) findSource(ctx context.Context, ref kube.Ref, key strin
 func (r *reconciliation) awaitPass(id object.ID, why error) pause {
 	r.worker.locked(func() { r.worker.awaitsPass = true })
 	_, doomed := r.host.Behind([]object.ID{id}, "")
-	return pause{error: why, doomed: doomed, called: true}
+	return pause{error: why, doomed: doomed, noRequeue: true}
 }
 
 // valueOf gives a key of a ConfigMap or a Secret as it is stored, or nil.

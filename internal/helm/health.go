@@ -9,13 +9,13 @@ import (
 	"github.com/weir-gitops/weir/internal/object"
 )
 
-// firstReport is how long after a revision is deployed its custom resources are waited for to get a status. The wait
-// cannot last, since charts have many that never get one.
-const firstReport = 10 * time.Second
+// firstStatusTimeout is how long after a deployment the release's custom resources have to get a status. It is short, since
+// many never get one.
+const firstStatusTimeout = 10 * time.Second
 
-// noteHealth puts the worst of the objects in the status, as long as they are those of a revision that was deployed.
+// noteHealth puts the health of the release's worst object in the Deployed condition, if that is true.
 func (r *reconciliation) noteHealth(ctx context.Context) {
-	r.memory.look = time.Time{}
+	r.memory.healthDue = time.Time{}
 	if r.status.get(isDeployed).Status != yes {
 		return
 	}
@@ -34,10 +34,11 @@ func (r *reconciliation) worstObject(ctx context.Context) object.Health {
 	var explained, others []object.Health
 	for _, m := range r.members(ctx) {
 		one := m.Health
-		if awaitsFirstReport(m.HasStatus, one, time.Since(r.memory.deployed.at)) {
-			one.Condition, r.memory.look = object.Progressing, r.memory.deployed.at.Add(firstReport)
+		if awaitsFirstStatus(m.HasStatus, one, time.Since(r.memory.deployed.at)) {
+			one.Condition = object.Progressing
+			r.memory.healthDue = r.memory.deployed.at.Add(firstStatusTimeout)
 		}
-		if !weighsOnRelease(m.ID.GroupKind, one) {
+		if !affectsReleaseHealth(m.ID.GroupKind, one) {
 			continue
 		}
 		one.Reason = m.ID.String() + ": " + one.Reason
@@ -58,14 +59,15 @@ func (r *reconciliation) members(ctx context.Context) []engine.Member {
 	return inventory.Members(ctx, func(*engine.Item) bool { return true })
 }
 
-// awaitsFirstReport keeps a release from looking healthy in the moment before an operator has seen its objects.
-func awaitsFirstReport(hasStatus bool, h object.Health, sinceDeployed time.Duration) bool {
-	return h == health.Unreported && hasStatus && sinceDeployed < firstReport
+// awaitsFirstStatus keeps a release from looking healthy in the moment before an operator has seen its objects.
+func awaitsFirstStatus(hasStatus bool, h object.Health, sinceDeployed time.Duration) bool {
+	return h == health.Unreported && hasStatus && sinceDeployed < firstStatusTimeout
 }
 
-// weighsOnRelease leaves out, of the objects whose health is unknown, a suspended Job and a custom resource that says
-// nothing of it. A status that weir does not understand may hide a failure, and counts.
-func weighsOnRelease(kind object.GroupKind, h object.Health) bool {
+// affectsReleaseHealth reports whether an object keeps its release from being healthy. Of the objects whose health is
+// unknown, a suspended Job and a custom resource that reports none do not. One with a status that weir does not
+// understand does, since that may hide a failure.
+func affectsReleaseHealth(kind object.GroupKind, h object.Health) bool {
 	if h.Condition == object.Unknown {
 		return !health.NeverReports(h, false) && !kind.BuiltIn()
 	}

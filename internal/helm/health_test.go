@@ -24,7 +24,7 @@ func TestWhichObjectsKeepAReleaseFromBeingHealthy(t *testing.T) {
 		{"progressing", object.Deployment, object.Health{Condition: object.Progressing}, true},
 		{"failed", database, object.Health{Condition: object.Failing}, true},
 	} {
-		if got := weighsOnRelease(c.kind, c.health); got != c.want {
+		if got := affectsReleaseHealth(c.kind, c.health); got != c.want {
 			t.Errorf("%s: got %v, want %v", c.name, got, c.want)
 		}
 	}
@@ -42,7 +42,7 @@ func TestReleaseWaitsOnlyBrieflyForAFirstStatus(t *testing.T) {
 		{"a kind with no status subresource", health.Unreported, time.Second, false, false},
 		{"already reported on", object.Health{Condition: object.Failing}, time.Second, true, false},
 	} {
-		if got := awaitsFirstReport(c.hasStatus, c.health, c.since); got != c.want {
+		if got := awaitsFirstStatus(c.hasStatus, c.health, c.since); got != c.want {
 			t.Errorf("%s: got %v, want %v", c.name, got, c.want)
 		}
 	}

@@ -11,29 +11,30 @@ import (
 	"github.com/weir-gitops/weir/internal/object"
 )
 
-// fate is what becomes of a release when its HelmRelease stops standing for it.
-type fate struct {
+// uninstallDecision is what becomes of a release when its HelmRelease is deleted, or names another release.
+type uninstallDecision struct {
 	// last is the release's last record, or none if it is to be left as it is.
 	last sdk.Record
 	// heir, if it has a name, takes the release over.
 	heir object.ID
-	// risk is what an uninstall would harm that nobody has given up, and unchecked is why that is not known.
+	// risk is the harm that an unconfirmed uninstall would do, and unchecked is the error that kept it from being
+	// known.
 	risk      safety.Risk
 	unchecked error
 }
 
-// fateOf is the rule for uninstalls: the release is surely this HelmRelease's, no other wants it, and a person has the
-// word on data.
-func fateOf(ctx context.Context, release *sdk.Release, id object.ID, given Answer, heirs []object.ID) (f fate, err error) {
+// decideUninstall decides on an uninstall. The release must surely be this HelmRelease's, no other HelmRelease may want it, and
+// only a person may allow the loss of data.
+func decideUninstall(ctx context.Context, release *sdk.Release, id object.ID, given Answer, heirs []object.ID) (f uninstallDecision, err error) {
 	if given == Declined || CheckName(release.Name) != nil {
-		return fate{}, nil //nolint:nilerr // no release can have a bad name
+		return uninstallDecision{}, nil //nolint:nilerr // no release can have a bad name
 	}
 	f.last, err = ownRecord(ctx, release, id)
 	if err != nil || f.last.Revision == 0 {
-		return fate{}, err
+		return uninstallDecision{}, err
 	}
 	if len(heirs) > 0 {
-		return fate{heir: heirs[0]}, nil
+		return uninstallDecision{heir: heirs[0]}, nil
 	}
 	if given != Confirmed {
 		f.risk, f.unchecked = release.UninstallRisk(ctx, f.last)
@@ -41,7 +42,7 @@ func fateOf(ctx context.Context, release *sdk.Release, id object.ID, given Answe
 	return f, nil
 }
 
-// Holds tells a source's pruning what a HelmRelease would take with it, whoever runs its release.
+// Holds tells a source's pruning what the deletion of a HelmRelease would delete with it, whoever runs its release.
 type Holds struct {
 	Client *kube.Client
 	// Namespaces, if any, are the only ones that may be read.
@@ -56,20 +57,21 @@ func (h Holds) AtRisk(ctx context.Context, live *kube.Live, leaving []object.ID)
 	hr, _ := parseLive(live) // the names are enough
 	release := h.releaseOf(hr)
 	release.Going = fromRelease(func(id object.ID) bool { return slices.Contains(leaving, id) })
-	// Without the finalizer it may be helm-operator's, which heeds neither an answer nor an heir.
+	// Without the finalizer it may be helm-operator's, which ignores both the answer and another HelmRelease.
 	given, heeded := Unasked, slices.Contains(live.Finalizers, finalizer)
 	if heeded {
 		given, _ = hr.answer() // An invalid value counts as unset, so that a typo never confirms an uninstall.
 	}
-	f, err := fateOf(ctx, release, hr.id, given, nil)
+	f, err := decideUninstall(ctx, release, hr.id, given, nil)
 	if heeded && f.risk.Verdict != safety.Safe && f.unchecked == nil { // only then is it worth listing all HelmReleases
 		var heirs []object.ID
 		heirs, err = h.naming(ctx, release.Name, hr.id)
 		if len(heirs) > 0 {
-			f, err = fateOf(ctx, release, hr.id, given, heirs)
+			f, err = decideUninstall(ctx, release, hr.id, given, heirs)
 		}
 	}
-	if err = cmp.Or(err, f.unchecked); err != nil || f.risk.Verdict == safety.Safe {
+	err = cmp.Or(err, f.unchecked)
+	if err != nil || f.risk.Verdict == safety.Safe {
 		return safety.Risk{}, err
 	}
 	f.risk.Why = "uninstalling it would delete " + f.risk.Why
@@ -131,13 +133,15 @@ func (h Holds) HasHeir(ctx context.Context, live *kube.Live) (bool, error) {
 // naming asks the server what Controller.naming asks its watch.
 func (h Holds) naming(ctx context.Context, release sdk.Name, but object.ID) (ids []object.ID, err error) {
 	for _, namespace := range queryNamespaces(h.Namespaces) {
-		if _, err := h.Client.List(ctx, kube.Query{Resource: kube.HelmReleases, Namespace: namespace}, func(live *kube.Live) bool {
-			// The names are enough.
-			if other, _ := parseLive(live); other.id != but && live.DeletionTimestamp == nil && other.Spec.Name == release {
+		query := kube.Query{Resource: kube.HelmReleases, Namespace: namespace}
+		_, err := h.Client.List(ctx, query, func(live *kube.Live) bool {
+			other, _ := parseLive(live) // The names are enough.
+			if other.id != but && live.DeletionTimestamp == nil && other.Spec.Name == release {
 				ids = append(ids, other.id)
 			}
 			return true
-		}); err != nil {
+		})
+		if err != nil {
 			return nil, err
 		}
 	}
@@ -164,7 +168,7 @@ func Confirm(ctx context.Context, client *kube.Client, resource kube.Resource, l
 	return written.Live, err
 }
 
-// IsFluxV2 reports whether a HelmRelease is of that kind, of whose release Holds knows nothing.
+// IsFluxV2 reports whether a HelmRelease is one of Flux v2. Holds knows nothing of such a release.
 func IsFluxV2(live *kube.Live) bool {
 	group, _ := object.SplitAPIVersion(live.Fields().Text("apiVersion"))
 	return group == object.HelmReleaseV2.Group

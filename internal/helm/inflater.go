@@ -27,7 +27,8 @@ type inflater struct {
 	pull  func(context.Context, chart.Ref, time.Time) (chart.Chart, error)
 }
 
-// NewInflater pulls charts with no login. It keeps them beside some mirrors, so that they go when those do.
+// NewInflater returns the renderer of helmCharts. It pulls charts with no login, and keeps them in the directory of the
+// git mirrors, so that they are removed with those.
 func NewInflater(mirrors *git.Cache) render.Charts {
 	const requestsPerSecond, unusedFor = 50, 7 * 24 * time.Hour
 	var mu sync.Mutex
@@ -55,7 +56,7 @@ func NewInflater(mirrors *git.Cache) render.Charts {
 	return in
 }
 
-// CachedInflater is NewInflater for one command.
+// CachedInflater is NewInflater for a single command, which takes its charts from a cache.
 func CachedInflater(cache *chart.Cache) render.Charts {
 	return inflater{
 		store: func() (*chart.Store, error) { return cache.Store(), nil },
@@ -70,7 +71,9 @@ func (in inflater) Pull(ctx context.Context, ref render.ChartRef, since time.Tim
 	found, err := in.pull(ctx, chart.Ref{Repository: ref.Repository, Name: ref.Name, Version: ref.Version}, since)
 	if errors.As(err, new(*object.HintedError)) && object.SeverityOf(err) == object.Error {
 		// Its own hint names fields of a HelmRelease.
-		err = &object.HintedError{Err: err, Hint: "Check the chart's name and version. One that needs a login belongs in a HelmRelease."}
+		err = &object.HintedError{
+			Err: err, Hint: "Check the chart's name and version. One that needs a login belongs in a HelmRelease.",
+		}
 	}
 	return inflatable{found}, err
 }
@@ -108,7 +111,8 @@ func (c inflatable) Template(
 	}
 	// These are the defaults of helm template.
 	name := sdk.Name{Namespace: cmp.Or(entry.Namespace, "default"), Name: cmp.Or(entry.ReleaseName, "release-name")}
-	made, err := sdk.Template(ctx, c.chart, name, values, sdk.Options{}, sdk.Server{Version: entry.KubeVersion, APIs: entry.ApiVersions})
+	server := sdk.Server{Version: entry.KubeVersion, APIs: entry.ApiVersions}
+	made, err := sdk.Template(ctx, c.chart, name, values, sdk.Options{}, server)
 	if err != nil {
 		return nil, templateError(err)
 	}

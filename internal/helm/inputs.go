@@ -30,7 +30,7 @@ type inputs struct {
 	sources []kube.Ref
 }
 
-// digest is stored with each revision. Its first character is the version of its recipe.
+// digest is stored as a label of each revision. Its first character is the version of its format.
 func (in inputs) digest() string {
 	values, _ := json.Marshal(in.values) // they were read from JSON or YAML
 	return fmt.Sprintf("1-%.16x", sha256.Sum256(append([]byte(in.chart.Digest+"\n"), values...)))
@@ -58,7 +58,7 @@ type gatherer struct {
 	find func(ctx context.Context, ref kube.Ref, key string) (object.Fields, error)
 }
 
-// gather leaves the sources and secrets that it came to, even if it fails.
+// gather gets the chart and composes the values. Even if it fails, the sources and secrets that it has read are set.
 func (g *gatherer) gather(ctx context.Context, since chart.Since) (err error) {
 	g.ref, err = g.chartRef(ctx)
 	if err == nil {
@@ -104,7 +104,7 @@ func (g *gatherer) login(ctx context.Context, secret *spec.Reference) (login cha
 	return login, nil
 }
 
-// missingError is the sure absence of a source, which is all that "optional" excuses.
+// missingError says that a source surely does not exist. It is the only error that "optional" excuses.
 type missingError struct{ error }
 
 func (g *gatherer) read(
@@ -126,7 +126,8 @@ func (g *gatherer) read(
 	fields, err := g.find(ctx, ref, from.Key)
 	if err != nil {
 		return ref.ID(), nil, fmt.Errorf("cannot read %s: %w", ref.ID(), err)
-	} else if fields == nil {
+	}
+	if fields == nil {
 		return ref.ID(), nil, missingError{fmt.Errorf("%s does not exist", ref.ID())}
 	}
 	return ref.ID(), object.DataOf(ref.ID().GroupKind, fields), nil

@@ -14,10 +14,11 @@ import (
 	"github.com/weir-gitops/weir/internal/status"
 )
 
-// recordsRoute is that of Helm's records in the live cache. An object's is the ID of its HelmRelease.
+// recordsRoute is the live cache's route for Helm's records. The route of any other object is the ID of its
+// HelmRelease.
 const recordsRoute = "records"
 
-// selection is that of the objects of all of an app's releases, and of their records.
+// selection selects the objects and the records of all of an app's releases.
 func selection(config engine.Config) kube.Selection {
 	s := config.Selection()
 	s.Label, s.Route, s.Fingerprint = sourceMark, routeOf, Fingerprint
@@ -41,7 +42,7 @@ func Fingerprint(live *kube.Live, _ string) string {
 	return object.Digest(fmt.Append(nil, live.UID, live.Generation, live.Labels, live.Annotations))
 }
 
-// recordChanged has those that stand for a release look at it again.
+// recordChanged queues the HelmReleases that name a record's release.
 func (c *Controller) recordChanged(id object.ID, _ kube.Change) {
 	if release, isRecord := sdk.ReleaseOf(id); isRecord {
 		c.enqueueByRelease(release)
@@ -57,7 +58,7 @@ func (w *worker) untrack() {
 	w.locked(func() { w.view.drift, w.view.skipped, w.view.warnings = nil, nil, nil })
 }
 
-// edited reports whether any object of the deployed revision calls for a look.
+// edited reports whether any object of the deployed revision may have drifted.
 func (w *worker) edited() bool {
 	inventory := w.inventory.Load()
 	return inventory != nil && inventory.Due(engine.RetryNone)
@@ -66,7 +67,7 @@ func (w *worker) edited() bool {
 // repairMeanwhile keeps a slow rendering from holding up the repairs of the revision that is deployed.
 func (r *reconciliation) repairMeanwhile(ctx context.Context) {
 	if r.worker.inventory.Load() == nil || r.worker.edited() {
-		_ = r.inspect(ctx) // The reconcile ends with another look, which reports a failure.
+		_ = r.inspect(ctx) // The reconcile ends with another inspection, which reports a failure.
 	}
 }
 
@@ -113,8 +114,8 @@ func (r *reconciliation) track(ctx context.Context, record sdk.Record) error {
 	return nil
 }
 
-// ReadObjects gives the members of a revision as an inventory takes them, but for some that are ignored.
-// It also reports whether Helm wrote them without a server-side apply.
+// ReadObjects returns the members of a revision as an inventory takes them, less those that are ignored. It also
+// reports whether Helm wrote them without a server-side apply.
 func ReadObjects(
 	ctx context.Context, release *sdk.Release, record sdk.Record, ignores func(sdk.Member) bool,
 ) (objects []*object.Object, clientSide bool, err error) {
@@ -168,7 +169,7 @@ func (r *reconciliation) showDrift(result *engine.Result) {
 	})
 }
 
-// driftWhilePaused adds what the watches have shown since the last look to the drift that it found.
+// driftWhilePaused adds the edits that the watches have shown since the last inspection to the drift that it found.
 func (w *worker) driftWhilePaused(found []status.Drift) []status.Drift {
 	inventory := w.inventory.Load()
 	if inventory == nil {
@@ -178,52 +179,6 @@ func (w *worker) driftWhilePaused(found []status.Drift) []status.Drift {
 		return slices.ContainsFunc(found, func(drift status.Drift) bool { return drift.ID == edit.ID })
 	})
 	return slices.Concat(found, since)
-}
-
-// guard lets a repair be made while the app may write the object.
-type guard struct{ worker *worker }
-
-func (guard) Refresh(context.Context) error { return nil }
-func (guard) Leads() bool                   { return true }
-
-// Forbids has a refused repair tried again after the app's next pass. The end of a suspension brings one.
-func (g guard) Forbids(id object.ID) string {
-	why := g.worker.controller.host.Guard.Forbids(id)
-	if why != "" {
-		g.worker.locked(func() { g.worker.awaitsPass = true })
-	}
-	return why
-}
-
-// deployer lets the engine write as Helm would. Its methods are called from many goroutines, and change nothing here.
-type deployer struct{ r *reconciliation }
-
-func (d deployer) Mark(manifest object.Fields) { d.r.release.Mark(manifest) }
-func (d deployer) Owns(live *kube.Live) bool   { return d.r.release.Owns(live) }
-func (d deployer) ClientSide() bool            { return d.r.memory.deployed.clientSide }
-
-// Adopt gives weir's marks to an object that Helm wrote without it, and ends the offer of one that is back in the chart.
-func (d deployer) Adopt(ctx context.Context, ref kube.Ref, live *kube.Live) (*kube.Live, error) {
-	marks := object.Fields{}
-	d.Mark(marks)
-	offered := !d.r.memory.withheld && engine.WithdrawOffer(live, marks)
-	if !offered && engine.Covers(live.Fields(), marks) {
-		return live, nil
-	}
-	written, err := d.r.controller.writer().Merge(ctx, ref, marks, live.ResourceVersion)
-	return written.Live, err
-}
-
-func (d deployer) Apply(
-	ctx context.Context, ref kube.Ref, manifest object.Fields, live *kube.Live, dryRun bool,
-) (kube.Written, error) {
-	return d.r.release.Apply(ctx, sdk.Member{Ref: ref, Fields: manifest}, live, dryRun)
-}
-
-// Patch takes a release of its own, since Helm's client keeps state there.
-func (d deployer) Patch(ctx context.Context, ref kube.Ref, manifest object.Fields) (err error) {
-	defer RecoverLibrary(&err)
-	return d.r.open(ctx, d.r.release.Name).Patch(ctx, sdk.Member{Ref: ref, Fields: manifest})
 }
 
 // Member is an object of a release's deployed revision.

@@ -33,7 +33,7 @@ type News struct {
 	Took      time.Duration
 	// Chart is the name and version that an action was for.
 	Chart string
-	// Cause is why an action failed, and Found what a recovery was for.
+	// Cause is why an action failed, and Found is what a recovery found.
 	Cause, Found string
 
 	Failure, Note string
@@ -42,11 +42,14 @@ type News struct {
 
 func (r *reconciliation) publish(news News) {
 	news.Subject = status.Subject{ID: r.id, Version: kube.HelmReleases.Version, UID: r.worker.uid}
-	r.worker.locked(func() { news.Release, news.Chart = cmp.Or(news.Release, r.worker.seen.release), r.worker.view.chart })
+	r.worker.locked(func() {
+		news.Release = cmp.Or(news.Release, r.worker.seen.release)
+		news.Chart = r.worker.view.chart
+	})
 	r.host.Publish(news)
 }
 
-// run tells of an action. After a rename, the release may be the old one.
+// run makes an action and publishes its outcome. After a rename, the release may be the old one.
 func (r *reconciliation) run(release *sdk.Release, action Action, do func() error) error {
 	began := time.Now()
 	err := do()

@@ -5,19 +5,13 @@ import (
 	"crypto/rand"
 	"encoding/base64"
 	"encoding/json"
-	"errors"
 	"fmt"
-	"net"
-	"net/http"
 	"slices"
-	"strings"
 
 	helmv2 "github.com/fluxcd/helm-controller/api/v2"
-	"github.com/google/go-containerregistry/pkg/v1/remote/transport"
 
 	"github.com/weir-gitops/weir/internal/artifact/chart"
 	"github.com/weir-gitops/weir/internal/artifact/git"
-	"github.com/weir-gitops/weir/internal/artifact/registry"
 	"github.com/weir-gitops/weir/internal/cluster/kube"
 	"github.com/weir-gitops/weir/internal/helm/sdk"
 	"github.com/weir-gitops/weir/internal/helm/spec"
@@ -50,7 +44,8 @@ type Manifests func(object.ID) *object.Object
 // Digest is equal for drafts that render the same.
 func (d *Draft) Digest() string {
 	data, err := json.Marshal([]any{
-		d.Name, d.Chart.Digest, d.Chart.Version, d.Values, d.Options.Rendering, d.Options.DisableHooks, d.SkipCRDs, d.CRDLabels, d.Tests,
+		d.Name, d.Chart.Digest, d.Chart.Version, d.Values, d.Options.Rendering, d.Options.DisableHooks,
+		d.SkipCRDs, d.CRDLabels, d.Tests,
 	})
 	if err != nil {
 		return rand.Text() // What cannot be compared is never the same.
@@ -62,7 +57,7 @@ func (d *Draft) Digest() string {
 func DraftV2(hr spec.FluxV2, manifests Manifests) (*Draft, error) {
 	d := &Draft{Name: hr.Release(), Options: hr.Install(), CRDLabels: hr.OriginLabels()}
 	d.SkipCRDs = hr.CRDs(helmv2.ReleaseActionInstall) == helmv2.Skip
-	d.Options.Rendering.AllowDNS = false // A name could carry a value out.
+	d.Options.Rendering.AllowDNS = false // A DNS query could leak a value.
 	if template := hr.Spec.Chart; template != nil {
 		d.ByVersion = template.Spec.SourceRef.Kind != "HelmRepository" && template.Spec.ReconcileStrategy != "Revision"
 	}
@@ -119,7 +114,7 @@ type Offline struct {
 	Tree func(ctx context.Context, remote git.Remote, ref string) (*chart.Tree, error)
 }
 
-// Draft gives the secrets that it came to even if it fails.
+// Draft reads a HelmRelease with its chart and values. Even with an error, the draft has the secrets that were read.
 func (o Offline) Draft(ctx context.Context, id object.ID, manifest *object.Object) (*Draft, error) {
 	hr, err := parse(id, manifest.JSON)
 	if err == nil {
@@ -144,14 +139,17 @@ func (o Offline) Draft(ctx context.Context, id object.ID, manifest *object.Objec
 		}
 		return fieldsWith(ref, d.valuesObject(ref.ID(), o.Manifests(ref.ID()), []spec.ValuesSource{source}).Data), nil
 	}
-	if g.ref, err = g.chartRef(ctx); err != nil {
+	g.ref, err = g.chartRef(ctx)
+	if err != nil {
 		return d, err
 	}
-	if g.chart, err = o.chart(ctx, g.ref); err != nil {
+	g.chart, err = o.chart(ctx, g.ref)
+	if err != nil {
 		return d, OutOfReach(err, hasLogin)
 	}
 	if o.Reach.Offline && o.URLs && hr.Spec.Reads(spec.FromURL) {
-		hr.Spec.ValuesFrom = slices.DeleteFunc(hr.Spec.ValuesFrom, func(s spec.ValuesSource) bool { return s.Kind == spec.FromURL })
+		atURL := func(s spec.ValuesSource) bool { return s.Kind == spec.FromURL }
+		hr.Spec.ValuesFrom = slices.DeleteFunc(hr.Spec.ValuesFrom, atURL)
 		d.noteUnknown("the values at a URL: " + git.ErrOffline.Error())
 	}
 	err = g.compose(ctx)
@@ -188,42 +186,4 @@ func (o Offline) chart(ctx context.Context, ref chart.Ref) (chart.Chart, error) 
 		return chart.Chart{}, err
 	}
 	return o.Charts.Build(ctx, tree, ref)
-}
-
-// OutOfReach marks a failure to fetch as one that the cluster need not have: the server cannot be reached from here, or
-// it refuses a request that the cluster would make with a login.
-func OutOfReach(err error, hasLogin bool) error {
-	switch {
-	case err == nil || object.SeverityOf(err) == object.NotShown:
-		return err
-	case isUnreachable(err):
-		return object.Unknowable(&object.HintedError{Err: err})
-	case hasLogin && isRefusal(err):
-		return object.Unknowable(&object.HintedError{
-			Err: err, Hint: "The cluster has a login for it. Give one with --docker-config, --helm-repositories or --trust-host.",
-		})
-	}
-	return err
-}
-
-func isUnreachable(err error) bool {
-	if fetch, is := errors.AsType[*git.FetchError](err); is {
-		return fetch.Unreachable()
-	}
-	// A registry's client keeps only the text of such an error.
-	return errors.As(err, new(*net.OpError)) || strings.Contains(err.Error(), "dial tcp")
-}
-
-func isRefusal(err error) bool {
-	code := 0
-	if answer, is := errors.AsType[*chart.StatusError](err); is {
-		code = answer.Code
-	} else if answer, is := errors.AsType[*transport.Error](err); is {
-		code = answer.StatusCode
-	} else if answer, is := errors.AsType[*registry.Error](err); is {
-		return answer.Refused()
-	}
-	// Some servers hide what they deny as missing, and the cluster may have a certificate that this machine lacks.
-	return slices.Contains([]int{http.StatusUnauthorized, http.StatusForbidden, http.StatusNotFound}, code) ||
-		strings.Contains(err.Error(), "certificate")
 }

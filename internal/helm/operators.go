@@ -28,7 +28,8 @@ type operator struct {
 func newOperators(host Host, changed func()) (all operators) {
 	for _, label := range []string{"name", "app"} {
 		query := kube.Query{Resource: kube.Pods, Labels: label + " in (helm-operator,flux-helm-operator)"}
-		for _, query.Namespace = range queryNamespaces(operatorNamespaces(host)) {
+		for _, namespace := range queryNamespaces(operatorNamespaces(host)) {
+			query.Namespace = namespace
 			all = append(all, kube.NewCache(host.Client, query, readOperator, func(object.ID) { changed() }))
 		}
 	}
@@ -61,7 +62,7 @@ func readOperator(pod *kube.Live) operator {
 	return o
 }
 
-// start returns once it is known whether any runs.
+// start runs the watches, and returns once their first lists have ended.
 func (all operators) start(ctx context.Context, running *sync.WaitGroup) {
 	for _, cache := range all {
 		running.Go(func() { cache.Run(ctx) })
@@ -71,8 +72,8 @@ func (all operators) start(ctx context.Context, running *sync.WaitGroup) {
 	}
 }
 
-// covering says why a namespace's HelmReleases must be left alone, or gives nil.
-func (all operators) covering(namespace string) error {
+// checkNamespace says why a namespace's HelmReleases must be left alone, or gives nil.
+func (all operators) checkNamespace(namespace string) error {
 	for _, cache := range all {
 		if status := cache.Status(); status.Heard.IsZero() && !apierrors.IsForbidden(status.Err) {
 			return fmt.Errorf("cannot tell whether helm-operator runs: %w", status.Err)
@@ -111,7 +112,8 @@ func (c *Controller) checkTiller(ctx context.Context, name sdk.Name) error {
 		if record.Name != "" {
 			taken := fmt.Errorf("Helm 2 has a release of that name, kept in %s", record) //nolint:staticcheck // it is a name
 			return &object.HintedError{Err: taken, Hint: spec.ConvertHint}
-		} else if err != nil && !apierrors.IsForbidden(err) {
+		}
+		if err != nil && !apierrors.IsForbidden(err) {
 			return fmt.Errorf("cannot check for a Helm 2 release: %w", err)
 		}
 	}

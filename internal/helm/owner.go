@@ -59,7 +59,7 @@ func (r *reconciliation) checkFlux(owner releaseOwner) error {
 	}
 }
 
-// claim marks the release as this HelmRelease's, and sees to it that a deletion will not be missed.
+// claim marks the release as this HelmRelease's, and adds the finalizer, so that a deletion is not missed.
 func (r *reconciliation) claim(ctx context.Context) error {
 	if err := r.checkOwner(ctx); err != nil {
 		return err
@@ -68,7 +68,7 @@ func (r *reconciliation) claim(ctx context.Context) error {
 	release, source := r.release.Name.String(), r.host.Owner.Label()
 	marks := map[string]*string{releaseAnnotation: &release, sourceMark: &source}
 	if r.memory.hr.recorded() != r.release.Name {
-		marks[object.UninstallAnnotation] = nil // it was said of the old release
+		marks[object.UninstallAnnotation] = nil // The answer was about the old release.
 	}
 	if !slices.Contains(r.live.Finalizers, finalizer) || r.live.Annotations[releaseAnnotation] != release ||
 		r.live.Annotations[sourceMark] != source {
@@ -108,8 +108,8 @@ func (r *reconciliation) labelsFor(revision int) map[string]string {
 	return labels
 }
 
-// label gives the last record those that it lacks.
-func (r *reconciliation) label(ctx context.Context, labels map[string]string) (err error) {
+// label adds to the last record any of the labels that it lacks.
+func (r *reconciliation) label(ctx context.Context, labels map[string]string) error {
 	last, patch := r.records.Back(0), object.Fields{}
 	for key, value := range labels {
 		if last.Revision > 0 && last.Labels[key] != value {
@@ -147,13 +147,17 @@ type releaseOwner struct {
 
 func (o releaseOwner) is(id object.ID) bool { return o.mark == markOf(id) && o.flux == "" }
 
-// ownerOf looks at the objects too unless weir made the record, since any helm copies the labels of the one before.
+// ownerOf finds who has marked a release. Unless weir made the record it looks at the objects too, since any helm
+// copies the labels of the record before.
 func ownerOf(ctx context.Context, release *sdk.Release, record sdk.Record) (releaseOwner, error) {
 	owner := releaseOwner{mark: record.Labels[ownerLabel]}
 	if record.Revision == 0 || owner.mark != "" && stamped(record) {
 		return owner, nil
 	}
 	members, err := release.MembersOf(ctx, record)
+	if err != nil {
+		return releaseOwner{}, err
+	}
 	for _, m := range members {
 		live, err := release.Find(ctx, m.Ref)
 		if err != nil {
@@ -170,9 +174,6 @@ func ownerOf(ctx context.Context, release *sdk.Release, record sdk.Record) (rele
 		if owner != (releaseOwner{}) {
 			break
 		}
-	}
-	if err != nil {
-		return releaseOwner{}, err
 	}
 	return owner, nil
 }
@@ -191,7 +192,8 @@ func writeMarks(
 	return written.Live, err
 }
 
-// mark calls for another reconcile if the HelmRelease has changed under this one.
+// mark writes the HelmRelease's finalizers and annotations. If it has changed since it was read, another reconcile is
+// queued.
 func (r *reconciliation) mark(ctx context.Context, finalizers []string, annotations map[string]*string) error {
 	live, err := writeMarks(ctx, r.host.Client, r.live, finalizers, annotations)
 	if apierrors.IsConflict(err) {
@@ -213,7 +215,7 @@ func Marked(live *kube.Live, source object.Owner) bool {
 	return live.Annotations[sourceMark] == source.Label()
 }
 
-// Unmark takes them off, the finalizer among them, and leaves the release as it is.
+// Unmark removes a source's marks and finalizer from a HelmRelease, and leaves the release as it is.
 func Unmark(ctx context.Context, client *kube.Client, live *kube.Live) error {
 	_, err := writeMarks(ctx, client, live, withoutFinalizer(live), map[string]*string{
 		sourceMark: nil, releaseAnnotation: nil,

@@ -17,7 +17,8 @@ import (
 	"github.com/weir-gitops/weir/internal/object"
 )
 
-// chartCheckTimeout bounds the look at a chart that a prune waits for. One that takes longer counts as changed.
+// chartCheckTimeout bounds the check of a chart that a prune waits for. A chart whose check takes longer counts as
+// changed.
 const chartCheckTimeout = 2 * time.Second
 
 // progress is how far the last full reconcile got with its inputs. It tells a prune whether the release may be
@@ -39,19 +40,19 @@ type progress struct {
 	mentions safety.Mentions
 }
 
-// noteProgress is called at the end of each reconcile. It reports whether there has been any.
+// noteProgress stores the worker's progress at the end of a reconcile, and reports whether it has changed.
 func (r *reconciliation) noteProgress() bool {
 	if !r.wasFull || r.live == nil {
 		return false
 	}
 	var old progress
-	var trouble error
-	r.worker.locked(func() { old, trouble = r.worker.progress, r.worker.view.trouble })
+	var lastErr error
+	r.worker.locked(func() { old, lastErr = r.worker.progress, r.worker.view.err })
 	p := progress{
 		generation: r.live.Generation, inputs: fmt.Sprint(r.inputs.digest(), r.live.Generation), readAt: r.began,
 		chartDigest: r.memory.chartDigest, chartRevision: r.memory.chartRevision,
 		readsFiles: r.memory.hr.Spec.Reads(spec.FromChartFile),
-		released:   trouble == nil && r.status.Phase == succeeded,
+		released:   lastErr == nil && r.status.Phase == succeeded,
 	}
 	if r.memory.chartDigest != "" {
 		p.ref = r.memory.chartRef
@@ -59,7 +60,7 @@ func (r *reconciliation) noteProgress() bool {
 	for _, source := range r.inputs.sources {
 		p.sources = append(p.sources, source.ID())
 	}
-	_, paused := errors.AsType[pause](trouble)
+	_, paused := errors.AsType[pause](lastErr)
 	switch {
 	case p.released:
 	case p.inputs == old.inputs && !old.failedAt.IsZero():
@@ -84,7 +85,7 @@ func (r *reconciliation) failingSince() time.Time {
 	return since
 }
 
-// mentionsOf finds none in a chart that could not be had.
+// mentionsOf returns the kinds and names that a chart's files mention, or none if it cannot be loaded.
 func mentionsOf(c chart.Chart) (mentions safety.Mentions) {
 	var scan func(*v2.Chart)
 	scan = func(loaded *v2.Chart) {
@@ -105,7 +106,7 @@ func mentionsOf(c chart.Chart) (mentions safety.Mentions) {
 func (c *Controller) Pending(ctx context.Context, query engine.ReleaseQuery) (engine.Pending, bool) {
 	var w *worker
 	c.locked(func() { w = c.workers[query.ID] })
-	if _, left := errors.AsType[operatorError](c.operators.covering(query.ID.Namespace)); left {
+	if _, left := errors.AsType[operatorError](c.operators.checkNamespace(query.ID.Namespace)); left {
 		return engine.Pending{}, false
 	}
 	var p progress
@@ -114,7 +115,7 @@ func (c *Controller) Pending(ctx context.Context, query engine.ReleaseQuery) (en
 	if w != nil {
 		w.locked(func() {
 			p, due, seen = w.progress, w.next|w.serving, w.seen
-			w.promised = w.promised || due != 0
+			w.pruneWaits = w.pruneWaits || due != 0
 		})
 	}
 	paused := seen.ignored || c.host.Guard.Forbids(query.ID) != ""
@@ -132,7 +133,8 @@ func (c *Controller) Pending(ctx context.Context, query engine.ReleaseQuery) (en
 	return pending, true
 }
 
-// pending judges by all but the chart. Due are the calls that the worker has yet to serve to the end.
+// pending says what a prune must wait for, apart from a new chart. Due are the triggers that the worker has not
+// finished with.
 func (p progress) pending(query engine.ReleaseQuery, due triggers, release sdk.Name) engine.Pending {
 	rewritten := func(source object.ID) bool { return due&checkAll != 0 && query.AppliedSince(source, p.readAt) }
 	switch {

@@ -49,7 +49,8 @@ func TestADeletionWaitsForAReleaseThatMayReplaceTheObject(t *testing.T) {
 }
 
 func TestAnOutlineKnowsObjectsByKindNameAndNamespace(t *testing.T) {
-	const manifest = `{"spec": {"releaseName": "app", "chart": {"git": "x", "path": "./app/"}, "values": {"fullnameOverride": "api"}}}`
+	const manifest = `{"spec": {"releaseName": "app", "chart": {"git": "x", "path": "./app/"},
+		"values": {"fullnameOverride": "api"}}}`
 	outline := OutlineOf(object.ID{GroupKind: object.HelmRelease, Namespace: "shop", Name: "x"}, []byte(manifest))
 	outline.Mentions.Scan([]byte("kind: Deployment\nmetadata:\n  name: web\n{{ broken"))
 	if outline.Path != "app" {

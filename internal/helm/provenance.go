@@ -21,8 +21,9 @@ import (
 // or in the records of the release whose chart has the HelmRelease.
 
 var errNotFromGit = &object.HintedError{
-	Err:  errors.New("this HelmRelease is not from git, and its chart would be applied with weir's rights"),
-	Hint: "Commit it to the repo. If everyone who may write HelmReleases may have weir's rights, run weir with --helm-allow-outside-git.",
+	Err: errors.New("this HelmRelease is not from git, and its chart would be applied with weir's rights"),
+	Hint: "Commit it to the repo. If everyone who may write HelmReleases may have weir's rights, " +
+		"run weir with --helm-allow-outside-git.",
 }
 
 var errGitUnread = errors.New("no commit has been synced yet")
@@ -60,10 +61,11 @@ func (r *reconciliation) convergeFromGit(ctx context.Context) error {
 	if err != nil {
 		return err
 	}
-	r.memory.fromGit, r.memory.withheld = p.fromGit, p.manifest == nil
+	r.memory.fromGit, r.memory.noSpec = p.fromGit, p.manifest == nil
 	switch {
 	case p.wait != nil && p.fromGit:
-		return cmp.Or(r.maintain(ctx), p.wait)
+		err := r.maintain(ctx)
+		return cmp.Or(err, p.wait)
 	case p.wait != nil:
 		return p.wait
 	case p.manifest == nil:
@@ -109,15 +111,18 @@ func (r *reconciliation) maintain(ctx context.Context) error {
 	if CheckName(r.release.Name) != nil || !r.host.Allows(object.ID{Namespace: r.release.Namespace}) {
 		return nil // There can be no such release.
 	}
-	unlock, err := r.controller.lock(ctx, r.release.Name, r.controller.withoutSlot)
+	unlock, err := r.controller.lock(ctx, r.release.Name)
 	if err != nil {
 		return err
 	}
 	defer unlock()
-	if err := r.reread(ctx); err != nil || r.records.Back(0).Labels[ownerLabel] != markOf(r.id) {
+	err = r.reread(ctx)
+	if err != nil || r.records.Back(0).Labels[ownerLabel] != markOf(r.id) {
 		return err
 	}
-	return cmp.Or(r.inspect(ctx), r.flush(ctx))
+	errInspect := r.inspect(ctx)
+	errStatus := r.flush(ctx)
+	return cmp.Or(errInspect, errStatus)
 }
 
 func (r *reconciliation) provenance(ctx context.Context) (provenance, error) {
@@ -159,10 +164,10 @@ func provenanceInGit(wanted engine.Wanted, live *kube.Live) provenance {
 	p := provenance{fromGit: wanted.Listed && wanted.Entry.UID == string(live.UID)}
 	switch {
 	case !wanted.Known:
-		p.wait = pause{error: errGitUnread, called: true}
+		p.wait = pause{error: errGitUnread, noRequeue: true}
 		return p
 	case wanted.Item == nil && p.fromGit:
-		p.wait = pause{error: errors.New("it has left git, or its file failed to render"), called: true}
+		p.wait = pause{error: errors.New("it has left git, or its file failed to render"), noRequeue: true}
 		return p
 	case wanted.Item == nil:
 		return p
@@ -220,7 +225,7 @@ func provenanceInRecords(
 			continue
 		}
 		if record.Revision < records.Good().Revision {
-			left := pause{error: errors.New("it has left the chart of release " + release.Name.String()), called: true}
+			left := pause{error: errors.New("it has left the chart of release " + release.Name.String()), noRequeue: true}
 			return provenance{fromGit: true, wait: cmp.Or(p.wait, error(left))}, nil
 		}
 		manifest, err := parseFields(hr.id, members[at].Fields)

@@ -30,7 +30,7 @@ const (
 	revisionLabel = "weir.dev/helm-revision"
 
 	antecedentAnnotation = "helm.fluxcd.io/antecedent"
-	// manager is not a source's, or the source would remove these marks as fields that git lacks.
+	// manager differs from the source's field manager, or the source would remove these marks as fields that git lacks.
 	manager = "weir-helm"
 )
 
@@ -62,7 +62,8 @@ func parseLive(live *kube.Live) (*helmRelease, error) {
 	return parse(kube.HelmReleases.At(live.Namespace, live.Name).ID(), live.JSON)
 }
 
-// recorded is the release that it last stood for, which differs while a new name has not been acted on.
+// recorded returns the release that the HelmRelease last stood for. That differs from the spec's until a rename is
+// done.
 func (hr *helmRelease) recorded() sdk.Name {
 	namespace, name, _ := strings.Cut(hr.annotations[releaseAnnotation], "/")
 	if recorded := (sdk.Name{Namespace: namespace, Name: name}); CheckName(recorded) == nil {
@@ -78,14 +79,15 @@ func CheckName(name sdk.Name) error {
 	}
 	if chartutil.ValidateReleaseName(name.Name) != nil {
 		return &object.HintedError{
-			Err:  fmt.Errorf("%q cannot name a release, which takes at most 53 lower-case letters, digits, hyphens and dots", name.Name),
+			Err: fmt.Errorf("%q cannot name a release, which takes at most 53 lower-case letters, digits, hyphens and dots",
+				name.Name),
 			Hint: "Set spec.releaseName.",
 		}
 	}
 	return nil
 }
 
-// markOf stands for a HelmRelease in a label.
+// markOf returns the label value that stands for a HelmRelease.
 func markOf(id object.ID) string { return object.Owner{Namespace: id.Namespace, Name: id.Name}.Label() }
 
 func (hr *helmRelease) check() error {

@@ -24,21 +24,21 @@ type sourceWatch struct {
 	readers map[*worker]bool
 }
 
-// follow has a worker called when any of exactly these changes.
-func (s *sources) follow(ctx context.Context, f *worker, refs []kube.Ref) {
+// follow has a change to any of these objects trigger a worker. It ends the worker's other watches.
+func (s *sources) follow(ctx context.Context, reader *worker, refs []kube.Ref) {
 	s.mu.Lock()
 	defer s.mu.Unlock()
 	for _, ref := range refs {
 		if s.watches[ref] == nil {
 			s.watches[ref] = s.start(ctx, ref)
-		} else if !s.watches[ref].readers[f] {
-			f.enqueue(checkAll, time.Now()) // it may have changed since it was read
+		} else if !s.watches[ref].readers[reader] {
+			reader.enqueue(checkAll, time.Now()) // it may have changed since it was read
 		}
-		s.watches[ref].readers[f] = true
+		s.watches[ref].readers[reader] = true
 	}
 	for ref, w := range s.watches {
 		if !slices.Contains(refs, ref) {
-			delete(w.readers, f)
+			delete(w.readers, reader)
 		}
 		if len(w.readers) == 0 {
 			w.stop()
@@ -62,8 +62,8 @@ func (s *sources) changed(id object.ID) {
 		object.Secret: kube.Secrets, object.ConfigMap: kube.ConfigMaps,
 	}[id.GroupKind]
 	if w := s.watches[resource.At(id.Namespace, id.Name)]; w != nil {
-		for f := range w.readers {
-			f.enqueue(checkAll, time.Now())
+		for reader := range w.readers {
+			reader.enqueue(checkAll, time.Now())
 		}
 	}
 }

@@ -70,14 +70,19 @@ var phases = map[phase]struct {
 	to   truth
 	text string
 }{
-	fetched: {isFetched, yes, "Chart fetch was successful for"}, fetchFailed: {isFetched, no, "Chart fetch failed for"},
-	installing: {isDeployed, unknown, "Running installation for"}, upgrading: {isDeployed, unknown, "Running upgrade for"},
-	deployed:     {isDeployed, yes, "Installation or upgrade succeeded for"},
-	deployFailed: {isDeployed, no, "Installation or upgrade failed for"},
-	runningTests: {isTested, unknown, "Testing"}, tested: {isTested, yes, "Tested"},
-	testFailed: {isTested, no, "Test failed for"},
-	succeeded:  {isReleased, yes, "Release was successful for"}, failed: {isReleased, no, "Release failed for"},
-	rollingBack: {isRolledBack, unknown, "Rolling back"}, rolledBack: {isRolledBack, yes, "Rolled back"},
+	fetched:        {isFetched, yes, "Chart fetch was successful for"},
+	fetchFailed:    {isFetched, no, "Chart fetch failed for"},
+	installing:     {isDeployed, unknown, "Running installation for"},
+	upgrading:      {isDeployed, unknown, "Running upgrade for"},
+	deployed:       {isDeployed, yes, "Installation or upgrade succeeded for"},
+	deployFailed:   {isDeployed, no, "Installation or upgrade failed for"},
+	runningTests:   {isTested, unknown, "Testing"},
+	tested:         {isTested, yes, "Tested"},
+	testFailed:     {isTested, no, "Test failed for"},
+	succeeded:      {isReleased, yes, "Release was successful for"},
+	failed:         {isReleased, no, "Release failed for"},
+	rollingBack:    {isRolledBack, unknown, "Rolling back"},
+	rolledBack:     {isRolledBack, yes, "Rolled back"},
 	rollbackFailed: {isRolledBack, no, "Rollback failed for"},
 }
 
@@ -99,7 +104,7 @@ func (s releaseStatus) get(kind conditionType) condition {
 	return condition{}
 }
 
-// set leaves the times to stamp, and never changes a list that a copy of the status shares.
+// set replaces a condition. It leaves the times to stamp, and never changes a list that a copy of the status shares.
 func (s *releaseStatus) set(c condition) {
 	s.drop(c.Type)
 	s.Conditions = append(s.Conditions, c)

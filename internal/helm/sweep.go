@@ -21,7 +21,7 @@ import (
 // Helm's records forget them with the next revision.
 const droppedAnnotation = "weir.dev/helm-dropped"
 
-// Dropped gives the objects that a HelmRelease's annotations list, and some more.
+// Dropped returns the objects that a HelmRelease's annotations list, with some more added, sorted and without repeats.
 func Dropped(annotations map[string]string, more []object.ID) []object.ID {
 	var ids []object.ID
 	_ = json.Unmarshal([]byte(annotations[droppedAnnotation]), &ids) // a damaged list deletes nothing
@@ -30,7 +30,8 @@ func Dropped(annotations map[string]string, more []object.ID) []object.ID {
 	return slices.Compact(ids)
 }
 
-// MarkDropped gives the change that has annotations list these objects, or nil if they do. A nil value is a removal.
+// MarkDropped returns the change that makes the annotations list these objects, or nil if they do already. A nil value
+// removes the annotation.
 func MarkDropped(annotations map[string]string, ids []object.ID) map[string]*string {
 	var list *string
 	text := ""
@@ -45,7 +46,7 @@ func MarkDropped(annotations map[string]string, ids []object.ID) map[string]*str
 	return map[string]*string{droppedAnnotation: list}
 }
 
-// Sweep is one look at the objects that have left a chart.
+// Sweep is one try at deleting the objects that have left a chart.
 type Sweep struct {
 	Release *sdk.Release
 	Writer  kube.Writer
@@ -74,12 +75,13 @@ type Swept struct {
 	HoldsData bool
 }
 
-// Held is an object that stays for now.
+// Held returns the outcome for an object that a hold keeps for now.
 func Held(hold ledger.Hold) Swept {
 	return Swept{Note: "stays for now, since " + hold.Detail, Hold: hold}
 }
 
-// HoldOnDropped is for the status. Such an object is in no ledger, so its deletion cannot be confirmed.
+// HoldOnDropped returns the status of a hold on an object that has left a chart. Such an object is in no ledger, so its
+// deletion cannot be confirmed.
 func HoldOnDropped(release, id object.ID, hold ledger.Hold) status.Hold {
 	return status.Hold{
 		ID: id.String(), Object: id, Reason: string(hold.Reason), Blocked: true, Passing: hold.Reason.Passing(),
@@ -101,7 +103,8 @@ func (s *Sweep) Run(ctx context.Context, ids []object.ID) (all []Swept) {
 			if err != nil {
 				swept = Held(ledger.Hold{Reason: ledger.Unchecked, Detail: "it cannot be deleted: " + s.Explain(err)})
 			}
-			swept.ID, s.left = id, s.left || !swept.Done
+			swept.ID = id
+			s.left = s.left || !swept.Done
 			all = append(all, swept)
 		}
 	}

@@ -28,7 +28,7 @@ func (r *reconciliation) finalize(ctx context.Context) error {
 	if !r.controller.summaryOf(r.id).deleting {
 		return pause{error: errors.New("it is being deleted")}
 	}
-	if err := r.retire(ctx, false); err != nil {
+	if err := r.uninstallRecorded(ctx, false); err != nil {
 		return err
 	}
 	return cmp.Or(r.mark(ctx, withoutFinalizer(r.live), nil), errFinalized)
@@ -36,34 +36,34 @@ func (r *reconciliation) finalize(ctx context.Context) error {
 
 // rename uninstalls the old release, once there is good reason to think that the new one can be installed.
 func (r *reconciliation) rename(ctx context.Context) error {
-	if err := cmp.Or(r.behind(), r.checkOwner(ctx), r.controller.checkTiller(ctx, r.release.Name)); err != nil {
+	if err := cmp.Or(r.pauseIfBehind(), r.checkOwner(ctx), r.controller.checkTiller(ctx, r.release.Name)); err != nil {
 		return err
 	}
-	if namespace, err := r.release.Find(ctx, kube.Namespaces.At("", r.release.Namespace)); namespace == nil &&
-		!apierrors.IsForbidden(err) {
+	namespace, err := r.release.Find(ctx, kube.Namespaces.At("", r.release.Namespace))
+	if namespace == nil && !apierrors.IsForbidden(err) {
 		return cmp.Or(err, fmt.Errorf("targetNamespace %s does not exist", r.release.Namespace))
 	}
 	preview := sdk.Options{DryRun: true, Replacing: true, Timeout: r.memory.hr.Spec.Deploy.Timeout}
 	if _, err := r.release.Deploy(ctx, r.inputs.chart, r.inputs.values, nil, preview); err != nil {
 		return err
 	}
-	return r.retire(ctx, true)
+	return r.uninstallRecorded(ctx, true)
 }
 
-// retire uninstalls the release that the HelmRelease stood for, if it is surely its own and no other wants it.
-func (r *reconciliation) retire(ctx context.Context, renamed bool) error {
+// uninstallRecorded uninstalls the release that the HelmRelease stood for, if it is surely its own and no other wants it.
+func (r *reconciliation) uninstallRecorded(ctx context.Context, renamed bool) error {
 	release := r.open(ctx, r.memory.hr.recorded())
 	r.worker.untrack()
 	answer, err := r.memory.hr.answer()
 	if err != nil || !r.host.Allows(object.ID{Namespace: release.Namespace}) {
 		return err
 	}
-	unlock, err := r.controller.lock(ctx, release.Name, r.controller.withoutSlot)
+	unlock, err := r.controller.lock(ctx, release.Name)
 	if err != nil {
 		return err
 	}
 	defer unlock()
-	f, err := fateOf(ctx, release, r.id, answer, r.controller.naming(release.Name, r.id))
+	f, err := decideUninstall(ctx, release, r.id, answer, r.controller.naming(release.Name, r.id))
 	if f.heir.Name != "" {
 		r.publish(News{Release: release.Name, Note: "handed the release over to " + f.heir.String()})
 		r.controller.enqueueByRelease(release.Name)
@@ -94,7 +94,7 @@ func (r *reconciliation) uninstall(ctx context.Context, release *sdk.Release, an
 	}
 	options := r.memory.hr.Spec.Uninstall()
 	options.DisableHooks = answer == WithoutHooks
-	release.Overtaken = func(bool) bool { return r.answered(answer) }
+	release.Overtaken = func(bool) bool { return r.answerChanged(answer) }
 	r.doing("uninstalling")
 	err := r.run(release, Uninstall, func() error { return release.Uninstall(ctx, options) })
 	r.secrets = append(r.secrets, release.Secrets...)
@@ -129,14 +129,14 @@ type removal struct {
 	secrets redact.Secrets
 }
 
-// answered reports whether a person has said something new while a hook of the uninstall runs.
-func (r *reconciliation) answered(was Answer) (is bool) {
+// answerChanged reports whether the answer has changed, as it may while a hook of the uninstall runs.
+func (r *reconciliation) answerChanged(was Answer) (is bool) {
 	r.worker.locked(func() { is = r.worker.seen.answer != was })
 	return is
 }
 
 // hold says why an uninstall must wait for a person, or gives nil.
-func (r *reconciliation) hold(release sdk.Name, f fate, unpruned bool) error {
+func (r *reconciliation) hold(release sdk.Name, f uninstallDecision, unpruned bool) error {
 	why := WhyHeld(f.risk, f.unchecked)
 	if why == "" && unpruned {
 		why = "pruning is off"

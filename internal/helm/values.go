@@ -56,8 +56,11 @@ type valuesFile struct {
 	firstOnly bool
 }
 
-func (c *composition) mergeAll(sources []spec.ValuesSource, own sdk.Values, open func(spec.ValuesSource) (valuesFile, error)) error {
-	c.values, c.public = sdk.Values{}, append(c.public, leaves(own)...)
+func (c *composition) mergeAll(
+	sources []spec.ValuesSource, own sdk.Values, open func(spec.ValuesSource) (valuesFile, error),
+) error {
+	c.values = sdk.Values{}
+	c.public = append(c.public, leaves(own)...)
 	own = sdk.Clone(own)
 	for _, source := range sources {
 		file, err := open(source)
@@ -65,7 +68,8 @@ func (c *composition) mergeAll(sources []spec.ValuesSource, own sdk.Values, open
 			continue
 		}
 		if err == nil && source.TargetPath != "" {
-			// The two share their nested mappings from here on, which decides which of them wins. Flux's digest depends on that.
+			// From here on the two share their nested mappings, which decides which of them wins. Flux's digest depends
+			// on that.
 			c.values = loader.MergeMaps(c.values, own)
 			err = c.set(source, file)
 		} else if err == nil {
@@ -116,7 +120,7 @@ func (c *composition) set(source spec.ValuesSource, file valuesFile) error {
 		err = errors.New("it is not written as helm's --set takes it") // The parser quotes it.
 	}
 	return &object.HintedError{
-		Err:  unquotingError{fmt.Errorf("%s cannot be set at %s: %w", file.name, source.TargetPath, err)},
+		Err:  secretFreeError{fmt.Errorf("%s cannot be set at %s: %w", file.name, source.TargetPath, err)},
 		Hint: "If it is text that has a comma or a bracket, add literal: true.",
 	}
 }
@@ -201,10 +205,13 @@ func (f valuesFile) parse() (sdk.Values, error) {
 			return nil, f.fault(*bad)
 		}
 	}
-	text, _ := document.Decode(f.text) // All would have had its fault
-	values, err := loader.LoadValues(bytes.NewReader(text))
+	text, _ := document.Decode(f.text) // meter.All has reported any fault.
+	var values sdk.Values
+	var err error
 	if f.firstOnly {
 		values, err = common.ReadValues(text)
+	} else {
+		values, err = loader.LoadValues(bytes.NewReader(text))
 	}
 	if err != nil {
 		return nil, f.fault(document.Fault{Message: "it is not a mapping of values that JSON can hold"})
@@ -221,12 +228,12 @@ func (f valuesFile) fault(bad document.Fault) error {
 		bad.Message = "it cannot be read as YAML values" // a parser's words may quote it
 	}
 	return &object.HintedError{
-		Err: unquotingError{fmt.Errorf("%s: %s", where, bad.Message)}, Hint: bad.HintOutsideManifests(),
+		Err: secretFreeError{fmt.Errorf("%s: %s", where, bad.Message)}, Hint: bad.HintOutsideManifests(),
 	}
 }
 
-// unquotingError is known to hold no secret, so a short one must not mask its line number.
-type unquotingError struct{ error }
+// secretFreeError is known to quote no secret. It is not masked, since a short secret might mask its line number.
+type secretFreeError struct{ error }
 
 // leaves are the strings and numbers among values, as a template would print them.
 func leaves(values sdk.Values) (all redact.Secrets) {

@@ -32,7 +32,8 @@ func TestAMistakeInValuesIsPlacedAndDropsNone(t *testing.T) {
 		"- hidden\n":           {"values: ", ""},
 	} {
 		_, err := valuesFile{name: "values", text: []byte(text), secret: true}.parse()
-		if err == nil || !strings.HasPrefix(err.Error(), want.place) || strings.Contains(err.Error(), "hidden") || hintFor(err) != want.hint {
+		if err == nil || !strings.HasPrefix(err.Error(), want.place) || strings.Contains(err.Error(), "hidden") ||
+			hintFor(err) != want.hint {
 			t.Errorf("%q: got %v, want %+v", text, err, want)
 		}
 	}

@@ -21,8 +21,8 @@ type view struct {
 	labels map[string]string
 	chart  string
 	step   string
-	// trouble is what kept the last reconcile from reaching the status.
-	trouble  error
+	// err is what kept the last reconcile from reaching the status.
+	err      error
 	drift    []status.Drift
 	skipped  []status.Change
 	warnings []string
@@ -31,9 +31,9 @@ type view struct {
 }
 
 func (r *reconciliation) show(live *kube.Live) {
-	health := health.OfRelease(live.Fields())
+	judged := health.OfRelease(live.Fields())
 	r.worker.locked(func() {
-		r.worker.view.status, r.worker.view.health, r.worker.view.labels = r.status, health, live.Labels
+		r.worker.view.status, r.worker.view.health, r.worker.view.labels = r.status, judged, live.Labels
 	})
 }
 
@@ -45,18 +45,18 @@ func (w *worker) healthAt(generation int64) (health object.Health) {
 	w.mu.Lock()
 	defer w.mu.Unlock()
 	health.Condition = object.Progressing
-	wait, paused := errors.AsType[pause](w.view.trouble)
+	wait, paused := errors.AsType[pause](w.view.err)
 	switch busy := (w.next|w.serving)&^checkObjects != 0; {
 	case w.view.step != "":
 		health.Reason = w.view.step
 	case w.seen.ignored:
 		return object.Health{Condition: object.Unknown, Reason: "it is paused"}
 	case paused && (busy || !wait.doomed):
-		health.Reason = w.view.trouble.Error()
+		health.Reason = w.view.err.Error()
 	case busy:
 		health.Reason = gathering
-	case w.view.trouble != nil:
-		return object.Health{Condition: object.Failing, Reason: w.view.trouble.Error()}
+	case w.view.err != nil:
+		return object.Health{Condition: object.Failing, Reason: w.view.err.Error()}
 	case w.view.status.ObservedGeneration < generation:
 		health.Reason = gathering
 	default:
@@ -65,31 +65,32 @@ func (w *worker) healthAt(generation int64) (health object.Health) {
 	return health
 }
 
-// Health is that of a HelmRelease at a generation, for someone who waits.
-// It reports false for one that is left to helm-operator.
+// Health returns the health of a HelmRelease at a generation, for someone who waits. It reports false for one that is
+// left to helm-operator.
 func (c *Controller) Health(id object.ID, generation int64) (object.Health, bool) {
 	var w *worker
-	var trouble error
-	c.locked(func() { w, trouble = c.workers[id], c.trouble })
-	if _, left := errors.AsType[operatorError](c.operators.covering(id.Namespace)); left {
+	var failure error
+	c.locked(func() { w, failure = c.workers[id], c.startErr })
+	if _, left := errors.AsType[operatorError](c.operators.checkNamespace(id.Namespace)); left {
 		return object.Health{}, false
-	} else if w != nil {
+	}
+	if w != nil {
 		return w.healthAt(generation), true
 	}
 	for _, cache := range c.releases {
-		trouble = cmp.Or(trouble, cache.Status().Err)
+		failure = cmp.Or(failure, cache.Status().Err)
 	}
-	if trouble != nil {
-		return object.Health{Condition: object.Failing, Reason: trouble.Error()}, true
+	if failure != nil {
+		return object.Health{Condition: object.Failing, Reason: failure.Error()}, true
 	}
 	return object.Health{Condition: object.Progressing, Reason: gathering}, true
 }
 
-// Watches gives the status of each, once they have begun.
+// Watches returns the status of each watch, or nil if the controller could not start.
 func (c *Controller) Watches() []kube.WatchStatus {
-	var trouble error
-	c.locked(func() { trouble = c.trouble })
-	if trouble != nil {
+	var failure error
+	c.locked(func() { failure = c.startErr })
+	if failure != nil {
 		return nil
 	}
 	watches := slices.Concat(c.live.Watches(), c.sources.statuses())
@@ -113,14 +114,14 @@ type Report struct {
 	Queued int
 }
 
-// Report makes no request.
+// Report returns the state of all releases. It makes no request.
 func (c *Controller) Report() Report {
 	r := Report{Releases: []status.HelmRelease{}, Queued: int(c.queued.Load())}
-	var trouble error
-	c.locked(func() { trouble = c.trouble })
-	if trouble != nil {
+	var failure error
+	c.locked(func() { failure = c.startErr })
+	if failure != nil {
 		r.Problems = append(r.Problems, object.Problem{
-			Severity: object.Error, Message: trouble.Error(), Hint: hintFor(trouble),
+			Severity: object.Error, Message: failure.Error(), Hint: hintFor(failure),
 		})
 		return r
 	}
@@ -129,7 +130,7 @@ func (c *Controller) Report() Report {
 	for _, w := range workers {
 		w.locked(func() {
 			v := w.view
-			if _, paused := errors.AsType[pause](v.trouble); paused && v.step == "" && !w.seen.ignored {
+			if _, paused := errors.AsType[pause](v.err); paused && v.step == "" && !w.seen.ignored {
 				v.drift = w.driftWhilePaused(v.drift)
 			}
 			r.add(w.id, w.seen.release, v)
@@ -153,21 +154,21 @@ func (r *Report) add(id object.ID, release sdk.Name, v view) {
 	problem := func(severity object.Severity, text string) {
 		r.Problems = append(r.Problems, object.Problem{Severity: severity, ID: entry.ID, Message: text})
 	}
-	switch _, paused := errors.AsType[pause](v.trouble); {
-	case errors.As(v.trouble, new(operatorError)):
+	switch _, paused := errors.AsType[pause](v.err); {
+	case errors.As(v.err, new(operatorError)):
 		entry.Health = object.Health{Condition: object.Unknown, Reason: "it is left to helm-operator"}
-		p := (object.Problem{
+		p := object.Problem{
 			Severity: object.Error,
-			Message:  v.trouble.Error(),
+			Message:  v.err.Error(),
 			Hint:     "Scale it to 0, and weir takes its releases over as they are.",
-		})
+		}
 		if !slices.Contains(r.Problems, p) {
 			r.Problems = append(r.Problems, p)
 		}
 	case paused && v.step == "":
-		entry.Waiting = v.trouble.Error()
-	case v.trouble != nil && !paused:
-		problem(object.Error, v.trouble.Error())
+		entry.Waiting = v.err.Error()
+	case v.err != nil && !paused:
+		problem(object.Error, v.err.Error())
 	}
 	if released := v.status.get(isReleased); released.Status == no {
 		problem(object.Error, failureOf(v.status))

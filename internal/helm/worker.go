@@ -29,7 +29,7 @@ const (
 	reapply
 	// resetBackoff forgets the failures so far.
 	resetBackoff
-	// pollGit and pollVersions make what is known of a git ref, or of a repository, too old.
+	// pollGit and pollVersions have a git ref, or a repository's list of versions, fetched again.
 	pollGit
 	pollVersions
 	stop
@@ -46,13 +46,17 @@ type worker struct {
 	memory memory
 
 	mu sync.Mutex
-	// next are the calls that wait, and serving those of the reconcile that runs.
+	// next are the triggers that wait, and serving those of the reconcile that runs.
 	next, serving triggers
-	called        time.Time
-	since         chart.Since
-	seen          summary
-	view          view
-	awaitsPass    bool
+	// triggeredAt is the time of the last trigger other than checkObjects.
+	triggeredAt time.Time
+	// since is how recent the knowledge of the chart's source must be.
+	since chart.Since
+	// seen is the HelmRelease as the watch last had it.
+	seen summary
+	view view
+	// awaitsPass is set if the source's next pass is to trigger a reconcile.
+	awaitsPass bool
 	// git is what the last full reconcile went by.
 	git gitState
 	// rendered are the objects of a manifest that is not deployed yet. It is nil if there is none for the newest commit.
@@ -62,8 +66,8 @@ type worker struct {
 	// contested is set if the last try found an object to be another's, which any commit may change.
 	contested bool
 	progress  progress
-	// promised is set if a prune has been told that calls are due, and so is owed news when they have been served.
-	promised bool
+	// pruneWaits is set if a prune has been told of triggers, and so must be woken when they have been served.
+	pruneWaits bool
 }
 
 // memory is what a worker keeps from reconcile to reconcile. It is all rebuilt after a restart.
@@ -79,13 +83,14 @@ type memory struct {
 	crdsFor  string
 	deployed deployment
 	dropped  dropped
-	// fromGit is set if the last reconcile found that the HelmRelease came from git, and withheld if it had no spec to
+	// fromGit is set if the last reconcile found that the HelmRelease came from git, and noSpec if it had no spec to
 	// release.
-	fromGit, withheld bool
-	knownSecrets      knownSecrets
-	// due is when a full reconcile is wanted, and look when the health of the release's objects is to be judged again.
-	due, look time.Time
-	failures  int
+	fromGit, noSpec bool
+	knownSecrets    knownSecrets
+	// due is when a full reconcile is wanted, and healthDue when the health of the release's objects is to be judged
+	// again.
+	due, healthDue time.Time
+	failures       int
 	// stopped is set once the HelmRelease has gone.
 	stopped bool
 }
@@ -101,8 +106,10 @@ type deployment struct {
 
 // attempt is a run of failures to release the same thing.
 type attempt struct {
-	of         string
-	failures   int
+	// of identifies the inputs and the spec.
+	of       string
+	failures int
+	// first is the cause of the first failure.
 	first      string
 	began, due time.Time
 }
@@ -133,7 +140,7 @@ func (w *worker) addTriggers(what triggers, now time.Time) {
 	w.locked(func() {
 		w.next |= what
 		if what != checkObjects {
-			w.called = now
+			w.triggeredAt = now
 		}
 		if what&pollGit != 0 {
 			w.since.Git = now
@@ -144,7 +151,8 @@ func (w *worker) addTriggers(what triggers, now time.Time) {
 	})
 }
 
-// see takes news from the watch. A new spec may go with a chart that has only just been pushed.
+// see stores what the watch has of the HelmRelease, and triggers a reconcile if that calls for one. A new spec polls
+// the chart's source too, since it may go with a chart that has only just been pushed.
 func (w *worker) see(s summary, now time.Time) {
 	var old summary
 	w.locked(func() { old, w.seen = w.seen, s })
@@ -156,27 +164,30 @@ func (w *worker) see(s summary, now time.Time) {
 	}
 }
 
-func (w *worker) standsFor(release sdk.Name) (stands bool) {
+func (w *worker) namesRelease(release sdk.Name) (stands bool) {
 	w.locked(func() { stands = w.seen.release == release })
 	return stands
 }
 
-// serve makes a reconcile if one is called for or due, and schedules the next.
+// serve reconciles if that has been triggered or is due, and schedules the next reconcile.
 func (w *worker) serve(ctx context.Context) {
 	if w.memory.stopped {
 		return
 	}
 	now := time.Now()
-	if due := pace.Earliest(w.memory.due, w.memory.look); !due.IsZero() && !now.Before(due) {
+	if due := pace.Earliest(w.memory.due, w.memory.healthDue); !due.IsZero() && !now.Before(due) {
 		w.addTriggers(w.dueAt(now), now)
 	}
-	var called bool
-	w.locked(func() { called = w.next != 0 })
-	if called && !w.reconcileOnce(ctx) {
-		w.forget()
-		return
+	var triggered bool
+	w.locked(func() { triggered = w.next != 0 })
+	if triggered {
+		stopped := w.reconcileOnce(ctx)
+		if stopped {
+			w.forget()
+			return
+		}
 	}
-	w.controller.queue.AddAt(w, pace.Earliest(w.memory.due, w.memory.look))
+	w.controller.queue.AddAt(w, pace.Earliest(w.memory.due, w.memory.healthDue))
 }
 
 func (w *worker) dueAt(now time.Time) triggers {
@@ -189,31 +200,35 @@ func (w *worker) dueAt(now time.Time) triggers {
 	return checkAll
 }
 
-// reconcileOnce makes one reconcile, and reports whether there may be another.
-func (w *worker) reconcileOnce(ctx context.Context) bool {
-	w.controller.gate.pass(ctx)
+// reconcileOnce serves the triggers that wait, unless the worker is to stop.
+func (w *worker) reconcileOnce(ctx context.Context) (stopped bool) {
+	w.controller.gate.wait(ctx)
 	w.controller.acquireSlot()
 	defer w.controller.releaseSlot()
-	t := &reconciliation{
+	r := &reconciliation{
 		worker: w, controller: w.controller, host: &w.controller.host, id: w.id, memory: &w.memory,
 		secrets: w.memory.knownSecrets.all(),
 	}
-	w.locked(func() { t.triggers, t.began, t.fresh, w.serving, w.next = w.next, w.called, w.since, w.next, 0 })
-	if t.triggers&stop != 0 || ctx.Err() != nil {
-		return false
-	}
-	t.runOnce(ctx)
-	// A pass calls for a plain checkAll of each release that waits for it. If that always called for a pass, neither
-	// would rest. Any other call has a cause that a held deletion may wait for, such as an object that has been taken.
-	news := t.noteProgress() || t.triggers != checkAll
 	w.locked(func() {
-		news = news || w.promised
-		w.serving, w.view.step, w.promised = 0, "", w.promised && w.next != 0
+		r.triggers, r.began, r.fresh = w.next, w.triggeredAt, w.since
+		w.serving, w.next = w.next, 0
 	})
-	if news {
+	if r.triggers&stop != 0 || ctx.Err() != nil {
+		return true
+	}
+	r.runOnce(ctx)
+	// A pass triggers a plain checkAll of each release that waits for it. If that always triggered a pass, neither would
+	// rest. Any other trigger has a cause that a held deletion may wait for, such as an object that has been taken.
+	progressed := r.noteProgress() || r.triggers != checkAll
+	w.locked(func() {
+		progressed = progressed || w.pruneWaits
+		w.pruneWaits = w.pruneWaits && w.next != 0
+		w.serving, w.view.step = 0, ""
+	})
+	if progressed {
 		w.controller.host.Progressed()
 	}
-	return true
+	return false
 }
 
 // forget drops the watches, and lets any other HelmRelease of the same release have it.
@@ -234,6 +249,7 @@ func (c *Controller) acquireSlot() {
 
 func (c *Controller) releaseSlot() { <-c.slots }
 
+// withoutSlot lets another reconcile have the caller's slot during a wait.
 func (c *Controller) withoutSlot(wait func()) {
 	c.releaseSlot()
 	defer c.acquireSlot()
