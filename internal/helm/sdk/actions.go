@@ -18,8 +18,8 @@ import (
 	"github.com/weir-gitops/weir/internal/artifact/chart"
 )
 
-// Deploy upgrades a release, or installs it if no revision has ever been deployed and no hook would lose by that. It returns the manifest.
-// An action that ctx ends is left pending.
+// Deploy installs or upgrades a release, and returns its manifest. It installs if no revision has ever been deployed,
+// unless that would replace what a hook has left. An action that ctx ends is left pending.
 func (r *Release) Deploy(ctx context.Context, c chart.Chart, values Values, records Records, o Options) (string, error) {
 	cfg, writer, err := r.configuration(ctx)
 	if err != nil {
@@ -30,7 +30,7 @@ func (r *Release) Deploy(ctx context.Context, c chart.Chart, values Values, reco
 	last, errHistory := r.lastRevision(ctx, records, writer)
 	loaded, errChart := c.Load()
 	cfg.Capabilities, err = r.cluster.discover(getter{writer.config}, r.Since)
-	if err = cmp.Or(errHistory, errChart, err); err != nil {
+	if err := cmp.Or(errHistory, errChart, err); err != nil {
 		return "", err
 	}
 
@@ -122,7 +122,7 @@ func (r *Release) lastRevision(ctx context.Context, records Records, writer *cli
 func (r *Release) Rollback(ctx context.Context, failed, to Record, o Options) error {
 	target, errRead := r.Read(ctx, to)
 	cfg, writer, err := r.configuration(ctx)
-	if err = cmp.Or(errRead, err); err != nil {
+	if err := cmp.Or(errRead, err); err != nil {
 		return err
 	}
 	serverSide := o.serverSide(target)
@@ -171,7 +171,7 @@ func (e LateError) Unwrap() error { return e.error }
 func (r *Release) Uninstall(ctx context.Context, o Options) error {
 	records, errRecords := r.Records(ctx)
 	cfg, writer, err := r.configuration(ctx)
-	if err = cmp.Or(errRecords, err); err != nil {
+	if err := cmp.Or(errRecords, err); err != nil {
 		return err
 	}
 	for _, record := range records[:max(len(records)-1, 0)] {
@@ -211,12 +211,13 @@ func (r *Release) Patch(ctx context.Context, m Member) error {
 	list, err := writer.infos([]Member{m})
 	if err == nil {
 		_, err = writer.Interface.Update(list, list,
-			helmkube.ClientUpdateOptionServerSideApply(false, false), helmkube.ClientUpdateOptionThreeWayMergeForUnstructured(true))
+			helmkube.ClientUpdateOptionServerSideApply(false, false),
+			helmkube.ClientUpdateOptionThreeWayMergeForUnstructured(true))
 	}
 	return err
 }
 
-// Clone is for Helm, which changes the values that it is given.
+// Clone returns a deep copy of some values, since Helm changes those that it is given. The copy is never nil.
 func Clone(values Values) Values {
 	if values == nil {
 		return Values{}

@@ -14,8 +14,8 @@ import (
 	"github.com/weir-gitops/weir/internal/object"
 )
 
-// Apply writes a member over its live object, which is nil if there is none. What somebody else has added to that,
-// and cannot stand beside the chart's fields, goes.
+// Apply writes a member over its live object, which is nil if there is none. It removes the fields that others have
+// added and that conflict with the chart's.
 func (r *Release) Apply(ctx context.Context, m Member, live *kube.Live, dryRun bool) (kube.Written, error) {
 	writer := r.writer()
 	writer.DryRun = dryRun
@@ -36,9 +36,9 @@ func (r *Release) Apply(ctx context.Context, m Member, live *kube.Live, dryRun b
 // Paused reports whether a live object has a mark that forbids any write.
 func Paused(live *kube.Live) bool { return object.Aliases{}.Pauses(live.Labels, live.Annotations) }
 
-// ready does what must come before Helm updates an object, or reports that a mark protects it from that.
+// beforeUpdate prepares an object for Helm's update, or reports that an annotation protects it from updates.
 // Original is from the last revision, and is nil if that lacked the object.
-func (c *client) ready(original, target *resource.Info) (protected bool, err error) {
+func (c *client) beforeUpdate(original, target *resource.Info) (protected bool, err error) {
 	ref, err := c.refOf(target)
 	if err != nil {
 		return false, err
@@ -69,7 +69,8 @@ func (c *client) ready(original, target *resource.Info) (protected bool, err err
 // Create implements helmkube.Interface.
 func (c *client) Create(list helmkube.ResourceList, options ...helmkube.ClientCreateOption) (*helmkube.Result, error) {
 	result, err := c.Interface.Create(list, options...)
-	if c.patchRefused(err, list) {
+	patched := c.patchRefused(err, list)
+	if patched {
 		return &helmkube.Result{Created: list}, nil
 	}
 	return result, err
@@ -79,7 +80,8 @@ func (c *client) update(
 	originals, targets helmkube.ResourceList, options []helmkube.ClientUpdateOption,
 ) (*helmkube.Result, error) {
 	result, err := c.Interface.Update(originals, targets, options...)
-	if !c.patchRefused(err, targets) {
+	patched := c.patchRefused(err, targets)
+	if !patched {
 		return result, err
 	}
 	// Helm has stopped short of its deletions.
@@ -95,8 +97,10 @@ func (c *client) patchRefused(refusal error, list helmkube.ResourceList) bool {
 		return false
 	}
 	for _, info := range list {
-		written := info.ResourceVersion != ""
-		if !written && c.apply(info) != nil {
+		if info.ResourceVersion != "" {
+			continue // Helm has written it.
+		}
+		if err := c.apply(info); err != nil {
 			return false
 		}
 	}

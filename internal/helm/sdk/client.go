@@ -21,7 +21,8 @@ import (
 	"github.com/weir-gitops/weir/internal/object"
 )
 
-// client is Helm's own, but for how it finds kinds, what an update may delete, and what follows when an apply is refused.
+// client wraps Helm's Kubernetes client. It changes how kinds are found, what an update may delete, and what happens
+// when an apply is refused.
 type client struct {
 	helmkube.Interface
 	ctx     context.Context
@@ -37,7 +38,7 @@ type client struct {
 	// refusal is why a deletion failed, which Helm does not say.
 	refusal error
 
-	// admit is asked once, and reviewed is set after that. It gives taken, or else notAdmitted.
+	// admit is called once, and reviewed is set after that. Its result goes in taken, and its error in notAdmitted.
 	admit       Admit
 	reviewed    bool
 	taken       []Member
@@ -51,7 +52,8 @@ type client struct {
 // IsReachable makes no request, since the release's records have just been read.
 func (*client) IsReachable() error { return nil }
 
-// Build is told to validate only a manifest that is new. The server does that.
+// Build implements helmkube.Interface. Helm asks for validation only of a new manifest, so that parameter tells whether
+// it is one. The server does the validating.
 func (c *client) Build(reader io.Reader, isNew bool) (helmkube.ResourceList, error) {
 	manifest, err := io.ReadAll(reader)
 	if err != nil {
@@ -174,7 +176,7 @@ func (c *client) prepare(originals, targets helmkube.ResourceList) (_, _ helmkub
 	}
 	protected := helmkube.ResourceList{}
 	for _, target := range targets {
-		isProtected, err := c.ready(originals.Get(target), target)
+		isProtected, err := c.beforeUpdate(originals.Get(target), target)
 		if err != nil {
 			return nil, nil, err
 		}
@@ -185,7 +187,8 @@ func (c *client) prepare(originals, targets helmkube.ResourceList) (_, _ helmkub
 	return originals.Difference(protected), targets.Difference(protected), nil
 }
 
-// withLeftovers adds them to the originals, and takes out all that is not among the targets and must not be deleted.
+// withLeftovers adds the objects of failed revisions to the originals. It then takes out each that is not among the
+// targets and must not be deleted, so that Helm leaves it.
 func (c *client) withLeftovers(originals, targets helmkube.ResourceList) (helmkube.ResourceList, error) {
 	for _, manifest := range c.leftovers {
 		left, err := c.Build(strings.NewReader(manifest), false)
@@ -201,7 +204,7 @@ func (c *client) withLeftovers(originals, targets helmkube.ResourceList) (helmku
 	if err != nil {
 		return nil, err
 	}
-	// A release that has just been found to be done may have taken one of them since the first look.
+	// Another release may have taken one of them while the risks were checked.
 	return c.withoutSpared(originals, targets)
 }
 
@@ -230,7 +233,7 @@ func (c *client) spares(info *resource.Info) (bool, error) {
 	return c.tookOver(idOf(info), live), nil
 }
 
-// Delete leaves what has another owner, or soon will, and has nothing to do for a hook whose kind has gone.
+// Delete skips the objects that have another owner, or soon will. The list is empty for a hook whose kind has gone.
 func (c *client) Delete(list helmkube.ResourceList, policy metav1.DeletionPropagation) (*helmkube.Result, []error) {
 	list, err := c.withoutTaken(list.Filter(func(info *resource.Info) bool { return !c.release.Wanted(idOf(info)) }))
 	if err != nil {
@@ -250,7 +253,7 @@ func (c *client) GetWaiter(strategy helmkube.WaitStrategy) (helmkube.Waiter, err
 	return waiter{c, strategy != helmkube.HookOnlyStrategy}, nil
 }
 
-// GetPodList finds none, so that no hook's log is read: it may hold anything.
+// GetPodList finds no pods, so that Helm reads no hook's log, which may hold secrets.
 func (*client) GetPodList(string, metav1.ListOptions) (*core.PodList, error) {
 	return &core.PodList{}, nil
 }

@@ -34,7 +34,8 @@ func (r *Release) CRDs(ctx context.Context, c chart.Chart, values Values) (membe
 		}
 		for _, m := range more {
 			object.StripServerFields(m.Fields)
-			m.Template, members = file.Filename, append(members, m)
+			m.Template = file.Filename
+			members = append(members, m)
 		}
 	}
 	return members, nil
@@ -87,7 +88,7 @@ func sameCRD(live *kube.Live, wanted object.Fields) bool {
 	return true
 }
 
-// wroteCRD tells whoever made a CRD from those that only add to it, as a CA injector does.
+// wroteCRD reports whether a field manager made a CRD, and did not only add to it as a CA injector does.
 func wroteCRD(entry kube.Entry) bool {
 	return engine.Deployed(entry) || kube.FieldsOf(entry).Has(fieldpath.MakePathOrDie("spec", "group"))
 }
@@ -114,7 +115,8 @@ func (r *Release) applyCRD(ctx context.Context, crd Member, o CRDOptions) (bool,
 	return live == nil || written.Generation != live.Generation, nil
 }
 
-// ApplyCRDs creates those that are missing, and if told to, brings the others up to date. It returns those that it changed.
+// ApplyCRDs creates the chart's missing CRDs, and with Upgrade brings the others up to date. It returns those that it
+// changed.
 func (r *Release) ApplyCRDs(
 	ctx context.Context, c chart.Chart, values Values, o CRDOptions,
 ) (changed []object.ID, err error) {
@@ -136,10 +138,12 @@ func (r *Release) ApplyCRDs(
 			return changed, err
 		}
 		if written {
-			changed, waits = append(changed, crd.ID()), append(waits, r.ready(ctx, crd.Ref), r.served(ctx, crd))
+			changed = append(changed, crd.ID())
+			waits = append(waits, r.ready(ctx, crd.Ref), r.served(ctx, crd))
 		}
 	}
-	if err = r.await(ctx, waits, time.Minute, false); len(changed) > 0 {
+	err = r.await(ctx, waits, time.Minute, false)
+	if len(changed) > 0 {
 		r.Since = time.Now()
 	}
 	return changed, err

@@ -11,8 +11,8 @@ import (
 	"github.com/weir-gitops/weir/internal/redact"
 )
 
-// respelt finds where the YAML parser and the schema validator quote a value in a way of their own.
-var respelt = regexp.MustCompile(`(?m)(unknown anchor ')[^'\n]*|((?:[mM]inimum|[mM]aximum|multipleOf): got )\S*[^,\s]|` +
+// requoted finds where the YAML parser and the schema validator quote a value in a way of their own.
+var requoted = regexp.MustCompile(`(?m)(unknown anchor ')[^'\n]*|((?:[mM]inimum|[mM]aximum|multipleOf): got )\S*[^,\s]|` +
 	`(': ')(?:[^'\\\n]|\\.)*(' (?:does not match|is not valid))`)
 
 // Explain gives an error's text with the server's refusals in plain words, less the secrets.
@@ -27,7 +27,7 @@ func Explain(err error, secrets redact.Secrets) string {
 		text = head + "\n" + strings.Join(slices.Sorted(strings.SplitSeq("- at '"+strings.TrimSpace(findings), "\n")), "\n")
 	}
 	if len(secrets) > 0 {
-		text = respelt.ReplaceAllString(text, "${1}${2}${3}"+redact.Mask+"${4}")
+		text = requoted.ReplaceAllString(text, "${1}${2}${3}"+redact.Mask+"${4}")
 	}
 	return withoutMiddle(strings.TrimSpace(secrets.From(text)))
 }

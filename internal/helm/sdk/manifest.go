@@ -62,7 +62,8 @@ var sourceComment = regexp.MustCompile(`(?m)^# Source: (.+)$`)
 
 // parse reads a manifest with no request. Its members have only the kind, version, namespace and name that they give.
 func parse(manifest string) (members []Member, err error) {
-	for reader := utilyaml.NewYAMLReader(bufio.NewReader(strings.NewReader(manifest))); ; {
+	reader := utilyaml.NewYAMLReader(bufio.NewReader(strings.NewReader(manifest)))
+	for {
 		text, err := reader.Read()
 		if errors.Is(err, io.EOF) {
 			return members, nil
@@ -130,7 +131,9 @@ func (r *Release) Locate(ctx context.Context, manifest string) ([]Member, error)
 	return members, err
 }
 
-func (r *Release) place(ctx context.Context, manifest string, stored bool) ([]Member, error) {
+// place parses a manifest, finds each member's resource and namespace, and notes the values of its Secrets.
+// If lenient, a kind or version that is not served is treated as Members says. Otherwise it is an error.
+func (r *Release) place(ctx context.Context, manifest string, lenient bool) ([]Member, error) {
 	parsed, err := parse(manifest)
 	if err != nil {
 		return nil, err
@@ -141,9 +144,12 @@ func (r *Release) place(ctx context.Context, manifest string, stored bool) ([]Me
 			r.Secrets = append(r.Secrets, object.SecretValues(m.Fields)...)
 		}
 		resource, err := r.resource(ctx, m.GroupKind, m.Version)
-		if unserved, ok := errors.AsType[*kube.NotServedError](err); ok && stored && len(unserved.Versions) == 0 {
+		unserved, isUnserved := errors.AsType[*kube.NotServedError](err)
+		excused := isUnserved && lenient
+		if excused && len(unserved.Versions) == 0 {
 			continue
-		} else if err != nil && (!ok || !stored) {
+		}
+		if err != nil && !excused {
 			return nil, fmt.Errorf("%s: %w", m.Template, err)
 		}
 		m = r.address(m, resource)

@@ -8,7 +8,8 @@ import (
 	release "helm.sh/helm/v4/pkg/release/v1"
 )
 
-// renderTime keeps a timeout, which is meant for the waits, from failing a large chart or letting one that loops hold up others.
+// renderTime bounds the rendering of templates. It clamps Timeout, which is meant for the waits, so that a large chart
+// does not fail and one that loops does not hold up others.
 func (o Options) renderTime() time.Duration {
 	return min(max(o.Timeout, 30*time.Second), 5*time.Minute)
 }
@@ -21,10 +22,12 @@ type Method int
 
 // The methods.
 const (
-	// AsBefore keeps to that of the release, whose chart may not allow the other. A new release is applied by the server.
+	// AsBefore keeps to the method of the last revision, since the chart may not allow the other. A new release gets a
+	// server-side apply.
 	AsBefore Method = iota
+	// ByServer is a server-side apply.
 	ByServer
-	// ByClient takes repeated list keys, which the server's apply refuses.
+	// ByClient is Helm's three-way merge. It accepts repeated list keys, which a server-side apply refuses.
 	ByClient
 )
 
@@ -43,7 +46,7 @@ type Options struct {
 	Rendering   Rendering
 	// Labels go on the revision's record.
 	Labels map[string]string
-	// DryRun only renders. With Replacing, it takes the objects that are in the way to be about to go.
+	// DryRun only renders. With Replacing, it assumes that the objects in the way are about to be deleted.
 	DryRun, Replacing bool
 	// Admit decides on the objects that are in the way. If it is nil or with OnlyOwn, Helm refuses all but the release's own.
 	Admit   Admit
@@ -77,12 +80,13 @@ func (o Options) dryRun() action.DryRunStrategy {
 	return action.DryRunNone
 }
 
-// serverSide is for an action that goes on from a revision, or with nil, for an install.
+// serverSide reports whether an action uses a server-side apply. From is the revision that it goes on from, or nil for
+// an install.
 func (o Options) serverSide(from *release.Release) bool {
 	return o.Method == ByServer || o.Method == AsBefore && (from == nil || ServerSide(from))
 }
 
-// ServerSide reports how a revision was applied.
+// ServerSide reports whether a revision was written with a server-side apply.
 func ServerSide(r *release.Release) bool {
 	return r.ApplyMethod == string(release.ApplyMethodServerSideApply)
 }

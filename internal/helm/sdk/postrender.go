@@ -121,7 +121,8 @@ func (p *PostRender) parse(rendered map[string]string) (objects []*resource.Reso
 
 func declaresHook(document string) bool {
 	var head releaseutil.SimpleHead
-	return yaml.Unmarshal([]byte(document), &head) == nil && head.Metadata != nil && head.Metadata.Annotations[hookAnnotation] != ""
+	err := yaml.Unmarshal([]byte(document), &head)
+	return err == nil && head.Metadata != nil && head.Metadata.Annotations[hookAnnotation] != ""
 }
 
 func (p *PostRender) transform(objects []*resource.Resource) (_ []*resource.Resource, err error) {

@@ -40,7 +40,7 @@ func (r Record) Unfinished() bool {
 // Records are in order of revision.
 type Records []Record
 
-// Back counts from the last, which is 0.
+// Back returns the record n places before the last, or the zero Record.
 func (rs Records) Back(n int) Record {
 	if n >= len(rs) {
 		return Record{}
@@ -83,7 +83,7 @@ func ReleaseOf(id object.ID) (Name, bool) {
 	return Name{id.Namespace, rest[:max(strings.LastIndex(rest, ".v"), 0)]}, isRecord && id.GroupKind == object.Secret
 }
 
-// Records reads no revision's content.
+// Records lists the release's records, without their content.
 func (r *Release) Records(ctx context.Context) (records Records, err error) {
 	query := kube.Query{
 		Resource:     kube.Secrets,
@@ -130,7 +130,7 @@ func (r *Release) Read(ctx context.Context, record Record) (*release.Release, er
 	return stored, nil
 }
 
-// MembersOf gives those of a revision that have a name.
+// MembersOf returns the objects of a revision, less those that have only a generateName.
 func (r *Release) MembersOf(ctx context.Context, record Record) ([]Member, error) {
 	stored, err := r.Read(ctx, record)
 	if err != nil {
@@ -144,7 +144,7 @@ func (r *Release) MembersOf(ctx context.Context, record Record) ([]Member, error
 func (r *Release) Abandon(ctx context.Context, record Record) error {
 	stored, errRead := r.Read(ctx, record)
 	cfg, _, err := r.configuration(ctx)
-	if err = cmp.Or(errRead, err); err != nil {
+	if err := cmp.Or(errRead, err); err != nil {
 		return err
 	}
 	stored.SetStatus(common.StatusFailed, "Interrupted while "+record.Status.String())

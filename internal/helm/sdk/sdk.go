@@ -11,7 +11,6 @@ import (
 	"fmt"
 	"io"
 	"log/slog"
-	"net/http"
 	"sync"
 	"time"
 
@@ -20,12 +19,7 @@ import (
 	helmkube "helm.sh/helm/v4/pkg/kube"
 	"helm.sh/helm/v4/pkg/storage"
 	"helm.sh/helm/v4/pkg/storage/driver"
-	"k8s.io/apimachinery/pkg/api/meta"
-	"k8s.io/client-go/discovery"
-	"k8s.io/client-go/discovery/cached/memory"
 	core "k8s.io/client-go/kubernetes/typed/core/v1"
-	"k8s.io/client-go/rest"
-	"k8s.io/client-go/restmapper"
 
 	"github.com/weir-gitops/weir/internal/cluster/kube"
 	"github.com/weir-gitops/weir/internal/object"
@@ -94,11 +88,12 @@ type Release struct {
 	Awaited func(object.ID, *kube.Live) bool
 	// Going reports whether an object belongs to a release that is being uninstalled too.
 	Going func(*kube.Live) bool
-	// WithoutSlot runs a wait, during which others may have the worker.
+	// WithoutSlot runs a wait, during which other releases may be reconciled.
 	WithoutSlot func(wait func())
-	// Overtaken reports whether a wait has lost its point. To end it is harmless unless a hook may be at work.
+	// Overtaken reports whether a wait should end, since a newer change has made it pointless. Harmless is false while
+	// a hook may be running.
 	Overtaken func(harmless bool) bool
-	// Waiting is told what a wait that has lasted is for.
+	// Waiting is told what a long wait is for.
 	Waiting func(what string)
 	// Meanwhile is called every second while templates are rendered, when nothing of the new revision is written yet.
 	Meanwhile func()
@@ -120,7 +115,7 @@ type Release struct {
 	crds []object.ID
 }
 
-// Release makes no request.
+// Release returns a release with callbacks that do nothing. It makes no request.
 func (c *Cluster) Release(name Name) *Release {
 	setUp()
 	return &Release{
@@ -134,7 +129,7 @@ func (c *Cluster) Release(name Name) *Release {
 // configuration serves one action. Helm passes no context down, so each of its requests is bound to ctx here.
 func (r *Release) configuration(ctx context.Context) (*action.Configuration, *client, error) {
 	config := r.cluster.Client.RESTConfig()
-	config.Transport = fenced{ctx, r.cluster.readOnly, config.Transport}
+	config.Transport = boundTransport{ctx, r.cluster.readOnly, config.Transport}
 	secrets, err := core.NewForConfig(config)
 	if err != nil {
 		return nil, nil, err
@@ -147,7 +142,8 @@ func (r *Release) configuration(ctx context.Context) (*action.Configuration, *cl
 	return cfg, writer, nil
 }
 
-// discover lets the releases that were woken together share one request.
+// discover returns the server's version and kinds, read no earlier than since. Releases that were triggered together
+// share one discovery.
 func (c *Cluster) discover(from getter, since time.Time) (*common.Capabilities, error) {
 	c = cmp.Or(c.parent, c)
 	c.mu.Lock()
@@ -170,38 +166,4 @@ func (c *Cluster) discover(from getter, since time.Time) (*common.Capabilities, 
 		APIVersions: kinds, HelmVersion: common.DefaultCapabilities.HelmVersion,
 	}
 	return c.capabilities, nil
-}
-
-// getter implements action.RESTClientGetter.
-type getter struct{ config *rest.Config }
-
-func (g getter) ToRESTConfig() (*rest.Config, error) { return rest.CopyConfig(g.config), nil }
-
-func (g getter) ToDiscoveryClient() (discovery.CachedDiscoveryInterface, error) {
-	server, err := discovery.NewDiscoveryClientForConfig(g.config)
-	return memory.NewMemCacheClient(server), err
-}
-
-func (g getter) ToRESTMapper() (meta.RESTMapper, error) {
-	server, err := g.ToDiscoveryClient()
-	return restmapper.NewDeferredDiscoveryRESTMapper(server), err
-}
-
-// fenced ends each request with a context, and lets no write out to a cluster that is read-only.
-type fenced struct {
-	ctx      context.Context
-	readOnly bool
-	next     http.RoundTripper
-}
-
-func (f fenced) RoundTrip(request *http.Request) (*http.Response, error) {
-	if err := context.Cause(f.ctx); err != nil {
-		return nil, err
-	} else if request.Method != http.MethodGet && f.readOnly {
-		return nil, errors.New("nothing may be written in a dry run")
-	}
-	ctx, cancel := context.WithCancel(request.Context()) // which its timeout ends
-	stop := context.AfterFunc(f.ctx, cancel)
-	context.AfterFunc(ctx, func() { stop() })
-	return f.next.RoundTrip(request.WithContext(ctx))
 }

@@ -33,7 +33,7 @@ func (r *Release) writer() kube.Writer {
 	return kube.Writer{Client: r.cluster.Client, Manager: Manager}
 }
 
-// review is for the first new manifest of an action, which is the release's own. Those of its hooks come later.
+// review has the first new manifest of an action admitted. That is the release's own; those of its hooks come later.
 func (c *client) review(members []Member) error {
 	if c.reviewed {
 		return nil
@@ -159,7 +159,8 @@ func (r *Release) Rehearse(ctx context.Context, makesNamespace bool) error {
 		err := r.try(ctx, m)
 		if apierrors.IsNotFound(err) && (comes || !kube.MissingNamespace(err)) || len(kube.ImmutableFields(err)) > 0 {
 			continue
-		} else if err != nil {
+		}
+		if err != nil {
 			return fmt.Errorf("%s: %w", m.ID(), err)
 		}
 	}

@@ -23,7 +23,8 @@ import (
 const (
 	stubFunction = "renderedByWorker"
 	stub         = "{{ " + stubFunction + " .Template.Name .Release }}"
-	// extraStub makes sure of one call, for a chart that has no template. It gets the objects whose template a patch has hidden.
+	// extraStub makes sure of one call, for a chart that has no template. Its output has the objects whose template a
+	// patch has hidden.
 	extraStub = "templates/.post-render"
 )
 
@@ -47,7 +48,9 @@ func (r *Release) delegateTemplates(
 ) *delegation {
 	d := &delegation{restore: stubTemplates(chart)}
 	d.run = func(release common.ReleaseOptions) (map[string]string, error) {
-		in := templateInput{Chart: treeOf(chart), Values: values, Release: release, Capabilities: cfg.Capabilities, Rendering: how}
+		in := templateInput{
+			Chart: treeOf(chart), Values: values, Release: release, Capabilities: cfg.Capabilities, Rendering: how,
+		}
 		return r.renderTemplates(ctx, cfg.RESTClientGetter, in, timeout)
 	}
 	cfg.CustomTemplateFuncs = template.FuncMap{stubFunction: d.output}
@@ -60,7 +63,8 @@ func stubTemplates(chart *v2.Chart) (restore func()) {
 	var visit func(*v2.Chart)
 	visit = func(c *v2.Chart) {
 		for _, file := range c.Templates {
-			texts[file], file.Data = file.Data, []byte(stub)
+			texts[file] = file.Data
+			file.Data = []byte(stub)
 		}
 		for _, dependency := range c.Dependencies() {
 			visit(dependency)
@@ -130,7 +134,7 @@ func (r *Release) renderTemplates(
 	release := renderSlots().Acquire()
 	quick, stop := context.WithTimeoutCause(ctx, quickRender, errNotQuick)
 	defer stop()
-	err = r.attend(quick, run)
+	err = r.supervise(quick, run)
 	release()
 	if errors.Is(err, errNotQuick) {
 		r.WithoutSlot(func() { err = r.renderSlowly(ctx, run) })
@@ -145,10 +149,10 @@ func (r *Release) renderTemplates(
 // Most charts render well within the time that one is held.
 var renderSlots = sync.OnceValue(func() pace.TimedSlots { return pace.NewTimedSlots(worker.Parallelism(), time.Second/2) })
 
-// renderSlowly starts a rendering again when it is its turn.
+// renderSlowly starts a rendering again, once no other slow one runs.
 func (r *Release) renderSlowly(ctx context.Context, run func(context.Context) error) error {
 	r.Waiting("its templates take long to render, which one chart at a time may do")
-	return r.attend(ctx, func(ctx context.Context) error {
+	return r.supervise(ctx, func(ctx context.Context) error {
 		select {
 		case slowRenders <- struct{}{}:
 			defer func() { <-slowRenders }()
@@ -159,8 +163,8 @@ func (r *Release) renderSlowly(ctx context.Context, run func(context.Context) er
 	})
 }
 
-// attend runs work on another goroutine. Every second, it ends work that is overtaken, or else calls Meanwhile.
-func (r *Release) attend(ctx context.Context, work func(context.Context) error) error {
+// supervise runs work on another goroutine. Every second, it ends work that is overtaken, or else calls Meanwhile.
+func (r *Release) supervise(ctx context.Context, work func(context.Context) error) error {
 	ctx, cancel := context.WithCancelCause(ctx)
 	defer cancel(nil)
 	finished := make(chan error, 1)

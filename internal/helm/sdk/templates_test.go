@@ -198,7 +198,7 @@ func TestAChangeThatComesAsTheQuickTryEndsIsNotLost(t *testing.T) {
 			synctest.Wait()
 			return true
 		}}
-		err := release.attend(ctx, func(ctx context.Context) error {
+		err := release.supervise(ctx, func(ctx context.Context) error {
 			<-ctx.Done()
 			return context.Cause(ctx)
 		})

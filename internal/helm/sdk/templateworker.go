@@ -114,7 +114,8 @@ func runTemplates(in templateInput, ask func(lookupQuery) lookupAnswer) (map[str
 	chart := in.Chart.chart()
 	dropOpenSchemas(chart)
 	restoreEmptyLists(in.Values)
-	values, err := util.ToRenderValuesWithSchemaValidation(chart, in.Values, in.Release, in.Capabilities, in.Rendering.SkipSchema)
+	values, err := util.ToRenderValuesWithSchemaValidation(
+		chart, in.Values, in.Release, in.Capabilities, in.Rendering.SkipSchema)
 	if err != nil {
 		return nil, err
 	}

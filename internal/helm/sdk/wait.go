@@ -37,7 +37,7 @@ type awaited struct {
 	ask func() object.Health
 }
 
-// wait is for objects, one after another.
+// wait is the state of one await.
 type wait struct {
 	release *Release
 	pending []awaited
@@ -46,29 +46,36 @@ type wait struct {
 	health object.Health
 }
 
-// await gives the worker up as soon as it has to sleep.
+// await waits for some objects in turn, until all are ready, one has failed, or the time is up. It gives the slot up
+// unless they are ready at once.
 func (r *Release) await(ctx context.Context, all []awaited, timeout time.Duration, hook bool) (err error) {
 	w := &wait{release: r, pending: all, hook: hook}
+	w.advance()
 	if !w.over() {
-		r.WithoutSlot(func() { err = w.follow(ctx, time.Now().Add(timeout)) })
+		r.WithoutSlot(func() { err = w.poll(ctx, time.Now().Add(timeout)) })
 	}
-	if err = cmp.Or(context.Cause(ctx), err); err != nil || len(w.pending) == 0 {
+	err = cmp.Or(context.Cause(ctx), err)
+	switch {
+	case err != nil || len(w.pending) == 0:
 		return err
-	} else if w.health.Condition == object.Failing {
+	case w.health.Condition == object.Failing:
 		return fmt.Errorf("%s has failed: %s", w.pending[0].ID(), w.reason(ctx))
 	}
 	return fmt.Errorf("%s is not ready after %s: %s", w.pending[0].ID(), timeout, w.reason(ctx))
 }
 
-func (w *wait) over() bool {
-	for ; len(w.pending) > 0; w.pending = w.pending[1:] {
+// advance drops the pending objects up to the first that is not ready, and notes that one's health.
+func (w *wait) advance() {
+	for len(w.pending) > 0 {
 		w.health = w.pending[0].ask()
 		if w.health.Condition != object.Healthy && w.health.Condition != object.Unknown {
-			return w.health.Condition == object.Failing
+			return
 		}
+		w.pending = w.pending[1:]
 	}
-	return true
 }
+
+func (w *wait) over() bool { return len(w.pending) == 0 || w.health.Condition == object.Failing }
 
 func (w *wait) reason(ctx context.Context) string {
 	return strings.Trim(w.health.Reason+"; "+w.release.cluster.Client.PodTrouble(ctx, w.pending[0].Ref), "; ")
@@ -76,10 +83,10 @@ func (w *wait) reason(ctx context.Context) string {
 
 var cannotStart = regexp.MustCompile(`ImagePull|ErrImage|InvalidImageName|CreateContainer|Unschedulable`)
 
-func (w *wait) follow(ctx context.Context, deadline time.Time) error {
+func (w *wait) poll(ctx context.Context, deadline time.Time) error {
 	const tellEvery = 3 * time.Second
 	told, stuck := time.Now(), false
-	for looks := 1; time.Now().Before(deadline); looks++ {
+	for polls := 1; !w.over() && time.Now().Before(deadline); polls++ {
 		if time.Since(told) > tellEvery {
 			reason := w.reason(ctx)
 			told, stuck = time.Now(), cannotStart.MatchString(reason)
@@ -88,14 +95,16 @@ func (w *wait) follow(ctx context.Context, deadline time.Time) error {
 		if w.release.Overtaken(!w.hook || stuck) {
 			return ErrOvertaken
 		}
-		if !pace.Sleep(ctx, min(pace.Doubling(25*time.Millisecond, time.Second, looks), time.Until(deadline))) || w.over() {
+		delay := min(pace.Doubling(25*time.Millisecond, time.Second, polls), time.Until(deadline))
+		if !pace.Sleep(ctx, delay) {
 			break
 		}
+		w.advance()
 	}
 	return nil
 }
 
-// polled asks the server each time.
+// polled returns an awaited that gets the object from the server each time that it is asked.
 func (r *Release) polled(ctx context.Context, ref kube.Ref, judge func(*kube.Live) object.Health) awaited {
 	return awaited{ref, func() object.Health {
 		live, err := r.Find(ctx, ref)
@@ -134,7 +143,8 @@ func (w waiter) Wait(list helmkube.ResourceList, timeout time.Duration) error {
 	return w.WaitWithJobs(list.Filter(func(info *resource.Info) bool { return idOf(info).GroupKind != object.Job }), timeout)
 }
 
-// awaitedByHelm3 are the kinds outside the group apps. Any other may itself wait for a later hook.
+// awaitedByHelm3 are the kinds that Helm 3 waits for, besides those of the group apps. An object of any other kind may
+// itself wait for a later hook.
 var awaitedByHelm3 = []object.GroupKind{object.Pod, object.Claim, object.Service, object.CRD, object.Job}
 
 // WaitWithJobs implements helmkube.Waiter.
@@ -152,7 +162,8 @@ func (w waiter) WaitWithJobs(list helmkube.ResourceList, timeout time.Duration) 
 	return w.each(list, timeout, false, func(m Member) awaited { return r.ready(ctx, m.Ref) })
 }
 
-// judged goes by the answer to the object's write if that is enough, as it is for most, and by Readiness.
+// judged returns an awaited that Readiness judges. It makes no request if the answer to the object's write is healthy
+// already, as it is for most.
 func (r *Release) judged(ctx context.Context, written Member) awaited {
 	if written.Fields.Text("metadata", "uid") != "" {
 		answer, err := kube.LiveOf(written.Fields)
@@ -169,7 +180,7 @@ func (w waiter) WaitForDelete(list helmkube.ResourceList, timeout time.Duration)
 	return w.each(list, timeout, true, func(m Member) awaited {
 		return w.client.release.polled(w.client.ctx, m.Ref, func(live *kube.Live) object.Health {
 			switch {
-			case live == nil, live.DeletionTimestamp == nil && !m.isHook(): // The second has been left to another.
+			case live == nil, live.DeletionTimestamp == nil && !m.isHook(): // The second was not deleted: it has another owner.
 				return done
 			case m.isHook():
 				return object.Health{Condition: object.Progressing, Reason: "its last run is " + kube.Terminating(live)}

@@ -206,11 +206,13 @@ func (v v1Values) source() ValuesSource {
 
 type seconds int64
 
-// duration has a default for 0 too, since no wait is without a deadline.
+// defaultTimeout stands in for a timeout of 0 too, since every wait must have a deadline.
+const defaultTimeout = 5 * time.Minute
+
 func (s seconds) duration() time.Duration {
-	const standard, most = 300, 7 * 24 * 3600
+	const most = 7 * 24 * 3600
 	if s <= 0 {
-		return standard * time.Second
+		return defaultTimeout
 	}
 	return time.Duration(min(s, most)) * time.Second
 }

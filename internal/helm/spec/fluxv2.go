@@ -29,7 +29,7 @@ type FluxV2 struct {
 	Helm3Defaults, AllowDNS bool
 }
 
-// Release has the name that Flux gives, which it shortens to what Helm allows.
+// Release returns the release's name, shortened as Flux shortens one that is too long for Helm.
 func (f FluxV2) Release() sdk.Name {
 	const longest, kept = 53, 40
 	name := f.GetReleaseName()
@@ -82,7 +82,8 @@ func (f FluxV2) Upgrade() sdk.Options {
 	o := f.options(given.Timeout, given.DisableWait, given.DisableWaitForJobs, given.DisableHooks)
 	o.Lenient, o.OnlyOwn = given.DisableOpenAPIValidation, given.DisableTakeOwnership
 	o.Rendering = f.rendering(given.DisableSchemaValidation)
-	o.Method, o.Force, o.CleanupOnFail, o.ReuseValues = methods[given.ServerSideApply], given.Force, given.CleanupOnFail, given.PreserveValues
+	o.Method, o.Force, o.CleanupOnFail = methods[given.ServerSideApply], given.Force, given.CleanupOnFail
+	o.ReuseValues = given.PreserveValues
 	return o
 }
 
@@ -137,13 +138,15 @@ var methods = map[helmv2.ServerSideApplyMode]sdk.Method{
 }
 
 func (f FluxV2) options(timeout *metav1.Duration, noWait, noJobs, noHooks bool) sdk.Options {
-	return sdk.Options{Timeout: f.timeout(timeout), Wait: !noWait, WaitForJobs: !noJobs, DisableHooks: noHooks, MaxHistory: f.GetMaxHistory()}
+	return sdk.Options{
+		Timeout: f.timeout(timeout), Wait: !noWait, WaitForJobs: !noJobs, DisableHooks: noHooks, MaxHistory: f.GetMaxHistory(),
+	}
 }
 
 func (f FluxV2) timeout(own *metav1.Duration) time.Duration {
 	timeout := or(own, f.GetTimeout()).Duration
 	if timeout <= 0 {
-		return seconds(0).duration()
+		return defaultTimeout
 	}
 	return timeout
 }
@@ -152,7 +155,8 @@ func (f FluxV2) rendering(skipSchema bool) sdk.Rendering {
 	after := &sdk.PostRender{Labels: map[string]string{}}
 	for _, renderer := range f.Spec.PostRenderers {
 		if k := renderer.Kustomize; k != nil {
-			after.Steps = append(after.Steps, sdk.Kustomize{Patches: render.PatchesOf(k.Patches), Images: render.ImagesOf(k.Images)})
+			step := sdk.Kustomize{Patches: render.PatchesOf(k.Patches), Images: render.ImagesOf(k.Images)}
+			after.Steps = append(after.Steps, step)
 		}
 	}
 	if common := f.Spec.CommonMetadata; common != nil {

@@ -3,6 +3,8 @@
 package spec
 
 import (
+	"slices"
+
 	"github.com/weir-gitops/weir/internal/helm/sdk"
 )
 
@@ -75,12 +77,7 @@ type ValuesSource struct {
 
 // Reads reports whether any values come from a kind of place.
 func (r Release) Reads(kind ValuesKind) bool {
-	for _, source := range r.ValuesFrom {
-		if source.Kind == kind {
-			return true
-		}
-	}
-	return false
+	return slices.ContainsFunc(r.ValuesFrom, func(source ValuesSource) bool { return source.Kind == kind })
 }
 
 // Rollback says what follows a failed upgrade.

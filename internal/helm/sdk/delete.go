@@ -7,7 +7,6 @@ import (
 	"time"
 
 	helmkube "helm.sh/helm/v4/pkg/kube"
-	apierrors "k8s.io/apimachinery/pkg/api/errors"
 	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
 	"k8s.io/cli-runtime/pkg/resource"
 
@@ -16,37 +15,6 @@ import (
 	"github.com/weir-gitops/weir/internal/engine"
 	"github.com/weir-gitops/weir/internal/object"
 )
-
-// Find gives nil for an object that does not exist.
-func (r *Release) Find(ctx context.Context, ref kube.Ref) (*kube.Live, error) {
-	live, err := r.cluster.Client.Get(ctx, ref)
-	if apierrors.IsNotFound(err) {
-		return nil, nil
-	}
-	return live, err
-}
-
-// Owns reports whether a live object is the release's: no other release and no weir source has taken it.
-func (r *Release) Owns(live *kube.Live) bool {
-	return r.claims(live) && live.Labels[object.OwnerLabel] == ""
-}
-
-// Predates reports whether any of a revision's objects was there before some time.
-func (r *Release) Predates(ctx context.Context, record Record, began time.Time) (bool, error) {
-	members, err := r.MembersOf(ctx, record)
-	for _, m := range members {
-		if live, err := r.Find(ctx, m.Ref); err != nil ||
-			live != nil && live.CreationTimestamp.Time.Before(began) {
-			return true, err
-		}
-	}
-	return false, err
-}
-
-// Marks reports whether a live object has Helm's marks of this release. One that it owns may have lost them.
-func (r *Release) Marks(live *kube.Live) bool {
-	return live.Annotations[nameAnnotation] == r.Name.Name && live.Annotations[namespaceAnnotation] == r.Namespace
-}
 
 // Checker judges the deletion of some of the release's objects.
 func (r *Release) Checker(leaving []object.ID) *safety.Checker {
@@ -107,8 +75,8 @@ func (r *Release) riskOf(ctx context.Context, checker *safety.Checker, ref kube.
 	return checker.Check(ctx, ref.ID(), live)
 }
 
-// withoutUnsafe takes out of the originals each that is not among the targets, and may not be deleted yet.
-// It lists those in Release.Kept, and a doubt is enough. If one has a finalizer, all are left to be deleted in stages.
+// withoutUnsafe takes out of the originals each that is not among the targets and is not surely safe to delete yet, and
+// lists those in Release.Kept. If any has a finalizer, all are kept, to be deleted later in stages.
 func (c *client) withoutUnsafe(originals, targets helmkube.ResourceList) (helmkube.ResourceList, error) {
 	dropped := originals.Difference(targets)
 	finalizing, err := c.finalizing(dropped)
