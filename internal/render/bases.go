@@ -59,7 +59,7 @@ func (w *walker) whyNotUnit(t target, users []string, remembered bool) string {
 	return ""
 }
 
-// include records user against all that the kustomization in dir leads to.
+// include records user as a user of every path that the kustomization in dir leads to.
 func (w *walker) include(dir, user string, users map[string][]string) {
 	for _, ref := range w.kustomization(dir).paths {
 		name, entry, err := git.Resolve(w.snap, path.Join(dir, ref))
@@ -74,7 +74,7 @@ func (w *walker) include(dir, user string, users map[string][]string) {
 	}
 }
 
-// kustomization reads the one in dir. If there is none, it is empty.
+// kustomization returns the outline of the kustomization in dir, which is empty if there is none.
 func (w *walker) kustomization(dir string) *kustomization {
 	if k := w.kustomizations[dir]; k != nil {
 		return k
@@ -82,7 +82,7 @@ func (w *walker) kustomization(dir string) *kustomization {
 	k := &kustomization{}
 	entries, _ := w.snap.List(dir) // the build reports what cannot be read
 	if file, found := kustomizationIn(entries); found {
-		if old := w.known[dir]; old != nil && old.id != "" && old.id == file.ID && file.Type == git.File {
+		if old := w.previous[dir]; old != nil && old.id != "" && old.id == file.ID && file.Type == git.File {
 			k = old
 		} else if data, entry, err := git.ReadResolved(w.snap, path.Join(dir, file.Name)); err == nil {
 			k = outlineKustomization(data, entry.ID)
@@ -92,8 +92,7 @@ func (w *walker) kustomization(dir string) *kustomization {
 	return k
 }
 
-// warnOfSharedBases speaks up when overlays of one base are all deployed, and
-// the user named none of them.
+// warnOfSharedBases warns if several overlays of one base are deployed, and the user named none of them.
 func (w *walker) warnOfSharedBases(users map[string][]string) {
 	warned := map[string]bool{}
 	for _, base := range w.result.Bases {

@@ -43,7 +43,8 @@ func (c *Cache) NewRenderer() *Renderer {
 // Powers say what a renderer may do besides reading files.
 type Powers struct{ Generate, Decrypt bool }
 
-// NewSideRenderer makes one for a look at other commits or paths. It uses the cache, and adds nothing to it.
+// NewSideRenderer makes a renderer for other commits or paths than the app's own. It uses the cache, and adds nothing
+// to it.
 func (c *Cache) NewSideRenderer(powers Powers) *Renderer {
 	r := &Renderer{cache: c, options: c.options, remotes: newRemotes(c.mirrors, c.options.Preview)}
 	if !powers.Generate {
@@ -62,7 +63,7 @@ func (c *Cache) get(path string) *unit {
 	return c.units[path].Value()
 }
 
-// put leaves out the builds that an app may want to make again though their inputs are the same.
+// put shares a build, unless an app may want to make it again with the same inputs.
 func (c *Cache) put(path string, u *unit) {
 	if u.retry || u.overLimit || !u.generated.IsZero() {
 		return

@@ -38,7 +38,7 @@ func (w *walker) emptyPaths(res *Result) []object.Problem {
 	return warnings
 }
 
-// reach is a path, and all the places that its symlinks lead to.
+// reach returns a path, and all the places that the symlinks under it lead to.
 func (w *walker) reach(root string) []string {
 	reach := []string{root}
 	for i := 0; i < len(reach); i++ {

@@ -47,24 +47,29 @@ func (b *builder) file(ctx context.Context, snap git.Snapshot) {
 		b.decrypted = append(b.decrypted, revealedValues(data)...)
 	}
 	if strings.EqualFold(path.Ext(b.name), ".json") {
-		if bad := document.JSONFault(data); bad != nil && isCommentedConfig(data) {
-			b.skipped = []Skip{{
-				Origin: object.Origin{File: label}, Reason: "JSON with comments, and not a manifest", unit: b.name,
-			}}
+		bad := document.JSONFault(data)
+		if bad != nil && isCommentedConfig(data) {
+			b.skipWhole(label, "JSON with comments, and not a manifest")
 			return
-		} else if bad != nil {
+		}
+		if bad != nil {
 			b.failAt(label, bad)
 			return
 		}
 	}
 	if isBulkData(data) {
-		b.skipped = []Skip{{Origin: object.Origin{File: label}, Reason: notKubernetes, unit: b.name}}
+		b.skipWhole(label, notKubernetes)
 		return
 	}
 	b.documents(data, label)
 }
 
-// isBulkData tells a large file that can hold no manifest, without the cost of parsing it.
+// skipWhole lists the whole file as skipped, in place of any of its documents.
+func (b *builder) skipWhole(label, reason string) {
+	b.skipped = []Skip{{Origin: object.Origin{File: label}, Reason: reason, unit: b.name}}
+}
+
+// isBulkData reports whether a file is large and can hold no manifest, without the cost of parsing it.
 func isBulkData(data []byte) bool {
 	if len(data) <= document.Large {
 		return false
@@ -101,7 +106,7 @@ func (b *builder) documents(data []byte, label string) {
 		}
 	}
 	if len(b.objects) == 0 && len(b.skipped) > 0 {
-		b.skipped = []Skip{{Origin: object.Origin{File: label}, Reason: b.skipped[0].Reason, unit: b.name}}
+		b.skipWhole(label, b.skipped[0].Reason)
 		return
 	}
 	for _, origin := range strays {
@@ -151,11 +156,10 @@ func whyNotManifest(root *yaml.Node, plain bool) string {
 }
 
 func looksLikeManifest(root *yaml.Node, group, version string) bool {
-	signs := 0
+	kind, signs := document.Scalar(root, "kind"), 0
 	for _, sign := range []bool{
 		strings.HasPrefix(version, "v") || group != "",
-		document.Scalar(root, "kind") != "" &&
-			strings.ToLower(document.Scalar(root, "kind")) != document.Scalar(root, "kind"),
+		kind != strings.ToLower(kind),
 		document.Scalar(root, "metadata", "name") != "",
 		document.Lookup(root, "spec") != nil || document.Lookup(root, "data") != nil ||
 			document.Lookup(root, "stringData") != nil,

@@ -23,18 +23,21 @@ func PatchesOf(given []kustomize.Patch) (patches []types.Patch) {
 // ImagesOf gives Flux's changes to images as Kustomize has them.
 func ImagesOf(given []kustomize.Image) (images []types.Image) {
 	for _, image := range given {
-		images = append(images, types.Image{Name: image.Name, NewName: image.NewName, NewTag: image.NewTag, Digest: image.Digest})
+		images = append(images, types.Image{
+			Name: image.Name, NewName: image.NewName, NewTag: image.NewTag, Digest: image.Digest,
+		})
 	}
 	return images
 }
 
-// SelectorOf gives nil for nil.
+// SelectorOf gives Flux's selector as Kustomize has it, or nil for nil.
 func SelectorOf(s *kustomize.Selector) *types.Selector {
 	if s == nil {
 		return nil
 	}
+	kind := resid.Gvk{Group: s.Group, Version: s.Version, Kind: s.Kind}
 	return &types.Selector{
-		ResId:         resid.ResId{Gvk: resid.Gvk{Group: s.Group, Version: s.Version, Kind: s.Kind}, Name: s.Name, Namespace: s.Namespace},
+		ResId:         resid.ResId{Gvk: kind, Name: s.Name, Namespace: s.Namespace},
 		LabelSelector: s.LabelSelector, AnnotationSelector: s.AnnotationSelector,
 	}
 }

@@ -16,8 +16,8 @@ import (
 	"github.com/weir-gitops/weir/internal/object"
 )
 
-// workshop is the one checkout of a render. Generators take turns in it, since they may write there.
-type workshop struct {
+// sharedCheckout is the one checkout of a render. Generators run in it one at a time, since they may write there.
+type sharedCheckout struct {
 	snap git.Snapshot
 
 	mu       sync.Mutex
@@ -32,7 +32,7 @@ func versionOf(snap git.Snapshot) string {
 }
 
 // open makes the checkout, unless there is one.
-func (w *workshop) open(ctx context.Context) (err error) {
+func (w *sharedCheckout) open(ctx context.Context) (err error) {
 	if w.checkout != nil {
 		return nil
 	}
@@ -44,14 +44,14 @@ func (w *workshop) open(ctx context.Context) (err error) {
 	return err
 }
 
-func (w *workshop) close() {
+func (w *sharedCheckout) close() {
 	if w.checkout != nil {
 		w.checkout.Close()
 	}
 }
 
 // generate renders a directory that the generator has claimed. Any failure may be the network's, so it is tried again.
-func (b *builder) generate(ctx context.Context, w *workshop) {
+func (b *builder) generate(ctx context.Context, w *sharedCheckout) {
 	w.mu.Lock()
 	defer w.mu.Unlock()
 	b.id, b.generated = versionOf(w.snap), time.Now()
@@ -60,7 +60,8 @@ func (b *builder) generate(ctx context.Context, w *workshop) {
 		return
 	}
 	outputs, problems := b.options.Generator.Generate(ctx, w.snap, w.checkout, b.name)
-	b.problems, b.retry = problems, object.Errors(problems) > 0
+	b.problems = problems
+	b.retry = object.Errors(problems) > 0
 	for _, output := range outputs {
 		b.output(output)
 	}
@@ -93,7 +94,8 @@ func (b *builder) noteAnomalies(output Output, objects int) {
 	}
 }
 
-// output places objects and problems at the command, since its output is in no file.
+// output adds the objects that a command printed. They and their problems get the command's origin, since its output is
+// in no file.
 func (b *builder) output(output Output) {
 	part := &builder{unit: &unit{}, name: b.name, vars: b.vars, options: b.options}
 	part.documents(output.Data, "")
@@ -123,7 +125,7 @@ func (b *builder) output(output Output) {
 }
 
 // findLFSPointer says where a command has passed on a Git LFS pointer in place of a file's content: as its whole
-// output, or as a key of a ConfigMap or a Secret, which is as a rule named after the file.
+// output, or as a key of a ConfigMap or a Secret, which is usually named after the file.
 func findLFSPointer(output []byte, objects []*object.Object) string {
 	if git.IsLFSPointer(output) {
 		return "its output"

@@ -1,7 +1,6 @@
 package render
 
 import (
-	"bytes"
 	"cmp"
 	"context"
 	"errors"
@@ -25,7 +24,7 @@ import (
 
 const (
 	chartsField, globalsField = "helmCharts", "helmGlobals"
-	// valuesRole is that of a chart's values files.
+	// valuesRole is the role of a chart's values files. See reference.
 	valuesRole = chartsField
 )
 
@@ -80,16 +79,18 @@ func (in *inflater) inflate(ctx context.Context, doc *document.Document, dir, la
 		output, err := in.render(ctx, entry, dir, home)
 		if err != nil {
 			problem := readProblem(label, err)
-			problem.Origin, problem.Message = origin, fmt.Sprintf("%s[%d]: %s", chartsField, i, f.inputs.secrets.From(err.Error()))
+			problem.Origin = origin
+			problem.Message = fmt.Sprintf("%s[%d]: %s", chartsField, i, f.inputs.secrets.From(err.Error()))
 			f.inputs.problems = append(f.inputs.problems, problem)
 			return err
 		}
 		if len(output) == 0 {
 			continue
 		}
-		m := mount{root: fmt.Sprint(remoteMount, len(f.mounts), "/chart.yaml"), label: origin.String(), data: output, origin: origin}
-		f.mounts, f.inputs.roles[m.root] = append(f.mounts, m), "resources"
-		resources = append(resources, &yaml.Node{Kind: yaml.ScalarNode, Value: relative(dir, m.root)})
+		root := fmt.Sprint(remoteMount, len(f.mounts), "/chart.yaml")
+		f.mounts = append(f.mounts, mount{root: root, label: origin.String(), data: output, origin: origin})
+		f.inputs.roles[root] = "resources"
+		resources = append(resources, &yaml.Node{Kind: yaml.ScalarNode, Value: relative(dir, root)})
 	}
 	setList(doc.Root, "resources", resources)
 	setList(doc.Root, chartsField, nil)
@@ -104,7 +105,8 @@ func setList(root *yaml.Node, key string, items []*yaml.Node) {
 			break
 		}
 	}
-	root.Content = append(root.Content, &yaml.Node{Kind: yaml.ScalarNode, Value: key}, &yaml.Node{Kind: yaml.SequenceNode, Content: items})
+	root.Content = append(root.Content,
+		&yaml.Node{Kind: yaml.ScalarNode, Value: key}, &yaml.Node{Kind: yaml.SequenceNode, Content: items})
 }
 
 func (in *inflater) render(ctx context.Context, node *yaml.Node, dir, home string) ([]byte, error) {
@@ -180,7 +182,7 @@ func (in *inflater) find(ctx context.Context, entry types.HelmChart, dir, home s
 		return in.load(ctx, m, actual)
 	case entry.Repo == "":
 		return nil, fmt.Errorf("it has no repo, and there is no chart in %s", f.label(name))
-	case f.overlay != nil && f.overlay.NoRemoteBases:
+	case f.noRemoteBases():
 		return nil, errors.New("its chart is not in the source, and --no-remote-bases is set")
 	}
 
@@ -267,48 +269,4 @@ func withInlineValues(file []byte, entry types.HelmChart) ([]byte, error) {
 	}
 	text, err := merged.String()
 	return []byte(text), err
-}
-
-// listed notes each directory that is listed through it.
-type listed struct {
-	git.Snapshot
-	reads *reads
-}
-
-func (l listed) List(dir string) ([]git.Entry, error) {
-	if l.reads.listings == nil {
-		l.reads.listings = map[string]string{}
-	}
-	l.reads.listings[dir] = listingStamp(l.Snapshot, dir)
-	return l.Snapshot.List(dir)
-}
-
-// listingStamp is equal for as long as a directory has the same entries and its files the same content.
-// It is empty if that is not known.
-func listingStamp(snap git.Snapshot, dir string) string {
-	entries, err := snap.List(dir)
-	text := bytes.NewBufferString(fmt.Sprint(err))
-	for _, entry := range entries {
-		if entry.Type == git.Dir {
-			entry.ID = "" // What is in it counts only if it is listed too.
-		} else if entry.ID == "" {
-			return ""
-		}
-		fmt.Fprintf(text, "%q%d%s", entry.Name, entry.Type, entry.ID)
-	}
-	return object.Digest(text.Bytes())
-}
-
-func (r *reads) chartsCurrent(ctx context.Context, snap git.Snapshot, charts Charts, since time.Time) bool {
-	for dir, was := range r.listings {
-		if was == "" || listingStamp(snap, dir) != was {
-			return false
-		}
-	}
-	for ref, was := range r.charts {
-		if chart, err := charts.Pull(ctx, ref, since); err != nil || chart.Digest() != was {
-			return false
-		}
-	}
-	return true
 }

@@ -37,11 +37,11 @@ func (w *walker) readRules(dir string, entries []git.Entry, rules []gitignore.Pa
 	}
 	data, _, err := git.ReadResolved(w.snap, path.Join(dir, ignoreFile))
 	if err != nil {
-		return nil, reworded{"cannot read its " + ignoreFile + ": " + err.Error(), err}
+		return nil, rewordedError{"cannot read its " + ignoreFile + ": " + err.Error(), err}
 	}
 	text, bad := document.Decode(data)
 	if bad != nil {
-		return nil, reworded{"cannot read its " + ignoreFile + ": " + bad.Message, errLasting}
+		return nil, rewordedError{"cannot read its " + ignoreFile + ": " + bad.Message, errPermanent}
 	}
 	var domain []string
 	if dir != "." {

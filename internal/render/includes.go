@@ -13,10 +13,11 @@ type Includes struct {
 	// files has the kustomization of each directory, and names what that leads to directly.
 	files map[string]string
 	names map[string][]string
+	// users is the reverse of names.
 	users map[string][]string
 }
 
-// ReadIncludes goes through a whole repo, but for its submodules.
+// ReadIncludes reads every kustomization of a repo, except in its submodules.
 func ReadIncludes(snap git.Snapshot) (*Includes, error) {
 	in := &Includes{files: map[string]string{}, names: map[string][]string{}, users: map[string][]string{}}
 	return in, in.read(snap, ".")
@@ -30,13 +31,14 @@ func (in *Includes) read(snap git.Snapshot, dir string) error {
 	if file, found := kustomizationIn(entries); found {
 		in.files[dir] = path.Join(dir, file.Name)
 		data, _, err := git.ReadResolved(snap, in.files[dir])
-		if err != nil && !lasting(err) {
+		if err != nil && !isPermanent(err) {
 			return err
 		}
 		for _, ref := range outlineKustomization(data, "").paths {
-			if name, _, err := git.Resolve(snap, path.Join(dir, ref)); err == nil && name != dir &&
-				!slices.Contains(in.users[name], dir) {
-				in.names[dir], in.users[name] = append(in.names[dir], name), append(in.users[name], dir)
+			name, _, err := git.Resolve(snap, path.Join(dir, ref))
+			if err == nil && name != dir && !slices.Contains(in.users[name], dir) {
+				in.names[dir] = append(in.names[dir], name)
+				in.users[name] = append(in.users[name], dir)
 			}
 		}
 	}
@@ -92,7 +94,8 @@ func (in *Includes) Reach(unit string) []string {
 	for todo := []string{unit}; len(todo) > 0; todo = todo[1:] {
 		for _, name := range in.names[todo[0]] {
 			if !reached[name] {
-				reached[name], todo = true, append(todo, name)
+				reached[name] = true
+				todo = append(todo, name)
 			}
 		}
 	}

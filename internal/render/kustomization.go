@@ -21,7 +21,7 @@ func kustomizationIn(entries []git.Entry) (git.Entry, bool) {
 	return git.Entry{}, false
 }
 
-// kustomization is what can be known of one without building it.
+// kustomization is what can be known of a kustomization without building it.
 type kustomization struct {
 	id        string
 	component bool

@@ -51,10 +51,11 @@ type buildFS struct {
 
 	// decrypt is nil if nothing is.
 	decrypt func(name string, data []byte) ([]byte, redact.Secrets, error)
-	// overlay is nil unless the build has one. Generated is then the top kustomization if the directory has none,
-	// decryptBuilt is for the objects that come out, and decryptHint says what to do about its last error.
-	overlay      *Overlay
-	generated    []byte
+	// overlay is nil unless the build has one.
+	overlay *Overlay
+	// generated is an overlay's top kustomization, if the directory has none.
+	generated []byte
+	// decryptBuilt decrypts the objects that an overlay's build gives, and decryptHint is the hint for its last error.
 	decryptBuilt func(name string, data []byte) ([]byte, redact.Secrets, error)
 	decryptHint  string
 	// hidden is Options.Hidden.
@@ -115,17 +116,19 @@ func (f *buildFS) mountURL(ctx context.Context, remotes *remotes, ref reference)
 	return mount{root: root, label: showURL(base.repo) + "//", snap: snap}, base.dir, nil
 }
 
-var errNoRemoteBases = reworded{"is not in the source, and --no-remote-bases is set", errLasting}
+var errNoRemoteBases = rewordedError{"is not in the source, and --no-remote-bases is set", errPermanent}
+
+func (f *buildFS) noRemoteBases() bool { return f.overlay != nil && f.overlay.NoRemoteBases }
 
 // download gets a file that something other than a kustomization names, such as the settings of a transformer.
 func (f *buildFS) download(address string) ([]byte, error) {
 	var m mount
 	var err error = errNoRemoteBases
-	if f.overlay == nil || !f.overlay.NoRemoteBases {
+	if !f.noRemoteBases() {
 		m, _, err = f.fetch(reference{node: &yaml.Node{Value: address}})
 	}
 	if err != nil {
-		f.retry = f.retry || !lasting(err)
+		f.retry = f.retry || !isPermanent(err)
 		f.inputs.problems = append(f.inputs.problems, readProblem(showURL(address), err))
 	}
 	return m.data, err
@@ -175,7 +178,7 @@ func (f *buildFS) resolve(name string) (m mount, actual string, entry git.Entry,
 		f.reads.paths[rel] = stamp(actual, entry, err)
 	}
 	f.copies = f.copies || err == nil && entry.Type == git.Dir && path.Clean(actual) != path.Clean(rel)
-	f.retry = f.retry || err != nil && !lasting(err)
+	f.retry = f.retry || err != nil && !isPermanent(err)
 	return m, actual, entry, err
 }
 
@@ -215,12 +218,12 @@ func (f *buildFS) readFile(name string) ([]byte, error) {
 		data, err = f.reveal(name, data, isRevealed(m.snap, actual, f.hidden))
 	}
 	if err != nil {
-		f.retry = f.retry || !lasting(err)
+		f.retry = f.retry || !isPermanent(err)
 		f.inputs.problems = append(f.inputs.problems, readProblem(f.label(name), err))
 		return nil, err
 	}
 	if slices.Contains(kustomizationFiles, path.Base(name)) && f.inputs.roles[name] == "" {
-		f.copies = f.copies || copying.Match(data)
+		f.copies = f.copies || copyingFields.Match(data)
 		return f.readKustomization(name, data)
 	}
 	return f.inputs.read(name, f.label(name), data)
@@ -285,7 +288,7 @@ func (f *buildFS) follow(dir string, ref reference) error {
 	if path.IsAbs(ref.path()) {
 		return git.ErrOutside
 	}
-	if isRemote(ref.path()) && f.overlay != nil && f.overlay.NoRemoteBases {
+	if isRemote(ref.path()) && f.noRemoteBases() {
 		return errNoRemoteBases
 	}
 	if isRemote(ref.path()) {

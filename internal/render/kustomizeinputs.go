@@ -15,8 +15,8 @@ import (
 	"github.com/weir-gitops/weir/internal/redact"
 )
 
-// inputs looks at each file on its way into Kustomize, whose own errors have
-// no lines and quote secrets, and which has no limits.
+// inputs checks each file on its way into Kustomize. Kustomize has no limits, and its own errors have no lines and
+// quote secrets.
 type inputs struct {
 	// top is the unit's kustomization.
 	top         object.Origin
@@ -26,19 +26,20 @@ type inputs struct {
 	// roles gives the field of a kustomization that names each file.
 	roles map[string]string
 	// manifests are those of each file.
-	manifests map[string][]sighting
+	manifests map[string][]manifestLine
 	// problems stop the build, and warnings do not.
 	problems, warnings []object.Problem
 	secrets            redact.Secrets
 }
 
-type sighting struct {
+// manifestLine is a manifest, and the line of its file on which it begins.
+type manifestLine struct {
 	kind, name string
 	line       int
 }
 
 func newInputs() *inputs {
-	return &inputs{roles: map[string]string{}, manifests: map[string][]sighting{}}
+	return &inputs{roles: map[string]string{}, manifests: map[string][]manifestLine{}}
 }
 
 func (in *inputs) refuse(label string, f *document.Fault) error {
@@ -110,7 +111,7 @@ func (in *inputs) check(name string, doc *document.Document) *document.Fault {
 		manifests = document.Items(doc.Root, "items")
 	}
 	for _, m := range manifests {
-		s := sighting{document.Scalar(m, "kind"), document.Scalar(m, "metadata", "name"), doc.Line(m)}
+		s := manifestLine{document.Scalar(m, "kind"), document.Scalar(m, "metadata", "name"), doc.Line(m)}
 		if in.roles[name] == "resources" && m.Kind == yaml.MappingNode && (s.kind == "" || s.name == "") {
 			return &document.Fault{Line: s.line, Message: "is listed under resources, but has no kind or no metadata.name"}
 		}
@@ -142,7 +143,7 @@ func nameHook(doc *document.Document) {
 
 // line finds a manifest in a file. Its name may since have gained a prefix or a suffix.
 func (in *inputs) line(file, kind, name string) int {
-	var best sighting
+	var best manifestLine
 	for _, s := range in.manifests[file] {
 		if s.kind == kind && strings.Contains(name, s.name) && len(s.name) > len(best.name) {
 			best = s

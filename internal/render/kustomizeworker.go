@@ -66,7 +66,8 @@ func runKustomize(request buildRequest, ask func(fileQuery) fileAnswer) ([]built
 	http.DefaultTransport = parentTransport(ask)
 	options := krusty.MakeDefaultOptions()
 	options.LoadRestrictions = types.LoadRestrictionsNone // The file system is the restriction.
-	resources, err := krusty.MakeKustomizer(options).Run(parentFS{filesys.MakeFsInMemory(), ask, map[string]fileAnswer{}}, request.Dir)
+	files := parentFS{FileSystem: filesys.MakeFsInMemory(), ask: ask, places: map[string]fileAnswer{}}
+	resources, err := krusty.MakeKustomizer(options).Run(files, request.Dir)
 	if err != nil {
 		return nil, err
 	}
@@ -144,7 +145,7 @@ func (a fileAnswer) err() error {
 	return errors.New(a.Error)
 }
 
-// answer runs in the parent.
+// answer serves a query of the worker. It runs in the parent.
 func (f *buildFS) answer(query fileQuery) fileAnswer {
 	var a fileAnswer
 	var err error

@@ -32,7 +32,8 @@ func (b *builder) manifest(doc *document.Document, origin object.Origin) {
 		b.failAt(origin.File, bad)
 		return
 	}
-	if !b.checkKeys(doc, origin.File) {
+	decodable := b.checkKeys(doc, origin.File)
+	if !decodable {
 		return
 	}
 	fields, bad := doc.Values()
@@ -48,7 +49,7 @@ func (b *builder) manifest(doc *document.Document, origin object.Origin) {
 	}})
 }
 
-// checkKeys reports whether a document may be decoded.
+// checkKeys adds a problem for each faulty key of a document, and reports whether it may still be decoded.
 func (b *builder) checkKeys(doc *document.Document, file string) bool {
 	ok := true
 	for _, bad := range doc.CheckKeys(doc.Root) {
@@ -125,8 +126,8 @@ func (b *builder) list(m placed) {
 			continue
 		}
 		// The items of a typed list, as the server gives it, leave out their kind.
-		if kind := strings.TrimSuffix(m.fields.Text("kind"), "List"); kind != "" && item["kind"] == nil &&
-			item["apiVersion"] == nil {
+		kind := strings.TrimSuffix(m.fields.Text("kind"), "List")
+		if kind != "" && item["kind"] == nil && item["apiVersion"] == nil {
 			item["kind"], item["apiVersion"] = kind, m.fields["apiVersion"]
 		}
 		b.add(placed{item, node, m.at})
@@ -142,7 +143,8 @@ var (
 func whyNoIdentity(fields object.Fields) (message, hint string) {
 	if strings.HasPrefix(fields.Text("kind"), object.Ciphertext) ||
 		strings.HasPrefix(fields.Text("metadata", "name"), object.Ciphertext) {
-		return "is still encrypted with SOPS, and ciphertext is never applied", "To decrypt it, use --sops. Or list the file in .weirignore."
+		return "is still encrypted with SOPS, and ciphertext is never applied",
+			"To decrypt it, use --sops. Or list the file in .weirignore."
 	}
 	for _, path := range []object.Path{{"apiVersion"}, {"kind"}, {"metadata", "name"}, {"metadata", "namespace"}} {
 		value := fields.Get(path...)

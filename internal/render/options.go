@@ -19,11 +19,11 @@ type Options struct {
 	Aliases object.Aliases
 	// Decrypt gives a file as it is if that is not encrypted, and else the values in it that must not be shown.
 	Decrypt func(ctx context.Context, name string, data []byte) ([]byte, redact.Secrets, error)
-	// Generator may claim any of the paths. What it gives for a commit is used for Regenerate.
+	// Generator may claim any of the paths. Its output for a commit is reused until it is as old as Regenerate.
 	Generator  Generator
 	Regenerate time.Duration
-	// Dormant is a generator that is switched off, and Hidden ends the name of a file that git has in a hidden form.
-	// What either gave before is then held, since a flag may only have been forgotten.
+	// Dormant is a generator that is switched off, and Hidden is the suffix of a file that git has in a hidden form.
+	// The objects that either gave before are held and not pruned, since a flag may only have been forgotten.
 	Dormant Generator
 	Hidden  string
 	// Reveals is set if each hidden file should have its plain text beside it. Wherever one has, its values are secrets.

@@ -89,7 +89,8 @@ func (o *Overlay) finish(fields object.Fields, origin object.Origin) (*object.Ob
 	if err != nil {
 		return nil, err
 	}
-	built.Recreate, built.IgnoreFields = built.Recreate || o.Recreate, append(built.IgnoreFields, ignored...)
+	built.Recreate = built.Recreate || o.Recreate
+	built.IgnoreFields = append(built.IgnoreFields, ignored...)
 	return built, nil
 }
 

@@ -18,7 +18,9 @@ func (b *builder) prepareOverlay(ctx context.Context, files *buildFS) (postBuild
 	files.overlay, files.inputs.noHooks = o, !o.Hooks
 	files.inputs.secrets = append(files.inputs.secrets, b.vars.Secrets()...)
 	if o.Decrypt != nil {
-		files.decryptBuilt = func(name string, data []byte) ([]byte, redact.Secrets, error) { return o.Decrypt(ctx, name, data) }
+		files.decryptBuilt = func(name string, data []byte) ([]byte, redact.Secrets, error) {
+			return o.Decrypt(ctx, name, data)
+		}
 		files.decrypt = func(name string, data []byte) ([]byte, redact.Secrets, error) {
 			// A manifest goes through Kustomize as it is, since it may be patched, left out, or marked to stay encrypted.
 			if role := files.inputs.roles[name]; role == "resources" || role == "bases" || role == "configMapGenerator" {
@@ -67,7 +69,8 @@ func (b *builder) failPostBuild(files *buildFS, built builtObject, origin object
 		hint = "To keep the text, write $${, or annotate the object " + substituteMark + ": disabled."
 	} else if built.Unset != "" {
 		origin = files.useOf(built.Unset, origin)
-		hint = "Set it in spec.postBuild, give it a default with ${" + built.Unset + ":=value}, or write $${ to keep the text.\n" +
+		hint = "Set it in spec.postBuild, give it a default with ${" + built.Unset + ":=value}, " +
+			"or write $${ to keep the text.\n" +
 			"To make it blank, as Flux 2.8 does, use --blank-unset-variables."
 	}
 	b.fail(origin, built.Kind+" "+built.Name+": "+secrets.From(built.Error), hint)
@@ -90,14 +93,4 @@ func (f *buildFS) useOf(variable string, manifest object.Origin) object.Origin {
 		}
 	}
 	return manifest
-}
-
-// Inputs are the files and directories that the render's kustomizations have asked for.
-func (res *Result) Inputs() (names []string) {
-	for _, u := range res.units {
-		if u.reads != nil {
-			names = slices.AppendSeq(names, maps.Keys(u.reads.paths))
-		}
-	}
-	return names
 }

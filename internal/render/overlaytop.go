@@ -41,7 +41,12 @@ func scanManifests(snap git.Snapshot, dir string) (resources []string, generated
 			inner, err := snap.List(path.Join(dir, name))
 			if _, whole := kustomizationIn(inner); whole {
 				resources = append(resources, "./"+name)
-			} else if err = cmp.Or(err, scan(name, inner)); err != nil {
+				continue
+			}
+			if err == nil {
+				err = scan(name, inner)
+			}
+			if err != nil {
 				return err
 			}
 		}
@@ -65,7 +70,7 @@ func scanStamp(snap git.Snapshot, dir string) string {
 func (f *buildFS) generateTop(dir string) error {
 	f.reads.scanned, f.reads.scan = dir, scanStamp(f.repo.snap, dir)
 	if _, entry, err := git.Resolve(f.repo.snap, dir); err == nil && entry.Type != git.Dir {
-		return reworded{"is a file, and the path must be a directory", errLasting}
+		return rewordedError{"is a file, and the path must be a directory", errPermanent}
 	}
 	resources, generated, err := scanManifests(f.repo.snap, dir)
 	if generated && err == nil {
@@ -129,7 +134,7 @@ func mergeImages(own, more []types.Image) []types.Image {
 func (f *buildFS) overlayComponents() (found []string, err error) {
 	for i, component := range f.overlay.Components {
 		if isRemote(component) || path.IsAbs(component) {
-			err = reworded{"must be a relative path in the source", errLasting}
+			err = rewordedError{"must be a relative path in the source", errPermanent}
 		} else {
 			_, _, _, err = f.resolve(path.Join(f.top, component))
 		}

@@ -17,7 +17,8 @@ import (
 	"github.com/weir-gitops/weir/internal/object"
 )
 
-// postBuild is what an overlay has done to each object in the worker, since a substitution can grow without limit.
+// postBuild is the decryption and substitution that an overlay asks for. They run in the worker, since a substitution
+// can grow without limit.
 type postBuild struct {
 	Decrypt, Substitute, BlankIfUnset bool
 	Vars                              map[string]Var
@@ -94,7 +95,7 @@ func (p postBuild) substitute(built *builtObject) error {
 	filled, err := envsubst.Eval(string(text), func(name string) (string, bool) {
 		value, set := p.Vars[name]
 		if !set && p.MoreVars {
-			value, set = standIn(name, text), true
+			value, set = placeholderVar(name, text), true
 		}
 		if value.Unknown && !slices.Contains(built.UnknownVars, name) {
 			built.UnknownVars = append(built.UnknownVars, name)

@@ -1,17 +1,13 @@
 package render
 
 import (
-	"bytes"
 	"crypto/rand"
 	"fmt"
 	"regexp"
 	"slices"
 	"strings"
 
-	"go.yaml.in/yaml/v3"
-
 	"github.com/weir-gitops/weir/internal/artifact/git"
-	"github.com/weir-gitops/weir/internal/document"
 	"github.com/weir-gitops/weir/internal/object"
 )
 
@@ -75,17 +71,14 @@ func (b *builder) noteUnknown(o *object.Object, fields object.Fields, variables 
 	o.Notes = append(o.Notes, note)
 }
 
-// standIn is the value of a variable that the cluster may have. It is empty if each use in a text has a default.
-func standIn(name string, text []byte) Var {
+// placeholderVar is the value of a variable that the cluster may have. It is empty if each use in a text has a default.
+func placeholderVar(name string, text []byte) Var {
 	withoutDefault := regexp.MustCompile(`\$\{#?` + regexp.QuoteMeta(name) + `(?:[^\w:=]|:[^-=])`)
 	if withoutDefault.Match(text) {
 		return Var{Value: object.Placeholder(name), Unknown: true}
 	}
 	return Var{Unknown: true}
 }
-
-// Digest is equal for equal variables and overlays. The overlay may be nil.
-func (in Input) Digest() string { return in.Vars.digest() + in.Overlay.digest() }
 
 // noteDormant names the directories whose generators have not been run.
 func (res *Result) noteDormant(snap git.Snapshot) {
@@ -97,58 +90,4 @@ func (res *Result) noteDormant(snap git.Snapshot) {
 			Hint:    "If you trust whoever wrote them, run them with --manifest-generation.",
 		})
 	}
-}
-
-// Locate finds the line of a field of one of the render's objects: in its manifest, or else in a patch of its kind.
-// If no file has the field, it gives the nearest line of the manifest.
-func (res *Result) Locate(snap git.Snapshot, o *object.Object, field object.Path) object.Origin {
-	names := []string{o.Unit}
-	if u := res.units[o.Unit]; u != nil && u.reads != nil {
-		for name := range u.reads.paths {
-			names = append(names, name)
-		}
-	}
-	slices.Sort(names)
-	nearest, patched, inManifest := o.Origin, object.Origin{}, false
-	for _, name := range names {
-		data, _, _ := git.ReadResolved(snap, name) // What is not a file has no lines.
-		if !bytes.Contains(data, []byte(o.ID.Kind)) {
-			continue
-		}
-		for doc, bad := range document.All(data) {
-			if bad != nil || document.Scalar(doc.Root, "kind") != o.ID.Kind {
-				continue
-			}
-			node, whole := deepest(doc.Root, field)
-			found := object.Origin{File: snap.Label(name), Line: doc.Line(node)}
-			isManifest := found.File == o.Origin.File && doc.Line(doc.Root) == o.Origin.Line
-			switch {
-			case isManifest:
-				nearest, inManifest = found, whole
-			case whole && found.File != o.Origin.File && strings.Contains(o.ID.Name, document.Scalar(doc.Root, "metadata", "name")):
-				patched = found
-			}
-		}
-	}
-	if patched.File != "" && !inManifest {
-		return patched
-	}
-	return nearest
-}
-
-// deepest follows a path as far as it leads, and gives the last key or item on the way.
-func deepest(root *yaml.Node, field object.Path) (last *yaml.Node, whole bool) {
-	last = root
-	for parent, i := root, 0; i < len(field); i++ {
-		child := document.Lookup(parent, field[i])
-		if child == nil {
-			return last, false
-		}
-		last = child
-		if at := slices.Index(parent.Content, child); at > 0 && parent.Kind == yaml.MappingNode {
-			last = parent.Content[at-1]
-		}
-		parent = child
-	}
-	return last, true
 }

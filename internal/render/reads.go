@@ -1,9 +1,13 @@
 package render
 
 import (
+	"bytes"
 	"context"
+	"fmt"
+	"time"
 
 	"github.com/weir-gitops/weir/internal/artifact/git"
+	"github.com/weir-gitops/weir/internal/object"
 )
 
 // reads are the inputs of one build.
@@ -35,6 +39,7 @@ func stamp(actual string, entry git.Entry, err error) string {
 	return entry.ID
 }
 
+// current reports whether a build would read the same files, bases and URLs again.
 func (r *reads) current(ctx context.Context, snap git.Snapshot, remotes *remotes) bool {
 	if r.scanned != "" && scanStamp(snap, r.scanned) != r.scan {
 		return false
@@ -51,6 +56,51 @@ func (r *reads) current(ctx context.Context, snap git.Snapshot, remotes *remotes
 	}
 	for address, was := range r.urls {
 		if _, digest, err := remotes.file(ctx, address); err != nil || digest != was {
+			return false
+		}
+	}
+	return true
+}
+
+// listed is a snapshot that notes each directory that is listed in a build's reads.
+type listed struct {
+	git.Snapshot
+	reads *reads
+}
+
+func (l listed) List(dir string) ([]git.Entry, error) {
+	if l.reads.listings == nil {
+		l.reads.listings = map[string]string{}
+	}
+	l.reads.listings[dir] = listingStamp(l.Snapshot, dir)
+	return l.Snapshot.List(dir)
+}
+
+// listingStamp is equal for as long as a directory has the same entries and its files the same content.
+// It is empty if that is not known.
+func listingStamp(snap git.Snapshot, dir string) string {
+	entries, err := snap.List(dir)
+	text := bytes.NewBufferString(fmt.Sprint(err))
+	for _, entry := range entries {
+		if entry.Type == git.Dir {
+			entry.ID = "" // What is in it counts only if it is listed too.
+		} else if entry.ID == "" {
+			return ""
+		}
+		fmt.Fprintf(text, "%q%d%s", entry.Name, entry.Type, entry.ID)
+	}
+	return object.Digest(text.Bytes())
+}
+
+// chartsCurrent reports whether a build would get the same charts again.
+func (r *reads) chartsCurrent(ctx context.Context, snap git.Snapshot, charts Charts, since time.Time) bool {
+	for dir, was := range r.listings {
+		if was == "" || listingStamp(snap, dir) != was {
+			return false
+		}
+	}
+	for ref, was := range r.charts {
+		if chart, err := charts.Pull(ctx, ref, since); err != nil || chart.Digest() != was {
 			return false
 		}
 	}

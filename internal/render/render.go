@@ -34,6 +34,9 @@ type Input struct {
 	Overlay *Overlay
 }
 
+// Digest is equal for equal variables and overlays. The overlay may be nil.
+func (in Input) Digest() string { return in.Vars.digest() + in.Overlay.digest() }
+
 // Renderer renders one app, commit after commit. It is not safe for concurrent use.
 type Renderer struct {
 	cache *Cache
@@ -82,8 +85,8 @@ type unit struct {
 // Render renders every unit under the paths.
 func (r *Renderer) Render(ctx context.Context, in Input) Result {
 	defer r.remotes.close()
-	shop := &workshop{snap: in.Snapshot}
-	defer shop.close()
+	checkout := &sharedCheckout{snap: in.Snapshot}
+	defer checkout.close()
 	w := walk(in, r.options, r.kustomizations)
 	r.kustomizations = w.kustomizations
 	result := w.result
@@ -92,20 +95,20 @@ func (r *Renderer) Render(ctx context.Context, in Input) Result {
 	var builders errgroup.Group
 	builders.SetLimit(worker.Parallelism())
 	vars := in.Digest()
-	room := newRoom(memlimit.GoLimit())
+	budget := newMemoryBudget(memlimit.GoLimit())
 	for i, t := range w.targets {
-		if room.exceeded() {
+		if budget.exceeded() {
 			break
 		}
 		units[i] = r.reuse(ctx, t, in.Snapshot, vars)
 		if units[i] != nil {
-			room.take(units[i])
+			budget.take(units[i])
 			continue
 		}
 		result.Built++
 		builders.Go(func() error {
-			units[i] = r.build(ctx, t, in, shop)
-			room.take(units[i])
+			units[i] = r.build(ctx, t, in, checkout)
+			budget.take(units[i])
 			if r.publishes {
 				r.cache.put(t.path, units[i])
 			}
@@ -114,8 +117,8 @@ func (r *Renderer) Render(ctx context.Context, in Input) Result {
 	}
 	_ = builders.Wait() // a failure is part of its unit
 
-	if room.exceeded() {
-		return room.refuse(result)
+	if budget.exceeded() {
+		return budget.refuse(result)
 	}
 	result.units = make(map[string]*unit, len(units))
 	for i, u := range units {
@@ -144,6 +147,7 @@ func (r *Renderer) reuse(ctx context.Context, t target, snap git.Snapshot, vars 
 	return nil
 }
 
+// current reports whether a build is still right for a target. Vars is the digest of the input.
 func (r *Renderer) current(ctx context.Context, u *unit, t target, snap git.Snapshot, vars string) bool {
 	if u.retry || u.varsDigest != "" && u.varsDigest != vars || t.kustomize != (u.reads != nil) ||
 		t.generate == u.generated.IsZero() {
@@ -158,13 +162,13 @@ func (r *Renderer) current(ctx context.Context, u *unit, t target, snap git.Snap
 	return t.id != "" && t.id == u.id
 }
 
-func (r *Renderer) build(ctx context.Context, t target, in Input, shop *workshop) *unit {
+func (r *Renderer) build(ctx context.Context, t target, in Input, checkout *sharedCheckout) *unit {
 	b := &builder{unit: &unit{id: t.id}, name: t.path, vars: in.Vars, options: r.options, overlay: in.Overlay}
 	switch {
 	case ctx.Err() != nil:
 		b.failRead(in.Snapshot.Label(t.path), context.Cause(ctx))
 	case t.generate:
-		b.generate(ctx, shop)
+		b.generate(ctx, checkout)
 	case t.kustomize:
 		b.kustomize(ctx, in.Snapshot, r.remotes)
 	default:
@@ -193,14 +197,15 @@ func (b *builder) fail(origin object.Origin, message, hint string) {
 
 func (b *builder) failRead(file string, err error) {
 	b.problems = append(b.problems, readProblem(file, err))
-	b.retry = !lasting(err)
+	b.retry = !isPermanent(err)
 }
 
-var errLasting = errors.New("a fault of the repo itself")
+// errPermanent marks an error that the same snapshot would give again.
+var errPermanent = errors.New("a fault of the repo itself")
 
-// lasting reports whether the same snapshot would give the same error again.
-func lasting(err error) bool {
-	kinds := []error{errLasting, fs.ErrNotExist, git.ErrTooLarge, git.ErrOutside, git.ErrLoop, git.ErrLFSPointer}
+// isPermanent reports whether the same snapshot would give the same error again.
+func isPermanent(err error) bool {
+	kinds := []error{errPermanent, fs.ErrNotExist, git.ErrTooLarge, git.ErrOutside, git.ErrLoop, git.ErrLFSPointer}
 	return slices.ContainsFunc(kinds, func(kind error) bool { return errors.Is(err, kind) })
 }
 

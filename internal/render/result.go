@@ -1,6 +1,7 @@
 package render
 
 import (
+	"maps"
 	"slices"
 	"strings"
 
@@ -55,7 +56,8 @@ func (res *Result) add(name string, u *unit) {
 		return
 	}
 	if u.unseen != "" {
-		res.Failed, res.Unseen = append(res.Failed, name), res.Unseen+u.unseen
+		res.Failed = append(res.Failed, name)
+		res.Unseen += u.unseen
 	}
 	res.Objects = append(res.Objects, u.objects...)
 }
@@ -69,4 +71,14 @@ func (res *Result) Unknown(unit string) bool {
 func within(name, dir string) bool {
 	rest, ok := strings.CutPrefix(name, dir)
 	return dir == "." && !git.Escapes(name) || ok && (rest == "" || rest[0] == '/')
+}
+
+// Inputs are the files and directories that the render's kustomizations have asked for.
+func (res *Result) Inputs() (names []string) {
+	for _, u := range res.units {
+		if u.reads != nil {
+			names = slices.AppendSeq(names, maps.Keys(u.reads.paths))
+		}
+	}
+	return names
 }

@@ -30,12 +30,13 @@ func revealedValues(data []byte) redact.Secrets {
 		if bad != nil || doc.CheckLimits() != nil || doc.Root != nil && doc.Root.Kind == yaml.ScalarNode {
 			return envValues(data)
 		}
-		values = append(values, unnamingValues(doc.Root)...)
+		values = append(values, contentValues(doc.Root)...)
 	}
 	return values
 }
 
-func unnamingValues(node *yaml.Node) (values redact.Secrets) {
+// contentValues returns the scalars under a node, less the keys and all that is under one of namingKeys.
+func contentValues(node *yaml.Node) (values redact.Secrets) {
 	node = document.Follow(node)
 	if node == nil {
 		return nil
@@ -45,7 +46,7 @@ func unnamingValues(node *yaml.Node) (values redact.Secrets) {
 	}
 	for i, child := range node.Content {
 		if node.Kind != yaml.MappingNode || i%2 == 1 && !slices.Contains(namingKeys, node.Content[i-1].Value) {
-			values = append(values, unnamingValues(child)...)
+			values = append(values, contentValues(child)...)
 		}
 	}
 	return values

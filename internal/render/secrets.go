@@ -3,11 +3,7 @@ package render
 import (
 	"bytes"
 	"encoding/base64"
-	"fmt"
-	"maps"
 	"math"
-	"path"
-	"regexp"
 	"slices"
 	"strings"
 
@@ -76,11 +72,13 @@ func SecretLines(data []byte) map[string]bool {
 		}
 		in := newInputs()
 		in.noteSecrets(doc.Root)
-		first, count := doc.Line(&yaml.Node{Line: 1}), bytes.Count(bytes.TrimSuffix(doc.Text, []byte("\n")), []byte("\n"))+1
+		first := doc.Line(&yaml.Node{Line: 1})
+		count := bytes.Count(bytes.TrimSuffix(doc.Text, []byte("\n")), []byte("\n")) + 1
 		from, to := imageLines(doc)
 		for n := first; n < first+count; n++ {
 			i := min(n, len(lines)) - 1
-			judged[i], hidden[lines[i]] = true, hidden[lines[i]] || len(in.secrets) > 0 && (n < from || n >= to)
+			judged[i] = true
+			hidden[lines[i]] = hidden[lines[i]] || len(in.secrets) > 0 && (n < from || n >= to)
 		}
 	}
 	suspect := bytes.Contains(bytes.ToLower(text), []byte("secret"))
@@ -100,7 +98,8 @@ func imageLines(doc *document.Document) (from, to int) {
 	for i := 0; i < len(root.Content); i += 2 {
 		if from > 0 {
 			return from, doc.Line(root.Content[i])
-		} else if root.Content[i].Value == "images" {
+		}
+		if root.Content[i].Value == "images" {
 			from, to = doc.Line(root.Content[i]), math.MaxInt
 		}
 	}
@@ -121,57 +120,4 @@ func eachValue(node *yaml.Node, visit func(string)) {
 			eachValue(child, visit)
 		}
 	}
-}
-
-// copying matches the fields of a kustomization that can take a value from one object to another.
-var copying = regexp.MustCompile(`\b(replacements|vars|transformers)["']?\s*:`)
-
-// reveal decrypts a file if need be, and notes its secrets.
-func (f *buildFS) reveal(name string, data []byte, wasHidden bool) (plain []byte, err error) {
-	var secrets redact.Secrets
-	plain = data
-	if f.decrypt != nil {
-		plain, secrets, err = f.decrypt(name, data)
-	}
-	if wasHidden {
-		secrets = append(secrets, revealedValues(plain)...)
-	}
-	f.inputs.secrets = append(f.inputs.secrets, secrets...)
-	switch f.inputs.roles[name] {
-	case "resources", "bases", "secretGenerator":
-		f.decrypted[f.label(name)] = secrets
-	default:
-		if len(secrets) > 0 { // the whole file may become one value
-			f.decrypted[""] = append(append(f.decrypted[""], secrets...), string(plain))
-		}
-	}
-	return plain, err
-}
-
-// secretsIn gives the decrypted values that an object from a file may hold. If no such file was read, that is all of them.
-func (f *buildFS) secretsIn(file string) redact.Secrets {
-	own, read := f.decrypted[file]
-	if !f.copies && (read || slices.Contains(kustomizationFiles, path.Base(file))) {
-		return slices.Concat(f.decrypted[""], own)
-	}
-	return slices.Concat(slices.Collect(maps.Values(f.decrypted))...)
-}
-
-// decryptedPaths finds the fields that hold what was encrypted. It goes by value, since Kustomize moves values about.
-func decryptedPaths(fields object.Fields, secrets redact.Secrets) (paths []object.Path) {
-	// A shorter one is found only as a whole value, or "1" would hide every field.
-	const distinctive = 8
-	if len(secrets) == 0 {
-		return nil
-	}
-	fields.EditLeaves(func(path object.Path, value any) any {
-		text := fmt.Sprint(value)
-		if !isIdentity(path) && slices.ContainsFunc(secrets, func(secret string) bool {
-			return text == secret || len(secret) >= distinctive && strings.Contains(text, secret)
-		}) || path[0] == "binaryData" {
-			paths = append(paths, slices.Clone(path))
-		}
-		return value
-	})
-	return paths
 }

@@ -71,9 +71,9 @@ var (
 // IsVarName reports whether ${name} is a variable.
 func IsVarName(name string) bool { return varName.MatchString(name) }
 
-// filling is the substitution of one manifest. It works on decoded strings, so
+// substitution is the substitution of one manifest. It works on decoded strings, so
 // no value can add structure.
-type filling struct {
+type substitution struct {
 	placed
 	vars Vars
 
@@ -85,8 +85,9 @@ type filling struct {
 	identityUnknown bool
 }
 
-func (b *builder) substitute(m placed) *filling {
-	f := &filling{placed: m, vars: b.vars}
+// substitute fills in the variables of a manifest that asks for that, in place.
+func (b *builder) substitute(m placed) *substitution {
+	f := &substitution{placed: m, vars: b.vars}
 	if m.fields.Text("metadata", "annotations", object.SubstituteAnnotation) != "true" {
 		return f
 	}
@@ -112,7 +113,7 @@ func (b *builder) substitute(m placed) *filling {
 	return f
 }
 
-func (f *filling) fill(path object.Path, text string) string {
+func (f *substitution) fill(path object.Path, text string) string {
 	return placeholder.ReplaceAllStringFunc(text, func(found string) string {
 		if strings.HasPrefix(found, "$$") {
 			return found[1:]
@@ -125,7 +126,8 @@ func (f *filling) fill(path object.Path, text string) string {
 		name, hasDefault := match[1], strings.Contains(found, ":=")
 		value, set := f.vars.Values[name]
 		if !set && f.vars.Unread != "" {
-			value, set, f.unknown = standIn(name, []byte(found)), true, append(f.unknown, name)
+			value, set = placeholderVar(name, []byte(found)), true
+			f.unknown = append(f.unknown, name)
 		}
 		switch {
 		case f.vars.Err != nil:
@@ -148,7 +150,7 @@ func (f *filling) fill(path object.Path, text string) string {
 	})
 }
 
-func (f *filling) fail(path object.Path, message, hint string) {
+func (f *substitution) fail(path object.Path, message, hint string) {
 	f.identityUnknown = f.identityUnknown || isIdentity(path)
 	f.problems = append(f.problems, object.Problem{
 		Severity: object.Error, Origin: f.at(document.Lookup(f.node, path...)), Message: path.String() + ": " + message,
@@ -162,7 +164,7 @@ func isIdentity(path object.Path) bool {
 
 // typed makes a number or a boolean of a variable that stands alone and
 // unquoted, as in "replicas: ${REPLICAS}", unless the field is always text.
-func (f *filling) typed(path object.Path, original, filled string) any {
+func (f *substitution) typed(path object.Path, original, filled string) any {
 	node := document.Lookup(f.node, path...)
 	if !variable.MatchString(original) || node == nil || node.Style&^yaml.FlowStyle != 0 || alwaysText(path) {
 		return filled

@@ -46,14 +46,15 @@ type walker struct {
 	// noted are the directories that noteUnread has been through.
 	noted map[string]bool
 
-	known, kustomizations map[string]*kustomization
+	// kustomizations are the outlines by directory, and previous those of the last walk, which are reused if unchanged.
+	kustomizations, previous map[string]*kustomization
 }
 
-func walk(in Input, options Options, known map[string]*kustomization) *walker {
+func walk(in Input, options Options, previous map[string]*kustomization) *walker {
 	w := &walker{
 		Options: options, snap: in.Snapshot, result: Result{unread: map[string]string{}},
 		index: map[string]int{}, links: map[string]string{}, noted: map[string]bool{},
-		known: known, kustomizations: map[string]*kustomization{},
+		previous: previous, kustomizations: map[string]*kustomization{},
 	}
 	if in.Overlay != nil {
 		w.targets = []target{{path: in.Paths[0], kustomize: true, named: true}}
@@ -66,6 +67,7 @@ func walk(in Input, options Options, known map[string]*kustomization) *walker {
 	return w
 }
 
+// named walks a path that the user gave.
 func (w *walker) named(name string) {
 	actual, entry, err := git.Resolve(w.snap, name)
 	if err != nil {
@@ -149,6 +151,7 @@ func (w *walker) dir(dir string, rules []gitignore.Pattern, named bool) {
 	w.open = w.open[:len(w.open)-1]
 }
 
+// noteHidden lists a manifest as skipped if git has only its hidden form.
 func (w *walker) noteHidden(dir string, entry git.Entry, beside []git.Entry) {
 	plain, hidden := strings.CutSuffix(entry.Name, w.Hidden)
 	if w.Hidden == "" || w.Reveals || !hidden || !w.isManifest(plain) {
@@ -194,9 +197,9 @@ func (w *walker) link(name string, rules []gitignore.Pattern) {
 	case err != nil && path.Ext(name) != "" && !w.isManifest(name):
 		// By its name it is neither a manifest nor a directory, such as README.md.
 	case errors.Is(err, git.ErrOutside):
-		w.fail(name, reworded{"is a symlink that leaves the repo", err})
+		w.fail(name, rewordedError{"is a symlink that leaves the repo", err})
 	case errors.Is(err, fs.ErrNotExist):
-		w.fail(name, reworded{"is a symlink to something that does not exist", errLasting})
+		w.fail(name, rewordedError{"is a symlink to something that does not exist", errPermanent})
 	case err != nil:
 		w.fail(name, err)
 	case entry.Type == git.Dir && slices.ContainsFunc(w.open, func(open string) bool { return within(open, actual) }):
@@ -210,19 +213,19 @@ func (w *walker) link(name string, rules []gitignore.Pattern) {
 	}
 }
 
-// reworded gives an error other words, and keeps its kind.
-type reworded struct {
+// rewordedError gives an error other words, and keeps its kind.
+type rewordedError struct {
 	message string
 	kind    error
 }
 
-func (e reworded) Error() string { return e.message }
-func (e reworded) Unwrap() error { return e.kind }
+func (e rewordedError) Error() string { return e.message }
+func (e rewordedError) Unwrap() error { return e.kind }
 
 func (w *walker) fail(name string, err error) {
 	w.result.Problems = append(w.result.Problems, readProblem(w.snap.Label(name), err))
 	w.result.Failed = append(w.result.Failed, name)
-	w.result.Retry = w.result.Retry || !lasting(err)
+	w.result.Retry = w.result.Retry || !isPermanent(err)
 }
 
 func (w *walker) skip(name, reason string) {

@@ -59,10 +59,12 @@ func (k *Keyring) Add(name string, data []byte) error {
 	default:
 		return nil
 	}
-	if bad != nil || add(text) != nil {
-		return fmt.Errorf("%s is not %s", name, kind)
+	if bad == nil {
+		if err := add(text); err == nil {
+			return nil
+		}
 	}
-	return nil
+	return fmt.Errorf("%s is not %s", name, kind)
 }
 
 var errIncomplete = errors.New("a field is missing")
@@ -114,22 +116,23 @@ func (k *Keyring) addGCP(text []byte) error {
 // through Kustomize. Each value is still authenticated, with its place in the file.
 func (k *Keyring) Decrypt(ctx context.Context, name string, data []byte) ([]byte, redact.Secrets, error) {
 	return decrypter{
-		keys: ownKeys{Keyring: k},
-		hint: "Put a key of this file in the Secret that spec.decryption.secretRef names. Its name there must end in .agekey, or for PGP, .asc.",
+		keys: ownKeys{keyring: k},
+		hint: "Put a key of this file in the Secret that spec.decryption.secretRef names. " +
+			"Its name there must end in .agekey, or for PGP, .asc.",
 	}.decrypt(ctx, name, data)
 }
 
 // ownKeys is the key service of a Keyring.
 type ownKeys struct {
 	keyservice.Server
-	*Keyring
+	keyring *Keyring
 }
 
 var errNoKey = errors.New("the app has no key of this kind")
 
 func (o ownKeys) Decrypt(ctx context.Context, request *keyservice.DecryptRequest) (*keyservice.DecryptResponse, error) {
-	plain, err := o.dataKey(request.GetKey(), string(request.GetCiphertext()))
-	if err != nil && o.Ambient {
+	plain, err := o.keyring.dataKey(request.GetKey(), string(request.GetCiphertext()))
+	if err != nil && o.keyring.Ambient {
 		lent, errLent := guardedKeys{}.Decrypt(ctx, request)
 		if errLent == nil || errors.Is(err, errNoKey) {
 			return lent, errLent
@@ -160,7 +163,9 @@ func (k *Keyring) dataKey(key *keyservice.Key, encrypted string) ([]byte, error)
 		if err := checkAzureVault(at.GetVaultUrl()); err != nil {
 			return nil, err
 		}
-		master := &azkv.MasterKey{VaultURL: at.GetVaultUrl(), Name: at.GetName(), Version: at.GetVersion(), EncryptedKey: encrypted}
+		master := &azkv.MasterKey{
+			VaultURL: at.GetVaultUrl(), Name: at.GetName(), Version: at.GetVersion(), EncryptedKey: encrypted,
+		}
 		azkv.NewTokenCredential(k.azure).ApplyToMasterKey(master)
 		return master.Decrypt()
 	case key.GetGcpKmsKey() != nil && k.gcp != nil:

@@ -114,7 +114,7 @@ func (d decrypter) decrypt(ctx context.Context, name string, data []byte) (plain
 		return nil, nil, fmt.Errorf("its SOPS metadata cannot be read: %w", err)
 	}
 	var key []byte
-	cipher := &witness{Cipher: d.standIn}
+	cipher := &recordingCipher{Cipher: d.standIn}
 	if d.standIn == nil {
 		cipher.Cipher = aes.NewCipher()
 		key, err = d.dataKey(ctx, tree.Metadata)
@@ -144,13 +144,13 @@ var errDamaged = &object.HintedError{
 	Hint: "Edit it only with the sops program, and keep each encrypted file apart from others.",
 }
 
-// witness notes what it decrypts.
-type witness struct {
+// recordingCipher is a cipher that notes the values that it decrypts.
+type recordingCipher struct {
 	sops.Cipher
 	secrets redact.Secrets
 }
 
-func (w *witness) Decrypt(ciphertext string, key []byte, at string) (any, error) {
+func (w *recordingCipher) Decrypt(ciphertext string, key []byte, at string) (any, error) {
 	value, err := w.Cipher.Decrypt(ciphertext, key, at)
 	_, comment := value.(sops.Comment)
 	if err == nil && !comment &&
@@ -160,7 +160,9 @@ func (w *witness) Decrypt(ciphertext string, key []byte, at string) (any, error)
 	return value, err
 }
 
-var decoration = regexp.MustCompile(`\x1b\[[0-9;]*m|(?m)^\s*\| |Failed to get the data key required to decrypt the SOPS file\.|` +
+// decoration matches the colours, margins and boilerplate of the library's error.
+var decoration = regexp.MustCompile(`\x1b\[[0-9;]*m|(?m)^\s*\| |` +
+	`Failed to get the data key required to decrypt the SOPS file\.|` +
 	`(?s)Recovery failed because no master key.*`)
 
 func (d decrypter) dataKey(ctx context.Context, metadata sops.Metadata) ([]byte, error) {

@@ -10,34 +10,34 @@ import (
 // objectOverhead is what the daemon holds of an object besides its JSON, at the height of a first sync.
 const objectOverhead = 3 << 10
 
-// room is the memory that the objects of one render may take. Files that are each within the limits could otherwise
+// memoryBudget is the memory that the objects of one render may take. Files that are each within the limits could otherwise
 // add up to more than the process has.
-type room struct {
+type memoryBudget struct {
 	// limit is 0 if there is none.
 	limit uint64
 	taken atomic.Uint64
 }
 
-// newRoom leaves half of the Go memory limit to the next render, to workers and to the garbage collector.
-func newRoom(goLimit uint64) *room { return &room{limit: goLimit / 2} }
+// newMemoryBudget leaves half of the Go memory limit to the next render, to workers and to the garbage collector.
+func newMemoryBudget(goLimit uint64) *memoryBudget { return &memoryBudget{limit: goLimit / 2} }
 
-func (r *room) take(u *unit) {
+func (b *memoryBudget) take(u *unit) {
 	var size uint64
 	for _, o := range u.objects {
 		size += uint64(len(o.JSON)) + objectOverhead
 	}
-	r.taken.Add(size)
+	b.taken.Add(size)
 }
 
-func (r *room) exceeded() bool { return r.limit > 0 && r.taken.Load() > r.limit }
+func (b *memoryBudget) exceeded() bool { return b.limit > 0 && b.taken.Load() > b.limit }
 
 // refuse fails the whole of a render, so that nothing is applied or pruned.
-func (r *room) refuse(result Result) Result {
+func (b *memoryBudget) refuse(result Result) Result {
 	result.Failed = append(result.Failed, ".")
 	result.Problems = append(result.Problems, object.Problem{
 		Severity: object.Error,
 		Message: fmt.Sprintf("the paths hold more objects than fit in %d MiB, which is half of weir's Go memory limit",
-			r.limit>>20),
+			b.limit>>20),
 		Hint: "Raise the pod's memory limit, or give some of the paths to another daemon.",
 	})
 	return result
