@@ -18,7 +18,8 @@ type arrival struct {
 	unrecorded bool
 }
 
-// arrive gives the move that a pass is part of, which is zero if the app had already got to its commit.
+// arrive notes a pass, and returns the move that it is part of. That is zero if the app had already reached the pass's
+// commit.
 func (j *journal) arrive(h status.History, result *engine.Result, recorded bool) arrival {
 	if commit := result.Revision.Commit; h.Synced.Commit != commit {
 		if !j.arrival.unrecorded {

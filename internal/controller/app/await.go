@@ -19,7 +19,8 @@ import (
 const (
 	// DefaultTimeout bounds a sync and its wait, unless the user gives a timeout.
 	DefaultTimeout = 5 * time.Minute
-	// askEvery spaces the requests for what no watch shows, and asksAtOnce bounds them.
+	// askEvery is the time between two requests for what no watch shows of an object, and asksAtOnce is the most that
+	// one poll makes.
 	askEvery, asksAtOnce = time.Second, 20
 )
 
@@ -49,6 +50,7 @@ type watcher struct {
 	unknown map[object.ID]*rollout
 }
 
+// rollout is what a wait knows of one object.
 type rollout struct {
 	health object.Health
 	// over is set when more waiting will not help.
@@ -68,9 +70,13 @@ type rollout struct {
 // Await follows the latest pass until nothing is left to wait for, or ctx ends.
 // It calls advance, which may make another pass, before each look. It returns
 // a problem for each object that did not get there.
-func (t *Session) Await(ctx context.Context, wait Wait, advance func(), observer status.Observer) []object.Problem {
-	w := &watcher{Wait: wait, session: t, observer: observer, began: time.Now(), pending: map[object.ID]*rollout{}}
-	for w.poll(ctx) && pace.Sleep(ctx, 50*time.Millisecond) {
+func (s *Session) Await(ctx context.Context, wait Wait, advance func(), observer status.Observer) []object.Problem {
+	w := &watcher{Wait: wait, session: s, observer: observer, began: time.Now(), pending: map[object.ID]*rollout{}}
+	for {
+		waiting := w.poll(ctx)
+		if !waiting || !pace.Sleep(ctx, 50*time.Millisecond) {
+			break
+		}
 		advance()
 	}
 	var problems []object.Problem
@@ -89,7 +95,7 @@ func (t *Session) Await(ctx context.Context, wait Wait, advance func(), observer
 	return problems
 }
 
-// poll reports whether there is still something to wait for.
+// poll assesses each pending object, and reports whether there is still something to wait for.
 func (w *watcher) poll(ctx context.Context) bool {
 	if latest := w.session.Latest(); latest != w.result {
 		w.follow(latest)
@@ -106,7 +112,7 @@ func (w *watcher) poll(ctx context.Context) bool {
 		}
 		done := health.Condition == object.Healthy || health.Condition == object.Unknown && over
 		changed := health.Condition != r.health.Condition || health.Reason != r.health.Reason
-		if changed && (!done || r.health.Condition != "") && w.tellsOf(id) {
+		if changed && (!done || r.health.Condition != "") && w.showsProgress(id) {
 			w.observer(status.Event{Rollout: &status.Rollout{ID: w.result.Desired.Names.Of(id), Health: health}})
 		}
 		if done && health.Condition == object.Unknown && !r.silent {
@@ -125,8 +131,9 @@ func (w *watcher) poll(ctx context.Context) bool {
 	return open > 0
 }
 
-// tellsOf leaves out the many objects that only wait for their wave, unless they have been asked for.
-func (w *watcher) tellsOf(id object.ID) bool { return w.Only != nil || !w.result.Deferred(id) }
+// showsProgress reports whether an object's progress is shown. That of the many objects which only wait for their wave is
+// not, unless they were named.
+func (w *watcher) showsProgress(id object.ID) bool { return w.Only != nil || !w.result.Deferred(id) }
 
 func (w *watcher) step() *status.Step {
 	name := "waiting for dependencies"
@@ -137,6 +144,7 @@ func (w *watcher) step() *status.Step {
 	return &status.Step{Name: name, Since: w.began, Done: total - len(w.pending), Total: total}
 }
 
+// follow has the wait go on with the objects of a newer pass.
 func (w *watcher) follow(result *engine.Result) {
 	old := w.pending
 	maps.Copy(old, w.unknown)
@@ -158,6 +166,7 @@ func (w *watcher) follow(result *engine.Result) {
 	}
 }
 
+// assess returns an object's health, and whether more waiting is pointless. Asks is the number of requests left.
 func (w *watcher) assess(ctx context.Context, id object.ID, r *rollout, asks *int) (found object.Health, over bool) {
 	if action, detail := w.result.ActionOf(id); action == status.Waiting {
 		found = object.Health{Condition: object.Progressing, Reason: detail, Retrying: w.result.AwaitsRetry(id)}
@@ -175,7 +184,8 @@ func (w *watcher) assess(ctx context.Context, id object.ID, r *rollout, asks *in
 	own := seen.Health.Condition
 	if own != object.Healthy && (asking || own == object.Failing && r.health.Condition != object.Failing) {
 		*asks--
-		r.asked, r.trouble = time.Now(), w.session.spec.Client.Diagnose(ctx, seen.State).Trouble()
+		r.asked = time.Now()
+		r.trouble = w.session.spec.Client.Diagnose(ctx, seen.State).Trouble()
 	}
 	found = w.session.Engine.Health(ctx, id, seen.WithTrouble(r.trouble))
 	switch {
@@ -197,7 +207,8 @@ func (r *rollout) restart(generation int64) {
 	r.generation, r.trouble, r.patience = generation, health.Trouble{}, patience{}
 }
 
-// observe uses the watches. An apply with no name has none: it has its own answers, and asks again for the rest.
+// observe returns an object's live state from the watches. A sync with no --name has no watch, so it goes by the answer
+// to its own apply, and gets the object if that was not healthy.
 func (w *watcher) observe(ctx context.Context, id object.ID, r *rollout, asking bool) engine.Observation {
 	state, known := w.session.Engine.State(id)
 	switch {

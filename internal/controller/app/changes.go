@@ -16,10 +16,10 @@ import (
 
 // Changes compares the renders of two commits. Both get the variables and the keys of today. It writes nothing, and
 // may overlap with a pass.
-func (t *Session) Changes(ctx context.Context, q status.ChangesQuery) (status.Changes, error) {
+func (s *Session) Changes(ctx context.Context, q status.ChangesQuery) (status.Changes, error) {
 	from, found := q.From, true
 	if from == "" {
-		from, found = t.History().Base(q.Commit)
+		from, found = s.History().Base(q.Commit)
 	}
 	if !found {
 		return status.Changes{}, &object.HintedError{
@@ -28,20 +28,20 @@ func (t *Session) Changes(ctx context.Context, q status.ChangesQuery) (status.Ch
 		}
 	}
 
-	after, err := t.renderPast(ctx, q.Commit)
+	after, err := s.renderPast(ctx, q.Commit)
 	if err != nil {
 		return status.Changes{}, err
 	}
 	before := version{Rendering: &Rendering{}, desired: &engine.Desired{}}
 	if from != "" {
-		before, err = t.renderPast(ctx, from)
+		before, err = s.renderPast(ctx, from)
 	}
 	if err != nil {
 		return status.Changes{}, err
 	}
 	return status.Changes{
 		From: before.Revision.Commit, Revision: after.Revision,
-		Changes:  t.compare(before, after, q.Objects()),
+		Changes:  s.compare(before, after, q.Objects()),
 		Problems: append(before.failures(), after.failures()...),
 	}, nil
 }
@@ -54,8 +54,8 @@ type version struct {
 
 // findPast finds a commit that the app has synced, or that it could be pinned to. No other is rendered, since a
 // render decrypts files and runs generators.
-func (t *Session) findPast(ctx context.Context, name string) (status.Revision, error) {
-	history, repo := t.History(), t.spec.Repo()
+func (s *Session) findPast(ctx context.Context, name string) (status.Revision, error) {
+	history, repo := s.History(), s.spec.Repo()
 	revision := status.Revision{Commit: name}
 	for _, r := range history.Records {
 		if r.Kind == status.SyncRecord && strings.HasPrefix(r.Revision.Commit, name) {
@@ -79,41 +79,42 @@ func (t *Session) findPast(ctx context.Context, name string) (status.Revision, e
 	if slices.ContainsFunc(history.Records, wasAt) {
 		return found, nil
 	}
-	if err := t.spec.CheckPin(ctx, found.Commit, t.Current().Commit, history); err != nil {
+	if err := s.spec.CheckPin(ctx, found.Commit, s.Current().Commit, history); err != nil {
 		return found, &object.HintedError{Err: err, Hint: "To compare a branch that is not merged, use: weir diff --base"}
 	}
-	return found, t.VerifyAside(ctx, found.Commit)
+	return found, s.VerifyAside(ctx, found.Commit)
 }
 
 // renderPast has a renderer of its own, so that the app's next commit still finds its units cached.
-func (t *Session) renderPast(ctx context.Context, name string) (version, error) {
-	s := t.spec
-	revision, err := t.findPast(ctx, name)
+func (s *Session) renderPast(ctx context.Context, name string) (version, error) {
+	spec := s.spec
+	revision, err := s.findPast(ctx, name)
 	if err != nil {
 		return version{}, err
 	}
-	tree, err := s.Source.Open(ctx, revision.Commit)
+	tree, err := spec.Source.Open(ctx, revision.Commit)
 	if err != nil {
 		return version{}, err
 	}
 	defer tree.Close()
 
-	in := render.Input{Snapshot: tree.Files, Paths: existing(tree.Files, s.Paths), Bases: t.Engine.Ledger().Head().Bases}
-	if s.Recipe != nil {
-		recipe := s.Recipe(ctx, tree.Label, true)
-		in.Bases, in.Vars, in.Overlay, err = nil, recipe.Vars, recipe.Overlay, recipe.Err
+	in := render.Input{Snapshot: tree.Files, Paths: existing(tree.Files, spec.Paths)}
+	if spec.Recipe != nil {
+		recipe := spec.Recipe(ctx, tree.Label, true)
+		in.Vars, in.Overlay, err = recipe.Vars, recipe.Overlay, recipe.Err
 	} else {
-		in.Vars = s.Vars.Read(ctx, s.State, s.Owner.Namespace)
-		in.Snapshot, err = s.revealed(ctx, tree)
+		in.Bases = s.Engine.Ledger().Head().Bases
+		in.Vars = spec.Vars.Read(ctx, spec.State, spec.Owner.Namespace)
+		in.Snapshot, err = spec.revealed(ctx, tree)
 	}
 	if err != nil {
 		return version{}, fmt.Errorf("cannot render commit %s: %w", revision.Short(), err)
 	}
 	rendering := &Rendering{Revision: revision, Secrets: in.Vars.Secrets()}
 	if len(in.Paths) > 0 {
-		rendering.Result = s.Renders.NewSideRenderer(render.Powers{Decrypt: true, Generate: true}).Render(ctx, in)
+		rendering.Result = spec.Renders.NewSideRenderer(render.Powers{Decrypt: true, Generate: true}).Render(ctx, in)
 	}
-	resolver := engine.Resolver{DefaultNamespace: s.DefaultNamespace, Client: s.Client, Ledger: t.Engine.Ledger()}
+	resolver := engine.Resolver{DefaultNamespace: spec.DefaultNamespace, Client: spec.Client, Ledger: s.Engine.Ledger()}
 	return version{rendering, resolver.Resolve(ctx, rendering.Objects)}, context.Cause(ctx)
 }
 
@@ -130,14 +131,14 @@ func (v version) failures() []object.Problem {
 }
 
 // compare leaves out the objects of a unit that failed on either side, which would seem to come or go.
-func (t *Session) compare(before, after version, q status.HistoryQuery) []status.Change {
+func (s *Session) compare(before, after version, q status.HistoryQuery) []status.Change {
 	changes := []status.Change{}
 	add := func(action status.Action, name string, old, next *engine.Item) {
 		if !q.Covers(name) {
 			return
 		}
 		item := cmp.Or(next, old)
-		hidden := show.Hidden{Paths: t.SecretPaths(item.ID), Values: slices.Concat(before.Secrets, after.Secrets)}
+		hidden := show.Hidden{Paths: s.SecretPaths(item.ID), Values: slices.Concat(before.Secrets, after.Secrets)}
 		side := func(v version, item *engine.Item) show.Side {
 			if item == nil {
 				return show.Side{}

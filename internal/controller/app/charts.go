@@ -23,14 +23,15 @@ func (s *Spec) ChartTree(ctx context.Context, remote git.Remote, ref, commit str
 		return nil, nil
 	}
 	followed := cmp.Or(repo.Ref.Branch, repo.Ref.Tag)
-	if repo.Ref == (git.Ref{}) && ref != "HEAD" {
+	if repo.Ref == (git.Ref{}) {
+		if ref == "HEAD" {
+			return chartTreeAt(repo, commit)
+		}
 		var err error
 		followed, err = repo.DefaultBranch(ctx)
 		if err != nil {
 			return nil, err
 		}
-	} else if repo.Ref == (git.Ref{}) {
-		followed = ref
 	}
 	if ref != followed {
 		return nil, nil
@@ -79,19 +80,19 @@ func (s *Spec) previewTree(ctx context.Context, remote git.Remote, ref, commit s
 }
 
 // withReleases adds to a dry run the changes to what the charts of its HelmReleases render.
-func (t *Session) withReleases(
+func (s *Session) withReleases(
 	ctx context.Context, result *engine.Result, rendering *Rendering, observer status.Observer,
 ) status.Sync {
-	s, report := t.spec, result.Sync
-	if s.Helm == nil {
+	spec, report := s.spec, result.Sync
+	if spec.Helm == nil {
 		return report
 	}
 	preview := helm.Preview{
-		Config: *s.Helm, Client: s.Client, Source: s.Config,
-		Result: result, Secrets: rendering.Secrets, SecretPaths: t.SecretPaths,
+		Config: *spec.Helm, Client: spec.Client, Source: spec.Config,
+		Result: result, Secrets: rendering.Secrets, SecretPaths: s.SecretPaths,
 	}
 	preview.Charts.Home = func(ctx context.Context, remote git.Remote, ref string) (*chart.Tree, error) {
-		return s.previewTree(ctx, remote, ref, rendering.Revision.Commit)
+		return spec.previewTree(ctx, remote, ref, rendering.Revision.Commit)
 	}
 	observer.Begin("rendering charts")
 	changes, problems := preview.Diff(ctx)
@@ -117,9 +118,9 @@ func withoutMoves(report status.Sync) status.Sync {
 }
 
 // releaseHealth asks the controller, which knows of work that a HelmRelease's status does not show yet.
-func (t *Session) releaseHealth(id object.ID, state kube.State) (object.Health, bool) {
-	if t.Releases == nil || id.GroupKind != object.HelmRelease || state.Gone || state.Terminating {
+func (s *Session) releaseHealth(id object.ID, state kube.State) (object.Health, bool) {
+	if s.Releases == nil || id.GroupKind != object.HelmRelease || state.Gone || state.Terminating {
 		return object.Health{}, false
 	}
-	return t.Releases.Health(id, state.Generation)
+	return s.Releases.Health(id, state.Generation)
 }

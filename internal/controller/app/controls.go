@@ -17,7 +17,8 @@ import (
 	"github.com/weir-gitops/weir/internal/status"
 )
 
-// Controls are a source's suspensions, pin, freeze and permits. They live in the cluster, so that they can be set with no daemon.
+// Controls are a source's suspensions, pin, freeze and permits. They live in the cluster, so that they can be set with
+// no daemon.
 type Controls struct {
 	// Shared, if it is set before they are used, has the suspensions and the freeze that hold for this app and all others.
 	Shared *Controls
@@ -37,7 +38,8 @@ type Controls struct {
 	restored func(object.ID)
 }
 
-// NewControls prepares them. Changed, which may be nil, is called when they are found to differ from what was known.
+// NewControls returns an owner's controls, which are empty until they are read. Changed, which may be nil, is called
+// whenever they turn out to differ from what was known.
 func NewControls(client *kube.Client, owner object.Owner, changed func(before status.Controls)) *Controls {
 	c := &Controls{owner: owner, client: client, changed: changed, stored: ledger.Controls(client, owner)}
 	c.known.Store(&status.Controls{})
@@ -47,7 +49,7 @@ func NewControls(client *kube.Client, owner object.Owner, changed func(before st
 // Known gives the controls that are in force, as last read.
 func (c *Controls) Known() status.Controls { return c.all().At(time.Now()) }
 
-// Own leaves out those that are shared.
+// Own is Known without the shared controls.
 func (c *Controls) Own() status.Controls { return c.known.Load().At(time.Now()) }
 
 // Suspends gives the suspension that covers an object, as last read, or "".
@@ -58,7 +60,7 @@ func (c *Controls) Suspends(id object.ID) string {
 	return ""
 }
 
-// all has those that are over too.
+// all returns the own and the shared controls, including those that have expired.
 func (c *Controls) all() status.Controls {
 	if c.Shared == nil {
 		return *c.known.Load()
@@ -66,7 +68,7 @@ func (c *Controls) all() status.Controls {
 	return c.known.Load().Join(c.Shared.forAll())
 }
 
-// forAll are those that hold for every app, if they are shared.
+// forAll returns those of the controls that hold for every app if they are shared.
 func (c *Controls) forAll() status.Controls {
 	known := c.known.Load()
 	return status.Controls{Suspensions: known.Suspensions, Freeze: known.Freeze}
@@ -100,10 +102,11 @@ func (c *Controls) read(ctx context.Context) (status.Controls, error) {
 	return c.stored.Read(ctx) // another writer may have come first
 }
 
-// learn takes what was read or written. The caller holds mu.
+// learn stores the controls that were just read or written. The caller holds mu.
 func (c *Controls) learn(controls status.Controls) {
 	c.found.Store(c.stored.Stored())
-	if old := c.known.Swap(&controls); c.changed != nil && !reflect.DeepEqual(*old, controls) {
+	old := c.known.Swap(&controls)
+	if c.changed != nil && !reflect.DeepEqual(*old, controls) {
 		c.changed(*old)
 	}
 }
@@ -121,7 +124,8 @@ func (c *Controls) Change(ctx context.Context, change status.ControlChange) (sta
 		shared := c.Shared.forAll().At(time.Now())
 		result.Before, result.After = result.Before.Join(shared), result.After.Join(shared)
 		if change.Resume != nil && shared.Any() {
-			result.Warning = "a suspension of all apps is still in force; an operator of all apps can end it with weir resume --keep-pin"
+			result.Warning = "a suspension of all apps is still in force; " +
+				"an operator of all apps can end it with weir resume --keep-pin"
 		} else if change.Unfreeze && shared.Freeze.InForce() {
 			result.Warning = "a freeze of all apps is still in force; an operator of all apps can end it with weir unfreeze"
 		}
@@ -188,8 +192,9 @@ func (c *Controls) AddRecords(history status.History) status.History {
 	return history.WithControlsOf(*recorded)
 }
 
-// ResumeAll makes a resume, or ends the freeze, in the controls that the apps of a fleet share, and in each one's own. Running has those of
-// the apps that run. What is left afterwards of an app's own is only counted, since it does not hold for all.
+// ResumeAll makes a resume, or ends the freeze, both in the controls that the apps of a fleet share and in each app's
+// own. Running has the controls of the apps that run. Apps that still have a control afterwards are only counted in a
+// warning.
 func (c *Controls) ResumeAll(
 	ctx context.Context, change status.ControlChange, running map[object.Owner]*Controls,
 ) (status.ControlResult, error) {
@@ -231,8 +236,8 @@ func (c *Controls) ResumeAll(
 	return result, err
 }
 
-// Retain is for the holder of the Lease, which refreshes them at each change. If their Secret is deleted, they stay in
-// force: it is written again, and restored, which must not block, is told. Nil ends that.
+// Retain keeps the controls in force if their Secret is deleted: the next Refresh writes it again and calls restored,
+// which must not block. It is for the holder of the Lease, which refreshes them at each change. Nil ends it.
 func (c *Controls) Retain(restored func(object.ID)) {
 	c.mu.Lock()
 	defer c.mu.Unlock()
@@ -240,40 +245,36 @@ func (c *Controls) Retain(restored func(object.ID)) {
 	c.stored.Retain(restored != nil)
 }
 
-// guard lets a pass write while the Lease is held and no control forbids it.
-type guard struct {
-	controls *Controls
-	lease    *kube.Lease
-	// rendering and outdated are nil if the pass applies no commit.
-	rendering *Rendering
-	outdated  func(*Rendering) bool
+// ControlWarnings is ControlProblems for a dry run, which no control stops.
+func ControlWarnings(controls status.Controls, app string) []object.Problem {
+	problems := ControlProblems(controls, app)
+	for i := range problems {
+		problems[i].Severity = object.Warning
+	}
+	return problems
 }
 
-func (g guard) Refresh(ctx context.Context) error {
-	if err := g.controls.Refresh(ctx); err != nil {
-		return err
+// ControlProblems says which controls keep a sync from doing what was asked. App is set if they are its own, in a fleet.
+func ControlProblems(controls status.Controls, app string) []object.Problem {
+	hint := "To end that: " + status.ResumeCommand(app)
+	var problems []object.Problem
+	for _, s := range controls.Suspensions {
+		if s.Namespace == "" {
+			problems = append(problems, object.Problem{
+				Severity: object.Error, Message: "nothing is written: " + s.String(), Hint: hint,
+			})
+		} else {
+			problems = append(problems, object.Problem{
+				Severity: object.Warning, Message: s.String(), Hint: hint + " -n " + s.Namespace,
+			})
+		}
 	}
-	if g.rendering != nil && g.outdated(g.rendering) {
-		return ErrOutdated
+	if controls.Pin.Commit != "" {
+		problems = append(problems, object.Problem{
+			Severity: object.Warning,
+			Message:  "newer commits are not applied: " + controls.Pin.String(),
+			Hint:     hint,
+		})
 	}
-	return nil
-}
-
-func (g guard) repinned() bool {
-	return g.rendering != nil && g.rendering.Pin.Commit != g.controls.known.Load().Pin.Commit
-}
-
-func (g guard) Leads() bool { return g.lease == nil || g.lease.Held() }
-
-func (g guard) Forbids(id object.ID) string {
-	if suspension := g.controls.Suspends(id); suspension != "" {
-		return suspension
-	}
-	if g.repinned() {
-		return "the pin has changed"
-	}
-	if !g.Leads() {
-		return "the Lease could not be renewed"
-	}
-	return ""
+	return problems
 }

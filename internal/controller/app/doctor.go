@@ -81,7 +81,7 @@ func (d *doctor) checkRepo(ctx context.Context, reachable bool) *Rendering {
 	}
 	var head ledger.Head
 	if reachable {
-		// The check of rights says why not.
+		// If the ledger cannot be read, the check of rights says why.
 		if stored, err := ledger.Load(ctx, d.spec.State, d.spec.Owner); err == nil {
 			head = stored.Head()
 		}
@@ -105,20 +105,20 @@ func (d *doctor) checkRepo(ctx context.Context, reachable bool) *Rendering {
 
 // checkKinds asks afresh for each kind in the repo, and returns the rights that they call for.
 func (d *doctor) checkKinds(ctx context.Context, rendering *Rendering) []need {
-	samples, defined := map[object.GroupKind]*object.Object{}, map[object.GroupKind]bool{}
+	versions, defined := map[object.GroupKind]string{}, map[object.GroupKind]bool{}
 	for _, o := range rendering.Objects {
-		samples[o.ID.GroupKind] = o
+		versions[o.ID.GroupKind] = o.Version
 		if o.Defines != nil {
 			defined[o.Defines.GroupKind] = true
 		}
 	}
-	for kind := range samples {
+	for kind := range versions {
 		d.spec.Client.ForgetGroup(kind.Group)
 	}
 	used := map[object.GroupKind][]string{}
-	for _, item := range (engine.Resolver{
-		DefaultNamespace: d.spec.DefaultNamespace, Client: d.spec.Client,
-	}).Resolve(ctx, rendering.Objects).Items {
+	resolver := engine.Resolver{DefaultNamespace: d.spec.DefaultNamespace, Client: d.spec.Client}
+	desired := resolver.Resolve(ctx, rendering.Objects)
+	for _, item := range desired.Items {
 		namespaces := used[item.ID.GroupKind]
 		if d.spec.Allows(item.ID) && !slices.Contains(namespaces, item.ID.Namespace) {
 			used[item.ID.GroupKind] = append(namespaces, item.ID.Namespace)
@@ -126,10 +126,9 @@ func (d *doctor) checkKinds(ctx context.Context, rendering *Rendering) []need {
 	}
 	var needs []need
 	faults := len(d.checks)
-	for _, kind := range slices.SortedFunc(maps.Keys(used), func(a, b object.GroupKind) int {
-		return cmp.Compare(a.String(), b.String())
-	}) {
-		resource, err := d.spec.Client.Resource(ctx, kind, samples[kind].Version)
+	byName := func(a, b object.GroupKind) int { return cmp.Compare(a.String(), b.String()) }
+	for _, kind := range slices.SortedFunc(maps.Keys(used), byName) {
+		resource, err := d.spec.Client.Resource(ctx, kind, versions[kind])
 		if err == nil {
 			needs = append(needs, d.kindNeeds(resource, used[kind])...)
 		} else if !defined[kind] {
@@ -144,8 +143,8 @@ func (d *doctor) checkKinds(ctx context.Context, rendering *Rendering) []need {
 }
 
 func (d *doctor) checkWatches(ctx context.Context, watches []status.Watch) {
-	const hint = "Check any proxy or load balancer between weir and the API server: it must pass long responses on as they come. " +
-		"Until then, drift is seen up to 30 s late."
+	const hint = "Check any proxy or load balancer between weir and the API server: " +
+		"it must pass long responses on as they come. Until then, drift is seen up to 30 s late."
 	err := d.spec.State.TryWatch(ctx, kube.Query{
 		Resource:     kube.Secrets,
 		Namespace:    d.spec.Owner.Namespace,

@@ -16,7 +16,8 @@ func TestMemoryCheckAsksForHeadroom(t *testing.T) {
 		{0, 0, 50_000, status.Pass}, {256 * mib, 0, 5_000, status.Pass},
 		{256 * mib, 200 * mib, 5_000, status.Warn}, {256 * mib, 0, 50_000, status.Fail},
 	} {
-		if check := checkMemory(c.limit, c.inUse, c.objects); check.Verdict != c.want || (check.Hint == "") != (c.want == status.Pass) {
+		check := checkMemory(c.limit, c.inUse, c.objects)
+		if check.Verdict != c.want || (check.Hint == "") != (c.want == status.Pass) {
 			t.Errorf("%+v: got %+v", c, check)
 		}
 	}

@@ -9,7 +9,7 @@ import (
 
 // noteDrift records the edits that weir leaves in place by its settings: fields that were added by hand, and where
 // drift is only reported, any. No repair would tell of them. Previous is nil in a session's first pass.
-func (t *Session) noteDrift(previous, result *engine.Result) {
+func (s *Session) noteDrift(previous, result *engine.Result) {
 	if len(result.Drift) == 0 {
 		return
 	}
@@ -23,14 +23,14 @@ func (t *Session) noteDrift(previous, result *engine.Result) {
 	report := status.Sync{Started: result.Started, Revision: result.Revision}
 	for _, drift := range result.Drift {
 		change := driftChange(drift)
-		stays := drift.Kind == "added" || t.spec.Drift == engine.Report
-		if stays && !known[change] && (previous != nil || !t.hasRecorded(change)) {
+		stays := drift.Kind == "added" || s.spec.Drift == engine.Report
+		if stays && !known[change] && (previous != nil || !s.hasRecorded(change)) {
 			report.Changes = append(report.Changes, change)
 		}
 	}
 	report.Counts.Skipped = len(report.Changes)
 	if len(report.Changes) > 0 {
-		t.Note(status.NewRecord(status.DriftRecord, "", report))
+		s.Note(status.NewRecord(status.DriftRecord, "", report))
 	}
 }
 
@@ -38,10 +38,11 @@ func driftChange(drift status.Drift) status.Change {
 	return status.Change{ID: drift.ID, Action: status.Skipped, Detail: drift.String()}
 }
 
-// hasRecorded keeps a restart from recording the same edit again. If in doubt, it takes it to be recorded.
-func (t *Session) hasRecorded(change status.Change) bool {
+// hasRecorded reports whether the history has an edit already, so that a restart does not record it again. A record
+// whose list was cut counts as having it.
+func (s *Session) hasRecorded(change status.Change) bool {
 	same := func(c status.Change) bool { return c.ID == change.ID && c.Detail == status.Clip(change.Detail) }
-	return slices.ContainsFunc(t.History().Records, func(r status.Record) bool {
+	return slices.ContainsFunc(s.History().Records, func(r status.Record) bool {
 		return r.Kind == status.DriftRecord && (len(r.Changes) < r.Counts.Skipped || slices.ContainsFunc(r.Changes, same))
 	})
 }

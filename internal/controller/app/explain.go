@@ -11,12 +11,12 @@ import (
 )
 
 // Explain tells all that a pass and the ledger know of one object.
-func (t *Session) Explain(ctx context.Context, result *engine.Result, pattern object.Pattern) (status.Explanation, error) {
-	id, err := pattern.Pick(t.candidates(result, pattern), "the objects that this source manages")
+func (s *Session) Explain(ctx context.Context, result *engine.Result, pattern object.Pattern) (status.Explanation, error) {
+	id, err := pattern.Pick(s.candidates(result, pattern), "the objects that this source manages")
 	if err != nil {
 		return status.Explanation{}, err
 	}
-	entry, _ := t.Engine.Ledger().Get(id)
+	entry, _ := s.Engine.Ledger().Get(id)
 	e := status.Explanation{ID: result.Desired.Names.Of(id), Unit: entry.Unit, State: "applied"}
 	action, detail := result.ActionOf(id)
 	if item := result.Desired.Get(id); item != nil {
@@ -30,8 +30,8 @@ func (t *Session) Explain(ctx context.Context, result *engine.Result, pattern ob
 	}
 	addWrites(&e, entry)
 	e.Problems, e.Drift = result.TroublesOf(id)
-	e.Health = t.healthNow(ctx, id)
-	t.Recall(&e)
+	e.Health = s.healthNow(ctx, id)
+	s.Recall(&e)
 	return e, nil
 }
 
@@ -71,19 +71,19 @@ func addWrites(e *status.Explanation, entry ledger.Entry) {
 }
 
 // Knows reports whether Explain would find anything.
-func (t *Session) Knows(pattern object.Pattern) bool {
-	latest := t.Latest()
-	return latest != nil && len(t.candidates(latest, pattern)) > 0
+func (s *Session) Knows(pattern object.Pattern) bool {
+	latest := s.Latest()
+	return latest != nil && len(s.candidates(latest, pattern)) > 0
 }
 
-func (t *Session) candidates(result *engine.Result, pattern object.Pattern) []object.ID {
+func (s *Session) candidates(result *engine.Result, pattern object.Pattern) []object.ID {
 	var ids []object.ID
 	for _, item := range result.Desired.Items {
 		if pattern.Matches(item.ID) {
 			ids = append(ids, item.ID)
 		}
 	}
-	for id := range t.Engine.Ledger().All() {
+	for id := range s.Engine.Ledger().All() {
 		if pattern.Matches(id) && result.Desired.Get(id) == nil {
 			ids = append(ids, id)
 		}
@@ -91,13 +91,13 @@ func (t *Session) candidates(result *engine.Result, pattern object.Pattern) []ob
 	return ids
 }
 
-func (t *Session) healthNow(ctx context.Context, id object.ID) object.Health {
-	seen := t.Engine.LiveState(ctx, id)
+func (s *Session) healthNow(ctx context.Context, id object.ID) object.Health {
+	seen := s.Engine.LiveState(ctx, id)
 	switch {
 	case seen.Err != nil:
 		return object.Health{Condition: object.Unknown, Reason: "cannot be read: " + seen.Err.Error()}
 	case seen.Gone:
 		return object.Health{Condition: object.Unknown, Reason: "no such object in the cluster carries this source's label"}
 	}
-	return t.Engine.Health(ctx, id, t.spec.Client.Diagnose(ctx, seen.State))
+	return s.Engine.Health(ctx, id, s.spec.Client.Diagnose(ctx, seen.State))
 }

@@ -34,21 +34,22 @@ type Choice struct {
 var ErrOutdated = errors.New("another commit is to be applied")
 
 // Gate is what a new commit must pass now.
-func (t *Session) Gate() delivery.Gate {
-	if t.spec.Retire {
+func (s *Session) Gate() delivery.Gate {
+	if s.spec.Retire {
 		return delivery.Gate{}
 	}
-	return delivery.Gate{Policy: t.spec.Delivery, Controls: t.Controls(), Current: t.Current().Commit, Now: time.Now()}
+	return delivery.Gate{Policy: s.spec.Delivery, Controls: s.Controls(), Current: s.Current().Commit, Now: time.Now()}
 }
 
 // Current is the revision that was last let through, whatever has become of it.
-func (t *Session) Current() status.Revision { return *t.current.Load() }
+func (s *Session) Current() status.Revision { return *s.current.Load() }
 
-// lastBegun finds that revision in the stored state. The ledger is written before the history, so it may know of a later one.
-func (t *Session) lastBegun() status.Revision {
-	history := t.History()
+// lastBegun finds the revision that was last let through in the stored state. The ledger is written before the history,
+// so it may know of a later one.
+func (s *Session) lastBegun() status.Revision {
+	history := s.History()
 	commit, at := "", history.Synced.At.Unix()
-	for _, entry := range t.Engine.Ledger().All() {
+	for _, entry := range s.Engine.Ledger().All() {
 		if entry.Revision != "" && !entry.Restored && entry.Time >= at {
 			commit, at = entry.Revision, entry.Time
 		}
@@ -58,7 +59,7 @@ func (t *Session) lastBegun() status.Revision {
 			return r.Kind != status.UpdateRecord && r.Revision.Commit == commit
 		})
 	}
-	if op := t.Engine.Ledger().Head().Operation; op.Open() && !synced(op.Revision) {
+	if op := s.Engine.Ledger().Head().Operation; op.Open() && !synced(op.Revision) {
 		commit = op.Revision
 	}
 	if commit == "" || synced(commit) {
@@ -68,19 +69,19 @@ func (t *Session) lastBegun() status.Revision {
 }
 
 // Candidate describes the head, or a pinned commit, for the gate.
-func (t *Session) Candidate(ctx context.Context, revision status.Revision, pinned bool) delivery.Candidate {
+func (s *Session) Candidate(ctx context.Context, revision status.Revision, pinned bool) delivery.Candidate {
 	candidate := delivery.Candidate{Revision: revision}
 	if !pinned {
 		return candidate
 	}
-	candidate.WasSynced = slices.Contains(syncedCommits(t.History()), revision.Commit)
-	candidate.IsEarlier = t.HasPassed(ctx, revision.Commit)
+	candidate.WasSynced = slices.Contains(syncedCommits(s.History()), revision.Commit)
+	candidate.IsEarlier = s.HasPassed(ctx, revision.Commit)
 	return candidate
 }
 
 // HasPassed reports whether the app is known to be at a commit of git, or at a descendant of it.
-func (t *Session) HasPassed(ctx context.Context, commit string) bool {
-	repo, current := t.spec.Repo(), t.Current().Commit
+func (s *Session) HasPassed(ctx context.Context, commit string) bool {
+	repo, current := s.spec.Repo(), s.Current().Commit
 	if repo == nil || current == "" {
 		return false
 	}
@@ -89,8 +90,8 @@ func (t *Session) HasPassed(ctx context.Context, commit string) bool {
 }
 
 // LastFailure gives the first error of a commit's last sync, or "" if that had none, or is not in the history.
-func (t *Session) LastFailure(commit string) string {
-	for _, record := range t.History().Records {
+func (s *Session) LastFailure(commit string) string {
+	for _, record := range s.History().Records {
 		if record.Kind != status.SyncRecord || record.Revision.Commit != commit {
 			continue
 		}
@@ -104,34 +105,34 @@ func (t *Session) LastFailure(commit string) string {
 }
 
 // Outdated reports whether the controls, the time or an earlier pass now call for another commit than a rendering's.
-func (t *Session) Outdated(rendering *Rendering) bool {
-	if rendering.Pin.Commit != t.Controls().Pin.Commit {
+func (s *Session) Outdated(rendering *Rendering) bool {
+	if rendering.Pin.Commit != s.Controls().Pin.Commit {
 		return true
 	}
-	decided := t.Gate().Decide(rendering.Wanted).Commit
+	decided := s.Gate().Decide(rendering.Wanted).Commit
 	return decided != rendering.Decided && (decided != rendering.Revision.Commit || rendering.StandsIn)
 }
 
 // Pending gives the commit that a rendering's choice has left waiting, with the reason as it is now, or nil.
-func (t *Session) Pending(rendering *Rendering) *status.Pending {
+func (s *Session) Pending(rendering *Rendering) *status.Pending {
 	if rendering == nil || rendering.Wanted.Commit == rendering.Revision.Commit && !rendering.StandsIn {
 		return nil
 	}
-	return t.WaitOf(rendering.Wanted)
+	return s.WaitOf(rendering.Wanted)
 }
 
 // WaitOf says what a commit would wait for, and until when, or gives nil.
-func (t *Session) WaitOf(candidate delivery.Candidate) *status.Pending {
-	gate := t.Gate()
+func (s *Session) WaitOf(candidate delivery.Candidate) *status.Pending {
+	gate := s.Gate()
 	pending := gate.Decide(candidate).Pending
 	if pending == nil || pending.Awaits == status.ApprovalWait {
 		return pending
 	}
-	known := t.opening.Load()
+	known := s.opening.Load()
 	if known == nil || known.freeze != gate.Controls.Freeze || !gate.Now.Before(known.validUntil) {
 		opens := gate.Opens()
 		known = &opening{gate.Controls.Freeze, opens, pace.Earliest(opens, gate.Now.Add(time.Hour))}
-		t.opening.Store(known)
+		s.opening.Store(known)
 	}
 	pending.Opens = known.at
 	return pending

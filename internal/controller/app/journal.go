@@ -13,7 +13,8 @@ import (
 
 // journal keeps a source's history, and what could not yet be stored of it.
 type journal struct {
-	spec    *Spec
+	spec *Spec
+	// These four belong to the goroutine that runs the passes.
 	stored  *ledger.Document[status.History]
 	unsaved []func(status.History) status.History
 	// ahead is set while current has reached commits that are not worth a write of their own.
@@ -42,6 +43,7 @@ func (j *journal) history() status.History {
 	return j.current
 }
 
+// note makes a change in memory, and keeps it for the next store.
 func (j *journal) note(change func(status.History) status.History) {
 	const maxUnsaved = 100
 	j.unsaved = append(j.unsaved[max(len(j.unsaved)-maxUnsaved, 0):], change)
@@ -68,13 +70,13 @@ func (j *journal) noteSync(ctx context.Context, result *engine.Result, by string
 		return r.Kind == status.SyncRecord || r.Kind == status.RepairRecord
 	})
 	eventful := len(result.Changes) > 0 || last < 0 || !slices.Equal(h.Records[last].Problems, record.Problems)
-	news := eventful || moved && !quiet
+	recorded := eventful || moved && !quiet
 	applied := result.Whole && (h.Applied.Commit != result.Revision.Commit || h.Applied.At.IsZero())
-	came := j.arrive(h, result, news)
-	if !news && !moved && !applied {
+	came := j.arrive(h, result, recorded)
+	if !recorded && !moved && !applied {
 		return
 	}
-	if news {
+	if recorded {
 		came.describe(ctx, j.spec, &record)
 	}
 	reached := status.Reached{Revision: record.Revision, At: time.Now().UTC()}
@@ -83,12 +85,12 @@ func (j *journal) noteSync(ctx context.Context, result *engine.Result, by string
 		if applied {
 			h.Applied = reached
 		}
-		if news {
+		if recorded {
 			h = h.With(record)
 		}
 		return h
 	}
-	if news || !quiet {
+	if recorded || !quiet {
 		j.note(change)
 		return
 	}
@@ -104,6 +106,7 @@ func (j *journal) restore(ctx context.Context) (bool, error) {
 	return j.stored.Restore(ctx)
 }
 
+// store makes the unsaved changes to the stored history.
 func (j *journal) store(ctx context.Context) error {
 	if len(j.unsaved) == 0 {
 		return nil

@@ -36,8 +36,8 @@ func (s *Spec) Apply(ctx context.Context, once Once, observer status.Observer) (
 	if err != nil {
 		return report, err
 	}
-	err = s.lead(ctx, once.LeaseDuration, observer, func(ctx context.Context, t *Session) (err error) {
-		report, err = t.applyOnce(ctx, revision, once, observer)
+	err = s.withLease(ctx, once.LeaseDuration, observer, func(ctx context.Context, session *Session) (err error) {
+		report, err = session.applyOnce(ctx, revision, once, observer)
 		return err
 	})
 	return report, err
@@ -50,12 +50,12 @@ func (s *Spec) fetch(ctx context.Context, observer status.Observer) (status.Revi
 	return s.Source.Fetch(ctx)
 }
 
-// lead runs work as the source's only writer.
-func (s *Spec) lead(
+// withLease runs work as the source's only writer.
+func (s *Spec) withLease(
 	ctx context.Context, duration time.Duration, observer status.Observer, work func(context.Context, *Session) error,
 ) error {
 	if !s.Owner.Named() {
-		return s.during(ctx, nil, work)
+		return s.withSession(ctx, nil, work)
 	}
 	host, _ := os.Hostname() // it only helps people to tell who holds the Lease
 	lease, err := s.State.Lease(s.Owner,
@@ -66,46 +66,48 @@ func (s *Spec) lead(
 	s.Client.Fence(lease)
 	s.State.Fence(lease)
 	var failure error
-	err = lease.HoldOnce(ctx, func(holder string) { observer.Begin("waiting for the Lease of " + holder + " to run out") },
-		func(ctx context.Context) { failure = s.during(ctx, lease, work) })
+	waiting := func(holder string) { observer.Begin("waiting for the Lease of " + holder + " to run out") }
+	err = lease.HoldOnce(ctx, waiting, func(ctx context.Context) { failure = s.withSession(ctx, lease, work) })
 	return errors.Join(err, failure)
 }
 
-func (s *Spec) during(ctx context.Context, lease *kube.Lease, work func(context.Context, *Session) error) error {
+// withSession runs work in a new session. The lease is nil if the work needs none.
+func (s *Spec) withSession(ctx context.Context, lease *kube.Lease, work func(context.Context, *Session) error) error {
 	if lease == nil {
 		// One clear error is better than the same one for each object.
 		if _, err := s.Client.Version(ctx); kube.Unreachable(err) || apierrors.IsUnauthorized(err) {
 			return err
 		}
 	}
-	t, err := s.OpenSession(ctx, lease, NewControls(s.State, s.Owner, nil))
+	session, err := s.OpenSession(ctx, lease, NewControls(s.State, s.Owner, nil))
 	if err != nil {
 		return err
 	}
-	defer t.Engine.Close()
-	return work(ctx, t)
+	defer session.Engine.Close()
+	return work(ctx, session)
 }
 
-func (t *Session) renderOnce(ctx context.Context, revision status.Revision, observer status.Observer) (*Rendering, error) {
+func (s *Session) renderOnce(ctx context.Context, revision status.Revision, observer status.Observer) (*Rendering, error) {
 	observer.Begin("rendering")
-	return t.spec.Render(ctx, revision, t.Engine.Ledger().Head().Bases)
+	return s.spec.Render(ctx, revision, s.Engine.Ledger().Head().Bases)
 }
 
-func (t *Session) applyOnce(
+func (s *Session) applyOnce(
 	ctx context.Context, revision status.Revision, once Once, observer status.Observer,
 ) (status.Sync, error) {
-	pin := t.controls.Known().Pin
+	pin := s.controls.Known().Pin
 	if pin.Commit != "" && !strings.HasPrefix(revision.Commit, pin.Commit) {
 		return status.Sync{}, &object.HintedError{
-			Err: fmt.Errorf("source %s is %s", t.spec.Owner, pin), Hint: "To end that: weir resume",
+			Err: fmt.Errorf("source %s is %s", s.spec.Owner, pin), Hint: "To end that: weir resume",
 		}
 	}
-	if freeze := t.controls.Known().Freeze; freeze.InForce() && (revision.Commit == "" || revision.Commit != t.Current().Commit) {
+	freeze := s.controls.Known().Freeze
+	if freeze.InForce() && (revision.Commit == "" || revision.Commit != s.Current().Commit) {
 		return status.Sync{}, &object.HintedError{
-			Err: fmt.Errorf("source %s is %s", t.spec.Owner, freeze), Hint: "To end that: weir unfreeze",
+			Err: fmt.Errorf("source %s is %s", s.spec.Owner, freeze), Hint: "To end that: weir unfreeze",
 		}
 	}
-	rendering, err := t.renderOnce(ctx, revision, observer)
+	rendering, err := s.renderOnce(ctx, revision, observer)
 	if err != nil {
 		return status.Sync{}, err
 	}
@@ -113,53 +115,59 @@ func (t *Session) applyOnce(
 	options := Options{
 		Retry: engine.RetryAll, Reapply: once.Reapply, RetryHooks: once.RetryHooks, Reclaim: true, By: status.AskedBy(ctx, ""),
 	}
-	result, err := t.Sync(ctx, rendering, options, observer)
+	result, err := s.Sync(ctx, rendering, options, observer)
 	if err != nil {
 		return status.Sync{}, err
 	}
 	report := result.Sync
 	if ctx.Err() == nil && (once.Health || len(report.Waiting) > 0 && !result.CutShort) {
-		report = t.finishOnce(ctx, rendering, report, once, observer)
+		report = s.finishOnce(ctx, rendering, report, once, observer)
 	}
-	report = t.finishPrune(ctx, rendering, report, once, observer)
+	report = s.finishPrune(ctx, rendering, report, once, observer)
 	if err := context.Cause(ctx); err != nil {
 		report.Problems = append(report.Problems, object.Problem{
 			Severity: object.Error, Message: "the sync was cut short: " + err.Error(),
 		})
 	}
-	report.Problems = append(report.Problems, ControlProblems(t.controls.Known(), "")...)
+	report.Problems = append(report.Problems, ControlProblems(s.controls.Known(), "")...)
 	object.SortProblems(report.Problems)
 	return report, nil
 }
 
 // finishOnce makes more passes as the objects that others wait for become healthy.
-func (t *Session) finishOnce(
+func (s *Session) finishOnce(
 	ctx context.Context, rendering *Rendering, report status.Sync, once Once, observer status.Observer,
 ) status.Sync {
 	var woken atomic.Bool
-	t.Engine.Follow(func(bool) { woken.Store(true) })
+	s.Engine.Follow(func(bool) { woken.Store(true) })
 	var last time.Time
 	advance := func() {
-		if !woken.Swap(false) && (time.Since(last) < askEvery || len(t.Latest().Waiting) == 0) {
+		wasWoken := woken.Swap(false)
+		if !wasWoken && (time.Since(last) < askEvery || len(s.Latest().Waiting) == 0) {
 			return
 		}
 		last = time.Now()
-		quiet := func(event status.Event) {
-			if event.Step == nil {
-				observer(event)
-			}
-		}
 		// A pass that cannot begin leaves the last one standing, and is made again.
-		if result, err := t.Sync(ctx, rendering, Options{Retry: engine.RetryDue}, quiet); err == nil {
+		result, err := s.Sync(ctx, rendering, Options{Retry: engine.RetryDue}, withoutSteps(observer))
+		if err == nil {
 			report = report.Then(result.Sync)
 		}
 	}
-	t.Engine.EnsureWatches(ctx)
+	s.Engine.EnsureWatches(ctx)
 	waitCtx, cancel := context.WithTimeout(ctx, once.Timeout)
 	defer cancel()
-	problems := t.Await(waitCtx, once.Wait, advance, observer)
-	advance() // what the wait saw last may be for the ledger
+	problems := s.Await(waitCtx, once.Wait, advance, observer)
+	advance() // The ledger may have to record what the wait saw last.
 	return Conclude(report, problems)
+}
+
+// withoutSteps keeps the passes that are made during a wait from replacing the step that the wait shows.
+func withoutSteps(observer status.Observer) status.Observer {
+	return func(event status.Event) {
+		if event.Step == nil {
+			observer(event)
+		}
+	}
 }
 
 // Conclude adds the problems of a wait to a report.
@@ -176,22 +184,22 @@ func (s *Spec) Diff(ctx context.Context, observer status.Observer) (report statu
 	if err != nil {
 		return report, err
 	}
-	err = s.during(ctx, nil, func(ctx context.Context, t *Session) error {
-		rendering, err := t.renderOnce(ctx, revision, observer)
+	err = s.withSession(ctx, nil, func(ctx context.Context, session *Session) error {
+		rendering, err := session.renderOnce(ctx, revision, observer)
 		if err != nil {
 			return err
 		}
-		result, err := t.Diff(ctx, rendering, observer)
+		result, err := session.Diff(ctx, rendering, observer)
 		if err != nil {
 			return err
 		}
-		report = t.withReleases(ctx, result, rendering, observer)
-		if s.Owner.Named() && !t.Engine.Ledger().Found() && !t.Engine.Ledger().Head().Searched {
+		report = session.withReleases(ctx, result, rendering, observer)
+		if s.Owner.Named() && !session.Engine.Ledger().Found() && !session.Engine.Ledger().Head().Searched {
 			problem := Problem(s.noLedger(ctx))
 			problem.Severity, problem.Message = object.Warning, problem.Message+", so nothing is shown as pruned"
 			report.Problems = append(report.Problems, problem)
 		}
-		report.Problems = append(report.Problems, ControlWarnings(t.controls.Known(), "")...)
+		report.Problems = append(report.Problems, ControlWarnings(session.controls.Known(), "")...)
 		return context.Cause(ctx)
 	})
 	return report, err

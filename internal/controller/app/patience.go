@@ -21,7 +21,8 @@ type patience struct {
 	unknownSince              time.Time
 }
 
-// exhausted takes the object's health at each look. A patient wait outlasts any failure that is being retried.
+// exhausted is given the object's health at each poll, and reports whether to stop waiting for it. A patient wait
+// outlasts any failure that is being retried.
 func (p *patience) exhausted(health object.Health, patient bool) bool {
 	now := time.Now()
 	if health.Condition != object.Unknown {

@@ -17,7 +17,9 @@ func (s *Spec) ResolvePin(ctx context.Context, name, head string) (status.Revisi
 	}
 	revision, err := repo.Resolve(ctx, name, head)
 	if err != nil {
-		return revision, &object.HintedError{Err: err, Hint: "The commits in weir history can be pinned by ID, even while git is down."}
+		return revision, &object.HintedError{
+			Err: err, Hint: "The commits in weir history can be pinned by ID, even while git is down.",
+		}
 	}
 	return revision, nil
 }

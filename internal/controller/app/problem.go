@@ -16,7 +16,8 @@ func Problem(err error) object.Problem {
 	} else if fetch, ok := errors.AsType[*git.FetchError](err); ok {
 		problem.Hint = fetch.Hint()
 	} else if _, ok := errors.AsType[*git.UnverifiedError](err); ok {
-		problem.Hint = "Replace it with a signed commit. To accept it as it is, give it or a later commit to --git-trust-commit."
+		problem.Hint = "Replace it with a signed commit. " +
+			"To accept it as it is, give it or a later commit to --git-trust-commit."
 	} else if _, ok := errors.AsType[*kube.LeaseHeldError](err); ok {
 		problem.Hint = "If that is a daemon, ask it instead: weir sync, or weir prune with no --name."
 	}

@@ -10,8 +10,8 @@ import (
 )
 
 // Select is History.Select, but it asks the ledger about the records whose lists were cut.
-func (t *Session) Select(history status.History, q status.HistoryQuery) status.History {
-	return selectWith(t.Engine.Ledger(), history, q)
+func (s *Session) Select(history status.History, q status.HistoryQuery) status.History {
+	return selectWith(s.Engine.Ledger(), history, q)
 }
 
 func selectWith(entries *ledger.Ledger, history status.History, q status.HistoryQuery) status.History {
@@ -49,8 +49,8 @@ func selectWith(entries *ledger.Ledger, history status.History, q status.History
 	return selected
 }
 
-// writtenBy lists the objects that a record's pass is known to have written. It is not possible that it wrote any
-// if none has been written since it began.
+// writtenBy lists the objects that a record's pass is known to have written. Possible is false if it surely wrote none,
+// since none has been written since the pass began.
 func writtenBy(r status.Record, entries map[string]ledger.Entry) (changes []status.Change, possible bool) {
 	end := r.Time.Add(time.Duration(r.Seconds * float64(time.Second)))
 	for name, entry := range entries {
@@ -73,7 +73,7 @@ func writtenBy(r status.Record, entries map[string]ledger.Entry) (changes []stat
 }
 
 // Recall adds what the history has: the last change, and the subject and author of the commit that was applied.
-func (t *Session) Recall(e *status.Explanation) { recall(t.Engine.Ledger(), t.History(), e) }
+func (s *Session) Recall(e *status.Explanation) { recall(s.Engine.Ledger(), s.History(), e) }
 
 func recall(entries *ledger.Ledger, history status.History, e *status.Explanation) {
 	for _, r := range history.Records {

@@ -27,7 +27,8 @@ func (s *Spec) renderRecipe(ctx context.Context, tree artifact.Tree, aside bool)
 	if recipe.Err != nil {
 		rendering.Result = render.Result{Problems: []object.Problem{Problem(recipe.Err)}, Failed: s.Paths, Retry: true}
 	} else {
-		rendering = s.render(ctx, render.Input{Snapshot: tree.Files, Paths: s.Paths, Vars: recipe.Vars, Overlay: recipe.Overlay})
+		in := render.Input{Snapshot: tree.Files, Paths: s.Paths, Vars: recipe.Vars, Overlay: recipe.Overlay}
+		rendering = s.render(ctx, in)
 	}
 	rendering.Label, rendering.Wait = tree.Label, recipe.Wait
 	if recipe.Wait != "" {

@@ -23,7 +23,7 @@ type Rendering struct {
 	Revision status.Revision
 	Origin   ledger.Origin
 	Secrets  redact.Secrets
-	// Began is when the render did.
+	// Began is when the render began.
 	Began time.Time
 	Choice
 	// Label and Wait are set if the spec has a recipe.
@@ -77,11 +77,11 @@ func (s *Spec) renderRevision(ctx context.Context, revision status.Revision, bas
 
 func (s *Spec) renderPaths(ctx context.Context, tree artifact.Tree, bases []string) *Rendering {
 	in := render.Input{Paths: s.Paths, Vars: s.Vars.Read(ctx, s.State, s.Owner.Namespace), Bases: bases}
-	var hidden error
-	in.Snapshot, hidden = s.revealed(ctx, tree)
+	var errReveal error
+	in.Snapshot, errReveal = s.revealed(ctx, tree)
 	rendering := s.render(ctx, in)
-	if hidden != nil { // The rest is applied, and nothing is pruned.
-		rendering.Problems = append(rendering.Problems, Problem(hidden))
+	if errReveal != nil { // The rest is applied, and nothing is pruned.
+		rendering.Problems = append(rendering.Problems, Problem(errReveal))
 		rendering.Failed = append(rendering.Failed, ".")
 		rendering.Retry = true
 	}
@@ -97,7 +97,8 @@ func (s *Spec) RenderTree(ctx context.Context, tree artifact.Tree, isBase bool) 
 	if err != nil {
 		return nil, err
 	}
-	in := render.Input{Snapshot: snapshot, Paths: existing(tree.Files, s.Paths), Vars: s.Vars.Read(ctx, s.State, s.Owner.Namespace)}
+	vars := s.Vars.Read(ctx, s.State, s.Owner.Namespace)
+	in := render.Input{Snapshot: snapshot, Paths: existing(tree.Files, s.Paths), Vars: vars}
 	return s.render(ctx, in), context.Cause(ctx)
 }
 
@@ -187,15 +188,15 @@ func (s *Spec) renderAt(like *Rendering) func(ctx context.Context, commit, unit 
 // origin is what a ledger stores of the app. With an error, its repo is only a guess.
 func (s *Spec) origin(ctx context.Context) (ledger.Origin, error) {
 	identity, err := s.Source.Identity(ctx)
-	origin := ledger.Origin{Repo: identity, Paths: pathSet(s.Paths), DefaultNamespace: s.DefaultNamespace}
+	origin := ledger.Origin{Repo: identity, Paths: sortedSet(s.Paths), DefaultNamespace: s.DefaultNamespace}
 	if s.Client != nil && s.Client.Server() != s.State.Server() {
 		origin.Cluster = s.Client.Server()
 	}
 	return origin, err
 }
 
-// pathSet is how an origin holds paths: their order and repeats do not count.
-func pathSet(paths []string) []string { return slices.Compact(slices.Sorted(slices.Values(paths))) }
+// sortedSet returns names sorted and without repeats, which is how an origin holds paths.
+func sortedSet(paths []string) []string { return slices.Compact(slices.Sorted(slices.Values(paths))) }
 
 // Follows reports whether a ledger was written for this source and these paths.
 func (s *Spec) Follows(ctx context.Context, stored ledger.Origin) bool {

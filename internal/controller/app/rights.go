@@ -107,7 +107,8 @@ func (d *doctor) checkRights(ctx context.Context, needs []need) {
 				}
 				if err != nil {
 					return fmt.Errorf("cannot ask for weir's rights: %w", err)
-				} else if !allowed {
+				}
+				if !allowed {
 					lacking[i] = append(lacking[i], verb)
 				}
 			}
@@ -132,7 +133,7 @@ func (d *doctor) checkRights(ctx context.Context, needs []need) {
 	}
 }
 
-// lack is about weir's own account, unless the app has another.
+// lack returns the check that says which of a need's verbs are not allowed. With no account, it is about weir's own.
 func (n need) lack(account object.ID, verbs []string) status.Check {
 	who, whose := "weir", "weir's account"
 	if account.Name != "" {

@@ -60,7 +60,7 @@ func (s *Spec) heads(ctx context.Context) (map[object.Owner]ledger.Head, error) 
 		}
 	}
 	heads := map[object.Owner]ledger.Head{}
-	for _, namespace := range pathSet(append([]string{s.Owner.Namespace}, s.Namespaces...)) {
+	for _, namespace := range sortedSet(append([]string{s.Owner.Namespace}, s.Namespaces...)) {
 		found, err := ledger.Heads(ctx, s.State, namespace, "")
 		if err != nil && !apierrors.IsForbidden(err) {
 			return nil, err

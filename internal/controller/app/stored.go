@@ -15,33 +15,33 @@ import (
 	"github.com/weir-gitops/weir/internal/status"
 )
 
-// Stored does for a source, from its state in the cluster alone, what people otherwise ask its daemon for.
+// Stored answers for a source whose daemon is down, from its state in the cluster alone.
 type Stored struct {
 	spec *Spec
 	// NameApp gives the name of an app of a fleet. It must be set before the history is read.
 	NameApp func(object.Owner) string
-	// fleet is set if it is that of a daemon with many apps.
+	// fleet is set if the source is a daemon with many apps.
 	fleet bool
-	// daemon and app are set if it is that of one of those.
+	// daemon and app are set if the source is one of such a daemon's apps.
 	daemon object.Owner
 	app    string
 }
 
-// OpenStored checks that a source has a ledger, so that a typo in a name cannot seem to work. A name that is only a
-// guess must be the only one in its namespace.
-// A namespace that is only a guess gives way to the one that weir install uses.
+// OpenStored checks that a source has a ledger, so that a typo in a name cannot seem to work. A guessed name must be
+// the only one in its namespace. If a guessed namespace has no ledger, the one that weir install uses is tried.
 func OpenStored(ctx context.Context, s *Spec, guessedName, guessedNamespace bool) (*Stored, error) {
 	found, err := ledger.Exists(ctx, s.State, s.Owner)
-	if installed := (object.Owner{Namespace: object.InstallNamespace, Name: s.Owner.Name}); !found && guessedNamespace {
-		found, _ = ledger.Exists(ctx, s.State, installed)
-		if found { // without the right to look, it is not there
+	if !found && guessedNamespace {
+		installed := object.Owner{Namespace: object.InstallNamespace, Name: s.Owner.Name}
+		found, _ = ledger.Exists(ctx, s.State, installed) // Without the right to look, it counts as missing.
+		if found {
 			s.Owner, err = installed, nil
 		}
 	}
 	if err == nil && !found {
 		err = s.noLedger(ctx)
 	} else if err == nil && guessedName {
-		err = s.withLease(ctx)
+		err = s.checkOnlySource(ctx)
 	}
 	stored := &Stored{spec: s}
 	if err == nil {
@@ -62,7 +62,9 @@ func MarkFleet(ctx context.Context, client *kube.Client, daemon object.Owner, sc
 	case err != nil || own.Head().Origin.Equal(origin):
 		return err
 	case own.Found() && own.Head().Origin.Repo != fleetRepo:
-		return &object.HintedError{Err: fmt.Errorf("%s is the name of a source that has a ledger", daemon), Hint: "Give this daemon another --name."}
+		return &object.HintedError{
+			Err: fmt.Errorf("%s is the name of a source that has a ledger", daemon), Hint: "Give this daemon another --name.",
+		}
 	}
 	own.SetHead(ledger.Head{Origin: origin})
 	return own.Save(ctx, client)
@@ -98,8 +100,8 @@ func (s *Spec) noLedger(ctx context.Context) error {
 	}
 }
 
-// withLease returns an error if the state namespace has other sources, one of which may have been meant.
-func (s *Spec) withLease(ctx context.Context) error {
+// checkOnlySource returns an error if the state namespace has other sources, one of which may have been meant.
+func (s *Spec) checkOnlySource(ctx context.Context) error {
 	all, err := ledger.Sources(ctx, s.State, s.Owner.Namespace)
 	if len(all) > 1 {
 		return &object.HintedError{
@@ -187,8 +189,8 @@ func (s *Stored) Holds(ctx context.Context, only []object.Pattern) (holds []stat
 	if s.fleet || s.app != "" {
 		return nil, errNeedsDaemon
 	}
-	err = s.spec.during(ctx, nil, func(ctx context.Context, t *Session) (err error) {
-		holds, err = t.Engine.Review(ctx, only)
+	err = s.spec.withSession(ctx, nil, func(ctx context.Context, session *Session) (err error) {
+		holds, err = session.Engine.Review(ctx, only)
 		return err
 	})
 	return holds, err
@@ -197,8 +199,8 @@ func (s *Stored) Holds(ctx context.Context, only []object.Pattern) (holds []stat
 // Prune makes the deletions that a person has confirmed.
 func (s *Stored) Prune(ctx context.Context, confirmed []status.Confirmation) (report status.Sync, err error) {
 	ignore := func(status.Event) {}
-	err = s.spec.lead(ctx, kube.DefaultLeaseDuration, ignore, func(ctx context.Context, t *Session) (err error) {
-		report, err = t.Prune(ctx, confirmed, ignore)
+	err = s.spec.withLease(ctx, kube.DefaultLeaseDuration, ignore, func(ctx context.Context, session *Session) (err error) {
+		report, err = session.Prune(ctx, confirmed, ignore)
 		return err
 	})
 	return report, err

@@ -20,49 +20,49 @@ type verifier struct {
 // Verifies reports whether only signed commits may be synced.
 func (s *Spec) Verifies() bool { return s.Repo() != nil && s.Repo().Trust.Verifies() }
 
-// Verify gives the newest commit that may be synced in place of a head. If that is not the head,
-// the error is an UnverifiedError. There may be none, and then there is only the error.
-func (t *Session) Verify(ctx context.Context, head status.Revision) (status.Revision, error) {
-	if !t.spec.Verifies() {
+// Verify returns the newest commit that may be synced in place of a head. If that is not the head, it also returns an
+// UnverifiedError. If no commit may be synced, it returns only the error.
+func (s *Session) Verify(ctx context.Context, head status.Revision) (status.Revision, error) {
+	if !s.spec.Verifies() {
 		return head, nil
 	}
-	t.verifier.mu.Lock()
-	defer t.verifier.mu.Unlock()
-	if head.Commit == t.verifier.good {
+	s.verifier.mu.Lock()
+	defer s.verifier.mu.Unlock()
+	if head.Commit == s.verifier.good {
 		return head, nil
 	}
-	err := t.check(ctx, head.Commit, t.verifier.good)
+	err := s.check(ctx, head.Commit, s.verifier.good)
 	unverified, known := errors.AsType[*git.UnverifiedError](err)
 	switch {
 	case err == nil:
-		t.verifier.good = head.Commit
+		s.verifier.good = head.Commit
 		return head, nil
 	case !known || unverified.Verified == "":
 		return status.Revision{}, err
 	}
-	t.verifier.good = unverified.Verified
-	revision, lost := t.spec.Repo().Lookup(ctx, unverified.Verified)
+	s.verifier.good = unverified.Verified
+	revision, lost := s.spec.Repo().Lookup(ctx, unverified.Verified)
 	return revision, errors.Join(err, lost)
 }
 
 // VerifyAside checks a commit that is not the head, such as a pin, and makes nothing trusted.
-func (t *Session) VerifyAside(ctx context.Context, commit string) error {
-	if !t.spec.Verifies() {
+func (s *Session) VerifyAside(ctx context.Context, commit string) error {
+	if !s.spec.Verifies() {
 		return nil
 	}
-	t.verifier.mu.Lock()
-	defer t.verifier.mu.Unlock()
-	return t.check(ctx, commit, t.verifier.good)
+	s.verifier.mu.Lock()
+	defer s.verifier.mu.Unlock()
+	return s.check(ctx, commit, s.verifier.good)
 }
 
-func (t *Session) check(ctx context.Context, commit string, bases ...string) error {
-	mirror, err := t.spec.Repo().Mirror()
+func (s *Session) check(ctx context.Context, commit string, bases ...string) error {
+	mirror, err := s.spec.Repo().Mirror()
 	if err != nil {
 		return err
 	}
-	bases = append(bases, t.History().Synced.Commit)
-	if t.spec.Vouched != nil {
-		bases = append(bases, t.spec.Vouched(ctx)...)
+	bases = append(bases, s.History().Synced.Commit)
+	if s.spec.Vouched != nil {
+		bases = append(bases, s.spec.Vouched(ctx)...)
 	}
 	err = mirror.Verify(ctx, commit, bases...)
 	if _, known := errors.AsType[*git.UnverifiedError](err); err != nil && !known {
