@@ -25,7 +25,9 @@ type uninstallDecision struct {
 
 // decideUninstall decides on an uninstall. The release must surely be this HelmRelease's, no other HelmRelease may want it, and
 // only a person may allow the loss of data.
-func decideUninstall(ctx context.Context, release *sdk.Release, id object.ID, given Answer, heirs []object.ID) (f uninstallDecision, err error) {
+func decideUninstall(
+	ctx context.Context, release *sdk.Release, id object.ID, given Answer, heirs []object.ID,
+) (f uninstallDecision, err error) {
 	if given == Declined || CheckName(release.Name) != nil {
 		return uninstallDecision{}, nil //nolint:nilerr // no release can have a bad name
 	}

@@ -34,14 +34,16 @@ func (flat) Label(file string) string           { return file }
 
 func renderFile(t *testing.T, name, text string, vars Vars) Result {
 	t.Helper()
-	return NewCache(git.NewCache(git.Options{}), Options{}).NewRenderer().Render(t.Context(), Input{Snapshot: flat{name: text}, Paths: []string{"."}, Vars: vars})
+	renderer := NewCache(git.NewCache(git.Options{}), Options{}).NewRenderer()
+	return renderer.Render(t.Context(), Input{Snapshot: flat{name: text}, Paths: []string{"."}, Vars: vars})
 }
 
 func load(t *testing.T, text string) Result { return renderFile(t, "a.yaml", text, Vars{}) }
 
 func TestFileGivesTheSameObjectsHoweverItWasSaved(t *testing.T) {
 	clean := configMap("a") + "  text: |\n    grüß\n    dich\n---\n" + configMap("b")
-	const asJSON = `{"apiVersion":"v1","kind":"ConfigMap","metadata":{"name":"a"},` + "\n\t" + `"data":{"key":"value","text":"gr\u00fcß\ndich\n"}}` + "\n" +
+	const asJSON = `{"apiVersion":"v1","kind":"ConfigMap","metadata":{"name":"a"},` + "\n\t" +
+		`"data":{"key":"value","text":"gr\u00fcß\ndich\n"}}` + "\n" +
 		`{"apiVersion":"v1","kind":"ConfigMap","metadata":{"name":"b"},"data":{"key":"value"}}`
 	wide := func(order unicode.Endianness, bom unicode.BOMPolicy, text string) string {
 		encoded, err := unicode.UTF16(order, bom).NewEncoder().String(text)
@@ -56,9 +58,11 @@ func TestFileGivesTheSameObjectsHoweverItWasSaved(t *testing.T) {
 	}
 	crlf := strings.ReplaceAll(clean, "\n", "\r\n")
 	for name, text := range (files{
-		"bom.yaml": "\ufeff" + clean, "crlf.yaml": crlf, "a.yml": clean, "a.YAML": clean, "unended.yaml": strings.TrimSuffix(clean, "\n"),
-		"utf16le.yaml": wide(unicode.LittleEndian, unicode.UseBOM, crlf), "utf16be.yaml": wide(unicode.BigEndian, unicode.IgnoreBOM, clean),
-		"a.json": asJSON, "bom.JSON": "\ufeff" + asJSON, "utf16.json": wide(unicode.LittleEndian, unicode.UseBOM, asJSON),
+		"bom.yaml": "\ufeff" + clean, "crlf.yaml": crlf, "a.yml": clean, "a.YAML": clean,
+		"unended.yaml": strings.TrimSuffix(clean, "\n"),
+		"utf16le.yaml": wide(unicode.LittleEndian, unicode.UseBOM, crlf),
+		"utf16be.yaml": wide(unicode.BigEndian, unicode.IgnoreBOM, clean),
+		"a.json":       asJSON, "bom.JSON": "\ufeff" + asJSON, "utf16.json": wide(unicode.LittleEndian, unicode.UseBOM, asJSON),
 	}) {
 		result := renderFile(t, name, text, Vars{})
 		if diff := cmp.Diff(digests(load(t, clean)), digests(result)); diff != "" || len(result.Objects) != 2 {
@@ -68,7 +72,8 @@ func TestFileGivesTheSameObjectsHoweverItWasSaved(t *testing.T) {
 }
 
 var separators = []string{
-	"---\n", "--- \n", "--- # a comment\n", "---\t\n", "...\n", "...\n---\n", "---\n---\n", "---\n# only a comment\n---\n", "--- !!map\n",
+	"---\n", "--- \n", "--- # a comment\n", "---\t\n", "...\n", "...\n---\n", "---\n---\n",
+	"---\n# only a comment\n---\n", "--- !!map\n",
 	"...\n%YAML 1.2\n---\n", "\n\n---\n\n", "--- null\n---\n", "---\n\ufeff", "--- &anchor\n",
 }
 
@@ -87,7 +92,9 @@ func TestNoSpellingOfTheSeparatorLosesADocument(t *testing.T) {
 			}
 		}
 	}
-	yields(t, load(t, "--- {apiVersion: v1, kind: ConfigMap, metadata: {name: a}}\n--- {apiVersion: v1, kind: ConfigMap, metadata: {name: b}}"), "a@a.yaml:1", "b@a.yaml:2")
+	yields(t, load(t, "--- {apiVersion: v1, kind: ConfigMap, metadata: {name: a}}\n"+
+		"--- {apiVersion: v1, kind: ConfigMap, metadata: {name: b}}"),
+		"a@a.yaml:1", "b@a.yaml:2")
 	yields(t, load(t, "# nothing\n---\n"+configMap("a")+"---\n# nothing\n---\n"), "a@a.yaml:3")
 }
 
@@ -112,10 +119,12 @@ spec:
 func TestOtherFilesAreSkippedAndListed(t *testing.T) {
 	others := files{
 		"workflow.yaml": "name: CI\non: [push]\njobs: {test: {runs-on: linux}}", "playbook.yml": "- hosts: all\n  tasks: []",
-		"lint.yaml": "version: \"2\"\nlinters: {default: none}", "values.yaml": "replicaCount: 1\nimage: {tag: v1}\nkind: Deployment",
+		"lint.yaml":    "version: \"2\"\nlinters: {default: none}",
+		"values.yaml":  "replicaCount: 1\nimage: {tag: v1}\nkind: Deployment",
 		"package.json": `{"name": "x", "version": "1.0.0"}`, "tsconfig.json": "{\n// a comment\n\"strict\": true}",
-		"skaffold.yaml":    "apiVersion: skaffold/v4beta1\nkind: Config\nmetadata: {name: x}",
-		"chart/Chart.yaml": "apiVersion: v2\nname: chart\nversion: 1.0.0", "chart/templates/a.yaml": "{{ if .Values.on }}\nkind: [",
+		"skaffold.yaml":          "apiVersion: skaffold/v4beta1\nkind: Config\nmetadata: {name: x}",
+		"chart/Chart.yaml":       "apiVersion: v2\nname: chart\nversion: 1.0.0",
+		"chart/templates/a.yaml": "{{ if .Values.on }}\nkind: [",
 	}
 	f := newFixture(t)
 	f.render(others)
@@ -147,7 +156,8 @@ func TestBadDocumentIsAProblemWithItsLine(t *testing.T) {
 		has(t, result)
 	}
 	reports(t, renderFile(t, "a.json", "{\"apiVersion\": \"v1\",\n\"kind\": \"Pod\",\n}", Vars{}), "a.json:3")
-	reports(t, renderFile(t, "a.json", "{\"apiVersion\": \"v1\",\n\"kind\": \"Pod\",\n\"kind\": \"Pod\"}", Vars{}), `a.json:3: key "kind" is given twice`)
+	reports(t, renderFile(t, "a.json", "{\"apiVersion\": \"v1\",\n\"kind\": \"Pod\",\n\"kind\": \"Pod\"}", Vars{}),
+		`a.json:3: key "kind" is given twice`)
 }
 
 func TestListItemsAreObjectsAndACustomListKindIsOne(t *testing.T) {
@@ -199,10 +209,12 @@ func TestLimitsRefuseClearlyAndAllowLargeFiles(t *testing.T) {
 	for _, depth := range []int{300, 20_000} {
 		nested := strings.Repeat("[", depth) + strings.Repeat("]", depth)
 		reports(t, load(t, configMap("a")+"  deep: "+nested), "nested deeper than the limit of 256")
-		reports(t, renderFile(t, "a.json", `{"apiVersion":"v1","kind":"Pod","metadata":{"name":"a"},"spec":`+nested+"}", Vars{}), "nested deeper")
+		reports(t, renderFile(t, "a.json", `{"apiVersion":"v1","kind":"Pod","metadata":{"name":"a"},"spec":`+nested+"}", Vars{}),
+			"nested deeper")
 	}
 	result := newFixture(t).render(files{
-		"huge.yaml": strings.Repeat("#", git.MaxFileSize+1), "large.yaml": configMap("a") + "  large: " + strings.Repeat("x", 3<<20),
+		"huge.yaml":  strings.Repeat("#", git.MaxFileSize+1),
+		"large.yaml": configMap("a") + "  large: " + strings.Repeat("x", 3<<20),
 	})
 	reports(t, result, "huge.yaml: is larger than the limit of 32 MiB")
 	has(t, result, "a@large.yaml:1")
@@ -210,7 +222,10 @@ func TestLimitsRefuseClearlyAndAllowLargeFiles(t *testing.T) {
 
 // FuzzDocuments checks that no input crashes the loader, and that none hides a manifest that follows it.
 func FuzzDocuments(f *testing.F) {
-	for _, seed := range append(separators, configMap("a"), "a: |\n  x", `{"a": [1, 2]}`, "a: &a [*a]", "? [a]\n: b", "%TAG ! x\n---\n", "a: \"x\n") {
+	others := []string{
+		configMap("a"), "a: |\n  x", `{"a": [1, 2]}`, "a: &a [*a]", "? [a]\n: b", "%TAG ! x\n---\n", "a: \"x\n",
+	}
+	for _, seed := range slices.Concat(separators, others) {
 		f.Add(seed)
 	}
 	f.Fuzz(func(t *testing.T, text string) {

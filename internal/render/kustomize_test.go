@@ -35,7 +35,8 @@ func TestOverlaysOfOneBaseDrawAWarning(t *testing.T) {
 	f := newFixture(t)
 	reports(t, f.render(files{
 		"base/kustomization.yaml": "resources: [a.yaml]", "base/a.yaml": configMap("a"),
-		"dev/kustomization.yaml": "namespace: dev\nresources: [../base]", "prod/kustomization.yaml": "namespace: prod\nresources: [../base]",
+		"dev/kustomization.yaml":  "namespace: dev\nresources: [../base]",
+		"prod/kustomization.yaml": "namespace: prod\nresources: [../base]",
 	}), "warning base: is the base of 2 overlays", "one level too high")
 	yields(t, f.render(nil, "dev", "prod"), "a@base/a.yaml:1", "a@base/a.yaml:1")
 }
@@ -94,7 +95,9 @@ func TestFileOnAWebServerIsReadAgainAtEachPoll(t *testing.T) {
 	names := make(chan string, 2)
 	names <- "first"
 	names <- "second"
-	server := httptest.NewServer(http.HandlerFunc(func(w http.ResponseWriter, _ *http.Request) { _, _ = fmt.Fprint(w, configMap(<-names)) }))
+	server := httptest.NewServer(http.HandlerFunc(func(w http.ResponseWriter, _ *http.Request) {
+		_, _ = fmt.Fprint(w, configMap(<-names))
+	}))
 	defer server.Close()
 	f := newFixture(t)
 	address := server.URL + "/install.yaml"
@@ -143,9 +146,11 @@ func TestDecryptedValueInALinkedBaseIsMarkedSecret(t *testing.T) {
 	}
 	f.link("prod/current", "../bases/v1")
 	result := f.render(files{
-		"bases/v1/kustomization.yaml": "resources: [a.yaml, ../b.yaml]", "bases/v1/a.yaml": configMap("a"), "bases/b.yaml": configMap("b"),
+		"bases/v1/kustomization.yaml": "resources: [a.yaml, ../b.yaml]",
+		"bases/v1/a.yaml":             configMap("a"), "bases/b.yaml": configMap("b"),
 		// Kustomize names this file for the base's b.yaml too.
-		"prod/kustomization.yaml": "resources: [current, b.yaml]", "prod/b.yaml": strings.Replace(configMap("plain"), "key: value", "key: other", 1),
+		"prod/kustomization.yaml": "resources: [current, b.yaml]",
+		"prod/b.yaml":             strings.Replace(configMap("plain"), "key: value", "key: other", 1),
 	}, "prod")
 	if len(result.Objects) != 3 {
 		t.Fatal(problems(result))

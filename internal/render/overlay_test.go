@@ -22,8 +22,10 @@ func (f *fixture) overlay(changes files, o Overlay) Result {
 func TestAGeneratedKustomizationHasWhatFluxsWouldAndNoToolsFiles(t *testing.T) {
 	f := newFixture(t)
 	yields(t, f.overlay(files{
-		"app/a.yaml": configMap("a"), "app/deep/b.yml": configMap("b"), "app/c.json": "{}", "app/.sops.yaml": "creation_rules: []",
-		"app/whole/kustomization.yaml": "resources: [d.yaml]", "app/whole/d.yaml": configMap("d"), "app/whole/e.yaml": configMap("e"),
+		"app/a.yaml": configMap("a"), "app/deep/b.yml": configMap("b"), "app/c.json": "{}",
+		"app/.sops.yaml":               "creation_rules: []",
+		"app/whole/kustomization.yaml": "resources: [d.yaml]", "app/whole/d.yaml": configMap("d"),
+		"app/whole/e.yaml": configMap("e"),
 	}, Overlay{NamePrefix: "x-"}), "x-a@app/a.yaml:1", "x-b@app/deep/b.yml:1", "x-d@app/whole/d.yaml:1")
 
 	added := f.overlay(files{"app/deep/f.yaml": configMap("f")}, Overlay{})
@@ -85,7 +87,9 @@ func TestAnOverlaysImagesAreMergedByName(t *testing.T) {
 	got := mergeImages(
 		[]types.Image{{Name: "a", NewName: "b", Digest: "old"}, {Name: "c", NewTag: "1"}},
 		[]types.Image{{Name: "a", NewTag: "2"}, {Name: "c", NewName: "d"}, {Name: "e", NewTag: "3"}})
-	want := []types.Image{{Name: "a", NewName: "b", NewTag: "2"}, {Name: "c", NewName: "d", NewTag: "1"}, {Name: "e", NewTag: "3"}}
+	want := []types.Image{
+		{Name: "a", NewName: "b", NewTag: "2"}, {Name: "c", NewName: "d", NewTag: "1"}, {Name: "e", NewTag: "3"},
+	}
 	if diff := cmp.Diff(want, got); diff != "" {
 		t.Error(diff)
 	}

@@ -37,7 +37,9 @@ func TestResourceURLIsTriedAsAFileAndThenAsARepo(t *testing.T) {
 		return f.render(files{"kustomization.yaml": "resources: ['" + server.URL + path + "']"})
 	}
 
-	for _, path := range []string{"/files/install", "/files/a.yaml/raw?ref=main", "/files/fleet.git/plain/a.yaml", "/files/v1.2/"} {
+	for _, path := range []string{
+		"/files/install", "/files/a.yaml/raw?ref=main", "/files/fleet.git/plain/a.yaml", "/files/v1.2/",
+	} {
 		yields(t, render(path), "served@"+showURL(server.URL+path)+":3")
 	}
 	yields(t, render(repo+"/base?ref=main"), "cloned@"+server.URL+repo+"//base/a.yaml:1")

@@ -118,7 +118,8 @@ func TestCommitRendersOnlyTheUnitsThatItTouches(t *testing.T) {
 		built   int
 	}{
 		{files{
-			"base/kustomization.yaml": "resources: [a.yaml]", "base/a.yaml": configMap("a"), "apps/plain.yaml": configMap("plain"),
+			"base/kustomization.yaml": "resources: [a.yaml]", "base/a.yaml": configMap("a"),
+			"apps/plain.yaml":             configMap("plain"),
 			"apps/one/kustomization.yaml": overlay("one-"), "apps/two/kustomization.yaml": overlay("two-"),
 		}, 3},
 		{files{"README.md": "words"}, 0},
@@ -126,8 +127,10 @@ func TestCommitRendersOnlyTheUnitsThatItTouches(t *testing.T) {
 		{files{"apps/one/kustomization.yaml": overlay("uno-")}, 1},
 		{files{"base/a.yaml": configMap("b")}, 2},
 	} {
-		if result := f.render(step.changes, "apps/plain.yaml", "apps/one", "apps/two"); result.Built != step.built || len(result.Objects) != 3 {
-			t.Fatalf("after %v: built %d units, want %d; %d objects\n%s", step.changes, result.Built, step.built, len(result.Objects), problems(result))
+		result := f.render(step.changes, "apps/plain.yaml", "apps/one", "apps/two")
+		if result.Built != step.built || len(result.Objects) != 3 {
+			t.Fatalf("after %v: built %d units, want %d; %d objects\n%s",
+				step.changes, result.Built, step.built, len(result.Objects), problems(result))
 		}
 	}
 	yields(t, f.render(nil, "apps/one", "apps/two"), "uno-b@base/a.yaml:1", "two-b@base/a.yaml:1")
@@ -148,7 +151,9 @@ func TestSymlinksStayInsideTheRepo(t *testing.T) {
 	dir, err := git.OpenWorkdir([]string{filepath.Join(f.Work, "good"), filepath.Join(f.Work, "bad")})
 	check(t, err)
 	for _, result := range []Result{committed, f.renderer.Render(t.Context(), Input{Snapshot: dir, Paths: dir.Paths})} {
-		reports(t, result, "absolute.yaml: is a symlink that leaves the repo", "relative.yaml: is a symlink that leaves the repo", "loop.yaml: is a symlink that loops", "dangling.yaml")
+		reports(t, result, "absolute.yaml: is a symlink that leaves the repo",
+			"relative.yaml: is a symlink that leaves the repo",
+			"loop.yaml: is a symlink that loops", "dangling.yaml")
 		if len(result.Objects) != 2 || result.Objects[0].ID.Name != "b" || result.Objects[1].ID.Name != "a" {
 			t.Errorf("got %d objects, want b and a", len(result.Objects))
 		}
@@ -165,8 +170,14 @@ func TestMissingPathIsAnErrorAndNotAnEmptySet(t *testing.T) {
 
 func TestWeirignoreHasGitignoreSyntax(t *testing.T) {
 	f := newFixture(t)
-	all := files{".weirignore": "# a comment\r\n*.draft.yaml\r\n!keep.draft.yaml\r\n/top.yaml\r\ntests/\r\n", "apps/.weirignore": "local.yaml"}
-	for _, name := range []string{"top.yaml", "local.yaml", "apps/top.yaml", "apps/local.yaml", "apps/a.draft.yaml", "apps/keep.draft.yaml", "apps/tests/a.yaml"} {
+	all := files{
+		".weirignore":      "# a comment\r\n*.draft.yaml\r\n!keep.draft.yaml\r\n/top.yaml\r\ntests/\r\n",
+		"apps/.weirignore": "local.yaml",
+	}
+	for _, name := range []string{
+		"top.yaml", "local.yaml", "apps/top.yaml", "apps/local.yaml",
+		"apps/a.draft.yaml", "apps/keep.draft.yaml", "apps/tests/a.yaml",
+	} {
 		all[name] = configMap("a")
 	}
 	yields(t, f.render(all), "a@apps/keep.draft.yaml:1", "a@apps/top.yaml:1", "a@local.yaml:1")

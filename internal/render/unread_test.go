@@ -31,8 +31,12 @@ func (printer) Generate(_ context.Context, snap git.Snapshot, _ *git.Checkout, _
 func TestObjectIsHeldOnlyIfItsFileStaysAndIsNewlyUnread(t *testing.T) {
 	const deleted = testbed.Deleted
 	plain := files{"app/a.yaml": configMap("a"), "app/b.yaml": configMap("b")}
-	listed := files{"app/a.yaml": configMap("a"), "app/b.yaml": configMap("b"), "app/kustomization.yaml": "resources: [a.yaml, b.yaml]"}
-	nested := files{"app/a.yaml": configMap("a"), "app/sub/b.yaml": configMap("b"), "app/sub/kustomization.yaml": "resources: [b.yaml]"}
+	listed := files{
+		"app/a.yaml": configMap("a"), "app/b.yaml": configMap("b"), "app/kustomization.yaml": "resources: [a.yaml, b.yaml]",
+	}
+	nested := files{
+		"app/a.yaml": configMap("a"), "app/sub/b.yaml": configMap("b"), "app/sub/kustomization.yaml": "resources: [b.yaml]",
+	}
 	onlyA := files{"app/kustomization.yaml": "resources: [a.yaml]"}
 	for name, c := range map[string]struct {
 		before, change files
@@ -42,9 +46,14 @@ func TestObjectIsHeldOnlyIfItsFileStaysAndIsNewlyUnread(t *testing.T) {
 		// want is why b, which is no longer rendered, is held. It is empty if b is to be pruned.
 		want string
 	}{
-		"new kustomization": {before: plain, change: onlyA, want: "app/b.yaml is still there, but the kustomization in app does not list it"},
+		"new kustomization": {
+			before: plain, change: onlyA, want: "app/b.yaml is still there, but the kustomization in app does not list it",
+		},
 		"new kustomization above a directory": {
-			before: files{"app/a.yaml": configMap("a"), "app/x/y/b.json": `{"apiVersion":"v1","kind":"ConfigMap","metadata":{"name":"b"}}`},
+			before: files{
+				"app/a.yaml":     configMap("a"),
+				"app/x/y/b.json": `{"apiVersion":"v1","kind":"ConfigMap","metadata":{"name":"b"}}`,
+			},
 			change: onlyA, want: "app/x/y/b.json is still there",
 		},
 		"new kustomization above another": {before: nested, change: onlyA, want: "app/sub is still there"},
@@ -81,8 +90,10 @@ func TestObjectIsHeldOnlyIfItsFileStaysAndIsNewlyUnread(t *testing.T) {
 		},
 		"misnamed kustomization": {
 			before: files{"app/kustomization.yaml": "namePrefix: b\nconfigMapGenerator: [{name: b}]"},
-			change: files{"app/kustomization.yaml": deleted, "app/kustomisation.yaml": "namePrefix: b\nconfigMapGenerator: [{name: b}]"},
-			want:   "the kustomization in app is gone",
+			change: files{
+				"app/kustomization.yaml": deleted, "app/kustomisation.yaml": "namePrefix: b\nconfigMapGenerator: [{name: b}]",
+			},
+			want: "the kustomization in app is gone",
 		},
 
 		"entry removed from a kustomization": {before: listed, change: onlyA},

@@ -8,7 +8,8 @@ import (
 )
 
 func substituting(spec string) string {
-	return "apiVersion: example.com/v1\nkind: Thing\nmetadata:\n  name: a\n  annotations: {weir.dev/substitute: \"true\"}\nspec:\n  field: " + spec
+	return "apiVersion: example.com/v1\nkind: Thing\nmetadata:\n  name: a\n" +
+		"  annotations: {weir.dev/substitute: \"true\"}\nspec:\n  field: " + spec
 }
 
 var someVars = Vars{Values: map[string]Var{
@@ -19,7 +20,8 @@ var someVars = Vars{Values: map[string]Var{
 func TestVariablesFillValues(t *testing.T) {
 	for spec, want := range map[string]any{
 		"${N}": int64(3), `"${N}"`: "3", "n-${N}-${N}": "n-3-3", "${ZIP}": "007", "${EMPTY}": "", "${LOOP}": "${N}",
-		"${UNSET:=a b}": "a b", "${UNSET:=}": "", "${N:=9}": int64(3), "$${N} $N": "${N} $N", "${YAML}": someVars.Values["YAML"].Value,
+		"${UNSET:=a b}": "a b", "${UNSET:=}": "", "${N:=9}": int64(3),
+		"$${N} $N": "${N} $N", "${YAML}": someVars.Values["YAML"].Value,
 	} {
 		result := renderFile(t, "a.yaml", substituting(spec), someVars)
 		yields(t, result, "a@a.yaml:1")
@@ -30,15 +32,18 @@ func TestVariablesFillValues(t *testing.T) {
 }
 
 func TestObjectThatDoesNotAskIsLeftAlone(t *testing.T) {
-	if got := value(t, renderFile(t, "a.yaml", configMap("a")+"  script: echo ${N}", someVars), "data", "script"); got != "echo ${N}" {
+	result := renderFile(t, "a.yaml", configMap("a")+"  script: echo ${N}", someVars)
+	if got := value(t, result, "data", "script"); got != "echo ${N}" {
 		t.Errorf("got %v", got)
 	}
 }
 
 func TestVariableThatCannotBeFilledIsAProblem(t *testing.T) {
-	reports(t, renderFile(t, "a.yaml", substituting("${UNSET}"), someVars), "error a.yaml:7: spec.field: variable UNSET is not set")
+	reports(t, renderFile(t, "a.yaml", substituting("${UNSET}"), someVars),
+		"error a.yaml:7: spec.field: variable UNSET is not set")
 	reports(t, renderFile(t, "a.yaml", substituting("${N:-1}"), someVars), "neither ${KEY} nor ${KEY:=default}")
-	reports(t, renderFile(t, "a.yaml", substituting("${N:=1}"), Vars{Err: errors.New("no such ConfigMap")}), "cannot fill ${N}: no such ConfigMap")
+	reports(t, renderFile(t, "a.yaml", substituting("${N:=1}"), Vars{Err: errors.New("no such ConfigMap")}),
+		"cannot fill ${N}: no such ConfigMap")
 
 	result := renderFile(t, "a.yaml", strings.Replace(substituting("x"), "name: a", "name: ${SECRET}", 1), someVars)
 	has(t, result)

@@ -132,8 +132,8 @@ func (r *Release) Locate(ctx context.Context, manifest string) ([]Member, error)
 }
 
 // place parses a manifest, finds each member's resource and namespace, and notes the values of its Secrets.
-// If lenient, a kind or version that is not served is treated as Members says. Otherwise it is an error.
-func (r *Release) place(ctx context.Context, manifest string, lenient bool) ([]Member, error) {
+// If allowUnserved, a kind or version that is not served is treated as Members says. Otherwise it is an error.
+func (r *Release) place(ctx context.Context, manifest string, allowUnserved bool) ([]Member, error) {
 	parsed, err := parse(manifest)
 	if err != nil {
 		return nil, err
@@ -145,7 +145,7 @@ func (r *Release) place(ctx context.Context, manifest string, lenient bool) ([]M
 		}
 		resource, err := r.resource(ctx, m.GroupKind, m.Version)
 		unserved, isUnserved := errors.AsType[*kube.NotServedError](err)
-		excused := isUnserved && lenient
+		excused := isUnserved && allowUnserved
 		if excused && len(unserved.Versions) == 0 {
 			continue
 		}

@@ -22,7 +22,8 @@ func listener(t *testing.T) (address string, requests *atomic.Int32) {
 
 // withKey adds a key to the metadata of a file that is encrypted with age.
 func withKey(text, service, fields string) string {
-	return strings.Replace(text, "\nsops:\n", fmt.Sprintf("\nsops:\n    %s: [{%s, created_at: '2024-01-01T00:00:00Z', enc: AAAA}]\n", service, fields), 1)
+	key := fmt.Sprintf("    %s: [{%s, created_at: '2024-01-01T00:00:00Z', enc: AAAA}]\n", service, fields)
+	return strings.Replace(text, "\nsops:\n", "\nsops:\n"+key, 1)
 }
 
 func TestVaultsTokenGoesOnlyWhereTheOperatorNamed(t *testing.T) {
@@ -44,7 +45,8 @@ func TestVaultsTokenGoesOnlyWhereTheOperatorNamed(t *testing.T) {
 	} {
 		t.Setenv("VAULT_ADDR", c.named)
 		t.Setenv("SOPS_HC_VAULT_ALLOWLIST", c.allowlist)
-		refuses(t, withKey(text, "hc_vault", fmt.Sprintf("vault_address: %q, engine_path: transit, key_name: %q", address, c.key)), "cannot be decrypted")
+		key := fmt.Sprintf("vault_address: %q, engine_path: transit, key_name: %q", address, c.key)
+		refuses(t, withKey(text, "hc_vault", key), "cannot be decrypted")
 		if asked := requests.Swap(0) > 0; asked != c.asked {
 			t.Errorf("%s: Vault was asked: %v", name, asked)
 		}
@@ -55,7 +57,8 @@ func TestAgeIsTriedBeforeAnyKeyService(t *testing.T) {
 	address, requests := listener(t)
 	t.Setenv("VAULT_ADDR", address)
 	t.Setenv("VAULT_TOKEN", "right")
-	text := withKey(encrypt(t, "a.yaml", "a: "+password, ageKey(t)), "hc_vault", fmt.Sprintf("vault_address: %q, engine_path: transit, key_name: fleet", address))
+	key := fmt.Sprintf("vault_address: %q, engine_path: transit, key_name: fleet", address)
+	text := withKey(encrypt(t, "a.yaml", "a: "+password, ageKey(t)), "hc_vault", key)
 	opens(t, text, "a: "+password)
 	if requests.Load() > 0 {
 		t.Error("Vault was asked first")
@@ -72,7 +75,8 @@ func TestAnAzureVaultOutsideAzureIsNotAsked(t *testing.T) {
 	text := encrypt(t, "a.yaml", "a: "+password, ageKey(t))
 	ageKey(t)
 	t.Setenv("AZURE_TOKEN_CREDENTIALS", "EnvironmentCredential") // never the cloud's metadata service, even if the guard breaks
-	refuses(t, withKey(text, "azure_kv", fmt.Sprintf("vault_url: %q, name: fleet, version: '1'", address)), "WEIR_AZURE_KEY_VAULTS")
+	key := fmt.Sprintf("vault_url: %q, name: fleet, version: '1'", address)
+	refuses(t, withKey(text, "azure_kv", key), "WEIR_AZURE_KEY_VAULTS")
 	if requests.Load() > 0 {
 		t.Error("it was asked")
 	}

@@ -56,7 +56,8 @@ func opens(t *testing.T, text, want string) {
 
 func refuses(t *testing.T, text, says string) {
 	t.Helper()
-	if plain, _, err := Decrypt(t.Context(), "a.yaml", []byte(text)); err == nil || plain != nil || !strings.Contains(err.Error(), says) || strings.Contains(err.Error(), password) {
+	plain, _, err := Decrypt(t.Context(), "a.yaml", []byte(text))
+	if err == nil || plain != nil || !strings.Contains(err.Error(), says) || strings.Contains(err.Error(), password) {
 		t.Errorf("got %q, %v; want an error with %q", plain, err, says)
 	}
 }
@@ -64,7 +65,8 @@ func refuses(t *testing.T, text, says string) {
 func TestEachFormatIsKnownByItsContent(t *testing.T) {
 	key := ageKey(t)
 	for name, plain := range map[string]string{
-		"a.yaml": "a: " + password + "\n---\nb: 1", "a.json": "{\n\t\"a\": \"" + password + "\"\n}", "a.env": "A=" + password, "a.ini": "[s]\na = " + password, "a.pem": password,
+		"a.yaml": "a: " + password + "\n---\nb: 1", "a.json": "{\n\t\"a\": \"" + password + "\"\n}",
+		"a.env": "A=" + password, "a.ini": "[s]\na = " + password, "a.pem": password,
 	} {
 		opens(t, encrypt(t, name, plain, key), plain)
 	}
@@ -73,7 +75,8 @@ func TestEachFormatIsKnownByItsContent(t *testing.T) {
 
 func TestAFileThatOnlyMentionsSOPSIsLeftAsItIs(t *testing.T) {
 	for _, text := range []string{"sops: yes", "data: {doc: 'ENC[AES256_GCM,data:x]'}", "\xff\x00ENC[AES256_GCM,"} {
-		if plain, secrets, err := Decrypt(t.Context(), "a.yaml", []byte(text)); string(plain) != text || secrets != nil || err != nil {
+		plain, secrets, err := Decrypt(t.Context(), "a.yaml", []byte(text))
+		if string(plain) != text || secrets != nil || err != nil {
 			t.Errorf("%q: got %q, %q, %v", text, plain, secrets, err)
 		}
 	}
@@ -82,7 +85,10 @@ func TestAFileThatOnlyMentionsSOPSIsLeftAsItIs(t *testing.T) {
 func TestAChangedFileIsRefused(t *testing.T) {
 	text := encrypt(t, "a.yaml", "a: "+password+"\nb: other", ageKey(t))
 	_, withoutFirst, _ := strings.Cut(text, "\n")
-	for _, changed := range []string{withoutFirst, "c: " + password + "\n" + text, strings.Replace(text, "a: ENC", "z: ENC", 1), strings.Replace(text, ",iv:", ",iv:AAAA", 1)} {
+	for _, changed := range []string{
+		withoutFirst, "c: " + password + "\n" + text,
+		strings.Replace(text, "a: ENC", "z: ENC", 1), strings.Replace(text, ",iv:", ",iv:AAAA", 1),
+	} {
 		refuses(t, changed, "MAC does not match")
 	}
 	ageKey(t)
@@ -125,8 +131,10 @@ func TestVaultIsAskedWithTheToken(t *testing.T) {
 
 func TestKMSIsAskedWithTheUsualCredentials(t *testing.T) {
 	for name, value := range map[string]string{
-		"AWS_ENDPOINT_URL": keyService(t, "Authorization", "Credential=RIGHT/", `{"CiphertextBlob":%q,"Plaintext":%[1]q}`), "AWS_EC2_METADATA_DISABLED": "true",
-		"AWS_ACCESS_KEY_ID": "RIGHT", "AWS_SECRET_ACCESS_KEY": password, "AWS_CONFIG_FILE": os.DevNull, "AWS_SHARED_CREDENTIALS_FILE": os.DevNull,
+		"AWS_ENDPOINT_URL":          keyService(t, "Authorization", "Credential=RIGHT/", `{"CiphertextBlob":%q,"Plaintext":%[1]q}`),
+		"AWS_EC2_METADATA_DISABLED": "true",
+		"AWS_ACCESS_KEY_ID":         "RIGHT", "AWS_SECRET_ACCESS_KEY": password,
+		"AWS_CONFIG_FILE": os.DevNull, "AWS_SHARED_CREDENTIALS_FILE": os.DevNull,
 	} {
 		t.Setenv(name, value)
 	}
