@@ -131,9 +131,12 @@ type ownKeys struct {
 var errNoKey = errors.New("the app has no key of this kind")
 
 func (o ownKeys) Decrypt(ctx context.Context, request *keyservice.DecryptRequest) (*keyservice.DecryptResponse, error) {
+	if err := checkKey(request.GetKey()); err != nil {
+		return nil, err
+	}
 	plain, err := o.keyring.dataKey(request.GetKey(), string(request.GetCiphertext()))
 	if err != nil && o.keyring.Ambient {
-		lent, errLent := guardedKeys{}.Decrypt(ctx, request)
+		lent, errLent := o.Server.Decrypt(ctx, request)
 		if errLent == nil || errors.Is(err, errNoKey) {
 			return lent, errLent
 		}
@@ -160,9 +163,6 @@ func (k *Keyring) dataKey(key *keyservice.Key, encrypted string) ([]byte, error)
 		return k.decryptAWS(key.GetKmsKey(), encrypted)
 	case key.GetAzureKeyvaultKey() != nil && k.azure != nil:
 		at := key.GetAzureKeyvaultKey()
-		if err := checkAzureVault(at.GetVaultUrl()); err != nil {
-			return nil, err
-		}
 		master := &azkv.MasterKey{
 			VaultURL: at.GetVaultUrl(), Name: at.GetName(), Version: at.GetVersion(), EncryptedKey: encrypted,
 		}
@@ -190,9 +190,6 @@ func (k *Keyring) decryptPGP(encrypted string) ([]byte, error) {
 }
 
 func (k *Keyring) decryptAWS(key *keyservice.KmsKey, encrypted string) ([]byte, error) {
-	if err := checkARN(key.GetArn()); err != nil {
-		return nil, err
-	}
 	master := &kms.MasterKey{Arn: key.GetArn(), Role: key.GetRole(), EncryptedKey: encrypted}
 	if len(key.GetContext()) > 0 {
 		master.EncryptionContext = map[string]*string{}

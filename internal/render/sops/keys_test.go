@@ -7,6 +7,8 @@ import (
 	"strings"
 	"sync/atomic"
 	"testing"
+
+	"github.com/getsops/sops/v3/hcvault"
 )
 
 // listener stands in for a key service, and counts the requests that it gets.
@@ -111,6 +113,24 @@ func TestAKMSKeysRegionCannotNameAHost(t *testing.T) {
 	} {
 		if err := checkARN(arn); (err == nil) != want {
 			t.Errorf("%s: %v", arn, err)
+		}
+	}
+}
+
+func TestAnAppsOwnVaultTokenGoesOnlyWhereTheOperatorNamed(t *testing.T) {
+	address := keyService(t, "X-Vault-Token", "right", `{"data":{"ciphertext":%q,"plaintext":%[1]q}}`)
+	t.Setenv("VAULT_TOKEN", "right")
+	text := encrypt(t, "a.yaml", "a: "+password, hcvault.NewMasterKey(address, "transit", "fleet"))
+	t.Setenv("VAULT_TOKEN", "")
+	var keyring Keyring
+	if err := keyring.Add("sops.vault-token", []byte("right")); err != nil {
+		t.Fatal(err)
+	}
+
+	for _, named := range []string{"", address} {
+		t.Setenv("VAULT_ADDR", named)
+		if _, _, err := keyring.Decrypt(t.Context(), "a.yaml", []byte(text)); (err == nil) != (named != "") {
+			t.Errorf("with VAULT_ADDR=%q, got the error %v", named, err)
 		}
 	}
 }
