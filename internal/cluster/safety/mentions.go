@@ -8,7 +8,11 @@ import (
 
 // Mentions are the kinds and names in files that cannot be rendered. They are all that tells whether an object
 // may have moved there. The zero value has none.
-type Mentions struct{ kinds, names map[string]bool }
+type Mentions struct {
+	kinds, names map[string]bool
+	// unread is set if a file could not be read, and so may mention anything.
+	unread bool
+}
 
 var mention = regexp.MustCompile(`\b(kind|name|fullnameOverride)["']?[ \t]*:[ \t]*["']?([\w.:-]+)`)
 
@@ -26,8 +30,11 @@ func (m *Mentions) Scan(text []byte) {
 	}
 }
 
+// AddUnread adds a file that could not be read. Every object counts as mentioned from then on.
+func (m *Mentions) AddUnread() { m.unread = true }
+
 // Has reports whether both the kind and the name of an object are among them.
-func (m *Mentions) Has(id object.ID) bool { return m.kinds[id.Kind] && m.names[id.Name] }
+func (m *Mentions) Has(id object.ID) bool { return m.unread || m.kinds[id.Kind] && m.names[id.Name] }
 
 // HasKind reports whether a kind is among them.
-func (m *Mentions) HasKind(kind object.GroupKind) bool { return m.kinds[kind.Kind] }
+func (m *Mentions) HasKind(kind object.GroupKind) bool { return m.unread || m.kinds[kind.Kind] }

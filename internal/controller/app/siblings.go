@@ -3,6 +3,8 @@ package app
 import (
 	"cmp"
 	"context"
+	"errors"
+	"io/fs"
 	"maps"
 	"path"
 	"slices"
@@ -138,22 +140,36 @@ func (s *Spec) released(ctx context.Context, id object.ID, outline *helm.Outline
 	return errWas == nil && errIs == nil && is.ID != "" && was.ID == is.ID
 }
 
-// scan notes what a file mentions, or each file under a directory. One that cannot be read mentions nothing.
+// scan notes what a file mentions, or each file under a directory. A path that leads to no file mentions nothing.
 func scan(snapshot git.Snapshot, name string, mentions *safety.Mentions) {
-	var visit func(name string, kind git.Type)
-	visit = func(name string, kind git.Type) {
-		if kind != git.Dir {
-			text, _ := snapshot.Read(name)
-			mentions.Scan(text)
-			return
-		}
-		entries, _ := snapshot.List(name)
-		for _, entry := range entries {
-			visit(path.Join(name, entry.Name), entry.Type)
-		}
-	}
 	resolved, entry, err := git.Resolve(snapshot, name)
+	if errors.Is(err, fs.ErrNotExist) || errors.Is(err, git.ErrOutside) || errors.Is(err, git.ErrLoop) {
+		return
+	}
 	if err == nil {
-		visit(resolved, entry.Type)
+		err = scanEntry(snapshot, resolved, entry.Type, mentions)
+	}
+	if err != nil {
+		mentions.AddUnread()
+	}
+}
+
+func scanEntry(snapshot git.Snapshot, name string, kind git.Type, mentions *safety.Mentions) error {
+	switch kind {
+	case git.File:
+		text, err := snapshot.Read(name)
+		if errors.Is(err, git.ErrTooLarge) {
+			return nil // Nothing is ever applied from it.
+		}
+		mentions.Scan(text)
+		return err
+	case git.Dir:
+		entries, err := snapshot.List(name)
+		for _, entry := range entries {
+			err = cmp.Or(err, scanEntry(snapshot, path.Join(name, entry.Name), entry.Type, mentions))
+		}
+		return err
+	default:
+		return nil
 	}
 }
