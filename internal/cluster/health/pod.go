@@ -132,14 +132,14 @@ func containerTrouble(pod, container object.Fields, since time.Time) Trouble {
 
 var failingContainer = regexp.MustCompile(`\bcontainer \S+: `)
 
-// NamesFailingContainer reports whether a reason has the words with which a Trouble tells of a failing container.
+// namesFailingContainer reports whether a reason has the words with which a Trouble tells of a failing container.
 // It is for a Helm release, whose status can carry only text.
-func NamesFailingContainer(reason string) bool { return failingContainer.MatchString(reason) }
+func namesFailingContainer(reason string) bool { return failingContainer.MatchString(reason) }
 
 // WithFailingContainer finds Retrying in the words of a Helm release that is still under way.
 func WithFailingContainer(release object.Health) object.Health {
 	if release.Condition == object.Progressing {
-		release.Retrying = release.Retrying || NamesFailingContainer(release.Reason)
+		release.Retrying = release.Retrying || namesFailingContainer(release.Reason)
 	}
 	return release
 }

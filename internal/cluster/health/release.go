@@ -5,6 +5,7 @@ import (
 	"strings"
 
 	"github.com/weir-gitops/weir/internal/object"
+	"github.com/weir-gitops/weir/internal/redact"
 )
 
 // The reasons that a HelmRelease's Deployed condition has while its objects are not healthy.
@@ -47,6 +48,12 @@ func DeployedReason(objects object.Health) (reason, cause string) {
 
 // OfRelease reads a HelmRelease's status, whether weir or helm-operator wrote it.
 func OfRelease(release object.Fields) object.Health {
+	health := ofReleaseStatus(release)
+	health.Reason = redact.URLs(health.Reason) // It is not cut, since Helm gives the cause last.
+	return health
+}
+
+func ofReleaseStatus(release object.Fields) object.Health {
 	phase := release.Text("status", "phase")
 	if doing := releaseActions[phase]; doing != "" {
 		for _, c := range release.Maps("status", "conditions") {

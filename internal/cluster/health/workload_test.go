@@ -148,7 +148,7 @@ func TestPodsTellHowTheirWorkloadIsDoing(t *testing.T) {
 			if summary(got) != c.want {
 				t.Errorf("\n got: %s\nwant: %s", summary(got), c.want)
 			}
-			named := NamesFailingContainer(got.Reason)
+			named := namesFailingContainer(got.Reason)
 			if got.Retrying && !named || got == progressing(got.Reason) && named {
 				t.Errorf("a release would read %q otherwise", got.Reason)
 			}

@@ -39,8 +39,8 @@ func (r *Runner) watchedHealth(s *subject) object.Health {
 
 // withFailingRelease finds a failing container in the words of a HelmRelease, whose status can carry only text.
 func withFailingRelease(s *subject, h object.Health) object.Health {
-	if s.item.ID.IsRelease() && h.Condition == object.Progressing {
-		h.Retrying = h.Retrying || health.NamesFailingContainer(h.Reason)
+	if s.item.ID.IsRelease() {
+		return health.WithFailingContainer(h)
 	}
 	return h
 }
