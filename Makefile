@@ -44,6 +44,8 @@ demo: tools build
 	@go build -o bin/demo ./test/demo
 	@exec bin/demo $(if $(FLUX),-flux-v2) $(if $(ONCE),-once)
 
-bench: tools build
+# It measures the program as it is shipped, which needs less memory than that of make build.
+bench: tools
+	@tools/build.sh bin/
 	@go build -o bin/ ./test/bench
 	@exec bin/bench $(BENCH)
