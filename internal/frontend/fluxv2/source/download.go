@@ -30,7 +30,7 @@ func (s *Sources) download(ctx context.Context, source *Source, o *sourceObject,
 	next := &outcome{head: o.Head, foreign: true}
 	if !wanted || o.stored == nil {
 		source.due = time.Time{}
-		s.publish(source, next)
+		s.publish(ctx, source, next)
 		return
 	}
 
@@ -50,7 +50,7 @@ func (s *Sources) download(ctx context.Context, source *Source, o *sourceObject,
 			next.artifact = copied
 		}
 	}
-	s.publish(source, next)
+	s.publish(ctx, source, next)
 	source.schedule(next, 0)
 }
 

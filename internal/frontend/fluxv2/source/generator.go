@@ -223,7 +223,12 @@ func (s *Sources) isGenerated(source *Source, o *sourceObject) bool {
 	}
 	s.mu.Lock()
 	defer s.mu.Unlock()
-	source.inputs = []*Source{s.ensure(maker.ID())}
+	generator := s.ensure(maker.ID())
+	source.inputs = []*Source{generator}
+	if source.unchecked { // Only a run of the generator replaces the copy, or takes it away.
+		generator.stale = true
+		s.fetches.Add(generator.ID)
+	}
 	s.reports.Add(maker.ID())
 	return true
 }

@@ -149,7 +149,7 @@ func (f *chartFetcher) make(ctx context.Context, version string, previous *Artif
 	}
 	var input *Artifact
 	if from == nil || !from.isData {
-		input, err = inputs[0].Artifact()
+		input, err = inputs[0].ArtifactToStartFrom()
 	}
 	switch {
 	case err != nil:

@@ -20,6 +20,9 @@ const (
 	defaultTimeout = time.Minute
 	// reportDelay lets the apps apply a new artifact before its archive and status take any time from them.
 	reportDelay = 300 * time.Millisecond
+	// inputRetry is how soon a source that waits for an input is tried again. A new artifact or failure of the input has
+	// it tried at once, but an input that is missing or suspended settles with neither.
+	inputRetry = time.Second
 )
 
 // outcome is how the last try of a source ended.
@@ -82,9 +85,9 @@ func (s *Sources) reconcile(ctx context.Context, id object.ID) {
 	case id.GroupKind == toolkit.ExternalArtifact && s.isGenerated(source, o):
 		source.due = time.Time{}
 	case o == nil || o.Deleted():
-		s.retire(source)
+		s.retire(ctx, source)
 	case o.isData:
-		s.noteData(source, o)
+		s.noteData(ctx, source, o)
 	case s.isForeign(o):
 		s.download(ctx, source, o, asked)
 	case stale || asked || source.isDue(o):
@@ -164,18 +167,18 @@ func (s *Source) isDue(o *sourceObject) bool {
 }
 
 // retire takes the artifact from a source whose object has gone.
-func (s *Sources) retire(source *Source) {
+func (s *Sources) retire(ctx context.Context, source *Source) {
 	source.due, source.requested = time.Time{}, ""
 	_, _ = s.useInputs(source, nil) // With none, it cannot fail.
-	s.publish(source, nil)
+	s.publish(ctx, source, nil)
 }
 
 // noteData has the charts of a HelmRepository of type oci fetched again when it changes.
-func (s *Sources) noteData(source *Source, o *sourceObject) {
+func (s *Sources) noteData(ctx context.Context, source *Source, o *sourceObject) {
 	source.due = time.Time{}
 	if last := source.lastOutcome(); last == nil || !sameSpec(last.head, o.Head) || last.head.Request() != o.Request() {
-		s.publish(source, nil)
-		s.publish(source, &outcome{head: o.Head, foreign: true})
+		s.publish(ctx, source, nil)
+		s.publish(ctx, source, &outcome{head: o.Head, foreign: true})
 	}
 }
 
@@ -200,11 +203,11 @@ func (s *Sources) try(ctx context.Context, source *Source, o *sourceObject) {
 		return
 	}
 	if next.failure != nil && errors.Is(next.failure, ErrSettling) {
-		source.due = time.Time{} // The input has this source tried again when it has settled.
+		source.due = time.Now().Add(inputRetry)
 		return
 	}
 
-	s.publish(source, next)
+	s.publish(ctx, source, next)
 	s.env.Durations.Observe(source.ID, time.Since(began))
 	source.schedule(next, o.interval)
 }
@@ -271,8 +274,14 @@ func timeoutOf(given *metav1.Duration) time.Duration {
 
 // publish makes an outcome the source's, or with nil takes its artifact away. A generator's artifacts all change in one
 // step, and whatever is made from any of them is stale from then on.
-func (s *Sources) publish(source *Source, next *outcome) {
+//
+// It does nothing if the reconciliation has been cancelled. Whoever cancels one holds mu, and queues the next.
+func (s *Sources) publish(ctx context.Context, source *Source, next *outcome) {
 	s.mu.Lock()
+	if ctx.Err() != nil {
+		s.mu.Unlock()
+		return
+	}
 	changed := s.setOutputs(source, next)
 	if s.set(source, next) {
 		changed = append(changed, source)
@@ -295,8 +304,8 @@ func (s *Sources) publish(source *Source, next *outcome) {
 
 // set reports whether the source's apps have anything new to learn. The caller holds mu.
 func (s *Sources) set(source *Source, next *outcome) bool {
-	old, last := source.current, source.last
-	source.last, source.current = next, nil
+	old, last, wasUnchecked := source.current, source.last, source.unchecked
+	source.last, source.current, source.unchecked = next, nil, false
 	if next != nil {
 		source.current = next.artifact
 	}
@@ -305,7 +314,7 @@ func (s *Sources) set(source *Source, next *outcome) bool {
 		source.older = nil
 		return old != nil || (last == nil) != (next == nil) || next != nil && next.failure != nil && last.failure == nil
 	case source.current == old:
-		return last.failedDownload() != next.failedDownload()
+		return wasUnchecked || last.failedDownload() != next.failedDownload()
 	case old != nil && old.identity == source.current.identity:
 		source.keep(old)
 	default:

@@ -25,7 +25,8 @@ func (s *Sources) Promote() {
 	defer s.mu.Unlock()
 	s.env.Following.Store(false)
 	for id, source := range s.sources {
-		source.stale = true
+		source.stale, source.unchecked = true, source.current != nil
+		source.cancel() // A download from the last leader may hang, and must not replace what this one makes.
 		s.fetches.Add(id)
 	}
 }

@@ -37,6 +37,8 @@ type Source struct {
 	// stale is set while its artifact is likely to be out of date, and asked while a person waits for a fetch.
 	// The fetch that runs has taken them over as settling and answering.
 	stale, asked, settling, answering bool
+	// unchecked is set from a follower's promotion until its copy of the artifact has been confirmed or replaced.
+	unchecked bool
 	// fetching is the version of the object whose fetch cancel ends.
 	fetching *toolkit.Head
 	cancel   context.CancelFunc
@@ -129,6 +131,19 @@ func (s *Source) Artifact() (*Artifact, error) {
 	return nil, fmt.Errorf("%s has no artifact", name)
 }
 
+// ArtifactToStartFrom is Artifact for an app that is about to start, and for a source that is made from this one.
+// A new leader's copy may be older than what the last leader has applied, so those wait for the first fetch, as they
+// would after a restart.
+func (s *Source) ArtifactToStartFrom() (*Artifact, error) {
+	s.sources.mu.Lock()
+	unchecked := s.unchecked
+	s.sources.mu.Unlock()
+	if unchecked {
+		return nil, fmt.Errorf("%s %w", toolkit.Name(s.ID), ErrSettling)
+	}
+	return s.Artifact()
+}
+
 // visitInputs visits the source and all that it is made from, each once. The caller holds the mu of Sources.
 func (s *Source) visitInputs(visit func(*Source)) {
 	seen := []*Source{s}
@@ -151,7 +166,9 @@ func (s *Source) anyInput(holds func(*Source) bool) (found bool) {
 
 // Settling reports whether there is reason to expect a new artifact in a moment.
 func (s *Source) Settling() bool {
-	return s.anyInput(func(input *Source) bool { return input.stale || input.settling || input.awaitsLeader() })
+	return s.anyInput(func(input *Source) bool {
+		return input.stale || input.settling || input.unchecked || input.awaitsLeader()
+	})
 }
 
 func (s *Source) busy() bool {

@@ -254,7 +254,7 @@ func (s *Sources) useInputs(source *Source, ids []object.ID) ([]*Artifact, error
 	inputs, err := s.setInputs(source, ids)
 	artifacts := make([]*Artifact, len(inputs))
 	for i, input := range inputs {
-		artifacts[i], err = input.Artifact()
+		artifacts[i], err = input.ArtifactToStartFrom()
 		if err != nil {
 			return nil, err
 		}
@@ -269,6 +269,9 @@ func (s *Sources) setInputs(source *Source, ids []object.ID) ([]*Source, error) 
 	}
 	s.mu.Lock()
 	old, cyclic := source.inputs, false
+	if source.ID.GroupKind == toolkit.ExternalArtifact {
+		old = nil // It has not opened its generator.
+	}
 	source.inputs = inputs
 	for _, input := range inputs {
 		input.visitInputs(func(other *Source) { cyclic = cyclic || other == source })
