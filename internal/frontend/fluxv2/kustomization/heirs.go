@@ -72,13 +72,17 @@ func (p peers) scanCandidates(leaders outlook) (candidates []*member, doubt engi
 		if !exists || m.id == p.self.ID() || !p.k.env.Selects(&o.Head) || p.k.isApart(o, server) {
 			continue
 		}
-		u, shares := p.k.upcomingOf(m, o), p.mayShareCluster(m, o)
+		// An app of weir's own cluster counts for every cluster, since it may add a Kustomization for any.
+		shares := p.mayShareCluster(m, o)
+		if !shares && o.Spec.KubeConfig != nil {
+			continue
+		}
+		u := p.k.upcomingOf(m, o)
 		u.Building = u.Building || p.k.awaitsArtifact(o, leaders)
 		if shares && p.counts(u.App, u.Platform) {
 			candidates = append(candidates, m)
 		}
-		// An app of weir's own cluster may add one to any other.
-		if (shares || o.Spec.KubeConfig == nil) && (u.Building || u.Child.Name != "") {
+		if u.Building || u.Child.Name != "" {
 			changes = append(changes, u)
 		}
 	}

@@ -98,10 +98,14 @@ func (p ownParent) FailsToBuild(from object.ID) bool {
 
 func (p ownParent) HasDropped(id object.ID) bool {
 	r := p.run()
-	if r == nil || r.engine() == nil {
+	if r == nil {
 		return false
 	}
-	_, owned := r.engine().Ledger().Get(id)
+	reconciler := r.engine()
+	if reconciler == nil {
+		return false
+	}
+	_, owned := reconciler.Ledger().Get(id)
 	built := r.built.Load()
 	return owned && (r.Deleted() || r.Spec.Prune && built.isKnown() && built.find(id) == nil)
 }

@@ -83,7 +83,17 @@ func (k *Kustomizations) isPlatform(m *member, o *kustomization) bool {
 		return false
 	}
 	parent := k.ParentOf(o.Labels)
-	return m.seen.Load() == nil || k.mayYetVouch(parent.ID) || parent.Vouches(&o.Head, hasSpecOf(o))
+	return k.isUntried(m, o) || k.mayYetVouch(parent.ID) || parent.Vouches(&o.Head, hasSpecOf(o))
+}
+
+// isUntried reports whether this replica has yet to try to start a Kustomization. A new leader has seen each one already,
+// as a follower, and has left it to the last leader.
+func (k *Kustomizations) isUntried(m *member, o *kustomization) bool {
+	if m.seen.Load() == nil {
+		return true
+	}
+	shouldRun := !o.Spec.Suspend && !o.Deleted() && k.env.Selects(&o.Head) && k.env.Holds(k.placeOf(o))
+	return shouldRun && m.verdict.Load() == nil
 }
 
 // isBuilding reports whether it is not yet known what a Kustomization has at the newest revision of its source.

@@ -128,7 +128,7 @@ func (k *Kustomizations) sourceOf(m *member, o *kustomization) (*source.Source, 
 	if r := m.run.Load(); r != nil && r.source == m.source && r.Generation == o.Generation {
 		return m.source, nil
 	}
-	_, err := m.source.Artifact()
+	_, err := m.source.ArtifactToStartFrom()
 	if errors.Is(err, source.ErrSettling) {
 		return nil, pendingError{err}
 	} else if err != nil {

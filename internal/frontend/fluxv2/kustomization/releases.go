@@ -44,6 +44,11 @@ func (r *run) neighbour() Neighbour {
 	return Neighbour{App: r.ID(), Namespace: r.Namespace, Server: r.cluster.client.Server(), Lent: r.lentRights}
 }
 
+// presumedNeighbour describes a Kustomization whose app does not run, as if it applied to some server.
+func (k *Kustomizations) presumedNeighbour(o *kustomization, server string) Neighbour {
+	return Neighbour{App: o.ID(), Namespace: o.Namespace, Server: server, Lent: k.mayLend(o.ID())}
+}
+
 func (p peers) releaseHeir(id object.ID) engine.Heir {
 	if id.IsRelease() {
 		return engine.Heir{} // A release that is being renamed would wait for the one that waits for it.
@@ -64,13 +69,16 @@ func (k *Kustomizations) Wants(asker Neighbour, id object.ID) bool {
 		if !exists || o.Deleted() || k.isApart(o, asker.Server) {
 			return false
 		}
-		app := Neighbour{App: m.id, Namespace: o.Namespace, Server: asker.Server, Lent: k.mayLend(m.id)}
+		app := k.presumedNeighbour(o, asker.Server)
 		var built *build
 		if r := m.run.Load(); r != nil {
 			app, built = r.neighbour(), r.built.Load()
 		}
-		if !asker.Heeds(app) || built.isKnown() {
-			return asker.Heeds(app) && built.find(id) != nil
+		if !asker.Heeds(app) {
+			return false
+		}
+		if built.isKnown() {
+			return built.find(id) != nil
 		}
 		_, listed := parseInventory(o.Status.Inventory)[id]
 		return listed
@@ -95,7 +103,7 @@ func (k *Kustomizations) anySettling(asker Neighbour, leaders outlook) bool {
 		}
 		r := m.run.Load()
 		if r == nil {
-			return k.mayLend(m.id) && m.isBuilding(o)
+			return asker.Heeds(k.presumedNeighbour(o, asker.Server)) && m.isBuilding(o)
 		}
 		other := r.neighbour()
 		other.Server = asker.Server // It may have a HelmRelease for any cluster.

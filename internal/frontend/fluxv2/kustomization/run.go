@@ -215,10 +215,14 @@ func (r *run) warnings() (warnings []object.Problem) {
 			Hint: "To keep those objects and let it go, set its spec.deletionPolicy to Orphan.",
 		}}
 	}
-	if r.source == nil || r.source.Current() == nil {
+	if r.source == nil {
 		return nil
 	}
-	for _, link := range r.source.Current().Links {
+	current := r.source.Current()
+	if current == nil {
+		return nil
+	}
+	for _, link := range current.Links {
 		if r.path() == "." || strings.HasPrefix(link+"/", r.path()+"/") {
 			warnings = append(warnings, object.Problem{
 				Severity: object.Warning, Origin: object.Origin{File: link},

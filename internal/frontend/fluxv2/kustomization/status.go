@@ -160,8 +160,10 @@ func (k *Kustomizations) write(ctx context.Context, m *member) {
 	old := toolkit.LatestStatus(&m.report.writer, &o.Head, o.Status)
 	next := v.applyTo(o, old)
 	v.addHistory(old, &next)
-	if r := m.run.Load(); r != nil && r.engine() != nil && v.of != nil && v.of.Result != nil && v.of == r.passed.Load() {
-		next.Inventory = inventoryOf(r.engine(), v.of.Result)
+	if r := m.run.Load(); r != nil && v.of != nil && v.of.Result != nil && v.of == r.passed.Load() {
+		if reconciler := r.engine(); reconciler != nil {
+			next.Inventory = inventoryOf(reconciler, v.of.Result)
+		}
 	}
 	err := toolkit.WriteStatus(ctx, &m.report.writer, k.writer(), &o.Head, o.Status, next)
 	if err == nil {
