@@ -74,7 +74,7 @@ func (r *reconciliation) awaitHeir(ctx context.Context, t target) *helmRelease {
 		return exists && m != r.m && targetOf(o).sharesRecords(t) && r.rs.settings.Selects(&o.Head) &&
 			!r.rs.isApart(o, r.view.Server) && m.isUndecided(o)
 	}
-	awaitMove(ctx, func() bool { return slices.ContainsFunc(r.rs.all(), undecided) })
+	_ = awaitMove(ctx, func() (bool, error) { return slices.ContainsFunc(r.rs.all(), undecided), nil }) // It cannot fail.
 	return r.rs.heirOf(r.o, t, r.view.Server)
 }
 

@@ -206,8 +206,15 @@ func (r *reconciliation) readValues(ctx context.Context, id object.ID) (*helm.Va
 		found.Data[key] = []byte(value)
 	}
 	maker, errAsk := r.rs.apps.Ask(ctx, configMap.Labels, kustomization.Question{Objects: []object.ID{id}})
-	found.Hidden = errAsk != nil || len(helm.SecretsOf(maker.Manifest(id))) > 0
+	found.Hidden = errAsk != nil || mayHaveDecrypted(maker, id)
 	return found, err
+}
+
+// mayHaveDecrypted reports whether an app has decrypted any value of an object, or has no build yet that could tell.
+func mayHaveDecrypted(app kustomization.Facts, id object.ID) bool {
+	building := app.Building() // Read this first, so that a build which ends in between is not missed.
+	manifest := app.Manifest(id)
+	return manifest == nil && building || len(helm.SecretsOf(manifest)) > 0
 }
 
 // renderingDigests are Flux's, of the post-renderers and the common metadata.

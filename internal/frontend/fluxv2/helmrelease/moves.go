@@ -1,6 +1,7 @@
 package helmrelease
 
 import (
+	"cmp"
 	"context"
 	"log/slog"
 	"slices"
@@ -109,22 +110,38 @@ func (r *reconciliation) noteRendered(_ context.Context, members []sdk.Member) (
 
 // awaitNeighbours waits a little for the apps and the releases that have a change to work out. On a follower, an error
 // is that the leader cannot be asked for its own.
-func (r *reconciliation) awaitNeighbours(ctx context.Context) (err error) {
-	waitsForThis := func(n neighbour) bool { return dependency.LeadsTo(n.id, r.m.id, r.rs.dependsOn) }
-	mayChange := func(n neighbour) bool { return n.isUndecided(n.of) && !waitsForThis(n) }
-	undecided := func() (settling bool) {
-		settling, err = r.rs.apps.Settling(r.view.Neighbour)
-		return settling || slices.ContainsFunc(r.rs.neighboursOf(r.view.Neighbour, r.m), mayChange)
-	}
-	r.m.deciding.Store(false) // Two that each drop an object must not wait for each other.
-	awaitMove(ctx, undecided)
-	return err
+func (r *reconciliation) awaitNeighbours(ctx context.Context) error {
+	return awaitMove(ctx, r.neighboursMayChange)
 }
 
-func awaitMove(ctx context.Context, undecided func() bool) {
-	const askEvery = 50 * time.Millisecond // It takes no request.
-	for deadline := time.Now().Add(movePatience); undecided() && time.Now().Before(deadline) && pace.Sleep(ctx, askEvery); {
-		continue
+// neighboursMayChange reports whether an app or another release has yet to work out which objects it will have. It is true
+// with any error.
+func (r *reconciliation) neighboursMayChange() (bool, error) {
+	r.m.deciding.Store(false) // Two releases that each drop an object must not wait for each other.
+	settling, err := r.rs.apps.Settling(r.view.Neighbour)
+	if settling {
+		return true, err
+	}
+	return slices.ContainsFunc(r.rs.neighboursOf(r.view.Neighbour, r.m), func(n neighbour) bool {
+		return n.isUndecided(n.of) && !dependency.LeadsTo(n.id, r.m.id, r.rs.dependsOn)
+	}), nil
+}
+
+// awaitMove polls until undecided is false, for at most movePatience. If that time runs out, it returns the first error
+// that undecided gave: part of the wait was then spent with no leader, so a new one has not had the whole time to build.
+func awaitMove(ctx context.Context, undecided func() (bool, error)) error {
+	const askEvery = 50 * time.Millisecond
+	deadline := time.Now().Add(movePatience)
+	var failure error
+	for {
+		waits, err := undecided()
+		if !waits {
+			return nil
+		}
+		failure = cmp.Or(failure, err)
+		if !time.Now().Before(deadline) || !pace.Sleep(ctx, askEvery) {
+			return failure
+		}
 	}
 }
 
@@ -149,21 +166,21 @@ func (r *reconciliation) followMoves(ctx context.Context, release *sdk.Release, 
 	}
 }
 
-// maySweep is false while anything may be on its way. The action may not have been able to wait for that, or may have been
-// made before a restart or a change of leader.
+// maySweep is false while an app or another release may be about to take an object over. The upgrade may not have been able
+// to wait for that, or may have been made before a restart or a change of leader.
 func (r *reconciliation) maySweep() bool {
-	settling, _ := r.rs.apps.Settling(r.view.Neighbour) // It is true with any error.
-	if settling {
+	undecided, _ := r.neighboursMayChange() // It is true with any error.
+	if undecided {
 		r.wake(lookEvery)
 	}
-	return !settling
+	return !undecided
 }
 
 // sweep deletes the objects that have left the chart and are no longer needed. It waits for a deployed revision, since a
-// rollback may want them back.
-func (r *reconciliation) sweep(ctx context.Context) error {
+// rollback may want them back, and for inputs that are pending, since the next upgrade may.
+func (r *reconciliation) sweep(ctx context.Context, inputsPending bool) error {
 	ids := helm.Dropped(r.o.Annotations, r.m.kept)
-	if len(ids) > 0 && r.m.records.Back(0).Deployed() && r.maySweep() {
+	if len(ids) > 0 && r.m.records.Back(0).Deployed() && !inputsPending && r.maySweep() {
 		members, err := r.release.MembersOf(ctx, r.m.records.Back(0))
 		if err != nil {
 			return err

@@ -196,7 +196,7 @@ func (r *reconciliation) reconcile(ctx context.Context) (err error) {
 	}
 	r.watchWorkloads(ctx, hasValues)
 	errDrift := r.inspect(ctx)
-	errSweep := r.sweep(ctx)
+	errSweep := r.sweep(ctx, isPending(err))
 	return cmp.Or(err, errDrift, errSweep)
 }
 
