@@ -23,7 +23,7 @@ const originKey = "org.opencontainers.image.revision"
 
 // Artifact is the files of one revision of a source. It does not change.
 type Artifact struct {
-	// Revision is in Flux's form, and Head in weir's. The latter's commit is a digest unless the source is git.
+	// Revision is in Flux's form, and Head in weir's. Head.Commit is a digest unless the source is a git repo.
 	Revision string
 	Head     status.Revision
 	// Links are the symlinks that have been left out, as Flux leaves them out.
@@ -32,7 +32,7 @@ type Artifact struct {
 	tooLarge []string
 
 	metadata map[string]string
-	// identity is the same for all spellings of the place that it comes from.
+	// identity names the repo that it comes from, and is the same for every spelling of that one's URL.
 	identity string
 	// stamp is equal for as long as a fetch would give the same artifact.
 	stamp string
@@ -41,7 +41,7 @@ type Artifact struct {
 	// verified says whose signature it has, if that was asked for.
 	verified string
 	includes []*Artifact
-	// of is the source that has it.
+	// of is the source that it belongs to.
 	of *Source
 
 	// Each of these two is made from the other when it is first wanted.
@@ -52,13 +52,13 @@ type Artifact struct {
 
 	// loaded is the archive as a chart, once that has been asked for.
 	loaded atomic.Pointer[chart.Chart]
-	// built is set if it is that of a HelmChart, and edition if it is an index.
+	// built is set for the artifact of a HelmChart, and edition for the index of a HelmRepository.
 	built   *builtChart
 	edition chart.Edition
 
-	// rebuild makes the same from another commit. It is nil unless weir has the source's git repo.
+	// rebuild makes the source's artifact for another commit. It is nil unless weir has the source's git repo.
 	rebuild func(ctx context.Context, commit string) (*Artifact, error)
-	// read has the blob of each of git's objects that is in it, so that the next commit reads only what is new.
+	// read has its blobs by git's object IDs, so that the next commit reads only the new files.
 	read map[string]*artifact.Blob
 }
 
@@ -67,7 +67,7 @@ func (a *Artifact) Label() artifact.Label {
 	return artifact.Label{Revision: a.Revision, Origin: a.metadata[originKey]}
 }
 
-// Chart gives the artifact as one.
+// Chart loads the artifact as a Helm chart.
 func (a *Artifact) Chart() (chart.Chart, error) {
 	if loaded := a.loaded.Load(); loaded != nil {
 		return *loaded, nil
@@ -93,14 +93,14 @@ func (a *Artifact) setFiles(blobs *artifact.Blobs, set artifact.FileSet) error {
 	}
 	a.tooLarge = files.TooLarge()
 	a.files = func() (*artifact.Files, error) { return files, nil }
-	a.archive = untilMade(func() (*artifact.Blob, error) { return blobs.Archive(files) })
+	a.archive = onceUnlessFailed(func() (*artifact.Blob, error) { return blobs.Archive(files) })
 	return nil
 }
 
-// setArchive gives it a content that may never need to be unpacked, such as a chart.
+// setArchive gives the artifact its content as an archive, which is unpacked only if its files are asked for.
 func (a *Artifact) setArchive(blobs *artifact.Blobs, archive *artifact.Blob) {
 	a.archive = func() (*artifact.Blob, error) { return archive, nil }
-	a.files = untilMade(func() (*artifact.Files, error) {
+	a.files = onceUnlessFailed(func() (*artifact.Files, error) {
 		set, _, err := blobs.Extract(archive)
 		if err != nil {
 			return nil, err
@@ -109,8 +109,8 @@ func (a *Artifact) setArchive(blobs *artifact.Blobs, archive *artifact.Blob) {
 	})
 }
 
-// untilMade is sync.OnceValues, but tries again after a failure, such as a full disk.
-func untilMade[T any](build func() (*T, error)) func() (*T, error) {
+// onceUnlessFailed is sync.OnceValues, but tries again after a failure, such as a full disk.
+func onceUnlessFailed[T any](build func() (*T, error)) func() (*T, error) {
 	var mu sync.Mutex
 	var made *T
 	return func() (_ *T, err error) {
@@ -123,7 +123,7 @@ func untilMade[T any](build func() (*T, error)) func() (*T, error) {
 	}
 }
 
-// storedReason is that of a source which is ready.
+// storedReason returns the reason for the source's Ready condition.
 func (a *Artifact) storedReason() string {
 	switch {
 	case a.built == nil:
@@ -134,7 +134,7 @@ func (a *Artifact) storedReason() string {
 	return sourcev1.ChartPullSucceededReason
 }
 
-// storedMessage is that of a source which is ready.
+// storedMessage returns the message for the source's Ready condition.
 func (a *Artifact) storedMessage() string {
 	if a.built != nil {
 		return a.built.summary(a.Revision)
@@ -154,7 +154,7 @@ func nameSome(files []string) string {
 	return strings.Join(object.Cut(slices.Sorted(slices.Values(files)), shown), ", ")
 }
 
-// parseRevision reads one in Flux's form: "main@sha1:…", or a digest alone.
+// parseRevision reads a revision in Flux's form: "main@sha1:…", or a digest alone.
 func parseRevision(revision string) status.Revision {
 	at := strings.LastIndex(revision, "@")
 	_, commit, _ := strings.Cut(revision[at+1:], ":")

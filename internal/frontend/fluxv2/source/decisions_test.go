@@ -51,10 +51,12 @@ func TestWhichFilesAnArtifactHas(t *testing.T) {
 		"any pattern":  {spec: new("*.md"), want: ".sops.yaml a.yaml logo.png"},
 		"only some":    {spec: new("/*\n!/a/"), want: "a/b.md a/c/d.md"},
 		"a directory's own": {
-			files: map[string]string{".sourceignore": "*.md", "a/c/.sourceignore": "!*.md"}, want: ".sops.yaml a.yaml a/c/d.md logo.png",
+			files: map[string]string{".sourceignore": "*.md", "a/c/.sourceignore": "!*.md"},
+			want:  ".sops.yaml a.yaml a/c/d.md logo.png",
 		},
 		"the spec comes last": {
-			files: map[string]string{"a/.sourceignore": "*.md"}, spec: new("!b.md"), want: ".sops.yaml a.yaml a/b.md e.md logo.png",
+			files: map[string]string{"a/.sourceignore": "*.md"}, spec: new("!b.md"),
+			want: ".sops.yaml a.yaml a/b.md e.md logo.png",
 		},
 		"saved on Windows": {files: map[string]string{".sourceignore": "\ufeff*.md\r\n*.png\r\n"}, want: ".sops.yaml a.yaml"},
 	} {
@@ -67,7 +69,8 @@ func TestWhichFilesAnArtifactHas(t *testing.T) {
 
 func TestWhatACopyPutsWhere(t *testing.T) {
 	blobs, set := store(t, map[string]string{
-		"apps/base/a.yaml": "a: {b: 1, c: [1]}", "apps/base/deep/b.yaml": "", "apps/prod/a.yaml": "a: {c: [2]}", "apps/README.md": "",
+		"apps/base/a.yaml": "a: {b: 1, c: [1]}", "apps/base/deep/b.yaml": "",
+		"apps/prod/a.yaml": "a: {c: [2]}", "apps/README.md": "",
 	})
 	from := &Artifact{}
 	check(t, from.setFiles(blobs, set))
@@ -103,7 +106,8 @@ func TestWhatACopyPutsWhere(t *testing.T) {
 
 func TestAPathPatternGivesAnArtifactForEachDirectory(t *testing.T) {
 	specs := []watcher.OutputArtifact{{Name: "{app}-{env}", Copy: []watcher.CopyOperation{{From: "@repo/apps/{app}/{env}/**"}}}}
-	requests, err := expand("apps/{app}/{env}", []string{"apps", "apps/Web", "apps/Web/prod", "apps/Web/prod/deep", "docs/a/b"}, specs)
+	dirs := []string{"apps", "apps/Web", "apps/Web/prod", "apps/Web/prod/deep", "docs/a/b"}
+	requests, err := expand("apps/{app}/{env}", dirs, specs)
 	check(t, err)
 	same(t, "artifacts", len(requests), 1)
 	same(t, "name", requests[0].Name, "web-prod")
@@ -138,7 +142,7 @@ func TestWeirsCloudIdentityIsOnlyForTheSpecThatGitHas(t *testing.T) {
 		var live sourcev1.OCIRepository
 		check(t, json.Unmarshal([]byte(inGit), &live))
 		check(t, json.Unmarshal([]byte(edit), &live.Spec))
-		same(t, edit, (&ociFetcher{ociRepository: &ociRepository{Spec: live.Spec}}).isAsIn([]byte(inGit)), want)
+		same(t, edit, (&ociFetcher{ociRepository: &ociRepository{Spec: live.Spec}}).matchesManifest([]byte(inGit)), want)
 	}
 }
 

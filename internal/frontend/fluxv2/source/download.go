@@ -21,9 +21,9 @@ import (
 	"github.com/weir-gitops/weir/internal/redact"
 )
 
-// download gets the artifact that another program has made, if anything here uses it.
+// download gets the artifact that another program or the leader has made, if anything here uses it.
 func (s *Sources) download(ctx context.Context, source *Source, o *sourceObject, asked bool) {
-	s.passOnRequest(ctx, source, o, asked)
+	s.forwardRequest(ctx, source, o, asked)
 	s.mu.Lock()
 	wanted, last := source.users > 0, source.last
 	s.mu.Unlock()
@@ -36,7 +36,8 @@ func (s *Sources) download(ctx context.Context, source *Source, o *sourceObject,
 
 	next.artifact = source.Current()
 	if !next.artifact.isStored(o.stored) || slices.ContainsFunc(next.artifact.includes, isSuperseded) {
-		if last != nil && last.failure != nil && last.head.ResourceVersion == o.ResourceVersion && !asked && time.Now().Before(source.due) {
+		failedBefore := last != nil && last.failure != nil && last.head.ResourceVersion == o.ResourceVersion
+		if failedBefore && !asked && time.Now().Before(source.due) {
 			return
 		}
 		copied, err := s.copyOf(ctx, source, o)
@@ -61,7 +62,8 @@ func (a *Artifact) isStored(stored *meta.Artifact) bool {
 	return a != nil && a.stamp == storedStamp(stored)
 }
 
-// Lags reports whether a source is in use, and has no copy of the artifact that its status names. That may last, since a copy can fail.
+// Lags reports whether a source is in use, and has no copy of the artifact that its status names. That may last, since
+// a download can keep failing.
 func (s *Source) Lags() bool {
 	o := s.sources.objects.get(s.ID)
 	s.sources.mu.Lock()
@@ -69,9 +71,9 @@ func (s *Source) Lags() bool {
 	return s.lags(o)
 }
 
-// lags takes the object, which may be nil. The caller holds the mu of Sources.
+// lags is Lags for the source's object, which may be nil. The caller holds the mu of Sources.
 func (s *Source) lags(o *sourceObject) bool {
-	// The status of a generator's artifact trails it.
+	// An artifact that is made here is ahead of its status, and never behind.
 	made := s.current != nil && !s.current.isCopy || s.ID.GroupKind == toolkit.ExternalArtifact && len(s.inputs) > 0
 	return o != nil && o.stored != nil && s.users > 0 && !made && s.sources.isForeign(o) && !s.current.isStored(o.stored)
 }
@@ -80,15 +82,16 @@ func isSuperseded(a *Artifact) bool { return a.of.Current() != a }
 
 // copyOf gets the artifact that an object's status names.
 func (s *Sources) copyOf(ctx context.Context, source *Source, o *sourceObject) (*Artifact, error) {
-	if o.git != nil && !s.isAnothers(o) {
+	if o.git != nil && !s.isMadeByAnotherProgram(o) {
 		return s.followGit(ctx, source, o)
 	}
 	archive, err := s.get(ctx, o.stored)
 	switch {
-	case err != nil && s.isAnothers(o):
+	case err != nil && s.isMadeByAnotherProgram(o):
 		return nil, fmt.Errorf("cannot download the artifact: %s", redact.URLs(err.Error()))
 	case err != nil:
-		return nil, fmt.Errorf("a follower cannot download the artifact from the leader (see its --storage-addr and --storage-adv-addr): %s",
+		return nil, fmt.Errorf(
+			"a follower cannot download the artifact from the leader (see its --storage-addr and --storage-adv-addr): %s",
 			redact.URLs(err.Error()))
 	}
 	return s.downloaded(o, archive), nil
@@ -112,7 +115,7 @@ func (s *Sources) downloaded(o *sourceObject, archive *artifact.Blob) *Artifact 
 	return a
 }
 
-// get checks what it downloads against the digest in the status.
+// get downloads an archive, and checks it against the digest in the status.
 func (s *Sources) get(ctx context.Context, stored *meta.Artifact) (*artifact.Blob, error) {
 	ctx, cancel := context.WithTimeout(ctx, defaultTimeout)
 	defer cancel()
@@ -145,8 +148,8 @@ func (s *Sources) get(ctx context.Context, stored *meta.Artifact) (*artifact.Blo
 	return archive, nil
 }
 
-// passOnRequest asks the other program for a fetch, as the flux command does, and notes when that has been handled.
-func (s *Sources) passOnRequest(ctx context.Context, source *Source, o *sourceObject, asked bool) {
+// forwardRequest asks the other program for a fetch, as the flux command does, and notes when that has been handled.
+func (s *Sources) forwardRequest(ctx context.Context, source *Source, o *sourceObject, asked bool) {
 	if source.requested != "" && (o.handled == source.requested || o.suspended) {
 		source.requested = ""
 	}

@@ -62,7 +62,7 @@ type generation struct {
 	*generator
 	blobs    *artifact.Blobs
 	previous []output
-	// checkUnclaimed refuses an artifact that is another's.
+	// checkUnclaimed refuses an ExternalArtifact that something else makes.
 	checkUnclaimed func(object.ID) error
 	// copied, if it is set, is told where each file of an artifact comes from.
 	copied func(id object.ID, to string, from *Artifact, name string)
@@ -99,7 +99,7 @@ func (g *generation) open(settings toolkit.Settings, use func([]object.ID) ([]*A
 	return nil
 }
 
-// input finds the source of a text such as "@repo/apps", and gives the rest of that.
+// input splits a path such as "@repo/apps" into the artifact of the alias and the path inside it.
 func (g *generation) input(text string) (*Artifact, string, error) {
 	alias, rest, _ := strings.Cut(strings.TrimPrefix(text, "@"), "/")
 	if g.inputs[alias] == nil {
@@ -108,7 +108,7 @@ func (g *generation) input(text string) (*Artifact, string, error) {
 	return g.inputs[alias], rest, nil
 }
 
-// buildAll gives those that it can make, and the first failure.
+// buildAll returns the artifacts that it can make, and the first failure.
 func (g *generation) buildAll(ctx context.Context) (outputs []output, failure error) {
 	requests, err := g.requests()
 	if err != nil {
@@ -191,7 +191,7 @@ func (g *generation) label(a *Artifact, spec watcher.OutputArtifact) error {
 	return nil
 }
 
-// checkUnclaimed keeps a generator from replacing the artifact of another, or of another program.
+// checkUnclaimed keeps a generator from replacing an artifact that another generator or program makes.
 func (s *Sources) checkUnclaimed(id, by object.ID) error {
 	maker := s.makerOf(id, s.objects.get(id))
 	if maker.Name != "" && maker != by && (maker.GroupKind != toolkit.ArtifactGenerator || s.objects.get(maker) != nil) {
@@ -200,7 +200,7 @@ func (s *Sources) checkUnclaimed(id, by object.ID) error {
 	return nil
 }
 
-// makerOf names what makes an ExternalArtifact, whose object may be nil. It is zero if nothing is known to.
+// makerOf returns the ID of what makes an ExternalArtifact, or the zero ID if that is not known. The object may be nil.
 func (s *Sources) makerOf(id object.ID, o *sourceObject) object.ID {
 	s.mu.Lock()
 	defer s.mu.Unlock()
@@ -215,7 +215,8 @@ func (s *Sources) makerOf(id object.ID, o *sourceObject) object.ID {
 	return object.ID{GroupKind: object.GroupKind{Group: group, Kind: ref.Kind}, Namespace: id.Namespace, Name: ref.Name}
 }
 
-// isGenerated reports whether a generator of this process makes an ExternalArtifact, and then has that look at it.
+// isGenerated reports whether a generator of this process makes an ExternalArtifact. If so, it records the generator as
+// the artifact's input, and queues the generator's status, which restores the ExternalArtifact if that has been edited.
 func (s *Sources) isGenerated(source *Source, o *sourceObject) bool {
 	maker := s.objects.get(s.makerOf(source.ID, o))
 	if maker == nil || maker.generator == nil || s.isForeign(maker) {
@@ -233,8 +234,8 @@ func (s *Sources) isGenerated(source *Source, o *sourceObject) bool {
 	return true
 }
 
-// setOutputs gives the sources of a generator their artifacts, and lists those that have changed. Each has the generator
-// as its only input, which it does not count as a use. The caller holds mu.
+// setOutputs gives a generator's ExternalArtifacts their new artifacts, and returns those that have changed. Each has
+// the generator as its only input, without opening it. The caller holds mu.
 func (s *Sources) setOutputs(maker *Source, next *outcome) (changed []*Source) {
 	var outputs []output
 	if next != nil {

@@ -38,7 +38,7 @@ type copying struct {
 	source *Artifact
 	from   *artifact.Files
 	to     string
-	// base is the directory from which the patterns of Exclude count too.
+	// base is a second directory that the patterns of Exclude may be relative to.
 	base string
 }
 
@@ -75,7 +75,7 @@ func (x copying) copyOne(name string) error {
 	switch {
 	case err != nil:
 		return fmt.Errorf("the source has no %s", name)
-	case entry.Type == git.Dir && x.Strategy == watcher.ExtractStrategy, x.Strategy == watcher.ExtractStrategy && !isArchive(name):
+	case x.Strategy == watcher.ExtractStrategy && (entry.Type == git.Dir || !isArchive(name)):
 		return fmt.Errorf("%s is no .tar.gz or .tgz, so it cannot be extracted", name)
 	case entry.Type == git.Dir:
 		x.base = name

@@ -18,7 +18,8 @@ import (
 	"github.com/weir-gitops/weir/internal/object"
 )
 
-// writeGenerator gives a generator its ExternalArtifacts and its status, or deletes the former with it.
+// writeGenerator writes a generator's ExternalArtifacts and its status. If the generator is being deleted, it deletes
+// them.
 func (s *Sources) writeGenerator(ctx context.Context, source *Source, o *sourceObject, last *outcome) error {
 	writer := kube.Writer{Client: s.env.Client, Manager: toolkit.SourceWatcher}
 	if o.Deleted() {
@@ -30,7 +31,8 @@ func (s *Sources) writeGenerator(ctx context.Context, source *Source, o *sourceO
 	if last == nil || last.foreign || !sameSpec(last.head, o.Head) {
 		return nil
 	}
-	if set, err := toolkit.SetFinalizer(ctx, writer, o.Head, watcher.Finalizer, true); !set {
+	hadFinalizer, err := toolkit.SetFinalizer(ctx, writer, o.Head, watcher.Finalizer, true)
+	if !hadFinalizer {
 		return err
 	}
 
@@ -51,14 +53,14 @@ func (s *Sources) writeGenerator(ctx context.Context, source *Source, o *sourceO
 		if err := s.deleteOutputs(ctx, writer, o, last.outputs); err != nil {
 			return err
 		}
-	} else if err := s.writeRemains(ctx, writer, o, last.outputs); err != nil {
+	} else if err := s.writeSurvivingOutputs(ctx, writer, o, last.outputs); err != nil {
 		return err
 	}
 	s.announce(source, o, last)
 	return toolkit.WriteStatus(ctx, &source.writer, writer, o.Head, o.generator.Status, next)
 }
 
-// writeOutput gives nil if the generator has moved on since.
+// writeOutput writes one ExternalArtifact and its status. It returns nil if the generator has dropped that one since.
 func (s *Sources) writeOutput(ctx context.Context, writer kube.Writer, g *generator, made output) (*meta.Artifact, error) {
 	source := s.Find(made.id)
 	if source == nil {
@@ -78,8 +80,11 @@ func (s *Sources) writeOutput(ctx context.Context, writer kube.Writer, g *genera
 	return stored, toolkit.WriteStatus(ctx, &source.writer, writer, &live.Head, live.Status, next)
 }
 
-// writeRemains is for a generator that fails or is suspended. Of its ExternalArtifacts, some are still served.
-func (s *Sources) writeRemains(ctx context.Context, writer kube.Writer, o *sourceObject, served []output) (failure error) {
+// writeSurvivingOutputs writes the status of each ExternalArtifact of a generator that fails or is suspended. Only
+// those that are still served stay ready.
+func (s *Sources) writeSurvivingOutputs(
+	ctx context.Context, writer kube.Writer, o *sourceObject, served []output,
+) (failure error) {
 	for id, live := range s.outputsOf(o) {
 		var err error
 		if i := slices.IndexFunc(served, func(made output) bool { return made.id == id }); i >= 0 {
@@ -107,7 +112,7 @@ func (s *Sources) outputsOf(o *sourceObject) map[object.ID]*externalArtifact {
 	return found
 }
 
-// applyOutput makes an ExternalArtifact, unless it is there with the generator's marks.
+// applyOutput applies an ExternalArtifact, unless it already has the generator's labels and annotations.
 func (s *Sources) applyOutput(ctx context.Context, writer kube.Writer, g *generator, made output) (*externalArtifact, error) {
 	labels, annotations := map[string]string{}, map[string]string{}
 	if common := g.Spec.CommonMetadata; common != nil {
@@ -144,7 +149,8 @@ func hasAll(have, wanted map[string]string) bool {
 	return true
 }
 
-// deleteOutputs deletes a generator's ExternalArtifacts, but for some. Their apps delete nothing.
+// deleteOutputs deletes a generator's ExternalArtifacts, except the kept ones. An app that loses its source deletes
+// nothing.
 func (s *Sources) deleteOutputs(ctx context.Context, writer kube.Writer, o *sourceObject, kept []output) (failure error) {
 	for id, live := range s.outputsOf(o) {
 		if slices.ContainsFunc(kept, func(made output) bool { return made.id == id }) {

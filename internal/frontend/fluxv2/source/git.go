@@ -52,7 +52,8 @@ func GitRef(ref *sourcev1.GitRepositoryRef) git.Ref {
 
 func (f *gitFetcher) check() *toolkit.Failure {
 	if _, err := git.ParseRemote(f.Spec.URL); err != nil || !strings.Contains(f.Spec.URL, "://") {
-		return toolkit.Stall(sourcev1.URLInvalidReason, errors.New("spec.url must be like https://host/path or ssh://user@host/path"))
+		return toolkit.Stall(sourcev1.URLInvalidReason,
+			errors.New("spec.url must be like https://host/path or ssh://user@host/path"))
 	}
 	if err := f.ref().Check(); err != nil {
 		return toolkit.Stall(sourcev1.GitOperationFailedReason, fmt.Errorf("spec.ref: %w", err))
@@ -61,20 +62,26 @@ func (f *gitFetcher) check() *toolkit.Failure {
 	case provider != sourcev1.GitProviderGeneric && provider != sourcev1.GitProviderGitHub:
 		return toolkit.Unsupported("spec.provider: " + provider + " for a GitRepository; give a login in spec.secretRef")
 	case provider == sourcev1.GitProviderGitHub && f.Spec.SecretRef == nil:
-		return toolkit.Stall(sourcev1.InvalidProviderConfigurationReason, errors.New("spec.provider: github needs spec.secretRef"))
+		return toolkit.Stall(sourcev1.InvalidProviderConfigurationReason,
+			errors.New("spec.provider: github needs spec.secretRef"))
 	case f.Spec.ServiceAccountName != "":
 		return toolkit.Unsupported("spec.serviceAccountName for a GitRepository")
 	}
 	return nil
 }
 
-// open finds the mirror and the included artifacts.
-func (f *gitFetcher) open() (err error) {
+// includedIDs lists the GitRepositories of spec.include.
+func (f *gitFetcher) includedIDs() []object.ID {
 	ids := make([]object.ID, len(f.Spec.Include))
 	for i, include := range f.Spec.Include {
 		ids[i] = object.ID{GroupKind: toolkit.GitRepository, Namespace: f.Namespace, Name: include.GitRepositoryRef.Name}
 	}
-	f.includes, err = f.sources.useInputs(f.source, ids)
+	return ids
+}
+
+// open finds the mirror and the included artifacts.
+func (f *gitFetcher) open() (err error) {
+	f.includes, err = f.sources.useInputs(f.source, f.includedIDs())
 	if err != nil {
 		return toolkit.Fail(sourcev1.IncludeUnavailableCondition, fmt.Errorf("spec.include: %w", err))
 	}
@@ -150,7 +157,7 @@ func (f *gitFetcher) stamp(head status.Revision, verified string) string {
 		*cmp.Or(spec.Ignore, new("")), spec.RecurseSubmodules, spec.SparseCheckout, spec.Include)
 }
 
-// checkOnBranch keeps a commit out that the spec says is on a branch, and is not.
+// checkOnBranch fails if spec.ref.commit is not on spec.ref.branch.
 func (f *gitFetcher) checkOnBranch(ctx context.Context, head status.Revision, previous *Artifact) error {
 	if previous != nil && previous.Head.Commit == head.Commit && previous.Head.Ref == head.Ref {
 		return nil
@@ -170,7 +177,7 @@ func (f *gitFetcher) checkOnBranch(ctx context.Context, head status.Revision, pr
 func (f *gitFetcher) tidy(ctx context.Context) {
 	f.source.commits++
 	if f.source.commits%artifact.TidyEvery == 0 {
-		_ = f.repo.Tidy(ctx) // It is of no harm if it fails.
+		_ = f.repo.Tidy(ctx) // A failure only leaves the mirror larger.
 	}
 }
 
@@ -201,7 +208,8 @@ func (f *gitFetcher) restore(ctx context.Context, revision string) (*Artifact, e
 	return f.build(ctx, head, verified)
 }
 
-// rebuild is for a commit that the mirror has, such as that of a pin. It needs the signature that the spec now asks for.
+// rebuild makes the artifact of a commit that the mirror has, such as a pinned one. It verifies the commit as the
+// newest spec asks.
 func (f *gitFetcher) rebuild(ctx context.Context, commit string) (*Artifact, error) {
 	head, err := f.repo.Lookup(ctx, commit)
 	if err != nil {

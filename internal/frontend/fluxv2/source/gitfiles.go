@@ -37,7 +37,8 @@ func (f *gitFetcher) build(ctx context.Context, head status.Revision, verified s
 	return a, a.setFiles(f.sources.blobs, r.files)
 }
 
-// readFiles takes from a snapshot what the spec says. Earlier has blobs by the IDs that git has for them.
+// readFiles reads the files that the spec selects from a snapshot. It reuses the earlier blobs, which are by git's
+// object IDs.
 func (f *gitFetcher) readFiles(
 	ctx context.Context, snapshot git.Snapshot, blobs *artifact.Blobs, earlier map[string]*artifact.Blob,
 ) (*commitReader, error) {
@@ -86,7 +87,7 @@ func (f *gitFetcher) include(into artifact.FileSet) error {
 	return nil
 }
 
-// inside gives a path from the root of an artifact, which it cannot leave.
+// inside cleans a path so that it is relative to the root of an artifact, and cannot lead outside it.
 func inside(name string) string { return cmp.Or(path.Clean("/" + name)[1:], ".") }
 
 // commitReader turns a commit into files.
@@ -99,7 +100,7 @@ type commitReader struct {
 
 	entries map[string]git.Entry
 	tally   artifact.Tally
-	// files begins with those that are included, which overrule the commit's.
+	// files starts with those of spec.include, which take precedence over the commit's.
 	files artifact.FileSet
 	links []string
 	size  int64
@@ -125,8 +126,10 @@ func (r *commitReader) list(dir string) error {
 	}
 	for _, entry := range entries {
 		name := path.Join(dir, entry.Name)
-		switch err = r.tally.Add(name); {
-		case err != nil:
+		if err := r.tally.Add(name); err != nil {
+			return err
+		}
+		switch {
 		case entry.Type != git.Dir:
 			r.entries[name] = entry
 		case !entry.Submodule || r.submodules:
@@ -139,7 +142,7 @@ func (r *commitReader) list(dir string) error {
 	return nil
 }
 
-// readAll reads the files that are not ignored, so that a large one which is costs nothing.
+// readAll reads the files that are not ignored. The rules are read first, so that a large ignored file costs nothing.
 func (r *commitReader) readAll(ctx context.Context, ignore *string) error {
 	for name, entry := range r.entries {
 		if isIgnoreFile(name) && entry.Type == git.File {
@@ -189,7 +192,8 @@ func (r *commitReader) add(name string, entry git.Entry) error {
 		if err != nil {
 			return fmt.Errorf("%s: %w", name, err)
 		}
-		if entry.ID == "" { // A file on disk has none. With the one that a commit would give it, it is stored only once.
+		// A file on disk has no ID. Giving it the one that git would lets a commit with the same file reuse the blob.
+		if entry.ID == "" {
 			entry.ID = fmt.Sprintf("%x", sha1.Sum(append(fmt.Appendf(nil, "blob %d\x00", len(data)), data...)))
 		}
 	}

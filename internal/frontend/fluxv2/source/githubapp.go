@@ -32,7 +32,7 @@ const (
 // appTokens keeps the token of each GitHub App until it is about to expire. The zero value is ready to use.
 type appTokens struct {
 	mu sync.Mutex
-	// tokens are kept by a digest of the whole Secret, so only who has the private key gets one.
+	// tokens are keyed by a digest of the whole Secret, so a cached token goes only to a holder of the private key.
 	tokens map[string]appToken
 }
 
@@ -87,8 +87,9 @@ func newAppToken(ctx context.Context, secret map[string][]byte, proxy *url.URL) 
 	}
 	// GitHub takes at most ten minutes, and advises a start in the past, for clocks that differ.
 	api.assertion, err = jwt.NewWithClaims(jwt.SigningMethodRS256, jwt.RegisteredClaims{
-		Issuer:   text(appID),
-		IssuedAt: jwt.NewNumericDate(time.Now().Add(-time.Minute)), ExpiresAt: jwt.NewNumericDate(time.Now().Add(5 * time.Minute)),
+		Issuer:    text(appID),
+		IssuedAt:  jwt.NewNumericDate(time.Now().Add(-time.Minute)),
+		ExpiresAt: jwt.NewNumericDate(time.Now().Add(5 * time.Minute)),
 	}).SignedString(key)
 	if err == nil && owner != "" {
 		installation, err = api.findInstallation(ctx, owner)
@@ -105,7 +106,7 @@ type appAPI struct {
 	client          *http.Client
 }
 
-// findInstallation takes the owner for an organisation, and then for a user.
+// findInstallation looks the owner up as an organisation, and then as a user.
 func (api appAPI) findInstallation(ctx context.Context, owner string) (string, error) {
 	type installation struct{ ID int64 }
 	found, err := askGitHub[installation](ctx, api, http.MethodGet, "orgs", url.PathEscape(owner), "installation")

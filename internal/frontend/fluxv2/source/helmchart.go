@@ -65,7 +65,8 @@ func (a *Artifact) Warning() string {
 	return fmt.Sprintf("chart %s is as it was when it got version %s: %s", a.built.name, a.Revision, editedChart)
 }
 
-// ChartEdits are those that a HelmChart asks for. The commit is that of its source, or "" for a HelmRepository.
+// ChartEdits returns the changes to a chart that a HelmChart asks for. The commit is its source's, or "" for a
+// HelmRepository.
 func ChartEdits(spec sourcev1.HelmChartSpec, generation int64, commit string) chart.Edits {
 	const shown = 12
 	var metadata []string
@@ -75,7 +76,9 @@ func ChartEdits(spec sourcev1.HelmChartSpec, generation int64, commit string) ch
 	if len(spec.ValuesFiles) > 0 {
 		metadata = append(metadata, strconv.FormatInt(generation, 10))
 	}
-	return chart.Edits{ValuesFiles: spec.ValuesFiles, IgnoreMissing: spec.IgnoreMissingValuesFiles, Metadata: strings.Join(metadata, ".")}
+	return chart.Edits{
+		ValuesFiles: spec.ValuesFiles, IgnoreMissing: spec.IgnoreMissingValuesFiles, Metadata: strings.Join(metadata, "."),
+	}
 }
 
 // chartFetcher is the fetcher of a HelmChart.
@@ -92,20 +95,20 @@ func (f *chartFetcher) check() *toolkit.Failure {
 func (f *chartFetcher) fetch(ctx context.Context, previous *Artifact) (*Artifact, error) {
 	switch {
 	case !f.isFrozen():
-		return f.make(ctx, cmp.Or(f.Spec.Version, "*"), previous)
+		return f.makeVersion(ctx, cmp.Or(f.Spec.Version, "*"), previous)
 	case previous != nil:
 		return previous, nil
 	}
 	return f.restore(ctx, f.Status.Artifact.Revision)
 }
 
-// isFrozen reports whether it has had its version from an index that is suspended. A restart cannot get that index again,
-// and the one that it gets may have newer versions.
+// isFrozen reports whether the chart's version was chosen from a HelmRepository that is now suspended. That version
+// must stay: a restart cannot get the same index again, and the one that it gets may have newer versions.
 func (f *chartFetcher) isFrozen() bool {
 	from, ready := f.sources.objects.get(f.sourceID()), apimeta.FindStatusCondition(f.Status.Conditions, meta.ReadyCondition)
 	chosen := f.Status.Artifact != nil && f.Status.ObservedGeneration == f.Generation &&
 		ready != nil && ready.Reason != chartReferenceReason
-	return chosen && from != nil && from.index != nil && from.suspended && !from.isData
+	return chosen && from != nil && from.index != nil && from.suspended && !from.isOCIHelmRepository
 }
 
 func (f *chartFetcher) sourceID() object.ID {
@@ -118,13 +121,14 @@ func (f *chartFetcher) restore(ctx context.Context, revision string) (*Artifact,
 	wanted := revision
 	version, _, _ := strings.Cut(revision, "+")
 	if len(f.Spec.ValuesFiles) > 0 {
-		wanted = "=" + version // The generation has taken the place of any metadata, which a range passes over.
+		// The generation has replaced the chart's own build metadata, so ask with a range, which ignores that.
+		wanted = "=" + version
 	}
-	a, err := f.make(ctx, wanted, nil)
+	a, err := f.makeVersion(ctx, wanted, nil)
 	if err != nil {
 		return nil, err
 	}
-	// To suspend a HelmChart gives it a new generation, which may be in its version.
+	// Suspending a HelmChart gives it a new generation, which may be in its version.
 	if a.Revision != revision && (len(f.Spec.ValuesFiles) == 0 || !strings.HasPrefix(a.Revision, version+"+")) {
 		return nil, fmt.Errorf("its source no longer has version %s: resume it, or suspend the HelmRelease instead", revision)
 	}
@@ -136,19 +140,19 @@ func (f *chartFetcher) restore(ctx context.Context, revision string) (*Artifact,
 	return a, err
 }
 
-func (f *chartFetcher) make(ctx context.Context, version string, previous *Artifact) (*Artifact, error) {
+func (f *chartFetcher) makeVersion(ctx context.Context, version string, previous *Artifact) (*Artifact, error) {
 	id := f.sourceID()
 	inputs, err := f.sources.setInputs(f.source, []object.ID{id})
 	if err != nil {
 		return nil, err
 	}
 	from := f.sources.objects.get(id)
-	if f.Spec.Verify != nil && from != nil && !from.isData {
+	if f.Spec.Verify != nil && from != nil && !from.isOCIHelmRepository {
 		return nil, toolkit.Stall(sourcev1.VerificationError,
 			errors.New("spec.verify needs a HelmRepository of type oci, so nothing is fetched"))
 	}
 	var input *Artifact
-	if from == nil || !from.isData {
+	if from == nil || !from.isOCIHelmRepository {
 		input, err = inputs[0].ArtifactToStartFrom()
 	}
 	switch {
@@ -160,7 +164,8 @@ func (f *chartFetcher) make(ctx context.Context, version string, previous *Artif
 	return f.build(ctx, input, previous)
 }
 
-// pull gets a chart from a repository, unless it has the version that it had. The index is nil for a registry.
+// pull downloads a chart from a repository, unless the previous artifact has the chosen version. The index is nil for a
+// registry.
 func (f *chartFetcher) pull(
 	ctx context.Context, repo *indexFetcher, index *Artifact, version string, previous *Artifact,
 ) (*Artifact, error) {
@@ -202,7 +207,8 @@ func (f *chartFetcher) build(ctx context.Context, input, previous *Artifact) (*A
 	if err != nil {
 		return nil, err
 	}
-	a := &Artifact{stamp: fmt.Sprintln(f.UID, f.Generation), built: &builtChart{from: input.Revision, content: f.contentOf(files)}}
+	a := &Artifact{stamp: fmt.Sprintln(f.UID, f.Generation)}
+	a.built = &builtChart{from: input.Revision, content: f.contentOf(files)}
 	continues := previous != nil && previous.stamp == a.stamp
 	byRevision := f.Spec.ReconcileStrategy == sourcev1.ReconcileStrategyRevision
 	if continues && (previous.built.from == input.Revision || !byRevision && previous.built.content == a.built.content) {
@@ -221,7 +227,8 @@ func (f *chartFetcher) build(ctx context.Context, input, previous *Artifact) (*A
 	return a, err
 }
 
-// contentOf covers the chart and its values files, but no dependency outside it.
+// contentOf returns a digest of the chart and its values files. It leaves out dependencies outside the chart's
+// directory.
 func (f *chartFetcher) contentOf(files *artifact.Files) string {
 	own := files.Under(chart.Within(f.Spec.Chart))
 	for _, name := range append([]string{f.Spec.Chart}, f.Spec.ValuesFiles...) {
@@ -238,7 +245,8 @@ func (a *Artifact) withEdits(edited bool) *Artifact {
 	built := *a.built
 	built.edited = edited
 	return &Artifact{
-		Revision: a.Revision, Head: a.Head, identity: a.identity, stamp: a.stamp, files: a.files, archive: a.archive, built: &built,
+		Revision: a.Revision, Head: a.Head, identity: a.identity, stamp: a.stamp,
+		files: a.files, archive: a.archive, built: &built,
 	}
 }
 
@@ -261,10 +269,12 @@ func (f *chartFetcher) finish(a *Artifact, archive *artifact.Blob) *Artifact {
 	return a
 }
 
-// dependency downloads one with the login of the HelmRepository in the chart's namespace that has its URL, or with none.
+// dependency downloads a chart's dependency. It logs in as the HelmRepository of the same namespace and URL does, if
+// there is one.
 func (f *chartFetcher) dependency(ctx context.Context, ref chart.Ref) ([]byte, error) {
 	repo := &helmRepository{
-		Head: toolkit.Head{ObjectMeta: metav1.ObjectMeta{Namespace: f.Namespace}}, Spec: sourcev1.HelmRepositorySpec{URL: ref.Repository},
+		Head: toolkit.Head{ObjectMeta: metav1.ObjectMeta{Namespace: f.Namespace}},
+		Spec: sourcev1.HelmRepositorySpec{URL: ref.Repository},
 	}
 	if strings.HasPrefix(ref.Repository, sourcev1.OCIRepositoryPrefix) {
 		repo.Spec.Type = sourcev1.HelmRepositoryTypeOCI
@@ -277,7 +287,8 @@ func (f *chartFetcher) dependency(ctx context.Context, ref chart.Ref) ([]byte, e
 	}
 	chosen, err := (&indexFetcher{repo, f.sources}).choose(ctx, nil, ref.Name, ref.Version, nil)
 	if err != nil {
-		return nil, errors.New(err.Error()) // It does not stall the chart, since no new index would have that tried again.
+		// Drop the error's type, so that the chart does not stall: no new index would have it tried again.
+		return nil, errors.New(err.Error())
 	}
 	return chosen.download(ctx)
 }

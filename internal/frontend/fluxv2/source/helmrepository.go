@@ -36,9 +36,11 @@ func (f *indexFetcher) address() (*url.URL, *toolkit.Failure) {
 	address, err := url.Parse(f.Spec.URL)
 	switch {
 	case err != nil || address.Host == "" || !slices.Contains([]string{"http", "https", "oci"}, address.Scheme):
-		return nil, toolkit.Stall(sourcev1.URLInvalidReason, errors.New("spec.url must be like https://host/path or oci://host/path"))
+		return nil, toolkit.Stall(sourcev1.URLInvalidReason,
+			errors.New("spec.url must be like https://host/path or oci://host/path"))
 	case f.isOCI() != (address.Scheme == "oci"):
-		return nil, toolkit.Stall(sourcev1.URLInvalidReason, errors.New("an oci:// URL needs spec.type: oci, and no other may have it"))
+		return nil, toolkit.Stall(sourcev1.URLInvalidReason,
+			errors.New("an oci:// URL needs spec.type: oci, and no other may have it"))
 	}
 	return address, nil
 }
@@ -48,7 +50,7 @@ func (f *indexFetcher) check() *toolkit.Failure {
 	return failure
 }
 
-// server reads the Secrets of one that is served over HTTP.
+// server returns the address, login and certificates of a repository that is served over HTTP.
 func (f *indexFetcher) server(ctx context.Context) (chart.Server, error) {
 	address, failure := f.address()
 	if failure != nil {
@@ -189,18 +191,23 @@ func (f *indexFetcher) download(ctx context.Context, chosen chart.Offer) ([]byte
 }
 
 func (f *indexFetcher) access() Access {
-	return Access{From: &f.Head, Secret: f.Spec.SecretRef, Certificates: f.Spec.CertSecretRef, Provider: f.Spec.Provider, IsAsIn: f.isAsIn}
+	return Access{
+		From: &f.Head, Secret: f.Spec.SecretRef, Certificates: f.Spec.CertSecretRef,
+		Provider: f.Spec.Provider, IsAsIn: f.matchesManifest,
+	}
 }
 
-// isAsIn compares with a manifest all that can lead a login astray.
-func (f *indexFetcher) isAsIn(manifest []byte) bool {
+// matchesManifest reports whether a manifest agrees with the spec in every field that decides where a login is sent.
+func (f *indexFetcher) matchesManifest(manifest []byte) bool {
 	var inGit sourcev1.HelmRepository
 	err := json.Unmarshal(manifest, &inGit)
-	return err == nil && inGit.Spec.URL == f.Spec.URL && inGit.Spec.Provider == f.Spec.Provider && inGit.Spec.Insecure == f.Spec.Insecure &&
+	return err == nil && inGit.Spec.URL == f.Spec.URL &&
+		inGit.Spec.Provider == f.Spec.Provider &&
+		inGit.Spec.Insecure == f.Spec.Insecure &&
 		reflect.DeepEqual(inGit.Spec.CertSecretRef, f.Spec.CertSecretRef)
 }
 
-// inRegistry logs in for some work on an artifact.
+// inRegistry logs in to the registry of an OCI reference, and calls work within spec.timeout.
 func (f *indexFetcher) inRegistry(
 	ctx context.Context, access Access, artifact string, work func(name.Reference, []remote.Option) error,
 ) error {
@@ -222,9 +229,12 @@ func (f *indexFetcher) inRegistry(
 	})
 }
 
-func (f *indexFetcher) chooseTag(ctx context.Context, access Access, address *url.URL, wanted string, signers *verifier) (offer, error) {
+func (f *indexFetcher) chooseTag(
+	ctx context.Context, access Access, address *url.URL, wanted string, signers *verifier,
+) (offer, error) {
 	version, err := chart.ChooseTag(wanted, func() (tags []string, err error) {
-		err = f.inRegistry(ctx, access, chart.Reference(address, name.DefaultTag), func(ref name.Reference, options []remote.Option) error {
+		repository := chart.Reference(address, name.DefaultTag)
+		err = f.inRegistry(ctx, access, repository, func(ref name.Reference, options []remote.Option) error {
 			tags, err = remote.List(ref.Context(), options...)
 			return err
 		})
@@ -238,7 +248,8 @@ func (f *indexFetcher) chooseTag(ctx context.Context, access Access, address *ur
 	return found, err
 }
 
-// locate makes no request unless there is a signature to check. The download is then by the digest that has been verified.
+// locate returns the offer for an OCI reference. It makes no request unless there is a signature to check. In that case
+// the download is by the digest that has been verified.
 func (f *indexFetcher) locate(ctx context.Context, access Access, artifact string, signers *verifier) (found offer, err error) {
 	found.download = func(ctx context.Context) (data []byte, err error) {
 		err = f.inRegistry(ctx, access, artifact, func(ref name.Reference, options []remote.Option) error {

@@ -19,8 +19,8 @@ type ignoreRules struct{ matcher gitignore.Matcher }
 
 func isIgnoreFile(name string) bool { return path.Base(name) == sourceignore.IgnoreFile }
 
-// readIgnoreRules takes the .sourceignore files among some, and then spec.ignore. As in Flux, images, archives and the
-// settings of tools are left out only if there is no other pattern.
+// readIgnoreRules reads the .sourceignore files of a file set, and then spec.ignore. As in Flux, the default patterns,
+// for images, archives and the settings of tools, apply only if there is no other pattern.
 func readIgnoreRules(files artifact.FileSet, spec *string) (ignoreRules, error) {
 	var names []string
 	for name, file := range files {

@@ -13,15 +13,15 @@ import (
 // Logins reads proxies, certificates and GitHub Apps for the kinds that are not sources but name the same Secrets.
 type Logins struct{ sources *Sources }
 
-// NewLogins makes no request.
+// NewLogins returns Logins that read Secrets through the environment's cache.
 func NewLogins(env *toolkit.Env) Logins { return Logins{&Sources{env: env}} }
 
-// Secret gives no data if none is named.
+// Secret returns the data of a Secret, or nil if the reference is nil.
 func (l Logins) Secret(ctx context.Context, from *toolkit.Head, ref *meta.LocalObjectReference) (map[string][]byte, error) {
 	return l.sources.secret(ctx, from, ref)
 }
 
-// Proxy gives nil if no Secret is named.
+// Proxy returns the proxy's URL that a Secret has, or nil if the reference is nil.
 func (l Logins) Proxy(ctx context.Context, from *toolkit.Head, ref *meta.LocalObjectReference) (*url.URL, error) {
 	return l.sources.proxy(ctx, from, ref)
 }
@@ -31,7 +31,7 @@ func (Logins) Transport(secret map[string][]byte, proxy *url.URL) (*http.Transpo
 	return certificates(secret).transport(proxy)
 }
 
-// AppToken gives "" unless the Secret is that of a GitHub App.
+// AppToken returns an installation token, or "" if the Secret is not that of a GitHub App.
 func (l Logins) AppToken(ctx context.Context, secret map[string][]byte, proxy *url.URL) (string, error) {
 	if secret[appID] == nil {
 		return "", nil

@@ -23,7 +23,7 @@ type (
 	generator        = toolkit.Object[watcher.ArtifactGeneratorSpec, watcher.ArtifactGeneratorStatus]
 )
 
-// otherSpec and otherStatus are what weir reads of a kind that it does not implement, or of any.
+// otherSpec and otherStatus are the fields that all kinds of source share. They are all that weir reads of a Bucket.
 type otherSpec struct {
 	Suspend bool `json:"suspend"`
 }
@@ -54,7 +54,8 @@ func newObjects(env *toolkit.Env, changed func(object.ID)) objects {
 			env, toolkit.ExternalArtifact, changed),
 		generators: toolkit.NewInformer[watcher.ArtifactGeneratorSpec, watcher.ArtifactGeneratorStatus](
 			env, toolkit.ArtifactGenerator, changed),
-		indexes: toolkit.NewInformer[sourcev1.HelmRepositorySpec, sourcev1.HelmRepositoryStatus](env, toolkit.HelmRepository, changed),
+		indexes: toolkit.NewInformer[sourcev1.HelmRepositorySpec, sourcev1.HelmRepositoryStatus](
+			env, toolkit.HelmRepository, changed),
 		charts:  toolkit.NewInformer[sourcev1.HelmChartSpec, sourcev1.HelmChartStatus](env, toolkit.HelmChart, changed),
 		buckets: toolkit.NewInformer[otherSpec, otherStatus](env, toolkit.Bucket, changed),
 	}
@@ -77,16 +78,16 @@ type sourceObject struct {
 	conditions []metav1.Condition
 	// stored is the artifact that its status names, or nil.
 	stored *meta.Artifact
-	// observed is the generation in the status of a kind that may be a chart.
+	// observed is status.observedGeneration. It is set only for the kinds that a release can take its chart from.
 	observed int64
-	// handled is the request that its status echoes.
+	// handled is status.lastHandledReconcileAt.
 	handled   string
 	suspended bool
 	verifies  bool
-	// interval is zero if it changes only with what it is made from.
+	// interval is zero for a kind that changes only when its inputs do.
 	interval time.Duration
-	// isData is set for a HelmRepository of type oci, which no controller acts on.
-	isData bool
+	// isOCIHelmRepository is set for a HelmRepository of type oci, which no controller acts on.
+	isOCIHelmRepository bool
 
 	// At most one of these is set.
 	git       *gitRepository
@@ -129,7 +130,7 @@ func (o objects) getOther(id object.ID) *sourceObject {
 		return &sourceObject{
 			Head: &r.Head, conditions: r.Status.Conditions, stored: r.Status.Artifact, handled: r.Status.LastHandledReconcileAt,
 			suspended: r.Spec.Suspend, interval: sourcev1.HelmRepository{Spec: r.Spec}.GetRequeueAfter(),
-			isData: r.Spec.Type == sourcev1.HelmRepositoryTypeOCI, index: r,
+			isOCIHelmRepository: r.Spec.Type == sourcev1.HelmRepositoryTypeOCI, index: r,
 		}
 	}
 	if c, found := o.charts.Get(id); found {

@@ -44,13 +44,14 @@ func (f *ociFetcher) repository() (name.Repository, error) {
 func (f *ociFetcher) access() Access {
 	return Access{
 		From: &f.Head, Secret: f.Spec.SecretRef, Certificates: f.Spec.CertSecretRef, Proxy: f.Spec.ProxySecretRef,
-		Account: f.Spec.ServiceAccountName, Provider: f.Spec.Provider, IsAsIn: f.isAsIn,
+		Account: f.Spec.ServiceAccountName, Provider: f.Spec.Provider, IsAsIn: f.matchesManifest,
 	}
 }
 
 func (f *ociFetcher) check() *toolkit.Failure {
 	if _, err := f.repository(); err != nil {
-		return toolkit.Stall(sourcev1.URLInvalidReason, errors.New("spec.url must be like oci://host/path, with no login, tag or digest"))
+		return toolkit.Stall(sourcev1.URLInvalidReason,
+			errors.New("spec.url must be like oci://host/path, with no login, tag or digest"))
 	}
 	return cmp.Or(f.access().Check(), checkVerification(f.Spec.Verify))
 }
@@ -87,7 +88,7 @@ func (f *ociFetcher) restore(ctx context.Context, revision string) (*Artifact, e
 	})
 }
 
-// pullVerified takes nil for signers if the spec asks for no signature.
+// pullVerified checks the signature of an artifact's revision, unless signers is nil, and then pulls it.
 func (f *ociFetcher) pullVerified(ctx context.Context, a *Artifact, signers *verifier) error {
 	if signers != nil {
 		digest := f.repo.Digest("sha256:" + parseRevision(a.Revision).Commit)
@@ -99,7 +100,7 @@ func (f *ociFetcher) pullVerified(ctx context.Context, a *Artifact, signers *ver
 	return f.pull(a)
 }
 
-// session logs in for some work.
+// session logs in to the registry, and calls work within spec.timeout.
 func (f *ociFetcher) session(ctx context.Context, work func(context.Context) (*Artifact, error)) (a *Artifact, err error) {
 	ctx, cancel := withTimeout(ctx, f.Spec.Timeout)
 	defer cancel()
@@ -121,11 +122,12 @@ func (f *ociFetcher) session(ctx context.Context, work func(context.Context) (*A
 	return a, nil
 }
 
-// timedOut gives the cause of a context's end in place of the error that this has led to.
+// timedOut returns the context's cause if it has ended, since that says more than the error which it has led to.
 func timedOut(ctx context.Context, err error) error { return cmp.Or(context.Cause(ctx), err) }
 
-// isAsIn compares the spec with a manifest's, but for the fields that have defaults or that cannot lead a login astray.
-func (f *ociFetcher) isAsIn(manifest []byte) bool {
+// matchesManifest compares the spec with a manifest's. It ignores the fields that have defaults, or that do not decide
+// where a login is sent.
+func (f *ociFetcher) matchesManifest(manifest []byte) bool {
 	var inGit sourcev1.OCIRepository
 	err := json.Unmarshal(manifest, &inGit)
 	inGit.Spec.Suspend, inGit.Spec.Timeout, inGit.Spec.Verify = f.Spec.Suspend, f.Spec.Timeout, f.Spec.Verify
@@ -162,7 +164,8 @@ func (f *ociFetcher) resolve() (tag, digest string, err error) {
 	return tag, manifest.Digest.String(), nil
 }
 
-// highestTag allows for Helm, which writes a version's plus as an underscore.
+// highestTag returns the highest tag in a range. It reads an underscore as a plus, which is how Helm writes that in a
+// tag.
 func highestTag(tags []string, versions, filter string) (string, error) {
 	pattern, err := regexp.Compile(filter)
 	if err != nil {
@@ -199,7 +202,8 @@ func (f *ociFetcher) pull(a *Artifact) error {
 		return selector.MediaType == "" || selector.MediaType == string(layer.MediaType)
 	})
 	if i < 0 {
-		return toolkit.Fail(sourcev1.OCILayerOperationFailedReason, errors.New(strings.TrimSpace("it has no layer "+selector.MediaType)))
+		return toolkit.Fail(sourcev1.OCILayerOperationFailedReason,
+			errors.New(strings.TrimSpace("it has no layer "+selector.MediaType)))
 	}
 	layer, err := f.store(image, manifest.Layers[i])
 	if err != nil {
@@ -224,7 +228,7 @@ func (f *ociFetcher) store(image v1.Image, described v1.Descriptor) (*artifact.B
 	return f.sources.blobs.Copy(content)
 }
 
-// openLayer begins a download. The library holds it to its size and its digest.
+// openLayer begins a download. The library checks the layer's size and digest as it is read.
 func openLayer(image v1.Image, described v1.Descriptor, limit int64) (io.ReadCloser, error) {
 	if described.Size < 0 || described.Size > limit {
 		return nil, fmt.Errorf("its layer is larger than the limit of %d MiB", limit>>20)

@@ -35,7 +35,7 @@ type Offline struct {
 
 	dir   string
 	blobs *artifact.Blobs
-	// made has the outcome for each source, by all that it is made from.
+	// made caches the result for each source, keyed by its manifest and its inputs.
 	made sync.Map
 
 	mu sync.Mutex
@@ -43,15 +43,17 @@ type Offline struct {
 	read map[string]*artifact.Blob
 }
 
-// Open makes room for the files. The caller must close it.
+// Open creates a temporary directory for the artifacts. The caller must call Close.
 func (o *Offline) Open() (err error) {
-	if o.dir, err = os.MkdirTemp("", "weir-artifacts-"); err == nil {
-		o.blobs, err = artifact.OpenBlobs(o.dir)
+	o.dir, err = os.MkdirTemp("", "weir-artifacts-")
+	if err != nil {
+		return err
 	}
+	o.blobs, err = artifact.OpenBlobs(o.dir)
 	return err
 }
 
-// Close removes them.
+// Close removes that directory.
 func (o *Offline) Close() { _ = os.RemoveAll(o.dir) } // At worst, the system clears it.
 
 // Files are those of an artifact. Equal pointers stand for equal files.
@@ -78,11 +80,11 @@ func labelIn(id object.ID) func(string) string {
 	return func(name string) string { return toolkit.Name(id) + "//" + name }
 }
 
-// Checkout is the files that are being looked at.
+// Checkout is the local copy of the repo that the command was given.
 type Checkout struct {
 	Files git.Snapshot
 	Label func(name string) string
-	// Is reports whether a source stands for them. The URL and the ref are empty unless it is a GitRepository.
+	// Is reports whether a source refers to the checkout. The URL and the ref are empty unless it is a GitRepository.
 	Is func(ctx context.Context, id object.ID, url string, ref git.Ref) (bool, error)
 }
 
@@ -91,7 +93,7 @@ type Catalog struct {
 	*Offline
 	Settings toolkit.Settings
 	Checkout *Checkout
-	// Find gives a manifest with no object for one that the files lack.
+	// Find returns a manifest by its ID. Its Object is nil if the files lack it.
 	Find       func(object.ID) toolkit.Manifest
 	Generators []toolkit.Manifest
 }
@@ -110,7 +112,7 @@ func (c *Catalog) Files(ctx context.Context, id object.ID) (*Files, error) {
 	return c.files(ctx, id, nil)
 }
 
-// files is given the sources that are being made from this one.
+// files is Files with the chain of sources that are being made from this one, to detect a cycle.
 func (c *Catalog) files(ctx context.Context, id object.ID, users []object.ID) (files *Files, err error) {
 	if slices.Contains(users, id) {
 		return nil, errCycle
@@ -145,7 +147,8 @@ func withName(id object.ID, err error) error {
 	return fmt.Errorf("%s: %w", toolkit.Name(id), err)
 }
 
-// unusable passes over what is only about logins and signatures, since another controller may well fetch the source.
+// unusable returns why a spec cannot be fetched. It ignores the logins and signatures that weir does not implement,
+// since another controller may well fetch the source.
 func unusable(head *toolkit.Head, f fetcher) error {
 	if failure := head.Refusal(); failure != nil {
 		return failure
@@ -184,12 +187,9 @@ func (c *Catalog) git(ctx context.Context, manifest toolkit.Manifest, users []ob
 	if err != nil {
 		return nil, err
 	}
-	var ids []object.ID
-	for _, include := range f.Spec.Include {
-		ids = append(ids, object.ID{GroupKind: toolkit.GitRepository, Namespace: f.Namespace, Name: include.GitRepositoryRef.Name})
-	}
 	var inputs []*Files
-	if inputs, f.includes, err = c.inputs(ctx, ids, users); err != nil {
+	inputs, f.includes, err = c.inputs(ctx, f.includedIDs(), users)
+	if err != nil {
 		return nil, fmt.Errorf("spec.include: %w", err)
 	}
 	if isCheckout {
@@ -207,7 +207,7 @@ func (c *Catalog) git(ctx context.Context, manifest toolkit.Manifest, users []ob
 	})
 }
 
-// unknownIn keeps a request from going to an address that has been made up.
+// unknownIn fails if the URL or the ref has a placeholder, so that no request goes to a made-up address.
 func unknownIn(manifest toolkit.Manifest) error {
 	fields := manifest.Fields("")
 	if object.HasPlaceholder(fmt.Sprint(fields.Get("spec", "url"), fields.Get("spec", "ref"))) {
@@ -295,7 +295,7 @@ func (c *Catalog) pull(ctx context.Context, f *ociFetcher) (a *Artifact, err err
 	return a, nil
 }
 
-// masked is a registry's answer, which may quote the login.
+// masked hides the login in an error, since a registry's answer may quote it.
 type masked struct {
 	error
 	secrets redact.Secrets
@@ -309,7 +309,8 @@ func (m masked) Unwrap() error { return m.error }
 func (c *Catalog) generated(ctx context.Context, id object.ID, users []object.ID) (*Files, error) {
 	var failure error
 	for _, manifest := range c.Generators {
-		g := &generation{generator: toolkit.DecodeManifest[watcher.ArtifactGeneratorSpec, watcher.ArtifactGeneratorStatus](manifest)}
+		g := &generation{}
+		g.generator = toolkit.DecodeManifest[watcher.ArtifactGeneratorSpec, watcher.ArtifactGeneratorStatus](manifest)
 		names := func(a watcher.OutputArtifact) bool { return a.Name == id.Name || g.Spec.PathPattern != "" }
 		if g.Namespace != id.Namespace || !slices.ContainsFunc(g.Spec.OutputArtifacts, names) {
 			continue
@@ -323,7 +324,9 @@ func (c *Catalog) generated(ctx context.Context, id object.ID, users []object.ID
 	return nil, cmp.Or(failure, onlyInCluster(id))
 }
 
-func (c *Catalog) generate(ctx context.Context, g *generation, manifest toolkit.Manifest, users []object.ID) (map[object.ID]*Files, error) {
+func (c *Catalog) generate(
+	ctx context.Context, g *generation, manifest toolkit.Manifest, users []object.ID,
+) (map[object.ID]*Files, error) {
 	var inputs []*Files
 	err := g.open(c.Settings, func(ids []object.ID) (artifacts []*Artifact, err error) {
 		inputs, artifacts, err = c.inputs(ctx, ids, users)

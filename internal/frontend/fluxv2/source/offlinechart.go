@@ -17,7 +17,7 @@ import (
 	"github.com/weir-gitops/weir/internal/object"
 )
 
-// Chart gives the one that a chartRef names, for a controller with some settings.
+// Chart returns the chart that a HelmRelease's spec.chartRef names. The settings are helm-controller's.
 func (c *Catalog) Chart(ctx context.Context, settings toolkit.Settings, id object.ID) (chart.Chart, error) {
 	manifest := c.Find(id)
 	switch {
@@ -34,7 +34,7 @@ func (c *Catalog) Chart(ctx context.Context, settings toolkit.Settings, id objec
 	return c.HelmChart(ctx, id.Namespace, given)
 }
 
-// tracked gives a chart the version that has the digest of its artifact.
+// tracked adds the digest of a chart's artifact to its version, as helm-controller does.
 func tracked(settings toolkit.Settings, found chart.Chart, err error) (chart.Chart, error) {
 	if err != nil || !strings.Contains(found.Revision, ":") {
 		return found, err
@@ -46,7 +46,8 @@ func tracked(settings toolkit.Settings, found chart.Chart, err error) (chart.Cha
 	return found, err
 }
 
-// ociChart takes a digest, or a tag that is a whole version, never to change.
+// ociChart pulls the chart of an OCIRepository. A digest or an exact version is assumed never to change, and stays
+// cached.
 func (c *Catalog) ociChart(ctx context.Context, manifest toolkit.Manifest) (chart.Chart, error) {
 	f, err := c.ociFetcher(manifest)
 	if err != nil {
@@ -88,14 +89,15 @@ func (c *Catalog) chartOf(a *Artifact) (chart.Chart, error) {
 	return found, err
 }
 
-// HelmChart gives the chart of one in a namespace.
+// HelmChart returns the chart that a HelmChart with some spec would have in a namespace.
 func (c *Catalog) HelmChart(ctx context.Context, namespace string, given sourcev1.HelmChartSpec) (chart.Chart, error) {
 	kind := object.GroupKind{Group: toolkit.SourceGroup, Kind: given.SourceRef.Kind}
 	from := object.ID{GroupKind: kind, Namespace: namespace, Name: given.SourceRef.Name}
 	if object.HasPlaceholder(given.Chart + given.Version) {
 		return chart.Chart{}, object.Unknowable(errors.New("its chart's name or version is not known"))
 	}
-	if failure := checkVerification(chartVerification(given.Verify)); failure != nil && failure.Reason != toolkit.UnsupportedReason {
+	failure := checkVerification(chartVerification(given.Verify))
+	if failure != nil && failure.Reason != toolkit.UnsupportedReason {
 		return chart.Chart{}, failure
 	}
 	// The version would have the HelmChart's generation and the commit, which only the cluster and the merge decide.

@@ -35,23 +35,29 @@ type outcome struct {
 	fetchedFor int64
 	// outputs are the artifacts of a generator.
 	outputs []output
-	// foreign is set if another program makes the artifact and writes the status.
+	// foreign is set if another program or the leader makes the artifact and writes the status.
 	foreign bool
 	// suspended is set if the conditions are to stay as they are.
 	suspended bool
 }
 
-// failedDownload reports a failure that only the source's apps can tell of, since another program writes its status.
-// The outcome may be nil.
+// failedDownload reports whether a copy could not be made. Only the source's apps can report that, since this process
+// does not write its status. The outcome may be nil.
 func (last *outcome) failedDownload() bool { return last != nil && last.foreign && last.failure != nil }
+
+// awaitsInput reports whether the try has stopped at an input that has not been fetched yet.
+func (last *outcome) awaitsInput() bool {
+	return last.failure != nil && errors.Is(last.failure, ErrSettling)
+}
 
 // fetcher gets the artifacts of one version of an object.
 type fetcher interface {
 	// check refuses a spec that cannot work.
 	check() *toolkit.Failure
-	// fetch may give the previous artifact again.
+	// fetch gets the newest artifact. It returns the previous one if nothing has changed.
 	fetch(ctx context.Context, previous *Artifact) (*Artifact, error)
-	// restore makes the artifact of a revision that the status names. It is verified again, since the spec may ask for more now.
+	// restore makes the artifact of the revision that the status names. It verifies that again, since the spec may have
+	// changed.
 	restore(ctx context.Context, revision string) (*Artifact, error)
 }
 
@@ -85,9 +91,9 @@ func (s *Sources) reconcile(ctx context.Context, id object.ID) {
 	case id.GroupKind == toolkit.ExternalArtifact && s.isGenerated(source, o):
 		source.due = time.Time{}
 	case o == nil || o.Deleted():
-		s.retire(ctx, source)
-	case o.isData:
-		s.noteData(ctx, source, o)
+		s.removeArtifact(ctx, source)
+	case o.isOCIHelmRepository:
+		s.noteOCIRepository(ctx, source, o)
 	case s.isForeign(o):
 		s.download(ctx, source, o, asked)
 	case stale || asked || source.isDue(o):
@@ -99,7 +105,8 @@ func (s *Sources) reconcile(ctx context.Context, id object.ID) {
 	s.fetches.AddAt(id, source.due)
 }
 
-// begin takes over the reasons for a fetch. It gives nil if the source has been forgotten.
+// begin moves a source's stale and asked flags to the reconciliation that starts, and returns them. The source is nil
+// if it has been forgotten.
 func (s *Sources) begin(id object.ID, o *sourceObject, cancel context.CancelFunc) (source *Source, stale, asked bool) {
 	s.mu.Lock()
 	defer s.mu.Unlock()
@@ -114,12 +121,12 @@ func (s *Sources) begin(id object.ID, o *sourceObject, cancel context.CancelFunc
 		source.fetching = o.Head
 	}
 	if newest := s.objects.get(id); newest != nil && (o == nil || newest.Head != o.Head) {
-		source.stale = stale // The reason may be a version that this fetch has not read.
+		source.stale = stale // It may be stale for a newer version than this fetch has read.
 	}
 	return source, stale, asked
 }
 
-// end hands those reasons back if the fetch was cut short, and forgets a source that has neither object nor user.
+// end sets those flags again if the reconciliation was cancelled. It forgets a source that has neither object nor user.
 func (s *Sources) end(ctx context.Context, source *Source) {
 	s.mu.Lock()
 	settled := source.settling
@@ -137,12 +144,12 @@ func (s *Sources) end(ctx context.Context, source *Source) {
 		source.setRepo(nil)
 		s.env.Durations.Forget(source.ID)
 	} else if settled {
-		s.tell(source)
+		s.notifyUsers(source)
 	}
 }
 
-// tell gives news of a source to its apps, and to those of the sources that are made from it.
-func (s *Sources) tell(source *Source) {
+// notifyUsers calls the Changed hook for a source, and for each source that is made from it.
+func (s *Sources) notifyUsers(source *Source) {
 	for _, other := range s.all() {
 		if other.anyInput(func(input *Source) bool { return input == source }) {
 			s.hooks.Changed(other)
@@ -151,30 +158,34 @@ func (s *Sources) tell(source *Source) {
 }
 
 // isForeign reports whether another program, or the leader, makes the object's artifact.
-func (s *Sources) isForeign(o *sourceObject) bool { return s.env.Follows() || s.isAnothers(o) }
+func (s *Sources) isForeign(o *sourceObject) bool {
+	return s.env.Follows() || s.isMadeByAnotherProgram(o)
+}
 
-// isAnothers reports whether no replica does.
-func (s *Sources) isAnothers(o *sourceObject) bool {
+// isMadeByAnotherProgram reports whether no replica of this daemon fetches the object's artifact.
+func (s *Sources) isMadeByAnotherProgram(o *sourceObject) bool {
 	return o.external != nil || !s.env.Selects(o.Head) || s.env.KeepSourceController && o.generator == nil && !s.env.Preview
 }
 
 func (s *Source) isDue(o *sourceObject) bool {
 	last := s.lastOutcome()
-	if last == nil || last.foreign || !sameSpec(last.head, o.Head) || last.head.Request() != o.Request() || last.suspended != o.suspended {
+	if last == nil || last.foreign || !sameSpec(last.head, o.Head) ||
+		last.head.Request() != o.Request() || last.suspended != o.suspended {
 		return true
 	}
 	return !s.due.IsZero() && !time.Now().Before(s.due)
 }
 
-// retire takes the artifact from a source whose object has gone.
-func (s *Sources) retire(ctx context.Context, source *Source) {
+// removeArtifact clears a source whose object has gone.
+func (s *Sources) removeArtifact(ctx context.Context, source *Source) {
 	source.due, source.requested = time.Time{}, ""
 	_, _ = s.useInputs(source, nil) // With none, it cannot fail.
 	s.publish(ctx, source, nil)
 }
 
-// noteData has the charts of a HelmRepository of type oci fetched again when it changes.
-func (s *Sources) noteData(ctx context.Context, source *Source, o *sourceObject) {
+// noteOCIRepository has the charts of a HelmRepository of type oci fetched again when its spec changes, or a person
+// asks.
+func (s *Sources) noteOCIRepository(ctx context.Context, source *Source, o *sourceObject) {
 	source.due = time.Time{}
 	if last := source.lastOutcome(); last == nil || !sameSpec(last.head, o.Head) || last.head.Request() != o.Request() {
 		s.publish(ctx, source, nil)
@@ -182,11 +193,12 @@ func (s *Sources) noteData(ctx context.Context, source *Source, o *sourceObject)
 	}
 }
 
+// try makes a source's artifact in this process, publishes the outcome, and schedules the next try.
 func (s *Sources) try(ctx context.Context, source *Source, o *sourceObject) {
 	began := time.Now()
 	next := &outcome{head: o.Head, artifact: source.Current(), suspended: o.suspended}
 	if next.artifact != nil && next.artifact.isCopy {
-		next.artifact = nil // It lacks what a fetch goes on from, and what the status says of it.
+		next.artifact = nil // A copy lacks the details that the next fetch and the status need.
 	}
 	if last := source.lastOutcome(); last != nil {
 		next.fetchedFor = last.fetchedFor
@@ -202,7 +214,7 @@ func (s *Sources) try(ctx context.Context, source *Source, o *sourceObject) {
 	if ctx.Err() != nil {
 		return
 	}
-	if next.failure != nil && errors.Is(next.failure, ErrSettling) {
+	if next.awaitsInput() {
 		source.due = time.Now().Add(inputRetry)
 		return
 	}
@@ -226,7 +238,8 @@ func (s *Source) schedule(last *outcome, interval time.Duration) {
 	s.due = pace.Earliest(s.due, time.Now().Add(pace.Backoff(s.failures)))
 }
 
-// fetchWith falls back on the revision in the status, so that a restart during an outage leaves the apps with it.
+// fetchWith fills in an outcome from a fetch. If that fails and the source has no artifact, it restores the revision in
+// the status, so that the apps keep it through a restart during an outage.
 func (s *Sources) fetchWith(ctx context.Context, o *sourceObject, f fetcher, next *outcome) {
 	if !s.env.KeepSourceController {
 		next.failure = cmp.Or(o.Refusal(), f.check())
@@ -236,7 +249,8 @@ func (s *Sources) fetchWith(ctx context.Context, o *sourceObject, f fetcher, nex
 	}
 
 	// A preview compares weir with Flux at the revision that Flux has.
-	if stays := o.suspended || s.env.Preview && o.stored != nil; !stays {
+	keepsRevision := o.suspended || s.env.Preview && o.stored != nil
+	if !keepsRevision {
 		began := time.Now()
 		fetched, err := f.fetch(ctx, next.artifact)
 		if !errors.Is(err, ErrSettling) {
@@ -248,7 +262,7 @@ func (s *Sources) fetchWith(ctx context.Context, o *sourceObject, f fetcher, nex
 		}
 		next.failure = toolkit.Fail(fetchFailedReason(o), err)
 	}
-	if next.artifact != nil || o.stored == nil || ctx.Err() != nil || next.failure != nil && errors.Is(next.failure, ErrSettling) {
+	if next.artifact != nil || o.stored == nil || ctx.Err() != nil || next.awaitsInput() {
 		return
 	}
 	restored, err := f.restore(ctx, o.stored.Revision)
@@ -287,7 +301,7 @@ func (s *Sources) publish(ctx context.Context, source *Source, next *outcome) {
 		changed = append(changed, source)
 	}
 	for _, other := range s.sources {
-		if slices.ContainsFunc(changed, other.follows) {
+		if slices.ContainsFunc(changed, other.mayChangeWith) {
 			other.stale = true
 			s.fetches.Add(other.ID)
 		}
@@ -302,7 +316,7 @@ func (s *Sources) publish(ctx context.Context, source *Source, next *outcome) {
 	}
 }
 
-// set reports whether the source's apps have anything new to learn. The caller holds mu.
+// set stores an outcome, and reports whether the source's apps need to be told. The caller holds mu.
 func (s *Sources) set(source *Source, next *outcome) bool {
 	old, last, wasUnchecked := source.current, source.last, source.unchecked
 	source.last, source.current, source.unchecked = next, nil, false
@@ -324,9 +338,9 @@ func (s *Sources) set(source *Source, next *outcome) bool {
 	return true
 }
 
-// follows reports whether a new artifact of another source is likely to change this one: it is made from that, or it
+// mayChangeWith reports whether a new artifact of another source is likely to change this one: it is made from that, or it
 // follows the same branch of the same repo and has yet to see the commit. The caller holds the mu of Sources.
-func (s *Source) follows(other *Source) bool {
+func (s *Source) mayChangeWith(other *Source) bool {
 	if s.ID.GroupKind != toolkit.ExternalArtifact && slices.Contains(s.inputs, other) {
 		return true
 	}

@@ -26,7 +26,7 @@ import (
 type Access struct {
 	From                        *toolkit.Head
 	Secret, Certificates, Proxy *meta.LocalObjectReference
-	// Account has pull Secrets, and Provider is a cloud, "generic" or empty.
+	// Account is a service account with pull Secrets. Provider is the name of a cloud, "generic" or empty.
 	Account, Provider string
 	// IsAsIn reports whether a manifest has the object's spec, which is the test for lending it weir's cloud identity.
 	IsAsIn func(manifest []byte) bool
@@ -44,8 +44,8 @@ func (a Access) Check() *toolkit.Failure {
 	return nil
 }
 
-// WithRegistry logs in for some work, which makes no retries of its own. A registry's answer may quote the login, so that
-// is taken out of the error. The error is a toolkit.Failure.
+// WithRegistry logs in to a registry, and calls work with options that make no retries. The error is a toolkit.Failure,
+// with the login masked, since a registry's answer may quote it.
 func (s *Sources) WithRegistry(ctx context.Context, a Access, repo name.Repository, work func([]remote.Option) error) error {
 	login, errLogin := s.RegistryLogin(ctx, a, repo)
 	connections, errTransport := s.Transport(ctx, a)
@@ -84,7 +84,7 @@ func isRefusal(err error) bool {
 	return is && (answer.StatusCode == http.StatusUnauthorized || answer.StatusCode == http.StatusForbidden)
 }
 
-// Transport has the certificates and the proxy. The caller should close its idle connections.
+// Transport returns one with the object's certificates and proxy. The caller should close its idle connections.
 func (s *Sources) Transport(ctx context.Context, a Access) (*http.Transport, error) {
 	data, err := s.secret(ctx, a.From, a.Certificates)
 	if err != nil {
@@ -97,7 +97,8 @@ func (s *Sources) Transport(ctx context.Context, a Access) (*http.Transport, err
 	return certificates(data).transport(proxy)
 }
 
-// RegistryLogin takes the object's own Secrets first. The process's cloud identity is only for those that it is lent to.
+// RegistryLogin returns the login from the object's own Secrets, or else from the process's cloud identity, if the
+// object may use that.
 func (s *Sources) RegistryLogin(ctx context.Context, a Access, repo name.Repository) (authn.AuthConfig, error) {
 	keys, err := s.keyring(ctx, a, repo)
 	if err != nil {
@@ -106,7 +107,7 @@ func (s *Sources) RegistryLogin(ctx context.Context, a Access, repo name.Reposit
 	if login, found := keys.Login(repo); found || !a.usesCloud() {
 		return login, nil
 	}
-	if !s.env.LendsTo(a.From.Namespace) && !s.hooks.Vouches(ctx, a.From, a.IsAsIn) {
+	if !s.Lends(ctx, a.From, a.IsAsIn) {
 		return authn.AuthConfig{}, fmt.Errorf(
 			"spec.provider: %s would use weir's own cloud identity, %s; or give a login in spec.secretRef",
 			a.Provider, s.env.NotLent(a.From.Namespace))

@@ -31,7 +31,8 @@ func (s *Sources) Promote() {
 	}
 }
 
-// followGit makes that of a GitRepository from the follower's own mirror, since pins, approvals and promotions need its history.
+// followGit makes a GitRepository's artifact from the follower's own mirror, since pins, approvals and promotions need
+// its history.
 func (s *Sources) followGit(ctx context.Context, source *Source, o *sourceObject) (*Artifact, error) {
 	f := &gitFetcher{sources: s, source: source, gitRepository: o.git}
 	if failure := f.check(); failure != nil {
@@ -55,15 +56,15 @@ func (s *Source) awaitsLeader() bool {
 		return false
 	}
 	o := s.sources.objects.get(s.ID)
-	if o == nil || o.isData || o.suspended || o.Deleted() || s.sources.isAnothers(o) {
+	if o == nil || o.isOCIHelmRepository || o.suspended || o.Deleted() || s.sources.isMadeByAnotherProgram(o) {
 		return false
 	}
 	ready := apimeta.FindStatusCondition(o.conditions, meta.ReadyCondition)
 	return ready == nil || ready.ObservedGeneration != o.Generation
 }
 
-// Trails reports whether a source has an artifact of its own making that its status does not name yet.
-func (s *Source) Trails() bool {
+// statusTrails reports whether a source has an artifact of its own making that its status does not name yet.
+func (s *Source) statusTrails() bool {
 	o, current := s.sources.objects.get(s.ID), s.Current()
 	if o == nil || current == nil || current.isCopy || suffixes[s.ID.GroupKind] == "" {
 		return false
@@ -82,8 +83,8 @@ func (s *Sources) Unsettled() (ids []object.ID) {
 	return ids
 }
 
-// IsUnsettled reports whether it is among those.
-func (s *Source) IsUnsettled() bool { return s.Settling() || s.Trails() }
+// IsUnsettled reports whether the source's status is likely to name another artifact in a moment.
+func (s *Source) IsUnsettled() bool { return s.Settling() || s.statusTrails() }
 
 // AwaitStatus waits a little until the followers can see each artifact that has been fetched.
 func (s *Sources) AwaitStatus(ctx context.Context) {
@@ -93,14 +94,18 @@ func (s *Sources) AwaitStatus(ctx context.Context) {
 	}
 	ctx, cancel := context.WithTimeout(ctx, patience)
 	defer cancel()
-	for trailing := s.all(); len(trailing) > 0 && ctx.Err() == nil; pace.Sleep(ctx, 10*time.Millisecond) {
-		trailing = slices.DeleteFunc(trailing, func(source *Source) bool { return !source.Trails() })
+	trailing := s.all()
+	for {
+		trailing = slices.DeleteFunc(trailing, func(source *Source) bool { return !source.statusTrails() })
+		if len(trailing) == 0 || !pace.Sleep(ctx, 10*time.Millisecond) {
+			return
+		}
 	}
 }
 
 var fetchForFollower = replica.Method[object.ID, toolkit.Versions]{Name: "fetch"}
 
-// ServeFollowers answers them until ctx ends.
+// ServeFollowers answers the followers' requests for a fetch until ctx ends.
 func (s *Sources) ServeFollowers(ctx context.Context) {
 	fetchForFollower.ServeAsLeader(ctx, s.env.Replicas, func(ctx context.Context, id object.ID) (toolkit.Versions, error) {
 		if source := s.Find(id); source != nil {

@@ -62,10 +62,10 @@ func (s *Sources) write(ctx context.Context, source *Source, o *sourceObject) er
 	case o.chart != nil:
 		return cmp.Or(toolkit.WriteStatus(ctx, &source.writer, writer, o.Head, o.chart.Status, chartStatus(o, last, stored)), err)
 	}
-	return writeRefusal(ctx, writer, o, last)
+	return writeUnsupported(ctx, writer, o, last)
 }
 
-// store makes an artifact's archive, and describes it. With no artifact, what the status has stays.
+// store makes an artifact's archive, and returns its entry for the status. With no artifact, it returns the old entry.
 func (s *Sources) store(a *Artifact, old *meta.Artifact) (*meta.Artifact, error) {
 	if a == nil {
 		return old, nil
@@ -78,7 +78,8 @@ func (s *Sources) store(a *Artifact, old *meta.Artifact) (*meta.Artifact, error)
 	id := a.of.ID
 	stored := &meta.Artifact{
 		Revision: a.Revision, Digest: "sha256:" + archive.Sum, Size: &archive.Size, Metadata: a.metadata,
-		Path: path.Join(strings.ToLower(id.Kind), id.Namespace, id.Name, archive.Sum+suffixes[id.GroupKind]), LastUpdateTime: metav1.Now(),
+		Path:           path.Join(strings.ToLower(id.Kind), id.Namespace, id.Name, archive.Sum+suffixes[id.GroupKind]),
+		LastUpdateTime: metav1.Now(),
 	}
 	stored.URL = "http://" + s.address + "/" + stored.Path
 	if old != nil && old.Digest == stored.Digest && old.Revision == stored.Revision {
@@ -99,7 +100,7 @@ func fetchFailedReason(o *sourceObject) string {
 	return meta.FailedReason
 }
 
-// conditions are those that Flux would give.
+// conditions returns those that Flux would set for the outcome.
 func (last *outcome) conditions(o *sourceObject) []metav1.Condition {
 	c := toolkit.Conditions{Generation: last.head.Generation, Old: o.conditions}
 	switch {
@@ -118,7 +119,8 @@ func (last *outcome) conditions(o *sourceObject) []metav1.Condition {
 	}
 
 	if last.artifact != nil {
-		c.Set(sourcev1.ArtifactInStorageCondition, metav1.ConditionTrue, last.artifact.storedReason(), last.artifact.storedMessage())
+		c.Set(sourcev1.ArtifactInStorageCondition, metav1.ConditionTrue,
+			last.artifact.storedReason(), last.artifact.storedMessage())
 	}
 	switch failure := last.failure; {
 	case failure == nil && last.artifact.verified != "":
@@ -202,8 +204,9 @@ func chartStatus(o *sourceObject, last *outcome, stored *meta.Artifact) sourcev1
 	return next
 }
 
-// writeRefusal is for a kind that weir does not implement. The rest of its status stays, for Flux to go on from.
-func writeRefusal(ctx context.Context, writer kube.Writer, o *sourceObject, last *outcome) error {
+// writeUnsupported writes the conditions of a kind that weir does not implement. The rest of its status stays, so that
+// Flux can resume from it.
+func writeUnsupported(ctx context.Context, writer kube.Writer, o *sourceObject, last *outcome) error {
 	conditions := last.conditions(o)
 	if reflect.DeepEqual(conditions, o.conditions) && o.handled == last.head.Request() {
 		return nil

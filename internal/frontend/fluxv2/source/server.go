@@ -9,7 +9,7 @@ import (
 	"github.com/weir-gitops/weir/internal/object"
 )
 
-// suffixes has that of the artifacts of each kind that has any.
+// suffixes has the file extension of the artifacts of each kind that has any.
 var suffixes = map[object.GroupKind]string{
 	toolkit.GitRepository: ".tar.gz", toolkit.OCIRepository: ".tar.gz", toolkit.ExternalArtifact: ".tar.gz",
 	toolkit.HelmChart: ".tgz", toolkit.HelmRepository: ".yaml",

@@ -18,11 +18,12 @@ import (
 	"github.com/weir-gitops/weir/internal/status"
 )
 
-// keptArtifacts is how many earlier ones stay, for the renders and downloads that are under way, and for a pin.
+// keptArtifacts is how many earlier artifacts a source keeps, for the renders and downloads that are under way, and for
+// a pin.
 const keptArtifacts = 3
 
-// Source is the source of one name. It outlives changes to its object, so that its apps need not start again.
-// It implements artifact.Source.
+// Source is one source, by kind, namespace and name. It outlives changes to its object, so that its apps need not
+// restart. It implements artifact.Source.
 type Source struct {
 	ID      object.ID
 	sources *Sources
@@ -34,19 +35,19 @@ type Source struct {
 	older   []*Artifact
 	last    *outcome
 	repo    *artifact.Repo
-	// stale is set while its artifact is likely to be out of date, and asked while a person waits for a fetch.
-	// The fetch that runs has taken them over as settling and answering.
+	// stale is set while its artifact is likely to be out of date, and asked while a person waits for a fetch. A
+	// reconciliation clears them as it starts, and holds their values in settling and answering until it ends.
 	stale, asked, settling, answering bool
 	// unchecked is set from a follower's promotion until its copy of the artifact has been confirmed or replaced.
 	unchecked bool
-	// fetching is the version of the object whose fetch cancel ends.
+	// fetching is the version of the object that is being reconciled, and cancel ends that reconciliation.
 	fetching *toolkit.Head
 	cancel   context.CancelFunc
 
 	// These belong to the fetch that runs.
 	due               time.Time
 	failures, commits int
-	// requested is the request that another program has yet to handle.
+	// requested is the value of the reconcile annotation that weir has set, until the other program has handled it.
 	requested string
 
 	// These belong to the report that runs.
@@ -59,7 +60,7 @@ type Source struct {
 	building sync.Mutex
 }
 
-// ErrSettling is a source that has no artifact only because it has yet to be tried.
+// ErrSettling means that a source has no artifact only because it has yet to be tried.
 var ErrSettling = errors.New("has not been fetched yet")
 
 // Current is the newest artifact, or nil.
@@ -81,7 +82,7 @@ func (s *Source) Failure() error {
 	return nil
 }
 
-// Outdated says why the artifact is not of the spec that the source has now, or gives nil.
+// Outdated returns an error if the artifact was not made from the source's current spec.
 func (s *Source) Outdated() error {
 	o, last := s.sources.objects.get(s.ID), s.lastOutcome()
 	if o == nil || last == nil || o.suspended || o.external != nil {
@@ -108,9 +109,9 @@ func (s *Source) lastOutcome() *outcome {
 	return s.last
 }
 
-// Artifact gives the newest, even if the last fetch has failed, or says why there is none.
+// Artifact returns the newest artifact, even if the last fetch has failed. The error says why there is none.
 func (s *Source) Artifact() (*Artifact, error) {
-	settling := s.Settling() // First, since it ends as the artifact comes.
+	settling := s.Settling() // Read this first: it turns false once the artifact is there.
 	if current := s.Current(); current != nil {
 		return current, nil
 	}
@@ -235,10 +236,11 @@ func (s *Source) at(ctx context.Context, commit string) (*Artifact, error) {
 	return built, err
 }
 
-// kept passes over an earlier artifact that is from before the spec asked for a signature.
+// kept returns the artifact of a commit if the source still has it, or nil. If the spec asks for a signature, it skips
+// earlier artifacts that were not verified.
 func (s *Source) kept(commit string) *Artifact {
 	o := s.sources.objects.get(s.ID)
-	verifies := o != nil && o.verifies && !s.sources.isAnothers(o)
+	verifies := o != nil && o.verifies && !s.sources.isMadeByAnotherProgram(o)
 	for i, a := range s.artifacts() {
 		if a.Head.Commit == commit && (i == 0 || !verifies || a.verified != "") {
 			return a
@@ -247,7 +249,7 @@ func (s *Source) kept(commit string) *Artifact {
 	return nil
 }
 
-// artifacts are the newest first. There are none once the object has gone.
+// artifacts returns those that the source has, newest first. There are none once the object has gone.
 func (s *Source) artifacts() []*Artifact {
 	s.sources.mu.Lock()
 	defer s.sources.mu.Unlock()
@@ -294,7 +296,7 @@ func (s *Source) setRepo(repo *artifact.Repo) {
 	}
 }
 
-// Close implements artifact.Source.
+// Close implements artifact.Source. It undoes one call of Sources.Open.
 func (s *Source) Close() {
 	s.sources.mu.Lock()
 	defer s.sources.mu.Unlock()

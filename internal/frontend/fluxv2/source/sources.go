@@ -55,7 +55,7 @@ type Sources struct {
 	sources map[object.ID]*Source
 }
 
-// New prepares them. The caller must close them.
+// New returns the sources of a process, whose artifacts are served at an address. The caller must close them.
 func New(env *toolkit.Env, address string, hooks Hooks) (*Sources, error) {
 	// The repos of one namespace may all hang, and still leave most of the room to others.
 	const perNamespace, reportsPerNamespace = 32, 8
@@ -119,7 +119,7 @@ func (s *Sources) Watches() (watches []kube.WatchStatus) {
 	return watches
 }
 
-// Open gives the source of an ID, whose object need not exist yet. The caller must close it.
+// Open returns the source of an ID, whose object need not exist yet. The caller must close it.
 func (s *Sources) Open(id object.ID) *Source {
 	s.mu.Lock()
 	defer s.mu.Unlock()
@@ -140,14 +140,14 @@ func (s *Sources) ensure(id object.ID) *Source {
 	return s.sources[id]
 }
 
-// Find gives nil if there is no such source. Unlike Open, it does not have one kept or fetched.
+// Find returns the source of an ID, or nil. Unlike Open, it neither keeps the source alive nor has it fetched.
 func (s *Sources) Find(id object.ID) *Source {
 	s.mu.Lock()
 	defer s.mu.Unlock()
 	return s.sources[id]
 }
 
-// Head is that of a source's object, or nil if the watch has brought none.
+// Head returns the metadata of a source's object, or nil if the watch has not seen it.
 func (s *Sources) Head(id object.ID) *toolkit.Head {
 	if o := s.objects.get(id); o != nil {
 		return o.Head
@@ -164,7 +164,8 @@ func (s *Sources) all() (all []*Source) {
 	return all
 }
 
-// objectChanged ends a fetch that is for an older spec, so that a fix does not wait for a server that hangs.
+// objectChanged queues a source. It cancels a fetch for an older spec, so that a fix does not wait for a server that
+// hangs.
 func (s *Sources) objectChanged(id object.ID) {
 	o := s.objects.get(id)
 	s.mu.Lock()
@@ -175,7 +176,7 @@ func (s *Sources) objectChanged(id object.ID) {
 	if o != nil && (source.last == nil || !sameSpec(source.last.head, o.Head)) {
 		source.stale = true
 	}
-	// On a follower, any news of the status may be what its apps wait for.
+	// On a follower, any change to the status may be the one that its apps wait for.
 	if source.lags(o) || s.env.Follows() && source.users > 0 {
 		source.stale = true
 	}
@@ -185,7 +186,7 @@ func (s *Sources) objectChanged(id object.ID) {
 
 func sameSpec(a, b *toolkit.Head) bool { return a.UID == b.UID && a.Generation == b.Generation }
 
-// Refresh fetches some sources, or with none all, and what they are made from. It waits for that until ctx ends.
+// Refresh fetches some sources and their inputs, or every source if none is given. It waits for that until ctx ends.
 func (s *Sources) Refresh(ctx context.Context, sources ...*Source) {
 	if len(sources) == 0 {
 		sources = s.all()
@@ -227,14 +228,14 @@ func (s *Sources) describe(sources []*Source) []status.Resource {
 	resources := []status.Resource{}
 	for _, source := range sources {
 		o := s.objects.get(source.ID)
-		if o == nil || o.isData || !s.env.Selects(o.Head) {
+		if o == nil || o.isOCIHelmRepository || !s.env.Selects(o.Head) {
 			continue
 		}
 		conditions, revision := o.conditions, ""
 		if o.stored != nil {
 			revision = o.stored.Revision
 		}
-		// The status may trail.
+		// The last outcome may not have been written to the status yet.
 		if last := source.lastOutcome(); last != nil && sameSpec(last.head, o.Head) && (!last.foreign || last.failure != nil) {
 			conditions = last.conditions(o)
 		}
@@ -252,6 +253,9 @@ var errCycle = errors.New("it is made from itself, through the sources that it n
 // useInputs notes what a source is made from, and gives the artifact of each.
 func (s *Sources) useInputs(source *Source, ids []object.ID) ([]*Artifact, error) {
 	inputs, err := s.setInputs(source, ids)
+	if err != nil {
+		return nil, err
+	}
 	artifacts := make([]*Artifact, len(inputs))
 	for i, input := range inputs {
 		artifacts[i], err = input.ArtifactToStartFrom()
@@ -259,9 +263,10 @@ func (s *Sources) useInputs(source *Source, ids []object.ID) ([]*Artifact, error
 			return nil, err
 		}
 	}
-	return artifacts, err
+	return artifacts, nil
 }
 
+// setInputs opens the sources that one is made from, and closes those that it was made from before.
 func (s *Sources) setInputs(source *Source, ids []object.ID) ([]*Source, error) {
 	inputs := make([]*Source, len(ids))
 	for i, id := range ids {

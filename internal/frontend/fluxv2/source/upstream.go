@@ -23,7 +23,7 @@ type Upstream struct {
 	fetcher *gitFetcher
 }
 
-// Version differs for each spec that a source has had. It is empty if there is no such source.
+// Version returns a text that changes with a source's spec. It is empty if there is no such source.
 func (s *Sources) Version(id object.ID) string {
 	o := s.objects.get(id)
 	if o == nil {
@@ -32,7 +32,7 @@ func (s *Sources) Version(id object.ID) string {
 	return fmt.Sprint(o.UID, "/", o.Generation)
 }
 
-// OpenUpstream makes no request. The caller must close what it gives.
+// OpenUpstream opens the mirror of a GitRepository, with no request. The caller must close the result.
 func (s *Sources) OpenUpstream(id object.ID) (*Upstream, error) {
 	o := s.objects.get(id)
 	if o == nil || o.git == nil {
@@ -64,7 +64,7 @@ func (u *Upstream) Timed(ctx context.Context, failures int) context.Context {
 	return git.WithTimeout(ctx, u.fetcher.timeout(failures))
 }
 
-// VerifyTip refuses the tip of the branch that the GitRepository follows, if the GitRepository would for its signature.
+// VerifyTip checks a commit's signature as spec.verify asks, if the branch is the one that the GitRepository follows.
 func (u *Upstream) VerifyTip(ctx context.Context, branch, commit string) error {
 	if u.fetcher.ref().Branch != branch || commit == "" {
 		return nil
@@ -73,7 +73,8 @@ func (u *Upstream) VerifyTip(ctx context.Context, branch, commit string) error {
 	return err
 }
 
-// Pushed has the GitRepository fetched, and does not wait for that. The count is of the caller's pushes.
+// Pushed has the GitRepository fetched, and does not wait for that. It tidies the mirror now and then, by the caller's
+// count of pushes.
 func (u *Upstream) Pushed(ctx context.Context, count int) {
 	sources := u.fetcher.sources
 	if source := sources.Find(u.fetcher.ID()); source != nil {
@@ -82,7 +83,7 @@ func (u *Upstream) Pushed(ctx context.Context, count int) {
 		sources.Refresh(ended, source)
 	}
 	if count%artifact.TidyEvery == 0 {
-		_ = u.Mirror.Tidy(ctx) // It is of no harm if it fails.
+		_ = u.Mirror.Tidy(ctx) // A failure only leaves the mirror larger.
 	}
 }
 
@@ -91,9 +92,10 @@ func GitRevision(commit git.Commit) string {
 	return gitRevision(status.Revision{Commit: commit.ID, Ref: commit.Ref})
 }
 
-// Lends reports whether an object may use what is weir's. The test says whether a manifest has the object's spec.
-func (s *Sources) Lends(ctx context.Context, h *toolkit.Head, isAsIn func(manifest []byte) bool) bool {
-	return s.env.LendsTo(h.Namespace) || s.hooks.Vouches(ctx, h, isAsIn)
+// Lends reports whether an object may use weir's own identity. The function says whether a manifest has the object's
+// spec.
+func (s *Sources) Lends(ctx context.Context, h *toolkit.Head, matchesManifest func(manifest []byte) bool) bool {
+	return s.env.LendsTo(h.Namespace) || s.hooks.Vouches(ctx, h, matchesManifest)
 }
 
 // Suspended reports whether its spec.suspend is set.

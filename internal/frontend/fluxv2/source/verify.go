@@ -38,7 +38,7 @@ func checkVerification(verify *sourcev1.OCIRepositoryVerification) *toolkit.Fail
 	return nil
 }
 
-// identitiesOf gives none if there are keys, beside which Flux does not read them.
+// identitiesOf parses spec.verify.matchOIDCIdentity. As in Flux, that is ignored if the spec names a Secret with keys.
 func identitiesOf(verify *sourcev1.OCIRepositoryVerification) (identities []cosign.Identity, err error) {
 	if verify.SecretRef != nil {
 		return nil, nil
@@ -65,8 +65,10 @@ type verifier struct {
 	roots  *cosign.RootCache
 }
 
-// verifierOf reads the Secret of a spec.verify. Nil stays nil.
-func (s *Sources) verifierOf(ctx context.Context, from *toolkit.Head, spec *sourcev1.OCIRepositoryVerification) (*verifier, error) {
+// verifierOf reads the Secret of a spec.verify, and returns its verifier. It returns nil for a nil spec.
+func (s *Sources) verifierOf(
+	ctx context.Context, from *toolkit.Head, spec *sourcev1.OCIRepositoryVerification,
+) (*verifier, error) {
 	if spec == nil {
 		return nil, nil
 	}
@@ -85,7 +87,7 @@ func (v *verifier) stamp() string {
 	return fmt.Sprint(v.secret)
 }
 
-// verify calls the artifact by a label, such as "version 1.2.3", in its error.
+// verify checks an artifact's signature. Its error names the artifact by the label, such as "version 1.2.3".
 func (v *verifier) verify(ctx context.Context, label string, artifact name.Digest, options []remote.Option) error {
 	policy, err := v.policy(ctx)
 	if err != nil {

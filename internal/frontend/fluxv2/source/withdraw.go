@@ -42,7 +42,7 @@ func IsStranded(resource kube.Resource, live *kube.Live) bool {
 	return o.Spec.Suspend && isServed(resource, o.Status.Artifact)
 }
 
-// isServed recognises weir's artifacts by their names. The artifact may be nil.
+// isServed reports whether weir has made an artifact, which it tells by the file's name. The artifact may be nil.
 func isServed(resource kube.Resource, stored *meta.Artifact) bool {
 	return stored != nil && path.Base(stored.Path) == strings.TrimPrefix(stored.Digest, "sha256:")+suffixes[resource.GroupKind]
 }
