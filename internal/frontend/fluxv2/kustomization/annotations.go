@@ -17,14 +17,16 @@ import (
 	"github.com/weir-gitops/weir/internal/pace"
 )
 
-// invalidAnnotationReason is that of a Kustomization which is not run, since it is not known what it was meant to wait for.
+// invalidAnnotationReason is for a Kustomization with a bad annotation. It is not run, since the annotation may have
+// been meant to hold its commits back.
 const invalidAnnotationReason = "InvalidAnnotation"
 
 // readDelivery reads the annotations that say how a Kustomization's commits are delivered.
 func (k *Kustomizations) readDelivery(p *plan) *toolkit.Failure {
 	keys := slices.Sorted(maps.Keys(ownAnnotations(p.Annotations)))
 	if i := slices.IndexFunc(keys, object.Misspelt); i >= 0 {
-		return toolkit.Stall(invalidAnnotationReason, fmt.Errorf("%s is not an annotation that weir knows; check its spelling", keys[i]))
+		return toolkit.Stall(invalidAnnotationReason,
+			fmt.Errorf("%s is not an annotation that weir knows; check its spelling", keys[i]))
 	}
 	var own delivery.Policy
 	var windows delivery.Windows
@@ -74,7 +76,8 @@ func oneOrOther(value, one, other string) (bool, error) {
 	return value == one, nil
 }
 
-// readTag refuses a source of another namespace, since to read it must not be to push with its credentials.
+// readTag reads the tag to promote to. It refuses a source of another namespace, since the right to read that is no
+// right to push with its credentials.
 func (p *plan) readTag(tag string) error {
 	p.promotion = controller.TagPromotion{
 		Tag: tag, After: controller.DefaultSoak, Committer: committer,
@@ -100,7 +103,7 @@ func (p *plan) readSoak(text string) (err error) {
 	return nil
 }
 
-// sameAnnotations compares those that users set for weir.
+// sameAnnotations compares the annotations that users set for weir.
 func sameAnnotations(a, b *kustomization) bool {
 	return maps.Equal(ownAnnotations(a.Annotations), ownAnnotations(b.Annotations))
 }

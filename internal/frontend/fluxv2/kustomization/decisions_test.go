@@ -52,7 +52,9 @@ func TestEachKustomizationHasAStateNameOfItsOwn(t *testing.T) {
 	same(t, "a short one", OwnerOf("weir", idOf("team", "web")).Name, "ks.team.web")
 	same(t, "a long one", OwnerOf("weir", idOf("team", long)).Name, "ksh.team."+long[:21]+".ca8d1a5dd68a12d1389f2469a7201de5")
 	seen := map[string]bool{}
-	for _, id := range []object.ID{idOf("a-b", "c"), idOf("a", "b-c"), idOf("a", "b.c"), idOf(long, "a"), idOf(long, "b"), idOf(long[:25], long)} {
+	for _, id := range []object.ID{
+		idOf("a-b", "c"), idOf("a", "b-c"), idOf("a", "b.c"), idOf(long, "a"), idOf(long, "b"), idOf(long[:25], long),
+	} {
 		name := OwnerOf("weir", id).Name
 		if seen[name] || len(validation.IsValidLabelValue(name))+len(validation.IsDNS1123Subdomain(name)) > 0 {
 			t.Errorf("%s has the name %s, which is taken or not valid", id, name)
@@ -91,7 +93,9 @@ func TestWhetherDeletingAKustomizationDeletesItsObjects(t *testing.T) {
 }
 
 func TestTheStatusOfEachVerdict(t *testing.T) {
-	o := &kustomization{Head: toolkit.Head{ObjectMeta: metav1.ObjectMeta{Generation: 2}}, Spec: kustomizev1.KustomizationSpec{Wait: true}}
+	o := &kustomization{
+		Head: toolkit.Head{ObjectMeta: metav1.ObjectMeta{Generation: 2}}, Spec: kustomizev1.KustomizationSpec{Wait: true},
+	}
 	old, broken := kustomizev1.KustomizationStatus{ObservedGeneration: 1, LastAppliedRevision: "old"}, errors.New("broken")
 	for _, c := range []struct {
 		verdict
@@ -169,8 +173,10 @@ func TestHealthExpressionsAreTriedInFluxsOrder(t *testing.T) {
 
 func TestTheLimitsLeaveAnOrdinaryExpressionAlone(t *testing.T) {
 	for _, text := range []string{
-		"'a-b'.replace('-', '+') == 'a+b' && 'aa'.replace('a', 'b', 1) == 'ba'", "['a', 'b'].join('-') == 'a-b' && ['a'].join() == 'a'",
-		"'abc'.indexOf('c') == 2", "[1, 1].distinct() == [1] && sets.contains([1, 2], [2])", "lists.range(5000).map(n, {'n': n}).size() == 5000",
+		"'a-b'.replace('-', '+') == 'a+b' && 'aa'.replace('a', 'b', 1) == 'ba'",
+		"['a', 'b'].join('-') == 'a-b' && ['a'].join() == 'a'",
+		"'abc'.indexOf('c') == 2", "[1, 1].distinct() == [1] && sets.contains([1, 2], [2])",
+		"lists.range(5000).map(n, {'n': n}).size() == 5000",
 	} {
 		test, err := expression.Parse(text)
 		if err != nil {
@@ -189,7 +195,11 @@ func TestAnExpressionThatIsCostlyOrNoTestFails(t *testing.T) {
 	for text, want := range map[string]string{
 		"'a'" + strings.Repeat(".replace('a', '"+strings.Repeat("a", 1000)+"')", 5) + " == ''": "too much data",
 		"lists.range(100000).distinct() == []":                                                 "too much data",
-		nested("'a'", "x + x"):                                                                 "cost limit", nested("[1]", "x + x"): "cost limit", nested("1", "[x, x]"): "too much data",
+
+		nested("'a'", "x + x"): "cost limit",
+		nested("[1]", "x + x"): "cost limit",
+		nested("1", "[x, x]"):  "too much data",
+
 		"'a'": "not true or false",
 		"lists.range(500).all(a, lists.range(500).all(b, lists.range(500).all(c, true)))": "",
 	} {

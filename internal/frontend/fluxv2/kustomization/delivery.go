@@ -13,8 +13,8 @@ import (
 	"github.com/weir-gitops/weir/internal/status"
 )
 
-// delivery reads what a Kustomization's annotations say of promotion and rollback. Unless they ask for either, its app
-// makes no commits, whatever its workloads say. An error is why some of them have no effect.
+// delivery reads the annotations for promotion and rollback. Unless they ask for either, the app makes no commits,
+// whatever its workloads say. The error says why some of them have no effect.
 func (p *plan) delivery() (policy workload.Delivery, commits bool, err error) {
 	policy, err = policy.With(p.Annotations)
 	switch {
@@ -22,7 +22,7 @@ func (p *plan) delivery() (policy workload.Delivery, commits bool, err error) {
 		return policy, false, err
 	case p.source.ID.GroupKind != toolkit.GitRepository:
 		return policy, false, errors.New("nothing is promoted or rolled back, since its source is not a GitRepository")
-	case p.source.ID.Namespace != p.Namespace: // To read another's repo gives no right to push to it.
+	case p.source.ID.Namespace != p.Namespace: // The right to read another namespace's repo is no right to push to it.
 		return policy, false, fmt.Errorf("nothing is promoted or rolled back, since %s is in another namespace",
 			toolkit.Name(p.source.ID))
 	}
@@ -51,8 +51,8 @@ func (k *Kustomizations) commitsOf(p *plan) update.Config {
 	}
 }
 
-// troubles are the warnings of the app, and those of its Kustomization's annotations.
-func (r *run) troubles() []object.Problem {
+// problems returns the warnings of the app, and those about its Kustomization's annotations.
+func (r *run) problems() []object.Problem {
 	problems := r.warnings()
 	if _, _, err := r.delivery(); err != nil {
 		problems = append(problems, object.Problem{Severity: object.Warning, ID: toolkit.Name(r.ID()), Message: err.Error()})

@@ -10,35 +10,36 @@ import (
 	"github.com/weir-gitops/weir/internal/object"
 )
 
-// obstacle is a dependency that is not ready. The zero value is none.
-type obstacle struct {
+// blocker is a dependency that is not ready. The zero value is none.
+type blocker struct {
 	id  object.ID
 	why string
 }
 
-// wait is what the engine says of each change that it holds back.
-func (o obstacle) wait() string {
+// wait returns the reason that the engine shows for each change that it holds back, or "".
+func (o blocker) wait() string {
 	if o.why == "" {
 		return ""
 	}
 	return "depends on Kustomization " + nameOf(o.id) + ", which " + o.why
 }
 
-// obstacle finds what keeps a revision of an app from being applied.
-func (k *Kustomizations) obstacle(ctx context.Context, r *run, revision string) obstacle {
-	if opened := r.opened.Load(); len(r.dependencies) == 0 || k.env.Preview || opened != nil && *opened == revision {
-		return obstacle{}
+// findBlocker returns the first dependency that keeps a revision of an app from being applied.
+func (k *Kustomizations) findBlocker(ctx context.Context, r *run, revision string) blocker {
+	unblocked := r.unblockedRevision.Load()
+	if len(r.dependencies) == 0 || k.env.Preview || unblocked != nil && *unblocked == revision {
+		return blocker{}
 	}
 	for _, d := range r.dependencies {
 		if why := k.whyNotReady(ctx, r, d, revision); why != "" {
 			if dependency.LeadsTo(d.ID, r.ID(), k.dependsOn) {
 				why = dependency.Cyclic
 			}
-			return obstacle{d.ID, why}
+			return blocker{d.ID, why}
 		}
 	}
-	r.opened.Store(&revision)
-	return obstacle{}
+	r.unblockedRevision.Store(&revision)
+	return blocker{}
 }
 
 func (k *Kustomizations) whyNotReady(ctx context.Context, r *run, d dependency.Dependency, revision string) string {
@@ -75,17 +76,18 @@ func (k *Kustomizations) dependsOn(id object.ID) []meta.DependencyReference {
 	return nil
 }
 
-// judgeGate is for an app whose last pass held its changes back. It has the app go on if nothing is in the way now.
-func (k *Kustomizations) judgeGate(ctx context.Context, m *member, r *run, v *verdict) {
+// judgeDependencies fills in the verdict of an app whose last pass was held back by a dependency. If all are ready by
+// now, it has the app build again.
+func (k *Kustomizations) judgeDependencies(ctx context.Context, m *member, r *run, v *verdict) {
 	by := []object.ID{m.id}
 	for _, d := range r.dependencies {
 		by = append(by, d.ID)
 	}
-	k.setGated(m, by) // First, so that no news falls between.
+	k.setGated(m, by) // Before the check, so that no change is missed.
 
-	if o := k.obstacle(ctx, r, v.label.Revision); o.why != "" {
+	if o := k.findBlocker(ctx, r, v.label.Revision); o.why != "" {
 		v.failure = dependency.Failure(o.id, o.why)
-		v.obstacle = o.id
+		v.blocker = o.id
 		return
 	}
 	k.setGated(m, nil)

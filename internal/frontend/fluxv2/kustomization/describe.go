@@ -16,8 +16,8 @@ import (
 	"github.com/weir-gitops/weir/internal/status"
 )
 
-// Describe sums up each Kustomization of this replica, with no regard to a status that trails. The leader adds those of
-// the others, as their status has them.
+// Describe sums up each Kustomization of this replica from its verdict, which may be ahead of its status. The leader
+// adds those of the other replicas, from their status.
 func (k *Kustomizations) Describe() []status.Resource {
 	resources := []status.Resource{}
 	for _, m := range k.all() {
@@ -51,7 +51,7 @@ func (k *Kustomizations) describeSpec(described *status.Resource, m *member, o *
 	described.Replica = k.env.FollowerAt(place)
 	ref := o.Spec.SourceRef
 	described.Source = ref.Kind + "/" + cmp.Or(ref.Namespace, o.Namespace) + "/" + ref.Name
-	described.Path = (&plan{kustomization: o}).path()
+	described.Path = pathOf(o)
 	described.DependsOn = dependency.Names(m.id, k.dependsOn(m.id))
 }
 
@@ -60,7 +60,7 @@ func (k *Kustomizations) named(app string) (*kustomization, bool) {
 	return k.objects.Get(idOf(namespace, name))
 }
 
-// DescribeSources sums up those that an app is made from.
+// DescribeSources sums up the sources that an app is made from.
 func (k *Kustomizations) DescribeSources(name string) []status.Resource {
 	if o, exists := k.named(name); exists && !o.Deleted() {
 		if own := k.findSource(o); own != nil {
@@ -70,13 +70,14 @@ func (k *Kustomizations) DescribeSources(name string) []status.Resource {
 	return []status.Resource{}
 }
 
-// Stopped is for people's requests about a Kustomization whose app does not run. It gives nil if there is none of that name.
+// Stopped returns enough of an app's spec to answer requests while the app does not run. It returns nil if no
+// Kustomization has the name.
 func (k *Kustomizations) Stopped(name string) *app.Spec {
 	o, exists := k.named(name)
 	if !exists {
 		return nil
 	}
-	spec := &app.Spec{Paths: []string{(&plan{kustomization: o}).path()}, State: k.env.Client}
+	spec := &app.Spec{Paths: []string{pathOf(o)}, State: k.env.Client}
 	spec.Owner = OwnerOf(k.env.Namespace, o.ID())
 	if own := k.findSource(o); own != nil {
 		spec.Source = own
@@ -108,16 +109,16 @@ func (k *Kustomizations) isApp(id object.ID) bool {
 func (k *Kustomizations) awaited(m *member, o *kustomization, follower string) status.Awaited {
 	switch v := m.verdict.Load(); {
 	case follower != "":
-		// It knows the rest.
+		// The follower reports all else that the app waits for.
 		if own := k.findSource(o); m.isPruned(o) || own != nil && own.IsUnsettled() && !o.Spec.Suspend {
 			return status.AwaitsStart
 		}
 	case m.isBehind(o), k.hasUnseenChild(m):
 		return status.AwaitsStart
 	case v == nil, m.hasUnjudgedPass():
-	case v.obstacle.Name != "":
+	case v.blocker.Name != "":
 		// Another process may be at work on a dependency that is not this one's.
-		if _, exists := k.objects.Get(v.obstacle); !exists || k.isApp(v.obstacle) {
+		if _, exists := k.objects.Get(v.blocker); !exists || k.isApp(v.blocker) {
 			return status.AwaitsApp
 		}
 	case v.progress != "" && k.waitsForChildren(v):
@@ -128,7 +129,8 @@ func (k *Kustomizations) awaited(m *member, o *kustomization, follower string) s
 	return status.AwaitsNothing
 }
 
-// waitsForChildren reports whether all that a verdict waits for are other apps, and not just for their statuses, which trail.
+// waitsForChildren reports whether a verdict waits only for other apps, at least one of which is not ready. If all are
+// ready, it is only waiting for their status to be written.
 func (k *Kustomizations) waitsForChildren(v *verdict) bool {
 	if slices.ContainsFunc(v.pending, func(id object.ID) bool { return !k.isApp(id) }) {
 		return false
@@ -168,7 +170,8 @@ func (k *Kustomizations) hasUnseenChild(m *member) bool {
 	return child.Name != "" && !stuck
 }
 
-// hasUnjudgedPass reports whether a verdict is about to be replaced by that on a later build or pass.
+// hasUnjudgedPass reports whether there is a newer build or pass than the verdict is about, so that it is about to
+// change.
 func (m *member) hasUnjudgedPass() bool {
 	r, v := m.run.Load(), m.verdict.Load()
 	if r == nil || v == nil {
@@ -186,5 +189,6 @@ func endsAlike(earlier, later *controller.PassNews) bool {
 	if earlier == nil || earlier.Result == nil || later.Result == nil {
 		return earlier == later
 	}
-	return sameContent(earlier.Rendering, later.Rendering) && earlier.Failed() == later.Failed() && earlier.Settled == later.Settled
+	return sameContent(earlier.Rendering, later.Rendering) &&
+		earlier.Failed() == later.Failed() && earlier.Settled == later.Settled
 }

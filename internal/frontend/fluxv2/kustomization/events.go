@@ -22,7 +22,8 @@ func (v *verdict) event(o *kustomization, reason, message string) toolkit.Event 
 	}
 }
 
-// recordChanges tells of the objects that have been changed since the last call, and reports whether there were any.
+// recordChanges records an Event for the objects that have changed since the last call, and reports whether there were
+// any.
 func (k *Kustomizations) recordChanges(m *member, o *kustomization, v *verdict) bool {
 	const maxLines = 200
 	changes := m.report.takeChanges()
@@ -68,7 +69,8 @@ func (k *Kustomizations) announce(m *member, o *kustomization, v *verdict, old, 
 		k.announceFailure(m, o, v)
 		return
 	}
-	message := fmt.Sprintf("Reconciliation finished in %s, next run in %s", v.took.Round(time.Millisecond), o.Spec.Interval.Duration)
+	message := fmt.Sprintf("Reconciliation finished in %s, next run in %s",
+		v.took.Round(time.Millisecond), o.Spec.Interval.Duration)
 	event := v.event(o, meta.ReconciliationSucceededReason, message)
 	event.Metadata["commit_status"] = "update"
 	wasReady := apimeta.IsStatusConditionTrue(old.Conditions, meta.ReadyCondition)

@@ -53,10 +53,11 @@ func (k *Kustomizations) finalise(ctx context.Context, m *member, o *kustomizati
 
 func deletesObjects(o *kustomization) bool {
 	policy := typed(o).GetDeletionPolicy()
-	return !o.Spec.Suspend && policy != kustomizev1.DeletionPolicyOrphan && (policy != kustomizev1.DeletionPolicyMirrorPrune || o.Spec.Prune)
+	return !o.Spec.Suspend && policy != kustomizev1.DeletionPolicyOrphan &&
+		(policy != kustomizev1.DeletionPolicyMirrorPrune || o.Spec.Prune)
 }
 
-// deleteObjects reports whether there is nothing more to do.
+// deleteObjects runs the app with no manifests, so that it prunes its objects. It reports whether that has finished.
 func (k *Kustomizations) deleteObjects(ctx context.Context, m *member, o *kustomization) (bool, error) {
 	if m.finalised == o.UID {
 		return true, nil
@@ -64,7 +65,7 @@ func (k *Kustomizations) deleteObjects(ctx context.Context, m *member, o *kustom
 	if o.Status.Inventory == nil && m.run.Load() == nil && !k.controller.HasState(OwnerOf(k.env.Namespace, m.id)) {
 		return true, nil // It has never been applied.
 	}
-	if k.isDisowned(ctx, m, o) {
+	if k.hasLostAccount(ctx, m, o) {
 		k.env.Log.Warn("its objects are left as they are, since its service account has gone", "app", nameOf(m.id))
 		m.finalised = o.UID
 		return true, nil
@@ -80,15 +81,16 @@ func (k *Kustomizations) deleteObjects(ctx context.Context, m *member, o *kustom
 	}
 
 	r.awaitsHealth.Store(true)
-	done := passed.Result != nil && r.isRetired(passed.Sync)
+	done := passed.Result != nil && r.deletionsAreDone(passed.Sync)
 	if done {
 		m.finalised = o.UID
 	}
 	return done, nil
 }
 
-// isRetired reports whether a pass has left nothing to wait for. What a mark keeps from being deleted stays, as in Flux.
-func (r *run) isRetired(last status.Sync) bool {
+// deletionsAreDone reports whether a pass has left nothing to wait for. As in Flux, an object that is marked not to be
+// pruned stays, and does not keep the finalizer.
+func (r *run) deletionsAreDone(last status.Sync) bool {
 	mayEnd := func(hold status.Hold) bool { return !hold.Blocked }
 	if last.Failed() || len(last.Skipped)+len(last.Waiting) > 0 || slices.ContainsFunc(last.Held, mayEnd) {
 		return false
@@ -100,8 +102,9 @@ func (r *run) isRetired(last status.Sync) bool {
 	return reconciler.Ledger().Len() == len(last.Held) || time.Since(r.started) > typed(r.kustomization).GetTimeout()
 }
 
-// isDisowned reports whether a Kustomization's account has gone, before its deletions begin or since they have failed.
-func (k *Kustomizations) isDisowned(ctx context.Context, m *member, o *kustomization) bool {
+// hasLostAccount reports whether a Kustomization's service account has gone. It checks only before the deletions begin,
+// and after they have failed.
+func (k *Kustomizations) hasLostAccount(ctx context.Context, m *member, o *kustomization) bool {
 	if r := m.run.Load(); r != nil && r.Deleted() {
 		if passed := r.passed.Load(); passed == nil || passed.Result != nil && !passed.Failed() {
 			return false
@@ -111,23 +114,23 @@ func (k *Kustomizations) isDisowned(ctx context.Context, m *member, o *kustomiza
 	return err == nil && toolkit.HasGone(ctx, target.client, k.accountOf(o))
 }
 
-// retired is the source of an app that is being deleted, whose real source may have gone first. It has no files.
-type retired struct{}
+// emptySource is the source of an app that is being deleted, whose real source may have gone first. It has no files.
+type emptySource struct{}
 
-func (retired) Fetch(context.Context) (status.Revision, error) {
+func (emptySource) Fetch(context.Context) (status.Revision, error) {
 	return status.Revision{Commit: strings.Repeat("0", 40), Subject: "the Kustomization is being deleted"}, nil
 }
 
-func (retired) Open(context.Context, string) (artifact.Tree, error) {
+func (emptySource) Open(context.Context, string) (artifact.Tree, error) {
 	return artifact.Tree{}, errFinalised
 }
 
-func (retired) OpenNamed(context.Context, string) (artifact.Tree, error) {
+func (emptySource) OpenNamed(context.Context, string) (artifact.Tree, error) {
 	return artifact.Tree{}, errFinalised
 }
 
-func (retired) Identity(context.Context) (string, error) { return "none", nil }
+func (emptySource) Identity(context.Context) (string, error) { return "none", nil }
 
-func (retired) Repo() *artifact.Repo { return nil }
+func (emptySource) Repo() *artifact.Repo { return nil }
 
-func (retired) Close() {}
+func (emptySource) Close() {}

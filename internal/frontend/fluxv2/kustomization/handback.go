@@ -22,9 +22,11 @@ type Return struct {
 	Notes []string
 }
 
-// FindReturn compares a Kustomization's status with its ledger, which the status may trail.
-// Flux would prune a held object at once, so that leaves the inventory.
-func FindReturn(ctx context.Context, client *kube.Client, namespace string, resource kube.Resource, live *kube.Live) (Return, error) {
+// FindReturn works out a Kustomization's inventory from its ledger, since the status may be behind that. It leaves out
+// the objects whose deletion is held, which Flux would prune at once.
+func FindReturn(
+	ctx context.Context, client *kube.Client, namespace string, resource kube.Resource, live *kube.Live,
+) (Return, error) {
 	r := Return{kustomization: toolkit.Decode[kustomizev1.KustomizationSpec, kustomizev1.KustomizationStatus](resource, live)}
 	owner := OwnerOf(namespace, r.ID())
 	stored, err := ledger.Load(ctx, client, owner)
@@ -50,7 +52,8 @@ func FindReturn(ctx context.Context, client *kube.Client, namespace string, reso
 
 	controls, err := ledger.Controls(client, owner).Read(ctx)
 	if controls.At(time.Now()).Any() {
-		r.Notes = append(r.Notes, fmt.Sprintf("its suspension or pin ends; to keep Flux from it: flux suspend kustomization %s -n %s",
+		r.Notes = append(r.Notes, fmt.Sprintf(
+			"its suspension or pin ends; to keep Flux from it: flux suspend kustomization %s -n %s",
 			r.Name, r.Namespace))
 	}
 	return r, err

@@ -3,6 +3,7 @@ package kustomization
 import (
 	"cmp"
 	"context"
+	"errors"
 	"fmt"
 	"maps"
 	"slices"
@@ -26,14 +27,14 @@ const (
 	readEveryTooLate = 10 * time.Second
 )
 
-// healthWait is the health checks of one content.
+// healthWait is the state of the health checks for one set of manifests.
 type healthWait struct {
 	round int
 	began time.Time
 	// pending has the version of each object that has yet to be seen healthy, and last what was last read of some.
 	pending map[object.ID]string
 	last    map[object.ID]reading
-	// passed is the message once all have been. Failed is set once any verdict has been a failure.
+	// passed is the message once all objects have been seen healthy. Failed is set once any verdict has been a failure.
 	passed string
 	failed bool
 }
@@ -55,7 +56,8 @@ func checksOf(o *kustomization, result *engine.Result) map[object.ID]string {
 	} else {
 		for _, check := range o.Spec.HealthChecks {
 			group, version := object.SplitAPIVersion(cmp.Or(check.APIVersion, "apps/v1"))
-			checks[object.ID{GroupKind: object.GroupKind{Group: group, Kind: check.Kind}, Namespace: check.Namespace, Name: check.Name}] = version
+			kind := object.GroupKind{Group: group, Kind: check.Kind}
+			checks[object.ID{GroupKind: kind, Namespace: check.Namespace, Name: check.Name}] = version
 		}
 	}
 	if o.Spec.KubeConfig == nil {
@@ -64,34 +66,38 @@ func checksOf(o *kustomization, result *engine.Result) map[object.ID]string {
 	return checks
 }
 
-// judgeHealth is for an app whose objects are all applied. A check that has failed goes on, and passes when it can.
+// judgeHealth fills in the verdict of an app whose objects are all applied. A check that has failed goes on, and may
+// yet pass.
 func (k *Kustomizations) judgeHealth(ctx context.Context, r *run, v *verdict) (again time.Time) {
 	if !r.Spec.Wait && len(r.Spec.HealthChecks) == 0 {
 		return again
 	}
 	w := r.progress.health
 	if w == nil || w.round != r.progress.round && w.passed != "" {
-		w = &healthWait{round: r.progress.round, began: time.Now(), pending: checksOf(r.kustomization, v.of.Result), last: map[object.ID]reading{}}
+		w = &healthWait{
+			round: r.progress.round, began: time.Now(),
+			pending: checksOf(r.kustomization, v.of.Result), last: map[object.ID]reading{},
+		}
 		r.progress.health = w
 	}
 	timeout := typed(r.kustomization).GetTimeout()
 	deadline := w.began.Add(timeout)
 
-	r.awaitsHealth.Store(true) // First, so that no news falls between.
-	troubles, hopeless, again := w.look(ctx, r, v.of.Desired)
-	if len(troubles) == 0 {
+	r.awaitsHealth.Store(true) // Before the check, so that no change is missed.
+	problems, terminal, again := w.check(ctx, r, v.of.Desired)
+	if len(problems) == 0 {
 		r.awaitsHealth.Store(false)
 		w.passed = cmp.Or(w.passed, "Health check passed in "+time.Since(w.began).Round(time.Millisecond).String())
 		w.round, v.health = r.progress.round, w.passed
 		return time.Time{}
 	}
 
-	w.failed = w.failed || hopeless || !time.Now().Before(deadline)
+	w.failed = w.failed || terminal || !time.Now().Before(deadline)
 	switch {
-	case hopeless:
-		v.health = "health check failed: " + listSome(troubles, "\n")
+	case terminal:
+		v.health = "health check failed: " + listSome(problems, "\n")
 	case w.failed:
-		v.health = fmt.Sprintf("health check failed after %s: %s", timeout, listSome(troubles, "\n"))
+		v.health = fmt.Sprintf("health check failed after %s: %s", timeout, listSome(problems, "\n"))
 	default:
 		v.health = fmt.Sprintf("Running health checks for revision %s with a timeout of %s", v.label.Revision, timeout)
 		v.progress = v.health
@@ -100,12 +106,14 @@ func (k *Kustomizations) judgeHealth(ctx context.Context, r *run, v *verdict) (a
 		}
 		return pace.Earliest(again, deadline)
 	}
-	v.failure = toolkit.Fail(meta.HealthCheckFailedReason, fmt.Errorf("%s", v.health))
+	v.failure = toolkit.Fail(meta.HealthCheckFailedReason, errors.New(v.health))
 	return again
 }
 
-// look says what is wrong with each object that is pending, whether waiting cannot help one, and when to look again.
-func (w *healthWait) look(ctx context.Context, r *run, desired *engine.Desired) (troubles []string, hopeless bool, again time.Time) {
+// check returns what is wrong with each pending object, whether any has failed for good, and when to check again.
+func (w *healthWait) check(
+	ctx context.Context, r *run, desired *engine.Desired,
+) (problems []string, terminal bool, again time.Time) {
 	reconciler := r.engine()
 	if reconciler == nil {
 		return []string{"its app has stopped"}, false, again
@@ -120,15 +128,17 @@ func (w *healthWait) look(ctx context.Context, r *run, desired *engine.Desired) 
 		if item := desired.Get(id); item != nil {
 			problem.Origin = item.Origin
 		}
-		troubles, again = append(troubles, problem.String()), pace.Earliest(again, next)
-		hopeless = hopeless || seen.Condition == object.Failing && !seen.Retrying
+		problems, again = append(problems, problem.String()), pace.Earliest(again, next)
+		terminal = terminal || seen.Condition == object.Failing && !seen.Retrying
 	}
-	return troubles, hopeless, again
+	return problems, terminal, again
 }
 
-// healthOf gives the time of the next read too, if no watch will say when the object changes.
-// Whatever kstatus takes for current passes, since repos are written to pass Flux's checks.
-func (w *healthWait) healthOf(ctx context.Context, r *run, reconciler *engine.Reconciler, id object.ID) (object.Health, time.Time) {
+// healthOf returns an object's health, and the time of the next read if no watch will report a change. Whatever kstatus
+// calls current passes, since repos are written to pass Flux's checks.
+func (w *healthWait) healthOf(
+	ctx context.Context, r *run, reconciler *engine.Reconciler, id object.ID,
+) (object.Health, time.Time) {
 	var state kube.State
 	watched := reconciler.Watched(id)
 	if watched {
@@ -139,7 +149,7 @@ func (w *healthWait) healthOf(ctx context.Context, r *run, reconciler *engine.Re
 		return object.Health{Condition: object.Progressing, Reason: "it does not exist"}, time.Time{}
 	case watched && state.Current:
 		return object.Health{Condition: object.Healthy}, time.Time{}
-	case watched && r.rules.Covers(id.GroupKind): // Should the read for its rule have failed, no watch would say so.
+	case watched && r.rules.Covers(id.GroupKind): // A rule reads the object, and no watch retries a read that fails.
 		return reconciler.Health(ctx, id, state), time.Now().Add(readEveryTooLate)
 	case watched:
 		return reconciler.Health(ctx, id, state), time.Time{}

@@ -19,11 +19,14 @@ const (
 	tenantGrace = 30 * time.Second
 )
 
-// Heirs implements engine.Peers. The app makes another pass as soon as an answer changes.
+// Heirs implements engine.Peers. An object's heir is the app or release that it has moved to, which keeps it from being
+// pruned. The app makes another pass as soon as an answer changes.
 func (p peers) Heirs() func(object.ID) engine.Heir {
 	candidates, doubt := p.candidates()
-	for began := time.Now(); doubt.Hold == ledger.Moved && time.Since(began) < buildPatience; candidates, doubt = p.candidates() {
+	began := time.Now()
+	for doubt.Hold == ledger.Moved && time.Since(began) < buildPatience {
 		time.Sleep(10 * time.Millisecond)
+		candidates, doubt = p.candidates()
 	}
 	if doubt.Why != "" {
 		p.k.waiters.add(p.self, object.ID{}, func() bool {
@@ -39,8 +42,8 @@ func (p peers) Heirs() func(object.ID) engine.Heir {
 			return heir
 		}
 		for _, m := range candidates {
-			if heir := p.inheritance(m, id); heir.Why != "" {
-				p.k.waiters.add(p.self, id, func() bool { return p.inheritance(m, id) == heir })
+			if heir := p.appHeir(m, id); heir.Why != "" {
+				p.k.waiters.add(p.self, id, func() bool { return p.appHeir(m, id) == heir })
 				return heir
 			}
 		}
@@ -48,25 +51,29 @@ func (p peers) Heirs() func(object.ID) engine.Heir {
 	}
 }
 
-// candidates are the Kustomizations that may take an object over. If any has yet to say what it has, that is the doubt.
-// One that will not pass by itself comes first, so that it is reported.
+// candidates returns the Kustomizations that may take an object over from this app. The doubt is set if it is not yet
+// known what one of them will apply, and then holds every deletion. A doubt that will not clear by itself takes
+// precedence, so that it is reported.
 func (p peers) candidates() (candidates []*member, doubt engine.Heir) {
-	leaders, err := p.k.outlook()
+	leader, err := p.k.fetchLeaderState()
 	if err != nil {
-		return nil, engine.Heir{Hold: ledger.Moved, Why: "may have moved to an app that is yet to be applied, and the leader cannot be asked"}
+		return nil, engine.Heir{
+			Hold: ledger.Moved, Why: "may have moved to an app that is yet to be applied, and the leader cannot be asked",
+		}
 	}
 	settled(p.k.positions, func() bool {
-		candidates, doubt = p.scanCandidates(leaders)
+		candidates, doubt = p.scanCandidates(leader)
 		return doubt.Why == ""
 	})
 	return candidates, doubt
 }
 
-func (p peers) scanCandidates(leaders outlook) (candidates []*member, doubt engine.Heir) {
-	if release := p.k.releases.Awaiting(p.self.neighbour(), leaders.Unsettled); release.Name != "" {
-		doubt = engine.Heir{Hold: ledger.Moved, Why: "may have moved into the chart of HelmRelease " + nameOf(release) + ", which has yet to be fetched"}
+func (p peers) scanCandidates(leader leaderState) (candidates []*member, doubt engine.Heir) {
+	if release := p.k.releases.Awaiting(p.self.neighbour(), leader.Unsettled); release.Name != "" {
+		why := "may have moved into the chart of HelmRelease " + nameOf(release) + ", which has yet to be fetched"
+		doubt = engine.Heir{Hold: ledger.Moved, Why: why}
 	}
-	changes, server := slices.Clone(leaders.Apps), p.self.cluster.client.Server()
+	changes, server := slices.Clone(leader.Apps), p.self.cluster.client.Server()
 	for _, m := range p.k.all() {
 		o, exists := p.k.objects.Get(m.id)
 		if !exists || m.id == p.self.ID() || !p.k.env.Selects(&o.Head) || p.k.isApart(o, server) {
@@ -77,8 +84,8 @@ func (p peers) scanCandidates(leaders outlook) (candidates []*member, doubt engi
 		if !shares && o.Spec.KubeConfig != nil {
 			continue
 		}
-		u := p.k.upcomingOf(m, o)
-		u.Building = u.Building || p.k.awaitsArtifact(o, leaders)
+		u := p.k.pendingChangeOf(m, o)
+		u.Building = u.Building || p.k.awaitsArtifact(o, leader)
 		if shares && p.counts(u.App, u.Platform) {
 			candidates = append(candidates, m)
 		}
@@ -97,22 +104,23 @@ func (p peers) scanCandidates(leaders outlook) (candidates []*member, doubt engi
 	return candidates, doubt
 }
 
-// upcoming is what a Kustomization has on its way.
-type upcoming struct {
+// pendingChange is the work that a Kustomization has yet to do, as far as that may move objects.
+type pendingChange struct {
 	App, Source object.ID
 	// Platform is set if every app trusts it.
 	Platform bool
-	// Building is set until it has built its newest revision, which is then Commit.
+	// Building is set until it has built its newest revision. Commit is that revision's once it has.
 	Building bool
 	Commit   string
-	// Child and Stuck are those of pendingChild. Release is set in an outlook if a HelmRelease is yet to be applied.
+	// Child and Stuck are the results of pendingChild. Release is set in a leaderState if a HelmRelease is yet to be
+	// applied.
 	Child          object.ID
 	Stuck, Release bool
 }
 
-func (k *Kustomizations) upcomingOf(m *member, o *kustomization) upcoming {
+func (k *Kustomizations) pendingChangeOf(m *member, o *kustomization) pendingChange {
 	r := m.run.Load()
-	u := upcoming{App: m.id, Platform: k.isPlatform(m, o), Building: m.isBuilding(o)}
+	u := pendingChange{App: m.id, Platform: k.isPlatform(m, o), Building: m.isBuilding(o)}
 	u.Source, _ = k.sourceID(o)
 	if u.Building || r == nil {
 		return u
@@ -124,8 +132,8 @@ func (k *Kustomizations) upcomingOf(m *member, o *kustomization) upcoming {
 	return u
 }
 
-// doubtOf says why it is not known what a Kustomization, or one that it adds, will take over.
-func (p peers) doubtOf(u upcoming) engine.Heir {
+// doubtOf returns a hold if a pending change, or a resource that it adds, may take objects over from this app.
+func (p peers) doubtOf(u pendingChange) engine.Heir {
 	own, _ := p.k.sourceID(p.self.kustomization)
 	why := "may have moved to " + u.Child.Kind + " " + nameOf(u.Child) + ", whose change Kustomization " + nameOf(u.App)
 	switch {
@@ -143,19 +151,21 @@ func (p peers) doubtOf(u upcoming) engine.Heir {
 	return engine.Heir{}
 }
 
+// counts reports whether another app can keep this one from deleting an object. Another tenant's can only for
+// tenantGrace.
 func (p peers) counts(app object.ID, platform bool) bool {
 	return p.trusts(app, platform) || time.Since(p.self.built.Load().since) < tenantGrace
 }
 
 // mayShareCommit reports whether one commit can have changed this app and another, or deleted this one. A generated
 // artifact may be made from any repo.
-func (p peers) mayShareCommit(own object.ID, other upcoming) bool {
+func (p peers) mayShareCommit(own object.ID, other pendingChange) bool {
 	return own == other.Source || p.self.built.Load().Head.Commit == other.Commit || parentOf(p.self.Labels) == other.App ||
 		own.GroupKind == toolkit.ExternalArtifact || other.Source.GroupKind == toolkit.ExternalArtifact
 }
 
-// inheritance says how a Kustomization may have an object.
-func (p peers) inheritance(m *member, id object.ID) engine.Heir {
+// appHeir says whether an object has moved to another Kustomization, or may have.
+func (p peers) appHeir(m *member, id object.ID) engine.Heir {
 	r := m.run.Load()
 	if r == nil {
 		return engine.Heir{}
@@ -188,8 +198,8 @@ func (b *build) holdsBack(id object.ID) bool {
 	})
 }
 
-// pendingChild finds a Kustomization, a HelmRelease or a source whose newest manifest an app has built, and this process has yet to
-// see. It is stuck if a pass has already left it unapplied.
+// pendingChild finds a Kustomization, a HelmRelease or a source whose newest manifest an app has built, but which this
+// process has yet to see in the cluster. It is stuck if a pass has already left it unapplied.
 func (k *Kustomizations) pendingChild(r *run) (child object.ID, stuck bool) {
 	built, reconciler := r.built.Load(), r.engine()
 	if built == nil || built.Rendering == nil || reconciler == nil || !r.cluster.isHome || r.childrenSeen.Load() == built {
@@ -200,7 +210,7 @@ func (k *Kustomizations) pendingChild(r *run) (child object.ID, stuck bool) {
 		if !isWatched(id) {
 			continue
 		}
-		// A release's own work says whether anything moves into it.
+		// A HelmRelease that is stuck does not count, since Releases.Heir says whether anything moves into its chart.
 		if unapplied, stuck := k.isUnapplied(r, built, manifest); unapplied && (!stuck || !id.IsRelease()) {
 			return id, stuck
 		}
@@ -209,7 +219,7 @@ func (k *Kustomizations) pendingChild(r *run) (child object.ID, stuck bool) {
 	return object.ID{}, false
 }
 
-// isWatched reports whether an object is of a kind that says what is deployed.
+// isWatched reports whether an object is of one of Flux's kinds that decide what is deployed.
 func isWatched(id object.ID) bool {
 	return id.GroupKind == toolkit.Kustomization || id.GroupKind == toolkit.HelmRelease || id.Group == toolkit.SourceGroup ||
 		id.GroupKind == toolkit.ArtifactGenerator
@@ -247,7 +257,7 @@ func (k *Kustomizations) isUnseen(id object.ID, parent *engine.Reconciler) bool 
 	return h == nil || string(h.UID) != state.UID || h.Generation < state.Generation
 }
 
-// headOf gives that of a Kustomization, a HelmRelease or a source as the watches have it, or nil.
+// headOf returns the metadata of a Kustomization, a HelmRelease or a source as the watches have it, or nil.
 func (k *Kustomizations) headOf(id object.ID) *toolkit.Head {
 	if o, exists := k.objects.Get(id); exists {
 		return &o.Head

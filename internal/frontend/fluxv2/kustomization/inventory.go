@@ -12,7 +12,7 @@ import (
 	"github.com/weir-gitops/weir/internal/status"
 )
 
-// parseInventory gives the version of each object. It passes over an entry that names none.
+// parseInventory returns the API version of each object. It skips an entry whose ID is not valid.
 func parseInventory(inventory *kustomizev1.ResourceInventory) map[object.ID]string {
 	if inventory == nil {
 		return nil
@@ -35,7 +35,8 @@ func formatInventory(versions map[object.ID]string) *kustomizev1.ResourceInvento
 	return &kustomizev1.ResourceInventory{Entries: entries}
 }
 
-// inventoryOf lists what the ledger has, held deletions included, and what git has and a mark or a peer keeps from the app.
+// inventoryOf lists the objects in the ledger, held deletions included. It adds those that are in git, and are skipped
+// for an annotation or because another app owns them.
 func inventoryOf(reconciler *engine.Reconciler, result *engine.Result) *kustomizev1.ResourceInventory {
 	versions := map[object.ID]string{}
 	for id, entry := range reconciler.Ledger().All() {

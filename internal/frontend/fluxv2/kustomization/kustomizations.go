@@ -35,10 +35,10 @@ type Policy struct {
 	PruneLimit int
 	// ManualManagers are more field managers whose additions are undone.
 	ManualManagers []string
-	// Delivery holds for every app, beside its own. HealthRules are for the kinds that an app has none for.
+	// Delivery applies to every app, on top of its own. HealthRules are for the kinds that an app has no rule for.
 	Delivery    delivery.Policy
 	HealthRules expression.HealthRules
-	// Listen hears the news of each app, and must not block. It may be nil.
+	// Listen is called with each build and pass of each app, and must not block. It may be nil.
 	Listen func(app string, news controller.News)
 }
 
@@ -50,16 +50,16 @@ type Kustomizations struct {
 	controller *controller.Controller
 	sources    *source.Sources
 	releases   Releases
-	// fluxStopped is part of each build for this cluster.
+	// fluxStopped is added to each build for weir's own cluster, so that no app starts Flux's controllers again.
 	fluxStopped render.Overlay
 
 	objects *toolkit.Informer[kustomizev1.KustomizationSpec, kustomizev1.KustomizationStatus]
-	// watched are the ConfigMaps and the Secrets that have Flux's label for that.
+	// watched are the caches of the ConfigMaps and the Secrets that have the label reconcile.fluxcd.io/watch.
 	watched  []*kube.Cache[string]
 	clusters *clusters
 	caches   renderCaches
 	waiters  waiters
-	outlooks outlooks
+	leader   sharedLeaderState
 
 	reconciles, reports *pace.Queue[*member]
 	// concluded is when an app last got a verdict of a pass.
@@ -69,7 +69,7 @@ type Kustomizations struct {
 
 	mu      sync.Mutex
 	members map[object.ID]*member
-	// gated are those that wait for a dependency or a parent.
+	// gated has each member that waits for a dependency or a parent, with the IDs of those.
 	gated map[*member][]object.ID
 }
 
@@ -81,30 +81,31 @@ type member struct {
 	// run is nil unless its app runs.
 	run     atomic.Pointer[run]
 	verdict atomic.Pointer[verdict]
-	// outdated counts the changes to what it names that have yet to be looked at.
+	// outdated counts the changes to its ConfigMaps and Secrets that have yet to be handled.
 	outdated atomic.Int64
-	// pruned is the object that a parent has deleted, which the watch may not show yet.
+	// pruned is the UID of the object if a parent has deleted it, which the watch may not show yet.
 	pruned atomic.Pointer[types.UID]
-	// away is set once it has been left to another replica.
-	away atomic.Bool
+	// elsewhere is set once it has been left to another replica.
+	elsewhere atomic.Bool
 
 	// These belong to the reconciliation that runs.
 	source *source.Source
 	hasRun bool
 	// due is when its ConfigMaps and Secrets are read again.
 	due time.Time
-	// retryAt is the last time that a failure has brought that forward to.
+	// retryAt is the value that scheduleRetry last gave to due.
 	retryAt  time.Time
 	failures int
-	// warrant is that of the last spec which was lent weir's rights.
+	// warrant is the digest of the last spec that was lent weir's rights.
 	warrant string
-	// finalised is the object whose deletion has nothing more to wait for.
+	// finalised is the UID of the object once its deletion has nothing more to wait for.
 	finalised types.UID
 
 	report reportState
 }
 
-// New prepares them. The sources' hooks must lead to SourceChanged and Vouches, and SetReleases must follow.
+// New returns the controller for Kustomizations. The sources' hooks must call SourceChanged and Vouches, and the caller
+// must call SetReleases before Run.
 func New(env *toolkit.Env, policy Policy, c *controller.Controller, sources *source.Sources) *Kustomizations {
 	// One namespace may have many that wait for a cluster, and still leave most of the room to others.
 	const perNamespace, reportsPerNamespace = 64, 12
@@ -121,10 +122,12 @@ func New(env *toolkit.Env, policy Policy, c *controller.Controller, sources *sou
 	k.reconciles.LimitGroups(namespaceOf, perNamespace)
 	k.reports.LimitGroups(namespaceOf, reportsPerNamespace)
 	k.clusters.Moved = k.KubeconfigMoved
-	k.objects = toolkit.NewInformer[kustomizev1.KustomizationSpec, kustomizev1.KustomizationStatus](env, toolkit.Kustomization, k.objectChanged)
+	k.objects = toolkit.NewInformer[kustomizev1.KustomizationSpec, kustomizev1.KustomizationStatus](
+		env, toolkit.Kustomization, k.objectChanged)
 	for _, resource := range []kube.Resource{kube.ConfigMaps, kube.Secrets} {
 		query := kube.Query{
-			Resource: resource, Namespace: env.WatchedNamespace(), Labels: "reconcile.fluxcd.io/watch=Enabled", MetadataOnly: true,
+			Resource: resource, Namespace: env.WatchedNamespace(),
+			Labels: "reconcile.fluxcd.io/watch=Enabled", MetadataOnly: true,
 		}
 		version := func(live *kube.Live) string { return live.ResourceVersion }
 		k.watched = append(k.watched, kube.NewCache(env.Client, query, version, func(id object.ID) { k.referencesChanged(id) }))
@@ -158,7 +161,7 @@ func (k *Kustomizations) Run(ctx context.Context) {
 // Await waits for the first list of Kustomizations to end, in whatever way.
 func (k *Kustomizations) Await(ctx context.Context) { k.objects.Await(ctx) }
 
-// Problems has one while the Kustomizations have never been listed.
+// Problems returns an error for the status while the Kustomizations have never been listed.
 func (k *Kustomizations) Problems() []object.Problem { return toolkit.ListProblems(k.objects) }
 
 // Watches gives the status of the package's own watches.
@@ -196,7 +199,7 @@ func (k *Kustomizations) objectChanged(id object.ID) {
 	k.wakeGated(id)
 }
 
-// setGated notes the Kustomizations of which any news is a reason to look at one again.
+// setGated has a member reconciled again whenever one of some Kustomizations changes. With none, it ends that.
 func (k *Kustomizations) setGated(m *member, by []object.ID) {
 	k.mu.Lock()
 	defer k.mu.Unlock()
@@ -223,14 +226,15 @@ func (k *Kustomizations) SourceChanged(changed *source.Source) {
 	}
 	k.controller.SourceChanged(changed)
 	for _, m := range k.all() {
-		if o := m.seen.Load(); m.run.Load() == nil && !m.away.Load() && (o == nil || o.Spec.SourceRef.Name == changed.ID.Name) {
+		o := m.seen.Load()
+		if m.run.Load() == nil && !m.elsewhere.Load() && (o == nil || o.Spec.SourceRef.Name == changed.ID.Name) {
 			k.reconciles.Add(m)
 		}
 	}
 	k.waiters.changed.Fire()
 }
 
-// referencesChanged has all that name any of some ConfigMaps and Secrets read them again.
+// referencesChanged has the Kustomizations and releases that name any of some ConfigMaps and Secrets read them again.
 func (k *Kustomizations) referencesChanged(ids ...object.ID) {
 	if len(ids) == 0 {
 		return
@@ -249,34 +253,36 @@ func (k *Kustomizations) referencesChanged(ids ...object.ID) {
 	k.clusters.Forget(ids)
 	k.releases.ReferencesChanged(ids)
 	for _, m := range users {
-		k.outdate(m)
+		k.markOutdated(m)
 	}
 }
 
-func (k *Kustomizations) outdate(m *member) {
+func (k *Kustomizations) markOutdated(m *member) {
 	m.outdated.Add(1)
 	k.reconciles.Add(m)
 }
 
-// Refresh fetches the source of an app, or with no name every source, and waits for that. It has all that they name read again.
+// Refresh fetches the source of an app, or every source if the name is empty, and waits for that. The apps then read
+// their ConfigMaps and Secrets again.
 func (k *Kustomizations) Refresh(ctx context.Context, app string) {
 	k.env.References.Expire()
 	members := slices.DeleteFunc(k.all(), func(m *member) bool { return app != "" && nameOf(m.id) != app })
-	var sources []*source.Source // What one that does not run lacks may be made from any, so that takes all.
+	// An app that does not run may be waiting for something from any source. The list then stays empty, which means all.
+	var sources []*source.Source
 	if app != "" && len(members) == 1 {
 		if r := members[0].run.Load(); r != nil && r.source != nil {
 			sources = append(sources, r.source)
 		}
 	}
-	if app != "" && len(members) == 1 && members[0].away.Load() {
+	if app != "" && len(members) == 1 && members[0].elsewhere.Load() {
 		sources = k.sourcesOf(members[0])
 	}
 	k.sources.Refresh(ctx, sources...)
 
 	for _, m := range members {
 		// A build reads the variables and the keys, but only a new plan reads a kubeconfig.
-		if r := m.run.Load(); r == nil && !m.away.Load() || r != nil && r.Spec.KubeConfig != nil {
-			k.outdate(m)
+		if r := m.run.Load(); r == nil && !m.elsewhere.Load() || r != nil && r.Spec.KubeConfig != nil {
+			k.markOutdated(m)
 		}
 	}
 }

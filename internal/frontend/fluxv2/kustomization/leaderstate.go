@@ -12,47 +12,49 @@ import (
 	"github.com/weir-gitops/weir/internal/replica"
 )
 
-// outlook is what the leader has on its way that may add an app or a release to a follower's cluster, or change one.
-// A follower asks for it before it deletes anything. On the leader it is empty, since that sees it all by itself.
-type outlook struct {
-	Apps      []upcoming
+// leaderState is the leader's pending work that may add an app or a release to a follower's cluster, or change one. A
+// follower asks for it before it deletes anything. On the leader it is empty, since the leader sees that work directly.
+type leaderState struct {
+	Apps      []pendingChange
 	Unsettled []object.ID
 	Versions  toolkit.Versions
 }
 
-// awaitsArtifact reports whether a Kustomization's source is to get one that the leader or another program has.
-func (k *Kustomizations) awaitsArtifact(o *kustomization, leaders outlook) bool {
+// awaitsArtifact reports whether a Kustomization's source is about to get an artifact that the leader or another
+// program has.
+func (k *Kustomizations) awaitsArtifact(o *kustomization, leader leaderState) bool {
 	own := k.findSource(o)
-	return own != nil && !o.Spec.Suspend && !o.Deleted() && (own.Lags() || slices.Contains(leaders.Unsettled, own.ID))
+	return own != nil && !o.Spec.Suspend && !o.Deleted() && (own.Lags() || slices.Contains(leader.Unsettled, own.ID))
 }
 
-// delays reports whether an app that a release heeds has yet to build its newest revision, or to apply a HelmRelease.
-func (o outlook) delays(asker Neighbour) bool {
-	return slices.ContainsFunc(o.Apps, func(u upcoming) bool {
+// holdsUp reports whether an app that a release defers to has yet to build its newest revision, or to apply a
+// HelmRelease.
+func (o leaderState) holdsUp(asker Neighbour) bool {
+	return slices.ContainsFunc(o.Apps, func(u pendingChange) bool {
 		app := Neighbour{App: u.App, Namespace: u.App.Namespace, Server: asker.Server, Lent: u.Platform}
-		return asker.Heeds(app) && (u.Building || u.Release)
+		return asker.DefersTo(app) && (u.Building || u.Release)
 	})
 }
 
-var askOutlook = replica.Method[struct{}, outlook]{Name: "outlook"}
+var askLeaderState = replica.Method[struct{}, leaderState]{Name: "outlook"}
 
-// outlooks lets those who ask at the same time share one request.
-type outlooks struct {
+// sharedLeaderState lets callers that ask at the same time share one request.
+type sharedLeaderState struct {
 	mu sync.Mutex
-	// serves is the time before which a question is answered by the last request.
+	// serves is a cut-off: a caller that began to ask before it gets the result of the last request.
 	serves time.Time
-	last   outlook
+	last   leaderState
 	err    error
 }
 
-// outlook returns once this replica has seen all that the leader has of Flux's objects.
-func (k *Kustomizations) outlook() (outlook, error) {
-	// rest keeps each of many apps from waiting for a leader that is away.
-	const rest = time.Second
+// fetchLeaderState asks the leader, and waits until this replica's watches have caught up with the leader's.
+func (k *Kustomizations) fetchLeaderState() (leaderState, error) {
+	// A failure is reused for this long, so that many apps do not each wait in turn for a leader that is down.
+	const keepFailure = time.Second
 	if !k.env.Follows() {
-		return outlook{}, nil
+		return leaderState{}, nil
 	}
-	asked, shared := time.Now(), &k.outlooks
+	asked, shared := time.Now(), &k.leader
 	shared.mu.Lock()
 	defer shared.mu.Unlock()
 	if asked.Before(shared.serves) {
@@ -62,42 +64,45 @@ func (k *Kustomizations) outlook() (outlook, error) {
 	ctx, cancel := context.WithTimeout(context.Background(), LeaderTimeout)
 	defer cancel()
 	shared.serves = time.Now()
-	shared.last, shared.err = askOutlook.Ask(ctx, k.env.Replicas.Leader(), struct{}{})
+	shared.last, shared.err = askLeaderState.Ask(ctx, k.env.Replicas.Leader(), struct{}{})
 	if shared.err == nil {
 		shared.err = k.env.Informers.CatchUp(ctx, shared.last.Versions)
 	}
 	if shared.err != nil {
-		shared.serves = time.Now().Add(rest)
+		shared.serves = time.Now().Add(keepFailure)
 	}
 	return shared.last, shared.err
 }
 
-// describeOutlook joins the scans that settled makes, for the reason given there.
-func (k *Kustomizations) describeOutlook(context.Context, struct{}) (outlook, error) {
-	apps, unsettled := map[upcoming]bool{}, map[object.ID]bool{}
+// answerLeaderState runs on the leader. It returns the union of the scans that settled makes, since one scan may miss a
+// change.
+func (k *Kustomizations) answerLeaderState(context.Context, struct{}) (leaderState, error) {
+	apps, unsettled := map[pendingChange]bool{}, map[object.ID]bool{}
 	settled(k.positions, func() bool {
 		for _, id := range k.sources.Unsettled() {
 			unsettled[id] = true
 		}
 		for _, m := range k.all() {
-			if u := k.upcomingAtHome(m); u.Building || u.Release || u.Child.Name != "" {
+			if u := k.pendingChangeAtHome(m); u.Building || u.Release || u.Child.Name != "" {
 				apps[u] = true
 			}
 		}
 		return true
 	})
-	return outlook{
-		Apps: slices.Collect(maps.Keys(apps)), Unsettled: slices.Collect(maps.Keys(unsettled)), Versions: k.env.Informers.Versions(),
+	return leaderState{
+		Apps: slices.Collect(maps.Keys(apps)), Unsettled: slices.Collect(maps.Keys(unsettled)),
+		Versions: k.env.Informers.Versions(),
 	}, nil
 }
 
-// upcomingAtHome has nothing for a Kustomization of another cluster, which cannot add to this daemon's.
-func (k *Kustomizations) upcomingAtHome(m *member) upcoming {
+// pendingChangeAtHome is pendingChangeOf for the Kustomizations of weir's own cluster. It is zero for the others, since
+// they cannot create resources that this daemon acts on.
+func (k *Kustomizations) pendingChangeAtHome(m *member) pendingChange {
 	o, exists := k.objects.Get(m.id)
 	if !exists || o.Spec.KubeConfig != nil || !k.env.Selects(&o.Head) {
-		return upcoming{}
+		return pendingChange{}
 	}
-	u := k.upcomingOf(m, o)
+	u := k.pendingChangeOf(m, o)
 	if r := m.run.Load(); r != nil && !u.Building {
 		u.Release = k.hasReleaseToApply(r)
 	}

@@ -21,12 +21,13 @@ type Draft struct {
 	DependsOn []object.ID
 }
 
-// DraftOf reads a manifest, and gives what it could even with an error. Find gives nil for a ConfigMap or a Secret that
-// the files lack. The overlay decrypts nothing.
+// DraftOf reads a Kustomization's manifest, and returns what it could read even with an error. Find returns nil for a
+// ConfigMap or a Secret that the files lack. The overlay decrypts nothing.
 func DraftOf(settings toolkit.Settings, manifest toolkit.Manifest, find func(object.ID) *object.Object) (Draft, error) {
 	k := &Kustomizations{env: &toolkit.Env{Settings: settings}}
 	p := &plan{kustomization: toolkit.DecodeManifest[kustomizev1.KustomizationSpec, kustomizev1.KustomizationStatus](manifest)}
-	d := Draft{Spec: p.Spec, Path: p.path(), Labels: map[string]string{nameLabel: p.Name, namespaceLabel: p.Namespace}}
+	d := Draft{Spec: p.Spec, Path: pathOf(p.kustomization)}
+	d.Labels = map[string]string{nameLabel: p.Name, namespaceLabel: p.Namespace}
 	if failure := k.readSpec(p); failure != nil {
 		return d, failure
 	}
@@ -34,14 +35,14 @@ func DraftOf(settings toolkit.Settings, manifest toolkit.Manifest, find func(obj
 		d.DependsOn = append(d.DependsOn, on.ID)
 	}
 	var denied *toolkit.Failure
-	if d.Source, denied = k.sourceID(p.kustomization); denied != nil {
+	d.Source, denied = k.sourceID(p.kustomization)
+	if denied != nil {
 		return d, denied
 	}
 
 	d.Overlay = p.overlay
 	d.Overlay.NoRemoteBases, d.Overlay.BlankIfUnset = settings.NoRemoteBases, settings.BlankUnset
-	var err error
-	d.Vars, err = variablesOf(p.kustomization, &d.Overlay, func(from kustomizev1.SubstituteReference) (map[string]string, bool, error) {
+	read := func(from kustomizev1.SubstituteReference) (map[string]string, bool, error) {
 		found := find(object.ID{GroupKind: object.GroupKind{Kind: from.Kind}, Namespace: p.Namespace, Name: from.Name})
 		if found == nil {
 			return nil, false, object.Unknowable(errors.New("only the cluster has it"))
@@ -51,6 +52,8 @@ func DraftOf(settings toolkit.Settings, manifest toolkit.Manifest, find func(obj
 			values[name] = string(value)
 		}
 		return values, from.Kind == object.Secret.Kind || len(found.SecretPaths) > 0, nil
-	})
+	}
+	var err error
+	d.Vars, err = variablesOf(p.kustomization, &d.Overlay, read)
 	return d, err
 }

@@ -71,7 +71,8 @@ func (p peers) trusts(app object.ID, platform bool) bool {
 	return platform || app.Namespace == p.self.Namespace
 }
 
-// isPlatform reports whether a Kustomization has weir's rights, or may be about to get them.
+// isPlatform reports whether a Kustomization is the platform's and not a tenant's: it has weir's rights, or may be
+// about to get them.
 func (k *Kustomizations) isPlatform(m *member, o *kustomization) bool {
 	if k.env.LendsTo(o.Namespace) {
 		return true
@@ -116,7 +117,7 @@ func (m *member) isBuilding(o *kustomization) bool {
 	if built == nil {
 		return r.passed.Load() == nil // If not, its state cannot be read.
 	}
-	settling := r.source.Settling() // First, since it ends as the artifact comes.
+	settling := r.source.Settling() // Read this first: it turns false once the artifact is there.
 	newest := r.source.Current()
 	return settling || newest != nil && newest.Head.Commit != built.Head.Commit
 }

@@ -33,7 +33,7 @@ const (
 	namespaceLabel = markPrefix + "namespace"
 )
 
-// plan is one version of a Kustomization, checked, with all that it names found. It does not change.
+// plan is one version of a Kustomization, validated, with its source, cluster and rights resolved. It does not change.
 type plan struct {
 	*kustomization
 	// source is nil for one that is being deleted.
@@ -41,7 +41,8 @@ type plan struct {
 	cluster *cluster
 	// account has no name if the app acts with the cluster's own credential.
 	account object.ID
-	// warrant is set if a parent has had it lent weir's rights. LentRights is set if it has those in any way.
+	// warrant is set if it has weir's rights because its parent vouches for it. LentRights is set if it has them for
+	// any reason.
 	warrant    string
 	lentRights bool
 
@@ -52,7 +53,8 @@ type plan struct {
 	promotion    controller.TagPromotion
 }
 
-// OwnerOf is the name under which a Kustomization's state is kept in weir's namespace. It must fit in a label.
+// OwnerOf returns the name under which a Kustomization's state is kept in weir's namespace. A long one is hashed to fit
+// in a label.
 func OwnerOf(namespace string, id object.ID) object.Owner {
 	const maxLabel = 63
 	name := "ks." + id.Namespace + "." + id.Name
@@ -62,7 +64,7 @@ func OwnerOf(namespace string, id object.ID) object.Owner {
 	return object.Owner{Namespace: namespace, Name: name}
 }
 
-// AppOf is the name of the app that has some state. One that is too long for that is known only by its hash.
+// AppOf is the inverse of OwnerOf. It returns a hashed name as it is.
 func AppOf(owner object.Owner) string {
 	if name, whole := strings.CutPrefix(owner.Name, "ks."); whole {
 		return strings.Replace(name, ".", "/", 1)
@@ -70,7 +72,8 @@ func AppOf(owner object.Owner) string {
 	return owner.Name
 }
 
-// newPlan makes requests only for a kubeconfig, and for the warrant of a Kustomization that has no other.
+// newPlan resolves a Kustomization. It makes requests only to read a kubeconfig, and to find out whether its parent
+// vouches for it.
 func (k *Kustomizations) newPlan(ctx context.Context, m *member, o *kustomization) (p *plan, err error) {
 	p = &plan{kustomization: o, account: k.accountOf(o)}
 	if !o.Deleted() {
@@ -82,7 +85,8 @@ func (k *Kustomizations) newPlan(ctx context.Context, m *member, o *kustomizatio
 		return nil, err
 	}
 	if !o.Deleted() {
-		if p.source, err = k.sourceOf(m, o); err != nil {
+		p.source, err = k.sourceOf(m, o)
+		if err != nil {
 			return nil, err
 		}
 	}
@@ -99,13 +103,16 @@ func (k *Kustomizations) readSpec(p *plan) *toolkit.Failure {
 		return refusal
 	}
 	if decryption := p.Spec.Decryption; decryption != nil && decryption.ServiceAccountName != "" {
-		return toolkit.Unsupported("spec.decryption.serviceAccountName; give the key service's login in spec.decryption.secretRef")
+		return toolkit.Unsupported(
+			"spec.decryption.serviceAccountName; give the key service's login in spec.decryption.secretRef")
 	}
 	var err error
-	if p.overlay, err = overlayOf(p.Spec); err != nil {
+	p.overlay, err = overlayOf(p.Spec)
+	if err != nil {
 		return toolkit.Stall(meta.BuildFailedReason, err)
 	}
-	if p.rules, err = expression.ParseHealthRules(p.Spec.HealthCheckExprs); err != nil {
+	p.rules, err = expression.ParseHealthRules(p.Spec.HealthCheckExprs)
+	if err != nil {
 		return toolkit.Stall(meta.InvalidCELExpressionReason, err)
 	}
 	p.rules = p.rules.Over(k.policy.HealthRules)
@@ -164,15 +171,16 @@ type pendingError struct{ error }
 
 func (e pendingError) Unwrap() error { return e.error }
 
-// sameApp reports whether an app that runs by one plan need not start again for another.
+// sameApp reports whether an app that runs by one plan can go on by another, with no restart.
 func (p *plan) sameApp(other *plan) bool {
 	return p.UID == other.UID && p.Generation == other.Generation && p.Deleted() == other.Deleted() &&
-		p.cluster == other.cluster && p.source == other.source && p.lentRights == other.lentRights && p.warrant == other.warrant &&
+		p.cluster == other.cluster && p.source == other.source &&
+		p.lentRights == other.lentRights && p.warrant == other.warrant &&
 		sameAnnotations(p.kustomization, other.kustomization)
 }
 
-// path is the directory that is built, which cannot be outside the artifact.
-func (p *plan) path() string { return cmp.Or(path.Clean("/" + p.Spec.Path)[1:], ".") }
+// pathOf returns the directory that is built, which cannot be outside the artifact.
+func pathOf(o *kustomization) string { return cmp.Or(path.Clean("/" + o.Spec.Path)[1:], ".") }
 
 // client makes requests as the app's identity.
 func (p *plan) client() *kube.Client {
@@ -207,7 +215,7 @@ func (k *Kustomizations) specOf(r *run) *app.Spec {
 				Peers:    peers{k, r},
 			},
 		},
-		Source: retired{}, Paths: []string{r.path()}, Renders: k.caches.of(k.env, r.Namespace),
+		Source: emptySource{}, Paths: []string{pathOf(r.kustomization)}, Renders: k.caches.of(k.env, r.Namespace),
 		Recipe: k.recipeOf(r), Delivery: r.gates, Client: client, State: k.env.Client, Live: r.cluster.live,
 	}
 	if r.source != nil {
@@ -216,7 +224,8 @@ func (k *Kustomizations) specOf(r *run) *app.Spec {
 	return spec
 }
 
-// protects names what weir itself stands on. A bootstrap directory has these among its files.
+// protects returns why an object must never be pruned, or "". A bootstrap directory has these objects, which weir
+// itself needs, among its files.
 func (k *Kustomizations) protects(p *plan, id object.ID) string {
 	switch {
 	case id.GroupKind == object.CRD && strings.HasSuffix(id.Name, ".fluxcd.io"):
@@ -246,7 +255,7 @@ func referencesOf(o *kustomization) (ids []object.ID) {
 	return slices.Clip(ids)
 }
 
-// typed has the spec's own rules for its defaults.
+// typed returns the spec in Flux's own type, whose methods know the defaults.
 func typed(o *kustomization) kustomizev1.Kustomization {
 	return kustomizev1.Kustomization{Spec: o.Spec}
 }

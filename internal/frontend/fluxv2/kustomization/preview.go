@@ -16,7 +16,8 @@ import (
 	"github.com/weir-gitops/weir/internal/status"
 )
 
-// Preview builds every Kustomization and makes its first pass dry. The sources must be running. It writes nothing.
+// Preview builds every Kustomization and makes a dry run of its first pass. The sources must be running. It writes
+// nothing.
 func (k *Kustomizations) Preview(ctx context.Context) (status.Sync, error) {
 	var loops sync.WaitGroup
 	defer loops.Wait()
@@ -67,7 +68,8 @@ func each(members []*member, work func(int, *member)) {
 	_ = group.Wait() // None fails.
 }
 
-// buildOnce gives a member a run with a build, or a verdict that says why it has none, unless that is not known yet.
+// buildOnce builds a Kustomization, or gives it a verdict that says why it cannot be built. It leaves seen unset if the
+// Kustomization has to wait for its source or its parent.
 func (k *Kustomizations) buildOnce(ctx context.Context, m *member) {
 	o, exists := k.objects.Get(m.id)
 	if !exists {

@@ -50,7 +50,7 @@ func overlayOf(spec kustomizev1.KustomizationSpec) (render.Overlay, error) {
 	return o, nil
 }
 
-// recipeOf gives what the app asks before each build.
+// recipeOf returns the function that an app calls before each build, for its overlay, variables and keys.
 func (k *Kustomizations) recipeOf(r *run) func(context.Context, artifact.Label, bool) app.Recipe {
 	return func(ctx context.Context, label artifact.Label, aside bool) app.Recipe {
 		overlay := r.overlay
@@ -62,7 +62,7 @@ func (k *Kustomizations) recipeOf(r *run) func(context.Context, artifact.Label, 
 		// The gate comes first, since a dependency may bring the variables.
 		recipe := app.Recipe{Overlay: &overlay}
 		if !aside {
-			recipe.Wait = k.obstacle(ctx, r, label.Revision).wait()
+			recipe.Wait = k.findBlocker(ctx, r, label.Revision).wait()
 		}
 		read := func(from kustomizev1.SubstituteReference) (map[string]string, bool, error) {
 			values, err := k.valuesOf(ctx, r.kustomization, from)
@@ -76,12 +76,15 @@ func (k *Kustomizations) recipeOf(r *run) func(context.Context, artifact.Label, 
 	}
 }
 
-// keepFluxStopped gives what keeps the manifests of Flux's own controllers, and of its Operator, from undoing a takeover.
+// keepFluxStopped returns an overlay that keeps the manifests of Flux's own controllers, and of its Operator, from
+// undoing a takeover.
 func keepFluxStopped(settings toolkit.Settings) (overlay render.Overlay) {
 	for _, name := range settings.Replaced() {
 		overlay.Stopped = append(overlay.Stopped, toolkit.Deployments.At(settings.Namespace, name).ID())
 	}
-	instances := &kustomize.Selector{Group: toolkit.FluxInstance.Group, Kind: toolkit.FluxInstance.Kind, Namespace: settings.Namespace}
+	instances := &kustomize.Selector{
+		Group: toolkit.FluxInstance.Group, Kind: toolkit.FluxInstance.Kind, Namespace: settings.Namespace,
+	}
 	overlay.Ignore = []render.IgnoreRule{{
 		Target: render.SelectorOf(instances), Paths: []object.Path{{"metadata", "annotations", toolkit.OperatorAnnotation}},
 	}}
@@ -93,8 +96,8 @@ var variableName = regexp.MustCompile(`^[_A-Za-z][_A-Za-z0-9]*$`)
 // variableSource gives the keys of a ConfigMap or a Secret, and whether they are secret.
 type variableSource func(kustomizev1.SubstituteReference) (values map[string]string, secret bool, err error)
 
-// variablesOf reads those of spec.postBuild, and sets whether the overlay substitutes. As in Flux, a value loses its
-// line breaks.
+// variablesOf reads the variables of spec.postBuild, and sets whether the overlay substitutes. As in Flux, a value
+// loses its line breaks.
 func variablesOf(o *kustomization, overlay *render.Overlay, read variableSource) (render.Vars, error) {
 	vars := render.Vars{Values: map[string]render.Var{}}
 	if o.Spec.PostBuild == nil {
@@ -130,12 +133,16 @@ func addVariables(to render.Vars, values map[string]string, secret bool) error {
 			return fmt.Errorf("%q cannot be the name of a variable: use letters, digits and _", name)
 		}
 		value := strings.ReplaceAll(values[name], "\n", "")
-		to.Values[name] = render.Var{Value: value, Secret: secret && !object.IsPlaceholder(value), Unknown: object.HasPlaceholder(value)}
+		to.Values[name] = render.Var{
+			Value: value, Secret: secret && !object.IsPlaceholder(value), Unknown: object.HasPlaceholder(value),
+		}
 	}
 	return nil
 }
 
-func (k *Kustomizations) valuesOf(ctx context.Context, o *kustomization, from kustomizev1.SubstituteReference) (map[string]string, error) {
+func (k *Kustomizations) valuesOf(
+	ctx context.Context, o *kustomization, from kustomizev1.SubstituteReference,
+) (map[string]string, error) {
 	if from.Kind != object.Secret.Kind {
 		configMap, err := toolkit.Read[core.ConfigMap](ctx, k.env.References, &o.Head, kube.ConfigMaps, from.Name)
 		return configMap.Data, err
@@ -156,7 +163,8 @@ func (k *Kustomizations) addKeys(ctx context.Context, p *plan, overlay *render.O
 		keys, err = k.env.References.Secret(ctx, &p.Head, ref.Name)
 	} else if lent && k.env.AgeSecret != "" {
 		field = "--sops-age-secret"
-		keys, err = k.env.References.Secret(ctx, &toolkit.Head{ObjectMeta: metav1.ObjectMeta{Namespace: k.env.Namespace}}, k.env.AgeSecret)
+		own := &toolkit.Head{ObjectMeta: metav1.ObjectMeta{Namespace: k.env.Namespace}}
+		keys, err = k.env.References.Secret(ctx, own, k.env.AgeSecret)
 	}
 	if err != nil {
 		return fmt.Errorf("%s: %w", field, err)
@@ -172,8 +180,8 @@ func (k *Kustomizations) addKeys(ctx context.Context, p *plan, overlay *render.O
 	return nil
 }
 
-// renderCaches has one for each namespace, so that no tenant gets another's build or the mirror of its remote base.
-// The zero value is ready to use.
+// renderCaches has a render cache for each namespace, so that no tenant gets another's build or the mirror of its
+// remote base. The zero value is ready to use.
 type renderCaches struct {
 	mu      sync.Mutex
 	caches  map[string]*render.Cache

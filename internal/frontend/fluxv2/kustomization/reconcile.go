@@ -16,7 +16,7 @@ import (
 	"github.com/weir-gitops/weir/internal/status"
 )
 
-const claimAgainAfter = 10 * time.Second
+const finalizerRetry = 10 * time.Second
 
 // reconcile runs the app that a Kustomization asks for, or none, and brings its verdict up to date.
 func (k *Kustomizations) reconcile(ctx context.Context, m *member) {
@@ -26,7 +26,7 @@ func (k *Kustomizations) reconcile(ctx context.Context, m *member) {
 	defer k.waiters.changed.Fire()
 	o, exists := k.objects.Get(m.id)
 	if r := m.run.Load(); r != nil && exists && r.UID != o.UID {
-		k.idle(m) // That is the app of a namesake.
+		k.idle(m) // The app belongs to an earlier object of the same name.
 	}
 	switch {
 	case !exists:
@@ -40,12 +40,12 @@ func (k *Kustomizations) reconcile(ctx context.Context, m *member) {
 		k.conclude(ctx, m, o, k.finalise(ctx, m, o))
 	case o.Spec.Suspend:
 		k.idle(m)
-		// It may be given a pin meanwhile, which a later claim would take for a namesake's.
-		if _, err := k.claim(ctx, o); err != nil {
-			k.reconciles.AddAt(m, time.Now().Add(claimAgainAfter))
+		// Add the finalizer now. Otherwise a pin that is set during the suspension would later be deleted as left-over state.
+		if _, err := k.ensureFinalizer(ctx, o); err != nil {
+			k.reconciles.AddAt(m, time.Now().Add(finalizerRetry))
 		}
 	default:
-		ready, err := k.claim(ctx, o)
+		ready, err := k.ensureFinalizer(ctx, o)
 		if !ready && err == nil {
 			return // The watch brings the version that has the finalizer.
 		}
@@ -56,10 +56,11 @@ func (k *Kustomizations) reconcile(ctx context.Context, m *member) {
 		}
 		k.conclude(ctx, m, o, err)
 	}
-	if old := m.seen.Swap(o); old == nil || old.Generation != o.Generation {
+	old := m.seen.Swap(o)
+	if old == nil || old.Generation != o.Generation {
 		k.wakeGated(m.id)
 		if !k.mayLend(m.id) {
-			k.reviewLoans()
+			k.recheckLentRights()
 		}
 	}
 }
@@ -88,9 +89,10 @@ func (k *Kustomizations) writer() kube.Writer {
 	return kube.Writer{Client: k.env.Client, Manager: "gotk-" + toolkit.KustomizeController}
 }
 
-// claim gives a Kustomization its finalizer, and reports whether it had that already. One that is new must not inherit the
-// ledger of a namesake whose finalizer was taken off by hand, or it would prune what that one was meant to leave.
-func (k *Kustomizations) claim(ctx context.Context, o *kustomization) (bool, error) {
+// ensureFinalizer gives a Kustomization its finalizer, and reports whether it had that already. It first deletes the
+// ledger of an earlier object of the same name whose finalizer was removed by hand. Otherwise the new one would prune
+// what the earlier one was meant to leave.
+func (k *Kustomizations) ensureFinalizer(ctx context.Context, o *kustomization) (bool, error) {
 	owner := OwnerOf(k.env.Namespace, o.ID())
 	if len(o.Finalizers) == 0 && o.Status.Inventory == nil && k.controller.App(owner) == nil && k.controller.HasState(owner) {
 		if err := ledger.Delete(ctx, k.env.Client, owner); err != nil {
@@ -100,7 +102,8 @@ func (k *Kustomizations) claim(ctx context.Context, o *kustomization) (bool, err
 	return toolkit.SetFinalizer(ctx, k.writer(), &o.Head, toolkit.Finalizer, true)
 }
 
-// keepRunning starts the app, starts it again, or has it look again at what it names. An error is why it cannot run.
+// keepRunning starts or restarts the app as needed, or has it read its ConfigMaps and Secrets again. The error says why
+// it cannot run.
 func (k *Kustomizations) keepRunning(ctx context.Context, m *member, o *kustomization) error {
 	r := m.run.Load()
 	requested := r != nil && o.Request() != r.requested
@@ -133,7 +136,7 @@ func (k *Kustomizations) keepRunning(ctx context.Context, m *member, o *kustomiz
 		r.app.Load().InputsChanged()
 	}
 	if requested {
-		k.answer(ctx, m, r, o.Request())
+		k.syncOnRequest(ctx, m, r, o.Request())
 	} else {
 		r.app.Load().RequestFetch()
 		r.app.Load().RequestPass()
@@ -141,15 +144,15 @@ func (k *Kustomizations) keepRunning(ctx context.Context, m *member, o *kustomiz
 	return nil
 }
 
-// with is the plan for another version of the object, if all that it names were the same.
+// with returns a copy of the plan for another version of the object, without resolving anything again.
 func (p *plan) with(o *kustomization) *plan {
 	other := *p
 	other.kustomization = o
 	return &other
 }
 
-// answer makes a sync for a person's request, and has the status echo the request afterwards.
-func (k *Kustomizations) answer(ctx context.Context, m *member, r *run, request string) {
+// syncOnRequest syncs an app for the reconcile annotation, and then has the status report the request as handled.
+func (k *Kustomizations) syncOnRequest(ctx context.Context, m *member, r *run, request string) {
 	r.requested = request
 	k.requests.Go(func() {
 		// The verdict says how it went.
@@ -161,14 +164,16 @@ func (k *Kustomizations) answer(ctx context.Context, m *member, r *run, request 
 	})
 }
 
-// conclude gives a Kustomization its verdict, and asks for the next look at it. Err is why its app does not run.
+// conclude gives a Kustomization its verdict, and schedules its next reconciliation. Err is why its app does not run.
 func (k *Kustomizations) conclude(ctx context.Context, m *member, o *kustomization, err error) {
 	v := &verdict{head: &o.Head, request: o.Request()}
 	var again time.Time
-	switch r, pending := m.run.Load(), (pendingError{}); {
+	r := m.run.Load()
+	pending, isPending := errors.AsType[pendingError](err)
+	switch {
 	case ctx.Err() != nil, errors.Is(err, errFinalised):
 		return
-	case errors.As(err, &pending):
+	case isPending:
 		v.progress, v.starting = "Reconciliation in progress: "+pending.Error(), true
 	case err != nil:
 		v.failure = toolkit.Fail(meta.ReconciliationFailedReason, err)
@@ -189,8 +194,8 @@ func (k *Kustomizations) conclude(ctx context.Context, m *member, o *kustomizati
 	}
 }
 
-// scheduleRetry brings the next look at a failure forward: to spec.retryInterval, or sooner while the failure is young,
-// since a Secret that was missing or a credential that was refused has often been put right by then.
+// scheduleRetry brings the next reconciliation forward after a failure. The wait doubles up to spec.retryInterval,
+// since a missing Secret or a refused credential is often put right within moments.
 func (m *member) scheduleRetry(o *kustomization, v *verdict) {
 	const mostDoublings = 12
 	switch now := time.Now(); {

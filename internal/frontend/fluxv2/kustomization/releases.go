@@ -13,20 +13,21 @@ import (
 type Releases interface {
 	// Holds says what the deletion of a HelmRelease would uninstall, for an app with some client.
 	Holds(client *kube.Client, isHome bool) engine.Releases
-	// Head is nil unless the watch has brought the object.
+	// Head returns the metadata of a HelmRelease, or nil if the watch has not seen it.
 	Head(object.ID) *toolkit.Head
 	// Runs reports whether an object is a HelmRelease that this process has seen, and acts on.
 	Runs(object.ID) bool
 	// Heir says which release has an object that an app has dropped, or may be about to.
 	Heir(asker Neighbour, id object.ID) engine.Heir
-	// Awaiting finds a release that an asker heeds, and whose chart lags or is among some sources.
+	// Awaiting finds a release that the asker defers to, and whose chart has yet to be downloaded or is one of the
+	// given ones.
 	Awaiting(asker Neighbour, charts []object.ID) (release object.ID)
 	// ReferencesChanged is told of ConfigMaps and Secrets, and AppChanged of each build and pass.
 	ReferencesChanged([]object.ID)
 	AppChanged(object.ID)
 }
 
-// Neighbour is an app or a release, as far as that decides whether objects move between it and another.
+// Neighbour describes an app or a release, to decide whether objects may move between it and another.
 type Neighbour struct {
 	// App is the Kustomization itself, or the one that has applied the HelmRelease.
 	App               object.ID
@@ -35,8 +36,9 @@ type Neighbour struct {
 	Lent bool
 }
 
-// Heeds reports whether it waits for another, and leaves objects to it. No tenant can keep another's from being deleted.
-func (n Neighbour) Heeds(other Neighbour) bool {
+// DefersTo reports whether it waits for another before a deletion, and leaves the objects that the other wants. A
+// tenant cannot keep another tenant's objects from being deleted.
+func (n Neighbour) DefersTo(other Neighbour) bool {
 	return n.Server == other.Server && (n.Namespace == other.Namespace || other.Lent || n.App.Name != "" && n.App == other.App)
 }
 
@@ -56,13 +58,14 @@ func (p peers) releaseHeir(id object.ID) engine.Heir {
 	return p.k.releases.Heir(p.self.neighbour(), id)
 }
 
-// SetReleases must come before they are run.
+// SetReleases must be called before Run.
 func (k *Kustomizations) SetReleases(releases Releases) { k.releases = releases }
 
 // ReleaseChanged has the apps that wait for a release look again.
 func (k *Kustomizations) ReleaseChanged() { k.waiters.changed.Fire() }
 
-// Wants reports whether an app that a release heeds has an object, in its newest build or else in its inventory.
+// Wants reports whether an app that a release defers to has an object in its newest build, or, if that is not known, in
+// its inventory.
 func (k *Kustomizations) Wants(asker Neighbour, id object.ID) bool {
 	return slices.ContainsFunc(k.all(), func(m *member) bool {
 		o, exists := k.objects.Get(m.id)
@@ -74,7 +77,7 @@ func (k *Kustomizations) Wants(asker Neighbour, id object.ID) bool {
 		if r := m.run.Load(); r != nil {
 			app, built = r.neighbour(), r.built.Load()
 		}
-		if !asker.Heeds(app) {
+		if !asker.DefersTo(app) {
 			return false
 		}
 		if built.isKnown() {
@@ -85,17 +88,17 @@ func (k *Kustomizations) Wants(asker Neighbour, id object.ID) bool {
 	})
 }
 
-// Settling reports whether an app that a release heeds has yet to build its newest revision, or to apply a HelmRelease of it.
-// On a follower, an error is that the leader cannot be asked.
+// Settling reports whether an app that a release defers to has yet to build its newest revision, or to apply a
+// HelmRelease. On a follower, an error means that the leader cannot be asked.
 func (k *Kustomizations) Settling(asker Neighbour) (bool, error) {
-	leaders, err := k.outlook()
-	if err != nil || leaders.delays(asker) || k.releases.Awaiting(asker, leaders.Unsettled).Name != "" {
+	leader, err := k.fetchLeaderState()
+	if err != nil || leader.holdsUp(asker) || k.releases.Awaiting(asker, leader.Unsettled).Name != "" {
 		return true, err
 	}
-	return !settled(k.positions, func() bool { return !k.anySettling(asker, leaders) }), nil
+	return !settled(k.positions, func() bool { return !k.anySettling(asker, leader) }), nil
 }
 
-func (k *Kustomizations) anySettling(asker Neighbour, leaders outlook) bool {
+func (k *Kustomizations) anySettling(asker Neighbour, leader leaderState) bool {
 	return slices.ContainsFunc(k.all(), func(m *member) bool {
 		o, exists := k.objects.Get(m.id)
 		if !exists || !k.env.Selects(&o.Head) || k.isApart(o, asker.Server) {
@@ -103,16 +106,16 @@ func (k *Kustomizations) anySettling(asker Neighbour, leaders outlook) bool {
 		}
 		r := m.run.Load()
 		if r == nil {
-			return asker.Heeds(k.presumedNeighbour(o, asker.Server)) && m.isBuilding(o)
+			return asker.DefersTo(k.presumedNeighbour(o, asker.Server)) && m.isBuilding(o)
 		}
 		other := r.neighbour()
 		other.Server = asker.Server // It may have a HelmRelease for any cluster.
-		return asker.Heeds(other) && (m.isBuilding(o) || k.awaitsArtifact(o, leaders) || k.hasReleaseToApply(r))
+		return asker.DefersTo(other) && (m.isBuilding(o) || k.awaitsArtifact(o, leader) || k.hasReleaseToApply(r))
 	})
 }
 
 func (k *Kustomizations) hasReleaseToApply(r *run) bool {
-	unapplied, stuck := ownParent{k, r.ID()}.Unapplied(r.built.Load().releases())
+	unapplied, stuck := localParent{k, r.ID()}.Unapplied(r.built.Load().releases())
 	return unapplied.Name != "" && !stuck
 }
 

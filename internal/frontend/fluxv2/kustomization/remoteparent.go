@@ -15,7 +15,7 @@ import (
 // LeaderTimeout is how long a follower waits for what the leader has in memory.
 const LeaderTimeout = 5 * time.Second
 
-// Question says what a follower will want to know of a parent.
+// Question names the objects and sources that a follower needs a parent's Facts about.
 type Question struct {
 	Objects []object.ID
 	// Sources are those that the parent may fail to build from, or that the leader may be fetching.
@@ -27,28 +27,28 @@ type parentQuestion struct {
 	Question
 }
 
-// briefing is the leader's answer.
-type briefing struct {
+// parentSnapshot is the leader's answer to a Question.
+type parentSnapshot struct {
 	Unbuilt, Lends bool
-	Objects        []briefedObject
-	// Failing and Unsettled are among its sources.
+	Objects        []objectSnapshot
+	// Failing and Unsettled are subsets of the Question's sources.
 	Failing, Unsettled []object.ID
 	Suspensions        []status.Suspension
 	Versions           toolkit.Versions
 }
 
-type briefedObject struct {
+type objectSnapshot struct {
 	ID object.ID
-	// JSON is its manifest, unless it has been dropped.
+	// JSON is the object's manifest, or nil if the parent's build has none.
 	JSON                      []byte
 	SecretPaths               []object.Path
 	Dropped, Unapplied, Stuck bool
 }
 
-var askParent = replica.Method[parentQuestion, briefing]{Name: "parent"}
+var askParent = replica.Method[parentQuestion, parentSnapshot]{Name: "parent"}
 
-// Ask is ParentOf on any replica. A follower gets the facts that a question is about, as they are now, and has seen all
-// that the leader has of Flux's objects. After an error the parent seems to have nothing.
+// Ask is ParentOf for any replica. A follower gets a snapshot of the facts that the question names, and waits until its
+// watches have caught up with the leader's. After an error, the parent appears to have no objects.
 func (k *Kustomizations) Ask(ctx context.Context, labels map[string]string, question Question) (Parent, error) {
 	parent := k.ParentOf(labels)
 	if !k.env.Follows() {
@@ -61,22 +61,22 @@ func (k *Kustomizations) Ask(ctx context.Context, labels map[string]string, ques
 		err = k.env.Informers.CatchUp(ctx, answer.Versions)
 	}
 	if err == nil {
-		parent.Facts = briefedParent{answer, parent.Facts}
+		parent.Facts = remoteParent{answer, parent.Facts}
 	}
 	return parent, err
 }
 
-func (k *Kustomizations) brief(_ context.Context, q parentQuestion) (briefing, error) {
-	parent := ownParent{k, q.Parent}
-	// Each is read before the state that follows it, so that a change on its way is seen in one of them.
-	answer := briefing{Unbuilt: parent.Building(), Lends: parent.lends()}
+func (k *Kustomizations) answerParent(_ context.Context, q parentQuestion) (parentSnapshot, error) {
+	parent := localParent{k, q.Parent}
+	// A change is first built and then applied. Reading the states in that order sees it in at least one of them.
+	answer := parentSnapshot{Unbuilt: parent.Building(), Lends: parent.lends()}
 	for _, id := range q.Objects {
 		unapplied, stuck := parent.Unapplied([]object.ID{id})
-		briefed := briefedObject{ID: id, Dropped: parent.HasDropped(id), Unapplied: unapplied == id, Stuck: stuck}
+		snapshot := objectSnapshot{ID: id, Dropped: parent.HasDropped(id), Unapplied: unapplied == id, Stuck: stuck}
 		if manifest := parent.Manifest(id); manifest != nil {
-			briefed.JSON, briefed.SecretPaths = manifest.JSON, manifest.SecretPaths
+			snapshot.JSON, snapshot.SecretPaths = manifest.JSON, manifest.SecretPaths
 		}
-		answer.Objects = append(answer.Objects, briefed)
+		answer.Objects = append(answer.Objects, snapshot)
 	}
 	for _, id := range q.Sources {
 		if parent.FailsToBuild(id) {
@@ -93,59 +93,59 @@ func (k *Kustomizations) brief(_ context.Context, q parentQuestion) (briefing, e
 	return answer, nil
 }
 
-// briefedParent has the Facts of a briefing.
-type briefedParent struct {
-	briefing briefing
-	// own knows the suspensions of all apps.
+// remoteParent implements Facts on a follower, from the leader's snapshot.
+type remoteParent struct {
+	snapshot parentSnapshot
+	// own is asked only for a suspension of all apps, which every replica knows.
 	own Facts
 }
 
-func (p briefedParent) find(id object.ID) briefedObject {
-	for _, briefed := range p.briefing.Objects {
-		if briefed.ID == id {
-			return briefed
+func (p remoteParent) find(id object.ID) objectSnapshot {
+	for _, o := range p.snapshot.Objects {
+		if o.ID == id {
+			return o
 		}
 	}
-	return briefedObject{}
+	return objectSnapshot{}
 }
 
-func (p briefedParent) Manifest(id object.ID) *object.Object {
-	if briefed := p.find(id); briefed.JSON != nil {
-		return &object.Object{ID: id, JSON: briefed.JSON, SecretPaths: briefed.SecretPaths}
+func (p remoteParent) Manifest(id object.ID) *object.Object {
+	if o := p.find(id); o.JSON != nil {
+		return &object.Object{ID: id, JSON: o.JSON, SecretPaths: o.SecretPaths}
 	}
 	return nil
 }
 
-func (p briefedParent) Vouches(h *toolkit.Head, same func(manifest []byte) bool) bool {
+func (p remoteParent) Vouches(h *toolkit.Head, same func(manifest []byte) bool) bool {
 	manifest := p.Manifest(h.ID())
-	return p.briefing.Lends && manifest != nil && same(manifest.JSON)
+	return p.snapshot.Lends && manifest != nil && same(manifest.JSON)
 }
 
-func (p briefedParent) Building() bool { return p.briefing.Unbuilt }
+func (p remoteParent) Building() bool { return p.snapshot.Unbuilt }
 
-func (p briefedParent) FailsToBuild(from object.ID) bool {
-	return slices.Contains(p.briefing.Failing, from)
+func (p remoteParent) FailsToBuild(from object.ID) bool {
+	return slices.Contains(p.snapshot.Failing, from)
 }
 
-func (p briefedParent) HasDropped(id object.ID) bool { return p.find(id).Dropped }
+func (p remoteParent) HasDropped(id object.ID) bool { return p.find(id).Dropped }
 
-func (p briefedParent) Unapplied(ids []object.ID) (_ object.ID, stuck bool) {
+func (p remoteParent) Unapplied(ids []object.ID) (_ object.ID, stuck bool) {
 	for _, id := range ids {
-		if briefed := p.find(id); briefed.Unapplied {
-			return id, briefed.Stuck
+		if o := p.find(id); o.Unapplied {
+			return id, o.Stuck
 		}
 	}
 	return object.ID{}, false
 }
 
-func (p briefedParent) Forbids(id object.ID) string {
+func (p remoteParent) Forbids(id object.ID) string {
 	var parents string
-	if suspension, found := (status.Controls{Suspensions: p.briefing.Suspensions}).Suspends(id, time.Now()); found {
+	if suspension, found := (status.Controls{Suspensions: p.snapshot.Suspensions}).Suspends(id, time.Now()); found {
 		parents = suspension.String()
 	}
 	return cmp.Or(parents, p.own.Forbids(id))
 }
 
-func (p briefedParent) Expects(source object.ID) bool {
-	return slices.Contains(p.briefing.Unsettled, source)
+func (p remoteParent) Expects(source object.ID) bool {
+	return slices.Contains(p.snapshot.Unsettled, source)
 }

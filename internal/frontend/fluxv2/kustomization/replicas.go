@@ -14,14 +14,14 @@ func (k *Kustomizations) placeOf(o *kustomization) toolkit.Place {
 	return k.clusters.PlaceOf(&o.Head, o.Spec.KubeConfig)
 }
 
-// isApart reports whether a Kustomization is another replica's, and not for some server.
+// isApart reports whether a Kustomization runs on another replica, and applies to another cluster than the server's.
 func (k *Kustomizations) isApart(o *kustomization, server string) bool {
 	return k.env.IsApart(k.placeOf(o), server)
 }
 
 // isForAnotherReplica finds out which cluster a Kustomization is for, and whether this replica holds that.
 func (k *Kustomizations) isForAnotherReplica(ctx context.Context, m *member, o *kustomization) bool {
-	m.away.Store(false) // First, so that HasStopped never goes by an answer that is being taken back.
+	m.elsewhere.Store(false) // Clear this first, so that HasStopped is false while the answer may change.
 	if m.run.Load() != nil && m.seen.Load() != nil && m.seen.Load().Generation == o.Generation {
 		return !k.env.Holds(k.placeOf(o)) // Each new plan reads the kubeconfig.
 	}
@@ -33,18 +33,18 @@ func (k *Kustomizations) isForAnotherReplica(ctx context.Context, m *member, o *
 	return true
 }
 
-// leave stops an app that is another replica's. News of it comes from its status then.
+// leave stops an app whose cluster another replica holds. From then on, this replica knows only its status.
 func (k *Kustomizations) leave(m *member, o *kustomization) {
 	k.idle(m)
-	m.away.Store(true)
-	m.hasRun = true // Whatever that replica stores, the watch of the state may lag.
+	m.elsewhere.Store(true)
+	m.hasRun = true // That replica will write state, which this one's watch may be slow to show.
 	k.releases.AppChanged(m.id)
 	if k.env.Holds(k.placeOf(o)) {
 		k.reconciles.Add(m) // The cluster has come back while the app was stopping.
 	}
 }
 
-// Places gives that of each Kustomization.
+// Places returns the cluster of each Kustomization that has a kubeconfig.
 func (k *Kustomizations) Places() (places []toolkit.Place) {
 	for _, o := range k.objects.All() {
 		if o.Spec.KubeConfig != nil && k.env.Selects(&o.Head) {
@@ -62,7 +62,8 @@ func (k *Kustomizations) HoldingsChanged() {
 			continue
 		}
 		held := k.env.Holds(k.placeOf(o))
-		if asItShouldBe := held && m.run.Load() != nil || !held && m.away.Load(); !asItShouldBe {
+		asItShouldBe := held && m.run.Load() != nil || !held && m.elsewhere.Load()
+		if !asItShouldBe {
 			k.reconciles.Add(m)
 		}
 	}
@@ -75,11 +76,11 @@ func (k *Kustomizations) HasStopped(cluster string) bool {
 			return r.cluster.client.Server() == cluster
 		}
 		o, exists := k.objects.Get(m.id)
-		return exists && k.placeOf(o).Cluster == cluster && k.env.Selects(&o.Head) && !m.away.Load()
+		return exists && k.placeOf(o).Cluster == cluster && k.env.Selects(&o.Head) && !m.elsewhere.Load()
 	})
 }
 
-// sourcesOf has that of a Kustomization whose app runs on another replica. It is empty if there is none.
+// sourcesOf returns the source of a Kustomization whose app runs on another replica, or none.
 func (k *Kustomizations) sourcesOf(m *member) []*source.Source {
 	o, exists := k.objects.Get(m.id)
 	if !exists {
@@ -93,7 +94,7 @@ func (k *Kustomizations) sourcesOf(m *member) []*source.Source {
 
 var tellReferences = replica.Method[[]object.ID, struct{}]{Name: "references"}
 
-// ServeReplicas answers the others until ctx ends.
+// ServeReplicas takes the other replicas' notices of changed ConfigMaps and Secrets until ctx ends.
 func (k *Kustomizations) ServeReplicas(ctx context.Context) {
 	tellReferences.Serve(ctx, k.env.Replicas, func(_ context.Context, ids []object.ID) (struct{}, error) {
 		k.referencesChanged(ids...)
@@ -103,14 +104,16 @@ func (k *Kustomizations) ServeReplicas(ctx context.Context) {
 
 // ServeFollowers answers what only the leader knows, until ctx ends.
 func (k *Kustomizations) ServeFollowers(ctx context.Context) {
-	askParent.ServeAsLeader(ctx, k.env.Replicas, k.brief)
-	askOutlook.ServeAsLeader(ctx, k.env.Replicas, k.describeOutlook)
+	askParent.ServeAsLeader(ctx, k.env.Replicas, k.answerParent)
+	askLeaderState.ServeAsLeader(ctx, k.env.Replicas, k.answerLeaderState)
 }
 
-// KubeconfigMoved has all that name a Secret looked at again, since they may now be another replica's.
+// KubeconfigMoved is for a kubeconfig that now names another server. It has all that use it reconciled on every
+// replica, since they may have to move.
 func (k *Kustomizations) KubeconfigMoved(secret object.ID) { k.announceReferences(secret) }
 
-// announceReferences is referencesChanged on every replica. One that misses the news finds it at the next interval.
+// announceReferences is referencesChanged on every replica. A replica that misses the notice finds the change at the
+// next interval.
 func (k *Kustomizations) announceReferences(ids ...object.ID) {
 	k.referencesChanged(ids...)
 	if k.env.Replicas == nil || len(ids) == 0 {

@@ -15,7 +15,9 @@ import (
 func afterPromotion(labels map[string]string, manifest string) (*Kustomizations, *member, *kustomization) {
 	env := &toolkit.Env{
 		Settings: toolkit.Settings{Namespace: "weir"}, Following: new(atomic.Bool),
-		Resources: map[object.GroupKind]kube.Resource{toolkit.Kustomization: {GroupKind: toolkit.Kustomization, Namespaced: true}},
+		Resources: map[object.GroupKind]kube.Resource{
+			toolkit.Kustomization: {GroupKind: toolkit.Kustomization, Namespaced: true},
+		},
 	}
 	k := New(env, Policy{}, nil, nil)
 	head := metav1.ObjectMeta{Namespace: "team", Name: "app", Labels: labels}
@@ -29,7 +31,7 @@ func afterPromotion(labels map[string]string, manifest string) (*Kustomizations,
 func TestAReleaseWaitsForTheAppsOfItsTenantThatHaveYetToStart(t *testing.T) {
 	k, _, _ := afterPromotion(nil, `{"spec": {"serviceAccountName": "deployer"}}`)
 	for namespace, want := range map[string]bool{"team": true, "other": false} {
-		same(t, "a release in "+namespace+" waits", k.anySettling(Neighbour{Namespace: namespace}, outlook{}), want)
+		same(t, "a release in "+namespace+" waits", k.anySettling(Neighbour{Namespace: namespace}, leaderState{}), want)
 	}
 }
 

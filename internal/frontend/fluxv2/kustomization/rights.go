@@ -18,16 +18,19 @@ import (
 // in the namespaces of the settings, and where an app that has those rights has the very same spec in git. Labels and
 // field managers prove nothing, since whoever may write the object can set them.
 
-// accountOf has no name if the Kustomization acts with its cluster's own credential.
+// accountOf returns the service account to impersonate. It has no name if the Kustomization acts with its cluster's own
+// credential.
 func (k *Kustomizations) accountOf(o *kustomization) object.ID {
 	return k.env.AccountOf(&o.Head, o.Spec.ServiceAccountName)
 }
 
-// ownRights reports whether a Kustomization has weir's rights by its own spec, and whether a parent could change that.
+// ownRights reports whether a Kustomization has weir's rights by its own spec. The answer is final unless a parent
+// could vouch for it.
 func (k *Kustomizations) ownRights(o *kustomization) (has, final bool) {
 	if account := k.accountOf(o); account.Name != "" {
 		// Under Flux's lockdown, the platform's own Kustomizations name the controller's account.
-		return account.Namespace == k.env.Namespace && account.Name == toolkit.KustomizeController && o.Spec.KubeConfig == nil, true
+		isControllers := account.Namespace == k.env.Namespace && account.Name == toolkit.KustomizeController
+		return isControllers && o.Spec.KubeConfig == nil, true
 	}
 	has = k.env.LendsTo(o.Namespace)
 	return has, has
@@ -57,7 +60,8 @@ func (k *Kustomizations) lend(ctx context.Context, m *member, p *plan) error {
 	return denied
 }
 
-// warrantOf is equal for one object with one parent and one spec, whether that is suspended or not.
+// warrantOf returns a warrant: a digest of an object's UID, parent and spec, which records that this spec was lent
+// weir's rights. It ignores spec.suspend.
 func warrantOf(h *toolkit.Head, spec kustomizev1.KustomizationSpec) string {
 	spec.Suspend = false
 	text, _ := json.Marshal(spec) // It was JSON before.
@@ -75,7 +79,7 @@ func (k *Kustomizations) isVouchedFor(ctx context.Context, m *member, o *kustomi
 		return true, nil
 	}
 	asked, errAsk := k.Ask(ctx, o.Labels, Question{Objects: []object.ID{m.id}})
-	building := asked.Building() // Before the question, since a build that ends between the two would have neither say yes.
+	building := asked.Building() // Read this first, so that a build which ends in between is not missed.
 	if asked.Vouches(&o.Head, hasSpecOf(o)) {
 		return true, nil
 	}
@@ -93,7 +97,8 @@ func (k *Kustomizations) isVouchedFor(ctx context.Context, m *member, o *kustomi
 	return false, nil
 }
 
-// revoke takes a warrant out of the ledger too, so that it does not hold again if the parent goes.
+// revoke drops a Kustomization's warrant, from the ledger too, so that it does not become valid again if the parent is
+// deleted.
 func (k *Kustomizations) revoke(ctx context.Context, m *member) error {
 	m.warrant = ""
 	if k.env.Preview {
@@ -113,17 +118,17 @@ func (k *Kustomizations) revoke(ctx context.Context, m *member) error {
 	return stored.Save(ctx, k.env.Client)
 }
 
-// reviewLoans has each app looked at again whose parent can no longer lend it anything.
-func (k *Kustomizations) reviewLoans() {
+// recheckLentRights queues each app that runs with rights which its parent can no longer lend.
+func (k *Kustomizations) recheckLentRights() {
 	for _, m := range k.all() {
 		if r := m.run.Load(); r != nil && r.warrant != "" && !k.mayLend(parentOf(r.Labels)) {
-			k.outdate(m)
+			k.markOutdated(m)
 		}
 	}
 }
 
-// mayLend is false if the specs of a Kustomization and of those above it show that it lacks weir's rights in this
-// cluster. Nothing is known against one that has gone.
+// mayLend is false if the specs of a Kustomization and of its ancestors show that it lacks weir's rights in this
+// cluster. It is true for one that no longer exists.
 func (k *Kustomizations) mayLend(id object.ID) bool {
 	for seen := map[object.ID]bool{}; id.Name != "" && !seen[id]; {
 		seen[id] = true
@@ -141,7 +146,7 @@ func (k *Kustomizations) mayLend(id object.ID) bool {
 
 // mayYetVouch reports whether a parent that may have weir's rights is about to be built.
 func (k *Kustomizations) mayYetVouch(parent object.ID) bool {
-	return ownParent{k, parent}.Building() && k.mayLend(parent)
+	return localParent{k, parent}.Building() && k.mayLend(parent)
 }
 
 // parentOf gives the Kustomization that some labels name.
@@ -149,7 +154,7 @@ func parentOf(labels map[string]string) object.ID {
 	return idOf(labels[namespaceLabel], labels[nameLabel])
 }
 
-// hasSpecOf gives a test of a manifest.
+// hasSpecOf returns a function that reports whether a manifest has the Kustomization's spec.
 func hasSpecOf(o *kustomization) func(manifest []byte) bool {
 	return func(manifest []byte) bool {
 		var inGit kustomizev1.Kustomization
@@ -157,7 +162,8 @@ func hasSpecOf(o *kustomization) func(manifest []byte) bool {
 	}
 }
 
-// Vouches asks the parent of a source. It waits for one that is about to be built, until ctx ends.
+// Vouches reports whether the parent of a source vouches for it. It waits for a parent that is about to be built, until
+// ctx ends.
 func (k *Kustomizations) Vouches(ctx context.Context, h *toolkit.Head, same func(manifest []byte) bool) bool {
 	k.objects.Await(ctx)
 	parent := k.ParentOf(h.Labels)

@@ -18,21 +18,22 @@ import (
 	"github.com/weir-gitops/weir/internal/status"
 )
 
-// run is the app of one plan, with what the controller has told of it.
+// run is the running app of one plan, with the last build and pass that the controller has reported.
 type run struct {
 	*plan
 	spec    *app.Spec
 	started time.Time
-	// app is set just after the controller has it, which may be after its first news.
+	// app is set just after the controller has added it, which may be after its first build is reported.
 	app    atomic.Pointer[controller.App]
 	built  atomic.Pointer[build]
 	passed atomic.Pointer[controller.PassNews]
 
-	// opened is the last revision for which its dependencies were ready. That is not taken back.
-	opened atomic.Pointer[string]
+	// unblockedRevision is the last revision for which its dependencies were ready. They are not checked again for that
+	// revision.
+	unblockedRevision atomic.Pointer[string]
 	// handled is the last request that a pass has answered.
 	handled atomic.Pointer[string]
-	// awaitsHealth is set while news of its objects may change its verdict.
+	// awaitsHealth is set while a change to one of its objects may change its verdict.
 	awaitsHealth atomic.Bool
 	// childrenSeen is the last build whose Kustomizations and sources were all found to be applied.
 	childrenSeen atomic.Pointer[build]
@@ -83,7 +84,7 @@ func (b *build) find(id object.ID) *object.Object {
 // isKnown reports whether the build has all the objects of its revision.
 func (b *build) isKnown() bool { return b != nil && b.Rendering != nil && len(b.Rendering.Failed) == 0 }
 
-// sameContent reports whether two renderings, either of which may be nil, ask the same of a pass.
+// sameContent reports whether two renderings, either of which may be nil, would lead to the same pass.
 func sameContent(a, b *app.Rendering) bool {
 	if a == b || a == nil || b == nil {
 		return a == b
@@ -92,7 +93,8 @@ func sameContent(a, b *app.Rendering) bool {
 		slices.EqualFunc(a.Objects, b.Objects, func(a, b *object.Object) bool { return a.Digest == b.Digest })
 }
 
-// digestsOf gives one of all that a rendering has, and one to show, which nobody can test a guessed secret against.
+// digestsOf returns two digests of a rendering. The one to show leaves out the content of secrets, so that nobody can
+// test a guess against it.
 func digestsOf(rendering *app.Rendering) (whole, shown string) {
 	all, public := sha256.New(), sha256.New()
 	for _, o := range rendering.Objects {
@@ -125,12 +127,13 @@ func (k *Kustomizations) newRun(p *plan) *run {
 func (k *Kustomizations) start(m *member, p *plan) error {
 	r := k.newRun(p)
 	// The watch of the state may not have seen what an earlier app of this process has written.
-	r.spec.Fresh, m.hasRun = !m.hasRun && !k.controller.HasState(r.spec.Owner), true
+	r.spec.Fresh = !m.hasRun && !k.controller.HasState(r.spec.Owner)
+	m.hasRun = true
 	m.run.Store(r)
 	a, err := k.controller.Add(r.spec, controller.Options{
-		Name: nameOf(m.id), Tenant: m.id.Namespace, Troubles: r.troubles, Commits: k.commitsOf(p), Promotion: r.promotion,
+		Name: nameOf(m.id), Tenant: m.id.Namespace, Troubles: r.problems, Commits: k.commitsOf(p), Promotion: r.promotion,
 		SourceSuspended: func() bool { return r.source != nil && r.source.Suspended() },
-		Listen:          func(news controller.News) { k.hear(m, r, news) },
+		Listen:          func(news controller.News) { k.onNews(m, r, news) },
 		IsApp:           func(id object.ID) bool { return r.cluster.isHome && k.isApp(id) },
 		IsRelease:       func(id object.ID) bool { return r.cluster.isHome && k.releases.Runs(id) },
 		Observe: func(object.ID, kube.Change) {
@@ -156,8 +159,8 @@ func (k *Kustomizations) stop(m *member) {
 	}
 }
 
-// hear takes the controller's news of an app. It does not block.
-func (k *Kustomizations) hear(m *member, r *run, news controller.News) {
+// onNews takes the controller's report of an app's build, pass or commit. It does not block.
+func (k *Kustomizations) onNews(m *member, r *run, news controller.News) {
 	if k.policy.Listen != nil {
 		k.policy.Listen(nameOf(m.id), news)
 	}
@@ -223,7 +226,7 @@ func (r *run) warnings() (warnings []object.Problem) {
 		return nil
 	}
 	for _, link := range current.Links {
-		if r.path() == "." || strings.HasPrefix(link+"/", r.path()+"/") {
+		if pathOf(r.kustomization) == "." || strings.HasPrefix(link+"/", pathOf(r.kustomization)+"/") {
 			warnings = append(warnings, object.Problem{
 				Severity: object.Warning, Origin: object.Origin{File: link},
 				Message: "is a symlink, which is left out of the artifact, as Flux leaves it out",

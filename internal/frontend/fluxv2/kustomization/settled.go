@@ -15,7 +15,7 @@ type position struct {
 	commit     string
 }
 
-// positions gives that of each Kustomization, and sees to it that each has a member.
+// positions returns the position of each Kustomization, and makes sure that each has a member.
 func (k *Kustomizations) positions() map[object.ID]position {
 	all := map[object.ID]position{}
 	for id, o := range k.objects.All() {

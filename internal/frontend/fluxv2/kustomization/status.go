@@ -29,7 +29,7 @@ var waitReasons = map[status.Wait]string{
 // reportState is what is known of a Kustomization's status and Events.
 type reportState struct {
 	mu sync.Mutex
-	// changes are those that no Event has told of yet.
+	// changes are those that are not in an Event yet.
 	changes []status.Change
 
 	// These belong to the write that runs.
@@ -80,7 +80,8 @@ func (v *verdict) applyTo(o *kustomization, next kustomizev1.KustomizationStatus
 		c.Set(meta.ReconcilingCondition, metav1.ConditionTrue, meta.ProgressingReason, v.progress)
 		c.Set(meta.ReadyCondition, metav1.ConditionUnknown, meta.ProgressingReason, v.progress)
 	default:
-		c.Set(meta.ReadyCondition, metav1.ConditionTrue, meta.ReconciliationSucceededReason, "Applied revision: "+v.label.Revision)
+		c.Set(meta.ReadyCondition, metav1.ConditionTrue, meta.ReconciliationSucceededReason,
+			"Applied revision: "+v.label.Revision)
 		next.LastAppliedRevision, next.LastAppliedOriginRevision = v.label.Revision, v.label.Origin
 	}
 	v.setHealthy(&c, o)
@@ -132,7 +133,8 @@ func (v *verdict) addHistory(old kustomizev1.KustomizationStatus, next *kustomiz
 		reason = v.failure.Reason
 	}
 	last := old.History.Latest()
-	if last != nil && last.Digest == v.digest && last.LastReconciledStatus == reason && last.Metadata["revision"] == v.label.Revision &&
+	if last != nil && last.Digest == v.digest && last.LastReconciledStatus == reason &&
+		last.Metadata["revision"] == v.label.Revision &&
 		old.LastHandledReconcileAt == v.request {
 		return
 	}
@@ -176,14 +178,15 @@ func (k *Kustomizations) write(ctx context.Context, m *member) {
 	}
 }
 
-// isQueued reports whether an app has yet to make its first pass while others are making theirs. To say so in its status
-// would only slow them all down.
+// isQueued reports whether an app has yet to make its first pass while others are making theirs. Writing that to its
+// status would only slow them all down.
 func (k *Kustomizations) isQueued(m *member, v *verdict) bool {
 	r, concluded := m.run.Load(), k.concluded.Load()
-	return v.starting && r != nil && time.Since(r.started) < time.Minute && concluded != nil && time.Since(*concluded) < progressDelay
+	return v.starting && r != nil && time.Since(r.started) < time.Minute &&
+		concluded != nil && time.Since(*concluded) < progressDelay
 }
 
-// differs reports whether a condition says anything new.
+// differs reports whether the next conditions have one of a type that the old ones lack, or have with another content.
 func differs(old, next []metav1.Condition, kind string) bool {
 	now := apimeta.FindStatusCondition(next, kind)
 	return now != nil && !slices.ContainsFunc(old, func(was metav1.Condition) bool {

@@ -26,22 +26,22 @@ type verdict struct {
 	head    *toolkit.Head
 	request string
 	failure *toolkit.Failure
-	// progress says what is under way. Starting is set if nothing is known yet, so that a stored status still holds.
+	// progress says what is under way. Starting is set if nothing is known yet, so that a stored status stays as it is.
 	progress string
 	starting bool
 
-	// of is the pass that it is about, if any, and the rest are that one's.
+	// of is the pass that the verdict is about, or nil. The fields below come from that pass.
 	of     *controller.PassNews
 	label  artifact.Label
 	digest string
 	// health is the message of the Healthy condition, or "" if the checks have not been reached.
 	health string
-	// held is that of the condition for the deletions that are held, or "".
+	// held is the message of the DeletionsHeld condition, or "".
 	held string
 	// waiting is the commit that is held back, or nil.
 	waiting *status.Pending
-	// obstacle is the dependency that it waits for, if any.
-	obstacle object.ID
+	// blocker is the dependency that it waits for, if any.
+	blocker object.ID
 	// pending are the objects in this cluster that it waits for, to apply them or to see them healthy.
 	pending []object.ID
 	// took is how long the build, the pass and the health checks have taken.
@@ -63,7 +63,8 @@ func (v *verdict) summary() string {
 	if v == nil {
 		return ""
 	}
-	text := fmt.Sprintln(v.head.UID, v.head.Generation, v.request, v.progress, v.label, v.digest, v.health, v.held, v.describeWait())
+	text := fmt.Sprintln(v.head.UID, v.head.Generation, v.request, v.progress, v.label, v.digest,
+		v.health, v.held, v.describeWait())
 	if v.failure != nil {
 		text += v.failure.Reason + v.failure.Error()
 	}
@@ -115,7 +116,8 @@ type progress struct {
 	took  time.Duration
 }
 
-// duration is for a final verdict on a pass. A later pass over the same build is mostly a moment's check of the first.
+// duration returns how long a pass with a final verdict has taken, from the start of its build. Later passes over the
+// same build keep that figure, since they are mostly brief checks.
 func (p *progress) duration(passed *controller.PassNews) time.Duration {
 	if passed.Rendering != nil && passed.Rendering != p.timed {
 		p.timed, p.took = passed.Rendering, time.Since(passed.Rendering.Began)
@@ -123,7 +125,8 @@ func (p *progress) duration(passed *controller.PassNews) time.Duration {
 	return max(p.took, passed.Took)
 }
 
-// judge fills a verdict in from an app's last pass. It gives the time at which that may change with no news.
+// judge fills in a verdict from an app's last pass. It returns the time at which the verdict may change by a timeout
+// alone.
 func (k *Kustomizations) judge(ctx context.Context, m *member, r *run, v *verdict) (again time.Time) {
 	built, passed := r.built.Load(), r.passed.Load()
 	v.of = passed
@@ -152,7 +155,7 @@ func (k *Kustomizations) judge(ctx context.Context, m *member, r *run, v *verdic
 		return again
 	}
 	if passed.Rendering.Wait != "" {
-		k.judgeGate(ctx, m, r, v)
+		k.judgeDependencies(ctx, m, r, v)
 		return again
 	}
 	r.progress.follow(passed)
@@ -180,7 +183,8 @@ func (k *Kustomizations) judge(ctx context.Context, m *member, r *run, v *verdic
 	return again
 }
 
-// follow starts again whenever the content has changed, so that a fix never waits for the timeout of what it replaces.
+// follow restarts the timeout and the health checks when the manifests have changed, so that a fix never waits for the
+// timeout of what it replaces.
 func (p *progress) follow(passed *controller.PassNews) {
 	if p.of != nil && p.of.Rendering == passed.Rendering {
 		return
@@ -192,7 +196,8 @@ func (p *progress) follow(passed *controller.PassNews) {
 	p.of, p.whole, p.shown = passed, whole, shown
 }
 
-// waitUntil makes something progress before a deadline, and a failure after it.
+// waitUntil records a message as progress before a deadline, and as a failure after it. It returns the deadline if that
+// is still to come.
 func (v *verdict) waitUntil(deadline time.Time, reason, message string) time.Time {
 	if time.Now().Before(deadline) {
 		v.progress = message
@@ -205,9 +210,9 @@ func (v *verdict) waitUntil(deadline time.Time, reason, message string) time.Tim
 func (r *run) buildFailure(ctx context.Context, passed *controller.PassNews) *toolkit.Failure {
 	if tree, err := r.source.Open(ctx, passed.Rendering.Revision.Commit); err == nil {
 		defer tree.Close()
-		if _, _, err := git.Resolve(tree.Files, r.path()); errors.Is(err, fs.ErrNotExist) {
+		if _, _, err := git.Resolve(tree.Files, pathOf(r.kustomization)); errors.Is(err, fs.ErrNotExist) {
 			return toolkit.Fail(meta.ArtifactFailedReason, fmt.Errorf("kustomization path not found: %s has no %s",
-				toolkit.Name(r.source.ID), r.path()))
+				toolkit.Name(r.source.ID), pathOf(r.kustomization)))
 		}
 	}
 	return failureOf(meta.BuildFailedReason, passed.Rendering.Problems)
@@ -220,7 +225,7 @@ func applyFailure(result *engine.Result) *toolkit.Failure {
 	return failureOf(meta.ReconciliationFailedReason, result.Problems)
 }
 
-// failureOf has a line for each error, those with a place first.
+// failureOf joins the errors among some problems, one to a line. Those that name a file or an object come first.
 func failureOf(reason string, problems []object.Problem) *toolkit.Failure {
 	var placed, others []string
 	for _, problem := range problems {
@@ -261,7 +266,7 @@ func describeSkipped(skipped []status.Change) string {
 	return listSome(lines, "\n")
 }
 
-// describeHolds leaves out those that are part of an ordinary change.
+// describeHolds returns the message for the held deletions, or "". It leaves out the holds that end by themselves.
 func describeHolds(holds []status.Hold) string {
 	var lines []string
 	for _, hold := range holds {

@@ -10,9 +10,9 @@ import (
 	"github.com/weir-gitops/weir/internal/pace"
 )
 
-// waiters are the apps whose last pass went by what another app had, or had yet to build.
+// waiters are the apps whose last pass depended on what another app had built, or had yet to build.
 type waiters struct {
-	// changed is fired on any news of any app or source.
+	// changed is fired whenever any app or source changes.
 	changed pace.Trigger
 
 	mu  sync.Mutex
@@ -42,7 +42,7 @@ func (w *waiters) forget(app *run) {
 	maps.DeleteFunc(w.all, func(key waiter, _ *func() bool) bool { return key.app == app })
 }
 
-// run checks the conditions after each piece of news, and now and then, since some end with time.
+// run checks the conditions after each change, and periodically, since some end with time.
 func (w *waiters) run(ctx context.Context) {
 	const minRest, every = 10 * time.Millisecond, 2 * time.Second
 	for {
@@ -62,7 +62,8 @@ func (w *waiters) run(ctx context.Context) {
 	}
 }
 
-// check gives the number that it has looked at.
+// check requests a pass of each app whose condition no longer holds. It returns the number of conditions that it has
+// checked.
 func (w *waiters) check() int {
 	w.mu.Lock()
 	all := maps.Clone(w.all)
