@@ -21,8 +21,8 @@ import (
 	"github.com/weir-gitops/weir/internal/pace"
 )
 
-// take runs a step. A failure that has gone into the status is no error.
-func (r *reconciliation) take(ctx context.Context, next step) error {
+// runStep runs one step. It returns no error for a failure that it has recorded in the status.
+func (r *reconciliation) runStep(ctx context.Context, next step) error {
 	switch next {
 	case test:
 		return r.test(ctx)
@@ -35,30 +35,34 @@ func (r *reconciliation) take(ctx context.Context, next step) error {
 	}
 }
 
-// act runs one of Helm's actions on a release. The status tells of it beforehand, unless it is an install that is over in a moment.
-func (r *reconciliation) act(ctx context.Context, release *sdk.Release, action helm.Action, timeout time.Duration, do func() error) error {
+// act runs one of Helm's actions on a release. It writes the status beforehand, except for an install, where it does so
+// only if the action has to wait.
+func (r *reconciliation) act(
+	ctx context.Context, release *sdk.Release, action helm.Action, timeout time.Duration, do func() error,
+) error {
 	doing := fmt.Sprintf("%s%s' action with timeout of %s", runningPrefix, action, timeout)
-	r.progress(doing, action == helm.Install || action == helm.Upgrade)
+	releases := action == helm.Install || action == helm.Upgrade
+	r.progress(doing, releases)
 	r.view.acting = true
 	defer func() { r.view.acting = false }()
 	r.publish()
-	tell := func() { _ = r.flush(ctx) } // The end of the reconciliation tries again, and reports a failure.
+	writeStatus := func() { _ = r.flush(ctx) } // The end of the reconciliation tries again, and reports a failure.
 	if action != helm.Install {
-		tell()
+		writeStatus()
 	}
 
-	// These are for this action alone.
+	// The callbacks below are for this action alone, so the earlier ones are put back.
 	defer func(before sdk.Release) {
 		release.WithoutSlot, release.Meanwhile, release.Waiting = before.WithoutSlot, before.Meanwhile, before.Waiting
 		release.Overtaken, release.Awaited, release.Wanted = before.Overtaken, before.Awaited, before.Wanted
 	}(*release)
-	turn := &slot{slots: r.m.cluster.slots}
-	turn.acquire()
-	defer func() { turn.release() }()
-	release.WithoutSlot, release.Meanwhile = turn.without, tell
+	held := &slot{slots: r.m.cluster.slots}
+	held.acquire()
+	defer func() { held.release() }()
+	release.WithoutSlot, release.Meanwhile = held.without, writeStatus
 	release.Waiting = func(what string) {
-		r.progress(doing+": "+r.explain(errors.New(what)), action == helm.Install || action == helm.Upgrade)
-		tell()
+		r.progress(doing+": "+r.explain(errors.New(what)), releases)
+		writeStatus()
 	}
 	if !r.hr.WaitsAsHelm3() {
 		release.Readiness = func(m sdk.Member, live *kube.Live) object.Health { return r.readiness(ctx, m, live) }
@@ -76,7 +80,7 @@ func (r *reconciliation) act(ctx context.Context, release *sdk.Release, action h
 	return err
 }
 
-// readiness passes whatever kstatus takes for current, since charts are written to pass Flux's wait.
+// readiness passes whatever kstatus calls current, since charts are written to pass Flux's wait.
 func (r *reconciliation) readiness(ctx context.Context, m sdk.Member, live *kube.Live) object.Health {
 	healthy := object.Health{Condition: object.Healthy}
 	if live == nil && m.Fields.Get("spec", "ttlSecondsAfterFinished") != nil {
@@ -132,7 +136,7 @@ func (r *reconciliation) deploy(ctx context.Context) error {
 	recorded, err := r.noteOutcome(ctx, action, before, failure, nil)
 	switch {
 	case errors.Is(failure, sdk.ErrOvertaken):
-		return cmp.Or(err, r.startAfresh(failure))
+		return cmp.Or(err, r.restart(failure))
 	case failure != nil && ctx.Err() == nil:
 		r.countFailure(recorded)
 		r.report(helmv2.ReleasedCondition, false, failed, fmt.Sprintf("Helm %s failed for release %s with chart %s@%s: %s",
@@ -146,14 +150,15 @@ func (r *reconciliation) deploy(ctx context.Context) error {
 	return nil
 }
 
-// startAfresh is for an action that newer inputs have overtaken.
-func (r *reconciliation) startAfresh(why error) error {
-	r.rs.call(r.m, newInputs)
+// restart queues another reconciliation for an action that newer inputs have interrupted.
+func (r *reconciliation) restart(why error) error {
+	r.rs.enqueue(r.m, newInputs)
 	return pending{why}
 }
 
 func succeeded(action string, revision *helmv2.Snapshot) string {
-	return fmt.Sprintf("Helm %s succeeded for release %s with chart %s", action, revision.FullReleaseName(), revision.VersionedChartName())
+	return fmt.Sprintf("Helm %s succeeded for release %s with chart %s",
+		action, revision.FullReleaseName(), revision.VersionedChartName())
 }
 
 // noteOutcome puts the revision that an action has made in the history, and reports whether it has made one.
@@ -165,7 +170,8 @@ func (r *reconciliation) noteOutcome(
 			return false, err
 		}
 		last := r.m.records.Back(0)
-		_, stamped := r.stampOn(last) // Another may have come first. A rollback copies the labels of its target.
+		// Another program may have made the revision. A rollback has no stamp of its own, since it copies its target's labels.
+		_, stamped := r.stampOn(last)
 		if last.Revision == before.Back(0).Revision || !stamped && action != helmv2.ReleaseActionRollback {
 			return false, nil
 		}
@@ -179,7 +185,8 @@ func (r *reconciliation) noteOutcome(
 	return true, r.noteRevision(ctx, action, restored)
 }
 
-// countFailure uses a retry up only if the release has been changed, as Flux does. Any other failure is tried without end.
+// countFailure counts against the spec's retries only if the action has made a revision, as Flux does. Any other
+// failure is retried without limit.
 func (r *reconciliation) countFailure(recorded bool) {
 	r.hr.Status.Failures++
 	if remediation := r.hr.GetActiveRemediation(); remediation != nil && recorded {
@@ -188,19 +195,20 @@ func (r *reconciliation) countFailure(recorded bool) {
 	r.failed(recorded)
 }
 
-// overtaken ends a wait once the release has been deleted or has other inputs, so that a fix need not wait for a timeout.
+// overtaken returns a function that tells Helm's wait to stop once the HelmRelease has been deleted or has other
+// inputs, so that a fix need not wait for a timeout.
 func (r *reconciliation) overtaken(ctx context.Context) func(harmless bool) bool {
 	checked, own := time.Now(), digestOf(r.o.Spec)
 	return func(harmless bool) bool {
 		o, exists := r.rs.objects.Get(r.m.id)
-		called := *r.m.called.Load()
+		enqueuedAt := *r.m.enqueuedAt.Load()
 		switch {
 		case !exists || o.Deleted():
 			return harmless
-		case !harmless || o.Spec.Suspend || !called.After(checked):
+		case !harmless || o.Spec.Suspend || !enqueuedAt.After(checked):
 			return false
 		}
-		checked = called
+		checked = enqueuedAt
 		newest := r.m.source.Load().Current()
 		if digestOf(o.Spec) != own || newest != nil && newest.Revision != r.inputs.artifact.Revision {
 			return true
@@ -226,7 +234,8 @@ func (r *reconciliation) applyCRDs(ctx context.Context, action helmv2.ReleaseAct
 	return err
 }
 
-// createNamespace makes one that is no part of the release, and so is never deleted.
+// createNamespace creates the target namespace if the spec asks for that. It is no part of the release, and so is never
+// deleted.
 func (r *reconciliation) createNamespace(ctx context.Context, action helmv2.ReleaseAction) error {
 	name := r.o.Spec.TargetNamespace
 	if action != helmv2.ReleaseActionInstall || !r.hr.GetInstall().CreateNamespace || name == "" {
@@ -261,8 +270,9 @@ func (r *reconciliation) test(ctx context.Context) error {
 	if !latest.HasBeenTested() || !ignoresTests(r.hr.HelmRelease) {
 		r.countFailure(latest.HasBeenTested())
 	}
-	r.report(helmv2.TestSuccessCondition, false, helmv2.TestFailedReason, fmt.Sprintf("Helm test failed for release %s with chart %s: %s",
-		latest.FullReleaseName(), latest.VersionedChartName(), r.explain(failure)))
+	r.report(helmv2.TestSuccessCondition, false, helmv2.TestFailedReason,
+		fmt.Sprintf("Helm test failed for release %s with chart %s: %s",
+			latest.FullReleaseName(), latest.VersionedChartName(), r.explain(failure)))
 	return nil
 }
 
@@ -288,12 +298,14 @@ func (r *reconciliation) rollBack(ctx context.Context) error {
 	case err != nil:
 		return err
 	case errors.Is(failure, sdk.ErrOvertaken):
-		return r.startAfresh(failure)
+		return r.restart(failure)
 	case failure != nil && !recorded: // It has changed nothing, so it is tried again.
-		return toolkit.Fail(helmv2.RollbackFailedReason, fmt.Errorf("cannot roll back to %s: %w", previous.FullReleaseName(), failure))
+		return toolkit.Fail(helmv2.RollbackFailedReason,
+			fmt.Errorf("cannot roll back to %s: %w", previous.FullReleaseName(), failure))
 	}
 
-	what := fmt.Sprintf("Helm rollback to previous release %s with chart %s", previous.FullReleaseName(), previous.VersionedChartName())
+	what := fmt.Sprintf("Helm rollback to previous release %s with chart %s",
+		previous.FullReleaseName(), previous.VersionedChartName())
 	if failure != nil {
 		r.countFailure(false)
 		r.report(helmv2.RemediatedCondition, false, helmv2.RollbackFailedReason, what+" failed: "+r.explain(failure))
@@ -303,10 +315,12 @@ func (r *reconciliation) rollBack(ctx context.Context) error {
 	return nil
 }
 
-// undoByUninstall leaves a release whose objects hold data, are in use or were there before it. The next try replaces them.
+// undoByUninstall is the uninstall remediation. It is skipped if the release's objects hold data, are in use or were
+// there before it. The next try then upgrades them.
 func (r *reconciliation) undoByUninstall(ctx context.Context) error {
 	last, latest := r.m.records.Back(0), latestOf(r.hr.Status.History)
-	what := fmt.Sprintf("Helm uninstall remediation for release %s with chart %s", latest.FullReleaseName(), latest.VersionedChartName())
+	what := fmt.Sprintf("Helm uninstall remediation for release %s with chart %s",
+		latest.FullReleaseName(), latest.VersionedChartName())
 	why := helm.WhyHeld(r.release.UninstallRisk(ctx, last))
 	began := pace.Earliest(r.m.records[0].Created, latest.FirstDeployed.Truncate(time.Second)) // Old records are dropped.
 	if older, err := r.release.Predates(ctx, last, began); why == "" && (older || err != nil) {
@@ -326,7 +340,8 @@ func (r *reconciliation) undoByUninstall(ctx context.Context) error {
 		r.report(helmv2.RemediatedCondition, false, helmv2.UninstallFailedReason, what+" failed: "+r.explain(failure))
 		return nil
 	}
-	latest.Status, latest.Action, latest.Deleted = string(common.StatusUninstalled), helmv2.ReleaseActionUninstallRemediation, metav1.Now()
+	latest.Status, latest.Deleted = string(common.StatusUninstalled), metav1.Now()
+	latest.Action = helmv2.ReleaseActionUninstallRemediation
 	latest.APIVersion, r.hr.Status.Inventory = "", nil
 	r.report(helmv2.RemediatedCondition, true, helmv2.UninstallSucceededReason, what+" succeeded")
 	return nil

@@ -31,7 +31,8 @@ func (r *reconciliation) holderOf(records sdk.Records, t target) *helmRelease {
 	return nil
 }
 
-// hasMade reports whether a revision is of this HelmRelease, by weir's label on it or by Flux's on its objects.
+// hasMade reports whether this HelmRelease has made a revision, by weir's label on the record or by Flux's on its
+// objects.
 func (r *reconciliation) hasMade(record sdk.Record, members []sdk.Member) bool {
 	return makerOf(record) == shortUID(r.o) || slices.ContainsFunc(members, func(m sdk.Member) bool {
 		labels := m.Fields.Map("metadata", "labels")
@@ -39,14 +40,16 @@ func (r *reconciliation) hasMade(record sdk.Record, members []sdk.Member) bool {
 	})
 }
 
-// names reports whether another HelmRelease stands for a release of one, on some server. One of another namespace must have
-// shown that it may, or a tenant could keep any release from being installed or uninstalled.
-func (rs *Releases) names(other, own *helmRelease, t target, server string) bool {
+// claims reports whether another HelmRelease names the same release as own does, on the same server. One of another
+// namespace must have shown that it may read that release, or a tenant could keep any release from being installed or
+// uninstalled.
+func (rs *Releases) claims(other, own *helmRelease, t target, server string) bool {
 	atHome := own.Spec.KubeConfig == nil
 	switch {
 	case other.UID == own.UID || other.Deleted() || !targetOf(other).sharesRecords(t) || atHome != (other.Spec.KubeConfig == nil):
 		return false
-	case other.Namespace == own.Namespace && reflect.DeepEqual(other.Spec.KubeConfig, own.Spec.KubeConfig), atHome && rs.isTrusted(other):
+	case other.Namespace == own.Namespace && reflect.DeepEqual(other.Spec.KubeConfig, own.Spec.KubeConfig),
+		atHome && rs.isTrusted(other):
 		return true
 	}
 	m := rs.member(other.ID())
@@ -60,14 +63,15 @@ func (rs *Releases) names(other, own *helmRelease, t target, server string) bool
 // heirOf finds another HelmRelease that keeps a release installed, or gives nil.
 func (rs *Releases) heirOf(own *helmRelease, t target, server string) *helmRelease {
 	for _, other := range rs.naming(t) {
-		if rs.names(other, own, t, server) {
+		if rs.claims(other, own, t, server) {
 			return other
 		}
 	}
 	return nil
 }
 
-// awaitHeir is heirOf, after a moment for those that name the release to show their rights.
+// awaitHeir is heirOf, after a short wait for the HelmReleases that name the release to be reconciled, which shows
+// their rights.
 func (r *reconciliation) awaitHeir(ctx context.Context, t target) *helmRelease {
 	undecided := func(m *member) bool {
 		o, exists := r.rs.objects.Get(m.id)
@@ -95,11 +99,12 @@ func (r *reconciliation) refuseShared() error {
 	})
 }
 
-// firstToName finds one that comes first, since only its history has the release, or else since it is older. It may give nil.
+// firstToName finds a HelmRelease with a better claim to the release, or returns nil. The better claim is that of the
+// only one with the release in its history, or else that of the older one.
 func (r *reconciliation) firstToName(own target) *helmRelease {
 	recorded, _ := recordedTarget(r.hr.Status)
 	for _, other := range r.rs.naming(own) {
-		if !r.rs.names(other, r.o, own, r.view.Server) {
+		if !r.rs.claims(other, r.o, own, r.view.Server) {
 			continue
 		}
 		theirs, _ := recordedTarget(other.Status)
@@ -114,10 +119,11 @@ func (r *reconciliation) firstToName(own target) *helmRelease {
 	return nil
 }
 
-// mayOverrule lets a revision of another program be replaced at once, but not again and again, since that may answer in kind.
-func (r *reconciliation) mayOverrule() error {
+// paceOverwrite lets another program's revision be replaced at once the first time. After that it backs off, since that
+// program may keep replacing weir's.
+func (r *reconciliation) paceOverwrite() error {
 	const longest = 5 * time.Minute
-	a := &r.m.overruled
+	a := &r.m.overwrites
 	if time.Now().Before(a.due) {
 		r.wakeAt(a.due)
 		return toolkit.Fail(conflictReason, fmt.Errorf("another program keeps making revisions of release %s", r.release.Name))

@@ -24,18 +24,17 @@ const (
 
 // cluster is one API server with one credential.
 type cluster struct {
-	isHome bool
-	helm   *sdk.Cluster
-	// live has the objects of the releases whose drift is looked for.
+	helm *sdk.Cluster
+	// live has the objects of the releases that have drift detection on.
 	live *kube.LiveCache
-	// workloads has those of all releases.
+	// workloads has the Deployments, StatefulSets and DaemonSets of all releases.
 	workloads *kube.LiveCache
 	slots     pace.TimedSlots
 
 	newRecords func() *kube.Cache[string]
 	mu         sync.Mutex
 	users      int
-	// records has the version of each of Helm's. It is nil while there is no user.
+	// records has the resourceVersion of each of Helm's release Secrets. It is nil while no release uses the cluster.
 	records *kube.Cache[string]
 	stop    context.CancelFunc
 }
@@ -76,7 +75,7 @@ func (rs *Releases) recordChanged(server string, id object.ID) {
 	}
 	for _, user := range rs.byView.find(storageKey{stored.Namespace, stored.Name}) {
 		if m := rs.member(user); m != nil && rs.serverOf(user) == server {
-			rs.call(m, newRecords)
+			rs.enqueue(m, newRecords)
 		}
 	}
 }
@@ -114,7 +113,8 @@ func (c *cluster) watches() []kube.WatchStatus {
 	watches := c.live.Watches()
 	// A kind that both caches watch is one series of the metrics, so it is listed once.
 	for _, watch := range c.workloads.Watches() {
-		if !slices.ContainsFunc(watches, func(other kube.WatchStatus) bool { return other.Query.GroupKind == watch.Query.GroupKind }) {
+		sameKind := func(other kube.WatchStatus) bool { return other.Query.GroupKind == watch.Query.GroupKind }
+		if !slices.ContainsFunc(watches, sameKind) {
 			watches = append(watches, watch)
 		}
 	}
@@ -136,7 +136,7 @@ func (c *cluster) stillHas(release *sdk.Release, last sdk.Record) bool {
 	return version == last.ResourceVersion && !superseded
 }
 
-// slot is an action's hold on one of a cluster's. Its methods must not overlap.
+// slot is the one of a cluster's slots that an action holds. Its methods must not be called concurrently.
 type slot struct {
 	slots   pace.TimedSlots
 	release func()

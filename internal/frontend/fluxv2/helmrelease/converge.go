@@ -31,7 +31,7 @@ func (r *reconciliation) converge(ctx context.Context) error {
 		return err
 	}
 	r.noteAttempt()
-	if err := r.recover(ctx); err != nil {
+	if err := r.recoverUnfinished(ctx); err != nil {
 		return err
 	}
 
@@ -41,7 +41,7 @@ func (r *reconciliation) converge(ctx context.Context) error {
 		case err != nil:
 			return err
 		case !next.acts():
-			r.rest(next)
+			r.concludeIdle(next)
 			return nil
 		case next == deploy && deployed, r.backsOff(next):
 			r.retryAt(r.m.attempt.due)
@@ -49,19 +49,20 @@ func (r *reconciliation) converge(ctx context.Context) error {
 		}
 		err = r.mayAct(ctx, next)
 		if err == nil && foreign && !r.forced {
-			err = r.mayOverrule()
+			err = r.paceOverwrite()
 		}
 		if err != nil {
 			return err
 		}
 		deployed = deployed || next == deploy
-		if err := r.take(ctx, next); err != nil {
+		if err := r.runStep(ctx, next); err != nil {
 			return err
 		}
 	}
 }
 
-// noteAttempt counts failures afresh if the spec, the chart or the values are new, or a person says so.
+// noteAttempt records in the status what is being attempted. It resets the failure counts if the spec, the chart or the
+// values are new, or a person asks for that.
 func (r *reconciliation) noteAttempt() {
 	s, in := &r.hr.Status, r.inputs
 	reset := helmv2.ShouldHandleResetRequest(r.hr.HelmRelease)
@@ -70,7 +71,8 @@ func (r *reconciliation) noteAttempt() {
 		s.ClearFailures()
 	}
 	s.StorageNamespace, s.LastAttemptedGeneration = r.release.Storage, r.o.Generation
-	s.LastAttemptedRevision, s.LastAttemptedRevisionDigest, s.LastAttemptedConfigDigest = in.chart.Version, in.ociDigest, in.valuesDigest
+	s.LastAttemptedRevision, s.LastAttemptedRevisionDigest = in.chart.Version, in.ociDigest
+	s.LastAttemptedConfigDigest = in.valuesDigest
 
 	force := r.o.Annotations[meta.ForceRequestAnnotation]
 	r.forced = force != s.LastHandledForceAt && force == r.o.Request() && force != ""
@@ -94,7 +96,8 @@ func (r *reconciliation) retry() helmv2.Retry {
 	return r.hr.GetActiveRetry(r.rs.settings.Gate("DefaultToRetryOnFailure", false))
 }
 
-// next also reports whether the last revision is missing from the history.
+// next decides on the next step. Foreign is set if the last revision is missing from the history, as when another
+// program has made it.
 func (r *reconciliation) next(ctx context.Context) (_ step, foreign bool, err error) {
 	last := r.m.records.Back(0)
 	s := state{installed: r.m.records.Installed(), failed: !last.Deployed(), forced: r.forced, retries: r.retry() != nil}
@@ -114,16 +117,18 @@ func (r *reconciliation) isCurrent(last sdk.Record) bool {
 	postRenderers, commonMetadata := r.renderingDigests()
 	sameRendering := s.ObservedPostRenderersDigest == postRenderers && s.ObservedCommonMetadataDigest == commonMetadata
 	return latest.ChartName == r.inputs.chart.Name && latest.ChartVersion == r.inputs.chart.Version &&
-		latest.ConfigDigest == r.inputs.valuesDigest && (sameRendering || dependency.IsReady(&r.o.Head, s.ObservedGeneration, s.Conditions))
+		latest.ConfigDigest == r.inputs.valuesDigest &&
+		(sameRendering || dependency.IsReady(&r.o.Head, s.ObservedGeneration, s.Conditions))
 }
 
 // backsOff reports whether a step must wait after a failure. A remediation follows its failure at once.
 func (r *reconciliation) backsOff(next step) bool {
-	isFirstRemediation := next.remediates() && apimeta.FindStatusCondition(r.hr.Status.Conditions, helmv2.RemediatedCondition) == nil
+	isFirstRemediation := next.remediates() && r.condition(helmv2.RemediatedCondition) == nil
 	return time.Now().Before(r.m.attempt.due) && !isFirstRemediation
 }
 
-// failed sets the time of the next try, which is later than that of a request, since each may run hooks and add a revision.
+// failed sets the time of the next try. The backoff is longer than for a failed request, since each try may run hooks
+// and add a revision.
 func (r *reconciliation) failed(recorded bool) {
 	a := &r.m.attempt
 	a.tries++
@@ -134,7 +139,7 @@ func (r *reconciliation) failed(recorded bool) {
 	a.due = time.Now().Add(wait)
 }
 
-// mayAct says why a step must wait. A failure is undone whatever the release's dependencies are doing.
+// mayAct returns why a step must wait, or nil. Only a deploy waits for the parent and the dependencies.
 func (r *reconciliation) mayAct(ctx context.Context, next step) error {
 	switch why := r.forbids(r.release.RecordID(1)); {
 	case why != "":
@@ -157,7 +162,7 @@ func (r *reconciliation) forbids(id object.ID) string {
 }
 
 func (r *reconciliation) suspended(why string) error {
-	r.wake(lookEvery)
+	r.wake(pollInterval)
 	return toolkit.Fail(meta.SuspendedReason, errors.New("its change is not released: "+why))
 }
 
@@ -166,7 +171,7 @@ func (r *reconciliation) checkDependencies(ctx context.Context) error {
 	for _, d := range r.checks.dependencies {
 		ids = append(ids, d.ID)
 	}
-	r.rs.setWaiting(r.m, ids...) // First, so that no news falls between.
+	r.rs.setWaiting(r.m, ids...) // Before the check, so that no change is missed.
 	for _, d := range r.checks.dependencies {
 		why, undecided := r.whyNotReady(ctx, d)
 		if why == "" {
@@ -178,7 +183,7 @@ func (r *reconciliation) checkDependencies(ctx context.Context) error {
 		} else if undecided {
 			return pending{dependency.Failure(d.ID, why)}
 		}
-		r.view.obstacle = d.ID
+		r.view.blocker = d.ID
 		return dependency.Failure(d.ID, why)
 	}
 	r.rs.setWaiting(r.m)
@@ -211,8 +216,9 @@ func (rs *Releases) dependsOn(id object.ID) []meta.DependencyReference {
 	return nil
 }
 
-// recover ends an action that was cut short. One that may be a person's helm is first given the release's timeout.
-func (r *reconciliation) recover(ctx context.Context) error {
+// recoverUnfinished marks a revision as failed if its action was cut short. If a person's helm command may still be at
+// work on it, it first waits for the release's timeout.
+func (r *reconciliation) recoverUnfinished(ctx context.Context) error {
 	last := r.m.records.Back(0)
 	if !last.Unfinished() {
 		return nil

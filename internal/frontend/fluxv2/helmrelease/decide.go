@@ -79,7 +79,8 @@ func testsFail(hr *helmv2.HelmRelease, revision *helmv2.Snapshot) bool {
 func afterFailure(hr *helmv2.HelmRelease, s state) step {
 	remediation := hr.GetActiveRemediation()
 	switch {
-	case s.retries, remediation == nil, remediation.GetFailureCount(hr) == 0: // The last means that its inputs have changed since.
+	case s.retries, remediation == nil,
+		remediation.GetFailureCount(hr) == 0: // Its inputs have changed since the failure.
 		return deploy
 	case apimeta.IsStatusConditionFalse(hr.Status.Conditions, helmv2.RemediatedCondition), // It has failed, or has been left out.
 		remediation.RetriesExhausted(hr) && !remediation.MustRemediateLastFailure():
@@ -92,7 +93,8 @@ func afterFailure(hr *helmv2.HelmRelease, s state) step {
 	return rollBack
 }
 
-// latestOf gives nil for no history. Unlike the type's own method, it does not sort one that others may be reading.
+// latestOf returns the newest snapshot, or nil. Unlike Snapshots.Latest, it does not sort the history, which others may
+// be reading.
 func latestOf(history helmv2.Snapshots) *helmv2.Snapshot {
 	if len(history) == 0 {
 		return nil

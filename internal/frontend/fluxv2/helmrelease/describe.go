@@ -16,8 +16,8 @@ import (
 	"github.com/weir-gitops/weir/internal/status"
 )
 
-// Describe reports on those of the wanted releases that are this replica's. The leader adds those of the others, as
-// their status has them.
+// Describe reports on this replica's releases that pass the filter. The leader adds those of the other replicas, from
+// their status.
 func (rs *Releases) Describe(wanted controller.ReleaseFilter) controller.ReleaseReport {
 	var report controller.ReleaseReport
 	members := rs.all()
@@ -34,7 +34,7 @@ func (rs *Releases) Describe(wanted controller.ReleaseFilter) controller.Release
 	return report
 }
 
-// parentName is that of the app which has applied a HelmRelease, or "".
+// parentName returns the name of the app that has applied a HelmRelease, or "".
 func (rs *Releases) parentName(o *helmRelease) string {
 	if id := rs.apps.ParentOf(o.Labels).ID; id.Name != "" {
 		return nameOf(id)
@@ -43,7 +43,7 @@ func (rs *Releases) parentName(o *helmRelease) string {
 }
 
 func (rs *Releases) describe(report *controller.ReleaseReport, m *member, o *helmRelease, parent string) {
-	undecided := m.isUndecided(o) // First, since it ends as the outcome is published.
+	undecided := m.isUndecided(o) // Read this first: it turns false once the outcome is published.
 	current, v := m.statusOf(o), cmp.Or(m.view.Load(), &view{})
 	described := toolkit.Describe(&o.Head, current.Conditions, "", o.Spec.Suspend)
 	if latest := latestOf(current.History); latest != nil {
@@ -61,7 +61,7 @@ func (rs *Releases) describe(report *controller.ReleaseReport, m *member, o *hel
 		}
 	case undecided, v.acting, o.Deleted() && !v.isOf(o), o.Deleted() && v.pending:
 		described.Waiting = true
-	case v.obstacle.Name != "", described.Waiting:
+	case v.blocker.Name != "", described.Waiting:
 		described.Awaits = status.AwaitsApp
 	}
 	if troubled := m.workloads.Load().inTrouble(parent); len(troubled) > 0 {
@@ -77,7 +77,8 @@ func (rs *Releases) describe(report *controller.ReleaseReport, m *member, o *hel
 	report.Drift, report.Held = append(report.Drift, v.drift...), append(report.Held, v.held...)
 }
 
-// Chart lists the objects of a release that an app has applied, or with no name, that none has.
+// Chart lists the objects of a release, if the named app has applied its HelmRelease. The name is empty for one that no
+// app has applied.
 func (rs *Releases) Chart(id object.ID, app string) controller.Inventory {
 	m := rs.member(id)
 	o, exists := rs.objects.Get(id)
@@ -92,7 +93,7 @@ func (rs *Releases) Chart(id object.ID, app string) controller.Inventory {
 	}
 }
 
-// clientOf acts as a release does, also while that is suspended.
+// clientOf returns a client with a release's identity, even while the release is suspended.
 func (rs *Releases) clientOf(ctx context.Context, m *member, o *helmRelease) (*kube.Client, error) {
 	if v := m.view.Load(); v != nil && v.client != nil {
 		return v.client, nil
@@ -117,5 +118,5 @@ func objectsIn(inventory *helmv2.ResourceInventory) (objects []inspect.Versioned
 	return objects
 }
 
-// Problems has one while the HelmReleases have never been listed.
+// Problems returns an error for the status while the HelmReleases have never been listed.
 func (rs *Releases) Problems() []object.Problem { return toolkit.ListProblems(rs.objects) }

@@ -24,7 +24,7 @@ import (
 // tracking is the watch over the objects of a deployed revision. Nil tracks none.
 type tracking struct {
 	inventory *engine.Inventory
-	// of is equal for as long as the objects would be tracked in the same way.
+	// of identifies the revision, generation and account. The objects are tracked anew when it changes.
 	of         string
 	clientSide bool
 	// secrets are the values of its Secrets.
@@ -74,11 +74,13 @@ func readIgnoreRules(given []helmv2.IgnoreRule) (rules []ignoreRule, _ error) {
 	return rules, nil
 }
 
-// inspect has the engine look at the objects that are new or have changed, and in mode enabled, repair them.
+// inspect has the engine check the objects that are new or have changed for drift, and repair them if the mode is
+// enabled.
 func (r *reconciliation) inspect(ctx context.Context) error {
 	last, detection := r.m.records.Back(0), r.hr.GetDriftDetection()
 	latest := latestOf(r.hr.Status.History)
-	if !detection.MustDetectChanges() || !last.Deployed() || !latest.Targets(r.release.Name.Name, r.release.Namespace, last.Revision) {
+	if !detection.MustDetectChanges() || !last.Deployed() ||
+		!latest.Targets(r.release.Name.Name, r.release.Namespace, last.Revision) {
 		r.m.untrack()
 		r.drop(helmv2.DriftedCondition)
 		return nil
@@ -120,7 +122,7 @@ func (r *reconciliation) track(ctx context.Context, record sdk.Record) error {
 	rs, m := r.rs, r.m
 	m.untrack()
 	clients := engine.Clients{Target: r.client, Live: m.cluster.live}
-	inventory := engine.OpenInventory(clients, config, nameOf(m.id), func() { rs.call(m, newObjects) })
+	inventory := engine.OpenInventory(clients, config, nameOf(m.id), func() { rs.enqueue(m, newObjects) })
 	inventory.Track(record.UID, objects)
 	m.tracking = &tracking{inventory: inventory, of: of, clientSide: clientSide, secrets: slices.Clone(r.release.Secrets)}
 	return nil
@@ -147,11 +149,12 @@ func (r *reconciliation) ignoredFields(o *object.Object) (paths []object.Path) {
 	return paths
 }
 
-// reportDrift tells of the repairs, and of what is left. As in Flux, a field that has only been added is no drift.
+// reportDrift records the repairs, and the drift that is left. As in Flux, a field that has only been added is no
+// drift.
 func (r *reconciliation) reportDrift(result *engine.Result) {
 	r.wakeAt(result.Due)
 	if len(result.Skipped) > 0 {
-		r.wake(lookEvery) // A suspension ends with no news.
+		r.wake(pollInterval) // No event marks the end of a suspension.
 	}
 	for _, problem := range result.Problems {
 		r.view.warnings = append(r.view.warnings, cmp.Or(problem.ID, "a repair failed:")+" "+problem.Message)
@@ -170,14 +173,17 @@ func (r *reconciliation) reportDrift(result *engine.Result) {
 
 	release := latestOf(r.hr.Status.History).FullReleaseName()
 	if len(repaired) > 0 {
-		r.event(false, "DriftCorrected", "Cluster state of release "+release+" has been corrected:\n"+strings.Join(repaired, "\n"))
+		r.event(false, "DriftCorrected",
+			"Cluster state of release "+release+" has been corrected:\n"+strings.Join(repaired, "\n"))
 	}
 	if len(left) == 0 {
-		r.set(helmv2.DriftedCondition, metav1.ConditionFalse, helmv2.NoDriftDetectedReason, "No drift detected against the cluster state")
+		r.set(helmv2.DriftedCondition, metav1.ConditionFalse, helmv2.NoDriftDetectedReason,
+			"No drift detected against the cluster state")
 		return
 	}
 	message := "Cluster state of release " + release + " has drifted from the desired state:\n" + strings.Join(left, "\n")
-	if r.set(helmv2.DriftedCondition, metav1.ConditionTrue, helmv2.DriftDetectedReason, message) {
+	changed := r.set(helmv2.DriftedCondition, metav1.ConditionTrue, helmv2.DriftDetectedReason, message)
+	if changed {
 		r.event(true, helmv2.DriftDetectedReason, message)
 	}
 }
@@ -199,16 +205,18 @@ func (d deployer) Mark(manifest object.Fields) { d.r.release.Mark(manifest) }
 func (d deployer) Owns(live *kube.Live) bool   { return d.r.release.Owns(live) }
 func (d deployer) ClientSide() bool            { return d.r.m.tracking.clientSide }
 
-// Adopt has no marks to add, since the manifests have them all.
+// Adopt has nothing to do, since the manifests already have Helm's labels and annotations.
 func (deployer) Adopt(_ context.Context, _ kube.Ref, live *kube.Live) (*kube.Live, error) {
 	return live, nil
 }
 
-func (d deployer) Apply(ctx context.Context, ref kube.Ref, manifest object.Fields, live *kube.Live, dryRun bool) (kube.Written, error) {
+func (d deployer) Apply(
+	ctx context.Context, ref kube.Ref, manifest object.Fields, live *kube.Live, dryRun bool,
+) (kube.Written, error) {
 	return d.r.release.Apply(ctx, sdk.Member{Ref: ref, Fields: manifest}, live, dryRun)
 }
 
-// Patch takes a release of its own, since Helm's client keeps state there.
+// Patch opens the release anew for each call, since Helm's client keeps state in it.
 func (d deployer) Patch(ctx context.Context, ref kube.Ref, manifest object.Fields) (err error) {
 	defer helm.RecoverLibrary(&err)
 	return d.r.openRelease(targetOf(d.r.o)).Patch(ctx, sdk.Member{Ref: ref, Fields: manifest})

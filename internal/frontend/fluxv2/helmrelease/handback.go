@@ -5,7 +5,6 @@ import (
 	"fmt"
 	"slices"
 
-	helmv2 "github.com/fluxcd/helm-controller/api/v2"
 	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
 
 	"github.com/weir-gitops/weir/internal/cluster/kube"
@@ -16,9 +15,9 @@ import (
 // Return is a HelmRelease whose release weir has kept for its data, and Flux would uninstall at once.
 type Return struct{ *helmRelease }
 
-// FindReturn reports whether a HelmRelease is one.
+// FindReturn reports whether a HelmRelease has an uninstall that is held.
 func FindReturn(resource kube.Resource, live *kube.Live) (Return, bool) {
-	o := toolkit.Decode[helmv2.HelmReleaseSpec, helmv2.HelmReleaseStatus](resource, live)
+	o := decode(resource, live)
 	held := slices.ContainsFunc(o.Status.Conditions, func(c metav1.Condition) bool { return c.Reason == heldReason })
 	return Return{o}, held && slices.Contains(o.Finalizers, toolkit.Finalizer)
 }

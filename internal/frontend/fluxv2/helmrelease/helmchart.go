@@ -23,7 +23,9 @@ import (
 
 // helmChartOf is the HelmChart that is made from spec.chart.
 func helmChartOf(hr spec.FluxV2) object.ID {
-	return object.ID{GroupKind: toolkit.HelmChart, Namespace: hr.Spec.Chart.GetNamespace(hr.Namespace), Name: hr.GetHelmChartName()}
+	return object.ID{
+		GroupKind: toolkit.HelmChart, Namespace: hr.Spec.Chart.GetNamespace(hr.Namespace), Name: hr.GetHelmChartName(),
+	}
 }
 
 // HelmChartFor gives the HelmChart of a HelmRelease that has spec.chart, as helm-controller applies it.
@@ -51,7 +53,7 @@ func HelmChartFor(hr spec.FluxV2) *sourcev1.HelmChart {
 	return made
 }
 
-// isAsWanted passes over what others may add: spec.suspend, and more labels and annotations.
+// isAsWanted compares two HelmCharts. It ignores what others may add: spec.suspend, and more labels and annotations.
 func isAsWanted(live, wanted *sourcev1.HelmChart) bool {
 	includes := func(all, some map[string]string) bool {
 		return labels.SelectorFromValidatedSet(some).Matches(labels.Set(all))
@@ -74,7 +76,7 @@ func (r *reconciliation) keepHelmChart(ctx context.Context, own *source.Source) 
 		}
 	}
 	wanted, live := HelmChartFor(r.hr), own.HelmChart()
-	if live != nil && r.isAnothers(live) {
+	if live != nil && r.belongsToAnother(live) {
 		r.rs.setWaiting(r.m, releaseIn(live.Labels))
 		return toolkit.Fail("HelmChartSyncErr", &object.HintedError{
 			Err:  fmt.Errorf("%s belongs to %s", toolkit.Name(own.ID), toolkit.Name(releaseIn(live.Labels))),
@@ -100,20 +102,21 @@ func (r *reconciliation) keepHelmChart(ctx context.Context, own *source.Source) 
 		return toolkit.Fail("HelmChartSyncErr", fmt.Errorf("cannot apply %s: %w", toolkit.Name(own.ID), err))
 	}
 	if live != nil && time.Since(cmp.Or(r.m.pendingSince, time.Now())) > time.Minute {
-		return toolkit.Fail("HelmChartSyncErr", fmt.Errorf("%s has fields from another writer that spec.chart lacks", toolkit.Name(own.ID)))
+		return toolkit.Fail("HelmChartSyncErr",
+			fmt.Errorf("%s has fields from another writer that spec.chart lacks", toolkit.Name(own.ID)))
 	}
 	return pending{fmt.Errorf("%s has just been applied", toolkit.Name(own.ID))}
 }
 
-// isAnothers reports whether a HelmChart is made for another HelmRelease that still asks for it.
-func (r *reconciliation) isAnothers(live *sourcev1.HelmChart) bool {
+// belongsToAnother reports whether a HelmChart is made for another HelmRelease that still asks for it.
+func (r *reconciliation) belongsToAnother(live *sourcev1.HelmChart) bool {
 	other, exists := r.rs.objects.Get(releaseIn(live.Labels))
 	return exists && other.UID != r.o.UID && other.Spec.Chart != nil &&
 		nameOf(helmChartOf(r.rs.typed(other))) == live.Namespace+"/"+live.Name
 }
 
-// deleteHelmChart deletes the one that the status names. Anyone who may write that status could name any, so it must have
-// the release's labels.
+// deleteHelmChart deletes the HelmChart that the status names. Whoever may write the status could name any, so it is
+// deleted only if it has the release's labels.
 func (r *reconciliation) deleteHelmChart(ctx context.Context) error {
 	namespace, name := r.hr.Status.GetHelmChart()
 	ref := r.rs.env.Resources[toolkit.HelmChart].At(namespace, name)

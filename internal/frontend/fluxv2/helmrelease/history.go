@@ -17,8 +17,9 @@ import (
 	"github.com/weir-gitops/weir/internal/object"
 )
 
-// stampLabel is on each record that weir makes: the revision, part of the HelmRelease's UID, and the digest of the inputs.
-// With it a restart finds a revision that the status has missed. Helm copies labels to later revisions, which the number shows.
+// stampLabel is on each record that weir makes. It has the revision, part of the HelmRelease's UID, and the digest of
+// the inputs. With it, a restart finds a revision that the status has missed. Helm copies labels to later revisions,
+// and the revision's number tells such a copy from the original.
 const stampLabel = "weir.dev/flux-revision"
 
 func (r *reconciliation) stampPrefix(revision int) string {
@@ -34,7 +35,7 @@ func makerOf(record sdk.Record) string {
 	return uid
 }
 
-// stampOn gives the digest of the inputs, if weir has made a revision for this HelmRelease.
+// stampOn returns the digest of a revision's inputs, if weir has made that revision for this HelmRelease.
 func (r *reconciliation) stampOn(record sdk.Record) (inputs string, stamped bool) {
 	return strings.CutPrefix(record.Labels[stampLabel], r.stampPrefix(record.Revision))
 }
@@ -62,7 +63,7 @@ func (r *reconciliation) isKnown(ctx context.Context, last sdk.Record) (bool, er
 	return same, nil
 }
 
-// actionAfter is the one that follows some records.
+// actionAfter returns the action that makes the revision after some records: an install or an upgrade.
 func actionAfter(before sdk.Records) helmv2.ReleaseAction {
 	if before.Good().Revision == 0 {
 		return helmv2.ReleaseActionInstall
@@ -70,7 +71,8 @@ func actionAfter(before sdk.Records) helmv2.ReleaseAction {
 	return helmv2.ReleaseActionUpgrade
 }
 
-// noteRevision puts Helm's last revision in the history and the inventory. A rollback has a snapshot that it has restored.
+// noteRevision puts Helm's last revision in the history and the inventory. Restored is the target of a rollback, or
+// nil.
 func (r *reconciliation) noteRevision(ctx context.Context, action helmv2.ReleaseAction, restored *helmv2.Snapshot) error {
 	if err := r.reread(ctx); err != nil {
 		return err
@@ -96,7 +98,8 @@ func (r *reconciliation) noteRevision(ctx context.Context, action helmv2.Release
 	return r.noteInventory(ctx, stored)
 }
 
-// earlierSnapshots are those whose revisions are still there, with the last that was deployed even if another has made it.
+// earlierSnapshots returns the entries of the history whose records still exist. It includes the last good revision,
+// even if another program has made that.
 func (r *reconciliation) earlierSnapshots(ctx context.Context) (earlier helmv2.Snapshots, _ error) {
 	before := r.m.records[:len(r.m.records)-1]
 	for _, record := range slices.Backward(before) {
@@ -136,7 +139,8 @@ func snapshotOf(stored *helmrelease.Release, action helmv2.ReleaseAction) *helmv
 // noteInventory lists a revision's objects, and the CRDs of the chart that is wanted.
 func (r *reconciliation) noteInventory(ctx context.Context, stored *helmrelease.Release) error {
 	members, err := r.release.Members(ctx, stored.Manifest)
-	crds, _ := r.release.CRDs(ctx, r.inputs.chart, r.inputs.values) // One that cannot be read has failed the action, or is skipped.
+	// A CRD that cannot be read has already failed the action, or the spec skips CRDs.
+	crds, _ := r.release.CRDs(ctx, r.inputs.chart, r.inputs.values)
 	inventory := &helmv2.ResourceInventory{Entries: []helmv2.ResourceRef{}}
 	for _, m := range slices.Concat(members, crds) {
 		inventory.Entries = append(inventory.Entries, helmv2.ResourceRef{ID: toolkit.InventoryID(m.ID()), Version: m.Version})
@@ -150,7 +154,8 @@ func (r *reconciliation) noteInventory(ctx context.Context, stored *helmrelease.
 // lists reports whether an inventory, which may be nil, has an object.
 func lists(inventory *helmv2.ResourceInventory, id object.ID) bool {
 	wanted := toolkit.InventoryID(id)
-	return inventory != nil && slices.ContainsFunc(inventory.Entries, func(entry helmv2.ResourceRef) bool { return entry.ID == wanted })
+	return inventory != nil &&
+		slices.ContainsFunc(inventory.Entries, func(entry helmv2.ResourceRef) bool { return entry.ID == wanted })
 }
 
 // noteTests puts the outcome of each test of the last revision in the history.

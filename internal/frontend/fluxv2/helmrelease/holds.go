@@ -3,7 +3,6 @@ package helmrelease
 import (
 	"context"
 
-	helmv2 "github.com/fluxcd/helm-controller/api/v2"
 	apierrors "k8s.io/apimachinery/pkg/api/errors"
 
 	"github.com/weir-gitops/weir/internal/cluster/kube"
@@ -28,8 +27,8 @@ func (rs *Releases) Holds(client *kube.Client, isHome bool) engine.Releases {
 	return holds{helm.Holds{Client: client}, rs, isHome}
 }
 
-// doomed is a HelmRelease, with the release that its deletion would uninstall.
-type doomed struct {
+// uninstallScope is a HelmRelease, with the release that its deletion would uninstall.
+type uninstallScope struct {
 	*helmRelease
 	target  target
 	release *sdk.Release
@@ -37,17 +36,18 @@ type doomed struct {
 	last sdk.Record
 }
 
-func (h holds) find(ctx context.Context, live *kube.Live) (d doomed, err error) {
-	d.helmRelease = toolkit.Decode[helmv2.HelmReleaseSpec, helmv2.HelmReleaseStatus](h.rs.env.Resources[toolkit.HelmRelease], live)
+func (h holds) find(ctx context.Context, live *kube.Live) (d uninstallScope, err error) {
+	d.helmRelease = decode(h.rs.env.Resources[toolkit.HelmRelease], live)
 	var recorded bool
 	d.target, recorded = recordedTarget(d.Status)
 	given, _ := helm.AnswerIn(d.Annotations) // An invalid value counts as unset, so that a typo never confirms an uninstall.
-	// In another cluster it is Flux's, which heeds no answer, and whose kubeconfig is there.
+	// A HelmRelease in another cluster is run by Flux there, which ignores weir's annotation. Its kubeconfig is there too.
 	if !recorded || d.Spec.Suspend || h.isHome && given == helm.Declined || !h.isHome && d.Spec.KubeConfig != nil {
 		return d, nil
 	}
 
-	// It is read as the app, which shows a tenant nothing that it may not read, unless it is in yet another cluster.
+	// Read the release as the app, so that a tenant learns nothing that it may not read. A release in another cluster
+	// is read with its own kubeconfig and account.
 	in := &sdk.Cluster{Client: h.Client, Allows: anywhere, Shares: true}
 	if d.Spec.KubeConfig != nil {
 		remote, err := h.rs.clusters.Of(ctx, &d.Head, d.Spec.KubeConfig)
@@ -107,20 +107,22 @@ func (h holds) Members(ctx context.Context, live *kube.Live) ([]object.ID, error
 	return helm.Doomed(ctx, d.release, d.last)
 }
 
-// HasHeir implements engine.Releases. It asks the server, since the app may only just have applied the heir.
+// HasHeir implements engine.Releases. It lists the HelmReleases anew, since the watch may not show one that the app has
+// only just applied.
 func (h holds) HasHeir(ctx context.Context, live *kube.Live) (found bool, err error) {
 	if !helm.IsFluxV2(live) {
 		return h.Holds.HasHeir(ctx, live)
 	}
 	resource := h.rs.env.Resources[toolkit.HelmRelease]
-	own := toolkit.Decode[helmv2.HelmReleaseSpec, helmv2.HelmReleaseStatus](resource, live)
+	own := decode(resource, live)
 	t, recorded := recordedTarget(own.Status)
 	if !recorded || !h.isHome {
 		return false, nil
 	}
-	_, err = h.rs.env.Client.List(ctx, kube.Query{Resource: resource, Namespace: h.rs.env.WatchedNamespace()}, func(live *kube.Live) bool {
-		other := toolkit.Decode[helmv2.HelmReleaseSpec, helmv2.HelmReleaseStatus](resource, live)
-		found = h.rs.names(other, own, t, h.rs.serverOf(own.ID()))
+	query := kube.Query{Resource: resource, Namespace: h.rs.env.WatchedNamespace()}
+	_, err = h.rs.env.Client.List(ctx, query, func(live *kube.Live) bool {
+		other := decode(resource, live)
+		found = h.rs.claims(other, own, t, h.rs.serverOf(own.ID()))
 		return !found
 	})
 	return found, err

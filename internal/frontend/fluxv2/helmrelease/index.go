@@ -7,7 +7,7 @@ import (
 	"github.com/weir-gitops/weir/internal/object"
 )
 
-// storageKey is all that Helm tells the releases of a cluster apart by: the namespace of their records, and their name.
+// storageKey identifies a release in a cluster as Helm does: by the namespace of its records, and its name.
 type storageKey struct{ namespace, name string }
 
 // storageIndex finds HelmReleases by a storageKey. Its zero value is empty, and it is safe for concurrent use.
@@ -17,7 +17,7 @@ type storageIndex struct {
 	ids  map[storageKey][]object.ID
 }
 
-// set files one under a key in place of its last, or with the zero key, under none.
+// set indexes a HelmRelease under a key, in place of its last. The zero key removes it.
 func (x *storageIndex) set(id object.ID, key storageKey) {
 	x.mu.Lock()
 	defer x.mu.Unlock()

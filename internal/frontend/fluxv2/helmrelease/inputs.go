@@ -8,7 +8,6 @@ import (
 	"errors"
 	"fmt"
 	"strings"
-	"time"
 
 	helmv2 "github.com/fluxcd/helm-controller/api/v2"
 	"github.com/fluxcd/pkg/apis/meta"
@@ -52,7 +51,7 @@ func referencesOf(o *helmRelease) (ids []object.ID) {
 func (r *reconciliation) gather(ctx context.Context) error {
 	// This comes first, so that whatever the parent has applied by now is read afterwards.
 	r.inputs.unapplied = r.checkParent()
-	if r.inputs.unapplied == nil && r.m.pendingSince != (time.Time{}) {
+	if r.inputs.unapplied == nil && !r.m.pendingSince.IsZero() {
 		r.rs.env.References.Forget(referencesOf(r.o)...)
 	}
 	err := r.getChart(ctx)
@@ -72,7 +71,7 @@ func (r *reconciliation) checkParent() error {
 		ids = append(ids, d.ID)
 	}
 	named, _ := NamedSource(r.rs.settings, &r.o.Head, r.o.Spec)
-	r.rs.setWaiting(r.m, r.parent.ID) // First, so that no news falls between.
+	r.rs.setWaiting(r.m, r.parent.ID) // Before the check, so that no change is missed.
 	if r.parent.Building() {
 		return pending{fmt.Errorf("%s has yet to build its newest revision", toolkit.Name(r.parent.ID))}
 	}
@@ -134,7 +133,8 @@ func (r *reconciliation) getChart(ctx context.Context) (err error) {
 	r.inputs.artifact, err = own.Artifact()
 	if errors.Is(err, source.ErrSettling) {
 		return pending{err}
-	} else if err = cmp.Or(err, own.Outdated()); err != nil {
+	}
+	if err := cmp.Or(err, own.Outdated()); err != nil {
 		return toolkit.Fail("SourceNotReady", r.withCause(own, err))
 	}
 	if warning := r.inputs.artifact.Warning(); warning != "" {
@@ -143,7 +143,8 @@ func (r *reconciliation) getChart(ctx context.Context) (err error) {
 	return r.loadChart(id)
 }
 
-// withCause gives the failure of a source itself, unless that is of another namespace and the release is a tenant's.
+// withCause replaces an error with the source's own failure. A tenant's release is not shown that of a source in
+// another namespace.
 func (r *reconciliation) withCause(own *source.Source, err error) error {
 	if cause := own.Failure(); cause != nil && (own.ID.Namespace == r.o.Namespace || r.view.Lent) {
 		return fmt.Errorf("%s is not ready: %s", toolkit.Name(own.ID), cause.Error())
@@ -181,7 +182,8 @@ func (r *reconciliation) getValues(ctx context.Context) error {
 	return nil
 }
 
-// findValues never takes what git has to be absent: Helm would go ahead with the chart's defaults.
+// findValues returns nil for an object that does not exist. It fails if the parent has the object in git, since Helm
+// would otherwise go ahead with the chart's defaults.
 func (r *reconciliation) findValues(ctx context.Context, id object.ID) (*helm.ValuesObject, error) {
 	found, err := r.readValues(ctx, id)
 	switch {
@@ -217,7 +219,7 @@ func mayHaveDecrypted(app kustomization.Facts, id object.ID) bool {
 	return manifest == nil && building || len(helm.SecretsOf(manifest)) > 0
 }
 
-// renderingDigests are Flux's, of the post-renderers and the common metadata.
+// renderingDigests returns the digests that Flux keeps of the post-renderers and the common metadata.
 func (r *reconciliation) renderingDigests() (postRenderers, commonMetadata string) {
 	if given := r.o.Spec.PostRenderers; given != nil {
 		postRenderers = jsonDigest(given)
@@ -233,7 +235,7 @@ func jsonDigest[T any](value T) string {
 	return fmt.Sprintf("sha256:%x", sha256.Sum256(append(text, '\n')))
 }
 
-// inputsDigest is equal for all that gives the same revision, as far as Flux compares them.
+// inputsDigest covers the inputs that Flux compares to decide on an upgrade.
 func (r *reconciliation) inputsDigest() string {
 	postRenderers, commonMetadata := r.renderingDigests()
 	all := fmt.Appendln(nil, r.inputs.chart.Name, r.inputs.chart.Version, r.inputs.valuesDigest, postRenderers, commonMetadata)

@@ -23,11 +23,11 @@ type triggers uint32
 const (
 	// newInputs is a new chart, or a change to a ConfigMap or a Secret that it names.
 	newInputs triggers = 1 << iota
-	// lookAgain is news of what it waits for.
-	lookAgain
+	// awaitedChanged is a change to an app or a release that it waits for.
+	awaitedChanged
 	// retryNow does not wait for a failure's backoff.
 	retryNow
-	// newRecords and newObjects are news from a watch, which is often of its own writes.
+	// newRecords and newObjects are events from a watch, which are often for the release's own writes.
 	newRecords
 	newObjects
 )
@@ -36,17 +36,17 @@ const (
 type member struct {
 	id       object.ID
 	triggers atomic.Uint32
-	// called is when it was last asked for a reconciliation.
-	called atomic.Pointer[time.Time]
-	// view is nil until its first.
+	// enqueuedAt is when it was last asked for a reconciliation.
+	enqueuedAt atomic.Pointer[time.Time]
+	// view is nil until its first reconciliation.
 	view atomic.Pointer[view]
-	// deciding is set during one, until it is known what the release will have.
+	// deciding is set during a reconciliation, until it is known which objects the release will have.
 	deciding atomic.Bool
-	// away is set once it has been left to another replica. It then has no view.
-	away atomic.Bool
+	// elsewhere is set once it has been left to another replica. It then has no view.
+	elsewhere atomic.Bool
 	// rendered has the objects of an install or an upgrade that is under way.
 	rendered atomic.Pointer[map[object.ID]bool]
-	// source is that of its chart, which it keeps open.
+	// source is the source of its chart, which it keeps open.
 	source atomic.Pointer[source.Source]
 	// workloads is nil until it has a cluster.
 	workloads atomic.Pointer[workloads]
@@ -62,18 +62,19 @@ type memory struct {
 	failures int
 	// pendingSince is when it began to wait for something that is about to be over.
 	pendingSince time.Time
-	// attempt paces the tries after a failure, and overruled those that replace the revision of another program.
-	attempt, overruled attempt
+	// attempt paces the tries after a failure, and overwrites those that replace another program's revision.
+	attempt, overwrites attempt
 
 	cluster *cluster
-	// records are Helm's, as last read. Confirmed is the UID of the one that was last found to be in the history.
+	// records are Helm's, as last read. Confirmed is the UID of the record that was last found to be in the history.
 	records   sdk.Records
 	confirmed string
 	tracking  *tracking
-	// kept have left the chart, and the annotation has yet to list them. Sweeps counts the looks in a row that have left any.
-	kept   []object.ID
-	sweeps int
-	told   map[object.ID]string
+	// kept are objects that have left the chart, and are not in the annotation yet. Sweeps counts the sweeps in a row
+	// that have left any, and reported has the last note about each.
+	kept     []object.ID
+	sweeps   int
+	reported map[object.ID]string
 }
 
 // attempt is a run of tries to release the same thing.
@@ -96,18 +97,19 @@ type view struct {
 	read target
 	// pending is set while it waits for a chart or an app that is about to be ready, and acting during one of Helm's actions.
 	pending, acting bool
-	// obstacle is the dependency that it waits for, if any.
-	obstacle object.ID
+	// blocker is the dependency that it waits for, if any.
+	blocker object.ID
 
 	warnings []string
 	drift    []status.Drift
 	held     []status.Hold
 }
 
-// isOf reports whether a view, which may be nil, is of all that a reconciliation goes by in an object.
+// isOf reports whether a view, which may be nil, was made from the same spec and metadata as an object has.
 func (v *view) isOf(o *helmRelease) bool {
 	return v != nil && v.of.UID == o.UID && v.of.Generation == o.Generation && v.of.Deleted() == o.Deleted() &&
-		maps.Equal(v.of.Annotations, o.Annotations) && maps.Equal(v.of.Labels, o.Labels) && slices.Equal(v.of.Finalizers, o.Finalizers)
+		maps.Equal(v.of.Annotations, o.Annotations) && maps.Equal(v.of.Labels, o.Labels) &&
+		slices.Equal(v.of.Finalizers, o.Finalizers)
 }
 
 // statusOf is what a HelmRelease's status is about to be.
@@ -127,11 +129,11 @@ func (m *member) isUndecided(o *helmRelease) bool {
 	if v == nil || v.of.UID != o.UID || v.of.Generation != o.Generation || v.pending || own != nil && own.Settling() {
 		return true
 	}
-	// The triggers come first, since they are taken only once the other is set.
-	return triggers(m.triggers.Load())&(newInputs|lookAgain) != 0 && !v.acting || m.deciding.Load()
+	// Read the triggers before deciding: serve clears them only after it has set deciding.
+	return triggers(m.triggers.Load())&(newInputs|awaitedChanged) != 0 && !v.acting || m.deciding.Load()
 }
 
-// useSource keeps one open in place of the last, or with nil, none.
+// useSource closes the last source, and keeps the next one, which may be nil.
 func (m *member) useSource(next *source.Source) {
 	if old := m.source.Swap(next); old != nil {
 		old.Close()

@@ -27,7 +27,7 @@ import (
 // movePatience bounds that wait for a release. An app holds the deletion instead, for as long as it takes.
 const movePatience = 10 * time.Second
 
-// neighbour is another release that one heeds.
+// neighbour is another release that an app or a release defers to.
 type neighbour struct {
 	*member
 	of *helmRelease
@@ -40,14 +40,17 @@ func (rs *Releases) neighboursOf(asker kustomization.Neighbour, but *member) (al
 			continue
 		}
 		other := kustomization.Neighbour{App: rs.apps.ParentOf(o.Labels).ID, Namespace: o.Namespace, Server: asker.Server}
-		if v := m.view.Load(); v != nil && v.Server != "" {
+		switch v := m.view.Load(); {
+		case v != nil && v.Server != "":
 			other = v.Neighbour
-		} else if m.isUndecided(o) || rs.env.Follows() { // A follower has no parent's build, and errs towards keeping.
+		case m.isUndecided(o) || rs.env.Follows(): // A follower has no parent's build, and errs towards keeping objects.
 			other.Lent = rs.mayHaveRights(o)
-		} else if other.Lent = rs.isTrusted(o); !other.Lent {
+		case rs.isTrusted(o):
+			other.Lent = true
+		default:
 			other.App = object.ID{} // Its labels prove nothing.
 		}
-		if asker.Heeds(other) {
+		if asker.DefersTo(other) {
 			all = append(all, neighbour{m, o})
 		}
 	}
@@ -96,7 +99,8 @@ func (rs *Releases) isWanted(m *member, asker kustomization.Neighbour, id object
 
 func (r *reconciliation) isWanted(id object.ID) bool { return r.rs.isWanted(r.m, r.view.Neighbour, id) }
 
-// noteRendered tells the others what a release is about to have. It takes nothing over itself, which Helm does as for Flux.
+// noteRendered publishes the objects that a release is about to have. It adopts none, and leaves that to Helm, as Flux
+// does.
 func (r *reconciliation) noteRendered(_ context.Context, members []sdk.Member) ([]object.ID, error) {
 	rendered := map[object.ID]bool{}
 	for _, m := range members {
@@ -108,8 +112,8 @@ func (r *reconciliation) noteRendered(_ context.Context, members []sdk.Member) (
 	return nil, nil
 }
 
-// awaitNeighbours waits a little for the apps and the releases that have a change to work out. On a follower, an error
-// is that the leader cannot be asked for its own.
+// awaitNeighbours waits a little for the apps and the releases that have a change to work out. An error means that this
+// replica has been a follower with no leader to ask.
 func (r *reconciliation) awaitNeighbours(ctx context.Context) error {
 	return awaitMove(ctx, r.neighboursMayChange)
 }
@@ -145,8 +149,8 @@ func awaitMove(ctx context.Context, undecided func() (bool, error)) error {
 	}
 }
 
-// followMoves has an action leave the objects that another wants. After an upgrade they are looked at again, in case that
-// has come to nothing.
+// followMoves has an action leave the objects that an app or another release wants. After an upgrade, sweep checks them
+// again, in case the move has come to nothing.
 func (r *reconciliation) followMoves(ctx context.Context, release *sdk.Release, action helm.Action) {
 	had := r.hr.Status.Inventory
 	settle := sync.OnceValue(func() (err error) {
@@ -171,7 +175,7 @@ func (r *reconciliation) followMoves(ctx context.Context, release *sdk.Release, 
 func (r *reconciliation) maySweep() bool {
 	undecided, _ := r.neighboursMayChange() // It is true with any error.
 	if undecided {
-		r.wake(lookEvery)
+		r.wake(pollInterval)
 	}
 	return !undecided
 }
@@ -207,7 +211,7 @@ func (r *reconciliation) sweepAfterUninstall(ctx context.Context, release *sdk.R
 
 func (r *reconciliation) storeDropped(ctx context.Context, ids []object.ID) error {
 	if len(ids) == 0 {
-		r.m.sweeps, r.m.told = 0, nil
+		r.m.sweeps, r.m.reported = 0, nil
 	} else if r.m.records.Back(0).Deployed() {
 		r.m.sweeps++
 		r.wake(pace.Backoff(r.m.sweeps))
@@ -221,7 +225,7 @@ func (r *reconciliation) storeDropped(ctx context.Context, ids []object.ID) erro
 	return nil
 }
 
-// deleteUnused returns the objects that are to go later.
+// deleteUnused deletes those of some dropped objects that can go now, and returns those to try again later.
 func (r *reconciliation) deleteUnused(
 	ctx context.Context, release *sdk.Release, ids []object.ID, allowed safety.Verdict,
 ) (left []object.ID) {
@@ -236,7 +240,7 @@ func (r *reconciliation) deleteUnused(
 		if swept.Hold.Reason != "" {
 			r.view.held = append(r.view.held, helm.HoldOnDropped(r.m.id, swept.ID, swept.Hold))
 		}
-		r.tellOfDropped(swept)
+		r.reportDropped(swept)
 	}
 	slices.SortFunc(left, object.ID.Compare)
 	return left
@@ -255,15 +259,15 @@ func (r *reconciliation) keeps(_ context.Context, _ *sdk.Release, ref kube.Ref, 
 	return helm.Swept{}, nil
 }
 
-// tellOfDropped says each thing once. An object that is left for good gets an Event.
-func (r *reconciliation) tellOfDropped(swept helm.Swept) {
-	if swept.Note == "" || swept.Note == r.m.told[swept.ID] {
+// reportDropped logs each new note about a dropped object. An object that is left for its data gets an Event.
+func (r *reconciliation) reportDropped(swept helm.Swept) {
+	if swept.Note == "" || swept.Note == r.m.reported[swept.ID] {
 		return
 	}
-	if r.m.told == nil {
-		r.m.told = map[object.ID]string{}
+	if r.m.reported == nil {
+		r.m.reported = map[object.ID]string{}
 	}
-	r.m.told[swept.ID] = swept.Note
+	r.m.reported[swept.ID] = swept.Note
 	message := swept.ID.String() + " has left the chart, and " + swept.Note
 	if swept.HoldsData {
 		r.event(true, heldReason, message)

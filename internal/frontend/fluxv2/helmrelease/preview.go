@@ -28,7 +28,7 @@ func (rs *Releases) Preview(ctx context.Context) (problems []object.Problem, unc
 		for i, m := range members {
 			if round == 0 || isPending(found[i]) {
 				group.Go(func() error {
-					found[i] = rs.foresee(ctx, m)
+					found[i] = rs.previewRelease(ctx, m)
 					return nil
 				})
 			}
@@ -43,8 +43,10 @@ func (rs *Releases) Preview(ctx context.Context) (problems []object.Problem, unc
 			unchanged++
 			continue
 		}
-		problem := object.Problem{Severity: object.Error, ID: toolkit.HelmRelease.Kind + " " + nameOf(members[i].id), Message: err.Error()}
-		if isPending(err) || errors.As(err, new(foreseen)) {
+		problem := object.Problem{
+			Severity: object.Error, ID: toolkit.HelmRelease.Kind + " " + nameOf(members[i].id), Message: err.Error(),
+		}
+		if isPending(err) || errors.As(err, new(previewWarning)) {
 			problem.Severity = object.Warning
 		}
 		problems = append(problems, problem)
@@ -52,26 +54,26 @@ func (rs *Releases) Preview(ctx context.Context) (problems []object.Problem, unc
 	return problems, unchanged
 }
 
-// foreseen is an action that weir would take, or a failure that Flux has too.
-type foreseen struct{ error }
+// previewWarning is an action that weir would take, or a failure that Flux has too.
+type previewWarning struct{ error }
 
-// foresee gives nil for a release that would be left as it is.
-func (rs *Releases) foresee(ctx context.Context, m *member) error {
+// previewRelease returns what would happen to a release, or nil if it would be left as it is.
+func (rs *Releases) previewRelease(ctx context.Context, m *member) error {
 	o, exists := rs.objects.Get(m.id)
 	if !exists || o.Spec.Suspend || o.Deleted() {
 		return nil
 	}
 	r := rs.newReconciliation(m, o, 0)
-	err := r.foresee(ctx)
+	err := r.previewRelease(ctx)
 	r.view.pending = isPending(err)
 	r.publish()
-	if err == nil || r.view.pending || errors.As(err, new(foreseen)) {
+	if err == nil || r.view.pending || errors.As(err, new(previewWarning)) {
 		return err
 	}
 	return errors.New(r.explain(err))
 }
 
-func (r *reconciliation) foresee(ctx context.Context) (err error) {
+func (r *reconciliation) previewRelease(ctx context.Context) (err error) {
 	defer helm.RecoverLibrary(&err)
 	r.secrets = helm.SecretsOf(r.parent.Manifest(r.m.id))
 	if failure := r.readSpec(); failure != nil {
@@ -86,18 +88,18 @@ func (r *reconciliation) foresee(ctx context.Context) (err error) {
 		return err
 	}
 	if old, renamed := r.renamedFrom(); renamed {
-		return foreseen{fmt.Errorf("release %s would be uninstalled and replaced, unless it holds data", old.Name)}
+		return previewWarning{fmt.Errorf("release %s would be uninstalled and replaced, unless it holds data", old.Name)}
 	}
 
 	if last := r.m.records.Back(0); last.Unfinished() {
-		return foreseen{fmt.Errorf("revision %d is %s, so it is best to wait for Flux", last.Revision, last.Status)}
+		return previewWarning{fmt.Errorf("revision %d is %s, so it is best to wait for Flux", last.Revision, last.Status)}
 	}
 	r.noteAttempt()
 	next, _, err := r.next(ctx)
 	if err != nil || next == inSync {
 		return err
 	} else if !next.acts() {
-		return foreseen{fmt.Errorf("release %s is stalled after a failure, and would stay so", r.release.Name)}
+		return previewWarning{fmt.Errorf("release %s is stalled after a failure, and would stay so", r.release.Name)}
 	}
 	verb := map[step]string{
 		deploy: "upgraded", test: "tested", rollBack: "rolled back", uninstall: "uninstalled, unless it holds data",
@@ -105,6 +107,6 @@ func (r *reconciliation) foresee(ctx context.Context) (err error) {
 	if !r.m.records.Installed() {
 		verb = "installed"
 	}
-	return foreseen{fmt.Errorf("release %s would be %s, with chart %s@%s",
+	return previewWarning{fmt.Errorf("release %s would be %s, with chart %s@%s",
 		r.release.Name, verb, r.inputs.chart.Name, r.inputs.chart.Version)}
 }

@@ -24,13 +24,13 @@ import (
 )
 
 const (
-	// lookEvery is for a wait that no news may end, such as a suspension.
-	lookEvery = 2 * time.Second
+	// pollInterval is for a wait whose end may bring no event, such as a suspension.
+	pollInterval = 2 * time.Second
 	// progressDelay saves the writes for states that are over in a moment.
 	progressDelay = 2 * time.Second
 )
 
-// reconciliation is one look at a HelmRelease, and all that follows from it.
+// reconciliation is the state of one reconciliation of a HelmRelease. One goroutine owns it.
 type reconciliation struct {
 	rs       *Releases
 	m        *member
@@ -61,10 +61,10 @@ type pending struct{ error }
 
 func isPending(err error) bool { return errors.As(err, new(pending)) }
 
-// errSuperseded ends a reconciliation after which the watch brings another version, or the object's end.
+// errSuperseded ends a reconciliation when the watch is about to bring a newer version of the object, or its deletion.
 var errSuperseded = errors.New("it has just changed")
 
-// serve makes a reconciliation if there is a reason to, and asks for the next.
+// serve reconciles a release if there is a reason to, and schedules the next reconciliation.
 func (rs *Releases) serve(ctx context.Context, m *member) {
 	o, exists := rs.objects.Get(m.id)
 	last := m.view.Load()
@@ -81,24 +81,25 @@ func (rs *Releases) serve(ctx context.Context, m *member) {
 	}
 
 	changed := !last.isOf(o) || !m.due.IsZero() && !time.Now().Before(m.due)
-	m.deciding.Store(changed || triggers(m.triggers.Load())&(newInputs|lookAgain) != 0)
+	m.deciding.Store(changed || triggers(m.triggers.Load())&(newInputs|awaitedChanged) != 0)
 	r := rs.newReconciliation(m, o, triggers(m.triggers.Swap(0)))
 	if changed || r.hasNews() {
 		r.run(ctx)
 	}
-	if m.deciding.Swap(false) || m.view.Load() != last {
-		rs.tellOf(m)
+	wasDeciding := m.deciding.Swap(false)
+	if wasDeciding || m.view.Load() != last {
+		rs.notifyWaiters(m)
 	}
 	rs.queue.AddAt(m, m.due)
 }
 
-// tellOf gives news of a release to those that wait for it.
-func (rs *Releases) tellOf(m *member) {
+// notifyWaiters wakes the apps and the releases that wait for a release.
+func (rs *Releases) notifyWaiters(m *member) {
 	rs.AppChanged(m.id)
 	rs.apps.ReleaseChanged()
 }
 
-// forget starts afresh if there is a namesake.
+// forget drops a member. If there is a new HelmRelease of the same name, that gets a new member.
 func (rs *Releases) forget(m *member) {
 	m.release()
 	rs.setWaiting(m)
@@ -110,7 +111,7 @@ func (rs *Releases) forget(m *member) {
 	if _, exists := rs.objects.Get(m.id); exists {
 		rs.objectChanged(m.id)
 	}
-	rs.tellOf(m)
+	rs.notifyWaiters(m)
 }
 
 func (rs *Releases) newReconciliation(m *member, o *helmRelease, why triggers) *reconciliation {
@@ -121,7 +122,7 @@ func (rs *Releases) newReconciliation(m *member, o *helmRelease, why triggers) *
 	return r
 }
 
-// typed has the spec's own rules for its defaults.
+// typed returns the object in the type whose methods know the spec's defaults.
 func (rs *Releases) typed(o *helmRelease) spec.FluxV2 {
 	return spec.FluxV2{
 		HelmRelease:   &helmv2.HelmRelease{ObjectMeta: o.ObjectMeta, Spec: o.Spec},
@@ -129,7 +130,8 @@ func (rs *Releases) typed(o *helmRelease) spec.FluxV2 {
 	}
 }
 
-// hasNews passes over the watches' news of the release's own writes, and of its objects' status.
+// hasNews reports whether the triggers call for a reconciliation. It ignores watch events for the release's own writes,
+// and for its objects' status.
 func (r *reconciliation) hasNews() bool {
 	m := r.m
 	switch {
@@ -138,7 +140,8 @@ func (r *reconciliation) hasNews() bool {
 	case r.triggers&newObjects != 0 && m.tracking.isEdited():
 		return true
 	}
-	return r.triggers&newRecords != 0 && m.cluster != nil && !m.cluster.stillHas(targetOf(r.o).in(m.cluster.helm), m.records.Back(0))
+	return r.triggers&newRecords != 0 && m.cluster != nil &&
+		!m.cluster.stillHas(targetOf(r.o).in(m.cluster.helm), m.records.Back(0))
 }
 
 func (r *reconciliation) run(ctx context.Context) {
@@ -157,7 +160,7 @@ func (r *reconciliation) run(ctx context.Context) {
 	case errors.Is(err, errSuperseded):
 		r.view.pending = true
 		r.publish()
-		r.wake(lookEvery)
+		r.wake(pollInterval)
 	default:
 		r.conclude(ctx, err)
 		r.rs.env.Durations.Observe(r.m.id, time.Since(began))
@@ -173,7 +176,8 @@ func (r *reconciliation) reconcile(ctx context.Context) (err error) {
 	if r.o.Deleted() {
 		return r.finalise(ctx)
 	}
-	if had, err := toolkit.SetFinalizer(ctx, r.writer(), &r.o.Head, toolkit.Finalizer, true); !had {
+	hadFinalizer, err := toolkit.SetFinalizer(ctx, r.writer(), &r.o.Head, toolkit.Finalizer, true)
+	if !hadFinalizer {
 		return cmp.Or(err, errSuperseded)
 	}
 	if failure := r.readSpec(); failure != nil {
@@ -221,10 +225,12 @@ func (r *reconciliation) readSpec() (failure *toolkit.Failure) {
 		return toolkit.Stall(invalidSpecReason, err)
 	}
 	var err error
-	if r.checks.ignored, err = readIgnoreRules(r.hr.GetDriftDetection().Ignore); err != nil {
+	r.checks.ignored, err = readIgnoreRules(r.hr.GetDriftDetection().Ignore)
+	if err != nil {
 		return toolkit.Stall(invalidSpecReason, err)
 	}
-	if r.checks.health, err = expression.ParseHealthRules(r.o.Spec.HealthCheckExprs); err != nil {
+	r.checks.health, err = expression.ParseHealthRules(r.o.Spec.HealthCheckExprs)
+	if err != nil {
 		return toolkit.Stall(meta.InvalidCELExpressionReason, err)
 	}
 	r.checks.dependencies, failure = dependency.Read(r.rs.settings, &r.o.Head, r.o.Spec.DependsOn)
@@ -259,7 +265,8 @@ func (r *reconciliation) open(ctx context.Context) error {
 	return nil
 }
 
-// as gives the cluster through an account, or with no name, through its own credential.
+// as returns the cluster as a service account sees it. If the account has no name, it uses the cluster's own
+// credential.
 func (c *cluster) as(account object.ID) *sdk.Cluster {
 	if account.Name == "" {
 		return c.helm
@@ -269,7 +276,7 @@ func (c *cluster) as(account object.ID) *sdk.Cluster {
 
 func (r *reconciliation) openRelease(t target) *sdk.Release {
 	release := t.in(r.m.cluster.as(r.account))
-	release.Since = *r.m.called.Load()
+	release.Since = *r.m.enqueuedAt.Load()
 	return release
 }
 
@@ -297,7 +304,7 @@ func (r *reconciliation) wake(after time.Duration) { r.wakeAt(time.Now().Add(aft
 
 func (r *reconciliation) wakeAt(at time.Time) { r.m.due = pace.Earliest(r.m.due, at) }
 
-// explain is the only way by which an error's text leaves a reconciliation.
+// explain returns an error's text with the secrets masked. Every error that leaves a reconciliation must go through it.
 func (r *reconciliation) explain(err error) string {
 	secrets := slices.Concat(r.secrets, r.m.tracking.knownSecrets())
 	if r.release != nil {

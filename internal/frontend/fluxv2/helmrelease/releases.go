@@ -24,6 +24,10 @@ import (
 
 type helmRelease = toolkit.Object[helmv2.HelmReleaseSpec, helmv2.HelmReleaseStatus]
 
+func decode(resource kube.Resource, live *kube.Live) *helmRelease {
+	return toolkit.Decode[helmv2.HelmReleaseSpec, helmv2.HelmReleaseStatus](resource, live)
+}
+
 // Releases are all the HelmReleases of a process.
 type Releases struct {
 	env *toolkit.Env
@@ -38,16 +42,18 @@ type Releases struct {
 	clusters *toolkit.Clusters[cluster]
 	warrants *warrants
 	queue    *pace.Queue[*member]
-	// bySpec has each under the release that its spec names, and byView under the one whose records its view follows.
+	// bySpec indexes the HelmReleases by the release that the spec names, and byView by the one that was last
+	// reconciled.
 	bySpec, byView storageIndex
 
 	mu      sync.Mutex
 	members map[object.ID]*member
-	// waiting has those that wait for any news of some apps or releases.
+	// waiting has each member that waits for some apps or releases, with the IDs of those.
 	waiting map[*member][]object.ID
 }
 
-// New prepares them. The sources' hook must lead to SourceChanged. The daemon has the name of its own state.
+// New returns the controller for HelmReleases. The sources' hook must call SourceChanged. The warrants are stored under
+// the daemon's name.
 func New(
 	env *toolkit.Env, daemon object.Owner, c *controller.Controller, sources *source.Sources, apps *kustomization.Kustomizations,
 ) *Releases {
@@ -64,7 +70,6 @@ func New(
 	rs.queue.LimitGroups(func(m *member) string { return m.id.Namespace }, perNamespace)
 	rs.objects = toolkit.NewInformer[helmv2.HelmReleaseSpec, helmv2.HelmReleaseStatus](env, toolkit.HelmRelease, rs.objectChanged)
 	rs.clusters = toolkit.NewClusters(env, rs.settings, rs.newCluster)
-	rs.clusters.Home.isHome = true
 	rs.clusters.Moved = apps.KubeconfigMoved
 	return rs
 }
@@ -91,7 +96,7 @@ func (rs *Releases) Watch(ctx context.Context) { rs.objects.Run(ctx) }
 // Await waits for the first list of HelmReleases to end, in whatever way.
 func (rs *Releases) Await(ctx context.Context) { rs.objects.Await(ctx) }
 
-// Watches gives the status of those in weir's own cluster.
+// Watches returns the status of the watches in weir's own cluster.
 func (rs *Releases) Watches() []kube.WatchStatus {
 	return append(rs.clusters.Home.watches(), rs.objects.Status())
 }
@@ -109,7 +114,7 @@ func (rs *Releases) member(id object.ID) *member {
 	return rs.members[id]
 }
 
-// serverOf gives "" unless a release has had its rights and its cluster.
+// serverOf returns the address of a release's cluster, or "" until the release has its rights and has connected.
 func (rs *Releases) serverOf(id object.ID) string {
 	if _, v := rs.viewOf(id); v != nil {
 		return v.Server
@@ -157,12 +162,13 @@ func (rs *Releases) objectChanged(id object.ID) {
 	}
 	m := rs.members[id]
 	var key storageKey
-	if o, exists := rs.objects.Get(id); exists { // Under the lock, so that an older version is never filed last.
+	// Read it under the lock, so that an older version is never indexed last.
+	if o, exists := rs.objects.Get(id); exists {
 		key = targetOf(o).key()
 	}
 	rs.bySpec.set(id, key)
 	rs.mu.Unlock()
-	rs.call(m, 0)
+	rs.enqueue(m, 0)
 }
 
 // naming gives the HelmReleases whose specs name a release, in whatever cluster.
@@ -175,9 +181,9 @@ func (rs *Releases) naming(t target) (found []*helmRelease) {
 	return found
 }
 
-// call asks for a reconciliation. With no trigger, there is one only if the object has changed.
-func (rs *Releases) call(m *member, why triggers) {
-	m.called.Store(new(time.Now()))
+// enqueue asks for a reconciliation. With no trigger, there is one only if the object has changed.
+func (rs *Releases) enqueue(m *member, why triggers) {
+	m.enqueuedAt.Store(new(time.Now()))
 	m.triggers.Or(uint32(why))
 	rs.queue.Add(m)
 }
@@ -186,7 +192,7 @@ func (rs *Releases) call(m *member, why triggers) {
 func (rs *Releases) SourceChanged(changed *source.Source) {
 	for _, m := range rs.all() {
 		if m.source.Load() == changed {
-			rs.call(m, newInputs)
+			rs.enqueue(m, newInputs)
 		}
 	}
 }
@@ -197,12 +203,12 @@ func (rs *Releases) ReferencesChanged(ids []object.ID) {
 	changed := func(own object.ID) bool { return slices.Contains(ids, own) }
 	for id, o := range rs.objects.All() {
 		if m := rs.member(id); m != nil && slices.ContainsFunc(referencesOf(o), changed) {
-			rs.call(m, newInputs)
+			rs.enqueue(m, newInputs)
 		}
 	}
 }
 
-// AppChanged implements kustomization.Releases. It serves for news of a release too.
+// AppChanged implements kustomization.Releases. It is also called with the ID of a release that has changed.
 func (rs *Releases) AppChanged(id object.ID) {
 	var woken []*member
 	rs.mu.Lock()
@@ -213,11 +219,11 @@ func (rs *Releases) AppChanged(id object.ID) {
 	}
 	rs.mu.Unlock()
 	for _, m := range woken {
-		rs.call(m, lookAgain)
+		rs.enqueue(m, awaitedChanged)
 	}
 }
 
-// setWaiting notes the apps and the releases of which any news is a reason to look at one again.
+// setWaiting has a member reconciled again whenever one of some apps or releases changes. With none, it ends that.
 func (rs *Releases) setWaiting(m *member, on ...object.ID) {
 	rs.mu.Lock()
 	defer rs.mu.Unlock()
@@ -227,8 +233,8 @@ func (rs *Releases) setWaiting(m *member, on ...object.ID) {
 	}
 }
 
-// Refresh has the releases that an app has applied, or with no name all, read what they name and try again what has failed.
-// It waits for their charts to be fetched, unless all sources have just been.
+// Refresh has the releases of an app, or all releases if the name is empty, read their values again and retry what has
+// failed. For one app it first fetches their charts. For all, the caller has just fetched every source.
 func (rs *Releases) Refresh(ctx context.Context, app string) {
 	var members []*member
 	var charts []*source.Source
@@ -244,6 +250,6 @@ func (rs *Releases) Refresh(ctx context.Context, app string) {
 		rs.sources.Refresh(ctx, charts...)
 	}
 	for _, m := range members {
-		rs.call(m, newInputs|retryNow)
+		rs.enqueue(m, newInputs|retryNow)
 	}
 }

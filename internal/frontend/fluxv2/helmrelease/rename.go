@@ -21,8 +21,8 @@ func (r *reconciliation) renamedFrom() (target, bool) {
 	return old, reinstalls && latestOf(r.hr.Status.History).ChartName != r.inputs.chart.Name
 }
 
-// followRename uninstalls the old release if the spec names another, once there is good reason to think that the new one
-// can be installed. The objects that this can take over stay as they are.
+// followRename uninstalls the old release if the spec names another, once a dry run shows that the new one can be
+// installed. The objects that the new one can take over stay as they are.
 func (r *reconciliation) followRename(ctx context.Context) error {
 	old, renamed := r.renamedFrom()
 	if !renamed {
@@ -31,16 +31,16 @@ func (r *reconciliation) followRename(ctx context.Context) error {
 	if err := r.mayAct(ctx, deploy); err != nil {
 		return err
 	}
-	if err := r.rehearseRename(ctx, old); err != nil {
+	if err := r.dryRunRename(ctx, old); err != nil {
 		return err
 	}
 	leaving := r.openRelease(old)
 	leaving.Wanted = func(id object.ID) bool { return !r.hr.GetInstall().DisableTakeOwnership && r.release.CanTake(ctx, id) }
-	if err := r.retire(ctx, leaving, old); err != nil {
+	if err := r.uninstallIfSafe(ctx, leaving, old); err != nil {
 		return err
 	}
 
-	if _, answered := r.o.Annotations[object.UninstallAnnotation]; answered { // That was said of the old release.
+	if _, answered := r.o.Annotations[object.UninstallAnnotation]; answered { // The answer was about the old release.
 		if err := r.annotate(ctx, map[string]*string{object.UninstallAnnotation: nil}); err != nil {
 			return err
 		}
@@ -51,9 +51,9 @@ func (r *reconciliation) followRename(ctx context.Context) error {
 	return r.reread(ctx)
 }
 
-// rehearseRename says why the new release could not be installed. A person may overrule the server, whose refusal may be
-// only because the old release has the same port or host.
-func (r *reconciliation) rehearseRename(ctx context.Context, old target) error {
+// dryRunRename returns why the new release could not be installed, or nil. A person may override a refusal by the API
+// server, whose only cause may be that the old release has the same port or host.
+func (r *reconciliation) dryRunRename(ctx context.Context, old target) error {
 	given, _ := helm.AnswerIn(r.o.Annotations) // It has been checked.
 	if given == helm.Declined && old.sharesRecords(targetOf(r.o)) {
 		return toolkit.Fail(heldReason, &object.HintedError{

@@ -18,14 +18,14 @@ func (rs *Releases) placeOf(o *helmRelease) toolkit.Place {
 	return rs.clusters.PlaceOf(&o.Head, o.Spec.KubeConfig)
 }
 
-// isApart reports whether a HelmRelease is another replica's, and not for some server.
+// isApart reports whether a HelmRelease is run by another replica, and is for another cluster than the server's.
 func (rs *Releases) isApart(o *helmRelease, server string) bool {
 	return rs.env.IsApart(rs.placeOf(o), server)
 }
 
 // isForAnotherReplica finds out which cluster a HelmRelease is for, and whether this replica holds that.
 func (rs *Releases) isForAnotherReplica(ctx context.Context, m *member, o *helmRelease) bool {
-	m.away.Store(false) // First, so that HasStopped never goes by an answer that is being taken back.
+	m.elsewhere.Store(false) // Clear this first, so that HasStopped is false while the answer may change.
 	if !rs.settings.Selects(&o.Head) {
 		return false
 	}
@@ -37,7 +37,7 @@ func (rs *Releases) isForAnotherReplica(ctx context.Context, m *member, o *helmR
 	return true
 }
 
-// leave forgets all of a release, as a restart would, since another replica goes on from its status.
+// leave forgets what is known of a release, as a restart would, since another replica resumes from its status.
 func (rs *Releases) leave(m *member) {
 	m.release()
 	m.memory = memory{}
@@ -45,11 +45,11 @@ func (rs *Releases) leave(m *member) {
 	m.triggers.Store(0)
 	rs.setWaiting(m)
 	rs.byView.set(m.id, storageKey{})
-	m.away.Store(true)
-	rs.tellOf(m)
+	m.elsewhere.Store(true)
+	rs.notifyWaiters(m)
 }
 
-// Places gives that of each HelmRelease.
+// Places returns the cluster of each HelmRelease that has a kubeconfig.
 func (rs *Releases) Places() (places []toolkit.Place) {
 	for _, o := range rs.objects.All() {
 		if o.Spec.KubeConfig != nil && rs.settings.Selects(&o.Head) {
@@ -59,7 +59,7 @@ func (rs *Releases) Places() (places []toolkit.Place) {
 	return places
 }
 
-// HoldingsChanged has each release find out whose it is.
+// HoldingsChanged has each release check again which replica is to run it.
 func (rs *Releases) HoldingsChanged() {
 	for _, m := range rs.all() {
 		rs.queue.Add(m)
@@ -84,18 +84,18 @@ func (rs *Releases) IsActing(cluster string) bool {
 
 // HasStopped reports whether each HelmRelease for a cluster has been left to another replica.
 func (rs *Releases) HasStopped(cluster string) bool {
-	return !rs.anyIn(cluster, func(m *member) bool { return !m.away.Load() })
+	return !rs.anyIn(cluster, func(m *member) bool { return !m.elsewhere.Load() })
 }
 
 // chartOf is the source that a release has open, here or on another replica. It may be nil.
 func (rs *Releases) chartOf(m *member, o *helmRelease) *source.Source {
-	if id, failure := rs.chartSource(o); failure == nil && m.away.Load() {
+	if id, failure := rs.chartSource(o); failure == nil && m.elsewhere.Load() {
 		return rs.sources.Find(id)
 	}
 	return m.source.Load()
 }
 
-// askLeader gives a reconciliation on a follower all that it may want to know of its parent.
+// askLeader gives a reconciliation on a follower the leader's snapshot of its parent.
 func (r *reconciliation) askLeader(ctx context.Context) (err error) {
 	if !r.rs.env.Follows() {
 		return nil
@@ -108,7 +108,7 @@ func (r *reconciliation) askLeader(ctx context.Context) (err error) {
 	for _, d := range dependencies {
 		question.Objects = append(question.Objects, d.ID)
 	}
-	r.rs.setWaiting(r.m, r.parent.ID) // First, so that no news falls between.
+	r.rs.setWaiting(r.m, r.parent.ID) // Before the check, so that no change is missed.
 	r.parent, err = r.rs.apps.Ask(ctx, r.o.Labels, question)
 	if err != nil {
 		return pending{err}
@@ -119,40 +119,41 @@ func (r *reconciliation) askLeader(ctx context.Context) (err error) {
 	return nil
 }
 
-// loanQuestion asks the leader, which alone has the parents' builds and keeps the warrants, about one spec.
-type loanQuestion struct {
+// rightsQuestion asks whether one spec is lent weir's rights. Only the leader has the parents' builds and keeps the
+// warrants.
+type rightsQuestion struct {
 	ID         object.ID
 	UID        string
 	Generation int64
 }
 
-type loanAnswer struct {
+type rightsAnswer struct {
 	Vouched bool
 	// Undecided says why that is not known yet.
 	Undecided string
 }
 
-var askLoan = replica.Method[loanQuestion, loanAnswer]{Name: "loan"}
+var askRights = replica.Method[rightsQuestion, rightsAnswer]{Name: "loan"}
 
-// ServeFollowers answers them until ctx ends.
+// ServeFollowers answers the followers' questions about rights until ctx ends.
 func (rs *Releases) ServeFollowers(ctx context.Context) {
-	askLoan.ServeAsLeader(ctx, rs.env.Replicas, func(ctx context.Context, q loanQuestion) (loanAnswer, error) {
+	askRights.ServeAsLeader(ctx, rs.env.Replicas, func(ctx context.Context, q rightsQuestion) (rightsAnswer, error) {
 		o, exists := rs.objects.Get(q.ID)
 		if !exists || string(o.UID) != q.UID || o.Generation != q.Generation {
-			return loanAnswer{Undecided: fmt.Sprintf("the leader has another version of %s", toolkit.Name(q.ID))}, nil
+			return rightsAnswer{Undecided: fmt.Sprintf("the leader has another version of %s", toolkit.Name(q.ID))}, nil
 		}
 		vouched, err := rs.isVouchedFor(ctx, o)
 		if err != nil {
-			return loanAnswer{Undecided: err.Error()}, nil //nolint:nilerr // the follower gets it in the answer
+			return rightsAnswer{Undecided: err.Error()}, nil //nolint:nilerr // the follower gets it in the answer
 		}
-		return loanAnswer{Vouched: vouched}, nil
+		return rightsAnswer{Vouched: vouched}, nil
 	})
 }
 
 func (rs *Releases) leaderVouches(ctx context.Context, o *helmRelease) (bool, error) {
 	ctx, cancel := context.WithTimeout(ctx, kustomization.LeaderTimeout)
 	defer cancel()
-	answer, err := askLoan.Ask(ctx, rs.env.Replicas.Leader(), loanQuestion{o.ID(), string(o.UID), o.Generation})
+	answer, err := askRights.Ask(ctx, rs.env.Replicas.Leader(), rightsQuestion{o.ID(), string(o.UID), o.Generation})
 	if err == nil && answer.Undecided != "" {
 		err = errors.New(answer.Undecided)
 	}

@@ -37,7 +37,8 @@ func (rs *Releases) lend(ctx context.Context, o *helmRelease) (bool, error) {
 	return false, denied
 }
 
-// ownRights reports whether a HelmRelease has weir's rights by its own spec, and whether a parent could change that.
+// ownRights reports whether a HelmRelease has weir's rights by its own spec. The answer is final unless a parent could
+// vouch for it.
 func (rs *Releases) ownRights(o *helmRelease) (has, final bool) {
 	if account := rs.settings.AccountOf(&o.Head, o.Spec.ServiceAccountName); account.Name != "" {
 		return account.Namespace == rs.env.Namespace && account.Name == toolkit.HelmController && o.Spec.KubeConfig == nil, true
@@ -52,7 +53,7 @@ func (rs *Releases) isTrusted(o *helmRelease) bool {
 	return has || rs.apps.ParentOf(o.Labels).Vouches(&o.Head, hasSpecOf(o))
 }
 
-// hasSpecOf gives a test of a manifest.
+// hasSpecOf returns a function that reports whether a manifest has the HelmRelease's spec.
 func hasSpecOf(o *helmRelease) func(manifest []byte) bool {
 	return func(manifest []byte) bool {
 		var inGit helmv2.HelmRelease
@@ -97,7 +98,7 @@ func (rs *Releases) isVouchedFor(ctx context.Context, o *helmRelease) (bool, err
 
 	same := hasSpecOf(o)
 	unapplied, stuck := app.Unapplied([]object.ID{o.ID()})
-	building := app.Building() // Before the question, since a build that ends between the two would have neither say yes.
+	building := app.Building() // Read this first, so that a build which ends in between is not missed.
 	vouched := app.Vouches(&o.Head, same)
 	if app.ID.Name == "" {
 		vouched, building, err = rs.chartVouches(ctx, o, same)
@@ -111,8 +112,10 @@ func (rs *Releases) isVouchedFor(ctx context.Context, o *helmRelease) (bool, err
 	return vouched, err
 }
 
-// chartVouches is for a HelmRelease that another's chart has made.
-func (rs *Releases) chartVouches(ctx context.Context, o *helmRelease, same func([]byte) bool) (vouched, undecided bool, err error) {
+// chartVouches reports whether a release with weir's rights has a HelmRelease in its chart, with the same spec.
+func (rs *Releases) chartVouches(
+	ctx context.Context, o *helmRelease, same func([]byte) bool,
+) (vouched, undecided bool, err error) {
 	m := rs.member(releaseIn(o.Labels))
 	parent, exists := rs.objects.Get(releaseIn(o.Labels))
 	if m == nil || !exists {
@@ -140,7 +143,8 @@ func digestOf(given helmv2.HelmReleaseSpec) string {
 	s.Suspend, s.Values = false, nil
 	if s.Chart != nil {
 		c := &s.Chart.Spec
-		c.Version, c.ReconcileStrategy = cmp.Or(c.Version, "*"), cmp.Or(c.ReconcileStrategy, sourcev1.ReconcileStrategyChartVersion)
+		c.Version = cmp.Or(c.Version, "*")
+		c.ReconcileStrategy = cmp.Or(c.ReconcileStrategy, sourcev1.ReconcileStrategyChartVersion)
 		if c.Verify != nil {
 			c.Verify.Provider = cmp.Or(c.Verify.Provider, "cosign")
 		}
@@ -154,7 +158,8 @@ func digestOf(given helmv2.HelmReleaseSpec) string {
 	return object.Digest(text)
 }
 
-// emptyAsNull is for values, since an apply that empties a mapping may leave a null. Each key counts: a null removes a default.
+// emptyAsNull replaces each empty mapping in some values with null, since an apply that empties a mapping may leave a
+// null. It keeps every key, since a null removes a chart's default.
 func emptyAsNull(values sdk.Values) sdk.Values {
 	if len(values) == 0 {
 		return nil

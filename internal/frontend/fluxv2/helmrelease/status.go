@@ -30,7 +30,7 @@ const (
 	runningPrefix = "Running '"
 )
 
-// set gives the status a condition, and reports whether that says anything new.
+// set gives the status a condition, and reports whether its status, reason or message has changed.
 func (r *reconciliation) set(kind string, value metav1.ConditionStatus, reason, message string) bool {
 	old := r.condition(kind)
 	news := old == nil || old.Status != value || old.Reason != reason || old.Message != message
@@ -41,7 +41,7 @@ func (r *reconciliation) set(kind string, value metav1.ConditionStatus, reason, 
 	return news
 }
 
-// condition gives a copy, or nil.
+// condition returns a copy of the condition of a type, or nil.
 func (r *reconciliation) condition(kind string) *metav1.Condition {
 	return apimeta.FindStatusCondition(r.hr.Status.Conditions, kind).DeepCopy()
 }
@@ -52,18 +52,20 @@ func (r *reconciliation) drop(kinds ...string) {
 	}
 }
 
-// report sets the condition for an action's outcome, and tells of it.
+// report sets the condition for an action's outcome, and records an Event.
 func (r *reconciliation) report(kind string, succeeded bool, reason, message string) {
 	value := metav1.ConditionFalse
 	if succeeded {
 		value = metav1.ConditionTrue
 	}
-	if r.set(kind, value, reason, message) || succeeded {
+	changed := r.set(kind, value, reason, message)
+	if changed || succeeded {
 		r.event(!succeeded, reason, message)
 	}
 }
 
-// progress says what is under way. Unless that makes a new release, Ready stays as it is.
+// progress sets the conditions for work that is under way. A Ready condition that is False stays so, unless the work
+// makes a new release.
 func (r *reconciliation) progress(message string, releases bool) {
 	r.drop(meta.StalledCondition)
 	r.set(meta.ReconcilingCondition, metav1.ConditionTrue, meta.ProgressingReason, message)
@@ -72,7 +74,7 @@ func (r *reconciliation) progress(message string, releases bool) {
 	}
 }
 
-// noteReleased is for a revision that is the one that is wanted, however that has come about.
+// noteReleased sets the Released condition when the last revision is the wanted one, whoever has made it.
 func (r *reconciliation) noteReleased() {
 	r.drop(helmv2.RemediatedCondition)
 	if apimeta.IsStatusConditionTrue(r.hr.Status.Conditions, helmv2.ReleasedCondition) {
@@ -86,13 +88,14 @@ func (r *reconciliation) noteReleased() {
 	r.set(helmv2.ReleasedCondition, metav1.ConditionTrue, reason, succeeded(string(action), latest))
 }
 
-// rest is for a release that needs no action, or may have none.
-func (r *reconciliation) rest(why step) {
+// concludeIdle sets the conditions of a release that needs no action, or has stalled.
+func (r *reconciliation) concludeIdle(why step) {
 	s := &r.hr.Status
 	r.drop(meta.ReconcilingCondition, meta.StalledCondition)
 	switch why {
 	case exhausted:
-		message := fmt.Sprintf("Failed to %s after %d attempt(s)", s.LastAttemptedReleaseAction, max(s.InstallFailures, s.UpgradeFailures))
+		message := fmt.Sprintf("Failed to %s after %d attempt(s)",
+			s.LastAttemptedReleaseAction, max(s.InstallFailures, s.UpgradeFailures))
 		r.set(meta.StalledCondition, metav1.ConditionTrue, "RetriesExceeded", message)
 	case noTarget:
 		r.set(meta.StalledCondition, metav1.ConditionTrue, "MissingRollbackTarget",
@@ -109,18 +112,20 @@ func (r *reconciliation) rest(why step) {
 	s.ObservedGeneration = r.o.Generation
 }
 
-// retryAt is for a release that has failed, and is tried again.
+// retryAt sets the conditions of a release that has failed, and schedules the next try.
 func (r *reconciliation) retryAt(due time.Time) {
 	r.summarise()
 	r.drop(meta.StalledCondition)
-	r.set(meta.ReconcilingCondition, metav1.ConditionTrue, meta.ProgressingWithRetryReason, "the last try failed, and it is tried again")
-	r.wakeAt(cmp.Or(due, time.Now().Add(lookEvery)))
+	r.set(meta.ReconcilingCondition, metav1.ConditionTrue, meta.ProgressingWithRetryReason,
+		"the last try failed, and it is tried again")
+	r.wakeAt(cmp.Or(due, time.Now().Add(pollInterval)))
 	if r.retry() != nil {
 		r.hr.Status.ObservedGeneration = r.o.Generation
 	}
 }
 
-// summarise makes Ready of the outcomes of the last actions. As in Flux, a rollback gives it its reason, and an uninstall does not.
+// summarise derives Ready from the outcomes of the last actions. As in Flux, a rollback sets its reason, and an
+// uninstall does not.
 func (r *reconciliation) summarise() {
 	if !r.hr.GetTest().Enable {
 		r.drop(helmv2.TestSuccessCondition)
@@ -135,7 +140,8 @@ func (r *reconciliation) summarise() {
 	switch remediated := r.condition(helmv2.RemediatedCondition); {
 	case remediated == nil:
 	case remediated.Reason == helmv2.RollbackSucceededReason, remediated.Reason == helmv2.RollbackFailedReason:
-		ready.Status, ready.Reason, ready.Message = metav1.ConditionFalse, remediated.Reason, remediated.Message+"\n"+ready.Message
+		ready.Status, ready.Reason = metav1.ConditionFalse, remediated.Reason
+		ready.Message = remediated.Message + "\n" + ready.Message
 	default:
 		ready.Status, ready.Message = metav1.ConditionFalse, ready.Message+"\n"+remediated.Message
 	}
@@ -151,7 +157,12 @@ func (r *reconciliation) conclude(ctx context.Context, err error) {
 	r.m.pendingSince = time.Time{}
 	r.hr.Status.LastHandledReconcileAt = r.o.Request()
 	r.wake(max(r.o.Spec.Interval.Duration, toolkit.MinInterval))
-	retries := err != nil && r.fail(toolkit.Fail(meta.ReconciliationFailedReason, err))
+	retries := false
+	if err != nil {
+		failure := toolkit.Fail(meta.ReconciliationFailedReason, err)
+		r.fail(failure)
+		retries = !failure.Stalls
+	}
 	if errWrite := r.flush(ctx); errWrite != nil && ctx.Err() == nil {
 		r.log(slog.LevelWarn, "cannot write the status: "+errWrite.Error())
 		retries = true
@@ -164,10 +175,11 @@ func (r *reconciliation) conclude(ctx context.Context, err error) {
 	r.wake(pace.Backoff(r.m.failures))
 }
 
-// concludePending leaves the status of a generation as it is, since most such waits come to nothing.
+// concludePending is for a release that waits. It keeps a Ready condition that is for this generation, since most such
+// waits change nothing.
 func (r *reconciliation) concludePending(ctx context.Context, wait pending) {
 	r.view.pending, r.m.pendingSince = true, cmp.Or(r.m.pendingSince, time.Now())
-	r.wake(lookEvery)
+	r.wake(pollInterval)
 	ready := r.condition(meta.ReadyCondition)
 	if ready == nil || ready.ObservedGeneration != r.o.Generation || ready.Status == metav1.ConditionUnknown {
 		r.progress("Fulfilling prerequisites: "+wait.Error(), true)
@@ -180,8 +192,8 @@ func (r *reconciliation) concludePending(ctx context.Context, wait pending) {
 	_ = r.flush(ctx) // The next look tries again.
 }
 
-// fail says why the release cannot be acted on, and reports whether to try again soon.
-func (r *reconciliation) fail(failure *toolkit.Failure) (retries bool) {
+// fail sets the conditions that say why the release cannot be acted on, and records an Event if the reason is new.
+func (r *reconciliation) fail(failure *toolkit.Failure) {
 	message := r.explain(failure.Err)
 	news := r.set(meta.ReadyCondition, metav1.ConditionFalse, failure.Reason, message)
 	r.drop(meta.ReconcilingCondition, meta.StalledCondition)
@@ -195,7 +207,6 @@ func (r *reconciliation) fail(failure *toolkit.Failure) (retries bool) {
 	if news {
 		r.event(!waits, failure.Reason, message)
 	}
-	return !failure.Stalls
 }
 
 // publish lets the others see how the release stands, before its status is written.
@@ -212,7 +223,9 @@ func (r *reconciliation) flush(ctx context.Context) error {
 	position := func(c metav1.Condition) uint {
 		return uint(slices.IndexFunc(r.stored.Conditions, func(old metav1.Condition) bool { return old.Type == c.Type }))
 	}
-	slices.SortStableFunc(r.hr.Status.Conditions, func(a, b metav1.Condition) int { return cmp.Compare(position(a), position(b)) })
+	slices.SortStableFunc(r.hr.Status.Conditions, func(a, b metav1.Condition) int {
+		return cmp.Compare(position(a), position(b))
+	})
 	r.publish()
 	err := toolkit.WriteStatus(ctx, &r.m.writer, r.writer(), &r.o.Head, r.o.Status, r.hr.Status)
 	if err == nil {
@@ -221,10 +234,12 @@ func (r *reconciliation) flush(ctx context.Context) error {
 	return err
 }
 
-// event records one as Flux would, and logs it.
+// event records an Event as Flux would, and logs it.
 func (r *reconciliation) event(failure bool, reason, message string) {
 	event := toolkit.Event{Of: &r.o.Head, Controller: toolkit.HelmController, Failure: failure, Reason: reason, Message: message}
-	event.Metadata = map[string]string{"revision": r.inputs.chart.Version, "token": r.inputs.valuesDigest, "oci-digest": r.inputs.ociDigest}
+	event.Metadata = map[string]string{
+		"revision": r.inputs.chart.Version, "token": r.inputs.valuesDigest, "oci-digest": r.inputs.ociDigest,
+	}
 	if latest := latestOf(r.hr.Status.History); latest != nil && latest.ChartVersion == r.inputs.chart.Version {
 		event.Metadata["app-version"] = latest.AppVersion
 	}

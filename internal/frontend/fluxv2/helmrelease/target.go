@@ -17,13 +17,13 @@ type target struct {
 	storage string
 }
 
-// targetOf is the one that a spec names.
+// targetOf returns the target that a spec names.
 func targetOf(o *helmRelease) target {
 	hr := spec.FluxV2{HelmRelease: &helmv2.HelmRelease{ObjectMeta: o.ObjectMeta, Spec: o.Spec}}
 	return target{hr.Release(), hr.GetStorageNamespace()}
 }
 
-// recordedTarget is the one that a status says was last released, if it does.
+// recordedTarget returns the target of the last release in a status, and whether there is a valid one.
 func recordedTarget(current helmv2.HelmReleaseStatus) (target, bool) {
 	latest := latestOf(current.History)
 	if latest == nil || current.StorageNamespace == "" {

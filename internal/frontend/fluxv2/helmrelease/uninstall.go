@@ -19,7 +19,7 @@ import (
 	"github.com/weir-gitops/weir/internal/object"
 )
 
-// uninstall runs Helm's action. A failure that comes after the release has gone is told, and is no error.
+// uninstall runs Helm's action. A failure that comes after the release has gone gets an Event, and is not returned.
 func (r *reconciliation) uninstall(ctx context.Context, release *sdk.Release, given helm.Answer) error {
 	options := r.hr.Uninstall()
 	options.DisableHooks = options.DisableHooks || given == helm.WithoutHooks
@@ -30,7 +30,8 @@ func (r *reconciliation) uninstall(ctx context.Context, release *sdk.Release, gi
 	r.m.untrack()
 	err := r.act(ctx, release, helm.Uninstall, options.Timeout, func() error { return release.Uninstall(ctx, options) })
 	if _, late := errors.AsType[sdk.LateError](err); late {
-		r.event(true, helmv2.UninstallFailedReason, fmt.Sprintf("release %s has gone, but not cleanly: %s", release.Name, r.explain(err)))
+		r.event(true, helmv2.UninstallFailedReason,
+			fmt.Sprintf("release %s has gone, but not cleanly: %s", release.Name, r.explain(err)))
 		return nil
 	}
 	return err
@@ -47,7 +48,7 @@ func (r *reconciliation) finalise(ctx context.Context) error {
 		return err
 	}
 	if !r.o.Spec.Suspend && !uninstalling {
-		if err := r.retireLast(ctx); err != nil {
+		if err := r.uninstallOnDeletion(ctx); err != nil {
 			return err
 		}
 		if err := r.deleteHelmChart(ctx); err != nil {
@@ -57,8 +58,9 @@ func (r *reconciliation) finalise(ctx context.Context) error {
 	return cmp.Or(toolkit.RemoveFinalizer(ctx, r.writer(), &r.o.Head, toolkit.Finalizer), errSuperseded)
 }
 
-// retireLast leaves the release, as Flux does, if the account or the kubeconfig has gone.
-func (r *reconciliation) retireLast(ctx context.Context) error {
+// uninstallOnDeletion uninstalls the release of a deleted HelmRelease. As in Flux, the release stays if the account or
+// the kubeconfig has gone.
+func (r *reconciliation) uninstallOnDeletion(ctx context.Context) error {
 	given, err := helm.AnswerIn(r.o.Annotations)
 	if err != nil || given == helm.Declined {
 		return err
@@ -77,19 +79,20 @@ func (r *reconciliation) retireLast(ctx context.Context) error {
 		return toolkit.Fail(helmv2.UninstallFailedReason,
 			fmt.Errorf("%s. %s", err.Error(), helm.Declined.Hint(r.m.id, "To leave its release")))
 	case recorded:
-		return r.retire(ctx, r.openRelease(t), t)
+		return r.uninstallIfSafe(ctx, r.openRelease(t), t)
 	}
 
 	// A restart may have kept its first install out of the status.
 	records, err := r.release.Records(ctx)
 	if _, stamped := r.stampOn(records.Back(0)); !stamped {
-		return nil // With no sign of a release, a cluster that cannot be read is no reason to stay.
+		return nil // With no sign of a release, a cluster that cannot be read is no reason to keep the finalizer.
 	}
-	return cmp.Or(err, r.retire(ctx, r.release, targetOf(r.o)))
+	return cmp.Or(err, r.uninstallIfSafe(ctx, r.release, targetOf(r.o)))
 }
 
-// retire uninstalls a release unless another HelmRelease names it. A person has the word on data.
-func (r *reconciliation) retire(ctx context.Context, release *sdk.Release, t target) error {
+// uninstallIfSafe uninstalls a release unless another HelmRelease names it. If that would delete data, it waits for a
+// person to confirm.
+func (r *reconciliation) uninstallIfSafe(ctx context.Context, release *sdk.Release, t target) error {
 	given, _ := helm.AnswerIn(r.o.Annotations) // It has been checked.
 	records, err := release.Records(ctx)
 	if !records.Installed() || given == helm.Declined {
@@ -144,7 +147,8 @@ func (r *reconciliation) checkData(ctx context.Context, release *sdk.Release, la
 	return nil
 }
 
-// going recognises the objects of the releases that are being uninstalled, and of some more.
+// going returns a function that reports whether an object belongs to a HelmRelease that is being deleted, or to one of
+// some more.
 func (rs *Releases) going(more []object.ID) func(*kube.Live) bool {
 	return func(live *kube.Live) bool {
 		o, exists := rs.objects.Get(releaseIn(live.Labels))

@@ -60,7 +60,8 @@ func (w *warrants) set(uid, warrant string) {
 // run stores them after each burst of changes, less those of the HelmReleases that have gone.
 func (w *warrants) run(ctx context.Context, existing func() map[string]bool) {
 	const rest = time.Second
-	for failures := 0; ; pace.Sleep(ctx, max(rest, pace.Backoff(failures))) {
+	failures := 0
+	for {
 		select {
 		case <-ctx.Done():
 			return
@@ -80,5 +81,6 @@ func (w *warrants) run(ctx context.Context, existing func() map[string]bool) {
 			w.env.Log.Warn(err.Error())
 			w.changed.Fire()
 		}
+		pace.Sleep(ctx, max(rest, pace.Backoff(failures)))
 	}
 }

@@ -14,17 +14,18 @@ import (
 // also tells of a workload that fails later. That takes one watch for each of these kinds, which all releases share.
 var workloadKinds = []object.GroupKind{object.Deployment, object.StatefulSet, {Group: "apps", Kind: "DaemonSet"}}
 
-// workloads are those of a release. They do not change.
+// workloads are the Deployments, StatefulSets and DaemonSets of a release. The value does not change.
 type workloads struct {
 	store *kube.Store
 	ids   []object.ID
-	// secrets has those of the values, and of the values before, which a pod may still have. It is nil until they have been read.
+	// secrets are those in the current values, and in the previous ones, which a pod may still have. It is nil until
+	// the values have been read.
 	secrets *valueSecrets
 }
 
 type valueSecrets struct{ current, earlier redact.Secrets }
 
-// then gives those that follow a reading of the values. The receiver may be nil.
+// then returns the secrets after a new reading of the values. The receiver may be nil.
 func (s *valueSecrets) then(current redact.Secrets) *valueSecrets {
 	current = slices.Compact(slices.Sorted(slices.Values(current)))
 	switch {
@@ -44,8 +45,8 @@ func (w *workloads) knownSecrets() (redact.Secrets, bool) {
 	return slices.Concat(w.secrets.current, w.secrets.earlier), true
 }
 
-// watchWorkloads follows those that the status lists. The store has only objects with this release's labels, so an
-// inventory that someone has edited shows nothing of another's.
+// watchWorkloads watches the workloads that the status lists. The store has only objects with this release's labels, so
+// an edited inventory shows nothing of another release.
 func (r *reconciliation) watchWorkloads(ctx context.Context, hasValues bool) {
 	next := &workloads{}
 	versions := map[object.GroupKind]string{}
