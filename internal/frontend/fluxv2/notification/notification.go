@@ -60,21 +60,24 @@ func (n *Notifications) Run(ctx context.Context) {
 	for _, watch := range n.watches() {
 		loops.Go(func() { watch.Run(ctx) })
 	}
-	n.Await(ctx)
+	// What an object refers to would seem to be missing without the whole lists.
+	toolkit.AwaitList(ctx, n.receivers.informer)
+	toolkit.AwaitList(ctx, n.alerts.informer)
+	toolkit.AwaitList(ctx, n.alerts.providers)
 	loops.Go(func() { n.receivers.followSecrets(ctx) })
 	loops.Go(func() { n.alerts.run(ctx) })
 	loops.Go(func() { n.endpoints.run(ctx) })
 	n.queue.Run(ctx, func(id object.ID) { n.reconcile(ctx, id) })
 }
 
-// Await waits until each kind has been listed.
+// Await waits until each kind has been listed, or has failed to be.
 func (n *Notifications) Await(ctx context.Context) {
 	if n.env.KeepNotificationController {
 		return
 	}
-	toolkit.AwaitList(ctx, n.receivers.informer)
-	toolkit.AwaitList(ctx, n.alerts.informer)
-	toolkit.AwaitList(ctx, n.alerts.providers)
+	n.receivers.informer.Await(ctx)
+	n.alerts.informer.Await(ctx)
+	n.alerts.providers.Await(ctx)
 }
 
 // Watches gives the status of each kind's watch.
