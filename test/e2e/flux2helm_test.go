@@ -432,3 +432,19 @@ func TestAReleaseOfFluxV2GoesToARemoteCluster(t *testing.T) {
 	lacks(t, there(), "configmap/made-far")
 	contains(t, there(), "status=uninstalled")
 }
+
+func TestAnAppsSuspensionHoldsForItsReleaseWhileTheAppDoesNotRun(t *testing.T) {
+	w := newFluxWorld(t)
+	w.startReleases(with(chartIn("charts/app", "1.0.0", nil), files{"root/app.yaml": release("app")}))
+	w.isReleased("app")
+	w.d.weir("suspend", "--app", "root", "-m", "an incident").exits(0)
+	w.flux("suspend", "kustomization", "root").exits(0)
+	w.d.Stop(syscall.SIGTERM)
+	w.kubectl("patch", helmReleases, "app", "--type=merge", "-p", `{"spec": {"values": {"text": "two"}}}`)
+
+	w.launchFlux()
+	w.isNotReleased("app", "Suspended", "an incident")
+	equal(t, "the value", w.value("app"), "default")
+	w.d.weir("resume", "--app", "root").exits(0)
+	w.isReleased("app", "app.v2 ")
+}

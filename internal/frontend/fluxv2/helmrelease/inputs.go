@@ -23,6 +23,7 @@ import (
 	"github.com/weir-gitops/weir/internal/helm/sdk"
 	"github.com/weir-gitops/weir/internal/helm/spec"
 	"github.com/weir-gitops/weir/internal/object"
+	"github.com/weir-gitops/weir/internal/redact"
 )
 
 // inputs are all that a release is made from.
@@ -212,11 +213,27 @@ func (r *reconciliation) readValues(ctx context.Context, id object.ID) (*helm.Va
 	return found, err
 }
 
-// mayHaveDecrypted reports whether an app has decrypted any value of an object, or has no build yet that could tell.
+// mayHaveDecrypted reports whether an app has put a secret value in an object, or may have and has no build that could tell.
 func mayHaveDecrypted(app kustomization.Facts, id object.ID) bool {
-	building := app.Building() // Read this first, so that a build which ends in between is not missed.
 	manifest := app.Manifest(id)
-	return manifest == nil && building || len(helm.SecretsOf(manifest)) > 0
+	return manifest == nil && app.UsesSecrets() || len(helm.SecretsOf(manifest)) > 0
+}
+
+// inlineSecrets are the secret values that an app has put in a HelmRelease. If it may have and has no build that could
+// tell, they are all of the release's values but the shortest, whose masks would make every message unreadable.
+func inlineSecrets(app kustomization.Facts, o *helmRelease) (secrets redact.Secrets) {
+	const shortest = 6
+	manifest := app.Manifest(o.ID())
+	if manifest != nil || !app.UsesSecrets() {
+		return helm.SecretsOf(manifest)
+	}
+	object.Fields(helmv2.HelmRelease{Spec: o.Spec}.GetValues()).EditLeaves(func(_ object.Path, value any) any {
+		if text := fmt.Sprint(value); len(text) >= shortest {
+			secrets = append(secrets, text)
+		}
+		return value
+	})
+	return secrets
 }
 
 // renderingDigests returns the digests that Flux keeps of the post-renderers and the common metadata.

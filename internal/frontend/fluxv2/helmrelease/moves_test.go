@@ -1,7 +1,9 @@
 package helmrelease
 
 import (
+	"encoding/json"
 	"errors"
+	"slices"
 	"testing"
 	"testing/synctest"
 	"time"
@@ -40,11 +42,11 @@ func TestTimeWithNoLeaderDoesNotCountAsWaitingForTheNeighbours(t *testing.T) {
 // fakeApp is a Kustomization with at most one manifest.
 type fakeApp struct {
 	kustomization.Facts
-	building bool
-	manifest *object.Object
+	usesSecrets bool
+	manifest    *object.Object
 }
 
-func (a fakeApp) Building() bool                    { return a.building }
+func (a fakeApp) UsesSecrets() bool                 { return a.usesSecrets }
 func (a fakeApp) Manifest(object.ID) *object.Object { return a.manifest }
 
 func TestValuesAreMaskedUntilTheirAppShowsThatNoneWasEncrypted(t *testing.T) {
@@ -54,13 +56,34 @@ func TestValuesAreMaskedUntilTheirAppShowsThatNoneWasEncrypted(t *testing.T) {
 		app  fakeApp
 		want bool
 	}{
-		"no app has it":            {fakeApp{}, false},
-		"its app has yet to build": {fakeApp{building: true}, true},
-		"it is plain in git":       {fakeApp{building: true, manifest: plain}, false},
-		"it is encrypted in git":   {fakeApp{manifest: decrypted}, true},
+		"no app has it":          {fakeApp{}, false},
+		"its app has no build":   {fakeApp{usesSecrets: true}, true},
+		"it is plain in git":     {fakeApp{usesSecrets: true, manifest: plain}, false},
+		"it is encrypted in git": {fakeApp{manifest: decrypted}, true},
 	} {
 		if got := mayHaveDecrypted(c.app, object.ID{}); got != c.want {
 			t.Errorf("%s: got %t, want %t", name, got, c.want)
+		}
+	}
+}
+
+func TestInlineValuesAreMaskedWhileTheirAppHasNoBuild(t *testing.T) {
+	const text = `{"spec": {"values": {"db": {"password": "hunter2", "user": "postgres", "port": 5432}}}}`
+	var o helmRelease
+	if err := json.Unmarshal([]byte(text), &o); err != nil {
+		t.Fatal(err)
+	}
+	decrypted := &object.Object{JSON: []byte(text), SecretPaths: []object.Path{{"spec", "values", "db", "password"}}}
+	for name, c := range map[string]struct {
+		app  fakeApp
+		want []string
+	}{
+		"its app uses no secret": {fakeApp{}, nil},
+		"its app has no build":   {fakeApp{usesSecrets: true}, []string{"hunter2", "postgres"}},
+		"its app has a build":    {fakeApp{usesSecrets: true, manifest: decrypted}, []string{"hunter2"}},
+	} {
+		if got := slices.Sorted(slices.Values(inlineSecrets(c.app, &o))); !slices.Equal(got, c.want) {
+			t.Errorf("%s: got %q, want %q", name, got, c.want)
 		}
 	}
 }

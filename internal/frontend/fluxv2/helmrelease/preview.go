@@ -75,7 +75,7 @@ func (rs *Releases) previewRelease(ctx context.Context, m *member) error {
 
 func (r *reconciliation) previewRelease(ctx context.Context) (err error) {
 	defer helm.RecoverLibrary(&err)
-	r.secrets = helm.SecretsOf(r.parent.Manifest(r.m.id))
+	r.secrets = inlineSecrets(r.parent, r.o)
 	if failure := r.readSpec(); failure != nil {
 		return failure
 	}

@@ -172,7 +172,7 @@ func (r *reconciliation) reconcile(ctx context.Context) (err error) {
 	if err := r.askLeader(ctx); err != nil {
 		return err
 	}
-	r.secrets = helm.SecretsOf(r.parent.Manifest(r.m.id))
+	r.secrets = inlineSecrets(r.parent, r.o)
 	if r.o.Deleted() {
 		return r.finalise(ctx)
 	}
@@ -190,7 +190,8 @@ func (r *reconciliation) reconcile(ctx context.Context) (err error) {
 
 	// The objects that are deployed are repaired even while the next chart or values cannot be had.
 	err = r.gather(ctx)
-	hasValues := err == nil
+	// While the parent builds, which values are secret is only a guess, and the workloads must not remember that.
+	hasValues := err == nil && !isPending(r.inputs.unapplied)
 	if errRecords := r.readRecords(ctx); errRecords != nil {
 		return cmp.Or(err, errRecords)
 	}

@@ -87,6 +87,8 @@ type member struct {
 	pruned atomic.Pointer[types.UID]
 	// elsewhere is set once it has been left to another replica.
 	elsewhere atomic.Bool
+	// storedControls are read for its releases while its app does not run.
+	storedControls storedControls
 
 	// These belong to the reconciliation that runs.
 	source *source.Source

@@ -13,10 +13,12 @@ type Parent struct {
 	k *Kustomizations
 }
 
-// Facts are what a parent has built and applied. No method blocks.
+// Facts are what a parent has built and applied. Only Forbids may block, for one request.
 type Facts interface {
 	// Manifest is that of an object in its newest build, or nil.
 	Manifest(object.ID) *object.Object
+	// UsesSecrets reports whether it decrypts files or reads variables, so that its objects may have secret values.
+	UsesSecrets() bool
 	// Vouches reports whether it has weir's own rights in this cluster, and has a manifest for the object that same
 	// accepts.
 	Vouches(h *toolkit.Head, same func(manifest []byte) bool) bool
@@ -131,14 +133,17 @@ func (p localParent) Unapplied(ids []object.ID) (_ object.ID, stuck bool) {
 	return object.ID{}, false
 }
 
+func (p localParent) UsesSecrets() bool {
+	o, exists := p.k.objects.Get(p.id)
+	return exists && (o.Spec.Decryption != nil || o.Spec.PostBuild != nil && len(o.Spec.PostBuild.SubstituteFrom) > 0)
+}
+
 func (p localParent) Forbids(id object.ID) string {
-	if p.k.controller == nil {
-		return ""
+	suspensions, err := p.suspensions()
+	if err != nil {
+		return err.Error()
 	}
-	if r := p.run(); r != nil && r.app.Load() != nil {
-		return r.app.Load().Suspends(id)
-	}
-	return p.k.controller.Suspends(id)
+	return p.k.suspensionOf(id, suspensions)
 }
 
 func (localParent) Expects(object.ID) bool { return false }

@@ -1,7 +1,6 @@
 package kustomization
 
 import (
-	"cmp"
 	"context"
 	"slices"
 	"time"
@@ -61,7 +60,7 @@ func (k *Kustomizations) Ask(ctx context.Context, labels map[string]string, ques
 		err = k.env.Informers.CatchUp(ctx, answer.Versions)
 	}
 	if err == nil {
-		parent.Facts = remoteParent{answer, parent.Facts}
+		parent.Facts = remoteParent{answer, localParent{k, parent.ID}}
 	}
 	return parent, err
 }
@@ -86,18 +85,17 @@ func (k *Kustomizations) answerParent(_ context.Context, q parentQuestion) (pare
 			answer.Unsettled = append(answer.Unsettled, id)
 		}
 	}
-	if r := parent.run(); r != nil && r.app.Load() != nil {
-		answer.Suspensions = r.app.Load().Controls().Suspensions
-	}
+	var err error
+	answer.Suspensions, err = parent.suspensions()
 	answer.Versions = k.env.Informers.Versions()
-	return answer, nil
+	return answer, err
 }
 
 // remoteParent implements Facts on a follower, from the leader's snapshot.
 type remoteParent struct {
 	snapshot parentSnapshot
-	// own is asked only for a suspension of all apps, which every replica knows.
-	own Facts
+	// own is asked only for what every replica knows: the parent's spec, and the suspensions of all apps.
+	own localParent
 }
 
 func (p remoteParent) find(id object.ID) objectSnapshot {
@@ -138,12 +136,10 @@ func (p remoteParent) Unapplied(ids []object.ID) (_ object.ID, stuck bool) {
 	return object.ID{}, false
 }
 
+func (p remoteParent) UsesSecrets() bool { return p.own.UsesSecrets() }
+
 func (p remoteParent) Forbids(id object.ID) string {
-	var parents string
-	if suspension, found := (status.Controls{Suspensions: p.snapshot.Suspensions}).Suspends(id, time.Now()); found {
-		parents = suspension.String()
-	}
-	return cmp.Or(parents, p.own.Forbids(id))
+	return p.own.k.suspensionOf(id, p.snapshot.Suspensions)
 }
 
 func (p remoteParent) Expects(source object.ID) bool {
