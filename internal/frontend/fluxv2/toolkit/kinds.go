@@ -113,7 +113,9 @@ func EnsureDefinitions(ctx context.Context, client *kube.Client) (created []obje
 		_, err := client.Get(ctx, ref)
 		if apierrors.IsNotFound(err) {
 			_, err = writer.Apply(ctx, ref, crd, kube.CreateOnly)
-			created = append(created, ref.ID())
+			if err == nil {
+				created = append(created, ref.ID())
+			}
 		}
 		if err != nil && !apierrors.IsConflict(err) {
 			return nil, fmt.Errorf("cannot install the CRD %s: %w", ref.Name, err)

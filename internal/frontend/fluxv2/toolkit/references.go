@@ -81,5 +81,6 @@ func Read[T any](ctx context.Context, r *References, from *Head, resource kube.R
 	if err != nil {
 		return value, err
 	}
-	return value, json.Unmarshal(live.JSON, &value)
+	err = json.Unmarshal(live.JSON, &value)
+	return value, err
 }
