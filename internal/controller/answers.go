@@ -81,15 +81,15 @@ func (f *Fleet) serveShares() {
 	askReleases.serveFleet(f, func(f *Fleet, _ context.Context, app string) (ReleaseReport, error) {
 		return f.frontend.Releases(releasesOf(app)), nil
 	})
-	askOwners.serveFleet(f, func(f *Fleet, ctx context.Context, pattern object.Pattern) ([]owner, error) {
+	askOwners.serveApps(f, func(f *Fleet, ctx context.Context, pattern object.Pattern) ([]owner, error) {
 		return f.owners(ctx, pattern), nil
 	})
-	askSyncers.serveFleet(f, func(f *Fleet, _ context.Context, q status.ChangesQuery) ([]string, error) { return f.syncers(q), nil })
-	askTrees.serveFleet(f, func(f *Fleet, ctx context.Context, of object.Pattern) (foundTrees, error) {
+	askSyncers.serveApps(f, func(f *Fleet, _ context.Context, q status.ChangesQuery) ([]string, error) { return f.syncers(q), nil })
+	askTrees.serveApps(f, func(f *Fleet, ctx context.Context, of object.Pattern) (foundTrees, error) {
 		return f.findTrees(ctx, of), nil
 	})
-	askWorkloadShare.serveFleet(f, (*Fleet).ownWorkloads)
-	askPruneShare.serveFleet(f, func(f *Fleet, ctx context.Context, confirmed []status.Confirmation) (pruneShare, error) {
+	askWorkloadShare.serveApps(f, (*Fleet).ownWorkloads)
+	askPruneShare.serveApps(f, func(f *Fleet, ctx context.Context, confirmed []status.Confirmation) (pruneShare, error) {
 		return f.pruneOwn(ctx, confirmed), nil
 	})
 }

@@ -155,8 +155,13 @@ func (a *App) whyIdle() object.Problem {
 	if problem, idle := a.controller.whyNotLeading(); idle && !follows {
 		return problem
 	}
-	return object.Problem{Severity: object.Warning, Message: "the daemon is starting"}
+	return startingProblem
 }
+
+var startingProblem = object.Problem{Severity: object.Warning, Message: "the daemon is starting"}
+
+// startPatience is how long a request waits for a daemon or an app that is starting.
+const startPatience = 5 * time.Second
 
 // NotLeadingError is the answer to a request that only the holder of the Lease can serve.
 type NotLeadingError struct {
@@ -169,7 +174,6 @@ func (e *NotLeadingError) Error() string { return e.Message }
 
 // currentSession returns the session. It waits a little for an app that is about to have one.
 func (a *App) currentSession(ctx context.Context) (*session, error) {
-	const patience = 5 * time.Second
 	severalTries := a.controller.config.LeaseDuration / 5
 	for began := time.Now(); ; {
 		if s := a.session.Load(); s != nil {
@@ -178,7 +182,7 @@ func (a *App) currentSession(ctx context.Context) (*session, error) {
 		view := a.controller.workLease().View()
 		leaseFails := view.Err != nil && time.Since(began) > severalTries
 		hopeless := view.Holder != "" || leaseFails || a.starting.Load() != nil || a.removed.Err() != nil
-		if hopeless || time.Since(began) > patience || !pace.Sleep(ctx, 10*time.Millisecond) {
+		if hopeless || time.Since(began) > startPatience || !pace.Sleep(ctx, 10*time.Millisecond) {
 			return nil, &NotLeadingError{Problem: a.whyIdle()}
 		}
 	}

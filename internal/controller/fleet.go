@@ -59,6 +59,8 @@ func (a *App) Select(app string) (Target, error) {
 type Frontend interface {
 	// Run keeps the apps of this replica's clusters running until ctx ends, and has removed them when it returns.
 	Run(context.Context, *replica.Role)
+	// Starting reports whether it has yet to find its apps, with nothing known to be in the way. It lists none meanwhile.
+	Starting() bool
 	// Versions say how much of the resources it has seen, and CatchUp waits a little to have seen as much as the leader.
 	Versions() map[string]kube.Version
 	CatchUp(ctx context.Context, leaders map[string]kube.Version) error
@@ -122,7 +124,7 @@ func (f *Fleet) Select(name string) (Target, error) {
 	if name == "" {
 		return f, nil
 	}
-	if err := f.leading(); err != nil {
+	if err := f.awaitApps(context.Background()); err != nil {
 		return nil, err
 	}
 	matches := slices.DeleteFunc(f.frontend.Apps(), func(r status.Resource) bool {
@@ -154,20 +156,35 @@ func (f *Fleet) leading() error {
 	}
 	problem, known := f.controller.whyNotLeading()
 	if !known {
-		problem = object.Problem{Severity: object.Warning, Message: "the daemon is starting"}
+		problem = startingProblem
 	}
 	return &NotLeadingError{Problem: problem}
 }
 
 // awaitLeading is leading, but waits a little for a daemon that is starting.
 func (f *Fleet) awaitLeading(ctx context.Context) error {
-	const patience = 5 * time.Second
-	for began := time.Now(); f.leading() != nil && time.Since(began) < patience; {
+	for began := time.Now(); f.leading() != nil && time.Since(began) < startPatience; {
 		if _, known := f.controller.whyNotLeading(); known || !pace.Sleep(ctx, 10*time.Millisecond) {
 			break
 		}
 	}
 	return f.leading()
+}
+
+// awaitApps is awaitLeading, and then waits a little for the front end. Until that has started, an answer would have only
+// a part of the apps: none, or on a follower that has just been elected, those that it was running.
+func (f *Fleet) awaitApps(ctx context.Context) error {
+	if err := f.awaitLeading(ctx); err != nil {
+		return err
+	}
+	ctx, cancel := context.WithTimeout(ctx, startPatience)
+	defer cancel()
+	for f.frontend.Starting() {
+		if !pace.Sleep(ctx, 10*time.Millisecond) {
+			return &NotLeadingError{Problem: startingProblem}
+		}
+	}
+	return nil
 }
 
 // Ready implements Daemon. No app's trouble makes the process unready.

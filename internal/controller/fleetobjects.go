@@ -32,6 +32,9 @@ func (f *Fleet) owners(ctx context.Context, pattern object.Pattern) (found []own
 
 // Explain asks the app that has the object.
 func (f *Fleet) Explain(ctx context.Context, pattern object.Pattern) (status.Explanation, error) {
+	if err := f.awaitApps(ctx); err != nil {
+		return status.Explanation{}, err
+	}
 	theirs, err := askOwners.askFollowers(ctx, f, pattern).all()
 	if err != nil {
 		return status.Explanation{}, err
@@ -60,6 +63,9 @@ func (f *Fleet) Explain(ctx context.Context, pattern object.Pattern) (status.Exp
 
 // Objects lists those of all apps.
 func (f *Fleet) Objects(ctx context.Context, q ObjectQuery) (status.ObjectPage, error) {
+	if err := f.awaitApps(ctx); err != nil {
+		return status.ObjectPage{}, err
+	}
 	// Any replica may have all of the page.
 	upToPage := q
 	upToPage.Offset, upToPage.Limit = 0, q.Offset+q.Limit
@@ -122,6 +128,9 @@ type workloadShare struct {
 
 // Workloads lists those of all apps, or asks each app for those of the named ones that it has.
 func (f *Fleet) Workloads(ctx context.Context, listing update.Listing) ([]status.Workload, error) {
+	if err := f.awaitApps(ctx); err != nil {
+		return nil, err
+	}
 	own, errOwn := f.ownWorkloads(ctx, listing)
 	shares, err := askWorkloadShare.askFollowers(ctx, f, listing).all()
 	if err = cmp.Or(errOwn, err); err != nil {

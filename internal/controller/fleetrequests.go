@@ -27,6 +27,9 @@ func (f *Fleet) holders(matches func(status.Hold) bool) []*App {
 
 // Holds lists the held deletions of all apps.
 func (f *Fleet) Holds(ctx context.Context, only []object.Pattern) ([]status.Hold, error) {
+	if err := f.awaitApps(ctx); err != nil {
+		return nil, err
+	}
 	all := status.Outstanding{Held: []status.Hold{}}
 	for _, a := range f.holders(func(status.Hold) bool { return true }) {
 		holds, err := a.Holds(ctx, nil)
@@ -79,7 +82,7 @@ type pruneShare struct {
 
 // Prune has each app make those of the deletions that it holds.
 func (f *Fleet) Prune(ctx context.Context, confirmed []status.Confirmation) (status.Sync, error) {
-	if err := f.leading(); err != nil {
+	if err := f.awaitApps(ctx); err != nil {
 		return status.Sync{}, err
 	}
 	all := f.pruneOwn(ctx, confirmed)
@@ -163,7 +166,7 @@ func (f *Fleet) Control(ctx context.Context, change status.ControlChange) (statu
 // pin takes in the apps that are stopped, which would otherwise go to the newest commit when they start.
 func (f *Fleet) pin(ctx context.Context, change status.ControlChange) (status.ControlResult, error) {
 	result := status.ControlResult{Owner: f.controller.config.Name}
-	if err := f.leading(); err != nil {
+	if err := f.awaitApps(ctx); err != nil {
 		return result, err
 	}
 	resources := f.frontend.Apps()

@@ -37,6 +37,9 @@ func (a *App) History(ctx context.Context, q status.HistoryQuery) (status.Histor
 
 // History has the newest of the records that a query asks for, of all apps and of the controls that they share.
 func (f *Fleet) History(ctx context.Context, q status.HistoryQuery) (status.History, error) {
+	if err := f.awaitApps(ctx); err != nil {
+		return status.History{}, err
+	}
 	var own status.History
 	var err error
 	// A team gets no record of the shared controls, since one does not say whose namespace it was about.
@@ -87,6 +90,9 @@ func (f *Fleet) syncers(q status.ChangesQuery) (names []string) {
 
 // Changes asks the app that has synced the commit, if there is only one.
 func (f *Fleet) Changes(ctx context.Context, q status.ChangesQuery) (status.Changes, error) {
+	if err := f.awaitApps(ctx); err != nil {
+		return status.Changes{}, err
+	}
 	theirs, err := askSyncers.askFollowers(ctx, f, q).all()
 	names := slices.Concat(append(theirs, f.syncers(q))...)
 	slices.Sort(names)

@@ -139,7 +139,7 @@ func (f *Fleet) Preview(ctx context.Context, request PreviewRequest) ([]status.P
 	if request.For == ForApproval && request.Revision != "" {
 		return nil, errNameAnApp
 	}
-	if err := f.leading(); err != nil {
+	if err := f.awaitApps(ctx); err != nil {
 		return nil, err
 	}
 	apps := slices.DeleteFunc(f.apps(), func(a *App) bool {
@@ -159,7 +159,7 @@ func (f *Fleet) Preview(ctx context.Context, request PreviewRequest) ([]status.P
 			return nil
 		})
 	}
-	theirs, errTheirs := f.previewFollowers(ctx, request)
+	theirs, errTheirs := joinPreviews(askPreview.askFollowers(ctx, f, request))
 	_ = previews.Wait() // Each failure is in its app's report.
 	all := append([]status.Preview{}, slices.Concat(append(each, theirs)...)...)
 	slices.SortStableFunc(all, func(a, b status.Preview) int { return strings.Compare(a.App, b.App) })
@@ -169,11 +169,13 @@ func (f *Fleet) Preview(ctx context.Context, request PreviewRequest) ([]status.P
 	return all, nil
 }
 
-// previewFollowers gives a failure in the place of one that does not answer. An error is why another has no preview.
-func (f *Fleet) previewFollowers(ctx context.Context, request PreviewRequest) (previews []status.Preview, err error) {
-	for _, reply := range askPreview.askFollowers(ctx, f, request) {
-		previews, err = append(previews, reply.answer...), cmp.Or(err, reply.err)
-		if isUnanswered(reply.err) {
+// joinPreviews gives those of the followers, with a failure in the place of each follower that does not answer or is
+// starting. The error is the first reason that any has given for having no preview.
+func joinPreviews(followers replies[[]status.Preview]) (previews []status.Preview, err error) {
+	for _, reply := range followers {
+		previews = append(previews, reply.answer...)
+		err = cmp.Or(err, reply.err)
+		if _, idle := errors.AsType[*NotLeadingError](reply.err); idle {
 			previews = append(previews, status.Preview{Sync: status.Failure(app.Problem(reply.err))})
 		}
 	}

@@ -108,6 +108,16 @@ func (q question[Q, A]) serveFleet(f *Fleet, answer func(*Fleet, context.Context
 	})
 }
 
+// serveApps is serveFleet for an answer that must cover all apps of this replica.
+func (q question[Q, A]) serveApps(f *Fleet, answer func(*Fleet, context.Context, Q) (A, error)) {
+	q.serveFleet(f, func(part *Fleet, ctx context.Context, query Q) (none A, _ error) {
+		if err := part.awaitApps(ctx); err != nil {
+			return none, err
+		}
+		return answer(part, ctx, query)
+	})
+}
+
 // serveTarget is serve for a method of Target.
 func (q question[Q, A]) serveTarget(f *Fleet, answer func(Target, context.Context, Q) (A, error)) {
 	q.serveStream(f, func(t Target, ctx context.Context, query Q, _ status.Observer) (A, error) {

@@ -30,6 +30,9 @@ func (f *Fleet) Namespaces() ([]string, error) {
 	if leader, follows := f.leader(""); follows {
 		return askNamespaces.ask(context.Background(), leader, struct{}{})
 	}
+	if err := f.awaitApps(context.Background()); err != nil {
+		return nil, err
+	}
 	found := map[string]bool{}
 	for _, r := range f.frontend.Apps() {
 		found[r.Namespace()] = true

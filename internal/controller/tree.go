@@ -56,6 +56,9 @@ func (f *Fleet) Tree(ctx context.Context, of *object.Pattern) (status.Tree, erro
 			Err: errors.New("the daemon has many apps, so one must be named"), Hint: "Give app/NAME, or the ID of an object.",
 		}
 	}
+	if err := f.awaitApps(ctx); err != nil {
+		return status.Tree{}, err
+	}
 	found := f.findTrees(ctx, *of)
 	theirs, errTheirs := askTrees.askFollowers(ctx, f, *of).all()
 	for _, more := range theirs {

@@ -6,14 +6,16 @@ import (
 )
 
 type fakeWork struct {
-	busy, stopped bool
-	told          int
+	clusters               []string
+	follows, busy, stopped bool
+	told                   int
 }
 
-func (*fakeWork) Clusters() ([]string, bool) { return nil, true }
-func (w *fakeWork) HoldingsChanged()         { w.told++ }
-func (w *fakeWork) Busy(string) bool         { return w.busy }
-func (w *fakeWork) Stopped(string) bool      { return w.stopped }
+func (w *fakeWork) Clusters() ([]string, bool) { return w.clusters, true }
+func (w *fakeWork) Follows() bool              { return w.follows }
+func (w *fakeWork) HoldingsChanged()           { w.told++ }
+func (w *fakeWork) Busy(string) bool           { return w.busy }
+func (w *fakeWork) Stopped(string) bool        { return w.stopped }
 
 func TestAClusterIsGivenUpOnlyOnceItsWorkHasStopped(t *testing.T) {
 	h, work := &holdings{log: slog.New(slog.DiscardHandler)}, &fakeWork{}

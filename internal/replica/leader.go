@@ -42,15 +42,20 @@ type leader struct {
 	trouble   atomic.Pointer[error]
 }
 
+func newLeader(g *Group, lease *kube.Lease) *leader {
+	l := &leader{group: g, lease: lease, peers: map[string]*Peer{}, unsure: map[string]time.Time{}}
+	l.publish(nil)
+	return l
+}
+
 // lead places the clusters while the apps run. The caller holds the daemon's Lease, and ctx ends when it no longer does.
 // If the replica has handed over a run as a follower, that goes on. Otherwise a new one begins.
 func (g *Group) lead(ctx context.Context, lease *kube.Lease, handedOver *followerRun, run RunFunc) {
 	g.config.Client.Fence(lease)
-	l := &leader{group: g, lease: lease, peers: map[string]*Peer{}, unsure: map[string]time.Time{}}
+	l := newLeader(g, lease)
 	if handedOver != nil {
 		l.formerLease = handedOver.leaseName
 	}
-	l.publish(nil)
 	g.leader.Store(nil)
 	g.leading.Store(l)
 
@@ -113,12 +118,15 @@ func (l *leader) step(ctx context.Context) error {
 		g.holdings.drop(cluster)
 	}
 	alone := len(followers)+len(loans)+len(l.unsure) == 0
-	g.holdings.setOpen(alone)
+	work := g.holdings.currentWork()
+	mayPlace := work == nil || !work.Follows()
+	g.holdings.setOpen(alone && mayPlace)
 
 	err := cmp.Or(errOwn, l.removeDead(ctx, followers, loans))
 	l.greet(ctx, followers)
 	l.publish(loans)
-	switch work := g.holdings.currentWork(); {
+	switch {
+	case !mayPlace:
 	case alone:
 		for _, cluster := range g.holdings.list() {
 			g.holdings.take(cluster) // It may have been on its way to a follower that has gone.

@@ -33,6 +33,9 @@ type Config struct {
 type Work interface {
 	// Clusters lists those that anything is deployed to, apart from the daemon's own. It reports whether that is all.
 	Clusters() (clusters []string, complete bool)
+	// Follows reports whether it still runs as a follower's. After an election it does so for a while, during which the
+	// replica keeps its clusters and takes no more.
+	Follows() bool
 	// HoldingsChanged says that Holds may now give other answers.
 	HoldingsChanged()
 	// Busy reports whether something is under way in a cluster that would take long to stop.
@@ -130,8 +133,12 @@ func (g *Group) Clusters() []string { return g.holdings.list() }
 
 // Trouble is why the leader cannot place the clusters, or nil.
 func (g *Group) Trouble() error {
-	if l := g.leading.Load(); l != nil && l.trouble.Load() != nil {
-		return *l.trouble.Load()
+	l := g.leading.Load()
+	if l == nil {
+		return nil
+	}
+	if trouble := l.trouble.Load(); trouble != nil {
+		return *trouble
 	}
 	return nil
 }

@@ -1,6 +1,7 @@
 package e2e
 
 import (
+	"net/http"
 	"net/http/httptest"
 	"strings"
 	"syscall"
@@ -84,4 +85,18 @@ func TestSourcesMadeFromOthersWorkOnAFollowerAndAfterItsPromotion(t *testing.T) 
 	await("3")
 	w.allReady(3)
 	equal(t, "the UIDs", w.uid("$NS-s0:configmap/generated")+w.uid("$NS-s0:configmap/included"), uids)
+}
+
+func TestClustersAreSharedThoughTheLeadersFirstListHasFailed(t *testing.T) {
+	w := newHubWorld(t, 1)
+	w.commit(w.appsOfSpokes("1"))
+	w.declare(w.gitRepository("repo") + kustomization("root", "targetNamespace:"))
+	isList := func(r testbed.Request) bool { return strings.HasSuffix(r.URL.Path, "/kustomizations") }
+	w.proxy.Set(testbed.Only(isList, testbed.Answer(http.StatusForbidden)))
+	w.addReplica().awaitProblem("cannot list the Kustomizations")
+
+	w.proxy.Set(nil)
+	w.awaitSpokes("1")
+	w.addReplica()
+	w.awaitShared()
 }

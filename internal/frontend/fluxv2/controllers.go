@@ -40,8 +40,10 @@ type controllers struct {
 
 	// running counts their goroutines.
 	running sync.WaitGroup
-	// listed is set once the Kustomizations and the HelmReleases have been, and leads once all that the leader has are.
-	listed, leads atomic.Bool
+	// awaited is set once each first list has ended, which it may have done with an error.
+	awaited atomic.Bool
+	// leads is set once the leader's own controllers have listed their objects too.
+	leads atomic.Bool
 }
 
 // loop is what each of them does.
@@ -122,13 +124,23 @@ func (c *controllers) run(ctx context.Context) {
 	}
 }
 
-// await waits until the objects are listed, since a report would say until then that there are none. From then on, the
-// controllers answer the other replicas.
-func (c *controllers) await(ctx context.Context) {
+// await waits for the first lists, since a report would say until then that there are no objects. It reports false if
+// ctx ends first.
+func (c *controllers) await(ctx context.Context) bool {
 	for _, l := range c.loops() {
 		l.Await(ctx)
 	}
-	c.serveReplicas(ctx)
+	if ctx.Err() != nil {
+		return false
+	}
+	c.awaited.Store(true)
+	c.kustomizations.ServeReplicas(ctx)
+	return true
+}
+
+// hasListed reports whether all Kustomizations and HelmReleases are known. A list that has failed is tried again.
+func (c *controllers) hasListed() bool {
+	return c.awaited.Load() && len(c.kustomizations.Problems()) == 0 && len(c.releases.Problems()) == 0
 }
 
 func (c *controllers) refresh(ctx context.Context, app string) {

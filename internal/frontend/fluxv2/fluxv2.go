@@ -112,7 +112,9 @@ func (f *Frontend) follow(ctx context.Context, role *replica.Role) error {
 	}
 	ctx, stop := f.start(ctx, c)
 	defer stop()
-	c.await(ctx)
+	if !c.await(ctx) {
+		return nil
+	}
 	f.running.Store(c)
 	select {
 	case <-ctx.Done():
@@ -127,6 +129,9 @@ func (f *Frontend) follow(ctx context.Context, role *replica.Role) error {
 func (f *Frontend) promote(ctx context.Context, c *controllers, stop func()) {
 	held, err := f.prepareToLead(ctx)
 	if err != nil {
+		if ctx.Err() == nil {
+			f.config.Log.Warn("restarting the apps, since the preparation to lead has failed", "error", err.Error())
+		}
 		return
 	}
 	defer f.leases.Store(nil)
@@ -207,7 +212,10 @@ func (f *Frontend) startLeading(ctx context.Context, c *controllers) {
 	for _, l := range c.leadersOwn() {
 		c.running.Go(func() { l.Run(ctx) })
 	}
-	c.await(ctx)
+	if !c.await(ctx) {
+		return
+	}
+	c.running.Go(func() { c.serveFollowers(ctx) })
 	c.leads.Store(true)
 	f.running.Store(c)
 	if f.missedRefresh.Swap(false) {
@@ -217,7 +225,7 @@ func (f *Frontend) startLeading(ctx context.Context, c *controllers) {
 
 // Refresh implements controller.Frontend.
 func (f *Frontend) Refresh(ctx context.Context, name string) {
-	for f.isStarting() && pace.Sleep(ctx, 10*time.Millisecond) {
+	for f.Starting() && pace.Sleep(ctx, 10*time.Millisecond) {
 		continue
 	}
 	if f.current() == nil {
@@ -246,7 +254,8 @@ func (f *Frontend) leading() *controllers {
 	return nil
 }
 
-func (f *Frontend) isStarting() bool {
+// Starting implements controller.Frontend.
+func (f *Frontend) Starting() bool {
 	return f.current() == nil && f.trouble.Load() == nil && len(f.leases.Load().problems()) == 0
 }
 

@@ -15,7 +15,7 @@ import (
 
 // Clusters implements replica.Work.
 func (c *controllers) Clusters() (clusters []string, complete bool) {
-	complete = c.listed.Load()
+	complete = c.hasListed()
 	for _, place := range slices.Concat(c.kustomizations.Places(), c.releases.Places()) {
 		complete = complete && place.Known
 		if place.Cluster != "" && !slices.Contains(clusters, place.Cluster) {
@@ -24,6 +24,9 @@ func (c *controllers) Clusters() (clusters []string, complete bool) {
 	}
 	return clusters, complete
 }
+
+// Follows implements replica.Work. It is true until an elected follower has the Leases of Flux's controllers.
+func (c *controllers) Follows() bool { return c.env.Follows() }
 
 // HoldingsChanged implements replica.Work.
 func (c *controllers) HoldingsChanged() {
@@ -46,6 +49,8 @@ type awaitingLeases struct{ leases *leases }
 func (a awaitingLeases) Clusters() (clusters []string, complete bool) {
 	return nil, slices.ContainsFunc(a.leases.held, func(lease *kube.Lease) bool { return lease.View().Holder != "" })
 }
+
+func (awaitingLeases) Follows() bool { return false }
 
 func (awaitingLeases) HoldingsChanged() {}
 
@@ -77,12 +82,13 @@ type forwardedEvent struct {
 
 var tellEvent = replica.Method[forwardedEvent, struct{}]{Name: "event"}
 
-// serveReplicas answers the others until ctx ends. It must come after the objects have been listed.
-func (c *controllers) serveReplicas(ctx context.Context) {
-	c.listed.Store(len(c.kustomizations.Problems())+len(c.releases.Problems()) == 0)
-	c.kustomizations.ServeReplicas(ctx)
-	if c.env.Follows() {
-		return // Even once it holds the daemon's Lease, it does not yet know what a leader knows.
+// serveFollowers has the leader answer them until ctx ends. It first waits for its lists to succeed, since a follower
+// deletes objects on the leader's word that no app has a change on its way.
+func (c *controllers) serveFollowers(ctx context.Context) {
+	for !c.hasListed() {
+		if !pace.Sleep(ctx, 100*time.Millisecond) {
+			return
+		}
 	}
 	c.sources.ServeFollowers(ctx)
 	c.kustomizations.ServeFollowers(ctx)

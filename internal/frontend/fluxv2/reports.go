@@ -79,7 +79,7 @@ func (f *Frontend) Problems() []object.Problem {
 	if trouble := f.trouble.Load(); trouble != nil {
 		return []object.Problem{*trouble}
 	}
-	if f.isStarting() {
+	if f.Starting() {
 		return []object.Problem{{Severity: object.Warning, Message: "the daemon is starting"}}
 	}
 	c := f.current()
