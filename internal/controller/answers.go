@@ -31,7 +31,7 @@ var (
 	askRelease   = question[update.Request, status.ImageUpdate]{name: "release"}
 )
 
-// The questions about all apps that are not among those.
+// The questions about all apps that match no method of Target.
 var (
 	askNamespaces    = question[struct{}, []string]{"namespaces", statusTimeout}
 	askShare         = question[struct{}, share]{name: "share"}
@@ -43,11 +43,15 @@ var (
 	askPruneShare    = question[[]status.Confirmation, pruneShare]{name: "prune-share"}
 )
 
-// serveReplicas has their questions answered.
+// serveReplicas registers the answer to each question that another replica may ask.
 func (f *Fleet) serveReplicas() {
 	askSelect.serveTarget(f, func(Target, context.Context, struct{}) (struct{}, error) { return struct{}{}, nil })
-	askStatus.serveTarget(f, func(t Target, ctx context.Context, _ struct{}) (status.Source, error) { return t.Status(ctx), nil })
-	askDoctor.serveTarget(f, func(t Target, ctx context.Context, _ struct{}) ([]status.Check, error) { return t.Doctor(ctx), nil })
+	askStatus.serveTarget(f, func(t Target, ctx context.Context, _ struct{}) (status.Source, error) {
+		return t.Status(ctx), nil
+	})
+	askDoctor.serveTarget(f, func(t Target, ctx context.Context, _ struct{}) ([]status.Check, error) {
+		return t.Doctor(ctx), nil
+	})
 	askHistory.serveTarget(f, Target.History)
 	askChanges.serveTarget(f, Target.Changes)
 	askExplain.serveTarget(f, Target.Explain)
@@ -84,7 +88,9 @@ func (f *Fleet) serveShares() {
 	askOwners.serveApps(f, func(f *Fleet, ctx context.Context, pattern object.Pattern) ([]owner, error) {
 		return f.owners(ctx, pattern), nil
 	})
-	askSyncers.serveApps(f, func(f *Fleet, _ context.Context, q status.ChangesQuery) ([]string, error) { return f.syncers(q), nil })
+	askSyncers.serveApps(f, func(f *Fleet, _ context.Context, q status.ChangesQuery) ([]string, error) {
+		return f.syncers(q), nil
+	})
 	askTrees.serveApps(f, func(f *Fleet, ctx context.Context, of object.Pattern) (foundTrees, error) {
 		return f.findTrees(ctx, of), nil
 	})

@@ -175,7 +175,8 @@ func (e *NotLeadingError) Error() string { return e.Message }
 // currentSession returns the session. It waits a little for an app that is about to have one.
 func (a *App) currentSession(ctx context.Context) (*session, error) {
 	severalTries := a.controller.config.LeaseDuration / 5
-	for began := time.Now(); ; {
+	began := time.Now()
+	for {
 		if s := a.session.Load(); s != nil {
 			return s, nil
 		}
@@ -188,7 +189,17 @@ func (a *App) currentSession(ctx context.Context) (*session, error) {
 	}
 }
 
-// lastPass returns the session and its last pass.
+// latest returns the session and its last pass. It does not wait, so the pass is nil if the app has no session or has
+// finished no pass.
+func (a *App) latest() (*session, *engine.Result) {
+	s := a.session.Load()
+	if s == nil {
+		return nil, nil
+	}
+	return s, s.opened.Latest()
+}
+
+// lastPass is latest for a request, which waits a little for the session. It gives an error if there is no pass.
 func (a *App) lastPass(ctx context.Context) (*session, *engine.Result, error) {
 	s, err := a.currentSession(ctx)
 	if err != nil {

@@ -1,7 +1,7 @@
 // Package controller keeps any number of apps in sync, for as long as the process lives.
 //
-// All apps of a process share one Lease. Its holder serves work queues: one fetches each source, one renders each app, and one for
-// each cluster makes the apps' passes. So a git server that hangs never delays a repair, and an app that has
+// All apps of a process share one Lease. Its holder serves work queues: one fetches each source, one renders each app,
+// and one for each cluster makes the apps' passes. So a git server that hangs never delays a repair, and an app that has
 // nothing to do has no goroutine, watch or timer of its own.
 package controller
 
@@ -138,20 +138,20 @@ func (c *Controller) Remove(a *App) {
 	}
 }
 
-// App finds one by its name, or returns nil.
+// App returns the app of an owner, or nil.
 func (c *Controller) App(owner object.Owner) *App {
 	c.mu.Lock()
 	defer c.mu.Unlock()
 	return c.apps[owner]
 }
 
-// HasState reports whether the cluster has any state of an app. On a standby it is not known, and counts as so.
+// HasState reports whether the cluster has any state of an app. A standby does not know, and reports true.
 func (c *Controller) HasState(owner object.Owner) bool {
 	l := c.leadership.Load()
 	return l == nil || l.state.Has(owner)
 }
 
-// Apps lists them in no order.
+// Apps lists the controller's apps, in no order.
 func (c *Controller) Apps() []*App {
 	c.mu.Lock()
 	defer c.mu.Unlock()
@@ -215,7 +215,7 @@ func (c *Controller) logCampaign(ctx context.Context) {
 	var last object.Problem
 	for pace.Sleep(ctx, time.Second) {
 		problem, idle := c.whyNotLeading()
-		follows := c.replicas != nil && c.lease.View().Err == nil // The group tells of that.
+		follows := c.replicas != nil && c.lease.View().Err == nil // The replica group logs whom it follows.
 		if idle && problem != last && !follows {
 			logProblem(c.config.Log, problem)
 		}

@@ -51,7 +51,7 @@ func newDelivery(s *session) *update.Delivery {
 	}
 }
 
-// recordRollback tells of one for which nobody asked as soon as it is pushed, since it may be applied much later.
+// recordRollback reports an automatic rollback as soon as it is pushed, since it may be applied much later.
 func (s *session) recordRollback(report status.ImageUpdate) {
 	if report.Kind == status.AutomaticRollback {
 		s.app.log.Warn("rolled back", "commit", report.Revision.Short(), "cause", report.Cause)
@@ -79,14 +79,16 @@ func (s *session) passed(result *engine.Result) {
 	}
 }
 
-// addAutomation adds how those loops are doing.
+// addAutomation adds the status of image automation and of promotions to a report.
 func (s *session) addAutomation(report *status.Source) {
 	if s.automation != nil {
 		automation, problems := s.automation.loop.Status()
-		report.Automation, report.Problems = automation, append(report.Problems, problems...)
+		report.Automation = automation
+		report.Problems = append(report.Problems, problems...)
 	}
 	if s.delivery != nil {
 		promotions, problems := s.delivery.Status()
-		report.Automation.Promotions, report.Problems = promotions, append(report.Problems, problems...)
+		report.Automation.Promotions = promotions
+		report.Problems = append(report.Problems, problems...)
 	}
 }

@@ -133,7 +133,8 @@ func (f *Fleet) Select(name string) (Target, error) {
 	switch len(matches) {
 	case 0:
 		return nil, &object.HintedError{
-			Err: fmt.Errorf("there is no app %s", name), Hint: "List them with weir status. One that is new in git comes with weir sync.",
+			Err:  fmt.Errorf("there is no app %s", name),
+			Hint: "List them with weir status. One that is new in git comes with weir sync.",
 		}
 	case 1:
 	default:
@@ -163,8 +164,10 @@ func (f *Fleet) leading() error {
 
 // awaitLeading is leading, but waits a little for a daemon that is starting.
 func (f *Fleet) awaitLeading(ctx context.Context) error {
-	for began := time.Now(); f.leading() != nil && time.Since(began) < startPatience; {
-		if _, known := f.controller.whyNotLeading(); known || !pace.Sleep(ctx, 10*time.Millisecond) {
+	deadline := time.Now().Add(startPatience)
+	for f.leading() != nil && time.Now().Before(deadline) {
+		_, known := f.controller.whyNotLeading()
+		if known || !pace.Sleep(ctx, 10*time.Millisecond) {
 			break
 		}
 	}

@@ -66,7 +66,8 @@ func (m member) Status(ctx context.Context) status.Source {
 	report.Problems = append(report.Problems, sourceProblems(report.Sources)...)
 	m.resource.Controls = m.controls.Own()
 	m.resource.AddStanding(report)
-	report.Owner, report.App, report.Apps = m.controller.config.Name, m.resource.Name, []status.Resource{m.resource}
+	report.Owner, report.App = m.controller.config.Name, m.resource.Name
+	report.Apps = []status.Resource{m.resource}
 	ctx, cancel := context.WithTimeout(ctx, statusTimeout)
 	defer cancel()
 	m.fleet.releasesOfApp(ctx, m.resource.Name).addTo(&report)
@@ -84,7 +85,7 @@ func (m member) Sync(ctx context.Context, request SyncRequest, observer status.O
 	return m.fleet.sync(ctx, m.resource.Name, request, observer)
 }
 
-// Control names the app as people do.
+// Control changes the app's controls. Its result names the app by its resource, and not by the owner of its state.
 func (m member) Control(ctx context.Context, change status.ControlChange) (status.ControlResult, error) {
 	result, err := m.App.Control(ctx, change)
 	result.Before, result.After = m.shown(result.Before), m.shown(result.After)

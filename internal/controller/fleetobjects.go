@@ -18,7 +18,7 @@ type owner struct {
 	Stopped bool
 }
 
-// owners are those of this replica.
+// owners lists the apps of this replica that have an object which matches.
 func (f *Fleet) owners(ctx context.Context, pattern object.Pattern) (found []owner) {
 	for _, m := range f.ownMembers() {
 		// The ledger of a stopped app takes a request, and may list what has since moved to one that runs.
@@ -81,8 +81,14 @@ func (f *Fleet) Objects(ctx context.Context, q ObjectQuery) (status.ObjectPage, 
 func (f *Fleet) ownObjects(ctx context.Context, q ObjectQuery) status.ObjectPage {
 	all := func(yield func(listed) bool) {
 		for _, a := range f.apps() {
-			if s := a.session.Load(); s != nil && s.opened.Latest() != nil {
-				s.listAll(ctx, s.opened.Latest())(yield)
+			s, latest := a.latest()
+			if latest == nil {
+				continue
+			}
+			for l := range s.listAll(ctx, latest) {
+				if !yield(l) {
+					return
+				}
 			}
 		}
 	}
@@ -100,7 +106,8 @@ func joinPages(pages []status.ObjectPage) status.ObjectPage {
 	namespaces := map[string]status.HealthCounts{}
 	for _, page := range pages {
 		joined.Matching += page.Matching
-		joined.Kinds, joined.Objects = append(joined.Kinds, page.Kinds...), append(joined.Objects, page.Objects...)
+		joined.Kinds = append(joined.Kinds, page.Kinds...)
+		joined.Objects = append(joined.Objects, page.Objects...)
 		joined.StoppedApps = append(joined.StoppedApps, page.StoppedApps...)
 		for _, namespace := range page.Namespaces {
 			namespace.Join(namespaces[namespace.Name])
@@ -151,10 +158,11 @@ func (f *Fleet) Workloads(ctx context.Context, listing update.Listing) ([]status
 func (f *Fleet) ownWorkloads(ctx context.Context, listing update.Listing) (workloadShare, error) {
 	all := workloadShare{Workloads: []status.Workload{}, Unknown: slices.Clone(listing.Only)}
 	for _, a := range f.apps() {
-		s, own := a.session.Load(), listing
-		if s == nil || s.opened.Latest() == nil {
+		s, latest := a.latest()
+		if latest == nil {
 			continue
 		}
+		own := listing
 		own.Only = slices.DeleteFunc(slices.Clone(listing.Only), func(p object.Pattern) bool { return !s.opened.Knows(p) })
 		if len(listing.Only) > 0 && len(own.Only) == 0 {
 			continue

@@ -44,7 +44,8 @@ func (f *Fleet) releasesOfApp(ctx context.Context, name string) ReleaseReport {
 
 // addTo puts it in a status, whose apps then tell of their releases' workloads too.
 func (r ReleaseReport) addTo(report *status.Source) {
-	report.Releases, report.Unhealthy = r.Releases, firstUnhealthy(append(report.Unhealthy, r.Unhealthy...))
+	report.Releases = r.Releases
+	report.Unhealthy = firstUnhealthy(append(report.Unhealthy, r.Unhealthy...))
 	for _, workload := range r.Unhealthy {
 		report.Health.Add(workload.Condition)
 	}
@@ -61,6 +62,7 @@ func (r ReleaseReport) addTo(report *status.Source) {
 			report.Apps[i].Unhealthy = release.Unhealthy
 		}
 	}
-	report.Problems = append(slices.Clip(report.Problems), slices.Concat(r.Problems, notReady(r.Releases, nil, false))...)
-	report.Drift, report.Held = append(slices.Clip(report.Drift), r.Drift...), append(slices.Clip(report.Held), r.Held...)
+	report.Problems = append(slices.Clip(report.Problems), slices.Concat(r.Problems, failedResources(r.Releases, nil))...)
+	report.Drift = append(slices.Clip(report.Drift), r.Drift...)
+	report.Held = append(slices.Clip(report.Held), r.Held...)
 }

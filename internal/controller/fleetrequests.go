@@ -17,21 +17,16 @@ import (
 	"github.com/weir-gitops/weir/internal/status"
 )
 
-// holders are the apps that hold a deletion which matches.
-func (f *Fleet) holders(matches func(status.Hold) bool) []*App {
-	return slices.DeleteFunc(f.apps(), func(a *App) bool {
-		s := a.session.Load()
-		return s == nil || s.opened.Latest() == nil || !slices.ContainsFunc(s.opened.Latest().Held, matches)
-	})
-}
-
 // Holds lists the held deletions of all apps.
 func (f *Fleet) Holds(ctx context.Context, only []object.Pattern) ([]status.Hold, error) {
 	if err := f.awaitApps(ctx); err != nil {
 		return nil, err
 	}
 	all := status.Outstanding{Held: []status.Hold{}}
-	for _, a := range f.holders(func(status.Hold) bool { return true }) {
+	for _, a := range f.apps() {
+		if _, latest := a.latest(); latest == nil || len(latest.Held) == 0 {
+			continue
+		}
 		holds, err := a.Holds(ctx, nil)
 		if err != nil {
 			return nil, fmt.Errorf("%s: %w", a.options.Name, err)
@@ -75,7 +70,7 @@ func pickHold(holds []status.Hold, pattern object.Pattern) (status.Hold, error) 
 // pruneShare is what the apps of one replica have deleted, and the confirmations that were not theirs.
 type pruneShare struct {
 	Report status.Sync
-	// Apps counts those that have had any.
+	// Apps counts the apps that held any of the confirmed deletions.
 	Apps int
 	Left []status.Confirmation
 }
@@ -189,12 +184,14 @@ func (f *Fleet) pin(ctx context.Context, change status.ControlChange) (status.Co
 		if !asked {
 			var err error
 			commit, err = a.resolvePin(ctx, change.Pin.Commit, a.head())
-			commits[a.spec.Source], failure = commit, cmp.Or(err, failure)
+			commits[a.spec.Source] = commit
+			failure = cmp.Or(err, failure)
 		}
 		if commit == "" {
 			continue
 		}
-		own, err := a.controls.Change(ctx, status.ControlChange{Pin: &status.Pin{Commit: commit, Hooks: change.Pin.Hooks, Note: change.Pin.Note}})
+		pin := status.Pin{Commit: commit, Hooks: change.Pin.Hooks, Note: change.Pin.Note}
+		own, err := a.controls.Change(ctx, status.ControlChange{Pin: &pin})
 		if err != nil {
 			return result, fmt.Errorf("%d apps are pinned, but not %s and those after it: %w", len(pinned), a.options.Name, err)
 		}
@@ -204,7 +201,13 @@ func (f *Fleet) pin(ctx context.Context, change status.ControlChange) (status.Co
 	if len(pinned) == 0 {
 		return result, failure
 	}
-	result.Warning = fmt.Sprintf("it holds for the %d of %d apps whose source has that commit", len(pinned), len(resources))
+	result.Warning = describePinned(resources, pinned)
+	return result, nil
+}
+
+// describePinned says which of the apps a pin holds for.
+func describePinned(resources []status.Resource, pinned map[string]bool) string {
+	text := fmt.Sprintf("it holds for the %d of %d apps whose source has that commit", len(pinned), len(resources))
 	var others []string
 	for _, r := range resources {
 		if !pinned[r.Name] {
@@ -212,9 +215,9 @@ func (f *Fleet) pin(ctx context.Context, change status.ControlChange) (status.Co
 		}
 	}
 	if len(others) > 0 {
-		result.Warning += ", and not for " + object.FirstFew(others)
+		text += ", and not for " + object.FirstFew(others)
 	}
-	return result, nil
+	return text
 }
 
 var errNameAnApp = &object.HintedError{Err: errors.New("that is for one app"), Hint: "Name it with --app."}

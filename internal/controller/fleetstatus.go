@@ -4,7 +4,6 @@ import (
 	"cmp"
 	"context"
 	"errors"
-	"fmt"
 	"slices"
 	"time"
 
@@ -64,9 +63,10 @@ func (f *Fleet) share(ctx context.Context) (share, map[string]status.Source) {
 		s.Apps[i].Controls = controls[r.Name]
 		s.Apps[i].AddStanding(each[r.Name])
 	}
-	s.Unhealthy, s.Releases = firstUnhealthy(s.Unhealthy), f.frontend.Releases(releasesOf(""))
+	s.Unhealthy = firstUnhealthy(s.Unhealthy)
+	s.Releases = f.frontend.Releases(releasesOf(""))
 
-	s.Troubles = f.controller.sharedProblems(status.Source{Watches: s.Watches, Now: time.Now()})
+	s.Troubles = f.controller.processProblems(status.Source{Watches: s.Watches, Now: time.Now()})
 	if f.scope != nil {
 		s.Watches, s.Troubles = []status.Watch{}, summarise(s.Troubles)
 	}
@@ -81,7 +81,8 @@ func (s *share) join(follower string, theirs share) {
 	s.Health.Join(theirs.Health)
 	s.Outstanding.Join("", theirs.Outstanding)
 	s.Unhealthy = firstUnhealthy(append(s.Unhealthy, theirs.Unhealthy...))
-	s.Promotions, s.Stages = append(s.Promotions, theirs.Promotions...), append(s.Stages, theirs.Stages...)
+	s.Promotions = append(s.Promotions, theirs.Promotions...)
+	s.Stages = append(s.Stages, theirs.Stages...)
 	s.Releases.join(follower, theirs.Releases)
 	// Its watches of weir's own cluster are the same as the leader's.
 	s.Watches = append(s.Watches, slices.DeleteFunc(theirs.Watches, func(w status.Watch) bool { return w.Cluster == "" })...)
@@ -103,21 +104,23 @@ func (f *Fleet) known(ctx context.Context) (status.Source, map[string]status.Sou
 	all, each := f.share(ctx)
 	report.Leading, report.Leader = true, cmp.Or(report.Leader, c.config.Identity)
 	if f.ownShare {
-		all.Apps, all.Releases.Releases = slices.DeleteFunc(all.Apps, isOnFollower), slices.DeleteFunc(all.Releases.Releases, isOnFollower)
+		all.Apps = slices.DeleteFunc(all.Apps, isOnFollower)
+		all.Releases.Releases = slices.DeleteFunc(all.Releases.Releases, isOnFollower)
 	} else {
 		report.Replicas = f.joinFollowers(ctx, &all)
 	}
 	linkStages(all.Apps, all.Stages)
 
 	report.Apps, report.Objects, report.Health, report.Outstanding = all.Apps, all.Objects, all.Health, all.Outstanding
-	report.Unhealthy, report.Watches = append(report.Unhealthy, all.Unhealthy...), all.Watches
+	report.Unhealthy = append(report.Unhealthy, all.Unhealthy...)
+	report.Watches = all.Watches
 	report.Automation.Promotions = all.Promotions
 	report.Problems = append(report.Problems, all.Troubles...)
-	report.Problems = append(report.Problems, notReady(report.Apps, report.Problems, false)...)
+	report.Problems = append(report.Problems, failedResources(report.Apps, report.Problems)...)
 	if c.Leads() {
 		sources, images := f.frontend.Sources(""), f.frontend.Images()
 		report.Sources = append(report.Sources, slices.Concat(sources, images)...)
-		report.Problems = slices.Concat(report.Problems, sourceProblems(sources), notReady(images, nil, false))
+		report.Problems = slices.Concat(report.Problems, sourceProblems(sources), failedResources(images, nil))
 	}
 	all.Releases.addTo(&report)
 	report.Problems = append([]object.Problem{}, report.Problems...) // In JSON it is a list, even if empty.
@@ -145,11 +148,14 @@ func (f *Fleet) joinFollowers(ctx context.Context, all *share) (replicas []statu
 	if err := group.Trouble(); err != nil {
 		troubles = append(troubles, app.Problem(err))
 	}
-	replicas = []status.Replica{{Name: f.controller.config.Identity, Clusters: append([]string{}, group.Clusters()...), Apps: apps[""]}}
+	replicas = []status.Replica{{
+		Name: f.controller.config.Identity, Clusters: append([]string{}, group.Clusters()...), Apps: apps[""],
+	}}
 	for _, follower := range group.Followers() {
 		described := status.Replica{Name: follower.Name, Clusters: follower.Clusters, Apps: apps[follower.Name]}
 		if err := cmp.Or(follower.Err(), failures[follower.Name]); err != nil {
-			described.Error, troubles = err.Error(), append(troubles, silentFollower(err, described))
+			described.Error = err.Error()
+			troubles = append(troubles, silentFollower(err, described))
 			markUnknown(all.Apps, follower.Name)
 			markUnknown(all.Releases.Releases, follower.Name)
 		}
@@ -176,27 +182,33 @@ func markUnknown(resources []status.Resource, follower string) {
 }
 
 func silentFollower(err error, follower status.Replica) object.Problem {
+	hint := "Unless it answers soon, other replicas take its clusters."
 	if len(follower.Clusters) == 0 {
-		return object.Problem{
-			Severity: object.Warning, Message: err.Error(),
-			Hint: "It gets no cluster meanwhile. If it runs, the two must reach each other at their --replica-listen addresses.",
-		}
+		hint = "It gets no cluster meanwhile. If it runs, the two must reach each other at their --replica-listen addresses."
 	}
-	return object.Problem{
-		Severity: object.Warning, Message: err.Error(),
-		Hint: "Unless it answers soon, other replicas take its clusters.",
-	}
+	return object.Problem{Severity: object.Warning, Message: err.Error(), Hint: hint}
 }
 
-// notReady gives a problem for each resource that has failed, unless it has an error among those that are known.
-// With all, one that only waits counts too.
-func notReady(resources []status.Resource, known []object.Problem, all bool) (problems []object.Problem) {
+// failedResources is unreadyResources without those that only wait.
+func failedResources(resources []status.Resource, known []object.Problem) []object.Problem {
+	var failed []status.Resource
+	for _, r := range resources {
+		if !r.Waiting && !r.IsReady() {
+			failed = append(failed, r)
+		}
+	}
+	return unreadyResources(failed, known)
+}
+
+// unreadyResources gives a problem for each resource that is neither ready nor suspended, unless the known problems have
+// an error for it already.
+func unreadyResources(resources []status.Resource, known []object.Problem) (problems []object.Problem) {
 	explained := map[string]bool{}
 	for _, problem := range known {
 		explained[problem.App] = explained[problem.App] || problem.Severity == object.Error
 	}
 	for _, r := range resources {
-		if !r.IsReady() && !r.Suspended && !explained[r.Name] && (all || !r.Waiting) {
+		if !r.IsReady() && !r.Suspended && !explained[r.Name] {
 			problems = append(problems, object.Problem{
 				Severity: object.Error, ID: r.Kind + " " + r.Name, Message: cmp.Or(r.Message, "is not ready"),
 			})
@@ -207,7 +219,7 @@ func notReady(resources []status.Resource, known []object.Problem, all bool) (pr
 
 // sourceProblems say why the newest revision may not be the one that is applied.
 func sourceProblems(sources []status.Resource) []object.Problem {
-	problems := notReady(sources, nil, false)
+	problems := failedResources(sources, nil)
 	for _, r := range sources {
 		if r.Suspended {
 			problems = append(problems, object.Problem{
@@ -234,57 +246,4 @@ func (f *Fleet) watches() []status.Watch {
 		watches = append(watches, more...)
 	}
 	return watches
-}
-
-// Doctor checks what all apps depend on, and names those that are not ready. The rights of each take a check of that app.
-func (f *Fleet) Doctor(ctx context.Context) []status.Check {
-	report := f.Status(ctx)
-	checks := f.checkProcess(ctx, report)
-	if idle, is := errors.AsType[*NotLeadingError](f.leading()); is {
-		return append(checks, status.Check{Name: "apps", Verdict: status.Fail, Message: idle.Message, Hint: idle.Hint})
-	}
-	for _, replica := range report.Replicas {
-		if replica.Error != "" {
-			checks = append(checks, status.Check{Name: "replicas", Verdict: status.Fail, Message: replica.Error})
-		}
-	}
-	checks = slices.Concat(checks, checkResources("sources", report.Sources), checkResources("apps", report.Apps))
-	if len(report.Releases) > 0 {
-		checks = append(checks, checkResources("releases", report.Releases)...)
-	}
-	return checks
-}
-
-// checkProcess has nothing for a team, which cannot put the process right.
-func (f *Fleet) checkProcess(ctx context.Context, report status.Source) []status.Check {
-	if f.scope != nil {
-		return nil
-	}
-	config := f.controller.config
-	spec := &app.Spec{Client: config.Client, State: config.Client}
-	spec.Owner = config.Name
-	checks := spec.DoctorOfProcess(ctx, report.Watches, report.Objects.Total)
-	for _, problem := range f.frontend.Problems() {
-		checks = append(checks, status.Check{Name: "flux", Verdict: status.Verdict(problem.Severity), Message: problem.Message, Hint: problem.Hint})
-	}
-	return checks
-}
-
-func checkResources(name string, resources []status.Resource) (checks []status.Check) {
-	for _, r := range resources {
-		check := status.Check{Name: name, Verdict: status.Fail, Message: r.Kind + " " + r.Name + ": " + r.Message}
-		if name == "apps" {
-			check.Hint = "To check its rights too: weir doctor --app " + r.Name
-		}
-		if r.Waiting {
-			check.Verdict = status.Warn
-		}
-		if !r.IsReady() && !r.Suspended {
-			checks = append(checks, check)
-		}
-	}
-	if len(checks) > 0 {
-		return checks
-	}
-	return []status.Check{{Name: name, Verdict: status.Pass, Message: fmt.Sprintf("all %d are ready or suspended", len(resources))}}
 }

@@ -40,7 +40,7 @@ type fleetSync struct {
 // appSync is one sync of one app.
 type appSync struct {
 	app *App
-	// inputs is the app's count of changes to those when it began.
+	// inputs is the value of App.inputs when the sync began.
 	inputs int64
 	// done is set after report and outcome.
 	done    atomic.Bool
@@ -55,8 +55,7 @@ type outcome struct {
 }
 
 func (a *App) outcome() outcome {
-	if s := a.session.Load(); s != nil && s.opened.Latest() != nil {
-		latest := s.opened.Latest()
+	if _, latest := a.latest(); latest != nil {
 		return outcome{latest.Revision.Commit, latest.Failed()}
 	}
 	return outcome{}
@@ -97,7 +96,11 @@ func (f *Fleet) sync(ctx context.Context, only string, request SyncRequest, obse
 			report.Join("", part.Report)
 		}
 	}
-	problems := slices.Concat(f.frontend.Problems(), sourceProblems(f.frontend.Sources(only)), app.ControlProblems(f.sharedControls(only), ""))
+	problems := slices.Concat(
+		f.frontend.Problems(),
+		sourceProblems(f.frontend.Sources(only)),
+		app.ControlProblems(f.sharedControls(only), ""),
+	)
 	for _, part := range parts {
 		problems = append(problems, part.Problems...)
 	}
@@ -118,7 +121,8 @@ func (f *Fleet) newSync(only string, request SyncRequest, observer status.Observ
 
 func (s *fleetSync) covers(name string) bool { return s.only == "" || s.only == name }
 
-// follow syncs each app that there is or comes to be, on any replica. It gives those that ctx ended too soon for.
+// follow syncs each app on any replica, including those that are added meanwhile. It returns the names of those that
+// were unfinished when ctx ended.
 func (s *fleetSync) follow(ctx context.Context, followers *followerSyncs) (unfinished []string) {
 	moved := time.Now()
 	// One look is not at one instant, so it can miss work that passes from one app to another.
@@ -178,13 +182,15 @@ func (s *fleetSync) look(ctx context.Context) progress {
 		}
 	}
 	maps.Copy(open, s.startSyncs(ctx))
-	seen.Open, seen.Covered, seen.Syncing = slices.Collect(maps.Keys(open)), len(s.resources), len(s.openSyncs()) > 0
+	seen.Open = slices.Collect(maps.Keys(open))
+	seen.Covered = len(s.resources)
+	seen.Syncing = len(s.openSyncs()) > 0
 	return seen
 }
 
 // syncPart is how a sync has ended for the apps of one replica.
 type syncPart struct {
-	// Report joins those of so many apps, and Problems are those of the resources that it lacks.
+	// Report joins the reports of the apps, and Apps counts those. Problems are the resources' own, if Report lacks them.
 	Report   status.Sync
 	Apps     int
 	Problems []object.Problem
@@ -296,12 +302,12 @@ func (s *fleetSync) problems(last map[string]status.Sync, known []object.Problem
 		_, synced := last[r.Name]
 		return r.Awaits == status.AwaitsPerson || synced && !s.request.Wait
 	})
-	problems := notReady(resources, known, s.request.Wait)
 	if !s.request.Wait {
-		return problems
+		return failedResources(resources, known)
 	}
 	releases := s.fleet.frontend.Releases(releasesOf(s.only))
-	return slices.Concat(notReady(slices.DeleteFunc(releases.Releases, isOnFollower), nil, true), releases.Problems, problems)
+	own := slices.DeleteFunc(releases.Releases, isOnFollower)
+	return slices.Concat(unreadyResources(own, nil), releases.Problems, unreadyResources(resources, known))
 }
 
 // tell passes on an event of an app. Its steps are shown only if it is the only one.

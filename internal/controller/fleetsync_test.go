@@ -10,7 +10,7 @@ import (
 	"github.com/weir-gitops/weir/internal/status"
 )
 
-func TestAWaitEndsWithATurnThatFailedThoughTheAppsOwnChecksGoOn(t *testing.T) {
+func TestAWaitEndsWithASyncThatFailedThoughTheAppsOwnChecksGoOn(t *testing.T) {
 	checking := status.Resource{Name: "a/web", Waiting: true}
 	last := &appSync{app: &App{removed: t.Context()}, report: status.NewSync()}
 	last.done.Store(true)
@@ -31,7 +31,12 @@ func TestAWaitEndsWithATurnThatFailedThoughTheAppsOwnChecksGoOn(t *testing.T) {
 }
 
 func TestTheAncestorsOfAnAppEndAtOneThatAppliesItself(t *testing.T) {
-	all := []status.Resource{{Name: "root", Parent: "root"}, {Name: "team", Parent: "root"}, {Name: "web", Parent: "team"}, {Name: "db", Parent: "team"}}
+	all := []status.Resource{
+		{Name: "root", Parent: "root"},
+		{Name: "team", Parent: "root"},
+		{Name: "web", Parent: "team"},
+		{Name: "db", Parent: "team"},
+	}
 	if got := slices.Sorted(maps.Keys(ancestors(all, "web"))); !slices.Equal(got, []string{"root", "team"}) {
 		t.Errorf("they are %v", got)
 	}

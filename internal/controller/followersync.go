@@ -53,14 +53,17 @@ var (
 type followerSyncs struct {
 	sync *fleetSync
 	part partRequest
-	// begun has those that have opened a part, and needed those that had anything of the sync's at the last look. Both are by name.
-	begun  map[string]remote
+	// begun has the followers that have opened a part, by name.
+	begun map[string]remote
+	// needed has how many of the sync's apps and releases each follower had at the last look.
 	needed map[string]int
 }
 
-// newFollowerSyncs has them listen for changes. That must come before the fetch, whose commit they apply unasked.
+// newFollowerSyncs has the followers listen for changes. That must come before the fetch, since they apply its commit
+// without being asked.
 func newFollowerSyncs(ctx context.Context, s *fleetSync) *followerSyncs {
-	fs := &followerSyncs{sync: s, part: partRequest{rand.Text(), s.only, newApprovedSync(s.request)}, begun: map[string]remote{}}
+	part := partRequest{ID: rand.Text(), Only: s.only, Sync: newApprovedSync(s.request)}
+	fs := &followerSyncs{sync: s, part: part, begun: map[string]remote{}}
 	for _, reply := range askListen.askFollowers(ctx, s.fleet, fs.part) {
 		if reply.err == nil {
 			fs.begun[reply.follower.peer.Name] = reply.follower
@@ -89,15 +92,19 @@ func (fs *followerSyncs) look(ctx context.Context, all *progress) {
 		if s.only != "" && theirs.Syncing {
 			s.narrator.setStep(reply.answer.Step)
 		}
-		all.Open, all.Covered = append(all.Open, theirs.Open...), all.Covered+theirs.Covered
-		all.Moving, all.Syncing = all.Moving || theirs.Moving, all.Syncing || theirs.Syncing
+		all.Open = append(all.Open, theirs.Open...)
+		all.Covered += theirs.Covered
+		all.Moving = all.Moving || theirs.Moving
+		all.Syncing = all.Syncing || theirs.Syncing
 	}
 	for name := range unheard {
-		all.Open, all.Moving = append(all.Open, "replica "+name), true
+		all.Open = append(all.Open, "replica "+name)
+		all.Moving = true
 	}
 }
 
-// finish ends their parts, and gives those. What a follower that has gone had begun, another has done again.
+// finish ends the followers' parts, and returns them. A follower that has gone is no problem once it is not needed,
+// since another replica has then done its work again.
 func (fs *followerSyncs) finish(ctx context.Context) (parts []syncPart) {
 	for _, name := range slices.Sorted(maps.Keys(fs.begun)) {
 		answer, err := askFinish.ask(ctx, fs.begun[name], fs.part.ID)

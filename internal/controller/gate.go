@@ -72,7 +72,8 @@ func (r *renderer) renderKept(ctx context.Context, commit string, wanted status.
 	return r.spec.Render(ctx, revision, r.bases)
 }
 
-// renderHeld does so once for each commit, or the cache would go back and forth between the two at every poll.
+// renderHeld renders the commit that is held back. It does so once for each commit, or the cache would go back and
+// forth between that and the kept one at every poll.
 func (r *renderer) renderHeld(ctx context.Context, wanted status.Revision) (*app.Rendering, error) {
 	if r.last != nil && r.last.Held != nil && r.last.Held.Revision.Commit == wanted.Commit && !r.last.Held.Retry {
 		return r.last.Held, nil
@@ -175,7 +176,9 @@ func (s *session) isApproved(commit string) bool {
 }
 
 // permitAndSync is awaitSync for a request that may have an approval or an override.
-func (s *session) permitAndSync(ctx context.Context, request SyncRequest, observer status.Observer) (status.Sync, *engine.Result) {
+func (s *session) permitAndSync(
+	ctx context.Context, request SyncRequest, observer status.Observer,
+) (status.Sync, *engine.Result) {
 	var err error
 	if approval := request.approval; approval.Commit != "" && !s.isApproved(approval.Commit) {
 		err = s.permit(ctx, status.ControlChange{Approve: &approval})
@@ -216,7 +219,7 @@ func (a *App) Approve(ctx context.Context, request ApprovalRequest) (SyncRequest
 	if !a.spec.Delivery.Manual {
 		return SyncRequest{}, errNeedsNoApproval
 	}
-	revision, err := s.resolve(ctx, request.Revision, &fetches{})
+	revision, err := s.resolve(ctx, request.Revision, &fetchOnce{})
 	if err != nil {
 		return SyncRequest{}, fmt.Errorf("cannot approve %s: %w", request.Revision, err)
 	}
@@ -240,7 +243,7 @@ func (f *Fleet) Approve(context.Context, ApprovalRequest) (SyncRequest, error) {
 }
 
 // resolve finds a revision that may be deployed, or with no name, the head. It fetches, and tells no app of what it finds.
-func (s *session) resolve(ctx context.Context, name string, fetched *fetches) (status.Revision, error) {
+func (s *session) resolve(ctx context.Context, name string, fetched *fetchOnce) (status.Revision, error) {
 	repo := s.app.spec.Repo()
 	if repo == nil {
 		head, err := s.app.spec.Source.Fetch(ctx)

@@ -12,7 +12,7 @@ import (
 	"github.com/weir-gitops/weir/internal/status"
 )
 
-// gauges say what is so of an app at the moment. They are read from its status at each scrape.
+// gauges describe the current state of an app. They are read from its status at each scrape.
 type gauges struct{ app *App }
 
 // Describe implements prometheus.Collector. It gives nothing, since the series depend on the state.
@@ -125,7 +125,8 @@ func (out series) objects(s status.Source) {
 		waits[pending.Awaits]++
 	}
 	for awaits, n := range waits {
-		out.gauge("weir_waiting_commits", "Apps whose newest commit is held back, by what it waits for.", float64(n), "for", string(awaits))
+		out.gauge("weir_waiting_commits", "Apps whose newest commit is held back, by what it waits for.",
+			float64(n), "for", string(awaits))
 	}
 	out.gauge("weir_pinned", "1 if the cluster, or any app of it, is pinned at a commit.", flag(s.Pin.Commit != ""))
 }

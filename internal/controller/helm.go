@@ -43,7 +43,8 @@ func newReleases(s *session) *helm.Controller {
 func (s *session) offerCommit(commit string) (applied func()) {
 	if s.opened.Releases == nil {
 		return func() {}
-	} else if *s.commit.Load() == commit {
+	}
+	if *s.commit.Load() == commit {
 		return s.opened.Releases.Passed
 	}
 	done := s.opened.Releases.Commit(func() { s.commit.Store(&commit) })
@@ -53,6 +54,7 @@ func (s *session) offerCommit(commit string) (applied func()) {
 	}
 }
 
+// behind says why a release must wait for the app's own pass, or gives "". Doomed is set if that pass has failed it.
 func (s *session) behind(ids []object.ID, chartRevision string) (why string, doomed bool) {
 	latest, ownChart := s.opened.Latest(), chartRevision == *s.commit.Load()
 	switch {
@@ -113,15 +115,14 @@ func (s *session) recordHelm(news helm.News) {
 		return
 	}
 	record := helmRecord(news)
-	s.writer.add(false, func(next *pendingWork) {
-		next.jobs = append(next.jobs, func(context.Context) { s.opened.Note(record) })
-	})
+	s.writer.addJob(func(context.Context) { s.opened.Note(record) })
 }
 
 func helmRecord(news helm.News) status.Record {
 	report := status.NewSync()
 	if news.Repair != nil {
-		report.Changes, *report.Counts.Of(news.Repair.Action) = []status.Change{*news.Repair}, 1
+		report.Changes = []status.Change{*news.Repair}
+		*report.Counts.Of(news.Repair.Action) = 1
 		return status.NewRecord(status.RepairRecord, "", report)
 	}
 	report.Started, report.Seconds = report.Started.Add(-news.Took), news.Took.Seconds()
@@ -144,9 +145,8 @@ func (s *session) announceHelm(news helm.News) {
 	a.publish(News{Helm: &news})
 	s.recordHelm(news)
 	log := func(level slog.Level, message string, pairs ...string) {
-		a.log.LogAttrs(context.Background(), level, message,
-			nonEmptyAttrs(append([]string{"object", news.Subject.String(), "release", news.Release.String()},
-				pairs...)...)...)
+		attrs := nonEmptyAttrs("object", news.Subject.String(), "release", news.Release.String())
+		a.log.LogAttrs(context.Background(), level, message, append(attrs, nonEmptyAttrs(pairs...)...)...)
 	}
 	event := kube.Event{Subject: news.Subject.ID, Version: news.Subject.Version, UID: news.Subject.UID}
 	switch {
@@ -207,7 +207,10 @@ func (s *session) addReleases(out *status.Source) {
 		}
 	}
 	for _, problem := range report.Problems {
-		problem.Origin, failed[problem.ID] = origins[problem.ID], failed[problem.ID] || problem.Severity == object.Error
+		problem.Origin = origins[problem.ID]
+		if problem.Severity == object.Error {
+			failed[problem.ID] = true
+		}
 		out.Problems = append(out.Problems, problem)
 	}
 	out.Unhealthy = slices.DeleteFunc(out.Unhealthy, func(r status.Rollout) bool { return failed[r.ID] })

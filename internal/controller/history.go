@@ -13,17 +13,20 @@ import (
 	"github.com/weir-gitops/weir/internal/status"
 )
 
-// history is the leader's even if it cannot be stored or read.
+// history gives the session's own, even if the stored one cannot be written or read. A standby has only the stored one.
 func (a *App) history(ctx context.Context) (status.History, error) {
 	ctx, cancel := context.WithTimeout(ctx, 5*time.Second)
 	defer cancel()
 	stored, err := ledger.History(a.spec.State, a.spec.Owner).Read(ctx)
-	if s := a.session.Load(); s != nil && err == nil {
-		return s.opened.History().WithControlsOf(stored), nil
-	} else if s != nil {
-		return s.opened.History(), nil
+	s := a.session.Load()
+	if s == nil {
+		return stored, err
 	}
-	return stored, err
+	history := s.opened.History()
+	if err == nil {
+		history = history.WithControlsOf(stored)
+	}
+	return history, nil
 }
 
 // History gives the records that a query asks for.

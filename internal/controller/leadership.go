@@ -23,7 +23,8 @@ var (
 	slowRenders, leftToOthers = 8, 4
 )
 
-// leadership is the controller's state for one spell of holding a Lease. Nothing learnt of a cluster outlives it.
+// leadership is the controller's state while it runs apps, as the leader or as a follower. Nothing learnt of a cluster
+// outlives it.
 type leadership struct {
 	controller *Controller
 	role       *replica.Role

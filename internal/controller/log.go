@@ -23,8 +23,13 @@ func nonEmptyAttrs(pairs ...string) []slog.Attr {
 }
 
 func logProblem(log *slog.Logger, p object.Problem) {
-	// Else info.
-	level := map[object.Severity]slog.Level{object.Error: slog.LevelError, object.Warning: slog.LevelWarn}[p.Severity]
+	level := slog.LevelInfo
+	switch p.Severity {
+	case object.Error:
+		level = slog.LevelError
+	case object.Warning:
+		level = slog.LevelWarn
+	}
 	log.LogAttrs(context.Background(), level, p.Message,
 		nonEmptyAttrs("file", p.Origin.String(), "object", p.ID, "hint", p.Hint)...)
 }
@@ -133,7 +138,7 @@ func (t *loggedProblems) news(log *slog.Logger, now status.Outstanding) []object
 	return news
 }
 
-// logWatches tells of each watch that stalls or fails, until ctx ends. Helm says that they are of releases.
+// logWatches tells of each watch that stalls or fails, until ctx ends. Helm is set if they are those of releases.
 func logWatches(ctx context.Context, log *slog.Logger, watches func() []kube.WatchStatus, helm bool) {
 	last := map[string]status.Watch{}
 	for pace.Sleep(ctx, time.Second) {

@@ -28,7 +28,7 @@ func newNarrator(a *audience, covers func(string) bool, observer status.Observer
 	return &narrator{audience: a, listener: a.join(), covers: covers, observer: observer, changes: map[string][]status.Change{}}
 }
 
-// run repeats the step until ctx ends, by which the caller knows that the daemon is alive.
+// run repeats the current step until ctx ends, so that the caller knows that the daemon is alive.
 func (n *narrator) run(ctx context.Context) {
 	const every = 100 * time.Millisecond
 	for pace.Sleep(ctx, every) {
@@ -52,7 +52,7 @@ func (n *narrator) flush() {
 	}
 }
 
-// pass gives an event on after the changes that came before it. A change is left out, since it is heard anyway.
+// pass forwards an event, after the changes that came before it. It drops a change, since the listener gets that too.
 func (n *narrator) pass(event status.Event) {
 	n.mu.Lock()
 	defer n.mu.Unlock()
@@ -62,7 +62,7 @@ func (n *narrator) pass(event status.Event) {
 	}
 }
 
-// relay gives on the events of another replica, which keeps their changes for its own part of the report.
+// relay forwards the events of another replica, which keeps their changes for its own part of the report.
 func (n *narrator) relay(events []status.Event) {
 	n.mu.Lock()
 	defer n.mu.Unlock()
@@ -71,7 +71,7 @@ func (n *narrator) relay(events []status.Event) {
 	}
 }
 
-// currentStep passes on the changes first.
+// currentStep returns the step, after it has forwarded the changes so far.
 func (n *narrator) currentStep() status.Step {
 	n.mu.Lock()
 	defer n.mu.Unlock()

@@ -56,6 +56,7 @@ func hasLabels(item *engine.Item, selector labels.Selector) bool {
 	return selector.Matches(labels.Set(manifest.Labels))
 }
 
+// listed is one object of an app's files or charts, with its state and health.
 type listed struct {
 	*engine.Item
 	// names are those of its app's objects. They are nil for a chart's, so name is what to call.
@@ -86,11 +87,17 @@ func (l listed) sortKey() sortKey { return sortKey{rankOf(l.health), l.ID.Namesp
 
 // rankOf is lowest for what is worst.
 func rankOf(health object.Health) int {
-	worstFirst := []bool{
-		health.Condition == object.Failing, health.Retrying, health.Condition == object.Progressing,
-		health.Condition == object.Unknown, true,
+	switch {
+	case health.Condition == object.Failing:
+		return 0
+	case health.Retrying:
+		return 1
+	case health.Condition == object.Progressing:
+		return 2
+	case health.Condition == object.Unknown:
+		return 3
 	}
-	return slices.Index(worstFirst, true)
+	return 4
 }
 
 func (s sortKey) compare(other sortKey) int {
@@ -110,7 +117,8 @@ func pageOf(found map[sortKey][]listed, offset, limit int) (page []listed) {
 	return page
 }
 
-// Objects makes no request. An object that could not be applied counts as failed, however its last version is doing.
+// Objects gives a page of the app's objects, and makes no request. An object that could not be applied counts as failed,
+// however its last version is doing.
 func (a *App) Objects(ctx context.Context, q ObjectQuery) (status.ObjectPage, error) {
 	s, latest, err := a.lastPass(ctx)
 	if err != nil {

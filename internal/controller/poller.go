@@ -25,7 +25,7 @@ type poller struct {
 	mu      sync.Mutex
 	members map[*session]bool
 	// asking are the members that want a fetch now, each with the requests that wait for it.
-	asking map[*session][]*syncRequest
+	asking map[*session][]*syncWaiter
 	// due is when all members get one.
 	due time.Time
 	// stale is set when the source has said that it has changed, until the next fetch begins.
@@ -35,7 +35,7 @@ type poller struct {
 	abandon context.CancelFunc
 }
 
-// fetch is the outcome of one.
+// fetch is the outcome of one fetch of a source.
 type fetch struct {
 	head         status.Revision
 	err          error
@@ -47,7 +47,7 @@ func newPoller(l *leadership, source artifact.Source) *poller {
 		leadership: l,
 		source:     source,
 		members:    map[*session]bool{},
-		asking:     map[*session][]*syncRequest{},
+		asking:     map[*session][]*syncWaiter{},
 		abandon:    func() {},
 	}
 }
@@ -78,7 +78,7 @@ func (p *poller) remove(s *session) {
 }
 
 // ask has a session get a fetch that begins after now. Others hear of it only if it brings something new.
-func (p *poller) ask(s *session, requests ...*syncRequest) {
+func (p *poller) ask(s *session, requests ...*syncWaiter) {
 	for _, request := range requests {
 		request.at.Store(&p.fetching)
 	}
@@ -132,7 +132,7 @@ func (p *poller) run(ctx context.Context) {
 }
 
 // take gives the reasons for a fetch. If there is none, it schedules the next poll.
-func (p *poller) take(abandon context.CancelFunc) (asking map[*session][]*syncRequest, polling bool) {
+func (p *poller) take(abandon context.CancelFunc) (asking map[*session][]*syncWaiter, polling bool) {
 	p.mu.Lock()
 	defer p.mu.Unlock()
 	if len(p.members) == 0 {
@@ -143,7 +143,7 @@ func (p *poller) take(abandon context.CancelFunc) (asking map[*session][]*syncRe
 		p.leadership.fetches.AddAt(p, p.due)
 		return nil, false
 	}
-	p.asking, p.abandon, p.stale = map[*session][]*syncRequest{}, abandon, false
+	p.asking, p.abandon, p.stale = map[*session][]*syncWaiter{}, abandon, false
 	p.fetching.begin("fetching")
 	return asking, polling
 }
@@ -161,7 +161,7 @@ func (p *poller) note(f *fetch) {
 }
 
 // deliver hands a fetch to those who asked for it, or to all if it is a poll or has something new.
-func (p *poller) deliver(f *fetch, asking map[*session][]*syncRequest, polling bool) {
+func (p *poller) deliver(f *fetch, asking map[*session][]*syncWaiter, polling bool) {
 	p.mu.Lock()
 	defer p.mu.Unlock()
 	isNews := p.last == nil || p.last.head.Commit != f.head.Commit || (p.last.err == nil) != (f.err == nil)

@@ -47,10 +47,10 @@ func (r PreviewRequest) Check() error {
 
 // Preview shows what a revision would change in the cluster. For an approval, it gives nothing if no commit waits.
 func (a *App) Preview(ctx context.Context, request PreviewRequest) ([]status.Preview, error) {
-	return a.preview(ctx, request, &fetches{})
+	return a.preview(ctx, request, &fetchOnce{})
 }
 
-func (a *App) preview(ctx context.Context, request PreviewRequest, fetched *fetches) ([]status.Preview, error) {
+func (a *App) preview(ctx context.Context, request PreviewRequest, fetched *fetchOnce) ([]status.Preview, error) {
 	s, err := a.currentSession(ctx)
 	if err != nil {
 		return nil, err
@@ -98,19 +98,20 @@ func (a *App) preview(ctx context.Context, request PreviewRequest, fetched *fetc
 	return []status.Preview{preview}, err
 }
 
-func (s *session) renderPreview(ctx context.Context, request PreviewRequest, fetched *fetches) (*app.Rendering, error) {
+func (s *session) renderPreview(ctx context.Context, request PreviewRequest, fetched *fetchOnce) (*app.Rendering, error) {
 	pin := s.app.controls.Known().Pin
 	var revision status.Revision
 	var err error
 	if request.For == ForPin { // As for the pin itself, HEAD is the commit last fetched.
 		revision, err = s.app.resolveMerged(ctx, request.Revision, s.head().Commit)
+		if err != nil {
+			return nil, unknownRevisionError{err}
+		}
 	} else {
 		revision, err = s.resolve(ctx, cmp.Or(request.Revision, pin.Commit), fetched)
-	}
-	if err != nil && request.For == ForPin {
-		return nil, unknownRevisionError{err}
-	} else if err != nil {
-		return nil, err
+		if err != nil {
+			return nil, err
+		}
 	}
 	rendering, err := s.app.spec.RenderAside(ctx, revision, s.opened.Engine.Ledger().Head().Bases)
 	if err != nil {
@@ -143,9 +144,11 @@ func (f *Fleet) Preview(ctx context.Context, request PreviewRequest) ([]status.P
 		return nil, err
 	}
 	apps := slices.DeleteFunc(f.apps(), func(a *App) bool {
-		return a.spec.Retire || request.For == ForApproval && !a.spec.Delivery.Manual || request.For == ForPin && a.spec.Repo() == nil
+		return a.spec.Retire ||
+			request.For == ForApproval && !a.spec.Delivery.Manual ||
+			request.For == ForPin && a.spec.Repo() == nil
 	})
-	fetched := &fetches{}
+	fetched := &fetchOnce{}
 	each, failures := make([][]status.Preview, len(apps)), make([]error, len(apps))
 	var previews errgroup.Group
 	previews.SetLimit(4)
@@ -187,13 +190,13 @@ type unknownRevisionError struct{ error }
 
 func (e unknownRevisionError) Unwrap() error { return e.error }
 
-// fetches has each repo fetched only once for a request, however many apps follow it. The zero value is ready to use.
-type fetches struct {
+// fetchOnce has each repo fetched only once for a request, however many apps follow it. The zero value is ready to use.
+type fetchOnce struct {
 	mu    sync.Mutex
 	heads map[*artifact.Repo]func() (status.Revision, error)
 }
 
-func (f *fetches) head(ctx context.Context, repo *artifact.Repo) (status.Revision, error) {
+func (f *fetchOnce) head(ctx context.Context, repo *artifact.Repo) (status.Revision, error) {
 	f.mu.Lock()
 	if f.heads == nil {
 		f.heads = map[*artifact.Repo]func() (status.Revision, error){}

@@ -79,13 +79,13 @@ func (a *App) Workloads(ctx context.Context, listing update.Listing) ([]status.W
 	if listing.Scan {
 		return s.updates.List(ctx, latest, listing)
 	}
-	others := append(s.updates.Unrendered(ctx, latest, listing), s.chartWorkloads(ctx, latest, listing.Only, listing.Namespace)...)
+	others := s.updates.Unrendered(ctx, latest, listing)
+	others = append(others, s.chartWorkloads(ctx, latest, listing.Only, listing.Namespace)...)
 	named := len(listing.Only) > 0
 	listing.Only = slices.DeleteFunc(slices.Clone(listing.Only), func(p object.Pattern) bool {
 		matches := func(item *engine.Item) bool { return p.Matches(item.ID) }
-		elsewhere := slices.ContainsFunc(latest.Unrendered, matches) || len(s.members(ctx, latest, func(item *engine.Item) bool {
-			return item.Runs && matches(item)
-		})) > 0
+		isWorkload := func(item *engine.Item) bool { return item.Runs && matches(item) }
+		elsewhere := slices.ContainsFunc(latest.Unrendered, matches) || len(s.members(ctx, latest, isWorkload)) > 0
 		return elsewhere && !slices.ContainsFunc(latest.Desired.Items, matches)
 	})
 	workloads := []status.Workload{}
@@ -109,14 +109,14 @@ func (a *App) Release(
 	}
 	request.User = status.AskedBy(ctx, request.User)
 	timeout := time.Duration(request.TimeoutSeconds * float64(time.Second))
-	k := &syncRequest{}
+	var events eventQueue
 	var step atomic.Pointer[status.Step]
 	step.Store(&status.Step{Name: "starting", Since: time.Now()})
 	tell := func(event status.Event) {
 		if event.Step != nil {
 			step.Store(event.Step)
 		} else if event.Change == nil {
-			k.tell(event)
+			events.tell(event)
 		}
 	}
 	go func() {
@@ -126,16 +126,18 @@ func (a *App) Release(
 	}()
 
 	var report status.ImageUpdate
-	for tick := time.Tick(20 * time.Millisecond); !report.Done; observer(status.Event{Step: step.Load()}) {
+	tick := time.Tick(20 * time.Millisecond)
+	for !report.Done {
 		select {
 		case <-ctx.Done():
 			return report, context.Cause(ctx)
 		case <-tick:
 		}
-		k.flush(func(event status.Event) {
+		events.flush(func(event status.Event) {
 			if report.Done {
 				return
-			} else if event.Release != nil {
+			}
+			if event.Release != nil {
 				report = *event.Release
 				report.Done = report.Done || !request.Wait && len(report.Stages) > 1
 			}
@@ -143,6 +145,7 @@ func (a *App) Release(
 				observer(event)
 			}
 		})
+		observer(status.Event{Step: step.Load()})
 	}
 	return report, nil
 }

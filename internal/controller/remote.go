@@ -72,7 +72,8 @@ func (f *Fleet) onFollower(r status.Resource) (Target, bool) {
 	}
 	follower, stopped := followers[i], f.members([]status.Resource{r})
 	follower.app = r.Name
-	if _, err := askSelect.ask(context.Background(), follower, struct{}{}); err != nil || len(stopped) == 0 {
+	_, err := askSelect.ask(context.Background(), follower, struct{}{})
+	if err != nil || len(stopped) == 0 {
 		return nil, false
 	}
 	return followersApp{follower, stopped[0]}, true
@@ -98,7 +99,8 @@ func (r remote) Status(ctx context.Context) status.Source {
 	if err != nil {
 		c := r.fleet.controller
 		report = c.emptyStatus(c.config.Name, status.Controls{})
-		report.Apps, report.Sources, report.Problems = []status.Resource{}, []status.Resource{}, []object.Problem{app.Problem(err)}
+		report.Apps, report.Sources = []status.Resource{}, []status.Resource{}
+		report.Problems = []object.Problem{app.Problem(err)}
 	}
 	return report
 }

@@ -23,7 +23,7 @@ type renderer struct {
 	mu sync.Mutex
 	// next is the newest fetch that has not been rendered, and requests are those that wait for it.
 	next     *fetch
-	requests []*syncRequest
+	requests []*syncWaiter
 
 	// chosen is the last rendering, for other goroutines to read.
 	chosen atomic.Pointer[app.Rendering]
@@ -51,7 +51,7 @@ func newRenderer(s *session) *renderer {
 }
 
 // fetched takes the outcome of a fetch. It does not block.
-func (r *renderer) fetched(f *fetch, requests []*syncRequest) {
+func (r *renderer) fetched(f *fetch, requests []*syncWaiter) {
 	for _, request := range requests {
 		request.at.Store(&r.rendering)
 	}
@@ -68,7 +68,7 @@ func (r *renderer) run(ctx context.Context) {
 	f, requests := r.next, r.requests
 	r.next, r.requests = nil, nil
 	r.mu.Unlock()
-	defer r.rest()
+	defer r.showIdle()
 	defer r.awaitOpening()
 
 	pin := r.session.app.controls.Known().Pin
@@ -95,7 +95,8 @@ func (r *renderer) retryIfDue() {
 	r.session.requestFetch()
 }
 
-func (r *renderer) rest() {
+// showIdle ends the step that status shows, or shows that the next render is queued.
+func (r *renderer) showIdle() {
 	r.mu.Lock()
 	defer r.mu.Unlock()
 	r.rendering.set(nil)
@@ -123,7 +124,7 @@ func (r *renderer) takeHead(ctx context.Context, f *fetch, asked bool) {
 }
 
 // renderAndSubmit hands a rendering to the writer.
-func (r *renderer) renderAndSubmit(ctx context.Context, requests []*syncRequest) {
+func (r *renderer) renderAndSubmit(ctx context.Context, requests []*syncWaiter) {
 	rendering, err := r.render(ctx)
 	if ctx.Err() != nil {
 		return

@@ -37,7 +37,8 @@ func (a *App) Prune(ctx context.Context, confirmed []status.Confirmation) (repor
 	}
 	bounded, cancel := s.bound(ctx, app.DefaultTimeout)
 	defer cancel()
-	if failure, result := s.awaitSync(bounded, SyncRequest{}, func(status.Event) {}); result == nil {
+	failure, result := s.awaitSync(bounded, SyncRequest{}, func(status.Event) {})
+	if result == nil {
 		failure.Problems = append(failure.Problems, object.Problem{
 			Severity: object.Error, Message: "nothing was deleted, since they may have returned to git",
 		})
@@ -58,10 +59,7 @@ func (a *App) Prune(ctx context.Context, confirmed []status.Confirmation) (repor
 
 // Control changes the controls. A standby can too, since they are kept in the cluster.
 func (a *App) Control(ctx context.Context, change status.ControlChange) (status.ControlResult, error) {
-	var latest *engine.Result
-	if s := a.session.Load(); s != nil {
-		latest = s.opened.Latest()
-	}
+	_, latest := a.latest()
 	if change.Pin != nil {
 		commit, err := a.resolvePin(ctx, change.Pin.Commit, a.head())
 		if err != nil {
@@ -70,11 +68,12 @@ func (a *App) Control(ctx context.Context, change status.ControlChange) (status.
 		change.Pin.Commit = commit
 	}
 	result, err := a.controls.Change(ctx, change)
-	if suspension := change.Suspend; suspension != nil && suspension.Namespace != "" && latest != nil &&
-		!slices.ContainsFunc(latest.Desired.Items, func(item *engine.Item) bool {
-			return item.ID.Namespace == suspension.Namespace
-		}) {
-		result.Warning = "git has no object in namespace " + suspension.Namespace + "; check its spelling"
+	if change.Suspend == nil || change.Suspend.Namespace == "" || latest == nil {
+		return result, err
+	}
+	namespace := change.Suspend.Namespace
+	if !slices.ContainsFunc(latest.Desired.Items, func(item *engine.Item) bool { return item.ID.Namespace == namespace }) {
+		result.Warning = "git has no object in namespace " + namespace + "; check its spelling"
 	}
 	return result, err
 }
@@ -151,7 +150,7 @@ func (a *App) RequestFetch() {
 	}
 }
 
-// InputsChanged says that a variable or a key has, so that a sync of many apps does not report on the build before.
+// InputsChanged notes that a variable or a key has changed, so that a sync of many apps does not report an older build.
 func (a *App) InputsChanged() { a.inputs.Add(1) }
 
 // RequestPass asks for a pass, which tries again what has failed fast. It does not wait for that.

@@ -111,8 +111,9 @@ func summarise(problems []object.Problem) []object.Problem {
 	}
 	return []object.Problem{{
 		Severity: object.Warning,
-		Message:  fmt.Sprintf("the daemon has problems that are not about one app (%d), so this may be out of date", len(problems)),
-		Hint:     "Whoever runs it sees them in weir status.",
+		Message: fmt.Sprintf("the daemon has problems that are not about one app (%d), so this may be out of date",
+			len(problems)),
+		Hint: "Whoever runs it sees them in weir status.",
 	}}
 }
 
@@ -152,8 +153,8 @@ func (a *App) hasNamespace(namespace string) bool {
 	if strings.HasPrefix(a.options.Name, namespace+"/") {
 		return true
 	}
-	s := a.session.Load()
-	return s != nil && s.opened.Latest() != nil && slices.ContainsFunc(s.opened.Latest().Desired.Items, func(item *engine.Item) bool {
+	_, latest := a.latest()
+	return latest != nil && slices.ContainsFunc(latest.Desired.Items, func(item *engine.Item) bool {
 		return item.ID.Namespace == namespace || item.ID.GroupKind == object.Namespace && item.ID.Name == namespace
 	})
 }

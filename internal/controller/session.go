@@ -55,7 +55,8 @@ func newSession(a *App, l *leadership, opened *app.Session) *session {
 	s := &session{app: a, leadership: l, opened: opened, over: make(chan struct{})}
 	s.renderer, s.writer, s.tagger = newRenderer(s), newWriter(s), newTagger(s)
 	s.updates = update.New(a.options.Commits, a.spec, opened)
-	s.automation, opened.Releases = newAutomation(s), newReleases(s)
+	s.automation = newAutomation(s)
+	opened.Releases = newReleases(s)
 	s.delivery = newDelivery(s)
 	return s
 }
@@ -67,7 +68,7 @@ func (s *session) start(ctx context.Context, stop func()) {
 	s.opened.Engine.Observe(s.observe)
 	s.opened.Engine.Follow(s.writer.requestPass)
 	s.app.controls.Retain(func(secret object.ID) { s.reportRestored([]object.ID{secret}) })
-	s.takeUpUnfinished()
+	s.resumeUnfinished()
 	s.app.session.Store(s)
 	s.reportLostControls()
 	s.followState()
@@ -84,7 +85,7 @@ func (s *session) start(ctx context.Context, stop func()) {
 	}
 	s.poller.add(s)
 	// The lists need not wait for the first render.
-	s.writer.add(false, func(next *pendingWork) { next.jobs = append(next.jobs, s.opened.Engine.EnsureWatches) })
+	s.writer.addJob(s.opened.Engine.EnsureWatches)
 }
 
 // do is a queue's run for the session, which does nothing once that has ended.

@@ -58,7 +58,7 @@ func (c *Controller) readShared(ctx context.Context) {
 	}
 }
 
-// followShared keeps them current until ctx ends.
+// followShared keeps the controls of all apps current until ctx ends.
 func (c *Controller) followShared(ctx context.Context) {
 	c.shared.Retain(func(secret object.ID) { logProblem(c.config.Log, restoredProblem(secret)) })
 	for {
@@ -148,9 +148,7 @@ func (s *session) reportRestored(secrets []object.ID) {
 		report.Counts.Created++
 	}
 	record := status.NewRecord(status.RepairRecord, "", report)
-	s.writer.add(false, func(next *pendingWork) {
-		next.jobs = append(next.jobs, func(context.Context) { s.opened.Note(record) })
-	})
+	s.writer.addJob(func(context.Context) { s.opened.Note(record) })
 }
 
 func restoredProblem(secret object.ID) object.Problem {

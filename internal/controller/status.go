@@ -24,7 +24,7 @@ const (
 
 // Status is all that the daemon knows. A standby has only what the cluster stores.
 func (a *App) Status(ctx context.Context) status.Source {
-	ctx, cancel := context.WithTimeout(ctx, 2*time.Second)
+	ctx, cancel := context.WithTimeout(ctx, statusTimeout)
 	defer cancel()
 	report := a.Known(ctx)
 	if report.Leading {
@@ -50,7 +50,7 @@ func (a *App) Known(ctx context.Context) status.Source {
 	report := a.ownStatus(ctx)
 	if s := a.session.Load(); s != nil {
 		report.Watches = s.watches()
-		report.Problems = append(report.Problems, a.controller.sharedProblems(report)...)
+		report.Problems = append(report.Problems, a.controller.processProblems(report)...)
 	}
 	object.SortProblems(report.Problems)
 	return report
@@ -66,8 +66,8 @@ func (c *Controller) emptyStatus(owner object.Owner, controls status.Controls) s
 	}
 }
 
-// sharedProblems are those of the Lease, or else of a report's watches.
-func (c *Controller) sharedProblems(report status.Source) []object.Problem {
+// processProblems are those of the Lease, or else of a report's watches.
+func (c *Controller) processProblems(report status.Source) []object.Problem {
 	if err := c.lease.View().Err; err != nil {
 		return []object.Problem{c.leaseProblem(err)}
 	}

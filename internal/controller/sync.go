@@ -6,7 +6,6 @@ import (
 	"errors"
 	"fmt"
 	"slices"
-	"sync"
 	"sync/atomic"
 	"time"
 
@@ -18,8 +17,8 @@ import (
 
 var errStopped = errors.New("the daemon stopped, or lost its Lease, before it was done")
 
-// syncRequest is someone's wait for a fetch and a pass that begin after they asked.
-type syncRequest struct {
+// syncWaiter is someone's wait for a fetch and a pass that begin after they asked.
+type syncWaiter struct {
 	reapply, retryHooks bool
 	by                  string
 	// at is the loop that has the request.
@@ -28,29 +27,10 @@ type syncRequest struct {
 	// result is set if the report is that of a pass.
 	result *engine.Result
 	report chan status.Sync
-
-	mu     sync.Mutex
-	events []status.Event
+	events eventQueue
 }
 
-// tell queues an event, so that a slow reader cannot hold a pass up.
-func (r *syncRequest) tell(event status.Event) {
-	r.mu.Lock()
-	defer r.mu.Unlock()
-	r.events = append(r.events, event)
-}
-
-func (r *syncRequest) flush(observer status.Observer) {
-	r.mu.Lock()
-	events := r.events
-	r.events = nil
-	r.mu.Unlock()
-	for _, event := range events {
-		observer(event)
-	}
-}
-
-func (r *syncRequest) finish(report status.Sync) {
+func (r *syncWaiter) finish(report status.Sync) {
 	if r.fetchProblem != nil && !slices.Contains(report.Problems, *r.fetchProblem) {
 		report = app.Conclude(report, []object.Problem{*r.fetchProblem})
 	}
@@ -85,7 +65,7 @@ func (a *App) Sync(ctx context.Context, request SyncRequest, observer status.Obs
 	return a.sync(ctx, request, app.Wait{}, observer)
 }
 
-// sync makes the wait, if the request has one, with the exceptions that it is given.
+// sync is Sync with the caller's exceptions to the wait for health, if the request asks for that wait.
 func (a *App) sync(ctx context.Context, request SyncRequest, wait app.Wait, observer status.Observer) (status.Sync, error) {
 	began := time.Now()
 	s, err := a.currentSession(ctx)
@@ -134,29 +114,31 @@ func (s *session) bound(ctx context.Context, timeout time.Duration) (context.Con
 	return ctx, cancel
 }
 
-// awaitSync gives a result too, if the head was fetched and a pass made.
+// awaitSync waits for a new fetch and its pass. The result is nil unless the head was fetched and the pass was made.
 func (s *session) awaitSync(ctx context.Context, request SyncRequest, observer status.Observer) (status.Sync, *engine.Result) {
-	k := &syncRequest{
-		reapply: request.Reapply, retryHooks: request.RetryHooks, by: status.AskedBy(ctx, ""), report: make(chan status.Sync, 1),
+	waiter := &syncWaiter{
+		reapply: request.Reapply, retryHooks: request.RetryHooks, by: status.AskedBy(ctx, ""),
+		report: make(chan status.Sync, 1),
 	}
-	s.poller.ask(s, k)
+	s.poller.ask(s, waiter)
 	tick := time.NewTicker(100 * time.Millisecond)
 	defer tick.Stop()
 	step := &status.Step{Name: "fetching", Since: time.Now()}
 	for {
 		select {
-		case report := <-k.report:
-			k.flush(observer)
-			if k.fetchProblem != nil {
+		case report := <-waiter.report:
+			waiter.events.flush(observer)
+			if waiter.fetchProblem != nil {
 				return report, nil
 			}
-			return report, k.result
+			return report, waiter.result
 		case <-tick.C:
-			k.flush(observer)
-			step = cmp.Or(k.at.Load().current(), step)
+			waiter.events.flush(observer)
+			step = cmp.Or(waiter.at.Load().current(), step)
 			observer(status.Event{Step: step})
 		case <-ctx.Done():
-			return status.Failure(whyUnfinished(context.Cause(ctx), cmp.Or(k.at.Load().current(), step), request.timeout())), nil
+			step = cmp.Or(waiter.at.Load().current(), step)
+			return status.Failure(whyUnfinished(context.Cause(ctx), step, request.timeout())), nil
 		}
 	}
 }

@@ -75,7 +75,8 @@ func (t *tagger) look(ctx context.Context, latest *engine.Result) {
 	if latest.Desired != t.passed {
 		t.passed, t.content = latest.Desired, latest.Desired.Content()
 	}
-	now, why := time.Now(), t.whyNotProven(ctx, latest)
+	now := time.Now()
+	why := t.whyNotSoaking(ctx, latest)
 	if why != "" {
 		t.soak.Reset()
 	} else {
@@ -93,8 +94,8 @@ func (t *tagger) look(ctx context.Context, latest *engine.Result) {
 	}
 }
 
-// whyNotProven says why the time does not count for the commit that the app is at, or gives "".
-func (t *tagger) whyNotProven(ctx context.Context, latest *engine.Result) string {
+// whyNotSoaking says why the soak time does not run for the commit that the app is at, or gives "".
+func (t *tagger) whyNotSoaking(ctx context.Context, latest *engine.Result) string {
 	s := t.session
 	switch controls := s.app.controls.Known(); {
 	case controls.Any():

@@ -15,7 +15,7 @@ import (
 	"github.com/weir-gitops/weir/internal/status"
 )
 
-// Tree gives that of one object, or with none, those of all the app's objects.
+// Tree gives the tree of one object, or with no pattern, those of all the app's objects.
 func (a *App) Tree(ctx context.Context, of *object.Pattern) (status.Tree, error) {
 	s, latest, err := a.lastPass(ctx)
 	if err != nil {
@@ -29,7 +29,9 @@ func (m member) Tree(ctx context.Context, of *object.Pattern) (status.Tree, erro
 	return m.treeOf(ctx, m.objects(ctx, m.controller.newTreeRequest()), of, m.Status(ctx).Problems)
 }
 
-func (a *App) treeOf(ctx context.Context, objects *appObjects, of *object.Pattern, problems []object.Problem) (status.Tree, error) {
+func (a *App) treeOf(
+	ctx context.Context, objects *appObjects, of *object.Pattern, problems []object.Problem,
+) (status.Tree, error) {
 	if of != nil {
 		return objects.request.find(ctx, []*appObjects{objects}, *of, true).pick(*of, "the app's objects")
 	}
@@ -62,7 +64,8 @@ func (f *Fleet) Tree(ctx context.Context, of *object.Pattern) (status.Tree, erro
 	found := f.findTrees(ctx, *of)
 	theirs, errTheirs := askTrees.askFollowers(ctx, f, *of).all()
 	for _, more := range theirs {
-		found.Trees, found.Problems = append(found.Trees, more.Trees...), append(found.Problems, more.Problems...)
+		found.Trees = append(found.Trees, more.Trees...)
+		found.Problems = append(found.Problems, more.Problems...)
 	}
 	tree, err := found.pick(*of, "the objects of any app")
 	return tree, cmp.Or(f.leading(), errTheirs, err)
@@ -82,8 +85,8 @@ func (f *Fleet) findTrees(ctx context.Context, of object.Pattern) foundTrees {
 }
 
 func (m member) objects(ctx context.Context, request *treeRequest) *appObjects {
-	if s := m.session.Load(); s != nil && s.opened.Latest() != nil {
-		return request.ofSession(ctx, s, s.opened.Latest())
+	if s, latest := m.latest(); latest != nil {
+		return request.ofSession(ctx, s, latest)
 	}
 	name := m.resource.Name
 	objects := &appObjects{request: request, app: name, stored: Inventory{
@@ -101,7 +104,8 @@ func (m member) objects(ctx context.Context, request *treeRequest) *appObjects {
 	for id, entry := range stored.All() {
 		// An entry with no UID is of an object that could not be applied, which may be anyone's.
 		if entry.UID != "" {
-			objects.stored.Objects = append(objects.stored.Objects, inspect.Versioned{ID: id, Version: entry.Version, UID: entry.UID})
+			applied := inspect.Versioned{ID: id, Version: entry.Version, UID: entry.UID}
+			objects.stored.Objects = append(objects.stored.Objects, applied)
 		}
 	}
 	slices.SortFunc(objects.stored.Objects, func(a, b inspect.Versioned) int { return a.Compare(b.ID) })
@@ -146,7 +150,9 @@ func (found foundTrees) pick(of object.Pattern, what string) (status.Tree, error
 		err = fmt.Errorf("%w, but %s", err, found.Problems[0].Message)
 	}
 	if inspect.MayBeOwned(of) && !found.Searched {
-		err = &object.HintedError{Err: err, Hint: "For a pod, or anything else that a controller has made, give its namespace or --app."}
+		err = &object.HintedError{
+			Err: err, Hint: "For a pod, or anything else that a controller has made, give its namespace or --app.",
+		}
 	}
 	return status.Tree{}, err
 }

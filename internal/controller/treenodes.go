@@ -62,7 +62,8 @@ type appObjects struct {
 
 func (t *treeRequest) ofSession(ctx context.Context, s *session, latest *engine.Result) *appObjects {
 	a := &appObjects{
-		request: t, app: s.app.options.Name, session: s, charts: map[object.ID][]listed{}, cluster: t.ClusterOf(s.app.spec.Client),
+		request: t, app: s.app.options.Name, session: s, charts: map[object.ID][]listed{},
+		cluster: t.ClusterOf(s.app.spec.Client),
 	}
 	for l := range s.listAll(ctx, latest) {
 		if l.member == nil {
@@ -109,7 +110,9 @@ func (a *appObjects) findOwned(ctx context.Context, of object.Pattern) (found []
 	for _, members := range a.charts {
 		owners = append(owners, onlyListed(members, mayOwn)...)
 	}
-	for node := range status.Walk(append(a.nodes(ctx, owners, a.stored.only(mayOwn)), a.inFrontendCharts(ctx, mayOwn)...)) {
+	roots := a.nodes(ctx, owners, a.stored.only(mayOwn))
+	roots = append(roots, a.inFrontendCharts(ctx, mayOwn)...)
+	for node := range status.Walk(roots) {
 		isKnown := func(other *status.Node) bool { return other.UID == node.UID }
 		if of.Matches(node.Object) && !slices.ContainsFunc(found, isKnown) {
 			found = append(found, node)
@@ -166,7 +169,8 @@ func (a *appObjects) nodes(ctx context.Context, known []listed, stored Inventory
 		a.maskChildren(l, nodes[i].Children)
 	}
 	for _, node := range a.readTrees(ctx, stored) {
-		nodes, a.cluster = append(nodes, node), node.Cluster
+		nodes = append(nodes, node)
+		a.cluster = node.Cluster
 	}
 	for _, node := range nodes {
 		if node.Object.IsRelease() && node.UID != "" {
@@ -178,7 +182,8 @@ func (a *appObjects) nodes(ctx context.Context, known []listed, stored Inventory
 
 func (a *appObjects) node(l listed) *status.Node {
 	node := &status.Node{
-		ID: l.name(), Object: l.ID, UID: a.uidOf(l), Cluster: a.cluster, Origin: l.Origin, State: l.action.State(), Health: l.health,
+		ID: l.name(), Object: l.ID, UID: a.uidOf(l), Cluster: a.cluster,
+		Origin: l.Origin, State: l.action.State(), Health: l.health,
 	}
 	if l.ID.GroupKind == object.Pod && node.UID != "" && !l.unrendered {
 		node.Containers = inspect.ContainersOf(l.AsWritten())

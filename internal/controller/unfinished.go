@@ -17,8 +17,8 @@ func (s *session) keepInterrupted() {
 	}
 }
 
-// takeUpUnfinished records what an earlier session has left open. It must come before the first pass.
-func (s *session) takeUpUnfinished() {
+// resumeUnfinished records what an earlier session has left open. It must come before the first pass.
+func (s *session) resumeUnfinished() {
 	if record, found := s.app.controller.interrupted.LoadAndDelete(s.app.spec.Owner); found {
 		s.opened.NoteLate(record.(status.Record))
 	}

@@ -45,8 +45,9 @@ type writer struct {
 	// rested is the earliest time for either.
 	rested time.Time
 
-	queue sync.Mutex
-	next  pendingWork
+	// mu guards the rest.
+	mu   sync.Mutex
+	next pendingWork
 	// checkDue is set while the periodic check waits for a pass that has nothing else to do.
 	checkDue bool
 	// overtake tells the running pass that newer work waits.
@@ -60,7 +61,7 @@ type pendingWork struct {
 	// full has the pass plan every object, and check makes it the periodic check.
 	full, check bool
 	rendering   *app.Rendering
-	requests    []*syncRequest
+	requests    []*syncWaiter
 	// asked is set if any of the requests is new, and not left over from a superseded pass.
 	asked bool
 	jobs  []func(context.Context)
@@ -71,9 +72,10 @@ func newWriter(s *session) *writer {
 	return &writer{session: s, stopped: make(chan struct{})}
 }
 
+// add changes the work of the next pass, and queues that pass. If it overtakes, the pass that runs gives way to it.
 func (w *writer) add(overtakes bool, change func(*pendingWork)) {
-	w.queue.Lock()
-	defer w.queue.Unlock()
+	w.mu.Lock()
+	defer w.mu.Unlock()
 	change(&w.next)
 	w.next.wanted = true
 	if overtakes && w.overtake != nil {
@@ -83,18 +85,23 @@ func (w *writer) add(overtakes bool, change func(*pendingWork)) {
 	w.session.passes.Add(w.session)
 }
 
-// requestPass asks for a pass.
+// addJob has a job run before the next pass. It neither waits for that, nor has the pass that runs give way.
+func (w *writer) addJob(job func(context.Context)) {
+	w.add(false, func(next *pendingWork) { next.jobs = append(next.jobs, job) })
+}
+
+// requestPass queues a pass with no other work. If it is urgent, the pass that runs gives way to it.
 func (w *writer) requestPass(urgent bool) { w.add(urgent, func(*pendingWork) {}) }
 
 // requestCheck asks for the periodic check. Its retries may be slow, so all other work goes first.
 func (w *writer) requestCheck() {
-	w.queue.Lock()
-	defer w.queue.Unlock()
+	w.mu.Lock()
+	defer w.mu.Unlock()
 	w.checkDue, w.next.full = true, true
 	w.session.passes.Add(w.session)
 }
 
-func (w *writer) submit(rendering *app.Rendering, requests []*syncRequest) {
+func (w *writer) submit(rendering *app.Rendering, requests []*syncWaiter) {
 	for _, request := range requests {
 		request.at.Store(&w.writing)
 	}
@@ -135,7 +142,7 @@ func (w *writer) run(ctx context.Context) {
 		w.do(ctx, passCtx, work, newer)
 		w.rested = time.Now().Add(minPause)
 	}
-	w.queue.Lock()
+	w.mu.Lock()
 	w.overtake = nil
 	w.checkDue = w.checkDue || work.check && errors.Is(context.Cause(passCtx), errOvertaken)
 	if w.checkDue {
@@ -145,7 +152,7 @@ func (w *writer) run(ctx context.Context) {
 	if w.next.rendering != nil {
 		w.writing.await()
 	}
-	w.queue.Unlock()
+	w.mu.Unlock()
 	w.session.passes.AddAt(w.session, w.due())
 }
 
@@ -160,8 +167,8 @@ func (w *writer) due() time.Time {
 
 // take gives the work for a pass, and a channel that is closed when newer work waits.
 func (w *writer) take(cancel context.CancelCauseFunc) (pendingWork, <-chan struct{}) {
-	w.queue.Lock()
-	defer w.queue.Unlock()
+	w.mu.Lock()
+	defer w.mu.Unlock()
 	work := w.next
 	w.next = pendingWork{}
 	newer := make(chan struct{})
@@ -177,7 +184,7 @@ func (w *writer) take(cancel context.CancelCauseFunc) (pendingWork, <-chan struc
 	return work, newer
 }
 
-// takeRetries gives the periodic check, or else the retries that are due. The caller holds the queue's lock.
+// takeRetries gives the periodic check, or else the retries that are due. The caller holds mu.
 func (w *writer) takeRetries() pendingWork {
 	if w.checkDue {
 		w.checkDue = false
@@ -210,13 +217,15 @@ func (w *writer) options(work pendingWork) app.Options {
 		options.Retry = max(options.Retry, engine.RetryQuick)
 	}
 	for _, request := range work.requests {
-		options.Retry, options.Reapply = engine.RetryAll, options.Reapply || request.reapply
-		options.By, options.RetryHooks = cmp.Or(options.By, request.by), options.RetryHooks || request.retryHooks
+		options.Retry = engine.RetryAll
+		options.Reapply = options.Reapply || request.reapply
+		options.RetryHooks = options.RetryHooks || request.retryHooks
+		options.By = cmp.Or(options.By, request.by)
 	}
 	return options
 }
 
-func (w *writer) pass(ctx context.Context, options app.Options, requests []*syncRequest) {
+func (w *writer) pass(ctx context.Context, options app.Options, requests []*syncWaiter) {
 	began := time.Now()
 	// A suspension that runs out during the pass must still bring another.
 	suspensions := w.session.app.controls.Known().Suspensions
@@ -266,7 +275,7 @@ func (w *writer) schedule(again, tried bool) {
 	}
 }
 
-func (w *writer) failed(problem object.Problem, requests []*syncRequest) {
+func (w *writer) failed(problem object.Problem, requests []*syncWaiter) {
 	var old *object.Problem
 	w.session.locked(func() { old, w.session.passProblem = w.session.passProblem, &problem })
 	w.session.app.publish(News{Pass: &PassNews{Problem: &problem, Rendering: w.rendering}})
@@ -280,7 +289,7 @@ func (w *writer) failed(problem object.Problem, requests []*syncRequest) {
 	}
 }
 
-func (w *writer) passed(result *engine.Result, requests []*syncRequest, began time.Time, quiet bool) {
+func (w *writer) passed(result *engine.Result, requests []*syncWaiter, began time.Time, quiet bool) {
 	var moved bool
 	w.session.locked(func() {
 		moved = w.session.synced.Commit != result.Revision.Commit
@@ -308,7 +317,7 @@ func (w *writer) passed(result *engine.Result, requests []*syncRequest, began ti
 	}
 }
 
-func (w *writer) observer(requests []*syncRequest) status.Observer {
+func (w *writer) observer(requests []*syncWaiter) status.Observer {
 	return func(event status.Event) {
 		if event.Step != nil {
 			w.writing.set(event.Step)
@@ -316,7 +325,7 @@ func (w *writer) observer(requests []*syncRequest) status.Observer {
 		}
 		w.announce(*event.Change)
 		for _, request := range requests {
-			request.tell(event)
+			request.events.tell(event)
 		}
 	}
 }

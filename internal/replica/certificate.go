@@ -28,7 +28,7 @@ import (
 // serverName is in the certificate in place of an address.
 const serverName = "replica.weir.invalid"
 
-// certificate is that key's. It is safe for concurrent use.
+// certificate gives the TLS configuration that has the replicas' key. It is safe for concurrent use.
 type certificate struct {
 	client *kube.Client
 	daemon object.Owner
@@ -66,13 +66,14 @@ func (c *certificate) newClient() *http.Client {
 	}}
 }
 
-// get serves both ends. It reads the Secret again after a few seconds, so that deleting that replaces the key.
+// get gives the configuration of client and server alike. It reads the Secret again after a few seconds, so that
+// deleting the Secret replaces the key.
 func (c *certificate) get(ctx context.Context) (*tls.Config, error) {
 	const remembered = 5 * time.Second
 	c.mu.Lock()
 	defer c.mu.Unlock()
 	if time.Since(c.read) > remembered {
-		// One caller's leaving must not decide for the next.
+		// The result is cached, so one caller's cancellation must not spoil it for the next.
 		ctx, cancel := context.WithTimeout(context.WithoutCancel(ctx), remembered)
 		defer cancel()
 		config, err := c.load(ctx)

@@ -9,7 +9,8 @@ import (
 	"github.com/weir-gitops/weir/internal/pace"
 )
 
-// followerRun is a RunFunc that a follower has started. Its context is its own, so that it can outlive the follower's Lease.
+// followerRun is a RunFunc that a follower has started. It has its own context, so that it can outlive the follower's
+// Lease.
 type followerRun struct {
 	role *Role
 	// leaseName is that of the follower's Lease, which the Leases of its clusters name.
@@ -21,7 +22,10 @@ type followerRun struct {
 func startFollowerRun(ctx context.Context, leaseName string, own *kube.Lease, run RunFunc) *followerRun {
 	ctx, cancel := context.WithCancelCause(context.WithoutCancel(ctx))
 	r := &followerRun{
-		role: &Role{Lease: own, promoted: make(chan struct{})}, leaseName: leaseName, cancel: cancel, done: make(chan struct{}),
+		role:      &Role{Lease: own, promoted: make(chan struct{})},
+		leaseName: leaseName,
+		cancel:    cancel,
+		done:      make(chan struct{}),
 	}
 	go func() {
 		defer close(r.done)
@@ -38,8 +42,8 @@ func (r *followerRun) stop(cause error) {
 
 // follow offers this replica to the leader, once there is one, until ctx ends. If that is because the replica has won the
 // daemon's Lease, it returns the run that goes on under that Lease. Otherwise, or if there was no run, it returns nil.
-func (g *Group) follow(ctx context.Context, daemons *kube.Lease, run RunFunc) (handedOver *followerRun) {
-	for daemons.View().Holder == "" && pace.Sleep(ctx, 50*time.Millisecond) {
+func (g *Group) follow(ctx context.Context, daemonLease *kube.Lease, run RunFunc) (handedOver *followerRun) {
+	for daemonLease.View().Holder == "" && pace.Sleep(ctx, 50*time.Millisecond) {
 		continue
 	}
 	for ctx.Err() == nil {
@@ -47,7 +51,7 @@ func (g *Group) follow(ctx context.Context, daemons *kube.Lease, run RunFunc) (h
 		if err == nil {
 			_, err = own.Hold(ctx, func(ctx context.Context) {
 				started := g.serveLeader(ctx, name, own, run)
-				handedOver = g.endFollowing(ctx, started, daemons)
+				handedOver = g.endFollowing(ctx, started, daemonLease)
 			})
 		}
 		if err != nil {
@@ -63,7 +67,7 @@ func (g *Group) serveLeader(ctx context.Context, name string, own *kube.Lease, r
 	g.holdings.reset()
 	for more := true; more; more = g.awaitNews(ctx) {
 		g.leases.forgetOld()
-		if err := g.obey(ctx, name); err != nil && ctx.Err() == nil {
+		if err := g.followLoans(ctx, name); err != nil && ctx.Err() == nil {
 			g.config.Log.Warn("cannot give a cluster back", "error", err.Error())
 			pace.Sleep(ctx, g.round())
 		}
@@ -75,10 +79,10 @@ func (g *Group) serveLeader(ctx context.Context, name string, own *kube.Lease, r
 }
 
 // endFollowing hands a run over to the daemon's Lease, with its clusters, if it can. If not, it stops the run and returns nil.
-func (g *Group) endFollowing(ended context.Context, started *followerRun, daemons *kube.Lease) *followerRun {
+func (g *Group) endFollowing(ended context.Context, started *followerRun, daemonLease *kube.Lease) *followerRun {
 	if started != nil {
 		cause := context.Cause(ended)
-		if errors.Is(cause, errElected) && started.role.Lease.HandOver(daemons) {
+		if errors.Is(cause, errElected) && started.role.Lease.HandOver(daemonLease) {
 			return started
 		}
 		started.stop(cause)
@@ -87,8 +91,9 @@ func (g *Group) endFollowing(ended context.Context, started *followerRun, daemon
 	return nil
 }
 
-// obey takes the clusters that are lent to the follower whose Lease has a name, and gives back those that are recalled.
-func (g *Group) obey(ctx context.Context, name string) error {
+// followLoans takes the clusters that are lent to this follower, and gives back those that are recalled. The name is
+// that of the follower's own Lease.
+func (g *Group) followLoans(ctx context.Context, name string) error {
 	_, loans := g.leases.all()
 	for _, cluster := range g.holdings.list() {
 		if loans[cluster].holder != name {
@@ -96,15 +101,20 @@ func (g *Group) obey(ctx context.Context, name string) error {
 		}
 	}
 	for cluster, loan := range loans {
-		switch {
-		case loan.holder != name:
-		case !loan.recalled:
+		if loan.holder != name {
+			continue
+		}
+		if !loan.recalled {
 			g.holdings.take(cluster)
-		case g.holdings.drain(cluster):
-			// A follower that has yet to work has no fence of its own. The UID keeps this from ending another's loan.
-			if err := g.leases.delete(kube.WithoutLease(ctx), loan); err != nil {
-				return err
-			}
+			continue
+		}
+		stopped := g.holdings.drain(cluster)
+		if !stopped {
+			continue
+		}
+		// A follower that has yet to work has no fence of its own. The UID keeps this from ending another's loan.
+		if err := g.leases.delete(kube.WithoutLease(ctx), loan); err != nil {
+			return err
 		}
 	}
 	return nil

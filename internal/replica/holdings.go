@@ -69,13 +69,19 @@ func (h *holdings) list() []string {
 func (h *holdings) isDraining() bool {
 	h.mu.Lock()
 	defer h.mu.Unlock()
-	return slices.Contains(slices.Collect(maps.Values(h.draining)), true)
+	for _, draining := range h.draining {
+		if draining {
+			return true
+		}
+	}
+	return false
 }
 
 // change tells the work if edit says that anything is different.
 func (h *holdings) change(edit func() bool) {
 	h.mu.Lock()
-	changed, work := edit(), h.work
+	changed := edit()
+	work := h.work
 	h.mu.Unlock()
 	if changed && work != nil {
 		work.HoldingsChanged()
@@ -98,7 +104,7 @@ func (h *holdings) setOpen(open bool) {
 	})
 }
 
-// take also ends a drain.
+// take has this replica work on a cluster. It also ends a drain.
 func (h *holdings) take(cluster string) {
 	h.change(func() bool {
 		draining, found := h.draining[cluster]

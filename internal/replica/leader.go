@@ -16,14 +16,14 @@ import (
 	"github.com/weir-gitops/weir/internal/pace"
 )
 
-// Follower is one as the leader knows it.
+// Follower is another replica as the leader knows it.
 type Follower struct {
 	*Peer
 	// Clusters are those that are lent to it.
 	Clusters []string
 }
 
-// leader is one spell of leading. Its loop owns all but the atomic fields.
+// leader is a replica's state while it holds the daemon's Lease. Its loop owns all but the atomic fields.
 type leader struct {
 	group *Group
 	lease *kube.Lease
@@ -32,9 +32,9 @@ type leader struct {
 	// peers has each live follower by the name of its Lease, and greetings are their loops.
 	peers     map[string]*Peer
 	greetings sync.WaitGroup
-	// awaited is a version that the watch must have brought before anything is decided by it.
+	// awaited is the resource version that the watch of the Leases must reach before the next step.
 	awaited kube.Version
-	// unsure has when the making of a cluster's Lease last failed. That request may yet arrive.
+	// unsure has, by cluster, when the creation of its Lease last failed. That request may yet arrive.
 	unsure map[string]time.Time
 
 	followers atomic.Pointer[[]Follower]
@@ -110,7 +110,7 @@ func (l *leader) step(ctx context.Context) error {
 	g := l.group
 	followers, loans := g.leases.all()
 	g.leases.forgetOld()
-	errOwn := l.removeOwn(ctx, followers, loans)
+	errOwn := l.deleteFormerLeases(ctx, followers, loans)
 	maps.DeleteFunc(l.unsure, func(cluster string, at time.Time) bool {
 		return loans[cluster].name != "" || time.Since(at) > g.config.LeaseDuration
 	})
@@ -131,15 +131,15 @@ func (l *leader) step(ctx context.Context) error {
 		for _, cluster := range g.holdings.list() {
 			g.holdings.take(cluster) // It may have been on its way to a follower that has gone.
 		}
-	case work != nil && l.hasTriedAll():
+	case work != nil && l.hasGreetedAll():
 		err = errors.Join(err, l.move(ctx, work, loans))
 	}
 	return err
 }
 
-// removeOwn deletes the Leases that this replica had as a follower, since a cluster with none is the leader's. It takes them
-// out of followers and loans.
-func (l *leader) removeOwn(ctx context.Context, followers, loans map[string]lease) error {
+// deleteFormerLeases deletes those that this replica had as a follower, since a cluster with no Lease is the leader's.
+// It takes them out of followers and loans.
+func (l *leader) deleteFormerLeases(ctx context.Context, followers, loans map[string]lease) error {
 	if l.formerLease == "" {
 		return nil
 	}
@@ -151,7 +151,8 @@ func (l *leader) removeOwn(ctx context.Context, followers, loans map[string]leas
 	return err
 }
 
-// removeDead deletes the Leases of each follower that has stopped, or has surely ceased to write. It takes those out of followers.
+// removeDead deletes the Leases of each follower that has stopped, or has surely ceased to write. It takes those
+// out of followers.
 func (l *leader) removeDead(ctx context.Context, followers, loans map[string]lease) (err error) {
 	leases := l.group.leases
 	named := maps.Clone(followers)
@@ -216,8 +217,13 @@ func (l *leader) greet(ctx context.Context, followers map[string]lease) {
 	}
 }
 
-func (l *leader) hasTriedAll() bool {
-	return !slices.ContainsFunc(slices.Collect(maps.Values(l.peers)), func(p *Peer) bool { return p.contact.Load() == nil })
+func (l *leader) hasGreetedAll() bool {
+	for _, peer := range l.peers {
+		if peer.contact.Load() == nil {
+			return false
+		}
+	}
+	return true
 }
 
 // publish lets other goroutines see who has which cluster.
@@ -228,7 +234,8 @@ func (l *leader) publish(loans map[string]lease) {
 		follower := Follower{Peer: peer, Clusters: []string{}}
 		for _, cluster := range clusters {
 			if loans[cluster].holder == name {
-				follower.Clusters, holders[cluster] = append(follower.Clusters, cluster), peer
+				follower.Clusters = append(follower.Clusters, cluster)
+				holders[cluster] = peer
 			}
 		}
 		followers = append(followers, follower)
@@ -291,7 +298,7 @@ func (l *leader) movable(used []string, loans map[string]lease) map[string]strin
 	return holders
 }
 
-// free takes one step towards nobody's having a cluster, and reports whether that is so.
+// free recalls a cluster from its follower, or drains it here. It reports whether no replica has the cluster any more.
 func (l *leader) free(ctx context.Context, cluster string, loans map[string]lease) (bool, error) {
 	loan, lent := loans[cluster]
 	if lent && !loan.recalled {
@@ -309,7 +316,8 @@ func (l *leader) moveTo(ctx context.Context, cluster, replica string, loans map[
 		}
 		return nil
 	}
-	if free, err := l.free(ctx, cluster, loans); !free {
+	free, err := l.free(ctx, cluster, loans)
+	if !free {
 		return err
 	}
 

@@ -170,7 +170,7 @@ func (l *leases) delete(ctx context.Context, one lease) error {
 	return unlessGone(l.writer().Delete(ctx, l.ref(one.name), &kube.Live{ObjectMeta: metav1.ObjectMeta{UID: one.uid}}))
 }
 
-// unlessGone passes over the error for a Lease that has been deleted, or replaced by a namesake.
+// unlessGone ignores the error for a Lease that has been deleted, or replaced by another of the same name.
 func unlessGone(err error) error {
 	if apierrors.IsNotFound(err) || apierrors.IsConflict(err) {
 		return nil

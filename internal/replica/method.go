@@ -62,7 +62,8 @@ func (m Method[Q, A]) exchange(ctx context.Context, peer *Peer, question Q, obse
 	if err != nil {
 		return err
 	}
-	request, err := http.NewRequestWithContext(ctx, http.MethodPost, "https://"+peer.address+protocol+m.Name, bytes.NewReader(body))
+	address := "https://" + peer.address + protocol + m.Name
+	request, err := http.NewRequestWithContext(ctx, http.MethodPost, address, bytes.NewReader(body))
 	if err != nil {
 		return err
 	}
@@ -72,9 +73,11 @@ func (m Method[Q, A]) exchange(ctx context.Context, peer *Peer, question Q, obse
 	}
 	defer response.Body.Close()
 
-	for lines := json.NewDecoder(response.Body); ; {
+	lines := json.NewDecoder(response.Body)
+	for {
 		line := frame[A]{Answer: answer}
-		switch err := lines.Decode(&line); {
+		err := lines.Decode(&line)
+		switch {
 		case err != nil:
 			return err
 		case line.Error != "":
@@ -88,7 +91,9 @@ func (m Method[Q, A]) exchange(ctx context.Context, peer *Peer, question Q, obse
 
 // Serve answers the method until life ends.
 func (m Method[Q, A]) Serve(life context.Context, g *Group, answer func(context.Context, Q) (A, error)) {
-	m.ServeStream(life, g, func(ctx context.Context, question Q, _ status.Observer) (A, error) { return answer(ctx, question) })
+	m.ServeStream(life, g, func(ctx context.Context, question Q, _ status.Observer) (A, error) {
+		return answer(ctx, question)
+	})
 }
 
 // ServeAsLeader is Serve for what only the leader knows. A process that has been paused may no longer be that.
@@ -106,7 +111,9 @@ func (m Method[Q, A]) ServeAsLeader(life context.Context, g *Group, answer func(
 type handler func(ctx context.Context, body io.Reader, reply *replier)
 
 // ServeStream is Serve for an answer that events come before.
-func (m Method[Q, A]) ServeStream(life context.Context, g *Group, answer func(context.Context, Q, status.Observer) (A, error)) {
+func (m Method[Q, A]) ServeStream(
+	life context.Context, g *Group, answer func(context.Context, Q, status.Observer) (A, error),
+) {
 	var serve handler = func(ctx context.Context, body io.Reader, reply *replier) {
 		var question Q
 		var value A

@@ -25,7 +25,7 @@ type Peer struct {
 	forget  context.CancelFunc
 }
 
-// contact is how the last greeting has ended, and since when they end so.
+// contact is the result of the last greeting, and the time since which they have all succeeded or all failed.
 type contact struct {
 	err   error
 	since time.Time

@@ -56,12 +56,13 @@ type Group struct {
 	// handlers has a handler by the name of each method.
 	handlers sync.Map
 
-	// leading is nil on a follower, and leader until one has greeted this replica.
+	// leading is nil unless this replica leads.
 	leading atomic.Pointer[leader]
-	leader  atomic.Pointer[Peer]
+	// leader is the last one that has greeted this replica, or nil.
+	leader atomic.Pointer[Peer]
 }
 
-// New prepares a replica. It sends no request.
+// New returns the Group of one replica, which holds no cluster yet. It sends no request.
 func New(config Config) *Group {
 	g := &Group{config: config, changed: pace.NewTrigger(), tls: &certificate{client: config.Client, daemon: config.Name}}
 	g.leases = newLeases(config, g.changed.Fire)
@@ -79,7 +80,7 @@ func (g *Group) Run(ctx context.Context) { g.leases.cache.Run(ctx) }
 // Identity is this replica's name.
 func (g *Group) Identity() string { return g.config.Identity }
 
-// SetWork names what is told of changes, until restore is called.
+// SetWork names the work that runs in this replica's clusters, until restore is called.
 func (g *Group) SetWork(work Work) (restore func()) {
 	earlier := g.holdings.currentWork()
 	g.holdings.setWork(work)

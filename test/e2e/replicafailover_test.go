@@ -25,13 +25,16 @@ func TestAFollowerThatBecomesTheLeaderKeepsItsAppsRunning(t *testing.T) {
 		t.Run(signal.String(), func(t *testing.T) {
 			w := newHubWorld(t, 1, "--lease-duration", "8s")
 			p := w.startProviders(httptest.NewServer)
-			w.startHub(2, with(chartIn("charts/app", "1.0.0", nil), chartIn("charts/web", "1.0.0", webTemplate), w.appsOfSpokes("1"), files{
+			charts := with(chartIn("charts/app", "1.0.0", nil), chartIn("charts/web", "1.0.0", webTemplate))
+			w.startHub(2, with(charts, w.appsOfSpokes("1"), files{
 				"root/home.yaml":  release("home"),
 				"root/alert.yaml": provider("all", "generic", "address: "+p.URL) + alert("all"),
 			}))
 			w.publish(files{"root/far.yaml": release("far", to("s0", "releaseName: far", gitChart("web", ""), "timeout: 1h",
 				"values: {tag: '"+testbed.SlowImage+"'}")...)})
-			eventually(t, "the install waits for a pod", func() bool { return w.kubectl("get", "pods", "-n", "$NS-s0", "-o", "name") != "" })
+			eventually(t, "the install waits for a pod", func() bool {
+				return w.kubectl("get", "pods", "-n", "$NS-s0", "-o", "name") != ""
+			})
 
 			leader := w.loseLeader(signal)
 			w.publish(with(w.appsOfSpokes("2"), files{"root/home.yaml": release("home", "values: {text: two}")}))

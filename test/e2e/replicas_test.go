@@ -66,7 +66,9 @@ func TestAnyReplicaAnswersForAllApps(t *testing.T) {
 	equal(t, "the leaders", strings.Count(metrics, "\nweir_leader 1"), 1)
 
 	// A sync follows an app that its parent has only just added to a follower's cluster.
-	second := w.commit(with(w.appsOfSpokes("2"), files{"root/late.yaml": kustomization("late", to("s0")...), "late/x.yaml": configMap("late", "1")}))
+	second := w.commit(with(w.appsOfSpokes("2"), files{
+		"root/late.yaml": kustomization("late", to("s0")...), "late/x.yaml": configMap("late", "1"),
+	}))
 	follower.weir("sync", "--dry-run").exits(0).says("$NS-s0:configmap/s0", "$NS-s1:configmap/s1")
 	follower.weir("sync", "--wait").exits(0).says("$NS-s0:configmap/late", "$NS-s1:configmap/s1", "2 created", "2 configured")
 	equal(t, "the new app's value", w.valueIn("s0", "late"), "1")
@@ -98,7 +100,7 @@ func TestTeamsAndApproversKeepTheirRightsAcrossReplicas(t *testing.T) {
 	w.addTenant("a")
 	const apps = "{apiGroups: [weir.dev], resources: [apps], "
 	team := w.account("$NS-a", "team", apps+"verbs: [get, update, approve]}")
-	w.byHand(manifest("v1", "Secret", "s0", fmt.Sprintf("stringData: {value: %q}", w.kubeconfigOf(w.spokes[0]))), "apply", "-n", "$NS-a")
+	w.giveKubeconfig("$NS-a", w.spokes[0])
 	w.commit(with(w.appsOfSpokes("hidden"), files{"shop/x.yaml": configMap("shop", "1")}))
 	w.declare(w.gitRepository("repo") + kustomization("root", "targetNamespace:") +
 		withMetadata(kustomization("$NS-a:shop", to("s0")...), "annotations: {weir.dev/approval: manual}"))
@@ -107,8 +109,12 @@ func TestTeamsAndApproversKeepTheirRightsAcrossReplicas(t *testing.T) {
 	w.args = append(w.args, "--replica-listen", port)
 	follower := w.addReplica()
 
-	eventually(t, "the team's app is on the follower", func() bool { return strings.Contains(follower.getAs(team, "status"), `"replica":`) })
-	eventually(t, "its commit waits", func() bool { return strings.Contains(follower.getAs(team, "status"), `"awaits":"approval"`) })
+	eventually(t, "the team's app is on the follower", func() bool {
+		return strings.Contains(follower.getAs(team, "status"), `"replica":`)
+	})
+	eventually(t, "its commit waits", func() bool {
+		return strings.Contains(follower.getAs(team, "status"), `"awaits":"approval"`)
+	})
 	for _, d := range []*running{leader, follower} {
 		for _, route := range []string{"status", "history", "holds", "objects", "workloads", "preview?for=sync"} {
 			answer := d.getAs(team, route)
@@ -124,7 +130,8 @@ func TestTeamsAndApproversKeepTheirRightsAcrossReplicas(t *testing.T) {
 	leader.weir("history", "--app", "shop").exits(0).says("system:serviceaccount:$NS-a:team")
 
 	// The port of the replicas is closed to whoever lacks their key.
-	stranger := http.Client{Transport: &http.Transport{TLSClientConfig: &tls.Config{InsecureSkipVerify: true, NextProtos: []string{"h2"}}}}
+	noKey := &tls.Config{InsecureSkipVerify: true, NextProtos: []string{"h2"}}
+	stranger := http.Client{Transport: &http.Transport{TLSClientConfig: noKey}}
 	response, err := stranger.Post("https://"+port+"/v1/fleet/share", "application/json", strings.NewReader(`{"OwnShare": true}`))
 	if err == nil {
 		check(t, response.Body.Close())
@@ -138,11 +145,12 @@ func TestAFollowersAppsHaveWhatTheirParentOnTheLeaderGives(t *testing.T) {
 	identity, key, err := testbed.NewAgeKey()
 	check(t, err)
 	w.newSecret("keys", map[string]string{"app.agekey": identity})
-	w.byHand(manifest("v1", "Secret", "s0", fmt.Sprintf("stringData: {value: %q}", w.kubeconfigOf(w.spokes[0]))), "apply", "-n", "$NS-a")
+	w.giveKubeconfig("$NS-a", w.spokes[0])
 	sealed, err := testbed.Encrypt("s.yaml", strings.TrimSuffix(secret("sealed", "hunter2"), "---\n"), "^stringData$", key)
 	check(t, err)
 	p := w.startProviders(httptest.NewServer)
 	decrypts := "decryption: {provider: sops}"
+	substitutes := "postBuild: {substituteFrom: [{kind: ConfigMap, name: settings}]}"
 	settings := func(text string) string {
 		return manifest("v1", "ConfigMap", "$NS:settings", "data: {TEXT: "+text+", VALUES: 'text: "+text+"'}")
 	}
@@ -151,7 +159,7 @@ func TestAFollowersAppsHaveWhatTheirParentOnTheLeaderGives(t *testing.T) {
 			"valuesFrom: [{kind: ConfigMap, name: settings, valuesKey: VALUES}]")...)
 	}
 	w.startHub(2, with(chartIn("charts/app", "1.0.0", webTemplate), files{
-		"root/s0.yaml":       kustomization("s0", to("s0", "postBuild: {substituteFrom: [{kind: ConfigMap, name: settings}]}")...),
+		"root/s0.yaml":       kustomization("s0", to("s0", substitutes)...),
 		"root/settings.yaml": settings("one"), "root/alert.yaml": provider("all", "generic", "address: "+p.URL) + alert("all"),
 		"s0/x.yaml": configMap("s0", "${TEXT}"), "sealed/s.yaml": sealed,
 	}))
@@ -168,7 +176,9 @@ func TestAFollowersAppsHaveWhatTheirParentOnTheLeaderGives(t *testing.T) {
 	w.kubectl("delete", "kustomization", "forged", "-n", "$NS-a")
 
 	// One commit to the chart, the values and the HelmRelease makes one upgrade.
-	w.publish(with(chartIn("charts/app", "1.1.0", webTemplate), files{"root/far.yaml": far("2"), "root/settings.yaml": settings("two")}))
+	w.publish(with(chartIn("charts/app", "1.1.0", webTemplate), files{
+		"root/far.yaml": far("2"), "root/settings.yaml": settings("two"),
+	}))
 	w.awaitValueIn("s0", "far", "two")
 	w.isReleased("far", "far.v2 with chart app@1.1.0")
 	// No interval is waited for when only a ConfigMap changes.
@@ -202,7 +212,8 @@ func TestAnObjectThatMovesOnAFollowerKeepsItsUID(t *testing.T) {
 	}
 	w.proxy.Set(testbed.Only(func(r testbed.Request) bool { return r.Writes() && strings.HasSuffix(r.URL.Path, "/heir") }, held))
 	commit := w.publish(files{
-		"s0/moves.yaml": deleted, "heir/moves.yaml": configMap("moves", "2"), "root/heir.yaml": kustomization("heir", to("s0")...),
+		"s0/moves.yaml": deleted, "heir/moves.yaml": configMap("moves", "2"),
+		"root/heir.yaml": kustomization("heir", to("s0")...),
 	})
 	w.live[0].await("the deletion waits for the leader", func(s status.Source) bool {
 		return len(s.Held) == 1 && strings.Contains(s.Held[0].Detail, "whose change Kustomization "+w.ns+"/root has yet to apply")
@@ -260,7 +271,8 @@ func TestNoClusterHasTwoWritersThroughKillsAndPauses(t *testing.T) {
 	}
 }
 
-// disturb signals a replica while it is at work, sees that the others go on with a newer commit, and brings it back or replaces it.
+// disturb signals a replica while it is at work, and sees that the others go on with a newer commit. It then brings that
+// replica back, or replaces it.
 func (w *hubWorld) disturb(victim *running, signal syscall.Signal, round string) {
 	w.t.Helper()
 	w.publish(w.appsOfSpokes(round + " before"))
@@ -317,7 +329,9 @@ func TestAFollowerWithNoLeaderRepairsAndDoesNotAnswerForAll(t *testing.T) {
 
 	w.kubectl("delete", "configmap", "s0", "-n", "$NS-s0")
 	w.awaitValueIn("s0", "s0", "1")
-	for _, command := range [][]string{{"pin", commit}, {"sync", "--dry-run"}, {"history"}, {"prune", "--dry-run"}, {"get", "apps"}, {"doctor"}} {
+	for _, command := range [][]string{
+		{"pin", commit}, {"sync", "--dry-run"}, {"history"}, {"prune", "--dry-run"}, {"get", "apps"}, {"doctor"},
+	} {
 		follower.weir(command...).exits(1).says("this replica cannot reach the leader")
 	}
 }
@@ -333,7 +347,9 @@ func TestFollowersStopWhileFluxHasItsLease(t *testing.T) {
 	w.kubectl("delete", "lease", "weir.default.lease")
 
 	w.live[1].awaitProblem("nothing is applied while flux holds the Lease")
-	eventually(t, "no cluster is lent", func() bool { return !strings.Contains(w.kubectl("get", "leases", "-o", "name"), "cluster-") })
+	eventually(t, "no cluster is lent", func() bool {
+		return !strings.Contains(w.kubectl("get", "leases", "-o", "name"), "cluster-")
+	})
 }
 
 func TestTheAppsOfAFollowerThatDoesNotAnswerAreNotShownAsReady(t *testing.T) {

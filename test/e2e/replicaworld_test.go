@@ -82,6 +82,13 @@ func (w *hubWorld) kubeconfigOf(s *spoke) string {
 	return w.read(path)
 }
 
+// giveKubeconfig makes the Secret of a spoke in another namespace too.
+func (w *hubWorld) giveKubeconfig(namespace string, s *spoke) {
+	w.t.Helper()
+	data := fmt.Sprintf("stringData: {value: %q}", w.kubeconfigOf(s))
+	w.byHand(manifest("v1", "Secret", s.name, data), "apply", "-n", namespace)
+}
+
 // to gives the fields that send a Kustomization or a HelmRelease to a spoke, and some more.
 func to(spoke string, more ...string) []string {
 	return append(more, "kubeConfig: {secretRef: {name: "+spoke+"}}", "targetNamespace: $NS-"+spoke)
@@ -95,7 +102,8 @@ func (w *hubWorld) addReplica() *running {
 	return d
 }
 
-// startHub commits some files, and starts a leader and its followers. The Kustomization "root" applies the directory of that name.
+// startHub commits some files, and starts a leader and its followers. The Kustomization "root" applies the
+// directory of that name.
 func (w *hubWorld) startHub(replicas int, content files) (commit string) {
 	w.t.Helper()
 	commit = w.commit(content)
@@ -120,9 +128,10 @@ func (w *hubWorld) awaitShared() status.Source {
 		if len(loads) != len(w.live) || total != len(w.spokes) {
 			return false
 		}
-		loads[0]++
+		loads[0]++ // The leader has weir's own cluster too.
+		even := slices.Max(loads) <= slices.Min(loads)+1
 		unready := func(r status.Resource) bool { return !r.IsReady() || r.Waiting }
-		return slices.Max(loads) <= slices.Min(loads)+1 && len(s.Problems) == 0 && !slices.ContainsFunc(slices.Concat(s.Apps, s.Releases), unready)
+		return even && len(s.Problems) == 0 && !slices.ContainsFunc(slices.Concat(s.Apps, s.Releases), unready)
 	})
 }
 
@@ -178,7 +187,8 @@ func (w *hubWorld) hadOneWriter() {
 				}
 			}
 			if last.by != w.named(write.agent) {
-				w.t.Errorf("%s made %s at %s, when %s was another's since %s", write.agent, write.request, write.at, s.name, last.at)
+				w.t.Errorf("%s made %s at %s, when %s was another's since %s",
+					write.agent, write.request, write.at, s.name, last.at)
 			}
 		}
 	}

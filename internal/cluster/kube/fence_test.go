@@ -42,6 +42,7 @@ func leadingClient(t *testing.T, server *slowServer) (*Client, *Lease, context.C
 
 func TestFenceStopsOnlyWritesThatNeedTheLease(t *testing.T) {
 	deletion := request{method: http.MethodDelete, body: []byte("{}")}
+	bodiless := request{method: http.MethodDelete}
 	dryRun := request{method: http.MethodPatch, body: []byte("{}"), query: url.Values{"dryRun": {"All"}}}
 	for name, c := range map[string]struct {
 		request      request
@@ -51,7 +52,7 @@ func TestFenceStopsOnlyWritesThatNeedTheLease(t *testing.T) {
 	}{
 		"a write in time":                       {request: deletion, pause: 9 * time.Second},
 		"a write after a pause":                 {request: deletion, pause: 10 * time.Second, want: ErrLeaseLost},
-		"a write with no body":                  {request: request{method: http.MethodDelete}, pause: time.Minute, want: ErrLeaseLost},
+		"a write with no body":                  {request: bodiless, pause: time.Minute, want: ErrLeaseLost},
 		"a write that waits for its connection": {request: deletion, delay: 20 * time.Second, want: ErrLeaseLost},
 		"a read":                                {pause: time.Minute},
 		"a dry run":                             {request: dryRun, pause: time.Minute},

@@ -30,7 +30,7 @@ type Leader struct {
 	Renewed time.Time
 }
 
-// Leaders finds those of a namespace, or with none, of the cluster.
+// Leaders lists the daemons' Leases in a namespace, or with none, in the whole cluster.
 func (c *Client) Leaders(ctx context.Context, namespace string) (leaders []Leader, err error) {
 	query := Query{Resource: Leases, Namespace: namespace, Labels: object.StateLabel + ",!" + object.LeaseOfLabel}
 	_, err = c.List(ctx, query, func(live *Live) bool {
@@ -57,13 +57,13 @@ func holderOf(live *Live) string {
 	return *lease.Spec.HolderIdentity
 }
 
-// LeaseIsHeld reports whether a Lease whose name begins so has a holder, in any namespace.
+// LeaseIsHeld reports whether a Lease whose name has the prefix has a holder, in any namespace.
 func (c *Client) LeaseIsHeld(ctx context.Context, prefix string) (held bool, err error) {
 	visit := func(live *Live) bool {
 		held = strings.HasPrefix(live.Name, prefix) && holderOf(live) != ""
 		return !held
 	}
-	// That is mostly its whole name, and every node has a Lease too.
+	// The prefix is usually the whole name. Trying that first saves listing the Lease of every node.
 	_, err = c.List(ctx, Query{Resource: Leases, Name: prefix}, visit)
 	if !held && err == nil {
 		_, err = c.List(ctx, Query{Resource: Leases}, visit)

@@ -31,7 +31,7 @@ type Lease struct {
 	// retry is the time between two tries to take it, or to renew it.
 	retry time.Duration
 	lock  *observedLock
-	// kept is set if it is left to run out, and never given up.
+	// kept is set if the Lease is left to expire when the work ends, and never released.
 	kept bool
 	// successor is the Lease that its work has been handed over to, or nil.
 	successor atomic.Pointer[Lease]
@@ -65,10 +65,13 @@ func (c *Client) NamedLease(meta metav1.ObjectMeta, identity string, duration ti
 // ends, so that the program does not begin during a restart of weir. It is taken as soon as it is free, and seldom renewed.
 func (c *Client) OthersLease(namespace, name, identity string, duration time.Duration) (*Lease, error) {
 	lease, err := c.NamedLease(metav1.ObjectMeta{Namespace: namespace, Name: name}, identity, duration)
-	if err == nil {
-		lease.kept, lease.retry, lease.lock.restFor = true, time.Second, duration/4
+	if err != nil {
+		return nil, err
 	}
-	return lease, err
+	lease.kept = true
+	lease.retry = time.Second
+	lease.lock.restFor = duration / 4
+	return lease, nil
 }
 
 func (c *Client) newLease(owner object.Owner, meta metav1.ObjectMeta, identity string, duration time.Duration) (*Lease, error) {
@@ -77,13 +80,15 @@ func (c *Client) newLease(owner object.Owner, meta metav1.ObjectMeta, identity s
 	if err != nil {
 		return nil, err
 	}
-	lock := &observedLock{client: c, validFor: duration * 4 / 5, restFor: duration / 8, Interface: &resourcelock.LeaseLock{
+	lock := &observedLock{client: c, validFor: duration * 4 / 5, restFor: duration / 8}
+	lock.Interface = &resourcelock.LeaseLock{
 		LeaseMeta:  meta,
 		Client:     client,
 		Labels:     meta.Labels,
 		LockConfig: resourcelock.ResourceLockConfig{Identity: identity},
-	}}
-	// A standby sees the last renewal late, and then the expiry, each time by up to 2.2 times retry.
+	}
+	// With client-go's jitter, a standby's polls are up to 2.2 times retry apart. That delays a takeover twice: before
+	// the standby sees the last renewal, and before it sees the expiry.
 	return &Lease{owner: owner, duration: duration, retry: duration / 30, lock: lock}, nil
 }
 
@@ -96,7 +101,8 @@ func (l *Lease) View() LeaseView {
 
 // Held reports whether Hold is running work, and the Lease has surely been ours ever since that began.
 func (l *Lease) Held() bool {
-	held := l.lock.mayWork() // First, since the Lease is given up just after a hand-over.
+	// This is read before the successor, since the Lease is released just after a hand-over.
+	held := l.lock.mayWork()
 	if successor := l.successor.Load(); successor != nil {
 		return successor.Held()
 	}
@@ -165,7 +171,8 @@ func (l *Lease) release(ctx context.Context) {
 	}
 	ctx, cancel := context.WithTimeout(context.WithoutCancel(ctx), 2*time.Second)
 	defer cancel()
-	if record, _, err := l.lock.Get(ctx); err == nil && record.HolderIdentity == l.lock.Identity() {
+	record, _, err := l.lock.Get(ctx)
+	if err == nil && record.HolderIdentity == l.lock.Identity() {
 		record.HolderIdentity, record.LeaseDurationSeconds = "", 1
 		_ = l.lock.Update(ctx, *record)
 	}
@@ -178,7 +185,8 @@ func (l *Lease) HoldOnce(ctx context.Context, waiting func(holder string), work 
 	campaign, won := context.WithCancel(ctx)
 	defer won()
 	go func() {
-		for told := false; pace.Sleep(campaign, 50*time.Millisecond); {
+		told := false
+		for pace.Sleep(campaign, 50*time.Millisecond) {
 			switch view := l.View(); {
 			case view.Alive:
 				giveUp(&LeaseHeldError{l.owner, view.Holder})

@@ -34,7 +34,7 @@ type controllers struct {
 	sources        *source.Sources
 	kustomizations *kustomization.Kustomizations
 	releases       *helmrelease.Releases
-	// These two may be read only once env no longer follows.
+	// Only the leader has these two. They may be read only once env.Follows is false.
 	notifications *notification.Notifications
 	images        *imageupdate.Images
 
@@ -46,7 +46,7 @@ type controllers struct {
 	leads atomic.Bool
 }
 
-// loop is what each of them does.
+// loop is one of those controllers.
 type loop interface {
 	// Run follows the objects until ctx ends, and Await waits until they have been listed.
 	Run(context.Context)
@@ -54,20 +54,22 @@ type loop interface {
 	Watches() []kube.WatchStatus
 }
 
-// everyReplicas are the loops that a follower has too.
-func (c *controllers) everyReplicas() []loop { return []loop{c.sources, c.kustomizations, c.releases} }
+// commonLoops are the loops that a follower has too.
+func (c *controllers) commonLoops() []loop { return []loop{c.sources, c.kustomizations, c.releases} }
 
-func (c *controllers) leadersOwn() []loop { return []loop{c.notifications, c.images} }
+func (c *controllers) leaderLoops() []loop { return []loop{c.notifications, c.images} }
 
 func (c *controllers) loops() []loop {
 	if c.env.Follows() {
-		return c.everyReplicas()
+		return c.commonLoops()
 	}
-	return append(c.everyReplicas(), c.leadersOwn()...)
+	return append(c.commonLoops(), c.leaderLoops()...)
 }
 
-// open prepares the controllers.
-func (config Config) open(ctx context.Context, as mode, with *controller.Controller, durations toolkit.Durations) (*controllers, error) {
+// open makes the controllers, and starts none. The core, which runs their apps, is nil for a preview.
+func (config Config) open(
+	ctx context.Context, as mode, core *controller.Controller, durations toolkit.Durations,
+) (*controllers, error) {
 	env, err := config.newEnv(ctx, as)
 	if err != nil {
 		return nil, err
@@ -81,25 +83,25 @@ func (config Config) open(ctx context.Context, as mode, with *controller.Control
 			return c.kustomizations.Vouches(ctx, h, same)
 		},
 		Fetched: func(took time.Duration, err error) {
-			if with != nil {
-				with.Fetched(took, err)
+			if core != nil {
+				core.Fetched(took, err)
 			}
 		},
 	})
 	if err != nil {
 		return nil, fmt.Errorf("cannot make a directory for artifacts (see --cache-dir): %w", err)
 	}
-	c.kustomizations = kustomization.New(env, config.Policy, with, c.sources)
-	c.releases = helmrelease.New(env, config.Name, with, c.sources, c.kustomizations)
+	c.kustomizations = kustomization.New(env, config.Policy, core, c.sources)
+	c.releases = helmrelease.New(env, config.Name, core, c.sources, c.kustomizations)
 	c.kustomizations.SetReleases(c.releases)
 	if as != asFollower {
-		c.addLeadersOwn(config.Name)
+		c.addLeaderLoops(config.Name)
 	}
 	return c, nil
 }
 
-// addLeadersOwn prepares the controllers that only the leader has.
-func (c *controllers) addLeadersOwn(daemon object.Owner) {
+// addLeaderLoops prepares the controllers that only the leader has.
+func (c *controllers) addLeaderLoops(daemon object.Owner) {
 	c.notifications = notification.New(c.env)
 	c.images = imageupdate.New(c.env, daemon, c.sources)
 }
@@ -119,7 +121,7 @@ func (c *controllers) run(ctx context.Context) {
 		c.running.Go(func() { c.forwardEvents(ctx, diverted) })
 	}
 	c.running.Go(func() { c.env.Events.Run(ctx) })
-	for _, l := range c.everyReplicas() {
+	for _, l := range c.commonLoops() {
 		c.running.Go(func() { l.Run(ctx) })
 	}
 }

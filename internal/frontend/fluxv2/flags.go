@@ -15,7 +15,7 @@ import (
 	"github.com/weir-gitops/weir/internal/pace"
 )
 
-// newEnv has the settings that Flux's own flags add.
+// newEnv returns what the controllers share. Its settings are weir's, with the flags of Flux's Deployments added.
 func (config Config) newEnv(ctx context.Context, as mode) (*toolkit.Env, error) {
 	settings, err := config.WithFlux(ctx, config.Client)
 	if err != nil {
@@ -40,7 +40,7 @@ type deployments struct {
 	last map[string]*kube.Live
 }
 
-// addTo gives some settings with their flags. One that cannot be read is reported as the controllers start.
+// addTo adds the Deployments' flags to some settings. A flag that cannot be read is reported as the controllers start.
 func (d *deployments) addTo(settings toolkit.Settings) toolkit.Settings {
 	d.mu.Lock()
 	defer d.mu.Unlock()
@@ -72,16 +72,19 @@ func (f *Frontend) awaitNewFlags(ctx context.Context, c *controllers) {
 	defer stop()
 	var by kustomization.Parent
 	query := kube.Query{Resource: toolkit.Deployments, Namespace: c.env.Namespace}
-	kube.NewCache(c.env.Client, query, func(live *kube.Live) bool {
+	stopAtNewFlags := func(live *kube.Live) bool {
 		next, err := c.env.WithDeployment(live)
-		if f.deployments.note(live) || err != nil || !next.Equal(c.env.Settings) {
+		changed := f.deployments.note(live)
+		if changed || err != nil || !next.Equal(c.env.Settings) {
 			by = c.kustomizations.ParentOf(live.Labels)
 			stop()
 		}
 		return true
-	}, func(object.ID) {}).Run(watching)
+	}
+	kube.NewCache(c.env.Client, query, stopAtNewFlags, func(object.ID) {}).Run(watching)
 
-	for deadline := time.Now().Add(patience); ctx.Err() == nil && by.Applying() && time.Now().Before(deadline); {
+	deadline := time.Now().Add(patience)
+	for ctx.Err() == nil && by.Applying() && time.Now().Before(deadline) {
 		pace.Sleep(ctx, 20*time.Millisecond)
 	}
 }

@@ -47,14 +47,18 @@ type Frontend struct {
 	running atomic.Pointer[controllers]
 	trouble atomic.Pointer[object.Problem]
 	leases  atomic.Pointer[leases]
-	// missedRefresh is set if a caller has not waited for the start, which may have fetched before that call.
+	// missedRefresh is set if Refresh has returned while the controllers were starting. Their first fetch may have
+	// begun before that call, so they make another.
 	missedRefresh atomic.Bool
 }
 
 // New makes a front end, which the caller must attach to the controller.
 func New(config Config, c *controller.Controller) *Frontend {
 	return &Frontend{
-		config: config, controller: c, durations: toolkit.NewDurations(), deployments: &deployments{last: map[string]*kube.Live{}},
+		config:      config,
+		controller:  c,
+		durations:   toolkit.NewDurations(),
+		deployments: &deployments{last: map[string]*kube.Live{}},
 	}
 }
 
@@ -74,7 +78,8 @@ func (f *Frontend) Run(ctx context.Context, role *replica.Role) {
 		}
 		failures++
 		problem := app.Problem(err)
-		if old := f.trouble.Swap(&problem); old == nil || *old != problem {
+		old := f.trouble.Swap(&problem)
+		if old == nil || *old != problem {
 			f.config.Log.Error(problem.Message)
 		}
 		pace.Sleep(ctx, min(pace.Backoff(failures), 10*time.Second))
@@ -88,7 +93,8 @@ func (f *Frontend) lead(ctx context.Context) error {
 		return err
 	}
 	defer f.leases.Store(nil)
-	defer f.config.Replicas.SetWork(awaitingLeases{held})()
+	restoreWork := f.config.Replicas.SetWork(awaitingLeases{held})
+	defer restoreWork()
 	return held.hold(ctx, func(ctx context.Context) error {
 		f.labelDefinitions(ctx)
 		c, err := f.open(ctx, asLeader)
@@ -138,7 +144,7 @@ func (f *Frontend) promote(ctx context.Context, c *controllers, stop func()) {
 	held.holdIfFree(ctx, func(ctx context.Context) {
 		defer stop()
 		f.labelDefinitions(ctx)
-		c.addLeadersOwn(f.config.Name)
+		c.addLeaderLoops(f.config.Name)
 		c.sources.Promote()
 		c.HoldingsChanged()
 		f.startLeading(ctx, c)
@@ -209,7 +215,7 @@ func (f *Frontend) start(parent context.Context, c *controllers) (ctx context.Co
 // startLeading adds the controllers that only the leader has, and returns once all have listed their objects.
 func (f *Frontend) startLeading(ctx context.Context, c *controllers) {
 	f.config.Log.Info("standing in for Flux v2", "controllers", c.env.Replaced(), "settings", c.env.Flags())
-	for _, l := range c.leadersOwn() {
+	for _, l := range c.leaderLoops() {
 		c.running.Go(func() { l.Run(ctx) })
 	}
 	if !c.await(ctx) {
@@ -229,7 +235,8 @@ func (f *Frontend) Refresh(ctx context.Context, name string) {
 		continue
 	}
 	if f.current() == nil {
-		f.missedRefresh.Store(true) // Before the next look, so that either that or the start makes the refresh.
+		// The flag is set before the second check, so that either this call or startLeading makes the refresh.
+		f.missedRefresh.Store(true)
 	}
 	if c := f.current(); c != nil {
 		c.refresh(ctx, name)

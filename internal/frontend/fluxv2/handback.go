@@ -50,20 +50,23 @@ func PlanHandBack(ctx context.Context, client *kube.Client, daemon object.Owner)
 	return h, nil
 }
 
-// Notes say what it will do.
+// Notes tell a person what the hand-back will do.
 func (h HandBack) Notes(ctx context.Context) (notes []string, err error) {
 	live, _, err := h.flux.deployment(ctx, toolkit.KustomizeController)
 	notes = []string{"Flux's controllers are started again, and go on with the same objects."}
 	if live == nil {
-		notes = []string{"The cluster has no Flux, so the Kustomizations stay with nothing to run them, and lose their finalizer."}
+		notes = []string{
+			"The cluster has no Flux, so the Kustomizations stay with nothing to run them, and lose their finalizer.",
+		}
 	}
 	orphans, errOrphans := h.flux.unattended(ctx, func(deployment *kube.Live, _ int64) bool { return deployment == nil })
 	if len(orphans) > 0 {
 		notes = append(notes, "The cluster has no controller for these, so nothing will run them: "+strings.Join(orphans, ", "))
 	}
 	shared, errControls := ledger.Controls(h.flux.client, h.name).Read(ctx)
-	// An uninstall that was cut short has left one of its own.
-	if slices.ContainsFunc(shared.At(time.Now()).Suspensions, func(s status.Suspension) bool { return s.Reason != status.Uninstalling }) {
+	// An uninstall that was cut short has left a suspension of its own.
+	byPerson := func(s status.Suspension) bool { return s.Reason != status.Uninstalling }
+	if slices.ContainsFunc(shared.At(time.Now()).Suspensions, byPerson) {
 		notes = append(notes, "All apps are suspended in weir, and Flux will not obey that. To keep them suspended, first run: "+
 			"flux suspend kustomization --all -n NAMESPACE")
 	}
@@ -87,12 +90,12 @@ func (h HandBack) Notes(ctx context.Context) (notes []string, err error) {
 	return notes, cmp.Or(err, errOrphans, errControls, errReturns, errSources, errHeld)
 }
 
-// fetched are the kinds whose artifacts source-controller makes.
-var fetched = []object.GroupKind{toolkit.GitRepository, toolkit.OCIRepository, toolkit.HelmRepository, toolkit.HelmChart}
+// fetchedKinds are the kinds whose artifacts source-controller makes.
+var fetchedKinds = []object.GroupKind{toolkit.GitRepository, toolkit.OCIRepository, toolkit.HelmRepository, toolkit.HelmChart}
 
 // suspendedSources are those whose artifacts only weir has.
 func (h HandBack) suspendedSources(ctx context.Context) (names []string, err error) {
-	for _, kind := range fetched {
+	for _, kind := range fetchedKinds {
 		resource, all, errList := h.flux.selected(ctx, kind)
 		for _, live := range all {
 			if source.IsStranded(resource, live) {
@@ -139,9 +142,9 @@ func (h HandBack) returns(ctx context.Context) (returns []kustomization.Return, 
 	return returns, err
 }
 
-// Run is for when the daemon has stopped. If it is cut short, it can be run again.
+// Run hands the objects back. The daemon must have stopped. If it is cut short, it can be run again.
 func (h HandBack) Run(ctx context.Context, tell func(status.Change)) error {
-	writer := kube.Writer{Client: h.flux.client, Manager: manager}
+	writer := h.flux.writer()
 	returns, err := h.returns(ctx)
 	if err != nil {
 		return err
@@ -159,7 +162,9 @@ func (h HandBack) Run(ctx context.Context, tell func(status.Change)) error {
 	}
 
 	for _, controller := range toolkit.Controllers() {
-		if err := cmp.Or(h.dropFinalizers(ctx, writer, controller), h.flux.release(ctx, controller, h.name, tell)); err != nil {
+		errFinalizers := h.dropFinalizers(ctx, writer, controller)
+		errRelease := h.flux.release(ctx, controller, h.name, tell)
+		if err := cmp.Or(errFinalizers, errRelease); err != nil {
 			return err
 		}
 	}
@@ -175,7 +180,7 @@ func (h HandBack) dropFinalizers(ctx context.Context, writer kube.Writer, contro
 	if live != nil || err != nil {
 		return err
 	}
-	for _, kind := range controlled {
+	for _, kind := range controlledKinds {
 		if toolkit.ControllerOf(kind) != controller {
 			continue
 		}
@@ -224,7 +229,7 @@ func (i installed) release(ctx context.Context, controller string, daemon object
 			return err
 		}
 		live.ResourceVersion = ""
-		err = kube.Writer{Client: i.client, Manager: manager}.Delete(ctx, kube.Leases.At(live.Namespace, live.Name), live)
+		err = i.writer().Delete(ctx, kube.Leases.At(live.Namespace, live.Name), live)
 	}
 	if err != nil && !apierrors.IsNotFound(err) {
 		return err
@@ -235,7 +240,7 @@ func (i installed) release(ctx context.Context, controller string, daemon object
 // withdraw removes what leads others to weir in a controller's place.
 func (i installed) withdraw(ctx context.Context, controller string, tell func(status.Change)) error {
 	if controller == toolkit.NotificationController {
-		return notification.WithdrawEndpoints(ctx, kube.Writer{Client: i.client, Manager: manager}, i.Namespace, tell)
+		return notification.WithdrawEndpoints(ctx, i.writer(), i.Namespace, tell)
 	}
 	return i.withdrawArtifacts(ctx, controller)
 }
@@ -243,7 +248,7 @@ func (i installed) withdraw(ctx context.Context, controller string, tell func(st
 // withdrawArtifacts takes those that weir has served in a controller's place out of their sources' status.
 func (i installed) withdrawArtifacts(ctx context.Context, controller string) error {
 	kinds := map[string][]object.GroupKind{
-		toolkit.SourceController: fetched,
+		toolkit.SourceController: fetchedKinds,
 		toolkit.SourceWatcher:    {toolkit.ExternalArtifact},
 	}
 	for _, kind := range kinds[controller] {

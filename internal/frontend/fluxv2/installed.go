@@ -36,6 +36,8 @@ type installed struct {
 // as selects the objects of one controller.
 func (i installed) as(controller string) installed { return installed{i.client, i.For(controller)} }
 
+func (i installed) writer() kube.Writer { return kube.Writer{Client: i.client, Manager: manager} }
+
 // deployment gives nil if there is none.
 func (i installed) deployment(ctx context.Context, controller string) (live *kube.Live, replicas int64, err error) {
 	live, err = i.client.Get(ctx, toolkit.Deployments.At(i.Namespace, controller))
@@ -75,7 +77,7 @@ func (i installed) scale(ctx context.Context, controller string, running bool, t
 	}
 
 	ref := toolkit.Deployments.At(i.Namespace, controller)
-	_, err = kube.Writer{Client: i.client, Manager: manager}.Merge(ctx, ref, patch, live.ResourceVersion)
+	_, err = i.writer().Merge(ctx, ref, patch, live.ResourceVersion)
 	if apierrors.IsConflict(err) {
 		return i.scale(ctx, controller, running, tell)
 	} else if err == nil {
@@ -85,13 +87,14 @@ func (i installed) scale(ctx context.Context, controller string, running bool, t
 }
 
 // list gives the objects of a kind in a namespace, or with none in all. A kind that is not served has none.
-func (i installed) list(ctx context.Context, kind object.GroupKind, namespace string) (resource kube.Resource, all []*kube.Live, err error) {
-	resource, err = i.client.AnyVersion(ctx, kind, "v1")
+func (i installed) list(ctx context.Context, kind object.GroupKind, namespace string) (kube.Resource, []*kube.Live, error) {
+	resource, err := i.client.AnyVersion(ctx, kind, "v1")
 	if _, unserved := errors.AsType[*kube.NotServedError](err); unserved {
 		return resource, nil, nil
 	} else if err != nil {
 		return resource, nil, err
 	}
+	var all []*kube.Live
 	_, err = i.client.List(ctx, kube.Query{Resource: resource, Namespace: namespace}, func(live *kube.Live) bool {
 		all = append(all, live)
 		return true
@@ -102,11 +105,12 @@ func (i installed) list(ctx context.Context, kind object.GroupKind, namespace st
 // selected lists the objects of a kind that weir acts on.
 func (i installed) selected(ctx context.Context, kind object.GroupKind) (kube.Resource, []*kube.Live, error) {
 	resource, all, err := i.list(ctx, kind, i.WatchedNamespace())
-	return resource, slices.DeleteFunc(all, func(live *kube.Live) bool { return !i.Selects(&toolkit.Head{ObjectMeta: live.ObjectMeta}) }), err
+	unselected := func(live *kube.Live) bool { return !i.Selects(&toolkit.Head{ObjectMeta: live.ObjectMeta}) }
+	return resource, slices.DeleteFunc(all, unselected), err
 }
 
-// controlled are the kinds that act on the cluster or beyond it. Each may have a finalizer.
-var controlled = []object.GroupKind{
+// controlledKinds are the kinds that act on the cluster or beyond it. Each may have a finalizer.
+var controlledKinds = []object.GroupKind{
 	toolkit.Kustomization, toolkit.ArtifactGenerator, toolkit.HelmRelease, toolkit.Receiver, toolkit.Alert, toolkit.Provider,
 	toolkit.ImageRepository, toolkit.ImagePolicy, toolkit.ImageUpdateAutomation,
 }
@@ -114,7 +118,7 @@ var controlled = []object.GroupKind{
 // unattended counts the objects of each kind whose controller is missing, as in "2 of HelmRelease".
 func (i installed) unattended(ctx context.Context, missing func(deployment *kube.Live, replicas int64) bool) ([]string, error) {
 	var counts []string
-	for _, kind := range controlled {
+	for _, kind := range controlledKinds {
 		controller := toolkit.ControllerOf(kind)
 		deployment, replicas, err := i.deployment(ctx, controller)
 		if err != nil {
@@ -139,14 +143,17 @@ func (i installed) pauseOperator(ctx context.Context, paused bool, tell func(sta
 	resource, instances, err := i.list(ctx, toolkit.FluxInstance, i.Namespace)
 	for _, live := range instances {
 		annotations, detail := map[string]any{toolkit.OperatorAnnotation: "disabled", pausedAnnotation: "true"}, "paused"
+		needed := live.Annotations[toolkit.OperatorAnnotation] != "disabled"
 		if !paused {
 			annotations, detail = map[string]any{toolkit.OperatorAnnotation: nil, pausedAnnotation: nil}, "resumed"
+			needed = live.Annotations[pausedAnnotation] != ""
 		}
-		if paused && live.Annotations[toolkit.OperatorAnnotation] == "disabled" || !paused && live.Annotations[pausedAnnotation] == "" {
+		if !needed {
 			continue
 		}
-		ref, patch := resource.At(live.Namespace, live.Name), object.Fields{"metadata": map[string]any{"annotations": annotations}}
-		if _, err := (kube.Writer{Client: i.client, Manager: manager}).Merge(ctx, ref, patch, live.ResourceVersion); err != nil {
+		ref := resource.At(live.Namespace, live.Name)
+		patch := object.Fields{"metadata": map[string]any{"annotations": annotations}}
+		if _, err := i.writer().Merge(ctx, ref, patch, live.ResourceVersion); err != nil {
 			return err
 		}
 		tell(status.Change{ID: ref.ID().String(), Action: status.Configured, Detail: detail})

@@ -19,12 +19,12 @@ const (
 	definitionsVersion = "v2.9"
 )
 
-// flagship is the CRD whose labels tell the flux command what the cluster has.
-var flagship = kube.Definitions.At("", "gitrepositories."+toolkit.SourceGroup)
+// mainCRD is the CRD whose labels tell the flux command what the cluster has.
+var mainCRD = kube.Definitions.At("", "gitrepositories."+toolkit.SourceGroup)
 
 // labelDefinitions gives the CRDs that weir has installed the labels by which flux check and flux version find them.
 func labelDefinitions(ctx context.Context, client *kube.Client) error {
-	live, err := client.Get(ctx, flagship)
+	live, err := client.Get(ctx, mainCRD)
 	if err != nil || live.Labels[toolkit.PartOfLabel] != "" {
 		return err
 	}
@@ -33,8 +33,8 @@ func labelDefinitions(ctx context.Context, client *kube.Client) error {
 		return err
 	}
 	for _, crd := range all {
-		// The flagship comes last, so that a run which is cut short is made again.
-		if ref := kube.Definitions.At("", crd.Text("metadata", "name")); ref != flagship {
+		// The main CRD comes last, so that a run which is cut short is made again.
+		if ref := kube.Definitions.At("", crd.Text("metadata", "name")); ref != mainCRD {
 			if err := labelDefinition(ctx, client, ref); err != nil {
 				return err
 			}
@@ -43,7 +43,7 @@ func labelDefinitions(ctx context.Context, client *kube.Client) error {
 	if err := markManaged(ctx, client, true); err != nil {
 		return err
 	}
-	return labelDefinition(ctx, client, flagship)
+	return labelDefinition(ctx, client, mainCRD)
 }
 
 // labelDefinition leaves one alone that is part of something already.
@@ -58,7 +58,7 @@ func labelDefinition(ctx context.Context, client *kube.Client, ref kube.Ref) err
 // markManaged has flux install, bootstrap and uninstall say that weir is in charge, and ask; or it ends that. A mark of
 // Helm or of the Flux Operator stays, and has the same effect.
 func markManaged(ctx context.Context, client *kube.Client, managed bool) error {
-	live, err := client.Get(ctx, flagship)
+	live, err := client.Get(ctx, mainCRD)
 	switch {
 	case apierrors.IsNotFound(err):
 		return nil

@@ -75,7 +75,7 @@ func (l *leases) holdIfFree(ctx context.Context, work func(context.Context)) {
 	})
 }
 
-// problems say why one of them is not held. The receiver may be nil.
+// problems say why any of the Leases is not held. The receiver may be nil.
 func (l *leases) problems() (problems []object.Problem) {
 	if l == nil {
 		return nil

@@ -20,7 +20,7 @@ import (
 	"github.com/weir-gitops/weir/internal/status"
 )
 
-// Takeover is weir's taking the place of Flux in a cluster.
+// Takeover is a plan to replace Flux's controllers with weir in a cluster.
 type Takeover struct {
 	// Config has what Flux's flags add, and says which of its controllers are kept.
 	Config
@@ -53,7 +53,8 @@ func PlanTakeover(ctx context.Context, config Config) (t *Takeover, err error) {
 
 	for _, controller := range t.Replaced() {
 		_, replicas, failure := t.flux.deployment(ctx, controller)
-		if err = errors.Join(err, failure); replicas > 0 {
+		err = errors.Join(err, failure)
+		if replicas > 0 {
 			t.Running = append(t.Running, controller)
 		}
 	}
@@ -85,7 +86,8 @@ func (t *Takeover) mustKeep(ctx context.Context, controller string, reasons need
 func (t *Takeover) needsSourceController(ctx context.Context, env *toolkit.Env, deployment *kube.Live) ([]string, error) {
 	reasons := source.Unsupported(ctx, env)
 	if !toolkit.SettingsOf(deployment).SameScope(t.Settings) {
-		reasons = append(reasons, "the sources that only it selects, since its --watch flags are not those of "+toolkit.KustomizeController)
+		reasons = append(reasons,
+			"the sources that only it selects, since its --watch flags are not those of "+toolkit.KustomizeController)
 	}
 	return reasons, nil
 }
@@ -116,7 +118,8 @@ func (t *Takeover) checkNamespace(ctx context.Context) (err error) {
 		return err
 	}
 	return &object.HintedError{
-		Err:  fmt.Errorf("namespace %s has Flux's %s, which would act on the same objects", elsewhere[0], toolkit.KustomizeController),
+		Err: fmt.Errorf("namespace %s has Flux's %s, which would act on the same objects",
+			elsewhere[0], toolkit.KustomizeController),
 		Hint: "To take its place, install weir there with: -n " + elsewhere[0],
 	}
 }
@@ -149,10 +152,12 @@ func (t *Takeover) Preview(ctx context.Context) (report Preview, err error) {
 		return report, err
 	}
 	ofReleases, same := c.releases.Preview(ctx)
-	report.Problems, report.SameReleases = slices.Concat(report.Problems, ofReleases, c.images.Refusals(ctx)), same
+	report.SameReleases = same
+	report.Problems = slices.Concat(report.Problems, ofReleases, c.images.Refusals(ctx))
 	for _, s := range c.sources.Describe() {
 		if s.Ready == "False" {
-			report.Problems = append(report.Problems, object.Problem{Severity: object.Error, ID: s.Kind + " " + s.Name, Message: s.Message})
+			problem := object.Problem{Severity: object.Error, ID: s.Kind + " " + s.Name, Message: s.Message}
+			report.Problems = append(report.Problems, problem)
 		}
 	}
 	object.SortProblems(report.Problems)
@@ -169,8 +174,11 @@ func (t *Takeover) Run(ctx context.Context, tell func(status.Change), waiting fu
 			return err
 		}
 	}
-	if err := markManaged(ctx, t.Client, true); err != nil || len(t.Running) == 0 {
+	if err := markManaged(ctx, t.Client, true); err != nil {
 		return err
+	}
+	if len(t.Running) == 0 {
+		return nil
 	}
 
 	waiting("weir's daemon to start")
@@ -183,8 +191,9 @@ func (t *Takeover) Run(ctx context.Context, tell func(status.Change), waiting fu
 	})
 	if err != nil {
 		return &object.HintedError{
-			Err:  fmt.Errorf("weir's daemon has not started, so Flux goes on as it was: %w", err),
-			Hint: "See why with: kubectl -n " + t.Namespace + " describe pods -l app.kubernetes.io/name=weir\nThen run weir install again.",
+			Err: fmt.Errorf("weir's daemon has not started, so Flux goes on as it was: %w", err),
+			Hint: "See why with: kubectl -n " + t.Namespace + " describe pods -l app.kubernetes.io/name=weir\n" +
+				"Then run weir install again.",
 		}
 	}
 	if err := t.flux.pauseOperator(ctx, true, tell); err != nil {
@@ -225,12 +234,14 @@ func (t *Takeover) stopFlux(ctx context.Context, tell func(status.Change)) error
 	})
 }
 
+// await polls until done reports true or fails, for a few minutes at most.
 func await(ctx context.Context, done func() (bool, error)) error {
 	const patience = 3 * time.Minute
 	ctx, cancel := context.WithTimeoutCause(ctx, patience, errors.New("it has taken more than "+patience.String()))
 	defer cancel()
 	for {
-		if ok, err := done(); ok || err != nil {
+		ok, err := done()
+		if ok || err != nil {
 			return err
 		}
 		if !pace.Sleep(ctx, 200*time.Millisecond) {

@@ -42,7 +42,7 @@ type remoteCluster[T any] struct {
 	connected weak.Pointer[T]
 }
 
-// NewClusters takes the settings of that controller.
+// NewClusters returns the clusters of a controller with those settings. Connect makes the T of each.
 func NewClusters[T any](env *Env, settings Settings, connect func(*kube.Client) *T) *Clusters[T] {
 	return &Clusters[T]{
 		Home: connect(env.Client), env: env, settings: settings, connect: connect,
@@ -50,7 +50,7 @@ func NewClusters[T any](env *Env, settings Settings, connect func(*kube.Client) 
 	}
 }
 
-// Of gives the cluster that an object names, or with nil, weir's own. It sends no request to that.
+// Of gives the cluster that an object names, or with a nil ref, weir's own. It sends no request to that cluster.
 func (c *Clusters[T]) Of(ctx context.Context, from *Head, ref *meta.KubeConfigReference) (*T, error) {
 	name, remote := nameOf(from, ref)
 	switch {
@@ -169,14 +169,18 @@ func (s Settings) AccountOf(from *Head, named string) object.ID {
 // NeedsAccount refuses an object that has none, and is not lent weir's rights.
 func (s Settings) NeedsAccount(from *Head) *Failure {
 	return Fail(AccessDeniedReason, errors.New(
-		"give it an account with spec.serviceAccountName. With none it would use weir's own identity, "+s.NotLent(from.Namespace)))
+		"give it an account with spec.serviceAccountName. With none it would use weir's own identity, "+
+			s.NotLent(from.Namespace)))
 }
 
 // HasGone reports whether an account surely does not exist. The server does not ask that it exist, so requests as it
 // might work all the same.
 func HasGone(ctx context.Context, client *kube.Client, account object.ID) bool {
-	if account.Name == "" || !kube.IsSegment(account.Name) {
-		return account.Name != ""
+	if account.Name == "" {
+		return false
+	}
+	if !kube.IsSegment(account.Name) {
+		return true
 	}
 	_, err := client.Get(ctx, kube.ServiceAccounts.At(account.Namespace, account.Name))
 	return apierrors.IsNotFound(err)

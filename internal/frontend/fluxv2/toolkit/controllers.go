@@ -50,7 +50,9 @@ const (
 )
 
 // Deployments is where Flux's controllers are found.
-var Deployments = kube.Resource{GroupKind: object.Deployment, Version: "v1", Plural: "deployments", Namespaced: true, HasStatus: true}
+var Deployments = kube.Resource{
+	GroupKind: object.Deployment, Version: "v1", Plural: "deployments", Namespaced: true, HasStatus: true,
+}
 
 // For gives weir's own flags with those of one controller. One that the cluster lacks gets the restrictions of
 // kustomize-controller, so that the kinds which weir adds to a locked-down cluster are no way around that.

@@ -18,7 +18,7 @@ import (
 // MinInterval keeps a spec from making a busy loop.
 const MinInterval = time.Second
 
-// Env is what the controllers of one process share, for one spell of running them.
+// Env is what the controllers of one process share. A new one is made each time that they start.
 type Env struct {
 	Settings
 	// Client is weir's own.
@@ -34,7 +34,7 @@ type Env struct {
 	Replicas *replica.Group
 	// Following is nil unless they have started on a follower. It is cleared if that becomes the leader.
 	Following *atomic.Bool
-	// Informers are all that have been made with it. It may be nil.
+	// Informers records each informer that is made with this Env. It may be nil.
 	Informers *Informers
 
 	// CacheDir is empty for a temporary one.

@@ -44,9 +44,12 @@ type Recorder struct {
 
 const backlog = 4096
 
-// NewRecorder also posts each to a notification-controller, unless the address is empty.
+// NewRecorder returns a Recorder that also posts each event to a notification-controller, unless the address is empty.
 func NewRecorder(client *kube.Client, address string, log *slog.Logger) *Recorder {
-	return &Recorder{client: client, address: address, log: log, stored: make(chan *Event, backlog), posted: make(chan *Event, backlog)}
+	return &Recorder{
+		client: client, address: address, log: log,
+		stored: make(chan *Event, backlog), posted: make(chan *Event, backlog),
+	}
 }
 
 // Subscribe gives each event to the Alerts of this process. It may be called once, before any is passed to them.
@@ -62,7 +65,7 @@ func (r *Recorder) Divert() <-chan *Event {
 	return r.diverted
 }
 
-// Record does not block.
+// Record queues an event for the cluster, the Alerts and the notification-controller. It does not block.
 func (r *Recorder) Record(e Event) {
 	if r.diverted != nil {
 		offer(r.diverted, &e)
@@ -88,7 +91,7 @@ func offer(queue chan<- *Event, e *Event) {
 	}
 }
 
-// Run sends them, each kind in order, until ctx ends.
+// Run stores and posts the queued events, in order, until ctx ends.
 func (r *Recorder) Run(ctx context.Context) {
 	serve := func(queue chan *Event, send func(context.Context, Event) error) {
 		var last string
@@ -97,7 +100,8 @@ func (r *Recorder) Run(ctx context.Context) {
 			case <-ctx.Done():
 				return
 			case e := <-queue:
-				if err := send(ctx, *e); err != nil && ctx.Err() == nil && err.Error() != last {
+				err := send(ctx, *e)
+				if err != nil && ctx.Err() == nil && err.Error() != last {
 					last = err.Error()
 					r.log.Warn("cannot send an event", "object", Name(e.Of.ID()), "error", redact.URLs(last))
 				}

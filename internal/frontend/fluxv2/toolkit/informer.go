@@ -97,14 +97,16 @@ func AwaitList[Spec, Status any](ctx context.Context, informer *Informer[Spec, S
 	}
 }
 
-// ListProblems has one while an informer has never listed its kind.
+// ListProblems reports an informer whose lists have all failed so far.
 func ListProblems[Spec, Status any](informer *Informer[Spec, Status]) []object.Problem {
 	watch := informer.Status()
 	if watch.Err == nil || !watch.Heard.IsZero() {
 		return nil
 	}
 	return []object.Problem{{
-		Severity: object.Error, Message: "cannot list the " + watch.Query.Kind + "s: " + watch.Err.Error(), Hint: kube.Hint(watch.Err),
+		Severity: object.Error,
+		Message:  "cannot list the " + watch.Query.Kind + "s: " + watch.Err.Error(),
+		Hint:     kube.Hint(watch.Err),
 	}}
 }
 

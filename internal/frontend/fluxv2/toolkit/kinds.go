@@ -141,7 +141,8 @@ func (e *Env) find(ctx context.Context, kind object.GroupKind) (kube.Resource, e
 	for try := 1; ; try++ {
 		resource, err := e.Client.AnyVersion(ctx, kind, versions[kind])
 		if _, unserved := errors.AsType[*kube.NotServedError](err); unserved && e.Preview {
-			return kube.Resource{GroupKind: kind, Version: versions[kind], Plural: strings.ToLower(kind.Kind), Namespaced: true}, nil
+			plural := strings.ToLower(kind.Kind)
+			return kube.Resource{GroupKind: kind, Version: versions[kind], Plural: plural, Namespaced: true}, nil
 		}
 		if err == nil || try == tries || !pace.Sleep(ctx, 100*time.Millisecond) {
 			return resource, err

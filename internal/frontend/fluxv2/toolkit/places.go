@@ -3,7 +3,6 @@ package toolkit
 import (
 	"context"
 	"errors"
-	"maps"
 	"slices"
 	"time"
 
@@ -18,7 +17,8 @@ import (
 
 // Place is the cluster of a Kustomization or a HelmRelease.
 type Place struct {
-	// Cluster is the server's address. It is empty for weir's own, and if the kubeconfig cannot be used, which the leader reports.
+	// Cluster is the server's address. It is empty for weir's own, and if the kubeconfig cannot be used, which the
+	// leader reports.
 	Cluster string
 	// Known is false until the kubeconfig has been read.
 	Known bool
@@ -42,10 +42,11 @@ func nameOf(from *Head, ref *meta.KubeConfigReference) (kubeconfigName, bool) {
 	if ref == nil || ref.SecretRef == nil || ref.ConfigMapRef != nil {
 		return kubeconfigName{}, false
 	}
-	return kubeconfigName{object.ID{GroupKind: object.Secret, Namespace: from.Namespace, Name: ref.SecretRef.Name}, ref.SecretRef.Key}, true
+	secret := object.ID{GroupKind: object.Secret, Namespace: from.Namespace, Name: ref.SecretRef.Name}
+	return kubeconfigName{secret, ref.SecretRef.Key}, true
 }
 
-// PlaceOf makes no request.
+// PlaceOf gives the cluster that an object's kubeconfig led to when it was last read. It makes no request.
 func (c *Clusters[T]) PlaceOf(from *Head, ref *meta.KubeConfigReference) Place {
 	name, remote := nameOf(from, ref)
 	if !remote {
@@ -58,11 +59,11 @@ func (c *Clusters[T]) PlaceOf(from *Head, ref *meta.KubeConfigReference) Place {
 }
 
 // Locate reads the kubeconfig first, unless that was done within some time. It gives the time at which to call it again.
-func (c *Clusters[T]) Locate(ctx context.Context, from *Head, ref *meta.KubeConfigReference, within time.Duration) (again time.Time) {
+func (c *Clusters[T]) Locate(ctx context.Context, from *Head, ref *meta.KubeConfigReference, within time.Duration) time.Time {
 	const retry = 5 * time.Second
 	name, remote := nameOf(from, ref)
 	if !remote {
-		return again
+		return time.Time{}
 	}
 	due := func() time.Time {
 		c.mu.Lock()
@@ -72,7 +73,8 @@ func (c *Clusters[T]) Locate(ctx context.Context, from *Head, ref *meta.KubeConf
 	if !time.Now().Before(due()) {
 		_, _ = c.Of(ctx, from, ref) // The replica that gets the object reports an error.
 	}
-	if again = due(); again.Before(time.Now()) {
+	again := due()
+	if again.Before(time.Now()) {
 		return time.Now().Add(retry)
 	}
 	return again
@@ -103,7 +105,7 @@ func (c *Clusters[T]) notePlace(name kubeconfigName, server string, err error) {
 func (c *Clusters[T]) Forget(secrets []object.ID) {
 	c.mu.Lock()
 	defer c.mu.Unlock()
-	for name, last := range maps.Clone(c.places) {
+	for name, last := range c.places {
 		if slices.Contains(secrets, name.secret) {
 			c.places[name] = located{cluster: last.cluster}
 		}
@@ -127,7 +129,8 @@ var ErrNotHeld = errors.New("its cluster is another replica's")
 // IsElsewhere reports whether a place is known, and is not this replica's.
 func (e *Env) IsElsewhere(place Place) bool { return place.Known && !e.Holds(place) }
 
-// IsApart is IsElsewhere for those who work on a server. That one is never apart, even while it is being given up.
+// IsApart is IsElsewhere as an app of some server sees it. That server's own place is never apart, even while this
+// replica is giving it up.
 func (e *Env) IsApart(place Place, server string) bool {
 	return place.Cluster != server && e.IsElsewhere(place)
 }

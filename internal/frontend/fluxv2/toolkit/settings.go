@@ -59,7 +59,8 @@ func (s *Settings) Bind(flags *pflag.FlagSet) {
 	s.bindFlux(flags)
 	flags.StringSliceVar(&s.LendTo, "lend-rights-to", nil,
 		"`namespace` whose objects may use weir's own rights and keys, or * for all; repeatable")
-	flags.BoolVar(&s.BlankUnset, "blank-unset-variables", false, "substitute nothing for a variable that is not set, as Flux 2.8 does")
+	flags.BoolVar(&s.BlankUnset, "blank-unset-variables", false,
+		"substitute nothing for a variable that is not set, as Flux 2.8 does")
 	flags.BoolVar(&s.KeepSourceController, "keep-source-controller", false,
 		"leave the sources to Flux's source-controller, for those that weir lacks, such as a Bucket")
 	flags.BoolVar(&s.KeepNotificationController, "keep-notification-controller", false,
@@ -73,9 +74,12 @@ func (s *Settings) bindFlux(flags *pflag.FlagSet) {
 		"`account` of the Kustomizations and HelmReleases that name none")
 	flags.BoolVar(&s.NoCrossNamespaceRefs, "no-cross-namespace-refs", false, "refuse a reference to another namespace")
 	flags.BoolVar(&s.NoRemoteBases, "no-remote-bases", false, "refuse a kustomization that names a URL")
-	flags.BoolVar(&s.InsecureKubeconfigExec, "insecure-kubeconfig-exec", false, "let the kubeconfig of a remote cluster run a program")
-	flags.BoolVar(&s.InsecureKubeconfigTLS, "insecure-kubeconfig-tls", false, "let that kubeconfig skip the check of its server")
-	flags.BoolVar(&s.WatchAllNamespaces, "watch-all-namespaces", true, "act on Flux's objects in every namespace, and not only weir's")
+	flags.BoolVar(&s.InsecureKubeconfigExec, "insecure-kubeconfig-exec", false,
+		"let the kubeconfig of a remote cluster run a program")
+	flags.BoolVar(&s.InsecureKubeconfigTLS, "insecure-kubeconfig-tls", false,
+		"let that kubeconfig skip the check of its server")
+	flags.BoolVar(&s.WatchAllNamespaces, "watch-all-namespaces", true,
+		"act on Flux's objects in every namespace, and not only weir's")
 	flags.StringVar(&s.LabelSelector, "watch-label-selector", "", "act only on the objects that this `selector` matches")
 	flags.StringVar(&s.AgeSecret, "sops-age-secret", "", "`name` of a Secret in weir's namespace with age keys for its own apps")
 	flags.StringVar(&s.EventsAddress, "events-addr", "", "`URL` of a notification-controller to post events to")
@@ -131,7 +135,7 @@ func (s Settings) Selects(h *Head) bool {
 	return err == nil && selector.Matches(labels.Set(h.Labels))
 }
 
-// LendsTo reports whether the objects of a namespace get weir's rights with no more ado.
+// LendsTo reports whether the objects of a namespace get weir's rights, whoever made them.
 func (s Settings) LendsTo(namespace string) bool {
 	return namespace == s.Namespace || slices.Contains(s.LendTo, namespace) || slices.Contains(s.LendTo, "*")
 }
@@ -148,10 +152,12 @@ const AccessDeniedReason = "AccessDenied"
 
 // SourceOf gives the source that an object names, unless these settings forbid that, or those of its own controller.
 func (s Settings) SourceOf(from *Head, kind, namespace, name string) (object.ID, *Failure) {
-	id := object.ID{GroupKind: object.GroupKind{Group: SourceGroup, Kind: kind}, Namespace: cmp.Or(namespace, from.Namespace), Name: name}
+	sourceKind := object.GroupKind{Group: SourceGroup, Kind: kind}
+	id := object.ID{GroupKind: sourceKind, Namespace: cmp.Or(namespace, from.Namespace), Name: name}
 	blocked := s.NoCrossNamespaceRefs || s.flagsOf(ControllerOf(from.Ref.GroupKind)).NoCrossNamespaceRefs
 	if blocked && id.Namespace != from.Namespace {
-		return id, Stall(AccessDeniedReason, fmt.Errorf("can't access '%s', cross-namespace references have been blocked", Name(id)))
+		err := fmt.Errorf("can't access '%s', cross-namespace references have been blocked", Name(id))
+		return id, Stall(AccessDeniedReason, err)
 	}
 	return id, nil
 }
@@ -161,7 +167,8 @@ func (s Settings) Replaced() []string { return slices.DeleteFunc(Controllers(), 
 
 // Keeps reports whether one of Flux's controllers goes on running.
 func (s Settings) Keeps(controller string) bool {
-	return controller == SourceController && s.KeepSourceController || controller == NotificationController && s.KeepNotificationController
+	return controller == SourceController && s.KeepSourceController ||
+		controller == NotificationController && s.KeepNotificationController
 }
 
 // PostsTo is the URL that gets each event, or "" if that would be the Service which weir itself answers.
@@ -187,7 +194,7 @@ func (s Settings) With(arguments []string) (Settings, error) {
 	return s.merge(flux), nil
 }
 
-// parseFlux passes over the flags that mean nothing to weir.
+// parseFlux reads the arguments of one of Flux's controllers, and ignores the flags that mean nothing to weir.
 func parseFlux(arguments []string) (flux Settings, err error) {
 	flags := pflag.NewFlagSet("", pflag.ContinueOnError)
 	flags.SetOutput(io.Discard)

@@ -18,8 +18,14 @@ func TestFluxsFlagsAddToTheSettingsAndTakeNothingBack(t *testing.T) {
 		flux, want string
 	}{
 		{open, "--log-level=info --concurrent 20 --enable-leader-election", ""},
-		{open, "--no-cross-namespace-refs --default-service-account default", "--default-service-account=default --no-cross-namespace-refs=true"},
-		{open, "--concurrent=20 --no-remote-bases=true --watch-all-namespaces=false", "--no-remote-bases=true --watch-all-namespaces=false"},
+		{
+			open, "--no-cross-namespace-refs --default-service-account default",
+			"--default-service-account=default --no-cross-namespace-refs=true",
+		},
+		{
+			open, "--concurrent=20 --no-remote-bases=true --watch-all-namespaces=false",
+			"--no-remote-bases=true --watch-all-namespaces=false",
+		},
 		{open, "--feature-gates=A=true,StrictPostBuildSubstitutions=false", "--blank-unset-variables=true"},
 		{open, "--override-manager=b --override-manager=a --override-manager=b", "--override-manager=a --override-manager=b"},
 		{
@@ -106,7 +112,9 @@ func TestEventsAreNotPostedToWeirItself(t *testing.T) {
 }
 
 func TestAControllerFlagThatWouldDoNothingIsRefused(t *testing.T) {
-	for _, value := range []string{"helm:--no-cross-namespace-refs", "helm-controller:--no-cross-namespace-ref", "--no-remote-bases"} {
+	for _, value := range []string{
+		"helm:--no-cross-namespace-refs", "helm-controller:--no-cross-namespace-ref", "--no-remote-bases",
+	} {
 		if _, err := ParseFlags("flux", []string{"--controller-flag=" + value}); err == nil {
 			t.Errorf("%s is passed over", value)
 		}

@@ -40,7 +40,7 @@ func (i *Informers) add(kind object.GroupKind, watch *kube.Watch) {
 	i.watches[kind.Kind] = watch
 }
 
-// Versions are those that they have brought.
+// Versions gives the newest resource version that each informer has seen.
 func (i *Informers) Versions() Versions {
 	versions := Versions{}
 	for kind, watch := range i.all() {
@@ -49,7 +49,7 @@ func (i *Informers) Versions() Versions {
 	return versions
 }
 
-// CatchUp waits a little until they have brought all that the leader's have.
+// CatchUp waits a little until each informer has reached the leader's version of its kind.
 func (i *Informers) CatchUp(ctx context.Context, leaders Versions) error {
 	const patience = 2 * time.Second
 	ctx, cancel := context.WithTimeout(ctx, patience)
