@@ -20,6 +20,12 @@ func (w *hubWorld) loseLeader(signal syscall.Signal) (next *running) {
 	return w.live[0]
 }
 
+// refuseListsOfKustomizations leaves the watches alone, so only a replica that starts afterwards is affected.
+func (w *hubWorld) refuseListsOfKustomizations() {
+	isList := func(r testbed.Request) bool { return strings.HasSuffix(r.URL.Path, "/kustomizations") && !r.IsWatch() }
+	w.proxy.Set(testbed.Only(isList, testbed.Answer(http.StatusForbidden)))
+}
+
 func TestAFollowerThatBecomesTheLeaderKeepsItsAppsRunning(t *testing.T) {
 	for _, signal := range []syscall.Signal{syscall.SIGKILL, syscall.SIGTERM} {
 		t.Run(signal.String(), func(t *testing.T) {
@@ -94,12 +100,35 @@ func TestClustersAreSharedThoughTheLeadersFirstListHasFailed(t *testing.T) {
 	w := newHubWorld(t, 1)
 	w.commit(w.appsOfSpokes("1"))
 	w.declare(w.gitRepository("repo") + kustomization("root", "targetNamespace:"))
-	isList := func(r testbed.Request) bool { return strings.HasSuffix(r.URL.Path, "/kustomizations") }
-	w.proxy.Set(testbed.Only(isList, testbed.Answer(http.StatusForbidden)))
+	w.refuseListsOfKustomizations()
 	w.addReplica().awaitProblem("cannot list the Kustomizations")
 
 	w.proxy.Set(nil)
 	w.awaitSpokes("1")
 	w.addReplica()
 	w.awaitShared()
+}
+
+func TestAFollowerDeletesNothingWhileTheLeaderCannotListTheApps(t *testing.T) {
+	w := newHubWorld(t, 1, "--lease-duration", "10m")
+	w.startHub(2, with(w.appsOfSpokes("1"), files{"s0/moves.yaml": configMap("moves", "1")}))
+	uid := w.uid("$NS-s0:configmap/moves")
+
+	// The leader restarts at its own address, so it takes its Lease back at once.
+	w.live[0].Stop(syscall.SIGKILL)
+	w.refuseListsOfKustomizations()
+	w.d = w.live[0]
+	leader := w.launchFlux(w.args...)
+	leader.awaitProblem("cannot list the Kustomizations")
+	w.publish(with(w.appsOfSpokes("2"), files{
+		"s0/moves.yaml": deleted, "heir/moves.yaml": configMap("moves", "2"),
+		"root/heir.yaml": kustomization("heir", to("s0")...),
+	}))
+	leader.await("the deletion waits for the leader", func(s status.Source) bool {
+		return len(s.Held) == 1 && strings.Contains(s.Held[0].Detail, "the leader cannot be asked")
+	})
+
+	w.proxy.Set(nil)
+	w.awaitValueIn("s0", "moves", "2")
+	equal(t, "the UID", w.uid("$NS-s0:configmap/moves"), uid)
 }
