@@ -83,3 +83,18 @@ func TestAPreviewShowsEachFollowerThatCannotAnswer(t *testing.T) {
 		expect(t, name, len(previews), c.failures)
 	}
 }
+
+func TestOnlyAFollowerAnswersForItsShareAndOnlyTheLeaderForAll(t *testing.T) {
+	leader, follower := leaderThatStartsIn(0).controller, &Controller{}
+	for name, c := range map[string]struct {
+		fleet   Fleet
+		answers bool
+	}{
+		"the leader, for all":       {Fleet{controller: leader}, true},
+		"the leader, for its share": {Fleet{controller: leader, ownShare: true}, false},
+		"a follower, for all":       {Fleet{controller: follower}, false},
+		"a follower, for its share": {Fleet{controller: follower, ownShare: true}, true},
+	} {
+		expect(t, name, c.fleet.checkRole() == nil, c.answers)
+	}
+}

@@ -87,8 +87,8 @@ func (q question[Q, A]) serve(f *Fleet, answer func(context.Context, *Fleet, ask
 		if sent.Scope != nil {
 			part = *part.Within(*sent.Scope)
 		}
-		if !sent.OwnShare && !f.controller.Leads() {
-			return answered[A]{}, errors.New("it does not lead")
+		if err := part.checkRole(); err != nil {
+			return answered[A]{}, err
 		}
 		value, err := answer(status.WithCaller(ctx, sent.Caller), &part, sent, observer)
 		if idle, is := errors.AsType[*NotLeadingError](err); is {
@@ -99,6 +99,18 @@ func (q question[Q, A]) serve(f *Fleet, answer func(context.Context, *Fleet, ask
 		return answered[A]{Value: value}, nil
 	}
 	q.method().ServeStream(context.Background(), f.controller.replicas, serve)
+}
+
+// checkRole refuses a question that is meant for a replica of the other role. A leader that has been paused may ask its
+// successor for a follower's share, and must not take the answer for a sign that it still leads.
+func (f *Fleet) checkRole() error {
+	switch leads := f.controller.Leads(); {
+	case f.ownShare && leads:
+		return errors.New("it has become the leader")
+	case !f.ownShare && !leads:
+		return errors.New("it does not lead")
+	}
+	return nil
 }
 
 // serveFleet is serve for a question about all apps.
