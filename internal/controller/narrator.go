@@ -45,6 +45,7 @@ func (n *narrator) flush() {
 		if !n.covers(heard.app) {
 			continue
 		}
+		heard.Change.App = heard.app
 		n.observer(status.Event{Change: &heard.Change})
 		if heard.Action.Changes() {
 			n.changes[heard.app] = append(n.changes[heard.app], heard.Change)

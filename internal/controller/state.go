@@ -180,6 +180,3 @@ func (s *session) stateProblems() []object.Problem {
 
 // Suspends gives the suspension of all apps that covers an object, or "".
 func (c *Controller) Suspends(id object.ID) string { return c.shared.Suspends(id) }
-
-// Suspends gives the suspension of the app, or of all, that covers an object, or "".
-func (a *App) Suspends(id object.ID) string { return a.controls.Suspends(id) }

@@ -131,6 +131,9 @@ func (s *session) whyChartsFail() string {
 		}
 	}
 	if frontend := s.app.controller.frontend; frontend != nil {
+		if frontend.Starting() {
+			return "the daemon is starting"
+		}
 		if troubled := frontend.Releases(releasesOf(s.app.options.Name)).Unhealthy; len(troubled) > 0 {
 			return troubled[0].ID + " is " + troubled[0].Health.String()
 		}

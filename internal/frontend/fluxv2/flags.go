@@ -71,7 +71,7 @@ func (f *Frontend) awaitNewFlags(ctx context.Context, c *controllers) {
 	watching, stop := context.WithCancel(ctx)
 	defer stop()
 	var by kustomization.Parent
-	query := kube.Query{Resource: toolkit.Deployments, Namespace: c.env.Namespace}
+	query := kube.Query{Resource: kube.Deployments, Namespace: c.env.Namespace}
 	stopAtNewFlags := func(live *kube.Live) bool {
 		next, err := c.env.WithDeployment(live)
 		changed := f.deployments.note(live)

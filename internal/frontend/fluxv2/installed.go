@@ -40,7 +40,7 @@ func (i installed) writer() kube.Writer { return kube.Writer{Client: i.client, M
 
 // deployment gives nil if there is none.
 func (i installed) deployment(ctx context.Context, controller string) (live *kube.Live, replicas int64, err error) {
-	live, err = i.client.Get(ctx, toolkit.Deployments.At(i.Namespace, controller))
+	live, err = i.client.Get(ctx, kube.Deployments.At(i.Namespace, controller))
 	if apierrors.IsNotFound(err) {
 		return nil, 0, nil
 	} else if err != nil {
@@ -76,7 +76,7 @@ func (i installed) scale(ctx context.Context, controller string, running bool, t
 		detail = "started"
 	}
 
-	ref := toolkit.Deployments.At(i.Namespace, controller)
+	ref := kube.Deployments.At(i.Namespace, controller)
 	_, err = i.writer().Merge(ctx, ref, patch, live.ResourceVersion)
 	if apierrors.IsConflict(err) {
 		return i.scale(ctx, controller, running, tell)

@@ -105,7 +105,7 @@ func (t *Takeover) Dormant(ctx context.Context) ([]string, error) {
 
 // checkNamespace refuses to start beside a Flux that runs elsewhere, whose Leases would not keep the two apart.
 func (t *Takeover) checkNamespace(ctx context.Context) (err error) {
-	query := kube.Query{Resource: toolkit.Deployments, Name: toolkit.KustomizeController}
+	query := kube.Query{Resource: kube.Deployments, Name: toolkit.KustomizeController}
 	var elsewhere []string
 	_, err = t.Client.List(ctx, query, func(live *kube.Live) bool {
 		overlaps := toolkit.SettingsOf(live).WatchAllNamespaces || t.WatchAllNamespaces

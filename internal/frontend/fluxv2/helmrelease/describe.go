@@ -74,7 +74,11 @@ func (rs *Releases) describe(report *controller.ReleaseReport, m *member, o *hel
 			Severity: object.Warning, ID: described.Kind + " " + described.Name, Message: warning,
 		})
 	}
-	report.Drift, report.Held = append(report.Drift, v.drift...), append(report.Held, v.held...)
+	for _, drift := range v.drift {
+		drift.App = parent
+		report.Drift = append(report.Drift, drift)
+	}
+	report.Held = append(report.Held, v.held...)
 }
 
 // Chart lists the objects of a release, if the named app has applied its HelmRelease. The name is empty for one that no

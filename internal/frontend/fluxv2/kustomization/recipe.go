@@ -80,7 +80,7 @@ func (k *Kustomizations) recipeOf(r *run) func(context.Context, artifact.Label, 
 // undoing a takeover.
 func keepFluxStopped(settings toolkit.Settings) (overlay render.Overlay) {
 	for _, name := range settings.Replaced() {
-		overlay.Stopped = append(overlay.Stopped, toolkit.Deployments.At(settings.Namespace, name).ID())
+		overlay.Stopped = append(overlay.Stopped, kube.Deployments.At(settings.Namespace, name).ID())
 	}
 	instances := &kustomize.Selector{
 		Group: toolkit.FluxInstance.Group, Kind: toolkit.FluxInstance.Kind, Namespace: settings.Namespace,

@@ -49,11 +49,6 @@ const (
 	PartOfFlux  = "flux"
 )
 
-// Deployments is where Flux's controllers are found.
-var Deployments = kube.Resource{
-	GroupKind: object.Deployment, Version: "v1", Plural: "deployments", Namespaced: true, HasStatus: true,
-}
-
 // For gives weir's own flags with those of one controller. One that the cluster lacks gets the restrictions of
 // kustomize-controller, so that the kinds which weir adds to a locked-down cluster are no way around that.
 func (s Settings) For(controller string) Settings {
@@ -111,7 +106,7 @@ func (s Settings) Equal(other Settings) bool {
 // WithFlux adds the flags of each controller that Flux has in the cluster.
 func (s Settings) WithFlux(ctx context.Context, client *kube.Client) (Settings, error) {
 	var deployments []*kube.Live
-	_, err := client.List(ctx, kube.Query{Resource: Deployments, Namespace: s.Namespace}, func(live *kube.Live) bool {
+	_, err := client.List(ctx, kube.Query{Resource: kube.Deployments, Namespace: s.Namespace}, func(live *kube.Live) bool {
 		deployments = append(deployments, live)
 		return true
 	})
