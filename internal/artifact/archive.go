@@ -62,7 +62,7 @@ func (s *Blobs) Extract(archive *Blob) (set FileSet, links []string, err error) 
 	}
 	set = FileSet{}
 	var size int64
-	var tally Tally
+	var tally LimitCounter
 	entries := tar.NewReader(zipped)
 	for {
 		header, err := entries.Next()
@@ -79,7 +79,7 @@ func (s *Blobs) Extract(archive *Blob) (set FileSet, links []string, err error) 
 		size += header.Size
 		switch {
 		case size > MaxBytes || header.Size > MaxBytes:
-			return nil, nil, ErrTooMuch
+			return nil, nil, ErrOverLimit
 		case git.Escapes(name):
 			return nil, nil, fmt.Errorf("its file %q is outside it", header.Name)
 		case header.Typeflag == tar.TypeSymlink, header.Typeflag == tar.TypeLink:

@@ -42,13 +42,13 @@ func TestAnArchiveWithOverlongNamesIsRefused(t *testing.T) {
 }
 
 func TestATallyStopsAtTheLimit(t *testing.T) {
-	var tally Tally
+	var tally LimitCounter
 	for range MaxFiles {
 		if err := tally.Add("dir"); err != nil {
 			t.Fatal(err)
 		}
 	}
-	if err := tally.Add("dir"); !errors.Is(err, ErrTooMuch) {
+	if err := tally.Add("dir"); !errors.Is(err, ErrOverLimit) {
 		t.Errorf("got %v", err)
 	}
 }

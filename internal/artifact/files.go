@@ -21,24 +21,24 @@ const (
 	maxName, maxNames = 4096, 64 << 20
 )
 
-// Tally checks a listing against the limits while it is being read. The zero value is ready to use.
-type Tally struct{ entries, nameBytes int }
+// LimitCounter checks a listing against the limits while it is being read. The zero value is ready to use.
+type LimitCounter struct{ entries, nameBytes int }
 
 // Add counts a file, a link or a directory.
-func (t *Tally) Add(name string) error {
+func (t *LimitCounter) Add(name string) error {
 	t.entries++
 	t.nameBytes += len(name)
 	switch {
 	case len(name) > maxName || t.nameBytes > maxNames:
 		return fmt.Errorf("its paths are longer than the limit of %d bytes each, or of %d MiB in all", maxName, maxNames>>20)
 	case t.entries > MaxFiles:
-		return ErrTooMuch
+		return ErrOverLimit
 	}
 	return nil
 }
 
-// ErrTooMuch means that a set of files exceeds MaxFiles or MaxBytes.
-var ErrTooMuch = fmt.Errorf("it has more than the limit of %d files and directories, or of %d GiB", MaxFiles, MaxBytes>>30)
+// ErrOverLimit means that a set of files exceeds MaxFiles or MaxBytes.
+var ErrOverLimit = fmt.Errorf("it has more than the limit of %d files and directories, or of %d GiB", MaxFiles, MaxBytes>>30)
 
 // File is a regular file. One that was too large to be read has no blob.
 type File struct {
@@ -69,11 +69,11 @@ func NewFiles(set FileSet) (*Files, error) {
 		}
 		f.add(path.Dir(name), entry)
 		if len(f.dirs) > MaxFiles {
-			return nil, ErrTooMuch
+			return nil, ErrOverLimit
 		}
 	}
 	if len(set) > MaxFiles || size > MaxBytes {
-		return nil, ErrTooMuch
+		return nil, ErrOverLimit
 	}
 	for dir, entries := range f.dirs {
 		if _, isFile := set[dir]; isFile {

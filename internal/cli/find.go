@@ -181,7 +181,7 @@ func (f *daemonFlags) source(ctx context.Context, client *kube.Client) (kube.Lea
 	}
 	return kube.Leader{}, &object.HintedError{
 		Err:  errors.New("the cluster has several sources, so one must be named"),
-		Hint: app.Offer(owners),
+		Hint: app.SourcesHint(owners),
 	}
 }
 

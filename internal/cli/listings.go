@@ -143,7 +143,7 @@ func appsOf(report status.Source) []status.Resource {
 	if only.Revision != "" {
 		only.Revision = report.Applied.Ref + "@sha1:" + only.Revision
 	}
-	only.AddStanding(report)
+	only.AddHealth(report)
 	isError := func(p object.Problem) bool { return p.Severity == object.Error }
 	if i := slices.IndexFunc(report.Problems, isError); i >= 0 {
 		only.Ready, only.Message = "False", report.Problems[i].String()

@@ -87,8 +87,8 @@ func isURLWithoutLogin(text string) bool {
 
 // attachNotifier passes an app's news on to a notifier, and adds the notifier's own problems to the app's status.
 func attachNotifier(n *notify.Notifier, config *controller.Options) {
-	listen, troubles := config.Listen, config.Troubles
-	config.Troubles = func() []object.Problem { return append(troubles(), n.Problems()...) }
+	listen, troubles := config.Listen, config.Problems
+	config.Problems = func() []object.Problem { return append(troubles(), n.Problems()...) }
 	config.Listen = func(news controller.News) {
 		listen(news)
 		publish(n, "", news)

@@ -75,7 +75,7 @@ func (u *ui) showRendering(ctx context.Context, r *review.Review, secrets, skipp
 				ID: item.Name, App: item.App.Name, Origin: item.Origin, Template: item.Template(), Object: fields,
 			})
 		} else {
-			place := strings.TrimSpace(item.Origin.String() + " " + item.Whence())
+			place := strings.TrimSpace(item.Origin.String() + " " + item.Provenance())
 			u.out.write("---\n# " + strings.ReplaceAll(printable(place), "\n", " ") + "\n" + show.YAML(fields))
 		}
 	}

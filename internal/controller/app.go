@@ -34,8 +34,8 @@ type Options struct {
 	SourceSuspended func() bool
 	// GeneratorTime is how long the generators of one render may take.
 	GeneratorTime time.Duration
-	// Troubles gives more problems for the status.
-	Troubles func() []object.Problem
+	// Problems gives more problems for the status.
+	Problems func() []object.Problem
 	// Listen is told of all news, from any goroutine, and must not block.
 	Listen func(News)
 	// Observe is told of each change to one of its objects, and must not block.

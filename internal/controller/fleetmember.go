@@ -65,7 +65,7 @@ func (m member) Status(ctx context.Context) status.Source {
 	report.Sources = m.fleet.frontend.Sources(m.resource.Name)
 	report.Problems = append(report.Problems, sourceProblems(report.Sources)...)
 	m.resource.Controls = m.controls.Own()
-	m.resource.AddStanding(report)
+	m.resource.AddHealth(report)
 	report.Owner, report.App = m.controller.config.Name, m.resource.Name
 	report.Apps = []status.Resource{m.resource}
 	ctx, cancel := context.WithTimeout(ctx, statusTimeout)

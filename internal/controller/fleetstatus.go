@@ -61,7 +61,7 @@ func (f *Fleet) share(ctx context.Context) (share, map[string]status.Source) {
 	}
 	for i, r := range s.Apps {
 		s.Apps[i].Controls = controls[r.Name]
-		s.Apps[i].AddStanding(each[r.Name])
+		s.Apps[i].AddHealth(each[r.Name])
 	}
 	s.Unhealthy = firstUnhealthy(s.Unhealthy)
 	s.Releases = f.frontend.Releases(releasesOf(""))

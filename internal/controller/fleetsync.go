@@ -288,8 +288,8 @@ func (s *fleetSync) run(ctx context.Context, t *appSync) {
 	report, err := t.app.sync(ctx, s.request, wait, s.tell)
 	if err != nil {
 		report = status.Failure(app.Problem(err))
-	} else if t.app.options.Troubles != nil {
-		report.Problems = append(report.Problems, t.app.options.Troubles()...)
+	} else if t.app.options.Problems != nil {
+		report.Problems = append(report.Problems, t.app.options.Problems()...)
 	}
 	t.report, t.outcome = report, t.app.outcome()
 	t.done.Store(true)

@@ -35,7 +35,7 @@ func newReleases(s *session) *helm.Controller {
 		Progressed: s.opened.Engine.ReleaseChanged, NewOwner: s.opened.Engine.NewOwner, HoldOf: s.opened.Engine.HoldOf,
 	})
 	s.opened.Engine.FollowReleases(controller)
-	s.opened.Engine.AskCharts(controller.ClaimOn)
+	s.opened.Engine.SetChartClaims(controller.ClaimOn)
 	return controller
 }
 

@@ -73,11 +73,11 @@ func (s *session) chartWorkloads(
 			w.Detail = m.Detail
 		}
 		for _, c := range read.Containers {
-			w.Containers = append(w.Containers, status.Container{Name: m.Secrets.From(c.Name), Image: m.Secrets.From(c.Image)})
+			w.Containers = append(w.Containers, status.Container{Name: m.Secrets.Redact(c.Name), Image: m.Secrets.Redact(c.Image)})
 		}
 		s.updates.AddRunning(ctx, m.ID, &w)
 		for i, c := range w.Containers {
-			w.Containers[i].Running = m.Secrets.From(c.Running)
+			w.Containers[i].Running = m.Secrets.Redact(c.Running)
 		}
 		workloads = append(workloads, w)
 	}

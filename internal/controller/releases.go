@@ -179,7 +179,7 @@ func (s *session) follow(o update.Outcome, timeout time.Duration, observer statu
 			return p.Severity != object.Error || p.Where() != ""
 		})
 	}
-	update.Follower{Runner: s.updates, Sync: sync, Patient: timeout > 0, Observer: observer, Staged: staged}.Follow(ctx, o)
+	update.RolloutTracker{Runner: s.updates, Sync: sync, Patient: timeout > 0, Observer: observer, Staged: staged}.Follow(ctx, o)
 }
 
 // announce logs the newest stage of a commit, and records it.

@@ -101,8 +101,8 @@ func (a *App) ownStatus(ctx context.Context) status.Source {
 	s.addReleases(&report)
 	report.Problems = append(report.Problems, s.stateProblems()...)
 	s.addAutomation(&report)
-	if a.options.Troubles != nil {
-		report.Problems = append(report.Problems, a.options.Troubles()...)
+	if a.options.Problems != nil {
+		report.Problems = append(report.Problems, a.options.Problems()...)
 	}
 	return report
 }

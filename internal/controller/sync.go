@@ -169,7 +169,7 @@ func (s *session) awaitHealth(
 			s.requestFetch()
 		}
 		if latest := s.opened.Latest(); latest != seen {
-			seen, report = latest, report.Then(latest.Sync)
+			seen, report = latest, report.Merge(latest.Sync)
 		}
 	}
 	problems := s.opened.Await(ctx, wait, follow, observer)

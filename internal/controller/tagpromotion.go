@@ -82,8 +82,8 @@ func (t *tagger) look(ctx context.Context, latest *engine.Result) {
 	} else {
 		t.soak.See(latest.Revision, t.content, now)
 	}
-	if ripe, found := t.soak.Ripe(now.Add(-t.After)); found && !now.Before(t.retryAt) {
-		t.promote(ctx, ripe)
+	if healthy, found := t.soak.HealthySince(now.Add(-t.After)); found && !now.Before(t.retryAt) {
+		t.promote(ctx, healthy)
 	}
 
 	t.mu.Lock()

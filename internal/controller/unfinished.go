@@ -35,7 +35,7 @@ func (s *session) finishRelease(record status.Record) {
 	if !s.awaitFirstPass(ctx) {
 		return // The next leader tries again.
 	}
-	stage, problems := s.updates.Finish(ctx, record)
+	stage, problems := s.updates.ResumeRelease(ctx, record)
 	if s.ctx.Err() != nil {
 		return
 	}

@@ -50,7 +50,7 @@ func TestSoakGoesOnUnderCommitsThatChangeNothing(t *testing.T) {
 	minute := func(n int) time.Time { return time.Unix(int64(60*n), 0) }
 	ripe := func(since int, want string) {
 		t.Helper()
-		if got, _ := soak.Ripe(minute(since)); got.Commit != want {
+		if got, _ := soak.HealthySince(minute(since)); got.Commit != want {
 			t.Errorf("healthy since minute %d: got %q, want %q", since, got.Commit, want)
 		}
 	}

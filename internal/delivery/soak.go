@@ -31,8 +31,8 @@ func (s *Soak) See(revision status.Revision, content string, now time.Time) {
 // Reset notes that the app is not healthy, which starts the time of every commit afresh.
 func (s *Soak) Reset() { *s = Soak{} }
 
-// Ripe gives the newest commit that has been healthy since a time.
-func (s *Soak) Ripe(since time.Time) (revision status.Revision, found bool) {
+// HealthySince gives the newest commit that has been healthy since a time.
+func (s *Soak) HealthySince(since time.Time) (revision status.Revision, found bool) {
 	for _, commit := range s.commits {
 		if !commit.At.After(since) {
 			revision, found = commit.Revision, true

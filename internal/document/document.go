@@ -27,14 +27,14 @@ type Document struct {
 	// Root is nil if the document is empty.
 	Root   *yaml.Node
 	IsJSON bool
-	meter  *Meter
+	meter  *Budget
 }
 
 // All parses a file's documents one at a time, so that only one is in memory.
-func All(data []byte) iter.Seq2[*Document, *Fault] { return new(Meter).All(data) }
+func All(data []byte) iter.Seq2[*Document, *Fault] { return new(Budget).All(data) }
 
 // All is like the function All, but CheckLimits of its documents counts towards the meter.
-func (m *Meter) All(data []byte) iter.Seq2[*Document, *Fault] {
+func (m *Budget) All(data []byte) iter.Seq2[*Document, *Fault] {
 	return func(yield func(*Document, *Fault) bool) {
 		text, bad := Decode(data)
 		if bad != nil {
@@ -75,7 +75,7 @@ func First(data []byte) (*Document, *Fault) {
 	return &Document{}, nil
 }
 
-func (m *Meter) parse(c chunk, isJSON bool) (*Document, *Fault) {
+func (m *Budget) parse(c chunk, isJSON bool) (*Document, *Fault) {
 	if !mayBeParsed(c.Text) {
 		return nil, &Fault{Line: c.offset + 1, Message: tooManyValues, Hint: splitHint, OverLimit: true}
 	}

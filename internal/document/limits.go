@@ -30,8 +30,8 @@ var (
 
 const splitHint = "Split it."
 
-// Meter applies the limits to files that count as one, such as those of a chart. The zero value is ready.
-type Meter struct {
+// Budget applies the limits to files that count as one, such as those of a chart. The zero value is ready.
+type Budget struct {
 	// Values counts the keys and values so far, with those that aliases add.
 	Values int
 	// aliased is what aliases have added so far, in bytes.
@@ -39,7 +39,7 @@ type Meter struct {
 }
 
 // Check refuses a text that would cost another parser too much. It leaves all other faults to that parser.
-func (m *Meter) Check(data []byte) *Fault {
+func (m *Budget) Check(data []byte) *Fault {
 	for doc, bad := range m.All(data) {
 		if bad == nil {
 			bad = doc.CheckLimits()

@@ -29,7 +29,7 @@ func TestTextOverALimitIsRefused(t *testing.T) {
 	} {
 		t.Run(name, func(t *testing.T) {
 			got := Fault{}
-			if bad := new(Meter).Check([]byte(c.text)); bad != nil {
+			if bad := new(Budget).Check([]byte(c.text)); bad != nil {
 				got = *bad
 			}
 			if got.Message != c.message || got.Line != c.line {
@@ -40,7 +40,7 @@ func TestTextOverALimitIsRefused(t *testing.T) {
 }
 
 func TestTheFilesOfOneMeterShareTheLimitOnAliases(t *testing.T) {
-	var meter Meter
+	var meter Budget
 	first, second := meter.Check([]byte(aliasing(10))), meter.Check([]byte(aliasing(10)))
 	if first != nil || second == nil {
 		t.Errorf("got %v, then %v", first, second)

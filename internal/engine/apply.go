@@ -255,7 +255,7 @@ func (a *application) send(ctx context.Context, fields object.Fields, version st
 func (a *application) applied(ctx context.Context, written kube.Written) (outcome, error) {
 	o := outcome{action: status.Configured}
 	for _, text := range written.Warnings {
-		o.warnings = append(o.warnings, warning{message: a.secrets().From(text)})
+		o.warnings = append(o.warnings, warning{message: a.secrets().Redact(text)})
 	}
 	if written.Created {
 		o.action, a.live = status.Created, nil

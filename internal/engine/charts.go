@@ -27,8 +27,8 @@ const (
 // ChartClaims asks the source's Helm controller about an object. It makes no request.
 type ChartClaims func(ref kube.Ref, live *kube.Live) ChartClaim
 
-// AskCharts lets a file take over an object that has left a chart. It is called before the first pass.
-func (r *Reconciler) AskCharts(claims ChartClaims) { r.chartClaims = claims }
+// SetChartClaims lets a file take over an object that has left a chart. It is called before the first pass.
+func (r *Reconciler) SetChartClaims(claims ChartClaims) { r.chartClaims = claims }
 
 // chartClaim is for an object of another owner, which may be one of the source's own releases.
 func (a *application) chartClaim(other string) ChartClaim {

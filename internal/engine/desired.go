@@ -21,8 +21,8 @@ type Item struct {
 	Digest string
 	// Faults keep it from being applied. It is desired all the same.
 	Faults []object.Problem
-	// Twin is set if it is defined more than once.
-	Twin bool
+	// Duplicate is set if it is defined more than once.
+	Duplicate bool
 	// DependsOn are the objects that must be healthy before it changes, each in its place.
 	DependsOn []object.ID
 	// unserved is set if the server does not know its kind, which is among its faults.

@@ -77,7 +77,7 @@ func (op *operation) checkRun(ctx context.Context, id object.ID, hook *Item) obj
 	}
 
 	health := x.reconciler.Health(ctx, id, seen.State)
-	health.Reason = x.secretsOf(hook).From(health.Reason)
+	health.Reason = x.secretsOf(hook).Redact(health.Reason)
 	ended := seen.Ended
 	switch {
 	case id.GroupKind == object.Job, id.GroupKind == object.Pod: // Their state says exactly how they have ended.
@@ -132,7 +132,7 @@ func (x *run) describeFailure(ctx context.Context, ref kube.Ref, hook *Item, hea
 	case len(log.Lines) > 0:
 		why += "; the last lines of container " + log.Container + ":\n" + strings.Join(log.Lines, "\n")
 	}
-	return slices.Concat(x.secretsOf(hook), log.Secrets).From(why)
+	return slices.Concat(x.secretsOf(hook), log.Secrets).Redact(why)
 }
 
 // forgetFailures has the hooks that failed in this operation run again.
@@ -219,7 +219,7 @@ func (op *operation) stopIfStuck(ctx context.Context, id object.ID, run *ledger.
 	}
 
 	ref := resource.At(id.Namespace, id.Name)
-	atWork, err = x.client.AtWork(ctx, ref, live)
+	atWork, err = x.client.HasRunningContainer(ctx, ref, live)
 	if atWork || err != nil || x.pass.Guard.Forbids(id) != "" {
 		return true, err
 	}

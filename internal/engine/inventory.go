@@ -167,7 +167,7 @@ func (i *Inventory) member(ctx context.Context, last *inventoryPass, item *Item)
 	case !k.state.Gone:
 		m.UID = k.state.UID
 		m.Health, m.Diagnosed = r.Health(ctx, item.ID, k.state), k.state.Trouble().Reason != ""
-		m.Health.Reason = last.secrets.From(m.Health.Reason)
+		m.Health.Reason = last.secrets.Redact(m.Health.Reason)
 		resource, _ := r.resource(ctx, item.ID) // A kind that cannot be found has no status.
 		m.HasStatus = resource.HasStatus
 	case k.deleted(item):

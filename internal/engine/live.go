@@ -70,7 +70,7 @@ func (r *Reconciler) Health(ctx context.Context, id object.ID, state kube.State)
 	if entry, _ := r.Ledger().Get(id); desired.Get(id) == nil && len(entry.SecretPaths()) > 0 {
 		return shown.WithoutReason()
 	}
-	shown.Reason = r.SecretsOf(id).From(shown.Reason)
+	shown.Reason = r.SecretsOf(id).Redact(shown.Reason)
 	return shown
 }
 

@@ -63,7 +63,7 @@ func (r Resolver) Resolve(ctx context.Context, objects []*object.Object) *Desire
 		}
 		items[i] = Item{Object: o, ID: r.place(o.ID, s), Digest: o.Digest + r.digestSuffix}
 		if first := d.Get(items[i].ID); first != nil {
-			first.Twin = true
+			first.Duplicate = true
 			twins[first] = append(twins[first], o)
 			continue
 		}

@@ -72,11 +72,11 @@ func (r *Result) Behind(id object.ID) (behind, forGood bool) {
 	return forGood || o.action == status.Waiting || o.skipsChange(), forGood
 }
 
-// Touching lists the objects of a kind that are, or would be, applied or deleted.
-func (r *Result) Touching(kind object.GroupKind) (ids []object.ID) {
+// ChangedOfKind lists the objects of a kind that are, or would be, applied or deleted.
+func (r *Result) ChangedOfKind(kind object.GroupKind) (ids []object.ID) {
 	for _, item := range r.Desired.Items {
 		// A manifest may fail only for want of its CRD.
-		if item.ID.GroupKind == kind && r.outcomes[item.ID].action != status.Skipped && !item.Twin &&
+		if item.ID.GroupKind == kind && r.outcomes[item.ID].action != status.Skipped && !item.Duplicate &&
 			object.Errors(item.Notes) == 0 {
 			ids = append(ids, item.ID)
 		}

@@ -143,7 +143,7 @@ func (r *reconciliation) awaitDropped(ctx context.Context, ref kube.Ref, live *k
 	deadline := time.Now().Add(r.memory.hr.Spec.Deploy.Timeout)
 	r.controller.withoutSlot(func() {
 		for claim == engine.ChartUndecided && time.Now().Before(deadline) && pace.Sleep(ctx, askEvery) {
-			if r.release.Overtaken(true) {
+			if r.release.Superseded(true) {
 				err = sdk.ErrOvertaken
 				return
 			}

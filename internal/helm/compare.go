@@ -46,7 +46,7 @@ func madeFrom(ctx context.Context, release *sdk.Release, record sdk.Record, in i
 		return false, err
 	}
 	return sameChart(loaded, stored.Chart) &&
-		(reusesValues || reflect.DeepEqual(Filled(loaded.Values), Filled(stored.Chart.Values))), nil
+		(reusesValues || reflect.DeepEqual(WithoutEmpty(loaded.Values), WithoutEmpty(stored.Chart.Values))), nil
 }
 
 func sameChart(a, b *v2.Chart) bool {
@@ -65,12 +65,12 @@ func byName(files []*common.File) map[string][]byte {
 	return named
 }
 
-// Filled drops nulls and empty mappings, which some versions of Helm keep in a chart's defaults and some do not.
-func Filled(values sdk.Values) sdk.Values {
+// WithoutEmpty drops nulls and empty mappings, which some versions of Helm keep in a chart's defaults and some do not.
+func WithoutEmpty(values sdk.Values) sdk.Values {
 	kept := sdk.Values{}
 	for key, value := range values {
 		if nested, isMap := value.(map[string]any); isMap {
-			if filled := Filled(nested); len(filled) > 0 {
+			if filled := WithoutEmpty(nested); len(filled) > 0 {
 				kept[key] = filled
 			}
 		} else if value != nil {

@@ -69,12 +69,12 @@ func EnsureDefinition(ctx context.Context, client *kube.Client, forbidden string
 		}
 		err = served()
 	}
-	return created, cmp.Or(err, YieldShortName(ctx, client))
+	return created, cmp.Or(err, RemoveShortName(ctx, client))
 }
 
-// YieldShortName removes the short name "hr" from helm-operator's CRD if the server has Flux v2's too, since kubectl
+// RemoveShortName removes the short name "hr" from helm-operator's CRD if the server has Flux v2's too, since kubectl
 // would choose helm-operator's.
-func YieldShortName(ctx context.Context, client *kube.Client) error {
+func RemoveShortName(ctx context.Context, client *kube.Client) error {
 	return kuberetry.RetryOnConflict(kuberetry.DefaultRetry, func() error { return yieldShortName(ctx, client) })
 }
 

@@ -63,8 +63,8 @@ func (r *reconciliation) rollOut(ctx context.Context, action Action) (phase, err
 	options := r.memory.hr.Spec.Deploy
 	options.Labels = r.labelsFor(r.records.Back(0).Revision + 1)
 	options.Admit = r.admit
-	r.release.Overtaken = r.overtaken(ctx)
-	defer func() { r.release.Overtaken = r.deleting }()
+	r.release.Superseded = r.superseded(ctx)
+	defer func() { r.release.Superseded = r.deleting }()
 	r.release.Meanwhile = func() { r.repairMeanwhile(ctx) }
 	err := r.run(r.release, action, func() error {
 		if err := r.applyCRDs(ctx); err != nil {
@@ -86,9 +86,9 @@ func (r *reconciliation) rollOut(ctx context.Context, action Action) (phase, err
 	return testFailed, err
 }
 
-// overtaken returns the sdk.Release.Overtaken of an install or upgrade. It gathers the inputs again whenever the worker
+// superseded returns the sdk.Release.Superseded of an install or upgrade. It gathers the inputs again whenever the worker
 // has been triggered, so that a fix need not wait for a timeout.
-func (r *reconciliation) overtaken(ctx context.Context) func(bool) bool {
+func (r *reconciliation) superseded(ctx context.Context) func(bool) bool {
 	checked := r.began
 	return func(harmless bool) bool {
 		if !harmless {

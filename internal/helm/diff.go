@@ -52,7 +52,7 @@ func (p *Preview) Diff(ctx context.Context) (changes []status.Change, problems [
 	cluster, charts := sdk.ReadOnly(p.Client, p.Source.Allows), chart.NewStore(p.Charts)
 	defer charts.Close()
 	var all []*preview
-	for _, id := range p.Result.Touching(object.HelmRelease) {
+	for _, id := range p.Result.ChangedOfKind(object.HelmRelease) {
 		all = append(all, &preview{
 			shared: p, cluster: cluster, charts: charts,
 			id: id, item: p.Result.Desired.Get(id), secrets: slices.Clone(p.Secrets),

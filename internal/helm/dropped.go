@@ -106,19 +106,19 @@ func (r *reconciliation) deleteUnused(
 }
 
 // keeps says why the source wants an object to stay for now.
-func (r *reconciliation) keeps(ctx context.Context, release *sdk.Release, ref kube.Ref, live *kube.Live) (Swept, error) {
+func (r *reconciliation) keeps(ctx context.Context, release *sdk.Release, ref kube.Ref, live *kube.Live) (SweepResult, error) {
 	if why := r.host.Guard.Forbids(ref.ID()); why != "" {
-		return Swept{Note: "stays for now: " + why}, nil
+		return SweepResult{Note: "stays for now: " + why}, nil
 	}
 	if release.Wanted(ref.ID()) {
-		return Swept{Note: "stays, since it has moved"}, nil
+		return SweepResult{Note: "stays, since it has moved"}, nil
 	}
 	hold, err := r.holdOf(ctx, ref.ID(), live)
 	if hold.Reason == ledger.Moved && err == nil {
 		err = r.offer(ctx, ref, live)
 	}
 	if hold.Reason == "" {
-		return Swept{}, err
+		return SweepResult{}, err
 	}
 	return Held(hold), err
 }

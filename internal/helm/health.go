@@ -20,7 +20,7 @@ func (r *reconciliation) noteHealth(ctx context.Context) {
 		return
 	}
 	worst := r.worstObject(ctx)
-	worst.Reason = r.secrets.From(worst.Reason)
+	worst.Reason = r.secrets.Redact(worst.Reason)
 	reason, cause := health.DeployedReason(worst)
 	condition := deployed.condition(r.memory.hr.Spec.Name, cause)
 	if reason != "" {

@@ -103,11 +103,11 @@ func (h Holds) Members(ctx context.Context, live *kube.Live) ([]object.ID, error
 	if record.Revision == 0 {
 		return nil, err
 	}
-	return Doomed(ctx, release, record)
+	return UninstallTargets(ctx, release, record)
 }
 
-// Doomed lists the objects that the uninstall of a revision would delete.
-func Doomed(ctx context.Context, release *sdk.Release, record sdk.Record) ([]object.ID, error) {
+// UninstallTargets lists the objects that the uninstall of a revision would delete.
+func UninstallTargets(ctx context.Context, release *sdk.Release, record sdk.Record) ([]object.ID, error) {
 	members, err := release.MembersOf(ctx, record)
 	var ids []object.ID
 	for _, m := range members {

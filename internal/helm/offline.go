@@ -108,7 +108,7 @@ func (d *Draft) noteUnknown(what string) {
 type Offline struct {
 	Policy
 	Charts    *chart.Cache
-	Reach     *git.Reach
+	Fetcher   *git.GuardedFetcher
 	Manifests Manifests
 	// Tree gives the files of a git repo.
 	Tree func(ctx context.Context, remote git.Remote, ref string) (*chart.Tree, error)
@@ -147,7 +147,7 @@ func (o Offline) Draft(ctx context.Context, id object.ID, manifest *object.Objec
 	if err != nil {
 		return d, OutOfReach(err, hasLogin)
 	}
-	if o.Reach.Offline && o.URLs && hr.Spec.Reads(spec.FromURL) {
+	if o.Fetcher.Offline && o.URLs && hr.Spec.Reads(spec.FromURL) {
 		atURL := func(s spec.ValuesSource) bool { return s.Kind == spec.FromURL }
 		hr.Spec.ValuesFrom = slices.DeleteFunc(hr.Spec.ValuesFrom, atURL)
 		d.noteUnknown("the values at a URL: " + git.ErrOffline.Error())

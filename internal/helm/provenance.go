@@ -255,6 +255,6 @@ func parseFields(id object.ID, fields object.Fields) (*helmRelease, error) {
 
 // sameSpec overlooks nulls and empty mappings among the values, which a patch may not have stored.
 func sameSpec(a, b spec.Release) bool {
-	a.Values, b.Values = Filled(a.Values), Filled(b.Values)
+	a.Values, b.Values = WithoutEmpty(a.Values), WithoutEmpty(b.Values)
 	return reflect.DeepEqual(a, b)
 }

@@ -22,9 +22,9 @@ func OutOfReach(err error, hasLogin bool) error {
 	case err == nil || object.SeverityOf(err) == object.NotShown:
 		return err
 	case isUnreachable(err):
-		return object.Unknowable(&object.HintedError{Err: err})
+		return object.MarkNotShown(&object.HintedError{Err: err})
 	case hasLogin && isRefusal(err):
-		return object.Unknowable(&object.HintedError{
+		return object.MarkNotShown(&object.HintedError{
 			Err:  err,
 			Hint: "The cluster has a login for it. Give one with --docker-config, --helm-repositories or --trust-host.",
 		})

@@ -165,7 +165,7 @@ func (r *reconciliation) open(ctx context.Context, name sdk.Name) *sdk.Release {
 	release := r.controller.cluster.Release(name)
 	release.Labels = map[string]string{sourceMark: r.host.Owner.Label()}
 	release.Annotations = map[string]string{antecedentAnnotation: r.id.String()}
-	release.WithoutSlot, release.Since, release.Overtaken = r.controller.withoutSlot, r.began, r.deleting
+	release.WithoutSlot, release.Since, release.Superseded = r.controller.withoutSlot, r.began, r.deleting
 	release.Wanted = func(id object.ID) bool {
 		return r.host.Wanted(id).Item != nil || name != r.release.Name && r.release.CanTake(ctx, id)
 	}
@@ -175,12 +175,12 @@ func (r *reconciliation) open(ctx context.Context, name sdk.Name) *sdk.Release {
 	}
 	release.Going = fromRelease(func(id object.ID) bool { return r.controller.summaryOf(id).deleting })
 	release.Waiting = func(what string) {
-		r.waiting(ctx, strings.TrimSpace(slices.Concat(r.secrets, release.Secrets).From(what)))
+		r.waiting(ctx, strings.TrimSpace(slices.Concat(r.secrets, release.Secrets).Redact(what)))
 	}
 	return release
 }
 
-// deleting is the sdk.Release.Overtaken of all actions but an install or upgrade.
+// deleting is the sdk.Release.Superseded of all actions but an install or upgrade.
 func (r *reconciliation) deleting(bool) (deleting bool) {
 	r.worker.locked(func() { deleting = r.worker.seen.deleting })
 	return deleting

@@ -54,7 +54,7 @@ type Sweep struct {
 	// Allowed is the highest risk that does not stop a deletion.
 	Allowed safety.Verdict
 	// Keeps gives a note for an object that must stay for now, whatever its risk.
-	Keeps   func(context.Context, *sdk.Release, kube.Ref, *kube.Live) (Swept, error)
+	Keeps   func(context.Context, *sdk.Release, kube.Ref, *kube.Live) (SweepResult, error)
 	Explain func(error) string
 
 	checker *safety.Checker
@@ -63,8 +63,8 @@ type Sweep struct {
 	finalizing object.ID
 }
 
-// Swept is what has become of an object.
-type Swept struct {
+// SweepResult is what has become of an object.
+type SweepResult struct {
 	ID object.ID
 	// Note goes after "it has left the chart, and". It is empty if there is nothing to tell.
 	Note string
@@ -76,8 +76,8 @@ type Swept struct {
 }
 
 // Held returns the outcome for an object that a hold keeps for now.
-func Held(hold ledger.Hold) Swept {
-	return Swept{Note: "stays for now, since " + hold.Detail, Hold: hold}
+func Held(hold ledger.Hold) SweepResult {
+	return SweepResult{Note: "stays for now, since " + hold.Detail, Hold: hold}
 }
 
 // HoldOnDropped returns the status of a hold on an object that has left a chart. Such an object is in no ledger, so its
@@ -90,7 +90,7 @@ func HoldOnDropped(release, id object.ID, hold ledger.Hold) status.Hold {
 }
 
 // Run deletes what it may, in the order of a prune.
-func (s *Sweep) Run(ctx context.Context, ids []object.ID) (all []Swept) {
+func (s *Sweep) Run(ctx context.Context, ids []object.ID) (all []SweepResult) {
 	for _, stage := range engine.InStages(ids, func(id object.ID) object.GroupKind { return id.GroupKind }) {
 		s.checker = s.Release.Checker(ids) // What an earlier stage read is out of date.
 		awaited := s.finalizing
@@ -111,10 +111,10 @@ func (s *Sweep) Run(ctx context.Context, ids []object.ID) (all []Swept) {
 	return all
 }
 
-func (s *Sweep) deleteOne(ctx context.Context, id object.ID) (Swept, error) {
+func (s *Sweep) deleteOne(ctx context.Context, id object.ID) (SweepResult, error) {
 	ref, live, err := s.find(ctx, id)
 	if live == nil {
-		return Swept{Done: true}, err
+		return SweepResult{Done: true}, err
 	}
 	if kept, err := s.Keeps(ctx, s.Release, ref, live); kept.Note != "" || err != nil {
 		return kept, err
@@ -122,9 +122,9 @@ func (s *Sweep) deleteOne(ctx context.Context, id object.ID) (Swept, error) {
 	risk, err := s.checker.Check(ctx, id, live)
 	switch {
 	case err != nil:
-		return Swept{}, err
+		return SweepResult{}, err
 	case risk.Verdict == safety.Data: // It may be a Namespace whose contents are yet to go.
-		return Swept{Note: "is not deleted, since it " + risk.Why, Done: !s.left, HoldsData: true}, nil
+		return SweepResult{Note: "is not deleted, since it " + risk.Why, Done: !s.left, HoldsData: true}, nil
 	case risk.Verdict > s.Allowed:
 		return Held(ledger.Hold{Reason: ledger.Needed, Detail: "it " + risk.Why}), nil
 	}
@@ -136,9 +136,9 @@ func (s *Sweep) deleteOne(ctx context.Context, id object.ID) (Swept, error) {
 		err = s.Writer.Delete(ctx, ref, live)
 	}
 	if err != nil && !apierrors.IsNotFound(err) {
-		return Swept{}, err
+		return SweepResult{}, err
 	}
-	return Swept{Note: "is deleted", Done: finalizer == ""}, nil
+	return SweepResult{Note: "is deleted", Done: finalizer == ""}, nil
 }
 
 // find gives nil unless the object is still the release's to delete. Anyone who may edit the HelmRelease can write the

@@ -94,7 +94,7 @@ func (r *reconciliation) uninstall(ctx context.Context, release *sdk.Release, an
 	}
 	options := r.memory.hr.Spec.Uninstall()
 	options.DisableHooks = answer == WithoutHooks
-	release.Overtaken = func(bool) bool { return r.answerChanged(answer) }
+	release.Superseded = func(bool) bool { return r.answerChanged(answer) }
 	r.doing("uninstalling")
 	err := r.run(release, Uninstall, func() error { return release.Uninstall(ctx, options) })
 	r.secrets = append(r.secrets, release.Secrets...)

@@ -193,7 +193,7 @@ func (g *gatherer) chartFile(ctx context.Context, name string) (valuesFile, erro
 // parse takes the values from Helm's own parser, and the faults from weir's: Helm's has no lines, and drops what
 // follows some mistakes.
 func (f valuesFile) parse() (sdk.Values, error) {
-	var meter document.Meter
+	var meter document.Budget
 	for doc, bad := range meter.All(f.text) {
 		if bad == nil {
 			bad = doc.CheckLimits()

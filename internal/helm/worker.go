@@ -116,7 +116,7 @@ type attempt struct {
 
 // backoff is slower than that of a request, since each try may run hooks and add a revision.
 func backoff(failures int) time.Duration {
-	return pace.Doubling(2*time.Second, 5*time.Minute, failures)
+	return pace.Exponential(2*time.Second, 5*time.Minute, failures)
 }
 
 func newWorker(c *Controller, id object.ID, uid string) *worker {

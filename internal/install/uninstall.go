@@ -73,7 +73,7 @@ func suggestOwners(ctx context.Context, client *kube.Client, namespace string) s
 	if near := slices.DeleteFunc(slices.Clone(owners), elsewhere); len(near) > 0 {
 		owners = near
 	}
-	return strings.ReplaceAll(app.Offer(owners), "--state-namespace", "-n")
+	return strings.ReplaceAll(app.SourcesHint(owners), "--state-namespace", "-n")
 }
 
 func (r *Removal) findState(ctx context.Context) error {

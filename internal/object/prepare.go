@@ -17,7 +17,7 @@ func Prepare(fields Fields) {
 	if pod == nil || custom {
 		return
 	}
-	NameAccountTwice(fields)
+	SetBothAccountFields(fields)
 	joinRepeated(pod, "imagePullSecrets", "name", "")
 	joinRepeated(pod, "hostAliases", "ip", "hostnames")
 	for _, container := range slices.Concat(pod.Maps("initContainers"), pod.Maps("containers")) {
@@ -54,9 +54,9 @@ func dropNulls(value any, path Path, absent func(Path) bool) {
 	}
 }
 
-// NameAccountTwice sets both serviceAccountName and serviceAccount in a built-in workload's pods. The server copies
+// SetBothAccountFields sets both serviceAccountName and serviceAccount in a built-in workload's pods. The server copies
 // each into the other, so if weir owned only one, the copy would bring back an account that has been removed from git.
-func NameAccountTwice(fields Fields) {
+func SetBothAccountFields(fields Fields) {
 	group, _ := SplitAPIVersion(fields.Text("apiVersion"))
 	pod := PodSpec(fields)
 	name := pod["serviceAccountName"]

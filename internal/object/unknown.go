@@ -16,10 +16,10 @@ type unknownError struct{ error }
 
 func (e unknownError) Unwrap() error { return e.error }
 
-// Unknowable marks an error as a limit of a render with no cluster, and not as a fault of the repo.
-func Unknowable(err error) error { return unknownError{err} }
+// MarkNotShown marks an error as a limit of a render with no cluster, and not as a fault of the repo.
+func MarkNotShown(err error) error { return unknownError{err} }
 
-// SeverityOf is NotShown for an error that Unknowable has marked, and Error for any other.
+// SeverityOf is NotShown for an error that MarkNotShown has marked, and Error for any other.
 func SeverityOf(err error) Severity {
 	if errors.As(err, new(unknownError)) {
 		return NotShown

@@ -20,14 +20,14 @@ func (t Trigger) Fire() {
 	}
 }
 
-// Doubling is the wait after some failures in a row: first after one, and twice as long after each further one, up to
+// Exponential is the wait after some failures in a row: first after one, and twice as long after each further one, up to
 // most. It doubles ten times at most.
-func Doubling(first, most time.Duration, failures int) time.Duration {
+func Exponential(first, most time.Duration, failures int) time.Duration {
 	return min(first<<min(max(failures-1, 0), 10), most)
 }
 
 // Backoff is the wait before a request is made again.
-func Backoff(failures int) time.Duration { return Doubling(time.Second, time.Minute, failures) }
+func Backoff(failures int) time.Duration { return Exponential(time.Second, time.Minute, failures) }
 
 // Earliest returns the earlier of two times. The zero time stands for never.
 func Earliest(a, b time.Time) time.Time {
@@ -67,7 +67,7 @@ func (f Fight) Repaired(byController bool) Fight {
 	f.repairs++
 	f.Until = now
 	if f.repairs >= limit {
-		f.Until = now.Add(Doubling(minFightBackoff, maxFightBackoff, f.repairs-limit+1))
+		f.Until = now.Add(Exponential(minFightBackoff, maxFightBackoff, f.repairs-limit+1))
 	}
 	return f
 }

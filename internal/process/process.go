@@ -138,7 +138,7 @@ func (b *boundedBuffer) lines(secrets redact.Secrets) []string {
 	if b.overflowed && len(lines) > 0 {
 		lines[len(lines)-1] = "…" // A line that was cut could end in half a secret.
 	}
-	return strings.FieldsFunc(secrets.From(strings.Join(lines, "\n")), isBreak)
+	return strings.FieldsFunc(secrets.Redact(strings.Join(lines, "\n")), isBreak)
 }
 
 func oneLine(lines []string) string { return strings.Join(lines, "; ") }

@@ -22,9 +22,9 @@ const shortSecret = 5
 // Secrets are values that must never be shown.
 type Secrets []string
 
-// From is for text that may quote a secret in any way. It masks what Values does, a secret that has been folded,
+// Redact is for text that may quote a secret in any way. It masks what Values does, a secret that has been folded,
 // escaped or cut short, and the credentials of any HTTP URL.
-func (s Secrets) From(text string) string {
+func (s Secrets) Redact(text string) string {
 	if len(s) == 0 {
 		return URLs(text)
 	}

@@ -14,7 +14,7 @@ func TestSecretsAreMaskedInEverySpelling(t *testing.T) {
 		"fatal: https://bob:x@example.com/a/": "fatal: https://***@example.com/a/",
 		"ssh://git@example.com/a":             "ssh://git@example.com/a",
 	} {
-		if got := secrets.From(text); got != want {
+		if got := secrets.Redact(text); got != want {
 			t.Errorf("%s: got %s, want %s", text, got, want)
 		}
 	}
@@ -46,7 +46,7 @@ func TestSecretsAreMaskedHoweverTheyAreFoldedOrCut(t *testing.T) {
 		"statefulset/shop-postgresql is not ready": "statefulset/shop-postgresql is not ready",
 		"a spinning top in a long phrase...":       "a spinning top in a long phrase...",
 	} {
-		if got := secrets.From(text); got != want {
+		if got := secrets.Redact(text); got != want {
 			t.Errorf("%s: got %s, want %s", text, got, want)
 		}
 	}

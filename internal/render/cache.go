@@ -40,12 +40,12 @@ func (c *Cache) NewRenderer() *Renderer {
 	return &Renderer{cache: c, options: c.options, remotes: newRemotes(c.mirrors, c.options.Preview), publishes: true}
 }
 
-// Powers say what a renderer may do besides reading files.
-type Powers struct{ Generate, Decrypt bool }
+// Capabilities say what a renderer may do besides reading files.
+type Capabilities struct{ Generate, Decrypt bool }
 
 // NewSideRenderer makes a renderer for other commits or paths than the app's own. It uses the cache, and adds nothing
 // to it.
-func (c *Cache) NewSideRenderer(powers Powers) *Renderer {
+func (c *Cache) NewSideRenderer(powers Capabilities) *Renderer {
 	r := &Renderer{cache: c, options: c.options, remotes: newRemotes(c.mirrors, c.options.Preview)}
 	if !powers.Generate {
 		r.options.Generator = nil

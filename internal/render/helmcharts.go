@@ -80,7 +80,7 @@ func (in *inflater) inflate(ctx context.Context, doc *document.Document, dir, la
 		if err != nil {
 			problem := readProblem(label, err)
 			problem.Origin = origin
-			problem.Message = fmt.Sprintf("%s[%d]: %s", chartsField, i, f.inputs.secrets.From(err.Error()))
+			problem.Message = fmt.Sprintf("%s[%d]: %s", chartsField, i, f.inputs.secrets.Redact(err.Error()))
 			f.inputs.problems = append(f.inputs.problems, problem)
 			return err
 		}

@@ -70,9 +70,9 @@ func (in *Includes) Deployers(file string) (dirs []string) {
 	return dirs
 }
 
-// Gatherer is for a directory that is built whole though it has no kustomization, as Flux v2 builds one. It gives the
+// EnclosingKustomization is for a directory that is built whole though it has no kustomization, as Flux v2 builds one. It gives the
 // outermost kustomization in it that leads to a file, or else the file. For any other unit it gives "".
-func (in *Includes) Gatherer(unit, file string) string {
+func (in *Includes) EnclosingKustomization(unit, file string) string {
 	if in.files[unit] != "" || unit == file {
 		return ""
 	}

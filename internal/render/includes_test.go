@@ -21,7 +21,7 @@ func TestADirectoryWithNoKustomizationIsEditedWhereEachObjectComesFrom(t *testin
 		{"prod/shop", "base/web.yaml", ""},
 		{"prod/plain.yaml", "prod/plain.yaml", ""},
 	} {
-		if got := in.Gatherer(c.unit, c.file); got != c.want {
+		if got := in.EnclosingKustomization(c.unit, c.file); got != c.want {
 			t.Errorf("%s in %s: %q, want %q", c.file, c.unit, got, c.want)
 		}
 	}

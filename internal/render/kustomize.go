@@ -142,7 +142,7 @@ var (
 // explain makes an error of Kustomize fit to be shown.
 func (f *buildFS) explain(err error) string {
 	const maxMessage = 600
-	message := f.inputs.secrets.From(err.Error())
+	message := f.inputs.secrets.Redact(err.Error())
 	message = byteDump.ReplaceAllString(kustomizeNoise.ReplaceAllString(message, ""), "[…]")
 	message = mountedPath.ReplaceAllStringFunc(message, func(name string) string {
 		return f.label("/" + strings.TrimLeft(name, "./"))

@@ -181,7 +181,7 @@ func checkInlineYAML(doc *document.Document) []*document.Fault {
 			texts = append(texts, document.Lookup(item, "patch"))
 		}
 	}
-	var meter document.Meter
+	var meter document.Budget
 	for _, text := range texts {
 		bad := meter.Check([]byte(document.Scalar(text)))
 		if bad != nil {

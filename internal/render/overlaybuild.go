@@ -46,7 +46,7 @@ func (b *builder) addOverlaid(files *buildFS, built builtObject, fields object.F
 		object.NameHook(fields)
 	}
 	if message, hint := whyNoIdentity(fields); message != "" {
-		b.fail(origin, files.inputs.secrets.From(message), hint)
+		b.fail(origin, files.inputs.secrets.Redact(message), hint)
 		return
 	}
 	secretPaths := decryptedPaths(fields, slices.Concat(files.secretsIn(origin.File), built.Secrets))
@@ -73,7 +73,7 @@ func (b *builder) failPostBuild(files *buildFS, built builtObject, origin object
 			"or write $${ to keep the text.\n" +
 			"To make it blank, as Flux 2.8 does, use --blank-unset-variables."
 	}
-	b.fail(origin, built.Kind+" "+built.Name+": "+secrets.From(built.Error), hint)
+	b.fail(origin, built.Kind+" "+built.Name+": "+secrets.Redact(built.Error), hint)
 	if len(built.UnknownVars) > 0 && built.Unset == "" {
 		b.problems[len(b.problems)-1].Severity = object.NotShown // The real values may well fit.
 	}

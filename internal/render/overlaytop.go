@@ -88,7 +88,7 @@ func (f *buildFS) overlayTop(doc *document.Document, label string) ([]byte, erro
 		err = kyaml.Unmarshal(text, &k)
 	}
 	if err != nil {
-		return nil, f.inputs.refuse(label, &document.Fault{Message: f.inputs.secrets.From(err.Error())})
+		return nil, f.inputs.refuse(label, &document.Fault{Message: f.inputs.secrets.Redact(err.Error())})
 	}
 	// Flux turns these on to keep Kustomize from refusing an empty file, and so they are on the objects that it applied.
 	if len(k.Resources) == 0 && f.generated == nil {
@@ -154,7 +154,7 @@ func (f *buildFS) overlayComponents() (found []string, err error) {
 
 // checkPatches applies the limits to the overlay's patches, and notes the secrets that they may hold.
 func (f *buildFS) checkPatches() error {
-	var meter document.Meter
+	var meter document.Budget
 	for i, patch := range f.overlay.Patches {
 		if bad := meter.Check([]byte(patch.Patch)); bad != nil {
 			return f.inputs.refuse("", &document.Fault{Message: fmt.Sprintf("spec.patches[%d]: %s", i, bad.Message)})

@@ -14,7 +14,7 @@ import (
 // Preview is a render with no cluster, of files that may be anyone's. What it cannot know is a problem, or a note of an
 // object, with the severity object.NotShown.
 type Preview struct {
-	Reach *git.Reach
+	Fetcher *git.GuardedFetcher
 	// NoKeys is set if Options.Decrypt only puts in placeholders.
 	NoKeys bool
 }

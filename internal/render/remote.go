@@ -89,8 +89,8 @@ func repoPart(path string, local bool) string {
 // remotes fetches what kustomizations name outside the repo.
 type remotes struct {
 	cache *git.Cache
-	// reach is nil unless the render is a preview.
-	reach *git.Reach
+	// fetcher is nil unless the render is a preview.
+	fetcher *git.GuardedFetcher
 
 	mu      sync.Mutex
 	open    []*git.CommitSnapshot
@@ -106,7 +106,7 @@ type download struct {
 func newRemotes(cache *git.Cache, preview *Preview) *remotes {
 	r := &remotes{cache: cache, files: map[string]download{}}
 	if preview != nil {
-		r.reach = preview.Reach
+		r.fetcher = preview.Fetcher
 	}
 	return r
 }
@@ -135,8 +135,8 @@ func (r *remotes) close() {
 }
 
 func (r *remotes) base(ctx context.Context, base remoteBase) (snap *git.CommitSnapshot, err error) {
-	if r.reach != nil {
-		snap, err = r.reach.Base(ctx, base.repo, base.ref)
+	if r.fetcher != nil {
+		snap, err = r.fetcher.Base(ctx, base.repo, base.ref)
 	} else {
 		snap, err = r.cache.Base(ctx, base.repo, base.ref)
 	}
@@ -166,7 +166,7 @@ func (r *remotes) file(ctx context.Context, address string) ([]byte, string, err
 }
 
 func (r *remotes) download(ctx context.Context, address string) ([]byte, error) {
-	if r.reach != nil && r.reach.Offline {
+	if r.fetcher != nil && r.fetcher.Offline {
 		return nil, git.ErrOffline
 	}
 	timeout := r.cache.Timeout()

@@ -135,7 +135,7 @@ func duplicates(items []Item) (problems []object.Problem) {
 		}
 		p := object.Problem{
 			Severity: object.Error, Origin: item.Origin, ID: item.Name, Hint: "Leave it to one of them.",
-			Message: strings.TrimSpace(fmt.Sprintf("is also defined at %s %s", first.Origin, first.Whence())),
+			Message: strings.TrimSpace(fmt.Sprintf("is also defined at %s %s", first.Origin, first.Provenance())),
 		}
 		if first.Digest == item.Digest {
 			p.Severity, p.Hint = object.Warning, "They are identical, so it stays with the first. Leave it to one of them."

@@ -167,8 +167,8 @@ func (c comparison) add(before, after *Item) {
 		return
 	}
 	item := cmp.Or(after, before)
-	change := status.Change{ID: item.Name, Origin: item.Origin, Action: status.Configured, Detail: item.Whence()}
-	if after == nil && cmp.Or(c.head[before.App.Name], before.App).Keeps {
+	change := status.Change{ID: item.Name, Origin: item.Origin, Action: status.Configured, Detail: item.Provenance()}
+	if after == nil && cmp.Or(c.head[before.App.Name], before.App).NoPrune {
 		change.Detail += ", which does not prune, so it stays in the cluster"
 	} else if after == nil {
 		c.deleted[placeOf(*before)] = before
@@ -189,8 +189,8 @@ func (c comparison) add(before, after *Item) {
 	c.report.Changes = append(c.report.Changes, change)
 }
 
-// Whence says which app has the object, if there are several.
-func (i Item) Whence() string {
+// Provenance says which app has the object, if there are several.
+func (i Item) Provenance() string {
 	switch {
 	case i.Template() != "":
 		return "from " + i.Template() + " of " + i.App.Name

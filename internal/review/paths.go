@@ -42,7 +42,7 @@ func (s *Session) ReadPaths(ctx context.Context, files artifact.Tree, isBase boo
 		}
 	}
 	offline := helm.Offline{
-		Policy: s.Helm.Policy, Charts: s.Charts, Reach: s.Reach, Tree: s.chartTrees(files.Files),
+		Policy: s.Helm.Policy, Charts: s.Charts, Fetcher: s.Fetcher, Tree: s.chartTrees(files.Files),
 		Manifests: func(id object.ID) *object.Object { return manifests[id] },
 	}
 	var drafts errgroup.Group
@@ -91,12 +91,12 @@ func (s *Session) chartTrees(files git.Snapshot) func(context.Context, git.Remot
 		if follows, err := s.Follows(ctx, remote, ref); follows || err != nil {
 			return own, err
 		}
-		mirror, commit, err := s.Reach.Fetch(ctx, remote, git.Named(ref))
+		mirror, commit, err := s.Fetcher.Fetch(ctx, remote, git.Named(ref))
 		if err != nil {
 			return nil, err
 		}
 		open := func(ctx context.Context) (git.Snapshot, func()) {
-			snapshot := s.Reach.Snapshot(ctx, mirror, commit.ID)
+			snapshot := s.Fetcher.Snapshot(ctx, mirror, commit.ID)
 			return snapshot, snapshot.Close
 		}
 		return s.trees.get(commit.ID, func() (*chart.Tree, error) { return &chart.Tree{Commit: commit.ID, Open: open}, nil })

@@ -287,7 +287,7 @@ func (a *App) setOutput(out *output, err error) {
 		// No values would mend a template's syntax. Only Helm's words tell such an error from the others.
 		badSyntax := strings.HasPrefix(err.Error(), "parse error at")
 		if (len(a.release.unknown) > 0 || out.looksUp) && !badSyntax {
-			err = object.Unknowable(err) // It may well render with what the cluster has.
+			err = object.MarkNotShown(err) // It may well render with what the cluster has.
 		}
 		a.Fail(err)
 		a.Result.Unseen = a.release.renderedAs

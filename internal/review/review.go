@@ -45,8 +45,8 @@ type Config struct {
 // Session is one review of one source.
 type Session struct {
 	Config
-	Reach  *git.Reach
-	Charts *chart.Cache
+	Fetcher *git.GuardedFetcher
+	Charts  *chart.Cache
 
 	spec    *app.Spec
 	builtIn func() []string
@@ -81,22 +81,22 @@ func Open(ctx context.Context, spec *app.Spec, config Config) (*Session, error) 
 	s := &Session{Config: config, spec: spec, versions: map[string][]string{}}
 	s.Charts = chart.NewCache(config.Helm.Charts, config.Offline)
 	s.builtIn = sync.OnceValue(func() []string { return schema.Served(config.Version) })
-	s.Reach = &git.Reach{Offline: config.Offline, OwnHost: config.TrustOwnHost, Hosts: config.TrustedHosts}
+	s.Fetcher = &git.GuardedFetcher{Offline: config.Offline, OwnHost: config.TrustOwnHost, Hosts: config.TrustedHosts}
 	if dir := s.dir(); dir != nil {
-		s.Reach.Cache, s.Reach.Own = dir.Mirrors, dir.Workdir.Origin(ctx)
+		s.Fetcher.Cache, s.Fetcher.Own = dir.Mirrors, dir.Workdir.Origin(ctx)
 	} else {
-		s.Reach.Cache, s.Reach.Own = spec.Repo().Mirrors, spec.Repo().Remote
+		s.Fetcher.Cache, s.Fetcher.Own = spec.Repo().Mirrors, spec.Repo().Remote
 	}
-	if host, _ := cmp.Or(s.Reach.Own, &git.Remote{}).Site(); config.Offline && spec.Repo() != nil && host != "" {
+	if host, _ := cmp.Or(s.Fetcher.Own, &git.Remote{}).Site(); config.Offline && spec.Repo() != nil && host != "" {
 		s.Close()
 		return nil, errors.New("--git-url must be fetched, and --offline is set; give the path of a checkout")
 	}
 
 	options := spec.Renders.Options()
 	options.Charts = helm.CachedInflater(s.Charts)
-	options.Preview = &render.Preview{Reach: s.Reach, NoKeys: !config.Keys}
+	options.Preview = &render.Preview{Fetcher: s.Fetcher, NoKeys: !config.Keys}
 	options.Decrypt = sops.Preview{Keys: config.Keys, Offline: config.Offline}.Decrypt
-	spec.Renders = render.NewCache(s.Reach.Cache, options)
+	spec.Renders = render.NewCache(s.Fetcher.Cache, options)
 	return s, nil
 }
 
@@ -128,13 +128,13 @@ func (s *Session) Label(name string) string {
 // NewRenderer makes a renderer with a cache of its own, for a directory that is built with an overlay.
 func (s *Session) NewRenderer() *render.Renderer {
 	options := s.spec.Renders.Options()
-	return render.NewCache(s.Reach.Cache, render.Options{Charts: options.Charts, Preview: options.Preview}).NewRenderer()
+	return render.NewCache(s.Fetcher.Cache, render.Options{Charts: options.Charts, Preview: options.Preview}).NewRenderer()
 }
 
 // Follows reports whether what is reviewed stands for a ref of a repo: it is that branch, or is to be merged into it.
 func (s *Session) Follows(ctx context.Context, remote git.Remote, ref string) (bool, error) {
 	return s.followed.get(remote.Identity()+" "+ref, func() (bool, error) {
-		isOwn := s.Reach.Own != nil && s.Reach.Own.Identity() == remote.Identity()
+		isOwn := s.Fetcher.Own != nil && s.Fetcher.Own.Identity() == remote.Identity()
 		if isOwn && strings.TrimPrefix(s.Base, "origin/") == ref {
 			return true, nil
 		}
@@ -189,7 +189,7 @@ func (s *Session) Read(ctx context.Context, read Reader) (*Review, error) {
 func (s *Session) confine(ctx context.Context, files artifact.Tree) artifact.Tree {
 	s.closers = append(s.closers, files.Close)
 	if commit, is := files.Files.(*git.CommitSnapshot); is {
-		s.Reach.Confine(ctx, commit)
+		s.Fetcher.Confine(ctx, commit)
 	}
 	return files
 }

@@ -43,8 +43,8 @@ type App struct {
 	DependsOn []string
 	Waits     bool
 	// Needs are the objects that it cannot be built without. Keeps is set if it deletes none of its own.
-	Needs []object.ID
-	Keeps bool
+	Needs   []object.ID
+	NoPrune bool
 
 	Result render.Result
 	// Files are what the result was rendered from. They are nil for a release.

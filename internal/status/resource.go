@@ -65,8 +65,8 @@ func (r Resource) Namespace() string {
 // BareName is its name without the namespace.
 func (r Resource) BareName() string { return strings.TrimPrefix(r.Name, r.Namespace()+"/") }
 
-// AddStanding copies the health and the waiting commit from the status of its app.
-func (r *Resource) AddStanding(app Source) {
+// AddHealth copies the health and the waiting commit from the status of its app.
+func (r *Resource) AddHealth(app Source) {
 	r.Health = app.Health
 	if len(app.Unhealthy) > 0 {
 		r.Unhealthy = app.Unhealthy[0]

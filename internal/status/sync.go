@@ -209,8 +209,8 @@ func (s Sync) OnlyRepairs() bool {
 	return len(s.Changes) > 0 && !slices.ContainsFunc(s.Changes, func(c Change) bool { return !c.Repair })
 }
 
-// Then adds a later pass over the same objects, which has the last word on what is outstanding.
-func (s Sync) Then(next Sync) Sync {
+// Merge adds a later pass over the same objects, which has the last word on what is outstanding.
+func (s Sync) Merge(next Sync) Sync {
 	next.Started, next.Seconds = s.Started, time.Since(s.Started).Seconds()
 	next.Changes = append(slices.Clip(s.Changes), next.Changes...)
 	for _, action := range Actions {

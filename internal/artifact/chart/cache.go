@@ -88,10 +88,10 @@ func readRecord[T any](c *Cache, name string) (value T, dir string, found bool) 
 	return value, dir, touch(file)
 }
 
-// Through returns the chart that a key stands for, and calls fetch if it must. A fixed chart is fetched only if the cache
+// GetOrFetch returns the chart that a key stands for, and calls fetch if it must. A fixed chart is fetched only if the cache
 // lacks it. Any other is fetched once for each command; offline, the last one that was fetched is used.
 // The chart that fetch returns must be in this cache's store.
-func (c *Cache) Through(ctx context.Context, key string, fixed bool, fetch func() (Chart, error)) (Chart, error) {
+func (c *Cache) GetOrFetch(ctx context.Context, key string, fixed bool, fetch func() (Chart, error)) (Chart, error) {
 	return c.charts.once(ctx, key, func() (Chart, error) {
 		name := recordName(chartRecord, key)
 		kept, dir, found := readRecord[Chart](c, name)
@@ -116,7 +116,7 @@ func IsExact(version string) bool { return exact(strings.ReplaceAll(version, "_"
 // Pull returns a chart from a Helm repository or a registry.
 func (c *Cache) Pull(ctx context.Context, ref Ref) (Chart, error) {
 	key := fmt.Sprintf("%q %q %q", ref.Repository, ref.Name, ref.Version)
-	found, err := c.Through(ctx, key, exact(ref.Version), func() (Chart, error) {
+	found, err := c.GetOrFetch(ctx, key, exact(ref.Version), func() (Chart, error) {
 		return c.Store().find(ctx, ref, time.Time{})
 	})
 	if err != nil {

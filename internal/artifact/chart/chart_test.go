@@ -46,7 +46,7 @@ generated: "2024-01-01T00:00:00Z"
 `
 
 func TestAnIndexGivesTheSameInEveryLayout(t *testing.T) {
-	want := []Offer{{Version: "1.10", URLs: []string{"app-1.10.tgz"}}, {Version: "2.0.0", Digest: "abc"}}
+	want := []IndexEntry{{Version: "1.10", URLs: []string{"app-1.10.tgz"}}, {Version: "2.0.0", Digest: "abc"}}
 	for layout, text := range map[string]string{
 		"Helm's": usualIndex, "CRLF": strings.ReplaceAll(usualIndex, "\n", "\r\n"), "BOM": "\ufeff" + usualIndex,
 		"indented": "entries:\n    \"app\":\n        -\n          version: '1.10'\n          urls: [app-1.10.tgz]\n        - {version: 2.0.0, digest: abc}\n",
@@ -145,7 +145,7 @@ func TestAPasswordGoesOnlyToItsRepository(t *testing.T) {
 	check(t, err)
 	for _, address := range []string{"redirected.tgz", elsewhere + "/direct.tgz"} {
 		repo := repository{address: own, Username: "u", Password: "secret"}
-		_, err := newStore(t).archive(t.Context(), repo, Login{}, Offer{URLs: []string{address}})
+		_, err := newStore(t).archive(t.Context(), repo, Login{}, IndexEntry{URLs: []string{address}})
 		if err != nil || leaked.Load() {
 			t.Errorf("%s: error %v, leaked %v", address, err, leaked.Load())
 		}

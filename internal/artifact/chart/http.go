@@ -64,7 +64,7 @@ func (s *Store) downloadIndex(ctx context.Context, repo repository, name string,
 	return next, hintHTTP(err)
 }
 
-func (s *Store) archive(ctx context.Context, repo repository, login Login, chosen Offer) ([]byte, error) {
+func (s *Store) archive(ctx context.Context, repo repository, login Login, chosen IndexEntry) ([]byte, error) {
 	data, err := s.server(repo).Archive(ctx, chosen, func(address *url.URL) ([]byte, error) {
 		return s.pull(ctx, repo, login, address, chosen.Version)
 	})

@@ -23,17 +23,17 @@ func CheckIndex(open func() (*os.File, error)) error {
 }
 
 // Choose picks from an index the version of a chart that Helm would pick.
-func Choose(open func() (*os.File, error), chart, version string) (Offer, error) {
+func Choose(open func() (*os.File, error), chart, version string) (IndexEntry, error) {
 	offers, err := readIndex(open, chart)
 	if err != nil {
-		return Offer{}, err
+		return IndexEntry{}, err
 	}
 	return highest(offers, version)
 }
 
 // readIndex gives the versions of one chart. Parsing a whole index takes many times its size,
 // so that is done only for one that is not laid out as the usual tools lay them out.
-func readIndex(open func() (*os.File, error), chart string) ([]Offer, error) {
+func readIndex(open func() (*os.File, error), chart string) ([]IndexEntry, error) {
 	f, err := open()
 	if err != nil {
 		return nil, err
@@ -58,7 +58,7 @@ func readIndex(open func() (*os.File, error), chart string) ([]Offer, error) {
 	if err != nil || whole.APIVersion == "" && whole.Entries == nil {
 		return nil, errNoIndex
 	}
-	var offers []Offer
+	var offers []IndexEntry
 	if node, listed := whole.Entries[chart]; listed {
 		if err := node.Decode(&offers); err != nil {
 			return nil, fmt.Errorf("its entry in index.yaml is malformed: %w", err)
@@ -68,7 +68,7 @@ func readIndex(open func() (*os.File, error), chart string) ([]Offer, error) {
 }
 
 // scanYAML goes by indentation to the chart's entry, and parses one version at a time.
-func scanYAML(r io.Reader, chart string) ([]Offer, error) {
+func scanYAML(r io.Reader, chart string) ([]IndexEntry, error) {
 	const maxLine = 4 << 20
 	lines := bufio.NewScanner(r)
 	lines.Buffer(nil, maxLine)
@@ -106,10 +106,10 @@ func scanYAML(r io.Reader, chart string) ([]Offer, error) {
 }
 
 // scanVersions parses the list under a chart's key, one item at a time.
-func scanVersions(lines *bufio.Scanner, keyIndent int) (offers []Offer, err error) {
+func scanVersions(lines *bufio.Scanner, keyIndent int) (offers []IndexEntry, err error) {
 	var item []byte
 	flush := func() {
-		var one []Offer
+		var one []IndexEntry
 		err = cmp.Or(err, yaml.Unmarshal(item, &one))
 		offers = append(offers, one...)
 		item = item[:0]
@@ -144,7 +144,7 @@ func indented(line []byte) (indent int, text []byte) {
 
 func isItem(text []byte) bool { return bytes.HasPrefix(text, []byte("- ")) || string(text) == "-" }
 
-func scanJSON(r io.Reader, chart string) (offers []Offer, err error) {
+func scanJSON(r io.Reader, chart string) (offers []IndexEntry, err error) {
 	decoder := json.NewDecoder(r)
 	if found, err := seek(decoder, "entries"); !found {
 		return nil, cmp.Or(err, errNoIndex)

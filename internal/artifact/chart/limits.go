@@ -34,7 +34,7 @@ var (
 // limits are applied to a chart before Helm loads it.
 // Helm has no limit on YAML aliases, and its limit on size starts again for each nested archive.
 type limits struct {
-	values, crds document.Meter
+	values, crds document.Budget
 	size         int64
 }
 

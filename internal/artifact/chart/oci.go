@@ -48,11 +48,11 @@ func (s *Store) tags(ctx context.Context, repo repository, ref Ref) (found listi
 	return listing{offers: offersOf(tags)}, hintOCI(err)
 }
 
-func offersOf(tags []string) (offers []Offer) {
+func offersOf(tags []string) (offers []IndexEntry) {
 	for _, tag := range tags {
 		// A tag with no dot is a date or a build number, and would outrank every release.
 		if strings.Contains(tag, ".") {
-			offers = append(offers, Offer{Version: strings.ReplaceAll(tag, "_", "+")})
+			offers = append(offers, IndexEntry{Version: strings.ReplaceAll(tag, "_", "+")})
 		}
 	}
 	return offers

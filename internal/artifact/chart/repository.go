@@ -15,8 +15,8 @@ import (
 	"github.com/weir-gitops/weir/internal/redact"
 )
 
-// Offer is one version of a chart in a repository.
-type Offer struct {
+// IndexEntry is one version of a chart in a repository.
+type IndexEntry struct {
 	Version string   `json:"version" yaml:"version"`
 	URLs    []string `json:"urls"    yaml:"urls"`
 	Digest  string   `json:"digest"  yaml:"digest"`
@@ -24,7 +24,7 @@ type Offer struct {
 
 // listing is the versions of one chart.
 type listing struct {
-	offers []Offer
+	offers []IndexEntry
 	// indexDigest is the digest of the index that they were read from. It is empty for a registry.
 	indexDigest string
 }
@@ -102,7 +102,7 @@ func (s *Store) download(ctx context.Context, repo repository, ref Ref, since ti
 	return s.archive(ctx, repo, ref.Login, chosen)
 }
 
-func (s *Store) choose(ctx context.Context, repo repository, ref Ref, since time.Time) (Offer, error) {
+func (s *Store) choose(ctx context.Context, repo repository, ref Ref, since time.Time) (IndexEntry, error) {
 	anyVersion := Ref{Repository: ref.Repository, Name: ref.Name, Login: ref.Login}
 	found, err := s.versions.get(ctx, anyVersion, fetchedSince[listing](since), func(last listing) (listing, error) {
 		if repo.isOCI() {
@@ -111,21 +111,21 @@ func (s *Store) choose(ctx context.Context, repo repository, ref Ref, since time
 		return s.listIndex(ctx, repo, ref, since, last)
 	})
 	if err != nil {
-		return Offer{}, err
+		return IndexEntry{}, err
 	}
 	return highest(found.offers, ref.Version)
 }
 
 // highest chooses as Helm does: the version with exactly that spelling, or else the highest in the range.
-func highest(offers []Offer, wanted string) (Offer, error) {
-	if i := slices.IndexFunc(offers, func(o Offer) bool { return o.Version == wanted }); i >= 0 {
+func highest(offers []IndexEntry, wanted string) (IndexEntry, error) {
+	if i := slices.IndexFunc(offers, func(o IndexEntry) bool { return o.Version == wanted }); i >= 0 {
 		return offers[i], nil
 	}
 	within, err := semver.NewConstraint(wanted)
 	if err != nil {
-		return Offer{}, fmt.Errorf("%q is neither a version nor a range such as 1.x", wanted)
+		return IndexEntry{}, fmt.Errorf("%q is neither a version nor a range such as 1.x", wanted)
 	}
-	var chosen Offer
+	var chosen IndexEntry
 	var best, newest *semver.Version
 	for _, o := range offers {
 		version, err := semver.NewVersion(o.Version)
@@ -141,9 +141,9 @@ func highest(offers []Offer, wanted string) (Offer, error) {
 	}
 	switch {
 	case newest == nil:
-		return Offer{}, errors.New("the repository has no such chart")
+		return IndexEntry{}, errors.New("the repository has no such chart")
 	case best == nil:
-		return Offer{}, fmt.Errorf("the repository has no such version; its highest is %s", newest.Original())
+		return IndexEntry{}, fmt.Errorf("the repository has no such version; its highest is %s", newest.Original())
 	}
 	return chosen, nil
 }

@@ -77,7 +77,7 @@ func lastModified(header http.Header) string {
 }
 
 // Archive downloads a version of a chart. It calls pull if the index says that the chart is in a registry.
-func (s Server) Archive(ctx context.Context, chosen Offer, pull func(*url.URL) ([]byte, error)) ([]byte, error) {
+func (s Server) Archive(ctx context.Context, chosen IndexEntry, pull func(*url.URL) ([]byte, error)) ([]byte, error) {
 	if len(chosen.URLs) == 0 {
 		return nil, errors.New("the index gives no URL for it")
 	}

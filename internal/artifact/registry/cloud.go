@@ -162,7 +162,7 @@ func (c *Client) loginACR(ctx context.Context, address string) (auth authn.AuthC
 	}
 	defer response.Body.Close()
 	if refusal, ok := errors.AsType[*transport.Error](transport.CheckError(response, http.StatusOK)); ok {
-		return auth, errors.New(redact.Secrets{token.Token}.From(describeAnswer(refusal)))
+		return auth, errors.New(redact.Secrets{token.Token}.Redact(describeAnswer(refusal)))
 	}
 	var answer struct {
 		Token string `json:"refresh_token"`

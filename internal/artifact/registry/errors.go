@@ -75,7 +75,7 @@ func (s *session) explain(err error) *Error {
 			secrets = append(secrets, token)
 		}
 	}
-	e.Cause = clip(query.ReplaceAllString(secrets.From(e.Cause), ""))
+	e.Cause = clip(query.ReplaceAllString(secrets.Redact(e.Cause), ""))
 	_, untrusted := errors.AsType[*tls.CertificateVerificationError](err)
 	_, notTLS := errors.AsType[tls.RecordHeaderError](err)
 	switch {

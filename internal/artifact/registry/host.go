@@ -164,7 +164,7 @@ func (h *host) pause(cause error, asked time.Duration) error {
 	}
 	if h.paused == nil || now.After(h.paused.until) {
 		h.failures++
-		wait = max(wait, pace.Doubling(time.Second, maxBackoff, h.failures))
+		wait = max(wait, pace.Exponential(time.Second, maxBackoff, h.failures))
 	} else {
 		wait = max(wait, h.paused.until.Sub(now))
 	}

@@ -8,7 +8,7 @@ import (
 // Mask takes secrets out of the causes of some nodes, and of all below them. A pod's may quote its owner's spec.
 func Mask(nodes []*status.Node, secrets redact.Secrets) {
 	for node := range status.Walk(nodes) {
-		node.Health.Reason = secrets.From(node.Health.Reason)
+		node.Health.Reason = secrets.Redact(node.Health.Reason)
 	}
 }
 

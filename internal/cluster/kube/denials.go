@@ -67,7 +67,7 @@ func (m denialMasker) maskFor(write *http.Request) func(string) string {
 	}
 	sent := sentValues(write)
 	if write.Method == http.MethodPost {
-		return sent.From
+		return sent.Redact
 	}
 	read := write.Clone(write.Context())
 	read.Method, read.URL.RawQuery = http.MethodGet, ""
@@ -79,13 +79,13 @@ func (m denialMasker) maskFor(write *http.Request) func(string) string {
 	}
 	defer response.Body.Close()
 	if response.StatusCode == http.StatusNotFound {
-		return sent.From
+		return sent.Redact
 	}
 	var live object.Fields
 	if response.StatusCode != http.StatusOK || json.NewDecoder(response.Body).Decode(&live) != nil {
 		return withhold
 	}
-	return append(sent, object.HeldSecretValues(live)...).From
+	return append(sent, object.HeldSecretValues(live)...).Redact
 }
 
 // sentValues finds none in a request whose body is no JSON object.

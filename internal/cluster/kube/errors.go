@@ -195,7 +195,7 @@ func Explain(err error, secrets redact.Secrets, pathsOnly bool) string {
 	}
 	const maxLine = 1000
 	for i, line := range lines {
-		line = secrets.From(line)
+		line = secrets.Redact(line)
 		if len(line) > maxLine {
 			line = strings.ToValidUTF8(line[:maxLine], "") + "…"
 		}

@@ -61,9 +61,9 @@ func (c *Client) NamedLease(meta metav1.ObjectMeta, identity string, duration ti
 	return c.newLease(object.Owner{Namespace: meta.Namespace, Name: meta.Name}, meta, identity, duration)
 }
 
-// OthersLease names the Lease of another program, which stands by while weir holds it. It is not given up when the work
+// ForeignLease names the Lease of another program, which stands by while weir holds it. It is not given up when the work
 // ends, so that the program does not begin during a restart of weir. It is taken as soon as it is free, and seldom renewed.
-func (c *Client) OthersLease(namespace, name, identity string, duration time.Duration) (*Lease, error) {
+func (c *Client) ForeignLease(namespace, name, identity string, duration time.Duration) (*Lease, error) {
 	lease, err := c.NamedLease(metav1.ObjectMeta{Namespace: namespace, Name: name}, identity, duration)
 	if err != nil {
 		return nil, err

@@ -44,9 +44,9 @@ func containersOf(pod *Live) []object.Fields {
 	return slices.Concat(status.Maps("initContainerStatuses"), status.Maps("containerStatuses"))
 }
 
-// AtWork reports whether a Job or a Pod has a container that runs. A custom resource counts as at work, since that
+// HasRunningContainer reports whether a Job or a Pod has a container that runs. A custom resource counts as at work, since that
 // cannot be told of it.
-func (c *Client) AtWork(ctx context.Context, ref Ref, live *Live) (bool, error) {
+func (c *Client) HasRunningContainer(ctx context.Context, ref Ref, live *Live) (bool, error) {
 	if ref.GroupKind != object.Job && ref.GroupKind != object.Pod {
 		return ref.Runs(), nil
 	}
@@ -97,7 +97,7 @@ func (c *Client) withLines(ctx context.Context, pod *Live, log FailureLog) (Fail
 		return log, err
 	}
 	// Secrets are masked before a line is cut, which could leave a part of one.
-	for line := range strings.Lines(log.Secrets.From(strings.ToValidUTF8(string(reply.body), "?"))) {
+	for line := range strings.Lines(log.Secrets.Redact(strings.ToValidUTF8(string(reply.body), "?"))) {
 		text := slices.DeleteFunc([]rune(strings.ReplaceAll(line, "\t", " ")), unicode.IsControl)
 		if len(text) > lineLength {
 			text = append(text[:lineLength], '…')

@@ -96,7 +96,7 @@ func (c *LiveCache) putDiagnosis(id object.ID, diagnosed State, took time.Durati
 	now := time.Now()
 	check := podCheck{count: c.podChecks[id].count + 1, rested: now.Add(min(podCheckRest*took, slowestPodCheck))}
 	entry := c.states[id]
-	check.due = check.rested.Add(pace.Doubling(firstPodCheck, slowestPodCheck, check.count))
+	check.due = check.rested.Add(pace.Exponential(firstPodCheck, slowestPodCheck, check.count))
 	c.podChecks[id] = check
 	if entry == nil || entry.unready == nil || !entry.sameSpec(diagnosed) {
 		return notice{}

@@ -136,7 +136,7 @@ func (w *Watch) Run(ctx context.Context) {
 		if missedEvents || failures > 1 {
 			version = "" // where watches do not work, lists still do
 		}
-		pace.Sleep(ctx, pace.Doubling(minWatchRetry, maxWatchRetry, failures))
+		pace.Sleep(ctx, pace.Exponential(minWatchRetry, maxWatchRetry, failures))
 	}
 }
 

@@ -112,7 +112,7 @@ func (s *Session) renderPast(ctx context.Context, name string) (version, error) 
 	}
 	rendering := &Rendering{Revision: revision, Secrets: in.Vars.Secrets()}
 	if len(in.Paths) > 0 {
-		rendering.Result = spec.Renders.NewSideRenderer(render.Powers{Decrypt: true, Generate: true}).Render(ctx, in)
+		rendering.Result = spec.Renders.NewSideRenderer(render.Capabilities{Decrypt: true, Generate: true}).Render(ctx, in)
 	}
 	resolver := engine.Resolver{DefaultNamespace: spec.DefaultNamespace, Client: spec.Client, Ledger: s.Engine.Ledger()}
 	return version{rendering, resolver.Resolve(ctx, rendering.Objects)}, context.Cause(ctx)

@@ -150,7 +150,7 @@ func (s *Session) finishOnce(
 		// A pass that cannot begin leaves the last one standing, and is made again.
 		result, err := s.Sync(ctx, rendering, Options{Retry: engine.RetryDue}, withoutSteps(observer))
 		if err == nil {
-			report = report.Then(result.Sync)
+			report = report.Merge(result.Sync)
 		}
 	}
 	s.Engine.EnsureWatches(ctx)

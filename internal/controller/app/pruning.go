@@ -40,7 +40,7 @@ func (s *Session) finishPrune(
 		if err != nil {
 			return report // the last pass stands, with its holds
 		}
-		report = Conclude(report.Then(result.Sync), ofWait)
+		report = Conclude(report.Merge(result.Sync), ofWait)
 		if result.Counts.Deleted > 0 {
 			progressed = time.Now()
 		}

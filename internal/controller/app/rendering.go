@@ -155,8 +155,8 @@ func (s *Spec) Draft(ctx context.Context, snapshot *git.CommitSnapshot) (*git.Dr
 
 // UnitRenderer renders single units of any snapshot, with the variables of a rendering.
 func (s *Spec) UnitRenderer(like *Rendering) func(context.Context, git.Snapshot, *object.Object) render.Result {
-	files := s.Renders.NewSideRenderer(render.Powers{Decrypt: true})
-	generated := s.Renders.NewSideRenderer(render.Powers{Decrypt: true, Generate: true})
+	files := s.Renders.NewSideRenderer(render.Capabilities{Decrypt: true})
+	generated := s.Renders.NewSideRenderer(render.Capabilities{Decrypt: true, Generate: true})
 	return func(ctx context.Context, snap git.Snapshot, of *object.Object) render.Result {
 		in := render.Input{Snapshot: snap, Paths: []string{of.Unit}, Vars: like.vars, Overlay: like.overlay}
 		if of.Generated {
@@ -181,7 +181,7 @@ func (s *Spec) renderAt(like *Rendering) func(ctx context.Context, commit, unit 
 		if unit == "" {
 			in.Paths, in.Bases = s.Paths, like.Bases
 		}
-		return s.Renders.NewSideRenderer(render.Powers{Decrypt: true}).Render(ctx, in).Objects
+		return s.Renders.NewSideRenderer(render.Capabilities{Decrypt: true}).Render(ctx, in).Objects
 	}
 }
 

@@ -101,7 +101,7 @@ func (s *Spec) contentsOf(
 	if len(paths) == 0 {
 		return c, nil
 	}
-	result := s.Renders.NewSideRenderer(render.Powers{}).Render(ctx, render.Input{
+	result := s.Renders.NewSideRenderer(render.Capabilities{}).Render(ctx, render.Input{
 		Snapshot: snapshot, Paths: paths, Vars: like.vars, Bases: head.Bases,
 	})
 	for _, o := range result.Objects {

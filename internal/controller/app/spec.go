@@ -40,8 +40,8 @@ type Spec struct {
 
 	// Helm is nil if releases are neither run nor shown in a diff.
 	Helm *helm.Config
-	// Vouched gives commits whose history needs no verifying, besides the one last synced. It may be nil.
-	Vouched func(context.Context) []string
+	// TrustedCommits gives commits whose history needs no verifying, besides the one last synced. It may be nil.
+	TrustedCommits func(context.Context) []string
 
 	// mu is held during a render.
 	mu       sync.Mutex

@@ -96,7 +96,7 @@ func (s *Spec) noLedger(ctx context.Context) error {
 	others, _ := ledger.Sources(ctx, s.State, "") // without the right to look, there are none to offer
 	return &object.HintedError{
 		Err:  fmt.Errorf("found no ledger for %q in namespace %q", s.Owner.Name, s.Owner.Namespace),
-		Hint: Offer(others),
+		Hint: SourcesHint(others),
 	}
 }
 
@@ -106,14 +106,14 @@ func (s *Spec) checkOnlySource(ctx context.Context) error {
 	if len(all) > 1 {
 		return &object.HintedError{
 			Err:  fmt.Errorf("namespace %q has several sources, so one must be named", s.Owner.Namespace),
-			Hint: Offer(all),
+			Hint: SourcesHint(all),
 		}
 	}
 	return err
 }
 
-// Offer gives the flags that name each of some sources.
-func Offer(sources []object.Owner) string {
+// SourcesHint gives the flags that name each of some sources.
+func SourcesHint(sources []object.Owner) string {
 	if len(sources) == 0 {
 		return "Check --name, --state-namespace and the kubeconfig's context."
 	}

@@ -61,8 +61,8 @@ func (s *Session) check(ctx context.Context, commit string, bases ...string) err
 		return err
 	}
 	bases = append(bases, s.History().Synced.Commit)
-	if s.spec.Vouched != nil {
-		bases = append(bases, s.spec.Vouched(ctx)...)
+	if s.spec.TrustedCommits != nil {
+		bases = append(bases, s.spec.TrustedCommits(ctx)...)
 	}
 	err = mirror.Verify(ctx, commit, bases...)
 	if _, known := errors.AsType[*git.UnverifiedError](err); err != nil && !known {

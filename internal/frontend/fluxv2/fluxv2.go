@@ -161,7 +161,7 @@ func (f *Frontend) prepareToLead(ctx context.Context) (*leases, error) {
 	for _, id := range created {
 		f.config.Log.Info("installed", "object", id.String())
 	}
-	if err := helm.YieldShortName(ctx, f.config.Client); err != nil {
+	if err := helm.RemoveShortName(ctx, f.config.Client); err != nil {
 		f.config.Log.Warn("kubectl get hr may mean helm-operator's HelmReleases: " + err.Error())
 	}
 	if err := app.MarkFleet(ctx, f.config.Client, f.config.Name, f.config.Scope()); err != nil {

@@ -107,7 +107,7 @@ func (h HandBack) suspendedSources(ctx context.Context) (names []string, err err
 	return names, err
 }
 
-func (h HandBack) heldReleases(ctx context.Context) (held []helmrelease.Return, err error) {
+func (h HandBack) heldReleases(ctx context.Context) (held []helmrelease.HandBack, err error) {
 	resource, all, err := h.flux.as(toolkit.HelmController).selected(ctx, toolkit.HelmRelease)
 	for _, live := range all {
 		if r, isHeld := helmrelease.FindReturn(resource, live); isHeld {
@@ -130,7 +130,7 @@ func (h HandBack) keepHeldReleases(ctx context.Context, writer kube.Writer) erro
 	})
 }
 
-func (h HandBack) returns(ctx context.Context) (returns []kustomization.Return, err error) {
+func (h HandBack) returns(ctx context.Context) (returns []kustomization.HandBack, err error) {
 	resource, all, err := h.flux.selected(ctx, toolkit.Kustomization)
 	for _, live := range all {
 		r, err := kustomization.FindReturn(ctx, h.flux.client, h.name.Namespace, resource, live)

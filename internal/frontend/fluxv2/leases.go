@@ -32,7 +32,7 @@ func newLeases(ctx context.Context, config Config) (*leases, error) {
 		if err != nil {
 			return nil, err
 		}
-		lease, err := config.Client.OthersLease(ref.Namespace, ref.Name, holderOf(config.Name), leaseDuration)
+		lease, err := config.Client.ForeignLease(ref.Namespace, ref.Name, holderOf(config.Name), leaseDuration)
 		if err != nil {
 			return nil, err
 		}

@@ -72,7 +72,7 @@ func (c *client) Build(reader io.Reader, isNew bool) (helmkube.ResourceList, err
 func (c *client) infos(members []Member) (list helmkube.ResourceList, err error) {
 	for _, m := range members {
 		if c.clientSide {
-			object.NameAccountTwice(m.Fields)
+			object.SetBothAccountFields(m.Fields)
 		} else {
 			object.Prepare(m.Fields)
 		}

@@ -29,7 +29,7 @@ func Explain(err error, secrets redact.Secrets) string {
 	if len(secrets) > 0 {
 		text = requoted.ReplaceAllString(text, "${1}${2}${3}"+redact.Mask+"${4}")
 	}
-	return withoutMiddle(strings.TrimSpace(secrets.From(text)))
+	return withoutMiddle(strings.TrimSpace(secrets.Redact(text)))
 }
 
 // withoutMiddle shortens a long error. That of a template begins with where it was called, and ends with the cause.

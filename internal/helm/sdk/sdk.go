@@ -90,9 +90,9 @@ type Release struct {
 	Going func(*kube.Live) bool
 	// WithoutSlot runs a wait, during which other releases may be reconciled.
 	WithoutSlot func(wait func())
-	// Overtaken reports whether a wait should end, since a newer change has made it pointless. Harmless is false while
+	// Superseded reports whether a wait should end, since a newer change has made it pointless. Harmless is false while
 	// a hook may be running.
-	Overtaken func(harmless bool) bool
+	Superseded func(harmless bool) bool
 	// Waiting is told what a long wait is for.
 	Waiting func(what string)
 	// Meanwhile is called every second while templates are rendered, when nothing of the new revision is written yet.
@@ -121,7 +121,7 @@ func (c *Cluster) Release(name Name) *Release {
 	return &Release{
 		Name: name, Storage: name.Namespace, cluster: c, Wanted: func(object.ID) bool { return false },
 		Awaited: func(object.ID, *kube.Live) bool { return false }, Going: func(*kube.Live) bool { return false },
-		WithoutSlot: func(wait func()) { wait() }, Overtaken: func(bool) bool { return false }, Waiting: func(string) {},
+		WithoutSlot: func(wait func()) { wait() }, Superseded: func(bool) bool { return false }, Waiting: func(string) {},
 		Meanwhile: func() {},
 	}
 }

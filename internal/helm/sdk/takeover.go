@@ -150,9 +150,9 @@ func (r *Release) CanTake(ctx context.Context, id object.ID) bool {
 	return len(kube.ImmutableFields(r.try(ctx, r.Previewed[at]))) == 0
 }
 
-// Rehearse sends the server each object of the last dry run, which Helm does not, and gives the first refusal. It passes
+// DryRunAll sends the server each object of the last dry run, which Helm does not, and gives the first refusal. It passes
 // over what an uninstall or the install itself would put right.
-func (r *Release) Rehearse(ctx context.Context, makesNamespace bool) error {
+func (r *Release) DryRunAll(ctx context.Context, makesNamespace bool) error {
 	for _, m := range r.Previewed {
 		isNamespace := func(other Member) bool { return other.ID() == kube.Namespaces.At("", m.Namespace).ID() }
 		comes := makesNamespace && m.Namespace == r.Namespace || slices.ContainsFunc(r.Previewed, isNamespace)

@@ -176,7 +176,7 @@ func (r *Release) supervise(ctx context.Context, work func(context.Context) erro
 		case err := <-finished:
 			return err
 		case <-ticker.C:
-			if r.Overtaken(true) {
+			if r.Superseded(true) {
 				cancel(ErrOvertaken)
 				<-finished // It may have ended for another cause by now.
 				return ErrOvertaken

@@ -181,19 +181,19 @@ func TestNoTemplateCanHurtTheProcess(t *testing.T) {
 
 func TestANewerChangeEndsATemplateThatLoops(t *testing.T) {
 	h := newHelm(newRelease())
-	h.release.Overtaken = func(harmless bool) bool { return harmless }
+	h.release.Superseded = func(harmless bool) bool { return harmless }
 	_, err := h.deploy(t.Context(), chartFiles{"templates/a.yaml": endless}.load(t), Values{})
 	if !errors.Is(err, ErrOvertaken) {
 		t.Errorf("got %v", err)
 	}
 }
 
-// Overtaken tells of a change only once, so the answer must count even if the work has just run out of time.
+// Superseded tells of a change only once, so the answer must count even if the work has just run out of time.
 func TestAChangeThatComesAsTheQuickTryEndsIsNotLost(t *testing.T) {
 	synctest.Test(t, func(t *testing.T) {
 		ctx, stop := context.WithTimeoutCause(t.Context(), quickRender, errNotQuick)
 		defer stop()
-		release := &Release{Overtaken: func(bool) bool {
+		release := &Release{Superseded: func(bool) bool {
 			<-ctx.Done()
 			synctest.Wait()
 			return true

@@ -34,7 +34,7 @@ func init() {
 	for _, value := range []any{map[string]any{}, []any{}, map[string]string{}, common.Values{}, json.Number("")} {
 		gob.Register(value)
 	}
-	templateJob.Yields = true // Every commit waits for Kustomize, and only one release for this.
+	templateJob.Preemptible = true // Every commit waits for Kustomize, and only one release for this.
 	templateJob.ServeIfChosen()
 }
 
@@ -138,7 +138,7 @@ func runTemplates(in templateInput, ask func(lookupQuery) lookupAnswer) (map[str
 
 // checkRendered applies the limits to what the parent is about to parse.
 func checkRendered(rendered map[string]string) error {
-	var meter document.Meter
+	var meter document.Budget
 	size := 0
 	for _, name := range slices.Sorted(maps.Keys(rendered)) {
 		size += len(rendered[name])

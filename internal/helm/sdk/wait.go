@@ -92,10 +92,10 @@ func (w *wait) poll(ctx context.Context, deadline time.Time) error {
 			told, stuck = time.Now(), cannotStart.MatchString(reason)
 			w.release.Waiting(w.pending[0].ID().String() + ": " + reason)
 		}
-		if w.release.Overtaken(!w.hook || stuck) {
+		if w.release.Superseded(!w.hook || stuck) {
 			return ErrOvertaken
 		}
-		delay := min(pace.Doubling(25*time.Millisecond, time.Second, polls), time.Until(deadline))
+		delay := min(pace.Exponential(25*time.Millisecond, time.Second, polls), time.Until(deadline))
 		if !pace.Sleep(ctx, delay) {
 			break
 		}

@@ -33,7 +33,7 @@ func TestHowAWaitEnds(t *testing.T) {
 				return object.Health{Condition: c.condition, Reason: "why"}
 			}
 			release := newRelease()
-			release.Overtaken = func(bool) bool { return c.overtaken }
+			release.Superseded = func(bool) bool { return c.overtaken }
 			got := ""
 			err := release.await(t.Context(), []awaited{{kube.ConfigMaps.At("shop", "a"), ask}}, time.Minute, false)
 			if err != nil {

@@ -51,7 +51,7 @@ func (u *unit) partWith(o *object.Object) *unit {
 	if !u.kustomize {
 		return u
 	}
-	name := u.rewriter.includes.Gatherer(u.name, o.Origin.File)
+	name := u.rewriter.includes.EnclosingKustomization(u.name, o.Origin.File)
 	if name == "" {
 		return u
 	}

@@ -13,8 +13,8 @@ import (
 	"github.com/weir-gitops/weir/internal/status"
 )
 
-// Follower follows a pushed commit until it is applied and healthy, and reports both stages.
-type Follower struct {
+// RolloutTracker follows a pushed commit until it is applied and healthy, and reports both stages.
+type RolloutTracker struct {
 	Runner *Runner
 	// Sync asks for a pass over the head, and waits for it. It returns problems only if none could be made.
 	Sync func(context.Context) []object.Problem
@@ -29,7 +29,7 @@ type Follower struct {
 }
 
 // Follow returns when every workload is healthy or has failed, or ctx ends.
-func (f Follower) Follow(ctx context.Context, o Outcome) {
+func (f RolloutTracker) Follow(ctx context.Context, o Outcome) {
 	f.commit = o.Revision.Commit
 	all := o.followed()
 	applied, problems := f.apply(ctx, all)
@@ -65,12 +65,12 @@ func (f Follower) Follow(ctx context.Context, o Outcome) {
 
 // mayStayUnapplied reports whether it is only worth a warning that a commit is not applied. A policy is read from git,
 // so it is in force all the same. And nobody is waiting for an automatic commit that is held for approval or a window.
-func (f Follower) mayStayUnapplied(ctx context.Context, o Outcome) bool {
+func (f RolloutTracker) mayStayUnapplied(ctx context.Context, o Outcome) bool {
 	return o.Kind == status.PolicyChange || o.automatic && f.isAhead(ctx, f.Runner.session.Latest().Revision.Commit)
 }
 
 // cutShort ends the report if the follower was stopped, which says nothing about the workloads.
-func (f Follower) cutShort(ctx context.Context, report status.ImageUpdate, stage status.StageName) bool {
+func (f RolloutTracker) cutShort(ctx context.Context, report status.ImageUpdate, stage status.StageName) bool {
 	cause := context.Cause(ctx)
 	if cause == nil || errors.Is(cause, context.DeadlineExceeded) {
 		return false
@@ -98,7 +98,7 @@ func countWorkloads(n, of int) string {
 	return fmt.Sprint(n, " of ", of, noun)
 }
 
-func (f Follower) apply(ctx context.Context, intents []*intent) ([]*intent, []object.Problem) {
+func (f RolloutTracker) apply(ctx context.Context, intents []*intent) ([]*intent, []object.Problem) {
 	if problems := f.Sync(ctx); len(problems) > 0 {
 		return nil, problems
 	}
@@ -106,7 +106,7 @@ func (f Follower) apply(ctx context.Context, intents []*intent) ([]*intent, []ob
 }
 
 // await returns the workloads that have reached a stage, and a problem for each of the others.
-func (f Follower) await(ctx context.Context, intents []*intent, stage status.StageName) ([]*intent, []object.Problem) {
+func (f RolloutTracker) await(ctx context.Context, intents []*intent, stage status.StageName) ([]*intent, []object.Problem) {
 	intents, problems := f.dropBlocked(ctx, intents, nil)
 	if len(intents) == 0 {
 		return nil, problems
@@ -125,7 +125,7 @@ func (f Follower) await(ctx context.Context, intents []*intent, stage status.Sta
 }
 
 // dropBlocked leaves out the workloads that have a problem already, and those with an obstacle, for which it adds one.
-func (f Follower) dropBlocked(
+func (f RolloutTracker) dropBlocked(
 	ctx context.Context, intents []*intent, problems []object.Problem,
 ) ([]*intent, []object.Problem) {
 	var left []*intent
@@ -144,7 +144,7 @@ func (f Follower) dropBlocked(
 }
 
 // obstacle says why the latest pass has not put a workload's images in the cluster, and is not about to.
-func (f Follower) obstacle(ctx context.Context, in *intent) error {
+func (f RolloutTracker) obstacle(ctx context.Context, in *intent) error {
 	pass := f.Runner.session.Latest()
 	if pin := f.Runner.session.Controls().Pin; pin.Commit != "" {
 		return &object.HintedError{
@@ -187,13 +187,13 @@ func (f Follower) obstacle(ctx context.Context, in *intent) error {
 }
 
 // isAhead reports whether the commit that is followed comes after another, as when it waits for approval.
-func (f Follower) isAhead(ctx context.Context, synced string) bool {
+func (f RolloutTracker) isAhead(ctx context.Context, synced string) bool {
 	mirror, err := f.Runner.spec.Repo().Mirror()
 	return err == nil && f.commit != "" && f.commit != synced && mirror.Contains(ctx, f.commit, synced)
 }
 
 // unknown describes the first workload whose health is not known, or returns "".
-func (f Follower) unknown(ctx context.Context, intents []*intent) string {
+func (f RolloutTracker) unknown(ctx context.Context, intents []*intent) string {
 	for _, in := range intents {
 		if health := f.Runner.session.Engine.LiveState(ctx, in.item.ID).Health; health.Condition == object.Unknown {
 			return "not known of " + in.name + ": " + health.Reason

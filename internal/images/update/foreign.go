@@ -33,7 +33,7 @@ func (r *Runner) openPath(ctx context.Context, commit, path string) (*head, erro
 
 	options := r.spec.Renders.Options()
 	options.Preview, options.Decrypt = &render.Preview{NoKeys: true}, sops.Preview{}.Decrypt
-	renderer := r.spec.Renders.With(options).NewSideRenderer(render.Powers{Generate: true, Decrypt: true})
+	renderer := r.spec.Renders.With(options).NewSideRenderer(render.Capabilities{Generate: true, Decrypt: true})
 	in := render.Input{Vars: render.Vars{Unread: "the variables of " + path}}
 	if r.Upstream != nil {
 		in.Overlay = &render.Overlay{

@@ -39,7 +39,7 @@ func (r *Runner) openHistory(
 		if err != nil {
 			return nil, err
 		}
-		inputs = includes.Reach(cmp.Or(includes.Gatherer(s.item.Unit, s.item.Origin.File), s.item.Unit))
+		inputs = includes.Reach(cmp.Or(includes.EnclosingKustomization(s.item.Unit, s.item.Origin.File), s.item.Unit))
 	}
 	manifest := func(ctx context.Context, commit string) (*object.Object, error) {
 		if s.item.Generated && r.session.VerifyAside(ctx, commit) != nil {

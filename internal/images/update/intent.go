@@ -94,7 +94,7 @@ func changesOf(intents []*intent) (changes []*rewrite.Change) {
 		if len(in.Edits) == 0 || in.Err != nil {
 			continue
 		}
-		if in.item.Twin {
+		if in.item.Duplicate {
 			in.Err = &object.HintedError{
 				Err:  errors.New("is defined more than once, so it is not clear which to edit"),
 				Hint: "See where with: weir status",

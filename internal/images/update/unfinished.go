@@ -10,9 +10,9 @@ import (
 	"github.com/weir-gitops/weir/internal/status"
 )
 
-// Finish reports the health of a release that an earlier leader applied, and did not follow to its end. The app must
+// ResumeRelease reports the health of a release that an earlier leader applied, and did not follow to its end. The app must
 // have made a pass.
-func (r *Runner) Finish(ctx context.Context, record status.Record) (status.Stage, []object.Problem) {
+func (r *Runner) ResumeRelease(ctx context.Context, record status.Record) (status.Stage, []object.Problem) {
 	stage := func(verdict status.Verdict, detail string) status.Stage {
 		return status.Stage{Name: status.Healthy, Verdict: verdict, At: time.Now().UTC(), Detail: detail}
 	}

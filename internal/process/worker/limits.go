@@ -41,7 +41,7 @@ func Parallelism() int {
 // largeJobs lets one job at a time be large.
 var largeJobs = make(chan struct{}, 1)
 
-// evictLarge stops the current attempt of the large job. It is nil unless that job has Yields set.
+// evictLarge stops the current attempt of the large job. It is nil unless that job is Preemptible.
 var evictLarge atomic.Pointer[func()]
 
 // largeSlot is one job's claim on largeJobs.
@@ -58,7 +58,7 @@ func (s *largeSlot) tryAcquire() bool {
 	return s.held
 }
 
-// acquire waits for the slot. If evicts is set, it takes the slot from any job that has Yields set.
+// acquire waits for the slot. If evicts is set, it takes the slot from any job that is Preemptible.
 func (s *largeSlot) acquire(ctx context.Context, evicts bool) error {
 	for {
 		if evict := evictLarge.Load(); evicts && evict != nil {

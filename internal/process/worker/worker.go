@@ -15,9 +15,9 @@ import (
 // Job is one kind of work. While it runs, it may put queries to the parent, which has the files and the credentials.
 // All four types cross a pipe in encoding/gob.
 type Job[In, Out, Query, Answer any] struct {
-	// Yields has a large job of this kind make way for one of another kind, and start again afterwards.
+	// Preemptible has a large job of this kind make way for one of another kind, and start again afterwards.
 	// It is for work that nothing else waits for.
-	Yields bool
+	Preemptible bool
 
 	name string
 	work func(In, func(Query) Answer) (Out, error)
@@ -86,7 +86,7 @@ func (j *Job[In, Out, Query, Answer]) Run(
 			return out, err
 		}
 		r.large.release()
-		err = r.large.acquire(ctx, !j.Yields)
+		err = r.large.acquire(ctx, !j.Preemptible)
 		if err != nil {
 			return out, err
 		}
@@ -177,7 +177,7 @@ func (r *run[In, Out, Query, Answer]) converse(c *child, in In, expire func(erro
 }
 
 func (r *run[In, Out, Query, Answer]) allowEviction(end func(error)) {
-	if r.job.Yields {
+	if r.job.Preemptible {
 		evict := func() { end(errMustWait) }
 		evictLarge.Store(&evict)
 	}

@@ -53,7 +53,7 @@ func doTestJob(what string, ask func(string) string) (outcome, error) {
 }
 
 func init() {
-	yieldingJob.Yields = true
+	yieldingJob.Preemptible = true
 	testJob.ServeIfChosen()
 	yieldingJob.ServeIfChosen()
 }

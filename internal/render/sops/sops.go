@@ -105,7 +105,7 @@ func (d decrypter) decrypt(ctx context.Context, name string, data []byte) (plain
 			plain, secrets, err = nil, nil, errDamaged
 		}
 	}()
-	bad = new(document.Meter).Check(text)
+	bad = new(document.Budget).Check(text)
 	if bad != nil {
 		return nil, nil, bad
 	}

@@ -110,7 +110,7 @@ func (c *Client) followSync(
 			return err
 		}
 		if report != nil {
-			*last.Report = report.Then(*last.Report)
+			*last.Report = report.Merge(*last.Report)
 		}
 		report = last.Report
 		if report.Failed() {

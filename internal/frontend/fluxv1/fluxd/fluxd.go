@@ -119,9 +119,9 @@ func (c *Compat) Configure(s *app.Spec, config *controller.Options, access *regi
 		Source: s, Flags: c.flags, Repo: c.repo, Key: c.key, Signals: c.signals,
 		Committer: config.Commits.Committer, Log: c.log,
 	}
-	s.Vouched = c.position.TrustedCommits
+	s.TrustedCommits = c.position.TrustedCommits
 	access.Refuses = c.flags.RefusesHost
-	config.Troubles = c.position.Problems
+	config.Problems = c.position.Problems
 	config.Commits.Spelling = c.flags.Spelling()
 	config.Commits.Updater = fluxyaml.Generator{Timeout: c.flags.SyncTimeout}
 	if c.flags.Generate {

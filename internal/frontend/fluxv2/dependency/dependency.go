@@ -89,8 +89,8 @@ func IsReady(h *toolkit.Head, observed int64, conditions []metav1.Condition) boo
 	return observed == h.Generation && apimeta.IsStatusConditionTrue(conditions, meta.ReadyCondition)
 }
 
-// LeadsTo reports whether an object is another, or depends on it through any others.
-func LeadsTo(from, to object.ID, entriesOf func(object.ID) []meta.DependencyReference) bool {
+// DependsOn reports whether an object is another, or depends on it through any others.
+func DependsOn(from, to object.ID, entriesOf func(object.ID) []meta.DependencyReference) bool {
 	reached := []object.ID{from}
 	for i := 0; i < len(reached) && !slices.Contains(reached, to); i++ {
 		for _, given := range entriesOf(reached[i]) {

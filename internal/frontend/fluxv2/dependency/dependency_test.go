@@ -25,7 +25,7 @@ func TestDependenciesAreFollowedAcrossNamespacesAndAroundCycles(t *testing.T) {
 		from, to object.ID
 		want     bool
 	}{{web, web, true}, {web, crds, true}, {crds, db, true}, {crds, web, false}} {
-		if got := LeadsTo(c.from, c.to, entriesOf); got != c.want {
+		if got := DependsOn(c.from, c.to, entriesOf); got != c.want {
 			t.Errorf("%s to %s: got %t", c.from, c.to, got)
 		}
 	}

@@ -54,7 +54,7 @@ func (r *reconciliation) act(
 	// The callbacks below are for this action alone, so the earlier ones are put back.
 	defer func(before sdk.Release) {
 		release.WithoutSlot, release.Meanwhile, release.Waiting = before.WithoutSlot, before.Meanwhile, before.Waiting
-		release.Overtaken, release.Awaited, release.Wanted = before.Overtaken, before.Awaited, before.Wanted
+		release.Superseded, release.Awaited, release.Wanted = before.Superseded, before.Awaited, before.Wanted
 	}(*release)
 	held := &slot{slots: r.m.cluster.slots}
 	held.acquire()
@@ -69,7 +69,7 @@ func (r *reconciliation) act(
 	}
 	r.followMoves(ctx, release, action)
 	if action != helm.Uninstall && action != helm.Test {
-		release.Overtaken = r.overtaken(ctx)
+		release.Superseded = r.overtaken(ctx)
 	}
 
 	began := time.Now()

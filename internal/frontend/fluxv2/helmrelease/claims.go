@@ -76,7 +76,7 @@ func (r *reconciliation) awaitHeir(ctx context.Context, t target) *helmRelease {
 	undecided := func(m *member) bool {
 		o, exists := r.rs.objects.Get(m.id)
 		return exists && m != r.m && targetOf(o).sharesRecords(t) && r.rs.settings.Selects(&o.Head) &&
-			!r.rs.isApart(o, r.view.Server) && m.isUndecided(o)
+			!r.rs.isOnOtherReplica(o, r.view.Server) && m.isUndecided(o)
 	}
 	_ = awaitMove(ctx, func() (bool, error) { return slices.ContainsFunc(r.rs.all(), undecided), nil }) // It cannot fail.
 	return r.rs.heirOf(r.o, t, r.view.Server)
@@ -132,6 +132,6 @@ func (r *reconciliation) paceOverwrite() error {
 		a.tries = 0
 	}
 	a.tries++
-	a.due = time.Now().Add(pace.Doubling(2*time.Second, longest, a.tries))
+	a.due = time.Now().Add(pace.Exponential(2*time.Second, longest, a.tries))
 	return nil
 }

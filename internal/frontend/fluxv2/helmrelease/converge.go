@@ -132,7 +132,7 @@ func (r *reconciliation) backsOff(next step) bool {
 func (r *reconciliation) failed(recorded bool) {
 	a := &r.m.attempt
 	a.tries++
-	wait := pace.Doubling(2*time.Second, 5*time.Minute, a.tries)
+	wait := pace.Exponential(2*time.Second, 5*time.Minute, a.tries)
 	if retry := r.retry(); retry != nil && recorded {
 		wait = max(retry.GetRetryInterval(), toolkit.MinInterval)
 	}
@@ -177,7 +177,7 @@ func (r *reconciliation) checkDependencies(ctx context.Context) error {
 		if why == "" {
 			continue
 		}
-		if dependency.LeadsTo(d.ID, r.m.id, r.rs.dependsOn) {
+		if dependency.DependsOn(d.ID, r.m.id, r.rs.dependsOn) {
 			r.rs.setWaiting(r.m) // Or each would wake the other for ever.
 			return dependency.Failure(d.ID, dependency.Cyclic)
 		} else if undecided {
@@ -197,7 +197,7 @@ func (r *reconciliation) whyNotReady(ctx context.Context, d dependency.Dependenc
 	if !exists || m == nil {
 		return dependency.NotFound, false
 	}
-	if r.rs.settings.Selects(&o.Head) && !r.rs.isApart(o, r.view.Server) && m.isUndecided(o) {
+	if r.rs.settings.Selects(&o.Head) && !r.rs.isOnOtherReplica(o, r.view.Server) && m.isUndecided(o) {
 		return dependency.NotReady, true
 	}
 	switch current := m.statusOf(o); {

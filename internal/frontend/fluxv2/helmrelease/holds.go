@@ -104,7 +104,7 @@ func (h holds) Members(ctx context.Context, live *kube.Live) ([]object.ID, error
 	if d.last.Revision == 0 || d.Spec.KubeConfig != nil {
 		return nil, err
 	}
-	return helm.Doomed(ctx, d.release, d.last)
+	return helm.UninstallTargets(ctx, d.release, d.last)
 }
 
 // HasHeir implements engine.Releases. It lists the HelmReleases anew, since the watch may not show one that the app has

@@ -36,7 +36,7 @@ type neighbour struct {
 func (rs *Releases) neighboursOf(asker kustomization.Neighbour, but *member) (all []neighbour) {
 	for _, m := range rs.all() {
 		o, exists := rs.objects.Get(m.id)
-		if m == but || !exists || o.Deleted() || !rs.settings.Selects(&o.Head) || rs.isApart(o, asker.Server) {
+		if m == but || !exists || o.Deleted() || !rs.settings.Selects(&o.Head) || rs.isOnOtherReplica(o, asker.Server) {
 			continue
 		}
 		other := kustomization.Neighbour{App: rs.apps.ParentOf(o.Labels).ID, Namespace: o.Namespace, Server: asker.Server}
@@ -127,7 +127,7 @@ func (r *reconciliation) neighboursMayChange() (bool, error) {
 		return true, err
 	}
 	return slices.ContainsFunc(r.rs.neighboursOf(r.view.Neighbour, r.m), func(n neighbour) bool {
-		return n.isUndecided(n.of) && !dependency.LeadsTo(n.id, r.m.id, r.rs.dependsOn)
+		return n.isUndecided(n.of) && !dependency.DependsOn(n.id, r.m.id, r.rs.dependsOn)
 	}), nil
 }
 
@@ -246,21 +246,21 @@ func (r *reconciliation) deleteUnused(
 	return left
 }
 
-func (r *reconciliation) keeps(_ context.Context, _ *sdk.Release, ref kube.Ref, _ *kube.Live) (helm.Swept, error) {
+func (r *reconciliation) keeps(_ context.Context, _ *sdk.Release, ref kube.Ref, _ *kube.Live) (helm.SweepResult, error) {
 	id := ref.ID()
 	switch why := r.forbids(id); {
 	case why != "":
-		return helm.Swept{Note: "stays for now: " + why}, nil
+		return helm.SweepResult{Note: "stays for now: " + why}, nil
 	case slices.ContainsFunc(r.rs.neighboursOf(r.view.Neighbour, r.m), func(n neighbour) bool { return n.isTaking(id) }):
 		return helm.Held(ledger.Hold{Reason: ledger.Moved, Detail: "another release is taking it over"}), nil
 	case r.isWanted(id):
-		return helm.Swept{Note: "stays, since it has moved", Done: true}, nil
+		return helm.SweepResult{Note: "stays, since it has moved", Done: true}, nil
 	}
-	return helm.Swept{}, nil
+	return helm.SweepResult{}, nil
 }
 
 // reportDropped logs each new note about a dropped object. An object that is left for its data gets an Event.
-func (r *reconciliation) reportDropped(swept helm.Swept) {
+func (r *reconciliation) reportDropped(swept helm.SweepResult) {
 	if swept.Note == "" || swept.Note == r.m.reported[swept.ID] {
 		return
 	}

@@ -66,7 +66,7 @@ func (r *reconciliation) dryRunRename(ctx context.Context, old target) error {
 	_, err := r.release.Deploy(ctx, r.inputs.chart, r.inputs.values, nil, trial)
 	hint := ""
 	if err == nil && given == helm.Unasked {
-		err = r.release.Rehearse(ctx, r.hr.GetInstall().CreateNamespace)
+		err = r.release.DryRunAll(ctx, r.hr.GetInstall().CreateNamespace)
 		hint = helm.Confirmed.Hint(r.m.id, "To uninstall it all the same, with any data")
 	}
 	if err == nil {

@@ -18,9 +18,9 @@ func (rs *Releases) placeOf(o *helmRelease) toolkit.Place {
 	return rs.clusters.PlaceOf(&o.Head, o.Spec.KubeConfig)
 }
 
-// isApart reports whether a HelmRelease is run by another replica, and is for another cluster than the server's.
-func (rs *Releases) isApart(o *helmRelease, server string) bool {
-	return rs.env.IsApart(rs.placeOf(o), server)
+// isOnOtherReplica reports whether a HelmRelease is run by another replica, and is for another cluster than the server's.
+func (rs *Releases) isOnOtherReplica(o *helmRelease, server string) bool {
+	return rs.env.IsOnOtherReplica(rs.placeOf(o), server)
 }
 
 // isForAnotherReplica finds out which cluster a HelmRelease is for, and whether this replica holds that.

@@ -154,7 +154,7 @@ func digestOf(given helmv2.HelmReleaseSpec) string {
 	}
 	text, _ := json.Marshal(s) // It was JSON before.
 	fields, _ := object.Decode(text)
-	text, _ = json.Marshal([]sdk.Values{helm.Filled(fields), emptyAsNull(helmv2.HelmRelease{Spec: given}.GetValues())})
+	text, _ = json.Marshal([]sdk.Values{helm.WithoutEmpty(fields), emptyAsNull(helmv2.HelmRelease{Spec: given}.GetValues())})
 	return object.Digest(text)
 }
 

@@ -23,7 +23,7 @@ import (
 func (r *reconciliation) uninstall(ctx context.Context, release *sdk.Release, given helm.Answer) error {
 	options := r.hr.Uninstall()
 	options.DisableHooks = options.DisableHooks || given == helm.WithoutHooks
-	release.Overtaken = func(bool) bool {
+	release.Superseded = func(bool) bool {
 		o, exists := r.rs.objects.Get(r.m.id)
 		return exists && o.Annotations[object.UninstallAnnotation] != r.o.Annotations[object.UninstallAnnotation]
 	}
@@ -43,7 +43,7 @@ func (r *reconciliation) finalise(ctx context.Context) error {
 		r.m.release()
 		return errSuperseded
 	}
-	uninstalling, err := r.rs.env.GoesWithItsCRD(ctx, &r.o.Head)
+	uninstalling, err := r.rs.env.CRDIsBeingDeleted(ctx, &r.o.Head)
 	if err != nil {
 		return err
 	}

@@ -85,7 +85,7 @@ func (w *workloads) inTrouble(app string) (troubled []status.Rollout) {
 		}
 		shown := state.Health.WithoutReason()
 		if secrets, known := w.knownSecrets(); known {
-			shown.Reason = secrets.From(state.Health.Reason)
+			shown.Reason = secrets.Redact(state.Health.Reason)
 		}
 		troubled = append(troubled, status.Rollout{App: app, ID: id.String(), Health: shown})
 	}

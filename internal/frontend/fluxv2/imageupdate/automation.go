@@ -222,7 +222,7 @@ func (u *updater) mayMoveCommits(ctx context.Context, a *automation, t target) (
 	if gitRepositoryOf(a).Namespace == a.Namespace || !t.isSeparate() && t.refspec == nil {
 		return true, nil
 	}
-	isLent := u.images.sources.Lends(ctx, &a.Head, func(manifest []byte) bool {
+	isLent := u.images.sources.MayUseOwnIdentity(ctx, &a.Head, func(manifest []byte) bool {
 		var inGit automationv1.ImageUpdateAutomation
 		err := json.Unmarshal(manifest, &inGit)
 		inGit.Spec.SourceRef.Kind = a.Spec.SourceRef.Kind // It has a default.

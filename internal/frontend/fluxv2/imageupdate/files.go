@@ -31,7 +31,7 @@ type fileFinder struct {
 	earlier, read map[string]fileMarkers
 
 	root    string
-	tally   artifact.Tally
+	tally   artifact.LimitCounter
 	seen    map[string]bool
 	found   []markedFile
 	markers int

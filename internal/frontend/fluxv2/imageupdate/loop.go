@@ -259,7 +259,7 @@ func (t *task[Spec, Status]) schedule(last outcome, interval time.Duration) {
 		return
 	}
 	t.failures++
-	wait := cmp.Or(last.retryAfter, pace.Doubling(time.Second, maxBackoff, t.failures))
+	wait := cmp.Or(last.retryAfter, pace.Exponential(time.Second, maxBackoff, t.failures))
 	t.due = pace.Earliest(t.due, time.Now().Add(wait))
 }
 

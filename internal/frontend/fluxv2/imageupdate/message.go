@@ -33,7 +33,7 @@ const (
 var messageJob = worker.NewJob("commit-message", renderMessage)
 
 func init() {
-	messageJob.Yields, signingJob.Yields = true, true
+	messageJob.Preemptible, signingJob.Preemptible = true, true
 	messageJob.ServeIfChosen()
 	signingJob.ServeIfChosen()
 }

@@ -176,7 +176,7 @@ func accessOf(r *repository) source.Access {
 		From: &r.Head, Secret: r.Spec.SecretRef, Certificates: r.Spec.CertSecretRef, Proxy: r.Spec.ProxySecretRef,
 		Account: r.Spec.ServiceAccountName, Provider: r.Spec.Provider,
 		// The fields that have defaults, or that cannot lead a login astray, are left out.
-		IsAsIn: func(manifest []byte) bool {
+		MatchesManifest: func(manifest []byte) bool {
 			var inGit reflectorv1.ImageRepository
 			err := json.Unmarshal(manifest, &inGit)
 			inGit.Spec.Suspend, inGit.Spec.ExclusionList = r.Spec.Suspend, r.Spec.ExclusionList

@@ -32,7 +32,7 @@ func (k *Kustomizations) findBlocker(ctx context.Context, r *run, revision strin
 	}
 	for _, d := range r.dependencies {
 		if why := k.whyNotReady(ctx, r, d, revision); why != "" {
-			if dependency.LeadsTo(d.ID, r.ID(), k.dependsOn) {
+			if dependency.DependsOn(d.ID, r.ID(), k.dependsOn) {
 				why = dependency.Cyclic
 			}
 			return blocker{d.ID, why}

@@ -26,7 +26,7 @@ func (k *Kustomizations) finalise(ctx context.Context, m *member, o *kustomizati
 		k.idle(m)
 		return errFinalised
 	}
-	uninstalling, err := k.env.GoesWithItsCRD(ctx, &o.Head)
+	uninstalling, err := k.env.CRDIsBeingDeleted(ctx, &o.Head)
 	if err != nil {
 		return err
 	}

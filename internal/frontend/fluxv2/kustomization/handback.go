@@ -14,8 +14,8 @@ import (
 	"github.com/weir-gitops/weir/internal/object"
 )
 
-// Return is what Flux must be told of one Kustomization that weir has run.
-type Return struct {
+// HandBack is what Flux must be told of one Kustomization that weir has run.
+type HandBack struct {
 	*kustomization
 	inventory *kustomizev1.ResourceInventory
 	// Notes say what a person should know first.
@@ -26,8 +26,8 @@ type Return struct {
 // the objects whose deletion is held, which Flux would prune at once.
 func FindReturn(
 	ctx context.Context, client *kube.Client, namespace string, resource kube.Resource, live *kube.Live,
-) (Return, error) {
-	r := Return{kustomization: toolkit.Decode[kustomizev1.KustomizationSpec, kustomizev1.KustomizationStatus](resource, live)}
+) (HandBack, error) {
+	r := HandBack{kustomization: toolkit.Decode[kustomizev1.KustomizationSpec, kustomizev1.KustomizationStatus](resource, live)}
 	owner := OwnerOf(namespace, r.ID())
 	stored, err := ledger.Load(ctx, client, owner)
 	if err != nil || !stored.Found() {
@@ -60,7 +60,7 @@ func FindReturn(
 }
 
 // Write puts the inventory in the status. No daemon may be running.
-func (r Return) Write(ctx context.Context, writer kube.Writer) error {
+func (r HandBack) Write(ctx context.Context, writer kube.Writer) error {
 	if r.inventory == nil || reflect.DeepEqual(r.inventory, r.Status.Inventory) {
 		return nil
 	}

@@ -76,7 +76,7 @@ func (p peers) scanCandidates(leader leaderState) (candidates []*member, doubt e
 	changes, server := slices.Clone(leader.Apps), p.self.cluster.client.Server()
 	for _, m := range p.k.all() {
 		o, exists := p.k.objects.Get(m.id)
-		if !exists || m.id == p.self.ID() || !p.k.env.Selects(&o.Head) || p.k.isApart(o, server) {
+		if !exists || m.id == p.self.ID() || !p.k.env.Selects(&o.Head) || p.k.isOnOtherReplica(o, server) {
 			continue
 		}
 		// An app of weir's own cluster counts for every cluster, since it may add a Kustomization for any.

@@ -45,7 +45,7 @@ func DraftOf(settings toolkit.Settings, manifest toolkit.Manifest, find func(obj
 	read := func(from kustomizev1.SubstituteReference) (map[string]string, bool, error) {
 		found := find(object.ID{GroupKind: object.GroupKind{Kind: from.Kind}, Namespace: p.Namespace, Name: from.Name})
 		if found == nil {
-			return nil, false, object.Unknowable(errors.New("only the cluster has it"))
+			return nil, false, object.MarkNotShown(errors.New("only the cluster has it"))
 		}
 		values := map[string]string{}
 		for name, value := range found.Data() {

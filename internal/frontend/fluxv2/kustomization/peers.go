@@ -63,7 +63,7 @@ func (p peers) mayShareCluster(m *member, o *kustomization) bool {
 	if r := m.run.Load(); r != nil {
 		return r.cluster == p.self.cluster || r.cluster.client.Server() == p.self.cluster.client.Server()
 	}
-	return (o.Spec.KubeConfig == nil) == p.self.cluster.isHome && !p.k.isApart(o, p.self.cluster.client.Server())
+	return (o.Spec.KubeConfig == nil) == p.self.cluster.isHome && !p.k.isOnOtherReplica(o, p.self.cluster.client.Server())
 }
 
 // trusts reports whether another Kustomization is of the same tenant, or of the platform.

@@ -69,7 +69,7 @@ func (k *Kustomizations) ReleaseChanged() { k.waiters.changed.Fire() }
 func (k *Kustomizations) Wants(asker Neighbour, id object.ID) bool {
 	return slices.ContainsFunc(k.all(), func(m *member) bool {
 		o, exists := k.objects.Get(m.id)
-		if !exists || o.Deleted() || k.isApart(o, asker.Server) {
+		if !exists || o.Deleted() || k.isOnOtherReplica(o, asker.Server) {
 			return false
 		}
 		app := k.presumedNeighbour(o, asker.Server)
@@ -101,7 +101,7 @@ func (k *Kustomizations) Settling(asker Neighbour) (bool, error) {
 func (k *Kustomizations) anySettling(asker Neighbour, leader leaderState) bool {
 	return slices.ContainsFunc(k.all(), func(m *member) bool {
 		o, exists := k.objects.Get(m.id)
-		if !exists || !k.env.Selects(&o.Head) || k.isApart(o, asker.Server) {
+		if !exists || !k.env.Selects(&o.Head) || k.isOnOtherReplica(o, asker.Server) {
 			return false
 		}
 		r := m.run.Load()

@@ -14,9 +14,9 @@ func (k *Kustomizations) placeOf(o *kustomization) toolkit.Place {
 	return k.clusters.PlaceOf(&o.Head, o.Spec.KubeConfig)
 }
 
-// isApart reports whether a Kustomization runs on another replica, and applies to another cluster than the server's.
-func (k *Kustomizations) isApart(o *kustomization, server string) bool {
-	return k.env.IsApart(k.placeOf(o), server)
+// isOnOtherReplica reports whether a Kustomization runs on another replica, and applies to another cluster than the server's.
+func (k *Kustomizations) isOnOtherReplica(o *kustomization, server string) bool {
+	return k.env.IsOnOtherReplica(k.placeOf(o), server)
 }
 
 // isForAnotherReplica finds out which cluster a Kustomization is for, and whether this replica holds that.

@@ -131,7 +131,7 @@ func (k *Kustomizations) start(m *member, p *plan) error {
 	m.hasRun = true
 	m.run.Store(r)
 	a, err := k.controller.Add(r.spec, controller.Options{
-		Name: nameOf(m.id), Tenant: m.id.Namespace, Troubles: r.problems, Commits: k.commitsOf(p), Promotion: r.promotion,
+		Name: nameOf(m.id), Tenant: m.id.Namespace, Problems: r.problems, Commits: k.commitsOf(p), Promotion: r.promotion,
 		SourceSuspended: func() bool { return r.source != nil && r.source.Suspended() },
 		Listen:          func(news controller.News) { k.onNews(m, r, news) },
 		IsApp:           func(id object.ID) bool { return r.cluster.isHome && k.isApp(id) },

@@ -181,5 +181,5 @@ func (as *alerts) proxyOf(ctx context.Context, p *provider, inSecret string) (*u
 
 // withoutSecrets is for an error that does not come from a notify.Client, and so may quote the Secret.
 func (c connection) withoutSecrets(err error) error {
-	return errors.New(redact.Secrets{c.address, c.text("token"), c.text("password")}.From(err.Error()))
+	return errors.New(redact.Secrets{c.address, c.text("token"), c.text("password")}.Redact(err.Error()))
 }

@@ -141,7 +141,7 @@ func (s *Sources) get(ctx context.Context, stored *meta.Artifact) (*artifact.Blo
 	case err != nil:
 		return nil, err
 	case archive.Size > artifact.MaxBytes:
-		return nil, artifact.ErrTooMuch
+		return nil, artifact.ErrOverLimit
 	case archive.Sum != sum:
 		return nil, errors.New("it does not have the digest that the status gives")
 	}

@@ -64,7 +64,7 @@ func (c copier) copy(from *Artifact, pattern string, operation watcher.CopyOpera
 		err = x.copyOne(path.Clean(pattern))
 	}
 	if err == nil && len(c.into) > artifact.MaxFiles {
-		return artifact.ErrTooMuch
+		return artifact.ErrOverLimit
 	}
 	return err
 }
@@ -242,7 +242,7 @@ func mergeFile(into object.Fields, file artifact.File) error {
 	}
 	text, fault := document.Decode(data)
 	if fault == nil {
-		fault = new(document.Meter).Check(text)
+		fault = new(document.Budget).Check(text)
 	}
 	if fault != nil {
 		return errors.New(fault.Message)

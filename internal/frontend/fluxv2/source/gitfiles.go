@@ -99,7 +99,7 @@ type commitReader struct {
 	earlier, read map[string]*artifact.Blob
 
 	entries map[string]git.Entry
-	tally   artifact.Tally
+	tally   artifact.LimitCounter
 	// files starts with those of spec.include, which take precedence over the commit's.
 	files artifact.FileSet
 	links []string
@@ -200,7 +200,7 @@ func (r *commitReader) add(name string, entry git.Entry) error {
 	r.read[entry.ID], r.files[name] = blob, artifact.File{Blob: blob, Executable: entry.Executable}
 	r.size += blob.Size
 	if r.size > artifact.MaxBytes {
-		return artifact.ErrTooMuch
+		return artifact.ErrOverLimit
 	}
 	return nil
 }

@@ -166,7 +166,7 @@ func (f *indexFetcher) choose(ctx context.Context, index *Artifact, chartName, v
 	return offer{version: chosen.Version, download: download}, nil
 }
 
-func (f *indexFetcher) download(ctx context.Context, chosen chart.Offer) ([]byte, error) {
+func (f *indexFetcher) download(ctx context.Context, chosen chart.IndexEntry) ([]byte, error) {
 	ctx, cancel := withTimeout(ctx, f.Spec.Timeout)
 	defer cancel()
 	server, err := f.server(ctx)
@@ -193,7 +193,7 @@ func (f *indexFetcher) download(ctx context.Context, chosen chart.Offer) ([]byte
 func (f *indexFetcher) access() Access {
 	return Access{
 		From: &f.Head, Secret: f.Spec.SecretRef, Certificates: f.Spec.CertSecretRef,
-		Provider: f.Spec.Provider, IsAsIn: f.matchesManifest,
+		Provider: f.Spec.Provider, MatchesManifest: f.matchesManifest,
 	}
 }
 

@@ -44,7 +44,7 @@ func (f *ociFetcher) repository() (name.Repository, error) {
 func (f *ociFetcher) access() Access {
 	return Access{
 		From: &f.Head, Secret: f.Spec.SecretRef, Certificates: f.Spec.CertSecretRef, Proxy: f.Spec.ProxySecretRef,
-		Account: f.Spec.ServiceAccountName, Provider: f.Spec.Provider, IsAsIn: f.matchesManifest,
+		Account: f.Spec.ServiceAccountName, Provider: f.Spec.Provider, MatchesManifest: f.matchesManifest,
 	}
 }
 

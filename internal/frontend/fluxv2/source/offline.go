@@ -29,7 +29,7 @@ import (
 // Offline makes the artifacts of sources from their manifests, with no cluster. It verifies no signature, and uses no
 // Secret that they name, which would go to whichever host the same files name. It is safe for concurrent use.
 type Offline struct {
-	Reach    *git.Reach
+	Fetcher  *git.GuardedFetcher
 	Charts   *chart.Cache
 	Registry registry.Config
 
@@ -104,7 +104,7 @@ func once[T any](o *Offline, key string, build func() (T, error)) (T, error) {
 }
 
 func onlyInCluster(id object.ID) error {
-	return object.Unknowable(fmt.Errorf("%s is not in the files, so only the cluster can have it", toolkit.Name(id)))
+	return object.MarkNotShown(fmt.Errorf("%s is not in the files, so only the cluster can have it", toolkit.Name(id)))
 }
 
 // Files gives the artifact of a source.
@@ -135,7 +135,7 @@ func (c *Catalog) files(ctx context.Context, id object.ID, users []object.ID) (f
 	case id.GroupKind == toolkit.OCIRepository:
 		files, err = c.oci(ctx, manifest)
 	default:
-		err = object.Unknowable(errors.New("weir does not fetch this kind of source"))
+		err = object.MarkNotShown(errors.New("weir does not fetch this kind of source"))
 	}
 	return files, withName(id, err)
 }
@@ -197,11 +197,11 @@ func (c *Catalog) git(ctx context.Context, manifest toolkit.Manifest, users []ob
 	}
 	return once(c.Offline, keyOf(manifest, inputs), func() (*Files, error) {
 		remote, _ := git.ParseRemote(f.Spec.URL) // It has been checked.
-		mirror, commit, err := c.Reach.Fetch(ctx, remote, f.ref())
+		mirror, commit, err := c.Fetcher.Fetch(ctx, remote, f.ref())
 		if err != nil {
 			return nil, helm.OutOfReach(err, f.Spec.SecretRef != nil)
 		}
-		snapshot := c.Reach.Snapshot(ctx, mirror, commit.ID)
+		snapshot := c.Fetcher.Snapshot(ctx, mirror, commit.ID)
 		defer snapshot.Close()
 		return c.readGit(ctx, f, snapshot, labelIn(manifest.ID))
 	})
@@ -211,7 +211,7 @@ func (c *Catalog) git(ctx context.Context, manifest toolkit.Manifest, users []ob
 func unknownIn(manifest toolkit.Manifest) error {
 	fields := manifest.Fields("")
 	if object.HasPlaceholder(fmt.Sprint(fields.Get("spec", "url"), fields.Get("spec", "ref"))) {
-		return object.Unknowable(errors.New("its URL or its ref has a value that is not known"))
+		return object.MarkNotShown(errors.New("its URL or its ref has a value that is not known"))
 	}
 	return nil
 }
@@ -266,7 +266,7 @@ func (c *Catalog) oci(ctx context.Context, manifest toolkit.Manifest) (*Files, e
 
 // pull logs in only with what the user has given for that registry.
 func (c *Catalog) pull(ctx context.Context, f *ociFetcher) (a *Artifact, err error) {
-	if c.Reach.Offline {
+	if c.Fetcher.Offline {
 		return nil, fmt.Errorf("it is not fetched: %w", git.ErrOffline)
 	}
 	ctx, cancel := withTimeout(ctx, f.Spec.Timeout)
@@ -301,7 +301,7 @@ type masked struct {
 	secrets redact.Secrets
 }
 
-func (m masked) Error() string { return m.secrets.From(m.error.Error()) }
+func (m masked) Error() string { return m.secrets.Redact(m.error.Error()) }
 
 func (m masked) Unwrap() error { return m.error }
 

@@ -58,7 +58,7 @@ func (c *Catalog) ociChart(ctx context.Context, manifest toolkit.Manifest) (char
 		URL: f.Spec.URL, Reference: ref, LayerSelector: f.Spec.LayerSelector, Ignore: f.Spec.Ignore, Insecure: f.Spec.Insecure,
 	})
 	fixed := ref.Digest != "" || chart.IsExact(cmp.Or(ref.SemVer, ref.Tag))
-	return c.Charts.Through(ctx, string(key), fixed, func() (chart.Chart, error) {
+	return c.Charts.GetOrFetch(ctx, string(key), fixed, func() (chart.Chart, error) {
 		a, err := c.pull(ctx, f)
 		if err != nil {
 			return chart.Chart{}, err
@@ -94,7 +94,7 @@ func (c *Catalog) HelmChart(ctx context.Context, namespace string, given sourcev
 	kind := object.GroupKind{Group: toolkit.SourceGroup, Kind: given.SourceRef.Kind}
 	from := object.ID{GroupKind: kind, Namespace: namespace, Name: given.SourceRef.Name}
 	if object.HasPlaceholder(given.Chart + given.Version) {
-		return chart.Chart{}, object.Unknowable(errors.New("its chart's name or version is not known"))
+		return chart.Chart{}, object.MarkNotShown(errors.New("its chart's name or version is not known"))
 	}
 	failure := checkVerification(chartVerification(given.Verify))
 	if failure != nil && failure.Reason != toolkit.UnsupportedReason {

@@ -28,8 +28,8 @@ type Access struct {
 	Secret, Certificates, Proxy *meta.LocalObjectReference
 	// Account is a service account with pull Secrets. Provider is the name of a cloud, "generic" or empty.
 	Account, Provider string
-	// IsAsIn reports whether a manifest has the object's spec, which is the test for lending it weir's cloud identity.
-	IsAsIn func(manifest []byte) bool
+	// MatchesManifest reports whether a manifest has the object's spec, which is the test for lending it weir's cloud identity.
+	MatchesManifest func(manifest []byte) bool
 }
 
 func (a Access) usesCloud() bool {
@@ -75,7 +75,7 @@ func (s *Sources) WithRegistry(ctx context.Context, a Access, repo name.Reposito
 		failure.Reason = sourcev1.AuthenticationFailedReason
 	}
 	secrets := redact.Secrets{login.Password, login.Auth, login.IdentityToken, login.RegistryToken}
-	failure.Err = errors.New(secrets.From(err.Error()))
+	failure.Err = errors.New(secrets.Redact(err.Error()))
 	return failure
 }
 
@@ -107,7 +107,7 @@ func (s *Sources) RegistryLogin(ctx context.Context, a Access, repo name.Reposit
 	if login, found := keys.Login(repo); found || !a.usesCloud() {
 		return login, nil
 	}
-	if !s.Lends(ctx, a.From, a.IsAsIn) {
+	if !s.MayUseOwnIdentity(ctx, a.From, a.MatchesManifest) {
 		return authn.AuthConfig{}, fmt.Errorf(
 			"spec.provider: %s would use weir's own cloud identity, %s; or give a login in spec.secretRef",
 			a.Provider, s.env.NotLent(a.From.Namespace))

@@ -92,9 +92,9 @@ func GitRevision(commit git.Commit) string {
 	return gitRevision(status.Revision{Commit: commit.ID, Ref: commit.Ref})
 }
 
-// Lends reports whether an object may use weir's own identity. The function says whether a manifest has the object's
+// MayUseOwnIdentity reports whether an object may use weir's own identity. The function says whether a manifest has the object's
 // spec.
-func (s *Sources) Lends(ctx context.Context, h *toolkit.Head, matchesManifest func(manifest []byte) bool) bool {
+func (s *Sources) MayUseOwnIdentity(ctx context.Context, h *toolkit.Head, matchesManifest func(manifest []byte) bool) bool {
 	return s.env.LendsTo(h.Namespace) || s.hooks.Vouches(ctx, h, matchesManifest)
 }
 

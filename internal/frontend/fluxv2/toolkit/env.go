@@ -53,9 +53,9 @@ func (e *Env) As(controller string) *Env {
 	return &as
 }
 
-// GoesWithItsCRD reports whether an object is being deleted because its kind is, as in flux uninstall. That asks for the
+// CRDIsBeingDeleted reports whether an object is being deleted because its kind is, as in flux uninstall. That asks for the
 // end of Flux, and not of what it has deployed. It reads the CRD, since a watch may bring the object's deletion first.
-func (e *Env) GoesWithItsCRD(ctx context.Context, h *Head) (bool, error) {
+func (e *Env) CRDIsBeingDeleted(ctx context.Context, h *Head) (bool, error) {
 	crd, err := e.Client.Get(ctx, kube.Definitions.At("", h.Ref.Plural+"."+h.Ref.Group))
 	switch {
 	case apierrors.IsNotFound(err):

@@ -129,9 +129,9 @@ var ErrNotHeld = errors.New("its cluster is another replica's")
 // IsElsewhere reports whether a place is known, and is not this replica's.
 func (e *Env) IsElsewhere(place Place) bool { return place.Known && !e.Holds(place) }
 
-// IsApart is IsElsewhere as an app of some server sees it. That server's own place is never apart, even while this
+// IsOnOtherReplica is IsElsewhere as an app of some server sees it. That server's own place is never apart, even while this
 // replica is giving it up.
-func (e *Env) IsApart(place Place, server string) bool {
+func (e *Env) IsOnOtherReplica(place Place, server string) bool {
 	return place.Cluster != server && e.IsElsewhere(place)
 }
 

@@ -44,7 +44,7 @@ func (w *walk) kustomization(ctx context.Context, f found) (string, func(*review
 		a.Labels, a.Waits, a.Secrets = draft.Labels, draft.Spec.Wait, draft.Vars.Secrets()
 		a.Cluster = clusterOf(f.ID.Namespace, draft.Spec.KubeConfig)
 		a.Inherit()
-		a.Keeps = !draft.Spec.Prune
+		a.NoPrune = !draft.Spec.Prune
 		a.Needs = append([]object.ID{draft.Source}, draft.DependsOn...)
 		for _, from := range cmp.Or(draft.Spec.PostBuild, &kustomizev1.PostBuild{}).SubstituteFrom {
 			if !from.Optional {

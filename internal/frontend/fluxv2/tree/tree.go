@@ -42,7 +42,7 @@ type Reader struct {
 func Open(session *review.Session, settings toolkit.Settings) (*Reader, error) {
 	r := &Reader{
 		session: session, settings: settings, renderers: map[object.ID]*render.Renderer{},
-		sources: &source.Offline{Reach: session.Reach, Charts: session.Charts, Registry: session.Helm.Charts.Registry},
+		sources: &source.Offline{Fetcher: session.Fetcher, Charts: session.Charts, Registry: session.Helm.Charts.Registry},
 		builds:  make(chan struct{}, worker.Parallelism()),
 	}
 	r.assumed = sync.OnceValue(fluxDefinitions)
@@ -185,7 +185,7 @@ func (w *walk) addController(f found) {
 func (w *walk) fail(f found, err error) {
 	w.tree.Problems = append(w.tree.Problems, object.Problem{
 		Severity: object.Error, App: f.app.Name, Origin: f.Origin, ID: f.ID.String(),
-		Message: f.app.Secrets.From(err.Error()),
+		Message: f.app.Secrets.Redact(err.Error()),
 	})
 }
 

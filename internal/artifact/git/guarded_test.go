@@ -24,8 +24,8 @@ func TestOnlyTheOwnRepoAndNamedHostsAreTrusted(t *testing.T) {
 	} {
 		own, _ := ParseRemote(c.own)
 		other, _ := ParseRemote(c.other)
-		reach := &Reach{Cache: NewCache(Options{}), Own: &own, OwnHost: c.ownHost, Hosts: []string{c.named}}
-		if reach.trusts(other) != c.want {
+		fetcher := &GuardedFetcher{Cache: NewCache(Options{}), Own: &own, OwnHost: c.ownHost, Hosts: []string{c.named}}
+		if fetcher.trusts(other) != c.want {
 			t.Errorf("%+v: got %t", c, !c.want)
 		}
 	}
@@ -45,8 +45,8 @@ func TestPasswordInTheOwnURLGoesOnlyToTrustedRepos(t *testing.T) {
 
 	for _, trusted := range []bool{false, true} {
 		cache := NewCache(Options{Dir: t.TempDir(), Timeout: time.Minute, Home: &own})
-		reach := &Reach{Cache: cache, Own: &own, OwnHost: trusted}
-		if _, _, err := reach.Fetch(t.Context(), other, Ref{}); (err == nil) != trusted {
+		fetcher := &GuardedFetcher{Cache: cache, Own: &own, OwnHost: trusted}
+		if _, _, err := fetcher.Fetch(t.Context(), other, Ref{}); (err == nil) != trusted {
 			t.Errorf("with the host trusted: %t, got the error %v", trusted, err)
 		}
 	}

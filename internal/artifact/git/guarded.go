@@ -12,11 +12,11 @@ import (
 )
 
 // ErrOffline is the error of anything that would need the network while --offline is set.
-var ErrOffline = object.Unknowable(errors.New("--offline is set"))
+var ErrOffline = object.MarkNotShown(errors.New("--offline is set"))
 
-// Reach fetches the repos that untrusted files name. Only a trusted repo gets the machine's credentials. Any other
+// GuardedFetcher fetches the repos that untrusted files name. Only a trusted repo gets the machine's credentials. Any other
 // is fetched anonymously, and may not be on the machine's own disk. It is safe for concurrent use.
-type Reach struct {
+type GuardedFetcher struct {
 	Cache   *Cache
 	Offline bool
 	// Own is the repo that the files are from, or nil. It is trusted, and with OwnHost so are the others on its host.
@@ -40,52 +40,52 @@ type fetched struct {
 }
 
 // Fetch gets a ref once, however often it is asked.
-func (r *Reach) Fetch(ctx context.Context, remote Remote, ref Ref) (*Mirror, Commit, error) {
-	once, _ := r.fetches.LoadOrStore(fetchKey{remote, ref}, sync.OnceValues(func() (f fetched, err error) {
-		f.mirror, err = r.Cache.mirror(remote, "base")
+func (f *GuardedFetcher) Fetch(ctx context.Context, remote Remote, ref Ref) (*Mirror, Commit, error) {
+	once, _ := f.fetches.LoadOrStore(fetchKey{remote, ref}, sync.OnceValues(func() (got fetched, err error) {
+		got.mirror, err = f.Cache.mirror(remote, "base")
 		if err == nil {
-			f.commit, err = r.fetch(ctx, f.mirror, ref)
+			got.commit, err = f.fetch(ctx, got.mirror, ref)
 		}
-		return f, err
+		return got, err
 	}))
-	f, err := once.(func() (fetched, error))()
-	return f.mirror, f.commit, err
+	got, err := once.(func() (fetched, error))()
+	return got.mirror, got.commit, err
 }
 
 // Base is like Cache.Base, but gives credentials only to trusted repos.
-func (r *Reach) Base(ctx context.Context, address, name string) (*CommitSnapshot, error) {
+func (f *GuardedFetcher) Base(ctx context.Context, address, name string) (*CommitSnapshot, error) {
 	remote, ref, err := parseBase(address, name)
 	if err != nil {
 		return nil, err
 	}
-	mirror, commit, err := r.Fetch(ctx, remote, ref)
+	mirror, commit, err := f.Fetch(ctx, remote, ref)
 	if err != nil {
 		return nil, err
 	}
-	return r.Snapshot(ctx, mirror, commit.ID), nil
+	return f.Snapshot(ctx, mirror, commit.ID), nil
 }
 
 // Snapshot is like Mirror.Snapshot, but gives credentials only to trusted submodules.
-func (r *Reach) Snapshot(ctx context.Context, mirror *Mirror, commit string) *CommitSnapshot {
+func (f *GuardedFetcher) Snapshot(ctx context.Context, mirror *Mirror, commit string) *CommitSnapshot {
 	snapshot := mirror.Snapshot(ctx, commit)
-	r.Confine(ctx, snapshot)
+	f.Confine(ctx, snapshot)
 	return snapshot
 }
 
-// Confine has a snapshot fetch its submodules through the Reach. The snapshot must not have been read yet.
-func (r *Reach) Confine(ctx context.Context, snapshot *CommitSnapshot) {
+// Confine has a snapshot fetch its submodules through the fetcher. The snapshot must not have been read yet.
+func (f *GuardedFetcher) Confine(ctx context.Context, snapshot *CommitSnapshot) {
 	snapshot.fetch = func(m *Mirror, ref Ref) error {
-		_, err := r.fetch(ctx, m, ref)
+		_, err := f.fetch(ctx, m, ref)
 		return err
 	}
 }
 
 // fetch removes the credentials from a mirror that is not trusted, and fetches it if that is allowed.
-func (r *Reach) fetch(ctx context.Context, m *Mirror, ref Ref) (Commit, error) {
-	trusted := r.trusts(m.remote)
+func (f *GuardedFetcher) fetch(ctx context.Context, m *Mirror, ref Ref) (Commit, error) {
+	trusted := f.trusts(m.remote)
 	host, _ := m.remote.Site()
 	withoutLogin := func(err error) error {
-		return object.Unknowable(&object.HintedError{
+		return object.MarkNotShown(&object.HintedError{
 			Err:  err,
 			Hint: "This machine's credentials are not sent there. If you trust the files, give --trust-host " + host + ".",
 		})
@@ -93,7 +93,7 @@ func (r *Reach) fetch(ctx context.Context, m *Mirror, ref Ref) (Commit, error) {
 	switch {
 	case m.remote.local() && !trusted:
 		return Commit{}, fmt.Errorf("%s %w", m.remote, ErrOutside)
-	case r.Offline && !m.remote.local():
+	case f.Offline && !m.remote.local():
 		return Commit{}, fmt.Errorf("%s is not fetched: %w", m.remote, ErrOffline)
 	case trusted:
 		return m.Fetch(ctx, ref)
@@ -102,7 +102,7 @@ func (r *Reach) fetch(ctx context.Context, m *Mirror, ref Ref) (Commit, error) {
 	}
 	m.auth = Auth{Login: func(context.Context) (Login, error) { return Login{}, nil }}
 	// A repo on the own repo's host has inherited the credentials in that repo's URL.
-	if r.Own != nil && m.remote.user == r.Own.user && m.remote.password == r.Own.password {
+	if f.Own != nil && m.remote.user == f.Own.user && m.remote.password == f.Own.password {
 		m.remote.user, m.remote.password = "", ""
 	}
 	commit, err := m.Fetch(ctx, ref)
@@ -112,18 +112,18 @@ func (r *Reach) fetch(ctx context.Context, m *Mirror, ref Ref) (Commit, error) {
 	return commit, err
 }
 
-func (r *Reach) trusts(remote Remote) bool {
+func (f *GuardedFetcher) trusts(remote Remote) bool {
 	host, _ := remote.Site()
-	named := slices.ContainsFunc(r.Hosts, func(given string) bool { return host != "" && strings.EqualFold(given, host) })
-	own := r.Own
+	named := slices.ContainsFunc(f.Hosts, func(given string) bool { return host != "" && strings.EqualFold(given, host) })
+	own := f.Own
 	switch {
-	case named || slices.Contains(r.Hosts, "*"):
+	case named || slices.Contains(f.Hosts, "*"):
 		return true
-	case own == nil || !r.OwnHost && own.Identity() != remote.Identity():
+	case own == nil || !f.OwnHost && own.Identity() != remote.Identity():
 		return false
 	case remote.local():
 		// The user has named a repo on the disk, and so those that it leads to there.
-		return r.Cache.options.Home != nil && own.local()
+		return f.Cache.options.Home != nil && own.local()
 	case remote.scheme == "http" || own.local():
 		return remote.sameSite(*own) // Over plain HTTP, anyone on the way could read the credentials.
 	case remote.overHTTP() && own.overHTTP():
