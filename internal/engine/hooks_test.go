@@ -20,9 +20,9 @@ func operationWith(t *testing.T, manifest string) (*operation, *Item) {
 	return op, x.desired.Items[0]
 }
 
-// started is the entry of a hook whose object has been created.
-func started(operation string, phase object.Phase, ended object.Condition) ledger.Entry {
-	return ledger.Entry{UID: "1", Digest: "sent", Run: &ledger.HookRun{Operation: operation, Phase: phase, Ended: ended}}
+// started is the entry of a PreSync hook whose object has been created.
+func started(operation string, ended object.Condition) ledger.Entry {
+	return ledger.Entry{UID: "1", Digest: "sent", Run: &ledger.HookRun{Operation: operation, Phase: object.PreSync, Ended: ended}}
 }
 
 func TestWhichHooksMustRun(t *testing.T) {
@@ -41,27 +41,27 @@ func TestWhichHooksMustRun(t *testing.T) {
 		"it has never run":          {manifest: preSync, want: true},
 		"hooks are turned off":      {manifest: preSync, noHooks: true},
 		"it is paused in git":       {manifest: preSync + ", " + object.IgnoreAnnotation + ": 'true'"},
-		"it is running":             {manifest: preSync, entry: started("this", object.PreSync, ""), want: true},
-		"it has failed":             {manifest: preSync, entry: started("this", object.PreSync, object.Failing), want: true},
-		"it has succeeded":          {manifest: preSync, entry: started("this", object.PreSync, object.Healthy)},
-		"it ran for another commit": {manifest: preSync, entry: started("old", object.PreSync, object.Healthy), want: true},
+		"it is running":             {manifest: preSync, entry: started("this", ""), want: true},
+		"it has failed":             {manifest: preSync, entry: started("this", object.Failing), want: true},
+		"it has succeeded":          {manifest: preSync, entry: started("this", object.Healthy)},
+		"it ran for another commit": {manifest: preSync, entry: started("old", object.Healthy), want: true},
 		"it ran in an earlier phase": {
 			manifest: "Job a argo/hook: 'PreSync,PostSync'", phase: object.PostSync,
-			entry: started("this", object.PreSync, object.Healthy), want: true,
+			entry: started("this", object.Healthy), want: true,
 		},
 
 		"for an install, new":              {manifest: install, want: true},
-		"for an install, once succeeded":   {manifest: install, entry: started("old", object.PreSync, object.Healthy)},
-		"for an install, once failed":      {manifest: install, entry: started("old", object.PreSync, object.Failing), want: true},
+		"for an install, once succeeded":   {manifest: install, entry: started("old", object.Healthy)},
+		"for an install, once failed":      {manifest: install, entry: started("old", object.Failing), want: true},
 		"for an install, applied as usual": {manifest: install, entry: ledger.Entry{UID: "1", Digest: "sent"}},
 
 		"a Job runs again for a failure": {
 			manifest: "Job a argo/hook: 'PreSync,SyncFail'", phase: object.SyncFail,
-			entry: started("this", object.PreSync, object.Failing), want: true,
+			entry: started("this", object.Failing), want: true,
 		},
 		"an account is not applied again for one": {
 			manifest: "ServiceAccount a argo/hook: 'PreSync,SyncFail', argo/hook-delete-policy: HookSucceeded",
-			phase:    object.SyncFail, entry: started("this", object.PreSync, object.Healthy),
+			phase:    object.SyncFail, entry: started("this", object.Healthy),
 		},
 	} {
 		op, hook := operationWith(t, c.manifest)
@@ -81,12 +81,12 @@ func TestWhetherAHookIsStartedOrAwaited(t *testing.T) {
 		want string
 	}{
 		"new":                   {want: "start"},
-		"stored before a crash": {entry: ledger.Entry{Run: started("this", object.PreSync, "").Run}, want: "start"},
-		"running":               {entry: started("this", object.PreSync, ""), want: "waiting"},
-		"succeeded":             {entry: started("this", object.PreSync, object.Healthy), want: "unchanged"},
-		"failed":                {entry: started("this", object.PreSync, object.Failing), want: "failed"},
-		"failed, and retried":   {entry: started("this", object.PreSync, object.Failing), retry: true, want: "start"},
-		"succeeded, not again":  {entry: started("this", object.PreSync, object.Healthy), retry: true, want: "unchanged"},
+		"stored before a crash": {entry: ledger.Entry{Run: started("this", "").Run}, want: "start"},
+		"running":               {entry: started("this", ""), want: "waiting"},
+		"succeeded":             {entry: started("this", object.Healthy), want: "unchanged"},
+		"failed":                {entry: started("this", object.Failing), want: "failed"},
+		"failed, and retried":   {entry: started("this", object.Failing), retry: true, want: "start"},
+		"succeeded, not again":  {entry: started("this", object.Healthy), retry: true, want: "unchanged"},
 	} {
 		op, hook := operationWith(t, "Job a argo/hook: PreSync")
 		op.run.ledger.Edit(hook.ID, func(e *ledger.Entry) { *e = c.entry })
@@ -134,7 +134,7 @@ func TestWhenARunHasEnded(t *testing.T) {
 		op, _ := operationWith(t, "Job other argo/hook: PreSync")
 		id := object.ID{GroupKind: c.kind, Namespace: "shop", Name: "a"}
 		op.run.ledger.Edit(id, func(e *ledger.Entry) {
-			*e = started("this", object.PreSync, "")
+			*e = started("this", "")
 			e.Time = time.Now().Add(-c.age).Unix()
 		})
 		setLiveState(op.run, id, c.state)

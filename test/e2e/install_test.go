@@ -35,8 +35,8 @@ func TestAnInstallDoesItsWholeJobWithItsOwnRights(t *testing.T) {
 				"web.yaml":  app("$NS:web", "web:1.0.0", automated, filter("semver:*")),
 				"kept.yaml": configMap("$NS:kept", "1"), "old.yaml": configMap("$NS:old", "1"),
 			}))
-			flags := append(scope, "--prune", "--helm", "--k8s-allow-namespace", "$NS", "--automation-interval", "200ms")
-			printed := w.install(flags...).exits(0)
+			flags := []string{"--prune", "--helm", "--k8s-allow-namespace", "$NS", "--automation-interval", "200ms"}
+			printed := w.install(append(flags, scope...)...).exits(0)
 			fingerprint := w.run(exec.Command("ssh-keygen", "-lf", server.KnownHosts)).exits(0).stdout
 			contains(t, printed.stderr, strings.Fields(fingerprint)[1])
 			// A warning would be of a field that is unknown, or of the restricted level.

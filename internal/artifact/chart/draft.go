@@ -158,8 +158,8 @@ func (d *Draft) replace(name string, content any) error {
 	if err != nil {
 		return err
 	}
-	others := slices.DeleteFunc(slices.Clone(d.files), func(f file) bool { return f.Name == name })
-	d.files = append(others, file{name, text})
+	d.files = slices.DeleteFunc(slices.Clone(d.files), func(f file) bool { return f.Name == name })
+	d.files = append(d.files, file{name, text})
 	return nil
 }
 
