@@ -42,6 +42,9 @@ type Event struct {
 	Commit  string `json:"commit,omitempty"`
 	// Count is how many times it has happened since it was last told.
 	Count int `json:"count"`
+
+	// OfHealth is set for an object that was applied, and has failed since.
+	OfHealth bool `json:"-"`
 }
 
 var digits = regexp.MustCompile(`\d+`)
@@ -83,7 +86,7 @@ func standing(s status.Source) map[key]Event {
 	}
 	for _, r := range s.Unhealthy {
 		if r.Condition == object.Failing {
-			add(Event{Kind: Failed, App: r.App, ID: r.ID, Message: "is applied, and has failed: " + r.Reason})
+			add(Event{Kind: Failed, App: r.App, ID: r.ID, Message: "is applied, and has failed: " + r.Reason, OfHealth: true})
 		}
 	}
 	for _, hold := range s.Held {

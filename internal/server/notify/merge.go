@@ -88,7 +88,7 @@ func progressing(s status.Source, e Event) bool {
 		return r.App == e.App && r.ID == e.ID && r.Condition == object.Progressing
 	}
 	trying := func(r status.Resource) bool { return r.Waiting && (r.Name == e.App || r.Kind+" "+r.Name == e.ID) }
-	return slices.ContainsFunc(s.Unhealthy, crashing) || slices.ContainsFunc(s.Apps, trying)
+	return slices.ContainsFunc(s.Unhealthy, crashing) || !e.OfHealth && slices.ContainsFunc(s.Apps, trying)
 }
 
 // add makes a one-off event due at once, unless it is no failure and the same was sent lately.

@@ -16,6 +16,7 @@ func TestTheSameWorkloadInTwoAppsFailsAndRecoversInEach(t *testing.T) {
 	see := func(unhealthy ...status.Rollout) (events []string) {
 		s := at("c1")
 		s.Unhealthy = unhealthy
+		s.Apps = []status.Resource{{Name: "eu", Waiting: true}} // That says nothing of its workloads.
 		m.see(s, now)
 		for _, e := range m.take(now) {
 			events = append(events, string(e.Kind)+" "+e.App)
