@@ -14,6 +14,7 @@ import (
 	"errors"
 	"fmt"
 	"net"
+	"path"
 	"slices"
 	"strings"
 	"time"
@@ -101,10 +102,10 @@ func ScanHost(ctx context.Context, address string) (found HostKey, err error) {
 	return found, err
 }
 
-// HasHost reports whether a known-hosts file names a host, in the clear or hashed. Patterns are not matched.
+// HasHost reports whether a known-hosts file names a host, in the clear, hashed or by a pattern.
 func HasHost(knownHosts []byte, address string) bool {
 	host := knownhosts.Normalize(address)
-	isHost := func(entry string) bool { return entry == host || isHashOf(entry, host) }
+	isHost := func(entry string) bool { return matchesHost(entry, host) || isHashOf(entry, host) }
 	for line := range bytes.Lines(knownHosts) {
 		marker, entries, _, _, _, err := ssh.ParseKnownHosts(line)
 		if err == nil && marker != "revoked" && slices.ContainsFunc(entries, isHost) {
@@ -112,6 +113,12 @@ func HasHost(knownHosts []byte, address string) bool {
 		}
 	}
 	return false
+}
+
+// matchesHost reads * and ? as ssh does. A bracket is part of an address with a port.
+func matchesHost(pattern, host string) bool {
+	matches, _ := path.Match(strings.ReplaceAll(pattern, "[", `\[`), host) // A bad pattern matches nothing.
+	return matches
 }
 
 // isHashOf checks an entry of the form |1|SALT|HASH, as ssh-keygen -H writes them.

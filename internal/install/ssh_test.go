@@ -17,6 +17,8 @@ func TestAHostIsFoundAnywhereInAKnownHostsFile(t *testing.T) {
 		"after another":    {"other.example.com" + key + "git.example.com" + key, true},
 		"one of two names": {"other.example.com,git.example.com" + key, true},
 		"hashed":           {knownhosts.HashHostname("git.example.com") + key, true},
+		"by a pattern":     {"@cert-authority *.example.com" + key, true},
+		"another pattern":  {"*.example.org" + key, false},
 		"no file":          {"", false},
 		"another, hashed":  {knownhosts.HashHostname("other.example.com") + key, false},
 		"another port":     {"[git.example.com]:2222" + key, false},
