@@ -140,36 +140,40 @@ func (s *Spec) released(ctx context.Context, id object.ID, outline *helm.Outline
 	return errWas == nil && errIs == nil && is.ID != "" && was.ID == is.ID
 }
 
-// scan notes what a file mentions, or each file under a directory. A path that leads to no file mentions nothing.
+// scan notes what a file mentions, or each file under a directory. It follows symlinks, as a chart's build does.
 func scan(snapshot git.Snapshot, name string, mentions *safety.Mentions) {
-	resolved, entry, err := git.Resolve(snapshot, name)
-	if errors.Is(err, fs.ErrNotExist) || errors.Is(err, git.ErrOutside) || errors.Is(err, git.ErrLoop) {
-		return
-	}
-	if err == nil {
-		err = scanEntry(snapshot, resolved, entry.Type, mentions)
-	}
-	if err != nil {
-		mentions.AddUnread()
+	seen := map[string]bool{}
+	for todo := []string{name}; len(todo) > 0; todo = todo[1:] {
+		resolved, entry, err := git.Resolve(snapshot, todo[0])
+		if err == nil && !seen[resolved] {
+			seen[resolved] = true
+			var below []string
+			below, err = scanEntry(snapshot, resolved, entry.Type, mentions)
+			todo = append(todo, below...)
+		}
+		if err != nil && !holdsNoManifest(err) {
+			mentions.AddUnread()
+		}
 	}
 }
 
-func scanEntry(snapshot git.Snapshot, name string, kind git.Type, mentions *safety.Mentions) error {
-	switch kind {
-	case git.File:
+// scanEntry notes what a file mentions, or returns the paths in a directory.
+func scanEntry(snapshot git.Snapshot, name string, kind git.Type, mentions *safety.Mentions) (below []string, err error) {
+	if kind != git.Dir {
 		text, err := snapshot.Read(name)
-		if errors.Is(err, git.ErrTooLarge) {
-			return nil // Nothing is ever applied from it.
-		}
 		mentions.Scan(text)
-		return err
-	case git.Dir:
-		entries, err := snapshot.List(name)
-		for _, entry := range entries {
-			err = cmp.Or(err, scanEntry(snapshot, path.Join(name, entry.Name), entry.Type, mentions))
-		}
-		return err
-	default:
-		return nil
+		return nil, err
 	}
+	entries, err := snapshot.List(name)
+	for _, entry := range entries {
+		below = append(below, path.Join(name, entry.Name))
+	}
+	return below, err
+}
+
+// holdsNoManifest reports whether an error shows that a path leads to no file that weir could apply. A file past the
+// size limit is among those, or a stray one beside another source's generator would hold deletions for ever.
+func holdsNoManifest(err error) bool {
+	return errors.Is(err, fs.ErrNotExist) || errors.Is(err, git.ErrOutside) || errors.Is(err, git.ErrLoop) ||
+		errors.Is(err, git.ErrTooLarge)
 }

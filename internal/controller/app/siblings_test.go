@@ -2,6 +2,9 @@ package app
 
 import (
 	"errors"
+	"os"
+	"path"
+	"path/filepath"
 	"testing"
 
 	"github.com/weir-gitops/weir/internal/artifact/git"
@@ -39,5 +42,28 @@ func TestAnObjectMayHaveMovedIntoAFileThatCannotBeRead(t *testing.T) {
 		if got := mentions.Has(object.ID{GroupKind: object.Secret, Name: "db"}); got != c.want {
 			t.Errorf("%s: got %t, want %t", name, got, c.want)
 		}
+	}
+}
+
+func TestAScanFollowsSymlinksOnce(t *testing.T) {
+	dir := t.TempDir()
+	err := errors.Join(
+		os.Mkdir(filepath.Join(dir, "chart"), 0o700),
+		os.WriteFile(filepath.Join(dir, "db.yaml"), []byte("kind: Secret\nname: db"), 0o600),
+		os.Symlink("../db.yaml", filepath.Join(dir, "chart", "db.yaml")),
+		os.Symlink(".", filepath.Join(dir, "chart", "self")),
+	)
+	if err != nil {
+		t.Fatal(err)
+	}
+	files, err := git.OpenWorkdir([]string{dir})
+	if err != nil {
+		t.Fatal(err)
+	}
+	var mentions safety.Mentions
+	scan(files, path.Join(files.Paths[0], "chart"), &mentions)
+	has := func(name string) bool { return mentions.Has(object.ID{GroupKind: object.Secret, Name: name}) }
+	if !has("db") || has("other") {
+		t.Errorf("it mentions db: %t, and another: %t", has("db"), has("other"))
 	}
 }
