@@ -42,7 +42,7 @@ func (e event) fromController(key string) string { return e.Metadata[e.controlle
 
 // ServeEvent takes an event from another program, such as the Flux Operator.
 func (n *Notifications) ServeEvent(w http.ResponseWriter, r *http.Request) {
-	n.alerts.serve(w, r).write(w)
+	n.serve(w, r, n.alerts.serve)
 }
 
 func (as *alerts) serve(w http.ResponseWriter, r *http.Request) answer {

@@ -47,7 +47,7 @@ func readBody(w http.ResponseWriter, r *http.Request) ([]byte, *answer) {
 
 // ServeHook answers a webhook, with the status codes that Flux gives.
 func (n *Notifications) ServeHook(w http.ResponseWriter, r *http.Request) {
-	n.receivers.serve(w, r).write(w)
+	n.serve(w, r, n.receivers.serve)
 }
 
 func (rs *receivers) serve(w http.ResponseWriter, r *http.Request) answer {

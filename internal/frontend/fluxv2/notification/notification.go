@@ -6,6 +6,7 @@ import (
 	"context"
 	"fmt"
 	"maps"
+	"net/http"
 	"slices"
 	"sync"
 	"time"
@@ -78,6 +79,16 @@ func (n *Notifications) Await(ctx context.Context) {
 	n.receivers.informer.Await(ctx)
 	n.alerts.informer.Await(ctx)
 	n.alerts.providers.Await(ctx)
+}
+
+// serve has the sender try again while a kind has never been listed, since any other answer could be false.
+func (n *Notifications) serve(w http.ResponseWriter, r *http.Request, handle func(http.ResponseWriter, *http.Request) answer) {
+	unlisted := func(watch kube.WatchStatus) bool { return watch.Heard.IsZero() }
+	if slices.ContainsFunc(n.Watches(), unlisted) {
+		answer{http.StatusServiceUnavailable, "the Receivers, Alerts or Providers cannot be listed; see weir status"}.write(w)
+		return
+	}
+	handle(w, r).write(w)
 }
 
 // Watches gives the status of each kind's watch.
