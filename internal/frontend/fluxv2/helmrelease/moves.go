@@ -19,6 +19,7 @@ import (
 	"github.com/weir-gitops/weir/internal/helm/sdk"
 	"github.com/weir-gitops/weir/internal/object"
 	"github.com/weir-gitops/weir/internal/pace"
+	"github.com/weir-gitops/weir/internal/status"
 )
 
 // An object that moves between two charts, or between a chart and an app's files, keeps its UID. Whoever would delete it
@@ -184,7 +185,11 @@ func (r *reconciliation) maySweep() bool {
 // rollback may want them back, and for inputs that are pending, since the next upgrade may.
 func (r *reconciliation) sweep(ctx context.Context, inputsPending bool) error {
 	ids := helm.Dropped(r.o.Annotations, r.m.kept)
-	if len(ids) > 0 && r.m.records.Back(0).Deployed() && !inputsPending && r.maySweep() {
+	switch {
+	case len(ids) == 0 || !r.m.records.Back(0).Deployed():
+	case inputsPending || !r.maySweep():
+		r.holdDropped(ids)
+	default:
 		members, err := r.release.MembersOf(ctx, r.m.records.Back(0))
 		if err != nil {
 			return err
@@ -195,6 +200,19 @@ func (r *reconciliation) sweep(ctx context.Context, inputsPending bool) error {
 		ids = r.deleteUnused(ctx, r.release, ids, safety.Safe)
 	}
 	return r.storeDropped(ctx, ids)
+}
+
+// holdDropped reports the objects whose sweep is put off. Each that was held by the last sweep keeps that reason.
+func (r *reconciliation) holdDropped(ids []object.ID) {
+	last := cmp.Or(r.m.view.Load(), &view{}).held
+	waiting := ledger.Hold{Reason: ledger.Moved, Detail: "may have moved to an app or a release whose change is not known yet"}
+	for _, id := range ids {
+		hold := helm.HoldOnDropped(r.m.id, id, waiting)
+		if i := slices.IndexFunc(last, func(old status.Hold) bool { return old.Object == id }); i >= 0 {
+			hold = last[i]
+		}
+		r.view.held = append(r.view.held, hold)
+	}
 }
 
 // sweepAfterUninstall does not wait for pods that are shutting down, since nothing will look after the objects later.
