@@ -41,7 +41,11 @@ func (s *Sources) download(ctx context.Context, source *Source, o *sourceObject,
 			return
 		}
 		copied, err := s.copyOf(ctx, source, o)
-		if ctx.Err() != nil || errors.Is(err, ErrSettling) { // An input has this source tried again when it has an artifact.
+		if ctx.Err() != nil {
+			return
+		}
+		if errors.Is(err, ErrSettling) {
+			source.due = time.Now().Add(inputRetry)
 			return
 		}
 		if err != nil {
