@@ -56,7 +56,12 @@ func historyCommand(ui *ui) *cobra.Command {
 				if err != nil {
 					return err
 				}
-				ui.print(report, func() { ui.out.history(report.Records, q, string(flags.app)) })
+				ui.print(report, func() {
+					ui.out.history(report.Records, q, string(flags.app))
+					if older := len(report.History.Records) - len(report.Records); older > 0 {
+						ui.out.line(faint, "and %s; --limit 0 shows them", count(older, "older record"))
+					}
+				})
 				return nil
 			})
 		},

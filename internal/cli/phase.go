@@ -68,15 +68,18 @@ func causeOf(r status.Resource) string {
 	message := r.Message
 	switch phaseOf(r) {
 	case suspendedPhase:
-		message = "its spec.suspend is set"
 		if whole := r.Controls.OfWholeApps().Suspensions; len(whole) > 0 {
 			message = whole[0].String()
+		} else if r.Suspended {
+			message = "its spec.suspend is set"
 		}
 	case unhealthyPhase, progressingPhase:
 		message = r.Unhealthy.ID + ": " + r.Unhealthy.Reason
 	case waitingPhase:
 		if r.Pending != nil {
 			message = r.Pending.String()
+		} else if r.IsReady() { // The message is that of its last sync.
+			message = "it is about to be synced"
 		}
 	case pinnedPhase:
 		message = r.Controls.Pin.String()

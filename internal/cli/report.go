@@ -96,13 +96,14 @@ func withDetail(text, detail string) string {
 }
 
 func (s *screen) rollout(r status.Rollout) {
+	name := inApp(r.App) + r.ID
 	switch r.Condition {
 	case object.Healthy:
-		s.line(green, "✓ %s %s", r.ID, r.Health)
+		s.line(green, "✓ %s %s", name, r.Health)
 	case object.Failing:
-		s.line(red, "✗ %s %s", r.ID, r.Health)
+		s.line(red, "✗ %s %s", name, r.Health)
 	default:
-		s.line(plain, "… %s %s", r.ID, r.Health)
+		s.line(plain, "… %s %s", name, r.Health)
 	}
 }
 

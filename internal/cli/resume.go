@@ -3,6 +3,7 @@ package cli
 import (
 	"context"
 	"errors"
+	"fmt"
 	"slices"
 	"time"
 
@@ -85,7 +86,7 @@ func confirmResume(ctx context.Context, ui *ui, b backend, resume *status.Resume
 	dry.DryRun = true
 	result, err := b.Control(ctx, status.ControlChange{Resume: &dry})
 	if err != nil {
-		return err
+		return fmt.Errorf("cannot see which controls would end (--yes ends them unseen): %w", err)
 	}
 	if len(settersOf(result.Ended)) <= 1 {
 		return nil

@@ -6,6 +6,8 @@ import (
 	"slices"
 	"time"
 
+	"github.com/fluxcd/pkg/apis/meta"
+
 	"github.com/weir-gitops/weir/internal/object"
 	"github.com/weir-gitops/weir/internal/status"
 )
@@ -84,10 +86,11 @@ func readiness(resources []status.Resource) string {
 	return text
 }
 
-// isSuspended reports whether a resource is suspended, by its spec or by a suspension of the whole app.
+// isSuspended reports whether a resource is suspended, by its spec or by a suspension of the whole app, or has a change
+// that waits for a suspension to end.
 func isSuspended(r status.Resource) bool {
 	_, whole := r.Controls.Suspends(object.ID{}, time.Time{}) // The daemon has left out those that are over.
-	return r.Suspended || whole
+	return r.Suspended || whole || r.Reason == meta.SuspendedReason
 }
 
 func controlsOf(r status.Resource) string {

@@ -42,7 +42,7 @@ type App struct {
 	// DependsOn has the names of apps. If it Waits, it is not ready until those that it defines are.
 	DependsOn []string
 	Waits     bool
-	// Needs are the objects that it cannot be built without. Keeps is set if it deletes none of its own.
+	// Needs are the objects that it cannot be built without. NoPrune is set if it deletes none of its own.
 	Needs   []object.ID
 	NoPrune bool
 
