@@ -13,7 +13,7 @@ import (
 
 // The questions for the methods of Target.
 var (
-	askSelect    = question[struct{}, struct{}]{"select", statusTimeout}
+	askSelect    = question[struct{}, struct{}]{"select", startPatience + statusTimeout}
 	askStatus    = question[struct{}, status.Source]{"status", 3 * statusTimeout}
 	askHistory   = question[status.HistoryQuery, status.History]{name: "history"}
 	askChanges   = question[status.ChangesQuery, status.Changes]{name: "changes"}
@@ -33,7 +33,7 @@ var (
 
 // The questions about all apps that match no method of Target.
 var (
-	askNamespaces    = question[struct{}, []string]{"namespaces", statusTimeout}
+	askNamespaces    = question[struct{}, []string]{"namespaces", startPatience + statusTimeout}
 	askShare         = question[struct{}, share]{name: "share"}
 	askReleases      = question[string, ReleaseReport]{name: "releases"}
 	askOwners        = question[object.Pattern, []owner]{name: "owners"}

@@ -46,6 +46,9 @@ func (f *Fleet) ownMembers() []member {
 
 func whyStopped(r status.Resource) object.Problem {
 	problem := object.Problem{Severity: object.Error, Message: r.Name + " is not running: " + cmp.Or(r.Message, "it is starting")}
+	if r.IsReady() { // The message is that of its last run.
+		problem.Message = r.Name + " is not running: it is starting"
+	}
 	if r.Replica != "" {
 		problem.Message = r.Name + " runs on replica " + r.Replica + ", which does not answer"
 	}

@@ -52,18 +52,21 @@ type appSync struct {
 type outcome struct {
 	commit string
 	failed bool
+	held   int
 }
 
 func (a *App) outcome() outcome {
 	if _, latest := a.latest(); latest != nil {
-		return outcome{latest.Revision.Commit, latest.Failed()}
+		return outcome{latest.Revision.Commit, latest.Failed(), len(latest.Held)}
 	}
 	return outcome{}
 }
 
-// isOutdated is for a sync that is done. Its app may have been replaced, been given other inputs, or got over its failure.
+// isOutdated is for a sync that is done. Its app may have been replaced, been given other inputs, or got over its
+// failure or a hold.
 func (t *appSync) isOutdated() bool {
-	return t.app.removed.Err() != nil || t.app.inputs.Load() != t.inputs || t.report.Failed() && t.app.outcome() != t.outcome
+	unsettled := t.report.Failed() || len(t.report.Held) > 0
+	return t.app.removed.Err() != nil || t.app.inputs.Load() != t.inputs || unsettled && t.app.outcome() != t.outcome
 }
 
 // Sync fetches every source, and syncs every app.
@@ -104,6 +107,10 @@ func (f *Fleet) sync(ctx context.Context, only string, request SyncRequest, obse
 	for _, part := range parts {
 		problems = append(problems, part.Problems...)
 	}
+	if f.leading() != nil || f.frontend.Starting() {
+		// This replica's apps have been removed, so the report would pass though it has nothing of them.
+		problems = append(problems, whyUnfinished(errStopped, new(s.narrator.currentStep()), request.timeout()))
+	}
 	report = app.Conclude(report, problems)
 	if len(unfinished) > 0 && !report.Failed() {
 		step := &status.Step{Name: "waiting for " + object.FirstFew(unfinished), Since: report.Started}
@@ -129,6 +136,9 @@ func (s *fleetSync) follow(ctx context.Context, followers *followerSyncs) (unfin
 	for quietLooks := 0; ; {
 		all := s.look(ctx)
 		followers.look(ctx, &all)
+		if s.fleet.frontend.Starting() { // It starts again when Flux's flags change, and lists no app meanwhile.
+			all.Open, all.Moving = append(all.Open, "the daemon to start"), true
+		}
 		if all.Moving {
 			moved = time.Now()
 		}
@@ -142,7 +152,7 @@ func (s *fleetSync) follow(ctx context.Context, followers *followerSyncs) (unfin
 		if len(unfinished) > 0 {
 			quietLooks = 0
 		}
-		if quietLooks == 2 || !pace.Sleep(ctx, lookEvery) {
+		if quietLooks == 2 || s.fleet.leading() != nil || !pace.Sleep(ctx, lookEvery) {
 			return unfinished
 		}
 	}
@@ -285,7 +295,7 @@ func (s *fleetSync) run(ctx context.Context, t *appSync) {
 	// Other apps have syncs of their own, and the releases are followed too.
 	followed := func(id object.ID) bool { return s.only == "" && t.app.options.IsApp(id) || t.app.options.IsRelease(id) }
 	wait := app.Wait{Hopeless: s.stuck.Load, Except: followed}
-	report, err := t.app.sync(ctx, s.request, wait, s.tell)
+	report, err := t.app.sync(ctx, s.request, wait, func(event status.Event) { s.tell(t.app, event) })
 	if err != nil {
 		report = status.Failure(app.Problem(err))
 	} else if t.app.options.Problems != nil {
@@ -311,10 +321,12 @@ func (s *fleetSync) problems(last map[string]status.Sync, known []object.Problem
 }
 
 // tell passes on an event of an app. Its steps are shown only if it is the only one.
-func (s *fleetSync) tell(event status.Event) {
+func (s *fleetSync) tell(a *App, event status.Event) {
 	switch {
 	case event.Rollout != nil:
-		s.narrator.pass(event)
+		rollout := *event.Rollout
+		rollout.App = a.options.Name
+		s.narrator.pass(status.Event{Rollout: &rollout})
 	case event.Step != nil && s.only != "":
 		s.narrator.setStep(*event.Step)
 	}

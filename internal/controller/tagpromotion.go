@@ -72,6 +72,9 @@ func (t *tagger) run(ctx context.Context) {
 }
 
 func (t *tagger) look(ctx context.Context, latest *engine.Result) {
+	if frontend := t.session.app.controller.frontend; frontend != nil && frontend.Starting() {
+		return // It lists no release meanwhile, so none would seem to have failed.
+	}
 	if latest.Desired != t.passed {
 		t.passed, t.content = latest.Desired, latest.Desired.Content()
 	}
@@ -131,9 +134,6 @@ func (s *session) whyChartsFail() string {
 		}
 	}
 	if frontend := s.app.controller.frontend; frontend != nil {
-		if frontend.Starting() {
-			return "the daemon is starting"
-		}
 		if troubled := frontend.Releases(releasesOf(s.app.options.Name)).Unhealthy; len(troubled) > 0 {
 			return troubled[0].ID + " is " + troubled[0].Health.String()
 		}

@@ -53,13 +53,13 @@ func (a *App) eventSubject() object.ID {
 
 // Tree gives that of an object of any app.
 func (f *Fleet) Tree(ctx context.Context, of *object.Pattern) (status.Tree, error) {
+	if err := f.awaitApps(ctx); err != nil {
+		return status.Tree{}, err
+	}
 	if of == nil {
 		return status.Tree{}, &object.HintedError{
 			Err: errors.New("the daemon has many apps, so one must be named"), Hint: "Give app/NAME, or the ID of an object.",
 		}
-	}
-	if err := f.awaitApps(ctx); err != nil {
-		return status.Tree{}, err
 	}
 	found := f.findTrees(ctx, *of)
 	theirs, errTheirs := askTrees.askFollowers(ctx, f, *of).all()

@@ -132,3 +132,15 @@ func TestAFollowerDeletesNothingWhileTheLeaderCannotListTheApps(t *testing.T) {
 	w.awaitValueIn("s0", "moves", "2")
 	equal(t, "the UID", w.uid("$NS-s0:configmap/moves"), uid)
 }
+
+func TestASyncThatIsCutShortByTheLeadersStopFails(t *testing.T) {
+	w := newHubWorld(t, 1)
+	w.startHub(2, with(w.appsOfSpokes("1"), files{"root/home.yaml": kustomization("home"), "home/x.yaml": configMap("x", "1")}))
+	leader := w.live[0]
+	w.commit(files{"home/web.yaml": deployment("web", testbed.SlowImage, "")})
+	ended := background(func() ran { return leader.weir("sync", "--wait") })
+	leader.await("the sync waits for the Deployment", func(s status.Source) bool { return s.Health.Progressing > 0 })
+
+	leader.Stop(syscall.SIGTERM)
+	ended().exits(1).says("the daemon stopped")
+}

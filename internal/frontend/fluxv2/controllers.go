@@ -40,10 +40,21 @@ type controllers struct {
 
 	// running counts their goroutines.
 	running sync.WaitGroup
+	// stopping is closed as they begin to stop.
+	stopping <-chan struct{}
 	// awaited is set once each first list has ended, which it may have done with an error.
 	awaited atomic.Bool
 	// leads is set once the leader's own controllers have listed their objects too.
 	leads atomic.Bool
+}
+
+func (c *controllers) isStopping() bool {
+	select {
+	case <-c.stopping:
+		return true
+	default:
+		return false
+	}
 }
 
 // loop is one of those controllers.

@@ -197,6 +197,7 @@ func (f *Frontend) open(ctx context.Context, as mode) (*controllers, error) {
 // flags call for other settings. Stop ends them and waits for them, and may be called again.
 func (f *Frontend) start(parent context.Context, c *controllers) (ctx context.Context, stop func()) {
 	ctx, cancel := context.WithCancel(parent)
+	c.stopping = ctx.Done()
 	restoreWork := f.config.Replicas.SetWork(c)
 	c.run(ctx)
 	c.running.Go(func() {
@@ -243,11 +244,11 @@ func (f *Frontend) Refresh(ctx context.Context, name string) {
 	}
 }
 
-// current gives the controllers that run, or nil. Those of a follower that has just become the leader do not count, since
-// their reports would pass for those of all apps.
+// current gives the controllers that run, or nil. Those that are stopping do not count, nor those of a follower that has
+// just become the leader, since their reports on a part of the apps would pass for all.
 func (f *Frontend) current() *controllers {
 	c := f.running.Load()
-	if c == nil || f.controller.Leads() && !c.leads.Load() {
+	if c == nil || c.isStopping() || f.controller.Leads() && !c.leads.Load() {
 		return nil
 	}
 	return c
