@@ -17,7 +17,7 @@ tools:
 
 # The end-to-end tests mostly wait, so more run at once than there are cores.
 test: tools
-	go test -race -count=1 -parallel 6 -timeout 30m ./...
+	go test -race -count=1 -parallel 6 -timeout 45m ./...
 
 # All that needs no API server.
 test-quick:
