@@ -109,6 +109,8 @@ start_node() {
 	done
 	cp "$config/pods.conflist" cni
 	start containerd --config "$config/containerd.toml"
+	# The kubelet exits if it finds no runtime.
+	timeout 60 sh -c 'until [ -S /run/containerd/containerd.sock ]; do sleep 0.1; done'
 	start kube-proxy --kubeconfig="$KUBECONFIG" --proxy-mode=iptables --cluster-cidr=10.244.0.0/24 \
 		--oom-score-adj="$oom_score" --conntrack-max-per-core=0 \
 		--conntrack-tcp-timeout-established=0 --conntrack-tcp-timeout-close-wait=0
