@@ -343,9 +343,9 @@ func TestAFluxAutomationReportsWhatItCannotFollow(t *testing.T) {
 	w.useRegistry("web:v1.1.0")
 	_, ageKey := newAgeKey(t)
 	sealed := encrypt(t, "sealed.yaml", w.expand(markedTag("1.0.0")+"data: {a: b}\n"), "^data$", ageKey)
-	check(t, files{"shared/web.yaml": w.expand(markedTag("1.0.0"))}.Write(w.repo.Work))
+	check(t, files{"common/web.yaml": w.expand(markedTag("1.0.0"))}.Write(w.repo.Work))
 	check(t, os.Mkdir(filepath.Join(w.repo.Work, "apps"), 0o700))
-	check(t, os.Symlink("../shared/web.yaml", filepath.Join(w.repo.Work, "apps/link.yaml")))
+	check(t, os.Symlink("../common/web.yaml", filepath.Join(w.repo.Work, "apps/link.yaml")))
 	automation := func(name, commit, path string) string {
 		return imageAutomation(name, "", commit, "update: {path: "+path+"}")
 	}
@@ -358,7 +358,7 @@ func TestAFluxAutomationReportsWhatItCannotFollow(t *testing.T) {
 	w.awaitCondition("imageupdateautomation/auto", "Ready", "True",
 		`apps/sealed.yaml:1: the marker "$NS:web:tag" is in a file whose SOPS checksum`,
 		`apps/typo.yml:2: the marker "$NS:wbe" names no ImagePolicy`)
-	equal(t, "what has changed", w.onServer("diff", "--name-only", "main~", "main"), "shared/web.yaml")
+	equal(t, "what has changed", w.onServer("diff", "--name-only", "main~", "main"), "common/web.yaml")
 	w.awaitCondition("imageupdateautomation/lost", "Ready", "False UpdateFailed: spec.update.path: the repo has no nowhere")
 	w.awaitCondition("imagerepository/tagged", "Stalled", "True ImageURLInvalid")
 	w.awaitCondition("imagerepository/cloud", "Stalled", "True NotImplemented", "spec.serviceAccountName")
