@@ -9,6 +9,7 @@ import (
 
 	"github.com/spf13/cobra"
 
+	"github.com/weir-gitops/weir/internal/object"
 	"github.com/weir-gitops/weir/internal/status"
 )
 
@@ -92,14 +93,17 @@ func confirmResume(ctx context.Context, ui *ui, b backend, resume *status.Resume
 		return nil
 	}
 	ui.err.wouldEnd(result)
-	resume.Seen, resume.SeenApps = &result.Before, result.Ended
-	if resume.KeepPin || resume.PinOnly || resume.Namespace != "" {
-		resume.SeenApps = nil // The apps' controls that would stay are not among those shown.
+	resume.Seen = &result.Before
+	// A narrower resume has not shown the apps' controls that would stay.
+	if !resume.KeepPin && !resume.PinOnly && resume.Namespace == "" {
+		for _, ended := range result.Ended {
+			resume.SeenApps = append(resume.SeenApps, ended.Controls)
+		}
 	}
 	return ui.confirm(ctx, "End all of these?")
 }
 
-func settersOf(controls []status.Controls) map[string]bool {
+func settersOf(controls []status.EndedControls) map[string]bool {
 	setters := map[string]bool{}
 	for _, c := range controls {
 		for _, s := range c.Suspensions {
@@ -115,39 +119,54 @@ func settersOf(controls []status.Controls) map[string]bool {
 // ending is a control that a resume ends, in one app or in several.
 type ending struct {
 	text string
-	// alone are the flags that end only this one.
-	alone string
-	apps  int
+	// flags narrow a resume to this control.
+	flags string
+	// apps have it as their own. It is empty unless the resume is for all apps.
+	apps []string
 }
 
-func endingsOf(controls []status.Controls) (endings []ending) {
-	add := func(text, alone string) {
-		if i := slices.IndexFunc(endings, func(e ending) bool { return e.text == text && e.alone == alone }); i >= 0 {
-			endings[i].apps++
-		} else {
-			endings = append(endings, ending{text: text, alone: alone, apps: 1})
+func endingsOf(controls []status.EndedControls) (endings []ending) {
+	add := func(app, text, flags string) {
+		i := slices.IndexFunc(endings, func(e ending) bool { return e.text == text && e.flags == flags })
+		if i < 0 {
+			i, endings = len(endings), append(endings, ending{text: text, flags: flags})
+		}
+		if app != "" {
+			endings[i].apps = append(endings[i].apps, app)
 		}
 	}
 	for _, c := range controls {
 		for _, s := range c.Suspensions {
-			alone := "--only " + s.Since.UTC().Format(time.RFC3339Nano)
+			flags := "--only " + s.Since.UTC().Format(time.RFC3339Nano)
 			if s.Namespace != "" {
-				alone += " -n " + s.Namespace
+				flags += " -n " + s.Namespace
 			}
-			add(s.String(), alone)
+			add(c.App, s.String(), flags)
 		}
 		if c.Pin.Commit != "" {
-			add(c.Pin.String(), "--pin-only")
+			add(c.App, c.Pin.String(), "--pin-only")
 		}
 	}
 	return endings
 }
 
 func (e ending) String() string {
-	if e.apps > 1 {
-		return e.text + " (in " + count(e.apps, "app") + ")"
+	if len(e.apps) > 0 {
+		return e.text + " (in " + object.FirstFew(e.apps) + ")"
 	}
 	return e.text
+}
+
+// alone is the command that ends this and none of the others. App is the one that the resume was for, if any.
+func (e ending) alone(app string, all []ending) string {
+	endsOther := func(other ending) bool { return other.flags == e.flags && other.text != e.text }
+	switch {
+	case len(e.apps) == 1:
+		return status.ResumeCommand(e.apps[0]) + " " + e.flags
+	case slices.ContainsFunc(all, endsOther):
+		return status.ResumeCommand("NAME") + " " + e.flags + ", for each of those apps"
+	}
+	return status.ResumeCommand(app) + " " + e.flags
 }
 
 func (s *screen) wouldEnd(result status.ControlResult) {
@@ -158,7 +177,7 @@ func (s *screen) wouldEnd(result status.ControlResult) {
 	showFirst(s, endings, "more", func(e ending) {
 		s.field("Would end", yellow, e.String())
 		if len(endings) > 1 {
-			s.field("", faint, "alone: "+status.ResumeCommand(result.App)+" "+e.alone)
+			s.field("", faint, "alone: "+e.alone(result.App, endings))
 		}
 	})
 }

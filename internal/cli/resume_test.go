@@ -4,17 +4,40 @@ import (
 	"context"
 	"errors"
 	"fmt"
+	"slices"
 	"testing"
+	"time"
 
 	"github.com/weir-gitops/weir/internal/status"
 )
 
-func TestResumeCountsOnePinOfManyAppsOnce(t *testing.T) {
-	pinned := status.Controls{Pin: status.Pin{Commit: "4f2a9c1", Note: status.Note{By: "bo"}}}
-	suspended := status.Controls{Suspensions: []status.Suspension{{Note: status.Note{By: "ana"}}}}
-	all := []status.Controls{suspended, pinned, pinned}
-	if got := fmt.Sprint(endingsOf(all)); got != "[suspended by ana pinned at 4f2a9c1 by bo (in 2 apps)]" {
-		t.Errorf("got %s", got)
+func TestResumeNamesTheAppsOfEachControlAndHowToEndItAlone(t *testing.T) {
+	pinned := func(app, commit string) status.EndedControls {
+		pin := status.Pin{Commit: commit, Note: status.Note{By: "bo"}}
+		return status.EndedControls{App: app, Controls: status.Controls{Pin: pin}}
+	}
+	suspension := status.Suspension{Note: status.Note{By: "ana", Since: time.Date(2030, 1, 2, 8, 0, 0, 0, time.UTC)}}
+	suspended := status.EndedControls{Controls: status.Controls{Suspensions: []status.Suspension{suspension}}}
+	all := []status.EndedControls{suspended, pinned("shop/a", "4f2a9c1"), pinned("shop/b", "4f2a9c1"), pinned("shop/c", "77d0e3b")}
+	for count, want := range map[int][]string{
+		3: {
+			"suspended by ana: weir resume --only 2030-01-02T08:00:00Z",
+			"pinned at 4f2a9c1 by bo (in shop/a, shop/b): weir resume --pin-only",
+		},
+		4: {
+			"suspended by ana: weir resume --only 2030-01-02T08:00:00Z",
+			"pinned at 4f2a9c1 by bo (in shop/a, shop/b): weir resume --app NAME --pin-only, for each of those apps",
+			"pinned at 77d0e3b by bo (in shop/c): weir resume --app shop/c --pin-only",
+		},
+	} {
+		var got []string
+		endings := endingsOf(all[:count])
+		for _, e := range endings {
+			got = append(got, fmt.Sprint(e, ": ", e.alone("", endings)))
+		}
+		if !slices.Equal(got, want) {
+			t.Errorf("got %q, want %q", got, want)
+		}
 	}
 	if one, two := len(settersOf(all[1:])), len(settersOf(all)); one != 1 || two != 2 {
 		t.Errorf("they were set by %d and %d people", one, two)

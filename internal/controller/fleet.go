@@ -77,6 +77,8 @@ type Frontend interface {
 	Chart(release object.ID, app string) Inventory
 	// Stopped describes an app that does not run: where its state is, and its source if it has one. It is nil for no app.
 	Stopped(name string) *app.Spec
+	// NameApp gives the name of the app whose state has an owner.
+	NameApp(object.Owner) string
 	// Connect gives the client that such an app would have, for reading the objects of its ledger.
 	Connect(ctx context.Context, name string) (*kube.Client, error)
 	// Problems are those of the front end as a whole.

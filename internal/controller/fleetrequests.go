@@ -155,7 +155,7 @@ func (f *Fleet) Control(ctx context.Context, change status.ControlChange) (statu
 	for _, a := range f.controller.Apps() {
 		running[a.spec.Owner] = a.controls
 	}
-	return f.controller.shared.ResumeAll(ctx, change, running)
+	return f.controller.shared.ResumeAll(ctx, change, running, f.frontend.NameApp)
 }
 
 // pin takes in the apps that are stopped, which would otherwise go to the newest commit when they start.

@@ -297,7 +297,14 @@ type ControlResult struct {
 	After   Controls `json:"after"`
 	Warning string   `json:"warning,omitempty"`
 	// Ended has what a resume has ended, or in a dry run would: one entry for each app, and one for what all share.
-	Ended []Controls `json:"ended,omitempty"`
+	Ended []EndedControls `json:"ended,omitempty"`
+}
+
+// EndedControls are those of one owner that a resume ends.
+type EndedControls struct {
+	// App is set if they are an app's own, and the resume is for all apps.
+	App string `json:"app,omitempty"`
+	Controls
 }
 
 // Changed reports whether the controls differ from those before.

@@ -35,7 +35,7 @@ func TestWeirsCommandsWorkForOneAppOrForAll(t *testing.T) {
 	unseen := status.Resume{Seen: &status.Controls{}, SeenApps: []status.Controls{}}
 	_, err := d.client.Control(t.Context(), status.ControlChange{Resume: &unseen})
 	contains(t, fmt.Sprint(err), "nothing was resumed", "an incident")
-	d.weir("resume", "--dry-run").exits(0).says("Would end", "an incident")
+	d.weir("resume", "--dry-run").exits(0).says("Would end", "an incident (in "+w.ns+"/a)")
 	w.commit(both("2"))
 	d.weir("sync").exits(1).says("an incident")
 	equal(t, "the values with one suspended", w.value("a")+w.value("b"), "12")

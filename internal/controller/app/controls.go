@@ -118,7 +118,7 @@ func (c *Controls) Change(ctx context.Context, change status.ControlChange) (sta
 		return result, err
 	}
 	if resume := change.Resume; resume != nil && resume.Ends(result.Before).Any() {
-		result.Ended = []status.Controls{resume.Ends(result.Before)}
+		result.Ended = []status.EndedControls{{Controls: resume.Ends(result.Before)}}
 	}
 	if c.Shared != nil {
 		shared := c.Shared.forAll().At(time.Now())
@@ -196,13 +196,13 @@ func (c *Controls) AddRecords(history status.History) status.History {
 // own. Running has the controls of the apps that run. Apps that still have a control afterwards are only counted in a
 // warning.
 func (c *Controls) ResumeAll(
-	ctx context.Context, change status.ControlChange, running map[object.Owner]*Controls,
+	ctx context.Context, change status.ControlChange, running map[object.Owner]*Controls, nameApp func(object.Owner) string,
 ) (status.ControlResult, error) {
 	if resume := change.Resume; resume != nil && resume.SeenApps != nil && !resume.DryRun {
 		// One app's refusal must come before another has resumed.
 		dry := *resume
 		dry.DryRun = true
-		if result, err := c.ResumeAll(ctx, status.ControlChange{Resume: &dry}, running); err != nil {
+		if result, err := c.ResumeAll(ctx, status.ControlChange{Resume: &dry}, running, nameApp); err != nil {
 			return result, err
 		}
 	}
@@ -224,7 +224,10 @@ func (c *Controls) ResumeAll(
 		if resumed.Changed() {
 			result.Before = result.Before.Join(resumed.Before)
 		}
-		result.Ended = append(result.Ended, resumed.Ended...)
+		for _, ended := range resumed.Ended {
+			ended.App = nameApp(owner)
+			result.Ended = append(result.Ended, ended)
+		}
 		if change.Resume != nil && !change.Resume.DryRun && own.Own().Any() {
 			left++
 		}

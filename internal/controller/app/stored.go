@@ -18,7 +18,7 @@ import (
 // Stored answers for a source whose daemon is down, from its state in the cluster alone.
 type Stored struct {
 	spec *Spec
-	// NameApp gives the name of an app of a fleet. It must be set before the history is read.
+	// NameApp gives the name of an app of a fleet. It must be set before the history is read, or the controls are changed.
 	NameApp func(object.Owner) string
 	// fleet is set if the source is a daemon with many apps.
 	fleet bool
@@ -170,7 +170,7 @@ func (s *Stored) Control(ctx context.Context, change status.ControlChange) (stat
 	}
 	controls := NewControls(s.spec.State, s.spec.Owner, nil)
 	if s.fleet && (change.Resume != nil || change.Unfreeze) {
-		return controls.ResumeAll(ctx, change, nil)
+		return controls.ResumeAll(ctx, change, nil, s.NameApp)
 	}
 	if s.app != "" {
 		controls.Shared = NewControls(s.spec.State, s.daemon, nil)

@@ -10,6 +10,7 @@ import (
 	"github.com/weir-gitops/weir/internal/cluster/kube"
 	"github.com/weir-gitops/weir/internal/controller"
 	"github.com/weir-gitops/weir/internal/controller/app"
+	"github.com/weir-gitops/weir/internal/frontend/fluxv2/kustomization"
 	"github.com/weir-gitops/weir/internal/object"
 	"github.com/weir-gitops/weir/internal/status"
 )
@@ -52,6 +53,14 @@ func (f *Frontend) Stopped(name string) *app.Spec {
 		return c.kustomizations.Stopped(name)
 	}
 	return nil
+}
+
+// NameApp implements controller.Frontend.
+func (f *Frontend) NameApp(owner object.Owner) string {
+	if c := f.current(); c != nil {
+		return c.kustomizations.NameApp(owner)
+	}
+	return kustomization.AppOf(owner)
 }
 
 // Sources implements controller.Frontend.

@@ -72,6 +72,19 @@ func AppOf(owner object.Owner) string {
 	return owner.Name
 }
 
+// NameApp is AppOf, but also knows the hashed name of each Kustomization that exists.
+func (k *Kustomizations) NameApp(owner object.Owner) string {
+	if name := AppOf(owner); name != owner.Name {
+		return name
+	}
+	for _, m := range k.all() {
+		if OwnerOf(owner.Namespace, m.id) == owner {
+			return nameOf(m.id)
+		}
+	}
+	return owner.Name
+}
+
 // newPlan resolves a Kustomization. It makes requests only to read a kubeconfig, and to find out whether its parent
 // vouches for it.
 func (k *Kustomizations) newPlan(ctx context.Context, m *member, o *kustomization) (p *plan, err error) {
