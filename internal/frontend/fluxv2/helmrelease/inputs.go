@@ -213,19 +213,26 @@ func (r *reconciliation) readValues(ctx context.Context, id object.ID) (*helm.Va
 	return found, err
 }
 
-// mayHaveDecrypted reports whether an app has put a secret value in an object, or may have and has no build that could tell.
-func mayHaveDecrypted(app kustomization.Facts, id object.ID) bool {
+// secretsIn gives the secret values that an app has put in an object. They are not known if it may have put any there,
+// and has no build that could tell.
+func secretsIn(app kustomization.Facts, id object.ID) (secrets redact.Secrets, known bool) {
 	manifest := app.Manifest(id)
-	return manifest == nil && app.UsesSecrets() || len(helm.SecretsOf(manifest)) > 0
+	return helm.SecretsOf(manifest), manifest != nil || !app.UsesSecrets()
 }
 
-// inlineSecrets are the secret values that an app has put in a HelmRelease. If it may have and has no build that could
-// tell, they are all of the release's values but the shortest, whose masks would make every message unreadable.
-func inlineSecrets(app kustomization.Facts, o *helmRelease) (secrets redact.Secrets) {
+// mayHaveDecrypted reports whether an app has put a secret value in an object, or may have.
+func mayHaveDecrypted(app kustomization.Facts, id object.ID) bool {
+	secrets, known := secretsIn(app, id)
+	return !known || len(secrets) > 0
+}
+
+// inlineSecrets are the secret values that an app has put in a HelmRelease. If those are not known, they are all of the
+// release's values but the shortest, whose masks would make every message unreadable.
+func inlineSecrets(app kustomization.Facts, o *helmRelease) redact.Secrets {
 	const shortest = 6
-	manifest := app.Manifest(o.ID())
-	if manifest != nil || !app.UsesSecrets() {
-		return helm.SecretsOf(manifest)
+	secrets, known := secretsIn(app, o.ID())
+	if known {
+		return secrets
 	}
 	object.Fields(helmv2.HelmRelease{Spec: o.Spec}.GetValues()).EditLeaves(func(_ object.Path, value any) any {
 		if text := fmt.Sprint(value); len(text) >= shortest {
