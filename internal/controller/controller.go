@@ -151,6 +151,18 @@ func (c *Controller) HasState(owner object.Owner) bool {
 	return l == nil || l.state.Has(owner)
 }
 
+// HasSmallLedger reports whether an app's ledger is known to have at most one shard.
+func (c *Controller) HasSmallLedger(owner object.Owner) bool {
+	l := c.leadership.Load()
+	return l != nil && l.state.IsSmall(owner)
+}
+
+// HasBacklog reports whether any apps are queued to start, or to build a commit.
+func (c *Controller) HasBacklog() bool {
+	l := c.leadership.Load()
+	return l != nil && l.opens.Len()+l.renders.Len() > 0
+}
+
 // Apps lists the controller's apps, in no order.
 func (c *Controller) Apps() []*App {
 	c.mu.Lock()

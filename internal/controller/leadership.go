@@ -56,8 +56,8 @@ func newLeadership(c *Controller, role *replica.Role) *leadership {
 	l := &leadership{
 		controller: c,
 		role:       role,
-		opens:      pace.NewQueue[*App](requestLimits),
-		controls:   pace.NewQueue[*session](requestLimits),
+		opens:      newStateQueue[*App](c),
+		controls:   newStateQueue[*session](c),
 		fetches:    pace.NewQueue[*poller](requestLimits),
 		renders:    pace.NewQueue[*session](pace.Limits{Workers: worker.Parallelism(), Slow: slowRenders}),
 		pollers:    map[artifact.Source]*poller{},
@@ -68,6 +68,13 @@ func newLeadership(c *Controller, role *replica.Role) *leadership {
 		l.renders.LimitGroups(tenantOf, worker.Parallelism()+slowRenders-leftToOthers)
 	}
 	return l
+}
+
+// newStateQueue makes a queue for work that reads or writes the apps' state. It goes no faster than their server.
+func newStateQueue[K comparable](c *Controller) *pace.Queue[K] {
+	queue := pace.NewQueue[K](requestLimits)
+	queue.AdmitBy(c.config.Client.AwaitTurn)
+	return queue
 }
 
 // work runs the apps until ctx ends, which it does with the Lease.
@@ -158,7 +165,7 @@ func (l *leadership) join(s *session) (*poller, *pace.Queue[*session]) {
 	defer l.mu.Unlock()
 	if l.clusters[spec.Live] == nil {
 		ctx, stop := context.WithCancel(context.Background())
-		passes := pace.NewQueue[*session](requestLimits)
+		passes := newStateQueue[*session](l.controller)
 		l.clusters[spec.Live] = &cluster{passes: passes, stop: stop}
 		l.loops.Go(func() { passes.Run(ctx, func(s *session) { s.do(s.writer.run) }) })
 		l.loops.Go(func() { spec.Live.CheckPods(ctx) })

@@ -10,8 +10,11 @@ import (
 	"testing/synctest"
 	"time"
 
+	clientcmdapi "k8s.io/client-go/tools/clientcmd/api"
+
 	"github.com/weir-gitops/weir/internal/artifact"
 	"github.com/weir-gitops/weir/internal/artifact/git"
+	"github.com/weir-gitops/weir/internal/cluster/kube"
 	"github.com/weir-gitops/weir/internal/controller/app"
 	"github.com/weir-gitops/weir/internal/pace"
 	"github.com/weir-gitops/weir/internal/render"
@@ -34,7 +37,14 @@ type rig struct {
 }
 
 func newRig(t *testing.T) *rig {
-	config := Config{PollInterval: rigPollInterval, Log: slog.New(slog.DiscardHandler)}
+	client, err := kube.Connect(kube.Config{Context: "unused", Given: &clientcmdapi.Config{
+		Clusters: map[string]*clientcmdapi.Cluster{"unused": {Server: "http://127.0.0.1:1"}},
+		Contexts: map[string]*clientcmdapi.Context{"unused": {Cluster: "unused"}},
+	}})
+	if err != nil {
+		t.Fatal(err)
+	}
+	config := Config{Client: client, PollInterval: rigPollInterval, Log: slog.New(slog.DiscardHandler)}
 	l := newLeadership(&Controller{config: config, metrics: newMetrics()}, nil)
 	r := &rig{leadership: l, passes: pace.NewQueue[*session](requestLimits), heard: map[*session][]string{}}
 	r.ctx, r.stop = context.WithCancel(t.Context())

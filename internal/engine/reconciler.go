@@ -59,6 +59,8 @@ type Config struct {
 	// Fresh is set if the app is known to have no state yet, which then need not be read. If that is wrong, its first
 	// write is refused, and the state is read then.
 	Fresh bool
+	// Small is set if its ledger is thought to have one shard, which makes the first read cheaper.
+	Small bool
 	// MovedTo is the server that a person has confirmed as the app's cluster, if its ledger names another.
 	MovedTo string
 
@@ -204,8 +206,11 @@ func Open(ctx context.Context, clients Clients, config Config) (*Reconciler, err
 	r.store = clients.Live.Open(config.route(), r.changed)
 	r.stale.Store(config.Owner.Named() && !config.Fresh)
 	r.planAll = true
-	err := r.reload(ctx)
-	if err != nil {
+	load := ledger.Load
+	if config.Small {
+		load = ledger.LoadSmall
+	}
+	if err := r.reloadWith(ctx, load); err != nil {
 		r.Close()
 		return nil, err
 	}
@@ -226,11 +231,15 @@ func newReconciler(clients Clients, config Config) *Reconciler {
 	return r
 }
 
-func (r *Reconciler) reload(ctx context.Context) error {
+func (r *Reconciler) reload(ctx context.Context) error { return r.reloadWith(ctx, ledger.Load) }
+
+func (r *Reconciler) reloadWith(
+	ctx context.Context, load func(context.Context, *kube.Client, object.Owner) (*ledger.Ledger, error),
+) error {
 	if !r.stale.Load() {
 		return nil
 	}
-	loaded, err := ledger.Load(ctx, r.state, r.config.Owner)
+	loaded, err := load(ctx, r.state, r.config.Owner)
 	if err != nil {
 		return err
 	}

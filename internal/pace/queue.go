@@ -28,6 +28,8 @@ type Queue[K comparable] struct {
 	limits Limits
 	// groups is nil unless LimitGroups has been called.
 	groups *groups[K]
+	// admit is nil unless AdmitBy has been called.
+	admit func(context.Context)
 }
 
 // NewQueue returns a queue, which does nothing until Run is called.
@@ -40,6 +42,10 @@ func (q *Queue[K]) LimitGroups(groupOf func(K) string, limit int) {
 	q.groups = &groups[K]{of: groupOf, limit: limit, running: map[string]int{}, parked: map[string][]K{}}
 }
 
+// AdmitBy has each run wait for admit, so that the queue slows down with something that all its runs need. Without that,
+// it would take their slowness for a hang and begin more. It must come before Run.
+func (q *Queue[K]) AdmitBy(admit func(context.Context)) { q.admit = admit }
+
 // Add asks for a run. It does not block.
 func (q *Queue[K]) Add(key K) { q.keys.Add(key) }
 
@@ -50,6 +56,9 @@ func (q *Queue[K]) AddAt(key K, at time.Time) {
 		q.keys.AddAfter(key, time.Until(at))
 	}
 }
+
+// Len counts the keys that are due, and wait for room to run.
+func (q *Queue[K]) Len() int { return q.keys.Len() }
 
 // Run serves the queue until ctx ends, and waits for the runs that have begun.
 func (q *Queue[K]) Run(ctx context.Context, run func(K)) {
@@ -64,6 +73,9 @@ func (q *Queue[K]) Run(ctx context.Context, run func(K)) {
 			return
 		}
 		key, _ := q.keys.Get()
+		if q.admit != nil {
+			q.admit(ctx)
+		}
 		if ctx.Err() != nil {
 			return
 		}

@@ -112,3 +112,42 @@ func TestAGroupThatHangsLeavesRoomForOthersAndLosesNoRun(t *testing.T) {
 		}
 	})
 }
+
+func TestQueuesThatAreAdmittedGoNoFasterThanWhatTheirRunsNeed(t *testing.T) {
+	const queues, keys, requestsPerRun, turnsAtOnce = 10, 200, 5, 16
+	synctest.Test(t, func(t *testing.T) {
+		turns, server := NewTimedSlots(turnsAtOnce, time.Minute), make(chan struct{}, 1)
+		request := func() {
+			defer turns.Acquire(t.Context())()
+			server <- struct{}{}
+			time.Sleep(10 * time.Millisecond)
+			<-server
+		}
+		var mu sync.Mutex
+		var done int
+		var longest time.Duration
+		for range queues {
+			q := NewQueue[int](Limits{Workers: 16, Slow: 256})
+			q.AdmitBy(func(ctx context.Context) { turns.Acquire(ctx)() })
+			for key := range keys {
+				q.Add(key)
+			}
+			go q.Run(t.Context(), func(int) {
+				began := time.Now()
+				for range requestsPerRun {
+					request()
+				}
+				mu.Lock()
+				defer mu.Unlock()
+				done, longest = done+1, max(longest, time.Since(began))
+			})
+		}
+		// That is what the server needs if it never rests. With no admission, a run takes most of it.
+		time.Sleep(queues*keys*requestsPerRun*10*time.Millisecond + time.Second)
+		mu.Lock()
+		defer mu.Unlock()
+		if done != queues*keys || longest > 10*time.Second {
+			t.Errorf("%d runs have ended, and the longest took %s", done, longest)
+		}
+	})
+}

@@ -1,6 +1,9 @@
 package pace
 
-import "time"
+import (
+	"context"
+	"time"
+)
 
 // TimedSlots is a semaphore whose slots free themselves after a time, so that work that hangs blocks no other work.
 type TimedSlots struct {
@@ -13,9 +16,13 @@ func NewTimedSlots(count int, hold time.Duration) TimedSlots {
 	return TimedSlots{make(chan struct{}, count), hold}
 }
 
-// Acquire waits for a slot. Calling release after the slot has freed itself does nothing.
-func (s TimedSlots) Acquire() (release func()) {
-	s.taken <- struct{}{}
+// Acquire waits for a slot, in the order of the calls, or until ctx ends. Release does nothing if no slot is held any more.
+func (s TimedSlots) Acquire(ctx context.Context) (release func()) {
+	select {
+	case s.taken <- struct{}{}:
+	case <-ctx.Done():
+		return func() {}
+	}
 	expiry := time.AfterFunc(s.hold, func() { <-s.taken })
 	return func() {
 		if expiry.Stop() {

@@ -164,7 +164,10 @@ func (l *leader) removeDead(ctx context.Context, followers, loans map[string]lea
 	}
 
 	for name, follower := range named {
-		if follower.holder != "" && leases.silence(name) < follower.duration {
+		if left := follower.duration - leases.silence(name); follower.holder != "" && left > 0 {
+			if left <= l.group.round() {
+				time.AfterFunc(left, l.group.changed.Fire)
+			}
 			continue
 		}
 		// The silence may be the watch's.

@@ -162,8 +162,10 @@ func (r *rig) launchFlux(access testbed.Access) *hooked {
 
 func (f *fluxDaemon) awaitApplied() {
 	f.awaitReady(strings.TrimSpace(must(f.repo.Git("rev-parse", "HEAD"))))
-	f.until(time.Second/2, func() bool { return f.status().Objects.Applied == 5*f.fleet.apps })
+	f.until(time.Second/2, f.hasAppliedAll)
 }
+
+func (f *fluxDaemon) hasAppliedAll() bool { return f.status().Objects.Applied == 5*f.fleet.apps }
 
 func (f *fluxDaemon) awaitReady(commit string) {
 	f.until(20*time.Millisecond, func() bool {

@@ -27,7 +27,7 @@ type suite struct {
 var suites = []suite{
 	{"first", firstSync}, {"bare", bareAlone}, {"daemon", plainDaemon}, {"kustomize", kustomizeDaemon},
 	{"neighbours", neighbours}, {"faults", faults}, {"images", images}, {"helm", helmReleases},
-	{"apps", manyApps}, {"hub", hub}, {"replicas", replicas},
+	{"apps", manyApps}, {"hub", hub}, {"overload", overload}, {"replicas", replicas},
 	{"failover", failover}, {"releases", manyReleases}, {"check", pullRequestCheck}, {"soak", soak},
 }
 
@@ -37,7 +37,8 @@ func main() {
 	flag.IntVar(&o.rounds, "rounds", 5, "rounds of the first sync")
 	flag.IntVar(&o.commits, "commits", 5000, "commits of the soak")
 	flag.StringVar(&o.against, "against", "", "another build of weir, which takes turns with this one at restarting")
-	names := flag.String("run", "first,daemon,kustomize,neighbours,faults,images,helm,apps,hub,replicas,failover,releases,check",
+	names := flag.String("run",
+		"first,daemon,kustomize,neighbours,faults,images,helm,apps,hub,overload,replicas,failover,releases,check",
 		"suites to run; there are also bare and soak")
 	flag.Parse()
 	ctx, stop := signal.NotifyContext(context.Background(), os.Interrupt, syscall.SIGTERM)

@@ -86,7 +86,11 @@ func (h *sharedHub) measure(count int) {
 			apps, replica.memory.mebibytes(), first[i].Seconds(), (afterCommits[i]-first[i]).Seconds()/samples,
 			100*(afterIdle[i]-afterCommits[i]).Seconds()/span.Seconds())
 	}
-	if count == 4 {
+	if count < 4 {
+		return
+	}
+	for range 3 {
+		h.fill(count)
 		h.measureKill("follower", 1)
 		h.measureKill("leader", 0)
 	}
@@ -137,8 +141,10 @@ func (h *sharedHub) measureKill(role string, place int) {
 	for _, live := range waits {
 		live()
 	}
-	live := time.Since(began)
+	h.until(time.Second/4, h.hasAppliedAll)
+	synced := time.Since(began)
 	h.awaitApplied()
 	report(fmt.Sprintf("the %s with %d apps is killed", role, described.Apps),
-		"a commit is live in every cluster after %.1f s, and all are Ready after %.1f s", live.Seconds(), time.Since(began).Seconds())
+		"every app is synced, and a commit is live in every cluster, after %.1f s; every status has it after %.1f s",
+		synced.Seconds(), time.Since(began).Seconds())
 }

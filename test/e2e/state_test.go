@@ -2,11 +2,13 @@ package e2e
 
 import (
 	"fmt"
+	"net/http"
 	"strings"
 	"syscall"
 	"testing"
 
 	"github.com/weir-gitops/weir/internal/status"
+	"github.com/weir-gitops/weir/test/testbed"
 )
 
 func (w *world) deleteAndAwaitState(parts ...string) {
@@ -80,4 +82,50 @@ func TestDeletingDamagedStateRecoversWithNoRestart(t *testing.T) {
 		problems := fmt.Sprint(s.Problems)
 		return !strings.Contains(problems, "cannot be read") && !strings.Contains(problems, "damaged")
 	})
+}
+
+func TestAHistoryThatCouldNotBeWrittenIsTriedAgain(t *testing.T) {
+	w := newWorld(t)
+	w.commit(files{"a.yaml": configMap("a", "1")})
+	d := w.start("--sync-interval", "1h", "--git-poll-interval", "1h")
+	isHistory := func(r testbed.Request) bool { return r.Writes() && strings.HasSuffix(r.URL.Path, ".history") }
+	w.proxy.Set(testbed.Only(isHistory, testbed.Answer(http.StatusServiceUnavailable)))
+	second := w.commit(files{"a.yaml": configMap("a", "2")})
+	d.weir("sync").exits(0).says("cannot write the history")
+
+	w.proxy.Set(nil)
+	d.await("the warning has ended", func(s status.Source) bool { return len(s.Problems) == 0 })
+	d.Stop(syscall.SIGKILL)
+	w.weir("history").exits(0).says(second[:7])
+}
+
+func TestARestartListsOnlyTheLedgersThatHaveSeveralShards(t *testing.T) {
+	w := newFluxWorld(t)
+	first := w.startWith(files{
+		"small/x.yaml": configMap("a", "1"), "small/y.yaml": configMap("b", "1"),
+		"large/x.yaml": configMap("c", "1"), "large/y.yaml": configMap("d", "1"),
+	}, kustomization("small")+kustomization("large"))
+	w.ready("small", first)
+	w.ready("large", first)
+	w.d.Stop(syscall.SIGTERM)
+
+	// A copy of the first shard stands for one that a ledger keeps from a time when it was larger.
+	large := "ks." + w.ns + ".large"
+	data := w.get("secret/weir."+large+".ledger-0").Text("data", "state.json.gz")
+	shard := "weir." + large + ".ledger-2"
+	w.byHand(manifest("v1", "Secret", shard, "type: weir.dev/state\ndata: {state.json.gz: "+data+"}"), "create")
+	w.kubectl("label", "secret", shard, "weir.dev/state-of="+large, "weir.dev/part=ledger-2")
+	w.commit(files{"small/y.yaml": deleted, "large/y.yaml": deleted})
+	w.proxy.Take()
+	w.launchFlux()
+	w.awaitGone("configmap/b")
+	w.awaitGone("configmap/d")
+
+	var listed []string
+	for _, request := range w.proxy.Take() {
+		if owner, found := strings.CutPrefix(request.URL.Query().Get("labelSelector"), "weir.dev/state-of=ks."); found {
+			listed = append(listed, owner)
+		}
+	}
+	equal(t, "the ledgers that were listed", strings.Join(listed, " "), w.ns+".large")
 }

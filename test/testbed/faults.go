@@ -3,6 +3,7 @@ package testbed
 import (
 	"net/http"
 	"net/http/httptest"
+	"sync"
 	"sync/atomic"
 	"time"
 )
@@ -63,6 +64,19 @@ func Latency(delay time.Duration) Fault {
 			next.ServeHTTP(w, r)
 		case <-r.Context().Done():
 		}
+	}
+}
+
+// Throttle passes on one request in each interval, in the order of their arrival, as a server does that is at its limit.
+func Throttle(interval time.Duration) Fault {
+	var mu sync.Mutex
+	var last time.Time
+	return func(w http.ResponseWriter, r *http.Request, next http.Handler) {
+		mu.Lock()
+		wait := max(time.Until(last), 0) + interval
+		last = time.Now().Add(wait)
+		mu.Unlock()
+		Latency(wait)(w, r, next)
 	}
 }
 

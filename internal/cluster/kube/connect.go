@@ -21,6 +21,7 @@ import (
 	clientcmdapi "k8s.io/client-go/tools/clientcmd/api"
 
 	"github.com/weir-gitops/weir/internal/object"
+	"github.com/weir-gitops/weir/internal/pace"
 )
 
 // Config selects a cluster as kubectl does.
@@ -107,6 +108,7 @@ type connection struct {
 	server        *url.URL
 	homeNamespace string
 	fence         *fence
+	turns         pace.TimedSlots
 	credentials   credentials
 	kinds         kinds
 	classes       storageClasses
@@ -127,6 +129,7 @@ func Connect(c Config) (*Client, error) {
 		server:        server,
 		credentials:   credentials{config: c, host: config.Host},
 		homeNamespace: c.Namespace(),
+		turns:         pace.NewTimedSlots(TurnsAtOnce, turnTime),
 	}
 	if err := shared.credentials.use(config); err != nil {
 		return nil, fmt.Errorf("cannot use the kubeconfig's credentials: %w", err)

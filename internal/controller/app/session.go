@@ -190,7 +190,9 @@ func (s *Session) Sync(
 	case begun && (!suspended || changed):
 		s.journal.noteSync(ctx, result, options.By, options.Quiet)
 	}
-	s.store(ctx, guard, &result.Sync)
+	if !s.store(ctx, guard, &result.Sync) {
+		result.Retry = true
+	}
 	s.latest.Store(result)
 	return result, nil
 }
@@ -244,16 +246,21 @@ func (s *Session) Prune(
 	return report, err
 }
 
-// store writes the history. A failure costs only the history, so it is a warning.
-func (s *Session) store(ctx context.Context, guard guard, report *status.Sync) {
+// store writes the history, and reports false if that has failed. It costs only the history, so it is a warning.
+func (s *Session) store(ctx context.Context, guard guard, report *status.Sync) bool {
+	// A pass that is cut short still gets the grace to store its record.
+	const timeout, grace = 10 * time.Second, 3 * time.Second
 	if !s.spec.Owner.Named() || guard.Forbids(object.ID{}) != "" {
-		return
+		return true
 	}
-	ctx, cancel := context.WithTimeout(context.WithoutCancel(ctx), 3*time.Second)
+	storing, cancel := context.WithTimeout(context.WithoutCancel(ctx), timeout)
 	defer cancel()
-	if err := s.journal.store(ctx); err != nil {
+	defer context.AfterFunc(ctx, func() { time.AfterFunc(grace, cancel) })()
+	err := s.journal.store(storing)
+	if err != nil {
 		report.Problems = append(report.Problems, object.Problem{
 			Severity: object.Warning, Message: err.Error(), Hint: kube.Hint(err),
 		})
 	}
+	return err == nil
 }

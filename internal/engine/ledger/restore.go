@@ -2,7 +2,6 @@ package ledger
 
 import (
 	"context"
-	"fmt"
 	"slices"
 
 	"github.com/weir-gitops/weir/internal/cluster/kube"
@@ -23,12 +22,14 @@ func stateSecrets(owner object.Owner) kube.Query {
 // It must not overlap with a pass.
 func (l *Ledger) Restore(ctx context.Context, client *kube.Client) ([]object.ID, error) {
 	existing := map[string]bool{}
+	done := client.TakeTurn(ctx)
 	_, err := client.List(ctx, stateSecrets(l.owner), func(secret *kube.Live) bool {
 		existing[secret.Name] = true
 		return true
 	})
+	done()
 	if err != nil {
-		return nil, fmt.Errorf("cannot read the ledger of %s: %w", l.owner, err)
+		return nil, unreadable(l.owner, err)
 	}
 	deleted := l.markDeleted(existing)
 	if len(deleted) == 0 {

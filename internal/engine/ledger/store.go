@@ -51,6 +51,7 @@ type storedEntry struct {
 
 // Load reads a source's ledger. If there is none, it is empty.
 func Load(ctx context.Context, client *kube.Client, owner object.Owner) (*Ledger, error) {
+	defer client.TakeTurn(ctx)()
 	parts := map[string]*kube.Live{}
 	query := stateSecrets(owner)
 	query.MetadataOnly = false
@@ -60,14 +61,54 @@ func Load(ctx context.Context, client *kube.Client, owner object.Owner) (*Ledger
 		}
 		return true
 	})
-	l := New(owner)
-	for _, part := range slices.Sorted(maps.Keys(parts)) {
-		err = errors.Join(err, l.load(part, parts[part]))
+	if err != nil {
+		return nil, unreadable(owner, err)
+	}
+	return fromParts(owner, parts)
+}
+
+// LoadSmall is Load for a ledger that is thought to have one shard. It asks for the parts by name, since for a list the
+// server goes through the Secrets of all apps. It falls back on Load at any sign that there may be more.
+func LoadSmall(ctx context.Context, client *kube.Client, owner object.Owner) (*Ledger, error) {
+	parts, err := getParts(ctx, client, owner, headPart, shardPart(0))
+	if apierrors.IsNotFound(err) {
+		return Load(ctx, client, owner)
 	}
 	if err != nil {
-		return nil, fmt.Errorf("cannot read the ledger of %s: %w", owner, err)
+		return nil, unreadable(owner, err)
+	}
+	l, err := fromParts(owner, parts)
+	if err == nil && (l.Len() >= shardSize || len(l.damaged) > 0) {
+		return Load(ctx, client, owner)
+	}
+	return l, err
+}
+
+func getParts(ctx context.Context, client *kube.Client, owner object.Owner, names ...string) (map[string]*kube.Live, error) {
+	defer client.TakeTurn(ctx)()
+	parts := map[string]*kube.Live{}
+	for _, part := range names {
+		secret, err := client.Get(ctx, kube.Secrets.At(owner.Namespace, owner.StateName(part)))
+		if err != nil {
+			return nil, err
+		}
+		parts[part] = secret
+	}
+	return parts, nil
+}
+
+func fromParts(owner object.Owner, parts map[string]*kube.Live) (*Ledger, error) {
+	l := New(owner)
+	for _, part := range slices.Sorted(maps.Keys(parts)) {
+		if err := l.load(part, parts[part]); err != nil {
+			return nil, unreadable(owner, err)
+		}
 	}
 	return l, nil
+}
+
+func unreadable(owner object.Owner, err error) error {
+	return fmt.Errorf("cannot read the ledger of %s: %w", owner, err)
 }
 
 // load takes in one stored part. One that is damaged gives a warning, and only one of a newer format an error.
@@ -184,7 +225,7 @@ func Exists(ctx context.Context, client *kube.Client, owner object.Owner) (bool,
 	if apierrors.IsNotFound(err) {
 		return false, nil
 	} else if err != nil {
-		return false, fmt.Errorf("cannot read the ledger of %s: %w", owner, err)
+		return false, unreadable(owner, err)
 	}
 	return true, nil
 }

@@ -131,7 +131,7 @@ func (r *Release) renderTemplates(
 		return err
 	}
 
-	release := renderSlots().Acquire()
+	release := renderSlots().Acquire(ctx)
 	quick, stop := context.WithTimeoutCause(ctx, quickRender, errNotQuick)
 	defer stop()
 	err = r.supervise(quick, run)

@@ -57,9 +57,10 @@ func (r *reconciliation) act(
 		release.Superseded, release.Awaited, release.Wanted = before.Superseded, before.Awaited, before.Wanted
 	}(*release)
 	held := &slot{slots: r.m.cluster.slots}
-	held.acquire()
+	held.acquire(ctx)
 	defer func() { held.release() }()
-	release.WithoutSlot, release.Meanwhile = held.without, writeStatus
+	release.WithoutSlot = func(wait func()) { held.without(ctx, wait) }
+	release.Meanwhile = writeStatus
 	release.Waiting = func(what string) {
 		r.progress(doing+": "+r.explain(errors.New(what)), releases)
 		writeStatus()

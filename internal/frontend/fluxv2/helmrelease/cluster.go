@@ -142,10 +142,10 @@ type slot struct {
 	release func()
 }
 
-func (s *slot) acquire() { s.release = s.slots.Acquire() }
+func (s *slot) acquire(ctx context.Context) { s.release = s.slots.Acquire(ctx) }
 
-func (s *slot) without(wait func()) {
+func (s *slot) without(ctx context.Context, wait func()) {
 	s.release()
-	defer s.acquire()
+	defer s.acquire(ctx)
 	wait()
 }

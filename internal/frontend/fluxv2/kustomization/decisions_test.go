@@ -63,6 +63,38 @@ func TestEachKustomizationHasAStateNameOfItsOwn(t *testing.T) {
 	}
 }
 
+func TestAnAppIsNamedByItsStateEvenIfThatIsHashed(t *testing.T) {
+	short, long := idOf("team", "web.v2"), idOf("team", strings.Repeat("n", 60))
+	k := &Kustomizations{members: map[object.ID]*member{long: {id: long}}}
+	same(t, "a short one", k.NameApp(OwnerOf("weir", short)), "team/web.v2")
+	same(t, "a long one", k.NameApp(OwnerOf("weir", long)), "team/"+long.Name)
+}
+
+func TestOnlyTheStatusOfAnAppThatStaysReadyIsRoutine(t *testing.T) {
+	head := &toolkit.Head{ObjectMeta: metav1.ObjectMeta{Generation: 2}}
+	stored := func(ready metav1.ConditionStatus, generation int64) kustomizev1.KustomizationStatus {
+		return kustomizev1.KustomizationStatus{
+			ObservedGeneration: generation, Conditions: []metav1.Condition{{Type: "Ready", Status: ready}},
+		}
+	}
+	wasReady := stored(metav1.ConditionTrue, 2)
+	for name, c := range map[string]struct {
+		verdict verdict
+		old     kustomizev1.KustomizationStatus
+		routine bool
+	}{
+		"another revision": {verdict{label: artifact.Label{Revision: "v2"}}, wasReady, true},
+		"a recovery":       {verdict{}, stored(metav1.ConditionFalse, 2), false},
+		"a new spec":       {verdict{}, stored(metav1.ConditionTrue, 1), false},
+		"a failure":        {verdict{failure: toolkit.Fail("BuildFailed", errors.New("no"))}, wasReady, false},
+		"a request":        {verdict{request: "now"}, wasReady, false},
+		"a held deletion":  {verdict{held: "a claim"}, wasReady, false},
+	} {
+		c.verdict.head = head
+		same(t, name, c.verdict.isRoutine(c.old), c.routine)
+	}
+}
+
 func TestAWarrantIsForOneObjectWithOneSpec(t *testing.T) {
 	head := func(uid types.UID, parent string) *toolkit.Head {
 		return &toolkit.Head{ObjectMeta: metav1.ObjectMeta{UID: uid, Labels: map[string]string{nameLabel: parent}}}

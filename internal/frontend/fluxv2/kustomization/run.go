@@ -128,6 +128,7 @@ func (k *Kustomizations) start(m *member, p *plan) error {
 	r := k.newRun(p)
 	// The watch of the state may not have seen what an earlier app of this process has written.
 	r.spec.Fresh = !m.hasRun && !k.controller.HasState(r.spec.Owner)
+	r.spec.Small = k.controller.HasSmallLedger(r.spec.Owner)
 	m.hasRun = true
 	m.run.Store(r)
 	a, err := k.controller.Add(r.spec, controller.Options{

@@ -1,6 +1,7 @@
 package kustomization
 
 import (
+	"cmp"
 	"context"
 	"slices"
 	"sync"
@@ -35,6 +36,14 @@ type reportState struct {
 	// These belong to the write that runs.
 	writer   toolkit.StatusWriter
 	failures int
+	// waitingSince is when a routine write was first put off, or zero.
+	waitingSince time.Time
+}
+
+// mayWait reports whether a routine write may be put off once more.
+func (s *reportState) mayWait() bool {
+	s.waitingSince = cmp.Or(s.waitingSince, time.Now())
+	return time.Since(s.waitingSince) < backlogDelay
 }
 
 func (s *reportState) addChanges(changes []status.Change) {
@@ -160,6 +169,12 @@ func (k *Kustomizations) write(ctx context.Context, m *member) {
 	}
 
 	old := toolkit.LatestStatus(&m.report.writer, &o.Head, o.Status)
+	if v.isRoutine(old) && !m.report.hasChanges() && k.controller.HasBacklog() && m.report.mayWait() {
+		k.reports.AddAt(m, time.Now().Add(routineDelay))
+		return
+	}
+	m.report.waitingSince = time.Time{}
+
 	next := v.applyTo(o, old)
 	v.addHistory(old, &next)
 	if r := m.run.Load(); r != nil && v.of != nil && v.of.Result != nil && v.of == r.passed.Load() {
@@ -176,6 +191,12 @@ func (k *Kustomizations) write(ctx context.Context, m *member) {
 		k.env.Log.Warn("cannot write the status", "app", nameOf(m.id), "error", err.Error())
 		k.reports.AddAt(m, time.Now().Add(pace.Backoff(m.report.failures)))
 	}
+}
+
+// isRoutine reports whether a verdict only says that an app is still ready, perhaps at another revision.
+func (v *verdict) isRoutine(old kustomizev1.KustomizationStatus) bool {
+	wasReady := apimeta.IsStatusConditionTrue(old.Conditions, meta.ReadyCondition) && old.ObservedGeneration == v.head.Generation
+	return wasReady && v.isReady() && v.request == old.LastHandledReconcileAt && v.held == "" && v.waiting == nil
 }
 
 // isQueued reports whether an app has yet to make its first pass while others are making theirs. Writing that to its

@@ -77,6 +77,8 @@ const (
 	routineDelay = 500 * time.Millisecond
 	// progressDelay saves the writes for states that are over in a moment.
 	progressDelay = 2 * time.Second
+	// backlogDelay is the longest that a routine write waits for other apps to start, or to build their commit.
+	backlogDelay = 5 * time.Second
 )
 
 // setVerdict tells the Kustomizations that wait for this one at once, and has the status written later.
