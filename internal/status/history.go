@@ -167,7 +167,11 @@ func (h History) WithLate(record Record) History {
 	return h.insert(at, record)
 }
 
+// insert adds no record twice, since a write whose answer was lost is made again.
 func (h History) insert(at int, record Record) History {
+	if slices.ContainsFunc(h.Records, record.isSameEvent) {
+		return h
+	}
 	all := slices.Concat(h.Records[:at], []Record{record}, h.Records[at:])
 	ofKind := 0
 	h.Records = slices.DeleteFunc(all, func(r Record) bool {
@@ -178,6 +182,11 @@ func (h History) insert(at int, record Record) History {
 		return ofKind > recordsOfKind
 	})
 	return h
+}
+
+func (r Record) isSameEvent(other Record) bool {
+	return r.Kind == other.Kind && r.Time.Equal(other.Time) && r.Seconds == other.Seconds &&
+		r.Revision.Commit == other.Revision.Commit && r.By == other.By && r.Detail == other.Detail
 }
 
 // WithControl records a change to the controls.

@@ -5,17 +5,26 @@ import (
 	"slices"
 	"strings"
 	"testing"
+	"time"
 
 	"github.com/weir-gitops/weir/internal/object"
 )
 
 func TestRepairsCannotPushSyncsOutOfTheHistory(t *testing.T) {
 	history := History{}.With(Record{Kind: SyncRecord})
-	for range 3 * recordsOfKind {
-		history = history.With(Record{Kind: RepairRecord})
+	for i := range 3 * recordsOfKind {
+		history = history.With(Record{Kind: RepairRecord, Time: time.Unix(int64(i), 0)})
 	}
 	if n := len(history.Records); n != recordsOfKind+1 || history.Records[n-1].Kind != SyncRecord {
 		t.Errorf("%d records, of which the oldest is a %s", n, history.Records[n-1].Kind)
+	}
+}
+
+func TestARecordIsNotAddedTwice(t *testing.T) {
+	install := Record{Kind: HelmRecord, Time: time.Unix(1, 0), Detail: "installed web"}
+	other := Record{Kind: HelmRecord, Time: install.Time, Detail: "installed db"}
+	if records := (History{}).With(install).With(other).With(install).WithLate(other).Records; len(records) != 2 {
+		t.Errorf("got %v, want one record for each release", records)
 	}
 }
 

@@ -86,17 +86,25 @@ func TestDeletingDamagedStateRecoversWithNoRestart(t *testing.T) {
 
 func TestAHistoryThatCouldNotBeWrittenIsTriedAgain(t *testing.T) {
 	w := newWorld(t)
-	w.commit(files{"a.yaml": configMap("a", "1")})
+	w.commit(files{"a.yaml": configMap("a", "0")})
 	d := w.start("--sync-interval", "1h", "--git-poll-interval", "1h")
 	isHistory := func(r testbed.Request) bool { return r.Writes() && strings.HasSuffix(r.URL.Path, ".history") }
-	w.proxy.Set(testbed.Only(isHistory, testbed.Answer(http.StatusServiceUnavailable)))
-	second := w.commit(files{"a.yaml": configMap("a", "2")})
-	d.weir("sync").exits(0).says("cannot write the history")
+	var commits []string
+	for i, fault := range []testbed.Fault{testbed.Answer(http.StatusServiceUnavailable), testbed.LoseAnswer} {
+		w.proxy.Set(testbed.Only(isHistory, fault))
+		commits = append(commits, w.commit(files{"a.yaml": configMap("a", fmt.Sprint(i+1))}))
+		d.weir("sync").exits(0).says("cannot write the history")
+		w.proxy.Set(nil)
+		d.await("the warning has ended", func(s status.Source) bool { return len(s.Problems) == 0 })
+	}
 
-	w.proxy.Set(nil)
-	d.await("the warning has ended", func(s status.Source) bool { return len(s.Problems) == 0 })
 	d.Stop(syscall.SIGKILL)
-	w.weir("history").exits(0).says(second[:7])
+	records := map[string]int{}
+	for _, record := range decode[status.History](w.weir("history", "-o", "json").exits(0)).Records {
+		records[record.Revision.Commit]++
+	}
+	equal(t, "the records of a write that was refused", records[commits[0]], 1)
+	equal(t, "the records of a write whose answer was lost", records[commits[1]], 1)
 }
 
 func TestARestartListsOnlyTheLedgersThatHaveSeveralShards(t *testing.T) {

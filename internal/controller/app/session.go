@@ -12,6 +12,7 @@ import (
 	"github.com/weir-gitops/weir/internal/engine"
 	"github.com/weir-gitops/weir/internal/helm"
 	"github.com/weir-gitops/weir/internal/object"
+	"github.com/weir-gitops/weir/internal/pace"
 	"github.com/weir-gitops/weir/internal/status"
 )
 
@@ -142,7 +143,7 @@ func (s *Session) LostControls(app string) (object.Problem, bool) {
 // NoteUpdate records a commit of weir's, as far as it has come. It must not overlap with a pass.
 func (s *Session) NoteUpdate(ctx context.Context, report status.ImageUpdate) {
 	s.journal.note(func(h status.History) status.History { return h.WithUpdate(report) })
-	s.store(ctx, s.guard(), new(status.Sync)) // After a failure, the next pass tries again and reports it.
+	s.store(ctx, s.guard(), nil, new(status.Sync)) // After a failure, the next pass tries again and reports it.
 }
 
 func (s *Session) pass(rendering *Rendering, observer status.Observer) engine.Pass {
@@ -190,7 +191,7 @@ func (s *Session) Sync(
 	case begun && (!suspended || changed):
 		s.journal.noteSync(ctx, result, options.By, options.Quiet)
 	}
-	if !s.store(ctx, guard, &result.Sync) {
+	if s.store(ctx, guard, options.Newer, &result.Sync) {
 		result.Retry = true
 	}
 	s.latest.Store(result)
@@ -241,26 +242,36 @@ func (s *Session) Prune(
 	report, err := s.Engine.Confirm(ctx, confirmed, guard, observer)
 	if err == nil && len(report.Changes) > 0 {
 		s.Note(status.NewRecord(status.PruneRecord, status.AskedBy(ctx, ""), report))
-		s.store(ctx, guard, &report)
+		s.store(ctx, guard, nil, &report)
 	}
 	return report, err
 }
 
-// store writes the history, and reports false if that has failed. It costs only the history, so it is a warning.
-func (s *Session) store(ctx context.Context, guard guard, report *status.Sync) bool {
-	// A pass that is cut short still gets the grace to store its record.
+// store writes the history. A failure costs only the history, so it is a warning. It reports whether that may soon pass.
+// The write gets a short grace once ctx has ended, or newer is closed because another commit is waiting.
+func (s *Session) store(ctx context.Context, guard guard, newer <-chan struct{}, report *status.Sync) (retry bool) {
 	const timeout, grace = 10 * time.Second, 3 * time.Second
 	if !s.spec.Owner.Named() || guard.Forbids(object.ID{}) != "" {
-		return true
+		return false
 	}
 	storing, cancel := context.WithTimeout(context.WithoutCancel(ctx), timeout)
 	defer cancel()
-	defer context.AfterFunc(ctx, func() { time.AfterFunc(grace, cancel) })()
+	go func() {
+		select {
+		case <-ctx.Done():
+		case <-newer:
+		case <-storing.Done():
+		}
+		pace.Sleep(storing, grace)
+		cancel()
+	}()
+
 	err := s.journal.store(storing)
-	if err != nil {
-		report.Problems = append(report.Problems, object.Problem{
-			Severity: object.Warning, Message: err.Error(), Hint: kube.Hint(err),
-		})
+	if err == nil {
+		return false
 	}
-	return err == nil
+	report.Problems = append(report.Problems, object.Problem{
+		Severity: object.Warning, Message: err.Error(), Hint: kube.Hint(err),
+	})
+	return storing.Err() != nil || kube.Undecided(err)
 }
