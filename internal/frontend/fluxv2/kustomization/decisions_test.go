@@ -4,6 +4,7 @@ import (
 	"errors"
 	"strings"
 	"testing"
+	"testing/synctest"
 	"time"
 
 	kustomizev1 "github.com/fluxcd/kustomize-controller/api/v1"
@@ -77,7 +78,8 @@ func TestOnlyTheStatusOfAnAppThatStaysReadyIsRoutine(t *testing.T) {
 			ObservedGeneration: generation, Conditions: []metav1.Condition{{Type: "Ready", Status: ready}},
 		}
 	}
-	wasReady := stored(metav1.ConditionTrue, 2)
+	wasReady, wasHeld := stored(metav1.ConditionTrue, 2), stored(metav1.ConditionTrue, 2)
+	wasHeld.Conditions = append(wasHeld.Conditions, metav1.Condition{Type: HeldCondition, Status: metav1.ConditionTrue})
 	for name, c := range map[string]struct {
 		verdict verdict
 		old     kustomizev1.KustomizationStatus
@@ -89,10 +91,26 @@ func TestOnlyTheStatusOfAnAppThatStaysReadyIsRoutine(t *testing.T) {
 		"a failure":        {verdict{failure: toolkit.Fail("BuildFailed", errors.New("no"))}, wasReady, false},
 		"a request":        {verdict{request: "now"}, wasReady, false},
 		"a held deletion":  {verdict{held: "a claim"}, wasReady, false},
+		"a hold's end":     {verdict{}, wasHeld, false},
 	} {
 		c.verdict.head = head
 		same(t, name, c.verdict.isRoutine(c.old), c.routine)
 	}
+}
+
+func TestAStatusIsPostponedOnlyForAWhile(t *testing.T) {
+	synctest.Test(t, func(t *testing.T) {
+		var report reportState
+		same(t, "one that cannot wait", report.postpone(false), false)
+		for range 2 {
+			time.Sleep(time.Minute)
+			began := time.Now()
+			for report.postpone(true) {
+				time.Sleep(routineDelay)
+			}
+			same(t, "its wait", time.Since(began), backlogDelay)
+		}
+	})
 }
 
 func TestAWarrantIsForOneObjectWithOneSpec(t *testing.T) {

@@ -76,6 +76,21 @@ func (k *Kustomizations) dependsOn(id object.ID) []meta.DependencyReference {
 	return nil
 }
 
+func (k *Kustomizations) noteDependencies(of object.ID) {
+	names := dependency.Names(of, k.dependsOn(of))
+	k.mu.Lock()
+	defer k.mu.Unlock()
+	for _, name := range names {
+		k.dependencies[name] = true
+	}
+}
+
+func (k *Kustomizations) hasDependents(id object.ID) bool {
+	k.mu.Lock()
+	defer k.mu.Unlock()
+	return k.dependencies[nameOf(id)]
+}
+
 // judgeDependencies fills in the verdict of an app whose last pass was held back by a dependency. If all are ready by
 // now, it has the app build again.
 func (k *Kustomizations) judgeDependencies(ctx context.Context, m *member, r *run, v *verdict) {

@@ -71,6 +71,8 @@ type Kustomizations struct {
 	members map[object.ID]*member
 	// gated has each member that waits for a dependency or a parent, with the IDs of those.
 	gated map[*member][]object.ID
+	// dependencies has the name of each Kustomization that any other has been seen to depend on.
+	dependencies map[string]bool
 }
 
 // member is what is known of one Kustomization.
@@ -113,12 +115,13 @@ func New(env *toolkit.Env, policy Policy, c *controller.Controller, sources *sou
 	const perNamespace, reportsPerNamespace = 64, 12
 	k := &Kustomizations{
 		env: env, policy: policy, controller: c, sources: sources, fluxStopped: keepFluxStopped(env.Settings),
-		clusters:   newClusters(env, policy),
-		waiters:    waiters{changed: pace.NewTrigger()},
-		reconciles: pace.NewQueue[*member](pace.Limits{Workers: 16, Slow: 256}),
-		reports:    pace.NewQueue[*member](pace.Limits{Workers: 8, Slow: 16}),
-		members:    map[object.ID]*member{},
-		gated:      map[*member][]object.ID{},
+		clusters:     newClusters(env, policy),
+		waiters:      waiters{changed: pace.NewTrigger()},
+		reconciles:   pace.NewQueue[*member](pace.Limits{Workers: 16, Slow: 256}),
+		reports:      pace.NewQueue[*member](pace.Limits{Workers: 8, Slow: 16}),
+		members:      map[object.ID]*member{},
+		gated:        map[*member][]object.ID{},
+		dependencies: map[string]bool{},
 	}
 	namespaceOf := func(m *member) string { return m.id.Namespace }
 	k.reconciles.LimitGroups(namespaceOf, perNamespace)
@@ -191,6 +194,7 @@ func idOf(namespace, name string) object.ID {
 func nameOf(id object.ID) string { return id.Namespace + "/" + id.Name }
 
 func (k *Kustomizations) objectChanged(id object.ID) {
+	k.noteDependencies(id)
 	k.mu.Lock()
 	if k.members[id] == nil {
 		k.members[id] = &member{id: id}

@@ -79,6 +79,7 @@ func (k *Kustomizations) forget(m *member) {
 	k.mu.Lock()
 	if _, recreated := k.objects.Get(m.id); !recreated {
 		delete(k.members, m.id)
+		delete(k.dependencies, nameOf(m.id))
 	}
 	k.mu.Unlock()
 	k.env.Durations.Forget(m.id)

@@ -36,14 +36,18 @@ type reportState struct {
 	// These belong to the write that runs.
 	writer   toolkit.StatusWriter
 	failures int
-	// waitingSince is when a routine write was first put off, or zero.
-	waitingSince time.Time
+	// postponedSince is when a routine write was first put off, or zero.
+	postponedSince time.Time
 }
 
-// mayWait reports whether a routine write may be put off once more.
-func (s *reportState) mayWait() bool {
-	s.waitingSince = cmp.Or(s.waitingSince, time.Now())
-	return time.Since(s.waitingSince) < backlogDelay
+// postpone notes whether a write could wait, and reports whether it does. None waits longer than backlogDelay in all.
+func (s *reportState) postpone(could bool) bool {
+	s.postponedSince = cmp.Or(s.postponedSince, time.Now())
+	if could && time.Since(s.postponedSince) < backlogDelay {
+		return true
+	}
+	s.postponedSince = time.Time{}
+	return false
 }
 
 func (s *reportState) addChanges(changes []status.Change) {
@@ -169,11 +173,13 @@ func (k *Kustomizations) write(ctx context.Context, m *member) {
 	}
 
 	old := toolkit.LatestStatus(&m.report.writer, &o.Head, o.Status)
-	if v.isRoutine(old) && !m.report.hasChanges() && k.controller.HasBacklog() && m.report.mayWait() {
+	// A dependent on another replica goes by the status.
+	canWait := v.isRoutine(old) && !m.report.hasChanges() && !k.hasDependents(m.id)
+	postponed := m.report.postpone(canWait && k.controller.HasBacklog())
+	if postponed {
 		k.reports.AddAt(m, time.Now().Add(routineDelay))
 		return
 	}
-	m.report.waitingSince = time.Time{}
 
 	next := v.applyTo(o, old)
 	v.addHistory(old, &next)
@@ -196,7 +202,9 @@ func (k *Kustomizations) write(ctx context.Context, m *member) {
 // isRoutine reports whether a verdict only says that an app is still ready, perhaps at another revision.
 func (v *verdict) isRoutine(old kustomizev1.KustomizationStatus) bool {
 	wasReady := apimeta.IsStatusConditionTrue(old.Conditions, meta.ReadyCondition) && old.ObservedGeneration == v.head.Generation
-	return wasReady && v.isReady() && v.request == old.LastHandledReconcileAt && v.held == "" && v.waiting == nil
+	waited := apimeta.IsStatusConditionTrue(old.Conditions, HeldCondition) || apimeta.IsStatusConditionTrue(old.Conditions, WaitingCondition)
+	waits := v.held != "" || v.waiting != nil
+	return wasReady && v.isReady() && v.request == old.LastHandledReconcileAt && !waited && !waits
 }
 
 // isQueued reports whether an app has yet to make its first pass while others are making theirs. Writing that to its
