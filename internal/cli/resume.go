@@ -5,6 +5,7 @@ import (
 	"errors"
 	"fmt"
 	"slices"
+	"strings"
 	"time"
 
 	"github.com/spf13/cobra"
@@ -161,7 +162,7 @@ func (e ending) String() string {
 func (e ending) alone(app string, all []ending) string {
 	endsOther := func(other ending) bool { return other.flags == e.flags && other.text != e.text }
 	switch {
-	case len(e.apps) == 1:
+	case len(e.apps) == 1 && strings.Contains(e.apps[0], "/"): // --app does not take the hash that stands for a long name.
 		return status.ResumeCommand(e.apps[0]) + " " + e.flags
 	case slices.ContainsFunc(all, endsOther):
 		return status.ResumeCommand("NAME") + " " + e.flags + ", for each of those apps"
