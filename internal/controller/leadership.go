@@ -73,7 +73,7 @@ func newLeadership(c *Controller, role *replica.Role) *leadership {
 // newStateQueue makes a queue for work that reads or writes the apps' state. It goes no faster than their server.
 func newStateQueue[K comparable](c *Controller) *pace.Queue[K] {
 	queue := pace.NewQueue[K](requestLimits)
-	queue.AdmitBy(c.config.Client.AwaitTurn)
+	queue.AdmitBy(c.config.Client.StateSlots())
 	return queue
 }
 
@@ -166,6 +166,7 @@ func (l *leadership) join(s *session) (*poller, *pace.Queue[*session]) {
 	if l.clusters[spec.Live] == nil {
 		ctx, stop := context.WithCancel(context.Background())
 		passes := newStateQueue[*session](l.controller)
+		passes.AdmitBy(spec.Live.Client().ObjectSlots())
 		l.clusters[spec.Live] = &cluster{passes: passes, stop: stop}
 		l.loops.Go(func() { passes.Run(ctx, func(s *session) { s.do(s.writer.run) }) })
 		l.loops.Go(func() { spec.Live.CheckPods(ctx) })

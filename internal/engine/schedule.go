@@ -141,7 +141,7 @@ func (x *run) applyUntilBlocked(ctx context.Context, steps []*step) ([]*step, *s
 				blocked = append(blocked, s)
 			}}
 		}
-		left := runTiers(ctx, tasks, giveWay)
+		left := runTiers(ctx, x.client.ObjectSlots(), tasks, giveWay)
 		stop()
 		if left != nil {
 			return nil, left

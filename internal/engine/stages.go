@@ -137,7 +137,7 @@ func (x *run) deleteTogether(ctx context.Context, deletions []*deletion, checker
 		d.checker, d.finalizers = checker, earlier
 		tasks[i] = task{id: d.id, tier: tiers - 1 - tierOf(d.id.GroupKind), do: func() { d.try(ctx) }}
 	}
-	left := runTiers(ctx, tasks, x.pruning.giveWay)
+	left := runTiers(ctx, x.client.ObjectSlots(), tasks, x.pruning.giveWay)
 	if left != nil {
 		x.pruning.cancel(ErrSuperseded)
 		<-left.ended

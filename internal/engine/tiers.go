@@ -8,6 +8,7 @@ import (
 	"time"
 
 	"github.com/weir-gitops/weir/internal/object"
+	"github.com/weir-gitops/weir/internal/pace"
 )
 
 const (
@@ -38,17 +39,18 @@ type stragglers struct {
 }
 
 // runTiers runs many tasks at once, but begins a tier only when the one before has ended or stalled.
+// Each task holds one of the slots, which the passes of other apps share.
 // It returns nil when all that it began has ended, and waits for that even if ctx ends first.
 //
 // Once giveWay is closed, it returns as soon as any task is slow.
 // It then begins no more, and leaves the stragglers running.
-func runTiers(ctx context.Context, tasks []task, giveWay <-chan struct{}) *stragglers {
-	d := newDispatcher(tasks)
+func runTiers(ctx context.Context, slots pace.TimedSlots, tasks []task, giveWay <-chan struct{}) *stragglers {
+	d := newDispatcher(slots, tasks)
 	stalled := time.NewTimer(stragglerWait)
 	defer stalled.Stop()
 	var look <-chan time.Time
 	for {
-		if ctx.Err() == nil && d.startAll() {
+		if ctx.Err() == nil && d.startAll(ctx) {
 			stalled.Reset(stragglerWait)
 		}
 		if len(d.running) == 0 {
@@ -80,6 +82,7 @@ type dispatcher struct {
 	// newest are the lanes of the tier that began last.
 	newest []*lane
 
+	slots   pace.TimedSlots
 	running map[object.ID]runningTask
 	ended   chan object.ID
 	workers sync.WaitGroup
@@ -98,7 +101,7 @@ type runningTask struct {
 	began time.Time
 }
 
-func newDispatcher(tasks []task) *dispatcher {
+func newDispatcher(slots pace.TimedSlots, tasks []task) *dispatcher {
 	var byTier [tiers][]*lane
 	lanes := map[object.GroupKind]*lane{}
 	for _, t := range tasks {
@@ -112,6 +115,7 @@ func newDispatcher(tasks []task) *dispatcher {
 	}
 	return &dispatcher{
 		closed:  slices.DeleteFunc(byTier[:], func(lanes []*lane) bool { return len(lanes) == 0 }),
+		slots:   slots,
 		running: map[object.ID]runningTask{},
 		ended:   make(chan object.ID, maxInFlight+minPerKind*len(lanes)),
 	}
@@ -125,14 +129,14 @@ func (d *dispatcher) openNextTier() {
 }
 
 // startAll starts each task that may start, and reports whether one of them was of the newest tier.
-func (d *dispatcher) startAll() (progress bool) {
+func (d *dispatcher) startAll(ctx context.Context) (progress bool) {
 	if !slices.ContainsFunc(d.newest, (*lane).busy) {
 		d.openNextTier()
 	}
 	d.open = slices.DeleteFunc(d.open, func(l *lane) bool { return len(l.queued) == 0 })
 	for _, l := range d.open {
 		for len(l.queued) > 0 && d.hasRoom(l) {
-			d.start(l)
+			d.start(ctx, l)
 			progress = progress || slices.Contains(d.newest, l)
 		}
 	}
@@ -143,13 +147,15 @@ func (d *dispatcher) hasRoom(l *lane) bool {
 	return l.running < minPerKind || l.running < maxPerKind && len(d.running) < maxInFlight
 }
 
-func (d *dispatcher) start(l *lane) {
+func (d *dispatcher) start(ctx context.Context, l *lane) {
 	t := l.queued[0]
 	l.queued = l.queued[1:]
 	l.running++
 	d.running[t.id] = runningTask{l, time.Now()}
 	d.workers.Go(func() {
+		release := d.slots.Acquire(ctx)
 		t.do()
+		release()
 		d.ended <- t.id
 	})
 }

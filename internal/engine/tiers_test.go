@@ -9,12 +9,15 @@ import (
 	"testing/synctest"
 	"time"
 
+	"github.com/weir-gitops/weir/internal/cluster/kube"
 	"github.com/weir-gitops/weir/internal/object"
+	"github.com/weir-gitops/weir/internal/pace"
 )
 
 // timeline has tasks that only take time, and notes when each began. A bubble of synctest fails if one is left running.
 type timeline struct {
 	zero  time.Time
+	slots pace.TimedSlots
 	tasks []task
 
 	mu    sync.Mutex
@@ -23,7 +26,8 @@ type timeline struct {
 }
 
 func newTimeline() *timeline {
-	return &timeline{zero: time.Now(), began: map[object.GroupKind][]time.Duration{}}
+	slots := pace.NewTimedSlots(kube.MaxObjectRequests, 2*time.Second)
+	return &timeline{zero: time.Now(), slots: slots, began: map[object.GroupKind][]time.Duration{}}
 }
 
 func (l *timeline) add(kind object.GroupKind, n int, takes time.Duration) {
@@ -66,7 +70,7 @@ func TestWhenATaskBegins(t *testing.T) {
 				l := newTimeline()
 				l.add(object.ConfigMap, c.configMaps, c.take)
 				l.add(c.kind, 1, quick)
-				left := runTiers(t.Context(), l.tasks, nil)
+				left := runTiers(t.Context(), l.slots, l.tasks, nil)
 				if got := slices.Max(l.began[c.kind]); got != c.want || left != nil || l.ended != len(l.tasks) {
 					t.Errorf("it began after %s, want %s; %d of %d ended", got, c.want, l.ended, len(l.tasks))
 				}
@@ -80,11 +84,27 @@ func TestNoMoreThanTheLimitAreInFlight(t *testing.T) {
 		l := newTimeline()
 		l.add(object.ConfigMap, maxInFlight, quick)
 		l.add(object.Service, maxInFlight, quick)
-		runTiers(t.Context(), l.tasks, nil)
+		runTiers(t.Context(), l.slots, l.tasks, nil)
 		all := slices.Concat(l.began[object.ConfigMap], l.began[object.Service])
 		atOnce := slices.DeleteFunc(all, func(began time.Duration) bool { return began > 0 })
 		if len(atOnce) != maxInFlight {
 			t.Errorf("%d began at once", len(atOnce))
+		}
+	})
+}
+
+func TestThePassesOfAClusterShareOneLimit(t *testing.T) {
+	synctest.Test(t, func(t *testing.T) {
+		l := newTimeline()
+		l.add(object.ConfigMap, 16*maxPerKind, quick)
+		var passes sync.WaitGroup
+		for tasks := range slices.Chunk(l.tasks, maxPerKind) {
+			passes.Go(func() { runTiers(t.Context(), l.slots, tasks, nil) })
+		}
+		passes.Wait()
+		atOnce := slices.DeleteFunc(l.began[object.ConfigMap], func(began time.Duration) bool { return began > 0 })
+		if len(atOnce) != kube.MaxObjectRequests || l.ended != len(l.tasks) {
+			t.Errorf("%d began at once, and %d of %d ended", len(atOnce), l.ended, len(l.tasks))
 		}
 	})
 }
@@ -96,7 +116,7 @@ func TestCancelledTiersWaitForTheirWorkers(t *testing.T) {
 		l := newTimeline()
 		l.add(object.ConfigMap, 2*maxPerKind, hangs)
 		l.add(object.Deployment, 1, quick)
-		runTiers(ctx, l.tasks, nil)
+		runTiers(ctx, l.slots, l.tasks, nil)
 		if began := len(l.began[object.ConfigMap]) + len(l.began[object.Deployment]); began != maxPerKind || l.ended != began {
 			t.Errorf("%d began and %d had ended, want %d of each", began, l.ended, maxPerKind)
 		}
@@ -118,7 +138,7 @@ func TestTiersGiveWayOnlyWhileATaskIsSlow(t *testing.T) {
 				l.add(object.ConfigMap, 5*maxPerKind, c.take)
 				newer := make(chan struct{})
 				time.AfterFunc(c.newerAt, func() { close(newer) })
-				left := runTiers(t.Context(), l.tasks, newer)
+				left := runTiers(t.Context(), l.slots, l.tasks, newer)
 				if took := time.Since(l.zero); took != c.returnsAt || (left != nil) != (c.left > 0) {
 					t.Fatalf("it returned %v after %s", left, took)
 				}

@@ -28,8 +28,8 @@ type Queue[K comparable] struct {
 	limits Limits
 	// groups is nil unless LimitGroups has been called.
 	groups *groups[K]
-	// admit is nil unless AdmitBy has been called.
-	admit func(context.Context)
+	// needs are the slots that AdmitBy was given.
+	needs []TimedSlots
 }
 
 // NewQueue returns a queue, which does nothing until Run is called.
@@ -42,9 +42,9 @@ func (q *Queue[K]) LimitGroups(groupOf func(K) string, limit int) {
 	q.groups = &groups[K]{of: groupOf, limit: limit, running: map[string]int{}, parked: map[string][]K{}}
 }
 
-// AdmitBy has each run wait for admit, so that the queue slows down with something that all its runs need. Without that,
-// it would take their slowness for a hang and begin more. It must come before Run.
-func (q *Queue[K]) AdmitBy(admit func(context.Context)) { q.admit = admit }
+// AdmitBy has each run begin only when there is room in some slots that all runs need. Without that, the queue would take
+// their wait for a hang, and begin more. It must come before Run.
+func (q *Queue[K]) AdmitBy(slots TimedSlots) { q.needs = append(q.needs, slots) }
 
 // Add asks for a run. It does not block.
 func (q *Queue[K]) Add(key K) { q.keys.Add(key) }
@@ -73,8 +73,8 @@ func (q *Queue[K]) Run(ctx context.Context, run func(K)) {
 			return
 		}
 		key, _ := q.keys.Get()
-		if q.admit != nil {
-			q.admit(ctx)
+		for _, slots := range q.needs {
+			slots.Await(ctx)
 		}
 		if ctx.Err() != nil {
 			return

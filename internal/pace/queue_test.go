@@ -114,11 +114,11 @@ func TestAGroupThatHangsLeavesRoomForOthersAndLosesNoRun(t *testing.T) {
 }
 
 func TestQueuesThatAreAdmittedGoNoFasterThanWhatTheirRunsNeed(t *testing.T) {
-	const queues, keys, requestsPerRun, turnsAtOnce = 10, 200, 5, 16
+	const queues, keys, requestsPerRun, slotCount = 10, 200, 5, 16
 	synctest.Test(t, func(t *testing.T) {
-		turns, server := NewTimedSlots(turnsAtOnce, time.Minute), make(chan struct{}, 1)
+		slots, server := NewTimedSlots(slotCount, time.Minute), make(chan struct{}, 1)
 		request := func() {
-			defer turns.Acquire(t.Context())()
+			defer slots.Acquire(t.Context())()
 			server <- struct{}{}
 			time.Sleep(10 * time.Millisecond)
 			<-server
@@ -128,7 +128,7 @@ func TestQueuesThatAreAdmittedGoNoFasterThanWhatTheirRunsNeed(t *testing.T) {
 		var longest time.Duration
 		for range queues {
 			q := NewQueue[int](Limits{Workers: 16, Slow: 256})
-			q.AdmitBy(func(ctx context.Context) { turns.Acquire(ctx)() })
+			q.AdmitBy(slots)
 			for key := range keys {
 				q.Add(key)
 			}

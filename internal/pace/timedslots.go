@@ -30,3 +30,6 @@ func (s TimedSlots) Acquire(ctx context.Context) (release func()) {
 		}
 	}
 }
+
+// Await waits behind those who wait for a slot, and keeps none. It comes before work that would add to them.
+func (s TimedSlots) Await(ctx context.Context) { s.Acquire(ctx)() }

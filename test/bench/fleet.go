@@ -16,6 +16,8 @@ type fleet struct {
 	kustomize bool
 	// apart gives each app a Secret, and a directory of its own with a kustomization.
 	apart bool
+	// filler is how many more ConfigMaps each of those has.
+	filler int
 }
 
 func namespaceOf(app int) string { return fmt.Sprintf("team-%02d", app%namespaces) }
@@ -65,9 +67,12 @@ func (f fleet) manifests(app, version int) string {
 	if !f.apart {
 		return appManifests(app, version)
 	}
-	return appManifests(app, version) + fmt.Sprintf(
-		"---\napiVersion: v1\nkind: Secret\nmetadata: {name: %s, namespace: %s}\nstringData: {key: value}\n", nameOf(app),
-		namespaceOf(app))
+	const more = "---\napiVersion: v1\nkind: %s\nmetadata: {name: %s, namespace: %s}\n%s: {key: value}\n"
+	manifests := []string{appManifests(app, version), fmt.Sprintf(more, "Secret", nameOf(app), namespaceOf(app), "stringData")}
+	for i := range f.filler {
+		manifests = append(manifests, fmt.Sprintf(more, "ConfigMap", fmt.Sprint(nameOf(app), "-", i), namespaceOf(app), "data"))
+	}
+	return strings.Join(manifests, "")
 }
 
 const sharedFile = "shared/kustomization.yaml"

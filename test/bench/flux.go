@@ -165,7 +165,9 @@ func (f *fluxDaemon) awaitApplied() {
 	f.until(time.Second/2, f.hasAppliedAll)
 }
 
-func (f *fluxDaemon) hasAppliedAll() bool { return f.status().Objects.Applied == 5*f.fleet.apps }
+func (f *fluxDaemon) hasAppliedAll() bool {
+	return f.status().Objects.Applied == (len(appKinds)+f.fleet.filler)*f.fleet.apps
+}
 
 func (f *fluxDaemon) awaitReady(commit string) {
 	f.until(20*time.Millisecond, func() bool {

@@ -13,22 +13,33 @@ import (
 
 // overload starts a daemon whose own API server answers only 200 requests a second, in the order of their arrival.
 func overload(ctx context.Context, _ options) {
-	const interval = time.Second / 200
-	for _, c := range []struct{ apps, spokes int }{{500, 0}, {1000, 5}} {
-		withRig(ctx, fleet{apps: c.apps, apart: true}, func(r *rig) {
+	for _, c := range []struct{ apps, filler, spokes int }{{500, 0, 0}, {40, 95, 0}, {1000, 0, 5}} {
+		withRig(ctx, fleet{apps: c.apps, apart: true, filler: c.filler}, func(r *rig) {
 			r.createNamespaces()
 			f := r.declareApps(r.startSpokes(c.spokes))
-			proxy, slow := r.proxy(), &slowServer{throttle: testbed.Throttle(interval)}
-			proxy.Set(slow.serve)
-			took := timed(func() { f.start(proxy.Access) })
-
-			name := fmt.Sprintf("%d apps, %d other clusters: ", c.apps, c.spokes)
-			needed := time.Duration(len(proxy.TakeAll())) * interval
-			report(name+"all are Ready", "%.1f s; its requests take the server %.1f s", took.Seconds(), needed.Seconds())
-			report(name+"the Lease", "%.2f s for the slowest request; lost %d times",
-				slow.slowestLease().Seconds(), strings.Count(f.Log(), "lost the Lease"))
+			name := fmt.Sprintf("%d apps of %d objects, %d other clusters", c.apps, len(appKinds)+c.filler, c.spokes)
+			r.measureSlowStart(name, func(access testbed.Access) *weir {
+				f.start(access)
+				return f.weir
+			})
 		})
 	}
+	withChart(ctx, func(r *rig) {
+		r.declareReleases()
+		r.measureSlowStart(fmt.Sprint(fluxReleases, " releases"), r.runReleases)
+	})
+}
+
+func (r *rig) measureSlowStart(name string, start func(testbed.Access) *weir) {
+	const interval = time.Second / 200
+	proxy, slow := r.proxy(), &slowServer{throttle: testbed.Throttle(interval)}
+	proxy.Set(slow.serve)
+	var w *weir
+	took := timed(func() { w = start(proxy.Access) })
+
+	needed := time.Duration(len(proxy.TakeAll())) * interval
+	report(name, "all are Ready in %.1f s, and the server needs %.1f s; the slowest Lease request takes %.2f s; lost %d times",
+		took.Seconds(), needed.Seconds(), slow.slowestLease().Seconds(), strings.Count(w.Log(), "lost the Lease"))
 }
 
 // slowServer times the requests for Leases that go through a throttle.

@@ -108,7 +108,8 @@ type connection struct {
 	server        *url.URL
 	homeNamespace string
 	fence         *fence
-	turns         pace.TimedSlots
+	stateSlots    pace.TimedSlots
+	objectSlots   pace.TimedSlots
 	credentials   credentials
 	kinds         kinds
 	classes       storageClasses
@@ -129,7 +130,8 @@ func Connect(c Config) (*Client, error) {
 		server:        server,
 		credentials:   credentials{config: c, host: config.Host},
 		homeNamespace: c.Namespace(),
-		turns:         pace.NewTimedSlots(TurnsAtOnce, turnTime),
+		stateSlots:    pace.NewTimedSlots(MaxStateRequests, slotTime),
+		objectSlots:   pace.NewTimedSlots(MaxObjectRequests, slotTime),
 	}
 	if err := shared.credentials.use(config); err != nil {
 		return nil, fmt.Errorf("cannot use the kubeconfig's credentials: %w", err)

@@ -80,7 +80,7 @@ func (d *Document[T]) Restore(ctx context.Context) (bool, error) {
 
 // Read gets the document from the cluster. If there is none, it is the zero value, or what is retained.
 func (d *Document[T]) Read(ctx context.Context) (T, error) {
-	defer d.client.TakeTurn(ctx)()
+	defer d.client.StateSlots().Acquire(ctx)()
 	var stored storedDocument[T]
 	version := ""
 	secret, err := d.client.Get(ctx, d.Ref())

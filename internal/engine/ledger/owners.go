@@ -63,7 +63,7 @@ func AppHistories(ctx context.Context, client *kube.Client, namespace string) (m
 
 // Delete removes all the state of an app that no longer exists.
 func Delete(ctx context.Context, client *kube.Client, owner object.Owner) error {
-	defer client.TakeTurn(ctx)()
+	defer client.StateSlots().Acquire(ctx)()
 	return deleteWhere(ctx, client, stateSecrets(owner), func(object.Owner) bool { return true })
 }
 

@@ -104,7 +104,7 @@ func decode[T any](secret *kube.Live, known int) (document T, err error) {
 
 // write stores a part, and returns its new version.
 func (r record) write(ctx context.Context, client *kube.Client, owner object.Owner, packed []byte) (string, error) {
-	defer client.TakeTurn(ctx)()
+	defer client.StateSlots().Acquire(ctx)()
 	ref := kube.Secrets.At(owner.Namespace, owner.StateName(r.part))
 	secret := object.Fields{"apiVersion": "v1", "kind": "Secret", "type": secretType}
 	secret.Set(ref.Name, "metadata", "name")

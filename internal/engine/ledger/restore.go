@@ -22,7 +22,7 @@ func stateSecrets(owner object.Owner) kube.Query {
 // It must not overlap with a pass.
 func (l *Ledger) Restore(ctx context.Context, client *kube.Client) ([]object.ID, error) {
 	existing := map[string]bool{}
-	done := client.TakeTurn(ctx)
+	done := client.StateSlots().Acquire(ctx)
 	_, err := client.List(ctx, stateSecrets(l.owner), func(secret *kube.Live) bool {
 		existing[secret.Name] = true
 		return true

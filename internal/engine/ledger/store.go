@@ -51,7 +51,7 @@ type storedEntry struct {
 
 // Load reads a source's ledger. If there is none, it is empty.
 func Load(ctx context.Context, client *kube.Client, owner object.Owner) (*Ledger, error) {
-	defer client.TakeTurn(ctx)()
+	defer client.StateSlots().Acquire(ctx)()
 	parts := map[string]*kube.Live{}
 	query := stateSecrets(owner)
 	query.MetadataOnly = false
@@ -70,12 +70,12 @@ func Load(ctx context.Context, client *kube.Client, owner object.Owner) (*Ledger
 // LoadSmall is Load for a ledger that is thought to have one shard. It asks for the parts by name, since for a list the
 // server goes through the Secrets of all apps. It falls back on Load at any sign that there may be more.
 func LoadSmall(ctx context.Context, client *kube.Client, owner object.Owner) (*Ledger, error) {
-	parts, err := getParts(ctx, client, owner, headPart, shardPart(0))
-	if apierrors.IsNotFound(err) {
-		return Load(ctx, client, owner)
-	}
+	parts, err := getParts(ctx, client, owner, headPart, shardPart(0), shardPart(1))
 	if err != nil {
 		return nil, unreadable(owner, err)
+	}
+	if parts[headPart] == nil || parts[shardPart(0)] == nil || parts[shardPart(1)] != nil {
+		return Load(ctx, client, owner)
 	}
 	l, err := fromParts(owner, parts)
 	if err == nil && (l.Len() >= shardSize || len(l.damaged) > 0) {
@@ -84,15 +84,17 @@ func LoadSmall(ctx context.Context, client *kube.Client, owner object.Owner) (*L
 	return l, err
 }
 
+// getParts leaves out those that do not exist.
 func getParts(ctx context.Context, client *kube.Client, owner object.Owner, names ...string) (map[string]*kube.Live, error) {
-	defer client.TakeTurn(ctx)()
+	defer client.StateSlots().Acquire(ctx)()
 	parts := map[string]*kube.Live{}
 	for _, part := range names {
 		secret, err := client.Get(ctx, kube.Secrets.At(owner.Namespace, owner.StateName(part)))
-		if err != nil {
+		if err == nil {
+			parts[part] = secret
+		} else if !apierrors.IsNotFound(err) {
 			return nil, err
 		}
-		parts[part] = secret
 	}
 	return parts, nil
 }

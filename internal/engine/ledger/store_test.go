@@ -33,17 +33,20 @@ func TestASmallLedgerIsListedAtAnySignOfMoreShards(t *testing.T) {
 	head, err := encode(storedHead{Format: format})
 	check(t, err)
 	for name, c := range map[string]struct {
-		head, shard []byte
-		listed      bool
+		head, shard, second []byte
+		listed              bool
 	}{
-		"the shard has room":   {head, shardOf(shardSize - 1), false},
-		"the shard is full":    {head, shardOf(shardSize), true},
-		"the shard is damaged": {head, []byte("not gzip"), true},
-		"the shard is missing": {head, nil, true},
-		"the head is missing":  {nil, shardOf(1), true},
+		"the shard has room":   {head, shardOf(shardSize - 1), nil, false},
+		"there is a second":    {head, shardOf(1), shardOf(2), true},
+		"the shard is full":    {head, shardOf(shardSize), nil, true},
+		"the shard is damaged": {head, []byte("not gzip"), nil, true},
+		"the shard is missing": {head, nil, nil, true},
+		"the head is missing":  {nil, shardOf(1), nil, true},
 	} {
 		var listed atomic.Bool
-		parts := map[string][]byte{owner.StateName(headPart): c.head, owner.StateName(shardPart(0)): c.shard}
+		parts := map[string][]byte{
+			owner.StateName(headPart): c.head, owner.StateName(shardPart(0)): c.shard, owner.StateName(shardPart(1)): c.second,
+		}
 		client := clientOf(t, func(w http.ResponseWriter, r *http.Request) {
 			switch name := path.Base(r.URL.Path); {
 			case name == "secrets":
@@ -63,7 +66,7 @@ func TestASmallLedgerIsListedAtAnySignOfMoreShards(t *testing.T) {
 	}
 }
 
-func TestTheRequestsForAnAppsStateWaitForTheirTurn(t *testing.T) {
+func TestTheRequestsForAnAppsStateWaitForASlot(t *testing.T) {
 	for name, send := range map[string]func(context.Context, *kube.Client){
 		"load":    func(ctx context.Context, c *kube.Client) { _, _ = Load(ctx, c, owner) },
 		"small":   func(ctx context.Context, c *kube.Client) { _, _ = LoadSmall(ctx, c, owner) },
@@ -82,18 +85,18 @@ func TestTheRequestsForAnAppsStateWaitForTheirTurn(t *testing.T) {
 			briefly, cancel := context.WithTimeout(t.Context(), 100*time.Millisecond)
 			defer cancel()
 			var taken []func()
-			for range kube.TurnsAtOnce {
-				taken = append(taken, client.TakeTurn(t.Context()))
+			for range kube.MaxStateRequests {
+				taken = append(taken, client.StateSlots().Acquire(t.Context()))
 			}
 			send(briefly, client)
 			if requests.Load() != 0 {
-				t.Error("it was sent while others had every turn")
+				t.Error("it was sent while others had every slot")
 			}
 
 			taken[0]()
 			send(t.Context(), client)
 			if requests.Load() != 1 {
-				t.Errorf("%d requests were sent once a turn was free, want 1", requests.Load())
+				t.Errorf("%d requests were sent once a slot was free, want 1", requests.Load())
 			}
 		})
 	}
