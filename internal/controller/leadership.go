@@ -166,7 +166,6 @@ func (l *leadership) join(s *session) (*poller, *pace.Queue[*session]) {
 	if l.clusters[spec.Live] == nil {
 		ctx, stop := context.WithCancel(context.Background())
 		passes := newStateQueue[*session](l.controller)
-		passes.AdmitBy(spec.Live.Client().ObjectSlots())
 		l.clusters[spec.Live] = &cluster{passes: passes, stop: stop}
 		l.loops.Go(func() { passes.Run(ctx, func(s *session) { s.do(s.writer.run) }) })
 		l.loops.Go(func() { spec.Live.CheckPods(ctx) })

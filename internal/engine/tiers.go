@@ -39,7 +39,7 @@ type stragglers struct {
 }
 
 // runTiers runs many tasks at once, but begins a tier only when the one before has ended or stalled.
-// Each task holds one of the slots, which the passes of other apps share.
+// It runs one task at a time while other apps have all the slots, and so never waits for theirs to end.
 // It returns nil when all that it began has ended, and waits for that even if ctx ends first.
 //
 // Once giveWay is closed, it returns as soon as any task is slow.
@@ -50,7 +50,7 @@ func runTiers(ctx context.Context, slots pace.TimedSlots, tasks []task, giveWay 
 	defer stalled.Stop()
 	var look <-chan time.Time
 	for {
-		if ctx.Err() == nil && d.startAll(ctx) {
+		if ctx.Err() == nil && d.startAll() {
 			stalled.Reset(stragglerWait)
 		}
 		if len(d.running) == 0 {
@@ -129,14 +129,18 @@ func (d *dispatcher) openNextTier() {
 }
 
 // startAll starts each task that may start, and reports whether one of them was of the newest tier.
-func (d *dispatcher) startAll(ctx context.Context) (progress bool) {
+func (d *dispatcher) startAll() (progress bool) {
 	if !slices.ContainsFunc(d.newest, (*lane).busy) {
 		d.openNextTier()
 	}
 	d.open = slices.DeleteFunc(d.open, func(l *lane) bool { return len(l.queued) == 0 })
 	for _, l := range d.open {
 		for len(l.queued) > 0 && d.hasRoom(l) {
-			d.start(ctx, l)
+			release, acquired := d.slots.TryAcquire()
+			if !acquired && len(d.running) > 0 {
+				return progress
+			}
+			d.start(l, release)
 			progress = progress || slices.Contains(d.newest, l)
 		}
 	}
@@ -147,13 +151,12 @@ func (d *dispatcher) hasRoom(l *lane) bool {
 	return l.running < minPerKind || l.running < maxPerKind && len(d.running) < maxInFlight
 }
 
-func (d *dispatcher) start(ctx context.Context, l *lane) {
+func (d *dispatcher) start(l *lane, release func()) {
 	t := l.queued[0]
 	l.queued = l.queued[1:]
 	l.running++
 	d.running[t.id] = runningTask{l, time.Now()}
 	d.workers.Go(func() {
-		release := d.slots.Acquire(ctx)
 		t.do()
 		release()
 		d.ended <- t.id

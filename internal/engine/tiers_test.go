@@ -95,16 +95,32 @@ func TestNoMoreThanTheLimitAreInFlight(t *testing.T) {
 
 func TestThePassesOfAClusterShareOneLimit(t *testing.T) {
 	synctest.Test(t, func(t *testing.T) {
+		const apps = 16
 		l := newTimeline()
-		l.add(object.ConfigMap, 16*maxPerKind, quick)
+		l.add(object.ConfigMap, apps*maxPerKind, quick)
 		var passes sync.WaitGroup
 		for tasks := range slices.Chunk(l.tasks, maxPerKind) {
 			passes.Go(func() { runTiers(t.Context(), l.slots, tasks, nil) })
 		}
 		passes.Wait()
 		atOnce := slices.DeleteFunc(l.began[object.ConfigMap], func(began time.Duration) bool { return began > 0 })
-		if len(atOnce) != kube.MaxObjectRequests || l.ended != len(l.tasks) {
+		if len(atOnce) < kube.MaxObjectRequests || len(atOnce) > kube.MaxObjectRequests+apps || l.ended != len(l.tasks) {
 			t.Errorf("%d began at once, and %d of %d ended", len(atOnce), l.ended, len(l.tasks))
+		}
+	})
+}
+
+func TestAPassGoesOnInOrderWhileOthersHangInEverySlot(t *testing.T) {
+	synctest.Test(t, func(t *testing.T) {
+		l := newTimeline()
+		l.slots = pace.NewTimedSlots(0, hangs)
+		const configMaps, each = 2 * maxPerKind, stragglerWait / 2
+		l.add(object.ConfigMap, configMaps, each)
+		l.add(object.Deployment, 1, quick)
+		runTiers(t.Context(), l.slots, l.tasks, nil)
+		first, next := slices.Min(l.began[object.ConfigMap]), l.began[object.Deployment][0]
+		if first != 0 || next != configMaps*each {
+			t.Errorf("the first tier began after %s, and the next after %s", first, next)
 		}
 	})
 }

@@ -28,8 +28,8 @@ type Queue[K comparable] struct {
 	limits Limits
 	// groups is nil unless LimitGroups has been called.
 	groups *groups[K]
-	// needs are the slots that AdmitBy was given.
-	needs []TimedSlots
+	// needs is nil unless AdmitBy has been called.
+	needs *TimedSlots
 }
 
 // NewQueue returns a queue, which does nothing until Run is called.
@@ -44,7 +44,7 @@ func (q *Queue[K]) LimitGroups(groupOf func(K) string, limit int) {
 
 // AdmitBy has each run begin only when there is room in some slots that all runs need. Without that, the queue would take
 // their wait for a hang, and begin more. It must come before Run.
-func (q *Queue[K]) AdmitBy(slots TimedSlots) { q.needs = append(q.needs, slots) }
+func (q *Queue[K]) AdmitBy(slots TimedSlots) { q.needs = &slots }
 
 // Add asks for a run. It does not block.
 func (q *Queue[K]) Add(key K) { q.keys.Add(key) }
@@ -73,8 +73,9 @@ func (q *Queue[K]) Run(ctx context.Context, run func(K)) {
 			return
 		}
 		key, _ := q.keys.Get()
-		for _, slots := range q.needs {
-			slots.Await(ctx)
+		if q.needs != nil {
+			release := q.needs.Acquire(ctx)
+			release()
 		}
 		if ctx.Err() != nil {
 			return

@@ -20,9 +20,24 @@ func NewTimedSlots(count int, hold time.Duration) TimedSlots {
 func (s TimedSlots) Acquire(ctx context.Context) (release func()) {
 	select {
 	case s.taken <- struct{}{}:
+		return s.keep()
 	case <-ctx.Done():
 		return func() {}
 	}
+}
+
+// TryAcquire is Acquire for a slot that is free at once. It reports whether there was one.
+func (s TimedSlots) TryAcquire() (release func(), acquired bool) {
+	select {
+	case s.taken <- struct{}{}:
+		return s.keep(), true
+	default:
+		return func() {}, false
+	}
+}
+
+// keep starts the time of a slot that has just been taken.
+func (s TimedSlots) keep() (release func()) {
 	expiry := time.AfterFunc(s.hold, func() { <-s.taken })
 	return func() {
 		if expiry.Stop() {
@@ -30,6 +45,3 @@ func (s TimedSlots) Acquire(ctx context.Context) (release func()) {
 		}
 	}
 }
-
-// Await waits behind those who wait for a slot, and keeps none. It comes before work that would add to them.
-func (s TimedSlots) Await(ctx context.Context) { s.Acquire(ctx)() }

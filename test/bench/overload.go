@@ -13,7 +13,7 @@ import (
 
 // overload starts a daemon whose own API server answers only 200 requests a second, in the order of their arrival.
 func overload(ctx context.Context, _ options) {
-	for _, c := range []struct{ apps, filler, spokes int }{{500, 0, 0}, {40, 95, 0}, {1000, 0, 5}} {
+	for _, c := range []struct{ apps, filler, spokes int }{{40, 95, 0}, {300, 25, 0}, {1000, 0, 5}} {
 		withRig(ctx, fleet{apps: c.apps, apart: true, filler: c.filler}, func(r *rig) {
 			r.createNamespaces()
 			f := r.declareApps(r.startSpokes(c.spokes))
