@@ -5,11 +5,11 @@ import (
 	"errors"
 	"fmt"
 	"slices"
-	"strings"
 	"time"
 
 	"github.com/spf13/cobra"
 
+	"github.com/weir-gitops/weir/internal/frontend/fluxv2/kustomization"
 	"github.com/weir-gitops/weir/internal/object"
 	"github.com/weir-gitops/weir/internal/status"
 )
@@ -138,11 +138,7 @@ func endingsOf(controls []status.EndedControls) (endings []ending) {
 	}
 	for _, c := range controls {
 		for _, s := range c.Suspensions {
-			flags := "--only " + s.Since.UTC().Format(time.RFC3339Nano)
-			if s.Namespace != "" {
-				flags += " -n " + s.Namespace
-			}
-			add(c.App, s.String(), flags)
+			add(c.App, s.String(), s.OnlyFlags())
 		}
 		if c.Pin.Commit != "" {
 			add(c.App, c.Pin.String(), "--pin-only")
@@ -158,16 +154,17 @@ func (e ending) String() string {
 	return e.text
 }
 
-// alone is the command that ends this and none of the others. App is the one that the resume was for, if any.
-func (e ending) alone(app string, all []ending) string {
+// alone gives the flags that end this and none of the others. They are for the command that was typed, since that has
+// the flags which choose the daemon.
+func (e ending) alone(all []ending) string {
 	endsOther := func(other ending) bool { return other.flags == e.flags && other.text != e.text }
 	switch {
-	case len(e.apps) == 1 && strings.Contains(e.apps[0], "/"): // --app does not take the hash that stands for a long name.
-		return status.ResumeCommand(e.apps[0]) + " " + e.flags
+	case len(e.apps) == 1 && !kustomization.IsHashed(e.apps[0]):
+		return "--app " + e.apps[0] + " " + e.flags
 	case slices.ContainsFunc(all, endsOther):
-		return status.ResumeCommand("NAME") + " " + e.flags + ", for each of those apps"
+		return e.flags + " and --app, once for each of those apps"
 	}
-	return status.ResumeCommand(app) + " " + e.flags
+	return e.flags
 }
 
 func (s *screen) wouldEnd(result status.ControlResult) {
@@ -178,7 +175,7 @@ func (s *screen) wouldEnd(result status.ControlResult) {
 	showFirst(s, endings, "more", func(e ending) {
 		s.field("Would end", yellow, e.String())
 		if len(endings) > 1 {
-			s.field("", faint, "alone: "+e.alone(result.App, endings))
+			s.field("", faint, "to end only that, add "+e.alone(endings))
 		}
 	})
 }

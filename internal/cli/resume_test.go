@@ -18,22 +18,25 @@ func TestResumeNamesTheAppsOfEachControlAndHowToEndItAlone(t *testing.T) {
 	}
 	suspension := status.Suspension{Note: status.Note{By: "ana", Since: time.Date(2030, 1, 2, 8, 0, 0, 0, time.UTC)}}
 	suspended := status.EndedControls{Controls: status.Controls{Suspensions: []status.Suspension{suspension}}}
-	all := []status.EndedControls{suspended, pinned("shop/a", "4f2a9c1"), pinned("shop/b", "4f2a9c1"), pinned("shop/c", "77d0e3b")}
+	all := []status.EndedControls{
+		suspended, pinned("shop/a", "4f2a9c1"), pinned("shop/b", "4f2a9c1"), pinned("shop/c", "77d0e3b"), pinned("ksh.shop.9e8b", "0c1d2e3"),
+	}
 	for count, want := range map[int][]string{
 		3: {
-			"suspended by ana: weir resume --only 2030-01-02T08:00:00Z",
-			"pinned at 4f2a9c1 by bo (in shop/a, shop/b): weir resume --pin-only",
+			"suspended by ana: --only 2030-01-02T08:00:00Z",
+			"pinned at 4f2a9c1 by bo (in shop/a, shop/b): --pin-only",
 		},
-		4: {
-			"suspended by ana: weir resume --only 2030-01-02T08:00:00Z",
-			"pinned at 4f2a9c1 by bo (in shop/a, shop/b): weir resume --app NAME --pin-only, for each of those apps",
-			"pinned at 77d0e3b by bo (in shop/c): weir resume --app shop/c --pin-only",
+		5: {
+			"suspended by ana: --only 2030-01-02T08:00:00Z",
+			"pinned at 4f2a9c1 by bo (in shop/a, shop/b): --pin-only and --app, once for each of those apps",
+			"pinned at 77d0e3b by bo (in shop/c): --app shop/c --pin-only",
+			"pinned at 0c1d2e3 by bo (in ksh.shop.9e8b): --pin-only and --app, once for each of those apps",
 		},
 	} {
 		var got []string
 		endings := endingsOf(all[:count])
 		for _, e := range endings {
-			got = append(got, fmt.Sprint(e, ": ", e.alone("", endings)))
+			got = append(got, fmt.Sprint(e, ": ", e.alone(endings)))
 		}
 		if !slices.Equal(got, want) {
 			t.Errorf("got %q, want %q", got, want)

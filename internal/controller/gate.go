@@ -130,7 +130,7 @@ func (s *session) heldBack(commit string) []object.Problem {
 	case pin.Commit != "" && !strings.HasPrefix(s.head().Commit, pin.Commit) && !s.app.spec.Retire:
 		return []object.Problem{{
 			Severity: object.Error, Message: "the head, " + s.head().Short() + ", is not applied: the app is " + pin.String(),
-			Hint: "To end that: " + status.ResumeCommand(s.app.options.Name),
+			Hint: "To end that: " + status.UnpinCommand(s.app.options.Name),
 		}}
 	}
 	return nil
@@ -226,7 +226,7 @@ func (a *App) Approve(ctx context.Context, request ApprovalRequest) (SyncRequest
 	if pin := a.controls.Known().Pin; pin.Commit != "" && !strings.HasPrefix(revision.Commit, pin.Commit) {
 		return SyncRequest{}, &object.HintedError{
 			Err:  errors.New("nothing was approved, since the app is " + pin.String()),
-			Hint: "To end that: " + status.ResumeCommand(a.options.Name),
+			Hint: "To end that: " + status.UnpinCommand(a.options.Name),
 		}
 	}
 	if err := s.checkNotOvertaken(ctx, revision.Commit); err != nil {

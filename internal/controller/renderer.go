@@ -217,7 +217,7 @@ func (r *renderer) pinned(ctx context.Context) (status.Revision, error) {
 	refuse := func(why string, err error) (status.Revision, error) {
 		return status.Revision{}, &object.HintedError{
 			Err:  fmt.Errorf("nothing is applied while the pinned commit is %s: %w", why, err),
-			Hint: "Pin another, or end the pin with: " + status.ResumeCommand(r.session.app.options.Name),
+			Hint: "Pin another, or end the pin with: " + status.UnpinCommand(r.session.app.options.Name),
 		}
 	}
 	opened := r.session.opened

@@ -288,6 +288,17 @@ func ResumeCommand(app string) string {
 	return "weir resume --app " + app
 }
 
+// UnpinCommand is the command line that ends an app's pin, and none of its suspensions.
+func UnpinCommand(app string) string { return ResumeCommand(app) + " --pin-only" }
+
+// EndCommand is the command line that ends this suspension of an app, and no other control.
+func (s Suspension) EndCommand(app string) string { return ResumeCommand(app) + " " + s.OnlyFlags() }
+
+// OnlyFlags narrow a resume to this suspension.
+func (s Suspension) OnlyFlags() string {
+	return "--only " + s.Since.UTC().Format(time.RFC3339Nano) + prefixed(" -n ", s.Namespace)
+}
+
 // ControlResult is the controls of a source, before and after a change.
 type ControlResult struct {
 	object.Owner

@@ -2,9 +2,12 @@ package e2e
 
 import (
 	"net/http"
+	"slices"
+	"strings"
 	"syscall"
 	"testing"
 
+	"github.com/weir-gitops/weir/internal/object"
 	"github.com/weir-gitops/weir/internal/status"
 	"github.com/weir-gitops/weir/test/testbed"
 )
@@ -30,6 +33,27 @@ func TestSuspendStopsEveryWrite(t *testing.T) {
 	d.weir("resume").exits(0)
 	d.awaitApplied(commit)
 	equal(t, "values", w.value("a")+w.value("old")+w.value("new")+w.value("b"), "211")
+}
+
+func TestTheCommandThatAMessageSuggestsEndsOnlyItsControl(t *testing.T) {
+	w := newWorld(t)
+	first := w.commit(files{"a.yaml": configMap("a", "1")})
+	d := w.start()
+	d.weir("suspend", "-m", "a restore", "--for", "2h").exits(0)
+	d.weir("suspend", "-m", "an incident", "--for", "1h").exits(0)
+	d.weir("suspend", "-m", "a migration", "-n", w.ns).exits(0)
+	d.weir("pin", first, "-m", "a bad release").exits(0)
+	reasons := []string{"a restore", "a bad release", "a migration", "an incident"}
+	for i, reason := range reasons {
+		problems := decode[status.Sync](d.weir("sync", "-o", "json")).Problems
+		at := slices.IndexFunc(problems, func(p object.Problem) bool { return strings.Contains(p.Message, reason) })
+		if at < 0 {
+			t.Fatalf("no problem names %q: %v", reason, problems)
+		}
+		_, command, _ := strings.Cut(problems[at].Hint, ": weir ")
+		d.weir(strings.Fields(command)...).exits(0)
+		lacks(t, d.weir("resume", "--dry-run").exits(0).says(reasons[i+1:]...).text(), reason)
+	}
 }
 
 func TestControlsWorkWhileTheDaemonIsDown(t *testing.T) {

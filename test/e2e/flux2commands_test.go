@@ -130,8 +130,8 @@ func TestTheControlsOfOneAppAreToldFromThoseOfAll(t *testing.T) {
 	d.weir("suspend", "--app", "", "-m", "x").exits(1).says("it is empty")
 	d.weir("suspend", "--app", "a", "-m", "only a").exits(0).says(w.ns + "/a")
 	d.weir("pin", first, "--app", "b").exits(0)
-	d.weir("status").exits(0).says("1 ready, 1 suspended; 1 pinned", "pinned, ", "weir resume --app "+w.ns+"/a",
-		"weir resume --app "+w.ns+"/b")
+	d.weir("status").exits(0).says("1 ready, 1 suspended; 1 pinned", "pinned, ", "weir resume --app "+w.ns+"/a --only ",
+		"weir resume --app "+w.ns+"/b --pin-only")
 	lacks(t, d.weir("resume", "-n", "other").exits(0).says("of their own: 2").text(), "only a")
 
 	d.weir("suspend", "-m", "a freeze").exits(0)

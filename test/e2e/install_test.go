@@ -142,7 +142,7 @@ func TestAnInstallWarnsOfASuspensionThatIsInForce(t *testing.T) {
 	d.weir("suspend", "-m", "left over").exits(0)
 	w.weir("install", "--apply", "--namespaced", "-n", w.ns, "--image", "weir:1",
 		"--git-url", "https://git.example.com/shop.git", "--kubeconfig", cluster.Kubeconfig()).
-		exits(0).says("left over", "weir resume --name default --state-namespace "+w.ns)
+		exits(0).says("left over", "weir resume --only", " --name default --state-namespace "+w.ns)
 }
 
 func TestANamespacedInstallWithHelmGetsItsCRDAndLeavesItBehind(t *testing.T) {

@@ -125,7 +125,7 @@ func (c *Controls) Change(ctx context.Context, change status.ControlChange) (sta
 		result.Before, result.After = result.Before.Join(shared), result.After.Join(shared)
 		if change.Resume != nil && shared.Any() {
 			result.Warning = "a suspension of all apps is still in force; " +
-				"an operator of all apps can end it with weir resume --keep-pin"
+				"weir status shows an operator of all apps how to end it"
 		} else if change.Unfreeze && shared.Freeze.InForce() {
 			result.Warning = "a freeze of all apps is still in force; an operator of all apps can end it with weir unfreeze"
 		}
@@ -259,24 +259,22 @@ func ControlWarnings(controls status.Controls, app string) []object.Problem {
 
 // ControlProblems says which controls keep a sync from doing what was asked. App is set if they are its own, in a fleet.
 func ControlProblems(controls status.Controls, app string) []object.Problem {
-	hint := "To end that: " + status.ResumeCommand(app)
 	var problems []object.Problem
 	for _, s := range controls.Suspensions {
+		hint := "To end that: " + s.EndCommand(app)
 		if s.Namespace == "" {
 			problems = append(problems, object.Problem{
 				Severity: object.Error, Message: "nothing is written: " + s.String(), Hint: hint,
 			})
 		} else {
-			problems = append(problems, object.Problem{
-				Severity: object.Warning, Message: s.String(), Hint: hint + " -n " + s.Namespace,
-			})
+			problems = append(problems, object.Problem{Severity: object.Warning, Message: s.String(), Hint: hint})
 		}
 	}
 	if controls.Pin.Commit != "" {
 		problems = append(problems, object.Problem{
 			Severity: object.Warning,
 			Message:  "newer commits are not applied: " + controls.Pin.String(),
-			Hint:     hint,
+			Hint:     "To end that: " + status.UnpinCommand(app),
 		})
 	}
 	return problems

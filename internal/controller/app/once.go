@@ -98,7 +98,7 @@ func (s *Session) applyOnce(
 	pin := s.controls.Known().Pin
 	if pin.Commit != "" && !strings.HasPrefix(revision.Commit, pin.Commit) {
 		return status.Sync{}, &object.HintedError{
-			Err: fmt.Errorf("source %s is %s", s.spec.Owner, pin), Hint: "To end that: weir resume",
+			Err: fmt.Errorf("source %s is %s", s.spec.Owner, pin), Hint: "To end that: " + status.UnpinCommand(""),
 		}
 	}
 	freeze := s.controls.Known().Freeze

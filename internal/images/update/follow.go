@@ -148,7 +148,7 @@ func (f RolloutTracker) obstacle(ctx context.Context, in *intent) error {
 	pass := f.Runner.session.Latest()
 	if pin := f.Runner.session.Controls().Pin; pin.Commit != "" {
 		return &object.HintedError{
-			Err: errors.New("is not applied: the cluster is " + pin.String()), Hint: "To end that: weir resume",
+			Err: errors.New("is not applied: the cluster is " + pin.String()), Hint: "To end that: " + status.UnpinCommand(""),
 		}
 	}
 	now := f.Runner.subject(pass.Desired, pass.Desired.Get(in.item.ID))
@@ -174,8 +174,8 @@ func (f RolloutTracker) obstacle(ctx context.Context, in *intent) error {
 		return nil
 	}
 	refusal := &object.HintedError{Err: errors.New("is not applied: " + detail)}
-	if _, suspended := f.Runner.session.Controls().Suspends(in.item.ID, time.Now()); suspended {
-		refusal.Hint = "It is applied once that ends: weir resume"
+	if suspension, suspended := f.Runner.session.Controls().Suspends(in.item.ID, time.Now()); suspended {
+		refusal.Hint = "It is applied once that ends: " + suspension.EndCommand("")
 	} else if i := slices.IndexFunc(pass.Problems, func(p object.Problem) bool {
 		return p.ID == now.name && p.Severity == object.Error
 	}); i >= 0 {

@@ -53,13 +53,18 @@ type plan struct {
 	promotion    controller.TagPromotion
 }
 
+const hashedPrefix = "ksh."
+
+// IsHashed reports whether AppOf has given a hash in place of an app's name. No command takes one.
+func IsHashed(app string) bool { return strings.HasPrefix(app, hashedPrefix) }
+
 // OwnerOf returns the name under which a Kustomization's state is kept in weir's namespace. A long one is hashed to fit
 // in a label.
 func OwnerOf(namespace string, id object.ID) object.Owner {
 	const maxLabel = 63
 	name := "ks." + id.Namespace + "." + id.Name
 	if len(name) > maxLabel {
-		name = fmt.Sprintf("ksh.%s.%.16x", strings.TrimRight(name[3:29], ".-"), sha256.Sum256([]byte(name)))
+		name = hashedPrefix + fmt.Sprintf("%s.%.16x", strings.TrimRight(name[3:29], ".-"), sha256.Sum256([]byte(name)))
 	}
 	return object.Owner{Namespace: namespace, Name: name}
 }

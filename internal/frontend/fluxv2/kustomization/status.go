@@ -201,10 +201,11 @@ func (k *Kustomizations) write(ctx context.Context, m *member) {
 
 // isRoutine reports whether a verdict only says that an app is still ready, perhaps at another revision.
 func (v *verdict) isRoutine(old kustomizev1.KustomizationStatus) bool {
-	wasReady := apimeta.IsStatusConditionTrue(old.Conditions, meta.ReadyCondition) && old.ObservedGeneration == v.head.Generation
-	waited := apimeta.IsStatusConditionTrue(old.Conditions, HeldCondition) || apimeta.IsStatusConditionTrue(old.Conditions, WaitingCondition)
-	waits := v.held != "" || v.waiting != nil
-	return wasReady && v.isReady() && v.request == old.LastHandledReconcileAt && !waited && !waits
+	was := func(condition string) bool { return apimeta.IsStatusConditionTrue(old.Conditions, condition) }
+	wasReady := was(meta.ReadyCondition) && old.ObservedGeneration == v.head.Generation
+	involvesHold := v.held != "" || was(HeldCondition)
+	involvesWait := v.waiting != nil || was(WaitingCondition)
+	return wasReady && v.isReady() && v.request == old.LastHandledReconcileAt && !involvesHold && !involvesWait
 }
 
 // isQueued reports whether an app has yet to make its first pass while others are making theirs. Writing that to its
