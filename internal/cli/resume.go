@@ -162,7 +162,7 @@ func (e ending) alone(all []ending) string {
 	case len(e.apps) == 1 && !kustomization.IsHashed(e.apps[0]):
 		return "--app " + e.apps[0] + " " + e.flags
 	case slices.ContainsFunc(all, endsOther):
-		return e.flags + " and --app, once for each of those apps"
+		return "--app NAME " + e.flags + " for each of those apps, which -o json lists"
 	}
 	return e.flags
 }

@@ -28,9 +28,9 @@ func TestResumeNamesTheAppsOfEachControlAndHowToEndItAlone(t *testing.T) {
 		},
 		5: {
 			"suspended by ana: --only 2030-01-02T08:00:00Z",
-			"pinned at 4f2a9c1 by bo (in shop/a, shop/b): --pin-only and --app, once for each of those apps",
+			"pinned at 4f2a9c1 by bo (in shop/a, shop/b): --app NAME --pin-only for each of those apps, which -o json lists",
 			"pinned at 77d0e3b by bo (in shop/c): --app shop/c --pin-only",
-			"pinned at 0c1d2e3 by bo (in ksh.shop.9e8b): --pin-only and --app, once for each of those apps",
+			"pinned at 0c1d2e3 by bo (in ksh.shop.9e8b): --app NAME --pin-only for each of those apps, which -o json lists",
 		},
 	} {
 		var got []string

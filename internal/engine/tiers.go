@@ -39,7 +39,7 @@ type stragglers struct {
 }
 
 // runTiers runs many tasks at once, but begins a tier only when the one before has ended or stalled.
-// It runs one task at a time while other apps have all the slots, and so never waits for theirs to end.
+// Each task takes one of the slots, which other apps share. While none is free, it runs one task at a time without.
 // It returns nil when all that it began has ended, and waits for that even if ctx ends first.
 //
 // Once giveWay is closed, it returns as soon as any task is slow.
@@ -56,11 +56,20 @@ func runTiers(ctx context.Context, slots pace.TimedSlots, tasks []task, giveWay 
 		if len(d.running) == 0 {
 			return nil
 		}
+		var line chan<- struct{}
+		if d.needsSlot != nil && ctx.Err() == nil {
+			line = slots.Line()
+		}
 		select {
 		case id := <-d.ended:
 			d.finish(id)
+		case line <- struct{}{}:
+			d.start(d.needsSlot, slots.Keep())
+			stalled.Reset(stragglerWait)
 		case <-stalled.C:
-			d.openNextTier()
+			if d.needsSlot == nil { // A task that has not been sent is no straggler.
+				d.openNextTier()
+			}
 			stalled.Reset(stragglerWait)
 		case <-giveWay:
 			giveWay, look = nil, time.After(0)
@@ -81,6 +90,8 @@ type dispatcher struct {
 	open   []*lane
 	// newest are the lanes of the tier that began last.
 	newest []*lane
+	// needsSlot is the first lane whose next task lacks only a slot, or nil.
+	needsSlot *lane
 
 	slots   pace.TimedSlots
 	running map[object.ID]runningTask
@@ -134,13 +145,19 @@ func (d *dispatcher) startAll() (progress bool) {
 		d.openNextTier()
 	}
 	d.open = slices.DeleteFunc(d.open, func(l *lane) bool { return len(l.queued) == 0 })
+	d.needsSlot = nil
 	for _, l := range d.open {
 		for len(l.queued) > 0 && d.hasRoom(l) {
-			release, acquired := d.slots.TryAcquire()
-			if !acquired && len(d.running) > 0 {
-				return progress
+			select {
+			case d.slots.Line() <- struct{}{}:
+				d.start(l, d.slots.Keep())
+			default:
+				if len(d.running) > 0 {
+					d.needsSlot = l
+					return progress
+				}
+				d.start(l, func() {})
 			}
-			d.start(l, release)
 			progress = progress || slices.Contains(d.newest, l)
 		}
 	}

@@ -110,19 +110,33 @@ func TestThePassesOfAClusterShareOneLimit(t *testing.T) {
 	})
 }
 
-func TestAPassGoesOnInOrderWhileOthersHangInEverySlot(t *testing.T) {
-	synctest.Test(t, func(t *testing.T) {
-		l := newTimeline()
-		l.slots = pace.NewTimedSlots(0, hangs)
-		const configMaps, each = 2 * maxPerKind, stragglerWait / 2
-		l.add(object.ConfigMap, configMaps, each)
-		l.add(object.Deployment, 1, quick)
-		runTiers(t.Context(), l.slots, l.tasks, nil)
-		first, next := slices.Min(l.began[object.ConfigMap]), l.began[object.Deployment][0]
-		if first != 0 || next != configMaps*each {
-			t.Errorf("the first tier began after %s, and the next after %s", first, next)
-		}
-	})
+func TestAPassKeepsItsOrderWhileOtherAppsHaveEverySlot(t *testing.T) {
+	for name, c := range map[string]struct {
+		// The first of two Namespaces takes so long, and the slots are free after so long.
+		first, free time.Duration
+		// The second Namespace and a ConfigMap then begin at these times.
+		second, configMap time.Duration
+	}{
+		"it goes one task at a time":   {quick, time.Hour, quick, 2 * quick},
+		"it takes a slot once free":    {hangs, 5 * quick, 5 * quick, 5*quick + stragglerWait},
+		"no tier begins for that wait": {hangs, 7 * time.Second, 7 * time.Second, 7*time.Second + stragglerWait},
+	} {
+		t.Run(name, func(t *testing.T) {
+			synctest.Test(t, func(t *testing.T) {
+				l := newTimeline()
+				l.slots = pace.NewTimedSlots(1, c.free)
+				l.slots.Acquire(t.Context())
+				l.add(object.Namespace, 1, c.first)
+				l.add(object.Namespace, 1, quick)
+				l.add(object.ConfigMap, 1, quick)
+				runTiers(t.Context(), l.slots, l.tasks, nil)
+				got := slices.Concat(l.began[object.Namespace], l.began[object.ConfigMap])
+				if want := []time.Duration{0, c.second, c.configMap}; !slices.Equal(got, want) {
+					t.Errorf("they began after %s, want %s", got, want)
+				}
+			})
+		})
+	}
 }
 
 func TestCancelledTiersWaitForTheirWorkers(t *testing.T) {

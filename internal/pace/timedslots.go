@@ -20,24 +20,17 @@ func NewTimedSlots(count int, hold time.Duration) TimedSlots {
 func (s TimedSlots) Acquire(ctx context.Context) (release func()) {
 	select {
 	case s.taken <- struct{}{}:
-		return s.keep()
+		return s.Keep()
 	case <-ctx.Done():
 		return func() {}
 	}
 }
 
-// TryAcquire is Acquire for a slot that is free at once. It reports whether there was one.
-func (s TimedSlots) TryAcquire() (release func(), acquired bool) {
-	select {
-	case s.taken <- struct{}{}:
-		return s.keep(), true
-	default:
-		return func() {}, false
-	}
-}
+// Line is for a select, in place of Acquire. A send to it takes a slot, and Keep must follow.
+func (s TimedSlots) Line() chan<- struct{} { return s.taken }
 
-// keep starts the time of a slot that has just been taken.
-func (s TimedSlots) keep() (release func()) {
+// Keep starts the time of a slot that has just been taken.
+func (s TimedSlots) Keep() (release func()) {
 	expiry := time.AfterFunc(s.hold, func() { <-s.taken })
 	return func() {
 		if expiry.Stop() {

@@ -10,7 +10,8 @@ import (
 const (
 	// MaxStateRequests bounds the requests for weir's own state. It is low, since every replica has as many.
 	MaxStateRequests = 16
-	// MaxObjectRequests bounds the applies and deletions of all apps, but for one of each. It has room for a whole pass's.
+	// MaxObjectRequests bounds the applies and deletions of all apps, though each app may send one more. A single pass
+	// does not reach it.
 	MaxObjectRequests = 96
 	// slotTime is how long a request counts, so that some which a webhook holds up do not stop the rest.
 	slotTime = 2 * time.Second

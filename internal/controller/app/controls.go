@@ -125,7 +125,7 @@ func (c *Controls) Change(ctx context.Context, change status.ControlChange) (sta
 		result.Before, result.After = result.Before.Join(shared), result.After.Join(shared)
 		if change.Resume != nil && shared.Any() {
 			result.Warning = "a suspension of all apps is still in force; " +
-				"weir status shows an operator of all apps how to end it"
+				"an operator of all apps can see how to end it with weir resume --dry-run"
 		} else if change.Unfreeze && shared.Freeze.InForce() {
 			result.Warning = "a freeze of all apps is still in force; an operator of all apps can end it with weir unfreeze"
 		}
