@@ -97,9 +97,7 @@ func confirmResume(ctx context.Context, ui *ui, b backend, resume *status.Resume
 	resume.Seen = &result.Before
 	// A narrower resume has not shown the apps' controls that would stay.
 	if !resume.KeepPin && !resume.PinOnly && resume.Namespace == "" {
-		for _, ended := range result.Ended {
-			resume.SeenApps = append(resume.SeenApps, ended.Controls)
-		}
+		resume.SeenApps = result.Ended
 	}
 	return ui.confirm(ctx, "End all of these?")
 }

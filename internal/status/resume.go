@@ -17,9 +17,9 @@ type Resume struct {
 	Only *SuspensionRef `json:"only,omitempty"`
 
 	// Seen, if set, has the controls that the caller was shown. The resume is refused if any other is in force.
-	// SeenApps is the same for the apps' own, in a resume of all apps.
-	Seen     *Controls  `json:"seen,omitempty"`
-	SeenApps []Controls `json:"seenApps,omitzero"`
+	// SeenApps is the same for the apps' own, in a resume of all apps. It takes what a dry run has given.
+	Seen     *Controls       `json:"seen,omitempty"`
+	SeenApps []EndedControls `json:"seenApps,omitzero"`
 	// DryRun only says what would end.
 	DryRun bool `json:"dryRun,omitempty"`
 }
@@ -98,7 +98,7 @@ func (r *Resume) OfApps() *Resume {
 func (r *Resume) CheckSeen(now Controls) error {
 	seen := r.SeenApps
 	if r.Seen != nil {
-		seen = []Controls{*r.Seen}
+		seen = []EndedControls{{Controls: *r.Seen}}
 	} else if seen == nil {
 		return nil
 	}
@@ -110,11 +110,11 @@ func (r *Resume) CheckSeen(now Controls) error {
 	}
 	for _, s := range now.Suspensions {
 		same := func(other Suspension) bool { return other.Namespace == s.Namespace && other.Since.Equal(s.Since) }
-		if !slices.ContainsFunc(seen, func(c Controls) bool { return slices.ContainsFunc(c.Suspensions, same) }) {
+		if !slices.ContainsFunc(seen, func(c EndedControls) bool { return slices.ContainsFunc(c.Suspensions, same) }) {
 			return refuse(s.String())
 		}
 	}
-	samePin := func(c Controls) bool { return c.Pin.Commit == now.Pin.Commit && c.Pin.Since.Equal(now.Pin.Since) }
+	samePin := func(c EndedControls) bool { return c.Pin.Commit == now.Pin.Commit && c.Pin.Since.Equal(now.Pin.Since) }
 	if now.Pin.Commit != "" && !slices.ContainsFunc(seen, samePin) {
 		return refuse(now.Pin.String())
 	}

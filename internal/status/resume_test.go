@@ -53,8 +53,8 @@ func TestResumeIsRefusedIfAControlWasNotSeen(t *testing.T) {
 		"one has ended":     {Resume{Seen: &now}, noPin, "<nil>"},
 		"a new pin":         {Resume{Seen: &noPin}, now, "pinned at 4f2a9c1 by bo"},
 		"a new suspension":  {Resume{Seen: &onlyPin}, now, "shown: suspended"},
-		"no app had any":    {Resume{SeenApps: []Controls{}}, onlyPin, "pinned at"},
-		"seen among others": {Resume{SeenApps: []Controls{noPin, onlyPin}}, onlyPin, "<nil>"},
+		"no app had any":    {Resume{SeenApps: []EndedControls{}}, onlyPin, "pinned at"},
+		"seen among others": {Resume{SeenApps: []EndedControls{{Controls: noPin}, {Controls: onlyPin}}}, onlyPin, "<nil>"},
 	} {
 		if got := fmt.Sprint(c.resume.CheckSeen(c.now)); !strings.Contains(got, c.want) {
 			t.Errorf("%s: got %s", name, got)

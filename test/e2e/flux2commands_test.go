@@ -32,7 +32,7 @@ func TestWeirsCommandsWorkForOneAppOrForAll(t *testing.T) {
 
 	d.weir("suspend", "--app", "a", "-m", "an incident").exits(0)
 	d.weir("history", "--since", "1h").exits(0).says(w.ns+"/a  control", "an incident")
-	unseen := status.Resume{Seen: &status.Controls{}, SeenApps: []status.Controls{}}
+	unseen := status.Resume{Seen: &status.Controls{}, SeenApps: []status.EndedControls{}}
 	_, err := d.client.Control(t.Context(), status.ControlChange{Resume: &unseen})
 	contains(t, fmt.Sprint(err), "nothing was resumed", "an incident")
 	d.weir("resume", "--dry-run").exits(0).says("Would end", "an incident (in "+w.ns+"/a)")

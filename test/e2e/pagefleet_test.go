@@ -101,7 +101,7 @@ func TestThePageResumesAnAppThatIsNotRunning(t *testing.T) {
 	w.d.weir("pin", commit, "-m", "all back").exits(0).says("2 of 2 apps")
 	b := w.d.browse()
 	b.click("#resume")
-	b.shows("dialog", "An app that is not running: Pinned at "+commit[:7])
+	b.shows("dialog", "$NS/idle (not running): Pinned at "+commit[:7])
 	b.click("dialog .primary")
 	eventually(t, "no control is left", func() bool {
 		return !strings.Contains(w.d.weir("resume", "--dry-run").exits(0).text(), "all back")

@@ -98,8 +98,8 @@ export function resumeAll(app) {
     allows: ({ status, unlisted }) => canResume(status) || unlisted.length > 0,
     body: ({ status, preview, unlisted }) => [
       endingList(status),
-      unlisted.flatMap((controls) => pinAndSuspensions(controls))
-        .map((control) => h("p.text", "An app that is not running: ", describe(control))),
+      unlisted.flatMap((controls) => pinAndSuspensions(controls)
+        .map((control) => h("p.text", `${controls.app ?? "An app"} (not running): `, describe(control)))),
       consequences(status, preview),
     ],
     submit: (_, { status, unlisted }) => changeControls(app, { resume: seenIn(status, unlisted) }, "Resumed."),
